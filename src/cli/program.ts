@@ -9,6 +9,7 @@ import type { BatchFlags } from './batch';
 import type { CatalogFlags } from './catalog';
 import type { RewindFlags } from './review';
 import type { RunFlags } from './run';
+import { addUpkeep } from './upkeep-commands';
 
 /** What the command line cannot import for itself. */
 export interface Wiring {
@@ -72,18 +73,7 @@ export function createProgram(wiring: Wiring): Command {
     .option('--revoke', 'take that back')
     .action(async (flags: { revoke?: boolean }) => (await import('./trust.js')).trust(flags, wiring));
 
-  program
-    .command('worker')
-    .description('run one worker in the foreground')
-    .action(async () => (await import('./services.js')).worker(wiring));
-  program
-    .command('up')
-    .description('start the background server and worker')
-    .action(async () => (await import('./services.js')).start(wiring));
-  program
-    .command('down')
-    .description('stop them; sessions go on when they are back')
-    .action(async () => (await import('./services.js')).stop(wiring));
+  addUpkeep(program, wiring);
 
   return program;
 }
