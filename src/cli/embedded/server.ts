@@ -4,11 +4,15 @@ export const LOOPBACK = '127.0.0.1';
 
 const PRAGMAS = ['journal_mode=WAL', 'synchronous=FULL'];
 
-// A stock server polls its transfer queue 20 times a second and rounds timers up to a second, which makes a turn slow.
 const TUNING = [
+  // A stock server polls its transfer queue 20 times a second and rounds timers up to a second, which makes a turn slow.
   'history.transferProcessorMaxPollRPS=1000',
   'history.timerProcessorMaxTimeShift="100ms"',
   'system.enableActivityEagerExecution=true',
+  // The timer queue then reads each second ten times. It would take that for being stuck, and put timers off under load.
+  'history.queueReaderStuckCriticalAttempts=1000000',
+  // On SQLite, each of those reads scans the timers that have fired, until they are deleted at this interval.
+  'history.timerProcessorUpdateAckInterval="5s"',
 ];
 
 /** The arguments with which the Temporal CLI runs Longhaul's server. It has no Web UI without `uiPort`. */
