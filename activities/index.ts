@@ -14,17 +14,20 @@ import { closeSession, releaseSession } from '../src/session/closing';
 import { compact, spendOfStaging, stageSummaries } from '../src/session/compaction';
 import { openSession } from '../src/session/opening';
 import { type Passage, passageOf } from '../src/session/passage';
+import { prepareTurn } from '../src/session/preparation';
 import type { Host } from '../src/session/session';
 import { Sessions } from '../src/session/sessions';
 import { beginStep, type Work } from '../src/session/steps';
 import { abandonStep, callModel } from '../src/session/turn';
 import { ensureHostQueue } from '../src/store/host';
 import { attempt } from './attempt';
+import { Indexing } from './indexing';
 import { endedAmong } from './watch';
 
 export function createActivities(host: Host): Activities {
   const sessions = new Sessions(host);
   const batches = new Batches(host);
+  const indexing = new Indexing();
   const take = <T>(step: Step, act: (work: Work) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await beginStep(sessions.of(step), step, current)));
   const pass = <T>(call: CallRef, act: (passage: Passage) => Promise<T>): Promise<T> =>
@@ -36,9 +39,12 @@ export function createActivities(host: Host): Activities {
     hostQueue: () => ensureHostQueue(host.home),
     endedAmong,
     openSession: (request) =>
-      attempt(({ signal }) => openSession(sessions.of(request), request.runId, request.input, signal)),
+      attempt(async ({ signal }) =>
+        indexing.complete(await openSession(sessions.of(request), request.runId, request.input, signal)),
+      ),
     callModel: (step) => take(step, callModel),
     compact: (step, demand) => take(step, (work) => compact(work, demand)),
+    prepareTurn: (step) => attempt((current) => prepareTurn(sessions.of(step), step, current)),
     stageSummaries: (step) => attempt((current) => stageSummaries(sessions.of(step), step, current)),
     checkWork: (step, options) => take(step, (work) => checkWork(work, options)),
     abandonStep: (step, cause) => take(step, (work) => abandonStep(work, cause)),
@@ -59,7 +65,7 @@ export function createActivities(host: Host): Activities {
     consolidateDream: (ref) => dream(ref, consolidate),
     pruneDream: (ref) => dream(ref, prune),
 
-    planBatch: (request) => attempt(({ signal }) => planBatch(host, request, signal)),
+    planBatch: (request) => attempt(async ({ signal }) => indexing.complete(await planBatch(host, request, signal))),
     listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
     advanceItem: (step) => attempt(async ({ signal }) => advanceItem(await batches.of(step), step, signal)),
     mergeItems: (group) => attempt(async ({ signal }) => mergeItems(await batches.of(group), group, signal)),

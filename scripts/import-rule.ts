@@ -12,7 +12,7 @@ interface Layer {
 /** A file is in the first layer whose folder holds it. */
 const LAYERS: readonly Layer[] = [
   { folder: 'src/core', below: [], packages: /^zod$/ },
-  { folder: 'workflows', below: ['src/core'], packages: /^@temporalio\/workflow$/ },
+  { folder: 'workflows', below: ['src/core'], packages: /^@temporalio\/(workflow|common)$/ },
   { folder: 'src/client', below: ['src', 'src/core'], packages: /^(?!@temporalio\/(worker|workflow|activity))/ },
   {
     folder: 'src/cli',
@@ -24,6 +24,8 @@ const LAYERS: readonly Layer[] = [
   { folder: 'worker', below: ['activities', 'src', 'src/core'], packages: /./ },
 ];
 
+/** Any layer may name the shapes of the Messages API. */
+const API_TYPES = "import type Anthropic from '@anthropic-ai/sdk';";
 const SPECIFIER = /(?:\bfrom |^import |\bimport\(|\brequire\()'([^']+)'/gm;
 
 export function violationsIn(root: string): string[] {
@@ -35,7 +37,7 @@ export function violationsIn(root: string): string[] {
   return files
     .filter((file) => file.endsWith('.ts'))
     .flatMap((file) =>
-      [...fs.readFileSync(path.join(root, file), 'utf8').matchAll(SPECIFIER)]
+      [...fs.readFileSync(path.join(root, file), 'utf8').replace(API_TYPES, '').matchAll(SPECIFIER)]
         .filter(([, specifier = '']) => !mayImport(file, specifier))
         .map(([, specifier]) => `${file} may not import ${specifier}`),
     );

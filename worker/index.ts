@@ -1,8 +1,9 @@
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { type InjectedSinks, NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { messageOf } from '../src/core/errors';
+import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { McpPool } from '../src/mcp/pool';
 import { ModelApi } from '../src/model/anthropic';
@@ -10,6 +11,7 @@ import { type Environment, longhaulHome } from '../src/settings/home';
 import { toolModulesIn } from '../src/settings/settings';
 import type { TemporalTarget } from '../src/settings/temporal';
 import { ensureHostQueue } from '../src/store/host';
+import { SessionStore } from '../src/store/session-store';
 import type { Tool } from '../src/tools/define-tool';
 import { ToolModules } from '../src/tools/tool-modules';
 import { builtInTools } from '../src/tools/toolbox';
@@ -26,26 +28,30 @@ const TUNING: Partial<WorkerOptions> = {
   maxConcurrentActivityTaskExecutions: 1000,
 };
 
-/** Serves the shared queue and this host's own, until SIGINT or SIGTERM. */
-export async function runWorker(
+export interface LonghaulWorker {
+  /** Serves the shared queue and this host's own, until SIGINT, SIGTERM or `shutdown`. */
+  run(): Promise<void>;
+  shutdown(): void;
+}
+
+export async function createWorker(
   target: TemporalTarget,
   env: Environment,
   customTools: readonly Tool[] = [],
-): Promise<void> {
+): Promise<LonghaulWorker> {
   const home = longhaulHome(env);
-  const [connection, hostQueue, tools, modules] = await Promise.all([
-    connect(target),
-    ensureHostQueue(home),
-    builtInTools(),
-    toolModulesIn(home),
-  ]);
-  await using _ = { [Symbol.asyncDispose]: () => connection.close() };
-  await using mcp = new McpPool(home);
+  const [hostQueue, tools, modules] = await Promise.all([ensureHostQueue(home), builtInTools(), toolModulesIn(home)]);
+  const mcp = new McpPool(home);
   const toolModules = await ToolModules.load(home, modules, [...tools, ...customTools]);
-  using supervisor = new SupervisorLink(path.join(__dirname, '../src/workspace/supervisor.js'));
+  const connection = await connect(target);
+  const supervisor = new SupervisorLink(path.join(__dirname, '../src/workspace/supervisor.js'));
+  const sinks: InjectedSinks<EventSinks> = {
+    events: { emit: { fn: ({ workflowId }, event) => new SessionStore(home, workflowId).events.emit(event) } },
+  };
   const options = {
     ...TUNING,
     connection,
+    sinks,
     namespace: target.namespace,
     workflowBundle: { codePath: path.join(__dirname, '../workflow-bundle.js') },
     activities: createActivities({
@@ -61,7 +67,15 @@ export async function runWorker(
   const workers = await Promise.all(
     [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => Worker.create({ ...options, taskQueue })),
   );
-  await Promise.all(workers.map((worker) => worker.run()));
+  return {
+    async run() {
+      await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
+      await using _mcp = mcp;
+      using _supervisor = supervisor;
+      await Promise.all(workers.map((worker) => worker.run()));
+    },
+    shutdown: () => workers.forEach((worker) => worker.shutdown()),
+  };
 }
 
 /** A worker may well start before its server does. */

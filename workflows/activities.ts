@@ -40,7 +40,7 @@ const WATCH: ActivityOptions = { retry: { initialInterval: '5s', maximumInterval
 /** The activity fails for as long as all are running. Its retries add nothing to history, and hold no worker. */
 export function whenAnyEnds(workflows: readonly WorkflowRef[]): Promise<string[]> {
   return CancellationScope.nonCancellable(async () => {
-    await sleep('5s');
+    await sleep('5s', { summary: 'Before watching for a workflow that is gone' });
     return activity('Watch for a workflow that is gone', WATCH).endedAmong(workflows);
   });
 }

@@ -26,7 +26,7 @@ export class Approvals {
     this.waiting.set(toolUseId, { approval });
     this.onChange();
     await condition(() => decided() !== undefined || isCalledOff(), timeoutMs, {
-      summary: oneLine(`Approve ${summary}`),
+      summary: oneLine(`Waiting for approval: ${summary}`),
     });
     const { decision = 'timeout', reason, answers } = decided() ?? {};
     this.waiting.delete(toolUseId);

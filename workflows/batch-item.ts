@@ -8,6 +8,7 @@ import { deadlineAt } from '../src/core/time';
 import { interruptible } from './activities';
 import { unopened } from './carried';
 import { Children } from './children';
+import { listPhase } from './listing';
 import { Parent } from './parent';
 import { Signals } from './signals';
 
@@ -72,6 +73,7 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
       await condition(() => sessions.running.size === 0);
       next = await advance(next.seq, spend.costUsd - before);
     }
+    listPhase('closed');
     return parent.reportEnd({ ...next, spend });
   });
 }

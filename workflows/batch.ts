@@ -9,11 +9,11 @@ import {
 import type { BatchResult, BatchStatus } from '../src/core/batch-api';
 import { type BatchInput, retryInputSchema } from '../src/core/batch-ports';
 import { batchInputSchema } from '../src/core/job';
-import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import { limitsOf } from '../src/core/limit-input';
 import { activity, showingCause } from './activities';
 import { type BatchCarried, Dispatcher } from './dispatcher';
-import { isHistoryLong, parseInput } from './runs';
+import { listEnd } from './listing';
+import { isHistoryLong, nextRun, parseInput } from './runs';
 
 const statusQuery = defineQuery<BatchStatus>('status');
 
@@ -30,25 +30,29 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
       batch.plan ?? batch.adopt(await showingCause(activity('Plan the batch').planBatch({ batchId, runId, input })));
     while (!batch.isOver) {
       if (isHistoryLong() && batch.canBeCarried) {
-        await makeContinueAsNewFunc<typeof agentBatch>({ workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT })(
-          null,
-          batch.carried,
-        );
+        await makeContinueAsNewFunc<typeof agentBatch>(nextRun())(null, batch.carried);
       }
       // Nothing new starts once the history is long, or there might never be a quiet moment to continue as new.
       const due = isHistoryLong() ? undefined : batch.nextDuty();
       if (due) await due();
-      else
-        await condition(() => batch.isOver || (isHistoryLong() ? batch.canBeCarried : batch.nextDuty() !== undefined));
+      else await untilThereIsNews(batch);
     }
 
     await batch.windDown();
     const finisher = activity('Finish the batch', { taskQueue: plan.taskQueue });
     const { state, stoppedBecause } = batch;
-    return batch.parent.reportEnd(
-      await showingCause(finisher.finishBatch({ batchId, spend: state.spend, stoppedBecause })),
-    );
+    const result = await showingCause(finisher.finishBatch({ batchId, spend: state.spend, stoppedBecause }));
+    batch.show('closed');
+    listEnd({ reason: result.isSuccess ? 'completed' : 'incomplete', costUsd: result.costUsd });
+    return batch.parent.reportEnd(result);
   });
+}
+
+async function untilThereIsNews(batch: Dispatcher): Promise<void> {
+  batch.show();
+  const shown = batch.outline;
+  const canGoOn = (): boolean => (isHistoryLong() ? batch.canBeCarried : batch.nextDuty() !== undefined);
+  await condition(() => batch.isOver || canGoOn() || batch.outline !== shown);
 }
 
 function inputOf(raw: unknown): BatchInput {

@@ -9,7 +9,9 @@ import {
 import type { PendingApproval, UserDecision } from '../src/core/approvals';
 import type { ChildReport, ParentRef } from '../src/core/family';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
+import { asMarkdown } from '../src/core/visibility';
 import { whenAnyEnds } from './activities';
+import { inheritedAttributes } from './listing';
 import { childReportSignal } from './parent';
 
 export interface Child<Note> {
@@ -72,7 +74,8 @@ export class Children<Note, End> {
       workflowId: id,
       taskQueue,
       args: args({ workflowId, firstRunId: firstExecutionRunId, isDetached }),
-      staticSummary: summary,
+      staticSummary: asMarkdown(summary),
+      typedSearchAttributes: inheritedAttributes(),
       workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT,
       parentClosePolicy: isDetached ? ParentClosePolicy.ABANDON : ParentClosePolicy.REQUEST_CANCEL,
     })

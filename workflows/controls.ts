@@ -1,5 +1,6 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
 import type { Demand } from '../src/core/context-plan';
+import type { Counters } from '../src/core/events';
 import type { Limits, Outside } from '../src/core/limits';
 import type { Phase } from '../src/core/session-api';
 import { MAX_PROMPT_CHARS } from '../src/core/session-input';
@@ -15,16 +16,25 @@ export interface Wishes {
   compactions: Demand[];
   /** A pause lasts until `resume`. An interruption also ends with a message. */
   hold?: 'paused' | 'interrupted';
+  /** Since the last transition. */
+  tally?: Tally;
 }
+
+type Tally = Partial<Pick<Counters, 'interruptions' | 'continuePrompts'>>;
+
+const BARE_CONTINUE = /^\W*(please\W+)?(continue|go on|go ahead|keep going|carry on|proceed)(\W+please)?\W*$/i;
+const MAX_BARE_CHARS = 40;
 
 /**
  * What reaches a session from outside. A cancellation is a request, not an exception: the loop runs in a scope that
  * cannot be cancelled, and winds down through its ordinary transitions.
  */
 export class Controls {
-  phase: Phase = 'starting';
+  onPhase: () => void = () => undefined;
   readonly signals = new Signals();
   readonly approvals = new Approvals();
+  private current: Phase = 'starting';
+  private isTyping = false;
   private isCancelled = false;
   private isPastDeadline = false;
   private isInterrupted = false;
@@ -39,11 +49,13 @@ export class Controls {
     });
     signals.on('message', ({ text }) => {
       wishes.messages.push(text);
+      this.countPrompt(text);
       if (wishes.hold === 'interrupted') wishes.hold = undefined;
     });
     signals.on('interrupt', () => {
       if (wishes.messages.length === 0) wishes.hold ??= 'interrupted';
       this.isInterrupted = true;
+      this.count('interruptions');
       this.interruptWork?.('user');
     });
     signals.on('pause', () => {
@@ -51,7 +63,17 @@ export class Controls {
       if (this.phase === 'interrupted') this.phase = 'paused';
     });
     signals.on('resume', () => (wishes.hold = undefined));
+    signals.on('prepare', () => (this.isTyping = this.phase === 'idle'));
     signals.on('compact', (range) => wishes.compactions.push({ kind: 'manual', ...range }));
+  }
+
+  get phase(): Phase {
+    return this.current;
+  }
+
+  set phase(phase: Phase) {
+    this.current = phase;
+    this.onPhase();
   }
 
   cancel(): void {
@@ -84,6 +106,34 @@ export class Controls {
     this.isInterrupted = false;
   }
 
+  /** Waits for the user, after the work is done. True if there is only a chore to do, and the wait then goes on. */
+  async idle(): Promise<boolean> {
+    const { wishes } = this;
+    const { idleTimeoutMs } = wishes.limits;
+    const hasChore = (): boolean => this.isTyping || wishes.compactions.length > 0;
+    const isOver = (): boolean =>
+      wishes.messages.length > 0 || this.isCancelled || this.isPastDeadline || !wishes.limits.idleTimeoutMs;
+    if (!isOver() && !hasChore()) {
+      this.phase = 'idle';
+      await condition(() => isOver() || hasChore(), idleTimeoutMs ?? 0, { summary: 'Waiting for a message' });
+    }
+    // There was nothing to interrupt.
+    if (wishes.hold === 'interrupted') wishes.hold = undefined;
+    const isChore = !isOver() && hasChore();
+    this.isTyping = this.isInterrupted = false;
+    return isChore;
+  }
+
+  countPrompt(text: string): void {
+    if (text.length <= MAX_BARE_CHARS && BARE_CONTINUE.test(text)) this.count('continuePrompts');
+  }
+
+  takeTally(): Required<Tally> {
+    const { interruptions = 0, continuePrompts = 0 } = this.wishes.tally ?? {};
+    this.wishes.tally = undefined;
+    return { interruptions, continuePrompts };
+  }
+
   /** The oldest messages, as many as fit in one payload. */
   takeMessages(): string[] {
     let room = MAX_PROMPT_CHARS;
@@ -98,5 +148,10 @@ export class Controls {
     this.interruptWork = interrupt;
     if (this.stopCause) interrupt(this.stopCause);
     return work().finally(() => (this.interruptWork = undefined));
+  }
+
+  private count(what: keyof Tally): void {
+    const { tally } = this.wishes;
+    this.wishes.tally = { ...tally, [what]: (tally?.[what] ?? 0) + 1 };
   }
 }

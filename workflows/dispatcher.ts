@@ -1,4 +1,4 @@
-import { CancellationScope, condition } from '@temporalio/workflow';
+import { CancellationScope, condition, setCurrentDetails } from '@temporalio/workflow';
 import type { BatchStatus } from '../src/core/batch-api';
 import {
   afterItem,
@@ -13,6 +13,7 @@ import {
   project,
   shareOf,
 } from '../src/core/batch-state';
+import { batchDetails } from '../src/core/details';
 import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
@@ -22,6 +23,7 @@ import { activity, showingCause } from './activities';
 import type { ItemEnd, ItemStart } from './batch-item';
 import { type Child, Children } from './children';
 import { followLimits } from './limits';
+import { list, listPhase } from './listing';
 import { Parent } from './parent';
 import { Signals } from './signals';
 
@@ -129,10 +131,32 @@ export class Dispatcher {
     };
   }
 
+  /** Changes whenever `show` would show something else. */
+  get outline(): string {
+    const { state, items, wishes } = this;
+    return JSON.stringify([
+      state.counts,
+      state.halt,
+      items.running.size,
+      items.approvals.length,
+      wishes.limits,
+      this.isPaused,
+    ]);
+  }
+
   adopt(plan: PlanFacts): PlanFacts {
     const { limits } = this.wishes;
     this.wishes.limits = { ...limits, maxBudgetUsd: limits.maxBudgetUsd ?? plan.maxBudgetUsd };
+    list(plan.listing, { isChild: this.parent.ref !== undefined, batch: this.batchId });
     return (this.plan = plan);
+  }
+
+  /** Brings the Web UI up to date. */
+  show(phase = this.status.phase): void {
+    const status = { ...this.status, phase };
+    setCurrentDetails(batchDetails(status, this.wishes.limits));
+    if (phase !== 'closed')
+      listPhase(phase === 'paused' ? phase : status.pendingApprovals.length > 0 ? 'approval' : 'running');
   }
 
   /** The next thing that can be done now. */

@@ -37,7 +37,7 @@ export async function takeOver({ children, controls }: Loop, handoff: Handoff, t
       await children.stop(id);
       break;
     case 'wait':
-      await condition(isOver, handoff.timeoutMs);
+      await condition(isOver, handoff.timeoutMs, { summary: terms.summary });
   }
   return { isRunning: children.running.has(id) };
 }

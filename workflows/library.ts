@@ -2,7 +2,7 @@
 import { ApplicationFailure, executeChild, ParentClosePolicy } from '@temporalio/workflow';
 import { type SessionResult, SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import type { SessionInput } from '../src/core/session-input';
-import { oneLine } from '../src/core/text';
+import { asMarkdown } from '../src/core/visibility';
 
 const DEFAULT_CONCURRENCY = 8;
 
@@ -12,7 +12,7 @@ export async function agent(input: SessionInput, { sessionId }: { sessionId?: st
     workflowId: sessionId,
     taskQueue: SHARED_TASK_QUEUE,
     args: [input],
-    staticSummary: oneLine(input.prompt ?? 'Resume'),
+    staticSummary: asMarkdown(input.prompt ?? 'Resume'),
     workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT,
     parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
   })) as SessionResult;

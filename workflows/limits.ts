@@ -1,6 +1,6 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
 import type { Limits } from '../src/core/limits';
-import { deadlineAt } from '../src/core/time';
+import { deadlineAt, durationMs } from '../src/core/time';
 import type { Signals } from './signals';
 
 /** Lets `setLimits` change the limits, and says whether the deadline has passed whenever that may have changed. */
@@ -15,11 +15,14 @@ export function followLimits(
       const isMoved = (): boolean => wishes.limits.deadlineAt !== at;
       const isPast = at !== undefined && at <= Date.now();
       onDeadline(isPast);
-      await (at === undefined || isPast ? condition(isMoved) : condition(isMoved, at - Date.now()));
+      await (at === undefined || isPast
+        ? condition(isMoved)
+        : condition(isMoved, at - Date.now(), { summary: 'Deadline' }));
     }
   });
-  signals.on('setLimits', ({ maxBudgetUsd = wishes.limits.maxBudgetUsd, deadline }) => {
+  signals.on('setLimits', ({ maxBudgetUsd = wishes.limits.maxBudgetUsd, deadline, idleTimeout }) => {
     const at = deadline === undefined ? wishes.limits.deadlineAt : deadlineAt(deadline, Date.now());
-    wishes.limits = { ...wishes.limits, maxBudgetUsd, deadlineAt: at };
+    const idleTimeoutMs = idleTimeout === undefined ? wishes.limits.idleTimeoutMs : durationMs(idleTimeout);
+    wishes.limits = { ...wishes.limits, maxBudgetUsd, deadlineAt: at, idleTimeoutMs };
   });
 }

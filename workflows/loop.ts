@@ -1,5 +1,4 @@
 import { workflowInfo } from '@temporalio/workflow';
-import type { PendingApproval } from '../src/core/approvals';
 import type { Step } from '../src/core/ports';
 import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import type { State } from '../src/core/state';
@@ -7,6 +6,7 @@ import type { Carried } from './carried';
 import { Children } from './children';
 import { Controls } from './controls';
 import { Parent } from './parent';
+import { showPhase, showStatus, statusOf } from './reporter';
 import { Staging } from './staging';
 
 /** A session, as its workflow holds it. */
@@ -37,17 +37,17 @@ export function createLoop({ state, wishes, earlierTurns, children, parent }: Ca
     state,
   };
   const { approvals, signals } = controls;
-  approvals.onChange = loop.children.onApprovals = () => loop.parent.showApprovals(pendingApprovals(loop));
+  controls.onPhase = () => showPhase(loop);
+  approvals.onChange = loop.children.onApprovals = () => {
+    loop.parent.showApprovals(statusOf(loop).pendingApprovals);
+    showStatus(loop);
+  };
   signals.on('decide', (decision) => {
     const isTaken = approvals.decide(decision) || loop.children.decide(decision);
     if (!isTaken) signals.refuse(`decide: ${decision.toolUseId} is not waiting`);
   });
   signals.listen();
   return loop;
-}
-
-export function pendingApprovals({ controls, children }: Loop): PendingApproval[] {
-  return [...controls.approvals.pending, ...children.approvals];
 }
 
 export function collectSpend(loop: Loop): void {

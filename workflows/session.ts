@@ -1,21 +1,19 @@
 import { CancellationScope, defineQuery, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { Closing } from '../src/core/ports';
-import {
-  type SessionResult,
-  type SessionStatus,
-  SHARED_TASK_QUEUE,
-  WORKFLOW_TASK_TIMEOUT,
-} from '../src/core/session-api';
+import { type SessionResult, type SessionStatus, SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { type SessionInput, sessionInputSchema } from '../src/core/session-input';
 import { initialState, type Terminal } from '../src/core/state';
+import { dollars } from '../src/core/text';
 import { reopen } from '../src/core/transitions';
 import { limitsOf, withAgentsLimits } from '../src/core/limit-input';
 import { activity, lookUp, showingCause } from './activities';
 import { type Carried, unopened } from './carried';
 import { startDream } from './dream';
 import { extract } from './extraction';
-import { collectSpend, createLoop, type Loop, pendingApprovals, stepOf } from './loop';
-import { parseInput } from './runs';
+import { list, listEnd } from './listing';
+import { collectSpend, createLoop, type Loop, stepOf } from './loop';
+import { statusOf } from './reporter';
+import { nextRun, parseInput } from './runs';
 import { runTurns } from './turn-loop';
 
 const statusQuery = defineQuery<SessionStatus>('status');
@@ -39,8 +37,14 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
     if (controls.canBeCarried) await continueAsNew(loop, input, taskQueue);
   }
   const runId = workflowInfo().firstExecutionRunId;
-  const { head, earlierTurns, limits } = await activity('Open the session').openSession({ sessionId, runId, input });
+  const { head, earlierTurns, limits, listing } = await activity('Open the session').openSession({
+    sessionId,
+    runId,
+    input,
+  });
   controls.wishes.limits = withAgentsLimits(controls.wishes.limits, limits);
+  list(listing, { isChild: loop.parent.ref !== undefined });
+  if (input?.resume && input.prompt) controls.countPrompt(input.prompt);
   loop.earlierTurns = earlierTurns;
   loop.state = initialState(head);
 }
@@ -80,14 +84,16 @@ async function close(loop: Loop, { reason }: Terminal, messages: readonly string
   staging.cancel();
   await Promise.all([staging.ended(), children.stopAll()]);
   collectSpend(loop);
-  const closing = await activity(`Close (${reason})`).closeSession(stepOf(loop, messages));
+  const closing = await activity(`Close (${reason}) · ${dollars(loop.state.spend.costUsd)} in all`).closeSession(
+    stepOf(loop, messages),
+  );
   loop.state = { ...loop.state, head: closing.head, step: loop.state.step + 1 };
   return closing;
 }
 
 function continueAsNew(loop: Loop, input?: SessionInput, taskQueue?: string): Promise<never> {
   const { state, controls, earlierTurns, children, parent } = loop;
-  const next = makeContinueAsNewFunc<typeof agentSession>({ taskQueue, workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT });
+  const next = makeContinueAsNewFunc<typeof agentSession>({ taskQueue, ...nextRun() });
   return next(input ?? null, {
     state,
     wishes: controls.wishes,
@@ -99,6 +105,7 @@ function continueAsNew(loop: Loop, input?: SessionInput, taskQueue?: string): Pr
 
 function resultOf({ state, controls }: Loop, ending: Terminal, closing: Closing, unanswered: number): SessionResult {
   controls.phase = 'closed';
+  listEnd({ reason: ending.reason, costUsd: state.spend.costUsd });
   const { lastWords, structuredOutput, permissionDenials } = closing;
   return {
     reason: ending.reason,
@@ -108,19 +115,5 @@ function resultOf({ state, controls }: Loop, ending: Terminal, closing: Closing,
     transitions: state.counts,
     permissionDenials,
     unansweredMessages: unanswered || undefined,
-  };
-}
-
-function statusOf(loop: Loop): SessionStatus {
-  const { controls, state, children } = loop;
-  return {
-    phase: controls.phase,
-    turn: state.turns,
-    costUsd: state.spend.costUsd,
-    recentTransitions: state.recent,
-    children: [...children.running.keys()],
-    queuedMessages: controls.wishes.messages.length,
-    refusedSignals: controls.signals.refused,
-    pendingApprovals: pendingApprovals(loop),
   };
 }

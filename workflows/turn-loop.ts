@@ -1,15 +1,17 @@
 import { CancellationScope } from '@temporalio/workflow';
 import type { Demand } from '../src/core/context-plan';
-import { MAX_JUDGE_OBJECTIONS } from '../src/core/finishing';
+import { afterIdle, MAX_JUDGE_OBJECTIONS } from '../src/core/finishing';
 import { limitReached } from '../src/core/limits';
 import type { ModelOutcome, Outcome, ToolCalls } from '../src/core/outcomes';
 import type { Step } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { addSpend } from '../src/core/spend';
-import { isTerminal, type Terminal } from '../src/core/state';
+import { isTerminal, type Move, type Terminal } from '../src/core/state';
+import { dollars } from '../src/core/text';
 import { advance, enter, hear } from '../src/core/transitions';
 import { activity, interruptible } from './activities';
 import { budgetLeft, collectSpend, type Loop, stepOf } from './loop';
+import { showStep } from './reporter';
 import { isHistoryLong } from './runs';
 import { runToolRound } from './tool-round';
 
@@ -19,13 +21,24 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
   while (!isTerminal(loop.state.transition)) {
     collectSpend(loop);
     if (isHistoryLong() && controls.canBeCarried && children.haveStarted && !staging.isRunning) return undefined;
-    await controls.safePoint(() => isWaitingForChildren(loop), loop.state.transition.reason !== 'final_check');
-    collectSpend(loop);
-    if (controls.outside.hasMessages) loop.state = hear(loop.state);
-    const limit = limitReached(loop.state, controls.outside);
-    loop.state = limit ? enter(loop.state, limit) : advance(loop.state, await act(loop), controls.outside);
+    const move = await awaitTurn(loop);
+    const startedAt = Date.now();
+    const next = move ?? (await act(loop));
+    loop.state = 'kind' in next ? advance(loop.state, next, controls.outside) : enter(loop.state, next);
+    showStep(loop, startedAt, next);
   }
   return loop.state.transition;
+}
+
+/** Waits until the session may act. A move takes the place of acting: a limit, or the end of a wait for the user. */
+async function awaitTurn(loop: Loop): Promise<Move | undefined> {
+  const { controls } = loop;
+  const { reason } = loop.state.transition;
+  if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.outside);
+  await controls.safePoint(() => isWaitingForChildren(loop), reason !== 'final_check');
+  collectSpend(loop);
+  if (controls.outside.hasMessages) loop.state = hear(loop.state);
+  return limitReached(loop.state, controls.outside);
 }
 
 async function act(loop: Loop): Promise<Outcome> {
@@ -45,14 +58,16 @@ function begin(loop: Loop): Promise<Outcome | ToolCalls> {
       return check(loop);
     default: {
       const demand = loop.controls.wishes.compactions.shift();
-      return demand ? compact(loop, demand) : askModel(loop);
+      if (demand) return compact(loop, demand);
+      return loop.state.transition.reason === 'awaiting_user' ? prepare(loop) : askModel(loop);
     }
   }
 }
 
 function askModel(loop: Loop): Promise<ModelOutcome> {
   const { state, controls, earlierTurns } = loop;
-  const model = interruptible(`Turn ${earlierTurns + state.turns + 1} (${state.transition.reason})`);
+  const spent = state.spend.costUsd > 0 ? ` · ${dollars(state.spend.costUsd)} so far` : '';
+  const model = interruptible(`Turn ${earlierTurns + state.turns + 1} (${state.transition.reason})${spent}`);
   return untilStopped(loop, 'model', stepOf(loop, controls.takeMessages()), (step) => model.callModel(step));
 }
 
@@ -77,6 +92,11 @@ async function compact(loop: Loop, demand: Demand): Promise<Outcome | ToolCalls>
   );
   const compactor = interruptible(`Compact (${demand.kind})`);
   return untilStopped(loop, 'compacting', stepOf(loop), (step) => compactor.compact(step, demand));
+}
+
+function prepare(loop: Loop): Promise<Outcome | ToolCalls> {
+  const preparer = interruptible('Prepare the next turn');
+  return untilStopped(loop, 'compacting', stepOf(loop), (step) => preparer.prepareTurn(step));
 }
 
 function check(loop: Loop): Promise<Outcome | ToolCalls> {

@@ -1,6 +1,6 @@
 import { type Conversation, lastWords, openCalls, snapshotOf, withInput } from '../context/conversation';
 import { UserError } from '../core/errors';
-import { isTerminal } from '../core/state';
+import { isTerminal, type TerminalReason } from '../core/state';
 import { clip, oneLine } from '../core/text';
 import type { Session } from '../session/session';
 import type { Work } from '../session/steps';
@@ -37,12 +37,21 @@ export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heri
   return { ...snapshotOf({ ...view, setup, toolState, denials: [], settledAt }), parts: view.parts };
 }
 
+/** Tells the root of the tree that a subagent has started, or with a `reason`, that it has ended. */
+export function announceSubagent(session: Session, conversation: Conversation, reason?: TerminalReason): void {
+  const { agentType, caller } = conversation.setup.lineage;
+  if (agentType === undefined) return;
+  const facts = { sessionId: session.id, agentType, toolUseId: caller?.toolUseId, reason };
+  session.emitUp(conversation, { type: 'subagent', id: `${session.id} ${reason ?? 'started'}`, ...facts });
+}
+
 /** Leaves a child's answer where its parent looks for it. */
 export async function conclude({ session, conversation, step }: Work): Promise<void> {
   const { journal } = session.store;
   const brief = await journal.resultOf<Brief>(BRIEF_KEY);
   const { transition } = step;
   if (!brief || !isTerminal(transition)) return;
+  announceSubagent(session, conversation, transition.reason);
   if (step.messages.length > 0) await journal.finish(UNREAD_KEY, {});
   if (await journal.resultOf(CONCLUSION_KEY)) return;
   const words = transition.reason === 'completed' ? lastWords(conversation) : transition.why;

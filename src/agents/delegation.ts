@@ -25,6 +25,7 @@ export class Delegation {
     private readonly parent: Session,
     private readonly conversation: Conversation,
     private readonly state: ToolState,
+    private readonly toolUseId?: string,
   ) {}
 
   childIdOf(taskId: string): string {
@@ -107,6 +108,7 @@ export class Delegation {
   private async heritageFor(childId: string): Promise<Heritage> {
     const { setup } = this.conversation;
     const { lineage, settings } = setup;
+    const caller = { sessionId: this.parent.id, runId: setup.runId, toolUseId: this.toolUseId };
     const { maxDepth, maxCount } = settings.agents;
     if (lineage.depth >= maxDepth) throw new Error(`Subagents may be nested ${maxDepth} deep. Do this yourself.`);
     const { journal } = new SessionStore(this.parent.host.home, lineage.rootId);
@@ -114,7 +116,7 @@ export class Delegation {
       const key = `${lineage.rootRunId}.child-${place}`;
       const holder = (await journal.claimOf<string>(key)) ?? (await journal.claim(key, childId)).value;
       if (holder === childId)
-        return { ...heritageOf(setup, this.state), lineage: { ...lineage, depth: lineage.depth + 1 } };
+        return { ...heritageOf(setup, this.state), lineage: { ...lineage, depth: lineage.depth + 1, caller } };
     }
     throw new Error(`This session has had all its ${maxCount} subagents. Do this yourself.`);
   }

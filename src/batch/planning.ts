@@ -1,7 +1,7 @@
 import type { BatchInput } from '../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../core/batch-state';
 import { UserError } from '../core/errors';
-import { stagesOf } from '../core/job';
+import { stagesOf, taskOf } from '../core/job';
 import { oneLine } from '../core/text';
 import { type Host, Session } from '../session/session';
 import { CONCLUSION_KEY } from '../store/briefs';
@@ -57,7 +57,7 @@ async function ensureBranch(host: Host, { branch, brief }: BatchPlan): Promise<v
   if (!(await repository.tipOf(branch))) await repository.createBranch(branch, await repository.head());
 }
 
-function factsOf({ job, items }: BatchPlan, taskQueue: string): PlanFacts {
+function factsOf({ job, items, brief }: BatchPlan, taskQueue: string): PlanFacts {
   return {
     total: items.length,
     concurrency: job.concurrency,
@@ -65,5 +65,6 @@ function factsOf({ job, items }: BatchPlan, taskQueue: string): PlanFacts {
     gathers: stagesOf(job).gather !== undefined,
     maxBudgetUsd: job.maxBudgetUsd,
     taskQueue,
+    listing: { memo: { task: oneLine(taskOf(job)), cwd: brief.root } },
   };
 }

@@ -33,7 +33,12 @@ export async function checkWork(work: Work, options: CheckOptions): Promise<Chec
   const { objection } =
     (await journal.resultOf<Verdict>(key)) ?? (await journal.finish(key, await verdictOn(work, options)));
   const spend = await attempts.spendUnder(key);
-  events.emit({ type: 'checked', passed: !objection, summary: oneLine(objection?.why ?? 'The check passed.', 200) });
+  events.emit({
+    type: 'checked',
+    id: key,
+    passed: !objection,
+    summary: oneLine(objection?.why ?? 'The check passed.', 200),
+  });
   if (!objection) return { kind: 'checked', head: conversation.head, spend };
 
   const text = `The work is not done. ${objection.why}\n\nPut that right, and then give your final answer again.`;
@@ -97,7 +102,8 @@ async function aboutCommand(work: Work): Promise<string | undefined> {
   if (options.verify === undefined) return undefined;
   const { events, outputs } = session.store;
   const key = verifyKey(work.key);
-  events.emit({ type: 'tool_start', toolUseId: key, summary: oneLine(`Verify ${options.verify}`) });
+  const summary = oneLine(`Verify ${options.verify}`);
+  events.emit({ type: 'tool_start', toolUseId: key, summary });
   const exit = await session
     .commands(conversation)
     .run(
@@ -105,7 +111,17 @@ async function aboutCommand(work: Work): Promise<string | undefined> {
       { script: options.verify, cwd: root, sandbox, timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
       { signal: attempt.signal, progress: (text) => events.emit({ type: 'tool_progress', toolUseId: key, text }) },
     );
+  const hasPassed = exit.kind === 'exited' && exit.code === 0;
+  const output = await outputs.excerpt(key, OUTPUT_CHARS);
+  events.emit({
+    type: 'tool_end',
+    toolUseId: key,
+    tool: 'Verify',
+    summary,
+    status: hasPassed ? 'ok' : 'error',
+    output,
+  });
   // The command ran the agent's code, which may have rewritten the tests. The files that it added are its own.
-  if (exit.kind === 'exited' && exit.code === 0) return aboutProtectedFiles(work, { andAdded: false });
-  return `\`${options.verify}\` ${howItEnded(exit)}.\n${await outputs.excerpt(key, OUTPUT_CHARS)}`.trimEnd();
+  if (hasPassed) return aboutProtectedFiles(work, { andAdded: false });
+  return `\`${options.verify}\` ${howItEnded(exit)}.\n${output}`.trimEnd();
 }

@@ -1,6 +1,7 @@
 import type { Counts, ItemStatus, Projection } from './batch-api';
 import { addSpend, NO_SPEND, type Spend } from './spend';
 import { plural } from './text';
+import type { Listing } from './visibility';
 
 const SPIKE_WINDOW = 20;
 /** Of the canary, or of the latest items. */
@@ -33,6 +34,7 @@ export interface PlanFacts {
   /** The job's, which a retry has from the batch before it. */
   readonly maxBudgetUsd?: number;
   readonly taskQueue: string;
+  readonly listing: Listing;
 }
 
 export interface ItemFacts {

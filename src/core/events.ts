@@ -1,24 +1,80 @@
+import type Anthropic from '@anthropic-ai/sdk';
 import type { PendingApproval } from './approvals';
 import type { Layer } from './context-plan';
+import type { Mode } from './modes';
+import type { Phase } from './session-api';
+import type { Spend, Usage } from './spend';
+import type { Transition } from './state';
 import type { CallStatus } from './tool-calls';
 
 export type Decider = 'policy' | 'hook' | 'classifier' | 'user' | 'timeout';
 
+/** What happened in one iteration of the loop. It holds nothing that anybody said. */
+export interface Counters {
+  readonly toolCalls: number;
+  readonly failedCalls: number;
+  readonly interruptions: number;
+  /** Messages that say no more than "continue": a sign that the agent stopped too early. */
+  readonly continuePrompts: number;
+}
+
 /**
- * What a session tells whoever follows it. `attempt` names one request to the model: a `tombstone` retracts the text
- * streamed under it. After a crash, a tool event may come twice.
+ * What a session tells whoever follows it. After a crash, an event may be logged twice. Those for which that matters
+ * have an `id`, by which a reader drops the repeat.
  */
 export type SessionEvent =
+  | {
+      type: 'started';
+      id: string;
+      cwd: string;
+      model: string;
+      permissionMode: Mode;
+      tools: readonly string[];
+      mcpServers: readonly string[];
+      skills: readonly string[];
+      prompt?: string;
+    }
+  /** `attempt` names one request to the model. A `tombstone` retracts the text that was streamed under it. */
   | { type: 'text'; attempt: string; text: string }
   | { type: 'tombstone'; attempt: string }
-  | { type: 'retry'; why: string; delayMs: number }
+  | { type: 'retry'; attempt: number; why: string; delayMs: number; status?: number }
+  /** One request to the model has ended, whatever it was for and whatever came of it. */
+  | ({ type: 'request'; purpose: string; model: string; ms: number; isAnswered: boolean } & Spend)
+  /** An answer has entered the conversation. */
+  | {
+      type: 'answer';
+      id: string;
+      turn: number;
+      model: string;
+      content: readonly Anthropic.ContentBlockParam[];
+      stopReason: Anthropic.StopReason | null;
+      usage: Usage;
+    }
   | { type: 'tool_start'; toolUseId: string; summary: string }
   | { type: 'tool_progress'; toolUseId: string; text: string }
-  | { type: 'tool_end'; toolUseId: string; summary: string; status: CallStatus; preview: string }
-  | { type: 'message_consumed'; preview: string }
+  | { type: 'diff'; id: string; toolUseId: string; diff: string }
+  /** It has no `id` if the call belonged to an answer that was retracted, or was the user's check. */
+  | {
+      type: 'tool_end';
+      id?: string;
+      toolUseId: string;
+      tool: string;
+      summary: string;
+      status: CallStatus;
+      output: string;
+    }
+  /** An iteration of the loop has ended with this transition. `costUsd` is the run's total, with its children's. */
+  | ({ type: 'step'; id: string; turn: number; reason: Transition['reason']; costUsd: number; ms: number } & Counters)
+  /** Nothing happens until the user acts, or in the phase `waiting`, until a child ends. */
+  | { type: 'waiting'; phase: Extract<Phase, 'idle' | 'waiting' | 'paused' | 'interrupted'> }
+  /** The context of the next turn was made ready while the session was idle. */
+  | { type: 'prepared'; ms: number }
+  | { type: 'message_consumed'; id: string; text: string }
+  /** A descendant at any depth has started, or has ended if there is a `reason`. */
+  | { type: 'subagent'; id: string; sessionId: string; agentType: string; toolUseId?: string; reason?: string }
   | { type: 'task_ended'; taskId: string; summary: string; how: string }
-  | { type: 'compacted'; layer: Layer; freedTokens: number }
-  | { type: 'checked'; passed: boolean; summary: string }
+  | { type: 'compacted'; id: string; layer: Layer; freedTokens: number; tokensBefore: number; isManual: boolean }
+  | { type: 'checked'; id: string; passed: boolean; summary: string }
   | ({ type: 'approval_needed' } & PendingApproval)
   | {
       type: 'permission';
@@ -40,6 +96,18 @@ export type SessionEvent =
       effects: readonly string[];
       message?: string;
     }
-  /** `at` is in milliseconds since 1970. */
-  | { type: 'milestone'; name: string; at: number }
+  | { type: 'milestone'; name: string }
   | { type: 'notice'; text: string };
+
+export interface Stamp {
+  /** In milliseconds since 1970. */
+  readonly at: number;
+  /** Reading from here gives the events after this one. */
+  readonly offset: number;
+}
+
+export type LoggedEvent = SessionEvent & Stamp;
+export type EventOf<Type extends SessionEvent['type']> = Extract<SessionEvent, { type: Type }>;
+
+/** How workflow code tells of an event. Temporal calls it a sink: it adds nothing to history, and a replay skips it. */
+export type EventSinks = { events: { emit(event: SessionEvent): void } };

@@ -48,6 +48,19 @@ export function afterCheck(state: State, { objection }: Checked, outside: Outsid
   }
 }
 
+/** A session that was told to stay open completes only once the user has nothing more to say. */
+export function unlessStayingOpen(state: State, move: Move, outside: Outside): Move {
+  const staysOpen = move.transition.reason === 'completed' && Boolean(outside.limits.idleTimeoutMs);
+  const open = { ...move, ...goOn('awaiting_user') };
+  return staysOpen && !limitReached({ ...state, ...open }, outside) ? open : move;
+}
+
+/** The wait for the user is over. The work was done and checked before it began, so only a cancellation undoes that. */
+export function afterIdle({ hasMessages, isCancelled }: Outside): Move {
+  if (isCancelled) return stop('cancelled', 'The session was cancelled.');
+  return hasMessages ? goOn('user_message', FRESH) : COMPLETED;
+}
+
 function promptToGoOn(state: State, { todos, hasNews }: Finished, { limits }: Outside): Move | undefined {
   const { finishing, spend, counts } = state;
   if (hasNews) return goOn('task_notification');

@@ -37,7 +37,7 @@ export type Stage = z.infer<typeof stageSchema>;
 
 const fieldsSchema = z.strictObject({
   // `maxBudgetUsd` and `deadline` bound the whole batch, and the other limits each item's session.
-  ...limitsSchema.shape,
+  ...limitsSchema.omit({ idleTimeout: true }).shape,
   ...optionsSchema.omit({ jsonSchema: true }).shape,
   prompt: textSchema.optional(),
   outputSchema: optionsSchema.shape.jsonSchema,
@@ -91,4 +91,9 @@ export function stagesOf(job: Pick<Job, 'prompt' | 'outputSchema' | 'stages'>): 
   if (prompt) return { each: [{ prompt, ...(outputSchema && { outputSchema }) }] };
   const last = stages.at(-1);
   return last?.gather ? { each: stages.slice(0, -1), gather: last } : { each: stages };
+}
+
+/** What to call a job in a list. */
+export function taskOf({ prompt, stages }: Pick<Job, 'prompt' | 'stages'>): string {
+  return prompt ?? stages?.[0]?.prompt ?? 'Codemod';
 }

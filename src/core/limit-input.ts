@@ -5,7 +5,7 @@ import { deadlineAt, durationMs } from './time';
 
 /** The limits that were asked for at `now`. */
 export function limitsOf(input: z.infer<typeof limitsSchema>, now: number): Limits {
-  const { maxTurns, maxBudgetUsd, tokenTarget, verifyAttempts, deadline, approvalTimeout } = input;
+  const { maxTurns, maxBudgetUsd, tokenTarget, verifyAttempts, deadline, approvalTimeout, idleTimeout } = input;
   return {
     maxTurns,
     maxBudgetUsd,
@@ -13,6 +13,7 @@ export function limitsOf(input: z.infer<typeof limitsSchema>, now: number): Limi
     verifyAttempts,
     deadlineAt: deadline === undefined ? undefined : deadlineAt(deadline, now),
     approvalTimeoutMs: approvalTimeout === undefined ? undefined : durationMs(approvalTimeout),
+    idleTimeoutMs: idleTimeout === undefined ? undefined : durationMs(idleTimeout),
   };
 }
 

@@ -8,6 +8,8 @@ export interface Limits {
   /** In milliseconds since 1970. */
   readonly deadlineAt?: number;
   readonly approvalTimeoutMs?: number;
+  /** How long a session that has finished stays open for another message. */
+  readonly idleTimeoutMs?: number;
   readonly tokenTarget?: number;
   readonly verifyAttempts?: number;
 }

@@ -4,12 +4,13 @@ import type { Demand } from './context-plan';
 import type { HandedBack, Handoff, WorkflowRef } from './family';
 import type { Limits } from './limits';
 import type { DreamActivities, MemoryDue } from './memory-ports';
-import type { Checked, Compacted, ModelOutcome } from './outcomes';
+import type { Checked, Compacted, ModelOutcome, Setback } from './outcomes';
 import type { PermissionDenial } from './session-api';
 import type { SessionInput } from './session-input';
 import type { Spend } from './spend';
 import type { Head, Transition } from './state';
 import type { CallReport, StopCause } from './tool-calls';
+import type { Listing } from './visibility';
 
 /** A point in one session's conversation. */
 export interface Position {
@@ -54,6 +55,7 @@ export interface Opening {
   readonly earlierTurns: number;
   /** From its agent file. */
   readonly limits: Pick<Limits, 'maxTurns' | 'maxToolCalls'>;
+  readonly listing: Listing;
 }
 
 export interface Closing {
@@ -74,6 +76,8 @@ export interface Activities extends BatchActivities, DreamActivities {
   openSession(request: { sessionId: string; runId: string; input?: SessionInput }): Promise<Opening>;
   callModel(step: Step): Promise<ModelOutcome>;
   compact(step: Step, demand: Demand): Promise<Compacted>;
+  /** Makes the next turn's context ready while the session is idle. */
+  prepareTurn(step: Step): Promise<Compacted | Setback>;
   /** Writes the summaries that a collapse will need, and changes nothing. */
   stageSummaries(step: Step): Promise<Spend>;
   /** Runs the user's checks on work that the model calls finished. */

@@ -33,6 +33,7 @@ export type Phase =
   | 'compacting'
   | 'checking'
   | 'waiting'
+  | 'idle'
   | 'paused'
   | 'interrupted'
   | 'closing'

@@ -15,15 +15,17 @@ export const textSchema = z
 /** A flag that may be repeated, given once or as a list. */
 const list = z.union([textSchema.transform((one) => [one]), z.array(textSchema)]);
 
+const duration = z
+  .string()
+  .refine((text) => durationMs(text) <= durationMs('3650d'), 'must be a duration, such as 30m or 2d');
+
 /** These bound one run. A resumed session does not inherit them. */
 export const limitsSchema = z.strictObject({
   maxTurns: z.int().positive().optional(),
   maxBudgetUsd: z.number().positive().optional(),
   deadline: deadlineSchema.optional(),
-  approvalTimeout: z
-    .string()
-    .refine((text) => durationMs(text) <= durationMs('3650d'), 'must be a duration, such as 30m or 2d')
-    .optional(),
+  approvalTimeout: duration.optional(),
+  idleTimeout: duration.optional(),
   tokenTarget: z.int().positive().optional(),
   verifyAttempts: z.int().positive().optional(),
 });

@@ -13,7 +13,9 @@ export const SIGNALS = {
   decide: decisionSchema,
   pause: nothing,
   resume: nothing,
-  setLimits: limitsSchema.pick({ maxBudgetUsd: true, deadline: true }),
+  /** The user has begun to type. */
+  prepare: nothing,
+  setLimits: limitsSchema.pick({ maxBudgetUsd: true, deadline: true, idleTimeout: true }),
   compact: z
     .strictObject({ from: turn, to: turn, instructions: textSchema.optional() })
     .refine(({ from = 0, to = Infinity }) => from <= to, 'from must not be after to')

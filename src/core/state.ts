@@ -32,6 +32,7 @@ type PlainContinue =
   | 'todo_reminder'
   | 'stuck_nudge'
   // News from outside
+  | 'awaiting_user'
   | 'user_message'
   | 'task_notification'
   | 'interrupted';

@@ -27,6 +27,11 @@ export function oneLine(text: string, length = SUMMARY_CHARS): string {
   return clip(text.replace(/[\s\p{Cc}]+/gu, ' ').trim(), length);
 }
 
+/** Small sums get the digits that tell them apart. */
+export function dollars(usd: number): string {
+  return `$${usd.toFixed(usd < 1 && usd > 0 ? 4 : 2)}`;
+}
+
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
 }

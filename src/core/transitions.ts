@@ -1,10 +1,10 @@
-import { afterCheck, afterFinish } from './finishing';
+import { afterCheck, afterFinish, unlessStayingOpen } from './finishing';
 import { limitReached, type Outside } from './limits';
 import type { Outcome } from './outcomes';
 import { afterCompaction, afterSetback } from './recovery';
 import { afterRound } from './repetition';
 import { addSpend } from './spend';
-import { FRESH, isTerminal, type Move, type State } from './state';
+import { FRESH, goOn, isTerminal, type Move, type State } from './state';
 
 const RECENT_TRANSITIONS = 10;
 const TURNS: ReadonlySet<Outcome['kind']> = new Set(['tools_ran', 'finished']);
@@ -19,7 +19,9 @@ export function advance(before: State, outcome: Outcome, outside: Outside): Stat
     toolCalls: before.toolCalls + (outcome.kind === 'tools_ran' ? outcome.reports.length : 0),
     spend: addSpend(before.spend, outcome.spend),
   };
-  const move = moveAfter(state, outcome, outside);
+  // What is done while the session is idle only makes its context ready, and is no reason to ask the model.
+  if (before.transition.reason === 'awaiting_user') return { ...state, ...afterChore(state, outcome) };
+  const move = unlessStayingOpen(state, moveAfter(state, outcome, outside), outside);
   const limit = isTerminal(move.transition) ? undefined : limitReached({ ...state, ...move }, outside);
   return enter(state, limit ?? move);
 }
@@ -37,6 +39,10 @@ function moveAfter(state: State, outcome: Outcome, outside: Outside): Move {
     default:
       return afterSetback(state, outcome);
   }
+}
+
+function afterChore(state: State, outcome: Outcome): Move {
+  return { ...(outcome.kind === 'compacted' && afterCompaction(state, outcome)), ...goOn('awaiting_user') };
 }
 
 /** The user has spoken between two iterations, where no transition would see it. A recovery goes on as it was. */

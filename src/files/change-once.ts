@@ -2,12 +2,18 @@ import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, messageOf } from '../core/errors';
+import { clip } from '../core/text';
 import { syncFolder } from '../store/records';
 import type { ToolContext, ToolOutput } from '../tools/define-tool';
+import { redacted } from '../workspace/redaction';
+import { diffOf } from './diff';
 import { realTarget } from './paths';
 import { hashOf, withRegularFile } from './regular-file';
 import { assertSmall } from './size-limit';
 import { stage, sweep } from './staging';
+
+const MAX_DIFFED_BYTES = 500_000;
+const MAX_DIFF_CHARS = 20_000;
 
 /** From a file's bytes, or undefined if there is no file, to its new bytes and what to tell the model. */
 export type Plan = (current: Buffer | undefined) => { bytes: Buffer; message: string };
@@ -20,6 +26,7 @@ interface StagedChange {
   before: string | undefined;
   after: string;
   message: string;
+  diff?: string;
 }
 
 /** A refusal is claimed too, or a stalled attempt could still write after the model was told that nothing changed. */
@@ -42,6 +49,7 @@ export async function changeOnce(file: string, context: ToolContext, plan: Plan)
 
   if (claim.kind === 'refused') throw new Error(claim.message);
   await inTurn(claim.target, () => carryOut(claim, context));
+  if (claim.diff) context.showDiff(claim.diff);
   return { text: claim.message, effects: [{ kind: 'file_written', path: claim.target, hash: claim.after }] };
 }
 
@@ -54,7 +62,7 @@ async function inTurn(target: string, work: () => Promise<void>): Promise<void> 
   await mine.finally(() => turns.get(target) === mine && turns.delete(target));
 }
 
-async function propose(file: string, { state, toolUseId }: ToolContext, plan: Plan): Promise<Claim> {
+async function propose(file: string, { state, toolUseId, secrets = [] }: ToolContext, plan: Plan): Promise<Claim> {
   const target = await realTarget(file);
   const current = await load(target);
   const known = state.knownFiles.get(target);
@@ -63,8 +71,10 @@ async function propose(file: string, { state, toolUseId }: ToolContext, plan: Pl
 
   const { bytes, message } = plan(current?.bytes);
   assertSmall(`The new content of ${file}`, bytes.length);
+  const isSmall = Math.max(bytes.length, current?.bytes.length ?? 0) <= MAX_DIFFED_BYTES;
+  const diff = isSmall ? clip(redacted(await diffOf(file, current?.bytes, bytes), secrets), MAX_DIFF_CHARS) : undefined;
   const staged = await stage(target, toolUseId, bytes, current?.stats);
-  return { kind: 'staged', target, staged, before: current?.hash, after: hashOf(bytes), message };
+  return { kind: 'staged', target, staged, before: current?.hash, after: hashOf(bytes), message, diff };
 }
 
 function refusal(file: string): (error: unknown) => Claim {

@@ -55,13 +55,19 @@ export async function ask(api: ModelApi, { attempts, events }: SessionStore, que
   const { id, number, model, signal, budgetLeftUsd } = question;
   const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
   const { heldForMs: delayMs } = api.traffic;
-  if (delayMs > 0 && number === 1) events.emit({ type: 'retry', why: 'The key is waiting out a rate limit.', delayMs });
+  if (delayMs > 0 && number === 1)
+    events.emit({ type: 'retry', attempt: number, why: 'The key is waiting out a rate limit.', delayMs });
   await api.traffic.cleared(signal);
 
   const startedAt = performance.now();
   const draft = new Draft();
   const soFar = (): Try => ({ number, spend: spendOf(draft.usage, model), lostMs: performance.now() - startedAt });
   const total = (): Spend => addSpend(spendOfAll(earlier), soFar().spend);
+  const tell = (isAnswered: boolean): void => {
+    const { spend, lostMs } = soFar();
+    const { purpose } = question;
+    events.emit({ type: 'request', purpose, model: model.id, ms: Math.round(lostMs), isAnswered, ...spend });
+  };
   // An attempt that died with its worker had no chance to look at the budget.
   if (earlier.length > 0 && isSpent(earlier, question)) return { kind: 'failed', fault: OVER_BUDGET, spend: total() };
   // A budget can be set while the session runs.
@@ -76,8 +82,10 @@ export async function ask(api: ModelApi, { attempts, events }: SessionStore, que
       draft,
       () => void attempts.note(id, 'begun', soFar()).catch(() => undefined),
     );
+    tell(true);
     return { kind: 'answered', answer: { ...reply, model: model.id, spend: total() }, last: soFar() };
   } catch (error) {
+    tell(false);
     const fault = signal.aborted ? undefined : classify(error, model.id);
     const backoffMs = backoffAfter(earlier.filter((request) => request.fault).length);
     await attempts.note(id, 'ended', { ...soFar(), fault, lostMs: soFar().lostMs + backoffMs });
@@ -87,7 +95,7 @@ export async function ask(api: ModelApi, { attempts, events }: SessionStore, que
     const final = whyGiveUp([...earlier, { ...soFar(), fault }], fault.why, question);
     if (final) return { kind: 'failed', fault: final, spend: total() };
     const delayMs = Math.max(backoffMs, fault.retryAfterMs ?? 0);
-    events.emit({ type: 'retry', why: fault.why, delayMs });
+    events.emit({ type: 'retry', attempt: number, why: fault.why, delayMs, status: fault.status });
     throw new RetryLater(fault.why, delayMs);
   }
 }

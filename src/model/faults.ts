@@ -5,7 +5,12 @@ import { oneLine } from '../core/text';
 
 /** Why a request gave no answer. */
 export type Fault = { readonly why: string } & (
-  | { readonly kind: 'transient'; readonly isOverload?: boolean; readonly retryAfterMs?: number }
+  | {
+      readonly kind: 'transient';
+      readonly isOverload?: boolean;
+      readonly retryAfterMs?: number;
+      readonly status?: number;
+    }
   | { readonly kind: 'overflow'; readonly tokens?: number; readonly limit?: number }
   /** The same request would be taken without some of its blocks. */
   | {
@@ -61,7 +66,13 @@ export function classify(error: unknown, model: string): Fault {
     const refused = lasting('The request was refused.');
     return curable(error, status, said, refused.why) ?? refused;
   }
-  return { kind: 'transient', why: said, isOverload: status === 529, retryAfterMs: retryAfterMs(error.headers) };
+  return {
+    kind: 'transient',
+    why: said,
+    status,
+    isOverload: status === 529,
+    retryAfterMs: retryAfterMs(error.headers),
+  };
 }
 
 function curable(error: APIError, status: number, said: string, why: string): Fault | undefined {

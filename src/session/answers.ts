@@ -3,6 +3,7 @@ import { callsIn, type Conversation, textIn } from '../context/conversation';
 import { fillerOf } from '../context/load';
 import { outputLimit } from '../context/request';
 import type { Todo } from '../core/effects';
+import type { EventOf } from '../core/events';
 import type { Finished, ModelOutcome } from '../core/outcomes';
 import { clip } from '../core/text';
 import { meaningOf } from '../model/stop-reasons';
@@ -20,7 +21,11 @@ export type TurnEntry = AnswerEntry | EpochEntry<Extract<Change, { spend: unknow
 /** What the workflow is told of it. An answer that is discarded stays stored, and the head does not move to it. */
 export async function outcomeOf(work: Work, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
   const { session, conversation: before, step } = work;
-  const accept = (): Conversation => session.after(before, entry);
+  function accept(): Conversation {
+    const after = session.after(before, entry);
+    if (entry.kind === 'answer') session.store.events.emit(answerEvent(entry, after));
+    return after;
+  }
   if (entry.kind === 'epoch') {
     const { cause, why, spend } = entry.change;
     const after = accept();
@@ -48,6 +53,13 @@ export async function outcomeOf(work: Work, entry: Stored<TurnEntry>): Promise<M
     default:
       return { kind: 'discarded', ...discarded, why: `The model's answers kept ending in ${stopReason}.` };
   }
+}
+
+/** Of an answer that was cut off, only the text enters the conversation. */
+function answerEvent({ id, answer }: Stored<AnswerEntry>, { parts }: Conversation): EventOf<'answer'> {
+  const { model, stopReason, usage } = answer;
+  const { turn = 0, content = [] } = parts.findLast((part) => part.kind === 'round') ?? {};
+  return { type: 'answer', id, turn, model, content, stopReason, usage };
 }
 
 async function wholeAnswer(

@@ -6,7 +6,7 @@ import type { StopCause } from '../core/tool-calls';
 import { execute, toResult } from '../tools/pipeline';
 import type { ToolUse } from '../tools/toolbox';
 import { admitUnasked } from './admission';
-import { announce, announceEnd, finishCall, interrupted } from './calls';
+import { announce, endOf, interrupted } from './calls';
 import { hasToolHooks } from './hooks';
 import type { Session } from './session';
 
@@ -58,7 +58,8 @@ export class ArrivingCalls {
   /** Drops whatever was not kept, and tells those who saw it start. */
   discard(cause: StopCause): void {
     this.discarded.abort();
-    for (const use of this.announced) announceEnd(this.session, use, interrupted(use, cause, false));
+    for (const use of this.announced)
+      this.session.store.events.emit(endOf(this.session, use, interrupted(use, cause, false)));
   }
 
   private async isFree(id: string): Promise<boolean> {
@@ -80,6 +81,6 @@ export class ArrivingCalls {
     this.announced.add(use);
     announce(session, use);
     const output = await execute(call, context);
-    return async () => finishCall(passage, await toResult(output, call.tool.maxResultChars, context));
+    return async () => context.journal.finish(use.id, await toResult(output, call.tool.maxResultChars, context));
   }
 }

@@ -1,4 +1,5 @@
 import type { PendingApproval } from '../core/approvals';
+import type { EventOf } from '../core/events';
 import type { HandedBack, Handoff } from '../core/family';
 import type { Asking } from '../core/ports';
 import { clip } from '../core/text';
@@ -142,16 +143,13 @@ export function announce({ host, store }: Session, use: ToolUse): void {
   store.events.emit({ type: 'tool_start', toolUseId: use.id, summary: host.toolbox.factsOf(use).summary });
 }
 
-export async function finishCall(passage: Passage, result: CallResult): Promise<CallReport> {
-  const { session, use } = passage;
-  const counted = await session.store.journal.finish(use.id, result);
-  announceEnd(session, use, counted);
-  return reportOf(passage, counted);
+async function finishCall(passage: Passage, result: CallResult): Promise<CallReport> {
+  return reportOf(passage, await passage.session.store.journal.finish(passage.use.id, result));
 }
 
-export function announceEnd({ host, store }: Session, use: ToolUse, { status, text }: CallResult): void {
+export function endOf({ host }: Session, use: ToolUse, { status, text }: CallResult): EventOf<'tool_end'> {
   const { toolUseId, summary } = host.toolbox.factsOf(use);
-  store.events.emit({ type: 'tool_end', toolUseId, summary, status, preview: clip(text, PREVIEW_CHARS) });
+  return { type: 'tool_end', toolUseId, tool: use.name, summary, status, output: text };
 }
 
 export function interrupted({ id }: ToolUse, cause: StopCause, hadBegun: boolean): CallResult {
@@ -164,7 +162,10 @@ export function interrupted({ id }: ToolUse, cause: StopCause, hadBegun: boolean
   };
 }
 
-async function reportOf({ use, context }: Passage, { status, text, stop }: CallResult): Promise<CallReport> {
+/** Those who follow the session hear of a result when the workflow does, so no crash can come between the two. */
+async function reportOf({ session, use, context }: Passage, result: CallResult): Promise<CallReport> {
+  const { status, text, stop } = result;
+  session.store.events.emit({ ...endOf(session, use, result), id: use.id });
   return {
     status,
     preview: clip(text, PREVIEW_CHARS),

@@ -35,8 +35,10 @@ export async function compact(work: Work, demand: Demand): Promise<Compacted> {
   const { attempts, events } = session.store;
   const entry = (await foundEntry<CompactionEntry>(work)) ?? (await storeEntry(work, await compacted(work, demand)));
   const { applied, filler, failure } = entry.change;
-  for (const { layer, freedTokens } of applied) events.emit({ type: 'compacted', layer, freedTokens });
-  if (demand.kind === 'manual' && applied.length === 0) {
+  const [tokensBefore, isManual] = [tokensIn(conversation), demand.kind === 'manual'];
+  for (const [index, { layer, freedTokens }] of applied.entries())
+    events.emit({ type: 'compacted', id: `${key}.${index}`, layer, freedTokens, tokensBefore, isManual });
+  if (isManual && applied.length === 0) {
     events.emit({
       type: 'notice',
       text: `Nothing was compacted. ${failure ?? 'Those turns hold nothing to summarise.'}`,

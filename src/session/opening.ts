@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { forkedFrom, openWorktree } from '../agents/child-life';
+import { announceSubagent, forkedFrom, openWorktree } from '../agents/child-life';
 import { baselineOf, keepBaseline, takeBaseline } from '../checks/protected-files';
 import { type Conversation, snapshotOf, type View, withInput } from '../context/conversation';
 import { withoutOutdated } from '../context/outdated';
@@ -8,13 +8,15 @@ import { type ActiveSkill, initialToolState } from '../core/effects';
 import { UserError } from '../core/errors';
 import type { Opening, Position } from '../core/ports';
 import type { SessionInput } from '../core/session-input';
+import { oneLine } from '../core/text';
 import { Skills, withSkills } from '../extensions/skills';
 import { invokedBy } from '../extensions/slash-commands';
 import { standingAtStart } from '../extensions/standing';
 import { variablesFromHooks } from '../hooks/env-file';
 import type { HookEvent } from '../hooks/events';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
-import type { EpochEntry, News, Setup } from '../store/entries';
+import type { EpochEntry, News, Prose, Setup } from '../store/entries';
+import { serversOf } from '../tools/offer';
 import { fire, hookContext } from './hooks';
 import { Session } from './session';
 import { setUp, setUpChild } from './setup';
@@ -55,10 +57,31 @@ export async function openSession(
       runId,
       await (input ? usersEntry(session, runId, input, signal) : childsEntry(session, runId, signal)),
     ));
-  const { head, turns, setup } = session.after(undefined, entry);
+  const conversation = session.after(undefined, entry);
+  const { head, turns, setup, parts } = conversation;
   await latest.set(head);
+  await announceStart(session, conversation, input?.prompt);
+  const task = oneLine(input?.prompt ?? parts.find((part): part is Prose => part.kind === 'user')?.text ?? 'Resume');
+  const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };
   const { maxTurns, maxToolCalls } = setup.agent ?? {};
-  return { head, earlierTurns: turns, limits: { maxTurns, maxToolCalls } };
+  return { head, earlierTurns: turns, limits: { maxTurns, maxToolCalls }, listing };
+}
+
+async function announceStart(session: Session, conversation: Conversation, prompt: string | undefined): Promise<void> {
+  const { setup, toolState } = conversation;
+  const { skills } = await session.catalog(toolState);
+  session.store.events.emit({
+    type: 'started',
+    id: setup.runId,
+    cwd: setup.root,
+    model: setup.model.id,
+    permissionMode: toolState.mode,
+    tools: setup.tools.map(({ name }) => name),
+    mcpServers: serversOf(setup).map(({ name }) => name),
+    skills: skills.map(({ name }) => name),
+    prompt,
+  });
+  announceSubagent(session, conversation);
 }
 
 async function usersEntry(
@@ -67,8 +90,7 @@ async function usersEntry(
   input: SessionInput,
   signal: AbortSignal,
 ): Promise<EpochEntry> {
-  const passed = (name: string): unknown =>
-    input.profile && session.store.events.emit({ type: 'milestone', name, at: Date.now() });
+  const passed = (name: string): unknown => input.profile && session.store.events.emit({ type: 'milestone', name });
   try {
     passed('a worker has the session');
     const earlier = input.resume === undefined ? undefined : await recall(session, input.resume, signal);

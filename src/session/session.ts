@@ -43,6 +43,8 @@ interface WithEnvironment {
 /** A worker's view of one session. All that it holds is a cache of the store. */
 export class Session {
   readonly store: SessionStore;
+  /** The skills and agent files that were found while the user typed. */
+  scanned: { readonly catalog: Catalog; readonly at: number } | undefined;
   private readonly conversations: Conversations;
   private readonly noticed = new Set<string>();
 
@@ -134,7 +136,7 @@ export class Session {
       sandbox,
       modeAfterPlan: isLooser('default', maxPermissionMode) ? maxPermissionMode : 'default',
       state,
-      delegation: new Delegation(this, conversation, state),
+      delegation: new Delegation(this, conversation, state, toolUseId),
       skills: new Skills(this, conversation, state, signal),
       mcp: this.mcp(conversation),
       secrets,
@@ -143,6 +145,7 @@ export class Session {
       commands: this.commands(conversation),
       signal,
       progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets ?? []) }),
+      showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),
     };
   }
 }

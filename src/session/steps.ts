@@ -2,7 +2,6 @@ import { afterResults, type Conversation, openCalls, type View } from '../contex
 import { withinRoundBudget } from '../context/round-budget';
 import type { Step } from '../core/ports';
 import { isTerminal } from '../core/state';
-import { oneLine } from '../core/text';
 import { nestedInstructions, serverChanges } from '../extensions/standing';
 import { noteFor } from '../model/notes';
 import type { CallResult, Entry, InputEntry } from '../store/entries';
@@ -64,8 +63,8 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
   const isEmpty = !isStored && notes.length + tasks.length === 0;
   const conversation = isEmpty ? before : await session.add(before, name, input);
   // The model never sees what is added as the session closes.
-  for (const { kind, text } of isNews && !isTerminal(step.transition) ? input.prose : []) {
-    if (kind === 'user') events.emit({ type: 'message_consumed', preview: oneLine(text) });
+  for (const [index, { kind, text }] of (isNews && !isTerminal(step.transition) ? input.prose : []).entries()) {
+    if (kind === 'user') events.emit({ type: 'message_consumed', id: `${conversation.head}.${index}`, text });
   }
   for (const { event } of isNews ? ended : []) events.emit(event);
   attempt.signal.throwIfAborted();

@@ -10,6 +10,9 @@ import type { News } from '../store/entries';
 import { fire } from './hooks';
 import type { Session } from './session';
 
+/** Whoever takes longer over a message may have edited a skill meanwhile. */
+const SCAN_KEEPS_MS = 30_000;
+
 /** The messages that the hooks let through, with what the hooks add and what a new user turn brings. */
 export async function userTurn(session: Session, view: View, step: Step, signal: AbortSignal): Promise<News> {
   // A child's messages come from a model, and those that come as the session closes are only recorded.
@@ -40,7 +43,13 @@ export async function userTurn(session: Session, view: View, step: Step, signal:
 }
 
 async function rescanned(session: Session, view: View): Promise<News> {
-  const found = withRightsOf(await session.catalog(view.setup), await scan(view.setup.places));
+  const { scanned } = session;
+  session.scanned = undefined;
+  const isRecent = scanned !== undefined && Date.now() - scanned.at < SCAN_KEEPS_MS;
+  const found = withRightsOf(
+    await session.catalog(view.setup),
+    isRecent ? scanned.catalog : await scan(view.setup.places),
+  );
   for (const notice of found.notices) session.notifyOnce(notice);
   const catalog = await keepCatalog(session, found, view.toolState.catalog);
   return { prose: catalogChanges(view, found), effects: [{ kind: 'user_turn', catalog }] };

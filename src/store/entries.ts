@@ -25,6 +25,8 @@ export interface Lineage {
   readonly depth: number;
   /** Set for a subagent. */
   readonly agentType?: string;
+  /** The call that started it, or that started its batch. */
+  readonly caller?: { readonly sessionId: string; readonly runId: string; readonly toolUseId?: string };
   /** The head from which it was forked. Its siblings begin with the same request. */
   readonly forkedAt?: string;
 }

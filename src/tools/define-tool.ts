@@ -48,6 +48,8 @@ export interface ToolContext {
   readonly signal: AbortSignal;
   /** Shows text to whoever follows the session. The model does not see it. */
   readonly progress: (text: string) => void;
+  /** Shows them what the call has changed, as a unified diff. */
+  readonly showDiff: (diff: string) => void;
 }
 
 export interface ToolImage {

@@ -1,20 +1,27 @@
 import { Connection } from '@temporalio/client';
 import { msToTs } from '@temporalio/common';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
+import { SEARCH_ATTRIBUTES } from '../../core/visibility';
 import { markerNamespace } from './server';
 
 const NAMESPACE = 'default';
 const RETENTION = '30 days';
+const KEYWORD = 2;
 const CALL_LIMIT_MS = 2000;
 
-/** Throws unless the server of `database` answers at `address`. Its sessions then stay 30 days, not the stock one. */
+/** Throws unless the server of `database` answers at `address`. It then keeps sessions 30 days, and can search them. */
 export function prepareServer(address: string, database: string): Promise<void> {
-  return calling(address, async ({ workflowService }) => {
+  return calling(address, async ({ workflowService, operatorService }) => {
     await workflowService.describeNamespace({ namespace: markerNamespace(database) });
     await workflowService.updateNamespace({
       namespace: NAMESPACE,
       config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
     });
+    const { customAttributes } = await operatorService.listSearchAttributes({ namespace: NAMESPACE });
+    const missing = Object.values(SEARCH_ATTRIBUTES).filter((name) => !(name in customAttributes));
+    if (missing.length === 0) return;
+    const searchAttributes = Object.fromEntries(missing.map((name) => [name, KEYWORD]));
+    await operatorService.addSearchAttributes({ namespace: NAMESPACE, searchAttributes });
   });
 }
 

@@ -1,0 +1,35 @@
+import type { TerminalReason } from './state';
+import { oneLine } from './text';
+
+/** Search attributes, all of type Keyword. They are set only in a namespace that has all four. */
+export const SEARCH_ATTRIBUTES = {
+  repository: 'LonghaulRepository',
+  phase: 'LonghaulPhase',
+  reason: 'LonghaulReason',
+  batch: 'LonghaulBatch',
+} as const;
+
+/** Coarser than a status's phase, since each change is an event in history and a write to the index. */
+export type ListedPhase = 'running' | 'approval' | 'idle' | 'paused' | 'closed';
+
+/** The memo of a session or batch that the user started. `ls` reads it. */
+export interface Memo {
+  readonly task?: string;
+  readonly cwd?: string;
+  readonly model?: string;
+  /** How it ended. */
+  readonly reason?: TerminalReason | 'incomplete';
+  readonly costUsd?: number;
+}
+
+/** What a workflow learns at its start of how to present itself. */
+export interface Listing {
+  readonly memo: Memo & { readonly cwd: string };
+  /** Whether the namespace has the search attributes. */
+  readonly isIndexed?: boolean;
+}
+
+/** The Web UI renders a workflow's summary and details as Markdown. This is one line that stays text there. */
+export function asMarkdown(text: string, length?: number): string {
+  return oneLine(text.replace(/[\\`*_[<|~&]|^\W/g, '\\$&'), length);
+}
