@@ -35,7 +35,7 @@ export function batch(count: number, isolation: 'none' | 'worktree'): (rig: Rig)
       ...(isolation === 'worktree' && { verify: 'test -s {{item}}', allowedTools: ['Bash'] }),
     });
     const startedAt = performance.now();
-    const handle = await rig.client.startBatch({ ...job, cwd });
+    const handle = await rig.client.batch({ ...job, cwd });
     const { isSuccess, counts } = await handle.result();
     const ms = performance.now() - startedAt;
     if (!isSuccess) throw new Error(`Not every item succeeded: ${JSON.stringify(counts)}`);

@@ -15,12 +15,12 @@ import { type Job, stagesOf } from '../core/job';
 import { oneLine, plural } from '../core/text';
 import { longhaulHome } from '../settings/home';
 import { Repository } from '../workspace/worktrees/repository';
-import { runningServices } from './embedded/services';
 import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
 import { assertCanStart } from './services';
 import { withClient } from './steer';
 import { hasTerminal, printable, say } from './terminal';
+import { webUiLink } from './web-ui';
 
 const MAX_LISTING_BYTES = 64 * 1024 * 1024;
 
@@ -54,21 +54,17 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
   await withClient(wiring, async (client) => {
     if (retry && (await client.isRunning(retry)))
       throw new UserError(`The batch ${retry} is still running. Resume it, or cancel it first.`);
-    const handle = await client.startBatch(input, batchId);
-    if (outputFormat === 'text') say(`Batch ${handle.id}`);
+    const handle = await client.batch(input, batchId);
+    if (outputFormat === 'text')
+      say([`Batch ${handle.id}`, (await webUiLink(wiring.env))(handle.id) ?? []].flat().join(': '));
     if (detach) console.log(outputFormat === 'json' ? JSON.stringify({ batch_id: handle.id }) : handle.id);
-    else await followBatch(handle, new Ledger(longhaulHome(wiring.env), handle.id), outputFormat);
+    else await followBatch(handle, new Ledger(longhaulHome(wiring.env), handle.id), outputFormat, wiring.env);
   });
 }
 
 export async function report(id: string, { output }: { output?: string }, { env }: Wiring): Promise<void> {
   const ledger = new Ledger(longhaulHome(env), id);
-  const uiUrl = env.TEMPORAL_ADDRESS ? env.TEMPORAL_UI_URL : (await runningServices(env))?.uiUrl;
-  const namespace = encodeURIComponent((env.TEMPORAL_ADDRESS && env.TEMPORAL_NAMESPACE) || 'default');
-  const data = await reportDataOf(
-    ledger,
-    (workflowId) => uiUrl && `${uiUrl}/namespaces/${namespace}/workflows/${encodeURIComponent(workflowId)}`,
-  );
+  const data = await reportDataOf(ledger, await webUiLink(env));
   const file = path.resolve(output ?? path.join(ledger.store.folder, 'report.html'));
   await fs.writeFile(file, reportPage(data)).catch((error: unknown) => {
     throw new UserError(`The report could not be written: ${messageOf(error)}`);

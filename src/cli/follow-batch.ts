@@ -5,8 +5,10 @@ import type { BatchHandle } from '../client/run-handle';
 import type { BatchResult, BatchStatus } from '../core/batch-api';
 import { endedIn, isSuccess } from '../core/batch-state';
 import { oneLine } from '../core/text';
-import { progressLine } from './progress-line';
-import { hasTerminal, printable, say } from './terminal';
+import type { Environment } from '../settings/home';
+import { hasTerminal, printable, printJson, say } from './terminal';
+import { progressLine } from './view/progress-line';
+import { stillRunning, Vigil } from './vigil';
 
 const POLL_MS = 500;
 /** Without a terminal, progress is a line now and then. */
@@ -17,12 +19,18 @@ type Ending = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
   Partial<BatchResult> & { readonly paused?: string };
 
 /** Shows a batch until it ends, or until it pauses with nobody there to see it. */
-export async function followBatch(batch: BatchHandle, ledger: Ledger, format: 'text' | 'json'): Promise<void> {
+export async function followBatch(
+  batch: BatchHandle,
+  ledger: Ledger,
+  format: 'text' | 'json',
+  env: Environment,
+): Promise<void> {
   const screen = new Screen(batch.id, format === 'text');
   process.once('SIGINT', () => {
-    screen.tell(`The batch is still running. To end it: longhaul cancel ${batch.id}`);
+    screen.tell(stillRunning('batch', batch.id));
     process.exit(130);
   });
+  using _vigil = new Vigil(batch, env, (text) => screen.tell(text));
   const over = new AbortController();
   void (async () => {
     for await (const event of batch.events()) if (event.type === 'notice') screen.tell(event.text);
@@ -37,17 +45,15 @@ export async function followBatch(batch: BatchHandle, ledger: Ledger, format: 't
   if (!ending.isSuccess) process.exitCode = 1;
   if (format === 'json') {
     const { costUsd: total_cost_usd, isSuccess: _, ...rest } = ending;
-    console.log(
-      JSON.stringify({
-        type: 'result',
-        is_error: !ending.isSuccess,
-        ...rest,
-        batch_id: batch.id,
-        branch,
-        total_cost_usd,
-        items,
-      }),
-    );
+    await printJson({
+      type: 'result',
+      is_error: !ending.isSuccess,
+      ...rest,
+      batch_id: batch.id,
+      branch,
+      total_cost_usd,
+      items,
+    });
   } else {
     const failures = items.filter(({ status }) => !isSuccess(status, job.allowUnchanged));
     for (const { item, status, reason } of failures.slice(0, MAX_LISTED))

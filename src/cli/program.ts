@@ -1,14 +1,18 @@
 import { Command, Option } from 'commander';
 import type { SessionHandle } from '../client/run-handle';
 import type { SignalInput } from '../core/signals';
-import { splitRules } from '../permissions/split-rules';
 import type { Environment } from '../settings/home';
 import type { TemporalTarget } from '../settings/temporal';
 import type { DecideFlags } from './approvals';
+import type { AttachFlags } from './attach';
 import type { BatchFlags } from './batch';
 import type { CatalogFlags } from './catalog';
+import type { ChatFlags } from './chat/chat';
+import type { LsFlags } from './ls';
+import { addOne, formatOption, mcpConfigOption, wholeNumber, withSessionOptions } from './options';
 import type { RewindFlags } from './review';
 import type { RunFlags } from './run';
+import type { ShowFlags } from './show';
 import { addUpkeep } from './upkeep-commands';
 
 /** What the command line cannot import for itself. */
@@ -25,44 +29,24 @@ export function createProgram(wiring: Wiring): Command {
     .description('Durable coding agents, run as Temporal workflows.')
     .exitOverride();
 
-  program
-    .command('run')
+  withSessionOptions(program.command('run'))
     .description('start a session in this folder and follow it')
     .argument('[prompt]', 'the task; read from stdin if left out')
-    .addOption(new Option('--output-format <format>').choices(['text', 'json']).default('text'))
-    .option('--session-id <id>', 'the id of the session, and of its workflow')
-    .option('--resume <id>', 'continue a closed session')
+    .addOption(formatOption('json', 'stream-json'))
     .option('--detach', 'print the id and leave the session running')
-    .option('--model <id>', 'the model to use')
-    .option('--fallback-model <id>', 'the model to go on with if that one stays overloaded')
-    .option('--effort <level>', 'low, medium, high, xhigh or max')
-    .option('--max-turns <count>', 'stop after this many answers', Number)
-    .option('--max-budget-usd <dollars>', 'stop once this much is spent', Number)
-    .option('--deadline <when>', 'stop after a duration such as 8h, or at a time such as 2027-01-31T07:00Z')
-    .option('--token-target <count>', 'prompt the model on if it stops well short of this many output tokens', Number)
-    .option('--verify <command>', 'the work is done only when this passes')
-    .option('--verify-attempts <count>', 'how often the check may fail (default: 5)', Number)
-    .option('--protect <glob>', 'fail the check if these files change; may be repeated', addOne)
-    .option('--json-schema <schema>', 'the final answer must be JSON that fits this')
-    .option('--judge <criteria>', 'have a model review the work once the checks have passed')
-    .option('--permission-mode <mode>', 'default, acceptEdits, plan, dontAsk, auto or bypassPermissions')
-    .option('--allowedTools <rules...>', 'what needs no approval, such as Edit,"Bash(npm test *)"', addRules)
-    .option('--disallowedTools <rules...>', 'what is denied', addRules)
-    .option('--add-dir <folder>', 'one more folder to work in; may be repeated', addOne)
-    .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
-    .option('--trust', "use the project's hooks, MCP servers and allow rules in this session")
-    .option('--bare', "ignore the user's and the project's settings, instructions, skills, agents and memory")
-    .option('--agent <name>', 'be the agent that a file in .claude/agents defines')
-    .addOption(mcpConfigOption())
+    .option('-p, --print', 'never ask: a call that needs approval is denied')
     .option('--profile', 'print how long each stage of the start took')
-    .option('--sandbox', 'confine commands to the workspace, without a network')
-    .option('--no-sandbox', 'do not, whatever the mode')
-    .option('--append-system-prompt <text>', 'add to the system prompt')
+    // Claude Code asks for it beside stream-json.
+    .addOption(new Option('--verbose').hideHelp())
     .action(async (prompt: string | undefined, flags: RunFlags) =>
       (await import('./run.js')).run(prompt, flags, wiring),
     );
+  withSessionOptions(program.command('chat'))
+    .description('talk with a session, which outlasts the terminal')
+    .action(async (flags: ChatFlags) => (await import('./chat/chat.js')).chat(flags, wiring));
 
   addBatches(program, wiring);
+  addWatching(program, wiring);
   addSteering(program, wiring);
   addReview(program, wiring);
   addExtensions(program, wiring);
@@ -83,7 +67,7 @@ function addBatches(program: Command, wiring: Wiring): void {
     .command('batch')
     .description('run a job over many items and follow it')
     .argument('[jobfile]', 'YAML or JSON')
-    .addOption(new Option('--output-format <format>').choices(['text', 'json']).default('text'))
+    .addOption(formatOption('json'))
     .addOption(new Option('--dry-run', 'show the plan and spend nothing').conflicts('retry'))
     .option('--batch-id <id>', 'the id of the batch, and of its workflow')
     .option('--detach', 'print the id and leave the batch running')
@@ -104,6 +88,38 @@ function addBatches(program: Command, wiring: Wiring): void {
     .action(async (id: string, flags: object) => (await import('./batch.js')).report(id, flags, wiring));
 }
 
+function addWatching(program: Command, wiring: Wiring): void {
+  program
+    .command('ls')
+    .description('list sessions and batches, the running ones first')
+    .addOption(formatOption('json'))
+    .option('--limit <count>', 'at most this many', wholeNumber, 20)
+    .option('--running', 'only those that have not closed')
+    .option('--here', 'only those that were started in this folder')
+    .action(async (flags: LsFlags) => (await import('./ls.js')).ls(flags, wiring));
+  program
+    .command('attach')
+    .description('follow a session or a batch, from its beginning')
+    .argument('<id>')
+    .addOption(formatOption('json', 'stream-json'))
+    .option('--from <offset>', "an event's offset, or end", (value) => (value === 'end' ? value : wholeNumber(value)))
+    .action(async (id: string, flags: AttachFlags) => (await import('./attach.js')).attach(id, flags, wiring));
+  program
+    .command('show')
+    .description("print a session's transcript")
+    .argument('<id>')
+    .addOption(formatOption('jsonl'))
+    .option('--full', 'do not shorten calls and results')
+    .action(async (id: string, flags: ShowFlags) => (await import('./show.js')).show(id, flags, wiring));
+  program
+    .command('log')
+    .description("print a session's events: transitions, requests, decisions and hooks")
+    .argument('<id>')
+    .addOption(formatOption('jsonl'))
+    .option('--from <offset>', 'only the events after this offset', wholeNumber)
+    .action(async (id: string, flags: ShowFlags) => (await import('./show.js')).log(id, flags, wiring));
+}
+
 function addSteering(program: Command, wiring: Wiring): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a running session or batch');
@@ -112,7 +128,7 @@ function addSteering(program: Command, wiring: Wiring): void {
 
   command('send', 'give a session a message, which it reads at the next safe point')
     .argument('<text>')
-    .action((id: string, text: string) => steer(id, (session) => session.signal('message', { text })));
+    .action((id: string, text: string) => steer(id, (session) => session.send(text)));
   for (const [name, description] of [
     ['interrupt', 'stop what a session is doing; it then waits for a message'],
     ['pause', 'hold a session after its current turn'],
@@ -142,6 +158,7 @@ function addSteering(program: Command, wiring: Wiring): void {
   command('limits', 'change the budget or the deadline')
     .option('--max-budget-usd <dollars>', 'in all, with what has been spent', Number)
     .option('--deadline <when>', 'a duration from now, or a time')
+    .option('--idle-timeout <duration>', 'how long to stay open once it has finished; 0s closes an idle session')
     .action((id: string, limits: SignalInput<'setLimits'>) =>
       steer(id, (session) => session.signal('setLimits', limits)),
     );
@@ -174,7 +191,7 @@ function addExtensions(program: Command, wiring: Wiring): void {
   program
     .command('catalog')
     .description('list every agent, skill and tool that a session here would find, with its source')
-    .addOption(new Option('--output-format <format>').choices(['text', 'json']).default('text'))
+    .addOption(formatOption('json'))
     .option('--trust', "start the project's MCP servers too")
     .addOption(mcpConfigOption())
     .action(async (flags: CatalogFlags) => (await import('./catalog.js')).catalog(flags, wiring));
@@ -193,16 +210,4 @@ function addExtensions(program: Command, wiring: Wiring): void {
         (await import('./mcp.js'))[verb](name, flags, wiring),
       );
   }
-}
-
-function mcpConfigOption(): Option {
-  return new Option('--mcp-config <file>', 'more MCP servers, in a file or as JSON; may be repeated').argParser(addOne);
-}
-
-function addOne(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
-}
-
-function addRules(value: string, earlier: string[] = []): string[] {
-  return [...earlier, ...splitRules(value)];
 }

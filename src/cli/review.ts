@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { LonghaulClient } from '../client/client';
 import { UserError } from '../core/errors';
@@ -8,7 +10,8 @@ import { Review, type Target } from '../review/review';
 import type { Change } from '../workspace/checkpoints/checkpoints';
 import type { Wiring } from './program';
 import { withClient } from './steer';
-import { hasTerminal, printable, prompt, say } from './terminal';
+import { hasTerminal, printable, printLine, prompt, say } from './terminal';
+import { paintDiffLine, painterFor } from './view/style';
 
 const MAX_LISTED = 50;
 const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };
@@ -28,8 +31,9 @@ export async function diff(
 ): Promise<void> {
   const chunks = (await Review.of(id, env)).diff(range);
   if (!process.stdout.isTTY) return pipeline(chunks, process.stdout, { end: false });
-  const decoder = new TextDecoder();
-  for await (const chunk of chunks) process.stdout.write(printable(decoder.decode(chunk, { stream: true })));
+  const paint = painterFor(process.stdout);
+  for await (const line of createInterface({ input: Readable.from(chunks), crlfDelay: Infinity }))
+    await printLine(paintDiffLine(printable(line), paint));
 }
 
 export async function fork(id: string, flags: { at?: number; sessionId?: string }, { env }: Wiring): Promise<void> {

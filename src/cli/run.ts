@@ -1,65 +1,47 @@
 import { text } from 'node:stream/consumers';
 import { LonghaulClient } from '../client/client';
-import type { SessionHandle } from '../client/run-handle';
 import { UserError } from '../core/errors';
 import { parseOrExplain } from '../core/parse';
 import { sessionInputSchema } from '../core/session-input';
-import { Asker } from './approvals';
+import { follow, type OutputFormat } from './follow';
 import { Profile } from './profile';
 import type { Wiring } from './program';
-import { Renderer } from './render';
-import { resultLine } from './result-line';
 import { assertCanStart, reachTemporal } from './services';
-import { hasTerminal, say } from './terminal';
+import { hasTerminal, printable, printJson, say } from './terminal';
+import { webUiLink } from './web-ui';
 
 /** Every other flag is the session's input of the same name. */
 export interface RunFlags {
-  outputFormat: 'text' | 'json';
+  outputFormat: OutputFormat;
   sessionId?: string;
   detach?: boolean;
+  print?: boolean;
+  verbose?: boolean;
   resume?: string;
   profile?: boolean;
 }
 
 export async function run(prompt: string | undefined, flags: RunFlags, wiring: Wiring): Promise<void> {
-  const { outputFormat, sessionId, detach, ...options } = flags;
+  const { outputFormat: format, sessionId, detach, print, verbose: _, ...options } = flags;
   const { env } = wiring;
   const profile = new Profile(flags.profile === true);
   profile.passed('the client is loaded');
   // A run in the foreground that nobody can answer would hang for a day.
-  const unattended = detach || hasTerminal() ? {} : { approvalTimeout: '0s' };
+  const unattended = detach || (hasTerminal() && !print) ? {} : { approvalTimeout: '0s' };
   const given = { ...unattended, ...options, prompt: prompt ?? (await promptFromStdin(flags)), cwd: process.cwd() };
   const input = parseOrExplain(sessionInputSchema, given, 'The command line');
   await assertCanStart(wiring);
 
-  const { target, uiUrl } = await reachTemporal(wiring);
+  const { target } = await reachTemporal(wiring);
   profile.passed('the services are up');
   await using client = await LonghaulClient.connect(target, env);
   profile.passed('connected to Temporal');
   const session = await client.start(input, sessionId);
   profile.passed('the workflow has started');
-  const link = uiUrl && `${uiUrl}/namespaces/${target.namespace}/workflows/${encodeURIComponent(session.id)}`;
-  if (outputFormat === 'text') say(link ? `Session ${session.id}: ${link}` : `Session ${session.id}`);
-  if (detach) console.log(outputFormat === 'json' ? JSON.stringify({ session_id: session.id }) : session.id);
-  else await follow(session, outputFormat, profile);
-}
-
-async function follow(session: SessionHandle, format: RunFlags['outputFormat'], profile: Profile): Promise<void> {
-  process.once('SIGINT', () => {
-    say(`\nThe session is still running. To end it: longhaul cancel ${session.id}`);
-    process.exit(130);
-  });
-  const [renderer, asker] = [new Renderer(), new Asker(session)];
-  for await (const event of session.events()) {
-    if (format === 'text' || event.type === 'notice') renderer.show(event);
-    if (event.type === 'milestone') profile.passed(event.name, event.at);
-    asker.see(event);
-  }
-  asker.close();
-  profile.passed('the session has ended');
-  if (format === 'json') console.log(resultLine(session.id, await session.result()));
-  else renderer.finish(await session.result());
-  if ((await session.result()).reason !== 'completed') process.exitCode = 1;
+  if (format === 'text') say([`Session ${session.id}`, (await webUiLink(env))(session.id) ?? []].flat().join(': '));
+  if (!detach) await follow(session, { format, env, profile });
+  else if (format === 'text') console.log(printable(session.id));
+  else await printJson({ session_id: session.id });
 }
 
 async function promptFromStdin({ resume }: RunFlags): Promise<string | undefined> {

@@ -10,5 +10,5 @@ export async function withClient(wiring: Wiring, act: (client: LonghaulClient) =
 
 /** Does one thing to a session that is running. */
 export function steer(id: string, wiring: Wiring, act: (session: SessionHandle) => Promise<void>): Promise<void> {
-  return withClient(wiring, async (client) => act(await client.session(id)));
+  return withClient(wiring, (client) => act(client.attach(id)));
 }

@@ -1,8 +1,36 @@
+import { once } from 'node:events';
 import { createInterface } from 'node:readline/promises';
 
 /** Text from a model or a tool may hold escape sequences, which a terminal would obey, or marks that reorder it. */
 export function printable(text: string): string {
   return text.replaceAll('\r\n', '\n').replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, '\uFFFD');
+}
+
+/** A copy of a JSON value that is printable throughout. A carriage return, as in a progress bar, ends a line. */
+export function printableIn<T>(value: T): T {
+  const revive = (_: string, part: unknown): unknown =>
+    typeof part === 'string' ? printable(part.replace(/\r(?!\n)/g, '\n')) : part;
+  return JSON.parse(JSON.stringify(value), revive) as T;
+}
+
+/** JSON leaves some control characters as they are. */
+function jsonOf(value: unknown): string {
+  const escape = (mark: string): string => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return JSON.stringify(value).replace(/[\p{Cc}\p{Bidi_Control}]/gu, escape);
+}
+
+/** Resolves once the reader of stdout is ready for more. */
+export async function printLine(line: string): Promise<void> {
+  if (!process.stdout.write(`${line}\n`)) await once(process.stdout, 'drain');
+}
+
+export function printJson(value: object): Promise<void> {
+  return printLine(jsonOf(value));
+}
+
+/** For a command that the user may paste. */
+export function shellWord(text: string): string {
+  return /^[\w./:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 /** A line for the person at the terminal. Stdout is kept for results. */

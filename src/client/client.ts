@@ -1,15 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import path from 'node:path';
-import { Client, Connection, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
-import { type BatchInput, retryInputSchema } from '../core/batch-ports';
+import {
+  Client,
+  Connection,
+  WorkflowExecutionAlreadyStartedError,
+  type WorkflowHandle,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import type { z } from 'zod';
+import { retryInputSchema } from '../core/batch-ports';
 import { UserError } from '../core/errors';
-import { batchInputSchema } from '../core/job';
+import { batchInputSchema, taskOf } from '../core/job';
 import { parseOrExplain } from '../core/parse';
 import type { CallRef } from '../core/ports';
 import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
-import { MAX_PROMPT_CHARS, type SessionInput, sessionInputSchema } from '../core/session-input';
-import { oneLine } from '../core/text';
+import { MAX_PROMPT_CHARS, sessionInputSchema } from '../core/session-input';
+import { asMarkdown } from '../core/visibility';
 import { type Environment, longhaulHome } from '../settings/home';
 import type { TemporalTarget } from '../settings/temporal';
 import { digest } from '../store/digest';
@@ -17,7 +24,8 @@ import { hostQueue } from '../store/host';
 import { publish } from '../store/records';
 import { SessionStore } from '../store/session-store';
 import { Environments } from '../workspace/environment';
-import { type BatchHandle, RunHandle, type SessionHandle } from './run-handle';
+import { type Listed, LISTED_RUNS, listedOf } from './listing';
+import { type Approving, type BatchHandle, RunHandle, type SessionHandle, type WhileOpen } from './run-handle';
 
 export class LonghaulClient {
   private readonly waits = new Set<AbortController>();
@@ -39,13 +47,19 @@ export class LonghaulClient {
   }
 
   /** Starts a session, whose commands get this client's environment if it runs on this host. */
-  async start(given: SessionInput, sessionId: string = given.resume ?? randomUUID()): Promise<SessionHandle> {
+  async start(
+    given: z.input<typeof sessionInputSchema>,
+    sessionId: string = given.resume ?? randomUUID(),
+  ): Promise<SessionHandle> {
     const input = parseOrExplain(sessionInputSchema, given, 'The input');
     const taskQueue = (await hostQueue(longhaulHome(this.env))) ?? SHARED_TASK_QUEUE;
     return this.launch('agentSession', sessionId, taskQueue, input, input.prompt ?? `Resume ${input.resume}`);
   }
 
-  async startBatch(given: BatchInput, batchId = `batch-${randomUUID().slice(0, 13)}`): Promise<BatchHandle> {
+  async batch(
+    given: z.input<typeof batchInputSchema | typeof retryInputSchema>,
+    batchId = `batch-${randomUUID().slice(0, 13)}`,
+  ): Promise<BatchHandle> {
     if ('retry' in given) {
       return this.launch(
         'agentBatch',
@@ -67,29 +81,40 @@ export class LonghaulClient {
         `The job is over ${MAX_PROMPT_CHARS} characters. Give dependencies as a column of the items' file.`,
       );
     }
-    return this.launch(
-      'agentBatch',
-      batchId,
-      SHARED_TASK_QUEUE,
-      job,
-      job.prompt ?? job.stages?.[0]?.prompt ?? 'Codemod',
-    );
+    return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, job, taskOf(job));
   }
 
-  /** A session that was started before. Its events begin with the next one. */
-  async session(sessionId: string): Promise<SessionHandle> {
-    if (sessionId === '') throw new UserError('The session id is empty.');
-    const { events } = new SessionStore(longhaulHome(this.env), sessionId);
-    return new RunHandle(this.temporal.workflow.getHandle(sessionId), events, await events.end(), this.whileOpen);
+  /** A session that was started before. Its events begin at the offset `from`. */
+  attach(sessionId: string, { from = 0 } = {}): SessionHandle {
+    return this.handle(sessionId, from);
   }
 
-  async isRunning(sessionId: string): Promise<boolean> {
+  attachBatch(batchId: string, { from = 0 } = {}): BatchHandle {
+    return this.handle(batchId, from);
+  }
+
+  /** Those that Temporal still has: the running ones, and then the latest to close. Children are left out. */
+  async *list({ isRunning = false } = {}): AsyncGenerator<Listed> {
+    const query = isRunning ? `${LISTED_RUNS} AND ExecutionStatus = "Running"` : LISTED_RUNS;
+    const seen = new Set<string>();
+    for await (const run of this.temporal.workflow.list({ query })) {
+      // A session that was resumed is there once for each time.
+      if (!seen.has(run.workflowId)) yield listedOf(run);
+      seen.add(run.workflowId);
+    }
+  }
+
+  async describe(id: string): Promise<Listed | undefined> {
     try {
-      return (await this.temporal.workflow.getHandle(sessionId).describe()).status.name === 'RUNNING';
+      return listedOf(await this.workflowOf(id).describe());
     } catch (error) {
-      if (error instanceof WorkflowNotFoundError) return false;
+      if (error instanceof WorkflowNotFoundError) return undefined;
       throw error;
     }
+  }
+
+  async isRunning(id: string): Promise<boolean> {
+    return (await this.describe(id))?.status === 'running';
   }
 
   /** Has this host's worker undo the calls, and returns what came of each. */
@@ -100,12 +125,18 @@ export class LonghaulClient {
   }
 
   [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** Sessions go on. */
+  close(): Promise<void> {
     for (const wait of this.waits) wait.abort();
     return this.temporal.connection.close();
   }
 
   /** A wait that outlived the connection would be retried on it, and the SDK throws that from a timer. */
-  private readonly whileOpen = <T>(wait: () => Promise<T>): Promise<T> => {
+  private readonly whileOpen: WhileOpen = (calls, limitMs) => {
+    const wait = limitMs === undefined ? calls : () => this.temporal.withDeadline(Date.now() + limitMs, calls);
     const own = new AbortController();
     // The SDK adds a listener for each poll.
     setMaxListeners(0, own.signal);
@@ -113,7 +144,17 @@ export class LonghaulClient {
     return this.temporal.withAbortSignal(own.signal, wait).finally(() => this.waits.delete(own));
   };
 
-  private async launch<Result, Status>(
+  private workflowOf(id: string): WorkflowHandle {
+    if (id === '') throw new UserError('The session id is empty.');
+    return this.temporal.workflow.getHandle(id);
+  }
+
+  private handle<Result, Status extends Approving>(id: string, from: number): RunHandle<Result, Status> {
+    const { events } = new SessionStore(longhaulHome(this.env), id);
+    return new RunHandle(this.workflowOf(id), events, from, this.whileOpen);
+  }
+
+  private async launch<Result, Status extends Approving>(
     type: string,
     workflowId: string,
     taskQueue: string,
@@ -129,7 +170,7 @@ export class LonghaulClient {
         workflowId,
         taskQueue,
         workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT,
-        staticSummary: oneLine(summary),
+        staticSummary: asMarkdown(summary),
         args: [{ ...input, environmentId }],
       });
       return new RunHandle(workflow, events, offset, this.whileOpen);

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
+  isGrpcCancelledError,
   isGrpcServiceError,
   isRetryableError,
   ServiceError,
@@ -7,9 +8,10 @@ import {
   type WorkflowHandle,
   WorkflowNotFoundError,
 } from '@temporalio/client';
+import type { PendingApproval, UserDecision } from '../core/approvals';
 import type { BatchResult, BatchStatus } from '../core/batch-api';
 import { UserError } from '../core/errors';
-import type { SessionEvent } from '../core/events';
+import type { LoggedEvent, Stamp } from '../core/events';
 import { parseOrExplain } from '../core/parse';
 import type { SessionResult, SessionStatus } from '../core/session-api';
 import { textSchema } from '../core/session-input';
@@ -17,35 +19,83 @@ import { type SignalInput, type SignalName, SIGNALS } from '../core/signals';
 import type { EventLog } from '../store/event-log';
 
 const RECONNECT_MS = 500;
+const APPROVAL_POLL_MS = 100;
 
 export type SessionHandle = RunHandle<SessionResult, SessionStatus>;
 export type BatchHandle = RunHandle<BatchResult, BatchStatus>;
 
+export type RunEvent<Result = SessionResult> = LoggedEvent | ({ type: 'result'; result: Result } & Stamp);
+
+/** Makes calls that end when the client closes, or after `limitMs`. */
+export type WhileOpen = <T>(calls: () => Promise<T>, limitMs?: number) => Promise<T>;
+
+export type Approving = Pick<BatchStatus, 'pendingApprovals'>;
+
+type Call = Pick<PendingApproval, 'toolUseId'> & Partial<Pick<PendingApproval, 'sessionId'>>;
+
 /** A session or a batch that has been started. */
-export class RunHandle<Result, Status> {
+export class RunHandle<Result, Status extends Approving> {
   private outcome: Promise<Result> | undefined;
 
   constructor(
     private readonly workflow: WorkflowHandle,
     private readonly log: EventLog,
     private readonly offset: number,
-    private readonly whileOpen: <T>(wait: () => Promise<T>) => Promise<T>,
+    private readonly whileOpen: WhileOpen,
   ) {}
 
   get id(): string {
     return this.workflow.workflowId;
   }
 
-  /** What happens in the session, until it ends. */
-  events(): AsyncIterable<SessionEvent> {
+  /** What has happened and what happens, up to a `result`. If the workflow fails there is none, and `result()` throws. */
+  async *events({ from = this.offset } = {}): AsyncGenerator<RunEvent<Result>> {
     const ended = new AbortController();
-    const end = (): void => ended.abort();
-    this.result().then(end, end);
-    return this.log.follow(this.offset, ended.signal);
+    const outcome = this.result()
+      .catch(() => undefined)
+      .finally(() => ended.abort());
+    let offset = from;
+    for await (const event of this.log.follow(from, ended.signal)) {
+      ({ offset } = event);
+      yield event;
+    }
+    const result = await outcome;
+    if (result !== undefined) yield { type: 'result', result, at: Date.now(), offset };
   }
 
   result(): Promise<Result> {
     return (this.outcome ??= this.awaitResult());
+  }
+
+  send(text: string): Promise<void> {
+    return this.signal('message', { text });
+  }
+
+  approve(call: Call, answers?: UserDecision['answers']): Promise<boolean> {
+    return this.decide({ sessionId: call.sessionId, toolUseId: call.toolUseId, decision: 'allow', answers });
+  }
+
+  deny(call: Call, reason?: string): Promise<boolean> {
+    return this.decide({ sessionId: call.sessionId, toolUseId: call.toolUseId, decision: 'deny', reason });
+  }
+
+  /**
+   * Answers an `approval_needed`. False if the call no longer waits. The event comes before the call's Notification
+   * hooks end, and only after them does the workflow take an answer, so this waits for that, and for a worker.
+   */
+  async decide(decision: UserDecision): Promise<boolean> {
+    const { toolUseId } = decision;
+    for (let from = 0, isAsked = false; ; await sleep(APPROVAL_POLL_MS)) {
+      const status = await this.status().catch(unlessAbsent);
+      if (status?.pendingApprovals.some((pending) => pending.toolUseId === toolUseId)) break;
+      for await (const event of this.log.read(from)) {
+        from = event.offset;
+        if ('toolUseId' in event && event.toolUseId === toolUseId) isAsked = event.type === 'approval_needed';
+      }
+      if (!isAsked || (status && !(await this.isRunning()))) return false;
+    }
+    await this.signal('decide', decision);
+    return true;
   }
 
   async signal<Name extends SignalName>(name: Name, input: SignalInput<Name>): Promise<void> {
@@ -53,14 +103,25 @@ export class RunHandle<Result, Status> {
     await this.reach(this.workflow.signal(name, parseOrExplain<unknown>(schema, input, `The ${name} signal`)));
   }
 
-  status(): Promise<Status> {
-    return this.reach(this.workflow.query<Status>('status'));
+  /** A worker has to answer this. */
+  status({ limitMs }: { limitMs?: number } = {}): Promise<Status> {
+    return this.reach(this.whileOpen(() => this.workflow.query<Status>('status'), limitMs));
+  }
+
+  /** Which of the two does not answer within `limitMs`. Temporal lists a dead worker for minutes, so this asks one. */
+  async whoIsMissing(limitMs: number): Promise<'server' | 'worker' | undefined> {
+    if (await this.status({ limitMs }).catch(() => undefined)) return undefined;
+    return (await this.whileOpen(() => this.workflow.describe(), limitMs).catch(() => undefined)) ? 'worker' : 'server';
   }
 
   async cancel(): Promise<void> {
     // Temporal accepts a request to cancel a workflow that has closed.
-    if ((await this.reach(this.workflow.describe())).status.name !== 'RUNNING') throw this.notRunning();
+    if (!(await this.isRunning())) throw this.notRunning();
     await this.reach(this.workflow.cancel());
+  }
+
+  private async isRunning(): Promise<boolean> {
+    return (await this.reach(this.workflow.describe())).status.name === 'RUNNING';
   }
 
   private reach<T>(request: Promise<T>): Promise<T> {
@@ -77,7 +138,7 @@ export class RunHandle<Result, Status> {
   private async awaitResult(): Promise<Result> {
     for (;;) {
       try {
-        return (await this.whileOpen(() => this.workflow.result())) as Result;
+        return (await this.reach(this.whileOpen(() => this.workflow.result()))) as Result;
       } catch (error) {
         if (error instanceof WorkflowFailedError) throw new UserError(error.cause?.message ?? error.message);
         const cause = error instanceof ServiceError ? error.cause : undefined;
@@ -86,4 +147,10 @@ export class RunHandle<Result, Status> {
       }
     }
   }
+}
+
+/** The server or the worker may be away for a while. */
+function unlessAbsent(error: unknown): undefined {
+  if (error instanceof ServiceError && !isGrpcCancelledError(error)) return undefined;
+  throw error;
 }

@@ -60,7 +60,7 @@ test.each([
   const { dir, sh } = await project();
   rig.model.play(() => [text('Done.')]);
 
-  const batch = await rig.client.startBatch({ prompt: 'Go.', items: ['a'], cwd: dir, ...fields });
+  const batch = await rig.client.batch({ prompt: 'Go.', items: ['a'], cwd: dir, ...fields });
 
   await expect(batch.result()).rejects.toThrow(cause);
   expect(rig.model.requests).toEqual([]);

@@ -41,7 +41,17 @@ test('json output is one line, and the exit code is 0 only for a completed sessi
     subtype: 'error_max_turns',
     is_error: true,
     result: 'Stopped after 1 turn.',
+    errors: ['Stopped after 1 turn.'],
     session_id: 'piped',
+    uuid: expect.any(String),
+    duration_ms: expect.any(Number),
+    duration_api_ms: expect.any(Number),
+    stop_reason: 'tool_use',
+    modelUsage: {
+      [runtime.rig.model.requests[0].body.model]: expect.objectContaining({
+        outputTokens: runtime.rig.model.billed.output_tokens,
+      }),
+    },
     num_turns: 1,
     total_cost_usd: expect.any(Number),
     usage: runtime.rig.model.billed,

@@ -161,7 +161,7 @@ test('a batch runs its items as an agent, and its prompt may be a command though
   const requestFor = async (prompt: string, item: string) => {
     runtime.rig.model.play(rounds());
     const job = { cwd: repo.dir, prompt, items: [item], isolation: 'none', agent: 'fixer' };
-    await (await runtime.rig.client.startBatch(job)).result();
+    await (await runtime.rig.client.batch(job)).result();
     return runtime.rig.model.requests[0];
   };
 

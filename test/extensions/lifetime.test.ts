@@ -167,7 +167,7 @@ describe("an agent's file", () => {
 describe('a batch whose prompt is a command', () => {
   const FIX = skillFile('fix', 'FIX<$ARGUMENTS> in <${CLAUDE_PROJECT_DIR}>');
   const finished = async (job: object) => {
-    const batch = await runtime.rig.client.startBatch({ items: ['one'], prompt: '/fix {{item}}', ...job });
+    const batch = await runtime.rig.client.batch({ items: ['one'], prompt: '/fix {{item}}', ...job });
     await batch.result();
     return batch.id;
   };
@@ -186,7 +186,7 @@ describe('a batch whose prompt is a command', () => {
     runtime.rig.model.play(() => [read('absent')]);
     const retry = await finished({ cwd: scratch(FIX).dir, isolation: 'none', maxTurns: 1 });
     runtime.rig.model.play(rounds());
-    await (await runtime.rig.client.startBatch({ retry, guidance: 'TRY-HARDER' })).result();
+    await (await runtime.rig.client.batch({ retry, guidance: 'TRY-HARDER' })).result();
 
     expect(runtime.rig.model.requests[0].shown).toMatch(/TRY-HARDER.*FIX<one>/);
   });

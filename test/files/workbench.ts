@@ -13,6 +13,7 @@ export function workbench(files: Record<string, string | Buffer> = {}) {
   const records = new FileRecords(scratch().dir);
   let state = initialToolState(folder.dir);
   let calls = 0;
+  const diffs: string[] = [];
 
   const context = (overrides: Partial<ToolContext> = {}) =>
     ({
@@ -22,6 +23,7 @@ export function workbench(files: Record<string, string | Buffer> = {}) {
       policy: { rules: [], root: folder.dir, home: records.folder, outputFolders: [] },
       journal: new Journal(records),
       signal: new AbortController().signal,
+      showDiff: (diff) => void diffs.push(diff),
       ...overrides,
     }) as ToolContext;
 
@@ -40,6 +42,7 @@ export function workbench(files: Record<string, string | Buffer> = {}) {
   return {
     ...folder,
     records,
+    diffs,
     context,
     call,
     bytes,

@@ -1,10 +1,7 @@
 // A worker with tools whose "remote system" is the folder that REMOTE names.
 const fs = require('node:fs');
 const path = require('node:path');
-const { z } = require('zod');
-const { temporalTarget } = require('../../dist/src/settings/temporal');
-const { defineTool } = require('../../dist/src/tools/define-tool');
-const { runWorker } = require('../../dist/worker');
+const { createWorker, defineTool, z } = require('../..');
 
 const remote = (name) => path.join(process.env.REMOTE, name);
 const record = (line) => fs.appendFileSync(remote('ledger'), `${line}\n`);
@@ -30,7 +27,7 @@ const tool = (name, traits) =>
     ...traits,
   });
 
-void runWorker(temporalTarget(process.env.TEMPORAL_ADDRESS, process.env), process.env, [
+const tools = [
   tool('Plain'),
   tool('Idempotent', { isIdempotent: true }),
   tool('Checked', {
@@ -56,4 +53,6 @@ void runWorker(temporalTarget(process.env.TEMPORAL_ADDRESS, process.env), proces
     questions: () => [{ question: 'Sure?', options: [{ label: 'yes' }, { label: 'no' }] }],
     run: (_, { answers }) => ({ text: JSON.stringify(answers) }),
   }),
-]);
+];
+
+void createWorker({ tools }).then((worker) => worker.run());

@@ -1,4 +1,4 @@
-import { progressLine } from '../../src/cli/progress-line';
+import { progressLine } from '../../src/cli/view/progress-line';
 import type { BatchStatus } from '../../src/core/batch-api';
 
 const now = 1_000_000;

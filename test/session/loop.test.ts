@@ -107,8 +107,8 @@ test('cancelling ends the running command with its tree, starts nothing more, an
   const ends = new Map(events.filter(({ type }) => type === 'tool_end').map((event) => [event.toolUseId, event]));
   expect([...ends.values()]).toMatchObject([
     { status: 'ok' },
-    { status: 'interrupted', preview: expect.stringMatching(/^so far\n.*the user stopped it/s) },
-    { status: 'interrupted', preview: expect.stringContaining('It changed nothing') },
+    { status: 'interrupted', output: expect.stringMatching(/^so far\n.*the user stopped it/s) },
+    { status: 'interrupted', output: expect.stringContaining('It changed nothing') },
   ]);
 });
 

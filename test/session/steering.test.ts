@@ -10,7 +10,7 @@ const HELD = bash(`touch begun; ${awaitFile('go')}`);
 
 const send = (workflow, words: string) => workflow.signal('message', { text: words });
 const inPhase = (workflow, phase: string) => until(phase, async () => (await workflow.query('status')).phase === phase);
-const consumed = (events) => events.filter(({ type }) => type === 'message_consumed').map(({ preview }) => preview);
+const consumed = (events) => events.filter(({ type }) => type === 'message_consumed').map(({ text: said }) => said);
 const agentRequests = (model) => model.requests.filter(({ purpose }) => purpose === 'turn');
 
 async function duringCommand(script = rounds([HELD]), scenario = {}) {

@@ -252,7 +252,7 @@ describe('a deadline', () => {
 
     expect((await result()).reason).toBe('deadline');
     expect([await identify(pid), repo.exists('later')]).toEqual([undefined, false]);
-    expect(events.find(({ type }) => type === 'tool_end').preview).toContain('the deadline passed');
+    expect(events.find(({ type }) => type === 'tool_end').output).toContain('the deadline passed');
   });
 
   test('that was given at the start ends a silent model call', async () => {

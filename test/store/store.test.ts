@@ -44,5 +44,5 @@ test('a follower gets every event from its offset, and a torn line costs no othe
   const events = [];
   for await (const event of log.follow(offset, AbortSignal.abort())) events.push(event);
 
-  expect(events).toEqual([long, { type: 'notice', text: 'after' }]);
+  expect(events).toMatchObject([long, { type: 'notice', text: 'after', offset: await log.end() }]);
 });

@@ -1,5 +1,5 @@
-import { dollars } from '../batch/report/figures';
-import { type BatchStatus, ITEM_STATUSES } from '../core/batch-api';
+import { dollars } from '../../batch/report/figures';
+import { type BatchStatus, ITEM_STATUSES } from '../../core/batch-api';
 
 const BAR_CELLS = { least: 10, most: 24 };
 const SEPARATOR = ' · ';

@@ -1,85 +1,217 @@
-import type { SessionEvent } from '../core/events';
-import type { SessionResult } from '../core/session-api';
-import { oneLine, plural } from '../core/text';
-import { printable, say } from './terminal';
+import type { EventOf, LoggedEvent } from '../../core/events';
+import type { Phase, SessionResult } from '../../core/session-api';
+import { dollars, oneLine, plural, tail } from '../../core/text';
+import { printable, printableIn } from '../terminal';
+import { indented, renderMarkdown, splitBlocks } from './markdown';
+import { roundSummary } from './round';
+import type { Screen } from './screen';
+import { hasColour, paintDiffLine, painterFor } from './style';
 
 /** A blip is ridden out in silence. A longer wait gets a line, or it would look like a hang. */
 const NOTABLE_DELAY_MS = 3000;
+const NOTABLE_CALL_MS = 1000;
+const LIVE_TEXT_LINES = 4;
+const MAX_DIFF_LINES = 40;
 
-/** Shows a session's work on stderr as it happens, and its result on stdout. */
+const WAITS: Record<EventOf<'waiting'>['phase'], string | undefined> = {
+  idle: undefined,
+  waiting: 'Waiting for its subagents.',
+  paused: 'Paused.',
+  interrupted: 'Interrupted. It waits for a message.',
+};
+
+interface Running {
+  readonly summary: string;
+  readonly at: number;
+  progress?: string;
+  diff?: string;
+}
+
+/** Shows a session's work as it happens. */
 export class Renderer {
-  private isMidLine = false;
-  private streamed = { attempt: '', text: '' };
+  /** What it waits in, if it is not at work. */
+  phase: Phase | undefined;
+  /** The total as of the last transition, and the requests since. */
+  costUsd = 0;
+  turn = 0;
+  showsPrompts = true;
+  private readonly paint = painterFor(process.stderr);
+  private readonly running = new Map<string, Running>();
+  private round: EventOf<'tool_end'>[] = [];
+  private answer = { attempt: '', whole: '', unshown: '' };
 
-  show(event: SessionEvent): void {
+  constructor(private readonly screen: Screen) {}
+
+  show(event: LoggedEvent): void {
+    this.take(printableIn(event));
+    this.screen.setLive(this.liveLines());
+  }
+
+  /** Whether the last answer, which is on the screen, was this. */
+  hasShown(text: string): boolean {
+    return this.answer.whole === printable(text);
+  }
+
+  finish({ reason, result, turns, costUsd, unansweredMessages: late }: SessionResult): void {
+    const isCompleted = reason === 'completed';
+    this.stop();
+    if (!isCompleted) this.screen.print(printable(result));
+    if (late) this.screen.print(`${plural(late, 'message')} came too late. Resume to have them answered.`);
+    const line = `${reason} after ${plural(turns, 'turn')}, ${dollars(costUsd)}`;
+    this.screen.print(this.paint(isCompleted ? 'green' : 'red', line));
+  }
+
+  stop(): void {
+    this.flush();
+    this.phase = 'closed';
+    this.screen.setLive([]);
+  }
+
+  private take(event: LoggedEvent): void {
+    const { paint } = this;
     switch (event.type) {
-      case 'text': {
-        const { attempt, text } = event;
-        if (attempt !== this.streamed.attempt) this.endLine();
-        this.streamed = { attempt, text: attempt === this.streamed.attempt ? this.streamed.text + text : text };
-        process.stderr.write(printable(text));
-        this.isMidLine = !text.endsWith('\n');
+      case 'started':
+      case 'message_consumed': {
+        const text = 'text' in event ? event.text : event.prompt;
+        this.phase = undefined;
+        if (event.type === 'started') this.costUsd = 0;
+        if (text && this.showsPrompts) this.line(paint('bold', `> ${oneLine(text, 500)}`));
         return;
       }
+      case 'text':
+        return this.stream(event);
+      case 'answer':
+        return this.flush();
       case 'tombstone':
-        if (event.attempt === this.streamed.attempt) this.line('(That answer broke off and does not count.)');
+        if (event.attempt === this.answer.attempt) this.note('(That answer broke off and does not count.)');
+        return;
+      case 'request':
+        this.costUsd += event.costUsd;
         return;
       case 'retry':
         if (event.delayMs >= NOTABLE_DELAY_MS)
-          this.line(`Trying again in ${Math.round(event.delayMs / 1000)} s: ${event.why}`);
+          this.line(paint('yellow', `Trying again in ${Math.round(event.delayMs / 1000)} s: ${event.why}`));
         return;
       case 'tool_start':
-        return this.line(`→ ${event.summary}`);
-      case 'tool_progress':
-        return this.line(
-          `  │ ${oneLine(
-            event.text
-              .trimEnd()
-              .split(/[\r\n]/)
-              .at(-1) ?? '',
-          )}`,
-        );
+        if (this.running.has(event.toolUseId)) return;
+        this.running.set(event.toolUseId, event);
+        return this.screen.isLive ? this.flush() : this.line(`→ ${event.summary}`);
+      case 'tool_progress': {
+        const progress = oneLine(event.text.trimEnd().split('\n').at(-1) ?? '');
+        Object.assign(this.running.get(event.toolUseId) ?? {}, { progress });
+        return this.screen.isLive ? undefined : this.line(`  │ ${progress}`);
+      }
+      case 'diff':
+        return void Object.assign(this.running.get(event.toolUseId) ?? {}, { diff: event.diff });
       case 'tool_end':
-        if (event.status !== 'ok') this.line(`✗ ${event.summary} (${event.status}): ${oneLine(event.preview, 200)}`);
+        return this.endCall(event);
+      case 'step':
+        return this.endStep(event);
+      case 'waiting':
+        if (event.phase !== this.phase && WAITS[event.phase]) this.note(WAITS[event.phase] ?? '');
+        this.phase = event.phase;
         return;
-      case 'message_consumed':
-        return this.line(`> ${event.preview}`);
+      case 'subagent':
+        if (event.reason) this.note(`Subagent ${event.sessionId} (${event.agentType}): ${event.reason}`);
+        return;
       case 'task_ended':
-        return this.line(`Task ${event.taskId} (${event.summary}) ${event.how}`);
+        return this.note(`Task ${event.taskId} (${event.summary}) ${event.how}`);
       case 'compacted':
-        return this.line(`Freed ${plural(event.freedTokens, 'token')} of context (${event.layer})`);
+        return this.note(`Freed ${plural(event.freedTokens, 'token')} of context (${event.layer})`);
       case 'checked':
-        return this.line(`${event.passed ? '✓' : '✗'} ${event.summary}`);
+        return this.line(`${this.mark(event.passed)} ${event.summary}`);
       case 'hook':
         if (event.message) this.line(`${event.event} hook ${event.hook}: ${event.message}`);
         return;
+      case 'notice':
+        return this.line(paint('yellow', event.text));
       case 'approval_needed':
-        return this.endLine();
       case 'permission':
+      case 'prepared':
       case 'milestone':
         return;
-      case 'notice':
-        return this.line(event.text);
     }
   }
 
-  finish({ reason, result, turns, costUsd, unansweredMessages }: SessionResult): void {
-    this.endLine();
-    const isOnScreen = process.stdout.isTTY && process.stderr.isTTY && this.streamed.text === result;
-    if (reason !== 'completed') say(result);
-    else if (!isOnScreen) console.log(printable(result));
-    if (unansweredMessages)
-      say(`${plural(unansweredMessages, 'message')} came too late. Resume to have them answered.`);
-    say(`${reason} after ${plural(turns, 'turn')}, $${costUsd.toFixed(4)}`);
+  private stream({ attempt, text }: EventOf<'text'>): void {
+    if (attempt !== this.answer.attempt) {
+      this.flush();
+      this.answer = { attempt, whole: '', unshown: '' };
+    }
+    this.phase = undefined;
+    this.answer.whole += text;
+    this.answer.unshown += text;
+    if (!text.includes('\n')) return;
+    const [complete, rest] = splitBlocks(this.answer.unshown);
+    this.answer.unshown = rest;
+    this.printBlocks(complete);
+  }
+
+  private flush(): void {
+    const { unshown } = this.answer;
+    this.answer.unshown = '';
+    this.printBlocks(unshown);
+  }
+
+  /** Without colour, the Markdown itself says more than its rendering would. */
+  private printBlocks(markdown: string): void {
+    const text = hasColour(process.stderr) ? renderMarkdown(markdown, this.paint) : markdown.replace(/^\n+/, '');
+    if (text.trim()) this.screen.print(`${text.trimEnd()}\n`);
+  }
+
+  private endCall(event: EventOf<'tool_end'> & LoggedEvent): void {
+    const { toolUseId, summary, status, output, at } = event;
+    const { at: startedAt = at, diff } = this.running.get(toolUseId) ?? {};
+    this.running.delete(toolUseId);
+    if (event.id) this.round.push(event);
+    const took =
+      at - startedAt >= NOTABLE_CALL_MS ? this.paint('dim', ` ${((at - startedAt) / 1000).toFixed(1)} s`) : '';
+    if (status !== 'ok') this.line(`${this.mark(false)} ${summary} (${status}): ${oneLine(output, 200)}`);
+    else if (this.screen.isLive) this.line(`${this.mark(true)} ${summary}${took}`);
+    if (!diff) return;
+    const lines = diff.trimEnd().split('\n').slice(2);
+    const shown = lines.slice(0, MAX_DIFF_LINES).map((line) => paintDiffLine(line, this.paint));
+    if (lines.length > shown.length)
+      shown.push(this.paint('dim', `and ${plural(lines.length - shown.length, 'more line')}`));
+    if (shown.length > 0) this.line(indented(shown.join('\n'), '    '));
+  }
+
+  private endStep({ turn, costUsd, reason }: EventOf<'step'>): void {
+    this.turn = turn;
+    this.costUsd = costUsd;
+    if (reason !== 'awaiting_user') this.phase = undefined;
+    if (this.round.length > 0) this.note(`Turn ${turn}: ${roundSummary(this.round)} · ${dollars(costUsd)} so far\n`);
+    this.round = [];
+    this.running.clear();
+  }
+
+  private liveLines(): string[] {
+    const { paint, phase } = this;
+    if (!this.screen.isLive || phase === 'closed') return [];
+    const calls = [...this.running.values()].map(
+      ({ summary, progress }) => `${paint('yellow', '→')} ${summary}${progress ? paint('dim', ` │ ${progress}`) : ''}`,
+    );
+    const arriving = this.answer.unshown.split('\n').filter(Boolean).slice(-LIVE_TEXT_LINES);
+    const doing = phase ?? `working on turn ${this.turn + 1}`;
+    return [...arriving.map(endOfLine), ...calls, paint('dim', `${doing} · ${dollars(this.costUsd)}`)];
+  }
+
+  private mark(isGood: boolean): string {
+    return isGood ? this.paint('green', '✓') : this.paint('red', '✗');
+  }
+
+  private note(text: string): void {
+    this.line(this.paint('dim', text));
   }
 
   private line(text: string): void {
-    this.endLine();
-    say(text);
+    this.flush();
+    this.screen.print(text);
   }
+}
 
-  private endLine(): void {
-    if (this.isMidLine) say('');
-    this.isMidLine = false;
-  }
+/** A paragraph arrives as one long line, and what is new is at its end. */
+function endOfLine(line: string): string {
+  const room = (process.stderr.columns || 80) - 2;
+  return line.length > room ? `…${tail(line, room)}` : line;
 }

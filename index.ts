@@ -1,0 +1,41 @@
+// The library. It loads the worker's code only for `createWorker`.
+import { wiringFor } from './scripts/wiring';
+import { assertCanStart, reachTemporal } from './src/cli/services';
+import { LonghaulClient } from './src/client/client';
+import { UserError } from './src/core/errors';
+import type { Environment } from './src/settings/home';
+import { temporalTarget } from './src/settings/temporal';
+import type { Tool } from './src/tools/define-tool';
+import type { LonghaulWorker } from './worker';
+
+export { z } from 'zod';
+export type { Listed } from './src/client/listing';
+export type { BatchHandle, RunEvent, SessionHandle } from './src/client/run-handle';
+export type { PendingApproval } from './src/core/approvals';
+export type { BatchResult, BatchStatus } from './src/core/batch-api';
+export type { SessionResult, SessionStatus } from './src/core/session-api';
+export type { SessionInput } from './src/core/session-input';
+export { defineTool, type Tool, type ToolContext, type ToolOutput } from './src/tools/define-tool';
+export { type LonghaulClient, type LonghaulWorker, UserError };
+
+export interface Options {
+  /** By default `process.env`. It is read as the command line reads it. */
+  readonly env?: Environment;
+}
+
+/** Connects to the server that TEMPORAL_ADDRESS names, or else starts Longhaul's own services in the background. */
+export async function connect({ env = process.env }: Options = {}): Promise<LonghaulClient> {
+  const wiring = wiringFor(env);
+  await assertCanStart(wiring);
+  return LonghaulClient.connect((await reachTemporal(wiring)).target, env);
+}
+
+/** A worker in this process, with tools of your own, for the server that TEMPORAL_ADDRESS names. */
+export async function createWorker(options: Options & { tools?: readonly Tool[] } = {}): Promise<LonghaulWorker> {
+  const { env = process.env, tools } = options;
+  if (!env.TEMPORAL_ADDRESS) {
+    throw new UserError("createWorker needs TEMPORAL_ADDRESS. For Longhaul's own worker, use the toolModules setting.");
+  }
+  const worker = await import('./worker/index.js');
+  return worker.createWorker(temporalTarget(env.TEMPORAL_ADDRESS, env), env, tools);
+}

@@ -1,0 +1,16 @@
+import path from 'node:path';
+import type { Wiring } from '../src/cli/program';
+import type { Environment } from '../src/settings/home';
+
+/** The one place where the command line and the worker meet. */
+export function wiringFor(env: Environment): Wiring {
+  return {
+    env,
+    entry: path.join(__dirname, 'longhaul.js'),
+    async runWorker(target) {
+      (await import('../worker/tune-v8.js')).tuneV8();
+      const { createWorker } = await import('../worker/index.js');
+      await (await createWorker(target, env)).run();
+    },
+  };
+}

@@ -1,0 +1,56 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { splitRules } from '../permissions/split-rules';
+
+/** Those of `run` and `chat`. But for the id, each is the session's input of the same name. */
+export function withSessionOptions(command: Command): Command {
+  return command
+    .option('--session-id <id>', 'the id of the session, and of its workflow')
+    .option('--resume <id>', 'continue a closed session')
+    .option('--model <id>', 'the model to use')
+    .option('--fallback-model <id>', 'the model to go on with if that one stays overloaded')
+    .option('--effort <level>', 'low, medium, high, xhigh or max')
+    .option('--max-turns <count>', 'stop after this many answers', Number)
+    .option('--max-budget-usd <dollars>', 'stop once this much is spent', Number)
+    .option('--deadline <when>', 'stop after a duration such as 8h, or at a time such as 2027-01-31T07:00Z')
+    .option('--token-target <count>', 'prompt the model on if it stops well short of this many output tokens', Number)
+    .option('--idle-timeout <duration>', 'once it has finished, stay open this long for another message')
+    .option('--verify <command>', 'the work is done only when this passes')
+    .option('--verify-attempts <count>', 'how often the check may fail (default: 5)', Number)
+    .option('--protect <glob>', 'fail the check if these files change; may be repeated', addOne)
+    .option('--json-schema <schema>', 'the final answer must be JSON that fits this')
+    .option('--judge <criteria>', 'have a model review the work once the checks have passed')
+    .option('--permission-mode <mode>', 'default, acceptEdits, plan, dontAsk, auto or bypassPermissions')
+    .option('--allowedTools <rules...>', 'what needs no approval, such as Edit,"Bash(npm test *)"', addRules)
+    .option('--disallowedTools <rules...>', 'what is denied', addRules)
+    .option('--add-dir <folder>', 'one more folder to work in; may be repeated', addOne)
+    .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
+    .option('--trust', "use the project's hooks, MCP servers and allow rules in this session")
+    .option('--bare', "ignore the user's and the project's settings, instructions, skills, agents and memory")
+    .option('--agent <name>', 'be the agent that a file in .claude/agents defines')
+    .addOption(mcpConfigOption())
+    .option('--sandbox', 'confine commands to the workspace, without a network')
+    .option('--no-sandbox', 'do not, whatever the mode')
+    .option('--append-system-prompt <text>', 'add to the system prompt');
+}
+
+/** The default is text. */
+export function formatOption(...others: string[]): Option {
+  return new Option('--output-format <format>').choices(['text', ...others]).default('text');
+}
+
+export function wholeNumber(value: string): number {
+  if (!/^\d+$/.test(value)) throw new InvalidArgumentError('It must be a whole number.');
+  return Number(value);
+}
+
+export function mcpConfigOption(): Option {
+  return new Option('--mcp-config <file>', 'more MCP servers, in a file or as JSON; may be repeated').argParser(addOne);
+}
+
+export function addOne(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function addRules(value: string, earlier: string[] = []): string[] {
+  return [...earlier, ...splitRules(value)];
+}
