@@ -1,15 +1,13 @@
-import path from 'node:path';
 import { UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
-import { digest } from '../../store/digest';
 import { type ChangeKind, type Difference, differences } from './differences';
 import { Git, GitFailed } from './git';
 import { LIMITS, type Limits } from './limits';
 import { usersGit } from './listing';
 import { splitNames, textOf } from './names';
-import { ObjectStore } from './object-store';
+import { ObjectStore, pinNameOf } from './object-store';
 import { Restoration, type SkipReason } from './restoration';
-import { type Snapshot, snapshot, type SnapshotOptions, type Subject } from './snapshot';
+import { snapshot, type Subject } from './snapshot';
 
 const TREE_ID = /^[0-9a-f]{40}$/;
 
@@ -40,18 +38,23 @@ export interface Restored {
 export class Checkpoints {
   private readonly subject: Subject;
   private readonly store: ObjectStore;
-  private readonly session: string;
 
   constructor({ home, root, sessionFolder, env, limits }: CheckpointsOptions) {
     const git = Git.on(env);
-    this.store = new ObjectStore(home, root, git);
-    this.subject = { home, root, store: this.store, usersGit: usersGit(git, env), limits: { ...LIMITS, ...limits } };
-    this.session = digest(path.basename(sessionFolder));
+    this.store = ObjectStore.of(home, root, git);
+    this.subject = {
+      home,
+      root,
+      store: this.store,
+      session: pinNameOf(sessionFolder),
+      usersGit: usersGit(git, env),
+      limits: { ...LIMITS, ...limits },
+    };
   }
 
   /** The same files give the same id. Throws `CheckpointsUnavailable` if the workspace is past a limit. */
   async take(signal?: AbortSignal): Promise<string> {
-    return (await this.pinned({ signal })).tree;
+    return (await snapshot(this.subject, { signal })).tree;
   }
 
   async changes(from: string, to: string): Promise<Change[]> {
@@ -70,7 +73,7 @@ export class Checkpoints {
     await this.expect(tree);
     // A file that has become ignored may be overwritten only if the undo holds it.
     const also = splitNames(await this.store.git.run(this.store.folder, ['ls-tree', '-r', '-z', '--name-only', tree]));
-    const current = await this.pinned({ also });
+    const current = await snapshot(this.subject, { also });
     await beforeWriting?.(current.tree);
     const steps = await new Restoration(this.subject.root, this.store, current).to(tree);
     return {
@@ -78,12 +81,6 @@ export class Checkpoints {
       changes: steps.filter((step) => !step.skipped).map(changeOf),
       skipped: steps.flatMap((step) => (step.skipped ? [{ ...changeOf(step), reason: step.skipped }] : [])),
     };
-  }
-
-  private async pinned(options: SnapshotOptions): Promise<Snapshot> {
-    const taken = await snapshot(this.subject, options);
-    await this.store.pin(this.session, taken.tree);
-    return taken;
   }
 
   private async expect(...trees: string[]): Promise<void> {

@@ -1,12 +1,16 @@
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring } from '../../core/errors';
 import { digest } from '../../store/digest';
-import { FileRecords, publish } from '../../store/records';
+import { FileRecords, overwrite, publish } from '../../store/records';
+import { identify, isRunning, type ProcessIdentity } from '../process-identity';
 import type { Git } from './git';
 import type { Name } from './names';
 
 const ABANDONED_AFTER_MS = 3_600_000;
+const POLL_MS = 50;
 
 /** Written by hand, because `git init` takes locks that a kill would leave behind. HEAD comes last and marks it whole. */
 const LAYOUT = {
@@ -40,15 +44,23 @@ export interface Scratch {
 
 /** Longhaul's own git repository for one workspace. Every session on that workspace shares it. */
 export class ObjectStore {
-  readonly folder: string;
   /** The index of the latest snapshot. Only a cache: it saves reading the files that have not changed. */
   readonly lastIndex: string;
   readonly git: Git;
+  /** Names the process that wants the store to itself. It is beside the store, which that process may remove. */
+  private readonly sign: string;
 
-  constructor(home: string, root: string, git: Git) {
-    this.folder = path.resolve(home, 'checkpoints', digest(root));
+  constructor(
+    readonly folder: string,
+    git: Git,
+  ) {
+    this.sign = `${folder}.alone`;
     this.lastIndex = path.join(this.folder, 'last-index');
     this.git = git.with({ GIT_DIR: this.folder });
+  }
+
+  static of(home: string, root: string, git: Git): ObjectStore {
+    return new ObjectStore(path.resolve(home, 'checkpoints', digest(root)), git);
   }
 
   async prepare(): Promise<void> {
@@ -58,7 +70,28 @@ export class ObjectStore {
 
   /** Keeps a tree reachable. A ref is named after its tree and never moves, so it needs no lock. */
   async pin(session: string, tree: string): Promise<void> {
-    await publish(path.join(this.folder, 'refs', 'sessions', session, tree), `${tree}\n`);
+    await publish(path.join(this.pinsFolder, session, tree), `${tree}\n`);
+  }
+
+  /** By session, the trees that it has pinned. */
+  async pins(): Promise<Map<string, string[]>> {
+    const pins = new Map<string, string[]>();
+    for (const session of await namesIn(this.pinsFolder)) {
+      const trees = (await namesIn(path.join(this.pinsFolder, session))).filter((name) => !name.startsWith('.'));
+      pins.set(session, trees);
+    }
+    return pins;
+  }
+
+  unpin(session: string): Promise<void> {
+    return remove(path.join(this.pinsFolder, session));
+  }
+
+  /** It leaves in one step. Should the rest be cut short, what remains is a store without pins. */
+  async remove(): Promise<void> {
+    const aside = `${this.folder}-${randomUUID()}`;
+    await fs.rename(this.folder, aside);
+    await remove(aside);
   }
 
   /** Adds to a set of names. A list can be long and seldom changes, so it is stored once and the sets point to it. */
@@ -78,16 +111,46 @@ export class ObjectStore {
   }
 
   async withScratch<T>(work: (scratch: Scratch) => Promise<T>): Promise<T> {
-    const parent = path.join(this.folder, 'scratch');
-    await fs.mkdir(parent, { recursive: true });
-    await sweep(parent);
-    const folder = await fs.mkdtemp(`${parent}/`);
-    try {
-      const { mtimeMs } = await fs.stat(folder);
-      return await work({ folder, index: path.join(folder, 'index'), startedAt: new Date(mtimeMs) });
-    } finally {
-      await remove(folder);
+    await sweep(this.scratches);
+    for (; ; await sleep(POLL_MS)) {
+      if (await this.isWantedAlone()) continue;
+      const folder = path.join(this.scratches, randomUUID());
+      try {
+        await fs.mkdir(folder, { recursive: true, mode: 0o700 }).catch(ignoring('ENOENT'));
+        // Each side shows itself before it looks for the other, so at least one of them gives way.
+        const stats = (await this.isWantedAlone()) ? undefined : await fs.stat(folder).catch(ignoring('ENOENT'));
+        if (stats) return await work({ folder, index: path.join(folder, 'index'), startedAt: new Date(stats.mtimeMs) });
+      } finally {
+        await remove(folder);
+      }
     }
+  }
+
+  /**
+   * Runs `work` while snapshots wait. Undefined if one is under way: it counts on the objects that it has found in the
+   * store, before anything refers to them.
+   */
+  async alone<T>(work: () => Promise<T>): Promise<T | undefined> {
+    await overwrite(this.sign, JSON.stringify(await identify(process.pid)), true);
+    try {
+      await sweep(this.scratches);
+      return (await namesIn(this.scratches)).length > 0 ? undefined : await work();
+    } finally {
+      await fs.rm(this.sign, { force: true });
+    }
+  }
+
+  private async isWantedAlone(): Promise<boolean> {
+    const sign = await fs.readFile(this.sign, 'utf8').catch(ignoring('ENOENT'));
+    return sign !== undefined && isRunning(JSON.parse(sign) as ProcessIdentity);
+  }
+
+  private get scratches(): string {
+    return path.join(this.folder, 'scratch');
+  }
+
+  private get pinsFolder(): string {
+    return path.join(this.folder, 'refs', 'sessions');
   }
 
   private notes(set: NoteSet | 'lists'): FileRecords {
@@ -95,8 +158,22 @@ export class ObjectStore {
   }
 }
 
+export async function storesIn(home: string, git: Git): Promise<ObjectStore[]> {
+  const parent = path.resolve(home, 'checkpoints');
+  const names = (await namesIn(parent)).filter((name) => !name.includes('.'));
+  return names.map((name) => new ObjectStore(path.join(parent, name), git));
+}
+
+export function pinNameOf(sessionFolder: string): string {
+  return digest(path.basename(sessionFolder));
+}
+
+async function namesIn(folder: string): Promise<string[]> {
+  return (await fs.readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+}
+
 async function sweep(parent: string): Promise<void> {
-  for (const name of await fs.readdir(parent)) {
+  for (const name of await namesIn(parent)) {
     const stats = await fs.stat(path.join(parent, name)).catch(ignoring('ENOENT'));
     if (stats && Date.now() - stats.mtimeMs > ABANDONED_AFTER_MS) await remove(path.join(parent, name));
   }

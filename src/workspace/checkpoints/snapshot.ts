@@ -19,6 +19,8 @@ export interface Subject {
   home: string;
   limits: Limits;
   store: ObjectStore;
+  /** Under which its trees are pinned. */
+  session: string;
   usersGit: Git;
 }
 
@@ -33,15 +35,15 @@ export interface SnapshotOptions {
   also?: Name[];
 }
 
-/** Writes the workspace into the store as a tree. */
+/** Writes the workspace into the store as a tree, and pins that. */
 export async function snapshot(subject: Subject, options: SnapshotOptions): Promise<Snapshot> {
   const { root, store } = subject;
   if (!statOf(root, '.')) throw new CheckpointsUnavailable('no_workspace', `${root} is not a folder.`);
-  await store.prepare();
   const firstTriedAt = Date.now();
   for (let attempt = 1; ; attempt += 1) {
     try {
       return await store.withScratch(async (scratch) => {
+        await store.prepare();
         // Git replaces an index and never edits one, so a link is as good as a copy, and it keeps the time.
         if (attempt < ATTEMPTS) await fs.link(store.lastIndex, scratch.index).catch(ignoring('ENOENT'));
         return record(subject, scratch, options, attempt > PATIENT_ATTEMPTS ? firstTriedAt : undefined);
@@ -80,6 +82,7 @@ async function record(
   // Once the index is published these files are not looked at again, so the note comes first.
   await store.note('private', survey.private);
   await store.note(`left-out/${tree}`, leftOut);
+  await store.pin(subject.session, tree);
   // Git rereads any file that is as new as the index. Dated from the start, that takes in edits made meanwhile.
   await fs.utimes(index, startedAt, startedAt);
   await fs.rename(index, store.lastIndex);
