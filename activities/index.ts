@@ -65,7 +65,11 @@ export function createActivities(host: Host): Activities {
     consolidateDream: (ref) => dream(ref, consolidate),
     pruneDream: (ref) => dream(ref, prune),
 
-    planBatch: (request) => attempt(async ({ signal }) => indexing.complete(await planBatch(host, request, signal))),
+    planBatch: (request) =>
+      attempt(async ({ signal }) => {
+        batches.forget(request);
+        return indexing.complete(await planBatch(host, request, signal));
+      }),
     listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
     advanceItem: (step) => attempt(async ({ signal }) => advanceItem(await batches.of(step), step, signal)),
     mergeItems: (group) => attempt(async ({ signal }) => mergeItems(await batches.of(group), group, signal)),

@@ -27,6 +27,11 @@ export class Batches {
     return batch;
   }
 
+  /** The id of a batch that has been collected may be used again. */
+  forget({ batchId }: { batchId: string }): void {
+    this.byId.delete(batchId);
+  }
+
   private async load(batchId: string): Promise<Batch> {
     const { host } = this;
     const ledger = new Ledger(host.home, batchId);

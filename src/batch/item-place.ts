@@ -7,7 +7,7 @@ import type { Batch } from './batches';
 import { Bench, type Failure } from './bench';
 import type { PlannedItem } from './job/plan';
 import { fillGlob, fillShell } from './job/template';
-import type { ItemRecord } from './ledger';
+import { itemName, type ItemRecord } from './ledger';
 
 const MAX_DIFF_CHARS = 20_000;
 const MAX_NAMED_FILES = 5;
@@ -29,7 +29,7 @@ export class ItemPlace {
   ) {
     const { host, plan, repository } = batch;
     this.item = plan.items[step.index];
-    this.name = `${step.batchId}-item-${step.index + 1}`;
+    this.name = itemName(step.batchId, step.index);
     this.worktree = repository?.worktree(this.name);
     this.cwd = this.worktree?.cwd ?? plan.brief.root;
     this.session = new Session(host, this.name);

@@ -51,6 +51,9 @@ export interface Ending {
 
 export const ENDING_KEY = 'batch.ending';
 
+/** Names an item's worktree, and the store of its commands. */
+export const itemName = (batchId: string, index: number): string => `${batchId}-item-${index + 1}`;
+
 export type EndedRecord = ItemRecord & { readonly standing: ItemStatus };
 
 export function hasEnded(record: ItemRecord): record is EndedRecord {
