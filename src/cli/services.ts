@@ -4,6 +4,7 @@ import { type TemporalTarget, temporalTarget } from '../settings/temporal';
 import { down, runningServices, up } from './embedded/services';
 import type { Wiring } from './program';
 import { say } from './terminal';
+import { show } from './upkeep/show';
 
 /** A worker that would have to be started without a key could do nothing. */
 export async function assertCanStart({ env }: Wiring): Promise<void> {
@@ -27,11 +28,31 @@ export async function worker(wiring: Wiring): Promise<void> {
   return wiring.runWorker(temporalTarget(services.address, {}));
 }
 
-export async function start({ env, entry }: Wiring): Promise<void> {
-  const { address, uiUrl } = await up({ env, entry, notify: say });
-  console.log(`Temporal: ${address}\nWeb UI:   ${uiUrl}`);
+export interface UpFlags {
+  atLogin?: boolean;
+  /** How the unit that `atLogin` installs passes on the key. */
+  savedEnvironment?: string;
 }
 
-export async function stop({ env }: Wiring): Promise<void> {
-  console.log((await down(env)) ? 'Stopped the server and the worker.' : 'Nothing was running.');
+export async function start({ atLogin, savedEnvironment: file }: UpFlags, wiring: Wiring): Promise<void> {
+  const { AtLogin, savedEnvironment } = await import('./upkeep/at-login.js');
+  const login = atLogin ? new AtLogin(wiring) : undefined;
+  login?.assertPossible();
+  const env = file === undefined ? wiring.env : await savedEnvironment(file);
+  const { address, uiUrl } = await up({ env, entry: wiring.entry, notify: say });
+  show(`Temporal: ${address}\nWeb UI:   ${uiUrl}`);
+  if (!login) return;
+
+  await login.install();
+  show(`At login: ${login.unit.file}\n`);
+  show(`Your API key is now on disk, in ${login.environmentFile}, which only you can read.`);
+  show(`\`longhaul down --at-login\` removes both files. ${login.unit.caveat}`);
+}
+
+export async function stop({ atLogin }: { atLogin?: boolean }, wiring: Wiring): Promise<void> {
+  const login = new (await import('./upkeep/at-login.js')).AtLogin(wiring);
+  const wasRemoved = atLogin && (await login.uninstall());
+  show((await down(wiring.env, say)) ? 'Stopped the server and the worker.' : 'Nothing was running.');
+  if (atLogin) show(wasRemoved ? 'Removed the login unit and the saved key.' : 'Nothing was set to start at login.');
+  else if (login.isInstalled) show('They start again at your next login, unless you run `longhaul down --at-login`.');
 }

@@ -27,14 +27,16 @@ export class ModelApi {
   /** What the Models API says of a model. Gateways often lack it, so any failure gives undefined. */
   async describe(model: string): Promise<Anthropic.ModelInfo | undefined> {
     try {
-      const info =
-        this.described.get(model) ??
-        (await this.client().models.retrieve(model, {}, { timeout: MODELS_API_TIMEOUT_MS }));
+      const info = this.described.get(model) ?? (await this.retrieve(model));
       this.described.set(model, info);
       return info;
     } catch {
       return undefined;
     }
+  }
+
+  async retrieve(model: string): Promise<Anthropic.ModelInfo> {
+    return this.client().models.retrieve(model, {}, { timeout: MODELS_API_TIMEOUT_MS });
   }
 
   /** The events of one answer. Throws if they stall; the SDK's own idle timeout would be satisfied by pings. */

@@ -54,7 +54,11 @@ export type Settings = z.infer<typeof settingsSchema>;
 /** Longhaul's own settings, from settings.json in its home. */
 export async function loadSettings(home: string): Promise<Settings> {
   const read = await openJsonFile(path.join(home, 'settings.json'));
-  return read?.(settingsSchema) ?? settingsSchema.parse({});
+  return read?.(settingsSchema) ?? defaultSettings();
+}
+
+export function defaultSettings(): Settings {
+  return settingsSchema.parse({});
 }
 
 /** Settings that do not parse stop each new session with the reason, but never a worker. */

@@ -24,13 +24,21 @@ export async function findTemporalCli(
   notify: (line: string) => void,
   downloadUrl = OFFICIAL_DOWNLOAD,
 ): Promise<string> {
-  if (env.TEMPORAL_CLI_PATH) return chosenByUser(path.resolve(env.TEMPORAL_CLI_PATH));
-  const cached = path.join(longhaulHome(env), 'cache', 'temporal');
-  const found = (await onPath('temporal', env)) ?? (await executable(cached));
+  const found = await installedTemporalCli(env);
   if (found) return found;
 
+  const cached = cachedIn(env);
   const sources = [condaForge('micromamba', env), condaForge('conda', env), download(downloadUrl, env)];
   return withLock(`${cached}.lock`, notify, async () => (await executable(cached)) ?? install(cached, sources, notify));
+}
+
+export async function installedTemporalCli(env: Environment): Promise<string | undefined> {
+  if (env.TEMPORAL_CLI_PATH) return chosenByUser(path.resolve(env.TEMPORAL_CLI_PATH));
+  return (await onPath('temporal', env)) ?? executable(cachedIn(env));
+}
+
+function cachedIn(env: Environment): string {
+  return path.join(longhaulHome(env), 'cache', 'temporal');
 }
 
 async function chosenByUser(file: string): Promise<string> {

@@ -32,7 +32,7 @@ export interface Surroundings {
 type Location = Record<'GIT_DIR' | 'GIT_COMMON_DIR' | 'GIT_WORK_TREE', string>;
 
 /** The first that can merge without a checkout. */
-const OLDEST_GIT = '2.38';
+export const OLDEST_GIT = '2.38';
 
 /** In a worktree's folder: its files, and a link to the repository that they belong to. */
 export const FILES = 'files';

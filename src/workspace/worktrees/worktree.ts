@@ -106,6 +106,26 @@ export class Worktree {
     return false;
   }
 
+  /** False only if a ref has the files as they are. It writes nothing to the repository. */
+  hasUnsavedWork(): Promise<boolean> {
+    return this.inTurn(async () => {
+      const { refs, common } = this.site;
+      const noted = await this.noted('start');
+      // Without a start it was never filled, or has been erased in part.
+      if (!noted) return (await this.noted('rescued')) !== undefined;
+      const objects = await fs.mkdtemp(path.join(this.folder, 'objects-'));
+      const apart = {
+        GIT_OBJECT_DIRECTORY: objects,
+        GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(path.join(common, 'objects')),
+      };
+      const staging = this.withIndex('discard', (git) => stageAll(git.with(apart), this.root));
+      const tree = await staging.finally(() => removeAll(objects));
+      const start = await readCommit(this.site, noted);
+      if (tree === start.tree) return (await refs.text(['for-each-ref', '--count=1', '--contains', start.id])) === '';
+      return !(await refs.text(['for-each-ref', '--format=%(tree)'])).split('\n').includes(tree);
+    });
+  }
+
   remove(): Promise<void> {
     return this.inTurn(() => this.erase());
   }

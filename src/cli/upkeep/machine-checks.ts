@@ -1,0 +1,75 @@
+import { existsSync } from 'node:fs';
+import fs from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { messageOf } from '../../core/errors';
+import { type Environment, longhaulHome } from '../../settings/home';
+import { formatBytes } from '../../upkeep/sizes';
+import { Git } from '../../workspace/checkpoints/git';
+import { Environments } from '../../workspace/environment';
+import { findSandboxProgram, HOW_TO_INSTALL, probe } from '../../workspace/sandbox/probe';
+import { OLDEST_GIT } from '../../workspace/worktrees/site';
+import { workerEnvironment } from '../embedded/environment';
+import { fail, type Finding, ok, warn } from './finding';
+
+const OLDEST_NODE = '20.20';
+const LOW_DISK_BYTES = 1e9;
+
+export function checkNode(): Finding {
+  const { node } = process.versions;
+  return isOlder(node, OLDEST_NODE) ? fail(`${node} is too old.`, `Install Node ${OLDEST_NODE} or later.`) : ok(node);
+}
+
+export async function checkHome(env: Environment): Promise<Finding> {
+  const home = longhaulHome(env);
+  let nearest = home;
+  while (!existsSync(nearest)) nearest = path.dirname(nearest);
+  const [stats, disk] = await Promise.all([fs.stat(nearest), fs.statfs(nearest)]);
+  const isWritable = await fs.access(nearest, fs.constants.W_OK).then(
+    () => stats.isDirectory(),
+    () => false,
+  );
+  if (!isWritable)
+    return fail(`${nearest} is not a folder that you can write.`, 'Make it one, or set LONGHAUL_HOME to another.');
+
+  const free = disk.bavail * disk.bsize;
+  const detail = `${home}${nearest === home ? '' : ' (not made yet)'}, with ${formatBytes(free)} free`;
+  return free < LOW_DISK_BYTES ? warn(detail, 'Make room, as with `longhaul gc --older-than 30d`.') : ok(detail);
+}
+
+export async function checkGit(env: Environment): Promise<Finding> {
+  // The background worker does not get this shell's PATH.
+  const { PATH = '' } = env.TEMPORAL_ADDRESS ? env : workerEnvironment(env);
+  const said = await Git.on({ PATH })
+    .run('/', ['version'])
+    .then(String, () => '');
+  const [version] = /\d+(\.\d+)+/.exec(said) ?? [];
+  const mend = `Install git ${OLDEST_GIT} or later, in one of ${PATH}.`;
+  if (!version) return fail("There is no working git on the worker's PATH, so no checkpoints or worktrees.", mend);
+  return isOlder(version, OLDEST_GIT) ? warn(`${version} is too old for worktrees.`, mend) : ok(version);
+}
+
+/** Runs a command in a sandbox around a folder of its own, since one around the project would write there. */
+export async function checkSandbox(own: Environment, isNeeded: boolean): Promise<Finding> {
+  const env = await new Environments(longhaulHome(own), own).forCommands(undefined);
+  const scratch = await fs.realpath(await fs.mkdtemp(path.join(tmpdir(), 'longhaul-doctor-')));
+  try {
+    const found = await findSandboxProgram(
+      env,
+      [process.cwd()].filter((folder) => folder !== '/'),
+    );
+    const paths = { scratch, writable: [scratch], hidden: [], readable: [], readOnly: [], reserved: [], absent: [] };
+    await probe({ ...found, ...paths, allowedDomains: [], deniedDomains: [] }, env);
+    return ok(`${found.program} confines commands`);
+  } catch (error) {
+    const detail = `It does not work here: ${messageOf(error)}`;
+    if (isNeeded) return fail(detail, `The settings require it. ${HOW_TO_INSTALL}`);
+    return warn(detail, `--sandbox and the modes auto and bypassPermissions use it. ${HOW_TO_INSTALL}`);
+  } finally {
+    await fs.rm(scratch, { recursive: true, force: true });
+  }
+}
+
+function isOlder(version: string, than: string): boolean {
+  return version.localeCompare(than, 'en', { numeric: true }) < 0;
+}

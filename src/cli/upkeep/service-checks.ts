@@ -1,0 +1,97 @@
+import { hostname } from 'node:os';
+import type { Client } from '@temporalio/client';
+import { tsToMs } from '@temporalio/common';
+import { messageOf } from '../../core/errors';
+import { SHARED_TASK_QUEUE } from '../../core/session-api';
+import { type Environment, longhaulHome } from '../../settings/home';
+import { type TemporalTarget, temporalTarget } from '../../settings/temporal';
+import { hostQueue } from '../../store/host';
+import { identify } from '../../workspace/process-identity';
+import { Roster } from '../embedded/roster';
+import { installedTemporalCli } from '../embedded/temporal-cli';
+import type { Wiring } from '../program';
+import { AtLogin } from './at-login';
+import { fail, type Finding, ok, warn } from './finding';
+import { asking, ownServer } from './temporal';
+
+const ANSWER_LIMIT_MS = 5000;
+/** A worker renews each poll after a minute at most. */
+const LONGEST_SILENCE_MS = 90_000;
+
+type Services = Record<'server' | 'worker', Finding>;
+
+export async function checkServices(env: Environment): Promise<Services> {
+  if (env.TEMPORAL_ADDRESS) {
+    return checkRunning(temporalTarget(env.TEMPORAL_ADDRESS, env), env, {
+      server: "Start it, correct the TEMPORAL_ variables, or unset TEMPORAL_ADDRESS to use Longhaul's own.",
+      worker: 'Run `longhaul worker` on this host, with this LONGHAUL_HOME and these TEMPORAL_ variables.',
+    });
+  }
+  const roster = new Roster(env);
+  const restart = ({ file }: { file: string }): string =>
+    `Run \`longhaul down\` and \`longhaul up\`. Its log is ${file}.`;
+  const mends = { server: restart(roster.server.log), worker: restart(roster.worker.log) };
+  const target = await ownServer(env);
+  if (target) return checkRunning(target, env, mends);
+  if (await roster.keeper.running()) return withoutServer('It has not become ready.', mends.server);
+
+  const mend = '`longhaul up` starts it, as does `longhaul run`.';
+  const server = await installedTemporalCli(env).then(
+    (cli) =>
+      cli
+        ? warn('It is not running, so sessions wait.', mend)
+        : warn('The Temporal CLI, which runs it, is not installed.', `\`longhaul init\` fetches it. ${mend}`),
+    (error: unknown) => fail('It cannot be started.', messageOf(error)),
+  );
+  return { server, worker: warn('It has no server to work for.', mend) };
+}
+
+export async function checkAtLogin(wiring: Wiring): Promise<Finding | undefined> {
+  const atLogin = new AtLogin(wiring);
+  if (!atLogin.isInstalled) return undefined;
+  if (await atLogin.isCurrent()) return ok(`${atLogin.unit.file} starts the services`);
+  return warn(
+    'It was set up with another key, or for programs that are now elsewhere.',
+    'Run `longhaul up --at-login` again, or `longhaul down --at-login`.',
+  );
+}
+
+async function checkRunning(
+  target: TemporalTarget,
+  env: Environment,
+  mends: Record<keyof Services, string>,
+): Promise<Services> {
+  const where = `${target.connection.address}, namespace ${target.namespace}`;
+  const queue = (await hostQueue(longhaulHome(env))) ?? SHARED_TASK_QUEUE;
+  try {
+    const workers = await asking(target, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
+    return {
+      server: ok(where),
+      worker:
+        workers.length > 0
+          ? ok(`${workers.join(', ')} on the queue ${queue}`)
+          : fail(`None is asking for work on the queue ${queue}.`, mends.worker),
+    };
+  } catch (error) {
+    return withoutServer(`No answer from ${where}: ${messageOf(error)}`, mends.server);
+  }
+}
+
+function withoutServer(detail: string, mend: string): Services {
+  return {
+    server: fail(detail, mend),
+    worker: warn('It cannot be checked without a server.', 'Mend the server first.'),
+  };
+}
+
+/** The server lists a worker for five minutes after it has died. */
+async function livePollers({ workflowService, options }: Client, name: string): Promise<string[]> {
+  const { pollers } = await workflowService.describeTaskQueue({ namespace: options.namespace, taskQueue: { name } });
+  const live: string[] = [];
+  for (const { identity, lastAccessTime } of pollers) {
+    if (!identity || Date.now() - tsToMs(lastAccessTime) > LONGEST_SILENCE_MS) continue;
+    const [pid, host] = identity.split('@');
+    if (host !== hostname() || (await identify(Number(pid)))) live.push(identity);
+  }
+  return live;
+}
