@@ -78,9 +78,10 @@ export class Collection {
     await removeDrafts(home, this.startedAt - GRACE_MS, bin);
     const pinners = async (): Promise<Set<string>> =>
       new Set((await sessionFolders(home)).filter((one) => !this.gone.has(one)).map(pinNameOf));
+    const discard = (folder: string): Promise<void> => bin.take('checkpoint store', folder);
     for (const store of await storesIn(home, Git.on(this.env))) {
       try {
-        const freed = await pruneStore(store, pinners, bin.isDryRun);
+        const freed = await pruneStore(store, { pinners, discard, isDryRun: bin.isDryRun });
         if (freed) bin.count('checkpoint object', freed);
         else this.notes.push(`Left ${store.folder} for another time: a checkpoint is being taken.`);
       } catch (error) {

@@ -4,7 +4,6 @@ import { useRuntime } from '../support/runtime';
 import { scratch } from '../support/scratch';
 
 const runtime = useRuntime();
-const onLinux = process.platform === 'linux' ? test : test.skip;
 
 async function doctor(env = {}, cwd = scratch().dir) {
   const { stdout, code } = await runtime.rig.longhaul(['doctor', '--output-format', 'json'], { env, cwd }).ended;
@@ -51,12 +50,13 @@ test('each fault is named with its cure, and a key is not shown even where an an
   expect(found.stdout).not.toContain('sk-wrong');
 });
 
-onLinux('a missing sandbox fails only where it is required', async () => {
+test('a missing sandbox fails only where it is required', async () => {
   const env = { PATH: scratch().dir };
   const strict = scratch({ '.claude/settings.json': '{ "sandbox": { "enabled": true } }' });
+  // The sandbox of macOS is not looked for on PATH.
+  const expected = process.platform === 'darwin' ? [/^ok/, /^ok/] : [/^warn.*bubblewrap/, /^fail.*apt install bubblewrap/];
 
-  expect((await doctor(env)).sandbox).toMatch(/^warn.*apt install bubblewrap/);
-  expect((await doctor(env, strict.dir)).sandbox).toMatch(/^fail.*apt install bubblewrap/);
+  expect([(await doctor(env)).sandbox, (await doctor(env, strict.dir)).sandbox]).toEqual(expected.map(like));
 });
 
 test('on a new machine doctor makes nothing, and init makes only a private home', async () => {

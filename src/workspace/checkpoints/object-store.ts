@@ -73,25 +73,13 @@ export class ObjectStore {
     await publish(path.join(this.pinsFolder, session, tree), `${tree}\n`);
   }
 
-  /** By session, the trees that it has pinned. */
-  async pins(): Promise<Map<string, string[]>> {
-    const pins = new Map<string, string[]>();
-    for (const session of await namesIn(this.pinsFolder)) {
-      const trees = (await namesIn(path.join(this.pinsFolder, session))).filter((name) => !name.startsWith('.'));
-      pins.set(session, trees);
-    }
-    return pins;
+  async pins(): Promise<{ session: string; tree: string }[]> {
+    const listing = await this.git.run(this.folder, ['for-each-ref', '--format=%(refname:lstrip=2)', 'refs/sessions']);
+    return [...String(listing).matchAll(/^(.+)\/(.+)$/gm)].map(([, session = '', tree = '']) => ({ session, tree }));
   }
 
   unpin(session: string): Promise<void> {
     return remove(path.join(this.pinsFolder, session));
-  }
-
-  /** It leaves in one step. Should the rest be cut short, what remains is a store without pins. */
-  async remove(): Promise<void> {
-    const aside = `${this.folder}-${randomUUID()}`;
-    await fs.rename(this.folder, aside);
-    await remove(aside);
   }
 
   /** Adds to a set of names. A list can be long and seldom changes, so it is stored once and the sets point to it. */
