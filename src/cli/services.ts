@@ -4,7 +4,7 @@ import { type TemporalTarget, temporalTarget } from '../settings/temporal';
 import { down, runningServices, up } from './embedded/services';
 import type { Wiring } from './program';
 import { say } from './terminal';
-import { show } from './upkeep/show';
+import { print } from './upkeep/print';
 
 /** A worker that would have to be started without a key could do nothing. */
 export async function assertCanStart({ env }: Wiring): Promise<void> {
@@ -40,19 +40,19 @@ export async function start({ atLogin, savedEnvironment: file }: UpFlags, wiring
   login?.assertPossible();
   const env = file === undefined ? wiring.env : await savedEnvironment(file);
   const { address, uiUrl } = await up({ env, entry: wiring.entry, notify: say });
-  show(`Temporal: ${address}\nWeb UI:   ${uiUrl}`);
+  print(`Temporal: ${address}\nWeb UI:   ${uiUrl}`);
   if (!login) return;
 
   await login.install();
-  show(`At login: ${login.unit.file}\n`);
-  show(`Your API key is now on disk, in ${login.environmentFile}, which only you can read.`);
-  show(`\`longhaul down --at-login\` removes both files. ${login.unit.caveat}`);
+  print(`At login: ${login.unit.file}\n`);
+  print(`Your API key is now on disk, in ${login.environmentFile}, which only you can read.`);
+  print(`\`longhaul down --at-login\` removes both files. ${login.unit.caveat}`);
 }
 
 export async function stop({ atLogin }: { atLogin?: boolean }, wiring: Wiring): Promise<void> {
   const login = new (await import('./upkeep/at-login.js')).AtLogin(wiring);
   const wasRemoved = atLogin && (await login.uninstall());
-  show((await down(wiring.env, say)) ? 'Stopped the server and the worker.' : 'Nothing was running.');
-  if (atLogin) show(wasRemoved ? 'Removed the login unit and the saved key.' : 'Nothing was set to start at login.');
-  else if (login.isInstalled) show('They start again at your next login, unless you run `longhaul down --at-login`.');
+  print((await down(wiring.env, say)) ? 'Stopped the server and the worker.' : 'Nothing was running.');
+  if (atLogin) print(wasRemoved ? 'Removed the login unit and the saved key.' : 'Nothing was set to start at login.');
+  else if (login.isInstalled) print('They start again at your next login, unless you run `longhaul down --at-login`.');
 }

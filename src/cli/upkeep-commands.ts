@@ -1,12 +1,11 @@
 import { type Command, Option } from 'commander';
+import { formatOption } from './options';
 import type { Wiring } from './program';
 import type { UpFlags } from './services';
 import type { DoctorFlags } from './upkeep/doctor';
 import type { GcFlags } from './upkeep/gc';
 
 export function addUpkeep(program: Command, wiring: Wiring): void {
-  const outputFormat = (): Option => new Option('--output-format <format>').choices(['text', 'json']).default('text');
-
   program
     .command('init')
     .description('set Longhaul up on this machine, and say what it finds in this folder')
@@ -14,14 +13,14 @@ export function addUpkeep(program: Command, wiring: Wiring): void {
   program
     .command('doctor')
     .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
-    .addOption(outputFormat())
+    .addOption(formatOption())
     .action(async (flags: DoctorFlags) => (await import('./upkeep/doctor.js')).doctor(flags, wiring));
   program
     .command('gc')
     .description('remove what no session needs')
     .option('--older-than <duration>', 'also remove closed sessions and batches untouched for this long, such as 30d')
     .option('--dry-run', 'say what would go, and remove nothing')
-    .addOption(outputFormat())
+    .addOption(formatOption())
     .action(async (flags: GcFlags) => (await import('./upkeep/gc.js')).gc(flags, wiring));
 
   program

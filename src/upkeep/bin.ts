@@ -5,7 +5,14 @@ import { ignoring } from '../core/errors';
 import { removeAll } from '../workspace/worktrees/files';
 import { sizeOf } from './sizes';
 
-export type Kind = 'session' | 'worktree' | 'checkpoint store' | 'checkpoint object' | 'cached answer' | 'environment' | 'leftover file';
+export type Kind =
+  | 'session'
+  | 'worktree'
+  | 'checkpoint store'
+  | 'checkpoint object'
+  | 'cached answer'
+  | 'environment'
+  | 'leftover file';
 
 export interface Tally {
   readonly count: number;

@@ -54,7 +54,8 @@ test('a missing sandbox fails only where it is required', async () => {
   const env = { PATH: scratch().dir };
   const strict = scratch({ '.claude/settings.json': '{ "sandbox": { "enabled": true } }' });
   // The sandbox of macOS is not looked for on PATH.
-  const expected = process.platform === 'darwin' ? [/^ok/, /^ok/] : [/^warn.*bubblewrap/, /^fail.*apt install bubblewrap/];
+  const expected =
+    process.platform === 'darwin' ? [/^ok/, /^ok/] : [/^warn.*bubblewrap/, /^fail.*apt install bubblewrap/];
 
   expect([(await doctor(env)).sandbox, (await doctor(env, strict.dir)).sandbox]).toEqual(expected.map(like));
 });

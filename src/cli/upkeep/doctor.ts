@@ -2,7 +2,8 @@ import { messageOf } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import type { Environment } from '../../settings/home';
 import type { Wiring } from '../program';
-import { show } from './show';
+import { printJson } from '../terminal';
+import { print } from './print';
 import { fail, type Finding, ok, warn } from './finding';
 import { checkKey } from './key-check';
 import { checkGit, checkHome, checkNode, checkSandbox } from './machine-checks';
@@ -24,8 +25,8 @@ type Check = Finding & { readonly name: string };
 export async function doctor({ outputFormat }: DoctorFlags, wiring: Wiring): Promise<void> {
   const checks = await examine(wiring);
   const isHealthy = checks.every(({ status }) => status !== 'fail');
-  if (outputFormat === 'json') console.log(JSON.stringify({ ok: isHealthy, checks }));
-  else show(checks.flatMap(linesOf).join('\n'));
+  if (outputFormat === 'json') await printJson({ ok: isHealthy, checks });
+  else print(checks.flatMap(linesOf).join('\n'));
   if (!isHealthy) process.exitCode = 1;
 }
 

@@ -8,8 +8,8 @@ import { Collection } from '../../upkeep/collection';
 import { formatBytes } from '../../upkeep/sizes';
 import { withLock } from '../embedded/lock';
 import type { Wiring } from '../program';
-import { say } from '../terminal';
-import { show } from './show';
+import { printJson, say } from '../terminal';
+import { print } from './print';
 import { NoWitness, TemporalWitness } from './witness';
 
 const MAX_NAMED_SESSIONS = 20;
@@ -40,14 +40,14 @@ export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags, {
   const { bin, sessions, notes } = collection;
   const removed = [...bin.tallies].map(([kind, tally]) => ({ kind, ...tally }));
   const bytes = removed.reduce((sum, tally) => sum + tally.bytes, 0);
-  if (outputFormat === 'json') return console.log(JSON.stringify({ dry_run: dryRun, bytes, removed, sessions, notes }));
+  if (outputFormat === 'json') return printJson({ dry_run: dryRun, bytes, removed, sessions, notes });
 
   for (const note of notes) say(note);
   for (const tally of removed) {
-    show(`${formatBytes(tally.bytes).padStart(9)}  ${plural(tally.count, tally.kind)}`);
-    if (tally.kind === 'session') show(namesOf(sessions));
+    print(`${formatBytes(tally.bytes).padStart(9)}  ${plural(tally.count, tally.kind)}`);
+    if (tally.kind === 'session') print(namesOf(sessions));
   }
-  show(removed.length === 0 ? 'Nothing to remove.' : `${dryRun ? 'Would free' : 'Freed'} ${formatBytes(bytes)}.`);
+  print(removed.length === 0 ? 'Nothing to remove.' : `${dryRun ? 'Would free' : 'Freed'} ${formatBytes(bytes)}.`);
 }
 
 /** The shortest come first, since a child's name extends its parent's. */

@@ -6,7 +6,7 @@ import { type Environment, longhaulHome } from '../../settings/home';
 import { findTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';
 import { say } from '../terminal';
-import { show } from './show';
+import { print } from './print';
 import { type Project, surveyProject } from './project';
 
 const LABEL_WIDTH = 14;
@@ -28,11 +28,11 @@ export async function init({ env }: Wiring): Promise<void> {
 
   const steps = nextSteps(env, project);
   const width = Math.max(...steps.map(([command]) => command.length));
-  show(`\nNext:\n${steps.map(([command, why]) => `  ${command.padEnd(width)}  # ${why}`).join('\n')}`);
+  print(`\nNext:\n${steps.map(([command, why]) => `  ${command.padEnd(width)}  # ${why}`).join('\n')}`);
 }
 
 function row(label: string, text: string): void {
-  show(`${label.padEnd(LABEL_WIDTH)}${text}`);
+  print(`${label.padEnd(LABEL_WIDTH)}${text}`);
 }
 
 function nextSteps(env: Environment, { isTrusted, notices }: Project): [command: string, why: string][] {

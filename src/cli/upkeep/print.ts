@@ -1,6 +1,6 @@
 import { printable } from '../terminal';
 
 /** A result for the terminal. It may hold paths and names from a repository, which can be any text. */
-export function show(text: string): void {
+export function print(text: string): void {
   console.log(printable(text));
 }
