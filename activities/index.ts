@@ -9,7 +9,7 @@ import type { Activities, CallRef, Step } from '../src/core/ports';
 import { consolidate, type Dream, dreamOf, gather, orient, prune } from '../src/memory/dream';
 import { dueAfter } from '../src/memory/due';
 import { extract, spendOfExtraction } from '../src/memory/extraction';
-import { callOff, collectCall, compensateCall, runCall, stopCall } from '../src/session/calls';
+import { callOff, compensateCall, runCall, stopCall } from '../src/session/calls';
 import { closeSession, releaseSession } from '../src/session/closing';
 import { compact, spendOfStaging, stageSummaries } from '../src/session/compaction';
 import { openSession } from '../src/session/opening';
@@ -50,7 +50,6 @@ export function createActivities(host: Host): Activities {
     abandonStep: (step, cause) => take(step, (work) => abandonStep(work, cause)),
     abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step), step)),
     runTool: (call, asking) => pass(call, (passage) => runCall(passage, asking)),
-    collectTool: (call) => pass(call, collectCall),
     stopTool: (call, cause) => pass(call, (passage) => stopCall(passage, cause)),
     callOffTool: (call) => pass(call, callOff),
     compensateTool: (call) => pass(call, compensateCall),

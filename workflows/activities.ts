@@ -4,12 +4,14 @@ import {
   type ActivityOptions,
   ApplicationFailure,
   CancellationScope,
+  condition,
   proxyActivities,
   proxyLocalActivities,
   sleep,
 } from '@temporalio/workflow';
 import type { WorkflowRef } from '../src/core/family';
 import type { Activities } from '../src/core/ports';
+import { oneLine } from '../src/core/text';
 
 const DURABLE: ActivityOptions = {
   // How long a dead worker goes unnoticed. Much less would turn a busy event loop into a retry.
@@ -31,7 +33,7 @@ export function interruptible(summary: string): Activities {
 }
 
 /** For quick look-ups only: a local activity runs again after a crash, and holds up signals while it runs. */
-export function lookUp(summary: string): Pick<Activities, 'hostQueue' | 'collectTool' | 'releaseSession'> {
+export function lookUp(summary: string): Pick<Activities, 'hostQueue' | 'releaseSession'> {
   return proxyLocalActivities<Activities>({ startToCloseTimeout: '10s', retry: DURABLE.retry, summary });
 }
 
@@ -43,6 +45,11 @@ export function whenAnyEnds(workflows: readonly WorkflowRef[]): Promise<string[]
     await sleep('5s', { summary: 'Before watching for a workflow that is gone' });
     return activity('Watch for a workflow that is gone', WATCH).endedAmong(workflows);
   });
+}
+
+/** Waits without end, under a timer whose only use is to tell the timeline what for. */
+export async function waitFor(summary: string, isOver: () => boolean): Promise<void> {
+  while (!isOver()) await condition(isOver, '3650 days', { summary: oneLine(summary) });
 }
 
 /** "Activity task failed" would hide the cause from whoever started the workflow. */

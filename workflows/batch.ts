@@ -10,7 +10,8 @@ import type { BatchResult, BatchStatus } from '../src/core/batch-api';
 import { type BatchInput, retryInputSchema } from '../src/core/batch-ports';
 import { batchInputSchema } from '../src/core/job';
 import { limitsOf } from '../src/core/limit-input';
-import { activity, showingCause } from './activities';
+import { dollars } from '../src/core/text';
+import { activity, showingCause, waitFor } from './activities';
 import { type BatchCarried, Dispatcher } from './dispatcher';
 import { listEnd } from './listing';
 import { isHistoryLong, nextRun, parseInput } from './runs';
@@ -39,8 +40,9 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
     }
 
     await batch.windDown();
-    const finisher = activity('Finish the batch', { taskQueue: plan.taskQueue });
     const { state, stoppedBecause } = batch;
+    const summary = `Finish the batch · ${dollars(state.spend.costUsd)} in all`;
+    const finisher = activity(summary, { taskQueue: plan.taskQueue });
     const result = await showingCause(finisher.finishBatch({ batchId, spend: state.spend, stoppedBecause }));
     batch.show('closed');
     listEnd({ reason: result.isSuccess ? 'completed' : 'incomplete', costUsd: result.costUsd });
@@ -52,7 +54,9 @@ async function untilThereIsNews(batch: Dispatcher): Promise<void> {
   batch.show();
   const shown = batch.outline;
   const canGoOn = (): boolean => (isHistoryLong() ? batch.canBeCarried : batch.nextDuty() !== undefined);
-  await condition(() => batch.isOver || canGoOn() || batch.outline !== shown);
+  const hasNews = (): boolean => batch.isOver || canGoOn() || batch.outline !== shown;
+  const { why } = batch.status;
+  await (why ? waitFor(`Paused. ${why}`, hasNews) : condition(hasNews));
 }
 
 function inputOf(raw: unknown): BatchInput {

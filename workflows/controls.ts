@@ -1,10 +1,12 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
 import type { Demand } from '../src/core/context-plan';
+import { DOING } from '../src/core/details';
 import type { Counters } from '../src/core/events';
 import type { Limits, Outside } from '../src/core/limits';
 import type { Phase } from '../src/core/session-api';
 import { MAX_PROMPT_CHARS } from '../src/core/session-input';
 import type { StopCause } from '../src/core/tool-calls';
+import { waitFor } from './activities';
 import { Approvals } from './approvals';
 import { followLimits } from './limits';
 import { Signals } from './signals';
@@ -102,7 +104,7 @@ export class Controls {
     const { wishes } = this;
     const mayGoOn = (): boolean => (mayCompact && wishes.compactions.length > 0) || !(wishes.hold || isIdle());
     if (!mayGoOn()) this.phase = wishes.hold ?? 'waiting';
-    await condition(() => mayGoOn() || this.isCancelled || this.isPastDeadline);
+    await waitFor(DOING[this.phase], () => mayGoOn() || this.isCancelled || this.isPastDeadline);
     this.isInterrupted = false;
   }
 
@@ -115,7 +117,7 @@ export class Controls {
       wishes.messages.length > 0 || this.isCancelled || this.isPastDeadline || !wishes.limits.idleTimeoutMs;
     if (!isOver() && !hasChore()) {
       this.phase = 'idle';
-      await condition(() => isOver() || hasChore(), idleTimeoutMs ?? 0, { summary: 'Waiting for a message' });
+      await condition(() => isOver() || hasChore(), idleTimeoutMs ?? 0, { summary: DOING.idle });
     }
     // There was nothing to interrupt.
     if (wishes.hold === 'interrupted') wishes.hold = undefined;

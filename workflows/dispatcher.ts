@@ -18,7 +18,7 @@ import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
 import { NO_SPEND } from '../src/core/spend';
-import { plural } from '../src/core/text';
+import { dollars, plural } from '../src/core/text';
 import { activity, showingCause } from './activities';
 import type { ItemEnd, ItemStart } from './batch-item';
 import { type Child, Children } from './children';
@@ -250,7 +250,8 @@ export class Dispatcher {
     const { ready, merges: number, stalled = ready.slice(0, MAX_MERGE_GROUP).length } = this.state;
     const items = (this.merging = ready.slice(0, stalled));
     this.state = { ...this.state, ready: ready.slice(stalled) };
-    const merger = activity(`Merge ${plural(items.length, 'item')}`, { taskQueue: plan.taskQueue });
+    const summary = `Merge ${plural(items.length, 'item')} · ${dollars(this.state.spend.costUsd)} so far`;
+    const merger = activity(summary, { taskQueue: plan.taskQueue });
     const merged = await showingCause(merger.mergeItems({ batchId: this.batchId, number, items })).catch(
       (error: unknown) => ({ obstacle: messageOf(error) }),
     );

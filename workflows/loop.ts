@@ -21,6 +21,8 @@ export interface Loop {
   state: State;
   /** What children and staging have spent beside the iterations, until it is added to the state. */
   readonly uncollected: Spend[];
+  /** What the answer cost whose calls are running. The state has it once they have ended. */
+  answerUsd: number;
 }
 
 export function createLoop({ state, wishes, earlierTurns, children, parent }: Carried): Loop {
@@ -33,6 +35,7 @@ export function createLoop({ state, wishes, earlierTurns, children, parent }: Ca
     children: new Children<null, Spend>(children, (_, end) => uncollected.push(end ?? NO_SPEND)),
     parent: new Parent(parent, () => controls.cancel()),
     uncollected,
+    answerUsd: 0,
     earlierTurns,
     state,
   };

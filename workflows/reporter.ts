@@ -3,6 +3,7 @@ import { sessionDetails } from '../src/core/details';
 import type { EventSinks } from '../src/core/events';
 import type { Outcome } from '../src/core/outcomes';
 import type { Phase, SessionStatus } from '../src/core/session-api';
+import { addSpend } from '../src/core/spend';
 import type { Move } from '../src/core/state';
 import type { ListedPhase } from '../src/core/visibility';
 import { listPhase } from './listing';
@@ -12,11 +13,11 @@ const { events } = proxySinks<EventSinks>();
 
 const LISTED_AS: Partial<Record<Phase, ListedPhase>> = { idle: 'idle', interrupted: 'idle', paused: 'paused' };
 
-export function statusOf({ controls, state, children }: Loop): SessionStatus {
+export function statusOf({ controls, state, children, uncollected, answerUsd }: Loop): SessionStatus {
   return {
     phase: controls.phase,
     turn: state.turns,
-    costUsd: state.spend.costUsd,
+    costUsd: uncollected.reduce(addSpend, state.spend).costUsd + answerUsd,
     recentTransitions: state.recent,
     children: [...children.running.keys()],
     queuedMessages: controls.wishes.messages.length,

@@ -4,7 +4,7 @@ import type { Asking } from '../src/core/ports';
 import { Round } from '../src/core/scheduler';
 import { oneLine } from '../src/core/text';
 import type { CallReport } from '../src/core/tool-calls';
-import { activity, lookUp } from './activities';
+import { activity } from './activities';
 import { takeOver } from './handoffs';
 import { budgetLeft, type Loop } from './loop';
 
@@ -24,9 +24,9 @@ export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Pro
   const shareUsd = left === undefined ? undefined : Math.max(0, left - spend.costUsd) / shares;
 
   const round: Round = new Round({
-    async run({ toolUseId, summary, finishedEarly }) {
+    // A read that ran during the stream only fetches its result. The timeline would hide a local activity's summary.
+    async run({ toolUseId, summary }) {
       const call = { sessionId, head, toolUseId };
-      if (finishedEarly) return lookUp(summary).collectTool(call);
       const tool = activity(summary, { activityId: toolUseId, cancellationType: ActivityCancellationType.TRY_CANCEL });
       const asking: { -readonly [Key in keyof Asking]: Asking[Key] } = { canAsk: approvalTimeoutMs > 0 };
       while (!round.cause) {
@@ -45,9 +45,8 @@ export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Pro
       return round.cause ?? 'user';
     },
 
-    async stop({ toolUseId, summary, finishedEarly }, cause) {
+    async stop({ toolUseId, summary }, cause) {
       const call = { sessionId, head, toolUseId };
-      if (finishedEarly) return lookUp(summary).collectTool(call);
       // Cancelling only detaches the activity from its command. Ending the command takes another one.
       running.get(toolUseId)?.cancel();
       await children.stop(started.get(toolUseId) ?? '');

@@ -74,7 +74,9 @@ function askModel(loop: Loop): Promise<ModelOutcome> {
 async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   const { head, spend, shouldStage } = answer;
   loop.staging.follow(shouldStage, { ...stepOf(loop), head });
+  loop.answerUsd = spend.costUsd;
   const reports = await runToolRound(loop, answer);
+  loop.answerUsd = 0;
   return {
     kind: 'tools_ran',
     head,

@@ -71,7 +71,7 @@ export class Asker {
 
 function describe({ summary, detail, why }: PendingApproval): string {
   const paint = painterFor(process.stderr);
-  const lines = detail.trimEnd().split('\n');
+  const lines = summary.endsWith(` ${detail}`) ? [] : detail.trimEnd().split('\n');
   const shown = detail.startsWith('--- ') ? lines.map((line) => paintDiffLine(line, paint)) : lines;
   return ['', paint('bold', `? ${summary}`), ...shown, why].join('\n');
 }

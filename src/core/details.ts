@@ -3,21 +3,21 @@ import type { PendingApproval } from './approvals';
 import type { BatchStatus } from './batch-api';
 import type { Limits } from './limits';
 import type { Phase, SessionStatus } from './session-api';
-import { dollars, plural } from './text';
-import { asMarkdown } from './visibility';
+import { dollars, oneLine, plural } from './text';
 
 const MAX_LISTED_APPROVALS = 5;
+const MAX_CODE_CHARS = 500;
 
-const DOING: Record<Phase, string> = {
+export const DOING: Record<Phase, string> = {
   starting: 'Starting',
   model: 'Asking the model',
   tools: 'Running tools',
   compacting: 'Compacting the context',
   checking: 'Checking the work',
   waiting: 'Waiting for its subagents',
-  idle: 'Finished, and waiting for a `message` signal',
-  paused: 'Paused until a `resume` signal',
-  interrupted: 'Interrupted, and waiting for a `message` signal',
+  idle: 'Finished, and waiting for a message',
+  paused: 'Paused, and waiting for a resume signal',
+  interrupted: 'Interrupted, and waiting for a message',
   closing: 'Closing',
   closed: 'Closed',
 };
@@ -26,7 +26,11 @@ export function sessionDetails(status: SessionStatus, limits: Limits): string {
   const { phase, turn, costUsd, recentTransitions, children, pendingApprovals } = status;
   const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : DOING[phase];
   return paragraphs(
-    [`**${doing}**`, `${plural(turn, 'turn')} so far`, ...spending(costUsd, limits)].join(' · '),
+    [
+      `**${doing}**`,
+      phase === 'model' || phase === 'tools' ? `turn ${turn + 1}` : `after ${plural(turn, 'turn')}`,
+      ...spending(costUsd, limits),
+    ].join(' · '),
     ...waitingCalls(pendingApprovals),
     children.length > 0 && `Running beside it: ${plural(children.length, 'subagent')}`,
     recentTransitions.length > 0 && `Latest transitions: ${recentTransitions.map((one) => `\`${one}\``).join(' → ')}`,
@@ -40,14 +44,14 @@ export function batchDetails(status: BatchStatus, limits: Limits): string {
   return paragraphs(
     [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(costUsd, limits)].join(' · '),
     standings.map(([name, count]) => `${count} ${name}`).join(', '),
-    why !== undefined && `${asMarkdown(why, 500)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
+    why !== undefined && `${code(why)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
     ...waitingCalls(pendingApprovals),
   );
 }
 
 function spending(costUsd: number, { maxBudgetUsd, deadlineAt }: Limits): string[] {
   return [
-    maxBudgetUsd === undefined ? dollars(costUsd) : `${dollars(costUsd)} of ${dollars(maxBudgetUsd)}`,
+    code(maxBudgetUsd === undefined ? dollars(costUsd) : `${dollars(costUsd)} of ${dollars(maxBudgetUsd)}`),
     ...(deadlineAt === undefined ? [] : [`until ${new Date(deadlineAt).toISOString()}`]),
   ];
 }
@@ -58,11 +62,18 @@ function waitingCalls(approvals: readonly PendingApproval[]): (string | false)[]
     ...approvals
       .slice(0, MAX_LISTED_APPROVALS)
       .map(
-        ({ summary, why, toolUseId }) =>
-          `- **${asMarkdown(summary)}**: ${asMarkdown(why, 300)} Signal \`decide\` with \`{"toolUseId": "${toolUseId}", "decision": "allow"}\``,
+        ({ summary, toolUseId }) =>
+          `${code(summary)}  \nTo allow it, signal \`decide\` with ${code(`{"toolUseId": "${toolUseId}", "decision": "allow"}`)}`,
       ),
     unlisted > 0 && `and ${unlisted} more`,
   ];
+}
+
+/** Outside a code span, the Web UI would make a dash of `--` and a formula of two dollar signs. */
+function code(text: string): string {
+  const line = oneLine(text, MAX_CODE_CHARS);
+  const fence = '`'.repeat(1 + Math.max(0, ...(line.match(/`+/g) ?? []).map(({ length }) => length)));
+  return `${fence} ${line} ${fence}`;
 }
 
 function paragraphs(...parts: (string | false)[]): string {

@@ -87,8 +87,6 @@ export interface Activities extends BatchActivities, DreamActivities {
   abandonStaging(step: Step): Promise<Spend>;
   /** Runs a call, or says what it needs of the user or the workflow. It is then run again, with what came of that. */
   runTool(call: CallRef, asking: Asking): Promise<CallReport | PendingApproval | Handoff>;
-  /** Looks up the result of a call that ran during the stream. */
-  collectTool(call: CallRef): Promise<CallReport>;
   /** Ends a call, with its command if it has one, and gives it a result. */
   stopTool(call: CallRef, cause: StopCause): Promise<CallReport>;
   /** Ends the hooks that hold up a call which may not itself be stopped. */

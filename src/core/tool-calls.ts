@@ -9,8 +9,6 @@ export interface CallFacts {
   readonly isCommand: boolean;
   readonly startsChild: boolean;
   readonly onInterrupt: 'cancel' | 'wait';
-  /** It ran while the answer was still streaming, and its result is in the journal. */
-  readonly finishedEarly: boolean;
 }
 
 export type CallStatus = 'ok' | 'error' | 'denied' | 'interrupted';

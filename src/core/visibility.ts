@@ -29,7 +29,7 @@ export interface Listing {
   readonly isIndexed?: boolean;
 }
 
-/** The Web UI renders a workflow's summary and details as Markdown. This is one line that stays text there. */
-export function asMarkdown(text: string, length?: number): string {
-  return oneLine(text.replace(/[\\`*_[<|~&]|^\W/g, '\\$&'), length);
+/** The Web UI shows a workflow's summary as Markdown on one tab and as it is on another, so this escapes little. */
+export function asMarkdown(text: string): string {
+  return oneLine(text.replace(/[\\`*[<$]/g, '\\$&'));
 }

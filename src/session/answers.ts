@@ -70,12 +70,7 @@ async function wholeAnswer(
   const { head, toolState } = after;
   const { store, host } = session;
   const preview = clip(textIn(content), PREVIEW_CHARS);
-  const calls = await Promise.all(
-    callsIn(content).map(async (use) => ({
-      ...host.toolbox.factsOf(use),
-      finishedEarly: (await store.journal.resultOf(use.id)) !== undefined,
-    })),
-  );
+  const calls = callsIn(content).map((use) => host.toolbox.factsOf(use));
   await store.latest.set(head);
   if (calls.length > 0)
     return { kind: 'tool_calls', head, spend, preview, calls, shouldStage: shouldStage(after, step) };

@@ -71,12 +71,6 @@ export async function callOff({ session, conversation, use, context }: Passage):
   await Promise.all(['pre', 'request'].map((name) => stopHooks(`${use.id}.${name}`, site)));
 }
 
-export async function collectCall(passage: Passage): Promise<CallReport> {
-  const result = await passage.session.store.journal.resultOf<CallResult>(passage.use.id);
-  if (!result) throw new Error(`The journal has no result for ${passage.use.id}.`);
-  return reportOf(passage, result);
-}
-
 /** Has the tool undo a call, once. Returns what came of that, for the user. */
 export async function compensateCall(passage: Passage): Promise<string> {
   const { use, context } = passage;

@@ -73,7 +73,7 @@ export class Toolbox {
   }
 
   /** What the workflow needs in order to schedule a call. */
-  factsOf(use: ToolUse): Omit<CallFacts, 'finishedEarly'> {
+  factsOf(use: ToolUse): CallFacts {
     const call = this.parse(use);
     const known = 'tool' in call ? call : undefined;
     return {

@@ -23,7 +23,6 @@ async function simulate({ specs, picks, interruptAt }) {
     index,
     toolUseId: String(index),
     summary: '',
-    finishedEarly: false,
   }));
   const busy = new Map<number, () => void>();
   const log = [];

@@ -152,7 +152,7 @@ describe('the fallback model', () => {
     expect(model.requests.at(-1).body.output_config).toEqual({ effort: 'high' });
     expect([standingText(events), repo.lines('ledger')]).toEqual(['Done.', ['x']]);
     expect(events.filter(({ type, toolUseId }) => type === 'tool_end' && toolUseId === 'early')).toMatchObject([
-      { status: 'interrupted', preview: expect.stringContaining('fallback model') },
+      { status: 'interrupted', output: expect.stringContaining('fallback model') },
     ]);
     expect(events).toContainEqual({ type: 'notice', text: expect.stringContaining(`goes on with ${FALLBACK}`) });
   });

@@ -165,7 +165,7 @@ export class Renderer {
     this.running.delete(toolUseId);
     if (event.id) this.round.push(event);
     const took =
-      at - startedAt >= NOTABLE_CALL_MS ? this.paint('dim', ` ${((at - startedAt) / 1000).toFixed(1)} s`) : '';
+      at - startedAt >= NOTABLE_CALL_MS ? this.paint('dim', ` · ${((at - startedAt) / 1000).toFixed(1)} s`) : '';
     if (status !== 'ok') this.line(`${this.mark(false)} ${summary} (${status}): ${oneLine(output, 200)}`);
     else if (this.screen.isLive) this.line(`${this.mark(true)} ${summary}${took}`);
     if (!diff) return;
