@@ -13,14 +13,14 @@ export function addUpkeep(program: Command, wiring: Wiring): void {
   program
     .command('doctor')
     .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
-    .addOption(formatOption())
+    .addOption(formatOption('json'))
     .action(async (flags: DoctorFlags) => (await import('./upkeep/doctor.js')).doctor(flags, wiring));
   program
     .command('gc')
     .description('remove what no session needs')
     .option('--older-than <duration>', 'also remove closed sessions and batches untouched for this long, such as 30d')
     .option('--dry-run', 'say what would go, and remove nothing')
-    .addOption(formatOption())
+    .addOption(formatOption('json'))
     .action(async (flags: GcFlags) => (await import('./upkeep/gc.js')).gc(flags, wiring));
 
   program
