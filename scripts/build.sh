@@ -21,6 +21,7 @@ if [ "${1-}" != --if-stale ] || stale dist/build-id index.ts src workflows activ
   node_modules/.bin/tsc --noCheck
   node dist/scripts/bundle-workflows.js
   chmod +x dist/scripts/longhaul.js
+  node dist/scripts/longhaul.js help >dist/help.txt
   # The background worker is replaced when this changes.
   find dist package-lock.json -type f ! -name build-id | sort | xargs cat | cksum >dist/build-id
 fi

@@ -1,5 +1,12 @@
 #!/usr/bin/env node
+import { readFileSync } from 'node:fs';
 import { wiringFor } from './wiring';
 
-performance.mark('the entry file began');
-void import('../src/cli/main.js').then(({ main }) => main(process.argv.slice(2), wiringFor(process.env)));
+const args = process.argv.slice(2);
+if (args.length === 1 && (args[0] === '--help' || args[0] === '-h')) {
+  // The build renders it, since loading the parser and defining the commands takes as long again as Node's own start.
+  process.stdout.on('error', () => process.exit(1)).write(readFileSync(`${__dirname}/../help.txt`));
+} else {
+  performance.mark('the entry file began');
+  void import('../src/cli/main.js').then(({ main }) => main(args, wiringFor(process.env)));
+}
