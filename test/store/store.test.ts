@@ -46,3 +46,13 @@ test('a follower gets every event from its offset, and a torn line costs no othe
 
   expect(events).toMatchObject([long, { type: 'notice', text: 'after', offset: await log.end() }]);
 });
+
+test('an event that a retry logs again is read once', async () => {
+  const log = new EventLog(scratch().path('events.jsonl'));
+  for (const id of ['a', 'b', 'a']) log.emit({ type: 'message_consumed', id, text: 'The same words.' });
+
+  const ids = [];
+  for await (const event of log.read()) ids.push(event.id);
+
+  expect(ids).toEqual(['a', 'b']);
+});
