@@ -19,6 +19,8 @@ export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promis
         message: error.message,
         type: 'ModelUnavailable',
         nextRetryDelay: error.delayMs,
+        // The session's events tell of it, so it is no warning in the worker's log.
+        category: 'BENIGN',
       });
     }
     context.cancellationSignal.throwIfAborted();

@@ -9,8 +9,7 @@ export function wiringFor(env: Environment): Wiring {
     entry: path.join(__dirname, 'longhaul.js'),
     async runWorker(target) {
       (await import('../worker/tune-v8.js')).tuneV8();
-      const { createWorker } = await import('../worker/index.js');
-      await (await createWorker(target, env)).run();
+      await (await import('../worker/standalone.js')).runStandalone(target, env);
     },
   };
 }

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type InjectedSinks, NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { type InjectedSinks, NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { messageOf } from '../src/core/errors';
 import type { EventSinks } from '../src/core/events';
@@ -12,6 +12,7 @@ import { toolModulesIn } from '../src/settings/settings';
 import type { TemporalTarget } from '../src/settings/temporal';
 import { ensureHostQueue } from '../src/store/host';
 import { SessionStore } from '../src/store/session-store';
+import { startTelemetry } from '../src/telemetry/start';
 import type { Tool } from '../src/tools/define-tool';
 import { ToolModules } from '../src/tools/tool-modules';
 import { builtInTools } from '../src/tools/toolbox';
@@ -48,27 +49,30 @@ export async function createWorker(
   const sinks: InjectedSinks<EventSinks> = {
     events: { emit: { fn: ({ workflowId }, event) => new SessionStore(home, workflowId).events.emit(event) } },
   };
+  const host = {
+    home,
+    supervisor,
+    model: new ModelApi(env),
+    toolbox: toolModules.toolbox,
+    toolModules,
+    mcp,
+    environments: new Environments(home, env),
+  };
   const options = {
     ...TUNING,
     connection,
     sinks,
     namespace: target.namespace,
     workflowBundle: { codePath: path.join(__dirname, '../workflow-bundle.js') },
-    activities: createActivities({
-      home,
-      supervisor,
-      model: new ModelApi(env),
-      toolbox: toolModules.toolbox,
-      toolModules,
-      mcp,
-      environments: new Environments(home, env),
-    }),
+    activities: createActivities(host),
   };
   const workers = await Promise.all(
     [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => Worker.create({ ...options, taskQueue })),
   );
+  const telemetry = await startTelemetry(host, env, (message) => Runtime.instance().logger.warn(message));
   return {
     async run() {
+      await using _telemetry = telemetry;
       await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
       await using _mcp = mcp;
       using _supervisor = supervisor;
@@ -84,7 +88,8 @@ async function connect({ connection }: TemporalTarget): Promise<NativeConnection
     try {
       return await NativeConnection.connect(connection);
     } catch (error) {
-      if (failures === 0) console.error(`Waiting for Temporal at ${connection.address}: ${messageOf(error)}`);
+      if (failures === 0)
+        Runtime.instance().logger.warn(`Waiting for Temporal at ${connection.address}: ${messageOf(error)}`);
       await sleep(RECONNECT_MS);
     }
   }

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Checkpoints } from '../../src/workspace/checkpoints/checkpoints';
 import type { Rig } from '../rig/rig';
 import { bash, text } from '../rig/script';
+import { medianOf } from './median';
 
 const FILES = 20_000;
 const FOLDERS = 1000;
@@ -78,8 +79,4 @@ async function medianMs(runs: number, work: (run: number) => Promise<unknown>): 
     times.push(performance.now() - startedAt);
   }
   return medianOf(times);
-}
-
-function medianOf(times: readonly number[]): number {
-  return Math.round(times.toSorted((a, b) => a - b)[times.length >> 1] ?? 0);
 }

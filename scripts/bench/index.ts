@@ -2,10 +2,12 @@
 import { Rig } from '../rig/rig';
 import { batch } from './batch';
 import { checkpoint } from './checkpoint';
+import { help } from './help';
 import { recovery } from './recovery';
 import { scale } from './scale';
 
 const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
+  ['help', help],
   ['recovery', recovery],
   ['scale', scale],
   ['checkpoint', checkpoint],

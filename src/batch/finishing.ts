@@ -57,7 +57,10 @@ export async function finishBatch(
   };
   // The environment of a batch that a session started is the session's.
   if (await store.journal.resultOf(BRIEF_KEY)) await store.journal.finish(CONCLUSION_KEY, conclusionOf(result, items));
-  else await host.environments.discard(plan.brief.heritage.environmentId);
+  else {
+    await host.environments.discard(plan.brief.heritage.environmentId);
+    store.events.emit({ type: 'batch_ended', id: plan.runId, isSuccess: result.isSuccess, costUsd: spend.costUsd });
+  }
   return result;
 }
 

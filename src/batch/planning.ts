@@ -28,6 +28,7 @@ export async function planBatch(host: Host, request: PlanRequest, signal: AbortS
     const plan = (await ledger.findPlan()) ?? (await ledger.keepPlan(await draft(session, request, signal)));
     if (plan.runId !== runId) throw new UserError(`There has been a batch ${batchId} before. Choose another id.`);
     await ensureBranch(host, plan);
+    if (input) session.store.events.emit({ type: 'batch_started', id: runId });
     return factsOf(plan, await ensureHostQueue(host.home));
   } catch (error) {
     if (!(error instanceof UserError)) throw error;

@@ -33,7 +33,14 @@ export type SessionEvent =
       mcpServers: readonly string[];
       skills: readonly string[];
       prompt?: string;
+      /** The run that the user started: this one, or that of the session or batch at the root of its tree. */
+      rootRunId: string;
+      caller?: { runId: string; toolUseId?: string };
+      agentType?: string;
     }
+  /** These two are of a batch that the user started. `id` is its run. */
+  | { type: 'batch_started'; id: string }
+  | { type: 'batch_ended'; id: string; isSuccess: boolean; costUsd: number }
   /** `attempt` names one request to the model. A `tombstone` retracts the text that was streamed under it. */
   | { type: 'text'; attempt: string; text: string }
   | { type: 'tombstone'; attempt: string }

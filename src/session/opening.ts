@@ -69,6 +69,7 @@ export async function openSession(
 
 async function announceStart(session: Session, conversation: Conversation, prompt: string | undefined): Promise<void> {
   const { setup, toolState } = conversation;
+  const { rootRunId, caller, agentType } = setup.lineage;
   const { skills } = await session.catalog(toolState);
   session.store.events.emit({
     type: 'started',
@@ -80,6 +81,9 @@ async function announceStart(session: Session, conversation: Conversation, promp
     mcpServers: serversOf(setup).map(({ name }) => name),
     skills: skills.map(({ name }) => name),
     prompt,
+    rootRunId,
+    caller,
+    agentType,
   });
   announceSubagent(session, conversation);
 }

@@ -31,7 +31,7 @@ export class SessionStore {
     this.checkpoints = new CheckpointLog(new FileRecords(path.join(this.folder, 'checkpoints')));
     this.latest = new Latest(path.join(this.folder, 'head'));
     this.outputs = new Outputs(path.join(this.folder, 'outputs'));
-    this.events = new EventLog(path.join(this.folder, 'events.jsonl'));
+    this.events = new EventLog(path.join(this.folder, 'events.jsonl'), sessionId);
   }
 }
 

@@ -4,10 +4,10 @@ import path from 'node:path';
 import type { Environment } from '../settings/home';
 import { FileRecords } from '../store/records';
 
-const WORKERS_OWN = /^(ANTHROPIC_|TEMPORAL_API_KEY$|TEMPORAL_TLS_)/;
+const WORKERS_OWN = /^(ANTHROPIC_|TEMPORAL_API_KEY$|TEMPORAL_TLS_|OTEL_EXPORTER_OTLP_\w*HEADERS$)/;
 /** These change what a command line means, and so would void the proof that it only reads. */
 const SHELL_OVERRIDES = /^(BASH_ENV|CDPATH|SHELLOPTS|BASHOPTS|GLOBIGNORE|BASH_FUNC_.*)$/;
-const CREDENTIALS = ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN', 'TEMPORAL_API_KEY'];
+export const CREDENTIALS = ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN', 'TEMPORAL_API_KEY'];
 
 /** Nobody is there to answer a prompt, page a listing or close an editor. */
 const UNATTENDED = {

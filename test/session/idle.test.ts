@@ -43,7 +43,7 @@ test('work that took the last turn completes, and does not wait for a message th
 });
 
 test('a compaction that is due is done while the user types, and not again once the message comes', async () => {
-  const script = playing(9, (turn) => (turn < 8 ? musing(turn) : [musing(turn, 10_000)[0]]));
+  const script = playing(9, (turn) => (turn < 8 ? musing(turn) : [musing(turn, 16_000)[0]]));
   const api = { described: { max_input_tokens: 40_000, max_tokens: 8000 } };
   const session = await runtime.start(script, { idleTimeout: '1h', api, model: 'small' });
   await idle(session);

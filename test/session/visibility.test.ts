@@ -16,8 +16,11 @@ async function attributesOf(workflow) {
 
 async function timelineOf(workflow) {
   const { events } = await workflow.fetchHistory();
-  // The Web UI shows no summary for a local activity.
-  const shown = events.filter((event) => event.userMetadata?.summary && !event.markerRecordedEventAttributes);
+  // The Web UI shows no summary for a local activity, and that of a timer once.
+  const shown = events.filter(
+    (event) =>
+      event.userMetadata?.summary && !event.markerRecordedEventAttributes && !event.timerCanceledEventAttributes,
+  );
   return shown.map(({ userMetadata }) => JSON.parse(Buffer.from(userMetadata.summary.data).toString()));
 }
 

@@ -33,7 +33,7 @@ test('any session id gets a folder of its own, inside the home, on a file system
 
 test('a follower gets every event from its offset, and a torn line costs no other', async () => {
   const file = scratch().path('events.jsonl');
-  const log = new EventLog(file);
+  const log = new EventLog(file, 'session');
   log.emit({ type: 'notice', text: 'before' });
   const offset = await log.end();
   const long = { type: 'notice', text: '😀'.repeat(50_000) } as const;

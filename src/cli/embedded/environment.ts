@@ -6,7 +6,8 @@ const SYSTEM_PATH = ['/opt/homebrew/bin', '/usr/local/bin', '/usr/bin', '/bin', 
 const BASICS = /^(HOME|TMPDIR|LANG|LANGUAGE|LC_\w+)$/;
 const PROXIES = /^(https?|all|no)_proxy$/i;
 const AUTHORITIES = /^(NODE_EXTRA_CA_CERTS|SSL_CERT_FILE|SSL_CERT_DIR)$/;
-const SETTINGS = /^(ANTHROPIC|LONGHAUL)_/;
+const SETTINGS = /^(ANTHROPIC|LONGHAUL|OTEL)_/;
+const TELEMETRY = /^(OTEL|LONGHAUL_TELEMETRY)_/;
 
 /** The worker serves every later caller too, so it gets nothing that is particular to the shell of the first. */
 export function workerEnvironment(env: Environment): Environment {
@@ -14,7 +15,16 @@ export function workerEnvironment(env: Environment): Environment {
     ...pick(env, BASICS, PROXIES, AUTHORITIES, SETTINGS),
     PATH: [...new Set([path.dirname(process.execPath), ...SYSTEM_PATH])].join(path.delimiter),
     LONGHAUL_HOME: longhaulHome(env),
+    // Its stderr is a file already, which the keeper rotates.
+    LONGHAUL_LOG_FILE: '0',
   };
+}
+
+/** The variables that say what is exported and where to, in a fixed order. */
+export function telemetrySettings(env: Environment): string[] {
+  return Object.entries(pick(env, TELEMETRY))
+    .flatMap(([name, value]) => (value ? `${name}=${value}` : []))
+    .sort();
 }
 
 export function serverEnvironment(env: Environment): Environment {

@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import fs from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { ignoring } from '../../core/errors';
+import { logLine, wordsOf } from '../../telemetry/log-line';
 
 export const LOG_LIMIT_BYTES = 5 * 1024 * 1024;
 const EXCERPT_BYTES = 8192;
@@ -12,7 +13,7 @@ export class Log {
   constructor(readonly file: string) {}
 
   async note(line: string): Promise<void> {
-    await fs.appendFile(this.file, `${new Date().toISOString()} [longhaul] ${line}\n`, { mode: 0o600 });
+    await fs.appendFile(this.file, logLine('info', line, { component: 'keeper' }), { mode: 0o600 });
   }
 
   /** Moves the end of a full log to FILE.1. It is emptied in place, since its writer keeps it open. */
@@ -25,8 +26,11 @@ export class Log {
   /** What the latest process last said, without the stack frames that would crowd out the cause. */
   async lastWords(): Promise<string[]> {
     const lines = (await this.tail(EXCERPT_BYTES)).split('\n');
-    const start = lines.findLastIndex((line) => line.includes('[longhaul] Starting'));
-    const said = lines.slice(start + 1).filter((line) => !/^\s*$|^\s+at /.test(line));
+    const start = lines.findLastIndex((line) => line.includes('"message":"Starting the '));
+    const said = lines
+      .slice(start + 1)
+      .flatMap((line) => wordsOf(line).split('\n'))
+      .filter((line) => !/^\s*$|^\s+at /.test(line));
     return said.slice(-EXCERPT_LINES);
   }
 

@@ -4,8 +4,9 @@ import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { toolModulesIn } from '../../settings/settings';
+import { telemetrySettings } from './environment';
 
-/** The key, endpoint, version and custom tools that a process was started with, in a form that is safe on disk. */
+/** The key, endpoint, version, tools and telemetry that a process was started with, in a form that is safe on disk. */
 export interface Profile {
   hasKey: boolean;
   salt: string;
@@ -29,7 +30,7 @@ export class Wish {
       await fs.readFile(path.resolve(home, name), 'utf8').catch(() => ''),
     ]);
     const settings = [...keys, env.ANTHROPIC_BASE_URL ?? '', program, build, await Promise.all(modules)];
-    return new Wish(keys.some(Boolean), JSON.stringify(settings));
+    return new Wish(keys.some(Boolean), JSON.stringify([...settings, telemetrySettings(env)]));
   }
 
   profile(salt: string = randomUUID()): Profile {

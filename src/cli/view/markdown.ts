@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from 'node:util';
 import { lexer, type MarkedToken, type Token, type Tokens } from 'marked';
 import { type Paint, paintDiffLine } from './style';
 
-const CLOSED_FENCE = /^ {0,3}(`{3,}|~{3,})[^]*\n {0,3}\1[`~]*\s*$/;
+const CLOSED_FENCE = /^ {0,3}(`{3,}|~{3,})(?![`~])[^]*\n {0,3}\1[`~]*\s*$/;
 
 /** Parts text that is still arriving into the blocks that are complete, and the rest. */
 export function splitBlocks(text: string): [complete: string, rest: string] {

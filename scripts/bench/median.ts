@@ -1,0 +1,3 @@
+export function medianOf(times: readonly number[]): number {
+  return Math.round(times.toSorted((a, b) => a - b)[times.length >> 1] ?? 0);
+}

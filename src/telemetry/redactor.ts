@@ -1,0 +1,36 @@
+import { clip, head } from '../core/text';
+import { secretIn } from '../memory/secrets';
+import type { Environment } from '../settings/home';
+import { CREDENTIALS } from '../workspace/environment';
+import { redacted, type Secrets, secretsIn } from '../workspace/redaction';
+import type { Content } from './labels';
+
+const MAX_CONTENT_CHARS = 8000;
+/** A token that the cut goes through must still be recognised. */
+const OVERLAP_CHARS = 500;
+
+export class Redactor {
+  constructor(private readonly secrets: Secrets) {}
+
+  /** One that knows the worker's own credentials. */
+  static of(env: Environment): Redactor {
+    const headers = Object.keys(env).filter((name) => /^OTEL_EXPORTER_OTLP_\w*HEADERS$/.test(name));
+    return new Redactor(secretsIn(env, [...CREDENTIALS, ...headers]));
+  }
+
+  knowing(more: Secrets): Redactor {
+    return new Redactor([...this.secrets, ...more].sort((a, b) => b.form.length - a.form.length));
+  }
+
+  /** A known value is replaced. What only looks like a secret has no certain end, so the whole text is withheld. */
+  text(text: string): Content {
+    const rest = head(redacted(text, this.secrets), MAX_CONTENT_CHARS + OVERLAP_CHARS);
+    const found = secretIn(rest, []);
+    return (found ? `[withheld: ${found}]` : clip(rest, MAX_CONTENT_CHARS)) as Content;
+  }
+
+  /** Each string first, since escaping hides a secret's shape. Then the whole, where a key may give its value away. */
+  json(value: unknown): Content {
+    return this.text(JSON.stringify(value, (_, part: unknown) => (typeof part === 'string' ? this.text(part) : part)));
+  }
+}

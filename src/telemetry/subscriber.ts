@@ -1,0 +1,76 @@
+import path from 'node:path';
+import { messageOf } from '../core/errors';
+import type { SessionEvent } from '../core/events';
+import { type Host, Session } from '../session/session';
+import type { Environment } from '../settings/home';
+import { type Emitted, emissions, type EventLog } from '../store/event-log';
+import { builtInTools } from '../tools/toolbox';
+import type { Destinations, Warn } from './destinations';
+import { Follower } from './follower';
+import { metricsOn } from './metrics';
+import { Otlp } from './otlp';
+import { Redactor } from './redactor';
+
+const MAX_FOLLOWERS = 1000;
+
+/** Gives each event that this process logs to the follower of its log. No session waits for that. */
+export async function subscribe(
+  host: Host,
+  env: Environment,
+  destinations: Destinations,
+  warn: Warn,
+): Promise<AsyncDisposable> {
+  const otlp = new Otlp(destinations, env, warn);
+  const measure = metricsOn(otlp.meter);
+  const tools = new Set((await builtInTools()).map(({ name }) => name));
+  const redactor = env.LONGHAUL_TELEMETRY_CONTENT === '1' ? Redactor.of(env) : undefined;
+  const followers = new Map<string, Follower>();
+  const pending = new Set<Promise<void>>();
+  // Some events are logged for their session, and then again for the root of its tree.
+  const taken = new WeakSet<SessionEvent>();
+
+  function followerOf(log: EventLog): Follower {
+    const follower =
+      followers.get(log.file) ?? new Follower(log, tools, redactor && redacting(redactor, host, log.sessionId));
+    followers.delete(log.file);
+    followers.set(log.file, follower);
+    const [leastRecent = ''] = followers.keys();
+    if (followers.size > MAX_FOLLOWERS) followers.delete(leastRecent);
+    return follower;
+  }
+
+  function take(message: unknown): void {
+    const emitted = message as Emitted;
+    const { log, event } = emitted;
+    if (!log.file.startsWith(path.join(host.home, path.sep)) || taken.has(event)) return;
+    taken.add(event);
+    const work = followerOf(log)
+      .take(emitted)
+      .then((observation) => {
+        if (!observation) return;
+        measure(observation);
+        otlp.send(observation);
+      })
+      .catch((error: unknown) => warn(`A ${event.type} event was not exported: ${messageOf(error)}`))
+      .finally(() => pending.delete(work));
+    pending.add(work);
+  }
+
+  emissions.subscribe(take);
+  return {
+    async [Symbol.asyncDispose]() {
+      emissions.unsubscribe(take);
+      await Promise.all(pending);
+      await otlp.shutdown();
+    },
+  };
+}
+
+/** Looks up what a session's skills declare as secret, each time that it is called. */
+function redacting(redactor: Redactor, host: Host, sessionId: string): () => Promise<Redactor | undefined> {
+  return async () => {
+    const session = new Session(host, sessionId);
+    const head = await session.store.latest.get();
+    return head ? redactor.knowing(await session.secrets(await session.at(head))) : undefined;
+  };
+}

@@ -1,0 +1,53 @@
+import type { Writable } from 'node:stream';
+import { DefaultLogger, type LogEntry, type Logger, type LogLevel } from '@temporalio/worker';
+import { codeOf, messageOf, UserError } from '../src/core/errors';
+import type { Environment } from '../src/settings/home';
+import { logLine } from '../src/telemetry/log-line';
+import { Redactor } from '../src/telemetry/redactor';
+
+const LEVELS: readonly LogLevel[] = ['DEBUG', 'INFO', 'WARN', 'ERROR'];
+
+/** Temporal attaches more, such as whole tasks and failures, which may quote a prompt or a command. */
+const FIELDS = [
+  'workflowId',
+  'workflowType',
+  'runId',
+  'run_id',
+  'activityId',
+  'activityType',
+  'attempt',
+  'durationMs',
+  'taskQueue',
+  'state',
+  'target',
+];
+
+function levelIn(env: Environment): LogLevel {
+  const wanted = env.LONGHAUL_LOG_LEVEL || 'info';
+  const level = LEVELS.find((one) => one === wanted.toUpperCase());
+  if (!level) throw new UserError(`LONGHAUL_LOG_LEVEL is ${wanted}. It must be debug, info, warn or error.`);
+  return level;
+}
+
+/** A logger for Temporal and for the worker, which writes JSON lines. */
+export function jsonLogger(env: Environment, outputs: readonly Writable[]): Logger {
+  const redactor = Redactor.of(env);
+  return new DefaultLogger(levelIn(env), ({ level, message, timestampNanos, meta = {} }: LogEntry) => {
+    const fields = {
+      component: meta.sdkComponent as unknown,
+      ...Object.fromEntries(FIELDS.map((name) => [name, meta[name] as unknown])),
+      error: meta.error === undefined ? undefined : describe(meta.error, redactor),
+    };
+    const time = new Date(Number(timestampNanos / 1_000_000n));
+    const line = logLine(level.toLowerCase(), redactor.text(message), fields, time);
+    for (const output of outputs) if (output.writable) output.write(line);
+  });
+}
+
+/** A failure that a workflow or an activity chose is about the session's content, and its user is shown the message. */
+function describe(error: unknown, redactor: Redactor): object {
+  const { name, type, stack } = Object(error) as Partial<Record<'name' | 'type' | 'stack', string>>;
+  if (name?.endsWith('Failure')) return { type: type ?? name };
+  const frames = stack?.split('\n').filter((line) => /^\s+at /.test(line));
+  return { type: name, code: codeOf(error), message: redactor.text(messageOf(error)), stack: frames?.join('\n') };
+}
