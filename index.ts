@@ -1,6 +1,6 @@
 // The library. It loads the worker's code only for `createWorker`.
 import { wiringFor } from './scripts/wiring';
-import { assertCanStart, reachTemporal } from './src/cli/services';
+import { reachTemporal } from './src/cli/services';
 import { LonghaulClient } from './src/client/client';
 import { UserError } from './src/core/errors';
 import type { Environment } from './src/settings/home';
@@ -26,8 +26,7 @@ export interface Options {
 /** Connects to the server that TEMPORAL_ADDRESS names, or else starts Longhaul's own services in the background. */
 export async function connect({ env = process.env }: Options = {}): Promise<LonghaulClient> {
   const wiring = wiringFor(env);
-  await assertCanStart(wiring);
-  return LonghaulClient.connect((await reachTemporal(wiring)).target, env);
+  return LonghaulClient.connect(await reachTemporal(wiring), env);
 }
 
 /** A worker in this process, with tools of your own, for the server that TEMPORAL_ADDRESS names. */

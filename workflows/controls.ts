@@ -111,13 +111,14 @@ export class Controls {
   /** Waits for the user, after the work is done. True if there is only a chore to do, and the wait then goes on. */
   async idle(): Promise<boolean> {
     const { wishes } = this;
-    const { idleTimeoutMs } = wishes.limits;
     const hasChore = (): boolean => this.isTyping || wishes.compactions.length > 0;
     const isOver = (): boolean =>
       wishes.messages.length > 0 || this.isCancelled || this.isPastDeadline || !wishes.limits.idleTimeoutMs;
-    if (!isOver() && !hasChore()) {
-      this.phase = 'idle';
-      await condition(() => isOver() || hasChore(), idleTimeoutMs ?? 0, { summary: DOING.idle });
+    if (!isOver() && !hasChore()) this.phase = 'idle';
+    while (!isOver() && !hasChore()) {
+      const { idleTimeoutMs } = wishes.limits;
+      const hasNews = (): boolean => isOver() || hasChore() || wishes.limits.idleTimeoutMs !== idleTimeoutMs;
+      if (!(await condition(hasNews, idleTimeoutMs ?? 0, { summary: DOING.idle }))) break;
     }
     // There was nothing to interrupt.
     if (wishes.hold === 'interrupted') wishes.hold = undefined;

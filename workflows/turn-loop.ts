@@ -22,10 +22,11 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
     collectSpend(loop);
     if (isHistoryLong() && controls.canBeCarried && children.haveStarted && !staging.isRunning) return undefined;
     const move = await awaitTurn(loop);
-    const startedAt = Date.now();
+    const [startedAt, before] = [Date.now(), loop.state.transition.reason];
     const next = move ?? (await act(loop));
     loop.state = 'kind' in next ? advance(loop.state, next, controls.outside) : enter(loop.state, next);
-    showStep(loop, startedAt, next);
+    const isStillIdle = before === 'awaiting_user' && loop.state.transition.reason === before;
+    if (!isStillIdle) showStep(loop, startedAt, next);
   }
   return loop.state.transition;
 }

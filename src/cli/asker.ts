@@ -2,6 +2,7 @@ import type { RunEvent, SessionHandle } from '../client/run-handle';
 import type { PendingApproval, Question, UserDecision } from '../core/approvals';
 import { messageOf } from '../core/errors';
 import { answersTo } from './approvals';
+import { type Backlog, callSettledBy } from './backlog';
 import { printable, printableIn, shellWord } from './terminal';
 import type { Screen } from './view/screen';
 import { paintDiffLine, painterFor } from './view/style';
@@ -11,33 +12,36 @@ type Reply = Omit<UserDecision, 'toolUseId'> | undefined;
 /** Puts a session's questions to whoever follows it, one at a time, and drops one that is answered elsewhere. */
 export class Asker {
   private readonly open = new Map<string, AbortController>();
-  private readonly unasked: { approval: PendingApproval; settled: AbortSignal }[] = [];
   private queue = Promise.resolve();
 
   constructor(
     private readonly session: SessionHandle,
     private readonly screen: Screen,
-    private readonly backlog: number,
-  ) {}
+    private readonly backlog: Backlog | undefined,
+  ) {
+    if (backlog?.isSkipped) for (const approval of backlog.waiting) this.put(approval);
+  }
 
   see(event: RunEvent): void {
-    const isDecided = event.type === 'tool_end' || (event.type === 'permission' && event.behaviour !== 'ask');
-    if (isDecided || event.type === 'approval_needed') this.open.get(event.toolUseId)?.abort();
-    if (event.type === 'approval_needed') {
-      const settled = new AbortController();
-      this.open.set(event.toolUseId, settled);
-      this.unasked.push({ approval: event, settled: settled.signal });
-    }
-    if (event.offset < this.backlog) return;
-    for (const { approval, settled } of this.unasked.splice(0)) {
-      this.queue = this.queue
-        .then(() => this.ask(approval, settled))
-        .catch((error: unknown) => this.screen.print(printable(messageOf(error))));
-    }
+    if (event.type === 'result') return;
+    const { end = 0, waiting = [] } = this.backlog ?? {};
+    if (event.offset === end) for (const approval of waiting) this.put(approval);
+    if (event.offset <= end) return;
+    if (event.type === 'approval_needed') this.put(event);
+    else this.open.get(callSettledBy(event) ?? '')?.abort();
   }
 
   [Symbol.dispose](): void {
     for (const settled of this.open.values()) settled.abort();
+  }
+
+  private put(approval: PendingApproval): void {
+    const settled = new AbortController();
+    this.open.get(approval.toolUseId)?.abort();
+    this.open.set(approval.toolUseId, settled);
+    this.queue = this.queue
+      .then(() => this.ask(approval, settled.signal))
+      .catch((error: unknown) => this.screen.print(printable(messageOf(error))));
   }
 
   private async ask(approval: PendingApproval, settled: AbortSignal): Promise<void> {

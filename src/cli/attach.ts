@@ -1,7 +1,7 @@
 import { Ledger } from '../batch/ledger';
 import { UserError } from '../core/errors';
 import { longhaulHome } from '../settings/home';
-import { SessionStore } from '../store/session-store';
+import { backlogOf } from './backlog';
 import { follow, type OutputFormat } from './follow';
 import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
@@ -17,10 +17,14 @@ export function attach(id: string, { outputFormat: format, from = 0 }: AttachFla
   return withClient(wiring, async (client) => {
     const listed = await client.describe(id);
     if (!listed) throw new UserError(`Temporal has no session or batch ${id}. \`longhaul ls\` lists those it has.`);
-    const home = longhaulHome(env);
-    const backlog = await new SessionStore(home, id).events.end();
-    const start = { from: from === 'end' ? backlog : from };
+    const backlog = await backlogOf(id, env, from === 'end' ? Infinity : from);
+    const start = { from: from === 'end' ? backlog.end : from };
     if (listed.kind === 'session') return follow(client.attach(id, start), { format, env, backlog });
-    return followBatch(client.attachBatch(id, start), new Ledger(home, id), format === 'text' ? format : 'json', env);
+    return followBatch(
+      client.attachBatch(id, start),
+      new Ledger(longhaulHome(env), id),
+      format === 'text' ? format : 'json',
+      env,
+    );
   });
 }

@@ -9,6 +9,7 @@ import { Ledger } from '../batch/ledger';
 import { assertBranchIsFree, assertSchemasCompile } from '../batch/preflight';
 import { reportDataOf } from '../batch/report-source';
 import { reportPage } from '../batch/report/page';
+import type { LonghaulClient } from '../client/client';
 import type { BatchInput } from '../core/batch-ports';
 import { messageOf, UserError } from '../core/errors';
 import { type Job, stagesOf } from '../core/job';
@@ -17,9 +18,8 @@ import { longhaulHome } from '../settings/home';
 import { Repository } from '../workspace/worktrees/repository';
 import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
-import { assertCanStart } from './services';
 import { withClient } from './steer';
-import { hasTerminal, printable, say } from './terminal';
+import { hasTerminal, printable, printJson, printLine, say } from './terminal';
 import { webUiLink } from './web-ui';
 
 const MAX_LISTING_BYTES = 64 * 1024 * 1024;
@@ -50,16 +50,16 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
     ...(job ? { ...job, cwd: process.cwd() } : { retry, guidance }),
     ...overrides,
   } as BatchInput;
-  await assertCanStart(wiring);
-  await withClient(wiring, async (client) => {
+  async function start(client: LonghaulClient): Promise<void> {
     if (retry && (await client.isRunning(retry)))
       throw new UserError(`The batch ${retry} is still running. Resume it, or cancel it first.`);
     const handle = await client.batch(input, batchId);
     if (outputFormat === 'text')
       say([`Batch ${handle.id}`, (await webUiLink(wiring.env))(handle.id) ?? []].flat().join(': '));
-    if (detach) console.log(outputFormat === 'json' ? JSON.stringify({ batch_id: handle.id }) : handle.id);
+    if (detach) await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
     else await followBatch(handle, new Ledger(longhaulHome(wiring.env), handle.id), outputFormat, wiring.env);
-  });
+  }
+  await withClient(wiring, start, { startsWork: true });
 }
 
 export async function report(id: string, { output }: { output?: string }, { env }: Wiring): Promise<void> {
@@ -91,7 +91,7 @@ async function showPlan(job: Job, format: BatchFlags['outputFormat'], { env }: W
     after: dependsOn.map((index) => planned[index]?.item),
     prompt: stage && fillText(stage.prompt, fields),
   }));
-  if (format === 'json') return console.log(JSON.stringify({ items }));
+  if (format === 'json') return printJson({ items });
 
   for (const { item, after } of items)
     console.log(oneLine(after.length > 0 ? `${item}  (after ${after.join(', ')})` : item, 500));

@@ -13,7 +13,7 @@ import { ToolModules } from '../tools/tool-modules';
 import { builtInTools } from '../tools/toolbox';
 import { Environments } from '../workspace/environment';
 import type { Wiring } from './program';
-import { printable, say } from './terminal';
+import { printable, printJson, printLine, say } from './terminal';
 
 const BUILT_IN = 'built in';
 
@@ -73,7 +73,7 @@ export async function catalog(flags: CatalogFlags, { env }: Wiring): Promise<voi
     else for (const tool of outcome) add('tool', tool, name);
   }
   all.push(...(await mcp.inventory(new AbortController().signal)));
-  console.log(flags.outputFormat === 'json' ? JSON.stringify(all) : tableOf(all));
+  await (flags.outputFormat === 'json' ? printJson(all) : printLine(tableOf(all)));
 }
 
 function lacks({ name, requiredEnv }: Skill, env: Environment): string[] {

@@ -4,6 +4,7 @@ import type { SessionResult } from '../core/session-api';
 import { type Environment, longhaulHome } from '../settings/home';
 import { SessionStore } from '../store/session-store';
 import { Asker } from './asker';
+import type { Backlog } from './backlog';
 import type { Profile } from './profile';
 import { printable, printJson, say } from './terminal';
 import { JsonOutput } from './view/json-output';
@@ -17,8 +18,7 @@ export interface Following {
   readonly format: OutputFormat;
   readonly env: Environment;
   readonly profile?: Profile;
-  /** The offset at which the log ended when this began. What lies before is history, and is not asked about. */
-  readonly backlog?: number;
+  readonly backlog?: Backlog;
 }
 
 /** Shows a session until it ends: its work on stderr, and its result on stdout. */
@@ -60,7 +60,7 @@ export async function* attend(
   session: SessionHandle,
   screen: Screen,
   env: Environment,
-  backlog = 0,
+  backlog?: Backlog,
 ): AsyncGenerator<RunEvent> {
   using asker = new Asker(session, screen, backlog);
   using vigil = new Vigil(session, env, (text) => screen.print(text));

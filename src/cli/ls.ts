@@ -20,8 +20,8 @@ export function ls({ outputFormat, limit, running, here }: LsFlags, wiring: Wiri
   return withClient(wiring, async (client) => {
     const found: Listed[] = [];
     for await (const listed of client.list({ isRunning: running })) {
-      if (here && listed.cwd !== process.cwd()) continue;
-      if (found.push(listed) >= limit) break;
+      if (found.length >= limit) break;
+      if (!here || listed.cwd === process.cwd()) found.push(listed);
     }
     const runs = await Promise.all(found.map((listed) => upToDate(client, listed)));
     if (outputFormat === 'json') return printJson(runs);

@@ -6,7 +6,7 @@ import { sessionInputSchema } from '../core/session-input';
 import { follow, type OutputFormat } from './follow';
 import { Profile } from './profile';
 import type { Wiring } from './program';
-import { assertCanStart, reachTemporal } from './services';
+import { reachTemporal } from './services';
 import { hasTerminal, printable, printJson, say } from './terminal';
 import { webUiLink } from './web-ui';
 
@@ -27,12 +27,11 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   const profile = new Profile(flags.profile === true);
   profile.passed('the client is loaded');
   // A run in the foreground that nobody can answer would hang for a day.
-  const unattended = detach || (hasTerminal() && !print) ? {} : { approvalTimeout: '0s' };
+  const unattended = !print && (detach || hasTerminal()) ? {} : { approvalTimeout: '0s' };
   const given = { ...unattended, ...options, prompt: prompt ?? (await promptFromStdin(flags)), cwd: process.cwd() };
   const input = parseOrExplain(sessionInputSchema, given, 'The command line');
-  await assertCanStart(wiring);
 
-  const { target } = await reachTemporal(wiring);
+  const target = await reachTemporal(wiring);
   profile.passed('the services are up');
   await using client = await LonghaulClient.connect(target, env);
   profile.passed('connected to Temporal');

@@ -1,22 +1,28 @@
+import { existsSync } from 'node:fs';
 import { UserError } from '../core/errors';
 import { hasCredentials, NO_CREDENTIALS } from '../model/credentials';
+import type { Environment } from '../settings/home';
 import { type TemporalTarget, temporalTarget } from '../settings/temporal';
+import { Roster } from './embedded/roster';
 import { down, runningServices, up } from './embedded/services';
 import type { Wiring } from './program';
 import { say } from './terminal';
 import { print } from './upkeep/print';
 
-/** A worker that would have to be started without a key could do nothing. */
-export async function assertCanStart({ env }: Wiring): Promise<void> {
-  if (!env.TEMPORAL_ADDRESS && !hasCredentials(env) && !(await runningServices(env)))
-    throw new UserError(NO_CREDENTIALS);
+/** A worker without a key could do nothing but end the sessions that are waiting for one. */
+async function assertCanStart(env: Environment): Promise<void> {
+  if (hasCredentials(env)) return;
+  const { keeper, worker } = new Roster(env);
+  if (!(await keeper.running()) && !(await worker.running())) throw new UserError(NO_CREDENTIALS);
 }
 
 /** The server that TEMPORAL_ADDRESS names, or else Longhaul's own, which is started if need be. */
-export async function reachTemporal({ env, entry }: Wiring): Promise<{ target: TemporalTarget; uiUrl?: string }> {
-  if (env.TEMPORAL_ADDRESS) return { target: temporalTarget(env.TEMPORAL_ADDRESS, env) };
-  const { address, uiUrl } = await up({ env, entry, notify: say });
-  return { target: temporalTarget(address, {}), uiUrl };
+export async function reachTemporal({ env, entry }: Wiring, { startsWork = true } = {}): Promise<TemporalTarget> {
+  if (env.TEMPORAL_ADDRESS) return temporalTarget(env.TEMPORAL_ADDRESS, env);
+  const running = startsWork ? undefined : await runningServices(env);
+  if (running?.workerPid) return temporalTarget(running.address, {});
+  await assertCanStart(env);
+  return temporalTarget((await up({ env, entry, notify: say })).address, {});
 }
 
 export async function worker(wiring: Wiring): Promise<void> {
@@ -39,6 +45,7 @@ export async function start({ atLogin, savedEnvironment: file }: UpFlags, wiring
   const login = atLogin ? new AtLogin(wiring) : undefined;
   login?.assertPossible();
   const env = file === undefined ? wiring.env : await savedEnvironment(file);
+  if (existsSync(new Roster(env).database)) await assertCanStart(env);
   const { address, uiUrl } = await up({ env, entry: wiring.entry, notify: say });
   print(`Temporal: ${address}\nWeb UI:   ${uiUrl}`);
   if (!login) return;

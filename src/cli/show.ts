@@ -56,7 +56,8 @@ function textOf(line: Line, isFull: boolean): string {
 
   function blockOf(block: Anthropic.ContentBlockParam): string | [] {
     if (block.type === 'text') return hasColour(process.stdout) ? renderMarkdown(block.text, paint) : block.text;
-    if (block.type === 'tool_use') return `${paint('yellow', '→')} ${block.name} ${short(JSON.stringify(block.input))}`;
+    if (block.type === 'tool_use')
+      return `${paint('yellow', '→')} ${block.name} ${short(printable(JSON.stringify(block.input)))}`;
     if (block.type !== 'tool_result' || typeof block.content !== 'string') return [];
     return indented(
       isFull ? block.content : beginningOf(block.content),

@@ -3,8 +3,13 @@ import type { SessionHandle } from '../client/run-handle';
 import type { Wiring } from './program';
 import { reachTemporal } from './services';
 
-export async function withClient(wiring: Wiring, act: (client: LonghaulClient) => Promise<void>): Promise<void> {
-  await using client = await LonghaulClient.connect((await reachTemporal(wiring)).target, wiring.env);
+/** Only a command that starts work has a say in what the background worker is like. */
+export async function withClient(
+  wiring: Wiring,
+  act: (client: LonghaulClient) => Promise<void>,
+  { startsWork = false } = {},
+): Promise<void> {
+  await using client = await LonghaulClient.connect(await reachTemporal(wiring, { startsWork }), wiring.env);
   await act(client);
 }
 

@@ -79,7 +79,7 @@ export type SessionEvent =
   | { type: 'message_consumed'; id: string; text: string }
   /** A descendant at any depth has started, or has ended if there is a `reason`. */
   | { type: 'subagent'; id: string; sessionId: string; agentType: string; toolUseId?: string; reason?: string }
-  | { type: 'task_ended'; taskId: string; summary: string; how: string }
+  | { type: 'task_ended'; id: string; taskId: string; summary: string; how: string }
   | { type: 'compacted'; id: string; layer: Layer; freedTokens: number; tokensBefore: number; isManual: boolean }
   | { type: 'checked'; id: string; passed: boolean; summary: string }
   | ({ type: 'approval_needed' } & PendingApproval)

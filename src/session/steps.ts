@@ -41,10 +41,11 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
   const isStored = results.length + step.messages.length > 0;
   const name = `input-${step.step}`;
   // Each retry comes this way again. It must not run the commands of a skill that has changed meanwhile.
-  const isNews = step.messages.length + ended.length > 0 && !(await transcript.find(before.head, name));
+  const hasNews = step.messages.length + ended.length > 0;
+  const earlier = hasNews ? await transcript.find<InputEntry>(before.head, name) : undefined;
   const [nested, turn] = await Promise.all([
     nestedInstructions(session, before, results),
-    isNews ? userTurn(session, before, step, attempt.signal) : { prose: [], effects: [] },
+    hasNews && !earlier ? userTurn(session, before, step, attempt.signal) : { prose: [], effects: [] },
   ]);
   const input: InputEntry = {
     kind: 'input',
@@ -62,11 +63,14 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
   // head, miss the answer that was already paid for, and buy it again.
   const isEmpty = !isStored && notes.length + tasks.length === 0;
   const conversation = isEmpty ? before : await session.add(before, name, input);
+  const told = earlier ?? input;
   // The model never sees what is added as the session closes.
-  for (const [index, { kind, text }] of (isNews && !isTerminal(step.transition) ? input.prose : []).entries()) {
+  for (const [index, { kind, text }] of (isTerminal(step.transition) ? [] : told.prose).entries()) {
     if (kind === 'user') events.emit({ type: 'message_consumed', id: `${conversation.head}.${index}`, text });
   }
-  for (const { event } of isNews ? ended : []) events.emit(event);
+  for (const { event } of ended)
+    if (told.effects.some((effect) => effect.kind === 'task_ended' && effect.taskId === event.taskId))
+      events.emit(event);
   attempt.signal.throwIfAborted();
   await session.store.latest.set(conversation.head);
   return { session, conversation, step, attempt, key: transcript.idOf(conversation.head, nameOf(step)) };

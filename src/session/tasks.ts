@@ -24,7 +24,7 @@ export async function endedTasks(
   for (const task of tasks) {
     const { id: taskId, toolUseId, summary, childId } = task;
     const add = (how: string, note: string): unknown =>
-      ended.push({ event: { type: 'task_ended', taskId, summary, how }, note });
+      ended.push({ event: { type: 'task_ended', id: toolUseId, taskId, summary, how }, note });
     const exit = childId ? undefined : await session.commands(view).exitOf(toolUseId);
     if (exit) add(howItEnded(exit), await reportOnTask(task, exit, outputs));
     if (!childId || children.includes(childId)) continue;

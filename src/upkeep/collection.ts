@@ -40,7 +40,7 @@ export class Collection {
   }
 
   /** Removes what ended sessions left behind and, given `olderThanMs`, the sessions that are as old and not needed. */
-  async sweepSessions(witness: Witness, olderThanMs = Infinity): Promise<void> {
+  async sweepSessions(witness: Witness, olderThanMs = Infinity, signal?: AbortSignal): Promise<void> {
     const { home, bin } = this;
     const cutoff = this.startedAt - olderThanMs;
     const census = new Census(home, witness);
@@ -53,13 +53,16 @@ export class Collection {
       // A resume or a fork begins by reading the head. So each either finds no session, or is seen by the second look.
       if (!bin.isDryRun && old.length + spare.length + environments.length > 0) {
         for (const { folder } of old) await withdrawHead(folder);
-        await sleep(SETTLE_MS);
+        await sleep(SETTLE_MS, undefined, { signal });
         await census.update();
       }
       const idle = spare.filter(({ owner }) => !census.isLive(owner));
       for (const worktree of idle) await removeWorktree(worktree, bin);
       const stillOld = new Set(await this.unneeded(census, cutoff, idle));
-      await this.removeSessions(old.filter((holding) => stillOld.has(holding)));
+      await this.removeSessions(
+        old.filter((holding) => stillOld.has(holding)),
+        signal,
+      );
     } finally {
       // These include any that a collection withdrew before it was killed.
       if (!bin.isDryRun) for (const { folder } of census.holdings) await reinstateHead(folder);
@@ -111,9 +114,10 @@ export class Collection {
     return holdings.filter((holding) => !kept.has(holding));
   }
 
-  private async removeSessions(holdings: readonly Holding[]): Promise<void> {
+  private async removeSessions(holdings: readonly Holding[], signal: AbortSignal | undefined): Promise<void> {
     // The newest go first, since they point to the older, and a collection that is killed should leave nothing broken.
     for (const { folder, touchedAt } of holdings.toSorted((a, b) => b.touchedAt - a.touchedAt)) {
+      signal?.throwIfAborted();
       // A new session may just have taken its id.
       if ((await lastTouched(folder)) !== touchedAt) continue;
       await this.bin.take('session', folder);

@@ -60,6 +60,9 @@ test('a chat outlasts its terminal and its worker, and goes on after a rewind', 
   expect((await first.ended()).screen).toContain('still open. To go on: longhaul chat --resume kept');
   await runtime.rig.replaceWorker();
 
+  const stricter = await chat(repo.dir, '--resume', 'kept', '--permission-mode', 'plan').ended();
+  expect(stricter).toEqual({ code: 1, screen: expect.stringContaining('permissionMode cannot change') });
+
   const second = chat(repo.dir, '--resume', 'kept');
   await second.sees('First answer.');
   await second.reply('idle', 'Second message\r');

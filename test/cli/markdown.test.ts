@@ -74,3 +74,7 @@ test('a round is summed up by what its calls did', () => {
     'read 2 files, made 2 look-ups, made 1 Deploy call, 1 call did not succeed',
   );
 });
+
+test('the definition of a link is shown, though it comes in a later block', () => {
+  expect(renderMarkdown('[1]: https://example.com/docs\n', tagged)).toBe('<dim>[1]: https://example.com/docs</>');
+});

@@ -165,15 +165,22 @@ test.each(['attach', 'show', 'log'])('%s names an id that nothing has', async (c
   expect(await cli(command, 'absent')).toMatchObject({ code: 1, stderr: expect.stringContaining(' absent') });
 });
 
-test('--help loads nothing but the definition of the commands, and reads no settings', async () => {
-  const folder = scratch({
-    'settings.json': '{',
-    'list.cjs': "process.on('exit', () => console.error(Object.keys(require.cache).join('\\n')));",
-  });
-  const env = { LONGHAUL_HOME: folder.dir, NODE_OPTIONS: `--require ${folder.path('list.cjs')}` };
+test('attaching at the end of the log still asks what is waiting', async () => {
+  const session = await runtime.start(rounds([text('First.'), write('a')]), ATTENDED);
+  await waiting(session);
 
-  const { code, stdout, stderr } = await runtime.rig.longhaul(['--help'], { env }).ended;
+  const late = terminal(['attach', session.id, '--from', 'end'], session.repo.dir, { NO_COLOR: '1' });
+  await late.reply('Allow this call?', 'y\n');
 
-  expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining('attach') });
-  expect([...new Set(stderr.match(/(?<=node_modules\/)[^/]+|src\/settings/g))]).toEqual(['commander']);
+  expect((await late.ended()).screen).not.toContain('First.');
+  expect(session.repo.exists('a')).toBe(true);
+});
+
+test("show prints no control character, not even in the key of a call's input", async () => {
+  const { id } = await runtime.run(rounds([call('Read', { '\u009b2J\u202e': 1 })]));
+
+  const { stdout } = await runtime.rig.longhaul(['show', id, '--full']).ended;
+
+  expect(stdout).toContain('{"\uFFFD2J\uFFFD":1}');
+  expect(stdout).not.toMatch(/[\u009b\u202e]/);
 });

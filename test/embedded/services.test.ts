@@ -85,6 +85,22 @@ test('the worker is replaced when the key or the build changes, but never by a c
   expect(await processes()).toHaveLength(3);
 });
 
+test('a command that only looks replaces no worker, and none starts a worker that would end waiting sessions', async () => {
+  const { up, longhaul, state, processes } = installation();
+  const exporting = await up({ OTEL_SERVICE_NAME: 'mine' });
+
+  expect(await longhaul('ls')).toMatchObject({ ok: true });
+  expect(await state()).toEqual(exporting);
+
+  await longhaul('down');
+  for (const command of ['ls', 'up'])
+    expect(await longhaul(command, NO_KEY)).toEqual({
+      ok: false,
+      output: expect.stringContaining('ANTHROPIC_API_KEY'),
+    });
+  expect(await processes()).toEqual([]);
+});
+
 test("the worker keeps nothing of its caller's shell, and the key reaches only its environment", async () => {
   const { up, folder, beforeWorker, processes } = installation();
   beforeWorker(

@@ -26,6 +26,7 @@ test('a session that stays open is checked each time it finishes, and completes 
 
 test.each([
   ['its deadline', (workflow) => workflow.signal('setLimits', { deadline: '1s' }), 'completed'],
+  ['a shorter timeout', (workflow) => workflow.signal('setLimits', { idleTimeout: '1s' }), 'completed'],
   ['a cancellation', (workflow) => workflow.cancel(), 'cancelled'],
 ])('%s ends an idle session without another request', async (_, end, reason) => {
   const session = await runtime.start(rounds(), { idleTimeout: '1h' });
@@ -58,6 +59,7 @@ test('a compaction that is due is done while the user types, and not again once 
   await idle(session, 3);
 
   expect(layersIn(session.events)).toEqual(layers);
+  expect(eventsOf(session, 'step').filter(({ reason }) => reason === 'awaiting_user')).toHaveLength(2);
   expect(requestsFor(session.model, 'turn')).toHaveLength(10);
 });
 

@@ -110,6 +110,18 @@ test('a session that a killed collection had withdrawn is back after the next', 
   expect((await runtime.run(rounds(), { resume: 'doomed' })).result.reason).toBe('completed');
 });
 
+test('Ctrl-C leaves every session as it was', async () => {
+  const { store } = await runtime.run(rounds());
+  await untilListed(0);
+  const collector = runtime.rig.longhaul(['gc', '--older-than', '0s']);
+  await until('the head to be withdrawn', async () => !(await store.latest.get()));
+
+  collector.child.kill('SIGINT');
+
+  expect(await collector.ended).toMatchObject({ code: 1, stderr: expect.stringContaining('Interrupted') });
+  expect(await store.latest.get()).toBeDefined();
+});
+
 test('a batch stays or goes whole, and its id can then be used again', async () => {
   const first = await batches.start({ items: ['a'], verify: 'true' });
   await first.ended;

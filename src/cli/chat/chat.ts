@@ -6,12 +6,10 @@ import { parseOrExplain } from '../../core/parse';
 import { type SessionInput, sessionInputSchema } from '../../core/session-input';
 import { dollars, plural } from '../../core/text';
 import { Review } from '../../review/review';
-import { longhaulHome } from '../../settings/home';
-import { SessionStore } from '../../store/session-store';
+import { type Backlog, backlogOf } from '../backlog';
 import { attend } from '../follow';
 import type { Wiring } from '../program';
 import { rewind } from '../review';
-import { assertCanStart } from '../services';
 import { withClient } from '../steer';
 import { hasTerminal, printable, shellWord } from '../terminal';
 import { Renderer } from '../view/render';
@@ -35,10 +33,8 @@ export async function chat({ sessionId, ...options }: ChatFlags, wiring: Wiring)
     throw new UserError('A chat needs a terminal. In a script, use `longhaul run` and `longhaul send`.');
   const given = { idleTimeout: IDLE_TIMEOUT, ...options, cwd: process.cwd() };
   parseOrExplain(sessionInputSchema, { ...given, prompt: '-' }, 'The command line');
-  await assertCanStart(wiring);
-  await withClient(wiring, (client) =>
-    new Chat(client, sessionId ?? given.resume ?? randomUUID(), given, wiring).run(),
-  );
+  const id = sessionId ?? given.resume ?? randomUUID();
+  await withClient(wiring, (client) => new Chat(client, id, given, wiring).run(), { startsWork: true });
 }
 
 /** The session is the chat, and this only its window. One that has closed is resumed by the next message. */
@@ -69,9 +65,15 @@ class Chat {
   async run(): Promise<void> {
     const { client, id, input, wiring } = this;
     if (input.resume === id && (await client.isRunning(id))) {
+      const { resume: _, cwd: __, idleTimeout, maxBudgetUsd, deadline, ...fixed } = input;
+      if (Object.keys(fixed).length > 0) {
+        throw new UserError(
+          `The session ${id} is still open, so ${Object.keys(fixed).join(' and ')} cannot change. End it first, or leave that out.`,
+        );
+      }
       const session = client.attach(id);
-      await session.signal('setLimits', { idleTimeout: input.idleTimeout });
-      this.follow(session, await new SessionStore(longhaulHome(wiring.env), id).events.end());
+      await session.signal('setLimits', { idleTimeout, maxBudgetUsd, deadline });
+      this.follow(session, await backlogOf(id, wiring.env));
     } else if (input.resume !== undefined) await Review.of(input.resume, wiring.env);
     this.tell(`Session ${id}. /help lists the commands.`);
     this.editor.open();
@@ -112,9 +114,10 @@ class Chat {
     this.follow(await this.client.start({ ...this.input, prompt: text }, this.id));
   }
 
-  private follow(session: SessionHandle, backlog = 0): void {
+  private follow(session: SessionHandle, backlog?: Backlog): void {
     const followed = (async () => {
-      for await (const event of attend(session, this.editor, this.wiring.env, backlog)) this.see(event, backlog);
+      for await (const event of attend(session, this.editor, this.wiring.env, backlog))
+        this.see(event, backlog?.end ?? 0);
       this.renderer.stop();
       await session.result();
     })();

@@ -75,7 +75,7 @@ async function bringUp(roster: Roster, wish: Wish, { env, entry, notify }: UpOpt
   const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
   if (!server) notify('Starting a Temporal server and a worker in the background. `longhaul down` stops them.');
   if (worker && !wish.accepts(worker.profile)) {
-    notify('Replacing the background worker: the key, the endpoint or the version has changed.');
+    notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
     await roster.worker.stop();
   }
 

@@ -28,11 +28,20 @@ export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags, {
   const home = longhaulHome(env);
   const collection = new Collection(env, dryRun);
   async function collect(): Promise<void> {
-    await collection.sweepSessions(new TemporalWitness(env), olderThanMs).catch((error: unknown) => {
-      if (!(error instanceof NoWitness)) throw error;
-      if (olderThan !== undefined) throw new UserError(`Nothing was removed. ${error.message}`);
-      collection.notes.push(`Worktrees and environments were left alone. ${error.message}`);
-    });
+    // Ctrl-C must not leave sessions without their heads.
+    const interrupted = new AbortController();
+    const interrupt = (): void => interrupted.abort();
+    process.once('SIGINT', interrupt);
+    await collection
+      .sweepSessions(new TemporalWitness(env), olderThanMs, interrupted.signal)
+      .catch((error: unknown) => {
+        if (interrupted.signal.aborted) return;
+        if (!(error instanceof NoWitness)) throw error;
+        if (olderThan !== undefined) throw new UserError(`Nothing was removed. ${error.message}`);
+        collection.notes.push(`Worktrees and environments were left alone. ${error.message}`);
+      });
+    process.off('SIGINT', interrupt);
+    if (interrupted.signal.aborted) throw new UserError('Interrupted. Every session is whole or gone.');
     await collection.sweepFiles();
   }
   if (existsSync(home)) await (dryRun ? collect() : withLock(path.join(home, 'gc', 'lock'), say, collect));

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
-import { lexer, type MarkedToken, type Token, type Tokens } from 'marked';
+import { lexer, type Links, type MarkedToken, type Token, type Tokens } from 'marked';
 import { type Paint, paintDiffLine } from './style';
 
 const CLOSED_FENCE = /^ {0,3}(`{3,}|~{3,})(?![`~])[^]*\n {0,3}\1[`~]*\s*$/;
@@ -19,7 +19,7 @@ function isComplete({ type, raw }: Token, lines: string): boolean {
   return type === 'heading' || (type !== 'list' && /\n[ \t]*\n$/.test(lines.slice(-200)));
 }
 
-function tokensOf(text: string): Token[] {
+function tokensOf(text: string): Token[] & { links?: Links } {
   try {
     return lexer(text);
   } catch {
@@ -85,7 +85,10 @@ export function renderMarkdown(markdown: string, paint: Paint): string {
     return [paint('underline', header), ...body].join('\n');
   }
 
-  return blocks(tokensOf(markdown), '\n\n');
+  // The lexer takes the definitions of links out of the text, and what refers to one may have been shown already.
+  const tokens = tokensOf(markdown);
+  const links = Object.entries(tokens.links ?? {}).map(([name, { href }]) => paint('dim', `[${name}]: ${href}`));
+  return [blocks(tokens, '\n\n'), ...links].filter(Boolean).join('\n\n');
 }
 
 export function indented(text: string, margin: string): string {

@@ -11,6 +11,8 @@ import { hasColour, paintDiffLine, painterFor } from './style';
 const NOTABLE_DELAY_MS = 3000;
 const NOTABLE_CALL_MS = 1000;
 const LIVE_TEXT_LINES = 4;
+/** Past this, a block is parsed again only when it has grown by a tenth, or the work would grow with its square. */
+const LONG_BLOCK_CHARS = 8000;
 const MAX_DIFF_LINES = 40;
 
 const WAITS: Record<EventOf<'waiting'>['phase'], string | undefined> = {
@@ -39,6 +41,7 @@ export class Renderer {
   private readonly running = new Map<string, Running>();
   private round: EventOf<'tool_end'>[] = [];
   private answer = { attempt: '', whole: '', unshown: '' };
+  private nextSplitAt = 0;
 
   constructor(private readonly screen: Screen) {}
 
@@ -49,7 +52,7 @@ export class Renderer {
 
   /** Whether the last answer, which is on the screen, was this. */
   hasShown(text: string): boolean {
-    return this.answer.whole === printable(text);
+    return this.answer.whole === printableIn(text);
   }
 
   finish({ reason, result, turns, costUsd, unansweredMessages: late }: SessionResult): void {
@@ -141,15 +144,17 @@ export class Renderer {
     this.phase = undefined;
     this.answer.whole += text;
     this.answer.unshown += text;
-    if (!text.includes('\n')) return;
+    if (!text.includes('\n') || this.answer.unshown.length < this.nextSplitAt) return;
     const [complete, rest] = splitBlocks(this.answer.unshown);
     this.answer.unshown = rest;
+    this.nextSplitAt = rest.length > LONG_BLOCK_CHARS ? rest.length * 1.1 : 0;
     this.printBlocks(complete);
   }
 
   private flush(): void {
     const { unshown } = this.answer;
     this.answer.unshown = '';
+    this.nextSplitAt = 0;
     this.printBlocks(unshown);
   }
 

@@ -3,7 +3,7 @@ import { styleText } from 'node:util';
 export type Format = Parameters<typeof styleText>[0];
 export type Paint = (format: Format, text: string) => string;
 
-/** Node's answer takes NO_COLOR, FORCE_COLOR and TERM into account. */
+/** Never in a pipe. On a terminal, Node's answer takes NO_COLOR and TERM into account. */
 export function hasColour(stream: NodeJS.WriteStream): boolean {
   return stream.isTTY && stream.hasColors();
 }
