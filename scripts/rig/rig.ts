@@ -39,15 +39,17 @@ export class Rig {
     readonly model: ScriptedModel,
     private readonly temporalCli: string,
     private readonly port: number,
+    env: Environment,
   ) {
     this.address = `127.0.0.1:${port}`;
-    this.env = { ...sealedEnvironment(this.dir, model), TEMPORAL_ADDRESS: this.address };
+    this.env = { ...sealedEnvironment(this.dir, model), TEMPORAL_ADDRESS: this.address, ...env };
     this.home = longhaulHome(this.env);
   }
 
-  static async start(): Promise<Rig> {
+  /** `env` is added to the environment of everything in it. */
+  static async start(env: Environment = {}): Promise<Rig> {
     const { port } = await choosePorts({ port: 0, uiPort: 0 });
-    const rig = new Rig(await ScriptedModel.start(), await findTemporalCli(process.env, console.error), port);
+    const rig = new Rig(await ScriptedModel.start(), await findTemporalCli(process.env, console.error), port, env);
     await rig.startServer();
     await rig.startWorker();
     rig.client = await LonghaulClient.connect(temporalTarget(rig.address, {}), rig.env);
@@ -64,8 +66,8 @@ export class Rig {
   }
 
   async startWorker(env: Environment = {}): Promise<void> {
-    this.worker = this.longhaul(['worker'], { env });
-    await until('the worker', () => succeeds(checkWorker(this.address, this.worker.child.pid ?? 0)));
+    const { child } = (this.worker = this.longhaul(['worker'], { env }));
+    await until('the worker', () => succeeds(checkWorker(this.address, child.pid ?? 0)));
   }
 
   /** `kill -9`, and then a new worker. */

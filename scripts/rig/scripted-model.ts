@@ -26,6 +26,7 @@ export interface ModelOptions {
   readonly window?: number;
   /** Keeps no requests and checks no rules, for runs of thousands of turns. */
   readonly isLean?: boolean;
+  readonly onBilled?: (asked: Asked, usage: Usage) => void;
 }
 
 /** A Messages API on loopback. A script makes the model's choices; the API's rules are enforced on every request. */
@@ -109,7 +110,9 @@ export class ScriptedModel {
     if (!isLean) this.requests.push(asked);
     const reply = await this.script(asked);
     if ('status' in reply) return reject(response, reply);
-    await streamAnswer(response, asked, reply, this.bill(prompt, tokensIn(JSON.stringify(reply))));
+    const usage = this.bill(prompt, tokensIn(JSON.stringify(reply)));
+    this.options.onBilled?.(asked, usage);
+    await streamAnswer(response, asked, reply, usage);
   }
 
   private describe({ headers }: IncomingMessage, body: Request, tokens: number): Asked {

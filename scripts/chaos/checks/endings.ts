@@ -1,0 +1,61 @@
+import type { BatchResult } from '../../../src/core/batch-api';
+import type { SessionResult } from '../../../src/core/session-api';
+import { SessionStore } from '../../../src/store/session-store';
+import { lastWordsOf } from '../agent';
+import { BRANCH, git, ITEM_FILES, type Run } from '../workload';
+import { type Evidence, sum, type Verdict } from './evidence';
+
+/** No fault lasts, so every session must complete. So must every item, unless a check of it had an unknown outcome. */
+export async function checkEndings(evidence: Evidence, home: string): Promise<Verdict> {
+  const { sessions, batches, repairs } = evidence;
+  const violations = [...sessions, ...batches].flatMap(({ id, result, failure }) =>
+    result ? [] : `${id} reached no terminal reason. ${failure ?? 'It is still running.'}`,
+  );
+  for (const run of sessions) for await (const flaw of flawsOfSession(run, evidence, home)) violations.push(flaw);
+  for (const run of batches) violations.push(...flawsOfBatch(run, evidence));
+
+  const completed = sessions.filter(({ result }) => result?.reason === 'completed');
+  const compactions = sum(sessions.map(({ result }) => result?.transitions.compacted ?? 0));
+  const merged = sum(batches.map(({ result }) => result?.counts.merged ?? 0));
+  const figures = [
+    `${completed.length} of ${sessions.length} sessions completed, with ${compactions} compactions`,
+    `${merged} of ${batches.length * ITEM_FILES.length} items merged, with ${repairs.size} repairs`,
+  ];
+  return { figures: figures.join('; '), violations };
+}
+
+function passesOf(task: string, { lines, calls }: Evidence): number {
+  return lines.filter((line) => line.task === task && line.stage === 'ended' && !calls.has(line.id)).length;
+}
+
+async function* flawsOfSession(
+  { id, result }: Run<SessionResult>,
+  evidence: Evidence,
+  home: string,
+): AsyncGenerator<string> {
+  if (!result) return;
+  if (result.reason !== 'completed' || result.result !== lastWordsOf(id))
+    return yield `${id} ended in ${result.reason}: ${result.result}`;
+  if (passesOf(id, evidence) === 0) yield `${id} completed, though its check never passed.`;
+  const { latest, transcript } = new SessionStore(home, id);
+  const resumedAt = JSON.stringify(await transcript.get((await latest.get()) ?? ''));
+  if (!resumedAt.includes(result.result)) yield `${id} would be resumed from before its last answer.`;
+}
+
+function* flawsOfBatch({ id, cwd, result }: Run<BatchResult>, evidence: Evidence): Generator<string> {
+  if (!result) return;
+  if (result.problem) yield `${id} had a problem: ${result.problem}`;
+  const subjects = git(cwd, 'log', '--format=%s', `main..${BRANCH}`).split('\n');
+  for (const { item, status, reason } of result.items) {
+    const commits = subjects.filter((subject) => subject === item).length;
+    if (commits !== Number(status === 'merged')) yield `${item} ended as ${status}, and has ${commits} commits.`;
+    // One in its session, and one in the merge queue.
+    if (status === 'merged' && passesOf(item, evidence) < 2) yield `${item} was merged without passing its checks.`;
+    // An item is repaired only once, and an unknown outcome in the merge queue uses that up.
+    const hasCause =
+      reason.includes('unknown outcome') || (status === 'conflict' && evidence.repairs.get(item) === 'check');
+    if (status !== 'merged' && !hasCause) yield `${item} ended as ${status}: ${reason}`;
+  }
+  const changed = git(cwd, 'diff', '--name-only', 'main', BRANCH).split('\n').filter(Boolean);
+  for (const file of changed) if (!ITEM_FILES.includes(file)) yield `${id} merged the stray file ${file}.`;
+}

@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ignoring } from '../../src/core/errors';
+import type { Environment } from '../../src/settings/home';
+import { identify, isRunning, type ProcessIdentity } from '../../src/workspace/process-identity';
+import { type Program, until } from '../rig/program';
+import type { Rig } from '../rig/rig';
+import { childrenOf, commandLineOf, isSupervisor, processesNaming } from './processes';
+
+export const WORKER_HEADER = 'x-worker';
+
+const EXIT_LIMIT_MS = 30_000;
+
+export interface Worker {
+  readonly name: string;
+  readonly pid: number;
+  readonly program: Program;
+  state: 'running' | 'stalled' | 'killed';
+}
+
+/** The SDK then tells the API which worker asks. */
+export const naming = (index: number): Environment => ({ ANTHROPIC_CUSTOM_HEADERS: `${WORKER_HEADER}: ${index}` });
+
+/** Every worker that the home has had, and the processes that came of them. */
+export class Crew {
+  readonly workers: Worker[] = [];
+  /** A supervisor has no environment to be found by, and outlives its worker. */
+  private readonly supervisors = new Map<number, ProcessIdentity>();
+
+  constructor(
+    private readonly rig: Rig,
+    private readonly scratch: string,
+  ) {
+    this.enrol(rig.worker);
+  }
+
+  get running(): Worker[] {
+    return this.workers.filter(({ state }) => state === 'running');
+  }
+
+  hire(): Promise<void> {
+    const ready = this.rig.startWorker(naming(this.workers.length));
+    this.enrol(this.rig.worker);
+    return ready;
+  }
+
+  async kill(worker: Worker): Promise<void> {
+    worker.state = 'killed';
+    // Stopped first, so that it cannot start a supervisor that nobody has seen.
+    worker.program.child.kill('SIGSTOP');
+    await this.liveSupervisors();
+    await worker.program.kill();
+  }
+
+  async liveSupervisors(): Promise<number[]> {
+    const parents = this.workers.filter(({ program: { child } }) => (child.exitCode ?? child.signalCode) === null);
+    for (const pid of parents.flatMap(({ pid }) => childrenOf(pid)).filter(isSupervisor)) {
+      const identity = await identify(pid);
+      if (identity) this.supervisors.set(pid, identity);
+    }
+    for (const [pid, identity] of this.supervisors) if (!(await isRunning(identity))) this.supervisors.delete(pid);
+    return [...this.supervisors.keys()];
+  }
+
+  /** Asks the workers to go, and says what is wrong with how they and their processes did. */
+  async dismiss(): Promise<string[]> {
+    const crashes = this.running.flatMap(({ name, program: { child, output } }) =>
+      (child.exitCode ?? child.signalCode) === null ? [] : `Worker ${name} crashed: ${output.stderr.slice(-1000)}`,
+    );
+    await this.liveSupervisors();
+    for (const { program } of this.running) program.child.kill('SIGTERM');
+    const left = async (): Promise<number[]> => (await this.all()).filter((pid) => pid !== this.rig.server.child.pid);
+    await until('the processes to end', async () => (await left()).length === 0, EXIT_LIMIT_MS).catch(() => undefined);
+    return [...crashes, ...(await left()).map((pid) => `Process ${pid} was left behind: ${commandLineOf(pid)}`)];
+  }
+
+  /** Ends whatever this run has started. */
+  async sweep(): Promise<void> {
+    for (let pids; (pids = await this.all()).length > 0; await sleep(100)) pids.forEach(killProcess);
+  }
+
+  private async all(): Promise<number[]> {
+    return [...(await this.liveSupervisors()), ...processesNaming(this.scratch)];
+  }
+
+  private enrol(program: Program): void {
+    this.workers.push({ name: String(this.workers.length), pid: program.child.pid ?? NaN, program, state: 'running' });
+  }
+}
+
+export function killProcess(pid: number): void {
+  try {
+    process.kill(pid, 'SIGKILL');
+  } catch (error) {
+    ignoring('ESRCH')(error);
+  }
+}

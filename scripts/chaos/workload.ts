@@ -1,0 +1,108 @@
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { BatchResult } from '../../src/core/batch-api';
+import { messageOf, UserError } from '../../src/core/errors';
+import type { SessionResult } from '../../src/core/session-api';
+import type { Rig } from '../rig/rig';
+import { LAST_LINE, promptFor } from './agent';
+import type { Ledger } from './ledger';
+
+const SESSIONS_AT_ONCE = 3;
+const RETRY_MS = 500;
+
+export const NOTES = 'notes';
+export const BRANCH = 'result';
+/** Of each item of a batch. Two share one, so the second to merge conflicts, and is repaired. */
+export const ITEM_FILES = ['shared', 'shared', 'one', 'two'];
+
+/** A check whose supervisor is killed counts as failed, and that must not use up the attempts. */
+const OPTIONS = { allowedTools: ['Bash', 'Edit'], approvalTimeout: '0s', verifyAttempts: 20 };
+
+export interface Run<Result> {
+  readonly id: string;
+  readonly cwd: string;
+  result?: Result;
+  failure?: string;
+}
+
+export const itemOf = (batchId: string, index: number): string => `${batchId}.i${index}`;
+
+export function git(cwd: string, ...args: string[]): string {
+  return execFileSync('git', args, { cwd, env: { PATH: process.env.PATH }, encoding: 'utf8' });
+}
+
+/** Some sessions and one batch at a time, each in a new repository, and each followed by another. */
+export class Workload {
+  readonly sessions: Run<SessionResult>[] = [];
+  readonly batches: Run<BatchResult>[] = [];
+
+  constructor(
+    private readonly rig: Rig,
+    private readonly ledger: Ledger,
+    private readonly folder: string,
+  ) {}
+
+  /** Returns once `enough` has fired and all that was started has ended. */
+  async flow(enough: AbortSignal): Promise<void> {
+    const repeat = async (work: () => Promise<void>): Promise<void> => {
+      while (!enough.aborted) await work();
+    };
+    const sessions = Array.from({ length: SESSIONS_AT_ONCE }, () => repeat(() => this.session()));
+    await Promise.all([...sessions, repeat(() => this.batch())]);
+  }
+
+  private session(): Promise<void> {
+    const run = this.add(this.sessions, 's', [NOTES]);
+    const { id, cwd } = run;
+    const input = { ...OPTIONS, cwd, prompt: promptFor(id, NOTES), verify: this.ledger.check(id, NOTES) };
+    return this.see(run, () => this.rig.client.start(input, id), this.rig.client.attach(id));
+  }
+
+  private batch(): Promise<void> {
+    const run = this.add(this.batches, 'b', ITEM_FILES);
+    const { id, cwd } = run;
+    const job = {
+      ...OPTIONS,
+      cwd,
+      prompt: promptFor('{{item}}', '{{file}}'),
+      items: ITEM_FILES.map((file, index) => ({ item: itemOf(id, index), file })),
+      verify: this.ledger.check('{{item}}', '{{file}}'),
+      branch: BRANCH,
+      concurrency: 3,
+    };
+    return this.see(run, () => this.rig.client.batch(job, id), this.rig.client.attachBatch(id));
+  }
+
+  private add<Result>(runs: Run<Result>[], prefix: string, files: readonly string[]): Run<Result> {
+    const id = `${prefix}${runs.length + 1}`;
+    const run = { id, cwd: path.join(this.folder, id) };
+    fs.mkdirSync(run.cwd, { recursive: true });
+    for (const file of files) fs.writeFileSync(path.join(run.cwd, file), `${LAST_LINE}\n`);
+    git(run.cwd, 'init', '--quiet', '--initial-branch=main');
+    git(run.cwd, 'add', '.');
+    git(run.cwd, '-c', 'user.name=Longhaul', '-c', 'user.email=longhaul@example.com', 'commit', '-qm', 'Begin');
+    runs.push(run);
+    return run;
+  }
+
+  /** A start fails while the server is away or the disk is full. It may have taken effect all the same. */
+  private async see<Result>(
+    run: Run<Result>,
+    start: () => Promise<unknown>,
+    handle: { result(): Promise<Result> },
+  ): Promise<void> {
+    const isStarted = async (): Promise<boolean> =>
+      Boolean((await this.rig.client.describe(run.id)) ?? (await start()));
+    const unlessRefused = (error: unknown): false => {
+      if (error instanceof UserError && !error.message.includes('is still running')) throw error;
+      return false;
+    };
+    while (!(await isStarted().catch(unlessRefused))) await sleep(RETRY_MS);
+    await handle.result().then(
+      (result) => (run.result = result),
+      (error: unknown) => (run.failure = messageOf(error)),
+    );
+  }
+}
