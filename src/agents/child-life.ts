@@ -15,9 +15,15 @@ const FORKED = 'The agent that you were forked from takes care of this call.';
 /** Marks a child that got a message too late to read it. */
 export const UNREAD_KEY = 'child.unread';
 
+const COMMIT_KEY = 'child.commit';
+
 export async function openWorktree(session: Session, brief: Brief): Promise<void> {
-  if (brief.isolation)
-    await (await repositoryOf(session, brief)).worktree(brief.isolation.name).open(brief.isolation.base);
+  if (!brief.isolation) return;
+  const { name, base } = brief.isolation;
+  const worktree = (await repositoryOf(session, brief)).worktree(name);
+  await worktree.alone(async () => {
+    if (!(await session.store.journal.has(COMMIT_KEY))) await worktree.open(base);
+  });
 }
 
 /** The parent's request, byte for byte and with its thinking, and then the fork's own task. */
@@ -70,11 +76,10 @@ async function branchOf(session: Session, brief: Brief, words: string): Promise<
   const { journal } = session.store;
   const repository = await repositoryOf(session, brief);
   const worktree = repository.worktree(name);
-  const key = 'child.commit';
   const landed =
-    (await journal.resultOf<object>(key)) ??
+    (await journal.resultOf<object>(COMMIT_KEY)) ??
     (await journal.finish(
-      key,
+      COMMIT_KEY,
       await repository.land({ base, commit: await worktree.snapshot() }, base, subjectOf(brief, words)),
     ));
   const commit = 'commit' in landed ? String(landed.commit) : undefined;

@@ -78,11 +78,12 @@ async function finalCheck({ host, ledger, plan, repository }: Batch, signal: Abo
   const worktree = repository?.worktree(session.id);
   const tip = plan.branch && (await repository?.tipOf(plan.branch));
   if (worktree && !tip) return `The final check was not run, because the branch ${plan.branch} is gone.`;
-  if (worktree && tip && !(await journal.has('final-tree'))) {
+  await worktree?.alone(async () => {
+    if (!tip || (await journal.has('final-tree'))) return;
     await worktree.open(tip);
     await worktree.reset(tip);
     await journal.claim('final-tree', tip);
-  }
+  });
   const bench = new Bench(session, plan.brief.heritage, worktree?.cwd ?? plan.brief.root, signal);
   const unready =
     worktree && setup && !setup.includes('{{') ? await bench.run('setup', 'final-setup', { script: setup }) : undefined;

@@ -47,7 +47,7 @@ export class ItemPlace {
     if (!repository || !plan.branch) return;
     const tip = await repository.tipOf(plan.branch);
     if (!tip) throw new Error(`The branch ${plan.branch} has been deleted.`);
-    await this.worktree?.open(tip);
+    await this.whileDue(async () => this.worktree?.open(tip));
   }
 
   /** Undefined if the job has no such command, or it passed. */
@@ -88,10 +88,10 @@ export class ItemPlace {
   async seal(record: ItemRecord): Promise<ItemRecord> {
     const { repository, plan } = this.batch;
     const { job } = plan;
-    if (job.setup ?? job.verify ?? job.codemod) await this.bench.clear();
+    if (job.setup ?? job.verify ?? job.codemod) await this.whileDue(() => this.bench.clear());
     if (!repository || !this.worktree) return record.standing === 'ready' ? this.done(record) : record;
     const sealed = await this.once('sealed', () => this.captured(repository, record));
-    await this.worktree.remove();
+    await this.whileDue(async () => this.worktree?.remove());
     return sealed ?? record;
   }
 
@@ -143,11 +143,24 @@ export class ItemPlace {
   }
 
   /** A retry finds the worktree changed, so it must take what the first attempt found. */
-  private async once<T>(name: string, find: () => Promise<T | undefined>): Promise<T | undefined> {
+  private once<T>(name: string, find: () => Promise<T | undefined>): Promise<T | undefined> {
     const { journal } = this.session.store;
-    const stored = await journal.resultOf<T>(this.keyOf(name));
-    const found = stored ?? (await find());
-    return stored ?? (found === undefined ? undefined : journal.finish(this.keyOf(name), found));
+    return this.whileDue(async () => {
+      const stored = await journal.resultOf<T>(this.keyOf(name));
+      const found = stored ?? (await find());
+      return stored ?? (found === undefined ? undefined : journal.finish(this.keyOf(name), found));
+    });
+  }
+
+  /** Once the step is on record, the worktree and its processes are a later step's, which a late attempt must leave be. */
+  private whileDue<T>(work: () => Promise<T>): Promise<T> {
+    const { batch, step, worktree } = this;
+    if (!worktree) return work();
+    return worktree.alone(async () => {
+      if (await batch.ledger.read({ index: step.index, seq: step.seq + 1 }))
+        throw new Error('Another attempt has finished this step.');
+      return work();
+    });
   }
 
   private keyOf(purpose: string): string {

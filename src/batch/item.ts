@@ -4,7 +4,7 @@ import { messageOf } from '../core/errors';
 import { stagesOf } from '../core/job';
 import { clip, oneLine } from '../core/text';
 import { CONCLUSION_KEY, type Conclusion } from '../store/briefs';
-import { StoreError } from '../store/records';
+import { isStoreFault } from '../store/full-disk';
 import { SessionStore } from '../store/session-store';
 import type { Batch } from './batches';
 import { briefSession } from './item-brief';
@@ -38,10 +38,10 @@ async function recordAfter(batch: Batch, step: ItemStep, signal: AbortSignal): P
     if (current.standing === 'repair') return await beginRepair(place, current);
     return await briefSession(place, current, { resume: current.sessionId });
   } catch (error) {
-    if (error instanceof StoreError || signal.aborted) throw error;
+    if (isStoreFault(error) || signal.aborted) throw error;
     const failed: ItemRecord = { ...(current ?? NEW), standing: 'failed', reason: oneLine(messageOf(error), 500) };
     return place.seal({ ...failed, base: baseOfOpenWork(current) }).catch((again: unknown) => {
-      if (again instanceof StoreError || signal.aborted) throw again;
+      if (isStoreFault(again) || signal.aborted) throw again;
       return { ...failed, reason: `${failed.reason} Its work is left in ${place.cwd}.` };
     });
   }

@@ -53,6 +53,12 @@ export async function mergeItems(
           key,
           checked.map(({ fields }) => fields),
         );
+        // A late attempt would end the checks of a later trial.
+        await worktree.alone(async () => {
+          if (await session.store.journal.has(`${key}-cleared`)) return;
+          await bench.clear();
+          await session.store.journal.claim(`${key}-cleared`, true);
+        });
         if (!failure) await Promise.all(checked.map(({ index }) => session.store.journal.claim(passKey(index), key)));
         return failure;
       },
@@ -115,7 +121,6 @@ async function check(
       .map((script) => bench.run('verify', verifyKey(key, script), script));
     failure = (await Promise.all(running)).find(Boolean);
   }
-  await bench.clear();
   return failure;
 }
 

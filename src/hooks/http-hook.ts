@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../settings/home';
+import { untilStored } from '../store/full-disk';
 import type { Journal } from '../store/journal';
 import { causeOf, readBody, send } from '../web/http';
 import { stopKey } from '../workspace/command-job';
@@ -25,7 +26,7 @@ export async function runHttp(handler: HttpHandler, run: Run, { store, env, sign
     interruption(run.key, journal, wanted),
   ]).finally(() => over.abort());
   signal.throwIfAborted();
-  return journal.finish(run.key, reply);
+  return untilStored(() => journal.finish(run.key, reply), signal);
 }
 
 async function post(handler: HttpHandler, body: string, env: Environment, signal: AbortSignal): Promise<Reply> {

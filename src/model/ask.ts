@@ -3,6 +3,7 @@ import { addSpend, type Spend } from '../core/spend';
 import type { Settings } from '../settings/settings';
 import { spendOfAll, type Try } from '../store/attempts';
 import type { Answer } from '../store/entries';
+import { untilStored } from '../store/full-disk';
 import type { SessionStore } from '../store/session-store';
 import type { ModelApi, ModelRequest } from './anthropic';
 import { Draft, type Reply } from './draft';
@@ -74,21 +75,18 @@ export async function ask(api: ModelApi, { attempts, events }: SessionStore, que
   if (budgetLeftUsd !== undefined && !model.prices)
     return { kind: 'failed', fault: { kind: 'lasting', why: noPriceFor(model.id) }, spend: total() };
 
+  const note = (stage: 'begun' | 'ended', request: Try): Promise<void> =>
+    untilStored(() => attempts.note(id, stage, request), signal);
   try {
-    // Losing this note to a full disk is better than dropping an answer that is already being paid for.
-    const reply = await receive(
-      api,
-      question,
-      draft,
-      () => void attempts.note(id, 'begun', soFar()).catch(() => undefined),
-    );
+    // An answer that is already being paid for does not wait for this note.
+    const reply = await receive(api, question, draft, () => void note('begun', soFar()).catch(() => undefined));
     tell(true);
     return { kind: 'answered', answer: { ...reply, model: model.id, spend: total() }, last: soFar() };
   } catch (error) {
     tell(false);
     const fault = signal.aborted ? undefined : classify(error, model.id);
     const backoffMs = backoffAfter(earlier.filter((request) => request.fault).length);
-    await attempts.note(id, 'ended', { ...soFar(), fault, lostMs: soFar().lostMs + backoffMs });
+    await note('ended', { ...soFar(), fault, lostMs: soFar().lostMs + backoffMs });
     if (!fault) throw error;
     if (fault.kind !== 'transient') return { kind: 'failed', fault, spend: total() };
 

@@ -10,6 +10,7 @@ import { meaningOf } from '../model/stop-reasons';
 import type { Answer, AnswerEntry, Change, EpochEntry } from '../store/entries';
 import type { Stored } from '../store/transcript';
 import { shouldStage } from './compaction';
+import { markPosition } from './position';
 import type { Work } from './steps';
 import { endedTasks } from './tasks';
 
@@ -71,7 +72,7 @@ async function wholeAnswer(
   const { store, host } = session;
   const preview = clip(textIn(content), PREVIEW_CHARS);
   const calls = callsIn(content).map((use) => host.toolbox.factsOf(use));
-  await store.latest.set(head);
+  await markPosition(store, after, step.step);
   if (calls.length > 0)
     return { kind: 'tool_calls', head, spend, preview, calls, shouldStage: shouldStage(after, step) };
   const hasNews = (await endedTasks(session, after, toolState.tasks, step.children)).length > 0;

@@ -8,6 +8,7 @@ import { stopHooks } from '../hooks/fire';
 import { COMPENSATED } from '../review/compensation';
 import { digest } from '../store/digest';
 import type { CallResult } from '../store/entries';
+import { untilStored } from '../store/full-disk';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
 import { STOPPED_BECAUSE } from '../tools/notices';
 import { execute, forTheModel, requestOf, toResult } from '../tools/pipeline';
@@ -108,13 +109,14 @@ async function carryOut(passage: Passage, call: Admitted, handedBack?: HandedBac
   const { journal, outputs, signal, state } = context;
   const run = async (): Promise<CallResult> => {
     if (!handedBack) announce(session, { ...use, input });
-    return toResult(await execute(call, context), tool.maxResultChars, context);
+    const output = await execute(call, context);
+    return untilStored(() => toResult(output, tool.maxResultChars, context), signal);
   };
   if (notes.length === 0 && !hasToolHooks(conversation, tool.name)) return run();
 
   // A crash during the hooks must not cost the result.
   const rawKey = `${use.id}.raw`;
-  const raw = (await journal.resultOf<CallResult>(rawKey)) ?? (await journal.finish(rawKey, await run()));
+  const raw = (await journal.resultOf<CallResult>(rawKey)) ?? (await keepResult(passage, rawKey, await run()));
   const fields = { tool_name: tool.name, tool_input: input, tool_use_id: use.id };
   const {
     updatedOutput,
@@ -138,7 +140,12 @@ export function announce({ host, store }: Session, use: ToolUse): void {
 }
 
 async function finishCall(passage: Passage, result: CallResult): Promise<CallReport> {
-  return reportOf(passage, await passage.session.store.journal.finish(passage.use.id, result));
+  return reportOf(passage, await keepResult(passage, passage.use.id, result));
+}
+
+/** If it were lost, a call that cannot be repeated would have an unknown outcome. */
+function keepResult({ context }: Passage, key: string, result: CallResult): Promise<CallResult> {
+  return untilStored(() => context.journal.finish(key, result), context.signal);
 }
 
 export function endOf({ host }: Session, use: ToolUse, { status, text }: CallResult): EventOf<'tool_end'> {

@@ -4,6 +4,7 @@ import { addSpend, NO_SPEND, type Spend } from '../core/spend';
 import { oneLine } from '../core/text';
 import { ask, type Asked } from '../model/ask';
 import { CLASSIFIER_PROMPT } from '../model/side-prompts';
+import { untilStored } from '../store/full-disk';
 import type { Journal } from '../store/journal';
 import type { Call } from '../tools/toolbox';
 import type { Passage } from './passage';
@@ -69,7 +70,7 @@ export async function classify(
       messages: [{ role: 'user', content: `<task>\n${task}\n</task>\n\n<call>\n${call}\n</call>` }],
     },
   });
-  return journal.finish(id, opinionIn(asked));
+  return untilStored(() => journal.finish(id, opinionIn(asked)), context.signal);
 }
 
 export async function spendOnClassifying(journal: Journal, toolUseId: string): Promise<Spend> {

@@ -7,6 +7,7 @@ import { clip } from '../core/text';
 import { BRIEF_KEY, type Brief } from '../store/briefs';
 import { checkpoint } from './checkpointing';
 import { fire } from './hooks';
+import { markClose } from './position';
 import type { Session } from './session';
 import type { Work } from './steps';
 import { endProcesses } from './tasks';
@@ -24,7 +25,7 @@ export async function closeSession(work: Work): Promise<Closing> {
   if (await hasOwnWorktree(work)) await session.mcp(conversation).release();
   await checkpoint(work);
   await conclude(work);
-  await session.store.latest.set(conversation.head, { flush: true });
+  await markClose(session.store, conversation, step.step);
   const words = lastWords(conversation);
   // A parent finds its child's words in the store.
   const isChild = conversation.setup.lineage.rootId !== session.id;

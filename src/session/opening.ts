@@ -18,6 +18,7 @@ import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store
 import type { EpochEntry, News, Prose, Setup } from '../store/entries';
 import { serversOf } from '../tools/offer';
 import { fire, hookContext } from './hooks';
+import { markPosition } from './position';
 import { Session } from './session';
 import { setUp, setUpChild } from './setup';
 import { resultsFor } from './steps';
@@ -49,7 +50,7 @@ export async function openSession(
   input: SessionInput | undefined,
   signal: AbortSignal,
 ): Promise<Opening> {
-  const { transcript, latest } = session.store;
+  const { transcript } = session.store;
   const entry =
     (await transcript.find<EpochEntry>(null, runId)) ??
     (await transcript.append(
@@ -59,7 +60,7 @@ export async function openSession(
     ));
   const conversation = session.after(undefined, entry);
   const { head, turns, setup, parts } = conversation;
-  await latest.set(head);
+  await markPosition(session.store, conversation, 0);
   await announceStart(session, conversation, input?.prompt);
   const task = oneLine(input?.prompt ?? parts.find((part): part is Prose => part.kind === 'user')?.text ?? 'Resume');
   const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };

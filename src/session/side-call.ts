@@ -4,6 +4,7 @@ import type { ModelApi, ModelRequest } from '../model/anthropic';
 import { ask, type Question } from '../model/ask';
 import type { ModelProfile } from '../model/profiles';
 import { meaningOf } from '../model/stop-reasons';
+import { untilStored } from '../store/full-disk';
 import type { SessionStore } from '../store/session-store';
 import type { Work } from './steps';
 
@@ -42,7 +43,7 @@ export async function askOnce(
   { wantsCalls, ...question }: Question & Pick<SideCall, 'wantsCalls'>,
 ): Promise<SideAnswer> {
   const { journal, attempts } = store;
-  const { id, budgetLeftUsd = Infinity } = question;
+  const { id, signal, budgetLeftUsd = Infinity } = question;
   const stored = await journal.resultOf<SideAnswer>(id);
   if (stored) return stored;
 
@@ -55,9 +56,10 @@ export async function askOnce(
   // The words before a call ("Let me look first") are not the answer.
   const isWhole = meaningOf(stopReason) === 'whole' && (wantsCalls || calls.length === 0);
   const whole = { text: textIn(content), ...(wantsCalls && { calls }) };
-  const [answer] = await Promise.all([
-    journal.finish<SideAnswer>(id, isWhole ? whole : { failure: `It ended in ${stopReason}.` }),
-    attempts.note(id, 'ended', asked.last),
-  ]);
-  return answer;
+  // The cost comes first: an attempt that finds the answer does not ask again what it cost.
+  await untilStored(() => attempts.note(id, 'ended', asked.last), signal);
+  return untilStored(
+    () => journal.finish<SideAnswer>(id, isWhole ? whole : { failure: `It ended in ${stopReason}.` }),
+    signal,
+  );
 }

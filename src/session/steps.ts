@@ -5,8 +5,10 @@ import { isTerminal } from '../core/state';
 import { nestedInstructions, serverChanges } from '../extensions/standing';
 import { noteFor } from '../model/notes';
 import type { CallResult, Entry, InputEntry } from '../store/entries';
+import { untilStored } from '../store/full-disk';
 import type { Stored } from '../store/transcript';
 import { interrupted } from './calls';
+import { markPosition } from './position';
 import type { Session } from './session';
 import { endedTasks } from './tasks';
 import { userTurn } from './user-turn';
@@ -72,7 +74,7 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
     if (told.effects.some((effect) => effect.kind === 'task_ended' && effect.taskId === event.taskId))
       events.emit(event);
   attempt.signal.throwIfAborted();
-  await session.store.latest.set(conversation.head);
+  await markPosition(session.store, conversation, step.step);
   return { session, conversation, step, attempt, key: transcript.idOf(conversation.head, nameOf(step)) };
 }
 
@@ -82,8 +84,11 @@ export function foundEntry<E extends Entry>({ session, conversation, step }: Wor
 }
 
 /** Stores the step's one entry, and returns the one that counts. */
-export function storeEntry<E extends Entry>({ session, conversation, step }: Work, entry: E): Promise<Stored<E>> {
-  return session.store.transcript.append(conversation.head, nameOf(step), entry);
+export function storeEntry<E extends Entry>(
+  { session, conversation, step, attempt }: Work,
+  entry: E,
+): Promise<Stored<E>> {
+  return untilStored(() => session.store.transcript.append(conversation.head, nameOf(step), entry), attempt.signal);
 }
 
 /** One result for each open call, in call order. */

@@ -76,10 +76,16 @@ async function linkInto(file: string, content: string): Promise<boolean> {
 /** Replaces a private file, so that a reader finds either all of the old content or all of the new. */
 export async function overwrite(file: string, content: string, flush = false): Promise<void> {
   const draft = path.join(path.dirname(file), `.${randomUUID()}.draft`);
-  await storing(
-    file,
-    fs.writeFile(draft, content, { mode: 0o600, flush }).then(() => fs.rename(draft, file)),
-  );
+  try {
+    await storing(
+      file,
+      fs.writeFile(draft, content, { mode: 0o600, flush }).then(() => fs.rename(draft, file)),
+    );
+  } catch (error) {
+    // On a full disk, each retry would leave another.
+    await fs.unlink(draft).catch(() => undefined);
+    throw error;
+  }
 }
 
 /** A new name survives a power cut only once its folder is synced. */

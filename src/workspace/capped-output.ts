@@ -11,6 +11,8 @@ export class CappedOutput {
   private room: number;
   private end = Buffer.alloc(0);
   private unwritten = 0;
+  /** What `close` has yet to write. */
+  private last: Buffer | undefined;
 
   constructor(file: string, maxBytes: number) {
     fs.mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
@@ -26,13 +28,14 @@ export class CappedOutput {
     if (rest.length > 0) this.end = Buffer.concat([this.end, rest]).subarray(-this.endBytes);
   }
 
-  /** Later writes, from a child that the command left behind, are dropped. */
+  /** Throws while the disk is full, and can be called again. What a child that was left behind writes later is dropped. */
   close(): void {
     if (this.descriptor === undefined) return;
     const dropped = this.unwritten - this.end.length;
     const notice = Buffer.from(`\n[${plural(dropped, 'byte')} of output did not fit and were dropped.]\n`);
     // The notice is repeated last, where a preview shows it.
-    this.append(dropped > 0 ? Buffer.concat([notice, this.end, notice]) : this.end);
+    this.last ??= dropped > 0 ? Buffer.concat([notice, this.end, notice]) : this.end;
+    while (this.last.length > 0) this.last = this.last.subarray(fs.writeSync(this.descriptor, this.last));
     // Once the exit is on record, so must the output be.
     if (fs.fstatSync(this.descriptor).size > 0) fs.fsyncSync(this.descriptor);
     fs.closeSync(this.descriptor);

@@ -32,7 +32,7 @@ async function* flawsOfSession(
   { id, result }: Run<SessionResult>,
   evidence: Evidence,
   home: string,
-): AsyncGenerator<string> {
+): AsyncGenerator<string, void, void> {
   if (!result) return;
   if (result.reason !== 'completed' || result.result !== lastWordsOf(id))
     return yield `${id} ended in ${result.reason}: ${result.result}`;

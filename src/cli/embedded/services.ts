@@ -5,7 +5,7 @@ import { UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { isRunning } from '../../workspace/process-identity';
 import { workerEnvironment } from './environment';
-import { withLock } from './lock';
+import { withLock } from '../../workspace/lock';
 import { endpointsOf } from './ports';
 import { Wish } from './profile';
 import { type Post, Roster } from './roster';

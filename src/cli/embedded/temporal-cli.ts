@@ -4,7 +4,7 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf, UserError } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
-import { withLock } from './lock';
+import { withLock } from '../../workspace/lock';
 
 const OFFICIAL_DOWNLOAD = 'https://temporal.download/cli/archive/latest';
 const INSTALL_LIMIT_MS = 10 * 60_000;

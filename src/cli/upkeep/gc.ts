@@ -6,7 +6,7 @@ import { durationMs } from '../../core/time';
 import { longhaulHome } from '../../settings/home';
 import { Collection } from '../../upkeep/collection';
 import { formatBytes } from '../../upkeep/sizes';
-import { withLock } from '../embedded/lock';
+import { withLock } from '../../workspace/lock';
 import type { Wiring } from '../program';
 import { printJson, say } from '../terminal';
 import { print } from './print';

@@ -55,9 +55,9 @@ class MergeQueue<Failure> {
 
   async settle(candidates: Candidate[]): Promise<void> {
     if (candidates.length === 0) return;
-    const { repository, branch } = this.group;
+    const { repository, worktree, branch } = this.group;
     const step = this.keyOf(`trial-${this.trials++}`);
-    const trial = await this.once(step, () => this.prepare(candidates));
+    const trial = await worktree.alone(() => this.once(step, () => this.prepare(candidates)));
     if (trial.top !== trial.tip) {
       const failure = await this.judge(trial);
       if (failure !== undefined) return this.bisect(candidates, failure);

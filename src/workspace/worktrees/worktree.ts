@@ -4,6 +4,7 @@ import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { digest } from '../../store/digest';
 import { FileRecords, overwrite } from '../../store/records';
+import { withLock } from '../lock';
 import { type Merge, mergeTrees, MOVED_ASIDE, readCommit, resolve, type Work, writeCommit } from './commits';
 import { checkOut, checkOutExactly, despiteModes, removeAll, stageAll } from './files';
 import type { FolderGit } from './folder-git';
@@ -44,6 +45,15 @@ export class Worktree {
     this.index = path.join(this.folder, 'index');
     this.registration = registrationOf(site.common, id);
     this.records = new FileRecords(path.join(this.folder, 'records'));
+  }
+
+  /**
+   * Runs `work` while no other attempt does, in any process. It is for a change to the files together with the look at
+   * whether that is still due: a worker that stalled between the two would wake to wreck what its successor has built.
+   */
+  alone<T>(work: () => Promise<T>): Promise<T> {
+    const lock = path.join(this.site.yard, '.locks', path.basename(this.folder));
+    return withLock(lock, (line) => process.emitWarning(line), work);
   }
 
   open(commit: string): Promise<void> {

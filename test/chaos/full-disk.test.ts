@@ -1,0 +1,27 @@
+import { execFileSync } from 'node:child_process';
+import path from 'node:path';
+import { scratch } from '../support/scratch';
+
+const BUILT = path.join(__dirname, '../../dist/src/workspace/capped-output.js');
+
+// In a process of its own, since the limit holds for every file that it writes.
+const CLOSE_TWICE = `
+  const [, built, file] = process.argv;
+  const limit = (bytes) => child_process.execSync('prlimit --pid ' + process.pid + ' --fsize=' + bytes + ':');
+  const output = new (require(built).CappedOutput)(file, 1000);
+  limit(2);
+  output.write(Buffer.from('1 test failed'));
+  limit(5);
+  assert.throws(() => output.close(), /EFBIG/);
+  limit('unlimited');
+  output.close();`;
+
+(process.platform === 'linux' ? test : test.skip)('an output is not closed until its end has found room', () => {
+  const folder = scratch();
+
+  execFileSync(process.execPath, ['-e', CLOSE_TWICE, BUILT, folder.path('output')], {
+    env: { PATH: process.env.PATH },
+  });
+
+  expect(folder.read('output')).toBe('1 test failed');
+});

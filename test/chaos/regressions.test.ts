@@ -1,0 +1,95 @@
+// What chaos runs have found, each made to happen every time.
+import fs from 'node:fs';
+import path from 'node:path';
+import { bash, rounds, text, wait } from '../../scripts/rig/script';
+import { latch, useRuntime } from '../support/runtime';
+import { afterTest, scratch, until } from '../support/scratch';
+import { project } from '../worktrees/project';
+
+const runtime = useRuntime();
+
+/** Stops the worker, and starts another. Returns what wakes the first, and waits until it has done all that it had begun. */
+async function stall() {
+  const { worker } = runtime.rig;
+  worker.child.kill('SIGSTOP');
+  afterTest(() => worker.kill());
+  await runtime.rig.startWorker();
+  return async () => {
+    worker.child.kill('SIGCONT');
+    worker.child.kill('SIGTERM');
+    await worker.ended;
+  };
+}
+
+/** Gives the worker a git that runs `instead` whenever it is to check files out, until the file `mended` exists. */
+async function withGit(instead: string) {
+  const home = await project();
+  const bin = scratch();
+  const trap = `case "$*" in *read-tree*) if [ ! -e mended ]; then touch reached; ${instead}; fi;; esac`;
+  bin.write('git', `#!/bin/sh\ncd ${bin.dir}\n${trap}\nexec ${home.sh('command -v git')} "$@"\n`);
+  fs.chmodSync(bin.path('git'), 0o755);
+  await runtime.rig.replaceWorker({ PATH: `${bin.dir}:${process.env.PATH}` });
+  const job = { prompt: 'Work.', items: ['one'], cwd: home.dir, branch: 'result', allowedTools: ['Bash'] };
+  return { ...home, bin, job };
+}
+
+test('an answer is not bought again because the store failed as it ended', async () => {
+  const failing = latch();
+  const session = await runtime.start(() => [wait(() => failing.opened), text('Done.')]);
+  await until('the request', () => session.model.requests.length > 0);
+  const records = path.join(session.store.folder, 'transcript');
+  fs.renameSync(records, `${records}.away`);
+  fs.writeFileSync(records, '');
+  failing.open();
+  await until('the failure', () => runtime.rig.worker.output.stderr.includes(`store failed at ${records}`));
+  fs.rmSync(records);
+  fs.renameSync(`${records}.away`, records);
+
+  expect((await session.result()).usage).toEqual(session.model.billed);
+  expect(session.model.requests).toHaveLength(1);
+});
+
+test('a worker that wakes after the session has closed does not wind it back', async () => {
+  const stalled = latch();
+  const session = await runtime.start(rounds([wait(() => stalled.opened), bash('true')]));
+  await until('the note of the attempt', () => session.records('attempts').length > 0);
+  const stalling = stall();
+  stalled.open();
+  const wake = await stalling;
+  await session.result();
+  const head = await session.store.latest.get();
+
+  await wake();
+
+  expect(await session.store.latest.get()).toBe(head);
+});
+
+test('an item does not fail because the disk was full when its worktree was filled', async () => {
+  const { job, bin } = await withGit('echo "error: unable to write file a.txt" >&2; exit 128');
+  runtime.rig.model.play(rounds([bash('touch made')]));
+
+  const batch = await runtime.rig.client.batch(job);
+  await until('the failure', () => runtime.rig.worker.output.stderr.includes('unable to write file'));
+  bin.write('mended', '');
+
+  expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
+});
+
+test('a worker that stalls while it fills a worktree keeps the item until it wakes, and then wrecks nothing', async () => {
+  const { job, bin, sh } = await withGit('until [ -e mended ]; do sleep 0.02; done');
+  const awake = latch();
+  runtime.rig.model.play(rounds([bash('touch made')], [wait(() => awake.opened), text('Done.')]));
+  const batch = await runtime.rig.client.batch(job);
+  await until('the checkout', () => bin.exists('reached'));
+  const wake = await stall();
+  const locks = path.join(runtime.rig.home, 'worktrees/.locks');
+  const isWaiting = () => fs.existsSync(locks) && fs.readdirSync(locks).length > 1;
+  await until('the successor', () => isWaiting() || runtime.rig.model.requests.length > 1);
+
+  bin.write('mended', '');
+  await wake();
+  awake.open();
+
+  expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
+  expect(sh('git diff --name-only main result')).toBe('made');
+});
