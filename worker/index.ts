@@ -21,7 +21,10 @@ import { SupervisorLink } from '../src/workspace/supervisor-link';
 
 const RECONNECT_MS = 200;
 
-const TUNING: Partial<WorkerOptions> = {
+const TUNING: Partial<WorkerOptions> & { isolateExecutionTimeout: string } = {
+  // The SDK has this option, but does not publish it. Its 5 s of wall time take a stalled process for a workflow that
+  // loops, and Node then aborts as it cuts the workflow short (nodejs/node#38503).
+  isolateExecutionTimeout: '24 days',
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
   stickyQueueScheduleToStartTimeout: '1s',
   maxHeartbeatThrottleInterval: '250ms',
