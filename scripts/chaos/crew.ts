@@ -8,7 +8,8 @@ import { childrenOf, commandLineOf, isSupervisor, processesNaming } from './proc
 
 export const WORKER_HEADER = 'x-worker';
 
-const EXIT_LIMIT_MS = 30_000;
+const START_LIMIT_MS = 180_000;
+const EXIT_LIMIT_MS = 60_000;
 
 export interface Worker {
   readonly name: string;
@@ -37,10 +38,15 @@ export class Crew {
     return this.workers.filter(({ state }) => state === 'running');
   }
 
-  hire(): Promise<void> {
-    const ready = this.rig.startWorker(naming(this.workers.length));
-    this.enrol(this.rig.worker);
-    return ready;
+  get crashed(): Worker[] {
+    return this.running.filter(hasExited);
+  }
+
+  /** It goes by the log, since the server may be away. */
+  async hire(): Promise<void> {
+    const program = this.rig.longhaul(['worker'], { env: naming(this.workers.length) });
+    this.enrol(program);
+    await until('a new worker', () => program.output.stderr.includes('RUNNING'), START_LIMIT_MS);
   }
 
   async kill(worker: Worker): Promise<void> {
@@ -52,7 +58,7 @@ export class Crew {
   }
 
   async liveSupervisors(): Promise<number[]> {
-    const parents = this.workers.filter(({ program: { child } }) => (child.exitCode ?? child.signalCode) === null);
+    const parents = this.workers.filter((worker) => !hasExited(worker));
     for (const pid of parents.flatMap(({ pid }) => childrenOf(pid)).filter(isSupervisor)) {
       const identity = await identify(pid);
       if (identity) this.supervisors.set(pid, identity);
@@ -63,8 +69,8 @@ export class Crew {
 
   /** Asks the workers to go, and says what is wrong with how they and their processes did. */
   async dismiss(): Promise<string[]> {
-    const crashes = this.running.flatMap(({ name, program: { child, output } }) =>
-      (child.exitCode ?? child.signalCode) === null ? [] : `Worker ${name} crashed: ${output.stderr.slice(-1000)}`,
+    const crashes = this.crashed.map(
+      ({ name, program }) => `Worker ${name} crashed: ${program.output.stderr.slice(-2000)}`,
     );
     await this.liveSupervisors();
     for (const { program } of this.running) program.child.kill('SIGTERM');
@@ -85,6 +91,10 @@ export class Crew {
   private enrol(program: Program): void {
     this.workers.push({ name: String(this.workers.length), pid: program.child.pid ?? NaN, program, state: 'running' });
   }
+}
+
+function hasExited({ program: { child } }: Worker): boolean {
+  return (child.exitCode ?? child.signalCode) !== null;
 }
 
 export function killProcess(pid: number): void {

@@ -125,12 +125,16 @@ export class Faults implements Record<Kind, (nth: number) => Promise<boolean>> {
       ({ name }: Worker) => api.isStreamingTo(name),
     ];
     const anyAfter = Date.now() + AIM_MS;
-    return until('a busy worker', () => {
-      const wanted = aims.filter((_, at) => at === nth % aims.length || (nth > 0 && Date.now() > anyAfter));
-      const victim = crew.running.find((worker) => wanted.some((isAt) => isAt(worker)));
-      if (victim) victim.state = state;
-      return victim;
-    });
+    return until(
+      'a busy worker',
+      () => {
+        const wanted = aims.filter((_, at) => at === nth % aims.length || (nth > 0 && Date.now() > anyAfter));
+        const victim = crew.running.find((worker) => wanted.some((isAt) => isAt(worker)));
+        if (victim) victim.state = state;
+        return victim;
+      },
+      Infinity,
+    );
   }
 
   private async outage<T>(worker: Worker | undefined, during: () => Promise<T>): Promise<T> {

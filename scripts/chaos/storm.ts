@@ -5,11 +5,13 @@ import type { Faults, Kind } from './faults';
 /** The mix, dealt again and again. A run of fewer faults takes it from the top. */
 // prettier-ignore
 const DECK: readonly Kind[] = [
-  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'server', 'stream', 'rateLimit', 'stream',
-  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'rateLimit', 'stream', 'rateLimit', 'stream',
+  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'server', 'stream', 'rateLimit', 'disk',
+  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'rateLimit', 'stream', 'rateLimit',
+  'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream',
+  'rateLimit', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'rateLimit', 'stream', 'rateLimit', 'disk',
 ];
 
-const MOST_AT_ONCE = 6;
+const MOST_AT_ONCE = 10;
 const MOST_GAP_MS = 600;
 const RETRY_MS = 100;
 

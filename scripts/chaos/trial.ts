@@ -55,7 +55,7 @@ export async function trial(options: Options, scratch: string, signal: AbortSign
     over.abort();
     await crew.sweep();
     if (options.keep) keep(options.keep, scratch, rig, crew);
-    await rig.stop();
+    await rig.dismantle();
   }
 }
 
@@ -76,7 +76,10 @@ async function judge(
 
   const calm = new AbortController();
   const blowing = storm.blow(count, (kind) => kind !== 'disk' || isOwnDisk(rig.home)).finally(() => calm.abort());
-  const trouble = await Promise.race([Promise.all([blowing, workload.flow(calm.signal)]), watch(storm, signal)]).then(
+  const trouble = await Promise.race([
+    Promise.all([blowing, workload.flow(calm.signal)]),
+    watch(storm, crew, signal),
+  ]).then(
     () => [],
     (error: unknown) => [messageOf(error)],
   );
@@ -107,10 +110,11 @@ async function judge(
   };
 }
 
-/** Tells of progress, and throws when there is none. */
-async function watch(storm: Storm, signal: AbortSignal): Promise<never> {
+/** Tells of progress, and throws when there can be none. */
+async function watch(storm: Storm, crew: Crew, signal: AbortSignal): Promise<never> {
   for (let next = FAULTS_BETWEEN_REPORTS; Date.now() < storm.lastHitAt + PATIENCE_MS;) {
     await sleep(1000, undefined, { signal });
+    if (crew.crashed.length > 0) throw new Error('The run was cut short, because a worker crashed.');
     if (storm.total < next) continue;
     console.error(`${next} faults after ${Math.round(process.uptime())} s`);
     next += FAULTS_BETWEEN_REPORTS;

@@ -66,8 +66,8 @@ export class Rig {
   }
 
   async startWorker(env: Environment = {}): Promise<void> {
-    const { child } = (this.worker = this.longhaul(['worker'], { env }));
-    await until('the worker', () => succeeds(checkWorker(this.address, child.pid ?? 0)));
+    this.worker = this.longhaul(['worker'], { env });
+    await until('the worker', () => succeeds(checkWorker(this.address, this.worker.child.pid ?? 0)));
   }
 
   /** `kill -9`, and then a new worker. */
@@ -92,6 +92,11 @@ export class Rig {
 
   async stop(): Promise<void> {
     await Promise.all([this.client[Symbol.asyncDispose](), this.temporal.connection.close()]);
+    await this.dismantle();
+  }
+
+  /** Leaves the clients open, for a process that is about to exit: closing one in mid-retry throws from a timer. */
+  async dismantle(): Promise<void> {
     await Promise.all(this.programs.map((program) => program.kill()));
     this.model.close();
     await fs.promises.rm(this.dir, { recursive: true, force: true, maxRetries: 5 });
