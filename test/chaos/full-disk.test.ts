@@ -16,12 +16,14 @@ const CLOSE_TWICE = `
   limit('unlimited');
   output.close();`;
 
-(process.platform === 'linux' ? test : test.skip)('an output is not closed until its end has found room', () => {
-  const folder = scratch();
+(process.platform === 'linux' ? describe : describe.skip)('while files cannot grow', () => {
+  test('an output is not closed until its end has found room', () => {
+    const folder = scratch();
 
-  execFileSync(process.execPath, ['-e', CLOSE_TWICE, BUILT, folder.path('output')], {
-    env: { PATH: process.env.PATH },
+    execFileSync(process.execPath, ['-e', CLOSE_TWICE, BUILT, folder.path('output')], {
+      env: { PATH: process.env.PATH },
+    });
+
+    expect(folder.read('output')).toBe('1 test failed');
   });
-
-  expect(folder.read('output')).toBe('1 test failed');
 });
