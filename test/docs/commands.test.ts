@@ -30,7 +30,7 @@ function model({ round, shown }: Asked) {
   if (round > 0) return [text('Done.')];
   if (shown.includes('Ask me')) return [call('AskUserQuestion', { questions: [question('One?'), question('Two?')] })];
   if (shown.includes('Fix the failing test')) return [bash(FIX)];
-  return [item ? bash(`sed -i.old 's/var /let /' ${item}/index.js && rm ${item}/index.js.old`) : text('Done.')];
+  return [item ? bash(`sed -i.old 's/const sum/let sum/' ${item}/index.js && rm ${item}/index.js.old`) : text('Done.')];
 }
 
 function open(page: string) {
@@ -47,7 +47,7 @@ function open(page: string) {
 
   /** Runs the next block, and gives its stdout. */
   async function next(variables = {}) {
-    const block = unrun.shift().replaceAll('/srv/app', cwd).replaceAll('/tmp/', `${folder.dir}/`);
+    const block = unrun.shift().replaceAll('/tmp/', `${folder.dir}/`).replaceAll('/srv/app', cwd);
     const script = block.replace('cp -r docs/', `cp -r '${ROOT}'/docs/`);
     const shell = new Program('bash', ['-eo', 'pipefail', '-c', script], { cwd, env: { ...env, ...variables } });
     const { code, stdout, stderr } = await shell.ended;
