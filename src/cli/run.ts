@@ -1,14 +1,19 @@
+import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { LonghaulClient } from '../client/client';
 import { UserError } from '../core/errors';
 import { parseOrExplain } from '../core/parse';
 import { sessionInputSchema } from '../core/session-input';
 import { follow, type OutputFormat } from './follow';
+import { assertIdIsFresh } from './fresh-id';
 import { Profile } from './profile';
 import type { Wiring } from './program';
 import { reachTemporal } from './services';
 import { hasTerminal, printable, printJson, say } from './terminal';
 import { webUiLink } from './web-ui';
+
+/** A script's stdin may be a pipe that nobody writes to or closes. */
+const PIPE_WAIT_MS = 3000;
 
 /** Every other flag is the session's input of the same name. */
 export interface RunFlags {
@@ -28,8 +33,9 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   profile.passed('the client is loaded');
   // A run in the foreground that nobody can answer would hang for a day.
   const unattended = !print && (detach || hasTerminal()) ? {} : { approvalTimeout: '0s' };
-  const given = { ...unattended, ...options, prompt: prompt ?? (await promptFromStdin(flags)), cwd: process.cwd() };
+  const given = { ...unattended, ...options, prompt: await taskOf(prompt, flags), cwd: process.cwd() };
   const input = parseOrExplain(sessionInputSchema, given, 'The command line');
+  await assertIdIsFresh(sessionId, flags.resume, env);
 
   const target = await reachTemporal(wiring);
   profile.passed('the services are up');
@@ -41,6 +47,17 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   if (!detach) await follow(session, { format, env, profile });
   else if (format === 'text') console.log(printable(session.id));
   else await printJson({ session_id: session.id });
+}
+
+/** Only `-p` adds what is piped in to a prompt. Otherwise `run` in a `while read` loop would swallow the list. */
+async function taskOf(prompt: string | undefined, flags: RunFlags): Promise<string | undefined> {
+  if (prompt === undefined) return promptFromStdin(flags);
+  if (!flags.print || process.stdin.isTTY) return prompt;
+  if (await once(process.stdin, 'readable', { signal: AbortSignal.timeout(PIPE_WAIT_MS) }).catch(() => undefined))
+    return [prompt, await text(process.stdin)].filter((part) => part.trim()).join('\n\n');
+  process.stdin.destroy();
+  say(`Nothing came on stdin within ${PIPE_WAIT_MS / 1000} s, so the task goes without it.`);
+  return prompt;
 }
 
 async function promptFromStdin({ resume }: RunFlags): Promise<string | undefined> {

@@ -13,7 +13,8 @@ import { print } from './upkeep/print';
 async function assertCanStart(env: Environment): Promise<void> {
   if (hasCredentials(env)) return;
   const { keeper, worker } = new Roster(env);
-  if (!(await keeper.running()) && !(await worker.running())) throw new UserError(NO_CREDENTIALS);
+  if (!(await keeper.running()) && !(await worker.running()))
+    throw new UserError(`Longhaul's services are down, and are not started without a key. ${NO_CREDENTIALS}`);
 }
 
 /** The server that TEMPORAL_ADDRESS names, or else Longhaul's own, which is started if need be. */

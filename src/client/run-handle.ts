@@ -50,6 +50,7 @@ export class RunHandle<Result, Status extends Approving> {
 
   /** What has happened and what happens, up to a `result`. If the workflow fails there is none, and `result()` throws. */
   async *events({ from = this.offset } = {}): AsyncGenerator<RunEvent<Result>> {
+    if (!Number.isSafeInteger(from) || from < 0) throw new UserError(`from: ${from} is not the offset of an event.`);
     const ended = new AbortController();
     const outcome = this.result()
       .catch(() => undefined)

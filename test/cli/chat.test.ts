@@ -26,18 +26,19 @@ test('a chat asks, is interrupted, prepares while the user types, runs a skill, 
   const window = chat(repo.dir, '--session-id', 'talk', '--allowedTools', 'Bash');
 
   await window.reply('> ', 'One\\\rtwo\r');
-  await window.reply('Allow this call?', 'y\r');
+  await window.reply('Allow this call?', '/cost\r');
+  await window.reply('Preparing while you typed', 'y\r');
   await until('the command', () => repo.exists('begun'));
   await window.reply('→ Bash', ESCAPE);
   await window.reply('Interrupted. It waits', '\u001b[200~Pasted\rlines\u001b[201~\r');
   await window.sees('Stopped.');
   expect(lastShown()).toMatch(/One\\ntwo.*the user stopped it.*Pasted\\nlines/);
 
-  await window.reply('idle', '/greet');
+  await window.reply('idle', '/greet A');
   await until('the preparation', async () =>
     (await runtime.rig.longhaul(['log', 'talk']).ended).stdout.includes('prepared'),
   );
-  await window.reply('', ' Ada\r');
+  await window.reply('', 'da\r');
   await window.sees('Greeted.');
   expect(lastShown()).toContain('SKILL FOR Ada');
   await window.reply('idle', '/compact keep names\r');

@@ -98,7 +98,7 @@ test('a session outlives Ctrl-C, and its id cannot be taken while it runs', asyn
   first.child.kill('SIGINT');
 
   expect(await first.ended).toMatchObject({ code: 130, stderr: expect.stringContaining('still running') });
-  expect((await runtime.rig.longhaul(['run', ...args]).ended).stderr).toContain('kept is still running');
+  expect((await runtime.rig.longhaul(['run', ...args]).ended).stderr).toContain('already is a session kept');
   repo.write('go', '');
   expect(await runtime.rig.temporal.workflow.result('kept')).toMatchObject({ reason: 'completed' });
 });

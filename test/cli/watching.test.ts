@@ -184,3 +184,13 @@ test("show prints no control character, not even in the key of a call's input", 
   expect(stdout).toContain('{"\uFFFD2J\uFFFD":1}');
   expect(stdout).not.toMatch(/[\u009b\u202e]/);
 });
+
+test('-p adds what is piped in to its prompt, and a second session does not take the id of the first', async () => {
+  const { rig } = runtime;
+  rig.model.play(rounds());
+  const piped = () => rig.longhaul(['-p', 'Explain this.', '--session-id', 'piped'], { stdin: 'A log.' }).ended;
+
+  expect(await piped()).toMatchObject({ code: 0 });
+  expect(await piped()).toMatchObject({ code: 1, stderr: expect.stringContaining('already is a session piped') });
+  expect(rig.model.requests.map(({ shown }) => shown)).toEqual([expect.stringContaining('Explain this.\\n\\nA log.')]);
+});

@@ -27,10 +27,12 @@ function model({ round, shown }: Asked) {
   const item = /packages\/\w+/.exec(shown)?.[0];
   if (shown.includes('Publish the release')) return [bash(`touch published-${round}`)];
   if (shown.includes('Port the parser')) return new Promise<never>(() => undefined);
+  const fix = { file_path: `${item}/index.js`, old_string: 'const sum', new_string: 'let sum' };
+  if (item) return [[call('Read', { file_path: fix.file_path }), call('Edit', fix)][round] ?? text('Done.')];
   if (round > 0) return [text('Done.')];
   if (shown.includes('Ask me')) return [call('AskUserQuestion', { questions: [question('One?'), question('Two?')] })];
   if (shown.includes('Fix the failing test')) return [bash(FIX)];
-  return [item ? bash(`sed -i.old 's/const sum/let sum/' ${item}/index.js && rm ${item}/index.js.old`) : text('Done.')];
+  return [text('Done.')];
 }
 
 function open(page: string) {

@@ -191,7 +191,7 @@ test.each([
   const { stdout } = await drain();
 
   expect(stdout).toContain('@temporalio/worker');
-  expect(stdout.includes('@opentelemetry')).toBe(isLoaded);
+  expect(stdout.includes('@opentelemetry/sdk')).toBe(isLoaded);
   expect(collector.posts.length > 0).toBe(isLoaded);
   expect(collector.spans()).toEqual([]);
 });

@@ -8,6 +8,7 @@ import { dollars, plural } from '../../core/text';
 import { Review } from '../../review/review';
 import { type Backlog, backlogOf } from '../backlog';
 import { attend } from '../follow';
+import { assertIdIsFresh } from '../fresh-id';
 import type { Wiring } from '../program';
 import { rewind } from '../review';
 import { withClient } from '../steer';
@@ -34,6 +35,7 @@ export async function chat({ sessionId, ...options }: ChatFlags, wiring: Wiring)
   const given = { idleTimeout: IDLE_TIMEOUT, ...options, cwd: process.cwd() };
   parseOrExplain(sessionInputSchema, { ...given, prompt: '-' }, 'The command line');
   const id = sessionId ?? given.resume ?? randomUUID();
+  await assertIdIsFresh(sessionId, given.resume, wiring.env);
   await withClient(wiring, (client) => new Chat(client, id, given, wiring).run(), { startsWork: true });
 }
 
@@ -105,6 +107,8 @@ class Chat {
     if (savedMs > 0) this.tell(`Its context was prepared while you typed, which saved ${savedMs} ms.`);
     if (this.open) {
       try {
+        // A worker may take a while to say so, and Esc and /exit must not take the session for idle meanwhile.
+        if (this.renderer.phase !== 'paused') this.renderer.phase = undefined;
         return await this.open.session.send(text);
       } catch (error) {
         if (await this.client.isRunning(this.id)) throw error;
@@ -127,6 +131,7 @@ class Chat {
 
   private see(event: RunEvent, backlog: number): void {
     if (event.type === 'result') {
+      this.savings.forget();
       this.closedRunsUsd += event.result.costUsd;
       return this.renderer.finish(event.result);
     }

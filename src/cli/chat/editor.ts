@@ -2,12 +2,14 @@ import { clearScreenDown, createInterface, type Interface, type Key, moveCursor 
 import type { Screen } from '../view/screen';
 
 const PROMPT = '> ';
+/** A key that follows Esc within this time is read as part of one sequence. */
+const ESCAPE_MS = 50;
 /** With this on, a terminal marks pasted text, so that its line breaks need not send it. */
 const [MARK_PASTES, UNMARK_PASTES] = ['\x1b[?2004h', '\x1b[?2004l'];
 
 export interface Listener {
   line(text: string): void;
-  /** The first key of a line. */
+  /** The first key of a message. */
   typing(): void;
   escape(): void;
   /** Ctrl-C, with nothing typed. */
@@ -38,7 +40,13 @@ export class Editor implements Screen {
       line.startsWith('/') ? listener.commands().filter((name) => name.startsWith(line)) : [],
       line,
     ];
-    const lines = createInterface({ input: process.stdin, output: process.stderr, history, completer });
+    const lines = createInterface({
+      input: process.stdin,
+      output: process.stderr,
+      history,
+      completer,
+      escapeCodeTimeout: ESCAPE_MS,
+    });
     this.lines = lines;
     lines.on('history', (entries) => (this.history = entries));
     lines.on('line', (line) => this.enter(line));
@@ -100,7 +108,8 @@ export class Editor implements Screen {
   private readonly onKey = (_: unknown, { name }: Key): void => {
     if (name === 'paste-start' || name === 'paste-end') this.isPasting = name === 'paste-start';
     if (name === 'escape') this.listener.escape();
-    const isEmpty = !this.lines?.line;
+    // A command must not buy a compaction.
+    const isEmpty = /^(\/\S*|\/(compact|rewind) .*)?$/.test(this.lines?.line ?? '');
     if (this.wasEmpty && !isEmpty && !this.question) this.listener.typing();
     this.wasEmpty = isEmpty;
   };
@@ -119,7 +128,7 @@ export class Editor implements Screen {
     const goesOn = !this.question && (this.isPasting || line.endsWith('\\'));
     if (goesOn) this.begun.push(this.isPasting ? line : line.slice(0, -1));
     this.draw();
-    if (this.question) this.question.answer(line.trim());
+    if (this.question && !/^\/(exit|quit|cost|help)$/.test(line.trim())) this.question.answer(line.trim());
     else if (!goesOn) this.listener.line([...this.begun.splice(0), line].join('\n').trim());
   }
 

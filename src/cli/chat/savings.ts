@@ -19,8 +19,12 @@ export class Savings {
   collect(): number {
     const savedMs = this.preparedMs;
     this.totalMs += savedMs;
+    this.forget();
+    return savedMs;
+  }
+
+  forget(): void {
     this.isAsked = false;
     this.preparedMs = 0;
-    return savedMs;
   }
 }
