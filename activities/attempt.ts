@@ -2,6 +2,7 @@ import { ApplicationFailure, Context } from '@temporalio/activity';
 import { UserError } from '../src/core/errors';
 import { RetryLater } from '../src/model/ask';
 import type { Attempt } from '../src/session/steps';
+import { postponable, Postponed } from '../src/workspace/postponing';
 
 /** A cancellation reaches an activity only in the reply to a heartbeat. */
 const HEARTBEAT_MS = 400;
@@ -10,22 +11,24 @@ const HEARTBEAT_MS = 400;
 export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promise<T> {
   const context = Context.current();
   const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+  const controller = new AbortController();
+  const { signal } = controller;
+  context.cancelled.catch((reason: unknown) => controller.abort(reason));
   try {
-    return await work({ number: context.info.attempt, signal: context.cancellationSignal });
+    return await postponable(controller, () => work({ number: context.info.attempt, signal }));
   } catch (error) {
+    if (signal.reason instanceof Postponed && !context.cancellationSignal.aborted)
+      throw later(signal.reason, 'Postponed');
     if (error instanceof UserError) throw ApplicationFailure.nonRetryable(error.message, error.name);
-    if (error instanceof RetryLater) {
-      throw ApplicationFailure.create({
-        message: error.message,
-        type: 'ModelUnavailable',
-        nextRetryDelay: error.delayMs,
-        // The session's events tell of it, so it is no warning in the worker's log.
-        category: 'BENIGN',
-      });
-    }
+    if (error instanceof RetryLater) throw later(error, 'ModelUnavailable');
     context.cancellationSignal.throwIfAborted();
     throw error;
   } finally {
     clearInterval(heartbeat);
   }
+}
+
+/** It is no warning in the worker's log: the session's events or the worker's metrics tell of it. */
+function later({ message, delayMs }: RetryLater | Postponed, type: string): ApplicationFailure {
+  return ApplicationFailure.create({ message, type, nextRetryDelay: delayMs, category: 'BENIGN' });
 }

@@ -1,8 +1,6 @@
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { type InjectedSinks, NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
+import { type InjectedSinks, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
-import { messageOf } from '../src/core/errors';
 import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { McpPool } from '../src/mcp/pool';
@@ -10,16 +8,22 @@ import { ModelApi } from '../src/model/anthropic';
 import { type Environment, longhaulHome } from '../src/settings/home';
 import { toolModulesIn } from '../src/settings/settings';
 import type { TemporalTarget } from '../src/settings/temporal';
+import { workerSettings } from '../src/settings/worker';
 import { ensureHostQueue } from '../src/store/host';
+import { PayloadCodec } from '../src/store/payload-codec';
 import { SessionStore } from '../src/store/session-store';
 import { startTelemetry } from '../src/telemetry/start';
 import type { Tool } from '../src/tools/define-tool';
 import { ToolModules } from '../src/tools/tool-modules';
 import { builtInTools } from '../src/tools/toolbox';
 import { Environments } from '../src/workspace/environment';
+import { MAX_WAITING, Slots } from '../src/workspace/slots';
 import { SupervisorLink } from '../src/workspace/supervisor-link';
+import { connect } from './connection';
+import { Shift } from './shift';
 
-const RECONNECT_MS = 200;
+/** However many wait for a slot, this many activities are left for the rest, such as reading and stopping. */
+const SPARE_ACTIVITIES = 200;
 
 const TUNING: Partial<WorkerOptions> & { isolateExecutionTimeout: string } = {
   // The SDK has this option, but does not publish it. Its 5 s of wall time take a stalled process for a workflow that
@@ -28,12 +32,10 @@ const TUNING: Partial<WorkerOptions> & { isolateExecutionTimeout: string } = {
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
   stickyQueueScheduleToStartTimeout: '1s',
   maxHeartbeatThrottleInterval: '250ms',
-  // Activities mostly wait, for the model or for a command.
-  maxConcurrentActivityTaskExecutions: 1000,
 };
 
 export interface LonghaulWorker {
-  /** Serves the shared queue and this host's own, until SIGINT, SIGTERM or `shutdown`. */
+  /** Serves the shared queue and this host's own, until SIGINT, SIGTERM or `shutdown`, and then drains. */
   run(): Promise<void>;
   shutdown(): void;
 }
@@ -42,58 +44,63 @@ export async function createWorker(
   target: TemporalTarget,
   env: Environment,
   customTools: readonly Tool[] = [],
-): Promise<LonghaulWorker> {
+): Promise<LonghaulWorker & { readonly shift: Shift }> {
+  const { modelSlots, commandSlots, graceMs } = workerSettings(env);
+  const slots = { model: new Slots(modelSlots), command: new Slots(commandSlots) };
+  const encryption = encryptionFor(env);
   const home = longhaulHome(env);
   const [hostQueue, tools, modules] = await Promise.all([ensureHostQueue(home), builtInTools(), toolModulesIn(home)]);
   const mcp = new McpPool(home);
   const toolModules = await ToolModules.load(home, modules, [...tools, ...customTools]);
   const connection = await connect(target);
-  const supervisor = new SupervisorLink(path.join(__dirname, '../src/workspace/supervisor.js'));
+  const supervisor = new SupervisorLink(path.join(__dirname, '../src/workspace/supervisor.js'), slots.command);
   const sinks: InjectedSinks<EventSinks> = {
     events: { emit: { fn: ({ workflowId }, event) => new SessionStore(home, workflowId).events.emit(event) } },
   };
   const host = {
     home,
     supervisor,
-    model: new ModelApi(env),
+    model: new ModelApi(env, slots.model),
     toolbox: toolModules.toolbox,
     toolModules,
     mcp,
     environments: new Environments(home, env),
   };
+  await host.model.warmUp();
   const options = {
     ...TUNING,
+    ...encryption,
+    maxConcurrentActivityTaskExecutions: modelSlots + commandSlots + 2 * MAX_WAITING + SPARE_ACTIVITIES,
+    shutdownGraceTime: graceMs,
     connection,
     sinks,
     namespace: target.namespace,
-    workflowBundle: { codePath: path.join(__dirname, '../workflow-bundle.js') },
     activities: createActivities(host),
   };
   const workers = await Promise.all(
     [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => Worker.create({ ...options, taskQueue })),
   );
-  const telemetry = await startTelemetry(host, env, (message) => Runtime.instance().logger.warn(message));
+  const telemetry = await startTelemetry(host, env, (message) => void Runtime.instance().logger.warn(message));
+  const shift = new Shift(workers, connection, slots, graceMs);
   return {
+    shift,
     async run() {
       await using _telemetry = telemetry;
       await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
       await using _mcp = mcp;
       using _supervisor = supervisor;
-      await Promise.all(workers.map((worker) => worker.run()));
+      await shift.serve();
     },
-    shutdown: () => workers.forEach((worker) => worker.shutdown()),
+    shutdown: shift.drain,
   };
 }
 
-/** A worker may well start before its server does. */
-async function connect({ connection }: TemporalTarget): Promise<NativeConnection> {
-  for (let failures = 0; ; failures += 1) {
-    try {
-      return await NativeConnection.connect(connection);
-    } catch (error) {
-      if (failures === 0)
-        Runtime.instance().logger.warn(`Waiting for Temporal at ${connection.address}: ${messageOf(error)}`);
-      await sleep(RECONNECT_MS);
-    }
-  }
+function encryptionFor(env: Environment): Pick<WorkerOptions, 'dataConverter' | 'workflowBundle'> {
+  const codec = new PayloadCodec(env);
+  const failureConverterPath = codec.encrypts ? path.join(__dirname, '../workflows/failure-converter.js') : undefined;
+  const bundle = codec.encrypts ? '../workflow-bundle-encrypting.js' : '../workflow-bundle.js';
+  return {
+    dataConverter: { payloadCodecs: [codec], failureConverterPath },
+    workflowBundle: { codePath: path.join(__dirname, bundle) },
+  };
 }

@@ -1,14 +1,19 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
 import { finished } from 'node:stream/promises';
 import { Runtime } from '@temporalio/worker';
 import { messageOf, UserError } from '../src/core/errors';
 import { type Environment, longhaulHome } from '../src/settings/home';
 import type { TemporalTarget } from '../src/settings/temporal';
+import { workerSettings } from '../src/settings/worker';
 import { openLogFile } from '../src/telemetry/log-file';
+import { serveHealth, type Vitals } from './health';
 import { createWorker } from './index';
 import { jsonLogger } from './log';
 
 /** Runs a process that is nothing but a worker, and so may decide how everything in it logs. */
 export async function runStandalone(target: TemporalTarget, env: Environment): Promise<void> {
+  const { healthAddress } = workerSettings(env);
   const stderrOnly = jsonLogger(env, [process.stderr]);
   const goOnWithoutFile = (error: unknown): undefined =>
     void stderrOnly.warn('The log file cannot be written', { error });
@@ -17,19 +22,52 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
   const logger = file ? jsonLogger(env, [process.stderr, file]) : stderrOnly;
   const closeFile = async (): Promise<void> => file && finished(file.end()).catch(() => undefined);
 
-  Runtime.install({ logger, telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } } });
-  process.removeAllListeners('warning').on('warning', (error) => logger.warn('Node warns', { error }));
+  const health = healthAddress && { address: healthAddress, exporter: await freeLoopbackAddress() };
+  Runtime.install({
+    logger,
+    // Until the worker serves, a signal simply ends the process.
+    shutdownSignals: [],
+    telemetryOptions: {
+      logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} },
+      metrics: health && {
+        prometheus: {
+          bindAddress: health.exporter,
+          useSecondsForDurations: true,
+          unitSuffix: true,
+          countersTotalSuffix: true,
+        },
+      },
+    },
+  });
+  process.removeAllListeners('warning').on('warning', (error) => void logger.warn('Node warns', { error }));
   process.once('uncaughtException', (error) => {
     logger.error('The worker crashed', { error });
     void closeFile().finally(() => process.exit(1));
   });
 
   try {
-    await (await createWorker(target, env)).run();
+    let vitals: Vitals | undefined;
+    using _health = health && (await serveHealth(health.address, health.exporter, () => vitals));
+    const worker = await createWorker(target, env);
+    vitals = worker.shift;
+    void worker.shift.overdue.then(() => {
+      logger.warn('The drain is overdue, so the worker ends now. What it left is retried by the next.');
+      return closeFile().finally(() => process.exit());
+    });
+    await worker.run();
   } catch (error) {
     if (error instanceof UserError) logger.error(messageOf(error));
     else logger.error('The worker failed', { error });
-    process.exitCode = 1;
+    // Whatever had been set up by then would keep the process alive, and doing nothing.
+    await closeFile();
+    process.exit(1);
   }
   await closeFile();
+}
+
+/** Temporal's exporter does not tell which port it has taken, so it is given one. */
+async function freeLoopbackAddress(): Promise<string> {
+  await using listener = createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  return `127.0.0.1:${(listener.address() as AddressInfo).port}`;
 }

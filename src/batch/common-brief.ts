@@ -1,7 +1,7 @@
 import { UserError } from '../core/errors';
 import type { Job } from '../core/job';
 import { unknownCommandIn } from '../extensions/slash-commands';
-import { noPriceFor, profileOf } from '../model/profiles';
+import { noPriceFor } from '../model/profiles';
 import type { Session } from '../session/session';
 import { setUp } from '../session/setup';
 import { type Brief, heritageOf } from '../store/briefs';
@@ -19,7 +19,7 @@ export async function briefFor(
   const setup = await setUp(session, runId, { ...input, verify: undefined, protect: undefined }, undefined, signal);
   const { root, options, policy, settings, tools, agent, catalog } = setup;
   for (const id of input.maxBudgetUsd ? (input.stages?.flatMap(({ model }) => model ?? []) ?? []) : []) {
-    const { prices } = profileOf(id, await session.host.model.describe(id), settings.models[id]);
+    const { prices } = await session.host.model.profile(id, settings.models);
     if (!prices) throw new UserError(`maxBudgetUsd: ${noPriceFor(id)}`);
   }
   const found = await session.catalog({ catalog });

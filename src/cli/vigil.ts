@@ -44,7 +44,8 @@ export class Vigil {
   private wordsFor(missing: string | undefined): string {
     if (!missing) return 'A worker is answering again.';
     const what = missing === 'worker' ? 'No worker is polling' : 'Temporal does not answer';
-    const own = missing === 'worker' ? 'Start one with `longhaul worker`.' : 'Start it again.';
+    const withKey = this.env.LONGHAUL_ENCRYPTION_KEY ? ', and the same LONGHAUL_ENCRYPTION_KEY' : '';
+    const own = missing === 'worker' ? `Start one with \`longhaul worker\`${withKey}.` : 'Start it again.';
     return `${what}, so nothing moves. Nothing is lost. ${this.env.TEMPORAL_ADDRESS ? own : 'Run `longhaul up`.'}`;
   }
 }

@@ -2,8 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import path from 'node:path';
 import {
-  Client,
-  Connection,
+  type Client,
   WorkflowExecutionAlreadyStartedError,
   type WorkflowHandle,
   WorkflowNotFoundError,
@@ -24,6 +23,7 @@ import { hostQueue } from '../store/host';
 import { publish } from '../store/records';
 import { SessionStore } from '../store/session-store';
 import { Environments } from '../workspace/environment';
+import { connectTo } from './connection';
 import { type Listed, LISTED_RUNS, listedOf } from './listing';
 import { type Approving, type BatchHandle, RunHandle, type SessionHandle, type WhileOpen } from './run-handle';
 
@@ -35,15 +35,8 @@ export class LonghaulClient {
     private readonly env: Environment,
   ) {}
 
-  static async connect({ connection, namespace }: TemporalTarget, env: Environment): Promise<LonghaulClient> {
-    // gRPC would send even loopback traffic to a proxy that the environment names.
-    const channelArgs = /^(127\.|localhost:)/.test(connection.address) ? { 'grpc.enable_http_proxy': 0 } : {};
-    const connected = await Connection.connect({ ...connection, channelArgs }).catch(() => {
-      throw new UserError(
-        `Temporal does not answer at ${connection.address}. Start it, or unset TEMPORAL_ADDRESS to use Longhaul's own.`,
-      );
-    });
-    return new LonghaulClient(new Client({ connection: connected, namespace }), env);
+  static async connect(target: TemporalTarget, env: Environment): Promise<LonghaulClient> {
+    return new LonghaulClient(await connectTo(target, env), env);
   }
 
   /** Starts a session, whose commands get this client's environment if it runs on this host. */

@@ -1,11 +1,16 @@
-import Anthropic, { RateLimitError } from '@anthropic-ai/sdk';
-import { UserError } from '../core/errors';
+import type Anthropic from '@anthropic-ai/sdk';
+import { workerSecrets } from '../settings/credentials';
 import type { Environment } from '../settings/home';
-import { hasCredentials, NO_CREDENTIALS } from './credentials';
-import { classify } from './faults';
+import type { Settings } from '../settings/settings';
+import { Slots } from '../workspace/slots';
+import { type Client, clientFor } from './clients';
+import { classify, type Fault, isAboutCredentials } from './faults';
+import { idToSend, pinned, premiumOn } from './model-ids';
+import { type ModelProfile, profileOf } from './profiles';
+import { providerOf } from './provider';
 import { Traffic } from './traffic';
 
-const MODELS_API_TIMEOUT_MS = 5000;
+const LOOK_UP_TIMEOUT_MS = 5000;
 
 export type ModelRequest = Omit<Anthropic.MessageCreateParamsStreaming, 'stream'>;
 
@@ -19,24 +24,44 @@ export interface StreamOptions {
 /** The Messages API, with no retries of its own: Temporal does those, durably. */
 export class ModelApi {
   readonly traffic = new Traffic();
-  private sdk: Anthropic | undefined;
+  private sdk: Promise<Client> | undefined;
+  private hasBeenServed = false;
   private readonly described = new Map<string, Anthropic.ModelInfo>();
 
-  constructor(private readonly env: Environment) {}
+  constructor(
+    private readonly env: Environment,
+    readonly slots = new Slots(),
+  ) {}
 
-  /** What the Models API says of a model. Gateways often lack it, so any failure gives undefined. */
-  async describe(model: string): Promise<Anthropic.ModelInfo | undefined> {
-    try {
-      const info = this.described.get(model) ?? (await this.retrieve(model));
-      this.described.set(model, info);
-      return info;
-    } catch {
-      return undefined;
-    }
+  /** Loading a cloud's package would hold up heartbeats. A fault in the settings is left for the session to report. */
+  async warmUp(): Promise<void> {
+    await this.client().catch(() => undefined);
   }
 
-  async retrieve(model: string): Promise<Anthropic.ModelInfo> {
-    return this.client().models.retrieve(model, {}, { timeout: MODELS_API_TIMEOUT_MS });
+  async profile(name: string, overrides: Settings['models']): Promise<ModelProfile> {
+    const id = pinned(name, this.env);
+    return profileOf(id, await this.describe(id), overrides[id] ?? overrides[name], premiumOn(id, this.env));
+  }
+
+  /** Makes a request about the model that costs nothing, and throws what it fails with. */
+  async probe(model: string): Promise<void> {
+    const { models, messages } = await this.client();
+    const options = { timeout: LOOK_UP_TIMEOUT_MS };
+    if (models) await models.retrieve(model, {}, options);
+    else
+      await messages.countTokens(
+        { model: idToSend(model, this.env), messages: [{ role: 'user', content: '.' }] },
+        options,
+      );
+  }
+
+  faultOf(error: unknown, model: string): Fault {
+    const { env, hasBeenServed } = this;
+    return classify(error, idToSend(model, env), {
+      provider: providerOf(env),
+      secrets: workerSecrets(env),
+      hasBeenServed,
+    });
   }
 
   /** The events of one answer. Throws if they stall; the SDK's own idle timeout would be satisfied by pings. */
@@ -49,36 +74,40 @@ export class ModelApi {
     const signal = AbortSignal.any([options.signal, stall.signal]);
     try {
       const headers = { 'x-longhaul-purpose': options.purpose };
-      for await (const event of await this.client().messages.create(
-        { ...request, stream: true },
-        { signal, headers },
-      )) {
+      const body = { ...request, model: idToSend(request.model, this.env), stream: true } as const;
+      const events = await (await this.client()).messages.create(body, { signal, headers });
+      this.hasBeenServed = true;
+      for await (const event of events) {
         timer.refresh();
         yield event;
         if (event.type === 'message_stop') return;
       }
       signal.throwIfAborted();
     } catch (error) {
-      const fault = error instanceof RateLimitError ? classify(error, request.model) : undefined;
-      if (fault?.kind === 'transient') this.traffic.hold(fault.retryAfterMs);
+      const fault = this.faultOf(error, request.model);
+      if (fault.kind === 'transient' && fault.status === 429) this.traffic.hold(fault.retryAfterMs);
+      // Google's client looks for its credentials only once, and would miss the user's logging in.
+      if (isAboutCredentials(error)) this.sdk = undefined;
       throw signal.aborted ? signal.reason : error;
     } finally {
       clearTimeout(timer);
     }
   }
 
-  private client(): Anthropic {
-    if (!hasCredentials(this.env)) throw new UserError(NO_CREDENTIALS);
-    const apiKey = this.env.ANTHROPIC_API_KEY?.trim() || null;
-    const authToken = this.env.ANTHROPIC_AUTH_TOKEN?.trim() || null;
-    const baseURL = this.env.ANTHROPIC_BASE_URL?.trim() || null;
-    // Both would otherwise pass for a network fault, and the first would put the key in the error's message.
-    if (/[^ -~]/.test(`${apiKey}${authToken}`)) {
-      throw new UserError('The API key holds a line break or another stray character. Set it again.');
+  /** What the Models API says of a model. Gateways often lack it, so any failure gives undefined. */
+  private async describe(model: string): Promise<Anthropic.ModelInfo | undefined> {
+    try {
+      const info =
+        this.described.get(model) ??
+        (await (await this.client()).models?.retrieve(model, {}, { timeout: LOOK_UP_TIMEOUT_MS }));
+      if (info) this.described.set(model, info);
+      return info;
+    } catch {
+      return undefined;
     }
-    if (baseURL && !(/^https?:\/\//i.test(baseURL) && URL.canParse(baseURL))) {
-      throw new UserError('ANTHROPIC_BASE_URL is not a URL that starts with http:// or https://.');
-    }
-    return (this.sdk ??= new Anthropic({ apiKey, authToken, baseURL, maxRetries: 0, streamIdleTimeout: null }));
+  }
+
+  private client(): Promise<Client> {
+    return (this.sdk ??= clientFor(this.env));
   }
 }

@@ -5,9 +5,10 @@ import { spendOfAll, type Try } from '../store/attempts';
 import type { Answer } from '../store/entries';
 import { untilStored } from '../store/full-disk';
 import type { SessionStore } from '../store/session-store';
+import { seenThrough } from '../workspace/postponing';
 import type { ModelApi, ModelRequest } from './anthropic';
 import { Draft, type Reply } from './draft';
-import { classify, type Fault } from './faults';
+import type { Fault } from './faults';
 import { type ModelProfile, noPriceFor, spendOf } from './profiles';
 
 const FIRST_BACKOFF_MS = 500;
@@ -58,7 +59,10 @@ export async function ask(api: ModelApi, { attempts, events }: SessionStore, que
   const { heldForMs: delayMs } = api.traffic;
   if (delayMs > 0 && number === 1)
     events.emit({ type: 'retry', attempt: number, why: 'The key is waiting out a rate limit.', delayMs });
-  await api.traffic.cleared(signal);
+  using _slot = await api.slots.take(signal);
+  await api.traffic.cleared(signal, api.slots.closed);
+  // A request that begins during a drain might be cut off, and bought again.
+  await api.slots.leaveIfClosed();
 
   const startedAt = performance.now();
   const draft = new Draft();
@@ -79,12 +83,13 @@ export async function ask(api: ModelApi, { attempts, events }: SessionStore, que
     untilStored(() => attempts.note(id, stage, request), signal);
   try {
     // An answer that is already being paid for does not wait for this note.
-    const reply = await receive(api, question, draft, () => void note('begun', soFar()).catch(() => undefined));
+    const onBegun = (): void => void note('begun', soFar()).catch(() => undefined);
+    const reply = await seenThrough(receive(api, question, draft, onBegun));
     tell(true);
     return { kind: 'answered', answer: { ...reply, model: model.id, spend: total() }, last: soFar() };
   } catch (error) {
     tell(false);
-    const fault = signal.aborted ? undefined : classify(error, model.id);
+    const fault = signal.aborted ? undefined : api.faultOf(error, model.id);
     const backoffMs = backoffAfter(earlier.filter((request) => request.fault).length);
     await note('ended', { ...soFar(), fault, lostMs: soFar().lostMs + backoffMs });
     if (!fault) throw error;

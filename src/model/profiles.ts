@@ -1,6 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { promptTokens, type Spend, type Usage } from '../core/spend';
 import type { ModelOverride } from '../settings/settings';
+import { plainId } from './model-ids';
 
 /** Dollars per million tokens. */
 export interface Prices {
@@ -53,27 +54,34 @@ const BUILT_IN = new Map<string, Omit<ModelProfile, 'id'>>([
   ],
 ]);
 
-export const MODEL_ALIASES = new Map([
-  ['opus', 'claude-opus-5-6'],
-  ['sonnet', 'claude-sonnet-5-6'],
-  ['haiku', 'claude-haiku-5-5'],
-  ['fable', 'claude-fable-5-2'],
-]);
-
-/** The user's word counts first, then the Models API's, then the built-in table's. */
+/** The user's word counts first, then the Models API's, then the built-in table's, at `premium` times its prices. */
 export function profileOf(
   id: string,
   info: Anthropic.ModelInfo | undefined,
   override: ModelOverride = {},
+  premium = 1,
 ): ModelProfile {
-  const builtIn: Omit<ModelProfile, 'id'> = BUILT_IN.get(id.replace(/-\d{8}$/, '')) ?? UNKNOWN;
+  const builtIn: Omit<ModelProfile, 'id'> = BUILT_IN.get(plainId(id)) ?? UNKNOWN;
   const { prices } = override;
   return {
     id,
     contextWindow: override.contextWindow ?? (info?.max_input_tokens || builtIn.contextWindow),
     maxOutputTokens: override.maxOutputTokens ?? (info?.max_tokens || builtIn.maxOutputTokens),
     thinksAdaptively: info?.capabilities?.thinking?.types?.adaptive?.supported ?? builtIn.thinksAdaptively,
-    prices: prices ? { cacheWrite: prices.input * 1.25, cacheRead: prices.input * 0.1, ...prices } : builtIn.prices,
+    prices: prices
+      ? { cacheWrite: prices.input * 1.25, cacheRead: prices.input * 0.1, ...prices }
+      : builtIn.prices && times(premium, builtIn.prices),
+  };
+}
+
+function times(factor: number, prices: Prices): Prices {
+  const { input, output, cacheWrite, cacheRead } = prices;
+  return {
+    ...prices,
+    input: input * factor,
+    output: output * factor,
+    cacheWrite: cacheWrite * factor,
+    cacheRead: cacheRead * factor,
   };
 }
 

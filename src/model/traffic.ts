@@ -2,8 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 const DEFAULT_HOLD_MS = 1000;
 const MAX_FOLLOW_MS = 60_000;
-/** Node's timers fire at once beyond 24 days. */
-const MAX_SLEEP_MS = 3_600_000;
+const POLL_MS = 250;
 
 /** What the requests of one worker, and so of one key, owe each other. */
 export class Traffic {
@@ -19,9 +18,9 @@ export class Traffic {
     return Math.max(0, this.heldUntil - Date.now());
   }
 
-  async cleared(signal: AbortSignal): Promise<void> {
-    while (Date.now() < this.heldUntil)
-      await sleep(Math.min(this.heldUntil - Date.now(), MAX_SLEEP_MS), undefined, { signal });
+  /** Waits out the hold, or until `closed`. */
+  async cleared(signal: AbortSignal, closed: AbortSignal): Promise<void> {
+    while (this.heldForMs > 0 && !closed.aborted) await sleep(Math.min(this.heldForMs, POLL_MS), undefined, { signal });
   }
 
   /**

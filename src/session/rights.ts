@@ -78,5 +78,7 @@ function sandboxFor(
   const { root, extraRoots, userHome, outputFolders, mode } = policy;
   const scratchFolder = path.join(session.store.folder, 'scratch');
   const places = { root, extraRoots, userHome, home: session.host.home, outputFolders, scratchFolder };
-  return sandboxOf(layers, { ...sandboxLimits(policy), ...places, flag, mode, env });
+  const limits = sandboxLimits(policy);
+  const denyRead = [...limits.denyRead, ...session.host.environments.credentialFiles];
+  return sandboxOf(layers, { ...limits, denyRead, ...places, flag, mode, env });
 }

@@ -6,7 +6,7 @@ import { ignoring, UserError } from '../core/errors';
 import { optionsSchema, type SessionInput } from '../core/session-input';
 import { keepCatalog, scan } from '../extensions/catalog';
 import { findServers } from '../mcp/config';
-import { type ModelProfile, noPriceFor, profileOf } from '../model/profiles';
+import { type ModelProfile, noPriceFor } from '../model/profiles';
 import { RUNTIME_PROMPT, SHARED_PROMPT, sessionPrompt } from '../model/prompts';
 import { hiddenTools } from '../permissions/policy';
 import { thaw } from '../settings/frozen-layers';
@@ -109,8 +109,7 @@ async function completed(
   const { settings, policy, sandbox, lineage, agent } = partial;
   const { model: id = agent?.model ?? settings.model, effort = agent?.effort } = partial.options;
   const options = { ...partial.options, model: id, effort };
-  const profile = async (name: string): Promise<ModelProfile> =>
-    profileOf(name, await host.model.describe(name), settings.models[name]);
+  const profile = (name: string): Promise<ModelProfile> => host.model.profile(name, settings.models);
   const [model, fallbackModel, cheapModel, undeferred] = await Promise.all([
     profile(options.model),
     options.fallbackModel === undefined ? undefined : profile(options.fallbackModel),

@@ -54,6 +54,10 @@ export class Cipher {
     return this.#keys[0].id;
   }
 
+  get keyIds(): string[] {
+    return this.#keys.map(({ id }) => id);
+  }
+
   seal(plain: Uint8Array): Buffer {
     const [{ id, secret }] = this.#keys;
     const label = Buffer.concat([MAGIC, Buffer.from(id, 'hex')]);
@@ -69,7 +73,7 @@ export class Cipher {
     const id = keyIdOf(sealed);
     const key = this.#keys.find((known) => known.id === id);
     if (!key) {
-      const held = this.#keys.map((known) => known.id).join(', ');
+      const held = this.keyIds.join(', ');
       throw new UserError(
         `The data is encrypted with key ${id}, but ${ENCRYPTION_KEY} holds only ${held}. Add that key, after a comma.`,
       );

@@ -1,8 +1,8 @@
 import { clip, head } from '../core/text';
 import { secretIn } from '../memory/secrets';
+import { workerSecrets } from '../settings/credentials';
 import type { Environment } from '../settings/home';
-import { CREDENTIALS } from '../workspace/environment';
-import { redacted, type Secrets, secretsIn } from '../workspace/redaction';
+import { redacted, type Secrets } from '../workspace/redaction';
 import type { Content } from './labels';
 
 const MAX_CONTENT_CHARS = 8000;
@@ -14,8 +14,7 @@ export class Redactor {
 
   /** One that knows the worker's own credentials. */
   static of(env: Environment): Redactor {
-    const headers = Object.keys(env).filter((name) => /^OTEL_EXPORTER_OTLP_\w*HEADERS$/.test(name));
-    return new Redactor(secretsIn(env, [...CREDENTIALS, ...headers]));
+    return new Redactor(workerSecrets(env));
   }
 
   knowing(more: Secrets): Redactor {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { AGENT_TYPES } from '../agents/types';
 import { oneLine } from '../core/text';
-import { MODEL_ALIASES } from '../model/profiles';
+import { MODEL_ALIASES } from '../model/model-ids';
 import { defineTool, MAX_RESULT_CHARS, type ToolContext, type ToolOutput } from './define-tool';
 import { reportOnChild } from './task-reports';
 import { taskIdOf } from './tasks';

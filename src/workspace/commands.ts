@@ -44,10 +44,14 @@ export class Commands {
   ) {}
 
   /** Starts the command or attaches to it, and waits for its exit. Its output is in the store under `key`. */
-  run(key: string, command: Command, { signal, progress }: Watcher): Promise<Exit> {
-    const { outputs } = this.store;
+  async run(key: string, command: Command, { signal, progress }: Watcher): Promise<Exit> {
+    const { outputs, journal } = this.store;
+    // Neither attaching to a command nor stopping one starts anything, so neither waits in line.
+    const startsNothing = async (): Promise<boolean> =>
+      Boolean((await journal.claimOf(key)) ?? (await journal.claimOf(stopKey(key))));
+    using _slot = await this.supervisor.slots.take(signal, startsNothing);
     let shown = 0;
-    return this.see(key, command, signal, async () => {
+    return await this.see(key, command, signal, async () => {
       const exit = await this.exitOf(key);
       if (exit) return exit;
       const size = await outputs.sizeOf(key);
@@ -57,7 +61,7 @@ export class Commands {
     });
   }
 
-  /** Starts the command, unless it has been started, and leaves it running. */
+  /** Starts the command, unless it has been started, and leaves it running. It holds no slot, as it may never end. */
   async start(key: string, command: Command, signal: AbortSignal): Promise<void> {
     await this.see(key, command, signal, () => this.store.journal.claimOf(key));
   }
@@ -67,6 +71,7 @@ export class Commands {
     for (; ; await sleep(POLL_MS, undefined, { signal })) {
       const exit = await this.exitOf(key);
       if (exit) return exit;
+      await this.supervisor.slots.leaveIfClosed();
     }
   }
 
@@ -104,6 +109,7 @@ export class Commands {
     for (; ; signal.throwIfAborted()) {
       const found = await probe();
       if (found !== undefined) return found;
+      await this.supervisor.slots.leaveIfClosed();
       if (!submitted && !(await this.store.journal.claimOf(key)))
         submitted = this.supervisor.submit(await this.jobFor(key, command)).then(() => (submitted = undefined));
       await Promise.race([sleep(POLL_MS), ...(submitted ? [submitted] : [])]);

@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { cloudCredentials, cloudKeys, credentialFiles, LONGHAULS_OWN, ownKeys } from '../settings/credentials';
 import type { Environment } from '../settings/home';
 import { FileRecords } from '../store/records';
 
-const WORKERS_OWN = /^(ANTHROPIC_|TEMPORAL_API_KEY$|TEMPORAL_TLS_|OTEL_EXPORTER_OTLP_\w*HEADERS$)/;
 /** These change what a command line means, and so would void the proof that it only reads. */
 const SHELL_OVERRIDES = /^(BASH_ENV|CDPATH|SHELLOPTS|BASHOPTS|GLOBIGNORE|BASH_FUNC_.*)$/;
-export const CREDENTIALS = ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN', 'TEMPORAL_API_KEY'];
 
 /** Nobody is there to answer a prompt, page a listing or close an editor. */
 const UNATTENDED = {
@@ -40,19 +39,30 @@ export class Environments {
   /** The environment that was handed over, or else this process's own. */
   async forCommands(id: string | undefined, added: Environment = {}): Promise<Environment> {
     const handed = id === undefined ? undefined : await this.records.read<Environment>(id);
-    const variables = Object.entries(this.withoutSecrets({ ...(handed ?? this.own), ...added }));
+    const variables = Object.entries(this.withoutSecrets({ ...(handed ?? this.withoutClouds()), ...added }));
     return { ...Object.fromEntries(variables.filter(([name]) => !SHELL_OVERRIDES.test(name))), ...UNATTENDED };
+  }
+
+  /** Those that the worker's credentials are read from, which a sandbox must hide. */
+  get credentialFiles(): string[] {
+    return credentialFiles(this.own);
   }
 
   async discard(id: string | undefined): Promise<void> {
     if (id !== undefined) await fs.rm(path.join(this.records.folder, `${id}.json`), { force: true });
   }
 
+  /** Commands get a cloud's credentials from the user who hands them over, and never from the worker that uses them. */
+  private withoutClouds(): Environment {
+    const [named, keys] = [cloudCredentials(this.own), new Set<string | undefined>(cloudKeys(this.own))];
+    return Object.fromEntries(Object.entries(this.own).filter(([name, value]) => !(name in named) && !keys.has(value)));
+  }
+
   /** Drops the worker's variables, and any copy of a credential under another name. */
   private withoutSecrets(env: Environment): Environment {
-    const secrets = new Set(CREDENTIALS.map((name) => this.own[name]).filter(Boolean));
+    const secrets = new Set<string | undefined>(ownKeys(this.own));
     return Object.fromEntries(
-      Object.entries(env).filter(([name, value]) => !WORKERS_OWN.test(name) && !secrets.has(value)),
+      Object.entries(env).filter(([name, value]) => !LONGHAULS_OWN.test(name) && !secrets.has(value)),
     );
   }
 }

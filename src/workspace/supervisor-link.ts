@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import type { Job } from './command-job';
+import { Slots } from './slots';
 
 /** A worker's line to its supervisor, which it starts when first needed and again if it dies. */
 export class SupervisorLink {
@@ -7,7 +8,10 @@ export class SupervisorLink {
   private readonly waiting = new Map<string, (() => void)[]>();
 
   /** `program` is the built supervisor.js. */
-  constructor(private readonly program: string) {}
+  constructor(
+    private readonly program: string,
+    readonly slots = new Slots(),
+  ) {}
 
   /** Settles when the supervisor is done with the job, or dead. Only the journal tells which. */
   submit(job: Job): Promise<void> {

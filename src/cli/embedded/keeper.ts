@@ -2,6 +2,7 @@
 // It handles no signal. However it is killed, both go on, and the next keeper adopts them.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors';
+import { workerSettings } from '../../settings/worker';
 import { isRunning, type ProcessIdentity } from '../../workspace/process-identity';
 import { serverEnvironment, workerEnvironment } from './environment';
 import { choosePorts, endpointsOf } from './ports';
@@ -54,7 +55,13 @@ async function main(temporalCli: string, entry: string): Promise<void> {
       for (; !host?.ready; host = await server.running()) await sleep(READY_POLL_MS);
       const { address } = endpointsOf(host.ports);
       const env = { ...workerEnvironment(process.env), TEMPORAL_ADDRESS: address };
-      return worker.launch([process.execPath, entry, 'worker'], env, { ...progress, profile: self.profile, address });
+      const { graceMs } = workerSettings(env);
+      return worker.launch([process.execPath, entry, 'worker'], env, {
+        ...progress,
+        profile: self.profile,
+        address,
+        graceMs,
+      });
     },
     prepare: ({ address, pid }) => checkWorker(address, pid),
   });

@@ -10,7 +10,9 @@ import { Log } from './log';
 import type { Ports } from './ports';
 import type { Profile } from './profile';
 
-const DRAIN_LIMIT_MS = 15_000;
+/** After a process's own grace period. */
+const EXIT_LIMIT_MS = 15_000;
+const QUIET_WAIT_MS = 3000;
 const POLL_MS = 25;
 
 // The program starts only once its pid is on file. A launcher killed before then leaves no process that nobody knows of.
@@ -36,7 +38,7 @@ export class Roster {
   readonly database: string;
   readonly keeper: Post<{ profile: Profile }>;
   readonly server: Post<Progress & { ports: Ports }>;
-  readonly worker: Post<Progress & { profile: Profile; address: string }>;
+  readonly worker: Post<Progress & { profile: Profile; address: string; graceMs: number }>;
 
   constructor(env: Environment) {
     this.home = longhaulHome(env);
@@ -111,16 +113,20 @@ export class Post<Facts extends object> {
   }
 
   /** Ends the holder, but none of its children, and waits for that. False if none ran. */
-  async stop(): Promise<boolean> {
+  async stop(notify?: (line: string) => void): Promise<boolean> {
     const entry = await this.running();
-    if (entry) await end(entry);
-    return entry !== undefined;
+    if (!entry) return false;
+    const words = `Waiting for the ${this.name}, process ${entry.pid}, to finish what it has in flight.`;
+    const timer = setTimeout(() => notify?.(words), QUIET_WAIT_MS);
+    await end(entry).finally(() => clearTimeout(timer));
+    return true;
   }
 }
 
-export async function end(target: ProcessIdentity): Promise<void> {
+export async function end(target: ProcessIdentity & { graceMs?: number }): Promise<void> {
   if (await isRunning(target)) signal(target.pid, 'SIGTERM');
-  for (const deadline = Date.now() + DRAIN_LIMIT_MS; await isRunning(target); await sleep(POLL_MS)) {
+  const deadline = Date.now() + (target.graceMs ?? 0) + EXIT_LIMIT_MS;
+  for (; await isRunning(target); await sleep(POLL_MS)) {
     if (Date.now() > deadline) signal(target.pid, 'SIGKILL');
   }
 }

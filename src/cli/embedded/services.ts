@@ -3,6 +3,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
+import { workerSettings } from '../../settings/worker';
 import { isRunning } from '../../workspace/process-identity';
 import { workerEnvironment } from './environment';
 import { withLock } from '../../workspace/lock';
@@ -33,6 +34,10 @@ export interface UpOptions {
 export async function up(options: UpOptions): Promise<Endpoints> {
   const roster = new Roster(options.env);
   const wish = await Wish.of(options.env, options.entry);
+  // Here the user reads of a bad value, and the worker that runs is not replaced by one that cannot start.
+  workerSettings(options.env);
+  const running = (await roster.worker.running()) ?? (await roster.keeper.running());
+  if (running) wish.assertCanShareWith(running.profile);
   const repair = async (): Promise<Endpoints> => (await serving(roster, wish)) ?? bringUp(roster, wish, options);
   return (await serving(roster, wish)) ?? withLock(roster.lock, options.notify, repair);
 }
@@ -43,7 +48,7 @@ export async function down(env: Environment, notify: (line: string) => void = ()
   if (!existsSync(path.dirname(lock))) return false;
   // In this order nothing is restarted, and the worker has a server to report to while it drains.
   return withLock(lock, notify, async () =>
-    [await keeper.stop(), await worker.stop(), await server.stop()].includes(true),
+    [await keeper.stop(), await worker.stop(notify), await server.stop()].includes(true),
   );
 }
 
@@ -76,7 +81,7 @@ async function bringUp(roster: Roster, wish: Wish, { env, entry, notify }: UpOpt
   if (!server) notify('Starting a Temporal server and a worker in the background. `longhaul down` stops them.');
   if (worker && !wish.accepts(worker.profile)) {
     notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
-    await roster.worker.stop();
+    await roster.worker.stop(notify);
   }
 
   const command = [process.execPath, KEEPER, temporalCli, path.resolve(entry)];

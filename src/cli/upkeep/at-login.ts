@@ -1,11 +1,12 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { ignoring, UserError } from '../../core/errors';
 import { hasCredentials } from '../../model/credentials';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { overwrite } from '../../store/records';
-import { workerEnvironment } from '../embedded/environment';
+import { accessSettings, workerEnvironment } from '../embedded/environment';
 import { findTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';
 import { say } from '../terminal';
@@ -62,7 +63,7 @@ export class AtLogin {
     const { env } = this.wiring;
     const saved = await savedEnvironment(this.environmentFile).catch(() => undefined);
     if (!saved || !existsSync(saved.TEMPORAL_CLI_PATH ?? '')) return false;
-    const hasSameKey = ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN'].every((name) => saved[name] === env[name]);
+    const hasSameKey = isDeepStrictEqual(accessSettings(saved), accessSettings(env));
     return (hasSameKey || !hasCredentials(env)) && (await fs.readFile(this.unit.file, 'utf8')) === this.unitText();
   }
 

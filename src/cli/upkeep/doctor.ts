@@ -1,6 +1,7 @@
 import { messageOf } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
-import type { Environment } from '../../settings/home';
+import { workerSecrets } from '../../settings/credentials';
+import { redacted } from '../../workspace/redaction';
 import type { Wiring } from '../program';
 import { printJson } from '../terminal';
 import { print } from './print';
@@ -8,9 +9,8 @@ import { fail, type Finding, ok, warn } from './finding';
 import { checkKey } from './key-check';
 import { checkGit, checkHome, checkNode, checkSandbox } from './machine-checks';
 import { type Project, surveyProject } from './project';
-import { checkAtLogin, checkServices } from './service-checks';
+import { checkAtLogin, checkCipher, checkServices } from './service-checks';
 
-const SECRETS = ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN', 'TEMPORAL_API_KEY'];
 const STATUS_WIDTH = 6;
 const NAME_WIDTH = 10;
 const DETAIL_CHARS = 600;
@@ -45,17 +45,20 @@ async function examine(wiring: Wiring): Promise<Check[]> {
       fail(messageOf(error), 'Correct that file. No session starts here until then.'),
     ),
     key: checkKey(env),
+    cipher: checkCipher(env),
     server: services.then(({ server }) => server),
     worker: services.then(({ worker }) => worker),
     git: checkGit(env),
     sandbox: needsSandbox.then((isNeeded) => checkSandbox(env, isNeeded)),
     login: checkAtLogin(wiring),
   };
+  // A server may quote the key that it refuses.
+  const secrets = workerSecrets(env);
   const checks = Object.entries(pending).map(async ([name, finding]) => {
     const found = await finding.catch((error: unknown) =>
       fail(`The check itself failed: ${messageOf(error)}`, 'Mend that, and run `longhaul doctor` again.'),
     );
-    return found ? [{ name, ...found, detail: oneLine(withoutSecrets(found.detail, env), DETAIL_CHARS) }] : [];
+    return found ? [{ name, ...found, detail: oneLine(redacted(found.detail, secrets), DETAIL_CHARS) }] : [];
   });
   return (await Promise.all(checks)).flat();
 }
@@ -64,14 +67,6 @@ function aboutSettings({ notices: [first, ...others] }: Project): Finding {
   if (first === undefined) return ok('Every file is valid');
   const more = others.length > 0 ? ` (and ${plural(others.length, 'other note')})` : '';
   return warn(`${first}${more}`, 'Sessions go on without what is skipped. `longhaul init` lists it all.');
-}
-
-/** A gateway may quote the key that it refuses. */
-function withoutSecrets(text: string, env: Environment): string {
-  return SECRETS.reduce((rest, name) => {
-    const secret = env[name]?.trim();
-    return secret ? rest.replaceAll(secret, `$${name}`) : rest;
-  }, text);
 }
 
 function linesOf(check: Check): string[] {

@@ -1,7 +1,8 @@
-import { NotFoundError } from '@anthropic-ai/sdk';
+import { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import { ModelApi } from '../../model/anthropic';
 import { hasCredentials } from '../../model/credentials';
-import { classify } from '../../model/faults';
+import { idToSend, pinned } from '../../model/model-ids';
+import { PROVIDER_NAMES, providerOf } from '../../model/provider';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { defaultSettings, loadSettings } from '../../settings/settings';
 import { Roster } from '../embedded/roster';
@@ -9,27 +10,40 @@ import { fail, type Finding, ok, warn } from './finding';
 
 const SET_IT = 'Set ANTHROPIC_API_KEY to a key from the Anthropic Console.';
 
-/** Asks the Models API about the default model, which costs nothing. */
+/** Asks about the default model, in a way that costs nothing. */
 export async function checkKey(env: Environment): Promise<Finding> {
   if (!hasCredentials(env)) return withoutKey(env);
-  const { model } = await loadSettings(longhaulHome(env)).catch(defaultSettings);
+  const model = pinned((await loadSettings(longhaulHome(env)).catch(defaultSettings)).model, env);
+  const provider = providerOf(env);
+  const [who, isCloud] = [PROVIDER_NAMES[provider], provider !== 'anthropic'];
+  const api = new ModelApi(env);
   try {
-    await new ModelApi(env).retrieve(model);
-    return ok(`The API accepts it, and knows ${model}`);
+    await api.probe(model);
+    return ok(`${who} accepts it, and knows ${idToSend(model, env)}`);
   } catch (error) {
+    const { kind, why } = api.faultOf(error, model);
+    if (isCloud && cannotCount(error)) {
+      return warn(
+        `${who} answers, but would not count tokens, so the model was not tried. ${why}`,
+        'That is harmless if only counting is not offered or not allowed. Try `longhaul run`.',
+      );
+    }
     if (error instanceof NotFoundError) {
       return warn(
         `It is set, but the API does not list ${model}.`,
         'A gateway may list no models, which is harmless. Otherwise correct `model` in settings.json.',
       );
     }
-    const { kind, why } = classify(error, model);
-    if (kind !== 'transient') return fail(why, `${SET_IT} If ANTHROPIC_BASE_URL is set, check that too.`);
-    return fail(
-      `The API did not answer: ${why}`,
-      'Check the network, HTTPS_PROXY and ANTHROPIC_BASE_URL, or try later.',
-    );
+    if (kind === 'transient')
+      return fail(`${who} did not answer: ${why}`, 'Check the network, HTTPS_PROXY and the base URL, or try later.');
+    return fail(why, isCloud ? 'See docs/connecting.md.' : `${SET_IT} If ANTHROPIC_BASE_URL is set, check that too.`);
   }
+}
+
+/** A cloud counts tokens for only some models, and under a permission of its own. */
+function cannotCount(error: unknown): boolean {
+  if (!(error instanceof APIError)) return false;
+  return error.status === 400 || error.status === 404 || /bedrock:CountTokens/.test(error.message);
 }
 
 async function withoutKey(env: Environment): Promise<Finding> {

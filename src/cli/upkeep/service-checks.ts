@@ -1,10 +1,12 @@
 import { hostname } from 'node:os';
 import type { Client } from '@temporalio/client';
 import { tsToMs } from '@temporalio/common';
+import { asking } from '../../client/connection';
 import { messageOf } from '../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
 import { type Environment, longhaulHome } from '../../settings/home';
-import { type TemporalTarget, temporalTarget } from '../../settings/temporal';
+import { cureFor, type TemporalTarget, temporalTarget } from '../../settings/temporal';
+import { Cipher } from '../../store/cipher';
 import { hostQueue } from '../../store/host';
 import { identify } from '../../workspace/process-identity';
 import { Roster } from '../embedded/roster';
@@ -12,7 +14,7 @@ import { installedTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';
 import { AtLogin } from './at-login';
 import { fail, type Finding, ok, warn } from './finding';
-import { asking, ownServer } from './temporal';
+import { ownServer } from './temporal';
 
 const ANSWER_LIMIT_MS = 5000;
 /** A worker renews each poll after a minute at most. */
@@ -22,7 +24,13 @@ type Services = Record<'server' | 'worker', Finding>;
 
 export async function checkServices(env: Environment): Promise<Services> {
   if (env.TEMPORAL_ADDRESS) {
-    return checkRunning(temporalTarget(env.TEMPORAL_ADDRESS, env), env, {
+    let target: TemporalTarget;
+    try {
+      target = temporalTarget(env.TEMPORAL_ADDRESS, env);
+    } catch (error) {
+      return withoutServer(messageOf(error), 'Correct the TEMPORAL_ variables.');
+    }
+    return checkRunning(target, env, {
       server: "Start it, correct the TEMPORAL_ variables, or unset TEMPORAL_ADDRESS to use Longhaul's own.",
       worker: 'Run `longhaul worker` on this host, with this LONGHAUL_HOME and these TEMPORAL_ variables.',
     });
@@ -46,6 +54,15 @@ export async function checkServices(env: Environment): Promise<Services> {
   return { server, worker: warn('It has no server to work for.', mend) };
 }
 
+export async function checkCipher(env: Environment): Promise<Finding | undefined> {
+  try {
+    const cipher = Cipher.from(env);
+    return cipher && ok(`Encrypts with key ${cipher.keyId}, and reads ${cipher.keyIds.join(', ')}`);
+  } catch (error) {
+    return fail(messageOf(error), 'Correct it. Nothing starts until then.');
+  }
+}
+
 export async function checkAtLogin(wiring: Wiring): Promise<Finding | undefined> {
   const atLogin = new AtLogin(wiring);
   if (!atLogin.isInstalled) return undefined;
@@ -64,7 +81,7 @@ async function checkRunning(
   const where = `${target.connection.address}, namespace ${target.namespace}`;
   const queue = (await hostQueue(longhaulHome(env))) ?? SHARED_TASK_QUEUE;
   try {
-    const workers = await asking(target, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
+    const workers = await asking(target, env, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
     return {
       server: ok(where),
       worker:
@@ -73,7 +90,8 @@ async function checkRunning(
           : fail(`None is asking for work on the queue ${queue}.`, mends.worker),
     };
   } catch (error) {
-    return withoutServer(`No answer from ${where}: ${messageOf(error)}`, mends.server);
+    const cause = messageOf(error);
+    return withoutServer(`No answer from ${where}: ${cause}`, `${cureFor(cause) ?? ''} ${mends.server}`.trim());
   }
 }
 

@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { arrayFromPayloads } from '@temporalio/common';
+import { asking } from '../../client/connection';
 import { messageOf, UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { type TemporalTarget, temporalTarget } from '../../settings/temporal';
 import type { Running, Witness } from '../../upkeep/census';
 import { Roster } from '../embedded/roster';
-import { asking, ownServer } from './temporal';
+import { ownServer } from './temporal';
 
 const ANSWER_LIMIT_MS = 120_000;
 const RUNNING =
@@ -49,7 +50,7 @@ export class TemporalWitness implements Witness {
 
   private async askAll<T>(ask: (client: Client) => Promise<T[]>): Promise<T[]> {
     const answers = (await this.servers()).map((target) =>
-      asking(target, ANSWER_LIMIT_MS, ask).catch((error: unknown) => {
+      asking(target, this.env, ANSWER_LIMIT_MS, ask).catch((error: unknown) => {
         const cause = error instanceof Error && error.cause ? error.cause : error;
         throw new NoWitness(`Temporal at ${target.connection.address} cannot say what is running: ${messageOf(cause)}`);
       }),
@@ -75,7 +76,11 @@ async function inputOf({ workflowService, options }: Client, workflowId: string,
     maximumPageSize: 1,
   });
   const payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
-  return arrayFromPayloads(options.loadedDataConverter.payloadConverter, payloads).flat();
+  const {
+    payloadConverter,
+    payloadCodecs: [codec],
+  } = options.loadedDataConverter;
+  return arrayFromPayloads(payloadConverter, await codec?.decode(payloads ?? [])).flat();
 }
 
 function unlessUnknown(error: unknown): undefined {

@@ -1,7 +1,7 @@
 /** What the frontmatter of skills and of agents has in common. */
 import { z } from 'zod';
 import { oneLine } from '../../core/text';
-import { MODEL_ALIASES } from '../../model/profiles';
+import { MODEL_ALIASES } from '../../model/model-ids';
 import { type Behaviour, readRule } from '../../permissions/rule-syntax';
 import { splitRules } from '../../permissions/split-rules';
 import type { Definition, Found } from '../definitions';

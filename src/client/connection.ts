@@ -1,0 +1,55 @@
+import { Client, Connection, type ConnectionOptions } from '@temporalio/client';
+import { messageOf, UserError } from '../core/errors';
+import { oneLine } from '../core/text';
+import { workerSecrets } from '../settings/credentials';
+import type { Environment } from '../settings/home';
+import { cureFor, type TemporalTarget } from '../settings/temporal';
+import { PayloadCodec } from '../store/payload-codec';
+import { redacted } from '../workspace/redaction';
+
+const PROBE_LIMIT_MS = 10_000;
+const CAUSE_CHARS = 400;
+const START_IT = "Start it, or unset TEMPORAL_ADDRESS to use Longhaul's own.";
+
+/** A client whose calls wait for a server that is away for a while. */
+export async function connectTo(target: TemporalTarget, env: Environment): Promise<Client> {
+  const { address, tls, apiKey } = target.connection;
+  const { namespace } = target;
+  const dataConverter = { payloadCodecs: [new PayloadCodec(env)] };
+  // `connect` says only that its time is up, whatever was refused, and takes any namespace.
+  if (tls || apiKey || namespace !== 'default') {
+    await asking(target, env, PROBE_LIMIT_MS, ({ workflowService }) =>
+      workflowService.describeNamespace({ namespace }),
+    ).catch((error: unknown) => {
+      const cause = oneLine(redacted(messageOf(error), workerSecrets(env)), CAUSE_CHARS);
+      const usual = `Check that it is up${tls ? ', that it speaks TLS, and whether it wants a client certificate' : ''}.`;
+      throw new UserError(`Temporal at ${address} cannot be used. ${cureFor(cause) ?? usual} The cause: ${cause}`);
+    });
+  }
+  const connection = await Connection.connect(optionsFor(target)).catch(() => {
+    throw new UserError(`Temporal does not answer at ${address}. ${START_IT} If it needs TLS, set TEMPORAL_TLS=true.`);
+  });
+  return new Client({ connection, namespace, dataConverter });
+}
+
+/** Puts questions to a server. Unlike a session's client, it does not wait for one that is down to come back. */
+export async function asking<T>(
+  target: TemporalTarget,
+  env: Environment,
+  limitMs: number,
+  ask: (client: Client) => Promise<T>,
+): Promise<T> {
+  const dataConverter = { payloadCodecs: [new PayloadCodec(env)] };
+  const connection = Connection.lazy({ ...optionsFor(target), interceptors: [] });
+  return connection
+    .withDeadline(Date.now() + limitMs, () =>
+      ask(new Client({ connection, namespace: target.namespace, dataConverter })),
+    )
+    .finally(() => connection.close());
+}
+
+function optionsFor({ connection }: TemporalTarget): ConnectionOptions {
+  // gRPC would send even loopback traffic to a proxy that the environment names.
+  const channelArgs = /^(127\.|localhost:|\[::1\])/.test(connection.address) ? { 'grpc.enable_http_proxy': 0 } : {};
+  return { ...connection, channelArgs };
+}

@@ -1,0 +1,15 @@
+import { UserError } from '../core/errors';
+import type { Environment } from './home';
+
+/** Undefined if it is not set. A word that means neither on nor off is an error, since a guess could be either. */
+export function switchIn(env: Environment, name: string): boolean | undefined {
+  const word = env[name]?.trim().toLowerCase();
+  if (!word) return undefined;
+  if (['1', 'true', 'yes', 'on'].includes(word)) return true;
+  if (['0', 'false', 'no', 'off'].includes(word)) return false;
+  throw new UserError(`${name} is ${JSON.stringify(env[name])}. It must be 1, true, 0 or false.`);
+}
+
+export function pick(env: Environment, ...names: RegExp[]): Environment {
+  return Object.fromEntries(Object.entries(env).filter(([name]) => names.some((pattern) => pattern.test(name))));
+}

@@ -1,0 +1,81 @@
+import { setMaxListeners } from 'node:events';
+import { postpone, Postponed } from './postponing';
+
+/** Each that waits here holds one of the worker's activities and sends heartbeats. The rest wait in Temporal. */
+export const MAX_WAITING = 250;
+const CROWDED = new Postponed('Too many are waiting for a slot.', 5000);
+const DRAINING = new Postponed('The worker is draining.', 100);
+const EXEMPTION_POLL_MS = 500;
+
+/** A bound on what a worker does at once. First come, first served. */
+export class Slots {
+  private held = 0;
+  private readonly line = new Set<() => void>();
+  private readonly closing = new AbortController();
+
+  constructor(readonly limit = Infinity) {
+    setMaxListeners(0, this.closing.signal);
+  }
+
+  get used(): number {
+    return this.held;
+  }
+
+  get waiting(): number {
+    return this.line.size;
+  }
+
+  get closed(): AbortSignal {
+    return this.closing.signal;
+  }
+
+  /** From now on, whoever waits for a slot or asks for one is postponed. */
+  close(): void {
+    this.closing.abort();
+  }
+
+  async leaveIfClosed(): Promise<void> {
+    if (this.closed.aborted) await postpone(DRAINING);
+  }
+
+  /** Waits for a slot. What `isExempt` gets one beyond the limit, and is counted like the others. */
+  async take(signal: AbortSignal, isExempt?: () => Promise<boolean>): Promise<Disposable> {
+    const isFree = (): boolean => this.held < this.limit && !this.closed.aborted;
+    if (isFree() || (await isExempt?.()) || isFree()) this.held += 1;
+    else await this.queue(signal, isExempt);
+    return { [Symbol.dispose]: () => this.release() };
+  }
+
+  private async queue(signal: AbortSignal, isExempt?: () => Promise<boolean>): Promise<void> {
+    signal.throwIfAborted();
+    if (this.closed.aborted) await postpone(DRAINING);
+    if (this.line.size >= MAX_WAITING) await postpone(CROWDED);
+    const isAdmitted = await new Promise<boolean>((resolve) => {
+      const end = (admits: boolean) => (): void => {
+        if (!this.line.delete(admit)) return;
+        if (admits) this.held += 1;
+        clearInterval(poll);
+        for (const one of [signal, this.closed]) one.removeEventListener('abort', leave);
+        resolve(admits);
+      };
+      const [admit, leave] = [end(true), end(false)];
+      const check = (): void =>
+        void isExempt?.().then(
+          (is) => is && admit(),
+          () => undefined,
+        );
+      const poll = isExempt && setInterval(check, EXEMPTION_POLL_MS);
+      this.line.add(admit);
+      for (const one of [signal, this.closed]) one.addEventListener('abort', leave);
+    });
+    if (isAdmitted) return;
+    signal.throwIfAborted();
+    await postpone(DRAINING);
+  }
+
+  private release(): void {
+    this.held -= 1;
+    const [next] = this.line;
+    if (this.held < this.limit) next?.();
+  }
+}

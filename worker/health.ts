@@ -1,0 +1,60 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { messageOf, UserError } from '../src/core/errors';
+import type { Address } from '../src/settings/worker';
+import type { Slots } from '../src/workspace/slots';
+
+const SCRAPE_LIMIT_MS = 5000;
+
+const GAUGES = [
+  ['limit', 'How many may run at once.'],
+  ['used', 'How many are running.'],
+  ['waiting', 'How many wait in this worker for a slot.'],
+] as const;
+
+export interface Vitals {
+  readonly slots: Readonly<Record<'model' | 'command', Slots>>;
+  /** Undefined if the worker takes tasks. */
+  whyNotReady(): Promise<string | undefined>;
+}
+
+/** `exporter` is where Temporal's SDK serves its metrics, which it can do only on a listener of its own. */
+export async function serveHealth(
+  { host, port }: Address,
+  exporter: string,
+  worker: () => Vitals | undefined,
+): Promise<Disposable> {
+  async function answer(path: string | undefined): Promise<[status: number, text: string]> {
+    const vitals = worker();
+    if (path === '/livez') return [200, 'alive\n'];
+    if (path === '/metrics') return [200, vitals ? gaugesOf(vitals) + (await scrape(exporter)) : ''];
+    if (path !== '/readyz') return [404, 'There are /livez, /readyz and /metrics.\n'];
+    const why = vitals ? await vitals.whyNotReady() : 'starting';
+    return why ? [503, `${why}\n`] : [200, 'ready\n'];
+  }
+
+  const server = createServer((request, response) => {
+    void answer(request.url?.split('?')[0])
+      .catch((error: unknown) => [500, `${messageOf(error)}\n`] as const)
+      .then(([status, text]) =>
+        response.writeHead(status, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' }).end(text),
+      );
+  });
+  await once(server.listen(port, host), 'listening').catch((error: unknown) => {
+    throw new UserError(`LONGHAUL_HEALTH_ADDRESS cannot be listened on: ${messageOf(error)}`);
+  });
+  return { [Symbol.dispose]: () => server.close().closeAllConnections() };
+}
+
+async function scrape(exporter: string): Promise<string> {
+  return (await fetch(`http://${exporter}/metrics`, { signal: AbortSignal.timeout(SCRAPE_LIMIT_MS) })).text();
+}
+
+function gaugesOf({ slots }: Vitals): string {
+  const lines = GAUGES.flatMap(([field, help]) => [
+    `# HELP longhaul_slots_${field} ${help}`,
+    `# TYPE longhaul_slots_${field} gauge`,
+    ...Object.entries(slots).map(([kind, ofKind]) => `longhaul_slots_${field}{kind="${kind}"} ${ofKind[field]}`),
+  ]);
+  return `${lines.join('\n')}\n`;
+}
