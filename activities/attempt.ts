@@ -15,6 +15,7 @@ export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promis
   const { signal } = controller;
   context.cancelled.catch((reason: unknown) => controller.abort(reason));
   try {
+    if (await hasExpired(context)) throw ApplicationFailure.create({ message: 'It timed out.', category: 'BENIGN' });
     return await postponable(controller, () => work({ number: context.info.attempt, signal }));
   } catch (error) {
     if (signal.reason instanceof Postponed && !context.cancellationSignal.aborted)
@@ -26,6 +27,16 @@ export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promis
   } finally {
     clearInterval(heartbeat);
   }
+}
+
+/** The open polls of a stalled worker still take tasks. By the time that it wakes, they have gone to another. */
+async function hasExpired(context: Context): Promise<boolean> {
+  const { heartbeatTimeoutMs, currentAttemptScheduledTimestampMs, taskToken } = context.info;
+  if (!heartbeatTimeoutMs || Date.now() - currentAttemptScheduledTimestampMs < heartbeatTimeoutMs) return false;
+  return context.client.activity.heartbeat(taskToken).then(
+    () => false,
+    (error: unknown) => error instanceof Error && error.name === 'ActivityNotFoundError',
+  );
 }
 
 /** It is no warning in the worker's log: the session's events or the worker's metrics tell of it. */
