@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import picomatch from 'picomatch';
+import { compileGlob } from '../files/compile-glob';
 import { withRegularFile } from '../files/regular-file';
 
 /** Installing and testing make these, whether or not the project has got round to ignoring them. */
@@ -60,7 +60,7 @@ export function isIgnored(file: string, isFolder: boolean, rules: readonly Rule[
 function ruleIn(folder: string, line: string): Rule | undefined {
   const [, bang, glob, slash] = /^(!?)(.*?)(\/?)$/.exec(line) ?? [];
   if (!glob || glob === '/' || line.startsWith('#')) return undefined;
-  const isMatch = picomatch(
+  const isMatch = compileGlob(
     glob
       .replace(/^\//, '')
       .replace(/(?<!\\)[()|]/g, '\\$&')

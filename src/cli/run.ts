@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { text } from 'node:stream/consumers';
 import { LonghaulClient } from '../client/client';
 import { UserError } from '../core/errors';
 import { parseOrExplain } from '../core/parse';
@@ -54,14 +53,19 @@ async function taskOf(prompt: string | undefined, flags: RunFlags): Promise<stri
   if (prompt === undefined) return promptFromStdin(flags);
   if (!flags.print || process.stdin.isTTY) return prompt;
   if (await once(process.stdin, 'readable', { signal: AbortSignal.timeout(PIPE_WAIT_MS) }).catch(() => undefined))
-    return [prompt, await text(process.stdin)].filter((part) => part.trim()).join('\n\n');
+    return [prompt, await readStdin()].filter((part) => part.trim()).join('\n\n');
   process.stdin.destroy();
   say(`Nothing came on stdin within ${PIPE_WAIT_MS / 1000} s, so the task goes without it.`);
   return prompt;
 }
 
+/** Its decoder is slow to load. */
+async function readStdin(): Promise<string> {
+  return (await import('./stdin-prompt.js')).readStdin();
+}
+
 async function promptFromStdin({ resume }: RunFlags): Promise<string | undefined> {
-  const prompt = process.stdin.isTTY ? '' : await text(process.stdin);
+  const prompt = process.stdin.isTTY ? '' : await readStdin();
   if (prompt.trim() !== '') return prompt;
   if (resume !== undefined) return undefined;
   throw new UserError('No task was given. Put it first, as in `longhaul run "Fix the test"`, or pipe it in.');

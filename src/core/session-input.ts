@@ -1,19 +1,31 @@
 import { z } from 'zod';
 import { MODES } from './modes';
+import { plural } from './text';
 import { deadlineSchema, durationMs } from './time';
 
 /** A prompt travels through history, where a payload may take 2 MiB. */
 export const MAX_PROMPT_CHARS = 400_000;
 
+/** The same for several texts together, and for control characters, which take six bytes each in JSON. */
+const MAX_INPUT_BYTES = 1_500_000;
+
+const fitsPayload = (value: unknown): boolean =>
+  new TextEncoder().encode(JSON.stringify(value)).length <= MAX_INPUT_BYTES;
+const USE_A_FILE = 'put the text in a file and name the file';
+const OVER_PAYLOAD = `over ${plural(MAX_INPUT_BYTES, 'byte')} as JSON; ${USE_A_FILE}`;
+
 export const EFFORTS = ['low', 'medium', 'high', 'xhigh', 'max'] as const;
 
 export const textSchema = z
   .string()
-  .max(MAX_PROMPT_CHARS, `is over ${MAX_PROMPT_CHARS} characters; put the text in a file and name the file`)
-  .regex(/\S/, 'is empty');
+  .max(MAX_PROMPT_CHARS, `is over ${plural(MAX_PROMPT_CHARS, 'character')}; ${USE_A_FILE}`)
+  .regex(/\S/, 'is empty')
+  .refine(fitsPayload, { error: `is ${OVER_PAYLOAD}`, when: ({ issues }) => issues.length === 0 });
 
 /** A flag that may be repeated, given once or as a list. */
-const list = z.union([textSchema.transform((one) => [one]), z.array(textSchema)]);
+const list = z
+  .union([z.string().transform((one) => [one]), z.array(z.string())], 'must be text, or a list of texts')
+  .pipe(z.array(textSchema));
 
 const duration = z
   .string()
@@ -69,6 +81,8 @@ export const sessionInputSchema = z
     for (const field of ['prompt', 'cwd'] as const) {
       if (!input.resume && !input[field]) context.addIssue({ code: 'custom', path: [field], message: 'is missing' });
     }
+    if (context.issues.length === 0 && !fitsPayload(input))
+      context.addIssue(`Together, its fields are ${OVER_PAYLOAD}`);
   });
 
 export type SessionInput = z.infer<typeof sessionInputSchema>;

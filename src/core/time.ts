@@ -1,7 +1,7 @@
 import { z } from 'zod';
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-const DURATION_PART = /(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*/gi;
+const DURATION_PART = /(?<!\d)(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*/gi;
 
 /** "90s", "1h30m" or "2d" in milliseconds, and NaN for anything else. */
 export function durationMs(text: string): number {

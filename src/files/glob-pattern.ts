@@ -1,5 +1,6 @@
 import path from 'node:path';
-import picomatch from 'picomatch';
+import { compileGlob } from './compile-glob';
+import { assertGlobFits } from './glob-limits';
 import { absolutePath } from './paths';
 
 const WILDCARD = /[*?[{\\]|[@+!]\(/;
@@ -20,11 +21,12 @@ export function anchor(folder: string, glob: string): { folder: string; glob: st
  * ripgrep's own --glob is of no use here, since it brings back every ignored file that it matches.
  */
 export function globMatcher(folder: string, glob: string): (file: string) => boolean {
+  assertGlobFits(glob);
   if (glob.startsWith('!') && !glob.startsWith('!(')) {
     const excluded = [glob.slice(1), `${glob.slice(1).replace(/\/$/, '')}/**`].map((one) => globMatcher(folder, one));
     return (file) => !excluded.some((matches) => matches(file));
   }
   const pattern = (glob.includes('/') ? glob : `**/${glob}`).replace(PLAIN_PARENTHESES, '\\($1\\)');
-  const matches = picomatch(pattern, { dot: true, posix: true });
+  const matches = compileGlob(pattern, { dot: true, posix: true });
   return (file) => matches(path.relative(folder, file) || path.basename(file));
 }

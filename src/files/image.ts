@@ -33,7 +33,8 @@ export async function readImage(
   const bytes = await handle.readFile();
   const { width, height } = dimensionsOf(file, bytes);
   const dimensions = `${width}×${height} pixels`;
-  if (Math.max(width, height) > MAX_IMAGE_PIXELS) throw tooLarge(file, dimensions, `${MAX_IMAGE_PIXELS} a side`);
+  if (Math.max(width, height) > MAX_IMAGE_PIXELS)
+    throw tooLarge(file, dimensions, `${plural(MAX_IMAGE_PIXELS, 'pixel')} a side`);
   return {
     text: `${file} (${mediaType}, ${dimensions})`,
     image: { mediaType, data: bytes.toString('base64') },

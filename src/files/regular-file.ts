@@ -29,14 +29,34 @@ export async function withRegularFile<T>(
   return use(handle, stats).finally(() => handle.close());
 }
 
+/** All of a file that should be small, or undefined if it has over `maxBytes`. */
+export function smallFile(file: string, maxBytes: number): Promise<Buffer | undefined> {
+  return withRegularFile(file, async (handle, { size }) => {
+    if (size > maxBytes) return undefined;
+    // The files of /proc report no size, however much they hold.
+    return size > 0 ? handle.readFile() : bytesUpTo(chunksOf(handle), maxBytes);
+  });
+}
+
+/** Undefined as soon as there are over `maxBytes`, so the chunks need never end. */
+export async function bytesUpTo(chunks: AsyncIterable<Buffer>, maxBytes: number): Promise<Buffer | undefined> {
+  const taken: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of chunks) {
+    if ((bytes += chunk.length) > maxBytes) return undefined;
+    taken.push(chunk);
+  }
+  return Buffer.concat(taken);
+}
+
 export async function bytesAt(handle: FileHandle, position: number, length: number): Promise<Buffer> {
   const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(length), 0, length, position);
   return buffer.subarray(0, bytesRead);
 }
 
-export async function* chunksOf(handle: FileHandle, signal: AbortSignal): AsyncGenerator<Buffer> {
+export async function* chunksOf(handle: FileHandle, signal?: AbortSignal): AsyncGenerator<Buffer> {
   for (let position = 0; ;) {
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
     const chunk = await bytesAt(handle, position, CHUNK_BYTES);
     if (chunk.length === 0) return;
     position += chunk.length;

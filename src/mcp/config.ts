@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { messageOf, UserError } from '../core/errors';
 import { parseOrExplain } from '../core/parse';
 import type { Found, Places } from '../extensions/definitions';
-import { openJsonFile } from '../settings/json-file';
+import { openJson, openJsonFile } from '../settings/json-file';
 import type { Layer } from '../settings/layer';
 import { type Entry, entrySchema } from './entry';
 import { serverNameFor } from './names';
@@ -22,8 +22,15 @@ type Read = Layer['read'];
 
 const INLINE = 'The JSON given to --mcp-config';
 
-const givenSchema = z.object({ mcpServers: z.record(z.string(), entrySchema) });
-const listSchema = z.record(z.string(), z.unknown());
+/** Each is a process or a connection. */
+const MAX_SERVERS = 200;
+/** Claude Code keeps its history in that file too. */
+const MAX_CLAUDE_JSON_MB = 64;
+
+const listSchema = z
+  .record(z.string(), z.unknown())
+  .refine((servers) => Object.keys(servers).length <= MAX_SERVERS, `has over ${MAX_SERVERS} servers`);
+const givenSchema = z.object({ mcpServers: listSchema.pipe(z.record(z.string(), entrySchema)) });
 const disabledSchema = z.array(z.string());
 
 /** A name's first entry wins: the flag's, from last to first, then the local, the project's and the user's. */
@@ -47,31 +54,24 @@ export function serversIn(entries: Readonly<Record<string, unknown>>, source: st
 async function givenServers(value: string, root: string): Promise<McpServer[]> {
   const isInline = value.trimStart().startsWith('{');
   const source = isInline ? '--mcp-config' : path.resolve(root, value);
-  const read = isInline ? inline(value) : await openJsonFile(source);
+  const read = isInline ? openJson(value, INLINE) : await openJsonFile(source);
   if (!read) throw new UserError(`--mcp-config names ${source}, which does not exist. Give it a file, or JSON.`);
   return Object.entries(read(givenSchema).mcpServers).map(([name, entry]) => ({ name, source, entry }));
-}
-
-function inline(text: string): Read {
-  try {
-    const value: unknown = JSON.parse(text);
-    return (schema) => parseOrExplain(schema, value, INLINE);
-  } catch (error) {
-    throw new UserError(`${INLINE} is not valid. ${messageOf(error)}`);
-  }
 }
 
 async function discover(places: Places, layers: readonly Layer[], notices: string[]): Promise<McpServer[]> {
   const { root, userHome, isTrusted } = places;
   const userFile = path.join(userHome, '.claude.json');
   const projectFile = path.join(root, '.mcp.json');
-  const open = (file: string): Promise<Read | undefined> =>
-    openJsonFile(file).catch((error: unknown) => void notices.push(`${messageOf(error)} Its MCP servers are skipped.`));
+  const open = (file: string, maxMb?: number): Promise<Read | undefined> =>
+    openJsonFile(file, maxMb).catch(
+      (error: unknown) => void notices.push(`${messageOf(error)} Its MCP servers are skipped.`),
+    );
 
   if (!isTrusted && existsSync(projectFile)) {
     notices.push(`The MCP servers in ${projectFile} are skipped until you run \`longhaul trust\` or pass --trust.`);
   }
-  const user = await open(userFile);
+  const user = await open(userFile, MAX_CLAUDE_JSON_MB);
   const project = isTrusted ? await open(projectFile) : undefined;
   if (project && project(at(['mcpServers'], z.unknown()).catch(undefined)) === undefined) {
     notices.push(`${projectFile} has no "mcpServers" key, under which its servers belong.`);

@@ -1,7 +1,7 @@
 // The path patterns of Read and Edit rules.
 
 import path from 'node:path';
-import picomatch from 'picomatch';
+import { compileGlob } from '../files/compile-glob';
 import { below, realPath } from './paths';
 
 /** Whatever `glob` matches under `folder`, and all that is under a match. Without a glob, the folder itself. */
@@ -55,8 +55,7 @@ export function isAt(place: Place, file: string, restricts: boolean): boolean {
 /** Only `*`, `?` and brackets are special, as in .gitignore and in a shell. */
 export function globTest(globs: string[], { dot = false, nocase = false }): (file: string) => boolean {
   const plain = globs.map((glob) => glob.replaceAll(/\\.|[(){}|+@"]/gs, (text) => text.padStart(2, '\\')));
-  const matches = picomatch(plain, { dot, nonegate: true, posix: true, flags: nocase ? 'is' : 's' });
-  return (file) => matches(file);
+  return compileGlob(plain, { dot, nonegate: true, posix: true, flags: nocase ? 'is' : 's' });
 }
 
 function placeAt(start: string, pattern: string): Place {

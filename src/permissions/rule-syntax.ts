@@ -1,4 +1,5 @@
 import { domainToASCII } from 'node:url';
+import { globExcess } from '../files/glob-limits';
 
 export type Behaviour = 'allow' | 'ask' | 'deny';
 
@@ -64,8 +65,10 @@ function specified(tool: string, content: string, parameter: Parameter | undefin
       if (parameter && BASH_PARAMETERS.has(parameter.name) && content !== 'timeout:*') return { tool, parameter };
       return { tool, specifier: { kind: 'command', pattern: prefixed(content.replaceAll(/\\([()])/g, '$1')) } };
     case 'Read':
-    case 'Edit':
-      return { tool, specifier: { kind: 'path', pattern: content }, parameter };
+    case 'Edit': {
+      const malformed = globExcess(content);
+      return malformed ? { malformed } : { tool, specifier: { kind: 'path', pattern: content }, parameter };
+    }
     case 'Agent':
     case 'Skill':
       return { tool, specifier: { kind: 'name', pattern: prefixed(content) }, parameter };
@@ -88,7 +91,7 @@ function parameterIn(content: string): Parameter | undefined {
 }
 
 function prefixed(pattern: string): string {
-  return pattern.replace(/\s*:\*$/, ' *');
+  return pattern.endsWith(':*') ? `${pattern.slice(0, -':*'.length).trimEnd()} *` : pattern;
 }
 
 function domainRule(content: string): Reading {

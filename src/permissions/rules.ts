@@ -1,7 +1,13 @@
 import { UserError } from '../core/errors';
+import { oneLine, plural } from '../core/text';
 import { type Anchors, isAt, isRelative, type Place, placesOf } from './places';
 import { type Behaviour, readRule, type RuleSyntax } from './rule-syntax';
 import { matchesWildcard } from './wildcard';
+
+/** In one list. Every call is held against each. */
+const MAX_RULES = 10_000;
+/** In one list. Each is copied into every rule before it. */
+const MAX_EXCEPTIONS = 100;
 
 export interface Rule extends RuleSyntax {
   readonly behaviour: Behaviour;
@@ -25,9 +31,11 @@ export async function compileRules(lists: RuleLists, source: string, anchors: An
   const rules: Rule[] = [];
   const notices: string[] = [];
   for (const behaviour of ['deny', 'ask', 'allow'] as const) {
-    for (const text of lists[behaviour] ?? []) {
+    const texts = lists[behaviour] ?? [];
+    assertFewEnough(texts, `The ${behaviour} list in ${source}`);
+    for (const text of texts) {
       const reading = readRule(text, behaviour);
-      const named = `The ${behaviour} rule ${text} in ${source}`;
+      const named = `The ${behaviour} rule ${oneLine(text)} in ${source}`;
       if ('tool' in reading) {
         const problem = await add(rules, { ...reading, behaviour, text, source }, anchors);
         if (problem) notices.push(`${named} is ignored: ${problem}.`);
@@ -41,6 +49,15 @@ export async function compileRules(lists: RuleLists, source: string, anchors: An
     }
   }
   return { rules, notices };
+}
+
+function assertFewEnough(texts: readonly string[], list: string): void {
+  const refuse = (limit: string): never => {
+    throw new UserError(`${list} has over ${limit}. Cover several with one wildcard.`);
+  };
+  if (texts.length > MAX_RULES) refuse(plural(MAX_RULES, 'rule'));
+  const exceptions = texts.filter((text) => /^\s*(?:Read|Edit)\(\s*!/.test(text));
+  if (exceptions.length > MAX_EXCEPTIONS) refuse(plural(MAX_EXCEPTIONS, 'exception'));
 }
 
 /** Says why, if the rule has no effect. */

@@ -1,7 +1,8 @@
 import { oneLine } from '../core/text';
 import { fileUsesOf } from '../shell/file-uses';
+import { limitPassed } from '../shell/limits';
 import { proveReadOnly } from '../shell/read-only';
-import { type Command, literalValue, type Redirect, type Script } from '../shell/script';
+import { type Command, type Doubt, literalValue, type Redirect, type Script } from '../shell/script';
 import { allowsCommand, isSafeVariable, restrictsCommand, restrictsText } from './command-rules';
 import type { Mode } from '../core/modes';
 import { isPlainEdit, mayMoveLinks } from './editing-commands';
@@ -33,14 +34,14 @@ export function shellObjections({ command: text, script }: Shell, policy: Policy
     const [sure, unsure] = [script.commands[verdicts.indexOf('surely')], script.commands[verdicts.indexOf('maybe')]];
     if (sure || restrictsText(pattern, text)) return ruledOut(rule, quoted(sure ? sourceOf(sure) : text));
     if (unsure) return suspected(rule, quoted(sourceOf(unsure)), 'write its arguments out plainly');
-    return doubt ? suspected(rule, `${quoted(doubt.source)}, which cannot be analysed`, 'write it more plainly') : [];
+    return doubt ? suspected(rule, unanalysed(doubt), 'write it more plainly') : [];
   });
 }
 
 /** Without a bare allow rule, every command and every redirect needs a grant of its own. */
 export async function shellGrant({ command, script }: Shell, policy: Policy, mode: Mode, cwd: string): Promise<Grant> {
   const [doubt] = script.doubts;
-  if (doubt) return ungranted(`${quoted(doubt.source)}, which cannot be analysed`, 'Bash');
+  if (doubt) return ungranted(unanalysed(doubt), 'Bash');
   const [exact] = allowRules(policy).find(([, pattern]) => !pattern.includes('*') && pattern === command.trim()) ?? [];
   if (exact) return grantedBy(exact);
   const variable = script.variables.find((name) => !isSafeVariable(name) && !isPrivateVariable(name));
@@ -119,6 +120,11 @@ function suggestionFor({ assignments, words: [first, second] }: Command): string
 
 function sourceOf({ words }: Command): string {
   return words.map(({ source }) => source).join(' ');
+}
+
+function unanalysed({ source, reason }: Doubt): string {
+  const limit = limitPassed(reason);
+  return `${quoted(source)}, which cannot be analysed${limit ? ` because it ${limit}` : ''}`;
 }
 
 function quoted(text: string): string {

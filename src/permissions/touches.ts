@@ -1,13 +1,12 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { globExcess } from '../files/glob-limits';
 import { joined, realPath } from './paths';
 import { globTest } from './places';
 
 /** A decision must not take as long as the search that it is about. */
 const MAX_WALKED = 20_000;
 export const MAX_MATCHES = 5_000;
-/** picomatch throws on a very long pattern. */
-const MAX_PATTERN_CHARS = 4_096;
 
 /** One path that a call reads or changes. */
 export interface Touch {
@@ -32,7 +31,7 @@ export function spellingsOf({ named, real }: Pick<Touch, 'named' | 'real'>): str
 export async function expandGlob(folder: string, pattern: string): Promise<string[]> {
   let found = [folder];
   for (const part of pattern.split('/').filter(Boolean)) {
-    const matches = /[*?[]/.test(part) && part.length <= MAX_PATTERN_CHARS ? globTest([part], {}) : undefined;
+    const matches = /[*?[]/.test(part) ? nameTest(part) : undefined;
     const next: string[] = [];
     for (const parent of found) {
       const names = matches ? (await fs.readdir(parent).catch(() => [])).filter(matches) : [part];
@@ -42,6 +41,11 @@ export async function expandGlob(folder: string, pattern: string): Promise<strin
     found = next;
   }
   return found;
+}
+
+/** The shell expands even a pattern that is too much to match here, so that one is taken to match every name. */
+function nameTest(pattern: string): (name: string) => boolean {
+  return globExcess(pattern) ? () => true : globTest([pattern], {});
 }
 
 /** What is under a folder, nearest first, as paths relative to it. Links are not followed. */

@@ -1,42 +1,43 @@
-import fs from 'node:fs/promises';
-import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser';
+import { findNodeAtLocation, type Node, parseTree } from 'jsonc-parser';
 import type { z } from 'zod';
-import { ignoring, messageOf, UserError } from '../core/errors';
+import { codeOf, messageOf, UserError } from '../core/errors';
 import { describeIssues } from '../core/parse';
+import { lineAt } from '../files/flaw';
+import { flawInJson } from '../files/json';
+import { smallFile } from '../files/regular-file';
+import { MB } from '../files/size-limit';
 import type { Layer } from './layer';
 
-/** A way to read a JSON file by any schema, with errors that name the line. Undefined if there is no such file. */
-export async function openJsonFile(file: string): Promise<Layer['read'] | undefined> {
-  const content = await contentOf(file).catch((error: unknown) => {
-    throw new UserError(`${file} cannot be read: ${messageOf(error)}`);
-  });
-  if (content === undefined) return undefined;
-  const text = content.trim() === '' ? '{}' : content;
-  const at = (offset: number): string => `${file}, line ${text.slice(0, offset).split('\n').length},`;
+const MAX_SETTINGS_MB = 4;
 
-  const errors: ParseError[] = [];
-  const tree = parseTree(text, errors, { disallowComments: true });
-  const [error] = errors;
-  if (error) {
-    const problem = printParseErrorCode(error.error).replaceAll(/\B(?=[A-Z])/g, ' ');
-    throw new UserError(`${at(error.offset)} is not valid JSON in UTF-8: ${problem.toLowerCase()}.`);
+/** A way to read a JSON file by any schema, with errors that name the line. Undefined if there is no such file. */
+export async function openJsonFile(file: string, maxMb = MAX_SETTINGS_MB): Promise<Layer['read'] | undefined> {
+  let bytes: Buffer | undefined;
+  try {
+    bytes = await smallFile(file, maxMb * MB);
+  } catch (error) {
+    const code = codeOf(error);
+    if (code === 'ENOENT' || code === 'ENOTDIR') return undefined;
+    throw new UserError(`${file} cannot be read: ${code ? messageOf(error) : 'it is not a regular file.'}`);
   }
+  if (!bytes) throw new UserError(`${file} is over ${maxMb} MB. Shorten it.`);
+  const text = new TextDecoder().decode(bytes);
+  return openJson(text.trim() === '' ? '{}' : text, file);
+}
+
+export function openJson(text: string, source: string): Layer['read'] {
+  const at = (offset: number): string => `${source}, line ${lineAt(text, offset)},`;
+  const flaw = flawInJson(text, { disallowComments: true });
+  if (flaw) throw new UserError(`${at(flaw.offset)} ${flaw.message}.`);
 
   const value: unknown = JSON.parse(text);
+  let tree: Node | undefined;
   return <T>(schema: z.ZodType<T>): T => {
     const parsed = schema.safeParse(value);
     if (parsed.success) return parsed.data;
-    const offset = offsetOf(tree, parsed.error.issues[0]?.path ?? []);
+    const offset = offsetOf((tree ??= parseTree(text)), parsed.error.issues[0]?.path ?? []);
     throw new UserError(`${at(offset)} is not valid. ${describeIssues(parsed.error)}`);
   };
-}
-
-async function contentOf(file: string): Promise<string | undefined> {
-  const stats = await fs.stat(file).catch(ignoring('ENOENT', 'ENOTDIR'));
-  if (!stats) return undefined;
-  // A repository can hold a link to a pipe or a device, which would be read for ever.
-  if (!stats.isFile()) throw new Error('it is not a regular file.');
-  return new TextDecoder().decode(await fs.readFile(file));
 }
 
 /** A missing key has no place, so the nearest thing around it stands in. */

@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { MODES } from '../core/modes';
+import { oneLine } from '../core/text';
 import { readRule } from '../permissions/rule-syntax';
 
 /** Checked as the file is read, so that the error names the line. */
 const restrictingRule = z.string().superRefine((text, context) => {
   const reading = readRule(text, 'deny');
-  if ('malformed' in reading) context.addIssue(`the rule ${text} is malformed: ${reading.malformed}`);
+  if ('malformed' in reading) context.addIssue(`the rule ${oneLine(text)} is malformed: ${reading.malformed}`);
 });
 
 export const modeSchema = z.preprocess((mode) => (mode === 'manual' ? 'default' : mode), z.enum(MODES));

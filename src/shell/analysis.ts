@@ -1,6 +1,7 @@
 import { findAmbiguity } from './ambiguity';
 import { commandEvaluatesData, isEvaluatedVariable, syntaxEvaluatesData } from './evaluation';
 import { FolderTracker } from './folders';
+import { MAX_WRAPPER_DEPTH } from './limits';
 import type { Assignment, Command, Construct, Doubt, Folders, Redirect, Script, Word } from './script';
 import {
   assignmentsOf,
@@ -14,9 +15,6 @@ import {
 import { isRedirect, type ReadSyntax, type SyntaxNode, tokensOf } from './syntax';
 import { readWord } from './words';
 import { unwrap } from './wrappers';
-
-/** How many wrappers, `eval`s and `sh -c`s may stand inside one another. */
-export const MAX_WRAPPER_DEPTH = 8;
 
 const COMMANDS = new Set(['command', 'declaration_command', 'unset_command', 'test_command']);
 /** Nodes whose children run one after another, whatever became of the one before. */
@@ -128,7 +126,7 @@ class Analysis {
 
     for (const inner of wrapped) {
       if (inner.kind === 'unknown' || place.depth >= MAX_WRAPPER_DEPTH) {
-        this.#doubt(inner.kind === 'unknown' ? 'computed-command' : 'too-deep', source);
+        this.#doubt(inner.kind === 'unknown' ? 'computed-command' : 'too-wrapped', source);
         continue;
       }
       const inside = { ...place, depth: place.depth + 1, elsewhere: place.elsewhere || inner.elsewhere === true };

@@ -51,7 +51,9 @@ export type Construct = 'arithmetic' | 'assignment' | 'background' | 'function' 
 export interface Doubt {
   readonly reason:
     | 'too-long'
+    | 'too-intricate'
     | 'too-deep'
+    | 'too-wrapped'
     | 'syntax-error'
     /** Bash may not read this text as the parser did. */
     | 'ambiguous-syntax'

@@ -1,17 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { Language, Parser, type TreeCursor } from 'web-tree-sitter';
+import { MAX_COMMAND_CHARS, MAX_PARSE_MS, MAX_PARSER_STEPS, MAX_TREE_DEPTH } from './limits';
 import type { Doubt } from './script';
-
-export const MAX_COMMAND_CHARS = 100_000;
-/**
- * Recovering from a syntax error takes time and memory quadratic in the number of tokens. A step is a hundred parser
- * operations, so this admits a few thousand tokens and, unlike a deadline, gives the same answer on every machine.
- */
-const MAX_PARSER_STEPS = 200;
-/** A backstop for malformed text on which each step rescans the whole input. Parsing blocks the event loop. */
-const MAX_PARSE_MS = 2_000;
-/** Keeps the recursive walks within the stack. Each link of an `&&` chain is one level. */
-export const MAX_TREE_DEPTH = 200;
 
 /** A copy of a tree-sitter node that outlives the wasm tree. */
 export interface SyntaxNode {
@@ -45,7 +35,7 @@ function read(bash: Language, source: string): ReturnType<ReadSyntax> {
     const deadline = performance.now() + MAX_PARSE_MS;
     const shouldStop = (): boolean => ++steps > MAX_PARSER_STEPS || performance.now() > deadline;
     const tree = parser.setLanguage(bash).parse(source, null, { progressCallback: shouldStop });
-    if (!tree) return { doubt: 'too-long' };
+    if (!tree) return { doubt: 'too-intricate' };
     allocated.push(tree);
     const cursor = tree.walk();
     allocated.push(cursor);

@@ -7,6 +7,7 @@ import { imageTypeOf, readImage } from '../files/image';
 import { DEFAULT_LINES, MAX_LINE_CHARS, Page, type Window } from '../files/page';
 import { absolutePath } from '../files/paths';
 import { bytesAt, chunksOf, startHash, withRegularFile } from '../files/regular-file';
+import { withinReadLimit } from '../files/size-limit';
 import { defineTool, MAX_RESULT_CHARS, type ToolOutput } from './define-tool';
 
 export const read = defineTool({
@@ -52,16 +53,17 @@ async function present(
   if (mediaType) return readImage(file, handle, size, mediaType);
 
   const hash = startHash();
+  const chunks = withinReadLimit(file, size, chunksOf(handle, signal));
   const encoding = encodingOf(start, size);
   if (!encoding) {
-    for await (const chunk of chunksOf(handle, signal)) hash.update(chunk);
+    for await (const chunk of chunks) hash.update(chunk);
     const text = `${file} is a binary file of ${plural(size, 'byte')}. Inspect it with Bash (file, xxd, strings).`;
     return { text, hash: hash.digest('hex') };
   }
 
   const decode = chunkDecoder(encoding);
   const page = new Page(window, MAX_RESULT_CHARS, encoding.show);
-  for await (const chunk of chunksOf(handle, signal)) {
+  for await (const chunk of chunks) {
     hash.update(chunk);
     page.add(decode(chunk));
   }

@@ -96,7 +96,9 @@ test('a missing file or broken JSON in the flag is an error', async () => {
   const { find } = workspace();
 
   await expect(find({ given: ['absent.json'] })).rejects.toThrow(/absent\.json, which does not exist/);
-  await expect(find({ given: ['{"mcpServers":'] })).rejects.toThrow('The JSON given to --mcp-config is not valid');
+  await expect(find({ given: ['{"mcpServers":'] })).rejects.toThrow(
+    'The JSON given to --mcp-config, line 1, is not valid',
+  );
 });
 
 test('names are made fit for tools, and the second of two that become the same is skipped', () => {

@@ -1,7 +1,6 @@
-import { MAX_WRAPPER_DEPTH } from '../../src/shell/analysis';
+import { MAX_COMMAND_CHARS, MAX_TREE_DEPTH, MAX_WRAPPER_DEPTH } from '../../src/shell/limits';
 import { loadShellParser, type ShellParser } from '../../src/shell/parser';
 import type { Word } from '../../src/shell/script';
-import { MAX_COMMAND_CHARS, MAX_TREE_DEPTH } from '../../src/shell/syntax';
 
 let parser: ShellParser;
 beforeAll(async () => {
@@ -190,9 +189,9 @@ describe('doubts', () => {
 
   test('a command over a limit is doubted instead of being cut short in silence', () => {
     expect(reasons('a'.repeat(MAX_COMMAND_CHARS + 1))).toEqual(['too-long']);
-    expect(reasons('a|'.repeat(MAX_COMMAND_CHARS / 2))).toEqual(['too-long']);
+    expect(reasons('a|'.repeat(MAX_COMMAND_CHARS / 2))).toEqual(['too-intricate']);
     expect(reasons(`${'a $('.repeat(MAX_TREE_DEPTH)}a${')'.repeat(MAX_TREE_DEPTH)}`)).toEqual(['too-deep']);
     expect(reasons(`${'eval '.repeat(MAX_WRAPPER_DEPTH)}a`)).toEqual([]);
-    expect(reasons(`${'eval '.repeat(MAX_WRAPPER_DEPTH + 1)}a`)).toEqual(['too-deep']);
+    expect(reasons(`${'eval '.repeat(MAX_WRAPPER_DEPTH + 1)}a`)).toEqual(['too-wrapped']);
   });
 });

@@ -1,50 +1,56 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { type Document, isMap, isNode, isPair, isScalar, parseDocument, visit } from 'yaml';
+import { type Document, isMap, isNode, isPair, isScalar, visit } from 'yaml';
 import type { z } from 'zod';
 import { messageOf, UserError } from '../../core/errors';
 import { type Job, jobSchema } from '../../core/job';
+import { MAX_LISTED_PROBLEMS } from '../../core/parse';
+import { oneLine } from '../../core/text';
+import { type Flaw, lineAt } from '../../files/flaw';
 import { absolutePath } from '../../files/paths';
-import { lineAt, readText } from './read-text';
+import { MB } from '../../files/size-limit';
+import { readYaml, type Yaml } from '../../files/yaml';
+import { readText } from './read-text';
 
+const MAX_JOB_MB = 8;
 /** Under these keys `007`, `1.10` and `true` are text. */
 const TEXT_KEYS = new Set(['items', 'dependsOn', 'branch', 'verify', 'setup', 'codemod', 'finalCheck']);
-const MAX_LISTED_PROBLEMS = 10;
 const QUOTE_IT = 'Put the whole value in quotes.';
-
-interface Problem {
-  readonly offset: number;
-  readonly message: string;
-}
+const MOVE_THE_ITEMS = 'Move its items to a file, and name that as items.file.';
 
 /** Reads YAML, and so JSON too. */
 export async function readJobFile(file: string): Promise<Job> {
-  const text = await readText(file);
-  const refusal = (problems: Problem[]): UserError => {
-    const listed = problems.slice(0, MAX_LISTED_PROBLEMS);
-    return new UserError(listed.map(({ offset, message }) => `${file}:${lineAt(text, offset)}: ${message}`).join('\n'));
-  };
+  const text = await readText(file, MAX_JOB_MB, MOVE_THE_ITEMS);
+  const refusal = (problems: Flaw[]): UserError =>
+    new UserError(problems.map(({ offset, message }) => `${file}:${lineAt(text, offset)}: ${message}`).join('\n'));
 
-  const document = parseDocument(text, { merge: true, prettyErrors: false, logLevel: 'error' });
-  const misread = misreading(document, text) ?? syntaxProblem(document, text);
+  const yaml = readYaml(text, { merge: true, maxChars: MAX_JOB_MB * MB });
+  if ('message' in yaml) {
+    throw refusal([{ ...yaml, message: `The job ${yaml.message}. ${yaml.isDepth ? 'Flatten it.' : MOVE_THE_ITEMS}` }]);
+  }
+  const { document } = yaml;
+  const misread = misreading(yaml, text) ?? syntaxProblem(document, text);
   if (misread) throw refusal([misread]);
   keepAsWritten(document);
   let value: unknown;
   try {
-    value = document.toJS();
+    value = yaml.value();
   } catch (error) {
     throw refusal([{ offset: 0, message: messageOf(error) }]);
   }
   const { data: job, error } = jobSchema.safeParse(value);
-  if (!job) throw refusal(error.issues.flatMap((issue) => problemsOf(issue, document)));
+  if (!job) {
+    const problems = error.issues.slice(0, MAX_LISTED_PROBLEMS).flatMap((issue) => problemsOf(issue, document));
+    throw refusal(problems.slice(0, MAX_LISTED_PROBLEMS));
+  }
   if (!('file' in job.items)) return job;
   const beside = absolutePath(path.dirname(path.resolve(file)), job.items.file);
   return { ...job, items: { file: existsSync(beside) ? beside : absolutePath(process.cwd(), job.items.file) } };
 }
 
 /** The first place where YAML takes for its own syntax what was surely meant as text. */
-function misreading(document: Document, text: string): Problem | undefined {
-  const problems: Problem[] = [];
+function misreading({ document, sources }: Yaml, text: string): Flaw | undefined {
+  const problems: Flaw[] = [];
   visit(document, {
     Map(_, { range }) {
       if (!range || !text.startsWith('{{', range[0])) return;
@@ -55,7 +61,7 @@ function misreading(document: Document, text: string): Problem | undefined {
       problems.push({ offset: range?.[0] ?? 0, message: `YAML drops a ! at the start of a value. ${QUOTE_IT}` });
     },
     Alias(_, alias) {
-      if (alias.resolve(document)) return;
+      if (sources.has(alias)) return;
       const message = `YAML reads a value that starts with * as an alias. ${QUOTE_IT}`;
       problems.push({ offset: alias.range?.[0] ?? 0, message });
     },
@@ -69,7 +75,7 @@ function misreading(document: Document, text: string): Problem | undefined {
   return problems[0];
 }
 
-function syntaxProblem(document: Document, text: string): Problem | undefined {
+function syntaxProblem(document: Document, text: string): Flaw | undefined {
   const [error] = [...document.errors, ...document.warnings];
   if (!error) {
     return isMap(document.contents) ? undefined : { offset: 0, message: 'A job is a map, with keys such as prompt.' };
@@ -93,13 +99,13 @@ function keepAsWritten(document: Document): void {
   });
 }
 
-function problemsOf(issue: z.core.$ZodIssue, document: Document): Problem[] {
-  const problem = (keys: PropertyKey[], message: string): Problem => ({
+function problemsOf(issue: z.core.$ZodIssue, document: Document): Flaw[] {
+  const problem = (keys: PropertyKey[], message: string): Flaw => ({
     offset: offsetOf(keys, document),
-    message: `${keys.join('.')}: ${message}`,
+    message: `${oneLine(keys.join('.'))}: ${message}`,
   });
   if (issue.code === 'unrecognized_keys')
-    return issue.keys.map((key) => problem([...issue.path, key], 'is not a known key'));
+    return issue.keys.slice(0, MAX_LISTED_PROBLEMS).map((key) => problem([...issue.path, key], 'is not a known key'));
   const isMissing = issue.code !== 'custom' && document.getIn(issue.path) === undefined;
   return [problem(issue.path, isMissing ? 'is missing' : issue.message)];
 }

@@ -1,13 +1,16 @@
-import { type Node, type ParseError, parseTree, printParseErrorCode, visit } from 'jsonc-parser';
+import { type Node, parseTree } from 'jsonc-parser';
 import { UserError } from '../../core/errors';
-import { lineAt } from './read-text';
-import { assertFewEnough, type Cell, type Row, rowOf } from './row';
+import { lineAt } from '../../files/flaw';
+import { flawInJson } from '../../files/json';
+import { assertFewEnough, type Cell, ITEM_LIMIT, type Row, rowOf } from './row';
+
+const SYNTAX = { allowTrailingComma: true };
 
 /** Reads a JSON array, or one JSON value a line. A syntax tree, unlike JSON.parse, keeps `1.10` and long ids whole. */
 export function jsonRows(source: string, text: string): Row[] {
   if (text.trimStart().startsWith('[')) {
-    assertShortArray(source, text);
     const { children = [] } = treeOf(source, text, 1);
+    assertFewEnough(children.length, source);
     return children.map((node, at) => rowFrom(`${source}, entry ${at + 1}`, node, text));
   }
   const rows: Row[] = [];
@@ -18,22 +21,13 @@ export function jsonRows(source: string, text: string): Row[] {
   return rows;
 }
 
-/** Gives up at the first entry too many, long before a tree of them all would be built. */
-function assertShortArray(source: string, text: string): void {
-  const count = ([index = 0]: readonly (string | number)[]): void => assertFewEnough(Number(index) + 1, source);
-  visit(text, {
-    onLiteralValue: (_value, _offset, _length, _line, _column, pathOf) => count(pathOf()),
-  });
-}
-
 function treeOf(source: string, text: string, firstLine: number): Node {
-  const errors: ParseError[] = [];
-  const tree = parseTree(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (tree && !first) return tree;
-  const line = firstLine + lineAt(text, first?.offset ?? 0) - 1;
-  const why = first ? ` (${printParseErrorCode(first.error)})` : '';
-  throw new UserError(`${source}:${line} is not valid JSON${why}. Give one array, or one whole value on each line.`);
+  const flaw = flawInJson(text, SYNTAX);
+  const tree = flaw ? undefined : parseTree(text, [], SYNTAX);
+  if (tree) return tree;
+  const { offset = 0, message = 'is not valid JSON' } = flaw ?? {};
+  const line = firstLine + lineAt(text, offset) - 1;
+  throw new UserError(`${source}:${line} ${message}. Give up to ${ITEM_LIMIT}, in one array or one on each line.`);
 }
 
 function rowFrom(where: string, node: Node, text: string): Row {

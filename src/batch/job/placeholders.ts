@@ -1,9 +1,13 @@
 import { UserError } from '../../core/errors';
+import { plural } from '../../core/text';
 
 export type Fields = Readonly<Record<string, string>>;
 
 /** Only what looks like a name counts, so `style={{ top: 0 }}` and `{{.Id}}` need no escape. */
 const ESCAPE_OR_PLACEHOLDER = /\\\{\{|\{\{ *([\p{L}\p{N}_][\p{L}\p{M}\p{N}_. -]{0,100})\}\}/gu;
+
+/** In one template. Each may stand for a whole column's value. */
+const MAX_PLACEHOLDERS = 1000;
 
 /** One spelling for `Owner Team`, `owner-team` and `OWNER_TEAM`. */
 export function keyOf(name: string): string {
@@ -16,6 +20,9 @@ export function keyOf(name: string): string {
 }
 
 export function replacePlaceholders(template: string, replace: (name: string) => string): string {
+  if (placeholdersIn(template).length > MAX_PLACEHOLDERS) {
+    throw new UserError(`It has over ${plural(MAX_PLACEHOLDERS, 'placeholder')}. Remove some.`);
+  }
   return template.replace(ESCAPE_OR_PLACEHOLDER, (_, name?: string) => (name ? replace(name.trim()) : '{{'));
 }
 

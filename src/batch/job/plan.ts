@@ -3,7 +3,7 @@ import { type Job, stagesOf } from '../../core/job';
 import { oneLine, plural } from '../../core/text';
 import { type Entry, ordered, type PlannedItem } from './order';
 import { type Fields, placeholdersIn } from './placeholders';
-import { type Cell, columnOf, DEPENDS_ON, type Row } from './row';
+import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './row';
 import { assertValuesStayText } from './shell-safety';
 import { readRows, type Surroundings } from './sources';
 import { fillText } from './template';
@@ -14,7 +14,6 @@ export type { PlannedItem };
 const MAX_ITEM_CHARS = 4096;
 /** Linux allows a variable 128 KiB, and a character can take three bytes. */
 const MAX_VALUE_CHARS = 32_000;
-const MAX_COLUMNS = 200;
 
 interface Template {
   readonly field: string;
@@ -61,7 +60,7 @@ function templatesOf(job: Job): Template[] {
 function entriesOf(rows: readonly Row[]): Entry[] {
   const keys = rows.flatMap(({ content }) => (typeof content === 'string' ? [] : [...content.keys()]));
   const columns = [...new Set(keys)].filter((column) => column !== DEPENDS_ON);
-  if (columns.length > MAX_COLUMNS) throw new UserError(`The items have over ${MAX_COLUMNS} columns. Remove some.`);
+  assertFewColumns(columns.length, 'The list of items');
   const itemColumn = columns.includes('item') ? 'item' : (columns[0] ?? 'item');
 
   return rows.map(({ where, content }) => {

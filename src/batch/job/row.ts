@@ -14,6 +14,9 @@ export interface Row {
 
 export const DEPENDS_ON = 'dependsOn';
 
+export const ITEM_LIMIT = plural(MAX_ITEMS, 'item');
+const MAX_COLUMNS = 200;
+
 export function columnOf(header: string): string {
   const key = keyOf(header);
   return /^depends_?on$/.test(key) ? DEPENDS_ON : key;
@@ -21,6 +24,7 @@ export function columnOf(header: string): string {
 
 /** Leaves out the cells that have no name. */
 export function rowOf(where: string, cells: readonly (readonly [header: string, cell: Cell])[]): Row {
+  assertFewColumns(cells.length, where);
   const content = new Map<string, Cell>();
   for (const [header, cell] of cells) {
     const column = columnOf(header);
@@ -30,7 +34,11 @@ export function rowOf(where: string, cells: readonly (readonly [header: string, 
   return { where, content };
 }
 
+export function assertFewColumns(count: number, source: string): void {
+  if (count > MAX_COLUMNS) throw new UserError(`${source} has over ${MAX_COLUMNS} columns. Remove some.`);
+}
+
 export function assertFewEnough(count: number, source: string): void {
   if (count <= MAX_ITEMS) return;
-  throw new UserError(`${source} has more than ${plural(MAX_ITEMS, 'item')}. Split them among several batches.`);
+  throw new UserError(`${source} has more than ${ITEM_LIMIT}. Split them among several batches.`);
 }

@@ -2,6 +2,7 @@
 // through here, so a misreading could split a word but never run one.
 
 import { UserError } from '../../core/errors';
+import { limitPassed, MAX_COMMAND_CHARS, MAX_TREE_DEPTH } from '../../shell/limits';
 
 /** Stands where a placeholder stood. No script holds it. */
 export const SLOT = '\0';
@@ -10,13 +11,19 @@ type Context = 'code' | 'backquotes' | 'double' | 'single' | 'ansi' | 'braces' |
 
 const HERE_DOCUMENT = /<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+)/y;
 const COMMENT = /(?<=^|[\s;&|(])#.*/y;
-/** The `)` after each pattern of a `case` closes nothing. */
-const CASE = /(?<=(?:^|[\n;&|(){]|\b(?:then|do|else))\s*)case(?=\s)/y;
+/** The `)` after each pattern of a `case` closes nothing. Looking ahead first spares most places the look back. */
+const CASE = /(?=case)(?<=(?:^|[\n;&|(){]|\b(?:then|do|else))\s*)case(?=\s)/y;
+const LINE = /[^\n]*\n?/y;
 const ESAC = /(?<=[\s;])esac\b/y;
 
 /** `script` with each slot replaced by a reference to the next of `variables`. */
 export function referTo(variables: readonly string[], script: string): string {
-  return new Scanner(script, [...variables]).read('code');
+  if (script.length > MAX_COMMAND_CHARS) throw beyond('too-long');
+  return new Scanner(script, [...variables], 0).read('code');
+}
+
+function beyond(limit: 'too-long' | 'too-deep'): UserError {
+  return new UserError(`The command ${limitPassed(limit)}. Move it to a file that takes the values as arguments.`);
 }
 
 class Scanner {
@@ -27,10 +34,13 @@ class Scanner {
   constructor(
     private readonly source: string,
     private readonly variables: string[],
+    /** How deep the source itself lies, if it is the body of a here-document. */
+    private readonly depth: number,
   ) {}
 
   /** Reads up to and including `closer`, or else to the end. */
   read(context: Context, closer?: string | RegExp): string {
+    if (this.depth + this.#open.length > MAX_TREE_DEPTH) throw beyond('too-deep');
     this.#open.push(context);
     let text = '';
     for (;;) {
@@ -111,17 +121,22 @@ class Scanner {
     let text = '\n';
     for (const { stripsTabs, delimiter } of this.#documents.splice(0)) {
       const word = delimiter.replace(/['"\\]/g, '');
-      const lines = this.source.slice(this.#at).split(/(?<=\n)/);
-      const end = lines.findIndex((line) => line.replace(stripsTabs ? /^\t+|\n$/g : /\n$/, '') === word);
-      const body = (end < 0 ? lines : lines.slice(0, end)).join('');
+      const { body, closing } = this.#linesUntil(word, stripsTabs);
       if (word !== delimiter && body.includes(SLOT)) {
         throw new UserError(`A placeholder cannot be filled in a quoted here-document. Write <<${word} instead.`);
       }
-      const closing = lines[end] ?? '';
-      text += (body.includes(SLOT) ? new Scanner(body, this.variables).read('document') : body) + closing;
-      this.#at += body.length + closing.length;
+      const inner = new Scanner(body, this.variables, this.depth + this.#open.length);
+      text += (body.includes(SLOT) ? inner.read('document') : body) + closing;
     }
     return text;
+  }
+
+  #linesUntil(word: string, stripsTabs: boolean): { body: string; closing: string } {
+    let body = '';
+    for (let line; (line = this.#take(LINE)); body += line) {
+      if (line.replace(stripsTabs ? /^\t+|\n$/g : /\n$/, '') === word) return { body, closing: line };
+    }
+    return { body, closing: '' };
   }
 
   #nested(opener: string | RegExp, context: Context, closer: string | RegExp): string | undefined {

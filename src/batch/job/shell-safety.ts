@@ -4,6 +4,7 @@
 import path from 'node:path';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
+import { limitPassed } from '../../shell/limits';
 import { loadShellParser } from '../../shell/parser';
 import { literalValue, type Script, type Word } from '../../shell/script';
 import type { Fields } from './placeholders';
@@ -47,7 +48,9 @@ export async function assertValuesStayText(template: string, items: readonly Fie
     if (doubt.reason === 'evaluated-data' && holdsValue(doubt.source)) {
       refuse(doubt.source, 'lets bash evaluate a value as a number, a format or a name. Use it as a plain argument.');
     }
-    if (['syntax-error', 'too-long', 'too-deep'].includes(doubt.reason)) {
+    const limit = limitPassed(doubt.reason);
+    if (limit) refuse(doubt.source, `${limit}. Move it to a file that takes the values as arguments.`);
+    if (doubt.reason === 'syntax-error') {
       refuse(doubt.source, 'cannot be read as bash. Mend it, or move it to a file that takes the values as arguments.');
     }
   }

@@ -1,11 +1,14 @@
 import path from 'node:path';
 import { UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
+import { plural } from '../../core/text';
+import { lineAt } from '../../files/flaw';
 import { absolutePath } from '../../files/paths';
+import { MB } from '../../files/size-limit';
 import { globItems } from './glob-items';
 import { jsonRows } from './json-list';
 import { readText } from './read-text';
-import { assertFewEnough, type Row, rowOf } from './row';
+import { assertFewEnough, ITEM_LIMIT, type Row, rowOf } from './row';
 import { tableRows } from './table';
 
 export interface Surroundings {
@@ -14,6 +17,11 @@ export interface Surroundings {
   readonly runCommand: (script: string) => Promise<string>;
   readonly signal: AbortSignal;
 }
+
+const MAX_LIST_MB = 32;
+/** Blank ones too. A spreadsheet has up to 1,048,576 rows, and may save them all. */
+const MAX_LIST_LINES = 1_100_000;
+const SPLIT_IT = `Split it; a batch takes ${ITEM_LIMIT}.`;
 
 /** Narrow enough to leave out a path such as `[id]/page.tsx`. */
 const STARTS_AS_JSON = /^\s*(?:\{\s*"|\[\s*[{"\]]|\[[\d\s,.]+\]\s*$)/;
@@ -40,10 +48,22 @@ async function read(
   if ('command' in items) {
     const source = 'The output of items.command';
     const text = await runCommand(items.command);
+    if (Buffer.byteLength(text) > MAX_LIST_MB * MB)
+      throw new UserError(`${source} is over ${MAX_LIST_MB} MB. ${SPLIT_IT}`);
+    assertFewLines(source, text);
     return { source, rows: STARTS_AS_JSON.test(text) ? jsonRows(source, text) : lineRows(source, text) };
   }
   const file = absolutePath(cwd, items.file);
-  return { source: file, rows: fileRows(file, await readText(file), wanted) };
+  const text = await readText(file, MAX_LIST_MB, SPLIT_IT);
+  assertFewLines(file, text);
+  return { source: file, rows: fileRows(file, text, wanted) };
+}
+
+function assertFewLines(source: string, text: string): void {
+  if (lineAt(text, text.length - 1) <= MAX_LIST_LINES) return;
+  throw new UserError(
+    `${source} has over ${plural(MAX_LIST_LINES, 'line')}. Remove the blank ones, or split it; a batch takes ${ITEM_LIMIT}.`,
+  );
 }
 
 function listedRow(entry: Extract<Job['items'], unknown[]>[number], at: number): Row {

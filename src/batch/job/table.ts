@@ -2,7 +2,7 @@ import { CsvError, parse } from 'csv-parse/sync';
 import { UserError } from '../../core/errors';
 import { MAX_ITEMS } from '../../core/job';
 import { oneLine } from '../../core/text';
-import { assertFewEnough, columnOf, DEPENDS_ON, type Row, rowOf } from './row';
+import { assertFewColumns, assertFewEnough, columnOf, DEPENDS_ON, type Row, rowOf } from './row';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 /** The header is among this many rows from the top. */
@@ -45,12 +45,15 @@ export function tableRows(file: string, content: string, wanted: ReadonlySet<str
 
   const body = linesOf(file, text, delimiter, false).filter(({ number }) => number > header.number);
   assertFewEnough(body.length, file);
+  const names = header.cells.slice(0, header.cells.findLastIndex(Boolean) + 1);
+  assertFewColumns(names.length, `${file}:${header.number}`);
   // Files that were joined repeat their header.
-  return body.filter(({ cells }) => cells.join() !== header.cells.join()).map((line) => rowUnder(header, line));
+  const repeat = header.cells.join();
+  return body.filter(({ cells }) => cells.join() !== repeat).map(rowOn);
 
-  function rowUnder({ cells: names }: Line, { number, cells }: Line): Row {
+  function rowOn({ number, cells }: Line): Row {
     const where = `${file}:${number}`;
-    const stray = cells.slice(names.findLastIndex(Boolean) + 1).find(Boolean);
+    const stray = cells.slice(names.length).find(Boolean);
     if (stray) {
       throw new UserError(`${where}: "${oneLine(stray)}" is in no column. Quote a value that holds the separator.`);
     }
@@ -75,6 +78,7 @@ function linesOf(file: string, text: string, delimiter: string, isSample: boolea
       trim: true,
       relax_quotes: true,
       relax_column_count: true,
+      skip_empty_lines: true,
       skip_records_with_empty_values: true,
       to: isSample ? TOP_ROWS : TOP_ROWS + MAX_ITEMS + 1,
       on_record: (cells, { lines: number }) => {

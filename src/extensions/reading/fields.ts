@@ -44,7 +44,7 @@ export const rules = z
 export const denyRules = rules.superRefine((all, context) => {
   for (const rule of all) {
     const reading = readRule(rule, 'deny');
-    if ('malformed' in reading) context.addIssue(`the rule ${rule} is malformed: ${reading.malformed}`);
+    if ('malformed' in reading) context.addIssue(`the rule ${oneLine(rule)} is malformed: ${reading.malformed}`);
   }
 });
 

@@ -2,13 +2,16 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, messageOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
+import { smallFile } from '../../files/regular-file';
+import { MB } from '../../files/size-limit';
 import { contains } from '../../permissions/paths';
 import type { Found } from '../definitions';
 import { TRUST_IT } from './sources';
 
-const MAX_FILE_BYTES = 1_000_000;
+const MAX_FILE_MB = 1;
 /** A link to a large tree must not hold up every turn. */
 const MAX_FOLDERS = 5000;
+const MAX_FILES = 10_000;
 const MAX_CAUSE_CHARS = 400;
 /** Thousands of skills would otherwise use up the process's descriptors. */
 const READ_AT_ONCE = 32;
@@ -31,10 +34,11 @@ export async function realWithin(confinedTo: string | undefined, file: string): 
 }
 
 export async function readText(file: string): Promise<string> {
-  const stats = await fs.stat(file);
-  if (!stats.isFile()) throw new UserError('It is not a regular file.');
-  if (stats.size > MAX_FILE_BYTES) throw new UserError('It is over 1 MB. Shorten it.');
-  const text = new TextDecoder().decode(await fs.readFile(file));
+  const bytes = await smallFile(file, MAX_FILE_MB * MB).catch((error: unknown) => {
+    throw codeOf(error) ? error : new UserError('It is not a regular file.');
+  });
+  if (!bytes) throw new UserError(`It is over ${MAX_FILE_MB} MB. Shorten it.`);
+  const text = new TextDecoder().decode(bytes);
   if (text.includes('\0')) throw new UserError('It is not UTF-8 text. Save it as UTF-8.');
   return text.replaceAll(/\r\n?/g, '\n');
 }
@@ -71,19 +75,25 @@ export async function markdownUnder(
   const files: Found<string> = { found: [], notices: [] };
   const visited = new Set<string>();
   let level = (await exists(top)) ? [top] : [];
+  // The top is not one of those under it.
+  let room = MAX_FOLDERS + 1;
   while (level.length > 0) {
-    const listings = await readEach(level.slice(0, MAX_FOLDERS), (folder) => list(folder, confinedTo));
+    const listings = await readEach(level.slice(0, room), (folder) => list(folder, confinedTo));
     files.notices.push(...listings.notices);
-    const isCutShort = level.length > MAX_FOLDERS;
+    room -= level.length;
     level = [];
     for (const listing of listings.found) {
       if (visited.has(listing.real)) continue;
       const picked = pick(listing.files);
-      files.found.push(...(picked ? [picked] : listing.files));
-      if (!picked) level.push(...listing.folders);
+      for (const file of picked ? [picked] : listing.files) files.found.push(file);
+      for (const folder of picked ? [] : listing.folders) level.push(folder);
       visited.add(listing.real);
     }
-    if (isCutShort || (visited.size >= MAX_FOLDERS && level.length > 0)) {
+    if (files.found.splice(MAX_FILES).length > 0) {
+      files.notices.push(`Only the first ${plural(MAX_FILES, 'file')} under ${top} were read. Remove some.`);
+      break;
+    }
+    if (room < 0) {
       files.notices.push(`Only the first ${plural(MAX_FOLDERS, 'folder')} under ${top} were searched. Remove some.`);
       break;
     }

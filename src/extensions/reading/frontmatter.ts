@@ -1,5 +1,6 @@
-import { parseDocument } from 'yaml';
 import { UserError } from '../../core/errors';
+import { plural } from '../../core/text';
+import { readYaml } from '../../files/yaml';
 
 export type Fields = Readonly<Record<string, unknown>>;
 
@@ -9,11 +10,12 @@ export interface Markdown {
   readonly body: string;
 }
 
-/** The parser's time grows with the square of the number of keys. */
+/** Every turn may parse it again. */
 const MAX_FRONTMATTER_CHARS = 65_536;
 const OPENING_FENCE = /^\s*---[ \t]*\n/;
-const CLOSING_FENCE = /^---[ \t]*$/m;
-const ENTRY_START = /^(?!https?:\/)(?=["']?\p{L}[\p{L}\d_-]*["']?[ \t]*[:：])/mu;
+/** Here and below, the m flag would also end a line at U+2028, which comes with pasted text. */
+const CLOSING_FENCE = /(?<=^|\n)---[ \t]*(?=\n|$)/;
+const ENTRY_START = /(?<=^|\n)(?!https?:\/)(?=["']?\p{L}[\p{L}\d_-]*["']?[ \t]*[:：])/u;
 const ENTRY = /^["']?([\p{L}\d_-]+)["']?[ \t]*[:：][ \t]*(.*)$/su;
 /** The example dialogues in agents' descriptions are seldom indented, and their speakers are no keys. */
 const SPEAKER = /^(?:[Uu]ser|[Aa]ssistant|Context|Examples?|[Cc]ommentary):/;
@@ -31,7 +33,11 @@ export function parseMarkdown(text: string): Markdown {
   const rest = text.slice(opening[0].length);
   const closing = CLOSING_FENCE.exec(rest);
   if (!closing) throw new UserError('Its frontmatter never ends. Close it with a line of three dashes.');
-  if (closing.index > MAX_FRONTMATTER_CHARS) throw new UserError('Its frontmatter is too long. Move text to the body.');
+  if (closing.index > MAX_FRONTMATTER_CHARS) {
+    throw new UserError(
+      `Its frontmatter is over ${plural(MAX_FRONTMATTER_CHARS, 'character')}. Move text to the body.`,
+    );
+  }
   return { fields: fieldsIn(rest.slice(0, closing.index)), body: rest.slice(closing.index + closing[0].length).trim() };
 }
 
@@ -49,7 +55,7 @@ function fieldsIn(frontmatter: string): Fields {
 }
 
 function proseIn(frontmatter: string, parsed: Fields): Fields {
-  const entries = frontmatter.split(/^(?=\S)/m).map((entry) => ENTRY.exec(entry) ?? []);
+  const entries = frontmatter.split(/(?<=\n)(?=\S)/).map((entry) => ENTRY.exec(entry) ?? []);
   return Object.fromEntries(
     entries
       .filter(([, key = '', written = '']) => parsed[key] && isProse(key, written))
@@ -77,11 +83,15 @@ function keyByKey(frontmatter: string, problem: string): Fields {
 }
 
 function valueOf(key: string, written: string): unknown {
-  const { value, problem = '' } = parseYaml(
-    `value: ${written.replaceAll(/\n(\t*)/g, (_, tabs: string) => `\n ${' '.repeat(tabs.length)}`)}`,
-  );
+  const {
+    value,
+    problem = '',
+    isTooDeep,
+  } = parseYaml(`value: ${written.replaceAll(/\n(\t*)/g, (_, tabs: string) => `\n ${' '.repeat(tabs.length)}`)}`);
   if (isMap(value)) return isProse(key, written) ? asText(written) : value.value;
 
+  if (isTooDeep && !PROSE_KEYS.has(key))
+    throw new UserError(`The ${key} in its frontmatter is not valid YAML. ${problem}`);
   const [, misplaced] = INDENTED_RESTRICTION.exec(written) ?? [];
   if (misplaced) throw new UserError(`Its frontmatter has ${misplaced} indented under ${key}. Start it at the margin.`);
   const closer = CLOSERS[written.charAt(0)];
@@ -108,13 +118,18 @@ function linesOf(written: string): string[] {
     .filter((line) => line !== '' && !line.startsWith('#'));
 }
 
-function parseYaml(text: string): { value?: unknown; problem?: string } {
-  const document = parseDocument(text, { prettyErrors: false, logLevel: 'error' });
-  const [error] = document.errors;
+function parseYaml(text: string): { value?: unknown; problem?: string; isTooDeep?: true } {
+  const yaml = readYaml(text, { maxChars: MAX_FRONTMATTER_CHARS });
+  if ('message' in yaml) {
+    // To YAML, each colon in a line of prose is one level more.
+    if (yaml.isDepth) return { problem: `It ${yaml.message}.`, isTooDeep: true };
+    throw new UserError(`Its frontmatter ${yaml.message}.`);
+  }
+  const [error] = yaml.document.errors;
   if (error) return { problem: `${error.message}.` };
   try {
-    // The round trip refuses an alias that holds itself.
-    return { value: JSON.parse(JSON.stringify(document.toJS())) };
+    // A tag such as !!binary gives what JSON has no type for.
+    return { value: JSON.parse(JSON.stringify(yaml.value())) };
   } catch {
     return { problem: 'A value that starts with * needs quotes.' };
   }

@@ -1,16 +1,19 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import picomatch from 'picomatch';
 import { UserError } from '../../core/errors';
+import { plural } from '../../core/text';
+import { compileGlob } from '../../files/compile-glob';
+import { assertGlobFits } from '../../files/glob-limits';
+import { MB } from '../../files/size-limit';
 import { withHome } from '../../permissions/paths';
 import type { Found, Instruction } from '../definitions';
 import { readText, realWithin, skipped } from './files';
 import { scanMarkup } from './markup';
 
 const MAX_HOPS = 4;
-/** Each costs a look at the disk. */
-const MAX_MENTIONS = 500;
-const MAX_TOTAL_BYTES = 2_000_000;
+/** In all the files together. Each costs a look at the disk. */
+const MAX_MENTIONS = 5000;
+const MAX_TOTAL_MB = 2;
 /** Anything else that names no file is taken for a package or a person. */
 const SURELY_A_PATH = /^(?:\.\.?|~)\/|\.md$/i;
 
@@ -35,14 +38,16 @@ export class InstructionReader {
   readonly #seen = new Set<string>();
   readonly #notices: string[] = [];
   readonly #excludes: ((file: string) => boolean)[];
-  #room = MAX_TOTAL_BYTES;
+  #room = MAX_TOTAL_MB * MB;
+  #mentionsLeft = MAX_MENTIONS;
 
   constructor(
     private readonly places: { root: string; userHome: string },
     private readonly options: InstructionOptions,
   ) {
     this.#excludes = options.excludes.filter(Boolean).map((glob) => {
-      const matches = picomatch(withHome(places.userHome, glob), { dot: true, nonegate: true });
+      assertGlobFits(glob);
+      const matches = compileGlob(withHome(places.userHome, glob), { dot: true, nonegate: true });
       return (file) => matches(file) || matches(path.relative(places.root, file));
     });
   }
@@ -68,17 +73,18 @@ export class InstructionReader {
       if (!isManaged && (this.options.isDenied(file) || this.options.isDenied(real))) {
         throw new UserError('A permission rule denies reading it.');
       }
+      // Before it is read, so that a file that is refused is not read again for each mention.
+      this.#seen.add(real);
       const whole = await readText(real);
       const selected = select ? select(whole) : whole;
-      if (selected === undefined) return '';
+      if (selected === undefined) {
+        this.#seen.delete(real);
+        return '';
+      }
       const { text, mentions } = scanMarkup(selected);
       this.#spend(text);
-      this.#seen.add(real);
       const parts = [text];
-      if (mentions.length > MAX_MENTIONS) {
-        this.#notices.push(`Only the first ${MAX_MENTIONS} @ mentions in ${file} were tried as imports. Split it.`);
-      }
-      for (const mention of mentions.slice(0, MAX_MENTIONS))
+      for (const mention of this.#toTry(mentions, file))
         parts.push(await this.#import(mention, real, candidate, hops + 1));
       return parts.filter(Boolean).join('\n\n');
     } catch (error) {
@@ -98,9 +104,20 @@ export class InstructionReader {
     return text && `Imported from ${file}:\n${text}`;
   }
 
+  #toTry(mentions: readonly string[], file: string): string[] {
+    const tried = mentions.slice(0, this.#mentionsLeft);
+    this.#mentionsLeft -= tried.length;
+    if (tried.length < mentions.length) {
+      const limit = plural(MAX_MENTIONS, '@ mention');
+      this.#notices.push(`With ${file}, the instructions have over ${limit}. The rest are not tried as imports.`);
+    }
+    return tried;
+  }
+
   #spend(text: string): void {
     const bytes = Buffer.byteLength(text);
-    if (bytes > this.#room) throw new UserError('With it, the instructions would be over 2 MB in all. Shorten them.');
+    if (bytes > this.#room)
+      throw new UserError(`With it, the instructions would be over ${MAX_TOTAL_MB} MB in all. Shorten them.`);
     this.#room -= bytes;
   }
 }

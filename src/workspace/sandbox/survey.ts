@@ -1,7 +1,7 @@
 import type { Dirent } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import picomatch from 'picomatch';
+import { compileGlob } from '../../files/compile-glob';
 import { isWithin, statsOf } from './rules';
 
 /** Keeps the start of a session short when its workspace is a whole home folder. */
@@ -37,7 +37,7 @@ export class Survey {
     if (!wildcard) return [pattern];
     const start = pattern.slice(0, wildcard.index);
     const base = await fs.realpath(start).catch(() => path.resolve(start));
-    const matches = picomatch(pattern.slice(start.length), { dot: true, nonegate: true });
+    const matches = compileGlob(pattern.slice(start.length), { dot: true, nonegate: true });
     const isCovered = base === '/' || this.roots.some((root) => isWithin(base, root));
     return [...(await this.inRoots()), ...(isCovered ? [] : await this.under(base))]
       .map(({ file }) => file)

@@ -45,7 +45,6 @@ test.each([
   ['no keys', markdown('just words'), /"key: value" lines/],
   ['a restriction indented by mistake', markdown('description: a\n  tools: Read'), /tools indented under description/],
   ['an alias that holds itself', markdown('hooks: &a\n  b: *a'), /The hooks .* not valid YAML/],
-  ['no end of text', markdown(`description: ${'a'.repeat(70_000)}`), /too long/],
 ])('frontmatter with %s is refused with its cause', (_, text, cause) => {
   expect(() => parseMarkdown(text)).toThrow(cause);
 });

@@ -119,7 +119,7 @@ test('a file that is too long, or makes the whole too long, is named and skipped
   const rules = Object.fromEntries(
     ['a', 'b', 'c'].map((one) => [`work/app/.claude/rules/${one}.md`, one.repeat(900_000)]),
   );
-  const result = await read({ 'work/app/CLAUDE.md': 'x'.repeat(1_000_001), ...rules });
+  const result = await read({ 'work/app/CLAUDE.md': 'x'.repeat(2 ** 20 + 1), ...rules });
   expect(texts(result).map((text) => text[0])).toEqual(['a', 'b']);
   expect(result.notices).toEqual([
     expect.stringMatching(/CLAUDE.md.*1 MB/),

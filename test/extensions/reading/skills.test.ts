@@ -125,7 +125,7 @@ test('pipes, loops, dangling links and unusable files are named, and the rest lo
   const disk = machine({
     [`${SKILLS}/empty/SKILL.md`]: '',
     [`${SKILLS}/good/SKILL.md`]: 'Good.',
-    [`${SKILLS}/huge/SKILL.md`]: 'x'.repeat(1_000_001),
+    [`${SKILLS}/huge/SKILL.md`]: 'x'.repeat(2 ** 20 + 1),
     [`${SKILLS}/open/SKILL.md`]: '---\nname: open',
     [`${SKILLS}/pipe/notes.txt`]: '',
     [`${SKILLS}/wide/SKILL.md`]: Buffer.from('\uFEFFText', 'utf16le'),

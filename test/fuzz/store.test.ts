@@ -1,0 +1,50 @@
+import fs from 'node:fs';
+import fc from 'fast-check';
+import { EventLog } from '../../src/store/event-log';
+import { FileRecords } from '../../src/store/records';
+import { scratch } from '../support/scratch';
+import { runs, soup } from './runs';
+
+const text = fc.oneof(soup(), fc.constantFrom('\ud83d', '\0', '\r\n', '\n{"type":"notice","text":"forged"}\n'));
+const value = fc.oneof(
+  text,
+  fc.json().map((json) => JSON.parse(JSON.stringify(JSON.parse(json)))),
+);
+
+async function textsIn(log: EventLog, from = 0) {
+  const found: { text: unknown; offset: number }[] = [];
+  for await (const event of log.read(from)) found.push({ text: 'text' in event && event.text, offset: event.offset });
+  return found;
+}
+
+test('a record gives back the first value that was written', async () => {
+  const records = new FileRecords(scratch().dir);
+  let count = 0;
+  const property = fc.asyncProperty(value, value, async (first, second) => {
+    const key = `key-${count++}`;
+    expect(await records.create(key, first)).toEqual({ value: first, created: true });
+    expect(await records.create(key, second)).toEqual({ value: first, created: false });
+    expect(await records.read(key)).toEqual(first);
+  });
+  await fc.assert(property, runs(40));
+});
+
+test('events come back whole and in order from any of their offsets, whatever was torn between them', async () => {
+  const folder = scratch();
+  let count = 0;
+  const property = fc.asyncProperty(
+    fc.array(fc.tuple(text, fc.nat()), { minLength: 1, maxLength: 5 }),
+    async (steps) => {
+      const log = new EventLog(folder.path(`${count++}.jsonl`), 's');
+      for (const [words, cut] of steps) {
+        log.emit({ type: 'notice', text: words });
+        const whole = Buffer.from(`\n${JSON.stringify({ type: 'notice', text: words })}`);
+        fs.appendFileSync(log.file, whole.subarray(0, cut % whole.length));
+      }
+      const found = await textsIn(log);
+      expect(found.map((event) => event.text)).toEqual(steps.map(([words]) => words));
+      expect(await textsIn(log, found[0].offset)).toEqual(found.slice(1));
+    },
+  );
+  await fc.assert(property, runs(100));
+});
