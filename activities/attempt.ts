@@ -43,3 +43,8 @@ async function hasExpired(context: Context): Promise<boolean> {
 function later({ message, delayMs }: RetryLater | Postponed, type: string): ApplicationFailure {
   return ApplicationFailure.create({ message, type, nextRetryDelay: delayMs, category: 'BENIGN' });
 }
+
+/** For an activity that waits by being retried. */
+export function notYet(message: string): ApplicationFailure {
+  return ApplicationFailure.create({ message, type: 'NotYet', category: 'BENIGN' });
+}

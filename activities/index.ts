@@ -1,8 +1,10 @@
 import { Batches } from '../src/batch/batches';
-import { finishBatch } from '../src/batch/finishing';
-import { advanceItem } from '../src/batch/item';
+import { finishBatch, leaveBatch } from '../src/batch/finishing';
+import { advanceItem, checkpointItem } from '../src/batch/item';
 import { mergeItems } from '../src/batch/merging';
 import { listItems, planBatch } from '../src/batch/planning';
+import { joinBatch } from '../src/batch/joining';
+import { takeOverItem } from '../src/batch/takeover';
 import { checkWork } from '../src/checks/check-work';
 import type { DreamRef } from '../src/core/memory-ports';
 import type { Activities, CallRef, Step } from '../src/core/ports';
@@ -12,15 +14,17 @@ import { extract, spendOfExtraction } from '../src/memory/extraction';
 import { callOff, compensateCall, runCall, stopCall } from '../src/session/calls';
 import { closeSession, releaseSession } from '../src/session/closing';
 import { compact, spendOfStaging, stageSummaries } from '../src/session/compaction';
+import { offerFor } from '../src/session/host-offer';
 import { openSession } from '../src/session/opening';
 import { type Passage, passageOf } from '../src/session/passage';
 import { prepareTurn } from '../src/session/preparation';
 import type { Host } from '../src/session/session';
 import { Sessions } from '../src/session/sessions';
-import { beginStep, type Work } from '../src/session/steps';
+import { type Attempt, beginStep, type Work } from '../src/session/steps';
 import { abandonStep, callModel } from '../src/session/turn';
-import { ensureHostQueue } from '../src/store/host';
-import { attempt } from './attempt';
+import { SessionStore } from '../src/store/session-store';
+import { attempt, notYet } from './attempt';
+import { listHosts, newHosts, terminateTree } from './hosts';
 import { Indexing } from './indexing';
 import { endedAmong } from './watch';
 
@@ -32,14 +36,20 @@ export function createActivities(host: Host): Activities {
     attempt(async (current) => act(await beginStep(sessions.of(step), step, current)));
   const pass = <T>(call: CallRef, act: (passage: Passage) => Promise<T>): Promise<T> =>
     attempt(async ({ signal }) => act(await passageOf(sessions.of(call), call, signal)));
+  /** A follower stops reading when the workflow ends, so the events must be stored by then. */
+  const lastOf = <T>(id: string, work: (current: Attempt) => Promise<T>): Promise<T> =>
+    attempt((current) => work(current).finally(() => new SessionStore(host, id).events.flush()));
   const dream = <T>(ref: DreamRef, act: (dream: Dream) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await dreamOf(host, ref, current)));
 
   return {
-    hostQueue: () => ensureHostQueue(host.home),
+    offer: (need) => offerFor(host, need),
+    listHosts,
+    newHosts,
+    attend: () => Promise.reject(notYet('The host is there.')),
     endedAmong,
     openSession: (request) =>
-      attempt(async ({ signal }) =>
+      lastOf(request.sessionId, async ({ signal }) =>
         indexing.complete(await openSession(sessions.of(request), request.runId, request.input, signal)),
       ),
     callModel: (step) => take(step, callModel),
@@ -54,7 +64,10 @@ export function createActivities(host: Host): Activities {
     callOffTool: (call) => pass(call, callOff),
     compensateTool: (call) => pass(call, compensateCall),
     closeSession: (step) =>
-      take(step, async (work) => ({ ...(await closeSession(work)), memory: await dueAfter(work) })),
+      lastOf(step.sessionId, async (current) => {
+        const work = await beginStep(sessions.of(step), step, current);
+        return { ...(await closeSession(work)), memory: await dueAfter(work) };
+      }),
     releaseSession: (position) => releaseSession(sessions.release(position), position.head),
 
     extractMemories: (step) => attempt((current) => extract(sessions.of(step), step, current)),
@@ -65,7 +78,7 @@ export function createActivities(host: Host): Activities {
     pruneDream: (ref) => dream(ref, prune),
 
     planBatch: (request) =>
-      attempt(async ({ signal }) => {
+      lastOf(request.batchId, async ({ signal }) => {
         batches.forget(request);
         return indexing.complete(await planBatch(host, request, signal));
       }),
@@ -73,8 +86,22 @@ export function createActivities(host: Host): Activities {
     advanceItem: (step) => attempt(async ({ signal }) => advanceItem(await batches.of(step), step, signal)),
     mergeItems: (group) => attempt(async ({ signal }) => mergeItems(await batches.of(group), group, signal)),
     finishBatch: (request) =>
-      attempt(async ({ signal }) =>
-        finishBatch(await batches.of(request), request.spend, request.stoppedBecause, signal),
-      ),
+      lastOf(request.batchId, async ({ signal }) => finishBatch(await batches.of(request), request, signal)),
+    joinBatch: (request) =>
+      attempt(({ signal }) => {
+        batches.forget(request);
+        return joinBatch(host, request.batchId, signal);
+      }),
+    checkpointItem: (ref) =>
+      attempt(async ({ signal }) => {
+        await checkpointItem(await batches.of(ref), { ...ref, isCancelled: false }, signal);
+        throw notYet('The session goes on.');
+      }),
+    takeOverItem: (takeover) =>
+      attempt(async () => {
+        for (const orphan of takeover.orphans) await terminateTree(orphan);
+        return takeOverItem(await batches.of(takeover), takeover);
+      }),
+    leaveBatch: (request) => attempt(async ({ signal }) => leaveBatch(await batches.of(request), request.held, signal)),
   };
 }

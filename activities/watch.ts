@@ -1,13 +1,13 @@
-import { ApplicationFailure, Context } from '@temporalio/activity';
+import { Context } from '@temporalio/activity';
 import type { WorkflowRef } from '../src/core/family';
-import { attempt } from './attempt';
+import { attempt, notYet } from './attempt';
 
 export function endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]> {
   return attempt(async () => {
     const ended: string[] = [];
     for (const workflow of workflows) if (await hasEnded(workflow)) ended.push(workflow.workflowId);
     if (ended.length > 0) return ended;
-    throw ApplicationFailure.create({ message: 'Still running.', type: 'StillRunning', category: 'BENIGN' });
+    throw notYet('Still running.');
   });
 }
 

@@ -5,13 +5,14 @@ import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { McpPool } from '../src/mcp/pool';
 import { ModelApi } from '../src/model/anthropic';
-import { type Environment, longhaulHome } from '../src/settings/home';
+import type { Environment } from '../src/settings/home';
 import { toolModulesIn } from '../src/settings/settings';
 import type { TemporalTarget } from '../src/settings/temporal';
 import { workerSettings } from '../src/settings/worker';
-import { ensureHostQueue } from '../src/store/host';
+import { ensureHostQueue, identityOf } from '../src/store/host';
 import { PayloadCodec } from '../src/store/payload-codec';
 import { SessionStore } from '../src/store/session-store';
+import { storageIn } from '../src/store/storage';
 import { startTelemetry } from '../src/telemetry/start';
 import type { Tool } from '../src/tools/define-tool';
 import { ToolModules } from '../src/tools/tool-modules';
@@ -48,17 +49,20 @@ export async function createWorker(
   const { modelSlots, commandSlots, graceMs } = workerSettings(env);
   const slots = { model: new Slots(modelSlots), command: new Slots(commandSlots) };
   const encryption = encryptionFor(env);
-  const home = longhaulHome(env);
+  const storage = storageIn(env);
+  const { home, bucket } = storage;
+  await bucket?.assertWritesOnce();
   const [hostQueue, tools, modules] = await Promise.all([ensureHostQueue(home), builtInTools(), toolModulesIn(home)]);
   const mcp = new McpPool(home);
   const toolModules = await ToolModules.load(home, modules, [...tools, ...customTools]);
   const connection = await connect(target);
   const supervisor = new SupervisorLink(path.join(__dirname, '../src/workspace/supervisor.js'), slots.command);
   const sinks: InjectedSinks<EventSinks> = {
-    events: { emit: { fn: ({ workflowId }, event) => new SessionStore(home, workflowId).events.emit(event) } },
+    events: { emit: { fn: ({ workflowId }, event) => new SessionStore(storage, workflowId).events.emit(event) } },
   };
   const host = {
-    home,
+    ...storage,
+    queue: hostQueue,
     supervisor,
     model: new ModelApi(env, slots.model),
     toolbox: toolModules.toolbox,
@@ -74,6 +78,7 @@ export async function createWorker(
     shutdownGraceTime: graceMs,
     connection,
     sinks,
+    identity: identityOf(hostQueue),
     namespace: target.namespace,
     activities: createActivities(host),
   };

@@ -28,18 +28,23 @@ export function activity(summary: string, options?: ActivityOptions): Activities
 }
 
 /** A cancellation waits for these, so that the attempt can record what it cost. */
-export function interruptible(summary: string): Activities {
-  return activity(summary, { cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED });
+export function interruptible(summary: string, options?: ActivityOptions): Activities {
+  return activity(summary, { ...options, cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED });
 }
 
 /** For quick look-ups only: a local activity runs again after a crash, and holds up signals while it runs. */
-export function lookUp(summary: string): Pick<Activities, 'hostQueue' | 'releaseSession'> {
+export function lookUp(summary: string): Pick<Activities, 'offer' | 'releaseSession'> {
   return proxyLocalActivities<Activities>({ startToCloseTimeout: '10s', retry: DURABLE.retry, summary });
+}
+
+/** For an activity that fails in order to be run again. That adds nothing to history, and holds no worker. */
+export function every(pauseMs: number): ActivityOptions {
+  return { retry: { initialInterval: pauseMs, backoffCoefficient: 1 } };
 }
 
 const WATCH: ActivityOptions = { retry: { initialInterval: '5s', maximumInterval: '30s' } };
 
-/** The activity fails for as long as all are running. Its retries add nothing to history, and hold no worker. */
+/** The activity fails for as long as all are running. */
 export function whenAnyEnds(workflows: readonly WorkflowRef[]): Promise<string[]> {
   return CancellationScope.nonCancellable(async () => {
     await sleep('5s', { summary: 'Before watching for a workflow that is gone' });

@@ -1,11 +1,11 @@
-import { CancellationScope, condition } from '@temporalio/workflow';
+import { CancellationScope, condition, workflowInfo } from '@temporalio/workflow';
 import type { ItemNext, ItemStep } from '../src/core/batch-ports';
 import type { ItemProgress } from '../src/core/batch-state';
 import type { ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
 import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import { deadlineAt } from '../src/core/time';
-import { interruptible } from './activities';
+import { activity, every, interruptible } from './activities';
 import { unopened } from './carried';
 import { Children } from './children';
 import { listPhase } from './listing';
@@ -17,6 +17,9 @@ export interface ItemStart extends Omit<ItemStep, 'isCancelled'> {
   /** Its share of the batch's. */
   readonly limits: Limits;
   readonly parent: ParentRef;
+  readonly orphans?: readonly string[];
+  /** How often its files are published, so that another host could go on. */
+  readonly checkpointMs?: number;
 }
 
 export interface ItemEnd extends ItemProgress {
@@ -61,8 +64,28 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
       });
   }
 
+  async function begin(): Promise<ItemNext> {
+    const { seq, orphans } = start;
+    if (!orphans) return advance(seq);
+    const takeover = { batchId, index, seq, orphans, by: workflowInfo().workflowId };
+    const taken = await activity('Take over from a host that was lost').takeOverItem(takeover);
+    ({ spend } = taken);
+    return taken.standing ? { index, seq: taken.seq, standing: taken.standing } : advance(taken.seq);
+  }
+
+  async function untilSessionEnds(seq: number): Promise<void> {
+    const { checkpointMs } = start;
+    const scope = new CancellationScope();
+    const publish = (pauseMs: number): Promise<unknown> =>
+      scope.run(() => interruptible('Publish checkpoints', every(pauseMs)).checkpointItem({ batchId, index, seq }));
+    const publishing = checkpointMs && publish(checkpointMs).catch(() => undefined);
+    await condition(() => sessions.running.size === 0);
+    scope.cancel();
+    await publishing;
+  }
+
   return CancellationScope.nonCancellable(async () => {
-    let next = await advance(start.seq);
+    let next = await begin();
     while ('sessionId' in next) {
       const before = spend.costUsd;
       const maxBudgetUsd = limits.maxBudgetUsd && Math.max(0, limits.maxBudgetUsd - spend.costUsd);
@@ -70,7 +93,7 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
       const args = (ref: ParentRef): unknown[] => [null, unopened(own, ref)];
       if (!isCancelled)
         sessions.start({ id: next.sessionId, workflow: 'agentSession', args, summary, isDetached: false, note: null });
-      await condition(() => sessions.running.size === 0);
+      await untilSessionEnds(next.seq);
       next = await advance(next.seq, spend.costUsd - before);
     }
     listPhase('closed');

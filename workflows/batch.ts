@@ -10,9 +10,10 @@ import type { BatchResult, BatchStatus } from '../src/core/batch-api';
 import { type BatchInput, retryInputSchema } from '../src/core/batch-ports';
 import { batchInputSchema } from '../src/core/job';
 import { limitsOf } from '../src/core/limit-input';
-import { dollars } from '../src/core/text';
+import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { activity, showingCause, waitFor } from './activities';
 import { type BatchCarried, Dispatcher } from './dispatcher';
+import { findHost } from './find-host';
 import { listEnd } from './listing';
 import { isHistoryLong, nextRun, parseInput } from './runs';
 
@@ -27,8 +28,11 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
   setHandler(statusQuery, () => batch.status);
 
   return CancellationScope.nonCancellable(async () => {
-    const plan =
-      batch.plan ?? batch.adopt(await showingCause(activity('Plan the batch').planBatch({ batchId, runId, input })));
+    if (!batch.plan) {
+      const planner = activity('Plan the batch', { taskQueue: await plannerOf(input) });
+      const plan = await showingCause(planner.planBatch({ batchId, runId, input }));
+      batch.adopt(plan, plan.hostTimeoutMs ? await activity('List the hosts').listHosts() : []);
+    }
     while (!batch.isOver) {
       if (isHistoryLong() && batch.canBeCarried) {
         await makeContinueAsNewFunc<typeof agentBatch>(nextRun())(null, batch.carried);
@@ -39,15 +43,17 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
       else await untilThereIsNews(batch);
     }
 
-    await batch.windDown();
-    const { state, stoppedBecause } = batch;
-    const summary = `Finish the batch · ${dollars(state.spend.costUsd)} in all`;
-    const finisher = activity(summary, { taskQueue: plan.taskQueue });
-    const result = await showingCause(finisher.finishBatch({ batchId, spend: state.spend, stoppedBecause }));
+    const result = await showingCause(batch.finish());
     batch.show('closed');
     listEnd({ reason: result.isSuccess ? 'completed' : 'incomplete', costUsd: result.costUsd });
     return batch.parent.reportEnd(result);
   });
+}
+
+/** Undefined if any worker that has this workflow will do. */
+async function plannerOf(input: BatchInput | undefined): Promise<string | undefined> {
+  const isPlaced = !input || workflowInfo().taskQueue !== SHARED_TASK_QUEUE;
+  return isPlaced || ('repo' in input && input.repo) ? undefined : showingCause(findHost(input));
 }
 
 async function untilThereIsNews(batch: Dispatcher): Promise<void> {

@@ -101,6 +101,13 @@ export class Children<Note, End> {
     return id !== undefined;
   }
 
+  /** Stops listening to a child, whatever it may yet report. */
+  disown(id: string): void {
+    const child = this.running.get(id);
+    this.running.delete(id);
+    if (child?.approvals.length) this.onApprovals();
+  }
+
   /** Cancels a child, and waits until it has wound down. */
   async stop(id: string): Promise<void> {
     await this.reach(id, () => getExternalWorkflowHandle(id).cancel());
@@ -134,8 +141,7 @@ export class Children<Note, End> {
   private end(id: string, end: End | undefined): void {
     const child = this.running.get(id);
     if (!child) return;
-    this.running.delete(id);
-    if (child.approvals.length > 0) this.onApprovals();
+    this.disown(id);
     this.onEnd(child.note, end);
   }
 

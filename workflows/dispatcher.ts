@@ -1,5 +1,5 @@
 import { CancellationScope, condition, setCurrentDetails } from '@temporalio/workflow';
-import type { BatchStatus } from '../src/core/batch-api';
+import type { BatchResult, BatchStatus } from '../src/core/batch-api';
 import {
   afterItem,
   type BatchState,
@@ -9,6 +9,7 @@ import {
   mayStart,
   MIN_SHARE_USD,
   NEW_BATCH,
+  type Placed,
   type PlanFacts,
   project,
   shareOf,
@@ -19,9 +20,10 @@ import type { ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
 import { NO_SPEND } from '../src/core/spend';
 import { dollars, plural } from '../src/core/text';
-import { activity, showingCause } from './activities';
+import { showingCause } from './activities';
 import type { ItemEnd, ItemStart } from './batch-item';
 import { type Child, Children } from './children';
+import { Fleet, type FleetState, NO_HOSTS, pauseFor } from './fleet';
 import { followLimits } from './limits';
 import { list, listPhase } from './listing';
 import { Parent } from './parent';
@@ -30,7 +32,7 @@ import { Signals } from './signals';
 /** An item that waits for approval frees its slot, up to this many. */
 const MAX_PARKED = 100;
 
-interface Started extends ItemRef {
+interface Started extends Placed {
   readonly startedAt: number;
 }
 
@@ -41,6 +43,7 @@ export interface BatchCarried {
   readonly state?: BatchState;
   readonly items?: readonly [string, Child<Started>][];
   readonly busyMs?: number;
+  readonly fleet?: FleetState;
 }
 
 /** Keeps a window of items running and the merge queue moving, within the batch's limits. */
@@ -51,6 +54,7 @@ export class Dispatcher {
   private readonly wishes: { limits: Limits };
   private readonly items: Children<Started, ItemEnd>;
   private readonly signals = new Signals();
+  private fleet: Fleet;
   private upcoming: ItemFacts[] = [];
   private merging: readonly ItemRef[] = [];
   private busyMs: number;
@@ -60,7 +64,7 @@ export class Dispatcher {
 
   constructor(
     private readonly batchId: string,
-    { limits, parent, plan, state = NEW_BATCH, items = [], busyMs = 0 }: BatchCarried,
+    { limits, parent, plan, state = NEW_BATCH, items = [], busyMs = 0, fleet }: BatchCarried,
   ) {
     this.plan = plan;
     this.state = state;
@@ -71,6 +75,9 @@ export class Dispatcher {
     this.parent = new Parent(parent, cancel);
     this.items = new Children(items, (started, end) => this.ended(started, end));
     this.items.onApprovals = () => this.parent.showApprovals(this.items.approvals);
+
+    this.fleet = this.fleetOf(fleet ?? NO_HOSTS);
+    this.fleet.open();
 
     const { signals } = this;
     let told = limits.deadlineAt;
@@ -94,7 +101,8 @@ export class Dispatcher {
 
   get carried(): BatchCarried {
     const { plan, state, busyMs } = this;
-    return { limits: this.wishes.limits, parent: this.parent.ref, plan, state, busyMs, items: [...this.items.running] };
+    const [fleet, items] = [this.fleet.state, [...this.items.running]];
+    return { limits: this.wishes.limits, parent: this.parent.ref, plan, state, busyMs, items, fleet };
   }
 
   get canBeCarried(): boolean {
@@ -124,6 +132,7 @@ export class Dispatcher {
       counts: state.counts,
       working: items.running.size,
       merging: state.ready.length + this.merging.length,
+      hosts: plan?.hostTimeoutMs && this.fleet.state.hosts.length,
       costUsd: state.spend.costUsd,
       projection: plan && project(state, plan, this.busyMs, Date.now()),
       pendingApprovals: items.approvals,
@@ -141,14 +150,17 @@ export class Dispatcher {
       items.approvals.length,
       wishes.limits,
       this.isPaused,
+      this.fleet.state.hosts,
     ]);
   }
 
-  adopt(plan: PlanFacts): PlanFacts {
+  adopt(plan: PlanFacts, otherHosts: readonly string[]): void {
     const { limits } = this.wishes;
     this.wishes.limits = { ...limits, maxBudgetUsd: limits.maxBudgetUsd ?? plan.maxBudgetUsd };
     list(plan.listing, { isChild: this.parent.ref !== undefined, batch: this.batchId });
-    return (this.plan = plan);
+    this.plan = plan;
+    this.fleet = this.fleetOf({ ...NO_HOSTS, hosts: [plan.taskQueue] });
+    this.fleet.open(otherHosts);
   }
 
   /** Brings the Web UI up to date. */
@@ -168,18 +180,51 @@ export class Dispatcher {
       return undefined;
 
     const [again] = state.again;
-    if (again) return () => this.start(plan, again, `Item ${again.index + 1}, again`, { again: state.again.slice(1) });
+    const host = again?.host ?? this.fleet.withRoom((one) => this.loadOf(one), plan.concurrency);
+    if (host === undefined) return undefined;
+    if (again)
+      return () =>
+        this.start(plan, { ...again, host }, `Item ${again.index + 1}, again`, { again: state.again.slice(1) });
     if (state.cursor >= plan.total + Number(plan.gathers)) return undefined;
     const next = upcoming.find(({ index }) => index === state.cursor);
-    if (!next) return () => this.listItems(plan);
+    if (!next) return () => this.listItems();
     if (!mayStart(next, this.unfinished, state, plan)) return undefined;
-    return () => this.start(plan, { index: next.index, seq: 0 }, next.summary, { cursor: state.cursor + 1 });
+    return () => this.start(plan, { index: next.index, seq: 0, host }, next.summary, { cursor: state.cursor + 1 });
   }
 
   /** A merge is seen through, so that the ledger and the branch agree. */
-  async windDown(): Promise<void> {
+  async finish(): Promise<BatchResult> {
     this.isFinishing = true;
     await Promise.all([this.items.stopAll(), condition(() => this.merging.length === 0)]);
+    const { batchId, fleet, state, stoppedBecause } = this;
+    await fleet.onOthers('Leave the batch', (other, queue) =>
+      other.leaveBatch({ batchId, held: state.again.filter(({ host }) => host === queue) }),
+    );
+    return fleet.onLead(`Finish the batch · ${dollars(state.spend.costUsd)} in all`, (lead, term) =>
+      lead.finishBatch({ batchId, term, spend: state.spend, stoppedBecause }),
+    );
+  }
+
+  private fleetOf(state: FleetState): Fleet {
+    return new Fleet(this.batchId, state, this.plan?.hostTimeoutMs, (host) => this.reclaimFrom(host));
+  }
+
+  /** What a lost host had goes to the front of the queue. */
+  private reclaimFrom(lost: string): void {
+    const working = [...this.items.running].filter(([, { note }]) => note.host === lost);
+    const reclaimed = working.map(([id, { note }]): Placed => {
+      this.items.disown(id);
+      return { index: note.index, seq: note.seq, orphans: [...(note.orphans ?? []), id] };
+    });
+    const waiting = this.state.again.map(({ host, ...item }) =>
+      host === lost ? { ...item, orphans: [] } : { ...item, host },
+    );
+    this.state = { ...this.state, again: [...reclaimed, ...waiting] };
+  }
+
+  private loadOf(host: string): number {
+    return [...this.items.running.values()].filter(({ note, approvals }) => note.host === host && !approvals.length)
+      .length;
   }
 
   private get unfinished(): number[] {
@@ -218,32 +263,35 @@ export class Dispatcher {
     return shareOf(leftUsd, this.freeSlots(plan), this.state, plan);
   }
 
-  private async listItems({ taskQueue }: PlanFacts): Promise<void> {
+  private async listItems(): Promise<void> {
     const request = { batchId: this.batchId, from: this.state.cursor };
-    this.upcoming = await activity(`List items from ${request.from + 1}`, { taskQueue }).listItems(request);
+    this.upcoming = await this.fleet.onLead(`List items from ${request.from + 1}`, (lead) => lead.listItems(request));
   }
 
-  private start(plan: PlanFacts, ref: ItemRef, summary: string, taken: Partial<BatchState>): void {
+  private start(plan: PlanFacts, placed: Placed, summary: string, taken: Partial<BatchState>): void {
     const { batchId } = this;
+    const { host, ...ref } = placed;
+    const checkpointMs = plan.hostTimeoutMs && pauseFor(plan.hostTimeoutMs);
+    const moves = ref.orphans?.length ? `-move-${ref.orphans.length}` : '';
     const shareUsd = this.shareUsd(plan);
     const limits = { ...this.wishes.limits, maxBudgetUsd: shareUsd };
     this.state = { ...this.state, ...taken };
     this.items.start({
-      id: `${batchId}-item-${ref.index + 1}${ref.seq > 0 ? `-from-${ref.seq}` : ''}`,
+      id: `${batchId}-item-${ref.index + 1}${ref.seq > 0 ? `-from-${ref.seq}` : ''}${moves}`,
       workflow: 'batchItem',
-      args: (parent): [ItemStart] => [{ ...ref, batchId, summary, limits, parent }],
+      args: (parent): [ItemStart] => [{ ...ref, batchId, summary, limits, parent, checkpointMs }],
       summary,
-      taskQueue: plan.taskQueue,
+      taskQueue: host,
       isDetached: true,
       reservedUsd: shareUsd,
-      note: { ...ref, startedAt: Date.now() },
+      note: { ...placed, startedAt: Date.now() },
     });
   }
 
-  private ended({ startedAt, ...ref }: Started, end: ItemEnd | undefined): void {
-    const { spend, ...progress } = end ?? { ...ref, standing: 'failed', spend: NO_SPEND };
+  private ended({ startedAt, index, seq, host }: Started, end: ItemEnd | undefined): void {
+    const { spend, ...progress } = end ?? { index, seq, standing: 'failed', spend: NO_SPEND };
     this.busyMs += Date.now() - startedAt;
-    if (this.plan) this.state = afterItem(this.state, progress, spend, this.plan);
+    if (this.plan) this.state = afterItem(this.state, { ...progress, host }, spend, this.plan);
   }
 
   private async merge(plan: PlanFacts): Promise<void> {
@@ -251,10 +299,10 @@ export class Dispatcher {
     const items = (this.merging = ready.slice(0, stalled));
     this.state = { ...this.state, ready: ready.slice(stalled) };
     const summary = `Merge ${plural(items.length, 'item')} · ${dollars(this.state.spend.costUsd)} so far`;
-    const merger = activity(summary, { taskQueue: plan.taskQueue });
-    const merged = await showingCause(merger.mergeItems({ batchId: this.batchId, number, items })).catch(
-      (error: unknown) => ({ obstacle: messageOf(error) }),
+    const merger = this.fleet.onLead(summary, (lead, term) =>
+      lead.mergeItems({ batchId: this.batchId, term, number, items }),
     );
+    const merged = await showingCause(merger).catch((error: unknown) => ({ obstacle: messageOf(error) }));
     this.merging = [];
     this.state =
       'obstacle' in merged

@@ -10,6 +10,7 @@ import { activity, lookUp, showingCause } from './activities';
 import { type Carried, unopened } from './carried';
 import { startDream } from './dream';
 import { extract } from './extraction';
+import { findHost } from './find-host';
 import { list, listEnd } from './listing';
 import { collectSpend, createLoop, type Loop, stepOf } from './loop';
 import { statusOf } from './reporter';
@@ -33,7 +34,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
   const { sessionId, controls } = loop;
   // A session's activities must all reach the host that has its files, so it leaves the shared queue for that host's.
   if (workflowInfo().taskQueue === SHARED_TASK_QUEUE) {
-    const taskQueue = await lookUp('Find the host').hostQueue();
+    const taskQueue = await findHost(input ?? {});
     if (controls.canBeCarried) await continueAsNew(loop, input, taskQueue);
   }
   const runId = workflowInfo().firstExecutionRunId;

@@ -44,7 +44,7 @@ export class Delegation {
   async briefAgent(task: AgentTask): Promise<Handoff | undefined> {
     const { parent, conversation, state } = this;
     const childId = this.childIdOf(task.taskId);
-    const { journal } = new SessionStore(parent.host.home, childId);
+    const { journal } = new SessionStore(parent.host, childId);
     if (await journal.resultOf(CONCLUSION_KEY)) return undefined;
     const cast = await castFor(task, parent, conversation, state);
     const heritage = await this.heritageFor(childId);
@@ -91,7 +91,7 @@ export class Delegation {
 
   /** Undefined if the child never started, or was terminated. */
   async conclusionOf(childId: string): Promise<Conclusion | undefined> {
-    const { journal } = new SessionStore(this.parent.host.home, childId);
+    const { journal } = new SessionStore(this.parent.host, childId);
     const conclusion = await journal.resultOf<Conclusion>(CONCLUSION_KEY);
     if (!conclusion || !(await journal.has(UNREAD_KEY))) return conclusion;
     return { ...conclusion, text: `${conclusion.text}\n\nIt ended before it had read the last message to it.` };
@@ -111,7 +111,7 @@ export class Delegation {
     const caller = { sessionId: this.parent.id, runId: setup.runId, toolUseId: this.toolUseId };
     const { maxDepth, maxCount } = settings.agents;
     if (lineage.depth >= maxDepth) throw new Error(`Subagents may be nested ${maxDepth} deep. Do this yourself.`);
-    const { journal } = new SessionStore(this.parent.host.home, lineage.rootId);
+    const { journal } = new SessionStore(this.parent.host, lineage.rootId);
     for (let place = 0; place < maxCount; place += 1) {
       const key = `${lineage.rootRunId}.child-${place}`;
       const holder = (await journal.claimOf<string>(key)) ?? (await journal.claim(key, childId)).value;
@@ -134,6 +134,6 @@ export class Delegation {
   }
 
   private async store<B extends Brief>(childId: string, brief: B): Promise<void> {
-    await new SessionStore(this.parent.host.home, childId).journal.finish(BRIEF_KEY, brief);
+    await new SessionStore(this.parent.host, childId).journal.finish(BRIEF_KEY, brief);
   }
 }

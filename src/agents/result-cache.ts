@@ -29,7 +29,7 @@ export class ResultCache {
   private readonly records: FileRecords;
 
   constructor(private readonly session: Session) {
-    this.records = new FileRecords(path.join(session.host.home, 'answers'));
+    this.records = new FileRecords(path.join(session.host.home, 'answers'), session.host.cipher);
   }
 
   /** Changes with all that the answer may depend on. Undefined if the workspace is too large to tell. */

@@ -1,6 +1,8 @@
 import type { Host } from '../session/session';
+import type { Remote } from '../workspace/worktrees/remote';
 import { Repository } from '../workspace/worktrees/repository';
 import { type BatchPlan, Ledger } from './ledger';
+import { cloneOf } from './clones';
 
 const MAX_CACHED_BATCHES = 16;
 
@@ -11,6 +13,8 @@ export interface Batch {
   readonly plan: BatchPlan;
   /** Undefined without isolation. */
   readonly repository: Repository | undefined;
+  /** With a `repo`. It has the branch, and `repository` is its clone. */
+  readonly remote?: Remote;
 }
 
 /** The batches that a worker has served lately, so that an item's work does not grow with the size of its plan. */
@@ -34,8 +38,9 @@ export class Batches {
 
   private async load(batchId: string): Promise<Batch> {
     const { host } = this;
-    const ledger = new Ledger(host.home, batchId);
-    const plan = await ledger.plan();
+    const ledger = new Ledger(host, batchId);
+    const plan = await ledger.planOn(host.queue);
+    if (plan.job.repo) return { host, ledger, plan, ...(await cloneOf(host, plan.job.repo, plan.runId)) };
     return {
       host,
       ledger,

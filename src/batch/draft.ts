@@ -12,7 +12,8 @@ import { repositoryAt } from './batches';
 import { briefFor, forItems } from './common-brief';
 import { planItems } from './job/plan';
 import type { BatchPlan } from './ledger';
-import { assertBranchIsFree, assertSchemasCompile } from './preflight';
+import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from './preflight';
+import { checkOut } from './clones';
 
 const LISTING_TIMEOUT_MS = 600_000;
 const COMPLAINT_CHARS = 2000;
@@ -23,8 +24,19 @@ export async function draftForUser(
   input: BatchInput,
   signal: AbortSignal,
 ): Promise<BatchPlan> {
-  const { cwd: _, environmentId: __, ...job } = input;
-  return draft(session, { runId, job, brief: await briefFor(session, runId, input, signal) }, signal);
+  const { cwd = '', environmentId: _, ...job } = input;
+  if (job.repo === undefined)
+    return draft(session, { runId, job, brief: await briefFor(session, runId, { ...input, cwd }, signal) }, signal);
+
+  const checkout = await checkOut(session.host, job.repo, runId);
+  try {
+    if (job.branch) await assertBranchIsNew(checkout.remote, job.branch);
+    const brief = await briefFor(session, runId, { ...job, cwd: checkout.cwd }, signal);
+    return { ...(await draft(session, { runId, job, brief }, signal)), base: checkout.base };
+  } catch (error) {
+    if (error instanceof UserError) await checkout.remove();
+    throw error;
+  }
 }
 
 /** The Batch tool has left the job, with the rights of the session that called it. */
@@ -43,11 +55,13 @@ async function draft(
   await assertSchemasCompile(job);
   const branch = job.isolation === 'none' ? null : await freeBranch(session, runId, job, brief);
   const runCommand = (script: string): Promise<string> => outputOf(session, brief, `${runId}-items`, script, signal);
-  return { runId, job, brief, branch, items: await planItems(job, { cwd: brief.root, runCommand, signal }) };
+  const items = await planItems(job, { cwd: brief.root, runCommand, signal });
+  return { runId, job, brief, branch, items, host: session.host.queue };
 }
 
 async function freeBranch(session: Session, runId: string, job: Job, { root }: Brief): Promise<string> {
   const branch = job.branch ?? `longhaul/batch-${digest(runId).slice(0, 8)}`;
+  if (job.repo) return branch;
   const repository = await repositoryAt(session.host, root);
   await assertBranchIsFree(repository, branch);
   if (await repository.isDirty())

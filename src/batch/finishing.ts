@@ -1,7 +1,7 @@
 import type { BatchResult, ItemResult } from '../core/batch-api';
-import { isSuccess, NO_ITEMS } from '../core/batch-state';
+import type { BatchActivities } from '../core/batch-ports';
+import { isSuccess, type ItemRef, NO_ITEMS } from '../core/batch-state';
 import { stagesOf } from '../core/job';
-import type { Spend } from '../core/spend';
 import { plural } from '../core/text';
 import { Session } from '../session/session';
 import { BRIEF_KEY, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
@@ -12,18 +12,19 @@ import { fillShell } from './job/template';
 import { ENDING_KEY, type Ending, hasEnded } from './ledger';
 import { mergeName } from './merging';
 import { itemResults, keepResults } from './results';
+import { baseName } from './clones';
 
 /** A payload may take 2 MiB, and a character three bytes. */
 const MAX_RESULT_CHARS = 400_000;
 
 export async function finishBatch(
   batch: Batch,
-  spend: Spend,
-  stoppedBecause: string | undefined,
+  { term, spend, stoppedBecause }: Parameters<BatchActivities['finishBatch']>[0],
   signal: AbortSignal,
 ): Promise<BatchResult> {
-  const { host, ledger, plan, repository } = batch;
+  const { host, ledger, plan, repository, remote } = batch;
   const { batchId, store } = ledger;
+  if (term > 0 && plan.base) await remote?.lead(term, plan.base);
   const gathers = stagesOf(plan.job).gather !== undefined;
   for (let index = 0; index < plan.items.length + Number(gathers); index += 1) {
     if (await ledger.endOf(index)) continue;
@@ -36,12 +37,14 @@ export async function finishBatch(
   const gathered = gathers ? await ledger.endOf(plan.items.length) : undefined;
   const problem =
     stoppedBecause ??
-    (await finalCheck(batch, signal)) ??
+    (await finalCheck(batch, term, signal)) ??
     (gathers && gathered?.standing !== 'done'
       ? `The gathering stage did not finish. ${gathered?.reason ?? ''}`
       : undefined);
   await store.journal.finish<Ending>(ENDING_KEY, { problem, costUsd: spend.costUsd });
-  await repository?.worktree(mergeName(batchId)).remove();
+  await repository?.worktree(mergeName(batchId, term)).remove();
+  await remote?.resign(term);
+  if (remote) await leaveBatch(batch, [], signal);
 
   const failures = items.filter(({ status }) => !isSuccess(status, plan.job.allowUnchanged));
   const result: BatchResult = {
@@ -64,19 +67,30 @@ export async function finishBatch(
   return result;
 }
 
+export async function leaveBatch(batch: Batch, held: readonly ItemRef[], signal: AbortSignal): Promise<void> {
+  const { ledger, plan, repository } = batch;
+  for (const { index, seq } of held)
+    await advanceItem(batch, { batchId: ledger.batchId, index, seq, isCancelled: true }, signal);
+  await repository?.worktree(baseName(plan.runId)).remove();
+}
+
 function countsOf(items: readonly ItemResult[]): BatchResult['counts'] {
   const counts = { ...NO_ITEMS };
   for (const { status } of items) counts[status] += 1;
   return counts;
 }
 
-async function finalCheck({ host, ledger, plan, repository }: Batch, signal: AbortSignal): Promise<string | undefined> {
+async function finalCheck(
+  { host, ledger, plan, repository, remote }: Batch,
+  term: number,
+  signal: AbortSignal,
+): Promise<string | undefined> {
   const { finalCheck: script, setup } = plan.job;
   if (script === undefined) return undefined;
-  const session = new Session(host, mergeName(ledger.batchId));
+  const session = new Session(host, mergeName(ledger.batchId, term));
   const { journal } = session.store;
   const worktree = repository?.worktree(session.id);
-  const tip = plan.branch && (await repository?.tipOf(plan.branch));
+  const tip = plan.branch && (await (remote ?? repository)?.tipOf(plan.branch));
   if (worktree && !tip) return `The final check was not run, because the branch ${plan.branch} is gone.`;
   await worktree?.alone(async () => {
     if (!tip || (await journal.has('final-tree'))) return;

@@ -51,8 +51,10 @@ export async function briefSession(
       appendSystemPrompt: [options.appendSystemPrompt, variables.join(' ')].filter(Boolean).join('\n\n') || undefined,
     },
   };
+  // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.
+  if (record.sessionId ?? record.work) await place.checkpoint(record);
   const sessionId = `${place.name}-session-${step.seq + 1}`;
-  await new SessionStore(batch.host.home, sessionId).journal.finish(BRIEF_KEY, brief);
+  await new SessionStore(batch.host, sessionId).journal.finish(BRIEF_KEY, brief);
   return { ...record, standing: 'in_session', sessionId };
 }
 

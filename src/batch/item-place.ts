@@ -7,7 +7,7 @@ import type { Batch } from './batches';
 import { Bench, type Failure } from './bench';
 import type { PlannedItem } from './job/plan';
 import { fillGlob, fillShell } from './job/template';
-import { itemName, type ItemRecord } from './ledger';
+import { type ItemRecord, placeName } from './ledger';
 
 const MAX_DIFF_CHARS = 20_000;
 const MAX_NAMED_FILES = 5;
@@ -25,11 +25,12 @@ export class ItemPlace {
   constructor(
     readonly batch: Batch,
     readonly step: ItemStep,
+    record: ItemRecord | undefined,
     signal: AbortSignal,
   ) {
     const { host, plan, repository } = batch;
     this.item = plan.items[step.index];
-    this.name = itemName(step.batchId, step.index);
+    this.name = placeName(step.batchId, step.index, record ?? {});
     this.worktree = repository?.worktree(this.name);
     this.cwd = this.worktree?.cwd ?? plan.brief.root;
     this.session = new Session(host, this.name);
@@ -43,11 +44,25 @@ export class ItemPlace {
 
   /** At the branch's tip, which has what the item depends on. */
   async open(): Promise<void> {
-    const { repository, plan } = this.batch;
+    const { repository, remote, plan } = this.batch;
     if (!repository || !plan.branch) return;
-    const tip = await repository.tipOf(plan.branch);
+    const tip = await (remote ?? repository).tipOf(plan.branch);
     if (!tip) throw new Error(`The branch ${plan.branch} has been deleted.`);
     await this.whileDue(async () => this.worktree?.open(tip));
+  }
+
+  /** Where the work of another host began. */
+  async openAt({ base, commit }: Work): Promise<void> {
+    await this.batch.remote?.obtain(commit);
+    await this.worktree?.open(base);
+  }
+
+  /** Publishes the files as they are, so that another host could go on from them. */
+  async checkpoint({ base, repair }: ItemRecord): Promise<void> {
+    const { repository, remote } = this.batch;
+    if (!repository || !remote || !this.worktree || !base || repair) return;
+    const work = { base, commit: await this.worktree.snapshot() };
+    if (await this.mayLeave(repository, work)) await remote.publish(this.name, work);
   }
 
   /** Undefined if the job has no such command, or it passed. */
@@ -66,6 +81,7 @@ export class ItemPlace {
     const { worktree } = this;
     if (!worktree || !work || !base) return [];
     const conflicts = await this.once('overlay', async () => {
+      await this.batch.remote?.obtain(work.commit);
       await worktree.reset(base);
       return worktree.overlay(work);
     });
@@ -101,8 +117,10 @@ export class ItemPlace {
     const changed = base && commit ? await repository.changedPaths({ base, commit }) : [];
     if (!base || !commit || changed.length === 0) return standing === 'ready' ? this.withoutChange(record) : record;
 
-    const work = { base, commit };
-    const ref = await repository.keep(`${this.name}${record.repair ? '-repair' : ''}`, commit);
+    const { work, ref } = await this.keep(repository, `${this.name}${record.repair ? '-repair' : ''}`, {
+      base,
+      commit,
+    });
     const kept = { ...record, work, ref, diff: await repository.diff(work, MAX_DIFF_CHARS) };
     if (!this.item) return standing === 'ready' ? this.done(kept) : kept;
 
@@ -112,6 +130,17 @@ export class ItemPlace {
     if (standing !== 'ready') return trespass ? { ...kept, reason: `${record.reason} ${trespass}` } : kept;
     if (trespass) return { ...kept, standing: 'failed', reason: trespass };
     return { ...kept, ...(await this.objectionTo(repository, record, work)) };
+  }
+
+  private async keep(repository: Repository, name: string, work: Work): Promise<{ ref: string; work: Work }> {
+    const { remote } = this.batch;
+    if (remote && (await this.mayLeave(repository, work))) return remote.publish(name, work);
+    return { work, ref: await repository.keep(name, work.commit) };
+  }
+
+  /** A file that git-crypt would have encrypted must not reach the remote as it is. */
+  private async mayLeave(repository: Repository, work: Work): Promise<boolean> {
+    return (await repository.filteredPaths(work)).length === 0;
   }
 
   private done(record: ItemRecord): ItemRecord {

@@ -1,11 +1,11 @@
-import path from 'node:path';
-import { ITEM_STATUSES, type ItemStatus } from '../core/batch-api';
+import { ITEM_STATUSES, type ItemStatus, type Move } from '../core/batch-api';
 import type { ItemRef, Standing } from '../core/batch-state';
 import { UserError } from '../core/errors';
 import type { Job } from '../core/job';
 import type { Brief } from '../store/briefs';
-import { FileRecords } from '../store/records';
+import type { Records } from '../store/records';
 import { SessionStore } from '../store/session-store';
+import { placeOf, type Storage } from '../store/storage';
 import type { Work } from '../workspace/worktrees/repository';
 import type { PlannedItem } from './job/plan';
 
@@ -16,6 +16,10 @@ export interface BatchPlan {
   readonly items: readonly PlannedItem[];
   /** What the briefs of all its sessions have in common. */
   readonly brief: Brief;
+  /** The queue of the host that made the plan, and to which `brief` applies. */
+  readonly host: string;
+  /** With a `repo`: the commit that it starts from. */
+  readonly base?: string;
   /** Null without isolation. */
   readonly branch: string | null;
   /** For a retry: by item, what to add to its prompt. */
@@ -24,7 +28,7 @@ export interface BatchPlan {
 
 /** Where an item stands. Each step writes a new record, so a retry starts from the same one as the first attempt. */
 export interface ItemRecord {
-  readonly standing: Standing | 'in_session';
+  readonly standing: Standing | 'in_session' | 'moved';
   readonly reason: string;
   readonly stage: number;
   readonly costUsd: number;
@@ -41,7 +45,14 @@ export interface ItemRecord {
   readonly log?: string;
   /** The merge queue has sent it back once, for these conflicts or, if there are none, for a failed check. */
   readonly repair?: { readonly conflicts: readonly string[] };
+  /** The queue of the host that wrote this record. */
+  readonly host?: string;
+  readonly moves?: readonly Move[];
+  /** Only on the record that takes the item from a lost host: the workflow that wrote it. */
+  readonly takenBy?: string;
 }
+
+export const NEW_ITEM: ItemRecord = { standing: 'held', reason: '', stage: 0, costUsd: 0 };
 
 /** What is known only once the batch has ended. */
 export interface Ending {
@@ -54,6 +65,19 @@ export const ENDING_KEY = 'batch.ending';
 /** Names an item's worktree, and the store of its commands. */
 export const itemName = (batchId: string, index: number): string => `${batchId}-item-${index + 1}`;
 
+/** Each move gives an item a new name, so that a host that comes back touches nothing that still counts. */
+export function placeName(batchId: string, index: number, { moves = [] }: Pick<ItemRecord, 'moves'>): string {
+  return `${itemName(batchId, index)}${moves.length > 0 ? `-move-${moves.length}` : ''}`;
+}
+
+/** For the user. */
+export function reasonOf({ reason, moves = [] }: ItemRecord): string {
+  const sources = moves.map((move) => (move === 'start' ? 'from the start' : 'from its last checkpoint'));
+  return moves.length > 0
+    ? `${reason} Its host was lost, and it went on ${sources.join(', and then ')}.`.trim()
+    : reason;
+}
+
 export type EndedRecord = ItemRecord & { readonly standing: ItemStatus };
 
 export function hasEnded(record: ItemRecord): record is EndedRecord {
@@ -63,17 +87,17 @@ export function hasEnded(record: ItemRecord): record is EndedRecord {
 /** All that is kept of a batch. */
 export class Ledger {
   readonly store: SessionStore;
-  private readonly records: FileRecords;
-  private readonly plans: FileRecords;
+  private readonly records: Records;
+  private readonly plans: Records;
   private cached: BatchPlan | undefined;
 
   constructor(
-    home: string,
+    private readonly storage: Storage,
     readonly batchId: string,
   ) {
-    this.store = new SessionStore(home, batchId);
-    this.records = new FileRecords(path.join(this.store.folder, 'items'));
-    this.plans = new FileRecords(this.store.folder);
+    this.store = new SessionStore(storage, batchId);
+    this.records = this.store.records('items');
+    this.plans = this.store.records();
   }
 
   async findPlan(): Promise<BatchPlan | undefined> {
@@ -82,12 +106,23 @@ export class Ledger {
 
   async plan(): Promise<BatchPlan> {
     const plan = await this.findPlan();
-    if (!plan) throw new UserError(`There is no batch ${this.batchId} on this host.`);
+    if (!plan) throw new UserError(`There is no batch ${this.batchId} in ${placeOf(this.storage)}.`);
     return plan;
   }
 
   async keepPlan(plan: BatchPlan): Promise<BatchPlan> {
     return (await this.plans.create('plan', plan)).value;
+  }
+
+  async keepBrief(host: string, brief: Brief): Promise<void> {
+    await this.plans.create(`brief-${host}`, brief);
+  }
+
+  /** The plan, with the brief of a host that has joined. */
+  async planOn(host: string): Promise<BatchPlan> {
+    const plan = await this.plan();
+    const own = plan.job.repo === undefined ? undefined : await this.plans.read<Brief>(`brief-${host}`);
+    return { ...plan, brief: own ?? plan.brief };
   }
 
   read({ index, seq }: ItemRef): Promise<ItemRecord | undefined> {

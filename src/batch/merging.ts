@@ -5,19 +5,24 @@ import { stagesOf } from '../core/job';
 import { clip, oneLine } from '../core/text';
 import { Session } from '../session/session';
 import { digest } from '../store/digest';
-import { mergeGroup, type MergeOutcome } from '../workspace/worktrees/merge-queue';
+import { mergeGroup, type MergeOutcome, type Target } from '../workspace/worktrees/merge-queue';
+import type { Remote } from '../workspace/worktrees/remote';
+import type { Repository } from '../workspace/worktrees/repository';
 import type { Batch } from './batches';
 import { Bench, type Failure, type Script } from './bench';
 import type { PlannedItem } from './job/plan';
 import { fillShell } from './job/template';
-import type { ItemRecord } from './ledger';
+import { type BatchPlan, type ItemRecord, placeName } from './ledger';
 
 type Fields = PlannedItem['fields'];
 type Group = Parameters<BatchActivities['mergeItems']>[0];
 
 const MAX_BODY_CHARS = 2000;
 
-export const mergeName = (batchId: string): string => `${batchId}-merge`;
+const ITEM_TRAILER = 'Longhaul-Item';
+
+/** A new lead starts afresh, since what the last one journalled names commits that only it had. */
+export const mergeName = (batchId: string, term = 0): string => `${batchId}-merge${term > 0 ? `-${term}` : ''}`;
 
 /** Names the run in which an item's check passed. A retry does not run it again, and still needs its log. */
 const passKey = (index: number): string => `passed-${index}`;
@@ -29,24 +34,29 @@ export async function mergeItems(
   group: Group,
   signal: AbortSignal,
 ): Promise<ItemProgress[] | { obstacle: string }> {
-  const { host, ledger, plan, repository } = batch;
-  if (!repository || !plan.branch) throw new UserError('A batch without isolation has nothing to merge.');
-  const session = new Session(host, mergeName(group.batchId));
+  const { host, ledger, plan, repository, remote } = batch;
+  const { branch } = plan;
+  if (!repository || !branch) throw new UserError('A batch without isolation has nothing to merge.');
+  const session = new Session(host, mergeName(group.batchId, group.term));
   const worktree = repository.worktree(session.id);
   const bench = new Bench(session, plan.brief.heritage, worktree.cwd, signal);
   const members = await Promise.all(group.items.map((ref) => memberOf(batch, ref)));
 
+  const landed = await landedEarlier(batch, group, session);
+  const candidates = members.filter(({ index }) => !landed[index]);
+  await remote?.obtain(...candidates.map(({ work }) => work.commit));
+
   let outcomes: MergeOutcome<Failure>[];
   try {
     outcomes = await mergeGroup<Failure>({
-      repository,
+      repository: remote ? landingOn(remote, repository, group.term) : repository,
       worktree,
-      branch: plan.branch,
+      branch,
       key: `group-${group.number}`,
       journal: session.store.journal,
-      candidates: members,
+      candidates,
       check: async (key, positions) => {
-        const checked = members.filter((_, position) => positions.includes(position));
+        const checked = candidates.filter((_, position) => positions.includes(position));
         const failure = await check(
           batch,
           bench,
@@ -70,19 +80,59 @@ export async function mergeItems(
   }
 
   const progress: ItemProgress[] = [];
-  for (const [position, { index, seq, record, fields }] of members.entries()) {
+  const spent: string[] = [];
+  for (const member of members) {
+    const { index, seq, record, fields } = member;
     const next = { index, seq: seq + 1 };
-    const after = recordAfter(record, outcomes[position] ?? { kind: 'empty' }, stagesOf(plan.job).each.length > 0);
+    const commit = landed[index];
+    const outcome = commit ? ({ kind: 'merged', commit } as const) : outcomes[candidates.indexOf(member)];
+    const after = recordAfter(record, outcome ?? { kind: 'empty' }, stagesOf(plan.job).each.length > 0);
     const pass = after.standing === 'merged' && (await session.store.journal.claimOf<string>(passKey(index)));
     const { verify } = plan.job;
     const log = pass && verify ? await bench.logOf(verifyKey(pass, fillShell(verify, fields))) : after.log;
     await ledger.write(next, { ...after, log });
-    if (after.standing === 'merged')
-      for (const suffix of ['', '-repair']) await repository.drop(`${group.batchId}-item-${index + 1}${suffix}`);
+    if (after.standing === 'merged') spent.push(...refNamesOf(group.batchId, member));
     progress.push({ ...next, standing: after.standing });
   }
+  if (remote) await remote.drop(spent);
+  else for (const name of spent) await repository.drop(name);
   return progress;
 }
+
+function refNamesOf(batchId: string, { index, record: { moves = [] } }: Member): string[] {
+  return Array.from({ length: moves.length + 1 }, (_, count) =>
+    placeName(batchId, index, { moves: moves.slice(0, count) }),
+  ).flatMap((name) => [name, `${name}-repair`]);
+}
+
+function landingOn(remote: Remote, clone: Repository, term: number): Target {
+  return {
+    land: (...args) => clone.land(...args),
+    tipOf: (branch) => remote.tipOf(branch),
+    moveBranch: (branch, from, to) => remote.moveBranch(branch, from, to, term),
+  };
+}
+
+/** By item, the commits that a lead pushed before it was lost. Once it has been shut out, no more can come. */
+async function landedEarlier(
+  { plan, remote }: Batch,
+  group: Group,
+  { store }: Session,
+): Promise<Record<number, string | undefined>> {
+  const { branch, base } = plan;
+  if (!remote || !branch || !base || group.term === 0) return {};
+  const key = `landed-${group.number}`;
+  const known = await store.journal.resultOf<Record<number, string>>(key);
+  if (known) return known;
+  await remote.lead(group.term, base);
+  const commits = await remote.commitsBy(ITEM_TRAILER, branch, base);
+  return store.journal.finish(
+    key,
+    Object.fromEntries(group.items.map(({ index }) => [index, commits.get(markOf(plan, index))])),
+  );
+}
+
+const markOf = ({ runId }: BatchPlan, index: number): string => `${digest(runId).slice(0, 8)}/${index + 1}`;
 
 interface Member extends ItemRef {
   readonly record: ItemRecord;
@@ -97,7 +147,8 @@ async function memberOf({ ledger, plan }: Batch, ref: ItemRef): Promise<Member> 
   if (!record?.work || !item)
     throw new UserError(`The ledger of ${ledger.batchId} has no work for item ${ref.index + 1}.`);
   const message = `${oneLine(item.item, 72)}\n\n${clip(record.answer ?? '', MAX_BODY_CHARS).replaceAll('\0', '')}\n\nLonghaul-Batch: ${oneLine(ledger.batchId)}`;
-  return { ...ref, record, fields: item.fields, work: record.work, message };
+  const mark = plan.job.repo ? `\n${ITEM_TRAILER}: ${markOf(plan, ref.index)}` : '';
+  return { ...ref, record, fields: item.fields, work: record.work, message: message + mark };
 }
 
 /** Items whose commands are the same share one run. Set-ups write, so they take turns; checks run side by side. */

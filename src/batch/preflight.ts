@@ -9,8 +9,12 @@ export async function assertSchemasCompile(job: Job): Promise<void> {
   for (const { outputSchema } of job.stages ?? [job]) if (outputSchema) await compileSchema(outputSchema);
 }
 
-export async function assertBranchIsFree(repository: Repository, branch: string): Promise<void> {
+export async function assertBranchIsNew(repository: Pick<Repository, 'tipOf'>, branch: string): Promise<void> {
   if (await repository.tipOf(branch))
     throw new UserError(`The branch ${branch} exists. Name another, or add to it with \`batch --retry\`.`);
+}
+
+export async function assertBranchIsFree(repository: Repository, branch: string): Promise<void> {
+  await assertBranchIsNew(repository, branch);
   await repository.assertMovable(branch);
 }

@@ -1,7 +1,7 @@
 import { isSuccess } from '../core/batch-state';
 import { stagesOf } from '../core/job';
 import { clip, tail } from '../core/text';
-import { ENDING_KEY, type Ending, hasEnded, type ItemRecord, type Ledger } from './ledger';
+import { ENDING_KEY, type Ending, hasEnded, type ItemRecord, type Ledger, reasonOf } from './ledger';
 import type { ReportData, ReportItem } from './report-data';
 import { itemResults } from './results';
 
@@ -35,7 +35,7 @@ export async function reportDataOf(
     batchId,
     link: linkTo(batchId),
     prompt: stagesOf(job).each[0]?.prompt ?? job.codemod ?? '',
-    cwd: brief.root,
+    cwd: job.repo ?? brief.root,
     branch,
     allowUnchanged: job.allowUnchanged,
     costUsd: ending?.costUsd ?? items.reduce((sum, { costUsd }) => sum + costUsd, gathering?.costUsd ?? 0),
@@ -46,7 +46,7 @@ export async function reportDataOf(
 }
 
 function standingOf(record: ItemRecord | undefined): Pick<ReportItem, 'status' | 'reason'> {
-  return { status: record && hasEnded(record) ? record.standing : 'pending', reason: record?.reason ?? '' };
+  return { status: record && hasEnded(record) ? record.standing : 'pending', reason: record ? reasonOf(record) : '' };
 }
 
 /** Each part leaves to the next what it does not need of `room`. */

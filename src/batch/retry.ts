@@ -6,6 +6,7 @@ import type { Session } from '../session/session';
 import { repositoryAt } from './batches';
 import { briefFor } from './common-brief';
 import { type BatchPlan, type EndedRecord, Ledger } from './ledger';
+import { checkOut } from './clones';
 
 const LESSON_LOG_CHARS = 1500;
 
@@ -17,7 +18,7 @@ export async function draftRetry(
   signal: AbortSignal,
 ): Promise<BatchPlan> {
   const { retry, guidance: advice, environmentId } = input;
-  const earlier = new Ledger(session.host.home, retry);
+  const earlier = new Ledger(session.host, retry);
   const plan = await earlier.plan();
   const positions = new Map<number, number>();
   const guidance: string[] = [];
@@ -36,15 +37,18 @@ export async function draftRetry(
     maxBudgetUsd: input.maxBudgetUsd ?? plan.job.maxBudgetUsd,
   };
   const { branch } = plan;
-  const brief = await briefFor(session, runId, { ...job, environmentId, cwd: plan.brief.root }, signal);
-  if (branch) await (await repositoryAt(session.host, brief.root)).assertMovable(branch);
+  const checkout = job.repo === undefined ? undefined : await checkOut(session.host, job.repo, runId);
+  const place = checkout ? { cwd: checkout.cwd } : { cwd: plan.brief.root, environmentId };
+  const brief = await briefFor(session, runId, { ...job, ...place }, signal);
+  if (checkout) await session.host.environments.discard(environmentId);
+  else if (branch) await (await repositoryAt(session.host, brief.root)).assertMovable(branch);
   const { value: heir } = await earlier.store.journal.claim('batch.retried', session.id);
   if (heir !== session.id) throw new UserError(`${retry} has been retried as ${heir}. Retry that one.`);
 
   const items = plan.items
     .filter((_, index) => positions.has(index))
     .map((item) => ({ ...item, dependsOn: item.dependsOn.flatMap((index) => positions.get(index) ?? []) }));
-  return { runId, job, items, brief, branch, guidance };
+  return { runId, job, items, brief, branch, guidance, host: session.host.queue, base: checkout?.base };
 }
 
 function lessonOf(end: EndedRecord | undefined): string | undefined {

@@ -1,6 +1,6 @@
 import { Ledger } from '../batch/ledger';
 import { UserError } from '../core/errors';
-import { longhaulHome } from '../settings/home';
+import { storageIn } from '../store/storage';
 import { backlogOf } from './backlog';
 import { follow, type OutputFormat } from './follow';
 import { followBatch } from './follow-batch';
@@ -22,7 +22,7 @@ export function attach(id: string, { outputFormat: format, from = 0 }: AttachFla
     if (listed.kind === 'session') return follow(client.attach(id, start), { format, env, backlog });
     return followBatch(
       client.attachBatch(id, start),
-      new Ledger(longhaulHome(env), id),
+      new Ledger(storageIn(env), id),
       format === 'text' ? format : 'json',
       env,
     );

@@ -1,7 +1,8 @@
 import type { PendingApproval } from '../core/approvals';
 import type { SessionEvent } from '../core/events';
-import { type Environment, longhaulHome } from '../settings/home';
+import type { Environment } from '../settings/home';
 import { SessionStore } from '../store/session-store';
+import { storageIn } from '../store/storage';
 
 /** What had happened before somebody began to follow a session. */
 export interface Backlog {
@@ -15,7 +16,7 @@ export interface Backlog {
 export async function backlogOf(sessionId: string, env: Environment, from = 0): Promise<Backlog> {
   const waiting = new Map<string, PendingApproval>();
   let end = 0;
-  for await (const event of new SessionStore(longhaulHome(env), sessionId).events.read()) {
+  for await (const event of new SessionStore(storageIn(env), sessionId).events.read()) {
     end = event.offset;
     if (event.type === 'approval_needed') waiting.set(event.toolUseId, event);
     else waiting.delete(callSettledBy(event) ?? '');

@@ -1,12 +1,14 @@
 import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
+import { checkOut, refusingRemote } from '../batch/clones';
 import { readJobFile } from '../batch/job/job-file';
 import { planItems } from '../batch/job/plan';
 import { fillText } from '../batch/job/template';
 import { Ledger } from '../batch/ledger';
-import { assertBranchIsFree, assertSchemasCompile } from '../batch/preflight';
+import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from '../batch/preflight';
 import { reportDataOf } from '../batch/report-source';
 import { reportPage } from '../batch/report/page';
 import type { LonghaulClient } from '../client/client';
@@ -15,6 +17,8 @@ import { messageOf, UserError } from '../core/errors';
 import { type Job, stagesOf } from '../core/job';
 import { oneLine, plural } from '../core/text';
 import { longhaulHome } from '../settings/home';
+import { storageIn } from '../store/storage';
+import { Environments } from '../workspace/environment';
 import { Repository } from '../workspace/worktrees/repository';
 import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
@@ -42,7 +46,7 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
   if ((file === undefined) === (retry === undefined)) throw new UserError('Give either a job file or --retry ID.');
   if (guidance && !retry) throw new UserError("--guidance goes with --retry. Put it in the job's prompt instead.");
   const job = file === undefined ? undefined : await readJobFile(file);
-  if (job && dryRun) return showPlan({ ...job, ...overrides }, outputFormat, wiring);
+  if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat, wiring);
 
   const unattended = detach || hasTerminal() ? {} : { approvalTimeout: '0s' };
   const input = {
@@ -57,28 +61,40 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
     if (outputFormat === 'text')
       say([`Batch ${handle.id}`, (await webUiLink(wiring.env))(handle.id) ?? []].flat().join(': '));
     if (detach) await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
-    else await followBatch(handle, new Ledger(longhaulHome(wiring.env), handle.id), outputFormat, wiring.env);
+    else await followBatch(handle, new Ledger(storageIn(wiring.env), handle.id), outputFormat, wiring.env);
   }
   await withClient(wiring, start, { startsWork: true });
 }
 
 export async function report(id: string, { output }: { output?: string }, { env }: Wiring): Promise<void> {
-  const ledger = new Ledger(longhaulHome(env), id);
+  const ledger = new Ledger(storageIn(env), id);
   const data = await reportDataOf(ledger, await webUiLink(env));
   const file = path.resolve(output ?? path.join(ledger.store.folder, 'report.html'));
+  if (!output) await fs.mkdir(ledger.store.folder, { recursive: true, mode: 0o700 });
   await fs.writeFile(file, reportPage(data)).catch((error: unknown) => {
     throw new UserError(`The report could not be written: ${messageOf(error)}`);
   });
   console.log(printable(file));
 }
 
-async function showPlan(job: Job, format: BatchFlags['outputFormat'], { env }: Wiring): Promise<void> {
-  const cwd = process.cwd();
+async function dryRunOf(job: Job, format: BatchFlags['outputFormat'], { env }: Wiring): Promise<void> {
+  const home = longhaulHome(env);
   await assertSchemasCompile(job);
+  if (job.repo) {
+    const host = { home, environments: new Environments(home, env) };
+    const { remote, cwd, remove } = await refusingRemote(checkOut(host, job.repo, randomUUID()));
+    await using _checkout = { [Symbol.asyncDispose]: remove };
+    if (job.branch) await assertBranchIsNew(remote, job.branch);
+    return await showPlan(job, cwd, format);
+  }
   if (job.isolation === 'worktree') {
-    const repository = await Repository.at(cwd, { home: longhaulHome(env), env });
+    const repository = await Repository.at(process.cwd(), { home, env });
     if (job.branch) await assertBranchIsFree(repository, job.branch);
   }
+  return showPlan(job, process.cwd(), format);
+}
+
+async function showPlan(job: Job, cwd: string, format: BatchFlags['outputFormat']): Promise<void> {
   const runCommand = (script: string): Promise<string> =>
     promisify(execFile)('bash', ['-c', script], { cwd, maxBuffer: MAX_LISTING_BYTES }).then(
       ({ stdout }) => stdout,

@@ -1,8 +1,9 @@
 import type { RunEvent, SessionHandle } from '../client/run-handle';
 import type { LoggedEvent } from '../core/events';
 import type { SessionResult } from '../core/session-api';
-import { type Environment, longhaulHome } from '../settings/home';
+import type { Environment } from '../settings/home';
 import { SessionStore } from '../store/session-store';
+import { storageIn } from '../store/storage';
 import { Asker } from './asker';
 import type { Backlog } from './backlog';
 import type { Profile } from './profile';
@@ -36,7 +37,7 @@ export async function follow(session: SessionHandle, { format, env, profile, bac
     const line = json.take(event, parent);
     if (line && format === 'stream-json') await printJson(line);
     if (parent || event.type !== 'subagent' || !event.reason) return;
-    const { events } = new SessionStore(longhaulHome(env), event.sessionId);
+    const { events } = new SessionStore(storageIn(env), event.sessionId);
     for await (const its of events.read()) await toJson(its, event.toolUseId ?? event.sessionId);
   }
 

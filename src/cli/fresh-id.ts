@@ -1,6 +1,7 @@
 import { UserError } from '../core/errors';
-import { type Environment, longhaulHome } from '../settings/home';
+import type { Environment } from '../settings/home';
 import { SessionStore } from '../store/session-store';
+import { storageIn } from '../store/storage';
 import { shellWord } from './terminal';
 
 /** A new session under an old id would take the old one's place in `show`, `diff` and `rewind`. */
@@ -9,7 +10,7 @@ export async function assertIdIsFresh(
   resume: string | undefined,
   env: Environment,
 ): Promise<void> {
-  if (id === undefined || id === resume || !(await new SessionStore(longhaulHome(env), id).latest.get())) return;
+  if (id === undefined || id === resume || !(await new SessionStore(storageIn(env), id).latest.get())) return;
   throw new UserError(
     `There already is a session ${id}. Choose another id, or continue it with --resume ${shellWord(id)}.`,
   );

@@ -3,8 +3,8 @@ import { UserError } from '../core/errors';
 import type { LoggedEvent } from '../core/events';
 import { clip, oneLine, plural } from '../core/text';
 import { type Line, linesOf } from '../review/reading';
-import { longhaulHome } from '../settings/home';
 import { SessionStore } from '../store/session-store';
+import { placeOf, storageIn } from '../store/storage';
 import type { Wiring } from './program';
 import { printable, printableIn, printJson, printLine } from './terminal';
 import { indented, renderMarkdown } from './view/markdown';
@@ -23,7 +23,7 @@ export interface ShowFlags {
 
 /** The transcript. It needs only the store. */
 export async function show(id: string, { outputFormat, full = false }: ShowFlags, { env }: Wiring): Promise<void> {
-  for await (const line of linesOf(longhaulHome(env), id)) {
+  for await (const line of linesOf(storageIn(env), id)) {
     if (outputFormat === 'jsonl') await printJson({ ...line, session_id: id });
     else await printLine(`${textOf(printableIn(line), full)}\n`);
   }
@@ -31,9 +31,9 @@ export async function show(id: string, { outputFormat, full = false }: ShowFlags
 
 /** The events so far. As text it leaves out what is streamed, which `show` has. */
 export async function log(id: string, { outputFormat, from }: ShowFlags, { env }: Wiring): Promise<void> {
-  const home = longhaulHome(env);
-  const { events } = new SessionStore(home, id);
-  if ((await events.end()) === 0) throw new UserError(`There are no events of a session ${id} in ${home}.`);
+  const storage = storageIn(env);
+  const { events } = new SessionStore(storage, id);
+  if ((await events.end()) === 0) throw new UserError(`There are no events of a session ${id} in ${placeOf(storage)}.`);
   for await (const event of events.read(from)) {
     if (outputFormat === 'jsonl') await printJson(event);
     else if (event.type !== 'text' && event.type !== 'tool_progress') await printLine(printable(logLineOf(event)));

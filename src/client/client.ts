@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
+import { existsSync } from 'node:fs';
 import path from 'node:path';
 import {
   type Client,
@@ -20,8 +21,9 @@ import { type Environment, longhaulHome } from '../settings/home';
 import type { TemporalTarget } from '../settings/temporal';
 import { digest } from '../store/digest';
 import { hostQueue } from '../store/host';
-import { publish } from '../store/records';
+import { publish } from '../store/files';
 import { SessionStore } from '../store/session-store';
+import { storageIn } from '../store/storage';
 import { Environments } from '../workspace/environment';
 import { connectTo } from './connection';
 import { type Listed, LISTED_RUNS, listedOf } from './listing';
@@ -45,7 +47,9 @@ export class LonghaulClient {
     sessionId: string = given.resume ?? randomUUID(),
   ): Promise<SessionHandle> {
     const input = parseOrExplain(sessionInputSchema, given, 'The input');
-    const taskQueue = (await hostQueue(longhaulHome(this.env))) ?? SHARED_TASK_QUEUE;
+    const { home, bucket } = storageIn(this.env);
+    const isHere = input.resume === undefined ? existsSync(input.cwd ?? '') : !bucket;
+    const taskQueue = (isHere && (await hostQueue(home))) || SHARED_TASK_QUEUE;
     return this.launch('agentSession', sessionId, taskQueue, input, input.prompt ?? `Resume ${input.resume}`);
   }
 
@@ -65,7 +69,9 @@ export class LonghaulClient {
     const job = parseOrExplain(batchInputSchema, given, 'The job');
     const list = JSON.stringify(job.items);
     if (list.length > MAX_PROMPT_CHARS) {
-      const file = path.join(new SessionStore(longhaulHome(this.env), batchId).folder, `items-${digest(list)}.json`);
+      if (job.repo)
+        throw new UserError(`items: with a repo, a list of over ${MAX_PROMPT_CHARS} characters must be a file in it.`);
+      const file = path.join(new SessionStore(storageIn(this.env), batchId).folder, `items-${digest(list)}.json`);
       await publish(file, list);
       job.items = { file };
     }
@@ -143,7 +149,7 @@ export class LonghaulClient {
   }
 
   private handle<Result, Status extends Approving>(id: string, from: number): RunHandle<Result, Status> {
-    const { events } = new SessionStore(longhaulHome(this.env), id);
+    const { events } = new SessionStore(storageIn(this.env), id);
     return new RunHandle(this.workflowOf(id), events, from, this.whileOpen);
   }
 
@@ -155,9 +161,11 @@ export class LonghaulClient {
     summary: string,
   ): Promise<RunHandle<Result, Status>> {
     const home = longhaulHome(this.env);
-    const { events } = new SessionStore(home, workflowId);
+    const { events } = new SessionStore(storageIn(this.env), workflowId);
     const environments = new Environments(home, this.env);
-    const [environmentId, offset] = await Promise.all([environments.handOver(), events.end()]);
+    // The items of a batch that spreads over hosts get each worker's own environment.
+    const handing = 'repo' in input && input.repo ? undefined : environments.handOver();
+    const [environmentId, offset] = await Promise.all([handing, events.end()]);
     try {
       const workflow = await this.temporal.workflow.start(type, {
         workflowId,

@@ -11,7 +11,11 @@ export interface ItemResult {
   readonly item: string;
   readonly status: ItemStatus;
   readonly reason: string;
+  /** Each time that its host was lost: where it went on from. */
+  readonly moves?: readonly Move[];
 }
+
+export type Move = 'checkpoint' | 'start';
 
 export interface Projection {
   readonly costUsd: number;
@@ -27,6 +31,8 @@ export interface BatchStatus {
   readonly counts: Counts;
   readonly working: number;
   readonly merging: number;
+  /** How many take its items, if it has a `repo`. */
+  readonly hosts?: number;
   readonly costUsd: number;
   /** For the whole batch, from the items that have ended. */
   readonly projection?: Projection;

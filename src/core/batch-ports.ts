@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { BatchResult } from './batch-api';
-import type { ItemFacts, ItemProgress, ItemRef, PlanFacts } from './batch-state';
+import type { ItemFacts, ItemProgress, ItemRef, PlanFacts, Standing } from './batch-state';
 import type { batchInputSchema } from './job';
 import type { Limits } from './limits';
 import { limitsSchema, textSchema } from './session-input';
@@ -29,6 +29,22 @@ export interface ItemStep extends ItemRef {
 /** An item either needs a session, whose brief has been stored, or is out of the agents' hands. */
 export type ItemNext = { readonly sessionId: string; readonly seq: number; readonly limits: Limits } | ItemProgress;
 
+export interface Takeover extends ItemRef {
+  readonly batchId: string;
+  /** The workflow that takes the item. */
+  readonly by: string;
+  readonly orphans: readonly string[];
+}
+
+/** With a `standing` if the lost host had seen the item through. `spend` is what that host had not reported. */
+export type TakenOver = ItemRef & { readonly spend: Spend; readonly standing?: Standing };
+
+/** Work for the batch's lead host. */
+export interface Led {
+  readonly batchId: string;
+  readonly term: number;
+}
+
 export interface BatchActivities {
   /** Refuses a job that cannot work before anything is spent. Without an input, a session has left a brief. */
   planBatch(request: { batchId: string; runId: string; input?: BatchInput }): Promise<PlanFacts>;
@@ -36,11 +52,19 @@ export interface BatchActivities {
   /** Does all that code can do for an item until it next needs an agent. */
   advanceItem(step: ItemStep): Promise<ItemNext>;
   /** `obstacle` is something that the user has to clear before the same group is tried again. */
-  mergeItems(group: {
-    batchId: string;
-    number: number;
-    items: readonly ItemRef[];
-  }): Promise<ItemProgress[] | { obstacle: string }>;
+  mergeItems(
+    group: Led & {
+      number: number;
+      items: readonly ItemRef[];
+    },
+  ): Promise<ItemProgress[] | { obstacle: string }>;
   /** Secures whatever was left unfinished, runs the final check, and adds up the ledger. */
-  finishBatch(request: { batchId: string; spend: Spend; stoppedBecause?: string }): Promise<BatchResult>;
+  finishBatch(request: Led & { spend: Spend; stoppedBecause?: string }): Promise<BatchResult>;
+
+  joinBatch(request: { batchId: string }): Promise<void>;
+  /** Publishes the files of an item whose session is under way. It always fails, so that it is retried. */
+  checkpointItem(step: ItemRef & { batchId: string }): Promise<never>;
+  takeOverItem(takeover: Takeover): Promise<TakenOver>;
+  /** Secures the items that still have a worktree on this host. */
+  leaveBatch(request: { batchId: string; held: readonly ItemRef[] }): Promise<void>;
 }

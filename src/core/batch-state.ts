@@ -21,7 +21,15 @@ export interface ItemRef {
 /** `ready` waits for the merge queue, `repair` was sent back by it, and `held` ran into the budget or the deadline. */
 export type Standing = ItemStatus | 'ready' | 'repair' | 'held';
 
-export interface ItemProgress extends ItemRef {
+/** An item that has been started. */
+export interface Placed extends ItemRef {
+  /** Has its worktree. */
+  readonly host?: string;
+  /** Set once that host is lost: the workflows that it leaves behind. */
+  readonly orphans?: readonly string[];
+}
+
+export interface ItemProgress extends Placed {
   readonly standing: Standing;
 }
 
@@ -34,6 +42,8 @@ export interface PlanFacts {
   /** The job's, which a retry has from the batch before it. */
   readonly maxBudgetUsd?: number;
   readonly taskQueue: string;
+  /** Set for a batch that spreads over hosts. */
+  readonly hostTimeoutMs?: number;
   readonly listing: Listing;
 }
 
@@ -52,7 +62,7 @@ export interface BatchState {
   readonly spend: Spend;
   readonly ready: readonly ItemRef[];
   /** Started before, and due for an agent again. */
-  readonly again: readonly ItemRef[];
+  readonly again: readonly Placed[];
   /** Whether each of the latest items failed. */
   readonly recent: readonly boolean[];
   readonly merges: number;

@@ -38,12 +38,13 @@ export function sessionDetails(status: SessionStatus, limits: Limits): string {
 }
 
 export function batchDetails(status: BatchStatus, limits: Limits): string {
-  const { phase, why, total, counts, working, merging, costUsd, pendingApprovals } = status;
+  const { phase, why, total, counts, working, merging, hosts, costUsd, pendingApprovals } = status;
   const ended = Object.values(counts).reduce((sum, count) => sum + count, 0);
   const standings = Object.entries({ ...counts, working, merging }).filter(([, count]) => count > 0);
   return paragraphs(
     [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(costUsd, limits)].join(' · '),
     standings.map(([name, count]) => `${count} ${name}`).join(', '),
+    hosts !== undefined && (hosts > 0 ? `On ${plural(hosts, 'host')}.` : 'Every host was lost. It waits for another.'),
     why !== undefined && `${code(why)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
     ...waitingCalls(pendingApprovals),
   );

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { limitsSchema, optionsSchema, textSchema } from './session-input';
+import { duration, limitsSchema, optionsSchema, textSchema } from './session-input';
+import { durationMs } from './time';
 
 export const MAX_ITEMS = 20_000;
 const MAX_CONCURRENCY = 200;
@@ -9,6 +10,21 @@ const MAX_BRANCH_CHARS = 200;
 
 /** What `git check-ref-format --branch` refuses. */
 const NOT_A_BRANCH = /[\0- \x7F~^:?*[\\]|\.\.|@\{|^-|\.$|(^|\/)(\.|\/|$)|\.lock(\/|$)|^(@|HEAD)$/; // oxlint-disable-line no-control-regex
+
+/** Shorter than this, and a worker that merely restarts would lose its items. */
+const MIN_HOST_TIMEOUT = '5s';
+export const DEFAULT_HOST_TIMEOUT = '10m';
+
+const repoSchema = z
+  .string()
+  .regex(
+    /^(?:(?:https?|ssh|git|file):\/\/|\/|\w[\w.-]*(?:@[\w.-]+)?:(?!:|\/\/))[^\p{Cc}]+$/u,
+    'must be a git URL or an absolute path',
+  )
+  .refine(
+    (url) => !/^https?:\/\/[^/]*:[^/]*@/.test(url),
+    'holds a password, which history would keep; use a credential helper',
+  );
 
 const shellSchema = textSchema.refine((command) => !command.includes('\0'), 'holds a NUL character');
 const nameSchema = z.union([z.string(), z.number()], 'must be text or a number');
@@ -52,6 +68,10 @@ const fieldsSchema = z.strictObject({
     .max(MAX_BRANCH_CHARS)
     .refine((name) => !NOT_A_BRANCH.test(name), 'is not a name that git allows for a branch')
     .optional(),
+  repo: repoSchema.optional(),
+  hostTimeout: duration
+    .refine((text) => !(durationMs(text) < durationMs(MIN_HOST_TIMEOUT)), `must be at least ${MIN_HOST_TIMEOUT}`)
+    .optional(),
   isolation: z.enum(['worktree', 'none']).default('worktree'),
   concurrency: z.int().positive().max(MAX_CONCURRENCY).default(DEFAULT_CONCURRENCY),
   canary: z.int().positive().optional(),
@@ -67,6 +87,8 @@ function checkTogether(job: Job, context: z.RefinementCtx): void {
   if (!prompt && !stages && !job.codemod) refuse('is missing; a job needs a prompt, stages or a codemod', 'prompt');
   if (job.outputSchema && !prompt) refuse('goes with a prompt; a stage takes its own', 'outputSchema');
   if (job.branch && job.isolation === 'none') refuse('needs isolation: worktree', 'branch');
+  if (job.repo && job.isolation === 'none') refuse('needs isolation: worktree', 'repo');
+  if (job.hostTimeout && !job.repo) refuse('goes with repo; any other batch waits for its one host', 'hostTimeout');
   stages?.forEach(({ gather }, at) => {
     if (gather && at < stages.length - 1) refuse('is only for the last stage', 'stages', at, 'gather');
     else if (gather && at === 0) refuse('needs a stage before it, whose results it gathers', 'stages', at, 'gather');
@@ -78,11 +100,14 @@ export const jobSchema = fieldsSchema.superRefine(checkTogether);
 
 export const batchInputSchema = fieldsSchema
   .extend({
-    cwd: z.string().startsWith('/', 'must be an absolute path'),
+    cwd: z.string().startsWith('/', 'must be an absolute path').optional(),
     /** Names the environment that `longhaul batch` left for this batch's commands. */
     environmentId: z.uuid().optional(),
   })
-  .superRefine(checkTogether);
+  .superRefine((input, context) => {
+    checkTogether(input, context);
+    if (!input.cwd && !input.repo) context.addIssue({ code: 'custom', path: ['cwd'], message: 'is missing' });
+  });
 export type BatchInput = z.infer<typeof batchInputSchema>;
 
 /** The stages that each item goes through, which are none if a codemod stands alone, and the one that gathers. */

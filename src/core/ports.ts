@@ -2,6 +2,7 @@ import type { ApprovalReply, PendingApproval } from './approvals';
 import type { BatchActivities } from './batch-ports';
 import type { Demand } from './context-plan';
 import type { HandedBack, Handoff, WorkflowRef } from './family';
+import type { HostActivities } from './host-ports';
 import type { Limits } from './limits';
 import type { DreamActivities, MemoryDue } from './memory-ports';
 import type { Checked, Compacted, ModelOutcome, Setback } from './outcomes';
@@ -67,11 +68,9 @@ export interface Closing {
 }
 
 /** Everything a workflow can ask of the world. Each may run again after a crash, and then gives the same answer. */
-export interface Activities extends BatchActivities, DreamActivities {
+export interface Activities extends BatchActivities, DreamActivities, HostActivities {
   /** The ids of those that have ended. It fails if none has. */
   endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]>;
-  /** The task queue of this worker's host. */
-  hostQueue(): Promise<string>;
   /** Stores the system prompt, the tool list and the task. `runId` tells apart two uses of one session id. */
   openSession(request: { sessionId: string; runId: string; input?: SessionInput }): Promise<Opening>;
   callModel(step: Step): Promise<ModelOutcome>;

@@ -27,7 +27,7 @@ const list = z
   .union([z.string().transform((one) => [one]), z.array(z.string())], 'must be text, or a list of texts')
   .pipe(z.array(textSchema));
 
-const duration = z
+export const duration = z
   .string()
   .refine((text) => durationMs(text) <= durationMs('3650d'), 'must be a duration, such as 30m or 2d');
 

@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, messageOf } from '../core/errors';
 import { clip } from '../core/text';
-import { syncFolder } from '../store/records';
+import { syncFolder } from '../store/files';
 import type { ToolContext, ToolOutput } from '../tools/define-tool';
 import { redacted } from '../workspace/redaction';
 import { diffOf } from './diff';

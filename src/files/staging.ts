@@ -3,7 +3,7 @@ import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../core/errors';
-import { syncFolder } from '../store/records';
+import { syncFolder } from '../store/files';
 import { hashOf } from './regular-file';
 
 /** Puts `bytes` on disk beside `target`, under a name of their own, with the owner and mode of the file they replace. */

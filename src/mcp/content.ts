@@ -3,7 +3,7 @@ import path from 'node:path';
 import { messageOf } from '../core/errors';
 import { plural } from '../core/text';
 import { imageTypeOf, readImage } from '../files/image';
-import { storing } from '../store/records';
+import { storing } from '../store/shelf';
 import type { ToolImage, ToolOutput } from '../tools/define-tool';
 import type { Block, CallAnswer, Resource } from './messages';
 

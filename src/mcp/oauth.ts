@@ -4,7 +4,7 @@ import { type OAuthClientProvider, UnauthorizedError } from '@modelcontextprotoc
 import type { OAuthClientInformationMixed, OAuthTokens } from '@modelcontextprotocol/sdk/shared/auth.js';
 import { digest } from '../store/digest';
 import { ignoring } from '../core/errors';
-import { overwrite } from '../store/records';
+import { overwrite } from '../store/files';
 
 export interface Login {
   readonly redirectUrl: string;

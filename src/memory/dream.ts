@@ -8,7 +8,8 @@ import { type Host, Session } from '../session/session';
 import { askOnce, type SideAnswer } from '../session/side-call';
 import type { Attempt } from '../session/steps';
 import type { Setup } from '../store/entries';
-import { publish, StoreError } from '../store/records';
+import { publish } from '../store/files';
+import { StoreError } from '../store/shelf';
 import { SessionStore } from '../store/session-store';
 import { Diary, type EndedSession } from './diary';
 import { formatOf } from './formats';
@@ -51,7 +52,7 @@ export async function dreamOf(host: Host, { sessionId, head, runId }: DreamRef, 
     setup,
     memory,
     diary: new Diary(memory),
-    store: new SessionStore(memory.state, runId),
+    store: new SessionStore({ home: memory.state, bucket: undefined, cipher: host.cipher }, runId),
   };
 }
 

@@ -4,7 +4,8 @@ import path from 'node:path';
 import { ignoring } from '../core/errors';
 import { load } from '../files/change-once';
 import { digest } from '../store/digest';
-import { FileRecords, syncFolder } from '../store/records';
+import { syncFolder } from '../store/files';
+import { FileRecords } from '../store/records';
 
 const NUMBERED = 'revision-';
 

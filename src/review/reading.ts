@@ -1,6 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Entry, Part, Words } from '../store/entries';
 import { SessionStore } from '../store/session-store';
+import type { Storage } from '../store/storage';
 import { Timeline } from './timeline';
 
 /** A line of a transcript, as `show` prints it. */
@@ -10,10 +11,10 @@ export type Line = { readonly turn: number } & (
 );
 
 /** All that was said in a session, oldest first, including what has since been compacted away. */
-export async function* linesOf(home: string, id: string): AsyncGenerator<Line> {
+export async function* linesOf(storage: Storage, id: string): AsyncGenerator<Line> {
   let unanswered: string | undefined;
-  for (const { sessionId, head, turn } of (await Timeline.of(home, id)).moments) {
-    const entry = await new SessionStore(home, sessionId).transcript.get(head);
+  for (const { sessionId, head, turn } of (await Timeline.of(storage, id)).moments) {
+    const entry = await new SessionStore(storage, sessionId).transcript.get(head);
     if (entry.kind === 'answer') {
       unanswered = undefined;
       yield { type: 'assistant', turn, message: { role: 'assistant', content: entry.answer.content } };

@@ -1,14 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import path from 'node:path';
 import { baselineOf, keepBaseline } from '../checks/protected-files';
 import { type Conversation, snapshotOf } from '../context/conversation';
 import { Conversations } from '../context/conversations';
 import { UserError } from '../core/errors';
 import type { Position } from '../core/ports';
 import type { Head } from '../core/state';
-import { type Environment, longhaulHome } from '../settings/home';
-import { FileRecords } from '../store/records';
+import type { Environment } from '../settings/home';
+import type { Records } from '../store/records';
 import { SessionStore } from '../store/session-store';
+import { type Storage, storageIn } from '../store/storage';
 import { type Change, Checkpoints, type Restored } from '../workspace/checkpoints/checkpoints';
 import { Timeline } from './timeline';
 
@@ -20,23 +20,24 @@ export interface Target {
 
 /** What a session did, and the ways back. It needs only the store. */
 export class Review {
-  private readonly rewinds: FileRecords;
+  private readonly rewinds: Records;
 
   private constructor(
-    private readonly home: string,
+    private readonly storage: Storage,
     private readonly store: SessionStore,
     private readonly workspace: Checkpoints,
     readonly timeline: Timeline,
   ) {
-    this.rewinds = new FileRecords(path.join(store.folder, 'rewinds'));
+    this.rewinds = store.records('rewinds');
   }
 
   static async of(sessionId: string, env: Environment): Promise<Review> {
-    const home = longhaulHome(env);
-    const timeline = await Timeline.of(home, sessionId);
-    const store = new SessionStore(home, sessionId);
-    const { root } = (await conversationAt(home, timeline.endOf(0))).setup;
-    return new Review(home, store, new Checkpoints({ home, root, sessionFolder: store.folder, env }), timeline);
+    const storage = storageIn(env);
+    const { home } = storage;
+    const timeline = await Timeline.of(storage, sessionId);
+    const store = new SessionStore(storage, sessionId);
+    const { root } = (await conversationAt(storage, timeline.endOf(0))).setup;
+    return new Review(storage, store, new Checkpoints({ home, root, sessionFolder: store.folder, env }), timeline);
   }
 
   async *diff({ from = 0, to = this.timeline.lastTurn, stat = false }): AsyncGenerator<Buffer> {
@@ -73,15 +74,15 @@ export class Review {
 
   /** Makes a closed session that has this one's conversation up to `turn`. The two share the workspace. */
   async fork(sessionId: string, turn = this.timeline.lastTurn): Promise<void> {
-    const store = new SessionStore(this.home, sessionId);
+    const store = new SessionStore(this.storage, sessionId);
     if (await store.latest.get()) throw new UserError(`There already is a session ${sessionId}. Choose another id.`);
     await this.branch(store, turn);
   }
 
   private async branch(store: SessionStore, turn: number): Promise<void> {
     const { sessionId, head } = this.timeline.endOf(turn);
-    const view = await conversationAt(this.home, { sessionId, head });
-    const baseline = await baselineOf({ store: new SessionStore(this.home, sessionId) }, view.setup);
+    const view = await conversationAt(this.storage, { sessionId, head });
+    const baseline = await baselineOf({ store: new SessionStore(this.storage, sessionId) }, view.setup);
     if (baseline) await keepBaseline({ store }, view.setup, baseline);
 
     // What the user said after this turn led to the turns that are being left behind.
@@ -96,6 +97,6 @@ export class Review {
   }
 }
 
-function conversationAt(home: string, { sessionId, head }: Position): Promise<Conversation> {
-  return new Conversations(new SessionStore(home, sessionId).transcript).at(head);
+function conversationAt(storage: Storage, { sessionId, head }: Position): Promise<Conversation> {
+  return new Conversations(new SessionStore(storage, sessionId).transcript).at(head);
 }

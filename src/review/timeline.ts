@@ -3,6 +3,7 @@ import type { Position } from '../core/ports';
 import { meaningOf } from '../model/stop-reasons';
 import type { Entry } from '../store/entries';
 import { SessionStore } from '../store/session-store';
+import { placeOf, type Storage } from '../store/storage';
 import { type Undoable, undoableIn } from './compensation';
 
 /** One entry of a session's transcript. */
@@ -18,17 +19,17 @@ export interface Moment extends Position {
 /** How a session came to stand where it does, oldest first, through every resume, fork and rewind. */
 export class Timeline {
   private constructor(
-    private readonly home: string,
+    private readonly storage: Storage,
     readonly moments: readonly Moment[],
   ) {}
 
-  static async of(home: string, sessionId: string): Promise<Timeline> {
-    const head = await new SessionStore(home, sessionId).latest.get();
-    if (!head) throw new UserError(`There is no session ${sessionId} in ${home}.`);
+  static async of(storage: Storage, sessionId: string): Promise<Timeline> {
+    const head = await new SessionStore(storage, sessionId).latest.get();
+    if (!head) throw new UserError(`There is no session ${sessionId} in ${placeOf(storage)}.`);
     const steps: { moment: Omit<Moment, 'turn'>; turnAfter: (turn: number) => number }[] = [];
     for (let at: Position | undefined = { sessionId, head }; at;) {
       const position: Position = at;
-      const entry = await new SessionStore(home, position.sessionId).transcript.get(position.head);
+      const entry = await new SessionStore(storage, position.sessionId).transcript.get(position.head);
       const from = entry.kind === 'epoch' && entry.change.cause === 'start' ? entry.change.from : undefined;
       at = entry.parent === null ? from : { ...position, head: entry.parent };
       const isSettled = entry.kind !== 'answer' || !entry.answer.content.some(({ type }) => type === 'tool_use');
@@ -39,7 +40,7 @@ export class Timeline {
     }
     let turn = 0;
     return new Timeline(
-      home,
+      storage,
       steps.toReversed().map(({ moment, turnAfter }) => ({ ...moment, turn: (turn = turnAfter(turn)) })),
     );
   }
@@ -59,7 +60,7 @@ export class Timeline {
   async treeAt(turn: number): Promise<string> {
     this.endOf(turn);
     for (const { sessionId, head } of this.moments.filter((moment) => moment.turn <= turn).reverse()) {
-      const checkpoint = await new SessionStore(this.home, sessionId).checkpoints.at(head);
+      const checkpoint = await new SessionStore(this.storage, sessionId).checkpoints.at(head);
       if (checkpoint?.tree) return checkpoint.tree;
       if (checkpoint) break;
     }

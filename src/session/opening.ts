@@ -16,6 +16,7 @@ import { variablesFromHooks } from '../hooks/env-file';
 import type { HookEvent } from '../hooks/events';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
 import type { EpochEntry, News, Prose, Setup } from '../store/entries';
+import { placeOf } from '../store/storage';
 import { serversOf } from '../tools/offer';
 import { fire, hookContext } from './hooks';
 import { markPosition } from './position';
@@ -142,7 +143,9 @@ async function firstEntry(
 ): Promise<EpochEntry> {
   const { earlier, keepsBaseline } = beginning;
   const before = earlier?.view ?? { turns: 0, parts: [], gauge: UNCALIBRATED, toolState: initialToolState(setup.root) };
-  const toolState = { ...before.toolState, tasks: [], mode: setup.policy.mode, catalog: setup.catalog };
+  // An item that has moved to another host has its files at other paths.
+  const { cwd } = earlier?.view.setup.root === setup.root ? before.toolState : { cwd: setup.root };
+  const toolState = { ...before.toolState, cwd, tasks: [], mode: setup.policy.mode, catalog: setup.catalog };
   const blank = { ...before, setup, settledAt: [], denials: [], toolState };
   const skills = beginning.skills ?? (await new Skills(session, blank, toolState, signal).renewed());
   const source = earlier ? (earlier.session === session ? 'resume' : 'fork') : 'startup';
@@ -206,7 +209,7 @@ async function begun(
 async function recall(current: Session, sessionId: string, signal: AbortSignal): Promise<Earlier> {
   const session = sessionId === current.id ? current : new Session(current.host, sessionId);
   const head = await session.store.latest.get();
-  if (!head) throw new UserError(`resume: there is no session ${sessionId} in ${current.host.home}.`);
+  if (!head) throw new UserError(`resume: there is no session ${sessionId} in ${placeOf(current.host)}.`);
   const last: Conversation = await session.at(head);
   const view = withInput(last, { results: await resultsFor(session, last), prose: [], effects: [] });
   if (session === current) await endProcesses(session, view, signal);

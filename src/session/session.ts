@@ -14,6 +14,7 @@ import { hiddenTools } from '../permissions/policy';
 import type { Environment } from '../settings/home';
 import type { Entry, Setup } from '../store/entries';
 import { SessionStore } from '../store/session-store';
+import type { Storage } from '../store/storage';
 import type { Stored } from '../store/transcript';
 import type { ToolContext } from '../tools/define-tool';
 import { isWithheld, type Outfit, serversOf } from '../tools/offer';
@@ -25,8 +26,9 @@ import { redacted, type Secrets, secretsIn } from '../workspace/redaction';
 import type { SupervisorLink } from '../workspace/supervisor-link';
 
 /** What all the sessions on a worker share. */
-export interface Host {
-  readonly home: string;
+export interface Host extends Storage {
+  /** The task queue that only this host's workers poll. */
+  readonly queue: string;
   readonly model: ModelApi;
   readonly toolbox: Toolbox;
   readonly toolModules: ToolModules;
@@ -52,7 +54,7 @@ export class Session {
     readonly host: Host,
     readonly id: string,
   ) {
-    this.store = new SessionStore(host.home, id);
+    this.store = new SessionStore(host, id);
     this.conversations = new Conversations(this.store.transcript);
   }
 
@@ -71,7 +73,7 @@ export class Session {
   /** Whoever follows the root of the tree sees it too. */
   emitUp({ setup: { lineage } }: Conversation, event: SessionEvent): void {
     this.store.events.emit(event);
-    if (lineage.rootId !== this.id) new SessionStore(this.host.home, lineage.rootId).events.emit(event);
+    if (lineage.rootId !== this.id) new SessionStore(this.host, lineage.rootId).events.echo(event);
   }
 
   notify(text: string): void {
@@ -86,7 +88,7 @@ export class Session {
 
   async catalog({ catalog }: Pick<ToolState, 'catalog'>): Promise<Catalog> {
     if (!catalog) return EMPTY_CATALOG;
-    const { journal } = new SessionStore(this.host.home, catalog.sessionId);
+    const { journal } = new SessionStore(this.host, catalog.sessionId);
     return (await journal.resultOf<Catalog>(catalog.key)) ?? EMPTY_CATALOG;
   }
 

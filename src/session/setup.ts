@@ -123,6 +123,7 @@ async function completed(
   const facts = { options, identity: agent?.body, isPlanning, allowedDomains: sandbox?.allowedDomains };
   return {
     ...partial,
+    host: host.queue,
     options,
     model,
     fallbackModel,

@@ -7,6 +7,7 @@ import { noteFor } from '../model/notes';
 import type { CallResult, Entry, InputEntry } from '../store/entries';
 import { untilStored } from '../store/full-disk';
 import type { Stored } from '../store/transcript';
+import { sentKey } from '../workspace/command-job';
 import { interrupted } from './calls';
 import { markPosition } from './position';
 import type { Session } from './session';
@@ -94,10 +95,11 @@ export function storeEntry<E extends Entry>(
 /** One result for each open call, in call order. */
 export async function resultsFor({ store }: Session, view: View): Promise<CallResult[]> {
   const { journal, outputs } = store;
+  const hadBegun = async (id: string): Promise<boolean> => (await journal.has(id)) || journal.has(sentKey(id));
   const results = await Promise.all(
     openCalls(view).map(
       async (use) =>
-        (await journal.resultOf<CallResult>(use.id)) ?? interrupted(use, 'session_end', await journal.has(use.id)),
+        (await journal.resultOf<CallResult>(use.id)) ?? interrupted(use, 'session_end', await hadBegun(use.id)),
     ),
   );
   return withinRoundBudget(results, view.setup, outputs);

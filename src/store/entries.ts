@@ -34,6 +34,8 @@ export interface Lineage {
 /** What is fixed when a session starts, so that neither an upgrade nor an edited file can change it underfoot. */
 export interface Setup {
   readonly runId: string;
+  /** The queue of the host that has `root`. */
+  readonly host?: string;
   readonly root: string;
   readonly system: { readonly shared: string; readonly session: string };
   readonly tools: Anthropic.Tool[];

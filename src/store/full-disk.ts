@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../core/errors';
-import { StoreError } from './records';
+import { StoreError } from './shelf';
 
 const RETRY_MS = 200;
 

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
 import { SHARED_TASK_QUEUE } from '../core/session-api';
 import { FileRecords } from './records';
 
@@ -11,4 +12,13 @@ export async function ensureHostQueue(home: string): Promise<string> {
 /** Undefined if no worker has ever run here. */
 export function hostQueue(home: string): Promise<string | undefined> {
   return new FileRecords(home).read<string>('host-queue');
+}
+
+/** Temporal lists the workers that poll a queue under these names, which is how hosts learn of each other. */
+export function identityOf(queue: string): string {
+  return `${process.pid}@${hostname()} ${queue}`;
+}
+
+export function queueIn(identity: string): string | undefined {
+  return identity.split(' ').find((word) => word.startsWith(`${SHARED_TASK_QUEUE}-host-`));
 }

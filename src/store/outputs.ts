@@ -2,7 +2,8 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../core/errors';
 import { head, plural, tail } from '../core/text';
-import { overwrite, publish, storing } from './records';
+import { overwrite, publish } from './files';
+import { storing } from './shelf';
 
 export const MAX_OUTPUT_BYTES = 64 * 1024 * 1024;
 

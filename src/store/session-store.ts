@@ -1,37 +1,60 @@
 import path from 'node:path';
 import { Attempts } from './attempts';
 import { CheckpointLog } from './checkpoint-log';
+import { ChunkTape } from './chunk-tape';
 import { digest } from './digest';
 import { EventLog } from './event-log';
+import { FileTape } from './file-tape';
 import { Journal } from './journal';
 import { Latest } from './latest';
 import { Outputs } from './outputs';
-import { FileRecords } from './records';
+import { FileRecords, type Records } from './records';
+import { recordsIn, shelfIn, type Storage } from './storage';
 import { Transcript } from './transcript';
 
-/** Everything that is kept of one session, in one folder under LONGHAUL_HOME. */
+/** Everything that is kept of one session. With a bucket, only its outputs and its commands' records stay on the host. */
 export class SessionStore {
+  /** On this host. */
   readonly folder: string;
   readonly journalFolder: string;
+  readonly isShared: boolean;
   readonly transcript: Transcript;
   readonly journal: Journal;
+  /** The part of the journal in `journalFolder`. The supervisor writes there, and has no key and no bucket. */
+  readonly commandJournal: Journal;
   /** What each request to the model cost, whether or not it gave an answer. */
   readonly attempts: Attempts;
   readonly checkpoints: CheckpointLog;
   readonly latest: Latest;
   readonly outputs: Outputs;
   readonly events: EventLog;
+  private readonly name: string;
 
-  constructor(home: string, sessionId: string) {
-    this.folder = path.join(home, 'sessions', folderName(sessionId));
+  constructor(
+    private readonly storage: Storage,
+    sessionId: string,
+  ) {
+    const { home, bucket, cipher } = storage;
+    this.name = `sessions/${folderName(sessionId)}`;
+    this.folder = path.join(home, this.name);
     this.journalFolder = path.join(this.folder, 'journal');
-    this.transcript = new Transcript(new FileRecords(path.join(this.folder, 'transcript')));
-    this.journal = new Journal(new FileRecords(this.journalFolder));
-    this.attempts = new Attempts(new FileRecords(path.join(this.folder, 'attempts')));
-    this.checkpoints = new CheckpointLog(new FileRecords(path.join(this.folder, 'checkpoints')));
-    this.latest = new Latest(path.join(this.folder, 'head'));
+    this.isShared = bucket !== undefined;
+    this.transcript = new Transcript(this.records('transcript'));
+    const commands = new FileRecords(this.journalFolder);
+    this.commandJournal = new Journal(commands);
+    this.journal = new Journal(this.records('journal'), bucket && commands);
+    this.attempts = new Attempts(this.records('attempts'));
+    this.checkpoints = new CheckpointLog(this.records('checkpoints'));
+    this.latest = new Latest(shelfIn(storage, this.name));
     this.outputs = new Outputs(path.join(this.folder, 'outputs'));
-    this.events = new EventLog(path.join(this.folder, 'events.jsonl'), sessionId);
+    const tape = bucket
+      ? new ChunkTape(this.records('events'), `${bucket.address}/${this.name}`)
+      : new FileTape(path.join(this.folder, 'events.jsonl'), cipher);
+    this.events = new EventLog(tape, sessionId, this.folder);
+  }
+
+  records(part = ''): Records {
+    return recordsIn(this.storage, path.posix.join(this.name, part));
   }
 }
 

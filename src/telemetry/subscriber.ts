@@ -1,6 +1,5 @@
 import path from 'node:path';
 import { messageOf } from '../core/errors';
-import type { SessionEvent } from '../core/events';
 import { type Host, Session } from '../session/session';
 import type { Environment } from '../settings/home';
 import { type Emitted, emissions, type EventLog } from '../store/event-log';
@@ -26,14 +25,12 @@ export async function subscribe(
   const redactor = env.LONGHAUL_TELEMETRY_CONTENT === '1' ? Redactor.of(env) : undefined;
   const followers = new Map<string, Follower>();
   const pending = new Set<Promise<void>>();
-  // Some events are logged for their session, and then again for the root of its tree.
-  const taken = new WeakSet<SessionEvent>();
 
   function followerOf(log: EventLog): Follower {
     const follower =
-      followers.get(log.file) ?? new Follower(log, tools, redactor && redacting(redactor, host, log.sessionId));
-    followers.delete(log.file);
-    followers.set(log.file, follower);
+      followers.get(log.folder) ?? new Follower(log, tools, redactor && redacting(redactor, host, log.sessionId));
+    followers.delete(log.folder);
+    followers.set(log.folder, follower);
     const [leastRecent = ''] = followers.keys();
     if (followers.size > MAX_FOLLOWERS) followers.delete(leastRecent);
     return follower;
@@ -42,8 +39,7 @@ export async function subscribe(
   function take(message: unknown): void {
     const emitted = message as Emitted;
     const { log, event } = emitted;
-    if (!log.file.startsWith(path.join(host.home, path.sep)) || taken.has(event)) return;
-    taken.add(event);
+    if (!log.folder.startsWith(path.join(host.home, path.sep))) return;
     const work = followerOf(log)
       .take(emitted)
       .then((observation) => {

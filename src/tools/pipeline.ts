@@ -2,7 +2,7 @@ import { messageOf } from '../core/errors';
 import type { CallStatus } from '../core/tool-calls';
 import type { Request } from '../permissions/request';
 import type { CallResult } from '../store/entries';
-import { StoreError } from '../store/records';
+import { StoreError } from '../store/shelf';
 import { redacted } from '../workspace/redaction';
 import type { ToolContext, ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN } from './notices';

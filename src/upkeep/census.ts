@@ -1,3 +1,4 @@
+import type { Storage } from '../store/storage';
 import { folderOf, type Holding, lastTouched, readHolding, sessionFolders } from './holding';
 
 /** What the running workflows name, by their ids and their inputs. A new one has stored nothing else yet. */
@@ -21,7 +22,7 @@ export class Census {
   private readonly namedEnvironments = new Set<string>();
 
   constructor(
-    private readonly home: string,
+    private readonly storage: Storage,
     private readonly witness: Witness,
   ) {}
 
@@ -31,12 +32,13 @@ export class Census {
 
   /** Temporal is asked before the store is read, so a workflow that ends in between has left its records. */
   async update(): Promise<void> {
-    const { home, witness, byFolder } = this;
+    const { storage, witness, byFolder } = this;
+    const { home } = storage;
     const { sessionIds, environmentIds } = await witness.running();
     for (const folder of await sessionFolders(home)) {
       const touchedAt = await lastTouched(folder);
       if (byFolder.get(folder)?.touchedAt !== touchedAt)
-        byFolder.set(folder, await readHolding(home, folder, touchedAt));
+        byFolder.set(folder, await readHolding(storage, folder, touchedAt));
     }
     const roots = await witness.runningAmong([...new Set(this.holdings.flatMap(({ rootIds }) => [...rootIds]))]);
     for (const id of [...sessionIds, ...roots]) this.named.add(folderOf(home, id));

@@ -3,6 +3,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, messageOf } from '../core/errors';
 import { type Environment, longhaulHome } from '../settings/home';
+import { storageIn } from '../store/storage';
 import { Git } from '../workspace/checkpoints/git';
 import { pinNameOf, storesIn } from '../workspace/checkpoints/object-store';
 import { pruneStore } from '../workspace/checkpoints/pruning';
@@ -43,7 +44,7 @@ export class Collection {
   async sweepSessions(witness: Witness, olderThanMs = Infinity, signal?: AbortSignal): Promise<void> {
     const { home, bin } = this;
     const cutoff = this.startedAt - olderThanMs;
-    const census = new Census(home, witness);
+    const census = new Census(storageIn(this.env), witness);
     await census.update();
     const spare = await this.spareWorktrees(census);
     const environments = await recordsIn(path.join(home, 'environments'));

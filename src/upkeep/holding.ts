@@ -7,6 +7,7 @@ import { BRIEF_KEY, type Brief, type Heritage } from '../store/briefs';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
 import { SessionStore } from '../store/session-store';
+import type { Storage } from '../store/storage';
 import type { Stored } from '../store/transcript';
 import { changedAt, pathsIn } from './bin';
 
@@ -28,7 +29,7 @@ export interface Holding {
 }
 
 export function folderOf(home: string, sessionId: string): string {
-  return new SessionStore(home, sessionId).folder;
+  return new SessionStore({ home, bucket: undefined, cipher: undefined }, sessionId).folder;
 }
 
 export async function sessionFolders(home: string): Promise<string[]> {
@@ -43,8 +44,8 @@ export async function lastTouched(folder: string): Promise<number> {
   return Math.max(...(await Promise.all((parts.length > 0 ? parts : [folder]).map(changedAt))));
 }
 
-export async function readHolding(home: string, folder: string, touchedAt: number): Promise<Holding> {
-  const reader = new HoldingReader(home, folder, touchedAt);
+export async function readHolding(storage: Storage, folder: string, touchedAt: number): Promise<Holding> {
+  const reader = new HoldingReader(storage, folder, touchedAt);
   await reader.read().catch((error: unknown) => {
     throw new UserError(
       `There is no telling what ${folder} needs, so no session was removed: ${messageOf(error)}\nMend or delete that folder.`,
@@ -57,7 +58,7 @@ class HoldingReader {
   readonly holding: Holding;
 
   constructor(
-    private readonly home: string,
+    private readonly storage: Storage,
     private readonly folder: string,
     touchedAt: number,
   ) {
@@ -75,11 +76,12 @@ class HoldingReader {
 
   async read(): Promise<void> {
     const { holding, folder } = this;
-    const journal = new Journal(new FileRecords(path.join(folder, 'journal')));
+    const { cipher } = this.storage;
+    const journal = new Journal(new FileRecords(path.join(folder, 'journal'), cipher));
     const [brief, heir, plan] = await Promise.all([
       journal.resultOf<Brief>(BRIEF_KEY),
       journal.claimOf<string>('batch.retried'),
-      new FileRecords(folder).read<BatchPlan>('plan'),
+      new FileRecords(folder, cipher).read<BatchPlan>('plan'),
     ]);
     if (brief) {
       this.inherits(brief.heritage);
@@ -91,7 +93,7 @@ class HoldingReader {
     if (plan) await this.runs(plan);
 
     // Every start counts, and not only those behind the head, since a rewind can be undone.
-    const transcript = new FileRecords(path.join(folder, 'transcript'));
+    const transcript = new FileRecords(path.join(folder, 'transcript'), cipher);
     for (const key of await transcript.keys('')) {
       const entry = await transcript.read<Stored>(key);
       if (entry?.kind !== 'epoch' || entry.change.cause !== 'start') continue;
@@ -126,17 +128,17 @@ class HoldingReader {
 
   /** A batch that a session started is named only in the journal of its root, where each child takes a place. */
   private async ownId(rootId: string): Promise<string | undefined> {
-    const records = new FileRecords(new SessionStore(this.home, rootId).journalFolder);
+    const records = new FileRecords(new SessionStore(this.storage, rootId).journalFolder, this.storage.cipher);
     const places = (await records.keys('')).filter((key) => /\.child-\d+\.claim$/.test(key));
     const children = await Promise.all(places.map((key) => records.read<string>(key)));
-    return [rootId, ...children].find((id) => id !== undefined && folderOf(this.home, id) === this.folder);
+    return [rootId, ...children].find((id) => id !== undefined && folderOf(this.storage.home, id) === this.folder);
   }
 
   private needs(...ids: (string | undefined)[]): void {
-    for (const id of ids) if (id !== undefined) this.holding.needs.add(folderOf(this.home, id));
+    for (const id of ids) if (id !== undefined) this.holding.needs.add(folderOf(this.storage.home, id));
   }
 
   private isKinOf(id: string): void {
-    this.holding.kin.add(folderOf(this.home, id));
+    this.holding.kin.add(folderOf(this.storage.home, id));
   }
 }

@@ -36,6 +36,9 @@ export type Exit =
   /** The supervisor died before it recorded an exit. */
   | { readonly kind: 'unknown' };
 
+/** In a shared store: the command went to a supervisor, whose claim another host cannot see. */
+export const sentKey = (key: string): string => `${key}.sent`;
+
 export const exitKey = (key: string): string => `${key}.exit`;
 export const stderrKey = (key: string): string => `${key}.stderr`;
 export const stopKey = (key: string): string => `${key}.stop`;

@@ -4,7 +4,7 @@ import type { Environment } from '../settings/home';
 import { digest } from '../store/digest';
 import { MAX_OUTPUT_BYTES } from '../store/outputs';
 import type { SessionStore } from '../store/session-store';
-import { type CommandClaim, type Exit, exitKey, type Job, stderrKey, stopKey } from './command-job';
+import { type CommandClaim, type Exit, exitKey, type Job, sentKey, stderrKey, stopKey } from './command-job';
 import { isRunning } from './process-identity';
 import { endProcesses } from './process-tree';
 import type { Sandbox } from './sandbox/sandbox';
@@ -63,7 +63,7 @@ export class Commands {
 
   /** Starts the command, unless it has been started, and leaves it running. It holds no slot, as it may never end. */
   async start(key: string, command: Command, signal: AbortSignal): Promise<void> {
-    await this.see(key, command, signal, () => this.store.journal.claimOf(key));
+    await this.see(key, command, signal, () => this.store.commandJournal.claimOf(key));
   }
 
   /** Waits for the exit of a command that has been started. */
@@ -77,17 +77,17 @@ export class Commands {
 
   /** Asks the supervisor to end the command. Whoever is attached gets the exit. */
   async stop(key: string, cause: StopCause): Promise<void> {
-    await this.store.journal.claim(stopKey(key), cause);
+    await this.store.commandJournal.claim(stopKey(key), cause);
   }
 
   /** Ends whatever the session's commands left running. */
   async endAll(): Promise<void> {
-    if (await this.store.journal.claimOf(USED_KEY)) await endProcesses(this.tagOf());
+    if (await this.store.commandJournal.claimOf(USED_KEY)) await endProcesses(this.tagOf());
   }
 
   /** Undefined until the command has started and ended. */
   async exitOf(key: string): Promise<Exit | undefined> {
-    const { journal } = this.store;
+    const { commandJournal: journal } = this.store;
     const claim = await journal.claimOf<CommandClaim>(key);
     if (!claim) return undefined;
     const exit = await journal.resultOf<Exit>(exitKey(key));
@@ -110,15 +110,16 @@ export class Commands {
       const found = await probe();
       if (found !== undefined) return found;
       await this.supervisor.slots.leaveIfClosed();
-      if (!submitted && !(await this.store.journal.claimOf(key)))
+      if (!submitted && !(await this.store.commandJournal.claimOf(key)))
         submitted = this.supervisor.submit(await this.jobFor(key, command)).then(() => (submitted = undefined));
       await Promise.race([sleep(POLL_MS), ...(submitted ? [submitted] : [])]);
     }
   }
 
   private async jobFor(key: string, { keepsStderrApart, ...command }: Command): Promise<Job> {
-    const { journal } = this.store;
+    const { commandJournal: journal } = this.store;
     if (!(await journal.claimOf(USED_KEY))) await journal.claim(USED_KEY, true);
+    if (this.store.isShared) await this.store.journal.claim(sentKey(key), true);
     const { journalFolder, outputs } = this.store;
     return {
       ...command,

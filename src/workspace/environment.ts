@@ -48,6 +48,10 @@ export class Environments {
     return credentialFiles(this.own);
   }
 
+  async has(id: string): Promise<boolean> {
+    return (await this.records.read(id)) !== undefined;
+  }
+
   async discard(id: string | undefined): Promise<void> {
     if (id !== undefined) await fs.rm(path.join(this.records.folder, `${id}.json`), { force: true });
   }

@@ -4,7 +4,7 @@ import { reportPage } from '../../src/batch/report/page';
 import { scratch } from '../support/scratch';
 
 async function ledgerOf(records, job = {}, total = records.length) {
-  const ledger = new Ledger(scratch().dir, 'batch');
+  const ledger = new Ledger({ home: scratch().dir }, 'batch');
   const items = Array.from({ length: total }, (_, n) => ({ item: `item-${n}`, fields: {}, dependsOn: [] }));
   await ledger.keepPlan({ runId: 'run', job: { prompt: 'Go.', ...job }, items, brief: { root: '/' }, branch: null });
   for (const [index, record] of records.entries())

@@ -43,7 +43,7 @@ test('stream-json is a whole conversation, with a subagent, without what broke o
     'result success',
   ]);
   const results = lines.filter(({ type }) => type === 'user').map(({ message }) => message.content[0]);
-  expect(results.map((result) => result.tool_use_id).sort()).toEqual(
+  expect(results.map((result) => result.tool_use_id).sort((a, b) => String(a).localeCompare(String(b)))).toEqual(
     lines[2].message.content.map(({ id }) => id).sort(),
   );
   expect(results.find(({ content }) => content.includes('A \u009b mark.'))).toBeDefined();

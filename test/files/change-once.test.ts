@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { Journal } from '../../src/store/journal';
-import { type Records, StoreError } from '../../src/store/records';
+import { type Records } from '../../src/store/records';
+import { StoreError } from '../../src/store/shelf';
 import { edit } from '../../src/tools/edit';
 import { read } from '../../src/tools/read';
 import { write } from '../../src/tools/write';

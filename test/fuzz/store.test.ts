@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { EventLog } from '../../src/store/event-log';
+import { FileTape } from '../../src/store/file-tape';
 import { FileRecords } from '../../src/store/records';
 import { scratch } from '../support/scratch';
 import { runs, soup } from './runs';
@@ -35,7 +36,7 @@ test('events come back whole and in order from any of their offsets, whatever wa
   const property = fc.asyncProperty(
     fc.array(fc.tuple(text, fc.nat()), { minLength: 1, maxLength: 5 }),
     async (steps) => {
-      const log = new EventLog(folder.path(`${count++}.jsonl`), 's');
+      const log = new EventLog(new FileTape(folder.path(`${count++}.jsonl`)), 's');
       for (const [words, cut] of steps) {
         log.emit({ type: 'notice', text: words });
         const whole = Buffer.from(`\n${JSON.stringify({ type: 'notice', text: words })}`);
@@ -47,4 +48,29 @@ test('events come back whole and in order from any of their offsets, whatever wa
     },
   );
   await fc.assert(property, runs(100));
+});
+
+test('a damaged record is an error that names its file, and never passes for a missing one', async () => {
+  const folder = scratch();
+  const records = new FileRecords(folder.dir);
+  await records.create('whole', { claim: 'é語😀' });
+  const whole = fs.readFileSync(folder.path('whole.json'));
+  const cutShort = fc.nat(whole.length - 1).map((length) => whole.subarray(0, length));
+  const property = fc.asyncProperty(fc.oneof(cutShort, fc.json(), soup()), async (content) => {
+    folder.write('damaged.json', content);
+    const error = { name: 'UserError', message: expect.stringContaining(folder.path('damaged.json')) };
+    await expect(records.read('damaged')).rejects.toMatchObject(error);
+  });
+  await fc.assert(property, runs(200));
+});
+
+test('a line that is no event is passed over', async () => {
+  const folder = scratch();
+  const property = fc.asyncProperty(fc.oneof(fc.json(), soup()), async (junk) => {
+    folder.write('events.jsonl', junk);
+    const log = new EventLog(new FileTape(folder.path('events.jsonl')), 's');
+    log.emit({ type: 'notice', text: 'real' });
+    expect(await textsIn(log)).toMatchObject([{ text: 'real' }]);
+  });
+  await fc.assert(property, runs(200));
 });

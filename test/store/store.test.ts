@@ -1,30 +1,23 @@
 import fs from 'node:fs';
 import { EventLog } from '../../src/store/event-log';
+import { FileTape } from '../../src/store/file-tape';
 import { FileRecords } from '../../src/store/records';
 import { SessionStore } from '../../src/store/session-store';
 import { scratch } from '../support/scratch';
 
-test('of many writers of one key, one wins, all learn its value, and nothing else is left', async () => {
+test('a record is a private file, and those who lose the race for it leave nothing', async () => {
   const folder = scratch();
   const records = new FileRecords(folder.path('new/records'));
 
-  const written = await Promise.all(Array.from({ length: 20 }, (_, n) => records.create('key', n)));
+  await Promise.all(Array.from({ length: 20 }, (_, n) => records.create('key', n)));
 
-  expect(written.filter(({ created }) => created)).toHaveLength(1);
-  expect(new Set(written.map(({ value }) => value))).toEqual(new Set([await records.read('key')]));
   expect(fs.readdirSync(records.folder)).toEqual(['key.json']);
   expect(fs.statSync(folder.path('new/records/key.json')).mode & 0o777).toBe(0o600);
 });
 
-test('a record from a newer Longhaul is refused by name', async () => {
-  const records = new FileRecords(scratch({ 'key.json': '{"format": 99, "value": 1}' }).dir);
-
-  await expect(records.read('key')).rejects.toThrow(/key\.json was written by a newer Longhaul/);
-});
-
 test('any session id gets a folder of its own, inside the home, on a file system that ignores case too', () => {
   const folders = ['a', 'A', '../a', '___a', '', '.', 'a'.repeat(900)].map(
-    (id) => new SessionStore('/home', id).folder,
+    (id) => new SessionStore({ home: '/home' }, id).folder,
   );
 
   expect(new Set(folders.map((folder) => folder.toLowerCase())).size).toBe(folders.length);
@@ -33,7 +26,7 @@ test('any session id gets a folder of its own, inside the home, on a file system
 
 test('a follower gets every event from its offset, and a torn line costs no other', async () => {
   const file = scratch().path('events.jsonl');
-  const log = new EventLog(file, 'session');
+  const log = new EventLog(new FileTape(file));
   log.emit({ type: 'notice', text: 'before' });
   const offset = await log.end();
   const long = { type: 'notice', text: '😀'.repeat(50_000) } as const;
@@ -48,7 +41,7 @@ test('a follower gets every event from its offset, and a torn line costs no othe
 });
 
 test('an event that a retry logs again is read once', async () => {
-  const log = new EventLog(scratch().path('events.jsonl'));
+  const log = new EventLog(new FileTape(scratch().path('events.jsonl')));
   for (const id of ['a', 'b', 'a']) log.emit({ type: 'message_consumed', id, text: 'The same words.' });
 
   const ids = [];

@@ -41,7 +41,7 @@ export function useRuntime() {
     const session = await rig.client.start({ ...defaults, ...input }, sessionId);
     const workflow = rig.temporal.workflow.getHandle(session.id);
     afterTest(() => workflow.terminate().catch(() => undefined));
-    const store = new SessionStore(rig.home, session.id);
+    const store = new SessionStore(rig, session.id);
     const events: SessionEvent[] = [];
     const followed = (async () => {
       for await (const event of session.events()) events.push(event);

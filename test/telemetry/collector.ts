@@ -9,9 +9,14 @@ const plain = (attributes = []) =>
 /** An OTLP endpoint on loopback. It keeps whatever it is sent, and reads what is JSON. */
 export async function startCollector(status = 200) {
   const posts: { path: string; headers: http.IncomingHttpHeaders; body: Buffer }[] = [];
-  const server = http.createServer(async (request, response) => {
-    posts.push({ path: request.url, headers: request.headers, body: await buffer(request) });
-    response.writeHead(status).end();
+  const server = http.createServer((request, response) => {
+    void buffer(request).then(
+      (body) => {
+        posts.push({ path: request.url, headers: request.headers, body });
+        response.writeHead(status).end();
+      },
+      () => undefined,
+    );
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   afterTest(() => server.close().closeAllConnections());

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { z } from 'zod';
 import { initialToolState } from '../../src/core/effects';
-import { StoreError } from '../../src/store/records';
+import { StoreError } from '../../src/store/shelf';
 import { SessionStore } from '../../src/store/session-store';
 import { defineTool } from '../../src/tools/define-tool';
 import { execute, toResult, vet } from '../../src/tools/pipeline';
@@ -17,7 +17,7 @@ const plain = {
 
 function contextFor(toolUseId: string) {
   const { dir } = scratch();
-  const { journal, outputs } = new SessionStore(dir, 'session');
+  const { journal, outputs } = new SessionStore({ home: dir }, 'session');
   return { toolUseId, root: dir, state: initialToolState(dir), journal, outputs, signal: new AbortController().signal };
 }
 

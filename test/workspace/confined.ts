@@ -23,7 +23,7 @@ export function machine(files: Record<string, string> = {}) {
   });
   const env = { PATH: process.env.PATH ?? '', HOME: folder.path('home'), LC_ALL: 'C' };
   const home = folder.path('home/.longhaul');
-  const store = new SessionStore(home, 'test');
+  const store = new SessionStore({ home }, 'test');
   /** Unconfined, as the user. */
   const sh = (script: string, cwd = 'repo') =>
     execFileSync('sh', ['-ec', script], { cwd: folder.path(cwd), env, encoding: 'utf8', stdio: 'pipe' }).trimEnd();

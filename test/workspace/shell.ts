@@ -10,7 +10,7 @@ const SUPERVISOR = path.join(__dirname, '../../dist/src/workspace/supervisor.js'
 
 /** A session's commands under a real supervisor. Whatever they leave running is ended after the test. */
 export function shellIn(home: string, defaults: Partial<Command> & { cwd: string }, env: Record<string, string> = {}) {
-  const store = new SessionStore(home, 'test');
+  const store = new SessionStore({ home }, 'test');
   const link = new SupervisorLink(SUPERVISOR);
   const commands = new Commands(store, link, async () => ({ PATH: process.env.PATH, ...env }));
   afterTest(() => commands.endAll().finally(() => link[Symbol.dispose]()));

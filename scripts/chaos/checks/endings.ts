@@ -37,7 +37,7 @@ async function* flawsOfSession(
   if (result.reason !== 'completed' || result.result !== lastWordsOf(id))
     return yield `${id} ended in ${result.reason}: ${result.result}`;
   if (passesOf(id, evidence) === 0) yield `${id} completed, though its check never passed.`;
-  const { latest, transcript } = new SessionStore(home, id);
+  const { latest, transcript } = new SessionStore({ home, bucket: undefined, cipher: undefined }, id);
   const resumedAt = JSON.stringify(await transcript.get((await latest.get()) ?? ''));
   if (!resumedAt.includes(result.result)) yield `${id} would be resumed from before its last answer.`;
 }

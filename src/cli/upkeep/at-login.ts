@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ignoring, UserError } from '../../core/errors';
 import { hasCredentials } from '../../model/credentials';
 import { type Environment, longhaulHome } from '../../settings/home';
-import { overwrite } from '../../store/records';
+import { overwrite } from '../../store/files';
 import { accessSettings, workerEnvironment } from '../embedded/environment';
 import { findTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';

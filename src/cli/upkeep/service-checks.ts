@@ -108,7 +108,7 @@ async function livePollers({ workflowService, options }: Client, name: string): 
   const live: string[] = [];
   for (const { identity, lastAccessTime } of pollers) {
     if (!identity || Date.now() - tsToMs(lastAccessTime) > LONGEST_SILENCE_MS) continue;
-    const [pid, host] = identity.split('@');
+    const [pid, host] = identity.split(/[@ ]/);
     if (host !== hostname() || (await identify(Number(pid)))) live.push(identity);
   }
   return live;

@@ -60,6 +60,8 @@ export class TemporalWitness implements Witness {
 
   private async servers(): Promise<TemporalTarget[]> {
     const { env } = this;
+    if (env.LONGHAUL_STORE)
+      throw new NoWitness('With LONGHAUL_STORE set, this home does not show what a session needs.');
     const named = env.TEMPORAL_ADDRESS ? [temporalTarget(env.TEMPORAL_ADDRESS, env)] : [];
     if (named.length > 0 && !existsSync(new Roster(env).database)) return named;
     const own = await ownServer(env);

@@ -131,6 +131,8 @@ export class Renderer {
       case 'approval_needed':
       case 'permission':
       case 'prepared':
+      case 'batch_started':
+      case 'batch_ended':
       case 'milestone':
         return;
     }

@@ -16,8 +16,10 @@ export type MergeOutcome<Failure> =
   | { kind: 'conflict'; paths: string[] }
   | { kind: 'failed'; failure: Failure };
 
+export type Target = Pick<Repository, 'tipOf' | 'land' | 'moveBranch'>;
+
 export interface Group<Failure> {
-  repository: Repository;
+  repository: Target;
   worktree: Worktree;
   branch: string;
   key: string;

@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
-import { overwrite } from '../../store/records';
+import { overwrite } from '../../store/files';
 import { removeAll } from './files';
 
 /** `modules` holds the repositories of submodules that were set up in the worktree. */

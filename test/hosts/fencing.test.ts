@@ -1,0 +1,106 @@
+// What a host that was lost may still try, at the moments that a test of whole workers cannot aim for.
+import { advanceItem } from '../../src/batch/item';
+import { Ledger, NEW_ITEM } from '../../src/batch/ledger';
+import { mergeItems } from '../../src/batch/merging';
+import { takeOverItem } from '../../src/batch/takeover';
+import { jobSchema } from '../../src/core/job';
+import { Remote } from '../../src/workspace/worktrees/remote';
+import { Repository } from '../../src/workspace/worktrees/repository';
+import { scratch } from '../support/scratch';
+import { project } from '../worktrees/project';
+
+const { signal } = new AbortController();
+const ITEM = { batchId: 'batch', index: 0 };
+
+async function twoHosts() {
+  const { sh, outer, env, head } = await project();
+  const url = outer.path('remote.git');
+  sh(`git clone -q --bare . ${url}`);
+  const store = { home: scratch().dir };
+  const plan = {
+    runId: 'run',
+    branch: 'result',
+    base: head,
+    job: { repo: url },
+    items: [{ item: 'one', fields: {} }],
+    brief: { heritage: {} },
+  };
+  const [lost, heir] = await Promise.all(
+    ['lost', 'heir'].map(async (queue) => {
+      const surroundings = { home: outer.path(queue), env };
+      const remote = await Remote.open(url, plan.runId, surroundings);
+      const repository = await Repository.at(remote.folder, surroundings);
+      return { host: { ...store, queue }, ledger: new Ledger(store, 'batch'), plan, remote, repository };
+    }),
+  );
+  await lost.remote.moveBranch('result', '', head, 0);
+  const worktree = lost.repository.worktree('item');
+  await worktree.open(head);
+  sh('echo changed > a.txt', worktree.cwd);
+  const { work, ref } = await lost.remote.publish('batch-item-1', { base: head, commit: await worktree.snapshot() });
+  return { lost, heir, head, work, ref, sh, url, outer, git: (script: string) => sh(`git ${script}`, url) };
+}
+
+test('the remote refuses a lead that has been replaced, even if that happens in the middle of its push', async () => {
+  const { lost, heir, head, work, git, sh, url } = await twoHosts();
+  const lease = git("for-each-ref --format='%(refname) %(objectname)' refs/longhaul/lead-*").split(' ');
+  await heir.remote.lead(1, head);
+
+  await expect(lost.remote.moveBranch('result', head, work.commit, 0)).rejects.toThrow('Another host has taken over');
+
+  const taken = git(`rev-parse ${lease[0]}`);
+  git(`update-ref ${lease.join(' ')}`);
+  const hook = `#!/bin/sh\\nunset GIT_QUARANTINE_PATH\\ngit update-ref ${lease[0]} ${taken}\\n`;
+  sh(`mkdir -p hooks; printf '${hook}' > hooks/pre-receive; chmod +x hooks/pre-receive`, url);
+  await expect(lost.remote.moveBranch('result', head, work.commit, 0)).rejects.toThrow('Another host has taken over');
+  expect(git('rev-parse result')).toBe(head);
+});
+
+test('what a lead pushed just before it was lost counts as merged, once', async () => {
+  const { lost, heir, work, ref, git } = await twoHosts();
+  const record = { ...NEW_ITEM, standing: 'ready', work, ref };
+  const group = { batchId: 'batch', number: 0, items: [{ index: 0, seq: 1 }] };
+  const elsewhere = { home: scratch().dir };
+  const forgotten = { ...lost, host: elsewhere, ledger: new Ledger(elsewhere, 'batch') };
+  for (const { ledger } of [forgotten, heir]) await ledger.write({ index: 0, seq: 1 }, record);
+  await mergeItems(forgotten, { ...group, term: 0 }, signal);
+
+  expect(await mergeItems(heir, { ...group, term: 1 }, signal)).toEqual([{ index: 0, seq: 2, standing: 'merged' }]);
+  expect(git('log --format=%s main..result')).toBe('one');
+});
+
+test('once an item has been taken over, the next step of its old host is refused', async () => {
+  const { lost, heir, work } = await twoHosts();
+  await lost.ledger.write({ index: 0, seq: 1 }, { ...NEW_ITEM, standing: 'in_session', sessionId: 'session' });
+  const takeOver = () => takeOverItem(heir, { ...ITEM, seq: 0, by: 'workflow', orphans: [] });
+
+  expect([await takeOver(), await takeOver()]).toMatchObject([{ seq: 2 }, { seq: 2 }]);
+
+  await expect(advanceItem(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).rejects.toThrow(
+    'moved to another host',
+  );
+  expect(await heir.ledger.latestOf(0)).toMatchObject({ seq: 2, record: { work, moves: ['checkpoint'] } });
+});
+
+test('an item that its host had finished, but not reported, is not done again', async () => {
+  const { lost, heir, work } = await twoHosts();
+  await lost.ledger.write({ index: 0, seq: 1 }, { ...NEW_ITEM, standing: 'in_session', sessionId: 'session' });
+  await lost.ledger.store.records('../session/attempts').create('call.1.ended', { spend: { costUsd: 2, usage: {} } });
+  await lost.ledger.write({ index: 0, seq: 2 }, { ...NEW_ITEM, standing: 'ready', work });
+
+  const taken = await takeOverItem(heir, { ...ITEM, seq: 0, by: 'workflow', orphans: [] });
+
+  expect(taken).toMatchObject({ seq: 2, standing: 'ready', spend: { costUsd: 2 } });
+});
+
+test.each([
+  ['git@example.com:team/app.git', true],
+  ['https://example.com/app.git', true],
+  ['/srv/git/app.git', true],
+  ['https://user:token@example.com/app.git', false],
+  ['--upload-pack=touch x', false],
+  ['ext::sh -c true', false],
+  ['../app', false],
+])('repo: %s is taken: %s', (repo, isTaken) => {
+  expect(jobSchema.safeParse({ prompt: 'Work.', items: ['one'], repo }).success).toBe(isTaken);
+});

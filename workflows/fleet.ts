@@ -1,0 +1,135 @@
+import {
+  ActivityFailure,
+  type ActivityOptions,
+  CancellationScope,
+  condition,
+  TimeoutFailure,
+} from '@temporalio/workflow';
+import type { Dismissals } from '../src/core/host-ports';
+import type { Activities } from '../src/core/ports';
+import { activity, every } from './activities';
+import { ANSWER_TIMEOUT } from './find-host';
+
+const NEVER = Number.MAX_SAFE_INTEGER;
+const LONGEST_PAUSE_MS = 60_000;
+
+export interface FleetState {
+  /** The first is the lead, which merges. */
+  readonly hosts: readonly string[];
+  /** Counts the changes of lead. Git refuses a merge of an earlier term. */
+  readonly term: number;
+  readonly dismissed: Dismissals;
+}
+
+export const NO_HOSTS: FleetState = { hosts: [], term: 0, dismissed: {} };
+
+/** How often a host is looked for, and publishes its items' progress. */
+export function pauseFor(hostTimeoutMs: number): number {
+  return Math.ceil(Math.min(hostTimeoutMs / 10, LONGEST_PAUSE_MS));
+}
+
+/** The hosts of a batch. Without a `timeoutMs` there is one, and it is waited for however long it is away. */
+export class Fleet {
+  private readonly joining = new Set<string>();
+  private looking: CancellationScope | undefined;
+
+  constructor(
+    private readonly batchId: string,
+    public state: FleetState,
+    private readonly timeoutMs: number | undefined,
+    private readonly onLost: (host: string) => void,
+  ) {}
+
+  /** Watches the hosts, and takes on those that are `known` now and those that come later. */
+  open(known: readonly string[] = []): void {
+    const { timeoutMs, state } = this;
+    if (timeoutMs === undefined) return;
+    void CancellationScope.nonCancellable(() => {
+      for (const host of state.hosts) void this.watch(host, timeoutMs);
+      for (const host of known) if (!state.hosts.includes(host)) void this.join(host, timeoutMs);
+      return this.lookOut(timeoutMs);
+    });
+  }
+
+  /** The host with the least to do. A share of the slots is left for each that is still cloning. */
+  withRoom(loadOf: (host: string) => number, concurrency: number): string | undefined {
+    const { hosts } = this.state;
+    const [host] = hosts.toSorted((a, b) => loadOf(a) - loadOf(b));
+    const isAlone = hosts.length + this.joining.size === 1;
+    const hasRoom = host !== undefined && (isAlone || loadOf(host) < concurrency / (hosts.length + this.joining.size));
+    return hasRoom ? host : undefined;
+  }
+
+  async onLead<T>(summary: string, work: (lead: Activities, term: number) => Promise<T>): Promise<T> {
+    for (;;) {
+      await condition(() => this.state.hosts.length > 0);
+      const {
+        hosts: [lead = ''],
+        term,
+      } = this.state;
+      try {
+        return await work(activity(summary, this.on(lead)), term);
+      } catch (error) {
+        if (!wentUntaken(error)) throw error;
+        this.lose(lead);
+      }
+    }
+  }
+
+  /** Has each host but the lead do something that need not succeed. */
+  async onOthers(summary: string, work: (host: Activities, queue: string) => Promise<unknown>): Promise<void> {
+    const others = this.state.hosts.slice(1);
+    await Promise.allSettled(others.map((host) => work(activity(summary, this.on(host)), host)));
+  }
+
+  private on(taskQueue: string): ActivityOptions {
+    return { taskQueue, scheduleToStartTimeout: this.timeoutMs };
+  }
+
+  private async watch(host: string, timeoutMs: number): Promise<void> {
+    const attended = activity(`Watch ${host}`, { ...this.on(host), ...every(pauseFor(timeoutMs)) }).attend();
+    await attended.catch(() => this.lose(host));
+  }
+
+  private async lookOut(timeoutMs: number): Promise<never> {
+    for (;;) {
+      const { hosts, dismissed } = this.state;
+      const present = Object.fromEntries([...hosts, ...this.joining].map((host) => [host, NEVER]));
+      const lookout = activity('Watch for more hosts', every(pauseFor(timeoutMs)));
+      this.looking = new CancellationScope();
+      const found = await this.looking.run(() => lookout.newHosts({ ...dismissed, ...present })).catch(() => []);
+      for (const host of found) void this.join(host, timeoutMs);
+    }
+  }
+
+  private async join(host: string, timeoutMs: number): Promise<void> {
+    this.joining.add(host);
+    const joiner = activity(`Have ${host} clone`, { taskQueue: host, scheduleToStartTimeout: ANSWER_TIMEOUT });
+    try {
+      await joiner.joinBatch({ batchId: this.batchId });
+      this.state = { ...this.state, hosts: [...this.state.hosts, host] };
+      void this.watch(host, timeoutMs);
+    } catch (error) {
+      this.dismiss(host, wentUntaken(error) ? Date.now() : NEVER);
+    }
+    this.joining.delete(host);
+  }
+
+  private lose(host: string): void {
+    const { hosts, term } = this.state;
+    if (!hosts.includes(host)) return;
+    this.state = { ...this.state, hosts: hosts.filter((one) => one !== host), term: term + Number(hosts[0] === host) };
+    this.dismiss(host, Date.now());
+    this.onLost(host);
+  }
+
+  private dismiss(host: string, until: number): void {
+    this.state = { ...this.state, dismissed: { ...this.state.dismissed, [host]: until } };
+    this.looking?.cancel();
+  }
+}
+
+/** The limit applies to each attempt, so a host is lost only if none of its workers has been back for that long. */
+function wentUntaken(error: unknown): boolean {
+  return error instanceof ActivityFailure && error.cause instanceof TimeoutFailure;
+}
