@@ -7,6 +7,7 @@ import { scratch, until } from '../support/scratch';
 
 const runtime = useRuntime();
 const cli = (...args: string[]) => runtime.rig.longhaul(args).ended;
+const byText = (a: string, b: string) => a.localeCompare(b);
 const linesIn = (stdout: string) =>
   stdout
     .trimEnd()
@@ -43,8 +44,8 @@ test('stream-json is a whole conversation, with a subagent, without what broke o
     'result success',
   ]);
   const results = lines.filter(({ type }) => type === 'user').map(({ message }) => message.content[0]);
-  expect(results.map((result) => result.tool_use_id).sort((a, b) => String(a).localeCompare(String(b)))).toEqual(
-    lines[2].message.content.map(({ id }) => id).sort(),
+  expect(results.map((result) => result.tool_use_id).sort(byText)).toEqual(
+    lines[2].message.content.map(({ id }) => id).sort(byText),
   );
   expect(results.find(({ content }) => content.includes('A \u009b mark.'))).toBeDefined();
   expect(stdout).not.toMatch(/Never mind|\u009b/);
