@@ -44,7 +44,7 @@ export function useRuntime() {
     const store = new SessionStore(rig, session.id);
     const events: SessionEvent[] = [];
     const followed = (async () => {
-      for await (const event of session.events()) events.push(event);
+      for await (const { at: _, offset: __, ...event } of session.events()) events.push(event);
     })();
     /** The paths of the stored records in `folder` whose names match. */
     const records = (folder: string, name = /^[^.].*\.json$/) => {
