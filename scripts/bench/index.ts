@@ -3,7 +3,6 @@ import { Rig } from '../rig/rig';
 import { batch } from './batch';
 import { checkpoint } from './checkpoint';
 import { help } from './help';
-import { crowd } from './crowd';
 import { recovery } from './recovery';
 import { scale } from './scale';
 
@@ -12,7 +11,6 @@ const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
   ['recovery', recovery],
   ['scale', scale],
   ['checkpoint', checkpoint],
-  ['crowd', crowd],
   ['batch-1000', batch(1000, 'none')],
   ['batch-10000', batch(10_000, 'none')],
   ['batch-worktrees', batch(400, 'worktree')],

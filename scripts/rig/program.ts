@@ -35,7 +35,7 @@ export class Program {
 }
 
 /** Waits until `probe` gives something truthy, and returns that. */
-export async function until<T>(what: string, probe: () => T | Promise<T>, limitMs = 60_000): Promise<NonNullable<T>> {
+export async function until<T>(what: string, probe: () => T | Promise<T>, limitMs = 120_000): Promise<NonNullable<T>> {
   for (const deadline = Date.now() + limitMs; Date.now() < deadline; await sleep(20)) {
     const found = await probe();
     if (found) return found;

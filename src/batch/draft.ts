@@ -10,12 +10,11 @@ import { howItEnded } from '../tools/task-reports';
 import { stderrKey } from '../workspace/command-job';
 import { repositoryAt } from './batches';
 import { briefFor, forItems } from './common-brief';
-import { planItems } from './job/plan';
+import { LISTING_TIMEOUT_MS, planItems } from './job/plan';
 import type { BatchPlan } from './ledger';
 import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from './preflight';
 import { checkOut } from './clones';
 
-const LISTING_TIMEOUT_MS = 600_000;
 const COMPLAINT_CHARS = 2000;
 
 export async function draftForUser(

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import { checkOut, refusingRemote } from '../batch/clones';
 import { readJobFile } from '../batch/job/job-file';
-import { planItems } from '../batch/job/plan';
+import { LISTING_TIMEOUT_MS, planItems } from '../batch/job/plan';
 import { fillText } from '../batch/job/template';
 import { Ledger } from '../batch/ledger';
 import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from '../batch/preflight';
@@ -96,7 +96,11 @@ async function dryRunOf(job: Job, format: BatchFlags['outputFormat'], { env }: W
 
 async function showPlan(job: Job, cwd: string, format: BatchFlags['outputFormat']): Promise<void> {
   const runCommand = (script: string): Promise<string> =>
-    promisify(execFile)('bash', ['-c', script], { cwd, maxBuffer: MAX_LISTING_BYTES }).then(
+    promisify(execFile)('bash', ['-c', script], {
+      cwd,
+      maxBuffer: MAX_LISTING_BYTES,
+      timeout: LISTING_TIMEOUT_MS,
+    }).then(
       ({ stdout }) => stdout,
       (error: unknown) => Promise.reject(new UserError(`items.command failed. ${messageOf(error)}`)),
     );

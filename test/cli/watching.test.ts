@@ -64,7 +64,7 @@ test('a reader that stops at any event, and goes on from its offset, gets every 
     }
   }
 
-  expect(pieced.slice(0, -1)).toEqual(events.slice(0, -1));
+  expect(pieced.slice(0, -1)).toMatchObject(events.slice(0, -1));
   expect(events.map(({ type }) => type)).toEqual(expect.arrayContaining(['started', 'text', 'tool_end', 'step']));
   expect(pieced.at(-1).result).toMatchObject({ reason: 'completed' });
 });

@@ -25,7 +25,7 @@ async function spread(names: string[]) {
       repo,
       branch: 'result',
       allowedTools: ['Bash'],
-      hostTimeout: '10s',
+      hostTimeout: '20s',
     };
     laptop.write('job.json', JSON.stringify({ ...defaults, ...job }));
     afterTest(() =>

@@ -8,6 +8,9 @@ import { assertValuesStayText } from './shell-safety';
 import { readRows, type Surroundings } from './sources';
 import { fillText } from './template';
 
+/** For `items.command`. */
+export const LISTING_TIMEOUT_MS = 600_000;
+
 export type { PlannedItem };
 
 /** The longest path. */
