@@ -133,7 +133,7 @@ export class LonghaulClient {
     return this.temporal.connection.close();
   }
 
-  /** A wait that outlived the connection would be retried on it, and the SDK throws that from a timer. */
+  /** A long poll would keep the process alive after the client has closed. */
   private readonly whileOpen: WhileOpen = (calls, limitMs) => {
     const wait = limitMs === undefined ? calls : () => this.temporal.withDeadline(Date.now() + limitMs, calls);
     const own = new AbortController();

@@ -1,4 +1,10 @@
-import { Client, Connection, type ConnectionOptions } from '@temporalio/client';
+import {
+  Client,
+  Connection,
+  type ConnectionOptions,
+  defaultGrpcRetryOptions,
+  makeGrpcRetryInterceptor,
+} from '@temporalio/client';
 import { messageOf, UserError } from '../core/errors';
 import { oneLine } from '../core/text';
 import { workerSecrets } from '../settings/credentials';
@@ -10,6 +16,26 @@ import { redacted } from '../workspace/redaction';
 const PROBE_LIMIT_MS = 10_000;
 const CAUSE_CHARS = 400;
 const START_IT = "Start it, or unset TEMPORAL_ADDRESS to use Longhaul's own.";
+
+const CANCELLED = 1;
+
+type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
+type Call = ReturnType<Interceptor>;
+
+/** The SDK retries from a timer. If the connection has closed by then, gRPC throws there, which would end the process. */
+const unlessClosed: Interceptor = (options, nextCall) => {
+  try {
+    return nextCall(options) as Call;
+  } catch (error) {
+    const ignore = (): void => undefined;
+    const start: Call['start'] = (metadata, listener) => {
+      listener?.onReceiveMessage?.(null);
+      listener?.onReceiveStatus?.({ code: CANCELLED, details: messageOf(error), metadata });
+    };
+    const sending = { sendMessage: ignore, sendMessageWithContext: ignore, halfClose: ignore };
+    return { ...sending, start, startRead: ignore, cancelWithStatus: ignore } as Partial<Call> as Call;
+  }
+};
 
 /** A client whose calls wait for a server that is away for a while. */
 export async function connectTo(target: TemporalTarget, env: Environment): Promise<Client> {
@@ -26,7 +52,8 @@ export async function connectTo(target: TemporalTarget, env: Environment): Promi
       throw new UserError(`Temporal at ${address} cannot be used. ${cureFor(cause) ?? usual} The cause: ${cause}`);
     });
   }
-  const connection = await Connection.connect(optionsFor(target)).catch(() => {
+  const interceptors = [makeGrpcRetryInterceptor(defaultGrpcRetryOptions()), unlessClosed];
+  const connection = await Connection.connect({ ...optionsFor(target), interceptors }).catch(() => {
     throw new UserError(`Temporal does not answer at ${address}. ${START_IT} If it needs TLS, set TEMPORAL_TLS=true.`);
   });
   return new Client({ connection, namespace, dataConverter });

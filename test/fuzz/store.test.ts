@@ -36,11 +36,12 @@ test('events come back whole and in order from any of their offsets, whatever wa
   const property = fc.asyncProperty(
     fc.array(fc.tuple(text, fc.nat()), { minLength: 1, maxLength: 5 }),
     async (steps) => {
-      const log = new EventLog(new FileTape(folder.path(`${count++}.jsonl`)), 's');
+      const file = folder.path(`${count++}.jsonl`);
+      const log = new EventLog(new FileTape(file), 's');
       for (const [words, cut] of steps) {
         log.emit({ type: 'notice', text: words });
         const whole = Buffer.from(`\n${JSON.stringify({ type: 'notice', text: words })}`);
-        fs.appendFileSync(log.file, whole.subarray(0, cut % whole.length));
+        fs.appendFileSync(file, whole.subarray(0, cut % whole.length));
       }
       const found = await textsIn(log);
       expect(found.map((event) => event.text)).toEqual(steps.map(([words]) => words));
