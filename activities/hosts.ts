@@ -3,6 +3,7 @@ import type { Dismissals } from '../src/core/host-ports';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { queueIn } from '../src/store/host';
 import { attempt, notYet } from './attempt';
+import { unlessNotFound } from './watch';
 
 const WORKFLOW_TASKS = 1;
 
@@ -26,12 +27,7 @@ export async function newHosts(dismissed: Dismissals): Promise<string[]> {
 /** Ends a workflow and its descendants. None of them can wind down, since no worker of their host is left. */
 export async function terminateTree(workflowId: string): Promise<void> {
   const workflow = Context.current().client.workflow.getHandle(workflowId);
-  const described = await workflow.describe().catch(unlessEnded);
+  const described = await workflow.describe().catch(unlessNotFound);
   for (const child of described?.raw.pendingChildren ?? []) if (child.workflowId) await terminateTree(child.workflowId);
-  await workflow.terminate('Its host was lost.').catch(unlessEnded);
-}
-
-function unlessEnded(error: unknown): undefined {
-  if (error instanceof Error && error.name === 'WorkflowNotFoundError') return undefined;
-  throw error;
+  await workflow.terminate('Its host was lost.').catch(unlessNotFound);
 }

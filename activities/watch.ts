@@ -12,12 +12,14 @@ export function endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]>
 }
 
 async function hasEnded({ workflowId, firstRunId }: WorkflowRef): Promise<boolean> {
-  try {
-    const { status, raw } = await Context.current().client.workflow.getHandle(workflowId).describe();
-    const isRunning = status.name === 'RUNNING' || status.name === 'CONTINUED_AS_NEW';
-    return !isRunning || (raw.workflowExecutionInfo?.firstRunId || firstRunId) !== firstRunId;
-  } catch (error) {
-    if (error instanceof Error && error.name === 'WorkflowNotFoundError') return true;
-    throw error;
-  }
+  const described = await Context.current().client.workflow.getHandle(workflowId).describe().catch(unlessNotFound);
+  if (!described) return true;
+  const { status, raw } = described;
+  const isRunning = status.name === 'RUNNING' || status.name === 'CONTINUED_AS_NEW';
+  return !isRunning || (raw.workflowExecutionInfo?.firstRunId || firstRunId) !== firstRunId;
+}
+
+export function unlessNotFound(error: unknown): undefined {
+  if (error instanceof Error && error.name === 'WorkflowNotFoundError') return undefined;
+  throw error;
 }
