@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { type InjectedSinks, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
+import { type InjectedSinks, Runtime, type Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
@@ -18,18 +18,17 @@ import type { Tool } from '../src/tools/define-tool';
 import { ToolModules } from '../src/tools/tool-modules';
 import { builtInTools } from '../src/tools/toolbox';
 import { Environments } from '../src/workspace/environment';
+import { useLauncher } from '../src/workspace/launcher-link';
 import { MAX_WAITING, Slots } from '../src/workspace/slots';
 import { SupervisorLink } from '../src/workspace/supervisor-link';
 import { connect } from './connection';
 import { Shift } from './shift';
+import { UntimedWorker } from './workflow-sandbox';
 
 /** However many wait for a slot, this many activities are left for the rest, such as reading and stopping. */
 const SPARE_ACTIVITIES = 200;
 
-const TUNING: Partial<WorkerOptions> & { isolateExecutionTimeout: string } = {
-  // The SDK has this option, but does not publish it. Its 5 s of wall time take a stalled process for a workflow that
-  // loops, and Node then aborts as it cuts the workflow short (nodejs/node#38503).
-  isolateExecutionTimeout: '24 days',
+const TUNING: Partial<WorkerOptions> = {
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
   stickyQueueScheduleToStartTimeout: '1s',
   maxHeartbeatThrottleInterval: '250ms',
@@ -45,6 +44,7 @@ export async function createWorker(
   target: TemporalTarget,
   env: Environment,
   customTools: readonly Tool[] = [],
+  kind: Pick<typeof Worker, 'create'> = UntimedWorker,
 ): Promise<LonghaulWorker & { readonly shift: Shift }> {
   const { modelSlots, commandSlots, graceMs } = workerSettings(env);
   const slots = { model: new Slots(modelSlots), command: new Slots(commandSlots) };
@@ -56,6 +56,7 @@ export async function createWorker(
   const mcp = new McpPool(home);
   const toolModules = await ToolModules.load(home, modules, [...tools, ...customTools]);
   const connection = await connect(target);
+  useLauncher(path.join(__dirname, '../src/workspace/launcher.js'));
   const supervisor = new SupervisorLink(path.join(__dirname, '../src/workspace/supervisor.js'), slots.command);
   const sinks: InjectedSinks<EventSinks> = {
     events: { emit: { fn: ({ workflowId }, event) => new SessionStore(storage, workflowId).events.emit(event) } },
@@ -83,7 +84,7 @@ export async function createWorker(
     activities: createActivities(host),
   };
   const workers = await Promise.all(
-    [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => Worker.create({ ...options, taskQueue })),
+    [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => kind.create({ ...options, taskQueue })),
   );
   const telemetry = await startTelemetry(host, env, (message) => void Runtime.instance().logger.warn(message));
   const shift = new Shift(workers, connection, slots, graceMs);

@@ -10,6 +10,7 @@ import { openLogFile } from '../src/telemetry/log-file';
 import { serveHealth, type Vitals } from './health';
 import { createWorker } from './index';
 import { jsonLogger } from './log';
+import { InlineWorker } from './workflow-sandbox';
 
 /** Runs a process that is nothing but a worker, and so may decide how everything in it logs. */
 export async function runStandalone(target: TemporalTarget, env: Environment): Promise<void> {
@@ -48,7 +49,7 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
   try {
     let vitals: Vitals | undefined;
     using _health = health && (await serveHealth(health.address, health.exporter, () => vitals));
-    const worker = await createWorker(target, env);
+    const worker = await createWorker(target, env, [], InlineWorker);
     vitals = worker.shift;
     void worker.shift.overdue.then(() => {
       logger.warn('The drain is overdue, so the worker ends now. What it left is retried by the next.');

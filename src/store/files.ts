@@ -1,15 +1,19 @@
 import { randomUUID } from 'node:crypto';
-import fs from 'node:fs/promises';
+import fs from 'node:fs';
 import path from 'node:path';
+import { promisify } from 'node:util';
 import { ignoring } from '../core/errors';
 import { type Shelf, storing } from './shelf';
+
+/** Only this waits for the disk. The other calls here take microseconds, and ten times that through the thread pool. */
+const fsync = promisify(fs.fsync);
 
 export class FolderShelf implements Shelf {
   constructor(readonly place: string) {}
 
   get(name: string): Promise<Buffer | undefined> {
     const file = path.join(this.place, name);
-    return storing(file, fs.readFile(file).catch(ignoring('ENOENT')));
+    return storing(file, contentOf(file).catch(ignoring('ENOENT')));
   }
 
   create(name: string, bytes: Buffer): Promise<boolean> {
@@ -21,7 +25,7 @@ export class FolderShelf implements Shelf {
   }
 
   async names(prefix: string): Promise<string[]> {
-    const names = (await storing(this.place, fs.readdir(this.place).catch(ignoring('ENOENT')))) ?? [];
+    const names = (await storing(this.place, fs.promises.readdir(this.place).catch(ignoring('ENOENT')))) ?? [];
     return names.filter((name) => name.startsWith(prefix));
   }
 }
@@ -33,38 +37,55 @@ export function publish(file: string, content: string | Buffer): Promise<boolean
 
 async function linkInto(file: string, content: string | Buffer): Promise<boolean> {
   const folder = path.dirname(file);
-  const draft = path.join(folder, `.${randomUUID()}.draft`);
-  const firstMade = await fs.mkdir(folder, { recursive: true, mode: 0o700 });
-  try {
-    await fs.writeFile(draft, content, { mode: 0o600, flush: true });
-    const linked = await fs.link(draft, file).then(() => true, ignoring('EEXIST'));
-    await syncFolder(folder);
-    for (let made = folder; firstMade && made.startsWith(firstMade); made = path.dirname(made)) {
-      await syncFolder(path.dirname(made));
+  const firstMade = fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const isLinked = await viaDraft(file, content, true, (draft) => {
+    try {
+      fs.linkSync(draft, file);
+      return true;
+    } catch (error) {
+      return ignoring('EEXIST')(error) ?? false;
     }
-    return linked ?? false;
-  } finally {
-    await fs.unlink(draft).catch(ignoring('ENOENT'));
+  });
+  await syncFolder(folder);
+  for (let made = folder; firstMade && made.startsWith(firstMade); made = path.dirname(made)) {
+    await syncFolder(path.dirname(made));
   }
+  return isLinked;
 }
 
 /** Replaces a private file, so that a reader finds either all of the old content or all of the new. */
-export async function overwrite(file: string, content: string | Buffer, flush = false): Promise<void> {
+export function overwrite(file: string, content: string | Buffer, flush = false): Promise<void> {
+  return storing(
+    file,
+    viaDraft(file, content, flush, (draft) => fs.renameSync(draft, file)),
+  );
+}
+
+async function viaDraft<T>(
+  file: string,
+  content: string | Buffer,
+  flush: boolean,
+  place: (draft: string) => T,
+): Promise<T> {
   const draft = path.join(path.dirname(file), `.${randomUUID()}.draft`);
+  const descriptor = fs.openSync(draft, 'w', 0o600);
   try {
-    await storing(
-      file,
-      fs.writeFile(draft, content, { mode: 0o600, flush }).then(() => fs.rename(draft, file)),
-    );
-  } catch (error) {
-    // On a full disk, each retry would leave another.
-    await fs.unlink(draft).catch(() => undefined);
-    throw error;
+    fs.writeFileSync(descriptor, content);
+    if (flush) await fsync(descriptor);
+    return place(draft);
+  } finally {
+    fs.closeSync(descriptor);
+    if (fs.existsSync(draft)) fs.unlinkSync(draft);
   }
 }
 
 /** A new name survives a power cut only once its folder is synced. */
 export async function syncFolder(folder: string): Promise<void> {
-  const handle = await fs.open(folder);
-  await handle.sync().finally(() => handle.close());
+  const descriptor = fs.openSync(folder, 'r');
+  await fsync(descriptor).finally(() => fs.closeSync(descriptor));
+}
+
+/** Most look-ups find nothing, and an exception costs more than the system call. */
+async function contentOf(file: string): Promise<Buffer | undefined> {
+  return fs.statSync(file, { throwIfNoEntry: false }) && fs.readFileSync(file);
 }

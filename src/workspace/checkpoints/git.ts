@@ -1,10 +1,8 @@
-import { spawn } from 'node:child_process';
 import path from 'node:path';
-import { codeOf } from '../../core/errors';
 import type { Environment } from '../../settings/home';
+import { launch } from '../launcher-link';
+import { type Ending, type Invocation, streamProgram } from '../program';
 import { CheckpointsUnavailable } from './limits';
-
-const COMPLAINT_CHARACTERS = 2000;
 
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 
@@ -52,30 +50,25 @@ export class Git {
   }
 
   async run(folder: string, args: string[], input?: Buffer): Promise<Buffer> {
-    const chunks: Buffer[] = [];
-    for await (const chunk of this.stream(folder, args, input)) chunks.push(chunk);
-    return Buffer.concat(chunks);
+    const completed = await launch(this.invocation(folder, args, input), this.signal);
+    this.expectSuccess(completed, args);
+    return completed.output;
   }
 
-  async *stream(folder: string, args: string[], input?: Buffer): AsyncGenerator<Buffer> {
+  async *stream(folder: string, args: string[]): AsyncGenerator<Buffer> {
+    this.expectSuccess(yield* streamProgram(this.invocation(folder, args), this.signal), args);
+  }
+
+  private invocation(folder: string, args: string[], input?: Buffer): Invocation {
     this.signal?.throwIfAborted();
     // With -C in place of a working directory, ENOENT can only mean that git itself is missing.
-    const child = spawn('git', ['-C', folder, ...NO_PROGRAMS, ...args], { env: this.variables, signal: this.signal });
-    let failure: unknown;
-    let complaint = '';
-    const closed = new Promise((resolve) => child.on('error', (error) => (failure = error)).on('close', resolve));
-    child.stderr.on('data', (chunk) => (complaint = `${complaint}${chunk}`.slice(-COMPLAINT_CHARACTERS)));
-    // A broken pipe says less than the exit that caused it.
-    child.stdin.on('error', () => undefined).end(input);
-    try {
-      yield* child.stdout as AsyncIterable<Buffer>;
-      await closed;
-    } finally {
-      child.kill();
-    }
+    return { program: 'git', args: ['-C', folder, ...NO_PROGRAMS, ...args], env: this.variables, input };
+  }
+
+  private expectSuccess({ status, complaint, fault }: Ending, args: string[]): void {
     this.signal?.throwIfAborted();
-    if (codeOf(failure) === 'ENOENT') throw new CheckpointsUnavailable('no_git', 'git is not on the PATH. Install it.');
-    if (failure) throw failure;
-    if (child.exitCode !== 0) throw new GitFailed(child.exitCode, args, complaint);
+    if (fault === 'ENOENT') throw new CheckpointsUnavailable('no_git', 'git is not on the PATH. Install it.');
+    if (fault) throw new Error(`git could not be started: ${fault}`);
+    if (status !== 0) throw new GitFailed(status, args, complaint);
   }
 }

@@ -1,0 +1,64 @@
+import { type ChildProcess, fork } from 'node:child_process';
+import type { Order, Reply } from './launcher';
+import { type Completed, type Invocation, runProgram } from './program';
+
+const LOST: Completed = { status: null, output: Buffer.alloc(0), complaint: 'The process that started it has ended.' };
+
+/** A line to the launcher, which is started again if it dies. */
+class LauncherLink {
+  private child: ChildProcess | undefined;
+  private readonly waiting = new Map<number, (completed: Completed) => void>();
+  private orders = 0;
+
+  constructor(private readonly program: string) {
+    this.child = this.start();
+  }
+
+  async run(invocation: Invocation, signal?: AbortSignal): Promise<Completed> {
+    const id = ++this.orders;
+    const child = (this.child ??= this.start());
+    const send = (order: Order): unknown => child.send(order, (error) => error && this.waiting.get(id)?.(LOST));
+    const stop = (): unknown => send({ id });
+    const completed = new Promise<Completed>((resolve) => this.waiting.set(id, resolve));
+    signal?.addEventListener('abort', stop);
+    child.channel?.ref();
+    send({ id, invocation });
+    return completed.finally(() => {
+      signal?.removeEventListener('abort', stop);
+      this.waiting.delete(id);
+      if (this.waiting.size === 0) child.channel?.unref();
+    });
+  }
+
+  private start(): ChildProcess {
+    const child = fork(this.program, {
+      cwd: '/',
+      env: {},
+      // It hardly computes, and each page that it has makes a fork slower.
+      execArgv: ['--max-semi-space-size=1', '--no-opt'],
+      serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    });
+    const onGone = (): void => {
+      if (this.child !== child) return;
+      this.child = undefined;
+      for (const resolve of this.waiting.values()) resolve(LOST);
+    };
+    child.on('message', ({ id, completed }: Reply) => this.waiting.get(id)?.(completed));
+    child.once('disconnect', onGone).on('error', onGone).unref();
+    child.channel?.unref();
+    return child;
+  }
+}
+
+let link: LauncherLink | undefined;
+
+/** From now on, `launch` goes through the launcher. `program` is the built launcher.js. */
+export function useLauncher(program: string): void {
+  link ??= new LauncherLink(program);
+}
+
+/** Runs a program to its end, in whichever way is cheaper for this process. */
+export function launch(invocation: Invocation, signal?: AbortSignal): Promise<Completed> {
+  return link ? link.run(invocation, signal) : runProgram(invocation, signal);
+}
