@@ -4,13 +4,17 @@ import { RetryLater } from '../src/model/ask';
 import type { Attempt } from '../src/session/steps';
 import { postponable, Postponed } from '../src/workspace/postponing';
 
-/** A cancellation reaches an activity only in the reply to a heartbeat. */
-const HEARTBEAT_MS = 400;
+/** A cancellation reaches an activity only in the reply to a heartbeat, and each heartbeat is a write for the server. */
+const HEARTBEAT_MS = { least: 400, most: 1000, perAttempt: 40 };
+
+let underWay = 0;
 
 /** Runs `work` as the current attempt: tells Temporal that it is alive, and what kind of failure it ends in. */
 export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promise<T> {
   const context = Context.current();
-  const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+  const { least, most, perAttempt } = HEARTBEAT_MS;
+  underWay += 1;
+  const heartbeat = setInterval(() => context.heartbeat(), Math.min(Math.max(least, underWay * perAttempt), most));
   const controller = new AbortController();
   const { signal } = controller;
   context.cancelled.catch((reason: unknown) => controller.abort(reason));
@@ -25,6 +29,7 @@ export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promis
     context.cancellationSignal.throwIfAborted();
     throw error;
   } finally {
+    underWay -= 1;
     clearInterval(heartbeat);
   }
 }

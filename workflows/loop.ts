@@ -23,6 +23,8 @@ export interface Loop {
   readonly uncollected: Spend[];
   /** What the answer cost whose calls are running. The state has it once they have ended. */
   answerUsd: number;
+  /** The summaries of the reads that ran within the last answer's activity, until the timeline has named them. */
+  readonly unlistedReads: string[];
 }
 
 export function createLoop({ state, wishes, earlierTurns, children, parent }: Carried): Loop {
@@ -36,6 +38,7 @@ export function createLoop({ state, wishes, earlierTurns, children, parent }: Ca
     parent: new Parent(parent, () => controls.cancel()),
     uncollected,
     answerUsd: 0,
+    unlistedReads: [],
     earlierTurns,
     state,
   };

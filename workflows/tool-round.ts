@@ -10,7 +10,7 @@ import { budgetLeft, type Loop } from './loop';
 
 const DEFAULT_APPROVAL_TIMEOUT_MS = 24 * 3_600_000;
 
-/** Runs the calls of an answer, each as an activity whose id is its toolUseId. */
+/** Runs the calls of an answer that have yet to run, each as an activity whose id is its toolUseId. */
 export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Promise<CallReport[]> {
   const { sessionId, controls, children } = loop;
   const { approvalTimeoutMs = DEFAULT_APPROVAL_TIMEOUT_MS } = controls.wishes.limits;
@@ -24,7 +24,6 @@ export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Pro
   const shareUsd = left === undefined ? undefined : Math.max(0, left - spend.costUsd) / shares;
 
   const round: Round = new Round({
-    // A read that ran during the stream only fetches its result. The timeline would hide a local activity's summary.
     async run({ toolUseId, summary }) {
       const call = { sessionId, head, toolUseId };
       const tool = activity(summary, { activityId: toolUseId, cancellationType: ActivityCancellationType.TRY_CANCEL });

@@ -7,7 +7,7 @@ import type { Step } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { addSpend } from '../src/core/spend';
 import { isTerminal, type Move, type Terminal } from '../src/core/state';
-import { dollars } from '../src/core/text';
+import { dollars, oneLine } from '../src/core/text';
 import { advance, enter, hear } from '../src/core/transitions';
 import { activity, interruptible } from './activities';
 import { budgetLeft, collectSpend, type Loop, stepOf } from './loop';
@@ -68,7 +68,9 @@ function begin(loop: Loop): Promise<Outcome | ToolCalls> {
 function askModel(loop: Loop): Promise<ModelOutcome> {
   const { state, controls, earlierTurns } = loop;
   const spent = state.spend.costUsd > 0 ? ` · ${dollars(state.spend.costUsd)} so far` : '';
-  const model = interruptible(`Turn ${earlierTurns + state.turns + 1} (${state.transition.reason})${spent}`);
+  const reads = loop.unlistedReads.splice(0).join(', ');
+  const title = `Turn ${earlierTurns + state.turns + 1} (${state.transition.reason})${spent}`;
+  const model = interruptible(reads ? oneLine(`${title} · after ${reads}`) : title);
   return untilStopped(loop, 'model', stepOf(loop, controls.takeMessages()), (step) => model.callModel(step));
 }
 
@@ -76,6 +78,7 @@ async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   const { head, spend, shouldStage } = answer;
   loop.staging.follow(shouldStage, { ...stepOf(loop), head });
   loop.answerUsd = spend.costUsd;
+  loop.unlistedReads.push(...answer.calls.filter(({ report }) => report).map(({ summary }) => summary));
   const reports = await runToolRound(loop, answer);
   loop.answerUsd = 0;
   return {

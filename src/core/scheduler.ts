@@ -42,6 +42,7 @@ export class Round {
   }
 
   private async settle(call: CallFacts): Promise<CallReport> {
+    if (call.report) return call.report;
     if (this.cause) return this.runner.stop(call, this.cause);
     const callOff = (): void => this.runner.callOff?.(call);
     const interruption = new Promise<StopCause>((resolve) => {

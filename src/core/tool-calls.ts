@@ -9,6 +9,8 @@ export interface CallFacts {
   readonly isCommand: boolean;
   readonly startsChild: boolean;
   readonly onInterrupt: 'cancel' | 'wait';
+  /** Of a read that ran while the answer streamed. */
+  readonly report?: CallReport;
 }
 
 export type CallStatus = 'ok' | 'error' | 'denied' | 'interrupted';

@@ -1,10 +1,8 @@
-import fs from 'node:fs/promises';
+import fs from 'node:fs';
 import path from 'node:path';
-import { codeOf } from '../core/errors';
 
 /** The kernel gives up after as many. */
 const MAX_LINKS = 40;
-const NOT_A_LINK = 'EINVAL';
 
 /** Whether `target`, which may be relative to `cwd` and need not exist, really lies in one of `folders`. */
 export async function isInside(folders: readonly string[], cwd: string, target: string): Promise<boolean> {
@@ -33,11 +31,12 @@ export function withHome(userHome: string, written: string): string {
 }
 
 /** Where an absolute path leads through every link, once the folders that it lacks have been made. Never throws. */
-export function realPath(file: string): Promise<string> {
-  return fs.realpath(file).catch(() => followByHand(file));
+export async function realPath(file: string): Promise<string> {
+  // Each call resolves dozens of paths, most of them missing. The thread pool and exceptions would cost ten times more.
+  return fs.existsSync(file) ? fs.promises.realpath(file).catch(() => followByHand(file)) : followByHand(file);
 }
 
-async function followByHand(file: string): Promise<string> {
+function followByHand(file: string): string {
   const ahead = file.split('/').reverse();
   const missing: string[] = [];
   let [real, links] = ['/', 0];
@@ -48,7 +47,7 @@ async function followByHand(file: string): Promise<string> {
       continue;
     }
     const next = path.join(real, name);
-    const found = await fs.readlink(next).catch((error: unknown) => codeOf(error) === NOT_A_LINK);
+    const found = linkAt(next);
     if (found === true) {
       real = next;
     } else if (found === false || ++links > MAX_LINKS) {
@@ -59,4 +58,14 @@ async function followByHand(file: string): Promise<string> {
     }
   }
   return path.join(real, missing.join('/'));
+}
+
+/** What a link holds, or else whether anything is there. */
+function linkAt(file: string): string | boolean {
+  try {
+    const stats = fs.lstatSync(file, { throwIfNoEntry: false });
+    return stats?.isSymbolicLink() ? fs.readlinkSync(file) : stats !== undefined;
+  } catch {
+    return false;
+  }
 }

@@ -9,6 +9,7 @@ import { clip } from '../core/text';
 import { meaningOf } from '../model/stop-reasons';
 import type { Answer, AnswerEntry, Change, EpochEntry } from '../store/entries';
 import type { Stored } from '../store/transcript';
+import { factsOf } from './calls';
 import { shouldStage } from './compaction';
 import { markPosition } from './position';
 import type { Work } from './steps';
@@ -69,9 +70,9 @@ async function wholeAnswer(
   { content, spend }: Answer,
 ): Promise<ModelOutcome> {
   const { head, toolState } = after;
-  const { store, host } = session;
+  const { store } = session;
   const preview = clip(textIn(content), PREVIEW_CHARS);
-  const calls = callsIn(content).map((use) => host.toolbox.factsOf(use));
+  const calls = await Promise.all(callsIn(content).map((use) => factsOf(session, use)));
   await markPosition(store, after, step.step);
   if (calls.length > 0)
     return { kind: 'tool_calls', head, spend, preview, calls, shouldStage: shouldStage(after, step) };

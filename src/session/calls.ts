@@ -3,7 +3,7 @@ import type { EventOf } from '../core/events';
 import type { HandedBack, Handoff } from '../core/family';
 import type { Asking } from '../core/ports';
 import { clip } from '../core/text';
-import type { CallReport, StopCause } from '../core/tool-calls';
+import type { CallFacts, CallReport, StopCause } from '../core/tool-calls';
 import { stopHooks } from '../hooks/fire';
 import { COMPENSATED } from '../review/compensation';
 import { digest } from '../store/digest';
@@ -23,6 +23,12 @@ import type { Session } from './session';
 
 const PREVIEW_CHARS = 200;
 const MAX_REFUSAL_CHARS = 12_000;
+
+/** What the workflow is told of a new call. One that ran during the stream needs no activity of its own. */
+export async function factsOf(session: Session, use: ToolUse): Promise<CallFacts> {
+  const result = await session.store.journal.resultOf<CallResult>(use.id);
+  return { ...session.host.toolbox.factsOf(use), report: result && reported(session, use, result) };
+}
 
 /** Takes a call through the pipeline, unless the journal already has its result. */
 export async function runCall(passage: Passage, asking: Asking): Promise<CallReport | PendingApproval | Handoff> {
@@ -165,6 +171,11 @@ export function interrupted({ id }: ToolUse, cause: StopCause, hadBegun: boolean
 
 /** Those who follow the session hear of a result when the workflow does, so no crash can come between the two. */
 async function reportOf({ session, use, context }: Passage, result: CallResult): Promise<CallReport> {
+  const spend = context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined;
+  return { ...reported(session, use, result), spend };
+}
+
+function reported(session: Session, use: ToolUse, result: CallResult): CallReport {
   const { status, text, stop } = result;
   session.store.events.emit({ ...endOf(session, use, result), id: use.id });
   return {
@@ -172,7 +183,6 @@ async function reportOf({ session, use, context }: Passage, result: CallResult):
     preview: clip(text, PREVIEW_CHARS),
     // A pointer to the stored output names the call, and would make every result look new.
     fingerprint: digest([use.name, use.input, status, text.replaceAll(use.id, '')]).slice(0, 10),
-    spend: context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined,
     stop,
   };
 }

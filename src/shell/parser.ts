@@ -12,5 +12,12 @@ let loading: Promise<ReadSyntax> | undefined;
 
 export async function loadShellParser(): Promise<ShellParser> {
   const readSyntax = await (loading ??= loadSyntaxReader());
-  return { parse: (command) => analyse(command, readSyntax) };
+  // A call is asked about its command a dozen times on its way.
+  let last: { command: string; script: Script } | undefined;
+  return {
+    parse(command) {
+      if (last?.command !== command) last = { command, script: analyse(command, readSyntax) };
+      return last.script;
+    },
+  };
 }
