@@ -12,7 +12,7 @@ export async function admit(passage: Passage, asking: Asking): Promise<Admission
   const { session, use, context } = passage;
   const { journal } = session.store;
   // A call that was claimed has been admitted, and may since have changed the very things that it would be judged by.
-  if (await journal.claimOf(use.id)) return recall(passage);
+  if (await journal.claimOf(use.id)) return asAdmitted(passage);
 
   const call = await vetted(passage);
   if ('refusal' in call) return call;
@@ -25,8 +25,8 @@ export async function admit(passage: Passage, asking: Asking): Promise<Admission
   return admission;
 }
 
-/** A call as it was admitted. */
-export async function recall({ session, use, context }: Passage): Promise<Admitted | Refusal> {
+/** A call that has been admitted, with what its hooks made of it. */
+export async function asAdmitted({ session, use, context }: Passage): Promise<Admitted | Refusal> {
   const parsed = session.host.toolbox.parse(use);
   if ('refusal' in parsed) return parsed;
   const changes = await session.store.journal.resultOf<Partial<Admitted>>(keyOf(use.id));

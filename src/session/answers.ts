@@ -9,7 +9,7 @@ import { clip } from '../core/text';
 import { meaningOf } from '../model/stop-reasons';
 import type { Answer, AnswerEntry, Change, EpochEntry } from '../store/entries';
 import type { Stored } from '../store/transcript';
-import { factsOf } from './calls';
+import { factsOf } from './call-reports';
 import { shouldStage } from './compaction';
 import { markPosition } from './position';
 import type { Work } from './steps';
@@ -33,7 +33,7 @@ export async function outcomeOf(work: Work, entry: Stored<TurnEntry>): Promise<M
     const after = accept();
     const { head } = after;
     if (cause === 'overflow') return { kind: 'overflowed', head, spend, why: `${why} ${fillerOf(after)}` };
-    if (cause === 'fallback') session.store.events.emit({ type: 'notice', text: why });
+    if (cause === 'fallback') session.notify(why);
     return { kind: cause === 'fallback' ? 'fell_back' : 'repaired', head, spend };
   }
 

@@ -3,10 +3,11 @@ import { callsIn, type Conversation } from '../context/conversation';
 import { MAX_PARALLEL_CALLS } from '../core/scheduler';
 import { wellFormed } from '../core/text';
 import type { StopCause } from '../core/tool-calls';
+import { interrupted } from '../tools/notices';
 import { execute, toResult } from '../tools/pipeline';
 import type { ToolUse } from '../tools/toolbox';
 import { admitUnasked } from './admission';
-import { announce, endOf, interrupted } from './calls';
+import { announce, endOf } from './call-reports';
 import { hasToolHooks } from './hooks';
 import type { Session } from './session';
 
@@ -59,7 +60,7 @@ export class ArrivingCalls {
   discard(cause: StopCause): void {
     this.discarded.abort();
     for (const use of this.announced)
-      this.session.store.events.emit(endOf(this.session, use, interrupted(use, cause, false)));
+      this.session.store.events.emit(endOf(this.session, use, interrupted(use.id, cause, false)));
   }
 
   private async isFree(id: string): Promise<boolean> {

@@ -1,34 +1,23 @@
 import type { PendingApproval } from '../core/approvals';
-import type { EventOf } from '../core/events';
 import type { HandedBack, Handoff } from '../core/family';
 import type { Asking } from '../core/ports';
 import { clip } from '../core/text';
-import type { CallFacts, CallReport, StopCause } from '../core/tool-calls';
+import type { CallReport, StopCause } from '../core/tool-calls';
 import { stopHooks } from '../hooks/fire';
-import { COMPENSATED } from '../review/compensation';
-import { digest } from '../store/digest';
 import type { CallResult } from '../store/entries';
 import { untilStored } from '../store/full-disk';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
-import { STOPPED_BECAUSE } from '../tools/notices';
+import { interrupted } from '../tools/notices';
 import { execute, forTheModel, requestOf, toResult } from '../tools/pipeline';
-import type { Refusal, ToolUse } from '../tools/toolbox';
+import type { Refusal } from '../tools/toolbox';
 import { redacted } from '../workspace/redaction';
-import { admit, recall } from './admission';
-import { spendOnClassifying } from './classifier';
+import { admit, asAdmitted } from './admission';
+import { announce, reportOf } from './call-reports';
 import type { Admitted } from './gate';
 import { fire, hasToolHooks } from './hooks';
 import type { Passage } from './passage';
-import type { Session } from './session';
 
-const PREVIEW_CHARS = 200;
 const MAX_REFUSAL_CHARS = 12_000;
-
-/** What the workflow is told of a new call. One that ran during the stream needs no activity of its own. */
-export async function factsOf(session: Session, use: ToolUse): Promise<CallFacts> {
-  const result = await session.store.journal.resultOf<CallResult>(use.id);
-  return { ...session.host.toolbox.factsOf(use), report: result && reported(session, use, result) };
-}
 
 /** Takes a call through the pipeline, unless the journal already has its result. */
 export async function runCall(passage: Passage, asking: Asking): Promise<CallReport | PendingApproval | Handoff> {
@@ -38,67 +27,49 @@ export async function runCall(passage: Passage, asking: Asking): Promise<CallRep
 
   const admission = await admit(passage, asking);
   if ('toolUseId' in admission) return admission;
-  const next = 'refusal' in admission || asking.handedBack ? admission : await handOff(passage, admission);
-  if ('kind' in next) return next;
-  if ('tool' in next) return finishCall(passage, await carryOut(passage, next, asking.handedBack));
-  const { refusal, isDenial, stop } = next;
-  const status = isDenial ? 'denied' : 'error';
-  const text = clip(redacted(refusal, passage.context.secrets ?? []), MAX_REFUSAL_CHARS);
-  return finishCall(passage, { toolUseId: use.id, status, text, effects: [], stop });
+  if ('refusal' in admission) return refuse(passage, admission);
+  const handoff = asking.handedBack ? undefined : await handOff(passage, admission);
+  if (handoff) return 'refusal' in handoff ? refuse(passage, handoff) : handoff;
+  return finishCall(passage, await carryOut(passage, admission, asking.handedBack));
 }
 
 export async function stopCall(passage: Passage, cause: StopCause): Promise<CallReport> {
-  const { session, conversation, use, context } = passage;
+  const { session, use, context } = passage;
   const { store } = session;
-  const { commands } = context;
   const stored = await store.journal.resultOf<CallResult>(use.id);
   if (stored) return reportOf(passage, stored);
 
   const { isCommand, startsChild } = session.host.toolbox.factsOf(use);
-  if (isCommand) await commands.stop(use.id, cause);
+  if (isCommand) await context.commands.stop(use.id, cause);
   const hadCommands = await context.skills.stop(use.id, cause);
-  if (conversation.setup.hooks.length > 0) {
-    await Promise.all(['pre', 'request', 'post'].map((name) => stopHooks(`${use.id}.${name}`, { store, commands })));
-  }
+  await stopHooksAt(passage, ['pre', 'request', 'post']);
   const hadBegun = (await store.journal.claimOf(use.id)) !== undefined;
   // Attaching waits until the command has really ended, and gets what it had printed. A child has wound down.
-  const call = (isCommand || startsChild) && hadBegun ? await recall(passage) : undefined;
+  const call = (isCommand || startsChild) && hadBegun ? await asAdmitted(passage) : undefined;
   return finishCall(
     passage,
     call && 'tool' in call
       ? await carryOut(passage, call, { isRunning: false })
-      : interrupted(use, cause, hadBegun || hadCommands),
+      : interrupted(use.id, cause, hadBegun || hadCommands),
   );
 }
 
 /** Keeps a call that is still waiting for its hooks from going ahead. One that is past them is left to finish. */
-export async function callOff({ session, conversation, use, context }: Passage): Promise<void> {
+export function callOff(passage: Passage): Promise<void> {
+  return stopHooksAt(passage, ['pre', 'request']);
+}
+
+async function stopHooksAt({ session, conversation, use, context }: Passage, stages: string[]): Promise<void> {
   if (conversation.setup.hooks.length === 0) return;
   const site = { store: session.store, commands: context.commands };
-  await Promise.all(['pre', 'request'].map((name) => stopHooks(`${use.id}.${name}`, site)));
+  await Promise.all(stages.map((stage) => stopHooks(`${use.id}.${stage}`, site)));
 }
 
-/** Has the tool undo a call, once. Returns what came of that, for the user. */
-export async function compensateCall(passage: Passage): Promise<string> {
-  const { use, context } = passage;
-  const key = `${use.id}.compensation`;
-  const call = await recall(passage);
-  if ('refusal' in call || !call.tool.compensation) return `This worker has no tool that can undo ${use.name}.`;
-  if (!(await context.journal.claim(key, {})).created) {
-    return (await context.journal.resultOf<string>(key)) ?? 'It was begun before, and its outcome is unknown.';
-  }
-  const outcome = await call.tool.compensation.run(call.input, context).then(
-    () => COMPENSATED,
-    (error: unknown) => `It failed: ${clip(forTheModel(error, context), PREVIEW_CHARS)}`,
-  );
-  return context.journal.finish(key, outcome);
-}
-
-/** What the tool needs of the workflow first, or else the call itself. The claim spares it a second admission. */
-async function handOff({ session, use, context }: Passage, call: Admitted): Promise<Handoff | Admitted | Refusal> {
+/** What the tool needs of the workflow first, if anything. The claim spares it a second admission. */
+async function handOff({ session, use, context }: Passage, call: Admitted): Promise<Handoff | Refusal | undefined> {
   try {
     const handoff = await call.tool.handoff(call.input, context);
-    if (!handoff) return call;
+    if (!handoff) return undefined;
     await context.journal.claim(use.id, { tool: use.name });
     announce(session, use);
     return handoff;
@@ -141,8 +112,10 @@ async function carryOut(passage: Passage, call: Admitted, handedBack?: HandedBac
   return { ...raw, text: await outputs.fit(`${use.id}.hooked`, text, MAX_RESULT_CHARS), image, stop };
 }
 
-export function announce({ host, store }: Session, use: ToolUse): void {
-  store.events.emit({ type: 'tool_start', toolUseId: use.id, summary: host.toolbox.factsOf(use).summary });
+function refuse(passage: Passage, { refusal, isDenial, stop }: Refusal): Promise<CallReport> {
+  const status = isDenial ? 'denied' : 'error';
+  const text = clip(redacted(refusal, passage.context.secrets ?? []), MAX_REFUSAL_CHARS);
+  return finishCall(passage, { toolUseId: passage.use.id, status, text, effects: [], stop });
 }
 
 async function finishCall(passage: Passage, result: CallResult): Promise<CallReport> {
@@ -152,37 +125,4 @@ async function finishCall(passage: Passage, result: CallResult): Promise<CallRep
 /** If it were lost, a call that cannot be repeated would have an unknown outcome. */
 function keepResult({ context }: Passage, key: string, result: CallResult): Promise<CallResult> {
   return untilStored(() => context.journal.finish(key, result), context.signal);
-}
-
-export function endOf({ host }: Session, use: ToolUse, { status, text }: CallResult): EventOf<'tool_end'> {
-  const { toolUseId, summary } = host.toolbox.factsOf(use);
-  return { type: 'tool_end', toolUseId, tool: use.name, summary, status, output: text };
-}
-
-export function interrupted({ id }: ToolUse, cause: StopCause, hadBegun: boolean): CallResult {
-  const effect = hadBegun ? 'It may have done part of its work.' : 'It changed nothing.';
-  return {
-    toolUseId: id,
-    status: 'interrupted',
-    text: `Interrupted, because ${STOPPED_BECAUSE[cause]}. ${effect}`,
-    effects: [],
-  };
-}
-
-/** Those who follow the session hear of a result when the workflow does, so no crash can come between the two. */
-async function reportOf({ session, use, context }: Passage, result: CallResult): Promise<CallReport> {
-  const spend = context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined;
-  return { ...reported(session, use, result), spend };
-}
-
-function reported(session: Session, use: ToolUse, result: CallResult): CallReport {
-  const { status, text, stop } = result;
-  session.store.events.emit({ ...endOf(session, use, result), id: use.id });
-  return {
-    status,
-    preview: clip(text, PREVIEW_CHARS),
-    // A pointer to the stored output names the call, and would make every result look new.
-    fingerprint: digest([use.name, use.input, status, text.replaceAll(use.id, '')]).slice(0, 10),
-    stop,
-  };
 }

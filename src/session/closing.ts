@@ -10,7 +10,7 @@ import { fire } from './hooks';
 import { markClose } from './position';
 import type { Session } from './session';
 import type { Work } from './steps';
-import { endProcesses } from './tasks';
+import { endTasks } from './tasks';
 
 /** The result travels through history, where a payload may take 2 MiB. The transcript has all of it. */
 const MAX_LAST_WORDS_CHARS = 250_000;
@@ -21,7 +21,7 @@ export async function closeSession(work: Work): Promise<Closing> {
   const { signal } = attempt;
   const key = `${conversation.setup.runId}-end-${conversation.turns}`;
   await fire(session, conversation, { hook_event_name: 'SessionEnd', reason: step.transition.reason }, { key, signal });
-  await endProcesses(session, conversation, signal);
+  await endTasks(session, conversation, signal);
   if (await hasOwnWorktree(work)) await session.mcp(conversation).release();
   await checkpoint(work);
   await conclude(work);

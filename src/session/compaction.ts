@@ -39,10 +39,7 @@ export async function compact(work: Work, demand: Demand): Promise<Compacted> {
   for (const [index, { layer, freedTokens }] of applied.entries())
     events.emit({ type: 'compacted', id: `${key}.${index}`, layer, freedTokens, tokensBefore, isManual });
   if (isManual && applied.length === 0) {
-    events.emit({
-      type: 'notice',
-      text: `Nothing was compacted. ${failure ?? 'Those turns hold nothing to summarise.'}`,
-    });
+    session.notify(`Nothing was compacted. ${failure ?? 'Those turns hold nothing to summarise.'}`);
   }
   return {
     kind: 'compacted',

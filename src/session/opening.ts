@@ -23,7 +23,7 @@ import { markPosition } from './position';
 import { Session } from './session';
 import { setUp, setUpChild } from './setup';
 import { resultsFor } from './steps';
-import { endProcesses } from './tasks';
+import { endTasks } from './tasks';
 
 const RESUMED =
   'The session was closed here, and has now been resumed. Files may have changed, and no background task is running.';
@@ -212,6 +212,6 @@ async function recall(current: Session, sessionId: string, signal: AbortSignal):
   if (!head) throw new UserError(`resume: there is no session ${sessionId} in ${placeOf(current.host)}.`);
   const last: Conversation = await session.at(head);
   const view = withInput(last, { results: await resultsFor(session, last), prose: [], effects: [] });
-  if (session === current) await endProcesses(session, view, signal);
+  if (session === current) await endTasks(session, view, signal);
   return { session, position: { sessionId, head }, view };
 }

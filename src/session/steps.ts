@@ -7,8 +7,8 @@ import { noteFor } from '../model/notes';
 import type { CallResult, Entry, InputEntry } from '../store/entries';
 import { untilStored } from '../store/full-disk';
 import type { Stored } from '../store/transcript';
+import { interrupted } from '../tools/notices';
 import { sentKey } from '../workspace/command-job';
-import { interrupted } from './calls';
 import { markPosition } from './position';
 import type { Session } from './session';
 import { endedTasks } from './tasks';
@@ -99,7 +99,7 @@ export async function resultsFor({ store }: Session, view: View): Promise<CallRe
   const results = await Promise.all(
     openCalls(view).map(
       async (use) =>
-        (await journal.resultOf<CallResult>(use.id)) ?? interrupted(use, 'session_end', await hadBegun(use.id)),
+        (await journal.resultOf<CallResult>(use.id)) ?? interrupted(use.id, 'session_end', await hadBegun(use.id)),
     ),
   );
   return withinRoundBudget(results, view.setup, outputs);

@@ -1,7 +1,7 @@
 import { Delegation } from '../agents/delegation';
 import type { Conversation, View } from '../context/conversation';
 import type { Task } from '../core/effects';
-import type { SessionEvent } from '../core/events';
+import type { EventOf } from '../core/events';
 import { howItEnded, reportOnChild, reportOnTask } from '../tools/task-reports';
 import type { Session } from './session';
 
@@ -9,7 +9,7 @@ const MAX_CONCLUSION_CHARS = 20_000;
 
 interface EndedTask {
   readonly note: string;
-  readonly event: Extract<SessionEvent, { type: 'task_ended' }>;
+  readonly event: EventOf<'task_ended'>;
 }
 
 /** `children` are those that the workflow knows to be running. */
@@ -36,7 +36,7 @@ export async function endedTasks(
 }
 
 /** Ends the background tasks, and whatever else the session's commands left running. */
-export async function endProcesses(session: Session, view: View, signal: AbortSignal): Promise<void> {
+export async function endTasks(session: Session, view: View, signal: AbortSignal): Promise<void> {
   const commands = session.commands(view);
   await Promise.all(
     view.toolState.tasks

@@ -1,4 +1,5 @@
 import type { StopCause } from '../core/tool-calls';
+import type { CallResult } from '../store/entries';
 
 export const STOPPED_BECAUSE: Record<StopCause, string> = {
   fallback: 'the session changed to its fallback model',
@@ -13,3 +14,13 @@ export const STOPPED_BECAUSE: Record<StopCause, string> = {
 
 export const OUTCOME_UNKNOWN =
   'Outcome unknown: the process in charge of this call died while it ran. It may have done all, part or none of its work, and it was not run again. Check before you repeat it.';
+
+export function interrupted(toolUseId: string, cause: StopCause, hadBegun: boolean): CallResult {
+  const effect = hadBegun ? 'It may have done part of its work.' : 'It changed nothing.';
+  return {
+    toolUseId,
+    status: 'interrupted',
+    text: `Interrupted, because ${STOPPED_BECAUSE[cause]}. ${effect}`,
+    effects: [],
+  };
+}
