@@ -1,12 +1,13 @@
-import { type Conversation, lastWords, openCalls, snapshotOf, withInput } from '../context/conversation';
+import { type Conversation, lastWords, openCalls, snapshotOf, usersMessages, withInput } from '../context/conversation';
 import { UserError } from '../core/errors';
 import { isTerminal, type TerminalReason } from '../core/state';
 import { clip, oneLine } from '../core/text';
+import { repositoryAt } from '../session/host-git';
 import type { Session } from '../session/session';
 import type { Work } from '../session/steps';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
 import type { Setup, Snapshot } from '../store/entries';
-import { Repository } from '../workspace/worktrees/repository';
+import type { Repository } from '../workspace/worktrees/repository';
 import { ResultCache } from './result-cache';
 
 /** The same for every call and every sibling, so that the forks of one answer share a prefix. */
@@ -20,7 +21,7 @@ const COMMIT_KEY = 'child.commit';
 export async function openWorktree(session: Session, brief: Brief): Promise<void> {
   if (!brief.isolation) return;
   const { name, base } = brief.isolation;
-  const worktree = (await repositoryOf(session, brief)).worktree(name);
+  const worktree = (await repositoryAt(session.host, brief.heritage.root)).worktree(name);
   await worktree.alone(async () => {
     if (!(await session.store.journal.has(COMMIT_KEY))) await worktree.open(base);
   });
@@ -63,8 +64,7 @@ export async function conclude({ session, conversation, step }: Work): Promise<v
   const words = transition.reason === 'completed' ? lastWords(conversation) : transition.why;
   const text = [words, await branchOf(session, brief, words)].filter(Boolean).join('\n\n');
   // A message or a denial makes it the answer to another question.
-  const isPlain =
-    conversation.denials.length === 0 && conversation.parts.filter(({ kind }) => kind === 'user').length === 1;
+  const isPlain = conversation.denials.length === 0 && usersMessages(conversation).length === 1;
   if (transition.reason === 'completed' && text.trim() && isPlain) await new ResultCache(session).keep(brief, text);
   await journal.finish<Conclusion>(CONCLUSION_KEY, { reason: transition.reason, text });
 }
@@ -74,7 +74,7 @@ async function branchOf(session: Session, brief: Brief, words: string): Promise<
   if (!brief.isolation) return undefined;
   const { name, base, branch } = brief.isolation;
   const { journal } = session.store;
-  const repository = await repositoryOf(session, brief);
+  const repository = await repositoryAt(session.host, brief.heritage.root);
   const worktree = repository.worktree(name);
   const landed =
     (await journal.resultOf<object>(COMMIT_KEY)) ??
@@ -110,8 +110,4 @@ async function publish(
 
 function subjectOf({ prompt = '' }: Brief, words: string): string {
   return `${oneLine(prompt, 72)}\n\n${clip(words, 2000)}`;
-}
-
-async function repositoryOf({ host }: Session, { heritage }: Brief): Promise<Repository> {
-  return Repository.at(heritage.root, { home: host.home, env: await host.environments.forCommands(undefined) });
 }

@@ -3,13 +3,13 @@ import type { ToolState } from '../core/effects';
 import type { Handoff } from '../core/family';
 import type { Job } from '../core/job';
 import type { Policy } from '../permissions/policy';
+import { repositoryAt } from '../session/host-git';
 import type { Session } from '../session/session';
 import { objectionTo } from '../session/unasked';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion, type Heritage, heritageOf } from '../store/briefs';
 import { digest } from '../store/digest';
 import { SessionStore } from '../store/session-store';
 import type { ToolUse } from '../tools/toolbox';
-import { Repository } from '../workspace/worktrees/repository';
 import { UNREAD_KEY } from './child-life';
 import { ResultCache } from './result-cache';
 import { type AgentTask, castFor, subagentBrief } from './subagent-brief';
@@ -122,11 +122,7 @@ export class Delegation {
   }
 
   private async isolate(name: string): Promise<Pick<Brief, 'root' | 'isolation'>> {
-    const { home, environments } = this.parent.host;
-    const repository = await Repository.at(this.conversation.setup.root, {
-      home,
-      env: await environments.forCommands(undefined),
-    });
+    const repository = await repositoryAt(this.parent.host, this.conversation.setup.root);
     const [worktree, base] = [repository.worktree(name), await repository.head()];
     // A task id is unique only in its session, and sessions share the repository.
     const branch = `longhaul/agent-${digest(name).slice(0, 10)}`;

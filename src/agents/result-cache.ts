@@ -4,11 +4,11 @@ import type { AgentFile } from '../extensions/definitions';
 import { findInstructions } from '../extensions/reading/instructions';
 import { instructionOptions } from '../extensions/standing';
 import { Memory } from '../memory/memory';
+import { checkpointsOf } from '../session/host-git';
 import type { Session } from '../session/session';
 import type { Brief } from '../store/briefs';
 import { digest } from '../store/digest';
 import { FileRecords } from '../store/records';
-import { Checkpoints } from '../workspace/checkpoints/checkpoints';
 import { Git } from '../workspace/checkpoints/git';
 import { usersGit } from '../workspace/checkpoints/listing';
 
@@ -34,11 +34,12 @@ export class ResultCache {
 
   /** Changes with all that the answer may depend on. Undefined if the workspace is too large to tell. */
   async keyOf({ agent, prompt, options, tools, root, heritage }: Brief): Promise<string | undefined> {
-    const { host, store } = this.session;
+    const { host } = this.session;
+    const checkpoints = await checkpointsOf(this.session, root);
     const env = await host.environments.forCommands(undefined);
     const memory = new Memory(host.home, heritage.lineage.projectRoot);
     const [tree, commit, remembered, instructions] = await Promise.all([
-      new Checkpoints({ home: host.home, root, sessionFolder: store.folder, env }).take().catch(() => undefined),
+      checkpoints.take().catch(() => undefined),
       usersGit(Git.on(env), env)
         .run(root, ['rev-parse', 'HEAD'])
         .then(String, () => ''),

@@ -1,6 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { compileGlob } from '../files/compile-glob';
+import { foldersDownTo } from '../files/paths';
 import { withRegularFile } from '../files/regular-file';
 
 /** Installing and testing make these, whether or not the project has got round to ignoring them. */
@@ -42,7 +43,7 @@ export class IgnoreRules {
 
   /** The rules of the folders above `folder`, as far up as its repository goes, or else as far as `root`. */
   async above(folder: string, root: string): Promise<Rule[]> {
-    const folders = lineageOf(folder);
+    const folders = foldersDownTo(folder);
     const marks = await Promise.all(folders.map((one) => fs.stat(path.join(one, '.git')).catch(() => undefined)));
     // A repository that the agent makes inside the workspace must not cut off the workspace's rules.
     const top = folders.findLastIndex((one, i) => marks[i] && !one.startsWith(`${root}/`));
@@ -70,10 +71,4 @@ function ruleIn(folder: string, line: string): Rule | undefined {
   const start = path.join(folder, '/').length;
   const nameOf = (file: string): string => (glob.includes('/') ? file.slice(start) : path.basename(file));
   return { isException: bang === '!', matches: (file, isFolder) => (isFolder || !slash) && isMatch(nameOf(file)) };
-}
-
-/** From the top of the file system down to `folder`. */
-function lineageOf(folder: string): string[] {
-  const parent = path.dirname(folder);
-  return parent === folder ? [folder] : [...lineageOf(parent), folder];
 }

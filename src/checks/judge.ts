@@ -1,3 +1,4 @@
+import { usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';
 import { JUDGE_PROMPT } from '../model/side-prompts';
 import { askAside } from '../session/side-call';
@@ -18,10 +19,7 @@ export async function judge(work: Work): Promise<string | undefined> {
   if (options.judge === undefined) return undefined;
 
   const chars = Math.min(MAX_RECORD_CHARS, model.contextWindow / 2, setup.model.contextWindow / 2);
-  const task = asText(
-    parts.filter(({ kind }) => kind === 'user'),
-    chars / 4,
-  );
+  const task = asText(usersMessages({ parts }), chars / 4);
   const record = withoutMiddle(
     asText(
       parts.filter(({ kind }) => kind !== 'user'),

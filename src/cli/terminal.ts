@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline/promises';
+import { unicodeEscape } from '../core/text';
 
 /** Text from a model or a tool may hold escape sequences, which a terminal would obey, or marks that reorder it. */
 export function printable(text: string): string {
@@ -15,8 +16,7 @@ export function printableIn<T>(value: T): T {
 
 /** JSON leaves some control characters as they are. */
 function jsonOf(value: unknown): string {
-  const escape = (mark: string): string => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(value).replace(/[\p{Cc}\p{Bidi_Control}]/gu, escape);
+  return JSON.stringify(value).replace(/[\p{Cc}\p{Bidi_Control}]/gu, unicodeEscape);
 }
 
 /** Resolves once the reader of stdout is ready for more. */

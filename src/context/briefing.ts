@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { View } from './conversation';
+import { usersMessages, type View } from './conversation';
 
 const MAX_LISTED_FILES = 200;
 
@@ -15,7 +15,7 @@ export function briefingFor({ toolState, setup, parts }: View): string {
     'Running in the background': tasks.map(({ id, summary }) => `${id}: ${summary}`).join('\n'),
     'Working directory': cwd === setup.root ? '' : cwd,
     'Your task':
-      parts.filter(({ kind }) => kind === 'user').length > 1
+      usersMessages({ parts }).length > 1
         ? "The user's messages stand above, word for word. Go by the latest, and do not return to one that is finished."
         : '',
   };

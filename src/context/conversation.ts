@@ -3,7 +3,7 @@ import { applyEffect, type ToolState } from '../core/effects';
 import { promptTokens } from '../core/spend';
 import type { Head } from '../core/state';
 import { meaningOf } from '../model/stop-reasons';
-import type { AnswerEntry, CallResult, InputEntry, Part, Round, Snapshot } from '../store/entries';
+import type { AnswerEntry, CallResult, InputEntry, Part, Prose, Round, Snapshot } from '../store/entries';
 import type { Stored } from '../store/transcript';
 import { withDenials } from './denials';
 import { calibrated } from './size';
@@ -89,6 +89,10 @@ function lastRound({ parts }: View): Round | undefined {
 export function openCalls(view: View): Anthropic.ToolUseBlockParam[] {
   const round = lastRound(view);
   return round?.results.length === 0 ? callsIn(round.content) : [];
+}
+
+export function usersMessages({ parts }: Pick<View, 'parts'>): Prose[] {
+  return parts.filter((part): part is Prose => part.kind === 'user');
 }
 
 /** The text of the last answer, with the pieces of it that were cut off by the output limit. */

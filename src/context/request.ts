@@ -25,6 +25,14 @@ export function turnRequest(conversation: Conversation, isEscalated: boolean): M
   };
 }
 
+/** A question that follows the conversation, and so reads it from the cache. */
+export function requestOnPrefix(conversation: Conversation, instruction: string): ModelRequest {
+  // The breakpoint stays at the end of the last turn's request: what follows will never be read again.
+  const sent = lastSent(conversation).slice(-1);
+  const parts = [...conversation.parts, { kind: 'note', turn: conversation.turns, text: instruction } as const];
+  return { ...turnRequest(conversation, false), messages: toMessages(parts, new Set(sent)) };
+}
+
 /** A deferred tool is no part of the prefix: the API shows it where a result refers to it. Its first definition stays. */
 function toolsOf({ setup, parts }: Conversation): Anthropic.Tool[] {
   const byName = new Map(setup.tools.map((tool) => [tool.name, tool]));

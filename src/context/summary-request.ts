@@ -3,11 +3,10 @@ import type { ModelRequest } from '../model/anthropic';
 import { type ModelProfile, spendOf } from '../model/profiles';
 import { SUMMARISER_PROMPT, summaryInstruction } from '../model/side-prompts';
 import type { Part } from '../store/entries';
-import type { Conversation, View } from './conversation';
+import { type Conversation, usersMessages, type View } from './conversation';
 import { spanOf } from './layers';
-import { toMessages } from './messages';
 import { asText, withoutMiddle } from './plain-text';
-import { lastSent, turnRequest } from './request';
+import { lastSent, requestOnPrefix } from './request';
 import { BYTES_PER_TOKEN, estimateJson, outputReserve, tokensIn, tokensOf } from './size';
 
 /** Room for the summariser's thinking and notes too. */
@@ -51,7 +50,9 @@ export function summaryRequest({ parts, view, cached, instructions, failures }: 
   const uncached = tokensIn(cached) - cache_read_input_tokens;
   const prefixUsage = { ...NO_SPEND.usage, cache_read_input_tokens, input_tokens: uncached, output_tokens };
   const prefixCost = spendOf(prefixUsage, model).costUsd;
-  return prefixCost > 0 && prefixCost < textCost ? onPrefix(cached, instruction) : onText;
+  return prefixCost > 0 && prefixCost < textCost
+    ? { model: cached.setup.model, request: requestOnPrefix(cached, instruction) }
+    : onText;
 }
 
 /** The summariser's notes are for itself. Undefined if it never got to the summary, or was cut off in it. */
@@ -70,23 +71,12 @@ function withoutAnalysis(answer: string): string {
   return end ? rest.slice(end.index + end[0].length) : '';
 }
 
-function onPrefix(conversation: Conversation, instruction: string): SummaryRequest {
-  const request = turnRequest(conversation, false);
-  // The breakpoint stays at the end of the last turn's request: what follows will never be read again.
-  const sent = lastSent(conversation).slice(-1);
-  const parts = [...conversation.parts, { kind: 'note', turn: conversation.turns, text: instruction } as const];
-  return {
-    model: conversation.setup.model,
-    request: { ...request, messages: toMessages(parts, new Set(sent)) },
-  };
-}
-
 function fromText(model: ModelProfile, parts: readonly Part[], view: View, instruction: string): SummaryRequest {
   // A limit that was learned from an overflow may be the gateway's, and so hold for every model.
   const window = Math.min(model.contextWindow, view.setup.model.contextWindow);
   const max_tokens = Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens, Math.ceil(window / 4));
   const room = (window - max_tokens) * SAFETY;
-  const task = view.parts.filter(({ kind }) => kind === 'user');
+  const task = usersMessages(view);
 
   // Tokens a character vary with the script, so the text is cut until its estimate fits.
   for (let chars = room * BYTES_PER_TOKEN; ; chars *= SAFETY) {

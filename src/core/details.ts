@@ -1,6 +1,7 @@
 // The "current details" of a workflow in the Web UI, as Markdown.
 import type { PendingApproval } from './approvals';
 import type { BatchStatus } from './batch-api';
+import { endedIn } from './batch-state';
 import type { Limits } from './limits';
 import type { Phase, SessionStatus } from './session-api';
 import { dollars, oneLine, plural } from './text';
@@ -39,7 +40,7 @@ export function sessionDetails(status: SessionStatus, limits: Limits): string {
 
 export function batchDetails(status: BatchStatus, limits: Limits): string {
   const { phase, why, total, counts, working, merging, hosts, costUsd, pendingApprovals } = status;
-  const ended = Object.values(counts).reduce((sum, count) => sum + count, 0);
+  const ended = endedIn(counts);
   const standings = Object.entries({ ...counts, working, merging }).filter(([, count]) => count > 0);
   return paragraphs(
     [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(costUsd, limits)].join(' · '),

@@ -27,6 +27,11 @@ export function oneLine(text: string, length = SUMMARY_CHARS): string {
   return clip(text.replace(/[\s\p{Cc}]+/gu, ' ').trim(), length);
 }
 
+/** As JSON would write it. */
+export function unicodeEscape(char: string): string {
+  return `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}
+
 /** Small sums get the digits that tell them apart. */
 export function dollars(usd: number): string {
   return `$${usd.toFixed(usd < 1 && usd > 0 ? 4 : 2)}`;

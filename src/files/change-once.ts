@@ -7,6 +7,7 @@ import { syncFolder } from '../store/files';
 import type { ToolContext, ToolOutput } from '../tools/define-tool';
 import { redacted } from '../workspace/redaction';
 import { diffOf } from './diff';
+import { inTurn } from './in-turn';
 import { realTarget } from './paths';
 import { hashOf, withRegularFile } from './regular-file';
 import { assertSmall } from './size-limit';
@@ -48,18 +49,10 @@ export async function changeOnce(file: string, context: ToolContext, plan: Plan)
     .catch(() => undefined);
 
   if (claim.kind === 'refused') throw new Error(claim.message);
+  // Two agents of one worker must not both find a file untouched, and then both replace it.
   await inTurn(claim.target, () => carryOut(claim, context));
   if (claim.diff) context.showDiff(claim.diff);
   return { text: claim.message, effects: [{ kind: 'file_written', path: claim.target, hash: claim.after }] };
-}
-
-const turns = new Map<string, Promise<unknown>>();
-
-/** Two agents of one worker must not both find a file untouched, and then both replace it. */
-async function inTurn(target: string, work: () => Promise<void>): Promise<void> {
-  const mine = (turns.get(target) ?? Promise.resolve()).then(work, work);
-  turns.set(target, mine);
-  await mine.finally(() => turns.get(target) === mine && turns.delete(target));
 }
 
 async function propose(file: string, { state, toolUseId, secrets = [] }: ToolContext, plan: Plan): Promise<Claim> {

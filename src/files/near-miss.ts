@@ -1,4 +1,4 @@
-import { clip } from '../core/text';
+import { clip, unicodeEscape } from '../core/text';
 
 const MAX_QUOTED_CHARS = 500;
 const BLANKS = /[^\S\n]/g;
@@ -31,8 +31,5 @@ function whitespaceDifference(content: string, wanted: string): string | undefin
 }
 
 function visible(line = ''): string {
-  return clip(line, MAX_QUOTED_CHARS)
-    .replaceAll('\t', '→')
-    .replaceAll(' ', '·')
-    .replace(BLANKS, (blank) => `\\u${blank.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return clip(line, MAX_QUOTED_CHARS).replaceAll('\t', '→').replaceAll(' ', '·').replace(BLANKS, unicodeEscape);
 }

@@ -27,3 +27,9 @@ export async function realTarget(file: string): Promise<string> {
   // Not `path.resolve`, which would cancel a `..` against a link that comes before it.
   return realTarget(path.isAbsolute(link) ? link : `${folder}/${link}`);
 }
+
+/** From the top of the file system down to `folder`. */
+export function foldersDownTo(folder: string): string[] {
+  const parent = path.dirname(folder);
+  return parent === folder ? [folder] : [...foldersDownTo(parent), folder];
+}

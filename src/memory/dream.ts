@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { lastWords } from '../context/conversation';
+import { lastWords, usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';
 import { estimateJson } from '../context/size';
 import { messageOf } from '../core/errors';
@@ -115,7 +115,7 @@ export async function prune(dream: Dream): Promise<Pruned> {
 /** The user's words and the agent's last. What tools returned is long, and anybody may have written it. */
 async function extractOf(host: Host, { sessionId, head }: EndedSession): Promise<string> {
   const conversation = await new Session(host, sessionId).at(head);
-  const asked = conversation.parts.filter(({ kind }) => kind === 'user');
+  const asked = usersMessages(conversation);
   const answered = withoutMiddle(lastWords(conversation), SESSION_CHARS.answered);
   return `${asText(asked, SESSION_CHARS.asked)}\n\n[Agent, at the end]\n${answered}`;
 }

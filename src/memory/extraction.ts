@@ -1,16 +1,12 @@
-import type { Conversation } from '../context/conversation';
-import { toMessages } from '../context/messages';
-import { lastSent, turnRequest } from '../context/request';
+import { requestOnPrefix } from '../context/request';
 import { estimateJson, tokensIn } from '../context/size';
 import { messageOf } from '../core/errors';
 import type { Step } from '../core/ports';
 import { NO_SPEND, type Spend } from '../core/spend';
-import type { ModelRequest } from '../model/anthropic';
 import { spendOf } from '../model/profiles';
 import type { Session } from '../session/session';
 import { askAside, type SideAnswer } from '../session/side-call';
 import type { Attempt, Work } from '../session/steps';
-import { secretsIn } from '../workspace/redaction';
 import { Memory } from './memory';
 import { DIALOGUE, isOneOf, NOTES } from './names';
 import { extractionInstruction } from './prompts';
@@ -27,10 +23,7 @@ export async function extract(session: Session, step: Step, attempt: Attempt): P
   const answer = await askWhatToKeep({ session, conversation, step, attempt, key }, memory);
   if ('failure' in answer) session.notify(`No memories were extracted. ${answer.failure}`);
 
-  const declared = secretsIn(
-    await session.environment(conversation),
-    conversation.toolState.catalog?.secretNames ?? [],
-  );
+  const declared = await session.secrets(conversation);
   const calls = 'failure' in answer ? [] : (answer.calls ?? []);
   for (const [index, call] of calls.filter(({ name }) => name === WRITE_TOOL).entries()) {
     try {
@@ -65,7 +58,8 @@ async function askWhatToKeep(work: Work, memory: Memory): Promise<SideAnswer> {
 
   const dialogue = await memory.read(DIALOGUE, Date.now()).catch(() => '');
   const instruction = extractionInstruction(dialogue, dayOf(Date.now()));
-  const request = onPrefix(conversation, instruction);
+  const whole = requestOnPrefix(conversation, instruction);
+  const request = { ...whole, max_tokens: Math.min(whole.max_tokens, MAX_OUTPUT_TOKENS) };
   const input_tokens = tokensIn(conversation) + estimateJson(instruction) * conversation.gauge.density;
   if (input_tokens + request.max_tokens > model.contextWindow) return { failure: 'The context is too full.' };
   // The cache may have lapsed during a long check, and then all of the prefix is written to it again.
@@ -75,15 +69,4 @@ async function askWhatToKeep(work: Work, memory: Memory): Promise<SideAnswer> {
     return { failure: 'It could have cost more than is left of the budget.' };
   }
   return askAside(work, { name, purpose: 'memory', model, request, wantsCalls: true });
-}
-
-/** The breakpoint stays at the end of the last turn's request: what follows will never be read again. */
-function onPrefix(conversation: Conversation, instruction: string): ModelRequest {
-  const request = turnRequest(conversation, false);
-  const parts = [...conversation.parts, { kind: 'note', turn: conversation.turns, text: instruction } as const];
-  return {
-    ...request,
-    max_tokens: Math.min(request.max_tokens, MAX_OUTPUT_TOKENS),
-    messages: toMessages(parts, new Set(lastSent(conversation).slice(-1))),
-  };
 }

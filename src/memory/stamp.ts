@@ -1,5 +1,6 @@
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
+import { unicodeEscape } from '../core/text';
 import { deadlineAt } from '../core/time';
 
 export const TYPES = ['user', 'feedback', 'project', 'reference'] as const;
@@ -22,12 +23,8 @@ const STAMP = /^\s*memory:\s*(\{.*\})\s*$/;
 
 /** The text of the comment. With `>` escaped, no source can end it early. */
 export function stampText({ type, source, created, confidence, expires }: Stamp): string {
-  const quoted = JSON.stringify(source).replace(/[>\u2028\u2029]/g, escaped);
+  const quoted = JSON.stringify(source).replace(/[>\u2028\u2029]/g, unicodeEscape);
   return `memory: {type: ${type}, source: ${quoted}, created: ${created}, confidence: ${confidence}, expires: ${expires}}`;
-}
-
-function escaped(char: string): string {
-  return `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
 export function stampIn(comment: string): FoundStamp | undefined {

@@ -1,6 +1,7 @@
 // Who serves the model, by the variables that Claude Code reads. No client is loaded here.
 import { UserError } from '../core/errors';
 import type { Environment } from '../settings/home';
+import { headerIn } from '../settings/variables';
 
 export type Provider = 'anthropic' | 'bedrock' | 'vertex';
 
@@ -37,12 +38,9 @@ export function awsRegion(env: Environment): string | undefined {
   return env.AWS_REGION?.trim() || env.AWS_DEFAULT_REGION?.trim() || undefined;
 }
 
-/** A stray character would pass for a fault of the network, with the secret in its message. */
+/** Given undefined, a client would look in the process's own environment. */
 export function tokenIn(env: Environment, name: string): string | null {
-  const value = env[name]?.trim() || null;
-  if (value && /[^ -~]/.test(value))
-    throw new UserError(`${name} holds a line break or another stray character. Set it again.`);
-  return value;
+  return headerIn(env, name) ?? null;
 }
 
 export function urlIn(env: Environment, name: string): string | undefined {

@@ -1,10 +1,9 @@
 import path from 'node:path';
-import { callsIn, type Conversation } from '../context/conversation';
+import { callsIn } from '../context/conversation';
 import { messageOf } from '../core/errors';
-import { Checkpoints } from '../workspace/checkpoints/checkpoints';
 import { CheckpointsUnavailable } from '../workspace/checkpoints/limits';
 import { hasToolHooks } from './hooks';
-import type { Session } from './session';
+import { checkpointsOf } from './host-git';
 import type { Work } from './steps';
 
 /** Records the workspace under the conversation's head. Failing to is no reason to stop the work. */
@@ -22,7 +21,7 @@ export async function checkpoint({ session, conversation, attempt }: Work): Prom
   }
 
   try {
-    const tree = await (await workspaceOf(session, conversation)).take(attempt.signal);
+    const tree = await (await checkpointsOf(session, setup.root)).take(attempt.signal);
     if (!first) await checkpoints.keep(setup.runId, { tree });
     return (await checkpoints.keep(head, { tree })).tree;
   } catch (error) {
@@ -52,12 +51,6 @@ export async function changedSinceStart(work: Work): Promise<string[]> {
   const now = await checkpoint(work);
   const start = (await session.store.checkpoints.at(runId))?.tree;
   if (!now || !start) return [];
-  const changes = await (await workspaceOf(session, conversation)).changes(start, now).catch(() => []);
+  const changes = await (await checkpointsOf(session, root)).changes(start, now).catch(() => []);
   return changes.map((change) => path.join(root, change.path));
-}
-
-async function workspaceOf({ host, store }: Session, { setup }: Conversation): Promise<Checkpoints> {
-  // The worker's own PATH, since the session's may hold a `git` that a command wrote.
-  const env = await host.environments.forCommands(undefined);
-  return new Checkpoints({ home: host.home, root: setup.root, sessionFolder: store.folder, env });
 }

@@ -1,4 +1,4 @@
-import { textIn } from '../context/conversation';
+import { textIn, usersMessages } from '../context/conversation';
 import { asText } from '../context/plain-text';
 import { addSpend, NO_SPEND, type Spend } from '../core/spend';
 import { oneLine } from '../core/text';
@@ -45,10 +45,7 @@ export async function classify(
   );
   if (call.length > MAX_CALL_CHARS)
     return { isApproved: false, why: 'It is too long for the classifier.', spend: NO_SPEND };
-  const task = asText(
-    conversation.parts.filter(({ kind }) => kind === 'user'),
-    MAX_TASK_CHARS,
-  );
+  const task = asText(usersMessages(conversation), MAX_TASK_CHARS);
   // A request that died with its worker was paid for too.
   const lost = (await journal.claim(id, {})).created ? [] : await attempts.under(`${id}.`);
   const asked = await ask(session.host.model, session.store, {

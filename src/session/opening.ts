@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { announceSubagent, forkedFrom, openWorktree } from '../agents/child-life';
 import { baselineOf, keepBaseline, takeBaseline } from '../checks/protected-files';
-import { type Conversation, snapshotOf, type View, withInput } from '../context/conversation';
+import { type Conversation, snapshotOf, usersMessages, type View, withInput } from '../context/conversation';
 import { withoutOutdated } from '../context/outdated';
 import { UNCALIBRATED } from '../context/size';
 import { type ActiveSkill, initialToolState } from '../core/effects';
@@ -15,7 +15,7 @@ import { standingAtStart } from '../extensions/standing';
 import { variablesFromHooks } from '../hooks/env-file';
 import type { HookEvent } from '../hooks/events';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
-import type { EpochEntry, News, Prose, Setup } from '../store/entries';
+import type { EpochEntry, News, Setup } from '../store/entries';
 import { placeOf } from '../store/storage';
 import { serversOf } from '../tools/offer';
 import { fire, hookContext } from './hooks';
@@ -60,10 +60,10 @@ export async function openSession(
       await (input ? usersEntry(session, runId, input, signal) : childsEntry(session, runId, signal)),
     ));
   const conversation = session.after(undefined, entry);
-  const { head, turns, setup, parts } = conversation;
+  const { head, turns, setup } = conversation;
   await markPosition(session.store, conversation, 0);
   await announceStart(session, conversation, input?.prompt);
-  const task = oneLine(input?.prompt ?? parts.find((part): part is Prose => part.kind === 'user')?.text ?? 'Resume');
+  const task = oneLine(input?.prompt ?? usersMessages(conversation)[0]?.text ?? 'Resume');
   const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };
   const { maxTurns, maxToolCalls } = setup.agent ?? {};
   return { head, earlierTurns: turns, limits: { maxTurns, maxToolCalls }, listing };

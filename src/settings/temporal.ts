@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { messageOf, UserError } from '../core/errors';
 import type { Environment } from './home';
-import { switchIn } from './variables';
+import { headerIn, switchIn } from './variables';
 
 export interface Tls {
   readonly serverNameOverride?: string;
@@ -126,14 +126,6 @@ function headersIn(env: Environment): Record<string, string> {
     .filter((name) => name.startsWith(HEADER_PREFIX))
     .map((name) => [name.slice(HEADER_PREFIX.length).toLowerCase().replaceAll('_', '-'), headerIn(env, name)]);
   return Object.fromEntries(headers.filter(([name, value]) => name && value)) as Record<string, string>;
-}
-
-/** gRPC would refuse a stray character with an error that quotes the whole value. */
-function headerIn(env: Environment, name: string): string | undefined {
-  const value = env[name]?.trim() || undefined;
-  if (value && /[^ -~]/.test(value))
-    throw new UserError(`${name} holds a line break or another stray character. Set it again.`);
-  return value;
 }
 
 function tlsVariable(ending: string): string {

@@ -13,3 +13,11 @@ export function switchIn(env: Environment, name: string): boolean | undefined {
 export function pick(env: Environment, ...names: RegExp[]): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name]) => names.some((pattern) => pattern.test(name))));
 }
+
+/** For a value that is sent as a header. A client would refuse a stray character with an error that quotes it all. */
+export function headerIn(env: Environment, name: string): string | undefined {
+  const value = env[name]?.trim() || undefined;
+  if (value && /[^ -~]/.test(value))
+    throw new UserError(`${name} holds a line break or another stray character. Set it again.`);
+  return value;
+}

@@ -2,7 +2,7 @@ import { clip, head } from '../core/text';
 import { secretIn } from '../memory/secrets';
 import { workerSecrets } from '../settings/credentials';
 import type { Environment } from '../settings/home';
-import { redacted, type Secrets } from '../workspace/redaction';
+import { longestFirst, redacted, type Secrets } from '../workspace/redaction';
 import type { Content } from './labels';
 
 const MAX_CONTENT_CHARS = 8000;
@@ -18,7 +18,7 @@ export class Redactor {
   }
 
   knowing(more: Secrets): Redactor {
-    return new Redactor([...this.secrets, ...more].sort((a, b) => b.form.length - a.form.length));
+    return new Redactor(longestFirst([...this.secrets, ...more]));
   }
 
   /** A known value is replaced. What only looks like a secret has no certain end, so the whole text is withheld. */

@@ -4,6 +4,7 @@ import { pipeline, type Readable, type Transform } from 'node:stream';
 import zlib from 'node:zlib';
 import { codeOf, messageOf } from '../core/errors';
 import { oneLine, plural } from '../core/text';
+import { bytesUpTo } from '../files/regular-file';
 
 const DECOMPRESSORS = new Map<string, () => Transform>([
   ['gzip', zlib.createUnzip],
@@ -25,15 +26,10 @@ export function send(url: URL, options: RequestOptions, body?: string): Promise<
 
 /** The limit applies after decompression. */
 export async function readBody(response: IncomingMessage, maxBytes: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
   try {
-    for await (const chunk of decompressed(response) as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size > maxBytes) throw new Error(`the response is over the limit of ${plural(maxBytes, 'byte')}`);
-      chunks.push(chunk);
-    }
-    return Buffer.concat(chunks);
+    const body = await bytesUpTo(decompressed(response), maxBytes);
+    if (!body) throw new Error(`the response is over the limit of ${plural(maxBytes, 'byte')}`);
+    return body;
   } finally {
     response.destroy();
   }

@@ -21,7 +21,11 @@ export function secretsIn(env: Environment, names: readonly string[]): Secrets {
       if (form.length >= MIN_SECRET_CHARS && !marks.has(form)) marks.set(form, `[redacted ${name}]`);
     }
   }
-  return [...marks].map(([form, mark]) => ({ form, mark })).sort((a, b) => b.form.length - a.form.length);
+  return longestFirst([...marks].map(([form, mark]) => ({ form, mark })));
+}
+
+export function longestFirst(secrets: Secrets): Secrets {
+  return secrets.toSorted((a, b) => b.form.length - a.form.length);
 }
 
 function formsOf(value: string): string[] {
@@ -46,9 +50,7 @@ export function redacting(output: Output, secrets: Secrets): Output {
   if (secrets.length === 0) return output;
   // One character for each byte: output need not be text, and a chunk may end inside a character.
   const bytewise = (text: string): string => Buffer.from(text).toString('latin1');
-  const inBytes = secrets
-    .map(({ form, mark }) => ({ form: bytewise(form), mark: bytewise(mark) }))
-    .sort((a, b) => b.form.length - a.form.length);
+  const inBytes = longestFirst(secrets.map(({ form, mark }) => ({ form: bytewise(form), mark: bytewise(mark) })));
   let held = '';
   const pass = (text: string, limit: number): void => {
     const { done, rest } = redactUpTo(limit, text, inBytes);

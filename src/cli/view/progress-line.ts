@@ -1,5 +1,6 @@
 import { dollars } from '../../batch/report/figures';
 import { type BatchStatus, ITEM_STATUSES } from '../../core/batch-api';
+import { endedIn } from '../../core/batch-state';
 
 const BAR_CELLS = { least: 10, most: 24 };
 const SEPARATOR = ' · ';
@@ -26,7 +27,7 @@ type Parts = Map<(typeof IMPORTANCE)[number], string>;
 
 /** One line of at most `columns` characters, each one cell wide. */
 export function progressLine(status: BatchStatus, { columns, now }: { columns: number; now: number }): string {
-  const ended = ITEM_STATUSES.reduce((sum, name) => sum + status.counts[name], 0);
+  const ended = endedIn(status.counts);
   const share = status.total > 0 ? Math.min(1, ended / status.total) : 0;
   const counted = (count: number, label: string): string => (count > 0 ? `${count} ${label}` : '');
   const parts: Parts = new Map([

@@ -2,6 +2,7 @@ import path from 'node:path';
 import { z } from 'zod';
 import { parseOrExplain } from '../../core/parse';
 import { globMatcher } from '../../files/glob-pattern';
+import { foldersDownTo } from '../../files/paths';
 import { below, realPath } from '../../permissions/paths';
 import type { Found, Instruction, Places } from '../definitions';
 import { unquoted } from './fields';
@@ -110,9 +111,4 @@ function coversAny(root: string, globs: readonly string[], files: readonly strin
   const included = matchers(globs.filter((glob) => !glob.startsWith('!')));
   const excluded = matchers(globs.filter((glob) => glob.startsWith('!')));
   return files.some((file) => included.some((matches) => matches(file)) && !excluded.some((matches) => matches(file)));
-}
-
-function foldersDownTo(folder: string): string[] {
-  const parent = path.dirname(folder);
-  return parent === folder ? [folder] : [...foldersDownTo(parent), folder];
 }

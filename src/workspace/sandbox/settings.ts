@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { z } from 'zod';
+import { withHome } from '../../permissions/paths';
 import type { Layer } from '../../settings/layer';
 
 const list = z.array(z.string().min(1)).default([]);
@@ -53,11 +54,7 @@ export function choose(layers: readonly Layer[], flag: boolean | undefined, mode
 export function listsOf(layer: Layer, userHome: string): Lists {
   const { filesystem, network } = layer.read(schema).sandbox;
   const granted = (entries: string[]): string[] => (layer.isTrusted ? entries : []);
-  const absolute = (entry: string): string =>
-    path.resolve(
-      layer.base,
-      entry.replace(/^~(?=\/|$)/, () => userHome),
-    );
+  const absolute = (entry: string): string => path.resolve(layer.base, withHome(userHome, entry));
   return {
     allowWrite: granted(filesystem.allowWrite).map(absolute),
     allowRead: granted(filesystem.allowRead).map(absolute),

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
+import { inTurn } from '../../files/in-turn';
 import { digest } from '../../store/digest';
 import { overwrite } from '../../store/files';
 import { FileRecords } from '../../store/records';
@@ -15,9 +16,6 @@ import { slug } from './slug';
 
 // A line of equals signs alone is also how Markdown underlines a heading.
 const MARKER = /^(?:<{7}|>{7}) /m;
-
-/** The end of the line of calls that wait for each worktree. */
-const lines = new Map<string, Promise<unknown>>();
 
 /** Commits: of the last reset (which writes it last), of the last snapshot, and to refill a deleted folder with. */
 type Note = 'start' | 'latest' | 'rescued';
@@ -203,8 +201,6 @@ export class Worktree {
 
   /** An attempt that timed out may still be running in this process when its retry begins. */
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const turn = (lines.get(this.folder) ?? Promise.resolve()).then(work, work);
-    lines.set(this.folder, turn);
-    return turn.finally(() => lines.get(this.folder) === turn && lines.delete(this.folder));
+    return inTurn(this.folder, work);
   }
 }
