@@ -1,10 +1,9 @@
 import path from 'node:path';
-import { type Policy, workingRoots } from './policy';
+import type { Policy } from './policy';
 import { patternOf, type Rule } from './rules';
 
 /** What the rules say in terms that a sandbox can enforce on programs whose effects no analysis shows. */
 export interface SandboxLimits {
-  readonly roots: string[];
   /** Absolute paths or globs. Each covers what is under it too. A rule's `!` exceptions are not carried over. */
   readonly denyRead: string[];
   readonly denyWrite: string[];
@@ -17,7 +16,6 @@ export function sandboxLimits(policy: Policy): SandboxLimits {
   const allows = policy.rules.filter(({ behaviour }) => behaviour === 'allow');
   const denies = policy.rules.filter(({ behaviour }) => behaviour === 'deny');
   return {
-    roots: workingRoots(policy),
     denyRead: pathsOf(denies.filter(({ tool }) => tool === 'Read')),
     denyWrite: pathsOf(denies),
     allowedDomains: domainsOf(allows),

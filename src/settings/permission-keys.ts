@@ -9,7 +9,7 @@ const restrictingRule = z.string().superRefine((text, context) => {
   if ('malformed' in reading) context.addIssue(`the rule ${oneLine(text)} is malformed: ${reading.malformed}`);
 });
 
-export const modeSchema = z.preprocess((mode) => (mode === 'manual' ? 'default' : mode), z.enum(MODES));
+const modeSchema = z.preprocess((mode) => (mode === 'manual' ? 'default' : mode), z.enum(MODES));
 
 /** The keys of a settings layer that bear on permissions. */
 export const permissionKeysSchema = z.object({

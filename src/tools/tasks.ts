@@ -5,7 +5,7 @@ import type { Exit } from '../workspace/command-job';
 import { defineTool, MAX_RESULT_CHARS, type ToolContext, type ToolOutput } from './define-tool';
 import { reportOnChild, reportOnTask } from './task-reports';
 
-const TASK_PREFIXES = { bash: 'b', agent: 'a', teammate: 't', batch: 'w', dream: 'd' } as const;
+const TASK_PREFIXES = { bash: 'b', agent: 'a', teammate: 't', batch: 'w' } as const;
 const DEFAULT_WAIT_MS = 600_000;
 const MAX_WAIT_MS = 3_600_000;
 

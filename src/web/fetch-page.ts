@@ -14,7 +14,7 @@ export interface Limits {
   readonly timeMs: number;
 }
 
-export const DEFAULT_LIMITS: Limits = { redirects: 10, bytes: 10 * 1024 * 1024, timeMs: 60_000 };
+const DEFAULT_LIMITS: Limits = { redirects: 10, bytes: 10 * 1024 * 1024, timeMs: 60_000 };
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const HEADERS = {

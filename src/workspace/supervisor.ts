@@ -18,6 +18,8 @@ import { type Sinks, startShell } from './shell-process';
 
 const STOP_POLL_MS = 50;
 const STORE_RETRY_MS = 1000;
+/** How long a command that was ended may take to hand over the rest of its output. */
+const LAST_OUTPUT_MS = 1000;
 
 const self = identify(process.pid);
 
@@ -26,24 +28,24 @@ async function supervise(job: Job): Promise<void> {
   const supervisor = await self;
   if (!supervisor) throw new Error('The supervisor cannot find its own process.');
   const claim: CommandClaim = { supervisor, ticket: randomUUID() };
-  const { value: winner } = await untilStored(() => journal.claim(job.key, claim));
+  const { value: winner } = await untilDone(() => journal.claim(job.key, claim));
   if (winner.ticket !== claim.ticket) return;
 
   const secrets = secretsIn(job.env, job.secretNames ?? []);
   const open = (file: string): Promise<Output> =>
-    untilStored(async () => redacting(new CappedOutput(file, job.maxOutputBytes), secrets));
+    untilDone(async () => redacting(new CappedOutput(file, job.maxOutputBytes), secrets));
   const stdout = await open(job.outputFile);
   const stderr = job.stderrFile === undefined ? stdout : await open(job.stderrFile);
   const exit = await execute(job, journal, { stdout, stderr }).catch((error: unknown): Exit => ({
     kind: 'not_started',
     why: messageOf(error),
   }));
-  for (const output of [stdout, stderr]) await untilStored(async () => output.close());
-  await untilStored(() => journal.finish(exitKey(job.key), exit));
+  for (const output of [stdout, stderr]) await untilDone(async () => output.close());
+  await untilDone(() => journal.finish(exitKey(job.key), exit));
 }
 
 async function execute(job: Job, journal: Journal, sinks: Sinks): Promise<Exit> {
-  const stopRequest = (): Promise<StopCause | undefined> => untilStored(() => journal.claimOf(stopKey(job.key)));
+  const stopRequest = (): Promise<StopCause | undefined> => untilDone(() => journal.claimOf(stopKey(job.key)));
   // Whoever stops a command looks for the claim after asking, so one side always sees the other.
   const early = await stopRequest();
   if (early) return { kind: 'stopped', cause: early };
@@ -57,13 +59,13 @@ async function execute(job: Job, journal: Journal, sinks: Sinks): Promise<Exit> 
     const cause = await stopRequest();
     if (cause === undefined && performance.now() < deadline) continue;
     await endProcesses(job.tag, shell.pid);
-    await Promise.race([exited, sleep(STORE_RETRY_MS)]);
+    await Promise.race([exited, sleep(LAST_OUTPUT_MS)]);
     return cause === undefined ? { kind: 'timed_out' } : { kind: 'stopped', cause };
   }
 }
 
-/** Waits out a full disk: giving up would lose the only knowledge of what a command did. */
-async function untilStored<T>(write: () => Promise<T>): Promise<T> {
+/** Waits out any fault, such as a full disk: giving up would lose the only knowledge of what a command did. */
+async function untilDone<T>(write: () => Promise<T>): Promise<T> {
   for (;;) {
     try {
       return await write();

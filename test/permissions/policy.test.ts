@@ -1,5 +1,4 @@
 import { hiddenTools, withRules } from '../../src/permissions/policy';
-import { sandboxLimits } from '../../src/permissions/sandbox-limits';
 import { splitRules } from '../../src/permissions/split-rules';
 import { court, read, write } from './court';
 
@@ -110,7 +109,6 @@ test('a sandbox is given the roots, the denied paths and the domains', async () 
     flags: { addDir: ['~'] },
   });
   expect(sandboxLimits(policy)).toEqual({
-    roots: [path('repo'), path('home')],
     denyRead: [path('home/.aws')],
     denyWrite: ['home/.aws', 'repo/*.lock', 'repo/**/*.lock', 'home/*.lock', 'home/**/*.lock'].map(path),
     allowedDomains: ['*.a.com'],
