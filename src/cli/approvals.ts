@@ -1,7 +1,7 @@
 import type { SessionHandle } from '../client/run-handle';
 import type { PendingApproval, Question, UserDecision } from '../core/approvals';
 import { UserError } from '../core/errors';
-import { printable, say } from './terminal';
+import { print, say } from './terminal';
 
 export interface DecideFlags {
   reason?: string;
@@ -23,7 +23,7 @@ export async function decide(
     answers?: UserDecision['answers'],
   ): Promise<void> => {
     await session.signal('decide', { sessionId, toolUseId: id, decision, reason, answers });
-    console.log(printable(`${decision === 'allow' ? 'Approved' : 'Denied'}: ${summary}`));
+    print(`${decision === 'allow' ? 'Approved' : 'Denied'}: ${summary}`);
   };
   if (all || tool) {
     // A question needs answers of its own.

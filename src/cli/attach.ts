@@ -5,7 +5,7 @@ import { backlogOf } from './backlog';
 import { follow, type OutputFormat } from './follow';
 import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
-import { withClient } from './steer';
+import { withClient } from './with-client';
 
 export interface AttachFlags {
   outputFormat: OutputFormat;

@@ -2,17 +2,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Ledger } from '../batch/ledger';
 import { itemResults } from '../batch/results';
 import type { BatchHandle } from '../client/run-handle';
-import type { BatchResult, BatchStatus } from '../core/batch-api';
-import { endedIn, isSuccess } from '../core/batch-state';
+import type { BatchResult } from '../core/batch-api';
+import { isSuccess } from '../core/batch-state';
 import { oneLine } from '../core/text';
 import type { Environment } from '../settings/home';
-import { hasTerminal, printable, printJson, say } from './terminal';
-import { progressLine } from './view/progress-line';
+import { hasTerminal, print, printJson, say } from './terminal';
+import { BatchScreen } from './view/batch-screen';
 import { stillRunning, Vigil } from './vigil';
 
 const POLL_MS = 500;
-/** Without a terminal, progress is a line now and then. */
-const LOG_EVERY_MS = 30_000;
 const MAX_LISTED = 30;
 
 type Ending = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
@@ -25,7 +23,7 @@ export async function followBatch(
   format: 'text' | 'json',
   env: Environment,
 ): Promise<void> {
-  const screen = new Screen(batch.id, format === 'text');
+  const screen = new BatchScreen(batch.id, format === 'text');
   process.once('SIGINT', () => {
     screen.tell(stillRunning('batch', batch.id));
     process.exit(130);
@@ -60,13 +58,9 @@ export async function followBatch(
       say(oneLine(`${status}: ${item}. ${reason}`, 300));
     if (failures.length > MAX_LISTED) say(`and ${failures.length - MAX_LISTED} more`);
     if (ending.problem) say(ending.problem);
-    if (ending.gathered) console.log(printable(ending.gathered));
+    if (ending.gathered) print(ending.gathered);
     const totals = Object.entries(ending.counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
-    console.log(
-      printable(
-        `${totals.join(', ') || 'No item ended'}${branch ? `, on ${branch}` : ''}, $${ending.costUsd.toFixed(2)}`,
-      ),
-    );
+    print(`${totals.join(', ') || 'No item ended'}${branch ? `, on ${branch}` : ''}, $${ending.costUsd.toFixed(2)}`);
     say(
       `The report: longhaul report ${batch.id}${failures.length > 0 && !ending.paused ? `\nTo try those again: longhaul batch --retry ${batch.id}` : ''}`,
     );
@@ -75,7 +69,12 @@ export async function followBatch(
   if (ending.paused) process.stdout.write('', () => process.exit());
 }
 
-async function untilPaused(batch: BatchHandle, ledger: Ledger, screen: Screen, over: AbortSignal): Promise<Ending> {
+async function untilPaused(
+  batch: BatchHandle,
+  ledger: Ledger,
+  screen: BatchScreen,
+  over: AbortSignal,
+): Promise<Ending> {
   while (!over.aborted) {
     await sleep(POLL_MS, undefined, { signal: over });
     // No worker may be there to answer just now.
@@ -86,55 +85,4 @@ async function untilPaused(batch: BatchHandle, ledger: Ledger, screen: Screen, o
       return { counts: status.counts, costUsd: status.costUsd, isSuccess: false, paused: status.why };
   }
   throw over.reason;
-}
-
-class Screen {
-  private readonly told = new Set<string>();
-  private pausedFor: string | undefined;
-  private loggedAt = Date.now();
-
-  constructor(
-    private readonly id: string,
-    private readonly showsProgress: boolean,
-  ) {}
-
-  show(status: BatchStatus, canary = Infinity): void {
-    const { id } = this;
-    const { why, projection, pendingApprovals, counts } = status;
-    if (projection && endedIn(counts) >= canary) {
-      const finish = new Date(projection.finishAt).toLocaleString();
-      this.tellOnce(
-        'canary',
-        `At the canary's rate, the batch costs $${projection.costUsd.toFixed(2)} and ends by ${finish}.`,
-      );
-    }
-    if (why && why !== this.pausedFor)
-      this.tell(
-        `Paused. ${why} Go on with \`longhaul resume ${id}\`, or raise a limit with \`longhaul limits ${id}\`.`,
-      );
-    this.pausedFor = why;
-    for (const { sessionId, toolUseId, summary } of pendingApprovals) {
-      this.tellOnce(sessionId + toolUseId, `? ${summary}\n  longhaul approve ${id} ${toolUseId} (or --all, or deny)`);
-    }
-    if (!this.showsProgress || status.phase === 'planning') return;
-
-    const line = progressLine(status, { columns: (process.stderr.columns || 100) - 1, now: Date.now() });
-    if (process.stderr.isTTY) process.stderr.write(`\r${line}\x1b[K`);
-    else if (Date.now() - this.loggedAt >= LOG_EVERY_MS) this.tell(line);
-  }
-
-  tell(text: string): void {
-    this.clear();
-    this.loggedAt = Date.now();
-    say(text);
-  }
-
-  clear(): void {
-    if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
-  }
-
-  private tellOnce(key: string, text: string): void {
-    if (!this.told.has(key)) this.tell(text);
-    this.told.add(key);
-  }
 }

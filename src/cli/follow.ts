@@ -7,7 +7,7 @@ import { storageIn } from '../store/storage';
 import { Asker } from './asker';
 import type { Backlog } from './backlog';
 import type { Profile } from './profile';
-import { printable, printJson, say } from './terminal';
+import { print, printJson, say } from './terminal';
 import { JsonOutput } from './view/json-output';
 import { Renderer } from './view/render';
 import { type Screen, StderrScreen } from './view/screen';
@@ -74,6 +74,6 @@ export async function* attend(
 
 function conclude(renderer: Renderer, result: SessionResult): void {
   const isOnScreen = process.stdout.isTTY && process.stderr.isTTY && renderer.hasShown(result.result);
-  if (result.reason === 'completed' && !isOnScreen) console.log(printable(result.result));
+  if (result.reason === 'completed' && !isOnScreen) print(result.result);
   renderer.finish(result);
 }

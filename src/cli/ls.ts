@@ -2,9 +2,9 @@ import type { LonghaulClient } from '../client/client';
 import type { Listed } from '../client/listing';
 import { dollars, oneLine } from '../core/text';
 import type { Wiring } from './program';
-import { withClient } from './steer';
-import { printable, printJson, say } from './terminal';
+import { print, printJson, say } from './terminal';
 import { columns } from './view/markdown';
+import { withClient } from './with-client';
 
 const STATUS_LIMIT_MS = 3000;
 const TASK_CHARS = 60;
@@ -26,7 +26,7 @@ export function ls({ outputFormat, limit, running, here }: LsFlags, wiring: Wiri
     const runs = await Promise.all(found.map((listed) => upToDate(client, listed)));
     if (outputFormat === 'json') return printJson(runs);
     if (runs.length === 0) return say('There are none. Start one with `longhaul run`.');
-    console.log(printable(columns([['ID', 'STATUS', 'COST', 'STARTED', 'TASK'], ...runs.map(rowOf)]).join('\n')));
+    print(columns([['ID', 'STATUS', 'COST', 'STARTED', 'TASK'], ...runs.map(rowOf)]).join('\n'));
   });
 }
 

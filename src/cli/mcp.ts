@@ -7,11 +7,10 @@ import { logIn } from '../mcp/login';
 import { serverNameFor } from '../mcp/names';
 import { LoginFile } from '../mcp/oauth';
 import { type Environment, longhaulHome } from '../settings/home';
-import { loadLayers, MANAGED_FOLDER, userHomeOf } from '../settings/layers';
-import { isWorkspaceTrusted } from '../settings/trust';
+import { loadLayers, placesOf } from '../settings/layers';
 import { Environments } from '../workspace/environment';
 import type { Wiring } from './program';
-import { printable, say } from './terminal';
+import { print, say } from './terminal';
 
 interface McpFlags {
   mcpConfig?: string[];
@@ -24,21 +23,20 @@ export async function login(name: string, flags: McpFlags, { env }: Wiring): Pro
     const cause = error instanceof TypeError ? (error.cause ?? error) : error;
     throw new UserError(`The login to the MCP server ${name} failed: ${messageOf(cause)}`);
   });
-  console.log(printable(`Logged in to ${name}.`));
+  print(`Logged in to ${name}.`);
 }
 
 export async function logout(name: string, flags: McpFlags, { env }: Wiring): Promise<void> {
   const wasThere = await new LoginFile(longhaulHome(env), urlOf(await remoteEntry(name, flags, env))).remove();
-  console.log(printable(wasThere ? `Logged out of ${name}.` : `There was no login to ${name}.`));
+  print(wasThere ? `Logged out of ${name}.` : `There was no login to ${name}.`);
 }
 
 /** The entry as a session in this folder would see it, since its URL is what finds the login again. */
 async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags, env: Environment): Promise<RemoteEntry> {
   const root = await fs.realpath(process.cwd());
   const home = longhaulHome(env);
-  const isTrusted = await isWorkspaceTrusted(home, root);
-  const places = { root, userHome: userHomeOf(env), managedFolder: MANAGED_FOLDER, isTrusted, isBare: false };
-  const { found, notices } = await findServers(places, await loadLayers({ root, env, home, flags: {} }), mcpConfig);
+  const sources = { root, env, home, flags: {} };
+  const { found, notices } = await findServers(await placesOf(sources), await loadLayers(sources), mcpConfig);
   for (const notice of notices) say(notice);
 
   const server = found.find((candidate) => candidate.name === serverNameFor(name));

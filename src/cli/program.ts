@@ -85,7 +85,7 @@ function addBatches(program: Command, wiring: Wiring): void {
     .description('write the HTML report of a batch, and print its path')
     .argument('<id>', 'the id of a batch')
     .option('--output <file>', "by default, in the batch's own folder")
-    .action(async (id: string, flags: object) => (await import('./batch.js')).report(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./report.js')).report(id, flags, wiring));
 }
 
 function addWatching(program: Command, wiring: Wiring): void {
@@ -124,7 +124,7 @@ function addSteering(program: Command, wiring: Wiring): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a running session or batch');
   const steer = async (id: string, act: (session: SessionHandle) => Promise<void>): Promise<void> =>
-    (await import('./steer.js')).steer(id, wiring, act);
+    (await import('./with-client.js')).withClient(wiring, (client) => act(client.attach(id)));
 
   command('send', 'give a session a message, which it reads at the next safe point')
     .argument('<text>')

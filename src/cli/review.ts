@@ -9,9 +9,9 @@ import { COMPENSATED, type Undoable } from '../review/compensation';
 import { Review, type Target } from '../review/review';
 import type { Change } from '../workspace/checkpoints/checkpoints';
 import type { Wiring } from './program';
-import { withClient } from './steer';
-import { hasTerminal, printable, printLine, prompt, say } from './terminal';
+import { hasTerminal, print, printable, printLine, prompt, say } from './terminal';
 import { paintDiffLine, painterFor } from './view/style';
+import { withClient } from './with-client';
 
 const MAX_LISTED = 50;
 const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };
@@ -39,7 +39,7 @@ export async function diff(
 export async function fork(id: string, flags: { at?: number; sessionId?: string }, { env }: Wiring): Promise<void> {
   const { at, sessionId = randomUUID() } = flags;
   await (await Review.of(id, env)).fork(sessionId, at);
-  console.log(printable(sessionId));
+  print(sessionId);
   say(`Continue it with: longhaul run --resume ${sessionId} "what to do next"`);
 }
 

@@ -8,7 +8,7 @@ import { assertIdIsFresh } from './fresh-id';
 import { Profile } from './profile';
 import type { Wiring } from './program';
 import { reachTemporal } from './services';
-import { hasTerminal, printable, printJson, say } from './terminal';
+import { hasTerminal, print, printJson, say } from './terminal';
 import { webUiLink } from './web-ui';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */
@@ -26,12 +26,12 @@ export interface RunFlags {
 }
 
 export async function run(prompt: string | undefined, flags: RunFlags, wiring: Wiring): Promise<void> {
-  const { outputFormat: format, sessionId, detach, print, verbose: _, ...options } = flags;
+  const { outputFormat: format, sessionId, detach, print: neverAsks, verbose: _, ...options } = flags;
   const { env } = wiring;
   const profile = new Profile(flags.profile === true);
   profile.passed('the client is loaded');
   // A run in the foreground that nobody can answer would hang for a day.
-  const unattended = !print && (detach || hasTerminal()) ? {} : { approvalTimeout: '0s' };
+  const unattended = !neverAsks && (detach || hasTerminal()) ? {} : { approvalTimeout: '0s' };
   const given = { ...unattended, ...options, prompt: await taskOf(prompt, flags), cwd: process.cwd() };
   const input = parseOrExplain(sessionInputSchema, given, 'The command line');
   await assertIdIsFresh(sessionId, flags.resume, env);
@@ -44,7 +44,7 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   profile.passed('the workflow has started');
   if (format === 'text') say([`Session ${session.id}`, (await webUiLink(env))(session.id) ?? []].flat().join(': '));
   if (!detach) await follow(session, { format, env, profile });
-  else if (format === 'text') console.log(printable(session.id));
+  else if (format === 'text') print(session.id);
   else await printJson({ session_id: session.id });
 }
 

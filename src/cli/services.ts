@@ -4,10 +4,9 @@ import { hasCredentials, NO_CREDENTIALS } from '../model/credentials';
 import type { Environment } from '../settings/home';
 import { type TemporalTarget, temporalTarget } from '../settings/temporal';
 import { Roster } from './embedded/roster';
-import { down, runningServices, up } from './embedded/services';
+import { down, ownServer, runningServices, up } from './embedded/services';
 import type { Wiring } from './program';
-import { say } from './terminal';
-import { print } from './upkeep/print';
+import { print, say } from './terminal';
 
 /** A worker without a key could do nothing but end the sessions that are waiting for one. */
 async function assertCanStart(env: Environment): Promise<void> {
@@ -28,11 +27,10 @@ export async function reachTemporal({ env, entry }: Wiring, { startsWork = true 
 
 export async function worker(wiring: Wiring): Promise<void> {
   const { env } = wiring;
-  if (env.TEMPORAL_ADDRESS) return wiring.runWorker(temporalTarget(env.TEMPORAL_ADDRESS, env));
-  const services = await runningServices(env);
-  if (!services)
+  const target = env.TEMPORAL_ADDRESS ? temporalTarget(env.TEMPORAL_ADDRESS, env) : await ownServer(env);
+  if (!target)
     throw new UserError("A worker needs a server. Set TEMPORAL_ADDRESS, or start Longhaul's own with `longhaul up`.");
-  return wiring.runWorker(temporalTarget(services.address, {}));
+  return wiring.runWorker(target);
 }
 
 export interface UpFlags {

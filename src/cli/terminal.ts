@@ -33,6 +33,11 @@ export function shellWord(text: string): string {
   return /^[\w./:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
+/** A result for the terminal. It may hold paths and names from a repository, which can be any text. */
+export function print(text: string): void {
+  console.log(printable(text));
+}
+
 /** A line for the person at the terminal. Stdout is kept for results. */
 export function say(line: string): void {
   process.stderr.write(`${printable(line)}\n`);

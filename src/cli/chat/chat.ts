@@ -11,10 +11,10 @@ import { attend } from '../follow';
 import { assertIdIsFresh } from '../fresh-id';
 import type { Wiring } from '../program';
 import { rewind } from '../review';
-import { withClient } from '../steer';
 import { hasTerminal, printable, shellWord } from '../terminal';
 import { Renderer } from '../view/render';
 import { painterFor } from '../view/style';
+import { withClient } from '../with-client';
 import { Editor } from './editor';
 import { Savings } from './savings';
 

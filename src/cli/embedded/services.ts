@@ -3,6 +3,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
+import { type TemporalTarget, temporalTarget } from '../../settings/temporal';
 import { workerSettings } from '../../settings/worker';
 import { isRunning } from '../../workspace/process-identity';
 import { workerEnvironment } from './environment';
@@ -58,6 +59,12 @@ export async function runningServices(
   const roster = new Roster(env);
   const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
   return server?.ready ? { ...endpointsOf(server.ports), workerPid: worker?.pid } : undefined;
+}
+
+/** Longhaul's own server, if it is running. */
+export async function ownServer(env: Environment): Promise<TemporalTarget | undefined> {
+  const services = await runningServices(env);
+  return services && temporalTarget(services.address, {});
 }
 
 async function serving(roster: Roster, wish: Wish): Promise<Endpoints | undefined> {

@@ -8,8 +8,7 @@ import { Collection } from '../../upkeep/collection';
 import { formatBytes } from '../../upkeep/sizes';
 import { withLock } from '../../workspace/lock';
 import type { Wiring } from '../program';
-import { printJson, say } from '../terminal';
-import { print } from './print';
+import { print, printJson, say } from '../terminal';
 import { NoWitness, TemporalWitness } from './witness';
 
 const MAX_NAMED_SESSIONS = 20;

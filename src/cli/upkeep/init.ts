@@ -5,8 +5,7 @@ import { hasCredentials } from '../../model/credentials';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { findTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';
-import { say } from '../terminal';
-import { print } from './print';
+import { print, say } from '../terminal';
 import { type Project, surveyProject } from './project';
 
 const LABEL_WIDTH = 14;

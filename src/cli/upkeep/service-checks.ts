@@ -10,11 +10,11 @@ import { Cipher } from '../../store/cipher';
 import { hostQueue } from '../../store/host';
 import { identify } from '../../workspace/process-identity';
 import { Roster } from '../embedded/roster';
+import { ownServer } from '../embedded/services';
 import { installedTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';
 import { AtLogin } from './at-login';
 import { fail, type Finding, ok, warn } from './finding';
-import { ownServer } from './temporal';
 
 const ANSWER_LIMIT_MS = 5000;
 /** A worker renews each poll after a minute at most. */

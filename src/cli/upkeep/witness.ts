@@ -7,7 +7,7 @@ import type { Environment } from '../../settings/home';
 import { type TemporalTarget, temporalTarget } from '../../settings/temporal';
 import type { Running, Witness } from '../../upkeep/census';
 import { Roster } from '../embedded/roster';
-import { ownServer } from './temporal';
+import { ownServer } from '../embedded/services';
 
 const ANSWER_LIMIT_MS = 120_000;
 const RUNNING =

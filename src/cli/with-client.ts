@@ -1,5 +1,4 @@
 import { LonghaulClient } from '../client/client';
-import type { SessionHandle } from '../client/run-handle';
 import type { Wiring } from './program';
 import { reachTemporal } from './services';
 
@@ -11,9 +10,4 @@ export async function withClient(
 ): Promise<void> {
   await using client = await LonghaulClient.connect(await reachTemporal(wiring, { startsWork }), wiring.env);
   await act(client);
-}
-
-/** Does one thing to a session that is running. */
-export function steer(id: string, wiring: Wiring, act: (session: SessionHandle) => Promise<void>): Promise<void> {
-  return withClient(wiring, (client) => act(client.attach(id)));
 }

@@ -1,0 +1,21 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { Ledger } from '../batch/ledger';
+import { reportDataOf } from '../batch/report-source';
+import { reportPage } from '../batch/report/page';
+import { messageOf, UserError } from '../core/errors';
+import { storageIn } from '../store/storage';
+import type { Wiring } from './program';
+import { print } from './terminal';
+import { webUiLink } from './web-ui';
+
+export async function report(id: string, { output }: { output?: string }, { env }: Wiring): Promise<void> {
+  const ledger = new Ledger(storageIn(env), id);
+  const data = await reportDataOf(ledger, await webUiLink(env));
+  const file = path.resolve(output ?? path.join(ledger.store.folder, 'report.html'));
+  if (!output) await fs.mkdir(ledger.store.folder, { recursive: true, mode: 0o700 });
+  await fs.writeFile(file, reportPage(data)).catch((error: unknown) => {
+    throw new UserError(`The report could not be written: ${messageOf(error)}`);
+  });
+  print(file);
+}
