@@ -100,7 +100,7 @@ test("a skill's rules join a policy on the same terms as a file's", async () => 
   await expect(withRules(policy, { deny: ['Edit('] }, origin)).rejects.toThrow(/SKILL.md is malformed/);
 });
 
-test('a sandbox is given the roots, the denied paths and the domains', async () => {
+test('a sandbox is given the denied paths and the domains', async () => {
   const { policy, path } = await court({
     user: {
       allow: ['WebFetch(domain:*.a.com)'],
