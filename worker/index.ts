@@ -95,6 +95,7 @@ export async function createWorker(
       await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
       await using _mcp = mcp;
       using _supervisor = supervisor;
+      supervisor.warmUp();
       await shift.serve();
     },
     shutdown: shift.drain,

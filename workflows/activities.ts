@@ -42,13 +42,13 @@ export function every(pauseMs: number): ActivityOptions {
   return { retry: { initialInterval: pauseMs, backoffCoefficient: 1 } };
 }
 
-const WATCH: ActivityOptions = { retry: { initialInterval: '5s', maximumInterval: '30s' } };
+const WATCH_MS = 30_000;
 
 /** The activity fails for as long as all are running. */
 export function whenAnyEnds(workflows: readonly WorkflowRef[]): Promise<string[]> {
   return CancellationScope.nonCancellable(async () => {
-    await sleep('5s', { summary: 'Before watching for a workflow that is gone' });
-    return activity('Watch for a workflow that is gone', WATCH).endedAmong(workflows);
+    await sleep(WATCH_MS, { summary: 'Before watching for a workflow that is gone' });
+    return activity('Watch for a workflow that is gone', every(WATCH_MS)).endedAmong(workflows);
   });
 }
 

@@ -61,7 +61,7 @@ function followByHand(file: string): string {
 }
 
 /** What a link holds, or else whether anything is there. */
-function linkAt(file: string): string | boolean {
+export function linkAt(file: string): string | boolean {
   try {
     const stats = fs.lstatSync(file, { throwIfNoEntry: false });
     return stats?.isSymbolicLink() ? fs.readlinkSync(file) : stats !== undefined;

@@ -13,6 +13,11 @@ export class SupervisorLink {
     readonly slots = new Slots(),
   ) {}
 
+  /** Spares the first command the wait for it. */
+  warmUp(): void {
+    this.child ??= this.start();
+  }
+
   /** Settles when the supervisor is done with the job, or dead. Only the journal tells which. */
   submit(job: Job): Promise<void> {
     return new Promise((resolve) => {

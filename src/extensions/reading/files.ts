@@ -4,7 +4,7 @@ import { codeOf, ignoring, messageOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import { smallFile } from '../../files/regular-file';
 import { MB } from '../../files/size-limit';
-import { contains } from '../../permissions/paths';
+import { contains, linkAt } from '../../permissions/paths';
 import type { Found } from '../definitions';
 import { TRUST_IT } from './sources';
 
@@ -23,8 +23,8 @@ export function skipped(file: string, error: unknown): string {
 }
 
 /** A dangling link counts, so that it is reported. */
-export async function exists(file: string): Promise<boolean> {
-  return (await fs.lstat(file).catch(() => undefined)) !== undefined;
+export function exists(file: string): boolean {
+  return linkAt(file) !== false;
 }
 
 export async function realWithin(confinedTo: string | undefined, file: string): Promise<string> {
@@ -74,7 +74,7 @@ export async function markdownUnder(
 ): Promise<Found<string>> {
   const files: Found<string> = { found: [], notices: [] };
   const visited = new Set<string>();
-  let level = (await exists(top)) ? [top] : [];
+  let level = exists(top) ? [top] : [];
   // The top is not one of those under it.
   let room = MAX_FOLDERS + 1;
   while (level.length > 0) {

@@ -29,14 +29,14 @@ const ruleSchema = z.object({
 export async function findInstructions(places: Places, options: InstructionOptions): Promise<Found<Instruction>> {
   const { managed, user, project } = await sourcesIn(places);
   const always = (globs: readonly string[]): boolean => globs.length === 0;
-  const parts = await Promise.all([
+  const parts = [
     existing([{ file: path.join(places.managedFolder, 'CLAUDE.md'), isManaged: true }]),
-    rulesIn(managed, always),
+    await rulesIn(managed, always),
     existing(user ? [{ file: path.join(user.folder, 'CLAUDE.md') }] : []),
-    rulesIn(user, always),
-    places.isBare ? existing([]) : projectFiles(places, foldersDownTo(places.root)),
-    rulesIn(project, always),
-  ]);
+    await rulesIn(user, always),
+    await projectFiles(places, places.isBare ? [] : foldersDownTo(places.root)),
+    await rulesIn(project, always),
+  ];
   return new InstructionReader(places, options).readAll(together(parts));
 }
 
@@ -64,7 +64,7 @@ export async function instructionsBeneath(
 async function projectFiles(places: Places, folders: readonly string[]): Promise<Found<Candidate>> {
   const { confinedTo } = projectSource(places);
   const usersOwn = path.join(await realPath(places.userHome), '.claude/CLAUDE.md');
-  const named = (names: readonly string[]): Promise<Found<Candidate>> =>
+  const named = (names: readonly string[]): Found<Candidate> =>
     existing(
       folders
         .flatMap((folder) =>
@@ -76,13 +76,12 @@ async function projectFiles(places: Places, folders: readonly string[]): Promise
         )
         .filter(({ file }) => file !== usersOwn),
     );
-  const claude = await named(CLAUDE_FILES);
+  const claude = named(CLAUDE_FILES);
   return claude.found.length > 0 ? claude : named(AGENTS_FILES);
 }
 
-async function existing(candidates: readonly Candidate[]): Promise<Found<Candidate>> {
-  const areThere = await Promise.all(candidates.map(({ file }) => exists(file)));
-  return { found: candidates.filter((_, index) => areThere[index]), notices: [] };
+function existing(candidates: readonly Candidate[]): Found<Candidate> {
+  return { found: candidates.filter(({ file }) => exists(file)), notices: [] };
 }
 
 async function rulesIn(
