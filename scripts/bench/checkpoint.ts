@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Checkpoints } from '../../src/workspace/checkpoints/checkpoints';
 import type { Rig } from '../rig/rig';
 import { bash, text } from '../rig/script';
-import { medianOf } from './median';
+import { medianGap, medianOf } from './median';
 
 const FILES = 20_000;
 const FOLDERS = 1000;
@@ -68,7 +68,7 @@ async function turnMs(rig: Rig, cwd: string, answerMs: number, checkpoints: bool
   );
   const { reason } = await (await rig.client.start({ prompt: 'Edit.', cwd, allowedTools: ['Bash'] })).result();
   if (reason !== 'completed') throw new Error(`The session ended in ${reason}.`);
-  return medianOf(askedAt.slice(1).map((at, index) => at - (askedAt[index] ?? at)));
+  return medianGap(askedAt);
 }
 
 async function medianMs(runs: number, work: (run: number) => Promise<unknown>): Promise<number> {

@@ -2,11 +2,17 @@
 import { Rig } from '../rig/rig';
 import { batch } from './batch';
 import { checkpoint } from './checkpoint';
+import { crowd } from './crowd';
+import { fanOut } from './fan-out';
 import { help } from './help';
 import { recovery } from './recovery';
 import { scale } from './scale';
+import { turn } from './turn';
 
 const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
+  ['turn', turn],
+  ['fan-out', fanOut],
+  ['crowd', crowd],
   ['help', help],
   ['recovery', recovery],
   ['scale', scale],

@@ -5,7 +5,7 @@ import { heldActivities, isTakenOver } from './activities';
 import type { Api } from './api';
 import { type Crew, killProcess, type Worker } from './crew';
 import type { Dice } from './dice';
-import { childrenOf, commandLineOf, isSupervisor, runsCommand } from './processes';
+import { childrenOf, commandLineOf, descendantsOf, isSupervisor, runsCommand } from './processes';
 import { fill } from './small-disk';
 
 export const FAULTS = {
@@ -121,7 +121,7 @@ export class Faults implements Record<Kind, (nth: number) => Promise<boolean>> {
     const { crew, api } = this.stage;
     const aims = [
       ({ pid }: Worker) => childrenOf(pid).filter(isSupervisor).some(runsCommand),
-      ({ pid }: Worker) => childrenOf(pid).some((child) => /^git .*\/worktrees/.test(commandLineOf(child))),
+      ({ pid }: Worker) => descendantsOf(pid).some((child) => /^git .*\/worktrees/.test(commandLineOf(child))),
       ({ name }: Worker) => api.isStreamingTo(name),
     ];
     const anyAfter = Date.now() + AIM_MS;

@@ -16,6 +16,9 @@ export const commandLineOf = (pid: number): string => fileOf(pid, 'cmdline').rep
 export const childrenOf = (pid: number): number[] =>
   fileOf(pid, `task/${pid}/children`).split(' ').filter(Boolean).map(Number);
 
+export const descendantsOf = (pid: number): number[] =>
+  childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
+
 export const isSupervisor = (pid: number): boolean => /longhaul-superv|supervisor\.js/.test(commandLineOf(pid));
 
 export const runsCommand = (supervisor: number): boolean =>

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import fs from 'node:fs/promises';
+import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring } from '../../core/errors';
@@ -65,7 +65,7 @@ export class ObjectStore {
   }
 
   async prepare(): Promise<void> {
-    if (await fs.stat(path.join(this.folder, 'HEAD')).catch(ignoring('ENOENT'))) return;
+    if (fs.existsSync(path.join(this.folder, 'HEAD'))) return;
     for (const [file, content] of Object.entries(LAYOUT)) await publish(path.join(this.folder, file), content);
   }
 
@@ -105,9 +105,9 @@ export class ObjectStore {
       if (await this.isWantedAlone()) continue;
       const folder = path.join(this.scratches, randomUUID());
       try {
-        await fs.mkdir(folder, { recursive: true, mode: 0o700 }).catch(ignoring('ENOENT'));
+        await fs.promises.mkdir(folder, { recursive: true, mode: 0o700 }).catch(ignoring('ENOENT'));
         // Each side shows itself before it looks for the other, so at least one of them gives way.
-        const stats = (await this.isWantedAlone()) ? undefined : await fs.stat(folder).catch(ignoring('ENOENT'));
+        const stats = (await this.isWantedAlone()) ? undefined : fs.statSync(folder, { throwIfNoEntry: false });
         if (stats) return await work({ folder, index: path.join(folder, 'index'), startedAt: new Date(stats.mtimeMs) });
       } finally {
         await remove(folder);
@@ -125,12 +125,13 @@ export class ObjectStore {
       await sweep(this.scratches);
       return (await namesIn(this.scratches)).length > 0 ? undefined : await work();
     } finally {
-      await fs.rm(this.sign, { force: true });
+      await fs.promises.rm(this.sign, { force: true });
     }
   }
 
   private async isWantedAlone(): Promise<boolean> {
-    const sign = await fs.readFile(this.sign, 'utf8').catch(ignoring('ENOENT'));
+    if (!fs.existsSync(this.sign)) return false;
+    const sign = await fs.promises.readFile(this.sign, 'utf8').catch(ignoring('ENOENT'));
     return sign !== undefined && isRunning(JSON.parse(sign) as ProcessIdentity);
   }
 
@@ -158,16 +159,16 @@ export function pinNameOf(sessionFolder: string): string {
 }
 
 async function namesIn(folder: string): Promise<string[]> {
-  return (await fs.readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+  return (await fs.promises.readdir(folder).catch(ignoring('ENOENT'))) ?? [];
 }
 
 async function sweep(parent: string): Promise<void> {
   for (const name of await namesIn(parent)) {
-    const stats = await fs.stat(path.join(parent, name)).catch(ignoring('ENOENT'));
+    const stats = fs.statSync(path.join(parent, name), { throwIfNoEntry: false });
     if (stats && Date.now() - stats.mtimeMs > ABANDONED_AFTER_MS) await remove(path.join(parent, name));
   }
 }
 
 function remove(folder: string): Promise<void> {
-  return fs.rm(folder, { recursive: true, force: true, maxRetries: 3 });
+  return fs.promises.rm(folder, { recursive: true, force: true, maxRetries: 3 });
 }
