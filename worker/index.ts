@@ -28,7 +28,7 @@ import { UntimedWorker } from './workflow-sandbox';
 /** However many wait for a slot, this many activities are left for the rest, such as reading and stopping. */
 const SPARE_ACTIVITIES = 200;
 
-const TUNING: Partial<WorkerOptions> = {
+export const TUNING: Partial<WorkerOptions> = {
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
   stickyQueueScheduleToStartTimeout: '1s',
   maxHeartbeatThrottleInterval: '250ms',

@@ -13,7 +13,7 @@ import type { WorkflowRef } from '../src/core/family';
 import type { Activities } from '../src/core/ports';
 import { oneLine } from '../src/core/text';
 
-const DURABLE: ActivityOptions = {
+export const DURABLE: ActivityOptions = {
   // How long a dead worker goes unnoticed. Much less would turn a busy event loop into a retry.
   heartbeatTimeout: '3s',
   // Each activity has deadlines of its own, and none should fail because no worker ran for a week.

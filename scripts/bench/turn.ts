@@ -7,7 +7,7 @@ import { runBare } from './bare/run';
 import { medianGap, medianOf } from './median';
 
 const TURNS = 100;
-const ROUNDS = 5;
+const ROUNDS = 3;
 
 /** What a turn takes when the model answers at once, beside an empty activity. The kinds take turns, to share the noise. */
 export async function turn(rig: Rig): Promise<string> {

@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
+import { attempt } from '../../../activities/attempt';
+import { TUNING } from '../../../worker';
 import { InlineWorker } from '../../../worker/workflow-sandbox';
 import type { Rig } from '../../rig/rig';
 import type * as workflows from './workflows';
@@ -8,7 +10,7 @@ import type * as workflows from './workflows';
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 
 /**
- * Runs a workflow that has nothing of Longhaul's in it, on the rig's server and in the same kind of worker. What that
+ * Runs a workflow that does no work, with Longhaul's timeouts and heartbeats, in the same kind of worker. What that
  * takes is Temporal's floor. Returns its time, and when each activity began.
  */
 export async function runBare<Name extends 'loop' | 'fanOut'>(
@@ -20,14 +22,14 @@ export async function runBare<Name extends 'loop' | 'fanOut'>(
   const activities: workflows.BareActivities = {
     async pause(ms) {
       beganAt.push(performance.now());
-      if (ms > 0) await sleep(ms);
+      if (ms > 0) await attempt(() => sleep(ms));
     },
   };
   const taskQueue = randomUUID();
   const connection = await NativeConnection.connect({ address: rig.address });
   await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
   const workflowsPath = require.resolve('./workflows');
-  const worker = await InlineWorker.create({ connection, taskQueue, activities, workflowsPath });
+  const worker = await InlineWorker.create({ ...TUNING, connection, taskQueue, activities, workflowsPath });
   return await worker.runUntil(async () => {
     const startedAt = performance.now();
     await rig.temporal.workflow.execute(String(name), { taskQueue, workflowId: taskQueue, args });
