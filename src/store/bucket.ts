@@ -35,9 +35,11 @@ export class Bucket {
   shelf(folder: string): Shelf {
     const place = `${this.address}/${folder}`;
     const start = `${this.prefix}${folder}/`;
+    const get: Shelf['get'] = (name) => storing(`${place}/${name}`, this.get(start + name)).then((found) => found?.bytes);
     return {
       place,
-      get: (name) => storing(`${place}/${name}`, this.get(start + name)).then((found) => found?.bytes),
+      get,
+      current: get,
       create: (name, bytes) => storing(`${place}/${name}`, this.create(start + name, bytes)),
       replace: (name, bytes) => storing(`${place}/${name}`, this.put({ Key: start + name, Body: bytes })),
       names: (prefix) =>

@@ -20,8 +20,15 @@ export class FolderShelf implements Shelf {
     return publish(path.join(this.place, name), bytes);
   }
 
-  replace(name: string, bytes: Buffer, flush?: boolean): Promise<void> {
-    return overwrite(path.join(this.place, name), bytes, flush);
+  /** Appends, since renaming over a file makes ext4 write it out, which takes a millisecond or two. */
+  replace(name: string, line: Buffer, flush = false): Promise<void> {
+    const file = path.join(this.place, name);
+    return storing(file, appendLine(file, line, flush));
+  }
+
+  async current(name: string): Promise<Buffer | undefined> {
+    const line = (await this.get(name))?.toString().split('\n').slice(0, -1).findLast(Boolean);
+    return line === undefined ? undefined : Buffer.from(line);
   }
 
   async names(prefix: string): Promise<string[]> {
@@ -51,6 +58,17 @@ async function linkInto(file: string, content: string | Buffer): Promise<boolean
     await syncFolder(path.dirname(made));
   }
   return isLinked;
+}
+
+/** The leading newline parts the line from one that a full disk or a power cut left unfinished. */
+async function appendLine(file: string, line: Buffer, flush: boolean): Promise<void> {
+  const descriptor = fs.openSync(file, 'a', 0o600);
+  try {
+    fs.writeFileSync(descriptor, `\n${line}\n`);
+    if (flush) await fsync(descriptor).then(() => syncFolder(path.dirname(file)));
+  } finally {
+    fs.closeSync(descriptor);
+  }
 }
 
 /** Replaces a private file, so that a reader finds either all of the old content or all of the new. */

@@ -6,7 +6,7 @@ export class Latest {
   constructor(private readonly shelf: Shelf) {}
 
   async get(): Promise<Head | undefined> {
-    return (await this.shelf.get('head'))?.toString() || undefined;
+    return (await this.shelf.current('head'))?.toString() || undefined;
   }
 
   set(head: Head, { flush = false } = {}): Promise<void> {

@@ -7,8 +7,10 @@ export interface Shelf {
   get(name: string): Promise<Buffer | undefined>;
   /** The bytes appear whole and for good, or not at all. False if the name was taken, and then nothing changes. */
   create(name: string, bytes: Buffer): Promise<boolean>;
-  /** A reader finds all of the old bytes or all of the new. With `flush`, a power cut does not bring back the old. */
-  replace(name: string, bytes: Buffer, flush?: boolean): Promise<void>;
+  /** For one short line that keeps changing. With `flush`, a power cut does not bring back an older one. */
+  replace(name: string, line: Buffer, flush?: boolean): Promise<void>;
+  /** The last line that `replace` stored whole. */
+  current(name: string): Promise<Buffer | undefined>;
   names(prefix: string): Promise<string[]>;
 }
 
