@@ -10,7 +10,8 @@ import { hasTerminal, print, printJson, say } from './terminal';
 import { BatchScreen } from './view/batch-screen';
 import { stillRunning, Vigil } from './vigil';
 
-const POLL_MS = 500;
+/** Each look is a query, which is work for the server and a worker. */
+const POLL_MS = { drawn: 500, undrawn: 2000 };
 const MAX_LISTED = 30;
 
 type Ending = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
@@ -76,7 +77,7 @@ async function untilPaused(
   over: AbortSignal,
 ): Promise<Ending> {
   while (!over.aborted) {
-    await sleep(POLL_MS, undefined, { signal: over });
+    await sleep(hasTerminal() ? POLL_MS.drawn : POLL_MS.undrawn, undefined, { signal: over });
     // No worker may be there to answer just now.
     const status = await batch.status().catch(() => undefined);
     if (!status || over.aborted) continue;

@@ -35,7 +35,8 @@ export class Bucket {
   shelf(folder: string): Shelf {
     const place = `${this.address}/${folder}`;
     const start = `${this.prefix}${folder}/`;
-    const get: Shelf['get'] = (name) => storing(`${place}/${name}`, this.get(start + name)).then((found) => found?.bytes);
+    const get: Shelf['get'] = (name) =>
+      storing(`${place}/${name}`, this.get(start + name)).then((found) => found?.bytes);
     return {
       place,
       get,

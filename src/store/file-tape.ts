@@ -1,7 +1,5 @@
 import { appendFileSync, createReadStream, mkdirSync, statSync } from 'node:fs';
-import fs from 'node:fs/promises';
 import path from 'node:path';
-import { ignoring } from '../core/errors';
 import type { Cipher } from './cipher';
 import { unsealed } from './records';
 import type { Tape } from './tape';
@@ -12,7 +10,7 @@ const SEALED_LINE = /^"([^"]*)"$/;
 
 /** A file of lines. An offset counts bytes. */
 export class FileTape implements Tape {
-  readonly pollMs = 25;
+  readonly pollMs = 50;
   private hasFolder = false;
 
   constructor(
@@ -42,7 +40,7 @@ export class FileTape implements Tape {
   }
 
   async end(): Promise<number> {
-    return (await fs.stat(this.file).catch(ignoring('ENOENT')))?.size ?? 0;
+    return statSync(this.file, { throwIfNoEntry: false })?.size ?? 0;
   }
 
   async *linesFrom(start: number): AsyncGenerator<{ line: string; offset: number }> {
