@@ -1,6 +1,7 @@
 // What chaos runs have found, each made to happen every time.
 import fs from 'node:fs';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { bash, rounds, text, wait } from '../../scripts/rig/script';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
@@ -62,6 +63,23 @@ test('a worker that wakes after the session has closed does not wind it back', a
   await wake();
 
   expect(await session.store.latest.get()).toBe(head);
+});
+
+test('a worker that wakes buys no answer for a task that timed out while it was stalled', async () => {
+  const session = await runtime.start(({ nth }) => [wait(() => sleep(nth === 1 ? 20_000 : 1000)), text('Done.')]);
+  await until('the request', () => session.model.requests.length > 0);
+  const first = runtime.rig.worker;
+  await runtime.rig.startWorker();
+  const { child } = runtime.rig.worker;
+  child.kill('SIGSTOP');
+  await first.kill();
+  // Only the stalled worker's open polls can take the second attempt, so there is a third once that has timed out.
+  await until('a third attempt', async () => (await session.workflow.describe()).raw.pendingActivities[0].attempt > 2);
+
+  child.kill('SIGCONT');
+  await session.result();
+
+  expect(session.model.requests).toHaveLength(2);
 });
 
 test('an item does not fail because the disk was full when its worktree was filled', async () => {

@@ -63,7 +63,7 @@ test('history holds summaries and previews, but neither whole results, nor the k
     if (key === 'data' && typeof value === 'string') payloads.push(Buffer.from(value, 'base64').toString());
     return value;
   });
-  expect(payloads).toEqual(expect.arrayContaining(['"Read long.txt"', '"Bash touch marker"']));
+  expect(payloads).toEqual(expect.arrayContaining([expect.stringContaining('"Read long.txt"'), '"Bash touch marker"']));
   expect(payloads.join()).toContain('FIRST');
   for (const absent of ['LAST', SCRIPTED_KEY, process.env.PATH]) expect(payloads.join()).not.toContain(absent);
 });

@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { childrenOf, commandLineOf } from '../../scripts/chaos/processes';
 import { bash, call, rounds, text, wait } from '../../scripts/rig/script';
 import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
 import { identify } from '../../src/workspace/process-identity';
@@ -25,6 +26,40 @@ describe('scheduling', () => {
     expect(startedDuringStream).toEqual(['Read a']);
     expect(session.model.resultOf(0, 2).text).toContain('CHANGED');
   });
+
+  test('a read that ran during the stream takes no activity, and one behind a write does', async () => {
+    const script = rounds([
+      call('Read', { file_path: 'a' }, 'early'),
+      bash('true'),
+      call('Read', { file_path: 'a' }, 'late'),
+    ]);
+    const { workflow, events } = await runtime.run(script, { files: { a: 'A' } });
+
+    const history = await workflow.fetchHistory();
+    const activities = history.events.map((event) => event.activityTaskScheduledEventAttributes?.activityId);
+    expect(['early', 'late'].filter((id) => activities.includes(id))).toEqual(['late']);
+    expect(events.filter(({ type }) => type === 'tool_end')).toHaveLength(3);
+  });
+
+  (process.platform === 'linux' ? test : test.skip)(
+    "a worker's launcher is replaced if it dies, and ends with the worker",
+    async () => {
+      const { worker } = runtime.rig;
+      const launcher = () => childrenOf(worker.child.pid).find((pid) => commandLineOf(pid).includes('launcher'));
+      const first = launcher();
+      process.kill(first, 'SIGKILL');
+      await until('its end', () => !launcher());
+
+      const { events, records } = await runtime.run(rounds([bash('touch made')]));
+      const second = launcher();
+      await runtime.rig.replaceWorker();
+
+      expect(events.filter(({ type }) => type === 'notice')).toEqual([]);
+      expect(records('checkpoints')).not.toEqual([]);
+      expect(second).toBeDefined();
+      await until('the second to end', () => commandLineOf(second) === '');
+    },
+  );
 
   test('read-only commands run side by side, and their results keep the order of the calls', async () => {
     const repo = scratch();

@@ -24,6 +24,18 @@ test('any session id gets a folder of its own, inside the home, on a file system
   for (const folder of folders) expect(folder).toMatch(/^\/home\/sessions\/[^/]{1,100}$/);
 });
 
+test('a head that was left unfinished does not hide the one before it, or spoil the next', async () => {
+  const { latest, journal, folder } = new SessionStore({ home: scratch().dir }, 'session');
+  await journal.claim('opened', true);
+  await latest.set('whole');
+  fs.appendFileSync(`${folder}/head`, '\n{"for');
+  expect(await latest.get()).toBe('whole');
+
+  await latest.set('next', { flush: true });
+
+  expect(await latest.get()).toBe('next');
+});
+
 test('a follower gets every event from its offset, and a torn line costs no other', async () => {
   const file = scratch().path('events.jsonl');
   const log = new EventLog(new FileTape(file));
