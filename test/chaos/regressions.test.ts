@@ -66,7 +66,10 @@ test('a worker that wakes after the session has closed does not wind it back', a
 });
 
 test('a worker that wakes buys no answer for a task that timed out while it was stalled', async () => {
-  const session = await runtime.start(({ nth }) => [wait(() => sleep(nth === 1 ? 20_000 : 1000)), text('Done.')]);
+  const session = await runtime.start(({ nth }) => [
+    wait(() => (nth === 1 ? latch().opened : sleep(1000))),
+    text('Done.'),
+  ]);
   await until('the request', () => session.model.requests.length > 0);
   const first = runtime.rig.worker;
   await runtime.rig.startWorker();

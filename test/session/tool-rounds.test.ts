@@ -30,7 +30,7 @@ describe('scheduling', () => {
   test('a read that ran during the stream takes no activity, and one behind a write does', async () => {
     const script = rounds([
       call('Read', { file_path: 'a' }, 'early'),
-      bash('true'),
+      bash('touch b'),
       call('Read', { file_path: 'a' }, 'late'),
     ]);
     const { workflow, events } = await runtime.run(script, { files: { a: 'A' } });
