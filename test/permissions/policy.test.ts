@@ -1,4 +1,5 @@
 import { hiddenTools, withRules } from '../../src/permissions/policy';
+import { sandboxLimits } from '../../src/permissions/sandbox-limits';
 import { splitRules } from '../../src/permissions/split-rules';
 import { court, read, write } from './court';
 
