@@ -3,6 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { cloudCredentials, cloudKeys, credentialFiles, LONGHAULS_OWN, ownKeys } from '../settings/credentials';
 import type { Environment } from '../settings/home';
+import { Cipher } from '../store/cipher';
 import { FileRecords } from '../store/records';
 
 /** These change what a command line means, and so would void the proof that it only reads. */
@@ -20,14 +21,10 @@ const UNATTENDED = {
 
 /** Passes the environment of `longhaul run` to its session's commands through a private file, outside history. */
 export class Environments {
-  private readonly records: FileRecords;
-
   constructor(
-    home: string,
+    private readonly home: string,
     private readonly own: Environment,
-  ) {
-    this.records = new FileRecords(path.join(home, 'environments'));
-  }
+  ) {}
 
   /** Leaves this process's environment for a session, and returns the id under which the session finds it. */
   async handOver(): Promise<string> {
@@ -54,6 +51,11 @@ export class Environments {
 
   async discard(id: string | undefined): Promise<void> {
     if (id !== undefined) await fs.rm(path.join(this.records.folder, `${id}.json`), { force: true });
+  }
+
+  /** Made when it is needed, so that `doctor` can make its other checks in spite of a malformed key. */
+  private get records(): FileRecords {
+    return new FileRecords(path.join(this.home, 'environments'), Cipher.from(this.own));
   }
 
   /** Commands get a cloud's credentials from the user who hands them over, and never from the worker that uses them. */

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import path from 'node:path';
 import { inspect } from 'node:util';
 import { bash, rounds, text } from '../../scripts/rig/script';
 import { Cipher, isSealed } from '../../src/store/cipher';
@@ -16,7 +17,7 @@ test('nothing that a session says reaches Temporal in plain, through a change of
   const { rig } = runtime;
   const repo = scratch();
   const longhaul = (args: string[], ...keys: string[]) =>
-    rig.longhaul(args, { cwd: repo.dir, env: { ...keyed(...keys), COPY: keys[0] } }).ended;
+    rig.longhaul(args, { cwd: repo.dir, env: { ...keyed(...keys), COPY: keys[0], OWN: 'HANDED-OVER' } }).ended;
   rig.model.play(
     rounds(
       [bash(`echo PRIVATE-OUTPUT; env; touch begun; ${awaitFile('go')}`)],
@@ -27,6 +28,7 @@ test('nothing that a session says reaches Temporal in plain, through a change of
   await rig.replaceWorker(keyed(OLD));
   const run = longhaul(['run', 'PRIVATE-PROMPT', '--allowedTools', 'Bash', '--session-id', 'sealed'], OLD, NEW);
   await until('the command', () => repo.exists('begun'));
+  expect(storedText({ worker: rig.worker, home: path.join(rig.home, 'environments') })).not.toContain('HANDED-OVER');
 
   await rig.replaceWorker(keyed(NEW));
   const complaint = `encrypted with key ${idOf(OLD)}, but LONGHAUL_ENCRYPTION_KEY holds only ${idOf(NEW)}`;
@@ -44,6 +46,7 @@ test('nothing that a session says reaches Temporal in plain, through a change of
   expect(gc).toMatchObject({ code: 0, stdout: expect.not.stringContaining('session') });
   expect(listed.stdout).toContain('PRIVATE-PROMPT');
   expect(without).toMatchObject({ code: 1, stderr: expect.stringMatching(/^The data is encrypted .* is not set/) });
+  expect(rig.model.resultOf(0).text).toContain('OWN=HANDED-OVER');
   const history = await historyText(rig, 'sealed');
   expect(history).not.toContain('PRIVATE');
   for (const key of [OLD, NEW]) {

@@ -16,7 +16,7 @@ export async function historyText({ temporal }: Rig, workflowId: string) {
 }
 
 /** Every file of the home, and what the worker has logged. */
-export function storedText({ home, worker }: Rig) {
+export function storedText({ home, worker }: Pick<Rig, 'home' | 'worker'>) {
   const files = fs.readdirSync(home, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
   const read = (file: string) => (fs.existsSync(file) ? fs.readFileSync(file, 'utf8') : '');
   return [worker.output.stderr, ...files.map((entry) => read(path.join(entry.parentPath, entry.name)))].join('\n');
