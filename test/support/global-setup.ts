@@ -4,6 +4,8 @@ import { findTemporalCli } from '../../src/cli/embedded/temporal-cli';
 
 /** Finds or installs the Temporal CLI, bubblewrap and SeaweedFS once, for every test. */
 export default async function setUp() {
+  // The clouds' clients read these from the process, also when a test hands them an environment of its own.
+  Object.assign(process.env, { AWS_EC2_METADATA_DISABLED: 'true', METADATA_SERVER_DETECTION: 'none' });
   process.env.TEMPORAL_CLI_PATH = await findTemporalCli(process.env, console.error);
   if (process.platform === 'linux') ensure(['bwrap', '--version'], 'workspace/obtain-bubblewrap.sh');
   ensure(['weed', 'version'], 'hosts/obtain-seaweedfs.sh');
