@@ -9,13 +9,14 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import type { z } from 'zod';
+import { assertJobFits, needsItemFile } from '../batch/job/job-size';
 import { retryInputSchema } from '../core/batch-ports';
 import { UserError } from '../core/errors';
 import { batchInputSchema, taskOf } from '../core/job';
 import { parseOrExplain } from '../core/parse';
 import type { CallRef } from '../core/ports';
 import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
-import { MAX_PROMPT_CHARS, sessionInputSchema } from '../core/session-input';
+import { sessionInputSchema } from '../core/session-input';
 import { asMarkdown } from '../core/visibility';
 import { type Environment, longhaulHome } from '../settings/home';
 import type { TemporalTarget } from '../settings/temporal';
@@ -67,18 +68,12 @@ export class LonghaulClient {
       );
     }
     const job = parseOrExplain(batchInputSchema, given, 'The job');
-    const list = JSON.stringify(job.items);
-    if (list.length > MAX_PROMPT_CHARS) {
-      if (job.repo)
-        throw new UserError(`items: with a repo, a list of over ${MAX_PROMPT_CHARS} characters must be a file in it.`);
+    assertJobFits(job);
+    if (needsItemFile(job)) {
+      const list = JSON.stringify(job.items);
       const file = path.join(new SessionStore(storageIn(this.env), batchId).folder, `items-${digest(list)}.json`);
       await publish(file, list);
       job.items = { file };
-    }
-    if (JSON.stringify(job).length > MAX_PROMPT_CHARS) {
-      throw new UserError(
-        `The job is over ${MAX_PROMPT_CHARS} characters. Give dependencies as a column of the items' file.`,
-      );
     }
     return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, job, taskOf(job));
   }

@@ -22,8 +22,8 @@ const repoSchema = z
     'must be a git URL or an absolute path',
   )
   .refine(
-    (url) => !/^https?:\/\/[^/]*:[^/]*@/.test(url),
-    'holds a password, which history would keep; use a credential helper',
+    (url) => !/^https?:\/\/(?:[^/:]*:|gh[opsu]_|github_pat_)[^/]*@/.test(url),
+    'holds a password or a token, which history would keep; use a credential helper',
   );
 
 const shellSchema = textSchema.refine((command) => !command.includes('\0'), 'holds a NUL character');

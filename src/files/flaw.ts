@@ -12,3 +12,14 @@ export function lineAt(text: string, offset: number): number {
   for (let end = text.indexOf('\n'); end >= 0 && end < offset; end = text.indexOf('\n', end + 1)) line++;
   return line;
 }
+
+/** For a parser that makes an error of every flaw, and goes on. Their stacks would take most of its time. */
+export function withoutStacks<T>(parse: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return parse();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}

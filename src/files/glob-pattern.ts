@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { compileGlob } from './compile-glob';
-import { assertGlobFits } from './glob-limits';
+import { assertGlobFits, withinTime } from './glob-limits';
 import { absolutePath } from './paths';
 
 const WILDCARD = /[*?[{\\]|[@+!]\(/;
@@ -27,6 +27,6 @@ export function globMatcher(folder: string, glob: string): (file: string) => boo
     return (file) => !excluded.some((matches) => matches(file));
   }
   const pattern = (glob.includes('/') ? glob : `**/${glob}`).replace(PLAIN_PARENTHESES, '\\($1\\)');
-  const matches = compileGlob(pattern, { dot: true, posix: true });
+  const matches = withinTime(glob, compileGlob(pattern, { dot: true, posix: true }));
   return (file) => matches(path.relative(folder, file) || path.basename(file));
 }

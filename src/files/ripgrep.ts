@@ -43,15 +43,22 @@ export async function ripgrep(search: Search, take: (record: string) => boolean)
   });
   let unfinished = '';
   let satisfied = false;
+  let failure: unknown;
   child.stdout.setEncoding('utf8').on('data', (text: string) => {
     if (satisfied) return;
     const records = (unfinished + text).split(separator);
     unfinished = head(records.pop() ?? '', MAX_RECORD_CHARS);
-    satisfied = !records.every(take);
+    try {
+      satisfied = !records.every(take);
+    } catch (error) {
+      // Thrown from here, it would end the process.
+      [satisfied, failure] = [true, error];
+    }
     if (satisfied) child.kill();
   });
   await once(child, 'close');
 
+  if (failure) throw failure;
   if (satisfied) return undefined;
   if (child.killed) return `The search was stopped after ${timeLimitMs / 1000} s and is incomplete. Narrow the path.`;
   if (child.signalCode) throw new Error(`The search of ${within} was ended by ${child.signalCode}. Narrow the path.`);

@@ -17,11 +17,11 @@ import {
   YAMLParseError,
 } from 'yaml';
 import { plural } from '../core/text';
-import { type Flaw, MAX_NESTING } from './flaw';
+import { type Flaw, MAX_NESTING, withoutStacks } from './flaw';
 
 /** Each takes a few hundred bytes. A line such as `key: value` is about six. */
 const MAX_YAML_TOKENS = 1_000_000;
-/** The library searches all of them to resolve each. This is one for each item of a batch. */
+/** One for each item of a batch. */
 const MAX_ALIAS_USES = 20_000;
 
 const TOO_DEEP = `is nested over ${MAX_NESTING} levels deep`;
@@ -44,12 +44,15 @@ export function readYaml(text: string, { maxChars, merge }: { maxChars: number; 
   const tokens = tokensOf(text);
   if (!Array.isArray(tokens)) return tokens;
   const composer = new Composer({ merge, uniqueKeys: false, logLevel: 'error' });
-  const [document = new Document(), second] = composer.compose(tokens, true, text.length);
+  const [document = new Document(), second] = withoutStacks(() => {
+    const [one, two] = composer.compose(tokens, true, text.length);
+    return [one, two];
+  });
   if (second) {
     const [start, end] = second.range;
     document.errors.push(new YAMLParseError([start, end], 'MULTIPLE_DOCS', 'A second document starts here'));
   }
-  const sources = link(document);
+  const sources = withoutStacks(() => link(document));
   const value = (): unknown => document.toJS({ maxAliasCount: -1 });
   return excessInTree(document, sources, text.length, maxChars) ?? { document, sources, value };
 }
@@ -77,7 +80,7 @@ function link(document: Document): Map<Alias, Node> {
   visit(document, {
     Node(_, node) {
       const source = isAlias(node) && anchors.get(node.source);
-      if (source) sources.set(node, source);
+      if (source) sources.set(leadingTo(source, node), source);
       else if (node.anchor) anchors.set(node.anchor, node);
       if (!isCollection(node)) return;
       const keys = new Set<unknown>();
@@ -94,6 +97,14 @@ function link(document: Document): Map<Alias, Node> {
     },
   });
   return sources;
+}
+
+/** The library would search all anchors and aliases to resolve each alias. */
+function leadingTo(source: Node, alias: Alias): Alias {
+  const resolve = alias.resolve.bind(alias);
+  alias.resolve = (document, context) =>
+    resolve(document, context && Object.assign(context, { aliasResolveCache: [source] }));
+  return alias;
 }
 
 function excessInTree(

@@ -31,11 +31,13 @@ test('what looks like a number or a truth value stays as written', async () => {
   });
 });
 
-test('an item file is looked for beside the job, and then in the current folder', async () => {
+test('an item file is looked for beside the job, and then in the current folder, unless it is in a repo', async () => {
   const folder = scratch({ 'job.yaml': 'prompt: p\nitems: { file: list.txt }' });
   expect((await readJobFile(folder.path('job.yaml'))).items).toEqual({ file: path.resolve('list.txt') });
   folder.write('list.txt', 'a');
   expect((await readJobFile(folder.path('job.yaml'))).items).toEqual({ file: folder.path('list.txt') });
+  folder.write('job.yaml', 'prompt: p\nitems: { file: list.txt }\nrepo: /app');
+  expect((await readJobFile(folder.path('job.yaml'))).items).toEqual({ file: 'list.txt' });
 });
 
 test.each([
@@ -45,6 +47,7 @@ test.each([
   ['prompt: p\nprotect: [src/{{item}}]', /:3: .*in quotes/],
   ['prompt: p\nprotect: **/test.js', /:3: .*in quotes/],
   ['prompt: p\nverify: ! grep var x', /:3: .*in quotes/],
+  ['prompt: p\noutputSchema: { [a]: b }', /:3: .*a list or a map as a key/],
   ['prompt: Goal: fix it', /:2: .*in quotes/],
   ['prompt: Fix bug #12 in {{item}}', /:2: .*as a comment/],
   ['prompt: p\nprompt: q', ':3: Map keys must be unique'],
@@ -65,6 +68,8 @@ test.each([
 test.each([
   ['', 'A job is a map'],
   ['prompt: p', 'items: is missing'],
+  ['```yaml\nprompt: p\nitems: [a]\n```', ':1: This line is a Markdown fence'],
+  ['prompt:\u00A0p\nitems: [a]', ':1: This line has a no-break space'],
   ['prompt: p\nitems: { glb: x }', ':2: items'],
   ['prompt: p\nitems: { glob: x, file: y }', ':2: items'],
 ])('%j is no job', async (text, message) => {

@@ -1,5 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readJobFile } from '../../src/batch/job/job-file';
+import { assertJobFits, needsItemFile } from '../../src/batch/job/job-size';
+import { jobSchema } from '../../src/core/job';
 import { plan, userError } from '../job/planning';
 import { scratch } from '../support/scratch';
 import { aliasBomb, holds, limitOn, nested, times } from './table';
@@ -11,6 +13,14 @@ const printed = (output: string) => plan({ items: { command: 'list' } }, { outpu
 
 const LIST = 'An item file, or the output of `items.command`';
 holds('A job file, with aliases written out', /job\.yaml is over/, (size) => job(`${START}#`.padEnd(size, 'a')));
+const fitted = (fields: object) => assertJobFits(jobSchema.parse({ prompt: 'p', items: ['a'], ...fields }));
+/** The prompt with which a job of these fields takes `size` characters as JSON. */
+const filling = (size: number, fields = {}) =>
+  'p'.repeat(size - JSON.stringify({ prompt: '', isolation: 'worktree', concurrency: 8, ...fields }).length);
+holds('A job without its items, as JSON', /without its items/, (size) => fitted({ prompt: filling(size) }));
+holds('A job with a `repo`, and its list of items', /file in its repo/, (size) =>
+  fitted({ repo: '/app', prompt: filling(size, { repo: '/app', items: ['a'] }) }),
+);
 holds(LIST, /a\.txt is over/, (size) => listed('a.txt', 'a\n# '.padEnd(size, 'a')));
 holds(LIST, /items\.command is over/, (size) => printed('a'.padEnd(size)));
 holds('Its lines, blank ones too', /a\.csv has over/, (size) => listed('a.csv', `item\na${'\n'.repeat(size - 1)}`));
@@ -22,6 +32,13 @@ holds('Columns', /list of items has over/, (size) =>
   plan({ items: times(size - 1, (at) => ({ item: at, [`c${at}`]: 1 })) }),
 );
 holds('An item', /the item is over/, (size) => plan({ items: ['a'.repeat(size)] }));
+holds('A table, down to its last item', /a\.csv has over/, (size) =>
+  listed('a.csv', `item,b\n${',\n'.repeat(size - 2)}a,b\n,\n`),
+);
+holds('Its separators, down to its last item', /a\.csv has over/, (size) =>
+  listed('a.csv', `item,b\na${','.repeat(size - 1)}\n,\n`),
+);
+holds("A column's name", /name of the column/, (size) => listed('a.csv', `item,${'c'.repeat(size)}\na,b`));
 holds("A column's value", /note is over/, (size) => plan({ items: [{ item: 'a', note: 'a'.repeat(size) }] }));
 holds('A template', /prompt: It has over/, (size) => plan({ prompt: '{{item}}'.repeat(size) }));
 
@@ -31,10 +48,21 @@ holds('Nesting', /job\.yaml:5: The job is nested/, (size) =>
 );
 holds('Nesting', /a\.json:1 is nested/, (size) => listed('a.json', `[{"item": "a", "b": ${nested(size - 2)}}]`));
 holds('YAML', /The job has over .* tokens/, (size) => job(START + '\n'.repeat(size - 12)));
-holds('YAML aliases', /The job uses aliases/, (size) => job(`prompt: p\nitems: [&a a${', *a'.repeat(size)}]`));
+holds('YAML aliases', /The job uses aliases/, (size) => job(`${START}allowedTools: [&a a${', *a'.repeat(size)}]`));
+holds('Items', /job\.yaml has more than/, (size) => job(`prompt: p\nitems: [${times(size, String).join()}]`));
 holds('One name in a glob', /stars/, (size) =>
   plan({ items: { glob: '*a'.repeat(size) } }, { cwd: scratch({ aaaaaaaaaa: '' }).dir }),
 );
+holds('Groups in a glob', /^protect: .* groups/, (size) => plan({ protect: '@(a)'.repeat(size) }));
+holds('One name in a glob', /^protect: .* stars/, (size) => plan({ protect: '*a'.repeat(size) }));
+
+test('a glob within those limits that would match for hours is refused', async () => {
+  const planned = plan(
+    { items: { glob: `${'{*,a}'.repeat(30)}z` } },
+    { cwd: scratch({ 'an-ordinary-name.txt': '' }).dir },
+  );
+  await expect(planned).rejects.toMatchObject(userError(`over ${limitOn('Matching an intricate glob').figure} s`));
+});
 
 test.each([
   ['lists', aliasBomb('[a]'), /The job uses aliases over/],
@@ -44,6 +72,19 @@ test.each([
   ['itself', 'outputSchema: &a { not: *a }', /The job is nested over/],
 ])('a job that multiplies %s by aliases is refused', async (_, text, cause) => {
   await expect(job(START + text)).rejects.toMatchObject(userError(cause));
+});
+
+test('a list goes in a file as soon as it and the rest of the job are too long together', () => {
+  const { most } = limitOn('A job without its items, as JSON');
+  const needed = (size: number) =>
+    needsItemFile(jobSchema.parse({ items: ['a'], prompt: filling(size, { items: ['a'] }) }));
+  expect([needed(most), needed(most + 1)]).toEqual([false, true]);
+});
+
+test('a value is followed through any number of variables', async () => {
+  const chain = times(5000, (at) => `v${at}=$v${at + 1}`).join(';');
+  const verify = `echo '${chain}'; v5000={{item}}; eval $v0`;
+  await expect(plan({ verify })).rejects.toMatchObject(userError('could run a value as shell code'));
 });
 
 test('hundreds of items may share their defaults', async () => {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { type Document, isMap, isNode, isPair, isScalar, visit } from 'yaml';
+import { type Document, isAlias, isCollection, isMap, isNode, isPair, isScalar, isSeq, visit } from 'yaml';
 import type { z } from 'zod';
 import { messageOf, UserError } from '../../core/errors';
 import { type Job, jobSchema } from '../../core/job';
@@ -11,6 +11,7 @@ import { absolutePath } from '../../files/paths';
 import { MB } from '../../files/size-limit';
 import { readYaml, type Yaml } from '../../files/yaml';
 import { readText } from './read-text';
+import { assertFewEnough } from './row';
 
 const MAX_JOB_MB = 8;
 /** Under these keys `007`, `1.10` and `true` are text. */
@@ -31,6 +32,8 @@ export async function readJobFile(file: string): Promise<Job> {
   const { document } = yaml;
   const misread = misreading(yaml, text) ?? syntaxProblem(document, text);
   if (misread) throw refusal([misread]);
+  const items = document.get('items');
+  if (isSeq(items)) assertFewEnough(items.items.length, file);
   keepAsWritten(document);
   let value: unknown;
   try {
@@ -43,36 +46,37 @@ export async function readJobFile(file: string): Promise<Job> {
     const problems = error.issues.slice(0, MAX_LISTED_PROBLEMS).flatMap((issue) => problemsOf(issue, document));
     throw refusal(problems.slice(0, MAX_LISTED_PROBLEMS));
   }
-  if (!('file' in job.items)) return job;
+  if (job.repo || !('file' in job.items)) return job;
   const beside = absolutePath(path.dirname(path.resolve(file)), job.items.file);
   return { ...job, items: { file: existsSync(beside) ? beside : absolutePath(process.cwd(), job.items.file) } };
 }
 
 /** The first place where YAML takes for its own syntax what was surely meant as text. */
 function misreading({ document, sources }: Yaml, text: string): Flaw | undefined {
-  const problems: Flaw[] = [];
+  let problem: Flaw | undefined;
+  const found = (offset: number | undefined, what: string): symbol => {
+    problem = { offset: offset ?? 0, message: `YAML ${what}. ${QUOTE_IT}` };
+    return visit.BREAK;
+  };
   visit(document, {
     Map(_, { range }) {
-      if (!range || !text.startsWith('{{', range[0])) return;
-      problems.push({ offset: range[0], message: `YAML reads a value that starts with {{ as a map. ${QUOTE_IT}` });
+      if (!range || !text.startsWith('{{', range[0])) return undefined;
+      return found(range[0], 'reads a value that starts with {{ as a map');
     },
-    Scalar(_, { tag, range }) {
-      if (tag !== '!') return;
-      problems.push({ offset: range?.[0] ?? 0, message: `YAML drops a ! at the start of a value. ${QUOTE_IT}` });
-    },
-    Alias(_, alias) {
-      if (sources.has(alias)) return;
-      const message = `YAML reads a value that starts with * as an alias. ${QUOTE_IT}`;
-      problems.push({ offset: alias.range?.[0] ?? 0, message });
-    },
+    Scalar: (_, { tag, range }) => (tag === '!' ? found(range?.[0], 'drops a ! at the start of a value') : undefined),
+    Alias: (_, alias) =>
+      sources.has(alias) ? undefined : found(alias.range?.[0], 'reads a value that starts with * as an alias'),
     Pair(_, { key, value }) {
-      if (!isScalar(key) || key.value !== 'prompt' || !isScalar(value) || value.type !== 'PLAIN') return;
+      const meant = isAlias(key) ? sources.get(key) : key;
+      if (isNode(key) && isCollection(meant) && !text.startsWith('{{', key.range?.[0]))
+        return found(key.range?.[0], 'reads a list or a map as a key here');
+      if (!isScalar(key) || key.value !== 'prompt' || !isScalar(value) || value.type !== 'PLAIN') return undefined;
       const offset = value.range?.[1] ?? 0;
-      if (!/^ #\S/.test(text.slice(offset, offset + 3))) return;
-      problems.push({ offset, message: `YAML drops the rest of this prompt, from the #, as a comment. ${QUOTE_IT}` });
+      if (!/^ #\S/.test(text.slice(offset, offset + 3))) return undefined;
+      return found(offset, 'drops the rest of this prompt, from the #, as a comment');
     },
   });
-  return problems[0];
+  return problem;
 }
 
 function syntaxProblem(document: Document, text: string): Flaw | undefined {
@@ -83,17 +87,20 @@ function syntaxProblem(document: Document, text: string): Flaw | undefined {
   const [offset] = error.pos;
   if (error.code === 'MULTIPLE_DOCS') return { offset, message: 'A file holds one job, and a second starts here.' };
   const line = text.split('\n')[lineAt(text, offset) - 1] ?? '';
+  if (line.startsWith('```')) return { offset, message: 'This line is a Markdown fence. Remove both.' };
+  if (/^\s*\u00A0|^[^:]*:\u00A0/.test(line))
+    return { offset, message: 'This line has a no-break space where YAML needs a plain one. Replace each.' };
   const hint = /\{\{|: .*: |: [[!@`%]/.test(line) && !text.trimStart().startsWith('{') ? ` ${QUOTE_IT}` : '';
   return { offset, message: `${error.message}.${hint}` };
 }
 
 function keepAsWritten(document: Document): void {
   visit(document, {
-    Scalar(role, scalar, ancestors) {
-      const [{ key } = { key: undefined }, inner] = ancestors.filter(isPair);
+    Scalar(role, scalar, [, , field, , inner]) {
+      const key = isPair(field) && field.key;
       if (!isScalar(key) || !TEXT_KEYS.has(String(key.value))) return;
       const isNothing = scalar.value === null && (role === 'value' || !scalar.source);
-      if (isNothing && inner && key.value === 'dependsOn') scalar.value = [];
+      if (isNothing && isPair(inner) && key.value === 'dependsOn') scalar.value = [];
       else if (!isNothing && typeof scalar.value !== 'symbol') scalar.value = scalar.source ?? scalar.value;
     },
   });

@@ -1,6 +1,9 @@
+import { existsSync } from 'node:fs';
 import { UserError } from '../../core/errors';
 import { type Job, stagesOf } from '../../core/job';
 import { oneLine, plural } from '../../core/text';
+import { assertGlobFits } from '../../files/glob-limits';
+import { absolutePath } from '../../files/paths';
 import { type Entry, ordered, type PlannedItem } from './order';
 import { type Fields, placeholdersIn } from './placeholders';
 import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './row';
@@ -17,6 +20,8 @@ export type { PlannedItem };
 const MAX_ITEM_CHARS = 4096;
 /** Linux allows a variable 128 KiB, and a character can take three bytes. */
 const MAX_VALUE_CHARS = 32_000;
+/** It is stored with each item. */
+const MAX_NAME_CHARS = 1000;
 
 interface Template {
   readonly field: string;
@@ -28,6 +33,11 @@ interface Template {
 
 /** Lists a job's items in the order in which they may start. Whatever is wrong with them is found here, at no cost. */
 export async function planItems(job: Job, around: Surroundings): Promise<PlannedItem[]> {
+  if (job.repo && 'file' in job.items && !existsSync(absolutePath(around.cwd, job.items.file))) {
+    throw new UserError(
+      `items.file: the default branch of ${job.repo} has no ${oneLine(job.items.file)}. Push it there, or list the items in the job.`,
+    );
+  }
   const templates = templatesOf(job);
   const wanted = new Set(templates.flatMap(({ text }) => placeholdersIn(text)).map(columnOf));
   const entries = entriesOf(await readRows(job.items, wanted, around));
@@ -35,6 +45,7 @@ export async function planItems(job: Job, around: Surroundings): Promise<Planned
   for (const { field, text, isShell, scope = (fields: Fields) => fields } of templates) {
     try {
       fillText(text, scope(all[0] ?? {}));
+      if (field === 'protect') assertGlobFits(text);
       if (isShell) await assertValuesStayText(text, all);
     } catch (error) {
       throw error instanceof UserError ? new UserError(`${field}: ${error.message}`) : error;
@@ -64,6 +75,11 @@ function entriesOf(rows: readonly Row[]): Entry[] {
   const keys = rows.flatMap(({ content }) => (typeof content === 'string' ? [] : [...content.keys()]));
   const columns = [...new Set(keys)].filter((column) => column !== DEPENDS_ON);
   assertFewColumns(columns.length, 'The list of items');
+  const long = columns.find((column) => column.length > MAX_NAME_CHARS);
+  if (long)
+    throw new UserError(
+      `The name of the column "${oneLine(long)}" is over ${plural(MAX_NAME_CHARS, 'character')} long.`,
+    );
   const itemColumn = columns.includes('item') ? 'item' : (columns[0] ?? 'item');
 
   return rows.map(({ where, content }) => {

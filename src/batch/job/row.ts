@@ -22,12 +22,21 @@ export function columnOf(header: string): string {
   return /^depends_?on$/.test(key) ? DEPENDS_ON : key;
 }
 
-/** Leaves out the cells that have no name. */
 export function rowOf(where: string, cells: readonly (readonly [header: string, cell: Cell])[]): Row {
   assertFewColumns(cells.length, where);
+  const columns = cells.map(([header]) => columnOf(header));
+  return rowUnder(
+    columns,
+    where,
+    cells.map(([, cell]) => cell),
+  );
+}
+
+/** Leaves out the cells whose column has no name. */
+export function rowUnder(columns: readonly string[], where: string, cells: readonly Cell[]): Row {
   const content = new Map<string, Cell>();
-  for (const [header, cell] of cells) {
-    const column = columnOf(header);
+  for (const [at, column] of columns.entries()) {
+    const cell = cells[at] ?? '';
     if (content.has(column)) throw new UserError(`${where}: two columns are called "${column}". Rename one.`);
     if (column) content.set(column, cell);
   }

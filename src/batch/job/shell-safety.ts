@@ -29,6 +29,14 @@ const CODE_OPTIONS: typeof SHELL_OPTIONS = [
 ];
 /** Such a value cannot leave a string in any of those languages. */
 const PLAIN_VALUE = /^[\p{L}\p{M}\p{N}_./-]*$|^@[\w./-]+$/u;
+/** Stands for `$1`, `$@` and the like among the names of variables. */
+const ARGUMENT = '$';
+
+interface Assignment {
+  readonly name: string;
+  /** In the same statement. */
+  readonly earlier: Assignment | undefined;
+}
 
 /** Throws if `template` would run a value of one of the `items` as code. */
 export async function assertValuesStayText(template: string, items: readonly Fields[]): Promise<void> {
@@ -54,6 +62,7 @@ export async function assertValuesStayText(template: string, items: readonly Fie
       refuse(doubt.source, 'cannot be read as bash. Mend it, or move it to a file that takes the values as arguments.');
     }
   }
+  const unchecked = new Set(names);
   for (const { words } of script.commands) {
     const command = words.map((word) => word.source).join(' ');
     if (isValue(words[0]) && !words[0]?.source.includes('/')) {
@@ -68,9 +77,11 @@ export async function assertValuesStayText(template: string, items: readonly Fie
     const programs = foreignCodeIn(words).filter(isValue);
     if (programs.length === 0 && !runsItsInput(words, INTERPRETER)) continue;
     const direct = names.filter((name) => programs.some((word) => word.source.includes(`{${variableFor(name)}}`)));
-    const values = items.flatMap((fields) => (direct.length > 0 ? direct : names).map((name) => fields[name] ?? ''));
-    const odd = values.find((value) => !PLAIN_VALUE.test(value));
-    if (odd) refuse(command, `would make "${oneLine(odd)}" part of a program. Pass it as an argument instead.`);
+    for (const name of direct.length > 0 ? direct : names) {
+      if (!unchecked.delete(name)) continue;
+      const odd = items.find((fields) => !PLAIN_VALUE.test(fields[name] ?? ''))?.[name];
+      if (odd) refuse(command, `would make "${oneLine(odd)}" part of a program. Pass it as an argument instead.`);
+    }
   }
 }
 
@@ -79,15 +90,30 @@ function valueDetector(given: string[], source: string, script: Script): (text: 
   const read = script.commands
     .filter(({ words }) => programOf(words[0]) === 'read')
     .flatMap(({ words }) => words.slice(1));
-  const carriers = new Set([...given, ...read.map((word) => word.source)]);
-  const holdsValue = (text: string): boolean =>
-    /\$\{?[\d@*]/.test(text) || (text.match(/\w+/g) ?? []).some((word) => carriers.has(word));
-  const assignments = [...source.matchAll(/\b(\w+)(?:\+?=|\s+in\s)(?=([^;\n]*))/g)];
-  for (let known = 0; known < carriers.size;) {
-    known = carriers.size;
-    for (const [, name = '', value = ''] of assignments) if (holdsValue(value)) carriers.add(name);
+  const carriers = new Set([ARGUMENT, ...given, ...read.map((word) => word.source)]);
+  const fed = assignmentsByWord(source);
+  const tainted = new Set<Assignment>();
+  for (const carrier of carriers) {
+    for (const nearest of fed.get(carrier) ?? []) {
+      for (let one: Assignment | undefined = nearest; one && !tainted.has(one); one = one.earlier) {
+        tainted.add(one);
+        carriers.add(one.name);
+      }
+    }
   }
-  return holdsValue;
+  return (text) => /\$\{?[\d@*]/.test(text) || (text.match(/\w+/g) ?? []).some((word) => carriers.has(word));
+}
+
+/** For each use of a word, the assignment that it follows. All the rest of a statement counts as the value. */
+function assignmentsByWord(source: string): Map<string, Assignment[]> {
+  const fed = new Map<string, Assignment[]>();
+  let last: Assignment | undefined;
+  for (const [, end, name = ARGUMENT, assigns] of source.matchAll(/([;\n])|\$(?=\{?[\d@*])|(\w+)(\+?=|\s+in\s)?/g)) {
+    if (end) last = undefined;
+    if (last && !fed.get(name)?.push(last)) fed.set(name, [last]);
+    if (assigns) last = { name, earlier: last };
+  }
+  return fed;
 }
 
 /** The script of `sh -c`, wherever the shell stands, as in `docker run image sh -c …`. */

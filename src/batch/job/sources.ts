@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
-import { plural } from '../../core/text';
+import { oneLine, plural } from '../../core/text';
 import { lineAt } from '../../files/flaw';
 import { absolutePath } from '../../files/paths';
 import { MB } from '../../files/size-limit';
@@ -43,7 +43,10 @@ async function read(
   if (Array.isArray(items)) return { source: 'The job', rows: items.map(listedRow) };
   if ('glob' in items) {
     const paths = await globItems(items.glob, cwd, signal);
-    return { source: `The glob ${items.glob} in ${cwd}`, rows: paths.map((content) => ({ where: content, content })) };
+    return {
+      source: `The glob ${oneLine(items.glob)} in ${cwd}`,
+      rows: paths.map((content) => ({ where: content, content })),
+    };
   }
   if ('command' in items) {
     const source = 'The output of items.command';

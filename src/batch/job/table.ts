@@ -1,12 +1,18 @@
 import { CsvError, parse } from 'csv-parse/sync';
 import { UserError } from '../../core/errors';
 import { MAX_ITEMS } from '../../core/job';
-import { oneLine } from '../../core/text';
-import { assertFewColumns, assertFewEnough, columnOf, DEPENDS_ON, type Row, rowOf } from './row';
+import { oneLine, plural } from '../../core/text';
+import { withoutStacks } from '../../files/flaw';
+import { assertFewColumns, assertFewEnough, columnOf, DEPENDS_ON, type Row, rowUnder } from './row';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 /** The header is among this many rows from the top. */
 const TOP_ROWS = 12;
+/** Each delimiter is tried on this much. */
+const SAMPLE_CHARS = 250_000;
+/** These two bound the parser's time. Rows with nothing but separators count, unless they come last. */
+const MAX_SEPARATORS = 2_000_000;
+const MAX_ROWS = 100_000;
 const USUAL_HEADER = new RegExp(
   `^(?:(?:${`app component description dir directory file folder id item key module name note owner package path pkg project
     repo repository service target task title url`.replace(/\s+/g, '|')})s?_?)+$`,
@@ -21,17 +27,19 @@ interface Line {
 export function tableRows(file: string, content: string, wanted: ReadonlySet<string>): Row[] {
   const declared = /^"?sep=(.)"?[,;\t]*(?=\n)/i.exec(content);
   const text = content.slice(declared?.[0].length);
+  const sample = text.slice(0, SAMPLE_CHARS);
   const preferred = /\.csv$/i.test(file) ? ',' : '\t';
   const delimiters = declared?.[1] ? [declared[1]] : [...new Set([preferred, ...DELIMITERS])];
   const [best, rival] = delimiters
     .flatMap((delimiter) => {
-      const header = headerAmong(linesOf(file, text, delimiter, true), wanted);
+      const header = headerAmong(linesOf(file, sample, delimiter, true), wanted);
       return header ? { delimiter, header, width: header.cells.length } : [];
     })
     .sort((a, b) => b.width - a.width);
   if (!best) {
-    const [first] = linesOf(file, text, preferred, true);
-    if (!first) return [];
+    const [first] = linesOf(file, sample, preferred, true);
+    if (!first && sample === text) return [];
+    if (!first) throw new UserError(`${file} has no header in its first ${plural(SAMPLE_CHARS, 'character')}.`);
     throw new UserError(
       `${file}:${first.number}: cannot tell whether "${oneLine(first.cells.join(preferred), 60)}" is a header or an item. ` +
         'Give the file a header that calls one column "item".',
@@ -43,10 +51,14 @@ export function tableRows(file: string, content: string, wanted: ReadonlySet<str
     throw new UserError(`${file}: ${either} could separate the columns. Say which in a first line, such as sep=;`);
   }
 
-  const body = linesOf(file, text, delimiter, false).filter(({ number }) => number > header.number);
+  const body = linesOf(file, filledPart(file, text, delimiter), delimiter, false).filter(
+    ({ number }) => number > header.number,
+  );
   assertFewEnough(body.length, file);
   const names = header.cells.slice(0, header.cells.findLastIndex(Boolean) + 1);
   assertFewColumns(names.length, `${file}:${header.number}`);
+  const columns = names.map(columnOf);
+  const firstNamed = columns.includes('item') ? 0 : names.findIndex(Boolean);
   // Files that were joined repeat their header.
   const repeat = header.cells.join();
   return body.filter(({ cells }) => cells.join() !== repeat).map(rowOn);
@@ -57,36 +69,54 @@ export function tableRows(file: string, content: string, wanted: ReadonlySet<str
     if (stray) {
       throw new UserError(`${where}: "${oneLine(stray)}" is in no column. Quote a value that holds the separator.`);
     }
-    const missing = names.slice(cells.length).find((name) => wanted.has(columnOf(name)));
+    const missing = names.find((_, at) => at >= cells.length && wanted.has(columns[at] ?? ''));
     if (missing) throw new UserError(`${where}: the row ends before the column "${missing}". Complete or remove it.`);
-    if (!names.map(columnOf).includes('item') && cells.slice(0, names.findIndex(Boolean)).some(Boolean)) {
+    if (cells.slice(0, firstNamed).some(Boolean)) {
       throw new UserError(`${file}:${header.number}: the first column has no name. Call the items' column "item".`);
     }
-    return rowOf(
-      where,
-      names.map((name, at) => [name, cells[at] ?? '']),
-    );
+    return rowUnder(columns, where, cells);
   }
+}
+
+/** A spreadsheet may save a million blank rows below the last item. */
+function filledPart(file: string, text: string, delimiter: string): string {
+  const blanks = `${delimiter} \t\n`;
+  let last = text.length - 1;
+  while (last > 0 && blanks.includes(text.charAt(last))) last -= 1;
+  const end = text.indexOf('\n', last);
+  const filled = end < 0 ? text : text.slice(0, end);
+  if (filled.split(delimiter, MAX_SEPARATORS + 2).length - 1 <= MAX_SEPARATORS) return filled;
+  throw new UserError(
+    `${file} has over ${plural(MAX_SEPARATORS, 'separator')}. Remove the columns that the job does not use.`,
+  );
 }
 
 /** The rows that hold anything. A sample forgives broken quotes, since its delimiter may be the wrong one. */
 function linesOf(file: string, text: string, delimiter: string, isSample: boolean): Line[] {
   const lines: Line[] = [];
+  const most = isSample ? TOP_ROWS : TOP_ROWS + MAX_ITEMS + 1;
+  let rows = 0;
   try {
-    parse(text, {
-      delimiter,
-      trim: true,
-      relax_quotes: true,
-      relax_column_count: true,
-      skip_empty_lines: true,
-      skip_records_with_empty_values: true,
-      to: isSample ? TOP_ROWS : TOP_ROWS + MAX_ITEMS + 1,
-      on_record: (cells, { lines: number }) => {
-        lines.push({ number, cells: cells.map((cell) => cell.trim()) });
-        return cells;
-      },
-    });
+    withoutStacks(() =>
+      parse(text, {
+        delimiter,
+        trim: true,
+        relax_quotes: true,
+        relax_column_count: true,
+        skip_empty_lines: true,
+        on_record: (cells, { lines: number }) => {
+          const trimmed = cells.map((cell) => cell.trim());
+          if (trimmed.some(Boolean)) lines.push({ number, cells: trimmed });
+          // The parser's own limit would count blank rows too.
+          if (++rows > MAX_ROWS || lines.length === most) throw new Error('Enough has been read.');
+          return undefined;
+        },
+      }),
+    );
   } catch (error) {
+    if (rows > MAX_ROWS && !isSample)
+      throw new UserError(`${file} has over ${plural(MAX_ROWS, 'row')}. Remove the blank ones.`);
+    if (rows > MAX_ROWS || lines.length === most) return lines;
     if (!(error instanceof CsvError)) throw error;
     if (!isSample) throw new UserError(`${file}: a quote is out of place after line ${lines.at(-1)?.number ?? 0}.`);
   }
