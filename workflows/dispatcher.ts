@@ -18,7 +18,7 @@ import { batchDetails } from '../src/core/details';
 import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
-import { NO_SPEND } from '../src/core/spend';
+import { addSpend, NO_SPEND } from '../src/core/spend';
 import { dollars, plural } from '../src/core/text';
 import { showingCause } from './activities';
 import type { ItemEnd, ItemStart } from './batch-item';
@@ -196,6 +196,7 @@ export class Dispatcher {
   async finish(): Promise<BatchResult> {
     this.isFinishing = true;
     await Promise.all([this.items.stopAll(), condition(() => this.merging.length === 0)]);
+    await Promise.all(this.state.again.map((item) => this.giveUpIfOrphaned(item)));
     const { batchId, fleet, state, stoppedBecause } = this;
     await fleet.onOthers('Leave the batch', (other, queue) =>
       other.leaveBatch({ batchId, held: state.again.filter(({ host }) => host === queue) }),
@@ -203,6 +204,14 @@ export class Dispatcher {
     return fleet.onLead(`Finish the batch · ${dollars(state.spend.costUsd)} in all`, (lead, term) =>
       lead.finishBatch({ batchId, term, spend: state.spend, stoppedBecause }),
     );
+  }
+
+  /** Left alone, its workflows would go on, and spend, whenever their host came back. */
+  private async giveUpIfOrphaned({ index, seq, orphans }: Placed): Promise<void> {
+    if (!orphans) return;
+    const takeover = { batchId: this.batchId, index, seq, orphans, by: this.batchId, isCancelled: true };
+    const { spend } = await this.fleet.onLead('Stop an item of a lost host', (lead) => lead.takeOverItem(takeover));
+    this.state = { ...this.state, spend: addSpend(this.state.spend, spend) };
   }
 
   private fleetOf(state: FleetState): Fleet {

@@ -1,10 +1,12 @@
-import type { Host } from '../session/session';
+import { oneLine } from '../core/text';
+import { type Host, Session } from '../session/session';
 import type { Remote } from '../workspace/worktrees/remote';
 import { Repository } from '../workspace/worktrees/repository';
 import { type BatchPlan, Ledger } from './ledger';
 import { cloneOf } from './clones';
 
 const MAX_CACHED_BATCHES = 16;
+const REMINDER_MS = 600_000;
 
 /** A batch, as a worker holds it. */
 export interface Batch {
@@ -40,7 +42,11 @@ export class Batches {
     const { host } = this;
     const ledger = new Ledger(host, batchId);
     const plan = await ledger.planOn(host.queue);
-    if (plan.job.repo) return { host, ledger, plan, ...(await cloneOf(host, plan.job.repo, plan.runId)) };
+    if (plan.job.repo) {
+      const clone = await cloneOf(host, plan.job.repo, plan.runId);
+      clone.remote.onFault = reminder(new Session(host, batchId));
+      return { host, ledger, plan, ...clone };
+    }
     return {
       host,
       ledger,
@@ -48,6 +54,16 @@ export class Batches {
       repository: plan.branch === null ? undefined : await repositoryAt(host, plan.brief.root),
     };
   }
+}
+
+/** A batch that waits for its remote would otherwise just seem to hang. */
+function reminder(session: Session): Remote['onFault'] {
+  let dueAt = 0;
+  return ({ message }) => {
+    if (Date.now() < dueAt) return;
+    dueAt = Date.now() + REMINDER_MS;
+    session.notify(`The host ${session.host.queue} waits for the remote, and keeps trying. ${oneLine(message, 500)}`);
+  };
 }
 
 export async function repositoryAt({ home, environments }: Host, cwd: string): Promise<Repository> {

@@ -22,11 +22,14 @@ export async function checkOut(
   host: Pick<Host, 'home' | 'environments'>,
   url: string,
   runId: string,
-  planned?: string,
+  { planned, isDryRun = false }: { planned?: string; isDryRun?: boolean } = {},
 ): Promise<{ remote: Remote; base: string; cwd: string; remove: () => Promise<void> }> {
   const { remote, repository } = await cloneOf(host, url, runId);
-  const base = planned ?? (await remote.head());
+  // Over git's older protocol, which is what most SSH servers speak, a commit comes only with a tip that descends from it.
+  const head = await remote.head();
+  const base = planned ?? head;
   await remote.obtain(base);
+  if (!isDryRun) await remote.assertWritable(base);
   const worktree = repository.worktree(baseName(runId));
   await worktree.reset(base);
   return { remote, base, cwd: worktree.cwd, remove: () => worktree.remove() };

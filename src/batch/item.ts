@@ -132,7 +132,11 @@ async function afterSession(place: ItemPlace, before: ItemRecord): Promise<ItemR
     reason: 'cancelled',
     text: 'It was terminated.',
   };
-  if (reason === 'max_budget' || reason === 'deadline') return { ...before, standing: 'held' };
+  if (reason === 'max_budget' || reason === 'deadline') {
+    // It may wait for hours, and nothing publishes its files meanwhile.
+    await place.checkpoint(before);
+    return { ...before, standing: 'held' };
+  }
   if (reason !== 'completed') {
     const standing = before.repair?.conflicts.length ? 'conflict' : 'failed';
     const how =

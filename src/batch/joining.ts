@@ -10,7 +10,7 @@ export async function joinBatch(host: Host, batchId: string, signal: AbortSignal
   const { job, runId, base } = await ledger.plan();
   const session = new Session(host, batchId);
   try {
-    const { cwd } = await refusingRemote(checkOut(host, job.repo ?? '', runId, base));
+    const { cwd } = await refusingRemote(checkOut(host, job.repo ?? '', runId, { planned: base }));
     await ledger.keepBrief(host.queue, await briefFor(session, runId, { ...job, cwd }, signal));
   } catch (error) {
     if (error instanceof UserError) session.notify(`The host ${host.queue} takes no items. ${error.message}`);

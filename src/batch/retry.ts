@@ -39,16 +39,20 @@ export async function draftRetry(
   const { branch } = plan;
   const checkout = job.repo === undefined ? undefined : await checkOut(session.host, job.repo, runId);
   const place = checkout ? { cwd: checkout.cwd } : { cwd: plan.brief.root, environmentId };
-  const brief = await briefFor(session, runId, { ...job, ...place }, signal);
-  if (checkout) await session.host.environments.discard(environmentId);
-  else if (branch) await (await repositoryAt(session.host, brief.root)).assertMovable(branch);
-  const { value: heir } = await earlier.store.journal.claim('batch.retried', session.id);
-  if (heir !== session.id) throw new UserError(`${retry} has been retried as ${heir}. Retry that one.`);
-
   const items = plan.items
     .filter((_, index) => positions.has(index))
     .map((item) => ({ ...item, dependsOn: item.dependsOn.flatMap((index) => positions.get(index) ?? []) }));
-  return { runId, job, items, brief, branch, guidance, host: session.host.queue, base: checkout?.base };
+  try {
+    const brief = await briefFor(session, runId, { ...job, ...place }, signal);
+    if (checkout) await session.host.environments.discard(environmentId);
+    else if (branch) await (await repositoryAt(session.host, brief.root)).assertMovable(branch);
+    const { value: heir } = await earlier.store.journal.claim('batch.retried', session.id);
+    if (heir !== session.id) throw new UserError(`${retry} has been retried as ${heir}. Retry that one.`);
+    return { runId, job, items, brief, branch, guidance, host: session.host.queue, base: checkout?.base };
+  } catch (error) {
+    if (error instanceof UserError) await checkout?.remove();
+    throw error;
+  }
 }
 
 function lessonOf(end: EndedRecord | undefined): string | undefined {

@@ -9,7 +9,8 @@ import { hasEnded, type ItemRecord, NEW_ITEM, placeName } from './ledger';
  * Takes an item from a host that was lost, by writing its next record. A record can be written once, so whatever that
  * host has to say afterwards is refused. Whatever it said before counts, though the workflow never heard of it.
  */
-export async function takeOverItem(batch: Batch, { index, seq: known, by }: Takeover): Promise<TakenOver> {
+export async function takeOverItem(batch: Batch, takeover: Takeover): Promise<TakenOver> {
+  const { index, seq: known, by, isCancelled } = takeover;
   const { ledger, host } = batch;
   let record = (await ledger.read({ index, seq: known })) ?? NEW_ITEM;
   const { costUsd } = record;
@@ -24,12 +25,12 @@ export async function takeOverItem(batch: Batch, { index, seq: known, by }: Take
     record =
       (await ledger.read(next)) ??
       (await ledger.write(next, {
-        ...(await moved(batch, index, record)),
+        ...(await (isCancelled ? givenUp : moved)(batch, index, record)),
         takenBy: by,
         costUsd: costUsd + spend.costUsd,
       }));
     if (record.standing === 'in_session') spend = addSpend(spend, await spendOf(batch, record));
-    if (record.takenBy === by)
+    if (record.takenBy === by && !isCancelled)
       new Session(host, ledger.batchId).notify(`Item ${index + 1} has moved: its host was lost.`);
   }
 }
@@ -44,6 +45,12 @@ async function moved({ ledger, host, remote }: Batch, index: number, record: Ite
   const published = await remote?.publishedAs(placeName(ledger.batchId, index, record));
   if (published ?? record.work) return { ...kept, ...published, standing: 'moved', moves: [...moves, 'checkpoint'] };
   return { ...NEW_ITEM, host: host.queue, standing: 'moved', moves: [...moves, 'start'] };
+}
+
+async function givenUp({ ledger, remote }: Batch, index: number, record: ItemRecord): Promise<ItemRecord> {
+  const published = await remote?.publishedAs(placeName(ledger.batchId, index, record));
+  const reason = 'Its host was lost, and the batch was stopped before it could go on.';
+  return { ...record, standing: 'skipped', reason, ref: published?.ref ?? record.ref };
 }
 
 function spendOf({ host }: Batch, { sessionId = '' }: ItemRecord): Promise<Spend> {

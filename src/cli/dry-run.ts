@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
 import { checkOut, refusingRemote } from '../batch/clones';
+import { assertJobFits } from '../batch/job/job-size';
 import { LISTING_TIMEOUT_MS, planItems } from '../batch/job/plan';
 import { fillText } from '../batch/job/template';
 import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from '../batch/preflight';
@@ -20,10 +21,11 @@ type Format = 'text' | 'json';
 
 export async function dryRunOf(job: Job, format: Format, { env }: Wiring): Promise<void> {
   const home = longhaulHome(env);
+  assertJobFits(job);
   await assertSchemasCompile(job);
   if (job.repo) {
     const host = { home, environments: new Environments(home, env) };
-    const { remote, cwd, remove } = await refusingRemote(checkOut(host, job.repo, randomUUID()));
+    const { remote, cwd, remove } = await refusingRemote(checkOut(host, job.repo, randomUUID(), { isDryRun: true }));
     await using _checkout = { [Symbol.asyncDispose]: remove };
     if (job.branch) await assertBranchIsNew(remote, job.branch);
     return await showPlan(job, cwd, format);

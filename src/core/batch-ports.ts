@@ -34,6 +34,8 @@ export interface Takeover extends ItemRef {
   /** The workflow that takes the item. */
   readonly by: string;
   readonly orphans: readonly string[];
+  /** The batch is ending, so the item is taken only to be stopped. */
+  readonly isCancelled?: boolean;
 }
 
 /** With a `standing` if the lost host had seen the item through. `spend` is what that host had not reported. */

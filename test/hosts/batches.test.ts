@@ -2,17 +2,26 @@ import fs from 'node:fs';
 import { bash, text } from '../../scripts/rig/script';
 import { Ledger } from '../../src/batch/ledger';
 import { storageIn } from '../../src/store/storage';
-import { itemOf } from '../batch/batches';
+import { itemOf, like, outcomes, running } from '../batch/batches';
 import { awaitFile, latch } from '../support/runtime';
 import { afterTest, until } from '../support/scratch';
 import { project } from '../worktrees/project';
 import { useCluster } from './cluster';
+import { gitServer } from './git-server';
 
 const cluster = useCluster();
 
-async function spread(names: string[]) {
+function untilAllHaveEnded() {
+  const { workflow } = cluster().rig.temporal;
+  return until(
+    'the end of every workflow',
+    async () => (await workflow.count('ExecutionStatus = "Running"')).count === 0,
+  );
+}
+
+async function spread(names: string[], files?: Record<string, string>) {
   const { rig, host, machine } = cluster();
-  const { sh, outer } = await project();
+  const { sh, outer } = await project(files);
   const repo = outer.path('remote.git');
   sh(`git clone -q --bare . ${repo}`);
   const hosts = [];
@@ -101,12 +110,68 @@ test('a batch spreads over three hosts, and when the one that merges is lost for
     expect(fs.readdirSync(host.path('home/clones'))).toHaveLength(1);
     expect(fs.readdirSync(host.path('home/worktrees')).filter((name) => !name.startsWith('.'))).toEqual([]);
   }
-  const running = () => rig.temporal.workflow.count('ExecutionStatus = "Running"');
-  await until('the end of every workflow', async () => (await running()).count === 0);
+  await untilAllHaveEnded();
 
   const page = fs.readFileSync((await laptop.longhaul('report', 'three')).stdout.trim(), 'utf8');
   expect(page).toContain('Its host was lost, and it went on from its last checkpoint.');
   expect(page).toContain('Its host was lost, and it went on from the start.');
+});
+
+test('over the network and in the sandbox, a batch outlasts an outage, repairs, is retried, and is cancelled without a host', async () => {
+  const files = { 'shared.txt': 'shared\n', 'items.txt': 'first\nsecond\nbad\n' };
+  const { rig, hosts, laptop, outer, start, ledgerOf, leadOf, git } = await spread(['a', 'b'], files);
+  const server = await gitServer(outer.dir);
+  const repo = `${server.url}/remote.git`;
+  const [firstMay, secondMay] = [latch(), latch()];
+  const write = (item: string) => `touch ${outer.path('escaped')}; git log -1 && echo ${item} $MACHINE > shared.txt`;
+  const agent = running({
+    first: [write('first')],
+    second: [write('second'), `git diff | grep -q '<<<' && grep -v '^[<=>]' shared.txt > .both; mv .both shared.txt`],
+    bad: ['touch bad'],
+  });
+  rig.model.play(async (asked) => {
+    await { first: firstMay, second: secondMay }[itemOf(asked)]?.opened;
+    if (asked.round === 0 || !asked.shown.includes('Other work')) return agent(itemOf(asked), asked);
+    return asked.round === 1 ? agent(itemOf(asked), asked) : [text('Done.')];
+  });
+
+  const job = { repo, items: { file: 'items.txt' }, sandbox: true, verify: 'test ! -e bad', verifyAttempts: 1 };
+  const ended = start('net', { ...job, concurrency: 2 });
+  await until('an item on each host', () => rig.model.requests.length === 2);
+  server.isUp = false;
+  firstMay.open();
+  const follower = laptop.start('attach', 'net');
+  await until('the notice', () => follower.output.stderr.includes('waits for the remote'));
+  server.isUp = true;
+  await until('the first merge', () => git('log --format=%s result').includes('first'));
+  await until('the bad item', () => ledgerOf('net').endOf(2));
+  secondMay.open();
+
+  expect(outcomes(await ended)).toEqual({ first: like(/^merged/), second: like(/^merged/), bad: like(/^failed/) });
+  expect(git('show result:shared.txt')).toMatch(/^first (a\nsecond b|b\nsecond a)$/);
+  expect(outer.exists('escaped')).toBe(false);
+
+  rig.model.play((asked) => running({ bad: ['touch good'] })('bad', asked));
+  expect(await laptop.longhaul('batch', '--retry', 'net', '--batch-id', 'again')).toMatchObject({ code: 0 });
+  expect(git('log --format=%s main..result')).toBe('bad\nsecond\nfirst');
+
+  rig.model.play((asked) => (asked.round === 0 ? running()(itemOf(asked), asked) : latch().opened));
+  const cancelled = start('cut', { repo, items: ['near', 'far'], branch: 'cut', concurrency: 2, hostTimeout: '10s' });
+  const lead = await leadOf('cut');
+  await until('its checkpoint', () => git('log --all --format= --name-only').includes('far.txt'));
+  await hosts.find((one) => one !== lead).worker.kill();
+  await laptop.longhaul('cancel', 'cut');
+  const result = await cancelled;
+
+  expect(outcomes(result)).toEqual({
+    near: like(/^skipped: It was stopped/),
+    far: like(/^skipped: Its host was lost/),
+  });
+  const [near, far] = [await ledgerOf('cut').endOf(0), await ledgerOf('cut').endOf(1)];
+  expect(git(`diff --name-only main ${far.ref}`)).toBe('far.txt');
+  expect(far.costUsd).toBeGreaterThan(0);
+  expect(result.total_cost_usd).toBeCloseTo(near.costUsd + far.costUsd, 9);
+  await untilAllHaveEnded();
 });
 
 test('a host that was given up and then wakes changes neither the branch nor the ledger', async () => {
@@ -161,6 +226,9 @@ test('a repo that cannot be used is refused before anything runs, in a dry run t
   });
   expect(await start('taken', { items: ['one'], branch: 'main' })).toMatchObject({
     result: expect.stringContaining('The branch main exists'),
+  });
+  expect(await start('unlisted', { items: { file: 'job.json' } })).toMatchObject({
+    result: expect.stringMatching(/^items\.file: the default branch of .* has no job\.json/),
   });
   laptop.write(
     'job.json',

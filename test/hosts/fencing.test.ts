@@ -1,13 +1,18 @@
 // What a host that was lost may still try, at the moments that a test of whole workers cannot aim for.
+import { checkOut } from '../../src/batch/clones';
 import { advanceItem } from '../../src/batch/item';
 import { Ledger, NEW_ITEM } from '../../src/batch/ledger';
 import { mergeItems } from '../../src/batch/merging';
 import { takeOverItem } from '../../src/batch/takeover';
 import { jobSchema } from '../../src/core/job';
+import { CONCLUSION_KEY } from '../../src/store/briefs';
+import { SessionStore } from '../../src/store/session-store';
+import { Environments } from '../../src/workspace/environment';
 import { Remote } from '../../src/workspace/worktrees/remote';
 import { Repository } from '../../src/workspace/worktrees/repository';
 import { scratch } from '../support/scratch';
 import { project } from '../worktrees/project';
+import { gitServer } from './git-server';
 
 const { signal } = new AbortController();
 const ITEM = { batchId: 'batch', index: 0 };
@@ -93,11 +98,53 @@ test('an item that its host had finished, but not reported, is not done again', 
   expect(taken).toMatchObject({ seq: 2, standing: 'ready', spend: { costUsd: 2 } });
 });
 
+test('an item that a limit has stopped can go on elsewhere with all its files', async () => {
+  const { lost, heir, head, sh, git } = await twoHosts();
+  const worktree = lost.repository.worktree('batch-item-1');
+  await worktree.open(head);
+  sh('touch latest', worktree.cwd);
+  await lost.ledger.write(
+    { index: 0, seq: 1 },
+    { ...NEW_ITEM, standing: 'in_session', sessionId: 'session', base: head },
+  );
+  await new SessionStore(lost.host, 'session').journal.finish(CONCLUSION_KEY, { reason: 'max_budget', text: '' });
+
+  expect(await advanceItem(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).toMatchObject({ standing: 'held' });
+  await takeOverItem(heir, { ...ITEM, seq: 2, by: 'workflow', orphans: [] });
+
+  expect(git(`diff --name-only main ${(await heir.ledger.latestOf(0)).record.work.commit}`)).toBe('latest');
+});
+
+test('a host joins over the older protocol after the branch has moved, but not if it may only read', async () => {
+  const { sh, outer, env } = await project();
+  sh('git config --global protocol.version 0');
+  const server = await gitServer(outer.dir);
+  const host = { home: outer.path('host'), environments: new Environments(outer.path('host'), env) };
+  const join = (planned?: string) => checkOut(host, `${server.url}/repo`, 'run', { planned });
+  await join();
+  const planned = sh('git commit -qm Planned --allow-empty; git rev-parse HEAD; git commit -qm Later --allow-empty');
+
+  expect(await join(planned)).toMatchObject({ base: planned });
+  server.takesPushes = false;
+  await expect(join(planned)).rejects.toThrow(/^git push failed: .*access denied/);
+});
+
+test('a remote that lets no ref be deleted keeps them, and stops nothing', async () => {
+  const { lost, ref, git, sh, url } = await twoHosts();
+  sh(`mkdir -p hooks; printf '#!/bin/sh\\nexit 1' > hooks/pre-receive; chmod +x hooks/pre-receive`, url);
+
+  await lost.remote.drop(['batch-item-1']);
+
+  expect(git('show-ref')).toContain(ref);
+});
+
 test.each([
   ['git@example.com:team/app.git', true],
   ['https://example.com/app.git', true],
   ['/srv/git/app.git', true],
   ['https://user:token@example.com/app.git', false],
+  ['https://ghp_dummy@example.com/app.git', false],
+  ['https://team@example.com/app.git', true],
   ['--upload-pack=touch x', false],
   ['ext::sh -c true', false],
   ['../app', false],

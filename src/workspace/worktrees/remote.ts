@@ -14,6 +14,7 @@ const TRANSFER_LIMIT_MS = 30 * 60_000;
 const HEADS = 'refs/heads/';
 /** Tells the remote what this clone has, so that a fetch brings only the rest. */
 const FETCHED = 'refs/longhaul/fetched';
+const PLAIN_PUSH = ['--quiet', '--atomic', '--no-verify', '--no-follow-tags', '--no-signed', '--recurse-submodules=no'];
 
 /** The remote cannot be reached. As with the store, that fails no item: the step is tried again. */
 export class RemoteError extends StoreError {}
@@ -23,6 +24,8 @@ type Update = readonly [ref: string, to: string, from?: string];
 
 /** A repository that hosts share, with this host's clone of it. Its refs are named within `scope`. */
 export class Remote {
+  /** Hears of each failure that will be tried again. */
+  onFault: (fault: RemoteError) => void = () => undefined;
   private readonly published = new Map<string, string>();
 
   private constructor(
@@ -67,6 +70,11 @@ export class Remote {
     if (commits.length > 0) await this.run(['fetch', ...quietly, '--', this.url, ...commits]);
   }
 
+  /** A remote that anyone may read asks for credentials only on a push, and by then an item's work has been paid for. */
+  async assertWritable(commit: string): Promise<void> {
+    await this.run(['push', '--dry-run', ...PLAIN_PUSH, '--', this.url, `${commit}:${this.refOf('probe')}`]);
+  }
+
   /** Puts work where every host can get it. Its commit is made anew on its base, so that one ref holds both. */
   async publish(name: string, { base, commit }: Work): Promise<{ ref: string; work: Work }> {
     const ref = this.refOf(name);
@@ -87,7 +95,11 @@ export class Remote {
   async drop(names: readonly string[]): Promise<void> {
     if (names.length === 0) return;
     const found = await this.list(names.map((name) => this.refOf(name)));
-    if (found.size > 0) await this.push(...[...found.keys()].map((ref): Update => [ref, '']));
+    if (found.size === 0) return;
+    await this.push(...[...found.keys()].map((ref): Update => [ref, ''])).catch((error: unknown) => {
+      // On a remote that lets no ref be deleted they stay, which harms nothing.
+      if (!(error instanceof UserError)) throw error;
+    });
   }
 
   /** By the value of a trailer, the commits on a branch since `base` that have it. */
@@ -157,19 +169,14 @@ export class Remote {
   private async push(...updates: Update[]): Promise<void> {
     const leases = updates.flatMap(([ref, , from]) => (from === undefined ? [] : `--force-with-lease=${ref}:${from}`));
     const specs = updates.map(([ref, to, from]) => `${from === undefined ? '+' : ''}${to}:${ref}`);
-    const plainly = [
-      '--quiet',
-      '--atomic',
-      '--no-verify',
-      '--no-follow-tags',
-      '--no-signed',
-      '--recurse-submodules=no',
-    ];
-    await this.run(['push', ...plainly, ...leases, '--', this.url, ...specs]);
+    await this.run(['push', ...PLAIN_PUSH, ...leases, '--', this.url, ...specs]);
   }
 
   private run(args: string[]): Promise<string> {
-    return transfer(this.env, this.folder, args);
+    return transfer(this.env, this.folder, args).catch((error: unknown) => {
+      if (error instanceof RemoteError) this.onFault(error);
+      throw error;
+    });
   }
 }
 
