@@ -1,4 +1,3 @@
-import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { AgentFile } from '../extensions/definitions';
 import { findInstructions } from '../extensions/reading/instructions';
@@ -9,7 +8,7 @@ import type { Session } from '../session/session';
 import type { Brief } from '../store/briefs';
 import { digest } from '../store/digest';
 import { FileRecords } from '../store/records';
-import { Git } from '../workspace/checkpoints/git';
+import { Git } from '../workspace/git';
 import { usersGit } from '../workspace/checkpoints/listing';
 
 const ONLY_READING = new Set(['Read', 'Glob', 'Grep', 'WebFetch', 'MemoryRead', 'TodoWrite', 'Progress']);
@@ -62,7 +61,7 @@ export class ResultCache {
   /** An answer about a workspace that changed meanwhile is true of neither state. */
   async keep(brief: Brief, text: string): Promise<void> {
     if (brief.cacheKey === undefined || brief.cacheKey !== (await this.keyOf(brief))) return;
-    await fs.rm(path.join(this.records.folder, `${brief.cacheKey}.json`), { force: true });
+    await this.records.remove(brief.cacheKey);
     await this.records.create<Cached>(brief.cacheKey, { text, at: Date.now() });
   }
 }

@@ -1,7 +1,8 @@
 import { oneLine } from '../core/text';
+import { repositoryAt } from '../session/host-git';
 import { type Host, Session } from '../session/session';
 import type { Remote } from '../workspace/worktrees/remote';
-import { Repository } from '../workspace/worktrees/repository';
+import type { Repository } from '../workspace/worktrees/repository';
 import { type BatchPlan, Ledger } from './ledger';
 import { cloneOf } from './clones';
 
@@ -64,8 +65,4 @@ function reminder(session: Session): Remote['onFault'] {
     dueAt = Date.now() + REMINDER_MS;
     session.notify(`The host ${session.host.queue} waits for the remote, and keeps trying. ${oneLine(message, 500)}`);
   };
-}
-
-export async function repositoryAt({ home, environments }: Host, cwd: string): Promise<Repository> {
-  return Repository.at(cwd, { home, env: await environments.forCommands(undefined) });
 }

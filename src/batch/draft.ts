@@ -8,7 +8,7 @@ import { BRIEF_KEY, type Brief } from '../store/briefs';
 import { digest } from '../store/digest';
 import { howItEnded } from '../tools/task-reports';
 import { stderrKey } from '../workspace/command-job';
-import { repositoryAt } from './batches';
+import { repositoryAt } from '../session/host-git';
 import { briefFor, forItems } from './common-brief';
 import { LISTING_TIMEOUT_MS, planItems } from './job/plan';
 import type { BatchPlan } from './ledger';

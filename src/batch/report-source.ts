@@ -1,7 +1,7 @@
 import { isSuccess } from '../core/batch-state';
 import { stagesOf } from '../core/job';
 import { clip, tail } from '../core/text';
-import { ENDING_KEY, type Ending, hasEnded, type ItemRecord, type Ledger, reasonOf } from './ledger';
+import { itemName, ENDING_KEY, type Ending, hasEnded, type ItemRecord, type Ledger, reasonOf } from './ledger';
 import type { ReportData, ReportItem } from './report-data';
 import { itemResults } from './results';
 
@@ -27,7 +27,7 @@ export async function reportDataOf(
     const { costUsd = 0, baseline, ref, sessionId } = record ?? {};
     const { status, reason } = ending ? result : standingOf(record);
     const room = detailChars / (succeeded[index] ? successes : results.length - successes);
-    const link = record && linkTo(sessionId ?? `${batchId}-item-${index + 1}`);
+    const link = record && linkTo(sessionId ?? itemName(batchId, index));
     items.push({ item: result.item, status, reason, costUsd, baseline, ref, link, ...detailOf(record, room) });
   }
   const { record: gathering } = await ledger.latestOf(planned.length);

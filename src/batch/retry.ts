@@ -3,7 +3,7 @@ import { isSuccess } from '../core/batch-state';
 import { UserError } from '../core/errors';
 import { tail } from '../core/text';
 import type { Session } from '../session/session';
-import { repositoryAt } from './batches';
+import { repositoryAt } from '../session/host-git';
 import { briefFor } from './common-brief';
 import { type BatchPlan, type EndedRecord, Ledger } from './ledger';
 import { checkOut } from './clones';

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { referTo, SLOT } from '../batch/job/shell-quoting';
+import { referTo, SLOT } from '../shell/quoting';
 import type { Skill } from './definitions';
 
 export type Piece = { text: string } | { command: string; env: Record<string, string>; written: string };

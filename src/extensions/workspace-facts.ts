@@ -1,6 +1,6 @@
 import { clip } from '../core/text';
 import type { Environment } from '../settings/home';
-import { Git } from '../workspace/checkpoints/git';
+import { Git } from '../workspace/git';
 import { usersGit } from '../workspace/checkpoints/listing';
 import { readConfig, withoutFilters } from '../workspace/worktrees/config';
 import { configured, FolderGit } from '../workspace/worktrees/folder-git';

@@ -24,10 +24,7 @@ export async function stage(target: string, key: string, bytes: Buffer, like: St
   } finally {
     await handle.close();
   }
-  await syncFolder(folder);
-  for (let made = folder; firstMade && made.startsWith(firstMade); made = path.dirname(made)) {
-    await syncFolder(path.dirname(made));
-  }
+  await syncFolder(folder, firstMade);
   return staged;
 }
 

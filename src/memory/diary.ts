@@ -1,4 +1,3 @@
-import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Position } from '../core/ports';
 import { digest } from '../store/digest';
@@ -51,7 +50,7 @@ export class Diary {
     const sessions = (await this.all<EndedSession>(SESSION)).filter(({ at }) => at < time).map(keyOf);
     const dreams = (await this.all(DREAM)).filter(({ at }) => at < time).map(({ runId }) => `${DREAM}${runId}`);
     for (const key of [...sessions, ...dreams]) {
-      await fs.rm(path.join(this.records.folder, `${key}.json`), { force: true });
+      await this.records.remove(key);
     }
   }
 

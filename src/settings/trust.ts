@@ -1,4 +1,3 @@
-import fs from 'node:fs/promises';
 import path from 'node:path';
 import { realPath } from '../permissions/paths';
 import { digest } from '../store/digest';
@@ -12,7 +11,7 @@ export async function trustWorkspace(home: string, root: string): Promise<void> 
 
 export async function distrustWorkspace(home: string, root: string): Promise<void> {
   const { records, key } = await entryOf(home, root);
-  await fs.rm(path.join(records.folder, `${key}.json`), { force: true });
+  await records.remove(key);
 }
 
 export async function isWorkspaceTrusted(home: string, root: string): Promise<boolean> {

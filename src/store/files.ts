@@ -53,10 +53,7 @@ async function linkInto(file: string, content: string | Buffer): Promise<boolean
       return ignoring('EEXIST')(error) ?? false;
     }
   });
-  await syncFolder(folder);
-  for (let made = folder; firstMade && made.startsWith(firstMade); made = path.dirname(made)) {
-    await syncFolder(path.dirname(made));
-  }
+  await syncFolder(folder, firstMade);
   return isLinked;
 }
 
@@ -64,7 +61,7 @@ async function linkInto(file: string, content: string | Buffer): Promise<boolean
 async function appendLine(file: string, line: Buffer, flush: boolean): Promise<void> {
   const descriptor = fs.openSync(file, 'a', 0o600);
   try {
-    fs.writeFileSync(descriptor, `\n${line}\n`);
+    fs.writeFileSync(descriptor, `\n${line.toString()}\n`);
     if (flush) await fsync(descriptor).then(() => syncFolder(path.dirname(file)));
   } finally {
     fs.closeSync(descriptor);
@@ -97,10 +94,11 @@ async function viaDraft<T>(
   }
 }
 
-/** A new name survives a power cut only once its folder is synced. */
-export async function syncFolder(folder: string): Promise<void> {
+/** A new name survives a power cut only once its folder is synced. `firstMade` is what a recursive mkdir returned. */
+export async function syncFolder(folder: string, firstMade?: string): Promise<void> {
   const descriptor = fs.openSync(folder, 'r');
   await fsync(descriptor).finally(() => fs.closeSync(descriptor));
+  if (firstMade && folder.startsWith(firstMade)) await syncFolder(path.dirname(folder), firstMade);
 }
 
 /** Most look-ups find nothing, and an exception costs more than the system call. */

@@ -1,3 +1,5 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
 import { UserError } from '../core/errors';
 import { type Cipher, isSealed } from './cipher';
 import { FolderShelf } from './files';
@@ -47,6 +49,10 @@ export class FileRecords extends Records {
     cipher?: Cipher,
   ) {
     super(new FolderShelf(folder), cipher);
+  }
+
+  remove(key: string): Promise<void> {
+    return fs.rm(path.join(this.folder, key + SUFFIX), { force: true });
   }
 }
 

@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import fs from 'node:fs/promises';
 import path from 'node:path';
 import { cloudCredentials, cloudKeys, credentialFiles, LONGHAULS_OWN, ownKeys } from '../settings/credentials';
 import type { Environment } from '../settings/home';
@@ -50,7 +49,7 @@ export class Environments {
   }
 
   async discard(id: string | undefined): Promise<void> {
-    if (id !== undefined) await fs.rm(path.join(this.records.folder, `${id}.json`), { force: true });
+    if (id !== undefined) await this.records.remove(id);
   }
 
   /** Made when it is needed, so that `doctor` can make its other checks in spite of a malformed key. */

@@ -41,26 +41,6 @@ describe('scheduling', () => {
     expect(events.filter(({ type }) => type === 'tool_end')).toHaveLength(3);
   });
 
-  (process.platform === 'linux' ? test : test.skip)(
-    "a worker's launcher is replaced if it dies, and ends with the worker",
-    async () => {
-      const { worker } = runtime.rig;
-      const launcher = () => childrenOf(worker.child.pid).find((pid) => commandLineOf(pid).includes('launcher'));
-      const first = launcher();
-      process.kill(first, 'SIGKILL');
-      await until('its end', () => !launcher());
-
-      const { events, records } = await runtime.run(rounds([bash('touch made')]));
-      const second = launcher();
-      await runtime.rig.replaceWorker();
-
-      expect(events.filter(({ type }) => type === 'notice')).toEqual([]);
-      expect(records('checkpoints')).not.toEqual([]);
-      expect(second).toBeDefined();
-      await until('the second to end', () => commandLineOf(second) === '');
-    },
-  );
-
   test('read-only commands run side by side, and their results keep the order of the calls', async () => {
     const repo = scratch();
     execFileSync('mkfifo', [repo.path('first'), repo.path('second')], { env: { PATH: process.env.PATH } });
@@ -238,5 +218,24 @@ describe('permissions', () => {
     expect(JSON.stringify(result).length).toBeLessThan(5000);
     expect(model.requests.at(-1).shown).not.toContain('SECRET');
     expect(repo.exists('made')).toBe(false);
+  });
+});
+
+(process.platform === 'linux' ? describe : describe.skip)("a worker's launcher", () => {
+  test('is replaced if it dies, and ends with the worker', async () => {
+    const { worker } = runtime.rig;
+    const launcher = () => childrenOf(worker.child.pid).find((pid) => commandLineOf(pid).includes('launcher'));
+    const first = launcher();
+    process.kill(first, 'SIGKILL');
+    await until('its end', () => !launcher());
+
+    const { events, records } = await runtime.run(rounds([bash('touch made')]));
+    const second = launcher();
+    await runtime.rig.replaceWorker();
+
+    expect(events.filter(({ type }) => type === 'notice')).toEqual([]);
+    expect(records('checkpoints')).not.toEqual([]);
+    expect(second).toBeDefined();
+    await until('the second to end', () => commandLineOf(second) === '');
   });
 });

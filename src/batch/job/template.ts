@@ -1,5 +1,5 @@
 import { type Fields, keyOf, replacePlaceholders, valueOf } from './placeholders';
-import { referTo, SLOT } from './shell-quoting';
+import { referTo, SLOT } from '../../shell/quoting';
 
 export interface FilledShell {
   readonly script: string;

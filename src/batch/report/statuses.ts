@@ -4,7 +4,7 @@ import type { ReportData, ReportItem } from '../report-data';
 export type Status = ReportItem['status'];
 
 /** In the order of the bar and the filters. */
-export const STATUSES = [
+const STATUSES = [
   'merged',
   'done',
   'failed',

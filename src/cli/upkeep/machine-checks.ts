@@ -5,7 +5,7 @@ import path from 'node:path';
 import { messageOf } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { formatBytes } from '../../upkeep/sizes';
-import { Git } from '../../workspace/checkpoints/git';
+import { Git } from '../../workspace/git';
 import { Environments } from '../../workspace/environment';
 import { findSandboxProgram, HOW_TO_INSTALL, probe } from '../../workspace/sandbox/probe';
 import { OLDEST_GIT } from '../../workspace/worktrees/site';

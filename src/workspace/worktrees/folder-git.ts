@@ -1,4 +1,4 @@
-import { type Git, GitFailed } from '../checkpoints/git';
+import { type Git, GitFailed } from '../git';
 import type { Environment } from '../../settings/home';
 
 /** Git in one folder. */

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { ignoring, messageOf, UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { StoreError } from '../../store/shelf';
-import { Git } from '../checkpoints/git';
+import { Git } from '../git';
 import { readCommit, type Work, writeCommit } from './commits';
 import { removeAll } from './files';
 import { updateRef } from './refs';

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { ignoring, messageOf, UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { digest } from '../../store/digest';
-import { Git, GitFailed } from '../checkpoints/git';
+import { Git, GitFailed } from '../git';
 import { carriedOver, type Config, identity, readConfig } from './config';
 import { configured, FolderGit } from './folder-git';
 

@@ -1,8 +1,8 @@
 // Follows bash's quoting just far enough to write a reference to a variable that stays one word. No value passes
 // through here, so a misreading could split a word but never run one.
 
-import { UserError } from '../../core/errors';
-import { limitPassed, MAX_COMMAND_CHARS, MAX_TREE_DEPTH } from '../../shell/limits';
+import { UserError } from '../core/errors';
+import { limitPassed, MAX_COMMAND_CHARS, MAX_TREE_DEPTH } from './limits';
 
 /** Stands where a placeholder stood. No script holds it. */
 export const SLOT = '\0';

@@ -1,8 +1,8 @@
 import path from 'node:path';
-import type { Environment } from '../../settings/home';
-import { launch } from '../launcher-link';
-import { type Ending, type Invocation, streamProgram } from '../program';
-import { CheckpointsUnavailable } from './limits';
+import type { Environment } from '../settings/home';
+import { launch } from './launcher-link';
+import { type Ending, type Invocation, streamProgram } from './program';
+import { CheckpointsUnavailable } from './checkpoints/limits';
 
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 
