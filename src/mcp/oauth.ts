@@ -5,6 +5,7 @@ import type { OAuthClientInformationMixed, OAuthTokens } from '@modelcontextprot
 import { digest } from '../store/digest';
 import { ignoring } from '../core/errors';
 import { overwrite } from '../store/files';
+import { asRecord, valueIn } from '../store/format';
 
 export interface Login {
   readonly redirectUrl: string;
@@ -21,13 +22,13 @@ export class LoginFile {
   }
 
   async read(): Promise<Login | undefined> {
-    const text = await fs.readFile(this.file, 'utf8').catch(ignoring('ENOENT'));
-    return text === undefined ? undefined : (JSON.parse(text) as Login);
+    const record = await fs.readFile(this.file).catch(ignoring('ENOENT'));
+    return record && valueIn<Login>(record, this.file);
   }
 
   async write(login: Login): Promise<void> {
     await fs.mkdir(path.dirname(this.file), { recursive: true, mode: 0o700 });
-    await overwrite(this.file, JSON.stringify(login), true);
+    await overwrite(this.file, asRecord(login), true);
   }
 
   /** False if there was none. */

@@ -1,12 +1,16 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:crypto';
 import { UserError } from '../core/errors';
 import type { Environment } from '../settings/home';
+import { refuseNewer } from './format';
 
 export const ENCRYPTION_KEY = 'LONGHAUL_ENCRYPTION_KEY';
 
 const ALGORITHM = 'aes-256-gcm';
-/** No UTF-8 text starts with 0x89. The last byte is the version of the layout: magic, key id, nonce, tag, ciphertext. */
-const MAGIC = Buffer.from('\x89LHSEAL\x01', 'latin1');
+/** No UTF-8 text starts with 0x89. */
+const SEAL = Buffer.from('\x89LHSEAL', 'latin1');
+/** The version of the layout: magic, key id, nonce, tag, ciphertext. */
+const LAYOUT = 1;
+const MAGIC = Buffer.from([...SEAL, LAYOUT]);
 const ID_BYTES = 8;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
@@ -23,7 +27,7 @@ interface Key {
 }
 
 export function isSealed(bytes: Uint8Array): boolean {
-  return MAGIC.equals(bytes.subarray(0, MAGIC.length));
+  return SEAL.equals(bytes.subarray(0, SEAL.length));
 }
 
 /** For a reader that has no cipher and meets sealed bytes. */
@@ -70,6 +74,7 @@ export class Cipher {
   open(sealed: Uint8Array): Buffer {
     if (!isSealed(sealed) || sealed.length < BODY_AT)
       throw new UserError('The data is not encrypted, or is cut short.');
+    refuseNewer(sealed[SEAL.length], 'The encrypted data', LAYOUT);
     const id = keyIdOf(sealed);
     const key = this.#keys.find((known) => known.id === id);
     if (!key) {

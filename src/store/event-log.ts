@@ -2,6 +2,7 @@ import { channel } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring } from '../core/errors';
 import type { LoggedEvent, SessionEvent } from '../core/events';
+import { FORMAT, refuseNewer } from './format';
 import { StoreError } from './shelf';
 import type { Tape } from './tape';
 
@@ -33,12 +34,12 @@ export class EventLog {
     const at = Date.now();
     const tell = (start: number, end: number): void =>
       emissions.publish({ log: this, event, at, start, end } satisfies Emitted);
-    this.tape.append(JSON.stringify({ ...event, at }), emissions.hasSubscribers ? tell : undefined);
+    this.tape.append(lineOf(event, at), emissions.hasSubscribers ? tell : undefined);
   }
 
   /** Logs an event that another session has emitted. */
   echo(event: SessionEvent): void {
-    this.tape.append(JSON.stringify({ ...event, at: Date.now() }));
+    this.tape.append(lineOf(event, Date.now()));
   }
 
   flush(): Promise<void> {
@@ -64,8 +65,9 @@ export class EventLog {
       try {
         for await (const { line, offset } of this.tape.linesFrom(start)) {
           start = offset;
-          const event = parseUnlessTorn(line);
-          if (event && repeats.isNew(event)) yield { ...event, offset };
+          const { format, ...event } = parseUnlessTorn(line) ?? {};
+          refuseNewer(format, `An event of ${this.sessionId}`);
+          if (isEvent(event) && repeats.isNew(event)) yield { ...event, offset };
         }
       } catch (error) {
         // The session outlasts an outage of the store, so whoever follows it does too.
@@ -89,11 +91,19 @@ export class Repeats {
   }
 }
 
-function parseUnlessTorn(line: string): LoggedEvent | undefined {
+/** Each line has the format, since a session that outlives a release is logged by two. */
+function lineOf(event: SessionEvent, at: number): string {
+  return JSON.stringify({ ...event, at, format: FORMAT });
+}
+
+function parseUnlessTorn(line: string): { format?: unknown } | null {
   try {
-    const event = JSON.parse(line) as LoggedEvent;
-    return typeof event.type === 'string' ? event : undefined;
+    return JSON.parse(line) as { format?: unknown } | null;
   } catch {
-    return undefined;
+    return null;
   }
+}
+
+function isEvent(fields: object): fields is LoggedEvent {
+  return 'type' in fields && typeof fields.type === 'string';
 }

@@ -1,4 +1,5 @@
 import type { Head } from '../core/state';
+import { asRecord, valueIn } from './format';
 import type { Shelf } from './shelf';
 
 /** Where a session stands, for whoever comes after its workflow. A running workflow never goes by it. */
@@ -6,10 +7,11 @@ export class Latest {
   constructor(private readonly shelf: Shelf) {}
 
   async get(): Promise<Head | undefined> {
-    return (await this.shelf.current('head'))?.toString() || undefined;
+    const record = await this.shelf.current('head');
+    return record && valueIn<Head>(record, `${this.shelf.place}/head`);
   }
 
   set(head: Head, { flush = false } = {}): Promise<void> {
-    return this.shelf.replace('head', Buffer.from(head), flush);
+    return this.shelf.replace('head', asRecord(head), flush);
   }
 }

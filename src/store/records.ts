@@ -3,9 +3,9 @@ import path from 'node:path';
 import { UserError } from '../core/errors';
 import { type Cipher, isSealed } from './cipher';
 import { FolderShelf } from './files';
+import { asRecord, valueIn } from './format';
 import type { Shelf } from './shelf';
 
-const FORMAT = 1;
 const SUFFIX = '.json';
 
 export interface Written<T> {
@@ -25,13 +25,11 @@ export class Records {
     const bytes = await this.shelf.get(key + SUFFIX);
     if (bytes === undefined) return undefined;
     const where = `${this.shelf.place}/${key}${SUFFIX}`;
-    const { format, value } = parsed(unsealed(bytes, this.cipher, where), where);
-    if (format > FORMAT) throw new UserError(`${where} was written by a newer Longhaul (format ${format}). Upgrade.`);
-    return value as T;
+    return valueIn<T>(unsealed(bytes, this.cipher, where), where);
   }
 
   async create<T>(key: string, value: T): Promise<Written<T>> {
-    const plain = Buffer.from(JSON.stringify({ format: FORMAT, value }));
+    const plain = asRecord(value);
     const created = await this.shelf.create(key + SUFFIX, this.cipher?.seal(plain) ?? plain);
     return { value: created ? value : ((await this.read<T>(key)) ?? value), created };
   }
@@ -61,14 +59,4 @@ export function unsealed(bytes: Buffer, cipher: Cipher | undefined, where: strin
   if (!isSealed(bytes)) return bytes;
   if (!cipher) throw new UserError(`${where} is encrypted. Set LONGHAUL_ENCRYPTION_KEY.`);
   return cipher.open(bytes);
-}
-
-function parsed(bytes: Buffer, where: string): { format: number; value: unknown } {
-  try {
-    const { format, value } = JSON.parse(bytes.toString()) as Record<string, unknown>;
-    if (typeof format === 'number' && Number.isInteger(format)) return { format, value };
-  } catch {
-    // The parser's message would quote the content.
-  }
-  throw new UserError(`${where} is damaged: it is not one of Longhaul's records. Restore it from a backup.`);
 }

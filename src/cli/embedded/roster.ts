@@ -5,6 +5,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, ignoring } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
+import { FORMAT, refuseNewer } from '../../store/format';
 import { identify, isRunning, type ProcessIdentity } from '../../workspace/process-identity';
 import { Log } from './log';
 import type { Ports } from './ports';
@@ -66,12 +67,12 @@ export class Post<Facts extends object> {
 
   /** The latest holder, alive or not. A file that a power cut tore counts as none, since its process is gone too. */
   async latest(): Promise<Entry<Facts> | undefined> {
-    try {
-      return JSON.parse(await fs.readFile(this.file, 'utf8')) as Entry<Facts>;
-    } catch (error) {
-      if (codeOf(error) === undefined || codeOf(error) === 'ENOENT') return undefined;
-      throw error;
-    }
+    const entry = await fs
+      .readFile(this.file, 'utf8')
+      .then((text) => JSON.parse(text) as Entry<Facts> & { format?: number })
+      .catch((error: unknown) => (codeOf(error) === undefined ? undefined : ignoring('ENOENT')(error)));
+    refuseNewer(entry?.format, this.file);
+    return entry;
   }
 
   async running(): Promise<Entry<Facts> | undefined> {
@@ -80,7 +81,7 @@ export class Post<Facts extends object> {
   }
 
   async record(entry: Entry<Facts>): Promise<void> {
-    await fs.writeFile(`${this.file}.draft`, JSON.stringify(entry), { mode: 0o600 });
+    await fs.writeFile(`${this.file}.draft`, JSON.stringify({ ...entry, format: FORMAT }), { mode: 0o600 });
     await fs.rename(`${this.file}.draft`, this.file);
   }
 

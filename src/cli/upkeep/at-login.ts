@@ -6,6 +6,7 @@ import { ignoring, UserError } from '../../core/errors';
 import { hasCredentials } from '../../model/credentials';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { overwrite } from '../../store/files';
+import { asRecord, refuseNewer } from '../../store/format';
 import { accessSettings, workerEnvironment } from '../embedded/environment';
 import { findTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';
@@ -44,7 +45,7 @@ export class AtLogin {
     const { file, link } = this.unit;
     // A shell's temporary folder may not survive a reboot, and a unit's PATH will not lead to the Temporal CLI.
     const saved = { ...workerEnvironment(env), TMPDIR: undefined, TEMPORAL_CLI_PATH: await findTemporalCli(env, say) };
-    await overwrite(this.environmentFile, JSON.stringify(saved), true);
+    await overwrite(this.environmentFile, asRecord(saved), true);
     await fs.mkdir(path.dirname(link ?? file), { recursive: true });
     await overwrite(file, this.unitText(), true);
     // This is all that `systemctl enable` does, and it works where no user manager is running.
@@ -75,10 +76,12 @@ export class AtLogin {
 }
 
 export async function savedEnvironment(file: string): Promise<Environment> {
-  try {
-    return JSON.parse(await fs.readFile(file, 'utf8')) as Environment;
-  } catch {
+  const record = await fs
+    .readFile(file, 'utf8')
+    .then((text) => JSON.parse(text) as { format?: number; value?: Environment } | null)
     // The parser's own message would quote the file, and so the key.
-    throw new UserError(`${file} is missing or damaged. Run \`longhaul up --at-login\` again.`);
-  }
+    .catch(() => null);
+  refuseNewer(record?.format, file);
+  if (!record?.value) throw new UserError(`${file} is missing or damaged. Run \`longhaul up --at-login\` again.`);
+  return record.value;
 }
