@@ -53,9 +53,9 @@ export class Rig {
     await rig.startServer();
     await rig.startWorker();
     rig.client = await LonghaulClient.connect(temporalTarget(rig.address, {}), rig.env);
-    rig.temporal = new Client({
-      connection: Connection.lazy({ address: rig.address, channelArgs: { 'grpc.enable_http_proxy': 0 } }),
-    });
+    // One page of a history can be over gRPC's default limit.
+    const channelArgs = { 'grpc.enable_http_proxy': 0, 'grpc.max_receive_message_length': -1 };
+    rig.temporal = new Client({ connection: Connection.lazy({ address: rig.address, channelArgs }) });
     return rig;
   }
 
