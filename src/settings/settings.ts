@@ -23,7 +23,7 @@ const modelOverrideSchema = z.strictObject({
 });
 export type ModelOverride = z.infer<typeof modelOverrideSchema>;
 
-const settingsSchema = z.strictObject({
+export const settingsSchema = z.strictObject({
   model: z.string().min(1).default('claude-opus-5-6'),
   /** For summaries, the judge and the classifier. */
   cheapModel: z.string().min(1).default('claude-haiku-5-5'),
