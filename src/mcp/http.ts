@@ -21,14 +21,17 @@ export function urlOf({ url }: RemoteEntry): URL {
 export function fetchFor(entry: RemoteEntry): FetchLike {
   const { origin } = urlOf(entry);
   const own = headersOf(entry);
-  return (url, init) => {
+  let refused: string | null = null;
+  return async (url, init) => {
     const headers = new Headers(init?.headers);
     if (new URL(url).origin === origin) own.forEach((value, name) => headers.set(name, value));
     const { body } = init ?? {};
     const isRefresh = body instanceof URLSearchParams && body.has('refresh_token');
-    return isRefresh
-      ? refresh(`${String(url)} ${body.toString()}`, url, { ...init, headers })
-      : fetch(url, { ...init, headers });
+    // Whoever comes late has read the new refresh token. Using it might revoke what the others have just been given.
+    if (isRefresh) return refresh(`${String(url)} ${refused ?? body.toString()}`, url, { ...init, headers });
+    const response = await fetch(url, { ...init, headers });
+    if (response.status === 401) refused = headers.get('authorization');
+    return response;
   };
 }
 

@@ -66,7 +66,9 @@ export function installation() {
     },
     /** The command lines of this installation's processes, as the system lists them and whatever the pid files say. */
     processes: async () => {
-      return (await ps('-A', '-ww', '-o', 'command=')).split('\n').filter((line) => line.includes(folder.dir));
+      const lines = (await ps('-A', '-ww', '-o', 'command=')).split('\n');
+      // A worker's own helpers show their paths until they have named themselves.
+      return lines.filter((line) => line.includes(folder.dir) && !line.includes('/src/workspace/'));
     },
     /** Makes `code` the first thing that the worker's process does. */
     beforeWorker: (code: string) => {

@@ -1,6 +1,9 @@
 import fs from 'node:fs';
+import { discoverOAuthServerInfo } from '@modelcontextprotocol/sdk/client/auth.js';
 import path from 'node:path';
 import { rounds, wait } from '../../scripts/rig/script';
+import { fetchFor } from '../../src/mcp/http';
+import { LoginFile } from '../../src/mcp/oauth';
 import { useRuntime } from '../support/runtime';
 import { afterTest, until } from '../support/scratch';
 import { remoteMock, search, serving, use } from './support';
@@ -112,6 +115,29 @@ test('connections that share a login outlast its expiry together, and are told w
   for (const token of ['access', 'refresh']) fs.rmSync(log.path(token));
   const revoked = await runtime.run(script, scenario);
   expect(revoked.model.resultOf(0).text).toContain('`longhaul mcp login b`');
+});
+
+test('connections that were refused with the same token share one refresh, even if one comes late', async () => {
+  const { entry, log } = await remoteMock({ MOCK_OAUTH: '1' });
+  await logIn(entry);
+  const login = new LoginFile(runtime.rig.home, new URL(entry.url));
+  const { client, tokens } = await login.read();
+  const [early, late] = [fetchFor({ ...entry, headers: {} }), fetchFor({ ...entry, headers: {} })];
+  const { authorizationServerUrl } = await discoverOAuthServerInfo(entry.url, {
+    resourceMetadataUrl: new URL('/about', entry.url),
+  });
+  const renew = async (send, refresh_token) => {
+    const body = new URLSearchParams({ grant_type: 'refresh_token', refresh_token, client_id: client.client_id });
+    return (await send(new URL('/token', authorizationServerUrl), { method: 'POST', body })).json();
+  };
+  fs.rmSync(log.path('access'));
+  for (const send of [early, late])
+    await send(entry.url, { method: 'POST', headers: { authorization: `Bearer ${tokens.access_token}` } });
+
+  const first = await renew(early, tokens.refresh_token);
+  const second = await renew(late, first.refresh_token);
+
+  expect([first.access_token, second.access_token]).toEqual(Array(2).fill(log.read('access')));
 });
 
 test('a login ignores a callback with another state, and reports a refusal', async () => {
