@@ -1,4 +1,4 @@
-// What is in the recorded home. test/upgrades/home.test.ts counts on these names in every release's set.
+// What is in the recorded home. test/upgrades/home.slow.test.ts counts on these names in every release's set.
 import assert from 'node:assert/strict';
 import { bash, call, rounds, text } from '../../rig/script';
 import { agent, cast, held, inOrder, musing, silence, SUMMARY } from '../scripts';

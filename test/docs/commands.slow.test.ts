@@ -14,10 +14,10 @@ const runtime = useRuntime();
 
 /** Blocks that cannot run here, by a part of their text, and what covers them instead. */
 const ELSEWHERE = {
-  'npm run demo': 'test/cli/demo.test.ts',
+  'npm run demo': 'test/cli/demo.slow.test.ts',
   'npm install git+': 'test/install.check.ts',
-  'longhaul mcp login': 'test/mcp/remote.test.ts',
-  '--agent host': 'test/extensions/assistant.test.ts',
+  'longhaul mcp login': 'test/mcp/remote.slow.test.ts',
+  '--agent host': 'test/extensions/assistant.slow.test.ts',
 };
 
 const FIX = "sed -i.old 's/(numbers.length + 1)/numbers.length/' average.js && rm average.js.old";

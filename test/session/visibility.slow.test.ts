@@ -1,4 +1,4 @@
-import { call, rounds } from '../../scripts/rig/script';
+import { bash, call, rounds } from '../../scripts/rig/script';
 import { SEARCH_ATTRIBUTES } from '../../src/core/visibility';
 import { playing, reading } from '../context/long-session';
 import { ATTENDED, decide, read, waiting, write } from '../governance/support';
@@ -61,7 +61,9 @@ test('the timeline, the details and the index say what a session does, costs and
 test('the memo and the attributes outlast continue-as-new, and a long path is cut to fit', async () => {
   const folder = `${'é'.repeat(100)}/${'é'.repeat(100)}`;
   const repo = scratch({ [`${folder}/a`]: '' });
-  const script = playing(14, (turn) => Array.from({ length: 40 }, (_, at) => reading(turn * 40 + at)[0]));
+  // Behind a write, each read is an activity.
+  const reads = (turn: number) => Array.from({ length: 40 }, (_, at) => reading(turn * 40 + at)[0]);
+  const script = playing(14, (turn) => [bash(`touch ${turn}`), ...reads(turn)]);
   const { workflow, result } = await runtime.run(script, { repo, cwd: repo.path(folder) });
 
   expect(result.reason).toBe('completed');
