@@ -4,17 +4,16 @@ import { RetryLater } from '../src/model/ask';
 import type { Attempt } from '../src/session/steps';
 import { postponable, Postponed } from '../src/workspace/postponing';
 
-/** A cancellation reaches an activity only in the reply to a heartbeat, and each heartbeat is a write for the server. */
-const HEARTBEAT_MS = { least: 400, most: 1000, perAttempt: 40 };
-
-let underWay = 0;
+/**
+ * Each heartbeat is a write for the server. But only its reply brings a cancellation, and a parser may hold up the next
+ * one for 2 s, of the 3 s after which the attempt counts as dead.
+ */
+const HEARTBEAT_MS = 500;
 
 /** Runs `work` as the current attempt: tells Temporal that it is alive, and what kind of failure it ends in. */
 export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promise<T> {
   const context = Context.current();
-  const { least, most, perAttempt } = HEARTBEAT_MS;
-  underWay += 1;
-  const heartbeat = setInterval(() => context.heartbeat(), Math.min(Math.max(least, underWay * perAttempt), most));
+  const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
   const controller = new AbortController();
   const { signal } = controller;
   context.cancelled.catch((reason: unknown) => controller.abort(reason));
@@ -29,7 +28,6 @@ export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promis
     context.cancellationSignal.throwIfAborted();
     throw error;
   } finally {
-    underWay -= 1;
     clearInterval(heartbeat);
   }
 }

@@ -49,7 +49,7 @@ export function withinTime(glob: string, matches: (file: string) => boolean): (f
       return isMatch;
     };
     try {
-      return script.runInContext(context, { timeout: MAX_LAG_MS }) === true;
+      return script.runInContext(context, { timeout: Math.max(1, Math.ceil(MAX_LAG_MS - lagMs)) }) === true;
     } catch (error) {
       throw codeOf(error) === 'ERR_SCRIPT_EXECUTION_TIMEOUT' ? refusal() : error;
     }

@@ -27,20 +27,24 @@ export function fetchFor(entry: RemoteEntry): FetchLike {
     if (new URL(url).origin === origin) own.forEach((value, name) => headers.set(name, value));
     const { body } = init ?? {};
     const isRefresh = body instanceof URLSearchParams && body.has('refresh_token');
-    // Whoever comes late has read the new refresh token. Using it might revoke what the others have just been given.
-    if (isRefresh) return refresh(`${String(url)} ${refused ?? body.toString()}`, url, { ...init, headers });
+    if (isRefresh) {
+      // Whoever comes late has read the new refresh token, and is known by the access token that was refused.
+      const keys = [body.toString(), refused ?? []].flat().map((token) => `${String(url)} ${token}`);
+      refused = null;
+      return refresh(keys, url, { ...init, headers });
+    }
     const response = await fetch(url, { ...init, headers });
     if (response.status === 401) refused = headers.get('authorization');
     return response;
   };
 }
 
-async function refresh(key: string, url: string | URL, init: RequestInit): Promise<Response> {
-  let shared = refreshes.get(key);
+async function refresh(keys: readonly string[], url: string | URL, init: RequestInit): Promise<Response> {
+  let shared = keys.map((key) => refreshes.get(key)).find(Boolean);
   if (!shared) {
     shared = fetch(url, { ...init, signal: AbortSignal.timeout(REFRESH_MS) });
-    refreshes.set(key, shared);
-    const forget = (): void => void setTimeout(() => refreshes.delete(key), SAVING_MS).unref();
+    for (const key of keys) refreshes.set(key, shared);
+    const forget = (): void => void setTimeout(() => keys.forEach((key) => refreshes.delete(key)), SAVING_MS).unref();
     shared.then(forget, forget);
   }
   return (await shared).clone();

@@ -1,12 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { setImmediate as breathe } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { ignoring } from '../core/errors';
 import { type Shelf, storing } from './shelf';
 
-/** Only this waits for the disk. The other calls here take microseconds, and ten times that through the thread pool. */
+/** The other calls here are synchronous: they mostly take microseconds, and ten times that through the thread pool. */
 const fsync = promisify(fs.fsync);
+
+/** A loop over thousands of records must not hold up heartbeats. */
+const READS_BETWEEN_BREATHS = 64;
+let reads = 0;
 
 export class FolderShelf implements Shelf {
   constructor(readonly place: string) {}
@@ -103,5 +108,6 @@ export async function syncFolder(folder: string, firstMade?: string): Promise<vo
 
 /** Most look-ups find nothing, and an exception costs more than the system call. */
 async function contentOf(file: string): Promise<Buffer | undefined> {
+  if (++reads % READS_BETWEEN_BREATHS === 0) await breathe();
   return fs.statSync(file, { throwIfNoEntry: false }) && fs.readFileSync(file);
 }

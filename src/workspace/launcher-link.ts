@@ -1,13 +1,12 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import { StoreError } from '../store/shelf';
 import type { Order, Reply } from './launcher';
 import { type Completed, type Invocation, runProgram } from './program';
-
-const LOST: Completed = { status: null, output: Buffer.alloc(0), complaint: 'The process that started it has ended.' };
 
 /** A line to the launcher, which is started again if it dies. */
 class LauncherLink {
   private child: ChildProcess | undefined;
-  private readonly waiting = new Map<number, (completed: Completed) => void>();
+  private readonly waiting = new Map<number, (completed?: Completed) => void>();
   private orders = 0;
 
   constructor(private readonly program: string) {
@@ -17,17 +16,20 @@ class LauncherLink {
   async run(invocation: Invocation, signal?: AbortSignal): Promise<Completed> {
     const id = ++this.orders;
     const child = (this.child ??= this.start());
-    const send = (order: Order): unknown => child.send(order, (error) => error && this.waiting.get(id)?.(LOST));
+    const send = (order: Order): unknown => child.send(order, (error) => error && this.waiting.get(id)?.());
     const stop = (): unknown => send({ id });
-    const completed = new Promise<Completed>((resolve) => this.waiting.set(id, resolve));
+    const replied = new Promise<Completed | undefined>((resolve) => this.waiting.set(id, resolve));
     signal?.addEventListener('abort', stop);
     child.channel?.ref();
     send({ id, invocation });
-    return completed.finally(() => {
+    const completed = await replied.finally(() => {
       signal?.removeEventListener('abort', stop);
       this.waiting.delete(id);
       if (this.waiting.size === 0) child.channel?.unref();
     });
+    // That is no verdict of git's, so the step is tried again, as it is when the worker dies.
+    if (!completed) throw new StoreError(`The launcher ended while ${invocation.program} ran.`);
+    return completed;
   }
 
   private start(): ChildProcess {
@@ -42,7 +44,7 @@ class LauncherLink {
     const onGone = (): void => {
       if (this.child !== child) return;
       this.child = undefined;
-      for (const resolve of this.waiting.values()) resolve(LOST);
+      for (const resolve of this.waiting.values()) resolve();
     };
     child.on('message', ({ id, completed }: Reply) => this.waiting.get(id)?.(completed));
     child.once('disconnect', onGone).on('error', onGone).unref();

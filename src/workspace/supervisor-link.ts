@@ -2,7 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import type { Job } from './command-job';
 import { Slots } from './slots';
 
-/** A worker's line to its supervisor, which it starts when first needed and again if it dies. */
+/** A worker's line to its supervisor, which is started again if it dies. */
 export class SupervisorLink {
   private child: ChildProcess | undefined;
   private readonly waiting = new Map<string, (() => void)[]>();

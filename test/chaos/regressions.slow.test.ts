@@ -96,6 +96,16 @@ test('an item does not fail because the disk was full when its worktree was fill
   expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
 });
 
+test('an item does not fail because the launcher died while its worktree was filled', async () => {
+  const { job, bin } = await withGit('touch mended; kill -9 $PPID; exit');
+  runtime.rig.model.play(rounds([bash('touch made')]));
+
+  const batch = await runtime.rig.client.batch(job);
+
+  expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
+  expect(bin.exists('reached')).toBe(true);
+});
+
 test('a worker that stalls while it fills a worktree keeps the item until it wakes, and then wrecks nothing', async () => {
   const { job, bin, sh } = await withGit('until [ -e mended ]; do sleep 0.02; done');
   const awake = latch();

@@ -36,6 +36,16 @@ test('a head that was left unfinished does not hide the one before it, or spoil 
   expect(await latest.get()).toBe('next');
 });
 
+test('a long run of reads lets other work in', async () => {
+  const records = new FileRecords(scratch().dir);
+  let hasRun = false;
+  setImmediate(() => (hasRun = true));
+
+  for (let n = 0; n < 200; n++) await records.read('key');
+
+  expect(hasRun).toBe(true);
+});
+
 test('a follower gets every event from its offset, and a torn line costs no other', async () => {
   const file = scratch().path('events.jsonl');
   const log = new EventLog(new FileTape(file));

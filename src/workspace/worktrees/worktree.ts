@@ -7,6 +7,7 @@ import { digest } from '../../store/digest';
 import { overwrite } from '../../store/files';
 import { FileRecords } from '../../store/records';
 import { withLock } from '../lock';
+import { GitFailed } from '../git';
 import { type Merge, mergeTrees, MOVED_ASIDE, readCommit, resolve, type Work, writeCommit } from './commits';
 import { checkOut, checkOutExactly, despiteModes, removeAll, stageAll } from './files';
 import type { FolderGit } from './folder-git';
@@ -167,7 +168,10 @@ export class Worktree {
   private async lastKnown(): Promise<string> {
     const start = await this.start();
     const agents = this.site.refs.with({ GIT_DIR: this.registration, GIT_COMMON_DIR: this.site.common });
-    const head = await agents.text(['rev-parse', '--verify', 'HEAD^{commit}']).catch(() => start);
+    const head = await agents.text(['rev-parse', '--verify', 'HEAD^{commit}']).catch((error: unknown) => {
+      if (error instanceof GitFailed) return start;
+      throw error;
+    });
     return head === start ? ((await this.noted('latest')) ?? start) : head;
   }
 
