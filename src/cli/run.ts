@@ -3,7 +3,7 @@ import { LonghaulClient } from '../client/client';
 import { UserError } from '../core/errors';
 import { parseOrExplain } from '../core/parse';
 import { sessionInputSchema } from '../core/session-input';
-import { follow, type OutputFormat } from './follow';
+import type { OutputFormat } from './follow';
 import { assertIdIsFresh } from './fresh-id';
 import { Profile } from './profile';
 import type { Wiring } from './program';
@@ -42,6 +42,8 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   profile.passed('connected to Temporal');
   const session = await client.start(input, sessionId);
   profile.passed('the workflow has started');
+  // The session need not wait for what shows it.
+  const { follow } = await import('./follow.js');
   if (format === 'text') say([`Session ${session.id}`, (await webUiLink(env))(session.id) ?? []].flat().join(': '));
   if (!detach) await follow(session, { format, env, profile });
   else if (format === 'text') print(session.id);

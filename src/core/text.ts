@@ -37,8 +37,11 @@ export function dollars(usd: number): string {
   return `$${usd.toFixed(usd < 1 && usd > 0 ? 4 : 2)}`;
 }
 
+/** The first use of a locale takes 20 ms, and messages about limits are worded as the command line loads. */
 export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+  const isWhole = Number.isSafeInteger(count);
+  const digits = isWhole ? String(count).replace(/\B(?=(\d{3})+$)/g, ',') : count.toLocaleString('en-US');
+  return `${digits} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** A copy of a JSON value in which no string or key holds half of a surrogate pair. */
