@@ -4,10 +4,10 @@ import { createBrokenRepository } from '../rig/broken-repository';
 import type { Rig } from '../rig/rig';
 import { bash, call, type Step, text } from '../rig/script';
 import { runBare } from './bare/run';
-import { medianGap, medianOf } from './median';
+import { medianGap } from './median';
 
 const TURNS = 100;
-const ROUNDS = 3;
+const ROUNDS = 4;
 
 /** What a turn takes when the model answers at once, beside an empty activity. The kinds take turns, to share the noise. */
 export async function turn(rig: Rig): Promise<string> {
@@ -40,6 +40,6 @@ export async function turn(rig: Rig): Promise<string> {
   const times = kinds.map((): number[] => []);
   for (let round = 0; round < ROUNDS; round += 1)
     for (const [at, [, measure]] of kinds.entries()) times[at]?.push(await measure());
-  const lines = kinds.map(([name], at) => `  ${name}: ${medianOf(times[at] ?? [])} ms a turn`);
-  return [`medians of ${ROUNDS} runs of ${TURNS} turns`, ...lines].join('\n');
+  const lines = kinds.map(([name], at) => `  ${name}: ${times[at]?.join(', ')}`);
+  return [`the median ms a turn, in each of ${ROUNDS} runs of ${TURNS} turns`, ...lines].join('\n');
 }
