@@ -2,7 +2,6 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { Client, Connection } from '@temporalio/client';
-import { choosePorts } from '../../src/cli/embedded/ports';
 import { checkWorker, prepareServer } from '../../src/cli/embedded/readiness';
 import { serverArguments } from '../../src/cli/embedded/server';
 import { findTemporalCli } from '../../src/cli/embedded/temporal-cli';
@@ -11,6 +10,7 @@ import { type Environment, longhaulHome } from '../../src/settings/home';
 import { temporalTarget } from '../../src/settings/temporal';
 import { LONGHAUL, Program, until } from './program';
 import { SCRIPTED_KEY, ScriptedModel } from './scripted-model';
+import { sparePort } from './spare-port';
 
 /** An environment built from nothing, so that no real key or endpoint can reach what runs in it. */
 export function sealedEnvironment(dir: string, model: ScriptedModel): Environment {
@@ -48,7 +48,7 @@ export class Rig {
 
   /** `env` is added to the environment of everything in it. */
   static async start(env: Environment = {}): Promise<Rig> {
-    const { port } = await choosePorts({ port: 0, uiPort: 0 });
+    const port = await sparePort();
     const rig = new Rig(await ScriptedModel.start(), await findTemporalCli(process.env, console.error), port, env);
     await rig.startServer();
     await rig.startWorker();

@@ -1,5 +1,5 @@
 import { bash, breakOff, call, text, wait } from '../../scripts/rig/script';
-import { choosePorts } from '../../src/cli/embedded/ports';
+import { sparePort } from '../../scripts/rig/spare-port';
 import type { Environment } from '../../src/settings/home';
 import { workerSettings } from '../../src/settings/worker';
 import { postponable, Postponed, seenThrough } from '../../src/workspace/postponing';
@@ -12,7 +12,7 @@ const runtime = useRuntime();
 const ONE_SLOT = { LONGHAUL_MODEL_SLOTS: '1', LONGHAUL_COMMAND_SLOTS: '1' };
 
 async function healthAddress() {
-  const address = `127.0.0.1:${(await choosePorts({ port: 0, uiPort: 0 })).port}`;
+  const address = `127.0.0.1:${await sparePort()}`;
   async function get(path: string) {
     const response = await fetch(`http://${address}${path}`).catch(() => undefined);
     return `${response?.status} ${await response?.text()}`;

@@ -1,16 +1,16 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { choosePorts, endpointsOf } from '../../src/cli/embedded/ports';
+import { sparePort } from '../../scripts/rig/spare-port';
 import { prepareServer } from '../../src/cli/embedded/readiness';
 import { serverArguments } from '../../src/cli/embedded/server';
 import { afterTest, scratch, until } from '../support/scratch';
 
 test('a Temporal server on another database is not taken for ours', async () => {
   const folder = scratch();
-  const ports = await choosePorts({ port: 0, uiPort: 0 });
-  const { address } = endpointsOf(ports);
+  const port = await sparePort();
+  const address = `127.0.0.1:${port}`;
   const database = folder.path('theirs.db');
-  const server = spawn(process.env.TEMPORAL_CLI_PATH!, serverArguments({ port: ports.port, database }), {
+  const server = spawn(process.env.TEMPORAL_CLI_PATH!, serverArguments({ port, database }), {
     env: { HOME: folder.dir },
     stdio: 'ignore',
   });

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { S3 } from '@aws-sdk/client-s3';
 import { Program, until } from '../../scripts/rig/program';
-import { choosePorts } from '../../src/cli/embedded/ports';
+import { sparePort } from '../../scripts/rig/spare-port';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
@@ -30,8 +30,8 @@ export function useS3() {
       '-master.peers=none',
     ];
     for (const part of ['master', 'volume', 'filer', 's3']) {
-      const { port, uiPort } = await choosePorts({ port: 0, uiPort: 0 });
-      flags.push(`-${part}.port=${port}`, `-${part}.port.grpc=${uiPort}`);
+      const port = await sparePort();
+      flags.push(`-${part}.port=${port}`, `-${part}.port.grpc=${await sparePort()}`);
       endpoint = `http://127.0.0.1:${port}`;
     }
     const sockets = ['filer', 's3'].map((part) => `-${part}.localSocket=${dir}/${part}.sock`);
