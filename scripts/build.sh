@@ -20,8 +20,9 @@ fi
 if [ "${1-}" != --if-stale ] || stale dist/build-id index.ts src workflows activities worker scripts tsconfig.json package-lock.json; then
   node_modules/.bin/tsc --noCheck
   node dist/scripts/bundle-workflows.js
+  node dist/scripts/bundle-libraries.js
   chmod +x dist/scripts/longhaul.js
   node dist/scripts/longhaul.js help >dist/help.txt
   # The background worker is replaced when this changes.
-  find dist package-lock.json -type f ! -name build-id | sort | xargs cat | cksum >dist/build-id
+  find dist package-lock.json -type f ! -name build-id ! -name '*.cache' | sort | xargs cat | cksum >dist/build-id
 fi

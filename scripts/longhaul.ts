@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
+import { useBundledLibraries } from './libraries';
 import { wiringFor } from './wiring';
 
 const args = process.argv.slice(2);
@@ -8,5 +9,6 @@ if (args.length === 1 && (args[0] === '--help' || args[0] === '-h')) {
   process.stdout.on('error', () => process.exit(1)).write(readFileSync(`${__dirname}/../help.txt`));
 } else {
   performance.mark('the entry file began');
+  if (args[0] !== 'worker') useBundledLibraries();
   void import('../src/cli/main.js').then(({ main }) => main(args, wiringFor(process.env)));
 }

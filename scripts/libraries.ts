@@ -1,0 +1,43 @@
+// Temporal's client and zod are some 500 files. Finding and compiling them would be half of the time that a session takes
+// to start, so the build makes them into one script, and keeps V8's code for it.
+import fs from 'node:fs';
+import { Module } from 'node:module';
+import path from 'node:path';
+import { Script } from 'node:vm';
+
+/** These are all of the packages that may share a class with one another. */
+export const LIBRARIES = ['@temporalio/client', '@temporalio/common', 'zod'] as const;
+export const BUNDLE = path.join(__dirname, '../libraries.js');
+const CODE_CACHE = path.join(__dirname, '../libraries.cache');
+
+/** Each library is evaluated when it is first asked for. */
+type Loaders = Record<(typeof LIBRARIES)[number], () => unknown>;
+
+/** Has `require` take the libraries from the bundle. Not for a worker, whose packages reach into them for other files. */
+export function useBundledLibraries(): void {
+  let loaders: Loaders | undefined;
+  for (const name of LIBRARIES) {
+    const file = require.resolve(name);
+    // V8 ignores code that another of its versions made.
+    const get = (): unknown => (loaders ??= evaluate(compile(fs.readFileSync(CODE_CACHE))))[name]();
+    require.cache[file] = Object.defineProperties(new Module(file), { loaded: { value: true }, exports: { get } });
+  }
+}
+
+/** V8 compiles a function when it is first called, so the libraries are loaded before their code is kept. */
+export function keepCompiledCode(): void {
+  const script = compile();
+  const loaders = evaluate(script);
+  for (const name of LIBRARIES) loaders[name]();
+  fs.writeFileSync(`${CODE_CACHE}.${process.pid}`, script.createCachedData());
+  fs.renameSync(`${CODE_CACHE}.${process.pid}`, CODE_CACHE);
+}
+
+function compile(cachedData?: Buffer): Script {
+  const source = `(require, module) => {${fs.readFileSync(BUNDLE, 'utf8')}\nreturn module.exports; }`;
+  return new Script(source, { filename: BUNDLE, cachedData });
+}
+
+function evaluate(script: Script): Loaders {
+  return (script.runInThisContext() as (load: NodeJS.Require, module: object) => Loaders)(require, {});
+}
