@@ -13,6 +13,7 @@ import type { Refusal } from '../tools/toolbox';
 import { redacted } from '../workspace/redaction';
 import { admit, asAdmitted } from './admission';
 import { announce, reportOf } from './call-reports';
+import { awaitCheckpoint } from './checkpointing';
 import type { Admitted } from './gate';
 import { fire, hasToolHooks } from './hooks';
 import type { Passage } from './passage';
@@ -25,6 +26,7 @@ export async function runCall(passage: Passage, asking: Asking): Promise<CallRep
   const stored = await session.store.journal.resultOf<CallResult>(use.id);
   if (stored) return reportOf(passage, stored);
 
+  await awaitCheckpoint(passage);
   const admission = await admit(passage, asking);
   if ('toolUseId' in admission) return admission;
   if ('refusal' in admission) return refuse(passage, admission);
@@ -43,6 +45,7 @@ export async function stopCall(passage: Passage, cause: StopCause): Promise<Call
   if (isCommand) await context.commands.stop(use.id, cause);
   const hadCommands = await context.skills.stop(use.id, cause);
   await stopHooksAt(passage, ['pre', 'request', 'post']);
+  await awaitCheckpoint(passage);
   const hadBegun = (await store.journal.claimOf(use.id)) !== undefined;
   // Attaching waits until the command has really ended, and gets what it had printed. A child has wound down.
   const call = (isCommand || startsChild) && hadBegun ? await asAdmitted(passage) : undefined;

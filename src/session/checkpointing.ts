@@ -1,15 +1,54 @@
 import path from 'node:path';
-import { callsIn } from '../context/conversation';
+import { callsIn, type Conversation, type View } from '../context/conversation';
 import { messageOf } from '../core/errors';
+import type { ModelOutcome } from '../core/outcomes';
 import { CheckpointsUnavailable } from '../workspace/checkpoints/limits';
 import { hasToolHooks } from './hooks';
 import { checkpointsOf } from './host-git';
+import type { Passage } from './passage';
+import type { Session } from './session';
 import type { Work } from './steps';
 
+/**
+ * Takes the last round's checkpoint while the model answers. If all that the answer leaves to run is commands, it does not
+ * wait: each of them does, in `awaitCheckpoint`, and can still be stopped meanwhile.
+ */
+export async function whileCheckpointing(work: Work, answer: () => Promise<ModelOutcome>): Promise<ModelOutcome> {
+  const { session, conversation, attempt } = work;
+  if (!mayHaveWritten(session, conversation)) return answer();
+  const taking = checkpoint(session, conversation, attempt.signal);
+  const isTaken = taking.then(
+    () => true,
+    () => false,
+  );
+  const outcome = await answer().catch(async (error: unknown) => {
+    await taking;
+    throw error;
+  });
+  const left = outcome.kind === 'tool_calls' ? outcome.calls.filter(({ report }) => !report) : [];
+  if (left.length > 0 && left.every(({ isCommand }) => isCommand))
+    session.checkpoint = { answer: outcome.head, isTaken };
+  else await taking;
+  return outcome;
+}
+
+/** Waits for the checkpoint that precedes a command's round, and takes it if its worker did not live to. */
+export async function awaitCheckpoint({ session, conversation, use, context }: Passage): Promise<void> {
+  const { head, parts, setup } = conversation;
+  if (!session.host.toolbox.factsOf(use).isCommand) return;
+  if (session.checkpoint?.answer === head && (await session.checkpoint.isTaken)) return;
+  if (!mayHaveWritten(session, { ...conversation, parts: parts.slice(0, -1) })) return;
+  const { parent } = await session.store.transcript.get(head);
+  if (parent) await checkpoint(session, { head: parent, setup }, context.signal);
+}
+
 /** Records the workspace under the conversation's head. Failing to is no reason to stop the work. */
-export async function checkpoint({ session, conversation, attempt }: Work): Promise<string | undefined> {
+export async function checkpoint(
+  session: Session,
+  { head, setup }: Pick<Conversation, 'head' | 'setup'>,
+  signal: AbortSignal,
+): Promise<string | undefined> {
   const { checkpoints } = session.store;
-  const { head, setup } = conversation;
   const [taken, first] = await Promise.all([checkpoints.at(head), checkpoints.at(setup.runId)]);
   if (taken) return taken.tree;
   if (first?.isHopeless) return undefined;
@@ -21,11 +60,11 @@ export async function checkpoint({ session, conversation, attempt }: Work): Prom
   }
 
   try {
-    const tree = await (await checkpointsOf(session, setup.root)).take(attempt.signal);
+    const tree = await (await checkpointsOf(session, setup.root)).take(signal);
     if (!first) await checkpoints.keep(setup.runId, { tree });
     return (await checkpoints.keep(head, { tree })).tree;
   } catch (error) {
-    attempt.signal.throwIfAborted();
+    signal.throwIfAborted();
     const isHopeless = error instanceof CheckpointsUnavailable;
     session.notify(isHopeless ? error.message : `No checkpoint was taken: ${messageOf(error)}`);
     if (isHopeless && !first) await checkpoints.keep(setup.runId, { isHopeless });
@@ -35,9 +74,9 @@ export async function checkpoint({ session, conversation, attempt }: Work): Prom
 }
 
 /** False only if all that happened since the last request is a round of reads. */
-export function mayHaveWritten({ session, conversation }: Work): boolean {
-  const last = conversation.parts.at(-1);
-  if (last?.kind !== 'round' || conversation.toolState.tasks.length > 0 || hasToolHooks(conversation)) return true;
+function mayHaveWritten(session: Session, view: View): boolean {
+  const last = view.parts.at(-1);
+  if (last?.kind !== 'round' || view.toolState.tasks.length > 0 || hasToolHooks(view)) return true;
   return callsIn(last.content).some((use) => {
     const call = session.host.toolbox.parse(use);
     return 'tool' in call && (!call.tool.isReadOnly(call.input) || use.name.startsWith('Task'));
@@ -45,10 +84,9 @@ export function mayHaveWritten({ session, conversation }: Work): boolean {
 }
 
 /** The files that differ from the start of this run, whichever tool changed them. */
-export async function changedSinceStart(work: Work): Promise<string[]> {
-  const { session, conversation } = work;
+export async function changedSinceStart({ session, conversation, attempt }: Work): Promise<string[]> {
   const { root, runId } = conversation.setup;
-  const now = await checkpoint(work);
+  const now = await checkpoint(session, conversation, attempt.signal);
   const start = (await session.store.checkpoints.at(runId))?.tree;
   if (!now || !start) return [];
   const changes = await (await checkpointsOf(session, root)).changes(start, now).catch(() => []);

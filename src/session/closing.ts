@@ -23,7 +23,7 @@ export async function closeSession(work: Work): Promise<Closing> {
   await fire(session, conversation, { hook_event_name: 'SessionEnd', reason: step.transition.reason }, { key, signal });
   await endTasks(session, conversation, signal);
   if (await hasOwnWorktree(work)) await session.mcp(conversation).release();
-  await checkpoint(work);
+  await checkpoint(session, conversation, signal);
   await conclude(work);
   await markClose(session.store, conversation, step.step);
   const words = lastWords(conversation);

@@ -47,6 +47,8 @@ export class Session {
   readonly store: SessionStore;
   /** The skills and agent files that were found while the user typed. */
   scanned: { readonly catalog: Catalog; readonly at: number } | undefined;
+  /** The checkpoint that may still be under way when the calls of that answer arrive. */
+  checkpoint: { readonly answer: Head; readonly isTaken: Promise<boolean> } | undefined;
   private readonly conversations: Conversations;
   private readonly noticed = new Set<string>();
 

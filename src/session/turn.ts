@@ -13,17 +13,12 @@ import { meaningOf } from '../model/stop-reasons';
 import type { Entry } from '../store/entries';
 import { outcomeOf, type TurnEntry } from './answers';
 import { ArrivingCalls } from './arriving-calls';
-import { checkpoint, mayHaveWritten } from './checkpointing';
+import { whileCheckpointing } from './checkpointing';
 import { isCompactionDue } from './compaction';
 import { foundEntry, storeEntry, type Work } from './steps';
 
-/** The checkpoint of the last round is taken while the model answers, and is safe before the next round starts. */
-export async function callModel(work: Work): Promise<ModelOutcome> {
-  const taking = mayHaveWritten(work) ? checkpoint(work) : undefined;
-  const answering = nextAnswer(work);
-  await Promise.allSettled([taking, answering]);
-  await taking;
-  return answering;
+export function callModel(work: Work): Promise<ModelOutcome> {
+  return whileCheckpointing(work, () => nextAnswer(work));
 }
 
 /** The model's next answer: from the transcript if an earlier attempt stored one, and otherwise from the API. */
