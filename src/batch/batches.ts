@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { oneLine } from '../core/text';
 import { repositoryAt } from '../session/host-git';
 import { type Host, Session } from '../session/session';
@@ -22,15 +23,13 @@ export interface Batch {
 
 /** The batches that a worker has served lately, so that an item's work does not grow with the size of its plan. */
 export class Batches {
-  private readonly byId = new Map<string, Batch>();
+  private readonly byId = new LRUCache<string, Batch>({ max: MAX_CACHED_BATCHES });
 
   constructor(private readonly host: Host) {}
 
   async of({ batchId }: { batchId: string }): Promise<Batch> {
     const batch = this.byId.get(batchId) ?? (await this.load(batchId));
-    this.byId.delete(batchId);
     this.byId.set(batchId, batch);
-    for (const id of [...this.byId.keys()].slice(0, -MAX_CACHED_BATCHES)) this.byId.delete(id);
     return batch;
   }
 

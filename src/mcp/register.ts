@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { digest } from '../store/digest';
 import type { McpServer } from './config';
 
@@ -9,7 +10,7 @@ export type Known = readonly string[] | 'failed';
 
 /** What a worker last knew of each server. It outlasts the connections, and can be read without waiting. */
 export class Register {
-  private readonly entries = new Map<string, Known>();
+  private readonly entries = new LRUCache<string, Known>({ max: MAX_ENTRIES });
 
   get(server: McpServer, cwd: string): Known | undefined {
     return this.entries.get(digest([server, cwd]));
@@ -21,14 +22,7 @@ export class Register {
   }
 
   set(server: McpServer, cwd: string, known: Known): void {
-    this.keep(digest([server, cwd]), known);
-    if (known !== 'failed') this.keep(digest(server), known);
-  }
-
-  private keep(key: string, known: Known): void {
-    this.entries.delete(key);
-    this.entries.set(key, known);
-    const [oldest] = this.entries.keys();
-    if (oldest && this.entries.size > MAX_ENTRIES) this.entries.delete(oldest);
+    this.entries.set(digest([server, cwd]), known);
+    if (known !== 'failed') this.entries.set(digest(server), known);
   }
 }

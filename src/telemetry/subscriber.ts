@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { LRUCache } from 'lru-cache';
 import { messageOf } from '../core/errors';
 import { type Host, Session } from '../session/session';
 import type { Environment } from '../settings/home';
@@ -23,16 +24,13 @@ export async function subscribe(
   const measure = metricsOn(otlp.meter);
   const tools = new Set((await builtInTools()).map(({ name }) => name));
   const redactor = env.LONGHAUL_TELEMETRY_CONTENT === '1' ? Redactor.of(env) : undefined;
-  const followers = new Map<string, Follower>();
+  const followers = new LRUCache<string, Follower>({ max: MAX_FOLLOWERS });
   const pending = new Set<Promise<void>>();
 
   function followerOf(log: EventLog): Follower {
     const follower =
       followers.get(log.folder) ?? new Follower(log, tools, redactor && redacting(redactor, host, log.sessionId));
-    followers.delete(log.folder);
     followers.set(log.folder, follower);
-    const [leastRecent = ''] = followers.keys();
-    if (followers.size > MAX_FOLLOWERS) followers.delete(leastRecent);
     return follower;
   }
 
