@@ -5,14 +5,18 @@ import { checkpoint } from './checkpoint';
 import { crowd } from './crowd';
 import { fanOut } from './fan-out';
 import { help } from './help';
+import { paced } from './paced';
 import { recovery } from './recovery';
 import { scale } from './scale';
+import { start } from './start';
 import { turn } from './turn';
 
 const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
   ['turn', turn],
+  ['paced', paced],
   ['fan-out', fanOut],
   ['crowd', crowd],
+  ['start', start],
   ['help', help],
   ['recovery', recovery],
   ['scale', scale],
