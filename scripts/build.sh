@@ -20,6 +20,7 @@ fi
 if [ "${1-}" != --if-stale ] || stale dist/build-id index.ts src workflows activities worker scripts tsconfig.json package-lock.json; then
   node_modules/.bin/tsc --noCheck
   node dist/scripts/bundle-workflows.js
+  rm -f dist/*.cache
   node dist/scripts/bundle-libraries.js
   chmod +x dist/scripts/longhaul.js
   node dist/scripts/longhaul.js help >dist/help.txt

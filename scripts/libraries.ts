@@ -5,10 +5,11 @@ import { Module } from 'node:module';
 import path from 'node:path';
 import { Script } from 'node:vm';
 
-/** These are all of the packages that may share a class with one another. */
+/** A package that shares classes with one of these must be listed too, or it would get a second copy of them. */
 export const LIBRARIES = ['@temporalio/client', '@temporalio/common', 'zod'] as const;
 export const BUNDLE = path.join(__dirname, '../libraries.js');
-const CODE_CACHE = path.join(__dirname, '../libraries.cache');
+/** A package may be installed under another Node than built it. That one finds no code, and compiles the bundle. */
+const CODE_CACHE = path.join(__dirname, `../libraries-${process.version}-${process.platform}-${process.arch}.cache`);
 
 /** Each library is evaluated when it is first asked for. */
 type Loaders = Record<(typeof LIBRARIES)[number], () => unknown>;
@@ -18,8 +19,7 @@ export function useBundledLibraries(): void {
   let loaders: Loaders | undefined;
   for (const name of LIBRARIES) {
     const file = require.resolve(name);
-    // V8 ignores code that another of its versions made.
-    const get = (): unknown => (loaders ??= evaluate(compile(fs.readFileSync(CODE_CACHE))))[name]();
+    const get = (): unknown => (loaders ??= evaluate(compile(keptCode())))[name]();
     require.cache[file] = Object.defineProperties(new Module(file), { loaded: { value: true }, exports: { get } });
   }
 }
@@ -31,6 +31,10 @@ export function keepCompiledCode(): void {
   for (const name of LIBRARIES) loaders[name]();
   fs.writeFileSync(`${CODE_CACHE}.${process.pid}`, script.createCachedData());
   fs.renameSync(`${CODE_CACHE}.${process.pid}`, CODE_CACHE);
+}
+
+function keptCode(): Buffer | undefined {
+  return fs.existsSync(CODE_CACHE) ? fs.readFileSync(CODE_CACHE) : undefined;
 }
 
 function compile(cachedData?: Buffer): Script {

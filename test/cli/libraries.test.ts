@@ -13,8 +13,8 @@ const PROGRAM = `
 
 test.each([
   ['this Node', []],
-  // V8 ties compiled code to its flags as it does to its version.
-  ['a Node that cannot use the compiled code', ['--no-opt']],
+  ['flags for which V8 rejects the compiled code', ['--no-opt']],
+  ['a Node that has none', ['--import', 'data:text/javascript,Object.defineProperty(process,"arch",{value:"other"})']],
 ])('under %s, the libraries come from the bundle and work', (_, flags) => {
   const cwd = path.join(ROOT, 'dist');
 
