@@ -7,6 +7,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { PendingApproval, UserDecision } from '../src/core/approvals';
+import { succeeds } from '../src/core/errors';
 import type { ChildReport, ParentRef } from '../src/core/family';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import { asMarkdown } from '../src/core/visibility';
@@ -120,13 +121,7 @@ export class Children<Note, End> {
 
   private async reach(id: string, request: () => Promise<void>): Promise<boolean> {
     await condition(() => !this.running.has(id) || this.running.get(id)?.firstRunId !== undefined);
-    return (
-      this.running.has(id) &&
-      request().then(
-        () => true,
-        () => false,
-      )
-    );
+    return this.running.has(id) && succeeds(request());
   }
 
   private hear({ childId, approvals, end }: ChildReport<End>): void {

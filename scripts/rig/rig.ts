@@ -6,6 +6,7 @@ import { checkWorker, prepareServer } from '../../src/cli/embedded/readiness';
 import { serverArguments } from '../../src/cli/embedded/server';
 import { findTemporalCli } from '../../src/cli/embedded/temporal-cli';
 import { LonghaulClient } from '../../src/client/client';
+import { succeeds } from '../../src/core/errors';
 import { type Environment, longhaulHome } from '../../src/settings/home';
 import { temporalTarget } from '../../src/settings/temporal';
 import { LONGHAUL, Program, until } from './program';
@@ -106,11 +107,4 @@ export class Rig {
     this.programs.push(program);
     return program;
   }
-}
-
-function succeeds(work: Promise<void>): Promise<boolean> {
-  return work.then(
-    () => true,
-    () => false,
-  );
 }

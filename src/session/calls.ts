@@ -45,8 +45,9 @@ export async function stopCall(passage: Passage, cause: StopCause): Promise<Call
   if (isCommand) await context.commands.stop(use.id, cause);
   const hadCommands = await context.skills.stop(use.id, cause);
   await stopHooksAt(passage, ['pre', 'request', 'post']);
-  await awaitCheckpoint(passage);
   const hadBegun = (await store.journal.claimOf(use.id)) !== undefined;
+  // Without it, a rewind to the turn before would find older files.
+  await awaitCheckpoint(passage);
   // Attaching waits until the command has really ended, and gets what it had printed. A child has wound down.
   const call = (isCommand || startsChild) && hadBegun ? await asAdmitted(passage) : undefined;
   return finishCall(

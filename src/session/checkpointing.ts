@@ -1,6 +1,7 @@
+import { once } from 'node:events';
 import path from 'node:path';
 import { callsIn, type Conversation, type View } from '../context/conversation';
-import { messageOf } from '../core/errors';
+import { messageOf, succeeds } from '../core/errors';
 import type { ModelOutcome } from '../core/outcomes';
 import { CheckpointsUnavailable } from '../workspace/checkpoints/limits';
 import { hasToolHooks } from './hooks';
@@ -10,33 +11,43 @@ import type { Session } from './session';
 import type { Work } from './steps';
 
 /**
- * Takes the last round's checkpoint while the model answers. If all that the answer leaves to run is commands, it does not
- * wait: each of them does, in `awaitCheckpoint`, and can still be stopped meanwhile.
+ * Takes the last round's checkpoint while the model answers. If the answer leaves only commands to run, they wait for it
+ * in `awaitCheckpoint`. Other calls cannot be called off once they have begun, so for them the answer waits.
  */
 export async function whileCheckpointing(work: Work, answer: () => Promise<ModelOutcome>): Promise<ModelOutcome> {
   const { session, conversation, attempt } = work;
   if (!mayHaveWritten(session, conversation)) return answer();
   const taking = checkpoint(session, conversation, attempt.signal);
-  const isTaken = taking.then(
-    () => true,
-    () => false,
-  );
+  const isTaken = succeeds(taking);
   const outcome = await answer().catch(async (error: unknown) => {
     await taking;
     throw error;
   });
   const left = outcome.kind === 'tool_calls' ? outcome.calls.filter(({ report }) => !report) : [];
-  if (left.length > 0 && left.every(({ isCommand }) => isCommand))
-    session.checkpoint = { answer: outcome.head, isTaken };
+  const leavesOnlyCommands = left.length > 0 && left.every(({ isCommand }) => isCommand);
+  if (leavesOnlyCommands) session.pendingCheckpoint = { answer: outcome.head, isTaken };
   else await taking;
   return outcome;
 }
 
-/** Waits for the checkpoint that precedes a command's round, and takes it if its worker did not live to. */
-export async function awaitCheckpoint({ session, conversation, use, context }: Passage): Promise<void> {
-  const { head, parts, setup } = conversation;
+/** Holds a command until the checkpoint before its round is stored. One that failed, or began in another worker, is taken here. */
+export async function awaitCheckpoint(passage: Passage): Promise<void> {
+  const { session, conversation, use, context } = passage;
   if (!session.host.toolbox.factsOf(use).isCommand) return;
-  if (session.checkpoint?.answer === head && (await session.checkpoint.isTaken)) return;
+  const { pendingCheckpoint: pending } = session;
+  context.signal.throwIfAborted();
+  if (pending?.answer === conversation.head) {
+    const isTaken = await Promise.race([pending.isTaken, once(context.signal, 'abort')]);
+    context.signal.throwIfAborted();
+    if (isTaken) return;
+  }
+  const taking = checkpointBefore(passage);
+  session.pendingCheckpoint = { answer: conversation.head, isTaken: succeeds(taking) };
+  await taking;
+}
+
+async function checkpointBefore({ session, conversation, context }: Passage): Promise<void> {
+  const { head, parts, setup } = conversation;
   if (!mayHaveWritten(session, { ...conversation, parts: parts.slice(0, -1) })) return;
   const { parent } = await session.store.transcript.get(head);
   if (parent) await checkpoint(session, { head: parent, setup }, context.signal);

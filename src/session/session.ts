@@ -42,13 +42,13 @@ interface WithEnvironment {
   readonly toolState?: Pick<ToolState, 'catalog'>;
 }
 
-/** A worker's view of one session. All that it holds is a cache of the store. */
+/** A worker's view of one session. All that it holds can be made again from the store and the workspace. */
 export class Session {
   readonly store: SessionStore;
   /** The skills and agent files that were found while the user typed. */
   scanned: { readonly catalog: Catalog; readonly at: number } | undefined;
   /** The checkpoint that may still be under way when the calls of that answer arrive. */
-  checkpoint: { readonly answer: Head; readonly isTaken: Promise<boolean> } | undefined;
+  pendingCheckpoint: { readonly answer: Head; readonly isTaken: Promise<boolean> } | undefined;
   private readonly conversations: Conversations;
   private readonly noticed = new Set<string>();
 

@@ -67,9 +67,15 @@ test.each([false, true])('a command that is cancelled meanwhile never runs (back
 
   await session.workflow.cancel();
   await session.reaches('stopTool');
+  await until(
+    'the end of the wait',
+    async () => (await session.workflow.describe()).raw.pendingActivities.length === 1,
+  );
   session.release();
 
   expect((await session.result()).reason).toBe('cancelled');
   expect(session.repo.exists('second')).toBe(false);
   expect(await session.changedIn(1)).toEqual(['first']);
+  expect(session.events.filter(({ type }) => type === 'tool_start')).toHaveLength(1);
+  expect(session.events.findLast(({ type }) => type === 'tool_end')).toMatchObject({ status: 'interrupted' });
 });

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import net from 'node:net';
-import { ignoring } from '../../core/errors';
+import { ignoring, succeeds } from '../../core/errors';
 import { LOOPBACK } from './server';
 
 export interface Ports {
@@ -33,12 +33,7 @@ async function reserve(port: number): Promise<net.Server> {
 // macOS lets a loopback listener shadow another's on all addresses, as Docker's are, so binding alone proves too little.
 function answers(port: number): Promise<boolean> {
   const socket = net.connect(port, LOOPBACK);
-  return once(socket, 'connect')
-    .then(
-      () => true,
-      () => false,
-    )
-    .finally(() => socket.destroy());
+  return succeeds(once(socket, 'connect')).finally(() => socket.destroy());
 }
 
 function portOf(listener: net.Server): number {
