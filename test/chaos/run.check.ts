@@ -24,6 +24,7 @@ test('the guarantees hold under twenty faults', async () => {
 test('without the journal they do not, and the repeated commands are named', async () => {
   const { code, stdout, stderr } = await chaos('--seed', '7', '--faults', '3', '--without-journal');
 
-  expect(stdout + stderr).toMatch(/FAILED Effects.*- The \S+ \S+ of \S+ was repeated: it ran \d times/s);
+  // Timing decides whether the worker was in a command of the model's or in a check.
+  expect(stdout + stderr).toMatch(/FAILED Effects.*- The (command |check:)\S+ of \S+ was repeated: it ran \d times/s);
   expect(code).toBe(1);
 });
