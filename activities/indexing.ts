@@ -1,4 +1,5 @@
 import { Context } from '@temporalio/activity';
+import { succeeds } from '../src/core/errors';
 import { type Listing, SEARCH_ATTRIBUTES } from '../src/core/visibility';
 
 const REMEMBERED_MS = 30_000;
@@ -15,7 +16,7 @@ export class Indexing {
   async complete<Facts extends { listing: Listing }>(facts: Facts): Promise<Facts> {
     if (!this.known || Date.now() - this.known.at > REMEMBERED_MS) {
       const counted = Context.current().client.workflow.count(`WorkflowId = "-" AND ${PROBE}`);
-      this.known = { at: Date.now(), isIndexed: counted.then(Boolean, () => false) };
+      this.known = { at: Date.now(), isIndexed: succeeds(counted) };
     }
     return { ...facts, listing: { ...facts.listing, isIndexed: await this.known.isIndexed } };
   }

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { sparePort } from '../../scripts/rig/spare-port';
 import { prepareServer } from '../../src/cli/embedded/readiness';
 import { serverArguments } from '../../src/cli/embedded/server';
+import { succeeds } from '../../src/core/errors';
 import { afterTest, scratch, until } from '../support/scratch';
 
 test('a Temporal server on another database is not taken for ours', async () => {
@@ -15,12 +16,7 @@ test('a Temporal server on another database is not taken for ours', async () => 
     stdio: 'ignore',
   });
   afterTest(() => server.kill('SIGKILL') && once(server, 'exit'));
-  await until('the server', () =>
-    prepareServer(address, database).then(
-      () => true,
-      () => false,
-    ),
-  );
+  await until('the server', () => succeeds(prepareServer(address, database)));
 
   await expect(prepareServer(address, folder.path('ours.db'))).rejects.toThrow('not found');
 });

@@ -1,5 +1,6 @@
 import { LONGHAUL, Program } from '../../scripts/rig/program';
 import { checkWorker } from '../../src/cli/embedded/readiness';
+import { succeeds } from '../../src/core/errors';
 import { useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 import { useS3 } from './s3';
@@ -31,10 +32,7 @@ export function useCluster() {
       const worker = made.start('worker');
       await until(`the worker of ${name}`, () => {
         if (worker.child.exitCode !== null) throw new Error(worker.output.stderr);
-        return checkWorker(rig.address, worker.child.pid).then(
-          () => true,
-          () => false,
-        );
+        return succeeds(checkWorker(rig.address, worker.child.pid));
       });
       return { ...made, worker };
     }

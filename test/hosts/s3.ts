@@ -4,6 +4,7 @@ import path from 'node:path';
 import { S3 } from '@aws-sdk/client-s3';
 import { Program, until } from '../../scripts/rig/program';
 import { sparePort } from '../../scripts/rig/spare-port';
+import { succeeds } from '../../src/core/errors';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
@@ -42,7 +43,6 @@ export function useS3() {
     });
 
     const s3 = new S3({ endpoint, credentials, region: 'us-east-1', forcePathStyle: true, maxAttempts: 1 });
-    const succeeds = (work: Promise<unknown>) => work.then(Boolean, () => false);
     await until('the S3 server', async () => {
       if (server.child.exitCode !== null) throw new Error(server.output.stderr);
       await succeeds(s3.createBucket({ Bucket: 'longhaul' }));
