@@ -4,7 +4,10 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import { minify } from '@swc/core';
 import webpack, { type Configuration, type Stats } from 'webpack';
+import { clientProtocol } from './client-protocol';
 import { BUNDLE, keepCompiledCode, LIBRARIES } from './libraries';
+
+const asModule = (source: string): string => `data:application/node,${encodeURIComponent(source)}`;
 
 async function bundle(): Promise<void> {
   const loaders = LIBRARIES.map((name) => `'${name}': () => require(${JSON.stringify(require.resolve(name))})`);
@@ -13,7 +16,8 @@ async function bundle(): Promise<void> {
   const stats = await promisify<Configuration, Stats | undefined>(webpack)({
     mode: 'none',
     target: 'node20',
-    entry: `data:application/node,${encodeURIComponent(`module.exports = { ${loaders.join()} };`)}`,
+    entry: asModule(`module.exports = { ${loaders.join()} };`),
+    plugins: [new webpack.NormalModuleReplacementPlugin(/^\.\/json-module$/, asModule(clientProtocol()))],
     output: { path: path.dirname(draft), filename: path.basename(draft), library: { type: 'commonjs2' } },
   });
   if (stats?.hasErrors()) throw new Error(stats.toString('errors-only'));

@@ -2,7 +2,8 @@ import { createHash, type Hash } from 'node:crypto';
 import type { Stats } from 'node:fs';
 import fs, { type FileHandle } from 'node:fs/promises';
 
-const CHUNK_BYTES = 256 * 1024;
+/** Chunks grow, since most files are small, and each large buffer brings the next full garbage collection nearer. */
+const CHUNK_BYTES = { first: 16 * 1024, most: 256 * 1024 };
 
 /** The hash by which a session knows a file's content. */
 export function startHash(): Hash {
@@ -57,7 +58,7 @@ export async function bytesAt(handle: FileHandle, position: number, length: numb
 export async function* chunksOf(handle: FileHandle, signal?: AbortSignal): AsyncGenerator<Buffer> {
   for (let position = 0; ;) {
     signal?.throwIfAborted();
-    const chunk = await bytesAt(handle, position, CHUNK_BYTES);
+    const chunk = await bytesAt(handle, position, Math.min(CHUNK_BYTES.first + position, CHUNK_BYTES.most));
     if (chunk.length === 0) return;
     position += chunk.length;
     yield chunk;

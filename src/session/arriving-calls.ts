@@ -14,6 +14,9 @@ import type { Session } from './session';
 /** An id is a journal key and a file name. */
 const USABLE_ID = /^[\w-]{1,128}$/;
 
+/** Made once, since an error's stack is slow to take, and every answer ends with this. */
+const DISCARDED = new DOMException('The answer has ended.', 'AbortError');
+
 type Keep = () => Promise<unknown>;
 
 /**
@@ -58,7 +61,7 @@ export class ArrivingCalls {
 
   /** Drops whatever was not kept, and tells those who saw it start. */
   discard(cause: StopCause): void {
-    this.discarded.abort();
+    this.discarded.abort(DISCARDED);
     for (const use of this.announced)
       this.session.store.events.emit(endOf(this.session, use, interrupted(use.id, cause, false)));
   }

@@ -6,7 +6,9 @@ import { promisify } from 'node:util';
 import { ignoring } from '../core/errors';
 import { type Shelf, storing } from './shelf';
 
-/** The other calls here are synchronous: they mostly take microseconds, and ten times that through the thread pool. */
+// Making a file and syncing one can wait for the disk. The other calls here are synchronous: they mostly take
+// microseconds, and ten times that through the thread pool.
+const open = promisify(fs.open);
 const fsync = promisify(fs.fsync);
 
 /** A loop over thousands of records must not hold up heartbeats. */
@@ -88,7 +90,7 @@ async function viaDraft<T>(
   place: (draft: string) => T,
 ): Promise<T> {
   const draft = path.join(path.dirname(file), `.${randomUUID()}.draft`);
-  const descriptor = fs.openSync(draft, 'w', 0o600);
+  const descriptor = await open(draft, 'w', 0o600);
   try {
     fs.writeFileSync(descriptor, content);
     if (flush) await fsync(descriptor);

@@ -4,7 +4,6 @@ import path from 'node:path';
 import { ignoring, UserError } from '../../core/errors';
 import { hasCredentials } from '../../model/credentials';
 import { type Environment, longhaulHome } from '../../settings/home';
-import { toolModulesIn } from '../../settings/settings';
 import { Cipher, ENCRYPTION_KEY } from '../../store/cipher';
 import { accessSettings, telemetrySettings } from './environment';
 
@@ -29,6 +28,8 @@ export class Wish {
     const program = await fs.realpath(entry);
     const build = await fs.readFile(path.join(program, '../../build-id'), 'utf8').catch(ignoring('ENOENT'));
     const home = longhaulHome(env);
+    // The settings' schemas are slow to load, and nothing else in starting a session needs them.
+    const { toolModulesIn } = await import('../../settings/settings.js');
     const modules = (await toolModulesIn(home)).map(async (name) => [
       name,
       await fs.readFile(path.resolve(home, name), 'utf8').catch(() => ''),

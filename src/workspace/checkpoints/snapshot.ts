@@ -90,12 +90,11 @@ async function record(
 }
 
 async function writeTree(git: Git, root: string, dropped: Name[], fresh: Name[]): Promise<string> {
-  const update = async (names: Name[], args: string[]): Promise<void> => {
-    if (names.length > 0) await git.run(root, [...args, '-z', '--stdin'], joinNames(names));
-  };
+  const update = (names: Name[], args: string[]): Promise<Buffer> =>
+    git.run(root, [...args, '-z', '--stdin'], joinNames(names));
   const packing = fresh.length >= PACKED_FROM_FILES ? ['-c', 'core.bigFileThreshold=1'] : [];
-  await update(dropped, ['update-index', '--force-remove']);
-  await update(fresh, [...packing, 'update-index', '--add', '--remove', '--replace']);
+  if (dropped.length > 0) await update(dropped, ['update-index', '--force-remove']);
+  if (fresh.length > 0) await update(fresh, [...packing, 'update-index', '--add', '--remove', '--replace']);
   return (await git.run(root, ['write-tree'])).toString().trim();
 }
 
