@@ -21,7 +21,9 @@ const PROTOCOL_FILE = path.join(path.dirname(fromClient.resolve('@temporalio/pro
 export function clientProtocol(): string {
   const root = fromClient(PROTOCOL_FILE) as Root;
   for (const part of UNUSED.map((name) => root.lookup(name))) part.parent.remove(part);
-  const json = JSON.stringify(root.toJSON().nested, (key, value: unknown) => (key === 'parsedOptions' ? undefined : value));
+  const json = JSON.stringify(root.toJSON().nested, (key, value: unknown) =>
+    key === 'parsedOptions' ? undefined : value,
+  );
   // This throws if what is left refers to what was removed.
   root.resolveAll();
   const protobuf = createRequire(PROTOCOL_FILE).resolve('protobufjs/light');

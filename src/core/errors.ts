@@ -20,6 +20,15 @@ export function ignoring(...codes: string[]): (error: unknown) => undefined {
   };
 }
 
+/** As `ignoring`, for a synchronous call. */
+export function unless<T>(code: string, call: () => T): T | undefined {
+  try {
+    return call();
+  } catch (error) {
+    return ignoring(code)(error);
+  }
+}
+
 // `instanceof Error` fails for errors from another realm, such as the workflow sandbox.
 function fieldOf(error: unknown, name: string): string | undefined {
   const value: unknown = typeof error === 'object' && error !== null ? Reflect.get(error, name) : undefined;

@@ -3,12 +3,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setImmediate as breathe } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { ignoring } from '../core/errors';
+import { ignoring, unless } from '../core/errors';
 import { type Shelf, storing } from './shelf';
 
-// Making a file and syncing one can wait for the disk. The other calls here are synchronous: they mostly take
-// microseconds, and ten times that through the thread pool.
-const open = promisify(fs.open);
+/** The other calls here are synchronous: they mostly take microseconds, and ten times that through the thread pool. */
 const fsync = promisify(fs.fsync);
 
 /** A loop over thousands of records must not hold up heartbeats. */
@@ -52,16 +50,14 @@ export function publish(file: string, content: string | Buffer): Promise<boolean
 async function linkInto(file: string, content: string | Buffer): Promise<boolean> {
   const folder = path.dirname(file);
   const firstMade = fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const isLinked = await viaDraft(file, content, true, (draft) => {
-    try {
+  const isLinked = await viaDraft(file, content, true, (draft) =>
+    unless('EEXIST', () => {
       fs.linkSync(draft, file);
       return true;
-    } catch (error) {
-      return ignoring('EEXIST')(error) ?? false;
-    }
-  });
+    }),
+  );
   await syncFolder(folder, firstMade);
-  return isLinked;
+  return isLinked ?? false;
 }
 
 /** The leading newline parts the line from one that a full disk or a power cut left unfinished. */
@@ -90,7 +86,7 @@ async function viaDraft<T>(
   place: (draft: string) => T,
 ): Promise<T> {
   const draft = path.join(path.dirname(file), `.${randomUUID()}.draft`);
-  const descriptor = await open(draft, 'w', 0o600);
+  const descriptor = fs.openSync(draft, 'w', 0o600);
   try {
     fs.writeFileSync(descriptor, content);
     if (flush) await fsync(descriptor);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring } from '../../core/errors';
+import { ignoring, unless } from '../../core/errors';
 import { digest } from '../../store/digest';
 import { overwrite, publish } from '../../store/files';
 import { FileRecords } from '../../store/records';
@@ -105,7 +105,7 @@ export class ObjectStore {
       if (await this.isWantedAlone()) continue;
       const folder = path.join(this.scratches, randomUUID());
       try {
-        await fs.promises.mkdir(folder, { recursive: true, mode: 0o700 }).catch(ignoring('ENOENT'));
+        unless('ENOENT', () => fs.mkdirSync(folder, { recursive: true, mode: 0o700 }));
         // Each side shows itself before it looks for the other, so at least one of them gives way.
         const stats = (await this.isWantedAlone()) ? undefined : fs.statSync(folder, { throwIfNoEntry: false });
         if (stats) return await work({ folder, index: path.join(folder, 'index'), startedAt: new Date(stats.mtimeMs) });
@@ -123,7 +123,7 @@ export class ObjectStore {
     await overwrite(this.sign, JSON.stringify(await identify(process.pid)), true);
     try {
       await sweep(this.scratches);
-      return (await namesIn(this.scratches)).length > 0 ? undefined : await work();
+      return namesIn(this.scratches).length > 0 ? undefined : await work();
     } finally {
       await fs.promises.rm(this.sign, { force: true });
     }
@@ -150,7 +150,7 @@ export class ObjectStore {
 
 export async function storesIn(home: string, git: Git): Promise<ObjectStore[]> {
   const parent = path.resolve(home, 'checkpoints');
-  const names = (await namesIn(parent)).filter((name) => !name.includes('.'));
+  const names = namesIn(parent).filter((name) => !name.includes('.'));
   return names.map((name) => new ObjectStore(path.join(parent, name), git));
 }
 
@@ -158,12 +158,12 @@ export function pinNameOf(sessionFolder: string): string {
   return digest(path.basename(sessionFolder));
 }
 
-async function namesIn(folder: string): Promise<string[]> {
-  return (await fs.promises.readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+function namesIn(folder: string): string[] {
+  return unless('ENOENT', () => fs.readdirSync(folder)) ?? [];
 }
 
 async function sweep(parent: string): Promise<void> {
-  for (const name of await namesIn(parent)) {
+  for (const name of namesIn(parent)) {
     const stats = fs.statSync(path.join(parent, name), { throwIfNoEntry: false });
     if (stats && Date.now() - stats.mtimeMs > ABANDONED_AFTER_MS) await remove(path.join(parent, name));
   }

@@ -1,5 +1,5 @@
-import fs from 'node:fs/promises';
-import { ignoring } from '../../core/errors';
+import fs from 'node:fs';
+import { unless } from '../../core/errors';
 import { type Git, GitFailed } from '../git';
 import { CheckpointsUnavailable, type Limits, tooBig } from './limits';
 import { listFolder } from './listing';
@@ -35,7 +35,10 @@ export interface SnapshotOptions {
   also?: Name[];
 }
 
-/** Writes the workspace into the store as a tree, and pins that. */
+/**
+ * Writes the workspace into the store as a tree, and pins that. Nothing before git starts goes through the thread pool,
+ * or git would start only after the model's request had been built and sent.
+ */
 export async function snapshot(subject: Subject, options: SnapshotOptions): Promise<Snapshot> {
   const { root, store } = subject;
   if (!statOf(root, '.')) throw new CheckpointsUnavailable('no_workspace', `${root} is not a folder.`);
@@ -45,7 +48,7 @@ export async function snapshot(subject: Subject, options: SnapshotOptions): Prom
       return await store.withScratch(async (scratch) => {
         await store.prepare();
         // Git replaces an index and never edits one, so a link is as good as a copy, and it keeps the time.
-        if (attempt < ATTEMPTS) await fs.link(store.lastIndex, scratch.index).catch(ignoring('ENOENT'));
+        if (attempt < ATTEMPTS) unless('ENOENT', () => fs.linkSync(store.lastIndex, scratch.index));
         return record(subject, scratch, options, attempt > PATIENT_ATTEMPTS ? firstTriedAt : undefined);
       });
     } catch (error) {
@@ -63,7 +66,7 @@ async function record(
   const { root, store } = subject;
   const { index, startedAt } = scratch;
   const git = store.git.with({ GIT_WORK_TREE: root, GIT_INDEX_FILE: index }).until(signal);
-  const ground = await groundOf(subject, signal);
+  const ground = groundOf(subject, signal);
   const [listing, stale, held] = await Promise.all([
     ground.list(root),
     git.run(root, ['diff-files', '-z', '--name-only']).then(splitNames),
@@ -84,8 +87,8 @@ async function record(
   await store.note(`left-out/${tree}`, leftOut);
   await store.pin(subject.session, tree);
   // Git rereads any file that is as new as the index. Dated from the start, that takes in edits made meanwhile.
-  await fs.utimes(index, startedAt, startedAt);
-  await fs.rename(index, store.lastIndex);
+  fs.utimesSync(index, startedAt, startedAt);
+  fs.renameSync(index, store.lastIndex);
   return { tree, startedAt };
 }
 
@@ -98,8 +101,8 @@ async function writeTree(git: Git, root: string, dropped: Name[], fresh: Name[])
   return (await git.run(root, ['write-tree'])).toString().trim();
 }
 
-async function groundOf({ root, limits, store, ...subject }: Subject, signal?: AbortSignal): Promise<Ground> {
-  const home = await fs.realpath(subject.home);
+function groundOf({ root, limits, store, ...subject }: Subject, signal?: AbortSignal): Ground {
+  const home = fs.realpathSync.native(subject.home);
   if (home === root) throw new CheckpointsUnavailable('no_workspace', `${root} is LONGHAUL_HOME. Work elsewhere.`);
   let remainingMs = limits.listingMs;
   const list: Ground['list'] = async (folder) => {
