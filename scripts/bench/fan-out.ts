@@ -12,7 +12,7 @@ const SESSIONS = 40;
 const TURNS = 10;
 const ANSWER_MS = 1000;
 
-/** A batch whose items all run at once, beside as many bare child workflows whose activities only wait. */
+/** A batch whose items all run at once, beside bare workflows whose activities only wait. */
 export async function fanOut(rig: Rig): Promise<string> {
   const cwd = createBrokenRepository(rig.dir, []);
   for (let turn = 0; turn < TURNS; turn += 1)
@@ -29,15 +29,20 @@ export async function fanOut(rig: Rig): Promise<string> {
   const job = jobSchema.parse({ prompt: 'Read for {{item}}.', items, isolation: 'none', concurrency: SESSIONS });
   const cpuMs = (of: 'server' | 'worker'): number => usageOf(rig[of].child.pid).cpuMs;
   const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
+  async function bare(name: 'batch' | 'fanOut'): Promise<string> {
+    const before = cpuMs('server');
+    const { ms } = await runBare(rig, name, SESSIONS, TURNS, ANSWER_MS);
+    return `${seconds(ms)}; CPU of the server ${seconds(cpuMs('server') - before)}`;
+  }
 
   const [startedAt, server, worker] = [performance.now(), cpuMs('server'), cpuMs('worker')];
   const { isSuccess } = await (await rig.client.batch({ ...job, cwd })).result();
   if (!isSuccess) throw new Error('Not every item succeeded.');
   const [ms, serverAfter, workerAfter] = [performance.now() - startedAt, cpuMs('server'), cpuMs('worker')];
-  const bare = await runBare(rig, 'fanOut', SESSIONS, TURNS, ANSWER_MS);
   return [
     `${SESSIONS} at once, each with ${TURNS} turns of ${seconds(ANSWER_MS)}`,
     `  a batch: ${seconds(ms)}; CPU of the server ${seconds(serverAfter - server)}, of the worker ${seconds(workerAfter - worker)}`,
-    `  bare workflows: ${seconds(bare.ms)}; CPU of the server ${seconds(cpuMs('server') - serverAfter)}`,
+    `  bare workflows in a batch's shape: ${await bare('batch')}`,
+    `  bare workflows, one an item: ${await bare('fanOut')}`,
   ].join('\n');
 }

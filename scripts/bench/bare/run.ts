@@ -13,7 +13,7 @@ Runtime.install({ logger: new DefaultLogger('ERROR') });
  * Runs a workflow that does no work, with Longhaul's timeouts and heartbeats, in the same kind of worker. What that
  * takes is Temporal's floor. Returns its time, and when each activity began.
  */
-export async function runBare<Name extends 'loop' | 'fanOut'>(
+export async function runBare<Name extends 'loop' | 'fanOut' | 'batch'>(
   rig: Rig,
   name: Name,
   ...args: Parameters<(typeof workflows)[Name]>
