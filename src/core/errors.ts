@@ -21,11 +21,11 @@ export function ignoring(...codes: string[]): (error: unknown) => undefined {
 }
 
 /** As `ignoring`, for a synchronous call. */
-export function unless<T>(code: string, call: () => T): T | undefined {
+export function unless<T>(codes: string[], call: () => T): T | undefined {
   try {
     return call();
   } catch (error) {
-    return ignoring(code)(error);
+    return ignoring(...codes)(error);
   }
 }
 

@@ -51,7 +51,7 @@ async function linkInto(file: string, content: string | Buffer): Promise<boolean
   const folder = path.dirname(file);
   const firstMade = fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   const isLinked = await viaDraft(file, content, true, (draft) =>
-    unless('EEXIST', () => {
+    unless(['EEXIST'], () => {
       fs.linkSync(draft, file);
       return true;
     }),

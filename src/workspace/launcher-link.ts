@@ -1,6 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { StoreError } from '../store/shelf';
 import type { Order, Reply } from './launcher';
+import { sendSignal } from './process-tree';
 import { type Completed, type Invocation, runProgram } from './program';
 
 /** A line to the launcher, which is started again if it dies. */
@@ -36,6 +37,8 @@ class LauncherLink {
     const child = fork(this.program, {
       cwd: '/',
       env: {},
+      // It leads a group, by which its programs are ended with it.
+      detached: true,
       // It hardly computes, and each page that it has makes a fork slower.
       execArgv: ['--max-semi-space-size=1', '--no-opt'],
       serialization: 'advanced',
@@ -44,6 +47,8 @@ class LauncherLink {
     const onGone = (): void => {
       if (this.child !== child) return;
       this.child = undefined;
+      // Left running, they would write beside the next attempt.
+      if (child.pid) sendSignal(-child.pid, 'SIGTERM');
       for (const resolve of this.waiting.values()) resolve();
     };
     child.on('message', ({ id, completed }: Reply) => this.waiting.get(id)?.(completed));

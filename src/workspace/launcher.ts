@@ -1,6 +1,7 @@
 /**
  * The launcher: a small process that starts git for a worker. Node forks to start a program, which stops a process of a
- * worker's size for 20 ms each time. Unlike the supervisor, it keeps no records and ends with its worker.
+ * worker's size for 20 ms each time. Unlike the supervisor, it keeps no records, and ends with its worker, as
+ * do its programs.
  */
 import { codeOf, messageOf } from '../core/errors';
 import { type Completed, type Invocation, runProgram } from './program';
@@ -33,6 +34,10 @@ async function carryOut({ id, invocation }: Order): Promise<void> {
 }
 
 process.title = 'longhaul-launcher';
-process.on('message', (order: Order) => void carryOut(order)).on('disconnect', () => process.exit());
-// These reach the worker's whole group, and a worker that drains still needs git.
-for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => undefined);
+process.on('message', (order: Order) => void carryOut(order));
+process.on('disconnect', () => {
+  process.kill(-process.pid, 'SIGTERM');
+  process.exit();
+});
+// A service manager may send it to every process, and a worker that drains still needs git.
+process.on('SIGTERM', () => undefined);

@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring } from '../core/errors';
+import { ignoring, unless } from '../core/errors';
 import { procStat, ps } from './process-identity';
 
 /** Every command carries this variable. Its children inherit it, even those that leave its group and lose their parent. */
@@ -28,8 +28,8 @@ export async function endProcesses(tag: string, leader?: number): Promise<void> 
     const alive = gather(await listProcesses(), `${TAG_VARIABLE}=${tag}`, known);
     if (alive.length === 0) return;
     for (const pid of alive) {
-      if (waited > GRACE_MS) send(pid, 'SIGKILL');
-      else if (!asked.has(pid)) send(pid, 'SIGTERM');
+      if (waited > GRACE_MS) sendSignal(pid, 'SIGKILL');
+      else if (!asked.has(pid)) sendSignal(pid, 'SIGTERM');
       asked.add(pid);
     }
     await sleep(POLL_MS);
@@ -47,12 +47,9 @@ function gather(processes: Process[], mark: string, known: Set<number>): number[
   return processes.map(({ pid }) => pid).filter((pid) => known.has(pid));
 }
 
-function send(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(pid, signal);
-  } catch (error) {
-    ignoring('ESRCH', 'EPERM')(error);
-  }
+/** To a process that may have ended, or with a negative `pid`, to a group. */
+export function sendSignal(pid: number, signal: NodeJS.Signals): void {
+  unless(['ESRCH', 'EPERM'], () => process.kill(pid, signal));
 }
 
 function listProcesses(): Promise<Process[]> {

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { bash, rounds, text, wait } from '../../scripts/rig/script';
+import { identify } from '../../src/workspace/process-identity';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 import { project } from '../worktrees/project';
@@ -96,14 +97,34 @@ test('an item does not fail because the disk was full when its worktree was fill
   expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
 });
 
-test('an item does not fail because the launcher died while its worktree was filled', async () => {
-  const { job, bin } = await withGit('touch mended; kill -9 $PPID; exit');
-  runtime.rig.model.play(rounds([bash('touch made')]));
+describe('while a worktree is filled', () => {
+  /** A checkout that holds the index's lock, and goes on until it is ended. */
+  async function duringCheckout(kill: (pids: { git: number; launcher: number }) => unknown) {
+    const { job, bin } = await withGit(
+      'touch mended "$GIT_INDEX_FILE.lock"; echo $$ $PPID >draft; mv draft pids; while [ -e pids ]; do sleep 0.02; done',
+    );
+    runtime.rig.model.play(rounds([bash('touch made')]));
+    const batch = await runtime.rig.client.batch(job);
+    await until('the checkout', () => bin.exists('pids'));
+    const [git, launcher] = bin.read('pids').split(' ').map(Number);
+    await kill({ git, launcher });
+    const { items } = await batch.result();
+    return { items, isGitRunning: (await identify(git)) !== undefined };
+  }
+  const recovered = { items: [{ status: 'merged' }], isGitRunning: false };
 
-  const batch = await runtime.rig.client.batch(job);
+  test.each(['git', 'launcher'])('the death of %s does not fail the item, or leave git writing', async (victim) => {
+    expect(await duringCheckout((pids) => process.kill(pids[victim], 'SIGKILL'))).toMatchObject(recovered);
+  });
 
-  expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
-  expect(bin.exists('reached')).toBe(true);
+  test('nor does the death of the worker alone', async () => {
+    const outcome = await duringCheckout(() => {
+      runtime.rig.worker.child.kill('SIGKILL');
+      return runtime.rig.startWorker();
+    });
+
+    expect(outcome).toMatchObject(recovered);
+  });
 });
 
 test('a worker that stalls while it fills a worktree keeps the item until it wakes, and then wrecks nothing', async () => {

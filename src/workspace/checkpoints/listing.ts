@@ -48,7 +48,10 @@ export async function listFolder({ theirs, ours }: Listers, folder: string, skip
 function isPartOfRepository(git: Git, folder: string): Promise<boolean> {
   return git.run(folder, ['check-ignore', '--quiet', '--no-index', folder]).then(
     () => false,
-    (error: unknown) => error instanceof GitFailed && error.status === NOT_IGNORED_STATUS,
+    (error: unknown) => {
+      if (error instanceof GitFailed) return error.status === NOT_IGNORED_STATUS;
+      throw error;
+    },
   );
 }
 

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { ignoring } from '../../core/errors';
+import { unless } from '../../core/errors';
 
 /** A path from the workspace's root, at one character a byte, since a file's name need not be UTF-8. */
 export type Name = string;
@@ -22,9 +22,6 @@ export function foldersOf(name: Name): Name[] {
 
 /** What is at a name, if anything that can be reached. Synchronous, as that is several times quicker in bulk. */
 export function statOf(root: string, name: Name): fs.Stats | undefined {
-  try {
-    return fs.lstatSync(locate(root, name), { throwIfNoEntry: false });
-  } catch (error) {
-    return ignoring('ENOTDIR', 'EACCES', 'EPERM', 'ELOOP', 'ENAMETOOLONG')(error);
-  }
+  const unreachable = ['ENOTDIR', 'EACCES', 'EPERM', 'ELOOP', 'ENAMETOOLONG'];
+  return unless(unreachable, () => fs.lstatSync(locate(root, name), { throwIfNoEntry: false }));
 }

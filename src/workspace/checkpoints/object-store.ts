@@ -105,7 +105,7 @@ export class ObjectStore {
       if (await this.isWantedAlone()) continue;
       const folder = path.join(this.scratches, randomUUID());
       try {
-        unless('ENOENT', () => fs.mkdirSync(folder, { recursive: true, mode: 0o700 }));
+        unless(['ENOENT'], () => fs.mkdirSync(folder, { recursive: true, mode: 0o700 }));
         // Each side shows itself before it looks for the other, so at least one of them gives way.
         const stats = (await this.isWantedAlone()) ? undefined : fs.statSync(folder, { throwIfNoEntry: false });
         if (stats) return await work({ folder, index: path.join(folder, 'index'), startedAt: new Date(stats.mtimeMs) });
@@ -159,7 +159,7 @@ export function pinNameOf(sessionFolder: string): string {
 }
 
 function namesIn(folder: string): string[] {
-  return unless('ENOENT', () => fs.readdirSync(folder)) ?? [];
+  return unless(['ENOENT'], () => fs.readdirSync(folder)) ?? [];
 }
 
 async function sweep(parent: string): Promise<void> {

@@ -48,7 +48,7 @@ export async function snapshot(subject: Subject, options: SnapshotOptions): Prom
       return await store.withScratch(async (scratch) => {
         await store.prepare();
         // Git replaces an index and never edits one, so a link is as good as a copy, and it keeps the time.
-        if (attempt < ATTEMPTS) unless('ENOENT', () => fs.linkSync(store.lastIndex, scratch.index));
+        if (attempt < ATTEMPTS) unless(['ENOENT'], () => fs.linkSync(store.lastIndex, scratch.index));
         return record(subject, scratch, options, attempt > PATIENT_ATTEMPTS ? firstTriedAt : undefined);
       });
     } catch (error) {

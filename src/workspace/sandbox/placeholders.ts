@@ -38,7 +38,7 @@ export class Placeholders {
   passTo(holder: ProcessIdentity): void {
     this.leases = this.leases.map((lease) => {
       const next = leaseIn(path.dirname(lease), holder);
-      return succeeds(() => fs.renameSync(lease, next)) ? next : lease;
+      return worked(() => fs.renameSync(lease, next)) ? next : lease;
     });
   }
 
@@ -47,8 +47,8 @@ export class Placeholders {
     for (const lease of this.leases.splice(0)) {
       let folder = path.dirname(lease);
       for (const ended of [lease, ...(await deadLeases(folder))])
-        succeeds(() => fs.rmSync(ended, { recursive: true, force: true }));
-      while (isPlaceholder(folder) && succeeds(() => fs.rmdirSync(folder))) folder = path.dirname(folder);
+        worked(() => fs.rmSync(ended, { recursive: true, force: true }));
+      while (isPlaceholder(folder) && worked(() => fs.rmdirSync(folder))) folder = path.dirname(folder);
     }
   }
 }
@@ -72,7 +72,7 @@ function isPlaceholder(file: string): boolean {
   return stats !== undefined && stats.isDirectory() && (stats.mode & (STICKY | 0o022)) === STICKY;
 }
 
-function succeeds(step: () => void): boolean {
+function worked(step: () => void): boolean {
   try {
     step();
     return true;

@@ -188,6 +188,7 @@ async function transfer({ PATH, ...env }: Environment, folder: string, args: str
   try {
     return (await git.until(AbortSignal.timeout(TRANSFER_LIMIT_MS)).run(folder, args)).toString();
   } catch (error) {
+    if (error instanceof StoreError) throw error;
     const complaint = messageOf(error).replace(/^git .*? failed: /s, '');
     if (error instanceof UserError || /\[remote rejected\].*(declined|deny|prohibited|checked out)/.test(complaint))
       throw new UserError(`git ${args[0]} was refused: ${complaint}`);

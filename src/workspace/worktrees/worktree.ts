@@ -175,18 +175,20 @@ export class Worktree {
     return head === start ? ((await this.noted('latest')) ?? start) : head;
   }
 
-  /** Each call works on a copy, so a git that was killed leaves no lock in the way. */
-  private async withIndex<T>(then: 'keep' | 'discard', work: (git: FolderGit) => Promise<T>): Promise<T> {
-    const copy = `${this.index}-${randomUUID()}`;
-    const git = this.site.objects.with({ GIT_WORK_TREE: this.root, GIT_INDEX_FILE: copy }, this.root);
-    try {
-      await copyIndex(this.index, copy);
-      const result = await despiteModes(this.root, () => work(git));
-      if (then === 'keep') await fs.rename(copy, this.index);
-      return result;
-    } finally {
-      await fs.rm(copy, { force: true });
-    }
+  /** Each try works on a copy, so a git that was killed leaves no lock in the way. */
+  private withIndex<T>(then: 'keep' | 'discard', work: (git: FolderGit) => Promise<T>): Promise<T> {
+    return despiteModes(this.root, async () => {
+      const copy = `${this.index}-${randomUUID()}`;
+      const git = this.site.objects.with({ GIT_WORK_TREE: this.root, GIT_INDEX_FILE: copy }, this.root);
+      try {
+        await copyIndex(this.index, copy);
+        const result = await work(git);
+        if (then === 'keep') await fs.rename(copy, this.index);
+        return result;
+      } finally {
+        await fs.rm(copy, { force: true });
+      }
+    });
   }
 
   private async start(): Promise<string> {
