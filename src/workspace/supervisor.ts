@@ -5,7 +5,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../core/errors';
+import { messageOf, UserError } from '../core/errors';
 import type { StopCause } from '../core/tool-calls';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
@@ -28,8 +28,8 @@ async function supervise(job: Job): Promise<void> {
   const supervisor = await self;
   if (!supervisor) throw new Error('The supervisor cannot find its own process.');
   const claim: CommandClaim = { supervisor, ticket: randomUUID() };
-  const { value: winner } = await untilDone(() => journal.claim(job.key, claim));
-  if (winner.ticket !== claim.ticket) return;
+  const winner = await untilDone(() => journal.claim(job.key, claim).catch(ifUnreadable(undefined)));
+  if (winner?.value.ticket !== claim.ticket) return;
 
   const secrets = secretsIn(job.env, job.secretNames ?? []);
   const open = (file: string): Promise<Output> =>
@@ -41,11 +41,12 @@ async function supervise(job: Job): Promise<void> {
     why: messageOf(error),
   }));
   for (const output of [stdout, stderr]) await untilDone(async () => output.close());
-  await untilDone(() => journal.finish(exitKey(job.key), exit));
+  await untilDone(() => journal.finish(exitKey(job.key), exit).catch(ifUnreadable(exit)));
 }
 
 async function execute(job: Job, journal: Journal, sinks: Sinks): Promise<Exit> {
-  const stopRequest = (): Promise<StopCause | undefined> => untilDone(() => journal.claimOf(stopKey(job.key)));
+  const stopRequest = (): Promise<StopCause | undefined> =>
+    untilDone(() => journal.claimOf<StopCause>(stopKey(job.key)).catch(ifUnreadable<StopCause>('user')));
   // Whoever stops a command looks for the claim after asking, so one side always sees the other.
   const early = await stopRequest();
   if (early) return { kind: 'stopped', cause: early };
@@ -62,6 +63,14 @@ async function execute(job: Job, journal: Journal, sinks: Sinks): Promise<Exit> 
     await Promise.race([exited, sleep(LAST_OUTPUT_MS)]);
     return cause === undefined ? { kind: 'timed_out' } : { kind: 'stopped', cause };
   }
+}
+
+/** It may outlive an upgrade, and meet a record of a later format. That the record is there says enough. */
+function ifUnreadable<T>(instead: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof UserError) return instead;
+    throw error;
+  };
 }
 
 /** Waits out any fault, such as a full disk: giving up would lose the only knowledge of what a command did. */

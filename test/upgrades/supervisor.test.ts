@@ -1,0 +1,21 @@
+// A supervisor outlives its worker, and so may meet the records of the next release.
+import fs from 'node:fs';
+import path from 'node:path';
+import { FORMAT } from '../../src/store/format';
+import { exitKey, stopKey } from '../../src/workspace/command-job';
+import { scratch, until } from '../support/scratch';
+import { shellIn } from '../workspace/shell';
+
+test('a command is stopped by a request of a later format', async () => {
+  const [home, work] = [scratch(), scratch()];
+  const { store, commands } = shellIn(home.dir, { cwd: work.dir });
+  const command = { script: 'touch begun; sleep 600', cwd: work.dir, timeoutMs: 600_000 };
+  await commands.start('long', command, new AbortController().signal);
+  await until('the command', () => work.exists('begun'));
+
+  work.write('request', JSON.stringify({ format: FORMAT + 1, value: { because: 'user' } }));
+  fs.renameSync(work.path('request'), path.join(store.journalFolder, `${stopKey('long')}.claim.json`));
+
+  await until('its exit', () => store.commandJournal.resultOf(exitKey('long')));
+  expect(await commands.exitOf('long')).toEqual({ kind: 'stopped', cause: 'user' });
+});
