@@ -22,7 +22,7 @@ import { describeGit, describeWorkspace } from './workspace-facts';
 /** Of the working window, for the list of skills and again for that of agents. */
 const LIST_SHARE = 0.02;
 const MEMORY_SHARE = 0.2;
-const excludesSchema = z.object({ claudeMdExcludes: z.array(z.string()).default([]) });
+export const excludesSchema = z.object({ claudeMdExcludes: z.array(z.string()).default([]) });
 
 /** The workspace comes last, so that the items of a batch share the cache for all before it. */
 export async function standingAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<Words[]> {

@@ -30,7 +30,7 @@ const specificOutput = z.object({
   updatedToolOutput: z.unknown().optional(),
 });
 
-const jsonOutput = z.object({
+export const jsonOutput = z.object({
   continue: z.boolean().optional(),
   stopReason: text,
   systemMessage: text,

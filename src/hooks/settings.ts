@@ -32,9 +32,12 @@ const handler = z
 
 const groups = z.array(z.object({ matcher: matcher.default(''), hooks: z.array(handler) })).optional();
 
-const switches = z.object({ disableAllHooks: z.boolean().optional(), allowManagedHooksOnly: z.boolean().optional() });
+export const hookSwitchesSchema = z.object({
+  disableAllHooks: z.boolean().optional(),
+  allowManagedHooksOnly: z.boolean().optional(),
+});
 
-const declarations = z.object({
+export const hooksSchema = z.object({
   hooks: z.looseObject(Object.fromEntries(Object.keys(EVENTS).map((event) => [event, groups]))).default({}),
 });
 
@@ -67,9 +70,9 @@ function whySkipped(layer: Layer, layers: readonly Layer[]): string | undefined 
   );
 }
 
-function switchedOn(name: keyof z.infer<typeof switches>, layers: readonly Layer[]): string | undefined {
-  const decider = layers.find((layer) => layer.read(switches)[name] !== undefined);
-  return decider?.read(switches)[name] ? `${decider.source} sets ${name}.` : undefined;
+function switchedOn(name: keyof z.infer<typeof hookSwitchesSchema>, layers: readonly Layer[]): string | undefined {
+  const decider = layers.find((layer) => layer.read(hookSwitchesSchema)[name] !== undefined);
+  return decider?.read(hookSwitchesSchema)[name] ? `${decider.source} sets ${name}.` : undefined;
 }
 
 function declaredIn(layer: Layer): HookSettings {
@@ -78,7 +81,7 @@ function declaredIn(layer: Layer): HookSettings {
   const notices: string[] = [];
   const skip = (what: string, why: string): number => notices.push(`Skipped ${oneLine(what)} in ${source}: ${why}.`);
 
-  for (const [event, declared = []] of Object.entries(layer.read(declarations).hooks)) {
+  for (const [event, declared = []] of Object.entries(layer.read(hooksSchema).hooks)) {
     if (!isEventName(event)) {
       skip(`the ${event} hooks`, 'Longhaul has no such event');
       continue;

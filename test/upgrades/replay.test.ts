@@ -51,16 +51,29 @@ test('every recorded history replays', () => {
   expect(replayed).toHaveLength(RUNS.length);
 });
 
-// Temporal compares only the commands, and every ending issues the same ones.
-test('every session ends for the reason that it did', () => {
-  const endings = replayed.flatMap(({ history, file, workflowId, reasons }) => {
+// Temporal compares only the commands, and many transitions issue the same ones.
+test('every session takes the transitions that it did, and ends for the same reason', () => {
+  const sessions = replayed.flatMap((run) => {
+    const { history, file, workflowId } = run;
     const result = history.events.at(-1).workflowExecutionCompletedEventAttributes?.result;
-    if (!result || startOf({ history }).workflowType.name !== 'agentSession') return [];
-    return { file, workflowId, before: valuesIn(result)[0].reason, now: reasons.at(-1) };
+    if (!result || startOf(run).workflowType.name !== 'agentSession') return [];
+    const chain = replayed.filter(
+      (other) => other.file === file && startOf(other).firstExecutionRunId === startOf(run).firstExecutionRunId,
+    );
+    // A message that arrives as a session closes is counted in place of its `completed`.
+    const taken = chain
+      .flatMap(({ reasons }) => reasons)
+      .map((one, at, all) => (one === 'completed' && at < all.length - 1 ? 'user_message' : one));
+    const { reason, transitions } = valuesIn(result)[0];
+    const counted = Object.entries<number>(transitions).flatMap(([name, count]) => Array(count).fill(name));
+    return {
+      before: { file, workflowId, reason, steps: counted.toSorted() },
+      now: { file, workflowId, reason: taken.at(-1), steps: taken.toSorted() },
+    };
   });
 
-  expect(endings.filter(({ before, now }) => before !== now)).toEqual([]);
-  expect(endings).not.toEqual([]);
+  expect(sessions.map(({ now }) => now)).toEqual(sessions.map(({ before }) => before));
+  expect(sessions).not.toEqual([]);
 });
 
 describe('the histories cover', () => {

@@ -11,13 +11,23 @@ import { SHARED_TASK_QUEUE } from '../../src/core/session-api';
 import { sessionInputSchema } from '../../src/core/session-input';
 import { SIGNALS } from '../../src/core/signals';
 import { SEARCH_ATTRIBUTES } from '../../src/core/visibility';
+import { agentKeysSchema } from '../../src/extensions/reading/agents';
+import { ruleSchema } from '../../src/extensions/reading/instructions';
+import { skillKeysSchema } from '../../src/extensions/reading/skills';
+import { excludesSchema } from '../../src/extensions/standing';
+import { jsonOutput } from '../../src/hooks/answer';
+import { commandHandler, httpHandler } from '../../src/hooks/hook';
+import { hooksSchema, hookSwitchesSchema } from '../../src/hooks/settings';
+import { entrySchema } from '../../src/mcp/entry';
 import { permissionKeysSchema } from '../../src/settings/permission-keys';
 import { settingsSchema } from '../../src/settings/settings';
 import { builtInTools } from '../../src/tools/toolbox';
+import { sandboxSchema } from '../../src/workspace/sandbox/settings';
 import * as workflows from '../../workflows';
 import { useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 import { declarationsFrom } from './declarations';
+import { fieldsIn } from './fields';
 import { ROOT } from './releases';
 import { keysOf } from './schemas';
 
@@ -47,6 +57,17 @@ describe('the keys of', () => {
     ["a retry's input", retryInputSchema],
     ['settings.json', settingsSchema],
     ['the permission settings', permissionKeysSchema],
+    ['the sandbox settings', sandboxSchema],
+    ['the settings that exclude instructions', excludesSchema],
+    ['the settings that switch hooks off', hookSwitchesSchema],
+    ['the hooks in the settings', hooksSchema],
+    ['a command hook', commandHandler],
+    ['an HTTP hook', httpHandler],
+    ["a hook's output", jsonOutput],
+    ['an MCP server', entrySchema],
+    ["an agent's frontmatter", agentKeysSchema],
+    ["a skill's frontmatter", skillKeysSchema],
+    ["a rule's frontmatter", ruleSchema],
   ])('%s', (_, schema) => {
     expect(block(keysOf(schema))).toMatchSnapshot();
   });
@@ -94,7 +115,6 @@ test('environment variables that the source names, with * for a family', () => {
 
 describe('a running Longhaul', () => {
   const runtime = useRuntime();
-  const fieldsOf = (line: string) => Object.keys(JSON.parse(line)).toSorted().join('\n');
 
   test('workflows, and what each answers to', async () => {
     const { rig } = runtime;
@@ -120,23 +140,32 @@ describe('a running Longhaul', () => {
     expect(block(lines.toSorted())).toMatchSnapshot();
   });
 
-  test('exit codes, and the fields of each JSON result', async () => {
+  test('exit codes, and the fields of each JSON output', async () => {
     const { rig } = runtime;
     const job = (codemod: string) => JSON.stringify({ items: ['a'], codemod, isolation: 'none' });
     const { dir: cwd } = scratch({ 'good.json': job('true'), 'bad.json': job('false') });
     rig.model.play(({ round }) => [round === 0 ? call('Read', { file_path: 'good.json' }) : text('Done.')]);
 
     const lines = [];
-    for (const command of [
-      'run Work',
-      'run Work --max-turns 1',
-      'run Work --no-such-flag',
-      'batch good.json',
-      'batch bad.json',
-    ]) {
-      const { code, stdout } = await rig.longhaul([...command.split(' '), '--output-format', 'json'], { cwd }).ended;
-      lines.push(under(`${command} exits ${code}`, fieldsOf(stdout)));
+    async function hold(command: string, { format = 'json', env = {} } = {}) {
+      const args = [...command.split(' '), '--output-format', format];
+      const { code, stdout } = await rig.longhaul(args, { cwd, env }).ended;
+      lines.push(under(`${command}, as ${format}, exits ${code}`, fieldsIn(stdout)));
+      return stdout;
     }
+    await hold('run Work');
+    await hold('run Work', { format: 'stream-json' });
+    await hold('run Work --max-turns 1');
+    await hold('run Work --no-such-flag');
+    await hold('batch good.json --dry-run');
+    const { itemsFile } = JSON.parse(await hold('batch good.json'));
+    lines.push(under('its itemsFile', fieldsIn(fs.readFileSync(itemsFile, 'utf8'))));
+    await hold('batch bad.json');
+    await hold('ls');
+    await hold('catalog');
+    await hold('doctor', { env: { TEMPORAL_NAMESPACE: 'missing' } });
+    await hold('gc --dry-run --older-than 1s');
+    await hold('batch good.json --detach');
 
     rig.model.play(() => new Promise(() => undefined));
     const run = rig.longhaul(['run', 'Work', '--session-id', 'left'], { cwd });

@@ -20,7 +20,7 @@ const serverList = z
   .array(z.union([z.string(), servers]))
   .transform((all) => Object.fromEntries(all.flatMap((one) => (typeof one === 'string' ? [] : Object.entries(one)))));
 
-const keysSchema = z.object({
+export const agentKeysSchema = z.object({
   name: required.pipe(field.name).refine((name) => name !== 'fork', 'fork is built in, so choose another'),
   description: required.pipe(field.prose),
   tools: field.rules.optional(),
@@ -62,7 +62,11 @@ async function agentsIn(source: Source): Promise<Found<AgentFile>> {
 async function readAgent(file: string, { scope, confinedTo }: Source): Promise<Found<AgentFile>> {
   const { fields, body } = parseMarkdown(await readText(await realWithin(confinedTo, file)));
   if (!fields && /^readme\b/i.test(path.basename(file))) return { found: [], notices: [] };
-  const keys = parseOrExplain(keysSchema, { name: undefined, description: undefined, ...fields }, 'Its frontmatter');
+  const keys = parseOrExplain(
+    agentKeysSchema,
+    { name: undefined, description: undefined, ...fields },
+    'Its frontmatter',
+  );
   const isTrusted = confinedTo === undefined;
   // They are read as deny rules are, which may have a wildcard anywhere.
   const { found: tools, notices } = field.wellFormedRules(keys.tools ?? [], 'deny', file);

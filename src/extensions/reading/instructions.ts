@@ -18,7 +18,7 @@ const AGENTS_FILES = ['AGENTS.md', '.claude/AGENTS.md'];
 /** A comma between braces belongs to its glob. */
 const GLOB_IN_LIST = /(?:\{[^{}]*\}|[^,])+/g;
 
-const ruleSchema = z.object({
+export const ruleSchema = z.object({
   paths: z
     .union([z.array(z.string()), z.string().transform((list) => list.match(GLOB_IN_LIST) ?? [])], 'must be globs')
     .transform((globs) => globs.map((glob) => unquoted(glob.trim())).filter(Boolean))

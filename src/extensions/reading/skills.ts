@@ -13,7 +13,7 @@ import { type Source, sourcesIn, TRUST_IT } from './sources';
 
 const DEFAULT_AGENT = 'general-purpose';
 
-const keysSchema = z.object({
+export const skillKeysSchema = z.object({
   name: field.name.optional(),
   description: field.prose.optional(),
   when_to_use: field.prose.optional(),
@@ -69,7 +69,7 @@ async function commandsIn(source: Source): Promise<Found<Skill>> {
 async function readSkill(file: string, { source, name, folder }: Origin): Promise<Found<Skill>> {
   const { fields, body } = parseMarkdown(await readText(await realWithin(source.confinedTo, file)));
   if (!fields && body === '') throw new UserError('It is empty. Write its instructions, or remove it.');
-  const keys = parseOrExplain(keysSchema, { name, ...fields, ...(folder ? {} : { name }) }, 'Its frontmatter');
+  const keys = parseOrExplain(skillKeysSchema, { name, ...fields, ...(folder ? {} : { name }) }, 'Its frontmatter');
   const isTrusted = source.confinedTo === undefined;
   const allowed = allowRules(keys['allowed-tools'], file, isTrusted);
   const notices = allowed.notices;

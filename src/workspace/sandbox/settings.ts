@@ -5,7 +5,7 @@ import type { Layer } from '../../settings/layer';
 
 const list = z.array(z.string().min(1)).default([]);
 
-const schema = z.object({
+export const sandboxSchema = z.object({
   sandbox: z
     .object({
       enabled: z.boolean().optional(),
@@ -29,7 +29,7 @@ const schema = z.object({
     })
     .prefault({}),
 });
-type Keys = z.infer<typeof schema>['sandbox'];
+type Keys = z.infer<typeof sandboxSchema>['sandbox'];
 
 export type Lists = Readonly<
   Record<'allowWrite' | 'denyWrite' | 'allowRead' | 'denyRead' | 'allowedDomains' | 'deniedDomains', readonly string[]>
@@ -44,7 +44,7 @@ export interface Choice {
 /** `layers` are in order of precedence. */
 export function choose(layers: readonly Layer[], flag: boolean | undefined, mode: string): Choice {
   const [first] = layers.flatMap((layer) => {
-    const { enabled } = layer.read(schema).sandbox;
+    const { enabled } = layer.read(sandboxSchema).sandbox;
     return enabled || (enabled === false && layer.isTrusted) ? [{ layer, enabled }] : [];
   });
   if (first?.layer.scope === 'managed') return { isOn: first.enabled, managedBy: first.layer.source };
@@ -52,7 +52,7 @@ export function choose(layers: readonly Layer[], flag: boolean | undefined, mode
 }
 
 export function listsOf(layer: Layer, userHome: string): Lists {
-  const { filesystem, network } = layer.read(schema).sandbox;
+  const { filesystem, network } = layer.read(sandboxSchema).sandbox;
   const granted = (entries: string[]): string[] => (layer.isTrusted ? entries : []);
   const absolute = (entry: string): string => path.resolve(layer.base, withHome(userHome, entry));
   return {
@@ -67,7 +67,7 @@ export function listsOf(layer: Layer, userHome: string): Lists {
 }
 
 export function noticesAbout(layer: Layer): string[] {
-  const keys = layer.read(schema).sandbox;
+  const keys = layer.read(sandboxSchema).sandbox;
   const skipped = layer.isTrusted ? '' : namesOf(grantsIn(keys));
   const ignored = namesOf(unsupportedIn(keys));
   return [
