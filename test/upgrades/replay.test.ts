@@ -65,7 +65,7 @@ test('every session takes the transitions that it did, and ends for the same rea
       .flatMap(({ reasons }) => reasons)
       .map((one, at, all) => (one === 'completed' && at < all.length - 1 ? 'user_message' : one));
     const { reason, transitions } = valuesIn(result)[0];
-    const counted = Object.entries<number>(transitions).flatMap(([name, count]) => Array(count).fill(name));
+    const counted = Object.entries<number>(transitions).flatMap(([name, count]) => Array<string>(count).fill(name));
     return {
       before: { file, workflowId, reason, steps: counted.toSorted() },
       now: { file, workflowId, reason: taken.at(-1), steps: taken.toSorted() },
