@@ -28,7 +28,7 @@ export class Wish {
     const program = await fs.realpath(entry);
     const build = await fs.readFile(path.join(program, '../../build-id'), 'utf8').catch(ignoring('ENOENT'));
     const home = longhaulHome(env);
-    // The settings' schemas are slow to load, and nothing else in starting a session needs them.
+    // The settings' schemas are slow to load, and a command that is given TEMPORAL_ADDRESS never comes here.
     const { toolModulesIn } = await import('../../settings/settings.js');
     const modules = (await toolModulesIn(home)).map(async (name) => [
       name,
