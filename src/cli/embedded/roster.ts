@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf, ignoring } from '../../core/errors';
+import { codeOf, ignoring, unless } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { FORMAT, refuseNewer } from '../../store/format';
 import { identify, isRunning, type ProcessIdentity } from '../../workspace/process-identity';
@@ -133,9 +133,5 @@ export async function end(target: ProcessIdentity & { graceMs?: number }): Promi
 }
 
 function signal(pid: number, name: NodeJS.Signals): void {
-  try {
-    process.kill(pid, name);
-  } catch (error) {
-    if (codeOf(error) !== 'ESRCH') throw error;
-  }
+  unless(['ESRCH'], () => process.kill(pid, name));
 }
