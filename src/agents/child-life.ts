@@ -7,7 +7,7 @@ import type { Session } from '../session/session';
 import type { Work } from '../session/steps';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
 import type { Setup, Snapshot } from '../store/entries';
-import type { Repository } from '../workspace/worktrees/repository';
+import type { Repository } from '../platform/git/repository';
 import { ResultCache } from './result-cache';
 
 /** The same for every call and every sibling, so that the forks of one answer share a prefix. */

@@ -8,7 +8,7 @@ import type { Session } from '../session/session';
 import type { Brief } from '../store/briefs';
 import { digest } from '../store/digest';
 import { FileRecords } from '../store/records';
-import { Git } from '../workspace/git';
+import { Git } from '../platform/git/git';
 import { usersGit } from '../workspace/checkpoints/listing';
 
 const ONLY_READING = new Set(['Read', 'Glob', 'Grep', 'WebFetch', 'MemoryRead', 'TodoWrite', 'Progress']);

@@ -1,4 +1,4 @@
-import { compileSchema } from '../checks/answer-schema';
+import { compileSchema } from '../engines/checks/answer-schema';
 import type { Conversation } from '../context/conversation';
 import type { ActiveSkill, ToolState } from '../core/effects';
 import type { AgentFile } from '../extensions/definitions';

@@ -1,4 +1,4 @@
-import { Ledger } from '../batch/ledger';
+import { Ledger } from '../features/batch/ledger';
 import { UserError } from '../core/errors';
 import { storageIn } from '../store/storage';
 import { backlogOf } from './backlog';

@@ -1,5 +1,5 @@
-import { readJobFile } from '../batch/job/job-file';
-import { Ledger } from '../batch/ledger';
+import { readJobFile } from '../features/batch/job/job-file';
+import { Ledger } from '../features/batch/ledger';
 import type { LonghaulClient } from '../client/client';
 import type { BatchInput } from '../core/batch-ports';
 import { UserError } from '../core/errors';

@@ -1,17 +1,17 @@
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
-import { checkOut, refusingRemote } from '../batch/clones';
-import { assertJobFits } from '../batch/job/job-size';
-import { LISTING_TIMEOUT_MS, planItems } from '../batch/job/plan';
-import { fillText } from '../batch/job/template';
-import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from '../batch/preflight';
+import { checkOut, refusingRemote } from '../features/batch/clones';
+import { assertJobFits } from '../features/batch/job/job-size';
+import { LISTING_TIMEOUT_MS, planItems } from '../features/batch/job/plan';
+import { fillText } from '../features/batch/job/template';
+import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from '../features/batch/preflight';
 import { messageOf, UserError } from '../core/errors';
 import { type Job, stagesOf } from '../core/job';
 import { oneLine, plural } from '../core/text';
 import { longhaulHome } from '../settings/home';
 import { Environments } from '../workspace/environment';
-import { Repository } from '../workspace/worktrees/repository';
+import { Repository } from '../platform/git/repository';
 import type { Wiring } from './program';
 import { printJson, say } from './terminal';
 

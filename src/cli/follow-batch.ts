@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Ledger } from '../batch/ledger';
-import { itemResults } from '../batch/results';
+import type { Ledger } from '../features/batch/ledger';
+import { itemResults } from '../features/batch/results';
 import type { BatchHandle } from '../client/run-handle';
 import type { BatchResult } from '../core/batch-api';
 import { isSuccess } from '../core/batch-state';

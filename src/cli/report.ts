@@ -1,8 +1,8 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { Ledger } from '../batch/ledger';
-import { reportDataOf } from '../batch/report-source';
-import { reportPage } from '../batch/report/page';
+import { Ledger } from '../features/batch/ledger';
+import { reportDataOf } from '../features/batch/report-source';
+import { reportPage } from '../features/batch/report/page';
 import { messageOf, UserError } from '../core/errors';
 import { storageIn } from '../store/storage';
 import type { Wiring } from './program';

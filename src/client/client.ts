@@ -9,7 +9,7 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import type { z } from 'zod';
-import { assertJobFits, needsItemFile } from '../batch/job/job-size';
+import { assertJobFits, needsItemFile } from '../features/batch/job/job-size';
 import { retryInputSchema } from '../core/batch-ports';
 import { UserError } from '../core/errors';
 import { batchInputSchema, taskOf } from '../core/job';

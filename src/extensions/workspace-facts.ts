@@ -1,9 +1,9 @@
 import { clip } from '../core/text';
 import type { Environment } from '../settings/home';
-import { Git } from '../workspace/git';
+import { Git } from '../platform/git/git';
 import { usersGit } from '../workspace/checkpoints/listing';
-import { readConfig, withoutFilters } from '../workspace/worktrees/config';
-import { configured, FolderGit } from '../workspace/worktrees/folder-git';
+import { readConfig, withoutFilters } from '../platform/git/config';
+import { configured, FolderGit } from '../platform/git/folder-git';
 
 const MAX_STATUS_CHARS = 2000;
 const MAX_LOG_CHARS = 600;

@@ -1,4 +1,4 @@
-import { compileSchema } from '../checks/answer-schema';
+import { compileSchema } from '../engines/checks/answer-schema';
 import { clip } from '../core/text';
 import type { ListedTool } from './messages';
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { baselineOf, keepBaseline } from '../checks/protected-files';
+import { baselineOf, keepBaseline } from '../engines/checks/protected-files';
 import { type Conversation, snapshotOf } from '../context/conversation';
 import { Conversations } from '../context/conversations';
 import { UserError } from '../core/errors';

@@ -1,4 +1,4 @@
-import { needsCheck } from '../checks/check-work';
+import { needsCheck } from './check-work';
 import { callsIn, type Conversation, textIn } from '../context/conversation';
 import { fillerOf } from '../context/load';
 import { outputLimit } from '../context/request';

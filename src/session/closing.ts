@@ -1,5 +1,5 @@
 import { conclude } from '../agents/child-life';
-import { jsonIn } from '../checks/answer-schema';
+import { jsonIn } from '../engines/checks/answer-schema';
 import { lastWords } from '../context/conversation';
 import type { Closing } from '../core/ports';
 import type { Head } from '../core/state';

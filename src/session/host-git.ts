@@ -1,6 +1,6 @@
 // These use the worker's own PATH, since the session's may hold a `git` that a command wrote.
 import { Checkpoints } from '../workspace/checkpoints/checkpoints';
-import { Repository } from '../workspace/worktrees/repository';
+import { Repository } from '../platform/git/repository';
 import type { Host, Session } from './session';
 
 export async function repositoryAt({ home, environments }: Host, cwd: string): Promise<Repository> {

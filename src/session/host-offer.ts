@@ -1,5 +1,5 @@
 import fs from 'node:fs/promises';
-import { Ledger } from '../batch/ledger';
+import { Ledger } from '../features/batch/ledger';
 import type { Need, Offer } from '../core/host-ports';
 import { type Host, Session } from './session';
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { announceSubagent, forkedFrom, openWorktree } from '../agents/child-life';
-import { baselineOf, keepBaseline, takeBaseline } from '../checks/protected-files';
+import { baselineOf, keepBaseline, takeBaseline } from '../engines/checks/protected-files';
 import { type Conversation, snapshotOf, usersMessages, type View, withInput } from '../context/conversation';
 import { withoutOutdated } from '../context/outdated';
 import { UNCALIBRATED } from '../context/size';

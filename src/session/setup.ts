@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import { layerOf, mainAgent, withOwnServers } from '../agents/agent-file';
-import { compileSchema } from '../checks/answer-schema';
+import { compileSchema } from '../engines/checks/answer-schema';
 import type { View } from '../context/conversation';
 import { ignoring, UserError } from '../core/errors';
 import { optionsSchema, type SessionInput } from '../core/session-input';

@@ -6,7 +6,7 @@ import { tokensIn, workingWindow } from '../context/size';
 import type { ModelOutcome } from '../core/outcomes';
 import { NO_SPEND, promptTokens, type Spend } from '../core/spend';
 import type { StopCause } from '../core/tool-calls';
-import { stopChecks } from '../checks/check-work';
+import { stopChecks } from './check-work';
 import type { ModelRequest } from '../model/anthropic';
 import { ask, type Asked } from '../model/ask';
 import { meaningOf } from '../model/stop-reasons';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { fillShell } from '../batch/job/template';
+import { fillShell } from '../features/batch/job/template';
 import { type Job, jobSchema } from '../core/job';
 import { parseOrExplain } from '../core/parse';
 import { childOutput } from './agent';

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, messageOf } from '../core/errors';
 import { type Environment, longhaulHome } from '../settings/home';
 import { storageIn } from '../store/storage';
-import { Git } from '../workspace/git';
+import { Git } from '../platform/git/git';
 import { pinNameOf, storesIn } from '../workspace/checkpoints/object-store';
 import { pruneStore } from '../workspace/checkpoints/pruning';
 import { Bin } from './bin';

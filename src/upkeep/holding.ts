@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { type BatchPlan, itemName } from '../batch/ledger';
-import { mergeName } from '../batch/merging';
+import { type BatchPlan, itemName } from '../features/batch/ledger';
+import { mergeName } from '../features/batch/merging';
 import { ignoring, messageOf, UserError } from '../core/errors';
 import { BRIEF_KEY, type Brief, type Heritage } from '../store/briefs';
 import { Journal } from '../store/journal';

@@ -2,10 +2,10 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring, messageOf } from '../core/errors';
 import { contains } from '../permissions/paths';
-import { unregister } from '../workspace/worktrees/registration';
-import { FILES, findSite, OWNER, registrationOf, type Surroundings } from '../workspace/worktrees/site';
-import { slug } from '../workspace/worktrees/slug';
-import { Worktree } from '../workspace/worktrees/worktree';
+import { unregister } from '../platform/git/registration';
+import { FILES, findSite, OWNER, registrationOf, type Surroundings } from '../platform/git/site';
+import { slug } from '../platform/git/slug';
+import { Worktree } from '../platform/git/worktree';
 import { type Bin, pathsIn } from './bin';
 import type { Holding } from './holding';
 

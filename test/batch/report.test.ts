@@ -1,6 +1,6 @@
-import { ENDING_KEY, Ledger } from '../../src/batch/ledger';
-import { reportDataOf } from '../../src/batch/report-source';
-import { reportPage } from '../../src/batch/report/page';
+import { ENDING_KEY, Ledger } from '../../src/features/batch/ledger';
+import { reportDataOf } from '../../src/features/batch/report-source';
+import { reportPage } from '../../src/features/batch/report/page';
 import { scratch } from '../support/scratch';
 
 async function ledgerOf(records, job = {}, total = records.length) {

@@ -1,4 +1,4 @@
-import { compileSchema } from '../../src/checks/answer-schema';
+import { compileSchema } from '../../src/engines/checks/answer-schema';
 
 const COUNT = { type: 'object', properties: { count: { type: 'integer' } }, required: ['count'] };
 

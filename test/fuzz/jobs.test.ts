@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { stringify } from 'yaml';
-import { readJobFile } from '../../src/batch/job/job-file';
-import { fillShell, fillText } from '../../src/batch/job/template';
+import { readJobFile } from '../../src/features/batch/job/job-file';
+import { fillShell, fillText } from '../../src/features/batch/job/template';
 import { jobSchema } from '../../src/core/job';
 import { plan } from '../job/planning';
 import { scratch } from '../support/scratch';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { bash, text } from '../../scripts/rig/script';
-import { Ledger } from '../../src/batch/ledger';
+import { Ledger } from '../../src/features/batch/ledger';
 import { storageIn } from '../../src/store/storage';
 import { itemOf, like, outcomes, running } from '../batch/batches';
 import { awaitFile, latch } from '../support/runtime';

@@ -1,15 +1,15 @@
 // What a host that was lost may still try, at the moments that a test of whole workers cannot aim for.
-import { checkOut } from '../../src/batch/clones';
-import { advanceItem } from '../../src/batch/item';
-import { Ledger, NEW_ITEM } from '../../src/batch/ledger';
-import { mergeItems } from '../../src/batch/merging';
-import { takeOverItem } from '../../src/batch/takeover';
+import { checkOut } from '../../src/features/batch/clones';
+import { advanceItem } from '../../src/features/batch/item';
+import { Ledger, NEW_ITEM } from '../../src/features/batch/ledger';
+import { mergeItems } from '../../src/features/batch/merging';
+import { takeOverItem } from '../../src/features/batch/takeover';
 import { jobSchema } from '../../src/core/job';
 import { CONCLUSION_KEY } from '../../src/store/briefs';
 import { SessionStore } from '../../src/store/session-store';
 import { Environments } from '../../src/workspace/environment';
-import { Remote } from '../../src/workspace/worktrees/remote';
-import { Repository } from '../../src/workspace/worktrees/repository';
+import { Remote } from '../../src/platform/git/remote';
+import { Repository } from '../../src/platform/git/repository';
 import { scratch } from '../support/scratch';
 import { project } from '../worktrees/project';
 import { gitServer } from './git-server';

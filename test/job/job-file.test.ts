@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
-import { readJobFile } from '../../src/batch/job/job-file';
+import { readJobFile } from '../../src/features/batch/job/job-file';
 import { batchInputSchema, jobSchema, stagesOf } from '../../src/core/job';
 import { scratch } from '../support/scratch';
 import { userError } from './planning';

@@ -1,5 +1,5 @@
 import { jobSchema } from '../../src/core/job';
-import { planItems } from '../../src/batch/job/plan';
+import { planItems } from '../../src/features/batch/job/plan';
 
 /** Plans a job that has a prompt and one item, unless `job` says otherwise. */
 export function plan(job: Record<string, unknown>, { cwd = '/', output = '' } = {}) {

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import fc from 'fast-check';
-import { fillGlob, fillShell, fillText } from '../../src/batch/job/template';
+import { fillGlob, fillShell, fillText } from '../../src/features/batch/job/template';
 import { anchor, globMatcher } from '../../src/files/glob-pattern';
 import { scratch } from '../support/scratch';
 import { plan, userError } from './planning';

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { readJobFile } from '../../src/batch/job/job-file';
-import { assertJobFits, needsItemFile } from '../../src/batch/job/job-size';
+import { readJobFile } from '../../src/features/batch/job/job-file';
+import { assertJobFits, needsItemFile } from '../../src/features/batch/job/job-size';
 import { jobSchema } from '../../src/core/job';
 import { plan, userError } from '../job/planning';
 import { scratch } from '../support/scratch';

@@ -1,6 +1,6 @@
-import type { ReportItem } from '../../src/batch/report-data';
-import { plainLog, tellingLine } from '../../src/batch/report/check-log';
-import { groupAlike } from '../../src/batch/report/groups';
+import type { ReportItem } from '../../src/features/batch/report-data';
+import { plainLog, tellingLine } from '../../src/features/batch/report/check-log';
+import { groupAlike } from '../../src/features/batch/report/groups';
 
 function failed(item: string, reason: string, log?: string): ReportItem {
   return { item, status: 'failed', reason, log, costUsd: 0 };

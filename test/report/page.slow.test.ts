@@ -1,6 +1,6 @@
 import type { Page } from 'playwright-core';
-import type { ReportData, ReportItem } from '../../src/batch/report-data';
-import { reportPage } from '../../src/batch/report/page';
+import type { ReportData, ReportItem } from '../../src/features/batch/report-data';
+import { reportPage } from '../../src/features/batch/report/page';
 import { describeInBrowser, open } from './browser';
 import { overnight } from './overnight';
 

@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Git } from '../../src/workspace/git';
+import { Git } from '../../src/platform/git/git';
 import { ObjectStore, pinNameOf } from '../../src/workspace/checkpoints/object-store';
 import { pruneStore } from '../../src/workspace/checkpoints/pruning';
 import { workspace } from '../checkpoints/workspace';

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { Journal } from '../../src/store/journal';
 import { FileRecords } from '../../src/store/records';
-import { type Group, mergeGroup } from '../../src/workspace/worktrees/merge-queue';
+import { type Group, mergeGroup } from '../../src/features/batch/merge-queue';
 import { project } from './project';
 
 /** Each candidate writes one file, given as `name` or `name=content`. A check fails on files whose names begin with "bad". */

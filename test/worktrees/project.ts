@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { Repository, type Work } from '../../src/workspace/worktrees/repository';
+import { Repository, type Work } from '../../src/platform/git/repository';
 import { scratch } from '../support/scratch';
 
 const AS_SOMEONE = {

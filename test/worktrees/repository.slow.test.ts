@@ -1,4 +1,4 @@
-import { Repository } from '../../src/workspace/worktrees/repository';
+import { Repository } from '../../src/platform/git/repository';
 import { project } from './project';
 
 const refusal = (text: string) => ({ name: 'UserError', message: expect.stringContaining(text) });

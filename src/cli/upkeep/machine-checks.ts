@@ -5,10 +5,10 @@ import path from 'node:path';
 import { messageOf } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { formatBytes } from '../../upkeep/sizes';
-import { Git } from '../../workspace/git';
+import { Git } from '../../platform/git/git';
 import { Environments } from '../../workspace/environment';
 import { findSandboxProgram, HOW_TO_INSTALL, probe } from '../../workspace/sandbox/probe';
-import { OLDEST_GIT } from '../../workspace/worktrees/site';
+import { OLDEST_GIT } from '../../platform/git/site';
 import { workerEnvironment } from '../embedded/environment';
 import { fail, type Finding, ok, warn } from './finding';
 

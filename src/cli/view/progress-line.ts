@@ -1,4 +1,4 @@
-import { dollars } from '../../batch/report/figures';
+import { dollars } from '../../features/batch/report/figures';
 import { type BatchStatus, ITEM_STATUSES } from '../../core/batch-api';
 import { endedIn } from '../../core/batch-state';
 

@@ -1,7 +1,7 @@
 import { UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { type ChangeKind, type Difference, differences } from './differences';
-import { Git, GitFailed } from '../git';
+import { Git, GitFailed } from '../../platform/git/git';
 import { LIMITS, type Limits } from './limits';
 import { usersGit } from './listing';
 import { splitNames, textOf } from './names';

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import type { Environment } from '../../settings/home';
-import { type Git, GitFailed } from '../git';
+import { type Git, GitFailed } from '../../platform/git/git';
 import { type Name, splitNames, statOf } from './names';
 
 const FILES = ['ls-files', '-z', '--exclude-standard', '--others', '--cached'];

@@ -7,7 +7,7 @@ import { digest } from '../../store/digest';
 import { overwrite, publish } from '../../store/files';
 import { FileRecords } from '../../store/records';
 import { identify, isRunning, type ProcessIdentity } from '../process-identity';
-import type { Git } from '../git';
+import type { Git } from '../../platform/git/git';
 import type { Name } from './names';
 
 const ABANDONED_AFTER_MS = 3_600_000;

@@ -1,4 +1,4 @@
-import type { Git } from '../git';
+import type { Git } from '../../platform/git/git';
 import type { ObjectStore } from './object-store';
 
 export interface Freed {

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { unless } from '../../core/errors';
-import { type Git, GitFailed } from '../git';
+import { type Git, GitFailed } from '../../platform/git/git';
 import { CheckpointsUnavailable, type Limits, tooBig } from './limits';
 import { listFolder } from './listing';
 import { joinNames, type Name, splitNames, statOf } from './names';

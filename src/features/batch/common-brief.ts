@@ -1,0 +1,40 @@
+import { UserError } from '../../core/errors';
+import type { Job } from '../../core/job';
+import { unknownCommandIn } from '../../extensions/slash-commands';
+import { noPriceFor } from '../../model/profiles';
+import type { Session } from '../../session/session';
+import { setUp } from '../../session/setup';
+import { type Brief, heritageOf } from '../../store/briefs';
+
+/** No item fails because the API is down or the quota is used up. The batch's deadline bounds the wait. */
+const OUTAGE_MINUTES = 30 * 24 * 60;
+
+/** A batch is set up as a session would be, so that what would fail every item fails the batch instead. */
+export async function briefFor(
+  session: Session,
+  runId: string,
+  input: Job & { cwd: string; environmentId?: string },
+  signal: AbortSignal,
+): Promise<Brief> {
+  const setup = await setUp(session, runId, { ...input, verify: undefined, protect: undefined }, undefined, signal);
+  const { root, options, policy, settings, tools, agent, catalog } = setup;
+  for (const id of input.maxBudgetUsd ? (input.stages?.flatMap(({ model }) => model ?? []) ?? []) : []) {
+    const { prices } = await session.host.model.profile(id, settings.models);
+    if (!prices) throw new UserError(`maxBudgetUsd: ${noPriceFor(id)}`);
+  }
+  const found = await session.catalog({ catalog });
+  for (const { prompt = '' } of input.stages ?? [input]) {
+    const unknown = unknownCommandIn(prompt, found);
+    if (unknown) throw new UserError(`prompt: ${unknown} If it is a path, put a word before it.`);
+  }
+  const names = tools.map(({ name }) => name).filter((name) => name !== 'Batch');
+  const heritage = heritageOf(setup, { mode: policy.mode, catalog, skills: [] });
+  return forItems(session, { heritage, root, options, agent, tools: names });
+}
+
+/** The batch's outputs are readable because a gathering stage may be left its input there. */
+export function forItems({ store }: Session, { heritage, ...brief }: Brief): Brief {
+  const settings = { ...heritage.settings, checkpoints: false, outageMinutes: OUTAGE_MINUTES };
+  const outputFolders = [...new Set([...heritage.policy.outputFolders, store.outputs.folder])];
+  return { ...brief, heritage: { ...heritage, settings, policy: { ...heritage.policy, outputFolders } } };
+}

@@ -1,0 +1,66 @@
+import fs from 'node:fs/promises';
+import { stagesOf } from '../../core/job';
+import { BRIEF_KEY, type Brief } from '../../store/briefs';
+import { SessionStore } from '../../store/session-store';
+import type { Batch } from './batches';
+import type { ItemPlace } from './item-place';
+import { fillShell, fillText } from './job/template';
+import type { ItemRecord } from './ledger';
+import { keepResults } from './results';
+
+const MAX_INLINE_RESULTS_BYTES = 100_000;
+
+/** Stores the brief of an item's next session. One that `resume`s another is told only the `note`. */
+export async function briefSession(
+  place: ItemPlace,
+  record: ItemRecord,
+  { resume, note }: { resume?: string; note?: string },
+): Promise<ItemRecord> {
+  const { batch, item, step } = place;
+  const { job, brief: common, guidance } = batch.plan;
+  const { each, gather } = stagesOf(job);
+  const stage = item ? each[record.stage] : gather;
+  if (!stage) throw new Error('The job has no prompt for an agent.');
+
+  const isLast = item !== undefined && record.stage === each.length - 1;
+  const verify = isLast && job.verify ? fillShell(job.verify, item.fields) : undefined;
+  const task = resume
+    ? undefined
+    : fillText(
+        stage.prompt,
+        item ? { ...item.fields, previous: record.answer ?? '' } : { results: await resultsOf(batch) },
+      );
+  const variables = Object.entries(verify?.env ?? {}).map(
+    ([name, value]) => `${name} is set to ${JSON.stringify(value)}.`,
+  );
+  const { heritage, options } = common;
+  const brief: Brief = {
+    ...common,
+    heritage: { ...heritage, variables: { ...heritage.variables, ...verify?.env } },
+    root: place.cwd,
+    resume,
+    prompt: resume ? note : [task, guidance?.[step.index], note].filter(Boolean).join('\n\n'),
+    command: heritage.lineage.depth === 0 && /^\s*\/[^\s{]+(\s|$)/.test(stage.prompt) ? task : undefined,
+    options: {
+      ...options,
+      model: stage.model ?? options.model,
+      jsonSchema: stage.outputSchema,
+      judge: isLast ? options.judge : undefined,
+      verify: verify?.script,
+      protect: place.protect,
+      appendSystemPrompt: [options.appendSystemPrompt, variables.join(' ')].filter(Boolean).join('\n\n') || undefined,
+    },
+  };
+  // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.
+  if (record.sessionId ?? record.work) await place.checkpoint(record);
+  const sessionId = `${place.name}-session-${step.seq + 1}`;
+  await new SessionStore(batch.host, sessionId).journal.finish(BRIEF_KEY, brief);
+  return { ...record, standing: 'in_session', sessionId };
+}
+
+/** Too many for a prompt are left in a file that the session may read. */
+async function resultsOf({ ledger, plan }: Batch): Promise<string> {
+  const file = await keepResults(ledger, 'results');
+  if ((await fs.stat(file)).size <= MAX_INLINE_RESULTS_BYTES) return (await fs.readFile(file, 'utf8')).trimEnd();
+  return `(${plan.items.length} results, one JSON object a line, in ${file})`;
+}

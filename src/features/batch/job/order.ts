@@ -1,0 +1,119 @@
+import { UserError } from '../../../core/errors';
+import type { Job } from '../../../core/job';
+import { oneLine } from '../../../core/text';
+import type { Cell } from './row';
+
+const MAX_NAMED = 12;
+
+export interface Entry {
+  readonly where: string;
+  readonly item: string;
+  readonly fields: Record<string, string>;
+  /** Its `dependsOn` column. */
+  readonly after: Cell;
+}
+
+export interface PlannedItem {
+  readonly item: string;
+  /** `item`, `name` and each column. */
+  readonly fields: Record<string, string>;
+  /** Positions in the plan, each lower than this item's own. */
+  readonly dependsOn: number[];
+}
+
+interface Vertex extends Entry {
+  readonly needs: Set<Vertex>;
+  readonly neededBy: Vertex[];
+  readonly given: number;
+  /** Its place in the plan, once it has one. */
+  position?: number;
+}
+
+/** Orders by dependency level, and otherwise as given. Refuses duplicates, unknown dependencies and cycles. */
+export function ordered(entries: readonly Entry[], dependsOn: Job['dependsOn'] = {}): PlannedItem[] {
+  const vertices = entries.map((entry, given): Vertex => ({ ...entry, given, needs: new Set(), neededBy: [] }));
+  link(vertices, dependsOn);
+
+  const plan: PlannedItem[] = [];
+  const waits = new Map(vertices.map((vertex) => [vertex, vertex.needs.size]));
+  for (let level = vertices.filter(({ needs }) => needs.size === 0); level.length > 0;) {
+    const next: Vertex[] = [];
+    for (const vertex of level) {
+      const { item, fields, needs, neededBy } = vertex;
+      vertex.position = plan.length;
+      plan.push({
+        item,
+        fields,
+        dependsOn: [...needs].flatMap(({ position }) => position ?? []).sort((a, b) => a - b),
+      });
+      for (const waiting of neededBy) {
+        const left = (waits.get(waiting) ?? 0) - 1;
+        waits.set(waiting, left);
+        if (left === 0) next.push(waiting);
+      }
+    }
+    level = next.sort((a, b) => a.given - b.given);
+  }
+  if (plan.length === vertices.length) return plan;
+  throw new UserError(`dependsOn has a cycle: ${listed(cycleAmong(vertices), ' → ')}. Remove one of these links.`);
+}
+
+function link(vertices: readonly Vertex[], dependsOn: NonNullable<Job['dependsOn']>): void {
+  const matching = indexOf(vertices);
+  const find = (name: string, where: string): Vertex => {
+    const found = matching(name);
+    if (!found[0]) throw new UserError(`${where}: the dependency "${oneLine(name)}" is not among the items.`);
+    if (found.length === 1) return found[0];
+    throw new UserError(`${where}: "${oneLine(name)}" could be ${listed(found, ' or ')}. Write the item in full.`);
+  };
+  for (const vertex of vertices) {
+    const { after, where } = vertex;
+    const names = typeof after !== 'string' ? after : matching(after)[0] ? [after] : after.split(/[,;|\n]/);
+    for (const name of names) if (name.trim()) vertex.needs.add(find(name, where));
+  }
+  for (const [item, names] of Object.entries(dependsOn)) {
+    const { needs } = find(item, 'dependsOn');
+    for (const name of names) needs.add(find(String(name), `dependsOn.${oneLine(item)}`));
+  }
+  for (const vertex of vertices) for (const needed of vertex.needs) needed.neededBy.push(vertex);
+}
+
+/** Finds the item that is written so, or else all that have this name. */
+function indexOf(vertices: readonly Vertex[]): (text: string) => Vertex[] {
+  const byItem = new Map<string, Vertex[]>();
+  const byName = new Map<string, Vertex[]>();
+  for (const vertex of vertices) {
+    const [twin] = byItem.get(identityOf(vertex.item)) ?? [];
+    if (twin)
+      throw new UserError(`${vertex.where}: "${oneLine(vertex.item)}" is a duplicate of ${twin.where}. Remove one.`);
+    byItem.set(identityOf(vertex.item), [vertex]);
+    const name = identityOf(vertex.fields.name ?? '');
+    if (!byName.get(name)?.push(vertex)) byName.set(name, [vertex]);
+  }
+  return (text) => byItem.get(identityOf(text)) ?? byName.get(identityOf(text)) ?? [];
+}
+
+/** `a`, `./a` and `a/` are the same work. */
+function identityOf(item: string): string {
+  return item
+    .trim()
+    .normalize()
+    .replace(/^\.\/(?=.)|(?<=.)\/$/g, '');
+}
+
+/** Each item without a place needs another such, so following them leads round. */
+function cycleAmong(vertices: readonly Vertex[]): Vertex[] {
+  const unplaced = (among: Iterable<Vertex>): Vertex | undefined =>
+    [...among].find((one) => one.position === undefined);
+  const trail = new Set<Vertex>();
+  for (let vertex = unplaced(vertices); vertex; vertex = unplaced(vertex.needs)) {
+    if (trail.has(vertex)) return [...[...trail].slice([...trail].indexOf(vertex)), vertex];
+    trail.add(vertex);
+  }
+  return [];
+}
+
+function listed(vertices: readonly Vertex[], separator: string): string {
+  const names = vertices.slice(0, MAX_NAMED).map(({ item }) => oneLine(item));
+  return [...names, ...(vertices.length > MAX_NAMED ? ['…'] : [])].join(separator);
+}

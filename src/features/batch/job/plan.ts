@@ -1,0 +1,104 @@
+import { existsSync } from 'node:fs';
+import { UserError } from '../../../core/errors';
+import { type Job, stagesOf } from '../../../core/job';
+import { oneLine, plural } from '../../../core/text';
+import { assertGlobFits } from '../../../files/glob-limits';
+import { absolutePath } from '../../../files/paths';
+import { type Entry, ordered, type PlannedItem } from './order';
+import { type Fields, placeholdersIn } from './placeholders';
+import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './row';
+import { assertValuesStayText } from './shell-safety';
+import { readRows, type Surroundings } from './sources';
+import { fillText } from './template';
+
+/** For `items.command`. */
+export const LISTING_TIMEOUT_MS = 600_000;
+
+export type { PlannedItem };
+
+/** The longest path. */
+const MAX_ITEM_CHARS = 4096;
+/** Linux allows a variable 128 KiB, and a character can take three bytes. */
+const MAX_VALUE_CHARS = 32_000;
+/** It is stored with each item. */
+const MAX_NAME_CHARS = 1000;
+
+interface Template {
+  readonly field: string;
+  readonly text: string;
+  readonly isShell?: boolean;
+  /** What it may name, given an item's fields. */
+  readonly scope?: (fields: Fields) => Fields;
+}
+
+/** Lists a job's items in the order in which they may start. Whatever is wrong with them is found here, at no cost. */
+export async function planItems(job: Job, around: Surroundings): Promise<PlannedItem[]> {
+  if (job.repo && 'file' in job.items && !existsSync(absolutePath(around.cwd, job.items.file))) {
+    throw new UserError(
+      `items.file: the default branch of ${job.repo} has no ${oneLine(job.items.file)}. Push it there, or list the items in the job.`,
+    );
+  }
+  const templates = templatesOf(job);
+  const wanted = new Set(templates.flatMap(({ text }) => placeholdersIn(text)).map(columnOf));
+  const entries = entriesOf(await readRows(job.items, wanted, around));
+  const all = entries.map(({ fields }) => fields);
+  for (const { field, text, isShell, scope = (fields: Fields) => fields } of templates) {
+    try {
+      fillText(text, scope(all[0] ?? {}));
+      if (field === 'protect') assertGlobFits(text);
+      if (isShell) await assertValuesStayText(text, all);
+    } catch (error) {
+      throw error instanceof UserError ? new UserError(`${field}: ${error.message}`) : error;
+    }
+  }
+  return ordered(entries, job.dependsOn);
+}
+
+function templatesOf(job: Job): Template[] {
+  const { each, gather } = stagesOf(job);
+  const promptField = (at: number): string => (job.stages ? `stages.${at}.prompt` : 'prompt');
+  return [
+    ...each.map(({ prompt }, at) => ({
+      field: promptField(at),
+      text: prompt,
+      scope: (fields: Fields) => (at > 0 ? { ...fields, previous: '' } : fields),
+    })),
+    { field: promptField(each.length), text: gather?.prompt ?? '', scope: () => ({ results: '' }) },
+    { field: 'finalCheck', text: job.finalCheck ?? '', scope: () => ({}) },
+    ...(['setup', 'codemod', 'verify'] as const).map((field) => ({ field, text: job[field] ?? '', isShell: true })),
+    ...(job.protect ?? []).map((text) => ({ field: 'protect', text })),
+  ];
+}
+
+/** Every entry gets every column, so a template that suits one suits all. */
+function entriesOf(rows: readonly Row[]): Entry[] {
+  const keys = rows.flatMap(({ content }) => (typeof content === 'string' ? [] : [...content.keys()]));
+  const columns = [...new Set(keys)].filter((column) => column !== DEPENDS_ON);
+  assertFewColumns(columns.length, 'The list of items');
+  const long = columns.find((column) => column.length > MAX_NAME_CHARS);
+  if (long)
+    throw new UserError(
+      `The name of the column "${oneLine(long)}" is over ${plural(MAX_NAME_CHARS, 'character')} long.`,
+    );
+  const itemColumn = columns.includes('item') ? 'item' : (columns[0] ?? 'item');
+
+  return rows.map(({ where, content }) => {
+    const cells = typeof content === 'string' ? new Map<string, Cell>([[itemColumn, content]]) : content;
+    const item = cells.get(itemColumn) ?? '';
+    if (typeof item !== 'string') throw new UserError(`${where}: the item, "${itemColumn}", is a list, not one value.`);
+    if (!item.trim()) throw new UserError(`${where}: the item is empty. Fill in "${itemColumn}", or remove the entry.`);
+    const fields: Record<string, string> = { item: checked(item, MAX_ITEM_CHARS, `${where}: the item`), name: '' };
+    for (const column of columns) {
+      fields[column] = checked([cells.get(column) ?? ''].flat().join(', '), MAX_VALUE_CHARS, `${where}: ${column}`);
+    }
+    const whole = item.toWellFormed();
+    fields.name ||= whole.split('/').findLast(Boolean) ?? whole;
+    return { where, item: whole, fields, after: cells.get(DEPENDS_ON) ?? [] };
+  });
+}
+
+function checked(value: string, limit: number, what: string): string {
+  if (value.includes('\0')) throw new UserError(`${what} holds a NUL character: "${oneLine(value)}". Remove it.`);
+  if (value.length <= limit) return value.toWellFormed();
+  throw new UserError(`${what} is over ${plural(limit, 'character')} long. Put the text in a file and name the file.`);
+}

@@ -1,0 +1,19 @@
+import { UserError } from '../../core/errors';
+import { type Host, Session } from '../../session/session';
+import { checkOut, refusingRemote } from './clones';
+import { briefFor } from './common-brief';
+import { Ledger } from './ledger';
+
+/** Each host works out the items' rights for itself, so that its own settings and caps hold. */
+export async function joinBatch(host: Host, batchId: string, signal: AbortSignal): Promise<void> {
+  const ledger = new Ledger(host, batchId);
+  const { job, runId, base } = await ledger.plan();
+  const session = new Session(host, batchId);
+  try {
+    const { cwd } = await refusingRemote(checkOut(host, job.repo ?? '', runId, { planned: base }));
+    await ledger.keepBrief(host.queue, await briefFor(session, runId, { ...job, cwd }, signal));
+  } catch (error) {
+    if (error instanceof UserError) session.notify(`The host ${host.queue} takes no items. ${error.message}`);
+    throw error;
+  }
+}

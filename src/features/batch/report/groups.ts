@@ -1,0 +1,87 @@
+import { oneLine } from '../../../core/text';
+import type { ReportItem } from '../report-data';
+import { tellingLine } from './check-log';
+import { STANDING, type Status } from './statuses';
+
+/** Items that fell short in the same way. In `reason` and `line`, an ellipsis stands for what differs. */
+export interface Group {
+  readonly status: Status;
+  readonly reason: string;
+  /** The telling line of their logs, or empty. */
+  readonly line: string;
+  readonly items: readonly ReportItem[];
+}
+
+type Likeness = { status: Status; reason: string; line: string };
+
+/** Failures, largest group first, and then likewise the items that were skipped or left unchanged. */
+export function groupAlike(items: readonly ReportItem[]): Group[] {
+  const cases = items.filter(({ status }) => ['failure', 'undone'].includes(STANDING[status])).map(caseOf);
+  const votes = new Map<string, number>();
+  for (const { named, nameless } of cases)
+    for (const key of new Set([keyOf(named), keyOf(nameless)])) votes.set(key, (votes.get(key) ?? 0) + 1);
+  const support = (likeness: Likeness): number => votes.get(keyOf(likeness)) ?? 0;
+
+  const groups = new Map<string, Likeness & { items: ReportItem[] }>();
+  for (const { item, exact, named, nameless } of cases) {
+    // An item called "check" is not what "The check failed" speaks of, and the other items show as much.
+    const likeness = support(named) > support(nameless) ? named : nameless;
+    const group = groups.get(keyOf(likeness)) ?? { ...exact, items: [] };
+    group.reason = inCommon(group.reason, exact.reason) ?? likeness.reason;
+    group.line = inCommon(group.line, exact.line) ?? likeness.line;
+    group.items.push(item);
+    groups.set(keyOf(likeness), group);
+  }
+  const rank = ({ status }: Group): number => (STANDING[status] === 'failure' ? 0 : 1);
+  return [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.items.length - a.items.length);
+}
+
+const REASON_CHARS = 1000;
+
+function caseOf(item: ReportItem): { item: ReportItem; exact: Likeness; named: Likeness; nameless: Likeness } {
+  const { status, log = '' } = item;
+  const reason = oneLine(item.reason, REASON_CHARS);
+  const line = STANDING[status] === 'failure' ? (tellingLine(log) ?? '') : '';
+  const whole = oneLine(item.item, REASON_CHARS);
+  const lastPart = whole.split('/').findLast(Boolean) ?? whole;
+  const through = (edit: (text: string) => string): Likeness => ({ status, reason: edit(reason), line: edit(line) });
+  return {
+    item,
+    exact: { status, reason, line },
+    named: through(blurred),
+    nameless: through((text) => blurred([whole, lastPart].reduce(withoutName, text))),
+  };
+}
+
+function keyOf({ status, reason, line }: Likeness): string {
+  return `${status}\n${reason}\n${line}`;
+}
+
+/** Keeps the paths and numbers that two texts share, if their words line up: `…/package.json` says more than `…`. */
+function inCommon(one: string, other: string): string | undefined {
+  const [ours = [], theirs = []] = [one, other].map((text) => text.split(/([\s'"`()[\]{}<>,;:/]+|\.$)/));
+  if (ours.length !== theirs.length) return undefined;
+  return ours.map((word, index) => (word === theirs[index] ? word : '…')).join('');
+}
+
+const LETTER = /[\p{L}\p{N}]/u;
+
+function withoutName(text: string, name: string): string {
+  if (name === '') return text;
+  return text.replaceAll(name, (_, at: number) =>
+    LETTER.test(text.charAt(at - 1) + text.charAt(at + name.length)) ? name : '…',
+  );
+}
+
+const WORD = /[^\s'"`()[\]{}<>,;:]+/g;
+/** Endings are listed, since `list.map` is no file, and tells one failure from another. */
+const PATH = /[/\\]|\.([cm]?[jt]sx?|json|ya?ml|toml|lock|md|txt|csv|s?css|html|py|rb|go|rs|java|kt|cs|[ch](pp)?|sh)$/;
+/** Digits that end a word stay: TS2304 is not TS2322. */
+const NUMBER = /\b(?=[a-f]*\d)[\da-f]{7,}\b|\b\d+(\.\d+)*(ms|s|m|h)?/g;
+
+function blurred(text: string): string {
+  return text
+    .replace(WORD, (word) => word.replace(/^.*[^.]/, (stem) => (PATH.test(stem) ? '…' : stem)))
+    .replace(NUMBER, '…')
+    .replace(/…(([,: ]| and )+…)+/g, '…');
+}

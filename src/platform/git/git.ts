@@ -1,0 +1,74 @@
+import path from 'node:path';
+import type { Environment } from '../../settings/home';
+import { launch } from '../../workspace/launcher-link';
+import { type Ending, type Invocation, streamProgram } from '../../workspace/program';
+import { CheckpointsUnavailable } from '../../workspace/checkpoints/limits';
+
+const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
+
+const SEALED = {
+  LC_ALL: 'C',
+  GIT_CONFIG_NOSYSTEM: '1',
+  GIT_ATTR_NOSYSTEM: '1',
+  GIT_OPTIONAL_LOCKS: '0',
+  // A partial clone would otherwise fetch what it lacks, through a program that its config names.
+  GIT_NO_LAZY_FETCH: '1',
+  GIT_ALLOW_PROTOCOL: '',
+};
+
+export class GitFailed extends Error {
+  override readonly name = 'GitFailed';
+
+  constructor(
+    readonly status: number | null,
+    args: string[],
+    complaint: string,
+  ) {
+    super(`git ${args.join(' ')} failed: ${complaint.trim()}`);
+  }
+}
+
+/** The git program, which sees only the variables that it is given here. */
+export class Git {
+  private constructor(
+    private readonly variables: Environment,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  static on(env: Environment): Git {
+    // A relative entry would find a `git` that the agent wrote into the workspace.
+    const folders = (env.PATH ?? '').split(path.delimiter).filter((folder) => path.isAbsolute(folder));
+    return new Git({ ...SEALED, PATH: folders.join(path.delimiter) || '/usr/bin' });
+  }
+
+  with(variables: Environment): Git {
+    return new Git({ ...this.variables, ...variables }, this.signal);
+  }
+
+  until(signal: AbortSignal | undefined): Git {
+    return new Git(this.variables, signal);
+  }
+
+  async run(folder: string, args: string[], input?: Buffer): Promise<Buffer> {
+    const completed = await launch(this.invocation(folder, args, input), this.signal);
+    this.expectSuccess(completed, args);
+    return completed.output;
+  }
+
+  async *stream(folder: string, args: string[]): AsyncGenerator<Buffer> {
+    this.expectSuccess(yield* streamProgram(this.invocation(folder, args), this.signal), args);
+  }
+
+  private invocation(folder: string, args: string[], input?: Buffer): Invocation {
+    this.signal?.throwIfAborted();
+    // With -C in place of a working directory, ENOENT can only mean that git itself is missing.
+    return { program: 'git', args: ['-C', folder, ...NO_PROGRAMS, ...args], env: this.variables, input };
+  }
+
+  private expectSuccess({ status, complaint, fault }: Ending, args: string[]): void {
+    this.signal?.throwIfAborted();
+    if (fault === 'ENOENT') throw new CheckpointsUnavailable('no_git', 'git is not on the PATH. Install it.');
+    if (fault) throw new Error(`git could not be started: ${fault}`);
+    if (status !== 0) throw new GitFailed(status, args, complaint);
+  }
+}

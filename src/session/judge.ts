@@ -1,0 +1,43 @@
+import { usersMessages } from '../context/conversation';
+import { asText, withoutMiddle } from '../context/plain-text';
+import { JUDGE_PROMPT } from '../model/side-prompts';
+import { askAside } from './side-call';
+import type { Work } from './steps';
+
+const MAX_RECORD_CHARS = 150_000;
+const MAX_OUTPUT_TOKENS = 8000;
+const MAX_OBJECTION_CHARS = 4000;
+
+// A model may think aloud first, and may quote a test runner's "PASS a.test.js" as it does.
+const VERDICT_ON_A_LINE = /^[#* ]*(?:verdict[:* ]*)?(PASS|FAIL)[.:* ]*$/im;
+const OPENING_VERDICT = /^\W*(?:[Vv]erdict\W*)?(PASS|FAIL)(?:ED)?\b/;
+
+/** What a model finds missing by the user's criteria. A judge that gives no verdict objects to nothing. */
+export async function judge(work: Work): Promise<string | undefined> {
+  const { setup, parts } = work.conversation;
+  const { cheapModel: model, options } = setup;
+  if (options.judge === undefined) return undefined;
+
+  const chars = Math.min(MAX_RECORD_CHARS, model.contextWindow / 2, setup.model.contextWindow / 2);
+  const task = asText(usersMessages({ parts }), chars / 4);
+  const record = withoutMiddle(
+    asText(
+      parts.filter(({ kind }) => kind !== 'user'),
+      chars,
+    ),
+    chars,
+  );
+  const content = `<criteria>\n${options.judge}\n</criteria>\n\n<task>\n${task}\n</task>\n\n<record>\n${record}\n</record>`;
+  const max_tokens = Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens);
+  const answer = await askAside(work, {
+    name: 'judge',
+    purpose: 'judge',
+    model,
+    request: { model: model.id, max_tokens, system: JUDGE_PROMPT, messages: [{ role: 'user', content }] },
+  });
+
+  const words = 'text' in answer ? answer.text.trim() : '';
+  const verdict = (VERDICT_ON_A_LINE.exec(words) ?? OPENING_VERDICT.exec(words))?.[1]?.toUpperCase();
+  if (!verdict) work.session.notify(`The judge gave no verdict. ${'failure' in answer ? answer.failure : ''}`.trim());
+  return verdict === 'FAIL' ? `A reviewer finds:\n${withoutMiddle(words, MAX_OBJECTION_CHARS)}` : undefined;
+}
