@@ -17,6 +17,12 @@ export function withSessionOptions(command: Command): Command {
     .option('--verify <command>', 'the work is done only when this passes')
     .option('--verify-attempts <count>', 'how often the check may fail (default: 5)', Number)
     .option('--protect <glob>', 'fail the check if these files change; may be repeated', addOne)
+    .option(
+      '--may-edit-checks <glob>',
+      'tests and check settings that the work is meant to change; may be repeated',
+      addOne,
+    )
+    .option('--test-report <path>', 'the JUnit XML or TAP file that the check writes')
     .option('--json-schema <schema>', 'the final answer must be JSON that fits this')
     .option('--judge <criteria>', 'have a model review the work once the checks have passed')
     .option('--permission-mode <mode>', 'default, acceptEdits, plan, dontAsk, auto or bypassPermissions')

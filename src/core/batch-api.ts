@@ -48,6 +48,8 @@ export interface BatchResult extends Spend {
   readonly isSuccess: boolean;
   /** What went wrong apart from the items. */
   readonly problem?: string;
+  /** What the user should know, though it failed nothing. */
+  readonly warnings?: readonly string[];
   /** The answer of the gathering stage. */
   readonly gathered?: string;
   /** As many as fit in a payload, failures first if not all do. `itemsFile` has them all, with their answers, as JSON lines. */

@@ -68,6 +68,10 @@ const fieldsSchema = z.strictObject({
     .max(MAX_BRANCH_CHARS)
     .refine((name) => !NOT_A_BRANCH.test(name), 'is not a name that git allows for a branch')
     .optional(),
+  base: shellSchema.optional(),
+  commitMessage: shellSchema.optional(),
+  /** By glob, the command that makes those files again. */
+  regenerate: z.record(textSchema, shellSchema).optional(),
   repo: repoSchema.optional(),
   hostTimeout: duration
     .refine((text) => !(durationMs(text) < durationMs(MIN_HOST_TIMEOUT)), `must be at least ${MIN_HOST_TIMEOUT}`)
@@ -86,8 +90,9 @@ function checkTogether(job: Job, context: z.RefinementCtx): void {
   if (prompt && stages) refuse('cannot stand beside stages; make it the first of them', 'prompt');
   if (!prompt && !stages && !job.codemod) refuse('is missing; a job needs a prompt, stages or a codemod', 'prompt');
   if (job.outputSchema && !prompt) refuse('goes with a prompt; a stage takes its own', 'outputSchema');
-  if (job.branch && job.isolation === 'none') refuse('needs isolation: worktree', 'branch');
-  if (job.repo && job.isolation === 'none') refuse('needs isolation: worktree', 'repo');
+  for (const field of ['branch', 'base', 'commitMessage', 'regenerate', 'repo'] as const)
+    if (job[field] && job.isolation === 'none') refuse('needs isolation: worktree', field);
+  if (job.testReport && !job.verify) refuse('goes with verify, which writes it', 'testReport');
   if (job.hostTimeout && !job.repo) refuse('goes with repo; any other batch waits for its one host', 'hostTimeout');
   stages?.forEach(({ gather }, at) => {
     if (gather && at < stages.length - 1) refuse('is only for the last stage', 'stages', at, 'gather');

@@ -52,6 +52,8 @@ export const optionsSchema = z.strictObject({
   mcpConfig: list.optional(),
   verify: textSchema.refine((command) => !command.includes('\0'), 'holds a NUL character').optional(),
   protect: list.optional(),
+  mayEditChecks: list.optional(),
+  testReport: textSchema.optional(),
   jsonSchema: z.union([textSchema, z.record(z.string(), z.unknown())]).optional(),
   judge: textSchema.optional(),
   permissionMode: z.enum([...MODES, 'manual']).optional(),

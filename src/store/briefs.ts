@@ -40,6 +40,10 @@ export interface Brief {
   readonly resume?: string;
   /** The answer that forked it. */
   readonly fork?: Position;
+  /** The step of a batch's item that it works for. The batch then checks its work, on a clean tree. */
+  readonly item?: { readonly batchId: string; readonly index: number; readonly seq: number };
+  /** For an item that works in the user's folder: the snapshot of it from before the batch. */
+  readonly originalTree?: string;
   /** Its changes since `base` come back as `branch`. */
   readonly isolation?: { readonly name: string; readonly base: string; readonly branch: string };
 }
@@ -48,6 +52,8 @@ export interface Brief {
 export interface Conclusion {
   readonly reason: TerminalReason;
   readonly text: string;
+  /** Its last call that was denied, in words that name the rule which would allow it. */
+  readonly denial?: { readonly text: string; readonly wasLastCall: boolean };
 }
 
 export const BRIEF_KEY = 'child.brief';

@@ -18,7 +18,7 @@ export interface BatchPlan {
   readonly brief: Brief;
   /** The queue of the host that made the plan, and to which `brief` applies. */
   readonly host: string;
-  /** With a `repo`: the commit that it starts from. */
+  /** The commit that the branch was at when the batch began. Plans of 0.1.0 have it only with a `repo`. */
   readonly base?: string;
   /** Null without isolation. */
   readonly branch: string | null;
@@ -57,6 +57,7 @@ export const NEW_ITEM: ItemRecord = { standing: 'held', reason: '', stage: 0, co
 /** What is known only once the batch has ended. */
 export interface Ending {
   readonly problem?: string;
+  readonly warnings?: readonly string[];
   readonly costUsd: number;
 }
 
