@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { BatchResult } from './batch-api';
 import type { ItemFacts, ItemProgress, ItemRef, PlanFacts, Standing } from './batch-state';
-import type { batchInputSchema } from './job';
+import { type batchInputSchema, jobSchema } from './job';
 import type { Limits } from './limits';
 import { limitsSchema, textSchema } from './session-input';
 import type { Spend } from './spend';
@@ -11,6 +11,8 @@ export const retryInputSchema = limitsSchema
   .pick({ maxBudgetUsd: true, deadline: true, approvalTimeout: true })
   .extend({
     retry: textSchema,
+    /** Takes the place of the earlier batch's. */
+    job: jobSchema.optional(),
     guidance: textSchema.optional(),
     model: textSchema.optional(),
     environmentId: z.uuid().optional(),

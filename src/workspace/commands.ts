@@ -80,9 +80,9 @@ export class Commands {
     await this.store.commandJournal.claim(stopKey(key), cause);
   }
 
-  /** Ends whatever the session's commands left running. */
-  async endAll(): Promise<void> {
-    if (await this.store.commandJournal.claimOf(USED_KEY)) await endProcesses(this.tagOf());
+  /** Ends the commands whose keys start with `prefix`, and whatever they left running. */
+  async endAll(prefix = ''): Promise<void> {
+    if (await this.store.commandJournal.claimOf(USED_KEY)) await endProcesses(this.tagOf() + prefix);
   }
 
   /** Undefined until the command has started and ended. */

@@ -3,6 +3,7 @@ import type { ItemRef, Standing } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
 import type { Brief } from '../../store/briefs';
+import { digest } from '../../store/digest';
 import type { Records } from '../../store/records';
 import { SessionStore } from '../../store/session-store';
 import { placeOf, type Storage } from '../../store/storage';
@@ -57,7 +58,6 @@ export const NEW_ITEM: ItemRecord = { standing: 'held', reason: '', stage: 0, co
 /** What is known only once the batch has ended. */
 export interface Ending {
   readonly problem?: string;
-  readonly warnings?: readonly string[];
   readonly costUsd: number;
 }
 
@@ -124,6 +124,20 @@ export class Ledger {
     const plan = await this.plan();
     const own = plan.job.repo === undefined ? undefined : await this.plans.read<Brief>(`brief-${host}`);
     return { ...plan, brief: own ?? plan.brief };
+  }
+
+  /** Tells the user once, now and in the result. */
+  async warn(text: string): Promise<void> {
+    const { created } = await this.store.records('warnings').create(digest(text), { text, at: Date.now() });
+    if (created) this.store.events.emit({ type: 'notice', text });
+  }
+
+  /** Oldest first. */
+  async warnings(): Promise<string[]> {
+    const records = this.store.records('warnings');
+    const found: { text: string; at: number }[] = [];
+    for (const key of await records.keys('')) found.push((await records.read(key)) ?? { text: key, at: 0 });
+    return found.sort((a, b) => a.at - b.at).map(({ text }) => text);
   }
 
   read({ index, seq }: ItemRef): Promise<ItemRecord | undefined> {
