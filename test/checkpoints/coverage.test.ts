@@ -19,6 +19,18 @@ test('the changes between two checkpoints come as a list, a patch or a summary',
   expect(await text(checkpoints.diff(before, after, { stat: true }))).toMatch(/né\.txt.*\n 3 files changed/);
 });
 
+test('a checkpoint gives one file as it was, and names what it left out', async () => {
+  const { checkpoints, sh } = workspace({ '.gitignore': 'out/', 'out/a': '', 'bin/né*': 'one', 'bin/név': '' });
+  sh('chmod +x bin/*; ln -s bin link');
+  const tree = await checkpoints.take();
+  sh('rm -r bin');
+
+  expect(await checkpoints.read(tree, 'bin/né*')).toEqual({ content: Buffer.from('one'), mode: '100755' });
+  expect(await checkpoints.read(tree, 'link')).toEqual({ content: Buffer.from('bin'), mode: '120000' });
+  for (const path of ['bin', 'out/a', '../a', '/a', '']) expect(await checkpoints.read(tree, path)).toBeUndefined();
+  expect(await checkpoints.leftOut(tree)).toEqual(['out']);
+});
+
 test('an empty folder has a checkpoint', async () => {
   expect(await covered(workspace().checkpoints)).toEqual([]);
 });

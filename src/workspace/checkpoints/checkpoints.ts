@@ -4,7 +4,7 @@ import { type ChangeKind, type Difference, differences } from './differences';
 import { Git, GitFailed } from '../../platform/git/git';
 import { LIMITS, type Limits } from './limits';
 import { usersGit } from './listing';
-import { splitNames, textOf } from './names';
+import { nameOf, splitNames, textOf } from './names';
 import { ObjectStore, pinNameOf } from './object-store';
 import { Restoration, type SkipReason } from './restoration';
 import { snapshot, type Subject } from './snapshot';
@@ -66,6 +66,23 @@ export class Checkpoints {
     await this.expect(from, to);
     const format = [stat ? '--stat' : '--patch', '--find-renames', '--no-ext-diff', '--no-textconv'];
     yield* this.store.git.stream(this.store.folder, ['diff-tree', '-r', ...format, from, to]);
+  }
+
+  /** A file as a checkpoint holds it, with git's mode. The content of a symbolic link is its target. */
+  async read(tree: string, path: string): Promise<{ content: Buffer; mode: string } | undefined> {
+    await this.expect(tree);
+    if (path.split('/').some((part) => ['', '.', '..'].includes(part))) return undefined;
+    const { git, folder } = this.store;
+    const [entry = ''] = splitNames(await git.run(folder, ['--literal-pathspecs', 'ls-tree', '-z', tree, '--', path]));
+    const [, mode, blob, name] = /^(\d+) blob (\w+)\t(.*)$/s.exec(entry) ?? [];
+    if (!mode || !blob || name !== nameOf(path)) return undefined;
+    return { content: await git.run(folder, ['cat-file', 'blob', blob]), mode };
+  }
+
+  /** What was there when a checkpoint was taken, but ignored or not covered. A folder stands for all that is in it. */
+  async leftOut(tree: string): Promise<string[]> {
+    await this.expect(tree);
+    return [...(await this.store.noted(`left-out/${tree}`))].map(textOf);
   }
 
   /** `beforeWriting` is the moment to record `undo`: after a crash, a second try sees a half-restored workspace. */
