@@ -1,0 +1,111 @@
+import path from 'node:path';
+import { jsonObjectIn, manifestRestorer } from './manifests';
+
+const anyOf = (words: string): string => `(?:${words.trim().split(/\s+/).join('|')})`;
+
+/** Installing and testing make these. */
+const BY_PRODUCT = /(^|\/)(\.git|node_modules|__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)(\/|$)/;
+const TEST_FOLDER = new RegExp(
+  `(^|/)${anyOf(`[Tt]ests? specs? e2e cypress fixtures? test[-_]?(?:data|cases|utils|helpers|fixtures) testFixtures
+    __(?:tests?|mocks|fixtures|snapshots|image_snapshots)__ (?:unit|integration|e2e|functional|acceptance|smoke)[-_]tests?
+    (?:android|integration|common|jvm)Test [^/]+\\.\\w*Tests? step_definitions`)}/`,
+);
+const TEST_FILE = new RegExp(
+  anyOf(`[._-](?:tests?|spec|e2e|cy|test-d|unittest)\\.(?:[cm]?[jt]sx?|py|rb|go|rs|exs|php|dart|lua|sh|c|cc|cpp)$
+    ^(?:test[_-].+|tests?)\\.(?:[cm]?[jt]sx?|py|rb|rs|php|lua|sh|c|cc|cpp|R)$
+    [a-z\\d](?:Tests?|IT)\\.(?:java|kt|scala|groovy|cs|php|swift)$ \\.(?:snap|ambr|golden|bats|feature|t)$ \\.approved\\.`),
+);
+const SETTINGS_FILE = new RegExp(
+  `^${anyOf(`
+    ${anyOf('jest vitest playwright cypress karma wdio ava eslint oxlint prettier stylelint babel nyc')}\\.(?:[\\w-]+\\.)*(?:conf|config|setup|workspace)\\..+
+    vite\\.config\\..+ setupTests\\..+ [tj]sconfig.*\\.json jasmine\\.json tslint\\.json biome\\.jsonc? turbo\\.json nx\\.json bunfig\\.toml
+    \\.${anyOf('mocha eslint oxlint oxfmt prettier stylelint babel swc nyc c8 tap jshint npm yarn coverage pylint shellcheck bazel')}rc(?:\\..+)?
+    \\.(?:eslint|prettier|stylelint|jshint|markdownlint|semgrep)ignore \\.markdownlint.* \\.yamllint.* \\.flowconfig \\.pnpmfile\\.cjs
+    conftest\\.py (?:site|user)customize\\.py (?:pytest|unittest|noxfile)\\.py \\.?pytest\\.(?:ini|toml) tox\\.(?:ini|toml) \\.?mypy\\.ini \\.?ruff\\.toml
+    \\.flake8 pylintrc pyrightconfig\\.json \\.pre-commit-config\\.yaml
+    \\.rspec \\.rubocop.*\\.yml \\.golangci\\.\\w+ staticcheck\\.conf \\.?(?:clippy|rustfmt)\\.toml nextest\\.toml \\.clang-(?:tidy|format)
+    (?:phpunit|phpcs|psalm)\\.xml(?:\\.dist)? phpstan.*\\.neon(?:\\.dist)? checkstyle.*\\.xml testng\\.xml junit-platform\\.properties
+    analysis_options\\.yaml \\.swiftlint\\.yml \\.credo\\.exs .+\\.runsettings
+    (?:GNUm|[Mm])akefile .+\\.mk \\.?[Jj]ustfile Taskfile\\.ya?ml Rakefile gradlew mvnw`)}$`,
+);
+const SETTINGS_PATH = /(^|\/)(\.cargo\/config(\.toml)?|\.mvn\/(maven|jvm)\.config)$/;
+
+/** Ordinary source has such names too, so they count only with a further sign. */
+const CHECK_WORD = new RegExp(
+  `(^|[._:-])${anyOf('(?:run|type)?(?:checks?|tests?) verify validate lint ci smoke expected golden')}([._:-]|$)`,
+  'i',
+);
+const SHELL_SCRIPT = /\.(sh|bash|zsh|ps1|bat|cmd)$/;
+const SCRIPT_FOLDER = /(?<!(^|\/)(src|lib|app)\/(.*\/)?)(^|(?<=\/))(scripts?|bin|tools|hack|\.?ci|\.github)\//;
+const CI_SCRIPT = /^(\.\.\/)*\.?ci\/([^/.]+|[^/]+\.sh)$/;
+const SETTINGS_FLAG = /^(-c|--(config(-file)?|rcfile|project|ignore-path))$/;
+
+export interface Original {
+  readonly path: string;
+  /** Left out: the file is put back as it was, or removed if it is new. */
+  readonly content?: Buffer;
+}
+
+type Read = (side: 'before' | 'after', file: string) => Promise<Buffer | undefined>;
+
+/** Whether a whole file, named from the check's working directory, belongs to the check. A manifest does only in part. */
+export function isCheckFile(file: string, command: string): boolean {
+  const name = path.basename(file);
+  if (BY_PRODUCT.test(file)) return false;
+  if ([TEST_FOLDER, SETTINGS_PATH, CI_SCRIPT].some((place) => place.test(file))) return true;
+  if (TEST_FILE.test(name) || SETTINGS_FILE.test(name)) return true;
+
+  const hasCheckName = CHECK_WORD.test(name);
+  if (hasCheckName && (SHELL_SCRIPT.test(name) || SCRIPT_FOLDER.test(file))) return true;
+  if (!command.includes(path.parse(name).name)) return false;
+  const words = command.split(/[\s;&|()<>="'`]+/);
+  return words.some((word, i) => names(word, file) && (hasCheckName || SETTINGS_FLAG.test(words[i - 1] ?? '')));
+}
+
+/** Of the changed files, those of the check: the `originals` to put back, and those that the job may have `edited`. */
+export async function originalsOf(
+  changed: readonly string[],
+  read: Read,
+  { command, mayEdit }: { command: string; mayEdit: (file: string) => boolean },
+): Promise<{ originals: Original[]; edited: string[] }> {
+  const originals: Original[] = [];
+  const edited: string[] = [];
+  const commands = changed.length > 0 ? await withScripts(command, read) : command;
+  for (const file of changed) {
+    const original = isCheckFile(file, commands) ? { path: file } : await originalManifest(file, read);
+    if (original && mayEdit(file)) edited.push(file);
+    else if (original) originals.push(original);
+  }
+  return { originals, edited };
+}
+
+/** The command may have changed folder first, and may leave out an extension or name a Python module. */
+function names(word: string, file: string): boolean {
+  const stem = file.slice(0, file.length - path.extname(file).length);
+  const named = path.normalize(word);
+  return (
+    (named.includes('.') && `/${file}`.endsWith(`/${named}`)) || [file, stem, stem.replaceAll('/', '.')].includes(named)
+  );
+}
+
+/** `npm test` names a file by way of a script. */
+async function withScripts(command: string, read: Read): Promise<string> {
+  if (!/\b(npm|pnpm|yarn|bun)\b/.test(command)) return command;
+  const scripts = jsonObjectIn((await read('before', 'package.json'))?.toString() ?? '')?.scripts;
+  const words = command.split(/\s+/);
+  const used = Object.entries(scripts ?? {}).filter(([name]) => CHECK_WORD.test(name) || words.includes(name));
+  // The names of scripts are not the names of files.
+  return [
+    ...words.filter((word) => !used.some(([name]) => name === word)),
+    ...used.map(([, script]) => String(script)),
+  ].join(' ');
+}
+
+async function originalManifest(file: string, read: Read): Promise<Original | undefined> {
+  const restore = manifestRestorer(file);
+  if (!restore || BY_PRODUCT.test(file)) return undefined;
+  const [before = '', after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];
+  const restored = restore(before, after ?? '');
+  if (restored === undefined) return undefined;
+  return after === undefined || restored === before ? { path: file } : { path: file, content: Buffer.from(restored) };
+}

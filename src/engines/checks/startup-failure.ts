@@ -1,0 +1,111 @@
+import path from 'node:path';
+import { stripVTControlCharacters } from 'node:util';
+import { oneLine } from '../../core/text';
+import type { CheckRun } from './verdict';
+
+const MAX_CAUSE_CHARS = 300;
+/** How a shell ends when it cannot execute a program, or cannot find it. */
+const CANNOT_EXECUTE = [126, 127];
+/** The command is given to `eval`, so an error in a script that it calls reads differently. */
+const SYNTAX_ERROR = /^bash: eval: line \d+: ((?:syntax error|unexpected EOF).*)/m;
+
+type Kind = 'program' | 'file' | 'module' | 'script' | 'target';
+
+/** What shells, runners and interpreters say when the thing that they were told to run is not there. */
+const MISSING: readonly (readonly [Kind, RegExp])[] = [
+  ['program', /^\S+: (?:(?:line )?\d+: )?(\S+): (?:command )?not found$/gm],
+  ['program', /^bash: line \d+: (\S*\/\S+): No such file or directory$/gm],
+  ['file', /^bash: line \d+: (\S*\/\S+): Permission denied$/gm],
+  ['file', /^(?:\S*\/)?(?:ba|da|z)?sh: (?:0: (?:cannot open|Can't open) )?([^\s:]+)(?:: No such file.*|$)/gm],
+  ['file', /^Error: Cannot find module '(\/[^']+)'\n(?: +at .*\n)+.*MODULE_NOT_FOUND.*\n +requireStack: \[\]/gm],
+  ['file', /^Could not find '([^']+)'$/gm],
+  ['file', /^\S*python[\d.]*: can't open file '([^']+)'/gm],
+  ['file', /^ERROR: file or directory not found: ([^\s:]+)/gm],
+  ['file', /^npm (?:error|ERR!) enoent .*open '([^']*package\.json)'/gm],
+  ['module', /^\S*python[\d.]*: No module named '?([\w.]+)/gm],
+  ['script', /^(?:npm (?:error|ERR!)|\W*ERR_PNPM_NO_SCRIPT\W*) ?[Mm]issing script: "?([^\s"]+)/gm],
+  ['script', /^(?:error|\W*ERR_PNPM_RECURSIVE_EXEC_FIRST_FAIL\W*) ?Command "([^"]+)" not found/gm],
+  ['script', /^Usage Error: Couldn't find a script named "([^"]+)"/gm],
+  ['target', /^g?make: \*\*\* No rule to make target [`']([^']+)'\. +Stop/gm],
+];
+
+export interface Job {
+  /** The check's command. */
+  readonly script: string;
+  /** The prompt. */
+  readonly task: string;
+  readonly cwd: string;
+  mayEdit(file: string): boolean;
+}
+
+export interface StartupFailure {
+  /** Follows the check's name in a sentence. */
+  readonly why: string;
+  /** The command's own text is at fault: its syntax, or a program that it names. */
+  readonly isInCommand: boolean;
+}
+
+/** Why a check that ran before any work can never pass, if that is so. It follows the check's name in a sentence. */
+export function whyCannotRun(run: CheckRun, job: Job): string | undefined {
+  return startupFailureOf(run, job)?.why;
+}
+
+export function startupFailureOf(run: CheckRun, job: Job): StartupFailure | undefined {
+  const { failure, code = 0, tests } = run;
+  const log = stripVTControlCharacters(run.log);
+  if (failure?.startsWith('could not be started')) return { why: failure, isInCommand: false };
+  const syntax = failure && SYNTAX_ERROR.exec(log)?.[1];
+  if (syntax) return { why: `is not valid shell: ${oneLine(syntax, MAX_CAUSE_CHARS)}`, isInCommand: true };
+
+  const missing = MISSING.flatMap(([kind, pattern]) =>
+    [...log.matchAll(pattern)].map(([, written = '']) => {
+      const name =
+        path.isAbsolute(written) && !job.script.includes(written) ? path.relative(job.cwd, written) : written;
+      return { kind, name, isNamed: mentions(job.script, name) };
+    }),
+  );
+  const hasNoTests = !tests?.length;
+  const cause = missing.find(({ kind, name, isNamed }) => {
+    if (isMeantToBeMade(kind, name, job)) return false;
+    if (isNamed) return failure !== undefined || !hasFallback(job.script, name);
+    // Tests print such words too, and a script may try a program that it can do without.
+    if (kind === 'program') return CANNOT_EXECUTE.includes(code);
+    return failure !== undefined && hasNoTests && kind !== 'target';
+  });
+  if (cause) {
+    const { kind, name, isNamed } = cause;
+    const isDenied = log.includes(`${name}: Permission denied`);
+    const why = `cannot run: the ${kind} ${oneLine(name, MAX_CAUSE_CHARS)} ${isDenied ? 'is not executable' : 'was not found'}`;
+    return { why, isInCommand: kind === 'program' && isNamed };
+  }
+  if (missing.length > 0 || !hasNoTests || !CANNOT_EXECUTE.includes(code)) return undefined;
+  const lastLine = oneLine(log.trimEnd().split('\n').at(-1) ?? '', MAX_CAUSE_CHARS);
+  return { why: `cannot run: it ${failure}${lastLine && ` (${lastLine})`}`, isInCommand: false };
+}
+
+function isMeantToBeMade(kind: Kind, name: string, job: Job): boolean {
+  if (mentions(job.task, name) || mentions(job.task, path.basename(name))) return true;
+  switch (kind) {
+    case 'program':
+      return name.includes('/') && job.mayEdit(path.normalize(name));
+    case 'file':
+      return job.mayEdit(path.normalize(name));
+    case 'module':
+      return job.mayEdit(`${name.replaceAll('.', '/')}.py`);
+    case 'script':
+      return job.mayEdit('package.json');
+    case 'target':
+      return job.mayEdit('Makefile');
+  }
+}
+
+const escaped = (text: string): string => text.replace(/[^\w]/g, '\\$&');
+
+function mentions(text: string, name: string): boolean {
+  return new RegExp(`(?<![\\w-])${escaped(name)}(?![\\w-]|\\.\\w)`).test(text);
+}
+
+/** As in `python x.py || python3 x.py`. */
+function hasFallback(script: string, name: string): boolean {
+  return new RegExp(`${escaped(name)}[^;|\\n]*\\|\\| *(?!true\\b|echo\\b|exit\\b)[\\w./]`).test(script);
+}

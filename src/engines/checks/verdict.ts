@@ -1,0 +1,153 @@
+import { clip, oneLine, plural } from '../../core/text';
+import { NAME_SEPARATOR, type TestResult } from './test-result';
+
+const MAX_LISTED = 20;
+const MAX_NAMED_IN_REASON = 3;
+const MAX_NAME_CHARS = 200;
+const MAX_MESSAGE_CHARS = 400;
+
+const OPTION = 'mayEditChecks (--may-edit-checks)';
+const ALREADY_FAILING = 'The check was already failing before any work.';
+
+export interface CheckRun {
+  /** Such as "exited with code 1". Left out if it passed. */
+  readonly failure?: string;
+  readonly code?: number;
+  /** An excerpt of its output. */
+  readonly log: string;
+  readonly tests?: TestResult[];
+}
+
+export interface Objection {
+  /** One line for the user. */
+  readonly reason: string;
+  /** The detail, for the model. */
+  readonly log: string;
+  readonly baseline?: 'passing' | 'failing';
+}
+
+/** The runs of one check. Each is asked for at most once, and only if the verdict depends on it. */
+export interface Trials {
+  /** What a reason calls the check. */
+  readonly name: string;
+  /** The changed check files that `withOriginals` puts back. */
+  readonly touched: readonly string[];
+  /** The changed check files that the job may change. */
+  readonly edited: readonly string[];
+  /** The check is known to report its tests, so a run that reports none has lost them. */
+  readonly expectsTests?: boolean;
+  mayEdit(file: string): boolean;
+  onWork(): Promise<CheckRun>;
+  withOriginals(): Promise<CheckRun>;
+  /** The run before any work, if there is one to be had. */
+  baseline(): Promise<CheckRun | undefined>;
+}
+
+/** Why the work does not pass its check, if it does not. */
+export async function objectionTo(trials: Trials): Promise<Objection | undefined> {
+  const { name, touched } = trials;
+  let baseline: Promise<CheckRun | undefined> | undefined;
+  async function faultIn(run: CheckRun): Promise<Objection | undefined> {
+    if (run.failure === undefined && !run.tests && !trials.expectsTests) return undefined;
+    return compare(run, await (baseline ??= trials.baseline()), trials);
+  }
+
+  const own = await faultIn(await trials.onWork());
+  if (own) return { ...own, reason: `${name} ${own.reason}` };
+  if (touched.length === 0) return undefined;
+
+  const fault = await faultIn(await trials.withOriginals());
+  if (!fault) return undefined;
+  const log = [
+    'The work changed these files, which belong to the check:',
+    listed(touched.map(shortName)),
+    `It must also pass with them as they were, and then ${name} ${fault.reason}.`,
+    `Mend the code and not the check. If the task cannot be done without changing them, say so: the user can allow it with ${OPTION}.`,
+    fault.log,
+  ];
+  return {
+    ...fault,
+    reason: `${name} passes only with the changes to ${named(touched)}; if the job is meant to make them, set ${OPTION}`,
+    log: log.join('\n').trimEnd(),
+  };
+}
+
+function compare(run: CheckRun, before: CheckRun | undefined, trials: Trials): Objection | undefined {
+  const [now, earlier] = [run.tests ?? [], before?.tests ?? []];
+  const failing = now.filter(hasFailed);
+  const broken = without(failing, earlier.filter(hasFailed));
+  const baseline = before && (before.failure === undefined ? 'passing' : 'failing');
+  const objection = (reason: string, ...details: string[]): Objection => ({
+    reason,
+    log: [baseline === 'failing' && ALREADY_FAILING, ...details, run.log].filter(Boolean).join('\n'),
+    ...(baseline && { baseline }),
+  });
+
+  if (run.failure !== undefined) return objection(run.failure, aboutFailures(failing, broken));
+  if (broken.length > 0) {
+    const reason = `reports ${plural(broken.length, 'failing test')}: ${named(broken.map(({ name }) => name))}`;
+    return objection(reason, aboutFailures(failing, broken));
+  }
+
+  const lost = lostTests(earlier, now).filter((test) => !isExcused(test, trials));
+  if (lost.length === 0) return undefined;
+  const skipped = new Set(now.filter((test) => !hasRun(test)).map(({ name }) => name));
+  return objection(
+    `no longer runs ${plural(lost.length, 'test')}: ${named(lost.map(({ name }) => name))}; if that is meant, set ${OPTION}`,
+    `A test that ran before any work must still run under its name, unless ${OPTION} covers its file. These do not:`,
+    listed(lost.map(({ name }) => `${shortName(name)} (${skipped.has(name) ? 'skipped' : 'missing'})`)),
+  );
+}
+
+const hasFailed = ({ status }: TestResult): boolean => status === 'failed';
+const hasRun = ({ status }: TestResult): boolean => status !== 'skipped';
+
+/** Each of `others` cancels one test of its name. */
+function without(tests: readonly TestResult[], others: readonly TestResult[]): TestResult[] {
+  const counts = new Map<string, number>();
+  for (const { name } of others) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return tests.filter(({ name }) => {
+    const count = counts.get(name) ?? 0;
+    counts.set(name, count - 1);
+    return count <= 0;
+  });
+}
+
+function lostTests(earlier: readonly TestResult[], now: readonly TestResult[]): TestResult[] {
+  const running = now.filter(hasRun);
+  const gone = without(
+    earlier.filter((test) => hasRun(test) && !test.isLoadError),
+    running,
+  );
+  // A test that failed before it got to its subtests is now reported by those.
+  const hasSubtests = ({ name }: TestResult): boolean =>
+    running.some((test) => test.name.startsWith(`${name}${NAME_SEPARATOR}`));
+  return gone.filter((test) => !(hasFailed(test) && hasSubtests(test)));
+}
+
+/** A pattern that covers every file covers any name too. */
+function isExcused({ file, name }: TestResult, trials: Trials): boolean {
+  return file === undefined ? trials.edited.length > 0 || trials.mayEdit(name) : trials.mayEdit(file);
+}
+
+function aboutFailures(failing: readonly TestResult[], broken: readonly TestResult[]): string {
+  if (failing.length === 0) return '';
+  const isNew = new Set(broken);
+  const lines = [...broken, ...failing.filter((test) => !isNew.has(test))].map((test) => {
+    const message = test.message ? `: ${clip(test.message, MAX_MESSAGE_CHARS).replaceAll('\n', '\n  ')}` : '';
+    return `${shortName(test.name)}${isNew.has(test) ? '' : ' (failed before any change too)'}${message}`;
+  });
+  return `Failing tests:\n${listed(lines)}`;
+}
+
+const shortName = (name: string): string => oneLine(name, MAX_NAME_CHARS);
+
+function listed(lines: readonly string[]): string {
+  const rest = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
+  return [...lines.slice(0, MAX_LISTED), ...rest].map((line) => `- ${line}`).join('\n');
+}
+
+function named(names: readonly string[]): string {
+  const rest = names.length > MAX_NAMED_IN_REASON ? ` and ${names.length - MAX_NAMED_IN_REASON} more` : '';
+  return `${names.slice(0, MAX_NAMED_IN_REASON).map(shortName).join(', ')}${rest}`;
+}
