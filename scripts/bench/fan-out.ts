@@ -6,7 +6,7 @@ import { createBrokenRepository } from '../rig/broken-repository';
 import type { Rig } from '../rig/rig';
 import { call, text } from '../rig/script';
 import { runBare } from './bare/run';
-import { usageOf } from './usage';
+import { seconds, usageOf } from './usage';
 
 const SESSIONS = 40;
 const TURNS = 10;
@@ -28,7 +28,6 @@ export async function fanOut(rig: Rig): Promise<string> {
   const items = Array.from({ length: SESSIONS }, (_, at) => `item-${at}`);
   const job = jobSchema.parse({ prompt: 'Read for {{item}}.', items, isolation: 'none', concurrency: SESSIONS });
   const cpuMs = (of: 'server' | 'worker'): number => usageOf(rig[of].child.pid).cpuMs;
-  const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
   async function bare(name: 'batch' | 'fanOut'): Promise<string> {
     const before = cpuMs('server');
     const { ms } = await runBare(rig, name, SESSIONS, TURNS, ANSWER_MS);

@@ -5,6 +5,8 @@ import { checkpoint } from './checkpoint';
 import { crowd } from './crowd';
 import { fanOut } from './fan-out';
 import { help } from './help';
+import { largeBatch } from './large-batch';
+import { largeSession } from './large-session';
 import { paced } from './paced';
 import { recovery } from './recovery';
 import { scale } from './scale';
@@ -24,6 +26,11 @@ const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
   ['batch-1000', batch(1000, 'none')],
   ['batch-10000', batch(10_000, 'none')],
   ['batch-worktrees', batch(400, 'worktree')],
+  ['large-session', largeSession(99_000, 'packed')],
+  ['large-session-loose', largeSession(99_000, 'loose')],
+  ['large-session-500000', largeSession(500_000, 'packed')],
+  ['large-batch', largeBatch(99_000)],
+  ['large-batch-1000', largeBatch(1000)],
 ]);
 
 async function main(names: string[]): Promise<void> {
