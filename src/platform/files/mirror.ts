@@ -1,0 +1,46 @@
+import { createHash } from 'node:crypto';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { removeTree } from './file-programs';
+import { mayHoldPaths, realPathOf, Relocation } from './relocation';
+import { syncTree } from './sync-tree';
+
+/** What tools have worked out from the original's code, and the compiled form of files that are rewritten. */
+const CACHES =
+  /(^|\/)node_modules\/\.(cache|vite|vite-temp|vitest|tmp|astro)$|\/site-packages\/__pycache__\/_[^/]*editable[^/]*$/;
+
+export interface Mirror {
+  readonly from: string;
+  readonly to: string;
+  /** Relative to both. */
+  readonly entries: readonly string[];
+  /** It belongs to this `to`, and may be moved along with it. */
+  readonly stateFolder: string;
+}
+
+/**
+ * Makes each entry of `to` a private copy of the install in `from`, in which what led back into `from` leads into `to`.
+ * A later call puts back only what has changed, on either side.
+ */
+export async function mirror({ from, to, entries, stateFolder }: Mirror): Promise<void> {
+  const realTo = path.join(await fs.realpath(path.dirname(to)), path.basename(to));
+  for (const entry of entries.map((name) => path.normalize(name).replace(/\/$/, ''))) {
+    if (/^(\/|\.\.?(\/|$))/.test(entry)) throw new Error(`Cannot copy ${entry}, which is not a path inside ${from}.`);
+    const target = path.join(realTo, entry);
+    // With the slash, only a folder resolves.
+    if ((await realPathOf(`${path.dirname(target)}/`)) !== path.dirname(target)) continue;
+    const source = await realPathOf(path.join(from, entry));
+    if (!source) {
+      await removeTree(target);
+      continue;
+    }
+    await syncTree({
+      source,
+      target,
+      stateFolder: path.join(stateFolder, createHash('sha256').update(entry).digest('hex').slice(0, 16)),
+      relocation: await Relocation.of(from, realTo, [entry]),
+      isExcluded: (file) => CACHES.test(`${entry}/${file}`),
+      holdsPaths: (file) => mayHoldPaths(file ? `${entry}/${file}` : entry),
+    });
+  }
+}
