@@ -9,19 +9,22 @@ const CONCURRENCY = 2;
 const WARM_UP_ITEMS = 3 * CONCURRENCY;
 const MEASURED_ITEMS = 16;
 
+/** A moment, and the CPU time that had been used by then, in ms. */
+type Sample = Record<'ms' | 'worker' | 'server' | 'machine', number>;
+
 /** What an item that changes one file costs, from the first request of one item to that of a much later one. */
 export function largeBatch(files: number): (rig: Rig) => Promise<string> {
   return async (rig) => {
     const cwd = await createLargeRepository(rig.dir, files, 'packed');
     const count = WARM_UP_ITEMS + MEASURED_ITEMS + 1;
     const items = Array.from({ length: count }, (_, at) => fileAt(Math.floor((at * files) / count)));
-    const sample = () => ({
+    const sample = (): Sample => ({
       ms: performance.now(),
       worker: familyCpuMs(rig.worker.child.pid),
       server: usageOf(rig.server.child.pid).cpuMs,
       machine: machineCpuMs(),
     });
-    const starts: ReturnType<typeof sample>[] = [];
+    const starts: Sample[] = [];
     const before = await diskMegabytes(rig.dir);
     let during = before;
     rig.model.play(
@@ -45,7 +48,7 @@ export function largeBatch(files: number): (rig: Rig) => Promise<string> {
     const [from, to] = [starts[WARM_UP_ITEMS], starts[count - 1]];
     if (!isSuccess || !from || !to) throw new Error(`Not every item succeeded: ${JSON.stringify(counts)}`);
 
-    const each = (field: keyof typeof from): string => seconds((to[field] - from[field]) / MEASURED_ITEMS);
+    const each = (field: keyof Sample): string => seconds((to[field] - from[field]) / MEASURED_ITEMS);
     const after = await diskMegabytes(rig.dir);
     return [
       `${count} items, ${CONCURRENCY} at once, in ${files} files: ${seconds(end.ms - start.ms)}, with ${seconds(end.worker - start.worker)} of CPU`,

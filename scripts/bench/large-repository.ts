@@ -1,7 +1,6 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 
@@ -21,7 +20,7 @@ export function fileAt(at: number): string {
 export async function createLargeRepository(parent: string, files: number, layout: ObjectLayout): Promise<string> {
   const root = path.join(parent, 'repository');
   fs.mkdirSync(root);
-  const git = async (args: string[], input: Iterable<string> | Readable = []): Promise<void> => {
+  const git = async (args: string[], input: Iterable<string> = []): Promise<void> => {
     const running = promisify(execFile)('git', args, { cwd: root, env: { PATH: process.env.PATH } });
     await Promise.all([running, running.child.stdin && pipeline(input, running.child.stdin)]);
   };

@@ -9,6 +9,8 @@ import { diskMegabytes, familyCpuMs, seconds, usageOf } from './usage';
 const TURNS = 6;
 const SESSIONS = ['the first session ever', 'a later session'];
 
+type Sample = Record<'ms' | 'cpuMs' | 'megabytes', number>;
+
 /** From the start of a session to the request that follows its first command, which waits for the first checkpoint. */
 export function largeSession(files: number, layout: ObjectLayout): (rig: Rig) => Promise<string> {
   return async (rig) => {
@@ -22,8 +24,8 @@ export function largeSession(files: number, layout: ObjectLayout): (rig: Rig) =>
 
 async function session(rig: Rig, cwd: string): Promise<string> {
   const { pid } = rig.worker.child;
-  const sample = () => ({ ms: performance.now(), cpuMs: familyCpuMs(pid), megabytes: usageOf(pid).megabytes });
-  const requests: ReturnType<typeof sample>[] = [];
+  const sample = (): Sample => ({ ms: performance.now(), cpuMs: familyCpuMs(pid), megabytes: usageOf(pid).megabytes });
+  const requests: Sample[] = [];
   rig.model.play(
     ({ round }) => {
       requests.push(sample());

@@ -151,6 +151,16 @@ test.each([
   expect(made).not.toMatch(/objects\/(pack|[0-9a-f]{2})\//);
 });
 
+test('a repository, and a folder that has a checkpoint, get longer to be listed', async () => {
+  const hasty = { limits: { listingMs: 0 } };
+  const [repository, folder] = [workspace({ a: '' }), workspace({ a: '' })];
+  repository.sh(COMMIT);
+  await folder.checkpoints.take();
+  for (const { open } of [repository, folder]) expect(await covered(open(hasty))).toEqual(['a']);
+  const taking = repository.open({ limits: { projectListingMs: 0 } }).take();
+  await expect(taking).rejects.toMatchObject({ obstacle: 'too_slow' });
+});
+
 test.each(['--output=x', 'f'.repeat(40)])('%s is refused as a checkpoint', async (id) => {
   const { checkpoints } = workspace({ a: '' });
   const tree = await checkpoints.take();

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Git } from '../../src/platform/git/git';
 import { ObjectStore, pinNameOf } from '../../src/workspace/checkpoints/object-store';
 import { pruneStore } from '../../src/workspace/checkpoints/pruning';
-import { workspace } from '../checkpoints/workspace';
+import { COMMIT, workspace } from '../checkpoints/workspace';
 
 const prune = (store: ObjectStore, pinners: () => Promise<Set<string>>) =>
   pruneStore(store, { pinners, discard: (folder) => fs.rm(folder, { recursive: true }), isDryRun: false });
@@ -35,6 +35,26 @@ test('a snapshot that begins during a pruning waits for it, and is whole', async
 
   expect(await taking).toBe(tree);
   expect(String(await store.git.run(store.folder, ['cat-file', 'blob', `${tree}:a.txt`]))).toBe('needed\n');
+});
+
+test('borrowed objects go with the last checkpoint that holds them, and are counted', async () => {
+  const { open, home, dir, env, sh } = workspace({ kept: 'kept', old: 'old' });
+  sh(`sleep 0.03; ${COMMIT}; git gc -q`);
+  const session = (name: string) => open({ sessionFolder: name, limits: { borrowFromFiles: 1 } });
+  await session('first').take();
+  sh('rm old');
+  const tree = await session('second').take();
+  const store = ObjectStore.of(home, dir, Git.on(env));
+  const unfinished = `${store.folder}/objects/pack/tmp_pack_killed`;
+  const second = async () => new Set([pinNameOf('second')]);
+
+  expect(await prune(store, second)).toMatchObject({ count: 2 });
+  await fs.writeFile(unfinished, '');
+  expect(await prune(store, second)).toEqual({ count: 0, bytes: 0 });
+
+  await expect(fs.access(unfinished)).rejects.toThrow('ENOENT');
+  expect(String((await session('second').read(tree, 'kept'))?.content)).toBe('kept');
+  expect(sh('git fsck --strict; git show HEAD:old')).toBe('old');
 });
 
 test('pins count even after git has packed them', async () => {

@@ -3,14 +3,31 @@ import { UserError } from '../../core/errors';
 export interface Limits {
   /** A larger file is left out. */
   fileBytes: number;
-  /** How much new and changed content one snapshot may copy. */
+  /** How much new and changed content one snapshot may read. */
   snapshotBytes: number;
+  /** How much content a first snapshot may copy from the user's repository, counted before compression. */
+  borrowedBytes: number;
+  /** In a smaller workspace, reading every file is about as quick as borrowing from the user's repository. */
+  borrowFromFiles: number;
   files: number;
-  /** Git names no untracked file until it has found them all, so only a clock can cut its search short. */
+  /**
+   * Git names no untracked file until it has found them all, so only a clock can cut its search short. This is for a
+   * folder of which nothing is known, and which may be a whole disk.
+   */
   listingMs: number;
+  /** For a repository, or a folder that has a snapshot. It allows for the most files, when none is in the page cache. */
+  projectListingMs: number;
 }
 
-export const LIMITS: Limits = { fileBytes: 20e6, snapshotBytes: 500e6, files: 100_000, listingMs: 5000 };
+export const LIMITS: Limits = {
+  fileBytes: 20e6,
+  snapshotBytes: 500e6,
+  borrowedBytes: 10e9,
+  borrowFromFiles: 2000,
+  files: 600_000,
+  listingMs: 10_000,
+  projectListingMs: 120_000,
+};
 
 export type Obstacle = 'no_git' | 'no_workspace' | 'too_many_files' | 'too_many_bytes' | 'too_slow';
 
@@ -22,6 +39,10 @@ export class CheckpointsUnavailable extends UserError {
   ) {
     super(`Checkpoints are unavailable, because ${because}`);
   }
+}
+
+export function expectFewFiles(count: number, root: string, { files }: Limits): void {
+  if (count > files) throw tooBig('too_many_files', `${root} has over ${files} files`);
 }
 
 export function tooBig(obstacle: Obstacle, because: string): CheckpointsUnavailable {

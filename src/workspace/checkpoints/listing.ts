@@ -14,9 +14,17 @@ export interface Listing {
   ignored?: (signal?: AbortSignal) => Promise<Name[]>;
 }
 
+export interface UsersRepository {
+  git: Git;
+  /** The path of its index. */
+  index: string;
+  /** The variables that let another repository read its objects. */
+  alternates: Environment;
+}
+
 export interface Listers {
-  /** Finds the user's repository. It is only asked for names, which writes nothing and runs no filter. */
-  theirs: Git;
+  /** The user's repository, if there is one. It is only asked for names, which writes nothing and runs no filter. */
+  theirs: Git | undefined;
   /** Has an empty index, and so goes by .gitignore files alone. */
   ours: Git;
 }
@@ -24,6 +32,28 @@ export interface Listers {
 /** The user's config says where their own ignore file is, and whose repositories they trust. */
 export function usersGit(git: Git, { HOME, XDG_CONFIG_HOME }: Environment): Git {
   return git.with({ HOME, XDG_CONFIG_HOME });
+}
+
+/** The user's repository that covers a folder, if one does. What git would write to it goes into `scratch`. */
+export async function repositoryOf(git: Git, folder: string, scratch: string): Promise<UsersRepository | undefined> {
+  const own = statOf(folder, '.git');
+  if (!own && !(await isPartOfRepository(git, folder))) return undefined;
+  const theirs = own ? git.with({ GIT_DIR: '.git', GIT_WORK_TREE: '.' }) : git;
+  const paths = own?.isDirectory() ? ['.git/index', '.git/objects'] : await askForPaths(theirs, folder);
+  const [index, objects] = paths.map((one) => path.resolve(folder, one));
+  if (!index || !objects) return undefined;
+  // Even a listing writes trees, when it expands a sparse index. The quotes allow for a colon in the path.
+  const alternates = { GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(objects) };
+  return { git: theirs.with({ ...alternates, GIT_OBJECT_DIRECTORY: scratch }), index, alternates };
+}
+
+async function askForPaths(git: Git, folder: string): Promise<string[]> {
+  try {
+    return String(await git.run(folder, ['rev-parse', '--git-path', 'index', '--git-path', 'objects'])).split('\n', 2);
+  } catch (error) {
+    if (error instanceof GitFailed) return [];
+    throw error;
+  }
 }
 
 /** Lists a folder as its repository sees it, or by itself if it has none that git can read. */
@@ -36,8 +66,7 @@ export async function listFolder({ theirs, ours }: Listers, folder: string, skip
     ignored: async (signal) => innermost(await names(git.until(signal), IGNORED)).map(withoutSlash),
   });
   try {
-    if (statOf(folder, '.git')) return await listWith(theirs.with({ GIT_DIR: '.git', GIT_WORK_TREE: '.' }));
-    if (await isPartOfRepository(theirs, folder)) return await listWith(theirs);
+    if (theirs) return await listWith(theirs);
   } catch (error) {
     if (!(error instanceof GitFailed)) throw error;
   }

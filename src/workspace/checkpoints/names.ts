@@ -2,6 +2,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { unless } from '../../core/errors';
 
+const NOT_ASCII = /[\x80-\xff]/;
+const UNREACHABLE = ['ENOTDIR', 'EACCES', 'EPERM', 'ELOOP', 'ENAMETOOLONG'];
+
 /** A path from the workspace's root, at one character a byte, since a file's name need not be UTF-8. */
 export type Name = string;
 
@@ -22,6 +25,6 @@ export function foldersOf(name: Name): Name[] {
 
 /** What is at a name, if anything that can be reached. Synchronous, as that is several times quicker in bulk. */
 export function statOf(root: string, name: Name): fs.Stats | undefined {
-  const unreachable = ['ENOTDIR', 'EACCES', 'EPERM', 'ELOOP', 'ENAMETOOLONG'];
-  return unless(unreachable, () => fs.lstatSync(locate(root, name), { throwIfNoEntry: false }));
+  const file = NOT_ASCII.test(name) ? locate(root, name) : `${root}/${name}`;
+  return unless(UNREACHABLE, () => fs.lstatSync(file, { throwIfNoEntry: false }));
 }

@@ -32,23 +32,22 @@ async function prune(store: ObjectStore, { pinners, discard, isDryRun }: Pruning
   if (isDryRun) return freed;
 
   for (const { session } of pins) if (!wanted.has(session)) await store.unpin(session);
-  if (freed.count > 0) {
-    await git.run(store.folder, ['repack', '-a', '-d', '-n', '--quiet', '--no-write-bitmap-index']);
-    await git.run(store.folder, ['prune', '--expire=now']);
-  }
+  if (freed.count > 0) await git.run(store.folder, ['repack', '-a', '-d', '-n', '--quiet', '--no-write-bitmap-index']);
+  // This also removes the unfinished pack of a snapshot that was killed.
+  await git.run(store.folder, ['prune', '--expire=now']);
   return freed;
 }
 
 async function unreachable(git: Git, folder: string, trees: readonly string[]): Promise<Freed> {
-  const lines = async (args: string[], input = ''): Promise<string[]> =>
-    String(await git.run(folder, args, Buffer.from(input)))
-      .split('\n')
-      .filter(Boolean);
+  const sizes = ['cat-file', '--buffer', '--batch-check=%(objectsize:disk)'];
   const walk = ['rev-list', '--objects', '--no-object-names', '--indexed-objects', '--stdin'];
-  const reachable = new Set(await lines(walk, `${trees.join('\n')}\n`));
-  const all = await lines(['cat-file', '--batch-all-objects', '--batch-check=%(objectname) %(objectsize:disk)']);
-  const sizes = all
-    .map((line) => line.split(' '))
-    .flatMap(([id = '', size]) => (reachable.has(id) ? [] : Number(size)));
-  return { count: sizes.length, bytes: sizes.reduce((sum, size) => sum + size, 0) };
+  const reachable = await git.run(folder, walk, Buffer.from(`${trees.join('\n')}\n`));
+  const kept = totalOf(await git.run(folder, sizes, reachable));
+  const all = totalOf(await git.run(folder, [...sizes, '--batch-all-objects']));
+  return { count: all.count - kept.count, bytes: all.bytes - kept.bytes };
+}
+
+function totalOf(listing: Buffer): Freed {
+  const sizes = String(listing).split('\n').slice(0, -1);
+  return { count: sizes.length, bytes: sizes.reduce((sum, size) => sum + Number(size), 0) };
 }

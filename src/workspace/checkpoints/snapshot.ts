@@ -1,9 +1,11 @@
 import fs from 'node:fs';
 import { unless } from '../../core/errors';
 import { type Git, GitFailed } from '../../platform/git/git';
+import { borrowIndex } from './borrowing';
+import { CachedIndex } from './cached-index';
 import { CheckpointsUnavailable, type Limits, tooBig } from './limits';
-import { listFolder } from './listing';
-import { joinNames, type Name, splitNames, statOf } from './names';
+import { listFolder, repositoryOf, type UsersRepository } from './listing';
+import { joinNames, type Name, statOf } from './names';
 import type { ObjectStore, Scratch } from './object-store';
 import { type Ground, Survey } from './survey';
 
@@ -13,6 +15,8 @@ const ATTEMPTS = 6;
 const PATIENT_ATTEMPTS = 3;
 /** Past this, one pack is much quicker to write than an object file each. */
 const PACKED_FROM_FILES = 200;
+/** Git compares each object that it adds to a pack with all those before it, so one long run takes quadratic time. */
+const FILES_A_PACK = 8000;
 
 export interface Subject {
   root: string;
@@ -63,24 +67,28 @@ async function record(
   { signal, also = [] }: SnapshotOptions,
   restlessSince?: number,
 ): Promise<Snapshot> {
-  const { root, store } = subject;
+  const { root, limits, store } = subject;
   const { index, startedAt } = scratch;
   const git = store.git.with({ GIT_WORK_TREE: root, GIT_INDEX_FILE: index }).until(signal);
-  const ground = groundOf(subject, signal);
-  const [listing, stale, held] = await Promise.all([
-    ground.list(root),
-    git.run(root, ['diff-files', '-z', '--name-only']).then(splitNames),
-    git.run(root, ['ls-files', '-z']).then(splitNames),
-  ]);
+  const repository = await repositoryOf(subject.usersGit.until(signal), root, scratch.folder);
+  const ground = groundOf(subject, repository, scratch, signal);
+  const readCache = async (): Promise<CachedIndex> => {
+    const isBorrowed =
+      repository && !fs.existsSync(index) && (await borrowIndex({ root, limits, store, repository, signal }, scratch));
+    if (!isBorrowed) return CachedIndex.read(git, root);
+    // Published now, so that it is not made again if the rest of this snapshot fails.
+    unless(['EEXIST'], () => fs.linkSync(index, store.lastIndex));
+    return CachedIndex.readUpToDate(git, root);
+  };
+  const [listing, cached] = await Promise.all([ground.list(root), readCache()]);
 
-  const unchanged = new Set(held);
-  for (const name of stale) unchanged.delete(name);
-  const survey = new Survey(ground, unchanged, restlessSince);
+  const survey = new Survey(ground, cached, restlessSince);
   await survey.add(listing);
   await survey.add({ files: also });
-
-  const dropped = held.filter((name) => !survey.covered.has(name));
-  const [tree, leftOut] = await Promise.all([writeTree(git, root, dropped, survey.fresh), survey.leftOut(signal)]);
+  const [tree, leftOut] = await Promise.all([
+    writeTree(git, root, survey.dropped(), [...survey.fresh]),
+    survey.leftOut(signal),
+  ]);
 
   // Once the index is published these files are not looked at again, so the note comes first.
   await store.note('private', survey.private);
@@ -97,23 +105,32 @@ async function writeTree(git: Git, root: string, dropped: Name[], fresh: Name[])
     git.run(root, [...args, '-z', '--stdin'], joinNames(names));
   const packing = fresh.length >= PACKED_FROM_FILES ? ['-c', 'core.bigFileThreshold=1'] : [];
   if (dropped.length > 0) await update(dropped, ['update-index', '--force-remove']);
-  if (fresh.length > 0) await update(fresh, [...packing, 'update-index', '--add', '--remove', '--replace']);
+  for (let at = 0; at < fresh.length; at += FILES_A_PACK) {
+    await update(fresh.slice(at, at + FILES_A_PACK), [...packing, 'update-index', '--add', '--remove', '--replace']);
+  }
   return (await git.run(root, ['write-tree'])).toString().trim();
 }
 
-function groundOf({ root, limits, store, ...subject }: Subject, signal?: AbortSignal): Ground {
+function groundOf(
+  { root, limits, store, ...subject }: Subject,
+  outermost: UsersRepository | undefined,
+  scratch: Scratch,
+  signal?: AbortSignal,
+): Ground {
   const home = fs.realpathSync.native(subject.home);
   if (home === root) throw new CheckpointsUnavailable('no_workspace', `${root} is LONGHAUL_HOME. Work elsewhere.`);
-  let remainingMs = limits.listingMs;
+  const allowedMs = outermost || fs.existsSync(store.lastIndex) ? limits.projectListingMs : limits.listingMs;
+  let spentMs = 0;
   const list: Ground['list'] = async (folder) => {
-    const [deadline, start] = [AbortSignal.timeout(Math.max(remainingMs, 0)), Date.now()];
+    const repository = folder === root ? outermost : await repositoryOf(subject.usersGit, folder, scratch.folder);
+    const [deadline, start] = [AbortSignal.timeout(Math.max(allowedMs - spentMs, 0)), Date.now()];
     const stop = signal ? AbortSignal.any([signal, deadline]) : deadline;
     try {
-      return await listFolder({ theirs: subject.usersGit.until(stop), ours: store.git.until(stop) }, folder, home);
+      return await listFolder({ theirs: repository?.git.until(stop), ours: store.git.until(stop) }, folder, home);
     } catch (error) {
-      throw deadline.aborted ? tooBig('too_slow', `listing ${root} takes over ${limits.listingMs / 1000} s`) : error;
+      throw deadline.aborted ? tooBig('too_slow', `listing ${root} takes over ${allowedMs / 1000} s`) : error;
     } finally {
-      remainingMs -= Date.now() - start;
+      spentMs += Date.now() - start;
     }
   };
   return { root, home, limits, list };
