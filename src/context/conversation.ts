@@ -32,7 +32,8 @@ export function fold(before: Conversation | undefined, entry: Stored): Conversat
 }
 
 /** The start of a new epoch. Thinking is signed together with all that came before it, so none can be kept. */
-export function snapshotOf({ setup, turns, parts, gauge, settledAt, toolState, denials }: View): Snapshot {
+export function snapshotOf(view: View): Snapshot {
+  const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial } = view;
   const knownFiles = [...toolState.knownFiles];
   return {
     setup,
@@ -42,6 +43,7 @@ export function snapshotOf({ setup, turns, parts, gauge, settledAt, toolState, d
     settledAt,
     toolState: { ...toolState, knownFiles },
     denials,
+    hasWorkedSinceDenial,
   };
 }
 
@@ -71,7 +73,7 @@ export function withInput(before: View, { results, prose, effects }: Omit<InputE
   return {
     ...before,
     parts: [...settled, ...said.map((part) => ({ ...part, turn: before.turns }))],
-    denials: withDenials(before.denials, openCalls(before), results),
+    ...withDenials(before, openCalls(before), results),
     toolState: effects.reduce(applyEffect, afterResults(before.toolState, results)),
   };
 }

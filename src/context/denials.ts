@@ -1,22 +1,34 @@
-import type { PermissionDenial } from '../core/session-api';
+import { explanationOf, type PermissionDenial } from '../core/session-api';
 import { clip } from '../core/text';
-import type { CallResult } from '../store/entries';
+import type { Conclusion } from '../store/briefs';
+import type { CallResult, Snapshot } from '../store/entries';
 import type { ToolUse } from '../tools/toolbox';
 
 // Denials are part of the workflow's result, which must stay small.
 const MAX_DENIALS = 100;
 const MAX_FIELD_CHARS = 500;
 
-/** `earlier`, and then the calls of this round that were denied. */
-export function withDenials(
-  earlier: readonly PermissionDenial[],
-  calls: readonly ToolUse[],
-  results: readonly CallResult[],
-): PermissionDenial[] {
-  const denied = calls
-    .filter((_, index) => results[index]?.status === 'denied')
-    .map(({ id, name, input }) => ({ tool_name: name, tool_use_id: id, tool_input: shortened(input) }));
-  return [...earlier, ...denied].slice(-MAX_DENIALS);
+type Denials = Pick<Snapshot, 'denials' | 'hasWorkedSinceDenial'>;
+
+/** The denials before a round, and then the calls of that round that were denied. */
+export function withDenials(before: Denials, calls: readonly ToolUse[], results: readonly CallResult[]): Denials {
+  const denied = calls.flatMap(({ id, name, input }, index): PermissionDenial[] => {
+    const result = results[index];
+    if (result?.status !== 'denied') return [];
+    return [{ tool_name: name, tool_use_id: id, tool_input: shortened(input), explanation: result.denial }];
+  });
+  const last = results.findLast(
+    ({ status, mayHaveWritten }) => status === 'denied' || (status === 'ok' && mayHaveWritten),
+  );
+  return {
+    denials: [...before.denials, ...denied].slice(-MAX_DENIALS),
+    hasWorkedSinceDenial: last ? last.status === 'ok' : before.hasWorkedSinceDenial,
+  };
+}
+
+export function lastDenial({ denials, hasWorkedSinceDenial }: Denials): Conclusion['denial'] {
+  const last = denials.at(-1);
+  return last && { text: explanationOf(last), wasLastCall: !hasWorkedSinceDenial };
 }
 
 function shortened(input: unknown): unknown {

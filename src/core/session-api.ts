@@ -11,6 +11,13 @@ export interface PermissionDenial {
   tool_name: string;
   tool_use_id: string;
   tool_input: unknown;
+  /** Names the call, why it was denied, and the rules that would allow it, if any would. */
+  explanation?: string;
+}
+
+/** Release 0.1.0 stored no explanation. */
+export function explanationOf({ tool_name, explanation }: PermissionDenial): string {
+  return explanation ?? `A call of ${tool_name} was denied.`;
 }
 
 export interface SessionResult extends Spend {

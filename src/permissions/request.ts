@@ -25,6 +25,8 @@ export interface Grounds {
   readonly why: string;
   readonly rule?: string;
   readonly source?: string;
+  /** Set if no rule objects, but none allows the call: a rule for the first part of it that lacks one. */
+  readonly missingRule?: string;
 }
 
 export type Decision =
@@ -67,5 +69,5 @@ export function granted(why: string): Grant {
 export function ungranted(what: string, rule: string, otherwise?: string): Grant {
   const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", String.raw`'\''`)}'`}`;
   const how = otherwise ? `${flag} or ${otherwise}` : flag;
-  return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.` };
+  return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.`, missingRule: rule };
 }

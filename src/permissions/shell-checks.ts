@@ -112,9 +112,12 @@ function allowRules(policy: Policy): [Rule, string][] {
   return commandRules(policy).filter(([{ behaviour }]) => behaviour === 'allow');
 }
 
-function suggestionFor({ assignments, words: [first, second] }: Command): string {
+function suggestionFor(command: Command): string {
+  const { assignments, words } = command;
+  const [first, second] = words;
   if (!assignments.every(({ name }) => isSafeVariable(name))) return 'Bash';
-  const subcommand = /^[a-z][a-z-]+$/.test(literalValue(second) ?? '') ? ` ${literalValue(second)}` : '';
+  const isOperand = fileUsesOf(command).some(({ word }) => word === second);
+  const subcommand = !isOperand && /^[a-z][a-z-]+$/.test(literalValue(second) ?? '') ? ` ${literalValue(second)}` : '';
   return `Bash(${oneLine(literalValue(first) ?? '')}${subcommand} *)`;
 }
 

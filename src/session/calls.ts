@@ -91,7 +91,8 @@ async function carryOut(passage: Passage, call: Admitted, handedBack?: HandedBac
   const run = async (): Promise<CallResult> => {
     if (!handedBack) announce(session, { ...use, input });
     const output = await execute(call, context);
-    return untilStored(() => toResult(output, tool.maxResultChars, context), signal);
+    const result = await untilStored(() => toResult(output, tool.maxResultChars, context), signal);
+    return tool.isReadOnly(input) ? result : { ...result, mayHaveWritten: true };
   };
   if (notes.length === 0 && !hasToolHooks(conversation, tool.name)) return run();
 
@@ -116,10 +117,10 @@ async function carryOut(passage: Passage, call: Admitted, handedBack?: HandedBac
   return { ...raw, text: await outputs.fit(`${use.id}.hooked`, text, MAX_RESULT_CHARS), image, stop };
 }
 
-function refuse(passage: Passage, { refusal, isDenial, stop }: Refusal): Promise<CallReport> {
-  const status = isDenial ? 'denied' : 'error';
+function refuse(passage: Passage, { refusal, denial, stop }: Refusal): Promise<CallReport> {
+  const status = denial ? 'denied' : 'error';
   const text = clip(redacted(refusal, passage.context.secrets ?? []), MAX_REFUSAL_CHARS);
-  return finishCall(passage, { toolUseId: passage.use.id, status, text, effects: [], stop });
+  return finishCall(passage, { toolUseId: passage.use.id, status, text, effects: [], stop, denial });
 }
 
 async function finishCall(passage: Passage, result: CallResult): Promise<CallReport> {

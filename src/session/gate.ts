@@ -12,6 +12,7 @@ import { requestOf, vet } from '../tools/pipeline';
 import type { Call, Refusal } from '../tools/toolbox';
 import { redacted } from '../workspace/redaction';
 import { classify, type Opinion } from './classifier';
+import { explainDenial } from './denial-explanation';
 import { fire } from './hooks';
 import { audit, judged, type Passage } from './passage';
 
@@ -136,7 +137,7 @@ export class Gate {
     const { stop, block = stop, updatedInput } = verdict;
     this.notes.push(...verdict.context);
     if (block !== undefined)
-      return { ...this.deny('hook', { why: `A ${event.hook_event_name} hook objects: ${block}` }), stop };
+      return { ...(await this.deny('hook', { why: `A ${event.hook_event_name} hook objects: ${block}` })), stop };
     if (!updatedInput) return verdict;
 
     const call = await vet({ ...use, input: updatedInput }, session.host.toolbox, context);
@@ -164,8 +165,9 @@ export class Gate {
     return { ...this.call, notes: this.notes };
   }
 
-  private deny(by: Decider, grounds: Grounds): Refusal {
+  private async deny(by: Decider, grounds: Grounds): Promise<Refusal> {
     this.audit('deny', by, grounds);
-    return { refusal: [`Permission denied. ${grounds.why}`, ...this.notes].join('\n'), isDenial: true };
+    const denial = await explainDenial(this.passage, this.call, by, grounds);
+    return { refusal: [`Permission denied. ${grounds.why}`, ...this.notes].join('\n'), denial };
   }
 }

@@ -76,6 +76,10 @@ export interface CallResult {
   readonly compensation?: string;
   /** Why a hook wants the session to end. */
   readonly stop?: string;
+  /** For the user: why the call was denied, and what would allow it. */
+  readonly denial?: string;
+  /** It ran, and is not known to have only read. */
+  readonly mayHaveWritten?: true;
 }
 
 export interface Answer {
@@ -136,6 +140,8 @@ export interface Snapshot {
   readonly settledAt: readonly string[];
   readonly toolState: Omit<ToolState, 'knownFiles'> & { readonly knownFiles: readonly [string, string][] };
   readonly denials: readonly PermissionDenial[];
+  /** A call that could change something has succeeded since the last of `denials`. */
+  readonly hasWorkedSinceDenial?: boolean;
 }
 
 export interface AppliedLayer {

@@ -34,7 +34,8 @@ export interface Call {
 /** Why a call will not run, in words for the model. */
 export interface Refusal {
   readonly refusal: string;
-  readonly isDenial?: boolean;
+  /** Set if it was for want of permission: the same in words for the user. */
+  readonly denial?: string;
   /** Why a hook wants the session to end. */
   readonly stop?: string;
 }

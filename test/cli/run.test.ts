@@ -55,7 +55,15 @@ test('json output is one line, and the exit code is 0 only for a completed sessi
     num_turns: 1,
     total_cost_usd: expect.any(Number),
     usage: runtime.rig.model.billed,
-    permission_denials: [{ tool_name: 'Bash', tool_use_id: expect.any(String), tool_input: { command: 'touch made' } }],
+    permission_denials: [
+      {
+        tool_name: 'Bash',
+        tool_use_id: expect.any(String),
+        tool_input: { command: 'touch made' },
+        explanation:
+          'Bash(touch made) was denied, since nobody could be asked. To allow it, add Bash(touch *) to allowedTools.',
+      },
+    ],
     terminal_reason: 'max_turns',
   });
 });

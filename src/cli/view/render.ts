@@ -1,5 +1,5 @@
 import type { EventOf, LoggedEvent } from '../../core/events';
-import type { Phase, SessionResult } from '../../core/session-api';
+import { explanationOf, type Phase, type SessionResult } from '../../core/session-api';
 import { dollars, oneLine, plural, tail } from '../../core/text';
 import { printable, printableIn } from '../terminal';
 import { indented, renderMarkdown, splitBlocks } from './markdown';
@@ -14,6 +14,7 @@ const LIVE_TEXT_LINES = 4;
 /** Past this, a block is parsed again only when it has grown by a tenth, or the work would grow with its square. */
 const LONG_BLOCK_CHARS = 8000;
 const MAX_DIFF_LINES = 40;
+const MAX_DENIALS = 5;
 
 const WAITS: Record<EventOf<'waiting'>['phase'], string | undefined> = {
   idle: undefined,
@@ -55,10 +56,14 @@ export class Renderer {
     return this.answer.whole === printableIn(text);
   }
 
-  finish({ reason, result, turns, costUsd, unansweredMessages: late }: SessionResult): void {
+  finish({ reason, result, turns, costUsd, permissionDenials, unansweredMessages: late }: SessionResult): void {
     const isCompleted = reason === 'completed';
     this.stop();
     if (!isCompleted) this.screen.print(printable(result));
+    const denials = [...new Set(permissionDenials.map(explanationOf))];
+    if (denials.length > MAX_DENIALS)
+      this.note(`Not shown: ${plural(denials.length - MAX_DENIALS, 'earlier denied call')}.`);
+    for (const text of denials.slice(-MAX_DENIALS)) this.screen.print(this.paint('yellow', printable(text)));
     if (late) this.screen.print(`${plural(late, 'message')} came too late. Resume to have them answered.`);
     const line = `${reason} after ${plural(turns, 'turn')}, ${dollars(costUsd)}`;
     this.screen.print(this.paint(isCompleted ? 'green' : 'red', line));
