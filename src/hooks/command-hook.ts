@@ -30,6 +30,8 @@ export async function runCommand(
       return { kind: 'exited', code: exit.code, stdout: await read(run.key), stderr: await read(stderrKey(run.key)) };
     case 'timed_out':
       return timedOut(run);
+    case 'over_limit':
+      return { kind: 'failed', why: 'its output passed the size limit' };
     case 'stopped':
       return { kind: 'interrupted' };
     case 'not_started':

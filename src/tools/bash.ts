@@ -91,6 +91,8 @@ function troubleWith(exit: Exit, timeoutMs: number): string | undefined {
       return exit.code === 0 ? undefined : `[Exit code ${exit.code}]`;
     case 'timed_out':
       return `[Timed out after ${timeoutMs / 1000} s. The command and its children were ended.]`;
+    case 'over_limit':
+      return '[Its output passed the size limit. The command and its children were ended.]';
     case 'stopped':
       return `[Interrupted, because ${STOPPED_BECAUSE[exit.cause]}. It may have done part of its work.]`;
     case 'not_started':

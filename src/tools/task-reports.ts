@@ -12,6 +12,8 @@ export function howItEnded(exit: Exit): string {
       return `exited with code ${exit.code}`;
     case 'timed_out':
       return 'timed out';
+    case 'over_limit':
+      return 'was stopped, because its output passed the size limit';
     case 'stopped':
       return `was stopped, because ${STOPPED_BECAUSE[exit.cause]}`;
     case 'not_started':

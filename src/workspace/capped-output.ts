@@ -10,18 +10,27 @@ export class CappedOutput {
   private readonly endBytes: number;
   private room: number;
   private end = Buffer.alloc(0);
+  private received = 0;
   private unwritten = 0;
   /** What `close` has yet to write. */
   private last: Buffer | undefined;
 
-  constructor(file: string, maxBytes: number) {
+  constructor(
+    file: string,
+    private readonly maxBytes: number,
+  ) {
     fs.mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
     this.descriptor = fs.openSync(file, 'w', 0o600);
     this.endBytes = Math.min(KEPT_END_BYTES, Math.ceil(maxBytes / 2));
     this.room = maxBytes - this.endBytes;
   }
 
+  get isOverLimit(): boolean {
+    return this.received > this.maxBytes;
+  }
+
   write(chunk: Buffer): void {
+    this.received += chunk.length;
     const rest = chunk.subarray(this.append(chunk.subarray(0, this.room)));
     this.room = rest.length > 0 ? 0 : this.room - chunk.length;
     this.unwritten += rest.length;

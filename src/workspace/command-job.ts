@@ -20,6 +20,7 @@ export interface Job {
   /** Without it, stderr is part of the output. */
   readonly stderrFile?: string | undefined;
   readonly maxOutputBytes: number;
+  readonly stopsAtLimit?: true;
 }
 
 export interface CommandClaim {
@@ -31,6 +32,8 @@ export interface CommandClaim {
 export type Exit =
   | { readonly kind: 'exited'; readonly code: number; readonly cwd: string | undefined }
   | { readonly kind: 'timed_out' }
+  /** Only if it `stopsAtLimit`. */
+  | { readonly kind: 'over_limit' }
   | { readonly kind: 'stopped'; readonly cause: StopCause }
   | { readonly kind: 'not_started'; readonly why: string }
   /** The supervisor died before it recorded an exit. */

@@ -25,6 +25,8 @@ export interface Command {
   /** Stderr is then stored under `stderrKey(key)`, with a cap of its own. */
   readonly keepsStderrApart?: true;
   readonly maxOutputBytes?: number;
+  /** Output past `maxOutputBytes` ends the command. Otherwise it is only dropped. */
+  readonly stopsAtLimit?: true;
   readonly sandbox?: Sandbox | undefined;
 }
 

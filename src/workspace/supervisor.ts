@@ -32,11 +32,16 @@ async function supervise(job: Job): Promise<void> {
   if (winner?.value.ticket !== claim.ticket) return;
 
   const secrets = secretsIn(job.env, job.secretNames ?? []);
-  const open = (file: string): Promise<Output> =>
-    untilDone(async () => redacting(new CappedOutput(file, job.maxOutputBytes), secrets));
+  const files: CappedOutput[] = [];
+  const open = async (file: string): Promise<Output> => {
+    const capped = await untilDone(async () => new CappedOutput(file, job.maxOutputBytes));
+    files.push(capped);
+    return redacting(capped, secrets);
+  };
+  const isOverLimit = (): boolean => job.stopsAtLimit === true && files.some((file) => file.isOverLimit);
   const stdout = await open(job.outputFile);
   const stderr = job.stderrFile === undefined ? stdout : await open(job.stderrFile);
-  const exit = await execute(job, journal, { stdout, stderr }).catch((error: unknown): Exit => ({
+  const exit = await execute(job, journal, { stdout, stderr }, isOverLimit).catch((error: unknown): Exit => ({
     kind: 'not_started',
     why: messageOf(error),
   }));
@@ -44,7 +49,7 @@ async function supervise(job: Job): Promise<void> {
   await untilDone(() => journal.finish(exitKey(job.key), exit).catch(ifUnreadable(exit)));
 }
 
-async function execute(job: Job, journal: Journal, sinks: Sinks): Promise<Exit> {
+async function execute(job: Job, journal: Journal, sinks: Sinks, isOverLimit: () => boolean): Promise<Exit> {
   const stopRequest = (): Promise<StopCause | undefined> =>
     untilDone(() => journal.claimOf<StopCause>(stopKey(job.key)).catch(ifUnreadable<StopCause>('user')));
   // Whoever stops a command looks for the claim after asking, so one side always sees the other.
@@ -52,16 +57,16 @@ async function execute(job: Job, journal: Journal, sinks: Sinks): Promise<Exit> 
   if (early) return { kind: 'stopped', cause: early };
 
   const shell = await startShell(job, sinks);
-  const exited = shell.ended.then((how): Exit => ({ kind: 'exited', ...how }));
+  const exited = shell.ended.then((how): Exit => (isOverLimit() ? { kind: 'over_limit' } : { kind: 'exited', ...how }));
   const deadline = performance.now() + job.timeoutMs;
   for (;;) {
     const exit = await Promise.race([exited, sleep(STOP_POLL_MS)]);
     if (exit) return exit;
     const cause = await stopRequest();
-    if (cause === undefined && performance.now() < deadline) continue;
+    if (cause === undefined && !isOverLimit() && performance.now() < deadline) continue;
     await endProcesses(job.tag, shell.pid);
     await Promise.race([exited, sleep(LAST_OUTPUT_MS)]);
-    return cause === undefined ? { kind: 'timed_out' } : { kind: 'stopped', cause };
+    return cause === undefined ? { kind: isOverLimit() ? 'over_limit' : 'timed_out' } : { kind: 'stopped', cause };
   }
 }
 
