@@ -1,6 +1,6 @@
 import type { ReportItem } from '../../src/features/batch/report-data';
 import { plainLog, tellingLine } from '../../src/features/batch/report/check-log';
-import { groupAlike } from '../../src/features/batch/report/groups';
+import { groupAlike, likenessOf } from '../../src/features/batch/report/groups';
 
 function failed(item: string, reason: string, log?: string): ReportItem {
   return { item, status: 'failed', reason, log, costUsd: 0 };
@@ -70,4 +70,12 @@ test('a log loses its colours, titles and links, and what was drawn over', () =>
   const log =
     '\x1b]0;a title\x07\x1b[1;38:5:9mred\x1b(B\x1b[m\r\n10%\r\x1b[2K100%\n\x1b]8;;file:///a\x1b\\a\x1b]8;;\x1b\\';
   expect(plainLog(log)).toBe('red\n100%\na');
+});
+
+test('items that failed alike have one likeness, and one that failed otherwise has another', () => {
+  const likeness = (item: string, error: string) =>
+    likenessOf(failed(item, `The check of ${item} failed after 3 s.`, `${item}/a.js:7\nTypeError: ${error}`));
+
+  expect(likeness('pkg/web', 'x is not a function')).toBe(likeness('api', 'x is not a function'));
+  expect(likeness('pkg/web', 'x is not a function')).not.toBe(likeness('api', 'x is not iterable'));
 });

@@ -12,6 +12,7 @@ export interface Group {
   readonly items: readonly ReportItem[];
 }
 
+type Outcome = Pick<ReportItem, 'item' | 'status' | 'reason' | 'log'>;
 type Likeness = { status: Status; reason: string; line: string };
 
 /** Failures, largest group first, and then likewise the items that were skipped or left unchanged. */
@@ -36,9 +37,16 @@ export function groupAlike(items: readonly ReportItem[]): Group[] {
   return [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.items.length - a.items.length);
 }
 
+/** Equal for items that fell short in the same way, whatever their names, paths and numbers. */
+export function likenessOf(item: Outcome): string {
+  return keyOf(caseOf(item).nameless);
+}
+
 const REASON_CHARS = 1000;
 
-function caseOf(item: ReportItem): { item: ReportItem; exact: Likeness; named: Likeness; nameless: Likeness } {
+function caseOf<Item extends Outcome>(
+  item: Item,
+): { item: Item; exact: Likeness; named: Likeness; nameless: Likeness } {
   const { status, log = '' } = item;
   const reason = oneLine(item.reason, REASON_CHARS);
   const line = STANDING[status] === 'failure' ? (tellingLine(log) ?? '') : '';
