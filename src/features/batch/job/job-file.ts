@@ -15,7 +15,21 @@ import { assertFewEnough } from './row';
 
 const MAX_JOB_MB = 8;
 /** Under these keys `007`, `1.10` and `true` are text. */
-const TEXT_KEYS = new Set(['items', 'dependsOn', 'branch', 'verify', 'setup', 'codemod', 'finalCheck']);
+const TEXT_KEYS = new Set([
+  'items',
+  'dependsOn',
+  'branch',
+  'verify',
+  'setup',
+  'codemod',
+  'finalCheck',
+  'base',
+  'commitMessage',
+  'regenerate',
+  'testReport',
+]);
+/** In these, `#12` is more likely the number of an issue than a comment. */
+const PROSE_KEYS = new Set(['prompt', 'commitMessage']);
 const QUOTE_IT = 'Put the whole value in quotes.';
 const MOVE_THE_ITEMS = 'Move its items to a file, and name that as items.file.';
 
@@ -70,10 +84,11 @@ function misreading({ document, sources }: Yaml, text: string): Flaw | undefined
       const meant = isAlias(key) ? sources.get(key) : key;
       if (isNode(key) && isCollection(meant) && !text.startsWith('{{', key.range?.[0]))
         return found(key.range?.[0], 'reads a list or a map as a key here');
-      if (!isScalar(key) || key.value !== 'prompt' || !isScalar(value) || value.type !== 'PLAIN') return undefined;
+      if (!isScalar(key) || !PROSE_KEYS.has(String(key.value)) || !isScalar(value) || value.type !== 'PLAIN')
+        return undefined;
       const offset = value.range?.[1] ?? 0;
       if (!/^ #\S/.test(text.slice(offset, offset + 3))) return undefined;
-      return found(offset, 'drops the rest of this prompt, from the #, as a comment');
+      return found(offset, `drops the rest of this ${String(key.value)}, from the #, as a comment`);
     },
   });
   return problem;

@@ -10,6 +10,7 @@ import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './r
 import { assertValuesStayText } from './shell-safety';
 import { readRows, type Surroundings } from './sources';
 import { fillText } from './template';
+import { assertNoneUnfilled } from './unfilled';
 
 /** For `items.command`. */
 export const LISTING_TIMEOUT_MS = 600_000;
@@ -27,12 +28,14 @@ interface Template {
   readonly field: string;
   readonly text: string;
   readonly isShell?: boolean;
+  readonly isGlob?: boolean;
   /** What it may name, given an item's fields. */
   readonly scope?: (fields: Fields) => Fields;
 }
 
 /** Lists a job's items in the order in which they may start. Whatever is wrong with them is found here, at no cost. */
 export async function planItems(job: Job, around: Surroundings): Promise<PlannedItem[]> {
+  assertNoneUnfilled(job);
   if (job.repo && 'file' in job.items && !existsSync(absolutePath(around.cwd, job.items.file))) {
     throw new UserError(
       `items.file: the default branch of ${job.repo} has no ${oneLine(job.items.file)}. Push it there, or list the items in the job.`,
@@ -42,16 +45,24 @@ export async function planItems(job: Job, around: Surroundings): Promise<Planned
   const wanted = new Set(templates.flatMap(({ text }) => placeholdersIn(text)).map(columnOf));
   const entries = entriesOf(await readRows(job.items, wanted, around));
   const all = entries.map(({ fields }) => fields);
-  for (const { field, text, isShell, scope = (fields: Fields) => fields } of templates) {
-    try {
+  assertNoneUnfilled(job, Object.keys(all[0] ?? {}));
+  for (const { field, text, isShell, isGlob, scope = (fields: Fields) => fields } of templates) {
+    await inField(field, async () => {
       fillText(text, scope(all[0] ?? {}));
-      if (field === 'protect') assertGlobFits(text);
+      if (isGlob) assertGlobFits(text);
       if (isShell) await assertValuesStayText(text, all);
-    } catch (error) {
-      throw error instanceof UserError ? new UserError(`${field}: ${error.message}`) : error;
-    }
+    });
   }
+  for (const glob of Object.keys(job.regenerate ?? {})) await inField('regenerate', () => assertGlobFits(glob));
   return ordered(entries, job.dependsOn);
+}
+
+async function inField(field: string, check: () => void | Promise<void>): Promise<void> {
+  try {
+    await check();
+  } catch (error) {
+    throw error instanceof UserError ? new UserError(`${field}: ${error.message}`) : error;
+  }
 }
 
 function templatesOf(job: Job): Template[] {
@@ -66,7 +77,11 @@ function templatesOf(job: Job): Template[] {
     { field: promptField(each.length), text: gather?.prompt ?? '', scope: () => ({ results: '' }) },
     { field: 'finalCheck', text: job.finalCheck ?? '', scope: () => ({}) },
     ...(['setup', 'codemod', 'verify'] as const).map((field) => ({ field, text: job[field] ?? '', isShell: true })),
-    ...(job.protect ?? []).map((text) => ({ field: 'protect', text })),
+    ...(['protect', 'mayEditChecks'] as const).flatMap((field) =>
+      (job[field] ?? []).map((text) => ({ field, text, isGlob: true })),
+    ),
+    { field: 'testReport', text: job.testReport ?? '', isGlob: true },
+    { field: 'commitMessage', text: job.commitMessage ?? '' },
   ];
 }
 

@@ -19,9 +19,13 @@ export interface Surroundings {
 }
 
 const MAX_LIST_MB = 32;
+export const MAX_LIST_BYTES = MAX_LIST_MB * MB;
 /** Blank ones too. A spreadsheet has up to 1,048,576 rows, and may save them all. */
 const MAX_LIST_LINES = 1_100_000;
 const SPLIT_IT = `Split it; a batch takes ${ITEM_LIMIT}.`;
+const COMMAND_OUTPUT = 'The output of items.command';
+/** For a `runCommand` that stops its command at `MAX_LIST_BYTES`. */
+export const LIST_TOO_LONG = `${COMMAND_OUTPUT} is over ${MAX_LIST_MB} MB. ${SPLIT_IT}`;
 
 /** Narrow enough to leave out a path such as `[id]/page.tsx`. */
 const STARTS_AS_JSON = /^\s*(?:\{\s*"|\[\s*[{"\]]|\[[\d\s,.]+\]\s*$)/;
@@ -49,10 +53,9 @@ async function read(
     };
   }
   if ('command' in items) {
-    const source = 'The output of items.command';
+    const source = COMMAND_OUTPUT;
     const text = await runCommand(items.command);
-    if (Buffer.byteLength(text) > MAX_LIST_MB * MB)
-      throw new UserError(`${source} is over ${MAX_LIST_MB} MB. ${SPLIT_IT}`);
+    if (Buffer.byteLength(text) > MAX_LIST_BYTES) throw new UserError(LIST_TOO_LONG);
     assertFewLines(source, text);
     return { source, rows: STARTS_AS_JSON.test(text) ? jsonRows(source, text) : lineRows(source, text) };
   }
