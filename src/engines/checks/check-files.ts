@@ -1,6 +1,9 @@
 import path from 'node:path';
 import { jsonObjectIn, manifestRestorer } from './manifests';
 
+/** A larger manifest is put back whole, since taking it apart could hold up the worker. */
+const MAX_MANIFEST_CHARS = 500_000;
+
 const anyOf = (words: string): string => `(?:${words.trim().split(/\s+/).join('|')})`;
 
 /** Installing and testing make these. */
@@ -105,6 +108,7 @@ async function originalManifest(file: string, read: Read): Promise<Original | un
   const restore = manifestRestorer(file);
   if (!restore || BY_PRODUCT.test(file)) return undefined;
   const [before = '', after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];
+  if (Math.max(before.length, after?.length ?? 0) > MAX_MANIFEST_CHARS) return { path: file };
   const restored = restore(before, after ?? '');
   if (restored === undefined) return undefined;
   return after === undefined || restored === before ? { path: file } : { path: file, content: Buffer.from(restored) };

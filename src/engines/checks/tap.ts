@@ -27,7 +27,7 @@ const diagnosticsSchema = z
   })
   .catch({});
 
-export const isTap = (output: string): boolean => /TAP version \d+|^1\.\.\d+/m.test(output);
+const isTap = (output: string): boolean => /TAP version \d+|^1\.\.\d+/m.test(output);
 
 /** Finds every TAP stream among whatever else a command printed. */
 export async function testsInTap(output: string): Promise<TestResult[] | undefined> {

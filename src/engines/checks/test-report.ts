@@ -6,7 +6,7 @@ import { anchor, globMatcher } from '../../files/glob-pattern';
 import { absolutePath, foldersDownTo } from '../../files/paths';
 import { smallFile } from '../../files/regular-file';
 import { isJUnit, testsInJUnit } from './junit';
-import { isTap, testsInTap } from './tap';
+import { testsInTap } from './tap';
 import type { TestResult } from './test-result';
 
 export type { TestResult };
@@ -15,6 +15,8 @@ export type { TestResult };
 const MAX_BYTES = 65 * 1024 * 1024;
 const MAX_REPORT_FILES = 20_000;
 const MAX_MESSAGE_CHARS = 1000;
+/** Only blank lines, comments and npm's banner come before the first line of TAP. */
+const TAP_FILE = /^(?:(?:[>#].*)?\r?\n){0,100}(?:TAP version \d|1\.\.\d|(?:not )?ok \d)/;
 const SOURCE_FILE = /^[^\s:]+\.(?:[cm]?[jt]sx?|py|rb|php|go|rs|java|kt|cs|exs?|t|bats|sh)$/;
 
 interface Sources {
@@ -65,7 +67,7 @@ async function* reportsAt(report: string | undefined, cwd: string): AsyncGenerat
   let bytes = 0;
   for (const file of (await filesAt(report, cwd)).slice(0, MAX_REPORT_FILES)) {
     const text = await textOf(file);
-    if (!isJUnit(text) && !isTap(text)) continue;
+    if (!isJUnit(text) && !TAP_FILE.test(text)) continue;
     if ((bytes += text.length) > MAX_BYTES) return;
     yield { file, text };
   }

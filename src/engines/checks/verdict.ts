@@ -120,9 +120,12 @@ function lostTests(earlier: readonly TestResult[], now: readonly TestResult[]): 
     running,
   );
   // A test that failed before it got to its subtests is now reported by those.
-  const hasSubtests = ({ name }: TestResult): boolean =>
-    running.some((test) => test.name.startsWith(`${name}${NAME_SEPARATOR}`));
-  return gone.filter((test) => !(hasFailed(test) && hasSubtests(test)));
+  const parents = new Set(
+    running.flatMap(({ name }) =>
+      name.split(NAME_SEPARATOR).map((_, i, parts) => parts.slice(0, i).join(NAME_SEPARATOR)),
+    ),
+  );
+  return gone.filter((test) => !(hasFailed(test) && parents.has(test.name)));
 }
 
 /** A pattern that covers every file covers any name too. */
