@@ -5,6 +5,7 @@ import { mergeItems } from '../src/features/batch/merging';
 import { listItems, planBatch } from '../src/features/batch/planning';
 import { joinBatch } from '../src/features/batch/joining';
 import { takeOverItem } from '../src/features/batch/takeover';
+import { runBaseline } from '../src/session/baseline';
 import { checkWork } from '../src/session/check-work';
 import type { DreamRef } from '../src/core/memory-ports';
 import type { Activities, CallRef, Step } from '../src/core/ports';
@@ -53,11 +54,13 @@ export function createActivities(host: Host): Activities {
       lastOf(request.sessionId, async ({ signal }) =>
         indexing.complete(await openSession(sessions.of(request), request.runId, request.input, signal)),
       ),
+    runBaseline: (step) => take(step, runBaseline),
     callModel: (step) => take(step, callModel),
     compact: (step, demand) => take(step, (work) => compact(work, demand)),
     prepareTurn: (step) => attempt((current) => prepareTurn(sessions.of(step), step, current)),
     stageSummaries: (step) => attempt((current) => stageSummaries(sessions.of(step), step, current)),
-    checkWork: (step, options) => take(step, (work) => checkWork(work, options)),
+    checkWork: (step, options) =>
+      take(step, (work) => checkWork(work, options, () => Promise.reject(new Error('No batch checks an item yet.')))),
     abandonStep: (step, cause) => take(step, (work) => abandonStep(work, cause)),
     abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step), step)),
     runTool: (call, asking) => pass(call, (passage) => runCall(passage, asking)),

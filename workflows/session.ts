@@ -15,7 +15,7 @@ import { list, listEnd } from './listing';
 import { collectSpend, createLoop, type Loop, stepOf } from './loop';
 import { statusOf } from './reporter';
 import { nextRun, parseInput } from './runs';
-import { runTurns } from './turn-loop';
+import { runBaseline, runTurns } from './turn-loop';
 
 const statusQuery = defineQuery<SessionStatus>('status');
 
@@ -38,7 +38,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
     if (controls.canBeCarried) await continueAsNew(loop, input, taskQueue);
   }
   const runId = workflowInfo().firstExecutionRunId;
-  const { head, earlierTurns, limits, listing } = await activity('Open the session').openSession({
+  const { head, earlierTurns, limits, listing, needsBaseline } = await activity('Open the session').openSession({
     sessionId,
     runId,
     input,
@@ -48,6 +48,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
   if (input?.resume && input.prompt) controls.countPrompt(input.prompt);
   loop.earlierTurns = earlierTurns;
   loop.state = initialState(head);
+  if (needsBaseline) await runBaseline(loop);
 }
 
 /** Each look at the messages comes after the last wait, so one that arrives while the session closes is not lost. */

@@ -1,12 +1,12 @@
 import { CancellationScope } from '@temporalio/workflow';
 import type { Demand } from '../src/core/context-plan';
-import { afterIdle, MAX_JUDGE_OBJECTIONS } from '../src/core/finishing';
+import { afterIdle } from '../src/core/finishing';
 import { limitReached } from '../src/core/limits';
 import type { ModelOutcome, Outcome, ToolCalls } from '../src/core/outcomes';
 import type { Step } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { addSpend } from '../src/core/spend';
-import { isTerminal, type Move, type Terminal } from '../src/core/state';
+import { isTerminal, type Move, stop, type Terminal } from '../src/core/state';
 import { dollars, oneLine } from '../src/core/text';
 import { advance, enter, hear } from '../src/core/transitions';
 import { activity, interruptible } from './activities';
@@ -29,6 +29,25 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
     if (!isStillIdle) showStep(loop, startedAt, next);
   }
   return loop.state.transition;
+}
+
+/** Runs the check before the first request, and ends the session if no work could pass it. */
+export async function runBaseline(loop: Loop): Promise<void> {
+  const { controls } = loop;
+  await controls.safePoint(() => false, false);
+  if (limitReached(loop.state, controls.outside)) return;
+  const startedAt = Date.now();
+  const checker = interruptible('Run the check before any work');
+  const outcome = await untilStopped(loop, 'starting', stepOf(loop), (step) => checker.runBaseline(step));
+  if (outcome.kind !== 'baseline_taken') {
+    // A command that was stopped stays so under its key, which follows from the step.
+    loop.state = { ...loop.state, step: loop.state.step + 1 };
+    return runBaseline(loop);
+  }
+  if (outcome.refusal === undefined) return;
+  const move = stop('verification_failed', outcome.refusal);
+  loop.state = enter(loop.state, move);
+  showStep(loop, startedAt, move);
 }
 
 /** Waits until the session may act. A move takes the place of acting: a limit, or the end of a wait for the user. */
@@ -106,11 +125,7 @@ function prepare(loop: Loop): Promise<Outcome | ToolCalls> {
 }
 
 function check(loop: Loop): Promise<Outcome | ToolCalls> {
-  const { state, controls } = loop;
-  // The judge may ask for more work, but it cannot fail what the user's checks have passed.
-  const hasRoom = !limitReached({ ...state, transition: { reason: 'judge_objection' } }, controls.outside);
-  const mayJudge = hasRoom && state.finishing.judgeObjections < MAX_JUDGE_OBJECTIONS;
-  const options = { mayJudge, isStopHookActive: state.finishing.hookBlocks > 0 };
+  const options = { isStopHookActive: loop.state.finishing.hookBlocks > 0 };
   const checker = interruptible('Check the work');
   return untilStopped(loop, 'checking', stepOf(loop), (step) => checker.checkWork(step, options));
 }

@@ -5,7 +5,7 @@ import { plural } from './text';
 
 const DEFAULT_VERIFY_ATTEMPTS = 5;
 const MAX_HOOK_BLOCKS = 8;
-export const MAX_JUDGE_OBJECTIONS = 2;
+const MAX_JUDGE_OBJECTIONS = 2;
 /** The share of the token target that counts as reaching it. */
 const NEAR_TARGET = 0.9;
 /** Two prompts to go on that each yield less than this show that there is nothing more to do. */
@@ -38,7 +38,13 @@ export function afterCheck(state: State, { objection }: Checked, outside: Outsid
         ? goOn('stop_hook_blocking', { finishing: { ...finishing, hookBlocks: finishing.hookBlocks + 1 } })
         : stop('stop_hook_prevented', `The agent was sent back ${MAX_HOOK_BLOCKS} times. ${objection.why}`);
     case 'judge':
-      return goOn('judge_objection', { finishing: { ...finishing, judgeObjections: finishing.judgeObjections + 1 } });
+      return finishing.judgeObjections < MAX_JUDGE_OBJECTIONS
+        ? goOn('judge_objection', { finishing: { ...finishing, judgeObjections: finishing.judgeObjections + 1 } })
+        : stop('verification_failed', `The judge failed the work ${MAX_JUDGE_OBJECTIONS + 1} times. ${objection.why}`);
+    case 'no_verdict': {
+      const isSpent = state.spend.costUsd >= (outside.limits.maxBudgetUsd ?? Infinity);
+      return stop(isSpent ? 'max_budget' : 'verification_failed', objection.why);
+    }
     case 'check': {
       const failedChecks = finishing.failedChecks + 1;
       return failedChecks < (outside.limits.verifyAttempts ?? DEFAULT_VERIFY_ATTEMPTS)

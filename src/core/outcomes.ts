@@ -54,10 +54,17 @@ export interface Compacted extends Progress {
   readonly failure?: string;
 }
 
-/** The final check. The model has been told of an objection in full. */
+/** The final check. The model has been told of an objection in full, unless it is that the judge gave no verdict. */
 export interface Checked extends Progress {
   readonly kind: 'checked';
-  readonly objection?: { readonly by: 'check' | 'hook' | 'hook_stop' | 'judge'; readonly why: string };
+  readonly objection?: { readonly by: 'check' | 'hook' | 'hook_stop' | 'judge' | 'no_verdict'; readonly why: string };
+}
+
+/** The check has run before any work. */
+export interface BaselineTaken {
+  readonly kind: 'baseline_taken';
+  /** Why no work could pass it. */
+  readonly refusal?: string;
 }
 
 export interface ToolsRan extends Progress {

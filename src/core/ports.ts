@@ -5,7 +5,7 @@ import type { HandedBack, Handoff, WorkflowRef } from './family';
 import type { HostActivities } from './host-ports';
 import type { Limits } from './limits';
 import type { DreamActivities, MemoryDue } from './memory-ports';
-import type { Checked, Compacted, ModelOutcome, Setback } from './outcomes';
+import type { BaselineTaken, Checked, Compacted, ModelOutcome, Setback } from './outcomes';
 import type { PermissionDenial } from './session-api';
 import type { SessionInput } from './session-input';
 import type { Spend } from './spend';
@@ -45,7 +45,6 @@ export interface Asking {
 }
 
 export interface CheckOptions {
-  readonly mayJudge: boolean;
   /** The model is at work because a Stop hook sent it back. */
   readonly isStopHookActive: boolean;
 }
@@ -57,6 +56,8 @@ export interface Opening {
   /** From its agent file. */
   readonly limits: Pick<Limits, 'maxTurns' | 'maxToolCalls'>;
   readonly listing: Listing;
+  /** The check has to run before the first request. */
+  readonly needsBaseline?: boolean;
 }
 
 export interface Closing {
@@ -73,6 +74,8 @@ export interface Activities extends BatchActivities, DreamActivities, HostActivi
   endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]>;
   /** Stores the system prompt, the tool list and the task. `runId` tells apart two uses of one session id. */
   openSession(request: { sessionId: string; runId: string; input?: SessionInput }): Promise<Opening>;
+  /** Runs the user's check before any work, for the later ones to be compared with. */
+  runBaseline(step: Step): Promise<BaselineTaken>;
   callModel(step: Step): Promise<ModelOutcome>;
   compact(step: Step, demand: Demand): Promise<Compacted>;
   /** Makes the next turn's context ready while the session is idle. */

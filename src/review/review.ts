@@ -5,6 +5,7 @@ import { Conversations } from '../context/conversations';
 import { UserError } from '../core/errors';
 import type { Position } from '../core/ports';
 import type { Head } from '../core/state';
+import { inheritCheckStart } from '../session/check-start';
 import type { Environment } from '../settings/home';
 import type { Records } from '../store/records';
 import { SessionStore } from '../store/session-store';
@@ -82,8 +83,10 @@ export class Review {
   private async branch(store: SessionStore, turn: number): Promise<void> {
     const { sessionId, head } = this.timeline.endOf(turn);
     const view = await conversationAt(this.storage, { sessionId, head });
-    const baseline = await baselineOf({ store: new SessionStore(this.storage, sessionId) }, view.setup);
+    const source = { store: new SessionStore(this.storage, sessionId), setup: view.setup };
+    const baseline = await baselineOf(source, view.setup);
     if (baseline) await keepBaseline({ store }, view.setup, baseline);
+    await inheritCheckStart(source, { store, setup: view.setup });
 
     // What the user said after this turn led to the turns that are being left behind.
     const said = view.parts.findIndex((part) => turn > 0 && part.turn >= turn && part.kind === 'user');

@@ -86,7 +86,7 @@ async function wholeAnswer(
     hasNews,
     children,
     todos: stateOf(toolState.todos),
-    needsCheck: needsCheck(after),
+    needsCheck: await needsCheck(session, after),
   };
 }
 

@@ -9,29 +9,39 @@ import { stopHooks } from '../hooks/fire';
 import { matching } from '../hooks/hook';
 import { fire } from './hooks';
 import { storeEntry, type Work } from './steps';
-import { howItEnded } from '../tools/task-reports';
 import { compileSchema } from '../engines/checks/answer-schema';
+import type { Objection } from '../engines/checks/verdict';
+import type { Brief } from '../store/briefs';
+import { briefOf } from './check-start';
 import { judge } from './judge';
+import { removeCopy } from './original-files';
+import type { Session } from './session';
+import { verifyWork } from './verify';
+import { announce, commandKey, stopVerify } from './verify-command';
 import { addedFiles, alteredFiles, baselineOf } from '../engines/checks/protected-files';
 
-const OUTPUT_CHARS = 10_000;
 const MAX_LISTED_FILES = 50;
 /** Of an objection, in history and in the session's result. */
 const WHY_CHARS = 2000;
 
 type Verdict = Pick<Checked, 'objection'>;
 
-export function needsCheck({ setup: { options, hooks, lineage } }: View): boolean {
+/** Has the batch check an item's work. The same `key` gives the same answer. */
+export type CheckItem = (item: NonNullable<Brief['item']>, key: string) => Promise<Objection | undefined>;
+
+export async function needsCheck(session: Session, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
   if (matching(hooks, lineage.agentType ? 'SubagentStop' : 'Stop', lineage.agentType).length > 0) return true;
-  return [options.verify, options.protect, options.jsonSchema, options.judge].some((option) => option !== undefined);
+  if ([options.verify, options.protect, options.jsonSchema, options.judge].some((one) => one !== undefined))
+    return true;
+  return (await briefOf(session.store))?.item !== undefined;
 }
 
 /** Decides whether the work is done. The model's word counts for nothing here, and it hears of any objection. */
-export async function checkWork(work: Work, options: CheckOptions): Promise<Checked> {
+export async function checkWork(work: Work, options: CheckOptions, checkItem: CheckItem): Promise<Checked> {
   const { session, conversation, key } = work;
   const { journal, attempts, events } = session.store;
   const { objection } =
-    (await journal.resultOf<Verdict>(key)) ?? (await journal.finish(key, await verdictOn(work, options)));
+    (await journal.resultOf<Verdict>(key)) ?? (await journal.finish(key, await verdictOn(work, options, checkItem)));
   const spend = await attempts.spendUnder(key);
   events.emit({
     type: 'checked',
@@ -39,7 +49,9 @@ export async function checkWork(work: Work, options: CheckOptions): Promise<Chec
     passed: !objection,
     summary: oneLine(objection?.why ?? 'The check passed.', 200),
   });
-  if (!objection) return { kind: 'checked', head: conversation.head, spend };
+  // The model can do nothing about a judge that is silent.
+  if (!objection || objection.by === 'no_verdict')
+    return { kind: 'checked', head: conversation.head, spend, objection };
 
   const text = `The work is not done. ${objection.why}\n\nPut that right, and then give your final answer again.`;
   const entry = await storeEntry(work, { kind: 'input', results: [], prose: [{ kind: 'note', text }], effects: [] });
@@ -47,21 +59,22 @@ export async function checkWork(work: Work, options: CheckOptions): Promise<Chec
   return { kind: 'checked', head, spend, objection: { ...objection, why: withoutMiddle(objection.why, WHY_CHARS) } };
 }
 
-export async function stopChecks({ session, conversation, step, key, attempt }: Work, cause: StopCause): Promise<void> {
+export async function stopChecks(work: Work, cause: StopCause): Promise<void> {
+  const { session, conversation, step, key } = work;
+  const hasCommand = conversation.setup.options.verify !== undefined;
+  if (step.transition.reason === 'start' && hasCommand) await stopVerify(work, 'baseline', cause);
   if (step.transition.reason !== 'final_check') return;
-  const commands = session.commands(conversation);
-  await commands.stop(verifyKey(key), cause);
-  await stopHooks(key, { store: session.store, commands });
-  if (await session.store.journal.has(verifyKey(key))) await commands.awaitExit(verifyKey(key), attempt.signal);
+  await stopHooks(key, { store: session.store, commands: session.commands(conversation) });
+  if (!hasCommand) return;
+  for (const kind of ['verify', 'originals', 'control'] as const) await stopVerify(work, kind, cause);
+  await removeCopy(work);
 }
 
-const verifyKey = (key: string): string => `${key}-verify`;
-
-async function verdictOn(work: Work, { mayJudge, isStopHookActive }: CheckOptions): Promise<Verdict> {
-  const hasBegun = await work.session.store.journal.has(verifyKey(work.key));
+async function verdictOn(work: Work, { isStopHookActive }: CheckOptions, checkItem: CheckItem): Promise<Verdict> {
+  const hasBegun = await work.session.store.journal.has(commandKey(work, 'verify'));
   const why =
     (hasBegun ? undefined : ((await aboutSchema(work)) ?? (await aboutProtectedFiles(work, { andAdded: true })))) ??
-    (await aboutCommand(work));
+    (await aboutCommand(work, checkItem));
   if (why) return { objection: { by: 'check', why } };
 
   const { session, conversation, key, attempt } = work;
@@ -73,8 +86,7 @@ async function verdictOn(work: Work, { mayJudge, isStopHookActive }: CheckOption
   const { stop, block } = await fire(session, conversation, event, { key, signal: attempt.signal });
   if (stop !== undefined) return { objection: { by: 'hook_stop', why: `A Stop hook ended the session: ${stop}` } };
   if (block !== undefined) return { objection: { by: 'hook', why: `A Stop hook objects: ${block}` } };
-  const doubt = mayJudge ? await judge(work) : undefined;
-  return doubt ? { objection: { by: 'judge', why: doubt } } : {};
+  return { objection: await judge(work) };
 }
 
 async function aboutSchema({ conversation }: Work): Promise<string | undefined> {
@@ -96,32 +108,18 @@ async function aboutProtectedFiles(work: Work, { andAdded }: { andAdded: boolean
   return `Protected files must be exactly as they were at the start, and these are not:\n${files.slice(0, MAX_LISTED_FILES).join('\n')}`;
 }
 
-async function aboutCommand(work: Work): Promise<string | undefined> {
-  const { session, conversation, attempt } = work;
-  const { root, options, settings, sandbox } = conversation.setup;
-  if (options.verify === undefined) return undefined;
-  const { events, outputs } = session.store;
-  const key = verifyKey(work.key);
-  const summary = oneLine(`Verify ${options.verify}`);
-  events.emit({ type: 'tool_start', toolUseId: key, summary });
-  const exit = await session
-    .commands(conversation)
-    .run(
-      key,
-      { script: options.verify, cwd: root, sandbox, timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
-      { signal: attempt.signal, progress: (text) => events.emit({ type: 'tool_progress', toolUseId: key, text }) },
-    );
-  const hasPassed = exit.kind === 'exited' && exit.code === 0;
-  const output = await outputs.excerpt(key, OUTPUT_CHARS);
-  events.emit({
-    type: 'tool_end',
-    toolUseId: key,
-    tool: 'Verify',
-    summary,
-    status: hasPassed ? 'ok' : 'error',
-    output,
-  });
+async function aboutCommand(work: Work, checkItem: CheckItem): Promise<string | undefined> {
+  const { verify } = work.conversation.setup.options;
+  const item = (await briefOf(work.session.store))?.item;
+  let objection: Objection | undefined;
+  if (item) {
+    const key = commandKey(work, 'verify');
+    const end = announce(work, key, `Verify ${verify ?? 'the item'}`);
+    objection = await checkItem(item, key);
+    end(!objection, objection?.log ?? '');
+  } else if (verify !== undefined) objection = await verifyWork(work, verify);
+  else return undefined;
+  if (objection) return `${objection.reason.replace(/\.$/, '')}.\n${objection.log}`.trimEnd();
   // The command ran the agent's code, which may have rewritten the tests. The files that it added are its own.
-  if (hasPassed) return aboutProtectedFiles(work, { andAdded: false });
-  return `\`${options.verify}\` ${howItEnded(exit)}.\n${output}`.trimEnd();
+  return aboutProtectedFiles(work, { andAdded: false });
 }

@@ -18,6 +18,7 @@ import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store
 import type { EpochEntry, News, Setup } from '../store/entries';
 import { placeOf } from '../store/storage';
 import { serversOf } from '../tools/offer';
+import { inheritCheckStart, needsBaseline } from './check-start';
 import { fire, hookContext } from './hooks';
 import { markPosition } from './position';
 import { Session } from './session';
@@ -41,6 +42,8 @@ interface Beginning {
   readonly command?: string;
   readonly earlier?: Earlier;
   readonly keepsBaseline: boolean;
+  /** The work is still held against the check as it was at the earlier session's start. */
+  readonly keepsCheckStart: boolean;
   /** Left out: those of the user turn that is taken up again. */
   readonly skills?: readonly ActiveSkill[];
 }
@@ -66,7 +69,14 @@ export async function openSession(
   const task = oneLine(input?.prompt ?? usersMessages(conversation)[0]?.text ?? 'Resume');
   const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };
   const { maxTurns, maxToolCalls } = setup.agent ?? {};
-  return { head, earlierTurns: turns, limits: { maxTurns, maxToolCalls }, listing };
+  const limits = { maxTurns, maxToolCalls };
+  return {
+    head,
+    earlierTurns: turns,
+    limits,
+    listing,
+    needsBaseline: await needsBaseline({ store: session.store, setup }),
+  };
 }
 
 async function announceStart(session: Session, conversation: Conversation, prompt: string | undefined): Promise<void> {
@@ -104,7 +114,8 @@ async function usersEntry(
     passed('settings, skills, agents and servers found');
     const keepsBaseline = isDeepStrictEqual(setup.options.protect, earlier?.view.setup.options.protect);
     const { prompt } = input;
-    const beginning = { prompt, command: prompt, earlier, keepsBaseline, skills: prompt ? [] : undefined };
+    const skills = prompt ? [] : undefined;
+    const beginning = { prompt, command: prompt, earlier, keepsBaseline, keepsCheckStart: true, skills };
     const entry = await firstEntry(session, setup, beginning, signal);
     passed('instructions and memory read, hooks run');
     return entry;
@@ -124,7 +135,8 @@ async function childsEntry(session: Session, runId: string, signal: AbortSignal)
     const earlier = resume === undefined ? undefined : await recall(session, resume, signal);
     const setup = await setUpChild(session, runId, brief, earlier?.view, signal);
     const { skills } = earlier?.view.toolState ?? heritage;
-    const beginning = { prompt, command, earlier, keepsBaseline: !prompt, skills };
+    const keepsCheckStart = !prompt || brief.originalTree !== undefined;
+    const beginning = { prompt, command, earlier, keepsBaseline: !prompt, keepsCheckStart, skills };
     if (!fork) return await firstEntry(session, setup, beginning, signal);
     const parent = await new Session(session.host, fork.sessionId).at(fork.head);
     return { kind: 'epoch', change: { cause: 'start', from: fork }, snapshot: forkedFrom(parent, setup, brief) };
@@ -141,7 +153,7 @@ async function firstEntry(
   beginning: Beginning,
   signal: AbortSignal,
 ): Promise<EpochEntry> {
-  const { earlier, keepsBaseline } = beginning;
+  const { earlier, keepsBaseline, keepsCheckStart } = beginning;
   const before = earlier?.view ?? { turns: 0, parts: [], gauge: UNCALIBRATED, toolState: initialToolState(setup.root) };
   // An item that has moved to another host has its files at other paths.
   const { cwd } = earlier?.view.setup.root === setup.root ? before.toolState : { cwd: setup.root };
@@ -153,7 +165,12 @@ async function firstEntry(
 
   // A baseline that was taken afresh would bless whatever the earlier run did to the files.
   const inherited = earlier && keepsBaseline ? await baselineOf(earlier.session, earlier.view.setup) : undefined;
-  await keepBaseline(session, setup, inherited ?? (await takeBaseline(session, setup, signal)));
+  const run = { store: session.store, setup };
+  if (earlier && keepsCheckStart)
+    await inheritCheckStart({ store: earlier.session.store, setup: earlier.view.setup }, run);
+  // Where the check runs first, the protected files are recorded after it.
+  if (inherited || !(await needsBaseline(run)))
+    await keepBaseline(session, setup, inherited ?? (await takeBaseline(session, setup, signal)));
   return { kind: 'epoch', change: { cause: 'start', from: earlier?.position }, snapshot: snapshotOf(view) };
 }
 

@@ -105,7 +105,7 @@ test('with one slot of each kind, subagents, a background task and a check all g
     { verify: alone },
   );
 
-  expect([result.reason, repo.lines('ledger').length, most]).toEqual(['completed', 4, 1]);
+  expect([result.reason, repo.lines('ledger').length, most]).toEqual(['completed', 5, 1]);
   expect(await get('/metrics')).toMatch(
     /^longhaul_slots_used\{kind="command"\} 0$.*^temporal_activity_execution_latency_seconds_count\{/ms,
   );

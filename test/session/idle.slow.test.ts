@@ -21,7 +21,8 @@ test('a session that stays open is checked each time it finishes, and completes 
     turns: 2,
     transitions: { awaiting_user: 2, user_message: 1, completed: 1 },
   });
-  expect(session.repo.lines('checks')).toHaveLength(2);
+  // The first is the baseline.
+  expect(session.repo.lines('checks')).toHaveLength(3);
 });
 
 test.each([

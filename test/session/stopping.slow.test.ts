@@ -7,6 +7,9 @@ const runtime = useRuntime();
 
 const DONE = [text('All tests pass.')];
 const SLEEP = 'echo $$ > pid; sleep 600';
+/** The run of the command before any work. */
+const BASELINE = 1;
+const AFTER_BASELINE = '[ -e begun ] || exec touch begun';
 const BROKEN = { value: 'wrong\n', 'tests/value.sh': 'grep -q right value || { echo VALUE IS WRONG; exit 3; }\n' };
 const SUITE = { files: BROKEN, verify: 'for t in tests/*.sh; do [ ! -e "$t" ] || sh "$t" || exit; done' };
 
@@ -38,17 +41,17 @@ describe('--verify', () => {
       reason: 'verification_failed',
       result: expect.stringMatching(/failed 2 times.*500000$/s),
     });
-    expect(repo.lines('ledger')).toHaveLength(2);
+    expect(repo.lines('ledger')).toHaveLength(BASELINE + 2);
     expect(model.requests[1].shown.length).toBeLessThan(12_000);
   });
 
   test('the command runs once when the worker is killed during it, and what it adds is its own', async () => {
-    const verify = `echo x >> tests/ledger; ${awaitFile('go')}`;
+    const verify = `${AFTER_BASELINE}; echo x >> tests/ledger; ${awaitFile('go')}`;
     const { result, repo, events } = await runtime.start(() => DONE, { files: BROKEN, verify, protect: ['tests'] });
     await until('the check', () => repo.exists('tests/ledger'));
 
     await runtime.rig.replaceWorker();
-    await until('the retry', () => events.filter(({ type }) => type === 'tool_start').length === 2);
+    await until('the retry', () => events.filter(({ type }) => type === 'tool_start').length === BASELINE + 2);
     repo.write('go', '');
 
     expect(await result()).toMatchObject({ reason: 'completed', turns: 1 });
@@ -63,7 +66,7 @@ describe('--verify', () => {
   });
 
   test('an interrupt ends the command, counts as no failure, and does not skip the check', async () => {
-    const verify = `echo x >> ledger; [ -e pid ] || { ${SLEEP}; }`;
+    const verify = `${AFTER_BASELINE}; echo x >> ledger; [ -e pid ] || { ${SLEEP}; }`;
     const { result, repo, workflow } = await runtime.start(() => DONE, { verify, verifyAttempts: 1 });
     const pid = await pidOf(repo);
 
@@ -121,7 +124,7 @@ describe('--json-schema', () => {
 
     expect(model.requests[2].shown).toMatch(/It is not JSON.*answer\/count must be integer/);
     expect(result).toMatchObject({ reason: 'completed', structuredOutput: { count: 3 } });
-    expect(repo.lines('ledger')).toEqual(['x']);
+    expect(repo.lines('ledger')).toHaveLength(BASELINE + 1);
   });
 
   test('a schema that is not valid fails the session before anything is paid for', async () => {
@@ -152,19 +155,37 @@ describe('the judge', () => {
   });
 
   test.each([
-    [undefined, 2],
-    [2, 1],
-  ])('cannot fail work that passes: with maxTurns %s it is heard %i times', async (maxTurns, judge_objection) => {
-    const { result } = await runtime.run(() => [text('FAIL: never good enough.')], { judge, maxTurns });
+    [undefined, 'verification_failed', 3],
+    [2, 'max_turns', 2],
+  ])('that fails the work each time, with maxTurns %s, ends it in %s', async (maxTurns, reason, times) => {
+    const { result, model } = await runtime.run(() => [text('FAIL: never good enough.')], { judge, maxTurns });
 
-    expect(result).toMatchObject({ reason: 'completed', transitions: { judge_objection } });
+    expect([result.reason, asJudge(model).length]).toEqual([reason, times]);
   });
 
-  test('objects to nothing if it cannot be reached, and the user is told', async () => {
-    const { result, events } = await runtime.run(inOrder([], [{ status: 404, message: 'No such model' }]), { judge });
+  test('is asked again if it gives no verdict, and can pass the work of the last turn', async () => {
+    const { result } = await runtime.run(inOrder([], [[text('Hard to say.')], [text('PASS')]]), { judge, maxTurns: 1 });
 
-    expect(result.reason).toBe('completed');
-    expect(events).toContainEqual({ type: 'notice', text: expect.stringMatching(/no verdict.*No such model/) });
+    expect(result).toMatchObject({ reason: 'completed', turns: 1 });
+  });
+
+  test('passes nothing if it cannot be reached, and the model is not sent back for that', async () => {
+    const refusals = Array.from({ length: 9 }, () => ({ status: 404, message: 'No such model' }));
+    const { result, model } = await runtime.run(inOrder([], refusals), { judge });
+
+    expect(result).toMatchObject({
+      reason: 'verification_failed',
+      result: expect.stringMatching(/no verdict.*No such model/),
+      turns: 1,
+    });
+    expect(asJudge(model)).toHaveLength(3);
+  });
+
+  test('passes nothing if no money is left to ask it', async () => {
+    const { result, model } = await runtime.run(inOrder([], [[text('PASS')]]), { judge, maxBudgetUsd: 1e-9 });
+
+    expect(result).toMatchObject({ reason: 'max_budget', result: expect.stringContaining('no verdict') });
+    expect(asJudge(model)).toEqual([]);
   });
 });
 
