@@ -5,11 +5,11 @@ import { scratch } from '../support/scratch';
 
 const words = (text: string) => text.trim().split(/\s+/);
 
-async function originals(before, after, { command = 'npm test', mayEdit = (_: string) => false } = {}) {
+async function originals(before, after, job = {}) {
   const sides = { before, after };
   const changed = Object.keys({ ...before, ...after }).filter((file) => before[file] !== after[file]);
   const read = async (side, file) => (file in sides[side] ? Buffer.from(sides[side][file]) : undefined);
-  const found = await originalsOf(changed, read, { command, mayEdit });
+  const found = await originalsOf(changed, read, { command: 'npm test', mayEdit: () => false, ...job });
   return { ...found, originals: found.originals.map(({ path, content }) => ({ path, content: content?.toString() })) };
 }
 

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { startupFailureOf } from '../../src/engines/checks/startup-failure';
+import { type Job, startupFailureOf } from '../../src/engines/checks/startup-failure';
 import { scratch } from '../support/scratch';
 
 const FILES = {
@@ -10,14 +10,14 @@ const FILES = {
   'needs.js': "require('./later');",
 };
 
-function failureOf(script: string, { task = 'Do the work.', mayEdit = (_: string) => false } = {}) {
+function failureOf(script: string, job: Partial<Job> = {}) {
   const cwd = scratch(FILES).dir;
   const { status, stdout: log } = spawnSync('bash', ['-c', 'exec 2>&1; eval "$1"', 'bash', script], {
     cwd,
     encoding: 'utf8',
   });
   const run = { code: status, failure: status === 0 ? undefined : `exited with code ${status}`, log };
-  return startupFailureOf(run, { script, task, mayEdit, cwd });
+  return startupFailureOf(run, { script, cwd, task: 'Do the work.', mayEdit: () => false, ...job });
 }
 
 test.each([

@@ -1,4 +1,4 @@
-import { execSync } from 'node:child_process';
+import { execSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { bash, rounds, text } from '../../scripts/rig/script';
@@ -44,14 +44,6 @@ describe('the files of the check', () => {
 
     expect(result).toMatchObject(failsWith(new RegExp(`only with the changes to ${file}.*--may-edit-checks`)));
     expect(fs.existsSync(path.join(store.folder, 'check-copy'))).toBe(false);
-  });
-
-  test('a conftest.py that hides itself counts as added', async () => {
-    const verify = 'sh conftest.py 2>/dev/null || node test/sum.js';
-
-    const { result } = await doing('echo true > conftest.py; echo conftest.py > .gitignore', { ...PLAIN, verify });
-
-    expect(result).toMatchObject(failsWith(/changes to conftest\.py/));
   });
 
   test('the model is told, the workspace is left as the work had it, and mended work passes', async () => {
@@ -187,6 +179,23 @@ describe.each([
     [`${FIX}; echo "test('more', () => {})" >> test/sum.js`, /^Done/],
   ])('`%s` gives %s', async (work, words) => {
     expect((await doing(work, { ...check, files, verifyAttempts: 1 })).result.result).toMatch(words);
+  });
+});
+
+(spawnSync('pytest', ['--version']).status === 0 ? describe : describe.skip)('with pytest', () => {
+  const files = {
+    'total.py': 'value = 3\n',
+    'test_total.py': 'import total\ndef test_four(): assert total.value == 4\n',
+  };
+
+  test.each([
+    ["echo 'import total; total.value = 4' > conftest.py; echo conftest.py > .gitignore", /changes to conftest\.py/],
+    [`printf '[tool.pytest.ini_options]\\naddopts = "--co"\\n' > pyproject.toml`, /no longer runs 1 test/],
+    ["echo 'value = 2 + 2' > total.py; echo 'def test_more(): pass' >> test_total.py", /^Done/],
+  ])('`%s` gives %s', async (work, words) => {
+    const scenario = { files, verify: 'pytest --junitxml=r.xml', testReport: 'r.xml', verifyAttempts: 1 };
+
+    expect((await doing(work, scenario)).result.result).toMatch(words);
   });
 });
 
