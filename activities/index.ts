@@ -1,6 +1,7 @@
 import { Batches } from '../src/features/batch/batches';
+import { checkBranch } from '../src/features/batch/branch-check';
 import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
-import { advanceItem, checkpointItem } from '../src/features/batch/item';
+import { checkItem, checkpointItem, runItemStep } from '../src/features/batch/item';
 import { mergeItems } from '../src/features/batch/merging';
 import { listItems, planBatch } from '../src/features/batch/planning';
 import { joinBatch } from '../src/features/batch/joining';
@@ -60,7 +61,11 @@ export function createActivities(host: Host): Activities {
     prepareTurn: (step) => attempt((current) => prepareTurn(sessions.of(step), step, current)),
     stageSummaries: (step) => attempt((current) => stageSummaries(sessions.of(step), step, current)),
     checkWork: (step, options) =>
-      take(step, (work) => checkWork(work, options, () => Promise.reject(new Error('No batch checks an item yet.')))),
+      take(step, (work) =>
+        checkWork(work, options, async (item, key) =>
+          checkItem(await batches.of(item), item, key, work.attempt.signal),
+        ),
+      ),
     abandonStep: (step, cause) => take(step, (work) => abandonStep(work, cause)),
     abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step), step)),
     runTool: (call, asking) => pass(call, (passage) => runCall(passage, asking)),
@@ -87,8 +92,10 @@ export function createActivities(host: Host): Activities {
         return indexing.complete(await planBatch(host, request, signal));
       }),
     listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
-    advanceItem: (step) => attempt(async ({ signal }) => advanceItem(await batches.of(step), step, signal)),
+    advanceItem: (step) => attempt(async ({ signal }) => runItemStep(await batches.of(step), step, signal)),
     mergeItems: (group) => attempt(async ({ signal }) => mergeItems(await batches.of(group), group, signal)),
+    checkBranch: (request) =>
+      attempt(async ({ signal }) => checkBranch(await batches.of(request), request.term, signal)),
     finishBatch: (request) =>
       lastOf(request.batchId, async ({ signal }) => finishBatch(await batches.of(request), request, signal)),
     joinBatch: (request) =>

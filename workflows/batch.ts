@@ -3,6 +3,7 @@ import {
   condition,
   defineQuery,
   makeContinueAsNewFunc,
+  patched,
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -11,7 +12,7 @@ import { type BatchInput, retryInputSchema } from '../src/core/batch-ports';
 import { batchInputSchema } from '../src/core/job';
 import { limitsOf } from '../src/core/limit-input';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
-import { activity, showingCause, waitFor } from './activities';
+import { activity, interruptible, showingCause, waitFor } from './activities';
 import { type BatchCarried, Dispatcher } from './dispatcher';
 import { findHost } from './find-host';
 import { listEnd } from './listing';
@@ -26,11 +27,15 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
   const { maxBudgetUsd, deadlineAt, approvalTimeoutMs } = limitsOf(input ?? {}, startTime.getTime());
   const batch = new Dispatcher(batchId, carried ?? { limits: { maxBudgetUsd, deadlineAt, approvalTimeoutMs } });
   setHandler(statusQuery, () => batch.status);
+  const cancelled = CancellationScope.current().cancelRequested;
 
   return CancellationScope.nonCancellable(async () => {
     if (!batch.plan) {
-      const planner = activity('Plan the batch', { taskQueue: await plannerOf(input) });
-      const plan = await showingCause(planner.planBatch({ batchId, runId, input }));
+      const planner = interruptible('Plan the batch, and try its commands', { taskQueue: await plannerOf(input) });
+      const planning = new CancellationScope();
+      // Trying the commands can take as long as they do.
+      cancelled.catch(() => !batch.plan && patched('cancel-planning') && planning.cancel());
+      const plan = await showingCause(planning.run(() => planner.planBatch({ batchId, runId, input })));
       batch.adopt(plan, plan.hostTimeoutMs ? await activity('List the hosts').listHosts() : []);
     }
     while (!batch.isOver) {

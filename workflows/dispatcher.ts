@@ -4,11 +4,11 @@ import {
   afterItem,
   type BatchState,
   type ItemFacts,
-  type ItemRef,
   MAX_MERGE_GROUP,
   mayStart,
   MIN_SHARE_USD,
   NEW_BATCH,
+  nextAgain,
   type Placed,
   type PlanFacts,
   project,
@@ -56,7 +56,9 @@ export class Dispatcher {
   private readonly signals = new Signals();
   private fleet: Fleet;
   private upcoming: ItemFacts[] = [];
-  private merging: readonly ItemRef[] = [];
+  private merging: readonly Placed[] = [];
+  /** Set while the finished branch is being checked. */
+  private checking: CancellationScope | undefined;
   private busyMs: number;
   private isPastDeadline = false;
   private isCancelled = false;
@@ -106,14 +108,11 @@ export class Dispatcher {
   }
 
   get canBeCarried(): boolean {
-    return !this.isCancelled && this.merging.length === 0 && this.items.haveStarted;
+    return !this.isCancelled && this.merging.length === 0 && !this.checking && this.items.haveStarted;
   }
 
   get isOver(): boolean {
-    const { plan, state } = this;
-    const isDone =
-      plan !== undefined && state.cursor >= plan.total + Number(plan.gathers) && this.unfinished.length === 0;
-    return isDone || this.stoppedBecause !== undefined;
+    return (this.plan !== undefined && !this.hasWork) || this.stoppedBecause !== undefined;
   }
 
   /** A batch that a session started has nobody to raise its limits, so where another would pause, it ends. */
@@ -126,7 +125,7 @@ export class Dispatcher {
     const { plan, state, items } = this;
     const running = this.isPaused ? 'paused' : 'running';
     return {
-      phase: !plan ? 'planning' : this.isFinishing ? 'finishing' : running,
+      phase: !plan ? 'planning' : this.isFinishing || this.checking ? 'finishing' : running,
       why: this.isPaused && !this.isFinishing ? this.obstacle : undefined,
       total: plan?.total ?? 0,
       counts: state.counts,
@@ -176,15 +175,18 @@ export class Dispatcher {
     const { plan, state, upcoming } = this;
     if (!plan) return undefined;
     if (state.ready.length > 0 && this.merging.length === 0 && !state.halt) return () => void this.merge(plan);
+    if (this.isBranchDue) return this.checking || state.halt ? undefined : () => void this.checkBranch(plan);
     if (this.obstacle || this.freeSlots(plan) <= 0 || (this.shareUsd(plan) ?? Infinity) < MIN_SHARE_USD)
       return undefined;
 
-    const [again] = state.again;
+    const again = nextAgain(state, this.underWay);
     const host = again?.host ?? this.fleet.withRoom((one) => this.loadOf(one), plan.concurrency);
     if (host === undefined) return undefined;
     if (again)
       return () =>
-        this.start(plan, { ...again, host }, `Item ${again.index + 1}, again`, { again: state.again.slice(1) });
+        this.start(plan, { ...again, host }, `Item ${again.index + 1}, again`, {
+          again: state.again.filter((item) => item !== again),
+        });
     if (state.cursor >= plan.total + Number(plan.gathers)) return undefined;
     const next = upcoming.find(({ index }) => index === state.cursor);
     if (!next) return () => this.listItems();
@@ -195,7 +197,8 @@ export class Dispatcher {
   /** A merge is seen through, so that the ledger and the branch agree. */
   async finish(): Promise<BatchResult> {
     this.isFinishing = true;
-    await Promise.all([this.items.stopAll(), condition(() => this.merging.length === 0)]);
+    this.checking?.cancel();
+    await Promise.all([this.items.stopAll(), condition(() => this.merging.length === 0 && !this.checking)]);
     await Promise.all(this.state.again.map((item) => this.giveUpIfOrphaned(item)));
     const { batchId, fleet, state, stoppedBecause } = this;
     await fleet.onOthers('Leave the batch', (other, queue) =>
@@ -236,9 +239,29 @@ export class Dispatcher {
       .length;
   }
 
+  private get underWay(): Placed[] {
+    return [...[...this.items.running.values()].map(({ note }) => note), ...this.state.ready, ...this.merging];
+  }
+
   private get unfinished(): number[] {
-    const working = [...this.items.running.values()].map(({ note }) => note);
-    return [...working, ...this.state.ready, ...this.merging, ...this.state.again].map(({ index }) => index);
+    return [...this.underWay, ...this.state.again].map(({ index }) => index);
+  }
+
+  /** Every item has ended, and the gathering stage has not begun. */
+  private get isBranchDue(): boolean {
+    const { plan, state } = this;
+    return (
+      plan?.checksBranch === true &&
+      state.cursor === plan.total &&
+      !state.isBranchChecked &&
+      this.unfinished.length === 0
+    );
+  }
+
+  private get hasWork(): boolean {
+    const { plan, state } = this;
+    const hasUnbegun = plan !== undefined && state.cursor < plan.total + Number(plan.gathers);
+    return hasUnbegun || this.unfinished.length > 0 || this.isBranchDue;
   }
 
   /** Why no item may start. */
@@ -252,12 +275,10 @@ export class Dispatcher {
   }
 
   private get isPaused(): boolean {
-    const { plan, state } = this;
-    const isIdle =
-      this.items.running.size + this.merging.length === 0 && (state.halt !== undefined || state.ready.length === 0);
-    const hasWork =
-      plan !== undefined && (state.cursor < plan.total + Number(plan.gathers) || this.unfinished.length > 0);
-    return isIdle && hasWork && this.obstacle !== undefined;
+    const { halt, ready } = this.state;
+    const isWorking = this.items.running.size + this.merging.length > 0 || this.checking !== undefined;
+    const isIdle = !isWorking && (halt !== undefined || (ready.length === 0 && !this.isBranchDue));
+    return isIdle && this.hasWork && this.obstacle !== undefined;
   }
 
   private freeSlots({ concurrency }: PlanFacts): number {
@@ -279,7 +300,7 @@ export class Dispatcher {
 
   private start(plan: PlanFacts, placed: Placed, summary: string, taken: Partial<BatchState>): void {
     const { batchId } = this;
-    const { host, ...ref } = placed;
+    const { host, contends: _, ...ref } = placed;
     const checkpointMs = plan.hostTimeoutMs && pauseFor(plan.hostTimeoutMs);
     const moves = ref.orphans?.length ? `-move-${ref.orphans.length}` : '';
     const shareUsd = this.shareUsd(plan);
@@ -297,10 +318,10 @@ export class Dispatcher {
     });
   }
 
-  private ended({ startedAt, index, seq, host }: Started, end: ItemEnd | undefined): void {
+  private ended({ startedAt, index, seq, host, contends }: Started, end: ItemEnd | undefined): void {
     const { spend, ...progress } = end ?? { index, seq, standing: 'failed', spend: NO_SPEND };
     this.busyMs += Date.now() - startedAt;
-    if (this.plan) this.state = afterItem(this.state, { ...progress, host }, spend, this.plan);
+    if (this.plan) this.state = afterItem(this.state, { ...progress, host, contends }, spend, this.plan);
   }
 
   private async merge(plan: PlanFacts): Promise<void> {
@@ -320,6 +341,23 @@ export class Dispatcher {
             ...this.state,
             merges: number + 1,
             stalled: undefined,
+          } as BatchState);
+  }
+
+  private async checkBranch(plan: PlanFacts): Promise<void> {
+    const scope = (this.checking = new CancellationScope());
+    const checker = scope.run(() =>
+      this.fleet.onLead('Check the finished branch', (lead, term) => lead.checkBranch({ batchId: this.batchId, term })),
+    );
+    const checked = await showingCause(checker).catch((error: unknown) => ({ obstacle: messageOf(error) }));
+    this.checking = undefined;
+    this.state =
+      'obstacle' in checked
+        ? { ...this.state, halt: checked.obstacle }
+        : checked.repairs.reduce((state, item) => afterItem(state, item, NO_SPEND, plan), {
+            ...this.state,
+            counts: checked.counts,
+            isBranchChecked: checked.repairs.length === 0,
           } as BatchState);
   }
 }

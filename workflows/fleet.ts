@@ -7,7 +7,7 @@ import {
 } from '@temporalio/workflow';
 import type { Dismissals } from '../src/core/host-ports';
 import type { Activities } from '../src/core/ports';
-import { activity, every } from './activities';
+import { activity, every, interruptible } from './activities';
 import { ANSWER_TIMEOUT } from './find-host';
 
 const NEVER = Number.MAX_SAFE_INTEGER;
@@ -68,7 +68,7 @@ export class Fleet {
         term,
       } = this.state;
       try {
-        return await work(activity(summary, this.on(lead)), term);
+        return await work(interruptible(summary, this.on(lead)), term);
       } catch (error) {
         if (!wentUntaken(error)) throw error;
         this.lose(lead);

@@ -1,12 +1,14 @@
 import { type Conversation, lastWords, openCalls, snapshotOf, usersMessages, withInput } from '../context/conversation';
+import { lastDenial } from '../context/denials';
 import { UserError } from '../core/errors';
 import { isTerminal, type TerminalReason } from '../core/state';
-import { clip, oneLine } from '../core/text';
+import { clip, oneLine, some } from '../core/text';
 import { repositoryAt } from '../session/host-git';
 import type { Session } from '../session/session';
 import type { Work } from '../session/steps';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
 import type { Setup, Snapshot } from '../store/entries';
+import type { Capture } from '../platform/git/checkout';
 import type { Repository } from '../platform/git/repository';
 import { ResultCache } from './result-cache';
 
@@ -21,9 +23,9 @@ const COMMIT_KEY = 'child.commit';
 export async function openWorktree(session: Session, brief: Brief): Promise<void> {
   if (!brief.isolation) return;
   const { name, base } = brief.isolation;
-  const worktree = (await repositoryAt(session.host, brief.heritage.root)).worktree(name);
-  await worktree.alone(async () => {
-    if (!(await session.store.journal.has(COMMIT_KEY))) await worktree.open(base);
+  const checkout = (await repositoryAt(session.host, brief.heritage, name)).checkout(name);
+  await checkout.alone(async () => {
+    if (!(await session.store.journal.has(COMMIT_KEY)) && !(await checkout.isOpen())) await checkout.reset(base);
   });
 }
 
@@ -66,27 +68,49 @@ export async function conclude({ session, conversation, step }: Work): Promise<v
   // A message or a denial makes it the answer to another question.
   const isPlain = conversation.denials.length === 0 && usersMessages(conversation).length === 1;
   if (transition.reason === 'completed' && text.trim() && isPlain) await new ResultCache(session).keep(brief, text);
-  await journal.finish<Conclusion>(CONCLUSION_KEY, { reason: transition.reason, text });
+  await journal.finish<Conclusion>(CONCLUSION_KEY, {
+    reason: transition.reason,
+    text,
+    denial: lastDenial(conversation),
+  });
 }
 
-/** Whatever the child left in its worktree becomes a branch, however it ended. */
+/** What a child left in its checkout. */
+interface Left extends Partial<Pick<Capture, 'inSubmodules' | 'unfiltered'>> {
+  readonly commit?: string;
+  readonly isLost?: boolean;
+}
+
+/** Whatever the child left in its checkout becomes a branch, however it ended. */
 async function branchOf(session: Session, brief: Brief, words: string): Promise<string | undefined> {
   if (!brief.isolation) return undefined;
   const { name, base, branch } = brief.isolation;
   const { journal } = session.store;
-  const repository = await repositoryAt(session.host, brief.heritage.root);
-  const worktree = repository.worktree(name);
-  const landed =
-    (await journal.resultOf<object>(COMMIT_KEY)) ??
-    (await journal.finish(
-      COMMIT_KEY,
-      await repository.land({ base, commit: await worktree.snapshot() }, base, subjectOf(brief, words)),
-    ));
-  const commit = 'commit' in landed ? String(landed.commit) : undefined;
-  const whereabouts = commit && (await publish(repository, branch, { base, commit }));
-  await worktree.remove();
+  const repository = await repositoryAt(session.host, brief.heritage, name);
+  const checkout = repository.checkout(name);
+  async function capture(): Promise<Left> {
+    if (!(await checkout.isOpen())) return { isLost: true };
+    const { work, inSubmodules, unfiltered } = await checkout.capture();
+    const landing = await repository.land(work, base, subjectOf(brief, words));
+    if (!('commit' in landing)) return { inSubmodules, unfiltered };
+    // Work that cannot be signed is still work.
+    const [commit = landing.commit] = await repository.signed({ base, ...landing }).catch(() => []);
+    return { commit, inSubmodules, unfiltered };
+  }
+
+  const left = (await journal.resultOf<Left>(COMMIT_KEY)) ?? (await journal.finish(COMMIT_KEY, await capture()));
+  const { commit, inSubmodules = [], unfiltered = [] } = left;
+  const withheld = [...inSubmodules, ...unfiltered];
+  const whereabouts = [
+    commit && (await publish(repository, branch, { base, commit })),
+    withheld.length > 0 &&
+      `No commit can hold its changes to ${some(withheld)}, which are inside a submodule or need a git filter that is not set up. They are kept in ${checkout.root}.`,
+    left.isLost && 'Its checkout was deleted, with whatever it had changed.',
+  ];
+  if (withheld.length === 0) await checkout.remove();
+  await repository.pool.remove();
   // A child that neither said nor did anything has an empty conclusion, which its parent gets as an error.
-  return whereabouts ?? (words.trim() ? 'It changed no file.' : undefined);
+  return whereabouts.filter(Boolean).join(' ') || (words.trim() ? 'It changed no file.' : undefined);
 }
 
 async function publish(
@@ -94,16 +118,12 @@ async function publish(
   branch: string,
   work: { base: string; commit: string },
 ): Promise<string> {
-  const { commit } = work;
   try {
-    const [filtered] = await repository.filteredPaths(work);
-    if (filtered)
-      throw new UserError(`${filtered} needs a git filter, and worktrees run none. Do not merge or push it.`);
-    await repository.createBranch(branch, commit);
+    await repository.createBranch(branch, work.commit, work.base);
     return `Its changes are one commit on the branch ${branch}, which has not been merged.`;
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
-    const ref = await repository.keep(branch, commit);
+    const ref = await repository.keep(branch, work);
     return `Its changes are one commit at ${ref}, which has not been merged. No branch could be made: ${error.message}`;
   }
 }

@@ -49,7 +49,9 @@ export class Delegation {
     const cast = await castFor(task, parent, conversation, state);
     const heritage = await this.heritageFor(childId);
     const place = cast.isIsolated ? await this.isolate(childId) : undefined;
-    const brief = { ...(await subagentBrief(task, cast, parent, conversation, heritage)), ...place };
+    const { variables, ...where } = place ?? {};
+    const own = variables ? { ...heritage, variables: { ...heritage.variables, ...variables } } : heritage;
+    const brief = { ...(await subagentBrief(task, cast, parent, conversation, own)), ...where };
 
     const { cacheMs = 0 } = cast;
     const cache = new ResultCache(parent);
@@ -121,12 +123,13 @@ export class Delegation {
     throw new Error(`This session has had all its ${maxCount} subagents. Do this yourself.`);
   }
 
-  private async isolate(name: string): Promise<Pick<Brief, 'root' | 'isolation'>> {
-    const repository = await repositoryAt(this.parent.host, this.conversation.setup.root);
-    const [worktree, base] = [repository.worktree(name), await repository.head()];
+  private async isolate(name: string): Promise<Pick<Brief, 'root' | 'isolation'> & Pick<Heritage, 'variables'>> {
+    const repository = await repositoryAt(this.parent.host, this.conversation.setup, name);
+    const [checkout, base] = [repository.checkout(name), await repository.head()];
+    const variables = await checkout.variables(await this.parent.environment(this.conversation));
     // A task id is unique only in its session, and sessions share the repository.
     const branch = `longhaul/agent-${digest(name).slice(0, 10)}`;
-    return { root: worktree.cwd, isolation: { name, base, branch } };
+    return { root: checkout.cwd, isolation: { name, base, branch }, variables };
   }
 
   private async store<B extends Brief>(childId: string, brief: B): Promise<void> {

@@ -1,65 +1,75 @@
-import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { promisify } from 'node:util';
-import { checkOut, refusingRemote } from '../features/batch/clones';
-import { assertJobFits } from '../features/batch/job/job-size';
-import { LISTING_TIMEOUT_MS, planItems } from '../features/batch/job/plan';
-import { fillText } from '../features/batch/job/template';
-import { assertBranchIsFree, assertBranchIsNew, assertSchemasCompile } from '../features/batch/preflight';
-import { messageOf, UserError } from '../core/errors';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { UserError } from '../core/errors';
 import { type Job, stagesOf } from '../core/job';
 import { oneLine, plural } from '../core/text';
+import { type Accepted, acceptJob } from '../features/batch/acceptance';
+import { checkOut, refusingRemote } from '../features/batch/clones';
+import type { CommandHost, Confinement } from '../features/batch/job-commands';
+import { assertJobFits } from '../features/batch/job/job-size';
+import { fillText } from '../features/batch/job/template';
+import { removeAll } from '../platform/files/removal';
+import { repositoryAt } from '../session/host-git';
+import { rightsOf } from '../session/rights';
 import { longhaulHome } from '../settings/home';
+import { loadLayers } from '../settings/layers';
+import { loadSettings } from '../settings/settings';
+import { SessionStore } from '../store/session-store';
 import { Environments } from '../workspace/environment';
-import { Repository } from '../platform/git/repository';
+import { SupervisorLink } from '../workspace/supervisor-link';
 import type { Wiring } from './program';
 import { printJson, say } from './terminal';
 
-const MAX_LISTING_BYTES = 64 * 1024 * 1024;
-
-type Format = 'text' | 'json';
-
-export async function dryRunOf(job: Job, format: Format, { env }: Wiring): Promise<void> {
-  const home = longhaulHome(env);
+/** Does all that a batch does before its first request. It needs neither Temporal nor a key, and leaves nothing behind. */
+export async function dryRunOf(job: Job, format: 'text' | 'json', { env, entry }: Wiring): Promise<void> {
   assertJobFits(job);
-  await assertSchemasCompile(job);
-  if (job.repo) {
-    const host = { home, environments: new Environments(home, env) };
-    const { remote, cwd, remove } = await refusingRemote(checkOut(host, job.repo, randomUUID(), { isDryRun: true }));
-    await using _checkout = { [Symbol.asyncDispose]: remove };
-    if (job.branch) await assertBranchIsNew(remote, job.branch);
-    return await showPlan(job, cwd, format);
+  const home = longhaulHome(env);
+  using supervisor = new SupervisorLink(path.join(entry, '../../src/workspace/supervisor.js'));
+  const host = { home, environments: new Environments(home, env), supervisor };
+  const run = { runId: randomUUID(), batchId: `dry-run-${randomUUID()}` };
+  const store = new SessionStore({ home, bucket: undefined, cipher: undefined }, run.batchId);
+  const clone = job.repo
+    ? await refusingRemote(checkOut(host, job.repo, run, { from: job.base, isDryRun: true }))
+    : undefined;
+  const root = clone?.cwd ?? (await fs.realpath(process.cwd()));
+  const stop = new AbortController();
+  process.once('SIGINT', () => stop.abort(new UserError('The dry run was stopped.')));
+  try {
+    const confinement = await confinementOf(host, store, job, root);
+    const accepted = await acceptJob({ ...run, host, store, job, confinement, root, clone, signal: stop.signal });
+    if (accepted.branch && !clone) await (await repositoryAt(host, { root }, run.batchId)).pool.remove();
+    await show(job, accepted, format);
+  } finally {
+    await Promise.all([clone?.remove(), removeAll(store.folder)]);
   }
-  if (job.isolation === 'worktree') {
-    const repository = await Repository.at(process.cwd(), { home, env });
-    if (job.branch) await assertBranchIsFree(repository, job.branch);
-  }
-  return showPlan(job, process.cwd(), format);
 }
 
-async function showPlan(job: Job, cwd: string, format: Format): Promise<void> {
-  const runCommand = (script: string): Promise<string> =>
-    promisify(execFile)('bash', ['-c', script], {
-      cwd,
-      maxBuffer: MAX_LISTING_BYTES,
-      timeout: LISTING_TIMEOUT_MS,
-    }).then(
-      ({ stdout }) => stdout,
-      (error: unknown) => Promise.reject(new UserError(`items.command failed. ${messageOf(error)}`)),
-    );
-  const planned = await planItems(job, { cwd, runCommand, signal: new AbortController().signal });
+async function confinementOf(host: CommandHost, store: SessionStore, job: Job, root: string): Promise<Confinement> {
+  const { home, environments } = host;
+  const sources = { root, home, env: await environments.forCommands(undefined), flags: job };
+  const [settings, files] = await Promise.all([loadSettings(home), loadLayers(sources)]);
+  const grounds = { root, layers: files, options: job, settings, outputFolders: [] };
+  const { layers, policy, sandbox } = await rightsOf({ host, store, notify: say }, grounds);
+  return { root, layers, policy, settings, mode: policy.mode, isSandboxed: sandbox !== undefined };
+}
+
+async function show(job: Job, { items: planned, warnings }: Accepted, format: 'text' | 'json'): Promise<void> {
   const [stage] = stagesOf(job).each;
   const items = planned.map(({ item, fields, dependsOn }) => ({
     item,
     after: dependsOn.map((index) => planned[index]?.item),
     prompt: stage && fillText(stage.prompt, fields),
   }));
-  if (format === 'json') return printJson({ items });
+  for (const warning of warnings) say(warning);
+  if (format === 'json') return printJson({ items, warnings });
 
   for (const { item, after } of items)
     console.log(oneLine(after.length > 0 ? `${item}  (after ${after.join(', ')})` : item, 500));
   const where =
-    job.isolation === 'none' ? 'in this folder' : `in worktrees, merged onto ${job.branch ?? 'a new branch'}`;
+    job.isolation === 'none'
+      ? 'in this folder'
+      : `in checkouts of their own, merged onto ${job.branch ?? 'a new branch'}`;
   say(`\n${plural(items.length, 'item')}, ${job.concurrency} at a time, ${where}.`);
   say(job.verify ? `Each is checked by: ${job.verify}` : "The job has no verify, so the agents' word is all there is.");
   if (items[0]?.prompt) say(`The first prompt:\n${items[0].prompt}`);

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { BatchResult } from './batch-api';
+import type { BatchResult, Counts } from './batch-api';
 import type { ItemFacts, ItemProgress, ItemRef, PlanFacts, Standing } from './batch-state';
 import { type batchInputSchema, jobSchema } from './job';
 import type { Limits } from './limits';
@@ -55,14 +55,16 @@ export interface BatchActivities {
   listItems(request: { batchId: string; from: number }): Promise<ItemFacts[]>;
   /** Does all that code can do for an item until it next needs an agent. */
   advanceItem(step: ItemStep): Promise<ItemNext>;
-  /** `obstacle` is something that the user has to clear before the same group is tried again. */
+  /** It fails for what the user has to clear before the same group is tried again. In 0.1.0 that was an `obstacle`. */
   mergeItems(
     group: Led & {
       number: number;
       items: readonly ItemRef[];
     },
   ): Promise<ItemProgress[] | { obstacle: string }>;
-  /** Secures whatever was left unfinished, runs the final check, and adds up the ledger. */
+  /** Runs every check on the finished branch, and takes off what breaks one. Gives the items that are to be repaired. */
+  checkBranch(request: Led): Promise<{ counts: Counts; repairs: ItemProgress[] }>;
+  /** Secures whatever was left unfinished, makes sure of the checks, and adds up the ledger. */
   finishBatch(request: Led & { spend: Spend; stoppedBecause?: string }): Promise<BatchResult>;
 
   joinBatch(request: { batchId: string }): Promise<void>;

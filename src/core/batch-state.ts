@@ -6,6 +6,8 @@ import type { Listing } from './visibility';
 const SPIKE_WINDOW = 20;
 /** Of the canary, or of the latest items. */
 const HALTING_SHARE = 0.5;
+/** So many failures of one kind in a row show that the job is at fault. It takes fewer while no item has succeeded. */
+const HALTING_ALIKE = { atFirst: 3, later: 5 };
 /** New items wait while this many wait to be merged. */
 export const MAX_READY = 200;
 export const MAX_MERGE_GROUP = 64;
@@ -27,10 +29,14 @@ export interface Placed extends ItemRef {
   readonly host?: string;
   /** Set once that host is lost: the workflows that it leaves behind. */
   readonly orphans?: readonly string[];
+  /** Digests of the files in which it conflicted. Repairs that share one take turns, or all but one would be in vain. */
+  readonly contends?: readonly string[];
 }
 
 export interface ItemProgress extends Placed {
   readonly standing: Standing;
+  /** Of a failure. It is the same for items that failed alike. */
+  readonly likeness?: { readonly digest: string; readonly reason: string };
 }
 
 /** What the workflow needs to know of a plan. */
@@ -39,6 +45,8 @@ export interface PlanFacts {
   readonly concurrency: number;
   readonly canary: number;
   readonly gathers: boolean;
+  /** The finished branch is checked in time for an item to be repaired. Unset in a batch that 0.1.0 began. */
+  readonly checksBranch?: boolean;
   /** The job's, which a retry has from the batch before it. */
   readonly maxBudgetUsd?: number;
   readonly taskQueue: string;
@@ -60,12 +68,18 @@ export interface BatchState {
   readonly cursor: number;
   readonly counts: Counts;
   readonly spend: Spend;
-  readonly ready: readonly ItemRef[];
+  readonly ready: readonly Placed[];
   /** Started before, and due for an agent again. */
   readonly again: readonly Placed[];
   /** Whether each of the latest items failed. */
   readonly recent: readonly boolean[];
+  /** The failures of one kind with which the latest items ended. */
+  readonly streak?: { readonly digest: string; readonly length: number };
+  /** The kind of failure that it last halted for. Whoever resumed it has seen that. */
+  readonly excused?: string;
   readonly merges: number;
+  /** Every check has held on the branch since the last merge. */
+  readonly isBranchChecked?: boolean;
   /** The size of a group whose merge met an obstacle. It is tried again as it was, since part of it may have landed. */
   readonly stalled?: number;
   /** Why nothing starts until `resume`. */
@@ -95,21 +109,42 @@ export function isSuccess(status: ItemStatus, allowUnchanged = false): boolean {
 /** The state once an item has left an agent's hands or the merge queue. */
 export function afterItem(
   before: BatchState,
-  { standing, ...ref }: ItemProgress,
+  { standing, likeness, ...ref }: ItemProgress,
   spend: Spend,
   plan: PlanFacts,
 ): BatchState {
   const state = { ...before, spend: addSpend(before.spend, spend) };
-  if (standing === 'ready') return { ...state, ready: [...state.ready, ref] };
+  if (standing === 'ready') return { ...state, ready: [...state.ready, ref], streak: undefined };
   if (standing === 'repair' || standing === 'held') return { ...state, again: [...state.again, ref] };
   if (ref.index >= plan.total) return state;
 
   const counts = { ...state.counts, [standing]: state.counts[standing] + 1 };
   // A skipped item only echoes a failure that has been counted.
   const news = standing === 'skipped' ? [] : [standing === 'failed' || standing === 'conflict'];
-  const next = { ...state, counts, recent: [...state.recent, ...news].slice(-SPIKE_WINDOW) };
-  const halt = state.cursor < plan.total ? whyHalt(next, plan) : undefined;
-  return halt ? { ...next, halt: state.halt ?? halt, recent: [] } : next;
+  const streak = standing === 'skipped' ? state.streak : streakAfter(state, likeness?.digest);
+  const next = { ...state, counts, streak, recent: [...state.recent, ...news].slice(-SPIKE_WINDOW) };
+  const halt = state.cursor < plan.total ? (whyHalt(next, plan) ?? aboutStreak(next, likeness)) : undefined;
+  return halt ? { ...next, halt: state.halt ?? halt, recent: [], excused: likeness?.digest } : next;
+}
+
+function streakAfter({ streak }: BatchState, digest: string | undefined): BatchState['streak'] {
+  return digest === undefined ? undefined : { digest, length: streak?.digest === digest ? streak.length + 1 : 1 };
+}
+
+function aboutStreak(
+  { streak, excused, counts, ready, merges }: BatchState,
+  likeness: ItemProgress['likeness'],
+): string | undefined {
+  if (!streak || !likeness || streak.digest === excused) return undefined;
+  const hasSucceeded = counts.done + ready.length + merges > 0;
+  const isLong = streak.length >= HALTING_ALIKE[hasSucceeded ? 'later' : 'atFirst'];
+  return isLong ? `${streak.length} items in a row failed alike: ${likeness.reason}` : undefined;
+}
+
+/** The first item that is due for an agent again, unless it would be repaired beside a rival. */
+export function nextAgain({ again }: BatchState, underWay: readonly Placed[]): Placed | undefined {
+  const taken = new Set(underWay.flatMap(({ contends = [] }) => contends));
+  return again.find(({ contends = [] }) => !contends.some((file) => taken.has(file)));
 }
 
 function whyHalt({ counts, recent }: BatchState, { canary }: PlanFacts): string | undefined {
@@ -130,7 +165,7 @@ export function mayStart(
   plan: PlanFacts,
 ): boolean {
   if (index >= plan.canary && endedIn(state.counts) < plan.canary) return false;
-  if (state.ready.length >= MAX_READY) return false;
+  if (state.ready.length + state.again.length >= MAX_READY) return false;
   return after === 'all' ? unfinished.length === 0 : !after.some((earlier) => unfinished.includes(earlier));
 }
 

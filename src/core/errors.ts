@@ -3,6 +3,15 @@ export class UserError extends Error {
   override readonly name = 'UserError';
 }
 
+/** Another attempt has done this already. What is left of this one must not be taken for a failure of the work. */
+export class Superseded extends Error {
+  override readonly name = 'Superseded';
+
+  constructor() {
+    super('Another attempt has finished this step.');
+  }
+}
+
 export function messageOf(error: unknown): string {
   return fieldOf(error, 'message') ?? String(error);
 }

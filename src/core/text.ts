@@ -51,3 +51,12 @@ export function wellFormed<T>(value: T): T {
   if (typeof value !== 'object' || value === null) return value;
   return Object.fromEntries(Object.entries(value).map(wellFormed)) as T;
 }
+
+const MAX_NAMED = 5;
+
+/** The first few of a list, on one line. */
+export function some(names: readonly string[]): string {
+  const others = names.length - MAX_NAMED;
+  const named = names.slice(0, MAX_NAMED).map((name) => oneLine(name));
+  return `${named.join(', ')}${others > 0 ? ` and ${others} more` : ''}`;
+}

@@ -1,13 +1,25 @@
 // These use the worker's own PATH, since the session's may hold a `git` that a command wrote.
+import path from 'node:path';
 import { Checkpoints } from '../workspace/checkpoints/checkpoints';
 import { Repository } from '../platform/git/repository';
-import type { Host, Session } from './session';
+import type { Grantee } from './rights';
+import type { Host } from './session';
 
-export async function repositoryAt({ home, environments }: Host, cwd: string): Promise<Repository> {
-  return Repository.at(cwd, { home, env: await environments.forCommands(undefined) });
+/** Filters and signing also get the variables of the user who started the work, such as their agent's socket. */
+export async function repositoryAt(
+  { home, environments }: Pick<Host, 'home' | 'environments'>,
+  { root, environmentId }: { root: string; environmentId?: string },
+  owner: string,
+): Promise<Repository> {
+  const [own, users] = await Promise.all([
+    environments.forCommands(undefined),
+    environments.forCommands(environmentId),
+  ]);
+  const PATH = [own.PATH, users.PATH].filter(Boolean).join(path.delimiter);
+  return Repository.at(root, { home, env: { ...users, PATH } }, owner);
 }
 
-export async function checkpointsOf({ host, store }: Session, root: string): Promise<Checkpoints> {
+export async function checkpointsOf({ host, store }: Grantee, root: string): Promise<Checkpoints> {
   const env = await host.environments.forCommands(undefined);
   return new Checkpoints({ home: host.home, root, sessionFolder: store.folder, env });
 }

@@ -11,9 +11,19 @@ import { userHomeOf } from '../settings/layers';
 import type { Heritage } from '../store/briefs';
 import type { Setup } from '../store/entries';
 import { sandboxOf } from '../workspace/sandbox/policy';
-import type { Session } from './session';
+import type { Host } from './session';
 
 export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox'>;
+
+/** A session, or a batch for its own commands. */
+export interface Grantee {
+  readonly host: Pick<Host, 'home' | 'environments'>;
+  /** Its folder gets the sandbox's temporary files. */
+  readonly store: { readonly folder: string };
+}
+
+/** The part of what a child inherits that its rights follow from. */
+export type InheritedGrounds = Pick<Heritage, 'root' | 'layers' | 'policy' | 'mode' | 'isSandboxed' | 'environmentId'>;
 
 type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
   readonly layers: readonly Layer[];
@@ -22,7 +32,7 @@ type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
 };
 
 /** What a session may do. It is worked out once, from files that the session cannot change afterwards to any effect. */
-export async function rightsOf(session: Session, grounds: Grounds): Promise<Rights> {
+export async function rightsOf(session: Grantee & { notify(text: string): void }, grounds: Grounds): Promise<Rights> {
   const { root, layers, options, settings, environmentId, outputFolders } = grounds;
   const { home, environments } = session.host;
   const env = await environments.forCommands(environmentId);
@@ -48,8 +58,8 @@ export async function rightsOf(session: Session, grounds: Grounds): Promise<Righ
 
 /** A child has its parent's rights. In a worktree they apply there, and the parent's restrictions still hold too. */
 export async function inheritedRights(
-  session: Session,
-  heritage: Heritage,
+  session: Grantee,
+  heritage: InheritedGrounds,
   root: string,
   ownOutputs: readonly string[],
 ): Promise<Rights> {
@@ -69,7 +79,7 @@ export async function inheritedRights(
 }
 
 function sandboxFor(
-  session: Session,
+  session: Grantee,
   layers: readonly Layer[],
   policy: Policy,
   flag: boolean | undefined,

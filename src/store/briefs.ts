@@ -1,4 +1,5 @@
 import type { ToolState } from '../core/effects';
+import type { Denial } from '../core/item-record';
 import type { Position } from '../core/ports';
 import type { SessionOptions } from '../core/session-input';
 import type { TerminalReason } from '../core/state';
@@ -52,8 +53,7 @@ export interface Brief {
 export interface Conclusion {
   readonly reason: TerminalReason;
   readonly text: string;
-  /** Its last call that was denied, in words that name the rule which would allow it. */
-  readonly denial?: { readonly text: string; readonly wasLastCall: boolean };
+  readonly denial?: Denial;
 }
 
 export const BRIEF_KEY = 'child.brief';

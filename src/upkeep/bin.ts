@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../core/errors';
-import { removeAll } from '../platform/git/files';
+import { removeAll } from '../platform/files/removal';
 import { sizeOf } from './sizes';
 
 export type Kind =

@@ -1,7 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { type BatchPlan, itemName } from '../features/batch/ledger';
-import { mergeName } from '../features/batch/merging';
+import { type BatchPlan, checksName, itemName, mergeName } from '../features/batch/ledger';
 import { ignoring, messageOf, UserError } from '../core/errors';
 import { BRIEF_KEY, type Brief, type Heritage } from '../store/briefs';
 import { Journal } from '../store/journal';
@@ -22,7 +21,7 @@ export interface Holding {
   /** The ids of the workflows at the top of its runs. */
   readonly rootIds: Set<string>;
   readonly environmentIds: Set<string>;
-  /** The names of the worktrees that it may have opened. */
+  /** The names of the checkouts and pools that it may have opened. */
   readonly worktrees: Set<string>;
   /** The folders in which it has worked, other than a worktree of its own. */
   readonly workspaces: Set<string>;
@@ -120,7 +119,7 @@ class HoldingReader {
     if (batchId === undefined) return;
     // One more than there are items, for the gathering stage.
     const places = Array.from({ length: items.length + 1 }, (_, index) => itemName(batchId, index));
-    for (const name of [...places, mergeName(batchId)]) {
+    for (const name of [...places, mergeName(batchId), checksName(batchId), batchId]) {
       this.isKinOf(name);
       this.holding.worktrees.add(name);
     }

@@ -22,27 +22,17 @@ test.each([
   ).toEqual(covered);
 });
 
-test('a file that needs a filter is found wherever the rule is, and though the work takes the rule away', async () => {
-  const { sh, at, dir, workOf } = await project({
-    '.gitattributes': '*.key filter=git-crypt\nopen.key -filter\n',
-    'sub/old.key': 'sealed',
-  });
-  sh("mkdir -p .git/info; echo '*.pem filter=local' > .git/info/attributes");
-  const work = await workOf(
-    "echo '*.bin filter=lfs' > .gitattributes; rm sub/old.key; touch a.pem open.key plain sub/b.bin sub/c.key",
-  );
-
-  expect((await (await at(`${dir}/sub`)).filteredPaths(work)).sort()).toEqual(['../a.pem', 'b.bin', 'c.key']);
-  expect(sh('git status --porcelain')).toBe('');
-});
-
 test('a git that is too old to merge without a checkout is named as the cause', async () => {
   const { dir, env, outer, sh } = await project();
   const script = `case "$*" in *' version') echo git version 2.9.5;; *) exec ${sh('command -v git')} "$@";; esac`;
   outer.write('bin/git', `#!/bin/sh\n${script}\n`);
   fs.chmodSync(outer.path('bin/git'), 0o755);
 
-  const opening = Repository.at(dir, { home: outer.path('longhaul'), env: { ...env, PATH: outer.path('bin') } });
+  const opening = Repository.at(
+    dir,
+    { home: outer.path('longhaul'), env: { ...env, PATH: outer.path('bin') } },
+    'test',
+  );
 
   await expect(opening).rejects.toThrow('Worktrees need git 2.38 or later, and the one on the PATH is 2.9.');
 });

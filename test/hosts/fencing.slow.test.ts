@@ -1,7 +1,8 @@
 // What a host that was lost may still try, at the moments that a test of whole workers cannot aim for.
 import { checkOut } from '../../src/features/batch/clones';
-import { advanceItem } from '../../src/features/batch/item';
-import { Ledger, NEW_ITEM } from '../../src/features/batch/ledger';
+import { runItemStep } from '../../src/features/batch/item';
+import { NEW_ITEM } from '../../src/core/item-record';
+import { Ledger } from '../../src/features/batch/ledger';
 import { mergeItems } from '../../src/features/batch/merging';
 import { takeOverItem } from '../../src/features/batch/takeover';
 import { jobSchema } from '../../src/core/job';
@@ -26,23 +27,23 @@ async function twoHosts() {
     runId: 'run',
     branch: 'result',
     base: head,
-    job: { repo: url },
-    items: [{ item: 'one', fields: {} }],
-    brief: { heritage: {} },
+    job: { repo: url, prompt: 'Change {{item}}.' },
+    items: [{ item: 'one', fields: { item: 'one' } }],
+    brief: { heritage: { layers: [] } },
   };
   const [lost, heir] = await Promise.all(
     ['lost', 'heir'].map(async (queue) => {
       const surroundings = { home: outer.path(queue), env };
       const remote = await Remote.open(url, plan.runId, surroundings);
-      const repository = await Repository.at(remote.folder, surroundings);
+      const repository = await Repository.at(remote.folder, surroundings, 'batch');
       return { host: { ...store, queue }, ledger: new Ledger(store, 'batch'), plan, remote, repository };
     }),
   );
   await lost.remote.moveBranch('result', '', head, 0);
-  const worktree = lost.repository.worktree('item');
-  await worktree.open(head);
-  sh('echo changed > a.txt', worktree.cwd);
-  const { work, ref } = await lost.remote.publish('batch-item-1', { base: head, commit: await worktree.snapshot() });
+  const checkout = lost.repository.checkout('item');
+  await checkout.reset(head);
+  sh('echo changed > a.txt', checkout.cwd);
+  const { work, ref } = await lost.remote.publish('batch-item-1', (await checkout.capture()).work);
   return { lost, heir, head, work, ref, sh, url, outer, git: (script: string) => sh(`git ${script}`, url) };
 }
 
@@ -71,7 +72,7 @@ test('what a lead pushed just before it was lost counts as merged, once', async 
   await mergeItems(forgotten, { ...group, term: 0 }, signal);
 
   expect(await mergeItems(heir, { ...group, term: 1 }, signal)).toEqual([{ index: 0, seq: 2, standing: 'merged' }]);
-  expect(git('log --format=%s main..result')).toBe('one');
+  expect(git('log --format=%s main..result')).toBe('Change one');
 });
 
 test('once an item has been taken over, the next step of its old host is refused', async () => {
@@ -81,7 +82,7 @@ test('once an item has been taken over, the next step of its old host is refused
 
   expect([await takeOver(), await takeOver()]).toMatchObject([{ seq: 2 }, { seq: 2 }]);
 
-  await expect(advanceItem(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).rejects.toThrow(
+  await expect(runItemStep(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).rejects.toThrow(
     'moved to another host',
   );
   expect(await heir.ledger.latestOf(0)).toMatchObject({ seq: 2, record: { work, moves: ['checkpoint'] } });
@@ -100,16 +101,16 @@ test('an item that its host had finished, but not reported, is not done again', 
 
 test('an item that a limit has stopped can go on elsewhere with all its files', async () => {
   const { lost, heir, head, sh, git } = await twoHosts();
-  const worktree = lost.repository.worktree('batch-item-1');
-  await worktree.open(head);
-  sh('touch latest', worktree.cwd);
+  const checkout = lost.repository.checkout('batch-item-1');
+  await checkout.reset(head);
+  sh('touch latest', checkout.cwd);
   await lost.ledger.write(
     { index: 0, seq: 1 },
     { ...NEW_ITEM, standing: 'in_session', sessionId: 'session', base: head },
   );
   await new SessionStore(lost.host, 'session').journal.finish(CONCLUSION_KEY, { reason: 'max_budget', text: '' });
 
-  expect(await advanceItem(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).toMatchObject({ standing: 'held' });
+  expect(await runItemStep(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).toMatchObject({ standing: 'held' });
   await takeOverItem(heir, { ...ITEM, seq: 2, by: 'workflow', orphans: [] });
 
   expect(git(`diff --name-only main ${(await heir.ledger.latestOf(0)).record.work.commit}`)).toBe('latest');
@@ -120,7 +121,8 @@ test('a host joins over the older protocol after the branch has moved, but not i
   sh('git config --global protocol.version 0');
   const server = await gitServer(outer.dir);
   const host = { home: outer.path('host'), environments: new Environments(outer.path('host'), env) };
-  const join = (planned?: string) => checkOut(host, `${server.url}/repo`, 'run', { planned });
+  const join = (planned?: string) =>
+    checkOut(host, `${server.url}/repo`, { runId: 'run', batchId: 'batch' }, { planned });
   await join();
   const planned = sh('git commit -qm Planned --allow-empty; git rev-parse HEAD; git commit -qm Later --allow-empty');
 

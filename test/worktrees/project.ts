@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { Repository, type Work } from '../../src/platform/git/repository';
+import type { Work } from '../../src/platform/git/commits';
+import { Repository } from '../../src/platform/git/repository';
 import { scratch } from '../support/scratch';
 
 const AS_SOMEONE = {
@@ -21,21 +22,24 @@ export async function project(files: Record<string, string> = { 'a.txt': 'a\n' }
       encoding: 'utf8',
       stdio: 'pipe',
     }).trimEnd();
-  const at = (cwd = dir) => Repository.at(cwd, { home: outer.path('longhaul'), env });
+  const at = (cwd = dir) => Repository.at(cwd, { home: outer.path('longhaul'), env }, 'test');
   const head = sh(`git init -q -b main ${init}; git add -Af; git commit -qm First; git rev-parse HEAD`);
   const repository = await at();
 
+  /** A checkout of the last commit, under the user's config as it is now. */
   async function opened(name = 'item') {
-    const worktree = repository.worktree(name);
-    await worktree.open(head);
-    return worktree;
+    const checkout = (await at()).checkout(name);
+    await checkout.reset('HEAD');
+    return checkout;
   }
 
   async function workOf(script: string): Promise<Work> {
-    const worktree = await opened(script);
-    sh(script, worktree.cwd);
-    return { base: head, commit: await worktree.snapshot() };
+    const checkout = await opened(script);
+    sh(script, checkout.cwd);
+    return (await checkout.capture()).work;
   }
 
-  return { outer, dir, env, sh, at, head, repository, opened, workOf };
+  const changed = async (work: Work) => (await repository.changes(work)).map(({ path }) => path);
+
+  return { outer, dir, env, sh, at, head, repository, opened, workOf, changed };
 }

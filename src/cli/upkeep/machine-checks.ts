@@ -8,7 +8,7 @@ import { formatBytes } from '../../upkeep/sizes';
 import { Git } from '../../platform/git/git';
 import { Environments } from '../../workspace/environment';
 import { findSandboxProgram, HOW_TO_INSTALL, probe } from '../../workspace/sandbox/probe';
-import { OLDEST_GIT } from '../../platform/git/site';
+import { OLDEST_GIT } from '../../platform/git/layout';
 import { workerEnvironment } from '../embedded/environment';
 import { fail, type Finding, ok, warn } from './finding';
 

@@ -4,35 +4,57 @@ import type { Host } from '../../session/session';
 import { Remote, RemoteError } from '../../platform/git/remote';
 import { Repository } from '../../platform/git/repository';
 
-/** The worktree from which a host reads the project's settings, instructions and skills. */
+type CloningHost = Pick<Host, 'home' | 'environments'>;
+
+export interface Run {
+  readonly runId: string;
+  readonly batchId: string;
+}
+
+/** The checkout from which a host reads the project's settings, instructions and skills. */
 export const baseName = (runId: string): string => `base-${runId}`;
 
 export async function cloneOf(
-  { home, environments }: Pick<Host, 'home' | 'environments'>,
+  { home, environments }: CloningHost,
   url: string,
-  runId: string,
+  { runId, batchId }: Run,
 ): Promise<{ remote: Remote; repository: Repository }> {
   const surroundings = { home, env: await environments.forCommands(undefined) };
   const remote = await Remote.open(url, runId, surroundings);
-  return { remote, repository: await Repository.at(remote.folder, surroundings) };
+  return { remote, repository: await Repository.at(remote.folder, surroundings, batchId) };
 }
 
-/** Checks out the commit that a batch starts from, which is the remote's newest unless the plan has one. */
+export interface Clone {
+  readonly remote: Remote;
+  readonly repository: Repository;
+  readonly base: string;
+  readonly cwd: string;
+  remove(this: void): Promise<void>;
+}
+
+/** Checks out the commit that a batch starts from, which is the newest of `from` unless the plan has one. */
 export async function checkOut(
-  host: Pick<Host, 'home' | 'environments'>,
+  host: CloningHost,
   url: string,
-  runId: string,
-  { planned, isDryRun = false }: { planned?: string; isDryRun?: boolean } = {},
-): Promise<{ remote: Remote; base: string; cwd: string; remove: () => Promise<void> }> {
-  const { remote, repository } = await cloneOf(host, url, runId);
+  run: Run,
+  { from, planned, isDryRun = false }: { from?: string; planned?: string; isDryRun?: boolean } = {},
+): Promise<Clone> {
+  const { remote, repository } = await cloneOf(host, url, run);
+  const checkout = repository.checkout(baseName(run.runId));
+  const remove = (): Promise<void> => checkout.remove().then(() => repository.pool.remove());
   // Over git's older protocol, which is what most SSH servers speak, a commit comes only with a tip that descends from it.
-  const head = await remote.head();
-  const base = planned ?? head;
+  const newest = await remote.commitOf(from);
+  const base = planned ?? newest;
+  if (!base) {
+    await remove();
+    throw new UserError(
+      `The repository ${url} has no ${from === undefined ? 'default branch' : `branch or tag ${from}`} to start from.`,
+    );
+  }
   await remote.obtain(base);
   if (!isDryRun) await remote.assertWritable(base);
-  const worktree = repository.worktree(baseName(runId));
-  await worktree.reset(base);
-  return { remote, base, cwd: worktree.cwd, remove: () => worktree.remove() };
+  await Promise.all([checkout.reset(base), remote.checkOutAttributes(base)]);
+  return { remote, repository, base, cwd: checkout.cwd, remove };
 }
 
 /** Before any work has been done, a remote that cannot be reached is more likely misspelt than down. */

@@ -1,21 +1,25 @@
 import type { BatchResult, ItemResult } from '../../core/batch-api';
 import type { BatchActivities } from '../../core/batch-ports';
 import { isSuccess, type ItemRef, NO_ITEMS } from '../../core/batch-state';
+import { messageOf, UserError } from '../../core/errors';
+import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
-import { plural } from '../../core/text';
-import { Session } from '../../session/session';
+import { plural, some } from '../../core/text';
 import { BRIEF_KEY, CONCLUSION_KEY, type Conclusion } from '../../store/briefs';
-import type { Batch } from './batches';
-import { Bench } from './bench';
-import { advanceItem } from './item';
-import { fillShell } from './job/template';
-import { ENDING_KEY, type Ending, hasEnded } from './ledger';
-import { mergeName } from './merging';
-import { itemResults, keepResults } from './results';
+import { SessionStore } from '../../store/session-store';
+import { type Batch, checksOf, commandsOf, type IsolatedBatch, isIsolated, tipOf } from './batches';
+import { BranchCheck } from './branch-check';
 import { baseName } from './clones';
+import { InPlaceChecks } from './in-place';
+import { runItemStep } from './item';
+import { finalCheckOf } from './job-checks';
+import { ENDING_KEY, type Ending, mergeName } from './ledger';
+import { itemResults, keepResults } from './results';
 
 /** A payload may take 2 MiB, and a character three bytes. */
 const MAX_RESULT_CHARS = 400_000;
+const MAX_WARNINGS = 100;
+const MAX_PROBLEMS = 5;
 
 export async function finishBatch(
   batch: Batch,
@@ -30,21 +34,25 @@ export async function finishBatch(
     if (await ledger.endOf(index)) continue;
     const { seq, record } = await ledger.latestOf(index);
     if (record && hasEnded(record)) await ledger.write({ index, seq }, record);
-    else if (record) await advanceItem(batch, { batchId, index, seq, isCancelled: true }, signal);
+    else if (record) await runItemStep(batch, { batchId, index, seq, isCancelled: true }, signal);
   }
 
-  const items = await itemResults(ledger);
   const gathered = gathers ? await ledger.endOf(plan.items.length) : undefined;
-  const problem =
-    stoppedBecause ??
-    (await finalCheck(batch, term, signal)) ??
-    (gathers && gathered?.standing !== 'done'
-      ? `The gathering stage did not finish. ${gathered?.reason ?? ''}`
-      : undefined);
-  await store.journal.finish<Ending>(ENDING_KEY, { problem, costUsd: spend.costUsd });
-  await repository?.worktree(mergeName(batchId, term)).remove();
+  const { problem } =
+    (await store.journal.resultOf<Ending>(ENDING_KEY)) ??
+    (await store.journal.finish<Ending>(ENDING_KEY, {
+      costUsd: spend.costUsd,
+      problem:
+        stoppedBecause ??
+        (await (isIsolated(batch) ? finishBranch(batch, term, signal) : checkFolder(batch, signal))) ??
+        (gathers && gathered?.standing !== 'done'
+          ? `The gathering stage did not finish. ${gathered?.reason ?? ''}`
+          : undefined),
+    }));
+  const items = await itemResults(ledger);
+  await repository?.checkout(mergeName(batchId, term)).remove();
   await remote?.resign(term);
-  if (remote) await leaveBatch(batch, [], signal);
+  await leaveBatch(batch, [], signal);
 
   const failures = items.filter(({ status }) => !isSuccess(status, plan.job.allowUnchanged));
   const result: BatchResult = {
@@ -54,6 +62,7 @@ export async function finishBatch(
     counts: countsOf(items),
     isSuccess: failures.length === 0 && !problem,
     problem,
+    warnings: (await ledger.warnings()).slice(0, MAX_WARNINGS),
     gathered: gathered?.answer,
     items: JSON.stringify(items).length <= MAX_RESULT_CHARS ? items : fitting([...new Set([...failures, ...items])]),
     itemsFile: await keepResults(ledger, 'items'),
@@ -70,8 +79,10 @@ export async function finishBatch(
 export async function leaveBatch(batch: Batch, held: readonly ItemRef[], signal: AbortSignal): Promise<void> {
   const { ledger, plan, repository } = batch;
   for (const { index, seq } of held)
-    await advanceItem(batch, { batchId: ledger.batchId, index, seq, isCancelled: true }, signal);
-  await repository?.worktree(baseName(plan.runId)).remove();
+    await runItemStep(batch, { batchId: ledger.batchId, index, seq, isCancelled: true }, signal);
+  await commandsOf(batch, signal).end();
+  await repository?.checkout(baseName(plan.runId)).remove();
+  await repository?.pool.remove();
 }
 
 function countsOf(items: readonly ItemResult[]): BatchResult['counts'] {
@@ -80,30 +91,55 @@ function countsOf(items: readonly ItemResult[]): BatchResult['counts'] {
   return counts;
 }
 
-async function finalCheck(
-  { host, ledger, plan, repository, remote }: Batch,
-  term: number,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const { finalCheck: script, setup } = plan.job;
-  if (script === undefined) return undefined;
-  const session = new Session(host, mergeName(ledger.batchId, term));
-  const { journal } = session.store;
-  const worktree = repository?.worktree(session.id);
-  const tip = plan.branch && (await (remote ?? repository)?.tipOf(plan.branch));
-  if (worktree && !tip) return `The final check was not run, because the branch ${plan.branch} is gone.`;
-  await worktree?.alone(async () => {
-    if (!tip || (await journal.has('final-tree'))) return;
-    await worktree.open(tip);
-    await worktree.reset(tip);
-    await journal.claim('final-tree', tip);
-  });
-  const bench = new Bench(session, plan.brief.heritage, worktree?.cwd ?? plan.brief.root, signal);
-  const unready =
-    worktree && setup && !setup.includes('{{') ? await bench.run('setup', 'final-setup', { script: setup }) : undefined;
-  const failure = unready ?? (await bench.run('finalCheck', 'final-check', fillShell(script, {})));
-  await bench.clear();
-  return failure && `${failure.reason}\n${failure.log}`.trimEnd();
+/** The workflow has usually seen to the checks, and their verdict is known. It is too late for a repair now. */
+async function finishBranch(batch: IsolatedBatch, term: number, signal: AbortSignal): Promise<string | undefined> {
+  try {
+    const { problems } = await new BranchCheck(batch, { term, mayRepair: false }, signal).run();
+    await reviewBranch(batch, signal);
+    return problems.slice(0, MAX_PROBLEMS).join('\n\n') || undefined;
+  } catch (error) {
+    if (error instanceof UserError) return `The finished branch could not be checked. ${messageOf(error)}`;
+    throw error;
+  }
+}
+
+/** What whoever merges the branch should know. */
+async function reviewBranch(batch: IsolatedBatch, signal: AbortSignal): Promise<void> {
+  const { ledger, plan, repository, remote } = batch;
+  const { job, branch, base, baseRef } = plan;
+  const tip = (await tipOf(batch)) ?? base;
+  const checks = checksOf(batch, signal);
+  const changed = job.verify
+    ? (await checks.checker.checkFilesChangedIn(tip)).filter((file) => !checks.mayAnyEdit(file))
+    : [];
+  if (changed.length > 0)
+    await ledger.warn(
+      `${branch} changes files of the check: ${some(changed)}. It also passes with them as they were, but review them.`,
+    );
+
+  const now = baseRef === undefined ? undefined : await (remote ?? repository).commitOf(baseRef);
+  if (!now || now === base) return;
+  const { behind, conflicts } = await repository.divergence(tip, now);
+  if (behind === 0) return;
+  const name = baseRef === 'HEAD' ? 'The default branch' : baseRef;
+  const fit = conflicts
+    ? `conflicts with it${conflicts.length > 0 ? ` in ${some(conflicts)}` : ''}`
+    : 'merges with it cleanly, but was not checked with them';
+  await ledger.warn(`${name} has moved on by ${plural(behind, 'commit')}. ${branch} ${fit}.`);
+}
+
+async function checkFolder(batch: Batch, signal: AbortSignal): Promise<string | undefined> {
+  const { host, ledger, plan } = batch;
+  const check = finalCheckOf(plan.job);
+  if (!check) return undefined;
+  const checks = new InPlaceChecks(batch, new SessionStore(host, mergeName(ledger.batchId)), signal);
+  const failure = await checks.failureOf(
+    check,
+    'final-check',
+    plan.items.map(({ fields }) => fields),
+  );
+  await checks.commands.end();
+  return failure && `${failure.reason}\n${failure.log ?? ''}`.trimEnd();
 }
 
 function fitting(items: ItemResult[]): ItemResult[] {
@@ -112,7 +148,7 @@ function fitting(items: ItemResult[]): ItemResult[] {
 }
 
 function conclusionOf(
-  { isSuccess: isWhole, branch, counts, problem, gathered, itemsFile }: BatchResult,
+  { isSuccess: isWhole, branch, counts, problem, warnings = [], gathered, itemsFile }: BatchResult,
   items: ItemResult[],
 ): Conclusion {
   const totals = Object.entries(counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
@@ -121,6 +157,7 @@ function conclusionOf(
     `${plural(items.length, 'item')}: ${totals.join(', ')}.`,
     branch && `The branch is ${branch}.`,
     problem,
+    ...warnings,
     gathered,
     `Each item's answer is in ${itemsFile}.`,
     ...lines,

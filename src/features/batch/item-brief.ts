@@ -1,22 +1,26 @@
 import fs from 'node:fs/promises';
+import type { ItemRecord } from '../../core/item-record';
+import type { ItemOutcome } from '../../core/item-transitions';
 import { stagesOf } from '../../core/job';
 import { BRIEF_KEY, type Brief } from '../../store/briefs';
 import { SessionStore } from '../../store/session-store';
 import type { Batch } from './batches';
-import type { ItemPlace } from './item-place';
-import { fillShell, fillText } from './job/template';
-import type { ItemRecord } from './ledger';
+import type { ItemWorkspace } from './item-actions';
+import { fillGlob, fillShell, fillText } from './job/template';
 import { keepResults } from './results';
 
 const MAX_INLINE_RESULTS_BYTES = 100_000;
+const CLEAN_COPY =
+  'Your work is checked in a clean copy of the repository. Nothing that you install, or write to a path that git ignores, is there.';
 
 /** Stores the brief of an item's next session. One that `resume`s another is told only the `note`. */
 export async function briefSession(
-  place: ItemPlace,
+  workspace: ItemWorkspace,
   record: ItemRecord,
   { resume, note }: { resume?: string; note?: string },
-): Promise<ItemRecord> {
-  const { batch, item, step } = place;
+): Promise<ItemOutcome> {
+  const { batch, step } = workspace;
+  const item = batch.plan.items[step.index];
   const { job, brief: common, guidance } = batch.plan;
   const { each, gather } = stagesOf(job);
   const stage = item ? each[record.stage] : gather;
@@ -34,10 +38,15 @@ export async function briefSession(
     ([name, value]) => `${name} is set to ${JSON.stringify(value)}.`,
   );
   const { heritage, options } = common;
+  const own = await workspace.forSession(record, isLast);
+  const globs = (templates?: string[]): string[] | undefined =>
+    item && templates?.map((template) => fillGlob(template, item.fields));
+  const advice = [options.appendSystemPrompt, own.item && CLEAN_COPY, variables.join(' ')];
   const brief: Brief = {
     ...common,
-    heritage: { ...heritage, variables: { ...heritage.variables, ...verify?.env } },
-    root: place.cwd,
+    heritage: { ...heritage, variables: { ...heritage.variables, ...own.variables, ...verify?.env } },
+    root: workspace.cwd,
+    item: own.item,
     resume,
     prompt: resume ? note : [task, guidance?.[step.index], note].filter(Boolean).join('\n\n'),
     command: heritage.lineage.depth === 0 && /^\s*\/[^\s{]+(\s|$)/.test(stage.prompt) ? task : undefined,
@@ -47,15 +56,17 @@ export async function briefSession(
       jsonSchema: stage.outputSchema,
       judge: isLast ? options.judge : undefined,
       verify: verify?.script,
-      protect: place.protect,
-      appendSystemPrompt: [options.appendSystemPrompt, variables.join(' ')].filter(Boolean).join('\n\n') || undefined,
+      protect: globs(job.protect),
+      mayEditChecks: globs(job.mayEditChecks),
+      testReport: isLast && job.testReport ? fillText(job.testReport, item.fields) : undefined,
+      appendSystemPrompt: advice.filter(Boolean).join('\n\n') || undefined,
     },
   };
   // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.
-  if (record.sessionId ?? record.work) await place.checkpoint(record);
-  const sessionId = `${place.name}-session-${step.seq + 1}`;
+  if (record.sessionId ?? record.work) await workspace.checkpoint(record);
+  const sessionId = `${workspace.name}-session-${step.seq + 1}`;
   await new SessionStore(batch.host, sessionId).journal.finish(BRIEF_KEY, brief);
-  return { ...record, standing: 'in_session', sessionId };
+  return { kind: 'briefed', sessionId };
 }
 
 /** Too many for a prompt are left in a file that the session may read. */

@@ -7,10 +7,12 @@ import { Ledger } from './ledger';
 /** Each host works out the items' rights for itself, so that its own settings and caps hold. */
 export async function joinBatch(host: Host, batchId: string, signal: AbortSignal): Promise<void> {
   const ledger = new Ledger(host, batchId);
-  const { job, runId, base } = await ledger.plan();
+  const { job, runId, base, baseRef } = await ledger.plan();
   const session = new Session(host, batchId);
   try {
-    const { cwd } = await refusingRemote(checkOut(host, job.repo ?? '', runId, { planned: base }));
+    const { cwd } = await refusingRemote(
+      checkOut(host, job.repo ?? '', { runId, batchId }, { from: baseRef, planned: base }),
+    );
     await ledger.keepBrief(host.queue, await briefFor(session, runId, { ...job, cwd }, signal));
   } catch (error) {
     if (error instanceof UserError) session.notify(`The host ${host.queue} takes no items. ${error.message}`);

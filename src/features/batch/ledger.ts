@@ -1,13 +1,12 @@
-import { ITEM_STATUSES, type ItemStatus, type Move } from '../../core/batch-api';
-import type { ItemRef, Standing } from '../../core/batch-state';
+import type { ItemRef } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
+import { type Check, type EndedRecord, hasEnded, type ItemRecord } from '../../core/item-record';
 import type { Job } from '../../core/job';
 import type { Brief } from '../../store/briefs';
 import { digest } from '../../store/digest';
 import type { Records } from '../../store/records';
 import { SessionStore } from '../../store/session-store';
 import { placeOf, type Storage } from '../../store/storage';
-import type { Work } from '../../platform/git/repository';
 import type { PlannedItem } from './job/plan';
 
 /** A job, with all that was settled when it started. */
@@ -23,37 +22,19 @@ export interface BatchPlan {
   readonly base?: string;
   /** Null without isolation. */
   readonly branch: string | null;
+  /** What the branch was started from, if that is a name which can move on. */
+  readonly baseRef?: string;
+  /** The check reports its tests, or the sample could not show that it does not. */
+  readonly expectsTests?: boolean;
+  /** A session started it with no command, so nothing shows that the session may run the code that its items write. */
+  readonly skipsHooks?: boolean;
+  /** What was found before the job was accepted. */
+  readonly warnings?: readonly string[];
+  /** For a retry: the items that have succeeded before, and the checks of those that were merged. */
+  readonly earlier?: { readonly items: readonly string[]; readonly checks: readonly Check[] };
   /** For a retry: by item, what to add to its prompt. */
   readonly guidance?: readonly string[];
 }
-
-/** Where an item stands. Each step writes a new record, so a retry starts from the same one as the first attempt. */
-export interface ItemRecord {
-  readonly standing: Standing | 'in_session' | 'moved';
-  readonly reason: string;
-  readonly stage: number;
-  readonly costUsd: number;
-  readonly baseline?: 'passing' | 'failing';
-  /** The worktree as the agent found it. */
-  readonly base?: string;
-  readonly work?: Work;
-  /** Holds work that has not been merged. */
-  readonly ref?: string;
-  /** The latest one. */
-  readonly sessionId?: string;
-  readonly answer?: string;
-  readonly diff?: string;
-  readonly log?: string;
-  /** The merge queue has sent it back once, for these conflicts or, if there are none, for a failed check. */
-  readonly repair?: { readonly conflicts: readonly string[] };
-  /** The queue of the host that wrote this record. */
-  readonly host?: string;
-  readonly moves?: readonly Move[];
-  /** Only on the record that takes the item from a lost host: the workflow that wrote it. */
-  readonly takenBy?: string;
-}
-
-export const NEW_ITEM: ItemRecord = { standing: 'held', reason: '', stage: 0, costUsd: 0 };
 
 /** What is known only once the batch has ended. */
 export interface Ending {
@@ -66,6 +47,12 @@ export const ENDING_KEY = 'batch.ending';
 /** Names an item's worktree, and the store of its commands. */
 export const itemName = (batchId: string, index: number): string => `${batchId}-item-${index + 1}`;
 
+/** Names the store of the merge queue. A new lead starts afresh, since the last one's names commits that only it had. */
+export const mergeName = (batchId: string, term = 0): string => `${batchId}-merge${term > 0 ? `-${term}` : ''}`;
+
+/** Names the store of the checks, whose results all items share. */
+export const checksName = (batchId: string): string => `${batchId}-checks`;
+
 /** Each move gives an item a new name, so that a host that comes back touches nothing that still counts. */
 export function placeName(batchId: string, index: number, { moves = [] }: Pick<ItemRecord, 'moves'>): string {
   return `${itemName(batchId, index)}${moves.length > 0 ? `-move-${moves.length}` : ''}`;
@@ -77,12 +64,6 @@ export function reasonOf({ reason, moves = [] }: ItemRecord): string {
   return moves.length > 0
     ? `${reason} Its host was lost, and it went on ${sources.join(', and then ')}.`.trim()
     : reason;
-}
-
-export type EndedRecord = ItemRecord & { readonly standing: ItemStatus };
-
-export function hasEnded(record: ItemRecord): record is EndedRecord {
-  return ITEM_STATUSES.some((status) => status === record.standing);
 }
 
 /** All that is kept of a batch. */
@@ -126,10 +107,14 @@ export class Ledger {
     return { ...plan, brief: own ?? plan.brief };
   }
 
+  notify(text: string): void {
+    this.store.events.emit({ type: 'notice', text });
+  }
+
   /** Tells the user once, now and in the result. */
   async warn(text: string): Promise<void> {
     const { created } = await this.store.records('warnings').create(digest(text), { text, at: Date.now() });
-    if (created) this.store.events.emit({ type: 'notice', text });
+    if (created) this.notify(text);
   }
 
   /** Oldest first. */
@@ -151,14 +136,16 @@ export class Ledger {
     return value;
   }
 
+  /** Undefined until the item has ended, and again while it is repaired after it was taken off the branch. */
   async endOf(index: number): Promise<EndedRecord | undefined> {
-    const seq = await this.records.read<number>(`${index}.end`);
-    return seq === undefined ? undefined : this.records.read<EndedRecord>(`${index}.${seq}`);
+    const first = await this.records.read<number>(`${index}.end`);
+    const { record } = first === undefined ? {} : await this.latestOf(index, first - 1);
+    return record && hasEnded(record) ? record : undefined;
   }
 
   /** The current record of an item. Its `seq` is 0 if it has none. */
-  async latestOf(index: number): Promise<{ seq: number; record?: ItemRecord }> {
-    let latest: { seq: number; record?: ItemRecord } = { seq: 0 };
+  async latestOf(index: number, after = 0): Promise<{ seq: number; record?: ItemRecord }> {
+    let latest: { seq: number; record?: ItemRecord } = { seq: after };
     for (let record; (record = await this.read({ index, seq: latest.seq + 1 }));)
       latest = { seq: latest.seq + 1, record };
     return latest;

@@ -1,17 +1,20 @@
+import type { BatchBrief } from '../../agents/delegation';
 import type { BatchInput } from '../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
-import { DEFAULT_HOST_TIMEOUT, stagesOf, taskOf } from '../../core/job';
+import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../core/job';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
-import { type Host, Session } from '../../session/session';
-import { CONCLUSION_KEY } from '../../store/briefs';
 import { repositoryAt } from '../../session/host-git';
+import { type Host, Session } from '../../session/session';
+import { BRIEF_KEY, type Brief, CONCLUSION_KEY } from '../../store/briefs';
+import { SessionStore } from '../../store/session-store';
+import { acceptJob, type Application } from './acceptance';
 import type { Batch } from './batches';
-import { draftForSession, draftForUser } from './draft';
-import { type BatchPlan, Ledger } from './ledger';
-import { draftRetry } from './retry';
-import { cloneOf, refusingRemote } from './clones';
+import { checkOut, cloneOf, refusingRemote } from './clones';
+import { briefFor, forItems } from './common-brief';
+import { type BatchPlan, checksName, Ledger } from './ledger';
+import { Retry } from './retry';
 
 const PAGE_ITEMS = 200;
 const MAX_LISTED_DEPENDENCIES = 100;
@@ -24,19 +27,19 @@ export interface PlanRequest {
 
 export async function planBatch(host: Host, request: PlanRequest, signal: AbortSignal): Promise<PlanFacts> {
   const { batchId, runId, input } = request;
-  const session = new Session(host, batchId);
   const ledger = new Ledger(host, batchId);
   try {
     const plan =
-      (await ledger.findPlan()) ?? (await ledger.keepPlan(await refusingRemote(draft(session, request, signal))));
+      (await ledger.findPlan()) ?? (await ledger.keepPlan(await refusingRemote(draft(host, request, signal))));
     if (plan.runId !== runId) throw new UserError(`There has been a batch ${batchId} before. Choose another id.`);
-    await refusingRemote(ensureBranch(host, plan));
-    if (input) session.store.events.emit({ type: 'batch_started', id: runId });
+    await refusingRemote(ensureBranch(host, plan, batchId));
+    for (const warning of plan.warnings ?? []) await ledger.warn(warning);
+    if (input) ledger.store.events.emit({ type: 'batch_started', id: runId });
     return factsOf(plan);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     if (input) await host.environments.discard(input.environmentId);
-    else await session.store.journal.finish(CONCLUSION_KEY, { reason: 'model_error', text: error.message });
+    else await ledger.store.journal.finish(CONCLUSION_KEY, { reason: 'model_error', text: error.message });
     throw error;
   }
 }
@@ -50,29 +53,67 @@ export function listItems({ plan }: Batch, from: number): ItemFacts[] {
   return page.length > 0 ? page : [{ index: from, summary: 'Gather the results', after: 'all' }];
 }
 
-function draft(session: Session, { runId, input }: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
-  if (!input) return draftForSession(session, runId, signal);
-  return 'retry' in input ? draftRetry(session, runId, input, signal) : draftForUser(session, runId, input, signal);
+async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
+  const session = new Session(host, batchId);
+  async function planOf(
+    job: Job,
+    brief: Brief,
+    more: Pick<Application, 'clone' | 'retry' | 'skipsHooks'>,
+  ): Promise<BatchPlan> {
+    const store = new SessionStore(host, checksName(batchId));
+    const application = { host, store, job, runId, batchId, root: brief.root, confinement: brief.heritage, signal };
+    const { originalTree, ...accepted } = await acceptJob({ ...application, ...more });
+    return { runId, job, brief: { ...brief, originalTree }, host: host.queue, ...accepted };
+  }
+
+  if (!input) {
+    // The Batch tool has left the job, with the rights of the session that called it.
+    const left = await session.store.journal.resultOf<BatchBrief>(BRIEF_KEY);
+    if (!left) throw new UserError('The input is missing.');
+    const { job, ...brief } = left;
+    return planOf(job, forItems(session, brief), {
+      skipsHooks: !(job.verify ?? job.setup ?? job.codemod ?? job.finalCheck),
+    });
+  }
+
+  const retry = 'retry' in input ? await Retry.of(host, input, batchId) : undefined;
+  const { cwd = '', environmentId: _, ...job } = 'retry' in input ? (retry as Retry).input : input;
+  const clone =
+    job.repo === undefined ? undefined : await checkOut(host, job.repo, { runId, batchId }, { from: job.base });
+  try {
+    const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
+    const plan = await planOf(job, await briefFor(session, runId, { ...job, ...place }, signal), { clone, retry });
+    if (clone) await host.environments.discard(input.environmentId);
+    return { ...plan, ...(await retry?.claim(batchId, plan.items)) };
+  } catch (error) {
+    if (error instanceof UserError) await clone?.remove();
+    throw error;
+  }
 }
 
-async function ensureBranch(host: Host, { branch, brief, job, runId, base }: BatchPlan): Promise<void> {
+async function ensureBranch(
+  host: Host,
+  { branch, brief, job, runId, base }: BatchPlan,
+  batchId: string,
+): Promise<void> {
   if (branch === null) return;
   if (job.repo && base) {
-    const { remote } = await cloneOf(host, job.repo, runId);
+    const { remote } = await cloneOf(host, job.repo, { runId, batchId });
     await remote.obtain(base);
     if (!(await remote.tipOf(branch))) await remote.moveBranch(branch, '', base, 0);
     return;
   }
-  const repository = await repositoryAt(host, brief.root);
-  if (!(await repository.tipOf(branch))) await repository.createBranch(branch, await repository.head());
+  const repository = await repositoryAt(host, { ...brief.heritage, root: brief.root }, batchId);
+  if (!(await repository.tipOf(branch))) await repository.createBranch(branch, base ?? (await repository.head()));
 }
 
-function factsOf({ job, items, brief, host }: BatchPlan): PlanFacts {
+function factsOf({ job, items, brief, host, branch }: BatchPlan): PlanFacts {
   return {
     total: items.length,
     concurrency: job.concurrency,
     canary: Math.min(job.canary ?? 0, items.length),
     gathers: stagesOf(job).gather !== undefined,
+    checksBranch: branch !== null && (job.verify ?? job.finalCheck) !== undefined,
     maxBudgetUsd: job.maxBudgetUsd,
     taskQueue: host,
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,

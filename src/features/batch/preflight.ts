@@ -1,20 +1,170 @@
-// What a job is refused for before it starts, and so in a dry run too.
-
-import { compileSchema } from '../../engines/checks/answer-schema';
-import { UserError } from '../../core/errors';
-import type { Job } from '../../core/job';
+// Tries a job's commands on a sample before anything is spent: in a dry run, and before the first request.
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { succeeds, UserError } from '../../core/errors';
+import type { Check } from '../../core/item-record';
+import { type Job, stagesOf } from '../../core/job';
+import { oneLine } from '../../core/text';
+import { isCheckFile } from '../../engines/checks/check-files';
+import type { TreeRun } from '../../engines/checks/check-runner';
+import { putBack } from '../../engines/checks/put-back';
+import { whyCannotRun } from '../../engines/checks/startup-failure';
+import { ripgrep } from '../../files/ripgrep';
+import { GitFailed } from '../../platform/git/git';
 import type { Repository } from '../../platform/git/repository';
+import { copyWorkspace } from '../../platform/git/workspace-copy';
+import { runInFolder } from './in-place';
+import { coveredBy, type JobChecks, setupOf, verifyOf } from './job-checks';
+import type { JobCommandRunner } from './job-commands';
+import type { PlannedItem } from './job/plan';
+import { fillText } from './job/template';
 
-export async function assertSchemasCompile(job: Job): Promise<void> {
-  for (const { outputSchema } of job.stages ?? [job]) if (outputSchema) await compileSchema(outputSchema);
+/** No language takes this for a program. */
+const BROKEN = Buffer.from(') ] } Longhaul broke this copy, to see whether the check notices. " \'\n');
+/** A check would notice these whether or not it looks at the code. */
+const NOT_CODE = /(^|\/)(\.[^/]*|package\.json|[^/]*[.-]lock(\.\w+)?|[^/]*\.toml|go\.(mod|sum)|pom\.xml)$/;
+const LOG_CHARS = 1500;
+
+/** A copy of the files as they are before any work. Paths are from the working directory. */
+export interface Sample {
+  filesOf(name: string): Promise<string[]>;
+  /** On the copy, with `broken` files broken. */
+  run(check: Check, broken: readonly string[]): Promise<TreeRun & { readonly cwd?: string }>;
 }
 
-export async function assertBranchIsNew(repository: Pick<Repository, 'tipOf'>, branch: string): Promise<void> {
-  if (await repository.tipOf(branch))
-    throw new UserError(`The branch ${branch} exists. Name another, or add to it with \`batch --retry\`.`);
+export interface Findings {
+  readonly warnings: string[];
+  readonly expectsTests: boolean;
 }
 
-export async function assertBranchIsFree(repository: Repository, branch: string): Promise<void> {
-  await assertBranchIsNew(repository, branch);
-  await repository.assertMovable(branch);
+/** One item may be at fault by itself, so the job is refused only if its first, middle and last all are. */
+export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sample, cwd: string): Promise<Findings> {
+  if (job.setup === undefined && job.verify === undefined) return { warnings: [], expectsTests: false };
+  const free = items.filter(({ dependsOn }) => dependsOn.length === 0);
+  let refusal: string | undefined;
+  for (const item of new Set([free[0], free[free.length >> 1], free.at(-1)].flatMap((one) => one ?? []))) {
+    const { fields } = item;
+    const check = verifyOf(job, fields) ?? {
+      name: 'setup',
+      text: '',
+      command: { script: 'true' },
+      setup: setupOf(job, fields),
+    };
+    const run = await sample.run(check, []);
+    const task = [
+      ...stagesOf(job).each.map(({ prompt }) => fillText(prompt, { ...fields, previous: '' })),
+      fillText(job.codemod ?? '', fields),
+    ].join('\n');
+    const mayEdit = coveredBy(cwd, job.mayEditChecks, fields);
+    const why = run.isSetupAtFault
+      ? `setup ${run.failure}`
+      : whyCannotRun(run, { script: check.text, task, cwd: run.cwd ?? cwd, mayEdit });
+    if (why === undefined) return findingsOf(job, item, check, run, sample);
+    refusal ??= `${run.isSetupAtFault ? '' : 'verify '}${why}, tried for ${oneLine(item.item)}. Nothing was spent.\n${run.log.slice(-LOG_CHARS)}`;
+  }
+  throw new UserError(refusal?.trimEnd());
+}
+
+async function findingsOf(
+  { verify }: Job,
+  { item, fields }: PlannedItem,
+  check: Check,
+  run: TreeRun,
+  sample: Sample,
+): Promise<Findings> {
+  const warnings: string[] = [];
+  const hasPassed = run.failure === undefined;
+  if (check.report !== undefined && !run.tests && hasPassed)
+    warnings.push(
+      `verify left no JUnit XML or TAP at ${oneLine(check.report)}, so its tests cannot be compared one by one.`,
+    );
+  if (verify !== undefined && hasPassed) {
+    const names = [item, ...Object.values(fields)].filter((name) => name && !/^\/|^\.\.|\n/.test(name));
+    let files: string[] = [];
+    for (const name of new Set(names)) if (files.length === 0) files = await sample.filesOf(name);
+    const broken = files.filter((file) => !NOT_CODE.test(file) && !isCheckFile(file, check.text));
+    if (broken.length > 0 && (await sample.run(check, broken)).failure === undefined)
+      warnings.push(
+        `verify still passes when a copy of the files of ${oneLine(item)} is broken, so it proves nothing about the work.`,
+      );
+  }
+  return { warnings, expectsTests: run.tests !== undefined || !hasPassed };
+}
+
+/** A message that the user's hook refuses would fail every item, and no agent could mend it. */
+export async function tryHooks(
+  checks: JobChecks,
+  base: string,
+  message: string,
+  { fields }: PlannedItem,
+  sample: Sample,
+): Promise<string[]> {
+  const [onMessage, onFiles] = await Promise.all([
+    checks.hooksOn(base, message, fields, ['commit-msg']),
+    checks.hooksOn(base, message, fields, ['pre-commit']),
+  ]);
+  const refused = onMessage && (await sample.run(onMessage, []));
+  if (refused?.failure !== undefined && !refused.isSetupAtFault) {
+    const subject = oneLine(message.split('\n', 1)[0] ?? '');
+    throw new UserError(
+      `Your commit-msg hook refuses "${subject}". Give the job a commitMessage that it accepts.\n${refused.log.slice(-LOG_CHARS)}`.trimEnd(),
+    );
+  }
+  const run = onFiles && (await sample.run(onFiles, []));
+  if (run?.failure === undefined) return [];
+  const why = whyCannotRun(run, { script: '', task: '', cwd: checks.cwd, mayEdit: () => false });
+  if (why)
+    throw new UserError(`Your pre-commit hook ${why}. Nothing was spent.\n${run.log.slice(-LOG_CHARS)}`.trimEnd());
+  return [`Your pre-commit hook ${run.failure} before any work. An item is merged only if it passes.`];
+}
+
+export function sampleOfCommit(repository: Repository, { runner, checker }: JobChecks, base: string): Sample {
+  return {
+    filesOf: async (name) =>
+      (await repository.list(base, name).catch(() => [])).flatMap((file) =>
+        file.mode.startsWith('100') ? file.path : [],
+      ),
+    run: (check, broken) =>
+      runner.withCheckout('sample', async (checkout) => {
+        if (broken.length === 0) return { ...(await checker.baseline(check, { checkout })), cwd: checkout.cwd };
+        const id = await repository.writeBlob(BROKEN);
+        const { commit } = await repository.amend(
+          { base, commit: base },
+          broken.map((file) => ({ path: file, mode: '100644', id })),
+        );
+        // A filter may refuse the broken file.
+        return runner.run(check, commit, { checkout, key: 'broken' }).catch(ifGitFailed);
+      }),
+  };
+}
+
+/** For a job without isolation, whose setup must not meet what a trial has left in the user's folder. */
+export function sampleOfFolder(root: string, folder: string, commands: JobCommandRunner, signal: AbortSignal): Sample {
+  return {
+    async filesOf(name) {
+      const files: string[] = [];
+      const within = path.join(root, name);
+      if (await succeeds(fs.lstat(within)))
+        await ripgrep(
+          { flags: ['--files'], within, separator: '\0', signal },
+          (file) => files.push(path.relative(root, file)) > 0,
+        );
+      return files;
+    },
+    async run(check, broken) {
+      const key = `sample-${randomUUID()}`;
+      await commands.end('sample-');
+      const { cwd, env: variables } = await copyWorkspace(root, folder, await commands.environment());
+      for (const file of broken) await putBack(cwd, file, { content: BROKEN, mode: '100644' });
+      const ran = check.setup && (await commands.runUntilKnown({ cwd, variables }, `${key}-setup`, check.setup));
+      if (ran?.failure !== undefined) return { ...ran, isSetupAtFault: true };
+      return { ...(await runInFolder(commands, check, key, { cwd, variables })), cwd };
+    },
+  };
+}
+
+function ifGitFailed(error: unknown): TreeRun {
+  if (error instanceof GitFailed) return { failure: 'could not be checked out', log: '' };
+  throw error;
 }

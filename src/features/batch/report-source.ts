@@ -1,7 +1,8 @@
 import { isSuccess } from '../../core/batch-state';
+import { hasEnded, type ItemRecord } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { clip, tail } from '../../core/text';
-import { itemName, ENDING_KEY, type Ending, hasEnded, type ItemRecord, type Ledger, reasonOf } from './ledger';
+import { itemName, ENDING_KEY, type Ending, type Ledger, reasonOf } from './ledger';
 import type { ReportData, ReportItem } from './report-data';
 import { itemResults } from './results';
 

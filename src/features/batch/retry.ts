@@ -1,57 +1,93 @@
 import type { RetryInput } from '../../core/batch-ports';
 import { isSuccess } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
+import type { Check, EndedRecord } from '../../core/item-record';
+import type { BatchInput, Job } from '../../core/job';
 import { tail } from '../../core/text';
-import type { Session } from '../../session/session';
-import { repositoryAt } from '../../session/host-git';
-import { briefFor } from './common-brief';
-import { type BatchPlan, type EndedRecord, Ledger } from './ledger';
-import { checkOut } from './clones';
+import type { Storage } from '../../store/storage';
+import { distinct, verifyOf } from './job-checks';
+import { identityOfItem } from './job/order';
+import type { PlannedItem } from './job/plan';
+import { type BatchPlan, Ledger } from './ledger';
 
 const LESSON_LOG_CHARS = 1500;
+const HEIR_KEY = 'batch.retried';
 
-/** The items of an earlier batch that did not succeed, for the same branch. */
-export async function draftRetry(
-  session: Session,
-  runId: string,
-  input: RetryInput,
-  signal: AbortSignal,
-): Promise<BatchPlan> {
-  const { retry, guidance: advice, environmentId } = input;
-  const earlier = new Ledger(session.host, retry);
-  const plan = await earlier.plan();
-  const positions = new Map<number, number>();
-  const guidance: string[] = [];
-  for (const index of plan.items.keys()) {
-    const end = await earlier.endOf(index);
-    if (end && isSuccess(end.standing, plan.job.allowUnchanged)) continue;
-    positions.set(index, guidance.length);
-    guidance.push([lessonOf(end), advice].filter(Boolean).join('\n\n'));
+/** The items of an earlier batch that did not succeed, for the same branch, with its job or a corrected one. */
+export class Retry {
+  readonly branch: string | null;
+  readonly baseRef: string | undefined;
+  private readonly succeeded: Set<string>;
+  private readonly checks: (Check | undefined)[];
+  /** By item. */
+  private readonly lessons = new Map<string, string | undefined>();
+
+  private constructor(
+    private readonly ledger: Ledger,
+    private readonly plan: BatchPlan,
+    private readonly request: RetryInput,
+  ) {
+    this.branch = plan.branch;
+    this.baseRef = plan.baseRef;
+    this.succeeded = new Set(plan.earlier?.items);
+    this.checks = [...(plan.earlier?.checks ?? [])];
   }
-  if (positions.size === 0) throw new UserError(`Every item of ${retry} succeeded, so there is nothing to retry.`);
 
-  const job = {
-    ...plan.job,
-    model: input.model ?? plan.job.model,
-    stages: plan.job.stages?.map((stage) => ({ ...stage, model: input.model ?? stage.model })),
-    maxBudgetUsd: input.maxBudgetUsd ?? plan.job.maxBudgetUsd,
-  };
-  const { branch } = plan;
-  const checkout = job.repo === undefined ? undefined : await checkOut(session.host, job.repo, runId);
-  const place = checkout ? { cwd: checkout.cwd } : { cwd: plan.brief.root, environmentId };
-  const items = plan.items
-    .filter((_, index) => positions.has(index))
-    .map((item) => ({ ...item, dependsOn: item.dependsOn.flatMap((index) => positions.get(index) ?? []) }));
-  try {
-    const brief = await briefFor(session, runId, { ...job, ...place }, signal);
-    if (checkout) await session.host.environments.discard(environmentId);
-    else if (branch) await (await repositoryAt(session.host, brief.root)).assertMovable(branch);
-    const { value: heir } = await earlier.store.journal.claim('batch.retried', session.id);
-    if (heir !== session.id) throw new UserError(`${retry} has been retried as ${heir}. Retry that one.`);
-    return { runId, job, items, brief, branch, guidance, host: session.host.queue, base: checkout?.base };
-  } catch (error) {
-    if (error instanceof UserError) await checkout?.remove();
-    throw error;
+  static async of(storage: Storage, request: RetryInput, batchId: string): Promise<Retry> {
+    const ledger = new Ledger(storage, request.retry);
+    const plan = await ledger.plan();
+    assertHeir(request.retry, (await ledger.store.journal.claimOf<string>(HEIR_KEY)) ?? batchId, batchId);
+    if (request.job) assertSamePlace(request.job, plan, request.retry);
+    const retry = new Retry(ledger, plan, request);
+    for (const [index, { item, fields }] of plan.items.entries()) {
+      const end = await ledger.endOf(index);
+      if (end && isSuccess(end.standing, plan.job.allowUnchanged)) retry.succeeded.add(identityOfItem(item));
+      else retry.lessons.set(identityOfItem(item), lessonOf(end));
+      if (end?.standing === 'merged') retry.checks.push(verifyOf(plan.job, fields));
+    }
+    return retry;
+  }
+
+  get input(): BatchInput {
+    const { job = this.plan.job, model, maxBudgetUsd = job.maxBudgetUsd } = this.request;
+    const stages = job.stages?.map((stage) => ({ ...stage, model: model ?? stage.model }));
+    return { ...job, model: model ?? job.model, stages, maxBudgetUsd, cwd: this.plan.brief.root };
+  }
+
+  /** A corrected job is listed afresh, and may bring new items. */
+  async choose(list: () => Promise<PlannedItem[]>): Promise<PlannedItem[]> {
+    const all = this.request.job ? await list() : this.plan.items;
+    const left = all.flatMap(({ item }, index) => (this.succeeded.has(identityOfItem(item)) ? [] : index));
+    if (left.length === 0)
+      throw new UserError(`Every item of ${this.request.retry} succeeded, so there is nothing to retry.`);
+    const positions = new Map(left.map((index, position) => [index, position]));
+    return all
+      .filter((_, index) => positions.has(index))
+      .map((item) => ({ ...item, dependsOn: item.dependsOn.flatMap((index) => positions.get(index) ?? []) }));
+  }
+
+  /** Makes `batchId` the one retry of the earlier batch, and gives what its plan takes over. */
+  async claim(batchId: string, items: readonly PlannedItem[]): Promise<Pick<BatchPlan, 'guidance' | 'earlier'>> {
+    const { retry, guidance: advice } = this.request;
+    assertHeir(retry, (await this.ledger.store.journal.claim(HEIR_KEY, batchId)).value, batchId);
+    return {
+      guidance: items.map(({ item }) => [this.lessons.get(identityOfItem(item)), advice].filter(Boolean).join('\n\n')),
+      earlier: { items: [...this.succeeded], checks: distinct(this.checks) },
+    };
+  }
+}
+
+function assertHeir(earlier: string, heir: string, batchId: string): void {
+  if (heir !== batchId) throw new UserError(`${earlier} has been retried as ${heir}. Retry that one.`);
+}
+
+function assertSamePlace(job: Job, { job: before, branch }: BatchPlan, earlier: string): void {
+  const fields = { isolation: before.isolation, repo: before.repo, branch: job.branch && branch };
+  for (const field of ['isolation', 'repo', 'branch'] as const) {
+    if (job[field] !== fields[field])
+      throw new UserError(
+        `${field}: a retry goes on where ${earlier} worked, so this must stay ${fields[field] ?? 'unset'}.`,
+      );
   }
 }
 

@@ -1,9 +1,9 @@
 import type { TakenOver, Takeover } from '../../core/batch-ports';
+import { hasEnded, type ItemRecord, NEW_ITEM } from '../../core/item-record';
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
-import { Session } from '../../session/session';
 import { SessionStore } from '../../store/session-store';
 import type { Batch } from './batches';
-import { hasEnded, type ItemRecord, NEW_ITEM, placeName } from './ledger';
+import { placeName } from './ledger';
 
 /**
  * Takes an item from a host that was lost, by writing its next record. A record can be written once, so whatever that
@@ -11,7 +11,7 @@ import { hasEnded, type ItemRecord, NEW_ITEM, placeName } from './ledger';
  */
 export async function takeOverItem(batch: Batch, takeover: Takeover): Promise<TakenOver> {
   const { index, seq: known, by, isCancelled } = takeover;
-  const { ledger, host } = batch;
+  const { ledger } = batch;
   let record = (await ledger.read({ index, seq: known })) ?? NEW_ITEM;
   const { costUsd } = record;
   let spend = NO_SPEND;
@@ -30,8 +30,7 @@ export async function takeOverItem(batch: Batch, takeover: Takeover): Promise<Ta
         costUsd: costUsd + spend.costUsd,
       }));
     if (record.standing === 'in_session') spend = addSpend(spend, await spendOf(batch, record));
-    if (record.takenBy === by && !isCancelled)
-      new Session(host, ledger.batchId).notify(`Item ${index + 1} has moved: its host was lost.`);
+    if (record.takenBy === by && !isCancelled) ledger.notify(`Item ${index + 1} has moved: its host was lost.`);
   }
 }
 

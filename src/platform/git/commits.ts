@@ -1,9 +1,14 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs/promises';
+import path from 'node:path';
 import { UserError } from '../../core/errors';
-import { type FolderGit, isNo } from './folder-git';
-import type { Site } from './site';
+import type { FolderGit } from './folder-git';
 
 const OBJECT_ID = /^[0-9a-f]{40}(?:[0-9a-f]{24})?$/;
 const LONG_AGO = '1000000000 +0000';
+
+export const SUBMODULE = '160000';
+export const ABSENT = '000000';
 
 /** Git adds this to the name of a file that it moves out of the way of a folder or a link. */
 export const MOVED_ASIDE = /~[0-9a-f]{40,64}$/;
@@ -21,6 +26,18 @@ export interface Commit {
   date: string;
 }
 
+export interface Version {
+  readonly mode: string;
+  readonly id: string;
+}
+
+/** `path` is from the top of the repository. */
+export interface TreeChange {
+  readonly path: string;
+  readonly before: Version;
+  readonly after: Version;
+}
+
 export interface Merge {
   /** With markers in the files that conflict. */
   tree: string;
@@ -28,16 +45,16 @@ export interface Merge {
   conflicts?: string[];
 }
 
-export async function resolve({ checkout }: Site, revision: string): Promise<string> {
+export async function resolve(git: FolderGit, revision: string): Promise<string> {
   if (OBJECT_ID.test(revision)) return revision;
-  const id = await checkout.ask(['rev-parse', '--quiet', '--verify', '--end-of-options', `${revision}^{commit}`]);
+  const id = await git.ask(['rev-parse', '--quiet', '--verify', '--end-of-options', `${revision}^{commit}`]);
   if (!id) throw new UserError(`The repository has no commit called ${JSON.stringify(revision)}.`);
   return id;
 }
 
-export async function readCommit(site: Site, revision: string): Promise<Commit> {
-  const id = await resolve(site, revision);
-  const text = await site.objects.text(['cat-file', 'commit', id]);
+export async function readCommit(git: FolderGit, revision: string): Promise<Commit> {
+  const id = await resolve(git, revision);
+  const text = await git.text(['cat-file', 'commit', id]);
   return {
     id,
     tree: /^tree (\w+)/.exec(text)?.[1] ?? '',
@@ -45,16 +62,50 @@ export async function readCommit(site: Site, revision: string): Promise<Commit> 
   };
 }
 
-/** The clock plays no part, so the same arguments give the same commit. */
+/** With a `date`, the clock plays no part, so the same arguments give the same unsigned commit. */
 export function writeCommit(
   git: FolderGit,
-  { tree, date }: Omit<Commit, 'id'>,
+  { tree, date, isSigned }: { tree: string; date?: string; isSigned?: boolean },
   parent: string | undefined,
   message: string,
 ): Promise<string> {
-  const dated = git.with({ GIT_AUTHOR_DATE: `@${date}`, GIT_COMMITTER_DATE: `@${date}` });
+  const dated = date ? git.with({ GIT_AUTHOR_DATE: `@${date}`, GIT_COMMITTER_DATE: `@${date}` }) : git;
   const text = Buffer.from(`${message.replaceAll('\0', '').trim()}\n`);
-  return dated.text(['commit-tree', ...(parent ? ['-p', parent] : []), tree], text);
+  return dated.text(['commit-tree', isSigned ? '-S' : '--no-gpg-sign', ...(parent ? ['-p', parent] : []), tree], text);
+}
+
+/** Reads what `diff-tree` and its kin print with `--raw -z`. */
+export function parseChanges(fields: readonly string[]): TreeChange[] {
+  return Array.from({ length: Math.floor(fields.length / 2) }, (_, at) => {
+    const [modeBefore = '', mode = '', idBefore = '', id = ''] = (fields[at * 2] ?? '').slice(1).split(' ');
+    return { path: fields[at * 2 + 1] ?? '', before: { mode: modeBefore, id: idBefore }, after: { mode, id } };
+  });
+}
+
+export async function changesBetween(git: FolderGit, from: string, to: string): Promise<TreeChange[]> {
+  if (from === to) return [];
+  const listing = await git.text(['diff-tree', '-r', '-z', '--no-renames', '--ignore-submodules=none', from, to, '--']);
+  return parseChanges(listing.split('\0'));
+}
+
+/** `tree` with other versions of some files. The index that this takes is made in `folder`. */
+export async function withVersions(
+  git: FolderGit,
+  folder: string,
+  tree: string,
+  versions: readonly (Version & { path: string })[],
+): Promise<string> {
+  const GIT_INDEX_FILE = path.join(folder, `index-${randomUUID()}`);
+  const indexed = git.with({ GIT_INDEX_FILE });
+  const lines = versions.map(({ mode, id, path: file }) => `${mode} ${id}\t${file}\0`);
+  try {
+    await indexed.run(['read-tree', tree]);
+    await indexed.run(['update-index', '-z', '--index-info'], Buffer.from(lines.join('')));
+    // A partial clone would fetch every file that it lacks, only to see that it exists.
+    return await indexed.text(['write-tree', '--missing-ok']);
+  } finally {
+    await fs.rm(GIT_INDEX_FILE, { force: true });
+  }
 }
 
 /** Applies to the tree `onto` what changed between the trees `base` and `changed`. */
@@ -67,22 +118,9 @@ export async function mergeTrees(git: FolderGit, base: string, changed: string, 
   const root = await standIn(base);
   const sides = await Promise.all([standIn(onto, root), standIn(changed, root)]);
 
-  const chunks: Buffer[] = [];
-  let isClean = true;
-  try {
-    for await (const chunk of git.stream([
-      'merge-tree',
-      '--write-tree',
-      '--name-only',
-      '--no-messages',
-      '-z',
-      ...sides,
-    ]))
-      chunks.push(chunk);
-  } catch (error) {
-    if (!isNo(error) || chunks.length === 0) throw error;
-    isClean = false;
-  }
-  const [tree = '', ...conflicts] = Buffer.concat(chunks).toString().split('\0').filter(Boolean);
-  return isClean ? { tree } : { tree, conflicts };
+  const args = ['merge-tree', '--write-tree', '--name-only', '--no-messages', '-z', ...sides];
+  const { output, isYes } = await git.answer(args);
+  const [tree, ...conflicts] = output.toString().split('\0').filter(Boolean);
+  if (!tree) throw new Error(`git could not merge ${changed} into ${onto}.`);
+  return isYes ? { tree } : { tree, conflicts };
 }

@@ -3,26 +3,31 @@ import type { FolderGit } from './folder-git';
 
 const LONGHAUL = { name: 'Longhaul', email: 'longhaul@localhost' };
 
+export interface ConfigEntry {
+  readonly scope: string;
+  readonly key: string;
+  readonly value: string;
+}
+
 export interface Config {
-  all: Environment;
-  /** From outside the repository, whose own config is rewritten by a `git config` in any of its worktrees. */
-  personal: Environment;
-  /** The keys that the repository sets. */
-  localKeys: string[];
+  /** In the order in which git reads them. */
+  readonly entries: readonly ConfigEntry[];
+  /** The value that counts for each key. */
+  readonly all: Environment;
 }
 
 export async function readConfig(git: FolderGit): Promise<Config> {
   const listing = await git.text(['config', '--list', '--show-scope', '--null']);
-  const all: Record<string, string> = {};
-  const personal: Record<string, string> = {};
-  const localKeys: string[] = [];
-  for (const [, scope, key = '', value = 'true'] of listing.matchAll(/([^\0]+)\0([^\0\n]+)(?:\n([^\0]*))?\0/g)) {
-    all[key] = value;
-    if (scope === 'local' || scope === 'worktree') localKeys.push(key);
-    else personal[key] = value;
-  }
-  return { all, personal, localKeys };
+  const entries = [...listing.matchAll(/([^\0]+)\0([^\0\n]+)(?:\n([^\0]*))?\0/g)]
+    .map(([, scope = '', key = '', value = 'true']) => ({ scope, key, value }))
+    // `Git` itself sets these two for every command.
+    .filter(({ scope, key }) => scope !== 'command' || !['core.hookspath', 'core.fsmonitor'].includes(key));
+  return { entries, all: Object.fromEntries(entries.map(({ key, value }) => [key, value])) };
 }
+
+export const isLocal = ({ scope }: ConfigEntry): boolean => scope === 'local' || scope === 'worktree';
+
+export const isTrue = (value: string | undefined): boolean => /^(true|yes|on|1)$/i.test(value ?? '');
 
 /** Git's own order of precedence, except that it would guess or refuse where this names Longhaul. */
 export function identity({ all }: Config, env: Environment): Environment {
@@ -37,23 +42,21 @@ export function identity({ all }: Config, env: Environment): Environment {
   return variables;
 }
 
-/** All that Longhaul takes from the user's config. None of it can name a program. */
-export function carriedOver({ all, personal }: Config): Environment {
-  return {
-    'core.excludesFile': personal['core.excludesfile'],
-    'core.autocrlf': personal['core.autocrlf'],
-    'core.eol': personal['core.eol'],
-    'core.sharedRepository': all['core.sharedrepository'],
-    // The journal names commits, so they must survive a power cut as it does.
-    'core.fsync': 'objects,reference',
-    'core.fsyncMethod': 'batch',
-  };
-}
-
 /** Settings that turn off each filter program that the repository names. */
-export function withoutFilters({ localKeys }: Config): Environment {
-  const drivers = localKeys.flatMap((key) => /^filter\..*\./.exec(key) ?? []);
+export function withoutFilters({ entries }: Config): Environment {
+  const drivers = entries.filter(isLocal).flatMap(({ key }) => /^filter\..*\./.exec(key) ?? []);
   return Object.fromEntries(
     drivers.flatMap((driver) => ['clean', 'process', 'required'].map((key) => [driver + key, ''])),
   );
+}
+
+/** The text of a config file. */
+export function configText(entries: readonly (readonly [key: string, value: string])[]): string {
+  const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
+  return entries
+    .map(([key, value]) => {
+      const [, section, subsection, name] = /^([^.]+)(?:\.(.*))?\.([^.]+)$/.exec(key) ?? [];
+      return `[${section}${subsection === undefined ? '' : ` ${quoted(subsection)}`}]\n\t${name} = ${quoted(value)}\n`;
+    })
+    .join('');
 }

@@ -1,4 +1,4 @@
-import { type Git, GitFailed } from './git';
+import type { Answer, Git } from './git';
 import type { Environment } from '../../settings/home';
 
 /** Git in one folder. */
@@ -25,16 +25,15 @@ export class FolderGit {
   }
 
   /** For the commands that say "no" by their exit status. */
-  ask(args: string[]): Promise<string | undefined> {
-    return this.text(args).catch((error: unknown) => {
-      if (isNo(error)) return undefined;
-      throw error;
-    });
+  answer(args: string[]): Promise<Answer> {
+    return this.git.answer(this.folder, args);
   }
-}
 
-export function isNo(error: unknown): boolean {
-  return error instanceof GitFailed && error.status === 1;
+  /** The same, with undefined for a no. */
+  async ask(args: string[]): Promise<string | undefined> {
+    const { output, isYes } = await this.answer(args);
+    return isYes ? output.toString().replace(/\n$/, '') : undefined;
+  }
 }
 
 /** The variables that override every config file with these settings. */

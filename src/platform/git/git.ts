@@ -16,6 +16,14 @@ const SEALED = {
   GIT_ALLOW_PROTOCOL: '',
 };
 
+/** These say which repository is meant, as they do inside a hook. */
+const LOCATING = /^GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|PREFIX)$/;
+
+export interface Answer {
+  readonly output: Buffer;
+  readonly isYes: boolean;
+}
+
 export class GitFailed extends Error {
   override readonly name = 'GitFailed';
 
@@ -41,6 +49,13 @@ export class Git {
     return new Git({ ...SEALED, PATH: folders.join(path.delimiter) || '/usr/bin' });
   }
 
+  /** With the user's config, agents and credential helpers, and free to fetch. It still runs no hook. */
+  static asUser(env: Environment): Git {
+    const { PATH, LC_ALL, GIT_OPTIONAL_LOCKS } = Git.on(env).variables;
+    const own = Object.fromEntries(Object.entries(env).filter(([name]) => !LOCATING.test(name)));
+    return new Git({ ...own, PATH, LC_ALL, GIT_OPTIONAL_LOCKS, GIT_ALLOW_PROTOCOL: 'file:git:http:https:ssh' });
+  }
+
   with(variables: Environment): Git {
     return new Git({ ...this.variables, ...variables }, this.signal);
   }
@@ -53,6 +68,12 @@ export class Git {
     const completed = await launch(this.invocation(folder, args, input), this.signal);
     this.expectSuccess(completed, args);
     return completed.output;
+  }
+
+  async answer(folder: string, args: string[]): Promise<Answer> {
+    const completed = await launch(this.invocation(folder, args), this.signal);
+    if (completed.status !== 1) this.expectSuccess(completed, args);
+    return { output: completed.output, isYes: completed.status === 0 };
   }
 
   async *stream(folder: string, args: string[]): AsyncGenerator<Buffer> {

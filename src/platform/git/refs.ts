@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, messageOf, UserError } from '../../core/errors';
-import { registrationOf, type Site } from './site';
+import type { RepoLayout } from './layout';
 
 /** Git holds a ref's lock for milliseconds. One this old was left by a process that was killed. */
 const STALE_LOCK_MS = 10_000;
@@ -12,8 +12,8 @@ const HEADS = 'refs/heads/';
 /** The files that name a branch which a checkout is on, or will go back to. */
 const BRANCH_FILES = ['HEAD', 'rebase-merge/head-name', 'rebase-apply/head-name', 'BISECT_START'];
 
-export async function branchTips({ refs }: Site): Promise<Map<string, string>> {
-  const listing = await refs.text(['for-each-ref', '--format=%(refname:lstrip=2) %(objectname)', HEADS]);
+export async function branchTips({ git }: RepoLayout): Promise<Map<string, string>> {
+  const listing = await git.text(['for-each-ref', '--format=%(refname:lstrip=2) %(objectname)', HEADS]);
   return new Map(
     listing
       .split('\n')
@@ -22,30 +22,24 @@ export async function branchTips({ refs }: Site): Promise<Map<string, string>> {
   );
 }
 
-export async function assertUsableName(site: Site, branch: string): Promise<void> {
+export async function assertUsableName(layout: RepoLayout, branch: string): Promise<void> {
   const isValid =
-    !/^-|^HEAD$|^@$|\0/.test(branch) && (await site.refs.ask(['check-ref-format', HEADS + branch])) !== undefined;
+    !/^-|^HEAD$|^@$|\0/.test(branch) && (await layout.git.ask(['check-ref-format', HEADS + branch])) !== undefined;
   if (!isValid)
     throw new UserError(`Git does not allow a branch called ${JSON.stringify(branch)}. Choose another name.`);
   // Refs are files, so one cannot be inside another, and on some disks case does not tell them apart.
   const holds = (outer: string, inner: string): boolean =>
     `${inner}/`.toLowerCase().startsWith(`${outer}/`.toLowerCase());
-  const clash = [...(await branchTips(site)).keys()].find(
+  const clash = [...(await branchTips(layout)).keys()].find(
     (other) => other !== branch && (holds(other, branch) || holds(branch, other)),
   );
   if (clash) throw new UserError(`The name ${branch} clashes with the branch ${clash}. Choose another name.`);
 }
 
 /** Reads the files itself, because `git worktree list` leaves out rebases and fails on one damaged worktree. */
-export async function assertNotCheckedOut(
-  { common, config }: Site,
-  branch: string,
-  among: 'all' | 'users',
-): Promise<void> {
+export async function assertNotCheckedOut({ common, config }: RepoLayout, branch: string): Promise<void> {
   const names = (await fs.readdir(path.join(common, 'worktrees')).catch(ignoring('ENOENT'))) ?? [];
-  const linked = names
-    .map((name) => path.join(common, 'worktrees', name))
-    .filter((dir) => among === 'all' || !dir.startsWith(registrationOf(common, '')));
+  const linked = names.map((name) => path.join(common, 'worktrees', name));
   for (const dir of config.all['core.bare'] === 'true' ? linked : [common, ...linked]) {
     const read = async (file: string): Promise<string> =>
       (await fs.readFile(path.join(dir, file), 'utf8').catch(() => '')).trim();
@@ -59,27 +53,27 @@ export async function assertNotCheckedOut(
 }
 
 /** Moves a branch only if it is at `from`, or absent if that is empty. True if it has been at `to`, now or earlier. */
-export async function swapBranch(site: Site, branch: string, from: string, to: string): Promise<boolean> {
-  const tipNow = async (): Promise<string> => (await branchTips(site)).get(branch) ?? '';
+export async function swapBranch(layout: RepoLayout, branch: string, from: string, to: string): Promise<boolean> {
+  const tipNow = async (): Promise<string> => (await branchTips(layout)).get(branch) ?? '';
   let tip = await tipNow();
   if (tip === from) {
-    await assertNotCheckedOut(site, branch, 'users');
+    await assertNotCheckedOut(layout, branch);
     try {
-      await updateRef(site, HEADS + branch, [HEADS + branch, to, from]);
+      await updateRef(layout, HEADS + branch, [HEADS + branch, to, from]);
       return true;
     } catch (error) {
       tip = await tipNow();
       if (tip === from) throw error;
     }
   }
-  return tip !== '' && (await site.refs.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined;
+  return tip !== '' && (await layout.git.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined;
 }
 
-export async function updateRef({ common, refs }: Site, ref: string, args: string[]): Promise<void> {
+export async function updateRef({ common, git }: RepoLayout, ref: string, args: string[]): Promise<void> {
   const deadline = Date.now() + 2 * STALE_LOCK_MS;
   for (;;) {
     try {
-      await refs.run(['update-ref', '--no-deref', '-m', 'longhaul', ...args]);
+      await git.run(['update-ref', '--no-deref', '-m', 'longhaul', ...args]);
       return;
     } catch (error) {
       const blocker = [`${ref}.lock`, 'packed-refs.lock', 'packed-refs.new'].find((name) =>

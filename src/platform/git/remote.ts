@@ -1,13 +1,16 @@
+import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring, messageOf, UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
+import { overwrite } from '../../store/files';
 import { StoreError } from '../../store/shelf';
 import { Git } from './git';
-import { readCommit, type Work, writeCommit } from './commits';
-import { removeAll } from './files';
+import { readCommit, resolve, type Work, writeCommit } from './commits';
+import { removeAll } from '../files/removal';
 import { updateRef } from './refs';
-import { findSite, type Site, type Surroundings } from './site';
+import { findLayout, type RepoLayout } from './layout';
+import type { Surroundings } from './pool';
 import { slug } from './slug';
 
 const TRANSFER_LIMIT_MS = 30 * 60_000;
@@ -32,7 +35,7 @@ export class Remote {
     readonly url: string,
     readonly folder: string,
     private readonly scope: string,
-    private readonly site: Site,
+    private readonly layout: RepoLayout,
     private readonly env: Environment,
   ) {}
 
@@ -50,18 +53,31 @@ export class Remote {
         await removeAll(draft);
       }
     }
-    return new Remote(url, folder, scope, await findSite(folder, surroundings), env);
+    return new Remote(url, folder, scope, await findLayout(folder, env), env);
   }
 
-  async head(): Promise<string> {
-    const head = await this.fetch('HEAD');
-    if (!head) throw new UserError(`The repository ${this.url} has no default branch to start from.`);
-    return head;
+  /** The commit of a branch or a tag, or of the default branch. */
+  async commitOf(name = 'HEAD'): Promise<string | undefined> {
+    const refs = [name, HEADS + name, `refs/tags/${name}`];
+    const listed = await this.list(refs);
+    const [id = /^[0-9a-f]{40,64}$/.test(name) ? name : undefined] = refs.flatMap((ref) => listed.get(ref) ?? []);
+    if (id) await this.obtain(id);
+    return id && resolve(this.layout.git, `${id}^{commit}`);
+  }
+
+  /** Git reads `merge=` attributes from a checkout, and the clone has no other files. */
+  async checkOutAttributes(commit: string): Promise<void> {
+    const { git, top } = this.layout;
+    const names = (await git.text(['ls-tree', '-r', '-z', '--name-only', commit])).split('\0');
+    for (const name of names.filter((one) => path.basename(one) === '.gitattributes')) {
+      await fs.mkdir(path.dirname(path.join(top, name)), { recursive: true });
+      await overwrite(path.join(top, name), await git.run(['cat-file', 'blob', `${commit}:${name}`]));
+    }
   }
 
   async tipOf(branch: string): Promise<string | undefined> {
     const tip = await this.fetch(HEADS + branch);
-    if (tip) await updateRef(this.site, FETCHED, [FETCHED, tip]);
+    if (tip) await updateRef(this.layout, FETCHED, [FETCHED, tip]);
     return tip;
   }
 
@@ -78,7 +94,12 @@ export class Remote {
   /** Puts work where every host can get it. Its commit is made anew on its base, so that one ref holds both. */
   async publish(name: string, { base, commit }: Work): Promise<{ ref: string; work: Work }> {
     const ref = this.refOf(name);
-    const whole = await writeCommit(this.site.objects, await readCommit(this.site, commit), base, `Work of ${name}`);
+    const whole = await writeCommit(
+      this.layout.git,
+      await readCommit(this.layout.git, commit),
+      base,
+      `Work of ${name}`,
+    );
     if (this.published.get(name) !== whole) await this.push([ref, whole]);
     this.published.set(name, whole);
     return { ref, work: { base, commit: whole } };
@@ -88,7 +109,7 @@ export class Remote {
     const ref = this.refOf(name);
     const commit = await this.fetch(ref);
     return commit
-      ? { ref, work: { base: await this.site.objects.text(['rev-parse', `${commit}^`]), commit } }
+      ? { ref, work: { base: await this.layout.git.text(['rev-parse', `${commit}^`]), commit } }
       : undefined;
   }
 
@@ -100,13 +121,6 @@ export class Remote {
       // On a remote that lets no ref be deleted they stay, which harms nothing.
       if (!(error instanceof UserError)) throw error;
     });
-  }
-
-  /** By the value of a trailer, the commits on a branch since `base` that have it. */
-  async commitsBy(trailer: string, branch: string, base: string): Promise<Map<string, string>> {
-    const format = `--format=%(trailers:key=${trailer},valueonly,separator=%x2C) %H`;
-    const log = await this.site.objects.text(['log', format, `${base}..${(await this.tipOf(branch)) ?? base}`]);
-    return new Map(log.split('\n').map((line) => line.split(' ') as [string, string]));
   }
 
   /**
@@ -128,7 +142,7 @@ export class Remote {
       await this.leaseFor(term);
       const tip = (await this.tipOf(branch)) ?? '';
       if (tip === from) throw error;
-      return tip !== '' && (await this.site.objects.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined;
+      return tip !== '' && (await this.layout.git.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined;
     }
   }
 
@@ -140,13 +154,13 @@ export class Remote {
   private async leaseFor(wanted: number): Promise<{ commit: string; term: number }> {
     const commit = await this.fetch(this.refOf('lead'));
     if (!commit) return { commit: '', term: -1 };
-    const term = Number(await this.site.objects.text(['log', '-1', '--format=%s', commit]));
+    const term = Number(await this.layout.git.text(['log', '-1', '--format=%s', commit]));
     if (term > wanted) throw new UserError('Another host has taken over the merging.');
     return { commit, term };
   }
 
   private async renewal(lease: string, term: number, at: string): Promise<Update> {
-    const commit = await writeCommit(this.site.objects, await readCommit(this.site, at), at, String(term));
+    const commit = await writeCommit(this.layout.git, await readCommit(this.layout.git, at), at, String(term));
     return [this.refOf('lead'), commit, lease];
   }
 
@@ -169,6 +183,10 @@ export class Remote {
   private async push(...updates: Update[]): Promise<void> {
     const leases = updates.flatMap(([ref, , from]) => (from === undefined ? [] : `--force-with-lease=${ref}:${from}`));
     const specs = updates.map(([ref, to, from]) => `${from === undefined ? '+' : ''}${to}:${ref}`);
+    // LFS would send its files from a hook.
+    const commits = updates.flatMap(([, to]) => to || []);
+    if (commits.length > 0 && existsSync(path.join(this.layout.common, 'lfs', 'objects')))
+      await this.run(['lfs', 'push', 'origin', ...commits]);
     await this.run(['push', ...PLAIN_PUSH, ...leases, '--', this.url, ...specs]);
   }
 
@@ -180,11 +198,8 @@ export class Remote {
   }
 }
 
-/** Unlike Longhaul's other git commands, these see the user's config, agent and credential helpers. */
-async function transfer({ PATH, ...env }: Environment, folder: string, args: string[]): Promise<string> {
-  const unsealed = { GIT_CONFIG_NOSYSTEM: undefined, GIT_ALLOW_PROTOCOL: 'file:git:http:https:ssh' };
-  const here = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, LC_ALL: 'C' };
-  const git = Git.on({ PATH }).with({ ...unsealed, ...env, ...here });
+async function transfer(env: Environment, folder: string, args: string[]): Promise<string> {
+  const git = Git.asUser(env);
   try {
     return (await git.until(AbortSignal.timeout(TRANSFER_LIMIT_MS)).run(folder, args)).toString();
   } catch (error) {

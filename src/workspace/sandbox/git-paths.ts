@@ -2,16 +2,24 @@ import { execFile } from 'node:child_process';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
+import { GLOBAL_CONFIG } from '../../platform/git/git-dir';
 import type { Environment } from '../../settings/home';
+import { isWithin } from './rules';
 import type { Sandbox } from './sandbox';
 import { entriesOf } from './survey';
 
 const GIT_LIMIT_MS = 10_000;
+const ALTERNATES = 'objects/info/alternates';
 
-export type Paths = Partial<Pick<Sandbox, 'writable' | 'readOnly' | 'reserved' | 'absent'>>;
+export type Paths = Partial<Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent'>>;
 
 /** What a commit in `root` has to write, wherever its repository is, and what in there makes git run a program. */
-export async function repositoryPaths(root: string, git: string | undefined, env: Environment): Promise<Paths[]> {
+export async function repositoryPaths(
+  root: string,
+  git: string | undefined,
+  env: Environment,
+  home: string,
+): Promise<Paths[]> {
   const ask = async (...args: string[]): Promise<string> => {
     if (git === undefined) return '';
     const asking = promisify(execFile)(git, args, { cwd: root, env, timeout: GIT_LIMIT_MS });
@@ -38,6 +46,7 @@ export async function repositoryPaths(root: string, git: string | undefined, env
   }
   return [
     guard,
+    { readable: await borrowedObjects(commonDir, home) },
     { writable: [ownDir, commonDir], readOnly: configFiles(config, path.resolve(root, top)) },
     await hookPaths(path.resolve(root, hooks)),
     ...(await gitDirPaths(commonDir)),
@@ -51,8 +60,19 @@ export async function dotGitPaths(dotGit: string): Promise<Paths[]> {
   return stats?.isDirectory() ? gitDirsIn(dotGit) : [{ readOnly: [dotGit] }];
 }
 
+/** A checkout of Longhaul's borrows from folders under its home, which is hidden. A clone's files could name any folder. */
+async function borrowedObjects(dir: string, home: string): Promise<string[]> {
+  if (!isWithin(dir, home)) return [];
+  const folders = (await fs.readFile(path.join(dir, ALTERNATES), 'utf8').catch(() => '')).split('\n');
+  return folders
+    .filter((folder) => folder.endsWith('/objects'))
+    .flatMap((folder) => [folder, path.join(folder, '../lfs/objects')]);
+}
+
 async function gitDirPaths(dir: string): Promise<Paths[]> {
-  const readOnly = ['config', 'config.worktree', 'worktrees'].map((name) => path.join(dir, name));
+  const readOnly = ['config', 'config.worktree', GLOBAL_CONFIG, ALTERNATES, 'worktrees'].map((name) =>
+    path.join(dir, name),
+  );
   // A `commondir` file sends git to another folder for its config.
   const absent = [path.join(dir, 'commondir')];
   return [{ readOnly, absent }, await hookPaths(path.join(dir, 'hooks')), ...(await submodulePaths(dir))];

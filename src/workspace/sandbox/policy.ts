@@ -78,7 +78,7 @@ async function pathsOf(
 
   const git = await findProgram('git', env, roots);
   const found = [
-    ...(await Promise.all(roots.map((root) => repositoryPaths(root, git, env)))).flat(),
+    ...(await Promise.all(roots.map((root) => repositoryPaths(root, git, env, real(home))))).flat(),
     ...(await nestedPaths(survey)),
   ];
   const gathered = (name: keyof Paths): string[] => found.flatMap((paths) => paths[name] ?? []);
@@ -92,7 +92,11 @@ async function pathsOf(
     writable: unique(wanted.filter((folder) => !denied.some((other) => isWithin(folder, other))).concat(scratch)),
     // With its target, a secret stays hidden when the link to it is removed.
     hidden: unique([home, ...credentials, ...denyRead].flatMap((file) => [file, real(file)])),
-    readable: unique([...wanted, ...[...outputFolders, process.execPath, ...allowRead].map(real)]),
+    readable: unique([
+      ...wanted,
+      ...gathered('readable'),
+      ...[...outputFolders, process.execPath, ...allowRead].map(real),
+    ]),
     readOnly: unique([...gathered('readOnly'), ...startUpPaths(userHome)]),
     reserved: unique([...gathered('reserved'), ...settings, ...denyWrite]),
     absent: unique(gathered('absent')),

@@ -83,18 +83,18 @@ function indexOf(vertices: readonly Vertex[]): (text: string) => Vertex[] {
   const byItem = new Map<string, Vertex[]>();
   const byName = new Map<string, Vertex[]>();
   for (const vertex of vertices) {
-    const [twin] = byItem.get(identityOf(vertex.item)) ?? [];
+    const [twin] = byItem.get(identityOfItem(vertex.item)) ?? [];
     if (twin)
       throw new UserError(`${vertex.where}: "${oneLine(vertex.item)}" is a duplicate of ${twin.where}. Remove one.`);
-    byItem.set(identityOf(vertex.item), [vertex]);
-    const name = identityOf(vertex.fields.name ?? '');
+    byItem.set(identityOfItem(vertex.item), [vertex]);
+    const name = identityOfItem(vertex.fields.name ?? '');
     if (!byName.get(name)?.push(vertex)) byName.set(name, [vertex]);
   }
-  return (text) => byItem.get(identityOf(text)) ?? byName.get(identityOf(text)) ?? [];
+  return (text) => byItem.get(identityOfItem(text)) ?? byName.get(identityOfItem(text)) ?? [];
 }
 
 /** `a`, `./a` and `a/` are the same work. */
-function identityOf(item: string): string {
+export function identityOfItem(item: string): string {
   return item
     .trim()
     .normalize()

@@ -1,8 +1,9 @@
-import fs from 'node:fs';
+import { type MergeGroup, mergeGroup } from '../../src/features/batch/merge-queue';
 import { Journal } from '../../src/store/journal';
 import { FileRecords } from '../../src/store/records';
-import { type Group, mergeGroup } from '../../src/features/batch/merge-queue';
-import { project } from './project';
+import { project } from '../worktrees/project';
+
+const rejection = (reason: string) => (reason ? { failure: { reason } } : undefined);
 
 /** Each candidate writes one file, given as `name` or `name=content`. A check fails on files whose names begin with "bad". */
 async function queueOf(files: string[]) {
@@ -11,28 +12,26 @@ async function queueOf(files: string[]) {
     git read-tree main; git update-index --add --cacheinfo 100644 $(echo $file | git hash-object -w --stdin) \${file%=*}
     git commit-tree -p main -m x $(git write-tree)
   done; git read-tree main; git branch result`).split('\n');
-  const worktree = repository.worktree('merge');
+  /** By tree, since that is what a check's result is kept by. */
   const checks = new Map<string, number[]>();
-  const group: Group<string> = {
-    repository,
-    worktree,
-    branch: 'result',
+  const namesIn = async (commit: string) => (await repository.list(commit)).map(({ path }) => path);
+  const group: MergeGroup = {
     key: 'group',
     journal: new Journal(new FileRecords(outer.path('journal'))),
-    candidates: commits.map((commit, at) => ({ work: { base: head, commit }, message: files[at]! })),
-    async check(key, positions) {
-      checks.set(key, positions);
-      return (
-        fs
-          .readdirSync(worktree.cwd)
-          .filter((name) => name.startsWith('bad'))
-          .join() || undefined
-      );
+    size: files.length,
+    tip: () => repository.tipOf('result'),
+    land: (at, onto) => repository.land({ base: head, commit: commits[at] }, onto, files[at]),
+    async check(commit, positions) {
+      checks.set(await repository.treeOf(commit), positions);
+      return rejection((await namesIn(commit)).filter((name) => name.startsWith('bad')).join());
     },
+    sign: (work) => repository.signed(work),
+    move: (from, to) => repository.moveBranch('result', from, to),
   };
-  const kinds = async (changes: Partial<Group<string>> = {}) =>
+  const kinds = async (changes: Partial<MergeGroup> = {}) =>
     (await mergeGroup({ ...group, ...changes })).map(({ kind }) => kind);
-  return { sh, outer, group, checks, kinds, log: () => sh('git log --reverse --format=%s main..result').split('\n') };
+  const log = () => sh('git log --reverse --format=%s main..result').split('\n');
+  return { sh, outer, group, checks, kinds, namesIn, log };
 }
 
 test('a group that passes is checked once, and gets one commit for each change', async () => {
@@ -45,14 +44,14 @@ test('a group that passes is checked once, and gets one commit for each change',
     { kind: 'merged', commit: sh('git rev-parse result') },
   ]);
   expect([...checks.values()]).toEqual([[0, 3]]);
-  expect(await mergeGroup({ ...group, candidates: [] })).toEqual([]);
+  expect(await mergeGroup({ ...group, size: 0 })).toEqual([]);
 });
 
 test('one bad candidate in 32 is found in 8 checks, and the branch never holds it', async () => {
   const files = Array.from({ length: 32 }, (_, at) => (at === 21 ? 'bad' : `f${at}`));
   const { sh, group, checks, log } = await queueOf(files);
 
-  expect((await mergeGroup(group))[21]).toEqual({ kind: 'failed', failure: 'bad' });
+  expect((await mergeGroup(group))[21]).toMatchObject({ kind: 'rejected', ...rejection('bad') });
 
   expect(checks.size).toBe(8);
   expect(log()).toEqual(files.toSpliced(21, 1));
@@ -61,31 +60,32 @@ test('one bad candidate in 32 is found in 8 checks, and the branch never holds i
 
 test('each bad candidate is blamed with its own failure, and one that clashed only with it is merged', async () => {
   const { group, log } = await queueOf(['bad1', 'x=broken', 'x=sound', 'bad2']);
-  const check: typeof group.check = async (key, positions) =>
-    (await group.check(key, positions)) ?? (positions.includes(1) ? 'x' : undefined);
+  const check: typeof group.check = async (commit, positions, key) =>
+    (await group.check(commit, positions, key)) ?? rejection(positions.includes(1) ? 'x' : '');
 
   expect(await mergeGroup({ ...group, check })).toMatchObject([
-    { failure: 'bad1' },
-    { failure: 'x' },
+    rejection('bad1'),
+    rejection('x'),
     { kind: 'merged' },
-    { failure: 'bad2' },
+    rejection('bad2'),
   ]);
   expect(log()).toEqual(['x=sound']);
 });
 
 test("a candidate that breaks an earlier one's check is refused, though it passes its own", async () => {
-  const { group, kinds } = await queueOf(['a', 'b']);
-  const check: typeof group.check = async (_, positions) =>
-    positions.includes(0) && fs.existsSync(`${group.worktree.cwd}/b`) ? 'a' : undefined;
+  const { group, kinds, namesIn } = await queueOf(['a', 'b']);
+  const check: typeof group.check = async (commit, positions) =>
+    rejection(positions.includes(0) && (await namesIn(commit)).includes('b') ? 'a' : '');
 
-  expect(await kinds({ check })).toEqual(['merged', 'failed']);
+  expect(await kinds({ check })).toEqual(['merged', 'rejected']);
 });
 
 test('if someone moves the branch during the check, the group is landed and checked again on top', async () => {
   const { sh, group, checks, kinds, log } = await queueOf(['a']);
-  const check: typeof group.check = (key, positions) => {
-    if (checks.size === 0) sh('git branch -f result $(git commit-tree -p main -m Theirs main^{tree})');
-    return group.check(key, positions);
+  const check: typeof group.check = (...args) => {
+    if (checks.size === 0)
+      sh('git switch -q result; touch theirs; git add .; git commit -qm Theirs; git switch -q main');
+    return group.check(...args);
   };
 
   expect(await kinds({ check })).toEqual(['merged']);
@@ -102,21 +102,19 @@ test('a branch that the user has checked out is not moved until they leave it', 
   expect([checks.size, log()]).toEqual([1, ['a']]);
 });
 
-test('a retry does not reset the worktree under a check, and a check that was cancelled blames nobody', async () => {
-  const { sh, group, kinds } = await queueOf(['a']);
+test('a check that was cancelled blames nobody, and a retry asks about the same commit under the same key', async () => {
+  const { kinds } = await queueOf(['a']);
   const cancel = new AbortController();
-  const keys: string[] = [];
-  const cutShort = async (key: string) => {
-    keys.push(key);
-    sh('touch in-use', group.worktree.cwd);
+  const asked: string[] = [];
+  const cutShort = async (commit: string, _, key: string) => {
+    asked.push(`${commit} ${key}`);
     cancel.abort();
-    return 'killed';
+    return rejection('killed');
   };
   await expect(kinds({ check: cutShort, signal: cancel.signal })).rejects.toMatchObject({ name: 'AbortError' });
 
-  expect(await kinds({ check: async (key) => void keys.push(key) })).toEqual(['merged']);
-  expect(sh('echo *', group.worktree.cwd)).toBe('a a.txt in-use');
-  expect(keys).toEqual([expect.stringMatching(/^[\w-]+$/), keys[0]]);
+  expect(await kinds({ check: async (commit, _, key) => void asked.push(`${commit} ${key}`) })).toEqual(['merged']);
+  expect(asked).toEqual([expect.stringMatching(/^\w+ group$/), asked[0]]);
 });
 
 test('a crash before and after every record changes no outcome and doubles no commit', async () => {
@@ -133,7 +131,7 @@ test('a crash before and after every record changes no outcome and doubles no co
   const retrying = (): Promise<string[]> =>
     kinds({ journal }).catch((error: Error) => (error.message === 'crash' ? retrying() : Promise.reject(error)));
 
-  expect(await retrying()).toEqual(['merged', 'failed', 'merged']);
-  expect(await mergeGroup(group)).toMatchObject([{ kind: 'merged' }, { failure: 'bad' }, { kind: 'merged' }]);
+  expect(await retrying()).toEqual(['merged', 'rejected', 'merged']);
+  expect(await mergeGroup(group)).toMatchObject([{ kind: 'merged' }, rejection('bad'), { kind: 'merged' }]);
   expect([checks.size, log()]).toEqual([4, ['a', 'b']]);
 });

@@ -1,0 +1,251 @@
+import { randomUUID } from 'node:crypto';
+import { Superseded } from '../../core/errors';
+import type { Check, Failure, Script } from '../../core/item-record';
+import { inTurn } from '../../files/in-turn';
+import type { Checkout } from '../../platform/git/checkout';
+import type { TreeChange, Work } from '../../platform/git/commits';
+import type { Repository } from '../../platform/git/repository';
+import { digest } from '../../store/digest';
+import type { Journal } from '../../store/journal';
+import { identify } from '../../workspace/process-identity';
+import { readTests, removeReport } from './test-report';
+import type { CheckRun } from './verdict';
+
+/** In all. A command may bring down its own supervisor, and one that is killed twice has more likely run out of memory. */
+export const MAX_RUNS = { unknown: 8, killed: 2 };
+
+export interface Ran {
+  /** Such as "exited with code 1". Left out if it passed. */
+  readonly failure?: string;
+  readonly code?: number;
+  /** Its outcome is unknown, or it was killed from outside, as when the machine shuts down. */
+  readonly lost?: keyof typeof MAX_RUNS;
+  readonly log: string;
+  readonly outputFile: string;
+}
+
+/** Runs a job's commands as its agents' are confined, each once for its key. */
+export interface JobCommands {
+  readonly journal: Journal;
+  run(
+    key: string,
+    script: Script,
+    place: { checkout: Checkout; hasInstalls: boolean; isCheck?: boolean },
+  ): Promise<Ran>;
+  /** Ends those whose keys start with `prefix`, and what they left running. */
+  end(prefix: string): Promise<void>;
+}
+
+export interface TreeRun extends CheckRun {
+  /** The failure is that of the setup, and the check was not run. */
+  readonly isSetupAtFault?: true;
+  /** On the tree from before any work: what the check wrote that git does not ignore. */
+  readonly byProducts?: readonly string[];
+}
+
+export interface Occasion {
+  /** A scratch checkout that nothing else uses meanwhile. */
+  readonly checkout: Checkout;
+  /** A pass holds for good. A failure holds only for those who ask under the same key. */
+  readonly key: string;
+}
+
+/** What a checkout is being used for. The commands of one `generation` have all met the same files. */
+interface Use {
+  readonly prepared: string;
+  readonly generation: string;
+  readonly user: string;
+  readonly isReady?: true;
+  readonly leftBySetup?: readonly string[];
+}
+
+interface Request {
+  readonly checkout: Checkout;
+  readonly commit: string;
+  readonly setup: Script | undefined;
+  readonly user: string;
+  /** Throws if another attempt has finished this, since the checkout is then a later step's. */
+  readonly assertDue: () => Promise<void>;
+}
+
+/**
+ * A check is a function of a tree. It runs on a clean checkout, what it writes is thrown away, and its result is kept by
+ * tree and command. A worker that takes over attaches to a run that is under way, and starts a lost one again.
+ */
+export class CheckRunner {
+  constructor(
+    readonly repository: Repository,
+    private readonly commands: JobCommands,
+    private readonly scope: {
+      /** Keeps apart the results of two batches. */
+      readonly runId: string;
+      /** The commit from before any work. */
+      readonly base: string;
+      /** The checkouts get the user's installs, since the job has no `setup`. */
+      readonly hasInstalls: boolean;
+      readonly onFlaky: (check: Check) => Promise<void>;
+    },
+  ) {}
+
+  async run(check: Check, commit: string, { checkout, key }: Occasion): Promise<TreeRun> {
+    const { journal } = this.commands;
+    const { command, setup, report } = check;
+    const id = digest([this.scope.runId, await this.repository.treeOf(commit), command, setup, report]);
+    const user = `${id}-${digest(key)}`;
+    const recorded = async (): Promise<TreeRun | undefined> =>
+      (await journal.resultOf<TreeRun>(id)) ?? journal.resultOf<TreeRun>(user);
+    const assertDue = async (): Promise<void> => {
+      if (await recorded()) throw new Superseded();
+    };
+    return inTurn(id, async () => {
+      const known = await recorded();
+      if (known) return known;
+      const run = await this.execute(check, { checkout, commit, setup, user, assertDue });
+      const hasFailed = run.failure !== undefined || run.tests?.some(({ status }) => status === 'failed');
+      if (hasFailed) await journal.claim(id, true);
+      else if (await journal.claimOf(id)) await this.scope.onFlaky(check);
+      return journal.finish(hasFailed ? user : id, run);
+    });
+  }
+
+  /** Resets a checkout to `commit`, and runs `setup` there. What that leaves running stays until `end`. */
+  async prepare(request: Request): Promise<Failure | undefined> {
+    const ran = await this.untilKnown(request, async () => undefined);
+    return ran?.failure === undefined ? undefined : { reason: `setup ${ran.failure}.`, log: ran.log };
+  }
+
+  /** Makes the generated files of `work` again, from the versions of its base. `steps` has the commands, and their files. */
+  async regenerate(
+    work: Work,
+    setup: Script | undefined,
+    steps: readonly { readonly command: Script; readonly makes: (file: string) => boolean }[],
+  ): Promise<{ work: Work } | { failure: Failure }> {
+    const { repository, commands, scope } = this;
+    const generatedIn = async (one: Work): Promise<TreeChange[]> =>
+      (await repository.changes(one)).filter((change) => steps.some(({ makes }) => makes(change.path)));
+    const rest = await repository.amend(
+      work,
+      (await generatedIn(work)).map(({ path, before }) => ({ path, ...before })),
+    );
+    return this.withCheckout(`regenerate-${randomUUID()}`, async (checkout) => {
+      // The setup comes first, since `npm ci` and its like refuse a manifest that does not match its lock file.
+      const request = { checkout, commit: work.base, setup, user: 'regenerate', assertDue: async () => undefined };
+      let prepared: string | undefined;
+      const ran = await this.untilKnown(request, async ({ generation }) => {
+        prepared = setup ? await checkout.markPrepared() : work.base;
+        await checkout.overlay(rest, prepared);
+        for (const [at, { command }] of steps.entries()) {
+          const step = await commands.run(`${generation}-${at}`, command, { checkout, hasInstalls: scope.hasInstalls });
+          if (step.failure !== undefined) return step;
+        }
+        return undefined;
+      });
+      if (ran) return { failure: { reason: `${ran.isSetup ? 'setup' : 'regenerate'} ${ran.failure}.`, log: ran.log } };
+      const made = await generatedIn((await checkout.capture(prepared)).work);
+      return {
+        work: await repository.amend(
+          rest,
+          made.map(({ path, after }) => ({ path, ...after })),
+        ),
+      };
+    });
+  }
+
+  /** Ends what was left running in a checkout. */
+  async end(checkout: Checkout): Promise<void> {
+    const use = await useOf(checkout);
+    if (use) await this.commands.end(use.generation);
+  }
+
+  /** Lends a scratch checkout. If `work` is cut short it stays as it is, for the next attempt to find under its name. */
+  async withCheckout<T>(name: string, work: (checkout: Checkout) => Promise<T>): Promise<T> {
+    const checkout = this.repository.scratchCheckout(name);
+    const result = await work(checkout);
+    if (await checkout.noted('start'))
+      await checkout.alone(() => this.end(checkout).then(() => checkout.release({ wasAgents: false })));
+    return result;
+  }
+
+  private async execute(check: Check, request: Request): Promise<TreeRun> {
+    const { checkout, commit, user, setup } = request;
+    const { hasInstalls, base } = this.scope;
+    const isBaseline = commit === base;
+    let found: Pick<TreeRun, 'tests' | 'byProducts'> | undefined;
+    const ran = await this.untilKnown(request, async ({ generation }) => {
+      found = undefined;
+      const { leftBySetup = [] } = await this.ready(request, async () => {
+        await removeReport(check.report, checkout.cwd);
+        if (setup) await checkout.restorePoint.markOnce();
+        return setup && isBaseline ? checkout.leftovers() : undefined;
+      });
+      const key = `${generation}-${digest(user)}`;
+      const outcome = await this.commands.run(key, check.command, { checkout, hasInstalls, isCheck: !check.isHook });
+      await this.commands.end(key);
+      if (outcome.lost || !(await checkout.isOpen())) return outcome;
+      const tests = await readTests({ outputFile: outcome.outputFile, report: check.report, cwd: checkout.cwd });
+      const written = isBaseline ? await checkout.leftovers() : undefined;
+      found = { tests, byProducts: written?.filter((file) => !leftBySetup.includes(file)) };
+      return outcome;
+    });
+    const { failure, code, log = '' } = ran ?? {};
+    if (ran?.isSetup) return { failure, code, log, isSetupAtFault: true };
+    return { failure, code, log, ...found };
+  }
+
+  /** Runs the setup and then `next`, from a clean tree again for as long as the outcome of either is lost. */
+  private async untilKnown(
+    request: Request,
+    next: (use: Use) => Promise<Ran | undefined>,
+  ): Promise<(Ran & { isSetup?: true }) | undefined> {
+    const { checkout, setup } = request;
+    for (let runs = 1; ; runs += 1) {
+      const use = await checkout.alone(() => this.occupy(request));
+      const place = { checkout, hasInstalls: this.scope.hasInstalls };
+      const prepared = setup && (await this.commands.run(`${use.generation}-setup`, setup, place));
+      if (prepared && prepared.failure === undefined && !use.leftBySetup)
+        await checkout.alone(() => request.assertDue().then(() => checkout.cutLinksToUser()));
+      const ran = prepared?.failure === undefined ? await next(use) : { ...prepared, isSetup: true as const };
+      if (!ran?.lost && (await checkout.isOpen())) return ran;
+      if (ran && runs >= MAX_RUNS[ran.lost ?? 'unknown'])
+        return { ...ran, failure: ran.failure ?? 'lost its checkout' };
+      await this.commands.end(use.generation);
+      await checkout.alone(async () => {
+        if ((await useOf(checkout))?.generation === use.generation) await checkout.note('use', 'null');
+      });
+    }
+  }
+
+  /** A setup is slow, so its work serves the next check too, provided that the last one only added files. */
+  private async occupy({ checkout, commit, setup, user, assertDue }: Request): Promise<Use> {
+    await assertDue();
+    // What was not on the disk yet is gone after a reboot.
+    const prepared = digest([commit, setup, await identify(1)]);
+    const last = (await checkout.isOpen()) ? await useOf(checkout) : undefined;
+    if (last?.prepared === prepared && last.user === user) return last;
+    const isReusable = last?.prepared === prepared && (await checkout.restorePoint.restore());
+    if (!isReusable) {
+      await this.end(checkout);
+      await checkout.reset(commit, this.scope);
+    }
+    const use = isReusable ? { ...last, user, isReady: undefined } : { prepared, generation: randomUUID(), user };
+    await checkout.note('use', JSON.stringify(use));
+    return use;
+  }
+
+  /** Does `work` once, between the setup and the command. */
+  private ready({ checkout, assertDue }: Request, work: () => Promise<string[] | undefined>): Promise<Partial<Use>> {
+    return checkout.alone(async () => {
+      await assertDue();
+      const use = await useOf(checkout);
+      if (!use || use.isReady) return use ?? {};
+      const ready = { ...use, isReady: true as const, leftBySetup: (await work()) ?? [] };
+      await checkout.note('use', JSON.stringify(ready));
+      return ready;
+    });
+  }
+}
+
+async function useOf(checkout: Checkout): Promise<Use | undefined> {
+  // A power cut can leave the note empty.
+  return (JSON.parse((await checkout.noted('use')) || 'null') as Use | null) ?? undefined;
+}

@@ -1,0 +1,111 @@
+// Whether a commit passes a check, and would also pass it with the check's own files as they were before any work.
+import path from 'node:path';
+import { LRUCache } from 'lru-cache';
+import type { Check, Failure } from '../../core/item-record';
+import type { TreeChange } from '../../platform/git/commits';
+import { ABSENT, SUBMODULE } from '../../platform/git/commits';
+import { originalsOf } from './check-files';
+import type { CheckRunner, Occasion, TreeRun } from './check-runner';
+import { objectionTo } from './verdict';
+
+const MAX_CACHED_COMMITS = 8;
+
+export interface Rules {
+  /** The commit from before any work. */
+  readonly base: string;
+  readonly expectsTests?: boolean;
+}
+
+export interface Trial extends Occasion {
+  mayEdit(this: void, file: string): boolean;
+}
+
+interface Changes {
+  readonly byPath: Map<string, TreeChange>;
+  readonly byName: Map<string, string[]>;
+  /** Those that belong to any check. Others belong only to a check that names them. */
+  readonly ofChecks: string[];
+}
+
+export class CommitChecker {
+  /** The checks of thousands of items may be asked about one commit. */
+  private readonly changes = new LRUCache<string, Promise<Changes>>({ max: MAX_CACHED_COMMITS });
+
+  constructor(
+    readonly runner: CheckRunner,
+    private readonly rules: Rules,
+  ) {}
+
+  async verdictOn(commit: string, check: Check, trial: Trial): Promise<{ failure?: Failure; log: string }> {
+    const { runner } = this;
+    const { base, expectsTests } = this.rules;
+    const { mayEdit } = trial;
+    const { byPath, byName, ofChecks } = await this.changesIn(commit);
+    const named = (check.text.match(/[^\s'"/;&|()<>=]+/g) ?? []).flatMap((word) => byName.get(word) ?? []);
+    const files = [...new Set([...ofChecks, ...named])];
+    const { originals, edited } = await originalsOf(files, this.reader(byPath), { command: check.text, mayEdit });
+    const run = async (on: string): Promise<TreeRun> => {
+      const ran = await runner.run(check, on, trial);
+      return ran.isSetupAtFault ? { ...ran, failure: `was not run, because setup ${ran.failure}` } : ran;
+    };
+    const withOriginals = async (): Promise<TreeRun> => {
+      const versions = [];
+      for (const { path: file, content } of originals) {
+        const { before, after } = byPath.get(file) as TreeChange;
+        versions.push({
+          path: file,
+          ...(content ? { ...after, id: await runner.repository.writeBlob(content) } : before),
+        });
+      }
+      return run((await runner.repository.amend({ base, commit }, versions)).commit);
+    };
+
+    const onWork = await run(commit);
+    const objection = await objectionTo({
+      name: check.name,
+      touched: originals.map((original) => original.path),
+      edited,
+      mayEdit,
+      expectsTests: !check.isHook && (expectsTests || check.report !== undefined),
+      onWork: async () => onWork,
+      withOriginals,
+      baseline: async () => (check.isHook ? undefined : this.baseline(check, trial)),
+    });
+    return { failure: objection && { ...objection, reason: `${objection.reason}.` }, log: onWork.log };
+  }
+
+  baseline(check: Check, { checkout }: Pick<Occasion, 'checkout'>): Promise<TreeRun> {
+    return this.runner.run(check, this.rules.base, { checkout, key: 'baseline' });
+  }
+
+  /** The files of any check that differ from before any work. */
+  async checkFilesChangedIn(commit: string): Promise<string[]> {
+    return (await this.changesIn(commit)).ofChecks;
+  }
+
+  private changesIn(commit: string): Promise<Changes> {
+    const changes = this.changes.get(commit) ?? this.findChanges(commit);
+    this.changes.set(commit, changes);
+    return changes;
+  }
+
+  private async findChanges(commit: string): Promise<Changes> {
+    const changes = await this.runner.repository.changes({ base: this.rules.base, commit });
+    const byPath = new Map(changes.map((change) => [change.path, change]));
+    const byName = new Map<string, string[]>();
+    for (const file of byPath.keys())
+      if (!byName.get(path.basename(file))?.push(file)) byName.set(path.basename(file), [file]);
+    const { originals } = await originalsOf([...byPath.keys()], this.reader(byPath), {
+      command: '',
+      mayEdit: () => false,
+    });
+    return { byPath, byName, ofChecks: originals.map((original) => original.path) };
+  }
+
+  private reader(byPath: Changes['byPath']): Parameters<typeof originalsOf>[1] {
+    return async (side, file) => {
+      const { mode = ABSENT, id = '' } = byPath.get(file)?.[side] ?? {};
+      return mode === ABSENT || mode === SUBMODULE ? undefined : this.runner.repository.readBlob(id);
+    };
+  }
+}

@@ -1,0 +1,156 @@
+// All that is settled about a job before its first request. A dry run does the same, and keeps none of it.
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { messageOf, UserError } from '../../core/errors';
+import type { Job } from '../../core/job';
+import { compileSchema } from '../../engines/checks/answer-schema';
+import { MB } from '../../files/size-limit';
+import { removeTree } from '../../platform/files/file-programs';
+import type { Repository } from '../../platform/git/repository';
+import { checkpointsOf, repositoryAt } from '../../session/host-git';
+import { digest } from '../../store/digest';
+import type { SessionStore } from '../../store/session-store';
+import { howItEnded } from '../../tools/task-reports';
+import { stderrKey } from '../../workspace/command-job';
+import type { Clone, Run } from './clones';
+import { messageFor } from './commits';
+import { HOOKS, JobChecks } from './job-checks';
+import { type CommandHost, type Confinement, JobCommandRunner } from './job-commands';
+import { LISTING_TIMEOUT_MS, type PlannedItem, planItems } from './job/plan';
+import { MAX_LIST_BYTES } from './job/sources';
+import type { BatchPlan } from './ledger';
+import { type Findings, sampleOfCommit, sampleOfFolder, tryHooks, tryJob } from './preflight';
+
+const COMPLAINT_CHARS = 2000;
+
+export interface Application extends Run, Pick<BatchPlan, 'skipsHooks'> {
+  readonly host: CommandHost;
+  /** For the commands that are tried. */
+  readonly store: SessionStore;
+  readonly job: Job;
+  readonly confinement: Confinement;
+  /** The folder that the job was started in. */
+  readonly root: string;
+  /** With a `repo`. */
+  readonly clone?: Clone;
+  /** For a retry: the branch that it adds to, and its items, given the means to list the job's. */
+  readonly retry?: Pick<BatchPlan, 'branch' | 'baseRef'> & {
+    choose(list: () => Promise<PlannedItem[]>): Promise<PlannedItem[]>;
+  };
+  readonly signal: AbortSignal;
+}
+
+export type Accepted = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks'> &
+  Findings & { readonly originalTree?: string };
+
+/** Throws a UserError for a job that cannot work. */
+export async function acceptJob(application: Application): Promise<Accepted> {
+  const { host, store, job, confinement, root, batchId, clone, signal } = application;
+  for (const { outputSchema } of job.stages ?? [job]) if (outputSchema) await compileSchema(outputSchema);
+  const commands = new JobCommandRunner(host, store, confinement, signal);
+  if (job.isolation === 'none') return acceptInPlace(application, commands);
+
+  const repository = clone?.repository ?? (await repositoryAt(host, { ...confinement, root }, batchId));
+  return acceptIsolated(application, commands, repository).catch(async (error: unknown) => {
+    if (error instanceof UserError || isCancellation(signal)) await commands.end().then(() => repository.pool.remove());
+    throw error;
+  });
+}
+
+async function acceptInPlace(application: Application, commands: JobCommandRunner): Promise<Accepted> {
+  const { host, store, job, root, signal } = application;
+  const items = await itemsOf(application, commands, root);
+  const folder = path.join(store.folder, 'sample');
+  const findings = await tryJob(job, items, sampleOfFolder(root, folder, commands, signal), root).finally(() =>
+    commands.end('sample-').then(() => removeTree(folder)),
+  );
+  const isGuarded = (job.verify ?? job.finalCheck) !== undefined && !job.mayEditChecks?.includes('**');
+  const originalTree = isGuarded
+    ? await (await checkpointsOf({ host, store }, root)).take(signal).catch(noSnapshot)
+    : undefined;
+  return { items, branch: null, originalTree, ...findings };
+}
+
+async function acceptIsolated(
+  application: Application,
+  commands: JobCommandRunner,
+  repository: Repository,
+): Promise<Accepted> {
+  const { job, root, runId, batchId, clone, retry, skipsHooks } = application;
+  const branch = retry?.branch ?? job.branch ?? `longhaul/batch-${digest(runId).slice(0, 8)}`;
+  const tip = await (clone?.remote ?? repository).tipOf(branch);
+  if (tip && !retry)
+    throw new UserError(`The branch ${branch} exists. Name another, or add to it with \`batch --retry\`.`);
+  if (!clone) await repository.assertMovable(branch);
+  const base = tip ?? clone?.base ?? (await repository.commitOf(job.base ?? 'HEAD'));
+  if (!base) throw new UserError(`base: the repository has no branch, tag or commit ${job.base}.`);
+  const isHead = job.base === undefined || job.base === 'HEAD';
+  const baseRef = retry ? retry.baseRef : isHead && !clone ? await repository.currentBranch() : (job.base ?? 'HEAD');
+  await repository.assertCanSign(base);
+
+  const warnings: string[] = [];
+  if (!clone && !retry && isHead && (await repository.isDirty()))
+    warnings.push('The items start from the last commit, without your uncommitted changes.');
+  // The user's folder may be on another branch, with other files.
+  const listed =
+    isHead || clone || !('glob' in job.items || 'command' in job.items)
+      ? undefined
+      : repository.scratchCheckout('listing');
+  await listed?.reset(base, { hasInstalls: job.setup === undefined });
+  const items = await itemsOf(application, commands, listed?.cwd ?? root);
+  await listed?.release({ wasAgents: false });
+
+  const plan = { runId, job, items, base, skipsHooks };
+  const checks = new JobChecks(repository, plan, commands, async (text) => void warnings.push(text));
+  const sample = sampleOfCommit(repository, checks, base);
+  const findings = await tryJob(job, items, sample, checks.cwd);
+  const aboutHooks = items[0] ? await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample) : [];
+  if (skipsHooks && (await repository.hooks(HOOKS)).names.length > 0)
+    warnings.push('Your git hooks are not run, since the session that started this batch gave it no command to run.');
+  return {
+    items,
+    branch,
+    base,
+    baseRef,
+    skipsHooks,
+    ...findings,
+    warnings: [...warnings, ...findings.warnings, ...aboutHooks],
+  };
+}
+
+function itemsOf(
+  { job, runId, store, retry, signal }: Application,
+  commands: JobCommandRunner,
+  cwd: string,
+): Promise<PlannedItem[]> {
+  const key = `${runId}-items`;
+  const limits = {
+    timeoutMs: LISTING_TIMEOUT_MS,
+    keepsStderrApart: true,
+    maxOutputBytes: MAX_LIST_BYTES,
+    stopsAtLimit: true,
+  } as const;
+  async function runCommand(script: string): Promise<string> {
+    const exit = await commands.exitOf({ cwd }, key, { script }, limits);
+    if (exit.kind === 'exited' && exit.code === 0) return fs.readFile(store.outputs.fileOf(key), 'utf8');
+    if (exit.kind === 'over_limit')
+      throw new UserError(
+        `The output of items.command is over ${MAX_LIST_BYTES / MB} MB, so it was stopped. Split the list.`,
+      );
+    throw new UserError(
+      `items.command ${howItEnded(exit)}.\n${await store.outputs.excerpt(stderrKey(key), COMPLAINT_CHARS)}`,
+    );
+  }
+  const list = (): Promise<PlannedItem[]> => planItems(job, { cwd, runCommand, signal });
+  return retry ? retry.choose(list) : list();
+}
+
+/** Not a worker's shutdown or a timeout, after which another attempt takes the commands up. */
+const isCancellation = ({ aborted, reason }: AbortSignal): boolean => aborted && messageOf(reason) === 'CANCELLED';
+
+function noSnapshot(error: unknown): never {
+  if (!(error instanceof UserError)) throw error;
+  throw new UserError(
+    `A check needs a snapshot of the folder, to notice changes to its own files. ${error.message} To go without, set mayEditChecks to '**'.`,
+  );
+}

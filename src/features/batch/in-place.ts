@@ -1,0 +1,150 @@
+// With `isolation: none`, items work side by side in the user's folder.
+import path from 'node:path';
+import type { ItemStep } from '../../core/batch-ports';
+import type { Check, Failure } from '../../core/item-record';
+import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
+import { originalsOf } from '../../engines/checks/check-files';
+import { putBack } from '../../engines/checks/put-back';
+import { readTests, removeReport } from '../../engines/checks/test-report';
+import { type CheckRun, objectionTo } from '../../engines/checks/verdict';
+import { removeTree } from '../../platform/files/file-programs';
+import { copyWorkspace } from '../../platform/git/workspace-copy';
+import { checkpointsOf } from '../../session/host-git';
+import { SessionStore } from '../../store/session-store';
+import type { Batch } from './batches';
+import { codemodFailed, type ItemWorkspace } from './item-actions';
+import { coveredBy, setupOf, verifyOf } from './job-checks';
+import { JobCommandRunner, type Place } from './job-commands';
+import type { Fields } from './job/placeholders';
+import { fillShell } from './job/template';
+import { itemName } from './ledger';
+
+/** A step of such an item. Its agent's session checks its own work. */
+export class InPlace implements ItemWorkspace {
+  readonly name: string;
+  readonly cwd: string;
+  /** Undefined for the gathering stage. */
+  private readonly fields: Fields | undefined;
+  private readonly checks: InPlaceChecks;
+
+  constructor(
+    readonly batch: Batch,
+    readonly step: ItemStep,
+    signal: AbortSignal,
+  ) {
+    this.name = itemName(step.batchId, step.index);
+    this.cwd = batch.plan.brief.root;
+    this.fields = batch.plan.items[step.index]?.fields;
+    this.checks = new InPlaceChecks(batch, new SessionStore(batch.host, this.name), signal);
+  }
+
+  async prepare(): Promise<ItemOutcome> {
+    const { cwd, fields } = this;
+    const setup = fields && setupOf(this.batch.plan.job, fields);
+    const ran = setup && (await this.checks.commands.runUntilKnown({ cwd }, `${this.step.seq}-setup`, setup));
+    if (ran?.failure === undefined) return { kind: 'prepared', conflicts: [], cwd };
+    return { kind: 'command_failed', failure: { reason: `setup ${ran.failure}.`, log: ran.log } };
+  }
+
+  async codemod(): Promise<ItemOutcome> {
+    const { cwd, fields = {}, checks } = this;
+    const { job } = this.batch.plan;
+    const { seq } = this.step;
+    const verify = verifyOf(job, fields);
+    const baseline = verify && (await checks.run(verify, `${seq}-baseline`, { cwd }));
+    const ran = await checks.commands.runIn({ cwd }, `${seq}-codemod`, fillShell(job.codemod ?? '', fields));
+    if (ran.failure !== undefined) return codemodFailed(ran, job.codemod ?? '', fields, cwd);
+    const failure = verify && (await checks.failureOf(verify, `${seq}-verify`, [fields], baseline));
+    return { kind: 'codemod_ran', failure, hasWorked: baseline?.failure !== undefined };
+  }
+
+  async seal(): Promise<ItemOutcome> {
+    await this.checks.commands.end();
+    return { kind: 'sealed' };
+  }
+
+  takeBack = async (ended: SessionEnded | undefined): Promise<ItemOutcome> => ended ?? { kind: 'due' };
+  unsealed = (): Sealed => ({});
+  forSession = async (): Promise<object> => ({});
+  checkpoint = async (): Promise<void> => undefined;
+  leave = async (): Promise<void> => undefined;
+}
+
+/** For the checks that no session runs: that of a codemod, and the final one. */
+export class InPlaceChecks {
+  readonly commands: JobCommandRunner;
+
+  constructor(
+    private readonly batch: Batch,
+    private readonly store: SessionStore,
+    private readonly signal: AbortSignal,
+  ) {
+    this.commands = new JobCommandRunner(batch.host, store, batch.plan.brief.heritage, signal);
+  }
+
+  async run(check: Check, key: string, place: Place): Promise<CheckRun> {
+    const { journal } = this.commands;
+    return (
+      (await journal.resultOf<CheckRun>(`${key}.run`)) ??
+      journal.finish(`${key}.run`, await runInFolder(this.commands, check, key, place))
+    );
+  }
+
+  /** The check files of `editors` may have changed. Any others are also tried as they were before the batch, in a copy. */
+  async failureOf(
+    check: Check,
+    key: string,
+    editors: readonly Fields[],
+    baseline?: CheckRun,
+  ): Promise<Failure | undefined> {
+    const { batch, store, commands } = this;
+    const {
+      job,
+      brief: { root, originalTree: before },
+    } = batch.plan;
+    const checkpoints = await checkpointsOf({ host: batch.host, store }, root);
+    const after =
+      before &&
+      ((await commands.journal.resultOf<string>(`${key}.tree`)) ??
+        (await commands.journal.finish(`${key}.tree`, await checkpoints.take(this.signal))));
+    const changed = before && after ? (await checkpoints.changes(before, after)).map((change) => change.path) : [];
+    const read = async (side: 'before' | 'after', file: string): Promise<Buffer | undefined> =>
+      (await checkpoints.read({ before, after }[side] ?? '', file))?.content;
+    const mayEdit = (file: string): boolean =>
+      editors.some((fields) => coveredBy(root, job.mayEditChecks, fields)(file));
+    const { originals, edited } = await originalsOf(changed, read, { command: check.text, mayEdit });
+
+    const folder = path.join(store.folder, 'check-copy');
+    const withOriginals = async (): Promise<CheckRun> => {
+      // A retry must not copy over a run that is under way.
+      const attempt = `${key}-originals-${Date.now()}`;
+      await commands.end(`${key}-originals`);
+      const { cwd, env: variables } = await copyWorkspace(root, folder, await commands.environment());
+      for (const { path: file, content } of originals)
+        await putBack(cwd, file, content ? { content, mode: '100644' } : await checkpoints.read(before ?? '', file));
+      return runInFolder(commands, check, attempt, { cwd, variables }).finally(() => removeTree(folder));
+    };
+    const objection = await objectionTo({
+      name: check.name,
+      touched: originals.map((original) => original.path),
+      edited,
+      expectsTests: baseline?.tests !== undefined,
+      mayEdit,
+      onWork: () => this.run(check, key, { cwd: root }),
+      withOriginals,
+      baseline: async () => baseline,
+    });
+    return objection && { ...objection, reason: `${objection.reason}.` };
+  }
+}
+
+export async function runInFolder(
+  commands: JobCommandRunner,
+  { command, report }: Check,
+  key: string,
+  place: Place,
+): Promise<CheckRun> {
+  if (!(await commands.journal.has(key))) await removeReport(report, place.cwd);
+  const { failure, code, log, outputFile } = await commands.runUntilKnown(place, key, command);
+  return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd }) };
+}

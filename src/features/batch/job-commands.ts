@@ -1,0 +1,102 @@
+import { type JobCommands, MAX_RUNS, type Ran } from '../../engines/checks/check-runner';
+import type { Script } from '../../core/item-record';
+import { type InheritedGrounds, inheritedRights } from '../../session/rights';
+import type { Host } from '../../session/session';
+import type { Environment } from '../../settings/home';
+import type { Heritage } from '../../store/briefs';
+import type { Journal } from '../../store/journal';
+import type { SessionStore } from '../../store/session-store';
+import { howItEnded } from '../../tools/task-reports';
+import type { Exit } from '../../workspace/command-job';
+import { type Command, Commands } from '../../workspace/commands';
+
+const LOG_CHARS = 6000;
+/** How a shell reports SIGKILL and SIGTERM. */
+const KILLED = [137, 143];
+
+export type CommandHost = Pick<Host, 'home' | 'environments' | 'supervisor'>;
+
+/** What a job's commands have in common with its agents'. */
+export type Confinement = InheritedGrounds & Pick<Heritage, 'settings' | 'variables' | 'catalog'>;
+
+export interface Place {
+  readonly cwd: string;
+  readonly variables?: Readonly<Record<string, string>>;
+  /** Paths that a sandbox is to hide, besides its own. */
+  readonly hidden?: readonly string[];
+}
+
+/** Runs a job's commands, each once for its key. They run agents' code, so the sandbox applies. */
+export class JobCommandRunner implements JobCommands {
+  readonly journal: Journal;
+  private readonly commands: Commands;
+
+  constructor(
+    private readonly host: CommandHost,
+    private readonly store: SessionStore,
+    private readonly confinement: Confinement,
+    private readonly signal: AbortSignal,
+  ) {
+    // Not the shared one: what a host learns of its own checkouts is of no use to another.
+    this.journal = store.commandJournal;
+    this.commands = new Commands(store, host.supervisor, () => this.environment(), confinement.catalog?.secretNames);
+  }
+
+  environment(): Promise<Environment> {
+    return this.host.environments.forCommands(this.confinement.environmentId, this.confinement.variables);
+  }
+
+  async run(
+    key: string,
+    script: Script,
+    { checkout, hasInstalls, isCheck }: Parameters<JobCommands['run']>[2],
+  ): Promise<Ran> {
+    const variables = await checkout.variables(await this.environment(), { hasInstalls });
+    if (!isCheck) return this.runIn({ cwd: checkout.cwd, variables }, key, script);
+    // A check that found its way back to the user's code would pass for the wrong reason. Without it, it fails loudly.
+    const own = checkout.relocated(script.script);
+    const sources = this.confinement.isSandboxed ? await checkout.usersSources() : [];
+    const hidden = sources.filter((source) => !own.includes(source));
+    return this.runIn({ cwd: checkout.cwd, variables, hidden }, key, { ...script, script: own });
+  }
+
+  async runIn(place: Place, key: string, script: Script): Promise<Ran> {
+    const exit = await this.exitOf(place, key, script);
+    const { outputs } = this.store;
+    const code = exit.kind === 'exited' ? exit.code : undefined;
+    return {
+      failure: code === 0 ? undefined : howItEnded(exit),
+      code,
+      lost: exit.kind === 'unknown' ? 'unknown' : KILLED.includes(code ?? 0) ? 'killed' : undefined,
+      log: await outputs.ending(key, await outputs.sizeOf(key), LOG_CHARS),
+      outputFile: outputs.fileOf(key),
+    };
+  }
+
+  /** For a setup or a check in a folder that cannot be cleaned first. */
+  async runUntilKnown(place: Place, key: string, script: Script): Promise<Ran> {
+    for (let runs = 1; ; runs += 1) {
+      const ran = await this.runIn(place, runs === 1 ? key : `${key}-run-${runs}`, script);
+      if (!ran.lost || runs >= MAX_RUNS[ran.lost]) return ran;
+    }
+  }
+
+  async exitOf(
+    { cwd, variables, hidden = [] }: Place,
+    key: string,
+    { script, env }: Script,
+    options?: Partial<Command>,
+  ): Promise<Exit> {
+    const { host, store, confinement, signal } = this;
+    const isDue = confinement.isSandboxed && !(await this.journal.claimOf(key));
+    const own = isDue ? (await inheritedRights({ host, store }, confinement, cwd, [])).sandbox : undefined;
+    const sandbox = own && { ...own, hidden: [...own.hidden, ...hidden] };
+    const timeoutMs = confinement.settings.verifyTimeoutMinutes * 60_000;
+    const command = { script, env: { ...variables, ...env }, cwd, sandbox, timeoutMs, ...options };
+    return this.commands.run(key, command, { signal, progress: () => undefined });
+  }
+
+  end(prefix?: string): Promise<void> {
+    return this.commands.endAll(prefix);
+  }
+}
