@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import os from 'node:os';
 import { FolderGit } from '../../platform/git/folder-git';
 import { GitFailed } from '../../platform/git/git';
 import { type IndexEntry, IndexWriter, readEntries } from './index-entries';
@@ -10,6 +11,8 @@ import { isPrivate, isStorable, WorkspaceFiles } from './workspace-files';
 
 /** Bounds both the memory that is used and the time between two turns of the event loop. */
 const BATCH_ENTRIES = 20_000;
+/** Each holds an index of the user's whole history in memory. */
+const MAX_PACKERS = 4;
 /** These can change a file's bytes and keep its size. Converting line ends cannot, so comparing sizes finds that. */
 const CONVERSIONS = ['filter', 'ident', 'working-tree-encoding'];
 /** Node gives a time as a double, which is this exact. */
@@ -71,8 +74,7 @@ class Borrowing {
     const [trees, filters] = await Promise.all([this.trees(), this.configuredFilters()]);
     // A filter that no file has now may have been taken off files that it had converted.
     if (filters.some((filter) => !this.knownFilters.has(filter))) return false;
-    const pack = ['pack-objects', '--quiet', '--window=0', '--delta-base-offset', 'objects/pack/pack'];
-    await this.objects.run(pack, Buffer.concat([trees, ...this.blobs]));
+    await this.copy([...this.blobs, trees]);
     await this.options.store.note('private', this.private);
     await this.index.save(index);
     fs.utimesSync(index, startedAt, startedAt);
@@ -124,6 +126,14 @@ class Borrowing {
     }
     this.index.add(kept);
     this.blobs.push(blobsOf(kept));
+  }
+
+  /** An object that is loose, or a delta against one that is not copied, is compressed anew, and git does that on one core. */
+  private async copy(lists: Buffer[]): Promise<void> {
+    const pack = ['pack-objects', '--quiet', '--window=0', '--delta-base-offset', 'objects/pack/pack'];
+    const packers = Math.min(os.availableParallelism(), MAX_PACKERS, this.blobs.length);
+    const shareOf = (packer: number): Buffer => Buffer.concat(lists.filter((_, at) => at % packers === packer));
+    await Promise.all(Array.from({ length: packers }, (_, packer) => this.objects.run(pack, shareOf(packer))));
   }
 
   private async converted(entries: IndexEntry[]): Promise<Set<Name>> {
