@@ -21,11 +21,18 @@ export async function describeGit(root: string, env: Environment): Promise<strin
 
 /** It runs none of the programs that a repository's own config may name. */
 async function gitState(root: string, env: Environment): Promise<string[]> {
-  const git = new FolderGit(usersGit(Git.on(env), env).until(AbortSignal.timeout(GIT_DEADLINE_MS)), root);
+  const deadline = AbortSignal.timeout(GIT_DEADLINE_MS);
+  const git = new FolderGit(usersGit(Git.on(env), env).until(deadline), root);
   const [status, log] = await Promise.all([
-    readConfig(git).then((config) =>
-      git.with(configured(withoutFilters(config))).text(['status', '--short', '--branch', '--ignore-submodules']),
-    ),
+    readConfig(git)
+      .then((config) =>
+        git.with(configured(withoutFilters(config))).text(['status', '--short', '--branch', '--ignore-submodules']),
+      )
+      .catch((error: unknown) => {
+        // With nothing said of git, a very large repository would pass for a plain folder.
+        if (deadline.aborted) return 'Unknown, because `git status` is slow here.';
+        throw error;
+      }),
     git.text(['log', '-5', '--oneline', '--no-color', '--no-show-signature']).catch(() => 'none'),
   ]);
   return [`Git status at the start:\n${clip(status, MAX_STATUS_CHARS)}`, `Last commits:\n${clip(log, MAX_LOG_CHARS)}`];
