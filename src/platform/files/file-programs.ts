@@ -29,17 +29,19 @@ export async function copyInto(folder: string, sources: readonly string[]): Prom
   }
 }
 
-/** The paths under `root` that pass find's `test`, relative to it. `isComplete` is false if it could not see all. */
+/** The paths under `roots` that pass find's `test`. `isComplete` is false if it could not see them all. */
 export async function findPaths(
-  root: string,
+  roots: readonly string[],
   test: readonly string[],
   skipped: readonly string[] = [],
 ): Promise<{ paths: string[]; isComplete: boolean }> {
-  const patterns = skipped.flatMap((name) => ['-o', '-path', `${root}/${name}`.replace(/[\\*?[]/g, '\\$&')]);
+  const patterns = skipped.flatMap((folder) => ['-o', '-path', folder.replace(/[\\*?[]/g, '\\$&')]);
   const prune = skipped.length > 0 ? ['-type', 'd', '(', ...patterns.slice(1), ')', '-prune', '-o'] : [];
-  const { status, output } = await run('find', [root, ...prune, ...test, '-print0']);
-  const found = output.toString().split('\0').slice(0, -1);
-  return { paths: found.map((file) => file.slice(root.length + 1)), isComplete: status === 0 };
+  const runs = await Promise.all(inGroups(roots).map((group) => run('find', [...group, ...prune, ...test, '-print0'])));
+  return {
+    paths: runs.flatMap(({ output }) => output.toString().split('\0').slice(0, -1)),
+    isComplete: runs.every(({ status }) => status === 0),
+  };
 }
 
 /** In bytes. What cannot be read in full counts as infinite. */

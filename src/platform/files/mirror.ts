@@ -1,9 +1,8 @@
-import { createHash } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { removeTree } from './file-programs';
 import { mayHoldPaths, realPathOf, Relocation } from './relocation';
-import { syncTree } from './sync-tree';
+import { syncTrees, type TreeSync } from './sync-tree';
 
 /** What tools have worked out from the original's code, and the compiled form of files that are rewritten. */
 const CACHES =
@@ -24,6 +23,7 @@ export interface Mirror {
  */
 export async function mirror({ from, to, entries, stateFolder }: Mirror): Promise<void> {
   const realTo = path.join(await fs.realpath(path.dirname(to)), path.basename(to));
+  const trees = new Map<string, TreeSync>();
   for (const entry of entries.map((name) => path.normalize(name).replace(/\/$/, ''))) {
     if (/^(\/|\.\.?(\/|$))/.test(entry)) throw new Error(`Cannot copy ${entry}, which is not a path inside ${from}.`);
     const target = path.join(realTo, entry);
@@ -34,13 +34,13 @@ export async function mirror({ from, to, entries, stateFolder }: Mirror): Promis
       await removeTree(target);
       continue;
     }
-    await syncTree({
+    trees.set(entry, {
       source,
       target,
-      stateFolder: path.join(stateFolder, createHash('sha256').update(entry).digest('hex').slice(0, 16)),
       relocation: await Relocation.of(from, realTo, [entry]),
       isExcluded: (file) => CACHES.test(`${entry}/${file}`),
       holdsPaths: (file) => mayHoldPaths(file ? `${entry}/${file}` : entry),
     });
   }
+  if (trees.size > 0) await syncTrees(trees, stateFolder);
 }

@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { ignoring } from '../../core/errors';
 import { copyInto, findPaths, removeTree } from './file-programs';
-import type { Relocation } from './relocation';
+import { isWithin, type Relocation } from './relocation';
 
 /** Paths are relative to the two roots, and '' is the root. */
 export interface TreeSync {
@@ -15,7 +15,6 @@ export interface TreeSync {
   readonly source: string;
   /** No link may lead to it. */
   readonly target: string;
-  readonly stateFolder: string;
   readonly relocation: Relocation;
   /** Neither copied nor removed. */
   readonly skipped?: readonly string[];
@@ -36,19 +35,28 @@ const stateSchema = z.object({
 });
 type State = z.infer<typeof stateSchema>;
 
-/** It may be killed at any point: the stamps move last, so the next call takes its work for changes and redoes it. */
-export async function syncTree(sync: TreeSync): Promise<void> {
-  const { source, target, stateFolder, skipped = [] } = sync;
+interface Known {
+  readonly state: State;
+  readonly changed: readonly string[];
+}
+
+/**
+ * The names of the trees stay the same when their targets are moved. One that a call leaves out is forgotten.
+ *
+ * It may be killed at any point: the stamps move last, so the next call takes its work for changes and redoes it.
+ */
+export async function syncTrees(trees: ReadonlyMap<string, TreeSync>, stateFolder: string): Promise<void> {
   const inState = (name: string): string => path.join(stateFolder, name);
   await fs.mkdir(stateFolder, { recursive: true });
   await stamp(inState('source.next'));
-  const known = await changesSinceLastSync(sync);
-  if (known?.changed.length === 0 && known.state.target === target && skipped.length === 0) return;
-
-  const copier = new Copier(sync, known?.state, known?.changed);
-  await copier.restore('');
-  const state: State = { source, target, skipped: [...skipped], ...copier.records() };
-  await fs.writeFile(inState('state.next'), JSON.stringify(state));
+  const known = await changesSinceLastSync(trees, stateFolder);
+  const states: [string, State][] = [];
+  for (const [name, tree] of trees) {
+    const copier = new Copier(tree, known.get(name));
+    if (known.get(name)?.changed.length !== 0) await copier.restore('');
+    states.push([name, copier.state()]);
+  }
+  await fs.writeFile(inState('state.next'), JSON.stringify(states));
   await stamp(inState('target.next'));
   for (const name of ['state', 'source', 'target']) await fs.rename(inState(`${name}.next`), inState(name));
 }
@@ -63,25 +71,50 @@ async function stamp(file: string): Promise<void> {
   while ((await touch(path.join(path.dirname(file), 'clock'))) === time) await sleep(1);
 }
 
-/** Undefined if nothing of the copy can be relied on. */
-async function changesSinceLastSync(sync: TreeSync): Promise<{ state: State; changed: string[] } | undefined> {
-  const { source, target, stateFolder, skipped = [] } = sync;
+async function readStates(stateFolder: string): Promise<Map<string, State>> {
   const stamped = await lstat(path.join(stateFolder, 'target'));
-  // The copy is never flushed, so a power cut may have emptied any file of it.
-  if (!stamped || stamped.mtimeMs < Date.now() - uptime() * 1000) return undefined;
-  const state = await fs
+  // A copy is never flushed, so a power cut may have emptied any file of it.
+  if (!stamped || stamped.mtimeMs < Date.now() - uptime() * 1000) return new Map();
+  return fs
     .readFile(path.join(stateFolder, 'state'), 'utf8')
-    .then((text) => stateSchema.parse(JSON.parse(text)))
-    .catch(() => undefined);
-  if (state?.source !== source) return undefined;
-  const scans = await Promise.all([
-    findPaths(source, ['-cnewer', path.join(stateFolder, 'source')], skipped),
-    findPaths(target, ['-cnewer', path.join(stateFolder, 'target')], skipped),
-  ]);
-  if (!scans.every(({ isComplete }) => isComplete)) return undefined;
-  const moved = state.target === target ? [] : state.rewritten;
-  const noLongerSkipped = state.skipped.filter((file) => !skipped.includes(file));
-  return { state, changed: [...scans.flatMap(({ paths }) => paths), ...moved, ...noLongerSkipped] };
+    .then((text) => new Map(z.array(z.tuple([z.string(), stateSchema])).parse(JSON.parse(text))))
+    .catch(() => new Map<string, State>());
+}
+
+/** Has no entry for a tree of which nothing can be relied on. */
+async function changesSinceLastSync(
+  trees: ReadonlyMap<string, TreeSync>,
+  stateFolder: string,
+): Promise<Map<string, Known>> {
+  const states = await readStates(stateFolder);
+  const kept: (TreeSync & { name: string; state: State })[] = [];
+  for (const [name, tree] of trees) {
+    const state = states.get(name);
+    if (state?.source === tree.source && (await lstat(tree.target))) kept.push({ ...tree, name, state });
+  }
+  const scan = (side: 'source' | 'target'): ReturnType<typeof findPaths> =>
+    findPaths(
+      kept.map((tree) => tree[side]),
+      ['-cnewer', path.join(stateFolder, side)],
+      kept.flatMap((tree) => tree.skipped?.map((file) => path.join(tree[side], file)) ?? []),
+    );
+  const [inSources, inTargets] = await Promise.all([scan('source'), scan('target')]);
+  if (!inSources.isComplete || !inTargets.isComplete) return new Map();
+  return new Map(
+    kept.map(({ name, state, source, target, skipped }) => {
+      const changed = [
+        ...under(source, inSources.paths),
+        ...under(target, inTargets.paths),
+        ...(state.target === target ? [] : state.rewritten),
+        ...state.skipped.filter((file) => !skipped?.includes(file)),
+      ];
+      return [name, { state, changed }];
+    }),
+  );
+}
+
+function under(root: string, files: readonly string[]): string[] {
+  return files.filter((file) => isWithin(root, file)).map((file) => file.slice(root.length + 1));
 }
 
 /** Goes from the root down and enters only real folders, so it follows no link in the target. */
@@ -94,21 +127,21 @@ class Copier {
 
   constructor(
     private readonly sync: TreeSync,
-    state: State | undefined,
-    changed: readonly string[] = [],
+    known: Known | undefined,
   ) {
-    this.folders = new Map(state?.folders);
-    this.rewritten = new Set(state?.rewritten);
-    this.changed = withAncestors(changed);
+    this.folders = new Map(known?.state.folders);
+    this.rewritten = new Set(known?.state.rewritten);
+    this.changed = withAncestors(known?.changed ?? []);
     this.skipped = new Set(sync.skipped);
     this.aboveSkipped = withAncestors(sync.skipped ?? []);
   }
 
-  records(): Pick<State, 'folders' | 'rewritten'> {
-    return { folders: [...this.folders], rewritten: [...this.rewritten] };
+  state(): State {
+    const { source, target } = this.sync;
+    return { source, target, skipped: [...this.skipped], folders: [...this.folders], rewritten: [...this.rewritten] };
   }
 
-  /** Returns true for a folder that is left to the caller, who copies many with one command. */
+  /** Returns true for a folder that is left to the caller, who copies many with one command. The root never is. */
   async restore(file: string): Promise<boolean> {
     const { source, target } = this.pathsOf(file);
     const [original, copy] = await Promise.all([lstat(source), lstat(target)]);

@@ -129,11 +129,11 @@ async function leadsBack(from: string, to: string, entry: string): Promise<boole
   const realTo = await fs.realpath(to);
   const relocation = await Relocation.of(from, realTo, [entry]);
   const root = path.join(realTo, entry);
-  for (const link of (await findPaths(root, ['-type', 'l'])).paths) {
-    const real = await realPathOf(path.join(root, link));
+  for (const link of (await findPaths([root], ['-type', 'l'])).paths) {
+    const real = await realPathOf(link);
     if (real && (relocation.path(real) ?? real) !== real) return true;
   }
-  for (const file of (await findPaths(root, ['-type', 'f'])).paths)
-    if (mayHoldPaths(`${entry}/${file}`) && relocation.content(await fs.readFile(path.join(root, file)))) return true;
+  for (const file of (await findPaths([root], ['-type', 'f'])).paths)
+    if (mayHoldPaths(file.slice(realTo.length + 1)) && relocation.content(await fs.readFile(file))) return true;
   return false;
 }

@@ -5,7 +5,7 @@ import { type Environment, longhaulHome } from '../../settings/home';
 import { findPaths, removeTree, sizesOf } from '../files/file-programs';
 import { mirror } from '../files/mirror';
 import { isWithin, realPathOf, Relocation } from '../files/relocation';
-import { syncTree } from '../files/sync-tree';
+import { syncTrees } from '../files/sync-tree';
 import { FolderGit } from './folder-git';
 import { Git, GitFailed } from './git';
 import { findInstalls, inRepository, listIgnored, relocatedEnvironment } from './installs';
@@ -37,7 +37,8 @@ export async function copyWorkspace(root: string, folder: string, env: Environme
   await fs.mkdir(path.dirname(top), { recursive: true });
 
   const lister = repository ? git.with({}, from) : await withEmptyRepository(git, from, realFolder);
-  const own = [realFolder, (await realPathOf(longhaulHome(env))) ?? realFolder]
+  const home = (await realPathOf(longhaulHome(env))) ?? realFolder;
+  const own = (home !== from && isWithin(home, realFolder) ? [home] : [home, realFolder])
     .filter((place) => place !== from && isWithin(from, place))
     .map((place) => path.relative(from, place));
   const installs = outside(own, await findInstalls(lister, from));
@@ -46,17 +47,20 @@ export async function copyWorkspace(root: string, folder: string, env: Environme
     ...installs,
   ]);
   const notCopied = [...own, ...huge, ...installs];
-  const gitEntries = (await findPaths(from, ['-name', '.git', '-prune'], notCopied)).paths;
+  const found = await findPaths(
+    [from],
+    ['-name', '.git', '-prune'],
+    notCopied.map((entry) => path.join(from, entry)),
+  );
+  const gitEntries = found.paths.map((file) => path.relative(from, file));
 
-  await syncTree({
-    source: from,
-    target: top,
-    stateFolder: path.join(realFolder, 'files'),
-    relocation: await Relocation.of(from, top),
-    skipped: [...notCopied, ...gitEntries],
-  });
-  // In this order, none is reached through a link that a command left at another.
-  for (const entry of [...own, ...huge, ...gitEntries].sort()) await removeTree(path.join(top, entry));
+  const files = { source: from, target: top, relocation: await Relocation.of(from, top) };
+  await syncTrees(
+    new Map([['', { ...files, skipped: [...notCopied, ...gitEntries] }]]),
+    path.join(realFolder, 'files'),
+  );
+  // What a command left at a skipped path is still there.
+  for (const entry of [...own, ...huge, ...gitEntries]) await removeTree(path.join(top, entry));
   await mirror({ from, to: top, entries: installs, stateFolder: path.join(realFolder, 'installs') });
   for (const entry of gitEntries)
     await borrowRepository(inRepository(git, path.dirname(path.join(from, entry))), path.join(top, entry));
