@@ -30,7 +30,7 @@ export async function copyInto(folder: string, sources: readonly string[]): Prom
 }
 
 /** The paths under `roots` that pass find's `test`. `isComplete` is false if it could not see them all. */
-export async function findPaths(
+export async function findInAll(
   roots: readonly string[],
   test: readonly string[],
   skipped: readonly string[] = [],
@@ -42,6 +42,20 @@ export async function findPaths(
     paths: runs.flatMap(({ output }) => output.toString().split('\0').slice(0, -1)),
     isComplete: runs.every(({ status }) => status === 0),
   };
+}
+
+/** As `findInAll`, for one folder, to which the paths are relative. */
+export async function findPaths(
+  root: string,
+  test: readonly string[],
+  skipped: readonly string[] = [],
+): ReturnType<typeof findInAll> {
+  const { paths, isComplete } = await findInAll(
+    [root],
+    test,
+    skipped.map((name) => `${root}/${name}`),
+  );
+  return { paths: paths.map((file) => file.slice(root.length + 1)), isComplete };
 }
 
 /** In bytes. What cannot be read in full counts as infinite. */

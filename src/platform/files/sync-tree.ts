@@ -6,7 +6,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { ignoring } from '../../core/errors';
-import { copyInto, findPaths, removeTree } from './file-programs';
+import { copyInto, findInAll, removeTree } from './file-programs';
 import { isWithin, type Relocation } from './relocation';
 
 /** Paths are relative to the two roots, and '' is the root. */
@@ -92,8 +92,8 @@ async function changesSinceLastSync(
     const state = states.get(name);
     if (state?.source === tree.source && (await lstat(tree.target))) kept.push({ ...tree, name, state });
   }
-  const scan = (side: 'source' | 'target'): ReturnType<typeof findPaths> =>
-    findPaths(
+  const scan = (side: 'source' | 'target'): ReturnType<typeof findInAll> =>
+    findInAll(
       kept.map((tree) => tree[side]),
       ['-cnewer', path.join(stateFolder, side)],
       kept.flatMap((tree) => tree.skipped?.map((file) => path.join(tree[side], file)) ?? []),

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { editableSourceFolders } from '../files/editable-installs';
-import { findPaths } from '../files/file-programs';
+import { findInAll } from '../files/file-programs';
 import { isWithin, mayHoldPaths, realPathOf, Relocation } from '../files/relocation';
 import type { FolderGit } from './folder-git';
 
@@ -129,11 +129,11 @@ async function leadsBack(from: string, to: string, entry: string): Promise<boole
   const realTo = await fs.realpath(to);
   const relocation = await Relocation.of(from, realTo, [entry]);
   const root = path.join(realTo, entry);
-  for (const link of (await findPaths([root], ['-type', 'l'])).paths) {
+  for (const link of (await findInAll([root], ['-type', 'l'])).paths) {
     const real = await realPathOf(link);
     if (real && (relocation.path(real) ?? real) !== real) return true;
   }
-  for (const file of (await findPaths([root], ['-type', 'f'])).paths)
+  for (const file of (await findInAll([root], ['-type', 'f'])).paths)
     if (mayHoldPaths(file.slice(realTo.length + 1)) && relocation.content(await fs.readFile(file))) return true;
   return false;
 }

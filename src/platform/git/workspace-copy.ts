@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
-import { findPaths, removeTree, sizesOf } from '../files/file-programs';
+import { findInAll, removeTree, sizesOf } from '../files/file-programs';
 import { mirror } from '../files/mirror';
 import { isWithin, realPathOf, Relocation } from '../files/relocation';
 import { syncTrees } from '../files/sync-tree';
@@ -47,7 +47,7 @@ export async function copyWorkspace(root: string, folder: string, env: Environme
     ...installs,
   ]);
   const notCopied = [...own, ...huge, ...installs];
-  const found = await findPaths(
+  const found = await findInAll(
     [from],
     ['-name', '.git', '-prune'],
     notCopied.map((entry) => path.join(from, entry)),
