@@ -4,6 +4,7 @@ import type { LonghaulClient } from '../client/client';
 import type { BatchInput } from '../core/batch-ports';
 import { UserError } from '../core/errors';
 import { storageIn } from '../store/storage';
+import { untilAccepted } from './detach';
 import { dryRunOf } from './dry-run';
 import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
@@ -26,15 +27,15 @@ export interface BatchFlags {
 
 export async function batch(file: string | undefined, flags: BatchFlags, wiring: Wiring): Promise<void> {
   const { outputFormat, batchId, detach, dryRun, retry, guidance, ...overrides } = flags;
-  if ((file === undefined) === (retry === undefined)) throw new UserError('Give either a job file or --retry ID.');
+  if (file === undefined && retry === undefined) throw new UserError('Give a job file, --retry ID, or both.');
   if (guidance && !retry) throw new UserError("--guidance goes with --retry. Put it in the job's prompt instead.");
   const job = file === undefined ? undefined : await readJobFile(file);
   if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat, wiring);
 
-  const unattended = detach || hasTerminal() ? {} : { approvalTimeout: '0s' };
+  const unattended = detach || hasTerminal() || job?.approvalTimeout ? {} : { approvalTimeout: '0s' };
   const input = {
     ...unattended,
-    ...(job ? { ...job, cwd: process.cwd() } : { retry, guidance }),
+    ...(retry === undefined ? { ...job, cwd: process.cwd() } : { retry, job, guidance }),
     ...overrides,
   } as BatchInput;
   async function start(client: LonghaulClient): Promise<void> {
@@ -43,8 +44,9 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
     const handle = await client.batch(input, batchId);
     if (outputFormat === 'text')
       say([`Batch ${handle.id}`, (await webUiLink(wiring.env))(handle.id) ?? []].flat().join(': '));
-    if (detach) await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
-    else await followBatch(handle, new Ledger(storageIn(wiring.env), handle.id), outputFormat, wiring.env);
+    if (!detach) return followBatch(handle, new Ledger(storageIn(wiring.env), handle.id), outputFormat, wiring.env);
+    await untilAccepted('batch', handle, wiring.env);
+    await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
   }
   await withClient(wiring, start, { startsWork: true });
 }

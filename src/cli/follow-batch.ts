@@ -32,7 +32,7 @@ export async function followBatch(
   using _vigil = new Vigil(batch, env, (text) => screen.tell(text));
   const over = new AbortController();
   void (async () => {
-    for await (const event of batch.events()) if (event.type === 'notice') screen.tell(event.text);
+    for await (const event of batch.events()) if (event.type === 'notice') screen.notice(event.text);
   })();
   const ending: Ending = await Promise.race([batch.result(), untilPaused(batch, ledger, screen, over.signal)]).finally(
     () => over.abort(),
@@ -41,6 +41,8 @@ export async function followBatch(
 
   const items = await itemResults(ledger, ending.paused ? 'ended' : 'all');
   const { job, branch } = await ledger.plan();
+  const warnings = [...new Set([...(await ledger.warnings()), ...(ending.warnings ?? [])])];
+  for (const warning of warnings) screen.warn(warning);
   if (!ending.isSuccess) process.exitCode = 1;
   if (format === 'json') {
     const { costUsd: total_cost_usd, isSuccess: _, ...rest } = ending;
@@ -51,6 +53,7 @@ export async function followBatch(
       batch_id: batch.id,
       branch,
       total_cost_usd,
+      warnings,
       items,
     });
   } else {

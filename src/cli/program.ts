@@ -33,7 +33,7 @@ export function createProgram(wiring: Wiring): Command {
     .description('start a session in this folder and follow it')
     .argument('[prompt]', 'the task; read from stdin if left out')
     .addOption(formatOption('json', 'stream-json'))
-    .option('--detach', 'print the id and leave the session running')
+    .option('--detach', 'print the id once the session has opened, and leave it running')
     .option('-p, --print', 'never ask: a call that needs approval is denied')
     .option('--profile', 'print how long each stage of the start took')
     // Claude Code asks for it beside stream-json.
@@ -70,8 +70,8 @@ function addBatches(program: Command, wiring: Wiring): void {
     .addOption(formatOption('json'))
     .addOption(new Option('--dry-run', 'show the plan and spend nothing').conflicts('retry'))
     .option('--batch-id <id>', 'the id of the batch, and of its workflow')
-    .option('--detach', 'print the id and leave the batch running')
-    .option('--retry <id>', 'run again what did not succeed in that batch')
+    .option('--detach', 'print the id once the job is accepted, and leave the batch running')
+    .option('--retry <id>', 'run again what did not succeed in that batch, with the job file if one is given')
     .option('--guidance <text>', 'add to the prompts of a retry')
     .option('--model <id>', "use this instead of the job's")
     .option('--max-budget-usd <dollars>', 'pause once this much is spent', Number)
@@ -169,7 +169,7 @@ function addReview(program: Command, wiring: Wiring): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a session');
 
-  command('diff', 'show what changed in the workspace during a session')
+  command('diff', 'show what a session changed in the workspace, or a batch on its branch')
     .option('--from <turn>', 'from the end of this turn (default: 0, the start)', Number)
     .option('--to <turn>', 'to the end of this turn (default: the last)', Number)
     .option('--stat', 'only the files and the counts')

@@ -5,8 +5,11 @@ import { pipeline } from 'node:stream/promises';
 import type { LonghaulClient } from '../client/client';
 import { UserError } from '../core/errors';
 import { plural } from '../core/text';
+import { batchDiff } from '../features/batch/diff';
+import { Ledger } from '../features/batch/ledger';
 import { COMPENSATED, type Undoable } from '../review/compensation';
 import { Review, type Target } from '../review/review';
+import { storageIn } from '../store/storage';
 import type { Change } from '../workspace/checkpoints/checkpoints';
 import type { Wiring } from './program';
 import { hasTerminal, print, printable, printLine, prompt, say } from './terminal';
@@ -24,16 +27,26 @@ export interface RewindFlags {
   yes?: boolean;
 }
 
-export async function diff(
-  id: string,
-  range: { from?: number; to?: number; stat?: boolean },
-  { env }: Wiring,
-): Promise<void> {
-  const chunks = (await Review.of(id, env)).diff(range);
+interface DiffFlags {
+  from?: number;
+  to?: number;
+  stat?: boolean;
+}
+
+export async function diff(id: string, flags: DiffFlags, { env }: Wiring): Promise<void> {
+  const chunks = await patchOf(id, flags, env);
   if (!process.stdout.isTTY) return pipeline(chunks, process.stdout, { end: false });
   const paint = painterFor(process.stdout);
   for await (const line of createInterface({ input: Readable.from(chunks), crlfDelay: Infinity }))
     await printLine(paintDiffLine(printable(line), paint));
+}
+
+async function patchOf(id: string, flags: DiffFlags, env: Wiring['env']): Promise<AsyncGenerator<Buffer>> {
+  const ledger = new Ledger(storageIn(env), id);
+  if (!(await ledger.findPlan())) return (await Review.of(id, env)).diff(flags);
+  if (flags.from !== undefined || flags.to !== undefined)
+    throw new UserError(`--from and --to count the turns of a session, and ${id} is a batch. Leave them out.`);
+  return batchDiff(ledger, env, flags);
 }
 
 export async function fork(id: string, flags: { at?: number; sessionId?: string }, { env }: Wiring): Promise<void> {

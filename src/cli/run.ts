@@ -45,8 +45,9 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   // The session need not wait for what shows it.
   const { follow } = await import('./follow.js');
   if (format === 'text') say([`Session ${session.id}`, (await webUiLink(env))(session.id) ?? []].flat().join(': '));
-  if (!detach) await follow(session, { format, env, profile });
-  else if (format === 'text') print(session.id);
+  if (!detach) return await follow(session, { format, env, profile });
+  await (await import('./detach.js')).untilAccepted('session', session, env);
+  if (format === 'text') print(session.id);
   else await printJson({ session_id: session.id });
 }
 

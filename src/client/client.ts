@@ -12,7 +12,7 @@ import type { z } from 'zod';
 import { assertJobFits, needsItemFile } from '../features/batch/job/job-size';
 import { retryInputSchema } from '../core/batch-ports';
 import { UserError } from '../core/errors';
-import { batchInputSchema, taskOf } from '../core/job';
+import { batchInputSchema, type Job, taskOf } from '../core/job';
 import { parseOrExplain } from '../core/parse';
 import type { CallRef } from '../core/ports';
 import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
@@ -58,24 +58,19 @@ export class LonghaulClient {
     given: z.input<typeof batchInputSchema | typeof retryInputSchema>,
     batchId = `batch-${randomUUID().slice(0, 13)}`,
   ): Promise<BatchHandle> {
-    if ('retry' in given) {
-      return this.launch(
-        'agentBatch',
-        batchId,
-        SHARED_TASK_QUEUE,
-        parseOrExplain(retryInputSchema, given, 'The input'),
-        `Retry ${given.retry}`,
-      );
+    if (!('retry' in given)) {
+      const job = await this.fitted(parseOrExplain(batchInputSchema, given, 'The job'), batchId);
+      return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, job, taskOf(job));
     }
-    const job = parseOrExplain(batchInputSchema, given, 'The job');
-    assertJobFits(job);
-    if (needsItemFile(job)) {
-      const list = JSON.stringify(job.items);
-      const file = path.join(new SessionStore(storageIn(this.env), batchId).folder, `items-${digest(list)}.json`);
-      await publish(file, list);
-      job.items = { file };
+    const input = parseOrExplain(retryInputSchema, given, 'The input');
+    if (input.job) {
+      const job = await this.fitted(input.job, batchId);
+      // The workflow takes these from its input, before it has a plan.
+      input.deadline ??= job.deadline;
+      input.approvalTimeout ??= job.approvalTimeout;
+      input.job = job;
     }
-    return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, job, taskOf(job));
+    return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, input, `Retry ${input.retry}`);
   }
 
   /** A session that was started before. Its events begin at the offset `from`. */
@@ -137,6 +132,16 @@ export class LonghaulClient {
     this.waits.add(own);
     return this.temporal.withAbortSignal(own.signal, wait).finally(() => this.waits.delete(own));
   };
+
+  /** The job as it can travel through history, with a long list of items in a file. */
+  private async fitted<Given extends Job>(job: Given, batchId: string): Promise<Given> {
+    assertJobFits(job);
+    if (!needsItemFile(job)) return job;
+    const list = JSON.stringify(job.items);
+    const file = path.join(new SessionStore(storageIn(this.env), batchId).folder, `items-${digest(list)}.json`);
+    await publish(file, list);
+    return { ...job, items: { file } };
+  }
 
   private workflowOf(id: string): WorkflowHandle {
     if (id === '') throw new UserError('The session id is empty.');

@@ -6,10 +6,18 @@ import { progressLine } from './progress-line';
 /** Without a terminal, progress is a line now and then. */
 const LOG_EVERY_MS = 30_000;
 
+export const PLANNING =
+  'Waiting for the job to be accepted. Its items are listed and its commands are tried on a sample, which can take minutes.';
+/** Planning that is over sooner needs no comment. */
+const NOTABLE_PLANNING_MS = 2000;
+
 /** A batch's progress and news, on stderr. */
 export class BatchScreen {
   private readonly told = new Set<string>();
+  private readonly notices = new Set<string>();
+  private readonly warnings = new Set<string>();
   private pausedFor: string | undefined;
+  private readonly startedAt = Date.now();
   private loggedAt = Date.now();
 
   constructor(
@@ -35,11 +43,26 @@ export class BatchScreen {
     for (const { sessionId, toolUseId, summary } of pendingApprovals) {
       this.tellOnce(sessionId + toolUseId, `? ${summary}\n  longhaul approve ${id} ${toolUseId} (or --all, or deny)`);
     }
-    if (!this.showsProgress || status.phase === 'planning') return;
+    if (!this.showsProgress) return;
+    if (status.phase === 'planning') {
+      if (Date.now() - this.startedAt >= NOTABLE_PLANNING_MS) this.tellOnce('planning', PLANNING);
+      return;
+    }
 
     const line = progressLine(status, { columns: (process.stderr.columns || 100) - 1, now: Date.now() });
     if (process.stderr.isTTY) process.stderr.write(`\r${line}\x1b[K`);
     else if (Date.now() - this.loggedAt >= LOG_EVERY_MS) this.tell(line);
+  }
+
+  /** A warning comes as a notice when it arises, and again in the result. Either may be heard of first. */
+  notice(text: string): void {
+    if (!this.warnings.has(text)) this.tell(text);
+    this.notices.add(text);
+  }
+
+  warn(text: string): void {
+    if (!this.notices.has(text)) this.tell(text);
+    this.warnings.add(text);
   }
 
   tell(text: string): void {

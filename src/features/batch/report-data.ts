@@ -13,6 +13,8 @@ export interface ReportData {
   readonly costUsd?: number;
   /** What went wrong apart from the items, such as the final check. */
   readonly problem?: string;
+  /** What the user should know, though it failed nothing. */
+  readonly warnings?: readonly string[];
   readonly gathered?: string;
   readonly items: readonly ReportItem[];
 }

@@ -41,6 +41,7 @@ export async function reportDataOf(
     allowUnchanged: job.allowUnchanged,
     costUsd: ending?.costUsd ?? items.reduce((sum, { costUsd }) => sum + costUsd, gathering?.costUsd ?? 0),
     problem: ending?.problem,
+    warnings: await ledger.warnings(),
     gathered: gathering?.answer,
     items,
   };

@@ -11,7 +11,7 @@ const PALETTE = `
   --added: #193526; --removed: #402224 } }
 .merged, .done { --tone: var(--green) }
 .failed { --tone: var(--red) }
-.conflict { --tone: var(--amber) }
+.conflict, .warning { --tone: var(--amber) }
 .unchanged { --tone: var(--violet) }
 .skipped { --tone: var(--faint) }
 .pending { --tone: var(--blue) }`;

@@ -15,7 +15,7 @@ export function headline(data: ReportData): string {
 }
 
 export function summary(data: ReportData): Markup {
-  const { items, branch, problem } = data;
+  const { items, branch, problem, warnings = [] } = data;
   const counts = tally(items);
   const ended = items.filter(({ status }) => status !== 'pending');
   const cost = data.costUsd ?? costOf(items);
@@ -29,6 +29,7 @@ export function summary(data: ReportData): Markup {
 <ul class="counts">${counts.map(({ status, count }) => markup`<li class="status ${status}"><b>${figure(count)}</b> ${status}</li>`)}</ul>
 ${ended.length < items.length && markup`<p class="notice pending">${plural(items.length - ended.length, 'item')} had not ended when this report was written.</p>`}
 ${problem && markup`<p class="notice failed" tabindex="0">${problem}</p>`}
+${warnings.map((warning) => markup`<p class="notice warning" tabindex="0"><b>Warning:</b> ${warning}</p>`)}
 <dl>
 <dt>Prompt</dt><dd tabindex="0">${data.prompt}</dd>
 <dt>Folder</dt><dd><code>${data.cwd}</code></dd>

@@ -1,0 +1,94 @@
+import { existsSync } from 'node:fs';
+import { UserError } from '../../core/errors';
+import { oneLine } from '../../core/text';
+import { FolderGit } from '../../platform/git/folder-git';
+import { Git, GitFailed } from '../../platform/git/git';
+import { type Environment, longhaulHome } from '../../settings/home';
+import { Checkpoints } from '../../workspace/checkpoints/checkpoints';
+import { Environments } from '../../workspace/environment';
+import { cloneOf, refusingRemote } from './clones';
+import type { BatchPlan, Ledger } from './ledger';
+
+const TRAILER = 'Longhaul-Batch';
+
+/** What a batch has changed so far, as a patch. */
+export async function* batchDiff(
+  ledger: Ledger,
+  env: Environment,
+  { stat = false } = {},
+): AsyncGenerator<Buffer, void> {
+  const plan = await ledger.plan();
+  const { branch } = plan;
+  if (branch === null) return yield* folderDiff(ledger, plan, env, stat);
+
+  const { git, tip, where } = await locate(ledger, plan, branch, env);
+  if (!tip) throw new UserError(`The branch ${branch} of the batch ${ledger.batchId} is no longer in ${where}.`);
+  const base = plan.base ?? (await baseByTrailer(git, tip, ledger.batchId));
+  if (!(await commitAt(git, base)))
+    throw new UserError(`The commit ${base}, at which the batch ${ledger.batchId} began, is no longer in ${where}.`);
+  const format = [stat ? '--stat' : '--patch', '--find-renames', '--no-ext-diff', '--no-textconv'];
+  yield* git.stream(['diff-tree', '-r', ...format, base, tip, '--', ':/']);
+}
+
+async function* folderDiff(
+  ledger: Ledger,
+  { brief }: BatchPlan,
+  env: Environment,
+  stat: boolean,
+): AsyncGenerator<Buffer, void> {
+  const { root, originalTree } = brief;
+  if (!originalTree) {
+    throw new UserError(
+      `The batch ${ledger.batchId} has isolation: none, so it has no branch, and no checkpoint from before it began. Look at ${root} itself, with \`git diff\`.`,
+    );
+  }
+  assertIsHere(root);
+  const checkpoints = new Checkpoints({ home: longhaulHome(env), root, sessionFolder: ledger.store.folder, env });
+  yield* checkpoints.diff(originalTree, await checkpoints.take(), { stat });
+}
+
+async function locate(
+  { batchId }: Ledger,
+  { job, brief, runId }: BatchPlan,
+  branch: string,
+  env: Environment,
+): Promise<{ git: FolderGit; tip: string | undefined; where: string }> {
+  // The user's own settings may say that a repository of another owner is safe.
+  const program = Git.on(env).with({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME });
+  if (job.repo !== undefined) {
+    const home = longhaulHome(env);
+    const { remote } = await refusingRemote(
+      cloneOf({ home, environments: new Environments(home, env) }, job.repo, { runId, batchId }),
+    );
+    const tip = await refusingRemote(remote.tipOf(branch));
+    return { git: new FolderGit(program, remote.folder), tip, where: job.repo };
+  }
+  // A subagent that started the batch may have had a worktree, which is gone once it has ended.
+  const where = existsSync(brief.root) ? brief.root : brief.heritage.lineage.projectRoot;
+  assertIsHere(where);
+  const git = new FolderGit(program, where);
+  const tip = await commitAt(git, `refs/heads/${branch}`).catch((error: unknown) => {
+    throw error instanceof GitFailed
+      ? new UserError(`The repository in ${where} cannot be read: ${error.message}`)
+      : error;
+  });
+  return { git, tip, where };
+}
+
+function assertIsHere(folder: string): void {
+  if (!existsSync(folder)) throw new UserError(`The batch ran in ${folder}, and this host has no such folder.`);
+}
+
+function commitAt(git: FolderGit, name: string): Promise<string | undefined> {
+  return git.ask(['rev-parse', '--quiet', '--verify', `${name}^{commit}`]);
+}
+
+/** For a plan of release 0.1.0. If the batch has merged nothing, that is the tip. */
+async function baseByTrailer(git: FolderGit, tip: string, batchId: string): Promise<string> {
+  const trailer = `${TRAILER}: ${oneLine(batchId)}`;
+  const log = await git.text(['rev-list', '--fixed-strings', `--grep=${trailer}`, '--format=%P%n%B%x00', tip, '--']);
+  const commits = log.split('\0').map((commit) => commit.trim().split('\n'));
+  // The search also finds `batch-10` for `batch-1`.
+  const [, parents] = commits.findLast((lines) => lines.includes(trailer)) ?? [];
+  return parents?.split(' ')[0] || tip;
+}
