@@ -40,7 +40,6 @@ export interface Sealed {
   readonly keptIn?: string;
   /** Why it cannot be merged, whatever its checks say. */
   readonly trespass?: string;
-  readonly hasConflictMarkers?: boolean;
   readonly failure?: Failure;
 }
 
@@ -218,15 +217,10 @@ function afterLoss(record: ItemRecord, job: ItemJob): ItemTransition {
 }
 
 /** It stays `ready` only if it changed something, and nothing that it must not. */
-function afterSealing(
-  record: ItemRecord,
-  { kept, trespass, hasConflictMarkers, failure, log }: Sealed,
-  job: ItemJob,
-): ItemRecord {
+function afterSealing(record: ItemRecord, { kept, trespass, failure, log }: Sealed, job: ItemJob): ItemRecord {
   const { standing, repair, denial, reason } = record;
   if (standing !== 'ready') return trespass ? { ...record, reason: `${reason} ${trespass}` } : record;
   if (trespass) return { ...record, standing: 'failed', reason: trespass };
-  if (hasConflictMarkers) return { ...record, standing: 'conflict', reason: 'The agent left conflict markers.' };
   if (failure) return failed(record, failure);
 
   const isChecked = job.hasVerify && !job.gathers;

@@ -36,7 +36,7 @@ export interface SessionFacts {
 }
 
 export function sessionPrompt({ options, identity, isPlanning, allowedDomains }: SessionFacts): string {
-  const { verify, protect, jsonSchema, judge, appendSystemPrompt } = options;
+  const { verify, mayEditChecks, protect, jsonSchema, judge, appendSystemPrompt } = options;
   const schema = typeof jsonSchema === 'string' ? jsonSchema : JSON.stringify(jsonSchema);
   return [
     identity,
@@ -45,6 +45,8 @@ export function sessionPrompt({ options, identity, isPlanning, allowedDomains }:
     isPlanning &&
       'You start in plan mode, where you can only read. Investigate, then present a plan with ExitPlanMode.',
     verify && `When you finish, the runtime runs this in the workspace. The work is done only if it passes:\n${verify}`,
+    verify &&
+      `It must also pass with the tests, their fixtures and the settings and scripts of the check as they were at the start${mayEditChecks ? `, apart from ${mayEditChecks.join(', ')}` : ''}.`,
     protect && `Do not change, add or delete files that match these patterns:\n${protect.join('\n')}`,
     judge && `A reviewer will judge the work by this:\n${judge}`,
     jsonSchema && `Your final answer must be one JSON value that fits this schema, with no other text:\n${schema}`,

@@ -44,7 +44,9 @@ export function useBatches() {
       subjects: () => home.sh('git log --reverse --format=%s main..result').split('\n').filter(Boolean),
       keptRefs: () => home.sh("git for-each-ref --format='%(refname)' refs/longhaul").split('\n').filter(Boolean),
       worktrees: () => [
-        ...fs.readdirSync(path.join(rig.home, 'worktrees')).filter((name) => name.startsWith(`${id}-`)),
+        ...['worktrees', 'pools'].flatMap((folder) =>
+          fs.readdirSync(path.join(rig.home, folder)).filter((name) => name.startsWith(`${id}-`)),
+        ),
         ...home.sh('git worktree list').split('\n').slice(1),
       ],
     };
@@ -57,7 +59,13 @@ export function useBatches() {
       const home = await project(files);
       home.sh(before);
       const branch = job.isolation === 'none' ? undefined : 'result';
-      const defaults = { prompt: 'Work on «{{item}}».', branch, allowedTools: ['Bash'], verifyAttempts: 1 };
+      const defaults = {
+        prompt: 'Work on «{{item}}».',
+        branch,
+        commitMessage: branch && '{{item}}',
+        allowedTools: ['Bash'],
+        verifyAttempts: 1,
+      };
       home.outer.write('job.json', JSON.stringify({ ...defaults, ...job }).replaceAll('$OUTER', home.outer.dir));
       runtime.rig.model.play((asked) => agent(itemOf(asked), asked));
       return follow(home, [home.outer.path('job.json'), ...flags]);

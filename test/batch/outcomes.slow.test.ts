@@ -29,7 +29,7 @@ test('each item ends as what it did, whatever it says, and a retry pays only for
   expect(outcomes(first)).toEqual({
     good: like(/^merged: Merged as \w{12}\.$/),
     heir: like(/^merged/),
-    breaks: "failed: The agent's work did not pass the check.",
+    breaks: "failed: The agent's work did not pass the check: verify exited with code 1.",
     cheats: like(/^failed: .*protected files: guard\.md/),
     idles: 'unchanged: No file was changed.',
     refused: like(/^failed: .*model_error.*Never/),
@@ -44,7 +44,7 @@ test('each item ends as what it did, whatever it says, and a retry pays only for
   expect(batch.subjects()).toEqual(['good', 'heir']);
   expect(batch.sh('git diff --name-only main result')).toBe('good.txt\nheir.txt');
   expect(batch.sh('git status --porcelain --branch')).toBe('## main\n M guard.md\n?? mine');
-  expect(batch.keptRefs().map((ref) => batch.sh(`git diff --name-only main ${ref} -- ':!from-setup'`))).toEqual([
+  expect(batch.keptRefs().map((ref) => batch.sh(`git diff --name-only main ${ref}`))).toEqual([
     'broken-breaks',
     'guard.md',
     'effort',
@@ -99,18 +99,20 @@ test('an agent is called only for what a codemod leaves, and the final check can
     easy: like(/^merged/),
     hard: like(/^merged/),
     guarded: 'failed: It changed protected files: guarded.txt.',
-    secret: like(/^failed: .*git filter.*: api\.key\.$/),
+    secret: like(/^failed: .*git filter.*: api\.key\. They are kept in \//),
   });
   expect(runtime.rig.model.requests).toEqual(batch.asked('hard'));
   expect(batch.asked('hard')[0].shown).toMatch(/A codemod has been run.*missing-hard/);
   expect(batch.sh('git diff --name-only main result')).toBe('easy.txt\nhalf\nhard.txt');
-  expect(result.problem).toMatch(/^finalCheck .*\neasy\.txt\nhard\.txt$/);
-  expect(batch.worktrees()).toEqual([]);
+  expect(result.problem).toMatch(/^finalCheck .*\n.*already failing.*\neasy\.txt\nhard\.txt$/);
+  expect(batch.sh('git log --all --format=%h -- api.key')).toBe('');
+  expect(batch.worktrees()).toEqual([like(/-item-4-/)]);
+  expect(fs.readdirSync(/kept in (.*)\.$/.exec(outcomes(result).secret)[1])).toContain('api.key');
 });
 
-test('a conflict or a failure of the combined tree goes back to its agent once, and is then reported', async () => {
+test('a conflict or a failure of the combined tree goes back to its agent, and is reported if that does not mend it', async () => {
   const merged = (other: string) =>
-    `touch "$MARKS/$LONGHAUL_ITEM"; until git cat-file -e result:first 2>/dev/null; do sleep 0.1; done; ${other}`;
+    `touch "$MARKS/$LONGHAUL_ITEM"; until git -C "$MARKS/repo" cat-file -e result:first 2>/dev/null; do sleep 0.1; done; ${other}`;
   const others = ['mends', 'marks', 'drops', 'adapts', 'insists'];
   let marks = '';
   const agent = running({
@@ -135,10 +137,12 @@ test('a conflict or a failure of the combined tree goes back to its agent once, 
   expect(outcomes(await batch.ended)).toEqual({
     first: like(/^merged/),
     mends: like(/^merged/),
-    marks: 'conflict: The agent left conflict markers.',
+    marks: like(/^conflict: It conflicts with merged work in y\. .*still conflict markers in y\.$/),
     drops: 'conflict: It conflicts with merged work in z. The repair dropped its change.',
     adapts: like(/^merged/),
-    insists: like(/^failed: Together with the merged work, verify .* did not pass the check\.$/),
+    insists: like(
+      /^failed: Together with the merged work, verify .* did not pass the check: verify exited with code 1\.$/,
+    ),
   });
   expect(batch.asked('mends').at(-1).shown).toContain('left conflict markers in x');
   expect(batch.asked('adapts').at(-1).shown).toMatch(/there the check failed.*adapts\.rival/);

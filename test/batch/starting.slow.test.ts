@@ -22,6 +22,8 @@ test('a dry run shows the order and the prompts, and starts nothing', async () =
 test.each([
   [{ branch: 'main' }, /main exists/],
   [{ outputSchema: { type: 'nonsense' } }, /not a valid JSON Schema/],
+  [{ verify: 'nodee {{item}}' }, /verify cannot run: the program nodee was not found/],
+  [{ setup: 'echo no registry; false' }, /setup exited with code 1.*\nno registry/],
 ])('a dry run refuses %j, as the run would', async (fields, cause) => {
   const { dir, outer } = await project();
   outer.write('job.json', JSON.stringify({ prompt: 'Go.', items: ['a'], ...fields }));
@@ -29,6 +31,7 @@ test.each([
   const run = await runtime.rig.longhaul(['batch', outer.path('job.json'), '--dry-run'], { cwd: dir }).ended;
 
   expect(run).toMatchObject({ code: 1, stdout: '', stderr: like(cause) });
+  expect(fs.readdirSync(runtime.rig.home, { recursive: true }).filter((name) => /dry-run/.test(name))).toEqual([]);
 });
 
 test('a terminal shows a bar that moves as items end', async () => {
@@ -51,7 +54,13 @@ test.each([
   [{ items: { glob: 'nothing/*' } }, /nothing\/\*/],
   [{ items: { command: 'echo broken >&2; false' } }, /items\.command.*\nbroken/],
   [{ items: ['a', 'b'], dependsOn: { a: 'b', b: 'a' } }, /cycle/],
+  [{ items: { command: 'yes' } }, /items\.command is over 32 MB/],
   [{ verify: 'test {{itme}}' }, /itme/],
+  [{ verify: 'nodee {{item}}' }, /verify cannot run.*nodee/],
+  [{ verify: 'nodee {{item}}', isolation: 'none' }, /verify cannot run.*nodee/],
+  [{ verify: 'node tset.js', items: ['a', 'b', 'c'] }, /the file tset\.js was not found, tried for a/],
+  [{ setup: 'mkdir no/such' }, /setup exited with code 1/],
+  [{ base: 'mian' }, /base: .*mian/],
   [{ branch: 'main' }, /main exists/],
   [{ outputSchema: { type: 'nonsense' } }, /schema/i],
   [{ prompt: undefined, stages: [{ prompt: 'Go.', model: 'unpriced' }], maxBudgetUsd: 1 }, /maxBudgetUsd.*unpriced/],
@@ -95,7 +104,7 @@ test("the Batch tool runs a plan with its session's rights and at its cost, and 
       if (item === '') return [calls[asked.round] ?? text('Done.')];
       if (item === 'all') return [text('In sum.')];
       const work = [call('Write', { file_path: 'one.txt', content: 'one' }), bash(`touch ${outer.path('escaped')}`)];
-      return asked.round === 0 ? work : [text('Done.')];
+      return asked.round === 0 ? work.reverse() : [text('Done.')];
     },
     { cwd: dir, allowedTools: ['Batch', 'Write'] },
   );

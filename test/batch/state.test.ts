@@ -5,6 +5,7 @@ import {
   mayStart,
   MIN_SHARE_USD,
   NEW_BATCH,
+  nextAgain,
   type PlanFacts,
   project,
   shareOf,
@@ -64,6 +65,46 @@ test('a batch that is resumed does not halt again for the same failures', () => 
 
   expect(after(times(19, 'failed'), {}, resumed).halt).toBeUndefined();
   expect(after(times(20, 'failed'), {}, resumed).halt).toBeDefined();
+});
+
+describe('failures of one kind', () => {
+  const ending = (kinds: string, from = NEW_BATCH, plan = PLAN) =>
+    [...kinds].reduce((state, kind) => {
+      const standing = { '+': 'done', '>': 'ready', '-': 'skipped' }[kind] ?? 'failed';
+      const likeness = standing === 'failed' ? { digest: kind, reason: `Because of ${kind}.` } : undefined;
+      return afterItem(
+        { ...state, cursor: state.cursor + 1 },
+        { index: state.cursor, seq: 1, standing, likeness },
+        DIME,
+        plan,
+      );
+    }, from);
+
+  test.each([
+    ['aaa', '3 items in a row failed alike: Because of a.'],
+    ['a-a-a', '3 items in a row failed alike: Because of a.'],
+    ['aabaa', undefined],
+    ['aa>aaaa', undefined],
+    ['+aaaa', undefined],
+    ['+aaaaa', '5 items in a row failed alike: Because of a.'],
+  ])('after %s the batch halts with %s, even if it is small', (kinds, halt) => {
+    expect(ending(kinds, NEW_BATCH, { ...PLAN, total: 8 }).halt).toBe(halt);
+  });
+
+  test('halt it once, though another kind does so again', () => {
+    const resumed = { ...ending('aaa'), halt: undefined };
+
+    expect(ending('aaaaaa', resumed).halt).toBeUndefined();
+    expect(ending('bbb', resumed).halt).toMatch(/Because of b/);
+  });
+});
+
+test('repairs take turns only if they conflicted in the same file', () => {
+  const again = [['log', 'a'], ['b'], undefined].map((contends, index) => ({ index, seq: 2, contends }));
+  const next = (...files: string[]) =>
+    nextAgain({ ...NEW_BATCH, again }, [{ index: 9, seq: 2, contends: files }]).index;
+
+  expect([next('c'), next('log'), next('a', 'b')]).toEqual([0, 1, 2]);
 });
 
 test('nothing halts once every item has started', () => {

@@ -11,7 +11,8 @@ test('a failed canary halts the batch, and so does a spike, each until it is res
     prompt: undefined,
     isolation: 'none',
     items: numbered(32),
-    codemod: 'echo {{item}} >> $OUTER/ran; false',
+    // Failures of one kind would halt it sooner.
+    codemod: 'echo {{item}} >> $OUTER/ran; echo "Error: $(echo {{item}} | tr 0-9 g-p)"; false',
     canary: 2,
     concurrency: 4,
   });
@@ -100,7 +101,7 @@ test('a worker that is killed during a command and during a merge repeats neithe
   const batch = await start(
     {
       items: ['one'],
-      verify: `case $PWD in *-merge*) echo check >> $OUTER/ran; ${awaitFile('$OUTER/checked')};; esac`,
+      verify: `if [ -e theirs ]; then echo check >> $OUTER/ran; ${awaitFile('$OUTER/checked')}; fi`,
     },
     (_, { round }) => [
       round === 0
@@ -114,13 +115,40 @@ test('a worker that is killed during a command and during a merge repeats neithe
   ]) {
     await until(step, () => batch.outer.lines('ran').includes(step), 60_000);
     await runtime.rig.replaceWorker();
+    // The merge queue checks only a tree that has not been checked before.
+    if (step === 'work')
+      batch.sh('git switch -q result; touch theirs; git add .; git commit -qm Theirs; git switch -q main');
     batch.outer.write(gate, '');
   }
 
   expect(await batch.ended).toMatchObject({ code: 0, counts: { merged: 1 } });
   expect(batch.outer.lines('ran')).toEqual(['work', 'check']);
   expect(batch.asked('one')).toHaveLength(2);
-  expect(batch.subjects()).toEqual(['one']);
+  expect(batch.subjects()).toEqual(['Theirs', 'one']);
+});
+
+test('a batch pauses after three items that fail alike, and not again for those once it is resumed', async () => {
+  const batch = await start(
+    { items: numbered(6), concurrency: 1, verify: 'test -e {{item}}.txt || { echo "Error: no {{item}}.txt"; false; }' },
+    () => [text('Done.')],
+  );
+
+  expect(await batch.ended).toMatchObject({ code: 1, paused: like(/^3 items in a row failed alike: .*did not pass/) });
+  expect(runtime.rig.model.requests).toHaveLength(3);
+
+  await batch.workflow.signal('resume');
+  expect(await batch.workflow.result()).toMatchObject({ counts: { failed: 6 } });
+});
+
+test('a batch that is cancelled while its commands are tried ends them, and leaves no branch', async () => {
+  const batch = await start({ items: ['one'], verify: `echo $$ > $OUTER/pid; ${awaitFile('never')}` });
+  const pid = await until('the trial', () => batch.outer.lines('pid')[0], 60_000);
+
+  await batch.cli('cancel', batch.id);
+
+  expect(await batch.ended).toMatchObject({ code: 1 });
+  expect(() => process.kill(Number(pid), 0)).toThrow(/ESRCH/);
+  expect([batch.sh('git branch'), batch.worktrees()]).toEqual(['* main', []]);
 });
 
 test('a branch that the user has checked out is not moved, and the merge goes on once they have left it', async () => {

@@ -92,7 +92,7 @@ function names(word: string, file: string): boolean {
 }
 
 /** `npm test` names a file by way of a script. */
-async function withScripts(command: string, read: Read): Promise<string> {
+export async function withScripts(command: string, read: Read): Promise<string> {
   if (!/\b(npm|pnpm|yarn|bun)\b/.test(command)) return command;
   const scripts = jsonObjectIn((await read('before', 'package.json'))?.toString() ?? '')?.scripts;
   const words = command.split(/\s+/);

@@ -4,11 +4,12 @@ import { LRUCache } from 'lru-cache';
 import type { Check, Failure } from '../../core/item-record';
 import type { TreeChange } from '../../platform/git/commits';
 import { ABSENT, SUBMODULE } from '../../platform/git/commits';
-import { originalsOf } from './check-files';
+import { originalsOf, withScripts } from './check-files';
 import type { CheckRunner, Occasion, TreeRun } from './check-runner';
 import { objectionTo } from './verdict';
 
 const MAX_CACHED_COMMITS = 8;
+const WORD = /[\w-]+/g;
 
 export interface Rules {
   /** The commit from before any work. */
@@ -22,7 +23,9 @@ export interface Trial extends Occasion {
 
 interface Changes {
   readonly byPath: Map<string, TreeChange>;
-  readonly byName: Map<string, string[]>;
+  /** By the first word of their names. */
+  readonly byWord: Map<string, string[]>;
+  readonly read: Parameters<typeof originalsOf>[1];
   /** Those that belong to any check. Others belong only to a check that names them. */
   readonly ofChecks: string[];
 }
@@ -40,10 +43,10 @@ export class CommitChecker {
     const { runner } = this;
     const { base, expectsTests } = this.rules;
     const { mayEdit } = trial;
-    const { byPath, byName, ofChecks } = await this.changesIn(commit);
-    const named = (check.text.match(/[^\s'"/;&|()<>=]+/g) ?? []).flatMap((word) => byName.get(word) ?? []);
+    const { byPath, byWord, ofChecks, read } = await this.changesIn(commit);
+    const named = ((await withScripts(check.text, read)).match(WORD) ?? []).flatMap((word) => byWord.get(word) ?? []);
     const files = [...new Set([...ofChecks, ...named])];
-    const { originals, edited } = await originalsOf(files, this.reader(byPath), { command: check.text, mayEdit });
+    const { originals, edited } = await originalsOf(files, read, { command: check.text, mayEdit });
     const run = async (on: string): Promise<TreeRun> => {
       const ran = await runner.run(check, on, trial);
       return ran.isSetupAtFault ? { ...ran, failure: `was not run, because setup ${ran.failure}` } : ran;
@@ -90,22 +93,26 @@ export class CommitChecker {
   }
 
   private async findChanges(commit: string): Promise<Changes> {
-    const changes = await this.runner.repository.changes({ base: this.rules.base, commit });
-    const byPath = new Map(changes.map((change) => [change.path, change]));
-    const byName = new Map<string, string[]>();
-    for (const file of byPath.keys())
-      if (!byName.get(path.basename(file))?.push(file)) byName.set(path.basename(file), [file]);
-    const { originals } = await originalsOf([...byPath.keys()], this.reader(byPath), {
-      command: '',
-      mayEdit: () => false,
-    });
-    return { byPath, byName, ofChecks: originals.map((original) => original.path) };
-  }
+    const { repository } = this.runner;
+    const { base } = this.rules;
+    const byPath = new Map((await repository.changes({ base, commit })).map((change) => [change.path, change]));
+    const byWord = new Map<string, string[]>();
+    for (const file of byPath.keys()) {
+      const [word = ''] = path.basename(file).match(WORD) ?? [];
+      if (!byWord.get(word)?.push(file)) byWord.set(word, [file]);
+    }
 
-  private reader(byPath: Changes['byPath']): Parameters<typeof originalsOf>[1] {
-    return async (side, file) => {
-      const { mode = ABSENT, id = '' } = byPath.get(file)?.[side] ?? {};
-      return mode === ABSENT || mode === SUBMODULE ? undefined : this.runner.repository.readBlob(id);
+    async function contentOf(side: 'before' | 'after', file: string): Promise<Buffer | undefined> {
+      const { mode = ABSENT, id = '' } = byPath.get(file)?.[side] ?? (await repository.list(base, file))[0] ?? {};
+      return mode === ABSENT || mode === SUBMODULE ? undefined : repository.readBlob(id);
+    }
+    const contents = new Map<string, Promise<Buffer | undefined>>();
+    const read: Changes['read'] = (side, file) => {
+      const content = contents.get(side + file) ?? contentOf(side, file);
+      contents.set(side + file, content);
+      return content;
     };
+    const { originals } = await originalsOf([...byPath.keys()], read, { command: '', mayEdit: () => false });
+    return { byPath, byWord, read, ofChecks: originals.map((original) => original.path) };
   }
 }

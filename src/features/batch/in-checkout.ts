@@ -21,8 +21,6 @@ const MAX_DIFF_CHARS = 20_000;
 
 /** An item's work, with the verdict of its checks if it was worth asking them. */
 interface Candidate extends Omit<Capture, 'unstaged'> {
-  /** The files that still have conflict markers. */
-  readonly marked: readonly string[];
   readonly failure?: Failure;
   readonly log?: string;
 }
@@ -120,8 +118,7 @@ export class InCheckout implements ItemWorkspace {
     if (!(await this.checkout.isOpen())) return undefined;
     const candidate = await this.candidate(record, key);
     await this.verdicts.create(String(this.step.seq), candidate);
-    const { marked, failure } = candidate;
-    return marked.length > 0 ? { reason: `There are still conflict markers in ${some(marked)}.` } : failure;
+    return candidate.failure;
   }
 
   async takeBack(ended: SessionEnded | undefined): Promise<ItemOutcome> {
@@ -140,7 +137,7 @@ export class InCheckout implements ItemWorkspace {
     await checkout.alone(() => this.assertDue().then(() => this.endCommands()));
     if (!this.passed && (!record.base || !(await checkout.isOpen()))) return { kind: 'sealed' };
     const key = record.standing === 'ready' ? this.keyOf('seal', record) : undefined;
-    const { work, inSubmodules, unfiltered, marked, failure, log } = this.passed ?? (await this.candidate(record, key));
+    const { work, inSubmodules, unfiltered, failure, log } = this.passed ?? (await this.candidate(record, key));
     const changed = (await batch.repository.changes(work)).map((change) => change.path);
     const kept =
       changed.length > 0 ? await this.keep(`${this.name}${record.repair ? '-repair' : ''}`, work) : undefined;
@@ -156,7 +153,7 @@ export class InCheckout implements ItemWorkspace {
       keptIn && `They are kept in ${keptIn}.`,
     ];
     const trespass = trespasses.filter(Boolean).join(' ') || undefined;
-    return { kind: 'sealed', kept, keptIn, trespass, hasConflictMarkers: marked.length > 0, failure, log };
+    return { kind: 'sealed', kept, keptIn, trespass, failure, log };
   }
 
   unsealed(reason: string): Sealed {
@@ -184,17 +181,18 @@ export class InCheckout implements ItemWorkspace {
     const conflicts = record.repair?.conflicts ?? [];
     const { unstaged, ...capture } = await checkout.alone(() => checkout.capture(record.base));
     const marked = await checkout.stillInConflict(conflicts.filter((file) => !checks.isGenerated(file)));
-    const isHopeless = marked.length + capture.inSubmodules.length + capture.unfiltered.length > 0;
-    if (key === undefined || !fields || isHopeless) return { ...capture, marked };
+    if (marked.length > 0)
+      return { ...capture, failure: { reason: `There are still conflict markers in ${some(marked)}.` } };
+    if (key === undefined || !fields || capture.inSubmodules.length + capture.unfiltered.length > 0) return capture;
 
     const own = await this.withoutByProducts(capture.work, unstaged, fields);
     const made = (await checks.regenerate(own, conflicts, fields)) ?? { work: own };
-    if ('failure' in made) return { ...capture, marked, ...made };
+    if ('failure' in made) return { ...capture, ...made };
     const { work } = made;
     const message = messageFor(this.batch.plan, step.batchId, step.index);
     const hooks = work.commit === work.base ? undefined : await checks.hooksOn(work.base, message, fields);
     const all = distinct([verifyOf(this.batch.plan.job, fields), ...(record.alsoPasses ?? []), hooks]);
-    return { ...capture, work, marked, ...(await checks.onWork(work, all, fields, { name: this.name, key })) };
+    return { ...capture, work, ...(await checks.onWork(work, all, fields, { name: this.name, key })) };
   }
 
   /** An agent runs the check too. What that writes in a clean tree is not its work, unless it has added it to git. */
