@@ -79,7 +79,7 @@ test('a branch starts from its base, whose files are the items, and says when th
 describe("the user's git hooks", () => {
   const hooks = `mkdir hooks; git config core.hooksPath hooks
     printf '#!/bin/sh\\n! git diff --cached | grep debugger' > hooks/pre-commit
-    printf '#!/bin/sh\\ngrep -q ^fix "$1"' > hooks/commit-msg; chmod +x hooks/*; git add .; git commit -qm fix`;
+    printf '#!/bin/sh\\ngrep -q ^fix "$1"' > hooks/commit-msg; chmod +x hooks/*; git add .; git commit -qnm fix`;
 
   test.each([false, true])('are part of the check, and cannot be switched off (sandbox: %s)', async (sandbox) => {
     const batch = await start(
