@@ -9,7 +9,7 @@ import { checkOut, refusingRemote } from '../features/batch/clones';
 import type { CommandHost, Confinement } from '../features/batch/job-commands';
 import { assertJobFits } from '../features/batch/job/job-size';
 import { fillText } from '../features/batch/job/template';
-import { removeAll } from '../platform/files/removal';
+import { removeTree } from '../platform/files/file-programs';
 import { repositoryAt } from '../session/host-git';
 import { rightsOf } from '../session/rights';
 import { longhaulHome } from '../settings/home';
@@ -41,7 +41,7 @@ export async function dryRunOf(job: Job, format: 'text' | 'json', { env, entry }
     if (accepted.branch && !clone) await (await repositoryAt(host, { root }, run.batchId)).pool.remove();
     await show(job, accepted, format);
   } finally {
-    await Promise.all([clone?.remove(), removeAll(store.folder)]);
+    await Promise.all([clone?.remove(), removeTree(store.folder)]);
   }
 }
 

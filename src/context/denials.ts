@@ -17,9 +17,7 @@ export function withDenials(before: Denials, calls: readonly ToolUse[], results:
     if (result?.status !== 'denied') return [];
     return [{ tool_name: name, tool_use_id: id, tool_input: shortened(input), explanation: result.denial }];
   });
-  const last = results.findLast(
-    ({ status, mayHaveWritten }) => status === 'denied' || (status === 'ok' && mayHaveWritten),
-  );
+  const last = results.findLast(({ status }) => status === 'denied' || status === 'ok');
   return {
     denials: [...before.denials, ...denied].slice(-MAX_DENIALS),
     hasWorkedSinceDenial: last ? last.status === 'ok' : before.hasWorkedSinceDenial,

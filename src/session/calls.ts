@@ -91,8 +91,7 @@ async function carryOut(passage: Passage, call: Admitted, handedBack?: HandedBac
   const run = async (): Promise<CallResult> => {
     if (!handedBack) announce(session, { ...use, input });
     const output = await execute(call, context);
-    const result = await untilStored(() => toResult(output, tool.maxResultChars, context), signal);
-    return tool.isReadOnly(input) ? result : { ...result, mayHaveWritten: true };
+    return untilStored(() => toResult(output, tool.maxResultChars, context), signal);
   };
   if (notes.length === 0 && !hasToolHooks(conversation, tool.name)) return run();
 

@@ -5,7 +5,7 @@ import { messageOf, succeeds } from '../core/errors';
 import { isCheckFile, type Original, originalsOf } from '../engines/checks/check-files';
 import { putBack } from '../engines/checks/put-back';
 import { smallFile } from '../files/regular-file';
-import { removeTree } from '../platform/files/file-programs';
+import { removeLargeTree } from '../platform/files/file-programs';
 import { copyWorkspace } from '../platform/git/workspace-copy';
 import { heritageOf } from '../store/briefs';
 import { mayEditIn, type WorkspaceSnapshot } from './check-start';
@@ -78,6 +78,7 @@ export function copyWith(work: Work, originals: readonly Original[], { tree }: W
       setup.root,
       copyFolder(work),
       await session.environment(conversation),
+      setup.options.verify,
     );
     const checkpoints = await checkpointsOf(session, setup.root);
     for (const { path: name, content } of originals) {
@@ -93,7 +94,7 @@ export function copyWith(work: Work, originals: readonly Original[], { tree }: W
 
 /** A failure to clean up changes no verdict. What is left goes with the session's folder. */
 export async function removeCopy(work: Work): Promise<void> {
-  await removeTree(copyFolder(work)).catch((error: unknown) => {
+  await removeLargeTree(copyFolder(work)).catch((error: unknown) => {
     work.session.notify(`The copy that the check ran in could not be removed: ${messageOf(error)}`);
   });
 }

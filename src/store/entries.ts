@@ -78,8 +78,6 @@ export interface CallResult {
   readonly stop?: string;
   /** For the user: why the call was denied, and what would allow it. */
   readonly denial?: string;
-  /** It ran, and is not known to have only read. */
-  readonly mayHaveWritten?: true;
 }
 
 export interface Answer {
@@ -140,7 +138,7 @@ export interface Snapshot {
   readonly settledAt: readonly string[];
   readonly toolState: Omit<ToolState, 'knownFiles'> & { readonly knownFiles: readonly [string, string][] };
   readonly denials: readonly PermissionDenial[];
-  /** A call that could change something has succeeded since the last of `denials`. */
+  /** A call has succeeded since the last of `denials`. */
   readonly hasWorkedSinceDenial?: boolean;
 }
 

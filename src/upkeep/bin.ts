@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../core/errors';
-import { removeAll } from '../platform/files/removal';
+import { removeTree } from '../platform/files/file-programs';
 import { sizeOf } from './sizes';
 
 export type Kind =
@@ -39,7 +39,7 @@ export class Bin {
     // One of the home's folders may be on another disk.
     const place = await fs.rename(file, binned).then(() => binned, ignoring('EXDEV', 'ENOENT'));
     this.count(kind, { count: 1, bytes: await sizeOf(place ?? file) });
-    await removeAll(place ?? file);
+    await removeTree(place ?? file);
   }
 
   /** Finishes what a collection that was killed had begun. */

@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring, messageOf } from '../core/errors';
 import { contains } from '../permissions/paths';
-import { removeAll } from '../platform/files/removal';
+import { removeTree } from '../platform/files/file-programs';
 import { registrationOf } from '../platform/git/checkout';
 import { OWNER, type Surroundings } from '../platform/git/pool';
 import { checkoutOf } from '../platform/git/layout';
@@ -63,5 +63,5 @@ export async function reasonToKeep(
 export async function removeWorktree({ folder, common }: OldWorktree, bin: Bin): Promise<void> {
   await bin.take('worktree', folder);
   // Last, because git itself prunes a registration whose folder is gone.
-  if (!bin.isDryRun) await removeAll(registrationOf(common, folder));
+  if (!bin.isDryRun) await removeTree(registrationOf(common, folder));
 }

@@ -77,7 +77,7 @@ describe('a checkout', () => {
     expect(fs.existsSync(first.folder)).toBe(false);
   });
 
-  test('is not used again if a repository was made among its tracked files', async () => {
+  test('loses a repository that was made among its tracked files', async () => {
     const { sh, opened } = await project(FILES);
     const first = await opened('first');
     sh('git init -q lib', first.cwd);

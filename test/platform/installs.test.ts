@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { findInstalls, linksInto, relocatedEnvironment } from '../../src/platform/git/installs';
+import { Repository } from '../../src/platform/git/repository';
 import { calcSaying, contentsOf, installEditable, project, PYTHON_PROJECT, workspaces } from './projects';
 
 test('installs are found, ignored or not, and build output and new work are not', async () => {
@@ -88,6 +89,39 @@ test.each(['path', 'finder'])('the copy wins over an editable install by %s outs
   const added = await relocatedEnvironment(env, user.from, to, []);
   expect(user.exists('ran')).toBe(false);
   expect(user.sh(to, 'calc', { ...env, ...added })).toBe('changed');
+});
+
+test('so it does if the command names that environment by its path', async () => {
+  const user = project(PYTHON_PROJECT);
+  user.sh(user.from, installEditable(user.path('env')));
+  const to = user.checkOut();
+  user.write('slot/tree/src/calc/__init__.py', calcSaying('changed'));
+  const command = `. ${user.path('env')}/bin/activate; calc`;
+
+  const added = await relocatedEnvironment(user.env, user.from, to, [], command);
+
+  expect(user.sh(to, command, added)).toBe('changed');
+});
+
+test("an item gets a copy of an activated environment outside the checkout, and cannot change the user's", async () => {
+  const user = project(PYTHON_PROJECT);
+  const venv = user.path('env');
+  user.sh(user.from, installEditable(venv));
+  const env = { ...user.env, VIRTUAL_ENV: venv, PATH: `${venv}/bin:${user.env.PATH}` };
+  const before = contentsOf(venv);
+  const repository = await Repository.at(user.from, { home: user.path('longhaul'), env }, 'batch');
+  const inCheckout = async (name: string, script: string) => {
+    const checkout = repository.checkout(name);
+    await checkout.reset('HEAD');
+    fs.writeFileSync(`${checkout.cwd}/src/calc/__init__.py`, calcSaying(name));
+    const printed = user.sh(checkout.cwd, script, { ...env, ...(await checkout.variables(env)), PYTHONPATH: '' });
+    await checkout.release();
+    return printed;
+  };
+
+  expect(await inCheckout('first', 'calc; pip uninstall -qy calc')).toBe('first');
+  expect(await inCheckout('second', 'calc')).toBe('second');
+  expect(contentsOf(venv)).toEqual(before);
 });
 
 test("a set-up's link to the user's install is found, and replaced by a copy", async () => {

@@ -19,7 +19,7 @@ test('an agent that only read or failed after a denial was stopped by it, also i
   const view = await viewAfter(
     rounds(
       [call('Write', { file_path: 'b.txt', content: 'b' }), bash(SED)],
-      [bash('ls'), call('Write', { file_path: 'a.txt/c', content: 'c' })],
+      [call('Write', { file_path: 'a.txt/c', content: 'c' })],
       [text('I may not.')],
     ),
   );
@@ -31,9 +31,7 @@ test('an agent that only read or failed after a denial was stopped by it, also i
 });
 
 test('an agent that found another way was not stopped, also in a new epoch', async () => {
-  const view = await viewAfter(
-    rounds([bash(SED)], [call('Write', { file_path: 'b.txt', content: 'b' })], [text('Done.')]),
-  );
+  const view = await viewAfter(rounds([bash(SED)], [call('Read', { file_path: 'a.txt' })], [text('Done.')]));
 
   expect(lastDenial(view)).toEqual({ text: EXPLAINED, wasLastCall: false });
   expect(lastDenial(snapshotOf({ ...view, parts: [] }))?.wasLastCall).toBe(false);

@@ -102,10 +102,16 @@ export class CheckRunner {
       if (known) return known;
       const run = await this.execute(check, { checkout, commit, setup, user, assertDue });
       const hasFailed = run.failure !== undefined || run.tests?.some(({ status }) => status === 'failed');
+      if (run.tests && !(await this.reportsTests(check))) await journal.claim(this.reportsKey(check), true);
       if (hasFailed) await journal.claim(id, true);
       else if (await journal.claimOf(id)) await this.scope.onFlaky(check);
       return journal.finish(hasFailed ? user : id, run);
     });
+  }
+
+  /** Whether checks of this name are known to. A run that reports none may then have lost them. */
+  async reportsTests(check: Check): Promise<boolean> {
+    return check.report !== undefined || this.commands.journal.has(this.reportsKey(check));
   }
 
   /** Resets a checkout to `commit`, and runs `setup` there. What that leaves running stays until `end`. */
@@ -161,9 +167,12 @@ export class CheckRunner {
   async withCheckout<T>(name: string, work: (checkout: Checkout) => Promise<T>): Promise<T> {
     const checkout = this.repository.scratchCheckout(name);
     const result = await work(checkout);
-    if (await checkout.noted('start'))
-      await checkout.alone(() => this.end(checkout).then(() => checkout.release({ wasAgents: false })));
+    if (await checkout.noted('start')) await checkout.alone(() => this.end(checkout).then(() => checkout.release()));
     return result;
+  }
+
+  private reportsKey({ name }: Check): string {
+    return `${digest([this.scope.runId, name])}-reports`;
   }
 
   private async execute(check: Check, request: Request): Promise<TreeRun> {

@@ -11,12 +11,6 @@ import { objectionTo } from './verdict';
 const MAX_CACHED_COMMITS = 8;
 const WORD = /[\w-]+/g;
 
-export interface Rules {
-  /** The commit from before any work. */
-  readonly base: string;
-  readonly expectsTests?: boolean;
-}
-
 export interface Trial extends Occasion {
   mayEdit(this: void, file: string): boolean;
 }
@@ -36,12 +30,13 @@ export class CommitChecker {
 
   constructor(
     readonly runner: CheckRunner,
-    private readonly rules: Rules,
+    /** The commit from before any work. */
+    private readonly base: string,
   ) {}
 
   async verdictOn(commit: string, check: Check, trial: Trial): Promise<{ failure?: Failure; log: string }> {
     const { runner } = this;
-    const { base, expectsTests } = this.rules;
+    const { base } = this;
     const { mayEdit } = trial;
     const { byPath, byWord, ofChecks, read } = await this.changesIn(commit);
     const named = ((await withScripts(check.text, read)).match(WORD) ?? []).flatMap((word) => byWord.get(word) ?? []);
@@ -69,7 +64,7 @@ export class CommitChecker {
       touched: originals.map((original) => original.path),
       edited,
       mayEdit,
-      expectsTests: !check.isHook && (expectsTests || check.report !== undefined),
+      expectsTests: !check.isHook && (await runner.reportsTests(check)),
       onWork: async () => onWork,
       withOriginals,
       baseline: async () => (check.isHook ? undefined : this.baseline(check, trial)),
@@ -78,7 +73,7 @@ export class CommitChecker {
   }
 
   baseline(check: Check, { checkout }: Pick<Occasion, 'checkout'>): Promise<TreeRun> {
-    return this.runner.run(check, this.rules.base, { checkout, key: 'baseline' });
+    return this.runner.run(check, this.base, { checkout, key: 'baseline' });
   }
 
   /** The files of any check that differ from before any work. */
@@ -94,7 +89,7 @@ export class CommitChecker {
 
   private async findChanges(commit: string): Promise<Changes> {
     const { repository } = this.runner;
-    const { base } = this.rules;
+    const { base } = this;
     const byPath = new Map((await repository.changes({ base, commit })).map((change) => [change.path, change]));
     const byWord = new Map<string, string[]>();
     for (const file of byPath.keys()) {

@@ -4,8 +4,7 @@ import path from 'node:path';
 import { messageOf, UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
 import { compileSchema } from '../../engines/checks/answer-schema';
-import { MB } from '../../files/size-limit';
-import { removeTree } from '../../platform/files/file-programs';
+import { removeLargeTree } from '../../platform/files/file-programs';
 import type { Repository } from '../../platform/git/repository';
 import { checkpointsOf, repositoryAt } from '../../session/host-git';
 import { digest } from '../../store/digest';
@@ -17,9 +16,9 @@ import { messageFor } from './commits';
 import { HOOKS, JobChecks } from './job-checks';
 import { type CommandHost, type Confinement, JobCommandRunner } from './job-commands';
 import { LISTING_TIMEOUT_MS, type PlannedItem, planItems } from './job/plan';
-import { MAX_LIST_BYTES } from './job/sources';
+import { LIST_TOO_LONG, MAX_LIST_BYTES } from './job/sources';
 import type { BatchPlan } from './ledger';
-import { type Findings, sampleOfCommit, sampleOfFolder, tryHooks, tryJob } from './preflight';
+import { sampleOfCommit, sampleOfFolder, tryHooks, tryJob } from './preflight';
 
 const COMPLAINT_CHARS = 2000;
 
@@ -40,8 +39,10 @@ export interface Application extends Run, Pick<BatchPlan, 'skipsHooks'> {
   readonly signal: AbortSignal;
 }
 
-export type Accepted = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks'> &
-  Findings & { readonly originalTree?: string };
+export type Accepted = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks'> & {
+  readonly warnings: string[];
+  readonly originalTree?: string;
+};
 
 /** Throws a UserError for a job that cannot work. */
 export async function acceptJob(application: Application): Promise<Accepted> {
@@ -61,14 +62,14 @@ async function acceptInPlace(application: Application, commands: JobCommandRunne
   const { host, store, job, root, signal } = application;
   const items = await itemsOf(application, commands, root);
   const folder = path.join(store.folder, 'sample');
-  const findings = await tryJob(job, items, sampleOfFolder(root, folder, commands, signal), root).finally(() =>
-    commands.end('sample-').then(() => removeTree(folder)),
+  const warnings = await tryJob(job, items, sampleOfFolder(root, folder, commands, signal), root).finally(() =>
+    commands.end('sample-').then(() => removeLargeTree(folder)),
   );
   const isGuarded = (job.verify ?? job.finalCheck) !== undefined && !job.mayEditChecks?.includes('**');
   const originalTree = isGuarded
     ? await (await checkpointsOf({ host, store }, root)).take(signal).catch(noSnapshot)
     : undefined;
-  return { items, branch: null, originalTree, ...findings };
+  return { items, branch: null, originalTree, warnings };
 }
 
 async function acceptIsolated(
@@ -98,13 +99,13 @@ async function acceptIsolated(
       : repository.scratchCheckout('listing');
   await listed?.reset(base, { hasInstalls: job.setup === undefined });
   const items = await itemsOf(application, commands, listed?.cwd ?? root);
-  await listed?.release({ wasAgents: false });
+  await listed?.release();
 
   const plan = { runId, job, items, base, skipsHooks };
   const checks = new JobChecks(repository, plan, commands, async (text) => void warnings.push(text));
   const sample = sampleOfCommit(repository, checks, base);
-  const findings = await tryJob(job, items, sample, checks.cwd);
-  const aboutHooks = items[0] ? await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample) : [];
+  warnings.push(...(await tryJob(job, items, sample, checks.cwd)));
+  if (items[0]) warnings.push(...(await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample)));
   if (skipsHooks && (await repository.hooks(HOOKS)).names.length > 0)
     warnings.push('Your git hooks are not run, since the session that started this batch gave it no command to run.');
   return {
@@ -113,8 +114,7 @@ async function acceptIsolated(
     base,
     baseRef,
     skipsHooks,
-    ...findings,
-    warnings: [...warnings, ...findings.warnings, ...aboutHooks],
+    warnings,
   };
 }
 
@@ -133,10 +133,7 @@ function itemsOf(
   async function runCommand(script: string): Promise<string> {
     const exit = await commands.exitOf({ cwd }, key, { script }, limits);
     if (exit.kind === 'exited' && exit.code === 0) return fs.readFile(store.outputs.fileOf(key), 'utf8');
-    if (exit.kind === 'over_limit')
-      throw new UserError(
-        `The output of items.command is over ${MAX_LIST_BYTES / MB} MB, so it was stopped. Split the list.`,
-      );
+    if (exit.kind === 'over_limit') throw new UserError(LIST_TOO_LONG);
     throw new UserError(
       `items.command ${howItEnded(exit)}.\n${await store.outputs.excerpt(stderrKey(key), COMPLAINT_CHARS)}`,
     );

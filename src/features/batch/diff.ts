@@ -1,15 +1,13 @@
 import { existsSync } from 'node:fs';
 import { UserError } from '../../core/errors';
-import { oneLine } from '../../core/text';
 import { FolderGit } from '../../platform/git/folder-git';
 import { Git, GitFailed } from '../../platform/git/git';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { Checkpoints } from '../../workspace/checkpoints/checkpoints';
 import { Environments } from '../../workspace/environment';
 import { cloneOf, refusingRemote } from './clones';
+import { startOf } from './commits';
 import type { BatchPlan, Ledger } from './ledger';
-
-const TRAILER = 'Longhaul-Batch';
 
 /** What a batch has changed so far, as a patch. */
 export async function* batchDiff(
@@ -23,7 +21,7 @@ export async function* batchDiff(
 
   const { git, tip, where } = await locate(ledger, plan, branch, env);
   if (!tip) throw new UserError(`The branch ${branch} of the batch ${ledger.batchId} is no longer in ${where}.`);
-  const base = plan.base ?? (await baseByTrailer(git, tip, ledger.batchId));
+  const base = plan.base ?? (await startOf(git, branch, ledger.batchId)) ?? tip;
   if (!(await commitAt(git, base)))
     throw new UserError(`The commit ${base}, at which the batch ${ledger.batchId} began, is no longer in ${where}.`);
   const format = [stat ? '--stat' : '--patch', '--find-renames', '--no-ext-diff', '--no-textconv'];
@@ -81,14 +79,4 @@ function assertIsHere(folder: string): void {
 
 function commitAt(git: FolderGit, name: string): Promise<string | undefined> {
   return git.ask(['rev-parse', '--quiet', '--verify', `${name}^{commit}`]);
-}
-
-/** For a plan of release 0.1.0. If the batch has merged nothing, that is the tip. */
-async function baseByTrailer(git: FolderGit, tip: string, batchId: string): Promise<string> {
-  const trailer = `${TRAILER}: ${oneLine(batchId)}`;
-  const log = await git.text(['rev-list', '--fixed-strings', `--grep=${trailer}`, '--format=%P%n%B%x00', tip, '--']);
-  const commits = log.split('\0').map((commit) => commit.trim().split('\n'));
-  // The search also finds `batch-10` for `batch-1`.
-  const [, parents] = commits.findLast((lines) => lines.includes(trailer)) ?? [];
-  return parents?.split(' ')[0] || tip;
 }

@@ -105,6 +105,7 @@ export class InCheckout implements ItemWorkspace {
     this.passed = undefined;
     const variables = await this.checkout.variables(await this.commands.environment(), {
       hasInstalls: this.hasInstalls,
+      command: this.batch.plan.job.verify,
     });
     const hasChecks = Boolean(
       this.batch.plan.job.verify ?? record.repair ?? (await this.checks.hooksOn('', '', this.fields ?? {})),

@@ -7,7 +7,7 @@ import { originalsOf } from '../../engines/checks/check-files';
 import { putBack } from '../../engines/checks/put-back';
 import { readTests, removeReport } from '../../engines/checks/test-report';
 import { type CheckRun, objectionTo } from '../../engines/checks/verdict';
-import { removeTree } from '../../platform/files/file-programs';
+import { removeLargeTree } from '../../platform/files/file-programs';
 import { copyWorkspace } from '../../platform/git/workspace-copy';
 import { checkpointsOf } from '../../session/host-git';
 import { SessionStore } from '../../store/session-store';
@@ -119,10 +119,10 @@ export class InPlaceChecks {
       // A retry must not copy over a run that is under way.
       const attempt = `${key}-originals-${Date.now()}`;
       await commands.end(`${key}-originals`);
-      const { cwd, env: variables } = await copyWorkspace(root, folder, await commands.environment());
+      const { cwd, env: variables } = await copyWorkspace(root, folder, await commands.environment(), check.text);
       for (const { path: file, content } of originals)
         await putBack(cwd, file, content ? { content, mode: '100644' } : await checkpoints.read(before ?? '', file));
-      return runInFolder(commands, check, attempt, { cwd, variables }).finally(() => removeTree(folder));
+      return runInFolder(commands, check, attempt, { cwd, variables }).finally(() => removeLargeTree(folder));
     };
     const objection = await objectionTo({
       name: check.name,

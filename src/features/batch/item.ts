@@ -37,6 +37,10 @@ export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSig
     return { sessionId, seq: next.seq, limits: { maxTurns, tokenTarget, verifyAttempts } };
   }
   if (standing !== 'held' && !record.keptIn) await workspace.leave();
+  if (record.denial && (standing === 'ready' || standing === 'done') && !plan.job.verify)
+    await ledger.warn(
+      'Some items finished after a call of theirs was denied, and the job has no verify. `longhaul log` shows the calls.',
+    );
   return progressOf(plan, next, { ...record, standing });
 }
 

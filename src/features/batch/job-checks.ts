@@ -28,7 +28,7 @@ message=$(git rev-parse --path-format=absolute --git-path COMMIT_EDITMSG)
 printf '%s\\n' "$LONGHAUL_MESSAGE" >"$message"
 hook() { git -c core.hooksPath="$LONGHAUL_HOOKS" hook run "$@"; }`;
 
-type Plan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'expectsTests' | 'skipsHooks'> & { readonly base: string };
+type Plan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks'> & { readonly base: string };
 
 export interface FailedCheck {
   readonly check: Check;
@@ -89,11 +89,11 @@ export class JobChecks {
     commands: JobCommands,
     warn: (text: string) => Promise<void>,
   ) {
-    const { runId, job, base, expectsTests } = plan;
+    const { runId, job, base } = plan;
     const onFlaky = ({ text }: Check): Promise<void> =>
       warn(`The check \`${oneLine(text, 200)}\` is flaky: it both failed and passed on the same files.`);
     this.runner = new CheckRunner(repository, commands, { runId, base, hasInstalls: job.setup === undefined, onFlaky });
-    this.checker = new CommitChecker(this.runner, { base, expectsTests });
+    this.checker = new CommitChecker(this.runner, base);
     this.cwd = path.join(repository.layout.top, repository.layout.prefix);
   }
 

@@ -51,7 +51,7 @@ export class JobCommandRunner implements JobCommands {
     script: Script,
     { checkout, hasInstalls, isCheck }: Parameters<JobCommands['run']>[2],
   ): Promise<Ran> {
-    const variables = await checkout.variables(await this.environment(), { hasInstalls });
+    const variables = await checkout.variables(await this.environment(), { hasInstalls, command: script.script });
     if (!isCheck) return this.runIn({ cwd: checkout.cwd, variables }, key, script);
     // A check that found its way back to the user's code would pass for the wrong reason. Without it, it fails loudly.
     const own = checkout.relocated(script.script);

@@ -24,8 +24,6 @@ export interface BatchPlan {
   readonly branch: string | null;
   /** What the branch was started from, if that is a name which can move on. */
   readonly baseRef?: string;
-  /** The check reports its tests, or the sample could not show that it does not. */
-  readonly expectsTests?: boolean;
   /** A session started it with no command, so nothing shows that the session may run the code that its items write. */
   readonly skipsHooks?: boolean;
   /** What was found before the job was accepted. */

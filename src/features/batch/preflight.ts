@@ -33,14 +33,9 @@ export interface Sample {
   run(check: Check, broken: readonly string[]): Promise<TreeRun & { readonly cwd?: string }>;
 }
 
-export interface Findings {
-  readonly warnings: string[];
-  readonly expectsTests: boolean;
-}
-
-/** One item may be at fault by itself, so the job is refused only if its first, middle and last all are. */
-export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sample, cwd: string): Promise<Findings> {
-  if (job.setup === undefined && job.verify === undefined) return { warnings: [], expectsTests: false };
+/** One item may be at fault by itself, so the job is refused only if its first, middle and last all are. Gives warnings. */
+export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sample, cwd: string): Promise<string[]> {
+  if (job.setup === undefined && job.verify === undefined) return [];
   const free = items.filter(({ dependsOn }) => dependsOn.length === 0);
   let refusal: string | undefined;
   for (const item of new Set([free[0], free[free.length >> 1], free.at(-1)].flatMap((one) => one ?? []))) {
@@ -60,19 +55,19 @@ export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sa
     const why = run.isSetupAtFault
       ? `setup ${run.failure}`
       : whyCannotRun(run, { script: check.text, task, cwd: run.cwd ?? cwd, mayEdit });
-    if (why === undefined) return findingsOf(job, item, check, run, sample);
+    if (why === undefined) return warningsAbout(job, item, check, run, sample);
     refusal ??= `${run.isSetupAtFault ? '' : 'verify '}${why}, tried for ${oneLine(item.item)}. Nothing was spent.\n${run.log.slice(-LOG_CHARS)}`;
   }
   throw new UserError(refusal?.trimEnd());
 }
 
-async function findingsOf(
+async function warningsAbout(
   { verify }: Job,
   { item, fields }: PlannedItem,
   check: Check,
   run: TreeRun,
   sample: Sample,
-): Promise<Findings> {
+): Promise<string[]> {
   const warnings: string[] = [];
   const hasPassed = run.failure === undefined;
   if (check.report !== undefined && !run.tests && hasPassed)
@@ -89,7 +84,7 @@ async function findingsOf(
         `verify still passes when a copy of the files of ${oneLine(item)} is broken, so it proves nothing about the work.`,
       );
   }
-  return { warnings, expectsTests: run.tests !== undefined || !hasPassed };
+  return warnings;
 }
 
 /** A message that the user's hook refuses would fail every item, and no agent could mend it. */
@@ -155,7 +150,7 @@ export function sampleOfFolder(root: string, folder: string, commands: JobComman
     async run(check, broken) {
       const key = `sample-${randomUUID()}`;
       await commands.end('sample-');
-      const { cwd, env: variables } = await copyWorkspace(root, folder, await commands.environment());
+      const { cwd, env: variables } = await copyWorkspace(root, folder, await commands.environment(), check.text);
       for (const file of broken) await putBack(cwd, file, { content: BROKEN, mode: '100644' });
       const ran = check.setup && (await commands.runUntilKnown({ cwd, variables }, `${key}-setup`, check.setup));
       if (ran?.failure !== undefined) return { ...ran, isSetupAtFault: true };

@@ -72,11 +72,39 @@ export async function sizesOf(paths: readonly string[]): Promise<Map<string, num
 }
 
 /** Removes a link, and not what it leads to. Folders that were made read-only go too. */
-export async function removeTree(file: string | Buffer): Promise<void> {
-  const remove = (): Promise<void> => fs.rm(file, { recursive: true, force: true });
-  await remove().catch(async (error: unknown) => {
-    ignoring('EACCES', 'EPERM', 'ENOTEMPTY')(error);
-    await run('find', [file.toString(), '-type', 'd', '!', '-perm', '-700', '-exec', 'chmod', 'u+rwx', '{}', ';']);
-    await remove();
-  });
+export function removeTree(file: string | Buffer): Promise<void> {
+  return despiteModes(file.toString(), () => fs.rm(file, { recursive: true, force: true, maxRetries: 3 }));
+}
+
+/** The same for a folder that may hold a whole repository, which would keep Node busy for many seconds. */
+export async function removeLargeTree(folder: string): Promise<void> {
+  if (await isFolder(folder)) await run('rm', ['-rf', '--', folder]);
+  await removeTree(folder);
+}
+
+/** Tries again with the owner's rights restored, since tools leave read-only folders, as Go does in its cache. */
+export async function despiteModes<T>(root: string, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch {
+    const lacking = (type: string, mode: string, rights: string): string[] => [
+      '-type',
+      type,
+      '!',
+      '-perm',
+      `-${mode}`,
+      '-exec',
+      'chmod',
+      `u+${rights}`,
+      '{}',
+      ';',
+    ];
+    await run('find', [root, ...lacking('d', '700', 'rwx'), '-o', ...lacking('f', '400', 'r')]);
+    return work();
+  }
+}
+
+/** A link to a folder is not one: it may lead to the user's checkout. */
+export async function isFolder(file: string): Promise<boolean> {
+  return (await fs.lstat(file).catch(ignoring('ENOENT', 'ENOTDIR')))?.isDirectory() ?? false;
 }

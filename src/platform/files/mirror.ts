@@ -15,13 +15,15 @@ export interface Mirror {
   readonly entries: readonly string[];
   /** It belongs to this `to`, and may be moved along with it. */
   readonly stateFolder: string;
+  /** By other folders that the entries lead into, the copies of those. */
+  readonly alsoMoved?: Readonly<Record<string, string>>;
 }
 
 /**
  * Makes each entry of `to` a private copy of the install in `from`, in which what led back into `from` leads into `to`.
  * A later call puts back only what has changed, on either side.
  */
-export async function mirror({ from, to, entries, stateFolder }: Mirror): Promise<void> {
+export async function mirror({ from, to, entries, stateFolder, alsoMoved }: Mirror): Promise<void> {
   const realTo = path.join(await fs.realpath(path.dirname(to)), path.basename(to));
   const trees = new Map<string, TreeSync>();
   for (const entry of entries.map((name) => path.normalize(name).replace(/\/$/, ''))) {
@@ -37,7 +39,7 @@ export async function mirror({ from, to, entries, stateFolder }: Mirror): Promis
     trees.set(entry, {
       source,
       target,
-      relocation: await Relocation.of(from, realTo, [entry]),
+      relocation: (await Relocation.of(from, realTo, [entry])).and(alsoMoved),
       isExcluded: (file) => CACHES.test(`${entry}/${file}`),
       holdsPaths: (file) => mayHoldPaths(file ? `${entry}/${file}` : entry),
     });

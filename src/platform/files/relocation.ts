@@ -53,6 +53,11 @@ export class Relocation {
     return new Relocation(moves.set(to, to));
   }
 
+  /** With a further folder that has a copy. */
+  and(moves: Readonly<Record<string, string>> = {}): Relocation {
+    return new Relocation(new Map([...this.moves, ...Object.entries(moves)]));
+  }
+
   /** Undefined for a path that is elsewhere. */
   path(file: string): string | undefined {
     const [nearest] = [...this.moves].filter(([old]) => isWithin(old, file)).sort(([a], [b]) => b.length - a.length);

@@ -5,9 +5,9 @@ import type { Environment } from '../../settings/home';
 import { overwrite } from '../../store/files';
 import { nameOf, statOf, textOf } from '../../workspace/checkpoints/names';
 import { withLock } from '../../workspace/lock';
-import { findPaths } from '../files/file-programs';
 import { mirror } from '../files/mirror';
-import { isFolder, removeAll } from '../files/removal';
+import { isFolder, removeLargeTree, removeTree } from '../files/file-programs';
+import { Relocation } from '../files/relocation';
 import { RestorePoint } from '../files/restore-point';
 import {
   changesBetween,
@@ -21,8 +21,8 @@ import {
 } from './commits';
 import { checkOut, excluding, fill, withIndex, type WorkTree } from './filling';
 import type { FolderGit } from './folder-git';
-import { GLOBAL_CONFIG } from './git-dir';
-import { linksInto, relocatedEnvironment } from './installs';
+import { GLOBAL_CONFIG, VENV } from './git-dir';
+import { linksInto, outsideEnvironment, relocatedEnvironment } from './installs';
 import { fromCwd } from './layout';
 import { OWNER, type Pool } from './pool';
 import { stageAll } from './staging';
@@ -64,6 +64,7 @@ export class Checkout {
   readonly restorePoint: RestorePoint;
   private readonly gitDir: string;
   private readonly tree: WorkTree;
+  private readonly usersVenv: string | undefined;
 
   constructor(
     private readonly pool: Pool,
@@ -73,7 +74,8 @@ export class Checkout {
     this.cwd = path.join(this.root, pool.layout.prefix);
     this.gitDir = path.join(folder, GIT_DIR);
     this.tree = { git: pool.git, root: this.root, index: path.join(folder, 'index') };
-    this.restorePoint = new RestorePoint(folder, [FILES, GIT_DIR]);
+    this.usersVenv = outsideEnvironment(pool.layout.env, pool.layout.top);
+    this.restorePoint = new RestorePoint(folder, [FILES, GIT_DIR, ...(this.usersVenv ? [VENV] : [])]);
   }
 
   /**
@@ -86,10 +88,14 @@ export class Checkout {
   }
 
   /** What to add to `env` for commands that run here. */
-  async variables(env: Environment, { hasInstalls = true } = {}): Promise<Record<string, string>> {
+  async variables(env: Environment, { hasInstalls = true, command = '' } = {}): Promise<Record<string, string>> {
     const installs = hasInstalls ? await this.pool.installs() : [];
-    const relocated = await relocatedEnvironment(env, this.pool.layout.top, this.root, installs);
-    return { ...relocated, GIT_CONFIG_GLOBAL: path.join(this.gitDir, GLOBAL_CONFIG) };
+    const variables = await relocatedEnvironment(env, this.pool.layout.top, this.root, installs, command);
+    if (this.usersVenv) {
+      const relocation = await Relocation.of(this.usersVenv, path.join(this.folder, VENV));
+      for (const name of ['PATH', 'VIRTUAL_ENV']) variables[name] = relocation.text(variables[name] ?? env[name] ?? '');
+    }
+    return { ...variables, GIT_CONFIG_GLOBAL: path.join(this.gitDir, GLOBAL_CONFIG) };
   }
 
   /** The entries of the user's checkout that this one has its own versions of. */
@@ -131,6 +137,7 @@ export class Checkout {
     await fill({ ...this.tree, ...own, commit, spared });
     await fs.mkdir(this.cwd, { recursive: true });
     await this.copyInstalls(spared);
+    await this.copyVenv();
     await this.note('birth', this.birth());
     await this.note('start', commit, true);
   }
@@ -211,17 +218,17 @@ export class Checkout {
     return !(await git.text(['for-each-ref', '--format=%(tree)'])).split('\n').includes(tree);
   }
 
-  /** Hands the folder to the pool. `git clean` passes over a `.git` among tracked files, which an agent may have made. */
-  async release({ wasAgents = true } = {}): Promise<void> {
-    if (!(await isFolder(this.gitDir)) || (wasAgents && (await this.hasNestedGit()))) return this.remove();
+  /** Hands the folder to the pool, unless it has no git folder of its own. */
+  async release(): Promise<void> {
+    if (!(await isFolder(this.gitDir))) return this.remove();
     await this.forget();
     await this.pool.takeBack(this.folder);
   }
 
   async remove(): Promise<void> {
     await this.forget();
-    await removeAll(registrationOf(this.pool.layout.common, this.folder));
-    await removeAll(this.folder);
+    await removeTree(registrationOf(this.pool.layout.common, this.folder));
+    await removeLargeTree(this.folder);
   }
 
   noted(name: Note): Promise<string | undefined> {
@@ -271,6 +278,17 @@ export class Checkout {
     await this.note('spared', JSON.stringify(entries));
   }
 
+  /** Also for a job with a `setup`, whose `pip install -e .` would otherwise point the user's environment here. */
+  private async copyVenv(): Promise<void> {
+    const { usersVenv: from, folder, pool } = this;
+    if (!from) return;
+    const to = path.join(folder, VENV);
+    const entries = await fs.readdir(from);
+    await fs.mkdir(to, { recursive: true });
+    for (const name of await fs.readdir(to)) if (!entries.includes(name)) await removeTree(path.join(to, name));
+    await mirror({ from, to, entries, stateFolder: `${to}-state`, alsoMoved: { [pool.layout.top]: this.root } });
+  }
+
   private async spared(): Promise<string[]> {
     return JSON.parse((await this.noted('spared')) ?? '[]') as string[];
   }
@@ -279,12 +297,6 @@ export class Checkout {
     const list = (git: FolderGit): Promise<string> =>
       git.text(['ls-files', '-z', '--others', '--directory', ...options]);
     return (await withIndex(this.tree, 'discard', list)).split('\0').flatMap((name) => name.replace(/\/$/, '') || []);
-  }
-
-  private async hasNestedGit(): Promise<boolean> {
-    return (
-      (await findPaths(this.root, ['-name', '.git', '-type', 'd', '-prune'], await this.spared())).paths.length > 0
-    );
   }
 
   private async forget(): Promise<void> {

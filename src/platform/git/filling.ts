@@ -4,11 +4,11 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { digest } from '../../store/digest';
-import { despiteModes, isFolder, removeAll } from '../files/removal';
+import { despiteModes, isFolder, removeTree } from '../files/file-programs';
 import type { FolderGit } from './folder-git';
 import { copyIndex, type GitDirSpec, writeGitDir } from './git-dir';
 import { findLayout } from './layout';
-import { submodulesIn } from './submodules';
+import { foldersIn } from './submodules';
 
 /** A folder of files, with an index that only Longhaul writes. */
 export interface WorkTree {
@@ -30,8 +30,8 @@ export async function fill(filling: Filling): Promise<void> {
     await fs.rm(root, { force: true });
     await fs.mkdir(root, { recursive: true });
   }
-  const [submodules] = await Promise.all([
-    submodulesIn(git, commit),
+  const [{ folders, submodules }] = await Promise.all([
+    foldersIn(git, commit),
     withIndex(filling, 'keep', async (indexed) => {
       const clean = (): Promise<unknown> => indexed.run(['clean', '-ffdxq', ...excluding(spared)]);
       const hadSubmodules = existsSync(path.join(root, '.gitmodules'));
@@ -41,6 +41,9 @@ export async function fill(filling: Filling): Promise<void> {
       if (hadSubmodules) await clean();
     }),
   ]);
+  // `git clean` passes over a repository that was made among tracked files.
+  for (const nested of folders.map((folder) => `${root}/${folder}/.git`))
+    if (existsSync(nested)) await removeTree(nested);
   await writeGitDir(filling);
   for (const submodule of submodules) await fillSubmodule(filling, submodule.path, submodule.id);
 }
@@ -80,7 +83,7 @@ async function fillSubmodule(outer: Filling, name: string, commit: string): Prom
   if (!(await isFolder(root))) return;
   const layout = existsSync(path.join(theirs, '.git')) ? await findLayout(theirs, outer.layout.env) : undefined;
   if (!layout || (await layout.git.ask(['cat-file', '-e', commit])) === undefined) {
-    await removeAll(root);
+    await removeTree(root);
     return fs.mkdir(root);
   }
   const [gitDir, index] = [path.join(outer.gitDir, 'modules', name), `${outer.index}.${digest(name)}`];

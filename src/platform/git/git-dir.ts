@@ -2,12 +2,15 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
-import { removeAll } from '../files/removal';
+import { removeTree } from '../files/file-programs';
 import { configText, isLocal } from './config';
 import type { RepoLayout } from './layout';
 
 /** Stands in for the user's global config, which it includes, so that `git config --global` writes here. */
 export const GLOBAL_CONFIG = 'global-config';
+
+/** Beside the git folder: the copy of a virtual environment that is outside the user's checkout. */
+export const VENV = 'venv';
 
 /** These describe the user's own folders, or have been followed already. */
 const NOT_INHERITED =
@@ -22,21 +25,21 @@ export interface GitDirSpec {
   readonly objects: readonly string[];
   readonly gitDir: string;
   readonly root: string;
+  /** A commit, or `ref: ` and a branch. */
   readonly head: string;
   /** Describes the files as they are. */
   readonly index: string;
-  /** The remote has the batch's branch, which only the merge queue may move. */
+  /** Not from a throw-away copy, nor to a remote that has a batch's branch, which only the merge queue may move. */
   readonly mayPush: boolean;
 }
 
-/** Writes the layout of gitrepository-layout(5) afresh: a detached head, a copy of the user's refs, and no stash. */
+/** Writes the layout of gitrepository-layout(5) afresh, with a copy of the user's refs and no stash. */
 export async function writeGitDir({ layout, objects, gitDir, root, head, index, mayPush }: GitDirSpec): Promise<void> {
   const { common, git } = layout;
   const dotGit = path.join(root, '.git');
   const [refs] = await Promise.all([
     git.run(['for-each-ref', '--format=%(objectname) %(refname)', 'refs/heads', 'refs/tags', 'refs/remotes']),
-    removeAll(gitDir),
-    removeAll(dotGit),
+    removeTree(gitDir).then(() => removeTree(dotGit)),
   ]);
   for (const folder of ['objects/info', 'refs', 'info']) await fs.mkdir(path.join(gitDir, folder), { recursive: true });
   const write = (name: string, content: string | Buffer): Promise<void> =>
@@ -56,7 +59,7 @@ export async function writeGitDir({ layout, objects, gitDir, root, head, index, 
       fs.cp(path.join(common, name), path.join(gitDir, name), { recursive: true }).catch(ignoring('ENOENT')),
     ),
     copyIndex(index, path.join(gitDir, 'index')),
-    fs.writeFile(dotGit, `gitdir: ${gitDir}\n`),
+    gitDir === dotGit || fs.writeFile(dotGit, `gitdir: ${gitDir}\n`),
   ]);
 }
 
@@ -76,7 +79,7 @@ function configOf({ config }: RepoLayout, mayPush: boolean): string {
     ['core.repositoryformatversion', format ? '1' : '0'],
     ...(format ? [['extensions.objectformat', format] as const] : []),
     ...inherited.filter(({ key }) => !NOT_INHERITED.test(key)).map(({ key, value }) => [key, value] as const),
-    ...(mayPush ? [] : [['remote.origin.pushurl', '/dev/null/only-the-merge-queue-pushes'] as const]),
+    ...(mayPush ? [] : [['url.no-push-from-a-copy:.pushinsteadof', ''] as const]),
   ]);
 }
 

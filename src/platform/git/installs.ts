@@ -17,6 +17,9 @@ const ENVIRONMENT_MARKERS = ['pyvenv.cfg', 'conda-meta'];
 /** Composer's, Go's and Bundler's. */
 const VENDOR_MARKERS = ['autoload.php', 'modules.txt', 'bundle'];
 
+/** As in `/opt/env/bin/pytest` and `. /opt/env/bin/activate`. */
+const NAMED_BIN = /(?<![\w./-])\/[^\s'"]*\/bin(?=\/(python|pytest|activate|coverage|tox|mypy))/g;
+
 /** These say where the user or the shell is, not where the code is. */
 const FIXED_VARIABLES = /^(HOME|PWD|OLDPWD|_|TMPDIR|XDG_\w+|LONGHAUL_\w+)$/;
 
@@ -50,7 +53,7 @@ export function listIgnored(git: FolderGit): Promise<string[]> {
 }
 
 /** Git for the repository whose top is `folder`, whichever one `git` was set up for. */
-export function inRepository(git: FolderGit, folder: string): FolderGit {
+function inRepository(git: FolderGit, folder: string): FolderGit {
   const unset = { GIT_COMMON_DIR: undefined, GIT_INDEX_FILE: undefined, GIT_OBJECT_DIRECTORY: undefined };
   return git.with({ ...unset, GIT_DIR: path.join(folder, '.git'), GIT_WORK_TREE: folder }, folder);
 }
@@ -81,12 +84,14 @@ function isInstall(top: string, entry: string): boolean {
  *
  * A folder is relocated even if `to` lacks it: a set-up may yet make it, and a missing program is better than a check
  * of the wrong code, or a `pip install` into the user's environment. A file that `to` lacks, such as a key, stays.
+ * `command` may name a Python that is not on the PATH.
  */
 export async function relocatedEnvironment(
   env: Environment,
   from: string,
   to: string,
   installs: readonly string[],
+  command = '',
 ): Promise<Record<string, string>> {
   const relocation = await Relocation.of(from, to, installs);
   const home = longhaulHome(env);
@@ -108,10 +113,19 @@ export async function relocatedEnvironment(
   // A Python inside either folder may be anybody's program, and its installs are relocated with it.
   const outside = (env.PATH ?? '').split(':').filter((folder) => path.isAbsolute(folder) && !relocation.path(folder));
   const sources = await editableSourceFolders({ ...env, PATH: outside.join(':') || '/usr/bin' }, from);
+  for (const [folder] of command.replaceAll(/~(?=\/)|\$HOME\b/g, env.HOME ?? '').matchAll(NAMED_BIN))
+    if (!relocation.path(folder)) sources.push(...(await editableSourceFolders({ ...env, PATH: folder }, from)));
   const moved = sources.flatMap((folder) => relocation.path(folder) ?? []);
   const given = (added.PYTHONPATH ?? env.PYTHONPATH)?.split(':').filter(Boolean) ?? [];
   if (moved.length > 0) added.PYTHONPATH = [...new Set([...given, ...moved])].join(':');
   return added;
+}
+
+/** The virtual environment that the user has activated, if it is outside their checkout. `pip install` would change it. */
+export function outsideEnvironment({ VIRTUAL_ENV }: Environment, top: string): string | undefined {
+  return VIRTUAL_ENV && !isWithin(top, VIRTUAL_ENV) && existsSync(path.join(VIRTUAL_ENV, 'pyvenv.cfg'))
+    ? VIRTUAL_ENV
+    : undefined;
 }
 
 /** Those entries of `to` that are links to the same install in `from`, or copies of it that still lead back there. */

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { ignoring, succeeds } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { publish } from '../../store/files';
-import { removeAll } from '../files/removal';
+import { removeLargeTree } from '../files/file-programs';
 import type { FolderGit } from './folder-git';
 import { findInstalls } from './installs';
 import type { RepoLayout } from './layout';
@@ -68,11 +68,11 @@ export class Pool {
   }
 
   async takeBack(folder: string): Promise<void> {
-    await fs.rename(folder, path.join(this.idle, randomUUID())).catch(() => removeAll(folder));
+    await fs.rename(folder, path.join(this.idle, randomUUID())).catch(() => removeLargeTree(folder));
   }
 
   remove(): Promise<void> {
-    return fs.rm(path.join(this.folder, OWNER), { force: true }).then(() => removeAll(this.folder));
+    return fs.rm(path.join(this.folder, OWNER), { force: true }).then(() => removeLargeTree(this.folder));
   }
 
   private get idle(): string {

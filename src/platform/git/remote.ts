@@ -7,7 +7,7 @@ import { overwrite } from '../../store/files';
 import { StoreError } from '../../store/shelf';
 import { Git } from './git';
 import { readCommit, resolve, type Work, writeCommit } from './commits';
-import { removeAll } from '../files/removal';
+import { removeTree } from '../files/file-programs';
 import { updateRef } from './refs';
 import { findLayout, type RepoLayout } from './layout';
 import type { Surroundings } from './pool';
@@ -50,7 +50,7 @@ export class Remote {
         await transfer(env, draft, ['clone', '--quiet', '--no-checkout', '--no-local', '--', url, '.']);
         await fs.rename(draft, folder).catch(ignoring('ENOTEMPTY', 'EEXIST'));
       } finally {
-        await removeAll(draft);
+        await removeTree(draft);
       }
     }
     return new Remote(url, folder, scope, await findLayout(folder, env), env);

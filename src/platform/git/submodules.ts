@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { succeeds } from '../../core/errors';
-import { isFolder } from '../files/removal';
+import { isFolder } from '../files/file-programs';
 import { SUBMODULE } from './commits';
 import { readConfig, withoutFilters } from './config';
 import { configured, FolderGit } from './folder-git';
@@ -17,11 +17,18 @@ export interface Submodule {
   readonly id: string;
 }
 
+export async function foldersIn(git: FolderGit, tree: string): Promise<{ folders: string[]; submodules: Submodule[] }> {
+  const entries = [
+    ...(await git.text(['ls-tree', '-r', '-d', '-z', '--full-tree', tree])).matchAll(/(\d+) \w+ (\w+)\t([^\0]+)\0/g),
+  ];
+  return {
+    folders: entries.flatMap(([, mode, , name = '']) => (mode === SUBMODULE ? [] : name)),
+    submodules: entries.flatMap(([, mode, id = '', name = '']) => (mode === SUBMODULE ? { id, path: name } : [])),
+  };
+}
+
 export async function submodulesIn(git: FolderGit, tree: string): Promise<Submodule[]> {
-  const lines = (await git.text(['ls-tree', '-r', '-d', '-z', '--full-tree', tree])).split('\0');
-  return lines
-    .filter((line) => line.startsWith(SUBMODULE))
-    .map((line) => ({ id: /^\d+ \w+ (\w+)/.exec(line)?.[1] ?? '', path: line.slice(line.indexOf('\t') + 1) }));
+  return (await foldersIn(git, tree)).submodules;
 }
 
 /**

@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { ignoring } from '../../core/errors';
+import { UserError } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { findInAll, removeTree, sizesOf } from '../files/file-programs';
 import { mirror } from '../files/mirror';
@@ -8,11 +8,11 @@ import { isWithin, realPathOf, Relocation } from '../files/relocation';
 import { syncTrees } from '../files/sync-tree';
 import { FolderGit } from './folder-git';
 import { Git, GitFailed } from './git';
-import { findInstalls, inRepository, listIgnored, relocatedEnvironment } from './installs';
+import { copyIndex, writeGitDir } from './git-dir';
+import { findLayout } from './layout';
+import { findInstalls, listIgnored, relocatedEnvironment } from './installs';
 
 const MAX_IGNORED_BYTES = 2 ** 30;
-/** Git tells by the time of an index which of its entries it cannot trust. */
-const COPY_OPTIONS = { dereference: true, preserveTimestamps: true };
 
 export interface WorkspaceCopy {
   readonly top: string;
@@ -26,7 +26,12 @@ export interface WorkspaceCopy {
  * A throw-away copy, under `folder`, of the workspace and the repository around it, with uncommitted and ignored files.
  * A later call with the same folder copies only what differs.
  */
-export async function copyWorkspace(root: string, folder: string, env: Environment): Promise<WorkspaceCopy> {
+export async function copyWorkspace(
+  root: string,
+  folder: string,
+  env: Environment,
+  command = '',
+): Promise<WorkspaceCopy> {
   await fs.mkdir(folder, { recursive: true });
   const [realRoot, realFolder] = await Promise.all([fs.realpath(root), fs.realpath(folder)]);
   const git = new FolderGit(Git.on(env).with({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME }), realRoot);
@@ -62,10 +67,10 @@ export async function copyWorkspace(root: string, folder: string, env: Environme
   // What a command left at a skipped path is still there.
   for (const entry of [...own, ...huge, ...gitEntries]) await removeTree(path.join(top, entry));
   await mirror({ from, to: top, entries: installs, stateFolder: path.join(realFolder, 'installs') });
-  for (const entry of gitEntries)
-    await borrowRepository(inRepository(git, path.dirname(path.join(from, entry))), path.join(top, entry));
+  for (const entry of gitEntries.map((one) => path.dirname(one)))
+    await borrowRepository(path.join(from, entry), path.join(top, entry), env);
 
-  const variables = await relocatedEnvironment(env, repository ?? root, top, installs);
+  const variables = await relocatedEnvironment(env, repository ?? root, top, installs, command);
   // Otherwise git would look for a repository above the copy, where the user's may be.
   const ceiling = { GIT_CEILING_DIRECTORIES: path.dirname(top) };
   return { top, cwd: path.join(top, path.relative(from, realRoot)), env: { ...variables, ...ceiling } };
@@ -99,43 +104,19 @@ async function hugeEntries(top: string, ignored: readonly string[], apart: reado
   return huge.filter((entry) => !huge.some((other) => other !== entry && isWithin(other, entry)));
 }
 
-/** Makes at `gitDir` a repository with the same refs, index and settings, which only reads the original's objects. */
-async function borrowRepository(git: FolderGit, gitDir: string): Promise<void> {
-  const places = await git
-    .text(['rev-parse', '--path-format=absolute', '--git-dir', '--git-common-dir', '--show-object-format'])
-    .catch(unlessRefused);
-  if (!places) return;
-  const [own = '', common = '', objectFormat = ''] = places.split('\n');
-  const [branch, refs] = await Promise.all([
-    git.ask(['symbolic-ref', '--quiet', 'HEAD']),
-    git.text(['for-each-ref', '--format=%(objectname) %(refname)']),
-  ]);
-  const files = {
-    HEAD: branch ? `ref: ${branch}` : await git.text(['rev-parse', 'HEAD']),
-    ...(refs && { 'packed-refs': refs }),
-    'objects/info/alternates': path.join(common, 'objects'),
-    // Git takes the format and the work tree only from the file itself, never from one that it includes.
-    config: [
-      '[include]',
-      ...[`${common}/config`, `${own}/config.worktree`].map((file) => `path = ${JSON.stringify(file)}`),
-      `[core]\nrepositoryFormatVersion = 1\nbare = false\nfsmonitor = false`,
-      `[extensions]\nobjectFormat = ${objectFormat}`,
-      '[url "no-push-from-a-copy:"]\npushInsteadOf = ""',
-    ].join('\n'),
-  };
-  for (const name of ['refs', 'info', 'objects/info']) await fs.mkdir(path.join(gitDir, name), { recursive: true });
-  for (const [name, text] of Object.entries(files)) await fs.writeFile(path.join(gitDir, name), `${text}\n`);
-
-  const indexes = (await fs.readdir(own)).filter((name) => /^(index|sharedindex\.\w+)$/.test(name));
-  const copy = (source: string) => (name: string) =>
-    fs.cp(path.join(source, name), path.join(gitDir, name), COPY_OPTIONS).catch(ignoring('ENOENT'));
-  await Promise.all([
-    ...[...indexes, 'info/sparse-checkout'].map(copy(own)),
-    ...['shallow', 'info/exclude', 'info/attributes'].map(copy(common)),
-  ]);
+/** Gives the copy of a repository a git folder with the same refs, index and settings, which only reads its objects. */
+async function borrowRepository(original: string, root: string, env: Environment): Promise<void> {
+  const layout = await findLayout(original, env).catch(unlessRefused);
+  if (layout?.top !== original) return;
+  const branch = await layout.git.ask(['symbolic-ref', '--quiet', 'HEAD']);
+  const head = branch ? `ref: ${branch}` : await layout.git.text(['rev-parse', 'HEAD']);
+  const [gitDir, index] = [path.join(root, '.git'), path.join(layout.gitDir, 'index')];
+  await writeGitDir({ layout, objects: [], gitDir, root, head, index, mayPush: false });
+  for (const name of await fs.readdir(layout.gitDir))
+    if (name.startsWith('sharedindex.')) await copyIndex(path.join(layout.gitDir, name), path.join(gitDir, name));
 }
 
 function unlessRefused(error: unknown): undefined {
-  if (error instanceof GitFailed) return undefined;
+  if (error instanceof GitFailed || error instanceof UserError) return undefined;
   throw error;
 }

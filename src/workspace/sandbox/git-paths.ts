@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { GLOBAL_CONFIG } from '../../platform/git/git-dir';
+import { GLOBAL_CONFIG, VENV } from '../../platform/git/git-dir';
 import type { Environment } from '../../settings/home';
 import { isWithin } from './rules';
 import type { Sandbox } from './sandbox';
@@ -46,7 +46,7 @@ export async function repositoryPaths(
   }
   return [
     guard,
-    { readable: await borrowedObjects(commonDir, home) },
+    isWithin(commonDir, home) ? await checkoutPaths(commonDir) : {},
     { writable: [ownDir, commonDir], readOnly: configFiles(config, path.resolve(root, top)) },
     await hookPaths(path.resolve(root, hooks)),
     ...(await gitDirPaths(commonDir)),
@@ -60,13 +60,14 @@ export async function dotGitPaths(dotGit: string): Promise<Paths[]> {
   return stats?.isDirectory() ? gitDirsIn(dotGit) : [{ readOnly: [dotGit] }];
 }
 
-/** A checkout of Longhaul's borrows from folders under its home, which is hidden. A clone's files could name any folder. */
-async function borrowedObjects(dir: string, home: string): Promise<string[]> {
-  if (!isWithin(dir, home)) return [];
-  const folders = (await fs.readFile(path.join(dir, ALTERNATES), 'utf8').catch(() => '')).split('\n');
-  return folders
-    .filter((folder) => folder.endsWith('/objects'))
-    .flatMap((folder) => [folder, path.join(folder, '../lfs/objects')]);
+/** What a checkout of Longhaul's needs under the home, which is hidden. Another repository's alternates could name anything. */
+async function checkoutPaths(dir: string): Promise<Paths> {
+  const alternates = (await fs.readFile(path.join(dir, ALTERNATES), 'utf8').catch(() => '')).split('\n');
+  const objects = alternates.filter((folder) => folder.endsWith('/objects'));
+  return {
+    readable: objects.flatMap((folder) => [folder, path.join(folder, '../lfs/objects')]),
+    writable: [path.join(dir, '..', VENV)],
+  };
 }
 
 async function gitDirPaths(dir: string): Promise<Paths[]> {
