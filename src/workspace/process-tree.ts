@@ -8,8 +8,8 @@ export const TAG_VARIABLE = 'LONGHAUL_COMMAND';
 
 /** How long a process has to clean up, such as git removing its lock file, before it is killed. */
 const GRACE_MS = 1000;
-/** A process that is not ours to signal, or is stuck in the kernel, is left after this long. */
-const GIVE_UP_MS = 3000;
+/** A process that is not ours to signal, or is stuck in the kernel, is left this long after it was killed. */
+const GIVE_UP_MS = 2000;
 const POLL_MS = 25;
 
 interface Process {
@@ -23,12 +23,17 @@ interface Process {
 export async function endProcesses(tag: string, leader?: number): Promise<void> {
   const known = new Set(leader === undefined ? [] : [leader]);
   const asked = new Set<number>();
-  const startedAt = performance.now();
-  for (let waited = 0; waited < GIVE_UP_MS; waited = performance.now() - startedAt) {
+  // On a busy machine a listing can take seconds, so each wait counts from its own signal.
+  let askedAt: number | undefined;
+  let killedAt: number | undefined;
+  for (;;) {
     const alive = gather(await listProcesses(), `${TAG_VARIABLE}=${tag}`, known);
-    if (alive.length === 0) return;
+    const now = performance.now();
+    if (alive.length === 0 || now - (killedAt ?? now) > GIVE_UP_MS) return;
+    askedAt ??= now;
+    if (now - askedAt > GRACE_MS) killedAt ??= now;
     for (const pid of alive) {
-      if (waited > GRACE_MS) sendSignal(pid, 'SIGKILL');
+      if (killedAt !== undefined) sendSignal(pid, 'SIGKILL');
       else if (!asked.has(pid)) sendSignal(pid, 'SIGTERM');
       asked.add(pid);
     }
