@@ -103,8 +103,8 @@ test("the Batch tool runs a plan with its session's rights and at its cost, and 
       const item = itemOf(asked);
       if (item === '') return [calls[asked.round] ?? text('Done.')];
       if (item === 'all') return [text('In sum.')];
-      const work = [call('Write', { file_path: 'one.txt', content: 'one' }), bash(`touch ${outer.path('escaped')}`)];
-      return asked.round === 0 ? work.reverse() : [text('Done.')];
+      const work = [bash(`touch ${outer.path('escaped')}`), call('Write', { file_path: 'one.txt', content: 'one' })];
+      return [work[asked.round] ?? text('Done.')];
     },
     { cwd: dir, allowedTools: ['Batch', 'Write'] },
   );

@@ -33,6 +33,7 @@ async function spread(names: string[], files?: Record<string, string>) {
       prompt: 'Work on «{{item}}».',
       repo,
       branch: 'result',
+      commitMessage: '{{item}}',
       allowedTools: ['Bash'],
       hostTimeout: '20s',
     };
@@ -65,8 +66,8 @@ test('a batch spreads over three hosts, and when the one that merges is lost for
       .lines('log')
       .map((line) => line.split(' '))
       .filter(([first]) => first === kind);
-  // On each host, one item is held in its set-up and another in its second turn.
-  const setup = `echo "setup $MACHINE" {{item}} >> ${log}; mkdir "$HOME/first" || ${awaitFile(go)}`;
+  // On each host, one item is held in its set-up and another in its second turn. Checks run in the pool.
+  const setup = `case $PWD in */pools/*) exit;; esac; echo "setup $MACHINE" {{item}} >> ${log}; mkdir "$HOME/first" || ${awaitFile(go)}`;
   const released = latch();
   rig.model.play(async (asked) => {
     const item = itemOf(asked);
@@ -184,13 +185,15 @@ test('a host that was given up and then wakes changes neither the branch nor the
     git,
     host,
   } = await spread(['slow']);
-  const [began, go] = [outer.path('began'), outer.path('go')];
+  const [began, go, prepared] = [outer.path('began'), outer.path('go'), outer.path('prepared')];
   const hold = (what: string) => `if [ $MACHINE = slow ]; then echo ${what} >> ${began}; ${awaitFile(go)}; fi`;
   const job = {
     prompt: undefined,
-    items: ['merging', 'working'],
-    codemod: `if [ {{item}} = working ]; then ${hold('codemod')}; fi; echo $MACHINE > {{item}}.txt`,
-    verify: `case $PWD in *-merge-*) ${hold('merge')};; esac`,
+    items: ['merging', 'working', 'rival'],
+    codemod: `echo {{item}} >> ${prepared}; until [ $(wc -l < ${prepared}) -ge 3 ]; do sleep 0.02; done
+      if [ {{item}} = working ]; then ${hold('codemod')}; fi; echo $MACHINE > {{item}}.txt`,
+    // Both start from the base, so only the merge queue sees their files together.
+    verify: `if [ -e merging.txt ] && [ -e rival.txt ]; then ${hold('merge')}; fi`,
   };
 
   const ended = start('late', job);
@@ -203,7 +206,11 @@ test('a host that was given up and then wakes changes neither the branch nor the
   slow.worker.child.kill('SIGCONT');
   await until('its attempts to end', () => slow.worker.output.stderr.match(/not found/gi)?.length >= 2);
 
-  expect(result.items).toMatchObject([{ status: 'merged' }, { status: 'merged', moves: ['start'] }]);
+  expect(result.items).toMatchObject([
+    { status: 'merged' },
+    { status: 'merged', moves: ['start'] },
+    { status: 'merged' },
+  ]);
   expect([git('show result:merging.txt'), git('show result:working.txt'), git('rev-parse result')]).toEqual([
     'slow',
     'other',

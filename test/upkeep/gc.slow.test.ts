@@ -153,7 +153,7 @@ test("of a terminated session's worktrees, the one with unsaved work stays, and 
     { cwd: dir, sessionId: 'parent' },
   );
   await until('both agents', () => outer.exists('idle') && outer.exists('busy'));
-  const worktrees = () => sh('git worktree list').split('\n').slice(1);
+  const worktrees = () => listed('worktrees').filter((name) => !name.startsWith('.'));
   expect(await gc()).toMatchObject({ removed: [], notes: [] });
   const { children } = await session.workflow.query('status');
   await runtime.rig.worker.kill();
@@ -166,15 +166,17 @@ test("of a terminated session's worktrees, the one with unsaved work stays, and 
   const { sessions, notes } = await gc('--older-than', '0s');
 
   expect(worktrees()).toHaveLength(1);
-  const [folder] = worktrees()[0].split(' ');
+  const folder = inHome('worktrees', worktrees()[0], 'files');
   expect(fs.readFileSync(`${folder}/new.txt`, 'utf8')).toBe('precious\n');
   expect(notes).toEqual([expect.stringContaining('holds work that is on no branch or ref')]);
   expect(sessions).toEqual([]);
   expect(sh('git count-objects')).toBe(objects);
 
   sh('git switch -qc rescued; git add -A; git commit -qm Rescue', folder);
+  expect((await gc('--older-than', '0s')).sessions).toEqual([]);
+  sh(`git fetch -q ${folder} rescued:rescued`);
   expect((await gc('--older-than', '0s')).sessions).toContain(session.id);
-  expect([...worktrees(), ...listed('sessions')]).toEqual([]);
+  expect([...worktrees(), ...listed('pools'), ...listed('sessions')]).toEqual([]);
 });
 
 test('without an answer from Temporal, or with a bad duration, no session goes', async () => {
