@@ -17,8 +17,8 @@ export interface Check {
   readonly setup?: Script;
   /** Where it writes JUnit XML or TAP. */
   readonly report?: string;
-  /** It runs the user's git hooks, which are in their checkout, and mean nothing before there is a change. */
-  readonly isHook?: true;
+  /** It runs the user's git hooks, which mean nothing before there is a change. They are copied to `to`, in the checkout. */
+  readonly hooks?: { readonly from: string; readonly to?: string };
 }
 
 export interface Failure {

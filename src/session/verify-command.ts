@@ -2,6 +2,7 @@ import type { StopCause } from '../core/tool-calls';
 import { oneLine } from '../core/text';
 import { readTests, removeReport } from '../engines/checks/test-report';
 import type { CheckRun } from '../engines/checks/verdict';
+import { withPlainPaths } from '../platform/files/relocation';
 import { howItEnded } from '../tools/task-reports';
 import type { Command } from '../workspace/commands';
 import type { Work } from './steps';
@@ -53,11 +54,13 @@ export async function runVerify(
     const key = commandKey(work, kind, nth);
     const place = await placeFor(key);
     const end = announce(work, key, `${TITLES[kind]} ${script}`);
+    const { HOME } = await session.environment(conversation);
+    const own = place.cwd === root ? script : relocated(await withPlainPaths(script, root, HOME), root, place.cwd);
     const exit = await session
       .commands(conversation)
       .run(
         key,
-        { ...place, script: relocated(script, root, place.cwd), timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
+        { ...place, script: own, timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
         { signal: attempt.signal, progress: (text) => events.emit({ type: 'tool_progress', toolUseId: key, text }) },
       );
     const code = exit.kind === 'exited' ? exit.code : undefined;

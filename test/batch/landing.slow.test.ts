@@ -100,6 +100,25 @@ describe("the user's git hooks", () => {
     );
   });
 
+  test.each([
+    ['.git/hooks', '../..', false],
+    ['.githooks', '..', true],
+  ])("in %s work on the item's files, and what they stage is kept", async (folder, up, sandbox) => {
+    const hook = `#!/bin/sh -e\ncd "$(dirname "$0")/${up}"\nnode --check a.js\nsed -i 's/ *$//' *.js\ngit add a.js\ntouch junk\n`;
+    const batch = await start(
+      { items: ['tidy', 'broken'], verifyAttempts: 1, sandbox },
+      running({ tidy: ['echo "1;   " > a.js'], broken: ['echo "((" > a.js'] }),
+      {
+        files: { 'a.js': '0;\n', 'b.js': '0;  \n', hook },
+        before: `mkdir -p ${folder}; install hook ${folder}/pre-commit; git config core.hooksPath ${folder}`,
+      },
+    );
+
+    expect(outcomes(await batch.ended)).toEqual({ tidy: like(/^merged/), broken: like(/^failed: .*git hook/) });
+    expect(batch.sh('git diff --name-only main result; git show result:a.js; echo .')).toBe('a.js\n1;\n.');
+    expect(batch.sh('git diff --name-only')).toBe('');
+  });
+
   test('refuse a job whose message they would not accept, before any request', async () => {
     const batch = await start({ items: ['a'], commitMessage: undefined }, running(), { before: hooks });
 

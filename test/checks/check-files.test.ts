@@ -17,7 +17,8 @@ test.each(
   words(`test/sum.js packages/a/test.js src/a.spec.tsx src/__snapshots__/a.snap pkg/a_test.go pkg/testdata/in.txt
     test_a.py ../conftest.py sitecustomize.py src/test/java/A.java Api.Tests/A.cs spec/a_spec.rb jest.config.js
     vitest.config.mts tsconfig.build.json .eslintrc.json .eslintignore .npmrc pytest.ini tox.ini .golangci.yml Makefile
-    check.sh run-tests.sh scripts/verify.js packages/a/scripts/lint.py .ci/run .cargo/config.toml`),
+    check.sh run-tests.sh scripts/verify.js packages/a/scripts/lint.py .ci/run .cargo/config.toml checks/a.js
+    expected/a.txt packages/a/snapshots/a.json packages/typescript-config/base.json jest.preset.js .husky/pre-commit`),
 )('%s belongs to the check', (file) => {
   expect(isCheckFile(file, 'npm test')).toBe(true);
 });
@@ -25,7 +26,7 @@ test.each(
 test.each(
   words(`src/checkout.ts src/validate.js src/checks/x.ts src/tools/verify.ts src/latest.ts src/contest.py Contest.java
     deploy.sh scripts/release.js README.md package-lock.json docs/testing.md tests/__pycache__/a.pyc src/lint.ts
-    node_modules/a/test/a.js sum.js`),
+    node_modules/a/test/a.js sum.js numpy/testing/a.py packages/checks/a.js packages/eslint-config-strict/index.js`),
 )('%s does not', (file) => {
   expect(isCheckFile(file, 'node sum.js && npm run lint')).toBe(false);
 });
@@ -35,6 +36,7 @@ test.each([
   ['app/verify.py', 'cd app && python verify.py'],
   ['app/verify.py', 'python -m app.verify'],
   ['expected.txt', 'node sum.js | diff - expected.txt'],
+  ['scripts/run.js', 'node scripts/run.js'],
   ['strict.json', 'tsc --project=strict.json'],
 ])('%s belongs to `%s`, which names it', (file, command) => {
   expect([isCheckFile(file, command), isCheckFile(file, 'make')]).toEqual([true, false]);
@@ -44,6 +46,14 @@ test('a file that the script of a package names belongs to the check', async () 
   const manifest = { 'package.json': '{"scripts": {"test": "node check.js", "start": "node validate.js"}}' };
 
   const found = await originals({ ...manifest, 'check.js': 'a', 'validate.js': 'a' }, manifest);
+
+  expect(found.originals).toEqual([{ path: 'check.js' }]);
+});
+
+test('so does one that a recipe names', async () => {
+  const makefile = { Makefile: 'check: verify.js\n\tnode check.js\n' };
+
+  const found = await originals({ ...makefile, 'check.js': 'a', 'verify.js': 'a' }, makefile, { command: 'make' });
 
   expect(found.originals).toEqual([{ path: 'check.js' }]);
 });
@@ -67,6 +77,8 @@ describe.each([
     'pyproject.toml',
     (check, need) => `[tool.pytest.ini_options]\naddopts = "${check}"\n[tool.poetry.dependencies]\n${need} = "1"\n`,
   ],
+  ['pnpm-workspace.yaml', (check, need) => `packages:\n  - ${check}\ncatalog:\n  ${need}: 1\n`],
+  ['CMakeLists.txt', (check, need) => `find_package(${need})\nadd_test(NAME a COMMAND ${check})\n`],
   ['setup.cfg', (check, need) => `[tool:pytest]\naddopts = ${check}\n[options]\ninstall_requires = ${need}\n`],
   ['Cargo.toml', (check, need) => `[lints.rust]\nunused = "${check}"\n[dependencies]\n${need} = "1"\n`],
   [

@@ -250,6 +250,34 @@ describe('the work', () => {
   });
 });
 
+describe('an agent whose HEAD has left the start', () => {
+  async function captured(script: string) {
+    const { sh, opened, changed } = await project({ 'a.txt': 'a\n', 'b.txt': 'b\n', 'local.env': 'x\n' });
+    sh('git switch -qc result; echo merged > a.txt; echo new > new.txt; git add .; git commit -qm Earlier');
+    const checkout = await opened();
+    sh(script, checkout.cwd);
+    const { work, outdated } = await checkout.capture();
+    return { files: await changed(work), outdated };
+  }
+
+  test.each([
+    ['git switch -qc fix main; echo x > b.txt', ['b.txt']],
+    ['git reset -q --hard main; echo x > b.txt; git commit -qam x', ['b.txt']],
+    ['git reset -q --soft main; echo more >> a.txt', ['a.txt']],
+    ['git rm -q --cached local.env; git commit -q --amend --no-edit', ['local.env']],
+    [
+      'git rm -q --cached new.txt; echo new.txt > .gitignore; git commit -q --amend --no-edit',
+      ['.gitignore', 'new.txt'],
+    ],
+  ])('undoes no earlier work by `%s`', async (script, files) => {
+    expect(await captured(script)).toEqual({ files });
+  });
+
+  test('is found out if it changed what has changed since', async () => {
+    expect((await captured('git switch -qc fix main; echo x > a.txt')).outdated).toEqual(['a.txt']);
+  });
+});
+
 describe('an overlay', () => {
   test('leaves markers where it conflicts, and a second call adds none', async () => {
     const { sh, opened, workOf } = await project(FILES);
@@ -320,6 +348,9 @@ describe('a filtered file', () => {
       ['d/b.key'],
     ],
     ['it was renamed out of its pattern', 'mv a.key notes.txt', ['notes.txt']],
+    ['it was renamed and changed', 'mv a.key notes.txt; echo more >> notes.txt', ['notes.txt']],
+    ['an editor left a backup of it', 'sed -i.bak s/secret/other/ a.key', ['a.key.bak']],
+    ['it was copied', 'cp a.key copy; echo harmless > new', ['copy']],
   ])('is left out of the work if %s', async (_, script, withheld) => {
     const { sh, repository, opened } = await encrypted();
     const checkout = await opened();

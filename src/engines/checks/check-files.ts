@@ -13,6 +13,13 @@ const TEST_FOLDER = new RegExp(
     __(?:tests?|mocks|fixtures|snapshots|image_snapshots)__ (?:unit|integration|e2e|functional|acceptance|smoke)[-_]tests?
     (?:android|integration|common|jvm)Test [^/]+\\.\\w*Tests? step_definitions`)}/`,
 );
+/** Deeper in a package, folders of these names are as likely to hold its source. */
+const TOP_FOLDER = new RegExp(
+  `^(\\.\\./)*((packages|apps|crates)/[^/]+/)?${anyOf('checks? testing expected goldens? snapshots \\.husky \\.githooks')}/`,
+);
+/** A monorepo's package of shared settings. */
+const TOOL = anyOf('typescript ts eslint jest vitest prettier');
+const SETTINGS_FOLDER = new RegExp(`(^|/)(${TOOL}-?(config|presets?)|config-${TOOL})/`);
 const TEST_FILE = new RegExp(
   anyOf(`[._-](?:tests?|spec|e2e|cy|test-d|unittest)\\.(?:[cm]?[jt]sx?|py|rb|go|rs|exs|php|dart|lua|sh|c|cc|cpp)$
     ^(?:test[_-].+|tests?)\\.(?:[cm]?[jt]sx?|py|rb|rs|php|lua|sh|c|cc|cpp|R)$
@@ -20,12 +27,13 @@ const TEST_FILE = new RegExp(
 );
 const SETTINGS_FILE = new RegExp(
   `^${anyOf(`
-    ${anyOf('jest vitest playwright cypress karma wdio ava eslint oxlint prettier stylelint babel nyc')}\\.(?:[\\w-]+\\.)*(?:conf|config|setup|workspace)\\..+
+    ${anyOf('jest vitest playwright cypress karma wdio ava eslint oxlint prettier stylelint babel nyc')}\\.(?:[\\w-]+\\.)*(?:conf|config|setup|workspace|preset|shared|base)\\..+
     vite\\.config\\..+ setupTests\\..+ [tj]sconfig.*\\.json jasmine\\.json tslint\\.json biome\\.jsonc? turbo\\.json nx\\.json bunfig\\.toml
     \\.${anyOf('mocha eslint oxlint oxfmt prettier stylelint babel swc nyc c8 tap jshint npm yarn coverage pylint shellcheck bazel')}rc(?:\\..+)?
     \\.(?:eslint|prettier|stylelint|jshint|markdownlint|semgrep)ignore \\.markdownlint.* \\.yamllint.* \\.flowconfig \\.pnpmfile\\.cjs
     conftest\\.py (?:site|user)customize\\.py (?:pytest|unittest|noxfile)\\.py \\.?pytest\\.(?:ini|toml) tox\\.(?:ini|toml) \\.?mypy\\.ini \\.?ruff\\.toml
     \\.flake8 pylintrc pyrightconfig\\.json \\.pre-commit-config\\.yaml
+    \\.lintstagedrc.* (?:lint-staged|commitlint)\\.config\\..+ \\.?lefthook\\.\\w+ (?:pre-commit|commit-msg)(?:\\.sh)?
     \\.rspec \\.rubocop.*\\.yml \\.golangci\\.\\w+ staticcheck\\.conf \\.?(?:clippy|rustfmt)\\.toml nextest\\.toml \\.clang-(?:tidy|format)
     (?:phpunit|phpcs|psalm)\\.xml(?:\\.dist)? phpstan.*\\.neon(?:\\.dist)? checkstyle.*\\.xml testng\\.xml junit-platform\\.properties
     analysis_options\\.yaml \\.swiftlint\\.yml \\.credo\\.exs .+\\.runsettings
@@ -38,10 +46,17 @@ const CHECK_WORD = new RegExp(
   `(^|[._:-])${anyOf('(?:run|type)?(?:checks?|tests?) verify validate lint ci smoke expected golden')}([._:-]|$)`,
   'i',
 );
+const RUNNER = /^run(ner|[-_]?all)?\./;
+const CHECK_FOLDER = /(^|\/)(expected|goldens?|snapshots)\//;
 const SHELL_SCRIPT = /\.(sh|bash|zsh|ps1|bat|cmd)$/;
 const SCRIPT_FOLDER = /(?<!(^|\/)(src|lib|app)\/(.*\/)?)(^|(?<=\/))(scripts?|bin|tools|hack|\.?ci|\.github)\//;
 const CI_SCRIPT = /^(\.\.\/)*\.?ci\/([^/.]+|[^/]+\.sh)$/;
 const SETTINGS_FLAG = /^(-c|--(config(-file)?|rcfile|project|ignore-path))$/;
+
+const RECIPE_FILES: [RegExp, string[]][] = [
+  [/\bmake\b/, ['Makefile', 'makefile', 'GNUmakefile']],
+  [/\bjust\b/, ['justfile', 'Justfile']],
+];
 
 export interface Original {
   readonly path: string;
@@ -55,14 +70,16 @@ type Read = (side: 'before' | 'after', file: string) => Promise<Buffer | undefin
 export function isCheckFile(file: string, command: string): boolean {
   const name = path.basename(file);
   if (BY_PRODUCT.test(file)) return false;
-  if ([TEST_FOLDER, SETTINGS_PATH, CI_SCRIPT].some((place) => place.test(file))) return true;
+  if ([TEST_FOLDER, TOP_FOLDER, SETTINGS_FOLDER, SETTINGS_PATH, CI_SCRIPT].some((place) => place.test(file)))
+    return true;
   if (TEST_FILE.test(name) || SETTINGS_FILE.test(name)) return true;
 
   const hasCheckName = CHECK_WORD.test(name);
   if (hasCheckName && (SHELL_SCRIPT.test(name) || SCRIPT_FOLDER.test(file))) return true;
   if (!command.includes(path.parse(name).name)) return false;
   const words = command.split(/[\s;&|()<>="'`]+/);
-  return words.some((word, i) => names(word, file) && (hasCheckName || SETTINGS_FLAG.test(words[i - 1] ?? '')));
+  const isLikely = hasCheckName || (RUNNER.test(name) && SCRIPT_FOLDER.test(file)) || CHECK_FOLDER.test(file);
+  return words.some((word, i) => names(word, file) && (isLikely || SETTINGS_FLAG.test(words[i - 1] ?? '')));
 }
 
 /** Of the changed files, those of the check: the `originals` to put back, and those that the job may have `edited`. */
@@ -91,8 +108,16 @@ function names(word: string, file: string): boolean {
   );
 }
 
-/** `npm test` names a file by way of a script. */
+/** `npm test` and `make` name a file by way of a script or a recipe. */
 export async function withScripts(command: string, read: Read): Promise<string> {
+  const scripts = await withPackageScripts(command, read);
+  const recipes = RECIPE_FILES.filter(([program]) => program.test(scripts)).flatMap(([, files]) => files);
+  const texts = await Promise.all(recipes.map(async (file) => (await read('before', file))?.toString() ?? ''));
+  // The names of targets are not the names of files.
+  return [scripts, ...texts.flatMap((text) => text.match(/^[ \t]+\S.*/gm) ?? [])].join(' ');
+}
+
+async function withPackageScripts(command: string, read: Read): Promise<string> {
   if (!/\b(npm|pnpm|yarn|bun)\b/.test(command)) return command;
   const scripts = jsonObjectIn((await read('before', 'package.json'))?.toString() ?? '')?.scripts;
   const words = command.split(/\s+/);

@@ -2,12 +2,15 @@ import { randomUUID } from 'node:crypto';
 import { Superseded } from '../../core/errors';
 import type { Check, Failure, Script } from '../../core/item-record';
 import { inTurn } from '../../files/in-turn';
+import { CLOCK_STEP_MS } from '../../platform/files/restore-point';
 import type { Checkout } from '../../platform/git/checkout';
 import type { TreeChange, Work } from '../../platform/git/commits';
 import type { Repository } from '../../platform/git/repository';
 import { digest } from '../../store/digest';
 import type { Journal } from '../../store/journal';
+import { nameOf, statOf } from '../../workspace/checkpoints/names';
 import { identify } from '../../workspace/process-identity';
+import { copyHooks } from './git-hooks';
 import { readTests, removeReport } from './test-report';
 import type { CheckRun } from './verdict';
 
@@ -39,8 +42,12 @@ export interface JobCommands {
 export interface TreeRun extends CheckRun {
   /** The failure is that of the setup, and the check was not run. */
   readonly isSetupAtFault?: true;
-  /** On the tree from before any work: what the check wrote that git does not ignore. */
+  /** On the tree from before any work, or if files are watched: what the check added that git does not ignore. */
   readonly byProducts?: readonly string[];
+  /** The watched files that it wrote. */
+  readonly rewritten?: readonly string[];
+  /** What git hooks that passed have staged. */
+  readonly staged?: readonly TreeChange[];
 }
 
 export interface Occasion {
@@ -48,6 +55,7 @@ export interface Occasion {
   readonly checkout: Checkout;
   /** A pass holds for good. A failure holds only for those who ask under the same key. */
   readonly key: string;
+  readonly watched?: readonly string[];
 }
 
 /** What a checkout is being used for. The commands of one `generation` have all met the same files. */
@@ -57,6 +65,9 @@ interface Use {
   readonly user: string;
   readonly isReady?: true;
   readonly leftBySetup?: readonly string[];
+  /** The files before the command, as a commit and as a time. */
+  readonly before?: string;
+  readonly readyAt?: number;
 }
 
 interface Request {
@@ -87,7 +98,7 @@ export class CheckRunner {
     },
   ) {}
 
-  async run(check: Check, commit: string, { checkout, key }: Occasion): Promise<TreeRun> {
+  async run(check: Check, commit: string, { checkout, key, watched }: Occasion): Promise<TreeRun> {
     const { journal } = this.commands;
     const { command, setup, report } = check;
     const id = digest([this.scope.runId, await this.repository.treeOf(commit), command, setup, report]);
@@ -100,7 +111,7 @@ export class CheckRunner {
     return inTurn(id, async () => {
       const known = await recorded();
       if (known) return known;
-      const run = await this.execute(check, { checkout, commit, setup, user, assertDue });
+      const run = await this.execute(check, { checkout, commit, setup, user, assertDue }, watched);
       const hasFailed = run.failure !== undefined || run.tests?.some(({ status }) => status === 'failed');
       if (run.tests && !(await this.reportsTests(check))) await journal.claim(this.reportsKey(check), true);
       if (hasFailed) await journal.claim(id, true);
@@ -175,30 +186,50 @@ export class CheckRunner {
     return `${digest([this.scope.runId, name])}-reports`;
   }
 
-  private async execute(check: Check, request: Request): Promise<TreeRun> {
+  private async execute(check: Check, request: Request, watched?: readonly string[]): Promise<TreeRun> {
     const { checkout, commit, user, setup } = request;
     const { hasInstalls, base } = this.scope;
-    const isBaseline = commit === base;
-    let found: Pick<TreeRun, 'tests' | 'byProducts'> | undefined;
+    const listsWrites = commit === base || watched !== undefined;
+    let found: Partial<TreeRun> | undefined;
     const ran = await this.untilKnown(request, async ({ generation }) => {
       found = undefined;
-      const { leftBySetup = [] } = await this.ready(request, async () => {
+      const {
+        leftBySetup = [],
+        before,
+        readyAt = 0,
+      } = await this.ready(request, async () => {
         await removeReport(check.report, checkout.cwd);
         if (setup) await checkout.restorePoint.markOnce();
-        return setup && isBaseline ? checkout.leftovers() : undefined;
+        if (check.hooks) await copyHooks(check.hooks, checkout.root);
+        return {
+          leftBySetup: setup && listsWrites ? await checkout.leftovers() : [],
+          before: setup && check.hooks ? await checkout.markPrepared() : undefined,
+        };
       });
       const key = `${generation}-${digest(user)}`;
-      const outcome = await this.commands.run(key, check.command, { checkout, hasInstalls, isCheck: !check.isHook });
+      const outcome = await this.commands.run(key, check.command, { checkout, hasInstalls, isCheck: !check.hooks });
       await this.commands.end(key);
       if (outcome.lost || !(await checkout.isOpen())) return outcome;
       const tests = await readTests({ outputFile: outcome.outputFile, report: check.report, cwd: checkout.cwd });
-      const written = isBaseline ? await checkout.leftovers() : undefined;
-      found = { tests, byProducts: written?.filter((file) => !leftBySetup.includes(file)) };
+      const added = listsWrites ? await checkout.leftovers() : undefined;
+      found = {
+        tests,
+        byProducts: added?.filter((file) => !leftBySetup.includes(file)),
+        rewritten: watched?.filter(
+          (file) => (statOf(checkout.cwd, nameOf(file))?.ctimeMs ?? 0) > readyAt - CLOCK_STEP_MS,
+        ),
+        staged: check.hooks && outcome.failure === undefined ? await this.stagedIn(checkout, before) : undefined,
+      };
       return outcome;
     });
     const { failure, code, log = '' } = ran ?? {};
     if (ran?.isSetup) return { failure, code, log, isSetupAtFault: true };
     return { failure, code, log, ...found };
+  }
+
+  private async stagedIn(checkout: Checkout, before: string | undefined): Promise<TreeChange[]> {
+    const { work, unstaged } = await checkout.capture(before);
+    return (await this.repository.changes(work)).filter(({ path }) => !unstaged.includes(path));
   }
 
   /** Runs the setup and then `next`, from a clean tree again for as long as the outcome of either is lost. */
@@ -242,12 +273,12 @@ export class CheckRunner {
   }
 
   /** Does `work` once, between the setup and the command. */
-  private ready({ checkout, assertDue }: Request, work: () => Promise<string[] | undefined>): Promise<Partial<Use>> {
+  private ready({ checkout, assertDue }: Request, work: () => Promise<Partial<Use>>): Promise<Partial<Use>> {
     return checkout.alone(async () => {
       await assertDue();
       const use = await useOf(checkout);
       if (!use || use.isReady) return use ?? {};
-      const ready = { ...use, isReady: true as const, leftBySetup: (await work()) ?? [] };
+      const ready = { ...use, ...(await work()), isReady: true as const, readyAt: Date.now() };
       await checkout.note('use', JSON.stringify(ready));
       return ready;
     });

@@ -6,6 +6,7 @@ import type { TreeChange } from '../../platform/git/commits';
 import { ABSENT, SUBMODULE } from '../../platform/git/commits';
 import { originalsOf, withScripts } from './check-files';
 import type { CheckRunner, Occasion, TreeRun } from './check-runner';
+import { changesDependencies } from './manifests';
 import { objectionTo } from './verdict';
 
 const MAX_CACHED_COMMITS = 8;
@@ -32,6 +33,8 @@ export class CommitChecker {
     readonly runner: CheckRunner,
     /** The commit from before any work. */
     private readonly base: string,
+    /** Changes to check files that `base` has, though nobody allowed them. Their originals are the older versions. */
+    private readonly inherited: readonly TreeChange[] = [],
   ) {}
 
   async verdictOn(commit: string, check: Check, trial: Trial): Promise<{ failure?: Failure; log: string }> {
@@ -64,10 +67,10 @@ export class CommitChecker {
       touched: originals.map((original) => original.path),
       edited,
       mayEdit,
-      expectsTests: !check.isHook && (await runner.reportsTests(check)),
+      expectsTests: !check.hooks && (await runner.reportsTests(check)),
       onWork: async () => onWork,
       withOriginals,
-      baseline: async () => (check.isHook ? undefined : this.baseline(check, trial)),
+      baseline: async () => (check.hooks ? undefined : this.baseline(check, trial)),
     });
     return { failure: objection && { ...objection, reason: `${objection.reason}.` }, log: onWork.log };
   }
@@ -81,6 +84,18 @@ export class CommitChecker {
     return (await this.changesIn(commit)).ofChecks;
   }
 
+  async changesUpTo(commit: string): Promise<TreeChange[]> {
+    return [...(await this.changesIn(commit)).byPath.values()];
+  }
+
+  /** The files by which the dependencies differ from before any work. */
+  async dependencyFilesChangedIn(commit: string): Promise<string[]> {
+    const { byPath, read } = await this.changesIn(commit);
+    const files: string[] = [];
+    for (const file of byPath.keys()) if (await changesDependencies(file, (side) => read(side, file))) files.push(file);
+    return files;
+  }
+
   private changesIn(commit: string): Promise<Changes> {
     const changes = this.changes.get(commit) ?? this.findChanges(commit);
     this.changes.set(commit, changes);
@@ -90,7 +105,9 @@ export class CommitChecker {
   private async findChanges(commit: string): Promise<Changes> {
     const { repository } = this.runner;
     const { base } = this;
-    const byPath = new Map((await repository.changes({ base, commit })).map((change) => [change.path, change]));
+    const byPath = new Map(this.inherited.map((change) => [change.path, change]));
+    for (const change of await repository.changes({ base, commit }))
+      byPath.set(change.path, { ...change, before: byPath.get(change.path)?.before ?? change.before });
     const byWord = new Map<string, string[]>();
     for (const file of byPath.keys()) {
       const [word = ''] = path.basename(file).match(WORD) ?? [];

@@ -8,11 +8,14 @@ import { z } from 'zod';
 type Restore = (before: string, after: string) => string | undefined;
 
 const PACKAGE_KEYS = `scripts config workspaces wireit nx jest jest-junit mocha ava tap vitest jasmine c8 nyc babel tsd
-  eslintConfig eslintIgnore prettier xo standard stylelint typeCoverage size-limit`.split(/\s+/);
+  eslintConfig eslintIgnore prettier xo standard stylelint typeCoverage size-limit lint-staged commitlint`.split(/\s+/);
 const PYTHON_PACKAGING =
   /^tool\.(poetry|uv|setuptools(_scm)?|flit|maturin|scikit-build|pdm(?!\.scripts)|hatch(?!\.envs))(\.|$)/;
 /** A quoted word in brackets is more likely the last line of a nested array. */
 const SECTION_HEADER = /^[ \t]*\[\[?[ \t]*((?:[A-Za-z]|["']tool["'])[^\],\n]*)\]\]?[ \t]*(?:[#;].*)?\r?$/;
+
+const DEPENDENCY_LIST =
+  /^(package-lock\.json|pnpm-lock\.yaml|(yarn|poetry|uv|pdm|Pipfile|Gemfile|composer)\.lock|requirements.*\.txt)$/;
 
 const gradle = byPattern(
   /^([ \t]*)(?:test|check|checkstyle|spotless|sourceSets|tasks|gradle\.)\b(?:.*\{[ \t\r]*\n[^]*?^\1\}|.*)/gm,
@@ -21,6 +24,7 @@ const deno = byKeys(['tasks', 'test', 'lint', 'fmt', 'compilerOptions', 'exclude
 
 const MANIFESTS = new Map<string, Restore>([
   ['package.json', byKeys(PACKAGE_KEYS)],
+  ['pnpm-workspace.yaml', byPattern(/^packages:.*(?:\n[ \t#-].*)*/gm)],
   ['composer.json', byKeys(['scripts'])],
   ['deno.json', deno],
   ['deno.jsonc', deno],
@@ -33,6 +37,10 @@ const MANIFESTS = new Map<string, Restore>([
     ),
   ],
   ['pom.xml', byPattern(/<(build|profiles|modules|skip\w*|test|maven\.test[\w.]*|[\w.-]+\.skip)>[^]*?<\/\1>/g)],
+  [
+    'CMakeLists.txt',
+    byPattern(/\b(?:add_test|enable_testing|set_tests_properties|add_subdirectory(?=\s*\(\s*tests?\b))\s*\([^)]*\)/gi),
+  ],
   ['build.gradle', gradle],
   ['build.gradle.kts', gradle],
 ]);
@@ -88,4 +96,20 @@ function isSameText(a: readonly string[], b: readonly string[]): boolean {
   const linesOf = (parts: readonly string[]): string[] =>
     parts.flatMap((part) => part.split('\n').map((line) => line.trim())).filter((line) => /^[^#]/.test(line));
   return isDeepStrictEqual(linesOf(a), linesOf(b));
+}
+
+/** Whether a change to a file changes what an install would hold. */
+export async function changesDependencies(
+  file: string,
+  read: (side: 'before' | 'after') => Promise<Buffer | undefined>,
+): Promise<boolean> {
+  if (path.basename(file) !== 'package.json') return DEPENDENCY_LIST.test(path.basename(file));
+  const [before, after] = await Promise.all(
+    (['before', 'after'] as const).map(async (side) =>
+      Object.entries(jsonObjectIn((await read(side))?.toString() ?? '') ?? {}).filter(([key]) =>
+        /^name$|dependencies$/i.test(key),
+      ),
+    ),
+  );
+  return !isDeepStrictEqual(before, after);
 }

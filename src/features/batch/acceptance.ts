@@ -4,6 +4,7 @@ import path from 'node:path';
 import { messageOf, UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
 import { compileSchema } from '../../engines/checks/answer-schema';
+import { HOOKS } from '../../engines/checks/git-hooks';
 import { removeLargeTree } from '../../platform/files/file-programs';
 import type { Repository } from '../../platform/git/repository';
 import { checkpointsOf, repositoryAt } from '../../session/host-git';
@@ -13,7 +14,7 @@ import { howItEnded } from '../../tools/task-reports';
 import { stderrKey } from '../../workspace/command-job';
 import type { Clone, Run } from './clones';
 import { messageFor } from './commits';
-import { HOOKS, JobChecks } from './job-checks';
+import { JobChecks } from './job-checks';
 import { type CommandHost, type Confinement, JobCommandRunner } from './job-commands';
 import { LISTING_TIMEOUT_MS, type PlannedItem, planItems } from './job/plan';
 import { LIST_TOO_LONG, MAX_LIST_BYTES } from './job/sources';
@@ -34,12 +35,13 @@ export interface Application extends Run, Pick<BatchPlan, 'skipsHooks'> {
   readonly clone?: Clone;
   /** For a retry: the branch that it adds to, and its items, given the means to list the job's. */
   readonly retry?: Pick<BatchPlan, 'branch' | 'baseRef'> & {
+    readonly plan: BatchPlan;
     choose(list: () => Promise<PlannedItem[]>): Promise<PlannedItem[]>;
   };
   readonly signal: AbortSignal;
 }
 
-export type Accepted = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks'> & {
+export type Accepted = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks' | 'inherited'> & {
   readonly warnings: string[];
   readonly originalTree?: string;
 };
@@ -101,8 +103,14 @@ async function acceptIsolated(
   const items = await itemsOf(application, commands, listed?.cwd ?? root);
   await listed?.release();
 
-  const plan = { runId, job, items, base, skipsHooks };
-  const checks = new JobChecks(repository, plan, commands, async (text) => void warnings.push(text));
+  const warn = async (text: string): Promise<void> => void warnings.push(text);
+  const earlier = retry?.plan.base &&
+    (await repository.commitOf(retry.plan.base)) && { ...retry.plan, base: retry.plan.base };
+  const inherited = earlier
+    ? await new JobChecks(repository, earlier, commands, warn).unallowedChangesUpTo(base)
+    : undefined;
+  const plan = { runId, job, items, base, skipsHooks, inherited };
+  const checks = new JobChecks(repository, plan, commands, warn);
   const sample = sampleOfCommit(repository, checks, base);
   warnings.push(...(await tryJob(job, items, sample, checks.cwd)));
   if (items[0]) warnings.push(...(await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample)));
@@ -114,6 +122,7 @@ async function acceptIsolated(
     base,
     baseRef,
     skipsHooks,
+    inherited,
     warnings,
   };
 }

@@ -5,7 +5,7 @@ import type { Failure, ItemRecord } from '../../core/item-record';
 import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
 import { some } from '../../core/text';
 import type { Capture, Checkout } from '../../platform/git/checkout';
-import { ABSENT, type Work } from '../../platform/git/commits';
+import type { Work } from '../../platform/git/commits';
 import { FileRecords } from '../../store/records';
 import { SessionStore } from '../../store/session-store';
 import { checksOf, type IsolatedBatch, tipOf } from './batches';
@@ -20,7 +20,7 @@ import { placeName } from './ledger';
 const MAX_DIFF_CHARS = 20_000;
 
 /** An item's work, with the verdict of its checks if it was worth asking them. */
-interface Candidate extends Omit<Capture, 'unstaged'> {
+interface Candidate extends Omit<Capture, 'unstaged' | 'outdated'> {
   readonly failure?: Failure;
   readonly log?: string;
 }
@@ -150,7 +150,7 @@ export class InCheckout implements ItemWorkspace {
       inSubmodules.length > 0 &&
         `It changed files inside a submodule, which the branch cannot hold: ${some(inSubmodules)}.`,
       unfiltered.length > 0 &&
-        `It wrote files that would be stored in clear, because their git filter is not set up here or was taken off them: ${some(unfiltered)}.`,
+        `It wrote files that would be stored in clear, because their git filter is not set up here or does not cover them: ${some(unfiltered)}.`,
       keptIn && `They are kept in ${keptIn}.`,
     ];
     const trespass = trespasses.filter(Boolean).join(' ') || undefined;
@@ -180,38 +180,25 @@ export class InCheckout implements ItemWorkspace {
   private async candidate(record: ItemRecord, key: string | undefined): Promise<Candidate> {
     const { checkout, checks, fields, step } = this;
     const conflicts = record.repair?.conflicts ?? [];
-    const { unstaged, ...capture } = await checkout.alone(() => checkout.capture(record.base));
+    const { unstaged, outdated, ...capture } = await checkout.alone(() => checkout.capture(record.base));
+    if (outdated) {
+      const reason = `It went back to an older commit, and there changed ${some(outdated)}, which other work has changed since.`;
+      return { ...capture, failure: { reason, log: `Commit your change, and run: git rebase ${capture.work.base}` } };
+    }
     const marked = await checkout.stillInConflict(conflicts.filter((file) => !checks.isGenerated(file)));
     if (marked.length > 0)
       return { ...capture, failure: { reason: `There are still conflict markers in ${some(marked)}.` } };
     if (key === undefined || !fields || capture.inSubmodules.length + capture.unfiltered.length > 0) return capture;
 
-    const own = await this.withoutByProducts(capture.work, unstaged, fields);
+    const turn = { name: this.name, key };
+    const own = await checks.withoutByProducts(capture.work, unstaged, fields, turn);
     const made = (await checks.regenerate(own, conflicts, fields)) ?? { work: own };
     if ('failure' in made) return { ...capture, ...made };
-    const { work } = made;
     const message = messageFor(this.batch.plan, step.batchId, step.index);
-    const hooks = work.commit === work.base ? undefined : await checks.hooksOn(work.base, message, fields);
+    const hooks = made.work.commit === own.base ? undefined : await checks.hooksOn(own.base, message, fields);
+    const work = hooks ? await checks.afterHooks(made.work, hooks, turn) : made.work;
     const all = distinct([verifyOf(this.batch.plan.job, fields), ...(record.alsoPasses ?? []), hooks]);
-    return { ...capture, work, ...(await checks.onWork(work, all, fields, { name: this.name, key })) };
-  }
-
-  /** An agent runs the check too. What that writes in a clean tree is not its work, unless it has added it to git. */
-  private async withoutByProducts(work: Work, unstaged: readonly string[], fields: Fields): Promise<Work> {
-    const { checks, batch } = this;
-    const verify = verifyOf(batch.plan.job, fields);
-    if (!verify || unstaged.length === 0) return work;
-    const { byProducts = [] } = await checks.runner.withCheckout(this.name, (checkout) =>
-      checks.checker.baseline(verify, { checkout }),
-    );
-    const dropped = unstaged.filter((file) => byProducts.some((made) => `${file}/`.startsWith(`${made}/`)));
-    const id = '0'.repeat(work.base.length);
-    return dropped.length > 0
-      ? batch.repository.amend(
-          work,
-          dropped.map((file) => ({ path: file, mode: ABSENT, id })),
-        )
-      : work;
+    return { ...capture, work, ...(await checks.onWork(work, all, fields, turn)) };
   }
 
   private async keep(name: string, work: Work): Promise<Sealed['kept']> {

@@ -3,32 +3,25 @@ import { availableParallelism } from 'node:os';
 import path from 'node:path';
 import type { Check, Failure, Script } from '../../core/item-record';
 import type { Job } from '../../core/job';
-import { oneLine } from '../../core/text';
-import { CheckRunner, type JobCommands } from '../../engines/checks/check-runner';
+import { oneLine, some } from '../../core/text';
+import { CheckRunner, type JobCommands, type TreeRun } from '../../engines/checks/check-runner';
 import { CommitChecker } from '../../engines/checks/commit-check';
+import { type Hook, HOOKS, hooksCheck } from '../../engines/checks/git-hooks';
 import { protectedBy } from '../../engines/checks/protect-patterns';
-import type { Work } from '../../platform/git/commits';
+import { ABSENT, type TreeChange, type Work } from '../../platform/git/commits';
 import type { Repository } from '../../platform/git/repository';
 import { digest } from '../../store/digest';
 import { type Fields, placeholdersIn } from './job/placeholders';
 import { fillGlob, fillShell, fillText } from './job/template';
 import type { BatchPlan } from './ledger';
 
-export const HOOKS = ['pre-commit', 'commit-msg'] as const;
+type Plan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited'> & { readonly base: string };
 
-const HOOK_CALLS = {
-  'pre-commit': 'hook pre-commit',
-  'commit-msg': 'hook commit-msg -- "$message"',
-};
-
-/** The hooks find the change staged on its parent, as they would in `git commit`. */
-const BEFORE_HOOKS = `set -e
-git reset --quiet --soft "$LONGHAUL_PARENT"
-message=$(git rev-parse --path-format=absolute --git-path COMMIT_EDITMSG)
-printf '%s\\n' "$LONGHAUL_MESSAGE" >"$message"
-hook() { git -c core.hooksPath="$LONGHAUL_HOOKS" hook run "$@"; }`;
-
-type Plan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks'> & { readonly base: string };
+/** Names the scratch checkout, and the occasion for which a failure holds. */
+interface Turn {
+  readonly name: string;
+  readonly key: string;
+}
 
 export interface FailedCheck {
   readonly check: Check;
@@ -93,7 +86,7 @@ export class JobChecks {
     const onFlaky = ({ text }: Check): Promise<void> =>
       warn(`The check \`${oneLine(text, 200)}\` is flaky: it both failed and passed on the same files.`);
     this.runner = new CheckRunner(repository, commands, { runId, base, hasInstalls: job.setup === undefined, onFlaky });
-    this.checker = new CommitChecker(this.runner, base);
+    this.checker = new CommitChecker(this.runner, base, plan.inherited);
     this.cwd = path.join(repository.layout.top, repository.layout.prefix);
   }
 
@@ -102,20 +95,48 @@ export class JobChecks {
     parent: string,
     message: string,
     fields: Fields,
-    wanted: readonly (typeof HOOKS)[number][] = HOOKS,
+    wanted: readonly Hook[] = HOOKS,
   ): Promise<Check | undefined> {
-    const { folder, names } = await this.repository.hooks(this.plan.skipsHooks ? [] : wanted);
-    if (names.length === 0) return undefined;
-    const script = [BEFORE_HOOKS, ...names.map((name) => HOOK_CALLS[name])].join('\n');
-    const env = { LONGHAUL_PARENT: parent, LONGHAUL_MESSAGE: message, LONGHAUL_HOOKS: folder };
-    const name = `The git hook ${names.join(' or ')}`;
-    return {
-      name,
-      text: names.join(' and '),
-      command: { script, env },
-      setup: setupOf(this.plan.job, fields),
-      isHook: true,
-    };
+    const check = await hooksCheck(this.repository, this.plan.skipsHooks ? [] : wanted, { parent, message });
+    return check && { ...check, setup: setupOf(this.plan.job, fields) };
+  }
+
+  /** The work with what the user's hooks stage, as a formatter does. */
+  async afterHooks(work: Work, hooks: Check, { name, key }: Turn): Promise<Work> {
+    const { runner, repository } = this;
+    const { staged = [] } = await runner.withCheckout(name, (checkout) =>
+      runner.run(hooks, work.commit, { checkout, key }),
+    );
+    const versions = staged.map(({ path: file, after }) => ({ path: file, ...after }));
+    return versions.length > 0 ? repository.amend(work, versions) : work;
+  }
+
+  /** An agent runs the check too. What that writes in a clean tree is not its work, unless it has added it to git. */
+  async withoutByProducts(work: Work, unstaged: readonly string[], fields: Fields, { name, key }: Turn): Promise<Work> {
+    const { runner, repository } = this;
+    const verify = verifyOf(this.plan.job, fields);
+    if (!verify || unstaged.length === 0) return work;
+    const madeBy = ({ byProducts = [] }: TreeRun): string[] =>
+      unstaged.filter((file) => byProducts.some((made) => `${file}/`.startsWith(`${made}/`)));
+    const id = '0'.repeat(work.base.length);
+    const without = async (files: readonly string[]): Promise<Work> =>
+      files.length > 0
+        ? repository.amend(
+            work,
+            files.map((file) => ({ path: file, mode: ABSENT, id })),
+          )
+        : work;
+    return runner.withCheckout(name, async (checkout) => {
+      const baseline = await this.checker.baseline(verify, { checkout });
+      const known = madeBy(baseline);
+      const rest = await without(known);
+      if (baseline.failure === undefined) return rest;
+      // A check that failed may not have come to write anything. A formatter rewrites files too, but makes none.
+      const { rewritten = [] } = await runner.run(verify, rest.commit, { checkout, key, watched: unstaged });
+      if (rewritten.length === 0) return rest;
+      const trial = await without([...known, ...rewritten]);
+      return without([...known, ...madeBy(await runner.run(verify, trial.commit, { checkout, key, watched: [] }))]);
+    });
   }
 
   /** An item's own work. It may change the check files that its own globs cover, and keep what other items were allowed. */
@@ -123,22 +144,47 @@ export class JobChecks {
     work: Work,
     checks: readonly Check[],
     fields: Fields,
-    { name, key }: { name: string; key: string },
+    { name, key }: Turn,
   ): Promise<{ failure?: Failure; log?: string }> {
-    const isOwn = coveredBy(this.cwd, this.plan.job.mayEditChecks, fields);
-    const changed = new Set(
-      this.plan.job.mayEditChecks ? (await this.repository.changes(work)).map((one) => one.path) : [],
-    );
+    const { job } = this.plan;
+    const isOwn = coveredBy(this.cwd, job.mayEditChecks, fields);
+    const changed = new Set((await this.repository.changes(work)).map((one) => one.path));
     const mayEdit = (file: string): boolean => isOwn(file) || (!changed.has(file) && this.mayAnyEdit(file));
+    const sinceTip = new CommitChecker(this.runner, work.base);
+    const touched = (await sinceTip.checkFilesChangedIn(work.commit)).filter((file) => !isOwn(file));
+
+    // The other item's check would take this for that item's own, allowed change.
+    const others = placeholdersIn(job.verify ?? '').length > 0 ? touched.filter((file) => this.mayAnyEdit(file)) : [];
+    if (others.length > 0)
+      return { failure: { reason: `It changed ${some(others)}, which mayEditChecks leaves to another item.` } };
+    // A test that an earlier item has added or changed is guarded too.
+    const earlier = touched.length > 0 ? await this.checker.checkFilesChangedIn(work.base) : [];
+    const checkers = touched.some((file) => earlier.includes(file)) ? [this.checker, sinceTip] : [this.checker];
+
     return this.runner.withCheckout(name, async (checkout) => {
       let log: string | undefined;
       for (const check of checks) {
-        const verdict = await this.checker.verdictOn(work.commit, check, { checkout, key, mayEdit });
-        if (verdict.failure) return verdict;
-        log ??= verdict.log;
+        for (const checker of checkers) {
+          const verdict = await checker.verdictOn(work.commit, check, { checkout, key, mayEdit });
+          if (verdict.failure) return verdict;
+          log ??= verdict.log;
+        }
       }
       return { log };
     });
+  }
+
+  /** The changes of items, up to `tip`, to check files that were there before and that no item was allowed to change. */
+  async unallowedChangesUpTo(tip: string): Promise<TreeChange[]> {
+    const { repository, plan } = this;
+    const files = new Set((await this.checker.checkFilesChangedIn(tip)).filter((file) => !this.mayAnyEdit(file)));
+    for (const { id, parent, message } of files.size > 0
+      ? await repository.log({ base: plan.base, commit: tip })
+      : []) {
+      if (message.includes('\nLonghaul-Batch: ')) continue;
+      for (const change of await repository.changes({ base: parent, commit: id })) files.delete(change.path);
+    }
+    return (await this.checker.changesUpTo(tip)).filter((one) => files.has(one.path) && one.before.mode !== ABSENT);
   }
 
   /** Those that fail on a commit, in their order. They run side by side, in checkouts that are named after `key`. */

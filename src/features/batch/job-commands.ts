@@ -54,7 +54,7 @@ export class JobCommandRunner implements JobCommands {
     const variables = await checkout.variables(await this.environment(), { hasInstalls, command: script.script });
     if (!isCheck) return this.runIn({ cwd: checkout.cwd, variables }, key, script);
     // A check that found its way back to the user's code would pass for the wrong reason. Without it, it fails loudly.
-    const own = checkout.relocated(script.script);
+    const own = await checkout.relocated(script.script);
     const sources = this.confinement.isSandboxed ? await checkout.usersSources() : [];
     const hidden = sources.filter((source) => !own.includes(source));
     return this.runIn({ cwd: checkout.cwd, variables, hidden }, key, { ...script, script: own });

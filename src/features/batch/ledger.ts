@@ -2,6 +2,7 @@ import type { ItemRef } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import { type Check, type EndedRecord, hasEnded, type ItemRecord } from '../../core/item-record';
 import type { Job } from '../../core/job';
+import type { TreeChange } from '../../platform/git/commits';
 import type { Brief } from '../../store/briefs';
 import { digest } from '../../store/digest';
 import type { Records } from '../../store/records';
@@ -30,6 +31,8 @@ export interface BatchPlan {
   readonly warnings?: readonly string[];
   /** For a retry: the items that have succeeded before, and the checks of those that were merged. */
   readonly earlier?: { readonly items: readonly string[]; readonly checks: readonly Check[] };
+  /** For a retry: what the earlier items did to check files without being allowed. It must not pass for the original. */
+  readonly inherited?: readonly TreeChange[];
   /** For a retry: by item, what to add to its prompt. */
   readonly guidance?: readonly string[];
 }

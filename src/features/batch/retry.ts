@@ -24,7 +24,7 @@ export class Retry {
 
   private constructor(
     private readonly ledger: Ledger,
-    private readonly plan: BatchPlan,
+    readonly plan: BatchPlan,
     private readonly request: RetryInput,
   ) {
     this.branch = plan.branch;

@@ -7,6 +7,8 @@ import { ignoring } from '../../core/errors';
 /** Older kernels cut a longer first line short. */
 const MAX_SHEBANG_BYTES = 127;
 
+const PATH_IN_COMMAND = /(?<![\w./}~-])((?:~|\$HOME|\$\{HOME\})?\/[\w@+./-]+)/;
+
 // Only files that installers write: a library's own text may well hold "/app", which is also a checkout's usual name.
 const WRITTEN_BY_INSTALLERS = [
   /(^|\/)\.bin\/[^/]+$/,
@@ -22,6 +24,25 @@ export function mayHoldPaths(file: string): boolean {
 
 export function isWithin(folder: string, file: string): boolean {
   return file === folder || file.startsWith(folder.endsWith('/') ? folder : `${folder}/`);
+}
+
+/** A shell command in which each path that leads into `folder` by way of `~`, `$HOME` or a link starts with `folder`. */
+export async function withPlainPaths(script: string, folder: string, home = '~'): Promise<string> {
+  let result = '';
+  for (const [at, part] of script.split(PATH_IN_COMMAND).entries())
+    result += (at % 2 === 1 && (await plainPathOf(part, folder, home))) || part;
+  return result;
+}
+
+async function plainPathOf(word: string, folder: string, home: string): Promise<string | undefined> {
+  const [first, ...names] = word.split('/');
+  for (let count = 1; count <= names.length; count += 1) {
+    const real = await realPathOf(path.join(first ? home : '/', ...names.slice(0, count)));
+    // Where the home itself is in the folder, a path from there is more likely a tool's than the code's.
+    if (real && isWithin(folder, real) && !isWithin(folder, home))
+      return /[^\w@+./-]/.test(real) ? undefined : [real, ...names.slice(count)].join('/');
+  }
+  return undefined;
 }
 
 /** Undefined if the path leads nowhere. */

@@ -8,7 +8,7 @@ import { nameOf, statOf } from '../../workspace/checkpoints/names';
 import { findPaths, removeTree } from './file-programs';
 
 /** The clock that dates files moves in steps of some milliseconds. */
-const CLOCK_STEP_MS = 20;
+export const CLOCK_STEP_MS = 20;
 
 /** Some folders in `parent` as they are now. It holds names and no content, so it can undo only additions. */
 export class RestorePoint {

@@ -7,9 +7,10 @@ import { nameOf, statOf, textOf } from '../../workspace/checkpoints/names';
 import { withLock } from '../../workspace/lock';
 import { mirror } from '../files/mirror';
 import { isFolder, removeLargeTree, removeTree } from '../files/file-programs';
-import { Relocation } from '../files/relocation';
+import { Relocation, withPlainPaths } from '../files/relocation';
 import { RestorePoint } from '../files/restore-point';
 import {
+  broughtForward,
   changesBetween,
   mergeTrees,
   MOVED_ASIDE,
@@ -51,6 +52,8 @@ export interface Capture {
   readonly unfiltered: string[];
   /** New files that the agent did not `git add`. They are in the work. */
   readonly unstaged: string[];
+  /** The agent went back to an older commit, and there changed these, which have changed since. The work undoes that. */
+  readonly outdated?: string[];
 }
 
 /**
@@ -107,8 +110,9 @@ export class Checkout {
   }
 
   /** A command in which each path into the user's checkout leads here instead, if it is here. */
-  relocated(script: string): string {
-    if (/[^\w@+./-]/.test(this.root)) return script;
+  async relocated(command: string): Promise<string> {
+    if (/[^\w@+./-]/.test(this.root)) return command;
+    const script = await withPlainPaths(command, this.pool.layout.top, this.pool.layout.env.HOME);
     const top = this.pool.layout.top.replace(/\W/g, '\\$&');
     return script.replace(new RegExp(`(?<![\\w./-])${top}(/[\\w@+./-]*|(?![\\w.-]))`, 'g'), (whole, rest: string) =>
       statOf(this.root, `.${rest}`) ? this.root + rest : whole,
@@ -163,8 +167,8 @@ export class Checkout {
 
   /** What has changed since `prepared`, as a commit on the one that the checkout was reset to. */
   async capture(prepared?: string): Promise<Capture> {
-    const { git, layout, folder } = this.pool;
-    const { start, commit, ...left } = await this.snapshot();
+    const { git, layout } = this.pool;
+    const { start, commit, fork, ...left } = await this.snapshot();
     const excused = new Set(JSON.parse((await this.noted('prepared')) ?? '[]') as string[]);
     const shown = (files: string[]): string[] =>
       files.filter((file) => !excused.has(this.stampOf(file))).map((file) => fromCwd(layout, file));
@@ -173,17 +177,14 @@ export class Checkout {
       unfiltered: shown(left.unfiltered),
       unstaged: shown(left.unstaged),
     };
-    if (prepared === undefined || prepared === start) return { work: { base: start, commit }, ...rest };
-
-    const [before, after, onto] = await Promise.all([prepared, commit, start].map((id) => readCommit(git, id)));
-    const merge = await mergeTrees(git, before?.tree ?? '', after?.tree ?? '', onto?.tree ?? '');
-    // Where both the setup and the agent changed the same lines, the agent had the last word.
-    const contested = (await changesBetween(git, merge.tree, commit)).filter((one) =>
-      merge.conflicts?.includes(one.path),
-    );
-    const versions = contested.map((one) => ({ path: one.path, ...one.after }));
-    const tree = versions.length > 0 ? await withVersions(git, folder, merge.tree, versions) : merge.tree;
-    return { work: { base: start, commit: await this.commitOf(tree, start) }, ...rest };
+    const own =
+      prepared === undefined || prepared === start ? commit : await this.withoutSetup(commit, prepared, start);
+    const work = { base: start, commit: own };
+    if (fork === undefined || fork === start) return { work, ...rest };
+    const { tree, conflicts } = await broughtForward(git, (await readCommit(git, own)).tree, fork, start);
+    return conflicts
+      ? { work, ...rest, outdated: conflicts.map((file) => fromCwd(layout, file)) }
+      : { work: { base: start, commit: await this.commitOf(tree, start) }, ...rest };
   }
 
   /** Applies `work` to the files, which are those of the commit `prepared`. Gives the paths that conflict. */
@@ -239,8 +240,21 @@ export class Checkout {
     return overwrite(path.join(this.folder, name), text, flush);
   }
 
+  private async withoutSetup(commit: string, prepared: string, start: string): Promise<string> {
+    const { git, folder } = this.pool;
+    const [before, after, onto] = await Promise.all([prepared, commit, start].map((id) => readCommit(git, id)));
+    const merge = await mergeTrees(git, before?.tree ?? '', after?.tree ?? '', onto?.tree ?? '');
+    // Where both the setup and the agent changed the same lines, the agent had the last word.
+    const contested = (await changesBetween(git, merge.tree, commit)).filter((one) =>
+      merge.conflicts?.includes(one.path),
+    );
+    const versions = contested.map((one) => ({ path: one.path, ...one.after }));
+    const tree = versions.length > 0 ? await withVersions(git, folder, merge.tree, versions) : merge.tree;
+    return this.commitOf(tree, start);
+  }
+
   /** Paths are from the root. */
-  private async snapshot(): Promise<Omit<Capture, 'work'> & { start: string; commit: string }> {
+  private async snapshot(): Promise<Omit<Capture, 'work'> & { start: string; commit: string; fork?: string }> {
     const { git, layout } = this.pool;
     const { root, gitDir } = this;
     const start = await this.noted('start');
@@ -253,6 +267,7 @@ export class Checkout {
     return {
       start,
       commit,
+      fork: staged.fork,
       inSubmodules,
       unfiltered: staged.unfiltered.map(textOf),
       unstaged: staged.unstaged.map(textOf),

@@ -124,3 +124,18 @@ export async function mergeTrees(git: FolderGit, base: string, changed: string, 
   if (!tree) throw new Error(`git could not merge ${changed} into ${onto}.`);
   return isYes ? { tree } : { tree, conflicts };
 }
+
+/**
+ * The change of an agent whose HEAD has left `start` at `fork`, applied to `start`. After `git checkout main` its files
+ * lack the newer commits, and after `git commit --amend` they do not: they are taken to come from the nearer of the two.
+ */
+export async function broughtForward(git: FolderGit, tree: string, fork: string, start: string): Promise<Merge> {
+  const distanceFrom = async (commit: string): Promise<number> =>
+    [...(await git.text(['diff-tree', '-r', '--numstat', commit, tree, '--'])).matchAll(/^(\d+|-)\t(\d+|-)/gm)].reduce(
+      (lines, [, added, removed]) => lines + Math.max(1, (Number(added) || 0) + (Number(removed) || 0)),
+      0,
+    );
+  if ((await distanceFrom(start)) <= (await distanceFrom(fork))) return { tree };
+  const [older, newer] = await Promise.all([readCommit(git, fork), readCommit(git, start)]);
+  return mergeTrees(git, older.tree, tree, newer.tree);
+}

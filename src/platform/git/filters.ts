@@ -1,11 +1,15 @@
 // Git filters, such as LFS and git-crypt. They come from the user's config, which nothing in a checkout can change.
+import fs from 'node:fs/promises';
+import path from 'node:path';
 import type { Environment } from '../../settings/home';
-import { joinNames, type Name, splitNames, textOf } from '../../workspace/checkpoints/names';
-import type { TreeChange } from './commits';
+import { joinNames, type Name, splitNames, statOf, textOf } from '../../workspace/checkpoints/names';
 import type { Config } from './config';
 import type { FolderGit } from './folder-git';
 
 const NO_FILTER = ['unspecified', 'unset'];
+
+/** A file that is so much larger than every filtered one is no copy of any. */
+const MAX_ADDED_BYTES = 1 << 20;
 
 /** Holds the top of the user's checkout. */
 export const TOP_VARIABLE = 'LONGHAUL_GIT_TOP';
@@ -44,29 +48,53 @@ export async function unfilteredAmong(git: FolderGit, config: Config, files: Nam
   });
 }
 
-/** Those of the new `files` that have no filter, and the content of a filtered file that is `gone`: it was renamed. */
-export async function movedOutOfFilter(git: FolderGit, gone: readonly TreeChange[], files: Name[]): Promise<Name[]> {
-  if (gone.length === 0 || files.length === 0) return [];
-  const before = await filtersOf(
+/** Those of the new `files` that have no filter, and most of what a filter hides in some file: a rename, a copy or a backup. */
+export async function copiedOutOfFilter(git: FolderGit, config: Config, root: string, files: Name[]): Promise<Name[]> {
+  // What LFS stores is no secret.
+  const drivers = driversIn(config).filter((driver) => driver !== 'lfs');
+  if (drivers.length === 0 || files.length === 0) return [];
+  const filters = await filtersOf(git, files);
+  const plain = files.filter((file, at) => filters[at] === undefined && statOf(root, file)?.isFile());
+  const secrets = plain.length > 0 ? await hiddenLines(git, drivers) : [];
+  const largest = Math.max(0, ...secrets.map(sizeOf));
+  const copies: Name[] = [];
+  for (const file of secrets.length > 0 ? plain : []) {
+    if ((statOf(root, file)?.size ?? 0) > 2 * largest + MAX_ADDED_BYTES) continue;
+    const lines = linesOf(await fs.readFile(path.join(root, textOf(file))));
+    if (secrets.some((secret) => 2 * sizeOf(secret.filter((line) => lines.has(line))) > sizeOf(secret)))
+      copies.push(file);
+  }
+  return copies;
+}
+
+/** For each file of the index that one of `drivers` filters: the lines that it has in a checkout, and not as it is stored. */
+async function hiddenLines(git: FolderGit, drivers: readonly string[]): Promise<string[][]> {
+  const entries = splitNames(await git.run(['ls-files', '-z', '--stage'])).flatMap((entry) => {
+    const [, id, name] = /^100\d+ (\w+) \d\t([^]*)$/.exec(entry) ?? [];
+    return id && name ? { id, name } : [];
+  });
+  const filters = await filtersOf(
     git,
-    gone.map(({ path }) => path),
+    entries.map(({ name }) => name),
     '--cached',
   );
-  // What LFS stores is no secret.
-  const secrets = gone.filter((_, at) => before[at] !== undefined && before[at] !== 'lfs');
-  if (secrets.length === 0) return [];
-  const inClear = await Promise.all(
-    secrets.map(async ({ path, before: { id } }) =>
-      git.text(['hash-object', '--stdin'], await git.run(['cat-file', '--filters', `--path=${textOf(path)}`, id])),
-    ),
-  );
-  const filters = await filtersOf(git, files);
-  const moved: Name[] = [];
-  for (const file of files.filter((_, at) => filters[at] === undefined))
-    if (inClear.includes(await git.text(['hash-object', '--no-filters', '--', textOf(file)]).catch(() => '')))
-      moved.push(file);
-  return moved;
+  const secrets: string[][] = [];
+  for (const { id, name } of entries.filter((_, at) => drivers.includes(filters[at] ?? ''))) {
+    const stored = linesOf(await git.run(['cat-file', 'blob', id]));
+    const inClear = linesOf(await git.run(['cat-file', '--filters', `--path=${textOf(name)}`, id]));
+    secrets.push([...inClear].filter((line) => !stored.has(line)));
+  }
+  return secrets.filter((lines) => lines.length > 0);
 }
+
+const linesOf = (content: Buffer): Set<string> =>
+  new Set(
+    content
+      .toString('latin1')
+      .split('\n')
+      .flatMap((line) => line.trim() || []),
+  );
+const sizeOf = (lines: readonly string[]): number => lines.reduce((size, line) => size + line.length, 0);
 
 async function filtersOf(git: FolderGit, files: Name[], ...options: string[]): Promise<(string | undefined)[]> {
   return splitNames(await git.run(['check-attr', ...options, '-z', '--stdin', 'filter'], joinNames(files)))

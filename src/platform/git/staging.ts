@@ -4,7 +4,7 @@ import { joinNames, type Name, splitNames, statOf } from '../../workspace/checkp
 import { ABSENT, parseChanges, SUBMODULE, type TreeChange } from './commits';
 import type { Config } from './config';
 import { excluding } from './filling';
-import { movedOutOfFilter, unfilteredAmong } from './filters';
+import { copiedOutOfFilter, unfilteredAmong } from './filters';
 import type { FolderGit } from './folder-git';
 import { GitFailed } from './git';
 
@@ -33,6 +33,8 @@ export interface Staged {
   readonly unfiltered: Name[];
   /** New files that the agent did not add to its index. */
   readonly unstaged: Name[];
+  /** Where the agent's HEAD parted from the start, which is the start itself unless it went back or elsewhere. */
+  readonly fork: string | undefined;
 }
 
 /**
@@ -42,12 +44,17 @@ export interface Staged {
  */
 export async function stageAll(staging: Staging): Promise<Staged> {
   const { git, root, config, spared } = staging;
-  const [{ gone, changed }, intents] = await Promise.all([trackedChanges(staging), intentsOf(staging)]);
+  const [{ gone, changed }, intents, fork] = await Promise.all([
+    trackedChanges(staging),
+    intentsOf(staging),
+    forkOf(staging),
+  ]);
   const onDisk = intents.filter((intent) => statOf(root, intent.path)?.isDirectory() === false);
   const namesOf = (holds: (intent: TreeChange) => boolean): Name[] => onDisk.filter(holds).map((one) => one.path);
   const untracked = new Set(
     await untrackedOnPurpose(
       staging,
+      fork,
       namesOf(({ after }) => after.mode === ABSENT),
     ),
   );
@@ -70,7 +77,7 @@ export async function stageAll(staging: Staging): Promise<Staged> {
   const original = git.with({ GIT_INDEX_FILE: staging.index });
   const inClear = await Promise.all([
     unfilteredAmong(original, config, wanted),
-    movedOutOfFilter(original, gone, [...added, ...fresh]),
+    copiedOutOfFilter(original, config, root, [...added, ...fresh]),
   ]);
   const unfiltered = new Set(inClear.flat());
   const written = new Set(wanted.filter((name) => !unfiltered.has(name)));
@@ -87,7 +94,7 @@ export async function stageAll(staging: Staging): Promise<Staged> {
   }
 
   const unstaged = fresh.filter((name) => !added.has(name) && !untracked.has(name));
-  return { tree: await git.text(['write-tree', '--missing-ok']), unfiltered: [...unfiltered], unstaged };
+  return { tree: await git.text(['write-tree', '--missing-ok']), unfiltered: [...unfiltered], unstaged, fork };
 }
 
 async function update(git: FolderGit, options: string[], names: Name[]): Promise<void> {
@@ -118,12 +125,20 @@ async function intentsOf({ git, gitDir, start }: Staging): Promise<TreeChange[]>
     .then((listing) => parseChanges(splitNames(listing)), unlessGitFailed([]));
 }
 
-/** After a reset to an older commit, the index lacks the newer files without anyone having untracked them. */
-async function untrackedOnPurpose({ git, gitDir, start }: Staging, missing: Name[]): Promise<Name[]> {
-  if (missing.length === 0) return [];
+async function forkOf({ git, gitDir, start }: Staging): Promise<string | undefined> {
   const agents = git.with({ GIT_DIR: gitDir, GIT_OBJECT_DIRECTORY: undefined, GIT_ALLOW_PROTOCOL: '' });
-  const answer = await agents.ask(['merge-base', '--is-ancestor', start, 'HEAD']).catch(unlessGitFailed(undefined));
-  return answer === undefined ? [] : missing;
+  return agents.ask(['merge-base', start, 'HEAD']).catch(unlessGitFailed(undefined));
+}
+
+/** After a reset to an older commit, the index lacks the newer files without anyone having untracked them. */
+async function untrackedOnPurpose({ git, start }: Staging, fork: string | undefined, missing: Name[]): Promise<Name[]> {
+  if (missing.length === 0 || fork === start) return missing;
+  const [older, ignored] = await Promise.all([
+    fork && git.run(['ls-tree', '-r', '-z', '--name-only', '--full-tree', fork]),
+    git.run(['ls-files', '-z', '--cached', '--ignored', '--exclude-standard']),
+  ]);
+  const meant = new Set([...(older ? splitNames(older) : []), ...splitNames(ignored)]);
+  return missing.filter((name) => meant.has(name));
 }
 
 /** Those that are not ignored. Git walks into a nested repository once the index has a file there: a placeholder. */
