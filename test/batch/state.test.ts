@@ -69,7 +69,7 @@ test('a batch that is resumed does not halt again for the same failures', () => 
 
 describe('failures of one kind', () => {
   const ending = (kinds: string, from = NEW_BATCH, plan = PLAN) =>
-    [...kinds].reduce((state, kind) => {
+    kinds.split('').reduce((state, kind) => {
       const standing = { '+': 'done', '>': 'ready', '-': 'skipped' }[kind] ?? 'failed';
       const likeness = standing === 'failed' ? { digest: kind, reason: `Because of ${kind}.` } : undefined;
       return afterItem(
