@@ -63,7 +63,7 @@ export class Agent {
     const hasFailed = this.hear(asked);
     if (asked.shown.includes('Other work was merged'))
       this.repairs.set(task, asked.shown.includes('left conflict markers') ? 'conflict' : 'check');
-    // A worktree is on the store's disk, so a write to it can fail. A model would try again.
+    // A checkout is on the store's disk, so a write to it can fail. A model would try again.
     const round = asked.round - Number(hasFailed && isItem(task));
     const deeds = this.planOf(task)[round];
     if (!deeds) return [text(lastWordsOf(task))];

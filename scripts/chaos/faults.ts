@@ -42,7 +42,8 @@ interface Stage {
 /** Each fault mends what it broke, and says whether it hit any work. `nth` counts the tries of its kind from 0. */
 export class Faults implements Record<Kind, (nth: number) => Promise<boolean>> {
   readonly outages: Outage[] = [];
-  readonly killedSupervisors = new Set<number>();
+  /** When each was killed, by its pid. */
+  readonly killedSupervisors = new Map<number, number>();
 
   constructor(private readonly stage: Stage) {}
 
@@ -90,7 +91,7 @@ export class Faults implements Record<Kind, (nth: number) => Promise<boolean>> {
     const victim = (await this.stage.crew.liveSupervisors()).find(runsCommand);
     if (victim === undefined) return false;
     const commands = childrenOf(victim);
-    this.killedSupervisors.add(victim);
+    this.killedSupervisors.set(victim, Date.now());
     killProcess(victim);
     return commands.some((pid) => commandLineOf(pid) !== '');
   }
@@ -116,12 +117,13 @@ export class Faults implements Record<Kind, (nth: number) => Promise<boolean>> {
     return this.stage.crew.running.some(({ name }) => name === worker);
   }
 
-  /** Takes a worker that is in a command, in git on a worktree, or in an answer, by turns. */
+  /** Takes a worker that is in a command, in git on a checkout, or in an answer, by turns. */
   private async aim(nth: number, state: Worker['state']): Promise<Worker> {
     const { crew, api } = this.stage;
     const aims = [
       ({ pid }: Worker) => childrenOf(pid).filter(isSupervisor).some(runsCommand),
-      ({ pid }: Worker) => descendantsOf(pid).some((child) => /^git .*\/worktrees/.test(commandLineOf(child))),
+      ({ pid }: Worker) =>
+        descendantsOf(pid).some((child) => /^git .*\/(worktrees|pools)\//.test(commandLineOf(child))),
       ({ name }: Worker) => api.isStreamingTo(name),
     ];
     const anyAfter = Date.now() + AIM_MS;

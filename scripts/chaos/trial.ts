@@ -9,6 +9,7 @@ import { checkCosts, PRICES } from './checks/costs';
 import { checkEffects } from './checks/effects';
 import { checkEndings } from './checks/endings';
 import type { Verdict } from './checks/evidence';
+import { checkVerifyRuns } from './checks/verify-runs';
 import { Crew, naming } from './crew';
 import { Dice } from './dice';
 import { FAULTS, Faults, type Kind } from './faults';
@@ -103,6 +104,7 @@ async function judge(
   return {
     Faults: { figures: `${storm.total} hit: ${hits.join(', ')}`, violations: trouble },
     Effects: checkEffects(evidence),
+    Verify: checkVerifyRuns(evidence),
     Requests: { figures: `${api.requests} made`, violations: rig.model.objections },
     Endings: await checkEndings(evidence, rig.home),
     Processes: { figures: `${crew.workers.length} workers started`, violations: leftovers },

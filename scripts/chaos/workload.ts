@@ -17,8 +17,7 @@ export const BRANCH = 'result';
 /** Of each item of a batch. Two share one, so the second to merge conflicts, and is repaired. */
 export const ITEM_FILES = ['shared', 'shared', 'one', 'two'];
 
-/** A check whose supervisor is killed counts as failed, and that must not use up the attempts. */
-const OPTIONS = { allowedTools: ['Bash', 'Edit'], approvalTimeout: '0s', verifyAttempts: 20 };
+const OPTIONS = { allowedTools: ['Bash', 'Edit'], approvalTimeout: '0s' };
 
 export interface Run<Result> {
   readonly id: string;
@@ -68,7 +67,8 @@ export class Workload {
       cwd,
       prompt: promptFor('{{item}}', '{{file}}'),
       items: ITEM_FILES.map((file, index) => ({ item: itemOf(id, index), file })),
-      verify: this.ledger.check('{{item}}', '{{file}}'),
+      verify: this.ledger.check('{{item}}', '{{file}}', 'by-product'),
+      commitMessage: '{{item}}',
       branch: BRANCH,
       concurrency: 3,
     };

@@ -22,18 +22,12 @@ export function checkEffects(evidence: Evidence): Verdict {
         : `had two results, ${JSON.stringify([told, other])}`;
     return flaw ? `The ${call.deed} ${call.id} of ${call.task} ${flaw}.` : [];
   });
-  const checks = [...runs].filter(([id]) => !calls.has(id));
-  for (const [id, run] of checks) {
-    const flaw = flawOfCheck(run, evidence);
-    if (flaw) violations.push(`The ${id} of ${run[0]?.task} ${flaw}.`);
-  }
 
   const answered = [...calls.values()].filter(({ results }) => results.size > 0);
   const commands = answered.filter(({ deed }) => COMMANDS.includes(deed));
   const figures = [
     `${commands.length} commands, of which ${commands.filter(({ results }) => isUnknown([...results].join())).length} unknown`,
     `${answered.filter(({ deed }) => deed === 'edit').length} edits`,
-    `${checks.length} checks`,
     `${answered.filter(({ deed }) => deed === 'delegate').length} subagents`,
     `${calls.size - answered.length} calls in lost answers`,
   ];
@@ -84,17 +78,6 @@ function flawOfEdit({ id, task }: Call, told: string | undefined, file: string |
   const times = file.split(id).length - 1;
   if (times > 1) return `was repeated: it was made ${times} times`;
   return times === Number(isMade) ? undefined : `was ${times ? 'made' : 'lost'}, ${despite(told)}`;
-}
-
-/** Only an item's first check, which is its baseline, comes before the work. */
-function flawOfCheck(run: readonly Line[], { lines, killedSupervisors }: Evidence): string | undefined {
-  const [first] = run;
-  const begun = countOf(run, 'begun');
-  if (begun > 1) return `was repeated: it ran ${begun} times`;
-  if (!first || killedSupervisors.has(first.supervisor)) return undefined;
-  if (run.length === 1) return 'was cut short, though its supervisor was not killed';
-  const isBaseline = isItem(first.task) && lines.find(({ task }) => task === first.task) === first;
-  return countOf(run, 'failed') > 0 && !isBaseline ? 'did not find the work that it was to check' : undefined;
 }
 
 function filesByTask({ sessions, batches }: Evidence): Map<string, string> {

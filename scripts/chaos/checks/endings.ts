@@ -5,13 +5,13 @@ import { lastWordsOf } from '../agent';
 import { BRANCH, git, ITEM_FILES, type Run } from '../workload';
 import { type Evidence, sum, type Verdict } from './evidence';
 
-/** No fault lasts, so every session must complete. So must every item, unless a check of it had an unknown outcome. */
+/** No fault lasts, so every session must complete, and every item must be merged. */
 export async function checkEndings(evidence: Evidence, home: string): Promise<Verdict> {
   const { sessions, batches, repairs } = evidence;
   const violations = [...sessions, ...batches].flatMap(({ id, result, failure }) =>
     result ? [] : `${id} reached no terminal reason. ${failure ?? 'It is still running.'}`,
   );
-  for (const run of sessions) for await (const flaw of flawsOfSession(run, evidence, home)) violations.push(flaw);
+  for (const run of sessions) for await (const flaw of flawsOfSession(run, home)) violations.push(flaw);
   for (const run of batches) violations.push(...flawsOfBatch(run, evidence));
 
   const completed = sessions.filter(({ result }) => result?.reason === 'completed');
@@ -24,19 +24,10 @@ export async function checkEndings(evidence: Evidence, home: string): Promise<Ve
   return { figures: figures.join('; '), violations };
 }
 
-function passesOf(task: string, { lines, calls }: Evidence): number {
-  return lines.filter((line) => line.task === task && line.stage === 'ended' && !calls.has(line.id)).length;
-}
-
-async function* flawsOfSession(
-  { id, result }: Run<SessionResult>,
-  evidence: Evidence,
-  home: string,
-): AsyncGenerator<string, void, void> {
+async function* flawsOfSession({ id, result }: Run<SessionResult>, home: string): AsyncGenerator<string, void, void> {
   if (!result) return;
   if (result.reason !== 'completed' || result.result !== lastWordsOf(id))
     return yield `${id} ended in ${result.reason}: ${result.result}`;
-  if (passesOf(id, evidence) === 0) yield `${id} completed, though its check never passed.`;
   const { latest, transcript } = new SessionStore({ home, bucket: undefined, cipher: undefined }, id);
   const resumedAt = JSON.stringify(await transcript.get((await latest.get()) ?? ''));
   if (!resumedAt.includes(result.result)) yield `${id} would be resumed from before its last answer.`;
@@ -45,16 +36,13 @@ async function* flawsOfSession(
 function* flawsOfBatch({ id, cwd, result }: Run<BatchResult>, evidence: Evidence): Generator<string> {
   if (!result) return;
   if (result.problem) yield `${id} had a problem: ${result.problem}`;
+  for (const warning of result.warnings ?? []) yield `${id} warned: ${warning}`;
   const subjects = git(cwd, 'log', '--format=%s', `main..${BRANCH}`).split('\n');
   for (const { item, status, reason } of result.items) {
     const commits = subjects.filter((subject) => subject === item).length;
     if (commits !== Number(status === 'merged')) yield `${item} ended as ${status}, and has ${commits} commits.`;
-    // One in its session, and one in the merge queue.
-    if (status === 'merged' && passesOf(item, evidence) < 2) yield `${item} was merged without passing its checks.`;
-    // An item is repaired only once, and an unknown outcome in the merge queue uses that up.
-    const hasCause =
-      reason.includes('unknown outcome') || (status === 'conflict' && evidence.repairs.get(item) === 'check');
-    if (status !== 'merged' && !hasCause) yield `${item} ended as ${status}: ${reason}`;
+    if (status !== 'merged') yield `${item} ended as ${status}: ${reason}`;
+    if (evidence.repairs.get(item) === 'check') yield `${item} was sent back for a check, though its work passes.`;
   }
   const changed = git(cwd, 'diff', '--name-only', 'main', BRANCH).split('\n').filter(Boolean);
   for (const file of changed) if (!ITEM_FILES.includes(file)) yield `${id} merged the stray file ${file}.`;

@@ -1,0 +1,77 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { editsIn, type Line } from '../ledger';
+import { BRANCH, git, ITEM_FILES, NOTES } from '../workload';
+import { type Evidence, grouped, type Verdict } from './evidence';
+
+/** How long after a command's end its supervisor may still have to record that, on a full disk and a busy machine. */
+const RECORDING_MS = 10_000;
+
+/** One command that Longhaul started, with the line that it wrote first. */
+interface VerifyRun extends Line {
+  readonly stages: readonly string[];
+  /** When its supervisor was killed, if that can have cost its outcome. */
+  readonly lostAt: number | undefined;
+}
+
+/** A check runs before anything is spent and on the final files. It meets the same files again only if its outcome was lost. */
+export function checkVerifyRuns(evidence: Evidence): Verdict {
+  const runs = runsIn(evidence);
+  const repeats = [...grouped(runs, ({ task, edits }) => `${task} ${edits}`).values()].flatMap((same) =>
+    same.slice(1).map((run, at) => ({ run, lostAt: same[at]?.lostAt })),
+  );
+  const violations = [
+    ...runs.flatMap((run) => [...flawsOf(run)].map((flaw) => `The ${run.id} of ${run.task} ${flaw}.`)),
+    ...repeats
+      .filter(({ run, lostAt = Infinity }) => run.at < lostAt)
+      .map(({ run }) => `The ${run.id} of ${run.task} ran again on the same files, though no outcome was lost.`),
+    ...missingRuns(runs, evidence),
+  ];
+  const figures = [
+    `${runs.length} runs`,
+    `${runs.filter(({ edits }) => !edits).length} on the files from before any work`,
+    `${repeats.length} on files that an earlier run had met`,
+  ];
+  return { figures: figures.join('; '), violations };
+}
+
+function runsIn({ lines, calls, killedSupervisors }: Evidence): VerifyRun[] {
+  const ofChecks = lines.filter(({ id }) => !calls.has(id));
+  return [...grouped(ofChecks, ({ id }) => id).values()].flatMap((own) => {
+    const [first, last] = [own[0], own.at(-1)];
+    if (!first || !last) return [];
+    const killedAt = killedSupervisors.get(first.supervisor) ?? Infinity;
+    const lostAt = killedAt < last.at + RECORDING_MS ? killedAt : undefined;
+    return { ...first, stages: own.map(({ stage }) => stage), lostAt };
+  });
+}
+
+function* flawsOf({ stages, edits, lostAt }: VerifyRun): Generator<string> {
+  const begun = stages.filter((stage) => stage === 'begun').length;
+  if (begun > 1) yield `was repeated: it ran ${begun} times`;
+  if (stages.includes('dirty')) yield 'met what an earlier run had written';
+  if (lostAt !== undefined) return;
+  if (stages.includes('failed')) {
+    if (edits) yield 'did not find the work that it was to check';
+  } else if (!stages.includes('ended')) yield 'was cut short, though its supervisor was not killed';
+}
+
+function* missingRuns(runs: readonly VerifyRun[], { sessions, batches, bills }: Evidence): Generator<string> {
+  for (const [payer, [bill]] of grouped(bills, (one) => one.payer)) {
+    const first = runs.find(({ task }) => task.split('.')[0] === payer);
+    if (bill && (!first || first.edits || first.at > bill.at)) yield `${payer} made a request before it ran its check.`;
+  }
+  const hasPassed = (task: string, contents: string): boolean =>
+    runs.some((run) => run.task === task && run.edits === editsIn(contents) && run.stages.includes('ended'));
+  for (const { id, cwd, result } of sessions) {
+    if (result?.reason === 'completed' && !hasPassed(id, fs.readFileSync(path.join(cwd, NOTES), 'utf8')))
+      yield `${id} completed, though its check never passed on its final files.`;
+  }
+  const onBranch = [...new Set(ITEM_FILES)].toSorted().map((file) => `${BRANCH}:${file}`);
+  for (const { cwd, result } of batches) {
+    for (const { item, status } of result?.items ?? []) {
+      if (status === 'merged' && !hasPassed(item, git(cwd, 'show', ...onBranch)))
+        yield `${item} was merged, though its check never passed on the final tree.`;
+    }
+  }
+}
