@@ -3,7 +3,7 @@ import type { BatchHandle } from '../../../src/client/run-handle';
 import type { Counts } from '../../../src/core/batch-api';
 import { until } from '../../rig/program';
 import { bash, rounds } from '../../rig/script';
-import { cast, DONE, held, inOrder, silence } from '../scripts';
+import { cast, DONE, held, inOrder, silence, UNTIL_GO } from '../scripts';
 import { inPhase, question, type Scenario } from '../stage';
 
 async function endsWith(batch: BatchHandle, expected: Partial<Counts>): Promise<void> {
@@ -30,6 +30,23 @@ export const BATCHES: Record<string, Scenario> = {
     await until('the first merge', async () => (await batch.status()).counts.merged === 1);
     late.open();
     await endsWith(batch, { merged: 2 });
+  },
+
+  /** One item passes its own check and breaks the final one, so it is taken off the branch, repaired and merged again. */
+  async 'batch-taken-off'(stage) {
+    const script = cast({
+      careful: inOrder([[bash('touch careful')]]),
+      careless: inOrder([[bash('touch careless junk')], DONE, [bash('rm junk')]]),
+    });
+    const batch = await stage.batch(script, {
+      items: ['careless', 'careful'],
+      verify: 'test -e {{item}}',
+      finalCheck: 'test ! -e junk',
+      branch: 'result',
+      concurrency: 1,
+    });
+    await endsWith(batch, { merged: 2 });
+    assert.ok(stage.rig.model.requests.some(({ shown }) => shown.includes('taken off the branch')));
   },
 
   async 'batch-canary'(stage) {
@@ -75,6 +92,15 @@ export const BATCHES: Record<string, Scenario> = {
     await batch.signal('pause', undefined);
     await batch.cancel();
     await endsWith(batch, { skipped: 2 });
+  },
+
+  /** It is cancelled while its setup is being tried on a sample, and so has no plan and no result. */
+  async 'batch-cancel-planning'(stage) {
+    const batch = await stage.batch(silence, { items: ['unbegun'], setup: `cd ${stage.cwd}; ${UNTIL_GO}` });
+    await stage.untilExists('begun');
+    await batch.cancel();
+    await assert.rejects(batch.result());
+    assert.equal((await stage.workflow().describe()).status.name, 'CANCELLED');
   },
 
   /** With a `repo`, a batch watches its hosts and publishes its items' progress. */
