@@ -8,6 +8,7 @@ import { smallFile } from '../files/regular-file';
 import { removeLargeTree } from '../platform/files/file-programs';
 import { copyWorkspace } from '../platform/git/workspace-copy';
 import { heritageOf } from '../store/briefs';
+import { isStoreFault } from '../store/full-disk';
 import { mayEditIn, type WorkspaceSnapshot } from './check-start';
 import { checkpointsOf } from './host-git';
 import { inheritedRights } from './rights';
@@ -115,11 +116,14 @@ async function filesAt(root: string, name: string): Promise<string[]> {
   return (await Promise.all(inner.map((one) => filesAt(root, `${name}/${one}`)))).flat();
 }
 
-async function failingAs<T>(Failure: typeof NoCopy, { attempt }: Work, act: () => Promise<T>): Promise<T> {
+/** A full disk is no verdict on the work. The step is tried again, and meanwhile no half copy takes up the room. */
+async function failingAs<T>(Failure: typeof NoCopy, work: Work, act: () => Promise<T>): Promise<T> {
   try {
     return await act();
   } catch (error) {
-    attempt.signal.throwIfAborted();
-    throw new Failure(messageOf(error), { cause: error });
+    work.attempt.signal.throwIfAborted();
+    if (!isStoreFault(error)) throw new Failure(messageOf(error), { cause: error });
+    if (Failure === NoCopy) await removeCopy(work);
+    throw error;
   }
 }

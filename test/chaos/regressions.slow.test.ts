@@ -23,11 +23,11 @@ async function stall() {
   };
 }
 
-/** Gives the worker a git that runs `instead` whenever it is to check files out, until the file `mended` exists. */
-async function withGit(instead: string) {
+/** Gives the worker a git that runs `instead` whenever it is to check files out, or do `deed`, until the file `mended` exists. */
+async function withGit(instead: string, deed = 'read-tree') {
   const home = await project();
   const bin = scratch();
-  const trap = `case "$*" in *read-tree*) if [ ! -e mended ]; then touch reached; ${instead}; fi;; esac`;
+  const trap = `case "$*" in *${deed}*) if [ ! -e mended ]; then touch reached; ${instead}; fi;; esac`;
   bin.write('git', `#!/bin/sh\ncd ${bin.dir}\n${trap}\nexec ${home.sh('command -v git')} "$@"\n`);
   fs.chmodSync(bin.path('git'), 0o755);
   await runtime.rig.replaceWorker({ PATH: `${bin.dir}:${process.env.PATH}` });
@@ -95,6 +95,15 @@ test('an item does not fail because the disk was full when its worktree was fill
   bin.write('mended', '');
 
   expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
+});
+
+test('a disk that is full while the check takes its snapshot does not end the session', async () => {
+  const { dir, bin } = await withGit('echo "fatal: No space left on device" >&2; exit 128', 'write-tree');
+  const session = await runtime.start(rounds(), { cwd: dir, verify: 'true' });
+  await until('the failure', () => runtime.rig.worker.output.stderr.includes('No space left'));
+  bin.write('mended', '');
+
+  expect(await session.result()).toMatchObject({ reason: 'completed' });
 });
 
 describe('while a worktree is filled', () => {
