@@ -110,7 +110,7 @@ test("the Batch tool runs a plan with its session's rights and at its cost, and 
   );
 
   expect(model.resultOf(0)).toEqual({ isError: true, text: like(/only what this session may/) });
-  expect(model.resultOf(1)).toEqual({ isError: false, text: like(/1 merged.*In sum\..*merged: one/s) });
+  expect(model.requests.findLast((asked) => !itemOf(asked)).shown).toMatch(/1 merged.*In sum\..*merged: one/s);
   expect(outer.exists('escaped')).toBe(false);
   expect(sh('git show result:one.txt')).toBe('one');
   expect(model.requests.find(itemOf).body.tools.map(({ name }) => name)).not.toContain('Batch');
