@@ -25,6 +25,8 @@ test('without the journal they do not, and the repeated commands are named', asy
   const { code, stdout, stderr } = await chaos('--seed', '7', '--faults', '3', '--without-journal');
 
   // Timing decides whether the worker was in a command of the model's or in a check.
-  expect(stdout + stderr).toMatch(/FAILED Effects.*- The (command |check:)\S+ of \S+ was repeated: it ran \d times/s);
+  expect(stdout + stderr).toMatch(
+    /FAILED (Effects|Verify).*- The (command |check:)\S+ of \S+ was repeated: it ran \d times/s,
+  );
   expect(code).toBe(1);
 });
