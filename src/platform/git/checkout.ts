@@ -126,18 +126,14 @@ export class Checkout {
     return Boolean(statOf(this.root, '.git')) || birth === undefined || birth === this.birth();
   }
 
-  /** With `head`, the files of `revision` are staged on that commit, as they are just before `git commit`. */
-  async reset(
-    revision: string,
-    { hasInstalls = true, head }: { hasInstalls?: boolean; head?: string } = {},
-  ): Promise<void> {
+  async reset(revision: string, { hasInstalls = true }: { hasInstalls?: boolean } = {}): Promise<void> {
     const { pool, folder, gitDir } = this;
     const { layout } = pool;
     const [commit, spared] = [await resolve(layout.git, revision), hasInstalls ? await pool.installs() : []];
     if (!(await isFolder(folder))) await pool.lease(folder);
     await this.forget();
     await fs.symlink(layout.common, path.join(folder, OWNER)).catch(ignoring('EEXIST'));
-    const own = { layout, objects: [pool.objects], gitDir, head: head ?? commit, mayPush: !pool.isOfClone };
+    const own = { layout, objects: [pool.objects], gitDir, head: commit, mayPush: !pool.isOfClone };
     await fill({ ...this.tree, ...own, commit, spared });
     await fs.mkdir(this.cwd, { recursive: true });
     await this.copyInstalls(spared);
