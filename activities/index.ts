@@ -29,7 +29,7 @@ import { SessionStore } from '../src/store/session-store';
 import { attempt, notYet } from './attempt';
 import { listHosts, newHosts, terminateTree } from './hosts';
 import { Indexing } from './indexing';
-import { endedAmong } from './watch';
+import { abandonChild, endedAmong } from './watch';
 
 export function createActivities(host: Host): Activities {
   const sessions = new Sessions(host);
@@ -51,6 +51,7 @@ export function createActivities(host: Host): Activities {
     newHosts,
     attend: () => Promise.reject(notYet('The host is there.')),
     endedAmong,
+    abandonChild: (child) => abandonChild(host, child),
     openSession: (request) =>
       lastOf(request.sessionId, async ({ signal }) =>
         indexing.complete(await openSession(sessions.of(request), request.runId, request.input, signal)),

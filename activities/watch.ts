@@ -1,5 +1,10 @@
 import { Context } from '@temporalio/activity';
-import type { WorkflowRef } from '../src/core/family';
+import { familyOf, storedSpendOf } from '../src/agents/stored-spend';
+import type { ChildRef, WorkflowRef } from '../src/core/family';
+import type { Spend } from '../src/core/spend';
+import { CONCLUSION_KEY } from '../src/store/briefs';
+import { SessionStore } from '../src/store/session-store';
+import type { Storage } from '../src/store/storage';
 import { attempt, notYet } from './attempt';
 
 export function endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]> {
@@ -8,6 +13,18 @@ export function endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]>
     for (const workflow of workflows) if (await hasEnded(workflow)) ended.push(workflow.workflowId);
     if (ended.length > 0) return ended;
     throw notYet('Still running.');
+  });
+}
+
+/** Those in the background would otherwise go on spending, uncounted, until they noticed that their parent is gone. */
+export function abandonChild(storage: Storage, child: ChildRef): Promise<Spend> {
+  return attempt(async () => {
+    const family = await familyOf(storage, child);
+    for (const id of family) {
+      if (await new SessionStore(storage, id).journal.resultOf(CONCLUSION_KEY)) continue;
+      await Context.current().client.workflow.getHandle(id).cancel().catch(unlessNotFound);
+    }
+    return storedSpendOf(storage, family);
   });
 }
 

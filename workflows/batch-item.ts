@@ -2,10 +2,11 @@ import { CancellationScope, condition, workflowInfo } from '@temporalio/workflow
 import type { ItemNext, ItemStep } from '../src/core/batch-ports';
 import type { ItemProgress } from '../src/core/batch-state';
 import type { ParentRef } from '../src/core/family';
-import type { Limits } from '../src/core/limits';
+import { capOf, type Limits } from '../src/core/limits';
 import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import { deadlineAt } from '../src/core/time';
 import { activity, every, interruptible } from './activities';
+import { SharedBudget } from './budget';
 import { unopened } from './carried';
 import { Children } from './children';
 import { listPhase } from './listing';
@@ -14,7 +15,7 @@ import { Signals } from './signals';
 
 export interface ItemStart extends Omit<ItemStep, 'isCancelled'> {
   readonly summary: string;
-  /** Its share of the batch's. */
+  /** The batch's, with its first grant of the budget. */
   readonly limits: Limits;
   readonly parent: ParentRef;
   readonly orphans?: readonly string[];
@@ -26,15 +27,20 @@ export interface ItemEnd extends ItemProgress {
   readonly spend: Spend;
 }
 
-/** Takes an item through its set-up and its sessions, until it has ended, is ready to merge, or has used its share. */
+/** Takes an item through its set-up and its sessions, until it has ended, is ready to merge, or has met a limit. */
 export async function batchItem(start: ItemStart): Promise<ItemEnd> {
   const { batchId, index, summary } = start;
-  let { limits } = start;
+  const wishes = { limits: start.limits };
   let spend = NO_SPEND;
   let isCancelled = false;
   let advancing: CancellationScope | undefined;
 
-  const sessions = new Children<null, Spend>([], (_, end) => (spend = addSpend(spend, end ?? NO_SPEND)));
+  const collect = (_: null, end: Spend): unknown => (spend = addSpend(spend, end));
+  const sessions = new Children<null, Spend>([], {
+    onEnd: collect,
+    onLost: collect,
+    abandon: (id) => activity('Add up the cost of a session that is gone').abandonChild({ id }),
+  });
   const cancel = (): void => {
     isCancelled = true;
     advancing?.cancel();
@@ -43,11 +49,12 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
   const parent = new Parent(start.parent, cancel);
   CancellationScope.current().cancelRequested.catch(cancel);
   sessions.onApprovals = () => parent.showApprovals(sessions.approvals);
+  const budget = new SharedBudget({ wishes, spentUsd: () => spend.costUsd, demand: () => 0 }, sessions, parent);
   const signals = new Signals();
   signals.on('decide', (decision) => sessions.decide(decision));
   signals.on('setLimits', ({ deadline }) => {
     if (deadline === undefined) return;
-    limits = { ...limits, deadlineAt: deadlineAt(deadline, Date.now()) };
+    wishes.limits = { ...wishes.limits, deadlineAt: deadlineAt(deadline, Date.now()) };
     for (const id of sessions.running.keys()) void sessions.signal(id, 'setLimits', { deadline });
   });
   signals.listen();
@@ -84,15 +91,21 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
     await publishing;
   }
 
+  /** An item that 0.1.0 started has a fixed share, and gives its session all that is left of it. */
+  function sessionsBudget(): Limits {
+    if (wishes.limits.grant) return budget.firstGrant();
+    return { maxBudgetUsd: capOf(wishes.limits) === Infinity ? undefined : Math.max(0, budget.leftUsd) };
+  }
+
   return CancellationScope.nonCancellable(async () => {
     let next = await begin();
     while ('sessionId' in next) {
       const before = spend.costUsd;
-      const maxBudgetUsd = limits.maxBudgetUsd && Math.max(0, limits.maxBudgetUsd - spend.costUsd);
-      const own = { ...next.limits, ...limits, maxBudgetUsd };
-      const args = (ref: ParentRef): unknown[] => [null, unopened(own, ref)];
+      const limits = { ...next.limits, ...wishes.limits, ...sessionsBudget() };
+      const args = (ref: ParentRef): unknown[] => [null, unopened(limits, ref)];
+      const id = next.sessionId;
       if (!isCancelled)
-        sessions.start({ id: next.sessionId, workflow: 'agentSession', args, summary, isDetached: false, note: null });
+        sessions.start({ id, workflow: 'agentSession', args, summary, isDetached: false, limits, note: null });
       await untilSessionEnds(next.seq);
       next = await advance(next.seq, spend.costUsd - before);
     }

@@ -39,6 +39,7 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
       batch.adopt(plan, plan.hostTimeoutMs ? await activity('List the hosts').listHosts() : []);
     }
     while (!batch.isOver) {
+      batch.budget.settle();
       if (isHistoryLong() && batch.canBeCarried) {
         await makeContinueAsNewFunc<typeof agentBatch>(nextRun())(null, batch.carried);
       }

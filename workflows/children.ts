@@ -1,15 +1,19 @@
 import {
+  CancellationScope,
   condition,
   getExternalWorkflowHandle,
   ParentClosePolicy,
+  patched,
   setHandler,
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { PendingApproval, UserDecision } from '../src/core/approvals';
 import { succeeds } from '../src/core/errors';
-import type { ChildReport, ParentRef } from '../src/core/family';
+import type { BudgetRequest, ChildReport, Grant, ParentRef } from '../src/core/family';
+import type { Limits } from '../src/core/limits';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
+import { NO_SPEND, type Spend } from '../src/core/spend';
 import { asMarkdown } from '../src/core/visibility';
 import { whenAnyEnds } from './activities';
 import { inheritedAttributes } from './listing';
@@ -17,8 +21,13 @@ import { childReportSignal } from './parent';
 
 export interface Child<Note> {
   readonly note: Note;
-  /** Its share of the budget, which nobody else may spend until it has ended. */
-  readonly reservedUsd: number;
+  /** What it has of the budget, spent or not. Nobody else may spend that until it has ended. */
+  reservedUsd: number;
+  /** Unset for one that 0.1.0 started with a fixed share. */
+  grant?: Grant;
+  request?: BudgetRequest;
+  /** It has been running without a cap, and has yet to say what it spent. */
+  isUncounted?: boolean;
   firstRunId?: string;
   approvals: readonly PendingApproval[];
 }
@@ -30,22 +39,31 @@ export interface Launch<Note> {
   readonly summary: string;
   readonly taskQueue?: string;
   readonly isDetached: boolean;
-  readonly reservedUsd?: number;
+  readonly limits: Pick<Limits, 'maxBudgetUsd' | 'grant'>;
   readonly note: Note;
+}
+
+export interface Endings<Note, End> {
+  onEnd(note: Note, end: End): void;
+  /** For one that failed or was terminated: finds out what it spent, and then takes that in place of a result. */
+  abandon(id: string, note: Note): Promise<Spend>;
+  onLost(note: Note, spend: Spend): void;
 }
 
 /**
  * The running children of a workflow. Handles do not survive continue-as-new, so all that is known of them is plain
- * data, and they are reached by id. `onEnd` gets no `end` for one that failed or was terminated.
+ * data, and they are reached by id.
  */
 export class Children<Note, End> {
   readonly running: Map<string, Child<Note>>;
   /** Called when the calls that wait for approval have changed. */
   onApprovals: () => void = () => undefined;
+  /** Those that ended without a result, while their cost is being added up. */
+  private readonly lost = new Set<string>();
 
   constructor(
     carried: readonly [string, Child<Note>][],
-    private readonly onEnd: (note: Note, end: End | undefined) => void,
+    private readonly endings: Endings<Note, End>,
   ) {
     this.running = new Map(carried);
     setHandler(childReportSignal, (report) => this.hear(report as ChildReport<End>));
@@ -62,13 +80,15 @@ export class Children<Note, End> {
     return [...this.running.values()].reduce((total, { reservedUsd }) => total + reservedUsd, 0);
   }
 
-  /** A child that is only about to start would be lost by continue-as-new. */
-  get haveStarted(): boolean {
-    return [...this.running.values()].every(({ firstRunId }) => firstRunId);
+  /** Continue-as-new would lose a child that is only about to start, and the cost of one that is being added up. */
+  get canBeCarried(): boolean {
+    return this.lost.size === 0 && [...this.running.values()].every(({ firstRunId }) => firstRunId);
   }
 
-  start({ id, workflow, args, summary, taskQueue, isDetached, reservedUsd = 0, note }: Launch<Note>): void {
-    const child: Child<Note> = { note, reservedUsd, approvals: [] };
+  start({ id, workflow, args, summary, taskQueue, isDetached, limits, note }: Launch<Note>): void {
+    const { maxBudgetUsd, grant } = limits;
+    const reservedUsd = typeof maxBudgetUsd === 'number' ? maxBudgetUsd : 0;
+    const child: Child<Note> = { note, reservedUsd, grant, approvals: [] };
     this.running.set(id, child);
     const { workflowId, firstExecutionRunId } = workflowInfo();
     void startChild(workflow, {
@@ -124,27 +144,44 @@ export class Children<Note, End> {
     return this.running.has(id) && succeeds(request());
   }
 
-  private hear({ childId, approvals, end }: ChildReport<End>): void {
+  private hear({ childId, approvals, budget, end }: ChildReport<End>): void {
     const child = this.running.get(childId);
     if (child && approvals) {
       child.approvals = approvals;
       this.onApprovals();
+    }
+    if (child && budget && budget.version === child.grant?.version) {
+      child.request = budget.request;
+      child.reservedUsd = budget.request?.committedUsd ?? child.reservedUsd;
+      child.isUncounted = undefined;
     }
     if (end) this.end(childId, end);
   }
 
   private end(id: string, end: End | undefined): void {
     const child = this.running.get(id);
-    if (!child) return;
+    if (!child || this.lost.has(id)) return;
+    if (!end && patched('count-lost-children')) return void this.countLost(id, child);
     this.disown(id);
-    this.onEnd(child.note, end);
+    if (end) this.endings.onEnd(child.note, end);
+    else this.endings.onLost(child.note, NO_SPEND);
+  }
+
+  /** It counts as running meanwhile, so that its part of the budget is not handed out again. */
+  private async countLost(id: string, { note }: Child<Note>): Promise<void> {
+    this.lost.add(id);
+    const spend = await CancellationScope.nonCancellable(() => this.endings.abandon(id, note)).catch(() => NO_SPEND);
+    this.lost.delete(id);
+    if (!this.running.has(id)) return;
+    this.disown(id);
+    this.endings.onLost(note, spend);
   }
 
   /** A child from an earlier run reports its own end, unless it is terminated. */
   private async watch(ids: string[]): Promise<void> {
     const refs = ids.flatMap((workflowId) => {
       const firstRunId = this.running.get(workflowId)?.firstRunId;
-      return firstRunId ? { workflowId, firstRunId } : [];
+      return firstRunId && !this.lost.has(workflowId) ? { workflowId, firstRunId } : [];
     });
     if (refs.length === 0) return;
     for (const id of await whenAnyEnds(refs)) this.end(id, undefined);

@@ -3,6 +3,7 @@ import type { Demand } from '../src/core/context-plan';
 import { DOING } from '../src/core/details';
 import type { Counters } from '../src/core/events';
 import type { Limits, Outside } from '../src/core/limits';
+import type { BudgetChange } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { MAX_PROMPT_CHARS } from '../src/core/session-input';
 import type { StopCause } from '../src/core/tool-calls';
@@ -14,6 +15,7 @@ import { Signals } from './signals';
 /** What the user has asked for and is still due. It is carried into the next run of the workflow. */
 export interface Wishes {
   limits: Limits;
+  budgetChange?: BudgetChange;
   messages: string[];
   compactions: Demand[];
   /** A pause lasts until `resume`. An interruption also ends with a message. */
@@ -102,10 +104,17 @@ export class Controls {
   /** The safe point between two iterations, at which a session waits while it is paused or `isIdle`. */
   async safePoint(isIdle: () => boolean, mayCompact: boolean): Promise<void> {
     const { wishes } = this;
-    const mayGoOn = (): boolean => (mayCompact && wishes.compactions.length > 0) || !(wishes.hold || isIdle());
-    if (!mayGoOn()) this.phase = wishes.hold ?? 'waiting';
+    const hold = (): Wishes['hold'] => wishes.hold ?? (wishes.limits.grant?.isPaused ? 'paused' : undefined);
+    const mayGoOn = (): boolean => (mayCompact && wishes.compactions.length > 0) || !(hold() || isIdle());
+    if (!mayGoOn()) this.phase = hold() ?? 'waiting';
     await waitFor(DOING[this.phase], () => mayGoOn() || this.isCancelled || this.isPastDeadline);
     this.isInterrupted = false;
+  }
+
+  /** A session that waits for paused children reaches no safe point at which to say that it is paused. */
+  showChildrenPaused(arePaused: boolean): void {
+    if (arePaused && (this.phase === 'tools' || this.phase === 'waiting')) this.phase = 'paused';
+    if (!arePaused && this.phase === 'paused') this.phase = this.interruptWork ? 'tools' : 'waiting';
   }
 
   /** Waits for the user, after the work is done. True if there is only a chore to do, and the wait then goes on. */

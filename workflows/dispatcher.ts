@@ -17,11 +17,12 @@ import {
 import { batchDetails } from '../src/core/details';
 import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';
-import type { Limits } from '../src/core/limits';
+import { capOf, type Limits, mayAskForMore } from '../src/core/limits';
 import { addSpend, NO_SPEND } from '../src/core/spend';
 import { dollars, plural } from '../src/core/text';
 import { showingCause } from './activities';
 import type { ItemEnd, ItemStart } from './batch-item';
+import { type BudgetOwner, SharedBudget, usesGrants } from './budget';
 import { type Child, Children } from './children';
 import { Fleet, type FleetState, NO_HOSTS, pauseFor } from './fleet';
 import { followLimits } from './limits';
@@ -51,6 +52,7 @@ export class Dispatcher {
   plan: PlanFacts | undefined;
   state: BatchState;
   readonly parent: Parent;
+  readonly budget: SharedBudget;
   private readonly wishes: { limits: Limits };
   private readonly items: Children<Started, ItemEnd>;
   private readonly signals = new Signals();
@@ -75,11 +77,27 @@ export class Dispatcher {
     const cancel = (): void => void (this.isCancelled = true);
     CancellationScope.current().cancelRequested.catch(cancel);
     this.parent = new Parent(parent, cancel);
-    this.items = new Children(items, (started, end) => this.ended(started, end));
+    this.items = new Children<Started, ItemEnd>(items, {
+      onEnd: (started, end) => this.ended(started, end),
+      onLost: (started, spend) =>
+        this.ended(started, { index: started.index, seq: started.seq, standing: 'failed', spend }),
+      abandon: (_, { index, seq }) =>
+        this.fleet.onLead('Add up the cost of an item that is gone', (lead) =>
+          lead.abandonChild({ id: batchId, item: { index, seq } }),
+        ),
+    });
     this.items.onApprovals = () => this.parent.showApprovals(this.items.approvals);
 
     this.fleet = this.fleetOf(fleet ?? NO_HOSTS);
     this.fleet.open();
+    const owner: BudgetOwner = {
+      wishes: this.wishes,
+      leastUsd: MIN_SHARE_USD,
+      spentUsd: () => this.state.spend.costUsd,
+      demand: () => this.startable,
+      concurrency: () => this.plan?.concurrency ?? 0,
+    };
+    this.budget = new SharedBudget(owner, this.items, this.parent);
 
     const { signals } = this;
     let told = limits.deadlineAt;
@@ -88,7 +106,6 @@ export class Dispatcher {
       const { deadlineAt } = this.wishes.limits;
       if (deadlineAt === undefined || deadlineAt === told) return;
       told = deadlineAt;
-      // Running items keep their shares of the budget, but the deadline is the same for all.
       const deadline = new Date(deadlineAt).toISOString();
       for (const id of this.items.running.keys()) void this.items.signal(id, 'setLimits', { deadline });
     });
@@ -108,7 +125,8 @@ export class Dispatcher {
   }
 
   get canBeCarried(): boolean {
-    return !this.isCancelled && this.merging.length === 0 && !this.checking && this.items.haveStarted;
+    const isQuiet = this.merging.length === 0 && !this.checking;
+    return !this.isCancelled && isQuiet && this.items.canBeCarried && this.budget.canBeCarried;
   }
 
   get isOver(): boolean {
@@ -133,6 +151,7 @@ export class Dispatcher {
       merging: state.ready.length + this.merging.length,
       hosts: plan?.hostTimeoutMs && this.fleet.state.hosts.length,
       costUsd: state.spend.costUsd,
+      isEstimate: state.spend.isEstimate,
       projection: plan && project(state, plan, this.busyMs, Date.now()),
       pendingApprovals: items.approvals,
       refusedSignals: this.signals.refused,
@@ -173,11 +192,10 @@ export class Dispatcher {
   /** The next thing that can be done now. */
   nextDuty(): (() => unknown) | undefined {
     const { plan, state, upcoming } = this;
-    if (!plan) return undefined;
+    if (!plan || this.budget.isPaused) return undefined;
     if (state.ready.length > 0 && this.merging.length === 0 && !state.halt) return () => void this.merge(plan);
     if (this.isBranchDue) return this.checking || state.halt ? undefined : () => void this.checkBranch(plan);
-    if (this.obstacle || this.freeSlots(plan) <= 0 || (this.shareUsd(plan) ?? Infinity) < MIN_SHARE_USD)
-      return undefined;
+    if (this.obstacle || this.freeSlots(plan) <= 0 || this.budget.leftUsd < MIN_SHARE_USD) return undefined;
 
     const again = nextAgain(state, this.underWay);
     const host = again?.host ?? this.fleet.withRoom((one) => this.loadOf(one), plan.concurrency);
@@ -266,12 +284,13 @@ export class Dispatcher {
 
   /** Why no item may start. */
   private get obstacle(): string | undefined {
-    const { maxBudgetUsd = Infinity } = this.wishes.limits;
+    const { limits } = this.wishes;
     const { spend, halt } = this.state;
     if (halt) return halt;
     if (this.isPastDeadline) return 'The deadline has passed.';
-    const isSpent = maxBudgetUsd - spend.costUsd < MIN_SHARE_USD;
-    return isSpent ? `It has spent $${spend.costUsd.toFixed(2)} of a budget of $${maxBudgetUsd}.` : undefined;
+    const isSpent = capOf(limits) - spend.costUsd < MIN_SHARE_USD && !mayAskForMore(limits);
+    const budget = limits.grant ? ', and nothing is left of the budget' : ` of a budget of $${capOf(limits)}`;
+    return isSpent ? `It has spent $${spend.costUsd.toFixed(2)}${budget}.` : undefined;
   }
 
   private get isPaused(): boolean {
@@ -286,11 +305,17 @@ export class Dispatcher {
     return concurrency - this.items.running.size + Math.min(parked, MAX_PARKED);
   }
 
+  /** How many more items there are both slots and work for. */
+  private get startable(): number {
+    const { plan, state } = this;
+    if (!plan || this.isFinishing) return 0;
+    const waiting = plan.total + Number(plan.gathers) - state.cursor + state.again.length;
+    return Math.max(0, Math.min(this.freeSlots(plan), waiting));
+  }
+
   private shareUsd(plan: PlanFacts): number | undefined {
-    const { maxBudgetUsd } = this.wishes.limits;
-    if (maxBudgetUsd === undefined) return undefined;
-    const leftUsd = maxBudgetUsd - this.state.spend.costUsd - this.items.reservedUsd;
-    return shareOf(leftUsd, this.freeSlots(plan), this.state, plan);
+    const { leftUsd } = this.budget;
+    return leftUsd === Infinity ? undefined : shareOf(leftUsd, this.freeSlots(plan), this.state, plan);
   }
 
   private async listItems(): Promise<void> {
@@ -303,8 +328,8 @@ export class Dispatcher {
     const { host, contends: _, ...ref } = placed;
     const checkpointMs = plan.hostTimeoutMs && pauseFor(plan.hostTimeoutMs);
     const moves = ref.orphans?.length ? `-move-${ref.orphans.length}` : '';
-    const shareUsd = this.shareUsd(plan);
-    const limits = { ...this.wishes.limits, maxBudgetUsd: shareUsd };
+    const granted = usesGrants() ? this.budget.firstGrant() : { maxBudgetUsd: this.shareUsd(plan) };
+    const limits = { ...this.wishes.limits, ...granted };
     this.state = { ...this.state, ...taken };
     this.items.start({
       id: `${batchId}-item-${ref.index + 1}${ref.seq > 0 ? `-from-${ref.seq}` : ''}${moves}`,
@@ -313,13 +338,12 @@ export class Dispatcher {
       summary,
       taskQueue: host,
       isDetached: true,
-      reservedUsd: shareUsd,
+      limits,
       note: { ...placed, startedAt: Date.now() },
     });
   }
 
-  private ended({ startedAt, index, seq, host, contends }: Started, end: ItemEnd | undefined): void {
-    const { spend, ...progress } = end ?? { index, seq, standing: 'failed', spend: NO_SPEND };
+  private ended({ startedAt, host, contends }: Started, { spend, ...progress }: ItemEnd): void {
     this.busyMs += Date.now() - startedAt;
     if (this.plan) this.state = afterItem(this.state, { ...progress, host, contends }, spend, this.plan);
   }

@@ -1,7 +1,10 @@
 import { workflowInfo } from '@temporalio/workflow';
+import { capOf, mayAskForMore } from '../src/core/limits';
 import type { Step } from '../src/core/ports';
-import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
-import type { State } from '../src/core/state';
+import { addSpend, type Spend } from '../src/core/spend';
+import { isTerminal, type State } from '../src/core/state';
+import { activity } from './activities';
+import { type BudgetOwner, SharedBudget } from './budget';
 import type { Carried } from './carried';
 import { Children } from './children';
 import { Controls } from './controls';
@@ -16,6 +19,7 @@ export interface Loop {
   readonly staging: Staging;
   readonly children: Children<null, Spend>;
   readonly parent: Parent;
+  readonly budget: SharedBudget;
   /** The turns of the runs before a resume. They number the turns of this one, and count for none of its limits. */
   earlierTurns: number;
   state: State;
@@ -27,15 +31,31 @@ export interface Loop {
   readonly unlistedReads: string[];
 }
 
-export function createLoop({ state, wishes, earlierTurns, children, parent }: Carried): Loop {
+export function createLoop(carried: Carried): Loop {
+  const { state, wishes, earlierTurns } = carried;
   const uncollected: Spend[] = [];
   const controls = new Controls(wishes);
+  const collect = (_: null, spend: Spend): unknown => uncollected.push(spend);
+  const children = new Children<null, Spend>(carried.children, {
+    onEnd: collect,
+    onLost: collect,
+    abandon: (id) => activity('Add up the cost of a child that is gone').abandonChild({ id }),
+  });
+  const parent = new Parent(carried.parent, () => controls.cancel());
+  const owner: BudgetOwner = {
+    wishes,
+    spentUsd: () => uncollected.reduce(addSpend, loop.state.spend).costUsd + loop.answerUsd,
+    demand: () => (isTerminal(loop.state.transition) ? 0 : 1),
+    isPaused: () => wishes.hold === 'paused',
+    onPause: (isPaused) => controls.showChildrenPaused(isPaused),
+  };
   const loop: Loop = {
     sessionId: workflowInfo().workflowId,
     controls,
     staging: new Staging((spend) => uncollected.push(spend)),
-    children: new Children<null, Spend>(children, (_, end) => uncollected.push(end ?? NO_SPEND)),
-    parent: new Parent(parent, () => controls.cancel()),
+    children,
+    parent,
+    budget: new SharedBudget(owner, children, parent),
     uncollected,
     answerUsd: 0,
     unlistedReads: [],
@@ -62,8 +82,15 @@ export function collectSpend(loop: Loop): void {
 
 /** What is neither spent nor promised to a child. */
 export function budgetLeft({ controls, state, uncollected, children }: Loop): number | undefined {
-  const { maxBudgetUsd } = controls.wishes.limits;
-  return maxBudgetUsd && maxBudgetUsd - uncollected.reduce(addSpend, state.spend).costUsd - children.reservedUsd;
+  const cap = capOf(controls.wishes.limits);
+  return cap === Infinity ? undefined : cap - uncollected.reduce(addSpend, state.spend).costUsd - children.reservedUsd;
+}
+
+/** An activity cannot ask for more, so a summary or a retry must not fail only because an instalment is nearly used up. */
+function allowanceOf(loop: Loop): number | undefined {
+  const { limits } = loop.controls.wishes;
+  const left = budgetLeft(loop);
+  return left !== undefined && mayAskForMore(limits) ? Math.max(left, limits.grant?.instalmentUsd ?? 0) : left;
 }
 
 /** What an activity is told of the current iteration. */
@@ -78,6 +105,7 @@ export function stepOf(loop: Loop, messages: readonly string[] = []): Step {
     children: [...loop.children.running.keys()],
     isEscalated: recovery.isEscalated,
     summaryFailures: compaction.failures,
-    budgetLeftUsd: budgetLeft(loop),
+    budgetLeftUsd: allowanceOf(loop),
+    budgetChange: loop.controls.wishes.budgetChange,
   };
 }

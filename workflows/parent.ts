@@ -43,7 +43,7 @@ export class Parent {
     this.isSending = false;
   }
 
-  private async report(report: Omit<ChildReport<unknown>, 'childId'>): Promise<void> {
+  async report(report: Omit<ChildReport<unknown>, 'childId'>): Promise<void> {
     if (!this.ref) return;
     const childId = workflowInfo().workflowId;
     await getExternalWorkflowHandle(this.ref.workflowId)

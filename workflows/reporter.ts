@@ -14,10 +14,12 @@ const { events } = proxySinks<EventSinks>();
 const LISTED_AS: Partial<Record<Phase, ListedPhase>> = { idle: 'idle', interrupted: 'idle', paused: 'paused' };
 
 export function statusOf({ controls, state, children, uncollected, answerUsd }: Loop): SessionStatus {
+  const { costUsd, isEstimate } = uncollected.reduce(addSpend, state.spend);
   return {
     phase: controls.phase,
     turn: state.turns,
-    costUsd: uncollected.reduce(addSpend, state.spend).costUsd + answerUsd,
+    costUsd: costUsd + answerUsd,
+    isEstimate,
     recentTransitions: state.recent,
     children: [...children.running.keys()],
     queuedMessages: controls.wishes.messages.length,

@@ -5,7 +5,7 @@ import { type SessionInput, sessionInputSchema } from '../src/core/session-input
 import { initialState, type Terminal } from '../src/core/state';
 import { dollars } from '../src/core/text';
 import { reopen } from '../src/core/transitions';
-import { limitsOf, withAgentsLimits } from '../src/core/limit-input';
+import { limitsOf, withDefaultLimits } from '../src/core/limit-input';
 import { activity, lookUp, showingCause } from './activities';
 import { type Carried, unopened } from './carried';
 import { startDream } from './dream';
@@ -43,7 +43,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
     runId,
     input,
   });
-  controls.wishes.limits = withAgentsLimits(controls.wishes.limits, limits);
+  controls.wishes.limits = withDefaultLimits(controls.wishes.limits, limits);
   list(listing, { isChild: loop.parent.ref !== undefined });
   if (input?.resume && input.prompt) controls.countPrompt(input.prompt);
   loop.earlierTurns = earlierTurns;

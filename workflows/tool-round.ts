@@ -18,7 +18,7 @@ export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Pro
   const started = new Map<string, string>();
   const isCalledOff = (): boolean => round.cause !== undefined;
 
-  // The children of this round and the session itself get equal shares of what is left.
+  // In a history of 0.1.0, the children of a round and the session itself have equal shares of what is left.
   const left = budgetLeft(loop);
   const shares = calls.filter(({ startsChild }) => startsChild).length + 1;
   const shareUsd = left === undefined ? undefined : Math.max(0, left - spend.costUsd) / shares;

@@ -10,17 +10,19 @@ import { isTerminal, type Move, stop, type Terminal } from '../src/core/state';
 import { dollars, oneLine } from '../src/core/text';
 import { advance, enter, hear } from '../src/core/transitions';
 import { activity, interruptible } from './activities';
-import { budgetLeft, collectSpend, type Loop, stepOf } from './loop';
+import { collectSpend, type Loop, stepOf } from './loop';
 import { showStep } from './reporter';
 import { isHistoryLong } from './runs';
 import { runToolRound } from './tool-round';
 
 /** The agent: do what the last transition calls for, and let `advance` say what follows. Undefined: continue as new. */
 export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
-  const { controls, staging, children } = loop;
+  const { controls, staging, children, budget } = loop;
   while (!isTerminal(loop.state.transition)) {
     collectSpend(loop);
-    if (isHistoryLong() && controls.canBeCarried && children.haveStarted && !staging.isRunning) return undefined;
+    budget.settle();
+    const canBeCarried = [controls, children, budget].every((part) => part.canBeCarried);
+    if (isHistoryLong() && canBeCarried && !staging.isRunning) return undefined;
     const move = await awaitTurn(loop);
     const [startedAt, before] = [Date.now(), loop.state.transition.reason];
     const next = move ?? (await act(loop));
@@ -55,7 +57,7 @@ async function awaitTurn(loop: Loop): Promise<Move | undefined> {
   const { controls } = loop;
   const { reason } = loop.state.transition;
   if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.outside);
-  await controls.safePoint(() => isWaitingForChildren(loop), reason !== 'final_check');
+  await controls.safePoint(() => loop.budget.isWaitingForGrant || isWaitingForChildren(loop), reason !== 'final_check');
   collectSpend(loop);
   if (controls.outside.hasMessages) loop.state = hear(loop.state);
   return limitReached(loop.state, controls.outside);
@@ -150,14 +152,15 @@ async function untilStopped<T>(
   }
 }
 
-/** The model has nothing to do until a child ends, or nothing to spend until one hands back its share. */
+/** The model has nothing to do until a child ends, or nothing to spend until one hands back its grant. */
 function isWaitingForChildren(loop: Loop): boolean {
   const {
     state: { transition },
     children,
     controls,
+    budget,
   } = loop;
-  if (children.reservedUsd > 0 && (budgetLeft(loop) ?? Infinity) <= 0) return true;
+  if (budget.isHeldByChildren) return true;
   if (transition.reason !== 'awaiting_children' || controls.outside.hasMessages) return false;
   return transition.children.every((id) => children.running.has(id));
 }

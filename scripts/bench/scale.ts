@@ -21,7 +21,7 @@ interface Sample {
   readonly tokens: number;
 }
 
-/** One long session at the default settings. Compares its turns around 500 with those around 5,000. Linux only. */
+/** One long session at the default settings, but for the budget. Compares its turns around 500 with those around 5,000. Linux only. */
 export async function scale(rig: Rig): Promise<string> {
   const cwd = path.join(rig.dir, 'repository');
   fs.mkdirSync(cwd);
@@ -43,7 +43,12 @@ export async function scale(rig: Rig): Promise<string> {
     },
     { isLean: true },
   );
-  const session = await rig.client.start({ prompt: 'Revise every module.', cwd, allowedTools: ['Bash', 'Edit'] });
+  const session = await rig.client.start({
+    prompt: 'Revise every module.',
+    cwd,
+    allowedTools: ['Bash', 'Edit'],
+    maxBudgetUsd: 'none',
+  });
   const { reason, result, turns, transitions } = await session.result();
   if (reason !== 'completed') throw new Error(`The session ended in ${reason} at turn ${turns}: ${result}`);
   if (failedCalls > 0) throw new Error(`${failedCalls} of the session's calls failed.`);

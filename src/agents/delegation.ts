@@ -6,7 +6,15 @@ import type { Policy } from '../permissions/policy';
 import { repositoryAt } from '../session/host-git';
 import type { Session } from '../session/session';
 import { objectionTo } from '../session/unasked';
-import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion, type Heritage, heritageOf } from '../store/briefs';
+import {
+  BRIEF_KEY,
+  type Brief,
+  childKey,
+  CONCLUSION_KEY,
+  type Conclusion,
+  type Heritage,
+  heritageOf,
+} from '../store/briefs';
 import { digest } from '../store/digest';
 import { SessionStore } from '../store/session-store';
 import type { ToolUse } from '../tools/toolbox';
@@ -115,7 +123,7 @@ export class Delegation {
     if (lineage.depth >= maxDepth) throw new Error(`Subagents may be nested ${maxDepth} deep. Do this yourself.`);
     const { journal } = new SessionStore(this.parent.host, lineage.rootId);
     for (let place = 0; place < maxCount; place += 1) {
-      const key = `${lineage.rootRunId}.child-${place}`;
+      const key = childKey(lineage.rootRunId, place);
       const holder = (await journal.claimOf<string>(key)) ?? (await journal.claim(key, childId)).value;
       if (holder === childId)
         return { ...heritageOf(setup, this.state), lineage: { ...lineage, depth: lineage.depth + 1, caller } };

@@ -3,6 +3,7 @@ import { Ledger } from '../features/batch/ledger';
 import type { LonghaulClient } from '../client/client';
 import type { BatchInput } from '../core/batch-ports';
 import { UserError } from '../core/errors';
+import type { Budget } from '../core/limits';
 import { storageIn } from '../store/storage';
 import { untilAccepted } from './detach';
 import { dryRunOf } from './dry-run';
@@ -20,7 +21,7 @@ export interface BatchFlags {
   retry?: string;
   guidance?: string;
   model?: string;
-  maxBudgetUsd?: number;
+  maxBudgetUsd?: Budget;
   deadline?: string;
   approvalTimeout?: string;
 }

@@ -45,7 +45,7 @@ export async function followBatch(
   for (const warning of warnings) screen.warn(warning);
   if (!ending.isSuccess) process.exitCode = 1;
   if (format === 'json') {
-    const { costUsd: total_cost_usd, isSuccess: _, ...rest } = ending;
+    const { costUsd: total_cost_usd, isEstimate: cost_is_estimate, isSuccess: _, ...rest } = ending;
     await printJson({
       type: 'result',
       is_error: !ending.isSuccess,
@@ -53,6 +53,7 @@ export async function followBatch(
       batch_id: batch.id,
       branch,
       total_cost_usd,
+      cost_is_estimate,
       warnings,
       items,
     });
@@ -64,7 +65,8 @@ export async function followBatch(
     if (ending.problem) say(ending.problem);
     if (ending.gathered) print(ending.gathered);
     const totals = Object.entries(ending.counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
-    print(`${totals.join(', ') || 'No item ended'}${branch ? `, on ${branch}` : ''}, $${ending.costUsd.toFixed(2)}`);
+    const cost = `$${ending.costUsd.toFixed(2)}${ending.isEstimate ? ' (an estimate)' : ''}`;
+    print(`${totals.join(', ') || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}`);
     say(
       `The report: longhaul report ${batch.id}${failures.length > 0 && !ending.paused ? `\nTo try those again: longhaul batch --retry ${batch.id}` : ''}`,
     );
@@ -85,8 +87,8 @@ async function untilPaused(
     const status = await batch.status().catch(() => undefined);
     if (!status || over.aborted) continue;
     screen.show(status, (await ledger.findPlan())?.job.canary);
-    if (status.why && !hasTerminal())
-      return { counts: status.counts, costUsd: status.costUsd, isSuccess: false, paused: status.why };
+    const { counts, costUsd, isEstimate, why } = status;
+    if (why && !hasTerminal()) return { counts, costUsd, isEstimate, isSuccess: false, paused: why };
   }
   throw over.reason;
 }

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { Budget } from '../core/limits';
 import { splitRules } from '../permissions/split-rules';
 
 /** Those of `run` and `chat`. But for the id, each is the session's input of the same name. */
@@ -10,7 +11,7 @@ export function withSessionOptions(command: Command): Command {
     .option('--fallback-model <id>', 'the model to go on with if that one stays overloaded')
     .option('--effort <level>', 'low, medium, high, xhigh or max')
     .option('--max-turns <count>', 'stop after this many answers', Number)
-    .option('--max-budget-usd <dollars>', 'stop once this much is spent', Number)
+    .option('--max-budget-usd <dollars>', 'stop once this much is spent, or none (default: 50)', dollarsOrNone)
     .option('--deadline <when>', 'stop after a duration such as 8h, or at a time such as 2027-01-31T07:00Z')
     .option('--token-target <count>', 'prompt the model on if it stops well short of this many output tokens', Number)
     .option('--idle-timeout <duration>', 'once it has finished, stay open this long for another message')
@@ -47,6 +48,13 @@ export function formatOption(...others: string[]): Option {
 export function wholeNumber(value: string): number {
   if (!/^\d+$/.test(value)) throw new InvalidArgumentError('It must be a whole number.');
   return Number(value);
+}
+
+export function dollarsOrNone(value: string): Budget {
+  if (value === 'none') return value;
+  const dollars = Number(value);
+  if (!(dollars > 0 && dollars < Infinity)) throw new InvalidArgumentError('It must be dollars above 0, or none.');
+  return dollars;
 }
 
 export function mcpConfigOption(): Option {

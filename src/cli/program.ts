@@ -9,7 +9,7 @@ import type { BatchFlags } from './batch';
 import type { CatalogFlags } from './catalog';
 import type { ChatFlags } from './chat/chat';
 import type { LsFlags } from './ls';
-import { addOne, formatOption, mcpConfigOption, wholeNumber, withSessionOptions } from './options';
+import { addOne, dollarsOrNone, formatOption, mcpConfigOption, wholeNumber, withSessionOptions } from './options';
 import type { RewindFlags } from './review';
 import type { RunFlags } from './run';
 import type { ShowFlags } from './show';
@@ -74,7 +74,11 @@ function addBatches(program: Command, wiring: Wiring): void {
     .option('--retry <id>', 'run again what did not succeed in that batch, with the job file if one is given')
     .option('--guidance <text>', 'add to the prompts of a retry')
     .option('--model <id>', "use this instead of the job's")
-    .option('--max-budget-usd <dollars>', 'pause once this much is spent', Number)
+    .option(
+      '--max-budget-usd <dollars>',
+      'pause once this much is spent, or none (default: 5 an item, and at least 50)',
+      dollarsOrNone,
+    )
     .option('--deadline <when>', 'pause after a duration, or at a time')
     .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
     .action(async (file: string | undefined, flags: BatchFlags) =>
@@ -156,7 +160,7 @@ function addSteering(program: Command, wiring: Wiring): void {
       );
   }
   command('limits', 'change the budget or the deadline')
-    .option('--max-budget-usd <dollars>', 'in all, with what has been spent', Number)
+    .option('--max-budget-usd <dollars>', 'in all, with what has been spent, or none', dollarsOrNone)
     .option('--deadline <when>', 'a duration from now, or a time')
     .option('--idle-timeout <duration>', 'how long to stay open once it has finished; 0s closes an idle session')
     .action((id: string, limits: SignalInput<'setLimits'>) =>

@@ -34,6 +34,8 @@ export interface BatchStatus {
   /** How many take its items, if it has a `repo`. */
   readonly hosts?: number;
   readonly costUsd: number;
+  /** A model with no known price was counted at the highest known one. */
+  readonly isEstimate?: true;
   /** For the whole batch, from the items that have ended. */
   readonly projection?: Projection;
   readonly pendingApprovals: readonly PendingApproval[];

@@ -1,4 +1,5 @@
 import type { Counts, ItemStatus, Projection } from './batch-api';
+import type { Budget } from './limits';
 import { addSpend, NO_SPEND, type Spend } from './spend';
 import { plural } from './text';
 import type { Listing } from './visibility';
@@ -47,8 +48,8 @@ export interface PlanFacts {
   readonly gathers: boolean;
   /** The finished branch is checked in time for an item to be repaired. Unset in a batch that 0.1.0 began. */
   readonly checksBranch?: boolean;
-  /** The job's, which a retry has from the batch before it. */
-  readonly maxBudgetUsd?: number;
+  /** The job's, which a retry has from the batch before it, or else the default. */
+  readonly maxBudgetUsd?: Budget;
   readonly taskQueue: string;
   /** Set for a batch that spreads over hosts. */
   readonly hostTimeoutMs?: number;
@@ -170,8 +171,7 @@ export function mayStart(
 }
 
 /**
- * What the next item may spend of `leftUsd`, which is neither spent nor promised. A window's worth is held back for as
- * long as there are items to come, or none could take the slot of one that waits for approval.
+ * The fixed share of `leftUsd` that 0.1.0 gave an item. Its histories replay only if the same sums are set aside.
  */
 export function shareOf(leftUsd: number, freeSlots: number, { cursor, again }: BatchState, plan: PlanFacts): number {
   const takers = Math.max(1, Math.min(freeSlots + plan.concurrency, plan.total - cursor + again.length));

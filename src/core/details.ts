@@ -2,7 +2,7 @@
 import type { PendingApproval } from './approvals';
 import type { BatchStatus } from './batch-api';
 import { endedIn } from './batch-state';
-import type { Limits } from './limits';
+import { capOf, type Limits } from './limits';
 import type { Phase, SessionStatus } from './session-api';
 import { dollars, oneLine, plural } from './text';
 
@@ -51,9 +51,11 @@ export function batchDetails(status: BatchStatus, limits: Limits): string {
   );
 }
 
-function spending(costUsd: number, { maxBudgetUsd, deadlineAt }: Limits): string[] {
+function spending(costUsd: number, limits: Limits): string[] {
+  const { deadlineAt, grant } = limits;
+  const cap = capOf(limits);
   return [
-    code(maxBudgetUsd === undefined ? dollars(costUsd) : `${dollars(costUsd)} of ${dollars(maxBudgetUsd)}`),
+    code(grant || cap === Infinity ? dollars(costUsd) : `${dollars(costUsd)} of ${dollars(cap)}`),
     ...(deadlineAt === undefined ? [] : [`until ${new Date(deadlineAt).toISOString()}`]),
   ];
 }

@@ -1,4 +1,5 @@
 import type { PendingApproval } from './approvals';
+import type { Budget } from './limits';
 
 /** A workflow through all its continue-as-new runs. A later use of the same id is another one. */
 export interface WorkflowRef {
@@ -11,12 +12,42 @@ export interface ParentRef extends WorkflowRef {
   readonly isDetached: boolean;
 }
 
+/** What a parent allows a child for now. */
+export interface Grant {
+  /** Signals can overtake each other, so the highest counts. */
+  readonly version: number;
+  /** In all, for the child and its descendants. */
+  readonly maxBudgetUsd: Budget;
+  /** How much is handed out at a time, anywhere in the tree. */
+  readonly instalmentUsd: number;
+  /** The budget of the whole tree is spent, so there is no use in asking for more. */
+  readonly isLast: boolean;
+  readonly isPaused: boolean;
+}
+
+/** A child has used up its grant. */
+export interface BudgetRequest {
+  /** What it has spent, and granted to children of its own. */
+  readonly committedUsd: number;
+  readonly instalments: number;
+  /** Its descendants have used up theirs too, so it has nothing to hand back. */
+  readonly isExhausted: boolean;
+}
+
 /** What a child signals to its parent. */
 export interface ChildReport<End> {
   readonly childId: string;
   /** Its own, and its descendants'. */
   readonly approvals?: readonly PendingApproval[];
+  /** Where it stands with the grant of this version. */
+  readonly budget?: { readonly version: number; readonly request?: BudgetRequest };
   readonly end?: End;
+}
+
+/** A session or a batch, or an item of the batch `id` from its record `seq` on. */
+export interface ChildRef {
+  readonly id: string;
+  readonly item?: { readonly index: number; readonly seq: number };
 }
 
 /** What a tool needs done that only the workflow can do. Its `run` is called afterwards. */

@@ -1,4 +1,4 @@
-import { limitReached, type Outside } from './limits';
+import { capOf, limitReached, type Outside } from './limits';
 import type { Checked, Finished } from './outcomes';
 import { FRESH, goOn, type Move, type State, stop } from './state';
 import { plural } from './text';
@@ -42,7 +42,7 @@ export function afterCheck(state: State, { objection }: Checked, outside: Outsid
         ? goOn('judge_objection', { finishing: { ...finishing, judgeObjections: finishing.judgeObjections + 1 } })
         : stop('verification_failed', `The judge failed the work ${MAX_JUDGE_OBJECTIONS + 1} times. ${objection.why}`);
     case 'no_verdict': {
-      const isSpent = state.spend.costUsd >= (outside.limits.maxBudgetUsd ?? Infinity);
+      const isSpent = state.spend.costUsd >= capOf(outside.limits);
       return stop(isSpent ? 'max_budget' : 'verification_failed', objection.why);
     }
     case 'check': {

@@ -17,9 +17,10 @@ export function limitsOf(input: z.infer<typeof limitsSchema>, now: number): Limi
   };
 }
 
-/** The user's limit on turns replaces an agent file's. The cap on tool calls is the operator's, and is only lowered. */
-export function withAgentsLimits(given: Limits, agents: Limits): Limits {
-  const caps = [given.maxToolCalls, agents.maxToolCalls].filter((cap) => cap !== undefined);
+/** The user's turns and budget replace the defaults. The cap on tool calls is the operator's, and is only lowered. */
+export function withDefaultLimits(given: Limits, defaults: Limits): Limits {
+  const caps = [given.maxToolCalls, defaults.maxToolCalls].filter((cap) => cap !== undefined);
   const maxToolCalls = caps.length > 0 ? Math.min(...caps) : undefined;
-  return { ...given, maxTurns: given.maxTurns ?? agents.maxTurns, maxToolCalls };
+  const { maxTurns = defaults.maxTurns, maxBudgetUsd = defaults.maxBudgetUsd } = given;
+  return { ...given, maxTurns, maxBudgetUsd, maxToolCalls };
 }

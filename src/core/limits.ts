@@ -1,10 +1,17 @@
+import type { Grant } from './family';
 import { type Move, type State, stop } from './state';
 import { plural } from './text';
+
+/** In dollars. */
+export type Budget = number | 'none';
 
 export interface Limits {
   readonly maxTurns?: number;
   readonly maxToolCalls?: number;
-  readonly maxBudgetUsd?: number;
+  /** Unset until the default is known, and in a run that 0.1.0 began without one. */
+  readonly maxBudgetUsd?: Budget;
+  /** Set for a child, whose `maxBudgetUsd` is only what it has been granted so far. */
+  readonly grant?: Grant;
   /** In milliseconds since 1970. */
   readonly deadlineAt?: number;
   readonly approvalTimeoutMs?: number;
@@ -23,15 +30,28 @@ export interface Outside {
   readonly hasMessages: boolean;
 }
 
+export function capOf({ maxBudgetUsd = 'none' }: Pick<Limits, 'maxBudgetUsd'>): number {
+  return maxBudgetUsd === 'none' ? Infinity : maxBudgetUsd;
+}
+
+/** Whether a parent may yet raise the budget. */
+export function mayAskForMore({ grant }: Limits): boolean {
+  return grant !== undefined && !grant.isLast;
+}
+
 /** Why the session may not do what `state` has next, if it may not. */
 export function limitReached({ turns, toolCalls, spend, transition }: State, outside: Outside): Move | undefined {
-  const { maxTurns = Infinity, maxToolCalls = Infinity, maxBudgetUsd = Infinity } = outside.limits;
+  const { limits } = outside;
+  const { maxTurns = Infinity, maxToolCalls = Infinity } = limits;
   if (outside.isCancelled) return stop('cancelled', 'The session was cancelled.');
   if (outside.isPastDeadline) return stop('deadline', 'The deadline has passed.');
   // Work that has been paid for is checked, even if it took the last turn or the last cent.
   if (transition.reason === 'final_check') return undefined;
-  if (spend.costUsd >= maxBudgetUsd) {
-    return stop('max_budget', `Spent $${spend.costUsd.toFixed(4)}, and the budget is $${maxBudgetUsd}.`);
+  if (spend.costUsd >= capOf(limits) && !mayAskForMore(limits)) {
+    const budget = limits.grant
+      ? 'nothing is left of the budget'
+      : `the budget is $${capOf(limits)}. Resume the session to spend as much again, or give it another --max-budget-usd`;
+    return stop('max_budget', `Spent $${spend.costUsd.toFixed(4)}, and ${budget}.`);
   }
   if (toolCalls >= maxToolCalls) return stop('max_turns', `Stopped after ${plural(toolCalls, 'tool call')}.`);
   return turns >= maxTurns ? stop('max_turns', `Stopped after ${plural(turns, 'turn')}.`) : undefined;

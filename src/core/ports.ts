@@ -1,9 +1,9 @@
 import type { ApprovalReply, PendingApproval } from './approvals';
 import type { BatchActivities } from './batch-ports';
 import type { Demand } from './context-plan';
-import type { HandedBack, Handoff, WorkflowRef } from './family';
+import type { ChildRef, HandedBack, Handoff, WorkflowRef } from './family';
 import type { HostActivities } from './host-ports';
-import type { Limits } from './limits';
+import type { Budget, Limits } from './limits';
 import type { DreamActivities, MemoryDue } from './memory-ports';
 import type { BaselineTaken, Checked, Compacted, ModelOutcome, Setback } from './outcomes';
 import type { PermissionDenial } from './session-api';
@@ -19,6 +19,12 @@ export interface Position {
   readonly head: Head;
 }
 
+export interface BudgetChange {
+  /** Counts from 1 in each run. */
+  readonly number: number;
+  readonly maxBudgetUsd: Budget;
+}
+
 /** One iteration of the loop. Whatever it does, it first adds the last round's results and the news to the transcript. */
 export interface Step extends Position {
   readonly step: number;
@@ -30,6 +36,8 @@ export interface Step extends Position {
   readonly isEscalated: boolean;
   readonly summaryFailures: number;
   readonly budgetLeftUsd?: number;
+  /** The budget that `setLimits` last gave, for a resume to keep. */
+  readonly budgetChange?: BudgetChange;
 }
 
 /** One of the calls in the answer at `head`. */
@@ -53,8 +61,8 @@ export interface Opening {
   readonly head: Head;
   /** The turns that a resumed session had taken before. */
   readonly earlierTurns: number;
-  /** From its agent file. */
-  readonly limits: Pick<Limits, 'maxTurns' | 'maxToolCalls'>;
+  /** From its agent file, the settings, and the run that it resumes. */
+  readonly limits: Pick<Limits, 'maxTurns' | 'maxToolCalls' | 'maxBudgetUsd'>;
   readonly listing: Listing;
   /** The check has to run before the first request. */
   readonly needsBaseline?: boolean;
@@ -72,6 +80,8 @@ export interface Closing {
 export interface Activities extends BatchActivities, DreamActivities, HostActivities {
   /** The ids of those that have ended. It fails if none has. */
   endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]>;
+  /** For a child that ended without a result: cancels its descendants, and adds up what all of them have spent. */
+  abandonChild(child: ChildRef): Promise<Spend>;
   /** Stores the system prompt, the tool list and the task. `runId` tells apart two uses of one session id. */
   openSession(request: { sessionId: string; runId: string; input?: SessionInput }): Promise<Opening>;
   /** Runs the user's check before any work, for the later ones to be compared with. */

@@ -50,6 +50,8 @@ export interface SessionStatus {
   phase: Phase;
   turn: number;
   costUsd: number;
+  /** A model with no known price was counted at the highest known one. */
+  isEstimate?: true;
   recentTransitions: readonly Transition['reason'][];
   /** The ids of the running subagents and batches. */
   children: readonly string[];

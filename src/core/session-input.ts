@@ -31,10 +31,12 @@ export const duration = z
   .string()
   .refine((text) => durationMs(text) <= durationMs('3650d'), 'must be a duration, such as 30m or 2d');
 
-/** These bound one run. A resumed session does not inherit them. */
+export const budgetSchema = z.union([z.number().positive(), z.literal('none')], 'must be dollars above 0, or none');
+
+/** These bound one run. A resumed session inherits only the budget. */
 export const limitsSchema = z.strictObject({
   maxTurns: z.int().positive().optional(),
-  maxBudgetUsd: z.number().positive().optional(),
+  maxBudgetUsd: budgetSchema.optional(),
   deadline: deadlineSchema.optional(),
   approvalTimeout: duration.optional(),
   idleTimeout: duration.optional(),

@@ -9,6 +9,8 @@ export interface Usage {
 export interface Spend {
   readonly usage: Usage;
   readonly costUsd: number;
+  /** Some of it went to a model with no known price, and was counted at the highest known one. */
+  readonly isEstimate?: true;
 }
 
 export const NO_SPEND: Spend = {
@@ -26,6 +28,7 @@ export function addSpend(a: Spend, b: Spend): Spend {
       output_tokens: sum('output_tokens'),
     },
     costUsd: a.costUsd + b.costUsd,
+    ...((a.isEstimate ?? b.isEstimate) && { isEstimate: true }),
   };
 }
 

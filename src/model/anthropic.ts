@@ -6,7 +6,7 @@ import { Slots } from '../workspace/slots';
 import { type Client, clientFor } from './clients';
 import { classify, type Fault, isAboutCredentials } from './faults';
 import { idToSend, pinned, premiumOn } from './model-ids';
-import { type ModelProfile, profileOf } from './profiles';
+import { highestPrices, type ModelProfile, profileOf } from './profiles';
 import { providerOf } from './provider';
 import { Traffic } from './traffic';
 
@@ -40,7 +40,9 @@ export class ModelApi {
 
   async profile(name: string, overrides: Settings['models']): Promise<ModelProfile> {
     const id = pinned(name, this.env);
-    return profileOf(id, await this.describe(id), overrides[id] ?? overrides[name], premiumOn(id, this.env));
+    const premium = premiumOn(id, this.env);
+    const profile = profileOf(id, await this.describe(id), overrides[id] ?? overrides[name], premium);
+    return profile.prices ? profile : { ...profile, assumedPrices: highestPrices(Object.values(overrides), premium) };
   }
 
   /** Makes a request about the model that costs nothing, and throws what it fails with. */

@@ -9,7 +9,7 @@ import { seenThrough } from '../workspace/postponing';
 import type { ModelApi, ModelRequest } from './anthropic';
 import { Draft, type Reply } from './draft';
 import type { Fault } from './faults';
-import { type ModelProfile, noPriceFor, spendOf } from './profiles';
+import { type ModelProfile, spendOf } from './profiles';
 
 const FIRST_BACKOFF_MS = 500;
 const MAX_BACKOFF_MS = 30_000;
@@ -54,7 +54,7 @@ export type Asked =
 
 /** Makes one attempt at a model call and accounts for it. Throws `RetryLater` if another attempt may do better. */
 export async function ask(api: ModelApi, { attempts, events }: SessionStore, question: Question): Promise<Asked> {
-  const { id, number, model, signal, budgetLeftUsd } = question;
+  const { id, number, model, signal } = question;
   const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
   const { heldForMs: delayMs } = api.traffic;
   if (delayMs > 0 && number === 1)
@@ -75,9 +75,6 @@ export async function ask(api: ModelApi, { attempts, events }: SessionStore, que
   };
   // An attempt that died with its worker had no chance to look at the budget.
   if (earlier.length > 0 && isSpent(earlier, question)) return { kind: 'failed', fault: OVER_BUDGET, spend: total() };
-  // A budget can be set while the session runs.
-  if (budgetLeftUsd !== undefined && !model.prices)
-    return { kind: 'failed', fault: { kind: 'lasting', why: noPriceFor(model.id) }, spend: total() };
 
   const note = (stage: 'begun' | 'ended', request: Try): Promise<void> =>
     untilStored(() => attempts.note(id, stage, request), signal);

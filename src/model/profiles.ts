@@ -20,6 +20,8 @@ export interface ModelProfile {
   readonly thinksAdaptively: boolean;
   /** Undefined if nobody knows what this model costs. */
   readonly prices?: Prices;
+  /** What it is then counted at. */
+  readonly assumedPrices?: Prices;
 }
 
 const CURRENT = { contextWindow: 1_000_000, maxOutputTokens: 128_000, thinksAdaptively: true };
@@ -68,9 +70,26 @@ export function profileOf(
     contextWindow: override.contextWindow ?? (info?.max_input_tokens || builtIn.contextWindow),
     maxOutputTokens: override.maxOutputTokens ?? (info?.max_tokens || builtIn.maxOutputTokens),
     thinksAdaptively: info?.capabilities?.thinking?.types?.adaptive?.supported ?? builtIn.thinksAdaptively,
-    prices: prices
-      ? { cacheWrite: prices.input * 1.25, cacheRead: prices.input * 0.1, ...prices }
-      : builtIn.prices && times(premium, builtIn.prices),
+    prices: prices ? withCachePrices(prices) : builtIn.prices && times(premium, builtIn.prices),
+  };
+}
+
+function withCachePrices(prices: NonNullable<ModelOverride['prices']>): Prices {
+  return { cacheWrite: prices.input * 1.25, cacheRead: prices.input * 0.1, ...prices };
+}
+
+/** For each kind of token, the most that any model in the table or in the user's settings costs. */
+export function highestPrices(overrides: readonly ModelOverride[] = [], premium = 1): Prices {
+  const known = [
+    ...[...BUILT_IN.values()].flatMap(({ prices }) => (prices ? times(premium, prices) : [])),
+    ...overrides.flatMap(({ prices }) => (prices ? withCachePrices(prices) : [])),
+  ];
+  const highest = (kind: Exclude<keyof Prices, 'surcharge'>): number => Math.max(...known.map((one) => one[kind]));
+  return {
+    input: highest('input'),
+    output: highest('output'),
+    cacheWrite: highest('cacheWrite'),
+    cacheRead: highest('cacheRead'),
   };
 }
 
@@ -85,8 +104,8 @@ function times(factor: number, prices: Prices): Prices {
   };
 }
 
-export function spendOf(usage: Usage, { prices }: ModelProfile): Spend {
-  if (!prices) return { usage, costUsd: 0 };
+export function spendOf(usage: Usage, model: ModelProfile): Spend {
+  const prices = model.prices ?? model.assumedPrices ?? highestPrices();
   const { surcharge } = prices;
   const factor = surcharge && promptTokens(usage) > surcharge.aboveTokens ? surcharge.factor : 1;
   const microDollars =
@@ -94,9 +113,9 @@ export function spendOf(usage: Usage, { prices }: ModelProfile): Spend {
     usage.cache_creation_input_tokens * prices.cacheWrite +
     usage.cache_read_input_tokens * prices.cacheRead +
     usage.output_tokens * prices.output;
-  return { usage, costUsd: (microDollars * factor) / 1e6 };
+  return { usage, costUsd: (microDollars * factor) / 1e6, ...(!model.prices && { isEstimate: true }) };
 }
 
 export function noPriceFor(id: string): string {
-  return `No price is known for ${id}, so a budget cannot be kept. Give its prices under "models" in Longhaul's settings.json.`;
+  return `No price is known for ${id}, so it is counted at the highest known one and the cost is an estimate. Give its prices under "models" in Longhaul's settings.json.`;
 }

@@ -6,6 +6,7 @@ import { withoutOutdated } from '../context/outdated';
 import { UNCALIBRATED } from '../context/size';
 import { type ActiveSkill, initialToolState } from '../core/effects';
 import { UserError } from '../core/errors';
+import type { Budget } from '../core/limits';
 import type { Opening, Position } from '../core/ports';
 import type { SessionInput } from '../core/session-input';
 import { oneLine } from '../core/text';
@@ -69,7 +70,7 @@ export async function openSession(
   const task = oneLine(input?.prompt ?? usersMessages(conversation)[0]?.text ?? 'Resume');
   const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };
   const { maxTurns, maxToolCalls } = setup.agent ?? {};
-  const limits = { maxTurns, maxToolCalls };
+  const limits = { maxTurns, maxToolCalls, maxBudgetUsd: setup.maxBudgetUsd };
   return {
     head,
     earlierTurns: turns,
@@ -110,7 +111,9 @@ async function usersEntry(
   try {
     passed('a worker has the session');
     const earlier = input.resume === undefined ? undefined : await recall(session, input.resume, signal);
-    const setup = await setUp(session, runId, input, earlier?.view, signal);
+    const made = await setUp(session, runId, input, earlier?.view, signal);
+    const maxBudgetUsd = input.maxBudgetUsd ?? (earlier && (await budgetOf(earlier))) ?? made.settings.maxBudgetUsd;
+    const setup = { ...made, maxBudgetUsd };
     passed('settings, skills, agents and servers found');
     const keepsBaseline = isDeepStrictEqual(setup.options.protect, earlier?.view.setup.options.protect);
     const { prompt } = input;
@@ -123,6 +126,10 @@ async function usersEntry(
     if (error instanceof UserError) await session.host.environments.discard(input.environmentId);
     throw error;
   }
+}
+
+async function budgetOf({ session, view: { setup } }: Earlier): Promise<Budget | undefined> {
+  return (await session.store.budgets.latest(setup.runId)) ?? setup.maxBudgetUsd;
 }
 
 async function childsEntry(session: Session, runId: string, signal: AbortSignal): Promise<EpochEntry> {

@@ -27,7 +27,7 @@ export async function setUp(
   signal: AbortSignal,
 ): Promise<Setup> {
   const { home, environments, toolbox, toolModules } = session.host;
-  const { environmentId, cwd = '', maxBudgetUsd } = input;
+  const { environmentId, cwd = '' } = input;
   const [root, settings, env] = await Promise.all([
     workspaceAt(earlier?.setup.root ?? cwd),
     loadSettings(home),
@@ -69,12 +69,8 @@ export async function setUp(
   const names = toolbox.definitions.map(({ name }) => name);
   const setup = await completed(session, partial, names, signal);
 
-  for (const { id } of [setup.model, setup.fallbackModel ?? [], setup.cheapModel]
-    .flat()
-    .filter(({ prices }) => !prices)) {
-    if (maxBudgetUsd) throw new UserError(`maxBudgetUsd: ${noPriceFor(id)}`);
-    session.notify(`No price is known for ${id}, so its cost is counted as 0.`);
-  }
+  const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
+  for (const { id } of models.filter(({ prices }) => !prices)) session.notifyOnce(noPriceFor(id));
   for (const name of options.allowedTools ?? []) {
     if (/^(?!mcp__)\w+$/.test(name) && !names.includes(name))
       session.notify(`allowedTools names ${name}, but there is no such tool.`);

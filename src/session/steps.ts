@@ -36,6 +36,7 @@ const nameOf = ({ step }: Step): string => `step-${step}`;
 export async function beginStep(session: Session, step: Step, attempt: Attempt): Promise<Work> {
   const before = await session.at(step.head);
   const { transcript, events } = session.store;
+  if (step.budgetChange) await session.store.budgets.note(before.setup.runId, step.budgetChange);
   const results = await resultsFor(session, before);
   const { tasks } = afterResults(before.toolState, results);
   const ended = await endedTasks(session, before, tasks, step.children);

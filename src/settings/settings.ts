@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { z } from 'zod';
 import { contextSettingsSchema } from '../core/context-plan';
+import { budgetSchema } from '../core/session-input';
 import { mcpSettingsSchema } from '../mcp/settings';
 import { memorySettingsSchema } from '../memory/settings';
 import { capsSchema } from './caps';
@@ -28,6 +29,10 @@ export const settingsSchema = z.strictObject({
   /** For summaries, the judge and the classifier. */
   cheapModel: z.string().min(1).default('claude-haiku-5-5'),
   models: z.record(z.string(), modelOverrideSchema).default({}),
+  /** For a session that is given no budget, and the least for such a batch. */
+  maxBudgetUsd: budgetSchema.default(50),
+  /** For a batch that is given no budget. */
+  maxBudgetUsdPerItem: z.number().nonnegative().default(5),
   /** A stream that delivers nothing for this long is dropped and asked for again. Pings do not count. */
   streamStallSeconds: z.number().positive().max(3600).default(300),
   /** A model call that has been failing for this long ends the session. */

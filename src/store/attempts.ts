@@ -25,14 +25,28 @@ export class Attempts {
 
   /** The last word on each request of the calls whose ids start with `prefix`. */
   async under(prefix: string): Promise<Try[]> {
-    const keys = (await this.records.keys(prefix)).toSorted();
-    const latest = new Map(keys.map((key) => [key.slice(0, key.lastIndexOf('.')), key]));
-    const found = await Promise.all([...latest.values()].map((key) => this.records.read<Try>(key)));
+    const found = await Promise.all((await this.latestKeys(prefix)).map((key) => this.records.read<Try>(key)));
     return found.filter((request) => request !== undefined);
+  }
+
+  /** What the requests of each call are known to have cost, by the call's id. */
+  async spendByCall(): Promise<Map<string, Spend>> {
+    const byCall = new Map<string, Spend>();
+    for (const key of await this.latestKeys('')) {
+      const callId = key.split('.').slice(0, -2).join('.');
+      const request = await this.records.read<Try>(key);
+      if (request) byCall.set(callId, addSpend(byCall.get(callId) ?? NO_SPEND, request.spend));
+    }
+    return byCall;
   }
 
   async spendUnder(prefix: string): Promise<Spend> {
     return spendOfAll(await this.under(prefix));
+  }
+
+  private async latestKeys(prefix: string): Promise<string[]> {
+    const keys = (await this.records.keys(prefix)).toSorted();
+    return [...new Map(keys.map((key) => [key.slice(0, key.lastIndexOf('.')), key])).values()];
   }
 }
 

@@ -59,6 +59,9 @@ export interface Conclusion {
 export const BRIEF_KEY = 'child.brief';
 export const CONCLUSION_KEY = 'child.conclusion';
 
+/** In the journal of a tree's root: the claim that names its child with this number. They count from 0, without gaps. */
+export const childKey = (rootRunId: string, place: number): string => `${rootRunId}.child-${place}`;
+
 export function heritageOf(setup: Setup, { mode, catalog, skills }: InheritedState): Heritage {
   const { root, layers, policy, settings, environmentId, variables, lineage, sandbox, places, allowlists, mcpServers } =
     setup;

@@ -1,6 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Layer } from '../core/context-plan';
 import type { CatalogRef, Effect, ToolState } from '../core/effects';
+import type { Budget } from '../core/limits';
 import type { Position } from '../core/ports';
 import type { PermissionDenial } from '../core/session-api';
 import type { SessionOptions } from '../core/session-input';
@@ -44,6 +45,8 @@ export interface Setup {
   readonly cheapModel: ModelProfile;
   readonly options: SessionOptions;
   readonly settings: Settings;
+  /** What the run began with. Unset for a child, which spends its parent's. */
+  readonly maxBudgetUsd?: Budget;
   readonly environmentId?: string;
   readonly lineage: Lineage;
   readonly layers: readonly FrozenLayer[];

@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { Attempts } from './attempts';
+import { BudgetLog } from './budget-log';
 import { CheckpointLog } from './checkpoint-log';
 import { ChunkTape } from './chunk-tape';
 import { digest } from './digest';
@@ -24,6 +25,7 @@ export class SessionStore {
   readonly commandJournal: Journal;
   /** What each request to the model cost, whether or not it gave an answer. */
   readonly attempts: Attempts;
+  readonly budgets: BudgetLog;
   readonly checkpoints: CheckpointLog;
   readonly latest: Latest;
   readonly outputs: Outputs;
@@ -44,6 +46,7 @@ export class SessionStore {
     this.commandJournal = new Journal(commands);
     this.journal = new Journal(this.records('journal'), bucket && commands);
     this.attempts = new Attempts(this.records('attempts'));
+    this.budgets = new BudgetLog(this.records('budgets'));
     this.checkpoints = new CheckpointLog(this.records('checkpoints'));
     this.latest = new Latest(shelfIn(storage, this.name));
     this.outputs = new Outputs(path.join(this.folder, 'outputs'));

@@ -19,7 +19,11 @@ export class Transcript {
   }
 
   find<E extends Entry>(parent: Head | null, name: string): Promise<Stored<E> | undefined> {
-    return this.records.read<Stored<E>>(this.idOf(parent, name));
+    return this.read<E>(this.idOf(parent, name));
+  }
+
+  read<E extends Entry>(id: Head): Promise<Stored<E> | undefined> {
+    return this.records.read<Stored<E>>(id);
   }
 
   /** Returns the entry that counts, which is an earlier one if there was one. */
@@ -29,7 +33,7 @@ export class Transcript {
   }
 
   async get(id: Head): Promise<Stored> {
-    const entry = await this.records.read<Stored>(id);
+    const entry = await this.read(id);
     if (!entry) throw new UserError(`The transcript entry ${id} is missing. Was LONGHAUL_HOME changed or emptied?`);
     return entry;
   }

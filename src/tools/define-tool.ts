@@ -92,7 +92,7 @@ interface Traits<Input> {
   readonly isIdempotent: boolean;
   /** Whether it runs a shell command. The failure of one cancels the unfinished calls of the same answer. */
   readonly isCommand: boolean;
-  /** Whether it starts a subagent or a batch, which needs a share of the budget. */
+  /** Whether it starts a subagent or a batch, which spends the same budget. */
   readonly startsChild: boolean;
   /** What the workflow has to do before `run`, if anything. */
   handoff(input: Input, context: ToolContext): Handoff | undefined | Promise<Handoff | undefined>;

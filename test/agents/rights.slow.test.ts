@@ -1,6 +1,6 @@
 import fs from 'node:fs';
-import { bash, call, rounds, text } from '../../scripts/rig/script';
-import { latch, useRuntime } from '../support/runtime';
+import { bash, call, rounds } from '../../scripts/rig/script';
+import { useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT, speakerOf, write } from './cast';
 
@@ -119,32 +119,4 @@ test('depth, count and tool calls are capped, and the count is for the whole tre
     expect.arrayContaining([failed('Stopped after 2 tool calls'), failed('all its 3 subagents')]),
   );
   expect([requestsOf(model, 'too deep').length, requestsOf(model, 'busy').length]).toEqual([0, 2]);
-});
-
-test("parallel children share one budget, and the root's cost is the whole tree's", async () => {
-  const spenders = ['one', 'two', 'three'];
-  const spend = ({ round }) => [text('word '.repeat(800)), call('Glob', { pattern: `*.${round}` })];
-  const allHaveBegun = latch();
-  const begun = new Set<string>();
-  const spender = async (asked) => {
-    if (begun.add(speakerOf(asked)).size === spenders.length) allHaveBegun.open();
-    await allHaveBegun.opened;
-    return spend(asked);
-  };
-  const script = cast({
-    [ROOT]: rounds([agent('one'), agent('two'), agent('middle')]),
-    middle: rounds([agent('three')]),
-    ...Object.fromEntries(spenders.map((name) => [name, spender])),
-  });
-  // At these prices a spender's answer costs a little over $1, and little else costs anything.
-  const prices = { input: 0, output: 1000, cacheWrite: 0, cacheRead: 0 };
-  const { model, result } = await runtime.run(script, {
-    maxBudgetUsd: 8,
-    settings: { models: { 'claude-opus-5-6': { prices } } },
-  });
-
-  expect(spenders.map((name) => requestsOf(model, name).length)).toEqual([2, 2, 1]);
-  expect(resultsOf(model, ROOT)).toEqual([failed('max_budget'), failed('max_budget'), ok('Done.')]);
-  expect(result).toMatchObject({ reason: 'completed', usage: model.billed });
-  expect(result.costUsd).toBeCloseTo(model.billed.output_tokens / 1000, 9);
 });

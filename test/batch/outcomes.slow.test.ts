@@ -19,7 +19,7 @@ test('each item ends as what it did, whatever it says, and a retry pays only for
       setup: 'touch from-setup; [ {{item}} != unready ] || [ -e $OUTER/mended ]',
       verify: 'echo checked-{{item}}; [ ! -e broken-{{item}} ] && { [ {{item}} != heir ] || [ -e good.txt ]; }',
       protect: ['guard.md'],
-      maxBudgetUsd: 50,
+      maxBudgetUsd: 128,
     },
     (item, asked) => (item === 'refused' ? { status: 400, message: 'Never.' } : agent(item, asked)),
     { files: { 'guard.md': 'kept\n', 'broken-stuck': '' }, before: 'echo draft >> guard.md; touch mine' },
@@ -77,7 +77,8 @@ test('each item ends as what it did, whatever it says, and a retry pays only for
   const { events } = await retry.workflow.fetchHistory();
   const started = events.find((event) => event.startChildWorkflowExecutionInitiatedEventAttributes);
   const [{ data }] = started.startChildWorkflowExecutionInitiatedEventAttributes.input.payloads;
-  expect(JSON.parse(Buffer.from(data).toString()).limits.maxBudgetUsd).toBeCloseTo(50 / 7);
+  // The first instalment of the earlier job's budget.
+  expect(JSON.parse(Buffer.from(data).toString()).limits.maxBudgetUsd).toBe(128 / 64);
   expect((await follow(batch, ['--retry', batch.id]).ended).stderr).toContain(`has been retried as ${retry.id}`);
 }, 180_000);
 

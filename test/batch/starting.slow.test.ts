@@ -63,7 +63,6 @@ test.each([
   [{ base: 'mian' }, /base: .*mian/],
   [{ branch: 'main' }, /main exists/],
   [{ outputSchema: { type: 'nonsense' } }, /schema/i],
-  [{ prompt: undefined, stages: [{ prompt: 'Go.', model: 'unpriced' }], maxBudgetUsd: 1 }, /maxBudgetUsd.*unpriced/],
 ])('the job %j is refused before any request, and leaves no branch', async (fields, cause) => {
   const { rig } = runtime;
   const { dir, sh } = await project();

@@ -1,5 +1,5 @@
 import { NO_SPEND } from '../../src/core/spend';
-import { profileOf, spendOf } from '../../src/model/profiles';
+import { highestPrices, profileOf, spendOf } from '../../src/model/profiles';
 import { loadSettings } from '../../src/settings/settings';
 import { scratch } from '../support/scratch';
 
@@ -21,6 +21,15 @@ test('Haiku 5.5 costs five times as much above 100,000 prompt tokens', () => {
 
   expect(cost(100_000)).toBeCloseTo(0.01);
   expect(cost(200_000)).toBeCloseTo(0.1);
+});
+
+test('a model with no known price is estimated at the highest known one, and one that is free is not', () => {
+  const usage = { ...NO_SPEND.usage, input_tokens: 1e6, output_tokens: 1e6 };
+  const free = profileOf('local', undefined, { prices: { input: 0, output: 0 } });
+
+  expect(spendOf(usage, profileOf('mystery', undefined))).toEqual({ usage, costUsd: 48, isEstimate: true });
+  expect(spendOf(usage, free)).toEqual({ usage, costUsd: 0 });
+  expect(highestPrices([{ prices: { input: 1, output: 75 } }, {}])).toMatchObject({ input: 8, output: 75 });
 });
 
 test('by default, an outage of an hour is ridden out', async () => {

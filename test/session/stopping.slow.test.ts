@@ -238,17 +238,11 @@ describe('a budget', () => {
     expect(model.requests).toHaveLength(1);
   });
 
-  test.each(['model', 'fallbackModel'])('is an error if the %s has no known price', async (option) => {
-    await expect(runtime.run(rounds(), { [option]: 'mystery', maxBudgetUsd: 5 })).rejects.toThrow(
-      /No price is known for mystery/,
-    );
-    expect(runtime.rig.model.requests).toEqual([]);
-  });
-
   test.each([
     ['completed', { ...A_DOLLAR_A_TOKEN_OUT, maxBudgetUsd: 1 }, 1000],
     ['max_budget', A_DOLLAR_A_TOKEN_OUT, 1],
-    ['model_error', { model: 'mystery' }, 1000],
+    ['completed', { ...A_DOLLAR_A_TOKEN_OUT, maxBudgetUsd: 1 }, 'none'],
+    ['max_budget', { model: 'mystery' }, 1e-6],
   ])('that setLimits gives a running session can lead to %s', async (reason, scenario, maxBudgetUsd) => {
     const { result, repo, workflow } = await runtime.start(rounds([bash(awaitFile('go'))]), scenario);
     await inPhase(workflow, 'tools');

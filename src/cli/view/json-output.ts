@@ -51,6 +51,7 @@ export class JsonOutput {
       num_turns: ending.turns,
       stop_reason: this.stopReason,
       total_cost_usd: ending.costUsd,
+      cost_is_estimate: ending.isEstimate,
       usage,
       modelUsage: Object.fromEntries([...this.byModel].map(([model, spend]) => [model, modelUsageOf(spend)])),
       permission_denials: ending.permissionDenials,

@@ -56,7 +56,8 @@ export class Renderer {
     return this.answer.whole === printableIn(text);
   }
 
-  finish({ reason, result, turns, costUsd, permissionDenials, unansweredMessages: late }: SessionResult): void {
+  finish(ending: SessionResult): void {
+    const { reason, result, turns, costUsd, isEstimate, permissionDenials, unansweredMessages: late } = ending;
     const isCompleted = reason === 'completed';
     this.stop();
     if (!isCompleted) this.screen.print(printable(result));
@@ -65,7 +66,7 @@ export class Renderer {
       this.note(`Not shown: ${plural(denials.length - MAX_DENIALS, 'earlier denied call')}.`);
     for (const text of denials.slice(-MAX_DENIALS)) this.screen.print(this.paint('yellow', printable(text)));
     if (late) this.screen.print(`${plural(late, 'message')} came too late. Resume to have them answered.`);
-    const line = `${reason} after ${plural(turns, 'turn')}, ${dollars(costUsd)}`;
+    const line = `${reason} after ${plural(turns, 'turn')}, ${dollars(costUsd)}${isEstimate ? ' (an estimate)' : ''}`;
     this.screen.print(this.paint(isCompleted ? 'green' : 'red', line));
   }
 

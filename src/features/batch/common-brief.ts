@@ -18,9 +18,9 @@ export async function briefFor(
 ): Promise<Brief> {
   const setup = await setUp(session, runId, { ...input, verify: undefined, protect: undefined }, undefined, signal);
   const { root, options, policy, settings, tools, agent, catalog } = setup;
-  for (const id of input.maxBudgetUsd ? (input.stages?.flatMap(({ model }) => model ?? []) ?? []) : []) {
+  for (const id of input.stages?.flatMap(({ model }) => model ?? []) ?? []) {
     const { prices } = await session.host.model.profile(id, settings.models);
-    if (!prices) throw new UserError(`maxBudgetUsd: ${noPriceFor(id)}`);
+    if (!prices) session.notifyOnce(noPriceFor(id));
   }
   const found = await session.catalog({ catalog });
   for (const { prompt = '' } of input.stages ?? [input]) {

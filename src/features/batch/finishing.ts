@@ -18,6 +18,7 @@ import { itemResults, keepResults } from './results';
 
 /** A payload may take 2 MiB, and a character three bytes. */
 const MAX_RESULT_CHARS = 400_000;
+const ESTIMATED = 'The cost is an estimate: a model with no known price was counted at the highest known one.';
 const MAX_WARNINGS = 100;
 const MAX_PROBLEMS = 5;
 
@@ -54,6 +55,7 @@ export async function finishBatch(
   await remote?.resign(term);
   await leaveBatch(batch, [], signal);
 
+  if (spend.isEstimate) await ledger.warn(ESTIMATED);
   const failures = items.filter(({ status }) => !isSuccess(status, plan.job.allowUnchanged));
   const result: BatchResult = {
     ...spend,

@@ -3,6 +3,7 @@ import { UserError } from '../../core/errors';
 import { type Check, type EndedRecord, hasEnded, type ItemRecord } from '../../core/item-record';
 import type { Job } from '../../core/job';
 import type { TreeChange } from '../../platform/git/commits';
+import type { Budget } from '../../core/limits';
 import type { Brief } from '../../store/briefs';
 import { digest } from '../../store/digest';
 import type { Records } from '../../store/records';
@@ -27,6 +28,8 @@ export interface BatchPlan {
   readonly baseRef?: string;
   /** A session started it with no command, so nothing shows that the session may run the code that its items write. */
   readonly skipsHooks?: boolean;
+  /** For a batch that the user started with no budget of its own. */
+  readonly defaultBudget?: Budget;
   /** What was found before the job was accepted. */
   readonly warnings?: readonly string[];
   /** For a retry: the items that have succeeded before, and the checks of those that were merged. */

@@ -3,6 +3,7 @@ import type { BatchInput } from '../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../core/job';
+import type { Budget } from '../../core/limits';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
 import { repositoryAt } from '../../session/host-git';
@@ -84,11 +85,16 @@ async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal:
     const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
     const plan = await planOf(job, await briefFor(session, runId, { ...job, ...place }, signal), { clone, retry });
     if (clone) await host.environments.discard(input.environmentId);
-    return { ...plan, ...(await retry?.claim(batchId, plan.items)) };
+    return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(batchId, plan.items)) };
   } catch (error) {
     if (error instanceof UserError) await clone?.remove();
     throw error;
   }
+}
+
+function defaultBudgetOf({ items, brief }: BatchPlan): Budget {
+  const { maxBudgetUsd, maxBudgetUsdPerItem } = brief.heritage.settings;
+  return maxBudgetUsd === 'none' ? 'none' : Math.max(maxBudgetUsd, maxBudgetUsdPerItem * items.length);
 }
 
 async function ensureBranch(
@@ -107,14 +113,14 @@ async function ensureBranch(
   if (!(await repository.tipOf(branch))) await repository.createBranch(branch, base ?? (await repository.head()));
 }
 
-function factsOf({ job, items, brief, host, branch }: BatchPlan): PlanFacts {
+function factsOf({ job, items, brief, host, branch, defaultBudget }: BatchPlan): PlanFacts {
   return {
     total: items.length,
     concurrency: job.concurrency,
     canary: Math.min(job.canary ?? 0, items.length),
     gathers: stagesOf(job).gather !== undefined,
     checksBranch: branch !== null && (job.verify ?? job.finalCheck) !== undefined,
-    maxBudgetUsd: job.maxBudgetUsd,
+    maxBudgetUsd: job.maxBudgetUsd ?? defaultBudget,
     taskQueue: host,
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,
     listing: { memo: { task: oneLine(taskOf(job)), cwd: job.repo ?? brief.root } },

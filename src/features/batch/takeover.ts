@@ -1,3 +1,4 @@
+import { familyOf, storedSpendOf } from '../../agents/stored-spend';
 import type { TakenOver, Takeover } from '../../core/batch-ports';
 import { hasEnded, type ItemRecord, NEW_ITEM } from '../../core/item-record';
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
@@ -52,6 +53,6 @@ async function givenUp({ ledger, remote }: Batch, index: number, record: ItemRec
   return { ...record, standing: 'skipped', reason, ref: published?.ref ?? record.ref };
 }
 
-function spendOf({ host }: Batch, { sessionId = '' }: ItemRecord): Promise<Spend> {
-  return new SessionStore(host, sessionId).attempts.spendUnder('');
+async function spendOf({ host }: Batch, { sessionId = '' }: ItemRecord): Promise<Spend> {
+  return storedSpendOf(host, await familyOf(host, { id: sessionId }));
 }
