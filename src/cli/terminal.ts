@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline/promises';
 import { unicodeEscape } from '../core/text';
+import { discardTypeAhead } from './type-ahead';
 
 /** Text from a model or a tool may hold escape sequences, which a terminal would obey, or marks that reorder it. */
 export function printable(text: string): string {
@@ -47,10 +48,28 @@ export function hasTerminal(): boolean {
   return process.stdin.isTTY && process.stderr.isTTY;
 }
 
-/** One line from the person at the terminal. Undefined if they close the input, or `signal` fires first. */
+/** Whether a line is under way that was not begun as an answer to the next question. It outlasts a dropped one. */
+let isMidLine = false;
+
+/**
+ * One line that the person at the terminal began after they saw the question. Undefined if they close the input, or
+ * `signal` fires first.
+ */
 export async function prompt(question: string, signal?: AbortSignal): Promise<string | undefined> {
   // Readline would wait for an end that has already come.
-  if (process.stdin.readableEnded) return undefined;
+  while (!process.stdin.readableEnded) {
+    const typed = await discardTypeAhead(signal);
+    if (typed !== 'nothing') isMidLine = typed === 'mid_line';
+    if (typed === 'closed' || signal?.aborted) break;
+    if (isMidLine) say('\nThe line that you were typing answers nothing. End it with Enter, and then answer.');
+    const line = await readLine(question, signal);
+    if (line === undefined || !isMidLine) return line;
+    isMidLine = false;
+  }
+  return undefined;
+}
+
+async function readLine(question: string, signal?: AbortSignal): Promise<string | undefined> {
   // The terminal edits the line itself, so Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, terminal: false, signal });
   process.stderr.write(printable(question));

@@ -1,7 +1,7 @@
-import { bash, text } from '../../scripts/rig/script';
+import { bash, text, wait } from '../../scripts/rig/script';
 import { playing } from '../context/long-session';
 import { onTerminal, write } from '../governance/support';
-import { awaitFile, useRuntime } from '../support/runtime';
+import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 
 const runtime = useRuntime();
@@ -79,6 +79,45 @@ test('a chat outlasts its terminal and its worker, and goes on after a rewind', 
   expect((await second.ended()).code).toBe(0);
   expect(repo.exists('made')).toBe(false);
   expect(lastShown().match(/\w+ message/g)).toEqual(['First message', 'Third message']);
+});
+
+test.each([
+  ['sentence', 'Finish it toda', 'Finish it today'],
+  ['continued', 'Answer with\\\r', 'Answer with\\ny'],
+  ['paste', '\u001b[200~Pasted\r', 'Pasted\\ny'],
+])('a question waits until the message that is being typed has been sent: %s', async (id, begun, whole) => {
+  const repo = scratch();
+  const typed = latch();
+  answering([wait(() => typed.opened), write('made')], [text('Understood.')]);
+  const window = chat(repo.dir, '--session-id', id);
+
+  await window.reply('> ', 'Go\r');
+  await window.reply('working on turn 1', begun);
+  await window.sees(/\w{4,}/.exec(begun)[0]);
+  typed.open();
+  await window.reply('A question waits', 'y\u001b[201~\r');
+  await window.reply('Allow this call?', 'n, my answer\r');
+  await window.sees('Understood.');
+
+  expect(repo.exists('made')).toBe(false);
+  expect(lastShown()).toContain('The user said no. my answer');
+  expect(lastShown()).toContain(whole);
+});
+
+test('a draft that is cleared lets the question through, and is not sent', async () => {
+  const repo = scratch();
+  const typed = latch();
+  answering([wait(() => typed.opened), write('made')], [text('Written.')]);
+  const window = chat(repo.dir, '--session-id', 'cleared');
+
+  await window.reply('> ', 'Go\rUNSENT');
+  await window.sees('UNSENT');
+  typed.open();
+  await window.reply('A question waits', CTRL_C);
+  await window.reply('Allow this call?', 'y\r');
+  await window.sees('Written.');
+
+  expect([repo.exists('made'), lastShown().includes('UNSENT')]).toEqual([true, false]);
 });
 
 test('without a terminal, chat says what to use instead', async () => {

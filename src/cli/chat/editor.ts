@@ -1,7 +1,9 @@
 import { clearScreenDown, createInterface, type Interface, type Key, moveCursor } from 'node:readline';
+import { untilKeysRest } from '../type-ahead';
 import type { Screen } from '../view/screen';
 
 const PROMPT = '> ';
+const QUESTION_WAITS = 'A question waits. Send your message first, or clear it with Ctrl-C.';
 /** A key that follows Esc within this time is read as part of one sequence. */
 const ESCAPE_MS = 50;
 /** With this on, a terminal marks pasted text, so that its line breaks need not send it. */
@@ -29,6 +31,7 @@ export class Editor implements Screen {
   /** The earlier lines of the message: pasted, or ended with a backslash. */
   private begun: string[] = [];
   private isPasting = false;
+  private isQuestionHeld = false;
   private isMuted = false;
   private wasEmpty = true;
 
@@ -50,7 +53,7 @@ export class Editor implements Screen {
     this.lines = lines;
     lines.on('history', (entries) => (this.history = entries));
     lines.on('line', (line) => this.enter(line));
-    lines.on('SIGINT', () => (lines.line || this.begun.splice(0).length > 0 ? this.takeDraft() : listener.interrupt()));
+    lines.on('SIGINT', () => (lines.line || this.begun.splice(0).length > 0 ? this.clearLine() : listener.interrupt()));
     lines.on('close', () => this.lines && listener.end());
     process.stdin.on('keypress', this.onKey);
     process.stderr.write(MARK_PASTES);
@@ -86,16 +89,20 @@ export class Editor implements Screen {
     this.draw();
   }
 
-  /** A message that was being typed is put aside, so that it cannot be taken for the answer. */
-  ask(text: string, signal: AbortSignal): Promise<string | undefined> {
-    const draft = this.takeDraft();
+  /** The question waits for a message that is being typed, so that no part of that is taken for the answer. */
+  async ask(text: string, signal: AbortSignal): Promise<string | undefined> {
+    do {
+      this.holdQuestion(this.hasDraft);
+      await untilKeysRest(signal);
+    } while (this.hasDraft && !signal.aborted);
+    this.holdQuestion(false);
+    if (signal.aborted || !this.lines) return undefined;
     return new Promise((resolve) => {
+      // Half an answer to a question that is dropped stays as a draft, and so holds back the next one.
       const answer = (line?: string): void => {
         signal.removeEventListener('abort', drop);
         this.question = undefined;
-        this.takeDraft();
         this.draw();
-        this.lines?.write(draft);
         resolve(line);
       };
       const drop = (): void => answer();
@@ -103,6 +110,12 @@ export class Editor implements Screen {
       this.question = { text, answer };
       this.draw();
     });
+  }
+
+  private holdQuestion(isHeld: boolean): void {
+    if (isHeld === this.isQuestionHeld) return;
+    this.isQuestionHeld = isHeld;
+    this.draw();
   }
 
   private readonly onKey = (_: unknown, { name }: Key): void => {
@@ -125,18 +138,22 @@ export class Editor implements Screen {
     );
     clearScreenDown(process.stderr);
     process.stderr.write(`${prompt}${line}\n`);
-    const goesOn = !this.question && (this.isPasting || line.endsWith('\\'));
+    const goesOn = this.isPasting || line.endsWith('\\');
     if (goesOn) this.begun.push(this.isPasting ? line : line.slice(0, -1));
     this.draw();
-    if (this.question && !/^\/(exit|quit|cost|help)$/.test(line.trim())) this.question.answer(line.trim());
-    else if (!goesOn) this.listener.line([...this.begun.splice(0), line].join('\n').trim());
+    if (goesOn) return;
+    const text = [...this.begun.splice(0), line].join('\n').trim();
+    if (this.question && !/^\/(exit|quit|cost|help)$/.test(text)) this.question.answer(text);
+    else this.listener.line(text);
   }
 
-  private takeDraft(): string {
-    const draft = this.lines?.line ?? '';
+  private clearLine(): void {
     this.lines?.write(null, { ctrl: true, name: 'e' });
     this.lines?.write(null, { ctrl: true, name: 'u' });
-    return draft;
+  }
+
+  private get hasDraft(): boolean {
+    return this.lines !== undefined && (this.lines.line !== '' || this.begun.length > 0 || this.isPasting);
   }
 
   private get promptLine(): string {
@@ -153,7 +170,7 @@ export class Editor implements Screen {
 
   private draw(): void {
     const live = this.question ? [] : this.live.slice(-Math.floor((process.stderr.rows || 24) / 3));
-    this.lines?.setPrompt([...live, this.promptLine].join('\n'));
+    this.lines?.setPrompt([...live, ...(this.isQuestionHeld ? [QUESTION_WAITS] : []), this.promptLine].join('\n'));
     this.lines?.prompt(true);
   }
 }
