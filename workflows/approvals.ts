@@ -1,6 +1,6 @@
 import { condition } from '@temporalio/workflow';
 import type { ApprovalReply, PendingApproval, UserDecision } from '../src/core/approvals';
-import { oneLine } from '../src/core/text';
+import { oneLine, visible } from '../src/core/text';
 
 /** The calls that wait for the user. A wait is a timer in the workflow, so it holds no worker and survives them all. */
 export class Approvals {
@@ -26,7 +26,7 @@ export class Approvals {
     this.waiting.set(toolUseId, { approval });
     this.onChange();
     await condition(() => decided() !== undefined || isCalledOff(), timeoutMs, {
-      summary: oneLine(`Waiting for approval: ${summary}`),
+      summary: oneLine(`Waiting for approval: ${visible(summary)}`),
     });
     const { decision = 'timeout', reason, answers } = decided() ?? {};
     this.waiting.delete(toolUseId);

@@ -8,7 +8,7 @@ import {
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { PendingApproval, UserDecision } from '../src/core/approvals';
+import { listFitter, type PendingApproval, type UserDecision } from '../src/core/approvals';
 import { succeeds } from '../src/core/errors';
 import type { BudgetRequest, ChildReport, Grant, ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
@@ -73,7 +73,13 @@ export class Children<Note, End> {
   }
 
   get approvals(): PendingApproval[] {
-    return [...this.running.values()].flatMap(({ approvals }) => approvals);
+    return [...this.running.values()].flatMap(({ approvals }) => approvals).map(listFitter());
+  }
+
+  /** What the next run starts with. */
+  get carried(): [string, Child<Note>][] {
+    const fit = listFitter();
+    return [...this.running].map(([id, child]) => [id, { ...child, approvals: child.approvals.map(fit) }]);
   }
 
   get reservedUsd(): number {

@@ -86,7 +86,10 @@ export class Dispatcher {
           lead.abandonChild({ id: batchId, item: { index, seq } }),
         ),
     });
-    this.items.onApprovals = () => this.parent.showApprovals(this.items.approvals);
+    this.items.onApprovals = () => {
+      this.parent.showApprovals(this.items.approvals);
+      this.showDetails();
+    };
 
     this.fleet = this.fleetOf(fleet ?? NO_HOSTS);
     this.fleet.open();
@@ -115,12 +118,13 @@ export class Dispatcher {
       'decide',
       (decision) => this.items.decide(decision) || signals.refuse(`decide: ${decision.toolUseId} is not waiting`),
     );
+    signals.onRefused = () => this.showDetails();
     signals.listen();
   }
 
   get carried(): BatchCarried {
     const { plan, state, busyMs } = this;
-    const [fleet, items] = [this.fleet.state, [...this.items.running]];
+    const [fleet, items] = [this.fleet.state, this.items.carried];
     return { limits: this.wishes.limits, parent: this.parent.ref, plan, state, busyMs, items, fleet };
   }
 
@@ -183,10 +187,9 @@ export class Dispatcher {
 
   /** Brings the Web UI up to date. */
   show(phase = this.status.phase): void {
-    const status = { ...this.status, phase };
-    setCurrentDetails(batchDetails(status, this.wishes.limits));
+    this.showDetails(phase);
     if (phase !== 'closed')
-      listPhase(phase === 'paused' ? phase : status.pendingApprovals.length > 0 ? 'approval' : 'running');
+      listPhase(phase === 'paused' ? phase : this.items.approvals.length > 0 ? 'approval' : 'running');
   }
 
   /** The next thing that can be done now. */
@@ -233,6 +236,10 @@ export class Dispatcher {
     const takeover = { batchId: this.batchId, index, seq, orphans, by: this.batchId, isCancelled: true };
     const { spend } = await this.fleet.onLead('Stop an item of a lost host', (lead) => lead.takeOverItem(takeover));
     this.state = { ...this.state, spend: addSpend(this.state.spend, spend) };
+  }
+
+  private showDetails(phase = this.status.phase): void {
+    setCurrentDetails(batchDetails({ ...this.status, phase }, this.wishes.limits));
   }
 
   private fleetOf(state: FleetState): Fleet {

@@ -9,7 +9,7 @@ import type { Carried } from './carried';
 import { Children } from './children';
 import { Controls } from './controls';
 import { Parent } from './parent';
-import { showPhase, showStatus, statusOf } from './reporter';
+import { showPhase, showRefusal, showStatus, statusOf } from './reporter';
 import { Staging } from './staging';
 
 /** A session, as its workflow holds it. */
@@ -68,6 +68,7 @@ export function createLoop(carried: Carried): Loop {
     loop.parent.showApprovals(statusOf(loop).pendingApprovals);
     showStatus(loop);
   };
+  signals.onRefused = (why) => showRefusal(loop, why);
   signals.on('decide', (decision) => {
     const isTaken = approvals.decide(decision) || loop.children.decide(decision);
     if (!isTaken) signals.refuse(`decide: ${decision.toolUseId} is not waiting`);

@@ -1,13 +1,9 @@
 import { CancellationScope, defineSignal, getExternalWorkflowHandle, workflowInfo } from '@temporalio/workflow';
 import type { PendingApproval } from '../src/core/approvals';
 import type { ChildReport, ParentRef } from '../src/core/family';
-import { clip } from '../src/core/text';
 import { whenAnyEnds } from './activities';
 
 export const childReportSignal = defineSignal<[ChildReport<unknown>]>('childReport');
-
-/** An ancestor may hold a hundred of them. The event log has each in full. */
-const DETAIL_CHARS = 1000;
 
 /** A child's line to the workflow that started it. Without one, it does nothing. */
 export class Parent {
@@ -22,7 +18,7 @@ export class Parent {
   }
 
   showApprovals(pending: readonly PendingApproval[]): void {
-    this.unsent = pending.map((approval) => ({ ...approval, detail: clip(approval.detail, DETAIL_CHARS) }));
+    this.unsent = pending;
     if (!this.isSending) void CancellationScope.nonCancellable(() => this.sendApprovals());
   }
 

@@ -30,10 +30,19 @@ export function statusOf({ controls, state, children, uncollected, answerUsd }: 
 
 /** Keeps the Web UI and whoever follows the session abreast of what it is doing. */
 export function showStatus(loop: Loop): void {
-  const status = statusOf(loop);
-  const { phase, pendingApprovals } = status;
-  setCurrentDetails(sessionDetails(status, loop.controls.wishes.limits));
+  const { phase, pendingApprovals } = statusOf(loop);
+  showDetails(loop);
   if (phase !== 'closed') listPhase(pendingApprovals.length > 0 ? 'approval' : (LISTED_AS[phase] ?? 'running'));
+}
+
+/** It adds nothing to history, so the history of any release replays through it. */
+export function showRefusal(loop: Loop, why: string): void {
+  showDetails(loop);
+  events.emit({ type: 'notice', text: `A signal was refused, and did nothing. ${why}` });
+}
+
+function showDetails(loop: Loop): void {
+  setCurrentDetails(sessionDetails(statusOf(loop), loop.controls.wishes.limits, loop.sessionId));
 }
 
 export function showPhase(loop: Loop): void {

@@ -100,7 +100,7 @@ function continueAsNew(loop: Loop, input?: SessionInput, taskQueue?: string): Pr
     state,
     wishes: controls.wishes,
     earlierTurns,
-    children: [...children.running],
+    children: children.carried,
     parent: parent.ref,
   });
 }

@@ -5,8 +5,9 @@ import { oneLine } from '../src/core/text';
 
 const REMEMBERED_REFUSALS = 5;
 
-/** Takes the user's signals. A signal has no reply, so one that is not valid is remembered for the status query. */
+/** Takes the user's signals. A signal has no reply, so one that is not valid is remembered for the status and the Web UI. */
 export class Signals {
+  onRefused: (why: string) => void = () => undefined;
   refused: string[] = [];
   private readonly handlers = new Map<string, (raw: unknown) => void>();
 
@@ -33,6 +34,8 @@ export class Signals {
   }
 
   refuse(why: string): void {
-    this.refused = [...this.refused, oneLine(why, 300)].slice(-REMEMBERED_REFUSALS);
+    const line = oneLine(why, 300);
+    this.refused = [...this.refused, line].slice(-REMEMBERED_REFUSALS);
+    this.onRefused(line);
   }
 }

@@ -1,7 +1,9 @@
 import type { SessionHandle } from '../client/run-handle';
 import type { PendingApproval, Question, UserDecision } from '../core/approvals';
 import { UserError } from '../core/errors';
-import { print, say } from './terminal';
+import { visible } from '../core/text';
+import { print } from './terminal';
+import { describeApproval } from './view/approval';
 
 export interface DecideFlags {
   reason?: string;
@@ -23,7 +25,7 @@ export async function decide(
     answers?: UserDecision['answers'],
   ): Promise<void> => {
     await session.signal('decide', { sessionId, toolUseId: id, decision, reason, answers });
-    print(`${decision === 'allow' ? 'Approved' : 'Denied'}: ${summary}`);
+    print(`${decision === 'allow' ? 'Approved' : 'Denied'}: ${visible(summary)}`);
   };
   if (all || tool) {
     // A question needs answers of its own.
@@ -40,13 +42,16 @@ export async function decide(
       ? pendingApprovals[0]
       : pendingApprovals.find((one) => one.toolUseId === toolUseId);
   if (!approval) {
-    for (const pending of pendingApprovals) say(`${pending.toolUseId}  ${pending.summary}`);
+    for (const pending of pendingApprovals)
+      process.stderr.write(`${describeApproval(pending, session.id)}\nIts id: ${visible(pending.toolUseId)}\n`);
     if (pendingApprovals.length === 0) throw new UserError(`No call of ${session.id} is waiting.`);
     throw new UserError(toolUseId ? `${toolUseId} is not waiting. Those above are.` : 'Several calls wait. Name one.');
   }
   const { questions = [] } = approval;
   if (decision === 'allow' && answer.length !== questions.length) {
-    throw new UserError(`${approval.detail}\nGive one --answer for each question. It has ${questions.length}.`);
+    throw new UserError(
+      `${visible(approval.detail)}\nGive one --answer for each question. It has ${questions.length}.`,
+    );
   }
   await send(approval, answersTo(questions, answer));
 }

@@ -3,9 +3,9 @@ import type { PendingApproval, Question, UserDecision } from '../core/approvals'
 import { messageOf } from '../core/errors';
 import { answersTo } from './approvals';
 import { type Backlog, callSettledBy } from './backlog';
-import { printable, printableIn, shellWord } from './terminal';
+import { printable, shellWord } from './terminal';
+import { describeApproval } from './view/approval';
 import type { Screen } from './view/screen';
-import { paintDiffLine, painterFor } from './view/style';
 
 type Reply = Omit<UserDecision, 'toolUseId'> | undefined;
 
@@ -48,7 +48,7 @@ export class Asker {
     if (settled.aborted) return;
     const { session, screen } = this;
     const { sessionId, toolUseId, questions } = approval;
-    screen.print(describe(printableIn(approval)));
+    screen.print(describeApproval(approval, session.id));
     const reply = await (questions ? this.askQuestions(questions, settled) : this.askPermission(settled));
     if (reply) await session.decide({ sessionId, toolUseId, ...reply });
     else if (!settled.aborted)
@@ -71,11 +71,4 @@ export class Asker {
     }
     return { decision: 'allow', answers: answersTo(questions, lines) };
   }
-}
-
-function describe({ summary, detail, why }: PendingApproval): string {
-  const paint = painterFor(process.stderr);
-  const lines = summary.endsWith(` ${detail}`) ? [] : detail.trimEnd().split('\n');
-  const shown = detail.startsWith('--- ') ? lines.map((line) => paintDiffLine(line, paint)) : lines;
-  return ['', paint('bold', `? ${summary}`), ...shown, why].join('\n');
 }

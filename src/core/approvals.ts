@@ -1,4 +1,10 @@
 import { z } from 'zod';
+import { head, plural, tail, visible } from './text';
+
+export const MAX_DETAIL_CHARS = 8000;
+/** An ancestor may hold a hundred waiting calls, and their list has to fit in one payload. */
+const MAX_LIST_CHARS = 100_000;
+const OVERFLOW_DETAIL_CHARS = 1000;
 
 export const questionSchema = z.object({
   question: z.string().min(1).max(1000),
@@ -22,6 +28,8 @@ export interface PendingApproval {
   readonly why: string;
   /** What it would do: the whole command, an edit's diff, a tool's dry run. */
   readonly detail: string;
+  /** Set if `detail` lacks its middle. The file, on the session's host, has all of it. */
+  readonly cut?: { readonly totalChars: number; readonly file?: string };
   readonly questions?: readonly Question[];
 }
 
@@ -40,4 +48,43 @@ export type UserDecision = z.infer<typeof decisionSchema>;
 export interface ApprovalReply extends Pick<UserDecision, 'reason' | 'answers'> {
   readonly decision: UserDecision['decision'] | 'timeout';
   readonly why: string;
+}
+
+/** Keeps `maxChars` of the detail, from its two ends, and says between them what is missing. */
+export function cutDetail(approval: PendingApproval, maxChars: number, file = approval.cut?.file): PendingApproval {
+  const { detail, cut: { totalChars } = { totalChars: detail.length } } = approval;
+  if (detail.length <= maxChars) return approval;
+  const where = file === undefined ? '' : ` Read ${file} for all of it.`;
+  const gap = `[CUT HERE: ${plural(totalChars - maxChars, 'character')} not shown.${where}]`;
+  const ends = [head(detail, maxChars / 2), gap, tail(detail, maxChars / 2)];
+  return { ...approval, detail: ends.join('\n\n'), cut: { totalChars, file } };
+}
+
+/** A function to map one list of calls with. It leaves the first whole, and cuts those for which there is no room. */
+export function listFitter(): (approval: PendingApproval) => PendingApproval {
+  let room = MAX_LIST_CHARS;
+  return (approval) => ((room -= approval.detail.length) >= 0 ? approval : cutDetail(approval, OVERFLOW_DETAIL_CHARS));
+}
+
+export interface Warning {
+  /** Longhaul's own words, which need no escaping. */
+  readonly text: string;
+  /** A path or an id that completes them. */
+  readonly subject?: string;
+}
+
+/** Where what is shown of a call is not simply the call. */
+export function warningsAbout({ sessionId, detail, cut }: PendingApproval): Warning[] {
+  const warnings: Warning[] = [];
+  if (visible(detail) !== detail)
+    warnings.push({ text: 'HIDDEN CHARACTERS: each is shown as its code point, U+ and a number, in angle brackets.' });
+  if (cut) {
+    const size = plural(cut.totalChars, 'character');
+    const where = cut.file === undefined ? 'by attaching to the session' : 'in the file';
+    warnings.push({
+      text: `TOO LONG TO SHOW: it has ${size}, and its middle is cut. Before you allow it, read all of it ${where}`,
+      subject: cut.file ?? sessionId,
+    });
+  }
+  return warnings;
 }

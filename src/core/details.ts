@@ -1,13 +1,18 @@
 // The "current details" of a workflow in the Web UI, as Markdown.
-import type { PendingApproval } from './approvals';
+import { type PendingApproval, warningsAbout } from './approvals';
 import type { BatchStatus } from './batch-api';
 import { endedIn } from './batch-state';
 import { capOf, type Limits } from './limits';
+import { codeBlock, codeSpan, jsonBlock } from './markdown';
 import type { Phase, SessionStatus } from './session-api';
-import { dollars, oneLine, plural } from './text';
+import { dollars, plural, visible } from './text';
 
 const MAX_LISTED_APPROVALS = 5;
-const MAX_CODE_CHARS = 500;
+/** The Web UI sends the whole panel to its server in a URL. No further call is listed past this. */
+const MAX_LISTED_CHARS = 40_000;
+/** What a narrow window shows of a line of code. The Web UI does not wrap one. */
+const PANEL_COLUMNS = 80;
+const TAB = ' '.repeat(8);
 
 export const DOING: Record<Phase, string> = {
   starting: 'Starting',
@@ -23,7 +28,7 @@ export const DOING: Record<Phase, string> = {
   closed: 'Closed',
 };
 
-export function sessionDetails(status: SessionStatus, limits: Limits): string {
+export function sessionDetails(status: SessionStatus, limits: Limits, sessionId: string): string {
   const { phase, turn, costUsd, recentTransitions, children, pendingApprovals } = status;
   const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : DOING[phase];
   return paragraphs(
@@ -32,7 +37,8 @@ export function sessionDetails(status: SessionStatus, limits: Limits): string {
       phase === 'model' || phase === 'tools' ? `turn ${turn + 1}` : `after ${plural(turn, 'turn')}`,
       ...spending(costUsd, limits),
     ].join(' · '),
-    ...waitingCalls(pendingApprovals),
+    ...refusals(status.refusedSignals),
+    ...waitingCalls(pendingApprovals, sessionId),
     children.length > 0 && `Running beside it: ${plural(children.length, 'subagent')}`,
     recentTransitions.length > 0 && `Latest transitions: ${recentTransitions.map((one) => `\`${one}\``).join(' → ')}`,
   );
@@ -46,7 +52,8 @@ export function batchDetails(status: BatchStatus, limits: Limits): string {
     [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(costUsd, limits)].join(' · '),
     standings.map(([name, count]) => `${count} ${name}`).join(', '),
     hosts !== undefined && (hosts > 0 ? `On ${plural(hosts, 'host')}.` : 'Every host was lost. It waits for another.'),
-    why !== undefined && `${code(why)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
+    why !== undefined && `Why: ${codeSpan(why)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
+    ...refusals(status.refusedSignals),
     ...waitingCalls(pendingApprovals),
   );
 }
@@ -55,29 +62,57 @@ function spending(costUsd: number, limits: Limits): string[] {
   const { deadlineAt, grant } = limits;
   const cap = capOf(limits);
   return [
-    code(grant || cap === Infinity ? dollars(costUsd) : `${dollars(costUsd)} of ${dollars(cap)}`),
+    codeSpan(grant || cap === Infinity ? dollars(costUsd) : `${dollars(costUsd)} of ${dollars(cap)}`),
     ...(deadlineAt === undefined ? [] : [`until ${new Date(deadlineAt).toISOString()}`]),
   ];
 }
 
-function waitingCalls(approvals: readonly PendingApproval[]): (string | false)[] {
-  const unlisted = approvals.length - MAX_LISTED_APPROVALS;
-  return [
-    ...approvals
-      .slice(0, MAX_LISTED_APPROVALS)
-      .map(
-        ({ summary, toolUseId }) =>
-          `${code(summary)}  \nTo allow it, signal \`decide\` with ${code(`{"toolUseId": "${toolUseId}", "decision": "allow"}`)}`,
-      ),
-    unlisted > 0 && `and ${unlisted} more`,
-  ];
+function refusals(refused: readonly string[]): string[] {
+  return refused.map((why) => `**A signal was refused, and did nothing:** ${codeSpan(why)}`);
 }
 
-/** Outside a code span, the Web UI would make a dash of `--` and a formula of two dollar signs. */
-function code(text: string): string {
-  const line = oneLine(text, MAX_CODE_CHARS);
-  const fence = '`'.repeat(1 + Math.max(0, ...(line.match(/`+/g) ?? []).map(({ length }) => length)));
-  return `${fence} ${line} ${fence}`;
+function waitingCalls(approvals: readonly PendingApproval[], ownId?: string): string[] {
+  const listed: string[] = [];
+  for (const approval of approvals.slice(0, MAX_LISTED_APPROVALS))
+    if (listed.join('').length < MAX_LISTED_CHARS) listed.push(waitingCall(approval, approval.sessionId === ownId));
+  const unlisted = approvals.length - listed.length;
+  if (unlisted === 0) return listed;
+  return [...listed, `**⚠ NOT SHOWN: ${plural(unlisted, 'more waiting call')}.** Answer these to see the next.`];
+}
+
+function waitingCall(approval: PendingApproval, isOwn: boolean): string {
+  const { sessionId, toolUseId, tool, why, detail, questions } = approval;
+  const signal = (decision: string, more?: object): string =>
+    jsonBlock({ toolUseId, decision, ...more, sessionId: isOwn ? undefined : sessionId });
+  const answers =
+    questions && Object.fromEntries(questions.map(({ question, options }) => [question, options[0]?.label]));
+  return paragraphs(
+    '---',
+    `**${questions ? 'A question' : 'A call'} waits:** ${codeSpan(tool)}${isOwn ? '' : ` in ${codeSpan(sessionId)}`}`,
+    ...warningsAbout(approval).map(({ text, subject }) => `**⚠ ${text}**${subject ? ` ${codeSpan(subject)}` : ''}`),
+    codeBlock(detail),
+    ...wideLines(detail),
+    `Why it asks: ${codeSpan(why)}`,
+    questions
+      ? 'To answer, signal `decide` with this. Put the option that you choose, or your own words, for each answer:'
+      : 'To allow it, signal `decide` with:',
+    signal('allow', { answers }),
+    'To deny it, with a reason for the model if you like:',
+    signal('deny', { reason: '' }),
+  );
+}
+
+/** The block above stays exact, for a break that was added to it could pass for one of the command's own. */
+function wideLines(detail: string): string[] {
+  const row = new RegExp(`.{1,${PANEL_COLUMNS}}`, 'gu');
+  const wrapped = visible(detail)
+    .split('\n')
+    .flatMap((line, index) => {
+      const rows = line.replaceAll('\t', TAB).match(row) ?? [];
+      return rows.length > 1 ? `Line ${index + 1}:\n  ${rows.join('\n  ')}` : [];
+    });
+  if (wrapped.length === 0) return [];
+  return ['**⚠ WIDE LINES: these may run past the right edge above. In full:**', codeBlock(wrapped.join('\n'))];
 }
 
 function paragraphs(...parts: (string | false)[]): string {

@@ -60,3 +60,12 @@ export function some(names: readonly string[]): string {
   const named = names.slice(0, MAX_NAMED).map((name) => oneLine(name));
   return `${named.join(', ')}${others > 0 ? ` and ${others} more` : ''}`;
 }
+
+/** Controls, marks that reorder text, and whatever looks like nothing or like a plain space. */
+export const INVISIBLE = /(?![ \n\t])[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+
+/** For text that somebody has to judge: each character that could disguise it is spelled out, as in `<U+202E>`. */
+export function visible(text: string): string {
+  const hexOf = (char: string): string => (char.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, '0');
+  return text.replace(INVISIBLE, (char) => `<U+${hexOf(char)}>`);
+}

@@ -1,7 +1,8 @@
 import path from 'node:path';
-import type { PendingApproval, UserDecision } from '../core/approvals';
+import { cutDetail, MAX_DETAIL_CHARS, type PendingApproval, type UserDecision } from '../core/approvals';
 import type { Decider } from '../core/events';
 import type { Asking } from '../core/ports';
+import { visible } from '../core/text';
 import type { HookEvent } from '../hooks/events';
 import type { Verdict } from '../hooks/verdict';
 import type { Decision, Grounds } from '../permissions/request';
@@ -15,8 +16,6 @@ import { classify, type Opinion } from './classifier';
 import { explainDenial } from './denial-explanation';
 import { fire } from './hooks';
 import { audit, judged, type Passage } from './passage';
-
-const MAX_DETAIL_CHARS = 8000;
 
 export interface Admitted extends Call {
   /** What hooks have for the model. */
@@ -106,16 +105,19 @@ export class Gate {
       .catch(() => undefined);
     // Not among the outputs, which the model may read: a diff quotes a file that it has no right to yet.
     const details = new Outputs(path.join(session.store.folder, 'approvals'));
-    const detail = redacted(dryRun ?? JSON.stringify(input, null, 2), context.secrets ?? []);
-    const approval: PendingApproval = {
+    const detail = redacted(dryRun ?? JSON.stringify(input, null, 2), context.secrets ?? []).toWellFormed();
+    const isLong = detail.length > MAX_DETAIL_CHARS;
+    const file = isLong ? await details.keep(`${use.id}.${digest(why)}`, visible(detail)) : undefined;
+    const whole: PendingApproval = {
       sessionId: session.id,
       toolUseId: use.id,
       tool: tool.name,
       summary: session.host.toolbox.factsOf({ ...use, input }).summary,
       why,
-      detail: await details.fit(`${use.id}.${digest(why)}`, detail, MAX_DETAIL_CHARS),
+      detail,
       questions: tool.questions?.(input),
     };
+    const approval = cutDetail(whole, MAX_DETAIL_CHARS, file);
     this.audit('ask', 'policy', grounds);
     session.emitUp(conversation, { type: 'approval_needed', ...approval });
     const notification_type = tool.questions ? 'elicitation_dialog' : 'permission_prompt';

@@ -12,8 +12,8 @@ export const askUserQuestion = defineTool({
   questions: ({ questions }) => questions,
   dryRun: ({ questions }) =>
     questions
-      .flatMap(({ question, options }) => [
-        question,
+      .flatMap(({ question, options, multiSelect }) => [
+        multiSelect ? `${question} (one or more)` : question,
         ...options.map(
           ({ label, description }, index) => `  ${index + 1}. ${[label, description].filter(Boolean).join(': ')}`,
         ),

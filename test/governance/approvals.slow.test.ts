@@ -84,7 +84,7 @@ test('a long diff is stored where the model cannot read it, since it quotes a fi
   await decide(session, approval, 'deny');
   await session.result();
 
-  expect(fs.readFileSync(/Grep (\S+) for/.exec(approval.detail)[1], 'utf8')).toContain('-PRIVATE');
+  expect(fs.readFileSync(approval.cut.file, 'utf8')).toContain('-PRIVATE');
   expect(session.model.requests.at(-1).shown).not.toContain('PRIVATE');
 });
 

@@ -1,6 +1,8 @@
+import type { PendingApproval } from '../../core/approvals';
 import type { BatchStatus } from '../../core/batch-api';
 import { endedIn } from '../../core/batch-state';
-import { say } from '../terminal';
+import { say, shellWord } from '../terminal';
+import { describeApproval } from './approval';
 import { progressLine } from './progress-line';
 
 /** Without a terminal, progress is a line now and then. */
@@ -40,9 +42,9 @@ export class BatchScreen {
         `Paused. ${why} Go on with \`longhaul resume ${id}\`, or raise a limit with \`longhaul limits ${id}\`.`,
       );
     this.pausedFor = why;
-    for (const { sessionId, toolUseId, summary } of pendingApprovals) {
-      this.tellOnce(sessionId + toolUseId, `? ${summary}\n  longhaul approve ${id} ${toolUseId} (or --all, or deny)`);
-    }
+    for (const approval of pendingApprovals) this.showApproval(approval);
+    for (const refusal of status.refusedSignals)
+      this.tellOnce(refusal, `A signal was refused, and did nothing. ${refusal}`);
     if (!this.showsProgress) return;
     if (status.phase === 'planning') {
       if (Date.now() - this.startedAt >= NOTABLE_PLANNING_MS) this.tellOnce('planning', PLANNING);
@@ -73,6 +75,17 @@ export class BatchScreen {
 
   clear(): void {
     if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
+  }
+
+  /** Again if it asks for another reason, or if there is now room for more of it. */
+  private showApproval(approval: PendingApproval): void {
+    const { sessionId, toolUseId, why, detail, questions } = approval;
+    const key = JSON.stringify([sessionId, toolUseId, why, detail.length]);
+    if (this.told.has(key)) return;
+    const how = questions ? `${'--answer ANSWER '.repeat(questions.length)}(or deny)` : '(or --all, or deny)';
+    this.clear();
+    process.stderr.write(`${describeApproval(approval, this.id)}\n`);
+    this.tellOnce(key, `Answer with: longhaul approve ${shellWord(this.id)} ${toolUseId} ${how}`);
   }
 
   private tellOnce(key: string, text: string): void {
