@@ -3,8 +3,9 @@ import { LonghaulClient } from '../client/client';
 import { UserError } from '../core/errors';
 import { parseOrExplain } from '../core/parse';
 import { sessionInputSchema } from '../core/session-input';
+import { assertIdIsFresh } from '../session/fresh-id';
+import { storageIn } from '../store/storage';
 import type { OutputFormat } from './follow';
-import { assertIdIsFresh } from './fresh-id';
 import { Profile } from './profile';
 import type { Wiring } from './program';
 import { reachTemporal } from './services';
@@ -34,7 +35,7 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   const unattended = !neverAsks && (detach || hasTerminal()) ? {} : { approvalTimeout: '0s' };
   const given = { ...unattended, ...options, prompt: await taskOf(prompt, flags), cwd: process.cwd() };
   const input = parseOrExplain(sessionInputSchema, given, 'The command line');
-  await assertIdIsFresh(sessionId, flags.resume, env);
+  if (sessionId !== undefined && sessionId !== flags.resume) await assertIdIsFresh(storageIn(env), sessionId);
 
   const target = await reachTemporal(wiring);
   profile.passed('the services are up');

@@ -18,6 +18,7 @@ import type { CallRef } from '../core/ports';
 import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
 import { sessionInputSchema } from '../core/session-input';
 import { asMarkdown } from '../core/visibility';
+import { assertIdIsFresh, assertNoSessionHas } from '../session/fresh-id';
 import { type Environment, longhaulHome } from '../settings/home';
 import type { TemporalTarget } from '../settings/temporal';
 import { digest } from '../store/digest';
@@ -48,7 +49,9 @@ export class LonghaulClient {
     sessionId: string = given.resume ?? randomUUID(),
   ): Promise<SessionHandle> {
     const input = parseOrExplain(sessionInputSchema, given, 'The input');
-    const { home, bucket } = storageIn(this.env);
+    const storage = storageIn(this.env);
+    const { home, bucket } = storage;
+    if (sessionId !== input.resume) await this.unlessRunning(sessionId, assertIdIsFresh(storage, sessionId));
     const isHere = input.resume === undefined ? existsSync(input.cwd ?? '') : !bucket;
     const taskQueue = (isHere && (await hostQueue(home))) || SHARED_TASK_QUEUE;
     return this.launch('agentSession', sessionId, taskQueue, input, input.prompt ?? `Resume ${input.resume}`);
@@ -58,6 +61,7 @@ export class LonghaulClient {
     given: z.input<typeof batchInputSchema | typeof retryInputSchema>,
     batchId = `batch-${randomUUID().slice(0, 13)}`,
   ): Promise<BatchHandle> {
+    await this.unlessRunning(batchId, assertNoSessionHas(storageIn(this.env), batchId));
     if (!('retry' in given)) {
       const job = await this.fitted(parseOrExplain(batchInputSchema, given, 'The job'), batchId);
       return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, job, taskOf(job));
@@ -141,6 +145,13 @@ export class LonghaulClient {
     const file = path.join(new SessionStore(storageIn(this.env), batchId).folder, `items-${digest(list)}.json`);
     await publish(file, list);
     return { ...job, items: { file } };
+  }
+
+  /** The start itself refuses an id that is running, with better advice. */
+  private async unlessRunning(id: string, check: Promise<void>): Promise<void> {
+    await check.catch(async (error: unknown) => {
+      if (!(await this.isRunning(id))) throw error;
+    });
   }
 
   private workflowOf(id: string): WorkflowHandle {

@@ -20,6 +20,7 @@ import type { EpochEntry, News, Setup } from '../store/entries';
 import { placeOf } from '../store/storage';
 import { serversOf } from '../tools/offer';
 import { inheritCheckStart, needsBaseline } from './check-start';
+import { assertIdIsFresh } from './fresh-id';
 import { fire, hookContext } from './hooks';
 import { markPosition } from './position';
 import { Session } from './session';
@@ -110,6 +111,7 @@ async function usersEntry(
   const passed = (name: string): unknown => input.profile && session.store.events.emit({ type: 'milestone', name });
   try {
     passed('a worker has the session');
+    if (input.resume !== session.id) await assertIdIsFresh(session.host, session.id);
     const earlier = input.resume === undefined ? undefined : await recall(session, input.resume, signal);
     const made = await setUp(session, runId, input, earlier?.view, signal);
     const maxBudgetUsd = input.maxBudgetUsd ?? (earlier && (await budgetOf(earlier))) ?? made.settings.maxBudgetUsd;

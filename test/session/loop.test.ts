@@ -123,14 +123,29 @@ test('cancelling during an answer drops the stream, and still counts what it cos
   expect(usage.cache_creation_input_tokens).toBe(model.billed.cache_creation_input_tokens);
 });
 
-test('a session id can be used again, and the new session replays nothing of the old', async () => {
-  const repo = scratch();
-  const script = ({ shown }) =>
-    shown.includes('tool_result') ? [text('Done.')] : [call('Bash', { command: 'echo x >> ledger' }, 'call_0')];
-  await runtime.run(script, { repo, sessionId: '../Odd id ☃' });
-  await runtime.run(script, { repo, sessionId: '../Odd id ☃' });
+test('an id that a session has had is refused, however the new one is started, and the old one stays', async () => {
+  const sessionId = '../Odd id ☃';
+  const { repo, store } = await runtime.run(() => [text('Done.')], { sessionId });
+  const other = await runtime.run(() => [text('Done.')], { repo });
+  const head = await store.latest.get();
+  const { client, temporal } = runtime.rig;
+  const input = { prompt: 'Again.', cwd: repo.dir };
+  const job = { ...input, items: ['one'], isolation: 'none' } as const;
+  const directly = (type: string, given: object) =>
+    temporal.workflow
+      .execute(type, { workflowId: sessionId, taskQueue: 'longhaul', args: [given] })
+      .catch((error) => Promise.reject(error.cause));
 
-  expect(repo.lines('ledger')).toEqual(['x', 'x']);
+  for (const start of [
+    () => client.start(input, sessionId),
+    () => client.start({ resume: other.id }, sessionId),
+    () => client.batch(job, sessionId),
+    () => directly('agentSession', input),
+    () => directly('agentBatch', job),
+  ])
+    await expect(start()).rejects.toThrow(`There already is a session ${sessionId}.`);
+
+  expect(await store.latest.get()).toBe(head);
 });
 
 describe('started from the Temporal CLI', () => {

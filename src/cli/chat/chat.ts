@@ -6,9 +6,10 @@ import { parseOrExplain } from '../../core/parse';
 import { type SessionInput, sessionInputSchema } from '../../core/session-input';
 import { dollars, plural } from '../../core/text';
 import { Review } from '../../review/review';
+import { assertIdIsFresh } from '../../session/fresh-id';
+import { storageIn } from '../../store/storage';
 import { type Backlog, backlogOf } from '../backlog';
 import { attend } from '../follow';
-import { assertIdIsFresh } from '../fresh-id';
 import type { Wiring } from '../program';
 import { rewind } from '../review';
 import { hasTerminal, printable, shellWord } from '../terminal';
@@ -22,7 +23,7 @@ const IDLE_TIMEOUT = '24h';
 
 const HELP = `/compact [what to keep]  summarise the context
 /cost                    what this chat has cost
-/rewind TURN             put the files and the conversation back to the end of a turn; 0 is the start
+/rewind TURN             undo the session's changes and its conversation after a turn; 0 is the start
 /exit, or Ctrl-D         end the session, once it has finished its work
 /NAME                    a skill; Tab completes
 Esc or Ctrl-C interrupts. You can type while it works. End a line with \\ to go on in the next.`;
@@ -35,7 +36,7 @@ export async function chat({ sessionId, ...options }: ChatFlags, wiring: Wiring)
   const given = { idleTimeout: IDLE_TIMEOUT, ...options, cwd: process.cwd() };
   parseOrExplain(sessionInputSchema, { ...given, prompt: '-' }, 'The command line');
   const id = sessionId ?? given.resume ?? randomUUID();
-  await assertIdIsFresh(sessionId, given.resume, wiring.env);
+  if (id !== given.resume) await assertIdIsFresh(storageIn(wiring.env), id);
   await withClient(wiring, (client) => new Chat(client, id, given, wiring).run(), { startsWork: true });
 }
 

@@ -6,6 +6,7 @@ import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../core/job
 import type { Budget } from '../../core/limits';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
+import { assertNoSessionHas } from '../../session/fresh-id';
 import { repositoryAt } from '../../session/host-git';
 import { type Host, Session } from '../../session/session';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY } from '../../store/briefs';
@@ -30,6 +31,7 @@ export async function planBatch(host: Host, request: PlanRequest, signal: AbortS
   const { batchId, runId, input } = request;
   const ledger = new Ledger(host, batchId);
   try {
+    await assertNoSessionHas(host, batchId);
     const plan =
       (await ledger.findPlan()) ?? (await ledger.keepPlan(await refusingRemote(draft(host, request, signal))));
     if (plan.runId !== runId) throw new UserError(`There has been a batch ${batchId} before. Choose another id.`);
