@@ -14,6 +14,7 @@ import { consolidate, type Dream, dreamOf, gather, orient, prune } from '../src/
 import { dueAfter } from '../src/memory/due';
 import { extract, spendOfExtraction } from '../src/memory/extraction';
 import { callOff, runCall, stopCall } from '../src/session/calls';
+import { checkpointRest } from '../src/session/checkpointing';
 import { closeSession, releaseSession } from '../src/session/closing';
 import { compact, spendOfStaging, stageSummaries } from '../src/session/compaction';
 import { compensateCall } from '../src/session/compensation';
@@ -59,6 +60,7 @@ export function createActivities(host: Host): Activities {
     runBaseline: (step) => take(step, runBaseline),
     callModel: (step) => take(step, callModel),
     compact: (step, demand) => take(step, (work) => compact(work, demand)),
+    checkpointRest: (step) => attempt(({ signal }) => checkpointRest(sessions.of(step), step, signal)),
     prepareTurn: (step) => attempt((current) => prepareTurn(sessions.of(step), step, current)),
     stageSummaries: (step) => attempt((current) => stageSummaries(sessions.of(step), step, current)),
     checkWork: (step, options) =>

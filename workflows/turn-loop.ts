@@ -1,4 +1,4 @@
-import { CancellationScope } from '@temporalio/workflow';
+import { CancellationScope, patched } from '@temporalio/workflow';
 import type { Demand } from '../src/core/context-plan';
 import { afterIdle } from '../src/core/finishing';
 import { limitReached } from '../src/core/limits';
@@ -56,6 +56,9 @@ export async function runBaseline(loop: Loop): Promise<void> {
 async function awaitTurn(loop: Loop): Promise<Move | undefined> {
   const { controls } = loop;
   const { reason } = loop.state.transition;
+  // A rewind must not take what the user changes meanwhile for the session's work. A child has no checkpoints.
+  if ((reason === 'awaiting_user' || controls.wishes.hold) && !loop.parent.ref && patched('checkpoint-rest'))
+    await activity('Checkpoint before waiting').checkpointRest(stepOf(loop));
   if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.outside);
   await controls.safePoint(() => loop.budget.isWaitingForGrant || isWaitingForChildren(loop), reason !== 'final_check');
   collectSpend(loop);

@@ -178,10 +178,11 @@ function addReview(program: Command, wiring: Wiring): void {
     .option('--to <turn>', 'to the end of this turn (default: the last)', Number)
     .option('--stat', 'only the files and the counts')
     .action(async (id: string, flags: object) => (await import('./review.js')).diff(id, flags, wiring));
-  command('rewind', 'put the files and the conversation back to the end of a turn')
+  command('rewind', "undo the session's changes to the files, and its conversation, after a turn")
     .option('--to <turn>', '0 is the start', Number)
     .addOption(new Option('--undo', 'take back the last rewind').conflicts(['to', 'only', 'compensate']))
     .addOption(new Option('--only <what>').choices(['files', 'conversation']))
+    .option('--everything', "put the whole workspace back, and so undo others' changes too")
     .option('--compensate', 'also have custom tools undo what they did')
     .option('--yes', 'do not ask')
     .action(async (id: string, flags: RewindFlags) => (await import('./review.js')).rewind(id, flags, wiring));

@@ -8,21 +8,20 @@ import { plural } from '../core/text';
 import { batchDiff } from '../features/batch/diff';
 import { Ledger } from '../features/batch/ledger';
 import { COMPENSATED, type Undoable } from '../review/compensation';
-import { Review, type Target } from '../review/review';
+import { type Preview, Review, type Scope, type Target } from '../review/review';
 import { storageIn } from '../store/storage';
-import type { Change } from '../workspace/checkpoints/checkpoints';
+import type { Plan } from '../workspace/checkpoints/checkpoints';
 import type { Wiring } from './program';
-import { hasTerminal, print, printable, printLine, prompt, say } from './terminal';
+import { hasTerminal, print, printable, printLine, prompt, say, shellWord } from './terminal';
 import { paintDiffLine, painterFor } from './view/style';
 import { withClient } from './with-client';
 
 const MAX_LISTED = 50;
 const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };
 
-export interface RewindFlags {
+export interface RewindFlags extends Scope {
   to?: number;
   undo?: boolean;
-  only?: 'files' | 'conversation';
   compensate?: boolean;
   yes?: boolean;
 }
@@ -53,7 +52,7 @@ export async function fork(id: string, flags: { at?: number; sessionId?: string 
   const { at, sessionId = randomUUID() } = flags;
   await (await Review.of(id, env)).fork(sessionId, at);
   print(sessionId);
-  say(`Continue it with: longhaul run --resume ${sessionId} "what to do next"`);
+  say(`Continue it with: longhaul run --resume ${shellWord(sessionId)} "what to do next"`);
 }
 
 export async function rewind(id: string, flags: RewindFlags, wiring: Wiring): Promise<void> {
@@ -62,17 +61,22 @@ export async function rewind(id: string, flags: RewindFlags, wiring: Wiring): Pr
   const undoable = flags.to === undefined ? [] : review.timeline.undoableAfter(flags.to);
   await withClient(wiring, async (client) => {
     await refuseIfRunning(client, id);
-    describe(await review.changesFor(target), target, undoable);
+    const preview = await review.preview(target);
+    refuseIfColliding(preview, id, flags);
+    describe(preview, target, undoable);
     if (!flags.yes && !hasTerminal()) throw new UserError('Nothing was changed. Pass --yes to go ahead.');
     if (!flags.yes && !(await confirms('Rewind?'))) throw new UserError('Nothing was changed.');
     // The question may have stood for hours.
     await refuseIfRunning(client, id);
 
     const restored = await review.rewind(target);
-    for (const { path, reason } of restored?.skipped ?? [])
-      say(`Left ${path} as it is (${reason.replaceAll('_', ' ')}).`);
-    if (restored?.skipped.length) process.exitCode = 1;
-    say(`Rewound. To take that back: longhaul rewind ${id} --undo`);
+    refuseIfColliding(restored, id, flags);
+    const skipped = restored?.skipped ?? [];
+    for (const { path, reason } of skipped) say(`Left ${path} as it is (${reason.replaceAll('_', ' ')}).`);
+    if (skipped.some(({ reason }) => reason === 'unattributed'))
+      say('There is no telling whether the session made the unattributed changes. --everything takes them back too.');
+    if (skipped.length > 0) process.exitCode = 1;
+    say(`Rewound. To take that back: longhaul rewind ${shellWord(id)} --undo`);
 
     if (undoable.length === 0) return;
     if (!flags.compensate && (flags.yes || !(await confirms('Run the compensations too? They cannot be undone.')))) {
@@ -88,20 +92,43 @@ async function refuseIfRunning(client: LonghaulClient, id: string): Promise<void
   if (await client.isRunning(id)) throw new UserError(`The session ${id} is still running. Cancel it first.`);
 }
 
-async function targetOf(review: Review, { to, undo, only }: RewindFlags): Promise<Target> {
-  if (undo) return review.beforeLastRewind();
-  if (to === undefined) throw new UserError('Say where to: --to TURN (0 is the start), or --undo.');
-  const { turn } = review.timeline.endOf(to);
-  return {
-    tree: only === 'conversation' ? undefined : await review.timeline.treeAt(turn),
-    conversation: only === 'files' ? undefined : { turn },
-  };
+function refuseIfColliding(plan: Plan | undefined, id: string, { to, only }: RewindFlags): void {
+  if (!plan?.collisions.length) return;
+  const flags = [to === undefined ? '--undo' : `--to ${to}`, ...(only ? [`--only ${only}`] : [])].join(' ');
+  throw new UserError(
+    [
+      `Nothing was changed, because later changes collide with the ${to === undefined ? 'rewind' : 'session'}'s in ${plural(plan.collisions.length, 'file')}:`,
+      ...listOf(plan.collisions),
+      'Take those changes out and try again, or put the whole workspace back, whoever changed it:',
+      `  longhaul rewind ${shellWord(id)} ${flags} --everything`,
+    ].join('\n'),
+  );
 }
 
-function describe(changes: Change[], { tree, conversation }: Target, undoable: Undoable[]): void {
-  if (tree) say(`This would touch ${plural(changes.length, 'file')}, whoever changed them:`);
-  for (const { kind, path } of changes.slice(0, MAX_LISTED)) say(`  ${VERBS[kind]} ${path}`);
-  if (changes.length > MAX_LISTED) say(`  and ${changes.length - MAX_LISTED} more`);
+function targetOf(review: Review, flags: RewindFlags): Promise<Target> {
+  if (flags.undo) return review.beforeLastRewind(flags);
+  if (flags.to === undefined) throw new UserError('Say where to: --to TURN (0 is the start), or --undo.');
+  if (flags.everything && flags.only === 'conversation')
+    throw new UserError('--everything is about the files, which --only conversation keeps. Leave one of them out.');
+  return review.backTo(flags.to, flags);
+}
+
+function listOf(lines: readonly string[]): string[] {
+  const rest = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
+  return [...lines.slice(0, MAX_LISTED), ...rest].map((line) => `  ${line}`);
+}
+
+function describeFiles({ changes, keptFiles, unrecorded }: Preview, isEverything: boolean): void {
+  say(`This would touch ${plural(changes.length, 'file')}${isEverything ? ', whoever changed them' : ''}:`);
+  for (const line of listOf(changes.map(({ kind, path }) => `${VERBS[kind]} ${path}`))) say(line);
+  if (keptFiles > 0) say(`Other changes stay, in ${plural(keptFiles, 'file')}.`);
+  if (unrecorded.length === 0) return;
+  say('These cannot be put back, since they are ignored, too large or outside the workspace:');
+  for (const line of listOf(unrecorded)) say(line);
+}
+
+function describe(preview: Preview | undefined, { files, conversation }: Target, undoable: Undoable[]): void {
+  if (preview && files) describeFiles(preview, files.isEverything);
   if (conversation)
     say(`The conversation would go back to ${'turn' in conversation ? `turn ${conversation.turn}` : 'where it was'}.`);
   for (const { description } of undoable) say(`A tool offers a compensation: ${description}`);

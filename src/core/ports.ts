@@ -88,6 +88,8 @@ export interface Activities extends BatchActivities, DreamActivities, HostActivi
   runBaseline(step: Step): Promise<BaselineTaken>;
   callModel(step: Step): Promise<ModelOutcome>;
   compact(step: Step, demand: Demand): Promise<Compacted>;
+  /** Notes the state of the workspace as the session stops to wait for the user. */
+  checkpointRest(step: Step): Promise<void>;
   /** Makes the next turn's context ready while the session is idle. */
   prepareTurn(step: Step): Promise<Compacted | Setback>;
   /** Writes the summaries that a collapse will need, and changes nothing. */

@@ -10,6 +10,10 @@ import { type Undoable, undoableIn } from './compensation';
 export interface Moment extends Position {
   /** How many turns had been taken. */
   readonly turn: number;
+  /** A run, a fork or a rewound conversation begins here. */
+  readonly isStart: boolean;
+  /** The real paths of the files that file tools wrote, in the calls whose results it adds. */
+  readonly written: readonly string[];
   /** No call is waiting for its result. */
   readonly isSettled: boolean;
   /** The calls whose results it adds, where their tools can undo them. */
@@ -30,11 +34,17 @@ export class Timeline {
     for (let at: Position | undefined = { sessionId, head }; at;) {
       const position: Position = at;
       const entry = await new SessionStore(storage, position.sessionId).transcript.get(position.head);
-      const from = entry.kind === 'epoch' && entry.change.cause === 'start' ? entry.change.from : undefined;
-      at = entry.parent === null ? from : { ...position, head: entry.parent };
+      const start = entry.kind === 'epoch' && entry.change.cause === 'start' ? entry.change : undefined;
+      at = entry.parent === null ? start?.from : { ...position, head: entry.parent };
       const isSettled = entry.kind !== 'answer' || !entry.answer.content.some(({ type }) => type === 'tool_use');
       steps.push({
-        moment: { ...position, isSettled, undoable: at ? undoableIn(entry, at) : [] },
+        moment: {
+          ...position,
+          isStart: start !== undefined,
+          isSettled,
+          written: writtenIn(entry),
+          undoable: at ? undoableIn(entry, at) : [],
+        },
         turnAfter: counter(entry),
       });
     }
@@ -73,6 +83,11 @@ export class Timeline {
   undoableAfter(turn: number): Undoable[] {
     return this.moments.flatMap((moment) => (moment.turn > turn ? moment.undoable : [])).reverse();
   }
+}
+
+function writtenIn(entry: Entry): string[] {
+  const effects = entry.kind === 'input' ? entry.results.flatMap((result) => result.effects) : [];
+  return effects.flatMap((effect) => (effect.kind === 'file_written' ? effect.path : []));
 }
 
 /** It holds on to no entry, since together they may not fit in memory. */

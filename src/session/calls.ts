@@ -13,7 +13,7 @@ import type { Refusal } from '../tools/toolbox';
 import { redacted } from '../workspace/redaction';
 import { admit, asAdmitted } from './admission';
 import { announce, reportOf } from './call-reports';
-import { awaitCheckpoint } from './checkpointing';
+import { awaitCheckpoint, checkpointAfterQuestion } from './checkpointing';
 import type { Admitted } from './gate';
 import { fire, hasToolHooks } from './hooks';
 import type { Passage } from './passage';
@@ -27,6 +27,7 @@ export async function runCall(passage: Passage, asking: Asking): Promise<CallRep
   if (stored) return reportOf(passage, stored);
 
   await awaitCheckpoint(passage);
+  if (asking.reply) await checkpointAfterQuestion(passage);
   const admission = await admit(passage, asking);
   if ('toolUseId' in admission) return admission;
   if ('refusal' in admission) return refuse(passage, admission);
@@ -48,6 +49,7 @@ export async function stopCall(passage: Passage, cause: StopCause): Promise<Call
   const hadBegun = (await store.journal.claimOf(use.id)) !== undefined;
   // Without it, a rewind to the turn before would find older files.
   await awaitCheckpoint(passage);
+  await checkpointAfterQuestion(passage);
   // Attaching waits until the command has really ended, and gets what it had printed. A child has wound down.
   const call = (isCommand || startsChild) && hadBegun ? await asAdmitted(passage) : undefined;
   return finishCall(

@@ -1,8 +1,13 @@
 import { once } from 'node:events';
 import path from 'node:path';
-import { callsIn, type Conversation, type View } from '../context/conversation';
+import { afterResults, callsIn, type Conversation, openCalls, type View } from '../context/conversation';
+import type { ToolState } from '../core/effects';
 import { messageOf, succeeds } from '../core/errors';
 import type { ModelOutcome } from '../core/outcomes';
+import type { Step } from '../core/ports';
+import type { Checkpoint, Outsider } from '../store/checkpoint-log';
+import type { CallResult } from '../store/entries';
+import type { ToolUse } from '../tools/toolbox';
 import { CheckpointsUnavailable } from '../workspace/checkpoints/limits';
 import { hasToolHooks } from './hooks';
 import { checkpointsOf } from './host-git';
@@ -10,14 +15,18 @@ import type { Passage } from './passage';
 import type { Session } from './session';
 import type { Work } from './steps';
 
+/** After a shorter time than this, another snapshot would cost more than the chance of finding a change is worth. */
+const LOOK_AGAIN_AFTER_MS = 1000;
+
 /**
  * Takes the last round's checkpoint while the model answers. If the answer leaves only commands to run, they wait for it
  * in `awaitCheckpoint`. Other calls cannot be called off once they have begun, so for them the answer waits.
  */
 export async function whileCheckpointing(work: Work, answer: () => Promise<ModelOutcome>): Promise<ModelOutcome> {
   const { session, conversation, attempt } = work;
-  if (!mayHaveWritten(session, conversation)) return answer();
-  const taking = checkpoint(session, conversation, attempt.signal);
+  const taking = mayHaveWritten(session, conversation)
+    ? checkpoint(session, conversation, attempt.signal)
+    : Promise.resolve();
   const isTaken = succeeds(taking);
   const outcome = await answer().catch(async (error: unknown) => {
     await taking;
@@ -27,7 +36,78 @@ export async function whileCheckpointing(work: Work, answer: () => Promise<Model
   const leavesOnlyCommands = left.length > 0 && left.every(({ isCommand }) => isCommand);
   if (leavesOnlyCommands) session.pendingCheckpoint = { answer: outcome.head, isTaken };
   else await taking;
+  if (await hasWaitedToWrite(work, outcome)) {
+    await taking;
+    await mark(session, conversation, `${outcome.head}.answered`, { since: 'others' }, attempt.signal);
+  }
   return outcome;
+}
+
+/** Whether the session is about to write or be checked, after a while in which only others can have written. */
+async function hasWaitedToWrite({ session, conversation }: Work, outcome: ModelOutcome): Promise<boolean> {
+  if (!conversation.setup.settings.checkpoints || conversation.toolState.tasks.length > 0) return false;
+  if (Date.now() - session.lastSnapshotAt < LOOK_AGAIN_AFTER_MS) return false;
+  if (outcome.kind !== 'tool_calls') return outcome.kind === 'finished';
+  return mayHaveWritten(session, await session.at(outcome.head));
+}
+
+/** The session is idle, paused or interrupted until `step`. What changes meanwhile is not its work. */
+export async function checkpointRest(session: Session, step: Step, signal: AbortSignal): Promise<void> {
+  const conversation = await session.at(step.head);
+  const results = await Promise.all(
+    openCalls(conversation).map(({ id }) => session.store.journal.resultOf<CallResult>(id)),
+  );
+  const state = afterResults(
+    conversation.toolState,
+    results.filter((result) => result !== undefined),
+  );
+  await mark(session, conversation, `${step.head}.step-${step.step}`, { next: authorAtRest(state) }, signal);
+}
+
+function authorAtRest({ tasks }: ToolState): Outsider {
+  return tasks.length > 0 ? 'unknown' : 'others';
+}
+
+/** Ends the rest before `step`, if there was one. A chore of an idle session does not. */
+export async function checkpointAfterRest(
+  session: Session,
+  view: View,
+  step: Step,
+  signal: AbortSignal,
+): Promise<void> {
+  if (step.transition.reason !== 'awaiting_user')
+    await endWait(session, view, `${step.head}.step-${step.step}`, signal);
+}
+
+/** The call waits for the user. Only background tasks, and calls that run beside it, can write for the session meanwhile. */
+export async function checkpointQuestion({ session, conversation, use, context }: Passage): Promise<void> {
+  const isShared = (one: ToolUse): boolean => session.host.toolbox.factsOf(one).isConcurrencySafe;
+  const beside = isShared(use) ? openCalls(conversation).filter((one) => one.id !== use.id && isShared(one)) : [];
+  const isBusy = context.state.tasks.length > 0 || beside.some((one) => mayWrite(session, one));
+  const next = isBusy ? 'unknown' : 'others';
+  await mark(session, conversation, `${conversation.head}.${use.id}`, { next }, context.signal);
+}
+
+export function checkpointAfterQuestion({ session, conversation, use, context }: Passage): Promise<void> {
+  return endWait(session, conversation, `${conversation.head}.${use.id}`, context.signal);
+}
+
+async function endWait(session: Session, view: View, key: string, signal: AbortSignal): Promise<void> {
+  if (view.setup.settings.checkpoints && (await session.store.checkpoints.at(key)))
+    await mark(session, view, `${key}.over`, {}, signal);
+}
+
+/** A checkpoint between those of the turns, which tells the session's changes from others'. */
+async function mark(
+  session: Session,
+  { setup }: View,
+  key: string,
+  authors: Pick<Checkpoint, 'since' | 'next'>,
+  signal: AbortSignal,
+): Promise<void> {
+  const { checkpoints } = session.store;
+  if (!(await checkpoints.at(setup.runId))?.tree || (await checkpoints.at(key))) return;
+  await checkpoints.keep(key, { ...(await stateOf(session, setup.root, signal)), ...authors });
 }
 
 /** Holds a command until the checkpoint before its round is stored. One that failed, or began in another worker, is taken here. */
@@ -58,6 +138,7 @@ export async function checkpoint(
   session: Session,
   { head, setup }: Pick<Conversation, 'head' | 'setup'>,
   signal: AbortSignal,
+  next?: Outsider,
 ): Promise<string | undefined> {
   const { checkpoints } = session.store;
   const [taken, first] = await Promise.all([checkpoints.at(head), checkpoints.at(setup.runId)]);
@@ -70,17 +151,22 @@ export async function checkpoint(
     return undefined;
   }
 
+  const { isHopeless, ...state } = await stateOf(session, setup.root, signal);
+  if (!first && (state.tree ?? isHopeless)) await checkpoints.keep(setup.runId, { tree: state.tree, isHopeless });
+  return (await checkpoints.keep(head, { ...state, next })).tree;
+}
+
+async function stateOf(session: Session, root: string, signal: AbortSignal): Promise<Checkpoint> {
+  const takenAt = (session.lastSnapshotAt = Date.now());
   try {
-    const tree = await (await checkpointsOf(session, setup.root)).take(signal);
-    if (!first) await checkpoints.keep(setup.runId, { tree });
-    return (await checkpoints.keep(head, { tree })).tree;
+    return await (await checkpointsOf(session, root)).takeState(signal);
   } catch (error) {
     signal.throwIfAborted();
     const isHopeless = error instanceof CheckpointsUnavailable;
     session.notify(isHopeless ? error.message : `No checkpoint was taken: ${messageOf(error)}`);
-    if (isHopeless && !first) await checkpoints.keep(setup.runId, { isHopeless });
-    await checkpoints.keep(head, {});
-    return undefined;
+    return { takenAt, isHopeless };
+  } finally {
+    session.lastSnapshotAt = Date.now();
   }
 }
 
@@ -88,16 +174,19 @@ export async function checkpoint(
 function mayHaveWritten(session: Session, view: View): boolean {
   const last = view.parts.at(-1);
   if (last?.kind !== 'round' || view.toolState.tasks.length > 0 || hasToolHooks(view)) return true;
-  return callsIn(last.content).some((use) => {
-    const call = session.host.toolbox.parse(use);
-    return 'tool' in call && (!call.tool.isReadOnly(call.input) || use.name.startsWith('Task'));
-  });
+  return callsIn(last.content).some((use) => mayWrite(session, use));
+}
+
+function mayWrite(session: Session, use: ToolUse): boolean {
+  const call = session.host.toolbox.parse(use);
+  return 'tool' in call && (!call.tool.isReadOnly(call.input) || use.name.startsWith('Task'));
 }
 
 /** The files that differ from the start of this run, whichever tool changed them. */
-export async function changedSinceStart({ session, conversation, attempt }: Work): Promise<string[]> {
+export async function changedSinceStart({ session, conversation, step, attempt }: Work): Promise<string[]> {
   const { root, runId } = conversation.setup;
-  const now = await checkpoint(session, conversation, attempt.signal);
+  const next = step.transition.reason === 'awaiting_user' ? authorAtRest(conversation.toolState) : undefined;
+  const now = await checkpoint(session, conversation, attempt.signal, next);
   const start = (await session.store.checkpoints.at(runId))?.tree;
   if (!now || !start) return [];
   const changes = await (await checkpointsOf(session, root)).changes(start, now).catch(() => []);

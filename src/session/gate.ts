@@ -14,6 +14,7 @@ import type { Call, Refusal } from '../tools/toolbox';
 import { redacted } from '../workspace/redaction';
 import { classify, type Opinion } from './classifier';
 import { explainDenial } from './denial-explanation';
+import { checkpointQuestion } from './checkpointing';
 import { fire } from './hooks';
 import { audit, judged, type Passage } from './passage';
 
@@ -119,6 +120,7 @@ export class Gate {
     };
     const approval = cutDetail(whole, MAX_DETAIL_CHARS, file);
     this.audit('ask', 'policy', grounds);
+    await checkpointQuestion(this.passage);
     session.emitUp(conversation, { type: 'approval_needed', ...approval });
     const notification_type = tool.questions ? 'elicitation_dialog' : 'permission_prompt';
     const message = `Session ${conversation.setup.lineage.rootId} waits for you: ${approval.summary}`;

@@ -49,6 +49,8 @@ export class Session {
   scanned: { readonly catalog: Catalog; readonly at: number } | undefined;
   /** The checkpoint that may still be under way when the calls of that answer arrive. */
   pendingCheckpoint: { readonly answer: Head; readonly isTaken: Promise<boolean> } | undefined;
+  /** When this worker last began or ended a snapshot for the session. */
+  lastSnapshotAt = 0;
   private readonly conversations: Conversations;
   private readonly noticed = new Set<string>();
 

@@ -9,6 +9,7 @@ import { untilStored } from '../store/full-disk';
 import type { Stored } from '../store/transcript';
 import { interrupted } from '../tools/notices';
 import { sentKey } from '../workspace/command-job';
+import { checkpointAfterRest } from './checkpointing';
 import { markPosition } from './position';
 import type { Session } from './session';
 import { endedTasks } from './tasks';
@@ -35,6 +36,7 @@ const nameOf = ({ step }: Step): string => `step-${step}`;
 /** Tells the transcript what the model is due to hear: the last round's results, notes, and the user's messages. */
 export async function beginStep(session: Session, step: Step, attempt: Attempt): Promise<Work> {
   const before = await session.at(step.head);
+  await checkpointAfterRest(session, before, step, attempt.signal);
   const { transcript, events } = session.store;
   if (step.budgetChange) await session.store.budgets.note(before.setup.runId, step.budgetChange);
   const results = await resultsFor(session, before);

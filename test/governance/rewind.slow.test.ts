@@ -36,22 +36,26 @@ test('in a plain folder, diff shows what any tool changed, between any two turns
   expect(filesIn(repo)).toEqual(['one', 'three']);
 });
 
-test('a rewind asks first, takes files and conversation back, and can be undone with what the user wrote', async () => {
+test('a rewind asks first, takes files and conversation back, keeps what the user wrote, and can be undone', async () => {
   const session = await worked();
   const { id, repo } = session;
   repo.write('mine', 'by the user');
 
   const unconfirmed = await longhaul('rewind', id, '--to', '1');
-  expect(unconfirmed).toMatchObject({ code: 1, stderr: expect.stringMatching(/create given.*delete mine.*--yes/s) });
+  expect(unconfirmed).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/create given\n  delete three\nOther changes stay, in 1 file.*--yes/s),
+  });
   expect(filesIn(repo)).toEqual(['mine', 'one', 'three']);
 
   expect((await rewind(id, '--to', '1')).code).toBe(0);
-  expect(filesIn(repo)).toEqual(['given', 'one']);
+  expect(filesIn(repo)).toEqual(['given', 'mine', 'one']);
   const shorter = await resumed(session);
   expect([shorter.includes('Created'), shorter.includes('THREE')]).toEqual([true, false]);
 
+  repo.write('newer', '');
   await rewind(id, '--undo');
-  expect(filesIn(repo)).toEqual(['mine', 'one', 'three']);
+  expect(filesIn(repo)).toEqual(['mine', 'newer', 'one', 'three']);
   expect(await resumed(session)).toContain('THREE');
 });
 
@@ -115,10 +119,11 @@ test('turns count on across a resume, and a rewind can cross it', async () => {
   await resumed(session, [write('five')]);
 
   expect(await changed(id, '--from', '4')).toEqual(['five']);
+  expect(await changed(id)).toEqual(['five', 'given', 'one', 'three']);
   await rewind(id, '--to', '4');
   expect(filesIn(repo)).toEqual(['mine', 'one', 'three']);
   await rewind(id, '--to', '0');
-  expect(filesIn(repo)).toEqual(['given']);
+  expect(filesIn(repo)).toEqual(['given', 'mine']);
 });
 
 test('a turn that was taken with checkpoints off is not mistaken for an earlier one', async () => {
@@ -144,5 +149,5 @@ test('a fork goes on from any turn, changes no file, and leaves the original as 
   const original = await resumed(session);
   expect([original.includes('THREE'), original.includes('Ok.')]).toEqual([true, false]);
   await rewind('branch', '--to', '0');
-  expect(filesIn(repo)).toEqual(['given']);
+  expect(filesIn(repo)).toEqual(['three']);
 });

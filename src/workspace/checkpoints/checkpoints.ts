@@ -1,13 +1,16 @@
 import { UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
+import type { Span, WorkspaceState } from '../../store/checkpoint-log';
 import { type ChangeKind, type Difference, differences } from './differences';
 import { Git, GitFailed } from '../../platform/git/git';
+import { keepLeftOut, leftOutChanges } from './left-out';
 import { LIMITS, type Limits } from './limits';
 import { usersGit } from './listing';
 import { nameOf, splitNames, textOf } from './names';
 import { ObjectStore, pinNameOf } from './object-store';
 import { Restoration, type SkipReason } from './restoration';
-import { snapshot, type Subject } from './snapshot';
+import { Reversal } from './reversal';
+import { type Snapshot, snapshot, type Subject } from './snapshot';
 
 const TREE_ID = /^[0-9a-f]{40}$/;
 
@@ -27,11 +30,24 @@ export interface Change {
   kind: ChangeKind;
 }
 
-export interface Restored {
+/** A tree to go back to whole, or the spans whose changes to take out of the workspace, oldest first. */
+export type Goal = string | readonly Span[];
+
+export interface Skipped {
+  path: string;
+  reason: SkipReason;
+}
+
+/** How a goal would be reached from the workspace as it is. */
+export interface Plan {
+  /** The workspace's tree before, and after. */
   undo: string;
+  tree: string;
   changes: Change[];
-  /** The changes that were not made. */
-  skipped: (Change & { reason: SkipReason })[];
+  /** The files that are known beforehand to stay as they are. */
+  skipped: Skipped[];
+  /** The files in which the spans' changes cannot be told apart from later ones. While there is one, nothing is restored. */
+  collisions: string[];
 }
 
 /** Snapshots of a workspace, as git trees in a repository of Longhaul's own. */
@@ -55,6 +71,24 @@ export class Checkpoints {
   /** The same files give the same id. Throws `CheckpointsUnavailable` if the workspace is past a limit. */
   async take(signal?: AbortSignal): Promise<string> {
     return (await snapshot(this.subject, { signal })).tree;
+  }
+
+  /** A snapshot with enough beside it for `leftOutChanges`. */
+  async takeState(signal?: AbortSignal): Promise<WorkspaceState> {
+    const takenAt = Date.now();
+    const { tree, leftOut } = await snapshot(this.subject, { signal });
+    return { tree, takenAt, leftOut: await keepLeftOut(this.store, this.subject.root, leftOut) };
+  }
+
+  /** What changed during the spans that no snapshot holds, such as ignored files. */
+  async leftOutChanges(spans: readonly Span[]): Promise<string[]> {
+    return (await leftOutChanges(this.store, this.subject.root, spans)).map(textOf);
+  }
+
+  /** The tree as it would be without the spans' changes. */
+  async without(tree: string, spans: readonly Span[]): Promise<string> {
+    await this.expect(tree);
+    return (await (await Reversal.of(this.subject, spans)).outOf(tree)).tree;
   }
 
   async changes(from: string, to: string): Promise<Change[]> {
@@ -85,19 +119,48 @@ export class Checkpoints {
     return [...(await this.store.noted(`left-out/${tree}`))].map(textOf);
   }
 
-  /** `beforeWriting` is the moment to record `undo`: after a crash, a second try sees a half-restored workspace. */
-  async restore(tree: string, beforeWriting?: (undo: string) => Promise<unknown>): Promise<Restored> {
-    await this.expect(tree);
-    // A file that has become ignored may be overwritten only if the undo holds it.
-    const also = splitNames(await this.store.git.run(this.store.folder, ['ls-tree', '-r', '-z', '--name-only', tree]));
-    const current = await snapshot(this.subject, { also });
-    await beforeWriting?.(current.tree);
-    const steps = await new Restoration(this.subject.root, this.store, current).to(tree);
+  async plan(goal: Goal): Promise<Plan> {
+    return (await this.prepare(goal)).plan;
+  }
+
+  /**
+   * Gives the plan as it was carried out. `beforeWriting` is the moment to record `undo`: after a crash, a second try
+   * sees a half-restored workspace.
+   */
+  async restore(goal: Goal, beforeWriting?: (plan: Plan) => Promise<unknown>): Promise<Plan> {
+    const { plan, current } = await this.prepare(goal);
+    if (plan.collisions.length > 0) return { ...plan, changes: [] };
+    await beforeWriting?.(plan);
+    const steps = await new Restoration(this.subject.root, this.store, current).to(plan.tree);
+    const skipped = steps.flatMap((step) => (step.skipped ? [{ ...changeOf(step), reason: step.skipped }] : []));
     return {
-      undo: current.tree,
+      ...plan,
       changes: steps.filter((step) => !step.skipped).map(changeOf),
-      skipped: steps.flatMap((step) => (step.skipped ? [{ ...changeOf(step), reason: step.skipped }] : [])),
+      skipped: [...plan.skipped, ...skipped],
     };
+  }
+
+  /** A file that has become ignored may be overwritten only if the undo holds it, so the snapshot takes those in. */
+  private async prepare(goal: Goal): Promise<{ plan: Plan; current: Snapshot }> {
+    if (typeof goal === 'string') {
+      await this.expect(goal);
+      const also = splitNames(
+        await this.store.git.run(this.store.folder, ['ls-tree', '-r', '-z', '--name-only', goal]),
+      );
+      const current = await snapshot(this.subject, { also });
+      const changes = await this.changes(current.tree, goal);
+      return { current, plan: { undo: current.tree, tree: goal, changes, skipped: [], collisions: [] } };
+    }
+    await this.expect(...goal.slice(0, 1).map(({ from }) => from.tree));
+    const reversal = await Reversal.of(this.subject, goal);
+    const current = await snapshot(this.subject, { also: reversal.names });
+    const { tree, collisions, notCovered, unattributed } = await reversal.outOf(current.tree);
+    const skipped = [
+      ...notCovered.map((name): Skipped => ({ path: textOf(name), reason: 'not_covered' })),
+      ...unattributed.map((name): Skipped => ({ path: textOf(name), reason: 'unattributed' })),
+    ];
+    const changes = await this.changes(current.tree, tree);
+    return { current, plan: { undo: current.tree, tree, changes, skipped, collisions: collisions.map(textOf) } };
   }
 
   private async expect(...trees: string[]): Promise<void> {

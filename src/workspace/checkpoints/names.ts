@@ -23,6 +23,11 @@ export function foldersOf(name: Name): Name[] {
   return parent === '.' ? [] : [...foldersOf(parent), parent];
 }
 
+/** A folder among `names` stands for all that is in it. */
+export function isAmong(names: ReadonlySet<Name>, name: Name): boolean {
+  return [...foldersOf(name), name].some((one) => names.has(one));
+}
+
 /** What is at a name, if anything that can be reached. Synchronous, as that is several times quicker in bulk. */
 export function statOf(root: string, name: Name): fs.Stats | undefined {
   const file = NOT_ASCII.test(name) ? locate(root, name) : `${root}/${name}`;

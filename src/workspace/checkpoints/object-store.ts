@@ -86,15 +86,24 @@ export class ObjectStore {
   /** Adds to a set of names. A list can be long and seldom changes, so it is stored once and the sets point to it. */
   async note(set: NoteSet, names: Name[]): Promise<void> {
     if (names.length === 0) return;
-    const key = digest(names);
-    if (!(await this.notes('lists').read(key))) await this.notes('lists').create(key, names);
-    await this.notes(set).create(key, true);
+    await this.notes(set).create(await this.keepList(names), true);
+  }
+
+  /** Gives the key under which the list is stored. */
+  async keepList(lines: string[]): Promise<string> {
+    const key = digest(lines);
+    if (!(await this.notes('lists').read(key))) await this.notes('lists').create(key, lines);
+    return key;
+  }
+
+  async list(key: string): Promise<string[]> {
+    return (await this.notes('lists').read<string[]>(key)) ?? [];
   }
 
   async noted(set: NoteSet): Promise<Set<Name>> {
     const names = new Set<Name>();
     for (const key of await this.notes(set).keys('')) {
-      for (const name of (await this.notes('lists').read<Name[]>(key)) ?? []) names.add(name);
+      for (const name of await this.list(key)) names.add(name);
     }
     return names;
   }

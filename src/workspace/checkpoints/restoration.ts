@@ -4,7 +4,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring } from '../../core/errors';
 import { type Difference, differences } from './differences';
-import { foldersOf, joinNames, locate, type Name, statOf } from './names';
+import { foldersOf, isAmong, joinNames, locate, type Name, statOf } from './names';
 import type { ObjectStore, Scratch } from './object-store';
 import type { Snapshot } from './snapshot';
 
@@ -17,8 +17,9 @@ const REFUSALS = ['EACCES', 'EPERM', 'EROFS', 'EBUSY'];
  * - `in_the_way`: something that no checkpoint holds is at its path, or where one of its folders should be.
  * - `changed_meanwhile`: it was written after the snapshot that would undo this.
  * - `not_permitted`: the system refused the write.
+ * - `unattributed`: it changed at a time when the session, or anyone else, may have written it.
  */
-export type SkipReason = 'not_covered' | 'in_the_way' | 'changed_meanwhile' | 'not_permitted';
+export type SkipReason = 'not_covered' | 'in_the_way' | 'changed_meanwhile' | 'not_permitted' | 'unattributed';
 
 export interface Step extends Difference {
   skipped?: SkipReason;
@@ -41,8 +42,7 @@ export class Restoration {
     await this.store.withScratch(async (scratch) => {
       await this.unpack(writes, scratch);
       for (const step of deletions) {
-        const wasThere = [...foldersOf(step.name), step.name].some((name) => leftOut.has(name));
-        step.skipped = wasThere ? 'not_covered' : await this.delete(step.name).catch(refusal);
+        step.skipped = isAmong(leftOut, step.name) ? 'not_covered' : await this.delete(step.name).catch(refusal);
       }
       for (const [at, step] of writes.entries()) {
         step.skipped = await this.write(step, path.join(scratch.folder, `${at}`), secret.has(step.name)).catch(refusal);

@@ -31,6 +31,8 @@ export interface Subject {
 export interface Snapshot {
   tree: string;
   startedAt: Date;
+  /** What was there but is not covered. */
+  leftOut: Name[];
 }
 
 export interface SnapshotOptions {
@@ -97,7 +99,7 @@ async function record(
   // Git rereads any file that is as new as the index. Dated from the start, that takes in edits made meanwhile.
   fs.utimesSync(index, startedAt, startedAt);
   fs.renameSync(index, store.lastIndex);
-  return { tree, startedAt };
+  return { tree, startedAt, leftOut };
 }
 
 async function writeTree(git: Git, root: string, dropped: Name[], fresh: Name[]): Promise<string> {
