@@ -8,6 +8,10 @@ import type { Reply } from './reply';
 import type { Wishes } from './verdict';
 
 const OBJECTION_CODE = 2;
+/** From here up, a code comes from `timeout`, from a shell that could not start the program, or from a signal. */
+const FIRST_ABNORMAL_CODE = 124;
+/** An interpreter that cannot load a script exits with 1, as the script itself might. */
+const NOT_LOADED = /Cannot find (module|package)|No module named|Module not found|LoadError|Could not open input file/;
 
 /** What a hook's reply means. */
 export interface Answer {
@@ -65,8 +69,9 @@ function whenExited({ code, stdout, stderr }: Extract<Reply, { kind: 'exited' }>
     const why = stderr || reasonIn(output) || `${title(hook)} objected and gave no reason.`;
     return objecting(answer, why, EVENTS[hook.event].objection);
   }
-  if (code !== 0) return failing(answer, `it exited with code ${code}${stderr && `: ${stderr}`}`, hook);
-  return problem === undefined ? answer : failing(answer, problem, hook);
+  if (code === 0) return problem === undefined ? answer : failing(answer, problem, hook);
+  const hasAnswered = code < FIRST_ABNORMAL_CODE && problem === undefined && !NOT_LOADED.test(stderr);
+  return failing(answer, `it exited with code ${code}${stderr && `: ${stderr}`}`, hook, hasAnswered);
 }
 
 function parse(stdout: string, event: EventName): { output: Output; problem?: string } {
@@ -115,11 +120,20 @@ function objecting({ outcome, wishes, messages }: Answer, why: string, as: 'bloc
   return { outcome, wishes: { ...kept, [as]: as === 'block' ? why : lines(wishes.context, why) }, messages };
 }
 
-function failing(answer: Answer, why: string, hook: Hook): Answer {
+function failing(answer: Answer, why: string, hook: Hook, hasAnswered = false): Answer {
   const message = `${title(hook)} failed: ${why}`;
   const failed: Answer = { ...answer, outcome: 'failed', messages: [...answer.messages, message] };
-  if (hook.handler.onFailure === 'continue') return failed;
-  return objecting(failed, message, EVENTS[hook.event].objection === 'context' ? 'context' : 'block');
+  switch (hook.handler.onFailure) {
+    case 'continue':
+      return failed;
+    case 'block':
+      return objecting(failed, message, EVENTS[hook.event].objection === 'context' ? 'context' : 'block');
+    case undefined: {
+      if (hook.event !== 'PreToolUse' || hasAnswered) return failed;
+      const permission = { behaviour: 'ask', reason: message, source: hook.source } as const;
+      return { ...failed, wishes: { ...failed.wishes, permission, updatedInput: undefined } };
+    }
+  }
 }
 
 /** A guard that was cut short has let nothing through. To block a stop, though, would keep the agent going. */

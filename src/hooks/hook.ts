@@ -10,7 +10,7 @@ const options = {
     .string()
     .regex(/^[^\s()]+(\(.*\))?$/s, 'Expected one permission rule, such as Bash(git *)')
     .optional(),
-  onFailure: z.enum(['continue', 'block']).default('continue'),
+  onFailure: z.enum(['continue', 'block']).optional(),
 };
 
 export const commandHandler = z.object({

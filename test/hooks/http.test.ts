@@ -56,7 +56,7 @@ test('a request that was in flight when its attempt ended counts as failed, and 
   const { fire, requests, audit } = await hooked(() => attempt.abort());
   await expect(fire({ signal: attempt.signal })).rejects.toThrow('aborted');
 
-  expect(await fire()).toEqual({ context: [] });
+  expect((await fire()).permission?.behaviour).toBe('ask');
   expect(requests).toHaveLength(1);
   expect(audit).toMatchObject([{ outcome: 'failed', message: expect.stringContaining('not sent again') }]);
 });

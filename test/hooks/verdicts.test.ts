@@ -77,11 +77,41 @@ test.each([
   [{ command: pre({ permissionDecision: 'maybe' }) }, 'hookSpecificOutput.permissionDecision'],
   [{ command: specific('Stop', { permissionDecision: 'allow' }) }, 'must be PreToolUse'],
 ])('the failure of %j blocks only with onFailure', async (handler, cause) => {
-  const lenient = bench('PreToolUse', handler);
+  const lenient = bench('PreToolUse', { ...handler, onFailure: 'continue' });
 
   expect(await lenient.fire()).toEqual(NOTHING);
   expect(lenient.audit).toMatchObject([{ outcome: 'failed', message: expect.stringContaining(cause) }]);
   expect((await bench('PreToolUse', { ...handler, onFailure: 'block' }).fire()).block).toContain(cause);
+});
+
+test.each([
+  [{ command: './missing.sh' }, 'exited with code 127'],
+  [{ command: 'touch guard; ./guard' }, 'exited with code 126'],
+  [{ command: './missing.sh', args: ['a'] }, 'missing.sh'],
+  [{ command: `${process.execPath} missing.js` }, 'Cannot find module'],
+  [{ command: 'kill -9 $$' }, 'failed'],
+  [{ command: `${ALLOW}; sh -c 'kill $$'` }, 'exited with code 143'],
+  [{ command: 'sleep 60', timeout: 0.2 }, 'within 0.2 s'],
+  [{ command: pre({ permissionDecision: 'Deny' }) }, 'output is not valid'],
+])('a guard that gives no answer makes the call ask, whatever another hook allows: %j', async (handler, cause) => {
+  const { permission } = await bench('PreToolUse', ALLOW, handler).fire();
+
+  expect(permission).toMatchObject({ behaviour: 'ask', reason: expect.stringContaining(cause) });
+});
+
+test('a guard that is killed after it has denied the call still denies it', async () => {
+  const command = `${pre({ permissionDecision: 'deny', permissionDecisionReason: 'NO' })}; sh -c 'kill $$'`;
+
+  expect((await bench('PreToolUse', command).fire()).block).toBe('NO');
+});
+
+test.each<[Name, string]>([
+  ['PreToolUse', 'exit 1'],
+  ['PostToolUse', './missing.sh'],
+  ['UserPromptSubmit', './missing.sh'],
+  ['Stop', './missing.sh'],
+])('the session goes on after the %s hook `%s`', async (name, command) => {
+  expect(await bench(name, command).fire()).toEqual(NOTHING);
 });
 
 test('a block beats an ask, which beats an allow, and all context is kept', async () => {
