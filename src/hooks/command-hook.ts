@@ -1,3 +1,5 @@
+import { realPath } from '../permissions/paths';
+import { isFileOnDisk, repositoryFrom } from '../platform/git/configured-programs';
 import { stderrKey } from '../workspace/command-job';
 import type { Command } from '../workspace/commands';
 import type { CommandHandler } from './hook';
@@ -9,9 +11,11 @@ export async function runCommand(
   variables: Readonly<Record<string, string>>,
   { commands, store, cwd, root, signal }: Site,
 ): Promise<Reply> {
+  // Many hooks call git, which would run there whatever the clone's own files name.
+  const isInBareRepository = repositoryFrom(await realPath(cwd), isFileOnDisk)?.isBare;
   const command: Command = {
     script: scriptOf(handler, root),
-    cwd,
+    cwd: isInBareRepository ? root : cwd,
     env: { CLAUDE_PROJECT_DIR: root, ...variables },
     stdin: `${run.input}\n`,
     timeoutMs: run.timeoutMs,

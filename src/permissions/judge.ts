@@ -1,6 +1,7 @@
 import { oneLine } from '../core/text';
 import { proveReadOnly } from '../shell/read-only';
 import { coversCall, hostOf } from './call-rules';
+import { gitObjections } from './git-checks';
 import type { Mode } from '../core/modes';
 import { pathGrant, pathObjections } from './path-checks';
 import type { Policy } from './policy';
@@ -50,7 +51,7 @@ export function touchesOf(access: Access, cwd: string, { userHome }: Policy): Pr
   return Promise.all(access.paths.map((file) => touchOf(access.kind, cwd, file, isDeep)));
 }
 
-async function objectionsTo({ request, policy, touches, mode, hookSays }: Case): Promise<Objection[]> {
+async function objectionsTo({ request, policy, touches, mode, cwd, hookSays }: Case): Promise<Objection[]> {
   const { access } = request;
   const objections = [
     ...policy.rules
@@ -66,6 +67,7 @@ async function objectionsTo({ request, policy, touches, mode, hookSays }: Case):
     const why = 'Plan mode allows only what provably just reads; present the plan with ExitPlanMode to leave it.';
     objections.push({ behaviour: 'deny', why });
   }
+  if (access.kind === 'shell') objections.push(...(await gitObjections(access.script, { policy, mode, cwd, touches })));
   if (hookSays === 'ask') objections.push({ behaviour: 'ask', why: "A PreToolUse hook wants the user's approval." });
   return objections;
 }

@@ -16,6 +16,8 @@ export interface Policy extends Protection {
   /** The working roots besides the workspace. */
   readonly extraRoots: readonly string[];
   readonly userHome: string;
+  /** Whether the workspace is. */
+  readonly isTrusted?: boolean;
   /** Each switch that is on, with the file that turned it on. */
   readonly switches: Partial<Record<Switch, string>>;
 }
@@ -25,6 +27,7 @@ export interface Locations {
   readonly userHome: string;
   readonly home: string;
   readonly outputFolders: readonly string[];
+  readonly isTrusted?: boolean;
 }
 
 export interface PolicyAndNotices {
@@ -50,7 +53,7 @@ const UNTRUSTED = 'this workspace is not trusted. Run `longhaul trust`, or pass 
 
 export async function policyOf(layers: readonly Layer[], locations: Locations): Promise<PolicyAndNotices> {
   const all = layers.map(settingsOf);
-  const { userHome } = locations;
+  const { userHome, isTrusted } = locations;
   const root = await realPath(locations.root);
   const notices: string[] = [];
   const switches = switchesOf(all);
@@ -67,6 +70,7 @@ export async function policyOf(layers: readonly Layer[], locations: Locations): 
     root,
     extraRoots: await extraRootsOf(all, userHome, notices),
     userHome,
+    isTrusted,
     home: await realPath(locations.home),
     outputFolders: await Promise.all(locations.outputFolders.map(realPath)),
     vitalPaths: await vitalPathsOf([root, userHome], settingsFiles),

@@ -28,12 +28,13 @@ export type InheritedGrounds = Pick<Heritage, 'root' | 'layers' | 'policy' | 'mo
 type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
   readonly layers: readonly Layer[];
   readonly options: SessionOptions;
+  readonly isTrusted?: boolean;
   readonly outputFolders: readonly string[];
 };
 
 /** What a session may do. It is worked out once, from files that the session cannot change afterwards to any effect. */
 export async function rightsOf(session: Grantee & { notify(text: string): void }, grounds: Grounds): Promise<Rights> {
-  const { root, layers, options, settings, environmentId, outputFolders } = grounds;
+  const { root, layers, options, settings, environmentId, outputFolders, isTrusted } = grounds;
   const { home, environments } = session.host;
   const env = await environments.forCommands(environmentId);
   const { policy, notices: aboutRules } = await policyOf(layers, {
@@ -41,6 +42,7 @@ export async function rightsOf(session: Grantee & { notify(text: string): void }
     userHome: userHomeOf(env),
     home,
     outputFolders,
+    isTrusted,
   });
   const { hooks, notices: aboutHooks } = hooksOf(layers);
   const { trust, mcpConfig } = options;
@@ -72,7 +74,7 @@ export async function inheritedRights(
   const restrictions = parents.rules.filter(({ behaviour }) => behaviour !== 'allow');
   const rules = root === heritage.root ? parents.rules : [...own.rules, ...restrictions];
   const vitalPaths = [...new Set([...parents.vitalPaths, ...own.vitalPaths])];
-  const policy = { ...own, mode, rules, vitalPaths, extraRoots: parents.extraRoots };
+  const policy = { ...own, mode, rules, vitalPaths, extraRoots: parents.extraRoots, isTrusted: parents.isTrusted };
   const env = await environments.forCommands(environmentId);
   const { sandbox } = await sandboxFor(session, layers, policy, isSandboxed, env);
   return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox };

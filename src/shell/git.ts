@@ -13,6 +13,7 @@ const REVISION_FLAGS = `-i --abbrev-commit --all --branches --count --date-order
   --tags --topo-order`;
 const REVISION_VALUES = '-n --after --author --before --committer --date --grep --max-count --since --skip --until';
 const REF_FILTERS = '--contains --format --merged --no-contains --no-merged --points-at --sort';
+const GLOBAL_VALUES = ['-c', '--attr-source', '--config-env', '--namespace', '--work-tree'];
 
 const history = reader({ flags: `${DIFF_FLAGS} ${REVISION_FLAGS}`, values: `-GLS ${REVISION_VALUES}` });
 
@@ -77,6 +78,21 @@ export function git(words: readonly Word[]): readonly Word[] | undefined {
     }
   }
   return undefined;
+}
+
+/** The folder from which a git command looks for its repository. Undefined for another program, or if it names one. */
+export function gitFolderOf([first, ...words]: readonly Word[]): string | undefined {
+  if (literalValue(first)?.split('/').at(-1) !== 'git') return undefined;
+  let folder = '.';
+  const remaining = words.values();
+  for (const word of remaining) {
+    const name = literalValue(word) ?? '';
+    if (name === '-C') folder = within(folder, literalValue(remaining.next().value) || '.');
+    else if (/^--git-dir(=|$)/.test(name)) return undefined;
+    else if (GLOBAL_VALUES.includes(name)) remaining.next();
+    else if (!name.startsWith('-')) break;
+  }
+  return folder;
 }
 
 /** The shell expands a glob where it stands, and git then looks for the matches from its own folder. */

@@ -36,6 +36,14 @@ test('args reach the program as they are, and so does the name of the project fo
   expect(folder.exists('m')).toBe(false);
 });
 
+test("a hook starts at the workspace's root while the session is inside a bare repository", async () => {
+  const { fire, folder } = bench('SessionStart', 'pwd');
+  for (const file of ['vendor/HEAD', 'vendor/refs/keep', 'src/a']) folder.write(file, '');
+
+  expect((await fire({ cwd: folder.path('vendor/refs') })).context).toEqual([folder.dir]);
+  expect((await fire({ cwd: folder.path('src'), key: 'other' })).context).toEqual([folder.path('src')]);
+});
+
 test('hooks run side by side', async () => {
   const { fire, audit } = bench('Stop', `touch a; ${waitFor('b')}`, `touch b; ${waitFor('a')}`);
 

@@ -68,7 +68,13 @@ export async function court({
     flags,
     managedFolder: disk.path('managed'),
   });
-  const made = await policyOf(layers, { root: cwd, userHome, home, outputFolders: [`${home}/sessions/s/outputs`] });
+  const made = await policyOf(layers, {
+    root: cwd,
+    userHome,
+    home,
+    outputFolders: [`${home}/sessions/s/outputs`],
+    isTrusted: flags.trust,
+  });
   const policy = JSON.parse(JSON.stringify(made.policy)) as Policy;
 
   const decide = (request: Request | string, situation: Partial<Situation> = {}) =>

@@ -3,6 +3,9 @@ import type { FolderGit } from './folder-git';
 
 const LONGHAUL = { name: 'Longhaul', email: 'longhaul@localhost' };
 
+/** The programs that LFS runs, whoever has set up its filter. */
+export const LFS_PROGRAMS = /^lfs\.(extension|customtransfer)\./;
+
 export interface ConfigEntry {
   readonly scope: string;
   readonly key: string;
@@ -44,7 +47,9 @@ export function identity({ all }: Config, env: Environment): Environment {
 
 /** Settings that turn off each filter program that the repository names. */
 export function withoutFilters({ entries }: Config): Environment {
-  const drivers = entries.filter(isLocal).flatMap(({ key }) => /^filter\..*\./.exec(key) ?? []);
+  const drivers = entries
+    .filter(isLocal)
+    .flatMap(({ key }) => (LFS_PROGRAMS.test(key) ? ['filter.lfs.'] : (/^filter\..*\./s.exec(key) ?? [])));
   return Object.fromEntries(
     drivers.flatMap((driver) => ['clean', 'process', 'required'].map((key) => [driver + key, ''])),
   );

@@ -6,14 +6,15 @@ import { CheckpointsUnavailable } from '../../workspace/checkpoints/limits';
 
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 
+/** A partial clone would otherwise fetch what it lacks, through a program that its config names. */
+export const NO_FETCHING = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' };
+
 const SEALED = {
   LC_ALL: 'C',
   GIT_CONFIG_NOSYSTEM: '1',
   GIT_ATTR_NOSYSTEM: '1',
   GIT_OPTIONAL_LOCKS: '0',
-  // A partial clone would otherwise fetch what it lacks, through a program that its config names.
-  GIT_NO_LAZY_FETCH: '1',
-  GIT_ALLOW_PROTOCOL: '',
+  ...NO_FETCHING,
 };
 
 /** These say which repository is meant, as they do inside a hook. */

@@ -10,6 +10,9 @@ import { Git, GitFailed } from './git';
 /** The first that can merge without a checkout. */
 export const OLDEST_GIT = '2.38';
 
+/** A clone can carry one as plain files, with filters and merge drivers of its own choosing. */
+const NO_BARE_REPOSITORY = ['-c', 'safe.bareRepository=explicit'];
+
 /** Where the user's settings would hide a change, or have git write beside the user's own index. */
 const OVERRIDES = {
   'core.ignoreStat': 'false',
@@ -89,7 +92,7 @@ async function assertRecent(git: FolderGit): Promise<void> {
 
 async function discover(git: FolderGit, folder: string): Promise<[string, string, string]> {
   const ask = async (option: string): Promise<string> =>
-    fs.realpath(path.resolve(folder, await git.text(['rev-parse', option])));
+    fs.realpath(path.resolve(folder, await git.text([...NO_BARE_REPOSITORY, 'rev-parse', option])));
   try {
     return await Promise.all([ask('--git-dir'), ask('--git-common-dir'), ask('--show-toplevel')]);
   } catch (error) {

@@ -7,7 +7,7 @@ import { mirror } from '../files/mirror';
 import { isWithin, realPathOf, Relocation } from '../files/relocation';
 import { syncTrees } from '../files/sync-tree';
 import { FolderGit } from './folder-git';
-import { Git, GitFailed } from './git';
+import { Git, GitFailed, NO_FETCHING } from './git';
 import { copyIndex, writeGitDir } from './git-dir';
 import { findLayout } from './layout';
 import { findInstalls, listIgnored, relocatedEnvironment } from './installs';
@@ -106,8 +106,9 @@ async function hugeEntries(top: string, ignored: readonly string[], apart: reado
 
 /** Gives the copy of a repository a git folder with the same refs, index and settings, which only reads its objects. */
 async function borrowRepository(original: string, root: string, env: Environment): Promise<void> {
-  const layout = await findLayout(original, env).catch(unlessRefused);
-  if (layout?.top !== original) return;
+  const found = await findLayout(original, env).catch(unlessRefused);
+  if (found?.top !== original) return;
+  const layout = { ...found, git: found.git.with(NO_FETCHING) };
   const branch = await layout.git.ask(['symbolic-ref', '--quiet', 'HEAD']);
   const head = branch ? `ref: ${branch}` : await layout.git.text(['rev-parse', 'HEAD']);
   const [gitDir, index] = [path.join(root, '.git'), path.join(layout.gitDir, 'index')];

@@ -1,0 +1,144 @@
+// The programs that a repository has git run, even for a command that only reads.
+import fs from 'node:fs';
+import path from 'node:path';
+import { succeeds } from '../../core/errors';
+import type { Environment } from '../../settings/home';
+import { SUBMODULE } from './commits';
+import { type Config, type ConfigEntry, isLocal, LFS_PROGRAMS, readConfig } from './config';
+import { FolderGit } from './folder-git';
+import { Git, GitFailed } from './git';
+
+/** A pager, an editor and an alias are missing, since a reading command without a terminal starts none. */
+const PROGRAMS =
+  /^(diff\.external|diff\..*\.(command|textconv)|filter\..*\.(clean|smudge|process)|gpg\.(.*\.)?program|hook\..*\.command)$/s;
+/** A partial clone fetches what a command finds missing. */
+const TRANSPORTS =
+  /^(core\.(sshcommand|askpass|gitproxy|alternaterefscommand)|credential\.(.*\.)?helper|remote\..*\.(uploadpack|vcs)|(protocol|url)\..*|gc\.recentobjectshook)$/s;
+const PLAIN_URL = /^((https?|ssh|git):\/\/|\w[\w.@-]*:(?!:|\/\/))/;
+const BOOLEAN = /^(true|false|yes|no|on|off|0|1|)$/i;
+/** Under any other condition, the command's git may include a file that this one does not. */
+const PLAIN_CONDITION = /^includeif\.gitdir:\/(?!proc\/|dev\/)[^*?[\\]*\.git(\/worktrees\/\*)?\.path$/;
+
+/** `git diff` refreshes the index, even when it is told to take no locks. */
+const READING_HOOKS = ['post-index-change'];
+const FETCHING_HOOKS = ['reference-transaction', 'pre-auto-gc'];
+/** Submodules can be linked in a circle. */
+const MAX_DEPTH = 8;
+const DEADLINE_MS = 30_000;
+
+/** Whether a file is there, or will be by the time that git runs. */
+export type FileTest = (file: string) => boolean;
+
+export interface FoundRepository {
+  readonly top: string;
+  /** It is made of plain files, without a `.git`. A clone can carry such a one, with any config. */
+  readonly isBare: boolean;
+}
+
+/** The repository that git would find from a real path. It errs towards a bare one, and starts no git. */
+export function repositoryFrom(folder: string, isFile: FileTest): FoundRepository | undefined {
+  const dotGit = path.join(folder, '.git');
+  const hasCheckout = isFile(dotGit) || isFile(path.join(dotGit, 'HEAD'));
+  if (hasCheckout) return { top: folder, isBare: false };
+  if (path.basename(folder) !== '.git' && isFile(path.join(folder, 'HEAD'))) return { top: folder, isBare: true };
+  return folder === path.dirname(folder) ? undefined : repositoryFrom(path.dirname(folder), isFile);
+}
+
+/** Whatever is no folder, a dangling link included. */
+export function isFileOnDisk(file: string): boolean {
+  try {
+    return fs.lstatSync(file, { throwIfNoEntry: false }) !== undefined && !isFolderOnDisk(file);
+  } catch {
+    return false;
+  }
+}
+
+function isFolderOnDisk(file: string): boolean {
+  return fs.existsSync(file) && fs.statSync(file).isDirectory();
+}
+
+/** Names the first setting or hook by which the checkout at `top`, or a submodule of it, may run a program. */
+export async function configuredProgram(top: string, env: Environment, isFile: FileTest): Promise<string | undefined> {
+  const program = Git.on(env).with({ HOME: env.HOME }).until(AbortSignal.timeout(DEADLINE_MS));
+
+  async function inspect(folder: string, depth: number): Promise<string | undefined> {
+    if (depth > MAX_DEPTH) return `submodules that are nested over ${MAX_DEPTH} deep`;
+    // Named outright, so that a broken one is an error and not a reason to look further.
+    const git = new FolderGit(program.with({ GIT_DIR: path.join(folder, '.git') }), folder);
+    const [common, workTree, config] = await Promise.all([
+      git.text(['rev-parse', '--git-common-dir']),
+      git.text(['rev-parse', '--show-toplevel']),
+      readConfig(git),
+    ]);
+    if (workTree !== (await fs.promises.realpath(folder))) return `the setting core.worktree of ${folder}`;
+    const mayFetch = isPartial(config);
+    const setting = config.entries
+      .filter(isLocal)
+      .find((entry) => namesProgram(entry) || (mayFetch && namesTransport(entry, config)));
+    if (setting) return `the setting ${setting.key} of ${folder}`;
+    const hook = hooksOf(config, folder, path.resolve(folder, common), env).find(isFile);
+    if (hook) return `the hook ${hook}`;
+
+    for (const name of await gitlinksOf(git)) {
+      const inner = path.join(folder, name);
+      const found = (await succeeds(fs.promises.lstat(`${inner}/.git`))) && (await inspect(inner, depth + 1));
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  return inspect(top, 0).catch(() => `the configuration of ${top}, which could not be checked`);
+}
+
+function namesProgram({ key, value }: ConfigEntry): boolean {
+  if (key === 'core.fsmonitor') return !BOOLEAN.test(value);
+  // These bring in the merge drivers, and the config of any repository that history names as a submodule.
+  if (key === 'log.diffmerges') return value.startsWith('r');
+  if (key === 'diff.submodule') return value === 'diff';
+  if (/^include(if)?\./.test(key)) return !PLAIN_CONDITION.test(key);
+  if (key.startsWith('filter.lfs.') && /^git-lfs (clean|smudge|filter-process)( --skip)?( -- %f)?$/.test(value))
+    return false;
+  return value !== '' && (PROGRAMS.test(key) || LFS_PROGRAMS.test(key));
+}
+
+function namesTransport(entry: ConfigEntry, { all }: Config): boolean {
+  const { key, value } = entry;
+  const promisor = promisorIn(entry);
+  // Without a URL of its own, a remote's name is taken for one.
+  if (promisor !== undefined) return all[`remote.${promisor}.url`] === undefined;
+  return /^remote\..*\.url$/s.test(key) ? !PLAIN_URL.test(value) : TRANSPORTS.test(key);
+}
+
+function promisorIn({ key, value }: ConfigEntry): string | undefined {
+  return key === 'extensions.partialclone' ? value : /^remote\.(.*)\.(promisor|partialclonefilter)$/s.exec(key)?.[1];
+}
+
+function isPartial({ entries }: Config): boolean {
+  return entries.some((entry) => promisorIn(entry) !== undefined);
+}
+
+/** Those in a folder that the user has chosen for all repositories are their own. */
+function hooksOf(config: Config, top: string, common: string, { HOME = '~' }: Environment): string[] {
+  const setting = config.entries.findLast(({ key }) => key === 'core.hookspath');
+  const given = setting?.value.replace(/^~(?=\/|$)/, () => HOME) ?? path.join(common, 'hooks');
+  const names = [...READING_HOOKS, ...(isPartial(config) ? FETCHING_HOOKS : [])];
+  if (/^[~%]/.test(given)) throw new Error(`Only git can expand ${given}.`);
+  const isUsers = setting !== undefined && !isLocal(setting) && path.isAbsolute(given);
+  // Not resolved, since that would fold `link/..` away.
+  const folders = [...(isUsers ? [] : [path.isAbsolute(given) ? given : `${top}/${given}`]), `${common}/hooks`];
+  return folders.flatMap((folder) => names.map((name) => `${folder}/${name}`));
+}
+
+/** `git status` runs again in each, whether or not .gitmodules lists it. */
+async function gitlinksOf(git: FolderGit): Promise<string[]> {
+  const args = ['ls-files', '--stage', '-z'];
+  // Expanding a sparse index writes trees, but a git before 2.35 lacks the option.
+  const listing = await git.text([...args, '--sparse']).catch((error: unknown) => {
+    if (error instanceof GitFailed) return git.text(args);
+    throw error;
+  });
+  const found = listing.matchAll(new RegExp(`(?:^|\0)${SUBMODULE} \\w+ \\d\t([^\0]+)`, 'g'));
+  const names = [...found].map(([, name = '']) => name);
+  if (names.some((name) => name.includes('\uFFFD'))) throw new Error('The name of a submodule is not UTF-8.');
+  return names;
+}
