@@ -10,6 +10,7 @@ import { dryRunOf } from './dry-run';
 import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
 import { hasTerminal, printable, printJson, printLine, say } from './terminal';
+import { renewTrust } from './trust';
 import { webUiLink } from './web-ui';
 import { withClient } from './with-client';
 
@@ -31,6 +32,7 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
   if (file === undefined && retry === undefined) throw new UserError('Give a job file, --retry ID, or both.');
   if (guidance && !retry) throw new UserError("--guidance goes with --retry. Put it in the job's prompt instead.");
   const job = file === undefined ? undefined : await readJobFile(file);
+  if (job?.repo === undefined) await renewTrust(job ?? {}, wiring.env);
   if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat, wiring);
 
   const unattended = detach || hasTerminal() || job?.approvalTimeout ? {} : { approvalTimeout: '0s' };

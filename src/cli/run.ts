@@ -10,6 +10,7 @@ import { Profile } from './profile';
 import type { Wiring } from './program';
 import { reachTemporal } from './services';
 import { hasTerminal, print, printJson, say } from './terminal';
+import { renewTrust } from './trust';
 import { webUiLink } from './web-ui';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */
@@ -36,6 +37,7 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   const given = { ...unattended, ...options, prompt: await taskOf(prompt, flags), cwd: process.cwd() };
   const input = parseOrExplain(sessionInputSchema, given, 'The command line');
   if (sessionId !== undefined && sessionId !== flags.resume) await assertIdIsFresh(storageIn(env), sessionId);
+  await renewTrust(input, env, !neverAsks);
 
   const target = await reachTemporal(wiring);
   profile.passed('the services are up');

@@ -22,3 +22,7 @@ export function parseOrExplain<T>(schema: z.ZodType<T>, value: unknown, what: st
   if (!parsed.success) throw new UserError(`${what} is not valid. ${describeIssues(parsed.error)}`);
   return parsed.data;
 }
+
+export function isMap(value: unknown): value is Readonly<Record<string, unknown>> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

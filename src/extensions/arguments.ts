@@ -28,6 +28,10 @@ export function hasInlineCommands(body: string): boolean {
   return INLINE_COMMAND.test(body);
 }
 
+export function inlineCommandsOf(body: string): string[] {
+  return body.split(INLINE_COMMAND).filter((_, index) => index % 2 === 1);
+}
+
 export function splitArguments(text: string): string[] {
   const words: string[] = [];
   let word: string | undefined;

@@ -1,6 +1,7 @@
 import type { Mode } from '../core/modes';
 import type { SessionOptions } from '../core/session-input';
 import type { Scope } from '../settings/layer';
+import type { TrustItem } from '../settings/trust-scope';
 
 /** Where instructions, skills and agents are looked for. */
 export interface Places {
@@ -10,6 +11,10 @@ export interface Places {
   readonly managedFolder: string;
   /** Whether the workspace is. */
   readonly isTrusted: boolean;
+  /** Set if it was trusted, but these files have changed since. */
+  readonly lapse?: { readonly files: readonly string[]; readonly concernsHooks: boolean };
+  /** Digests of what the session's `trust` option was given for. */
+  readonly trustedByFlag?: readonly TrustItem[];
   /** Only the managed folder is read. */
   readonly isBare: boolean;
 }

@@ -66,7 +66,9 @@ function whySkipped(layer: Layer, layers: readonly Layer[]): string | undefined 
   return (
     switchedOn('allowManagedHooksOnly', managed) ??
     switchedOn('disableAllHooks', trusted) ??
-    (layer.isTrusted ? undefined : 'This workspace is not trusted; `longhaul trust` lets its hooks run.')
+    (layer.isTrusted || layer.hasTrustedHooks
+      ? undefined
+      : 'This workspace is not trusted; `longhaul trust` lets its hooks run.')
   );
 }
 

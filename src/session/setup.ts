@@ -10,7 +10,7 @@ import { type ModelProfile, noPriceFor } from '../model/profiles';
 import { RUNTIME_PROMPT, SHARED_PROMPT, sessionPrompt } from '../model/prompts';
 import { hiddenTools } from '../permissions/policy';
 import { thaw } from '../settings/frozen-layers';
-import { loadLayers, placesOf } from '../settings/layers';
+import { loadLayers, placesOf, trustNotices } from '../settings/layers';
 import { loadSettings } from '../settings/settings';
 import type { Brief } from '../store/briefs';
 import type { Setup } from '../store/entries';
@@ -42,9 +42,11 @@ export async function setUp(
     .parse({ ...earlier?.setup.options, ...hasLeftPlan, ...hasOtherAgent, ...input });
   if (options.jsonSchema) await compileSchema(options.jsonSchema);
 
-  const sources = { root, env, home, flags: options };
+  const earlierTrustedByFlag = input.trust ? undefined : earlier?.setup.places.trustedByFlag;
+  const sources = { root, env, home, flags: options, earlierTrustedByFlag };
   const places = await placesOf(sources);
-  const [files, found] = await Promise.all([loadLayers(sources), scan(places)]);
+  for (const notice of trustNotices(places)) session.notify(notice);
+  const [files, found] = await Promise.all([loadLayers(sources, places), scan(places)]);
   const agent = options.agent === undefined ? undefined : mainAgent(found, options.agent);
   const afterFlags = files.findIndex(({ scope }) => scope === 'flags') + 1;
   const layers = agent ? files.toSpliced(afterFlags, 0, thaw(layerOf(agent, root))) : files;
@@ -54,6 +56,7 @@ export async function setUp(
     options,
     settings,
     environmentId,
+    isTrusted: places.isTrusted,
     outputFolders: outputsOf(session, earlier),
   });
   const lineage = { rootId: session.id, rootRunId: runId, projectRoot: root, depth: 0 };

@@ -3,7 +3,7 @@ import { parseOrExplain } from '../core/parse';
 import type { Layer } from './layer';
 
 /** The rest of a settings file is not Longhaul's business, and may hold secrets. */
-const KEYS = [
+export const HONOURED_KEYS = [
   'permissions',
   'hooks',
   'sandbox',
@@ -18,9 +18,9 @@ export interface FrozenLayer extends Omit<Layer, 'read'> {
   readonly values: Readonly<Record<string, unknown>>;
 }
 
-export function freeze({ scope, source, base, isTrusted, ...layer }: Layer): FrozenLayer {
-  const all = Object.entries(layer.read(z.record(z.string(), z.unknown())));
-  return { scope, source, base, isTrusted, values: Object.fromEntries(all.filter(([key]) => KEYS.includes(key))) };
+export function freeze({ read, ...layer }: Layer): FrozenLayer {
+  const all = Object.entries(read(z.record(z.string(), z.unknown())));
+  return { ...layer, values: Object.fromEntries(all.filter(([key]) => HONOURED_KEYS.includes(key))) };
 }
 
 export function thaw({ values, ...layer }: FrozenLayer): Layer {

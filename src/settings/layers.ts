@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import path from 'node:path';
 import { ignoring } from '../core/errors';
 import { parseOrExplain } from '../core/parse';
+import { some } from '../core/text';
 import type { Places } from '../extensions/definitions';
 import { realPath } from '../permissions/paths';
 import { splitRules } from '../permissions/split-rules';
@@ -10,7 +11,8 @@ import type { Environment } from './home';
 import { openJsonFile } from './json-file';
 import type { Layer } from './layer';
 import { permissionKeysSchema } from './permission-keys';
-import { isWorkspaceTrusted } from './trust';
+import { reviewTrust } from './trust';
+import { changesBetween, concernsHooks, digested, trustItemsOf } from './trust-scope';
 
 export const MANAGED_FOLDER =
   process.platform === 'darwin' ? '/Library/Application Support/ClaudeCode' : '/etc/claude-code';
@@ -34,31 +36,48 @@ export interface LayerSources {
   readonly home: string;
   readonly flags: Flags;
   readonly managedFolder?: string;
+  /** Set if `flags.trust` is left over from the run that is resumed, and so covers only what that run found. */
+  readonly earlierTrustedByFlag?: Places['trustedByFlag'];
 }
 
 type LayerFile = Omit<Layer, 'read'>;
 
 /** The flags and each settings file that exists, highest precedence first. */
-export async function loadLayers(sources: LayerSources): Promise<Layer[]> {
+export async function loadLayers(sources: LayerSources, places?: Places): Promise<Layer[]> {
   const { flags, root, managedFolder = MANAGED_FOLDER } = sources;
   const layers = [
     ...(await open(await managedFiles(managedFolder))),
     flagsLayer(flags, root),
-    ...(flags.bare ? [] : await open(await ownFiles(await placesOf(sources)))),
+    ...(flags.bare ? [] : await open(await ownFiles(places ?? (await placesOf(sources))))),
   ];
   for (const layer of layers) layer.read(permissionKeysSchema);
   return layers;
 }
 
-export async function placesOf({
-  root,
-  env,
-  home,
-  flags,
-  managedFolder = MANAGED_FOLDER,
-}: LayerSources): Promise<Places> {
-  const isTrusted = flags.trust === true || (await isWorkspaceTrusted(home, root));
-  return { root, userHome: userHomeOf(env), managedFolder, isTrusted, isBare: flags.bare === true };
+export async function placesOf(sources: LayerSources): Promise<Places> {
+  const { home, flags, earlierTrustedByFlag } = sources;
+  const untrusted = untrustedPlaces(sources);
+  const current = flags.trust ? (await trustItemsOf(untrusted)).map(digested) : undefined;
+  const trustedByFlag = earlierTrustedByFlag ?? current;
+  const sinceFlag = trustedByFlag && current && changesBetween(trustedByFlag, current);
+  const changes = sinceFlag?.length === 0 ? sinceFlag : ((await reviewTrust(home, untrusted))?.changes ?? sinceFlag);
+
+  const places = { ...untrusted, trustedByFlag, isTrusted: changes?.length === 0 };
+  if (!changes?.length) return places;
+  const files = [...new Set(changes.map(({ file }) => file))];
+  return { ...places, lapse: { files, concernsHooks: changes.some(concernsHooks) } };
+}
+
+export function untrustedPlaces(sources: Omit<LayerSources, 'home'>): Places {
+  const { root, env, flags, managedFolder = MANAGED_FOLDER } = sources;
+  return { root, userHome: userHomeOf(env), managedFolder, isTrusted: false, isBare: flags.bare === true };
+}
+
+/** For the user, if the workspace has lost its trust. */
+export function trustNotices({ lapse }: Places): string[] {
+  if (!lapse) return [];
+  const cure = '`longhaul trust` shows the difference, and trusts it again';
+  return [`This workspace is no longer trusted, because of changes to ${some(lapse.files)}. ${cure}.`];
 }
 
 export function userHomeOf(env: Environment): string {
@@ -75,12 +94,13 @@ async function managedFiles(base: string): Promise<LayerFile[]> {
     .map((source) => ({ scope: 'managed', source, base, isTrusted: true }));
 }
 
-async function ownFiles({ root, userHome, isTrusted }: Places): Promise<LayerFile[]> {
+async function ownFiles({ root, userHome, isTrusted, lapse }: Places): Promise<LayerFile[]> {
+  const trust = { isTrusted, ...(lapse && { hasTrustedHooks: !lapse.concernsHooks }) };
   const userFolder = path.join(userHome, '.claude');
   const projectFolder = path.join(root, '.claude');
   const files: LayerFile[] = [
-    { scope: 'local', source: path.join(projectFolder, 'settings.local.json'), base: root, isTrusted },
-    { scope: 'project', source: path.join(projectFolder, 'settings.json'), base: root, isTrusted },
+    { scope: 'local', source: path.join(projectFolder, 'settings.local.json'), base: root, ...trust },
+    { scope: 'project', source: path.join(projectFolder, 'settings.json'), base: root, ...trust },
     { scope: 'user', source: path.join(userFolder, 'settings.json'), base: userFolder, isTrusted: true },
   ];
   // In the home folder, what looks like the project's file is the user's own.

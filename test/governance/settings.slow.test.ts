@@ -3,7 +3,7 @@ import path from 'node:path';
 import { bash, call, rounds, wait } from '../../scripts/rig/script';
 import { latch, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
-import { eventsOf, hooked, noticesOf, PROJECT, project, read, write } from './support';
+import { eventsOf, hooked, noticesOf, onTerminal, PROJECT, project, read, write } from './support';
 
 const runtime = useRuntime();
 
@@ -30,6 +30,42 @@ test("a project's hooks and allow rules wait for trust, its deny rules do not, a
   expect(await attempt('trusted')).toEqual(TRUSTED);
   await trust('--revoke');
   expect(await attempt('revoked')).toEqual(UNTRUSTED);
+});
+
+test('a change to what was trusted is shown, and applies only once the user agrees', async () => {
+  const { rig } = runtime;
+  const hook = (name: string) => hooked({ SessionStart: `touch ${name}` }).files;
+  const repo = scratch(hook('first'));
+  const longhaul = (...args: string[]) => rig.longhaul(args, { cwd: repo.dir }).ended;
+  expect((await longhaul('trust')).stdout).toMatch(/^\+.*touch first/m);
+  repo.write(PROJECT, hook('pulled')[PROJECT]);
+  rig.model.play(rounds());
+
+  const { stderr } = await longhaul('run', 'Go.');
+  expect(stderr).toMatch(/^-.*touch first.*\n\+.*touch pulled[^]*no longer trusted/m);
+  for (const keys of ['\n', 'y\n']) {
+    expect(repo.exists('pulled')).toBe(false);
+    const { reply, ended } = onTerminal(['run', 'Go.'], { cwd: repo.dir, env: rig.env });
+    await reply('Trust these changes?', keys);
+    await ended();
+  }
+  expect([repo.exists('first'), repo.exists('pulled')]).toEqual([false, true]);
+});
+
+test('a resume keeps --trust only for what the session was started with', async () => {
+  const hook = (word: string) => hooked({ SessionStart: `echo ${word} >> log` }).files;
+  const repo = scratch(hook('first'));
+  const run = (...flags: string[]) => runtime.rig.longhaul(['run', 'Go.', ...flags], { cwd: repo.dir }).ended;
+  runtime.rig.model.play(rounds());
+
+  await run('--trust', '--session-id', 'flagged');
+  await run('--resume', 'flagged');
+  repo.write(PROJECT, hook('pulled')[PROJECT]);
+  for (const _ of ['once', 'again']) await run('--resume', 'flagged');
+  expect(repo.lines('log')).toEqual(['first', 'first']);
+
+  await run('--resume', 'flagged', '--trust');
+  expect(repo.lines('log')).toEqual(['first', 'first', 'pulled']);
 });
 
 test.each([

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { z } from 'zod';
 import { UserError } from '../../src/core/errors';
-import { type Flags, loadLayers } from '../../src/settings/layers';
-import { distrustWorkspace, isWorkspaceTrusted, trustWorkspace } from '../../src/settings/trust';
+import { type Flags, loadLayers, placesOf } from '../../src/settings/layers';
+import { distrustWorkspace, trustWorkspace } from '../../src/settings/trust';
 import { scratch } from '../support/scratch';
 
 const PROJECT = 'repo/.claude/settings.json';
@@ -95,7 +95,7 @@ test('a malformed flag stops the run', async () => {
 test('trust lasts until it is withdrawn, and the flag for one session', async () => {
   const { untrusted, home, path } = machine();
   expect([await untrusted({ trust: true }), await untrusted()]).toEqual([[], ['local', 'project']]);
-  for (const _ of ['once', 'again']) await trustWorkspace(home, path('repo'));
+  for (const _ of ['once', 'again']) await trustWorkspace(home, path('repo'), []);
   expect(await untrusted()).toEqual([]);
   for (const _ of ['once', 'again']) await distrustWorkspace(home, path('repo'));
   expect(await untrusted()).toEqual(['local', 'project']);
@@ -104,7 +104,7 @@ test('trust lasts until it is withdrawn, and the flag for one session', async ()
 test('trust follows a link to the folder, and does not reach into it', async () => {
   const { home, path } = machine();
   fs.symlinkSync(path('repo'), path('link'));
-  await trustWorkspace(home, path('link'));
-  expect(await isWorkspaceTrusted(home, path('repo'))).toBe(true);
-  expect(await isWorkspaceTrusted(home, path('repo/clone'))).toBe(false);
+  await trustWorkspace(home, path('link'), []);
+  const isTrusted = async (root: string) => (await placesOf({ root: path(root), env: {}, home, flags: {} })).isTrusted;
+  expect([await isTrusted('repo'), await isTrusted('repo/clone')]).toEqual([true, false]);
 });

@@ -13,6 +13,7 @@ import { attend } from '../follow';
 import type { Wiring } from '../program';
 import { rewind } from '../review';
 import { hasTerminal, printable, shellWord } from '../terminal';
+import { renewTrust } from '../trust';
 import { Renderer } from '../view/render';
 import { painterFor } from '../view/style';
 import { withClient } from '../with-client';
@@ -37,6 +38,7 @@ export async function chat({ sessionId, ...options }: ChatFlags, wiring: Wiring)
   parseOrExplain(sessionInputSchema, { ...given, prompt: '-' }, 'The command line');
   const id = sessionId ?? given.resume ?? randomUUID();
   if (id !== given.resume) await assertIdIsFresh(storageIn(wiring.env), id);
+  await renewTrust(given, wiring.env);
   await withClient(wiring, (client) => new Chat(client, id, given, wiring).run(), { startsWork: true });
 }
 

@@ -7,7 +7,7 @@ import { findServers } from '../../mcp/config';
 import { policyOf } from '../../permissions/policy';
 import { freeze } from '../../settings/frozen-layers';
 import { type Environment, longhaulHome } from '../../settings/home';
-import { loadLayers, placesOf } from '../../settings/layers';
+import { loadLayers, placesOf, trustNotices } from '../../settings/layers';
 import { loadSettings } from '../../settings/settings';
 import { choose } from '../../workspace/sandbox/settings';
 
@@ -43,6 +43,9 @@ export async function surveyProject(env: Environment): Promise<Project> {
       agents: catalog.agents.map(({ name }) => name),
       'MCP servers': servers.found.map(({ name }) => name),
     },
-    notices: [rules, hooksOf(layers), instructions, catalog, servers].flatMap(({ notices }) => notices),
+    notices: [
+      ...trustNotices(places),
+      ...[rules, hooksOf(layers), instructions, catalog, servers].flatMap(({ notices }) => notices),
+    ],
   };
 }

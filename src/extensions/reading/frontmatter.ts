@@ -1,4 +1,5 @@
 import { UserError } from '../../core/errors';
+import { isMap } from '../../core/parse';
 import { plural } from '../../core/text';
 import { readYaml } from '../../files/yaml';
 
@@ -39,10 +40,6 @@ export function parseMarkdown(text: string): Markdown {
     );
   }
   return { fields: fieldsIn(rest.slice(0, closing.index)), body: rest.slice(closing.index + closing[0].length).trim() };
-}
-
-export function isMap(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function fieldsIn(frontmatter: string): Fields {

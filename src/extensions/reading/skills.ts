@@ -2,13 +2,13 @@ import path from 'node:path';
 import { parse as parseJson } from 'jsonc-parser';
 import { z } from 'zod';
 import { UserError } from '../../core/errors';
-import { parseOrExplain } from '../../core/parse';
+import { isMap, parseOrExplain } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import { hasInlineCommands } from '../arguments';
 import type { Found, Places, Skill } from '../definitions';
 import * as field from './fields';
 import { markdownUnder, readEach, readText, realWithin } from './files';
-import { isMap, parseMarkdown } from './frontmatter';
+import { parseMarkdown } from './frontmatter';
 import { type Source, sourcesIn, TRUST_IT } from './sources';
 
 const DEFAULT_AGENT = 'general-purpose';
