@@ -125,7 +125,10 @@ test.each(['http/json', 'http/protobuf'])(
     });
     const { script, scenario } = PRIVATE_WORK;
 
-    const session = await runtime.run((asked) => (asked.nth > 1 ? [text('PRIVATE end')] : script(asked)), scenario);
+    const session = await runtime.run((asked) => (asked.nth > 1 ? [text('PRIVATE end')] : script(asked)), {
+      ...scenario,
+      sessionId: `${scenario.sessionId} for ${protocol.slice(5)}`,
+    });
     const { stderr } = await drain();
 
     expect(session.result.reason).toBe('completed');
