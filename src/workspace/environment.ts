@@ -32,10 +32,14 @@ export class Environments {
     return id;
   }
 
-  /** The environment that was handed over, or else this process's own. */
-  async forCommands(id: string | undefined, added: Environment = {}): Promise<Environment> {
+  /** The environment that was handed over, or else this process's own. It has the user's secrets, but not Longhaul's. */
+  async ofCaller(id: string | undefined, added: Environment = {}): Promise<Environment> {
     const handed = id === undefined ? undefined : await this.records.read<Environment>(id);
-    const variables = Object.entries(this.withoutSecrets({ ...(handed ?? this.withoutClouds()), ...added }));
+    return this.withoutSecrets({ ...(handed ?? this.withoutClouds()), ...added });
+  }
+
+  async forCommands(id: string | undefined, added: Environment = {}): Promise<Environment> {
+    const variables = Object.entries(await this.ofCaller(id, added));
     return { ...Object.fromEntries(variables.filter(([name]) => !SHELL_OVERRIDES.test(name))), ...UNATTENDED };
   }
 
