@@ -45,14 +45,17 @@ export async function judge(
   lookUp = (host: string): Promise<LookupAddress[]> => dns.lookup(host, { all: true }),
 ): Promise<Verdict> {
   const { host, port } = destination;
-  if (matching(destination, deniedDomains).length > 0) return { refusal: `${host} is a denied domain` };
+  if (matching(destination, deniedDomains).length > 0)
+    return { refusal: `${host}:${port} is a denied domain, by sandbox.network.deniedDomains or a WebFetch rule` };
   const grants = matching(destination, allowedDomains);
   if (grants.length === 0) return { refusal: `${host}:${port} is not in sandbox.network.allowedDomains` };
 
   const addresses = await lookUp(host.replace(/^\[|\]$/g, ''));
   const isExact = grants.some((grant) => grant.host === host && grant.port === port);
   if (isExact || !addresses.some(({ address }) => isInternal(address))) return { addresses };
-  return { refusal: `${host} is a local or private address, which only the exact entry ${host}:${port} allows` };
+  return {
+    refusal: `${host} is a local or private address, which only the exact entry ${host}:${port} in sandbox.network.allowedDomains allows`,
+  };
 }
 
 /** The servers on this machine's loopback that are allowed by name and port, one for each port. */

@@ -21,6 +21,8 @@ export function proxyVariables(port: number): Record<string, string> {
 
 /** One sandbox's only way out. It runs in the supervisor, so nothing that a command sends may make it throw. */
 export class NetworkProxy {
+  /** Hears of each refusal, in a sentence that names the destination and the setting that decides. */
+  onRefusal: (refusal: string) => void = () => undefined;
   private readonly listeners: net.Server[] = [];
   private readonly sockets = new Set<net.Socket>();
 
@@ -92,7 +94,10 @@ export class NetworkProxy {
 
   private async connect(destination: Destination): Promise<net.Socket> {
     const verdict = await judge(destination, this.domains);
-    if ('refusal' in verdict) throw new Refusal(verdict.refusal);
+    if ('refusal' in verdict) {
+      this.onRefusal(`The sandbox refused a connection: ${verdict.refusal}.`);
+      throw new Refusal(verdict.refusal);
+    }
     if (this.listeners.length === 0) throw new Error('the sandbox has ended');
     // A second lookup might give other addresses than those that were judged.
     const lookup: net.LookupFunction = (_host, _options, found) => process.nextTick(found, null, verdict.addresses);
