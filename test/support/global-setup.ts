@@ -1,13 +1,16 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
 import { findTemporalCli } from '../../src/cli/embedded/temporal-cli';
+import { obtainBubblewrap } from '../../src/platform/programs/bubblewrap';
 
 /** Finds or installs the Temporal CLI, bubblewrap, SeaweedFS and git-lfs once, for every test. */
 export default async function setUp() {
   // The clouds' clients read these from the process, also when a test hands them an environment of its own.
   Object.assign(process.env, { AWS_EC2_METADATA_DISABLED: 'true', METADATA_SERVER_DETECTION: 'none' });
   process.env.TEMPORAL_CLI_PATH = await findTemporalCli(process.env, console.error);
-  if (process.platform === 'linux') ensure(['bwrap', '--version'], 'workspace/obtain-bubblewrap.sh');
+  if (process.platform === 'linux') {
+    process.env.PATH += path.delimiter + path.dirname(await obtainBubblewrap(process.env, [], console.error));
+  }
   ensure(['weed', 'version'], 'support/obtain.sh', 'weed', 'seaweedfs');
   ensure(['git-lfs', 'version'], 'support/obtain.sh', 'git-lfs', 'git-lfs');
 }
