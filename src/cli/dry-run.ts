@@ -51,7 +51,15 @@ async function confinementOf(host: CommandHost, store: SessionStore, job: Job, r
   const [settings, files] = await Promise.all([loadSettings(home), loadLayers(sources)]);
   const grounds = { root, layers: files, options: job, settings, outputFolders: [] };
   const { layers, policy, sandbox } = await rightsOf({ host, store, notify: say }, grounds);
-  return { root, layers, policy, settings, mode: policy.mode, isSandboxed: sandbox !== undefined };
+  return {
+    root,
+    layers,
+    policy,
+    settings,
+    mode: policy.mode,
+    isSandboxed: sandbox !== undefined,
+    scratch: sandbox?.scratch,
+  };
 }
 
 async function show(job: Job, { items: planned, warnings }: Accepted, format: 'text' | 'json'): Promise<void> {

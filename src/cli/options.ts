@@ -35,8 +35,8 @@ export function withSessionOptions(command: Command): Command {
     .option('--bare', "ignore the user's and the project's settings, instructions, skills, agents and memory")
     .option('--agent <name>', 'be the agent that a file in .claude/agents defines')
     .addOption(mcpConfigOption())
-    .option('--sandbox', 'confine commands to the workspace, without a network')
-    .option('--no-sandbox', 'do not, whatever the mode')
+    .option('--sandbox', 'confine commands and file tools to the workspace (the default)')
+    .option('--no-sandbox', 'run them with all your rights')
     .option('--append-system-prompt <text>', 'add to the system prompt');
 }
 

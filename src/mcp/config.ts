@@ -6,6 +6,7 @@ import { parseOrExplain } from '../core/parse';
 import type { Found, Places } from '../extensions/definitions';
 import { openJson, openJsonFile } from '../settings/json-file';
 import type { Layer } from '../settings/layer';
+import { isPlaceholder } from '../workspace/sandbox/placeholders';
 import { type Entry, entrySchema } from './entry';
 import { serverNameFor } from './names';
 
@@ -68,11 +69,13 @@ async function discover(places: Places, layers: readonly Layer[], notices: strin
       (error: unknown) => void notices.push(`${messageOf(error)} Its MCP servers are skipped.`),
     );
 
-  if (!isTrusted && existsSync(projectFile)) {
+  // While another session's command runs, the sandbox keeps a free name taken.
+  const hasProjectFile = existsSync(projectFile) && !isPlaceholder(projectFile);
+  if (!isTrusted && hasProjectFile) {
     notices.push(`The MCP servers in ${projectFile} are skipped until you run \`longhaul trust\` or pass --trust.`);
   }
   const user = await open(userFile, MAX_CLAUDE_JSON_MB);
-  const project = isTrusted ? await open(projectFile) : undefined;
+  const project = isTrusted && hasProjectFile ? await open(projectFile) : undefined;
   if (project && project(at(['mcpServers'], z.unknown()).catch(undefined)) === undefined) {
     notices.push(`${projectFile} has no "mcpServers" key, under which its servers belong.`);
   }

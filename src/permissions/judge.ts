@@ -1,5 +1,6 @@
 import { oneLine } from '../core/text';
 import { proveReadOnly } from '../shell/read-only';
+import { sandboxObjection } from '../workspace/sandbox/file-access';
 import { coversCall, hostOf } from './call-rules';
 import { gitObjections } from './git-checks';
 import type { Mode } from '../core/modes';
@@ -54,12 +55,18 @@ export function touchesOf(access: Access, cwd: string, { userHome }: Policy): Pr
 async function objectionsTo({ request, policy, touches, mode, cwd, hookSays }: Case): Promise<Objection[]> {
   const { access } = request;
   const objections = [
+    ...(access.kind === 'shell' && access.isUnconfined ? leavingSandbox(policy) : []),
     ...policy.rules
       .filter((rule) => rule.behaviour !== 'allow' && coversCall(rule, request))
       .map((rule) => ruledOut(rule, subjectOf(request))),
     ...(access.kind === 'shell' ? shellObjections(access, policy) : []),
     ...(await Promise.all(touches.map((touch) => pathObjections(touch, policy, mode)))).flat(),
   ];
+  // A command meets the sandbox as it runs.
+  for (const { real, use } of access.kind === 'shell' ? [] : touches) {
+    const why = sandboxObjection(policy.sandbox, real, use);
+    if (why) objections.push({ behaviour: policy.sandbox?.requiredBy ? 'deny' : 'ask', why });
+  }
   if (access.kind === 'url' && !hostOf(access.url)) {
     objections.push({ behaviour: 'deny', why: 'The URL has no host to judge; give a whole one, with https://.' });
   }
@@ -70,6 +77,14 @@ async function objectionsTo({ request, policy, touches, mode, cwd, hookSays }: C
   if (access.kind === 'shell') objections.push(...(await gitObjections(access.script, { policy, mode, cwd, touches })));
   if (hookSays === 'ask') objections.push({ behaviour: 'ask', why: "A PreToolUse hook wants the user's approval." });
   return objections;
+}
+
+function leavingSandbox({ sandbox }: Policy): Objection[] {
+  if (!sandbox) return [];
+  const { requiredBy: source } = sandbox;
+  if (source) return [{ behaviour: 'deny', why: `${source} lets no command run outside the sandbox.`, source }];
+  const why = "It would run OUTSIDE the sandbox, with all of the user's rights, so only the user's approval allows it.";
+  return [{ behaviour: 'ask', why }];
 }
 
 async function grantFor({ request, policy, touches, mode, cwd }: Case): Promise<Grant> {

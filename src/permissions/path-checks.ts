@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Mode } from '../core/modes';
+import { hiddenAround, isSandboxsOwn } from '../workspace/sandbox/file-access';
 import { contains } from './paths';
 import { type Policy, workingRoots } from './policy';
 import { isOwnState, protectionOf } from './protected';
@@ -21,7 +22,7 @@ export async function pathObjections(touch: Touch, policy: Policy, mode: Mode): 
     .filter((rule) => spellings.some((file) => coversPath(rule, file)))
     .map((rule) => ruledOut(rule, what));
 
-  if (isOwnState(policy, real, use)) {
+  if (isClosed(policy, real, use)) {
     const why = `Longhaul's own state is closed to every session, so no rule or mode allows ${what}.`;
     objections.push({ behaviour: 'deny', why });
   }
@@ -78,9 +79,12 @@ export function isReadDenied(policy: Policy, file: string, searched?: string): b
   const real = realOrSame(file);
   const covers = (rule: Rule, named: string, target: string): boolean =>
     spellingsOf({ named, real: target }).some((one) => coversPath(rule, one));
+  const hidden = hiddenAround(policy.sandbox, real);
   const isUnapproved = (rule: Rule): boolean => searched !== undefined && !covers(rule, searched, realOrSame(searched));
   return (
-    isOwnState(policy, real, 'read') ||
+    isClosed(policy, real, 'read') ||
+    (hidden !== undefined &&
+      (searched === undefined || hidden !== hiddenAround(policy.sandbox, realOrSame(searched)))) ||
     restrictionsOn('read', policy).some(
       (rule) => covers(rule, file, real) && (rule.behaviour === 'deny' || isUnapproved(rule)),
     )
@@ -96,7 +100,11 @@ function restrictionsOn(use: Touch['use'], { rules }: Policy): Rule[] {
 
 function isWithinBounds(policy: Policy, use: Touch['use'], file: string): boolean {
   const folders = [...workingRoots(policy), ...(use === 'read' ? policy.outputFolders : [])];
-  return folders.some((folder) => contains(folder, file));
+  return folders.some((folder) => contains(folder, file)) || isSandboxsOwn(policy.sandbox, file, use);
+}
+
+function isClosed(policy: Policy, file: string, use: Touch['use']): boolean {
+  return isOwnState(policy, file, use) && !isSandboxsOwn(policy.sandbox, file, use);
 }
 
 function describe({ named, real }: Touch): string {

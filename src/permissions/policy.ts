@@ -4,6 +4,7 @@ import { plural } from '../core/text';
 import type { Layer } from '../settings/layer';
 import { type PermissionKeys, permissionKeysSchema } from '../settings/permission-keys';
 import { isLooser, type Mode } from '../core/modes';
+import type { Sandbox } from '../workspace/sandbox/sandbox';
 import { realPath, withHome } from './paths';
 import { type Protection, vitalPathsOf } from './protected';
 import { compileRules, isBare, namesTool, type Rule, type RuleLists } from './rules';
@@ -18,6 +19,8 @@ export interface Policy extends Protection {
   readonly userHome: string;
   /** Whether the workspace is. */
   readonly isTrusted?: boolean;
+  /** Added for each call, from where the session keeps it. */
+  readonly sandbox?: Sandbox | undefined;
   /** Each switch that is on, with the file that turned it on. */
   readonly switches: Partial<Record<Switch, string>>;
 }

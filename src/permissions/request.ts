@@ -6,7 +6,7 @@ export type Access =
   /** A search is `filtered` if the tool drops the files that `isReadDenied` names, and `whole` if it reads them all. */
   | { readonly kind: 'read'; readonly paths: readonly string[]; readonly search?: 'filtered' | 'whole' }
   | { readonly kind: 'edit'; readonly paths: readonly string[] }
-  | { readonly kind: 'shell'; readonly command: string; readonly script: Script }
+  | { readonly kind: 'shell'; readonly command: string; readonly script: Script; readonly isUnconfined?: boolean }
   | { readonly kind: 'url'; readonly url: string }
   /** An agent or a skill. What it goes on to do is judged call by call. */
   | { readonly kind: 'named'; readonly name: string; readonly args?: string }

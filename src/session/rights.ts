@@ -1,8 +1,10 @@
 import path from 'node:path';
 import type { SessionOptions } from '../core/session-input';
 import { hooksOf } from '../hooks/settings';
-import { type Policy, policyOf } from '../permissions/policy';
+import { contains } from '../permissions/paths';
+import { hiddenTools, type Policy, policyOf } from '../permissions/policy';
 import { sandboxLimits } from '../permissions/sandbox-limits';
+import { checkoutFolderOf } from '../platform/git/checkout';
 import { enforceCaps } from '../settings/caps';
 import { freeze, thaw } from '../settings/frozen-layers';
 import type { Environment } from '../settings/home';
@@ -10,7 +12,8 @@ import type { Layer } from '../settings/layer';
 import { userHomeOf } from '../settings/layers';
 import type { Heritage } from '../store/briefs';
 import type { Setup } from '../store/entries';
-import { sandboxOf } from '../workspace/sandbox/policy';
+import { sandboxOf, type SandboxRequest } from '../workspace/sandbox/policy';
+import { scratchIn } from '../workspace/sandbox/scratch';
 import type { Host } from './session';
 
 export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox'>;
@@ -23,7 +26,10 @@ export interface Grantee {
 }
 
 /** The part of what a child inherits that its rights follow from. */
-export type InheritedGrounds = Pick<Heritage, 'root' | 'layers' | 'policy' | 'mode' | 'isSandboxed' | 'environmentId'>;
+export type InheritedGrounds = Pick<
+  Heritage,
+  'root' | 'layers' | 'policy' | 'settings' | 'mode' | 'isSandboxed' | 'scratch' | 'environmentId'
+>;
 
 type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
   readonly layers: readonly Layer[];
@@ -51,21 +57,30 @@ export async function rightsOf(session: Grantee & { notify(text: string): void }
   // Before anything is made or run for a session that may not be.
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: true });
   const flag = options.sandbox ?? (settings.caps.requireSandbox || undefined);
-  const { sandbox, notices: aboutSandbox } = await sandboxFor(session, layers, policy, flag, env);
+  const { sandbox, notices: aboutSandbox } = await sandboxFor(session, layers, policy, settings, {
+    flag,
+    env,
+    runsNoCommands: runsNoCommands(policy, options),
+    notify: (line) => session.notify(line),
+  });
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: sandbox !== undefined });
 
   for (const notice of [...aboutRules, ...aboutHooks, ...aboutSandbox]) session.notify(notice);
   return { layers: layers.map(freeze), policy, hooks, sandbox };
 }
 
-/** A child has its parent's rights. In a worktree they apply there, and the parent's restrictions still hold too. */
+/**
+ * A child has its parent's rights. In a worktree they apply there, and the parent's restrictions still hold too.
+ * Without `options`, they are for a command and not for a session.
+ */
 export async function inheritedRights(
   session: Grantee,
   heritage: InheritedGrounds,
   root: string,
   ownOutputs: readonly string[],
+  options?: SessionOptions,
 ): Promise<Rights> {
-  const { policy: parents, mode, isSandboxed, environmentId } = heritage;
+  const { policy: parents, settings, mode, isSandboxed, scratch, environmentId } = heritage;
   const { home, environments } = session.host;
   const frozen = heritage.layers.map((layer) => (layer.base === heritage.root ? { ...layer, base: root } : layer));
   const layers = frozen.map(thaw);
@@ -76,21 +91,38 @@ export async function inheritedRights(
   const vitalPaths = [...new Set([...parents.vitalPaths, ...own.vitalPaths])];
   const policy = { ...own, mode, rules, vitalPaths, extraRoots: parents.extraRoots, isTrusted: parents.isTrusted };
   const env = await environments.forCommands(environmentId);
-  const { sandbox } = await sandboxFor(session, layers, policy, isSandboxed, env);
+  const { sandbox } = await sandboxFor(session, layers, policy, settings, {
+    flag: isSandboxed,
+    env,
+    runsNoCommands: options && runsNoCommands(policy, options),
+    parentsScratch: scratch,
+  });
   return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox };
 }
 
+function runsNoCommands(policy: Policy, { verify }: SessionOptions): boolean {
+  return verify === undefined && hiddenTools(policy, ['Bash']).length > 0;
+}
+
+/** All that works in one folder shares a /tmp and a loopback: a parent and its children, or an item and its setup. */
 function sandboxFor(
-  session: Grantee,
+  { host, store }: Grantee,
   layers: readonly Layer[],
   policy: Policy,
-  flag: boolean | undefined,
-  env: Environment,
+  { caps }: Setup['settings'],
+  {
+    parentsScratch,
+    ...request
+  }: Pick<SandboxRequest, 'flag' | 'env' | 'runsNoCommands' | 'notify'> & { parentsScratch?: string | undefined },
 ): ReturnType<typeof sandboxOf> {
-  const { root, extraRoots, userHome, outputFolders, mode } = policy;
-  const scratchFolder = path.join(session.store.folder, 'scratch');
-  const places = { root, extraRoots, userHome, home: session.host.home, outputFolders, scratchFolder };
+  const { root, extraRoots, userHome, outputFolders } = policy;
+  const checkout = checkoutFolderOf(policy.home, root);
+  // The parent may be on another host.
+  const shared = checkout === undefined && parentsScratch && contains(policy.home, parentsScratch) && parentsScratch;
+  const scratchFolder = shared || scratchIn(checkout ?? store.folder);
+  const places = { root, extraRoots, userHome, home: host.home, outputFolders, scratchFolder };
   const limits = sandboxLimits(policy);
-  const denyRead = [...limits.denyRead, ...session.host.environments.credentialFiles];
-  return sandboxOf(layers, { ...limits, denyRead, ...places, flag, mode, env });
+  const denyRead = [...limits.denyRead, ...host.environments.credentialFiles];
+  const requiredBy = caps.requireSandbox ? path.join(host.home, 'settings.json') : undefined;
+  return sandboxOf(layers, { ...limits, denyRead, ...places, requiredBy, ...request });
 }

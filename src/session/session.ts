@@ -138,7 +138,7 @@ export class Session {
       sessionId: this.id,
       root,
       projectRoot: lineage.projectRoot,
-      policy: await withSkills(policy, state.skills),
+      policy: { ...(await withSkills(policy, state.skills)), sandbox },
       sandbox,
       modeAfterPlan: isLooser('default', maxPermissionMode) ? maxPermissionMode : 'default',
       state,

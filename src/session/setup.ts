@@ -93,7 +93,7 @@ export async function setUpChild(
   const { settings, environmentId, variables, lineage, places, catalog, allowlists, mcpServers } = heritage;
   const extensions = { places, catalog, agent, allowlists, mcpServers };
   const root = await workspaceAt(brief.root);
-  const rights = await inheritedRights(session, heritage, root, outputsOf(session, earlier));
+  const rights = await inheritedRights(session, heritage, root, outputsOf(session, earlier), options);
   const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, variables, lineage };
   return completed(session, partial, [...tools, 'ToolSearch'], signal);
 }

@@ -3,6 +3,7 @@ import type { Conversation, View } from '../context/conversation';
 import type { Task } from '../core/effects';
 import type { EventOf } from '../core/events';
 import { howItEnded, reportOnChild, reportOnTask } from '../tools/task-reports';
+import { discardSandboxIn } from '../workspace/sandbox/scratch';
 import type { Session } from './session';
 
 const MAX_CONCLUSION_CHARS = 20_000;
@@ -47,4 +48,5 @@ export async function endTasks(session: Session, view: View, signal: AbortSignal
       }),
   );
   await commands.endAll();
+  await discardSandboxIn(session.store.folder);
 }

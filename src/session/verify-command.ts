@@ -5,6 +5,7 @@ import type { CheckRun } from '../engines/checks/verdict';
 import { withPlainPaths } from '../platform/files/relocation';
 import { howItEnded } from '../tools/task-reports';
 import type { Command } from '../workspace/commands';
+import { inScratch } from '../workspace/sandbox/file-access';
 import type { Work } from './steps';
 
 const OUTPUT_CHARS = 10_000;
@@ -38,6 +39,7 @@ export async function runVerify(
   const { session, conversation, attempt } = work;
   const { root, sandbox, options, settings } = conversation.setup;
   const { journal, outputs, events } = session.store;
+  const report = options.testReport && inScratch(sandbox, options.testReport);
   const resultKey = `${commandKey(work, kind)}.run`;
   const stored = await journal.resultOf<CheckRun>(resultKey);
   if (stored) return stored;
@@ -46,7 +48,7 @@ export async function runVerify(
     const inUse = (await journal.has(key)) && (await journal.resultOf<Place>(`${key}.place`));
     if (inUse) return inUse;
     const place = (await prepare?.()) ?? { cwd: root, sandbox };
-    await removeReport(options.testReport, place.cwd);
+    await removeReport(report, place.cwd);
     return journal.finish(`${key}.place`, place);
   }
 
@@ -70,7 +72,7 @@ export async function runVerify(
       continue;
     }
     end(code === 0, log);
-    const tests = await readTests({ outputFile: outputs.fileOf(key), report: options.testReport, cwd: place.cwd });
+    const tests = await readTests({ outputFile: outputs.fileOf(key), report, cwd: place.cwd });
     return journal.finish<CheckRun>(resultKey, {
       failure: code === 0 ? undefined : howItEnded(exit),
       code,

@@ -33,7 +33,8 @@ export async function enforceCaps(caps: Caps, wanted: Wanted): Promise<void> {
   if (maxPermissionMode && isLooser(mode, maxPermissionMode)) {
     refuse('maxPermissionMode', `the mode ${mode} permits more than ${maxPermissionMode}`);
   }
-  if (requireSandbox && !isSandboxed) refuse('requireSandbox', 'it would run without the sandbox, so pass --sandbox');
+  if (requireSandbox && !isSandboxed)
+    refuse('requireSandbox', 'it would run without the sandbox, so leave out --no-sandbox');
   if (requireSandbox && trust)
     refuse('requireSandbox', '--trust would run hooks outside the sandbox; use `longhaul trust`');
   if (requireSandbox && mcpConfig?.length)

@@ -20,7 +20,11 @@ export type Heritage = Pick<
   | 'allowlists'
   | 'mcpServers'
 > &
-  InheritedState & { readonly isSandboxed: boolean };
+  InheritedState & {
+    readonly isSandboxed: boolean;
+    /** That of the parent's sandbox. */
+    readonly scratch?: string;
+  };
 
 type InheritedState = Pick<ToolState, 'mode' | 'catalog' | 'skills'>;
 
@@ -80,5 +84,6 @@ export function heritageOf(setup: Setup, { mode, catalog, skills }: InheritedSta
     catalog,
     skills,
     isSandboxed: sandbox !== undefined,
+    scratch: sandbox?.scratch,
   };
 }

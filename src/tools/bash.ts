@@ -5,6 +5,7 @@ import { oneLine } from '../core/text';
 import type { ShellParser } from '../shell/parser';
 import { proveReadOnly } from '../shell/read-only';
 import type { Exit } from '../workspace/command-job';
+import { inScratch } from '../workspace/sandbox/file-access';
 import { defineTool, type Tool, type ToolContext, type ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN, STOPPED_BECAUSE } from './notices';
 import { taskIdOf } from './tasks';
@@ -28,6 +29,10 @@ const input = z.object({
     .boolean()
     .optional()
     .describe('Return a task id at once, with no time limit unless you give one. You are told when it ends'),
+  dangerouslyDisableSandbox: z
+    .boolean()
+    .optional()
+    .describe('Ask the user to let it run outside the sandbox. Only after the sandbox stopped what the task needs'),
 });
 
 export function createBash(shell: ShellParser): Tool<z.infer<typeof input>> {
@@ -45,7 +50,12 @@ export function createBash(shell: ShellParser): Tool<z.infer<typeof input>> {
     input,
     subject: ({ command }) => command,
     validate: ({ command }) => (command.includes('\0') ? 'A command cannot hold a NUL character.' : undefined),
-    access: ({ command }) => ({ kind: 'shell', command, script: shell.parse(command) }),
+    access: ({ command, dangerouslyDisableSandbox }) => ({
+      kind: 'shell',
+      command,
+      script: shell.parse(command),
+      isUnconfined: dangerouslyDisableSandbox,
+    }),
     dryRun: ({ command }) => command,
     isReadOnly: ({ command }) => proof(command) !== undefined,
     isConcurrencySafe: ({ command }) => proof(command)?.changesDirectory === false,
@@ -54,15 +64,18 @@ export function createBash(shell: ShellParser): Tool<z.infer<typeof input>> {
     onInterrupt: 'cancel',
     maxResultChars: MAX_OUTPUT_CHARS + FOOTER_CHARS,
 
-    async run({ command, timeout, run_in_background }, context) {
-      if (run_in_background) return startTask(command, timeout ?? Number.MAX_SAFE_INTEGER, context);
-      const { toolUseId, state, root, sandbox, commands, outputs } = context;
+    async run({ command, timeout, run_in_background, dangerouslyDisableSandbox }, context) {
+      const sandbox = dangerouslyDisableSandbox ? undefined : context.sandbox;
+      if (run_in_background) return startTask(command, timeout ?? Number.MAX_SAFE_INTEGER, { ...context, sandbox });
+      const { toolUseId, state, root, commands, outputs } = context;
       const timeoutMs = Math.min(timeout ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
       const exit = await commands.run(toolUseId, { script: command, cwd: state.cwd, timeoutMs, sandbox }, context);
       if (exit.kind === 'not_started' && !fs.existsSync(state.cwd)) return backTo(root, state.cwd);
 
       const output = (await outputs.excerpt(toolUseId, MAX_OUTPUT_CHARS)).trimEnd();
-      const moved = exit.kind === 'exited' && exit.cwd !== state.cwd ? exit.cwd : undefined;
+      // By this name, hooks and the file tools find a folder in the sandbox's /tmp too.
+      const cwd = exit.kind === 'exited' && exit.cwd ? inScratch(sandbox, exit.cwd) : state.cwd;
+      const moved = cwd === state.cwd ? undefined : cwd;
       const effects: Effect[] = moved ? [{ kind: 'cwd', path: moved }] : [];
       const trouble = troubleWith(exit, timeoutMs);
       const lines = [output, trouble, moved && `[The working directory is now ${moved}]`];

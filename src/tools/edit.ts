@@ -5,6 +5,7 @@ import { previewChange } from '../files/preview';
 import { replace } from '../files/replace';
 import { MAX_CHANGE_MB } from '../files/size-limit';
 import { TextFile, withLf } from '../files/text-file';
+import { existingPath } from '../workspace/sandbox/file-access';
 import { defineTool } from './define-tool';
 
 const inputSchema = z.object({
@@ -32,7 +33,10 @@ export const edit = defineTool({
     }
     return undefined;
   },
-  sanitise: (input, { state }) => ({ ...input, file_path: absolutePath(state.cwd, input.file_path) }),
+  sanitise: (input, { state, sandbox }) => ({
+    ...input,
+    file_path: existingPath(sandbox, absolutePath(state.cwd, input.file_path)),
+  }),
   access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
   isIdempotent: true,
   dryRun: (input) => previewChange(input.file_path, planOf(input)),

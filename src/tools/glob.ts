@@ -4,6 +4,7 @@ import { Listing } from '../files/listing';
 import { absolutePath, shortPath } from '../files/paths';
 import { ripgrep } from '../files/ripgrep';
 import { isReadDenied } from '../permissions/path-checks';
+import { existingPath } from '../workspace/sandbox/file-access';
 import { defineTool } from './define-tool';
 
 const MAX_FILES = 200;
@@ -19,9 +20,9 @@ export const glob = defineTool({
     path: z.string().optional().describe('The folder to search; by default the current one'),
   }),
   subject: (input) => input.pattern,
-  sanitise({ pattern, path = '.' }, { state }) {
+  sanitise({ pattern, path = '.' }, { state, sandbox }) {
     const anchored = anchor(absolutePath(state.cwd, path), pattern);
-    return { pattern: anchored.glob, path: anchored.folder };
+    return { pattern: anchored.glob, path: existingPath(sandbox, anchored.folder) };
   },
   access: ({ path = '.' }) => ({ kind: 'read', paths: [path], search: 'filtered' }),
   isReadOnly: () => true,

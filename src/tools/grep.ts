@@ -5,6 +5,7 @@ import { Listing } from '../files/listing';
 import { absolutePath, shortPath } from '../files/paths';
 import { ripgrep } from '../files/ripgrep';
 import { isReadDenied } from '../permissions/path-checks';
+import { existingPath } from '../workspace/sandbox/file-access';
 import { defineTool } from './define-tool';
 
 const DEFAULT_HEAD_LIMIT = 250;
@@ -44,11 +45,11 @@ export const grep = defineTool({
     'you name the ignored file or folder as the path.',
   input: inputSchema,
   subject: (input) => input.pattern,
-  sanitise(input, { state }) {
+  sanitise(input, { state, sandbox }) {
     const path = absolutePath(state.cwd, input.path ?? '.');
-    if (!input.glob) return { ...input, path };
+    if (!input.glob) return { ...input, path: existingPath(sandbox, path) };
     const { folder, glob } = anchor(path, input.glob);
-    return { ...input, path: folder, glob };
+    return { ...input, path: existingPath(sandbox, folder), glob };
   },
   access: ({ path = '.' }) => ({ kind: 'read', paths: [path], search: 'filtered' }),
   isReadOnly: () => true,

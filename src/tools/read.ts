@@ -8,6 +8,7 @@ import { DEFAULT_LINES, MAX_LINE_CHARS, Page, type Window } from '../files/page'
 import { absolutePath } from '../files/paths';
 import { bytesAt, chunksOf, startHash, withRegularFile } from '../files/regular-file';
 import { withinReadLimit } from '../files/size-limit';
+import { existingPath } from '../workspace/sandbox/file-access';
 import { defineTool, MAX_RESULT_CHARS, type ToolOutput } from './define-tool';
 
 export const read = defineTool({
@@ -23,7 +24,10 @@ export const read = defineTool({
     column: z.int().min(1).optional().describe('The character at which to start the first line, if it was cut'),
   }),
   subject: (input) => input.file_path,
-  sanitise: (input, { state }) => ({ ...input, file_path: absolutePath(state.cwd, input.file_path) }),
+  sanitise: (input, { state, sandbox }) => ({
+    ...input,
+    file_path: existingPath(sandbox, absolutePath(state.cwd, input.file_path)),
+  }),
   access: (input) => ({ kind: 'read', paths: [input.file_path] }),
   isReadOnly: () => true,
   isConcurrencySafe: () => true,

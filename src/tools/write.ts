@@ -4,6 +4,7 @@ import { changeOnce, type Plan } from '../files/change-once';
 import { absolutePath } from '../files/paths';
 import { previewChange } from '../files/preview';
 import { TextFile } from '../files/text-file';
+import { inScratch } from '../workspace/sandbox/file-access';
 import { defineTool } from './define-tool';
 
 export const write = defineTool({
@@ -18,7 +19,10 @@ export const write = defineTool({
   subject: (input) => input.file_path,
   validate: ({ content }) =>
     content.isWellFormed() ? undefined : 'content holds half of a surrogate pair. Send whole characters.',
-  sanitise: (input, { state }) => ({ ...input, file_path: absolutePath(state.cwd, input.file_path) }),
+  sanitise: (input, { state, sandbox }) => ({
+    ...input,
+    file_path: inScratch(sandbox, absolutePath(state.cwd, input.file_path)),
+  }),
   access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
   isIdempotent: true,
   dryRun: ({ file_path: file, content }) => previewChange(file, planOf(file, content)),

@@ -30,7 +30,13 @@ export interface CommandClaim {
 }
 
 export type Exit =
-  | { readonly kind: 'exited'; readonly code: number; readonly cwd: string | undefined }
+  | {
+      readonly kind: 'exited';
+      readonly code: number;
+      readonly cwd: string | undefined;
+      /** What the sandbox stopped or undid. The output ends with these too. */
+      readonly sandboxNotes?: readonly string[];
+    }
   | { readonly kind: 'timed_out' }
   /** Only if it `stopsAtLimit`. */
   | { readonly kind: 'over_limit' }

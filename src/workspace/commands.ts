@@ -47,7 +47,7 @@ export class Commands {
 
   /** Starts the command or attaches to it, and waits for its exit. Its output is in the store under `key`. */
   async run(key: string, command: Command, { signal, progress }: Watcher): Promise<Exit> {
-    const { outputs, journal } = this.store;
+    const { outputs, journal, events } = this.store;
     // Neither attaching to a command nor stopping one starts anything, so neither waits in line.
     const startsNothing = async (): Promise<boolean> =>
       Boolean((await journal.claimOf(key)) ?? (await journal.claimOf(stopKey(key))));
@@ -55,6 +55,7 @@ export class Commands {
     let shown = 0;
     return await this.see(key, command, signal, async () => {
       const exit = await this.exitOf(key);
+      if (exit?.kind === 'exited') for (const text of exit.sandboxNotes ?? []) events.emit({ type: 'notice', text });
       if (exit) return exit;
       const size = await outputs.sizeOf(key);
       if (size > shown) progress(await outputs.ending(key, size, PROGRESS_CHARS, shown));

@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { ignoring } from '../core/errors';
@@ -28,8 +29,14 @@ export async function procStat(pid: number): Promise<string[] | undefined> {
 async function startFromProc(pid: number): Promise<string | undefined> {
   const fields = await procStat(pid);
   if (!fields || fields[0] === 'Z') return undefined;
-  const boot = await fs.readFile('/proc/sys/kernel/random/boot_id', 'utf8');
-  return `${boot.trim()}+${fields[19]}`;
+  return `${bootId()}+${fields[19]}`;
+}
+
+let boot: string | undefined;
+
+/** On Linux: tells this run of the machine from every other. */
+export function bootId(): string {
+  return (boot ??= readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim());
 }
 
 async function startFromPs(pid: number): Promise<string | undefined> {

@@ -3,13 +3,15 @@ import { once } from 'node:events';
 import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
-import type { Job } from './command-job';
+import type { Exit, Job } from './command-job';
 import { TAG_VARIABLE } from './process-tree';
 import { enclosureFor } from './sandbox/enclosure';
 
 /** How long output may still arrive after the shell has exited, if a child that it left keeps the pipe open. */
 const DRAIN_MS = 250;
 const MAX_REPORT_CHARS = 16_384;
+/** How much of the end of its output is searched for what the sandbox stopped. */
+const INSPECTED_BYTES = 32_768;
 
 // Node's pipes are sockets, on which `> /dev/stderr` fails. `cat` puts a real pipe in between. It outlasts
 // SIGTERM, to pass on what a command says as it is stopped.
@@ -35,7 +37,7 @@ export type Sinks = Readonly<Record<'stdout' | 'stderr', { write(chunk: Buffer):
 export interface Shell {
   readonly pid: number | undefined;
   /** Settles once the shell has exited and its output is in. Rejects if it could not be started. */
-  readonly ended: Promise<{ code: number; cwd: string | undefined }>;
+  readonly ended: Promise<Omit<Extract<Exit, { kind: 'exited' }>, 'kind'>>;
 }
 
 /** Runs a script in a session of its own, with no terminal. */
@@ -63,17 +65,25 @@ export async function startShell(job: Script, { stdout, stderr }: Sinks): Promis
   control.setEncoding('utf8').on('data', (text: string) => (report = (report + text).slice(-MAX_REPORT_CHARS)));
   control.on('error', () => undefined).write(`${script}\0`);
   child.stdin?.on('error', () => undefined).end(stdin);
+  let ending = Buffer.alloc(0);
+  const keep = (chunk: Buffer): unknown => (ending = Buffer.concat([ending, chunk]).subarray(-INSPECTED_BYTES));
+  if (job.sandbox) for (const stream of [child.stdout, child.stderr]) stream?.on('data', keep);
   const drained = Promise.all([drain(child.stdout, stdout), drain(child.stderr, stderr)]);
   const exited = once(child, 'exit') as Promise<[number | null, NodeJS.Signals]>;
 
   async function ended(): Promise<Awaited<Shell['ended']>> {
     const [code, signal] = await exited;
-    const undone = enclosure.inspect();
-    await Promise.race([drained.then(() => enclosure.release()).catch(() => undefined), sleep(DRAIN_MS)]);
+    await Promise.race([drained, sleep(DRAIN_MS)]);
     await setImmediate();
-    for (const line of undone) stderr.write(Buffer.from(`\n[${line}]\n`));
+    const notes = enclosure.inspect(ending.toString());
+    await enclosure.release().catch(() => undefined);
+    for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
     if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
-    return { code: code ?? 128 + constants.signals[signal], cwd: report.split('\0').at(-1)?.slice(0, -1) || undefined };
+    return {
+      code: code ?? 128 + constants.signals[signal],
+      cwd: report.split('\0').at(-1)?.slice(0, -1) || undefined,
+      ...(notes.length > 0 && { sandboxNotes: notes }),
+    };
   }
 
   return { pid: child.pid, ended: ended() };

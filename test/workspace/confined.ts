@@ -37,7 +37,6 @@ export function machine(files: Record<string, string> = {}) {
     scratchFolder: `${store.folder}/scratch`,
     outputFolders: [store.outputs.folder],
     flag: true,
-    mode: 'default',
     denyRead: [],
     denyWrite: [],
     allowedDomains: [],

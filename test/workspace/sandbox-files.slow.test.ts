@@ -10,7 +10,7 @@ onLinux('a confined command', () => {
     const refused = ['touch ~/new', 'rm ../other/x', 'ln -s ../other l; touch l/new', 'ln ../other/x hard'];
 
     expect(await possible(...allowed, ...refused, 'touch ~/.longhaul/new')).toEqual(allowed);
-    expect(fs.readdirSync(m.request.scratchFolder)).toEqual(['new']);
+    expect(fs.readFileSync(`${m.request.scratchFolder}/new`, 'utf8')).toBe('x\n');
   });
 
   test("cannot read credentials or Longhaul's state, except its stored outputs", async () => {

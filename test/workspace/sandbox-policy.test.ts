@@ -2,28 +2,43 @@ import fs from 'node:fs';
 import { UserError } from '../../src/core/errors';
 import { judge, parseDomain } from '../../src/workspace/sandbox/destinations';
 import { seatbeltArguments } from '../../src/workspace/sandbox/seatbelt';
-import { choose } from '../../src/workspace/sandbox/settings';
+import { choose, requirerOf } from '../../src/workspace/sandbox/settings';
 import { layer, machine, onLinux } from './confined';
 
 const untrusted = { isTrusted: false };
 
 test.each([
-  ['off by default', [], undefined, 'default', false],
-  ['on when permissions are bypassed', [], undefined, 'bypassPermissions', true],
-  ['on in auto mode', [], undefined, 'auto', true],
+  ['on by default', [], undefined, true],
   [
     'as the nearest settings say',
     [layer('local', { enabled: false }), layer('user', { enabled: true })],
     undefined,
-    'auto',
     false,
   ],
-  ['as the flag says, over settings', [layer('user', { enabled: true })], false, 'auto', false],
-  ['as managed settings say, over the flag', [layer('managed', { enabled: true })], false, 'default', true],
-  ['not turned off by an untrusted file', [layer('project', { enabled: false }, untrusted)], undefined, 'auto', true],
-  ['turned on by an untrusted file', [layer('project', { enabled: true }, untrusted)], undefined, 'default', true],
-])('the sandbox is %s', (_, layers, flag, mode, isOn) => {
-  expect(choose(layers, flag, mode).isOn).toBe(isOn);
+  ['as the flag says, over settings', [layer('user', { enabled: true })], false, false],
+  ['as managed settings say, over the flag', [layer('managed', { enabled: true })], false, true],
+  ['not turned off by an untrusted file', [layer('project', { enabled: false }, untrusted)], undefined, true],
+  [
+    'turned on by an untrusted file',
+    [layer('project', { enabled: true }, untrusted), layer('user', { enabled: false })],
+    undefined,
+    true,
+  ],
+])('the sandbox is %s', (_, layers, flag, isOn) => {
+  expect(choose(layers, flag).isOn).toBe(isOn);
+});
+
+const [allowing, forbidding] = [{ allowUnsandboxedCommands: true }, { allowUnsandboxedCommands: false }];
+
+test.each([
+  [[], undefined],
+  [[layer('user', { enabled: true })], undefined],
+  [[layer('managed', { enabled: true }), layer('user', allowing)], 'managed.json'],
+  [[layer('managed', { enabled: true, ...allowing })], undefined],
+  [[layer('project', allowing, untrusted), layer('user', forbidding)], 'user.json'],
+  [[layer('project', forbidding, untrusted), layer('user', allowing)], 'project.json'],
+])('the file that lets no command leave the sandbox is found (%#)', (layers, file) => {
+  expect(requirerOf(layers)).toBe(file);
 });
 
 test('a flag that managed settings overrule gets a notice', async () => {
@@ -54,8 +69,8 @@ onLinux('starting a session', () => {
   });
 
   test.each([
-    ['is missing', 'nowhere', /no `bwrap` on PATH/],
-    ['is one that the workspace supplies', 'repo/bin', /no `bwrap` on PATH/],
+    ['is missing', 'nowhere', /install.*bubblewrap/is],
+    ['is one that the workspace supplies', 'repo/bin', /install.*bubblewrap/is],
     ['does not work', 'bin', /no namespaces here/],
   ])('is refused when bubblewrap %s', async (_, folder, why) => {
     const broken = '#!/bin/sh\necho no namespaces here >&2; exit 1';
@@ -65,7 +80,14 @@ onLinux('starting a session', () => {
 
     await expect(deciding).rejects.toThrow(UserError);
     await expect(deciding).rejects.toThrow(why);
-    await expect(deciding).rejects.toThrow(/install bubblewrap.*--no-sandbox/);
+    await expect(deciding).rejects.toThrow(/pass --no-sandbox/);
+  });
+
+  test('needs no bubblewrap if it can run no command', async () => {
+    const m = machine();
+    const { sandbox } = await m.decide({ env: { PATH: m.path('nowhere') }, runsNoCommands: true });
+
+    expect(sandbox?.writable).toContain(m.path('repo'));
   });
 });
 

@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { discardSandboxIn } from '../../src/workspace/sandbox/scratch';
 import { until } from '../support/scratch';
 import { awaitFile, machine, onLinux } from './confined';
 
@@ -52,11 +53,12 @@ onLinux('a confined command', () => {
 
   test('returns at once when it leaves a child, which runs until the session ends', async () => {
     const m = machine();
-    const { run, commands } = await m.confine();
+    const { run, commands, store } = await m.confine();
 
     expect(await run(`${stubborn(m.dir)} ${awaitFile('begun')}; echo ok`)).toMatchObject({ code: 0, output: 'ok' });
     expect(isAlive(m.dir)).toBe(true);
     await commands.endAll();
+    await discardSandboxIn(store.folder);
     expect(isAlive(m.dir)).toBe(false);
   });
 

@@ -3,6 +3,7 @@ import path from 'node:path';
 import { SessionStore } from '../../src/store/session-store';
 import { stderrKey } from '../../src/workspace/command-job';
 import { type Command, Commands } from '../../src/workspace/commands';
+import { discardSandboxIn } from '../../src/workspace/sandbox/scratch';
 import { SupervisorLink } from '../../src/workspace/supervisor-link';
 import { afterTest } from '../support/scratch';
 
@@ -13,7 +14,10 @@ export function shellIn(home: string, defaults: Partial<Command> & { cwd: string
   const store = new SessionStore({ home }, 'test');
   const link = new SupervisorLink(SUPERVISOR);
   const commands = new Commands(store, link, async () => ({ PATH: process.env.PATH, ...env }));
-  afterTest(() => commands.endAll().finally(() => link[Symbol.dispose]()));
+  afterTest(async () => {
+    await commands.endAll().finally(() => link[Symbol.dispose]());
+    await discardSandboxIn(store.folder);
+  });
   const read = async (key: string) => (await store.outputs.excerpt(key, 100_000)).trimEnd();
 
   async function run(script: string, more: Partial<Command> = {}, key: string = randomUUID()) {

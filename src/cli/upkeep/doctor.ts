@@ -35,7 +35,7 @@ async function examine(wiring: Wiring): Promise<Check[]> {
   const services = checkServices(env);
   const needsSandbox = project.then(
     (found) => found.needsSandbox,
-    () => false,
+    () => true,
   );
   const pending: Record<string, Promise<Finding | undefined>> = {
     node: Promise.resolve(checkNode()),

@@ -1,13 +1,11 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { messageOf } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { formatBytes } from '../../upkeep/sizes';
 import { Git } from '../../platform/git/git';
-import { Environments } from '../../workspace/environment';
-import { findSandboxProgram, HOW_TO_INSTALL, probe } from '../../workspace/sandbox/probe';
+import { workingPrograms } from '../../workspace/sandbox/probe';
 import { OLDEST_GIT } from '../../platform/git/layout';
 import { workerEnvironment } from '../embedded/environment';
 import { fail, type Finding, ok, warn } from './finding';
@@ -49,24 +47,14 @@ export async function checkGit(env: Environment): Promise<Finding> {
   return isOlder(version, OLDEST_GIT) ? warn(`${version} is too old for worktrees.`, mend) : ok(version);
 }
 
-/** Runs a command in a sandbox around a folder of its own, since one around the project would write there. */
+/** Installs bubblewrap if a session would. */
 export async function checkSandbox(own: Environment, isNeeded: boolean): Promise<Finding> {
-  const env = await new Environments(longhaulHome(own), own).forCommands(undefined);
-  const scratch = await fs.realpath(await fs.mkdtemp(path.join(tmpdir(), 'longhaul-doctor-')));
+  if (!isNeeded) return warn('The settings turn it off, so commands have all your rights.', 'Remove sandbox.enabled.');
+  const writable = [process.cwd()].filter((folder) => folder !== '/');
   try {
-    const found = await findSandboxProgram(
-      env,
-      [process.cwd()].filter((folder) => folder !== '/'),
-    );
-    const paths = { scratch, writable: [scratch], hidden: [], readable: [], readOnly: [], reserved: [], absent: [] };
-    await probe({ ...found, ...paths, allowedDomains: [], deniedDomains: [] }, env);
-    return ok(`${found.program} confines commands`);
+    return ok(`${(await workingPrograms(own, writable)).program} confines commands`);
   } catch (error) {
-    const detail = `It does not work here: ${messageOf(error)}`;
-    if (isNeeded) return fail(detail, `The settings require it. ${HOW_TO_INSTALL}`);
-    return warn(detail, `--sandbox and the modes auto and bypassPermissions use it. ${HOW_TO_INSTALL}`);
-  } finally {
-    await fs.rm(scratch, { recursive: true, force: true });
+    return fail(`It does not work here: ${messageOf(error)}`, 'Until it does, a session needs --no-sandbox.');
   }
 }
 

@@ -35,7 +35,7 @@ export async function surveyProject(env: Environment): Promise<Project> {
   return {
     root,
     isTrusted: places.isTrusted,
-    needsSandbox: choose(layers, caps.requireSandbox || undefined, rules.policy.mode).isOn,
+    needsSandbox: choose(layers, caps.requireSandbox || undefined).isOn,
     found: {
       instructions: instructions.found.map(({ file }) => file),
       settings: layers.filter(({ scope }) => scope !== 'flags').map(({ source }) => source),

@@ -35,6 +35,8 @@ export interface JobCommands {
     script: Script,
     place: { checkout: Checkout; hasInstalls: boolean; isCheck?: boolean },
   ): Promise<Ran>;
+  /** Where a report is that a command in `cwd` writes under this name. A sandbox has a /tmp of its own. */
+  reportAt(report: string | undefined, cwd: string): Promise<string | undefined>;
   /** Ends those whose keys start with `prefix`, and what they left running. */
   end(prefix: string): Promise<void>;
 }
@@ -193,12 +195,13 @@ export class CheckRunner {
     let found: Partial<TreeRun> | undefined;
     const ran = await this.untilKnown(request, async ({ generation }) => {
       found = undefined;
+      const report = await this.commands.reportAt(check.report, checkout.cwd);
       const {
         leftBySetup = [],
         before,
         readyAt = 0,
       } = await this.ready(request, async () => {
-        await removeReport(check.report, checkout.cwd);
+        await removeReport(report, checkout.cwd);
         if (setup) await checkout.restorePoint.markOnce();
         if (check.hooks) await copyHooks(check.hooks, checkout.root);
         return {
@@ -210,7 +213,7 @@ export class CheckRunner {
       const outcome = await this.commands.run(key, check.command, { checkout, hasInstalls, isCheck: !check.hooks });
       await this.commands.end(key);
       if (outcome.lost || !(await checkout.isOpen())) return outcome;
-      const tests = await readTests({ outputFile: outcome.outputFile, report: check.report, cwd: checkout.cwd });
+      const tests = await readTests({ outputFile: outcome.outputFile, report, cwd: checkout.cwd });
       const added = listsWrites ? await checkout.leftovers() : undefined;
       found = {
         tests,

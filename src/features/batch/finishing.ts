@@ -7,6 +7,7 @@ import { stagesOf } from '../../core/job';
 import { plural, some } from '../../core/text';
 import { BRIEF_KEY, CONCLUSION_KEY, type Conclusion } from '../../store/briefs';
 import { SessionStore } from '../../store/session-store';
+import { discardSandboxIn } from '../../workspace/sandbox/scratch';
 import { type Batch, checksOf, commandsOf, type IsolatedBatch, isIsolated, tipOf } from './batches';
 import { BranchCheck } from './branch-check';
 import { baseName } from './clones';
@@ -83,6 +84,7 @@ export async function leaveBatch(batch: Batch, held: readonly ItemRef[], signal:
   for (const { index, seq } of held)
     await runItemStep(batch, { batchId: ledger.batchId, index, seq, isCancelled: true }, signal);
   await commandsOf(batch, signal).end();
+  await discardSandboxIn(new SessionStore(batch.host, ledger.batchId).folder);
   await repository?.checkout(baseName(plan.runId)).remove();
   await repository?.pool.remove();
 }

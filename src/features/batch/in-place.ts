@@ -140,11 +140,12 @@ export class InPlaceChecks {
 
 export async function runInFolder(
   commands: JobCommandRunner,
-  { command, report }: Check,
+  check: Check,
   key: string,
   place: Place,
 ): Promise<CheckRun> {
+  const report = await commands.reportAt(check.report, place.cwd);
   if (!(await commands.journal.has(key))) await removeReport(report, place.cwd);
-  const { failure, code, log, outputFile } = await commands.runUntilKnown(place, key, command);
+  const { failure, code, log, outputFile } = await commands.runUntilKnown(place, key, check.command);
   return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd }) };
 }

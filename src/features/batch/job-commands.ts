@@ -9,6 +9,9 @@ import type { SessionStore } from '../../store/session-store';
 import { howItEnded } from '../../tools/task-reports';
 import type { Exit } from '../../workspace/command-job';
 import { type Command, Commands } from '../../workspace/commands';
+import { inScratch } from '../../workspace/sandbox/file-access';
+import { topInTmp } from '../../workspace/sandbox/rules';
+import type { Sandbox } from '../../workspace/sandbox/sandbox';
 
 const LOG_CHARS = 6000;
 /** How a shell reports SIGKILL and SIGTERM. */
@@ -87,16 +90,24 @@ export class JobCommandRunner implements JobCommands {
     { script, env }: Script,
     options?: Partial<Command>,
   ): Promise<Exit> {
-    const { host, store, confinement, signal } = this;
-    const isDue = confinement.isSandboxed && !(await this.journal.claimOf(key));
-    const own = isDue ? (await inheritedRights({ host, store }, confinement, cwd, [])).sandbox : undefined;
+    const { confinement, signal } = this;
+    const own = (await this.journal.claimOf(key)) ? undefined : await this.sandboxAt(cwd);
     const sandbox = own && { ...own, hidden: [...own.hidden, ...hidden] };
     const timeoutMs = confinement.settings.verifyTimeoutMinutes * 60_000;
     const command = { script, env: { ...variables, ...env }, cwd, sandbox, timeoutMs, ...options };
     return this.commands.run(key, command, { signal, progress: () => undefined });
   }
 
+  async reportAt(report: string | undefined, cwd: string): Promise<string | undefined> {
+    return report && topInTmp(report) ? inScratch(await this.sandboxAt(cwd), report) : report;
+  }
+
   end(prefix?: string): Promise<void> {
     return this.commands.endAll(prefix);
+  }
+
+  private async sandboxAt(cwd: string): Promise<Sandbox | undefined> {
+    const { host, store, confinement } = this;
+    return confinement.isSandboxed ? (await inheritedRights({ host, store }, confinement, cwd, [])).sandbox : undefined;
   }
 }

@@ -5,6 +5,7 @@ import type { Environment } from '../../settings/home';
 import { overwrite } from '../../store/files';
 import { nameOf, statOf, textOf } from '../../workspace/checkpoints/names';
 import { withLock } from '../../workspace/lock';
+import { discardSandboxIn, scratchIn } from '../../workspace/sandbox/scratch';
 import { mirror } from '../files/mirror';
 import { isFolder, removeLargeTree, removeTree } from '../files/file-programs';
 import { Relocation, withPlainPaths } from '../files/relocation';
@@ -313,6 +314,8 @@ export class Checkout {
   private async forget(): Promise<void> {
     for (const name of NOTES) await fs.rm(path.join(this.folder, name), { force: true });
     await this.restorePoint.forget();
+    await discardSandboxIn(this.folder);
+    await removeLargeTree(scratchIn(this.folder));
   }
 
   private birth(): string {
@@ -327,4 +330,10 @@ export class Checkout {
 /** Release 0.1.0 made linked worktrees, which the user's repository lists here. */
 export function registrationOf(common: string, folder: string): string {
   return path.join(common, 'worktrees', `longhaul-${path.basename(folder)}`);
+}
+
+/** The folder of the checkout that holds the real path `file`, if one does. `home` is a real path too. */
+export function checkoutFolderOf(home: string, file: string): string | undefined {
+  const [first, name = '', part] = path.relative(home, file).split('/');
+  return first === 'worktrees' && part === FILES ? path.join(home, first, name) : undefined;
 }

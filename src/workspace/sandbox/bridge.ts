@@ -1,54 +1,62 @@
-import type { ChildProcess } from 'node:child_process';
-import { Server } from 'node:net';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { type AddressInfo, Server } from 'node:net';
 import { type Destination, loopbackServers } from './destinations';
+import type { Namespaces } from './namespaces';
 import { NetworkProxy, proxyVariables } from './proxy';
 import type { Domains } from './sandbox';
 
-export const BRIDGE_FD = 6;
 const PROXY_PORT = 61_080;
 const FIRST_UNPRIVILEGED_PORT = 1024;
 
-const LISTEN = `process.on('disconnect', () => process.exit());
-for (const port of process.argv.slice(1).map(Number)) {
-  const server = require('net').createServer().listen(port, '127.0.0.1', () => process.send(port, server));
-}`;
+// A port is taken if an earlier supervisor still serves it. The proxy then gets another.
+const LISTEN = `const listen = (port, at) => new Promise((done) => {
+  const server = require('net').createServer().listen(at, '127.0.0.1', () => process.send(port, server, done));
+  server.on('error', () => done(at === ${PROXY_PORT} && listen(port, 0)));
+});
+Promise.all(process.argv.slice(1).map(Number).map((port) => listen(port, port))).then(() => process.send('done'));
+process.on('disconnect', () => process.exit());`;
 
 /**
  * Joins a network namespace to the proxy. A short program listens on the sandbox's own loopback, hands the listening
  * sockets to the supervisor, and exits before the command starts. No relay stays inside and no socket file leads out.
  */
 export class Bridge {
-  readonly isNeeded: boolean;
-  /** What to run inside, with a channel to the supervisor as BRIDGE_FD. */
-  readonly argv: string[];
-  readonly variables: Record<string, string>;
-  private readonly proxy: NetworkProxy;
-  private readonly forwarded: Destination[];
+  variables: Record<string, string> = {};
+  readonly proxy: NetworkProxy;
+  /** By port. The proxy's own has no destination. */
+  private readonly unserved = new Map<number, Destination | undefined>();
 
   constructor(domains: Domains) {
-    this.isNeeded = domains.allowedDomains.length > 0;
     this.proxy = new NetworkProxy(domains);
-    this.forwarded = loopbackServers(domains).filter(
-      ({ port }) => port >= FIRST_UNPRIVILEGED_PORT && port !== PROXY_PORT,
-    );
-    const ports = [PROXY_PORT, ...this.forwarded.map(({ port }) => port)].map(String);
-    const node = ['/usr/bin/env', '-i', `NODE_CHANNEL_FD=${BRIDGE_FD}`, process.execPath];
-    this.argv = this.isNeeded ? [...node, '-e', LISTEN, ...ports] : [];
-    this.variables = this.isNeeded ? proxyVariables(PROXY_PORT) : {};
+    for (const server of loopbackServers(domains))
+      if (server.port >= FIRST_UNPRIVILEGED_PORT) this.unserved.set(server.port, server);
+    if (domains.allowedDomains.length > 0) this.unserved.set(PROXY_PORT, undefined);
   }
 
-  attach(child: ChildProcess): void {
-    let awaited = this.forwarded.length + 1;
-    child.on('message', (port, listener) => {
-      const destination = this.forwarded.find((server) => server.port === port);
-      if (!(listener instanceof Server)) return;
-      if (destination) this.proxy.forward(listener, destination);
-      else this.proxy.serve(listener);
-      if (--awaited === 0 && child.connected) child.disconnect();
+  /** Listens on the ports that it does not have yet. */
+  async connect(namespaces: Namespaces): Promise<void> {
+    if (this.unserved.size === 0) return;
+    const [program, ...args] = namespaces.entering('network');
+    const ports = [...this.unserved.keys()].map(String);
+    const child = spawn(program, [...args, process.execPath, '-e', LISTEN, ...ports], {
+      cwd: '/',
+      env: {},
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     });
+    child.on('message', (port, listener) => {
+      if (listener instanceof Server) this.serve(Number(port), listener.unref());
+      else child.disconnect();
+    });
+    await once(child, 'exit');
+    if (this.unserved.has(PROXY_PORT)) throw new Error('its proxy could not listen');
   }
 
-  close(): void {
-    this.proxy.close();
+  private serve(port: number, listener: Server): void {
+    const destination = this.unserved.get(port);
+    this.unserved.delete(port);
+    if (destination) return this.proxy.forward(listener, destination);
+    this.proxy.serve(listener);
+    this.variables = proxyVariables((listener.address() as AddressInfo).port);
   }
 }

@@ -1,86 +1,83 @@
 import { type ChildProcess, spawn } from 'node:child_process';
-import fs from 'node:fs/promises';
-import type { Readable, Writable } from 'node:stream';
-import { text } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { identify, isRunning, type ProcessIdentity } from '../process-identity';
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Writable } from 'node:stream';
 import { TAG_VARIABLE } from '../process-tree';
-import { Bridge, BRIDGE_FD } from './bridge';
+import { withCaches } from './caches';
+import { explainFailures } from './explanations';
 import { mountsOf, withoutHostSockets } from './mounts';
-import { Placeholders } from './placeholders';
 import { watchForRepair } from './repairs';
-import { accessAt, exposedLinks, rulesOf } from './rules';
+import { accessAt, exposedLinks, linkText, type Rule, rulesOf, TMP } from './rules';
 import type { Enclosure, Launch, Sandbox } from './sandbox';
+import { overlaysOf } from './scratch';
+import { SharedSandbox } from './shared';
 
-const [ARGS_FD, INFO_FD] = [4, 5];
-const [FIRST_POLL_MS, LAST_POLL_MS] = [2, 500];
+const ARGS_FD = 4;
 
-// Not --die-with-parent, which would end what a command leaves running.
-const ISOLATION = ['--unshare-all', '--cap-drop', 'ALL', '--new-session'];
+// Closes every descriptor above the command's own, since one that the worker inherited may lead anywhere.
+const PRELUDE = 'for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd <= 3)) || exec {fd}>&-; done; exec "$@"';
 
-// Runs its first $0 arguments as the bridge, and the rest as the command. In between it closes every descriptor above
-// the command's own, since one that the worker inherited may lead anywhere.
-const PRELUDE = [
-  '(($0 == 0)) || "${@:1:$0}" </dev/null || exit',
-  'for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd <= 3)) || exec {fd}>&-; done',
-  'exec "${@:$0+1}"',
-].join('\n');
-
-/** Each command gets namespaces of its own, which last until the last process in them has ended. */
+/** Inside the namespaces that it shares, each command gets mounts of its own, made for the files of that moment. */
 export async function bubblewrap(sandbox: Sandbox): Promise<Enclosure> {
-  const self = await identify(process.pid);
-  if (!self) throw new Error('The sandbox cannot find its own process.');
-  await fs.mkdir(sandbox.scratch, { recursive: true, mode: 0o700 });
-  const rules = rulesOf(withoutHostSockets(sandbox));
-  const links = exposedLinks(sandbox, rules);
-  const absent = sandbox.absent.filter((file) => accessAt(file, rules) === 'write');
-  const inspect = watchForRepair(links, absent);
-  const placeholders = new Placeholders();
-  const bridge = new Bridge(sandbox);
-  let init: Promise<ProcessIdentity | undefined> | undefined;
+  fs.mkdirSync(sandbox.scratch, { recursive: true, mode: 0o700 });
+  const refusals = new Set<string>();
+  const shared = await SharedSandbox.enter(sandbox, refusals);
+  const { namespaces, bridge, placeholders, repairs } = shared;
+  const { overlaid } = namespaces.init;
+  let inspect: Enclosure['inspect'] = () => [];
 
-  const start = ({ argv, cwd, env, stdin }: Launch): ChildProcess => {
-    for (const rule of rules) if (rule.isReserved) placeholders.hold(rule.path, self);
-    const variables = environmentOf({ ...env, TMPDIR: sandbox.scratch, ...bridge.variables });
-    const options = [...ISOLATION, ...mountsOf(rules, links), '--chdir', cwd, '--info-fd', `${INFO_FD}`, ...variables];
+  function start({ argv, cwd, env, stdin }: Launch): ChildProcess {
+    const rules = rulesOf(withoutHostSockets(sandbox), overlaysIn(sandbox, overlaid));
+    const links = exposedLinks(sandbox, rules);
+    const absent = sandbox.absent.filter((file) => accessAt(file, rules) === 'write');
+    const [repair, repaired] = [watchForRepair(links, absent), JSON.stringify([links, absent])];
+    if (!repairs.has(repaired)) repairs.set(repaired, repair);
+    inspect = (output) => [...repair(), ...refusals, ...explainFailures(output, { sandbox, rules, cwd })];
+    for (const rule of rules) if (rule.isReserved) placeholders.hold(rule.path, namespaces.init);
+    clearMountPoints(sandbox, rules);
+
+    const hasOwnTmp = rules.some((rule) => rule.path === TMP && rule.standIn);
+    const own = { ...env, ...sandbox.variables, ...bridge.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch };
+    const variables = environmentOf(withCaches(own, sandbox, overlaid));
+    const options = [...isolation(), ...mountsOf(rules, links), '--chdir', cwd, ...variables];
     if (options.some((option) => option.includes('\0'))) throw new Error('a path or a variable holds a NUL character');
-    const prelude = [sandbox.bash, '--norc', '-p', '-c', PRELUDE, `${bridge.argv.length}`, ...bridge.argv];
+    const [program, ...args] = namespaces.entering('all');
+    const confined = [sandbox.bash, '--norc', '-p', '-c', PRELUDE, 'bash', ...argv];
 
     // Bubblewrap itself runs unconfined, so the session's variables, such as LD_PRELOAD, apply only after it.
-    const child = spawn(sandbox.program, ['--args', `${ARGS_FD}`, '--', ...prelude, ...argv], {
-      cwd,
+    const child = spawn(program, [...args, sandbox.program, '--args', `${ARGS_FD}`, '--', ...confined], {
+      cwd: '/',
       env: { [TAG_VARIABLE]: env[TAG_VARIABLE] },
       detached: true,
-      stdio: [stdin, ...Array<'pipe'>(BRIDGE_FD - 1).fill('pipe'), bridge.isNeeded ? 'ipc' : 'ignore'],
+      stdio: [stdin, ...Array<'pipe'>(ARGS_FD).fill('pipe')],
     });
-    bridge.attach(child);
     return child.once('spawn', () => {
       (child.stdio.at(ARGS_FD) as Writable).on('error', () => undefined).end(`${options.join('\0')}\0`);
-      init = firstProcess(child.stdio.at(INFO_FD) as Readable, placeholders);
     });
-  };
-
-  async function release(): Promise<void> {
-    const first = await init;
-    for (let wait = FIRST_POLL_MS; first && (await isRunning(first)); wait = Math.min(wait * 2, LAST_POLL_MS))
-      await sleep(wait);
-    bridge.close();
-    inspect();
-    await placeholders.release();
   }
 
-  return { spawn: start, inspect, release };
+  return { spawn: start, inspect: (output) => inspect(output), release: () => shared.leave(refusals) };
+}
+
+function isolation(): string[] {
+  const user = ['--uid', `${process.getuid?.()}`, '--gid', `${process.getgid?.()}`];
+  return ['--unshare-user', ...user, '--unshare-uts', '--unshare-cgroup-try', '--cap-drop', 'ALL', '--new-session'];
+}
+
+function overlaysIn(sandbox: Sandbox, overlaid: readonly string[]): { path: string; source: string }[] {
+  return (sandbox.caches ?? []).flatMap(({ name, path: users }) =>
+    users && overlaid.includes(name) ? { path: users, source: path.join(overlaysOf(sandbox), name, 'merged') } : [],
+  );
+}
+
+/** Bubblewrap would follow a link that an earlier command put where something of the host's /tmp is now to be shown. */
+function clearMountPoints({ scratch }: Sandbox, rules: readonly Rule[]): void {
+  for (const rule of rules.filter((one) => path.dirname(one.path) === TMP)) {
+    const point = path.join(scratch, path.basename(rule.path));
+    if (linkText(point) !== undefined) fs.unlinkSync(point);
+  }
 }
 
 function environmentOf(env: Launch['env']): string[] {
-  const set = Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : ['--setenv', name, value]));
-  return ['--unsetenv', 'NODE_CHANNEL_FD', '--unsetenv', 'NODE_CHANNEL_SERIALIZATION_MODE', ...set];
-}
-
-/** Process 1 of the sandbox, which is the last to end. Undefined if it has ended already. */
-async function firstProcess(info: Readable, placeholders: Placeholders): Promise<ProcessIdentity | undefined> {
-  const [, pid] = /"child-pid": *(\d+)/.exec(await text(info).catch(() => '')) ?? [];
-  const first = pid === undefined ? undefined : await identify(Number(pid));
-  if (first) placeholders.passTo(first);
-  return first;
+  return Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : ['--setenv', name, value]));
 }

@@ -1,14 +1,14 @@
-import { execFile } from 'node:child_process';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { promisify } from 'node:util';
 import { GLOBAL_CONFIG, VENV } from '../../platform/git/git-dir';
 import type { Environment } from '../../settings/home';
+import { launch } from '../launcher-link';
 import { isWithin } from './rules';
 import type { Sandbox } from './sandbox';
 import { entriesOf } from './survey';
 
 const GIT_LIMIT_MS = 10_000;
+const PLACES = [['--git-dir'], ['--git-common-dir'], ['--git-path', 'hooks'], ['--show-cdup']];
 const ALTERNATES = 'objects/info/alternates';
 
 export type Paths = Partial<Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent'>>;
@@ -22,16 +22,19 @@ export async function repositoryPaths(
 ): Promise<Paths[]> {
   const ask = async (...args: string[]): Promise<string> => {
     if (git === undefined) return '';
-    const asking = promisify(execFile)(git, args, { cwd: root, env, timeout: GIT_LIMIT_MS });
-    return (await asking.catch(() => ({ stdout: '' }))).stdout.replace(/\n$/, '');
+    const invocation = { program: git, args: ['-C', root, ...args], env };
+    const { status, output } = await launch(invocation, AbortSignal.timeout(GIT_LIMIT_MS));
+    return status === 0 ? output.toString().replace(/\n$/, '') : '';
   };
-  const [own, common, hooks, top, config] = await Promise.all([
-    ask('rev-parse', '--git-dir'),
-    ask('rev-parse', '--git-common-dir'),
-    ask('rev-parse', '--git-path', 'hooks'),
-    ask('rev-parse', '--show-cdup'),
+  const [answers, config] = await Promise.all([
+    ask('rev-parse', ...PLACES.flat()),
     ask('config', '--list', '--show-origin', '--null'),
   ]);
+  // A path may hold a line break.
+  const isPlain = answers === '' || answers.split('\n').length === PLACES.length;
+  const [own = '', common = '', hooks = '', top = ''] = isPlain
+    ? answers.split('\n')
+    : await Promise.all(PLACES.map((place) => ask('rev-parse', ...place)));
   const dotGit = path.join(root, '.git');
   // Without a repository of its own, the root must not gain one whose config the command wrote.
   const guard: Paths = (await entriesOf(dotGit)).some(({ name }) => name === 'HEAD') ? {} : { reserved: [dotGit] };

@@ -1,20 +1,24 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
-import { foldersToPin, type Rule, statsOf } from './rules';
+import { foldersToPin, type Rule, statsOf, trace } from './rules';
 import type { Sandbox } from './sandbox';
 
 /** A read-only mount does not stop `connect`, so the host's sockets have to be out of sight. */
 export function withoutHostSockets(sandbox: Sandbox): Sandbox {
   const listening = [...fs.readFileSync('/proc/net/unix', 'utf8').matchAll(/^(?:\S+ +){7}(\/.*)$/gm)];
   const sockets = new Set(listening.map(([, file = '']) => file).filter((file) => statsOf(file)?.isSocket()));
-  return { ...sandbox, hidden: [...sandbox.hidden, '/run', '/var/run', ...sockets] };
+  const closed = [...sockets].filter((file) => !sandbox.readable.includes(trace(file).target));
+  return { ...sandbox, hidden: [...sandbox.hidden, '/run', '/var/run', ...closed] };
 }
 
 /** Bubblewrap's arguments for the file system. `links` are kept in their folders. */
 export function mountsOf(rules: readonly Rule[], links: readonly string[]): string[] {
   const present = rules.filter(({ path }) => statsOf(path)?.isSymbolicLink() === false && isReachable(path));
-  const emptied = present.filter(({ path, access }) => access === 'none' && statsOf(path)?.isDirectory());
+  const emptied = present.filter(
+    ({ path, access, standIn }) => access === 'none' && !standIn && statsOf(path)?.isDirectory(),
+  );
   const mount = (rule: Rule): string[] => {
+    if (rule.standIn) return [rule.standIn.isWritable ? '--bind' : '--ro-bind', rule.standIn.source, rule.path];
     if (rule.access === 'write') return ['--bind', rule.path, rule.path];
     if (rule.access === 'read') return [rule.isReserved ? '--ro-bind' : '--ro-bind-try', rule.path, rule.path];
     return emptied.includes(rule) ? ['--tmpfs', rule.path] : ['--ro-bind', '/dev/null', rule.path];

@@ -17,9 +17,10 @@ const TRIES = 20;
  * and `rmdir` succeeds only for the last to leave, whichever supervisor it belongs to.
  */
 export class Placeholders {
-  private leases: string[] = [];
+  private readonly leases: string[] = [];
 
   hold(file: string, holder: ProcessIdentity): void {
+    if (this.leases.some((lease) => path.dirname(lease) === file && statsOf(lease))) return;
     for (let tries = 1; !statsOf(file) || isPlaceholder(file); tries++) {
       const lease = leaseIn(file, holder);
       try {
@@ -32,14 +33,6 @@ export class Placeholders {
         if (codeOf(error) !== 'ENOENT' || tries === TRIES) return ignoring('EACCES', 'EROFS', 'ENOTDIR')(error);
       }
     }
-  }
-
-  /** The sandbox may outlive the supervisor, so the leases go to its first process. */
-  passTo(holder: ProcessIdentity): void {
-    this.leases = this.leases.map((lease) => {
-      const next = leaseIn(path.dirname(lease), holder);
-      return worked(() => fs.renameSync(lease, next)) ? next : lease;
-    });
   }
 
   /** Also clears away the leases that a crash left. */
@@ -67,7 +60,7 @@ async function deadLeases(folder: string): Promise<string[]> {
 }
 
 /** A shared folder such as /tmp is sticky too, but anyone may write in it. */
-function isPlaceholder(file: string): boolean {
+export function isPlaceholder(file: string): boolean {
   const stats = statsOf(file);
   return stats !== undefined && stats.isDirectory() && (stats.mode & (STICKY | 0o022)) === STICKY;
 }

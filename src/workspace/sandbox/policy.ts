@@ -1,21 +1,26 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, UserError } from '../../core/errors';
+import { findProgram, trustedFolders } from '../../platform/programs/find';
 import type { Environment } from '../../settings/home';
 import type { Layer } from '../../settings/layer';
+import { cachesOf } from './caches';
 import { parseDomain } from './destinations';
 import { dotGitPaths, type Paths, repositoryPaths } from './git-paths';
-import { findProgram, findSandboxProgram, HOW_TO_INSTALL, probe } from './probe';
-import { isWithin, trace } from './rules';
+import { listeningPorts } from './host-ports';
+import { type Programs, workingPrograms } from './probe';
+import { isWithin, topInTmp, trace } from './rules';
 import type { Domains, Sandbox } from './sandbox';
-import { choose, type Lists, listsOf, noticesAbout } from './settings';
+import { plainCachesOf } from './scratch';
+import { choose, type Lists, listsOf, noticesAbout, requirerOf } from './settings';
 import { Survey } from './survey';
 import { credentialPaths, startUpPaths } from './usual-paths';
 
+const REFUSER = '/usr/bin/false';
 const AGENT_SETTINGS = ['.claude', '.mcp.json'];
 
-/** Paths are absolute. Those in `denyRead` and `denyWrite` may be globs. */
-export interface SandboxRequest extends Domains, Pick<Lists, 'denyRead' | 'denyWrite'> {
+/** Paths are absolute. Those of the lists may be globs. */
+export interface SandboxRequest extends Partial<Lists> {
   readonly root: string;
   readonly extraRoots: readonly string[];
   readonly userHome: string;
@@ -25,9 +30,13 @@ export interface SandboxRequest extends Domains, Pick<Lists, 'denyRead' | 'denyW
   readonly outputFolders: readonly string[];
   /** True for --sandbox and false for --no-sandbox. */
   readonly flag: boolean | undefined;
-  readonly mode: string;
+  /** The worker's file that lets no command leave the sandbox, if it has one. */
+  readonly requiredBy?: string | undefined;
+  /** Only the file tools keep to it then, and they need no program. */
+  readonly runsNoCommands?: boolean;
   /** The environment of the session's commands. */
   readonly env: Environment;
+  readonly notify?: (line: string) => void;
 }
 
 /** The sandbox that a session is to have, if any. Throws a UserError if one is wanted and does not work here. */
@@ -35,8 +44,8 @@ export async function sandboxOf(
   layers: readonly Layer[],
   request: SandboxRequest,
 ): Promise<{ sandbox: Sandbox | undefined; notices: string[] }> {
-  const { flag, mode, env, userHome } = request;
-  const { isOn, managedBy } = choose(layers, flag, mode);
+  const { flag, env, userHome } = request;
+  const { isOn, managedBy } = choose(layers, flag);
   const notices = managedBy && flag === !isOn ? [`${managedBy} keeps the sandbox ${isOn ? 'on' : 'off'}.`] : [];
   if (!isOn) return { sandbox: undefined, notices };
 
@@ -51,14 +60,30 @@ export async function sandboxOf(
     .filter((entry) => !parseDomain(entry))
     .map((entry) => `The sandbox ignores ${JSON.stringify(entry)}: write a domain as host, *.host or host:port.`);
 
-  try {
-    const sandbox = { ...(await findSandboxProgram(env, paths.writable)), ...paths, ...domains };
-    await probe(sandbox, env);
-    return { sandbox, notices: [...notices, ...layers.flatMap(noticesAbout), ...survey.notices, ...malformed] };
-  } catch (error) {
-    const wayOut = managedBy ? `${managedBy} requires it.` : 'To run commands unconfined, pass --no-sandbox.';
-    throw new UserError(`The sandbox is on, but does not work here: ${messageOf(error)}\n${HOW_TO_INSTALL} ${wayOut}`);
-  }
+  const programs = await programsFor(request, paths.writable).catch((error: unknown) => {
+    const manager = managedBy ?? request.requiredBy;
+    const wayOut = manager ? `${manager} requires it.` : 'To run commands unconfined, pass --no-sandbox.';
+    throw new UserError(`The sandbox is on, but does not work here: ${messageOf(error)}\n${wayOut}`);
+  });
+  const sandbox: Sandbox = {
+    ...programs,
+    ...paths,
+    ...domains,
+    caches: cachesOf(userHome, env, paths.writable),
+    requiredBy: request.requiredBy ?? requirerOf(layers),
+    hostPorts: programs.kind === 'seatbelt' ? listeningPorts() : undefined,
+  };
+  return { sandbox, notices: [...notices, ...layers.flatMap(noticesAbout), ...survey.notices, ...malformed] };
+}
+
+async function programsFor(request: SandboxRequest, writable: readonly string[]): Promise<Programs> {
+  const { root, home, env, notify } = request;
+  if (request.runsNoCommands)
+    return { kind: process.platform === 'darwin' ? 'seatbelt' : 'bubblewrap', program: REFUSER, bash: REFUSER };
+  const { uid, mode } = await fs.stat(root);
+  if (process.platform === 'linux' && process.getuid?.() === 0 && uid !== 0 && (mode & 0o002) === 0)
+    throw new Error(`In it, root cannot write ${root}, which belongs to user ${uid}. Run Longhaul as that user.`);
+  return workingPrograms({ ...env, LONGHAUL_HOME: home }, writable, notify);
 }
 
 async function pathsOf(
@@ -66,7 +91,7 @@ async function pathsOf(
   roots: string[],
   survey: Survey,
   listed: (name: keyof Lists) => string[],
-): Promise<Omit<Sandbox, 'kind' | 'program' | 'bash' | keyof Domains>> {
+): Promise<Omit<Sandbox, keyof Programs | keyof Domains>> {
   const expand = (name: keyof Lists): Promise<string[]> => survey.expand(listed(name));
   const [allowWrite, allowRead, denyWrite, denyRead] = await Promise.all([
     expand('allowWrite'),
@@ -79,7 +104,8 @@ async function pathsOf(
   const git = await findProgram('git', env, roots);
   const found = [
     ...(await Promise.all(roots.map((root) => repositoryPaths(root, git, env, real(home))))).flat(),
-    ...(await nestedPaths(survey)),
+    // In a folder of Longhaul's, nothing unconfined goes by nested settings, and a search would slow every check.
+    ...(roots.every((root) => isWithin(root, real(home))) ? [] : await nestedPaths(survey)),
   ];
   const gathered = (name: keyof Paths): string[] => found.flatMap((paths) => paths[name] ?? []);
   const wanted = [...roots, ...allowWrite.map(real), ...gathered('writable')];
@@ -87,15 +113,21 @@ async function pathsOf(
   const credentials = credentialPaths(userHome, env).filter((file) => !allowRead.includes(file));
   const settings = roots.flatMap((root) => AGENT_SETTINGS.map((name) => path.join(root, name)));
   const scratch = real(scratchFolder);
+  const needed = [userHome, ...trustedFolders(env, [])];
   return {
     scratch,
-    writable: unique(wanted.filter((folder) => !denied.some((other) => isWithin(folder, other))).concat(scratch)),
+    writable: unique([
+      ...wanted.filter((folder) => !denied.some((other) => isWithin(folder, other))),
+      scratch,
+      plainCachesOf({ scratch }),
+    ]),
     // With its target, a secret stays hidden when the link to it is removed.
     hidden: unique([home, ...credentials, ...denyRead].flatMap((file) => [file, real(file)])),
     readable: unique([
       ...wanted,
       ...gathered('readable'),
       ...[...outputFolders, process.execPath, ...allowRead].map(real),
+      ...needed.flatMap((file) => [file, real(file)]).flatMap((file) => topInTmp(file) ?? []),
     ]),
     readOnly: unique([...gathered('readOnly'), ...startUpPaths(userHome)]),
     reserved: unique([...gathered('reserved'), ...settings, ...denyWrite]),

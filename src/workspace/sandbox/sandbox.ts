@@ -7,7 +7,19 @@ export interface Sandbox extends Domains {
   readonly program: string;
   /** Prepares each command under bubblewrap. The `bash` on PATH may be one that a command wrote. */
   readonly bash: string;
+  /** Takes each command into the namespaces that it shares. By default, the system's. */
+  readonly nsenter?: string;
+  /** The commands' /tmp. Those that have the same one also share their loopback, processes and caches. */
   readonly scratch: string;
+  readonly caches?: readonly Cache[];
+  /** Each `source` is shown, read-only, in place of the file at `path`. */
+  readonly substitutes?: readonly { readonly path: string; readonly source: string }[];
+  /** Laid over each command's environment. */
+  readonly variables?: Readonly<Record<string, string>>;
+  /** The settings file that lets nobody approve a command to run outside. */
+  readonly requiredBy?: string;
+  /** Without namespaces: the ports on which the host listened when the session began. */
+  readonly hostPorts?: readonly number[];
   /** Real paths. Everything else is read-only. */
   readonly writable: readonly string[];
   readonly hidden: readonly string[];
@@ -19,6 +31,13 @@ export interface Sandbox extends Domains {
   readonly reserved: readonly string[];
   /** Files that must not appear, but whose names git lets nothing else occupy. */
   readonly absent: readonly string[];
+}
+
+/** A package manager's folder in the user's home. Commands change only a private copy of it. */
+export interface Cache {
+  readonly name: string;
+  /** Left out if there is nothing to start the copy from. */
+  readonly path?: string;
 }
 
 export interface Domains {
@@ -38,8 +57,8 @@ export interface Launch {
 /** One command's surroundings. */
 export interface Enclosure {
   spawn(launch: Launch): ChildProcess;
-  /** Called once the command has exited. Returns what the model must be told. */
-  inspect(): string[];
-  /** Called once its pipes have closed. Waits for the last process, and then frees what was held for it. */
+  /** Called with the end of the command's output. Returns what the sandbox stopped or undid. */
+  inspect(output: string): string[];
+  /** Called once it has exited. What was held for it is freed when the last process has ended. */
   release(): Promise<void>;
 }

@@ -42,13 +42,24 @@ export interface Choice {
 }
 
 /** `layers` are in order of precedence. */
-export function choose(layers: readonly Layer[], flag: boolean | undefined, mode: string): Choice {
+export function choose(layers: readonly Layer[], flag: boolean | undefined): Choice {
   const [first] = layers.flatMap((layer) => {
     const { enabled } = layer.read(sandboxSchema).sandbox;
     return enabled || (enabled === false && layer.isTrusted) ? [{ layer, enabled }] : [];
   });
   if (first?.layer.scope === 'managed') return { isOn: first.enabled, managedBy: first.layer.source };
-  return { isOn: flag ?? first?.enabled ?? ['bypassPermissions', 'auto'].includes(mode), managedBy: undefined };
+  return { isOn: flag ?? first?.enabled ?? true, managedBy: undefined };
+}
+
+/** The file, if any, by which no command may leave the sandbox. Managed settings that turn it on mean that too. */
+export function requirerOf(layers: readonly Layer[]): string | undefined {
+  for (const layer of layers) {
+    const { enabled, allowUnsandboxedCommands } = layer.read(sandboxSchema).sandbox;
+    const isAllowed = allowUnsandboxedCommands ?? (layer.scope === 'managed' && enabled ? false : undefined);
+    if (isAllowed === false) return layer.source;
+    if (isAllowed && layer.isTrusted) return undefined;
+  }
+  return undefined;
 }
 
 export function listsOf(layer: Layer, userHome: string): Lists {
@@ -57,7 +68,7 @@ export function listsOf(layer: Layer, userHome: string): Lists {
   const absolute = (entry: string): string => path.resolve(layer.base, withHome(userHome, entry));
   return {
     allowWrite: granted(filesystem.allowWrite).map(absolute),
-    allowRead: granted(filesystem.allowRead).map(absolute),
+    allowRead: granted([...filesystem.allowRead, ...network.allowUnixSockets]).map(absolute),
     denyWrite: filesystem.denyWrite.map(absolute),
     denyRead: filesystem.denyRead.map(absolute),
     allowedDomains: granted([...network.allowedDomains, ...network.allow]),
@@ -83,6 +94,7 @@ function grantsIn({ enabled, filesystem, network }: Keys): Record<string, unknow
     'filesystem.allowRead': filesystem.allowRead.length,
     'network.allowedDomains': network.allowedDomains.length,
     'network.allow': network.allow.length,
+    'network.allowUnixSockets': network.allowUnixSockets.length,
   };
 }
 
@@ -90,13 +102,11 @@ function grantsIn({ enabled, filesystem, network }: Keys): Record<string, unknow
 function unsupportedIn({ network, ...keys }: Keys): Record<string, unknown> {
   return {
     excludedCommands: keys.excludedCommands.length,
-    allowUnsandboxedCommands: keys.allowUnsandboxedCommands,
     autoAllowBashIfSandboxed: keys.autoAllowBashIfSandboxed,
     failIfUnavailable: keys.failIfUnavailable === false,
     credentials: keys.credentials,
     'network.ask (those domains are refused)': network.ask.length,
-    'network.allowUnixSockets': network.allowUnixSockets.length,
-    'network.allowLocalBinding': network.allowLocalBinding,
+    'network.allowLocalBinding': network.allowLocalBinding === false,
   };
 }
 

@@ -6,6 +6,7 @@ import { isWithin, statsOf } from './rules';
 
 /** Keeps the start of a session short when its workspace is a whole home folder. */
 const MAX_FOLDERS = 20_000;
+const FOLDERS_AT_ONCE = 64;
 const NOT_ENTERED = /\/(\.git|node_modules|\.claude\/worktrees)$/;
 
 export interface Entry {
@@ -52,16 +53,20 @@ export class Survey {
 
   private async walk(top: string): Promise<Entry[]> {
     const entries: Entry[] = [];
-    const folders = [top];
-    for (const [index, folder] of folders.entries()) {
-      if (index === MAX_FOLDERS) {
+    const ahead = [top];
+    for (let room = MAX_FOLDERS; ahead.length > 0;) {
+      if (room === 0) {
         this.notices.push(`The sandbox looked for protected files in only the top ${MAX_FOLDERS} folders of ${top}.`);
         break;
       }
-      for (const entry of await entriesOf(folder)) {
-        const file = path.join(folder, entry.name);
-        entries.push({ file, isLink: entry.isSymbolicLink() });
-        if (entry.isDirectory() && !NOT_ENTERED.test(file)) folders.push(file);
+      const folders = ahead.splice(0, Math.min(room, FOLDERS_AT_ONCE));
+      room -= folders.length;
+      for (const [at, listing] of (await Promise.all(folders.map(entriesOf))).entries()) {
+        for (const entry of listing) {
+          const file = `${folders[at] === '/' ? '' : folders[at]}/${entry.name}`;
+          entries.push({ file, isLink: entry.isSymbolicLink() });
+          if (entry.isDirectory() && !NOT_ENTERED.test(file)) ahead.push(file);
+        }
       }
     }
     return entries;

@@ -1,0 +1,71 @@
+// The kernel does not say that it was the sandbox which stopped a program. So the errors that a command printed are
+// held against the rules, and where they agree, the model and the user are told which setting decides.
+import path from 'node:path';
+import { listeningPorts } from './host-ports';
+import { accessAt, type Rule, ruleAt, statsOf, TMP, trace } from './rules';
+import type { Sandbox } from './sandbox';
+
+const MAX_EXPLANATIONS = 5;
+const MAX_LINES = 50;
+const MAX_LINE_CHARS = 1000;
+
+const NOT_WRITTEN = /read-only file system|\bEROFS\b|resource busy|\bEBUSY\b|operation not permitted|\bEPERM\b/i;
+const NOT_READ = /no such file|\bENOENT\b|permission denied|\bEACCES\b|operation not permitted|cannot connect to/i;
+const NOT_CONNECTED = /ECONNREFUSED|connection refused|failed to connect/i;
+const NO_NETWORK =
+  /could not resolve host|getaddrinfo E[A-Z]|failure in name resolution|network is unreachable|connect ENETUNREACH|java\.net\.UnknownHostException:/i;
+const TROUBLE = [NOT_WRITTEN, NOT_READ, NOT_CONNECTED, NO_NETWORK];
+
+const LOOPBACK = /localhost|127\.0\.0\.1|::1/;
+/** What is quoted, or else a word with a slash in it or a dot before it. */
+const NAMED_FILE = /['"‘`]([^'"’`]+)['"’`]|(?<![^\s(=])(?:unix:\/\/)?(\.[^\s:,;'")]+|[^\s:,;'"(=]*\/[^\s:,;'")]+)/g;
+
+interface Surroundings {
+  readonly sandbox: Sandbox;
+  readonly rules: readonly Rule[];
+  readonly cwd: string;
+}
+
+export function explainFailures(output: string, surroundings: Surroundings): string[] {
+  const lines = output.split('\n').map((line) => line.slice(0, MAX_LINE_CHARS));
+  const errors = lines.filter((line) => TROUBLE.some((pattern) => pattern.test(line))).slice(-MAX_LINES);
+  const found = errors.flatMap((line) => [aboutNetwork(line, surroundings), aboutFiles(line, surroundings)]);
+  return [...new Set(found.filter((one) => one !== undefined))].slice(0, MAX_EXPLANATIONS);
+}
+
+function aboutNetwork(line: string, { sandbox }: Surroundings): string | undefined {
+  if (NO_NETWORK.test(line))
+    return 'The sandbox reaches the network only through the proxy in HTTPS_PROXY, and only the hosts in sandbox.network.allowedDomains.';
+  if (!NOT_CONNECTED.test(line) || !LOOPBACK.test(line)) return undefined;
+  const numbers = new Set(line.match(/\d+/g)?.map(Number));
+  const port = (sandbox.hostPorts ?? listeningPorts()).find((one) => numbers.has(one));
+  return port === undefined
+    ? undefined
+    : `The sandbox does not reach the server on port ${port} of this machine. The entry localhost:${port} in sandbox.network.allowedDomains allows it.`;
+}
+
+function aboutFiles(line: string, { sandbox, rules, cwd }: Surroundings): string | undefined {
+  for (const [, quoted, word] of line.matchAll(NAMED_FILE)) {
+    const file = trace(path.resolve(cwd, (quoted ?? word ?? '').replace(/(?<=\w)\.$/, ''))).target;
+    const rule = ruleAt(file, rules);
+    const isWrite = NOT_WRITTEN.test(line) && accessAt(file, rules) !== 'write' && !rule?.standIn?.isWritable;
+    const isThere = statsOf(file) && !(rule?.standIn && statsOf(rule.standIn.source + file.slice(rule.path.length)));
+    const isRead = NOT_READ.test(line) && rule?.access === 'none' && isThere;
+    if (isRead || isWrite) return whyClosed(file, sandbox, rules);
+  }
+  return undefined;
+}
+
+/** Why a file that is not writable in the sandbox is as it is, and what would change that. */
+export function whyClosed(file: string, sandbox: Sandbox, rules: readonly Rule[]): string {
+  const rule = ruleAt(file, rules);
+  if (rule?.access === 'none') {
+    const setting = statsOf(file)?.isSocket() ? 'sandbox.network.allowUnixSockets' : 'sandbox.filesystem.allowRead';
+    const why = rule.path === TMP ? `has a ${TMP} of its own, without ${file}` : `hides ${file}`;
+    return `The sandbox ${why}. An entry in ${setting} allows it.`;
+  }
+  const isProtected = rule && [...sandbox.reserved, ...sandbox.readOnly].some((one) => trace(one).target === rule.path);
+  return isProtected
+    ? `The sandbox protects ${file}, as it does git's configuration and hooks, agents' settings and all in sandbox.filesystem.denyWrite. Only the user's approval allows a change.`
+    : `The sandbox keeps ${file} read-only. An entry in sandbox.filesystem.allowWrite, or --add-dir, allows writing there.`;
+}
