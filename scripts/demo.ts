@@ -7,6 +7,7 @@ import { down, runningServices } from '../src/cli/embedded/services';
 import { findTemporalCli } from '../src/cli/embedded/temporal-cli';
 import { messageOf } from '../src/core/errors';
 import type { Environment } from '../src/settings/home';
+import { workingPrograms } from '../src/workspace/sandbox/probe';
 import { createBrokenRepository } from './rig/broken-repository';
 import { LONGHAUL, Program, until } from './rig/program';
 import { sealedEnvironment } from './rig/rig';
@@ -20,14 +21,15 @@ const SCRIPT = rounds(
     bash('node test.js 2>&1 | grep =='),
   ],
   [call('Edit', { file_path: 'average.js', old_string: '(numbers.length + 1)', new_string: 'numbers.length' })],
-  [bash('echo run >> ../runs; for n in 1 2 3; do echo "building $n/3"; sleep 1; done; node test.js')],
+  [bash('echo run >> runs; for n in 1 2 3; do echo "building $n/3"; sleep 1; done; node test.js')],
   [text('average() divided by one more than the count. That is fixed, and the test passes.')],
 );
 
-async function demonstrate(dir: string, env: Environment, model: ScriptedModel): Promise<void> {
+async function demonstrate(dir: string, env: Environment, model: ScriptedModel, flags: string[]): Promise<void> {
   console.log('The model in this demo is SCRIPTED. The server, the worker and the tools are real.\n');
   const args = [LONGHAUL, 'run', 'Fix the failing test', '--session-id', 'demo', '--allowedTools', 'Bash,Edit'];
-  const session = new Program(process.execPath, args, { cwd: createBrokenRepository(dir), env });
+  const cwd = createBrokenRepository(dir);
+  const session = new Program(process.execPath, [...args, ...flags], { cwd, env });
   session.child.stderr?.pipe(process.stdout, { end: false });
 
   await until(
@@ -40,7 +42,7 @@ async function demonstrate(dir: string, env: Environment, model: ScriptedModel):
   console.log(`\n*** kill -9 ${workerPid}: the worker is dead, in the middle of that command ***\n`);
 
   if ((await session.ended).code !== 0) throw new Error('The session did not complete.');
-  const runs = fs.readFileSync(path.join(dir, 'runs'), 'utf8').split('\n').length - 1;
+  const runs = fs.readFileSync(path.join(cwd, 'runs'), 'utf8').split('\n').length - 1;
   console.log(
     `\nWorker ${(await runningServices(env))?.workerPid} finished the session. Runs of the command: ${runs}.`,
   );
@@ -56,13 +58,17 @@ async function demonstrate(dir: string, env: Environment, model: ScriptedModel):
 
 async function main(): Promise<void> {
   const TEMPORAL_CLI_PATH = await findTemporalCli(process.env, console.log);
+  const sandbox = await workingPrograms(process.env, [], console.log).catch((error: unknown) =>
+    console.log(`The sandbox does not work here, so the demo's own commands run without it: ${messageOf(error)}\n`),
+  );
+  const PATH = [process.env.PATH, sandbox && path.dirname(sandbox.program)].filter(Boolean).join(path.delimiter);
   const dir = fs.realpathSync(fs.mkdtempSync(path.join(tmpdir(), 'longhaul-demo-')));
   const model = await ScriptedModel.start();
   model.play(SCRIPT);
-  const env = { ...sealedEnvironment(dir, model), TEMPORAL_CLI_PATH };
+  const env = { ...sealedEnvironment(dir, model), TEMPORAL_CLI_PATH, PATH };
   const interrupted = new Promise((resolve) => process.once('SIGINT', resolve));
   try {
-    await Promise.race([demonstrate(dir, env, model), interrupted]);
+    await Promise.race([demonstrate(dir, env, model, sandbox ? [] : ['--no-sandbox']), interrupted]);
   } finally {
     await down(env);
     fs.rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
