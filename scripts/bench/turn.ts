@@ -15,7 +15,7 @@ export async function turn(rig: Rig): Promise<string> {
   const cwd = createBrokenRepository(rig.dir, files);
   for (const file of files) fs.writeFileSync(path.join(cwd, file), `export const name = '${file}';\n`.repeat(10));
 
-  async function sessionOf(step: (round: number) => Step, checkpoints: boolean): Promise<number> {
+  async function sessionOf(step: (round: number) => Step, checkpoints: boolean, sandbox = true): Promise<number> {
     const askedAt: number[] = [];
     rig.configure({ checkpoints });
     rig.model.play(
@@ -25,7 +25,8 @@ export async function turn(rig: Rig): Promise<string> {
       },
       { isLean: true },
     );
-    const { reason } = await (await rig.client.start({ prompt: 'Go on.', cwd, allowedTools: ['Bash'] })).result();
+    const input = { prompt: 'Go on.', cwd, allowedTools: ['Bash'], sandbox };
+    const { reason } = await (await rig.client.start(input)).result();
     if (reason !== 'completed') throw new Error(`The session ended in ${reason}.`);
     return medianGap(askedAt);
   }
@@ -35,6 +36,7 @@ export async function turn(rig: Rig): Promise<string> {
     ['a read', () => sessionOf((round) => call('Read', { file_path: files[round] }), true)],
     ['a command', () => sessionOf(append, false)],
     ['a command and its checkpoint', () => sessionOf(append, true)],
+    ['the same without the sandbox', () => sessionOf(append, true, false)],
   ];
 
   const times = kinds.map((): number[] => []);

@@ -1,14 +1,18 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { digest } from '../../src/store/digest';
+import { Journal } from '../../src/store/journal';
+import { FileRecords } from '../../src/store/records';
+import type { CommandClaim } from '../../src/workspace/command-job';
 
-/** Both take their supervisor's pid first. A check is known by the tag that Longhaul gives each run of a command. */
+/** A check is known by the tag that Longhaul gives each run of a command. */
 const PROGRAMS = {
-  effect: `supervisor=$1 task=$2 id=$3
-note begun; echo "first $id"; sleep "$4"; note ended; echo "last $id"`,
-  check: `supervisor=$1 task=$2 id=check:$LONGHAUL_COMMAND edits=$(cat * | grep -o 'toolu_[0-9_]*' | paste -sd, -)
+  effect: `task=$1 id=$2
+note begun; echo "first $id"; sleep "$3"; note ended; echo "last $id"`,
+  check: `task=$1 id=check:$LONGHAUL_COMMAND edits=$(cat * | grep -o 'toolu_[0-9_]*' | paste -sd, -)
 note begun
-if [ -n "$4" ]; then [ ! -e "$4" ] || note dirty; touch "$4"; fi
-if grep -q "^$task " "$3" && sleep 0.3 && grep -q "^$task " "$3"; then note ended; else note failed; exit 1; fi`,
+if [ -n "$3" ]; then [ ! -e "$3" ] || note dirty; touch "$3"; fi
+if grep -q "^$task " "$2" && sleep 0.3 && grep -q "^$task " "$2"; then note ended; else note failed; exit 1; fi`,
 };
 
 export interface Line {
@@ -28,33 +32,43 @@ export const editsIn = (contents: string): string => (contents.match(/toolu_[\d_
 export class Ledger {
   private readonly file: string;
 
-  constructor(private readonly folder: string) {
+  constructor(readonly folder: string) {
+    fs.mkdirSync(folder);
     this.file = path.join(folder, 'ledger');
     fs.writeFileSync(this.file, '');
-    const note = `note() { echo "$1 $id $task $supervisor $(date +%s%3N) $edits" >> "$(dirname "$0")/ledger"; }`;
+    const note = `note() { echo "$1 $id $task $LONGHAUL_COMMAND $(date +%s%3N) $edits" >> "$(dirname "$0")/ledger"; }`;
     for (const [name, code] of Object.entries(PROGRAMS))
       fs.writeFileSync(path.join(folder, name), `#!/bin/sh\n${note}\n${code}\n`, { mode: 0o755 });
   }
 
   effect(task: string, id: string, ms: number): string {
-    return `'${this.folder}/effect' $PPID ${task} ${id} ${ms / 1000}`;
+    return `'${this.folder}/effect' ${task} ${id} ${ms / 1000}`;
   }
 
   /** Passes if `file` has an edit by `task`, both before and after a pause. It leaves `byProduct`, and notes one that it finds. */
   check(task: string, file: string, byProduct = ''): string {
-    return `'${this.folder}/check' $PPID ${task} ${file} ${byProduct}`.trimEnd();
+    return `'${this.folder}/check' ${task} ${file} ${byProduct}`.trimEnd();
   }
 
-  lines(): Line[] {
-    return [...fs.readFileSync(this.file, 'utf8').matchAll(/^(\S+) (\S+) (\S+) (\d+) (\d+) (\S*)$/gm)].map(
-      ([, stage = '', id = '', task = '', supervisor, at, edits = '']) => ({
+  /** A command cannot see its supervisor from inside the sandbox, so that is taken from its claim in `home`. */
+  lines(home: string): Promise<Line[]> {
+    const sessions = fs.readdirSync(path.join(home, 'sessions')).map((name) => path.join(home, 'sessions', name));
+    const folders = new Map(sessions.map((folder) => [digest(folder), folder]));
+    async function supervisorOf(tag: string): Promise<number> {
+      const [session = '', key = ''] = tag.split('/');
+      const journal = new Journal(new FileRecords(path.join(folders.get(session) ?? home, 'journal')));
+      return (await journal.claimOf<CommandClaim>(key))?.supervisor.pid ?? NaN;
+    }
+    const noted = [...fs.readFileSync(this.file, 'utf8').matchAll(/^(\S+) (\S+) (\S+) (\S+) (\d+) (\S*)$/gm)];
+    return Promise.all(
+      noted.map(async ([, stage = '', id = '', task = '', tag = '', at, edits = '']) => ({
         stage,
         id,
         task,
-        supervisor: Number(supervisor),
+        supervisor: await supervisorOf(tag),
         at: Number(at),
         edits,
-      }),
+      })),
     );
   }
 }

@@ -68,7 +68,7 @@ async function judge(
   rig.configure(SETTINGS);
   await Promise.all(Array.from({ length: WORKERS - 1 }, () => crew.hire()));
   const dice = new Dice(seed);
-  const ledger = new Ledger(scratch);
+  const ledger = new Ledger(path.join(scratch, 'ledger'));
   const agent = new Agent(dice, ledger);
   const api = new Api(rig.model, agent, dice);
   const faults = new Faults({ rig, crew, api, dice });
@@ -97,7 +97,7 @@ async function judge(
     killedSupervisors,
     sessions,
     batches,
-    lines: ledger.lines(),
+    lines: await ledger.lines(rig.home),
     bills: api.bills,
   };
   const hits = Object.entries(FAULTS).map(([kind, words]) => `${storm.hits.get(kind as Kind) ?? 0} ${words}`);

@@ -17,8 +17,6 @@ export const BRANCH = 'result';
 /** Of each item of a batch. Two share one, so the second to merge conflicts, and is repaired. */
 export const ITEM_FILES = ['shared', 'shared', 'one', 'two'];
 
-const OPTIONS = { allowedTools: ['Bash', 'Edit'], approvalTimeout: '0s' };
-
 export interface Run<Result> {
   readonly id: string;
   readonly cwd: string;
@@ -52,10 +50,15 @@ export class Workload {
     await Promise.all([...sessions, repeat(() => this.batch())]);
   }
 
+  /** Commands run in the sandbox, and may also write the ledger. */
+  private get options(): { allowedTools: string[]; approvalTimeout: string } {
+    return { allowedTools: ['Bash', 'Edit', `Edit(/${this.ledger.folder}/**)`], approvalTimeout: '0s' };
+  }
+
   private session(): Promise<void> {
     const run = this.add(this.sessions, 's', [NOTES]);
     const { id, cwd } = run;
-    const input = { ...OPTIONS, cwd, prompt: promptFor(id, NOTES), verify: this.ledger.check(id, NOTES) };
+    const input = { ...this.options, cwd, prompt: promptFor(id, NOTES), verify: this.ledger.check(id, NOTES) };
     return this.see(run, () => this.rig.client.start(input, id), this.rig.client.attach(id));
   }
 
@@ -63,7 +66,7 @@ export class Workload {
     const run = this.add(this.batches, 'b', ITEM_FILES);
     const { id, cwd } = run;
     const job = {
-      ...OPTIONS,
+      ...this.options,
       cwd,
       prompt: promptFor('{{item}}', '{{file}}'),
       items: ITEM_FILES.map((file, index) => ({ item: itemOf(id, index), file })),

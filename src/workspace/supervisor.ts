@@ -5,7 +5,7 @@
  */
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, UserError } from '../core/errors';
+import { ignoring, messageOf, UserError } from '../core/errors';
 import type { StopCause } from '../core/tool-calls';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
@@ -14,7 +14,7 @@ import { type CommandClaim, type Exit, exitKey, type Job, stopKey } from './comm
 import { identify } from './process-identity';
 import { endProcesses } from './process-tree';
 import { type Output, redacting, secretsIn } from './redaction';
-import { type Sinks, startShell } from './shell-process';
+import { type Shell, type Sinks, startShell } from './shell-process';
 
 const STOP_POLL_MS = 50;
 const STORE_RETRY_MS = 1000;
@@ -52,11 +52,15 @@ async function supervise(job: Job): Promise<void> {
 async function execute(job: Job, journal: Journal, sinks: Sinks, isOverLimit: () => boolean): Promise<Exit> {
   const stopRequest = (): Promise<StopCause | undefined> =>
     untilDone(() => journal.claimOf<StopCause>(stopKey(job.key)).catch(ifUnreadable<StopCause>('user')));
-  // Whoever stops a command looks for the claim after asking, so one side always sees the other.
-  const early = await stopRequest();
-  if (early) return { kind: 'stopped', cause: early };
-
-  const shell = await startShell(job, sinks);
+  let shell: Shell | undefined;
+  while (!shell) {
+    // Whoever stops a command looks for the claim after asking, so one side always sees the other.
+    const early = await stopRequest();
+    if (early) return { kind: 'stopped', cause: early };
+    // The sandbox needs a little room on the disk. Nothing has run yet, so it can wait for that.
+    shell = await startShell(job, sinks).catch(ignoring('ENOSPC', 'EDQUOT'));
+    if (!shell) await sleep(STORE_RETRY_MS);
+  }
   const exited = shell.ended.then((how): Exit => (isOverLimit() ? { kind: 'over_limit' } : { kind: 'exited', ...how }));
   const deadline = performance.now() + job.timeoutMs;
   for (;;) {

@@ -66,7 +66,13 @@ export function useBatches() {
         allowedTools: ['Bash'],
         verifyAttempts: 1,
       };
-      home.outer.write('job.json', JSON.stringify({ ...defaults, ...job }).replaceAll('$OUTER', home.outer.dir));
+      // Through that folder, a job's commands and the test hear of each other.
+      const grant = JSON.stringify(job).includes('$OUTER') ? ['Edit(/$OUTER/**)'] : [];
+      const allowedTools = [...(job.allowedTools ?? defaults.allowedTools), ...grant];
+      home.outer.write(
+        'job.json',
+        JSON.stringify({ ...defaults, ...job, allowedTools }).replaceAll('$OUTER', home.outer.dir),
+      );
       runtime.rig.model.play((asked) => agent(itemOf(asked), asked));
       return follow(home, [home.outer.path('job.json'), ...flags]);
     },

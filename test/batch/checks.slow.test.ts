@@ -149,7 +149,7 @@ test('a setup or a check that dies with the machine runs again on a clean tree, 
   const dies = (step: string) =>
     `mkdir ${step} && if [ -e $OUTER/armed-${step} ]; then rm $OUTER/armed-${step}; echo $PPID > $OUTER/${step}; ${awaitFile('never')}; fi`;
   const batch = await start(
-    { items: ['a'], setup: dies('setup'), verify: `[ ! -e a.txt ] || { ${dies('check')}; }` },
+    { items: ['a'], setup: dies('setup'), verify: `[ ! -e a.txt ] || { ${dies('check')}; }`, sandbox: false },
     (item, asked) => {
       for (const step of ['setup', 'check']) if (asked.round === 0) batch.outer.write(`armed-${step}`, '');
       return running()(item, asked);

@@ -1,4 +1,6 @@
 import { bash, text } from '../../scripts/rig/script';
+import { isRunning } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, latch } from '../support/runtime';
 import { until } from '../support/scratch';
 import { like, outcomes, running, useBatches } from './batches';
@@ -143,11 +145,12 @@ test('a batch pauses after three items that fail alike, and not again for those 
 test('a batch that is cancelled while its commands are tried ends them, and leaves no branch', async () => {
   const batch = await start({ items: ['one'], verify: `echo $$ > $OUTER/pid; ${awaitFile('never')}` });
   const pid = await until('the trial', () => batch.outer.lines('pid')[0], 60_000);
+  const trial = await processIn(runtime.rig.home, pid);
 
   await batch.cli('cancel', batch.id);
 
   expect(await batch.ended).toMatchObject({ code: 1 });
-  expect(() => process.kill(Number(pid), 0)).toThrow(/ESRCH/);
+  expect(await isRunning(trial!)).toBe(false);
   expect([batch.sh('git branch'), batch.worktrees()]).toEqual(['* main', []]);
 });
 

@@ -110,6 +110,8 @@ test('a sandbox is given the denied paths and the domains', async () => {
     flags: { addDir: ['~'] },
   });
   expect(sandboxLimits(policy)).toEqual({
+    allowRead: [],
+    allowWrite: [],
     denyRead: [path('home/.aws')],
     denyWrite: ['home/.aws', 'repo/*.lock', 'repo/**/*.lock', 'home/*.lock', 'home/**/*.lock'].map(path),
     allowedDomains: ['*.a.com'],

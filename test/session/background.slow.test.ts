@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { bash, breakOff, call, text, wait } from '../../scripts/rig/script';
 import { MAX_OUTPUT_BYTES } from '../../src/store/outputs';
 import { taskIdOf } from '../../src/tools/tasks';
-import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { until } from '../support/scratch';
 
@@ -17,7 +17,7 @@ const inBackground = (command: string, more = {}) =>
   call('Bash', { command, run_in_background: true, ...more }, CALL_ID);
 const taskWait = (more = {}) => call('TaskWait', { task_id, ...more });
 const alive = async (repo) =>
-  (await Promise.all(['shell', 'child'].map((name) => identify(Number(repo.read(name)))))).filter(Boolean).length;
+  (await Promise.all(['shell', 'child'].map((name) => processIn(repo.dir, repo.read(name))))).filter(Boolean).length;
 
 /** One reply for each request, and then "Done." */
 function inOrder(...replies) {

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { bash, rounds, text } from '../../scripts/rig/script';
 import { Review } from '../../src/review/review';
-import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 
@@ -239,7 +239,7 @@ describe('the run before any work', () => {
 
     await workflow.signal('interrupt');
     await until('the hold', async () => (await workflow.query('status')).phase === 'interrupted');
-    expect([await identify(pid), model.requests]).toEqual([undefined, []]);
+    expect([await processIn(repo.dir, pid), model.requests]).toEqual([undefined, []]);
     await workflow.signal('resume');
 
     expect([(await result()).reason, repo.lines('ledger').length]).toEqual(['completed', 3]);

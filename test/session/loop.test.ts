@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { withoutBreakpoints } from '../../scripts/rig/api-rules';
 import { bash, breakOff, call, rounds, text, thinking } from '../../scripts/rig/script';
 import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
-import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 
@@ -102,7 +102,7 @@ test('cancelling ends the running command with its tree, starts nothing more, an
   await workflow.cancel();
 
   expect((await result()).reason).toBe('cancelled');
-  for (const name of ['child', 'shell']) expect(await identify(Number(repo.read(name)))).toBeUndefined();
+  for (const name of ['child', 'shell']) expect(await processIn(repo.dir, repo.read(name))).toBeUndefined();
   expect(repo.exists('later')).toBe(false);
   const ends = new Map(events.filter(({ type }) => type === 'tool_end').map((event) => [event.toolUseId, event]));
   expect([...ends.values()]).toMatchObject([

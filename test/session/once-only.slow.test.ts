@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { bash, breakOff, call, rounds, text, wait } from '../../scripts/rig/script';
 import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { afterTest, until } from '../support/scratch';
 
@@ -58,7 +59,7 @@ describe('a command runs once, and the model gets its output, when the worker is
     const { worker } = runtime.rig;
     const session = await runtime.start(
       rounds([bash(`kill -9 ${worker.child.pid}; ${JSON.parse(WORK.json).command}`)]),
-      { files: { go: '' } },
+      { files: { go: '' }, sandbox: false },
     );
     await worker.ended;
     await runtime.rig.startWorker();
@@ -155,11 +156,13 @@ test('when the supervisor is killed too, the outcome is unknown, and the command
 
   const text = expect.stringContaining('Outcome unknown');
   expect(await outcomeOf(session)).toEqual({ reason: 'completed', ledger: ['begun'], text, isError: true });
-  expect(await identify(Number(session.repo.read('shell')))).toBeUndefined();
+  expect(await processIn(session.repo.dir, session.repo.read('shell'))).toBeUndefined();
 });
 
 test('a worker whose supervisor is killed starts another', async () => {
-  const { model } = await runtime.run(rounds([bash('kill -9 $PPID; sleep 600')], [bash('echo again')]));
+  const { model } = await runtime.run(rounds([bash('kill -9 $PPID; sleep 600')], [bash('echo again')]), {
+    sandbox: false,
+  });
 
   expect(model.resultOf(0).text).toContain('Outcome unknown');
   expect(model.resultOf(1).text).toBe('again');

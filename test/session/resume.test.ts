@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { bash, call, rounds, text, thinking } from '../../scripts/rig/script';
-import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 
@@ -52,7 +52,7 @@ test('a session that was terminated mid-round has its commands ended, and none i
   const stillRunning = [];
 
   const { result, model } = await resume(first, async () => {
-    stillRunning.push(...(await Promise.all(['task', 'shell'].map((name) => identify(Number(repo.read(name)))))));
+    stillRunning.push(...(await Promise.all(['task', 'shell'].map((name) => processIn(repo.dir, repo.read(name))))));
     return [text('Done.')];
   });
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { bash, breakOff, call, rounds, text, wait } from '../../scripts/rig/script';
-import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 
@@ -143,7 +143,7 @@ describe('an interrupt', () => {
 
     await workflow.signal('interrupt');
     await inPhase(workflow, 'interrupted');
-    expect([await identify(Number(repo.read('pid'))), model.requests.length]).toEqual([undefined, 1]);
+    expect([await processIn(repo.dir, repo.read('pid')), model.requests.length]).toEqual([undefined, 1]);
     await send(workflow, 'go on');
 
     expect((await result()).reason).toBe('completed');

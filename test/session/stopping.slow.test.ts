@@ -1,5 +1,5 @@
 import { bash, breakOff, call, rounds, text } from '../../scripts/rig/script';
-import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { until } from '../support/scratch';
 
@@ -72,7 +72,7 @@ describe('--verify', () => {
 
     await workflow.signal('interrupt');
     await inPhase(workflow, 'interrupted');
-    expect(await identify(pid)).toBeUndefined();
+    expect(await processIn(repo.dir, pid)).toBeUndefined();
     await workflow.signal('resume');
 
     expect((await result()).transitions).toEqual({ final_check: 2, interrupted: 1, completed: 1 });
@@ -266,7 +266,7 @@ describe('a deadline', () => {
     await expire(workflow);
 
     expect((await result()).reason).toBe('deadline');
-    expect([await identify(pid), repo.exists('later')]).toEqual([undefined, false]);
+    expect([await processIn(repo.dir, pid), repo.exists('later')]).toEqual([undefined, false]);
     expect(events.find(({ type }) => type === 'tool_end').output).toContain('the deadline passed');
   });
 

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { childrenOf, commandLineOf } from '../../scripts/chaos/processes';
 import { bash, call, rounds, text, wait } from '../../scripts/rig/script';
 import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
-import { identify } from '../../src/workspace/process-identity';
+import { processIn } from '../support/processes';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 import { execFileSync } from 'node:child_process';
@@ -118,12 +118,12 @@ describe('Bash', () => {
     const { model, repo } = await runtime.run(rounds([bash(leave)], [bash('kill -0 $(cat a b) && echo alive')]));
 
     expect([model.resultOf(0).text, model.resultOf(1).text]).toEqual(['ok', 'alive']);
-    for (const name of ['a', 'b']) expect(await identify(Number(repo.read(name)))).toBeUndefined();
+    for (const name of ['a', 'b']) expect(await processIn(repo.dir, repo.read(name))).toBeUndefined();
   });
 
   test('a timeout ends the whole tree, even what ignores SIGTERM or has left the group', async () => {
     const stubborn = `trap '' TERM; (perl -e 'use POSIX; setsid; sleep 600' & echo $! > escaped); echo so far; sleep 600`;
-    const check = async () => void (survivor = await identify(Number(repo.read('escaped'))));
+    const check = async () => void (survivor = await processIn(repo.dir, repo.read('escaped')));
     const repo = scratch();
     let survivor: unknown = 'not checked';
     const { model } = await runtime.run(rounds([bash(stubborn, { timeout: 1000 })], [wait(check), text('Done.')]), {

@@ -7,7 +7,7 @@ import { withCaches } from './caches';
 import { explainFailures } from './explanations';
 import { mountsOf, withoutHostSockets } from './mounts';
 import { watchForRepair } from './repairs';
-import { accessAt, exposedLinks, linkText, type Rule, rulesOf, TMP } from './rules';
+import { accessAt, exposedLinks, linkText, type Rule, rulesOf, statsOf, TMP } from './rules';
 import type { Enclosure, Launch, Sandbox } from './sandbox';
 import { overlaysOf } from './scratch';
 import { SharedSandbox } from './shared';
@@ -34,9 +34,9 @@ export async function bubblewrap(sandbox: Sandbox): Promise<Enclosure> {
     if (!repairs.has(repaired)) repairs.set(repaired, repair);
     inspect = (output) => [...repair(), ...refusals, ...explainFailures(output, { sandbox, rules, cwd })];
     for (const rule of rules) if (rule.isReserved) placeholders.hold(rule.path, namespaces.init);
-    clearMountPoints(sandbox, rules);
-
     const hasOwnTmp = rules.some((rule) => rule.path === TMP && rule.standIn);
+    if (hasOwnTmp) makeMountPoints(sandbox, rules);
+
     const own = { ...env, ...sandbox.variables, ...bridge.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch };
     const variables = environmentOf(withCaches(own, sandbox, overlaid));
     const options = [...isolation(), ...mountsOf(rules, links), '--chdir', cwd, ...variables];
@@ -71,10 +71,11 @@ function overlaysIn(sandbox: Sandbox, overlaid: readonly string[]): { path: stri
 }
 
 /** Bubblewrap would follow a link that an earlier command put where something of the host's /tmp is now to be shown. */
-function clearMountPoints({ scratch }: Sandbox, rules: readonly Rule[]): void {
+function makeMountPoints({ scratch }: Sandbox, rules: readonly Rule[]): void {
   for (const rule of rules.filter((one) => path.dirname(one.path) === TMP)) {
     const point = path.join(scratch, path.basename(rule.path));
     if (linkText(point) !== undefined) fs.unlinkSync(point);
+    if (statsOf(rule.path)?.isDirectory()) fs.mkdirSync(point, { recursive: true });
   }
 }
 

@@ -1,5 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { checkoutFolderOf } from '../../platform/git/checkout';
 import { GLOBAL_CONFIG, VENV } from '../../platform/git/git-dir';
 import type { Environment } from '../../settings/home';
 import { launch } from '../launcher-link';
@@ -9,6 +10,7 @@ import { entriesOf } from './survey';
 
 const GIT_LIMIT_MS = 10_000;
 const PLACES = [['--git-dir'], ['--git-common-dir'], ['--git-path', 'hooks'], ['--show-cdup']];
+export const AGENT_SETTINGS = ['.claude', '.mcp.json'];
 const ALTERNATES = 'objects/info/alternates';
 
 export type Paths = Partial<Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent'>>;
@@ -40,6 +42,7 @@ export async function repositoryPaths(
   const guard: Paths = (await entriesOf(dotGit)).some(({ name }) => name === 'HEAD') ? {} : { reserved: [dotGit] };
   if (!own) return [guard];
 
+  const workTree = path.resolve(root, top);
   const ownDir = await fs.realpath(path.resolve(root, own));
   const commonDir = await fs.realpath(path.resolve(root, common));
   if (/\0extensions\.worktreeconfig\n(?!false)/.test(config)) {
@@ -50,7 +53,8 @@ export async function repositoryPaths(
   return [
     guard,
     isWithin(commonDir, home) ? await checkoutPaths(commonDir) : {},
-    { writable: [ownDir, commonDir], readOnly: configFiles(config, path.resolve(root, top)) },
+    isWithin(workTree, home) ? ownWorkTreePaths(workTree, home) : {},
+    { writable: [ownDir, commonDir], readOnly: configFiles(config, workTree) },
     await hookPaths(path.resolve(root, hooks)),
     ...(await gitDirPaths(commonDir)),
     ...(ownDir === commonDir ? [] : await worktreeDirPaths(ownDir)),
@@ -71,6 +75,12 @@ async function checkoutPaths(dir: string): Promise<Paths> {
     readable: objects.flatMap((folder) => [folder, path.join(folder, '../lfs/objects')]),
     writable: [path.join(dir, '..', VENV)],
   };
+}
+
+/** A job that runs in a subfolder builds with the rest of its checkout. That of a copy is read-only, as the user's is. */
+function ownWorkTreePaths(top: string, home: string): Paths {
+  if (checkoutFolderOf(home, top) === undefined) return { readable: [top] };
+  return { writable: [top], readOnly: ['.git', ...AGENT_SETTINGS].map((name) => path.join(top, name)) };
 }
 
 async function gitDirPaths(dir: string): Promise<Paths[]> {

@@ -6,7 +6,7 @@ import type { Environment } from '../../settings/home';
 import type { Layer } from '../../settings/layer';
 import { cachesOf } from './caches';
 import { parseDomain } from './destinations';
-import { dotGitPaths, type Paths, repositoryPaths } from './git-paths';
+import { AGENT_SETTINGS, dotGitPaths, type Paths, repositoryPaths } from './git-paths';
 import { listeningPorts } from './host-ports';
 import { type Programs, workingPrograms } from './probe';
 import { isWithin, topInTmp, trace } from './rules';
@@ -17,7 +17,6 @@ import { Survey } from './survey';
 import { credentialPaths, startUpPaths } from './usual-paths';
 
 const REFUSER = '/usr/bin/false';
-const AGENT_SETTINGS = ['.claude', '.mcp.json'];
 
 /** Paths are absolute. Those of the lists may be globs. */
 export interface SandboxRequest extends Partial<Lists> {
