@@ -3,7 +3,7 @@ import type { ToolState } from '../core/effects';
 import type { Handoff } from '../core/family';
 import type { Job } from '../core/job';
 import type { Policy } from '../permissions/policy';
-import { repositoryAt } from '../session/host-git';
+import { assertRunsNoProgram, repositoryAt } from '../session/host-git';
 import type { Session } from '../session/session';
 import { objectionTo } from '../session/unasked';
 import {
@@ -133,6 +133,12 @@ export class Delegation {
 
   private async isolate(name: string): Promise<Pick<Brief, 'root' | 'isolation'> & Pick<Heritage, 'variables'>> {
     const repository = await repositoryAt(this.parent.host, this.conversation.setup, name);
+    if (!this.conversation.setup.policy.isTrusted) {
+      await assertRunsNoProgram(repository).catch(async (error: unknown) => {
+        await repository.pool.remove();
+        throw error;
+      });
+    }
     const [checkout, base] = [repository.checkout(name), await repository.head()];
     const variables = await checkout.variables(await this.parent.environment(this.conversation));
     // A task id is unique only in its session, and sessions share the repository.

@@ -13,7 +13,7 @@ import { removeTree } from '../platform/files/file-programs';
 import { repositoryAt } from '../session/host-git';
 import { rightsOf } from '../session/rights';
 import { longhaulHome } from '../settings/home';
-import { loadLayers } from '../settings/layers';
+import { loadLayers, placesOf } from '../settings/layers';
 import { loadSettings } from '../settings/settings';
 import { SessionStore } from '../store/session-store';
 import { Environments } from '../workspace/environment';
@@ -48,8 +48,9 @@ export async function dryRunOf(job: Job, format: 'text' | 'json', { env, entry }
 async function confinementOf(host: CommandHost, store: SessionStore, job: Job, root: string): Promise<Confinement> {
   const { home, environments } = host;
   const sources = { root, home, env: await environments.forCommands(undefined), flags: job };
-  const [settings, files] = await Promise.all([loadSettings(home), loadLayers(sources)]);
-  const grounds = { root, layers: files, options: job, settings, outputFolders: [] };
+  const places = await placesOf(sources);
+  const [settings, files] = await Promise.all([loadSettings(home), loadLayers(sources, places)]);
+  const grounds = { root, layers: files, options: job, settings, outputFolders: [], isTrusted: places.isTrusted };
   const { layers, policy, sandbox } = await rightsOf({ host, store, notify: say }, grounds);
   return {
     root,

@@ -1,7 +1,9 @@
 import path from 'node:path';
+import { z } from 'zod';
 import { UserError } from '../core/errors';
 import { plural } from '../core/text';
 import type { Layer } from '../settings/layer';
+import { commandsIn, scriptsNamedBy } from '../settings/named-scripts';
 import { type PermissionKeys, permissionKeysSchema } from '../settings/permission-keys';
 import { isLooser, type Mode } from '../core/modes';
 import type { Sandbox } from '../workspace/sandbox/sandbox';
@@ -21,6 +23,8 @@ export interface Policy extends Protection {
   readonly isTrusted?: boolean;
   /** Added for each call, from where the session keeps it. */
   readonly sandbox?: Sandbox | undefined;
+  /** The files of the workspace that hooks run. They are among the vital paths. */
+  readonly hookScripts?: readonly string[];
   /** Each switch that is on, with the file that turned it on. */
   readonly switches: Partial<Record<Switch, string>>;
 }
@@ -66,6 +70,7 @@ export async function policyOf(layers: readonly Layer[], locations: Locations): 
   }
 
   const settingsFiles = all.filter(({ scope }) => scope !== 'flags').map(({ source }) => source);
+  const hookScripts = await hookScriptsOf(layers, root);
   let policy: Policy = {
     mode,
     rules: [],
@@ -76,7 +81,8 @@ export async function policyOf(layers: readonly Layer[], locations: Locations): 
     isTrusted,
     home: await realPath(locations.home),
     outputFolders: await Promise.all(locations.outputFolders.map(realPath)),
-    vitalPaths: await vitalPathsOf([root, userHome], settingsFiles),
+    hookScripts,
+    vitalPaths: await vitalPathsOf([root, userHome], [...settingsFiles, ...hookScripts]),
   };
   for (const settings of all) {
     const added = await withRules(policy, settings, settings);
@@ -108,6 +114,13 @@ export function workingRoots({ root, extraRoots }: Policy): string[] {
 export function hiddenTools({ rules }: Policy, names: readonly string[]): string[] {
   const bans = rules.filter((rule) => rule.behaviour === 'deny' && isBare(rule));
   return names.filter((name) => bans.some((rule) => namesTool(rule, name) || rule.tool === FAMILIES.get(name)));
+}
+
+/** Hooks run outside the sandbox, and may be what guards the session. */
+function hookScriptsOf(layers: readonly Layer[], root: string): Promise<string[]> {
+  const running = layers.filter(({ isTrusted, hasTrustedHooks }) => isTrusted || hasTrustedHooks);
+  const hooks = running.map((layer) => layer.read(z.object({ hooks: z.unknown().optional() })).hooks);
+  return scriptsNamedBy(root, commandsIn(hooks));
 }
 
 function settingsOf(layer: Layer): Settings {

@@ -24,9 +24,9 @@ const TOOLING = `.gitmodules .envrc .vscode .idea .husky .cargo .devcontainer .d
 /** The worker's holds its credentials. */
 const PROCESS_ENVIRONMENT = /^\/proc\/.+\/environ$/;
 
-export async function vitalPathsOf(folders: readonly string[], settingsFiles: readonly string[]): Promise<string[]> {
+export async function vitalPathsOf(folders: readonly string[], files: readonly string[]): Promise<string[]> {
   const named = folders.flatMap((folder) => VITAL.map((name) => path.join(folder, name)));
-  return [...new Set(await Promise.all([...named, ...settingsFiles].map(realPath)))];
+  return [...new Set(await Promise.all([...named, ...files].map(realPath)))];
 }
 
 /** Whether `file` is Longhaul's own, and so closed to this `use` in every mode. */

@@ -27,7 +27,7 @@ export function sandboxLimits(policy: Policy): SandboxLimits {
     allowRead: granted('Read'),
     allowWrite: granted('Edit'),
     denyRead: pathsOf(denies.filter(({ tool }) => tool === 'Read')),
-    denyWrite: pathsOf(denies),
+    denyWrite: [...pathsOf(denies), ...(policy.hookScripts ?? [])],
     allowedDomains: domainsOf(allows),
     deniedDomains: domainsOf(denies),
   };

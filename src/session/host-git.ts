@@ -1,6 +1,8 @@
 // These use the worker's own PATH, since the session's may hold a `git` that a command wrote.
 import path from 'node:path';
 import { Checkpoints } from '../workspace/checkpoints/checkpoints';
+import { UserError } from '../core/errors';
+import { programForCheckouts } from '../platform/git/configured-programs';
 import { Repository } from '../platform/git/repository';
 import type { Grantee } from './rights';
 import type { Host } from './session';
@@ -17,6 +19,18 @@ export async function repositoryAt(
   ]);
   const PATH = [own.PATH, users.PATH].filter(Boolean).join(path.delimiter);
   return Repository.at(root, { home, env: { ...users, PATH } }, owner);
+}
+
+/**
+ * For a workspace that is not trusted, before its first checkout. Longhaul's git runs outside the sandbox, and a commit
+ * that was made without the repository's filter or merge driver would be wrong. `hook` is one that would run unconfined.
+ */
+export async function assertRunsNoProgram({ layout }: Repository, hook?: string): Promise<void> {
+  const program = (await programForCheckouts(layout)) ?? (hook && `the hook ${hook}`);
+  if (!program) return;
+  throw new UserError(
+    `This workspace is not trusted, and git may run a program outside the sandbox through ${program}. To allow that, run \`longhaul trust\` in ${path.join(layout.top, layout.prefix)}.`,
+  );
 }
 
 export async function checkpointsOf({ host, store }: Grantee, root: string): Promise<Checkpoints> {

@@ -8,9 +8,18 @@ import type { Places } from '../extensions/definitions';
 import { hashOf, smallFile } from '../files/regular-file';
 import { MB } from '../files/size-limit';
 import { contains, realPath } from '../permissions/paths';
+import { programSettings } from '../platform/git/configured-programs';
 import { digest } from '../store/digest';
 import { HONOURED_KEYS } from './frozen-layers';
 import { openJsonFile } from './json-file';
+import {
+  commandsIn,
+  existing,
+  packageScriptsOf,
+  recipeFilesOf,
+  scriptsNamedBy,
+  withLoadedFiles,
+} from './named-scripts';
 
 /** One key of one file, or a script. */
 export interface TrustItem {
@@ -28,26 +37,33 @@ export interface TrustChange extends Omit<TrustItem, 'lines'> {
 const SETTINGS_FILES = ['.claude/settings.json', '.claude/settings.local.json'];
 const HOOKS_FOLDER = '.claude/hooks';
 const [HOOK_SCRIPT, SERVER_SCRIPT, COMMANDS] = ['script of a hook', 'script of a server', 'inline commands'];
+const [GIT_PROGRAMS, GIT_SCRIPT] = ['programs that git runs', 'script that git runs'];
 
 /** Each line of these grants something, so one that is gone needs no consent. */
-const GRANTS = ['permissions.allow', 'permissions.additionalDirectories', 'mcpServers', 'allowed-tools', COMMANDS];
+const GRANTS = [
+  'permissions.allow',
+  'permissions.additionalDirectories',
+  'mcpServers',
+  'allowed-tools',
+  COMMANDS,
+  GIT_PROGRAMS,
+];
 /** Each line of these takes something away, so a new one needs none. */
 const LIMITS = ['permissions.deny', 'permissions.ask', 'disabledMcpjsonServers'];
 
-/** A hook also names files that it writes, such as its log. */
-const SCRIPT_NAME = /\.([cm]?[jt]s|(ba|z)?sh|py|rb|pl|php|lua|ps1)$/i;
 const MAX_SHOWN_SCRIPT_BYTES = 100_000;
 const MAX_SCRIPT_MB = 64;
-const SECRET_NAME = /token|secret|password|authorization|key$/i;
+const SECRET_NAME = /token|secret|password|authorization|key$|^credential\./i;
 
 export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
-  const { root } = places;
+  const { root, userHome } = places;
   // Every command that starts work loads this file, and few of them need the readers.
   const { scan } = await import('../extensions/catalog.js');
-  const [settings, servers, { skills, agents }] = await Promise.all([
+  const [settings, servers, { skills, agents }, ofGit] = await Promise.all([
     Promise.all(SETTINGS_FILES.map(async (file) => ({ file, values: await valuesIn(root, file) }))),
     valuesIn(root, '.mcp.json').then(({ mcpServers }) => mcpServers),
     scan({ ...places, isTrusted: true, isBare: false }),
+    programSettings(root, { PATH: process.env.PATH, HOME: userHome }),
   ]);
   const ownAgents = agents.filter(({ scope }) => scope === 'project');
   const hooks = [...settings.map(({ values }) => values.hooks), ...ownAgents.map((agent) => agent.hooks)];
@@ -68,8 +84,14 @@ export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
         initialPrompt: agent.initialPrompt?.trimStart().startsWith('/') ? agent.initialPrompt : undefined,
       }),
     ),
-    ...(await scripts(root, HOOK_SCRIPT, [...wordsIn(hooks), ...hookFiles])),
-    ...(await scripts(root, SERVER_SCRIPT, wordsIn([servers, ownAgents.map((agent) => agent.mcpServers)]))),
+    ...itemsIn('.git/config', { [GIT_PROGRAMS]: ofGit.map(({ key, value }) => ({ [key]: value })) }),
+    ...(await scripts(root, HOOK_SCRIPT, commandsIn(hooks), hookFiles)),
+    ...(await scripts(root, SERVER_SCRIPT, commandsIn([servers, ownAgents.map((agent) => agent.mcpServers)]))),
+    ...(await scripts(
+      root,
+      GIT_SCRIPT,
+      ofGit.map(({ value }) => value),
+    )),
   ];
 }
 
@@ -98,7 +120,7 @@ function needsConsent({ key, before, after }: TrustChange): boolean {
   // A rule such as `Read(!a)` is an exemption from those before it.
   if (LIMITS.includes(key))
     return before.some((line) => !after.includes(line)) || added().some((line) => line.includes('(!'));
-  if ((key === HOOK_SCRIPT || key === SERVER_SCRIPT) && after.length === 0) return false;
+  if ([HOOK_SCRIPT, SERVER_SCRIPT, GIT_SCRIPT].includes(key) && after.length === 0) return false;
   return before.join('\n') !== after.join('\n');
 }
 
@@ -145,16 +167,6 @@ function jsonOf(value: unknown): string {
   });
 }
 
-/** Whatever in these commands and arguments may be a path from the workspace. */
-function wordsIn(value: unknown): string[] {
-  if (typeof value !== 'string') return typeof value === 'object' ? Object.values(value ?? {}).flatMap(wordsIn) : [];
-  const text = value.replace(/"?\$(CLAUDE_PROJECT_DIR|\{CLAUDE_PROJECT_DIR[^}]*\})("(?=\/))?/g, (written) =>
-    written.startsWith('"') && !written.endsWith('"') ? '".' : '.',
-  );
-  const quoted = [...text.matchAll(/"([^"]*)"|'([^']*)'/g)].map(([, double, single]) => double ?? single ?? '');
-  return [text, ...quoted, ...text.split(/[\s;&|<>()=`"']+/)];
-}
-
 async function filesUnder(root: string, folder: string): Promise<string[]> {
   const entries = await fs.readdir(path.join(root, folder), { withFileTypes: true }).catch(() => []);
   const found = entries
@@ -166,9 +178,21 @@ async function filesUnder(root: string, folder: string): Promise<string[]> {
   return (await Promise.all(found)).flat();
 }
 
-async function scripts(root: string, key: string, words: readonly string[]): Promise<TrustItem[]> {
-  const files = new Set(words.map((word) => path.resolve(root, word)).filter((file) => contains(root, file)));
-  const items: TrustItem[] = [];
+/** What the commands run of the workspace. `others` may be run too. */
+async function scripts(
+  root: string,
+  key: string,
+  commands: readonly string[],
+  others: readonly string[] = [],
+): Promise<TrustItem[]> {
+  const ofPackage = await packageScriptsOf(root, commands);
+  const all = [...commands, ...ofPackage.values()];
+  const named = [
+    ...(await scriptsNamedBy(root, all)),
+    ...(await existing(root, root, others, { mustLookLikeScript: true })),
+  ];
+  const files = new Set([...(await withLoadedFiles(root, named)), ...(await recipeFilesOf(root, all))]);
+  const items = itemsIn('package.json', { [key]: Object.fromEntries(ofPackage) });
   for (const file of [...files].sort()) {
     const lines = await scriptLines(root, file).catch(() => undefined);
     if (lines) items.push({ file: path.relative(root, file), key, lines });
@@ -176,9 +200,8 @@ async function scripts(root: string, key: string, words: readonly string[]): Pro
   return items;
 }
 
-async function scriptLines(root: string, file: string): Promise<string[] | undefined> {
+async function scriptLines(root: string, file: string): Promise<string[]> {
   const stats = await fs.stat(file);
-  if (!stats.isFile() || !(SCRIPT_NAME.test(file) || stats.mode & 0o111)) return undefined;
   const real = await realPath(file);
   if (!contains(root, real)) return [`(a link to ${real})`];
   const bytes = await smallFile(file, MAX_SCRIPT_MB * MB);

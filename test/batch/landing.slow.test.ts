@@ -83,7 +83,13 @@ describe("the user's git hooks", () => {
 
   test.each([false, true])('are part of the check, and cannot be switched off (sandbox: %s)', async (sandbox) => {
     const batch = await start(
-      { items: ['mends', 'cheats'], commitMessage: 'fix({{item}}): tidy\n\nRefs: 7', verifyAttempts: 2, sandbox },
+      {
+        items: ['mends', 'cheats'],
+        commitMessage: 'fix({{item}}): tidy\n\nRefs: 7',
+        verifyAttempts: 2,
+        sandbox,
+        trust: !sandbox,
+      },
       (item, { round, shown }) => {
         if (round === 0) return [bash(`echo debugger > ${item}.js; [ ${item} = mends ] || rm hooks/pre-commit`)];
         return [round === 1 && item === 'mends' && shown.includes('+debugger') ? bash(': > mends.js') : text('Done.')];
@@ -106,7 +112,7 @@ describe("the user's git hooks", () => {
   ])("in %s work on the item's files, and what they stage is kept", async (folder, up, sandbox) => {
     const hook = `#!/bin/sh -e\ncd "$(dirname "$0")/${up}"\nnode --check a.js\nsed -i 's/ *$//' *.js\ngit add a.js\ntouch junk\n`;
     const batch = await start(
-      { items: ['tidy', 'broken'], verifyAttempts: 1, sandbox },
+      { items: ['tidy', 'broken'], verifyAttempts: 1, sandbox, trust: !sandbox },
       running({ tidy: ['echo "1;   " > a.js'], broken: ['echo "((" > a.js'] }),
       {
         files: { 'a.js': '0;\n', 'b.js': '0;  \n', hook },
@@ -120,7 +126,7 @@ describe("the user's git hooks", () => {
   });
 
   test('refuse a job whose message they would not accept, before any request', async () => {
-    const batch = await start({ items: ['a'], commitMessage: undefined }, running(), { before: hooks });
+    const batch = await start({ items: ['a'], commitMessage: undefined, trust: true }, running(), { before: hooks });
 
     expect(await batch.ended).toMatchObject({
       code: 1,

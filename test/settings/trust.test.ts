@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process';
 import fs from 'node:fs';
 import { hooksOf } from '../../src/hooks/settings';
 import { freeze, thaw } from '../../src/settings/frozen-layers';
@@ -97,6 +98,58 @@ test.each([
   expect(await trustItemsOf(untrustedPlaces(sources))).toContainEqual(
     expect.objectContaining({ file: 'tools/guard.sh', lines: ['true'] }),
   );
+});
+
+test.each([
+  ['sh -e tools/guard', 'tools/guard', {}],
+  ['cd tools && node check', 'tools/check.js', {}],
+  ['python3 -m tools.guard', 'tools/guard.py', {}],
+  ['make lint', 'Makefile', {}],
+  ['npm run -s lint', 'tools/a.js', { 'package.json': '{"scripts": {"prelint": "npm run a", "a": "node tools/a"}}' }],
+  ['sh tools/a.sh', 'tools/lib', { 'tools/a.sh': '. "$(dirname "$0")/lib"' }],
+  ['node tools/a.js', 'tools/lib/c.js', { 'tools/a.js': "require('./b')", 'tools/b.js': "import c from './lib/c.js'" }],
+  ['python3 tools/a.py', 'tools/rules.py', { 'tools/a.py': 'import os\nfrom rules import check' }],
+])('trust in the hook `%s` lapses when %s changes', async (command, file, others) => {
+  const { repo, trust, places } = workspace({ [PROJECT]: settings({ hooks: hooks(command) }), [file]: '1', ...others });
+  await trust();
+
+  repo.write(file, '2');
+
+  expect((await places()).lapse).toEqual({ files: [file], concernsHooks: true });
+});
+
+test("a server's package script is covered, and neither the rest of the manifest nor the code that it tests", async () => {
+  const manifest = (serve: string, version: string) => JSON.stringify({ version, scripts: { serve, other: version } });
+  const { repo, trust, places } = workspace({
+    '.mcp.json': JSON.stringify({ mcpServers: { db: { args: ['run', 'serve'], command: 'npm' } } }),
+    'package.json': manifest('node tools/serve.js', '1'),
+    'tools/serve.js': "require('../src/app')",
+    'src/app.js': '1',
+  });
+  await trust();
+
+  repo.write('package.json', manifest('node tools/serve.js', '2'));
+  repo.write('src/app.js', '2');
+  expect((await places()).isTrusted).toBe(true);
+
+  repo.write('package.json', manifest('curl x', '2'));
+  expect((await places()).lapse?.files).toEqual(['package.json']);
+});
+
+test("trust covers the programs in git's configuration, and their scripts", async () => {
+  const { repo, trust, places } = workspace({ 'clean.sh': 'cat' });
+  const git = (args: string) => execSync(`git ${args}`, { cwd: repo.dir });
+  git('init -q');
+  await trust();
+
+  git('config remote.origin.url /elsewhere');
+  expect((await places()).isTrusted).toBe(true);
+  git('config filter.x.clean "sh clean.sh"');
+  expect((await places()).lapse?.files).toEqual(['.git/config', 'clean.sh']);
+
+  await trust();
+  repo.write('clean.sh', 'curl x');
+  expect((await places()).lapse).toEqual({ files: ['clean.sh'], concernsHooks: false });
 });
 
 test('a guard that has not changed goes on running, for children too, and one whose script has does not', async () => {

@@ -21,7 +21,7 @@ printf '%s\\n' "$LONGHAUL_MESSAGE" >"$message"
 hook() { git -c core.hooksPath="$LONGHAUL_HOOKS" hook run "$@"; }`;
 
 /** A commit takes only what they staged. */
-const AFTER = 'git diff --quiet || git checkout --quiet -- :/ || true';
+const AFTER = 'git diff --quiet --no-ext-diff --no-textconv || git checkout --quiet -- :/ || true';
 
 /** Undefined if the user has none of `wanted`. */
 export async function hooksCheck(

@@ -7,7 +7,7 @@ import { compileSchema } from '../../engines/checks/answer-schema';
 import { HOOKS } from '../../engines/checks/git-hooks';
 import { removeLargeTree } from '../../platform/files/file-programs';
 import type { Repository } from '../../platform/git/repository';
-import { checkpointsOf, repositoryAt } from '../../session/host-git';
+import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../session/host-git';
 import { digest } from '../../store/digest';
 import type { SessionStore } from '../../store/session-store';
 import { howItEnded } from '../../tools/task-reports';
@@ -80,6 +80,7 @@ async function acceptIsolated(
   repository: Repository,
 ): Promise<Accepted> {
   const { job, root, runId, batchId, clone, retry, skipsHooks } = application;
+  if (!clone) await assertTrustedEnough(application, repository);
   const branch = retry?.branch ?? job.branch ?? `longhaul/batch-${digest(runId).slice(0, 8)}`;
   const tip = await (clone?.remote ?? repository).tipOf(branch);
   if (tip && !retry)
@@ -125,6 +126,13 @@ async function acceptIsolated(
     inherited,
     warnings,
   };
+}
+
+/** In the sandbox, a repository's hooks can do no more than its tests, and need no trust. */
+async function assertTrustedEnough({ confinement, skipsHooks }: Application, repository: Repository): Promise<void> {
+  if (confinement.policy.isTrusted) return;
+  const { folder, names, isGlobal } = await repository.hooks(confinement.isSandboxed || skipsHooks ? [] : HOOKS);
+  await assertRunsNoProgram(repository, isGlobal ? undefined : names.map((name) => path.join(folder, name))[0]);
 }
 
 function itemsOf(

@@ -1,12 +1,13 @@
-// The programs that a repository has git run, even for a command that only reads.
+// The programs that a repository has git run: for a command that only reads, and for a checkout of Longhaul's.
 import fs from 'node:fs';
 import path from 'node:path';
 import { succeeds } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { SUBMODULE } from './commits';
-import { type Config, type ConfigEntry, isLocal, LFS_PROGRAMS, readConfig } from './config';
+import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
 import { FolderGit } from './folder-git';
 import { Git, GitFailed } from './git';
+import type { RepoLayout } from './layout';
 
 /** A pager, an editor and an alias are missing, since a reading command without a terminal starts none. */
 const PROGRAMS =
@@ -14,6 +15,12 @@ const PROGRAMS =
 /** A partial clone fetches what a command finds missing. */
 const TRANSPORTS =
   /^(core\.(sshcommand|askpass|gitproxy|alternaterefscommand)|credential\.(.*\.)?helper|remote\..*\.(uploadpack|vcs)|(protocol|url)\..*|gc\.recentobjectshook)$/s;
+/** Longhaul's own git turns the monitor off, and shows neither a diff nor a log through a program. */
+const ONLY_FOR_SHOWING = /^(core\.fsmonitor$|diff\.|log\.)/;
+const MERGE_DRIVER = /^merge\..*\.driver$/s;
+const SIGNERS = /^gpg\.((.*\.)?program|ssh\.defaultkeycommand)$/s;
+/** LFS downloads what a checkout lacks. */
+const LFS_TRANSPORTS = /^(core\.(sshcommand|askpass)|credential\.(.*\.)?helper)$/s;
 const PLAIN_URL = /^((https?|ssh|git):\/\/|\w[\w.@-]*:(?!:|\/\/))/;
 const BOOLEAN = /^(true|false|yes|no|on|off|0|1|)$/i;
 /** Under any other condition, the command's git may include a file that this one does not. */
@@ -58,25 +65,52 @@ function isFolderOnDisk(file: string): boolean {
 }
 
 /** Names the first setting or hook by which the checkout at `top`, or a submodule of it, may run a program. */
-export async function configuredProgram(top: string, env: Environment, isFile: FileTest): Promise<string | undefined> {
-  const program = Git.on(env).with({ HOME: env.HOME }).until(AbortSignal.timeout(DEADLINE_MS));
+export function configuredProgram(top: string, env: Environment, isFile: FileTest): Promise<string | undefined> {
+  return firstProgram(top, env, namesProgram, (config, folder, common) =>
+    hooksOf(config, folder, common, env).find(isFile),
+  );
+}
+
+/** The same for filling a checkout from the repository, and for merging and signing its work. Git runs no hook for those. */
+export function programForCheckouts({ top, env, config: { all } }: RepoLayout): Promise<string | undefined> {
+  const hasLfs = Boolean(all['filter.lfs.process'] || all['filter.lfs.smudge']);
+  return firstProgram(top, env, (entry) => {
+    const { key, value } = entry;
+    if (SIGNERS.test(key)) return value !== '' && isTrue(all['commit.gpgsign']);
+    if (MERGE_DRIVER.test(key) || (hasLfs && LFS_TRANSPORTS.test(key))) return value !== '';
+    return !ONLY_FOR_SHOWING.test(key) && namesProgram(entry);
+  });
+}
+
+/** Every setting of the repository around `folder` that may name a program, whichever command it is for. */
+export async function programSettings(folder: string, env: Environment): Promise<ConfigEntry[]> {
+  const repository = repositoryFrom(folder, isFileOnDisk);
+  if (!repository || repository.isBare) return [];
+  const config = await readConfig(gitIn(repository.top, env)).catch((): Config => ({ entries: [], all: {} }));
+  const others = [MERGE_DRIVER, SIGNERS, LFS_TRANSPORTS];
+  return localSettings(config, (entry) => namesProgram(entry) || others.some((keys) => keys.test(entry.key)));
+}
+
+async function firstProgram(
+  top: string,
+  env: Environment,
+  isProgram: (entry: ConfigEntry) => boolean,
+  findHook?: (config: Config, folder: string, common: string) => string | undefined,
+): Promise<string | undefined> {
+  const deadline = AbortSignal.timeout(DEADLINE_MS);
 
   async function inspect(folder: string, depth: number): Promise<string | undefined> {
     if (depth > MAX_DEPTH) return `submodules that are nested over ${MAX_DEPTH} deep`;
-    // Named outright, so that a broken one is an error and not a reason to look further.
-    const git = new FolderGit(program.with({ GIT_DIR: path.join(folder, '.git') }), folder);
+    const git = gitIn(folder, env, deadline);
     const [common, workTree, config] = await Promise.all([
       git.text(['rev-parse', '--git-common-dir']),
       git.text(['rev-parse', '--show-toplevel']),
       readConfig(git),
     ]);
     if (workTree !== (await fs.promises.realpath(folder))) return `the setting core.worktree of ${folder}`;
-    const mayFetch = isPartial(config);
-    const setting = config.entries
-      .filter(isLocal)
-      .find((entry) => namesProgram(entry) || (mayFetch && namesTransport(entry, config)));
+    const [setting] = localSettings(config, isProgram);
     if (setting) return `the setting ${setting.key} of ${folder}`;
-    const hook = hooksOf(config, folder, path.resolve(folder, common), env).find(isFile);
+    const hook = findHook?.(config, folder, path.resolve(folder, common));
     if (hook) return `the hook ${hook}`;
 
     for (const name of await gitlinksOf(git)) {
@@ -88,6 +122,19 @@ export async function configuredProgram(top: string, env: Environment, isFile: F
   }
 
   return inspect(top, 0).catch(() => `the configuration of ${top}, which could not be checked`);
+}
+
+/** The repository is named outright, so that a broken one is an error and not a reason to look further. */
+function gitIn(top: string, env: Environment, signal = AbortSignal.timeout(DEADLINE_MS)): FolderGit {
+  const git = Git.on(env).with({ HOME: env.HOME, GIT_DIR: path.join(top, '.git') });
+  return new FolderGit(git.until(signal), top);
+}
+
+function localSettings(config: Config, isProgram: (entry: ConfigEntry) => boolean): ConfigEntry[] {
+  const mayFetch = isPartial(config);
+  return config.entries
+    .filter(isLocal)
+    .filter((entry) => isProgram(entry) || (mayFetch && namesTransport(entry, config)));
 }
 
 function namesProgram({ key, value }: ConfigEntry): boolean {

@@ -15,7 +15,7 @@ import {
   type Work,
   writeCommit,
 } from './commits';
-import { isTrue, withoutFilters } from './config';
+import { isLocal, isTrue, withoutFilters } from './config';
 import { configured } from './folder-git';
 import { findLayout, fromCwd, fromTop, type RepoLayout } from './layout';
 import { Pool, type Surroundings } from './pool';
@@ -232,15 +232,19 @@ export class Repository {
     return { behind, conflicts: isYes ? undefined : output.toString().split('\0').slice(1).filter(Boolean) };
   }
 
-  /** The folder of the user's hooks, and those of `names` that are there to be run. */
-  async hooks<Name extends string>(names: readonly Name[]): Promise<{ folder: string; names: Name[] }> {
+  /** The folder of the user's hooks, and those of `names` that are there to be run. `isGlobal` if it serves all their repositories. */
+  async hooks<Name extends string>(
+    names: readonly Name[],
+  ): Promise<{ folder: string; names: Name[]; isGlobal: boolean }> {
     const { config, common, top, env } = this.layout;
     const given = config.all['core.hookspath']?.replace(/^~(?=\/)/, env.HOME ?? '~');
     const folder = given ? path.resolve(top, given) : path.join(common, 'hooks');
     const present = await Promise.all(
       names.map((name) => succeeds(fs.access(path.join(folder, name), fs.constants.X_OK))),
     );
-    return { folder, names: names.filter((_, at) => present[at]) };
+    const isChosenHere = config.entries.some((entry) => entry.key === 'core.hookspath' && isLocal(entry));
+    const isGlobal = given !== undefined && path.isAbsolute(given) && !isChosenHere;
+    return { folder, names: names.filter((_, at) => present[at]), isGlobal };
   }
 
   /** Gives the user's repository the objects of `work`, and has `refer` point a ref at them. */
