@@ -67,11 +67,34 @@ test('what a check builds only once it passes is left out, and a new file that i
   expect(batch.sh('git diff --name-only main result')).toBe('a.js\nnew.js');
 });
 
-test("a branch that changes dependencies is said to have been checked with the user's", async () => {
-  const batch = await start({ items: ['a'], verify: 'node test/a.js' }, running({ a: ['echo {} > package.json'] }), {
-    files: { ...files, '.gitignore': 'node_modules\n', 'package.json': '{"dependencies": {"left": "1"}}' },
+describe("with a copy of the user's install", () => {
+  const manifest = '{"dependencies": {"left": "1"}}';
+  const installed = {
+    files: { ...files, '.gitignore': 'node_modules\n', 'package.json': manifest },
     before: 'mkdir -p node_modules/left; touch node_modules/left/index.js',
+  };
+  const agent = running({ drops: ['echo {} > package.json'], keeps: ['npm pkg set description=New'] });
+
+  test.each([
+    [{ verify: 'node test/a.js' }, /^failed: .*It changed dependencies in package\.json.*setup/],
+    [{ finalCheck: 'node test/a.js' }, /^failed: It changed dependencies/],
+    [{ verify: 'node test/a.js', setup: 'true' }, /^merged/],
+  ])('an item that changes dependencies under %j is %s', async (job, outcome) => {
+    const batch = await start({ items: ['drops'], ...job }, agent, installed);
+
+    expect(outcomes(await batch.ended)).toEqual({ drops: like(outcome) });
   });
 
-  expect((await batch.ended).warnings).toEqual([like(/changes dependencies in package\.json.*setup/)]);
+  test('an item may change the rest of a manifest', async () => {
+    const batch = await start({ items: ['keeps'], verify: 'node test/a.js' }, agent, installed);
+
+    expect(outcomes(await batch.ended)).toEqual({ keeps: like(/^merged/) });
+  });
+
+  test('a job whose base has other dependencies is refused', async () => {
+    const before = `${installed.before}; git switch -qc old; echo {} > package.json; git commit -qam Old; git switch -q main`;
+    const batch = await start({ items: ['keeps'], verify: 'true', base: 'old' }, agent, { ...installed, before });
+
+    expect(await batch.ended).toMatchObject({ code: 1, result: like(/other dependencies.*package\.json.*setup/) });
+  });
 });

@@ -6,7 +6,7 @@ import type { TreeChange } from '../../platform/git/commits';
 import { ABSENT, SUBMODULE } from '../../platform/git/commits';
 import { originalsOf, withScripts } from './check-files';
 import type { CheckRunner, Occasion, TreeRun } from './check-runner';
-import { changesDependencies } from './manifests';
+import { changesDependencies } from './dependencies';
 import { objectionTo } from './verdict';
 
 const MAX_CACHED_COMMITS = 8;

@@ -14,9 +14,6 @@ const PYTHON_PACKAGING =
 /** A quoted word in brackets is more likely the last line of a nested array. */
 const SECTION_HEADER = /^[ \t]*\[\[?[ \t]*((?:[A-Za-z]|["']tool["'])[^\],\n]*)\]\]?[ \t]*(?:[#;].*)?\r?$/;
 
-const DEPENDENCY_LIST =
-  /^(package-lock\.json|pnpm-lock\.yaml|(yarn|poetry|uv|pdm|Pipfile|Gemfile|composer)\.lock|requirements.*\.txt)$/;
-
 const gradle = byPattern(
   /^([ \t]*)(?:test|check|checkstyle|spotless|sourceSets|tasks|gradle\.)\b(?:.*\{[ \t\r]*\n[^]*?^\1\}|.*)/gm,
 );
@@ -96,20 +93,4 @@ function isSameText(a: readonly string[], b: readonly string[]): boolean {
   const linesOf = (parts: readonly string[]): string[] =>
     parts.flatMap((part) => part.split('\n').map((line) => line.trim())).filter((line) => /^[^#]/.test(line));
   return isDeepStrictEqual(linesOf(a), linesOf(b));
-}
-
-/** Whether a change to a file changes what an install would hold. */
-export async function changesDependencies(
-  file: string,
-  read: (side: 'before' | 'after') => Promise<Buffer | undefined>,
-): Promise<boolean> {
-  if (path.basename(file) !== 'package.json') return DEPENDENCY_LIST.test(path.basename(file));
-  const [before, after] = await Promise.all(
-    (['before', 'after'] as const).map(async (side) =>
-      Object.entries(jsonObjectIn((await read(side))?.toString() ?? '') ?? {}).filter(([key]) =>
-        /^name$|dependencies$/i.test(key),
-      ),
-    ),
-  );
-  return !isDeepStrictEqual(before, after);
 }

@@ -3,6 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
+import { some } from '../../core/text';
 import { compileSchema } from '../../engines/checks/answer-schema';
 import { HOOKS } from '../../engines/checks/git-hooks';
 import { removeLargeTree } from '../../platform/files/file-programs';
@@ -14,7 +15,7 @@ import { howItEnded } from '../../tools/task-reports';
 import { stderrKey } from '../../workspace/command-job';
 import type { Clone, Run } from './clones';
 import { messageFor } from './commits';
-import { JobChecks } from './job-checks';
+import { GIVE_A_SETUP, JobChecks } from './job-checks';
 import { type CommandHost, type Confinement, JobCommandRunner } from './job-commands';
 import { LISTING_TIMEOUT_MS, type PlannedItem, planItems } from './job/plan';
 import { LIST_TOO_LONG, MAX_LIST_BYTES } from './job/sources';
@@ -112,6 +113,11 @@ async function acceptIsolated(
     : undefined;
   const plan = { runId, job, items, base, skipsHooks, inherited };
   const checks = new JobChecks(repository, plan, commands, warn);
+  const lists = clone ? [] : await checks.outdatingInstalls({ base: await repository.head(), commit: base });
+  if (lists.length > 0)
+    throw new UserError(
+      `The batch starts with other dependencies than you have checked out and installed, in ${some(lists)}. ${GIVE_A_SETUP}`,
+    );
   const sample = sampleOfCommit(repository, checks, base);
   warnings.push(...(await tryJob(job, items, sample, checks.cwd)));
   if (items[0]) warnings.push(...(await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample)));

@@ -121,13 +121,6 @@ async function reviewBranch(batch: IsolatedBatch, signal: AbortSignal): Promise<
       `${branch} changes files of the check: ${some(changed)}. It also passes with them as they were, but review them.`,
     );
 
-  const usesInstalls = job.verify && !job.setup && (await repository.pool.installs()).length > 0;
-  const lists = usesInstalls ? await checks.checker.dependencyFilesChangedIn(tip) : [];
-  if (lists.length > 0)
-    await ledger.warn(
-      `${branch} changes dependencies in ${some(lists)}, but was checked with those that you have installed. A setup such as \`npm ci\` checks it with its own.`,
-    );
-
   const now = baseRef === undefined ? undefined : await (remote ?? repository).commitOf(baseRef);
   if (!now || now === base) return;
   const { behind, conflicts } = await repository.divergence(tip, now);

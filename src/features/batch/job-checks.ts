@@ -6,9 +6,11 @@ import type { Job } from '../../core/job';
 import { oneLine, some } from '../../core/text';
 import { CheckRunner, type JobCommands, type TreeRun } from '../../engines/checks/check-runner';
 import { CommitChecker } from '../../engines/checks/commit-check';
+import { installsDependencies } from '../../engines/checks/dependencies';
 import { type Hook, HOOKS, hooksCheck } from '../../engines/checks/git-hooks';
 import { protectedBy } from '../../engines/checks/protect-patterns';
 import { ABSENT, type TreeChange, type Work } from '../../platform/git/commits';
+import { outsideEnvironment } from '../../platform/git/installs';
 import type { Repository } from '../../platform/git/repository';
 import { digest } from '../../store/digest';
 import { type Fields, placeholdersIn } from './job/placeholders';
@@ -16,6 +18,8 @@ import { fillGlob, fillShell, fillText } from './job/template';
 import type { BatchPlan } from './ledger';
 
 type Plan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited'> & { readonly base: string };
+
+export const GIVE_A_SETUP = 'Give the job a setup that installs them, such as `npm ci`.';
 
 /** Names the scratch checkout, and the occasion for which a failure holds. */
 interface Turn {
@@ -147,6 +151,11 @@ export class JobChecks {
     { name, key }: Turn,
   ): Promise<{ failure?: Failure; log?: string }> {
     const { job } = this.plan;
+    const lists = await this.outdatingInstalls(work);
+    if (lists.length > 0) {
+      const reason = `It changed dependencies in ${some(lists)}, and can be checked only with those that you have installed. ${GIVE_A_SETUP}`;
+      return { failure: { reason, log: 'If the task needs that change, keep it and say so. Otherwise undo it.' } };
+    }
     const isOwn = coveredBy(this.cwd, job.mayEditChecks, fields);
     const changed = new Set((await this.repository.changes(work)).map((one) => one.path));
     const mayEdit = (file: string): boolean => isOwn(file) || (!changed.has(file) && this.mayAnyEdit(file));
@@ -172,6 +181,15 @@ export class JobChecks {
       }
       return { log };
     });
+  }
+
+  /** The files by whose change the checks would pass or fail with an install that is not the commit's. */
+  async outdatingInstalls({ base, commit }: Work): Promise<string[]> {
+    const { setup, verify, finalCheck } = this.plan.job;
+    const { pool, layout } = this.repository;
+    if (setup !== undefined || [verify, finalCheck].every((check) => !check || installsDependencies(check))) return [];
+    if ((await pool.installs()).length === 0 && !outsideEnvironment(layout.env, layout.top)) return [];
+    return new CommitChecker(this.runner, base).dependencyFilesChangedIn(commit);
   }
 
   /** The changes of items, up to `tip`, to check files that were there before and that no item was allowed to change. */
