@@ -51,7 +51,7 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
 
     const result = await showingCause(batch.finish());
     batch.show('closed');
-    listEnd({ reason: result.isSuccess ? 'completed' : 'incomplete', costUsd: result.costUsd });
+    listEnd(result.isSuccess ? 'completed' : 'incomplete', result);
     return batch.parent.reportEnd(result);
   });
 }

@@ -1,6 +1,7 @@
 // What a list of workflows shows of this one: its memo and its search attributes.
 import { defineSearchAttributeKey, type SearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
+import type { Spend } from '../src/core/spend';
 import { clip } from '../src/core/text';
 import { type ListedPhase, type Listing, type Memo, SEARCH_ATTRIBUTES } from '../src/core/visibility';
 
@@ -25,9 +26,12 @@ export function listPhase(phase: ListedPhase, reason?: string): void {
   if (listed !== undefined && listed !== phase) upsertSearchAttributes(pairsOf({ phase, reason }));
 }
 
-export function listEnd(end: Required<Pick<Memo, 'reason' | 'costUsd'>>): void {
-  if (workflowInfo().memo?.cwd !== undefined) upsertMemo(end);
-  listPhase('closed', end.reason);
+export function listEnd(
+  reason: NonNullable<Memo['reason']>,
+  { costUsd, isEstimate }: Pick<Spend, 'costUsd' | 'isEstimate'>,
+): void {
+  if (workflowInfo().memo?.cwd !== undefined) upsertMemo({ reason, costUsd, ...(isEstimate && { isEstimate }) });
+  listPhase('closed', reason);
 }
 
 /** The search attributes with which a child starts. */

@@ -1,7 +1,7 @@
 import { workflowInfo } from '@temporalio/workflow';
 import { capOf, mayAskForMore } from '../src/core/limits';
 import type { Step } from '../src/core/ports';
-import { addSpend, type Spend } from '../src/core/spend';
+import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import { isTerminal, type State } from '../src/core/state';
 import { activity } from './activities';
 import { type BudgetOwner, SharedBudget } from './budget';
@@ -26,7 +26,7 @@ export interface Loop {
   /** What children and staging have spent beside the iterations, until it is added to the state. */
   readonly uncollected: Spend[];
   /** What the answer cost whose calls are running. The state has it once they have ended. */
-  answerUsd: number;
+  answer: Spend;
   /** The summaries of the reads that ran within the last answer's activity, until the timeline has named them. */
   readonly unlistedReads: string[];
 }
@@ -44,7 +44,7 @@ export function createLoop(carried: Carried): Loop {
   const parent = new Parent(carried.parent, () => controls.cancel());
   const owner: BudgetOwner = {
     wishes,
-    spentUsd: () => uncollected.reduce(addSpend, loop.state.spend).costUsd + loop.answerUsd,
+    spentUsd: () => uncollected.reduce(addSpend, loop.state.spend).costUsd + loop.answer.costUsd,
     demand: () => (isTerminal(loop.state.transition) ? 0 : 1),
     isPaused: () => wishes.hold === 'paused',
     onPause: (isPaused) => controls.showChildrenPaused(isPaused),
@@ -57,7 +57,7 @@ export function createLoop(carried: Carried): Loop {
     parent,
     budget: new SharedBudget(owner, children, parent),
     uncollected,
-    answerUsd: 0,
+    answer: NO_SPEND,
     unlistedReads: [],
     earlierTurns,
     state,

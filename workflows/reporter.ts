@@ -13,12 +13,12 @@ const { events } = proxySinks<EventSinks>();
 
 const LISTED_AS: Partial<Record<Phase, ListedPhase>> = { idle: 'idle', interrupted: 'idle', paused: 'paused' };
 
-export function statusOf({ controls, state, children, uncollected, answerUsd }: Loop): SessionStatus {
-  const { costUsd, isEstimate } = uncollected.reduce(addSpend, state.spend);
+export function statusOf({ controls, state, children, uncollected, answer }: Loop): SessionStatus {
+  const { costUsd, isEstimate } = [...uncollected, answer].reduce(addSpend, state.spend);
   return {
     phase: controls.phase,
     turn: state.turns,
-    costUsd: costUsd + answerUsd,
+    costUsd,
     isEstimate,
     recentTransitions: state.recent,
     children: [...children.running.keys()],
@@ -62,6 +62,7 @@ export function showStep({ state, controls, earlierTurns }: Loop, startedAt: num
     turn: earlierTurns + state.turns,
     reason,
     costUsd: state.spend.costUsd,
+    isEstimate: state.spend.isEstimate,
     ms: Date.now() - startedAt,
     toolCalls: reports.length,
     failedCalls: reports.filter(({ status }) => status !== 'ok').length,

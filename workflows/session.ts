@@ -107,7 +107,7 @@ function continueAsNew(loop: Loop, input?: SessionInput, taskQueue?: string): Pr
 
 function resultOf({ state, controls }: Loop, ending: Terminal, closing: Closing, unanswered: number): SessionResult {
   controls.phase = 'closed';
-  listEnd({ reason: ending.reason, costUsd: state.spend.costUsd });
+  listEnd(ending.reason, state.spend);
   const { lastWords, structuredOutput, permissionDenials } = closing;
   return {
     reason: ending.reason,

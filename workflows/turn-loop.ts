@@ -5,7 +5,7 @@ import { limitReached } from '../src/core/limits';
 import type { ModelOutcome, Outcome, ToolCalls } from '../src/core/outcomes';
 import type { Step } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
-import { addSpend } from '../src/core/spend';
+import { addSpend, NO_SPEND } from '../src/core/spend';
 import { isTerminal, type Move, stop, type Terminal } from '../src/core/state';
 import { dollars, oneLine } from '../src/core/text';
 import { advance, enter, hear } from '../src/core/transitions';
@@ -101,10 +101,10 @@ function askModel(loop: Loop): Promise<ModelOutcome> {
 async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   const { head, spend, shouldStage } = answer;
   loop.staging.follow(shouldStage, { ...stepOf(loop), head });
-  loop.answerUsd = spend.costUsd;
+  loop.answer = spend;
   loop.unlistedReads.push(...answer.calls.filter(({ report }) => report).map(({ summary }) => summary));
   const reports = await runToolRound(loop, answer);
-  loop.answerUsd = 0;
+  loop.answer = NO_SPEND;
   return {
     kind: 'tools_ran',
     head,

@@ -38,13 +38,13 @@ async function upToDate(client: LonghaulClient, listed: Listed): Promise<Listed>
     .status({ limitMs: STATUS_LIMIT_MS })
     .catch(() => undefined);
   if (!status) return { ...listed, status: 'no_worker' };
-  const { phase, costUsd, pendingApprovals } = status;
+  const { phase, costUsd, isEstimate, pendingApprovals } = status;
   const doing = ['idle', 'paused', 'interrupted'].includes(phase) ? phase : 'running';
-  return { ...listed, costUsd, status: pendingApprovals.length > 0 ? 'needs_approval' : doing };
+  return { ...listed, costUsd, isEstimate, status: pendingApprovals.length > 0 ? 'needs_approval' : doing };
 }
 
-function rowOf({ id, kind, status, costUsd, startedAt, task = '' }: Listed): string[] {
+function rowOf({ id, kind, status, costUsd, isEstimate, startedAt, task = '' }: Listed): string[] {
   const started = new Date(startedAt).toLocaleString('sv').slice(0, -3);
-  const cost = costUsd === undefined ? '' : dollars(costUsd);
+  const cost = costUsd === undefined ? '' : dollars(costUsd, isEstimate);
   return [oneLine(id, 1000), status, cost, started, oneLine(kind === 'batch' ? `Batch: ${task}` : task, TASK_CHARS)];
 }

@@ -29,13 +29,13 @@ export const DOING: Record<Phase, string> = {
 };
 
 export function sessionDetails(status: SessionStatus, limits: Limits, sessionId: string): string {
-  const { phase, turn, costUsd, recentTransitions, children, pendingApprovals } = status;
+  const { phase, turn, recentTransitions, children, pendingApprovals } = status;
   const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : DOING[phase];
   return paragraphs(
     [
       `**${doing}**`,
       phase === 'model' || phase === 'tools' ? `turn ${turn + 1}` : `after ${plural(turn, 'turn')}`,
-      ...spending(costUsd, limits),
+      ...spending(status, limits),
     ].join(' · '),
     ...refusals(status.refusedSignals),
     ...waitingCalls(pendingApprovals, sessionId),
@@ -45,11 +45,11 @@ export function sessionDetails(status: SessionStatus, limits: Limits, sessionId:
 }
 
 export function batchDetails(status: BatchStatus, limits: Limits): string {
-  const { phase, why, total, counts, working, merging, hosts, costUsd, pendingApprovals } = status;
+  const { phase, why, total, counts, working, merging, hosts, pendingApprovals } = status;
   const ended = endedIn(counts);
   const standings = Object.entries({ ...counts, working, merging }).filter(([, count]) => count > 0);
   return paragraphs(
-    [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(costUsd, limits)].join(' · '),
+    [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(status, limits)].join(' · '),
     standings.map(([name, count]) => `${count} ${name}`).join(', '),
     hosts !== undefined && (hosts > 0 ? `On ${plural(hosts, 'host')}.` : 'Every host was lost. It waits for another.'),
     why !== undefined && `Why: ${codeSpan(why)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
@@ -58,11 +58,11 @@ export function batchDetails(status: BatchStatus, limits: Limits): string {
   );
 }
 
-function spending(costUsd: number, limits: Limits): string[] {
+function spending({ costUsd, isEstimate }: SessionStatus | BatchStatus, limits: Limits): string[] {
   const { deadlineAt, grant } = limits;
-  const cap = capOf(limits);
+  const [cap, cost] = [capOf(limits), dollars(costUsd, isEstimate)];
   return [
-    codeSpan(grant || cap === Infinity ? dollars(costUsd) : `${dollars(costUsd)} of ${dollars(cap)}`),
+    codeSpan(grant || cap === Infinity ? cost : `${cost} of ${dollars(cap)}`),
     ...(deadlineAt === undefined ? [] : [`until ${new Date(deadlineAt).toISOString()}`]),
   ];
 }

@@ -33,8 +33,8 @@ export function unicodeEscape(char: string): string {
 }
 
 /** Small sums get the digits that tell them apart. */
-export function dollars(usd: number): string {
-  return `$${usd.toFixed(usd < 1 && usd > 0 ? 4 : 2)}`;
+export function dollars(usd: number, isEstimate?: boolean): string {
+  return `${isEstimate ? '~' : ''}$${usd.toFixed(usd < 1 && usd > 0 ? 4 : 2)}`;
 }
 
 /** The first use of a locale takes 20 ms, and messages about limits are worded as the command line loads. */

@@ -20,6 +20,7 @@ export interface Memo {
   /** How it ended. */
   readonly reason?: TerminalReason | 'incomplete';
   readonly costUsd?: number;
+  readonly isEstimate?: true;
 }
 
 /** What a workflow learns at its start of how to present itself. */

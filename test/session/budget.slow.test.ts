@@ -1,5 +1,5 @@
-import { rounds } from '../../scripts/rig/script';
-import { latch, useRuntime } from '../support/runtime';
+import { bash, rounds } from '../../scripts/rig/script';
+import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 import { costing, PRICED, spending } from '../support/spending';
 
@@ -52,4 +52,20 @@ test('the cost of a model with no known price is an estimate at the highest, and
   const { stdout, stderr } = await run();
   expect(stdout + stderr).toMatch(/No price is known for mystery.*\(an estimate\)/s);
   expect((await run('--max-budget-usd', 'lots')).stderr).toContain('dollars above 0, or none');
+});
+
+test('an estimate is marked in the running cost, and in ls while the session runs and afterwards', async () => {
+  const { rig } = runtime;
+  const repo = scratch();
+  rig.model.play(rounds([bash(`touch begun; ${awaitFile('go')}`)]));
+  const cli = (...args: string[]) => rig.longhaul(args, { cwd: repo.dir }).ended;
+  const listedAs = (status: string) =>
+    until(status, async () => new RegExp(`guessed +${status} +(\\S+)`).exec((await cli('ls', '--here')).stdout)?.[1]);
+  const ended = cli('run', 'Go.', '--model', 'mystery', '--allowedTools', 'Bash', '--session-id', 'guessed');
+  await until('the command', () => repo.exists('begun'), 60_000);
+
+  expect(await listedAs('running')).toMatch(/^~\$0\.\d+$/);
+  repo.write('go', '');
+  expect((await ended).stderr).toMatch(/~\$0\.\d+ so far/);
+  expect(await listedAs('completed')).toMatch(/^~\$0\.\d+$/);
 });

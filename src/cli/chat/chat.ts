@@ -167,7 +167,7 @@ class Chat {
   private costs(): string {
     const costUsd = this.closedRunsUsd + (this.open ? this.renderer.costUsd : 0);
     const saved = `Preparing while you typed has saved ${this.savings.totalMs} ms.`;
-    return `${dollars(costUsd)} after ${plural(this.renderer.turn, 'turn')}. ${saved}`;
+    return `${dollars(costUsd, this.renderer.isEstimate)} after ${plural(this.renderer.turn, 'turn')}. ${saved}`;
   }
 
   private async rewind(turn: string): Promise<void> {

@@ -38,7 +38,7 @@ export function progressLine(status: BatchStatus, { columns, now }: { columns: n
     ['working', counted(status.working, 'working')],
     ['merging', counted(status.merging, 'merging')],
     ['approvals', counted(status.pendingApprovals.length, 'to approve')],
-    ['cost', dollars(status.costUsd)],
+    ['cost', `${status.isEstimate ? '~' : ''}${dollars(status.costUsd)}`],
     ['left', timeLeft(status, now)],
   ]);
   for (const name of IMPORTANCE.toReversed()) if (joined(parts).length > columns) parts.delete(name);

@@ -36,6 +36,8 @@ export class Renderer {
   phase: Phase | undefined;
   /** The total as of the last transition, and the requests since. */
   costUsd = 0;
+  /** Whether any cost that it has seen was. */
+  isEstimate = false;
   turn = 0;
   showsPrompts = true;
   private readonly paint = painterFor(process.stderr);
@@ -96,6 +98,7 @@ export class Renderer {
         return;
       case 'request':
         this.costUsd += event.costUsd;
+        this.isEstimate ||= event.isEstimate === true;
         return;
       case 'retry':
         if (event.delayMs >= NOTABLE_DELAY_MS)
@@ -189,11 +192,13 @@ export class Renderer {
     if (shown.length > 0) this.line(indented(shown.join('\n'), '    '));
   }
 
-  private endStep({ turn, costUsd, reason }: EventOf<'step'>): void {
+  private endStep({ turn, costUsd, isEstimate, reason }: EventOf<'step'>): void {
     this.turn = turn;
     this.costUsd = costUsd;
+    this.isEstimate ||= isEstimate === true;
     if (reason !== 'awaiting_user') this.phase = undefined;
-    if (this.round.length > 0) this.note(`Turn ${turn}: ${roundSummary(this.round)} · ${dollars(costUsd)} so far\n`);
+    if (this.round.length > 0)
+      this.note(`Turn ${turn}: ${roundSummary(this.round)} · ${dollars(costUsd, isEstimate)} so far\n`);
     this.round = [];
     this.running.clear();
   }
@@ -206,7 +211,7 @@ export class Renderer {
     );
     const arriving = this.answer.unshown.split('\n').filter(Boolean).slice(-LIVE_TEXT_LINES);
     const doing = phase ?? `working on turn ${this.turn + 1}`;
-    return [...arriving.map(endOfLine), ...calls, paint('dim', `${doing} · ${dollars(this.costUsd)}`)];
+    return [...arriving.map(endOfLine), ...calls, paint('dim', `${doing} · ${dollars(this.costUsd, this.isEstimate)}`)];
   }
 
   private mark(isGood: boolean): string {
