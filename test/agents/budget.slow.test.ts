@@ -135,3 +135,29 @@ test("a session's batch draws on the whole budget, and no item is restarted for 
   expect(requestsOf(model, 'hungry').at(-1).shown).not.toContain('resumed');
   expect(result).toMatchObject({ reason: 'completed', usage: model.billed });
 });
+
+test("a pause holds a session's batch: its running item waits, and the next does not start, until resume", async () => {
+  const first = held(spending(1, 2));
+  const job = { prompt: '{{item}}', items: ['first', 'second'], isolation: 'none', concurrency: 1 };
+  const script = cast({ [ROOT]: rounds([call('Batch', job)]), first: first.script });
+  const { id, workflow, model, result } = await runtime.start(script, { allowedTools: ['Batch'] });
+  await until('the first item', () => requestsOf(model, 'first').length, 60_000);
+  const [batchId] = (await statusOf(id)).children;
+  const itemsSession = `${batchId}-item-1-session-1`;
+  const counts = () => ['first', 'second'].map((name) => requestsOf(model, name).length);
+
+  await workflow.signal('pause');
+  await until('the pause to reach the item', async () =>
+    (await handleOf(itemsSession).fetchHistory()).events.some(
+      ({ workflowExecutionSignaledEventAttributes: signal }) =>
+        signal && Buffer.from(signal.input.payloads[0].data).includes('"isPaused":true'),
+    ),
+  );
+  first.open();
+  await until('the item to be paused', async () => (await statusOf(itemsSession)).phase === 'paused');
+  expect([(await statusOf(id)).phase, ...counts()]).toEqual(['paused', 1, 0]);
+
+  await workflow.signal('resume');
+  expect(await result()).toMatchObject({ reason: 'completed', usage: model.billed });
+  expect([resultsOf(model, ROOT), ...counts()]).toEqual([[ok('2 done')], 3, 1]);
+});
