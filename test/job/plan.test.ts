@@ -54,6 +54,12 @@ describe('globs', () => {
     expect(await itemsOf({ items: { glob } }, { cwd: repository() })).toEqual(expected);
   });
 
+  test('a name that a command would take for an option is given as a path', async () => {
+    const cwd = scratch({ '--version': '', a: '' }).dir;
+
+    expect(await itemsOf({ items: { glob: '*' } }, { cwd })).toEqual(['./--version', 'a']);
+  });
+
   test.each(['nowhere/*', 'packages/dist/*', 'top.js/*'])('%s matches nothing and is refused', async (glob) => {
     await expect(plan({ items: { glob } }, { cwd: repository() })).rejects.toMatchObject(userError('no items'));
   });

@@ -33,5 +33,6 @@ export async function globItems(pattern: string, cwd: string, signal: AbortSigna
   const isSettled = inside.startsWith(path.join(cwd, '/')) && (await search(cwd)) === undefined;
   const doubt = isSettled ? undefined : await search(folder);
   if (doubt) throw new UserError(`items.glob: the list for ${pattern} would not be complete. ${doubt}`);
-  return [...found].sort();
+  // A command would take `-x` for an option.
+  return [...found].sort().map((item) => (item.startsWith('-') ? `./${item}` : item));
 }
