@@ -118,10 +118,12 @@ function listOf(lines: readonly string[]): string[] {
   return [...lines.slice(0, MAX_LISTED), ...rest].map((line) => `  ${line}`);
 }
 
-function describeFiles({ changes, keptFiles, unrecorded }: Preview, isEverything: boolean): void {
+function describeFiles({ changes, keptFiles, unrecorded, movesOfHead }: Preview, isEverything: boolean): void {
   say(`This would touch ${plural(changes.length, 'file')}${isEverything ? ', whoever changed them' : ''}:`);
   for (const line of listOf(changes.map(({ kind, path }) => `${VERBS[kind]} ${path}`))) say(line);
   if (keptFiles > 0) say(`Other changes stay, in ${plural(keptFiles, 'file')}.`);
+  if (movesOfHead.length > 0) say('What the session did in git stays, since a rewind moves no branch:');
+  for (const line of listOf(movesOfHead)) say(line);
   if (unrecorded.length === 0) return;
   say('These cannot be put back, since they are ignored, too large or outside the workspace:');
   for (const line of listOf(unrecorded)) say(line);

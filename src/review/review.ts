@@ -13,6 +13,7 @@ import type { Records } from '../store/records';
 import { SessionStore } from '../store/session-store';
 import { type Storage, storageIn } from '../store/storage';
 import { Checkpoints, type Goal, type Plan } from '../workspace/checkpoints/checkpoints';
+import { movesOfHead } from '../workspace/checkpoints/reflog';
 import { Timeline } from './timeline';
 import { endingAt, workIn } from './work';
 
@@ -44,6 +45,8 @@ export interface Preview extends Plan {
   readonly keptFiles: number;
   /** What the session changed that no checkpoint holds: ignored files, and those outside the workspace. */
   readonly unrecorded: readonly string[];
+  /** The session's commits, resets and switches of branch, which stay. */
+  readonly movesOfHead: readonly string[];
 }
 
 /** The way back from a rewind. Release 0.1.0 kept only the first two. */
@@ -141,6 +144,7 @@ export class Review {
       ...plan,
       keptFiles: (await workspace.changes(files.tree, plan.tree)).length,
       unrecorded: [...unrecorded].filter((path) => !named.has(path)),
+      movesOfHead: movesOfHead(root, files.spans),
     };
   }
 

@@ -39,7 +39,7 @@ class WorkReader {
     this.hasOpenCalls ||= !isSettled;
   }
 
-  add({ tree, takenAt, leftOut, since, next, work }: Checkpoint, { turn, isSettled }: Moment): void {
+  add({ tree, takenAt, leftOut, reflogBytes, since, next, work }: Checkpoint, { turn, isSettled }: Moment): void {
     if (work) {
       [this.spans, this.last] = [[...work], undefined];
       return;
@@ -48,7 +48,7 @@ class WorkReader {
       this.author = 'unknown';
       return;
     }
-    const [from, to] = [this.last, { tree, takenAt, leftOut }];
+    const [from, to] = [this.last, { tree, takenAt, leftOut, reflogBytes }];
     const author = this.author ?? since;
     if (from && author !== 'others') this.spans.push({ from, to, turn, isUnattributed: author === 'unknown' });
     [this.last, this.author] = [to, next];

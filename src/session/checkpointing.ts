@@ -7,6 +7,7 @@ import type { ModelOutcome } from '../core/outcomes';
 import type { Step } from '../core/ports';
 import type { Checkpoint, Outsider } from '../store/checkpoint-log';
 import type { CallResult } from '../store/entries';
+import { OUTCOME_UNKNOWN } from '../tools/notices';
 import type { ToolUse } from '../tools/toolbox';
 import { CheckpointsUnavailable } from '../workspace/checkpoints/limits';
 import { hasToolHooks } from './hooks';
@@ -49,6 +50,17 @@ async function hasWaitedToWrite({ session, conversation }: Work, outcome: ModelO
   if (Date.now() - session.lastSnapshotAt < LOOK_AGAIN_AFTER_MS) return false;
   if (outcome.kind !== 'tool_calls') return outcome.kind === 'finished';
   return mayHaveWritten(session, await session.at(outcome.head));
+}
+
+/** What changes while a summary is written is not the session's work. At rest, the checkpoints around the rest see to that. */
+export async function whileSummarising<T>(work: Work, name: string, summarise: () => Promise<T>): Promise<T> {
+  const { session, conversation, step, attempt } = work;
+  if (step.transition.reason === 'awaiting_user' || conversation.toolState.tasks.length > 0) return summarise();
+  await checkpoint(session, conversation, attempt.signal);
+  const summary = await summarise();
+  if (Date.now() - session.lastSnapshotAt >= LOOK_AGAIN_AFTER_MS)
+    await mark(session, conversation, `${conversation.head}.${name}-${step.step}`, { since: 'others' }, attempt.signal);
+  return summary;
 }
 
 /** The session is idle, paused or interrupted until `step`. What changes meanwhile is not its work. */
@@ -130,13 +142,13 @@ async function checkpointBefore({ session, conversation, context }: Passage): Pr
   const { head, parts, setup } = conversation;
   if (!mayHaveWritten(session, { ...conversation, parts: parts.slice(0, -1) })) return;
   const { parent } = await session.store.transcript.get(head);
-  if (parent) await checkpoint(session, { head: parent, setup }, context.signal);
+  if (parent) await checkpoint(session, { head: parent, setup, parts: parts.slice(0, -1) }, context.signal);
 }
 
 /** Records the workspace under the conversation's head. Failing to is no reason to stop the work. */
 export async function checkpoint(
   session: Session,
-  { head, setup }: Pick<Conversation, 'head' | 'setup'>,
+  { head, setup, parts }: Pick<Conversation, 'head' | 'setup' | 'parts'>,
   signal: AbortSignal,
   next?: Outsider,
 ): Promise<string | undefined> {
@@ -153,7 +165,14 @@ export async function checkpoint(
 
   const { isHopeless, ...state } = await stateOf(session, setup.root, signal);
   if (!first && (state.tree ?? isHopeless)) await checkpoints.keep(setup.runId, { tree: state.tree, isHopeless });
-  return (await checkpoints.keep(head, { ...state, next })).tree;
+  const since = endsInLostCall(parts) ? 'unknown' : undefined;
+  return (await checkpoints.keep(head, { ...state, since, next })).tree;
+}
+
+/** After a reboot, the user may have worked for hours before the session went on. */
+function endsInLostCall(parts: View['parts']): boolean {
+  const round = parts.findLast((part) => part.kind === 'round');
+  return round?.results.some(({ status, text }) => status === 'error' && text.includes(OUTCOME_UNKNOWN)) ?? false;
 }
 
 async function stateOf(session: Session, root: string, signal: AbortSignal): Promise<Checkpoint> {

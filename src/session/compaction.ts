@@ -9,7 +9,7 @@ import type { Step } from '../core/ports';
 import { MAX_SUMMARY_FAILURES } from '../core/recovery';
 import type { Spend } from '../core/spend';
 import type { AppliedLayer, Change, EpochEntry } from '../store/entries';
-import { changedSinceStart } from './checkpointing';
+import { changedSinceStart, whileSummarising } from './checkpointing';
 import { fire } from './hooks';
 import type { Session } from './session';
 import { type Attempt, foundEntry, storeEntry, type Work } from './steps';
@@ -81,7 +81,11 @@ async function compacted(work: Work, demand: Demand): Promise<CompactionEntry> {
     const isMet = demand.kind === 'drain' && applied.length > 0;
     const plan = planContext(loadOf(view), view.setup.settings.context, [layer], isMet ? undefined : demand);
     if (plan && SUMMARISING.includes(layer)) summariser.failure ??= await objectionOfHooks(work, demand);
-    const done = plan && !summariser.failure && (await applyPlan(view, plan, summariser));
+    if (!plan || summariser.failure) continue;
+    const apply = (): ReturnType<typeof applyPlan> => applyPlan(view, plan, summariser);
+    // One that was asked for may come during a pause.
+    const isInTurn = SUMMARISING.includes(layer) && demand.kind !== 'manual';
+    const done = await (isInTurn ? whileSummarising(work, layer, apply) : apply());
     if (!done) continue;
     applied.push(done.applied);
     view = withoutOutdated(done.view, conversation.parts);

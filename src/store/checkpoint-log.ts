@@ -6,6 +6,8 @@ export interface WorkspaceState {
   readonly takenAt?: number;
   /** The key of the list of what was there but is not in the tree. */
   readonly leftOut?: string;
+  /** The length of git's log of HEAD, if the workspace is in a repository. */
+  readonly reflogBytes?: number;
 }
 
 /** What changed between two states. */

@@ -1,7 +1,9 @@
+import { execSync } from 'node:child_process';
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inOrder } from '../../scripts/record/scripts';
 import { bash, call, rounds, text } from '../../scripts/rig/script';
+import { musing, playing, SUMMARY } from '../context/long-session';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 import { ATTENDED, decide, waiting, write } from './support';
@@ -143,4 +145,46 @@ test('so do the changes that were made while a chat was idle and its background 
 
   expect(await rewind(id, '--to', '0')).toMatchObject({ code: 1, stderr: expect.stringContaining('whose as it is') });
   expect(filesIn(repo)).toEqual(['whose']);
+});
+
+test("a rewind names the session's commits, which stay, and not the user's", async () => {
+  const commit = (subject: string) => `git add -A && git -c user.name=a -c user.email=a@b.c commit -qm ${subject}`;
+  const repo = scratch({ a: 'one\n' });
+  execSync(`git init -q && ${commit('Earlier')}`, { cwd: repo.dir });
+  const { id } = await runtime.run(rounds([bash(`echo two > a; ${commit('Theirs')}`)]), { repo });
+  execSync(`touch b; ${commit('Later')}`, { cwd: repo.dir });
+
+  const { code, stderr } = await rewind(id, '--to', '0');
+
+  expect(stderr).toMatch(/did in git stays.*\n  \w{8} commit: Theirs\n(?! )/);
+  expect([code, repo.read('a')]).toEqual([0, 'one\n']);
+});
+
+test('what the user changes while a summary is written stays', async () => {
+  const repo = scratch();
+  async function slowly() {
+    repo.write('mine', '');
+    await sleep(1100);
+    return SUMMARY;
+  }
+  const script = playing(9, (turn) => [musing(turn, 6750)[0], bash(`touch made-${turn}`)], slowly);
+  const { id } = await runtime.run(script, { repo, settings: { context: { maxTokens: 60_000 } } });
+
+  expect((await rewind(id, '--to', '0')).code).toBe(0);
+  expect(filesIn(repo)).toEqual(['mine']);
+});
+
+test('what changes around a command that was lost, as in a reboot, is named and stays', async () => {
+  const session = await runtime.start(rounds([bash('touch first')], [bash(`touch begun; ${awaitFile('never')}`)]));
+  const { id, repo, records } = session;
+  await until('the command', () => repo.exists('begun'));
+  await runtime.rig.worker.kill();
+  const [claim] = records('journal', /^toolu.*claim/);
+  process.kill(JSON.parse(fs.readFileSync(claim, 'utf8')).value.supervisor.pid, 'SIGKILL');
+  repo.write('mine', '');
+  await runtime.rig.startWorker();
+  await session.result();
+
+  expect(await rewind(id, '--to', '0')).toMatchObject({ code: 1, stderr: expect.stringContaining('Left mine') });
+  expect(filesIn(repo)).toEqual(['begun', 'mine']);
 });

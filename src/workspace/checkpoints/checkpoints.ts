@@ -8,6 +8,7 @@ import { LIMITS, type Limits } from './limits';
 import { usersGit } from './listing';
 import { nameOf, splitNames, textOf } from './names';
 import { ObjectStore, pinNameOf } from './object-store';
+import { reflogBytes } from './reflog';
 import { Restoration, type SkipReason } from './restoration';
 import { Reversal } from './reversal';
 import { type Snapshot, snapshot, type Subject } from './snapshot';
@@ -68,16 +69,20 @@ export class Checkpoints {
     };
   }
 
-  /** The same files give the same id. Throws `CheckpointsUnavailable` if the workspace is past a limit. */
-  async take(signal?: AbortSignal): Promise<string> {
-    return (await snapshot(this.subject, { signal })).tree;
+  /**
+   * The same files give the same id. It takes in `also` even if they are ignored. Throws `CheckpointsUnavailable` if the
+   * workspace is past a limit.
+   */
+  async take(signal?: AbortSignal, also: readonly string[] = []): Promise<string> {
+    return (await snapshot(this.subject, { signal, also: also.map(nameOf) })).tree;
   }
 
-  /** A snapshot with enough beside it for `leftOutChanges`. */
+  /** A snapshot with enough beside it for `leftOutChanges` and `movesOfHead`. */
   async takeState(signal?: AbortSignal): Promise<WorkspaceState> {
-    const takenAt = Date.now();
+    const { root } = this.subject;
+    const moment = { takenAt: Date.now(), reflogBytes: reflogBytes(root) };
     const { tree, leftOut } = await snapshot(this.subject, { signal });
-    return { tree, takenAt, leftOut: await keepLeftOut(this.store, this.subject.root, leftOut) };
+    return { tree, ...moment, leftOut: await keepLeftOut(this.store, root, leftOut) };
   }
 
   /** What changed during the spans that no snapshot holds, such as ignored files. */
@@ -111,6 +116,12 @@ export class Checkpoints {
     const [, mode, blob, name] = /^(\d+) blob (\w+)\t(.*)$/s.exec(entry) ?? [];
     if (!mode || !blob || name !== nameOf(path)) return undefined;
     return { content: await git.run(folder, ['cat-file', 'blob', blob]), mode };
+  }
+
+  /** Whether a checkpoint has this file, or anything in this folder. */
+  async holds(tree: string, path: string): Promise<boolean> {
+    const { git, folder } = this.store;
+    return (await git.run(folder, ['--literal-pathspecs', 'ls-tree', '-z', tree, '--', path])).length > 0;
   }
 
   /** What was there when a checkpoint was taken, but ignored or not covered. A folder stands for all that is in it. */
