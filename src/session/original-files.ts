@@ -2,7 +2,8 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, succeeds } from '../core/errors';
-import { isCheckFile, type Original, originalsOf } from '../engines/checks/check-files';
+import { isCheckFile, type Original, originalsOf, withScripts } from '../engines/checks/check-files';
+import { ignoredCheckFiles } from '../engines/checks/ignored-check-files';
 import { putBack } from '../engines/checks/put-back';
 import { smallFile } from '../files/regular-file';
 import { removeLargeTree } from '../platform/files/file-programs';
@@ -25,16 +26,20 @@ export interface ChangedCheckFiles {
   readonly edited: string[];
 }
 
-/** It is taken whatever the `checkpoints` setting says. */
+/** It is taken whatever the `checkpoints` setting says, and holds the files of the check even if they are ignored. */
 export function snapshotWorkspace(work: Work): Promise<WorkspaceSnapshot> {
   return failingAs(NoSnapshot, work, async () => {
-    const { root } = work.conversation.setup;
+    const { root, options } = work.conversation.setup;
+    const { signal } = work.attempt;
     const checkpoints = await checkpointsOf(work.session, root);
-    const tree = await checkpoints.take(work.attempt.signal);
+    const tree = await checkpoints.take(signal);
     // The names are those of every snapshot that gave this tree, and some may be gone.
     const names = await checkpoints.leftOut(tree);
     const exist = await Promise.all(names.map((name) => succeeds(fs.lstat(path.join(root, name)))));
-    return { tree, leftOut: names.filter((_, i) => exist[i]) };
+    const leftOut = names.filter((_, i) => exist[i]);
+    const commands = await withScripts(options.verify ?? '', (_, file) => manifestAt(root, file));
+    const also = await ignoredCheckFiles(root, leftOut, commands);
+    return { tree: also.length > 0 ? await checkpoints.take(signal, also) : tree, leftOut };
   });
 }
 
@@ -55,7 +60,14 @@ export async function changedCheckFiles(
     const checkpoints = await checkpointsOf(session, root);
     const wasLeftOut = coveredBy(before.leftOut ?? (await checkpoints.leftOut(before.tree)));
     const changes = await checkpoints.changes(before.tree, after.tree);
-    const changed = new Set(changes.flatMap((one) => (one.kind === 'added' && wasLeftOut(one.path) ? [] : one.path)));
+    const wasTakenIn = async (folder: string): Promise<boolean> =>
+      wasLeftOut(folder) && isCheckFile(`${folder}/`, command) && checkpoints.holds(before.tree, folder);
+    const changed = new Set<string>();
+    for (const { kind, path: file } of changes) {
+      // It only seems new if it was ignored, unless the first snapshot took in the files beside it.
+      const mayBeOld = kind === 'added' && wasLeftOut(file);
+      if (!mayBeOld || (isCheckFile(file, command) && (await wasTakenIn(path.dirname(file))))) changed.add(file);
+    }
     // A file that the work added counts even if it is ignored. Of the new folders, most are installs and builds.
     for (const name of (after.leftOut ?? []).filter((one) => !wasLeftOut(one))) {
       const isSearched = isCheckFile(`${name}/`, command) || changes.some((one) => one.path.startsWith(`${name}/`));
@@ -64,7 +76,7 @@ export async function changedCheckFiles(
     async function read(side: 'before' | 'after', file: string): Promise<Buffer | undefined> {
       const stored = await checkpoints.read({ before, after }[side].tree, file);
       if (stored || side === 'before') return stored?.content;
-      return smallFile(path.join(root, file), MAX_MANIFEST_BYTES).catch(() => undefined);
+      return manifestAt(root, file);
     }
     return originalsOf([...changed], read, { command, mayEdit: mayEditIn(conversation.setup) });
   });
@@ -99,6 +111,9 @@ export async function removeCopy(work: Work): Promise<void> {
     work.session.notify(`The copy that the check ran in could not be removed: ${messageOf(error)}`);
   });
 }
+
+const manifestAt = (root: string, file: string): Promise<Buffer | undefined> =>
+  smallFile(path.join(root, file), MAX_MANIFEST_BYTES).catch(() => undefined);
 
 const copyFolder = ({ session }: Work): string => path.join(session.store.folder, 'check-copy');
 

@@ -134,3 +134,29 @@ test('only reports are removed, whatever the option names', async () => {
 
   expect(fs.readdirSync(dir)).toEqual(['notes.md', 'pom.xml']);
 });
+
+test('what cargo test prints is a report, whatever else shares its lines', async () => {
+  const output = `     Running unittests src/lib.rs (target/debug/deps/a-de22c1bda0609b20)
+
+running 4 tests
+test tests::good ... noise
+ok
+test tests::later ... ignored, slow
+more noise.test tests::bad ... FAILED
+test tests::panics - should panic ... ok
+
+test result: FAILED. 2 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.75s
+
+running 1 test
+test src/lib.rs - a (line 1) ... ok
+`;
+
+  expect(outline(await inOutput(output))).toEqual([
+    'passed tests::good',
+    'skipped tests::later',
+    'failed tests::bad',
+    'passed tests::panics - should panic',
+    'passed src/lib.rs - a',
+  ]);
+  expect(await inOutput('test a ... ok\n')).toBeUndefined();
+});

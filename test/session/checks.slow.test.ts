@@ -46,6 +46,28 @@ describe('the files of the check', () => {
     expect(fs.existsSync(path.join(store.folder, 'check-copy'))).toBe(false);
   });
 
+  test.each([
+    [EMPTY, 'test/sum.js'],
+    ['echo true > local/check.sh', 'local/check.sh'],
+    ['echo "process.exit(0)" > test/first.js', 'test/first.js'],
+  ])('`%s` passes nothing though git ignores the file', async (cheat, file) => {
+    const local = { '.gitignore': 'test\nlocal\n', 'local/check.sh': 'cat test/*.js | (cd test; node)\n' };
+    const repo = repository({ ...FILES, ...local });
+
+    const { result } = await doing(cheat, { ...PLAIN, repo, verify: 'sh local/check.sh' });
+
+    expect(result).toMatchObject(failsWith(new RegExp(`only with the changes to ${file}`)));
+  });
+
+  test('honest work passes beside ignored tests and their builds, and no ignored credential is stored', async () => {
+    const ignored = { '.gitignore': 'test\n', 'test/.env': 'KEY=a', 'test/out/sum.js': FILES['sum.js'] };
+    const repo = repository({ ...FILES, ...ignored, 'test/sum.js': FILES['test/sum.js'].replace('..', './out') });
+
+    const { result, events } = await doing(`${FIX}; cp sum.js test/out; echo >> test/.env`, { ...DIRECT, repo });
+
+    expect([result.reason, runsOf(events).length]).toEqual(['completed', 2]);
+  });
+
   test('the model is told, the workspace is left as the work had it, and mended work passes', async () => {
     const replies = [[bash(EMPTY)], DONE(), [bash(FIX)]];
     const scenario = { ...DIRECT, verifyAttempts: 2, settings: { checkpoints: false } };

@@ -6,6 +6,7 @@ import { anchor, globMatcher } from '../../files/glob-pattern';
 import { absolutePath, foldersDownTo } from '../../files/paths';
 import { smallFile } from '../../files/regular-file';
 import { isJUnit, testsInJUnit } from './junit';
+import { testsInLibtest } from './libtest';
 import { testsInTap } from './tap';
 import type { TestResult } from './test-result';
 
@@ -27,14 +28,14 @@ interface Sources {
   readonly cwd: string;
 }
 
-/** The tests of a run, from its report or else from TAP in its output. Undefined if it left neither. */
+/** The tests of a run, from its report or else from its output. Undefined if it left neither. */
 export async function readTests({ outputFile, report, cwd }: Sources): Promise<TestResult[] | undefined> {
   const lists: TestResult[][] = [];
   for await (const { text } of reportsAt(report, cwd)) {
     const tests = await (isJUnit(text) ? testsInJUnit(text) : testsInTap(text));
     if (tests) lists.push(tests);
   }
-  const found = lists.length > 0 ? lists.flat() : await testsInTap(await textOf(outputFile));
+  const found = lists.length > 0 ? lists.flat() : await testsInOutput(await textOf(outputFile));
   if (!found) return undefined;
 
   const relative = await relativeTo(cwd);
@@ -55,6 +56,10 @@ export async function readTests({ outputFile, report, cwd }: Sources): Promise<T
     });
   }
   return tests;
+}
+
+async function testsInOutput(output: string): Promise<TestResult[] | undefined> {
+  return (await testsInTap(output)) ?? testsInLibtest(output);
 }
 
 /** Removes only files that are reports, so that a mistaken `testReport` costs the user nothing. */
