@@ -10,6 +10,7 @@ import { runHttp } from './http-hook';
 import type { Reply, Run, Site } from './reply';
 import { merge, overruled, type Verdict, type Wishes, withinTier } from './verdict';
 
+const LAPSED = "it was not run, since the workspace's hooks have changed. `longhaul trust` trusts them again.";
 const MAX_TEXT_CHARS = 10_000;
 /** Node's timers fire at once beyond this. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -96,7 +97,8 @@ function timeoutOf({ event, handler }: Hook): number {
   return Math.min(seconds * 1000, MAX_TIMEOUT_MS);
 }
 
-function replyOf({ event, handler }: Hook, run: Run, site: Site): Promise<Reply> {
+async function replyOf({ event, handler, hasLapsed }: Hook, run: Run, site: Site): Promise<Reply> {
+  if (hasLapsed) return { kind: 'failed', why: LAPSED };
   if (handler.type === 'http') return runHttp(handler, run, site);
   return runCommand(handler, run, event === 'SessionStart' ? envFileVariable(site.store) : {}, site);
 }

@@ -40,6 +40,8 @@ export interface Hook {
   readonly handler: Handler;
   /** The settings file that it came from. */
   readonly source: string;
+  /** A guard that has changed since it was trusted. It is not run, and so gives no answer. */
+  readonly hasLapsed?: true;
 }
 
 /** The command or URL on one line, without the parts of a URL that usually hold secrets. */

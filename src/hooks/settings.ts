@@ -11,6 +11,8 @@ export interface HookSettings {
   readonly notices: string[];
 }
 
+const NOT_TRUSTED = 'This workspace is not trusted; `longhaul trust` lets its hooks run.';
+
 const matcher = z.string().superRefine((text, context) => {
   try {
     fits(text, '');
@@ -49,13 +51,19 @@ export function hooksOf(layers: readonly Layer[]): HookSettings {
     if (whyNot === undefined) return declared;
     const names = declared.hooks.map((hook) => `${hook.event}: ${nameOf(hook.handler)}`);
     const notice = `Skipped ${plural(names.length, 'hook')} in ${layer.source} (${names.join('; ')}). ${whyNot}`;
-    return { hooks: [], notices: names.length > 0 ? [notice] : [] };
+    // Otherwise a change to a guard would let through all that it used to stop.
+    const guards = whyNot === NOT_TRUSTED && layer.hasTrustedHooks === false ? declared.hooks.filter(isGuard) : [];
+    return { hooks: guards.map((hook) => ({ ...hook, hasLapsed: true })), notices: names.length > 0 ? [notice] : [] };
   });
   const hooks = parts.flatMap((part) => part.hooks);
   return {
     hooks: distinct(hooks, (hook) => [hook.event, hook.matcher, hook.handler]),
     notices: [...new Set(parts.flatMap((part) => part.notices))],
   };
+}
+
+function isGuard({ event, handler }: Hook): boolean {
+  return event === 'PreToolUse' && !(handler.type === 'command' && handler.async);
 }
 
 function whySkipped(layer: Layer, layers: readonly Layer[]): string | undefined {
@@ -66,9 +74,7 @@ function whySkipped(layer: Layer, layers: readonly Layer[]): string | undefined 
   return (
     switchedOn('allowManagedHooksOnly', managed) ??
     switchedOn('disableAllHooks', trusted) ??
-    (layer.isTrusted || layer.hasTrustedHooks
-      ? undefined
-      : 'This workspace is not trusted; `longhaul trust` lets its hooks run.')
+    (layer.isTrusted || layer.hasTrustedHooks ? undefined : NOT_TRUSTED)
   );
 }
 

@@ -12,7 +12,7 @@ export interface Layer {
   readonly base: string;
   /** False for the project's and the local file until the workspace is trusted. It may then only take rights away. */
   readonly isTrusted: boolean;
-  /** The trust has lapsed, but not over hooks. They are often guards, so they go on running. */
+  /** Set if the trust has lapsed. Hooks are often guards, so they go on running unless it lapsed over them. */
   readonly hasTrustedHooks?: boolean;
   /** Its content, as far as `schema` describes it. Throws a UserError that names the file and the line. */
   readonly read: <T>(schema: z.ZodType<T>) => T;

@@ -78,6 +78,17 @@ test('a session cannot rewrite a script that a hook runs', async () => {
   expect([repo.read('tools/guard'), repo.exists('escaped')]).toEqual(['true\n', false]);
 });
 
+test('a guard that has changed since it was trusted neither runs nor lets its calls through', async () => {
+  const repo = scratch(hooked({ PreToolUse: ['Bash', 'sh guard.sh'] }, {}, { 'guard.sh': 'exit 2' }).files);
+  await runtime.rig.longhaul(['trust'], { cwd: repo.dir }).ended;
+  repo.write('guard.sh', 'touch ran; exit 2');
+
+  const { model } = await runtime.run(rounds([bash('touch guarded')], [write('free')]), { repo });
+
+  expect(model.resultOf(0).text).toMatch(/^Permission denied.*longhaul trust/s);
+  expect(['ran', 'guarded', 'free'].map(repo.exists)).toEqual([false, false, true]);
+});
+
 describe.each(['chat', 'batch'])('%s shows what has changed since the workspace was trusted', (command) => {
   test.each([
     ['y', true],

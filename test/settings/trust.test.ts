@@ -154,7 +154,8 @@ test("trust covers the programs in git's configuration, and their scripts", asyn
 
 test('a guard that has not changed goes on running, for children too, and one whose script has does not', async () => {
   const { repo, sources, trust } = workspace();
-  const running = async () => hooksOf((await loadLayers(sources)).map(freeze).map(thaw)).hooks.length;
+  const running = async () =>
+    hooksOf((await loadLayers(sources)).map(freeze).map(thaw)).hooks.filter(({ hasLapsed }) => !hasLapsed).length;
   await trust();
 
   repo.write(PROJECT, settings({}, { allow: ['Bash'] }));
