@@ -71,8 +71,15 @@ export type SessionEvent =
       output: string;
     }
   /** An iteration of the loop has ended with this transition. `costUsd` is the run's total, with its children's. */
-  | ({ type: 'step'; id: string; turn: number; reason: Transition['reason']; ms: number } & Omit<Spend, 'usage'> &
-      Counters)
+  | ({
+      type: 'step';
+      id: string;
+      turn: number;
+      reason: Transition['reason'];
+      costUsd: number;
+      isEstimate?: true;
+      ms: number;
+    } & Counters)
   /** Nothing happens until the user acts, or in the phase `waiting`, until a child ends. */
   | { type: 'waiting'; phase: Extract<Phase, 'idle' | 'waiting' | 'paused' | 'interrupted'> }
   /** The context of the next turn was made ready while the session was idle. */
