@@ -3,6 +3,7 @@ import { lastDenial } from '../context/denials';
 import { UserError } from '../core/errors';
 import { isTerminal, type TerminalReason } from '../core/state';
 import { clip, oneLine, some } from '../core/text';
+import { withoutValues } from '../secrets/redaction';
 import { repositoryAt } from '../session/host-git';
 import type { Session } from '../session/session';
 import type { Work } from '../session/steps';
@@ -63,7 +64,8 @@ export async function conclude({ session, conversation, step }: Work): Promise<v
   announceSubagent(session, conversation, transition.reason);
   if (step.messages.length > 0) await journal.finish(UNREAD_KEY, {});
   if (await journal.resultOf(CONCLUSION_KEY)) return;
-  const words = transition.reason === 'completed' ? lastWords(conversation) : transition.why;
+  const said = transition.reason === 'completed' ? lastWords(conversation) : transition.why;
+  const words = withoutValues(said, await session.secrets(conversation));
   const text = [words, await branchOf(session, brief, words)].filter(Boolean).join('\n\n');
   // A message or a denial makes it the answer to another question.
   const isPlain = conversation.denials.length === 0 && usersMessages(conversation).length === 1;

@@ -22,6 +22,7 @@ export interface BatchFlags {
   retry?: string;
   guidance?: string;
   model?: string;
+  passEnv?: string[];
   maxBudgetUsd?: Budget;
   deadline?: string;
   approvalTimeout?: string;
@@ -32,6 +33,7 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
   if (file === undefined && retry === undefined) throw new UserError('Give a job file, --retry ID, or both.');
   if (guidance && !retry) throw new UserError("--guidance goes with --retry. Put it in the job's prompt instead.");
   const job = file === undefined ? undefined : await readJobFile(file);
+  if (overrides.passEnv) overrides.passEnv.unshift(...(job?.passEnv ?? []));
   if (job?.repo === undefined) await renewTrust(job ?? {}, wiring.env);
   if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat, wiring);
 

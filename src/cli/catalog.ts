@@ -52,7 +52,7 @@ export async function catalog(flags: CatalogFlags, { env }: Wiring): Promise<voi
     servers: servers.found,
     cwd: root,
     settings: settings.mcp,
-    environment: () => new Environments(home, env).forCommands(undefined),
+    environment: () => new Environments(home, env).forUsersPrograms(undefined),
     isOffered: () => true,
     notify: say,
   });

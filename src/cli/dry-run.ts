@@ -51,12 +51,13 @@ async function confinementOf(host: CommandHost, store: SessionStore, job: Job, r
   const places = await placesOf(sources);
   const [settings, files] = await Promise.all([loadSettings(home), loadLayers(sources, places)]);
   const grounds = { root, layers: files, options: job, settings, outputFolders: [], isTrusted: places.isTrusted };
-  const { layers, policy, sandbox } = await rightsOf({ host, store, notify: say }, grounds);
+  const { layers, policy, sandbox, passEnv } = await rightsOf({ host, store, notify: say }, grounds);
   return {
     root,
     layers,
     policy,
     settings,
+    passEnv,
     mode: policy.mode,
     isSandboxed: sandbox !== undefined,
     scratch: sandbox?.scratch,

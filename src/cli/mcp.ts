@@ -44,7 +44,7 @@ async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags, env: Envi
     const others = found.length > 0 ? `There are: ${found.map((other) => other.name).join(', ')}.` : 'There are none.';
     throw new UserError(`No MCP server is named ${name} here. ${others} --mcp-config adds those of a file.`);
   }
-  const { entry, unset } = expand(server.entry, await new Environments(home, env).forCommands(undefined));
+  const { entry, unset } = expand(server.entry, await new Environments(home, env).forUsersPrograms(undefined));
   if (entry.type === 'stdio') {
     throw new UserError(`The MCP server ${name} is a local program, and has no login. Give it credentials in "env".`);
   }

@@ -30,6 +30,7 @@ export function withSessionOptions(command: Command): Command {
     .option('--allowedTools <rules...>', 'what needs no approval, such as Edit,"Bash(npm test *)"', addRules)
     .option('--disallowedTools <rules...>', 'what is denied', addRules)
     .option('--add-dir <folder>', 'one more folder to work in; may be repeated', addOne)
+    .addOption(passEnvOption())
     .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
     .option('--trust', "use the project's hooks, MCP servers and allow rules in this session")
     .option('--bare', "ignore the user's and the project's settings, instructions, skills, agents and memory")
@@ -61,8 +62,18 @@ export function mcpConfigOption(): Option {
   return new Option('--mcp-config <file>', 'more MCP servers, in a file or as JSON; may be repeated').argParser(addOne);
 }
 
+export function passEnvOption(): Option {
+  return new Option('--pass-env <name>', 'a secret variable that commands may have; may be repeated').argParser(
+    addNames,
+  );
+}
+
 export function addOne(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
+}
+
+function addNames(value: string, earlier: string[] = []): string[] {
+  return [...earlier, ...value.split(',').map((name) => name.trim())];
 }
 
 function addRules(value: string, earlier: string[] = []): string[] {

@@ -9,7 +9,15 @@ import type { BatchFlags } from './batch';
 import type { CatalogFlags } from './catalog';
 import type { ChatFlags } from './chat/chat';
 import type { LsFlags } from './ls';
-import { addOne, dollarsOrNone, formatOption, mcpConfigOption, wholeNumber, withSessionOptions } from './options';
+import {
+  addOne,
+  dollarsOrNone,
+  formatOption,
+  passEnvOption,
+  mcpConfigOption,
+  wholeNumber,
+  withSessionOptions,
+} from './options';
 import type { RewindFlags } from './review';
 import type { RunFlags } from './run';
 import type { ShowFlags } from './show';
@@ -74,6 +82,7 @@ function addBatches(program: Command, wiring: Wiring): void {
     .option('--retry <id>', 'run again what did not succeed in that batch, with the job file if one is given')
     .option('--guidance <text>', 'add to the prompts of a retry')
     .option('--model <id>', "use this instead of the job's")
+    .addOption(passEnvOption())
     .option(
       '--max-budget-usd <dollars>',
       'pause once this much is spent, or none (default: 5 an item, and at least 50)',

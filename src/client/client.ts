@@ -29,15 +29,27 @@ import { storageIn } from '../store/storage';
 import { Environments } from '../workspace/environment';
 import { connectTo } from './connection';
 import { type Listed, LISTED_RUNS, listedOf } from './listing';
-import { type Approving, type BatchHandle, RunHandle, type SessionHandle, type WhileOpen } from './run-handle';
+import { withWordsMasked } from './masking';
+import {
+  type Approving,
+  type BatchHandle,
+  type Masker,
+  RunHandle,
+  type SessionHandle,
+  type WhileOpen,
+} from './run-handle';
 
 export class LonghaulClient {
   private readonly waits = new Set<AbortController>();
 
+  private readonly environments: Environments;
+
   private constructor(
     private readonly temporal: Client,
     private readonly env: Environment,
-  ) {}
+  ) {
+    this.environments = new Environments(longhaulHome(env), env);
+  }
 
   static async connect(target: TemporalTarget, env: Environment): Promise<LonghaulClient> {
     return new LonghaulClient(await connectTo(target, env), env);
@@ -48,7 +60,7 @@ export class LonghaulClient {
     given: z.input<typeof sessionInputSchema>,
     sessionId: string = given.resume ?? randomUUID(),
   ): Promise<SessionHandle> {
-    const input = parseOrExplain(sessionInputSchema, given, 'The input');
+    const input = await this.masked(parseOrExplain(sessionInputSchema, given, 'The input'), given.cwd);
     const storage = storageIn(this.env);
     const { home, bucket } = storage;
     if (sessionId !== input.resume) await this.unlessRunning(sessionId, assertIdIsFresh(storage, sessionId));
@@ -63,10 +75,11 @@ export class LonghaulClient {
   ): Promise<BatchHandle> {
     await this.unlessRunning(batchId, assertNoSessionHas(storageIn(this.env), batchId));
     if (!('retry' in given)) {
-      const job = await this.fitted(parseOrExplain(batchInputSchema, given, 'The job'), batchId);
+      const parsed = parseOrExplain(batchInputSchema, given, 'The job');
+      const job = await this.fitted(await this.masked(parsed, parsed.cwd), batchId);
       return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, job, taskOf(job));
     }
-    const input = parseOrExplain(retryInputSchema, given, 'The input');
+    const input = await this.masked(parseOrExplain(retryInputSchema, given, 'The input'));
     if (input.job) {
       const job = await this.fitted(input.job, batchId);
       // The workflow takes these from its input, before it has a plan.
@@ -137,6 +150,16 @@ export class LonghaulClient {
     return this.temporal.withAbortSignal(own.signal, wait).finally(() => this.waits.delete(own));
   };
 
+  /** With the secrets that this client can know of: those in its environment, and in the files under `cwd`. */
+  private async masked<Input extends object>(input: Input, cwd = process.cwd()): Promise<Input> {
+    return withWordsMasked(input, await this.environments.secrets({ roots: cwd.startsWith('/') ? [cwd] : [] }));
+  }
+
+  private maskerFor(id: string): Masker {
+    let cwd: string | undefined;
+    return async (input) => this.masked(input, (cwd ??= (await this.describe(id))?.cwd));
+  }
+
   /** The job as it can travel through history, with a long list of items in a file. */
   private async fitted<Given extends Job>(job: Given, batchId: string): Promise<Given> {
     assertJobFits(job);
@@ -161,7 +184,7 @@ export class LonghaulClient {
 
   private handle<Result, Status extends Approving>(id: string, from: number): RunHandle<Result, Status> {
     const { events } = new SessionStore(storageIn(this.env), id);
-    return new RunHandle(this.workflowOf(id), events, from, this.whileOpen);
+    return new RunHandle(this.workflowOf(id), events, from, this.whileOpen, this.maskerFor(id));
   }
 
   private async launch<Result, Status extends Approving>(
@@ -171,9 +194,8 @@ export class LonghaulClient {
     input: object,
     summary: string,
   ): Promise<RunHandle<Result, Status>> {
-    const home = longhaulHome(this.env);
+    const { environments } = this;
     const { events } = new SessionStore(storageIn(this.env), workflowId);
-    const environments = new Environments(home, this.env);
     // The items of a batch that spreads over hosts get each worker's own environment.
     const handing = 'repo' in input && input.repo ? undefined : environments.handOver();
     const [environmentId, offset] = await Promise.all([handing, events.end()]);
@@ -185,7 +207,7 @@ export class LonghaulClient {
         staticSummary: asMarkdown(summary),
         args: [{ ...input, environmentId }],
       });
-      return new RunHandle(workflow, events, offset, this.whileOpen);
+      return new RunHandle(workflow, events, offset, this.whileOpen, this.maskerFor(workflowId));
     } catch (error) {
       await environments.discard(environmentId);
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;

@@ -11,7 +11,7 @@ import { workerSecrets } from '../settings/credentials';
 import type { Environment } from '../settings/home';
 import { cureFor, type TemporalTarget } from '../settings/temporal';
 import { PayloadCodec } from '../store/payload-codec';
-import { redacted } from '../workspace/redaction';
+import { redacted } from '../secrets/redaction';
 
 const PROBE_LIMIT_MS = 10_000;
 const CAUSE_CHARS = 400;

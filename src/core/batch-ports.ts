@@ -3,7 +3,7 @@ import type { BatchResult, Counts } from './batch-api';
 import type { ItemFacts, ItemProgress, ItemRef, PlanFacts, Standing } from './batch-state';
 import { type batchInputSchema, jobSchema } from './job';
 import type { Limits } from './limits';
-import { limitsSchema, textSchema } from './session-input';
+import { limitsSchema, passEnvSchema, textSchema } from './session-input';
 import type { Spend } from './spend';
 
 /** Runs again what did not succeed in an earlier batch. */
@@ -15,6 +15,7 @@ export const retryInputSchema = limitsSchema
     job: jobSchema.optional(),
     guidance: textSchema.optional(),
     model: textSchema.optional(),
+    passEnv: passEnvSchema.optional(),
     environmentId: z.uuid().optional(),
   });
 

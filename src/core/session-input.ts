@@ -27,6 +27,11 @@ const list = z
   .union([z.string().transform((one) => [one]), z.array(z.string())], 'must be text, or a list of texts')
   .pipe(z.array(textSchema));
 
+/** The message does not quote the entry, which may be `NAME=value`. */
+export const passEnvSchema = list.pipe(
+  z.array(z.string().regex(/^[\w.*-]+$/, 'must be the name of a variable, without its value')),
+);
+
 export const duration = z
   .string()
   .refine((text) => durationMs(text) <= durationMs('3650d'), 'must be a duration, such as 30m or 2d');
@@ -62,6 +67,7 @@ export const optionsSchema = z.strictObject({
   allowedTools: list.optional(),
   disallowedTools: list.optional(),
   addDir: list.optional(),
+  passEnv: passEnvSchema.optional(),
   trust: z.boolean().optional(),
   bare: z.boolean().optional(),
   sandbox: z.boolean().optional(),

@@ -6,6 +6,8 @@ import { UserError } from '../core/errors';
 import type { StopCause } from '../core/tool-calls';
 import { contains, realPath } from '../permissions/paths';
 import { type Policy, withRules } from '../permissions/policy';
+import { redacted } from '../secrets/redaction';
+import { withheldNote } from '../secrets/withheld-note';
 import type { Session } from '../session/session';
 import { objectionTo } from '../session/unasked';
 import type { Setup } from '../store/entries';
@@ -45,6 +47,8 @@ export class Skills {
     const { session, view } = this;
     const env = await session.environment(view);
     const missing = skill.requiredEnv.filter((name) => !env[name]);
+    const withheld = (await session.withheld(view)).filter((name) => missing.includes(name));
+    if (withheld.length > 0) throw new UserError(`The skill ${skill.name} cannot be loaded. ${withheldNote(withheld)}`);
     if (missing.length > 0) {
       const names = missing.join(', ');
       throw new UserError(`The skill ${skill.name} needs ${names} in the environment in which the session starts.`);
@@ -61,7 +65,11 @@ export class Skills {
       body += 'text' in piece ? piece.text : await this.outputOf(skill, piece, policy, keyAt(index));
     }
     const files = skill.folder ? ` The files that it names are in ${skill.folder}` : '';
-    const fitted = await session.store.outputs.fit(`${key}.skill`, body, MAX_RESULT_CHARS);
+    const fitted = await session.store.outputs.fit(
+      `${key}.skill`,
+      redacted(body, await session.secrets(view)),
+      MAX_RESULT_CHARS,
+    );
     return { text: `Follow the skill ${skill.name} for this request.${files}\n\n${fitted}`, active };
   }
 

@@ -7,11 +7,11 @@ import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
 import { clip } from '../core/text';
 import { recall } from '../memory/recall';
 import { isReadDenied } from '../permissions/path-checks';
+import { redacted } from '../secrets/redaction';
 import type { Session } from '../session/session';
 import { thaw } from '../settings/frozen-layers';
 import type { CallResult, Setup, Words } from '../store/entries';
 import { isAgentListed, isNameDenied } from '../tools/offer';
-import { redacted, type Secrets } from '../workspace/redaction';
 import type { Catalog } from './catalog';
 import type { Instruction } from './definitions';
 import { listed } from './listing';
@@ -31,16 +31,15 @@ export async function standingAtStart(session: Session, view: View, own: readonl
   const { home, environments } = session.host;
   // A batch item's git status is either clean or the work of other items.
   const isItem = lineage.rootId !== session.id && lineage.agentType === undefined;
-  const [instructions, memory, git, catalog, secrets] = await Promise.all([
+  const [instructions, memory, git, catalog] = await Promise.all([
     findInstructions(places, instructionOptions(setup)),
     settings.memory.enabled && !places.isBare ? recall(home, lineage.projectRoot) : '',
     isItem ? '' : environments.forCommands(undefined).then((env) => describeGit(root, env)),
     session.catalog(view.toolState),
-    session.secrets(view),
   ]);
   if (lineage.rootId === session.id) for (const notice of instructions.notices) session.notify(notice);
   return changed(view, {
-    instructions: instructions.found.map((one) => quoted(one, secrets)).join('\n\n'),
+    instructions: instructions.found.map(quoted).join('\n\n'),
     memory: clip(memory, bytesIn(MEMORY_SHARE, setup)),
     ...listsOf(catalog, setup),
     'MCP servers': session.mcp(view).directory(),
@@ -70,9 +69,12 @@ export async function nestedInstructions(
   const places = { ...setup.places, root: setup.root };
   const { found, notices } = await instructionsBeneath(places, instructionOptions(setup), files);
   for (const notice of notices) session.notifyOnce(notice);
-  const secrets = await session.secrets(view);
+  const secrets = found.length > 0 ? await session.secrets(view) : [];
   return found
-    .map((instruction) => ({ kind: 'note', topic: instruction.file, text: quoted(instruction, secrets) }) as const)
+    .map(
+      (instruction) =>
+        ({ kind: 'note', topic: instruction.file, text: redacted(quoted(instruction), secrets) }) as const,
+    )
     .filter(({ topic, text }) => saidOn(view, topic) !== text);
 }
 
@@ -116,6 +118,6 @@ export function instructionOptions({ policy, layers }: Pick<Setup, 'policy' | 'l
   };
 }
 
-function quoted({ file, text }: Instruction, secrets: Secrets): string {
-  return `The user's instructions, from ${file}:\n${redacted(text, secrets)}`;
+function quoted({ file, text }: Instruction): string {
+  return `The user's instructions, from ${file}:\n${text}`;
 }

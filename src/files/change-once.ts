@@ -5,9 +5,9 @@ import { codeOf, ignoring, messageOf } from '../core/errors';
 import { clip } from '../core/text';
 import { syncFolder } from '../store/files';
 import type { ToolContext, ToolOutput } from '../tools/define-tool';
-import { redacted } from '../workspace/redaction';
 import { diffOf } from './diff';
 import { inTurn } from './in-turn';
+import { type Plan, planChange } from './masked-change';
 import { realTarget } from './paths';
 import { hashOf, withRegularFile } from './regular-file';
 import { assertSmall } from './size-limit';
@@ -15,9 +15,6 @@ import { stage, sweep } from './staging';
 
 const MAX_DIFFED_BYTES = 500_000;
 const MAX_DIFF_CHARS = 20_000;
-
-/** From a file's bytes, or undefined if there is no file, to its new bytes and what to tell the model. */
-export type Plan = (current: Buffer | undefined) => { bytes: Buffer; message: string };
 
 interface StagedChange {
   kind: 'staged';
@@ -55,17 +52,17 @@ export async function changeOnce(file: string, context: ToolContext, plan: Plan)
   return { text: claim.message, effects: [{ kind: 'file_written', path: claim.target, hash: claim.after }] };
 }
 
-async function propose(file: string, { state, toolUseId, secrets = [] }: ToolContext, plan: Plan): Promise<Claim> {
+async function propose(file: string, { state, toolUseId, knownSecrets }: ToolContext, plan: Plan): Promise<Claim> {
   const target = await realTarget(file);
   const current = await load(target);
   const known = state.knownFiles.get(target);
   if (current && known === undefined) throw new Error(`${file} exists and you have not read it. Read it first.`);
   if (current && known !== current.hash) throw new Error(`${file} has changed since you read it. Read it again first.`);
 
-  const { bytes, message } = plan(current?.bytes);
+  const { bytes, message, shown } = planChange(target, current?.bytes, plan, await knownSecrets([file]));
   assertSmall(`The new content of ${file}`, bytes.length);
   const isSmall = Math.max(bytes.length, current?.bytes.length ?? 0) <= MAX_DIFFED_BYTES;
-  const diff = isSmall ? clip(redacted(await diffOf(file, current?.bytes, bytes), secrets), MAX_DIFF_CHARS) : undefined;
+  const diff = isSmall ? clip(await diffOf(file, shown.before, shown.after), MAX_DIFF_CHARS) : undefined;
   const staged = await stage(target, toolUseId, bytes, current?.stats);
   return { kind: 'staged', target, staged, before: current?.hash, after: hashOf(bytes), message, diff };
 }

@@ -32,6 +32,11 @@ export class Page {
     this.width = window.limit === 1 ? this.room - NOTICE_CHARS : MAX_LINE_CHARS;
   }
 
+  /** Whatever comes now is only counted. */
+  get isFull(): boolean {
+    return this.line >= this.window.offset && !this.isShown;
+  }
+
   add(text: string): void {
     let start = 0;
     for (let end = text.indexOf('\n'); end !== -1; end = text.indexOf('\n', start)) {

@@ -1,9 +1,11 @@
 import { plural } from '../core/text';
+import { masksIn } from '../secrets/redaction';
 import { explainMiss } from './near-miss';
 import { assertSmall } from './size-limit';
 import { lineEndsOf, type TextFile, withLf } from './text-file';
 
 const MAX_LINES_NAMED = 10;
+const MASKS_COUNT = ' A secret matches only as its mask.';
 
 export interface Replaced {
   bytes: Buffer;
@@ -17,12 +19,27 @@ interface Place {
   line: number;
 }
 
-/** Replaces `oldText`, matched against what Read shows and with either line end, and leaves every other byte alone. */
-export function replace(file: TextFile, oldText: string, newText: string, all: boolean): Replaced {
+/**
+ * Replaces `oldText`, matched against what Read shows and with either line end, and leaves every other byte alone. A match
+ * never begins or ends inside one of `masks`.
+ */
+export function replace(
+  file: TextFile,
+  oldText: string,
+  newText: string,
+  all: boolean,
+  masks: readonly string[] = [],
+): Replaced {
   const [content, before, after] = [withLf(file.shown), withLf(oldText), withLf(newText)];
   const ends = lineEndsOf(file.text);
-  const matches = find(content, before, all ? before.length : 1);
-  if (matches.length === 0) throw new Error(explainMiss(file.name, content, before));
+  const spans = masks.length > 0 ? masksIn(content).filter(({ mask }) => masks.includes(mask)) : [];
+  const isInMask = (at: number): boolean => spans.some(({ start, end }) => start < at && at < end);
+  const found = find(content, before, all ? before.length : 1);
+  const matches = found.filter((at) => !isInMask(at) && !isInMask(at + before.length));
+  if (found.length === 0)
+    throw new Error(explainMiss(file.name, content, before) + (spans.length > 0 ? MASKS_COUNT : ''));
+  if (matches.length === 0)
+    throw new Error(`old_string cuts through a mask in ${file.name}, so nothing was changed. Take all of it or none.`);
   const where = describe(matches, placeFinder(content, ends));
   if (matches.length > 1 && !all) {
     throw new Error(

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { redacted } from '../secrets/redaction';
 import type { Environment } from '../settings/home';
 import { untilStored } from '../store/full-disk';
 import type { Journal } from '../store/journal';
@@ -11,7 +12,8 @@ const STOP_POLL_MS = 100;
 const INTERRUPTED: Reply = { kind: 'interrupted' };
 const LOST: Reply = { kind: 'failed', why: 'the worker stopped during the request, which is not sent again' };
 
-export async function runHttp(handler: HttpHandler, run: Run, { store, env, signal }: Site): Promise<Reply> {
+export async function runHttp(handler: HttpHandler, run: Run, site: Site): Promise<Reply> {
+  const { store, signal } = site;
   const { journal } = store;
   signal.throwIfAborted();
   const { created } = await journal.claim(run.key, { hook: 'http' });
@@ -21,7 +23,7 @@ export async function runHttp(handler: HttpHandler, run: Run, { store, env, sign
   const over = new AbortController();
   const wanted = AbortSignal.any([signal, over.signal]);
   const reply = await Promise.race([
-    post(handler, run.input, env, wanted),
+    post(handler, run.input, site, wanted),
     sleep(run.timeoutMs, timedOut(run), { signal: wanted }),
     interruption(run.key, journal, wanted),
   ]).finally(() => over.abort());
@@ -29,16 +31,17 @@ export async function runHttp(handler: HttpHandler, run: Run, { store, env, sign
   return untilStored(() => journal.finish(run.key, reply), signal);
 }
 
-async function post(handler: HttpHandler, body: string, env: Environment, signal: AbortSignal): Promise<Reply> {
+async function post(handler: HttpHandler, body: string, site: Site, signal: AbortSignal): Promise<Reply> {
+  const secrets = await site.knownSecrets();
   try {
-    const headers = { 'content-type': 'application/json', ...headersOf(handler, env) };
+    const headers = { 'content-type': 'application/json', ...headersOf(handler, site.env) };
     const response = await send(new URL(handler.url), { method: 'POST', headers, signal }, body);
     const { statusCode = 0 } = response;
     if (statusCode >= 300) return { kind: 'failed', why: `the server answered with status ${statusCode}` };
     const stdout = (await readBody(response, MAX_REPLY_BYTES)).toString().trim();
-    return { kind: 'exited', code: 0, stdout, stderr: '' };
+    return { kind: 'exited', code: 0, stdout: redacted(stdout, secrets), stderr: '' };
   } catch (error) {
-    return { kind: 'failed', why: causeOf(error) };
+    return { kind: 'failed', why: redacted(causeOf(error), secrets) };
   }
 }
 

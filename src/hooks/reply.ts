@@ -1,3 +1,4 @@
+import type { Secrets } from '../secrets/redaction';
 import type { Environment } from '../settings/home';
 import type { SessionStore } from '../store/session-store';
 import type { Commands } from '../workspace/commands';
@@ -20,8 +21,9 @@ export interface Site {
   readonly root: string;
   readonly commands: Commands;
   readonly store: Pick<SessionStore, 'folder' | 'journal' | 'outputs'>;
-  /** The environment of the session's commands, from which HTTP headers may take values. */
+  /** The caller's environment with its secrets, from which HTTP headers may take values. */
   readonly env: Environment;
+  readonly knownSecrets: () => Promise<Secrets>;
   /** Fires when nobody waits for this attempt any more. Commands go on, for a later attempt to attach to. */
   readonly signal: AbortSignal;
 }

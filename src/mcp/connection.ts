@@ -8,7 +8,7 @@ import { z } from 'zod';
 import { codeOf, messageOf } from '../core/errors';
 import { describeIssues } from '../core/parse';
 import { clip, plural } from '../core/text';
-import { redacted, secretsIn } from '../workspace/redaction';
+import { redacted, secretsIn } from '../secrets/redaction';
 import { DeadlineError, within } from './deadline';
 import { type Fate, McpFailure } from './failure';
 import { type ListedTool, pageSchema, toolSchema } from './messages';

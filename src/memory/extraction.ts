@@ -23,11 +23,11 @@ export async function extract(session: Session, step: Step, attempt: Attempt): P
   const answer = await askWhatToKeep({ session, conversation, step, attempt, key }, memory);
   if ('failure' in answer) session.notify(`No memories were extracted. ${answer.failure}`);
 
-  const declared = await session.secrets(conversation);
+  const known = await session.secrets(conversation);
   const calls = 'failure' in answer ? [] : (answer.calls ?? []);
   for (const [index, call] of calls.filter(({ name }) => name === WRITE_TOOL).entries()) {
     try {
-      const write = writeIn(call, declared);
+      const write = writeIn(call, known);
       if (isOneOf(write.file, NOTES)) throw new Error(`It would have replaced all of ${NOTES}.`);
       const hasChanged = await memory.change(write.file, `${session.id}/${key}/${index}`, (text) =>
         afterWrite(text, write, `extraction after ${session.id}`, Date.now()),

@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../core/errors';
 import { load } from '../files/change-once';
-import { previewChange } from '../files/preview';
+import { diffOf } from '../files/diff';
 import { TextFile } from '../files/text-file';
 import { digest } from '../store/digest';
 import { formatOf } from './formats';
@@ -52,10 +52,10 @@ export class Memory {
 
   /** What `change` would do, as a diff. */
   async preview(file: string, revise: (text: string) => string): Promise<string> {
-    return previewChange(await this.pathOf(file), (bytes) => {
-      const current = decode(file, bytes);
-      return { bytes: bytesOf(revise(textOf(current)), current), message: '' };
-    });
+    const target = await this.pathOf(file);
+    const before = (await load(target))?.bytes;
+    const current = decode(file, before);
+    return diffOf(target, before, bytesOf(revise(textOf(current)), current));
   }
 
   /** The root may be a link of the user's. Nothing beneath it may be. */

@@ -1,10 +1,10 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { describeIssues } from '../core/parse';
-import type { Secrets } from '../workspace/redaction';
+import type { Secrets } from '../secrets/redaction';
+import { secretIn } from '../secrets/suspicion';
 import { formatOf } from './formats';
 import { assertName, isOneOf, PERSONA, USER } from './names';
-import { secretIn } from './secrets';
 import { CONFIDENCES, dayOf, expiryOf, isExpired, TYPES } from './stamp';
 
 /** MemoryRead can show a file of this size whole. */
@@ -22,19 +22,19 @@ export const writeSchema = z.object({
 export type Write = z.infer<typeof writeSchema>;
 
 /** The calls of a side answer do not pass through the tool pipeline. Throws unless this one is an allowed write. */
-export function writeIn({ name, input }: Anthropic.ToolUseBlockParam, declared?: Secrets): Write {
+export function writeIn({ name, input }: Anthropic.ToolUseBlockParam, known?: Secrets): Write {
   if (name !== WRITE_TOOL) throw new Error(`The model called a tool other than ${WRITE_TOOL}.`);
   const parsed = writeSchema.safeParse(input);
   if (!parsed.success) throw new Error(`The model's call was not valid. ${describeIssues(parsed.error)}`);
-  assertAllowed(parsed.data, declared);
+  assertAllowed(parsed.data, known);
   assertLasts(parsed.data);
   return parsed.data;
 }
 
 /** The write policy, for tool calls, extraction and dreams alike. Throws the reason for a refusal. */
-export function assertAllowed({ file, content }: Write, declared: Secrets = []): void {
+export function assertAllowed({ file, content }: Write, known: Secrets = []): void {
   if (content.length > MAX_FILE_CHARS) throw new Error(`content is over ${MAX_FILE_CHARS} characters. Save less.`);
-  const secret = secretIn(content, declared) ?? (secretIn(file, declared) && 'a secret in the name of the file');
+  const secret = secretIn(content, known) ?? (secretIn(file, known) && 'a secret in the name of the file');
   if (secret) throw new Error(`Not saved: this looks like ${secret}. Save where a secret is kept, never its value.`);
   assertName(file);
   if (isOneOf(file, PERSONA)) throw new Error(`Only the user edits ${PERSONA}. Suggest the change to them.`);

@@ -2,7 +2,7 @@ import { APIConnectionError, APIError } from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { messageOf, UserError } from '../core/errors';
 import { oneLine } from '../core/text';
-import { redacted, type Secrets } from '../workspace/redaction';
+import { redacted, type Secrets } from '../secrets/redaction';
 import { type Provider, PROVIDER_NAMES } from './provider';
 
 /** Why a request gave no answer. */

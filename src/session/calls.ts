@@ -10,7 +10,7 @@ import { MAX_RESULT_CHARS } from '../tools/define-tool';
 import { interrupted } from '../tools/notices';
 import { execute, forTheModel, requestOf, toResult } from '../tools/pipeline';
 import type { Refusal } from '../tools/toolbox';
-import { redacted } from '../workspace/redaction';
+import { redacted } from '../secrets/redaction';
 import { admit, asAdmitted } from './admission';
 import { announce, reportOf } from './call-reports';
 import { awaitCheckpoint, checkpointAfterQuestion } from './checkpointing';
@@ -118,9 +118,9 @@ async function carryOut(passage: Passage, call: Admitted, handedBack?: HandedBac
   return { ...raw, text: await outputs.fit(`${use.id}.hooked`, text, MAX_RESULT_CHARS), image, stop };
 }
 
-function refuse(passage: Passage, { refusal, denial, stop }: Refusal): Promise<CallReport> {
+async function refuse(passage: Passage, { refusal, denial, stop }: Refusal): Promise<CallReport> {
   const status = denial ? 'denied' : 'error';
-  const text = clip(redacted(refusal, passage.context.secrets ?? []), MAX_REFUSAL_CHARS);
+  const text = clip(redacted(refusal, await passage.context.knownSecrets()), MAX_REFUSAL_CHARS);
   return finishCall(passage, { toolUseId: passage.use.id, status, text, effects: [], stop, denial });
 }
 

@@ -7,6 +7,7 @@ import type { StopCause } from '../core/tool-calls';
 import type { HookEvent } from '../hooks/events';
 import { stopHooks } from '../hooks/fire';
 import { matching } from '../hooks/hook';
+import { redacted } from '../secrets/redaction';
 import { fire } from './hooks';
 import { storeEntry, type Work } from './steps';
 import { compileSchema } from '../engines/checks/answer-schema';
@@ -75,7 +76,7 @@ async function verdictOn(work: Work, { isStopHookActive }: CheckOptions, checkIt
   const why =
     (hasBegun ? undefined : ((await aboutSchema(work)) ?? (await aboutProtectedFiles(work, { andAdded: true })))) ??
     (await aboutCommand(work, checkItem));
-  if (why) return { objection: { by: 'check', why } };
+  if (why) return { objection: { by: 'check', why: redacted(why, await work.session.secrets(work.conversation)) } };
 
   const { session, conversation, key, attempt } = work;
   const { agentType: agent_type } = conversation.setup.lineage;
@@ -114,7 +115,11 @@ async function aboutCommand(work: Work, checkItem: CheckItem): Promise<string | 
   let objection: Objection | undefined;
   if (item) {
     const key = commandKey(work, 'verify');
-    const end = announce(work, key, `Verify ${verify ?? 'the item'}`);
+    const end = announce(
+      work,
+      key,
+      `Verify ${redacted(verify ?? 'the item', await work.session.secrets(work.conversation))}`,
+    );
     objection = await checkItem(item, key);
     end(!objection, objection?.log ?? '');
   } else if (verify !== undefined) objection = await verifyWork(work, verify);

@@ -4,6 +4,8 @@ import { lastWords } from '../context/conversation';
 import type { Closing } from '../core/ports';
 import type { Head } from '../core/state';
 import { clip } from '../core/text';
+import { removeExportedSecrets } from '../hooks/env-file';
+import { withoutValues } from '../secrets/redaction';
 import { BRIEF_KEY, type Brief } from '../store/briefs';
 import { checkpoint } from './checkpointing';
 import { fire } from './hooks';
@@ -26,7 +28,7 @@ export async function closeSession(work: Work): Promise<Closing> {
   await checkpoint(session, conversation, signal);
   await conclude(work);
   await markClose(session.store, conversation, step.step);
-  const words = lastWords(conversation);
+  const words = withoutValues(lastWords(conversation), await session.secrets(conversation));
   // A parent finds its child's words in the store.
   const isChild = conversation.setup.lineage.rootId !== session.id;
   const isStructured =
@@ -48,6 +50,9 @@ async function hasOwnWorktree({ session, conversation }: Work): Promise<boolean>
 }
 
 export async function releaseSession(session: Session, head: Head): Promise<void> {
-  const { environmentId, lineage } = (await session.at(head)).setup;
-  if (lineage.rootId === session.id) await session.host.environments.discard(environmentId);
+  const conversation = await session.at(head);
+  const { environmentId, lineage, runId } = conversation.setup;
+  const hasExportedSecrets = environmentId === runId;
+  if (hasExportedSecrets) await removeExportedSecrets(runId, session.store, await session.secrets(conversation));
+  if (hasExportedSecrets || lineage.rootId === session.id) await session.host.environments.discard(environmentId);
 }

@@ -4,7 +4,7 @@ import { missingRules } from '../permissions/missing-rules';
 import type { Grounds } from '../permissions/request';
 import { requestOf } from '../tools/pipeline';
 import type { Call } from '../tools/toolbox';
-import { redacted } from '../workspace/redaction';
+import { redacted } from '../secrets/redaction';
 import type { Passage } from './passage';
 
 const SUBJECT_CHARS = 80;
@@ -12,7 +12,8 @@ const WHY_CHARS = 400;
 
 /** For the user: which call was denied, why, and what would allow it. Paths are relative, so that items read alike. */
 export async function explainDenial({ context }: Passage, call: Call, by: Decider, grounds: Grounds): Promise<string> {
-  const { policy, state, secrets = [] } = context;
+  const { policy, state } = context;
+  const secrets = await context.knownSecrets();
   const shown = (text: string, length: number): string =>
     oneLine(redacted(text, secrets).replaceAll(`${policy.root}/`, '').replaceAll(policy.root, '.'), length);
   const subject = shown(call.tool.subject(call.input), SUBJECT_CHARS);

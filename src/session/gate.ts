@@ -11,7 +11,7 @@ import { Outputs } from '../store/outputs';
 import { isWithinTools } from '../tools/offer';
 import { requestOf, vet } from '../tools/pipeline';
 import type { Call, Refusal } from '../tools/toolbox';
-import { redacted } from '../workspace/redaction';
+import { redacted } from '../secrets/redaction';
 import { classify, type Opinion } from './classifier';
 import { explainDenial } from './denial-explanation';
 import { checkpointQuestion } from './checkpointing';
@@ -106,7 +106,10 @@ export class Gate {
       .catch(() => undefined);
     // Not among the outputs, which the model may read: a diff quotes a file that it has no right to yet.
     const details = new Outputs(path.join(session.store.folder, 'approvals'));
-    const detail = redacted(dryRun ?? JSON.stringify(input, null, 2), context.secrets ?? []).toWellFormed();
+    // What the model wrote is shown as it is: a mask over it could hide the very thing that has to be judged.
+    const isModels = dryRun === undefined || ['shell', 'edit'].includes(tool.access(input).kind);
+    const text = dryRun ?? JSON.stringify(input, null, 2);
+    const detail = (isModels ? text : redacted(text, await context.knownSecrets())).toWellFormed();
     const isLong = detail.length > MAX_DETAIL_CHARS;
     const file = isLong ? await details.keep(`${use.id}.${digest(why)}`, visible(detail)) : undefined;
     const whole: PendingApproval = {

@@ -8,6 +8,7 @@ import { matching } from '../hooks/hook';
 import type { Verdict } from '../hooks/verdict';
 import { meetsCondition } from '../permissions/condition';
 import type { Request } from '../permissions/request';
+import { Commands } from '../workspace/commands';
 import type { Session } from './session';
 
 /** A subagent's life and its prompts are its parent's business, not the user's. */
@@ -43,6 +44,7 @@ export async function hookContext(session: Session, view: View, occasion: Occasi
   const { key, signal, request, state = view.toolState } = occasion;
   const { root, policy, lineage } = view.setup;
   const { store } = session;
+  const env = await session.host.environments.forUsersPrograms(view.setup.environmentId, view.setup.variables);
   return {
     key,
     signal,
@@ -54,8 +56,9 @@ export async function hookContext(session: Session, view: View, occasion: Occasi
     sessionId: session.id,
     transcriptPath: path.join(store.folder, 'transcript'),
     permissionMode: state.mode,
-    commands: session.commands(view),
-    env: await session.environment(view),
+    commands: new Commands(store, session.host.supervisor, async () => env, { known: () => session.secrets(view) }),
+    env,
+    knownSecrets: () => session.secrets(view),
     meetsCondition: async (rule) => request !== undefined && meetsCondition(rule, request, policy, state.cwd),
     audit: (record) => store.events.emit({ type: 'hook', ...record }),
   };

@@ -15,7 +15,7 @@ export async function repositoryAt(
 ): Promise<Repository> {
   const [own, users] = await Promise.all([
     environments.forCommands(undefined),
-    environments.forCommands(environmentId),
+    environments.forUsersPrograms(environmentId),
   ]);
   const PATH = [own.PATH, users.PATH].filter(Boolean).join(path.delimiter);
   return Repository.at(root, { home, env: { ...users, PATH } }, owner);

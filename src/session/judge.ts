@@ -3,6 +3,7 @@ import { asText, withoutMiddle } from '../context/plain-text';
 import type { Checked } from '../core/outcomes';
 import { oneLine } from '../core/text';
 import { JUDGE_PROMPT } from '../model/side-prompts';
+import { redacted } from '../secrets/redaction';
 import { askAside } from './side-call';
 import type { Work } from './steps';
 
@@ -30,7 +31,8 @@ export async function judge(work: Work): Promise<Checked['objection']> {
     ),
     chars,
   );
-  const content = `<criteria>\n${options.judge}\n</criteria>\n\n<task>\n${task}\n</task>\n\n<record>\n${record}\n</record>`;
+  const criteria = redacted(options.judge, await work.session.secrets(work.conversation));
+  const content = `<criteria>\n${criteria}\n</criteria>\n\n<task>\n${task}\n</task>\n\n<record>\n${record}\n</record>`;
   const max_tokens = Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens);
   const request = { model: model.id, max_tokens, system: JUDGE_PROMPT, messages: [{ role: 'user' as const, content }] };
 

@@ -15,6 +15,8 @@ import { invokedBy } from '../extensions/slash-commands';
 import { standingAtStart } from '../extensions/standing';
 import { variablesFromHooks } from '../hooks/env-file';
 import type { HookEvent } from '../hooks/events';
+import { redacted } from '../secrets/redaction';
+import { secretVariablesIn } from '../secrets/variables';
 import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../store/briefs';
 import type { EpochEntry, News, Setup } from '../store/entries';
 import { placeOf } from '../store/storage';
@@ -67,8 +69,10 @@ export async function openSession(
   const conversation = session.after(undefined, entry);
   const { head, turns, setup } = conversation;
   await markPosition(session.store, conversation, 0);
-  await announceStart(session, conversation, input?.prompt);
-  const task = oneLine(input?.prompt ?? usersMessages(conversation)[0]?.text ?? 'Resume');
+  if (setup.environmentId !== input?.environmentId) await session.host.environments.discard(input?.environmentId);
+  const prompt = input?.prompt && redacted(input.prompt, await session.secrets(conversation));
+  await announceStart(session, conversation, prompt);
+  const task = oneLine(prompt ?? usersMessages(conversation)[0]?.text ?? 'Resume');
   const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };
   const { maxTurns, maxToolCalls } = setup.agent ?? {};
   const limits = { maxTurns, maxToolCalls, maxBudgetUsd: setup.maxBudgetUsd };
@@ -125,7 +129,8 @@ async function usersEntry(
     passed('instructions and memory read, hooks run');
     return entry;
   } catch (error) {
-    if (error instanceof UserError) await session.host.environments.discard(input.environmentId);
+    if (error instanceof UserError)
+      for (const id of [input.environmentId, runId]) await session.host.environments.discard(id);
     throw error;
   }
 }
@@ -203,11 +208,8 @@ async function begun(
   }
 
   await hear(blank, { hook_event_name: 'SessionStart', source });
-  const variables = {
-    ...blank.setup.variables,
-    ...(await variablesFromHooks(key, await hookContext(session, blank, { key, signal }))),
-  };
-  const hooked = { ...blank, setup: { ...blank.setup, variables } };
+  const exported = await variablesFromHooks(key, await hookContext(session, blank, { key, signal }));
+  const hooked = { ...blank, setup: await withExported(session, blank.setup, exported) };
   if (prompt) await hear(hooked, { hook_event_name: 'UserPromptSubmit', prompt });
 
   const own = await new Skills(session, hooked, hooked.toolState, signal).agentsOwn();
@@ -222,13 +224,25 @@ async function begun(
   for (const [index, command] of [agent?.isTrusted && opener, beginning.command].entries()) {
     if (command) invoked.push(await invokedBy(command, session, view, { key: `${key}-command-${index}`, signal }));
   }
-  const prose = [
+  const prose = await session.masked(view, [
     ...standing,
     ...notes.map((text) => ({ kind: 'note', text }) as const),
     ...(prompt ? [{ kind: 'user', text: prompt } as const] : []),
     ...invoked.flatMap((news) => news.prose),
-  ];
+  ]);
   return withoutOutdated(withInput(view, { results: [], prose, effects: invoked.flatMap(({ effects }) => effects) }));
+}
+
+/** A secret that a hook exports is meant for commands. It joins the caller's in a file of the run's own, off the transcript. */
+async function withExported({ host }: Session, setup: Setup, exported: Record<string, string>): Promise<Setup> {
+  const { names } = secretVariablesIn(exported);
+  const variables = Object.fromEntries(
+    Object.entries({ ...setup.variables, ...exported }).filter(([name]) => !names.includes(name)),
+  );
+  if (names.length === 0) return { ...setup, variables };
+  const env = await host.environments.ofCaller(setup.environmentId, exported);
+  const environmentId = await host.environments.handOver(env, setup.runId);
+  return { ...setup, variables, environmentId, passEnv: setup.passEnv && [...setup.passEnv, ...names] };
 }
 
 /** It needs only the store, so it works after Temporal has forgotten the session, or if it was terminated mid-round. */

@@ -5,9 +5,9 @@ import { contains } from '../permissions/paths';
 import { hiddenTools, type Policy, policyOf } from '../permissions/policy';
 import { sandboxLimits } from '../permissions/sandbox-limits';
 import { checkoutFolderOf } from '../platform/git/checkout';
+import { passEnvOf } from '../secrets/pass-env';
 import { enforceCaps } from '../settings/caps';
 import { freeze, thaw } from '../settings/frozen-layers';
-import type { Environment } from '../settings/home';
 import type { Layer } from '../settings/layer';
 import { userHomeOf } from '../settings/layers';
 import type { Heritage } from '../store/briefs';
@@ -16,7 +16,7 @@ import { sandboxOf, type SandboxRequest } from '../workspace/sandbox/policy';
 import { scratchIn } from '../workspace/sandbox/scratch';
 import type { Host } from './session';
 
-export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox'>;
+export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv'>;
 
 /** A session, or a batch for its own commands. */
 export interface Grantee {
@@ -28,7 +28,7 @@ export interface Grantee {
 /** The part of what a child inherits that its rights follow from. */
 export type InheritedGrounds = Pick<
   Heritage,
-  'root' | 'layers' | 'policy' | 'settings' | 'mode' | 'isSandboxed' | 'scratch' | 'environmentId'
+  'root' | 'layers' | 'policy' | 'settings' | 'mode' | 'isSandboxed' | 'scratch' | 'environmentId' | 'passEnv'
 >;
 
 type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
@@ -51,6 +51,7 @@ export async function rightsOf(session: Grantee & { notify(text: string): void }
     isTrusted,
   });
   const { hooks, notices: aboutHooks } = hooksOf(layers);
+  const { passEnv, notices: aboutSecrets } = passEnvOf(layers, options, settings);
   const { trust, mcpConfig } = options;
   const wanted = { root, extraRoots: policy.extraRoots, mode: policy.mode, trust, mcpConfig };
 
@@ -65,8 +66,8 @@ export async function rightsOf(session: Grantee & { notify(text: string): void }
   });
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: sandbox !== undefined });
 
-  for (const notice of [...aboutRules, ...aboutHooks, ...aboutSandbox]) session.notify(notice);
-  return { layers: layers.map(freeze), policy, hooks, sandbox };
+  for (const notice of [...aboutRules, ...aboutHooks, ...aboutSecrets, ...aboutSandbox]) session.notify(notice);
+  return { layers: layers.map(freeze), policy, hooks, sandbox, passEnv };
 }
 
 /**
@@ -97,7 +98,7 @@ export async function inheritedRights(
     runsNoCommands: options && runsNoCommands(policy, options),
     parentsScratch: scratch,
   });
-  return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox };
+  return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox, passEnv: heritage.passEnv };
 }
 
 function runsNoCommands(policy: Policy, { verify }: SessionOptions): boolean {

@@ -11,8 +11,10 @@ import type { McpPool } from '../mcp/pool';
 import { McpServers } from '../mcp/servers';
 import type { ModelApi } from '../model/anthropic';
 import { hiddenTools } from '../permissions/policy';
+import { firstMaskIn, redacted, type Secrets } from '../secrets/redaction';
+import { SecretScope, type SecretsHolder } from '../secrets/scope';
 import type { Environment } from '../settings/home';
-import type { Entry, Setup } from '../store/entries';
+import type { Entry, Setup, Words } from '../store/entries';
 import { SessionStore } from '../store/session-store';
 import type { Storage } from '../store/storage';
 import type { Stored } from '../store/transcript';
@@ -22,7 +24,6 @@ import type { ToolModules } from '../tools/tool-modules';
 import type { Toolbox } from '../tools/toolbox';
 import { Commands } from '../workspace/commands';
 import type { Environments } from '../workspace/environment';
-import { redacted, type Secrets, secretsIn } from '../workspace/redaction';
 import type { SupervisorLink } from '../workspace/supervisor-link';
 
 /** What all the sessions on a worker share. */
@@ -38,7 +39,7 @@ export interface Host extends Storage {
 }
 
 interface WithEnvironment {
-  readonly setup: Pick<Setup, 'environmentId' | 'variables'>;
+  readonly setup: SecretsHolder;
   readonly toolState?: Pick<ToolState, 'catalog'>;
 }
 
@@ -102,25 +103,48 @@ export class Session {
       cwd: setup.root,
       settings: setup.settings.mcp,
       // Without what hooks and items add, so that the sessions of one run share their connections.
-      environment: () => this.host.environments.forCommands(setup.environmentId),
+      environment: () => this.host.environments.forUsersPrograms(setup.environmentId),
       isOffered: (name) => !isWithheld(setup, name) && hiddenTools(setup.policy, [name]).length === 0,
       notify: (text) => this.notifyOnce(text),
     });
   }
 
-  environment({ setup }: WithEnvironment): Promise<Environment> {
-    return this.host.environments.forCommands(setup.environmentId, setup.variables);
+  /** That of its commands. */
+  environment(view: WithEnvironment): Promise<Environment> {
+    return this.scopeOf(view).environment();
   }
 
-  /** The values of the variables that skills declare. */
-  async secrets(view: WithEnvironment): Promise<Secrets> {
-    const names = view.toolState?.catalog?.secretNames ?? [];
-    return names.length > 0 ? secretsIn(await this.environment(view), names) : [];
+  withheld(view: WithEnvironment): Promise<string[]> {
+    return this.scopeOf(view).withheld();
+  }
+
+  secrets(view: WithEnvironment, files?: readonly string[]): Promise<Secrets> {
+    return this.scopeOf(view).known(files);
+  }
+
+  /** All that the model is told, apart from the results of its calls, comes through here. */
+  async masked(view: WithEnvironment, prose: readonly Words[]): Promise<Words[]> {
+    const secrets = prose.length > 0 ? await this.secrets(view) : [];
+    const masked = prose.map((words) => ({ ...words, text: redacted(words.text, secrets) }));
+    const mask = masked.map(({ kind, text }) => kind === 'user' && firstMaskIn(text)).find(Boolean);
+    if (mask && view.setup.lineage?.rootId === this.id)
+      this.notifyOnce(
+        `The model sees ${mask} in place of a secret in your message. To let commands use one, put it in a variable and name that with --pass-env.`,
+      );
+    return masked;
   }
 
   commands(view: WithEnvironment): Commands {
-    const secretNames = view.toolState?.catalog?.secretNames;
-    return new Commands(this.store, this.host.supervisor, () => this.environment(view), secretNames);
+    const scope = this.scopeOf(view);
+    return new Commands(this.store, this.host.supervisor, () => scope.environment(), {
+      known: (files) => scope.known(files),
+      withheld: () => scope.withheld(),
+      notify: (text) => this.notifyOnce(text),
+    });
+  }
+
+  private scopeOf({ setup, toolState }: WithEnvironment): SecretScope {
+    return new SecretScope(this.host.environments, { ...setup, catalog: toolState?.catalog ?? setup.catalog });
   }
 
   async toolContext(
@@ -132,7 +156,7 @@ export class Session {
     const { journal, outputs, events } = this.store;
     const { root, policy, sandbox, settings, lineage } = conversation.setup;
     const { maxPermissionMode = 'default' } = settings.caps;
-    const secrets = await this.secrets(conversation);
+    let secrets = await this.secrets(conversation);
     return {
       toolUseId,
       sessionId: this.id,
@@ -145,12 +169,12 @@ export class Session {
       delegation: new Delegation(this, conversation, state, toolUseId),
       skills: new Skills(this, conversation, state, signal),
       mcp: this.mcp(conversation),
-      secrets,
+      knownSecrets: async (files) => (secrets = await this.secrets(conversation, files)),
       journal,
       outputs,
       commands: this.commands(conversation),
       signal,
-      progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets ?? []) }),
+      progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets) }),
       showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),
     };
   }

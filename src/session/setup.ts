@@ -9,6 +9,8 @@ import { findServers } from '../mcp/config';
 import { type ModelProfile, noPriceFor } from '../model/profiles';
 import { RUNTIME_PROMPT, SHARED_PROMPT, sessionPrompt } from '../model/prompts';
 import { hiddenTools } from '../permissions/policy';
+import { redacted } from '../secrets/redaction';
+import { LONGHAULS_OWN } from '../settings/credentials';
 import { thaw } from '../settings/frozen-layers';
 import { loadLayers, placesOf, trustNotices } from '../settings/layers';
 import { loadSettings } from '../settings/settings';
@@ -31,7 +33,7 @@ export async function setUp(
   const [root, settings, env] = await Promise.all([
     workspaceAt(earlier?.setup.root ?? cwd),
     loadSettings(home),
-    environments.forCommands(environmentId),
+    environments.ofCaller(environmentId),
   ]);
   toolModules.expect(settings.toolModules);
   const hasLeftPlan = earlier?.setup.policy.mode === 'plan' && { permissionMode: earlier.toolState.mode };
@@ -74,6 +76,10 @@ export async function setUp(
 
   const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
   for (const { id } of models.filter(({ prices }) => !prices)) session.notifyOnce(noPriceFor(id));
+  for (const name of options.passEnv ?? []) {
+    if (LONGHAULS_OWN.test(name)) session.notify(`passEnv names ${name}, but no command gets Longhaul's own keys.`);
+    else if (!name.includes('*') && env[name] === undefined) session.notify(`passEnv names ${name}, which is not set.`);
+  }
   for (const name of options.allowedTools ?? []) {
     if (/^(?!mcp__)\w+$/.test(name) && !names.includes(name))
       session.notify(`allowedTools names ${name}, but there is no such tool.`);
@@ -109,11 +115,12 @@ async function completed(
   const { model: id = agent?.model ?? settings.model, effort = agent?.effort } = partial.options;
   const options = { ...partial.options, model: id, effort };
   const profile = (name: string): Promise<ModelProfile> => host.model.profile(name, settings.models);
-  const [model, fallbackModel, cheapModel, undeferred] = await Promise.all([
+  const [model, fallbackModel, cheapModel, undeferred, secrets] = await Promise.all([
     profile(options.model),
     options.fallbackModel === undefined ? undefined : profile(options.fallbackModel),
     profile(settings.cheapModel),
     session.mcp({ setup: partial }).alwaysLoaded(signal),
+    session.secrets({ setup: partial }),
   ]);
   const isPlanning = policy.mode === 'plan' && lineage.agentType === undefined;
   const hidden = [...hiddenTools(policy, offered), ...(isPlanning ? [] : ['ExitPlanMode'])];
@@ -127,7 +134,7 @@ async function completed(
     model,
     fallbackModel,
     cheapModel,
-    system: { shared: agent ? RUNTIME_PROMPT : SHARED_PROMPT, session: sessionPrompt(facts) },
+    system: { shared: agent ? RUNTIME_PROMPT : SHARED_PROMPT, session: redacted(sessionPrompt(facts), secrets) },
     tools: [...host.toolbox.definitions.filter(({ name }) => isGiven(name)), ...undeferred],
   };
 }

@@ -56,12 +56,12 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
   const input: InputEntry = {
     kind: 'input',
     results,
-    prose: [
+    prose: await session.masked(before, [
       ...notes.map((text) => ({ kind: 'note', text }) as const),
       ...nested,
       ...(isStored ? serverChanges(session, before) : []),
       ...turn.prose,
-    ],
+    ]),
     effects: [...ended.map(({ event }) => ({ kind: 'task_ended', taskId: event.taskId }) as const), ...turn.effects],
   };
 

@@ -6,6 +6,7 @@ import { oneLine } from '../core/text';
 import { keepCatalog, scan, withRightsOf } from '../extensions/catalog';
 import { invokedBy } from '../extensions/slash-commands';
 import { catalogChanges } from '../extensions/standing';
+import { redacted } from '../secrets/redaction';
 import type { News } from '../store/entries';
 import { fire } from './hooks';
 import type { Session } from './session';
@@ -28,7 +29,7 @@ export async function userTurn(session: Session, view: View, step: Step, signal:
       occasion,
     );
     if ((block ?? stop) !== undefined) {
-      session.notify(`A hook rejected the message "${oneLine(prompt)}".`);
+      session.notify(`A hook rejected the message "${oneLine(redacted(prompt, await session.secrets(view)))}".`);
       continue;
     }
     const notes = context.map((text) => ({ kind: 'note', text }) as const);

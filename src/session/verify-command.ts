@@ -3,6 +3,7 @@ import { oneLine } from '../core/text';
 import { readTests, removeReport } from '../engines/checks/test-report';
 import type { CheckRun } from '../engines/checks/verdict';
 import { withPlainPaths } from '../platform/files/relocation';
+import { redacted } from '../secrets/redaction';
 import { howItEnded } from '../tools/task-reports';
 import type { Command } from '../workspace/commands';
 import { inScratch } from '../workspace/sandbox/file-access';
@@ -55,7 +56,8 @@ export async function runVerify(
   for (let nth = 1; ; nth += 1) {
     const key = commandKey(work, kind, nth);
     const place = await placeFor(key);
-    const end = announce(work, key, `${TITLES[kind]} ${script}`);
+    const secrets = await session.secrets(conversation);
+    const end = announce(work, key, `${TITLES[kind]} ${redacted(script, secrets)}`);
     const { HOME } = await session.environment(conversation);
     const own = place.cwd === root ? script : relocated(await withPlainPaths(script, root, HOME), root, place.cwd);
     const exit = await session
@@ -72,7 +74,7 @@ export async function runVerify(
       continue;
     }
     end(code === 0, log);
-    const tests = await readTests({ outputFile: outputs.fileOf(key), report, cwd: place.cwd });
+    const tests = await readTests({ outputFile: outputs.fileOf(key), report, cwd: place.cwd, secrets });
     return journal.finish<CheckRun>(resultKey, {
       failure: code === 0 ? undefined : howItEnded(exit),
       code,

@@ -1,7 +1,7 @@
 // Which variables are the worker's credentials, and so must be kept from commands, logs, history and the store.
 import path from 'node:path';
 import { providerOf } from '../model/provider';
-import { longestFirst, type Secrets, secretsIn } from '../workspace/redaction';
+import { type Secrets, secretsIn } from '../secrets/redaction';
 import type { Environment } from './home';
 import { PEM_VARIABLES } from './temporal';
 import { pick } from './variables';
@@ -54,9 +54,9 @@ export function workerSecrets(env: Environment): Secrets {
   const headers = env.ANTHROPIC_CUSTOM_HEADERS?.split('\n')
     .map((line) => line.replace(/^[^:]*:\s*((Bearer|Basic) )?/i, ''))
     .filter((value) => value.length >= MIN_SECRET_CHARS);
-  return longestFirst([
+  return [
     ...secretsIn(env, Object.keys(pick(env, KEYS, CLOUD_KEYS, HEADERS))),
     ...parts('LONGHAUL_ENCRYPTION_KEY', env.LONGHAUL_ENCRYPTION_KEY?.split(',')),
     ...parts('ANTHROPIC_CUSTOM_HEADERS', headers),
-  ]);
+  ];
 }

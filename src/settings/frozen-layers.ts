@@ -7,6 +7,7 @@ export const HONOURED_KEYS = [
   'permissions',
   'hooks',
   'sandbox',
+  'passEnv',
   'claudeMdExcludes',
   'disableAllHooks',
   'allowManagedHooksOnly',

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { z } from 'zod';
 import { contextSettingsSchema } from '../core/context-plan';
-import { budgetSchema } from '../core/session-input';
+import { budgetSchema, passEnvSchema } from '../core/session-input';
 import { mcpSettingsSchema } from '../mcp/settings';
 import { memorySettingsSchema } from '../memory/settings';
 import { capsSchema } from './caps';
@@ -38,6 +38,8 @@ export const settingsSchema = z.strictObject({
   /** A model call that has been failing for this long ends the session. */
   outageMinutes: z.number().nonnegative().default(90),
   verifyTimeoutMinutes: z.number().positive().default(60),
+  /** The secret variables that the commands of every session get. */
+  passEnv: passEnvSchema.optional(),
   checkpoints: z.boolean().default(true),
   /** The depth and the count are for a whole tree of subagents, and the tool calls for each. */
   agents: z

@@ -43,6 +43,7 @@ const [GIT_PROGRAMS, GIT_SCRIPT] = ['programs that git runs', 'script that git r
 const GRANTS = [
   'permissions.allow',
   'permissions.additionalDirectories',
+  'passEnv',
   'mcpServers',
   'allowed-tools',
   COMMANDS,

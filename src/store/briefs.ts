@@ -14,6 +14,7 @@ export type Heritage = Pick<
   | 'policy'
   | 'settings'
   | 'environmentId'
+  | 'passEnv'
   | 'variables'
   | 'lineage'
   | 'places'
@@ -75,6 +76,7 @@ export function heritageOf(setup: Setup, { mode, catalog, skills }: InheritedSta
     policy,
     settings,
     environmentId,
+    passEnv: setup.passEnv,
     variables,
     lineage,
     places,

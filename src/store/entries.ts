@@ -48,6 +48,8 @@ export interface Setup {
   /** What the run began with. Unset for a child, which spends its parent's. */
   readonly maxBudgetUsd?: Budget;
   readonly environmentId?: string;
+  /** The secret variables that its commands get. */
+  readonly passEnv?: readonly string[];
   readonly lineage: Lineage;
   readonly layers: readonly FrozenLayer[];
   readonly policy: Policy;

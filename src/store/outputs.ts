@@ -2,6 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../core/errors';
 import { head, plural, tail } from '../core/text';
+import { type Secrets, withoutValues } from '../secrets/redaction';
 import { overwrite, publish } from './files';
 import { storing } from './shelf';
 
@@ -29,6 +30,14 @@ export class Outputs {
 
   async replace(key: string, text: string): Promise<void> {
     if (!(await publish(this.fileOf(key), text))) await overwrite(this.fileOf(key), text);
+  }
+
+  /** For secrets that became known after the output was written. */
+  async mask(key: string, secrets: Secrets): Promise<void> {
+    const file = this.fileOf(key);
+    const text = await storing(file, fs.readFile(file, 'utf8').catch(ignoring('ENOENT')));
+    const masked = text && withoutValues(text, secrets);
+    if (masked && masked !== text) await this.replace(key, masked);
   }
 
   /** `text` if it is within `limit` characters. Otherwise it is stored, once, and this gives its ends and its path. */

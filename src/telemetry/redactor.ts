@@ -1,8 +1,8 @@
 import { clip, head } from '../core/text';
-import { secretIn } from '../memory/secrets';
+import { secretIn } from '../secrets/suspicion';
 import { workerSecrets } from '../settings/credentials';
 import type { Environment } from '../settings/home';
-import { longestFirst, redacted, type Secrets } from '../workspace/redaction';
+import { redacted, type Secrets } from '../secrets/redaction';
 import type { Content } from './labels';
 
 const MAX_CONTENT_CHARS = 8000;
@@ -18,10 +18,10 @@ export class Redactor {
   }
 
   knowing(more: Secrets): Redactor {
-    return new Redactor(longestFirst([...this.secrets, ...more]));
+    return new Redactor([...this.secrets, ...more]);
   }
 
-  /** A known value is replaced. What only looks like a secret has no certain end, so the whole text is withheld. */
+  /** A known value or shape is masked. What only seems to be a secret has no certain end, so the whole text is withheld. */
   text(text: string): Content {
     const rest = head(redacted(text, this.secrets), MAX_CONTENT_CHARS + OVERLAP_CHARS);
     const found = secretIn(rest, []);

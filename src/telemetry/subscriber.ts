@@ -60,7 +60,7 @@ export async function subscribe(
   };
 }
 
-/** Looks up what a session's skills declare as secret, each time that it is called. */
+/** Looks up a session's secrets, each time that it is called. */
 function redacting(redactor: Redactor, host: Host, sessionId: string): () => Promise<Redactor | undefined> {
   return async () => {
     const session = new Session(host, sessionId);

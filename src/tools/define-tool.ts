@@ -13,7 +13,7 @@ import type { Words } from '../store/entries';
 import type { Journal } from '../store/journal';
 import type { Outputs } from '../store/outputs';
 import type { Commands } from '../workspace/commands';
-import type { Secrets } from '../workspace/redaction';
+import type { Secrets } from '../secrets/redaction';
 import type { Sandbox } from '../workspace/sandbox/sandbox';
 
 /** No tool may declare a higher result limit. */
@@ -39,8 +39,8 @@ export interface ToolContext {
   readonly delegation: Delegation;
   readonly skills: Skills;
   readonly mcp: McpServers;
-  /** The values of the variables that skills declare, if any do. */
-  readonly secrets?: Secrets;
+  /** What is masked, as of now. That includes the secrets in those of `files` that are `.env` files or the like. */
+  readonly knownSecrets: (files?: readonly string[]) => Promise<Secrets>;
   readonly journal: Journal;
   readonly outputs: Outputs;
   readonly commands: Commands;

@@ -1,10 +1,12 @@
 import { z } from 'zod';
-import { changeOnce, type Plan } from '../files/change-once';
+import { changeOnce } from '../files/change-once';
+import type { Plan } from '../files/masked-change';
 import { absolutePath } from '../files/paths';
 import { previewChange } from '../files/preview';
 import { replace } from '../files/replace';
 import { MAX_CHANGE_MB } from '../files/size-limit';
 import { TextFile, withLf } from '../files/text-file';
+import { firstMaskIn } from '../secrets/redaction';
 import { existingPath } from '../workspace/sandbox/file-access';
 import { defineTool } from './define-tool';
 
@@ -39,16 +41,16 @@ export const edit = defineTool({
   }),
   access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
   isIdempotent: true,
-  dryRun: (input) => previewChange(input.file_path, planOf(input)),
+  dryRun: (input, context) => previewChange(input.file_path, context, planOf(input)),
   run: (input, context) => changeOnce(input.file_path, context, planOf(input)),
 });
 
 function planOf({ file_path: file, old_string, new_string, replace_all = false }: z.infer<typeof inputSchema>): Plan {
-  return (current) => {
+  return (current, masks) => {
     if (!current) throw new Error(`${file} does not exist. Check the path, or use Write to create it.`);
     const text = TextFile.from(file, current);
     if (!text) throw new Error(`${file} is a binary file, which Edit cannot change. Use Bash.`);
-    const { bytes, where } = replace(text, old_string, new_string, replace_all);
-    return { bytes, message: `Replaced ${where} in ${file}.` };
+    const { bytes, where } = replace(text, old_string, new_string, replace_all, masks);
+    return { bytes, message: `Replaced ${where} in ${file}.`, leavesMasks: !firstMaskIn(old_string + new_string) };
   };
 }

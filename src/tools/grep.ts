@@ -5,6 +5,7 @@ import { Listing } from '../files/listing';
 import { absolutePath, shortPath } from '../files/paths';
 import { ripgrep } from '../files/ripgrep';
 import { isReadDenied } from '../permissions/path-checks';
+import { type MatchMasker, matchMasker } from '../secrets/matches';
 import { existingPath } from '../workspace/sandbox/file-access';
 import { defineTool } from './define-tool';
 
@@ -58,14 +59,15 @@ export const grep = defineTool({
   onInterrupt: 'cancel',
   maxResultChars: MAX_CHARS,
 
-  async run(input, { state, policy, signal }) {
+  async run(input, { state, policy, signal, knownSecrets }) {
     const { output_mode: mode = 'files_with_matches', head_limit = DEFAULT_HEAD_LIMIT, offset = 0 } = input;
     const within = input.path ?? state.cwd;
     const matches = input.glob ? globMatcher(within, input.glob) : (): boolean => true;
     const listing = new Listing({ offset, limit: head_limit || Infinity, maxChars: MAX_CHARS });
+    const mask = matchMasker(await knownSecrets([within]), input['-o'] === true);
     const warning = await ripgrep(
       { flags: flagsOf(input, mode), within, separator: mode === 'files_with_matches' ? '\0' : '\n', signal },
-      rowsInto(listing, state.cwd, (file) => matches(file) && !isReadDenied(policy, file, within)),
+      rowsInto(listing, state.cwd, mask, (file) => matches(file) && !isReadDenied(policy, file, within)),
     );
     const cut = (shown: number): string => `There is more. Narrow the search, or go on with offset=${offset + shown}.`;
     return { text: listing.render({ none: 'No matches.', cut, warning }) };
@@ -98,7 +100,12 @@ function flagsOf(input: Input, mode: NonNullable<Input['output_mode']>): string[
 }
 
 /** A record is a group separator, or a path that may be followed by a NUL and what was found there. */
-function rowsInto(listing: Listing, cwd: string, isWanted: (file: string) => boolean): (record: string) => boolean {
+function rowsInto(
+  listing: Listing,
+  cwd: string,
+  mask: MatchMasker,
+  isWanted: (file: string) => boolean,
+): (record: string) => boolean {
   let hasRows = false;
   let startsGroup = false;
   return (record) => {
@@ -111,6 +118,8 @@ function rowsInto(listing: Listing, cwd: string, isWanted: (file: string) => boo
     if (startsGroup && !listing.add(GROUP_SEPARATOR)) return false;
     hasRows = true;
     startsGroup = false;
-    return listing.add(shortPath(cwd, file) + (found.length > 0 ? `:${clip(found.join(' '), MAX_LINE_CHARS)}` : ''));
+    return listing.add(
+      shortPath(cwd, file) + (found.length > 0 ? `:${clip(mask(file, found.join(' ')), MAX_LINE_CHARS)}` : ''),
+    );
   };
 }

@@ -34,8 +34,8 @@ export const memoryWrite = defineTool({
     'replaces notes.md and dialogue.md.',
   input: writeSchema,
   subject: ({ file }) => file,
-  validate(write, { secrets }) {
-    assertAllowed(write, secrets);
+  async validate(write, { knownSecrets }) {
+    assertAllowed(write, await knownSecrets());
     assertLasts(write);
     return undefined;
   },

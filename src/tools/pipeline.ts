@@ -3,7 +3,7 @@ import type { CallStatus } from '../core/tool-calls';
 import type { Request } from '../permissions/request';
 import type { CallResult } from '../store/entries';
 import { StoreError } from '../store/shelf';
-import { redacted } from '../workspace/redaction';
+import { firstMaskIn, redacted } from '../secrets/redaction';
 import type { ToolContext, ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN } from './notices';
 import type { Call, Refusal, Toolbox, ToolUse } from './toolbox';
@@ -14,18 +14,18 @@ export async function vet(use: ToolUse, toolbox: Toolbox, context: ToolContext):
   if ('refusal' in parsed) return parsed;
   const { tool, input } = parsed;
   try {
-    const problem = (await tool.validate(input, context)) || misusedMark(parsed, context);
+    const problem = (await tool.validate(input, context)) || misusedMask(parsed);
     return problem ? { refusal: problem } : { tool, input: tool.sanitise(input, context) };
   } catch (error) {
     return { refusal: forTheModel(error, context) };
   }
 }
 
-/** A model that writes back what it read would put the mark where the secret was. */
-function misusedMark({ tool, input }: Call, { secrets = [] }: ToolContext): string | undefined {
-  const { mark } = secrets.find((secret) => JSON.stringify(input).includes(secret.mark)) ?? {};
-  if (!mark || !['edit', 'shell'].includes(tool.access(input).kind)) return undefined;
-  return `${mark} only stands for a secret. Edit around it, or use its variable in a command.`;
+/** Edit and Write put a secret back where its mask stood. Any other tool would write or send the mask itself. */
+function misusedMask({ tool, input }: Call): string | undefined {
+  const mask = firstMaskIn(JSON.stringify(input));
+  if (!mask || !['shell', 'unknown'].includes(tool.access(input).kind) || tool.isReadOnly(input)) return undefined;
+  return `${mask} only stands for a secret, so this was not run. Leave it out, use its variable, or change its file with Edit.`;
 }
 
 export function requestOf({ tool, input }: Call): Request {
@@ -84,9 +84,10 @@ async function flawAfter({ tool, input }: Call, context: ToolContext): Promise<s
 export async function toResult(
   output: ToolOutput,
   limit: number,
-  { toolUseId, outputs, secrets = [] }: ToolContext,
+  { toolUseId, outputs, knownSecrets }: ToolContext,
 ): Promise<CallResult> {
   const { image, tools, note, compensation, effects = [] } = output;
+  const secrets = await knownSecrets();
   const text = redacted(output.text, secrets);
   return {
     toolUseId,
@@ -94,7 +95,9 @@ export async function toResult(
     text: text.trim() === '' ? '(no output)' : await outputs.fit(toolUseId, text, limit),
     image: image && { type: 'base64', media_type: image.mediaType, data: image.data },
     tools: tools?.length ? tools : undefined,
-    prose: note ? [{ kind: 'note', text: redacted(note, secrets) }] : output.prose,
+    prose: note
+      ? [{ kind: 'note', text: redacted(note, secrets) }]
+      : output.prose?.map((words) => ({ ...words, text: redacted(words.text, secrets) })),
     effects,
     compensation,
   };

@@ -8,6 +8,7 @@ import { DEFAULT_LINES, MAX_LINE_CHARS, Page, type Window } from '../files/page'
 import { absolutePath } from '../files/paths';
 import { bytesAt, chunksOf, startHash, withRegularFile } from '../files/regular-file';
 import { withinReadLimit } from '../files/size-limit';
+import { RedactingStream, type Secrets } from '../secrets/redaction';
 import { existingPath } from '../workspace/sandbox/file-access';
 import { defineTool, MAX_RESULT_CHARS, type ToolOutput } from './define-tool';
 
@@ -35,11 +36,12 @@ export const read = defineTool({
   onInterrupt: 'cancel',
   maxResultChars: MAX_RESULT_CHARS,
 
-  async run({ file_path: file, offset, limit = DEFAULT_LINES, column = 1 }, { signal }) {
+  async run({ file_path: file, offset, limit = DEFAULT_LINES, column = 1 }, { signal, knownSecrets }) {
     const path = await fs.realpath(file).catch(ignoring('ENOENT', 'ENOTDIR'));
     if (path === undefined) throw new Error(`${file} does not exist. Check the path, or find the file with Glob.`);
+    const secrets = await knownSecrets([file]);
     const { hash, ...output } = await withRegularFile(path, (handle, { size }) =>
-      present(file, handle, size, { offset: offset || 1, limit, column }, signal),
+      present(file, handle, size, { offset: offset || 1, limit, column }, secrets, signal),
     );
     return { ...output, effects: [{ kind: 'file_read', path, hash }] };
   },
@@ -50,6 +52,7 @@ async function present(
   handle: FileHandle,
   size: number,
   window: Window,
+  secrets: Secrets,
   signal: AbortSignal,
 ): Promise<ToolOutput & { hash: string }> {
   const start = await bytesAt(handle, 0, SNIFF_BYTES);
@@ -67,10 +70,14 @@ async function present(
 
   const decode = chunkDecoder(encoding);
   const page = new Page(window, MAX_RESULT_CHARS, encoding.show);
+  // The masks come first, since a window may cut through a secret.
+  const masking = new RedactingStream(secrets);
+  const add = (text: string): void => page.add(page.isFull ? masking.end() + text : masking.add(encoding.show(text)));
   for await (const chunk of chunks) {
     hash.update(chunk);
-    page.add(decode(chunk));
+    add(decode(chunk));
   }
-  page.add(decode());
+  add(decode());
+  page.add(masking.end());
   return { text: page.finish(file), hash: hash.digest('hex') };
 }

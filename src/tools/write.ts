@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { plural } from '../core/text';
-import { changeOnce, type Plan } from '../files/change-once';
+import { changeOnce } from '../files/change-once';
+import type { Plan } from '../files/masked-change';
 import { absolutePath } from '../files/paths';
 import { previewChange } from '../files/preview';
 import { TextFile } from '../files/text-file';
@@ -25,7 +26,7 @@ export const write = defineTool({
   }),
   access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
   isIdempotent: true,
-  dryRun: ({ file_path: file, content }) => previewChange(file, planOf(file, content)),
+  dryRun: ({ file_path: file, content }, context) => previewChange(file, context, planOf(file, content)),
   run: ({ file_path: file, content }, context) => changeOnce(file, context, planOf(file, content)),
 });
 

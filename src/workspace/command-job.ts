@@ -1,4 +1,5 @@
 import type { StopCause } from '../core/tool-calls';
+import type { Secrets } from '../secrets/redaction';
 import type { Environment } from '../settings/home';
 import type { ProcessIdentity } from './process-identity';
 import type { Sandbox } from './sandbox/sandbox';
@@ -11,8 +12,12 @@ export interface Job {
   readonly script: string;
   readonly cwd: string;
   readonly env: Environment;
-  /** The variables of `env` whose values are redacted from the output before it is written. */
-  readonly secretNames?: readonly string[];
+  /** They are masked in the output before it is written, and so is whatever has the shape of a secret. */
+  readonly secrets?: Secrets;
+  /** Its stdout is data that masks would spoil. Whoever asks for this removes the file. */
+  readonly isUnmasked?: true;
+  /** The caller's variables that `env` lacks. The output says so if the command seems to have needed one. */
+  readonly withheld?: readonly string[];
   readonly timeoutMs: number;
   readonly stdin?: string | undefined;
   readonly sandbox?: Sandbox | undefined;
@@ -36,6 +41,8 @@ export type Exit =
       readonly cwd: string | undefined;
       /** What the sandbox stopped or undid. The output ends with these too. */
       readonly sandboxNotes?: readonly string[];
+      /** The withheld variables that it seems to have needed. */
+      readonly missed?: readonly string[];
     }
   | { readonly kind: 'timed_out' }
   /** Only if it `stopsAtLimit`. */

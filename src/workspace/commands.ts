@@ -1,5 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { StopCause } from '../core/tool-calls';
+import type { Secrets } from '../secrets/redaction';
+import { withheldNote } from '../secrets/withheld-note';
+import { secretFilesNamedIn } from '../secrets/workspace-secrets';
 import type { Environment } from '../settings/home';
 import { digest } from '../store/digest';
 import { MAX_OUTPUT_BYTES } from '../store/outputs';
@@ -28,6 +31,15 @@ export interface Command {
   /** Output past `maxOutputBytes` ends the command. Otherwise it is only dropped. */
   readonly stopsAtLimit?: true;
   readonly sandbox?: Sandbox | undefined;
+  readonly isUnmasked?: true;
+}
+
+export interface CommandSecrets {
+  /** Asked before and after each command, with the secret files that it names and its folder. */
+  known(files: readonly string[], cwd: string): Promise<Secrets>;
+  withheld?(): Promise<readonly string[]>;
+  /** Tells the user of a variable that a command has missed. */
+  notify?(text: string): void;
 }
 
 export interface Watcher {
@@ -42,7 +54,7 @@ export class Commands {
     private readonly store: SessionStore,
     private readonly supervisor: SupervisorLink,
     private readonly environment: () => Promise<Environment>,
-    private readonly secretNames?: readonly string[],
+    private readonly secrets: CommandSecrets = { known: async () => [] },
   ) {}
 
   /** Starts the command or attaches to it, and waits for its exit. Its output is in the store under `key`. */
@@ -53,7 +65,8 @@ export class Commands {
       Boolean((await journal.claimOf(key)) ?? (await journal.claimOf(stopKey(key))));
     using _slot = await this.supervisor.slots.take(signal, startsNothing);
     let shown = 0;
-    return await this.see(key, command, signal, async () => {
+    const before = await this.secretsFor(command);
+    const ended = await this.see(key, { ...command, secrets: before }, signal, async () => {
       const exit = await this.exitOf(key);
       if (exit?.kind === 'exited') for (const text of exit.sandboxNotes ?? []) events.emit({ type: 'notice', text });
       if (exit) return exit;
@@ -62,11 +75,19 @@ export class Commands {
       shown = size;
       return undefined;
     });
+    // The command may have made a `.env`, and printed it.
+    const forms = new Set(before.map(({ form }) => form));
+    const learnt = (await this.secretsFor(command)).filter(({ form }) => !forms.has(form));
+    if (learnt.length > 0 && !command.isUnmasked)
+      await Promise.all([key, stderrKey(key)].map((one) => outputs.mask(one, learnt)));
+    if (ended.kind === 'exited' && ended.missed) this.secrets.notify?.(withheldNote(ended.missed));
+    return ended;
   }
 
   /** Starts the command, unless it has been started, and leaves it running. It holds no slot, as it may never end. */
   async start(key: string, command: Command, signal: AbortSignal): Promise<void> {
-    await this.see(key, command, signal, () => this.store.commandJournal.claimOf(key));
+    const secrets = await this.secretsFor(command);
+    await this.see(key, { ...command, secrets }, signal, () => this.store.commandJournal.claimOf(key));
   }
 
   /** Waits for the exit of a command that has been started. */
@@ -104,7 +125,7 @@ export class Commands {
   /** Hands the command to the supervisor for as long as it has no claim, and waits until `probe` finds something. */
   private async see<T>(
     key: string,
-    command: Command,
+    command: Command & Pick<Job, 'secrets'>,
     signal: AbortSignal,
     probe: () => Promise<T | undefined>,
   ): Promise<T> {
@@ -119,7 +140,7 @@ export class Commands {
     }
   }
 
-  private async jobFor(key: string, { keepsStderrApart, ...command }: Command): Promise<Job> {
+  private async jobFor(key: string, { keepsStderrApart, ...command }: Command & Pick<Job, 'secrets'>): Promise<Job> {
     const { commandJournal: journal } = this.store;
     if (!(await journal.claimOf(USED_KEY))) await journal.claim(USED_KEY, true);
     if (this.store.isShared) await this.store.journal.claim(sentKey(key), true);
@@ -129,12 +150,16 @@ export class Commands {
       key,
       tag: this.tagOf(key),
       env: { ...(await this.environment()), ...command.env },
-      secretNames: this.secretNames,
+      withheld: await this.secrets.withheld?.(),
       journalFolder,
       outputFile: outputs.fileOf(key),
       stderrFile: keepsStderrApart && outputs.fileOf(stderrKey(key)),
       maxOutputBytes: command.maxOutputBytes ?? MAX_OUTPUT_BYTES,
     };
+  }
+
+  private secretsFor({ script, cwd }: Command): Promise<Secrets> {
+    return this.secrets.known(secretFilesNamedIn(script, cwd), cwd);
   }
 
   /** A command's tag starts with its session's. */

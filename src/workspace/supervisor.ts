@@ -7,16 +7,19 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, messageOf, UserError } from '../core/errors';
 import type { StopCause } from '../core/tool-calls';
+import { type Output, redacting } from '../secrets/redaction';
+import { missedVariables, withheldNote } from '../secrets/withheld-note';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
 import { CappedOutput } from './capped-output';
 import { type CommandClaim, type Exit, exitKey, type Job, stopKey } from './command-job';
 import { identify } from './process-identity';
 import { endProcesses } from './process-tree';
-import { type Output, redacting, secretsIn } from './redaction';
 import { type Shell, type Sinks, startShell } from './shell-process';
 
 const STOP_POLL_MS = 50;
+/** How much of a failed command's output is searched for the name of a withheld variable. */
+const ENDING_BYTES = 16_384;
 const STORE_RETRY_MS = 1000;
 /** How long a command that was ended may take to hand over the rest of its output. */
 const LAST_OUTPUT_MS = 1000;
@@ -31,20 +34,34 @@ async function supervise(job: Job): Promise<void> {
   const winner = await untilDone(() => journal.claim(job.key, claim).catch(ifUnreadable(undefined)));
   if (winner?.value.ticket !== claim.ticket) return;
 
-  const secrets = secretsIn(job.env, job.secretNames ?? []);
+  let ending = '';
   const files: CappedOutput[] = [];
-  const open = async (file: string): Promise<Output> => {
+  const open = async (file: string, isUnmasked = false): Promise<Output> => {
     const capped = await untilDone(async () => new CappedOutput(file, job.maxOutputBytes));
     files.push(capped);
-    return redacting(capped, secrets);
+    const output = isUnmasked ? capped : redacting(capped, job.secrets ?? []);
+    return {
+      write(chunk) {
+        ending = (ending + chunk.subarray(-ENDING_BYTES).toString('latin1')).slice(-ENDING_BYTES);
+        output.write(chunk);
+      },
+      close: () => output.close(),
+    };
   };
   const isOverLimit = (): boolean => job.stopsAtLimit === true && files.some((file) => file.isOverLimit);
-  const stdout = await open(job.outputFile);
+  const stdout = await open(job.outputFile, job.isUnmasked);
   const stderr = job.stderrFile === undefined ? stdout : await open(job.stderrFile);
-  const exit = await execute(job, journal, { stdout, stderr }, isOverLimit).catch((error: unknown): Exit => ({
+  let exit = await execute(job, journal, { stdout, stderr }, isOverLimit).catch((error: unknown): Exit => ({
     kind: 'not_started',
     why: messageOf(error),
   }));
+  if (exit.kind === 'exited') {
+    const missed = missedVariables(job.withheld ?? [], job.script, exit.code === 0 ? undefined : ending);
+    if (missed.length > 0) {
+      stderr.write(Buffer.from(`${/[^\n]$/.test(ending) ? '\n' : ''}[${withheldNote(missed)}]\n`));
+      exit = { ...exit, missed };
+    }
+  }
   for (const output of [stdout, stderr]) await untilDone(async () => output.close());
   await untilDone(() => journal.finish(exitKey(job.key), exit).catch(ifUnreadable(exit)));
 }

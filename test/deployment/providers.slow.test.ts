@@ -185,7 +185,7 @@ test("a user's own cloud keys are handed over to commands, but not those that on
   const users = { ...BEDROCK, AWS_SECRET_ACCESS_KEY: 'users', AWS_BEARER_TOKEN_BEDROCK: 'for-the-model' };
   const id = await new Environments(home, users).handOver();
 
-  const env = await new Environments(home, { ...BEDROCK, ...AWS_KEYS }).forCommands(id);
+  const env = await new Environments(home, { ...BEDROCK, ...AWS_KEYS }).forCommands(id, {}, ['AWS_*']);
 
   expect(env.AWS_SECRET_ACCESS_KEY).toBe('users');
   expect(JSON.stringify(env)).not.toMatch(/for-the-model|dummy/i);

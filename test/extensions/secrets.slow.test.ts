@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { call, rounds } from '../../scripts/rig/script';
-import { failed, resultsIn, write } from '../agents/cast';
+import { failed, resultsIn } from '../agents/cast';
 import { read } from '../governance/support';
 import { useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
@@ -33,16 +33,20 @@ test('what instructions import is redacted', async () => {
   expect(storedWith(TOKEN)).toBe('');
 });
 
-test('the mark is never written over the secret that it stands for', async () => {
-  const script = rounds([read('.env')], [write('.env', 'BLOG_TOKEN=[redacted BLOG_TOKEN]\nDEBUG=1\n')]);
-  const { repo, last } = await run({}, script, 'run', 'Work.', '--allowedTools', 'Edit');
+test('a skill cannot grant itself the secret that it declares', async () => {
+  const { last } = await run({}, rounds([call('Skill', { skill: 'publish' })]), 'run', 'Work.', '--trust');
 
-  expect(repo.read('.env')).toBe(files['.env']);
-  expect(resultsIn(last).at(-1)).toEqual(failed('stands for a secret'));
+  expect(resultsIn(last).at(-1)).toEqual(failed('--pass-env BLOG_TOKEN'));
 });
 
 test("the output of a job's own commands is redacted", async () => {
-  const job = { items: ['one'], prompt: 'Work.', isolation: 'none', setup: 'printf "%s-up %s" SET $BLOG_TOKEN' };
+  const job = {
+    items: ['one'],
+    prompt: 'Work.',
+    isolation: 'none',
+    passEnv: 'BLOG_TOKEN',
+    setup: 'printf "%s-up %s" SET $BLOG_TOKEN',
+  };
   await run({ 'job.json': JSON.stringify(job) }, rounds(), 'batch', 'job.json');
 
   expect(storedWith('SET-up [redacted BLOG_TOKEN]')).not.toBe('');

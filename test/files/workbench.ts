@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { applyEffect, initialToolState } from '../../src/core/effects';
+import { secretsUnder } from '../../src/secrets/workspace-secrets';
 import { Journal } from '../../src/store/journal';
 import { FileRecords } from '../../src/store/records';
 import type { Tool, ToolContext } from '../../src/tools/define-tool';
@@ -21,6 +22,7 @@ export function workbench(files: Record<string, string | Buffer> = {}) {
       root: folder.dir,
       state,
       policy: { rules: [], root: folder.dir, home: records.folder, outputFolders: [] },
+      knownSecrets: async (named) => secretsUnder(folder.dir, named),
       journal: new Journal(records),
       signal: new AbortController().signal,
       showDiff: (diff) => void diffs.push(diff),

@@ -57,6 +57,7 @@ export function bench(name: Name, ...handlers: (string | object)[]) {
     commands: shell.commands,
     store: shell.store,
     env: {},
+    knownSecrets: async () => [],
     signal: new AbortController().signal,
     meetsCondition: async () => true,
     audit: (record) => void audit.push(record),

@@ -163,7 +163,10 @@ test('content that is asked for comes without its secrets', async () => {
   const said = (name: string) => collector.events().flatMap(({ attributes }) => attributes[name] ?? []);
   expect(said('longhaul.prompt')).toEqual(['Use [redacted ANTHROPIC_API_KEY] with care.']);
   expect(said('gen_ai.tool.call.result')).toEqual(
-    expect.arrayContaining([expect.stringContaining('nothing to hide'), '[withheld: an access token on line 2]']),
+    expect.arrayContaining([
+      expect.stringContaining('nothing to hide'),
+      expect.stringContaining('[redacted GITHUB_TOKEN]'),
+    ]),
   );
   expect(said('longhaul.answer')[0]).toContain('cat plain');
   expect(collector.everything()).not.toMatch(new RegExp(`${token}|${SCRIPTED_KEY}`));

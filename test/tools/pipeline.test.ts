@@ -18,7 +18,8 @@ const plain = {
 function contextFor(toolUseId: string) {
   const { dir } = scratch();
   const { journal, outputs } = new SessionStore({ home: dir }, 'session');
-  return { toolUseId, root: dir, state: initialToolState(dir), journal, outputs, signal: new AbortController().signal };
+  const { signal } = new AbortController();
+  return { toolUseId, root: dir, state: initialToolState(dir), journal, outputs, signal, knownSecrets: async () => [] };
 }
 
 test('what a tool leaves out is the cautious choice', () => {

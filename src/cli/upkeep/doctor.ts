@@ -1,7 +1,7 @@
 import { messageOf } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import { workerSecrets } from '../../settings/credentials';
-import { redacted } from '../../workspace/redaction';
+import { redacted } from '../../secrets/redaction';
 import type { Wiring } from '../program';
 import { print, printJson } from '../terminal';
 import { fail, type Finding, ok, warn } from './finding';

@@ -6,6 +6,7 @@ import { CLOCK_STEP_MS } from '../../platform/files/restore-point';
 import type { Checkout } from '../../platform/git/checkout';
 import type { TreeChange, Work } from '../../platform/git/commits';
 import type { Repository } from '../../platform/git/repository';
+import type { SecretScope } from '../../secrets/scope';
 import { digest } from '../../store/digest';
 import type { Journal } from '../../store/journal';
 import { nameOf, statOf } from '../../workspace/checkpoints/names';
@@ -30,6 +31,7 @@ export interface Ran {
 /** Runs a job's commands as its agents' are confined, each once for its key. */
 export interface JobCommands {
   readonly journal: Journal;
+  readonly secrets: Pick<SecretScope, 'known'>;
   run(
     key: string,
     script: Script,
@@ -213,7 +215,8 @@ export class CheckRunner {
       const outcome = await this.commands.run(key, check.command, { checkout, hasInstalls, isCheck: !check.hooks });
       await this.commands.end(key);
       if (outcome.lost || !(await checkout.isOpen())) return outcome;
-      const tests = await readTests({ outputFile: outcome.outputFile, report, cwd: checkout.cwd });
+      const secrets = await this.commands.secrets.known([], checkout.cwd);
+      const tests = await readTests({ outputFile: outcome.outputFile, report, cwd: checkout.cwd, secrets });
       const added = listsWrites ? await checkout.leftovers() : undefined;
       found = {
         tests,

@@ -5,6 +5,7 @@ import { clip } from '../../core/text';
 import { anchor, globMatcher } from '../../files/glob-pattern';
 import { absolutePath, foldersDownTo } from '../../files/paths';
 import { smallFile } from '../../files/regular-file';
+import { redacted, type Secrets } from '../../secrets/redaction';
 import { isJUnit, testsInJUnit } from './junit';
 import { testsInLibtest } from './libtest';
 import { testsInTap } from './tap';
@@ -26,10 +27,12 @@ interface Sources {
   /** The `testReport` option: a file, a folder or a glob. */
   readonly report?: string | undefined;
   readonly cwd: string;
+  /** To mask in a report. The output has none. */
+  readonly secrets?: Secrets;
 }
 
 /** The tests of a run, from its report or else from its output. Undefined if it left neither. */
-export async function readTests({ outputFile, report, cwd }: Sources): Promise<TestResult[] | undefined> {
+export async function readTests({ outputFile, report, cwd, secrets = [] }: Sources): Promise<TestResult[] | undefined> {
   const lists: TestResult[][] = [];
   for await (const { text } of reportsAt(report, cwd)) {
     const tests = await (isJUnit(text) ? testsInJUnit(text) : testsInTap(text));
@@ -42,9 +45,9 @@ export async function readTests({ outputFile, report, cwd }: Sources): Promise<T
   const fileOf = fileFinder(cwd);
   const tests: TestResult[] = [];
   for (const test of found) {
-    const name = relative(test.name);
+    const name = relative(redacted(test.name, secrets));
     const file = test.file === undefined ? await fileOf(name) : relative(test.file);
-    const message = test.message && clip(relative(test.message).trim(), MAX_MESSAGE_CHARS);
+    const message = test.message && clip(relative(redacted(test.message, secrets)).trim(), MAX_MESSAGE_CHARS);
     // A runner that cannot load a file reports one failure under the file's name.
     const isLoadError = test.status === 'failed' && (test.isLoadError || SOURCE_FILE.test(name));
     tests.push({

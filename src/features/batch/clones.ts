@@ -19,7 +19,7 @@ export async function cloneOf(
   url: string,
   { runId, batchId }: Run,
 ): Promise<{ remote: Remote; repository: Repository }> {
-  const surroundings = { home, env: await environments.forCommands(undefined) };
+  const surroundings = { home, env: await environments.forUsersPrograms(undefined) };
   const remote = await Remote.open(url, runId, surroundings);
   return { remote, repository: await Repository.at(remote.folder, surroundings, batchId) };
 }

@@ -2,6 +2,7 @@
 import { oneLine } from '../../core/text';
 import type { FolderGit } from '../../platform/git/folder-git';
 import type { LoggedCommit } from '../../platform/git/repository';
+import { redacted } from '../../secrets/redaction';
 import { digest } from '../../store/digest';
 import { commitMessageOf } from './job/commit-message';
 import type { BatchPlan } from './ledger';
@@ -15,7 +16,7 @@ export function messageFor(
   batchId: string,
   index: number,
 ): string {
-  const own = commitMessageOf(job, items[index]?.fields ?? {}).trimEnd();
+  const own = redacted(commitMessageOf(job, items[index]?.fields ?? {}), []).trimEnd();
   const trailers = `Longhaul-Batch: ${oneLine(batchId)}\nLonghaul-Item: ${markOf(runId)}/${index + 1}`;
   return `${own}${ENDS_IN_TRAILERS.test(own) ? '\n' : '\n\n'}${trailers}`;
 }

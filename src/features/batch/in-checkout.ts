@@ -3,9 +3,10 @@ import type { ItemStep } from '../../core/batch-ports';
 import { Superseded } from '../../core/errors';
 import type { Failure, ItemRecord } from '../../core/item-record';
 import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
-import { some } from '../../core/text';
+import { clip, some } from '../../core/text';
 import type { Capture, Checkout } from '../../platform/git/checkout';
 import type { Work } from '../../platform/git/commits';
+import { redacted } from '../../secrets/redaction';
 import { FileRecords } from '../../store/records';
 import { SessionStore } from '../../store/session-store';
 import { checksOf, type IsolatedBatch, tipOf } from './batches';
@@ -205,7 +206,12 @@ export class InCheckout implements ItemWorkspace {
     const { repository, remote } = this.batch;
     await this.assertDue();
     const kept = remote ? await remote.publish(name, work) : { work, ref: await repository.keep(name, work) };
-    return { ...kept, diff: await repository.diff(work, MAX_DIFF_CHARS) };
+    // It is cut last, since half of a secret would not be known for one.
+    const diff = await repository.diff(work, 2 * MAX_DIFF_CHARS);
+    return {
+      ...kept,
+      diff: clip(redacted(diff, await this.commands.secrets.known([], this.checkout.cwd)), MAX_DIFF_CHARS),
+    };
   }
 
   private async endCommands(): Promise<void> {

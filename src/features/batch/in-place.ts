@@ -147,5 +147,6 @@ export async function runInFolder(
   const report = await commands.reportAt(check.report, place.cwd);
   if (!(await commands.journal.has(key))) await removeReport(report, place.cwd);
   const { failure, code, log, outputFile } = await commands.runUntilKnown(place, key, check.command);
-  return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd }) };
+  const secrets = await commands.secrets.known([], place.cwd);
+  return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd, secrets }) };
 }

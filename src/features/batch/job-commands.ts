@@ -1,5 +1,6 @@
 import { type JobCommands, MAX_RUNS, type Ran } from '../../engines/checks/check-runner';
 import type { Script } from '../../core/item-record';
+import { SecretScope } from '../../secrets/scope';
 import { type InheritedGrounds, inheritedRights } from '../../session/rights';
 import type { Host } from '../../session/session';
 import type { Environment } from '../../settings/home';
@@ -20,7 +21,9 @@ const KILLED = [137, 143];
 export type CommandHost = Pick<Host, 'home' | 'environments' | 'supervisor'>;
 
 /** What a job's commands have in common with its agents'. */
-export type Confinement = InheritedGrounds & Pick<Heritage, 'settings' | 'variables' | 'catalog'>;
+export type Confinement = InheritedGrounds &
+  Pick<Heritage, 'settings' | 'variables' | 'catalog'> &
+  Partial<Pick<Heritage, 'lineage'>>;
 
 export interface Place {
   readonly cwd: string;
@@ -32,6 +35,7 @@ export interface Place {
 /** Runs a job's commands, each once for its key. They run agents' code, so the sandbox applies. */
 export class JobCommandRunner implements JobCommands {
   readonly journal: Journal;
+  readonly secrets: SecretScope;
   private readonly commands: Commands;
 
   constructor(
@@ -42,11 +46,12 @@ export class JobCommandRunner implements JobCommands {
   ) {
     // Not the shared one: what a host learns of its own checkouts is of no use to another.
     this.journal = store.commandJournal;
-    this.commands = new Commands(store, host.supervisor, () => this.environment(), confinement.catalog?.secretNames);
+    this.secrets = new SecretScope(host.environments, confinement);
+    this.commands = new Commands(store, host.supervisor, () => this.environment(), this.secrets);
   }
 
   environment(): Promise<Environment> {
-    return this.host.environments.forCommands(this.confinement.environmentId, this.confinement.variables);
+    return this.secrets.environment();
   }
 
   async run(

@@ -2,6 +2,7 @@ import { isSuccess } from '../../core/batch-state';
 import { hasEnded, type ItemRecord } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { clip, tail } from '../../core/text';
+import { redacted } from '../../secrets/redaction';
 import { itemName, ENDING_KEY, type Ending, type Ledger, reasonOf } from './ledger';
 import type { ReportData, ReportItem } from './report-data';
 import { itemResults } from './results';
@@ -35,7 +36,7 @@ export async function reportDataOf(
   return {
     batchId,
     link: linkTo(batchId),
-    prompt: stagesOf(job).each[0]?.prompt ?? job.codemod ?? '',
+    prompt: redacted(stagesOf(job).each[0]?.prompt ?? job.codemod ?? '', []),
     cwd: job.repo ?? brief.root,
     branch,
     allowUnchanged: job.allowUnchanged,

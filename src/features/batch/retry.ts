@@ -51,7 +51,8 @@ export class Retry {
   get input(): BatchInput {
     const { job = this.plan.job, model, maxBudgetUsd = job.maxBudgetUsd } = this.request;
     const stages = job.stages?.map((stage) => ({ ...stage, model: model ?? stage.model }));
-    return { ...job, model: model ?? job.model, stages, maxBudgetUsd, cwd: this.plan.brief.root };
+    const passEnv = [...(job.passEnv ?? []), ...(this.request.passEnv ?? [])];
+    return { ...job, model: model ?? job.model, stages, maxBudgetUsd, passEnv, cwd: this.plan.brief.root };
   }
 
   /** A corrected job is listed afresh, and may bring new items. */

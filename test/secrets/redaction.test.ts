@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
-import { redacted, redacting, secretsIn } from '../../src/workspace/redaction';
+import { redacted, redacting, secretsIn } from '../../src/secrets/redaction';
 import { scratch } from '../support/scratch';
-import { shellIn } from './shell';
+import { shellIn } from '../workspace/shell';
 
 const ENV = { TOKEN: 'p@ss "密码"/1', LONGER: 'p@ss "密码"/1-and-more', PIN: '123', WORD: 'acted' };
 const SECRETS = secretsIn(ENV, [...Object.keys(ENV), 'UNSET']);
@@ -28,7 +28,7 @@ test('a secret is redacted as it is, in JSON, in a URL and in base64', () => {
 test('a long secret that was echoed into base64 is redacted', () => {
   const KEY = 'k3y-'.repeat(25);
   const encoded = execFileSync('base64', { input: `${KEY}\n`, encoding: 'utf8' }).trim();
-  expect(redacted(encoded, secretsIn({ KEY }, ['KEY']))).toBe('[redacted KEY]');
+  expect(redacted(encoded, secretsIn({ KEY }, ['KEY']))).toBe('[redacted KEY]\n[redacted KEY]');
 });
 
 test('a secret may be as long as a variable can be', () => {
@@ -63,11 +63,6 @@ test('only what could start a secret is held back, and bytes that are not text p
   expect(written().toString('latin1')).toBe('\xff\0 ready p@x');
 });
 
-test('without secrets, the output is not wrapped', () => {
-  const output = { write: () => undefined, close: () => undefined };
-  expect(redacting(output, [])).toBe(output);
-});
-
 test('the supervisor writes no secret to either file', async () => {
   const folder = scratch();
   await shellIn(folder.path('home'), { cwd: folder.dir }).link.submit({
@@ -77,7 +72,7 @@ test('the supervisor writes no secret to either file', async () => {
     script: 'printf %s "${TOKEN:0:3}"; sleep 0.1; echo "${TOKEN:3}"; printf "%s p@" "$TOKEN" >&2',
     cwd: folder.dir,
     env: { PATH: process.env.PATH, ...ENV },
-    secretNames: ['TOKEN'],
+    secrets: secretsIn(ENV, ['TOKEN']),
     timeoutMs: 30_000,
     outputFile: folder.path('out'),
     stderrFile: folder.path('err'),

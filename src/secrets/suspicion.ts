@@ -1,16 +1,9 @@
-import type { Secrets } from '../workspace/redaction';
+// A wider net than masking casts, for text that can be refused or left out whole: a memory, or an attribute of a span.
+import { type Secrets, spansIn } from './redaction';
 
-/** Secrets that say what they are. */
-const SHAPES: readonly (readonly [kind: string, shape: RegExp])[] = [
-  ['a private key', /-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY|PuTTY-User-Key-File-|AGE-SECRET-KEY-1/],
-  [
-    'an API key',
-    /(?<![\w-])sk-(?:ant-[\w-]{8}|(?=[\w-]{0,80}\d)[\w-]{20})|\b[sr]k_(?:live|test)_\w{10}|\bAIza[\w-]{30}|\bwhsec_\w{20}/,
-  ],
-  ['an AWS key', /\b(?:AKIA|ASIA)[A-Z0-9]{16}\b/],
-  ['an access token', /\b(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|pypi-AgE)[\w-]{16}|\b(?:npm|hf)_[a-z0-9]{30}/i],
-  ['a signed token', /(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\./],
-  ['a webhook with its key', /hooks\.slack\.com\/services\/T\w+\/B\w+\/\w/],
+/** A sign of a secret, which does not show where it ends. */
+const SIGNS: readonly (readonly [kind: string, sign: RegExp])[] = [
+  ['a private key', /-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY|PuTTY-User-Key-File-/],
   ['an authorization header', /\bBearer (?=[\w.~+/-]{0,80}\d)[\w.~+/-]{16}|Authorization: Basic [\w+/]{8}/i],
   ['credentials in a URL', /https?:\/\/(?=[a-z]{0,80}\d)[a-z0-9]{24,200}@/i],
 ];
@@ -37,7 +30,7 @@ const LABELLED: readonly (readonly [kind: string, finder: RegExp, looks: RegExp]
 
 /** What says where a secret is, what sort it is, or that there is none. */
 const NOT_A_VALUE = [
-  /^(?:[$<{%*…]|\.\.\.|process\.env|os\.environ|op:\/\/)/,
+  /^(?:[$<{%*…]|\[redacted|\.\.\.|process\.env|os\.environ|op:\/\/)/,
   // The name of a variable, a path, and a date.
   /^[A-Z][A-Z0-9]*(?:_[A-Z]+\d?)+\W*$/,
   /^(?:~|\.{1,2})\/|^\/?[a-z][a-z0-9_.-]*(?:\/[a-z.][a-z0-9_.-]*)+\W*$/,
@@ -47,10 +40,12 @@ const NOT_A_VALUE = [
 ];
 
 /** Says what kind of secret the text seems to hold and where, and nothing of the secret itself. */
-export function secretIn(text: string, declared: Secrets): string | undefined {
+export function secretIn(text: string, known: Secrets): string | undefined {
   const finds = [
-    ...declared.map(({ form }) => ({ kind: "the value of a skill's variable", at: text.indexOf(form) })),
-    ...SHAPES.map(([kind, shape]) => ({ kind, at: text.search(shape) })),
+    ...spansIn(text, known)
+      .filter(({ start, end, mask }) => text.slice(start, end) !== mask)
+      .map(({ start }) => ({ kind: 'a secret', at: start })),
+    ...SIGNS.map(([kind, sign]) => ({ kind, at: text.search(sign) })),
     ...LABELLED.map(([kind, found, looks]) => ({ kind, at: labelIn(text, found, looks) })),
   ];
   const found = finds.find(({ at }) => at >= 0);

@@ -1,0 +1,100 @@
+// What a name or a value says about being a secret.
+
+const oneOf = (words: string): string => `(?:${words.trim().split(/\s+/).join('|')})`;
+
+const SECRET_WORD = new RegExp(
+  String.raw`(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|ACCESSKEY|SECRETKEY|PRIVATEKEY)(?:_|$)|` +
+    String.raw`(?:^|_)${oneOf('SECRETS CREDENTIALS? CREDS PASS SSHPASS STOREPASS KEYPASS PASSCODE MNEMONIC')}(?:_|$)|` +
+    String.raw`(?:^|_)${oneOf('AUTH AUTHORIZATION AUTH_CONFIG BEARER COOKIE JWT PAT PEPPER PW SALT WEBHOOK')}$|_PWD$`,
+);
+const KEY = /(?:^|_)KEYS?(?:_|$)/;
+/** A key that opens nothing. */
+const OTHER_KEY = new RegExp(
+  `(?:^|_)${oneOf(`PUBLIC PUB PUBLISHABLE SITE SORT PARTITION PRIMARY FOREIGN RANGE CACHE STORAGE OBJECT S3 ROUTING
+    PROJECT ISSUE CONFIG GPG IDEMPOTENCY STARSHIP HOT`)}_KEY|(?:^|_)PUBLIC_|^KEYS?_`,
+);
+/** The last word of a name that only says something about a secret. */
+const ABOUT = new RegExp(
+  `_${oneOf(`FILE PATH DIR FOLDER HOME SOCK SOCKET URL URI ENDPOINT HOST PORT ID NAME USER USERNAME EMAIL ARN REGION TYPE
+    MODE METHOD FORMAT ALGORITHM ALG PROVIDER BACKEND STORE HELPER COMMAND CMD HEADER PREFIX FIELD LENGTH SIZE LIMIT COUNT
+    ROUNDS TTL TIMEOUT LIFETIME EXPIRY EXPIRES EXPIRES_IN EXPIRATION SECONDS MINUTES HOURS DAYS MS ENABLED DISABLED
+    REQUIRED VERSION ISSUER AUDIENCE SCOPES? POLICY ALIAS`)}$`,
+);
+const SECRET_ANYWAY = /ACCESS_KEY_ID$|SECRET_ID$|WEBHOOK_URL$|^(?:BW|OP)_SESSION/;
+/** These hold what looks random, and is no secret. */
+const IDENTIFIER = new RegExp(
+  `(?:^|_)${oneOf(`ID UUID GUID SID SHA REV REVISION COMMIT HASH DIGEST CHECKSUM FINGERPRINT SIGNATURE ADDRESS TAG REF
+    BRANCH MODEL IMAGE BUCKET PUBLIC PUBLISHABLE`)}(?:_|$)|^_|^(?:DIRENV|LONGHAUL|NIX|XDG)_`,
+);
+
+const SWITCH = /^(?:true|false|yes|no|on|off|none|null|undefined|\d{0,3}(?:ms|[smhd])?)$/i;
+const PATH = /^(?:~|\.{1,2})\/|^\/\.?[A-Z]?[a-z]+\/|^[\w./-]+\.(?:pem|key|json|p8|p12|pfx|jks|crt|txt)$/;
+/** It says where the secret comes from. */
+const REFERENCE = /^(?:\$[A-Z_][A-Z_\d]*$|\$[a-z_]+$|<.*>$|\[.*\]$|\{.*\}$|%\w+%?$|op:\/\/)|\$[{(]|\{\{|<%/;
+const FILL_ME_IN =
+  /(?<![a-z\d])(?:your|example|placeholder|todo|redacted)(?![a-z\d])|change[-_ ]?(?:me|this|it|in)|replace[-_ ]?(?:me|this|with)|x{5}|\*{3}|\.{3}|^[\W_]+$/i;
+const STAND_INS = 'test testing dev development local dummy fake mock sample demo default insecure unsafe not foo bar';
+const USUAL_WORDS =
+  oneOf(`${STAND_INS} password passwd pass pwd pw secret token key api jwt auth app db my a the real user
+  username admin root guest postgres postgresql mysql mariadb mongo redis rabbitmq minio minioadmin elastic docker baz abc
+  qwerty hunter empty unset sk`);
+const DIGITS = String.raw`(?:[-_]?(?:\d{1,3}|1234\d{0,6}))?!?`;
+const USUAL = new RegExp(`^(?:my|some)?${USUAL_WORDS}?${DIGITS}$`, 'i');
+const USUAL_PHRASE = new RegExp(`^(?=.*${oneOf(STAND_INS)})(?:${USUAL_WORDS}[-_. ]?){2,6}${DIGITS}$`, 'i');
+
+/** Any name in the style of an environment variable: `_authToken` is `AUTH_TOKEN`. */
+function normalised(name: string): string {
+  return name
+    .replace(/([a-z])([A-Z])/g, '$1_$2')
+    .toUpperCase()
+    .replace(/[^A-Z\d]+/g, '_')
+    .replace(/^_|[_\d]+$/g, '');
+}
+
+export function isSecretName(written: string): boolean {
+  const name = normalised(written);
+  if (SECRET_ANYWAY.test(name)) return true;
+  return !ABOUT.test(name) && (SECRET_WORD.test(name) || (KEY.test(name) && !OTHER_KEY.test(name)));
+}
+
+/** Whether the name explains a value that looks random. */
+export function isIdentifierName(name: string): boolean {
+  return [IDENTIFIER, ABOUT, OTHER_KEY].some((kind) => kind.test(name) || kind.test(normalised(name)));
+}
+
+/** A switch or a path, which is no secret under any name. */
+export function isSetting(value: string): boolean {
+  return SWITCH.test(value) || PATH.test(value);
+}
+
+/** Such as `postgres`, `changeme` or `${DB_PASSWORD}`. */
+export function isPlaceholder(value: string): boolean {
+  if (REFERENCE.test(value)) return true;
+  return !isRandom(value) && [FILL_ME_IN, USUAL, USUAL_PHRASE].some((kind) => kind.test(value));
+}
+
+/** Whether ordinary source and output would not hold it by chance, as they would a word or a number. */
+export function isDistinctive(value: string): boolean {
+  if (/^\d+$/.test(value)) return value.length >= 8;
+  if (/^[A-Z]?[a-z]+$/.test(value)) return value.length >= 15;
+  return value.length >= (/^[A-Z]?[a-z_. -]+$/.test(value) ? 12 : 7);
+}
+
+/** One word, in which capitals, small letters and digits take turns as they do in no name. */
+export function isRandom(value: string): boolean {
+  if (!/^[\w+/=.~-]{16,}$/.test(value)) return false;
+  return (value.match(/[A-Za-z\d]{14,}/g) ?? []).some((run) => {
+    const turns = run.match(/[A-Z]+|[a-z]+|\d+/g) ?? [];
+    const inWords = (run.match(/[A-Z]?[a-z]{3,}/g) ?? []).join('').length;
+    return (
+      [/[A-Z]/, /[a-z]/, /\d/].every((kind) => kind.test(run)) &&
+      turns.length >= run.length * 0.4 &&
+      inWords < run.length * 0.7
+    );
+  });
+}
+
+/** It may as well be a hash or an id, so it counts only together with a name or a place. */
+export function isLongHex(value: string): boolean {
+  return /^(?=.*[a-f])(?=.*[1-9])[a-f\d-]{32,}$/i.test(value);
+}

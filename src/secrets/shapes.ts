@@ -1,0 +1,138 @@
+// Secrets that say what they are, and so are found even if no variable or file is known to hold them.
+import { isLongHex, isPlaceholder, isRandom, isSecretName } from './heuristics';
+
+export interface Shape {
+  readonly start: number;
+  readonly end: number;
+  readonly name: string;
+}
+
+const TOKENS: readonly (readonly [name: string, prefix: RegExp, rest: RegExp])[] = [
+  ['ANTHROPIC_KEY', /sk-ant-/, /[\w-]{20,}/],
+  ['API_KEY', /sk-/, /(?=[\w-]{0,200}\d)(?=[\w-]{0,80}[A-Za-z\d]{16})[\w-]{20,}/],
+  ['API_KEY', /(?:gsk_|xai-|pplx-|lin_api_|sb_secret_|PMAK-)/, /(?=[\w-]{0,80}\d)[A-Za-z\d]{24}[\w-]*/],
+  ['STRIPE_KEY', /(?:[sr]k_(?:live|test)_|whsec_)/, /[A-Za-z\d]{16,}/],
+  ['GOOGLE_KEY', /(?:AIza|ya29\.|GOCSPX-)/, /[\w-]{28,}/],
+  ['AWS_KEY', /(?:AKIA|ASIA)/, /[A-Z\d]{16}\b/],
+  ['GITHUB_TOKEN', /(?:gh[pousr]_|github_pat_)/, /[A-Za-z\d]{16}\w*/],
+  ['GITLAB_TOKEN', /gl(?:pat|rt|dt|ptt)-/, /[\w-]{20,}/],
+  ['SLACK_TOKEN', /(?:xox[abeprs]|xapp)-/, /(?=[\w-]{0,80}\d)[\w-]{16,}/],
+  ['SLACK_WEBHOOK', /hooks\.slack\.com\/services\//, /T\w+\/B\w+\/\w+/],
+  ['NPM_TOKEN', /npm_/, /[A-Za-z\d]{30,}/],
+  ['PYPI_TOKEN', /pypi-AgE/, /[\w-]{16,}/],
+  ['SENDGRID_KEY', /SG\./, /[\w-]{22}\.[\w-]{43}/],
+  ['ACCESS_TOKEN', /(?:hf_|shp(?:at|ca|pa|ss)_|do[opr]_v1_|sbp_|hvs\.)/, /[A-Za-z\d]{30}[\w-]*/],
+  ['ACCESS_TOKEN', /dckr_pat_/, /[\w-]{20,}/],
+  ['PRIVATE_KEY', /AGE-SECRET-KEY-1/, /[A-Z\d]{40,}/],
+  ['JWT', /eyJ/, /[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}/],
+];
+
+/** The start of a word, which may follow an escaped line break, a colour or a diff's minus sign. */
+const WORD_START = String.raw`(?<=^|\W|\\[nrt]|\[[\d;]{0,12}m|%3D)(?<!\w-)`;
+const PREFIXES = `(?:${TOKENS.map(([, prefix]) => prefix.source).join('|')})`;
+const PREFIX = new RegExp(PREFIXES, 'g');
+const WHOLE_TOKENS = TOKENS.map(
+  ([name, prefix, rest]) => [name, new RegExp(WORD_START + prefix.source + rest.source, 'y')] as const,
+);
+const SAMPLE_TOKEN = /x{6}|X{6}|0{10}|example|EXAMPLE|your[-_]|YOUR[-_]|placeholder/;
+
+const IN_URL = /:\/\/([^\s/:@'"`<>]{0,200})(?::([^\s/'"`<>\\]{1,300}))?@(?=[\w[$])/g;
+const IN_HEADER = /\b(?:Bearer|Basic) ([\w+/=.~-]{16,})/g;
+/** As `env` and a `.env` file have it. */
+const ASSIGNED = /=(?<=\b([A-Z][A-Z\d_]{3,80})=)["']?(?=([\w+/.~-]{16,}={0,2}))/g;
+
+const KEY_HEADER = /-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY(?: BLOCK)?-----|^Private-Lines: \d+/gm;
+/** Room between two lines of a key for quotes, indentation, a file's name, or the fields of an encrypted one. */
+const KEY_GAP_CHARS = 200;
+const KEY_LINE = new RegExp(
+  String.raw`((?:(?!-----END)[^]){0,${KEY_GAP_CHARS}}?)(?<!\\)([A-Za-z\d/][A-Za-z\d+/]{39,}={0,2})`,
+  'y',
+);
+const LAST_KEY_LINE =
+  /(.{0,8}\r?(?:\n|\\n).{0,200}?)(?<!\\)([A-Za-z\d/][A-Za-z\d+/]+={0,2})(?=.{0,8}\r?(?:\n|\\n).{0,200}?-----END)/y;
+
+/** No secret of these shapes is longer. */
+const MAX_SHAPE_CHARS = 16_384;
+const UNFINISHED = new RegExp(
+  String.raw`(?:${WORD_START}${PREFIXES}[\w+/.-]*|:\/\/(?![\w.-]+:\d{1,5}$)[^\s/]*|\b(?:Bearer|Basic) \S*|-----BEGIN [A-Z\d -]*)$`,
+);
+const UNFINISHED_ASSIGNMENT = /\b([A-Z][A-Z\d_]{3,80})=["']?[\w+/=.~-]*$/;
+
+/** They may overlap. None holds a line break. */
+export function shapesIn(text: string): Shape[] {
+  return [...tokensIn(text), ...keysIn(text).flatMap(({ lines }) => lines), ...labelledIn(text)];
+}
+
+/** From where more text could make the end of `text` into a secret, or into a longer one. */
+export function unfinishedShapeFrom(text: string): number {
+  const from = Math.max(text.lastIndexOf('\n') + 1, text.length - MAX_SHAPE_CHARS);
+  const line = text.slice(from);
+  const assignment = UNFINISHED_ASSIGNMENT.exec(line);
+  const inLine = [UNFINISHED.exec(line), assignment && isSecretName(assignment[1] ?? '') ? assignment : null];
+  const key = keysIn(text).at(-1);
+  const isKeyOpen =
+    key &&
+    text.length - key.start < MAX_SHAPE_CHARS &&
+    text.length - key.end < 2 * KEY_GAP_CHARS &&
+    !text.includes('-----END', key.end);
+  return Math.min(
+    ...inLine.map((match) => (match ? from + match.index : text.length)),
+    isKeyOpen ? key.start : text.length,
+  );
+}
+
+function* tokensIn(text: string): Generator<Shape> {
+  for (const { index: start } of text.matchAll(PREFIX)) {
+    for (const [name, whole] of WHOLE_TOKENS) {
+      const [token] = matchAt(whole, text, start) ?? [];
+      if (token === undefined) continue;
+      if (!SAMPLE_TOKEN.test(token)) yield { start, end: start + token.length, name };
+      break;
+    }
+  }
+}
+
+function* labelledIn(text: string): Generator<Shape> {
+  const endingAt = (end: number, value: string, name: string): Shape => ({ start: end - value.length, end, name });
+  const looksMadeUp = (value: string): boolean => isRandom(value) || isLongHex(value);
+  for (const { 0: whole, 1: user = '', 2: password, index } of text.matchAll(IN_URL)) {
+    const end = index + whole.length - '@'.length;
+    if (looksMadeUp(user)) yield endingAt(index + '://'.length + user.length, user, 'URL_TOKEN');
+    if (
+      password &&
+      password.length >= 4 &&
+      password !== user &&
+      !isPlaceholder(password) &&
+      !/[(){}[\]]/.test(password)
+    )
+      yield endingAt(end, password, 'URL_PASSWORD');
+  }
+  for (const { 0: whole, 1: value = '', index } of text.matchAll(IN_HEADER))
+    if (looksMadeUp(value)) yield endingAt(index + whole.length, value, 'AUTHORIZATION');
+  for (const { 0: sign, 1: name = '', 2: value = '', index } of text.matchAll(ASSIGNED))
+    if (isSecretName(name) && looksMadeUp(value) && !value.startsWith('/') && !SAMPLE_TOKEN.test(value))
+      yield endingAt(index + sign.length + value.length, value, name);
+}
+
+/** A key is masked line by line, so that a file keeps its line numbers. */
+function keysIn(text: string): { start: number; end: number; lines: Shape[] }[] {
+  if (!text.includes('PRIVATE KEY') && !text.includes('Private-Lines')) return [];
+  return [...text.matchAll(KEY_HEADER)].map(({ 0: header, index: start }) => {
+    const lines: Shape[] = [];
+    let end = start + header.length;
+    const take = (pattern: RegExp): boolean => {
+      const [whole, , line = ''] = matchAt(pattern, text, end) ?? [];
+      if (whole === undefined) return false;
+      end += whole.length;
+      return lines.push({ start: end - line.length, end, name: 'PRIVATE_KEY' }) > 0;
+    };
+    while (take(KEY_LINE));
+    if (lines.length > 0) take(LAST_KEY_LINE);
+    return { start, end, lines };
+  });
+}
+
+function matchAt(sticky: RegExp, text: string, index: number): RegExpExecArray | null {
+  sticky.lastIndex = index;
+  return sticky.exec(text);
+}
