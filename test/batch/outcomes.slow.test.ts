@@ -128,6 +128,7 @@ test('a conflict or a failure of the combined tree goes back to its agent, and i
     {
       items: ['first', ...others],
       verify: ': {{item}}; ! { [ -e first ] && ls *.rival; }',
+      allowedTools: ['Bash', 'Edit(/$OUTER/**)'],
       allowUnchanged: true,
     },
     async (item, asked) => JSON.parse(JSON.stringify(await agent(item, asked)).replaceAll('$MARKS', marks)),

@@ -16,7 +16,8 @@ async function heldUp(second) {
   bin.write('git', `#!/bin/sh\n${hold}\nexec ${git} "$@"\n`);
   fs.chmodSync(bin.path('git'), 0o755);
   await runtime.rig.replaceWorker({ PATH: `${bin.dir}:${process.env.PATH}` });
-  const session = await runtime.start(rounds([bash(`touch first ${bin.path('hold')}`)], [second]));
+  const script = rounds([bash(`touch first ${bin.path('hold')}`)], [second]);
+  const session = await runtime.start(script, { sandbox: false });
   await until('the snapshot', () => bin.exists('held'));
   await until('the second answer', () => session.events.filter(({ type }) => type === 'answer').length === 2);
   return {

@@ -122,7 +122,7 @@ test('ignored files and those outside the workspace are named', async () => {
 test('the last changes of a terminated session stay and are named', async () => {
   const gate = scratch();
   const script = rounds([write('one')], [bash(`touch two; ${awaitFile(gate.path('go'))}`)]);
-  const { id, repo, workflow } = await runtime.start(script);
+  const { id, repo, workflow } = await runtime.start(script, { addDir: [gate.dir] });
   await until('the command', () => repo.exists('two'));
   await workflow.terminate();
   gate.write('go', '');

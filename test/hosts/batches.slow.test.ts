@@ -82,6 +82,7 @@ test('a batch spreads over three hosts, and when the one that merges is lost for
     verify: 'grep checked {{item}}.txt',
     concurrency: 6,
     dependsOn: { eight: 'one' },
+    sandbox: false,
   });
   const lead = await leadOf('three');
   await until('two items on each host', () => lines('setup').length === 6 && lines('edit').length === 3);
@@ -136,7 +137,7 @@ test('over the network and in the sandbox, a batch outlasts an outage, repairs, 
     return asked.round === 1 ? agent(itemOf(asked), asked) : [text('Done.')];
   });
 
-  const job = { repo, items: { file: 'items.txt' }, sandbox: true, verify: 'test ! -e bad', verifyAttempts: 1 };
+  const job = { repo, items: { file: 'items.txt' }, verify: 'test ! -e bad', verifyAttempts: 1 };
   const ended = start('net', { ...job, concurrency: 2 });
   await until('an item on each host', () => rig.model.requests.length === 2);
   server.isUp = false;

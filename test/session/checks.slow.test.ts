@@ -291,7 +291,11 @@ test('a check whose supervisor dies runs again, and uses up no attempt', async (
 test('a worker that dies during the run in the copy attaches to it', async () => {
   const outside = scratch();
   const verify = `[ -s test/sum.js -a -e work ] || exit 0; echo x >> ${outside.path('ledger')}; touch mark; ${awaitFile(outside.path('go'))}; rm mark`;
-  const { result, events } = await runtime.start(rounds([bash(`${EMPTY}; touch work`)]), { ...PLAIN, verify });
+  const { result, events } = await runtime.start(rounds([bash(`${EMPTY}; touch work`)]), {
+    ...PLAIN,
+    verify,
+    addDir: [outside.dir],
+  });
   await until('the check', () => outside.exists('ledger'));
 
   await runtime.rig.replaceWorker();

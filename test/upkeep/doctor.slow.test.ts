@@ -50,14 +50,18 @@ test('each fault is named with its cure, and a key is not shown even where an an
   expect(found.stdout).not.toContain('sk-wrong');
 });
 
-test('a missing sandbox fails only where it is required', async () => {
-  const env = { PATH: scratch().dir };
-  const strict = scratch({ '.claude/settings.json': '{ "sandbox": { "enabled": true } }' });
+test('a sandbox that does not work fails, unless the settings turn it off', async () => {
+  const broken = scratch({ bwrap: '#!/bin/sh\necho No namespaces here. >&2; exit 1' });
+  fs.chmodSync(broken.path('bwrap'), 0o755);
+  const user = scratch({ '.claude/settings.json': '{ "sandbox": { "enabled": false } }' });
+  const found = [{ PATH: scratch().dir }, { PATH: broken.dir }, { PATH: broken.dir, HOME: user.dir }];
   // The sandbox of macOS is not looked for on PATH.
-  const expected =
-    process.platform === 'darwin' ? [/^ok/, /^ok/] : [/^warn.*bubblewrap/, /^fail.*apt install bubblewrap/];
+  const [missing, failing] =
+    process.platform === 'darwin' ? [/^ok/, /^ok/] : [/^warn.*installs it/s, /^fail.*No namespaces.*--no-sandbox/s];
 
-  expect([(await doctor(env)).sandbox, (await doctor(env, strict.dir)).sandbox]).toEqual(expected.map(like));
+  expect(await Promise.all(found.map(async (env) => (await doctor(env)).sandbox))).toEqual(
+    [missing, failing, /^warn.*turn it off/].map(like),
+  );
 });
 
 test('on a new machine doctor makes nothing, and init makes only a private home', async () => {

@@ -150,7 +150,7 @@ test("of a terminated session's worktrees, the one with unsaved work stays, and 
       const work = job === 'busy' ? 'echo precious > new.txt;' : '';
       return [bash(`${work} touch ${outer.path(job)}; ${awaitFile(outer.path('go'))}`)];
     },
-    { cwd: dir, sessionId: 'parent' },
+    { cwd: dir, sessionId: 'parent', allowedTools: ['Bash', `Edit(/${outer.dir}/**)`] },
   );
   await until('both agents', () => outer.exists('idle') && outer.exists('busy'));
   const worktrees = () => listed('worktrees').filter((name) => !name.startsWith('.'));

@@ -5,6 +5,7 @@ import { messageOf } from '../../core/errors';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { formatBytes } from '../../upkeep/sizes';
 import { Git } from '../../platform/git/git';
+import { howToInstall, installedBubblewrap } from '../../platform/programs/bubblewrap';
 import { workingPrograms } from '../../workspace/sandbox/probe';
 import { OLDEST_GIT } from '../../platform/git/layout';
 import { workerEnvironment } from '../embedded/environment';
@@ -47,10 +48,11 @@ export async function checkGit(env: Environment): Promise<Finding> {
   return isOlder(version, OLDEST_GIT) ? warn(`${version} is too old for worktrees.`, mend) : ok(version);
 }
 
-/** Installs bubblewrap if a session would. */
 export async function checkSandbox(own: Environment, isNeeded: boolean): Promise<Finding> {
   if (!isNeeded) return warn('The settings turn it off, so commands have all your rights.', 'Remove sandbox.enabled.');
   const writable = [process.cwd()].filter((folder) => folder !== '/');
+  if (process.platform === 'linux' && !(await installedBubblewrap(own, writable)))
+    return warn('There is no bubblewrap yet. The first session installs it.', howToInstall());
   try {
     return ok(`${(await workingPrograms(own, writable)).program} confines commands`);
   } catch (error) {
