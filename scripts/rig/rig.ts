@@ -9,6 +9,7 @@ import { LonghaulClient } from '../../src/client/client';
 import { succeeds } from '../../src/core/errors';
 import { type Environment, longhaulHome } from '../../src/settings/home';
 import { temporalTarget } from '../../src/settings/temporal';
+import { discardSandboxIn } from '../../src/workspace/sandbox/scratch';
 import { LONGHAUL, Program, until } from './program';
 import { SCRIPTED_KEY, ScriptedModel } from './scripted-model';
 import { sparePort } from './spare-port';
@@ -100,6 +101,10 @@ export class Rig {
   async dismantle(): Promise<void> {
     await Promise.all(this.programs.map((program) => program.kill()));
     this.model.close();
+    // Commands outlive their worker, and would go on for ever.
+    for (const kind of ['sessions', 'worktrees'].map((name) => path.join(this.home, name))) {
+      for (const name of await fs.promises.readdir(kind).catch(() => [])) await discardSandboxIn(path.join(kind, name));
+    }
     await fs.promises.rm(this.dir, { recursive: true, force: true, maxRetries: 5 });
   }
 

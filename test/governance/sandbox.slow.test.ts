@@ -100,8 +100,8 @@ describe('the file tools', () => {
   );
 
   test('go where a rule names the path', async () => {
-    const [config, notes] = [inHome('.ssh/config', 'Host example'), inHome('notes/old', '')];
-    const allowedTools = ['Read(~/.ssh/config)', 'Edit(~/notes/**)'];
+    const [config, notes] = [inHome('.ssh/config', 'Host example'), inHome('drafts/old', '')];
+    const allowedTools = ['Read(~/.ssh/config)', 'Edit(~/drafts/**)'];
 
     const { model } = await runtime.run(rounds([read(config), write(`${notes}.new`)]), { allowedTools });
 
