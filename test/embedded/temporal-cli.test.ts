@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
@@ -35,10 +36,13 @@ async function machine(programs: Record<string, string> = {}) {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   afterTest(() => server.close());
-  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/latest`;
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/release`;
+  const digest = createHash('sha256').update(archive).digest('hex');
+  const platforms = ['linux_amd64', 'linux_arm64', 'darwin_amd64', 'darwin_arm64'];
+  const digests = Object.fromEntries(platforms.map((platform) => [platform, digest]));
 
   const env = { HOME: folder.dir, LONGHAUL_HOME: folder.path('state'), PATH: folder.path('bin') };
-  const find = (overrides: Environment = {}) => findTemporalCli({ ...env, ...overrides }, () => {}, url);
+  const find = (overrides: Environment = {}) => findTemporalCli({ ...env, ...overrides }, () => {}, { url, digests });
   return { folder, site, archive, find };
 }
 
@@ -64,7 +68,7 @@ test.each(['micromamba', 'conda'])('two callers at once install with %s once, fr
   expect(await Promise.all([find(), find()])).toEqual([folder.path(CACHED), folder.path(CACHED)]);
 
   expect(folder.lines('installs')).toEqual([
-    expect.stringMatching(/--override-channels --channel conda-forge temporalio-cli$/),
+    expect.stringMatching(/--override-channels --channel conda-forge temporalio-cli=[\d.]+$/),
   ]);
   expect(folder.read(CACHED)).toContain('released');
   expect(site.requests).toEqual([]);
@@ -76,7 +80,9 @@ test('the download for this platform is used when conda-forge fails', async () =
   expect(await find()).toBe(folder.path(CACHED));
 
   expect(folder.read(CACHED)).toContain('released');
-  expect(site.requests).toEqual([expect.stringMatching(/^\/latest\?platform=(linux|darwin)&arch=(amd64|arm64)$/)]);
+  expect(site.requests).toEqual([
+    expect.stringMatching(/^\/release\/temporal_cli_[\d.]+_(linux|darwin)_(amd64|arm64)\.tar\.gz$/),
+  ]);
 });
 
 test('a download that is cut short leaves no cache, and the next try clears what an interrupted one left', async () => {
@@ -90,6 +96,15 @@ test('a download that is cut short leaves no cache, and the next try clears what
 
   expect(await find()).toBe(folder.path(CACHED));
   expect(folder.exists(`${CACHED}.staging`)).toBe(false);
+});
+
+test("a download that is not the release's is never run", async () => {
+  const { folder, site, find } = await machine();
+  folder.write('release/temporal', `#!/bin/sh\n: > '${folder.path('ran')}'\n`);
+  site.body = execFileSync('tar', ['-czf', '-', '-C', folder.path('release'), 'temporal']);
+
+  await expect(find()).rejects.toThrow("which is not the release's");
+  expect([folder.exists(CACHED), folder.exists('ran')]).toEqual([false, false]);
 });
 
 test('a program that does not run stays out of the cache', async () => {
