@@ -1,10 +1,10 @@
 // The library. It loads the worker's code only for `createWorker`.
 import { wiringFor } from './scripts/wiring';
+import { namedServer } from './src/cli/embedded/services';
 import { reachTemporal } from './src/cli/services';
 import { LonghaulClient } from './src/client/client';
 import { UserError } from './src/core/errors';
 import type { Environment } from './src/settings/home';
-import { temporalTarget } from './src/settings/temporal';
 import type { Tool } from './src/tools/define-tool';
 import type { LonghaulWorker } from './worker';
 
@@ -36,5 +36,5 @@ export async function createWorker(options: Options & { tools?: readonly Tool[] 
     throw new UserError("createWorker needs TEMPORAL_ADDRESS. For Longhaul's own worker, use the toolModules setting.");
   }
   const worker = await import('./worker/index.js');
-  return worker.createWorker(temporalTarget(env.TEMPORAL_ADDRESS, env), env, tools);
+  return worker.createWorker(await namedServer(env.TEMPORAL_ADDRESS, env), env, tools);
 }

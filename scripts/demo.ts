@@ -5,6 +5,7 @@ import path from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { down, runningServices } from '../src/cli/embedded/services';
 import { findTemporalCli } from '../src/cli/embedded/temporal-cli';
+import { printedLink } from '../src/cli/web-ui';
 import { messageOf } from '../src/core/errors';
 import type { Environment } from '../src/settings/home';
 import { workingPrograms } from '../src/workspace/sandbox/probe';
@@ -36,7 +37,7 @@ async function demonstrate(dir: string, env: Environment, model: ScriptedModel, 
     'the slow command',
     () => session.output.stderr.includes('building 1/3') || session.child.exitCode !== null,
   );
-  const { workerPid, uiUrl } = (await runningServices(env)) ?? {};
+  const { workerPid } = (await runningServices(env)) ?? {};
   if (workerPid === undefined) throw new Error('The services did not start.');
   process.kill(workerPid, 'SIGKILL');
   console.log(`\n*** kill -9 ${workerPid}: the worker is dead, in the middle of that command ***\n`);
@@ -47,7 +48,7 @@ async function demonstrate(dir: string, env: Environment, model: ScriptedModel, 
     `\nWorker ${(await runningServices(env))?.workerPid} finished the session. Runs of the command: ${runs}.`,
   );
   console.log(`The model was sent its whole output:\n${model.resultOf(2).text.replace(/^/gm, '  ')}`);
-  console.log(`\nThe history: ${uiUrl}/namespaces/default/workflows/demo`);
+  console.log(`\nThe history: ${await printedLink('demo', env)}`);
   if (runs !== 1) throw new Error('The command should have run exactly once.');
 
   if (!process.stdin.isTTY) return;

@@ -1,6 +1,8 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage } from 'node:http';
 import { messageOf, UserError } from '../src/core/errors';
+import { isFromForeignPage, namesLoopback } from '../src/platform/network/foreign-page';
+import { openSocketTables, peerUserFrom } from '../src/platform/network/peer-user';
 import type { Address } from '../src/settings/worker';
 import type { Slots } from '../src/workspace/slots';
 
@@ -18,23 +20,35 @@ export interface Vitals {
   whyNotReady(): Promise<string | undefined>;
 }
 
-/** `exporter` is where Temporal's SDK serves its metrics, which it can do only on a listener of its own. */
+/**
+ * `exporter` is where Temporal's SDK serves its metrics, which it can do only on a listener of its own that is open to
+ * all. A worker that answers only its owner has none.
+ */
 export async function serveHealth(
   { host, port }: Address,
-  exporter: string,
+  { exporter, isPrivate }: { exporter?: string; isPrivate: boolean },
   worker: () => Vitals | undefined,
 ): Promise<Disposable> {
-  async function answer(path: string | undefined): Promise<[status: number, text: string]> {
+  const peerUser = isPrivate ? peerUserFrom(openSocketTables()) : undefined;
+
+  async function isRefused({ headers, socket }: IncomingMessage): Promise<boolean> {
+    if (!peerUser) return false;
+    return !namesLoopback(headers) || isFromForeignPage(headers) || (await peerUser(socket)) !== process.getuid?.();
+  }
+
+  async function answer(request: IncomingMessage): Promise<[status: number, text: string]> {
+    if (await isRefused(request)) return [403, 'This worker answers only its owner, at 127.0.0.1 or localhost.\n'];
+    const path = request.url?.split('?')[0];
     const vitals = worker();
     if (path === '/livez') return [200, 'alive\n'];
-    if (path === '/metrics') return [200, vitals ? gaugesOf(vitals) + (await scrape(exporter)) : ''];
+    if (path === '/metrics') return [200, vitals ? gaugesOf(vitals) + (exporter ? await scrape(exporter) : '') : ''];
     if (path !== '/readyz') return [404, 'There are /livez, /readyz and /metrics.\n'];
     const why = vitals ? await vitals.whyNotReady() : 'starting';
     return why ? [503, `${why}\n`] : [200, 'ready\n'];
   }
 
   const server = createServer((request, response) => {
-    void answer(request.url?.split('?')[0])
+    void answer(request)
       .catch((error: unknown) => [500, `${messageOf(error)}\n`] as const)
       .then(([status, text]) =>
         response.writeHead(status, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' }).end(text),

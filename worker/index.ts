@@ -9,8 +9,8 @@ import type { Environment } from '../src/settings/home';
 import { toolModulesIn } from '../src/settings/settings';
 import type { TemporalTarget } from '../src/settings/temporal';
 import { workerSettings } from '../src/settings/worker';
+import { codecsFor } from '../src/store/codecs';
 import { ensureHostQueue, identityOf } from '../src/store/host';
-import { PayloadCodec } from '../src/store/payload-codec';
 import { SessionStore } from '../src/store/session-store';
 import { storageIn } from '../src/store/storage';
 import { startTelemetry } from '../src/telemetry/start';
@@ -48,7 +48,7 @@ export async function createWorker(
 ): Promise<LonghaulWorker & { readonly shift: Shift }> {
   const { modelSlots, commandSlots, graceMs } = workerSettings(env);
   const slots = { model: new Slots(modelSlots), command: new Slots(commandSlots) };
-  const encryption = encryptionFor(env);
+  const encryption = encryptionFor(target, env);
   const storage = storageIn(env);
   const { home, bucket } = storage;
   await bucket?.assertWritesOnce();
@@ -102,12 +102,16 @@ export async function createWorker(
   };
 }
 
-function encryptionFor(env: Environment): Pick<WorkerOptions, 'dataConverter' | 'workflowBundle'> {
-  const codec = new PayloadCodec(env);
-  const failureConverterPath = codec.encrypts ? path.join(__dirname, '../workflows/failure-converter.js') : undefined;
-  const bundle = codec.encrypts ? '../workflow-bundle-encrypting.js' : '../workflow-bundle.js';
+function encryptionFor(
+  target: TemporalTarget,
+  env: Environment,
+): Pick<WorkerOptions, 'dataConverter' | 'workflowBundle'> {
+  const payloadCodecs = codecsFor(target, env);
+  const encrypts = payloadCodecs.some((codec) => codec.encrypts);
+  const failureConverterPath = encrypts ? path.join(__dirname, '../workflows/failure-converter.js') : undefined;
+  const bundle = encrypts ? '../workflow-bundle-encrypting.js' : '../workflow-bundle.js';
   return {
-    dataConverter: { payloadCodecs: [codec], failureConverterPath },
+    dataConverter: { payloadCodecs, failureConverterPath },
     workflowBundle: { codePath: path.join(__dirname, bundle) },
   };
 }

@@ -23,21 +23,24 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
   const logger = file ? jsonLogger(env, [process.stderr, file]) : stderrOnly;
   const closeFile = async (): Promise<void> => file && finished(file.end()).catch(() => undefined);
 
-  const health = healthAddress && { address: healthAddress, exporter: await freeLoopbackAddress() };
+  const isPrivate = !env.TEMPORAL_ADDRESS;
+  const exporter = healthAddress && !isPrivate ? await freeLoopbackAddress() : undefined;
   Runtime.install({
     logger,
     // Until the worker serves, a signal simply ends the process.
     shutdownSignals: [],
     telemetryOptions: {
       logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} },
-      metrics: health && {
-        prometheus: {
-          bindAddress: health.exporter,
-          useSecondsForDurations: true,
-          unitSuffix: true,
-          countersTotalSuffix: true,
-        },
-      },
+      metrics: exporter
+        ? {
+            prometheus: {
+              bindAddress: exporter,
+              useSecondsForDurations: true,
+              unitSuffix: true,
+              countersTotalSuffix: true,
+            },
+          }
+        : undefined,
     },
   });
   process.removeAllListeners('warning').on('warning', (error) => void logger.warn('Node warns', { error }));
@@ -48,7 +51,7 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
 
   try {
     let vitals: Vitals | undefined;
-    using _health = health && (await serveHealth(health.address, health.exporter, () => vitals));
+    using _health = healthAddress && (await serveHealth(healthAddress, { exporter, isPrivate }, () => vitals));
     const worker = await createWorker(target, env, [], InlineWorker);
     vitals = worker.shift;
     void worker.shift.overdue.then(() => {

@@ -11,7 +11,7 @@ import { followBatch } from './follow-batch';
 import type { Wiring } from './program';
 import { hasTerminal, printable, printJson, printLine, say } from './terminal';
 import { renewTrust } from './trust';
-import { webUiLink } from './web-ui';
+import { printedLink } from './web-ui';
 import { withClient } from './with-client';
 
 export interface BatchFlags {
@@ -48,7 +48,7 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
       throw new UserError(`The batch ${retry} is still running. Resume it, or cancel it first.`);
     const handle = await client.batch(input, batchId);
     if (outputFormat === 'text')
-      say([`Batch ${handle.id}`, (await webUiLink(wiring.env))(handle.id) ?? []].flat().join(': '));
+      say([`Batch ${handle.id}`, (await printedLink(handle.id, wiring.env)) ?? []].flat().join(': '));
     if (!detach) return followBatch(handle, new Ledger(storageIn(wiring.env), handle.id), outputFormat, wiring.env);
     await untilAccepted('batch', handle, wiring.env);
     await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));

@@ -11,7 +11,7 @@ import type { Wiring } from './program';
 import { reachTemporal } from './services';
 import { hasTerminal, print, printJson, say } from './terminal';
 import { renewTrust } from './trust';
-import { webUiLink } from './web-ui';
+import { printedLink } from './web-ui';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */
 const PIPE_WAIT_MS = 3000;
@@ -47,7 +47,7 @@ export async function run(prompt: string | undefined, flags: RunFlags, wiring: W
   profile.passed('the workflow has started');
   // The session need not wait for what shows it.
   const { follow } = await import('./follow.js');
-  if (format === 'text') say([`Session ${session.id}`, (await webUiLink(env))(session.id) ?? []].flat().join(': '));
+  if (format === 'text') say([`Session ${session.id}`, (await printedLink(session.id, env)) ?? []].flat().join(': '));
   if (!detach) return await follow(session, { format, env, profile });
   await (await import('./detach.js')).untilAccepted('session', session, env);
   if (format === 'text') print(session.id);

@@ -2,11 +2,12 @@ import { existsSync } from 'node:fs';
 import { UserError } from '../core/errors';
 import { hasCredentials, NO_CREDENTIALS } from '../model/credentials';
 import type { Environment } from '../settings/home';
-import { type TemporalTarget, temporalTarget } from '../settings/temporal';
+import type { TemporalTarget } from '../settings/temporal';
 import { Roster } from './embedded/roster';
-import { down, ownServer, runningServices, up } from './embedded/services';
+import { down, namedServer, ownServer, ownTarget, runningServices, up } from './embedded/services';
 import type { Wiring } from './program';
 import { print, say } from './terminal';
+import { signingIn } from './web-ui';
 
 /** A worker without a key could do nothing but end the sessions that are waiting for one. */
 async function assertCanStart(env: Environment): Promise<void> {
@@ -18,16 +19,16 @@ async function assertCanStart(env: Environment): Promise<void> {
 
 /** The server that TEMPORAL_ADDRESS names, or else Longhaul's own, which is started if need be. */
 export async function reachTemporal({ env, entry }: Wiring, { startsWork = true } = {}): Promise<TemporalTarget> {
-  if (env.TEMPORAL_ADDRESS) return temporalTarget(env.TEMPORAL_ADDRESS, env);
+  if (env.TEMPORAL_ADDRESS) return namedServer(env.TEMPORAL_ADDRESS, env);
   const running = startsWork ? undefined : await runningServices(env);
-  if (running?.workerPid) return temporalTarget(running.address, {});
+  if (running?.workerPid) return ownTarget(env, running.address);
   await assertCanStart(env);
-  return temporalTarget((await up({ env, entry, notify: say })).address, {});
+  return ownTarget(env, (await up({ env, entry, notify: say })).address);
 }
 
 export async function worker(wiring: Wiring): Promise<void> {
   const { env } = wiring;
-  const target = env.TEMPORAL_ADDRESS ? temporalTarget(env.TEMPORAL_ADDRESS, env) : await ownServer(env);
+  const target = await (env.TEMPORAL_ADDRESS ? namedServer(env.TEMPORAL_ADDRESS, env) : ownServer(env));
   if (!target)
     throw new UserError("A worker needs a server. Set TEMPORAL_ADDRESS, or start Longhaul's own with `longhaul up`.");
   return wiring.runWorker(target);
@@ -46,7 +47,8 @@ export async function start({ atLogin, savedEnvironment: file }: UpFlags, wiring
   const env = file === undefined ? wiring.env : await savedEnvironment(file);
   if (existsSync(new Roster(env).database)) await assertCanStart(env);
   const { address, uiUrl } = await up({ env, entry: wiring.entry, notify: say });
-  print(`Temporal: ${address}\nWeb UI:   ${uiUrl}`);
+  // At login, the output goes to the system's log.
+  print(`Temporal: ${address}\nWeb UI:   ${file === undefined ? signingIn(`${uiUrl}/`, env) : uiUrl}`);
   if (!login) return;
 
   await login.install();

@@ -10,8 +10,8 @@ import { oneLine } from '../core/text';
 import { workerSecrets } from '../settings/credentials';
 import type { Environment } from '../settings/home';
 import { cureFor, type TemporalTarget } from '../settings/temporal';
-import { PayloadCodec } from '../store/payload-codec';
 import { redacted } from '../secrets/redaction';
+import { codecsFor } from '../store/codecs';
 
 const PROBE_LIMIT_MS = 10_000;
 const CAUSE_CHARS = 400;
@@ -41,9 +41,9 @@ const unlessClosed: Interceptor = (options, nextCall) => {
 export async function connectTo(target: TemporalTarget, env: Environment): Promise<Client> {
   const { address, tls, apiKey } = target.connection;
   const { namespace } = target;
-  const dataConverter = { payloadCodecs: [new PayloadCodec(env)] };
+  const dataConverter = { payloadCodecs: codecsFor(target, env) };
   // `connect` says only that its time is up, whatever was refused, and takes any namespace.
-  if (tls || apiKey || namespace !== 'default') {
+  if ((tls && !target.own) || apiKey || namespace !== 'default') {
     await asking(target, env, PROBE_LIMIT_MS, ({ workflowService }) =>
       workflowService.describeNamespace({ namespace }),
     ).catch((error: unknown) => {
@@ -54,6 +54,7 @@ export async function connectTo(target: TemporalTarget, env: Environment): Promi
   }
   const interceptors = [makeGrpcRetryInterceptor(defaultGrpcRetryOptions()), unlessClosed];
   const connection = await Connection.connect({ ...optionsFor(target), interceptors }).catch(() => {
+    if (target.own) throw new UserError(`Longhaul's server does not answer at ${address}. Run \`longhaul up\`.`);
     throw new UserError(`Temporal does not answer at ${address}. ${START_IT} If it needs TLS, set TEMPORAL_TLS=true.`);
   });
   return new Client({ connection, namespace, dataConverter });
@@ -66,7 +67,7 @@ export async function asking<T>(
   limitMs: number,
   ask: (client: Client) => Promise<T>,
 ): Promise<T> {
-  const dataConverter = { payloadCodecs: [new PayloadCodec(env)] };
+  const dataConverter = { payloadCodecs: codecsFor(target, env) };
   const connection = Connection.lazy({ ...optionsFor(target), interceptors: [] });
   return connection
     .withDeadline(Date.now() + limitMs, () =>

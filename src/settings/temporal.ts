@@ -18,6 +18,8 @@ export interface TemporalTarget {
     readonly tls: Tls | false;
     readonly metadata: Readonly<Record<string, string>>;
   };
+  /** Only for Longhaul's own server. It has a key to seal payloads with if other users can reach it. */
+  readonly own?: { readonly sealKeyFile: string | undefined };
 }
 
 /** The names of each file and of its text. The last two of each are those of older versions of Temporal's CLI. */

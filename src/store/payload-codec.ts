@@ -2,7 +2,7 @@ import type { Environment } from '../settings/home';
 import { Cipher, isSealed, missingKey } from './cipher';
 
 /** As Temporal has it. */
-interface Payload {
+export interface Payload {
   metadata?: Record<string, Uint8Array> | null;
   data?: Uint8Array | null;
 }
@@ -39,12 +39,12 @@ export class PayloadCodec {
 }
 
 /** A line of JSON with the metadata, and then the data. */
-function packed({ metadata, data }: Payload): Buffer {
+export function packed({ metadata, data }: Payload): Buffer {
   const fields = Object.entries(metadata ?? {}).map(([name, value]) => [name, Buffer.from(value).toString('base64')]);
   return Buffer.concat([Buffer.from(`${JSON.stringify(fields)}\n`), data ?? Buffer.alloc(0)]);
 }
 
-function unpacked(bytes: Buffer): Payload {
+export function unpacked(bytes: Buffer): Payload {
   const end = bytes.indexOf('\n');
   const fields = JSON.parse(bytes.toString('utf8', 0, end)) as [string, string][];
   // Copies, since a small Buffer is a view of a pool, all of which would be cloned into the workflow's thread.

@@ -31,8 +31,8 @@ test('first runs at once start one set, with 30 days of retention and a Web UI, 
   const { address, uiUrl } = await state();
   for (const { output } of runs) expect(output).toContain(address);
   for (const { output } of runs) expect(output).toContain(uiUrl);
-  expect(await processes()).toHaveLength(3);
-  expect((await fetch(uiUrl)).status).toBe(200);
+  expect(await processes()).toHaveLength(4);
+  expect((await fetch(uiUrl)).status).toBe(403);
   const { config } = await withClient(address, (client) =>
     client.workflowService.describeNamespace({ namespace: 'default' }),
   );
@@ -56,6 +56,17 @@ test('a killed worker and a killed server come back at the same address, with th
   expect(kept.status.name).toBe('RUNNING');
 });
 
+test('a killed gate comes back at the same address, with a new server', async () => {
+  const { up, state, roster, processes } = installation();
+  const { server, address } = await up();
+
+  await crash(server.companion!);
+  await successor(roster.server, server.pid);
+
+  expect((await state()).address).toBe(address);
+  expect(await processes()).toHaveLength(4);
+});
+
 test('after the keeper is killed, the next up adopts the server and the worker and watches them again', async () => {
   const { up, roster, processes } = installation();
   const { keeper, server, worker } = await up();
@@ -66,7 +77,7 @@ test('after the keeper is killed, the next up adopts the server and the worker a
   expect(await up()).toMatchObject({ server, worker });
   await crash(worker);
   await successor(roster.worker, worker.pid);
-  expect(await processes()).toHaveLength(3);
+  expect(await processes()).toHaveLength(4);
 });
 
 test('the worker is replaced when the key or the build changes, but never by a caller without a key', async () => {
@@ -82,7 +93,7 @@ test('the worker is replaced when the key or the build changes, but never by a c
   const rebuilt = await up();
   expect(rebuilt.workerPid).not.toBe(keyed.workerPid);
   expect(rebuilt.server).toEqual(keyless.server);
-  expect(await processes()).toHaveLength(3);
+  expect(await processes()).toHaveLength(4);
 });
 
 test('a command that only looks replaces no worker, and none starts a worker that would end waiting sessions', async () => {
@@ -110,13 +121,18 @@ test("the worker keeps nothing of its caller's shell, and the key reaches only i
   fs.writeFileSync(temporal, `#!/bin/sh\nenv > "$HOME/server-env"\nexec '${process.env.TEMPORAL_CLI_PATH}' "$@"`, {
     mode: 0o755,
   });
-  const shell = { PATH: '/venv/bin', VIRTUAL_ENV: '/venv', GITHUB_TOKEN: 'private', LANG: 'C', no_proxy: 'localhost' };
+  const shell = {
+    PATH: `/venv/bin:${process.env.PATH}`,
+    VIRTUAL_ENV: '/venv',
+    GITHUB_TOKEN: 'private',
+    LANG: 'C',
+    no_proxy: 'localhost',
+  };
 
-  const { address } = await up({ ...shell, TEMPORAL_CLI_PATH: temporal });
+  await up({ ...shell, TEMPORAL_CLI_PATH: temporal });
 
   expect(JSON.parse(folder.read('seen'))).toMatchObject({
     ANTHROPIC_API_KEY: KEY,
-    TEMPORAL_ADDRESS: address,
     LANG: 'C',
     no_proxy: 'localhost',
     cwd: folder.path('state/services'),
@@ -174,7 +190,7 @@ test('when another program takes the port, the server moves and the worker follo
   const after = await state();
   expect(after.address).not.toBe(before.address);
   expect(after.worker).toMatchObject({ address: after.address, profile: { hasKey: true } });
-  expect(await processes()).toHaveLength(3);
+  expect(await processes()).toHaveLength(4);
 });
 
 test('a server that cannot start fails up with its own words and its log, and leaves nothing running', async () => {

@@ -1,14 +1,14 @@
-// The program that keeps the server and the worker running: `node keeper.js TEMPORAL_CLI ENTRY`.
+// The program that keeps the server and the worker running: `node keeper.js TEMPORAL_CLI ENTRY [BUBBLEWRAP]`.
 // It handles no signal. However it is killed, both go on, and the next keeper adopts them.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors';
 import { workerSettings } from '../../settings/worker';
 import { isRunning, type ProcessIdentity } from '../../workspace/process-identity';
-import { serverEnvironment, workerEnvironment } from './environment';
-import { choosePorts, endpointsOf } from './ports';
-import { checkWorker, prepareServer } from './readiness';
+import { workerEnvironment } from './environment';
+import { endpointsOf } from './ports';
+import { checkWorker, prepareSealing, prepareServer } from './readiness';
 import { end, type Entry, type Launched, type Post, type Progress, Roster } from './roster';
-import { serverArguments } from './server';
+import { launchServer } from './server-launch';
 
 const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 5000;
@@ -27,21 +27,19 @@ interface Service<Facts extends Progress> {
 const charges = new Map<string, ProcessIdentity>();
 let dismissed = false;
 
-async function main(temporalCli: string, entry: string): Promise<void> {
-  const { keeper, server, worker, database } = new Roster(process.env);
+async function main(temporalCli: string, entry: string, bubblewrap: string | undefined): Promise<void> {
+  const roster = new Roster(process.env);
+  const { keeper, server, worker, database, credentials } = roster;
   const self = await keeper.running();
   if (self?.pid !== process.pid) throw new Error('Only `longhaul up` can start the keeper.');
 
   void keep({
     post: server,
-    async launch(progress) {
-      const ports = await choosePorts((await server.latest())?.ports);
-      const command = [temporalCli, ...serverArguments({ ...ports, database })];
-      return server.launch(command, serverEnvironment(process.env), { ...progress, ports });
-    },
+    launch: (progress) => launchServer(roster, { temporalCli, bubblewrap }, progress),
     async prepare({ ports }) {
       const { address } = endpointsOf(ports);
-      await prepareServer(address, database);
+      await prepareServer(address, database, credentials.tls);
+      await prepareSealing(address, credentials.sealKeyFile, credentials.tls);
       const current = await worker.running();
       if (current && current.address !== address) await worker.stop();
     },
@@ -50,11 +48,10 @@ async function main(temporalCli: string, entry: string): Promise<void> {
   void keep({
     post: worker,
     async launch(progress) {
-      // Until the server is ready its port may turn out to be another's, whose work this worker must not take.
       let host = await server.running();
       for (; !host?.ready; host = await server.running()) await sleep(READY_POLL_MS);
       const { address } = endpointsOf(host.ports);
-      const env = { ...workerEnvironment(process.env), TEMPORAL_ADDRESS: address };
+      const env = workerEnvironment(process.env);
       const { graceMs } = workerSettings(env);
       return worker.launch([process.execPath, entry, 'worker'], env, {
         ...progress,
@@ -63,7 +60,7 @@ async function main(temporalCli: string, entry: string): Promise<void> {
         graceMs,
       });
     },
-    prepare: ({ address, pid }) => checkWorker(address, pid),
+    prepare: ({ address, pid }) => checkWorker(address, pid, credentials.tls),
   });
 
   while ((await keeper.latest().catch(() => self))?.pid === self.pid) {
@@ -81,7 +78,9 @@ async function keep<Facts extends Progress>(service: Service<Facts>): Promise<vo
   for (let backoffMs = FIRST_BACKOFF_MS; !dismissed; backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS)) {
     const began = Date.now();
     // A fault of the keeper's own, such as a full disk, may pass, so it counts as one more failed start.
-    const served = await serveOnce(service, attempt).catch((error: unknown) => console.error(messageOf(error)));
+    const served = await serveOnce(service, attempt).catch((error: unknown) =>
+      service.post.log.note(messageOf(error)).catch(() => console.error(messageOf(error))),
+    );
     attempt = served ? 1 : attempt + 1;
     if (Date.now() - began > STEADY_AFTER_MS) backoffMs = FIRST_BACKOFF_MS;
     await sleep(backoffMs);
@@ -96,6 +95,8 @@ async function serveOnce<Facts extends Progress>(service: Service<Facts>, attemp
     ? { entry: adopted, ended: endOf(adopted) }
     : await service.launch({ ready: false, attempt });
   charges.set(post.name, entry);
+  // Nobody can reach a server whose gate has ended.
+  if (entry.companion) void endOf(entry.companion).then(() => end(entry));
   const served = entry.ready || (await becomesReady(service, entry));
   await post.log.note(`The ${post.name} ended (${await ended}).`);
   return served;
@@ -122,5 +123,5 @@ async function endOf(adopted: ProcessIdentity): Promise<string> {
   return 'status unknown';
 }
 
-const [temporalCli = '', entry = ''] = process.argv.slice(2);
-void main(temporalCli, entry);
+const [temporalCli = '', entry = '', bubblewrap] = process.argv.slice(2);
+void main(temporalCli, entry, bubblewrap);

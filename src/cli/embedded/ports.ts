@@ -8,14 +8,31 @@ export interface Ports {
   uiPort: number;
 }
 
-const USUAL_PORTS: Ports = { port: 7233, uiPort: 8233 };
+export const USUAL_PORTS: Ports = { port: 7233, uiPort: 8233 };
 const ANY_PORT = 0;
 
-/** Each preferred port if it is free, and any free one if not. */
-export async function choosePorts(preferred = USUAL_PORTS): Promise<Ports> {
-  await using grpc = await reserve(preferred.port);
-  await using ui = await reserve(preferred.uiPort);
-  return { port: portOf(grpc), uiPort: portOf(ui) };
+export interface HeldPorts extends AsyncDisposable {
+  ports: Ports;
+  descriptors: [grpc: number, ui: number];
+}
+
+/** Listens on each preferred port if it is free, and on any free one if not. */
+export async function holdPorts(preferred = USUAL_PORTS): Promise<HeldPorts> {
+  const grpc = await reserve(preferred.port);
+  const ui = await reserve(preferred.uiPort);
+  return {
+    ports: { port: portOf(grpc), uiPort: portOf(ui) },
+    descriptors: [descriptorOf(grpc), descriptorOf(ui)],
+    async [Symbol.asyncDispose]() {
+      await Promise.all([grpc, ui].map((listener) => listener[Symbol.asyncDispose]()));
+    },
+  };
+}
+
+/** Two ports that were free a moment ago. */
+export async function sparePorts(): Promise<Ports> {
+  await using held = await holdPorts({ port: ANY_PORT, uiPort: ANY_PORT });
+  return held.ports;
 }
 
 export function endpointsOf({ port, uiPort }: Ports): { address: string; uiUrl: string } {
@@ -34,6 +51,11 @@ async function reserve(port: number): Promise<net.Server> {
 function answers(port: number): Promise<boolean> {
   const socket = net.connect(port, LOOPBACK);
   return succeeds(once(socket, 'connect')).finally(() => socket.destroy());
+}
+
+/** Node has no public way to give a listener to a child that is not Node. */
+function descriptorOf(listener: net.Server): number {
+  return (listener as net.Server & { _handle: { fd: number } })._handle.fd;
 }
 
 function portOf(listener: net.Server): number {

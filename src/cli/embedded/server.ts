@@ -15,17 +15,27 @@ const TUNING = [
   'history.timerProcessorUpdateAckInterval="5s"',
 ];
 
+/** Nothing uses the HTTP API, which a page could call. No request can have this Host. */
+const NO_HTTP_API = 'frontend.httpAllowedHosts=["no host"]';
+
+interface ServerOptions {
+  port: number;
+  uiIp?: string;
+  uiPort?: number;
+  database: string;
+}
+
 /** The arguments with which the Temporal CLI runs Longhaul's server. It has no Web UI without `uiPort`. */
-export function serverArguments(options: { port: number; uiPort?: number; database: string }): string[] {
-  const { port, uiPort, database } = options;
+export function serverArguments(options: ServerOptions): string[] {
+  const { port, uiIp = LOOPBACK, uiPort, database } = options;
   return [
     ['server', 'start-dev'],
     ['--ip', LOOPBACK, '--port', String(port)],
-    uiPort === undefined ? ['--headless'] : ['--ui-ip', LOOPBACK, '--ui-port', String(uiPort)],
+    uiPort === undefined ? ['--headless'] : ['--ui-ip', uiIp, '--ui-port', String(uiPort)],
     ['--db-filename', database],
     ['--namespace', markerNamespace(database)],
     ...PRAGMAS.map((pragma) => ['--sqlite-pragma', pragma]),
-    ...TUNING.map((setting) => ['--dynamic-config-value', setting]),
+    ...[...TUNING, NO_HTTP_API].map((setting) => ['--dynamic-config-value', setting]),
   ].flat();
 }
 

@@ -8,9 +8,11 @@ import { workerSettings } from '../../settings/worker';
 import { isRunning } from '../../workspace/process-identity';
 import { workerEnvironment } from './environment';
 import { withLock } from '../../workspace/lock';
-import { endpointsOf } from './ports';
+import { findIsolation } from './isolation';
+import { endpointsOf, USUAL_PORTS } from './ports';
 import { Wish } from './profile';
-import { type Post, Roster } from './roster';
+import { type Entry, GATE_VERSION, type Post, Roster, type ServerFacts } from './roster';
+import { LOOPBACK } from './server';
 import { findTemporalCli } from './temporal-cli';
 
 const KEEPER = path.join(__dirname, 'keeper.js');
@@ -18,6 +20,17 @@ const KEEPER = path.join(__dirname, 'keeper.js');
 const START_ATTEMPTS = 3;
 const UP_LIMIT_MS = 90_000;
 const POLL_MS = 25;
+
+export const UNGATED =
+  'The background services are those of an earlier release, which other users can reach. ' +
+  'Run `longhaul up` with the API key to replace them, or `longhaul down` to stop them.';
+
+export const withoutNamespace = (why: string): string =>
+  `The server has no network namespace (${why}). Its payloads are encrypted, so other users of this machine cannot ` +
+  'give it a task or read one, but they can list and stop sessions. See "Without a namespace" in docs/services.md.';
+
+const portTaken = (port: number, address: string): string =>
+  `Another program has port ${port}. Give Temporal's own CLI \`--address ${address}\`, or it talks to that program.`;
 
 export interface Endpoints {
   address: string;
@@ -58,13 +71,30 @@ export async function runningServices(
 ): Promise<(Endpoints & { workerPid: number | undefined }) | undefined> {
   const roster = new Roster(env);
   const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
-  return server?.ready ? { ...endpointsOf(server.ports), workerPid: worker?.pid } : undefined;
+  return server?.ready && isGated(server) ? { ...endpointsOf(server.ports), workerPid: worker?.pid } : undefined;
 }
 
 /** Longhaul's own server, if it is running. */
 export async function ownServer(env: Environment): Promise<TemporalTarget | undefined> {
   const services = await runningServices(env);
-  return services && temporalTarget(services.address, {});
+  return services && ownTarget(env, services.address);
+}
+
+export function ownTarget(env: Environment, address: string): TemporalTarget {
+  return new Roster(env).credentials.target(address);
+}
+
+/** The server at the address that TEMPORAL_ADDRESS gives, which may be Longhaul's own. */
+export async function namedServer(address: string, env: Environment): Promise<TemporalTarget> {
+  const named = temporalTarget(address, env);
+  const own = await ownServer(env);
+  const isOwn = own?.connection.address === address.replace(/^localhost:/, `${LOOPBACK}:`);
+  return own && isOwn ? { ...own, namespace: named.namespace } : named;
+}
+
+/** False for a server that an earlier release left running. */
+export function isGated(server: Entry<ServerFacts>): boolean {
+  return server.gateVersion === GATE_VERSION;
 }
 
 async function serving(roster: Roster, wish: Wish): Promise<Endpoints | undefined> {
@@ -74,33 +104,51 @@ async function serving(roster: Roster, wish: Wish): Promise<Endpoints | undefine
     roster.worker.running(),
   ]);
   if (!keeper || !server?.ready || !worker?.ready) return undefined;
+  if (!isGated(server) || !server.companion || !(await isRunning(server.companion))) return undefined;
   return wish.accepts(keeper.profile) && wish.accepts(worker.profile) ? endpointsOf(server.ports) : undefined;
 }
 
 /** Whatever is amiss, the cure is a new keeper, which adopts what still runs and starts the rest. */
 async function bringUp(roster: Roster, wish: Wish, { env, entry, notify }: UpOptions): Promise<Endpoints> {
-  const keeper = await roster.keeper.running();
+  const [keeper, last] = await Promise.all([roster.keeper.running(), roster.server.latest()]);
+  const earlier = last && !isGated(last) && (keeper ?? (await roster.worker.running()));
+  if (earlier && wish.defersTo(earlier.profile)) throw new UserError(UNGATED);
   if (keeper && wish.defersTo(keeper.profile)) return untilServing(roster, wish);
 
   const temporalCli = await findTemporalCli(env, notify);
+  const isolation = await findIsolation(env, last?.bubblewrap, notify);
   await roster.keeper.stop();
+  await stopUngated(roster, notify);
   const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
   if (!server) notify('Starting a Temporal server and a worker in the background. `longhaul down` stops them.');
+  if (!server && isolation.bubblewrap === undefined) notify(withoutNamespace(isolation.whyNot));
   if (worker && !wish.accepts(worker.profile)) {
     notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
     await roster.worker.stop(notify);
   }
 
-  const command = [process.execPath, KEEPER, temporalCli, path.resolve(entry)];
+  const command = [process.execPath, KEEPER, temporalCli, path.resolve(entry), isolation.bubblewrap ?? []].flat();
   await roster.keeper.launch(command, workerEnvironment(env), { profile: wish.profile() });
   try {
-    return await untilServing(roster, wish);
+    const endpoints = await untilServing(roster, wish);
+    const wanted = last?.ports.port ?? USUAL_PORTS.port;
+    if (wanted && endpoints.address !== `${LOOPBACK}:${wanted}`) notify(portTaken(wanted, endpoints.address));
+    return endpoints;
   } catch (error) {
     await roster.keeper.stop();
     if (!worker) await roster.worker.stop();
     if (!server) await roster.server.stop();
     throw error;
   }
+}
+
+/** The worker goes first, so that it has a server to report to while it drains. */
+async function stopUngated({ server, worker }: Roster, notify: (line: string) => void): Promise<void> {
+  const last = await server.latest();
+  if (!last || isGated(last)) return;
+  if (await isRunning(last)) notify('Replacing the background server of an earlier release. Sessions go on.');
+  await worker.stop(notify);
+  await server.stop();
 }
 
 async function untilServing(roster: Roster, wish: Wish): Promise<Endpoints> {

@@ -5,12 +5,12 @@ import { asking } from '../../client/connection';
 import { messageOf } from '../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
 import { type Environment, longhaulHome } from '../../settings/home';
-import { cureFor, type TemporalTarget, temporalTarget } from '../../settings/temporal';
+import { cureFor, type TemporalTarget } from '../../settings/temporal';
 import { Cipher } from '../../store/cipher';
 import { hostQueue } from '../../store/host';
 import { identify } from '../../workspace/process-identity';
 import { Roster } from '../embedded/roster';
-import { ownServer } from '../embedded/services';
+import { isGated, namedServer, ownServer, UNGATED } from '../embedded/services';
 import { installedTemporalCli } from '../embedded/temporal-cli';
 import type { Wiring } from '../program';
 import { AtLogin } from './at-login';
@@ -26,7 +26,7 @@ export async function checkServices(env: Environment): Promise<Services> {
   if (env.TEMPORAL_ADDRESS) {
     let target: TemporalTarget;
     try {
-      target = temporalTarget(env.TEMPORAL_ADDRESS, env);
+      target = await namedServer(env.TEMPORAL_ADDRESS, env);
     } catch (error) {
       return withoutServer(messageOf(error), 'Correct the TEMPORAL_ variables.');
     }
@@ -40,7 +40,12 @@ export async function checkServices(env: Environment): Promise<Services> {
     `Run \`longhaul down\` and \`longhaul up\`. Its log is ${file}.`;
   const mends = { server: restart(roster.server.log), worker: restart(roster.worker.log) };
   const target = await ownServer(env);
-  if (target) return checkRunning(target, env, mends);
+  const running = await roster.server.running();
+  if (running && !isGated(running)) return withoutServer('It has no gate.', UNGATED);
+  if (target) {
+    const found = await checkRunning(target, env, mends);
+    return found.server.status === 'ok' && !running?.bubblewrap ? { ...found, server: exposed(found.server) } : found;
+  }
   if (await roster.keeper.running()) return withoutServer('It has not become ready.', mends.server);
 
   const mend = '`longhaul up` starts it, as does `longhaul run`.';
@@ -93,6 +98,13 @@ async function checkRunning(
     const cause = messageOf(error);
     return withoutServer(`No answer from ${where}: ${cause}`, `${cureFor(cause) ?? ''} ${mends.server}`.trim());
   }
+}
+
+function exposed({ detail }: Finding): Finding {
+  return warn(
+    `${detail}. It has no network namespace, so other users of this machine can list and stop sessions.`,
+    'On Linux, get bubblewrap to work, and run `longhaul down` and `longhaul up`.',
+  );
 }
 
 function withoutServer(detail: string, mend: string): Services {

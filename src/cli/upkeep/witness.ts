@@ -4,10 +4,10 @@ import { arrayFromPayloads } from '@temporalio/common';
 import { asking } from '../../client/connection';
 import { messageOf, UserError } from '../../core/errors';
 import type { Environment } from '../../settings/home';
-import { type TemporalTarget, temporalTarget } from '../../settings/temporal';
+import type { TemporalTarget } from '../../settings/temporal';
 import type { Running, Witness } from '../../upkeep/census';
 import { Roster } from '../embedded/roster';
-import { ownServer } from '../embedded/services';
+import { namedServer, ownServer } from '../embedded/services';
 
 const ANSWER_LIMIT_MS = 120_000;
 const RUNNING =
@@ -62,7 +62,7 @@ export class TemporalWitness implements Witness {
     const { env } = this;
     if (env.LONGHAUL_STORE)
       throw new NoWitness('With LONGHAUL_STORE set, this home does not show what a session needs.');
-    const named = env.TEMPORAL_ADDRESS ? [temporalTarget(env.TEMPORAL_ADDRESS, env)] : [];
+    const named = env.TEMPORAL_ADDRESS ? [await namedServer(env.TEMPORAL_ADDRESS, env)] : [];
     if (named.length > 0 && !existsSync(new Roster(env).database)) return named;
     const own = await ownServer(env);
     if (own) return [...named, own];
@@ -77,12 +77,11 @@ async function inputOf({ workflowService, options }: Client, workflowId: string,
     execution: { workflowId, runId },
     maximumPageSize: 1,
   });
-  const payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
-  const {
-    payloadConverter,
-    payloadCodecs: [codec],
-  } = options.loadedDataConverter;
-  return arrayFromPayloads(payloadConverter, await codec?.decode(payloads ?? [])).flat();
+  let payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+  const { payloadConverter, payloadCodecs } = options.loadedDataConverter;
+  const context = { type: 'workflow', namespace: options.namespace, workflowId } as const;
+  for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads, context);
+  return arrayFromPayloads(payloadConverter, payloads).flat();
 }
 
 function unlessUnknown(error: unknown): undefined {

@@ -1,0 +1,58 @@
+// Those who come to the ports of a test's own services.
+import { execFile } from 'node:child_process';
+import fs from 'node:fs';
+import http from 'node:http';
+
+const NOBODY = 65_534;
+
+/** Only root can act as another user. */
+export const describeAsRoot = process.getuid?.() === 0 && process.platform === 'linux' ? describe : describe.skip;
+export const describeOnLinux = process.platform === 'linux' ? describe : describe.skip;
+
+export function asAnotherUser(program: string, ...args: string[]) {
+  const options = { uid: NOBODY, gid: NOBODY, cwd: '/', env: { HOME: '/nonexistent' } };
+  return new Promise<{ ok: boolean; output: string }>((resolve) => {
+    execFile(program, args, options, (error, stdout, stderr) => resolve({ ok: !error, output: stdout + stderr }));
+  });
+}
+
+export async function statusForAnotherUser(url: string, headers = {}) {
+  const script = `fetch(process.argv[1], { redirect: 'manual', headers: ${JSON.stringify(headers)} }).then(({ status }) => console.log(status))`;
+  return Number((await asAnotherUser(process.execPath, '-e', script, url)).output);
+}
+
+/** Unlike `fetch`, it sends any Host and Origin. The status is 0 if the other side hangs up. */
+export function send(url: string, options: http.RequestOptions = {}, body?: string) {
+  return new Promise<{ status: number; headers: http.IncomingHttpHeaders; text: string }>((resolve) => {
+    const request = http.request(url, { agent: false, ...options }, (response) => {
+      const answer = { status: response.statusCode!, headers: response.headers, text: '' };
+      response.on('data', (chunk) => (answer.text += chunk)).on('close', () => resolve(answer));
+    });
+    request.on('error', () => resolve({ status: 0, headers: {}, text: '' })).end(body);
+  });
+}
+
+export const linkIn = (output: string) => /http:\S+/.exec(output)![0];
+
+export async function cookieFrom(link: string) {
+  return (await send(link)).headers['set-cookie']![0].split(';')[0];
+}
+
+/** The addresses at which these processes listen, as far as this network namespace can reach them. */
+export function listenersOf(...pids: number[]) {
+  const held = pids.flatMap((pid) =>
+    fs.readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
+      try {
+        return fs.readlinkSync(`/proc/${pid}/fd/${fd}`);
+      } catch {
+        return [];
+      }
+    }),
+  );
+  return ['tcp', 'tcp6']
+    .flatMap((table) => fs.readFileSync(`/proc/net/${table}`, 'utf8').split('\n'))
+    .map((row) => row.trim().split(/\s+/))
+    .filter((cells) => cells[3] === '0A' && held.includes(`socket:[${cells[9]}]`))
+    .map(([, end]) => end.split(':'))
+    .map(([ip, port]) => `${Buffer.from(ip, 'hex').reverse().join('.')}:${parseInt(port, 16)}`);
+}
