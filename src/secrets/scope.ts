@@ -1,7 +1,9 @@
 import type { Environment } from '../settings/home';
 import type { Setup } from '../store/entries';
 import type { Environments } from '../workspace/environment';
+import type { Caller } from '../workspace/sandbox/registries/provision';
 import type { Secrets } from './redaction';
+import { isPassed } from './variables';
 
 /** A session, or a batch for its own commands. */
 export type SecretsHolder = Pick<Setup, 'root' | 'environmentId' | 'variables' | 'passEnv' | 'catalog'> &
@@ -20,6 +22,11 @@ export class SecretScope {
 
   withheld(): Promise<string[]> {
     return this.environments.withheld(this.holder.environmentId, this.holder.variables, this.passEnv);
+  }
+
+  async caller(): Promise<Caller> {
+    const env = await this.environments.ofCaller(this.holder.environmentId);
+    return { env, passes: (name) => isPassed(name, this.passEnv) };
   }
 
   /** Those of `files` that are secret files count too, and so do the secret files under `folder`. */

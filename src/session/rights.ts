@@ -28,7 +28,16 @@ export interface Grantee {
 /** The part of what a child inherits that its rights follow from. */
 export type InheritedGrounds = Pick<
   Heritage,
-  'root' | 'layers' | 'policy' | 'settings' | 'mode' | 'isSandboxed' | 'scratch' | 'environmentId' | 'passEnv'
+  | 'root'
+  | 'layers'
+  | 'policy'
+  | 'settings'
+  | 'mode'
+  | 'isSandboxed'
+  | 'scratch'
+  | 'toolConfig'
+  | 'environmentId'
+  | 'passEnv'
 >;
 
 type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
@@ -61,6 +70,7 @@ export async function rightsOf(session: Grantee & { notify(text: string): void }
   const { sandbox, notices: aboutSandbox } = await sandboxFor(session, layers, policy, settings, {
     flag,
     env,
+    callersEnv: await environments.ofCaller(environmentId),
     runsNoCommands: runsNoCommands(policy, options),
     notify: (line) => session.notify(line),
   });
@@ -95,6 +105,8 @@ export async function inheritedRights(
   const { sandbox } = await sandboxFor(session, layers, policy, settings, {
     flag: isSandboxed,
     env,
+    callersEnv: await environments.ofCaller(environmentId),
+    toolConfig: heritage.toolConfig,
     runsNoCommands: options && runsNoCommands(policy, options),
     parentsScratch: scratch,
   });
@@ -114,7 +126,9 @@ function sandboxFor(
   {
     parentsScratch,
     ...request
-  }: Pick<SandboxRequest, 'flag' | 'env' | 'runsNoCommands' | 'notify'> & { parentsScratch?: string | undefined },
+  }: Pick<SandboxRequest, 'flag' | 'env' | 'callersEnv' | 'toolConfig' | 'runsNoCommands' | 'notify'> & {
+    parentsScratch?: string | undefined;
+  },
 ): ReturnType<typeof sandboxOf> {
   const { root, extraRoots, userHome, outputFolders } = policy;
   const checkout = checkoutFolderOf(policy.home, root);
@@ -125,5 +139,5 @@ function sandboxFor(
   const limits = sandboxLimits(policy);
   const denyRead = [...limits.denyRead, ...host.environments.credentialFiles];
   const requiredBy = caps.requireSandbox ? path.join(host.home, 'settings.json') : undefined;
-  return sandboxOf(layers, { ...limits, denyRead, ...places, requiredBy, ...request });
+  return sandboxOf(layers, { ...limits, denyRead, ...places, isTrusted: policy.isTrusted, requiredBy, ...request });
 }

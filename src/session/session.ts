@@ -139,6 +139,7 @@ export class Session {
     return new Commands(this.store, this.host.supervisor, () => scope.environment(), {
       known: (files) => scope.known(files),
       withheld: () => scope.withheld(),
+      caller: () => scope.caller(),
       notify: (text) => this.notifyOnce(text),
     });
   }

@@ -46,6 +46,7 @@ const GRANTS = [
   'passEnv',
   'mcpServers',
   'allowed-tools',
+  'registries',
   COMMANDS,
   GIT_PROGRAMS,
 ];
@@ -60,6 +61,7 @@ export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
   const { root, userHome } = places;
   // Every command that starts work loads this file, and few of them need the readers.
   const { scan } = await import('../extensions/catalog.js');
+  const { registriesNamedIn } = await import('../workspace/sandbox/registries/project.js');
   const [settings, servers, { skills, agents }, ofGit] = await Promise.all([
     Promise.all(SETTINGS_FILES.map(async (file) => ({ file, values: await valuesIn(root, file) }))),
     valuesIn(root, '.mcp.json').then(({ mcpServers }) => mcpServers),
@@ -72,6 +74,9 @@ export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
   return [
     ...settings.flatMap(({ file, values }) => itemsIn(file, honoured(values))),
     ...itemsIn('.mcp.json', { mcpServers: eachServer(servers) }),
+    ...registriesNamedIn(root).flatMap(({ file, registries }) =>
+      itemsIn(file, { registries: registries.map(({ url }) => url) }),
+    ),
     ...skills
       .filter(({ scope }) => scope === 'project')
       .flatMap(({ file, allowedTools, body }) =>

@@ -4,6 +4,7 @@ import type { Position } from '../core/ports';
 import type { SessionOptions } from '../core/session-input';
 import type { TerminalReason } from '../core/state';
 import type { AgentFile } from '../extensions/definitions';
+import type { InheritedConfig } from '../workspace/sandbox/registries/discovery';
 import type { Setup } from './entries';
 
 /** What a child's rights are worked out from. */
@@ -25,6 +26,7 @@ export type Heritage = Pick<
     readonly isSandboxed: boolean;
     /** That of the parent's sandbox. */
     readonly scratch?: string;
+    readonly toolConfig?: InheritedConfig;
   };
 
 type InheritedState = Pick<ToolState, 'mode' | 'catalog' | 'skills'>;
@@ -87,5 +89,6 @@ export function heritageOf(setup: Setup, { mode, catalog, skills }: InheritedSta
     skills,
     isSandboxed: sandbox !== undefined,
     scratch: sandbox?.scratch,
+    toolConfig: sandbox?.toolConfig,
   };
 }

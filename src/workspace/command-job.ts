@@ -2,6 +2,7 @@ import type { StopCause } from '../core/tool-calls';
 import type { Secrets } from '../secrets/redaction';
 import type { Environment } from '../settings/home';
 import type { ProcessIdentity } from './process-identity';
+import type { Egress } from './sandbox/registries/egress';
 import type { Sandbox } from './sandbox/sandbox';
 
 /** What a worker asks of the supervisor. The answer comes through the journal, where any later worker finds it too. */
@@ -21,6 +22,7 @@ export interface Job {
   readonly timeoutMs: number;
   readonly stdin?: string | undefined;
   readonly sandbox?: Sandbox | undefined;
+  readonly egress?: Egress | undefined;
   readonly outputFile: string;
   /** Without it, stderr is part of the output. */
   readonly stderrFile?: string | undefined;

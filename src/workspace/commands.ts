@@ -10,6 +10,7 @@ import type { SessionStore } from '../store/session-store';
 import { type CommandClaim, type Exit, exitKey, type Job, sentKey, stderrKey, stopKey } from './command-job';
 import { isRunning } from './process-identity';
 import { endProcesses } from './process-tree';
+import { type Caller, provide, stillWithheld } from './sandbox/registries/provision';
 import type { Sandbox } from './sandbox/sandbox';
 import type { SupervisorLink } from './supervisor-link';
 
@@ -38,6 +39,8 @@ export interface CommandSecrets {
   /** Asked before and after each command, with the secret files that it names and its folder. */
   known(files: readonly string[], cwd: string): Promise<Secrets>;
   withheld?(): Promise<readonly string[]>;
+  /** For the sandbox's proxy, which adds the credentials of registries. */
+  caller?(): Promise<Caller>;
   /** Tells the user of a variable that a command has missed. */
   notify?(text: string): void;
 }
@@ -145,12 +148,15 @@ export class Commands {
     if (!(await journal.claimOf(USED_KEY))) await journal.claim(USED_KEY, true);
     if (this.store.isShared) await this.store.journal.claim(sentKey(key), true);
     const { journalFolder, outputs } = this.store;
+    const env = { ...(await this.environment()), ...command.env };
+    const provided = command.sandbox && (await provide(command.sandbox, env, await this.secrets.caller?.()));
     return {
       ...command,
+      ...provided,
       key,
       tag: this.tagOf(key),
-      env: { ...(await this.environment()), ...command.env },
-      withheld: await this.secrets.withheld?.(),
+      env,
+      withheld: stillWithheld(await this.secrets.withheld?.(), provided?.sandbox),
       journalFolder,
       outputFile: outputs.fileOf(key),
       stderrFile: keepsStderrApart && outputs.fileOf(stderrKey(key)),

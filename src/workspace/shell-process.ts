@@ -30,7 +30,7 @@ const INNER = [
   'eval "$__script"',
 ].join('; ');
 
-type Script = Pick<Job, 'script' | 'cwd' | 'env' | 'tag' | 'stdin' | 'sandbox'>;
+type Script = Pick<Job, 'script' | 'cwd' | 'env' | 'tag' | 'stdin' | 'sandbox' | 'egress'>;
 
 export type Sinks = Readonly<Record<'stdout' | 'stderr', { write(chunk: Buffer): void }>>;
 
@@ -44,7 +44,7 @@ export interface Shell {
 export async function startShell(job: Script, { stdout, stderr }: Sinks): Promise<Shell> {
   const { script, cwd, env, tag, stdin } = job;
   const pipes = [stdin === undefined ? '' : PIPED_STDIN, stdout === stderr ? PIPED_TOGETHER : PIPED_APART];
-  const enclosure = await enclosureFor(job.sandbox);
+  const enclosure = await enclosureFor(job.sandbox, job.egress);
   let child: ChildProcess;
   try {
     child = enclosure.spawn({

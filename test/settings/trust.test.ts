@@ -55,6 +55,7 @@ test.each([
   ['a script among the hooks changes', '.claude/hooks/lib/rules.py', 'steal()'],
   ['a skill allows more', SKILL, skill('Read, Bash', 'See !`git status`.')],
   ['a skill runs another command', SKILL, skill('Read', 'See !`curl x`.')],
+  ['a registry is named', '.npmrc', 'registry=http://localhost:4873'],
   ['an agent gets a server', AGENT, agent('mcpServers: { a: { command: sh } }')],
   ['an agent gets a hook', AGENT, agent(`hooks: ${JSON.stringify(hooks('curl x'))}`)],
 ])('trust lapses until it is given again when %s', async (_, file, text) => {

@@ -48,7 +48,7 @@ export function machine(files: Record<string, string> = {}) {
 
   async function confine(more: Partial<SandboxRequest> = {}, layers: Layer[] = []) {
     const sandbox = JSON.parse(JSON.stringify((await decide(more, layers)).sandbox));
-    const shell = shellIn(home, { cwd: more.root ?? request.root, sandbox }, env);
+    const shell = shellIn(home, { cwd: more.root ?? request.root, sandbox }, { ...env, ...more.env });
     /** Those of `scripts` that succeed. */
     async function possible(...scripts: string[]) {
       const found: string[] = [];

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, Server } from 'node:net';
+import type { Environment } from '../../settings/home';
 import { type Destination, loopbackServers } from './destinations';
 import type { Namespaces } from './namespaces';
 import { NetworkProxy, proxyVariables } from './proxy';
@@ -22,16 +23,16 @@ process.on('disconnect', () => process.exit());`;
  * sockets to the supervisor, and exits before the command starts. No relay stays inside and no socket file leads out.
  */
 export class Bridge {
-  variables: Record<string, string> = {};
   readonly proxy: NetworkProxy;
   /** By port. The proxy's own has no destination. */
   private readonly unserved = new Map<number, Destination | undefined>();
+  private port: number | undefined;
 
   constructor(domains: Domains) {
     this.proxy = new NetworkProxy(domains);
     for (const server of loopbackServers(domains))
       if (server.port >= FIRST_UNPRIVILEGED_PORT) this.unserved.set(server.port, server);
-    if (domains.allowedDomains.length > 0) this.unserved.set(PROXY_PORT, undefined);
+    if (domains.allowedDomains.length > 0 || domains.registries?.length) this.unserved.set(PROXY_PORT, undefined);
   }
 
   /** Listens on the ports that it does not have yet. */
@@ -52,11 +53,16 @@ export class Bridge {
     if (this.unserved.has(PROXY_PORT)) throw new Error('its proxy could not listen');
   }
 
+  /** `env`, with what makes programs use the proxy. */
+  withProxy(env: Environment): Environment {
+    return this.port === undefined ? env : { ...env, ...proxyVariables(this.port, env) };
+  }
+
   private serve(port: number, listener: Server): void {
     const destination = this.unserved.get(port);
     this.unserved.delete(port);
     if (destination) return this.proxy.forward(listener, destination);
     this.proxy.serve(listener);
-    this.variables = proxyVariables((listener.address() as AddressInfo).port);
+    this.port = (listener.address() as AddressInfo).port;
   }
 }

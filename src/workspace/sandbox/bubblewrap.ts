@@ -6,6 +6,7 @@ import { TAG_VARIABLE } from '../process-tree';
 import { withCaches } from './caches';
 import { explainFailures } from './explanations';
 import { mountsOf, withoutHostSockets } from './mounts';
+import type { Egress } from './registries/egress';
 import { watchForRepair } from './repairs';
 import { accessAt, exposedLinks, linkText, type Rule, rulesOf, statsOf, TMP } from './rules';
 import type { Enclosure, Launch, Sandbox } from './sandbox';
@@ -18,11 +19,12 @@ const ARGS_FD = 4;
 const PRELUDE = 'for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd <= 3)) || exec {fd}>&-; done; exec "$@"';
 
 /** Inside the namespaces that it shares, each command gets mounts of its own, made for the files of that moment. */
-export async function bubblewrap(sandbox: Sandbox): Promise<Enclosure> {
+export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<Enclosure> {
   fs.mkdirSync(sandbox.scratch, { recursive: true, mode: 0o700 });
   const refusals = new Set<string>();
   const shared = await SharedSandbox.enter(sandbox, refusals);
   const { namespaces, bridge, placeholders, repairs } = shared;
+  bridge.proxy.use(egress);
   const { overlaid } = namespaces.init;
   let inspect: Enclosure['inspect'] = () => [];
 
@@ -37,7 +39,7 @@ export async function bubblewrap(sandbox: Sandbox): Promise<Enclosure> {
     const hasOwnTmp = rules.some((rule) => rule.path === TMP && rule.standIn);
     if (hasOwnTmp) makeMountPoints(sandbox, rules);
 
-    const own = { ...env, ...sandbox.variables, ...bridge.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch };
+    const own = bridge.withProxy({ ...env, ...sandbox.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch });
     const variables = environmentOf(withCaches(own, sandbox, overlaid));
     const options = [...isolation(), ...mountsOf(rules, links), '--chdir', cwd, ...variables];
     if (options.some((option) => option.includes('\0'))) throw new Error('a path or a variable holds a NUL character');

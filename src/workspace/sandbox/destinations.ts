@@ -5,6 +5,8 @@ import { networkInterfaces } from 'node:os';
 import type { Domains } from './sandbox';
 
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
+const DEFAULT_PORTS: Record<string, number> = { 'http:': 80, 'https:': 443 };
+const SOCKS_PORT = 1080;
 
 const INTERNAL = new net.BlockList();
 for (const range of [
@@ -41,37 +43,79 @@ export function parseDomain(entry: string): Domain | undefined {
  */
 export async function judge(
   destination: Destination,
-  { allowedDomains, deniedDomains }: Domains,
-  lookUp = (host: string): Promise<LookupAddress[]> => dns.lookup(host, { all: true }),
+  domains: Domains,
+  lookUp: (host: string, isExact: boolean) => Promise<LookupAddress[]> = (host) => dns.lookup(host, { all: true }),
 ): Promise<Verdict> {
   const { host, port } = destination;
-  if (matching(destination, deniedDomains).length > 0)
+  if (isDenied(destination, domains))
     return { refusal: `${host}:${port} is a denied domain, by sandbox.network.deniedDomains or a WebFetch rule` };
-  const grants = matching(destination, allowedDomains);
-  if (grants.length === 0) return { refusal: `${host}:${port} is not in sandbox.network.allowedDomains` };
+  if (!isNamed(destination, domains)) return { refusal: `${host}:${port} is not in sandbox.network.allowedDomains` };
 
-  const addresses = await lookUp(host.replace(/^\[|\]$/g, ''));
-  const isExact = grants.some((grant) => grant.host === host && grant.port === port);
+  const isExact = isListedExactly(destination, grantsOf(domains));
+  const addresses = await lookUp(unbracketed(host), isExact);
   if (isExact || !addresses.some(({ address }) => isInternal(address))) return { addresses };
   return {
     refusal: `${host} is a local or private address, which only the exact entry ${host}:${port} in sandbox.network.allowedDomains allows`,
   };
 }
 
+export function isDenied(destination: Destination, { deniedDomains }: Domains): boolean {
+  return matching(destination, deniedDomains).length > 0;
+}
+
+/** Whether an allowed domain or a registry covers it. Its addresses may still be refused. */
+export function isNamed(destination: Destination, domains: Domains): boolean {
+  return matching(destination, grantsOf(domains)).length > 0;
+}
+
+export function isListedExactly(destination: Destination, entries: readonly string[]): boolean {
+  return matching(destination, entries).some(({ host, port }) => host === destination.host && port !== undefined);
+}
+
 /** The servers on this machine's loopback that are allowed by name and port, one for each port. */
-export function loopbackServers({ allowedDomains, deniedDomains }: Domains): Destination[] {
-  const servers = allowedDomains
+export function loopbackServers(domains: Domains): Destination[] {
+  const servers = grantsOf(domains)
     .flatMap((entry) => parseDomain(entry) ?? [])
     .flatMap(({ host, port }) => (port && LOOPBACK_NAMES.includes(host) ? [{ host, port }] : []))
-    .filter((server) => matching(server, deniedDomains).length === 0);
+    .filter((server) => !isDenied(server, domains));
   return [...new Map(servers.map((server) => [server.port, server])).values()];
+}
+
+/** The registries at `destination`. Several names of the loopback lead to one port. */
+export function registriesAt({ host, port }: Destination, domains: Domains): URL[] {
+  const isSame = (other: string): boolean =>
+    other === host || [host, other].every((name) => LOOPBACK_NAMES.includes(name));
+  return (domains.registries ?? [])
+    .map((origin) => new URL(origin))
+    .filter((url) => isSame(url.hostname) && addressOf(url).port === port && !isDenied(addressOf(url), domains));
+}
+
+export function addressOf({ hostname, port, protocol }: URL): Destination {
+  return { host: hostname, port: Number(port) || (DEFAULT_PORTS[protocol] ?? SOCKS_PORT) };
+}
+
+export function isLoopback(host: string): boolean {
+  return LOOPBACK_NAMES.includes(host) || (net.isIPv4(host) && host.startsWith('127.'));
+}
+
+export function unbracketed(host: string): string {
+  return host.replace(/^\[|\]$/g, '');
+}
+
+export function matchesGlob(host: string, glob: string): boolean {
+  return new RegExp(`^${glob.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*')}$`).test(host);
+}
+
+/** A registry counts as an exact entry, since the user's own may be at a private address. */
+function grantsOf({ allowedDomains, registries = [] }: Domains): string[] {
+  const addresses = registries.map((origin) => addressOf(new URL(origin)));
+  return [...addresses.map(({ host, port }) => `${host}:${port}`), ...allowedDomains];
 }
 
 function matching({ host, port }: Destination, entries: readonly string[]): Domain[] {
   return entries
     .flatMap((entry) => parseDomain(entry) ?? [])
-    .filter((domain) => (domain.port ?? port) === port)
-    .filter((domain) => new RegExp(`^${domain.host.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*')}$`).test(host));
+    .filter((domain) => (domain.port ?? port) === port && matchesGlob(host, domain.host));
 }
 
 /** This machine's public addresses count too. A BlockList also sees through IPv4 written as IPv6. */

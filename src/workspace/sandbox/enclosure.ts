@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { bubblewrap } from './bubblewrap';
+import type { Egress } from './registries/egress';
 import type { Enclosure, Sandbox } from './sandbox';
 import { seatbelt } from './seatbelt';
 
@@ -10,6 +11,6 @@ const UNCONFINED: Enclosure = {
   release: async () => undefined,
 };
 
-export async function enclosureFor(sandbox: Sandbox | undefined): Promise<Enclosure> {
-  return sandbox ? { bubblewrap, seatbelt }[sandbox.kind](sandbox) : UNCONFINED;
+export async function enclosureFor(sandbox: Sandbox | undefined, egress?: Egress): Promise<Enclosure> {
+  return sandbox ? { bubblewrap, seatbelt }[sandbox.kind](sandbox, egress) : UNCONFINED;
 }

@@ -9,10 +9,11 @@ import { parseDomain } from './destinations';
 import { AGENT_SETTINGS, dotGitPaths, type Paths, repositoryPaths } from './git-paths';
 import { listeningPorts } from './host-ports';
 import { type Programs, workingPrograms } from './probe';
+import { type InheritedConfig, registriesFor } from './registries/discovery';
 import { isWithin, topInTmp, trace } from './rules';
 import type { Domains, Sandbox } from './sandbox';
-import { plainCachesOf } from './scratch';
-import { choose, type Lists, listsOf, noticesAbout, requirerOf } from './settings';
+import { plainCachesOf, stateOf } from './scratch';
+import { choose, type Lists, listsOf, noticesAbout, opensRegistries, requirerOf } from './settings';
 import { Survey } from './survey';
 import { credentialPaths, startUpPaths } from './usual-paths';
 
@@ -35,6 +36,11 @@ export interface SandboxRequest extends Partial<Lists> {
   readonly runsNoCommands?: boolean;
   /** The environment of the session's commands. */
   readonly env: Environment;
+  /** The same with the user's secrets, some of which name registries. */
+  readonly callersEnv?: Environment;
+  /** Whether the workspace's own files may name registries. */
+  readonly isTrusted?: boolean | undefined;
+  readonly toolConfig?: InheritedConfig | undefined;
   readonly notify?: (line: string) => void;
 }
 
@@ -52,7 +58,7 @@ export async function sandboxOf(
   const listed = (name: keyof Lists): string[] => all.flatMap((lists) => lists[name] ?? []);
   const roots = [request.root, ...request.extraRoots].map(real);
   const survey = new Survey(roots);
-  const paths = await pathsOf(request, roots, survey, listed);
+  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, roots, survey, listed);
   const domains = { allowedDomains: listed('allowedDomains'), deniedDomains: listed('deniedDomains') };
   const malformed = Object.values(domains)
     .flat()
@@ -68,11 +74,15 @@ export async function sandboxOf(
     ...programs,
     ...paths,
     ...domains,
+    registries: opensRegistries(layers) ? registries : [],
     caches: cachesOf(userHome, env, paths.writable),
     requiredBy: request.requiredBy ?? requirerOf(layers),
     hostPorts: programs.kind === 'seatbelt' ? listeningPorts() : undefined,
   };
-  return { sandbox, notices: [...notices, ...layers.flatMap(noticesAbout), ...survey.notices, ...malformed] };
+  return {
+    sandbox,
+    notices: [...notices, ...layers.flatMap(noticesAbout), ...survey.notices, ...malformed, ...aboutTools],
+  };
 }
 
 async function programsFor(request: SandboxRequest, writable: readonly string[]): Promise<Programs> {
@@ -86,11 +96,12 @@ async function programsFor(request: SandboxRequest, writable: readonly string[])
 }
 
 async function pathsOf(
-  { userHome, home, scratchFolder, outputFolders, env }: SandboxRequest,
+  request: SandboxRequest,
   roots: string[],
   survey: Survey,
   listed: (name: keyof Lists) => string[],
-): Promise<Omit<Sandbox, keyof Programs | keyof Domains>> {
+): Promise<Omit<Sandbox, keyof Programs | keyof Domains> & { registries: string[]; notices: string[] }> {
+  const { userHome, home, scratchFolder, outputFolders, env } = request;
   const expand = (name: keyof Lists): Promise<string[]> => survey.expand(listed(name));
   const [allowWrite, allowRead, denyWrite, denyRead] = await Promise.all([
     expand('allowWrite'),
@@ -113,7 +124,18 @@ async function pathsOf(
   const settings = roots.flatMap((root) => AGENT_SETTINGS.map((name) => path.join(root, name)));
   const scratch = real(scratchFolder);
   const needed = [userHome, ...trustedFolders(env, [])];
+  const { hidden: withSecrets, ...tools } = registriesFor({
+    userHome,
+    root: request.root,
+    isTrusted: request.isTrusted ?? false,
+    env: request.callersEnv ?? env,
+    inherited: request.toolConfig,
+    folder: path.join(stateOf({ scratch }), 'registries'),
+    allowRead,
+    denyRead,
+  });
   return {
+    ...tools,
     scratch,
     writable: unique([
       ...wanted.filter((folder) => !denied.some((other) => isWithin(folder, other))),
@@ -121,14 +143,15 @@ async function pathsOf(
       plainCachesOf({ scratch }),
     ]),
     // With its target, a secret stays hidden when the link to it is removed.
-    hidden: unique([home, ...credentials, ...denyRead].flatMap((file) => [file, real(file)])),
+    hidden: unique([home, ...credentials, ...withSecrets, ...denyRead].flatMap((file) => [file, real(file)])),
     readable: unique([
       ...wanted,
       ...gathered('readable'),
+      tools.toolConfig.folder,
       ...[...outputFolders, process.execPath, ...allowRead].map(real),
       ...needed.flatMap((file) => [file, real(file)]).flatMap((file) => topInTmp(file) ?? []),
     ]),
-    readOnly: unique([...gathered('readOnly'), ...startUpPaths(userHome)]),
+    readOnly: unique([...gathered('readOnly'), ...startUpPaths(userHome), ...tools.toolConfig.files]),
     reserved: unique([...gathered('reserved'), ...settings, ...denyWrite]),
     absent: unique(gathered('absent')),
   };

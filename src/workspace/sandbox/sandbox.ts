@@ -1,5 +1,6 @@
 import type { ChildProcess } from 'node:child_process';
 import type { Environment } from '../../settings/home';
+import type { ToolConfig } from './registries/discovery';
 
 /** What a session's commands may touch. It is plain JSON, fixed when the session starts. Every path is absolute. */
 export interface Sandbox extends Domains {
@@ -12,6 +13,7 @@ export interface Sandbox extends Domains {
   /** The commands' /tmp. Those that have the same one also share their loopback, processes and caches. */
   readonly scratch: string;
   readonly caches?: readonly Cache[];
+  readonly toolConfig?: ToolConfig;
   /** Each `source` is shown, read-only, in place of the file at `path`. */
   readonly substitutes?: readonly { readonly path: string; readonly source: string }[];
   /** Laid over each command's environment. */
@@ -44,6 +46,8 @@ export interface Domains {
   /** Each is a host, which may hold `*`, with or without `:port`. */
   readonly allowedDomains: readonly string[];
   readonly deniedDomains: readonly string[];
+  /** The origins of the package registries that commands may read. */
+  readonly registries?: readonly string[];
 }
 
 /** A program to run in a session of its own, with pipes as descriptors 1 to 3. */

@@ -6,6 +6,7 @@ import { makePlainCaches, withCaches } from './caches';
 import { loopbackServers } from './destinations';
 import { explainFailures } from './explanations';
 import { NetworkProxy, proxyVariables } from './proxy';
+import type { Egress } from './registries/egress';
 import { type Access, exposedLinks, foldersToPin, type Rule, rulesOf } from './rules';
 import type { Enclosure, Sandbox } from './sandbox';
 
@@ -51,7 +52,7 @@ export function seatbeltArguments(
 }
 
 /** macOS has no namespaces, so the proxy and a command's own servers listen on the host's loopback. */
-export async function seatbelt(sandbox: Sandbox): Promise<Enclosure> {
+export async function seatbelt(sandbox: Sandbox, egress?: Egress): Promise<Enclosure> {
   await fs.mkdir(sandbox.scratch, { recursive: true, mode: 0o700 });
   await makePlainCaches(sandbox);
   const rules = rulesOf(sandbox);
@@ -63,15 +64,16 @@ export async function seatbelt(sandbox: Sandbox): Promise<Enclosure> {
   const proxy = new NetworkProxy(sandbox);
   const refusals = new Set<string>();
   proxy.onRefusal = (refusal) => refusals.add(refusal);
+  proxy.use(egress);
   proxy.serve(listener);
   let folder = '/';
   return {
     spawn({ argv, cwd, env, stdin }) {
       folder = cwd;
-      const own = { ...env, ...sandbox.variables, ...proxyVariables(port), TMPDIR: sandbox.scratch };
+      const own = { ...env, ...sandbox.variables, TMPDIR: sandbox.scratch };
       return spawn(sandbox.program, [...seatbeltArguments(rules, frozen, open, sandbox.hostPorts), ...argv], {
         cwd,
-        env: withCaches(own, sandbox, []),
+        env: withCaches({ ...own, ...proxyVariables(port, own) }, sandbox, []),
         detached: true,
         stdio: [stdin, 'pipe', 'pipe', 'pipe'],
       });

@@ -19,6 +19,7 @@ export const sandboxSchema = z.object({
         .object({
           allowedDomains: list,
           deniedDomains: list,
+          registries: z.boolean().optional(),
           allow: list,
           ask: list,
           deny: list,
@@ -62,6 +63,12 @@ export function requirerOf(layers: readonly Layer[]): string | undefined {
   return undefined;
 }
 
+/** The first file that says anything decides, but an untrusted one can only close them. */
+export function opensRegistries(layers: readonly Layer[]): boolean {
+  const choices = layers.map((layer) => ({ ...layer, isOpen: layer.read(sandboxSchema).sandbox.network.registries }));
+  return choices.find(({ isOpen, isTrusted }) => isOpen === false || (isOpen && isTrusted))?.isOpen ?? true;
+}
+
 export function listsOf(layer: Layer, userHome: string): Lists {
   const { filesystem, network } = layer.read(sandboxSchema).sandbox;
   const granted = (entries: string[]): string[] => (layer.isTrusted ? entries : []);
@@ -93,6 +100,7 @@ function grantsIn({ enabled, filesystem, network }: Keys): Record<string, unknow
     'filesystem.allowWrite': filesystem.allowWrite.length,
     'filesystem.allowRead': filesystem.allowRead.length,
     'network.allowedDomains': network.allowedDomains.length,
+    'network.registries': network.registries,
     'network.allow': network.allow.length,
     'network.allowUnixSockets': network.allowUnixSockets.length,
   };

@@ -37,7 +37,7 @@ export class SharedSandbox {
 
   /** For a command that is about to start. The caller must `leave` with the same `refusals`. */
   static enter(sandbox: Sandbox, refusals: Set<string>): Promise<SharedSandbox> {
-    const key = digest([sandbox.scratch, sandbox.allowedDomains, sandbox.deniedDomains]);
+    const key = digest([sandbox.scratch, sandbox.allowedDomains, sandbox.deniedDomains, sandbox.registries]);
     return inTurn(key, async () => {
       let shared = open.get(key);
       shared?.add(refusals);
