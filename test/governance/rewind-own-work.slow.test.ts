@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inOrder } from '../../scripts/record/scripts';
 import { bash, call, rounds, text } from '../../scripts/rig/script';
+import { isPlaceholder } from '../../src/workspace/sandbox/placeholders';
 import { musing, playing, SUMMARY } from '../context/long-session';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
@@ -11,7 +12,12 @@ import { ATTENDED, decide, waiting, write } from './support';
 const runtime = useRuntime();
 
 const rewind = (id: string, ...flags: string[]) => runtime.rig.longhaul(['rewind', id, '--yes', ...flags]).ended;
-const filesIn = ({ dir }) => fs.readdirSync(dir).sort();
+/** A sandbox that was cut off has had no chance to remove its placeholders. */
+const filesIn = (repo) =>
+  fs
+    .readdirSync(repo.dir)
+    .filter((name) => !isPlaceholder(repo.path(name)))
+    .sort();
 const inPhase = ({ workflow }, phase: string) =>
   until(phase, async () => (await workflow.query('status')).phase === phase);
 
