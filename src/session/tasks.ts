@@ -3,6 +3,7 @@ import type { Conversation, View } from '../context/conversation';
 import type { Task } from '../core/effects';
 import type { EventOf } from '../core/events';
 import { howItEnded, reportOnChild, reportOnTask } from '../tools/task-reports';
+import { clearPlaceholders } from '../workspace/sandbox/placeholders';
 import { discardSandboxIn } from '../workspace/sandbox/scratch';
 import type { Session } from './session';
 
@@ -49,4 +50,5 @@ export async function endTasks(session: Session, view: View, signal: AbortSignal
   );
   await commands.endAll();
   await discardSandboxIn(session.store.folder);
+  await clearPlaceholders(view.setup.sandbox?.reserved ?? []);
 }

@@ -4,7 +4,7 @@ import { bash, call, rounds, text } from '../../scripts/rig/script';
 import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
 import { processIn } from '../support/processes';
 import { awaitFile, useRuntime } from '../support/runtime';
-import { afterTest, scratch } from '../support/scratch';
+import { afterTest, scratch, until } from '../support/scratch';
 import { serve } from '../web/server';
 import { answers, decide, hooked, noticesOf, PROJECT, project, read, waiting, write } from './support';
 
@@ -182,6 +182,16 @@ test("a subagent and the check reach the session's server, which ends with the s
 
   expect([result.reason, repo.read('answer')]).toEqual(['completed', 'served']);
   expect(await processIn(repo.dir, repo.read('pid'))).toBeUndefined();
+});
+
+test('a session leaves no placeholder, even if its supervisor was killed', async () => {
+  const session = await runtime.start(rounds([bash('touch begun; sleep 600')]));
+  await until('the command', () => session.repo.exists('begun'));
+  const [claim] = session.records('journal', /^toolu.*claim/);
+  process.kill(JSON.parse(fs.readFileSync(claim, 'utf8')).value.supervisor.pid, 'SIGKILL');
+  await session.result();
+
+  expect(fs.readdirSync(session.repo.dir)).toEqual(['begun']);
 });
 
 test('a confined command reaches an allowed port and no other, and its folder carries over', async () => {

@@ -81,6 +81,15 @@ onLinux('in the sandbox, git', () => {
     expect(m.sh('git rev-parse --git-common-dir')).toBe('.git');
   });
 
+  test('finds no .git in a subfolder, and cannot leave one there', async () => {
+    const m = machine({ 'repo/app/x': '' });
+    const { run, possible } = await m.confine({ root: m.path('repo/app') });
+
+    expect(await possible('test -e .git')).toEqual([]);
+    expect((await run('git init')).output).toContain('The sandbox undid a change');
+    expect(m.exists('repo/app/.git')).toBe(false);
+  });
+
   test('cannot make a repository of a root that is none, but can of a subfolder', async () => {
     const m = machine({ 'plain/x': '' });
     const { possible } = await m.confine({ root: m.path('plain') });

@@ -4,7 +4,8 @@ import { checkoutFolderOf } from '../../platform/git/checkout';
 import { GLOBAL_CONFIG, VENV } from '../../platform/git/git-dir';
 import type { Environment } from '../../settings/home';
 import { launch } from '../launcher-link';
-import { isWithin } from './rules';
+import { isPlaceholder } from './placeholders';
+import { isWithin, statsOf } from './rules';
 import type { Sandbox } from './sandbox';
 import { entriesOf } from './survey';
 
@@ -38,8 +39,11 @@ export async function repositoryPaths(
     ? answers.split('\n')
     : await Promise.all(PLACES.map((place) => ask('rev-parse', ...place)));
   const dotGit = path.join(root, '.git');
-  // Without a repository of its own, the root must not gain one whose config the command wrote.
-  const guard: Paths = (await entriesOf(dotGit)).some(({ name }) => name === 'HEAD') ? {} : { reserved: [dotGit] };
+  // Without a repository of its own, the root must not gain one whose config the command wrote. In a subfolder, a
+  // placeholder would make tools take that for the top, and pass over the ignore files above it.
+  const isSubfolder = top !== '' && (!statsOf(dotGit) || isPlaceholder(dotGit));
+  const hasOwn = (await entriesOf(dotGit)).some(({ name }) => name === 'HEAD');
+  const guard: Paths = hasOwn ? {} : isSubfolder ? { absent: [dotGit] } : { reserved: [dotGit] };
   if (!own) return [guard];
 
   const workTree = path.resolve(root, top);

@@ -35,14 +35,18 @@ export class Placeholders {
     }
   }
 
-  /** Also clears away the leases that a crash left. */
   async release(): Promise<void> {
-    for (const lease of this.leases.splice(0)) {
-      let folder = path.dirname(lease);
-      for (const ended of [lease, ...(await deadLeases(folder))])
-        worked(() => fs.rmSync(ended, { recursive: true, force: true }));
-      while (isPlaceholder(folder) && worked(() => fs.rmdirSync(folder))) folder = path.dirname(folder);
-    }
+    const leases = this.leases.splice(0);
+    for (const lease of leases) worked(() => fs.rmSync(lease, { recursive: true, force: true }));
+    await clearPlaceholders(leases.map((lease) => path.dirname(lease)));
+  }
+}
+
+/** Removes those of `files` that are placeholders which no running sandbox needs, as after a crash. */
+export async function clearPlaceholders(files: readonly string[]): Promise<void> {
+  for (let folder of files.filter(isPlaceholder)) {
+    for (const lease of await deadLeases(folder)) worked(() => fs.rmSync(lease, { recursive: true, force: true }));
+    while (isPlaceholder(folder) && worked(() => fs.rmdirSync(folder))) folder = path.dirname(folder);
   }
 }
 
