@@ -42,7 +42,7 @@ export function sessionPrompt({ options, identity, isPlanning, allowedDomains }:
   return [
     identity,
     allowedDomains &&
-      `Commands run in a sandbox. They and the file tools can write only in the workspace and in a temporary folder that the user does not see. Commands reach their own servers and these hosts: ${allowedDomains.join(', ') || 'none'}. If the sandbox stops something that the task needs, say what, and name the setting from its note.`,
+      `Commands run in a sandbox. They and the file tools can write only in the workspace and in a temporary folder that the user does not see. Changes to package caches in the home folder are private too. Commands reach their own servers and these hosts: ${allowedDomains.join(', ') || 'none'}. If the sandbox stops something that the task needs, say what, and name the setting from its note.`,
     isPlanning &&
       'You start in plan mode, where you can only read. Investigate, then present a plan with ExitPlanMode.',
     verify && `When you finish, the runtime runs this in the workspace. The work is done only if it passes:\n${verify}`,

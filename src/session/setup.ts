@@ -126,7 +126,9 @@ async function completed(
   const hidden = [...hiddenTools(policy, offered), ...(isPlanning ? [] : ['ExitPlanMode'])];
   const isGiven = (name: string): boolean =>
     offered.includes(name) && !hidden.includes(name) && !isWithheld(partial, name);
-  const facts = { options, identity: agent?.body, isPlanning, allowedDomains: sandbox?.allowedDomains };
+  const registries = sandbox?.registries?.length ? ['the package registries'] : [];
+  const allowedDomains = sandbox && [...registries, ...sandbox.allowedDomains];
+  const facts = { options, identity: agent?.body, isPlanning, allowedDomains };
   return {
     ...partial,
     host: host.queue,

@@ -12,6 +12,7 @@ const DRAIN_MS = 250;
 const MAX_REPORT_CHARS = 16_384;
 /** How much of the end of its output is searched for what the sandbox stopped. */
 const INSPECTED_BYTES = 32_768;
+const MAX_NOTES = 8;
 
 // Node's pipes are sockets, on which `> /dev/stderr` fails. `cat` puts a real pipe in between. It outlasts
 // SIGTERM, to pass on what a command says as it is stopped.
@@ -75,7 +76,7 @@ export async function startShell(job: Script, { stdout, stderr }: Sinks): Promis
     const [code, signal] = await exited;
     await Promise.race([drained, sleep(DRAIN_MS)]);
     await setImmediate();
-    const notes = enclosure.inspect(ending.toString());
+    const notes = enclosure.inspect(ending.toString()).slice(0, MAX_NOTES);
     await enclosure.release().catch(() => undefined);
     for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
     if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');

@@ -106,12 +106,18 @@ onLinux('a cache', () => {
     expect(m.exists('home/.npm')).toBe(false);
   });
 
-  test('takes no writes away from a workspace inside it, or from a grant', async () => {
-    const m = machine({ ...FILES, 'home/go/src/app/x': '' });
-    const { run } = await m.confine({ root: m.path('home/go/src/app'), allowWrite: [m.path('home/.cargo')] });
-    await run('touch new ~/.cargo/new ~/go/new');
+  test("does not swallow a change to the sources beside Go's", async () => {
+    const { possible } = await machine({ 'home/go/src/x': '', 'home/go/pkg/x': '' }).confine();
 
-    expect(['go/src/app/new', '.cargo/new', 'go/new'].map((name) => m.exists(`home/${name}`))).toEqual([
+    expect(await possible('touch ~/go/src/new', 'touch ~/go/pkg/new')).toEqual(['touch ~/go/pkg/new']);
+  });
+
+  test('takes no writes away from a workspace inside it, or from a grant', async () => {
+    const m = machine({ ...FILES, 'home/.cache/app/x': '' });
+    const { run } = await m.confine({ root: m.path('home/.cache/app'), allowWrite: [m.path('home/.cargo')] });
+    await run('touch new ~/.cargo/new ~/.cache/new');
+
+    expect(['.cache/app/new', '.cargo/new', '.cache/new'].map((name) => m.exists(`home/${name}`))).toEqual([
       true,
       true,
       false,
@@ -127,7 +133,9 @@ onLinux('what the sandbox stops', () => {
     const notesOf = async (script: string) => (await run(`${script}; true`))['sandboxNotes']?.join('\n');
 
     expect(await notesOf('rm ~/thesis')).toMatch(/keeps .*home\/thesis read-only.*filesystem\.allowWrite/);
-    expect(await notesOf(`node -e "fs.mkdirSync('../new')"`)).toContain(`keeps ${m.path('new')} read-only`);
+    expect(await notesOf(`node -e "fs.mkdirSync('../new', { recursive: true })"`)).toContain(
+      `keeps ${m.path('new')} read-only`,
+    );
     expect(await notesOf('cat ~/.ssh/id')).toMatch(/hides .*\.ssh\/id.*filesystem\.allowRead/);
     expect(await notesOf(`cat ${others.path('theirs')}`)).toMatch(/a \/tmp of its own.*allowRead/);
     expect(await notesOf('git config a.b c')).toContain(`protects ${m.path('repo/.git/config')}`);
@@ -141,6 +149,9 @@ onLinux('what the sandbox stops', () => {
   test('is not blamed for failures of other causes', async () => {
     const { run } = await machine().confine();
 
-    expect(await run('cat ./missing /tmp/missing ~/missing; curl -sS localhost:1')).not.toHaveProperty('sandboxNotes');
+    const exit = await run('cat ./missing /tmp/missing ~/missing /proc/1/fd/0 /proc/1/root/x; curl -sS localhost:1');
+
+    expect(exit).toMatchObject({ kind: 'exited', code: 7 });
+    expect(exit).not.toHaveProperty('sandboxNotes');
   });
 });

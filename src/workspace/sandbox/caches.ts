@@ -12,7 +12,9 @@ interface KnownCache {
   /** Tells the tool where it is. */
   readonly variable: string;
   /** From the user's home. */
-  readonly usual: string;
+  readonly usual?: string;
+  /** The part of that folder which is a cache, if not all of it is. */
+  readonly part?: string;
   /** What a folder that starts empty links to, since it is no mere download. */
   readonly kept?: readonly string[];
 }
@@ -26,16 +28,19 @@ const KNOWN: Readonly<Record<string, KnownCache>> = {
   cargo: { variable: 'CARGO_HOME', usual: '.cargo', kept: ['bin', 'config.toml', 'config', 'credentials.toml'] },
   maven: { variable: 'MAVEN_USER_HOME', usual: '.m2' },
   gradle: { variable: 'GRADLE_USER_HOME', usual: '.gradle', kept: ['gradle.properties', 'init.d', 'init.gradle'] },
-  go: { variable: 'GOPATH', usual: 'go' },
+  go: { variable: 'GOPATH', usual: 'go', part: 'pkg' },
   nuget: { variable: 'NUGET_PACKAGES', usual: '.nuget/packages' },
+  // It does not start without a folder to write, and the user's holds their logins.
+  chrome: { variable: 'CHROME_CONFIG_HOME' },
 };
 
 /** Those that the user has not opened to commands as they are. */
 export function cachesOf(userHome: string, env: Environment, writable: readonly string[]): Cache[] {
-  return Object.entries(KNOWN).flatMap(([name, { variable, usual }]) => {
+  return Object.entries(KNOWN).flatMap(([name, { variable, usual, part = '' }]) => {
+    if (usual === undefined) return [{ name }];
     const [chosen] = (env[variable] ?? env[variable.toUpperCase()])?.split(path.delimiter) ?? [];
     if (chosen && !path.isAbsolute(chosen)) return [];
-    const { target } = trace(chosen || path.join(userHome, usual));
+    const { target } = trace(path.join(chosen || path.join(userHome, usual), part));
     if (writable.some((folder) => isWithin(target, folder))) return [];
     return [statsOf(target)?.isDirectory() ? { name, path: target } : { name }];
   });
@@ -59,8 +64,9 @@ export function withCaches(env: Environment, sandbox: Sandbox, overlaid: readonl
   const variables: Record<string, string | undefined> = { ...env };
   for (const { name, path: users } of sandbox.caches ?? []) {
     const folder = (overlaid.includes(name) && users) || path.join(plainCachesOf(sandbox), name);
-    const { variable } = KNOWN[name] ?? {};
-    if (variable) Object.assign(variables, { [variable.toUpperCase()]: undefined, [variable]: folder });
+    const { variable, part } = KNOWN[name] ?? {};
+    if (variable && !(part && folder === users))
+      Object.assign(variables, { [variable.toUpperCase()]: undefined, [variable]: folder });
     // Maven's script splits this at spaces, and has no other way to be told.
     if (name === 'maven' && !/\s/.test(folder))
       variables.MAVEN_OPTS = `-Dmaven.repo.local=${folder}/repository ${env.MAVEN_OPTS ?? ''}`.trimEnd();

@@ -5,11 +5,12 @@ import { listeningPorts } from './host-ports';
 import { accessAt, type Rule, ruleAt, statsOf, TMP, trace } from './rules';
 import type { Sandbox } from './sandbox';
 
-const MAX_EXPLANATIONS = 5;
 const MAX_LINES = 50;
 const MAX_LINE_CHARS = 1000;
 
-const NOT_WRITTEN = /read-only file system|\bEROFS\b|resource busy|\bEBUSY\b|operation not permitted|\bEPERM\b/i;
+// Node's `mkdir -p` gives ENOENT for a folder that it may not make.
+const NOT_WRITTEN =
+  /ENOENT.*\bmkdir\b|read-only file system|\bEROFS\b|resource busy|\bEBUSY\b|operation not permitted|\bEPERM\b/i;
 const NOT_READ = /no such file|\bENOENT\b|permission denied|\bEACCES\b|operation not permitted|cannot connect to/i;
 const NOT_CONNECTED = /ECONNREFUSED|connection refused|failed to connect/i;
 const NO_NETWORK =
@@ -30,7 +31,7 @@ export function explainFailures(output: string, surroundings: Surroundings): str
   const lines = output.split('\n').map((line) => line.slice(0, MAX_LINE_CHARS));
   const errors = lines.filter((line) => TROUBLE.some((pattern) => pattern.test(line))).slice(-MAX_LINES);
   const found = errors.flatMap((line) => [aboutNetwork(line, surroundings), aboutFiles(line, surroundings)]);
-  return [...new Set(found.filter((one) => one !== undefined))].slice(0, MAX_EXPLANATIONS);
+  return [...new Set(found.filter((one) => one !== undefined))];
 }
 
 function aboutNetwork(line: string, { sandbox }: Surroundings): string | undefined {
@@ -47,6 +48,8 @@ function aboutNetwork(line: string, { sandbox }: Surroundings): string | undefin
 function aboutFiles(line: string, { sandbox, rules, cwd }: Surroundings): string | undefined {
   for (const [, quoted, word] of line.matchAll(NAMED_FILE)) {
     const file = trace(path.resolve(cwd, (quoted ?? word ?? '').replace(/(?<=\w)\.$/, ''))).target;
+    // These are the sandbox's own, and the host's say nothing about them.
+    if (/^\/(proc|dev)\//.test(file)) continue;
     const rule = ruleAt(file, rules);
     const isWrite = NOT_WRITTEN.test(line) && accessAt(file, rules) !== 'write' && !rule?.standIn?.isWritable;
     const isThere = statsOf(file) && !(rule?.standIn && statsOf(rule.standIn.source + file.slice(rule.path.length)));
@@ -66,6 +69,6 @@ export function whyClosed(file: string, sandbox: Sandbox, rules: readonly Rule[]
   }
   const isProtected = rule && [...sandbox.reserved, ...sandbox.readOnly].some((one) => trace(one).target === rule.path);
   return isProtected
-    ? `The sandbox protects ${file}, as it does git's configuration and hooks, agents' settings and all in sandbox.filesystem.denyWrite. Only the user's approval allows a change.`
+    ? `The sandbox protects ${rule.path}, as it does git's configuration and hooks, agents' settings and all in sandbox.filesystem.denyWrite. Only the user's approval allows a change.`
     : `The sandbox keeps ${file} read-only. An entry in sandbox.filesystem.allowWrite, or --add-dir, allows writing there.`;
 }

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { linkAt } from '../../permissions/paths';
 import type { Sandbox } from './sandbox';
 
 /** The kernel's own limit. */
@@ -37,11 +38,11 @@ export function accessAt(file: string, rules: readonly Rule[]): Access {
  */
 export function rulesOf(sandbox: Sandbox, overlays: readonly { path: string; source: string }[] = []): Rule[] {
   const seen = new Map<string, string | undefined>();
-  const linkAt = (file: string): string | undefined =>
+  const readLink = (file: string): string | undefined =>
     (seen.has(file) ? seen : seen.set(file, linkText(file))).get(file);
-  const real = (files: readonly string[]): string[] => files.map((file) => trace(file, linkAt).target);
+  const real = (files: readonly string[]): string[] => files.map((file) => trace(file, readLink).target);
   // A grant that has turned into a link would hand out whatever a command pointed it at.
-  const unmoved = (files: readonly string[]): string[] => files.filter((file) => trace(file, linkAt).target === file);
+  const unmoved = (files: readonly string[]): string[] => files.filter((file) => trace(file, readLink).target === file);
   const over = (files: string[], around: Access[], rule: Omit<Rule, 'path'>): { around: Access[]; rule: Rule }[] =>
     files.map((file) => ({ around, rule: { ...rule, path: file } }));
   const hasMounts = sandbox.kind === 'bubblewrap';
@@ -90,13 +91,13 @@ export function foldersToPin(files: readonly string[], rules: readonly Rule[]): 
 }
 
 /** Where a path leads, whether or not anything is there, and the links that it passes. */
-export function trace(file: string, linkAt = linkText): { target: string; links: string[] } {
+export function trace(file: string, readLink = linkText): { target: string; links: string[] } {
   const links: string[] = [];
   const names = file.split('/');
   let target = '/';
   for (let name; (name = names.shift()) !== undefined;) {
     const next = path.join(target, name);
-    const text = links.length < MAX_LINKS ? linkAt(next) : undefined;
+    const text = links.length < MAX_LINKS ? readLink(next) : undefined;
     if (text === undefined) {
       target = next;
       continue;
@@ -109,7 +110,8 @@ export function trace(file: string, linkAt = linkText): { target: string; links:
 }
 
 export function linkText(file: string): string | undefined {
-  return statsOf(file)?.isSymbolicLink() ? fs.readlinkSync(file) : undefined;
+  const found = linkAt(file);
+  return typeof found === 'string' ? found : undefined;
 }
 
 /** Undefined for whatever this user cannot reach, which a command cannot reach either. */
