@@ -2,16 +2,22 @@
 
 const oneOf = (words: string): string => `(?:${words.trim().split(/\s+/).join('|')})`;
 
-const SECRET_WORD = new RegExp(
-  String.raw`(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|ACCESSKEY|SECRETKEY|PRIVATEKEY)(?:_|$)|` +
-    String.raw`(?:^|_)${oneOf('SECRETS CREDENTIALS? CREDS PASS SSHPASS STOREPASS KEYPASS PASSCODE MNEMONIC')}(?:_|$)|` +
-    String.raw`(?:^|_)${oneOf('AUTH AUTHORIZATION AUTH_CONFIG BEARER COOKIE JWT PAT PEPPER PW SALT WEBHOOK')}$|_PWD$`,
+const ANY_SECRET =
+  `(?:${oneOf('TOKEN SECRET PASSWORD PASSWD PASSPHRASE APIKEY ACCESSKEY SECRETKEY PRIVATEKEY')}|` +
+  `(?:^|_)${oneOf('KEYS? SECRETS CREDENTIALS? CREDS PASS SSHPASS STOREPASS KEYPASS PASSCODE MNEMONIC')})`;
+const QUALIFIER = oneOf(`PROD PRODUCTION STAGING STAGE DEV DEVELOPMENT TEST LIVE LOCAL CI OLD NEW PREVIOUS BACKUP ADMIN
+  RO RW BASE B DATA VALUE JSON PEM`);
+const SECRET_NAME = new RegExp(
+  `${ANY_SECRET}(?:_${QUALIFIER})*$|_PWD$|` +
+    `(?:^|_)${oneOf('AUTH AUTHORIZATION AUTH_CONFIG BEARER COOKIE JWT PAT PEPPER PW SALT WEBHOOK')}$`,
 );
-const KEY = /(?:^|_)KEYS?(?:_|$)/;
+const MENTIONS_SECRET = new RegExp(`${ANY_SECRET}(?:_|$)`);
+/** As often the key of a map as that of a lock. */
+const VAGUE_KEY = /(?<!API|SECRET|PRIVATE|ACCESS|DEPLOY|SIGNING|ENCRYPTION|MASTER|LICENSE)_KEY$|^KEY$/;
 /** A key that opens nothing. */
 const OTHER_KEY = new RegExp(
-  `(?:^|_)${oneOf(`PUBLIC PUB PUBLISHABLE SITE SORT PARTITION PRIMARY FOREIGN RANGE CACHE STORAGE OBJECT S3 ROUTING
-    PROJECT ISSUE CONFIG GPG IDEMPOTENCY STARSHIP HOT`)}_KEY|(?:^|_)PUBLIC_|^KEYS?_`,
+  `(?:^|_)${oneOf(`PUBLIC PUB PUBLISHABLE SITE SORT PARTITION FOREIGN RANGE CACHE OBJECT ROUTING
+    PROJECT ISSUE CONFIG GPG IDEMPOTENCY STARSHIP HOT`)}_KEYS?$|(?:^|_)PUBLIC_.*KEY$`,
 );
 /** The last word of a name that only says something about a secret. */
 const ABOUT = new RegExp(
@@ -27,8 +33,11 @@ const IDENTIFIER = new RegExp(
     BRANCH MODEL IMAGE BUCKET PUBLIC PUBLISHABLE`)}(?:_|$)|^_|^(?:DIRENV|LONGHAUL|NIX|XDG)_`,
 );
 
+const TOKEN_LIKE = /^(?=.*\d)(?=.*[A-Za-z])[\w+/=.-]{12,}$/;
+const TWO_WORDS = /^[a-z]{1,15}[-_./:A-Z][a-z]{1,15}$/;
 const SWITCH = /^(?:true|false|yes|no|on|off|none|null|undefined|\d{0,3}(?:ms|[smhd])?)$/i;
 const PATH = /^(?:~|\.{1,2})\/|^\/\.?[A-Z]?[a-z]+\/|^[\w./-]+\.(?:pem|key|json|p8|p12|pfx|jks|crt|txt)$/;
+const PLAIN_URL = /^https?:\/\/(?!.*(?:[A-Za-z\d]{16}|[a-f\d-]{32}))[^@?]*$/;
 /** It says where the secret comes from. */
 const REFERENCE = /^(?:\$[A-Z_][A-Z_\d]*$|\$[a-z_]+$|<.*>$|\[.*\]$|\{.*\}$|%\w+%?$|op:\/\/)|\$[{(]|\{\{|<%/;
 const FILL_ME_IN =
@@ -51,10 +60,12 @@ function normalised(name: string): string {
     .replace(/^_|[_\d]+$/g, '');
 }
 
-export function isSecretName(written: string): boolean {
+/** A name such as `TOKEN_STORAGE` or `TOKEN_GITHUB` could be either, and then the value decides. */
+export function isSecretName(written: string, value = ''): boolean {
   const name = normalised(written);
   if (SECRET_ANYWAY.test(name)) return true;
-  return !ABOUT.test(name) && (SECRET_WORD.test(name) || (KEY.test(name) && !OTHER_KEY.test(name)));
+  if (ABOUT.test(name) || OTHER_KEY.test(name)) return false;
+  return SECRET_NAME.test(name) || (MENTIONS_SECRET.test(name) && !IDENTIFIER.test(name) && TOKEN_LIKE.test(value));
 }
 
 /** Whether the name explains a value that looks random. */
@@ -62,9 +73,9 @@ export function isIdentifierName(name: string): boolean {
   return [IDENTIFIER, ABOUT, OTHER_KEY].some((kind) => kind.test(name) || kind.test(normalised(name)));
 }
 
-/** A switch or a path, which is no secret under any name. */
+/** A switch, a path or a plain URL, which is no secret under any name. */
 export function isSetting(value: string): boolean {
-  return SWITCH.test(value) || PATH.test(value);
+  return [SWITCH, PATH, PLAIN_URL].some((kind) => kind.test(value));
 }
 
 /** Such as `postgres`, `changeme` or `${DB_PASSWORD}`. */
@@ -74,7 +85,8 @@ export function isPlaceholder(value: string): boolean {
 }
 
 /** Whether ordinary source and output would not hold it by chance, as they would a word or a number. */
-export function isDistinctive(value: string): boolean {
+export function isDistinctive(name: string, value: string): boolean {
+  if (VAGUE_KEY.test(normalised(name)) && TWO_WORDS.test(value)) return false;
   if (/^\d+$/.test(value)) return value.length >= 8;
   if (/^[A-Z]?[a-z]+$/.test(value)) return value.length >= 15;
   return value.length >= (/^[A-Z]?[a-z_. -]+$/.test(value) ? 12 : 7);

@@ -10,7 +10,7 @@ const SECRET_FILE = new RegExp(
     /\.env(?:[._-].*)?|.*\.env|\.envrc(?:\..*)?|\.flaskenv|\.dev\.vars(?:\..*)?/,
     /\.npmrc|\.yarnrc\.yml|\.pypirc|[._]netrc|\.pgpass|\.my\.cnf|\.git-credentials|\.mcp\.json|settings\.local\.json/,
     /(?:.*[._-])?(?:secrets?|credentials)\.(?:json|ya?ml|toml|ini|properties|txt)|\.?(?:secrets|credentials)/,
-    /auth\.json|service[-_]?account.*\.json|client_secret.*\.json|(?:gradle|local|keystore)\.properties|.*\.tfvars/,
+    /service[-_]?account.*\.json|client_secret.*\.json|(?:gradle|local|keystore)\.properties|.*\.tfvars/,
     /.*\.(?:pem|key|p8|ppk)|id_(?:rsa|dsa|ecdsa|ed25519)/,
   ]
     .map(({ source }) => source)
@@ -18,6 +18,10 @@ const SECRET_FILE = new RegExp(
   'i',
 );
 const TEMPLATE = /[._-](?:example|sample|template|tmpl|tpl|dist|schema)(?:[._-]|$)|^(?:example|sample|template)\./i;
+const TRANSLATIONS = /\/(?:locales?|i18n|lang|translations|messages)\/(?:[^/]+\/)?[^/.][^/]*$/;
+/** These also hold labels, and the names of secrets that are kept elsewhere. */
+const STRUCTURED = /\.(?:json|ya?ml)$/i;
+const LABEL = /^(?:[^\d\n]* [^\d\n]*|[A-Z]+(?:_[A-Z]+)+|\w+,)$/;
 export const TEMPLATE_NAMES = ['.env.example', '.env.sample', '.env.template', '.env.dist'];
 
 /** A line that has been commented out holds a secret no less. */
@@ -37,14 +41,14 @@ const PASSWORDS: readonly (readonly [file: RegExp, password: RegExp])[] = [
 
 export function isSecretFile(file: string): boolean {
   const name = path.basename(file);
-  return SECRET_FILE.test(name) && !TEMPLATE.test(name);
+  return SECRET_FILE.test(name) && !TEMPLATE.test(name) && !TRANSLATIONS.test(file);
 }
 
 /** `samples` are the values of a template beside the file, which is published. A random one may be there by mistake. */
 export function secretsInFile(file: string, text: string, samples: readonly string[] = []): Secrets {
   const isMadeUp = (value: string): boolean => isRandom(value) || isLongHex(value);
   const own = [...assignmentsIn(text), ...passwordsIn(file, text)].filter(
-    ({ value }) => isMadeUp(value) || !samples.includes(value),
+    ({ value }) => isMadeUp(value) || !(samples.includes(value) || (STRUCTURED.test(file) && LABEL.test(value))),
   );
   const secrets = secretsAmong(own, ({ name, value }) => isLongHex(value) && !isIdentifierName(name));
   // A program may print one line of a key, by which alone it cannot be known.

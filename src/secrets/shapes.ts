@@ -110,7 +110,7 @@ function* labelledIn(text: string): Generator<Shape> {
   for (const { 0: whole, 1: value = '', index } of text.matchAll(IN_HEADER))
     if (looksMadeUp(value)) yield endingAt(index + whole.length, value, 'AUTHORIZATION');
   for (const { 0: sign, 1: name = '', 2: value = '', index } of text.matchAll(ASSIGNED))
-    if (isSecretName(name) && looksMadeUp(value) && !value.startsWith('/') && !SAMPLE_TOKEN.test(value))
+    if (isSecretName(name, value) && looksMadeUp(value) && !value.startsWith('/') && !SAMPLE_TOKEN.test(value))
       yield endingAt(index + sign.length + value.length, value, name);
 }
 

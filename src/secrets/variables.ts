@@ -29,7 +29,7 @@ export function secretVariablesIn(env: Environment): SecretVariables {
   const all = Object.entries(env).map(([name, value = '']) => ({ name, value, lead: `${name}=` }));
   const secrets = secretsAmong(all);
   const isSecret = ({ name, value }: Assignment): boolean =>
-    (isSecretName(name) && !isSetting(value)) ||
+    (isSecretName(name, value) && !isSetting(value)) ||
     (!isSetting(value) && secrets.some(({ form, lead = '' }) => `${name}=${value}`.includes(lead + form)));
   return { names: all.filter(isSecret).map(({ name }) => name), secrets };
 }
@@ -38,8 +38,8 @@ export function secretVariablesIn(env: Environment): SecretVariables {
 export function secretsAmong(all: readonly Assignment[], isSecret?: (one: Assignment) => boolean): Secrets {
   const plain = new Set(all.flatMap(({ name, value }) => (PLAIN_NAME.test(name) && !isRandom(value) ? value : [])));
   const candidates = all.filter(({ value }) => !isSetting(value) && !plain.has(value));
-  const named = candidates.filter(({ name }) => isSecretName(name));
-  const unnamed = candidates.filter((one) => !isSecretName(one.name) && (isSecret?.(one) || isRandomValue(one)));
+  const named = candidates.filter(({ name, value }) => isSecretName(name, value));
+  const unnamed = candidates.filter((one) => !named.includes(one) && (isSecret?.(one) || isRandomValue(one)));
   return [...[...named, ...unnamed].flatMap(secretsOf), ...all.flatMap(partsOf).flatMap(secretsOf)];
 }
 
@@ -49,7 +49,7 @@ function isRandomValue({ name, value }: Assignment): boolean {
 
 function secretsOf({ name, value, lead }: Assignment): Secrets {
   if (value.length < MIN_WORD_CHARS || (isPlaceholder(value) && !value.includes('\n'))) return [];
-  return isDistinctive(value) ? formsOf(name, value) : [{ form: value, mask: maskFor(name), lead }];
+  return isDistinctive(name, value) ? formsOf(name, value) : [{ form: value, mask: maskFor(name), lead }];
 }
 
 /** Of a URL, only the password is masked, so that the rest can be read. */

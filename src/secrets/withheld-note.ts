@@ -1,4 +1,4 @@
-// Says which variables a command did not get, but only when it seems to have needed one.
+// Says which variables a command did not get, where that may be why it failed.
 import { some } from '../core/text';
 
 const REFUSED =
@@ -20,4 +20,14 @@ export function withheldNote(names: readonly string[]): string {
   return only
     ? `${only} is a secret, so commands do not get it. The user can allow it with --pass-env ${only}, or passEnv.`
     : `${some(names)} are secrets, so commands do not get them. The user can allow one with --pass-env NAME, or passEnv.`;
+}
+
+/** For a failure that gives no sign of its cause. */
+export function withheldReminder(names: readonly string[]): string {
+  return `In case it matters: ${withheldNote(names)}`;
+}
+
+/** Such a line is the same after failures that have nothing else in common. */
+export function withoutWithheldNote(log: string): string {
+  return log.replace(/^\[.* so commands do not get (?:it|them)\. .*\]\n?/gm, '');
 }

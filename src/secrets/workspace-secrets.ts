@@ -85,7 +85,7 @@ class WorkspaceSecrets {
     const isAbove = folder.length < this.root.length;
     for (const entry of entries) {
       if (!entry.isDirectory()) {
-        if (isSecretFile(entry.name)) this.files.add(path.join(folder, entry.name));
+        if (isSecretFile(`${folder}/${entry.name}`)) this.files.add(path.join(folder, entry.name));
         continue;
       }
       const inner = path.join(folder, entry.name);

@@ -64,7 +64,7 @@ export async function runVerify(
       .commands(conversation)
       .run(
         key,
-        { ...place, script: own, timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
+        { ...place, script: own, isUsers: true, timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
         { signal: attempt.signal, progress: (text) => events.emit({ type: 'tool_progress', toolUseId: key, text }) },
       );
     const code = exit.kind === 'exited' ? exit.code : undefined;

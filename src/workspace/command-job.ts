@@ -19,6 +19,8 @@ export interface Job {
   readonly isUnmasked?: true;
   /** The caller's variables that `env` lacks. The output says so if the command seems to have needed one. */
   readonly withheld?: readonly string[];
+  /** A check or a set-up, whose log is read by itself. Each failure names `withheld`, and not only a session's first. */
+  readonly isUsers?: true;
   readonly timeoutMs: number;
   readonly stdin?: string | undefined;
   readonly sandbox?: Sandbox | undefined;

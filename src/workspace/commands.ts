@@ -33,6 +33,7 @@ export interface Command {
   readonly stopsAtLimit?: true;
   readonly sandbox?: Sandbox | undefined;
   readonly isUnmasked?: true;
+  readonly isUsers?: true;
 }
 
 export interface CommandSecrets {

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, messageOf, UserError } from '../core/errors';
 import type { StopCause } from '../core/tool-calls';
 import { type Output, redacting } from '../secrets/redaction';
-import { missedVariables, withheldNote } from '../secrets/withheld-note';
+import { missedVariables, withheldNote, withheldReminder } from '../secrets/withheld-note';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
 import { CappedOutput } from './capped-output';
@@ -20,6 +20,7 @@ import { type Shell, type Sinks, startShell } from './shell-process';
 const STOP_POLL_MS = 50;
 /** How much of a failed command's output is searched for the name of a withheld variable. */
 const ENDING_BYTES = 16_384;
+const REMINDED_KEY = 'commands.reminded';
 const STORE_RETRY_MS = 1000;
 /** How long a command that was ended may take to hand over the rest of its output. */
 const LAST_OUTPUT_MS = 1000;
@@ -56,10 +57,14 @@ async function supervise(job: Job): Promise<void> {
     why: messageOf(error),
   }));
   if (exit.kind === 'exited') {
-    const missed = missedVariables(job.withheld ?? [], job.script, exit.code === 0 ? undefined : ending);
+    const { withheld = [] } = job;
+    const say = (note: string): void => stderr.write(Buffer.from(`${/[^\n]$/.test(ending) ? '\n' : ''}[${note}]\n`));
+    const missed = missedVariables(withheld, job.script, exit.code === 0 ? undefined : ending);
     if (missed.length > 0) {
-      stderr.write(Buffer.from(`${/[^\n]$/.test(ending) ? '\n' : ''}[${withheldNote(missed)}]\n`));
+      say(withheldNote(missed));
       exit = { ...exit, missed };
+    } else if (exit.code !== 0 && withheld.length > 0 && (job.isUsers || (await isFirstFailure(journal)))) {
+      say(withheldReminder(withheld));
     }
   }
   for (const output of [stdout, stderr]) await untilDone(async () => output.close());
@@ -89,6 +94,10 @@ async function execute(job: Job, journal: Journal, sinks: Sinks, isOverLimit: ()
     await Promise.race([exited, sleep(LAST_OUTPUT_MS)]);
     return cause === undefined ? { kind: isOverLimit() ? 'over_limit' : 'timed_out' } : { kind: 'stopped', cause };
   }
+}
+
+async function isFirstFailure(journal: Journal): Promise<boolean> {
+  return (await journal.claim(REMINDED_KEY, true).catch(() => undefined))?.created === true;
 }
 
 /** It may outlive an upgrade, and meet a record of a later format. That the record is there says enough. */

@@ -1,8 +1,9 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
+import { likenessOf } from '../../src/features/batch/report/groups';
 import { redacted, RedactingStream } from '../../src/secrets/redaction';
 import { secretVariablesIn, without } from '../../src/secrets/variables';
-import { missedVariables } from '../../src/secrets/withheld-note';
+import { missedVariables, withheldReminder } from '../../src/secrets/withheld-note';
 import { secretsUnder } from '../../src/secrets/workspace-secrets';
 import { utf16le } from '../files/workbench';
 import { scratch } from '../support/scratch';
@@ -22,6 +23,9 @@ describe('variables', () => {
     ['AWS_SECRET_ACCESS_KEY', `/${madeUp('aws', 39)}`],
     ['JWT_SECRET', 'my-super-secret-value'],
     ['MAILER', VALUE],
+    ['TOKEN_GITHUB', 'a1b2c3d4e5f6a7b8'],
+    ['DB_PASSWORD_PROD', PHRASE],
+    ['SLACK_WEBHOOK_URL', `https://chat.internal/hooks/${VALUE}`],
     ['GH', githubToken('gh')],
   ])('%s is withheld and masked', (name, value) => {
     const { names, secrets } = secretVariablesIn({ [name]: value });
@@ -59,6 +63,9 @@ describe('variables', () => {
       TOKEN_URL: 'https://login.example/token',
       JWT_EXPIRES_IN: '7d',
       USE_AUTH: 'true',
+      TOKEN_STORAGE: 'localStorage',
+      PASSWORD_RESET_SUBJECT: 'Choose a new password',
+      WEBHOOK_URL: 'http://localhost:3000/hooks/stripe',
       CACHE_KEY: 'node-modules-v2',
       NEXT_PUBLIC_MAPS_KEY: VALUE,
       TERM_SESSION_ID: madeUp('term'),
@@ -103,6 +110,17 @@ describe('variables', () => {
       GIT_CONFIG_KEY_0: 'longhaul.withheld',
       GIT_CONFIG_VALUE_0: '',
     });
+  });
+
+  test('the note about them makes no two failures alike', () => {
+    const likeness = (log: string) =>
+      likenessOf({
+        item: 'a',
+        status: 'failed',
+        reason: 'It failed.',
+        log: `${log}\n[${withheldReminder(['A_TOKEN'])}]\n`,
+      });
+    expect(likeness('one is odd')).not.toBe(likeness('two is even'));
   });
 
   test.each([
@@ -221,6 +239,16 @@ describe('files', () => {
     const example = `JWT_SECRET=${PHRASE}\n`;
     const files = { '.env': env + example, '.env.example': `${example}OTHER_TOKEN=orange-heron-dances\n` };
     const text = Object.values(files).join('');
+    expect(maskedWith(files, text)).toBe(text);
+  });
+
+  test('labels, and the names of secrets that are kept elsewhere, are not masked', () => {
+    const files = {
+      '.env': 'AUTH_TOKEN_KEY=access_token\n',
+      'locales/de/credentials.json': JSON.stringify({ password: 'Zugangs-Passwort' }),
+      'k8s/secrets.yaml': 'secretKey: DB_PASSWORD\nkey: database-password\ntoken: Paste it here\n',
+    };
+    const text = 'access_token Zugangs-Passwort DB_PASSWORD database-password Paste it here';
     expect(maskedWith(files, text)).toBe(text);
   });
 

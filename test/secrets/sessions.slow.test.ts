@@ -86,12 +86,24 @@ test('a message is masked before it enters history', async () => {
   expect(leaks()).toEqual([]);
 });
 
-test('a command that misses a variable says how to allow it, and other failures do not', async () => {
-  const { model, stdout, stderr } = await work({}, rounds([bash('false')], [bash('test -n "$DEPLOY_TOKEN"')]));
+test('a command that misses a variable says how to allow it, and of other failures only the first does', async () => {
+  const { model, stdout, stderr } = await work(
+    {},
+    rounds([bash('false')], [bash('exit 2')], [bash('test -n "$DEPLOY_TOKEN"')]),
+  );
 
-  expect(model.resultOf(0).text).toBe('[Exit code 1]');
-  expect(model.resultOf(1)).toEqual(failed('--pass-env DEPLOY_TOKEN'));
+  expect(model.resultOf(0)).toEqual(failed('In case it matters: DEPLOY_TOKEN, OTHER_SECRET are secrets'));
+  expect(model.resultOf(1).text).toBe('[Exit code 2]');
+  expect(model.resultOf(2)).toEqual(failed('--pass-env DEPLOY_TOKEN'));
   expect(stdout + stderr).toContain('--pass-env DEPLOY_TOKEN');
+});
+
+test('a check that fails without a word names what was withheld', async () => {
+  const files = { 'check.sh': 'test -n "$DEPLOY_TOKEN"' };
+  const { code, stdout, stderr } = await work(files, rounds(), '--verify', 'sh check.sh', '--verify-attempts', '1');
+
+  expect(code).toBe(1);
+  expect(stdout + stderr).toMatch(/DEPLOY_TOKEN.*--pass-env/);
 });
 
 test('--pass-env reaches subagents, the check and a resume, and the value is still masked', async () => {

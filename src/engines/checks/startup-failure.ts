@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { oneLine } from '../../core/text';
+import { withoutWithheldNote } from '../../secrets/withheld-note';
 import type { CheckRun } from './verdict';
 
 const MAX_CAUSE_CHARS = 300;
@@ -52,7 +53,7 @@ export function whyCannotRun(run: CheckRun, job: Job): string | undefined {
 
 export function startupFailureOf(run: CheckRun, job: Job): StartupFailure | undefined {
   const { failure, code = 0, tests } = run;
-  const log = stripVTControlCharacters(run.log);
+  const log = withoutWithheldNote(stripVTControlCharacters(run.log));
   if (failure?.startsWith('could not be started')) return { why: failure, isInCommand: false };
   const syntax = failure && SYNTAX_ERROR.exec(log)?.[1];
   if (syntax) return { why: `is not valid shell: ${oneLine(syntax, MAX_CAUSE_CHARS)}`, isInCommand: true };

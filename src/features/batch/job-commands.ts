@@ -99,7 +99,15 @@ export class JobCommandRunner implements JobCommands {
     const own = (await this.journal.claimOf(key)) ? undefined : await this.sandboxAt(cwd);
     const sandbox = own && { ...own, hidden: [...own.hidden, ...hidden] };
     const timeoutMs = confinement.settings.verifyTimeoutMinutes * 60_000;
-    const command = { script, env: { ...variables, ...env }, cwd, sandbox, timeoutMs, ...options };
+    const command: Command = {
+      script,
+      isUsers: true,
+      env: { ...variables, ...env },
+      cwd,
+      sandbox,
+      timeoutMs,
+      ...options,
+    };
     return this.commands.run(key, command, { signal, progress: () => undefined });
   }
 

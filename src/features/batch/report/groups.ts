@@ -1,4 +1,5 @@
 import { oneLine } from '../../../core/text';
+import { withoutWithheldNote } from '../../../secrets/withheld-note';
 import type { ReportItem } from '../report-data';
 import { tellingLine } from './check-log';
 import { STANDING, type Status } from './statuses';
@@ -49,7 +50,7 @@ function caseOf<Item extends Outcome>(
 ): { item: Item; exact: Likeness; named: Likeness; nameless: Likeness } {
   const { status, log = '' } = item;
   const reason = oneLine(item.reason, REASON_CHARS);
-  const line = STANDING[status] === 'failure' ? (tellingLine(log) ?? '') : '';
+  const line = STANDING[status] === 'failure' ? (tellingLine(withoutWithheldNote(log)) ?? '') : '';
   const whole = oneLine(item.item, REASON_CHARS);
   const lastPart = whole.split('/').findLast(Boolean) ?? whole;
   const through = (edit: (text: string) => string): Likeness => ({ status, reason: edit(reason), line: edit(line) });
