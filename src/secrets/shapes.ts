@@ -8,7 +8,7 @@ export interface Shape {
 }
 
 const TOKENS: readonly (readonly [name: string, prefix: RegExp, rest: RegExp])[] = [
-  ['ANTHROPIC_KEY', /sk-ant-/, /[\w-]{20,}/],
+  ['API_KEY', /sk-ant-/, /[\w-]{20,}/],
   ['API_KEY', /sk-/, /(?=[\w-]{0,200}\d)(?=[\w-]{0,80}[A-Za-z\d]{16})[\w-]{20,}/],
   ['API_KEY', /(?:gsk_|xai-|pplx-|lin_api_|sb_secret_|PMAK-)/, /(?=[\w-]{0,80}\d)[A-Za-z\d]{24}[\w-]*/],
   ['STRIPE_KEY', /(?:[sr]k_(?:live|test)_|whsec_)/, /[A-Za-z\d]{16,}/],
