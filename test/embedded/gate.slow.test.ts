@@ -26,7 +26,7 @@ import {
 } from './visitors';
 
 const SESSION = ['--type', 'agentSession', '--task-queue', 'longhaul'];
-const inputOf = (prompt: string, cwd: string) => ['--input', JSON.stringify({ prompt, cwd, sandbox: false })];
+const inputOf = (prompt: string, cwd: string, sandbox = false) => ['--input', JSON.stringify({ prompt, cwd, sandbox })];
 
 describeOnLinux('in a network namespace', () => {
   test("the gate's two ports and the worker's health are all that is open, and no page can use them", async () => {
@@ -66,7 +66,9 @@ describeAsRoot('with another user', () => {
     const { address, uiUrl } = await state();
     const theirs = (...args: string[]) => asAnotherUser(env.TEMPORAL_CLI_PATH, ...args, '--address', address);
 
-    expect((await temporal('workflow', 'execute', ...SESSION, ...inputOf('Mine.', cwd))).stdout).toContain('Done.');
+    expect((await temporal('workflow', 'execute', ...SESSION, ...inputOf('Mine.', cwd, true))).stdout).toContain(
+      'Done.',
+    );
 
     const refused = { ok: false, output: expect.stringMatching(/failed reaching server/) };
     expect(await theirs('workflow', 'start', ...SESSION, ...inputOf('Theirs.', cwd))).toEqual(refused);

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { howToInstall, obtainBubblewrap } from '../../src/platform/programs/bubblewrap';
+import { howToInstall, linkInCache, obtainBubblewrap } from '../../src/platform/programs/bubblewrap';
 import { scratch } from '../support/scratch';
 
 const CACHED = 'state/cache/bubblewrap/bin/bwrap';
@@ -19,7 +19,7 @@ function machine(programs: Record<string, string>) {
   }
   const PATH = `${folder.path('project/bin')}:${folder.path('bin')}`;
   const env = { HOME: folder.dir, LONGHAUL_HOME: folder.path('state'), PATH };
-  return { folder, obtain: () => obtainBubblewrap(env, [folder.path('project')]) };
+  return { folder, env, obtain: () => obtainBubblewrap(env, [folder.path('project')]) };
 }
 
 test('the one on PATH comes before the cache, unless a command could have written it', async () => {
@@ -29,6 +29,15 @@ test('the one on PATH comes before the cache, unless a command could have writte
   fs.rmSync(folder.path('bin/bwrap'));
   fs.symlinkSync(folder.path('project/bin/bwrap'), folder.path('bin/bwrap'));
   expect(await obtain()).toBe(folder.path(CACHED));
+});
+
+test("a caller with another PATH finds the user's by its link, unless a command of its own could write it", async () => {
+  const { folder, env, obtain } = machine({ 'tools/bwrap': '', 'bin/micromamba': PACKAGE_MANAGER });
+  await linkInCache(folder.path('tools/bwrap'), env);
+  expect(await obtain()).toBe(folder.path('tools/bwrap'));
+
+  expect(await obtainBubblewrap(env, [folder.path('tools')])).toBe(folder.path(CACHED));
+  expect(execFileSync(folder.path(CACHED), { encoding: 'utf8' })).toBe('released\n');
 });
 
 test('callers at once install it once, with its libraries, by no tool that a command could have written', async () => {

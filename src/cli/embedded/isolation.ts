@@ -1,8 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { messageOf } from '../../core/errors';
-import { installedBubblewrap, obtainBubblewrap } from '../../platform/programs/bubblewrap';
-import { executable } from '../../platform/programs/find';
+import { linkInCache, obtainBubblewrap } from '../../platform/programs/bubblewrap';
 import { type Environment, longhaulHome } from '../../settings/home';
 import { isWithin } from '../../workspace/sandbox/rules';
 
@@ -15,22 +14,15 @@ export function isolating(bubblewrap: string): string[] {
   return [bubblewrap, '--unshare-net', '--dev-bind', '/', '/', '--'];
 }
 
-/** `usedBefore` serves a caller whose PATH is not the user's, as at login. */
-export async function findIsolation(
-  env: Environment,
-  usedBefore: string | undefined,
-  notify: (line: string) => void,
-): Promise<Isolation> {
+export async function findIsolation(env: Environment, notify: (line: string) => void): Promise<Isolation> {
   if (process.platform !== 'linux') return { whyNot: 'only Linux has them' };
   // Commands may write in the repository in which Longhaul is run, and `npm start` puts a folder of it on PATH.
   const writable = [process.cwd()].filter((folder) => !isWithin(longhaulHome(env), folder));
   try {
-    const bubblewrap =
-      (await installedBubblewrap(env, writable)) ??
-      (await executable(usedBefore ?? '')) ??
-      (await obtainBubblewrap(env, writable, notify));
+    const bubblewrap = await obtainBubblewrap(env, writable, notify);
     const [, ...args] = isolating(bubblewrap);
     await promisify(execFile)(bubblewrap, [...args, '/bin/sh', '-c', ':'], { env: {}, timeout: TRIAL_LIMIT_MS });
+    await linkInCache(bubblewrap, env);
     return { bubblewrap };
   } catch (error) {
     return { whyNot: messageOf(error).trim().split('\n').at(-1) ?? '' };

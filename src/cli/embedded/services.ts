@@ -116,7 +116,7 @@ async function bringUp(roster: Roster, wish: Wish, { env, entry, notify }: UpOpt
   if (keeper && wish.defersTo(keeper.profile)) return untilServing(roster, wish);
 
   const temporalCli = await findTemporalCli(env, notify);
-  const isolation = await findIsolation(env, last?.bubblewrap, notify);
+  const isolation = await findIsolation(env, notify);
   await roster.keeper.stop();
   await stopUngated(roster, notify);
   const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);

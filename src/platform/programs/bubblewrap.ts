@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { ignoring, succeeds } from '../../core/errors';
 import type { Environment } from '../../settings/home';
 import { executable, findProgram } from './find';
 import { condaForge, inCache, obtain, type RunTool, type Source, toolsOf } from './install';
@@ -30,6 +31,7 @@ export async function obtainBubblewrap(
 ): Promise<string> {
   const found = await installedBubblewrap(env, writable);
   if (found) return found;
+  if (await isLinked(env)) await fs.rm(cachedProgram(env), { force: true });
   const run = toolsOf(env, writable);
   // The whole environment is kept, since conda-forge's build loads libcap from beside itself.
   const sources = [...condaForge(run, 'bubblewrap', ''), apt(run)];
@@ -42,7 +44,27 @@ export async function installedBubblewrap(
   env: Environment,
   writable: readonly string[] = [],
 ): Promise<string | undefined> {
-  return (await findProgram('bwrap', env, writable)) ?? executable(path.join(inCache(env, 'bubblewrap'), PROGRAM));
+  const onPath = await findProgram('bwrap', env, writable);
+  if (onPath || !(await isLinked(env))) return onPath ?? executable(cachedProgram(env));
+  const target = await fs.readlink(cachedProgram(env));
+  return findProgram(path.basename(target), { PATH: path.dirname(target) }, writable);
+}
+
+/** Lets those with another PATH find the user's `program` too, such as the background worker and a start at login. */
+export async function linkInCache(program: string, env: Environment): Promise<void> {
+  const link = cachedProgram(env);
+  if (await executable(link)) return;
+  await fs.mkdir(path.dirname(link), { recursive: true, mode: 0o700 });
+  await fs.rm(link, { force: true });
+  await fs.symlink(program, link).catch(ignoring('EEXIST'));
+}
+
+function cachedProgram(env: Environment): string {
+  return path.join(inCache(env, 'bubblewrap'), PROGRAM);
+}
+
+function isLinked(env: Environment): Promise<boolean> {
+  return succeeds(fs.readlink(cachedProgram(env)));
 }
 
 /** A sentence with the command that installs bubblewrap on the system that `osRelease` describes. */
