@@ -112,6 +112,17 @@ onLinux('a cache', () => {
     expect(await possible('touch ~/go/src/new', 'touch ~/go/pkg/new')).toEqual(['touch ~/go/pkg/new']);
   });
 
+  test('lets Python install for the user, beside what the user has, and keeps that private', async () => {
+    const m = machine();
+    const site = 'python3 -m site --user-site';
+    m.sh(`mkdir -p $(${site}); echo 'print("old")' > $(${site})/old.py`);
+    const { run } = await m.confine();
+    await run(`echo 'print("new")' > $(${site})/new.py`);
+
+    expect((await run('python3 -c "import old, new"')).output).toBe('old\nnew');
+    expect(m.sh(`ls $(${site})`)).toBe('old.py');
+  });
+
   test('takes no writes away from a workspace inside it, or from a grant', async () => {
     const m = machine({ ...FILES, 'home/.cache/app/x': '' });
     const { run } = await m.confine({ root: m.path('home/.cache/app'), allowWrite: [m.path('home/.cargo')] });

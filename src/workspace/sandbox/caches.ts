@@ -9,14 +9,22 @@ import type { Cache, Sandbox } from './sandbox';
 import { plainCachesOf } from './scratch';
 
 interface KnownCache {
-  /** Tells the tool where it is. */
+  /** Tells the tool where its folder is. */
   readonly variable: string;
   /** From the user's home. */
   readonly usual?: string;
   /** The part of that folder which is a cache, if not all of it is. */
   readonly part?: string;
-  /** What a folder that starts empty links to, since it is no mere download. */
+  /** What the plain folder links to in the user's, since it is no mere download. */
   readonly kept?: readonly string[];
+  /** Sends the tool to its private copy, if setting `variable` to that does not. */
+  readonly variables?: (folders: Folders, env: Environment) => Environment;
+}
+
+interface Folders {
+  /** The user's own path, if that has an overlay. */
+  readonly overlay: string | undefined;
+  readonly plain: string;
 }
 
 const KNOWN: Readonly<Record<string, KnownCache>> = {
@@ -26,10 +34,35 @@ const KNOWN: Readonly<Record<string, KnownCache>> = {
   pnpm: { variable: 'PNPM_HOME', usual: '.local/share/pnpm' },
   bun: { variable: 'BUN_INSTALL_CACHE_DIR', usual: '.bun/install/cache' },
   cargo: { variable: 'CARGO_HOME', usual: '.cargo', kept: ['bin', 'config.toml', 'config', 'credentials.toml'] },
-  maven: { variable: 'MAVEN_USER_HOME', usual: '.m2' },
   gradle: { variable: 'GRADLE_USER_HOME', usual: '.gradle', kept: ['gradle.properties', 'init.d', 'init.gradle'] },
-  go: { variable: 'GOPATH', usual: 'go', part: 'pkg' },
   nuget: { variable: 'NUGET_PACKAGES', usual: '.nuget/packages' },
+  maven: {
+    variable: 'MAVEN_USER_HOME',
+    usual: '.m2',
+    variables: ({ overlay, plain }, { MAVEN_OPTS = '' }) => {
+      const folder = overlay ?? plain;
+      // Maven's script splits this at spaces, and has no other way to be told.
+      const local = /\s/.test(folder) ? '' : `-Dmaven.repo.local=${folder}/repository`;
+      return { MAVEN_USER_HOME: folder, MAVEN_OPTS: `${local} ${MAVEN_OPTS}`.trim() };
+    },
+  },
+  go: {
+    variable: 'GOPATH',
+    usual: 'go',
+    part: 'pkg',
+    variables: ({ overlay, plain }) => (overlay ? {} : { GOPATH: plain, GOCACHE: path.join(plain, 'build') }),
+  },
+  // Outside a virtual environment, pip finds the system's packages read-only and installs here.
+  python: {
+    variable: 'PYTHONUSERBASE',
+    usual: '.local',
+    part: 'lib',
+    kept: ['lib'],
+    variables: ({ plain }, { PATH }) =>
+      process.platform === 'linux' ? { PYTHONUSERBASE: plain, PATH: PATH && `${PATH}:${plain}/bin` } : {},
+  },
+  // Its `pip` fails unless it can write them.
+  pyenv: { variable: 'PYENV_ROOT', usual: '.pyenv', part: 'shims', variables: () => ({}) },
   // It does not start without a folder to write, and the user's holds their logins.
   chrome: { variable: 'CHROME_CONFIG_HOME' },
 };
@@ -51,26 +84,24 @@ export async function makePlainCaches(sandbox: Sandbox): Promise<void> {
   const folder = plainCachesOf(sandbox);
   if ((await fs.mkdir(folder, { recursive: true, mode: 0o700 })) === undefined) return;
   for (const { name, path: users } of sandbox.caches ?? []) {
-    const kept = (KNOWN[name]?.kept ?? []).filter((entry) => users && statsOf(path.join(users, entry)));
-    if (!users || kept.length === 0) continue;
-    await fs.mkdir(path.join(folder, name), { recursive: true });
-    for (const entry of kept)
-      await fs.symlink(path.join(users, entry), path.join(folder, name, entry)).catch(ignoring('EEXIST'));
+    const { part, kept = [] } = KNOWN[name] ?? {};
+    const own = users && (part ? path.dirname(users) : users);
+    for (const file of own ? kept.map((entry) => path.join(own, entry)).filter(statsOf) : []) {
+      await fs.mkdir(path.join(folder, name), { recursive: true });
+      await fs.symlink(file, path.join(folder, name, path.basename(file))).catch(ignoring('EEXIST'));
+    }
   }
 }
 
 /** `env`, with each tool sent to its private copy. A variable also overrules another place in the tool's own files. */
 export function withCaches(env: Environment, sandbox: Sandbox, overlaid: readonly string[]): Environment {
-  const variables: Record<string, string | undefined> = { ...env };
-  for (const { name, path: users } of sandbox.caches ?? []) {
-    const folder = (overlaid.includes(name) && users) || path.join(plainCachesOf(sandbox), name);
-    const { variable, part } = KNOWN[name] ?? {};
-    if (variable && !(part && folder === users))
-      Object.assign(variables, { [variable.toUpperCase()]: undefined, [variable]: folder });
-    // Maven's script splits this at spaces, and has no other way to be told.
-    if (name === 'maven' && !/\s/.test(folder))
-      variables.MAVEN_OPTS = `-Dmaven.repo.local=${folder}/repository ${env.MAVEN_OPTS ?? ''}`.trimEnd();
-    if (name === 'xdg' && sandbox.kind === 'seatbelt') variables.GOCACHE = path.join(folder, 'go-build');
-  }
-  return variables;
+  return (sandbox.caches ?? []).reduce((before, { name, path: users }) => {
+    const folders = {
+      overlay: overlaid.includes(name) ? users : undefined,
+      plain: path.join(plainCachesOf(sandbox), name),
+    };
+    const { variable = '', variables } = KNOWN[name] ?? {};
+    if (variables) return { ...before, ...variables(folders, before) };
+    return { ...before, [variable.toUpperCase()]: undefined, [variable]: folders.overlay ?? folders.plain };
+  }, env);
 }

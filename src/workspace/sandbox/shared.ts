@@ -40,13 +40,14 @@ export class SharedSandbox {
     const key = digest([sandbox.scratch, sandbox.allowedDomains, sandbox.deniedDomains, sandbox.registries]);
     return inTurn(key, async () => {
       let shared = open.get(key);
-      shared?.add(refusals);
+      shared?.begin(refusals);
       if (shared && !(shared.namespaces.isHeld && (await isRunning(shared.namespaces.init)))) {
         void shared.leave(refusals);
         shared = undefined;
       }
       shared ??= new SharedSandbox(key, await Namespaces.open(sandbox), new Bridge(sandbox));
-      open.set(key, shared.add(refusals));
+      shared.begin(refusals);
+      open.set(key, shared);
       try {
         await shared.bridge.connect(shared.namespaces);
       } catch (error) {
@@ -65,11 +66,10 @@ export class SharedSandbox {
     await Promise.race([this.watching, sleep(SETTLE_MS)]);
   }
 
-  private add(refusals: Set<string>): this {
+  private begin(refusals: Set<string>): void {
     clearTimeout(this.idle);
     this.running.add(refusals);
     this.entries += 1;
-    return this;
   }
 
   /** Its timer also keeps the supervisor, and so the proxy, alive for what commands have left running. */
