@@ -175,7 +175,10 @@ describe('a skill that declares variables', () => {
     const script = repo.path('.claude/skills/publish/scripts/publish.mjs');
     rig.model.play(rounds([load('publish')], [bash(`node ${script} Hello`)], [read('.env')]));
     const env = { BLOG_URL, BLOG_PASSWORD: PASSWORD };
-    const run = rig.longhaul(['run', 'Publish.', '--trust', '--pass-env', 'BLOG_PASSWORD'], { cwd: repo.dir, env });
+    const run = rig.longhaul(['run', 'Publish.', '--trust', '--no-sandbox', '--pass-env', 'BLOG_PASSWORD'], {
+      cwd: repo.dir,
+      env,
+    });
     await until('the post', () => posts.length > 0);
     await rig.replaceWorker();
     replaced.open();
