@@ -1,11 +1,11 @@
 // The library. It loads the worker's code only for `createWorker`.
 import { wiringFor } from './scripts/wiring';
-import { namedServer } from './src/cli/embedded/services';
-import { reachTemporal } from './src/cli/services';
+import type { Tool } from './src/agent/tools/define-tool';
+import { reachTemporal } from './src/cli/services/commands';
+import { namedServer } from './src/cli/services/services';
 import { LonghaulClient } from './src/client/client';
 import { UserError } from './src/core/errors';
-import type { Environment } from './src/settings/home';
-import type { Tool } from './src/tools/define-tool';
+import type { Environment } from './src/platform/configuration/home';
 import type { LonghaulWorker } from './worker';
 
 export { z } from 'zod';
@@ -15,7 +15,7 @@ export type { PendingApproval } from './src/core/approvals';
 export type { BatchResult, BatchStatus } from './src/core/batch-api';
 export type { SessionResult, SessionStatus } from './src/core/session-api';
 export type { SessionInput } from './src/core/session-input';
-export { defineTool, type Tool, type ToolContext, type ToolOutput } from './src/tools/define-tool';
+export { defineTool, type Tool, type ToolContext, type ToolOutput } from './src/agent/tools/define-tool';
 export { type LonghaulClient, type LonghaulWorker, UserError };
 
 export interface Options {

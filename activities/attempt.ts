@@ -1,8 +1,8 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
+import type { Attempt } from '../src/agent/activities/steps';
 import { UserError } from '../src/core/errors';
-import { RetryLater } from '../src/model/ask';
-import type { Attempt } from '../src/session/steps';
-import { postponable, Postponed } from '../src/workspace/postponing';
+import { RetryLater } from '../src/engines/model/ask';
+import { postponable, Postponed } from '../src/platform/commands/postponing';
 
 /**
  * Each heartbeat is a write for the server. But only its reply brings a cancellation, and a parser may hold up the next

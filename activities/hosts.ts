@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Dismissals } from '../src/core/host-ports';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
-import { queueIn } from '../src/store/host';
+import { queueIn } from '../src/platform/store/host';
 import { attempt, notYet } from './attempt';
 import { unlessNotFound } from './watch';
 

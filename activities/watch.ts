@@ -1,10 +1,10 @@
 import { Context } from '@temporalio/activity';
-import { familyOf, storedSpendOf } from '../src/agents/stored-spend';
+import { CONCLUSION_KEY } from '../src/agent/state/child-specs';
+import { SessionStore } from '../src/agent/state/session-store';
 import type { ChildRef, WorkflowRef } from '../src/core/family';
 import type { Spend } from '../src/core/spend';
-import { CONCLUSION_KEY } from '../src/store/briefs';
-import { SessionStore } from '../src/store/session-store';
-import type { Storage } from '../src/store/storage';
+import { familyOf, storedSpendOf } from '../src/features/batch/stored-spend';
+import type { Storage } from '../src/platform/store/storage';
 import { attempt, notYet } from './attempt';
 
 export function endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]> {

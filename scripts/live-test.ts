@@ -3,10 +3,10 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { down } from '../src/cli/embedded/services';
-import { findTemporalCli } from '../src/cli/embedded/temporal-cli';
+import { down } from '../src/cli/services/services';
+import { findTemporalCli } from '../src/cli/services/temporal-cli';
 import { messageOf } from '../src/core/errors';
-import { hasCredentials } from '../src/model/credentials';
+import { hasCredentials } from '../src/engines/model/credentials';
 import { createBrokenRepository } from './rig/broken-repository';
 import { LONGHAUL } from './rig/program';
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Runtime } from '@temporalio/worker';
 import { messageOf, UserError } from '../src/core/errors';
-import { cureFor, type TemporalTarget } from '../src/settings/temporal';
+import { cureFor, type TemporalTarget } from '../src/platform/configuration/temporal';
 
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 2000;

@@ -1,28 +1,28 @@
 import path from 'node:path';
 import { type InjectedSinks, Runtime, type Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
+import { toolModulesIn } from '../src/agent/settings/settings';
+import { SessionStore } from '../src/agent/state/session-store';
+import type { Tool } from '../src/agent/tools/define-tool';
+import { ToolModules } from '../src/agent/tools/tool-modules';
+import { builtInTools } from '../src/agent/tools/tool-registry';
 import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
-import { McpPool } from '../src/mcp/pool';
-import { ModelApi } from '../src/model/anthropic';
-import type { Environment } from '../src/settings/home';
-import { toolModulesIn } from '../src/settings/settings';
-import type { TemporalTarget } from '../src/settings/temporal';
-import { workerSettings } from '../src/settings/worker';
-import { codecsFor } from '../src/store/codecs';
-import { ensureHostQueue, identityOf } from '../src/store/host';
-import { SessionStore } from '../src/store/session-store';
-import { storageIn } from '../src/store/storage';
-import { startTelemetry } from '../src/telemetry/start';
-import type { Tool } from '../src/tools/define-tool';
-import { ToolModules } from '../src/tools/tool-modules';
-import { builtInTools } from '../src/tools/toolbox';
-import { Environments } from '../src/workspace/environment';
-import { useLauncher } from '../src/workspace/launcher-link';
-import { MAX_WAITING, Slots } from '../src/workspace/slots';
-import { SupervisorLink } from '../src/workspace/supervisor-link';
+import { McpPool } from '../src/engines/mcp/pool';
+import { ModelApi } from '../src/engines/model/anthropic';
+import { startTelemetry } from '../src/features/telemetry/start';
+import { Environments } from '../src/platform/commands/environment';
+import { MAX_WAITING, Slots } from '../src/platform/commands/slots';
+import { SupervisorLink } from '../src/platform/commands/supervisor-link';
+import type { Environment } from '../src/platform/configuration/home';
+import type { TemporalTarget } from '../src/platform/configuration/temporal';
+import { workerSettings } from '../src/platform/configuration/worker';
+import { useLauncher } from '../src/platform/processes/launcher-link';
+import { codecsFor } from '../src/platform/store/codecs';
+import { ensureHostQueue, identityOf } from '../src/platform/store/host';
+import { storageIn } from '../src/platform/store/storage';
 import { connect } from './connection';
-import { Shift } from './shift';
+import { Shift } from './lifecycle';
 import { UntimedWorker } from './workflow-sandbox';
 
 /** However many wait for a slot, this many activities are left for the rest, such as reading and stopping. */
@@ -56,8 +56,8 @@ export async function createWorker(
   const mcp = new McpPool(home);
   const toolModules = await ToolModules.load(home, modules, [...tools, ...customTools]);
   const connection = await connect(target);
-  useLauncher(path.join(__dirname, '../src/workspace/launcher.js'));
-  const supervisor = new SupervisorLink(path.join(__dirname, '../src/workspace/supervisor.js'), slots.command);
+  useLauncher(path.join(__dirname, '../src/platform/processes/launcher.js'));
+  const supervisor = new SupervisorLink(path.join(__dirname, '../src/platform/commands/supervisor.js'), slots.command);
   const sinks: InjectedSinks<EventSinks> = {
     events: { emit: { fn: ({ workflowId }, event) => new SessionStore(storage, workflowId).events.emit(event) } },
   };

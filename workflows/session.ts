@@ -1,11 +1,11 @@
 import { CancellationScope, defineQuery, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
+import { limitsOf, withDefaultLimits } from '../src/core/limit-input';
 import type { Closing } from '../src/core/ports';
 import { type SessionResult, type SessionStatus, SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { type SessionInput, sessionInputSchema } from '../src/core/session-input';
 import { initialState, type Terminal } from '../src/core/state';
 import { dollars } from '../src/core/text';
 import { reopen } from '../src/core/transitions';
-import { limitsOf, withDefaultLimits } from '../src/core/limit-input';
 import { activity, lookUp, showingCause } from './activities';
 import { type Carried, unopened } from './carried';
 import { startDream } from './dream';

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Checkpoints } from '../../src/workspace/checkpoints/checkpoints';
+import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
 import type { Rig } from '../rig/rig';
 import { bash, text } from '../rig/script';
 import { medianGap, medianOf } from './median';

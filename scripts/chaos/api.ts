@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Usage } from '../../src/core/spend';
-import { digest } from '../../src/store/digest';
+import { digest } from '../../src/platform/files/digest';
 import { type Asked, breakOff, type Reply, wait } from '../rig/script';
 import type { ScriptedModel } from '../rig/scripted-model';
 import { type Agent, taskIn } from './agent';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring } from '../../src/core/errors';
-import type { Environment } from '../../src/settings/home';
-import { identify, isRunning, type ProcessIdentity } from '../../src/workspace/process-identity';
+import type { Environment } from '../../src/platform/configuration/home';
+import { identify, isRunning, type ProcessIdentity } from '../../src/platform/processes/process-identity';
 import { type Program, until } from '../rig/program';
 import type { Rig } from '../rig/rig';
 import { childrenOf, commandLineOf, isSupervisor, processesNaming } from './processes';

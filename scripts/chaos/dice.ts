@@ -1,4 +1,4 @@
-import { digest } from '../../src/store/digest';
+import { digest } from '../../src/platform/files/digest';
 
 /** Choices that follow from a seed and a label, and so do not depend on the order in which they are asked for. */
 export class Dice {

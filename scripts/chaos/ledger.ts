@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { digest } from '../../src/store/digest';
-import { Journal } from '../../src/store/journal';
-import { FileRecords } from '../../src/store/records';
-import type { CommandClaim } from '../../src/workspace/command-job';
+import type { CommandClaim } from '../../src/platform/commands/command-job';
+import { digest } from '../../src/platform/files/digest';
+import { Journal } from '../../src/platform/store/journal';
+import { FileRecords } from '../../src/platform/store/records';
 
 /** A check is known by the tag that Longhaul gives each run of a command. */
 const PROGRAMS = {

@@ -2,9 +2,9 @@
 // so each retry is on its own, as under plain Temporal. It cannot simply be empty: a command's exit travels through it.
 import fs from 'node:fs';
 import path from 'node:path';
-import type { SessionStore } from '../../src/store/session-store';
-import { exitKey } from '../../src/workspace/command-job';
-import { Commands } from '../../src/workspace/commands';
+import type { SessionStore } from '../../src/agent/state/session-store';
+import { exitKey } from '../../src/platform/commands/command-job';
+import { Commands } from '../../src/platform/commands/commands';
 
 Commands.prototype.run = new Proxy(Reflect.get(Commands.prototype, 'run'), {
   apply(run, commands: { store: SessionStore }, args: Parameters<Commands['run']>): unknown {

@@ -12,7 +12,7 @@ export async function main(args: string[], wiring: Wiring): Promise<void> {
   } catch (error) {
     if (error instanceof CommanderError && error.exitCode === 0) return;
     process.exitCode = 1;
-    const { printJson, say } = await import('./terminal.js');
+    const { printJson, say } = await import('./view/terminal.js');
     if (error instanceof UserError) say(error.message);
     else if (!(error instanceof CommanderError)) console.error(error);
     // Read off the raw arguments, since parsing them may be what failed.

@@ -1,14 +1,17 @@
 import { Command, Option } from 'commander';
 import type { SessionHandle } from '../client/run-handle';
 import type { SignalInput } from '../core/signals';
-import type { Environment } from '../settings/home';
-import type { TemporalTarget } from '../settings/temporal';
-import type { DecideFlags } from './approvals';
-import type { AttachFlags } from './attach';
-import type { BatchFlags } from './batch';
-import type { CatalogFlags } from './catalog';
-import type { ChatFlags } from './chat/chat';
-import type { LsFlags } from './ls';
+import type { Environment } from '../platform/configuration/home';
+import type { TemporalTarget } from '../platform/configuration/temporal';
+import type { AttachFlags } from './commands/attach';
+import type { BatchFlags } from './commands/batch';
+import type { CatalogFlags } from './commands/catalog';
+import type { ChatFlags } from './commands/chat/chat';
+import type { LsFlags } from './commands/ls';
+import type { RewindFlags } from './commands/review';
+import type { RunFlags } from './commands/run';
+import type { ShowFlags } from './commands/show';
+import type { DecideFlags } from './follow/approvals';
 import {
   addOne,
   dollarsOrNone,
@@ -18,9 +21,6 @@ import {
   wholeNumber,
   withSessionOptions,
 } from './options';
-import type { RewindFlags } from './review';
-import type { RunFlags } from './run';
-import type { ShowFlags } from './show';
 import { addUpkeep } from './upkeep-commands';
 
 /** What the command line cannot import for itself. */
@@ -47,11 +47,11 @@ export function createProgram(wiring: Wiring): Command {
     // Claude Code asks for it beside stream-json.
     .addOption(new Option('--verbose').hideHelp())
     .action(async (prompt: string | undefined, flags: RunFlags) =>
-      (await import('./run.js')).run(prompt, flags, wiring),
+      (await import('./commands/run.js')).run(prompt, flags, wiring),
     );
   withSessionOptions(program.command('chat'))
     .description('talk with a session, which outlasts the terminal')
-    .action(async (flags: ChatFlags) => (await import('./chat/chat.js')).chat(flags, wiring));
+    .action(async (flags: ChatFlags) => (await import('./commands/chat/chat.js')).chat(flags, wiring));
 
   addBatches(program, wiring);
   addWatching(program, wiring);
@@ -63,7 +63,7 @@ export function createProgram(wiring: Wiring): Command {
     .command('trust')
     .description("let this folder's own hooks, MCP servers and allow rules apply")
     .option('--revoke', 'take that back')
-    .action(async (flags: { revoke?: boolean }) => (await import('./trust.js')).trust(flags, wiring));
+    .action(async (flags: { revoke?: boolean }) => (await import('./commands/trust.js')).trust(flags, wiring));
 
   addUpkeep(program, wiring);
 
@@ -91,14 +91,14 @@ function addBatches(program: Command, wiring: Wiring): void {
     .option('--deadline <when>', 'pause after a duration, or at a time')
     .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
     .action(async (file: string | undefined, flags: BatchFlags) =>
-      (await import('./batch.js')).batch(file, flags, wiring),
+      (await import('./commands/batch.js')).batch(file, flags, wiring),
     );
   program
     .command('report')
     .description('write the HTML report of a batch, and print its path')
     .argument('<id>', 'the id of a batch')
     .option('--output <file>', "by default, in the batch's own folder")
-    .action(async (id: string, flags: object) => (await import('./report.js')).report(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./commands/report.js')).report(id, flags, wiring));
 }
 
 function addWatching(program: Command, wiring: Wiring): void {
@@ -109,35 +109,35 @@ function addWatching(program: Command, wiring: Wiring): void {
     .option('--limit <count>', 'at most this many', wholeNumber, 20)
     .option('--running', 'only those that have not closed')
     .option('--here', 'only those that were started in this folder')
-    .action(async (flags: LsFlags) => (await import('./ls.js')).ls(flags, wiring));
+    .action(async (flags: LsFlags) => (await import('./commands/ls.js')).ls(flags, wiring));
   program
     .command('attach')
     .description('follow a session or a batch, from its beginning')
     .argument('<id>')
     .addOption(formatOption('json', 'stream-json'))
     .option('--from <offset>', "an event's offset, or end", (value) => (value === 'end' ? value : wholeNumber(value)))
-    .action(async (id: string, flags: AttachFlags) => (await import('./attach.js')).attach(id, flags, wiring));
+    .action(async (id: string, flags: AttachFlags) => (await import('./commands/attach.js')).attach(id, flags, wiring));
   program
     .command('show')
     .description("print a session's transcript")
     .argument('<id>')
     .addOption(formatOption('jsonl'))
     .option('--full', 'do not shorten calls and results')
-    .action(async (id: string, flags: ShowFlags) => (await import('./show.js')).show(id, flags, wiring));
+    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).show(id, flags, wiring));
   program
     .command('log')
     .description("print a session's events: transitions, requests, decisions and hooks")
     .argument('<id>')
     .addOption(formatOption('jsonl'))
     .option('--from <offset>', 'only the events after this offset', wholeNumber)
-    .action(async (id: string, flags: ShowFlags) => (await import('./show.js')).log(id, flags, wiring));
+    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).log(id, flags, wiring));
 }
 
 function addSteering(program: Command, wiring: Wiring): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a running session or batch');
   const steer = async (id: string, act: (session: SessionHandle) => Promise<void>): Promise<void> =>
-    (await import('./with-client.js')).withClient(wiring, (client) => act(client.attach(id)));
+    (await import('./services/with-client.js')).withClient(wiring, (client) => act(client.attach(id)));
 
   command('send', 'give a session a message, which it reads at the next safe point')
     .argument('<text>')
@@ -165,7 +165,9 @@ function addSteering(program: Command, wiring: Wiring): void {
       .option('--reason <text>', 'the model is told the reason for a denial')
       .option('--answer <text>', "an option's number or your own words; once for each question", addOne)
       .action((id: string, toolUseId: string | undefined, flags: DecideFlags) =>
-        steer(id, async (session) => (await import('./approvals.js')).decide(session, toolUseId, decision, flags)),
+        steer(id, async (session) =>
+          (await import('./follow/approvals.js')).decide(session, toolUseId, decision, flags),
+        ),
       );
   }
   command('limits', 'change the budget or the deadline')
@@ -186,7 +188,7 @@ function addReview(program: Command, wiring: Wiring): void {
     .option('--from <turn>', 'from the end of this turn (default: 0, the start)', Number)
     .option('--to <turn>', 'to the end of this turn (default: the last)', Number)
     .option('--stat', 'only the files and the counts')
-    .action(async (id: string, flags: object) => (await import('./review.js')).diff(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./commands/review.js')).diff(id, flags, wiring));
   command('rewind', "undo the session's changes to the files, and its conversation, after a turn")
     .option('--to <turn>', '0 is the start', Number)
     .addOption(new Option('--undo', 'take back the last rewind').conflicts(['to', 'only', 'compensate']))
@@ -194,11 +196,11 @@ function addReview(program: Command, wiring: Wiring): void {
     .option('--everything', "put the whole workspace back, and so undo others' changes too")
     .option('--compensate', 'also have custom tools undo what they did')
     .option('--yes', 'do not ask')
-    .action(async (id: string, flags: RewindFlags) => (await import('./review.js')).rewind(id, flags, wiring));
+    .action(async (id: string, flags: RewindFlags) => (await import('./commands/review.js')).rewind(id, flags, wiring));
   command('fork', "make a new session from this one's conversation")
     .option('--at <turn>', 'up to this turn (default: the last)', Number)
     .option('--session-id <id>', 'the id of the new session')
-    .action(async (id: string, flags: object) => (await import('./review.js')).fork(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./commands/review.js')).fork(id, flags, wiring));
 }
 
 function addExtensions(program: Command, wiring: Wiring): void {
@@ -208,7 +210,7 @@ function addExtensions(program: Command, wiring: Wiring): void {
     .addOption(formatOption('json'))
     .option('--trust', "start the project's MCP servers too")
     .addOption(mcpConfigOption())
-    .action(async (flags: CatalogFlags) => (await import('./catalog.js')).catalog(flags, wiring));
+    .action(async (flags: CatalogFlags) => (await import('./commands/catalog.js')).catalog(flags, wiring));
 
   const mcp = program.command('mcp').description('manage the logins of MCP servers');
   for (const [verb, description] of [
@@ -221,7 +223,7 @@ function addExtensions(program: Command, wiring: Wiring): void {
       .argument('<name>', 'the name of the server')
       .addOption(mcpConfigOption())
       .action(async (name: string, flags: { mcpConfig?: string[] }) =>
-        (await import('./mcp.js'))[verb](name, flags, wiring),
+        (await import('./commands/mcp.js'))[verb](name, flags, wiring),
       );
   }
 }

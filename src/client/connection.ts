@@ -7,11 +7,11 @@ import {
 } from '@temporalio/client';
 import { messageOf, UserError } from '../core/errors';
 import { oneLine } from '../core/text';
-import { workerSecrets } from '../settings/credentials';
-import type { Environment } from '../settings/home';
-import { cureFor, type TemporalTarget } from '../settings/temporal';
-import { redacted } from '../secrets/redaction';
-import { codecsFor } from '../store/codecs';
+import { workerSecrets } from '../platform/configuration/credentials';
+import type { Environment } from '../platform/configuration/home';
+import { cureFor, type TemporalTarget } from '../platform/configuration/temporal';
+import { redacted } from '../platform/secrets/redaction';
+import { codecsFor } from '../platform/store/codecs';
 
 const PROBE_LIMIT_MS = 10_000;
 const CAUSE_CHARS = 400;

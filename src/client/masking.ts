@@ -1,6 +1,6 @@
 // What a user says enters history, so its secrets are masked before it is sent. Commands are left as they are.
 import type { Stage } from '../core/job';
-import { redacted, type Secrets } from '../secrets/redaction';
+import { redacted, type Secrets } from '../platform/secrets/redaction';
 
 const WORDS = ['prompt', 'appendSystemPrompt', 'judge', 'commitMessage', 'guidance', 'text', 'reason', 'instructions'];
 

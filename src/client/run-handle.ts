@@ -16,7 +16,7 @@ import { isMap, parseOrExplain } from '../core/parse';
 import type { SessionResult, SessionStatus } from '../core/session-api';
 import { textSchema } from '../core/session-input';
 import { type SignalInput, type SignalName, SIGNALS } from '../core/signals';
-import type { EventLog } from '../store/event-log';
+import type { EventLog } from '../platform/store/event-log';
 import { hasWords } from './masking';
 
 const RECONNECT_MS = 500;

@@ -1,4 +1,4 @@
-import { Traffic } from '../../src/model/traffic';
+import { Traffic } from '../../src/engines/model/rate-limit-gate';
 
 test('a rate limit holds every request of the worker, and a shorter one does not lift it', async () => {
   const { signal: open } = new AbortController();

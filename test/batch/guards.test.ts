@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { protectedBy } from '../../src/engines/checks/protect-patterns';
-import { Repository } from '../../src/platform/git/repository';
+import { Repository } from '../../src/platform/checkouts/repository';
 import { scratch } from '../support/scratch';
 import { project } from '../worktrees/project';
 

@@ -1,6 +1,6 @@
 import { type MergeGroup, mergeGroup } from '../../src/features/batch/merge-queue';
-import { Journal } from '../../src/store/journal';
-import { FileRecords } from '../../src/store/records';
+import { Journal } from '../../src/platform/store/journal';
+import { FileRecords } from '../../src/platform/store/records';
 import { project } from '../worktrees/project';
 
 const rejection = (reason: string) => (reason ? { failure: { reason } } : undefined);

@@ -1,5 +1,5 @@
 import { bash, text } from '../../scripts/rig/script';
-import { isRunning } from '../../src/workspace/process-identity';
+import { isRunning } from '../../src/platform/processes/process-identity';
 import { processIn } from '../support/processes';
 import { awaitFile, latch } from '../support/runtime';
 import { until } from '../support/scratch';

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import { scratch } from '../support/scratch';
 
-const BUILT = path.join(__dirname, '../../dist/src/workspace/capped-output.js');
+const BUILT = path.join(__dirname, '../../dist/src/platform/commands/capped-output.js');
 
 // In a process of its own, since the limit holds for every file that it writes.
 const CLOSE_TWICE = `

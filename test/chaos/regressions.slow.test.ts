@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { bash, rounds, text, wait } from '../../scripts/rig/script';
-import { identify } from '../../src/workspace/process-identity';
+import { identify } from '../../src/platform/processes/process-identity';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 import { project } from '../worktrees/project';

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import type { Limits } from '../../src/workspace/checkpoints/limits';
+import type { Limits } from '../../src/platform/checkpoints/limits';
 import { COMMIT, covered, workspace } from './workspace';
 
 /** Lets the clock tick, so that the user's index is newer than every file. */

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { text } from 'node:stream/consumers';
-import { CheckpointsUnavailable } from '../../src/workspace/checkpoints/limits';
+import { CheckpointsUnavailable } from '../../src/platform/checkpoints/limits';
 import { COMMIT, contents, covered, workspace } from './workspace';
 
 test('the changes between two checkpoints come as a list, a patch or a summary', async () => {

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import type { Span } from '../../src/store/checkpoint-log';
+import type { Span } from '../../src/platform/checkpoints/checkpoint-log';
 import { workspace } from './workspace';
 
 const LINES = 'one\ntwo\nthree\nfour\nfive\n';

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { text } from 'node:stream/consumers';
-import { Checkpoints, type CheckpointsOptions } from '../../src/workspace/checkpoints/checkpoints';
+import { Checkpoints, type CheckpointsOptions } from '../../src/platform/checkpoints/checkpoints';
 import { scratch } from '../support/scratch';
 
 const EMPTY_TREE = '4b825dc642cb6eb9a060e54bf8d69288fbee4904';

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import path from 'node:path';
-import { addedFiles, alteredFiles, takeBaseline } from '../../src/engines/checks/protected-files';
+import { addedFiles, alteredFiles, takeBaseline } from '../../src/agent/activities/protected-files';
 import { scratch } from '../support/scratch';
 
 const { signal } = new AbortController();

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { call, rounds, text } from '../../scripts/rig/script';
 import { Ledger } from '../../src/features/batch/ledger';
-import { Checkpoints } from '../../src/workspace/checkpoints/checkpoints';
+import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
 import { itemOf, running, useBatches } from '../batch/batches';
 import { awaitFile, latch } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';

@@ -1,5 +1,5 @@
 import { LonghaulClient } from '../../src/client/client';
-import { temporalTarget } from '../../src/settings/temporal';
+import { temporalTarget } from '../../src/platform/configuration/temporal';
 import { useRuntime } from '../support/runtime';
 
 const runtime = useRuntime();

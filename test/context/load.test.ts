@@ -1,7 +1,7 @@
-import { loadOf } from '../../src/context/load';
-import { withinRoundBudget } from '../../src/context/round-budget';
-import { calibrated, tokensIn, workingWindow } from '../../src/context/size';
-import { Outputs } from '../../src/store/outputs';
+import { loadOf } from '../../src/agent/context/load';
+import { withinRoundBudget } from '../../src/agent/context/round-budget';
+import { calibrated, tokensIn, workingWindow } from '../../src/agent/context/size';
+import { Outputs } from '../../src/platform/store/outputs';
 import { scratch } from '../support/scratch';
 import { conversationOf, round, roundsOf, setupWith, user } from './transcripts';
 

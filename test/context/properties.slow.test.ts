@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { blocksOf, objectionsTo, signatureAt, withoutBreakpoints } from '../../scripts/rig/api-rules';
-import { callsIn, type Conversation, fold, openCalls, snapshotOf } from '../../src/context/conversation';
-import { applyPlan, withBriefing } from '../../src/context/layers';
-import { loadOf } from '../../src/context/load';
-import { repaired } from '../../src/context/repair';
-import { turnRequest } from '../../src/context/request';
-import { summaryRequest } from '../../src/context/summary-request';
+import { callsIn, type Conversation, fold, openCalls, snapshotOf } from '../../src/agent/context/conversation';
+import { applyPlan, withBriefing } from '../../src/agent/context/layers';
+import { loadOf } from '../../src/agent/context/load';
+import { repaired } from '../../src/agent/context/repair';
+import { turnRequest } from '../../src/agent/context/request';
+import { summaryRequest } from '../../src/agent/context/summary-request';
+import { Transcript } from '../../src/agent/state/transcript';
 import { planContext } from '../../src/core/context-plan';
 import { NO_SPEND } from '../../src/core/spend';
-import { Transcript } from '../../src/store/transcript';
 import { conversationOf, IMAGE, setupWith, user } from './transcripts';
 
 const RUNS = { seed: 1, numRuns: 150 };

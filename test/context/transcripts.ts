@@ -1,9 +1,9 @@
-import type { Conversation } from '../../src/context/conversation';
-import { UNCALIBRATED } from '../../src/context/size';
+import type { Conversation } from '../../src/agent/context/conversation';
+import { UNCALIBRATED } from '../../src/agent/context/size';
+import type { Part, Round, Setup } from '../../src/agent/state/entries';
 import { contextSettingsSchema } from '../../src/core/context-plan';
 import { initialToolState } from '../../src/core/effects';
-import { profileOf } from '../../src/model/profiles';
-import type { Part, Round, Setup } from '../../src/store/entries';
+import { profileOf } from '../../src/engines/model/profiles';
 
 export const IMAGE = { type: 'base64', media_type: 'image/png', data: 'AAAA' } as const;
 

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { backUpBeforeUpgrade } from '../../src/cli/embedded/backup';
+import { backUpBeforeUpgrade } from '../../src/cli/services/backup';
 import { scratch } from '../support/scratch';
 
 function home(files: Record<string, string> = {}) {

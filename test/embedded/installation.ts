@@ -3,10 +3,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Program } from '../../scripts/rig/program';
 import { SCRIPTED_KEY, ScriptedModel } from '../../scripts/rig/scripted-model';
-import { Roster } from '../../src/cli/embedded/roster';
-import { runningServices } from '../../src/cli/embedded/services';
-import type { Environment } from '../../src/settings/home';
-import { isRunning, type ProcessIdentity, ps } from '../../src/workspace/process-identity';
+import { Roster } from '../../src/cli/services/service-registry';
+import { runningServices } from '../../src/cli/services/services';
+import type { Environment } from '../../src/platform/configuration/home';
+import { isRunning, type ProcessIdentity, ps } from '../../src/platform/processes/process-identity';
 import { afterTest, scratch, until } from '../support/scratch';
 
 const ROOT = path.join(__dirname, '../..');

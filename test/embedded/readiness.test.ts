@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { sparePort } from '../../scripts/rig/spare-port';
-import { prepareServer } from '../../src/cli/embedded/readiness';
-import { serverArguments } from '../../src/cli/embedded/server';
+import { prepareServer } from '../../src/cli/services/readiness';
+import { serverArguments } from '../../src/cli/services/server';
 import { succeeds } from '../../src/core/errors';
 import { afterTest, scratch, until } from '../support/scratch';
 

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import { Client, Connection } from '@temporalio/client';
-import { LOG_LIMIT_BYTES } from '../../src/cli/embedded/log';
-import { runningServices } from '../../src/cli/embedded/services';
-import { identify, isRunning, type ProcessIdentity } from '../../src/workspace/process-identity';
+import { LOG_LIMIT_BYTES } from '../../src/cli/services/log';
+import { runningServices } from '../../src/cli/services/services';
+import { identify, isRunning, type ProcessIdentity } from '../../src/platform/processes/process-identity';
 import { afterTest, until } from '../support/scratch';
 import { crash, installation, KEY, ports } from './installation';
 

@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { findTemporalCli } from '../../src/cli/embedded/temporal-cli';
-import type { Environment } from '../../src/settings/home';
+import { findTemporalCli } from '../../src/cli/services/temporal-cli';
+import type { Environment } from '../../src/platform/configuration/home';
 import { afterTest, scratch } from '../support/scratch';
 
 const CACHED = 'state/cache/temporal';

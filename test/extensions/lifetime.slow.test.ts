@@ -1,5 +1,5 @@
 import { bash, call, rounds, text, wait } from '../../scripts/rig/script';
-import { stopKey } from '../../src/workspace/command-job';
+import { stopKey } from '../../src/platform/commands/command-job';
 import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT } from '../agents/cast';
 import { noticesOf, read } from '../governance/support';
 import { latch, useRuntime } from '../support/runtime';

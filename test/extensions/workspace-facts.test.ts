@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { describeGit } from '../../src/extensions/workspace-facts';
+import { describeGit } from '../../src/engines/extensions/workspace-facts';
 import { COMMIT, workspace } from '../checkpoints/workspace';
 
 test('when git status is too slow, the model is told so and still gets the last commits', async () => {

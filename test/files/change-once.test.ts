@@ -1,10 +1,10 @@
 import fs from 'node:fs';
-import { Journal } from '../../src/store/journal';
-import { type Records } from '../../src/store/records';
-import { StoreError } from '../../src/store/shelf';
-import { edit } from '../../src/tools/edit';
-import { read } from '../../src/tools/read';
-import { write } from '../../src/tools/write';
+import { edit } from '../../src/agent/tools/edit';
+import { read } from '../../src/agent/tools/read';
+import { write } from '../../src/agent/tools/write';
+import { StoreError } from '../../src/platform/store/blob-store';
+import { Journal } from '../../src/platform/store/journal';
+import { type Records } from '../../src/platform/store/records';
 import { workbench } from './workbench';
 
 type Point =

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
-import { edit } from '../../src/tools/edit';
-import { read } from '../../src/tools/read';
+import { edit } from '../../src/agent/tools/edit';
+import { read } from '../../src/agent/tools/read';
 import { latin1, utf8, utf16be, utf16le, workbench } from './workbench';
 
 const edited = (content: string | Buffer, from: string, to: string, all = false) =>

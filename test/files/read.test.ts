@@ -3,8 +3,8 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { homedir } from 'node:os';
 import fc from 'fast-check';
-import { chunkDecoder, encodingOf } from '../../src/files/encoding';
-import { read } from '../../src/tools/read';
+import { read } from '../../src/agent/tools/read';
+import { chunkDecoder, encodingOf } from '../../src/platform/files/encoding';
 import { latin1, utf8, utf16be, utf16le, workbench } from './workbench';
 
 const shown = (content: string | Buffer, window = {}) =>

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { ripgrep } from '../../src/files/ripgrep';
-import { glob } from '../../src/tools/glob';
-import { grep } from '../../src/tools/grep';
+import { glob } from '../../src/agent/tools/glob';
+import { grep } from '../../src/agent/tools/grep';
+import { ripgrep } from '../../src/agent/tools/ripgrep';
 import { workbench } from './workbench';
 
 const NAMES = ['a.ts', '.hidden/b.ts', 'src/c.ts', 'src/deep/d.js', 'app/(shop)/[id]/e.tsx', '-f.md'];

@@ -1,11 +1,11 @@
 import fs from 'node:fs';
+import type { Tool, ToolContext } from '../../src/agent/tools/define-tool';
+import { edit } from '../../src/agent/tools/edit';
+import { read } from '../../src/agent/tools/read';
 import { applyEffect, initialToolState } from '../../src/core/effects';
-import { secretsUnder } from '../../src/secrets/workspace-secrets';
-import { Journal } from '../../src/store/journal';
-import { FileRecords } from '../../src/store/records';
-import type { Tool, ToolContext } from '../../src/tools/define-tool';
-import { edit } from '../../src/tools/edit';
-import { read } from '../../src/tools/read';
+import { secretsUnder } from '../../src/platform/secrets/workspace-secrets';
+import { Journal } from '../../src/platform/store/journal';
+import { FileRecords } from '../../src/platform/store/records';
 import { scratch } from '../support/scratch';
 
 /** A folder of real files, and a session that calls tools on them as the pipeline does and remembers their effects. */

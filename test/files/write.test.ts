@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { read } from '../../src/tools/read';
-import { write } from '../../src/tools/write';
+import { read } from '../../src/agent/tools/read';
+import { write } from '../../src/agent/tools/write';
 import { latin1, utf8, utf16be, workbench } from './workbench';
 
 test('a new file gets its folders, its content verbatim and the usual mode', async () => {

@@ -1,9 +1,9 @@
 import { spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { stringify } from 'yaml';
-import { readJobFile } from '../../src/features/batch/job/job-file';
-import { fillShell, fillText } from '../../src/features/batch/job/template';
 import { jobSchema } from '../../src/core/job';
+import { fillShell, fillText } from '../../src/engines/templates/template';
+import { readJobFile } from '../../src/features/batch/job/job-file';
 import { plan } from '../job/planning';
 import { scratch } from '../support/scratch';
 import { line, runs, soup, unlessRefused } from './runs';

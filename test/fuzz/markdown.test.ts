@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { stringify } from 'yaml';
-import { expand, splitArguments } from '../../src/extensions/arguments';
-import type { Skill } from '../../src/extensions/definitions';
-import { parseMarkdown } from '../../src/extensions/reading/frontmatter';
-import { scanMarkup } from '../../src/extensions/reading/markup';
+import { expand, splitArguments } from '../../src/engines/extensions/arguments';
+import type { Skill } from '../../src/engines/extensions/definitions';
+import { parseMarkdown } from '../../src/engines/extensions/frontmatter';
+import { scanMarkup } from '../../src/engines/extensions/markup';
 import { markdown } from '../extensions/reading/places';
 import { line, runs, soup, unlessRefused } from './runs';
 

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { parse, stringify } from 'yaml';
-import { markdown, stampLine, stampOnLine } from '../../src/memory/markdown';
-import type { Stamp } from '../../src/memory/stamp';
-import { yaml } from '../../src/memory/yaml';
+import { markdown, stampLine, stampOnLine } from '../../src/engines/memory/markdown';
+import type { Stamp } from '../../src/engines/memory/stamp';
+import { yaml } from '../../src/engines/memory/yaml';
 import { line, runs, soup } from './runs';
 
 const stamp: Stamp = { type: 'user', source: 's', created: '2026-01-01', confidence: 'high', expires: 'never' };

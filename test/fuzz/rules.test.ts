@@ -1,8 +1,8 @@
 import fc from 'fast-check';
-import { readRule } from '../../src/permissions/rule-syntax';
-import { compileRules, coversPath } from '../../src/permissions/rules';
-import { splitRules } from '../../src/permissions/split-rules';
-import { matchesWildcard } from '../../src/permissions/wildcard';
+import { readRule } from '../../src/engines/permissions/rule-syntax';
+import { compileRules, coversPath } from '../../src/engines/permissions/rules';
+import { splitRules } from '../../src/engines/permissions/split-rules';
+import { matchesWildcard } from '../../src/engines/permissions/wildcard';
 import { line, runs, soup, unlessRefused } from './runs';
 
 const ANCHORS = { roots: ['/no/repo'], userHome: '/no/home', base: '/no/repo' };

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { z } from 'zod';
-import { serversIn } from '../../src/mcp/config';
-import { openJson } from '../../src/settings/json-file';
+import { serversIn } from '../../src/engines/mcp/config';
+import { openJson } from '../../src/platform/configuration/json-file';
 import { runs, soup, unlessRefused } from './runs';
 
 test('settings are taken if and only if they are JSON', async () => {

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
-import { EventLog } from '../../src/store/event-log';
-import { FileTape } from '../../src/store/file-tape';
-import { FileRecords } from '../../src/store/records';
+import { EventLog } from '../../src/platform/store/event-log';
+import { FileTape } from '../../src/platform/store/file-log';
+import { FileRecords } from '../../src/platform/store/records';
 import { scratch } from '../support/scratch';
 import { runs, soup } from './runs';
 

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inOrder } from '../../scripts/record/scripts';
 import { bash, call, rounds, text } from '../../scripts/rig/script';
-import { isPlaceholder } from '../../src/workspace/sandbox/placeholders';
+import { isPlaceholder } from '../../src/platform/sandbox/placeholders';
 import { musing, playing, SUMMARY } from '../context/long-session';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';

@@ -1,8 +1,8 @@
 import { parseOrExplain } from '../../src/core/parse';
-import type { HookEvent } from '../../src/hooks/events';
-import { fireHooks, type HookContext, type HookRecord } from '../../src/hooks/fire';
-import { hooksOf } from '../../src/hooks/settings';
-import type { Layer, Scope } from '../../src/settings/layer';
+import type { HookEvent } from '../../src/engines/hooks/events';
+import { fireHooks, type HookContext, type HookRecord } from '../../src/engines/hooks/fire';
+import { hooksOf } from '../../src/engines/hooks/settings';
+import type { Layer, Scope } from '../../src/platform/configuration/layer';
 import { scratch } from '../support/scratch';
 import { shellIn } from '../workspace/shell';
 

@@ -1,5 +1,5 @@
-import { variablesFromHooks } from '../../src/hooks/env-file';
-import { stopHooks } from '../../src/hooks/fire';
+import { variablesFromHooks } from '../../src/engines/hooks/env-file';
+import { stopHooks } from '../../src/engines/hooks/fire';
 import { until } from '../support/scratch';
 import { bench, prints } from './bench';
 

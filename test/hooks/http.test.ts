@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { stopHooks } from '../../src/hooks/fire';
+import { stopHooks } from '../../src/engines/hooks/fire';
 import { until } from '../support/scratch';
 import { serve } from '../web/server';
 import { bench } from './bench';

@@ -1,6 +1,6 @@
-import { matching, nameOf } from '../../src/hooks/hook';
-import { hooksOf } from '../../src/hooks/settings';
-import type { Layer } from '../../src/settings/layer';
+import { matching, nameOf } from '../../src/engines/hooks/hook';
+import { hooksOf } from '../../src/engines/hooks/settings';
+import type { Layer } from '../../src/platform/configuration/layer';
 import { layer } from './bench';
 
 const declaring = (command: string, matcher?: string, event = 'PreToolUse') => ({

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { bash, text } from '../../scripts/rig/script';
 import { Ledger } from '../../src/features/batch/ledger';
-import { storageIn } from '../../src/store/storage';
+import { storageIn } from '../../src/platform/store/storage';
 import { itemOf, like, outcomes, running } from '../batch/batches';
 import { awaitFile, latch } from '../support/runtime';
 import { afterTest, until } from '../support/scratch';

@@ -1,5 +1,5 @@
 import { LONGHAUL, Program } from '../../scripts/rig/program';
-import { checkWorker } from '../../src/cli/embedded/readiness';
+import { checkWorker } from '../../src/cli/services/readiness';
 import { succeeds } from '../../src/core/errors';
 import { useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';

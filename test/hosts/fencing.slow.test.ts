@@ -1,16 +1,16 @@
+import { CONCLUSION_KEY } from '../../src/agent/state/child-specs';
+import { SessionStore } from '../../src/agent/state/session-store';
+import { NEW_ITEM } from '../../src/core/item-record';
+import { jobSchema } from '../../src/core/job';
 // What a host that was lost may still try, at the moments that a test of whole workers cannot aim for.
 import { checkOut } from '../../src/features/batch/clones';
 import { runItemStep } from '../../src/features/batch/item';
-import { NEW_ITEM } from '../../src/core/item-record';
 import { Ledger } from '../../src/features/batch/ledger';
 import { mergeItems } from '../../src/features/batch/merging';
 import { takeOverItem } from '../../src/features/batch/takeover';
-import { jobSchema } from '../../src/core/job';
-import { CONCLUSION_KEY } from '../../src/store/briefs';
-import { SessionStore } from '../../src/store/session-store';
-import { Environments } from '../../src/workspace/environment';
-import { Remote } from '../../src/platform/git/remote';
-import { Repository } from '../../src/platform/git/repository';
+import { Remote } from '../../src/platform/checkouts/remote';
+import { Repository } from '../../src/platform/checkouts/repository';
+import { Environments } from '../../src/platform/commands/environment';
 import { scratch } from '../support/scratch';
 import { project } from '../worktrees/project';
 import { gitServer } from './git-server';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import { bash, rounds, text } from '../../scripts/rig/script';
 import { LonghaulClient } from '../../src/client/client';
-import { temporalTarget } from '../../src/settings/temporal';
+import { temporalTarget } from '../../src/platform/configuration/temporal';
 import { waiting } from '../governance/support';
 import { afterTest } from '../support/scratch';
 import { useCluster } from './cluster';

@@ -3,8 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
 import { buffer } from 'node:stream/consumers';
-import { SessionStore } from '../../src/store/session-store';
-import { recordsIn, shelfIn, storageIn } from '../../src/store/storage';
+import { SessionStore } from '../../src/agent/state/session-store';
+import { recordsIn, shelfIn, storageIn } from '../../src/platform/store/storage';
 import { afterTest, scratch } from '../support/scratch';
 import { useS3 } from './s3';
 

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
-import { readJobFile } from '../../src/features/batch/job/job-file';
 import { batchInputSchema, jobSchema, stagesOf } from '../../src/core/job';
+import { readJobFile } from '../../src/features/batch/job/job-file';
 import { scratch } from '../support/scratch';
 import { userError } from './planning';
 

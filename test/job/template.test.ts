@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import fc from 'fast-check';
-import { fillGlob, fillShell, fillText } from '../../src/features/batch/job/template';
-import { anchor, globMatcher } from '../../src/files/glob-pattern';
+import { fillGlob, fillShell, fillText } from '../../src/engines/templates/template';
+import { anchor, globMatcher } from '../../src/platform/files/glob-pattern';
 import { scratch } from '../support/scratch';
 import { plan, userError } from './planning';
 

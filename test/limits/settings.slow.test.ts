@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { findServers } from '../../src/mcp/config';
-import { loadSettings } from '../../src/settings/settings';
+import { loadSettings } from '../../src/agent/settings/settings';
+import { findServers } from '../../src/engines/mcp/config';
 import { machine } from '../extensions/reading/places';
 import { userError } from '../job/planning';
 import { court } from '../permissions/court';

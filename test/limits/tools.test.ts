@@ -1,7 +1,7 @@
 import fs from 'node:fs';
-import { glob } from '../../src/tools/glob';
-import { read } from '../../src/tools/read';
-import { write } from '../../src/tools/write';
+import { glob } from '../../src/agent/tools/glob';
+import { read } from '../../src/agent/tools/read';
+import { write } from '../../src/agent/tools/write';
 import { workbench } from '../files/workbench';
 import { court } from '../permissions/court';
 import { holds, limitOn } from './table';

@@ -1,6 +1,6 @@
-import { findServers, serversIn } from '../../src/mcp/config';
-import { expand } from '../../src/mcp/entry';
-import { loadLayers } from '../../src/settings/layers';
+import { loadLayers } from '../../src/agent/settings/layers';
+import { findServers, serversIn } from '../../src/engines/mcp/config';
+import { expand } from '../../src/engines/mcp/entry';
 import { scratch } from '../support/scratch';
 
 const json = (value: object) => JSON.stringify(value, undefined, 2);

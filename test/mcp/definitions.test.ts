@@ -1,9 +1,9 @@
 import fc from 'fast-check';
-import { definitionOf } from '../../src/mcp/definition';
-import { directoryOf } from '../../src/mcp/directory';
-import { flawOf } from '../../src/mcp/input';
-import { byFullName, serverNameFor, serverOf } from '../../src/mcp/names';
-import { rank } from '../../src/mcp/search';
+import { definitionOf } from '../../src/engines/mcp/definition';
+import { directoryOf } from '../../src/engines/mcp/directory';
+import { flawOf } from '../../src/engines/mcp/input';
+import { byFullName, serverNameFor, serverOf } from '../../src/engines/mcp/names';
+import { rank } from '../../src/engines/mcp/search';
 
 const define = (inputSchema: object, description = 'Does it.') =>
   definitionOf('mcp__a__b', { name: 'b', description, inputSchema });

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { parse } from 'yaml';
-import { afterWrite } from '../../src/memory/write';
+import { afterWrite } from '../../src/engines/memory/write';
 import { memoryIn } from './support';
 
 const PAST = { expires: '2020-01-01' };

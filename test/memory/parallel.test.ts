@@ -25,7 +25,7 @@ for (let n = 0; n < count; n++) {
 
 /** A process that writes `count` entries at once. It sends itself `signal` just before it puts one in place. */
 function writer(home: string, name: string, count: number, signal = '') {
-  const built = path.join(__dirname, '../../dist/src/memory');
+  const built = path.join(__dirname, '../../dist/src/engines/memory');
   const child = spawn(process.execPath, ['-e', WRITER, built, home, name, String(count), signal]);
   afterTest(() => child.kill('SIGKILL'));
   return { child, exited: once(child, 'exit') };

@@ -1,5 +1,5 @@
 import { call, rounds, text } from '../../scripts/rig/script';
-import { estimateJson } from '../../src/context/size';
+import { estimateJson } from '../../src/agent/context/size';
 import type { SessionStatus } from '../../src/core/session-api';
 import { useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';

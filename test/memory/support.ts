@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { call } from '../../scripts/rig/script';
-import { Memory } from '../../src/memory/memory';
-import { recall } from '../../src/memory/recall';
-import { afterWrite, type Write } from '../../src/memory/write';
+import { Memory } from '../../src/engines/memory/memory';
+import { recall } from '../../src/engines/memory/recall';
+import { afterWrite, type Write } from '../../src/engines/memory/write';
 import { scratch } from '../support/scratch';
 
 type More = Partial<Write>;

@@ -1,6 +1,6 @@
+import { loadSettings } from '../../src/agent/settings/settings';
 import { NO_SPEND } from '../../src/core/spend';
-import { highestPrices, profileOf, spendOf } from '../../src/model/profiles';
-import { loadSettings } from '../../src/settings/settings';
+import { highestPrices, profileOf, spendOf } from '../../src/engines/model/profiles';
 import { scratch } from '../support/scratch';
 
 test('a limit comes from the user, else from the Models API, else from the table', () => {

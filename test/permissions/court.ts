@@ -1,10 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { judge, type Situation } from '../../src/permissions/judge';
-import { type Policy, policyOf } from '../../src/permissions/policy';
-import type { Access, Request } from '../../src/permissions/request';
-import { type Flags, loadLayers } from '../../src/settings/layers';
-import { loadShellParser, type ShellParser } from '../../src/shell/parser';
+import { type Flags, loadLayers } from '../../src/agent/settings/layers';
+import { judge, type Situation } from '../../src/engines/permissions/judge';
+import { type Policy, policyOf } from '../../src/engines/permissions/policy';
+import type { Access, Request } from '../../src/engines/permissions/request';
+import { loadShellParser, type ShellParser } from '../../src/platform/shell/parser';
 import { scratch } from '../support/scratch';
 
 let parser: ShellParser;

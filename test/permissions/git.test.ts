@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { describeGit } from '../../src/extensions/workspace-facts';
+import { describeGit } from '../../src/engines/extensions/workspace-facts';
+import { copyWorkspace } from '../../src/platform/checkouts/workspace-copy';
 import { findLayout } from '../../src/platform/git/layout';
-import { copyWorkspace } from '../../src/platform/git/workspace-copy';
 import { court, type Setting } from './court';
 
 const INIT = 'git init -q; git add .; git commit -qm first --allow-empty';

@@ -1,6 +1,6 @@
-import { isHostNamed } from '../../src/permissions/call-rules';
-import { meetsCondition } from '../../src/permissions/condition';
 import { MODES } from '../../src/core/modes';
+import { isHostNamed } from '../../src/engines/permissions/call-rules';
+import { meetsCondition } from '../../src/engines/permissions/condition';
 import { bash, call, court, fetchOf, read, unknown, write } from './court';
 
 test.each([

@@ -1,5 +1,5 @@
-import { missingRules } from '../../src/permissions/missing-rules';
-import type { Request } from '../../src/permissions/request';
+import { missingRules } from '../../src/engines/permissions/missing-rules';
+import type { Request } from '../../src/engines/permissions/request';
 import { bash, court, fetchOf, read, type Setting, unknown, write } from './court';
 
 async function adviceFor(requestIn: (cwd: string) => Request, setting?: Setting) {

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { isReadDenied } from '../../src/permissions/path-checks';
+import { isReadDenied } from '../../src/engines/permissions/path-checks';
 import { call, court, grep, read, write } from './court';
 
 test('reading is free in the working roots and the stored outputs only', async () => {

@@ -1,6 +1,6 @@
-import { hiddenTools, withRules } from '../../src/permissions/policy';
-import { sandboxLimits } from '../../src/permissions/sandbox-limits';
-import { splitRules } from '../../src/permissions/split-rules';
+import { hiddenTools, withRules } from '../../src/engines/permissions/policy';
+import { sandboxLimits } from '../../src/engines/permissions/sandbox-limits';
+import { splitRules } from '../../src/engines/permissions/split-rules';
 import { court, read, write } from './court';
 
 const project = {

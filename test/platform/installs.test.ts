@@ -1,6 +1,6 @@
 import fs from 'node:fs';
-import { findInstalls, linksInto, relocatedEnvironment } from '../../src/platform/git/installs';
-import { Repository } from '../../src/platform/git/repository';
+import { findInstalls, linksInto, relocatedEnvironment } from '../../src/platform/checkouts/installs';
+import { Repository } from '../../src/platform/checkouts/repository';
 import { calcSaying, contentsOf, installEditable, project, PYTHON_PROJECT, workspaces } from './projects';
 
 test('installs are found, ignored or not, and build output and new work are not', async () => {

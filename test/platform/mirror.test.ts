@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
-import { mirror } from '../../src/platform/files/mirror';
+import { mirror } from '../../src/platform/checkouts/mirror';
 import { calcSaying, contentsOf, installEditable, project, PYTHON_PROJECT, workspaces } from './projects';
 
 test.each([
@@ -145,7 +145,11 @@ test.each([3, 30, 60])('a call that is killed at its write number %d is made goo
     let writes = 0;
     fs.promises.writeFile = (...args) => (++writes === ${write} ? process.kill(process.pid, 'SIGKILL') : writeFile(...args));
     require(process.argv[1]).mirror(${JSON.stringify(request)});`;
-  const child = spawn(process.execPath, ['-e', program, path.join(__dirname, '../../dist/src/platform/files/mirror')]);
+  const child = spawn(process.execPath, [
+    '-e',
+    program,
+    path.join(__dirname, '../../dist/src/platform/checkouts/mirror'),
+  ]);
   expect(await once(child, 'exit')).toEqual([null, 'SIGKILL']);
   await mirror(request);
   expect(contentsOf(user.modules)).toEqual(pristine);

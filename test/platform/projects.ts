@@ -3,10 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { mirror } from '../../src/platform/files/mirror';
+import { findInstalls } from '../../src/platform/checkouts/installs';
+import { mirror } from '../../src/platform/checkouts/mirror';
 import { FolderGit } from '../../src/platform/git/folder-git';
 import { Git } from '../../src/platform/git/git';
-import { findInstalls } from '../../src/platform/git/installs';
 import { scratch } from '../support/scratch';
 
 const PNPM = path.join(__dirname, '../../node_modules/pnpm/bin/pnpm.cjs');

@@ -1,4 +1,4 @@
-import { Repository } from '../../src/platform/git/repository';
+import { Repository } from '../../src/platform/checkouts/repository';
 import { project } from '../worktrees/project';
 
 const refusal = (text: string) => ({ name: 'UserError', message: expect.stringContaining(text) });

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { createServer } from 'node:net';
-import { copyWorkspace } from '../../src/platform/git/workspace-copy';
+import { copyWorkspace } from '../../src/platform/checkouts/workspace-copy';
 import { afterTest } from '../support/scratch';
 import { contentsOf, project, workspaces } from './projects';
 

@@ -1,5 +1,5 @@
-import type { ReportItem } from '../../src/features/batch/report-data';
 import { plainLog, tellingLine } from '../../src/features/batch/report/check-log';
+import type { ReportItem } from '../../src/features/batch/report/data';
 import { groupAlike, likenessOf } from '../../src/features/batch/report/groups';
 
 function failed(item: string, reason: string, log?: string): ReportItem {

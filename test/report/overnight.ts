@@ -1,4 +1,4 @@
-import type { ReportData, ReportItem } from '../../src/features/batch/report-data';
+import type { ReportData, ReportItem } from '../../src/features/batch/report/data';
 
 const AREAS = 'auth billing cart search mailer ledger uploads gateway metrics i18n'.split(' ');
 const KINDS = 'api client core worker ui-components store cli schema'.split(' ');

@@ -1,5 +1,5 @@
 import type { Page } from 'playwright-core';
-import type { ReportData, ReportItem } from '../../src/features/batch/report-data';
+import type { ReportData, ReportItem } from '../../src/features/batch/report/data';
 import { reportPage } from '../../src/features/batch/report/page';
 import { describeInBrowser, open } from './browser';
 import { overnight } from './overnight';

@@ -1,6 +1,6 @@
-import { grep } from '../../src/tools/grep';
-import { read } from '../../src/tools/read';
-import { write } from '../../src/tools/write';
+import { grep } from '../../src/agent/tools/grep';
+import { read } from '../../src/agent/tools/read';
+import { write } from '../../src/agent/tools/write';
 import { utf16le, workbench } from '../files/workbench';
 import { githubToken, privateKey } from './samples';
 

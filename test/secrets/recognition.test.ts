@@ -1,10 +1,10 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { likenessOf } from '../../src/features/batch/report/groups';
-import { redacted, RedactingStream } from '../../src/secrets/redaction';
-import { secretVariablesIn, without } from '../../src/secrets/variables';
-import { missedVariables, withheldReminder } from '../../src/secrets/withheld-note';
-import { secretsUnder } from '../../src/secrets/workspace-secrets';
+import { redacted, RedactingStream } from '../../src/platform/secrets/redaction';
+import { secretVariablesIn, without } from '../../src/platform/secrets/variables';
+import { missedVariables, withheldReminder } from '../../src/platform/secrets/withheld-note';
+import { secretsUnder } from '../../src/platform/secrets/workspace-secrets';
 import { utf16le } from '../files/workbench';
 import { scratch } from '../support/scratch';
 import { githubToken, madeUp, privateKey } from './samples';

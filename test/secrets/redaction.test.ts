@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import fc from 'fast-check';
-import { redacted, redacting, secretsIn } from '../../src/secrets/redaction';
+import { redacted, redacting, secretsIn } from '../../src/platform/secrets/redaction';
 import { scratch } from '../support/scratch';
 import { shellIn } from '../workspace/shell';
 

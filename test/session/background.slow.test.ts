@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { bash, breakOff, call, text, wait } from '../../scripts/rig/script';
-import { MAX_OUTPUT_BYTES } from '../../src/store/outputs';
-import { taskIdOf } from '../../src/tools/tasks';
+import { taskIdOf } from '../../src/agent/tools/tasks';
+import { MAX_OUTPUT_BYTES } from '../../src/platform/store/outputs';
 import { processIn } from '../support/processes';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { until } from '../support/scratch';

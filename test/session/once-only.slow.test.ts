@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { bash, breakOff, call, rounds, text, wait } from '../../scripts/rig/script';
-import { identify } from '../../src/workspace/process-identity';
+import { identify } from '../../src/platform/processes/process-identity';
 import { processIn } from '../support/processes';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { afterTest, until } from '../support/scratch';

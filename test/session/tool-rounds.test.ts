@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { childrenOf, commandLineOf } from '../../scripts/chaos/processes';
 import { bash, call, rounds, text, wait } from '../../scripts/rig/script';
@@ -5,7 +6,6 @@ import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
 import { processIn } from '../support/processes';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
-import { execFileSync } from 'node:child_process';
 
 const runtime = useRuntime();
 const read = (file_path: string) => call('Read', { file_path });

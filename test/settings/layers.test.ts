@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { z } from 'zod';
+import { type Flags, loadLayers, placesOf } from '../../src/agent/settings/layers';
+import { distrustWorkspace, trustWorkspace } from '../../src/agent/settings/trust';
 import { UserError } from '../../src/core/errors';
-import { type Flags, loadLayers, placesOf } from '../../src/settings/layers';
-import { distrustWorkspace, trustWorkspace } from '../../src/settings/trust';
 import { scratch } from '../support/scratch';
 
 const PROJECT = 'repo/.claude/settings.json';

@@ -1,11 +1,11 @@
 import { execSync } from 'node:child_process';
 import fs from 'node:fs';
-import { hooksOf } from '../../src/hooks/settings';
-import { freeze, thaw } from '../../src/settings/frozen-layers';
-import { loadLayers, placesOf, untrustedPlaces } from '../../src/settings/layers';
-import { trustWorkspace } from '../../src/settings/trust';
-import { trustItemsOf } from '../../src/settings/trust-scope';
-import { digest } from '../../src/store/digest';
+import { loadLayers, placesOf, untrustedPlaces } from '../../src/agent/settings/layers';
+import { trustWorkspace } from '../../src/agent/settings/trust';
+import { trustItemsOf } from '../../src/agent/settings/trust-scope';
+import { hooksOf } from '../../src/engines/hooks/settings';
+import { freeze, thaw } from '../../src/platform/configuration/frozen-layers';
+import { digest } from '../../src/platform/files/digest';
 import { scratch } from '../support/scratch';
 
 const [PROJECT, LOCAL] = ['.claude/settings.json', '.claude/settings.local.json'];

@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import fc from 'fast-check';
-import { loadShellParser } from '../../src/shell/parser';
-import { proveReadOnly } from '../../src/shell/read-only';
+import { loadShellParser } from '../../src/platform/shell/parser';
+import { proveReadOnly } from '../../src/platform/shell/read-only';
 import { scratch } from '../support/scratch';
 import { composed, PLAIN_CONTEXTS, SEED, TREACHEROUS_CONTEXTS } from './compositions';
 import { READING } from './examples';

@@ -1,5 +1,5 @@
-import { fileUsesOf, textOf } from '../../src/shell/file-uses';
-import { loadShellParser } from '../../src/shell/parser';
+import { fileUsesOf, textOf } from '../../src/platform/shell/file-uses';
+import { loadShellParser } from '../../src/platform/shell/parser';
 
 const parse = async (command: string) => (await loadShellParser()).parse(command);
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { loadShellParser, type ShellParser } from '../../src/shell/parser';
-import { proveReadOnly } from '../../src/shell/read-only';
-import { literalValues, type Script } from '../../src/shell/script';
+import { loadShellParser, type ShellParser } from '../../src/platform/shell/parser';
+import { proveReadOnly } from '../../src/platform/shell/read-only';
+import { literalValues, type Script } from '../../src/platform/shell/script';
 import { composed, HIDING_CONTEXTS, PLAIN_CONTEXTS, SEED, TREACHEROUS_CONTEXTS } from './compositions';
 
 const RUNS = { seed: SEED, numRuns: 400 };

@@ -1,5 +1,5 @@
-import { loadShellParser, type ShellParser } from '../../src/shell/parser';
-import { proveReadOnly } from '../../src/shell/read-only';
+import { loadShellParser, type ShellParser } from '../../src/platform/shell/parser';
+import { proveReadOnly } from '../../src/platform/shell/read-only';
 import { READING } from './examples';
 
 let parser: ShellParser;

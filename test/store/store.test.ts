@@ -1,8 +1,8 @@
 import fs from 'node:fs';
-import { EventLog } from '../../src/store/event-log';
-import { FileTape } from '../../src/store/file-tape';
-import { FileRecords } from '../../src/store/records';
-import { SessionStore } from '../../src/store/session-store';
+import { SessionStore } from '../../src/agent/state/session-store';
+import { EventLog } from '../../src/platform/store/event-log';
+import { FileTape } from '../../src/platform/store/file-log';
+import { FileRecords } from '../../src/platform/store/records';
 import { scratch } from '../support/scratch';
 
 test('a record is a private file, and those who lose the race for it leave nothing', async () => {

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
-import { findTemporalCli } from '../../src/cli/embedded/temporal-cli';
+import { findTemporalCli } from '../../src/cli/services/temporal-cli';
 import { obtainBubblewrap } from '../../src/platform/programs/bubblewrap';
 
 /** Finds or installs the Temporal CLI, bubblewrap, SeaweedFS and git-lfs once, for every test. */

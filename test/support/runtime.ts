@@ -3,9 +3,9 @@ import path from 'node:path';
 import { Rig } from '../../scripts/rig/rig';
 import type { Script } from '../../scripts/rig/script';
 import type { ModelOptions } from '../../scripts/rig/scripted-model';
+import { SessionStore } from '../../src/agent/state/session-store';
 import type { SessionEvent } from '../../src/core/events';
 import type { SessionInput } from '../../src/core/session-input';
-import { SessionStore } from '../../src/store/session-store';
 import { afterTest, scratch } from './scratch';
 
 interface Scenario extends Partial<SessionInput> {

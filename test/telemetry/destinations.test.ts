@@ -1,4 +1,4 @@
-import { destinationsIn } from '../../src/telemetry/destinations';
+import { destinationsIn } from '../../src/features/telemetry/destinations';
 
 const ENDPOINT = { OTEL_EXPORTER_OTLP_ENDPOINT: 'https://collector.example/otlp/' };
 

@@ -204,7 +204,7 @@ test.each([
 
 test('text is a compile error as an attribute, and an id as the label of a metric', async () => {
   const lines = [
-    `import { type Attributes, idOf, label, type Labels } from '${__dirname}/../../src/telemetry/labels';`,
+    `import { type Attributes, idOf, label, type Labels } from '${__dirname}/../../src/features/telemetry/labels';`,
     'declare const prompt: string;',
     "export const fine: Attributes = { word: label('turn'), id: idOf(prompt), count: 1 };",
     'export const plain: Attributes = { prompt };',

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { finished } from 'node:stream/promises';
 import { rounds } from '../../scripts/rig/script';
-import { openLogFile } from '../../src/telemetry/log-file';
+import { openLogFile } from '../../src/features/telemetry/log-file';
 import { useRuntime } from '../support/runtime';
 import { scratch } from '../support/scratch';
 

@@ -1,11 +1,11 @@
 import fs from 'node:fs';
 import { z } from 'zod';
+import { SessionStore } from '../../src/agent/state/session-store';
+import { defineTool } from '../../src/agent/tools/define-tool';
+import { execute, toResult, vet } from '../../src/agent/tools/pipeline';
+import { Toolbox } from '../../src/agent/tools/tool-registry';
 import { initialToolState } from '../../src/core/effects';
-import { StoreError } from '../../src/store/shelf';
-import { SessionStore } from '../../src/store/session-store';
-import { defineTool } from '../../src/tools/define-tool';
-import { execute, toResult, vet } from '../../src/tools/pipeline';
-import { Toolbox } from '../../src/tools/toolbox';
+import { StoreError } from '../../src/platform/store/blob-store';
 import { scratch } from '../support/scratch';
 
 const plain = {

@@ -10,10 +10,10 @@ const PUBLIC = [
   'worker/index',
   'src/core/',
   'src/client/',
-  'src/tools/define-tool',
-  'src/permissions/request',
-  'src/settings/home',
-  'src/store/entries',
+  'src/agent/tools/define-tool',
+  'src/engines/permissions/request',
+  'src/platform/configuration/home',
+  'src/agent/state/entries',
 ];
 
 const DECLARED = /^(?:export )?(?:declare )?(?:interface|type|class|function|const) (\w+)/;

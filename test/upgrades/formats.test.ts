@@ -1,14 +1,14 @@
+import { SessionStore } from '../../src/agent/state/session-store';
+import { savedEnvironment } from '../../src/cli/services/at-login';
 // What is stored and is not in a recorded home, as each format had it. A sample is never changed or taken out.
-import { Roster } from '../../src/cli/embedded/roster';
-import { savedEnvironment } from '../../src/cli/upkeep/at-login';
-import { LoginFile } from '../../src/mcp/oauth';
-import { ChunkTape } from '../../src/store/chunk-tape';
-import { Cipher } from '../../src/store/cipher';
-import { EventLog } from '../../src/store/event-log';
-import { FORMAT } from '../../src/store/format';
-import { PayloadCodec } from '../../src/store/payload-codec';
-import { FileRecords } from '../../src/store/records';
-import { SessionStore } from '../../src/store/session-store';
+import { Roster } from '../../src/cli/services/service-registry';
+import { LoginFile } from '../../src/engines/mcp/oauth';
+import { ChunkTape } from '../../src/platform/store/chunk-log';
+import { Cipher } from '../../src/platform/store/cipher';
+import { EventLog } from '../../src/platform/store/event-log';
+import { FORMAT } from '../../src/platform/store/format';
+import { PayloadCodec } from '../../src/platform/store/payload-codec';
+import { FileRecords } from '../../src/platform/store/records';
 import { scratch } from '../support/scratch';
 
 const KEYED = { LONGHAUL_ENCRYPTION_KEY: '00'.repeat(32) };

@@ -2,12 +2,12 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
+import { historiesIn } from '../../scripts/record/histories';
 import { restoreHome } from '../../scripts/record/home';
 import { NOWHERE, relocated } from '../../scripts/record/scrub';
-import { historiesIn } from '../../scripts/record/histories';
 import { bash, call, text } from '../../scripts/rig/script';
 import { SHARED_TASK_QUEUE } from '../../src/core/session-api';
-import { FORMAT } from '../../src/store/format';
+import { FORMAT } from '../../src/platform/store/format';
 import { useRuntime } from '../support/runtime';
 import { recorded, startOf, valuesIn, VERSIONS } from './releases';
 

@@ -1,8 +1,8 @@
 // A supervisor outlives its worker, and so may meet the records of the next release.
 import fs from 'node:fs';
 import path from 'node:path';
-import { FORMAT } from '../../src/store/format';
-import { exitKey, stopKey } from '../../src/workspace/command-job';
+import { exitKey, stopKey } from '../../src/platform/commands/command-job';
+import { FORMAT } from '../../src/platform/store/format';
 import { scratch, until } from '../support/scratch';
 import { shellIn } from '../workspace/shell';
 

@@ -4,8 +4,8 @@ import { LONGHAUL, Program } from '../../scripts/rig/program';
 import { sealedEnvironment } from '../../scripts/rig/rig';
 import { bash, text, wait } from '../../scripts/rig/script';
 import { SCRIPTED_KEY, ScriptedModel } from '../../scripts/rig/scripted-model';
-import { Roster } from '../../src/cli/embedded/roster';
-import { unitFor } from '../../src/cli/upkeep/units';
+import { Roster } from '../../src/cli/services/service-registry';
+import { unitFor } from '../../src/cli/services/units';
 import { crash, ports } from '../embedded/installation';
 import { afterTest, scratch, until } from '../support/scratch';
 

@@ -1,8 +1,8 @@
 import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ObjectStore, pinNameOf } from '../../src/platform/checkpoints/object-store';
+import { pruneStore } from '../../src/platform/checkpoints/pruning';
 import { Git } from '../../src/platform/git/git';
-import { ObjectStore, pinNameOf } from '../../src/workspace/checkpoints/object-store';
-import { pruneStore } from '../../src/workspace/checkpoints/pruning';
 import { COMMIT, workspace } from '../checkpoints/workspace';
 
 const prune = (store: ObjectStore, pinners: () => Promise<Set<string>>) =>

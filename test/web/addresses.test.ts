@@ -1,4 +1,4 @@
-import { isPublicAddress } from '../../src/web/addresses';
+import { isPublicAddress } from '../../src/platform/web/addresses';
 
 test.each([
   ['unspecified', '0.0.0.0 0.1.2.3 ::'],

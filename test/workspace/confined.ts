@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import type { Layer, Scope } from '../../src/settings/layer';
-import { SessionStore } from '../../src/store/session-store';
-import { sandboxOf, type SandboxRequest } from '../../src/workspace/sandbox/policy';
+import { SessionStore } from '../../src/agent/state/session-store';
+import type { Layer, Scope } from '../../src/platform/configuration/layer';
+import { sandboxOf, type SandboxRequest } from '../../src/platform/sandbox/policy';
 import { scratch } from '../support/scratch';
 import { shellIn } from './shell';
 

@@ -2,10 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withLock } from '../../src/workspace/lock';
+import { withLock } from '../../src/platform/processes/lock';
 import { afterTest, scratch } from '../support/scratch';
 
-const BUILT = path.join(__dirname, '../../dist/src/workspace/lock.js');
+const BUILT = path.join(__dirname, '../../dist/src/platform/processes/lock.js');
 const HOLD_FOREVER = `
   const [, built, lock] = process.argv;
   require(built).withLock(lock, () => {}, () => new Promise(() => { console.log('held'); setInterval(() => {}, 1000); }));`;

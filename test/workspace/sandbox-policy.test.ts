@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { UserError } from '../../src/core/errors';
-import { judge, parseDomain } from '../../src/workspace/sandbox/destinations';
-import { seatbeltArguments } from '../../src/workspace/sandbox/seatbelt';
-import { choose, requirerOf } from '../../src/workspace/sandbox/settings';
+import { judge, parseDomain } from '../../src/platform/proxy/destinations';
+import { seatbeltArguments } from '../../src/platform/sandbox/seatbelt';
+import { choose, requirerOf } from '../../src/platform/sandbox/settings';
 import { layer, machine, onLinux } from './confined';
 
 const untrusted = { isTrusted: false };

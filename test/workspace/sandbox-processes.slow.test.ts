@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { discardSandboxIn } from '../../src/workspace/sandbox/scratch';
+import { discardSandboxIn } from '../../src/platform/sandbox/scratch';
 import { until } from '../support/scratch';
 import { awaitFile, machine, onLinux } from './confined';
 

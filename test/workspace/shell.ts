@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
-import { SessionStore } from '../../src/store/session-store';
-import { stderrKey } from '../../src/workspace/command-job';
-import { type Command, Commands } from '../../src/workspace/commands';
-import { discardSandboxIn } from '../../src/workspace/sandbox/scratch';
-import { SupervisorLink } from '../../src/workspace/supervisor-link';
+import { SessionStore } from '../../src/agent/state/session-store';
+import { stderrKey } from '../../src/platform/commands/command-job';
+import { type Command, Commands } from '../../src/platform/commands/commands';
+import { SupervisorLink } from '../../src/platform/commands/supervisor-link';
+import { discardSandboxIn } from '../../src/platform/sandbox/scratch';
 import { afterTest } from '../support/scratch';
 
-const SUPERVISOR = path.join(__dirname, '../../dist/src/workspace/supervisor.js');
+const SUPERVISOR = path.join(__dirname, '../../dist/src/platform/commands/supervisor.js');
 
 /** A session's commands under a real supervisor. Whatever they leave running is ended after the test. */
 export function shellIn(home: string, defaults: Partial<Command> & { cwd: string }, env: Record<string, string> = {}) {

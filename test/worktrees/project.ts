@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
+import { Repository } from '../../src/platform/checkouts/repository';
 import type { Work } from '../../src/platform/git/commits';
-import { Repository } from '../../src/platform/git/repository';
 import { scratch } from '../support/scratch';
 
 const AS_SOMEONE = {

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { OUTCOME_UNKNOWN } from '../../../src/tools/notices';
+import { OUTCOME_UNKNOWN } from '../../../src/agent/tools/notices';
 import { type Call, isItem, lastWordsOf } from '../agent';
 import { type Line, outputOf } from '../ledger';
 import { BRANCH, git, ITEM_FILES, itemOf, NOTES } from '../workload';

@@ -1,6 +1,6 @@
+import { SessionStore } from '../../../src/agent/state/session-store';
 import type { BatchResult } from '../../../src/core/batch-api';
 import type { SessionResult } from '../../../src/core/session-api';
-import { SessionStore } from '../../../src/store/session-store';
 import { lastWordsOf } from '../agent';
 import { BRANCH, git, ITEM_FILES, type Run } from '../workload';
 import { type Evidence, sum, type Verdict } from './evidence';

@@ -1,9 +1,9 @@
 import type { PendingApproval } from '../../core/approvals';
 import type { BatchStatus } from '../../core/batch-api';
 import { endedIn } from '../../core/batch-state';
-import { say, shellWord } from '../terminal';
 import { describeApproval } from './approval';
 import { progressLine } from './progress-line';
+import { say, shellWord } from './terminal';
 
 /** Without a terminal, progress is a line now and then. */
 const LOG_EVERY_MS = 30_000;

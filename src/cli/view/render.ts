@@ -1,11 +1,11 @@
 import type { EventOf, LoggedEvent } from '../../core/events';
 import { explanationOf, type Phase, type SessionResult } from '../../core/session-api';
 import { dollars, oneLine, plural, tail } from '../../core/text';
-import { printable, printableIn } from '../terminal';
 import { indented, renderMarkdown, splitBlocks } from './markdown';
 import { roundSummary } from './round';
 import type { Screen } from './screen';
 import { hasColour, paintDiffLine, painterFor } from './style';
+import { printable, printableIn } from './terminal';
 
 /** A blip is ridden out in silence. A longer wait gets a line, or it would look like a hang. */
 const NOTABLE_DELAY_MS = 3000;

@@ -3,9 +3,9 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Check } from '../../core/item-record';
+import { isWithin } from '../../platform/checkouts/relocation';
+import type { Repository } from '../../platform/checkouts/repository';
 import { removeTree } from '../../platform/files/file-programs';
-import { isWithin } from '../../platform/files/relocation';
-import type { Repository } from '../../platform/git/repository';
 import { putBack } from './put-back';
 
 export const HOOKS = ['pre-commit', 'commit-msg'] as const;

@@ -1,8 +1,8 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { compileGlob } from '../../files/compile-glob';
-import { foldersDownTo } from '../../files/paths';
-import { withRegularFile } from '../../files/regular-file';
+import { compileGlob } from '../../platform/files/compile-glob';
+import { foldersDownTo } from '../../platform/files/paths';
+import { withRegularFile } from '../../platform/files/regular-file';
 
 /** Installing and testing make these, whether or not the project has got round to ignoring them. */
 const BY_PRODUCTS = /^(\.git|node_modules|site-packages|__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)$/;

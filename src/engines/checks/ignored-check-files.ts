@@ -1,7 +1,7 @@
 // Git may ignore a file of the check, such as a local test or script. A snapshot holds those only if it is told to.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { smallFile } from '../../files/regular-file';
+import { smallFile } from '../../platform/files/regular-file';
 import { isCheckFile } from './check-files';
 
 /** For one ignored file or folder. A larger one is data or output, and is left out whole. */

@@ -1,8 +1,8 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
-import { anchor } from '../../files/glob-pattern';
-import { absolutePath } from '../../files/paths';
+import { anchor } from '../../platform/files/glob-pattern';
+import { absolutePath } from '../../platform/files/paths';
 import { type IgnoreRules, isIgnored, type Rule } from './ignore-rules';
 import { matcherOf } from './protect-patterns';
 

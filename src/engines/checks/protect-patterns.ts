@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { anchor, globMatcher } from '../../files/glob-pattern';
-import { absolutePath } from '../../files/paths';
+import { anchor, globMatcher } from '../../platform/files/glob-pattern';
+import { absolutePath } from '../../platform/files/paths';
 
 const isException = (pattern: string): boolean => /^![^(]/.test(pattern);
 

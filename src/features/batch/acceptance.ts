@@ -1,18 +1,18 @@
 // All that is settled about a job before its first request. A dry run does the same, and keeps none of it.
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../agent/session/host-git';
+import type { SessionStore } from '../../agent/state/session-store';
+import { howItEnded } from '../../agent/tools/task-reports';
 import { messageOf, UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
 import { some } from '../../core/text';
 import { compileSchema } from '../../engines/checks/answer-schema';
 import { HOOKS } from '../../engines/checks/git-hooks';
+import type { Repository } from '../../platform/checkouts/repository';
+import { stderrKey } from '../../platform/commands/command-job';
+import { digest } from '../../platform/files/digest';
 import { removeLargeTree } from '../../platform/files/file-programs';
-import type { Repository } from '../../platform/git/repository';
-import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../session/host-git';
-import { digest } from '../../store/digest';
-import type { SessionStore } from '../../store/session-store';
-import { howItEnded } from '../../tools/task-reports';
-import { stderrKey } from '../../workspace/command-job';
 import type { Clone, Run } from './clones';
 import { messageFor } from './commits';
 import { GIVE_A_SETUP, JobChecks } from './job-checks';

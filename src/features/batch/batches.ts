@@ -1,10 +1,10 @@
 import { LRUCache } from 'lru-cache';
+import { repositoryAt } from '../../agent/session/host-git';
+import type { Host } from '../../agent/session/session';
+import { SessionStore } from '../../agent/state/session-store';
 import { oneLine } from '../../core/text';
-import type { Remote } from '../../platform/git/remote';
-import type { Repository } from '../../platform/git/repository';
-import { repositoryAt } from '../../session/host-git';
-import type { Host } from '../../session/session';
-import { SessionStore } from '../../store/session-store';
+import type { Remote } from '../../platform/checkouts/remote';
+import type { Repository } from '../../platform/checkouts/repository';
 import { cloneOf } from './clones';
 import { startOf } from './commits';
 import { JobChecks } from './job-checks';

@@ -1,3 +1,4 @@
+import { SessionStore } from '../../agent/state/session-store';
 // At the end, every check holds on the branch. A commit that breaks one is found, and taken off.
 import type { Counts } from '../../core/batch-api';
 import { type ItemProgress, NO_ITEMS } from '../../core/batch-state';
@@ -5,9 +6,8 @@ import { UserError } from '../../core/errors';
 import { type Check, hasEnded, type ItemRecord } from '../../core/item-record';
 import { advanceItem, type ItemOutcome, mergedAs } from '../../core/item-transitions';
 import { oneLine, some } from '../../core/text';
-import type { LoggedCommit } from '../../platform/git/repository';
-import type { Journal } from '../../store/journal';
-import { SessionStore } from '../../store/session-store';
+import type { LoggedCommit } from '../../platform/checkouts/repository';
+import type { Journal } from '../../platform/store/journal';
 import { type Batch, checksOf, type IsolatedBatch, isIsolated, moveBranch } from './batches';
 import { itemOf } from './commits';
 import { itemJobOf, progressOf } from './item';

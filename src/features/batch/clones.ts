@@ -1,8 +1,8 @@
+import type { Host } from '../../agent/session/session';
 // A job with a `repo` runs on every host that shares the store, each in a clone of its own.
 import { UserError } from '../../core/errors';
-import type { Host } from '../../session/session';
-import { Remote, RemoteError } from '../../platform/git/remote';
-import { Repository } from '../../platform/git/repository';
+import { Remote, RemoteError } from '../../platform/checkouts/remote';
+import { Repository } from '../../platform/checkouts/repository';
 
 type CloningHost = Pick<Host, 'home' | 'environments'>;
 

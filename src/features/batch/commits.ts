@@ -1,9 +1,9 @@
 // A batch's commits, which are known by their trailers.
 import { oneLine } from '../../core/text';
+import type { LoggedCommit } from '../../platform/checkouts/repository';
+import { digest } from '../../platform/files/digest';
 import type { FolderGit } from '../../platform/git/folder-git';
-import type { LoggedCommit } from '../../platform/git/repository';
-import { redacted } from '../../secrets/redaction';
-import { digest } from '../../store/digest';
+import { redacted } from '../../platform/secrets/redaction';
 import { commitMessageOf } from './job/commit-message';
 import type { BatchPlan } from './ledger';
 

@@ -1,10 +1,10 @@
+import { setUp } from '../../agent/activities/setup';
+import { unknownCommandIn } from '../../agent/extensions/slash-commands';
+import type { Session } from '../../agent/session/session';
+import { type Brief, heritageOf } from '../../agent/state/child-specs';
 import { UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
-import { unknownCommandIn } from '../../extensions/slash-commands';
-import { noPriceFor } from '../../model/profiles';
-import type { Session } from '../../session/session';
-import { setUp } from '../../session/setup';
-import { type Brief, heritageOf } from '../../store/briefs';
+import { noPriceFor } from '../../engines/model/profiles';
 
 /** No item fails because the API is down or the quota is used up. The batch's deadline bounds the wait. */
 const OUTAGE_MINUTES = 30 * 24 * 60;

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { UserError } from '../../core/errors';
+import { Checkpoints } from '../../platform/checkpoints/checkpoints';
+import { Environments } from '../../platform/commands/environment';
+import { type Environment, longhaulHome } from '../../platform/configuration/home';
 import { FolderGit } from '../../platform/git/folder-git';
 import { Git, GitFailed } from '../../platform/git/git';
-import { type Environment, longhaulHome } from '../../settings/home';
-import { Checkpoints } from '../../workspace/checkpoints/checkpoints';
-import { Environments } from '../../workspace/environment';
 import { cloneOf, refusingRemote } from './clones';
 import { startOf } from './commits';
 import type { BatchPlan, Ledger } from './ledger';

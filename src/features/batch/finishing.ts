@@ -1,3 +1,5 @@
+import { BRIEF_KEY, CONCLUSION_KEY, type Conclusion } from '../../agent/state/child-specs';
+import { SessionStore } from '../../agent/state/session-store';
 import type { BatchResult, ItemResult } from '../../core/batch-api';
 import type { BatchActivities } from '../../core/batch-ports';
 import { isSuccess, type ItemRef, NO_ITEMS } from '../../core/batch-state';
@@ -5,9 +7,7 @@ import { messageOf, UserError } from '../../core/errors';
 import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { plural, some } from '../../core/text';
-import { BRIEF_KEY, CONCLUSION_KEY, type Conclusion } from '../../store/briefs';
-import { SessionStore } from '../../store/session-store';
-import { discardSandboxIn } from '../../workspace/sandbox/scratch';
+import { discardSandboxIn } from '../../platform/sandbox/scratch';
 import { type Batch, checksOf, commandsOf, type IsolatedBatch, isIsolated, tipOf } from './batches';
 import { BranchCheck } from './branch-check';
 import { baseName } from './clones';

@@ -1,21 +1,21 @@
 import path from 'node:path';
+import { SessionStore } from '../../agent/state/session-store';
 import type { ItemStep } from '../../core/batch-ports';
 import { Superseded } from '../../core/errors';
 import type { Failure, ItemRecord } from '../../core/item-record';
 import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
 import { clip, some } from '../../core/text';
-import type { Capture, Checkout } from '../../platform/git/checkout';
+import type { Fields } from '../../engines/templates/placeholders';
+import { fillShell } from '../../engines/templates/template';
+import type { Capture, Checkout } from '../../platform/checkouts/checkout';
 import type { Work } from '../../platform/git/commits';
-import { redacted } from '../../secrets/redaction';
-import { FileRecords } from '../../store/records';
-import { SessionStore } from '../../store/session-store';
+import { redacted } from '../../platform/secrets/redaction';
+import { FileRecords } from '../../platform/store/records';
 import { checksOf, type IsolatedBatch, tipOf } from './batches';
 import { messageFor } from './commits';
 import { codemodFailed, type ItemWorkspace } from './item-actions';
 import { coveredBy, distinct, type JobChecks, setupOf, verifyOf } from './job-checks';
 import { JobCommandRunner } from './job-commands';
-import type { Fields } from './job/placeholders';
-import { fillShell } from './job/template';
 import { placeName } from './ledger';
 
 const MAX_DIFF_CHARS = 20_000;

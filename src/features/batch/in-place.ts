@@ -1,5 +1,7 @@
 // With `isolation: none`, items work side by side in the user's folder.
 import path from 'node:path';
+import { checkpointsOf } from '../../agent/session/host-git';
+import { SessionStore } from '../../agent/state/session-store';
 import type { ItemStep } from '../../core/batch-ports';
 import type { Check, Failure } from '../../core/item-record';
 import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
@@ -7,16 +9,14 @@ import { originalsOf } from '../../engines/checks/check-files';
 import { putBack } from '../../engines/checks/put-back';
 import { readTests, removeReport } from '../../engines/checks/test-report';
 import { type CheckRun, objectionTo } from '../../engines/checks/verdict';
+import type { Fields } from '../../engines/templates/placeholders';
+import { fillShell } from '../../engines/templates/template';
+import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../platform/files/file-programs';
-import { copyWorkspace } from '../../platform/git/workspace-copy';
-import { checkpointsOf } from '../../session/host-git';
-import { SessionStore } from '../../store/session-store';
 import type { Batch } from './batches';
 import { codemodFailed, type ItemWorkspace } from './item-actions';
 import { coveredBy, setupOf, verifyOf } from './job-checks';
 import { JobCommandRunner, type Place } from './job-commands';
-import type { Fields } from './job/placeholders';
-import { fillShell } from './job/template';
 import { itemName } from './ledger';
 
 /** A step of such an item. Its agent's session checks its own work. */

@@ -1,12 +1,12 @@
 import fs from 'node:fs/promises';
+import { BRIEF_KEY, type Brief } from '../../agent/state/child-specs';
+import { SessionStore } from '../../agent/state/session-store';
 import type { ItemRecord } from '../../core/item-record';
 import type { ItemOutcome } from '../../core/item-transitions';
 import { stagesOf } from '../../core/job';
-import { BRIEF_KEY, type Brief } from '../../store/briefs';
-import { SessionStore } from '../../store/session-store';
+import { fillGlob, fillShell, fillText } from '../../engines/templates/template';
 import type { Batch } from './batches';
 import type { ItemWorkspace } from './item-actions';
-import { fillGlob, fillShell, fillText } from './job/template';
 import { keepResults } from './results';
 
 const MAX_INLINE_RESULTS_BYTES = 100_000;

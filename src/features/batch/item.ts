@@ -1,3 +1,5 @@
+import { CONCLUSION_KEY, type Conclusion } from '../../agent/state/child-specs';
+import { SessionStore } from '../../agent/state/session-store';
 import type { ItemNext, ItemStep } from '../../core/batch-ports';
 import { isSuccess, type ItemProgress, type ItemRef, type Standing } from '../../core/batch-state';
 import { messageOf, Superseded, UserError } from '../../core/errors';
@@ -6,10 +8,8 @@ import { advanceItem, type ItemJob, type ItemOutcome, type SessionEnded } from '
 import { stagesOf } from '../../core/job';
 import { oneLine } from '../../core/text';
 import type { Objection } from '../../engines/checks/verdict';
-import { CONCLUSION_KEY, type Conclusion } from '../../store/briefs';
-import { digest } from '../../store/digest';
-import { isStoreFault } from '../../store/full-disk';
-import { SessionStore } from '../../store/session-store';
+import { digest } from '../../platform/files/digest';
+import { isStoreFault } from '../../platform/store/full-disk';
 import { type Batch, isIsolated } from './batches';
 import { InCheckout } from './in-checkout';
 import { InPlace } from './in-place';

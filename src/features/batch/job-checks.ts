@@ -9,12 +9,12 @@ import { CommitChecker } from '../../engines/checks/commit-check';
 import { installsDependencies } from '../../engines/checks/dependencies';
 import { type Hook, HOOKS, hooksCheck } from '../../engines/checks/git-hooks';
 import { protectedBy } from '../../engines/checks/protect-patterns';
+import { type Fields, placeholdersIn } from '../../engines/templates/placeholders';
+import { fillGlob, fillShell, fillText } from '../../engines/templates/template';
+import { outsideEnvironment } from '../../platform/checkouts/installs';
+import type { Repository } from '../../platform/checkouts/repository';
+import { digest } from '../../platform/files/digest';
 import { ABSENT, type TreeChange, type Work } from '../../platform/git/commits';
-import { outsideEnvironment } from '../../platform/git/installs';
-import type { Repository } from '../../platform/git/repository';
-import { digest } from '../../store/digest';
-import { type Fields, placeholdersIn } from './job/placeholders';
-import { fillGlob, fillShell, fillText } from './job/template';
 import type { BatchPlan } from './ledger';
 
 type Plan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited'> & { readonly base: string };

@@ -1,18 +1,18 @@
-import { type JobCommands, MAX_RUNS, type Ran } from '../../engines/checks/check-runner';
+import { type InheritedGrounds, inheritedRights } from '../../agent/session/rights';
+import { SecretScope } from '../../agent/session/secret-scope';
+import type { Host } from '../../agent/session/session';
+import type { Heritage } from '../../agent/state/child-specs';
+import type { SessionStore } from '../../agent/state/session-store';
+import { howItEnded } from '../../agent/tools/task-reports';
 import type { Script } from '../../core/item-record';
-import { SecretScope } from '../../secrets/scope';
-import { type InheritedGrounds, inheritedRights } from '../../session/rights';
-import type { Host } from '../../session/session';
-import type { Environment } from '../../settings/home';
-import type { Heritage } from '../../store/briefs';
-import type { Journal } from '../../store/journal';
-import type { SessionStore } from '../../store/session-store';
-import { howItEnded } from '../../tools/task-reports';
-import type { Exit } from '../../workspace/command-job';
-import { type Command, Commands } from '../../workspace/commands';
-import { inScratch } from '../../workspace/sandbox/file-access';
-import { topInTmp } from '../../workspace/sandbox/rules';
-import type { Sandbox } from '../../workspace/sandbox/sandbox';
+import { type JobCommands, MAX_RUNS, type Ran } from '../../engines/checks/check-runner';
+import type { Exit } from '../../platform/commands/command-job';
+import { type Command, Commands } from '../../platform/commands/commands';
+import type { Environment } from '../../platform/configuration/home';
+import { inScratch } from '../../platform/sandbox/file-access';
+import { topInTmp } from '../../platform/sandbox/rules';
+import type { Sandbox } from '../../platform/sandbox/sandbox';
+import type { Journal } from '../../platform/store/journal';
 
 const LOG_CHARS = 6000;
 /** How a shell reports SIGKILL and SIGTERM. */

@@ -1,5 +1,5 @@
+import { type Host, Session } from '../../agent/session/session';
 import { UserError } from '../../core/errors';
-import { type Host, Session } from '../../session/session';
 import { checkOut, refusingRemote } from './clones';
 import { briefFor } from './common-brief';
 import { Ledger } from './ledger';

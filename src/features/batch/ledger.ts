@@ -1,14 +1,14 @@
+import type { Brief } from '../../agent/state/child-specs';
+import { SessionStore } from '../../agent/state/session-store';
 import type { ItemRef } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import { type Check, type EndedRecord, hasEnded, type ItemRecord } from '../../core/item-record';
 import type { Job } from '../../core/job';
-import type { TreeChange } from '../../platform/git/commits';
 import type { Budget } from '../../core/limits';
-import type { Brief } from '../../store/briefs';
-import { digest } from '../../store/digest';
-import type { Records } from '../../store/records';
-import { SessionStore } from '../../store/session-store';
-import { placeOf, type Storage } from '../../store/storage';
+import { digest } from '../../platform/files/digest';
+import type { TreeChange } from '../../platform/git/commits';
+import type { Records } from '../../platform/store/records';
+import { placeOf, type Storage } from '../../platform/store/storage';
 import type { PlannedItem } from './job/plan';
 
 /** A job, with all that was settled when it started. */

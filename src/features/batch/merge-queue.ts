@@ -1,7 +1,7 @@
 import type { MergeOutcome } from '../../core/item-transitions';
+import type { Landing } from '../../platform/checkouts/repository';
 import type { Work } from '../../platform/git/commits';
-import type { Landing } from '../../platform/git/repository';
-import type { Journal } from '../../store/journal';
+import type { Journal } from '../../platform/store/journal';
 
 export type Rejection = Omit<Extract<MergeOutcome, { kind: 'rejected' }>, 'kind' | 'tip'>;
 

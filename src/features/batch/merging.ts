@@ -1,18 +1,18 @@
+import { SessionStore } from '../../agent/state/session-store';
 import type { BatchActivities } from '../../core/batch-ports';
 import type { ItemProgress, ItemRef, Standing } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import type { Check, ItemRecord } from '../../core/item-record';
 import { advanceItem, type MergeOutcome } from '../../core/item-transitions';
+import type { Fields } from '../../engines/templates/placeholders';
+import type { Landing } from '../../platform/checkouts/repository';
+import { slug } from '../../platform/checkouts/slug';
 import type { Work } from '../../platform/git/commits';
-import type { Landing } from '../../platform/git/repository';
-import { slug } from '../../platform/git/slug';
-import type { Journal } from '../../store/journal';
-import { SessionStore } from '../../store/session-store';
+import type { Journal } from '../../platform/store/journal';
 import { type Batch, checksOf, type IsolatedBatch, isIsolated, moveBranch, tipOf } from './batches';
 import { itemOf, messageFor } from './commits';
 import { itemJobOf, progressOf } from './item';
 import { distinct, type JobChecks, verifyOf } from './job-checks';
-import type { Fields } from './job/placeholders';
 import { mergeName, placeName } from './ledger';
 import { mergeGroup } from './merge-queue';
 

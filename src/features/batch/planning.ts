@@ -1,4 +1,9 @@
-import type { BatchBrief } from '../../agents/delegation';
+import { repositoryAt } from '../../agent/session/host-git';
+import { type Host, Session } from '../../agent/session/session';
+import { BRIEF_KEY, type Brief, CONCLUSION_KEY } from '../../agent/state/child-specs';
+import { assertNoSessionHas } from '../../agent/state/fresh-id';
+import { SessionStore } from '../../agent/state/session-store';
+import type { BatchBrief } from '../../agent/subagents/delegation';
 import type { BatchInput } from '../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
@@ -6,11 +11,6 @@ import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../core/job
 import type { Budget } from '../../core/limits';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
-import { assertNoSessionHas } from '../../session/fresh-id';
-import { repositoryAt } from '../../session/host-git';
-import { type Host, Session } from '../../session/session';
-import { BRIEF_KEY, type Brief, CONCLUSION_KEY } from '../../store/briefs';
-import { SessionStore } from '../../store/session-store';
 import { acceptJob, type Application } from './acceptance';
 import type { Batch } from './batches';
 import { checkOut, cloneOf, refusingRemote } from './clones';

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { ripgrep } from '../../agent/tools/ripgrep';
 import { succeeds, UserError } from '../../core/errors';
 import type { Check } from '../../core/item-record';
 import { type Job, stagesOf } from '../../core/job';
@@ -10,15 +11,14 @@ import { isCheckFile } from '../../engines/checks/check-files';
 import type { TreeRun } from '../../engines/checks/check-runner';
 import { putBack } from '../../engines/checks/put-back';
 import { whyCannotRun } from '../../engines/checks/startup-failure';
-import { ripgrep } from '../../files/ripgrep';
+import { fillText } from '../../engines/templates/template';
+import type { Repository } from '../../platform/checkouts/repository';
+import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { GitFailed } from '../../platform/git/git';
-import type { Repository } from '../../platform/git/repository';
-import { copyWorkspace } from '../../platform/git/workspace-copy';
 import { runInFolder } from './in-place';
 import { coveredBy, type JobChecks, setupOf, verifyOf } from './job-checks';
 import type { JobCommandRunner } from './job-commands';
 import type { PlannedItem } from './job/plan';
-import { fillText } from './job/template';
 
 /** No language takes this for a program. */
 const BROKEN = Buffer.from(') ] } Longhaul broke this copy, to see whether the check notices. " \'\n');

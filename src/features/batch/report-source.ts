@@ -2,9 +2,9 @@ import { isSuccess } from '../../core/batch-state';
 import { hasEnded, type ItemRecord } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { clip, tail } from '../../core/text';
-import { redacted } from '../../secrets/redaction';
+import { redacted } from '../../platform/secrets/redaction';
 import { itemName, ENDING_KEY, type Ending, type Ledger, reasonOf } from './ledger';
-import type { ReportData, ReportItem } from './report-data';
+import type { ReportData, ReportItem } from './report/data';
 import { itemResults } from './results';
 
 /** Of logs, answers and diffs: once for the items that succeeded, and once for the others, which are usually fewer. */

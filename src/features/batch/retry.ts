@@ -4,7 +4,7 @@ import { UserError } from '../../core/errors';
 import type { Check, EndedRecord } from '../../core/item-record';
 import type { BatchInput, Job } from '../../core/job';
 import { tail } from '../../core/text';
-import type { Storage } from '../../store/storage';
+import type { Storage } from '../../platform/store/storage';
 import { distinct, verifyOf } from './job-checks';
 import { identityOfItem } from './job/order';
 import type { PlannedItem } from './job/plan';

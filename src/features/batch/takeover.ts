@@ -1,10 +1,10 @@
-import { familyOf, storedSpendOf } from '../../agents/stored-spend';
+import { SessionStore } from '../../agent/state/session-store';
 import type { TakenOver, Takeover } from '../../core/batch-ports';
 import { hasEnded, type ItemRecord, NEW_ITEM } from '../../core/item-record';
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
-import { SessionStore } from '../../store/session-store';
 import type { Batch } from './batches';
 import { placeName } from './ledger';
+import { familyOf, storedSpendOf } from './stored-spend';
 
 /**
  * Takes an item from a host that was lost, by writing its next record. A record can be written once, so whatever that

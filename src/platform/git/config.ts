@@ -1,4 +1,4 @@
-import type { Environment } from '../../settings/home';
+import type { Environment } from '../configuration/home';
 import type { FolderGit } from './folder-git';
 
 const LONGHAUL = { name: 'Longhaul', email: 'longhaul@localhost' };

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { succeeds } from '../../core/errors';
-import type { Environment } from '../../settings/home';
+import type { Environment } from '../configuration/home';
 import { SUBMODULE } from './commits';
 import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
 import { FolderGit } from './folder-git';

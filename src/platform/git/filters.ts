@@ -1,8 +1,8 @@
 // Git filters, such as LFS and git-crypt. They come from the user's config, which nothing in a checkout can change.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { Environment } from '../../settings/home';
-import { joinNames, type Name, splitNames, statOf, textOf } from '../../workspace/checkpoints/names';
+import type { Environment } from '../configuration/home';
+import { joinNames, type Name, splitNames, statOf, textOf } from '../files/raw-names';
 import type { Config } from './config';
 import type { FolderGit } from './folder-git';
 

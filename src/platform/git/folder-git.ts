@@ -1,5 +1,5 @@
+import type { Environment } from '../configuration/home';
 import type { Answer, Git } from './git';
-import type { Environment } from '../../settings/home';
 
 /** Git in one folder. */
 export class FolderGit {

@@ -1,8 +1,8 @@
 import path from 'node:path';
-import type { Environment } from '../../settings/home';
-import { launch } from '../../workspace/launcher-link';
-import { type Ending, type Invocation, streamProgram } from '../../workspace/program';
-import { CheckpointsUnavailable } from '../../workspace/checkpoints/limits';
+import { CheckpointsUnavailable } from '../checkpoints/limits';
+import type { Environment } from '../configuration/home';
+import { launch } from '../processes/launcher-link';
+import { type Ending, type Invocation, streamProgram } from '../processes/program';
 
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 

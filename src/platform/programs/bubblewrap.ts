@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring, succeeds } from '../../core/errors';
-import type { Environment } from '../../settings/home';
+import type { Environment } from '../configuration/home';
 import { executable, findProgram } from './find';
 import { condaForge, inCache, obtain, type RunTool, type Source, toolsOf } from './install';
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { Environment } from '../../settings/home';
-import { isWithin } from '../../workspace/sandbox/rules';
+import type { Environment } from '../configuration/home';
+import { isWithin } from '../sandbox/rules';
 
 /**
  * The first `name` on PATH. A program that runs unconfined must not be one that a command could have put there, so none

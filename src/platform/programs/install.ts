@@ -4,8 +4,8 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf, UserError } from '../../core/errors';
-import { type Environment, longhaulHome } from '../../settings/home';
-import { withLock } from '../../workspace/lock';
+import { type Environment, longhaulHome } from '../configuration/home';
+import { withLock } from '../processes/lock';
 import { executable, findProgram, trustedFolders } from './find';
 
 export const INSTALL_LIMIT_MS = 10 * 60_000;

@@ -1,4 +1,4 @@
-import { findAgents } from '../../../src/extensions/reading/agents';
+import { findAgents } from '../../../src/engines/extensions/agents';
 import { machine, markdown } from './places';
 
 const AGENTS = 'work/app/.claude/agents';

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { expand, splitArguments } from '../../../src/extensions/arguments';
-import type { Skill } from '../../../src/extensions/definitions';
+import { expand, splitArguments } from '../../../src/engines/extensions/arguments';
+import type { Skill } from '../../../src/engines/extensions/definitions';
 import { scratch } from '../../support/scratch';
 
 function pieces(body: string, args: string, folder = '/skills/one') {

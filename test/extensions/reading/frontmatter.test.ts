@@ -1,4 +1,4 @@
-import { parseMarkdown } from '../../../src/extensions/reading/frontmatter';
+import { parseMarkdown } from '../../../src/engines/extensions/frontmatter';
 import { markdown } from './places';
 
 test.each<[string, string, object]>([

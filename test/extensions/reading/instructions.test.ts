@@ -1,5 +1,5 @@
-import type { Found, Instruction } from '../../../src/extensions/definitions';
-import { findInstructions, instructionsBeneath } from '../../../src/extensions/reading/instructions';
+import type { Found, Instruction } from '../../../src/engines/extensions/definitions';
+import { findInstructions, instructionsBeneath } from '../../../src/engines/extensions/instructions';
 import { machine, markdown } from './places';
 
 const OPEN = { isDenied: () => false, excludes: [] };

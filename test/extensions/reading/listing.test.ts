@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { listed } from '../../../src/extensions/listing';
+import { listed } from '../../../src/engines/extensions/listing';
 
 const many = (count: number) =>
   Array.from({ length: count }, (_, index) => ({ name: `skill-${index}`, description: '说明😀 '.repeat(50) }));

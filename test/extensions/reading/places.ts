@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Places } from '../../../src/extensions/definitions';
+import type { Places } from '../../../src/engines/extensions/definitions';
 import { scratch } from '../../support/scratch';
 
 /** A machine with `managed/`, `home/` and a trusted workspace, `work/app/`. */

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { findSkills } from '../../../src/extensions/reading/skills';
+import { findSkills } from '../../../src/engines/extensions/skills';
 import { machine, markdown } from './places';
 
 const SKILLS = 'work/app/.claude/skills';

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { credentialFor } from '../../../src/workspace/sandbox/registries/credentials';
-import { discover, originsOf } from '../../../src/workspace/sandbox/registries/discovery';
-import { PLACEHOLDER } from '../../../src/workspace/sandbox/registries/egress';
-import { projectAt } from '../../../src/workspace/sandbox/registries/project';
+import { credentialFor } from '../../../src/platform/proxy/credentials';
+import { PLACEHOLDER } from '../../../src/platform/proxy/egress';
+import { discover, originsOf } from '../../../src/platform/registries/discovery';
+import { projectAt } from '../../../src/platform/registries/project';
 import { scratch } from '../../support/scratch';
 import { BASIC, BEARER, LOGIN, TOKEN, withProgram } from './servers';
 

@@ -1,10 +1,10 @@
 import { execFile, execFileSync } from 'node:child_process';
 import net from 'node:net';
-import { NetworkProxy } from '../../../src/workspace/sandbox/proxy';
-import { asKeyStore, asPem, certificatesAt, issue } from '../../../src/workspace/sandbox/registries/certificates';
-import { type Credential, DIRECT, type Egress, PLACEHOLDER } from '../../../src/workspace/sandbox/registries/egress';
-import { proxyFor } from '../../../src/workspace/sandbox/registries/upstream';
-import type { Domains } from '../../../src/workspace/sandbox/sandbox';
+import { asKeyStore, asPem, certificatesAt, issue } from '../../../src/platform/proxy/certificates';
+import { type Credential, DIRECT, type Egress, PLACEHOLDER } from '../../../src/platform/proxy/egress';
+import { NetworkProxy } from '../../../src/platform/proxy/proxy';
+import { proxyFor } from '../../../src/platform/proxy/upstream';
+import type { Domains } from '../../../src/platform/sandbox/sandbox';
 import { afterTest, scratch } from '../../support/scratch';
 import {
   BEARER,

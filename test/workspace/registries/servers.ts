@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
 import net from 'node:net';
-import { asPem, issue } from '../../../src/workspace/sandbox/registries/certificates';
+import { asPem, issue } from '../../../src/platform/proxy/certificates';
 import { afterTest } from '../../support/scratch';
 
 export const TOKEN = 'made-up-4f9a1c7e2b';

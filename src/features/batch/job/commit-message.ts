@@ -1,7 +1,7 @@
 import { type Job, stagesOf } from '../../../core/job';
 import { clip, head, oneLine, tail } from '../../../core/text';
-import { type Fields, keyOf, placeholdersIn } from './placeholders';
-import { fillText } from './template';
+import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/placeholders';
+import { fillText } from '../../../engines/templates/template';
 
 const MAX_SUBJECT_CHARS = 72;
 /** Of an item that is added to a subject. The rest is left for the task. */

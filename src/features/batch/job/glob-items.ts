@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
+import { ripgrep } from '../../../agent/tools/ripgrep';
 import { UserError } from '../../../core/errors';
 import { MAX_ITEMS } from '../../../core/job';
-import { anchor, globMatcher } from '../../../files/glob-pattern';
-import { ripgrep } from '../../../files/ripgrep';
+import { anchor, globMatcher } from '../../../platform/files/glob-pattern';
 
 const HIDDEN = /(?:^|[/{,])\.(?![./])/;
 

@@ -6,10 +6,10 @@ import { messageOf, UserError } from '../../../core/errors';
 import { type Job, jobSchema } from '../../../core/job';
 import { MAX_LISTED_PROBLEMS } from '../../../core/parse';
 import { oneLine } from '../../../core/text';
-import { type Flaw, lineAt } from '../../../files/flaw';
-import { absolutePath } from '../../../files/paths';
-import { MB } from '../../../files/size-limit';
-import { readYaml, type Yaml } from '../../../files/yaml';
+import { type Flaw, lineAt } from '../../../platform/files/flaw';
+import { absolutePath } from '../../../platform/files/paths';
+import { MB } from '../../../platform/files/size-limit';
+import { readYaml, type Yaml } from '../../../platform/files/yaml';
 import { readText } from './read-text';
 import { assertFewEnough } from './row';
 

@@ -1,7 +1,7 @@
 import { type Node, parseTree } from 'jsonc-parser';
 import { UserError } from '../../../core/errors';
-import { lineAt } from '../../../files/flaw';
-import { flawInJson } from '../../../files/json';
+import { lineAt } from '../../../platform/files/flaw';
+import { flawInJson } from '../../../platform/files/json';
 import { assertFewEnough, type Cell, ITEM_LIMIT, type Row, rowOf } from './row';
 
 const SYNTAX = { allowTrailingComma: true };

@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs';
 import { UserError } from '../../../core/errors';
 import { type Job, stagesOf } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
-import { assertGlobFits } from '../../../files/glob-limits';
-import { absolutePath } from '../../../files/paths';
+import { type Fields, placeholdersIn } from '../../../engines/templates/placeholders';
+import { assertValuesStayText } from '../../../engines/templates/shell-safety';
+import { fillText } from '../../../engines/templates/template';
+import { assertGlobFits } from '../../../platform/files/glob-limits';
+import { absolutePath } from '../../../platform/files/paths';
 import { type Entry, ordered, type PlannedItem } from './order';
-import { type Fields, placeholdersIn } from './placeholders';
 import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './row';
-import { assertValuesStayText } from './shell-safety';
 import { readRows, type Surroundings } from './sources';
-import { fillText } from './template';
 import { assertNoneUnfilled } from './unfilled';
 
 /** For `items.command`. */

@@ -1,8 +1,8 @@
 import { decodeBuffer } from 'encoding-sniffer';
 import { codeOf, messageOf, UserError } from '../../../core/errors';
-import { lineAt } from '../../../files/flaw';
-import { smallFile } from '../../../files/regular-file';
-import { MB } from '../../../files/size-limit';
+import { lineAt } from '../../../platform/files/flaw';
+import { smallFile } from '../../../platform/files/regular-file';
+import { MB } from '../../../platform/files/size-limit';
 
 /** A job file or an item list, in UTF-8 or in the encoding that its byte order mark names, with Unix line ends. */
 export async function readText(file: string, maxMb: number, cure: string): Promise<string> {

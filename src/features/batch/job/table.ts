@@ -2,7 +2,7 @@ import { CsvError, parse } from 'csv-parse/sync';
 import { UserError } from '../../../core/errors';
 import { MAX_ITEMS } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
-import { withoutStacks } from '../../../files/flaw';
+import { withoutStacks } from '../../../platform/files/flaw';
 import { assertFewColumns, assertFewEnough, columnOf, DEPENDS_ON, type Row, rowUnder } from './row';
 
 const DELIMITERS = [',', ';', '\t', '|'];

@@ -1,7 +1,7 @@
 import { UserError } from '../../../core/errors';
 import type { Job } from '../../../core/job';
 import { oneLine } from '../../../core/text';
-import { keyOf, placeholdersIn } from './placeholders';
+import { keyOf, placeholdersIn } from '../../../engines/templates/placeholders';
 
 const TEMPLATES = ['setup', 'codemod', 'verify', 'protect', 'mayEditChecks', 'testReport', 'commitMessage'];
 /** These are checked as templates, or hold the names of items and folders. */

@@ -1,7 +1,7 @@
 import { oneLine } from '../../../core/text';
-import { withoutWithheldNote } from '../../../secrets/withheld-note';
-import type { ReportItem } from '../report-data';
+import { withoutWithheldNote } from '../../../platform/secrets/withheld-note';
 import { tellingLine } from './check-log';
+import type { ReportItem } from './data';
 import { STANDING, type Status } from './statuses';
 
 /** Items that fell short in the same way. In `reason` and `line`, an ellipsis stands for what differs. */

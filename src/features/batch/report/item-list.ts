@@ -1,6 +1,6 @@
 import { clip, plural } from '../../../core/text';
-import type { ReportItem } from '../report-data';
 import { plainLog } from './check-log';
+import type { ReportItem } from './data';
 import { colouredDiff } from './diff';
 import { dollars, figure } from './figures';
 import type { Group } from './groups';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ReportData } from '../report-data';
+import type { ReportData } from './data';
 import { groupAlike } from './groups';
 import { itemList } from './item-list';
 import { Markup, markup } from './markup';

@@ -1,5 +1,5 @@
 import { isSuccess } from '../../../core/batch-state';
-import type { ReportData, ReportItem } from '../report-data';
+import type { ReportData, ReportItem } from './data';
 
 export type Status = ReportItem['status'];
 

@@ -1,5 +1,5 @@
 import { plural } from '../../../core/text';
-import type { ReportData, ReportItem } from '../report-data';
+import type { ReportData, ReportItem } from './data';
 import { dollars, figure } from './figures';
 import type { Group } from './groups';
 import { markup, type Markup, webUiLink } from './markup';

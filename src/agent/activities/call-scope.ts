@@ -1,0 +1,50 @@
+import type { Decider } from '../../core/events';
+import type { CallRef } from '../../core/ports';
+import { judge } from '../../engines/permissions/judge';
+import type { Decision, Grounds } from '../../engines/permissions/request';
+import { afterResults, type Conversation, openCalls } from '../context/conversation';
+import type { Session } from '../session/session';
+import type { CallResult } from '../state/entries';
+import type { ToolContext } from '../tools/define-tool';
+import { requestOf } from '../tools/pipeline';
+import type { Call, ToolUse } from '../tools/tool-registry';
+
+/** A call on its way through the pipeline. */
+export interface Passage {
+  readonly session: Session;
+  readonly conversation: Conversation;
+  readonly use: ToolUse;
+  readonly context: ToolContext;
+}
+
+/** Finds a call, and the state that the finished calls before it have left. */
+export async function passageOf(session: Session, { head, toolUseId }: CallRef, signal: AbortSignal): Promise<Passage> {
+  const conversation = await session.at(head);
+  const calls = openCalls(conversation);
+  const use = calls.find(({ id }) => id === toolUseId);
+  if (!use) throw new Error(`The answer ${head} has no call ${toolUseId}.`);
+  const earlier = calls.slice(0, calls.indexOf(use));
+  const finished = await Promise.all(earlier.map(({ id }) => session.store.journal.resultOf<CallResult>(id)));
+  const state = afterResults(
+    conversation.toolState,
+    finished.filter((result) => result !== undefined),
+  );
+  return { session, conversation, use, context: await session.toolContext(conversation, toolUseId, state, signal) };
+}
+
+export function judged({ context }: Passage, call: Call, hookSays?: 'allow' | 'ask'): Promise<Decision> {
+  const { cwd, mode } = context.state;
+  return judge(requestOf(call), context.policy, { cwd, mode, hookSays });
+}
+
+export function audit(
+  { session, conversation, use }: Passage,
+  behaviour: Decision['behaviour'],
+  by: Decider,
+  { why, rule, source }: Grounds,
+): void {
+  const { toolUseId, summary } = session.host.toolbox.factsOf(use);
+  const event = { type: 'permission', toolUseId, summary, behaviour, by, why, rule, source } as const;
+  if (by === 'user' || by === 'timeout') session.emitUp(conversation, event);
+  else session.store.events.emit(event);
+}

@@ -1,0 +1,130 @@
+import type { Checked } from '../../core/outcomes';
+import type { CheckOptions } from '../../core/ports';
+import { oneLine } from '../../core/text';
+import type { StopCause } from '../../core/tool-calls';
+import { compileSchema } from '../../engines/checks/answer-schema';
+import type { Objection } from '../../engines/checks/verdict';
+import type { HookEvent } from '../../engines/hooks/events';
+import { stopHooks } from '../../engines/hooks/fire';
+import { matching } from '../../engines/hooks/hook';
+import { redacted } from '../../platform/secrets/redaction';
+import { lastWords, type View } from '../context/conversation';
+import { withoutMiddle } from '../context/plain-text';
+import { fire } from '../session/hooks';
+import type { Session } from '../session/session';
+import type { Brief } from '../state/child-specs';
+import { briefOf } from './check-start';
+import { judge } from './judge';
+import { removeCopy } from './original-files';
+import { addedFiles, alteredFiles, baselineOf } from './protected-files';
+import { storeEntry, type Work } from './steps';
+import { verifyWork } from './verify';
+import { announce, commandKey, stopVerify } from './verify-command';
+
+const MAX_LISTED_FILES = 50;
+/** Of an objection, in history and in the session's result. */
+const WHY_CHARS = 2000;
+
+type Verdict = Pick<Checked, 'objection'>;
+
+/** Has the batch check an item's work. The same `key` gives the same answer. */
+export type CheckItem = (item: NonNullable<Brief['item']>, key: string) => Promise<Objection | undefined>;
+
+export async function needsCheck(session: Session, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
+  if (matching(hooks, lineage.agentType ? 'SubagentStop' : 'Stop', lineage.agentType).length > 0) return true;
+  if ([options.verify, options.protect, options.jsonSchema, options.judge].some((one) => one !== undefined))
+    return true;
+  return (await briefOf(session.store))?.item !== undefined;
+}
+
+/** Decides whether the work is done. The model's word counts for nothing here, and it hears of any objection. */
+export async function checkWork(work: Work, options: CheckOptions, checkItem: CheckItem): Promise<Checked> {
+  const { session, conversation, key } = work;
+  const { journal, attempts, events } = session.store;
+  const { objection } =
+    (await journal.resultOf<Verdict>(key)) ?? (await journal.finish(key, await verdictOn(work, options, checkItem)));
+  const spend = await attempts.spendUnder(key);
+  events.emit({
+    type: 'checked',
+    id: key,
+    passed: !objection,
+    summary: oneLine(objection?.why ?? 'The check passed.', 200),
+  });
+  // The model can do nothing about a judge that is silent.
+  if (!objection || objection.by === 'no_verdict')
+    return { kind: 'checked', head: conversation.head, spend, objection };
+
+  const text = `The work is not done. ${objection.why}\n\nPut that right, and then give your final answer again.`;
+  const entry = await storeEntry(work, { kind: 'input', results: [], prose: [{ kind: 'note', text }], effects: [] });
+  const { head } = session.after(conversation, entry);
+  return { kind: 'checked', head, spend, objection: { ...objection, why: withoutMiddle(objection.why, WHY_CHARS) } };
+}
+
+export async function stopChecks(work: Work, cause: StopCause): Promise<void> {
+  const { session, conversation, step, key } = work;
+  const hasCommand = conversation.setup.options.verify !== undefined;
+  if (step.transition.reason === 'start' && hasCommand) await stopVerify(work, 'baseline', cause);
+  if (step.transition.reason !== 'final_check') return;
+  await stopHooks(key, { store: session.store, commands: session.commands(conversation) });
+  if (!hasCommand) return;
+  for (const kind of ['verify', 'originals', 'control'] as const) await stopVerify(work, kind, cause);
+  await removeCopy(work);
+}
+
+async function verdictOn(work: Work, { isStopHookActive }: CheckOptions, checkItem: CheckItem): Promise<Verdict> {
+  const hasBegun = await work.session.store.journal.has(commandKey(work, 'verify'));
+  const why =
+    (hasBegun ? undefined : ((await aboutSchema(work)) ?? (await aboutProtectedFiles(work, { andAdded: true })))) ??
+    (await aboutCommand(work, checkItem));
+  if (why) return { objection: { by: 'check', why: redacted(why, await work.session.secrets(work.conversation)) } };
+
+  const { session, conversation, key, attempt } = work;
+  const { agentType: agent_type } = conversation.setup.lineage;
+  const fields = { stop_hook_active: isStopHookActive, last_assistant_message: lastWords(conversation) };
+  const event: HookEvent = agent_type
+    ? { hook_event_name: 'SubagentStop', ...fields, agent_id: session.id, agent_type }
+    : { hook_event_name: 'Stop', ...fields };
+  const { stop, block } = await fire(session, conversation, event, { key, signal: attempt.signal });
+  if (stop !== undefined) return { objection: { by: 'hook_stop', why: `A Stop hook ended the session: ${stop}` } };
+  if (block !== undefined) return { objection: { by: 'hook', why: `A Stop hook objects: ${block}` } };
+  return { objection: await judge(work) };
+}
+
+async function aboutSchema({ conversation }: Work): Promise<string | undefined> {
+  const { jsonSchema } = conversation.setup.options;
+  const problems = jsonSchema && (await compileSchema(jsonSchema))(lastWords(conversation));
+  return problems ? `The final answer must be JSON that fits the schema, and nothing else.\n${problems}` : undefined;
+}
+
+async function aboutProtectedFiles(work: Work, { andAdded }: { andAdded: boolean }): Promise<string | undefined> {
+  const { session, conversation, attempt } = work;
+  const { setup } = conversation;
+  const baseline = await baselineOf(session, setup);
+  if (!baseline) return undefined;
+  const files = [
+    ...(await alteredFiles(baseline, setup, attempt.signal)),
+    ...(andAdded ? await addedFiles(baseline, setup, attempt.signal) : []),
+  ];
+  if (files.length === 0) return undefined;
+  return `Protected files must be exactly as they were at the start, and these are not:\n${files.slice(0, MAX_LISTED_FILES).join('\n')}`;
+}
+
+async function aboutCommand(work: Work, checkItem: CheckItem): Promise<string | undefined> {
+  const { verify } = work.conversation.setup.options;
+  const item = (await briefOf(work.session.store))?.item;
+  let objection: Objection | undefined;
+  if (item) {
+    const key = commandKey(work, 'verify');
+    const end = announce(
+      work,
+      key,
+      `Verify ${redacted(verify ?? 'the item', await work.session.secrets(work.conversation))}`,
+    );
+    objection = await checkItem(item, key);
+    end(!objection, objection?.log ?? '');
+  } else if (verify !== undefined) objection = await verifyWork(work, verify);
+  else return undefined;
+  if (objection) return `${objection.reason.replace(/\.$/, '')}.\n${objection.log}`.trimEnd();
+  // The command ran the agent's code, which may have rewritten the tests. The files that it added are its own.
+  return aboutProtectedFiles(work, { andAdded: false });
+}

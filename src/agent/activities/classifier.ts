@@ -1,0 +1,92 @@
+import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
+import { oneLine } from '../../core/text';
+import { ask, type Asked } from '../../engines/model/ask';
+import { CLASSIFIER_PROMPT } from '../../engines/model/side-prompts';
+import { untilStored } from '../../platform/store/full-disk';
+import type { Journal } from '../../platform/store/journal';
+import { textIn, usersMessages } from '../context/conversation';
+import { asText } from '../context/plain-text';
+import type { Call } from '../tools/tool-registry';
+import type { Passage } from './call-scope';
+
+const MAX_TASK_CHARS = 20_000;
+/** A longer call would have to be cut, and what it does could be in the part that was cut. */
+const MAX_CALL_CHARS = 60_000;
+const MAX_OUTPUT_TOKENS = 4000;
+const STALL_SECONDS = 30;
+
+const VERSIONS = ['original', 'rewritten'] as const;
+
+export interface Opinion {
+  readonly isApproved: boolean;
+  readonly why: string;
+  readonly spend: Spend;
+}
+
+/**
+ * Whether the cheap model finds a call safe and in keeping with the task. It is shown the user's words and the call,
+ * and nothing that a file or a web page could have written. It is asked once, and any failure withholds approval.
+ */
+export async function classify(
+  passage: Passage,
+  { tool, input }: Call,
+  version: (typeof VERSIONS)[number],
+): Promise<Opinion> {
+  const { session, conversation, use, context } = passage;
+  const { journal, attempts } = session.store;
+  const id = keyOf(use.id, version);
+  const stored = await journal.resultOf<Opinion>(id);
+  if (stored) return stored;
+
+  const { cheapModel: model, settings, root } = conversation.setup;
+  const call = JSON.stringify({ tool: tool.name, input, cwd: context.state.cwd, workspace: root }).replaceAll(
+    '<',
+    '\\u003c',
+  );
+  if (call.length > MAX_CALL_CHARS)
+    return { isApproved: false, why: 'It is too long for the classifier.', spend: NO_SPEND };
+  const task = asText(usersMessages(conversation), MAX_TASK_CHARS);
+  // A request that died with its worker was paid for too.
+  const lost = (await journal.claim(id, {})).created ? [] : await attempts.under(`${id}.`);
+  const asked = await ask(session.host.model, session.store, {
+    id,
+    number: Math.max(0, ...lost.map(({ number }) => number)) + 1,
+    signal: context.signal,
+    purpose: 'classify',
+    model,
+    settings: {
+      ...settings,
+      outageMinutes: 0,
+      streamStallSeconds: Math.min(STALL_SECONDS, settings.streamStallSeconds),
+    },
+    hasFallback: false,
+    request: {
+      model: model.id,
+      max_tokens: Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens),
+      system: CLASSIFIER_PROMPT,
+      messages: [{ role: 'user', content: `<task>\n${task}\n</task>\n\n<call>\n${call}\n</call>` }],
+    },
+  });
+  return untilStored(() => journal.finish(id, opinionIn(asked)), context.signal);
+}
+
+export async function spendOnClassifying(journal: Journal, toolUseId: string): Promise<Spend> {
+  const opinions = await Promise.all(VERSIONS.map((version) => journal.resultOf<Opinion>(keyOf(toolUseId, version))));
+  return opinions.map((opinion) => opinion?.spend ?? NO_SPEND).reduce(addSpend);
+}
+
+function keyOf(toolUseId: string, version: string): string {
+  return `${toolUseId}.classified-${version}`;
+}
+
+function opinionIn(asked: Asked): Opinion {
+  if (asked.kind === 'failed') return { isApproved: false, why: 'The classifier did not answer.', spend: asked.spend };
+  const { content, stopReason, spend } = asked.answer;
+  const [, verdict, reason = ''] = /^\W*(ALLOW|ASK)\b\W*([^]*)/.exec(textIn(content)) ?? [];
+  const isApproved = verdict === 'ALLOW' && stopReason === 'end_turn';
+  return {
+    isApproved,
+    why: oneLine(`The classifier ${isApproved ? 'approves' : 'does not approve'}. ${reason}`, 300),
+    spend,
+  };
+}

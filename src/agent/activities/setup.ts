@@ -1,0 +1,154 @@
+import fs from 'node:fs/promises';
+import { ignoring, UserError } from '../../core/errors';
+import { optionsSchema, type SessionInput } from '../../core/session-input';
+import { compileSchema } from '../../engines/checks/answer-schema';
+import { keepCatalog, scan } from '../../engines/extensions/catalog';
+import { findServers } from '../../engines/mcp/config';
+import { type ModelProfile, noPriceFor } from '../../engines/model/profiles';
+import { RUNTIME_PROMPT, SHARED_PROMPT, sessionPrompt } from '../../engines/model/prompts';
+import { hiddenTools } from '../../engines/permissions/policy';
+import { LONGHAULS_OWN } from '../../platform/configuration/credentials';
+import { thaw } from '../../platform/configuration/frozen-layers';
+import { redacted } from '../../platform/secrets/redaction';
+import type { View } from '../context/conversation';
+import { inheritedRights, rightsOf } from '../session/rights';
+import type { Session } from '../session/session';
+import { loadLayers, placesOf, trustNotices } from '../settings/layers';
+import { loadSettings } from '../settings/settings';
+import type { Brief } from '../state/child-specs';
+import type { Setup } from '../state/entries';
+import { layerOf, mainAgent, withOwnServers } from '../subagents/agent-file';
+import { isWithheld } from '../tools/offer';
+
+/** Settles all that a session keeps for its life. `earlier` is the one that it resumes. */
+export async function setUp(
+  session: Session,
+  runId: string,
+  input: SessionInput,
+  earlier: View | undefined,
+  signal: AbortSignal,
+): Promise<Setup> {
+  const { home, environments, toolbox, toolModules } = session.host;
+  const { environmentId, cwd = '' } = input;
+  const [root, settings, env] = await Promise.all([
+    workspaceAt(earlier?.setup.root ?? cwd),
+    loadSettings(home),
+    environments.ofCaller(environmentId),
+  ]);
+  toolModules.expect(settings.toolModules);
+  const hasLeftPlan = earlier?.setup.policy.mode === 'plan' && { permissionMode: earlier.toolState.mode };
+  const hasOtherAgent = input.agent !== undefined &&
+    input.agent !== earlier?.setup.options.agent && { model: undefined, effort: undefined };
+  const options = optionsSchema
+    .strip()
+    .parse({ ...earlier?.setup.options, ...hasLeftPlan, ...hasOtherAgent, ...input });
+  if (options.jsonSchema) await compileSchema(options.jsonSchema);
+
+  const earlierTrustedByFlag = input.trust ? undefined : earlier?.setup.places.trustedByFlag;
+  const sources = { root, env, home, flags: options, earlierTrustedByFlag };
+  const places = await placesOf(sources);
+  for (const notice of trustNotices(places)) session.notify(notice);
+  const [files, found] = await Promise.all([loadLayers(sources, places), scan(places)]);
+  const agent = options.agent === undefined ? undefined : mainAgent(found, options.agent);
+  const afterFlags = files.findIndex(({ scope }) => scope === 'flags') + 1;
+  const layers = agent ? files.toSpliced(afterFlags, 0, thaw(layerOf(agent, root))) : files;
+  const rights = await rightsOf(session, {
+    root,
+    layers,
+    options,
+    settings,
+    environmentId,
+    isTrusted: places.isTrusted,
+    outputFolders: outputsOf(session, earlier),
+  });
+  const lineage = { rootId: session.id, rootRunId: runId, projectRoot: root, depth: 0 };
+  const [servers, catalog] = await Promise.all([
+    findServers(places, files, options.mcpConfig ?? []),
+    keepCatalog(session, found, earlier?.toolState.catalog),
+  ]);
+  for (const notice of [...found.notices, ...servers.notices]) session.notifyOnce(notice);
+  const mcpServers = withOwnServers(servers.found, agent, (notice) => session.notify(notice));
+  const extensions = { places, catalog, agent, mcpServers, allowlists: agent?.tools ? [agent.tools] : [] };
+  const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, lineage };
+  session.mcp({ setup: partial }).warmUp();
+  const names = toolbox.definitions.map(({ name }) => name);
+  const setup = await completed(session, partial, names, signal);
+
+  const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
+  for (const { id } of models.filter(({ prices }) => !prices)) session.notifyOnce(noPriceFor(id));
+  for (const name of options.passEnv ?? []) {
+    if (LONGHAULS_OWN.test(name)) session.notify(`passEnv names ${name}, but no command gets Longhaul's own keys.`);
+    else if (!name.includes('*') && env[name] === undefined) session.notify(`passEnv names ${name}, which is not set.`);
+  }
+  for (const name of options.allowedTools ?? []) {
+    if (/^(?!mcp__)\w+$/.test(name) && !names.includes(name))
+      session.notify(`allowedTools names ${name}, but there is no such tool.`);
+  }
+  return setup;
+}
+
+/** The same for a child, which reads no settings of its own. */
+export async function setUpChild(
+  session: Session,
+  runId: string,
+  brief: Brief,
+  earlier: View | undefined,
+  signal: AbortSignal,
+): Promise<Setup> {
+  const { heritage, options, agent, tools } = brief;
+  const { settings, environmentId, variables, lineage, places, catalog, allowlists, mcpServers } = heritage;
+  const extensions = { places, catalog, agent, allowlists, mcpServers };
+  const root = await workspaceAt(brief.root);
+  const rights = await inheritedRights(session, heritage, root, outputsOf(session, earlier), options);
+  const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, variables, lineage };
+  return completed(session, partial, [...tools, 'ToolSearch'], signal);
+}
+
+async function completed(
+  session: Session,
+  partial: Omit<Setup, 'system' | 'tools' | 'model' | 'fallbackModel' | 'cheapModel'>,
+  offered: readonly string[],
+  signal: AbortSignal,
+): Promise<Setup> {
+  const { host } = session;
+  const { settings, policy, sandbox, lineage, agent } = partial;
+  const { model: id = agent?.model ?? settings.model, effort = agent?.effort } = partial.options;
+  const options = { ...partial.options, model: id, effort };
+  const profile = (name: string): Promise<ModelProfile> => host.model.profile(name, settings.models);
+  const [model, fallbackModel, cheapModel, undeferred, secrets] = await Promise.all([
+    profile(options.model),
+    options.fallbackModel === undefined ? undefined : profile(options.fallbackModel),
+    profile(settings.cheapModel),
+    session.mcp({ setup: partial }).alwaysLoaded(signal),
+    session.secrets({ setup: partial }),
+  ]);
+  const isPlanning = policy.mode === 'plan' && lineage.agentType === undefined;
+  const hidden = [...hiddenTools(policy, offered), ...(isPlanning ? [] : ['ExitPlanMode'])];
+  const isGiven = (name: string): boolean =>
+    offered.includes(name) && !hidden.includes(name) && !isWithheld(partial, name);
+  const registries = sandbox?.registries?.length ? ['the package registries'] : [];
+  const allowedDomains = sandbox && [...registries, ...sandbox.allowedDomains];
+  const facts = { options, identity: agent?.body, isPlanning, allowedDomains };
+  return {
+    ...partial,
+    host: host.queue,
+    options,
+    model,
+    fallbackModel,
+    cheapModel,
+    system: { shared: agent ? RUNTIME_PROMPT : SHARED_PROMPT, session: redacted(sessionPrompt(facts), secrets) },
+    tools: [...host.toolbox.definitions.filter(({ name }) => isGiven(name)), ...undeferred],
+  };
+}
+
+function outputsOf({ store }: Session, earlier: View | undefined): string[] {
+  return [...new Set([...(earlier?.setup.policy.outputFolders ?? []), store.outputs.folder])];
+}
+
+async function workspaceAt(cwd: string): Promise<string> {
+  const stats = await fs
+    .stat(cwd)
+    .catch(ignoring('ENOENT', 'ENOTDIR', 'EACCES', 'ELOOP', 'ENAMETOOLONG', 'ERR_INVALID_ARG_VALUE'));
+  if (!stats?.isDirectory()) throw new UserError(`cwd: ${cwd} is not a folder that this worker can open.`);
+  return fs.realpath(cwd);
+}

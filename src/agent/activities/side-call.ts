@@ -1,0 +1,65 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import type { ModelApi, ModelRequest } from '../../engines/model/anthropic';
+import { ask, type Question } from '../../engines/model/ask';
+import type { ModelProfile } from '../../engines/model/profiles';
+import { meaningOf } from '../../engines/model/stop-reasons';
+import { untilStored } from '../../platform/store/full-disk';
+import { callsIn, textIn } from '../context/conversation';
+import type { SessionStore } from '../state/session-store';
+import type { Work } from './steps';
+
+export interface SideCall {
+  /** Tells it from the other side calls of the step. */
+  readonly name: string;
+  readonly purpose: string;
+  readonly model: ModelProfile;
+  readonly request: ModelRequest;
+  /** Whether tool calls are the answer. Nothing runs them. */
+  readonly wantsCalls?: boolean;
+}
+
+export type SideAnswer =
+  | { readonly text: string; readonly calls?: readonly Anthropic.ToolUseBlockParam[] }
+  | { readonly failure: string };
+
+/** A model call outside the conversation, paid for once. Its cost is found under the step's key. */
+export async function askAside(work: Work, { name, ...question }: SideCall): Promise<SideAnswer> {
+  const { session, conversation, step, attempt, key } = work;
+  const { model, settings } = conversation.setup;
+  return askOnce(session.host.model, session.store, {
+    ...question,
+    ...attempt,
+    id: `${key}-${name}`,
+    settings,
+    budgetLeftUsd: step.budgetLeftUsd && step.budgetLeftUsd - (await session.store.attempts.spendUnder(key)).costUsd,
+    hasFallback: question.model.id !== model.id,
+  });
+}
+
+/** The same for a caller that is not a step of a session. */
+export async function askOnce(
+  api: ModelApi,
+  store: SessionStore,
+  { wantsCalls, ...question }: Question & Pick<SideCall, 'wantsCalls'>,
+): Promise<SideAnswer> {
+  const { journal, attempts } = store;
+  const { id, signal, budgetLeftUsd = Infinity } = question;
+  const stored = await journal.resultOf<SideAnswer>(id);
+  if (stored) return stored;
+
+  if (budgetLeftUsd <= 0) return { failure: 'The budget is spent.' };
+  const asked = await ask(api, store, question);
+  if (asked.kind === 'failed') return journal.finish(id, { failure: asked.fault.why });
+
+  const { content, stopReason } = asked.answer;
+  const calls = callsIn(content);
+  // The words before a call ("Let me look first") are not the answer.
+  const isWhole = meaningOf(stopReason) === 'whole' && (wantsCalls || calls.length === 0);
+  const whole = { text: textIn(content), ...(wantsCalls && { calls }) };
+  // The cost comes first: an attempt that finds the answer does not ask again what it cost.
+  await untilStored(() => attempts.note(id, 'ended', asked.last), signal);
+  return untilStored(
+    () => journal.finish<SideAnswer>(id, isWhole ? whole : { failure: `It ended in ${stopReason}.` }),
+    signal,
+  );
+}

@@ -1,0 +1,109 @@
+import type { Step } from '../../core/ports';
+import { isTerminal } from '../../core/state';
+import { noteFor } from '../../engines/model/notes';
+import { sentKey } from '../../platform/commands/command-job';
+import { untilStored } from '../../platform/store/full-disk';
+import { afterResults, type Conversation, openCalls, type View } from '../context/conversation';
+import { withinRoundBudget } from '../context/round-budget';
+import { nestedInstructions, serverChanges } from '../extensions/standing';
+import type { Session } from '../session/session';
+import type { CallResult, Entry, InputEntry } from '../state/entries';
+import type { Stored } from '../state/transcript';
+import { interrupted } from '../tools/notices';
+import { checkpointAfterRest } from './checkpointing';
+import { markPosition } from './position';
+import { endedTasks } from './tasks';
+import { userTurn } from './user-turn';
+
+/** One attempt at an activity. */
+export interface Attempt {
+  readonly number: number;
+  readonly signal: AbortSignal;
+}
+
+/** A step that is under way. */
+export interface Work {
+  readonly session: Session;
+  readonly conversation: Conversation;
+  readonly step: Step;
+  readonly attempt: Attempt;
+  /** Starts every key under which the step journals something. It is also the id of the entry that the step adds. */
+  readonly key: string;
+}
+
+const nameOf = ({ step }: Step): string => `step-${step}`;
+
+/** Tells the transcript what the model is due to hear: the last round's results, notes, and the user's messages. */
+export async function beginStep(session: Session, step: Step, attempt: Attempt): Promise<Work> {
+  const before = await session.at(step.head);
+  await checkpointAfterRest(session, before, step, attempt.signal);
+  const { transcript, events } = session.store;
+  if (step.budgetChange) await session.store.budgets.note(before.setup.runId, step.budgetChange);
+  const results = await resultsFor(session, before);
+  const { tasks } = afterResults(before.toolState, results);
+  const ended = await endedTasks(session, before, tasks, step.children);
+  const notes = [noteFor(step.transition) ?? [], ended.map(({ note }) => note)].flat();
+  // What depends on the moment is added only to an entry that every attempt stores.
+  const isStored = results.length + step.messages.length > 0;
+  const name = `input-${step.step}`;
+  // Each retry comes this way again. It must not run the commands of a skill that has changed meanwhile.
+  const hasNews = step.messages.length + ended.length > 0;
+  const earlier = hasNews ? await transcript.find<InputEntry>(before.head, name) : undefined;
+  const [nested, turn] = await Promise.all([
+    nestedInstructions(session, before, results),
+    hasNews && !earlier ? userTurn(session, before, step, attempt.signal) : { prose: [], effects: [] },
+  ]);
+  const input: InputEntry = {
+    kind: 'input',
+    results,
+    prose: await session.masked(before, [
+      ...notes.map((text) => ({ kind: 'note', text }) as const),
+      ...nested,
+      ...(isStored ? serverChanges(session, before) : []),
+      ...turn.prose,
+    ]),
+    effects: [...ended.map(({ event }) => ({ kind: 'task_ended', taskId: event.taskId }) as const), ...turn.effects],
+  };
+
+  // While tasks run, even an empty entry is stored. Otherwise a retry that found one ended would start from another
+  // head, miss the answer that was already paid for, and buy it again.
+  const isEmpty = !isStored && notes.length + tasks.length === 0;
+  const conversation = isEmpty ? before : await session.add(before, name, input);
+  const told = earlier ?? input;
+  // The model never sees what is added as the session closes.
+  for (const [index, { kind, text }] of (isTerminal(step.transition) ? [] : told.prose).entries()) {
+    if (kind === 'user') events.emit({ type: 'message_consumed', id: `${conversation.head}.${index}`, text });
+  }
+  for (const { event } of ended)
+    if (told.effects.some((effect) => effect.kind === 'task_ended' && effect.taskId === event.taskId))
+      events.emit(event);
+  attempt.signal.throwIfAborted();
+  await markPosition(session.store, conversation, step.step);
+  return { session, conversation, step, attempt, key: transcript.idOf(conversation.head, nameOf(step)) };
+}
+
+/** The entry that an earlier attempt at this step added. */
+export function foundEntry<E extends Entry>({ session, conversation, step }: Work): Promise<Stored<E> | undefined> {
+  return session.store.transcript.find<E>(conversation.head, nameOf(step));
+}
+
+/** Stores the step's one entry, and returns the one that counts. */
+export function storeEntry<E extends Entry>(
+  { session, conversation, step, attempt }: Work,
+  entry: E,
+): Promise<Stored<E>> {
+  return untilStored(() => session.store.transcript.append(conversation.head, nameOf(step), entry), attempt.signal);
+}
+
+/** One result for each open call, in call order. */
+export async function resultsFor({ store }: Session, view: View): Promise<CallResult[]> {
+  const { journal, outputs } = store;
+  const hadBegun = async (id: string): Promise<boolean> => (await journal.has(id)) || journal.has(sentKey(id));
+  const results = await Promise.all(
+    openCalls(view).map(
+      async (use) =>
+        (await journal.resultOf<CallResult>(use.id)) ?? interrupted(use.id, 'session_end', await hadBegun(use.id)),
+    ),
+  );
+  return withinRoundBudget(results, view.setup, outputs);
+}

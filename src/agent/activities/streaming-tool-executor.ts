@@ -1,0 +1,90 @@
+import { randomUUID } from 'node:crypto';
+import { MAX_PARALLEL_CALLS } from '../../core/scheduler';
+import { wellFormed } from '../../core/text';
+import type { StopCause } from '../../core/tool-calls';
+import { callsIn, type Conversation } from '../context/conversation';
+import { hasToolHooks } from '../session/hooks';
+import type { Session } from '../session/session';
+import { interrupted } from '../tools/notices';
+import { execute, toResult } from '../tools/pipeline';
+import type { ToolUse } from '../tools/tool-registry';
+import { admitUnasked } from './admission';
+import { announce, endOf } from './call-reports';
+
+/** An id is a journal key and a file name. */
+const USABLE_ID = /^[\w-]{1,128}$/;
+
+/** Made once, since an error's stack is slow to take, and every answer ends with this. */
+const DISCARDED = new DOMException('The answer has ended.', 'AbortError');
+
+type Keep = () => Promise<unknown>;
+
+/**
+ * The calls of an answer that is still streaming. Reads start at once. Nothing with a side effect does, and nothing is
+ * journalled, until the answer is stored: another attempt would bring other ids, and no key could match them.
+ */
+export class ArrivingCalls {
+  private readonly ids = new Set<string>();
+  /** For each call that was started, the function that journals its result. */
+  private readonly early: Promise<Keep | undefined>[] = [];
+  private readonly discarded = new AbortController();
+  private readonly announced = new Set<ToolUse>();
+  private isBehindWrite = false;
+
+  constructor(
+    private readonly session: Session,
+    private readonly conversation: Conversation,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Takes a complete call, and gives it a new id if a gateway has repeated or mangled its own. */
+  async add(block: ToolUse): Promise<void> {
+    if (!(await this.isFree(block.id))) block.id = `toolu_${randomUUID().replaceAll('-', '')}`;
+    this.ids.add(block.id.toLowerCase());
+
+    const use = wellFormed(block);
+    const call = this.session.host.toolbox.parse(use);
+    const isRead = 'tool' in call && call.tool.isReadOnly(call.input) && call.tool.isConcurrencySafe(call.input);
+    // A hook may write.
+    this.isBehindWrite ||= !isRead || hasToolHooks(this.conversation, use.name);
+    // A command needs a claim, even if it only reads.
+    if (this.isBehindWrite || !isRead || call.tool.isCommand) return;
+    const slot = this.early.at(-MAX_PARALLEL_CALLS) ?? Promise.resolve();
+    this.early.push(slot.then(() => this.start(use)).catch(() => undefined));
+  }
+
+  /** Journals what ran early. Whatever did not get through is left to the workflow, like any other call. */
+  async keep(): Promise<void> {
+    await Promise.all(this.early.map(async (keep) => (await keep)?.()));
+    this.announced.clear();
+  }
+
+  /** Drops whatever was not kept, and tells those who saw it start. */
+  discard(cause: StopCause): void {
+    this.discarded.abort(DISCARDED);
+    for (const use of this.announced)
+      this.session.store.events.emit(endOf(this.session, use, interrupted(use.id, cause, false)));
+  }
+
+  private async isFree(id: string): Promise<boolean> {
+    const isUsable = typeof id === 'string' && USABLE_ID.test(id) && !this.ids.has(id.toLowerCase());
+    // A branch has a journal of its own, which does not know the calls that it inherited.
+    const isInContext = this.conversation.parts.some(
+      (part) => part.kind === 'round' && callsIn(part.content).some((use) => use.id === id),
+    );
+    return isUsable && !isInContext && !(await this.session.store.journal.has(id));
+  }
+
+  private async start(use: ToolUse): Promise<Keep | undefined> {
+    const { session, conversation } = this;
+    const signal = AbortSignal.any([this.signal, this.discarded.signal]);
+    const context = await session.toolContext(conversation, use.id, conversation.toolState, signal);
+    const passage = { session, conversation, use, context };
+    const call = await admitUnasked(passage);
+    if (!call || signal.aborted) return undefined;
+    this.announced.add(use);
+    announce(session, use);
+    const output = await execute(call, context);
+    return async () => context.journal.finish(use.id, await toResult(output, call.tool.maxResultChars, context));
+  }
+}

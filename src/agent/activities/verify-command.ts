@@ -1,0 +1,110 @@
+import { oneLine } from '../../core/text';
+import type { StopCause } from '../../core/tool-calls';
+import { readTests, removeReport } from '../../engines/checks/test-report';
+import type { CheckRun } from '../../engines/checks/verdict';
+import { withPlainPaths } from '../../platform/checkouts/relocation';
+import type { Command } from '../../platform/commands/commands';
+import { inScratch } from '../../platform/sandbox/file-access';
+import { redacted } from '../../platform/secrets/redaction';
+import { howItEnded } from '../tools/task-reports';
+import type { Work } from './steps';
+
+const OUTPUT_CHARS = 10_000;
+const MAX_NAME_CHARS = 200;
+/** A command whose outcome is unknown runs again. One that takes its supervisor down each time must not do so for ever. */
+const MAX_RUNS = 3;
+
+/** The runs of `verify` that a step can make, and what the timeline calls each. */
+const TITLES = {
+  baseline: 'Verify before any work:',
+  verify: 'Verify',
+  originals: 'Verify with the original check files:',
+  control: 'Verify in an unchanged copy:',
+};
+
+export type RunKind = keyof typeof TITLES;
+export type Place = Pick<Command, 'cwd' | 'sandbox' | 'env'>;
+
+export const nameOfCheck = (script: string): string => `\`${oneLine(script, MAX_NAME_CHARS)}\``;
+
+export const commandKey = ({ key }: Work, kind: RunKind, nth = 1): string =>
+  `${key}-${kind}${nth > 1 ? `-${nth}` : ''}`;
+
+/** Runs `script` in the workspace or in the place that `prepare` makes. A retry attaches to it, or finds its result. */
+export async function runVerify(
+  work: Work,
+  kind: RunKind,
+  script: string,
+  prepare?: () => Promise<Place>,
+): Promise<CheckRun> {
+  const { session, conversation, attempt } = work;
+  const { root, sandbox, options, settings } = conversation.setup;
+  const { journal, outputs, events } = session.store;
+  const report = options.testReport && inScratch(sandbox, options.testReport);
+  const resultKey = `${commandKey(work, kind)}.run`;
+  const stored = await journal.resultOf<CheckRun>(resultKey);
+  if (stored) return stored;
+
+  async function placeFor(key: string): Promise<Place> {
+    const inUse = (await journal.has(key)) && (await journal.resultOf<Place>(`${key}.place`));
+    if (inUse) return inUse;
+    const place = (await prepare?.()) ?? { cwd: root, sandbox };
+    await removeReport(report, place.cwd);
+    return journal.finish(`${key}.place`, place);
+  }
+
+  for (let nth = 1; ; nth += 1) {
+    const key = commandKey(work, kind, nth);
+    const place = await placeFor(key);
+    const secrets = await session.secrets(conversation);
+    const end = announce(work, key, `${TITLES[kind]} ${redacted(script, secrets)}`);
+    const { HOME } = await session.environment(conversation);
+    const own = place.cwd === root ? script : relocated(await withPlainPaths(script, root, HOME), root, place.cwd);
+    const exit = await session
+      .commands(conversation)
+      .run(
+        key,
+        { ...place, script: own, isUsers: true, timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
+        { signal: attempt.signal, progress: (text) => events.emit({ type: 'tool_progress', toolUseId: key, text }) },
+      );
+    const code = exit.kind === 'exited' ? exit.code : undefined;
+    const log = await outputs.excerpt(key, OUTPUT_CHARS);
+    if (exit.kind === 'unknown' && nth < MAX_RUNS) {
+      end(false, `It ${howItEnded(exit)}, and runs again.`);
+      continue;
+    }
+    end(code === 0, log);
+    const tests = await readTests({ outputFile: outputs.fileOf(key), report, cwd: place.cwd, secrets });
+    return journal.finish<CheckRun>(resultKey, {
+      failure: code === 0 ? undefined : howItEnded(exit),
+      code,
+      log,
+      tests,
+    });
+  }
+}
+
+/** A command that names the workspace by its path would otherwise leave the copy for it. */
+function relocated(script: string, root: string, cwd: string): string {
+  return script.replace(new RegExp(`(?<![\\w./-])${root.replace(/\W/g, '\\$&')}(?![\\w.-])`, 'g'), () => cwd);
+}
+
+/** Shows a check to followers as a call, and gives the function that ends it. */
+export function announce({ session }: Work, key: string, title: string): (hasPassed: boolean, output: string) => void {
+  const { events } = session.store;
+  const call = { toolUseId: key, summary: oneLine(title) };
+  events.emit({ type: 'tool_start', ...call });
+  return (hasPassed, output) =>
+    events.emit({ type: 'tool_end', ...call, tool: 'Verify', status: hasPassed ? 'ok' : 'error', output });
+}
+
+/** Ends the run that is under way, and keeps any that is on its way to the supervisor from starting. */
+export async function stopVerify(work: Work, kind: RunKind, cause: StopCause): Promise<void> {
+  const commands = work.session.commands(work.conversation);
+  for (let nth = 1; nth <= MAX_RUNS; nth += 1) {
+    const key = commandKey(work, kind, nth);
+    await commands.stop(key, cause);
+    if (!(await work.session.store.journal.has(key))) return;
+    if ((await commands.awaitExit(key, work.attempt.signal)).kind !== 'unknown') return;
+  }
+}

@@ -1,0 +1,123 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import { applyEffect, type ToolState } from '../../core/effects';
+import { promptTokens } from '../../core/spend';
+import type { Head } from '../../core/state';
+import { meaningOf } from '../../engines/model/stop-reasons';
+import type { AnswerEntry, CallResult, InputEntry, Part, Prose, Round, Snapshot } from '../state/entries';
+import type { Stored } from '../state/transcript';
+import { withDenials } from './denials';
+import { calibrated } from './size';
+
+/** What the model is shown, and what tools know. */
+export interface View extends Omit<Snapshot, 'toolState'> {
+  readonly toolState: ToolState;
+}
+
+/** What the transcript up to `head` amounts to. */
+export interface Conversation extends View {
+  readonly head: Head;
+  /** The turns before the current epoch. */
+  readonly epochTurns: number;
+}
+
+export function fold(before: Conversation | undefined, entry: Stored): Conversation {
+  const head = entry.id;
+  if (entry.kind === 'epoch') {
+    const { toolState, ...snapshot } = entry.snapshot;
+    const knownFiles = new Map(toolState.knownFiles);
+    return { ...snapshot, head, epochTurns: snapshot.turns, toolState: { ...toolState, knownFiles } };
+  }
+  if (!before) throw new Error(`The transcript entry ${head} does not descend from the start of a session.`);
+  return { ...before, ...(entry.kind === 'answer' ? withAnswer(before, entry) : withInput(before, entry)), head };
+}
+
+/** The start of a new epoch. Thinking is signed together with all that came before it, so none can be kept. */
+export function snapshotOf(view: View): Snapshot {
+  const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial } = view;
+  const knownFiles = [...toolState.knownFiles];
+  return {
+    setup,
+    turns,
+    parts: parts.map(withoutThinking),
+    gauge,
+    settledAt,
+    toolState: { ...toolState, knownFiles },
+    denials,
+    hasWorkedSinceDenial,
+  };
+}
+
+function withoutThinking(part: Part): Part {
+  if (part.kind !== 'round' || !part.content.some(isThinking)) return part;
+  return { ...part, content: part.content.filter((block) => !isThinking(block)) };
+}
+
+function withAnswer(before: View, { id, answer }: Stored<AnswerEntry>): View {
+  const turn = before.turns + 1;
+  const isWhole = meaningOf(answer.stopReason) === 'whole';
+  // Even a complete call of an unfinished answer may rely on one that never came.
+  const kept = isWhole ? { content: answer.content } : { content: answer.content.filter(isText), isUnfinished: true };
+  return {
+    ...before,
+    turns: isWhole ? turn : before.turns,
+    parts: [...before.parts, { kind: 'round', id, turn, results: [], ...kept }],
+    gauge: calibrated(before, promptTokens(answer.usage)),
+  };
+}
+
+export function withInput(before: View, { results, prose, effects }: Omit<InputEntry, 'kind'>): View {
+  const round = lastRound(before);
+  const bare = results.map((result) => (result.prose ? { ...result, prose: undefined } : result));
+  const settled = round && results.length > 0 ? before.parts.with(-1, { ...round, results: bare }) : before.parts;
+  const said = [...results.flatMap((result) => result.prose ?? []), ...prose];
+  return {
+    ...before,
+    parts: [...settled, ...said.map((part) => ({ ...part, turn: before.turns }))],
+    ...withDenials(before, openCalls(before), results),
+    toolState: effects.reduce(applyEffect, afterResults(before.toolState, results)),
+  };
+}
+
+export function afterResults(state: ToolState, results: readonly CallResult[]): ToolState {
+  return results.flatMap(({ effects }) => effects).reduce(applyEffect, state);
+}
+
+function lastRound({ parts }: View): Round | undefined {
+  const last = parts.at(-1);
+  return last?.kind === 'round' ? last : undefined;
+}
+
+/** The calls of the last answer, until their results are in the transcript. */
+export function openCalls(view: View): Anthropic.ToolUseBlockParam[] {
+  const round = lastRound(view);
+  return round?.results.length === 0 ? callsIn(round.content) : [];
+}
+
+export function usersMessages({ parts }: Pick<View, 'parts'>): Prose[] {
+  return parts.filter((part): part is Prose => part.kind === 'user');
+}
+
+/** The text of the last answer, with the pieces of it that were cut off by the output limit. */
+export function lastWords({ parts, turns }: View): string {
+  const pieces = parts.filter((part): part is Round => part.kind === 'round' && part.turn === turns);
+  return pieces.map(({ content }) => textIn(content)).join('');
+}
+
+export function callsIn(content: readonly Anthropic.ContentBlockParam[]): Anthropic.ToolUseBlockParam[] {
+  return content.filter((block) => block.type === 'tool_use');
+}
+
+export function textIn(content: readonly Anthropic.ContentBlockParam[]): string {
+  return content
+    .filter(isText)
+    .map(({ text }) => text)
+    .join('');
+}
+
+export function isThinking({ type }: Anthropic.ContentBlockParam): boolean {
+  return type === 'thinking' || type === 'redacted_thinking';
+}
+
+function isText(block: Anthropic.ContentBlockParam): block is Anthropic.TextBlockParam {
+  return block.type === 'text';
+}

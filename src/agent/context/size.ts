@@ -1,0 +1,64 @@
+import type { Gauge, Part, Setup, Snapshot } from '../state/entries';
+
+export const BYTES_PER_TOKEN = 4;
+const IMAGE_TOKENS = 1600;
+const BLOCK_TOKENS = 20;
+/** A count outside this range says more about the gateway than about the text. */
+const DENSITY = { least: 0.5, most: 2.5 };
+
+export const UNCALIBRATED: Gauge = { density: 1, offset: 0 };
+
+type Sized = Pick<Snapshot, 'setup' | 'parts' | 'gauge'>;
+
+const estimates = new WeakMap<Part | Setup, number>();
+
+/** The size of the next request: what the API counted in the last one, and an estimate for what is new. */
+export function tokensIn(view: Sized): number {
+  return Math.round(estimateAll(view) * view.gauge.density + view.gauge.offset);
+}
+
+export function tokensOf(part: Part, { density }: Gauge): number {
+  return Math.round(estimate(part) * density);
+}
+
+/** The gauge by which `view` comes to what the API counted. */
+export function calibrated(view: Sized, counted: number): Gauge {
+  const estimated = estimateAll(view);
+  // Some gateways count only what they had not cached. To go by that would hide how full the window is.
+  if (counted < estimated * DENSITY.least) return view.gauge;
+  const density = Math.min(counted / estimated, DENSITY.most);
+  return { density, offset: Math.max(0, counted - estimated * density) };
+}
+
+export function estimateJson(value: unknown): number {
+  return Math.ceil(Buffer.byteLength(JSON.stringify(value)) / BYTES_PER_TOKEN);
+}
+
+/** A small window cannot spare the whole reserve. */
+export function outputReserve({ model, settings }: Setup): number {
+  return Math.min(settings.context.outputReserve, model.maxOutputTokens, Math.ceil(model.contextWindow / 4));
+}
+
+/** What every threshold is a share of. */
+export function workingWindow(setup: Setup): number {
+  return Math.min(setup.model.contextWindow - outputReserve(setup), setup.settings.context.maxTokens);
+}
+
+function estimateAll({ setup, parts }: Sized): number {
+  return parts.reduce((total, part) => total + estimate(part), estimate(setup));
+}
+
+function estimate(thing: Part | Setup): number {
+  const tokens = estimates.get(thing) ?? measure(thing);
+  estimates.set(thing, tokens);
+  return tokens;
+}
+
+function measure(thing: Part | Setup): number {
+  if (!('kind' in thing)) return estimateJson([thing.system, thing.tools]);
+  if (thing.kind !== 'round') return estimateJson(thing.text) + BLOCK_TOKENS;
+  return thing.results.reduce(
+    (total, { text, image, tools }) => total + estimateJson(tools ?? text) + BLOCK_TOKENS + (image ? IMAGE_TOKENS : 0),
+    estimateJson(thing.content),
+  );
+}

@@ -1,0 +1,157 @@
+import path from 'node:path';
+import type { ActiveSkill, ToolState } from '../../core/effects';
+import { UserError } from '../../core/errors';
+import type { StopCause } from '../../core/tool-calls';
+import { expand, type Piece } from '../../engines/extensions/arguments';
+import type { Skill } from '../../engines/extensions/definitions';
+import { type Policy, withRules } from '../../engines/permissions/policy';
+import { contains, realPath } from '../../platform/files/real-paths';
+import { redacted } from '../../platform/secrets/redaction';
+import { withheldNote } from '../../platform/secrets/withheld-note';
+import type { View } from '../context/conversation';
+import { skillsOfLastUserTurn } from '../context/outdated';
+import type { Session } from '../session/session';
+import { objectionTo } from '../session/unasked';
+import type { Setup } from '../state/entries';
+import { MAX_RESULT_CHARS } from '../tools/define-tool';
+import { isNameDenied } from '../tools/offer';
+import { howItEnded } from '../tools/task-reports';
+
+const COMMAND_TIMEOUT_MS = 60_000;
+const MAX_COMMAND_OUTPUT_CHARS = 20_000;
+
+/** Under it are the keys of a skill's commands. */
+const inlineKey = (key: string): string => `${key}.inline`;
+
+export interface LoadedSkill {
+  readonly text: string;
+  readonly active: ActiveSkill;
+}
+
+/** How a session loads its skills. */
+export class Skills {
+  constructor(
+    private readonly session: Session,
+    private readonly view: View,
+    private readonly state: ToolState,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async find(name: string): Promise<Skill | undefined> {
+    const { skills } = await this.session.catalog(this.state);
+    return skills.find((skill) => skill.name === name);
+  }
+
+  /** `key` is the same on every attempt, so that the skill's commands run once. Throws a UserError. */
+  async load(skill: Skill, args: string, key: string): Promise<LoadedSkill> {
+    const { session, view } = this;
+    const env = await session.environment(view);
+    const missing = skill.requiredEnv.filter((name) => !env[name]);
+    const withheld = (await session.withheld(view)).filter((name) => missing.includes(name));
+    if (withheld.length > 0) throw new UserError(`The skill ${skill.name} cannot be loaded. ${withheldNote(withheld)}`);
+    if (missing.length > 0) {
+      const names = missing.join(', ');
+      throw new UserError(`The skill ${skill.name} needs ${names} in the environment in which the session starts.`);
+    }
+
+    const active = await activeFrom(skill, view.setup);
+    const policy = await withSkills(view.setup.policy, [...this.state.skills, active]);
+    const pieces = expand(skill, args, { projectRoot: view.setup.root, sessionId: session.id });
+    const keyAt = (index: number): string => `${inlineKey(key)}-${index}`;
+    const commandKeys = pieces.flatMap((piece, index) => ('text' in piece ? [] : keyAt(index)));
+    if (commandKeys.length > 0) await session.store.journal.claim(inlineKey(key), commandKeys);
+    let body = '';
+    for (const [index, piece] of pieces.entries()) {
+      body += 'text' in piece ? piece.text : await this.outputOf(skill, piece, policy, keyAt(index));
+    }
+    const files = skill.folder ? ` The files that it names are in ${skill.folder}` : '';
+    const fitted = await session.store.outputs.fit(
+      `${key}.skill`,
+      redacted(body, await session.secrets(view)),
+      MAX_RESULT_CHARS,
+    );
+    return { text: `Follow the skill ${skill.name} for this request.${files}\n\n${fitted}`, active };
+  }
+
+  /** Ends the commands of a `load` that was interrupted. Returns whether it had any. */
+  async stop(key: string, cause: StopCause): Promise<boolean> {
+    const { session, view } = this;
+    const keys = (await session.store.journal.claimOf<string[]>(inlineKey(key))) ?? [];
+    await Promise.all(keys.map((one) => session.commands(view).stop(one, cause)));
+    return keys.length > 0;
+  }
+
+  /** Those that the agent's file names. They stay for good, so their `allowed-tools` do not come with them. */
+  async agentsOwn(): Promise<LoadedSkill[]> {
+    const { setup } = this.view;
+    const loaded: LoadedSkill[] = [];
+    for (const [index, name] of (setup.agent?.skills ?? []).entries()) {
+      const skill = await this.find(name);
+      if (skill?.isForModel && !isNameDenied(setup.policy, 'Skill', name)) {
+        const { text } = await this.load(skill, '', `${setup.runId}-skill-${index}`);
+        loaded.push({ text, active: await activeFrom({ ...skill, allowedTools: [] }, setup) });
+      } else {
+        this.session.notify(`${setup.agent?.file} names the skill ${name}, but the model may load no such skill.`);
+      }
+    }
+    return loaded;
+  }
+
+  /** Those of a user turn that is taken up again. The files say what they grant now, since trust may have ended. */
+  async renewed(): Promise<ActiveSkill[]> {
+    const renew = async (name: string): Promise<ActiveSkill> => {
+      const skill = await this.find(name);
+      if (skill && !skill.runsIn) return activeFrom(skill, this.view.setup);
+      return { name, source: name, deny: [], ...this.state.skills.find((one) => one.name === name), allow: [] };
+    };
+    return Promise.all(skillsOfLastUserTurn(this.view).map(renew));
+  }
+
+  /** A command that would need a hook's or a person's word is left to the model, whose calls get that. */
+  private async outputOf(
+    skill: Skill,
+    { command, env, written }: Exclude<Piece, { text: string }>,
+    policy: Policy,
+    key: string,
+  ): Promise<string> {
+    const { session, view, signal } = this;
+    const { cwd } = this.state;
+    const call = session.host.toolbox.parse({ id: key, name: 'Bash', input: { command } });
+    const mayRun = skill.isTrusted && (await objectionTo(call, view, policy, this.state)) === undefined;
+    if (!mayRun) return `[Not run: \`${written}\`. Run it yourself if you need its output.]`;
+
+    const job = { script: command, env, cwd, timeoutMs: COMMAND_TIMEOUT_MS, sandbox: view.setup.sandbox };
+    const exit = await session.commands(view).run(key, job, { signal, progress: () => undefined });
+    const output = (await session.store.outputs.excerpt(key, MAX_COMMAND_OUTPUT_CHARS)).trimEnd();
+    return exit.kind === 'exited' && exit.code === 0 ? output : `${output}\n[The command ${howItEnded(exit)}.]`;
+  }
+}
+
+/** The session's rules, with those of the skills that are loaded. */
+export async function withSkills(policy: Policy, skills: readonly ActiveSkill[]): Promise<Policy> {
+  for (const { source, isManaged, ...rules } of skills) {
+    const layer = { scope: isManaged ? 'managed' : 'user', source, base: policy.root, isTrusted: true } as const;
+    ({ policy } = await withRules(policy, rules, layer));
+  }
+  return policy;
+}
+
+async function activeFrom(skill: Skill, { root, lineage }: Setup): Promise<ActiveSkill> {
+  const { name, file, folder, scope, allowedTools, disallowedTools } = skill;
+  const filled = (rule: string): string =>
+    rule.replaceAll(/\$\{CLAUDE_(SKILL|PROJECT)_DIR\}/g, (_, which) =>
+      which === 'SKILL' ? (folder ?? path.dirname(file)) : root,
+    );
+  // A link may lead elsewhere than it did when the skill was found.
+  const folders = (folder ? [folder, await realPath(folder)] : []).filter(
+    (one) => skill.isTrusted || contains(lineage.projectRoot, one),
+  );
+  const reading = folders.map((one) => `Read(/${one.replaceAll(/[*?[\]\\]/g, String.raw`\$&`)}/**)`);
+  return {
+    name,
+    source: file,
+    isManaged: scope === 'managed',
+    allow: [...allowedTools.map(filled), ...new Set(reading)],
+    deny: disallowedTools.map(filled),
+  };
+}

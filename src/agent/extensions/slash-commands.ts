@@ -1,0 +1,59 @@
+import { UserError } from '../../core/errors';
+import { splitArguments } from '../../engines/extensions/arguments';
+import type { Catalog } from '../../engines/extensions/catalog';
+import type { View } from '../context/conversation';
+import type { Session } from '../session/session';
+import type { News } from '../state/entries';
+import { MAX_RESULT_CHARS } from '../tools/define-tool';
+import { isNameDenied } from '../tools/offer';
+import { type LoadedSkill, Skills } from './skills';
+
+const COMMAND = /^\s*\/(\S+)\s*(.*)$/s;
+/** Not a path with several steps, nor the name of a server's prompt. */
+const COMMAND_LIKE = /^(?!mcp__)[\p{L}\d_:-]+$/u;
+
+/** For a message that looks like a command and is none. */
+export function unknownCommandIn(message: string, { skills }: Catalog): string | undefined {
+  const [, name = ''] = COMMAND.exec(message) ?? [];
+  const isUnknown = COMMAND_LIKE.test(name) && !skills.some((skill) => skill.name === name);
+  return isUnknown ? `There is no command /${name}. \`longhaul catalog\` lists them.` : undefined;
+}
+
+/**
+ * What a message such as `/release 2.0` brings with it. One that names no skill or prompt is only a message, since it
+ * may begin with a path. Throws a UserError if it names one that cannot be loaded.
+ */
+export async function invokedBy(
+  message: string,
+  session: Session,
+  view: View,
+  { key, signal }: { key: string; signal: AbortSignal },
+): Promise<News> {
+  const [, name, args = ''] = COMMAND.exec(message) ?? [];
+  if (name === undefined) return { prose: [], effects: [] };
+  const skills = new Skills(session, view, view.toolState, signal);
+  const skill = await skills.find(name);
+  const withoutRules = (text: string): LoadedSkill => ({ text, active: { name, source: name, allow: [], deny: [] } });
+
+  let loaded: LoadedSkill | undefined;
+  if (!skill) {
+    const unknown = unknownCommandIn(message, await session.catalog(view.toolState));
+    if (unknown) session.notify(`${unknown} The message goes to the model as it is.`);
+    const prompt = await session.mcp(view).prompt(name, splitArguments(args), signal);
+    const text = prompt && (await session.store.outputs.fit(`${key}.prompt`, prompt, MAX_RESULT_CHARS));
+    loaded = text ? withoutRules(`The user's command stands for this:\n\n${text}`) : undefined;
+  } else if (!skill.isForUser) {
+    throw new UserError(`/${name} is not a command: ${skill.file} sets user-invocable to false.`);
+  } else if (isNameDenied(view.setup.policy, 'Skill', name, args)) {
+    throw new UserError(`/${name} is denied by a permission rule.`);
+  } else if (skill.runsIn) {
+    loaded = withoutRules(`The user asks for a skill. Call Skill with ${JSON.stringify({ skill: name, args })}`);
+  } else {
+    loaded = await skills.load(skill, args, key);
+  }
+  if (!loaded) return { prose: [], effects: [] };
+  return {
+    prose: [{ kind: 'skill', topic: `/${name}`, text: loaded.text }],
+    effects: [{ kind: 'skill', skill: loaded.active }],
+  };
+}

@@ -1,0 +1,123 @@
+// What a session is told besides its task. It is always appended, so no change to it costs the cache.
+
+import { z } from 'zod';
+import { clip } from '../../core/text';
+import type { Catalog } from '../../engines/extensions/catalog';
+import type { Instruction } from '../../engines/extensions/definitions';
+import { findInstructions, type InstructionOptions, instructionsBeneath } from '../../engines/extensions/instructions';
+import { listed } from '../../engines/extensions/listing';
+import { describeGit, describeWorkspace } from '../../engines/extensions/workspace-facts';
+import { recall } from '../../engines/memory/recall';
+import { isReadDenied } from '../../engines/permissions/path-checks';
+import { thaw } from '../../platform/configuration/frozen-layers';
+import { redacted } from '../../platform/secrets/redaction';
+import type { View } from '../context/conversation';
+import { saidOn } from '../context/outdated';
+import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
+import type { Session } from '../session/session';
+import type { CallResult, Setup, Words } from '../state/entries';
+import { isAgentListed, isNameDenied } from '../tools/offer';
+import type { LoadedSkill } from './skills';
+
+/** Of the working window, for the list of skills and again for that of agents. */
+const LIST_SHARE = 0.02;
+const MEMORY_SHARE = 0.2;
+export const excludesSchema = z.object({ claudeMdExcludes: z.array(z.string()).default([]) });
+
+/** The workspace comes last, so that the items of a batch share the cache for all before it. */
+export async function standingAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<Words[]> {
+  const { setup } = view;
+  const { root, places, settings, lineage } = setup;
+  const { home, environments } = session.host;
+  // A batch item's git status is either clean or the work of other items.
+  const isItem = lineage.rootId !== session.id && lineage.agentType === undefined;
+  const [instructions, memory, git, catalog] = await Promise.all([
+    findInstructions(places, instructionOptions(setup)),
+    settings.memory.enabled && !places.isBare ? recall(home, lineage.projectRoot) : '',
+    isItem ? '' : environments.forCommands(undefined).then((env) => describeGit(root, env)),
+    session.catalog(view.toolState),
+  ]);
+  if (lineage.rootId === session.id) for (const notice of instructions.notices) session.notify(notice);
+  return changed(view, {
+    instructions: instructions.found.map(quoted).join('\n\n'),
+    memory: clip(memory, bytesIn(MEMORY_SHARE, setup)),
+    ...listsOf(catalog, setup),
+    'MCP servers': session.mcp(view).directory(),
+    'skills of your own': own.map(({ text }) => text).join('\n\n'),
+    workspace: [describeWorkspace(root), git].filter(Boolean).join('\n'),
+  });
+}
+
+export function catalogChanges(view: View, catalog: Catalog): Words[] {
+  return changed(view, listsOf(catalog, view.setup));
+}
+
+export function serverChanges(session: Session, view: View): Words[] {
+  const mcp = view.setup.mcpServers.length > 0 ? session.mcp(view) : undefined;
+  return mcp?.isDirectoryKnown() ? changed(view, { 'MCP servers': mcp.directory() }) : [];
+}
+
+/** These are not pinned, since a large repository has hundreds. One that has left comes back with the next read. */
+export async function nestedInstructions(
+  session: Session,
+  view: View,
+  results: readonly CallResult[],
+): Promise<Words[]> {
+  const { setup } = view;
+  const files = results.flatMap(({ effects }) => effects.flatMap((one) => (one.kind === 'file_read' ? one.path : [])));
+  if (files.length === 0) return [];
+  const places = { ...setup.places, root: setup.root };
+  const { found, notices } = await instructionsBeneath(places, instructionOptions(setup), files);
+  for (const notice of notices) session.notifyOnce(notice);
+  const secrets = found.length > 0 ? await session.secrets(view) : [];
+  return found
+    .map(
+      (instruction) =>
+        ({ kind: 'note', topic: instruction.file, text: redacted(quoted(instruction), secrets) }) as const,
+    )
+    .filter(({ topic, text }) => saidOn(view, topic) !== text);
+}
+
+function changed(view: View, texts: Record<string, string>): Words[] {
+  return Object.entries(texts).flatMap(([topic, now]): Words[] => {
+    const before = saidOn(view, topic);
+    const text = now || (before && `What you were told above about ${topic} no longer applies.`);
+    return text && text !== before ? [{ kind: 'standing', topic, text }] : [];
+  });
+}
+
+function listsOf({ skills, agents }: Catalog, setup: Setup): Record<string, string> {
+  const budget = bytesIn(LIST_SHARE, setup);
+  const list = (tool: string, heading: string, entries: readonly { name: string; description: string }[]): string => {
+    const usable = entries.filter(({ name }) => !isNameDenied(setup.policy, tool, name));
+    const hasTool = setup.tools.some(({ name }) => name === tool);
+    return hasTool && usable.length > 0 ? `${heading}\n${listed(usable, budget)}` : '';
+  };
+  return {
+    skills: list(
+      'Skill',
+      'These are now all the skills. When one fits the task, load it with Skill before you begin:',
+      skills.filter(({ isForModel }) => isForModel),
+    ),
+    agents: list(
+      'Agent',
+      "These are now all the user's own types of subagent, for Agent:",
+      agents.filter(({ name }) => isAgentListed(setup.allowlists, name)),
+    ),
+  };
+}
+
+function bytesIn(share: number, setup: Setup): number {
+  return Math.floor(workingWindow(setup) * share * BYTES_PER_TOKEN);
+}
+
+export function instructionOptions({ policy, layers }: Pick<Setup, 'policy' | 'layers'>): InstructionOptions {
+  return {
+    isDenied: (file) => isReadDenied(policy, file),
+    excludes: layers.flatMap((layer) => thaw(layer).read(excludesSchema).claudeMdExcludes),
+  };
+}
+
+function quoted({ file, text }: Instruction): string {
+  return `The user's instructions, from ${file}:\n${text}`;
+}

@@ -1,0 +1,143 @@
+import path from 'node:path';
+import type { SessionOptions } from '../../core/session-input';
+import { hooksOf } from '../../engines/hooks/settings';
+import { hiddenTools, type Policy, policyOf } from '../../engines/permissions/policy';
+import { sandboxLimits } from '../../engines/permissions/sandbox-limits';
+import { checkoutFolderOf } from '../../platform/checkouts/checkout';
+import { freeze, thaw } from '../../platform/configuration/frozen-layers';
+import type { Layer } from '../../platform/configuration/layer';
+import { contains } from '../../platform/files/real-paths';
+import { sandboxOf, type SandboxRequest } from '../../platform/sandbox/policy';
+import { scratchIn } from '../../platform/sandbox/scratch';
+import { enforceCaps } from '../settings/caps';
+import { userHomeOf } from '../settings/layers';
+import { passEnvOf } from '../settings/pass-env';
+import type { Heritage } from '../state/child-specs';
+import type { Setup } from '../state/entries';
+import type { Host } from './session';
+
+export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv'>;
+
+/** A session, or a batch for its own commands. */
+export interface Grantee {
+  readonly host: Pick<Host, 'home' | 'environments'>;
+  /** Its folder gets the sandbox's temporary files. */
+  readonly store: { readonly folder: string };
+}
+
+/** The part of what a child inherits that its rights follow from. */
+export type InheritedGrounds = Pick<
+  Heritage,
+  | 'root'
+  | 'layers'
+  | 'policy'
+  | 'settings'
+  | 'mode'
+  | 'isSandboxed'
+  | 'scratch'
+  | 'toolConfig'
+  | 'environmentId'
+  | 'passEnv'
+>;
+
+type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
+  readonly layers: readonly Layer[];
+  readonly options: SessionOptions;
+  readonly isTrusted?: boolean;
+  readonly outputFolders: readonly string[];
+};
+
+/** What a session may do. It is worked out once, from files that the session cannot change afterwards to any effect. */
+export async function rightsOf(session: Grantee & { notify(text: string): void }, grounds: Grounds): Promise<Rights> {
+  const { root, layers, options, settings, environmentId, outputFolders, isTrusted } = grounds;
+  const { home, environments } = session.host;
+  const env = await environments.forCommands(environmentId);
+  const { policy, notices: aboutRules } = await policyOf(layers, {
+    root,
+    userHome: userHomeOf(env),
+    home,
+    outputFolders,
+    isTrusted,
+  });
+  const { hooks, notices: aboutHooks } = hooksOf(layers);
+  const { passEnv, notices: aboutSecrets } = passEnvOf(layers, options, settings);
+  const { trust, mcpConfig } = options;
+  const wanted = { root, extraRoots: policy.extraRoots, mode: policy.mode, trust, mcpConfig };
+
+  // Before anything is made or run for a session that may not be.
+  await enforceCaps(settings.caps, { ...wanted, isSandboxed: true });
+  const flag = options.sandbox ?? (settings.caps.requireSandbox || undefined);
+  const { sandbox, notices: aboutSandbox } = await sandboxFor(session, layers, policy, settings, {
+    flag,
+    env,
+    callersEnv: await environments.ofCaller(environmentId),
+    runsNoCommands: runsNoCommands(policy, options),
+    notify: (line) => session.notify(line),
+  });
+  await enforceCaps(settings.caps, { ...wanted, isSandboxed: sandbox !== undefined });
+
+  for (const notice of [...aboutRules, ...aboutHooks, ...aboutSecrets, ...aboutSandbox]) session.notify(notice);
+  return { layers: layers.map(freeze), policy, hooks, sandbox, passEnv };
+}
+
+/**
+ * A child has its parent's rights. In a worktree they apply there, and the parent's restrictions still hold too.
+ * Without `options`, they are for a command and not for a session.
+ */
+export async function inheritedRights(
+  session: Grantee,
+  heritage: InheritedGrounds,
+  root: string,
+  ownOutputs: readonly string[],
+  options?: SessionOptions,
+): Promise<Rights> {
+  const { policy: parents, settings, mode, isSandboxed, scratch, environmentId } = heritage;
+  const { home, environments } = session.host;
+  const frozen = heritage.layers.map((layer) => (layer.base === heritage.root ? { ...layer, base: root } : layer));
+  const layers = frozen.map(thaw);
+  const outputFolders = [...new Set([...parents.outputFolders, ...ownOutputs])];
+  const { policy: own } = await policyOf(layers, { root, userHome: parents.userHome, home, outputFolders });
+  const restrictions = parents.rules.filter(({ behaviour }) => behaviour !== 'allow');
+  const rules = root === heritage.root ? parents.rules : [...own.rules, ...restrictions];
+  const vitalPaths = [...new Set([...parents.vitalPaths, ...own.vitalPaths])];
+  const policy = { ...own, mode, rules, vitalPaths, extraRoots: parents.extraRoots, isTrusted: parents.isTrusted };
+  const env = await environments.forCommands(environmentId);
+  const { sandbox } = await sandboxFor(session, layers, policy, settings, {
+    flag: isSandboxed,
+    env,
+    callersEnv: await environments.ofCaller(environmentId),
+    toolConfig: heritage.toolConfig,
+    runsNoCommands: options && runsNoCommands(policy, options),
+    parentsScratch: scratch,
+  });
+  return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox, passEnv: heritage.passEnv };
+}
+
+function runsNoCommands(policy: Policy, { verify }: SessionOptions): boolean {
+  return verify === undefined && hiddenTools(policy, ['Bash']).length > 0;
+}
+
+/** All that works in one folder shares a /tmp and a loopback: a parent and its children, or an item and its setup. */
+function sandboxFor(
+  { host, store }: Grantee,
+  layers: readonly Layer[],
+  policy: Policy,
+  { caps }: Setup['settings'],
+  {
+    parentsScratch,
+    ...request
+  }: Pick<SandboxRequest, 'flag' | 'env' | 'callersEnv' | 'toolConfig' | 'runsNoCommands' | 'notify'> & {
+    parentsScratch?: string | undefined;
+  },
+): ReturnType<typeof sandboxOf> {
+  const { root, extraRoots, userHome, outputFolders } = policy;
+  const checkout = checkoutFolderOf(policy.home, root);
+  // The parent may be on another host.
+  const shared = checkout === undefined && parentsScratch && contains(policy.home, parentsScratch) && parentsScratch;
+  const scratchFolder = shared || scratchIn(checkout ?? store.folder);
+  const places = { root, extraRoots, userHome, home: host.home, outputFolders, scratchFolder };
+  const limits = sandboxLimits(policy);
+  const denyRead = [...limits.denyRead, ...host.environments.credentialFiles];
+  const requiredBy = caps.requireSandbox ? path.join(host.home, 'settings.json') : undefined;
+  return sandboxOf(layers, { ...limits, denyRead, ...places, isTrusted: policy.isTrusted, requiredBy, ...request });
+}

@@ -1,0 +1,182 @@
+import type { ToolState } from '../../core/effects';
+import type { SessionEvent } from '../../core/events';
+import { isLooser } from '../../core/modes';
+import type { Head } from '../../core/state';
+import { type Catalog, EMPTY_CATALOG } from '../../engines/extensions/catalog';
+import type { McpPool } from '../../engines/mcp/pool';
+import { McpServers } from '../../engines/mcp/servers';
+import type { ModelApi } from '../../engines/model/anthropic';
+import { hiddenTools } from '../../engines/permissions/policy';
+import { Commands } from '../../platform/commands/commands';
+import type { Environments } from '../../platform/commands/environment';
+import type { SupervisorLink } from '../../platform/commands/supervisor-link';
+import type { Environment } from '../../platform/configuration/home';
+import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
+import type { Storage } from '../../platform/store/storage';
+import type { Conversation } from '../context/conversation';
+import { Conversations } from '../context/conversations';
+import { Skills, withSkills } from '../extensions/skills';
+import type { Entry, Setup, Words } from '../state/entries';
+import { SessionStore } from '../state/session-store';
+import type { Stored } from '../state/transcript';
+import { Delegation } from '../subagents/delegation';
+import type { ToolContext } from '../tools/define-tool';
+import { isWithheld, type Outfit, serversOf } from '../tools/offer';
+import type { ToolModules } from '../tools/tool-modules';
+import type { Toolbox } from '../tools/tool-registry';
+import { SecretScope, type SecretsHolder } from './secret-scope';
+
+/** What all the sessions on a worker share. */
+export interface Host extends Storage {
+  /** The task queue that only this host's workers poll. */
+  readonly queue: string;
+  readonly model: ModelApi;
+  readonly toolbox: Toolbox;
+  readonly toolModules: ToolModules;
+  readonly mcp: McpPool;
+  readonly supervisor: SupervisorLink;
+  readonly environments: Environments;
+}
+
+interface WithEnvironment {
+  readonly setup: SecretsHolder;
+  readonly toolState?: Pick<ToolState, 'catalog'>;
+}
+
+/** A worker's view of one session. All that it holds can be made again from the store and the workspace. */
+export class Session {
+  readonly store: SessionStore;
+  /** The skills and agent files that were found while the user typed. */
+  scanned: { readonly catalog: Catalog; readonly at: number } | undefined;
+  /** The checkpoint that may still be under way when the calls of that answer arrive. */
+  pendingCheckpoint: { readonly answer: Head; readonly isTaken: Promise<boolean> } | undefined;
+  /** When this worker last began or ended a snapshot for the session. */
+  lastSnapshotAt = 0;
+  private readonly conversations: Conversations;
+  private readonly noticed = new Set<string>();
+
+  constructor(
+    readonly host: Host,
+    readonly id: string,
+  ) {
+    this.store = new SessionStore(host, id);
+    this.conversations = new Conversations(this.store.transcript);
+  }
+
+  at(head: Head): Promise<Conversation> {
+    return this.conversations.at(head);
+  }
+
+  after(before: Conversation | undefined, entry: Stored): Conversation {
+    return this.conversations.after(before, entry);
+  }
+
+  async add(before: Conversation, name: string, entry: Entry): Promise<Conversation> {
+    return this.after(before, await this.store.transcript.append(before.head, name, entry));
+  }
+
+  /** Whoever follows the root of the tree sees it too. */
+  emitUp({ setup: { lineage } }: Conversation, event: SessionEvent): void {
+    this.store.events.emit(event);
+    if (lineage.rootId !== this.id) new SessionStore(this.host, lineage.rootId).events.echo(event);
+  }
+
+  notify(text: string): void {
+    this.store.events.emit({ type: 'notice', text });
+  }
+
+  /** For what is found again each time that files are looked at. */
+  notifyOnce(text: string): void {
+    if (!this.noticed.has(text)) this.notify(text);
+    this.noticed.add(text);
+  }
+
+  async catalog({ catalog }: Pick<ToolState, 'catalog'>): Promise<Catalog> {
+    if (!catalog) return EMPTY_CATALOG;
+    const { journal } = new SessionStore(this.host, catalog.sessionId);
+    return (await journal.resultOf<Catalog>(catalog.key)) ?? EMPTY_CATALOG;
+  }
+
+  mcp({ setup }: { setup: Outfit & Pick<Setup, 'root' | 'environmentId'> }): McpServers {
+    return new McpServers(this.host.mcp, {
+      servers: serversOf(setup),
+      cwd: setup.root,
+      settings: setup.settings.mcp,
+      // Without what hooks and items add, so that the sessions of one run share their connections.
+      environment: () => this.host.environments.forUsersPrograms(setup.environmentId),
+      isOffered: (name) => !isWithheld(setup, name) && hiddenTools(setup.policy, [name]).length === 0,
+      notify: (text) => this.notifyOnce(text),
+    });
+  }
+
+  /** That of its commands. */
+  environment(view: WithEnvironment): Promise<Environment> {
+    return this.scopeOf(view).environment();
+  }
+
+  withheld(view: WithEnvironment): Promise<string[]> {
+    return this.scopeOf(view).withheld();
+  }
+
+  secrets(view: WithEnvironment, files?: readonly string[]): Promise<Secrets> {
+    return this.scopeOf(view).known(files);
+  }
+
+  /** All that the model is told, apart from the results of its calls, comes through here. */
+  async masked(view: WithEnvironment, prose: readonly Words[]): Promise<Words[]> {
+    const secrets = prose.length > 0 ? await this.secrets(view) : [];
+    const masked = prose.map((words) => ({ ...words, text: redacted(words.text, secrets) }));
+    const mask = masked.map(({ kind, text }) => kind === 'user' && firstMaskIn(text)).find(Boolean);
+    if (mask && view.setup.lineage?.rootId === this.id)
+      this.notifyOnce(
+        `The model sees ${mask} in place of a secret in your message. To let commands use one, put it in a variable and name that with --pass-env.`,
+      );
+    return masked;
+  }
+
+  commands(view: WithEnvironment): Commands {
+    const scope = this.scopeOf(view);
+    return new Commands(this.store, this.host.supervisor, () => scope.environment(), {
+      known: (files) => scope.known(files),
+      withheld: () => scope.withheld(),
+      caller: () => scope.caller(),
+      notify: (text) => this.notifyOnce(text),
+    });
+  }
+
+  private scopeOf({ setup, toolState }: WithEnvironment): SecretScope {
+    return new SecretScope(this.host.environments, { ...setup, catalog: toolState?.catalog ?? setup.catalog });
+  }
+
+  async toolContext(
+    conversation: Conversation,
+    toolUseId: string,
+    state: ToolState,
+    signal: AbortSignal,
+  ): Promise<ToolContext> {
+    const { journal, outputs, events } = this.store;
+    const { root, policy, sandbox, settings, lineage } = conversation.setup;
+    const { maxPermissionMode = 'default' } = settings.caps;
+    let secrets = await this.secrets(conversation);
+    return {
+      toolUseId,
+      sessionId: this.id,
+      root,
+      projectRoot: lineage.projectRoot,
+      policy: { ...(await withSkills(policy, state.skills)), sandbox },
+      sandbox,
+      modeAfterPlan: isLooser('default', maxPermissionMode) ? maxPermissionMode : 'default',
+      state,
+      delegation: new Delegation(this, conversation, state, toolUseId),
+      skills: new Skills(this, conversation, state, signal),
+      mcp: this.mcp(conversation),
+      knownSecrets: async (files) => (secrets = await this.secrets(conversation, files)),
+      journal,
+      outputs,
+      commands: this.commands(conversation),
+      signal,
+      progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets) }),
+      showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),
+    };
+  }
+}

@@ -1,0 +1,77 @@
+import path from 'node:path';
+import { z } from 'zod';
+import { contextSettingsSchema } from '../../core/context-plan';
+import { budgetSchema, passEnvSchema } from '../../core/session-input';
+import { mcpSettingsSchema } from '../../engines/mcp/settings';
+import { memorySettingsSchema } from '../../engines/memory/settings';
+import { openJsonFile } from '../../platform/configuration/json-file';
+import { capsSchema } from './caps';
+
+const price = z.number().nonnegative();
+
+/** Dollars per million tokens. */
+const pricesSchema = z.strictObject({
+  input: price,
+  output: price,
+  cacheWrite: price.optional(),
+  cacheRead: price.optional(),
+});
+
+const modelOverrideSchema = z.strictObject({
+  contextWindow: z.int().positive().optional(),
+  maxOutputTokens: z.int().positive().optional(),
+  prices: pricesSchema.optional(),
+});
+export type ModelOverride = z.infer<typeof modelOverrideSchema>;
+
+export const settingsSchema = z.strictObject({
+  model: z.string().min(1).default('claude-opus-5-6'),
+  /** For summaries, the judge and the classifier. */
+  cheapModel: z.string().min(1).default('claude-haiku-5-5'),
+  models: z.record(z.string(), modelOverrideSchema).default({}),
+  /** For a session that is given no budget, and the least for such a batch. */
+  maxBudgetUsd: budgetSchema.default(50),
+  /** For a batch that is given no budget. */
+  maxBudgetUsdPerItem: z.number().nonnegative().default(5),
+  /** A stream that delivers nothing for this long is dropped and asked for again. Pings do not count. */
+  streamStallSeconds: z.number().positive().max(3600).default(300),
+  /** A model call that has been failing for this long ends the session. */
+  outageMinutes: z.number().nonnegative().default(90),
+  verifyTimeoutMinutes: z.number().positive().default(60),
+  /** The secret variables that the commands of every session get. */
+  passEnv: passEnvSchema.optional(),
+  checkpoints: z.boolean().default(true),
+  /** The depth and the count are for a whole tree of subagents, and the tool calls for each. */
+  agents: z
+    .strictObject({
+      maxDepth: z.int().nonnegative().default(3),
+      maxCount: z.int().nonnegative().max(2000).default(200),
+      maxToolCalls: z.int().positive().default(1000),
+    })
+    .prefault({}),
+  /** Files of custom tools, by their paths from Longhaul's home. A worker loads them as it starts. */
+  toolModules: z.array(z.string().min(1)).default([]),
+  mcp: mcpSettingsSchema.prefault({}),
+  memory: memorySettingsSchema.prefault({}),
+  caps: capsSchema.default({}),
+  context: contextSettingsSchema.prefault({}),
+});
+export type Settings = z.infer<typeof settingsSchema>;
+
+/** Longhaul's own settings, from settings.json in its home. */
+export async function loadSettings(home: string): Promise<Settings> {
+  const read = await openJsonFile(path.join(home, 'settings.json'));
+  return read?.(settingsSchema) ?? defaultSettings();
+}
+
+export function defaultSettings(): Settings {
+  return settingsSchema.parse({});
+}
+
+/** Settings that do not parse stop each new session with the reason, but never a worker. */
+export function toolModulesIn(home: string): Promise<string[]> {
+  return loadSettings(home).then(
+    ({ toolModules }) => toolModules,
+    () => [],
+  );
+}

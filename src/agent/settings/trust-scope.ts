@@ -1,0 +1,217 @@
+// What trust in a workspace lets run or grants, in a form that can be shown and compared.
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { z } from 'zod';
+import { isMap } from '../../core/parse';
+import { inlineCommandsOf } from '../../engines/extensions/arguments';
+import type { Places } from '../../engines/extensions/definitions';
+import {
+  commandsIn,
+  existing,
+  packageScriptsOf,
+  recipeFilesOf,
+  scriptsNamedBy,
+  withLoadedFiles,
+} from '../../engines/hooks/named-scripts';
+import { HONOURED_KEYS } from '../../platform/configuration/frozen-layers';
+import { openJsonFile } from '../../platform/configuration/json-file';
+import { digest } from '../../platform/files/digest';
+import { contains, realPath } from '../../platform/files/real-paths';
+import { hashOf, smallFile } from '../../platform/files/regular-file';
+import { MB } from '../../platform/files/size-limit';
+import { programSettings } from '../../platform/git/configured-programs';
+
+/** One key of one file, or a script. */
+export interface TrustItem {
+  /** From the workspace. */
+  readonly file: string;
+  readonly key: string;
+  readonly lines: readonly string[];
+}
+
+export interface TrustChange extends Omit<TrustItem, 'lines'> {
+  readonly before: readonly string[];
+  readonly after: readonly string[];
+}
+
+const SETTINGS_FILES = ['.claude/settings.json', '.claude/settings.local.json'];
+const HOOKS_FOLDER = '.claude/hooks';
+const [HOOK_SCRIPT, SERVER_SCRIPT, COMMANDS] = ['script of a hook', 'script of a server', 'inline commands'];
+const [GIT_PROGRAMS, GIT_SCRIPT] = ['programs that git runs', 'script that git runs'];
+
+/** Each line of these grants something, so one that is gone needs no consent. */
+const GRANTS = [
+  'permissions.allow',
+  'permissions.additionalDirectories',
+  'passEnv',
+  'mcpServers',
+  'allowed-tools',
+  'registries',
+  COMMANDS,
+  GIT_PROGRAMS,
+];
+/** Each line of these takes something away, so a new one needs none. */
+const LIMITS = ['permissions.deny', 'permissions.ask', 'disabledMcpjsonServers'];
+
+const MAX_SHOWN_SCRIPT_BYTES = 100_000;
+const MAX_SCRIPT_MB = 64;
+const SECRET_NAME = /token|secret|password|authorization|key$|^credential\./i;
+
+export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
+  const { root, userHome } = places;
+  // Every command that starts work loads this file, and few of them need the readers.
+  const { scan } = await import('../../engines/extensions/catalog.js');
+  const { registriesNamedIn } = await import('../../platform/registries/project.js');
+  const [settings, servers, { skills, agents }, ofGit] = await Promise.all([
+    Promise.all(SETTINGS_FILES.map(async (file) => ({ file, values: await valuesIn(root, file) }))),
+    valuesIn(root, '.mcp.json').then(({ mcpServers }) => mcpServers),
+    scan({ ...places, isTrusted: true, isBare: false }),
+    programSettings(root, { PATH: process.env.PATH, HOME: userHome }),
+  ]);
+  const ownAgents = agents.filter(({ scope }) => scope === 'project');
+  const hooks = [...settings.map(({ values }) => values.hooks), ...ownAgents.map((agent) => agent.hooks)];
+  const hookFiles = hooks.some(Boolean) ? await filesUnder(root, HOOKS_FOLDER) : [];
+  return [
+    ...settings.flatMap(({ file, values }) => itemsIn(file, honoured(values))),
+    ...itemsIn('.mcp.json', { mcpServers: eachServer(servers) }),
+    ...registriesNamedIn(root).flatMap(({ file, registries }) =>
+      itemsIn(file, { registries: registries.map(({ url }) => url) }),
+    ),
+    ...skills
+      .filter(({ scope }) => scope === 'project')
+      .flatMap(({ file, allowedTools, body }) =>
+        itemsIn(path.relative(root, file), { 'allowed-tools': allowedTools, [COMMANDS]: inlineCommandsOf(body) }),
+      ),
+    ...ownAgents.flatMap((agent) =>
+      itemsIn(path.relative(root, agent.file), {
+        hooks: agent.hooks,
+        mcpServers: eachServer(agent.mcpServers),
+        permissionMode: agent.permissionMode,
+        initialPrompt: agent.initialPrompt?.trimStart().startsWith('/') ? agent.initialPrompt : undefined,
+      }),
+    ),
+    ...itemsIn('.git/config', { [GIT_PROGRAMS]: ofGit.map(({ key, value }) => ({ [key]: value })) }),
+    ...(await scripts(root, HOOK_SCRIPT, commandsIn(hooks), hookFiles)),
+    ...(await scripts(root, SERVER_SCRIPT, commandsIn([servers, ownAgents.map((agent) => agent.mcpServers)]))),
+    ...(await scripts(
+      root,
+      GIT_SCRIPT,
+      ofGit.map(({ value }) => value),
+    )),
+  ];
+}
+
+/** The differences that need the user's consent. */
+export function changesBetween(trusted: readonly TrustItem[], current: readonly TrustItem[]): TrustChange[] {
+  const idOf = ({ file, key }: TrustItem): string => `${file}\0${key}`;
+  const [old, now] = [trusted, current].map((items) => new Map(items.map((item) => [idOf(item), item.lines])));
+  const all = new Map([...trusted, ...current].map((item) => [idOf(item), item]));
+  return [...all]
+    .map(([id, { file, key }]) => ({ file, key, before: old?.get(id) ?? [], after: now?.get(id) ?? [] }))
+    .filter(needsConsent);
+}
+
+/** Small enough for a session to keep. It shows only whether the item has changed. */
+export function digested(item: TrustItem): TrustItem {
+  return { ...item, lines: [digest(item.lines)] };
+}
+
+export function concernsHooks({ key }: TrustChange): boolean {
+  return key === 'hooks' || key === HOOK_SCRIPT;
+}
+
+function needsConsent({ key, before, after }: TrustChange): boolean {
+  const added = (): string[] => after.filter((line) => !before.includes(line));
+  if (GRANTS.includes(key)) return added().length > 0;
+  // A rule such as `Read(!a)` is an exemption from those before it.
+  if (LIMITS.includes(key))
+    return before.some((line) => !after.includes(line)) || added().some((line) => line.includes('(!'));
+  if ([HOOK_SCRIPT, SERVER_SCRIPT, GIT_SCRIPT].includes(key) && after.length === 0) return false;
+  return before.join('\n') !== after.join('\n');
+}
+
+/** A file that cannot be read grants nothing. Whoever loads it says why. */
+async function valuesIn(root: string, file: string): Promise<Record<string, unknown>> {
+  const read = await openJsonFile(path.join(root, file)).catch(() => undefined);
+  return read?.(z.record(z.string(), z.unknown()).catch({})) ?? {};
+}
+
+function honoured({ permissions, ...values }: Record<string, unknown>): Record<string, unknown> {
+  const keys = [...HONOURED_KEYS.filter((key) => key !== 'claudeMdExcludes'), 'disabledMcpjsonServers'];
+  return Object.fromEntries([
+    ...Object.entries(isMap(permissions) ? permissions : {}).map(([key, value]) => [`permissions.${key}`, value]),
+    ...keys.map((key) => [key, values[key]]),
+  ]) as Record<string, unknown>;
+}
+
+function eachServer(servers: unknown): object[] {
+  return Object.entries(isMap(servers) ? servers : {}).map(([name, entry]) => ({ [name]: entry }));
+}
+
+function itemsIn(file: string, values: Readonly<Record<string, unknown>>): TrustItem[] {
+  return Object.entries(values)
+    .filter(([, value]) => value !== undefined)
+    .map(([key, value]) => ({ file, key, lines: linesOf(value) }))
+    .filter(({ lines }) => lines.length > 0)
+    .sort((a, b) => (a.key < b.key ? -1 : 1));
+}
+
+/** A line for each entry of a list, and for each entry of the lists in a map, as with the events of `hooks`. */
+function linesOf(value: unknown): string[] {
+  if (Array.isArray(value)) return value.map(jsonOf);
+  if (!isMap(value)) return [jsonOf(value)];
+  return Object.keys(value)
+    .sort()
+    .flatMap((key) => [value[key]].flat().map((entry) => `${jsonOf(key)}: ${jsonOf(entry)}`));
+}
+
+/** The same whatever the order of keys. A secret is neither stored nor shown, but a change to it is noticed. */
+function jsonOf(value: unknown): string {
+  return JSON.stringify(value, (key, part: unknown) => {
+    if (typeof part === 'string' && SECRET_NAME.test(key) && !part.includes('$')) return `(hidden, ${digest(part)})`;
+    return isMap(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
+  });
+}
+
+async function filesUnder(root: string, folder: string): Promise<string[]> {
+  const entries = await fs.readdir(path.join(root, folder), { withFileTypes: true }).catch(() => []);
+  const found = entries
+    .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
+    .map(async (entry) => {
+      const file = path.join(folder, entry.name);
+      return entry.isDirectory() ? filesUnder(root, file) : [file];
+    });
+  return (await Promise.all(found)).flat();
+}
+
+/** What the commands run of the workspace. `others` may be run too. */
+async function scripts(
+  root: string,
+  key: string,
+  commands: readonly string[],
+  others: readonly string[] = [],
+): Promise<TrustItem[]> {
+  const ofPackage = await packageScriptsOf(root, commands);
+  const all = [...commands, ...ofPackage.values()];
+  const named = [
+    ...(await scriptsNamedBy(root, all)),
+    ...(await existing(root, root, others, { mustLookLikeScript: true })),
+  ];
+  const files = new Set([...(await withLoadedFiles(root, named)), ...(await recipeFilesOf(root, all))]);
+  const items = itemsIn('package.json', { [key]: Object.fromEntries(ofPackage) });
+  for (const file of [...files].sort()) {
+    const lines = await scriptLines(root, file).catch(() => undefined);
+    if (lines) items.push({ file: path.relative(root, file), key, lines });
+  }
+  return items;
+}
+
+async function scriptLines(root: string, file: string): Promise<string[]> {
+  const stats = await fs.stat(file);
+  const real = await realPath(file);
+  if (!contains(root, real)) return [`(a link to ${real})`];
+  const bytes = await smallFile(file, MAX_SCRIPT_MB * MB);
+  if (!bytes) return [`(${stats.size} bytes, changed at ${stats.mtime.toISOString()})`];
+  const text = bytes.length <= MAX_SHOWN_SCRIPT_BYTES && !bytes.includes(0) ? bytes.toString() : '\uFFFD';
+  return text.includes('\uFFFD') ? [`(${bytes.length} bytes, SHA-256 ${hashOf(bytes)})`] : text.trimEnd().split('\n');
+}

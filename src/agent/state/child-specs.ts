@@ -1,0 +1,94 @@
+import type { ToolState } from '../../core/effects';
+import type { Denial } from '../../core/item-record';
+import type { Position } from '../../core/ports';
+import type { SessionOptions } from '../../core/session-input';
+import type { TerminalReason } from '../../core/state';
+import type { AgentFile } from '../../engines/extensions/definitions';
+import type { InheritedConfig } from '../../platform/registries/discovery';
+import type { Setup } from './entries';
+
+/** What a child's rights are worked out from. */
+export type Heritage = Pick<
+  Setup,
+  | 'root'
+  | 'layers'
+  | 'policy'
+  | 'settings'
+  | 'environmentId'
+  | 'passEnv'
+  | 'variables'
+  | 'lineage'
+  | 'places'
+  | 'allowlists'
+  | 'mcpServers'
+> &
+  InheritedState & {
+    readonly isSandboxed: boolean;
+    /** That of the parent's sandbox. */
+    readonly scratch?: string;
+    readonly toolConfig?: InheritedConfig;
+  };
+
+type InheritedState = Pick<ToolState, 'mode' | 'catalog' | 'skills'>;
+
+/** A child's task. It is stored with the child, so neither it nor the rights travel through history. */
+export interface Brief {
+  readonly heritage: Heritage;
+  readonly root: string;
+  readonly prompt?: string;
+  /** The part of the prompt that the user began with a slash command. */
+  readonly command?: string;
+  readonly options: SessionOptions;
+  readonly agent?: AgentFile;
+  /** Under which its answer is cached. */
+  readonly cacheKey?: string;
+  /** The names of its tools. */
+  readonly tools: readonly string[];
+  /** A session whose conversation it continues. */
+  readonly resume?: string;
+  /** The answer that forked it. */
+  readonly fork?: Position;
+  /** The step of a batch's item that it works for. The batch then checks its work, on a clean tree. */
+  readonly item?: { readonly batchId: string; readonly index: number; readonly seq: number };
+  /** For an item that works in the user's folder: the snapshot of it from before the batch. */
+  readonly originalTree?: string;
+  /** Its changes since `base` come back as `branch`. */
+  readonly isolation?: { readonly name: string; readonly base: string; readonly branch: string };
+}
+
+/** How a child ended. */
+export interface Conclusion {
+  readonly reason: TerminalReason;
+  readonly text: string;
+  readonly denial?: Denial;
+}
+
+export const BRIEF_KEY = 'child.brief';
+export const CONCLUSION_KEY = 'child.conclusion';
+
+/** In the journal of a tree's root: the claim that names its child with this number. They count from 0, without gaps. */
+export const childKey = (rootRunId: string, place: number): string => `${rootRunId}.child-${place}`;
+
+export function heritageOf(setup: Setup, { mode, catalog, skills }: InheritedState): Heritage {
+  const { root, layers, policy, settings, environmentId, variables, lineage, sandbox, places, allowlists, mcpServers } =
+    setup;
+  return {
+    root,
+    layers,
+    policy,
+    settings,
+    environmentId,
+    passEnv: setup.passEnv,
+    variables,
+    lineage,
+    places,
+    allowlists,
+    mcpServers,
+    mode,
+    catalog,
+    skills,
+    isSandboxed: sandbox !== undefined,
+    scratch: sandbox?.scratch,
+    toolConfig: sandbox?.toolConfig,
+  };
+}

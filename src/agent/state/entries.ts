@@ -1,0 +1,192 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import type { Layer } from '../../core/context-plan';
+import type { CatalogRef, Effect, ToolState } from '../../core/effects';
+import type { Budget } from '../../core/limits';
+import type { Position } from '../../core/ports';
+import type { PermissionDenial } from '../../core/session-api';
+import type { SessionOptions } from '../../core/session-input';
+import type { Spend, Usage } from '../../core/spend';
+import type { CallStatus } from '../../core/tool-calls';
+import type { AgentFile, Places } from '../../engines/extensions/definitions';
+import type { Hook } from '../../engines/hooks/hook';
+import type { McpServer } from '../../engines/mcp/config';
+import type { ModelProfile } from '../../engines/model/profiles';
+import type { Policy } from '../../engines/permissions/policy';
+import type { FrozenLayer } from '../../platform/configuration/frozen-layers';
+import type { Sandbox } from '../../platform/sandbox/sandbox';
+import type { Settings } from '../settings/settings';
+
+/** A session's place in its tree. */
+export interface Lineage {
+  /** The session or batch that the user started. Approvals are shown there. */
+  readonly rootId: string;
+  readonly rootRunId: string;
+  /** The user's own folder, even where the session works in a worktree. */
+  readonly projectRoot: string;
+  readonly depth: number;
+  /** Set for a subagent. */
+  readonly agentType?: string;
+  /** The call that started it, or that started its batch. */
+  readonly caller?: { readonly sessionId: string; readonly runId: string; readonly toolUseId?: string };
+  /** The head from which it was forked. Its siblings begin with the same request. */
+  readonly forkedAt?: string;
+}
+
+/** What is fixed when a session starts, so that neither an upgrade nor an edited file can change it underfoot. */
+export interface Setup {
+  readonly runId: string;
+  /** The queue of the host that has `root`. */
+  readonly host?: string;
+  readonly root: string;
+  readonly system: { readonly shared: string; readonly session: string };
+  readonly tools: Anthropic.Tool[];
+  readonly model: ModelProfile;
+  readonly fallbackModel?: ModelProfile;
+  readonly cheapModel: ModelProfile;
+  readonly options: SessionOptions;
+  readonly settings: Settings;
+  /** What the run began with. Unset for a child, which spends its parent's. */
+  readonly maxBudgetUsd?: Budget;
+  readonly environmentId?: string;
+  /** The secret variables that its commands get. */
+  readonly passEnv?: readonly string[];
+  readonly lineage: Lineage;
+  readonly layers: readonly FrozenLayer[];
+  readonly policy: Policy;
+  readonly hooks: readonly Hook[];
+  readonly sandbox?: Sandbox;
+  readonly places: Places;
+  /** As it was at the start. The tools' state has the current one. */
+  readonly catalog?: CatalogRef;
+  readonly agent?: AgentFile;
+  /** The `tools` of its own agent file and of its ancestors'. A tool must be on every one. */
+  readonly allowlists: readonly (readonly string[])[];
+  readonly mcpServers: readonly McpServer[];
+  /** What SessionStart hooks set for later commands. */
+  readonly variables?: Readonly<Record<string, string>>;
+}
+
+/** A call's result, as the journal and the transcript keep it. */
+export interface CallResult {
+  readonly toolUseId: string;
+  readonly status: CallStatus;
+  readonly text: string;
+  readonly image?: Anthropic.Base64ImageSource;
+  /** The deferred tools that it loads. */
+  readonly tools?: readonly Anthropic.Tool[];
+  /** Follows the round's results, as parts of its own. */
+  readonly prose?: readonly Words[];
+  readonly effects: readonly Effect[];
+  /** How the tool can undo the call, in words for the user. */
+  readonly compensation?: string;
+  /** Why a hook wants the session to end. */
+  readonly stop?: string;
+  /** For the user: why the call was denied, and what would allow it. */
+  readonly denial?: string;
+}
+
+export interface Answer {
+  readonly model: string;
+  readonly content: Anthropic.ContentBlockParam[];
+  readonly stopReason: Anthropic.StopReason | null;
+  readonly stopDetails: Anthropic.RefusalStopDetails | null;
+  /** Of the request that gave this answer. */
+  readonly usage: Usage;
+  /** Of that request and the failed ones before it. */
+  readonly spend: Spend;
+}
+
+/** An answer together with the results of its calls. They are one value, so nothing can come between them. */
+export interface Round {
+  readonly kind: 'round';
+  /** The id of the answer's entry. */
+  readonly id: string;
+  readonly turn: number;
+  readonly content: readonly Anthropic.ContentBlockParam[];
+  /** Empty until the round has been settled. */
+  readonly results: readonly CallResult[];
+  /** The answer stopped short, and the next one goes on from it. */
+  readonly isUnfinished?: boolean;
+  /** Its long results have been replaced by pointers. */
+  readonly isCleared?: boolean;
+}
+
+/**
+ * The user's words, or Longhaul's. A compaction replaces the `briefing` and the `marker` that the last one left. It
+ * keeps the last `standing` part on each topic, and each `skill` of the current user turn.
+ */
+export interface Prose {
+  readonly kind: 'user' | 'note' | 'summary' | 'briefing' | 'marker' | 'standing' | 'skill';
+  readonly topic?: string;
+  /** The turn that it follows. */
+  readonly turn: number;
+  readonly text: string;
+}
+
+export type Words = Omit<Prose, 'turn'>;
+
+export type Part = Prose | Round;
+
+/** Turns an estimate into the API's own count: `estimate * density + offset`. */
+export interface Gauge {
+  readonly density: number;
+  readonly offset: number;
+}
+
+/** All that a conversation amounts to, so that loading one never reads past the start of its epoch. */
+export interface Snapshot {
+  readonly setup: Setup;
+  readonly turns: number;
+  readonly parts: readonly Part[];
+  readonly gauge: Gauge;
+  /** The rounds up to which the last two microcompacts cleared. What comes before them is still in the cache. */
+  readonly settledAt: readonly string[];
+  readonly toolState: Omit<ToolState, 'knownFiles'> & { readonly knownFiles: readonly [string, string][] };
+  readonly denials: readonly PermissionDenial[];
+  /** A call has succeeded since the last of `denials`. */
+  readonly hasWorkedSinceDenial?: boolean;
+}
+
+export interface AppliedLayer {
+  readonly layer: Layer;
+  readonly freedTokens: number;
+  readonly turns: readonly number[];
+  /** The calls whose results were cleared. */
+  readonly cleared?: readonly string[];
+}
+
+/** Why an epoch began. */
+export type Change =
+  | { readonly cause: 'start'; readonly from?: Position }
+  | { readonly cause: 'fallback' | 'repair' | 'overflow'; readonly why: string; readonly spend: Spend }
+  | {
+      readonly cause: 'compaction';
+      readonly applied: readonly AppliedLayer[];
+      readonly filler: string;
+      readonly failure?: string;
+    };
+
+export type EpochEntry<C extends Change = Change> = {
+  readonly kind: 'epoch';
+  readonly change: C;
+  readonly snapshot: Snapshot;
+};
+
+export interface AnswerEntry {
+  readonly kind: 'answer';
+  readonly answer: Answer;
+  readonly attempt: number;
+}
+
+export interface News {
+  readonly prose: readonly Words[];
+  readonly effects: readonly Effect[];
+}
+
+/** What the model is told between two answers. */
+export interface InputEntry extends News {
+  readonly kind: 'input';
+  readonly results: readonly CallResult[];
+}
+
+export type Entry = EpochEntry | AnswerEntry | InputEntry;

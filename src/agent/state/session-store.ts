@@ -1,0 +1,68 @@
+import path from 'node:path';
+import { Attempts } from '../../engines/model/attempts';
+import { CheckpointLog } from '../../platform/checkpoints/checkpoint-log';
+import { digest } from '../../platform/files/digest';
+import { ChunkTape } from '../../platform/store/chunk-log';
+import { EventLog } from '../../platform/store/event-log';
+import { FileTape } from '../../platform/store/file-log';
+import { Journal } from '../../platform/store/journal';
+import { Outputs } from '../../platform/store/outputs';
+import { FileRecords, type Records } from '../../platform/store/records';
+import { recordsIn, shelfIn, type Storage } from '../../platform/store/storage';
+import { BudgetLog } from './budget-log';
+import { Latest } from './latest';
+import { Transcript } from './transcript';
+
+/** Everything that is kept of one session. With a bucket, only its outputs and its commands' records stay on the host. */
+export class SessionStore {
+  /** On this host. */
+  readonly folder: string;
+  readonly journalFolder: string;
+  readonly isShared: boolean;
+  readonly transcript: Transcript;
+  readonly journal: Journal;
+  /** The part of the journal in `journalFolder`. The supervisor writes there, and has no key and no bucket. */
+  readonly commandJournal: Journal;
+  /** What each request to the model cost, whether or not it gave an answer. */
+  readonly attempts: Attempts;
+  readonly budgets: BudgetLog;
+  readonly checkpoints: CheckpointLog;
+  readonly latest: Latest;
+  readonly outputs: Outputs;
+  readonly events: EventLog;
+  private readonly name: string;
+
+  constructor(
+    private readonly storage: Storage,
+    sessionId: string,
+  ) {
+    const { home, bucket, cipher } = storage;
+    this.name = `sessions/${folderName(sessionId)}`;
+    this.folder = path.join(home, this.name);
+    this.journalFolder = path.join(this.folder, 'journal');
+    this.isShared = bucket !== undefined;
+    this.transcript = new Transcript(this.records('transcript'));
+    const commands = new FileRecords(this.journalFolder);
+    this.commandJournal = new Journal(commands);
+    this.journal = new Journal(this.records('journal'), bucket && commands);
+    this.attempts = new Attempts(this.records('attempts'));
+    this.budgets = new BudgetLog(this.records('budgets'));
+    this.checkpoints = new CheckpointLog(this.records('checkpoints'));
+    this.latest = new Latest(shelfIn(storage, this.name));
+    this.outputs = new Outputs(path.join(this.folder, 'outputs'));
+    const tape = bucket
+      ? new ChunkTape(this.records('events'), `${bucket.address}/${this.name}`)
+      : new FileTape(path.join(this.folder, 'events.jsonl'), cipher);
+    this.events = new EventLog(tape, sessionId, this.folder);
+  }
+
+  records(part = ''): Records {
+    return recordsIn(this.storage, path.posix.join(this.name, part));
+  }
+}
+
+/** A session id is any text. One that is not a safe name on every file system gets a digest to keep it apart. */
+function folderName(sessionId: string): string {
+  const plain = sessionId.toLowerCase().replace(/[^a-z0-9_-]/g, '_');
+  return /^[a-z0-9_-]{1,80}$/.test(sessionId) ? plain : `${plain.slice(0, 40)}.${digest(sessionId)}`;
+}

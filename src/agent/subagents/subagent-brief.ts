@@ -1,0 +1,127 @@
+import type { ActiveSkill, ToolState } from '../../core/effects';
+import { compileSchema } from '../../engines/checks/answer-schema';
+import { AGENT_TYPES, type AgentType, READING_TOOLS, REPORTING } from '../../engines/extensions/agent-types';
+import type { AgentFile } from '../../engines/extensions/definitions';
+import type { Conversation } from '../context/conversation';
+import { withSkills } from '../extensions/skills';
+import type { Session } from '../session/session';
+import type { Brief, Heritage } from '../state/child-specs';
+import type { Setup } from '../state/entries';
+import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/offer';
+import { narrowedBy } from './agent-file';
+import { isReadOnly } from './result-cache';
+
+export interface AgentTask {
+  readonly taskId: string;
+  readonly type: string;
+  readonly prompt: string;
+  readonly model?: string;
+  readonly schema?: Record<string, unknown>;
+  /** The skill that the task is. */
+  readonly skill?: ActiveSkill;
+  readonly isIsolated?: boolean;
+  readonly isBackground?: boolean;
+}
+
+/** Who does a task, and how. */
+interface Cast {
+  readonly type: Omit<AgentType, 'purpose'>;
+  readonly file?: AgentFile;
+  readonly isIsolated: boolean;
+  readonly isBackground: boolean;
+  readonly cacheMs?: number;
+}
+
+/** A file takes the place of the built-in type of its name. Throws words for the model. */
+export async function castFor(
+  task: AgentTask,
+  session: Session,
+  { setup }: Conversation,
+  state: ToolState,
+): Promise<Cast> {
+  const { agents } = await session.catalog(state);
+  const isFork = task.type === 'fork';
+  const file = agents.find(({ name }) => name === task.type);
+  const type = file ? { role: REPORTING, isIsolated: file.isIsolated } : AGENT_TYPES.get(task.type);
+  if (!type) {
+    const names = new Set([...AGENT_TYPES.keys(), ...agents.map(({ name }) => name)]);
+    const usable = [...names].filter((name) => isAgentListed(setup.allowlists, name));
+    throw new Error(`There is no subagent_type ${task.type}. There are ${usable.join(', ')}.`);
+  }
+  // A skill comes this way without having been judged as a call of Agent.
+  const policy = await withSkills(setup.policy, state.skills);
+  if (isNameDenied(policy, 'Agent', task.type) || !isAgentListed(setup.allowlists, task.type)) {
+    throw new Error(`This session may not start a subagent of the type ${task.type}.`);
+  }
+  const isIsolated = task.isIsolated || type.isIsolated || false;
+  if (isFork && (isIsolated || task.model)) throw new Error('A fork keeps your folder and your model.');
+  if (isIsolated && state.mode === 'plan') throw new Error('Plan mode makes no worktrees.');
+  if (task.schema) await compileSchema(task.schema);
+
+  const mayCache = file !== undefined && isReadOnly(file) && !isIsolated;
+  if (file?.cacheMs && !isReadOnly(file)) {
+    session.notifyOnce(`Skipped the cache in ${file.file}: give it only tools that read, or permissionMode: plan.`);
+  }
+  const isBackground = task.isBackground ?? file?.isBackground ?? false;
+  return { type, file, isIsolated, isBackground, cacheMs: mayCache ? file.cacheMs : undefined };
+}
+
+export async function subagentBrief(
+  task: AgentTask,
+  { type, file }: Cast,
+  session: Session,
+  { setup, head }: Conversation,
+  inherited: Heritage,
+): Promise<Brief> {
+  const isFork = task.type === 'fork';
+  const isOnStaff = file !== undefined && isStaffOf(setup, file);
+  const heritage: Heritage = {
+    ...inherited,
+    mode: type.isReadOnly ? 'plan' : inherited.mode,
+    skills: task.skill ? [...inherited.skills, task.skill] : inherited.skills,
+    allowlists: inherited.allowlists.slice(0, isOnStaff ? -1 : undefined),
+    mcpServers: type.isReadOnly ? [] : inherited.mcpServers,
+    // The checkpoints of the session that the user started cover what its subagents do.
+    settings: { ...inherited.settings, checkpoints: false },
+    lineage: { ...inherited.lineage, agentType: task.type, forkedAt: isFork ? head : undefined },
+  };
+  const { effort, bare, appendSystemPrompt } = setup.options;
+  const model = task.model ?? file?.model ?? modelFor(type, setup);
+  const tools = (isOnStaff ? session.host.toolbox.definitions : setup.tools).map(({ name }) => name);
+  const shape = task.schema
+    ? `\n\nYour final answer must be one JSON value that fits ${JSON.stringify(task.schema)}`
+    : '';
+  return {
+    heritage: file ? await narrowedBy(file, heritage, (notice) => session.notifyOnce(notice)) : heritage,
+    root: setup.root,
+    agent: file,
+    prompt: isFork
+      ? `You are now a fork of the agent above, and do only this part. ${type.role}\n\n${task.prompt}${shape}`
+      : task.prompt,
+    options: {
+      model,
+      fallbackModel: setup.fallbackModel?.id,
+      effort: file?.effort ?? (model === setup.model.id ? effort : undefined),
+      bare,
+      jsonSchema: task.schema,
+      appendSystemPrompt: [appendSystemPrompt, type.role].filter(Boolean).join('\n\n'),
+    },
+    tools: type.isReadOnly ? tools.filter((name) => READING_TOOLS.includes(name)) : tools,
+    fork: isFork ? { sessionId: session.id, head } : undefined,
+  };
+}
+
+/**
+ * The main agent's list is its own outfit. Those whom it names bring theirs, under the same rules, but an untrusted
+ * file cannot get past a list that the user wrote by taking one of its names.
+ */
+function isStaffOf({ agent, lineage }: Setup, { name, tools, isTrusted }: AgentFile): boolean {
+  if (!agent?.tools || !tools || lineage.agentType !== undefined) return false;
+  return agentsNamedIn(agent.tools).includes(name) && (isTrusted || !agent.isTrusted);
+}
+
+/** The model that the user chose for the parent counts as strong, unless it is the cheap one. */
+function modelFor({ tier }: Cast['type'], { model, cheapModel, settings }: Setup): string {
+  if (tier === 'cheap') return cheapModel.id;
+  return tier === 'strong' && model.id === cheapModel.id ? settings.model : model.id;
+}

@@ -1,0 +1,126 @@
+import type { Stats } from 'node:fs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { codeOf, ignoring, messageOf } from '../../core/errors';
+import { clip } from '../../core/text';
+import { diffOf } from '../../platform/files/diff';
+import { inTurn } from '../../platform/files/in-turn';
+import { realTarget } from '../../platform/files/paths';
+import { hashOf, withRegularFile } from '../../platform/files/regular-file';
+import { assertSmall } from '../../platform/files/size-limit';
+import { syncFolder } from '../../platform/store/files';
+import type { ToolContext, ToolOutput } from './define-tool';
+import { type Plan, planChange } from './masked-change';
+import { stage, sweep } from './staged-change';
+
+const MAX_DIFFED_BYTES = 500_000;
+const MAX_DIFF_CHARS = 20_000;
+
+interface StagedChange {
+  kind: 'staged';
+  target: string;
+  staged: string;
+  /** Hashes of the content. A file that does not exist has none. */
+  before: string | undefined;
+  after: string;
+  message: string;
+  diff?: string;
+}
+
+/** A refusal is claimed too, or a stalled attempt could still write after the model was told that nothing changed. */
+type Claim = StagedChange | { kind: 'refused'; message: string };
+
+/**
+ * Changes a file at most once for a toolUseId, however many attempts run and wherever they die. Any attempt may
+ * propose, the journal picks one proposal, and every attempt then acts on that one alone.
+ */
+export async function changeOnce(file: string, context: ToolContext, plan: Plan): Promise<ToolOutput> {
+  const { journal, toolUseId } = context;
+  const claim =
+    (await journal.claimOf<Claim>(toolUseId)) ??
+    (await journal.claim(toolUseId, await propose(file, context, plan).catch(refusal(file)))).value;
+
+  // Every other proposal has lost by now, be its maker dead or alive. Failing to tidy must not alter the outcome.
+  await realTarget(file)
+    .then((target) => sweep(target, toolUseId, claim.kind === 'staged' ? claim.staged : undefined))
+    .catch(() => undefined);
+
+  if (claim.kind === 'refused') throw new Error(claim.message);
+  // Two agents of one worker must not both find a file untouched, and then both replace it.
+  await inTurn(claim.target, () => carryOut(claim, context));
+  if (claim.diff) context.showDiff(claim.diff);
+  return { text: claim.message, effects: [{ kind: 'file_written', path: claim.target, hash: claim.after }] };
+}
+
+async function propose(file: string, { state, toolUseId, knownSecrets }: ToolContext, plan: Plan): Promise<Claim> {
+  const target = await realTarget(file);
+  const current = await load(target);
+  const known = state.knownFiles.get(target);
+  if (current && known === undefined) throw new Error(`${file} exists and you have not read it. Read it first.`);
+  if (current && known !== current.hash) throw new Error(`${file} has changed since you read it. Read it again first.`);
+
+  const { bytes, message, shown } = planChange(target, current?.bytes, plan, await knownSecrets([file]));
+  assertSmall(`The new content of ${file}`, bytes.length);
+  const isSmall = Math.max(bytes.length, current?.bytes.length ?? 0) <= MAX_DIFFED_BYTES;
+  const diff = isSmall ? clip(await diffOf(file, shown.before, shown.after), MAX_DIFF_CHARS) : undefined;
+  const staged = await stage(target, toolUseId, bytes, current?.stats);
+  return { kind: 'staged', target, staged, before: current?.hash, after: hashOf(bytes), message, diff };
+}
+
+function refusal(file: string): (error: unknown) => Claim {
+  return (error) => ({ kind: 'refused', message: codeOf(error) ? cannotWrite(file, error) : messageOf(error) });
+}
+
+/** The staged file is consumed by exactly one rename: into place, or aside when the change has to be withdrawn. */
+async function carryOut(change: StagedChange, { journal, toolUseId }: ToolContext): Promise<void> {
+  const { target, staged, before, after } = change;
+  let obstacle = `${target} was changed by something else during this call, so it was left alone. Read it again first.`;
+  if (await isUntouched(change)) {
+    const renamed = await fs.rename(staged, target).then(
+      () => true,
+      (error: unknown) => {
+        if (codeOf(error) !== 'ENOENT') obstacle = cannotWrite(target, error);
+        return false;
+      },
+    );
+    if (renamed) return syncFolder(path.dirname(target));
+  }
+
+  // A missing staged file means success, so a withdrawn one stays in sight until the journal knows of it.
+  const [withdrawn, withdrawalKey] = [`${staged}.withdrawn`, `${toolUseId}.withdrawn`];
+  await fs.rename(staged, withdrawn).catch(ignoring('ENOENT', 'ENOTDIR'));
+  if (await fs.stat(withdrawn).catch(ignoring('ENOENT', 'ENOTDIR'))) {
+    await journal.claim(withdrawalKey, obstacle);
+    await fs.rm(withdrawn, { force: true });
+  }
+  const reason = await journal.claimOf<string>(withdrawalKey);
+  if (reason !== undefined) throw new Error(reason);
+
+  if (before !== after && (await isUntouched(change))) {
+    throw new Error(
+      `The outcome is unknown: this call was interrupted, and ${target} is now as it was before. ` +
+        'The change was either never made or undone since. Check the file, and repeat the call if it is still wanted.',
+    );
+  }
+  // The attempt that renamed may have died before it synced.
+  await syncFolder(path.dirname(target)).catch(ignoring('ENOENT', 'ENOTDIR'));
+}
+
+function isUntouched({ target, before }: StagedChange): Promise<boolean> {
+  return load(target).then(
+    (current) => current?.hash === before,
+    () => false,
+  );
+}
+
+export function load(target: string): Promise<{ bytes: Buffer; hash: string; stats: Stats } | undefined> {
+  return withRegularFile(target, async (handle, stats) => {
+    assertSmall(target, stats.size);
+    const bytes = await handle.readFile();
+    return { bytes, hash: hashOf(bytes), stats };
+  }).catch(ignoring('ENOENT'));
+}
+
+function cannotWrite(file: string, error: unknown): string {
+  return `${file} could not be written (${messageOf(error)}). Check the path, its permissions and the free space.`;
+}

@@ -1,0 +1,63 @@
+import { z } from 'zod';
+import { Memory } from '../../engines/memory/memory';
+import { isName } from '../../engines/memory/names';
+import { namesOf } from '../../engines/memory/recall';
+import {
+  afterWrite,
+  assertAllowed,
+  assertLasts,
+  MAX_FILE_CHARS,
+  WRITE_TOOL,
+  writeSchema,
+} from '../../engines/memory/write';
+import { defineTool, type ToolContext } from './define-tool';
+
+const UNCHANGED = 'Nothing changed: it says that already, or has no such entry to remove.';
+
+export const memoryRead = defineTool({
+  name: 'MemoryRead',
+  description: 'Reads a memory file.',
+  input: z.object({ file: z.string() }),
+  subject: ({ file }) => file,
+  access: () => ({ kind: 'harmless' }),
+  isReadOnly: () => true,
+  isConcurrencySafe: () => true,
+  maxResultChars: MAX_FILE_CHARS,
+  async run({ file }, context) {
+    const memory = memoryOf(context);
+    const text = isName(file) ? await memory.read(file, Date.now()) : '';
+    if (text.trim() !== '') return { text };
+    const files = await memory.list();
+    const known = files.length > 0 ? `The memory files are: ${namesOf(files)}` : 'There are no memory files yet.';
+    return { text: `Nothing is stored under that name. ${known}`, isError: !files.includes(file) };
+  },
+});
+
+export const memoryWrite = defineTool({
+  name: WRITE_TOOL,
+  description:
+    'Saves for later sessions what the repository cannot tell them. No secrets. MEMORY.md indexes topic files; ' +
+    'user/profile.yaml and all user/ files span projects. Merges by ## heading or YAML key (empty deletes); ' +
+    'replaces notes.md and dialogue.md.',
+  input: writeSchema,
+  subject: ({ file }) => file,
+  async validate(write, { knownSecrets }) {
+    assertAllowed(write, await knownSecrets());
+    assertLasts(write);
+    return undefined;
+  },
+  isIdempotent: true,
+  dryRun: (write, context) =>
+    memoryOf(context).preview(write.file, (text) => afterWrite(text, write, context.sessionId, Date.now())),
+  async run(write, context) {
+    const { sessionId, toolUseId } = context;
+    const hasChanged = await memoryOf(context).change(write.file, `${sessionId}/${toolUseId}`, (text) =>
+      afterWrite(text, write, sessionId, Date.now()),
+    );
+    return { text: hasChanged ? `Saved ${write.file}.` : UNCHANGED };
+  },
+});
+
+function memoryOf({ policy, projectRoot }: ToolContext): Memory {
+  return new Memory(policy.home, projectRoot);
+}

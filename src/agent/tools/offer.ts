@@ -1,0 +1,76 @@
+// Which tools a session has. What it may do with them is for the permission rules to say.
+
+import type { McpServer } from '../../engines/mcp/config';
+import { coversCall } from '../../engines/permissions/call-rules';
+import { judge } from '../../engines/permissions/judge';
+import { hiddenTools, type Policy } from '../../engines/permissions/policy';
+import { compileRules } from '../../engines/permissions/rules';
+import { matchesWildcard } from '../../engines/permissions/wildcard';
+import type { Setup } from '../state/entries';
+import { requestOf } from './pipeline';
+import type { Call } from './tool-registry';
+
+export type Outfit = Pick<Setup, 'allowlists' | 'places' | 'settings' | 'mcpServers' | 'policy'>;
+type Allowlists = Setup['allowlists'];
+
+/** Whether an agent's list of tools, a flag or a setting keeps a tool from the session. */
+export function isWithheld(setup: Outfit, name: string): boolean {
+  const { allowlists, places, settings } = setup;
+  if (name === 'ToolSearch') return serversOf(setup).length === 0;
+  if (name === 'ExitPlanMode') return false;
+  const isMemory = name === 'MemoryRead' || name === 'MemoryWrite';
+  if (isMemory && !settings.memory.enabled) return true;
+  if ((isMemory || name === 'Skill') && places.isBare) return true;
+  return !allowlists.every((list) => entriesFor(list, name).length > 0);
+}
+
+/** A server none of whose tools the session may have is never started. */
+export function serversOf({ mcpServers, allowlists, policy }: Outfit): McpServer[] {
+  return mcpServers.filter(({ name }) => {
+    const prefix = `mcp__${name}__`;
+    const admits = (list: readonly string[]): boolean =>
+      entriesFor(list, prefix).length > 0 || list.some((entry) => entry.startsWith(prefix));
+    return allowlists.every(admits) && hiddenTools(policy, [prefix]).length === 0;
+  });
+}
+
+/** An entry such as `Bash(git *)` gives a tool only for the calls that it would allow as a rule. */
+export async function isWithinTools(setup: Outfit, call: Call, cwd: string): Promise<boolean> {
+  const { allowlists, policy } = setup;
+  const request = requestOf(call);
+  const { tool, access } = request;
+  if (isWithheld(setup, tool)) return false;
+  if (tool === 'Agent' && access.kind === 'named') return isAgentListed(allowlists, access.name);
+  for (const allow of allowlists.map((list) => entriesFor(list, tool))) {
+    if (allow.length === 0 || allow.some((entry) => !entry.includes('('))) continue;
+    const { root, userHome } = policy;
+    const { rules } = await compileRules({ allow }, 'tools', { roots: [root], userHome, base: root });
+    const { behaviour } = await judge(request, { ...policy, rules }, { cwd, mode: 'default' });
+    if (behaviour !== 'allow' || (access.kind === 'named' && !rules.some((rule) => coversCall(rule, request))))
+      return false;
+  }
+  return true;
+}
+
+export function isAgentListed(allowlists: Allowlists, type: string): boolean {
+  const isOpen = (list: readonly string[]): boolean => entriesFor(list, 'Agent').some((entry) => !entry.includes('('));
+  return allowlists.every((list) => isOpen(list) || agentsNamedIn(list).includes(type));
+}
+
+/** The names in `Agent(a, b)`. */
+export function agentsNamedIn(list: readonly string[]): string[] {
+  return list.flatMap((entry) => /^Agent\((.*)\)$/s.exec(entry)?.[1]?.split(/[\s,]+/) ?? []);
+}
+
+/** Whether a rule denies a skill or a type of agent. */
+export function isNameDenied({ rules }: Policy, tool: string, name: string, args?: string): boolean {
+  const request = { tool, input: {}, access: { kind: 'named', name, args } } as const;
+  return rules.some((rule) => rule.behaviour === 'deny' && coversCall(rule, request));
+}
+
+function entriesFor(list: readonly string[], tool: string): string[] {
+  return list.filter((entry) => {
+    const [name = ''] = entry.split('(');
+    return matchesWildcard(name, tool) || (name.startsWith('mcp__') && tool.startsWith(`${name}__`));
+  });
+}

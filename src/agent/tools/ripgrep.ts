@@ -1,0 +1,75 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs/promises';
+import { rgPath } from '@vscode/ripgrep';
+import { ignoring } from '../../core/errors';
+import { head } from '../../core/text';
+import { assertRegular } from '../../platform/files/regular-file';
+
+const TIME_LIMIT_MS = 60_000;
+/** Room for the longest path and the longest line that is shown. */
+const MAX_RECORD_CHARS = 8192;
+const MAX_COMPLAINT_CHARS = 2000;
+const EXIT_TROUBLE = 2;
+const ALWAYS = ['--no-config', '--no-messages', '--hidden', '--glob=!.git', '--null'];
+
+export interface Search {
+  flags: string[];
+  /** An absolute path. */
+  within: string;
+  /** What ends each record of the output. */
+  separator: '\0' | '\n';
+  signal: AbortSignal;
+  timeLimitMs?: number;
+}
+
+/** Hands each record to `take` until that returns false. Resolves to a warning if the search was not complete. */
+export async function ripgrep(search: Search, take: (record: string) => boolean): Promise<string | undefined> {
+  const { flags, within, separator, signal, timeLimitMs = TIME_LIMIT_MS } = search;
+  await assertSearchable(within);
+  signal.throwIfAborted();
+  const child = spawn(rgPath, [...ALWAYS, ...flags, '--', within], {
+    cwd: '/',
+    // These two locate the user's global gitignore.
+    env: { HOME: process.env.HOME, XDG_CONFIG_HOME: process.env.XDG_CONFIG_HOME },
+    stdio: ['ignore', 'pipe', 'pipe'],
+    timeout: timeLimitMs,
+    signal,
+  });
+
+  let complaint = '';
+  child.stderr.setEncoding('utf8').on('data', (text: string) => {
+    complaint = head(complaint + text, MAX_COMPLAINT_CHARS);
+  });
+  let unfinished = '';
+  let satisfied = false;
+  let failure: unknown;
+  child.stdout.setEncoding('utf8').on('data', (text: string) => {
+    if (satisfied) return;
+    const records = (unfinished + text).split(separator);
+    unfinished = head(records.pop() ?? '', MAX_RECORD_CHARS);
+    try {
+      satisfied = !records.every(take);
+    } catch (error) {
+      // Thrown from here, it would end the process.
+      [satisfied, failure] = [true, error];
+    }
+    if (satisfied) child.kill();
+  });
+  await once(child, 'close');
+
+  if (failure) throw failure;
+  if (satisfied) return undefined;
+  if (child.killed) return `The search was stopped after ${timeLimitMs / 1000} s and is incomplete. Narrow the path.`;
+  if (child.signalCode) throw new Error(`The search of ${within} was ended by ${child.signalCode}. Narrow the path.`);
+  if (child.exitCode !== EXIT_TROUBLE) return undefined;
+  // With --no-messages, ripgrep is silent about single files and speaks only of what stops it from starting.
+  if (complaint) throw new Error(`The search could not start. Correct the input and try again.\n${complaint.trim()}`);
+  return 'Some files or folders could not be read, and were left out.';
+}
+
+async function assertSearchable(within: string): Promise<void> {
+  const stats = await fs.stat(within).catch(ignoring('ENOENT', 'ENOTDIR'));
+  if (!stats) throw new Error(`${within} does not exist. Check the path, or search from a folder above it.`);
+  if (!stats.isDirectory()) assertRegular(within, stats);
+}

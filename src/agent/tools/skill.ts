@@ -1,0 +1,49 @@
+import { z } from 'zod';
+import type { Skill } from '../../engines/extensions/definitions';
+import { childOutput } from './agent';
+import { defineTool, MAX_RESULT_CHARS, type ToolContext } from './define-tool';
+import { taskIdOf } from './tasks';
+
+export const skill = defineTool({
+  name: 'Skill',
+  description: 'Loads one of the skills that you were told of: steps for a kind of task.',
+  input: z.object({ skill: z.string(), args: z.string().optional() }),
+  subject: (input) => input.skill,
+  sanitise: (input) => ({ ...input, skill: input.skill.trim().replace(/^\//, '') }),
+  access: ({ skill: name, args }) => ({ kind: 'named', name, args }),
+  isIdempotent: true,
+  startsChild: true,
+  onInterrupt: 'cancel',
+  maxResultChars: MAX_RESULT_CHARS,
+
+  async handoff({ skill: name, args = '' }, context) {
+    const { skills, delegation, toolUseId } = context;
+    const found = await skillNamed(name, context);
+    if (!found.runsIn) return undefined;
+    const { text, active } = await skills.load(found, args, toolUseId);
+    const taskId = taskIdOf('agent', toolUseId);
+    const task = { taskId, type: found.runsIn, prompt: text, model: found.model, skill: active, isBackground: false };
+    return delegation.briefAgent(task);
+  },
+
+  async run({ skill: name, args = '' }, context) {
+    const { skills, toolUseId } = context;
+    const found = await skillNamed(name, context);
+    if (found.runsIn) return childOutput(taskIdOf('agent', toolUseId), name, undefined, context);
+    const { text, active } = await skills.load(found, args, toolUseId);
+    return {
+      text: `Loaded ${name}.`,
+      prose: [{ kind: 'skill', topic: `/${name}`, text }],
+      effects: [{ kind: 'skill', skill: active }],
+    };
+  },
+});
+
+async function skillNamed(name: string, { skills, state }: ToolContext): Promise<Skill> {
+  const found = await skills.find(name);
+  if (!found) throw new Error(`There is no skill named ${name}.`);
+  // The user's command for a skill that runs in a subagent is carried out by way of this tool.
+  const isAskedFor = found.runsIn !== undefined && state.skills.some((active) => active.name === name);
+  if (found.isForModel || isAskedFor) return found;
+  throw new Error(`Only the user may start the skill ${name}, with /${name}.`);
+}

@@ -1,0 +1,89 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import { z } from 'zod';
+import { describeIssues } from '../../core/parse';
+import { oneLine } from '../../core/text';
+import type { CallFacts } from '../../core/tool-calls';
+import { loadShellParser } from '../../platform/shell/parser';
+import { agent, sendMessage } from './agent';
+import { askUserQuestion, exitPlanMode } from './ask-user';
+import { createBash } from './bash';
+import { batch } from './batch';
+import type { Tool } from './define-tool';
+import { edit } from './edit';
+import { glob } from './glob';
+import { grep } from './grep';
+import { mcpTool } from './mcp';
+import { memoryRead, memoryWrite } from './memory';
+import { progress } from './progress';
+import { read } from './read';
+import { skill } from './skill';
+import { taskStop, taskWait } from './tasks';
+import { todoWrite } from './todo-write';
+import { toolSearch } from './tool-search';
+import { webFetch } from './web-fetch';
+import { write } from './write';
+
+export type ToolUse = Pick<Anthropic.ToolUseBlockParam, 'id' | 'name' | 'input'>;
+
+/** A call of a known tool, with an input that fits its schema. */
+export interface Call {
+  readonly tool: Tool;
+  readonly input: unknown;
+}
+
+/** Why a call will not run, in words for the model. */
+export interface Refusal {
+  readonly refusal: string;
+  /** Set if it was for want of permission: the same in words for the user. */
+  readonly denial?: string;
+  /** Why a hook wants the session to end. */
+  readonly stop?: string;
+}
+
+export async function builtInTools(): Promise<Tool[]> {
+  const shell = await loadShellParser();
+  const working = [read, write, edit, glob, grep, createBash(shell), webFetch];
+  const organising = [todoWrite, progress, askUserQuestion, exitPlanMode];
+  const knowing = [skill, toolSearch, memoryRead, memoryWrite];
+  return [...working, ...organising, ...knowing, agent, sendMessage, batch, taskWait, taskStop];
+}
+
+/** The tools of one worker. */
+export class Toolbox {
+  private readonly byName: ReadonlyMap<string, Tool>;
+  /** In order of name: any other order would depend on who registered first, and miss the cache. */
+  readonly definitions: Anthropic.Tool[];
+
+  constructor(tools: readonly Tool[]) {
+    const sorted = tools.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+    this.byName = new Map(sorted.map((tool) => [tool.name, tool]));
+    const twin = sorted.find((tool, index) => tool.name === sorted[index + 1]?.name);
+    if (twin) throw new Error(`Two tools have the same name: ${twin.name}.`);
+    this.definitions = sorted.map(({ name, description, input }) => {
+      const { $schema: _, ...schema } = z.toJSONSchema(input, { io: 'input' });
+      return { name, description, input_schema: { ...schema, type: 'object' } };
+    });
+  }
+
+  parse({ name, input }: ToolUse): Call | Refusal {
+    const tool = this.byName.get(name) ?? mcpTool(name);
+    if (!tool) return { refusal: `There is no tool named ${name}. There are ${[...this.byName.keys()].join(', ')}.` };
+    const parsed = tool.input.safeParse(input);
+    if (!parsed.success) return { refusal: `The input of ${name} is not valid. ${describeIssues(parsed.error)}` };
+    return { tool, input: parsed.data };
+  }
+
+  /** What the workflow needs in order to schedule a call. */
+  factsOf(use: ToolUse): CallFacts {
+    const call = this.parse(use);
+    const known = 'tool' in call ? call : undefined;
+    return {
+      toolUseId: use.id,
+      summary: oneLine(`${use.name} ${known?.tool.subject(known.input) ?? '(not valid)'}`),
+      isConcurrencySafe: known?.tool.isConcurrencySafe(known.input) ?? false,
+      isCommand: this.byName.get(use.name)?.isCommand ?? false,
+      startsChild: known?.tool.startsChild ?? false,
+      onInterrupt: known?.tool.onInterrupt ?? 'wait',
+    };
+  }
+}

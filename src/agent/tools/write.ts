@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import { plural } from '../../core/text';
+import { absolutePath } from '../../platform/files/paths';
+import { TextFile } from '../../platform/files/text-file';
+import { inScratch } from '../../platform/sandbox/file-access';
+import { changeOnce } from './change-once';
+import { defineTool } from './define-tool';
+import type { Plan } from './masked-change';
+import { previewChange } from './preview';
+
+export const write = defineTool({
+  name: 'Write',
+  description:
+    'Creates a file and any missing folders, or replaces all of a file that you have Read. A replaced file keeps its ' +
+    'mode, encoding and CRLF line ends. To change part of a file, use Edit.',
+  input: z.object({
+    file_path: z.string().min(1).describe('The absolute path of the file'),
+    content: z.string().describe('The whole content'),
+  }),
+  subject: (input) => input.file_path,
+  validate: ({ content }) =>
+    content.isWellFormed() ? undefined : 'content holds half of a surrogate pair. Send whole characters.',
+  sanitise: (input, { state, sandbox }) => ({
+    ...input,
+    file_path: inScratch(sandbox, absolutePath(state.cwd, input.file_path)),
+  }),
+  access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
+  isIdempotent: true,
+  dryRun: ({ file_path: file, content }, context) => previewChange(file, context, planOf(file, content)),
+  run: ({ file_path: file, content }, context) => changeOnce(file, context, planOf(file, content)),
+});
+
+function planOf(file: string, content: string): Plan {
+  return (current) => {
+    const existing = current && TextFile.from(file, current);
+    const bytes = existing ? existing.rewrite(content) : Buffer.from(content);
+    return { bytes, message: `${current ? 'Replaced' : 'Created'} ${file} (${plural(bytes.length, 'byte')}).` };
+  };
+}

@@ -1,0 +1,57 @@
+import type { LonghaulClient } from '../../client/client';
+import type { BatchInput } from '../../core/batch-ports';
+import { UserError } from '../../core/errors';
+import type { Budget } from '../../core/limits';
+import { readJobFile } from '../../features/batch/job/job-file';
+import { Ledger } from '../../features/batch/ledger';
+import { storageIn } from '../../platform/store/storage';
+import { untilAccepted } from '../follow/detach';
+import { followBatch } from '../follow/follow-batch';
+import type { Wiring } from '../program';
+import { printedLink } from '../services/web-ui';
+import { withClient } from '../services/with-client';
+import { hasTerminal, printable, printJson, printLine, say } from '../view/terminal';
+import { dryRunOf } from './dry-run';
+import { renewTrust } from './trust';
+
+export interface BatchFlags {
+  outputFormat: 'text' | 'json';
+  batchId?: string;
+  detach?: boolean;
+  dryRun?: boolean;
+  retry?: string;
+  guidance?: string;
+  model?: string;
+  passEnv?: string[];
+  maxBudgetUsd?: Budget;
+  deadline?: string;
+  approvalTimeout?: string;
+}
+
+export async function batch(file: string | undefined, flags: BatchFlags, wiring: Wiring): Promise<void> {
+  const { outputFormat, batchId, detach, dryRun, retry, guidance, ...overrides } = flags;
+  if (file === undefined && retry === undefined) throw new UserError('Give a job file, --retry ID, or both.');
+  if (guidance && !retry) throw new UserError("--guidance goes with --retry. Put it in the job's prompt instead.");
+  const job = file === undefined ? undefined : await readJobFile(file);
+  if (overrides.passEnv) overrides.passEnv.unshift(...(job?.passEnv ?? []));
+  if (job?.repo === undefined) await renewTrust(job ?? {}, wiring.env);
+  if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat, wiring);
+
+  const unattended = detach || hasTerminal() || job?.approvalTimeout ? {} : { approvalTimeout: '0s' };
+  const input = {
+    ...unattended,
+    ...(retry === undefined ? { ...job, cwd: process.cwd() } : { retry, job, guidance }),
+    ...overrides,
+  } as BatchInput;
+  async function start(client: LonghaulClient): Promise<void> {
+    if (retry && (await client.isRunning(retry)))
+      throw new UserError(`The batch ${retry} is still running. Resume it, or cancel it first.`);
+    const handle = await client.batch(input, batchId);
+    if (outputFormat === 'text')
+      say([`Batch ${handle.id}`, (await printedLink(handle.id, wiring.env)) ?? []].flat().join(': '));
+    if (!detach) return followBatch(handle, new Ledger(storageIn(wiring.env), handle.id), outputFormat, wiring.env);
+    await untilAccepted('batch', handle, wiring.env);
+    await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
+  }
+  await withClient(wiring, start, { startsWork: true });
+}

@@ -1,0 +1,217 @@
+import { randomUUID } from 'node:crypto';
+import { assertIdIsFresh } from '../../../agent/state/fresh-id';
+import type { LonghaulClient } from '../../../client/client';
+import type { RunEvent, SessionHandle } from '../../../client/run-handle';
+import { messageOf, UserError } from '../../../core/errors';
+import { parseOrExplain } from '../../../core/parse';
+import { type SessionInput, sessionInputSchema } from '../../../core/session-input';
+import { dollars, plural } from '../../../core/text';
+import { Review } from '../../../features/review/review';
+import { storageIn } from '../../../platform/store/storage';
+import { type Backlog, backlogOf } from '../../follow/backlog';
+import { attend } from '../../follow/follow';
+import type { Wiring } from '../../program';
+import { withClient } from '../../services/with-client';
+import { Renderer } from '../../view/render';
+import { painterFor } from '../../view/style';
+import { hasTerminal, printable, shellWord } from '../../view/terminal';
+import { rewind } from '../review';
+import { renewTrust } from '../trust';
+import { Editor } from './editor';
+import { Savings } from './savings';
+
+const IDLE_TIMEOUT = '24h';
+
+const HELP = `/compact [what to keep]  summarise the context
+/cost                    what this chat has cost
+/rewind TURN             undo the session's changes and its conversation after a turn; 0 is the start
+/exit, or Ctrl-D         end the session, once it has finished its work
+/NAME                    a skill; Tab completes
+Esc or Ctrl-C interrupts. You can type while it works. End a line with \\ to go on in the next.`;
+
+export type ChatFlags = SessionInput & { sessionId?: string };
+
+export async function chat({ sessionId, ...options }: ChatFlags, wiring: Wiring): Promise<void> {
+  if (!hasTerminal())
+    throw new UserError('A chat needs a terminal. In a script, use `longhaul run` and `longhaul send`.');
+  const given = { idleTimeout: IDLE_TIMEOUT, ...options, cwd: process.cwd() };
+  parseOrExplain(sessionInputSchema, { ...given, prompt: '-' }, 'The command line');
+  const id = sessionId ?? given.resume ?? randomUUID();
+  if (id !== given.resume) await assertIdIsFresh(storageIn(wiring.env), id);
+  await renewTrust(given, wiring.env);
+  await withClient(wiring, (client) => new Chat(client, id, given, wiring).run(), { startsWork: true });
+}
+
+/** The session is the chat, and this only its window. One that has closed is resumed by the next message. */
+class Chat {
+  private readonly editor = new Editor({
+    line: (text) => this.inTurn(() => this.obey(text)),
+    typing: () => this.prepare(),
+    escape: () => this.interrupt(),
+    interrupt: () => this.interrupt() || this.leave(),
+    end: () => this.inTurn(() => this.exit()),
+    commands: () => ['compact', 'cost', 'exit', 'help', 'rewind', ...this.skills].map((name) => `/${name}`),
+  });
+  private readonly renderer = new Renderer(this.editor);
+  private readonly savings = new Savings();
+  private open: { session: SessionHandle; followed: Promise<void> } | undefined;
+  private skills: readonly string[] = [];
+  private closedRunsUsd = 0;
+  private queue = Promise.resolve();
+  private onLeft = (): void => undefined;
+
+  constructor(
+    private readonly client: LonghaulClient,
+    private readonly id: string,
+    private input: SessionInput,
+    private readonly wiring: Wiring,
+  ) {}
+
+  async run(): Promise<void> {
+    const { client, id, input, wiring } = this;
+    if (input.resume === id && (await client.isRunning(id))) {
+      const { resume: _, cwd: __, idleTimeout, maxBudgetUsd, deadline, ...fixed } = input;
+      if (Object.keys(fixed).length > 0) {
+        throw new UserError(
+          `The session ${id} is still open, so ${Object.keys(fixed).join(' and ')} cannot change. End it first, or leave that out.`,
+        );
+      }
+      const session = client.attach(id);
+      await session.signal('setLimits', { idleTimeout, maxBudgetUsd, deadline });
+      this.follow(session, await backlogOf(id, wiring.env));
+    } else if (input.resume !== undefined) await Review.of(input.resume, wiring.env);
+    this.tell(`Session ${id}. /help lists the commands.`);
+    this.editor.open();
+    await new Promise<void>((resolve) => (this.onLeft = resolve));
+  }
+
+  private async obey(line: string): Promise<void> {
+    const [, command, rest = ''] = /^\/(\w+)(?:\s+([^]*))?$/.exec(line) ?? [];
+    switch (command) {
+      case 'help':
+        return this.tell(HELP);
+      case 'cost':
+        return this.tell(this.costs());
+      case 'compact':
+        if (!this.open) throw new UserError('The session is not open. Send a message first.');
+        return this.open.session.signal('compact', { instructions: rest || undefined });
+      case 'rewind':
+        return this.rewind(rest);
+      case 'exit':
+      case 'quit':
+        return this.exit();
+      default:
+        return line === '' ? undefined : this.send(line);
+    }
+  }
+
+  private async send(text: string): Promise<void> {
+    const savedMs = this.savings.collect();
+    if (savedMs > 0) this.tell(`Its context was prepared while you typed, which saved ${savedMs} ms.`);
+    if (this.open) {
+      try {
+        // A worker may take a while to say so, and Esc and /exit must not take the session for idle meanwhile.
+        if (this.renderer.phase !== 'paused') this.renderer.phase = undefined;
+        return await this.open.session.send(text);
+      } catch (error) {
+        if (await this.client.isRunning(this.id)) throw error;
+        await this.open?.followed;
+      }
+    }
+    this.follow(await this.client.start({ ...this.input, prompt: text }, this.id));
+  }
+
+  private follow(session: SessionHandle, backlog?: Backlog): void {
+    const followed = (async () => {
+      for await (const event of attend(session, this.editor, this.wiring.env, backlog))
+        this.see(event, backlog?.end ?? 0);
+      this.renderer.stop();
+      await session.result();
+    })();
+    this.renderer.phase = undefined;
+    this.open = { session, followed: followed.catch(this.complain).finally(() => (this.open = undefined)) };
+  }
+
+  private see(event: RunEvent, backlog: number): void {
+    if (event.type === 'result') {
+      this.savings.forget();
+      this.closedRunsUsd += event.result.costUsd;
+      return this.renderer.finish(event.result);
+    }
+    if (event.type === 'started') {
+      this.skills = event.skills;
+      this.input = { ...this.input, resume: this.id };
+    }
+    if (event.type === 'prepared') this.savings.prepared(event);
+    this.renderer.showsPrompts = event.offset <= backlog;
+    this.renderer.show(event);
+  }
+
+  private prepare(): void {
+    if (this.renderer.phase !== 'idle' || !this.savings.begin()) return;
+    this.open?.session.signal('prepare', undefined).catch(() => undefined);
+  }
+
+  private get isAtWork(): boolean {
+    return this.open !== undefined && [undefined, 'waiting'].includes(this.renderer.phase);
+  }
+
+  /** False if there was nothing to interrupt. With no worker to take it up, a second Ctrl-C must still get out. */
+  private interrupt(): boolean {
+    if (!this.isAtWork) return false;
+    this.renderer.phase = 'closing';
+    this.open?.session.signal('interrupt', undefined).catch(this.complain);
+    return true;
+  }
+
+  private costs(): string {
+    const costUsd = this.closedRunsUsd + (this.open ? this.renderer.costUsd : 0);
+    const saved = `Preparing while you typed has saved ${this.savings.totalMs} ms.`;
+    return `${dollars(costUsd, this.renderer.isEstimate)} after ${plural(this.renderer.turn, 'turn')}. ${saved}`;
+  }
+
+  private async rewind(turn: string): Promise<void> {
+    if (this.input.resume !== this.id) throw new UserError('There is nothing to rewind yet.');
+    if (this.isAtWork) throw new UserError('It is still at work. Interrupt it first.');
+    const { timeline } = await Review.of(this.id, this.wiring.env);
+    if (!/^\d+$/.test(turn)) throw new UserError(`Say where to: /rewind TURN, from 0 to ${timeline.lastTurn}.`);
+    timeline.endOf(Number(turn));
+    const { followed } = this.open ?? {};
+    await this.close();
+    await followed;
+    this.editor.close();
+    await rewind(this.id, { to: Number(turn) }, this.wiring).finally(() => this.editor.open());
+  }
+
+  /** An interrupted session would wait for ever. */
+  private async close(): Promise<void> {
+    const { session } = this.open ?? {};
+    if (this.isAtWork || this.renderer.phase === 'idle') await session?.signal('setLimits', { idleTimeout: '0s' });
+    else await session?.cancel();
+  }
+
+  private async exit(): Promise<void> {
+    const { isAtWork } = this;
+    await this.close().catch(this.complain);
+    this.leave(isAtWork ? 'The session is still running, and closes when it has finished.' : 'The session has ended.');
+  }
+
+  private leave(how = this.open ? 'The session is still open.' : 'The session is not running.'): void {
+    const word = shellWord(this.id);
+    this.editor.close();
+    if (this.input.resume === this.id || this.open) this.tell(`${how} To go on: longhaul chat --resume ${word}`);
+    this.editor.mute();
+    this.onLeft();
+  }
+
+  /** What the user says is done in order. */
+  private inTurn(work: () => Promise<void>): void {
+    this.queue = this.queue.then(work).catch(this.complain);
+  }
+
+  private readonly complain = (error: unknown): void => this.editor.print(printable(messageOf(error)));
+
+  private tell(text: string): void {
+    this.editor.print(painterFor(process.stderr)('dim', printable(text)));
+  }
+}

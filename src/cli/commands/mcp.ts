@@ -1,0 +1,53 @@
+import fs from 'node:fs/promises';
+import { loadLayers, placesOf } from '../../agent/settings/layers';
+import { messageOf, UserError } from '../../core/errors';
+import { findServers } from '../../engines/mcp/config';
+import { expand, type RemoteEntry } from '../../engines/mcp/entry';
+import { urlOf } from '../../engines/mcp/http';
+import { logIn } from '../../engines/mcp/login';
+import { serverNameFor } from '../../engines/mcp/names';
+import { LoginFile } from '../../engines/mcp/oauth';
+import { Environments } from '../../platform/commands/environment';
+import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import type { Wiring } from '../program';
+import { print, say } from '../view/terminal';
+
+interface McpFlags {
+  mcpConfig?: string[];
+}
+
+export async function login(name: string, flags: McpFlags, { env }: Wiring): Promise<void> {
+  const entry = await remoteEntry(name, flags, env);
+  const show = (url: URL): void => say(`To log in to ${name}, open this in a browser on this machine:\n${url.href}`);
+  await logIn(entry, longhaulHome(env), show).catch((error: unknown) => {
+    const cause = error instanceof TypeError ? (error.cause ?? error) : error;
+    throw new UserError(`The login to the MCP server ${name} failed: ${messageOf(cause)}`);
+  });
+  print(`Logged in to ${name}.`);
+}
+
+export async function logout(name: string, flags: McpFlags, { env }: Wiring): Promise<void> {
+  const wasThere = await new LoginFile(longhaulHome(env), urlOf(await remoteEntry(name, flags, env))).remove();
+  print(wasThere ? `Logged out of ${name}.` : `There was no login to ${name}.`);
+}
+
+/** The entry as a session in this folder would see it, since its URL is what finds the login again. */
+async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags, env: Environment): Promise<RemoteEntry> {
+  const root = await fs.realpath(process.cwd());
+  const home = longhaulHome(env);
+  const sources = { root, env, home, flags: {} };
+  const { found, notices } = await findServers(await placesOf(sources), await loadLayers(sources), mcpConfig);
+  for (const notice of notices) say(notice);
+
+  const server = found.find((candidate) => candidate.name === serverNameFor(name));
+  if (!server) {
+    const others = found.length > 0 ? `There are: ${found.map((other) => other.name).join(', ')}.` : 'There are none.';
+    throw new UserError(`No MCP server is named ${name} here. ${others} --mcp-config adds those of a file.`);
+  }
+  const { entry, unset } = expand(server.entry, await new Environments(home, env).forUsersPrograms(undefined));
+  if (entry.type === 'stdio') {
+    throw new UserError(`The MCP server ${name} is a local program, and has no login. Give it credentials in "env".`);
+  }
+  for (const variable of unset) say(`\${${variable}} is not set, and stays as written.`);
+  return entry;
+}

@@ -1,0 +1,141 @@
+import { randomUUID } from 'node:crypto';
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { COMPENSATED, type Undoable } from '../../agent/state/undoable';
+import type { LonghaulClient } from '../../client/client';
+import { UserError } from '../../core/errors';
+import { plural } from '../../core/text';
+import { batchDiff } from '../../features/batch/diff';
+import { Ledger } from '../../features/batch/ledger';
+import { type Preview, Review, type Scope, type Target } from '../../features/review/review';
+import type { Plan } from '../../platform/checkpoints/checkpoints';
+import { storageIn } from '../../platform/store/storage';
+import type { Wiring } from '../program';
+import { withClient } from '../services/with-client';
+import { paintDiffLine, painterFor } from '../view/style';
+import { hasTerminal, print, printable, printLine, prompt, say, shellWord } from '../view/terminal';
+
+const MAX_LISTED = 50;
+const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };
+
+export interface RewindFlags extends Scope {
+  to?: number;
+  undo?: boolean;
+  compensate?: boolean;
+  yes?: boolean;
+}
+
+interface DiffFlags {
+  from?: number;
+  to?: number;
+  stat?: boolean;
+}
+
+export async function diff(id: string, flags: DiffFlags, { env }: Wiring): Promise<void> {
+  const chunks = await patchOf(id, flags, env);
+  if (!process.stdout.isTTY) return pipeline(chunks, process.stdout, { end: false });
+  const paint = painterFor(process.stdout);
+  for await (const line of createInterface({ input: Readable.from(chunks), crlfDelay: Infinity }))
+    await printLine(paintDiffLine(printable(line), paint));
+}
+
+async function patchOf(id: string, flags: DiffFlags, env: Wiring['env']): Promise<AsyncGenerator<Buffer>> {
+  const ledger = new Ledger(storageIn(env), id);
+  if (!(await ledger.findPlan())) return (await Review.of(id, env)).diff(flags);
+  if (flags.from !== undefined || flags.to !== undefined)
+    throw new UserError(`--from and --to count the turns of a session, and ${id} is a batch. Leave them out.`);
+  return batchDiff(ledger, env, flags);
+}
+
+export async function fork(id: string, flags: { at?: number; sessionId?: string }, { env }: Wiring): Promise<void> {
+  const { at, sessionId = randomUUID() } = flags;
+  await (await Review.of(id, env)).fork(sessionId, at);
+  print(sessionId);
+  say(`Continue it with: longhaul run --resume ${shellWord(sessionId)} "what to do next"`);
+}
+
+export async function rewind(id: string, flags: RewindFlags, wiring: Wiring): Promise<void> {
+  const review = await Review.of(id, wiring.env);
+  const target = await targetOf(review, flags);
+  const undoable = flags.to === undefined ? [] : review.timeline.undoableAfter(flags.to);
+  await withClient(wiring, async (client) => {
+    await refuseIfRunning(client, id);
+    const preview = await review.preview(target);
+    refuseIfColliding(preview, id, flags);
+    describe(preview, target, undoable);
+    if (!flags.yes && !hasTerminal()) throw new UserError('Nothing was changed. Pass --yes to go ahead.');
+    if (!flags.yes && !(await confirms('Rewind?'))) throw new UserError('Nothing was changed.');
+    // The question may have stood for hours.
+    await refuseIfRunning(client, id);
+
+    const restored = await review.rewind(target);
+    refuseIfColliding(restored, id, flags);
+    const skipped = restored?.skipped ?? [];
+    for (const { path, reason } of skipped) say(`Left ${path} as it is (${reason.replaceAll('_', ' ')}).`);
+    if (skipped.some(({ reason }) => reason === 'unattributed'))
+      say('There is no telling whether the session made the unattributed changes. --everything takes them back too.');
+    if (skipped.length > 0) process.exitCode = 1;
+    say(`Rewound. To take that back: longhaul rewind ${shellWord(id)} --undo`);
+
+    if (undoable.length === 0) return;
+    if (!flags.compensate && (flags.yes || !(await confirms('Run the compensations too? They cannot be undone.')))) {
+      return say('The compensations were not run. To run them, take this rewind back and repeat it with --compensate.');
+    }
+    const outcomes = await client.compensate(undoable.map(({ call }) => call));
+    for (const [index, { description }] of undoable.entries()) say(`${description}: ${outcomes[index]}`);
+    if (outcomes.some((outcome) => outcome !== COMPENSATED)) process.exitCode = 1;
+  });
+}
+
+async function refuseIfRunning(client: LonghaulClient, id: string): Promise<void> {
+  if (await client.isRunning(id)) throw new UserError(`The session ${id} is still running. Cancel it first.`);
+}
+
+function refuseIfColliding(plan: Plan | undefined, id: string, { to, only }: RewindFlags): void {
+  if (!plan?.collisions.length) return;
+  const flags = [to === undefined ? '--undo' : `--to ${to}`, ...(only ? [`--only ${only}`] : [])].join(' ');
+  throw new UserError(
+    [
+      `Nothing was changed, because later changes collide with the ${to === undefined ? 'rewind' : 'session'}'s in ${plural(plan.collisions.length, 'file')}:`,
+      ...listOf(plan.collisions),
+      'Take those changes out and try again, or put the whole workspace back, whoever changed it:',
+      `  longhaul rewind ${shellWord(id)} ${flags} --everything`,
+    ].join('\n'),
+  );
+}
+
+function targetOf(review: Review, flags: RewindFlags): Promise<Target> {
+  if (flags.undo) return review.beforeLastRewind(flags);
+  if (flags.to === undefined) throw new UserError('Say where to: --to TURN (0 is the start), or --undo.');
+  if (flags.everything && flags.only === 'conversation')
+    throw new UserError('--everything is about the files, which --only conversation keeps. Leave one of them out.');
+  return review.backTo(flags.to, flags);
+}
+
+function listOf(lines: readonly string[]): string[] {
+  const rest = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
+  return [...lines.slice(0, MAX_LISTED), ...rest].map((line) => `  ${line}`);
+}
+
+function describeFiles({ changes, keptFiles, unrecorded, movesOfHead }: Preview, isEverything: boolean): void {
+  say(`This would touch ${plural(changes.length, 'file')}${isEverything ? ', whoever changed them' : ''}:`);
+  for (const line of listOf(changes.map(({ kind, path }) => `${VERBS[kind]} ${path}`))) say(line);
+  if (keptFiles > 0) say(`Other changes stay, in ${plural(keptFiles, 'file')}.`);
+  if (movesOfHead.length > 0) say('What the session did in git stays, since a rewind moves no branch:');
+  for (const line of listOf(movesOfHead)) say(line);
+  if (unrecorded.length === 0) return;
+  say('These cannot be put back, since they are ignored, too large or outside the workspace:');
+  for (const line of listOf(unrecorded)) say(line);
+}
+
+function describe(preview: Preview | undefined, { files, conversation }: Target, undoable: Undoable[]): void {
+  if (preview && files) describeFiles(preview, files.isEverything);
+  if (conversation)
+    say(`The conversation would go back to ${'turn' in conversation ? `turn ${conversation.turn}` : 'where it was'}.`);
+  for (const { description } of undoable) say(`A tool offers a compensation: ${description}`);
+}
+
+async function confirms(question: string): Promise<boolean> {
+  return /^y(es)?$/i.test((await prompt(`${question} [y/N] `)) ?? '');
+}

@@ -1,0 +1,70 @@
+import fs from 'node:fs/promises';
+import { untrustedPlaces } from '../../agent/settings/layers';
+import { distrustWorkspace, reviewTrust, trustWorkspace } from '../../agent/settings/trust';
+import { changesBetween, type TrustChange, trustItemsOf } from '../../agent/settings/trust-scope';
+import { UserError } from '../../core/errors';
+import type { Places } from '../../engines/extensions/definitions';
+import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import type { Wiring } from '../program';
+import { hasTerminal, print, prompt, say } from '../view/terminal';
+
+const CONTEXT_LINES = 2;
+/** Two long texts that share nothing would take minutes to compare. */
+const MAX_EDITS = 2000;
+
+export async function trust({ revoke }: { revoke?: boolean }, { env }: Wiring): Promise<void> {
+  const [home, places] = [longhaulHome(env), await placesHere(env)];
+  const { root } = places;
+  if (revoke) {
+    await distrustWorkspace(home, root);
+    return print(`The hooks, MCP servers and allow rules of ${root} no longer apply.`);
+  }
+  const review = await reviewTrust(home, places);
+  const items = review?.items ?? (await trustItemsOf(places));
+  if (review?.changes.length) {
+    print(await describeLapse(root, review.changes));
+    if (hasTerminal() && !(await agrees())) throw new UserError('The changes are not trusted.');
+  } else if (items.length > 0) print(await describe(changesBetween([], items)));
+  await trustWorkspace(home, root, items);
+  print(`The hooks, MCP servers and allow rules of ${root} now apply. If they change, you are asked again.`);
+}
+
+/** Before work starts: shows what has changed in a trusted workspace, and asks about it if somebody can answer. */
+export async function renewTrust(
+  flags: { trust?: boolean; bare?: boolean },
+  env: Environment,
+  mayAsk = true,
+): Promise<void> {
+  if (flags.trust || flags.bare) return;
+  const [home, places] = [longhaulHome(env), await placesHere(env)];
+  const review = await reviewTrust(home, places);
+  if (!review?.changes.length) return;
+  say(await describeLapse(places.root, review.changes));
+  if (mayAsk && hasTerminal() && (await agrees())) await trustWorkspace(home, places.root, review.items);
+}
+
+async function placesHere(env: Environment): Promise<Places> {
+  return untrustedPlaces({ root: await fs.realpath(process.cwd()), env, flags: {} });
+}
+
+async function agrees(): Promise<boolean> {
+  return /^y(es)?$/i.test((await prompt('Trust these changes? [y/N] ')) ?? '');
+}
+
+async function describeLapse(root: string, changes: readonly TrustChange[]): Promise<string> {
+  return `${root} has changed since you trusted it.\n\n${await describe(changes)}`;
+}
+
+async function describe(changes: readonly TrustChange[]): Promise<string> {
+  const { structuredPatch } = await import('diff');
+  const textOf = (lines: readonly string[]): string => lines.map((line) => `${line}\n`).join('');
+  const sections = changes.map(({ file, key, before, after }) => {
+    const options = { context: CONTEXT_LINES, maxEditLength: MAX_EDITS };
+    const hunks = structuredPatch('', '', textOf(before), textOf(after), '', '', options)?.hunks ?? [
+      { lines: [...before.map((line) => `-${line}`), ...after.map((line) => `+${line}`)] },
+    ];
+    const heading = `${file}, ${key}:`.replaceAll('\n', '\\n');
+    return `${heading}\n${hunks.map(({ lines }) => textOf(lines)).join('…\n')}`;
+  });
+  return sections.join('\n');
+}

@@ -1,0 +1,50 @@
+import fs from 'node:fs/promises';
+import { messageOf, UserError } from '../../../core/errors';
+import { oneLine } from '../../../core/text';
+import { hasCredentials } from '../../../engines/model/credentials';
+import { type Environment, longhaulHome } from '../../../platform/configuration/home';
+import type { Wiring } from '../../program';
+import { findTemporalCli } from '../../services/temporal-cli';
+import { print, say } from '../../view/terminal';
+import { type Project, surveyProject } from './project';
+
+const LABEL_WIDTH = 14;
+const LIST_CHARS = 400;
+
+/** Does what a first run would otherwise do on the way. It writes only under LONGHAUL_HOME, and starts nothing. */
+export async function init({ env }: Wiring): Promise<void> {
+  const home = longhaulHome(env);
+  const made = await fs.mkdir(home, { recursive: true, mode: 0o700 }).catch((error: unknown) => {
+    throw new UserError(`Longhaul's home cannot be made: ${messageOf(error)}. Set LONGHAUL_HOME to another folder.`);
+  });
+  row('home', `${home}${made ? ' (created)' : ''}`);
+  row('Temporal', env.TEMPORAL_ADDRESS || (await findTemporalCli(env, say)));
+
+  const project = await surveyProject(env);
+  row('project', `${project.root} (${project.isTrusted ? 'trusted' : 'not trusted'})`);
+  for (const [kind, names] of Object.entries(project.found)) row(kind, oneLine(names.join(', '), LIST_CHARS) || 'none');
+  for (const notice of project.notices) row('note', notice);
+
+  const steps = nextSteps(env, project);
+  const width = Math.max(...steps.map(([command]) => command.length));
+  print(`\nNext:\n${steps.map(([command, why]) => `  ${command.padEnd(width)}  # ${why}`).join('\n')}`);
+}
+
+function row(label: string, text: string): void {
+  print(`${label.padEnd(LABEL_WIDTH)}${text}`);
+}
+
+function nextSteps(env: Environment, { isTrusted, notices }: Project): [command: string, why: string][] {
+  const steps: [string, string][] = [];
+  if (!hasCredentials(env)) steps.push(['export ANTHROPIC_API_KEY=...', 'the worker needs it']);
+  if (!isTrusted && notices.some((notice) => /\btrust/.test(notice)))
+    steps.push(['longhaul trust', "if you have read this folder's hooks, MCP servers and allow rules"]);
+  steps.push(
+    env.TEMPORAL_ADDRESS
+      ? ['longhaul worker', 'keep one running on this host']
+      : ['longhaul up --at-login', 'if sessions should go on after a reboot'],
+    ['longhaul doctor', 'check that everything works'],
+    ['longhaul run "Explain this project"', 'a first session'],
+  );
+  return steps;
+}

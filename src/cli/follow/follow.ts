@@ -1,0 +1,79 @@
+import { SessionStore } from '../../agent/state/session-store';
+import type { RunEvent, SessionHandle } from '../../client/run-handle';
+import type { LoggedEvent } from '../../core/events';
+import type { SessionResult } from '../../core/session-api';
+import type { Environment } from '../../platform/configuration/home';
+import { storageIn } from '../../platform/store/storage';
+import { JsonOutput } from '../view/json-output';
+import { Renderer } from '../view/render';
+import { type Screen, StderrScreen } from '../view/screen';
+import { print, printJson, say } from '../view/terminal';
+import { Asker } from './asker';
+import type { Backlog } from './backlog';
+import type { Profile } from './profile';
+import { stillRunning, Vigil } from './stall-detector';
+
+export type OutputFormat = 'text' | 'json' | 'stream-json';
+
+export interface Following {
+  readonly format: OutputFormat;
+  readonly env: Environment;
+  readonly profile?: Profile;
+  readonly backlog?: Backlog;
+}
+
+/** Shows a session until it ends: its work on stderr, and its result on stdout. */
+export async function follow(session: SessionHandle, { format, env, profile, backlog }: Following): Promise<void> {
+  const screen = new StderrScreen();
+  const renderer = new Renderer(screen);
+  const json = new JsonOutput(session.id);
+  process.once('SIGINT', () => {
+    renderer.stop();
+    say(`\n${stillRunning('session', session.id)}`);
+    process.exit(130);
+  });
+
+  async function toJson(event: LoggedEvent, parent: string | null): Promise<void> {
+    const line = json.take(event, parent);
+    if (line && format === 'stream-json') await printJson(line);
+    if (parent || event.type !== 'subagent' || !event.reason) return;
+    const { events } = new SessionStore(storageIn(env), event.sessionId);
+    for await (const its of events.read()) await toJson(its, event.toolUseId ?? event.sessionId);
+  }
+
+  for await (const event of attend(session, screen, env, backlog)) {
+    if (event.type === 'result') break;
+    if (event.type === 'milestone') profile?.passed(event.name, event.at);
+    if (format === 'text') renderer.show(event);
+    else await toJson(event, null);
+    if (format !== 'text' && event.type === 'notice') say(event.text);
+  }
+  renderer.stop();
+  profile?.passed('the session has ended');
+  const result = await session.result();
+  if (format === 'text') conclude(renderer, result);
+  else await printJson(json.result(result));
+  if (result.reason !== 'completed') process.exitCode = 1;
+}
+
+/** A session's events, while its questions are put to the user and a missing worker is pointed out. */
+export async function* attend(
+  session: SessionHandle,
+  screen: Screen,
+  env: Environment,
+  backlog?: Backlog,
+): AsyncGenerator<RunEvent> {
+  using asker = new Asker(session, screen, backlog);
+  using vigil = new Vigil(session, env, (text) => screen.print(text));
+  for await (const event of session.events()) {
+    vigil.heard();
+    yield event;
+    asker.see(event);
+  }
+}
+
+function conclude(renderer: Renderer, result: SessionResult): void {
+  const isOnScreen = process.stdout.isTTY && process.stderr.isTTY && renderer.hasShown(result.result);
+  if (result.reason === 'completed' && !isOnScreen) print(result.result);
+  renderer.finish(result);
+}

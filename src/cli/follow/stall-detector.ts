@@ -1,0 +1,57 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { BatchHandle, SessionHandle } from '../../client/run-handle';
+import type { Environment } from '../../platform/configuration/home';
+import { shellWord } from '../view/terminal';
+
+const QUIET_MS = 2000;
+const ANSWER_MS = 4000;
+
+/** Silence may be a long command, or nobody at work. This finds out which, and says so once for each outage. */
+export class Vigil {
+  private heardAt = Date.now();
+  private missing: string | undefined;
+  private readonly over = new AbortController();
+
+  constructor(
+    private readonly run: SessionHandle | BatchHandle,
+    private readonly env: Environment,
+    private readonly tell: (text: string) => void,
+  ) {
+    this.keep().catch(() => undefined);
+  }
+
+  heard(): void {
+    this.heardAt = Date.now();
+  }
+
+  [Symbol.dispose](): void {
+    this.over.abort();
+  }
+
+  private async keep(): Promise<void> {
+    const { signal } = this.over;
+    for (;;) {
+      await sleep(QUIET_MS, undefined, { signal });
+      const askedAt = Date.now();
+      if (!this.missing && askedAt - this.heardAt < QUIET_MS / 2) continue;
+      const answer = await this.run.whoIsMissing(ANSWER_MS);
+      const missing = this.heardAt > askedAt ? undefined : answer;
+      if (missing !== this.missing && !signal.aborted) this.tell(this.wordsFor(missing));
+      this.missing = missing;
+    }
+  }
+
+  private wordsFor(missing: string | undefined): string {
+    if (!missing) return 'A worker is answering again.';
+    const what = missing === 'worker' ? 'No worker is polling' : 'Temporal does not answer';
+    const withKey = this.env.LONGHAUL_ENCRYPTION_KEY ? ', and the same LONGHAUL_ENCRYPTION_KEY' : '';
+    const own = missing === 'worker' ? `Start one with \`longhaul worker\`${withKey}.` : 'Start it again.';
+    return `${what}, so nothing moves. Nothing is lost. ${this.env.TEMPORAL_ADDRESS ? own : 'Run `longhaul up`.'}`;
+  }
+}
+
+/** What Ctrl-C says. It ends only the command line. */
+export function stillRunning(kind: 'session' | 'batch', id: string): string {
+  const word = shellWord(id);
+  return `The ${kind} is still running.\n  To follow it: longhaul attach ${word}\n  To end it:    longhaul cancel ${word}`;
+}

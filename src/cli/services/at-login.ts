@@ -1,0 +1,87 @@
+import { existsSync } from 'node:fs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { ignoring, UserError } from '../../core/errors';
+import { hasCredentials } from '../../engines/model/credentials';
+import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { overwrite } from '../../platform/store/files';
+import { asRecord, refuseNewer } from '../../platform/store/format';
+import type { Wiring } from '../program';
+import { say } from '../view/terminal';
+import { accessSettings, workerEnvironment } from './environment';
+import { findTemporalCli } from './temporal-cli';
+import { type Unit, unitFor } from './units';
+
+/** What starts the services at login: a unit that holds no secret, and a private file with their environment. */
+export class AtLogin {
+  readonly unit: Unit;
+  readonly environmentFile: string;
+
+  constructor(private readonly wiring: Pick<Wiring, 'env' | 'entry'>) {
+    this.unit = unitFor(wiring.env);
+    this.environmentFile = path.join(longhaulHome(wiring.env), 'services', 'login-environment.json');
+  }
+
+  get isInstalled(): boolean {
+    return existsSync(this.unit.file);
+  }
+
+  /** Throws if a unit would be of no use, or could not be written. */
+  assertPossible(): void {
+    const { env } = this.wiring;
+    if (env.TEMPORAL_ADDRESS) {
+      throw new UserError(
+        "--at-login starts Longhaul's own server, but TEMPORAL_ADDRESS names another. Unset it, or have your service manager run `longhaul worker`.",
+      );
+    }
+    if (!hasCredentials(env))
+      throw new UserError('--at-login saves the key for the worker, and there is none. Set ANTHROPIC_API_KEY.');
+    this.unitText();
+  }
+
+  async install(): Promise<void> {
+    const { env } = this.wiring;
+    const { file, link } = this.unit;
+    // A shell's temporary folder may not survive a reboot, and a unit's PATH will not lead to the Temporal CLI.
+    const saved = { ...workerEnvironment(env), TMPDIR: undefined, TEMPORAL_CLI_PATH: await findTemporalCli(env, say) };
+    await overwrite(this.environmentFile, asRecord(saved), true);
+    await fs.mkdir(path.dirname(link ?? file), { recursive: true });
+    await overwrite(file, this.unitText(), true);
+    // This is all that `systemctl enable` does, and it works where no user manager is running.
+    if (link) await fs.symlink(file, link).catch(ignoring('EEXIST'));
+  }
+
+  /** False if there was nothing to remove. */
+  async uninstall(): Promise<boolean> {
+    const files = [this.unit.link ?? [], this.unit.file, this.environmentFile].flat();
+    const removed = await Promise.all(files.map((file) => fs.unlink(file).then(() => true, ignoring('ENOENT'))));
+    return removed.includes(true);
+  }
+
+  /** Whether the next login would bring up this Node and this Longhaul, with this shell's key if it has one. */
+  async isCurrent(): Promise<boolean> {
+    const { env } = this.wiring;
+    const saved = await savedEnvironment(this.environmentFile).catch(() => undefined);
+    if (!saved || !existsSync(saved.TEMPORAL_CLI_PATH ?? '')) return false;
+    const hasSameKey = isDeepStrictEqual(accessSettings(saved), accessSettings(env));
+    return (hasSameKey || !hasCredentials(env)) && (await fs.readFile(this.unit.file, 'utf8')) === this.unitText();
+  }
+
+  private unitText(): string {
+    const needs = this.environmentFile;
+    const command = [process.execPath, path.resolve(this.wiring.entry), 'up', '--saved-environment', needs];
+    return this.unit.render({ command, needs });
+  }
+}
+
+export async function savedEnvironment(file: string): Promise<Environment> {
+  const record = await fs
+    .readFile(file, 'utf8')
+    .then((text) => JSON.parse(text) as { format?: number; value?: Environment } | null)
+    // The parser's own message would quote the file, and so the key.
+    .catch(() => null);
+  refuseNewer(record?.format, file);
+  if (!record?.value) throw new UserError(`${file} is missing or damaged. Run \`longhaul up --at-login\` again.`);
+  return record.value;
+}

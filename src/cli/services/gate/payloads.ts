@@ -1,0 +1,78 @@
+// Finds the payloads in a message of Temporal's API, as protobuf.js decodes it or as the Web UI's JSON has it.
+import { type OwnerSeal, scheduledAs } from '../../../platform/store/owner-seal';
+import type { Payload } from '../../../platform/store/payload-codec';
+
+/** The server reads search attributes, and no codec covers headers. */
+const NEVER_ENCODED = new Set(['searchAttributes', 'header']);
+
+type Fields = Record<string, unknown>;
+
+/** Gives what is to replace the payload, if anything. */
+export type PayloadVisitor = (payload: Payload, workflowId: string) => Payload | undefined | void;
+
+/** Visits each payload with the id of the workflow that it is for, which the nearest message around it names. */
+export function visitPayloads(message: unknown, workflowId: string, visit: PayloadVisitor): void {
+  if (!isFields(message)) return;
+  if (isFields(message.metadata) && 'encoding' in message.metadata) return replace(message, workflowId, visit);
+  const scope = idIn(message) ?? idIn(message.workflowExecution) ?? idIn(message.execution) ?? workflowId;
+  for (const [name, value] of Object.entries(message)) {
+    const started = name === 'action' && isFields(value) && isFields(value.startWorkflow) && value.startWorkflow;
+    if (started) visitPayloads({ ...started, workflowId: scheduledAs(idIn(started) ?? '') }, scope, visit);
+    else if (!NEVER_ENCODED.has(name)) visitPayloads(value, scope, visit);
+  }
+}
+
+export function sealPayloads(message: unknown, workflowId: string, seal: OwnerSeal): void {
+  visitPayloads(message, workflowId, (payload, id) => seal.sealed(payload, id));
+}
+
+/** A reader sees what a stranger has sent. A worker, which would act on it, does not. */
+export function openPayloads(message: unknown, seal: OwnerSeal, isForWorker = false): void {
+  visitPayloads(
+    message,
+    '',
+    (payload, id) => seal.opened(payload)?.payload ?? (isForWorker ? seal.unlessForeign(payload, id) : undefined),
+  );
+  restoreFailures(message);
+}
+
+/** A worker that encrypts moves each failure's message into a payload. */
+function restoreFailures(message: unknown): void {
+  if (!isFields(message)) return;
+  for (const value of Object.values(message)) restoreFailures(value);
+  if (!isFields(message.encodedAttributes)) return;
+  try {
+    const moved = JSON.parse(bytesOf(message.encodedAttributes.data).toString()) as Fields;
+    if (typeof moved.message !== 'string' || typeof moved.stack_trace !== 'string') return;
+    Object.assign(message, { message: moved.message, stackTrace: moved.stack_trace, encodedAttributes: undefined });
+  } catch {
+    // It is also encrypted with a key of the user's, which the gate does not have.
+  }
+}
+
+function replace(found: Fields, workflowId: string, visit: PayloadVisitor): void {
+  const metadata = found.metadata as Fields;
+  const changed = visit({ metadata: mapValues(metadata, bytesOf), data: bytesOf(found.data) }, workflowId);
+  if (!changed) return;
+  const isJson = typeof metadata.encoding === 'string';
+  const written = (bytes: unknown): unknown => (isJson ? bytesOf(bytes).toString('base64') : bytes);
+  found.metadata = mapValues(changed.metadata ?? {}, written);
+  found.data = written(changed.data);
+}
+
+function bytesOf(value: unknown): Buffer {
+  if (typeof value === 'string') return Buffer.from(value, 'base64');
+  return ArrayBuffer.isView(value) ? Buffer.from(value.buffer, value.byteOffset, value.byteLength) : Buffer.alloc(0);
+}
+
+function mapValues<T>(fields: Fields, change: (value: unknown) => T): Record<string, T> {
+  return Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, change(value)]));
+}
+
+function idIn(message: unknown): string | undefined {
+  return (isFields(message) && typeof message.workflowId === 'string' && message.workflowId) || undefined;
+}
+
+function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !ArrayBuffer.isView(value);
+}

@@ -1,0 +1,30 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { messageOf } from '../../core/errors';
+import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { linkInCache, obtainBubblewrap } from '../../platform/programs/bubblewrap';
+import { isWithin } from '../../platform/sandbox/rules';
+
+const TRIAL_LIMIT_MS = 20_000;
+
+export type Isolation = { bubblewrap: string } | { bubblewrap?: undefined; whyNot: string };
+
+/** What goes before a command to run it in a network namespace of its own, with the files that it would have had. */
+export function isolating(bubblewrap: string): string[] {
+  return [bubblewrap, '--unshare-net', '--dev-bind', '/', '/', '--'];
+}
+
+export async function findIsolation(env: Environment, notify: (line: string) => void): Promise<Isolation> {
+  if (process.platform !== 'linux') return { whyNot: 'only Linux has them' };
+  // Commands may write in the repository in which Longhaul is run, and `npm start` puts a folder of it on PATH.
+  const writable = [process.cwd()].filter((folder) => !isWithin(longhaulHome(env), folder));
+  try {
+    const bubblewrap = await obtainBubblewrap(env, writable, notify);
+    const [, ...args] = isolating(bubblewrap);
+    await promisify(execFile)(bubblewrap, [...args, '/bin/sh', '-c', ':'], { env: {}, timeout: TRIAL_LIMIT_MS });
+    await linkInCache(bubblewrap, env);
+    return { bubblewrap };
+  } catch (error) {
+    return { whyNot: messageOf(error).trim().split('\n').at(-1) ?? '' };
+  }
+}

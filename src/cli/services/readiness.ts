@@ -1,0 +1,70 @@
+import { Connection } from '@temporalio/client';
+import { msToTs } from '@temporalio/common';
+import { SHARED_TASK_QUEUE } from '../../core/session-api';
+import { SEARCH_ATTRIBUTES } from '../../core/visibility';
+import type { Tls } from '../../platform/configuration/temporal';
+import { recordEarlierPayloads } from '../../platform/store/owner-seal';
+import { findEarlierPayloads } from './gate/earlier-payloads';
+import { markerNamespace } from './server';
+
+const NAMESPACE = 'default';
+const RETENTION = '30 days';
+const KEYWORD = 2;
+const CALL_LIMIT_MS = 2000;
+const READ_ALL_LIMIT_MS = 10 * 60_000;
+
+/** Throws unless the server of `database` answers at `address`. It then keeps sessions 30 days, and can search them. */
+export function prepareServer(address: string, database: string, tls?: Tls): Promise<void> {
+  return calling({ address, tls }, async ({ workflowService, operatorService }) => {
+    await workflowService.describeNamespace({ namespace: markerNamespace(database) });
+    await workflowService.updateNamespace({
+      namespace: NAMESPACE,
+      config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
+    });
+    const { customAttributes } = await operatorService.listSearchAttributes({ namespace: NAMESPACE });
+    const missing = Object.values(SEARCH_ATTRIBUTES).filter((name) => !(name in customAttributes));
+    if (missing.length === 0) return;
+    const searchAttributes = Object.fromEntries(missing.map((name) => [name, KEYWORD]));
+    await operatorService.addSearchAttributes({ namespace: NAMESPACE, searchAttributes });
+  });
+}
+
+/** Where payloads are sealed, makes sure that those from before the key are on record, so that they stay valid. */
+export function prepareSealing(address: string, sealKeyFile: string, tls: Tls): Promise<void> {
+  return recordEarlierPayloads(sealKeyFile, (beforeMs, note) =>
+    calling(
+      { address, tls },
+      ({ workflowService }) => findEarlierPayloads(workflowService, beforeMs, note),
+      READ_ALL_LIMIT_MS,
+    ),
+  );
+}
+
+/** Throws unless the worker with this pid asks for work. */
+export function checkWorker(address: string, pid: number, tls?: Tls): Promise<void> {
+  return calling({ address, tls }, async ({ workflowService }) => {
+    const { pollers } = await workflowService.describeTaskQueue({
+      namespace: NAMESPACE,
+      taskQueue: { name: SHARED_TASK_QUEUE },
+    });
+    if (!pollers.some(({ identity }) => identity?.startsWith(`${pid}@`))) throw new Error('it does not poll for work');
+  });
+}
+
+// A connection for each try: one that has been refused waits a second before it tries again.
+async function calling(
+  server: { address: string; tls: Tls | undefined },
+  calls: (connection: Connection) => Promise<void>,
+  limitMs = CALL_LIMIT_MS,
+): Promise<void> {
+  const connection = Connection.lazy({
+    ...server,
+    interceptors: [],
+    channelArgs: {
+      'grpc.enable_http_proxy': 0,
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.max_receive_message_length': -1,
+    },
+  });
+  await connection.withDeadline(Date.now() + limitMs, () => calls(connection)).finally(() => connection.close());
+}

@@ -1,0 +1,68 @@
+import { randomInt } from 'node:crypto';
+import { closeSync } from 'node:fs';
+import path from 'node:path';
+import { openSocketTables } from '../../platform/network/peer-user';
+import { backUpBeforeUpgrade } from './backup';
+import { serverEnvironment } from './environment';
+import type { GateSettings } from './gate/main';
+import { isolating } from './isolation';
+import { holdPorts, sparePorts } from './ports';
+import { LOOPBACK, serverArguments } from './server';
+import {
+  FIRST_INHERITED,
+  GATE_VERSION,
+  type Launched,
+  type Progress,
+  type Roster,
+  type ServerFacts,
+} from './service-registry';
+
+const GATE = path.join(__dirname, 'gate/main.js');
+
+/** Starts the server with its gate: in a network namespace, or without `bubblewrap` with its payloads sealed. */
+export async function launchServer(
+  { server, worker, database, credentials }: Roster,
+  { temporalCli, bubblewrap }: { temporalCli: string; bubblewrap: string | undefined },
+  progress: Progress,
+): Promise<Launched<ServerFacts>> {
+  const env = serverEnvironment(process.env);
+  // The last server's gate may still hold the ports.
+  await server.stop();
+  const backup = await backUpBeforeUpgrade(database, temporalCli, env);
+  if (backup) await server.log.note(`The database is backed up in ${backup}, since this server may be newer.`);
+  if (!bubblewrap && !credentials.isSealing) {
+    await worker.stop();
+    await credentials.startSealing();
+  }
+  await credentials.create();
+
+  await using held = await holdPorts((await server.latest())?.ports);
+  const { ports } = held;
+  const inner = bubblewrap ? { ...ports, uiIp: LOOPBACK } : { ...(await sparePorts()), uiIp: unguessableLoopback() };
+  const tables = openSocketTables();
+  using _tables = { [Symbol.dispose]: () => tables.forEach((table) => closeSync(table)) };
+  const settings: GateSettings = {
+    folder: path.dirname(database),
+    descriptors: {
+      grpc: FIRST_INHERITED,
+      ui: FIRST_INHERITED + 1,
+      socketTables: tables.map((_, at) => FIRST_INHERITED + 2 + at),
+    },
+    server: inner,
+  };
+  return await server.launch(
+    [temporalCli, ...serverArguments({ ...inner, database })],
+    env,
+    { ...progress, ports, bubblewrap, gateVersion: GATE_VERSION },
+    {
+      wrapper: bubblewrap ? isolating(bubblewrap) : [],
+      command: [process.execPath, GATE, JSON.stringify(settings)],
+      inherited: [...held.descriptors, ...tables],
+    },
+  );
+}
+
+/** The server's own Web UI takes any Host, so a page could reach it by DNS rebinding if it knew where to point. */
+function unguessableLoopback(): string {
+  return process.platform === 'linux' ? [127, ...[0, 0, 0].map(() => randomInt(1, 255))].join('.') : LOOPBACK;
+}

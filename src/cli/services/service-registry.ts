@@ -1,0 +1,175 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import type { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf, ignoring, unless } from '../../core/errors';
+import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-identity';
+import { FORMAT, refuseNewer } from '../../platform/store/format';
+import { GateCredentials } from './gate/credentials';
+import { Log } from './log';
+import type { Ports } from './ports';
+import type { Profile } from './profile';
+
+/** After a process's own grace period. */
+const EXIT_LIMIT_MS = 15_000;
+const QUIET_WAIT_MS = 3000;
+const POLL_MS = 25;
+
+// The program starts only once its pid is on file. A launcher killed before then leaves no process that nobody knows of.
+const ONCE_RECORDED = 'read -r _ && exec "$@" </dev/null';
+
+// Starts the first three arguments as a child, which alone keeps the inherited descriptors, and tells both pids.
+const WITH_COMPANION = `"$1" "$2" "$3" $$ </dev/null 3>&- & echo $$ $! >&3
+exec 3>&- 4<&- 5<&- 6<&- 7<&-; shift 3; ${ONCE_RECORDED}`;
+const PIDS = 3;
+export const FIRST_INHERITED = 4;
+
+/** A server outlives an upgrade. Raise this when it must not: for a change to its gate or to its arguments. */
+export const GATE_VERSION = 1;
+
+export interface Progress {
+  ready: boolean;
+  /** 1, plus the starts in a row that failed before this one. */
+  attempt: number;
+}
+
+export type Entry<Facts> = ProcessIdentity & { companion?: ProcessIdentity } & Facts;
+
+export interface ServerFacts extends Progress {
+  ports: Ports;
+  /** The program that gave it a network namespace, if it has one. */
+  bubblewrap?: string;
+  gateVersion?: number;
+}
+
+/** A second process, which starts and ends with the holder of a post. */
+export interface Companion {
+  /** The holder's pid is added as a last argument. */
+  command: [string, string, string];
+  /** What runs both, such as a program that makes a namespace. */
+  wrapper: string[];
+  /** At most four descriptors, which it gets from FIRST_INHERITED on. */
+  inherited: number[];
+}
+
+export interface Launched<Facts> {
+  entry: Entry<Facts>;
+  ended: Promise<string>;
+}
+
+/** The background processes of one LONGHAUL_HOME. */
+export class Roster {
+  readonly home: string;
+  readonly lock: string;
+  readonly database: string;
+  readonly credentials: GateCredentials;
+  readonly keeper: Post<{ profile: Profile }>;
+  readonly server: Post<ServerFacts>;
+  readonly worker: Post<Progress & { profile: Profile; address: string; graceMs: number }>;
+
+  constructor(env: Environment) {
+    this.home = longhaulHome(env);
+    const folder = path.join(this.home, 'services');
+    this.lock = path.join(folder, 'lock');
+    this.database = path.join(folder, 'temporal.db');
+    this.credentials = new GateCredentials(folder);
+    this.keeper = new Post('keeper', folder);
+    this.server = new Post('server', folder);
+    this.worker = new Post('worker', folder);
+  }
+}
+
+/** A job that one process holds at a time, with a pid file that says which, and a log. */
+export class Post<Facts extends object> {
+  readonly log: Log;
+  private readonly file: string;
+
+  constructor(
+    readonly name: string,
+    private readonly folder: string,
+  ) {
+    this.file = path.join(folder, `${name}.json`);
+    this.log = new Log(path.join(folder, `${name}.log`));
+  }
+
+  /** The latest holder, alive or not. A file that a power cut tore counts as none, since its process is gone too. */
+  async latest(): Promise<Entry<Facts> | undefined> {
+    const entry = await fs
+      .readFile(this.file, 'utf8')
+      .then((json) => JSON.parse(json) as Entry<Facts> & { format?: number })
+      .catch((error: unknown) => (codeOf(error) === undefined ? undefined : ignoring('ENOENT')(error)));
+    refuseNewer(entry?.format, this.file);
+    return entry;
+  }
+
+  async running(): Promise<Entry<Facts> | undefined> {
+    const entry = await this.latest();
+    return entry && (await isRunning(entry)) ? entry : undefined;
+  }
+
+  async record(entry: Entry<Facts>): Promise<void> {
+    await fs.writeFile(`${this.file}.draft`, JSON.stringify({ ...entry, format: FORMAT }), { mode: 0o600 });
+    await fs.rename(`${this.file}.draft`, this.file);
+  }
+
+  /** Starts a process that shares no terminal, pipe or process group with this one. */
+  async launch(command: string[], env: Environment, facts: Facts, companion?: Companion): Promise<Launched<Facts>> {
+    await this.log.note(`Starting the ${this.name}.`);
+    await using log = await fs.open(this.log.file, 'a');
+    const [program = '', ...args] = companion
+      ? [...companion.wrapper, '/bin/sh', '-c', WITH_COMPANION, this.name, ...companion.command]
+      : ['/bin/sh', '-c', ONCE_RECORDED, this.name];
+    const further = companion ? ['pipe' as const, ...companion.inherited] : [];
+    const child = spawn(program, [...args, ...command], {
+      cwd: this.folder,
+      env,
+      detached: true,
+      stdio: ['pipe', log.fd, log.fd, ...further],
+    });
+    const ended = new Promise<string>((resolve) => {
+      child.once('exit', (code, signal) => resolve(signal ?? `exit code ${code}`));
+    });
+    await once(child, 'spawn');
+    child.stdin?.on('error', ignoring('EPIPE'));
+    try {
+      const pids = companion ? (await text(child.stdio[PIDS] as Readable)).split(' ') : [child.pid];
+      const [identity, second] = await Promise.all(pids.map((pid) => identify(Number(pid))));
+      if (!identity || (companion && !second)) throw new Error(`The ${this.name} ended as it started.`);
+      const entry = { ...facts, ...identity, companion: second };
+      await this.record(entry);
+      child.stdin?.write('\n');
+      return { entry, ended };
+    } finally {
+      child.stdin?.end();
+      child.unref();
+    }
+  }
+
+  /** Ends the holder and its companion, but no other child of it, and waits for that. False if none ran. */
+  async stop(notify?: (line: string) => void): Promise<boolean> {
+    const entry = await this.latest();
+    if (!entry) return false;
+    const wasRunning = await isRunning(entry);
+    const words = `Waiting for the ${this.name}, process ${entry.pid}, to finish what it has in flight.`;
+    const timer = setTimeout(() => notify?.(words), QUIET_WAIT_MS);
+    await end(entry).finally(() => clearTimeout(timer));
+    return wasRunning;
+  }
+}
+
+export async function end(target: Entry<{ graceMs?: number }>): Promise<void> {
+  if (await isRunning(target)) signal(target.pid, 'SIGTERM');
+  const deadline = Date.now() + (target.graceMs ?? 0) + EXIT_LIMIT_MS;
+  for (; await isRunning(target); await sleep(POLL_MS)) {
+    if (Date.now() > deadline) signal(target.pid, 'SIGKILL');
+  }
+  if (target.companion) await end(target.companion);
+}
+
+function signal(pid: number, name: NodeJS.Signals): void {
+  unless(['ESRCH'], () => process.kill(pid, name));
+}

@@ -1,0 +1,175 @@
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { UserError } from '../../core/errors';
+import type { Environment } from '../../platform/configuration/home';
+import { type TemporalTarget, temporalTarget } from '../../platform/configuration/temporal';
+import { workerSettings } from '../../platform/configuration/worker';
+import { withLock } from '../../platform/processes/lock';
+import { isRunning } from '../../platform/processes/process-identity';
+import { workerEnvironment } from './environment';
+import { findIsolation } from './isolation';
+import { endpointsOf, USUAL_PORTS } from './ports';
+import { Wish } from './profile';
+import { LOOPBACK } from './server';
+import { type Entry, GATE_VERSION, type Post, Roster, type ServerFacts } from './service-registry';
+import { findTemporalCli } from './temporal-cli';
+
+const KEEPER = path.join(__dirname, 'service-manager.js');
+// More than one, since a server that loses the race for a port takes another on its next try.
+const START_ATTEMPTS = 3;
+const UP_LIMIT_MS = 90_000;
+const POLL_MS = 25;
+
+export const UNGATED =
+  'The background services are those of an earlier release, which other users can reach. ' +
+  'Run `longhaul up` with the API key to replace them, or `longhaul down` to stop them.';
+
+export const withoutNamespace = (why: string): string =>
+  `The server has no network namespace (${why}). Its payloads are encrypted, so other users of this machine cannot ` +
+  'give it a task or read one, but they can list and stop sessions. See "Without a namespace" in docs/services.md.';
+
+const portTaken = (port: number, address: string): string =>
+  `Another program has port ${port}. Give Temporal's own CLI \`--address ${address}\`, or it talks to that program.`;
+
+export interface Endpoints {
+  address: string;
+  uiUrl: string;
+}
+
+export interface UpOptions {
+  env: Environment;
+  /** The JavaScript file of the command line, which the keeper runs as `node ENTRY worker`. */
+  entry: string;
+  notify: (line: string) => void;
+}
+
+/** Makes sure that a server and a worker that suits this caller run in the background, and are ready. */
+export async function up(options: UpOptions): Promise<Endpoints> {
+  const roster = new Roster(options.env);
+  const wish = await Wish.of(options.env, options.entry);
+  // Here the user reads of a bad value, and the worker that runs is not replaced by one that cannot start.
+  workerSettings(options.env);
+  const running = (await roster.worker.running()) ?? (await roster.keeper.running());
+  if (running) wish.assertCanShareWith(running.profile);
+  const repair = async (): Promise<Endpoints> => (await serving(roster, wish)) ?? bringUp(roster, wish, options);
+  return (await serving(roster, wish)) ?? withLock(roster.lock, options.notify, repair);
+}
+
+/** Ends the background processes and waits for that. False if none ran. */
+export async function down(env: Environment, notify: (line: string) => void = () => {}): Promise<boolean> {
+  const { lock, keeper, worker, server } = new Roster(env);
+  if (!existsSync(path.dirname(lock))) return false;
+  // In this order nothing is restarted, and the worker has a server to report to while it drains.
+  return withLock(lock, notify, async () =>
+    [await keeper.stop(), await worker.stop(notify), await server.stop()].includes(true),
+  );
+}
+
+export async function runningServices(
+  env: Environment,
+): Promise<(Endpoints & { workerPid: number | undefined }) | undefined> {
+  const roster = new Roster(env);
+  const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
+  return server?.ready && isGated(server) ? { ...endpointsOf(server.ports), workerPid: worker?.pid } : undefined;
+}
+
+/** Longhaul's own server, if it is running. */
+export async function ownServer(env: Environment): Promise<TemporalTarget | undefined> {
+  const services = await runningServices(env);
+  return services && ownTarget(env, services.address);
+}
+
+export function ownTarget(env: Environment, address: string): TemporalTarget {
+  return new Roster(env).credentials.target(address);
+}
+
+/** The server at the address that TEMPORAL_ADDRESS gives, which may be Longhaul's own. */
+export async function namedServer(address: string, env: Environment): Promise<TemporalTarget> {
+  const named = temporalTarget(address, env);
+  const own = await ownServer(env);
+  const isOwn = own?.connection.address === address.replace(/^localhost:/, `${LOOPBACK}:`);
+  return own && isOwn ? { ...own, namespace: named.namespace } : named;
+}
+
+/** False for a server that an earlier release left running. */
+export function isGated(server: Entry<ServerFacts>): boolean {
+  return server.gateVersion === GATE_VERSION;
+}
+
+async function serving(roster: Roster, wish: Wish): Promise<Endpoints | undefined> {
+  const [keeper, server, worker] = await Promise.all([
+    roster.keeper.running(),
+    roster.server.running(),
+    roster.worker.running(),
+  ]);
+  if (!keeper || !server?.ready || !worker?.ready) return undefined;
+  if (!isGated(server) || !server.companion || !(await isRunning(server.companion))) return undefined;
+  return wish.accepts(keeper.profile) && wish.accepts(worker.profile) ? endpointsOf(server.ports) : undefined;
+}
+
+/** Whatever is amiss, the cure is a new keeper, which adopts what still runs and starts the rest. */
+async function bringUp(roster: Roster, wish: Wish, { env, entry, notify }: UpOptions): Promise<Endpoints> {
+  const [keeper, last] = await Promise.all([roster.keeper.running(), roster.server.latest()]);
+  const earlier = last && !isGated(last) && (keeper ?? (await roster.worker.running()));
+  if (earlier && wish.defersTo(earlier.profile)) throw new UserError(UNGATED);
+  if (keeper && wish.defersTo(keeper.profile)) return untilServing(roster, wish);
+
+  const temporalCli = await findTemporalCli(env, notify);
+  const isolation = await findIsolation(env, notify);
+  await roster.keeper.stop();
+  await stopUngated(roster, notify);
+  const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
+  if (!server) notify('Starting a Temporal server and a worker in the background. `longhaul down` stops them.');
+  if (!server && isolation.bubblewrap === undefined) notify(withoutNamespace(isolation.whyNot));
+  if (worker && !wish.accepts(worker.profile)) {
+    notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
+    await roster.worker.stop(notify);
+  }
+
+  const command = [process.execPath, KEEPER, temporalCli, path.resolve(entry), isolation.bubblewrap ?? []].flat();
+  await roster.keeper.launch(command, workerEnvironment(env), { profile: wish.profile() });
+  try {
+    const endpoints = await untilServing(roster, wish);
+    const wanted = last?.ports.port ?? USUAL_PORTS.port;
+    if (wanted && endpoints.address !== `${LOOPBACK}:${wanted}`) notify(portTaken(wanted, endpoints.address));
+    return endpoints;
+  } catch (error) {
+    await roster.keeper.stop();
+    if (!worker) await roster.worker.stop();
+    if (!server) await roster.server.stop();
+    throw error;
+  }
+}
+
+/** The worker goes first, so that it has a server to report to while it drains. */
+async function stopUngated({ server, worker }: Roster, notify: (line: string) => void): Promise<void> {
+  const last = await server.latest();
+  if (!last || isGated(last)) return;
+  if (await isRunning(last)) notify('Replacing the background server of an earlier release. Sessions go on.');
+  await worker.stop(notify);
+  await server.stop();
+}
+
+async function untilServing(roster: Roster, wish: Wish): Promise<Endpoints> {
+  const services = [roster.server, roster.worker];
+  const earlier = await Promise.all(services.map(async (post) => (await post.latest())?.pid));
+  for (const deadline = Date.now() + UP_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+    const endpoints = await serving(roster, wish);
+    if (endpoints) return endpoints;
+    if (!(await roster.keeper.running())) throw await startFailure(roster.keeper);
+    for (const post of services) {
+      const entry = await post.latest();
+      if (!entry || entry.ready || entry.attempt < START_ATTEMPTS || earlier.includes(entry.pid)) continue;
+      if (!(await isRunning(entry))) throw await startFailure(post);
+    }
+  }
+  throw await startFailure((await roster.server.running())?.ready ? roster.worker : roster.server);
+}
+
+async function startFailure({ name, log }: Pick<Post<object>, 'name' | 'log'>): Promise<UserError> {
+  const cause = (await log.lastWords()).map((line) => `  ${line}\n`).join('');
+  return new UserError(
+    `Longhaul's background ${name} could not start.\n${cause}Its log is ${log.file}. Mend the cause and run \`longhaul up\`.`,
+  );
+}

@@ -1,0 +1,105 @@
+import path from 'node:path';
+import { z } from 'zod';
+import { isLooser, MODES } from '../../core/modes';
+import { parseOrExplain } from '../../core/parse';
+import { EFFORTS } from '../../core/session-input';
+import { oneLine } from '../../core/text';
+import { durationMs } from '../../core/time';
+import type { AgentFile, Found, Places } from './definitions';
+import * as field from './fields';
+import { markdownUnder, readEach, readText, realWithin } from './files';
+import { parseMarkdown } from './frontmatter';
+import { type Source, sourcesIn, TRUST_IT } from './sources';
+
+const required = z.unknown().refine((value) => value !== undefined, 'is missing, and an agent needs one');
+const count = field.text.transform(Number).pipe(z.int('must be a whole number').positive('must be 1 or more'));
+const servers = z.record(z.string(), z.unknown());
+
+/** A bare name stands for one of the session's servers, which the agent has anyway. */
+const serverList = z
+  .array(z.union([z.string(), servers]))
+  .transform((all) => Object.fromEntries(all.flatMap((one) => (typeof one === 'string' ? [] : Object.entries(one)))));
+
+export const agentKeysSchema = z.object({
+  name: required.pipe(field.name).refine((name) => name !== 'fork', 'fork is built in, so choose another'),
+  description: required.pipe(field.prose),
+  tools: field.rules.optional(),
+  disallowedTools: field.denyRules.default([]),
+  'disallowed-tools': field.denyRules.default([]),
+  model: field.model.optional(),
+  effort: z.enum(EFFORTS).optional(),
+  permissionMode: z
+    .enum([...MODES, 'manual'])
+    .transform((mode) => (mode === 'manual' ? 'default' : mode))
+    .optional(),
+  maxTurns: count.optional(),
+  maxToolCalls: count.optional(),
+  skills: field.words.default([]),
+  hooks: z.unknown().optional(),
+  mcpServers: z
+    .union([servers, serverList, z.string().transform(() => ({}))], 'must be a map or a list of servers')
+    .transform((all) => (Object.keys(all).length > 0 ? all : undefined))
+    .optional(),
+  memory: z.unknown().optional(),
+  background: field.flag.default(false),
+  isolation: z.enum(['worktree', 'none']).optional(),
+  initialPrompt: field.prose.optional(),
+  cache: field.text.transform(durationMs).pipe(z.number('must be a duration, such as 1h')).optional(),
+});
+
+export async function findAgents(places: Places): Promise<Found<AgentFile>> {
+  const { managed, project, user } = await sourcesIn(places);
+  const sources = [managed, project, user].filter((source) => source !== undefined);
+  return field.firstOfEachName(await Promise.all(sources.map(agentsIn)));
+}
+
+async function agentsIn(source: Source): Promise<Found<AgentFile>> {
+  const files = await markdownUnder(path.join(source.folder, 'agents'), source.confinedTo);
+  const { found, notices } = await readEach(files.found, (file) => readAgent(file, source));
+  return { found, notices: [...files.notices, ...notices] };
+}
+
+async function readAgent(file: string, { scope, confinedTo }: Source): Promise<Found<AgentFile>> {
+  const { fields, body } = parseMarkdown(await readText(await realWithin(confinedTo, file)));
+  if (!fields && /^readme\b/i.test(path.basename(file))) return { found: [], notices: [] };
+  const keys = parseOrExplain(
+    agentKeysSchema,
+    { name: undefined, description: undefined, ...fields },
+    'Its frontmatter',
+  );
+  const isTrusted = confinedTo === undefined;
+  // They are read as deny rules are, which may have a wildcard anywhere.
+  const { found: tools, notices } = field.wellFormedRules(keys.tools ?? [], 'deny', file);
+  if (keys.memory) notices.push(`The memory key of ${file} is ignored: agents share the project's memory.`);
+
+  function ifTrusted<T>(key: string, value: T | undefined): T | undefined {
+    if (isTrusted || value === undefined) return value;
+    notices.push(`The ${key} key of ${file} is ignored. ${TRUST_IT}`);
+    return undefined;
+  }
+
+  const mode = keys.permissionMode;
+  const agent: AgentFile = {
+    name: keys.name,
+    description: oneLine(keys.description.replaceAll('\\n', ' '), field.MAX_DESCRIPTION_CHARS),
+    body,
+    file,
+    scope,
+    isTrusted,
+    tools: keys.tools && !tools.includes('*') ? tools : undefined,
+    disallowedTools: [...keys.disallowedTools, ...keys['disallowed-tools']],
+    model: keys.model,
+    effort: keys.effort,
+    permissionMode: mode && isLooser(mode, 'dontAsk') ? ifTrusted('permissionMode', mode) : mode,
+    maxTurns: keys.maxTurns,
+    maxToolCalls: keys.maxToolCalls,
+    skills: keys.skills,
+    hooks: ifTrusted('hooks', keys.hooks),
+    mcpServers: ifTrusted('mcpServers', keys.mcpServers),
+    isBackground: keys.background,
+    isIsolated: keys.isolation === 'worktree',
+    initialPrompt: keys.initialPrompt,
+    cacheMs: keys.cache,
+  };
+  return { found: [agent], notices };
+}

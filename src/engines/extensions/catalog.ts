@@ -1,0 +1,59 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { SessionStore } from '../../agent/state/session-store';
+import type { CatalogRef } from '../../core/effects';
+import { digest } from '../../platform/files/digest';
+import { findAgents } from './agents';
+import type { AgentFile, Places, Skill } from './definitions';
+import { findSkills } from './skills';
+
+/** The skills and agent files as they were at the start of a user turn. */
+export interface Catalog {
+  readonly skills: readonly Skill[];
+  readonly agents: readonly AgentFile[];
+  readonly notices: readonly string[];
+}
+
+export const EMPTY_CATALOG: Catalog = { skills: [], agents: [], notices: [] };
+
+export async function scan(places: Places): Promise<Catalog> {
+  const [skills, agents] = await Promise.all([findSkills(places), findAgents(places)]);
+  return { skills: skills.found, agents: agents.found, notices: [...skills.notices, ...agents.notices] };
+}
+
+/** A session may have written these files itself, so they grant and run only what they did at its start. */
+export function withRightsOf(start: Catalog, now: Catalog): Catalog {
+  const notices = [...now.notices];
+  function limited<T extends Skill | AgentFile>(one: T, rights: Partial<T>): T {
+    const kept = { ...one, ...rights };
+    if (!isDeepStrictEqual(kept, one)) {
+      notices.push(
+        `What is new in the allowed-tools, hooks or mcpServers of ${one.file} waits for the next start or resume.`,
+      );
+    }
+    return kept;
+  }
+  const skills = now.skills.map((skill) => {
+    const { allowedTools = [] } = start.skills.find(({ file }) => file === skill.file) ?? {};
+    return limited(skill, { allowedTools: skill.allowedTools.filter((rule) => allowedTools.includes(rule)) });
+  });
+  const agents = now.agents.map((agent) => {
+    const { hooks, mcpServers } = start.agents.find(({ file }) => file === agent.file) ?? {};
+    return limited(agent, { hooks, mcpServers });
+  });
+  return { skills, agents, notices };
+}
+
+/** A catalog may take megabytes, so it is stored once, and snapshots and briefs only point to it. */
+export async function keepCatalog(
+  { id, store }: { id: string; store: SessionStore },
+  catalog: Catalog,
+  earlier: CatalogRef | undefined,
+): Promise<CatalogRef | undefined> {
+  const { skills, agents } = catalog;
+  if (!earlier && skills.length + agents.length === 0) return undefined;
+  const key = `catalog-${digest(catalog)}`;
+  if (!(await store.journal.has(key))) await store.journal.finish(key, catalog);
+  // A secret stays one when the skill that declared it is gone.
+  const secretNames = new Set([...(earlier?.secretNames ?? []), ...skills.flatMap(({ requiredEnv }) => requiredEnv)]);
+  return { sessionId: id, key, secretNames: [...secretNames] };
+}

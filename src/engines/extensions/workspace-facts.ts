@@ -1,0 +1,39 @@
+import { clip } from '../../core/text';
+import { usersGit } from '../../platform/checkpoints/listing';
+import type { Environment } from '../../platform/configuration/home';
+import { readConfig, withoutFilters } from '../../platform/git/config';
+import { configured, FolderGit } from '../../platform/git/folder-git';
+import { Git } from '../../platform/git/git';
+
+const MAX_STATUS_CHARS = 2000;
+const MAX_LOG_CHARS = 600;
+/** The model can ask git itself, so the start of a session does not wait long. */
+const GIT_DEADLINE_MS = 3000;
+
+export function describeWorkspace(root: string): string {
+  return `Workspace: ${root}\nPlatform: ${process.platform}\nDate: ${new Date().toISOString().slice(0, 10)}`;
+}
+
+/** Empty outside a repository. */
+export async function describeGit(root: string, env: Environment): Promise<string> {
+  return (await gitState(root, env).catch(() => [])).join('\n');
+}
+
+/** It runs none of the programs that a repository's own config may name. */
+async function gitState(root: string, env: Environment): Promise<string[]> {
+  const deadline = AbortSignal.timeout(GIT_DEADLINE_MS);
+  const git = new FolderGit(usersGit(Git.on(env), env).until(deadline), root);
+  const [status, log] = await Promise.all([
+    readConfig(git)
+      .then((config) =>
+        git.with(configured(withoutFilters(config))).text(['status', '--short', '--branch', '--ignore-submodules']),
+      )
+      .catch((error: unknown) => {
+        // With nothing said of git, a very large repository would pass for a plain folder.
+        if (deadline.aborted) return 'Unknown, because `git status` is slow here.';
+        throw error;
+      }),
+    git.text(['log', '-5', '--oneline', '--no-color', '--no-show-signature']).catch(() => 'none'),
+  ]);
+  return [`Git status at the start:\n${clip(status, MAX_STATUS_CHARS)}`, `Last commits:\n${clip(log, MAX_LOG_CHARS)}`];
+}

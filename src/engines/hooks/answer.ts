@@ -1,0 +1,151 @@
+import { z } from 'zod';
+import { messageOf } from '../../core/errors';
+import { describeIssues } from '../../core/parse';
+import { wellFormed } from '../../core/text';
+import { type EventName, EVENTS } from './events';
+import { type Hook, nameOf } from './hook';
+import type { Reply } from './reply';
+import type { Wishes } from './verdict';
+
+const OBJECTION_CODE = 2;
+/** From here up, a code comes from `timeout`, from a shell that could not start the program, or from a signal. */
+const FIRST_ABNORMAL_CODE = 124;
+/** An interpreter that cannot load a script exits with 1, as the script itself might. */
+const NOT_LOADED = /Cannot find (module|package)|No module named|Module not found|LoadError|Could not open input file/;
+
+/** What a hook's reply means. */
+export interface Answer {
+  readonly outcome: 'ok' | 'failed' | 'interrupted' | 'started';
+  readonly wishes: Wishes;
+  /** For the user. */
+  readonly messages: readonly (string | undefined)[];
+}
+
+const text = z.string().nullish();
+const toolInput = z.record(z.string(), z.unknown()).optional();
+
+const specificOutput = z.object({
+  hookEventName: z.string(),
+  additionalContext: text,
+  permissionDecision: z.enum(['allow', 'deny', 'ask', 'defer']).optional(),
+  permissionDecisionReason: text,
+  decision: z.object({ behavior: z.enum(['allow', 'deny']), updatedInput: toolInput, message: text }).optional(),
+  updatedInput: toolInput,
+  updatedToolOutput: z.unknown().optional(),
+});
+
+export const jsonOutput = z.object({
+  continue: z.boolean().optional(),
+  stopReason: text,
+  systemMessage: text,
+  decision: z.enum(['block', 'approve']).optional(),
+  reason: text,
+  hookSpecificOutput: specificOutput.optional(),
+});
+
+type Output = z.infer<typeof jsonOutput>;
+
+export function answerOf(reply: Reply, hook: Hook): Answer {
+  switch (reply.kind) {
+    case 'started':
+      return { outcome: 'started', wishes: {}, messages: [] };
+    case 'interrupted':
+      return { outcome: 'interrupted', wishes: whenInterrupted(hook), messages: [] };
+    case 'failed':
+      return failing({ outcome: 'ok', wishes: {}, messages: [] }, reply.why, hook);
+    case 'exited':
+      return whenExited(reply, hook);
+  }
+}
+
+function whenExited({ code, stdout, stderr }: Extract<Reply, { kind: 'exited' }>, hook: Hook): Answer {
+  const isJson = stdout.startsWith('{');
+  const { output, problem } = isJson ? parse(stdout, hook.event) : { output: {} };
+  const printed = !isJson && code === 0 && stdout && EVENTS[hook.event].printsContext ? { context: stdout } : {};
+  const wishes = { ...wishesIn(output, hook), ...printed };
+  const answer: Answer = { outcome: 'ok', wishes, messages: [output.systemMessage ?? undefined] };
+
+  if (code === OBJECTION_CODE) {
+    const why = stderr || reasonIn(output) || `${title(hook)} objected and gave no reason.`;
+    return objecting(answer, why, EVENTS[hook.event].objection);
+  }
+  if (code === 0) return problem === undefined ? answer : failing(answer, problem, hook);
+  const hasAnswered = code < FIRST_ABNORMAL_CODE && problem === undefined && !NOT_LOADED.test(stderr);
+  return failing(answer, `it exited with code ${code}${stderr && `: ${stderr}`}`, hook, hasAnswered);
+}
+
+function parse(stdout: string, event: EventName): { output: Output; problem?: string } {
+  const invalid = (why: string): ReturnType<typeof parse> => ({
+    output: {},
+    problem: `its output is not valid: ${why}`,
+  });
+  try {
+    const { data, error } = jsonOutput.safeParse(wellFormed(JSON.parse(stdout) as unknown));
+    if (error) return invalid(describeIssues(error));
+    const named = data.hookSpecificOutput?.hookEventName ?? event;
+    return named === event ? { output: data } : invalid(`hookSpecificOutput.hookEventName must be ${event}`);
+  } catch (error) {
+    return invalid(messageOf(error));
+  }
+}
+
+function wishesIn(output: Output, hook: Hook): Wishes {
+  const { additionalContext, permissionDecision, decision, updatedInput, updatedToolOutput } =
+    output.hookSpecificOutput ?? {};
+  const decisions = [permissionDecision, decision?.behavior, output.decision];
+  const says = (...words: typeof decisions): boolean => words.some((word) => decisions.includes(word));
+  // Only PreToolUse ever took "approve" as a permission. Elsewhere scripts say it to mean "no objection".
+  const allows = says('allow') || (says('approve') && hook.event === 'PreToolUse');
+  const behaviour = says('ask', 'defer') ? 'ask' : allows ? 'allow' : undefined;
+  const reason = reasonIn(output) ?? `${title(hook)} gave no reason.`;
+  const refusal = says('deny', 'block') ? reason : undefined;
+  const isFeedback = EVENTS[hook.event].objection === 'context';
+  return {
+    block: isFeedback ? undefined : refusal,
+    permission: behaviour && { behaviour, reason, source: hook.source },
+    updatedInput: updatedInput ?? decision?.updatedInput,
+    updatedOutput: typeof updatedToolOutput === 'string' ? updatedToolOutput : JSON.stringify(updatedToolOutput),
+    context: lines(isFeedback && refusal, additionalContext),
+    stop: output.continue === false ? output.stopReason || `${title(hook)} stopped the agent.` : undefined,
+  };
+}
+
+function reasonIn({ reason, hookSpecificOutput: specific }: Output): string | undefined {
+  return specific?.permissionDecisionReason || specific?.decision?.message || reason || undefined;
+}
+
+function objecting({ outcome, wishes, messages }: Answer, why: string, as: 'block' | 'context' | 'message'): Answer {
+  const kept = { ...wishes, permission: undefined, updatedInput: undefined };
+  if (as === 'message') return { outcome, wishes: kept, messages: [...messages, why] };
+  return { outcome, wishes: { ...kept, [as]: as === 'block' ? why : lines(wishes.context, why) }, messages };
+}
+
+function failing(answer: Answer, why: string, hook: Hook, hasAnswered = false): Answer {
+  const message = `${title(hook)} failed: ${why}`;
+  const failed: Answer = { ...answer, outcome: 'failed', messages: [...answer.messages, message] };
+  switch (hook.handler.onFailure) {
+    case 'continue':
+      return failed;
+    case 'block':
+      return objecting(failed, message, EVENTS[hook.event].objection === 'context' ? 'context' : 'block');
+    case undefined: {
+      if (hook.event !== 'PreToolUse' || hasAnswered) return failed;
+      const permission = { behaviour: 'ask', reason: message, source: hook.source } as const;
+      return { ...failed, wishes: { ...failed.wishes, permission, updatedInput: undefined } };
+    }
+  }
+}
+
+/** A guard that was cut short has let nothing through. To block a stop, though, would keep the agent going. */
+function whenInterrupted(hook: Hook): Wishes {
+  const isGuard = EVENTS[hook.event].tier === 'block' && hook.event !== 'Stop' && hook.event !== 'SubagentStop';
+  return isGuard ? { block: `${title(hook)} was interrupted.` } : {};
+}
+
+function title({ event, handler }: Hook): string {
+  return `The ${event} hook \`${nameOf(handler)}\``;
+}
+
+export function lines(...parts: readonly (string | false | null | undefined)[]): string | undefined {
+  return parts.filter(Boolean).join('\n') || undefined;
+}

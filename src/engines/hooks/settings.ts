@@ -1,0 +1,106 @@
+import { z } from 'zod';
+import { messageOf } from '../../core/errors';
+import { oneLine, plural } from '../../core/text';
+import type { Layer } from '../../platform/configuration/layer';
+import { EVENTS, isEventName } from './events';
+import { commandHandler, distinct, fits, type Hook, httpHandler, nameOf } from './hook';
+
+export interface HookSettings {
+  readonly hooks: Hook[];
+  /** For the user: what was skipped, and why. */
+  readonly notices: string[];
+}
+
+const NOT_TRUSTED = 'This workspace is not trusted; `longhaul trust` lets its hooks run.';
+
+const matcher = z.string().superRefine((text, context) => {
+  try {
+    fits(text, '');
+  } catch (error) {
+    context.addIssue(messageOf(error));
+  }
+});
+
+const handler = z
+  .looseObject({ type: z.string() })
+  .transform((raw) => (raw.type === 'command' || raw.type === 'http' ? raw : { type: 'other', name: raw.type }))
+  .pipe(
+    z.discriminatedUnion('type', [
+      commandHandler,
+      httpHandler,
+      z.object({ type: z.literal('other'), name: z.string() }),
+    ]),
+  );
+
+const groups = z.array(z.object({ matcher: matcher.default(''), hooks: z.array(handler) })).optional();
+
+export const hookSwitchesSchema = z.object({
+  disableAllHooks: z.boolean().optional(),
+  allowManagedHooksOnly: z.boolean().optional(),
+});
+
+export const hooksSchema = z.object({
+  hooks: z.looseObject(Object.fromEntries(Object.keys(EVENTS).map((event) => [event, groups]))).default({}),
+});
+
+/** The hooks that a session runs. `layers` come in order of precedence, and so do the hooks. */
+export function hooksOf(layers: readonly Layer[]): HookSettings {
+  const parts = layers.map((layer): HookSettings => {
+    const declared = declaredIn(layer);
+    const whyNot = whySkipped(layer, layers);
+    if (whyNot === undefined) return declared;
+    const names = declared.hooks.map((hook) => `${hook.event}: ${nameOf(hook.handler)}`);
+    const notice = `Skipped ${plural(names.length, 'hook')} in ${layer.source} (${names.join('; ')}). ${whyNot}`;
+    // Otherwise a change to a guard would let through all that it used to stop.
+    const guards = whyNot === NOT_TRUSTED && layer.hasTrustedHooks === false ? declared.hooks.filter(isGuard) : [];
+    return { hooks: guards.map((hook) => ({ ...hook, hasLapsed: true })), notices: names.length > 0 ? [notice] : [] };
+  });
+  const hooks = parts.flatMap((part) => part.hooks);
+  return {
+    hooks: distinct(hooks, (hook) => [hook.event, hook.matcher, hook.handler]),
+    notices: [...new Set(parts.flatMap((part) => part.notices))],
+  };
+}
+
+function isGuard({ event, handler }: Hook): boolean {
+  return event === 'PreToolUse' && !(handler.type === 'command' && handler.async);
+}
+
+function whySkipped(layer: Layer, layers: readonly Layer[]): string | undefined {
+  const managed = layers.filter(({ scope }) => scope === 'managed');
+  // Hooks are often guards, so to disable them is to gain rights.
+  const trusted = layers.filter(({ isTrusted }) => isTrusted);
+  if (layer.scope === 'managed') return switchedOn('disableAllHooks', managed);
+  return (
+    switchedOn('allowManagedHooksOnly', managed) ??
+    switchedOn('disableAllHooks', trusted) ??
+    (layer.isTrusted || layer.hasTrustedHooks ? undefined : NOT_TRUSTED)
+  );
+}
+
+function switchedOn(name: keyof z.infer<typeof hookSwitchesSchema>, layers: readonly Layer[]): string | undefined {
+  const decider = layers.find((layer) => layer.read(hookSwitchesSchema)[name] !== undefined);
+  return decider?.read(hookSwitchesSchema)[name] ? `${decider.source} sets ${name}.` : undefined;
+}
+
+function declaredIn(layer: Layer): HookSettings {
+  const { source } = layer;
+  const hooks: Hook[] = [];
+  const notices: string[] = [];
+  const skip = (what: string, why: string): number => notices.push(`Skipped ${oneLine(what)} in ${source}: ${why}.`);
+
+  for (const [event, declared = []] of Object.entries(layer.read(hooksSchema).hooks)) {
+    if (!isEventName(event)) {
+      skip(`the ${event} hooks`, 'Longhaul has no such event');
+      continue;
+    }
+    for (const group of declared) {
+      for (const entry of group.hooks) {
+        if (entry.type === 'other') skip(`a ${event} hook of type ${entry.name}`, 'only command and http hooks run');
+        else if (entry.if && EVENTS[event].subject !== 'tool_name') skip(`a ${event} hook`, '"if" needs a tool call');
+        else hooks.push({ event, matcher: group.matcher, handler: entry, source });
+      }
+    }
+  }
+  return { hooks, notices };
+}

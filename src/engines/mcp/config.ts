@@ -1,0 +1,141 @@
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { z } from 'zod';
+import { messageOf, UserError } from '../../core/errors';
+import { parseOrExplain } from '../../core/parse';
+import { openJson, openJsonFile } from '../../platform/configuration/json-file';
+import type { Layer } from '../../platform/configuration/layer';
+import { isPlaceholder } from '../../platform/sandbox/placeholders';
+import type { Found, Places } from '../extensions/definitions';
+import { type Entry, entrySchema } from './entry';
+import { serverNameFor } from './names';
+
+/** Plain JSON, since the transcript keeps it. */
+export interface McpServer {
+  /** As in the names of its tools. */
+  readonly name: string;
+  readonly source: string;
+  /** Its variables are not expanded. */
+  readonly entry: Entry;
+}
+
+type Read = Layer['read'];
+
+const INLINE = 'The JSON given to --mcp-config';
+
+/** Each is a process or a connection. */
+const MAX_SERVERS = 200;
+/** Claude Code keeps its history in that file too. */
+const MAX_CLAUDE_JSON_MB = 64;
+
+const listSchema = z
+  .record(z.string(), z.unknown())
+  .refine((servers) => Object.keys(servers).length <= MAX_SERVERS, `has over ${MAX_SERVERS} servers`);
+const givenSchema = z.object({ mcpServers: listSchema.pipe(z.record(z.string(), entrySchema)) });
+const disabledSchema = z.array(z.string());
+
+/** A name's first entry wins: the flag's, from last to first, then the local, the project's and the user's. */
+export async function findServers(
+  places: Places,
+  layers: readonly Layer[],
+  given: readonly string[],
+): Promise<Found<McpServer>> {
+  const notices: string[] = [];
+  const flagged = await Promise.all(given.toReversed().map((value) => givenServers(value, places.root)));
+  const discovered = places.isBare ? [] : await discover(places, layers, notices);
+  return settle([...flagged.flat(), ...discovered], notices);
+}
+
+export function serversIn(entries: Readonly<Record<string, unknown>>, source: string): Found<McpServer> {
+  const notices: string[] = [];
+  const read: Read = (schema) => parseOrExplain(schema, { mcpServers: entries }, source);
+  return settle(listedIn(read, ['mcpServers'], source, notices), notices);
+}
+
+async function givenServers(value: string, root: string): Promise<McpServer[]> {
+  const isInline = value.trimStart().startsWith('{');
+  const source = isInline ? '--mcp-config' : path.resolve(root, value);
+  const read = isInline ? openJson(value, INLINE) : await openJsonFile(source);
+  if (!read) throw new UserError(`--mcp-config names ${source}, which does not exist. Give it a file, or JSON.`);
+  return Object.entries(read(givenSchema).mcpServers).map(([name, entry]) => ({ name, source, entry }));
+}
+
+async function discover(places: Places, layers: readonly Layer[], notices: string[]): Promise<McpServer[]> {
+  const { root, userHome, isTrusted } = places;
+  const userFile = path.join(userHome, '.claude.json');
+  const projectFile = path.join(root, '.mcp.json');
+  const open = (file: string, maxMb?: number): Promise<Read | undefined> =>
+    openJsonFile(file, maxMb).catch(
+      (error: unknown) => void notices.push(`${messageOf(error)} Its MCP servers are skipped.`),
+    );
+
+  // While another session's command runs, the sandbox keeps a free name taken.
+  const hasProjectFile = existsSync(projectFile) && !isPlaceholder(projectFile);
+  if (!isTrusted && hasProjectFile) {
+    notices.push(`The MCP servers in ${projectFile} are skipped until you run \`longhaul trust\` or pass --trust.`);
+  }
+  const user = await open(userFile, MAX_CLAUDE_JSON_MB);
+  const project = isTrusted && hasProjectFile ? await open(projectFile) : undefined;
+  if (project && project(at(['mcpServers'], z.unknown()).catch(undefined)) === undefined) {
+    notices.push(`${projectFile} has no "mcpServers" key, under which its servers belong.`);
+  }
+  const disabled = [
+    ...layers.flatMap((layer) => layer.read(at(['disabledMcpjsonServers'], disabledSchema)) ?? []),
+    ...(user?.(at(['projects', root, 'disabledMcpjsonServers'], disabledSchema).catch([])) ?? []),
+  ].map(serverNameFor);
+  return [
+    ...listedIn(user, ['projects', root, 'mcpServers'], userFile, notices),
+    ...listedIn(project, ['mcpServers'], projectFile, notices, disabled),
+    ...listedIn(user, ['mcpServers'], userFile, notices),
+  ];
+}
+
+/** Each entry is read by itself, so that a broken one is named with its line and costs no other. */
+function listedIn(
+  read: Read | undefined,
+  keys: readonly string[],
+  source: string,
+  notices: string[],
+  disabled: readonly string[] = [],
+): McpServer[] {
+  function attempt<T>(schema: z.ZodType<T>, what: string): T | undefined {
+    try {
+      return read?.(schema);
+    } catch (error) {
+      notices.push(`${what} skipped: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+  return Object.keys(attempt(at(keys, listSchema), 'Some MCP servers are') ?? {})
+    .filter((name) => !disabled.includes(serverNameFor(name)))
+    .flatMap((name) => {
+      const entry = attempt(at([...keys, name], entrySchema), `The MCP server ${name} is`);
+      return entry ? [{ name, source, entry }] : [];
+    });
+}
+
+/** Reads the value under `keys`, if there is one. */
+function at<T>([key, ...rest]: readonly string[], schema: z.ZodType<T>): z.ZodType<T | undefined> {
+  if (key === undefined) return schema.optional();
+  return z
+    .object({ [key]: at(rest, schema) })
+    .optional()
+    .transform((value) => value?.[key]);
+}
+
+/** A server whose name collides is skipped, not renamed: under a new name it would escape the rules written for it. */
+function settle(servers: readonly McpServer[], notices: string[]): Found<McpServer> {
+  const winners = new Map<string, McpServer>();
+  for (const server of servers) {
+    const name = serverNameFor(server.name);
+    const winner = winners.get(name);
+    if (!winner) winners.set(name, server);
+    else if (winner.name !== server.name) {
+      notices.push(
+        `The MCP server ${server.name} in ${server.source} is skipped: the tools of ${winner.name} are named mcp__${name}__… too. Rename one of them.`,
+      );
+    }
+  }
+  const found = [...winners].map(([name, server]) => ({ ...server, name }));
+  return { found: found.sort((a, b) => (a.name < b.name ? -1 : 1)), notices };
+}

@@ -1,0 +1,212 @@
+import { UnauthorizedError } from '@modelcontextprotocol/sdk/client/auth.js';
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { SseError } from '@modelcontextprotocol/sdk/client/sse.js';
+import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { OAuthError } from '@modelcontextprotocol/sdk/server/auth/errors.js';
+import { McpError, type Request, ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
+import { z } from 'zod';
+import { codeOf, messageOf } from '../../core/errors';
+import { describeIssues } from '../../core/parse';
+import { clip, plural } from '../../core/text';
+import { redacted, secretsIn } from '../../platform/secrets/redaction';
+import { DeadlineError, within } from './deadline';
+import { type Fate, McpFailure } from './failure';
+import { type ListedTool, pageSchema, toolSchema } from './messages';
+import type { Reaper } from './reaper';
+import { MAX_WAIT_SECONDS } from './settings';
+import { type Line, lineTo, MAX_MESSAGE_BYTES, type Target } from './transports';
+
+const CLIENT = { name: 'longhaul', version: '0.1.0' };
+/** The deadlines are Longhaul's, so the SDK's own minute must never come first. */
+const NO_TIMEOUT = { timeout: 2 * MAX_WAIT_SECONDS * 1000 };
+const MAX_LISTED = 20_000;
+const MAX_CAUSE_CHARS = 2000;
+
+export interface Waiting {
+  readonly seconds: number;
+  readonly signal?: AbortSignal;
+  readonly progress?: (text: string) => void;
+}
+
+export interface Owner {
+  readonly home: string;
+  readonly reaper: Reaper;
+  readonly connectSeconds: number;
+  onToolsChanged(): void;
+  /** It is not to be used for anything new. */
+  onBroken(): void;
+}
+
+/** One session with one server. It is never opened twice: the pool makes another. */
+export class Connection {
+  private readonly client = new Client(CLIENT);
+  private line: Line | undefined;
+  private listing: Promise<ListedTool[]> | undefined;
+  private closing: Promise<void> | undefined;
+  private isProbing = false;
+  private hasOverflowed = false;
+  /** Undefined while the list is out of date. */
+  listed: readonly ListedTool[] | undefined;
+
+  constructor(
+    private readonly target: Target,
+    private readonly owner: Owner,
+  ) {}
+
+  async open(): Promise<void> {
+    const { client, owner, target } = this;
+    client.onclose = () => {
+      void this.close();
+      owner.onBroken();
+    };
+    client.setNotificationHandler(ToolListChangedNotificationSchema, () => {
+      this.listing = this.listed = undefined;
+      owner.onToolsChanged();
+    });
+    try {
+      const { transport } = (this.line = await lineTo(target, owner.home, owner.reaper));
+      if (this.closing) throw new Error('the worker is stopping');
+      await within(owner.connectSeconds, () => client.connect(transport, NO_TIMEOUT));
+    } catch (error) {
+      const verb = target.entry.type === 'stdio' ? 'started' : 'reached';
+      const advice = error instanceof DeadlineError ? ' If it is only slow, raise mcp.connectSeconds.' : '';
+      throw this.failure(`could not be ${verb}: ${this.causeOf(error)}.${advice}`, 'unsent');
+    }
+    client.onerror = (error) => this.onStreamError(error);
+  }
+
+  offers(capability: 'tools' | 'prompts' | 'resources'): boolean {
+    return this.client.getServerCapabilities()?.[capability] !== undefined;
+  }
+
+  tools(seconds: number): Promise<ListedTool[]> {
+    if (this.listing) return this.listing;
+    const listing = this.offers('tools')
+      ? this.list('tools/list', 'tools', toolSchema, { seconds })
+      : Promise.resolve([]);
+    listing.then(
+      (tools) => this.listing === listing && (this.listed = tools),
+      () => this.listing === listing && (this.listing = undefined),
+    );
+    return (this.listing = listing);
+  }
+
+  /** Every page of a list, under one deadline, without the items that cannot be read. */
+  list<T>(method: string, key: string, schema: z.ZodType<T>, waiting: Waiting): Promise<T[]> {
+    return this.attempt(waiting, async (signal) => {
+      const items: unknown[] = [];
+      const cursors = new Set<string | undefined>();
+      for (let cursor: string | undefined; !cursors.has(cursor) && items.length < MAX_LISTED;) {
+        cursors.add(cursor);
+        const request = { method, params: { cursor } };
+        // The SDK leaves a listener on the signal of each request, so each page gets its own.
+        const page = await this.client.request(request, pageSchema, {
+          ...NO_TIMEOUT,
+          signal: AbortSignal.any([signal]),
+        });
+        for (const item of z.array(z.unknown()).parse(page[key])) items.push(item);
+        cursor = page.nextCursor || undefined;
+      }
+      return items.flatMap((item) => schema.safeParse(item).data ?? []);
+    });
+  }
+
+  request<T>(request: Request, schema: z.ZodType<T>, waiting: Waiting): Promise<T> {
+    return this.attempt(waiting, async (signal) => {
+      const answer = await this.client.request(request, z.unknown(), {
+        ...NO_TIMEOUT,
+        signal,
+        onprogress: ({ progress, total, message }) =>
+          waiting.progress?.(message ?? (total === undefined ? `${progress}` : `${progress} of ${total}`)),
+      });
+      return schema.parse(answer);
+    });
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= (async () => {
+      await this.line?.end();
+      await this.client.close();
+    })().catch(() => undefined));
+  }
+
+  private async attempt<T>({ seconds, signal }: Waiting, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    if (this.closing) throw this.failure('has closed the connection.', 'stale');
+    try {
+      return await within(seconds, work, signal);
+    } catch (error) {
+      signal?.throwIfAborted();
+      const fate = this.fateOf(error);
+      if (fate === 'stale' || fate === 'unsent') this.owner.onBroken();
+      if (error instanceof DeadlineError) void this.probe().then((fault) => fault && this.owner.onBroken());
+      throw this.failure(`${fate === 'refused' ? 'answered with an error' : 'failed'}: ${this.causeOf(error)}.`, fate);
+    }
+  }
+
+  private onStreamError(error: Error): void {
+    this.hasOverflowed ||= error.message.startsWith('ReadBuffer exceeded');
+    // The older transport would reconnect into a session that was never initialised.
+    if (error instanceof SseError) return void this.client.close();
+    if (!error.message.startsWith('SSE stream disconnected')) return;
+    // A dead HTTP server closes nothing, and the SDK would leave its calls waiting until their deadlines.
+    void this.probe().then((fault) => (fault === 'gone' ? this.client.close() : undefined));
+  }
+
+  private async probe(): Promise<'silent' | 'gone' | undefined> {
+    if (this.isProbing || this.closing) return undefined;
+    this.isProbing = true;
+    try {
+      await within(this.owner.connectSeconds, (signal) => this.client.ping({ ...NO_TIMEOUT, signal }));
+      return undefined;
+    } catch (error) {
+      if (error instanceof DeadlineError) return 'silent';
+      return this.fateOf(error) === 'refused' ? undefined : 'gone';
+    } finally {
+      this.isProbing = false;
+    }
+  }
+
+  private fateOf(error: unknown): Fate {
+    if (error instanceof McpError) return this.closing ? 'unknown' : 'refused';
+    const status = statusOf(error) ?? 0;
+    // The protocol says 404 for a session that is gone, but the SDK's own examples say 400.
+    if (status === 400 || status === 404) return 'stale';
+    const isTurnedAway = needsLogin(error) || (status > 400 && status < 500);
+    return isTurnedAway || codeOf(rootOf(error)) === 'ECONNREFUSED' ? 'unsent' : 'unknown';
+  }
+
+  private causeOf(error: unknown): string {
+    const { name, entry, cwd } = this.target;
+    if (needsLogin(error)) return `it wants a login. Run \`longhaul mcp login ${name}\`, or check its "headers"`;
+    if (error instanceof z.ZodError) return `its answer is not valid MCP (${describeIssues(error)})`;
+    if (entry.type === 'stdio' && codeOf(error) === 'ENOENT') return `${entry.command} was not found from ${cwd}`;
+    if (this.hasOverflowed) return `it sent a message of over ${plural(MAX_MESSAGE_BYTES, 'byte')}. Ask for less`;
+    if (error instanceof McpError && this.closing) return entry.type === 'stdio' ? 'it exited' : 'it went away';
+    const status = statusOf(error);
+    const message = messageOf(rootOf(error)) || (codeOf(rootOf(error)) ?? 'no reason was given');
+    return clip(`${status ? `HTTP ${status}, ` : ''}${message}`, MAX_CAUSE_CHARS).replace(/[.\s]+$/, '');
+  }
+
+  private failure(what: string, fate: Fate): McpFailure {
+    const stderr = fate === 'refused' ? '' : this.line?.stderr();
+    const quoted = stderr ? ` Its stderr ends with:\n${stderr}` : '';
+    // A server that is refused a key often quotes it, and this text is stored.
+    const { name, env, variables } = this.target;
+    const secrets = secretsIn(env, variables);
+    return new McpFailure(`The MCP server ${name} ${redacted(`${what}${quoted}`, secrets)}`, fate);
+  }
+}
+
+function statusOf(error: unknown): number | undefined {
+  const code = error instanceof StreamableHTTPError || error instanceof SseError ? error.code : undefined;
+  return code !== undefined && code > 0 ? code : undefined;
+}
+
+function needsLogin(error: unknown): boolean {
+  return error instanceof UnauthorizedError || error instanceof OAuthError || statusOf(error) === 401;
+}
+
+/** `fetch` says only that it failed, and keeps the reason in `cause`. */
+function rootOf(error: unknown): unknown {
+  return error instanceof TypeError && error.cause ? error.cause : error;
+}

@@ -1,0 +1,68 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import type { ToolImage, ToolOutput } from '../../agent/tools/define-tool';
+import { messageOf } from '../../core/errors';
+import { plural } from '../../core/text';
+import { imageTypeOf, readImage } from '../../platform/files/image';
+import { storing } from '../../platform/store/blob-store';
+import type { Block, CallAnswer, Resource } from './messages';
+
+/** A result holds one image. All that is not text is also saved, as `stem` and a number, for Read or a command. */
+export async function outputOf({ content, structuredContent, isError }: CallAnswer, stem: string): Promise<ToolOutput> {
+  const blocks = content ?? [];
+  const parts: string[] = [];
+  let image: ToolImage | undefined;
+  for (const [index, block] of blocks.entries()) {
+    const data = block.data ?? block.resource?.blob;
+    if (data === undefined) {
+      parts.push(textOf(block));
+      continue;
+    }
+    const saved = await save(Buffer.from(data, 'base64'), `${stem}.${index + 1}`, block.resource ?? block);
+    parts.push(`[Saved${saved.image && !image ? ' and shown' : ''}: ${saved.text}]`);
+    image ??= saved.image;
+  }
+  if (structuredContent !== undefined && structuredContent !== null && !repeats(blocks, structuredContent)) {
+    parts.push(JSON.stringify(structuredContent));
+  }
+  return { text: parts.join('\n\n'), image, isError: isError ?? false };
+}
+
+export function textOf(block: Block): string {
+  const { type, text, resource } = block;
+  if (type === 'text') return text ?? '';
+  if (type === 'resource_link') return `[Resource: ${lineOf(block)}]`;
+  if (resource?.text !== undefined) return `[Resource: ${lineOf(resource)}]\n${resource.text}`;
+  return `[Left out: ${resource?.mimeType ?? block.mimeType ?? type} content]`;
+}
+
+export function lineOf({ uri, uriTemplate, name, mimeType, description }: Resource): string {
+  return [uri ?? uriTemplate, name, mimeType, description].filter(Boolean).join(' | ');
+}
+
+/** Most servers send their structured content in the blocks too: as its JSON, or as its only value. */
+function repeats(blocks: readonly Block[], structured: NonNullable<unknown>): boolean {
+  const values: unknown[] = Object.values(structured);
+  const forms = [structured, ...(values.length === 1 ? values : [])].map(withoutSpaces);
+  return blocks.some(({ text, data, resource }) => {
+    const encoded = data ?? resource?.blob;
+    return encoded ? forms.some((form) => form.includes(encoded)) : forms.includes(withoutSpaces(text ?? ''));
+  });
+}
+
+function withoutSpaces(value: unknown): string {
+  return (typeof value === 'string' ? value : JSON.stringify(value)).replace(/\s/g, '');
+}
+
+/** The bytes decide what is an image, since the API refuses one whose declared type is wrong. */
+async function save(bytes: Buffer, stem: string, { uri, mimeType }: Resource): Promise<ToolOutput> {
+  const mediaType = imageTypeOf(bytes);
+  const file = `${stem}.${mediaType ? path.basename(mediaType) : 'bin'}`;
+  await storing(file, fs.mkdir(path.dirname(file), { recursive: true, mode: 0o700 }));
+  await storing(file, fs.writeFile(file, bytes, { mode: 0o600 }));
+  if (!mediaType)
+    return { text: `${file} (${[uri, mimeType, plural(bytes.length, 'byte')].filter(Boolean).join(', ')})` };
+
+  await using handle = await storing(file, fs.open(file));
+  return await readImage(file, handle, bytes.length, mediaType).catch((error: unknown) => ({ text: messageOf(error) }));
+}

@@ -1,0 +1,43 @@
+import type { z } from 'zod';
+import { UserError } from '../../core/errors';
+import type { Connection, Waiting } from './connection';
+import { textOf } from './content';
+import { promptResultSchema, promptSchema } from './messages';
+import { byFullName } from './names';
+
+type Prompt = z.infer<typeof promptSchema>;
+
+export async function promptsOf(
+  server: string,
+  connection: Connection,
+  waiting: Waiting,
+): Promise<Map<string, Prompt>> {
+  if (!connection.offers('prompts')) return new Map();
+  return byFullName(server, await connection.list('prompts/list', 'prompts', promptSchema, waiting));
+}
+
+/** The words fill the prompt's arguments in order, and the last argument takes all that are left. */
+export function argumentsFor(command: string, prompt: Prompt, words: readonly string[]): Record<string, string> {
+  const declared = prompt.arguments;
+  const missing = declared.slice(words.length).filter(({ required }) => required);
+  if (missing.length > 0) {
+    const usage = declared.map(({ name, required }) => (required ? `<${name}>` : `[${name}]`)).join(' ');
+    throw new UserError(
+      `/${command} needs ${missing.map(({ name }) => name).join(' and ')}. Write: /${command} ${usage}`,
+    );
+  }
+  const valueAt = (index: number): string =>
+    words.slice(index, index === declared.length - 1 ? undefined : index + 1).join(' ');
+  return Object.fromEntries(declared.slice(0, words.length).map(({ name }, index) => [name, valueAt(index)]));
+}
+
+export async function promptText(
+  connection: Connection,
+  params: { name: string; arguments: Record<string, string> },
+  waiting: Waiting,
+): Promise<string> {
+  const { messages } = await connection.request({ method: 'prompts/get', params }, promptResultSchema, waiting);
+  const isDialogue = messages.some(({ role }) => role !== 'user');
+  const parts = messages.map(({ role, content }) => `${isDialogue ? `${role}: ` : ''}${textOf(content)}`);
+  return parts.join('\n\n').toWellFormed();
+}

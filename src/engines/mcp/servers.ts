@@ -1,0 +1,242 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import { messageOf, UserError } from '../../core/errors';
+import type { Environment } from '../../platform/configuration/home';
+import { callOffer, type Input } from './calls';
+import type { McpServer } from './config';
+import type { Connection, Waiting } from './connection';
+import { unlessAborted } from './deadline';
+import { definitionOf } from './definition';
+import { directoryOf } from './directory';
+import { expand } from './entry';
+import { McpFailure } from './failure';
+import { currentSchema, flawOf } from './input';
+import type { CallAnswer } from './messages';
+import { serverOf } from './names';
+import { type Offer, offersOf } from './offers';
+import type { McpPool } from './pool';
+import { argumentsFor, promptsOf, promptText } from './prompts';
+import type { McpSettings } from './settings';
+import type { Target } from './transports';
+
+const INVALID_PARAMS = 'MCP error -32602';
+
+export interface McpScope {
+  readonly servers: readonly McpServer[];
+  readonly cwd: string;
+  readonly settings: McpSettings;
+  readonly environment: () => Promise<Environment>;
+  isOffered(toolName: string): boolean;
+  /** For the user. */
+  notify(text: string): void;
+}
+
+export interface McpItem {
+  readonly name: string;
+  readonly kind: 'tool' | 'prompt';
+  readonly description: string;
+  readonly source: string;
+}
+
+export interface Survey {
+  readonly tools: Map<string, Offer>;
+  /** Why each server that is missing from `tools` is. */
+  readonly failures: string[];
+}
+
+/** The servers of one session. All state is the pool's, so this costs nothing to make or to drop. */
+export class McpServers {
+  constructor(
+    private readonly pool: McpPool,
+    private readonly scope: McpScope,
+  ) {}
+
+  /** Connects in the background. What fails is told to the user, and tried again when it is needed. */
+  warmUp(): void {
+    this.surveyAloud(this.scope.servers).catch(() => undefined);
+  }
+
+  directory(): string {
+    return directoryOf(
+      this.scope.servers.map((server) => {
+        const known = this.pool.register.guess(server, this.scope.cwd);
+        const offered = typeof known === 'object' ? known.filter((name) => this.scope.isOffered(name)) : known;
+        return { name: server.name, known: offered };
+      }),
+    );
+  }
+
+  isDirectoryKnown(): boolean {
+    return this.scope.servers.every((server) => this.pool.register.get(server, this.scope.cwd) !== undefined);
+  }
+
+  async alwaysLoaded(signal: AbortSignal): Promise<Anthropic.Tool[]> {
+    const servers = this.scope.servers.filter(({ entry }) => entry.alwaysLoad);
+    const tools = await this.surveyAloud(servers, signal);
+    return Promise.all([...tools].map(([name, tool]) => definitionOf(name, tool)));
+  }
+
+  async inventory(signal: AbortSignal): Promise<McpItem[]> {
+    const lists = this.scope.servers.map(async (server) => {
+      const itemsOf = (kind: McpItem['kind'], named: ReadonlyMap<string, { description?: string }>): McpItem[] =>
+        [...named].map(([name, { description = '' }]) => ({ name, kind, description, source: server.source }));
+      const items: McpItem[] = [];
+      try {
+        await this.warnOfUnset(server);
+        items.push(...itemsOf('tool', await this.toolsOf(server, signal)));
+        const prompts = await this.use(server, signal, (open) => promptsOf(server.name, open, this.listing(signal)));
+        items.push(...itemsOf('prompt', prompts));
+      } catch (error) {
+        signal.throwIfAborted();
+        this.scope.notify(messageOf(error));
+      }
+      return items;
+    });
+    return (await Promise.all(lists)).flat();
+  }
+
+  /** `name` is the command's, without its slash. */
+  async prompt(name: string, args: readonly string[], signal: AbortSignal): Promise<string | undefined> {
+    const server = this.serverFor(name);
+    if (!server) return undefined;
+    try {
+      return await this.use(server, signal, async (connection) => {
+        const prompt = (await promptsOf(server.name, connection, this.listing(signal))).get(name);
+        if (!prompt) return undefined;
+        const params = { name: prompt.name, arguments: argumentsFor(name, prompt, args) };
+        return promptText(connection, params, { seconds: this.callSeconds(server), signal });
+      });
+    } catch (error) {
+      throw error instanceof McpFailure ? new UserError(error.message) : error;
+    }
+  }
+
+  async release(): Promise<void> {
+    await Promise.all(this.scope.servers.map(async (server) => this.pool.release(await this.targetOf(server))));
+  }
+
+  /** The tools of every server, or only of those that could have one of `names`. */
+  survey(signal: AbortSignal, names?: readonly string[]): Promise<Survey> {
+    const isWanted = (server: McpServer): boolean => names?.some((name) => serverOf(name) === server.name) ?? true;
+    return this.surveyOf(this.scope.servers.filter(isWanted), signal);
+  }
+
+  /** Why a call cannot run, as far as that is known without starting or asking a server. */
+  async objectionTo(name: string, input: Input): Promise<string | undefined> {
+    const server = this.serverFor(name);
+    if (!server) return noSuchTool(name);
+    const connection = this.pool.peek(await this.targetOf(server));
+    if (!connection?.listed) return undefined;
+    const offer = offersOf(server.name, connection.listed, connection.offers('resources')).get(name);
+    return offer ? flawOf(name, offer, input) : noSuchTool(name);
+  }
+
+  /** Throws an McpFailure, which says whether the call may have run. */
+  async call(name: string, input: Input, waiting: Omit<Waiting, 'seconds'>): Promise<CallAnswer> {
+    const server = this.serverFor(name);
+    if (!server) throw new McpFailure(noSuchTool(name), 'unsent');
+    return this.use(server, waiting.signal, async (connection) => {
+      const offers = await unlessAborted(this.list(server, connection), waiting.signal).catch(beforeTheCall);
+      const offer = offers.get(name);
+      const flaw = offer && (await flawOf(name, offer, input));
+      if (!offer || flaw) throw new McpFailure(flaw ?? noSuchTool(name), 'unsent');
+      const seconds = this.callSeconds(server);
+      return withSchemaIfInvalid(
+        offer,
+        await callOffer(connection, offer, input, { ...waiting, seconds }).catch(asAnswer),
+      );
+    });
+  }
+
+  private async surveyAloud(servers: readonly McpServer[], signal?: AbortSignal): Promise<Survey['tools']> {
+    await Promise.all(servers.map((server) => this.warnOfUnset(server)));
+    const { tools, failures } = await this.surveyOf(servers, signal);
+    for (const failure of failures) this.scope.notify(failure);
+    return tools;
+  }
+
+  private async surveyOf(servers: readonly McpServer[], signal?: AbortSignal): Promise<Survey> {
+    const results = await Promise.allSettled(servers.map((server) => this.toolsOf(server, signal)));
+    signal?.throwIfAborted();
+    return {
+      tools: new Map(results.flatMap((result) => (result.status === 'fulfilled' ? [...result.value] : []))),
+      failures: results.flatMap((result) => (result.status === 'rejected' ? [messageOf(result.reason)] : [])),
+    };
+  }
+
+  private async toolsOf(server: McpServer, signal?: AbortSignal): Promise<Map<string, Offer>> {
+    const { register } = this.pool;
+    const { cwd } = this.scope;
+    try {
+      const offers = await this.use(server, signal, (open) => unlessAborted(this.list(server, open), signal));
+      return new Map([...offers].filter(([name]) => this.scope.isOffered(name)));
+    } catch (error) {
+      // Names that were known stay, or one bad moment would put the directory into the conversation twice more.
+      if (!signal?.aborted && !register.get(server, cwd)) register.set(server, cwd, 'failed');
+      throw error;
+    }
+  }
+
+  private async list(server: McpServer, connection: Connection): Promise<Map<string, Offer>> {
+    const tools = await connection.tools(this.scope.settings.connectSeconds);
+    const offers = offersOf(server.name, tools, connection.offers('resources'));
+    this.pool.register.set(server, this.scope.cwd, [...offers.keys()]);
+    return offers;
+  }
+
+  private async use<T>(
+    server: McpServer,
+    signal: AbortSignal | undefined,
+    work: (connection: Connection) => Promise<T>,
+  ): Promise<T> {
+    // If this listing fails, the next use lists again and reports it.
+    const onToolsChanged = (connection: Connection): void => void this.list(server, connection).catch(() => undefined);
+    return this.pool.use(await this.targetOf(server), { settings: this.scope.settings, signal, onToolsChanged }, work);
+  }
+
+  private async targetOf({ name, entry }: McpServer): Promise<Target> {
+    const env = await this.scope.environment();
+    const { entry: expanded, used } = expand(entry, env);
+    return { name, entry: expanded, cwd: this.scope.cwd, env, variables: used };
+  }
+
+  private async warnOfUnset({ name, source, entry }: McpServer): Promise<void> {
+    for (const variable of expand(entry, await this.scope.environment()).unset) {
+      this.scope.notify(
+        `The MCP server ${name} in ${source} uses \${${variable}}, which is not set and stays as written.`,
+      );
+    }
+  }
+
+  private serverFor(fullName: string): McpServer | undefined {
+    return this.scope.servers.find(({ name }) => name === serverOf(fullName));
+  }
+
+  private listing(signal: AbortSignal): Waiting {
+    return { seconds: this.scope.settings.connectSeconds, signal };
+  }
+
+  private callSeconds({ entry }: McpServer): number {
+    return entry.timeout === undefined ? this.scope.settings.callSeconds : entry.timeout / 1000;
+  }
+}
+
+function noSuchTool(name: string): string {
+  return `There is no tool named ${name}, or no longer. ToolSearch finds those that there are.`;
+}
+
+/** Whatever became of the listing, the call itself was not sent. */
+function beforeTheCall(error: unknown): never {
+  throw error instanceof McpFailure && error.fate !== 'stale' ? new McpFailure(error.message, 'unsent') : error;
+}
+
+function asAnswer(error: unknown): CallAnswer {
+  if (!(error instanceof McpFailure && error.fate === 'refused')) throw error;
+  return { content: [{ type: 'text', text: error.message }], isError: true };
+}
+
+/** Servers on the SDK report a bad input as a result, and others as an error of the protocol. Both name the code. */
+function withSchemaIfInvalid(offer: Offer, answer: CallAnswer): CallAnswer {
+  const content = answer.content ?? [];
+  if (!answer.isError || !content.some(({ text }) => text?.includes(INVALID_PARAMS))) return answer;
+  return { ...answer, content: [...content, { type: 'text', text: currentSchema(offer) }] };
+}

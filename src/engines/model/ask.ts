@@ -1,0 +1,135 @@
+import type Anthropic from '@anthropic-ai/sdk';
+import type { Settings } from '../../agent/settings/settings';
+import type { Answer } from '../../agent/state/entries';
+import type { SessionStore } from '../../agent/state/session-store';
+import { addSpend, type Spend } from '../../core/spend';
+import { seenThrough } from '../../platform/commands/postponing';
+import { untilStored } from '../../platform/store/full-disk';
+import type { ModelApi, ModelRequest } from './anthropic';
+import { spendOfAll, type Try } from './attempts';
+import { Draft, type Reply } from './draft';
+import type { Fault } from './faults';
+import { type ModelProfile, spendOf } from './profiles';
+
+const FIRST_BACKOFF_MS = 500;
+const MAX_BACKOFF_MS = 30_000;
+const OVERLOADS_BEFORE_FALLBACK = 3;
+
+/** A transient fault. The activity fails with it, and Temporal tries again after the delay. */
+export class RetryLater extends Error {
+  constructor(
+    why: string,
+    readonly delayMs: number,
+  ) {
+    super(why);
+  }
+}
+
+export interface Question {
+  /** The same for every attempt at this call. */
+  readonly id: string;
+  /** Of this attempt. */
+  readonly number: number;
+  readonly purpose: string;
+  readonly request: ModelRequest;
+  readonly model: ModelProfile;
+  readonly settings: Settings;
+  readonly signal: AbortSignal;
+  readonly budgetLeftUsd?: number;
+  /** Whether another model could be asked, if this one stays overloaded. */
+  readonly hasFallback: boolean;
+  readonly onBegun?: () => void;
+  readonly onText?: (text: string) => void;
+  /** Called with each block as it completes, before the stream goes on. */
+  readonly onBlock?: (block: Anthropic.ContentBlockParam) => Promise<void>;
+}
+
+type FinalFault = Exclude<Fault, { kind: 'transient' }>;
+
+const OVER_BUDGET: FinalFault = { kind: 'over_budget', why: 'The budget is spent.' };
+
+export type Asked =
+  | { readonly kind: 'answered'; readonly answer: Answer; readonly last: Try }
+  | { readonly kind: 'failed'; readonly fault: FinalFault; readonly spend: Spend };
+
+/** Makes one attempt at a model call and accounts for it. Throws `RetryLater` if another attempt may do better. */
+export async function ask(api: ModelApi, { attempts, events }: SessionStore, question: Question): Promise<Asked> {
+  const { id, number, model, signal } = question;
+  const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
+  const { heldForMs: delayMs } = api.traffic;
+  if (delayMs > 0 && number === 1)
+    events.emit({ type: 'retry', attempt: number, why: 'The key is waiting out a rate limit.', delayMs });
+  using _slot = await api.slots.take(signal);
+  await api.traffic.cleared(signal, api.slots.closed);
+  // A request that begins during a drain might be cut off, and bought again.
+  await api.slots.leaveIfClosed();
+
+  const startedAt = performance.now();
+  const draft = new Draft();
+  const soFar = (): Try => ({ number, spend: spendOf(draft.usage, model), lostMs: performance.now() - startedAt });
+  const total = (): Spend => addSpend(spendOfAll(earlier), soFar().spend);
+  const tell = (isAnswered: boolean): void => {
+    const { spend, lostMs } = soFar();
+    const { purpose } = question;
+    events.emit({ type: 'request', purpose, model: model.id, ms: Math.round(lostMs), isAnswered, ...spend });
+  };
+  // An attempt that died with its worker had no chance to look at the budget.
+  if (earlier.length > 0 && isSpent(earlier, question)) return { kind: 'failed', fault: OVER_BUDGET, spend: total() };
+
+  const note = (stage: 'begun' | 'ended', request: Try): Promise<void> =>
+    untilStored(() => attempts.note(id, stage, request), signal);
+  try {
+    // An answer that is already being paid for does not wait for this note.
+    const onBegun = (): void => void note('begun', soFar()).catch(() => undefined);
+    const reply = await seenThrough(receive(api, question, draft, onBegun));
+    tell(true);
+    return { kind: 'answered', answer: { ...reply, model: model.id, spend: total() }, last: soFar() };
+  } catch (error) {
+    tell(false);
+    const fault = signal.aborted ? undefined : api.faultOf(error, model.id);
+    const backoffMs = backoffAfter(earlier.filter((request) => request.fault).length);
+    await note('ended', { ...soFar(), fault, lostMs: soFar().lostMs + backoffMs });
+    if (!fault) throw error;
+    if (fault.kind !== 'transient') return { kind: 'failed', fault, spend: total() };
+
+    const final = whyGiveUp([...earlier, { ...soFar(), fault }], fault.why, question);
+    if (final) return { kind: 'failed', fault: final, spend: total() };
+    const delayMs = Math.max(backoffMs, fault.retryAfterMs ?? 0);
+    events.emit({ type: 'retry', attempt: number, why: fault.why, delayMs, status: fault.status });
+    throw new RetryLater(fault.why, delayMs);
+  }
+}
+
+function isSpent(tries: Try[], { budgetLeftUsd = Infinity }: Question): boolean {
+  return spendOfAll(tries).costUsd >= budgetLeftUsd;
+}
+
+function whyGiveUp(tries: Try[], why: string, question: Question): FinalFault | undefined {
+  const { settings, hasFallback } = question;
+  if (isSpent(tries, question)) return OVER_BUDGET;
+  const overloads = tries.filter(({ fault }) => fault?.kind === 'transient' && fault.isOverload).length;
+  if (hasFallback && overloads >= OVERLOADS_BEFORE_FALLBACK) return { kind: 'overloaded', why };
+  // Summed, not read off the clock: a night with the laptop shut is not an outage.
+  const outageMs = tries.reduce((sum, { lostMs }) => sum + lostMs, 0);
+  if (outageMs < settings.outageMinutes * 60_000) return undefined;
+  return { kind: 'lasting', why: `The API kept failing for ${settings.outageMinutes} minutes. The last fault: ${why}` };
+}
+
+async function receive(api: ModelApi, question: Question, draft: Draft, onBegun: () => void): Promise<Reply> {
+  const { request, purpose, settings, signal, onText, onBlock } = question;
+  for await (const event of api.stream(request, { purpose, signal, stallMs: settings.streamStallSeconds * 1000 })) {
+    const completed = draft.take(event);
+    if (event.type === 'message_start') {
+      onBegun();
+      question.onBegun?.();
+    }
+    if (event.type === 'content_block_delta' && event.delta.type === 'text_delta') onText?.(event.delta.text);
+    if (completed) await onBlock?.(completed);
+  }
+  return draft.reply();
+}
+
+/** With jitter, so that a hundred sessions do not come back in the same instant. */
+function backoffAfter(failures: number): number {
+  return Math.round(Math.min(FIRST_BACKOFF_MS * 2 ** failures, MAX_BACKOFF_MS) * (0.75 + Math.random() / 4));
+}

@@ -1,0 +1,38 @@
+import { AnthropicBedrock } from '@anthropic-ai/bedrock-sdk';
+import { UserError } from '../../core/errors';
+import type { Environment } from '../../platform/configuration/home';
+import {
+  awsRegion,
+  customHeaders,
+  gatewayHeaders,
+  isOn,
+  tokenIn,
+  TUNING,
+  urlIn,
+} from '../../platform/configuration/provider';
+
+export function bedrockClient(env: Environment): AnthropicBedrock {
+  const skipAuth = isOn(env.CLAUDE_CODE_SKIP_BEDROCK_AUTH);
+  const baseURL = urlIn(env, 'ANTHROPIC_BEDROCK_BASE_URL');
+  const region = awsRegion(env);
+  // The client would take us-east-1, whatever the user's profile says.
+  if (!(region ? /^[a-z\d-]+$/.test(region) : baseURL))
+    throw new UserError('Bedrock needs a region, such as us-east-1. Set AWS_REGION where the worker is started.');
+  const options = {
+    ...TUNING,
+    baseURL,
+    skipAuth,
+    awsRegion: region,
+    apiKey: tokenIn(env, 'AWS_BEARER_TOKEN_BEDROCK'),
+    defaultHeaders: skipAuth ? gatewayHeaders(env) : customHeaders(env),
+  };
+  const [awsAccessKey, awsSecretKey] = [tokenIn(env, 'AWS_ACCESS_KEY_ID'), tokenIn(env, 'AWS_SECRET_ACCESS_KEY')];
+  return awsAccessKey && awsSecretKey
+    ? new AnthropicBedrock({
+        ...options,
+        awsAccessKey,
+        awsSecretKey,
+        awsSessionToken: tokenIn(env, 'AWS_SESSION_TOKEN'),
+      })
+    : new AnthropicBedrock(options);
+}

@@ -1,0 +1,134 @@
+import type { Mode } from '../../core/modes';
+import { oneLine } from '../../core/text';
+import { sandboxObjection } from '../../platform/sandbox/file-access';
+import { proveReadOnly } from '../../platform/shell/read-only';
+import { coversCall, hostOf } from './call-rules';
+import { gitObjections } from './git-checks';
+import { pathGrant, pathObjections } from './path-checks';
+import type { Policy } from './policy';
+import type { Access, Decision, Grant, Grounds, Objection, Request } from './request';
+import { granted, grantedBy, ruledOut, ungranted } from './request';
+import { shellGrant, shellObjections } from './shell-checks';
+import { scriptTouches } from './shell-touches';
+import { type Touch, touchOf } from './touches';
+
+export interface Situation {
+  readonly cwd: string;
+  readonly mode: Mode;
+  /** The verdict of the PreToolUse hooks, unless they denied the call or had none. */
+  readonly hookSays?: 'allow' | 'ask';
+}
+
+interface Case extends Situation {
+  readonly request: Request;
+  readonly policy: Policy;
+  readonly touches: readonly Touch[];
+}
+
+/** Objections come first, and nothing overrides one. Only a call that meets none can be allowed. */
+export async function judge(request: Request, policy: Policy, situation: Situation): Promise<Decision> {
+  const isBarred = situation.mode === 'bypassPermissions' && policy.switches.disableBypassPermissionsMode;
+  const mode = isBarred ? 'default' : situation.mode;
+  const touches = await touchesOf(request.access, situation.cwd, policy);
+  const call: Case = { ...situation, mode, request, policy, touches };
+
+  const objections = await objectionsTo(call);
+  const objection = objections.find(({ behaviour }) => behaviour === 'deny') ?? objections[0];
+  if (objection) return objection.behaviour === 'deny' ? { ...objection, behaviour: 'deny' } : ask(objection, call);
+
+  if (mode === 'bypassPermissions') return { behaviour: 'allow', why: 'The mode bypassPermissions allows it.' };
+  const { isGranted, ...grounds } = await grantFor(call);
+  if (isGranted) return { ...grounds, behaviour: 'allow' };
+  if (call.hookSays === 'allow') return { behaviour: 'allow', why: 'A PreToolUse hook allows it.' };
+  return mode === 'auto' && !mayHideDenied(call)
+    ? { ...grounds, behaviour: 'ask', mayClassify: true }
+    : ask(grounds, call);
+}
+
+export function touchesOf(access: Access, cwd: string, { userHome }: Policy): Promise<Touch[]> {
+  if (access.kind === 'shell') return scriptTouches(access.script, { cwd, userHome });
+  if (access.kind !== 'read' && access.kind !== 'edit') return Promise.resolve([]);
+  const isDeep = access.kind === 'read' && access.search === 'whole';
+  return Promise.all(access.paths.map((file) => touchOf(access.kind, cwd, file, isDeep)));
+}
+
+async function objectionsTo({ request, policy, touches, mode, cwd, hookSays }: Case): Promise<Objection[]> {
+  const { access } = request;
+  const objections = [
+    ...(access.kind === 'shell' && access.isUnconfined ? leavingSandbox(policy) : []),
+    ...policy.rules
+      .filter((rule) => rule.behaviour !== 'allow' && coversCall(rule, request))
+      .map((rule) => ruledOut(rule, subjectOf(request))),
+    ...(access.kind === 'shell' ? shellObjections(access, policy) : []),
+    ...(await Promise.all(touches.map((touch) => pathObjections(touch, policy, mode)))).flat(),
+  ];
+  // A command meets the sandbox as it runs.
+  for (const { real, use } of access.kind === 'shell' ? [] : touches) {
+    const why = sandboxObjection(policy.sandbox, real, use);
+    if (why) objections.push({ behaviour: policy.sandbox?.requiredBy ? 'deny' : 'ask', why });
+  }
+  if (access.kind === 'url' && !hostOf(access.url)) {
+    objections.push({ behaviour: 'deny', why: 'The URL has no host to judge; give a whole one, with https://.' });
+  }
+  if (mode === 'plan' && !isReadOnly(access)) {
+    const why = 'Plan mode allows only what provably just reads; present the plan with ExitPlanMode to leave it.';
+    objections.push({ behaviour: 'deny', why });
+  }
+  if (access.kind === 'shell') objections.push(...(await gitObjections(access.script, { policy, mode, cwd, touches })));
+  if (hookSays === 'ask') objections.push({ behaviour: 'ask', why: "A PreToolUse hook wants the user's approval." });
+  return objections;
+}
+
+function leavingSandbox({ sandbox }: Policy): Objection[] {
+  if (!sandbox) return [];
+  const { requiredBy: source } = sandbox;
+  if (source) return [{ behaviour: 'deny', why: `${source} lets no command run outside the sandbox.`, source }];
+  const why = "It would run OUTSIDE the sandbox, with all of the user's rights, so only the user's approval allows it.";
+  return [{ behaviour: 'ask', why }];
+}
+
+async function grantFor({ request, policy, touches, mode, cwd }: Case): Promise<Grant> {
+  const { tool, access } = request;
+  const rules = policy.rules.filter((rule) => rule.behaviour === 'allow' && coversCall(rule, request));
+  const rule = rules.find(({ specifier }) => specifier) ?? rules[0];
+  if (rule) return grantedBy(rule);
+  switch (access.kind) {
+    case 'harmless':
+    case 'named':
+      return granted(`${tool} needs no rule.`);
+    case 'read':
+    case 'edit': {
+      const grants = touches.map((touch) => pathGrant(touch, policy, mode));
+      return grants.find(({ isGranted }) => !isGranted) ?? grants[0] ?? ungranted(subjectOf(request), tool);
+    }
+    case 'shell':
+      return shellGrant(access, policy, mode, cwd);
+    case 'url':
+      return ungranted(subjectOf(request), `WebFetch(domain:${hostOf(access.url)})`);
+    case 'unknown':
+      return ungranted(subjectOf(request), tool);
+  }
+}
+
+/** A question that only a person may answer, or a denial where nobody may be asked. */
+function ask(grounds: Grounds, { mode, policy }: Case): Decision {
+  const file = policy.switches.denyInsteadOfPrompting;
+  if (mode !== 'dontAsk' && !file) return { ...grounds, behaviour: 'ask', mayClassify: false };
+  const cause = file ? `${file} sets denyInsteadOfPrompting` : 'the mode is dontAsk';
+  return { ...grounds, behaviour: 'deny', why: `${grounds.why.slice(0, -1)} (nobody is asked, because ${cause}).` };
+}
+
+function isReadOnly(access: Access): boolean {
+  if (access.kind === 'shell') return proveReadOnly(access.script) !== undefined;
+  return access.kind === 'unknown' ? access.isReadOnly === true : access.kind !== 'edit';
+}
+
+function mayHideDenied({ request: { access }, policy }: Case): boolean {
+  const isDoubtful = access.kind === 'shell' && access.script.doubts.length > 0;
+  return isDoubtful && policy.rules.some(({ behaviour }) => behaviour === 'deny');
+}
+
+function subjectOf({ tool, access }: Request): string {
+  if (access.kind === 'url') return `fetching from ${hostOf(access.url) ?? 'this URL'}`;
+  return access.kind === 'named' ? `${tool} ${oneLine(access.name)}` : `this call of ${tool}`;
+}

@@ -1,0 +1,120 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Mode } from '../../core/modes';
+import { contains } from '../../platform/files/real-paths';
+import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/file-access';
+import { type Policy, workingRoots } from './policy';
+import { isOwnState, protectionOf } from './protected';
+import { type Grant, granted, grantedBy, type Objection, ruledOut, suspected, ungranted } from './request';
+import { coversPath, isBare, type Rule } from './rules';
+import { entriesUnder, spellingsOf, type Touch } from './touches';
+
+const DOING = { read: 'reading', edit: 'changing' } as const;
+const TOOL = { read: 'Read', edit: 'Edit' } as const;
+const BLOCK = { read: 'blockReadsOutsideWorkingDirectories', edit: 'blockWritesOutsideWorkingDirectories' } as const;
+const NARROW_IT = 'name the files, or search with Grep';
+
+export async function pathObjections(touch: Touch, policy: Policy, mode: Mode): Promise<Objection[]> {
+  const { use, real } = touch;
+  const what = `${DOING[use]} ${describe(touch)}`;
+  const spellings = spellingsOf(touch);
+  const objections = restrictionsOn(use, policy)
+    .filter((rule) => spellings.some((file) => coversPath(rule, file)))
+    .map((rule) => ruledOut(rule, what));
+
+  if (isClosed(policy, real, use)) {
+    const why = `Longhaul's own state is closed to every session, so no rule or mode allows ${what}.`;
+    objections.push({ behaviour: 'deny', why });
+  }
+  const source = policy.switches[BLOCK[use]];
+  if (source && !isWithinBounds(policy, use, real)) {
+    const why = `${source} sets ${BLOCK[use]}, which denies ${what}; the user can add its folder with --add-dir.`;
+    objections.push({ behaviour: 'deny', why, source });
+  }
+  const levels = use === 'edit' ? spellings.map((file) => protectionOf(policy, file)) : [];
+  if (levels.includes('vital') || (levels.includes('tooling') && mode !== 'bypassPermissions')) {
+    objections.push({ behaviour: 'ask', why: `The path is protected, so only the user's approval allows ${what}.` });
+  }
+  return touch.isDeep && objections.length === 0 ? objectionsUnder(touch, policy) : objections;
+}
+
+/** A program may well skip the file in question, as `grep --include` would, so these ask and do not deny. */
+async function objectionsUnder({ use, named, real }: Touch, policy: Policy): Promise<Objection[]> {
+  const what = `${DOING[use]} all that is under ${named}`;
+  const guarded = [policy.home, ...(use === 'edit' ? policy.vitalPaths : [])];
+  const held = guarded.find((file) => contains(real, file) && fs.existsSync(file));
+  if (held) {
+    return [{ behaviour: 'ask', why: `${held} is protected, so only the user's approval allows ${what}.` }];
+  }
+  const rules = restrictionsOn(use, policy);
+  for (const entry of rules.length > 0 ? await entriesUnder(real) : []) {
+    const spellings = spellingsOf({ named: path.join(named, entry), real: path.join(real, entry) });
+    const rule = rules.find((one) => spellings.some((file) => coversPath(one, file)));
+    if (rule) return [suspected(rule, `${what}, which holds ${entry}`, NARROW_IT)];
+  }
+  return [];
+}
+
+/** A rule must cover both a link and its target. The working roots go by the target alone. */
+export function pathGrant(touch: Touch, policy: Policy, mode: Mode): Grant {
+  const { use, named, real } = touch;
+  const isFree = (file: string): boolean =>
+    (use === 'read' || mode === 'acceptEdits') && isWithinBounds(policy, use, file);
+  const ruleFor = (file: string): Rule | undefined =>
+    policy.rules.find((rule) => rule.behaviour === 'allow' && rule.tool === TOOL[use] && coversPath(rule, file));
+
+  if (isFree(real)) return granted(`The mode ${mode} allows ${DOING[use]} files in the workspace.`);
+  const rule = ruleFor(real);
+  if (rule && (isFree(named) || ruleFor(named))) return grantedBy(rule);
+  const what = `${DOING[use]} ${describe(touch)}`;
+  if (isWithinBounds(policy, use, real)) return ungranted(what, TOOL[use], '--permission-mode acceptEdits');
+  return ungranted(`${what}, which is outside the workspace`, TOOL[use], '--add-dir');
+}
+
+/**
+ * Whether a search must leave out a file. Given the path that was `searched`, it also leaves out what an ask rule
+ * covers, unless that rule covers the search itself, which has then been approved.
+ */
+export function isReadDenied(policy: Policy, file: string, searched?: string): boolean {
+  const real = realOrSame(file);
+  const covers = (rule: Rule, named: string, target: string): boolean =>
+    spellingsOf({ named, real: target }).some((one) => coversPath(rule, one));
+  const hidden = hiddenAround(policy.sandbox, real);
+  const isUnapproved = (rule: Rule): boolean => searched !== undefined && !covers(rule, searched, realOrSame(searched));
+  return (
+    isClosed(policy, real, 'read') ||
+    (hidden !== undefined &&
+      (searched === undefined || hidden !== hiddenAround(policy.sandbox, realOrSame(searched)))) ||
+    restrictionsOn('read', policy).some(
+      (rule) => covers(rule, file, real) && (rule.behaviour === 'deny' || isUnapproved(rule)),
+    )
+  );
+}
+
+/** A path that may not be read may not be changed either, since an edit's result tells what was there. */
+function restrictionsOn(use: Touch['use'], { rules }: Policy): Rule[] {
+  const bearsOnUse = (rule: Rule): boolean =>
+    rule.tool === TOOL[use] || (rule.tool === 'Read' && rule.behaviour === 'deny' && !isBare(rule));
+  return rules.filter((rule) => rule.behaviour !== 'allow' && bearsOnUse(rule));
+}
+
+function isWithinBounds(policy: Policy, use: Touch['use'], file: string): boolean {
+  const folders = [...workingRoots(policy), ...(use === 'read' ? policy.outputFolders : [])];
+  return folders.some((folder) => contains(folder, file)) || isSandboxsOwn(policy.sandbox, file, use);
+}
+
+function isClosed(policy: Policy, file: string, use: Touch['use']): boolean {
+  return isOwnState(policy, file, use) && !isSandboxsOwn(policy.sandbox, file, use);
+}
+
+function describe({ named, real }: Touch): string {
+  return named === real ? real : `${named} (really ${real})`;
+}
+
+function realOrSame(file: string): string {
+  try {
+    return fs.realpathSync.native(file);
+  } catch {
+    return file;
+  }
+}

@@ -1,0 +1,77 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { joined, withHome } from '../../platform/files/real-paths';
+import { type FileUse, fileUsesOf, textOf } from '../../platform/shell/file-uses';
+import { type Folders, literalValue, type Redirect, type Script, type Word } from '../../platform/shell/script';
+import { expandGlob, type Touch, touchOf } from './touches';
+
+/** Resolved here, these would be the worker's streams and not the command's. */
+const STREAM = /^\/dev\/(?:null|zero|u?random|tty|std(?:in|out|err)|fd\/\d+)$/;
+
+export interface Surroundings {
+  readonly cwd: string;
+  readonly userHome: string;
+}
+
+/** Every path that a script visibly reads or changes, with a guess wherever a path is partly computed. */
+export async function scriptTouches(script: Script, around: Surroundings): Promise<Touch[]> {
+  const likely = likelyFolders(script, around);
+  const found = await Promise.all([
+    ...script.commands.map((command) => touchesOf(fileUsesOf(command), command.folders ?? likely, around)),
+    ...script.redirects.map((redirect) => touchesOf(redirectUses(redirect), redirect.folders ?? likely, around)),
+  ]);
+  return found.flat();
+}
+
+export function redirectUses({ direction, target }: Redirect): FileUse[] {
+  if (direction === 'descriptor' || direction === 'text') return [];
+  return [{ use: direction === 'write' ? 'edit' : 'read', word: target }];
+}
+
+export function isStream(word: Word): boolean {
+  return STREAM.test(literalValue(word) ?? '');
+}
+
+export async function touchesOf(
+  uses: readonly FileUse[],
+  folders: NonNullable<Folders>,
+  { cwd, userHome }: Surroundings,
+): Promise<Touch[]> {
+  const inFolder = async ({ use, word, isDeep, receives = [] }: FileUse, here: string): Promise<Touch[]> => {
+    // Listing `*` shows no more than listing the folder, so a denied file among the matches is no objection.
+    const listed = word.kind === 'glob' ? path.dirname(`${word.prefix}*`) : pathOf(word, userHome);
+    if (use === 'list') return [await touchOf('read', here, listed)];
+    const files = await expand(word, here, userHome);
+    const sources = (await Promise.all(receives.map((source) => expand(source, here, userHome)))).flat();
+    const arrivals = await Promise.all(files.map((file) => arrivalsAt(file, sources)));
+    return Promise.all([...files, ...arrivals.flat()].map((file) => touchOf(use, here, file, isDeep)));
+  };
+  const named = uses.filter(({ word }) => !isStream(word));
+  return (await Promise.all(named.flatMap((use) => folders.map((one) => inFolder(use, joined(cwd, one)))))).flat();
+}
+
+/** Where a script may be once it has gone somewhere that cannot be proved, as with `cd ~`. */
+function likelyFolders({ commands }: Script, { userHome }: Surroundings): string[] {
+  const moves = commands.filter(({ words }) => ['cd', 'pushd'].includes(literalValue(words[0]) ?? ''));
+  return [...new Set(['.', ...moves.map(({ words: [, target] }) => (target ? pathOf(target, userHome) : userHome))])];
+}
+
+function pathOf(word: Word, userHome: string): string {
+  return word.kind === 'computed' ? withHome(userHome, textOf(word)) : word.value;
+}
+
+async function expand(word: Word, here: string, userHome: string): Promise<string[]> {
+  const text = pathOf(word, userHome);
+  const wildcard = word.kind === 'glob' ? word.prefix.length : word.kind === 'computed' ? text.search(/[*?[]/) : -1;
+  if (wildcard < 0) return [joined(here, text)];
+  const fixed = text.lastIndexOf('/', wildcard) + 1;
+  const matches = await expandGlob(joined(here, text.slice(0, fixed)), text.slice(fixed));
+  return matches.length > 0 ? matches : [joined(here, text)];
+}
+
+/** What is put into a folder keeps its name. */
+async function arrivalsAt(target: string, sources: readonly string[]): Promise<string[]> {
+  if (sources.length === 0) return [];
+  const isFolder = (await fs.stat(target).catch(() => undefined))?.isDirectory() ?? target.endsWith('/');
+  return isFolder ? sources.map((source) => `${target}/${path.basename(source)}`) : [];
+}

@@ -1,0 +1,64 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { ignoring } from '../../core/errors';
+import { removeTree } from '../../platform/files/file-programs';
+import { sizeOf } from './sizes';
+
+export type Kind =
+  | 'session'
+  | 'worktree'
+  | 'checkpoint store'
+  | 'checkpoint object'
+  | 'cached answer'
+  | 'environment'
+  | 'leftover file';
+
+export interface Tally {
+  readonly count: number;
+  readonly bytes: number;
+}
+
+/** Takes what a collection removes, and keeps count. In a dry run it only counts. */
+export class Bin {
+  readonly tallies = new Map<Kind, Tally>();
+  private readonly folder: string;
+
+  constructor(
+    home: string,
+    readonly isDryRun: boolean,
+  ) {
+    this.folder = path.join(home, 'gc', 'bin');
+  }
+
+  /** A folder leaves its place in one step, so a collection that is killed leaves it whole or gone. */
+  async take(kind: Kind, file: string): Promise<void> {
+    if (this.isDryRun) return this.count(kind, { count: 1, bytes: await sizeOf(file) });
+    await fs.mkdir(this.folder, { recursive: true, mode: 0o700 });
+    const binned = path.join(this.folder, randomUUID());
+    // One of the home's folders may be on another disk.
+    const place = await fs.rename(file, binned).then(() => binned, ignoring('EXDEV', 'ENOENT'));
+    this.count(kind, { count: 1, bytes: await sizeOf(place ?? file) });
+    await removeTree(place ?? file);
+  }
+
+  /** Finishes what a collection that was killed had begun. */
+  async empty(): Promise<void> {
+    for (const file of await pathsIn(this.folder)) await this.take('leftover file', file);
+  }
+
+  count(kind: Kind, { count, bytes }: Tally): void {
+    const before = this.tallies.get(kind) ?? { count: 0, bytes: 0 };
+    if (count > 0) this.tallies.set(kind, { count: before.count + count, bytes: before.bytes + bytes });
+  }
+}
+
+export async function pathsIn(folder: string): Promise<string[]> {
+  const names = await fs.readdir(folder).catch(ignoring('ENOENT', 'ENOTDIR'));
+  return (names ?? []).map((name) => path.join(folder, name));
+}
+
+/** When a file last changed. One that is gone counts as new, so that nothing is done about it. */
+export async function changedAt(file: string): Promise<number> {
+  return (await fs.lstat(file).catch(ignoring('ENOENT')))?.mtimeMs ?? Infinity;
+}

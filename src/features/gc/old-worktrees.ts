@@ -1,0 +1,67 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { ignoring, messageOf } from '../../core/errors';
+import { registrationOf } from '../../platform/checkouts/checkout';
+import { OWNER, type Surroundings } from '../../platform/checkouts/pool';
+import { Repository } from '../../platform/checkouts/repository';
+import { slug } from '../../platform/checkouts/slug';
+import { removeTree } from '../../platform/files/file-programs';
+import { contains } from '../../platform/files/real-paths';
+import { checkoutOf } from '../../platform/git/layout';
+import { type Bin, pathsIn } from './bin';
+import type { Holding } from './holding';
+
+/** A checkout, or a pool of them, that is still there, as when its session was terminated. */
+export interface OldWorktree {
+  readonly folder: string;
+  readonly name: string;
+  /** The git folder of its repository. */
+  readonly common: string;
+  readonly owner: Holding;
+}
+
+/** One that no session accounts for is not listed, and so is never removed. */
+export async function worktreesOf(home: string, holdings: readonly Holding[]): Promise<OldWorktree[]> {
+  const real = await fs.realpath(home).catch(ignoring('ENOENT'));
+  const found: OldWorktree[] = [];
+  const folders = real ? await Promise.all(['worktrees', 'pools'].map((name) => pathsIn(path.join(real, name)))) : [];
+  for (const folder of folders.flat()) {
+    const common = await fs.readlink(path.join(folder, OWNER)).catch(ignoring('ENOENT', 'ENOTDIR'));
+    for (const owner of common ? holdings : []) {
+      const name = [...owner.worktrees].find((one) => slug(one, common) === path.basename(folder));
+      if (common && name !== undefined) found.push({ folder, name, common, owner });
+    }
+  }
+  return found;
+}
+
+/** Undefined if nothing would be lost with it. */
+export async function reasonToKeep(
+  { folder, name, common }: OldWorktree,
+  holdings: readonly Holding[],
+  surroundings: Surroundings,
+): Promise<string | undefined> {
+  if (holdings.some(({ workspaces }) => [...workspaces].some((root) => contains(folder, root))))
+    return 'another session works in it';
+  if (path.basename(path.dirname(folder)) === 'pools') return undefined;
+  try {
+    const repository = await Repository.at(
+      await checkoutOf(common, surroundings.env),
+      surroundings,
+      `gc-${process.pid}`,
+    );
+    const isUnsaved = await repository
+      .checkout(name)
+      .hasUnsavedWork()
+      .finally(() => repository.pool.remove());
+    return isUnsaved ? 'it holds work that is on no branch or ref' : undefined;
+  } catch (error) {
+    return `git cannot say what it holds: ${messageOf(error)}`;
+  }
+}
+
+export async function removeWorktree({ folder, common }: OldWorktree, bin: Bin): Promise<void> {
+  await bin.take('worktree', folder);
+  // Last, because git itself prunes a registration whose folder is gone.
+  if (!bin.isDryRun) await removeTree(registrationOf(common, folder));
+}

@@ -1,0 +1,72 @@
+import { askAside, type SideAnswer } from '../../agent/activities/side-call';
+import type { Attempt, Work } from '../../agent/activities/steps';
+import { requestOnPrefix } from '../../agent/context/request';
+import { estimateJson, tokensIn } from '../../agent/context/size';
+import type { Session } from '../../agent/session/session';
+import { messageOf } from '../../core/errors';
+import type { Step } from '../../core/ports';
+import { NO_SPEND, type Spend } from '../../core/spend';
+import { Memory } from '../../engines/memory/memory';
+import { DIALOGUE, isOneOf, NOTES } from '../../engines/memory/names';
+import { extractionInstruction } from '../../engines/memory/prompts';
+import { dayOf } from '../../engines/memory/stamp';
+import { afterWrite, WRITE_TOOL, writeIn } from '../../engines/memory/write';
+import { spendOf } from '../../engines/model/profiles';
+
+const MAX_OUTPUT_TOKENS = 8000;
+
+/** Asks the model of a closed session what to remember. The question and the answer stay out of the transcript. */
+export async function extract(session: Session, step: Step, attempt: Attempt): Promise<Spend> {
+  const conversation = await session.at(step.head);
+  const key = keyOf(session, step);
+  const memory = new Memory(session.host.home, conversation.setup.lineage.projectRoot);
+  const answer = await askWhatToKeep({ session, conversation, step, attempt, key }, memory);
+  if ('failure' in answer) session.notify(`No memories were extracted. ${answer.failure}`);
+
+  const known = await session.secrets(conversation);
+  const calls = 'failure' in answer ? [] : (answer.calls ?? []);
+  for (const [index, call] of calls.filter(({ name }) => name === WRITE_TOOL).entries()) {
+    try {
+      const write = writeIn(call, known);
+      if (isOneOf(write.file, NOTES)) throw new Error(`It would have replaced all of ${NOTES}.`);
+      const hasChanged = await memory.change(write.file, `${session.id}/${key}/${index}`, (text) =>
+        afterWrite(text, write, `extraction after ${session.id}`, Date.now()),
+      );
+      if (hasChanged) session.notify(`Saved a memory in ${write.file}.`);
+    } catch (error) {
+      session.notify(`An extracted memory was dropped. ${messageOf(error)}`);
+    }
+  }
+  return spendOfExtraction(session, step);
+}
+
+export function spendOfExtraction(session: Session, step: Step): Promise<Spend> {
+  return session.store.attempts.spendUnder(keyOf(session, step));
+}
+
+function keyOf({ store }: Session, { head, step }: Step): string {
+  return store.transcript.idOf(head, `memory-${step}`);
+}
+
+async function askWhatToKeep(work: Work, memory: Memory): Promise<SideAnswer> {
+  const { conversation, step, session, key } = work;
+  const { model } = conversation.setup;
+  const name = 'memory';
+  // What was paid for is used, even if the question would no longer fit.
+  const stored = await session.store.journal.resultOf<SideAnswer>(`${key}-${name}`);
+  if (stored) return stored;
+
+  const dialogue = await memory.read(DIALOGUE, Date.now()).catch(() => '');
+  const instruction = extractionInstruction(dialogue, dayOf(Date.now()));
+  const whole = requestOnPrefix(conversation, instruction);
+  const request = { ...whole, max_tokens: Math.min(whole.max_tokens, MAX_OUTPUT_TOKENS) };
+  const input_tokens = tokensIn(conversation) + estimateJson(instruction) * conversation.gauge.density;
+  if (input_tokens + request.max_tokens > model.contextWindow) return { failure: 'The context is too full.' };
+  // The cache may have lapsed during a long check, and then all of the prefix is written to it again.
+  const worst = { ...NO_SPEND.usage, cache_creation_input_tokens: input_tokens, output_tokens: request.max_tokens };
+  const { costUsd: spentUsd } = await spendOfExtraction(session, step);
+  if (spentUsd + spendOf(worst, model).costUsd > (step.budgetLeftUsd ?? Infinity)) {
+    return { failure: 'It could have cost more than is left of the budget.' };
+  }
+  return askAside(work, { name, purpose: 'memory', model, request, wantsCalls: true });
+}

@@ -1,0 +1,152 @@
+import { randomUUID } from 'node:crypto';
+import {
+  type Meter,
+  ROOT_CONTEXT,
+  type SpanContext,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+  TraceFlags,
+} from '@opentelemetry/api';
+import { type ExportResult, millisToHrTime, parseKeyPairsIntoRecord } from '@opentelemetry/core';
+import { OTLPLogExporter as JsonLogs } from '@opentelemetry/exporter-logs-otlp-http';
+import { OTLPLogExporter as ProtobufLogs } from '@opentelemetry/exporter-logs-otlp-proto';
+import { OTLPMetricExporter as JsonMetrics } from '@opentelemetry/exporter-metrics-otlp-http';
+import { OTLPMetricExporter as ProtobufMetrics } from '@opentelemetry/exporter-metrics-otlp-proto';
+import { OTLPTraceExporter as JsonTraces } from '@opentelemetry/exporter-trace-otlp-http';
+import { OTLPTraceExporter as ProtobufTraces } from '@opentelemetry/exporter-trace-otlp-proto';
+import { defaultResource, type Resource, resourceFromAttributes } from '@opentelemetry/resources';
+import { BatchLogRecordProcessor, LoggerProvider } from '@opentelemetry/sdk-logs';
+import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter } from '@opentelemetry/sdk-metrics';
+import { BatchSpanProcessor, type ReadableSpan } from '@opentelemetry/sdk-trace';
+import { codeOf, messageOf } from '../../core/errors';
+import type { Environment } from '../../platform/configuration/home';
+import type { Destinations, Signal, Warn } from './destinations';
+import type { Observation } from './follower';
+import { defined } from './labels';
+import type { Span } from './span-tree';
+
+const NAME = 'longhaul';
+/** What waits in a batch is lost with a worker that is killed. */
+const BATCH_DELAY_MS = 1000;
+const METRIC_INTERVAL_MS = 60_000;
+const SEVERITY_INFO = 9;
+
+interface Exporter {
+  export(batch: never, done: (result: ExportResult) => void): void;
+}
+
+/** OpenTelemetry's SDK. It sets no global, since a program that embeds the worker may have its own. */
+export class Otlp {
+  readonly meter: Meter;
+  private readonly resource: Resource;
+  private readonly spans: BatchSpanProcessor | undefined;
+  private readonly logs: LoggerProvider;
+  private readonly meters: MeterProvider;
+
+  constructor(destinations: Destinations, env: Environment, warn: Warn) {
+    function exporters<E extends Exporter>(signal: Signal, ...kinds: Kinds<E>): E[] {
+      const destination = destinations[signal];
+      if (!destination) return [];
+      const { url, timeoutMillis, headers, isJson } = destination;
+      const exporter = new kinds[isJson ? 0 : 1]({ url, timeoutMillis, headers: parseKeyPairsIntoRecord(headers) });
+      return [watched(exporter, (why) => warn(`The collector is not taking ${signal}: ${why}`))];
+    }
+    const positive = (name: string): number | undefined => (Number(env[name]) > 0 ? Number(env[name]) : undefined);
+    const resource = (this.resource = resourceOf(env));
+
+    [this.spans] = exporters('traces', JsonTraces, ProtobufTraces).map(
+      (exporter) =>
+        new BatchSpanProcessor({
+          exporter,
+          scheduledDelayMillis: positive('OTEL_BSP_SCHEDULE_DELAY') ?? BATCH_DELAY_MS,
+        }),
+    );
+    const processors = exporters('logs', JsonLogs, ProtobufLogs).map(
+      (exporter) => new BatchLogRecordProcessor({ exporter, scheduledDelayMillis: BATCH_DELAY_MS }),
+    );
+    const exportIntervalMillis = positive('OTEL_METRIC_EXPORT_INTERVAL') ?? METRIC_INTERVAL_MS;
+    const readers = exporters<PushMetricExporter>('metrics', JsonMetrics, ProtobufMetrics).map(
+      (exporter) => new PeriodicExportingMetricReader({ exporter, exportIntervalMillis }),
+    );
+    this.logs = new LoggerProvider({ resource, processors });
+    this.meters = new MeterProvider({ resource, readers });
+    this.meter = this.meters.getMeter(NAME);
+  }
+
+  /** The event as a log record, and the spans that it ends. */
+  send(observation: Observation): void {
+    const { event, at, traceId, spanId, attributes, ends } = observation;
+    const eventName = `${NAME}.${event.type}`;
+    this.logs.getLogger(NAME).emit({
+      eventName,
+      body: eventName,
+      timestamp: new Date(at),
+      severityNumber: SEVERITY_INFO,
+      attributes: defined(attributes),
+      context: trace.setSpanContext(ROOT_CONTEXT, contextOf(traceId, spanId)),
+    });
+    for (const span of ends) this.spans?.onEnd(this.finished(span, observation));
+  }
+
+  async shutdown(): Promise<void> {
+    await Promise.allSettled([this.spans?.shutdown(), this.logs.shutdown(), this.meters.shutdown()]);
+  }
+
+  /** A tracer would choose the ids, and wants to see a span start, which another process may have done. */
+  private finished(span: Span, { event, at, traceId, ...observed }: Observation): ReadableSpan {
+    const attributes = defined({ ...observed.attributes, ...span.attributes });
+    const start = Math.min(span.start, at);
+    return {
+      name: span.name,
+      kind: event.type === 'request' ? SpanKind.CLIENT : SpanKind.INTERNAL,
+      spanContext: () => contextOf(traceId, span.id),
+      parentSpanContext: span.parentId === undefined ? undefined : contextOf(traceId, span.parentId),
+      startTime: millisToHrTime(start),
+      endTime: millisToHrTime(at),
+      duration: millisToHrTime(at - start),
+      status: { code: 'error.type' in attributes ? SpanStatusCode.ERROR : SpanStatusCode.UNSET },
+      attributes,
+      resource: this.resource,
+      instrumentationScope: { name: NAME },
+      ended: true,
+      links: [],
+      events: [],
+      droppedAttributesCount: 0,
+      droppedEventsCount: 0,
+      droppedLinksCount: 0,
+    };
+  }
+}
+
+type Kind<E> = new (options: { url: string; timeoutMillis: number; headers: Record<string, string> }) => E;
+type Kinds<E> = [json: Kind<E>, protobuf: Kind<E>];
+
+/** Tells of the first failure of each outage. The SDK tells only its global logger. */
+function watched<E extends Exporter>(exporter: E, tell: (why: string) => void): E {
+  const send = exporter.export.bind(exporter);
+  let isFailing = false;
+  exporter.export = (batch, done) =>
+    send(batch, (result) => {
+      if (result.error && !isFailing) tell(codeOf(result.error) ?? messageOf(result.error));
+      isFailing = result.error !== undefined;
+      done(result);
+    });
+  return exporter;
+}
+
+function resourceOf(env: Environment): Resource {
+  return defaultResource().merge(
+    resourceFromAttributes({
+      'service.name': NAME,
+      // Each worker counts from zero, so each needs series of its own.
+      'service.instance.id': randomUUID(),
+      ...parseKeyPairsIntoRecord(env.OTEL_RESOURCE_ATTRIBUTES),
+      ...(env.OTEL_SERVICE_NAME && { 'service.name': env.OTEL_SERVICE_NAME }),
+    }),
+  );
+}
+
+function contextOf(traceId: string, spanId: string): SpanContext {
+  return { traceId, spanId, traceFlags: TraceFlags.SAMPLED };
+}

@@ -1,0 +1,103 @@
+// Turns a commit into a folder.
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { digest } from '../files/digest';
+import { despiteModes, isFolder, removeTree } from '../files/file-programs';
+import type { FolderGit } from '../git/folder-git';
+import { copyIndex, type GitDirSpec, writeGitDir } from '../git/git-dir';
+import { findLayout } from '../git/layout';
+import { foldersIn } from './submodules';
+
+/** A folder of files, with an index that only Longhaul writes. */
+export interface WorkTree {
+  readonly git: FolderGit;
+  readonly root: string;
+  readonly index: string;
+}
+
+export interface Filling extends WorkTree, GitDirSpec {
+  readonly commit: string;
+  /** From the root: untracked entries that stay. */
+  readonly spared: readonly string[];
+}
+
+/** Leaves exactly the commit's files, and writes only those that differ. Ignored files go too. */
+export async function fill(filling: Filling): Promise<void> {
+  const { git, root, commit, spared } = filling;
+  if (!(await isFolder(root))) {
+    await fs.rm(root, { force: true });
+    await fs.mkdir(root, { recursive: true });
+  }
+  const [{ folders, submodules }] = await Promise.all([
+    foldersIn(git, commit),
+    withIndex(filling, 'keep', async (indexed) => {
+      const clean = (): Promise<unknown> => indexed.run(['clean', '-ffdxq', ...excluding(spared)]);
+      const hadSubmodules = existsSync(path.join(root, '.gitmodules'));
+      // First, since through a link that is not tracked, tracked files can seem to be in place.
+      await clean();
+      await checkOut(indexed, commit);
+      if (hadSubmodules) await clean();
+    }),
+  ]);
+  // `git clean` passes over a repository that was made among tracked files.
+  for (const nested of folders.map((folder) => `${root}/${folder}/.git`))
+    if (existsSync(nested)) await removeTree(nested);
+  await writeGitDir(filling);
+  for (const submodule of submodules) await fillSubmodule(filling, submodule.path, submodule.id);
+}
+
+export async function checkOut(git: FolderGit, tree: string): Promise<void> {
+  await git.run(['read-tree', '--reset', '-u', tree]);
+}
+
+/** Options that have git take these entries for ignored. */
+export function excluding(entries: readonly string[]): string[] {
+  return entries.map((entry) => `--exclude=/${entry.replace(/[\\*?[ ]/g, '\\$&')}`);
+}
+
+/** Each try works on a copy, so a git that was killed leaves no lock in the way. */
+export function withIndex<T>(
+  { git, root, index }: WorkTree,
+  then: 'keep' | 'discard',
+  work: (git: FolderGit) => Promise<T>,
+): Promise<T> {
+  return despiteModes(root, async () => {
+    const copy = `${index}-${randomUUID()}`;
+    try {
+      await copyIndex(index, copy);
+      const result = await work(git.with({ GIT_WORK_TREE: root, GIT_INDEX_FILE: copy }, root));
+      if (then === 'keep') await fs.rename(copy, index);
+      return result;
+    } finally {
+      await fs.rm(copy, { force: true });
+    }
+  });
+}
+
+/** As the user has it: checked out if theirs is and has that commit, and otherwise empty. */
+async function fillSubmodule(outer: Filling, name: string, commit: string): Promise<void> {
+  const [root, theirs] = [path.join(outer.root, name), path.join(outer.layout.top, name)];
+  // A sparse checkout may leave it out.
+  if (!(await isFolder(root))) return;
+  const layout = existsSync(path.join(theirs, '.git')) ? await findLayout(theirs, outer.layout.env) : undefined;
+  if (!layout || (await layout.git.ask(['cat-file', '-e', commit])) === undefined) {
+    await removeTree(root);
+    return fs.mkdir(root);
+  }
+  const [gitDir, index] = [path.join(outer.gitDir, 'modules', name), `${outer.index}.${digest(name)}`];
+  const spared = outer.spared.flatMap((entry) => (entry.startsWith(`${name}/`) ? entry.slice(name.length + 1) : []));
+  await fill({
+    layout,
+    git: layout.git,
+    objects: [],
+    gitDir,
+    root,
+    index,
+    commit,
+    head: commit,
+    spared,
+    mayPush: true,
+  });
+}

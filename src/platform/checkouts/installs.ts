@@ -1,0 +1,153 @@
+// The dependencies that are installed in a checkout, and how commands in a copy of it come to use that copy.
+import { existsSync, lstatSync, statSync } from 'node:fs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { ignoring } from '../../core/errors';
+import { type Environment, longhaulHome } from '../configuration/home';
+import { findInAll } from '../files/file-programs';
+import type { FolderGit } from '../git/folder-git';
+import { editableSourceFolders } from './editable-installs';
+import { isWithin, mayHoldPaths, realPathOf, Relocation } from './relocation';
+
+const INSTALL_NAMES =
+  /(^|\/)(node_modules|\.yarn|\.pnp\.(cjs|js|loader\.mjs|data\.json)|[^/]+\.egg-info|__pypackages__|\.pixi|\.direnv|\.bundle|vendor\/bundle)(\/|$)/;
+/** What an editable install builds among the sources. Unless git ignores it, it is the user's own new file. */
+const BUILT_IN_PLACE = /(\.(cpython-[^/]+|pypy[^/]+|abi3)\.so|(^|\/)(_version|__version__|version)\.py)$/;
+const ENVIRONMENT_MARKERS = ['pyvenv.cfg', 'conda-meta'];
+/** Composer's, Go's and Bundler's. */
+const VENDOR_MARKERS = ['autoload.php', 'modules.txt', 'bundle'];
+
+/** As in `/opt/env/bin/pytest` and `. /opt/env/bin/activate`. */
+const NAMED_BIN = /(?<![\w./-])\/[^\s'"]*\/bin(?=\/(python|pytest|activate|coverage|tox|mypy))/g;
+
+/** These say where the user or the shell is, not where the code is. */
+const FIXED_VARIABLES = /^(HOME|PWD|OLDPWD|_|TMPDIR|XDG_\w+|LONGHAUL_\w+)$/;
+
+/** The ignored or untracked entries that are installed dependencies, relative to `top`, in submodules too. */
+export async function findInstalls(git: FolderGit, top: string): Promise<string[]> {
+  const [untracked, ignored, submodules] = await Promise.all([
+    listOthers(git),
+    listIgnored(git).then((entries) => new Set(entries)),
+    listSubmodules(git, top),
+  ]);
+  const installs: string[] = [];
+  const search = async (entry: string): Promise<void> => {
+    const isIgnored = ignored.has(entry);
+    if (isInstall(top, entry) || (isIgnored && BUILT_IN_PLACE.test(entry))) installs.push(entry);
+    else if (!isIgnored && lstatSync(path.join(top, entry), { throwIfNoEntry: false })?.isDirectory())
+      for (const name of (await fs.readdir(path.join(top, entry)).catch(ignoring('ENOENT', 'EACCES'))) ?? [])
+        if (name !== '.git') await search(`${entry}/${name}`);
+  };
+  for (const entry of untracked) await search(entry);
+  for (const submodule of submodules) {
+    const folder = path.join(top, submodule);
+    const inner = await findInstalls(inRepository(git, folder), folder);
+    installs.push(...inner.map((entry) => `${submodule}/${entry}`));
+  }
+  return installs.sort();
+}
+
+/** A folder of which all is ignored is one entry. */
+export function listIgnored(git: FolderGit): Promise<string[]> {
+  return listOthers(git, '--ignored', '--exclude-standard');
+}
+
+/** Git for the repository whose top is `folder`, whichever one `git` was set up for. */
+function inRepository(git: FolderGit, folder: string): FolderGit {
+  const unset = { GIT_COMMON_DIR: undefined, GIT_INDEX_FILE: undefined, GIT_OBJECT_DIRECTORY: undefined };
+  return git.with({ ...unset, GIT_DIR: path.join(folder, '.git'), GIT_WORK_TREE: folder }, folder);
+}
+
+async function listOthers(git: FolderGit, ...flags: string[]): Promise<string[]> {
+  const listed = await git.text(['ls-files', '-z', '--others', '--directory', ...flags]);
+  return listed.split('\0').flatMap((entry) => (entry ? [entry.replace(/\/$/, '')] : []));
+}
+
+async function listSubmodules(git: FolderGit, top: string): Promise<string[]> {
+  if (!existsSync(path.join(top, '.gitmodules'))) return [];
+  const gitlinks = (await git.text(['ls-files', '-z', '--stage'])).matchAll(/(?:^|\0)160000 [^\t]+\t([^\0]+)/g); // oxlint-disable-line no-control-regex
+  return [...new Set([...gitlinks].map(([, name = '']) => name))].filter((name) =>
+    existsSync(path.join(top, name, '.git')),
+  );
+}
+
+function isInstall(top: string, entry: string): boolean {
+  const holds = (folder: string, markers: string[]): boolean =>
+    markers.some((marker) => existsSync(path.join(top, folder, marker)));
+  // A tracked file in vendor/ makes git list its neighbours one by one.
+  const vendor = /^(.*\/)?vendor(?=\/[^/]+$|$)/.exec(entry)?.[0];
+  return INSTALL_NAMES.test(entry) || (vendor ? holds(vendor, VENDOR_MARKERS) : holds(entry, ENVIRONMENT_MARKERS));
+}
+
+/**
+ * The variables that make commands in `to` use `to` where they would have used `from`.
+ *
+ * A folder is relocated even if `to` lacks it: a set-up may yet make it, and a missing program is better than a check
+ * of the wrong code, or a `pip install` into the user's environment. A file that `to` lacks, such as a key, stays.
+ * `command` may name a Python that is not on the PATH.
+ */
+export async function relocatedEnvironment(
+  env: Environment,
+  from: string,
+  to: string,
+  installs: readonly string[],
+  command = '',
+): Promise<Record<string, string>> {
+  const relocation = await Relocation.of(from, to, installs);
+  const home = longhaulHome(env);
+  // In a repository of dotfiles, every tool that the user has is under `from`.
+  const holdsTools = env.HOME !== undefined && isWithin(from, env.HOME);
+  const shouldMove = (old: string, moved: string): boolean => {
+    if (isWithin(home, old) && !isWithin(home, from)) return false;
+    if (existsSync(moved) || installs.some((entry) => isWithin(path.join(to, entry), moved))) return true;
+    return !holdsTools && !(existsSync(old) && statSync(old).isFile());
+  };
+  const added: Record<string, string> = {};
+  for (const [name, value = ''] of Object.entries(env)) {
+    const moved = FIXED_VARIABLES.test(name) ? value : relocation.text(value, shouldMove);
+    if (moved !== value) added[name] = moved;
+  }
+  // Until the environment is there, `pip` is the next one on the PATH, and would install for the whole machine.
+  if (added.VIRTUAL_ENV) added.PIP_REQUIRE_VIRTUALENV = 'true';
+
+  // A Python inside either folder may be anybody's program, and its installs are relocated with it.
+  const outside = (env.PATH ?? '').split(':').filter((folder) => path.isAbsolute(folder) && !relocation.path(folder));
+  const sources = await editableSourceFolders({ ...env, PATH: outside.join(':') || '/usr/bin' }, from);
+  for (const [folder] of command.replaceAll(/~(?=\/)|\$HOME\b/g, env.HOME ?? '').matchAll(NAMED_BIN))
+    if (!relocation.path(folder)) sources.push(...(await editableSourceFolders({ ...env, PATH: folder }, from)));
+  const moved = sources.flatMap((folder) => relocation.path(folder) ?? []);
+  const given = (added.PYTHONPATH ?? env.PYTHONPATH)?.split(':').filter(Boolean) ?? [];
+  if (moved.length > 0) added.PYTHONPATH = [...new Set([...given, ...moved])].join(':');
+  return added;
+}
+
+/** The virtual environment that the user has activated, if it is outside their checkout. `pip install` would change it. */
+export function outsideEnvironment({ VIRTUAL_ENV }: Environment, top: string): string | undefined {
+  return VIRTUAL_ENV && !isWithin(top, VIRTUAL_ENV) && existsSync(path.join(VIRTUAL_ENV, 'pyvenv.cfg'))
+    ? VIRTUAL_ENV
+    : undefined;
+}
+
+/** Those entries of `to` that are links to the same install in `from`, or copies of it that still lead back there. */
+export async function linksInto(from: string, to: string, candidates: readonly string[]): Promise<string[]> {
+  const found: string[] = [];
+  for (const entry of candidates.map((name) => name.replace(/\/$/, ''))) {
+    if (!isInstall(from, entry)) continue;
+    const [original, copy] = await Promise.all([realPathOf(path.join(from, entry)), realPathOf(path.join(to, entry))]);
+    if (original && copy && (original === copy || (await leadsBack(from, to, entry)))) found.push(entry);
+  }
+  return found;
+}
+
+async function leadsBack(from: string, to: string, entry: string): Promise<boolean> {
+  const realTo = await fs.realpath(to);
+  const relocation = await Relocation.of(from, realTo, [entry]);
+  const root = path.join(realTo, entry);
+  for (const link of (await findInAll([root], ['-type', 'l'])).paths) {
+    const real = await realPathOf(link);
+    if (real && (relocation.path(real) ?? real) !== real) return true;
+  }
+  for (const file of (await findInAll([root], ['-type', 'f'])).paths)
+    if (mayHoldPaths(file.slice(realTo.length + 1)) && relocation.content(await fs.readFile(file))) return true;
+  return false;
+}

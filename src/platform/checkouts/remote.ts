@@ -1,0 +1,212 @@
+import { existsSync } from 'node:fs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { ignoring, messageOf, UserError } from '../../core/errors';
+import type { Environment } from '../configuration/home';
+import { removeTree } from '../files/file-programs';
+import { readCommit, resolve, type Work, writeCommit } from '../git/commits';
+import { Git } from '../git/git';
+import { findLayout, type RepoLayout } from '../git/layout';
+import { updateRef } from '../git/refs';
+import { StoreError } from '../store/blob-store';
+import { overwrite } from '../store/files';
+import type { Surroundings } from './pool';
+import { slug } from './slug';
+
+const TRANSFER_LIMIT_MS = 30 * 60_000;
+const HEADS = 'refs/heads/';
+/** Tells the remote what this clone has, so that a fetch brings only the rest. */
+const FETCHED = 'refs/longhaul/fetched';
+const PLAIN_PUSH = ['--quiet', '--atomic', '--no-verify', '--no-follow-tags', '--no-signed', '--recurse-submodules=no'];
+
+/** The remote cannot be reached. As with the store, that fails no item: the step is tried again. */
+export class RemoteError extends StoreError {}
+
+/** A ref's new commit, or none to delete it, and where it must be now: `''` for absent, and undefined for anywhere. */
+type Update = readonly [ref: string, to: string, from?: string];
+
+/** A repository that hosts share, with this host's clone of it. Its refs are named within `scope`. */
+export class Remote {
+  /** Hears of each failure that will be tried again. */
+  onFault: (fault: RemoteError) => void = () => undefined;
+  private readonly published = new Map<string, string>();
+
+  private constructor(
+    readonly url: string,
+    readonly folder: string,
+    private readonly scope: string,
+    private readonly layout: RepoLayout,
+    private readonly env: Environment,
+  ) {}
+
+  /** Clones, unless this host has done so before. */
+  static async open(url: string, scope: string, surroundings: Surroundings): Promise<Remote> {
+    const { home, env } = surroundings;
+    const folder = path.join(home, 'clones', slug(url));
+    if (!(await fs.stat(folder).catch(ignoring('ENOENT')))) {
+      await fs.mkdir(path.dirname(folder), { recursive: true, mode: 0o700 });
+      const draft = await fs.mkdtemp(`${folder}.draft-`);
+      try {
+        await transfer(env, draft, ['clone', '--quiet', '--no-checkout', '--no-local', '--', url, '.']);
+        await fs.rename(draft, folder).catch(ignoring('ENOTEMPTY', 'EEXIST'));
+      } finally {
+        await removeTree(draft);
+      }
+    }
+    return new Remote(url, folder, scope, await findLayout(folder, env), env);
+  }
+
+  /** The commit of a branch or a tag, or of the default branch. */
+  async commitOf(name = 'HEAD'): Promise<string | undefined> {
+    const refs = [name, HEADS + name, `refs/tags/${name}`];
+    const listed = await this.list(refs);
+    const [id = /^[0-9a-f]{40,64}$/.test(name) ? name : undefined] = refs.flatMap((ref) => listed.get(ref) ?? []);
+    if (id) await this.obtain(id);
+    return id && resolve(this.layout.git, `${id}^{commit}`);
+  }
+
+  /** Git reads `merge=` attributes from a checkout, and the clone has no other files. */
+  async checkOutAttributes(commit: string): Promise<void> {
+    const { git, top } = this.layout;
+    const names = (await git.text(['ls-tree', '-r', '-z', '--name-only', commit])).split('\0');
+    for (const name of names.filter((one) => path.basename(one) === '.gitattributes')) {
+      await fs.mkdir(path.dirname(path.join(top, name)), { recursive: true });
+      await overwrite(path.join(top, name), await git.run(['cat-file', 'blob', `${commit}:${name}`]));
+    }
+  }
+
+  async tipOf(branch: string): Promise<string | undefined> {
+    const tip = await this.fetch(HEADS + branch);
+    if (tip) await updateRef(this.layout, FETCHED, [FETCHED, tip]);
+    return tip;
+  }
+
+  async obtain(...commits: string[]): Promise<void> {
+    const quietly = ['--quiet', '--no-tags', '--no-write-fetch-head', '--no-auto-gc', '--no-recurse-submodules'];
+    if (commits.length > 0) await this.run(['fetch', ...quietly, '--', this.url, ...commits]);
+  }
+
+  /** A remote that anyone may read asks for credentials only on a push, and by then an item's work has been paid for. */
+  async assertWritable(commit: string): Promise<void> {
+    await this.run(['push', '--dry-run', ...PLAIN_PUSH, '--', this.url, `${commit}:${this.refOf('probe')}`]);
+  }
+
+  /** Puts work where every host can get it. Its commit is made anew on its base, so that one ref holds both. */
+  async publish(name: string, { base, commit }: Work): Promise<{ ref: string; work: Work }> {
+    const ref = this.refOf(name);
+    const whole = await writeCommit(
+      this.layout.git,
+      await readCommit(this.layout.git, commit),
+      base,
+      `Work of ${name}`,
+    );
+    if (this.published.get(name) !== whole) await this.push([ref, whole]);
+    this.published.set(name, whole);
+    return { ref, work: { base, commit: whole } };
+  }
+
+  async publishedAs(name: string): Promise<{ ref: string; work: Work } | undefined> {
+    const ref = this.refOf(name);
+    const commit = await this.fetch(ref);
+    return commit
+      ? { ref, work: { base: await this.layout.git.text(['rev-parse', `${commit}^`]), commit } }
+      : undefined;
+  }
+
+  async drop(names: readonly string[]): Promise<void> {
+    if (names.length === 0) return;
+    const found = await this.list(names.map((name) => this.refOf(name)));
+    if (found.size === 0) return;
+    await this.push(...[...found.keys()].map((ref): Update => [ref, ''])).catch((error: unknown) => {
+      // On a remote that lets no ref be deleted they stay, which harms nothing.
+      if (!(error instanceof UserError)) throw error;
+    });
+  }
+
+  /**
+   * Takes the right to move the branch, which a ref records. Each move changes that ref too, in one atomic push, so the
+   * remote itself refuses a host that has been replaced, however late its push arrives.
+   */
+  async lead(term: number, at: string): Promise<void> {
+    const lease = await this.leaseFor(term);
+    if (lease.term < term) await this.push(await this.renewal(lease.commit, term, at));
+  }
+
+  /** Moves a branch if it is still at `from`, or absent if that is empty. True if it has been at `to`, now or earlier. */
+  async moveBranch(branch: string, from: string, to: string, term: number): Promise<boolean> {
+    const { commit } = await this.leaseFor(term);
+    try {
+      await this.push([HEADS + branch, to, from], await this.renewal(commit, term, to));
+      return true;
+    } catch (error) {
+      await this.leaseFor(term);
+      const tip = (await this.tipOf(branch)) ?? '';
+      if (tip === from) throw error;
+      return tip !== '' && (await this.layout.git.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined;
+    }
+  }
+
+  /** The ref stays if a lead was lost, since that one may yet come back. */
+  async resign(term: number): Promise<void> {
+    if (term === 0) await this.drop(['lead']);
+  }
+
+  private async leaseFor(wanted: number): Promise<{ commit: string; term: number }> {
+    const commit = await this.fetch(this.refOf('lead'));
+    if (!commit) return { commit: '', term: -1 };
+    const term = Number(await this.layout.git.text(['log', '-1', '--format=%s', commit]));
+    if (term > wanted) throw new UserError('Another host has taken over the merging.');
+    return { commit, term };
+  }
+
+  private async renewal(lease: string, term: number, at: string): Promise<Update> {
+    const commit = await writeCommit(this.layout.git, await readCommit(this.layout.git, at), at, String(term));
+    return [this.refOf('lead'), commit, lease];
+  }
+
+  private refOf(name: string): string {
+    return `refs/longhaul/${slug(name, this.scope)}`;
+  }
+
+  private async fetch(ref: string): Promise<string | undefined> {
+    const commit = (await this.list([ref])).get(ref);
+    if (commit) await this.obtain(commit);
+    return commit;
+  }
+
+  private async list(refs: readonly string[]): Promise<Map<string, string>> {
+    const lines = (await this.run(['ls-remote', '--', this.url, ...refs])).split('\n');
+    const pairs = lines.map((line) => line.split('\t').reverse() as [string, string]);
+    return new Map(pairs.filter(([ref]) => refs.includes(ref)));
+  }
+
+  private async push(...updates: Update[]): Promise<void> {
+    const leases = updates.flatMap(([ref, , from]) => (from === undefined ? [] : `--force-with-lease=${ref}:${from}`));
+    const specs = updates.map(([ref, to, from]) => `${from === undefined ? '+' : ''}${to}:${ref}`);
+    // LFS would send its files from a hook.
+    const commits = updates.flatMap(([, to]) => to || []);
+    if (commits.length > 0 && existsSync(path.join(this.layout.common, 'lfs', 'objects')))
+      await this.run(['lfs', 'push', 'origin', ...commits]);
+    await this.run(['push', ...PLAIN_PUSH, ...leases, '--', this.url, ...specs]);
+  }
+
+  private run(args: string[]): Promise<string> {
+    return transfer(this.env, this.folder, args).catch((error: unknown) => {
+      if (error instanceof RemoteError) this.onFault(error);
+      throw error;
+    });
+  }
+}
+
+async function transfer(env: Environment, folder: string, args: string[]): Promise<string> {
+  const git = Git.asUser(env);
+  try {
+    return (await git.until(AbortSignal.timeout(TRANSFER_LIMIT_MS)).run(folder, args)).toString();
+  } catch (error) {
+    if (error instanceof StoreError) throw error;
+    const complaint = messageOf(error).replace(/^git .*? failed: /s, '');
+    if (error instanceof UserError || /\[remote rejected\].*(declined|deny|prohibited|checked out)/.test(complaint))
+      throw new UserError(`git ${args[0]} was refused: ${complaint}`);
+    throw new RemoteError(`git ${args[0]} failed: ${complaint}`);
+  }
+}

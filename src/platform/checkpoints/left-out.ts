@@ -1,0 +1,73 @@
+// No snapshot holds the content of an ignored file. Its time of change is enough to say that a rewind cannot put it back.
+import fs from 'node:fs';
+import { unless } from '../../core/errors';
+import { locate, type Name, statOf } from '../files/raw-names';
+import type { Span } from './checkpoint-log';
+import type { ObjectStore } from './object-store';
+
+/** Past this, a snapshot keeps only the names, and a later change to a file hides the session's. */
+const MAX_TIMED_NAMES = 2000;
+/** A folder with more changes than this is named in their place. */
+const MAX_NAMED_IN_FOLDER = 10;
+
+type Period = readonly [since: number, until: number];
+
+/** Stores the names with their times of change, and gives the list's key. */
+export async function keepLeftOut(store: ObjectStore, root: string, names: Name[]): Promise<string | undefined> {
+  if (names.length === 0) return undefined;
+  const timeOf = (name: Name): number => (names.length > MAX_TIMED_NAMES ? 0 : (statOf(root, name)?.ctimeMs ?? 0));
+  return store.keepList(names.map((name) => `${Math.floor(timeOf(name))} ${name}`));
+}
+
+/** What was made, changed or deleted during the spans, and is in none of their trees. A folder's name ends in a slash. */
+export async function leftOutChanges(store: ObjectStore, root: string, spans: readonly Span[]): Promise<Name[]> {
+  const lists = new Map<string, Map<Name, number>>();
+  const listAt = async (key = ''): Promise<Map<Name, number>> => {
+    const list = lists.get(key) ?? new Map((key ? await store.list(key) : []).map(timed));
+    lists.set(key, list);
+    return list;
+  };
+  const periods: Period[] = [];
+  const [seen, made, touched, deleted] = [new Set<Name>(), new Set<Name>(), new Set<Name>(), new Set<Name>()];
+  for (const { from, to, isUnattributed } of spans) {
+    if (isUnattributed || from.takenAt === undefined || to?.takenAt === undefined) continue;
+    periods.push([from.takenAt, to.takenAt]);
+    const [before, after] = [await listAt(from.leftOut), await listAt(to.leftOut)];
+    for (const [name, changedAt] of after) {
+      if (!before.has(name) && !seen.has(name)) made.add(name);
+      if (changedAt !== before.get(name) && changedAt >= from.takenAt) touched.add(name);
+      seen.add(name);
+    }
+    for (const name of before.keys()) if (!after.has(name) && !made.has(name)) deleted.add(name);
+  }
+
+  const names = [...deleted].filter((name) => !statOf(root, name));
+  for (const name of seen) {
+    const stats = statOf(root, name);
+    if (!stats) continue;
+    const found = changedUnder(root, name, periods);
+    const isWhole = found.length > MAX_NAMED_IN_FOLDER || (found.length === 0 && touched.has(name));
+    names.push(...(isWhole ? [stats.isDirectory() ? `${name}/` : name] : found));
+  }
+  return [...new Set(names)].sort();
+}
+
+function timed(line: string): [Name, number] {
+  const space = line.indexOf(' ');
+  return [line.slice(space + 1), Number(line.slice(0, space))];
+}
+
+/** It stops once there are too many to name. A folder that has changed with nothing new in it has lost a file. */
+function changedUnder(root: string, name: Name, periods: readonly Period[]): Name[] {
+  const stats = statOf(root, name);
+  if (!stats) return [];
+  const changedAt = Math.floor(stats.ctimeMs);
+  const hasChanged = periods.some(([since, until]) => changedAt >= since && changedAt <= until);
+  if (!stats.isDirectory()) return hasChanged ? [name] : [];
+  const found: Name[] = [];
+  for (const child of unless(['EACCES', 'EPERM', 'ENOENT'], () => fs.readdirSync(locate(root, name), 'latin1')) ?? []) {
+    found.push(...changedUnder(root, `${name}/${child}`, periods));
+    if (found.length > MAX_NAMED_IN_FOLDER) break;
+  }
+  return found.length === 0 && hasChanged ? [`${name}/`] : found;
+}

@@ -1,0 +1,176 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { SessionStore } from '../../agent/state/session-store';
+import type { StopCause } from '../../core/tool-calls';
+import type { Environment } from '../configuration/home';
+import { digest } from '../files/digest';
+import { isRunning } from '../processes/process-identity';
+import { endProcesses } from '../processes/process-tree';
+import { type Caller, provide, stillWithheld } from '../sandbox/provision';
+import type { Sandbox } from '../sandbox/sandbox';
+import type { Secrets } from '../secrets/redaction';
+import { withheldNote } from '../secrets/withheld-note';
+import { secretFilesNamedIn } from '../secrets/workspace-secrets';
+import { MAX_OUTPUT_BYTES } from '../store/outputs';
+import { type CommandClaim, type Exit, exitKey, type Job, sentKey, stderrKey, stopKey } from './command-job';
+import type { SupervisorLink } from './supervisor-link';
+
+const POLL_MS = 100;
+const PROGRESS_CHARS = 400;
+/** Claimed before a session's first command. Searching all processes is too slow to do for a session that had none. */
+const USED_KEY = 'commands.used';
+
+export interface Command {
+  readonly script: string;
+  readonly cwd: string;
+  readonly timeoutMs: number;
+  readonly stdin?: string;
+  /** Added to the session's environment. */
+  readonly env?: Readonly<Record<string, string>>;
+  /** Stderr is then stored under `stderrKey(key)`, with a cap of its own. */
+  readonly keepsStderrApart?: true;
+  readonly maxOutputBytes?: number;
+  /** Output past `maxOutputBytes` ends the command. Otherwise it is only dropped. */
+  readonly stopsAtLimit?: true;
+  readonly sandbox?: Sandbox | undefined;
+  readonly isUnmasked?: true;
+  readonly isUsers?: true;
+}
+
+export interface CommandSecrets {
+  /** Asked before and after each command, with the secret files that it names and its folder. */
+  known(files: readonly string[], cwd: string): Promise<Secrets>;
+  withheld?(): Promise<readonly string[]>;
+  /** For the sandbox's proxy, which adds the credentials of registries. */
+  caller?(): Promise<Caller>;
+  /** Tells the user of a variable that a command has missed. */
+  notify?(text: string): void;
+}
+
+export interface Watcher {
+  /** Aborting only detaches from the command, since a later attempt may be attached to it. */
+  readonly signal: AbortSignal;
+  readonly progress: (text: string) => void;
+}
+
+/** One session's shell commands. Each runs at most once for its key, however often it is asked for. */
+export class Commands {
+  constructor(
+    private readonly store: SessionStore,
+    private readonly supervisor: SupervisorLink,
+    private readonly environment: () => Promise<Environment>,
+    private readonly secrets: CommandSecrets = { known: async () => [] },
+  ) {}
+
+  /** Starts the command or attaches to it, and waits for its exit. Its output is in the store under `key`. */
+  async run(key: string, command: Command, { signal, progress }: Watcher): Promise<Exit> {
+    const { outputs, journal, events } = this.store;
+    // Neither attaching to a command nor stopping one starts anything, so neither waits in line.
+    const startsNothing = async (): Promise<boolean> =>
+      Boolean((await journal.claimOf(key)) ?? (await journal.claimOf(stopKey(key))));
+    using _slot = await this.supervisor.slots.take(signal, startsNothing);
+    let shown = 0;
+    const before = await this.secretsFor(command);
+    const ended = await this.see(key, { ...command, secrets: before }, signal, async () => {
+      const exit = await this.exitOf(key);
+      if (exit?.kind === 'exited') for (const text of exit.sandboxNotes ?? []) events.emit({ type: 'notice', text });
+      if (exit) return exit;
+      const size = await outputs.sizeOf(key);
+      if (size > shown) progress(await outputs.ending(key, size, PROGRESS_CHARS, shown));
+      shown = size;
+      return undefined;
+    });
+    // The command may have made a `.env`, and printed it.
+    const forms = new Set(before.map(({ form }) => form));
+    const learnt = (await this.secretsFor(command)).filter(({ form }) => !forms.has(form));
+    if (learnt.length > 0 && !command.isUnmasked)
+      await Promise.all([key, stderrKey(key)].map((one) => outputs.mask(one, learnt)));
+    if (ended.kind === 'exited' && ended.missed) this.secrets.notify?.(withheldNote(ended.missed));
+    return ended;
+  }
+
+  /** Starts the command, unless it has been started, and leaves it running. It holds no slot, as it may never end. */
+  async start(key: string, command: Command, signal: AbortSignal): Promise<void> {
+    const secrets = await this.secretsFor(command);
+    await this.see(key, { ...command, secrets }, signal, () => this.store.commandJournal.claimOf(key));
+  }
+
+  /** Waits for the exit of a command that has been started. */
+  async awaitExit(key: string, signal: AbortSignal): Promise<Exit> {
+    for (; ; await sleep(POLL_MS, undefined, { signal })) {
+      const exit = await this.exitOf(key);
+      if (exit) return exit;
+      await this.supervisor.slots.leaveIfClosed();
+    }
+  }
+
+  /** Asks the supervisor to end the command. Whoever is attached gets the exit. */
+  async stop(key: string, cause: StopCause): Promise<void> {
+    await this.store.commandJournal.claim(stopKey(key), cause);
+  }
+
+  /** Ends the commands whose keys start with `prefix`, and whatever they left running. */
+  async endAll(prefix = ''): Promise<void> {
+    if (await this.store.commandJournal.claimOf(USED_KEY)) await endProcesses(this.tagOf() + prefix);
+  }
+
+  /** Undefined until the command has started and ended. */
+  async exitOf(key: string): Promise<Exit | undefined> {
+    const { commandJournal: journal } = this.store;
+    const claim = await journal.claimOf<CommandClaim>(key);
+    if (!claim) return undefined;
+    const exit = await journal.resultOf<Exit>(exitKey(key));
+    if (exit || (await isRunning(claim.supervisor))) return exit;
+    // If the supervisor recorded an exit just before it ended, that one wins.
+    const last = await journal.finish<Exit>(exitKey(key), { kind: 'unknown' });
+    if (last.kind === 'unknown') await endProcesses(this.tagOf(key));
+    return last;
+  }
+
+  /** Hands the command to the supervisor for as long as it has no claim, and waits until `probe` finds something. */
+  private async see<T>(
+    key: string,
+    command: Command & Pick<Job, 'secrets'>,
+    signal: AbortSignal,
+    probe: () => Promise<T | undefined>,
+  ): Promise<T> {
+    let submitted: Promise<unknown> | undefined;
+    for (; ; signal.throwIfAborted()) {
+      const found = await probe();
+      if (found !== undefined) return found;
+      await this.supervisor.slots.leaveIfClosed();
+      if (!submitted && !(await this.store.commandJournal.claimOf(key)))
+        submitted = this.supervisor.submit(await this.jobFor(key, command)).then(() => (submitted = undefined));
+      await Promise.race([sleep(POLL_MS), ...(submitted ? [submitted] : [])]);
+    }
+  }
+
+  private async jobFor(key: string, { keepsStderrApart, ...command }: Command & Pick<Job, 'secrets'>): Promise<Job> {
+    const { commandJournal: journal } = this.store;
+    if (!(await journal.claimOf(USED_KEY))) await journal.claim(USED_KEY, true);
+    if (this.store.isShared) await this.store.journal.claim(sentKey(key), true);
+    const { journalFolder, outputs } = this.store;
+    const env = { ...(await this.environment()), ...command.env };
+    const provided = command.sandbox && (await provide(command.sandbox, env, await this.secrets.caller?.()));
+    return {
+      ...command,
+      ...provided,
+      key,
+      tag: this.tagOf(key),
+      env,
+      withheld: stillWithheld(await this.secrets.withheld?.(), provided?.sandbox),
+      journalFolder,
+      outputFile: outputs.fileOf(key),
+      stderrFile: keepsStderrApart && outputs.fileOf(stderrKey(key)),
+      maxOutputBytes: command.maxOutputBytes ?? MAX_OUTPUT_BYTES,
+    };
+  }
+
+  private secretsFor({ script, cwd }: Command): Promise<Secrets> {
+    return this.secrets.known(secretFilesNamedIn(script, cwd), cwd);
+  }
+
+  /** A command's tag starts with its session's. */
+  private tagOf(key?: string): string {
+    return `${digest(this.store.folder)}/${key === undefined ? '' : `${key}/`}`;
+  }
+}

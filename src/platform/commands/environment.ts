@@ -1,0 +1,153 @@
+import { randomUUID } from 'node:crypto';
+import path from 'node:path';
+import { LRUCache } from 'lru-cache';
+import {
+  cloudCredentials,
+  cloudKeys,
+  credentialFiles,
+  LONGHAULS_OWN,
+  ownKeys,
+  workerSecrets,
+} from '../configuration/credentials';
+import type { Environment } from '../configuration/home';
+import { type Secrets, secretsIn } from '../secrets/redaction';
+import { isPassed, secretVariablesIn, type SecretVariables, without } from '../secrets/variables';
+import { secretsUnder } from '../secrets/workspace-secrets';
+import { Cipher } from '../store/cipher';
+import { FileRecords } from '../store/records';
+
+const MAX_CACHED_ENVIRONMENTS = 256;
+/** A gateway may take any word for a key, and a header may be a label. */
+const MIN_OWN_KEY_CHARS = 16;
+
+/** These change what a command line means, and so would void the proof that it only reads. */
+const SHELL_OVERRIDES = /^(BASH_ENV|CDPATH|SHELLOPTS|BASHOPTS|GLOBIGNORE|BASH_FUNC_.*)$/;
+
+/** Nobody is there to answer a prompt, page a listing or close an editor. */
+const UNATTENDED = {
+  GIT_TERMINAL_PROMPT: '0',
+  GIT_EDITOR: 'true',
+  GIT_PAGER: 'cat',
+  PAGER: 'cat',
+  // Otherwise `git status` writes the index, and is not read-only.
+  GIT_OPTIONAL_LOCKS: '0',
+};
+
+/** Where the secrets of a session or a batch come from. */
+export interface SecretSources {
+  readonly environmentId?: string;
+  readonly variables?: Environment;
+  /** The variables that skills declare, which are masked whatever they hold. */
+  readonly declared?: readonly string[];
+  /** Folders that may hold `.env` files and the like. */
+  readonly roots: readonly string[];
+}
+
+/** Passes the environment of `longhaul run` to its session's commands through a private file, outside history. */
+export class Environments {
+  private readonly classified = new LRUCache<string, SecretVariables>({ max: MAX_CACHED_ENVIRONMENTS });
+  private ownSecrets: Secrets | undefined;
+
+  constructor(
+    private readonly home: string,
+    private readonly own: Environment,
+  ) {}
+
+  /** Leaves an environment for a session, and returns the id under which the session finds it. */
+  async handOver(env = this.own, id: string = randomUUID()): Promise<string> {
+    await this.records.create(id, this.withoutOwnKeys(env));
+    return id;
+  }
+
+  /** The environment that was handed over, or else this process's own. It has the user's secrets, but not Longhaul's. */
+  async ofCaller(id: string | undefined, added: Environment = {}): Promise<Environment> {
+    return this.withoutOwnKeys({ ...((await this.handed(id)) ?? this.withoutClouds()), ...added });
+  }
+
+  /** For what the user has set up, and no agent chooses: hooks, MCP servers, and git's remotes, filters and signing. */
+  async forUsersPrograms(id: string | undefined, added: Environment = {}): Promise<Environment> {
+    return unattended(await this.ofCaller(id, added));
+  }
+
+  /** The same, less the caller's secrets that `passEnv` does not name. */
+  async forCommands(
+    id: string | undefined,
+    added: Environment = {},
+    passEnv?: readonly string[],
+  ): Promise<Environment> {
+    const handed = await this.handed(id);
+    const env = this.withoutOwnKeys({ ...(handed ?? this.withoutClouds()), ...added });
+    return without(unattended(env), await this.withheld(handed && id, added, passEnv));
+  }
+
+  async withheld(id: string | undefined, added: Environment = {}, passEnv: readonly string[] = []): Promise<string[]> {
+    const { names } = await this.secretVariables(id);
+    return names.filter((name) => !Object.hasOwn(added, name) && !isPassed(name, passEnv));
+  }
+
+  /** What is masked, as of now. `files` are about to be read, and may be secret files that lie elsewhere. */
+  async secrets(sources: SecretSources, files: readonly string[] = []): Promise<Secrets> {
+    const { environmentId: id, variables, declared = [], roots } = sources;
+    this.ownSecrets ??= [
+      ...workerSecrets(this.own).filter(({ form }) => form.length >= MIN_OWN_KEY_CHARS),
+      ...secretVariablesIn(this.own).secrets,
+    ];
+    const all = [
+      ...(declared.length > 0 ? secretsIn(await this.ofCaller(id, variables), declared) : []),
+      ...(await this.secretVariables(id)).secrets,
+      ...this.ownSecrets,
+      ...[...new Set(roots)].flatMap((root, at) => secretsUnder(root, at === 0 ? files : [])),
+    ];
+    const seen = new Set<string>();
+    return all.filter(({ form, lead = '' }) => !seen.has(lead + form) && seen.add(lead + form));
+  }
+
+  /** Those that the worker's credentials are read from, which a sandbox must hide. */
+  get credentialFiles(): string[] {
+    return credentialFiles(this.own);
+  }
+
+  async has(id: string): Promise<boolean> {
+    return (await this.handed(id)) !== undefined;
+  }
+
+  async discard(id: string | undefined): Promise<void> {
+    if (id !== undefined) await this.records.remove(id);
+  }
+
+  private async handed(id: string | undefined): Promise<Environment | undefined> {
+    return id === undefined ? undefined : this.records.read<Environment>(id);
+  }
+
+  /** They outlast the file, for what is said of a session after it has closed. */
+  private async secretVariables(id: string | undefined): Promise<SecretVariables> {
+    const known = this.classified.get(id ?? '');
+    if (known) return known;
+    const found = secretVariablesIn(await this.ofCaller(id));
+    this.classified.set(id ?? '', found);
+    return found;
+  }
+
+  /** Made when it is needed, so that `doctor` can make its other checks in spite of a malformed key. */
+  private get records(): FileRecords {
+    return new FileRecords(path.join(this.home, 'environments'), Cipher.from(this.own));
+  }
+
+  /** Commands get a cloud's credentials from the user who hands them over, and never from the worker that uses them. */
+  private withoutClouds(): Environment {
+    const [named, keys] = [cloudCredentials(this.own), new Set<string | undefined>(cloudKeys(this.own))];
+    return Object.fromEntries(Object.entries(this.own).filter(([name, value]) => !(name in named) && !keys.has(value)));
+  }
+
+  /** Drops the worker's variables, and any copy of a credential under another name. */
+  private withoutOwnKeys(env: Environment): Environment {
+    const secrets = new Set<string | undefined>(ownKeys(this.own));
+    return Object.fromEntries(
+      Object.entries(env).filter(([name, value]) => !LONGHAULS_OWN.test(name) && !secrets.has(value)),
+    );
+  }
+}
+
+function unattended(env: Environment): Environment {
+  return { ...Object.fromEntries(Object.entries(env).filter(([name]) => !SHELL_OVERRIDES.test(name))), ...UNATTENDED };
+}

@@ -1,0 +1,62 @@
+// Which variables are the worker's credentials, and so must be kept from commands, logs, history and the store.
+import path from 'node:path';
+import { type Secrets, secretsIn } from '../secrets/redaction';
+import type { Environment } from './home';
+import { providerOf } from './provider';
+import { PEM_VARIABLES } from './temporal';
+import { pick } from './variables';
+
+/** Of use to nothing but Longhaul, whoever has them. */
+export const LONGHAULS_OWN =
+  /^(ANTHROPIC_|TEMPORAL_(API_KEY$|TLS_|GRPC_META_)|OTEL_EXPORTER_OTLP_\w*HEADERS$|AWS_BEARER_TOKEN_BEDROCK$|LONGHAUL_ENCRYPTION_KEY$)/;
+
+const AWS = /^AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|SHARED_CREDENTIALS_FILE|WEB_IDENTITY_|CONTAINER_)/;
+const GOOGLE = /^GOOGLE_APPLICATION_CREDENTIALS$/i;
+
+const KEYS =
+  /^(ANTHROPIC_(API_KEY|AUTH_TOKEN)|TEMPORAL_(API_KEY|TLS_\w*KEY_DATA)|AWS_BEARER_TOKEN_BEDROCK|LONGHAUL_ENCRYPTION_KEY)$/;
+const CLOUD_KEYS = /^AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|CONTAINER_AUTHORIZATION_TOKEN)$/;
+const HEADERS = /^(OTEL_EXPORTER_OTLP_\w*HEADERS$|TEMPORAL_GRPC_META_)/;
+/** A shorter value is a label or a stand-in, such as `test`, and would be found all over. */
+const MIN_SECRET_CHARS = 12;
+
+export function usesAws(env: Environment): boolean {
+  return providerOf(env) === 'bedrock' || Boolean(env.LONGHAUL_STORE);
+}
+
+/** Those of a cloud that the worker itself uses. A user's commands may need the user's own, under the same names. */
+export function cloudCredentials(env: Environment): Environment {
+  return pick(env, ...(usesAws(env) ? [AWS] : []), ...(providerOf(env) === 'vertex' ? [GOOGLE] : []));
+}
+
+/** The values of Longhaul's own keys, by which a copy under another name is known. */
+export function ownKeys(env: Environment): string[] {
+  const listed = env.LONGHAUL_ENCRYPTION_KEY?.split(',').map((key) => key.trim()) ?? [];
+  return [...Object.values(pick(env, KEYS)), ...listed].flatMap((value) => value || []);
+}
+
+export function cloudKeys(env: Environment): string[] {
+  return Object.values(pick(cloudCredentials(env), CLOUD_KEYS)).flatMap((value = '') =>
+    value.length < MIN_SECRET_CHARS ? [] : value,
+  );
+}
+
+export function credentialFiles(env: Environment): string[] {
+  const cloud = Object.entries(cloudCredentials(env)).filter(([name]) => /_(FILE|CREDENTIALS)$/i.test(name));
+  const tls = PEM_VARIABLES.key.filter((name) => !name.endsWith('_DATA')).map((name) => env[name]);
+  return [...cloud.map(([, file]) => file), ...tls].flatMap((file) => (file ? path.resolve(file) : []));
+}
+
+/** For redacting what a server says, which may quote the request that it refuses. */
+export function workerSecrets(env: Environment): Secrets {
+  const parts = (name: string, values: readonly string[] = []): Secrets =>
+    values.flatMap((value) => secretsIn({ [name]: value }, [name]));
+  const headers = env.ANTHROPIC_CUSTOM_HEADERS?.split('\n')
+    .map((line) => line.replace(/^[^:]*:\s*((Bearer|Basic) )?/i, ''))
+    .filter((value) => value.length >= MIN_SECRET_CHARS);
+  return [
+    ...secretsIn(env, Object.keys(pick(env, KEYS, CLOUD_KEYS, HEADERS))),
+    ...parts('LONGHAUL_ENCRYPTION_KEY', env.LONGHAUL_ENCRYPTION_KEY?.split(',')),
+    ...parts('ANTHROPIC_CUSTOM_HEADERS', headers),
+  ];
+}

@@ -1,0 +1,130 @@
+import type http from 'node:http';
+import { Readable } from 'node:stream';
+import type { Domains } from '../sandbox/sandbox';
+import { credentialFor, secretsOf } from './credentials';
+import { addressOf, isNamed } from './destinations';
+import { type Credential, PLACEHOLDER } from './egress';
+import type { Outbound, Request, Route } from './outbound';
+import { folderOf, webUrl } from './urls';
+
+const MAX_REDIRECTS = 5;
+const MAX_READ_BYTES = 65_536;
+/** A shorter secret would be found in headers that have nothing to do with it. */
+const MIN_ECHO_CHARS = 6;
+/** Any other header might give a request another method or path. */
+const READING_HEADERS =
+  /^(accept(-\w+)?|cache-control|pragma|if-[\w-]+|range|user-agent|(npm|pacote)-[\w-]+|(cargo|git)-protocol|content-(type|encoding|length))$/;
+
+export interface Answer {
+  readonly status: number;
+  readonly headers: http.OutgoingHttpHeaders;
+  readonly body: Readable;
+}
+
+/** Reads from registries for commands, with credentials that they never see. */
+export class RegistryReader {
+  /** By the URL of a Cargo index, where it says that its crates are. */
+  private readonly downloads = new Map<string, string>();
+
+  constructor(
+    private readonly outbound: Outbound,
+    private readonly domains: Domains,
+  ) {}
+
+  async read(request: Request): Promise<Answer> {
+    const { method, url } = request;
+    const { credentials } = this.outbound.egress;
+    const credential = credentialFor(method, url, credentials) ?? credentialFor(method, url, await this.forCrates(url));
+    const body = method === 'POST' ? request.body : undefined;
+    const own = only(request.headers, (name, value) =>
+      name === 'authorization'
+        ? !isPlaceholder(value)
+        : body !== undefined || !/^(content-length|transfer-encoding)$/.test(name),
+    );
+    const plain = only(own, (name) => READING_HEADERS.test(name));
+    const headers = credential ? { ...plain, ...credential.headers } : own;
+    const first = await this.outbound.send({ ...request, headers, body }, this.routeFor(url));
+    // A server that is more than a registry may have pages that redirect wherever they are told to.
+    const isPackage = credential !== undefined || !credentials.some((other) => other.url.startsWith(`${url.origin}/`));
+    const answer = body || !isPackage ? first : await this.followed(first, { ...request, headers: plain, body });
+    const whole = { status: answer.statusCode ?? 502, headers: answer.headers, body: answer };
+    return credential ? withoutEchoes(whole, secretsOf(credential)) : whole;
+  }
+
+  /**
+   * Registries keep their files on hosts of which no configuration knows. The proxy fetches from those itself, with no
+   * credential, so that they need not be opened to commands.
+   */
+  private async followed(first: http.IncomingMessage, request: Request): Promise<http.IncomingMessage> {
+    const domains = { ...this.domains, allowedDomains: [...this.domains.allowedDomains, '*'] };
+    let [answer, url] = [first, request.url];
+    for (let hop = 0; hop < MAX_REDIRECTS; hop++) {
+      const { location = '' } = answer.headers;
+      const isRedirect = [301, 302, 303, 307, 308].includes(answer.statusCode ?? 0) && URL.canParse(location, url.href);
+      const next = isRedirect ? webUrl(new URL(location, url).href) : undefined;
+      if (!next) break;
+      answer.headers.location = next.href;
+      if (isNamed(addressOf(next), this.domains)) break;
+      answer.resume();
+      url = next;
+      answer = await this.outbound.send({ ...request, url }, { domains, registry: request.url.origin });
+    }
+    return answer;
+  }
+
+  /** Cargo keeps an index's `config.json`, so the proxy may never see it pass, and asks for it itself. */
+  private async forCrates({ origin }: URL): Promise<Credential[]> {
+    const { credentials } = this.outbound.egress;
+    const indexes = credentials.filter(({ layout, url }) => layout === 'cargo' && url.startsWith(`${origin}/`));
+    const found: Credential[] = [];
+    for (const { url: index, headers } of indexes) {
+      if (!this.downloads.has(index)) {
+        const url = new URL('config.json', index);
+        const answer = await this.outbound.send({ method: 'GET', url, headers }, this.routeFor(url));
+        const [, start = '', template] = /"dl"\s*:\s*"([^"{]*)(\{)?/.exec((await startOf(answer)).toString()) ?? [];
+        const folder = webUrl(start.replaceAll('\\/', '/'));
+        if (folder) this.downloads.set(index, folderOf(template ? new URL('.', folder) : folder));
+      }
+      const url = this.downloads.get(index);
+      if (url?.startsWith(`${origin}/`)) found.push({ url, layout: 'crates', headers });
+    }
+    return found;
+  }
+
+  private routeFor({ origin }: URL): Route {
+    return { domains: this.domains, registry: origin, keepsAlive: true };
+  }
+}
+
+/** A cookie is as good as the token that earned it, and a server may quote the token when it turns it down. */
+async function withoutEchoes(answer: Answer, secrets: readonly string[]): Promise<Answer> {
+  const { status, body } = answer;
+  const isSafe = (text: string): boolean =>
+    !secrets.some((secret) => secret.length >= MIN_ECHO_CHARS && text.includes(secret));
+  const headers = only(answer.headers, (name, value) => name !== 'set-cookie' && isSafe(value));
+  if (status < 400) return { status, headers, body };
+  const start = await startOf(body);
+  const kept = !headers['content-encoding'] && isSafe(start.toString()) ? [start] : [];
+  const unsized = only(headers, (name) => !/^(content-(length|encoding)|transfer-encoding)$/.test(name));
+  return { status, headers: unsized, body: Readable.from(kept) };
+}
+
+async function startOf(body: Readable): Promise<Buffer> {
+  let start = Buffer.alloc(0);
+  for await (const chunk of body as AsyncIterable<Buffer>) {
+    start = Buffer.concat([start, chunk]);
+    if (start.length >= MAX_READ_BYTES) break;
+  }
+  return start;
+}
+
+function only(
+  headers: http.OutgoingHttpHeaders,
+  keeps: (name: string, value: string) => boolean,
+): http.OutgoingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name, value]) => keeps(name, String(value))));
+}
+
+function isPlaceholder(header: string): boolean {
+  return (header + Buffer.from(header.replace(/^Basic /, ''), 'base64').toString()).includes(PLACEHOLDER);
+}

@@ -1,0 +1,90 @@
+import path from 'node:path';
+import type { Environment } from '../configuration/home';
+import { isWithin, trace } from '../sandbox/rules';
+import { findCargo } from './cargo';
+import { Findings } from './findings';
+import { findGo } from './go';
+import { findJava } from './java';
+import { findMaven } from './maven';
+import { findNpm } from './npm';
+import { type Project, projectAt } from './project';
+import { findPython } from './python';
+
+/** How to read the user's configuration again for each command. It is stored, and holds no credential. */
+export interface ToolConfig {
+  readonly userHome: string;
+  /** Those that were there when the session started. Commands cannot change them, but might create others. */
+  readonly files: readonly string[];
+  /** Those of `files` that the user has shown or hidden on purpose, which get no copy. */
+  readonly exempt: readonly string[];
+  readonly project: Project;
+  /** Holds the copies and the certificates. Commands can read it. */
+  readonly folder: string;
+}
+
+/** A child goes by the files and the project that its parent began with, since commands may have written others. */
+export type InheritedConfig = Pick<ToolConfig, 'files' | 'project'>;
+
+export interface RegistryRequest extends Pick<ToolConfig, 'userHome' | 'folder'> {
+  readonly root: string;
+  readonly isTrusted: boolean;
+  /** With the user's secrets. */
+  readonly env: Environment;
+  readonly inherited: InheritedConfig | undefined;
+  readonly allowRead: readonly string[];
+  readonly denyRead: readonly string[];
+}
+
+export const CA_VARIABLES = [
+  'SSL_CERT_FILE',
+  'REQUESTS_CA_BUNDLE',
+  'CURL_CA_BUNDLE',
+  'GIT_SSL_CAINFO',
+  'PIP_CERT',
+  'CARGO_HTTP_CAINFO',
+];
+
+/** What a sandbox is to keep of the user's configuration, and the files of it that are to be hidden. */
+export function registriesFor(request: RegistryRequest): {
+  registries: string[];
+  toolConfig: ToolConfig;
+  hidden: string[];
+  notices: string[];
+} {
+  const { userHome, folder, env, inherited, allowRead, denyRead } = request;
+  const project = inherited?.project ?? projectAt(request.root, request.isTrusted);
+  const found = discover(userHome, env, project, inherited?.files);
+  const denied = denyRead.map((file) => trace(file).target);
+  const exempt = found.files.filter(
+    (file) => allowRead.includes(file) || denied.some((other) => isWithin(trace(file).target, other)),
+  );
+  const copies = found.copies.filter((copy) => !exempt.includes(copy.path));
+  return {
+    registries: originsOf(found),
+    toolConfig: { userHome, folder, project, exempt, files: found.files },
+    hidden: copies.map((copy) => copy.path),
+    notices: copies
+      .filter(({ text }) => text === undefined)
+      .map((copy) => `The sandbox hides ${copy.path} and opens none of its registries, because it is malformed.`),
+  };
+}
+
+/** Reads the configuration of the user's package tools. It starts no program. `env` has the user's secrets. */
+export function discover(userHome: string, env: Environment, project: Project, only?: readonly string[]): Findings {
+  const found = new Findings(userHome, env, only);
+  findNpm(found, project);
+  findPython(found);
+  findCargo(found);
+  findMaven(found);
+  findJava(found);
+  findGo(found);
+  found.registries.push(...project.registries);
+  for (const name of [...CA_VARIABLES, 'NODE_EXTRA_CA_CERTS']) found.trust(env[name]);
+  for (const folder of env.SSL_CERT_DIR?.split(path.delimiter) ?? []) found.trust(folder);
+  found.hideLogins(/_proxy$/i);
+  return found;
+}
+
+export function originsOf({ registries }: Findings): string[] {
+  return [...new Set(registries.map(({ url }) => new URL(url).origin))];
+}

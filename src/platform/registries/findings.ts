@@ -1,0 +1,164 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Environment } from '../configuration/home';
+import { encodingOf } from '../files/encoding';
+import { MB } from '../files/size-limit';
+import type { Authorities, Credential, Layout, ProxySettings } from '../proxy/egress';
+import { basicAuthIn, folderOf, webUrl, withoutLogins } from '../proxy/urls';
+
+const MAX_FILE_BYTES = 2 * MB;
+
+/** A file with none of these, even in a comment, is safe to show and works as it is. */
+const SENSITIVE = /token|pass|auth|secret|key|proxy|header|cafile|:\/\/\S*@/i;
+
+export type Tool = 'npm' | 'python' | 'cargo' | 'maven' | 'go';
+
+export interface NamedRegistry {
+  readonly tool: Tool;
+  /** Without credentials. */
+  readonly url: string;
+}
+
+export interface Format<T> {
+  /** Throws if the text is malformed. */
+  parse(text: string): T;
+  /** The file as commands see it, with no credential, proxy or comment. */
+  clean(content: T, text: string): string;
+}
+
+export interface Copy {
+  readonly path: string;
+  /** Undefined if the file is malformed, and can only be hidden. */
+  readonly text: string | undefined;
+  /** Names the file to its tool, where no mount can put the copy in its place. */
+  readonly variable?: string | undefined;
+}
+
+/** What the readers of each tool's configuration find. */
+export class Findings {
+  /** Every file that was read. */
+  readonly files: string[] = [];
+  readonly copies: Copy[] = [];
+  readonly registries: NamedRegistry[] = [];
+  readonly credentials: Credential[] = [];
+  readonly proxies: Partial<Record<Tool, ProxySettings>> = {};
+  readonly unverified: string[] = [];
+  readonly caFiles: Authorities['caFiles'][number][] = [];
+  readonly caTexts: string[] = [];
+  /** Those of `caFiles` that commands are no longer told of, because they would shut out the proxy's certificate. */
+  readonly takenOver: Authorities['caFiles'][number][] = [];
+  /** What commands get in place of the user's own values. */
+  readonly variables: Record<string, string> = {};
+  /** Without it, a Java program would ignore the proxy. */
+  needsJavaToolOptions = false;
+
+  /** With `only`, no other file is read. */
+  constructor(
+    readonly userHome: string,
+    readonly env: Environment,
+    private readonly only?: readonly string[],
+  ) {}
+
+  inHome(name: string): string {
+    return path.join(this.userHome, name);
+  }
+
+  inConfig(name: string): string {
+    return path.join(this.absolute(this.env.XDG_CONFIG_HOME) ?? this.inHome('.config'), name);
+  }
+
+  /** Undefined for a relative path, which would lead into the workspace. */
+  absolute(file: string | undefined): string | undefined {
+    const expanded = file?.startsWith('~/') ? this.inHome(file.slice(2)) : file;
+    return expanded && path.isAbsolute(expanded) ? path.normalize(expanded) : undefined;
+  }
+
+  /** The folder above the `bin` that really holds a program on PATH. */
+  installationOf(program: string): string | undefined {
+    const folders = (this.env.PATH ?? '').split(path.delimiter).filter((folder) => path.isAbsolute(folder));
+    const file = folders.map((folder) => path.join(folder, program)).find((one) => fs.existsSync(one));
+    return file && path.dirname(path.dirname(fs.realpathSync.native(file)));
+  }
+
+  /** Reads one of the user's files, and makes a copy of it for commands if it needs one. */
+  read<T>(
+    file: string | undefined,
+    format: Format<T>,
+    more: { isHidden?: true; variable?: string } = {},
+  ): T | undefined {
+    const text = file === undefined || this.only?.includes(file) === false ? undefined : textOf(file);
+    if (file === undefined || text === undefined) return undefined;
+    const content = attempt(() => format.parse(text));
+    if (this.files.includes(file)) return content;
+    this.files.push(file);
+    if (more.isHidden || SENSITIVE.test(text)) {
+      const cleaned = content === undefined ? undefined : attempt(() => withoutLogins(format.clean(content, text)));
+      this.copies.push({ path: file, text: cleaned, variable: more.variable });
+    }
+    return content;
+  }
+
+  /** Opens a registry. A login in its URL comes before `headers`. */
+  registry(tool: Tool, text: string | undefined, headers?: Credential['headers']): URL | undefined {
+    const url = webUrl(text);
+    if (!url) return undefined;
+    this.registries.push({ tool, url: folderOf(url) });
+    const login = basicAuthIn(url) ?? headers;
+    if (login) this.credential(folderOf(url), tool, login);
+    // Indexes keep their files beside `simple/`.
+    if (login && tool === 'python') this.credential(new URL('..', folderOf(url)).href, 'pythonFiles', login);
+    return url;
+  }
+
+  credential(url: string, layout: Layout, headers: Credential['headers']): void {
+    const trimmed = Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value.trim()] as const);
+    this.credentials.push({ url, layout, headers: Object.fromEntries(trimmed) });
+  }
+
+  /** The first to be given for a tool wins. */
+  proxy(tool: Tool, { http, https, bypass }: ProxySettings): void {
+    const known = this.proxies[tool];
+    this.proxies[tool] = { http: known?.http || http, https: known?.https || https, bypass: known?.bypass || bypass };
+  }
+
+  trust(name: string | undefined, password?: string): void {
+    const file = this.absolute(name);
+    if (file) this.caFiles.push({ file, password });
+  }
+
+  takeOverTrust(name: string | undefined, password?: string): void {
+    const file = this.absolute(name);
+    if (file) this.takenOver.push({ file, password });
+    this.trust(file, password);
+  }
+
+  /** Commands get `value` in place of this variable, if the user has it. */
+  replace(name: string, value: string): void {
+    if (this.env[name] !== undefined && this.env[name] !== value) this.variables[name] = value;
+  }
+
+  /** Commands get the variables with these names without the logins in their URLs. */
+  hideLogins(names: RegExp): void {
+    for (const [name, value] of Object.entries(this.env))
+      if (value && names.test(name) && !(name in this.variables)) this.replace(name, withoutLogins(value));
+  }
+}
+
+/** Undefined unless it is a regular file of text that can be read. Lines end with LF. */
+export function textOf(file: string): string | undefined {
+  const stats = attempt(() => fs.statSync(file, { throwIfNoEntry: false }));
+  const bytes = stats?.isFile() && stats.size <= MAX_FILE_BYTES ? attempt(() => fs.readFileSync(file)) : undefined;
+  const encoding = bytes && encodingOf(bytes);
+  return encoding
+    ?.show(encoding.decode(bytes?.subarray(encoding.bom.length) ?? Buffer.alloc(0)))
+    .replace(/\r\n?/g, '\n');
+}
+
+/** The error is dropped, since a parser's message quotes the line, and the line may hold a token. */
+export function attempt<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}

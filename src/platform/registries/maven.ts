@@ -1,0 +1,118 @@
+import { createDecipheriv, createHash } from 'node:crypto';
+import path from 'node:path';
+import { XMLParser } from 'fast-xml-parser';
+import { type Credential, PLACEHOLDER } from '../proxy/egress';
+import { basicAuth } from '../proxy/urls';
+import { attempt, type Findings, type Format } from './findings';
+import { javaProxy, SECRET_PROPERTY } from './java';
+import { entriesAt, textAt, textsAt, valuesAt } from './tree';
+
+/** Gradle's plugins are here too, since a machine that needs no mirror for Maven needs none for Gradle. */
+const CENTRAL = ['repo.maven.apache.org', 'repo1.maven.org', 'plugins.gradle.org', 'plugins-artifacts.gradle.org'];
+const VARIABLE = /\$\{env\.(\w+)\}/g;
+const COMMENT_OR_CDATA = /<!--.*?-->|(<!\[CDATA\[.*?\]\]>)/gs;
+
+const withoutComments = (xml: string): string => xml.replace(COMMENT_OR_CDATA, '$1');
+
+export const MAVEN_XML: Format<unknown> = {
+  parse: (text): unknown =>
+    new XMLParser({ parseTagValue: false, htmlEntities: true, removeNSPrefix: true }).parse(
+      withoutComments(text),
+      true,
+    ),
+  clean: (_content, text) =>
+    withoutComments(text)
+      .replace(/^\s*<\?xml.*?\?>/s, '')
+      .replace(/<((?:\w+:)?(?:servers|proxies))(?:\s[^>]*)?(?<!\/)>.*?<\/\1\s*>/gs, '')
+      .replace(/<([\w.:-]+)>(?:[^<]|<!\[CDATA\[.*?\]\]>)*<\/\1>/gs, (element, name: string) =>
+        SECRET_PROPERTY.test(name) ? `<${name}>${PLACEHOLDER}</${name}>` : element,
+      ),
+};
+
+/** Of a POM or of settings, and of their profiles. */
+export function mavenRepositoriesIn(content: unknown): unknown[] {
+  const owners = [content, ...valuesAt(content, 'profiles', 'profile')];
+  return [
+    ...valuesAt(owners, 'repositories', 'repository'),
+    ...valuesAt(owners, 'pluginRepositories', 'pluginRepository'),
+  ];
+}
+
+/** A server's password goes only to the URL that the user's own settings give its id. */
+export function findMaven(found: Findings): void {
+  const { env } = found;
+  const home = path.join(found.absolute(/-Duser\.home=(\S+)/.exec(env.MAVEN_OPTS ?? '')?.[1]) ?? found.userHome, '.m2');
+  const [, named] = /(?:^|\s)(?:-s|--settings)[\s=]+(\S+)/.exec(env.MAVEN_ARGS ?? '') ?? [];
+  const installation = found.installationOf('mvn') ?? found.absolute(env.MAVEN_HOME ?? env.M2_HOME);
+  const files = [
+    found.absolute(named),
+    path.join(home, 'settings.xml'),
+    installation && path.join(installation, 'conf/settings.xml'),
+  ];
+  const settings = valuesAt(
+    files.map((file) => found.read(file, MAVEN_XML)),
+    'settings',
+  );
+  const security = found.read(
+    path.join(home, 'settings-security.xml'),
+    { ...MAVEN_XML, clean: () => '<settingsSecurity/>' },
+    { isHidden: true },
+  );
+  const master = decrypted(textAt(security, 'settingsSecurity', 'master') ?? '', 'settings.security');
+
+  const properties = new Map(entriesAt(settings, 'profiles', 'profile', 'properties').toReversed());
+  const at = (from: unknown, key: string): string | undefined =>
+    textAt(from, key)
+      ?.replace(/\$\{([\w.-]+)\}/g, (all, name: string) => textAt(properties.get(name)) ?? all)
+      .replace(VARIABLE, (_all, name: string) => env[name] ?? '');
+  const secretAt = (from: unknown, key: string): string => {
+    for (const [, name = ''] of textAt(from, key)?.matchAll(VARIABLE) ?? []) found.replace(name, PLACEHOLDER);
+    return decrypted(at(from, key) ?? '', master);
+  };
+  const logins = valuesAt(settings, 'servers', 'server').map((server): [string | undefined, Credential['headers']] => {
+    const password = secretAt(server, 'password');
+    const headers = valuesAt(server, 'configuration', 'httpHeaders', 'property').map(
+      (header) => [at(header, 'name') ?? '', secretAt(header, 'value')] as const,
+    );
+    return [
+      at(server, 'id'),
+      { ...(password && basicAuth(at(server, 'username') ?? '', password)), ...Object.fromEntries(headers) },
+    ];
+  });
+
+  const mirrors = valuesAt(settings, 'mirrors', 'mirror').filter((mirror) => at(mirror, 'blocked') !== 'true');
+  for (const repository of [...mirrors, ...mavenRepositoriesIn(settings)]) {
+    const [, headers = {}] = logins.find(([id]) => id === at(repository, 'id')) ?? [];
+    found.registry('maven', at(repository, 'url'), Object.keys(headers).length > 0 ? headers : undefined);
+  }
+  if (!textsAt(mirrors, 'mirrorOf').some(coversCentral))
+    for (const host of CENTRAL) found.registry('maven', `https://${host}/`);
+
+  for (const proxy of valuesAt(settings, 'proxies', 'proxy')) {
+    const url = javaProxy(
+      at(proxy, 'host'),
+      at(proxy, 'port') ?? '8080',
+      at(proxy, 'username'),
+      secretAt(proxy, 'password'),
+    );
+    if (at(proxy, 'active') !== 'false')
+      found.proxy('maven', { http: url, https: url, bypass: at(proxy, 'nonProxyHosts') });
+  }
+}
+
+function coversCentral(mirrorOf: string): boolean {
+  const names = mirrorOf.split(',').map((name) => name.trim());
+  return !names.includes('!central') && names.some((name) => ['*', 'external:*', 'central'].includes(name));
+}
+
+/** Undoes `mvn --encrypt-password`. Any other text is the password itself. */
+function decrypted(text: string, key: string): string {
+  const bytes = Buffer.from(/(?<!\\)\{([\w+/=]+)\}/.exec(text)?.[1] ?? '', 'base64');
+  const plain = attempt(() => {
+    const [salt, padding] = [bytes.subarray(0, 8), bytes.readUInt8(8)];
+    const derived = createHash('sha256').update(key).update(salt).digest();
+    const decipher = createDecipheriv('aes-128-cbc', derived.subarray(0, 16), derived.subarray(16));
+    return Buffer.concat([decipher.update(bytes.subarray(9, bytes.length - padding)), decipher.final()]).toString();
+  });
+  return plain ?? text;
+}

@@ -1,0 +1,86 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Writable } from 'node:stream';
+import { TAG_VARIABLE } from '../processes/process-tree';
+import type { Egress } from '../proxy/egress';
+import { withCaches } from './caches';
+import { explainFailures } from './explanations';
+import { mountsOf, withoutHostSockets } from './mounts';
+import { watchForRepair } from './repairs';
+import { accessAt, exposedLinks, linkText, type Rule, rulesOf, statsOf, TMP } from './rules';
+import type { Enclosure, Launch, Sandbox } from './sandbox';
+import { overlaysOf } from './scratch';
+import { SharedSandbox } from './shared';
+
+const ARGS_FD = 4;
+
+// Closes every descriptor above the command's own, since one that the worker inherited may lead anywhere.
+const PRELUDE = 'for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd <= 3)) || exec {fd}>&-; done; exec "$@"';
+
+/** Inside the namespaces that it shares, each command gets mounts of its own, made for the files of that moment. */
+export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<Enclosure> {
+  fs.mkdirSync(sandbox.scratch, { recursive: true, mode: 0o700 });
+  const refusals = new Set<string>();
+  const shared = await SharedSandbox.enter(sandbox, refusals);
+  const { namespaces, bridge, placeholders, repairs } = shared;
+  bridge.proxy.use(egress);
+  const { overlaid } = namespaces.init;
+  let inspect: Enclosure['inspect'] = () => [];
+
+  function start({ argv, cwd, env, stdin }: Launch): ChildProcess {
+    const rules = rulesOf(withoutHostSockets(sandbox), overlaysIn(sandbox, overlaid));
+    const links = exposedLinks(sandbox, rules);
+    const absent = sandbox.absent.filter((file) => accessAt(file, rules) === 'write');
+    const [repair, repaired] = [watchForRepair(links, absent), JSON.stringify([links, absent])];
+    if (!repairs.has(repaired)) repairs.set(repaired, repair);
+    inspect = (output) => [...repair(), ...refusals, ...explainFailures(output, { sandbox, rules, cwd })];
+    for (const rule of rules) if (rule.isReserved) placeholders.hold(rule.path, namespaces.init);
+    const hasOwnTmp = rules.some((rule) => rule.path === TMP && rule.standIn);
+    if (hasOwnTmp) makeMountPoints(sandbox, rules);
+
+    const own = bridge.withProxy({ ...env, ...sandbox.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch });
+    const variables = environmentOf(withCaches(own, sandbox, overlaid));
+    const options = [...isolation(), ...mountsOf(rules, links), '--chdir', cwd, ...variables];
+    if (options.some((option) => option.includes('\0'))) throw new Error('a path or a variable holds a NUL character');
+    const [program, ...args] = namespaces.entering('all');
+    const confined = [sandbox.bash, '--norc', '-p', '-c', PRELUDE, 'bash', ...argv];
+
+    // Bubblewrap itself runs unconfined, so the session's variables, such as LD_PRELOAD, apply only after it.
+    const child = spawn(program, [...args, sandbox.program, '--args', `${ARGS_FD}`, '--', ...confined], {
+      cwd: '/',
+      env: { [TAG_VARIABLE]: env[TAG_VARIABLE] },
+      detached: true,
+      stdio: [stdin, ...Array<'pipe'>(ARGS_FD).fill('pipe')],
+    });
+    return child.once('spawn', () => {
+      (child.stdio.at(ARGS_FD) as Writable).on('error', () => undefined).end(`${options.join('\0')}\0`);
+    });
+  }
+
+  return { spawn: start, inspect: (output) => inspect(output), release: () => shared.leave(refusals) };
+}
+
+function isolation(): string[] {
+  const user = ['--uid', `${process.getuid?.()}`, '--gid', `${process.getgid?.()}`];
+  return ['--unshare-user', ...user, '--unshare-uts', '--unshare-cgroup-try', '--cap-drop', 'ALL', '--new-session'];
+}
+
+function overlaysIn(sandbox: Sandbox, overlaid: readonly string[]): { path: string; source: string }[] {
+  return (sandbox.caches ?? []).flatMap(({ name, path: users }) =>
+    users && overlaid.includes(name) ? { path: users, source: path.join(overlaysOf(sandbox), name, 'merged') } : [],
+  );
+}
+
+/** Bubblewrap would follow a link that an earlier command put where something of the host's /tmp is now to be shown. */
+function makeMountPoints({ scratch }: Sandbox, rules: readonly Rule[]): void {
+  for (const rule of rules.filter((one) => path.dirname(one.path) === TMP)) {
+    const point = path.join(scratch, path.basename(rule.path));
+    if (linkText(point) !== undefined) fs.unlinkSync(point);
+    if (statsOf(rule.path)?.isDirectory()) fs.mkdirSync(point, { recursive: true });
+  }
+}
+
+function environmentOf(env: Launch['env']): string[] {
+  return Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : ['--setenv', name, value]));
+}

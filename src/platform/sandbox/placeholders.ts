@@ -1,0 +1,79 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { codeOf, ignoring } from '../../core/errors';
+import { isRunning, type ProcessIdentity } from '../processes/process-identity';
+import { statsOf } from './rules';
+
+/** The sticky bit tells a placeholder from a folder of the user's, and is set in the same call that makes it. */
+const STICKY = 0o1000;
+const LEASE = /^\.longhaul@(\d+)@(.+)@[^@]+$/;
+const TRIES = 20;
+
+/**
+ * A mount needs something to cover, so a reserved name that is free gets a folder for as long as a sandbox needs it.
+ *
+ * Removing that folder would lift the mount in every sandbox. So each one keeps a lease in it, named after a process,
+ * and `rmdir` succeeds only for the last to leave, whichever supervisor it belongs to.
+ */
+export class Placeholders {
+  private readonly leases: string[] = [];
+
+  hold(file: string, holder: ProcessIdentity): void {
+    if (this.leases.some((lease) => path.dirname(lease) === file && statsOf(lease))) return;
+    for (let tries = 1; !statsOf(file) || isPlaceholder(file); tries++) {
+      const lease = leaseIn(file, holder);
+      try {
+        fs.mkdirSync(lease, { recursive: true, mode: STICKY | 0o755 });
+        this.leases.push(lease);
+        // `git clean` and `git stash -u` would fail on the mount, but they pass over a folder with an ignored file.
+        return fs.writeFileSync(path.join(lease, '.gitignore'), '*\n');
+      } catch (error) {
+        // What this user cannot create, a command cannot create either.
+        if (codeOf(error) !== 'ENOENT' || tries === TRIES) return ignoring('EACCES', 'EROFS', 'ENOTDIR')(error);
+      }
+    }
+  }
+
+  async release(): Promise<void> {
+    const leases = this.leases.splice(0);
+    for (const lease of leases) worked(() => fs.rmSync(lease, { recursive: true, force: true }));
+    await clearPlaceholders(leases.map((lease) => path.dirname(lease)));
+  }
+}
+
+/** Removes those of `files` that are placeholders which no running sandbox needs, as after a crash. */
+export async function clearPlaceholders(files: readonly string[]): Promise<void> {
+  for (let folder of files.filter(isPlaceholder)) {
+    for (const lease of await deadLeases(folder)) worked(() => fs.rmSync(lease, { recursive: true, force: true }));
+    while (isPlaceholder(folder) && worked(() => fs.rmdirSync(folder))) folder = path.dirname(folder);
+  }
+}
+
+function leaseIn(folder: string, { pid, startedAt }: ProcessIdentity): string {
+  return path.join(folder, `.longhaul@${pid}@${startedAt}@${randomUUID()}`);
+}
+
+async function deadLeases(folder: string): Promise<string[]> {
+  const dead: string[] = [];
+  for (const name of await fs.promises.readdir(folder).catch(() => [])) {
+    const [, pid, startedAt] = LEASE.exec(name) ?? [];
+    if (startedAt && !(await isRunning({ pid: Number(pid), startedAt }))) dead.push(path.join(folder, name));
+  }
+  return dead;
+}
+
+/** A shared folder such as /tmp is sticky too, but anyone may write in it. */
+export function isPlaceholder(file: string): boolean {
+  const stats = statsOf(file);
+  return stats !== undefined && stats.isDirectory() && (stats.mode & (STICKY | 0o022)) === STICKY;
+}
+
+function worked(step: () => void): boolean {
+  try {
+    step();
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,171 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { messageOf, UserError } from '../../core/errors';
+import type { Environment } from '../configuration/home';
+import type { Layer } from '../configuration/layer';
+import { findProgram, trustedFolders } from '../programs/find';
+import { parseDomain } from '../proxy/destinations';
+import { type InheritedConfig, registriesFor } from '../registries/discovery';
+import { cachesOf } from './caches';
+import { AGENT_SETTINGS, dotGitPaths, type Paths, repositoryPaths } from './git-paths';
+import { listeningPorts } from './host-ports';
+import { type Programs, workingPrograms } from './probe';
+import { isWithin, topInTmp, trace } from './rules';
+import type { Domains, Sandbox } from './sandbox';
+import { plainCachesOf, stateOf } from './scratch';
+import { choose, type Lists, listsOf, noticesAbout, opensRegistries, requirerOf } from './settings';
+import { Survey } from './survey';
+import { credentialPaths, startUpPaths } from './usual-paths';
+
+const REFUSER = '/usr/bin/false';
+
+/** Paths are absolute. Those of the lists may be globs. */
+export interface SandboxRequest extends Partial<Lists> {
+  readonly root: string;
+  readonly extraRoots: readonly string[];
+  readonly userHome: string;
+  /** LONGHAUL_HOME. */
+  readonly home: string;
+  readonly scratchFolder: string;
+  readonly outputFolders: readonly string[];
+  /** True for --sandbox and false for --no-sandbox. */
+  readonly flag: boolean | undefined;
+  /** The worker's file that lets no command leave the sandbox, if it has one. */
+  readonly requiredBy?: string | undefined;
+  /** Only the file tools keep to it then, and they need no program. */
+  readonly runsNoCommands?: boolean;
+  /** The environment of the session's commands. */
+  readonly env: Environment;
+  /** The same with the user's secrets, some of which name registries. */
+  readonly callersEnv?: Environment;
+  /** Whether the workspace's own files may name registries. */
+  readonly isTrusted?: boolean | undefined;
+  readonly toolConfig?: InheritedConfig | undefined;
+  readonly notify?: (line: string) => void;
+}
+
+/** The sandbox that a session is to have, if any. Throws a UserError if one is wanted and does not work here. */
+export async function sandboxOf(
+  layers: readonly Layer[],
+  request: SandboxRequest,
+): Promise<{ sandbox: Sandbox | undefined; notices: string[] }> {
+  const { flag, env, userHome } = request;
+  const { isOn, managedBy } = choose(layers, flag);
+  const notices = managedBy && flag === !isOn ? [`${managedBy} keeps the sandbox ${isOn ? 'on' : 'off'}.`] : [];
+  if (!isOn) return { sandbox: undefined, notices };
+
+  const all: Partial<Lists>[] = [request, ...layers.map((layer) => listsOf(layer, userHome))];
+  const listed = (name: keyof Lists): string[] => all.flatMap((lists) => lists[name] ?? []);
+  const roots = [request.root, ...request.extraRoots].map(real);
+  const survey = new Survey(roots);
+  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, roots, survey, listed);
+  const domains = { allowedDomains: listed('allowedDomains'), deniedDomains: listed('deniedDomains') };
+  const malformed = Object.values(domains)
+    .flat()
+    .filter((entry) => !parseDomain(entry))
+    .map((entry) => `The sandbox ignores ${JSON.stringify(entry)}: write a domain as host, *.host or host:port.`);
+
+  const programs = await programsFor(request, paths.writable).catch((error: unknown) => {
+    const manager = managedBy ?? request.requiredBy;
+    const wayOut = manager ? `${manager} requires it.` : 'To run commands unconfined, pass --no-sandbox.';
+    throw new UserError(`The sandbox is on, but does not work here: ${messageOf(error)}\n${wayOut}`);
+  });
+  const sandbox: Sandbox = {
+    ...programs,
+    ...paths,
+    ...domains,
+    registries: opensRegistries(layers) ? registries : [],
+    caches: cachesOf(userHome, env, paths.writable),
+    requiredBy: request.requiredBy ?? requirerOf(layers),
+    hostPorts: programs.kind === 'seatbelt' ? listeningPorts() : undefined,
+  };
+  return {
+    sandbox,
+    notices: [...notices, ...layers.flatMap(noticesAbout), ...survey.notices, ...malformed, ...aboutTools],
+  };
+}
+
+async function programsFor(request: SandboxRequest, writable: readonly string[]): Promise<Programs> {
+  const { root, home, env, notify } = request;
+  if (request.runsNoCommands)
+    return { kind: process.platform === 'darwin' ? 'seatbelt' : 'bubblewrap', program: REFUSER, bash: REFUSER };
+  const { uid, mode } = await fs.stat(root);
+  if (process.platform === 'linux' && process.getuid?.() === 0 && uid !== 0 && (mode & 0o002) === 0)
+    throw new Error(`In it, root cannot write ${root}, which belongs to user ${uid}. Run Longhaul as that user.`);
+  return workingPrograms({ ...env, LONGHAUL_HOME: home }, writable, notify);
+}
+
+async function pathsOf(
+  request: SandboxRequest,
+  roots: string[],
+  survey: Survey,
+  listed: (name: keyof Lists) => string[],
+): Promise<Omit<Sandbox, keyof Programs | keyof Domains> & { registries: string[]; notices: string[] }> {
+  const { userHome, home, scratchFolder, outputFolders, env } = request;
+  const expand = (name: keyof Lists): Promise<string[]> => survey.expand(listed(name));
+  const [allowWrite, allowRead, denyWrite, denyRead] = await Promise.all([
+    expand('allowWrite'),
+    expand('allowRead'),
+    expand('denyWrite'),
+    expand('denyRead'),
+  ]);
+  for (const folder of [scratchFolder, ...outputFolders]) await fs.mkdir(folder, { recursive: true, mode: 0o700 });
+
+  const git = await findProgram('git', env, roots);
+  const found = [
+    ...(await Promise.all(roots.map((root) => repositoryPaths(root, git, env, real(home))))).flat(),
+    // In a folder of Longhaul's, nothing unconfined goes by nested settings, and a search would slow every check.
+    ...(roots.every((root) => isWithin(root, real(home))) ? [] : await nestedPaths(survey)),
+  ];
+  const gathered = (name: keyof Paths): string[] => found.flatMap((paths) => paths[name] ?? []);
+  const wanted = [...roots, ...allowWrite.map(real), ...gathered('writable')];
+  const denied = denyWrite.map(real);
+  const credentials = credentialPaths(userHome, env).filter((file) => !allowRead.includes(file));
+  const settings = roots.flatMap((root) => AGENT_SETTINGS.map((name) => path.join(root, name)));
+  const scratch = real(scratchFolder);
+  const needed = [userHome, ...trustedFolders(env, [])];
+  const { hidden: withSecrets, ...tools } = registriesFor({
+    userHome,
+    root: request.root,
+    isTrusted: request.isTrusted ?? false,
+    env: request.callersEnv ?? env,
+    inherited: request.toolConfig,
+    folder: path.join(stateOf({ scratch }), 'registries'),
+    allowRead,
+    denyRead,
+  });
+  return {
+    ...tools,
+    scratch,
+    writable: unique([
+      ...wanted.filter((folder) => !denied.some((other) => isWithin(folder, other))),
+      scratch,
+      plainCachesOf({ scratch }),
+    ]),
+    // With its target, a secret stays hidden when the link to it is removed.
+    hidden: unique([home, ...credentials, ...withSecrets, ...denyRead].flatMap((file) => [file, real(file)])),
+    readable: unique([
+      ...wanted,
+      ...gathered('readable'),
+      tools.toolConfig.folder,
+      ...[...outputFolders, process.execPath, ...allowRead].map(real),
+      ...needed.flatMap((file) => [file, real(file)]).flatMap((file) => topInTmp(file) ?? []),
+    ]),
+    readOnly: unique([...gathered('readOnly'), ...startUpPaths(userHome), ...tools.toolConfig.files]),
+    reserved: unique([...gathered('reserved'), ...settings, ...denyWrite]),
+    absent: unique(gathered('absent')),
+  };
+}
+
+/** Repositories and settings anywhere in the roots, and the links by which a `.claude` folder reaches out of itself. */
+async function nestedPaths(survey: Survey): Promise<Paths[]> {
+  const entries = await survey.inRoots();
+  const named = (name: string): string[] => entries.map(({ file }) => file).filter((file) => file.endsWith(`/${name}`));
+  const settings = AGENT_SETTINGS.flatMap(named);
+  const links = entries.filter(({ file, isLink }) => isLink && settings.some((folder) => isWithin(file, folder)));
+  const repositories = await Promise.all(named('.git').map(dotGitPaths));
+  return [{ readOnly: [...settings, ...links.map(({ file }) => file)] }, ...repositories.flat()];
+}
+
+const real = (file: string): string => trace(file).target;
+const unique = (files: string[]): string[] => [...new Set(files)];

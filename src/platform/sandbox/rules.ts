@@ -1,0 +1,124 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { linkAt } from '../files/real-paths';
+import type { Sandbox } from './sandbox';
+
+/** The kernel's own limit. */
+const MAX_LINKS = 40;
+
+export type Access = 'write' | 'read' | 'none';
+
+export const TMP = '/tmp';
+
+/** From `path` down, until a later rule says otherwise. */
+export interface Rule {
+  readonly path: string;
+  /** To the host's own files. */
+  readonly access: Access;
+  readonly isReserved?: true;
+  /** What commands find there instead of those. */
+  readonly standIn?: { readonly source: string; readonly isWritable: boolean };
+}
+
+export function isWithin(file: string, folder: string): boolean {
+  return file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`);
+}
+
+export function ruleAt(file: string, rules: readonly Rule[]): Rule | undefined {
+  return rules.findLast((rule) => isWithin(file, rule.path));
+}
+
+export function accessAt(file: string, rules: readonly Rule[]): Access {
+  return ruleAt(file, rules)?.access ?? 'read';
+}
+
+/**
+ * The sandbox as it applies to the files of this moment: real paths, the outermost first, each changing what holds
+ * around it. The deepest entry wins, and of two for one path the stricter. `overlays` are the caches' private copies.
+ */
+export function rulesOf(sandbox: Sandbox, overlays: readonly { path: string; source: string }[] = []): Rule[] {
+  const seen = new Map<string, string | undefined>();
+  const readLink = (file: string): string | undefined =>
+    (seen.has(file) ? seen : seen.set(file, linkText(file))).get(file);
+  const real = (files: readonly string[]): string[] => files.map((file) => trace(file, readLink).target);
+  // A grant that has turned into a link would hand out whatever a command pointed it at.
+  const unmoved = (files: readonly string[]): string[] => files.filter((file) => trace(file, readLink).target === file);
+  const over = (files: string[], around: Access[], rule: Omit<Rule, 'path'>): { around: Access[]; rule: Rule }[] =>
+    files.map((file) => ({ around, rule: { ...rule, path: file } }));
+  const hasMounts = sandbox.kind === 'bubblewrap';
+  const tmp = hasMounts && !sandbox.readable.includes(TMP) ? unmoved([TMP]) : [];
+  const tops = [...sandbox.readable, ...sandbox.writable].flatMap((file) => topInTmp(file) ?? []);
+
+  const candidates = [
+    ...over(unmoved([...tops, ...sandbox.readable]), ['none'], { access: 'read' }),
+    ...over(unmoved(sandbox.writable), ['none', 'read'], { access: 'write' }),
+    ...over(tmp, ['read'], { access: 'none', standIn: { source: sandbox.scratch, isWritable: true } }),
+    ...overlays.flatMap(({ path: file, source }) =>
+      over(unmoved([file]), ['read'], { access: 'read', standIn: { source, isWritable: true } }),
+    ),
+    ...over(real(sandbox.reserved), ['write'], { access: 'read', isReserved: true }),
+    ...over(real(sandbox.readOnly), ['write'], { access: 'read' }),
+    ...over(real(sandbox.hidden), ['read', 'write'], { access: 'none' }),
+    ...((hasMounts && sandbox.substitutes) || []).flatMap(({ path: file, source }) =>
+      over(real([file]), ['none', 'read', 'write'], { access: 'none', standIn: { source, isWritable: false } }),
+    ),
+  ];
+  const rules = new Map<string, Rule>();
+  for (const { around, rule } of candidates.toSorted((a, b) => a.rule.path.length - b.rule.path.length)) {
+    if (around.includes(accessAt(rule.path, [...rules.values()]))) rules.set(rule.path, rule);
+  }
+  return [...rules.values()];
+}
+
+/**
+ * The entry of the host's /tmp that holds `file`. All of it is shown, as the surroundings of a workspace are elsewhere.
+ * As a mount point it also cannot be swapped for a link, which would lead the mounts below it astray.
+ */
+export function topInTmp(file: string): string | undefined {
+  return /^\/tmp\/[^/]+/.exec(file)?.[0];
+}
+
+/** The links on the way to a protected path that a command could replace. */
+export function exposedLinks({ reserved, readOnly, hidden }: Sandbox, rules: readonly Rule[]): string[] {
+  const links = [...reserved, ...readOnly, ...hidden].flatMap((file) => trace(file).links);
+  return [...new Set(links)].filter((link) => accessAt(link, rules) === 'write');
+}
+
+/** The writable folders above `files`. Moving one away would take the protection along and free the name. */
+export function foldersToPin(files: readonly string[], rules: readonly Rule[]): string[] {
+  const above = (file: string): string[] => (file === '/' ? [] : [...above(path.dirname(file)), path.dirname(file)]);
+  return [...new Set(files.flatMap(above))].filter((folder) => accessAt(path.dirname(folder), rules) === 'write');
+}
+
+/** Where a path leads, whether or not anything is there, and the links that it passes. */
+export function trace(file: string, readLink = linkText): { target: string; links: string[] } {
+  const links: string[] = [];
+  const names = file.split('/');
+  let target = '/';
+  for (let name; (name = names.shift()) !== undefined;) {
+    const next = path.join(target, name);
+    const text = links.length < MAX_LINKS ? readLink(next) : undefined;
+    if (text === undefined) {
+      target = next;
+      continue;
+    }
+    links.push(next);
+    names.unshift(...text.split('/'));
+    if (path.isAbsolute(text)) target = '/';
+  }
+  return { target, links };
+}
+
+export function linkText(file: string): string | undefined {
+  const found = linkAt(file);
+  return typeof found === 'string' ? found : undefined;
+}
+
+/** Undefined for whatever this user cannot reach, which a command cannot reach either. */
+export function statsOf(file: string): fs.Stats | undefined {
+  try {
+    return fs.lstatSync(file, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,125 @@
+import path from 'node:path';
+import { z } from 'zod';
+import type { Layer } from '../configuration/layer';
+import { withHome } from '../files/real-paths';
+
+const list = z.array(z.string().min(1)).default([]);
+
+export const sandboxSchema = z.object({
+  sandbox: z
+    .object({
+      enabled: z.boolean().optional(),
+      failIfUnavailable: z.boolean().optional(),
+      autoAllowBashIfSandboxed: z.boolean().optional(),
+      allowUnsandboxedCommands: z.boolean().optional(),
+      excludedCommands: list,
+      credentials: z.unknown().optional(),
+      filesystem: z.object({ allowWrite: list, denyWrite: list, allowRead: list, denyRead: list }).prefault({}),
+      network: z
+        .object({
+          allowedDomains: list,
+          deniedDomains: list,
+          registries: z.boolean().optional(),
+          allow: list,
+          ask: list,
+          deny: list,
+          allowUnixSockets: list,
+          allowLocalBinding: z.boolean().optional(),
+        })
+        .prefault({}),
+    })
+    .prefault({}),
+});
+type Keys = z.infer<typeof sandboxSchema>['sandbox'];
+
+export type Lists = Readonly<
+  Record<'allowWrite' | 'denyWrite' | 'allowRead' | 'denyRead' | 'allowedDomains' | 'deniedDomains', readonly string[]>
+>;
+
+export interface Choice {
+  readonly isOn: boolean;
+  /** The managed file that decided, if one did. */
+  readonly managedBy: string | undefined;
+}
+
+/** `layers` are in order of precedence. */
+export function choose(layers: readonly Layer[], flag: boolean | undefined): Choice {
+  const [first] = layers.flatMap((layer) => {
+    const { enabled } = layer.read(sandboxSchema).sandbox;
+    return enabled || (enabled === false && layer.isTrusted) ? [{ layer, enabled }] : [];
+  });
+  if (first?.layer.scope === 'managed') return { isOn: first.enabled, managedBy: first.layer.source };
+  return { isOn: flag ?? first?.enabled ?? true, managedBy: undefined };
+}
+
+/** The file, if any, by which no command may leave the sandbox. Managed settings that turn it on mean that too. */
+export function requirerOf(layers: readonly Layer[]): string | undefined {
+  for (const layer of layers) {
+    const { enabled, allowUnsandboxedCommands } = layer.read(sandboxSchema).sandbox;
+    const isAllowed = allowUnsandboxedCommands ?? (layer.scope === 'managed' && enabled ? false : undefined);
+    if (isAllowed === false) return layer.source;
+    if (isAllowed && layer.isTrusted) return undefined;
+  }
+  return undefined;
+}
+
+/** The first file that says anything decides, but an untrusted one can only close them. */
+export function opensRegistries(layers: readonly Layer[]): boolean {
+  const choices = layers.map((layer) => ({ ...layer, isOpen: layer.read(sandboxSchema).sandbox.network.registries }));
+  return choices.find(({ isOpen, isTrusted }) => isOpen === false || (isOpen && isTrusted))?.isOpen ?? true;
+}
+
+export function listsOf(layer: Layer, userHome: string): Lists {
+  const { filesystem, network } = layer.read(sandboxSchema).sandbox;
+  const granted = (entries: string[]): string[] => (layer.isTrusted ? entries : []);
+  const absolute = (entry: string): string => path.resolve(layer.base, withHome(userHome, entry));
+  return {
+    allowWrite: granted(filesystem.allowWrite).map(absolute),
+    allowRead: granted([...filesystem.allowRead, ...network.allowUnixSockets]).map(absolute),
+    denyWrite: filesystem.denyWrite.map(absolute),
+    denyRead: filesystem.denyRead.map(absolute),
+    allowedDomains: granted([...network.allowedDomains, ...network.allow]),
+    // A running command has nobody to ask.
+    deniedDomains: [...network.deniedDomains, ...network.deny, ...network.ask],
+  };
+}
+
+export function noticesAbout(layer: Layer): string[] {
+  const keys = layer.read(sandboxSchema).sandbox;
+  const skipped = layer.isTrusted ? '' : namesOf(grantsIn(keys));
+  const ignored = namesOf(unsupportedIn(keys));
+  return [
+    skipped && `${layer.source}: skipped ${skipped}, because the workspace is not trusted.`,
+    ignored && `${layer.source}: Longhaul does not honour ${ignored}.`,
+  ].filter(Boolean);
+}
+
+function grantsIn({ enabled, filesystem, network }: Keys): Record<string, unknown> {
+  return {
+    enabled: enabled === false,
+    'filesystem.allowWrite': filesystem.allowWrite.length,
+    'filesystem.allowRead': filesystem.allowRead.length,
+    'network.allowedDomains': network.allowedDomains.length,
+    'network.registries': network.registries,
+    'network.allow': network.allow.length,
+    'network.allowUnixSockets': network.allowUnixSockets.length,
+  };
+}
+
+/** A value that asks for what Longhaul does anyway needs no notice. */
+function unsupportedIn({ network, ...keys }: Keys): Record<string, unknown> {
+  return {
+    excludedCommands: keys.excludedCommands.length,
+    autoAllowBashIfSandboxed: keys.autoAllowBashIfSandboxed,
+    failIfUnavailable: keys.failIfUnavailable === false,
+    credentials: keys.credentials,
+    'network.ask (those domains are refused)': network.ask.length,
+    'network.allowLocalBinding': network.allowLocalBinding === false,
+  };
+}
+
+function namesOf(keys: Record<string, unknown>): string {
+  return Object.entries(keys)
+    .flatMap(([name, isSet]) => (isSet ? [`sandbox.${name}`] : []))
+    .join(', ');
+}

@@ -1,0 +1,91 @@
+// Which variables are secrets, and which of their values are masked.
+import type { Environment } from '../configuration/home';
+import { isDistinctive, isIdentifierName, isPlaceholder, isRandom, isSecretName, isSetting } from './heuristics';
+import { formsOf, maskFor, type Secrets } from './redaction';
+import { shapesIn } from './shapes';
+
+const MIN_WORD_CHARS = 4;
+/** A longer value that looks random is more likely some program's packed state. */
+const MAX_RANDOM_CHARS = 200;
+/** In a connection string, a query, a list of options or JSON. */
+const FIELD = /(?<![\w.-])([\w.-]{2,80})(?:=|"\s*:\s*")([^\s;&,"']+)/g;
+/** A password that is the same as one of these is all over the project. */
+const PLAIN_NAME = /(?:^|_)(?:USER|USERNAME|NAME|DB|DATABASE|HOST)$/i;
+const GIT_SETTING = /^GIT_CONFIG_(?:KEY|VALUE)_(\d+)$/;
+
+export interface Assignment {
+  readonly name: string;
+  readonly value: string;
+  /** The name and what follows it, up to the value. */
+  readonly lead: string;
+}
+
+export interface SecretVariables {
+  readonly names: readonly string[];
+  readonly secrets: Secrets;
+}
+
+export function secretVariablesIn(env: Environment): SecretVariables {
+  const all = Object.entries(env).map(([name, value = '']) => ({ name, value, lead: `${name}=` }));
+  const secrets = secretsAmong(all);
+  const isSecret = ({ name, value }: Assignment): boolean =>
+    (isSecretName(name, value) && !isSetting(value)) ||
+    (!isSetting(value) && secrets.some(({ form, lead = '' }) => `${name}=${value}`.includes(lead + form)));
+  return { names: all.filter(isSecret).map(({ name }) => name), secrets };
+}
+
+/** `isSecret` can tell more of them. Those with a secret's name come first, so that a mask gets that name. */
+export function secretsAmong(all: readonly Assignment[], isSecret?: (one: Assignment) => boolean): Secrets {
+  const plain = new Set(all.flatMap(({ name, value }) => (PLAIN_NAME.test(name) && !isRandom(value) ? value : [])));
+  const candidates = all.filter(({ value }) => !isSetting(value) && !plain.has(value));
+  const named = candidates.filter(({ name, value }) => isSecretName(name, value));
+  const unnamed = candidates.filter((one) => !named.includes(one) && (isSecret?.(one) || isRandomValue(one)));
+  return [...[...named, ...unnamed].flatMap(secretsOf), ...all.flatMap(partsOf).flatMap(secretsOf)];
+}
+
+function isRandomValue({ name, value }: Assignment): boolean {
+  return value.length <= MAX_RANDOM_CHARS && isRandom(value) && !isIdentifierName(name);
+}
+
+function secretsOf({ name, value, lead }: Assignment): Secrets {
+  if (value.length < MIN_WORD_CHARS || (isPlaceholder(value) && !value.includes('\n'))) return [];
+  return isDistinctive(name, value) ? formsOf(name, value) : [{ form: value, mask: maskFor(name), lead }];
+}
+
+/** Of a URL, only the password is masked, so that the rest can be read. */
+function partsOf({ name, value }: Assignment): Assignment[] {
+  const shapes = shapesIn(value).flatMap(({ start, end }) => {
+    const part = value.slice(start, end);
+    const lead = value.slice(0, start);
+    return [...new Set([part, decoded(part)])].map((one) => ({ name, value: one, lead }));
+  });
+  const fields = [...value.matchAll(FIELD)].flatMap(([whole, field = '', part = '']) =>
+    (isSecretName(field) || /^(?:pwd|sig)$/i.test(field)) &&
+    !isSetting(part) &&
+    (isRandom(part) || !/^key$/i.test(field))
+      ? { name, value: part, lead: whole.slice(0, -part.length) }
+      : [],
+  );
+  return [...shapes, ...fields];
+}
+
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+/** An entry of `passEnv` is a name, in which `*` stands for anything. */
+export function isPassed(name: string, passEnv: readonly string[]): boolean {
+  return passEnv.some((entry) => new RegExp(`^${entry.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`).test(name));
+}
+
+export function without(env: Environment, names: readonly string[]): Environment {
+  const rest = Object.fromEntries(Object.entries(env).filter(([name]) => !names.includes(name)));
+  // Git refuses to run if one of its numbered settings is missing.
+  for (const number of names.flatMap((name) => GIT_SETTING.exec(name)?.[1] ?? []))
+    Object.assign(rest, { [`GIT_CONFIG_KEY_${number}`]: 'longhaul.withheld', [`GIT_CONFIG_VALUE_${number}`]: '' });
+  return rest;
+}

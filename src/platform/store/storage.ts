@@ -1,0 +1,39 @@
+import path from 'node:path';
+import { type Environment, longhaulHome } from '../configuration/home';
+import type { Shelf } from './blob-store';
+import { Bucket } from './bucket';
+import { Cipher } from './cipher';
+import { FolderShelf } from './files';
+import { Records } from './records';
+
+/** Where sessions and batches keep their records: in the bucket if there is one, and else under the home. */
+export interface Storage {
+  readonly home: string;
+  readonly bucket: Bucket | undefined;
+  readonly cipher: Cipher | undefined;
+}
+
+const byEnvironment = new WeakMap<Environment, Storage>();
+
+export function storageIn(env: Environment): Storage {
+  const storage = byEnvironment.get(env) ?? {
+    home: longhaulHome(env),
+    bucket: Bucket.from(env),
+    cipher: Cipher.from(env),
+  };
+  byEnvironment.set(env, storage);
+  return storage;
+}
+
+export function shelfIn({ home, bucket }: Storage, folder: string): Shelf {
+  return bucket?.shelf(folder) ?? new FolderShelf(path.join(home, folder));
+}
+
+export function recordsIn(storage: Storage, folder: string): Records {
+  return new Records(shelfIn(storage, folder), storage.cipher);
+}
+
+/** For messages. */
+export function placeOf({ home, bucket }: Storage): string {
+  return bucket?.address ?? home;
+}

@@ -1,0 +1,101 @@
+import dns from 'node:dns';
+import type { IncomingMessage } from 'node:http';
+import { isIP, type LookupFunction } from 'node:net';
+import { oneLine, plural } from '../../core/text';
+import { isPublicAddress } from './addresses';
+import { causeOf, send } from './http';
+import { textOf } from './page-text';
+
+export interface Limits {
+  readonly redirects: number;
+  /** After decompression. */
+  readonly bytes: number;
+  /** For all of it: each redirect, the download and the conversion. */
+  readonly timeMs: number;
+}
+
+const DEFAULT_LIMITS: Limits = { redirects: 10, bytes: 10 * 1024 * 1024, timeMs: 60_000 };
+
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+const HEADERS = {
+  accept: 'text/markdown, text/html;q=0.9, */*;q=0.8',
+  'accept-encoding': 'gzip, br',
+  'user-agent': 'Longhaul',
+};
+
+export interface FetchOptions {
+  readonly signal: AbortSignal;
+  /** Why `url` may not be visited, if it may not. It is asked about the first URL and about every redirect. */
+  readonly mayVisit: (url: URL) => Promise<string | undefined>;
+  /** Whether a rule names this very host, which may then have a private address. */
+  readonly allowsPrivate: (url: URL) => boolean;
+  readonly limits?: Partial<Limits>;
+}
+
+export interface Page {
+  /** Where the redirects ended. */
+  readonly url: string;
+  /** An error page is a page too. */
+  readonly status: number;
+  readonly text: string;
+}
+
+export async function fetchPage(address: string, options: FetchOptions): Promise<Page> {
+  const limits = { ...DEFAULT_LIMITS, ...options.limits };
+  const deadline = AbortSignal.timeout(limits.timeMs);
+  const signal = AbortSignal.any([options.signal, deadline]);
+  let url: URL | undefined;
+  let redirects = 0;
+  try {
+    for (let next = address; redirects <= limits.redirects; redirects++) {
+      url = parseUrl(next, url);
+      const response = await visit(url, { ...options, signal });
+      const { statusCode: status = 0, headers } = response;
+      if (!REDIRECTS.has(status) || headers.location === undefined) {
+        return { url: url.href, status, text: await textOf(response, url, limits.bytes, signal) };
+      }
+      response.destroy();
+      // Node reads a header as Latin-1, and servers write this one in UTF-8.
+      next = Buffer.from(headers.location, 'latin1').toString();
+    }
+    throw new Error(`it took more than ${plural(limits.redirects, 'redirect')}`);
+  } catch (error) {
+    options.signal.throwIfAborted();
+    const why = deadline.aborted ? `it took longer than ${limits.timeMs / 1000} s` : causeOf(error);
+    const hop = url && redirects > 0 ? `, which redirects to ${oneLine(url.href)}` : '';
+    throw new Error(`Could not fetch ${oneLine(address)}${hop}: ${why.replace(/\.$/, '')}.`, { cause: error });
+  }
+}
+
+function parseUrl(text: string, base: URL | undefined): URL {
+  if (!URL.canParse(text, base?.href)) throw new Error(`"${oneLine(text)}" is not a full URL`);
+  return new URL(text, base);
+}
+
+async function visit(url: URL, { signal, mayVisit, allowsPrivate }: FetchOptions): Promise<IncomingMessage> {
+  if (url.protocol !== 'http:' && url.protocol !== 'https:') throw new Error('only http and https are supported');
+  if (url.username || url.password) throw new Error('a URL may not hold a user name or password');
+  const whyNot = await mayVisit(url);
+  if (whyNot !== undefined) throw new Error(whyNot);
+  signal.throwIfAborted();
+  if (allowsPrivate(url)) return send(url, { signal, headers: HEADERS });
+
+  // Node looks up only names.
+  const literal = url.hostname.replace(/^\[|\]$/g, '');
+  if (isIP(literal) && !isPublicAddress(literal)) throw notPublic(url.hostname, literal);
+  return send(url, { signal, headers: HEADERS, lookup: publicLookup });
+}
+
+/** The socket connects to the very addresses that were judged, so a name cannot change its answer in between. */
+const publicLookup: LookupFunction = (host, options, done) => {
+  dns.lookup(host, options, (error, found, family) => {
+    if (error) return done(error, []);
+    const addresses = typeof found === 'string' ? [found] : found.map(({ address }) => address);
+    const refused = addresses.find((address) => !isPublicAddress(address));
+    return refused === undefined ? done(null, found, family) : done(notPublic(host, refused), []);
+  });
+};
+
+function notPublic(host: string, address: string): Error {
+  return new Error(`${address} is not a public address. The rule WebFetch(domain:${host}) would allow it`);
+}
