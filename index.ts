@@ -4,8 +4,8 @@ import type { Tool } from './src/agent/tools/define-tool';
 import { reachTemporal } from './src/cli/services/commands';
 import { namedServer } from './src/cli/services/services';
 import { LonghaulClient } from './src/client/client';
+import type { Environment } from './src/core/environment';
 import { UserError } from './src/core/errors';
-import type { Environment } from './src/platform/configuration/home';
 import type { LonghaulWorker } from './worker';
 
 export { z } from 'zod';

@@ -1,5 +1,5 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
-import type { Attempt } from '../src/agent/activities/steps';
+import type { Attempt } from '../src/agent/session/step-scope';
 import { UserError } from '../src/core/errors';
 import { RetryLater } from '../src/engines/model/ask';
 import { postponable, Postponed } from '../src/platform/commands/postponing';

@@ -8,10 +8,11 @@ import { compact, spendOfStaging, stageSummaries } from '../src/agent/activities
 import { compensateCall } from '../src/agent/activities/compensation';
 import { openSession } from '../src/agent/activities/opening';
 import { prepareTurn } from '../src/agent/activities/preparation';
-import { type Attempt, beginStep, type Work } from '../src/agent/activities/steps';
+import { beginStep } from '../src/agent/activities/steps';
 import { abandonStep, callModel } from '../src/agent/activities/turn';
 import type { Host } from '../src/agent/session/session';
 import { Sessions } from '../src/agent/session/sessions';
+import type { Attempt, Work } from '../src/agent/session/step-scope';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { DreamRef } from '../src/core/memory-ports';
 import type { Activities, CallRef, Step } from '../src/core/ports';

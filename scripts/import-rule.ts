@@ -1,4 +1,4 @@
-// Imports run one way: worker → activities → src/* → src/core ← workflows, and cli → client → core.
+// Each layer imports only those below it, and no folders or files import each other in a circle. Types count too.
 import fs from 'node:fs';
 import path from 'node:path';
 
@@ -9,41 +9,60 @@ interface Layer {
   readonly packages: RegExp;
 }
 
-/** A file is in the first layer whose folder holds it. */
+interface Import {
+  readonly file: string;
+  readonly specifier: string;
+}
+
+type Graph = ReadonlyMap<string, ReadonlySet<string>>;
+
+/** From the bottom. */
+const STACK = ['src/core', 'src/platform', 'src/engines', 'src/agent', 'src/features', 'src/client', 'src/cli'];
+const under = (folder: string): string[] => STACK.slice(0, STACK.indexOf(folder));
+
+const NO_TEMPORAL = /^(?!@temporalio\/)/;
+const NO_WORKER = /^(?!@temporalio\/(worker|workflow|activity))/;
+
 const LAYERS: readonly Layer[] = [
   { folder: 'src/core', below: [], packages: /^zod$/ },
+  ...STACK.slice(1, -2).map((folder) => ({ folder, below: under(folder), packages: NO_TEMPORAL })),
+  ...STACK.slice(-2).map((folder) => ({ folder, below: under(folder), packages: NO_WORKER })),
   { folder: 'workflows', below: ['src/core'], packages: /^@temporalio\/(workflow|common)$/ },
-  { folder: 'src/client', below: ['src', 'src/core'], packages: /^(?!@temporalio\/(worker|workflow|activity))/ },
-  {
-    folder: 'src/cli',
-    below: ['src/client', 'src', 'src/core'],
-    packages: /^(?!@temporalio\/(worker|workflow|activity))/,
-  },
-  { folder: 'src', below: ['src/core'], packages: /^(?!@temporalio\/)/ },
-  { folder: 'activities', below: ['src', 'src/core'], packages: /^@temporalio\/activity$/ },
-  { folder: 'worker', below: ['activities', 'src', 'src/core'], packages: /./ },
+  { folder: 'activities', below: under('src/client'), packages: /^@temporalio\/activity$/ },
+  { folder: 'worker', below: ['activities', ...under('src/client')], packages: /./ },
 ];
 
 /** Any layer may name the shapes of the Messages API. */
 const API_TYPES = "import type Anthropic from '@anthropic-ai/sdk';";
-const SPECIFIER = /(?:\bfrom |^import |\bimport\(|\brequire\()'([^']+)'/gm;
+const SPECIFIER = /(?:\bfrom |^import |\bimport\()'([^']+)'|^(?:const|import) .* = require\('([^']+)'/gm;
 
 export function violationsIn(root: string): string[] {
-  const files = ['src', 'workflows', 'activities', 'worker'].flatMap((folder) =>
-    fs
-      .readdirSync(path.join(root, folder), { recursive: true, encoding: 'utf8' })
-      .map((name) => path.join(folder, name)),
+  const files = ['src', 'workflows', 'activities', 'worker']
+    .flatMap((folder) =>
+      fs.readdirSync(path.join(root, folder), { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`),
+    )
+    .filter((file) => file.endsWith('.ts'));
+  const imports = files.flatMap((file) =>
+    [...fs.readFileSync(path.join(root, file), 'utf8').replace(API_TYPES, '').matchAll(SPECIFIER)].map(
+      ([, imported, required]) => ({ file, specifier: imported ?? required ?? '' }),
+    ),
   );
-  return files
-    .filter((file) => file.endsWith('.ts'))
-    .flatMap((file) =>
-      [...fs.readFileSync(path.join(root, file), 'utf8').replace(API_TYPES, '').matchAll(SPECIFIER)]
-        .filter(([, specifier = '']) => !mayImport(file, specifier))
-        .map(([, specifier]) => `${file} may not import ${specifier}`),
-    );
+  const known = new Set(files);
+  const edges = imports.filter(mayImport).flatMap(({ file, specifier }): [string, string][] => {
+    const stem = path.join(path.dirname(file), specifier).replace(/\.js$/, '');
+    const target = specifier.startsWith('.') && [`${stem}.ts`, `${stem}/index.ts`].find((one) => known.has(one));
+    return target ? [[file, target]] : [];
+  });
+  return [
+    ...files.filter((file) => !layerOf(file)).map((file) => `${file} is in no layer`),
+    ...imports.filter((one) => !mayImport(one)).map(({ file, specifier }) => `${file} may not import ${specifier}`),
+    ...[graphOf(edges, (file) => file), graphOf(edges, (file) => path.dirname(file))]
+      .flatMap(cyclesIn)
+      .map((cycle) => `A cycle: ${cycle.join(' → ')}`),
+  ];
 }
 
-function mayImport(file: string, specifier: string): boolean {
+function mayImport({ file, specifier }: Import): boolean {
   const from = layerOf(file);
   if (!from || !specifier.startsWith('.')) return from?.packages.test(specifier) ?? false;
   const to = layerOf(path.join(path.dirname(file), specifier));
@@ -52,6 +71,24 @@ function mayImport(file: string, specifier: string): boolean {
 
 function layerOf(file: string): Layer | undefined {
   return LAYERS.find(({ folder }) => `${file}/`.startsWith(`${folder}/`));
+}
+
+function graphOf(edges: readonly [string, string][], nodeOf: (file: string) => string): Graph {
+  const graph = new Map<string, Set<string>>();
+  for (const [from, to] of edges.map(([a, b]) => [nodeOf(a), nodeOf(b)] as const))
+    if (from !== to) graph.set(from, (graph.get(from) ?? new Set<string>()).add(to));
+  return graph;
+}
+
+function cyclesIn(graph: Graph): string[][] {
+  const visited = new Set<string>();
+  function visit(node: string, trail: readonly string[]): string[][] {
+    if (trail.includes(node)) return [[...trail.slice(trail.indexOf(node)), node]];
+    if (visited.has(node)) return [];
+    visited.add(node);
+    return [...(graph.get(node) ?? [])].flatMap((next) => visit(next, [...trail, node]));
+  }
+  return [...graph.keys()].toSorted().flatMap((node) => visit(node, []));
 }
 
 if (require.main === module) {

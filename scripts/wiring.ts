@@ -1,6 +1,6 @@
 import path from 'node:path';
-import type { Wiring } from '../src/cli/program';
-import type { Environment } from '../src/platform/configuration/home';
+import type { Wiring } from '../src/cli/services/wiring';
+import type { Environment } from '../src/core/environment';
 
 /** The one place where the command line and the worker meet. */
 export function wiringFor(env: Environment): Wiring {

@@ -1,9 +1,9 @@
 import type { Writable } from 'node:stream';
 import { DefaultLogger, type LogEntry, type Logger, type LogLevel } from '@temporalio/worker';
+import type { Environment } from '../src/core/environment';
 import { codeOf, messageOf, UserError } from '../src/core/errors';
 import { logLine } from '../src/features/telemetry/log-line';
 import { Redactor } from '../src/features/telemetry/redactor';
-import type { Environment } from '../src/platform/configuration/home';
 
 const LEVELS: readonly LogLevel[] = ['DEBUG', 'INFO', 'WARN', 'ERROR'];
 

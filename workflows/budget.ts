@@ -1,6 +1,6 @@
 import { CancellationScope, condition, defineSignal, patched, setHandler } from '@temporalio/workflow';
-import type { BudgetRequest, Grant } from '../src/core/family';
-import { capOf, type Limits, mayAskForMore } from '../src/core/limits';
+import type { BudgetRequest } from '../src/core/family';
+import { capOf, type Grant, type Limits, mayAskForMore } from '../src/core/limits';
 import type { Child, Children } from './children';
 import type { Parent } from './parent';
 

@@ -10,8 +10,8 @@ import {
 } from '@temporalio/workflow';
 import { listFitter, type PendingApproval, type UserDecision } from '../src/core/approvals';
 import { succeeds } from '../src/core/errors';
-import type { BudgetRequest, ChildReport, Grant, ParentRef } from '../src/core/family';
-import type { Limits } from '../src/core/limits';
+import type { BudgetRequest, ChildReport, ParentRef } from '../src/core/family';
+import type { Grant, Limits } from '../src/core/limits';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import { NO_SPEND, type Spend } from '../src/core/spend';
 import { asMarkdown } from '../src/core/visibility';

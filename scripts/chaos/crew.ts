@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Environment } from '../../src/core/environment';
 import { ignoring } from '../../src/core/errors';
-import type { Environment } from '../../src/platform/configuration/home';
 import { identify, isRunning, type ProcessIdentity } from '../../src/platform/processes/process-identity';
 import { type Program, until } from '../rig/program';
 import type { Rig } from '../rig/rig';

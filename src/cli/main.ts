@@ -1,6 +1,7 @@
 import { type Command, CommanderError } from 'commander';
 import { messageOf, UserError } from '../core/errors';
-import { createProgram, type Wiring } from './program';
+import { createProgram } from './program';
+import type { Wiring } from './services/wiring';
 
 export async function main(args: string[], wiring: Wiring): Promise<void> {
   performance.mark('the command line is loaded');

@@ -1,8 +1,6 @@
 import { Command, Option } from 'commander';
 import type { SessionHandle } from '../client/run-handle';
 import type { SignalInput } from '../core/signals';
-import type { Environment } from '../platform/configuration/home';
-import type { TemporalTarget } from '../platform/configuration/temporal';
 import type { AttachFlags } from './commands/attach';
 import type { BatchFlags } from './commands/batch';
 import type { CatalogFlags } from './commands/catalog';
@@ -21,15 +19,8 @@ import {
   wholeNumber,
   withSessionOptions,
 } from './options';
+import type { Wiring } from './services/wiring';
 import { addUpkeep } from './upkeep-commands';
-
-/** What the command line cannot import for itself. */
-export interface Wiring {
-  readonly env: Environment;
-  /** The file that Node runs, for starting a worker in the background. */
-  readonly entry: string;
-  runWorker(target: TemporalTarget): Promise<void>;
-}
 
 /** Each command loads its own code, so that none pays for what the others import. */
 export function createProgram(wiring: Wiring): Command {

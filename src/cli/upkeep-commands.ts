@@ -2,8 +2,8 @@ import { type Command, Option } from 'commander';
 import type { DoctorFlags } from './commands/upkeep/doctor';
 import type { GcFlags } from './commands/upkeep/gc';
 import { formatOption } from './options';
-import type { Wiring } from './program';
 import type { UpFlags } from './services/commands';
+import type { Wiring } from './services/wiring';
 
 export function addUpkeep(program: Command, wiring: Wiring): void {
   program

@@ -5,11 +5,11 @@ import {
   defaultGrpcRetryOptions,
   makeGrpcRetryInterceptor,
 } from '@temporalio/client';
+import type { Environment } from '../core/environment';
 import { messageOf, UserError } from '../core/errors';
 import { oneLine } from '../core/text';
-import { workerSecrets } from '../platform/configuration/credentials';
-import type { Environment } from '../platform/configuration/home';
 import { cureFor, type TemporalTarget } from '../platform/configuration/temporal';
+import { workerSecrets } from '../platform/secrets/credentials';
 import { redacted } from '../platform/secrets/redaction';
 import { codecsFor } from '../platform/store/codecs';
 

@@ -50,3 +50,17 @@ export function succeeds(work: Promise<unknown>): Promise<boolean> {
     () => false,
   );
 }
+
+/** The store itself failed, as on a full disk. This is never a tool's result: the activity fails and is retried. */
+export class StoreError extends Error {
+  override readonly name = 'StoreError';
+}
+
+/** Undefined if it throws. The error is dropped, since a parser's message may quote a line that holds a token. */
+export function attempt<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,5 +1,4 @@
 import type { PendingApproval } from './approvals';
-import type { Budget } from './limits';
 
 /** A workflow through all its continue-as-new runs. A later use of the same id is another one. */
 export interface WorkflowRef {
@@ -10,19 +9,6 @@ export interface WorkflowRef {
 export interface ParentRef extends WorkflowRef {
   /** The child may outlast the run that started it, so Temporal ties the two together no more. */
   readonly isDetached: boolean;
-}
-
-/** What a parent allows a child for now. */
-export interface Grant {
-  /** Signals can overtake each other, so the highest counts. */
-  readonly version: number;
-  /** In all, for the child and its descendants. */
-  readonly maxBudgetUsd: Budget;
-  /** How much is handed out at a time, anywhere in the tree. */
-  readonly instalmentUsd: number;
-  /** The budget of the whole tree is spent, so there is no use in asking for more. */
-  readonly isLast: boolean;
-  readonly isPaused: boolean;
 }
 
 /** A child has used up its grant. */

@@ -1,4 +1,3 @@
-import type { Grant } from './family';
 import { type Move, type State, stop } from './state';
 import { plural } from './text';
 
@@ -55,4 +54,17 @@ export function limitReached({ turns, toolCalls, spend, transition }: State, out
   }
   if (toolCalls >= maxToolCalls) return stop('max_turns', `Stopped after ${plural(toolCalls, 'tool call')}.`);
   return turns >= maxTurns ? stop('max_turns', `Stopped after ${plural(turns, 'turn')}.`) : undefined;
+}
+
+/** What a parent allows a child for now. */
+export interface Grant {
+  /** Signals can overtake each other, so the highest counts. */
+  readonly version: number;
+  /** In all, for the child and its descendants. */
+  readonly maxBudgetUsd: Budget;
+  /** How much is handed out at a time, anywhere in the tree. */
+  readonly instalmentUsd: number;
+  /** The budget of the whole tree is spent, so there is no use in asking for more. */
+  readonly isLast: boolean;
+  readonly isPaused: boolean;
 }

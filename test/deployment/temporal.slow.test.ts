@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { bash, rounds } from '../../scripts/rig/script';
 import { markerNamespace } from '../../src/cli/services/server';
-import type { Environment } from '../../src/platform/configuration/home';
+import type { Environment } from '../../src/core/environment';
 import { temporalTarget } from '../../src/platform/configuration/temporal';
 import { useRuntime } from '../support/runtime';
 import { afterTest, scratch } from '../support/scratch';

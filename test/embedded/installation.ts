@@ -5,7 +5,7 @@ import { Program } from '../../scripts/rig/program';
 import { SCRIPTED_KEY, ScriptedModel } from '../../scripts/rig/scripted-model';
 import { Roster } from '../../src/cli/services/service-registry';
 import { runningServices } from '../../src/cli/services/services';
-import type { Environment } from '../../src/platform/configuration/home';
+import type { Environment } from '../../src/core/environment';
 import { isRunning, type ProcessIdentity, ps } from '../../src/platform/processes/process-identity';
 import { afterTest, scratch, until } from '../support/scratch';
 

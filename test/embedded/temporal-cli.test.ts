@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { findTemporalCli } from '../../src/cli/services/temporal-cli';
-import type { Environment } from '../../src/platform/configuration/home';
+import type { Environment } from '../../src/core/environment';
 import { afterTest, scratch } from '../support/scratch';
 
 const CACHED = 'state/cache/temporal';

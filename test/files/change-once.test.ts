@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { edit } from '../../src/agent/tools/edit';
 import { read } from '../../src/agent/tools/read';
 import { write } from '../../src/agent/tools/write';
-import { StoreError } from '../../src/platform/store/blob-store';
+import { StoreError } from '../../src/core/errors';
 import { Journal } from '../../src/platform/store/journal';
 import { type Records } from '../../src/platform/store/records';
 import { workbench } from './workbench';

@@ -5,7 +5,7 @@ import { defineTool } from '../../src/agent/tools/define-tool';
 import { execute, toResult, vet } from '../../src/agent/tools/pipeline';
 import { Toolbox } from '../../src/agent/tools/tool-registry';
 import { initialToolState } from '../../src/core/effects';
-import { StoreError } from '../../src/platform/store/blob-store';
+import { StoreError } from '../../src/core/errors';
 import { scratch } from '../support/scratch';
 
 const plain = {

@@ -2,10 +2,10 @@ import { messageOf } from '../../core/errors';
 import type { BaselineTaken } from '../../core/outcomes';
 import { startupFailureOf } from '../../engines/checks/startup-failure';
 import { usersMessages } from '../context/conversation';
+import type { Work } from '../session/step-scope';
 import { checkStartOf, keepCheckStart, mayEditAll, mayEditIn } from './check-start';
 import { NoSnapshot, snapshotWorkspace } from './original-files';
 import { baselineOf, keepBaseline, takeBaseline } from './protected-files';
-import type { Work } from './steps';
 import { nameOfCheck, runVerify } from './verify-command';
 
 /** Runs `verify` before the first request, and keeps the result and the workspace for the checks that follow. */

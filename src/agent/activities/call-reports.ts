@@ -4,8 +4,7 @@ import { clip } from '../../core/text';
 import type { CallFacts, CallReport } from '../../core/tool-calls';
 import { digest } from '../../platform/files/digest';
 import type { Session } from '../session/session';
-import type { CallResult } from '../state/entries';
-import type { ToolUse } from '../tools/tool-registry';
+import type { CallResult, ToolUse } from '../state/entries';
 import type { Passage } from './call-scope';
 import { spendOnClassifying } from './classifier';
 

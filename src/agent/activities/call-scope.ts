@@ -1,13 +1,18 @@
+import type { ToolState } from '../../core/effects';
 import type { Decider } from '../../core/events';
+import { isLooser } from '../../core/modes';
 import type { CallRef } from '../../core/ports';
 import { judge } from '../../engines/permissions/judge';
 import type { Decision, Grounds } from '../../engines/permissions/request';
+import { redacted } from '../../platform/secrets/redaction';
 import { afterResults, type Conversation, openCalls } from '../context/conversation';
+import { Skills, withSkills } from '../extensions/skills';
 import type { Session } from '../session/session';
-import type { CallResult } from '../state/entries';
+import type { CallResult, ToolUse } from '../state/entries';
+import { Delegation } from '../subagents/delegation';
 import type { ToolContext } from '../tools/define-tool';
 import { requestOf } from '../tools/pipeline';
-import type { Call, ToolUse } from '../tools/tool-registry';
+import type { Call } from '../tools/tool-registry';
 
 /** A call on its way through the pipeline. */
 export interface Passage {
@@ -29,7 +34,7 @@ export async function passageOf(session: Session, { head, toolUseId }: CallRef, 
     conversation.toolState,
     finished.filter((result) => result !== undefined),
   );
-  return { session, conversation, use, context: await session.toolContext(conversation, toolUseId, state, signal) };
+  return { session, conversation, use, context: await toolContextOf(session, conversation, toolUseId, state, signal) };
 }
 
 export function judged({ context }: Passage, call: Call, hookSays?: 'allow' | 'ask'): Promise<Decision> {
@@ -47,4 +52,37 @@ export function audit(
   const event = { type: 'permission', toolUseId, summary, behaviour, by, why, rule, source } as const;
   if (by === 'user' || by === 'timeout') session.emitUp(conversation, event);
   else session.store.events.emit(event);
+}
+
+export async function toolContextOf(
+  session: Session,
+  conversation: Conversation,
+  toolUseId: string,
+  state: ToolState,
+  signal: AbortSignal,
+): Promise<ToolContext> {
+  const { journal, outputs, events } = session.store;
+  const { root, policy, sandbox, settings, lineage } = conversation.setup;
+  const { maxPermissionMode = 'default' } = settings.caps;
+  let secrets = await session.secrets(conversation);
+  return {
+    toolUseId,
+    sessionId: session.id,
+    root,
+    projectRoot: lineage.projectRoot,
+    policy: { ...(await withSkills(policy, state.skills)), sandbox },
+    sandbox,
+    modeAfterPlan: isLooser('default', maxPermissionMode) ? maxPermissionMode : 'default',
+    state,
+    delegation: new Delegation(session, conversation, state, toolUseId),
+    skills: new Skills(session, conversation, state, signal),
+    mcp: session.mcp(conversation),
+    knownSecrets: async (files) => (secrets = await session.secrets(conversation, files)),
+    journal,
+    outputs,
+    commands: session.commands(conversation),
+    signal,
+    progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets) }),
+    showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),
+  };
 }

@@ -12,12 +12,13 @@ import { lastWords, type View } from '../context/conversation';
 import { withoutMiddle } from '../context/plain-text';
 import { fire } from '../session/hooks';
 import type { Session } from '../session/session';
+import type { Work } from '../session/step-scope';
 import type { Brief } from '../state/child-specs';
 import { briefOf } from './check-start';
 import { judge } from './judge';
 import { removeCopy } from './original-files';
 import { addedFiles, alteredFiles, baselineOf } from './protected-files';
-import { storeEntry, type Work } from './steps';
+import { storeEntry } from './steps';
 import { verifyWork } from './verify';
 import { announce, commandKey, stopVerify } from './verify-command';
 

@@ -10,11 +10,10 @@ import { afterResults, callsIn, type Conversation, openCalls, type View } from '
 import { hasToolHooks } from '../session/hooks';
 import { checkpointsOf } from '../session/host-git';
 import type { Session } from '../session/session';
-import type { CallResult } from '../state/entries';
+import type { Work } from '../session/step-scope';
+import type { CallResult, ToolUse } from '../state/entries';
 import { OUTCOME_UNKNOWN } from '../tools/notices';
-import type { ToolUse } from '../tools/tool-registry';
 import type { Passage } from './call-scope';
-import type { Work } from './steps';
 
 /** After a shorter time than this, another snapshot would cost more than the chance of finding a change is worth. */
 const LOOK_AGAIN_AFTER_MS = 1000;

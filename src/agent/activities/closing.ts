@@ -7,11 +7,11 @@ import { withoutValues } from '../../platform/secrets/redaction';
 import { lastWords } from '../context/conversation';
 import { fire } from '../session/hooks';
 import type { Session } from '../session/session';
+import type { Work } from '../session/step-scope';
 import { BRIEF_KEY, type Brief } from '../state/child-specs';
 import { conclude } from '../subagents/child-life';
 import { checkpoint } from './checkpointing';
 import { markClose } from './position';
-import type { Work } from './steps';
 import { endTasks } from './tasks';
 
 /** The result travels through history, where a payload may take 2 MiB. The transcript has all of it. */

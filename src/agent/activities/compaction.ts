@@ -10,9 +10,10 @@ import { withoutOutdated } from '../context/outdated';
 import { tokensIn, workingWindow } from '../context/size';
 import { fire } from '../session/hooks';
 import type { Session } from '../session/session';
+import type { Attempt, Work } from '../session/step-scope';
 import type { AppliedLayer, Change, EpochEntry } from '../state/entries';
 import { changedSinceStart, whileSummarising } from './checkpointing';
-import { type Attempt, foundEntry, storeEntry, type Work } from './steps';
+import { foundEntry, storeEntry } from './steps';
 import { Summariser } from './summariser';
 
 const SUMMARISING: readonly Layer[] = ['collapse', 'autocompact'];

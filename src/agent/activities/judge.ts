@@ -4,8 +4,8 @@ import { JUDGE_PROMPT } from '../../engines/model/side-prompts';
 import { redacted } from '../../platform/secrets/redaction';
 import { usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';
+import type { Work } from '../session/step-scope';
 import { askAside } from './side-call';
-import type { Work } from './steps';
 
 const MAX_RECORD_CHARS = 150_000;
 const MAX_OUTPUT_TOKENS = 8000;

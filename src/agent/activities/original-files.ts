@@ -11,9 +11,9 @@ import { smallFile } from '../../platform/files/regular-file';
 import { isStoreFault } from '../../platform/store/full-disk';
 import { checkpointsOf } from '../session/host-git';
 import { inheritedRights } from '../session/rights';
+import type { Work } from '../session/step-scope';
 import { heritageOf } from '../state/child-specs';
 import { mayEditIn, type WorkspaceSnapshot } from './check-start';
-import type { Work } from './steps';
 import type { Place } from './verify-command';
 
 const MAX_MANIFEST_BYTES = 1_000_000;

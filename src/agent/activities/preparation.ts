@@ -3,8 +3,9 @@ import type { Step } from '../../core/ports';
 import { NO_SPEND } from '../../core/spend';
 import { scan } from '../../engines/extensions/catalog';
 import type { Session } from '../session/session';
+import type { Attempt } from '../session/step-scope';
 import { compact, isCompactionDue } from './compaction';
-import { type Attempt, beginStep } from './steps';
+import { beginStep } from './steps';
 
 /** Does what the next turn would begin with: loads the conversation, finds the skills, and compacts if that is due. */
 export async function prepareTurn(session: Session, step: Step, attempt: Attempt): Promise<Compacted | Setback> {

@@ -5,8 +5,8 @@ import type { ModelProfile } from '../../engines/model/profiles';
 import { meaningOf } from '../../engines/model/stop-reasons';
 import { untilStored } from '../../platform/store/full-disk';
 import { callsIn, textIn } from '../context/conversation';
+import type { Work } from '../session/step-scope';
 import type { SessionStore } from '../state/session-store';
-import type { Work } from './steps';
 
 export interface SideCall {
   /** Tells it from the other side calls of the step. */

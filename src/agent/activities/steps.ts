@@ -3,10 +3,11 @@ import { isTerminal } from '../../core/state';
 import { noteFor } from '../../engines/model/notes';
 import { sentKey } from '../../platform/commands/command-job';
 import { untilStored } from '../../platform/store/full-disk';
-import { afterResults, type Conversation, openCalls, type View } from '../context/conversation';
+import { afterResults, openCalls, type View } from '../context/conversation';
 import { withinRoundBudget } from '../context/round-budget';
 import { nestedInstructions, serverChanges } from '../extensions/standing';
 import type { Session } from '../session/session';
+import type { Attempt, Work } from '../session/step-scope';
 import type { CallResult, Entry, InputEntry } from '../state/entries';
 import type { Stored } from '../state/transcript';
 import { interrupted } from '../tools/notices';
@@ -14,22 +15,6 @@ import { checkpointAfterRest } from './checkpointing';
 import { markPosition } from './position';
 import { endedTasks } from './tasks';
 import { userTurn } from './user-turn';
-
-/** One attempt at an activity. */
-export interface Attempt {
-  readonly number: number;
-  readonly signal: AbortSignal;
-}
-
-/** A step that is under way. */
-export interface Work {
-  readonly session: Session;
-  readonly conversation: Conversation;
-  readonly step: Step;
-  readonly attempt: Attempt;
-  /** Starts every key under which the step journals something. It is also the id of the entry that the step adds. */
-  readonly key: string;
-}
 
 const nameOf = ({ step }: Step): string => `step-${step}`;
 

@@ -5,11 +5,12 @@ import type { StopCause } from '../../core/tool-calls';
 import { callsIn, type Conversation } from '../context/conversation';
 import { hasToolHooks } from '../session/hooks';
 import type { Session } from '../session/session';
+import type { ToolUse } from '../state/entries';
 import { interrupted } from '../tools/notices';
 import { execute, toResult } from '../tools/pipeline';
-import type { ToolUse } from '../tools/tool-registry';
 import { admitUnasked } from './admission';
 import { announce, endOf } from './call-reports';
+import { toolContextOf } from './call-scope';
 
 /** An id is a journal key and a file name. */
 const USABLE_ID = /^[\w-]{1,128}$/;
@@ -78,7 +79,7 @@ export class ArrivingCalls {
   private async start(use: ToolUse): Promise<Keep | undefined> {
     const { session, conversation } = this;
     const signal = AbortSignal.any([this.signal, this.discarded.signal]);
-    const context = await session.toolContext(conversation, use.id, conversation.toolState, signal);
+    const context = await toolContextOf(session, conversation, use.id, conversation.toolState, signal);
     const passage = { session, conversation, use, context };
     const call = await admitUnasked(passage);
     if (!call || signal.aborted) return undefined;

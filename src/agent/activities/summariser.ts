@@ -3,9 +3,9 @@ import type { Conversation, View } from '../context/conversation';
 import { type Compactor, nameOf } from '../context/layers';
 import { estimateJson, tokensOf } from '../context/size';
 import { summaryIn, summaryRequest } from '../context/summary-request';
+import type { Work } from '../session/step-scope';
 import type { Part } from '../state/entries';
 import { askAside } from './side-call';
-import type { Work } from './steps';
 
 /** A summary that is longer than this share of its original is of no use. */
 const MAX_SUMMARY_SHARE = 0.5;

@@ -9,12 +9,13 @@ import { fillerOf } from '../context/load';
 import { afterOverflow, repaired } from '../context/repair';
 import { turnRequest } from '../context/request';
 import { tokensIn, workingWindow } from '../context/size';
+import type { Work } from '../session/step-scope';
 import type { Entry } from '../state/entries';
 import { outcomeOf, type TurnEntry } from './answers';
 import { stopChecks } from './check-work';
 import { whileCheckpointing } from './checkpointing';
 import { isCompactionDue } from './compaction';
-import { foundEntry, storeEntry, type Work } from './steps';
+import { foundEntry, storeEntry } from './steps';
 import { ArrivingCalls } from './streaming-tool-executor';
 
 export function callModel(work: Work): Promise<ModelOutcome> {

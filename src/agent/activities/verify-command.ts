@@ -6,8 +6,8 @@ import { withPlainPaths } from '../../platform/checkouts/relocation';
 import type { Command } from '../../platform/commands/commands';
 import { inScratch } from '../../platform/sandbox/file-access';
 import { redacted } from '../../platform/secrets/redaction';
+import type { Work } from '../session/step-scope';
 import { howItEnded } from '../tools/task-reports';
-import type { Work } from './steps';
 
 const OUTPUT_CHARS = 10_000;
 const MAX_NAME_CHARS = 200;

@@ -1,8 +1,8 @@
 import { oneLine } from '../../core/text';
 import { type Objection, objectionTo, type Trials } from '../../engines/checks/verdict';
+import type { Work } from '../session/step-scope';
 import { checkStartOf, mayEditAll, mayEditIn } from './check-start';
 import { changedCheckFiles, copyWith, NoCopy, NoSnapshot, removeCopy } from './original-files';
-import type { Work } from './steps';
 import { nameOfCheck, runVerify } from './verify-command';
 
 const WAY_OUT = 'the user can allow such changes with mayEditChecks (--may-edit-checks)';

@@ -1,8 +1,7 @@
 import { explanationOf, type PermissionDenial } from '../../core/session-api';
 import { clip } from '../../core/text';
 import type { Conclusion } from '../state/child-specs';
-import type { CallResult, Snapshot } from '../state/entries';
-import type { ToolUse } from '../tools/tool-registry';
+import type { CallResult, Snapshot, ToolUse } from '../state/entries';
 
 // Denials are part of the workflow's result, which must stay small.
 const MAX_DENIALS = 100;

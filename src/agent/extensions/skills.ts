@@ -15,6 +15,7 @@ import { objectionTo } from '../session/unasked';
 import type { Setup } from '../state/entries';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
 import { isNameDenied } from '../tools/offer';
+import type { LoadedSkill, SkillLoader } from '../tools/ports';
 import { howItEnded } from '../tools/task-reports';
 
 const COMMAND_TIMEOUT_MS = 60_000;
@@ -23,13 +24,8 @@ const MAX_COMMAND_OUTPUT_CHARS = 20_000;
 /** Under it are the keys of a skill's commands. */
 const inlineKey = (key: string): string => `${key}.inline`;
 
-export interface LoadedSkill {
-  readonly text: string;
-  readonly active: ActiveSkill;
-}
-
 /** How a session loads its skills. */
-export class Skills {
+export class Skills implements SkillLoader {
   constructor(
     private readonly session: Session,
     private readonly view: View,

@@ -6,7 +6,8 @@ import type { Session } from '../session/session';
 import type { News } from '../state/entries';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
 import { isNameDenied } from '../tools/offer';
-import { type LoadedSkill, Skills } from './skills';
+import type { LoadedSkill } from '../tools/ports';
+import { Skills } from './skills';
 
 const COMMAND = /^\s*\/(\S+)\s*(.*)$/s;
 /** Not a path with several steps, nor the name of a server's prompt. */

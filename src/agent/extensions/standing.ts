@@ -17,7 +17,7 @@ import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
 import type { Session } from '../session/session';
 import type { CallResult, Setup, Words } from '../state/entries';
 import { isAgentListed, isNameDenied } from '../tools/offer';
-import type { LoadedSkill } from './skills';
+import type { LoadedSkill } from '../tools/ports';
 
 /** Of the working window, for the list of skills and again for that of agents. */
 const LIST_SHARE = 0.02;

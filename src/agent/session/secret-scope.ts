@@ -1,5 +1,5 @@
+import type { Environment } from '../../core/environment';
 import type { Environments } from '../../platform/commands/environment';
-import type { Environment } from '../../platform/configuration/home';
 import type { Caller } from '../../platform/sandbox/provision';
 import type { Secrets } from '../../platform/secrets/redaction';
 import { isPassed } from '../../platform/secrets/variables';

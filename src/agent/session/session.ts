@@ -1,6 +1,6 @@
 import type { ToolState } from '../../core/effects';
+import type { Environment } from '../../core/environment';
 import type { SessionEvent } from '../../core/events';
-import { isLooser } from '../../core/modes';
 import type { Head } from '../../core/state';
 import { type Catalog, EMPTY_CATALOG } from '../../engines/extensions/catalog';
 import type { McpPool } from '../../engines/mcp/pool';
@@ -10,17 +10,13 @@ import { hiddenTools } from '../../engines/permissions/policy';
 import { Commands } from '../../platform/commands/commands';
 import type { Environments } from '../../platform/commands/environment';
 import type { SupervisorLink } from '../../platform/commands/supervisor-link';
-import type { Environment } from '../../platform/configuration/home';
 import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
 import type { Storage } from '../../platform/store/storage';
 import type { Conversation } from '../context/conversation';
 import { Conversations } from '../context/conversations';
-import { Skills, withSkills } from '../extensions/skills';
 import type { Entry, Setup, Words } from '../state/entries';
 import { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
-import { Delegation } from '../subagents/delegation';
-import type { ToolContext } from '../tools/define-tool';
 import { isWithheld, type Outfit, serversOf } from '../tools/offer';
 import type { ToolModules } from '../tools/tool-modules';
 import type { Toolbox } from '../tools/tool-registry';
@@ -146,37 +142,5 @@ export class Session {
 
   private scopeOf({ setup, toolState }: WithEnvironment): SecretScope {
     return new SecretScope(this.host.environments, { ...setup, catalog: toolState?.catalog ?? setup.catalog });
-  }
-
-  async toolContext(
-    conversation: Conversation,
-    toolUseId: string,
-    state: ToolState,
-    signal: AbortSignal,
-  ): Promise<ToolContext> {
-    const { journal, outputs, events } = this.store;
-    const { root, policy, sandbox, settings, lineage } = conversation.setup;
-    const { maxPermissionMode = 'default' } = settings.caps;
-    let secrets = await this.secrets(conversation);
-    return {
-      toolUseId,
-      sessionId: this.id,
-      root,
-      projectRoot: lineage.projectRoot,
-      policy: { ...(await withSkills(policy, state.skills)), sandbox },
-      sandbox,
-      modeAfterPlan: isLooser('default', maxPermissionMode) ? maxPermissionMode : 'default',
-      state,
-      delegation: new Delegation(this, conversation, state, toolUseId),
-      skills: new Skills(this, conversation, state, signal),
-      mcp: this.mcp(conversation),
-      knownSecrets: async (files) => (secrets = await this.secrets(conversation, files)),
-      journal,
-      outputs,
-      commands: this.commands(conversation),
-      signal,
-      progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets) }),
-      showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),
-    };
   }
 }

@@ -1,13 +1,13 @@
 import fs from 'node:fs/promises';
 import { homedir } from 'node:os';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
 import { some } from '../../core/text';
 import type { Places } from '../../engines/extensions/definitions';
 import { permissionKeysSchema } from '../../engines/permissions/permission-keys';
 import { splitRules } from '../../engines/permissions/split-rules';
-import type { Environment } from '../../platform/configuration/home';
 import { openJsonFile } from '../../platform/configuration/json-file';
 import type { Layer } from '../../platform/configuration/layer';
 import { realPath } from '../../platform/files/real-paths';

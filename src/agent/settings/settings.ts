@@ -4,25 +4,9 @@ import { contextSettingsSchema } from '../../core/context-plan';
 import { budgetSchema, passEnvSchema } from '../../core/session-input';
 import { mcpSettingsSchema } from '../../engines/mcp/settings';
 import { memorySettingsSchema } from '../../engines/memory/settings';
+import { modelOverrideSchema } from '../../engines/model/settings';
 import { openJsonFile } from '../../platform/configuration/json-file';
 import { capsSchema } from './caps';
-
-const price = z.number().nonnegative();
-
-/** Dollars per million tokens. */
-const pricesSchema = z.strictObject({
-  input: price,
-  output: price,
-  cacheWrite: price.optional(),
-  cacheRead: price.optional(),
-});
-
-const modelOverrideSchema = z.strictObject({
-  contextWindow: z.int().positive().optional(),
-  maxOutputTokens: z.int().positive().optional(),
-  prices: pricesSchema.optional(),
-});
-export type ModelOverride = z.infer<typeof modelOverrideSchema>;
 
 export const settingsSchema = z.strictObject({
   model: z.string().min(1).default('claude-opus-5-6'),

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { z } from 'zod';
 import { isMap } from '../../core/parse';
 import { inlineCommandsOf } from '../../engines/extensions/arguments';
-import type { Places } from '../../engines/extensions/definitions';
+import type { Places, TrustItem } from '../../engines/extensions/definitions';
 import {
   commandsIn,
   existing,
@@ -20,14 +20,6 @@ import { contains, realPath } from '../../platform/files/real-paths';
 import { hashOf, smallFile } from '../../platform/files/regular-file';
 import { MB } from '../../platform/files/size-limit';
 import { programSettings } from '../../platform/git/configured-programs';
-
-/** One key of one file, or a script. */
-export interface TrustItem {
-  /** From the workspace. */
-  readonly file: string;
-  readonly key: string;
-  readonly lines: readonly string[];
-}
 
 export interface TrustChange extends Omit<TrustItem, 'lines'> {
   readonly before: readonly string[];

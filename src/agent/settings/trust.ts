@@ -1,9 +1,9 @@
 import path from 'node:path';
-import type { Places } from '../../engines/extensions/definitions';
+import type { Places, TrustItem } from '../../engines/extensions/definitions';
 import { digest } from '../../platform/files/digest';
 import { realPath } from '../../platform/files/real-paths';
 import { FileRecords } from '../../platform/store/records';
-import { changesBetween, type TrustChange, type TrustItem, trustItemsOf } from './trust-scope';
+import { changesBetween, type TrustChange, trustItemsOf } from './trust-scope';
 
 export interface TrustReview {
   readonly items: readonly TrustItem[];

@@ -5,11 +5,12 @@ import type { Budget } from '../../core/limits';
 import type { Position } from '../../core/ports';
 import type { PermissionDenial } from '../../core/session-api';
 import type { SessionOptions } from '../../core/session-input';
-import type { Spend, Usage } from '../../core/spend';
+import type { Spend } from '../../core/spend';
 import type { CallStatus } from '../../core/tool-calls';
 import type { AgentFile, Places } from '../../engines/extensions/definitions';
 import type { Hook } from '../../engines/hooks/hook';
 import type { McpServer } from '../../engines/mcp/config';
+import type { Answer } from '../../engines/model/draft';
 import type { ModelProfile } from '../../engines/model/profiles';
 import type { Policy } from '../../engines/permissions/policy';
 import type { FrozenLayer } from '../../platform/configuration/frozen-layers';
@@ -83,17 +84,6 @@ export interface CallResult {
   readonly stop?: string;
   /** For the user: why the call was denied, and what would allow it. */
   readonly denial?: string;
-}
-
-export interface Answer {
-  readonly model: string;
-  readonly content: Anthropic.ContentBlockParam[];
-  readonly stopReason: Anthropic.StopReason | null;
-  readonly stopDetails: Anthropic.RefusalStopDetails | null;
-  /** Of the request that gave this answer. */
-  readonly usage: Usage;
-  /** Of that request and the failed ones before it. */
-  readonly spend: Spend;
 }
 
 /** An answer together with the results of its calls. They are one value, so nothing can come between them. */
@@ -190,3 +180,5 @@ export interface InputEntry extends News {
 }
 
 export type Entry = EpochEntry | AnswerEntry | InputEntry;
+
+export type ToolUse = Pick<Anthropic.ToolUseBlockParam, 'id' | 'name' | 'input'>;

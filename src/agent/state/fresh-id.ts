@@ -1,12 +1,11 @@
 import { UserError } from '../../core/errors';
-import { Ledger } from '../../features/batch/ledger';
 import type { Storage } from '../../platform/store/storage';
-import { SessionStore } from './session-store';
+import { PLAN_KEY, SessionStore } from './session-store';
 
 /** Whatever began under an old id would take the old one's place in `show`, `diff` and `rewind`. */
 export async function assertIdIsFresh(storage: Storage, id: string): Promise<void> {
   await assertNoSessionHas(storage, id);
-  if (await new Ledger(storage, id).findPlan())
+  if (await new SessionStore(storage, id).records().read(PLAN_KEY))
     throw new UserError(`There already is a batch ${id}. Choose another id.`);
 }
 

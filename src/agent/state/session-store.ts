@@ -13,6 +13,9 @@ import { BudgetLog } from './budget-log';
 import { Latest } from './latest';
 import { Transcript } from './transcript';
 
+/** The record that a batch's store has, and a session's lacks. */
+export const PLAN_KEY = 'plan';
+
 /** Everything that is kept of one session. With a bucket, only its outputs and its commands' records stay on the host. */
 export class SessionStore {
   /** On this host. */

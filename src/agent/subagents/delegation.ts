@@ -16,11 +16,12 @@ import {
   type Heritage,
   heritageOf,
 } from '../state/child-specs';
+import type { ToolUse } from '../state/entries';
 import { SessionStore } from '../state/session-store';
-import type { ToolUse } from '../tools/tool-registry';
+import type { AgentTask, Delegator } from '../tools/ports';
 import { UNREAD_KEY } from './child-life';
 import { ResultCache } from './result-cache';
-import { type AgentTask, castFor, subagentBrief } from './subagent-brief';
+import { castFor, subagentBrief } from './subagent-brief';
 
 /** A batch's brief has its job too. */
 export interface BatchBrief extends Brief {
@@ -28,7 +29,7 @@ export interface BatchBrief extends Brief {
 }
 
 /** How a session's tools start children and hear back from them. */
-export class Delegation {
+export class Delegation implements Delegator {
   constructor(
     private readonly parent: Session,
     private readonly conversation: Conversation,

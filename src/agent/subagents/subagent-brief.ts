@@ -1,4 +1,4 @@
-import type { ActiveSkill, ToolState } from '../../core/effects';
+import type { ToolState } from '../../core/effects';
 import { compileSchema } from '../../engines/checks/answer-schema';
 import { AGENT_TYPES, type AgentType, READING_TOOLS, REPORTING } from '../../engines/extensions/agent-types';
 import type { AgentFile } from '../../engines/extensions/definitions';
@@ -8,20 +8,9 @@ import type { Session } from '../session/session';
 import type { Brief, Heritage } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/offer';
+import type { AgentTask } from '../tools/ports';
 import { narrowedBy } from './agent-file';
 import { isReadOnly } from './result-cache';
-
-export interface AgentTask {
-  readonly taskId: string;
-  readonly type: string;
-  readonly prompt: string;
-  readonly model?: string;
-  readonly schema?: Record<string, unknown>;
-  /** The skill that the task is. */
-  readonly skill?: ActiveSkill;
-  readonly isIsolated?: boolean;
-  readonly isBackground?: boolean;
-}
 
 /** Who does a task, and how. */
 interface Cast {

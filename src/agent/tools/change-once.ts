@@ -1,4 +1,3 @@
-import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, messageOf } from '../../core/errors';
@@ -6,7 +5,7 @@ import { clip } from '../../core/text';
 import { diffOf } from '../../platform/files/diff';
 import { inTurn } from '../../platform/files/in-turn';
 import { realTarget } from '../../platform/files/paths';
-import { hashOf, withRegularFile } from '../../platform/files/regular-file';
+import { hashOf, load } from '../../platform/files/regular-file';
 import { assertSmall } from '../../platform/files/size-limit';
 import { syncFolder } from '../../platform/store/files';
 import type { ToolContext, ToolOutput } from './define-tool';
@@ -111,14 +110,6 @@ function isUntouched({ target, before }: StagedChange): Promise<boolean> {
     (current) => current?.hash === before,
     () => false,
   );
-}
-
-export function load(target: string): Promise<{ bytes: Buffer; hash: string; stats: Stats } | undefined> {
-  return withRegularFile(target, async (handle, stats) => {
-    assertSmall(target, stats.size);
-    const bytes = await handle.readFile();
-    return { bytes, hash: hashOf(bytes), stats };
-  }).catch(ignoring('ENOENT'));
 }
 
 function cannotWrite(file: string, error: unknown): string {

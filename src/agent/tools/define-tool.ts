@@ -8,13 +8,13 @@ import type { McpServers } from '../../engines/mcp/servers';
 import type { Policy } from '../../engines/permissions/policy';
 import type { Access } from '../../engines/permissions/request';
 import type { Commands } from '../../platform/commands/commands';
+import type { ToolImage } from '../../platform/files/image';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import type { Secrets } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
 import type { Outputs } from '../../platform/store/outputs';
-import type { Skills } from '../extensions/skills';
 import type { Words } from '../state/entries';
-import type { Delegation } from '../subagents/delegation';
+import type { Delegator, SkillLoader } from './ports';
 
 /** No tool may declare a higher result limit. */
 export const MAX_RESULT_CHARS = 50_000;
@@ -36,8 +36,8 @@ export interface ToolContext {
   readonly answers?: UserDecision['answers'];
   /** What came of the tool's `handoff`. */
   readonly handedBack?: HandedBack;
-  readonly delegation: Delegation;
-  readonly skills: Skills;
+  readonly delegation: Delegator;
+  readonly skills: SkillLoader;
   readonly mcp: McpServers;
   /** What is masked, as of now. That includes the secrets in those of `files` that are `.env` files or the like. */
   readonly knownSecrets: (files?: readonly string[]) => Promise<Secrets>;
@@ -50,12 +50,6 @@ export interface ToolContext {
   readonly progress: (text: string) => void;
   /** Shows them what the call has changed, as a unified diff. */
   readonly showDiff: (diff: string) => void;
-}
-
-export interface ToolImage {
-  mediaType: 'image/png' | 'image/jpeg' | 'image/gif' | 'image/webp';
-  /** Base64. */
-  data: string;
 }
 
 export interface ToolOutput {

@@ -1,12 +1,11 @@
-import { messageOf } from '../../core/errors';
+import { messageOf, StoreError } from '../../core/errors';
 import type { CallStatus } from '../../core/tool-calls';
 import type { Request } from '../../engines/permissions/request';
 import { firstMaskIn, redacted } from '../../platform/secrets/redaction';
-import { StoreError } from '../../platform/store/blob-store';
-import type { CallResult } from '../state/entries';
+import type { CallResult, ToolUse } from '../state/entries';
 import type { ToolContext, ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN } from './notices';
-import type { Call, Refusal, Toolbox, ToolUse } from './tool-registry';
+import type { Call, Refusal, Toolbox } from './tool-registry';
 
 /** The first stages: schema, validate, sanitise. An input that a hook rewrites goes through them again. */
 export async function vet(use: ToolUse, toolbox: Toolbox, context: ToolContext): Promise<Call | Refusal> {

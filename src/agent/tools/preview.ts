@@ -1,6 +1,6 @@
 import { diffOf } from '../../platform/files/diff';
 import { realTarget } from '../../platform/files/paths';
-import { load } from './change-once';
+import { load } from '../../platform/files/regular-file';
 import type { ToolContext } from './define-tool';
 import { type Plan, planChange } from './masked-change';
 

@@ -4,6 +4,7 @@ import { describeIssues } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import type { CallFacts } from '../../core/tool-calls';
 import { loadShellParser } from '../../platform/shell/parser';
+import type { ToolUse } from '../state/entries';
 import { agent, sendMessage } from './agent';
 import { askUserQuestion, exitPlanMode } from './ask-user';
 import { createBash } from './bash';
@@ -22,8 +23,6 @@ import { todoWrite } from './todo-write';
 import { toolSearch } from './tool-search';
 import { webFetch } from './web-fetch';
 import { write } from './write';
-
-export type ToolUse = Pick<Anthropic.ToolUseBlockParam, 'id' | 'name' | 'input'>;
 
 /** A call of a known tool, with an input that fits its schema. */
 export interface Call {

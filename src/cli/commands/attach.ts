@@ -4,7 +4,7 @@ import { storageIn } from '../../platform/store/storage';
 import { backlogOf } from '../follow/backlog';
 import { follow, type OutputFormat } from '../follow/follow';
 import { followBatch } from '../follow/follow-batch';
-import type { Wiring } from '../program';
+import type { Wiring } from '../services/wiring';
 import { withClient } from '../services/with-client';
 
 export interface AttachFlags {

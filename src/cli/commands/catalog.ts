@@ -3,6 +3,7 @@ import { loadLayers, placesOf } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';
 import { ToolModules } from '../../agent/tools/tool-modules';
 import { builtInTools } from '../../agent/tools/tool-registry';
+import type { Environment } from '../../core/environment';
 import { oneLine } from '../../core/text';
 import { AGENT_TYPES } from '../../engines/extensions/agent-types';
 import { scan } from '../../engines/extensions/catalog';
@@ -11,8 +12,8 @@ import { findServers } from '../../engines/mcp/config';
 import { McpPool } from '../../engines/mcp/pool';
 import { McpServers } from '../../engines/mcp/servers';
 import { Environments } from '../../platform/commands/environment';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
-import type { Wiring } from '../program';
+import { longhaulHome } from '../../platform/configuration/home';
+import type { Wiring } from '../services/wiring';
 import { printable, printJson, printLine, say } from '../view/terminal';
 
 const BUILT_IN = 'built in';

@@ -18,7 +18,7 @@ import { Environments } from '../../platform/commands/environment';
 import { SupervisorLink } from '../../platform/commands/supervisor-link';
 import { longhaulHome } from '../../platform/configuration/home';
 import { removeTree } from '../../platform/files/file-programs';
-import type { Wiring } from '../program';
+import type { Wiring } from '../services/wiring';
 import { printJson, say } from '../view/terminal';
 
 /** Does all that a batch does before its first request. It needs neither Temporal nor a key, and leaves nothing behind. */

@@ -1,7 +1,7 @@
 import type { LonghaulClient } from '../../client/client';
 import type { Listed } from '../../client/listing';
 import { dollars, oneLine } from '../../core/text';
-import type { Wiring } from '../program';
+import type { Wiring } from '../services/wiring';
 import { withClient } from '../services/with-client';
 import { columns } from '../view/markdown';
 import { print, printJson, say } from '../view/terminal';

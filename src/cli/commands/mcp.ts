@@ -1,5 +1,6 @@
 import fs from 'node:fs/promises';
 import { loadLayers, placesOf } from '../../agent/settings/layers';
+import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import { findServers } from '../../engines/mcp/config';
 import { expand, type RemoteEntry } from '../../engines/mcp/entry';
@@ -8,8 +9,8 @@ import { logIn } from '../../engines/mcp/login';
 import { serverNameFor } from '../../engines/mcp/names';
 import { LoginFile } from '../../engines/mcp/oauth';
 import { Environments } from '../../platform/commands/environment';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
-import type { Wiring } from '../program';
+import { longhaulHome } from '../../platform/configuration/home';
+import type { Wiring } from '../services/wiring';
 import { print, say } from '../view/terminal';
 
 interface McpFlags {

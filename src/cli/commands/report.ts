@@ -5,8 +5,8 @@ import { Ledger } from '../../features/batch/ledger';
 import { reportDataOf } from '../../features/batch/report-source';
 import { reportPage } from '../../features/batch/report/page';
 import { storageIn } from '../../platform/store/storage';
-import type { Wiring } from '../program';
 import { webUiLink } from '../services/web-ui';
+import type { Wiring } from '../services/wiring';
 import { print } from '../view/terminal';
 
 export async function report(id: string, { output }: { output?: string }, { env }: Wiring): Promise<void> {

@@ -11,7 +11,7 @@ import { Ledger } from '../../features/batch/ledger';
 import { type Preview, Review, type Scope, type Target } from '../../features/review/review';
 import type { Plan } from '../../platform/checkpoints/checkpoints';
 import { storageIn } from '../../platform/store/storage';
-import type { Wiring } from '../program';
+import type { Wiring } from '../services/wiring';
 import { withClient } from '../services/with-client';
 import { paintDiffLine, painterFor } from '../view/style';
 import { hasTerminal, print, printable, printLine, prompt, say, shellWord } from '../view/terminal';

@@ -7,9 +7,9 @@ import { sessionInputSchema } from '../../core/session-input';
 import { storageIn } from '../../platform/store/storage';
 import type { OutputFormat } from '../follow/follow';
 import { Profile } from '../follow/profile';
-import type { Wiring } from '../program';
 import { reachTemporal } from '../services/commands';
 import { printedLink } from '../services/web-ui';
+import type { Wiring } from '../services/wiring';
 import { hasTerminal, print, printJson, say } from '../view/terminal';
 import { renewTrust } from './trust';
 

@@ -5,7 +5,7 @@ import type { LoggedEvent } from '../../core/events';
 import { clip, oneLine, plural } from '../../core/text';
 import { type Line, linesOf } from '../../features/review/reading';
 import { placeOf, storageIn } from '../../platform/store/storage';
-import type { Wiring } from '../program';
+import type { Wiring } from '../services/wiring';
 import { indented, renderMarkdown } from '../view/markdown';
 import { hasColour, painterFor } from '../view/style';
 import { printable, printableIn, printJson, printLine } from '../view/terminal';

@@ -2,10 +2,11 @@ import fs from 'node:fs/promises';
 import { untrustedPlaces } from '../../agent/settings/layers';
 import { distrustWorkspace, reviewTrust, trustWorkspace } from '../../agent/settings/trust';
 import { changesBetween, type TrustChange, trustItemsOf } from '../../agent/settings/trust-scope';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import type { Places } from '../../engines/extensions/definitions';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
-import type { Wiring } from '../program';
+import { longhaulHome } from '../../platform/configuration/home';
+import type { Wiring } from '../services/wiring';
 import { hasTerminal, print, prompt, say } from '../view/terminal';
 
 const CONTEXT_LINES = 2;

@@ -1,7 +1,7 @@
 import { SessionStore } from '../../agent/state/session-store';
 import type { PendingApproval } from '../../core/approvals';
+import type { Environment } from '../../core/environment';
 import type { SessionEvent } from '../../core/events';
-import type { Environment } from '../../platform/configuration/home';
 import { storageIn } from '../../platform/store/storage';
 
 /** What had happened before somebody began to follow a session. */

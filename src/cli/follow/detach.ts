@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle, SessionHandle } from '../../client/run-handle';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import { PLANNING } from '../view/batch-screen';
 import { say } from '../view/terminal';
 import { stillRunning, Vigil } from './stall-detector';

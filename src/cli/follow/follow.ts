@@ -1,8 +1,8 @@
 import { SessionStore } from '../../agent/state/session-store';
 import type { RunEvent, SessionHandle } from '../../client/run-handle';
+import type { Environment } from '../../core/environment';
 import type { LoggedEvent } from '../../core/events';
 import type { SessionResult } from '../../core/session-api';
-import type { Environment } from '../../platform/configuration/home';
 import { storageIn } from '../../platform/store/storage';
 import { JsonOutput } from '../view/json-output';
 import { Renderer } from '../view/render';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle, SessionHandle } from '../../client/run-handle';
-import type { Environment } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
 import { shellWord } from '../view/terminal';
 
 const QUIET_MS = 2000;

@@ -2,16 +2,17 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import type { Environment } from '../../core/environment';
 import { ignoring, UserError } from '../../core/errors';
 import { hasCredentials } from '../../engines/model/credentials';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/home';
 import { overwrite } from '../../platform/store/files';
 import { asRecord, refuseNewer } from '../../platform/store/format';
-import type { Wiring } from '../program';
 import { say } from '../view/terminal';
 import { accessSettings, workerEnvironment } from './environment';
 import { findTemporalCli } from './temporal-cli';
 import { type Unit, unitFor } from './units';
+import type { Wiring } from './wiring';
 
 /** What starts the services at login: a unit that holds no secret, and a private file with their environment. */
 export class AtLogin {

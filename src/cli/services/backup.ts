@@ -3,8 +3,8 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
+import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import { overwrite, syncFolder } from '../../platform/store/files';
 
 /**

@@ -1,13 +1,13 @@
 import { existsSync } from 'node:fs';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { hasCredentials, NO_CREDENTIALS } from '../../engines/model/credentials';
-import type { Environment } from '../../platform/configuration/home';
 import type { TemporalTarget } from '../../platform/configuration/temporal';
-import type { Wiring } from '../program';
 import { print, say } from '../view/terminal';
 import { Roster } from './service-registry';
 import { down, namedServer, ownServer, ownTarget, runningServices, up } from './services';
 import { signingIn } from './web-ui';
+import type { Wiring } from './wiring';
 
 /** A worker without a key could do nothing but end the sessions that are waiting for one. */
 async function assertCanStart(env: Environment): Promise<void> {

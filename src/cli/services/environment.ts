@@ -1,8 +1,9 @@
 import path from 'node:path';
-import { usesAws } from '../../platform/configuration/credentials';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
+import { longhaulHome } from '../../platform/configuration/home';
 import { providerOf } from '../../platform/configuration/provider';
 import { pick } from '../../platform/configuration/variables';
+import { usesAws } from '../../platform/secrets/credentials';
 
 const SYSTEM_PATH = ['/opt/homebrew/bin', '/usr/local/bin', '/usr/bin', '/bin', '/usr/sbin', '/sbin'];
 

@@ -1,9 +1,10 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/home';
+import { contains } from '../../platform/files/real-paths';
 import { linkInCache, obtainBubblewrap } from '../../platform/programs/bubblewrap';
-import { isWithin } from '../../platform/sandbox/rules';
 
 const TRIAL_LIMIT_MS = 20_000;
 
@@ -17,7 +18,7 @@ export function isolating(bubblewrap: string): string[] {
 export async function findIsolation(env: Environment, notify: (line: string) => void): Promise<Isolation> {
   if (process.platform !== 'linux') return { whyNot: 'only Linux has them' };
   // Commands may write in the repository in which Longhaul is run, and `npm start` puts a folder of it on PATH.
-  const writable = [process.cwd()].filter((folder) => !isWithin(longhaulHome(env), folder));
+  const writable = [process.cwd()].filter((folder) => !contains(folder, longhaulHome(env)));
   try {
     const bubblewrap = await obtainBubblewrap(env, writable, notify);
     const [, ...args] = isolating(bubblewrap);

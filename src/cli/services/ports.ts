@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { ignoring, succeeds } from '../../core/errors';
-import { LOOPBACK } from './server';
+import { LOOPBACK } from './gate/credentials';
 
 export interface Ports {
   port: number;

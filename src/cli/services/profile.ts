@@ -1,9 +1,10 @@
 import { createHmac, randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring, UserError } from '../../core/errors';
 import { hasCredentials } from '../../engines/model/credentials';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/home';
 import { Cipher, ENCRYPTION_KEY } from '../../platform/store/cipher';
 import { accessSettings, telemetrySettings } from './environment';
 

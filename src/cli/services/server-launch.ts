@@ -4,10 +4,11 @@ import path from 'node:path';
 import { openSocketTables } from '../../platform/network/peer-user';
 import { backUpBeforeUpgrade } from './backup';
 import { serverEnvironment } from './environment';
+import { LOOPBACK } from './gate/credentials';
 import type { GateSettings } from './gate/main';
 import { isolating } from './isolation';
 import { holdPorts, sparePorts } from './ports';
-import { LOOPBACK, serverArguments } from './server';
+import { serverArguments } from './server';
 import {
   FIRST_INHERITED,
   GATE_VERSION,

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
-
-export const LOOPBACK = '127.0.0.1';
+import { LOOPBACK } from './gate/credentials';
 
 const PRAGMAS = ['journal_mode=WAL', 'synchronous=FULL'];
 

@@ -1,17 +1,17 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import { type TemporalTarget, temporalTarget } from '../../platform/configuration/temporal';
 import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';
 import { isRunning } from '../../platform/processes/process-identity';
 import { workerEnvironment } from './environment';
+import { LOOPBACK } from './gate/credentials';
 import { findIsolation } from './isolation';
 import { endpointsOf, USUAL_PORTS } from './ports';
 import { Wish } from './profile';
-import { LOOPBACK } from './server';
 import { type Entry, GATE_VERSION, type Post, Roster, type ServerFacts } from './service-registry';
 import { findTemporalCli } from './temporal-cli';
 

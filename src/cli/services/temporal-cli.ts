@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import { executable, findProgram } from '../../platform/programs/find';
 import {
   condaForge,

@@ -1,8 +1,9 @@
 // The files by which systemd and launchd are told to run a command at login.
 import path from 'node:path';
 import { userHomeOf } from '../../agent/settings/layers';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/home';
 import { digest } from '../../platform/files/digest';
 
 const RETRY_SECONDS = 10;

@@ -1,4 +1,4 @@
-import type { Environment } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
 import { Roster } from './service-registry';
 import { runningServices } from './services';
 

@@ -1,6 +1,6 @@
 import { LonghaulClient } from '../../client/client';
-import type { Wiring } from '../program';
 import { reachTemporal } from './commands';
+import type { Wiring } from './wiring';
 
 /** Only a command that starts work has a say in what the background worker is like. */
 export async function withClient(

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import type { SecretScope } from '../../agent/session/secret-scope';
 import { Superseded } from '../../core/errors';
 import type { Check, Failure, Script } from '../../core/item-record';
 import type { Checkout } from '../../platform/checkouts/checkout';
 import type { Repository } from '../../platform/checkouts/repository';
 import { CLOCK_STEP_MS } from '../../platform/checkouts/restore-point';
+import type { CommandSecrets } from '../../platform/commands/commands';
 import { digest } from '../../platform/files/digest';
 import { inTurn } from '../../platform/files/in-turn';
 import { nameOf, statOf } from '../../platform/files/raw-names';
@@ -31,7 +31,7 @@ export interface Ran {
 /** Runs a job's commands as its agents' are confined, each once for its key. */
 export interface JobCommands {
   readonly journal: Journal;
-  readonly secrets: Pick<SecretScope, 'known'>;
+  readonly secrets: Pick<CommandSecrets, 'known'>;
   run(
     key: string,
     script: Script,

@@ -3,9 +3,9 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Check } from '../../core/item-record';
-import { isWithin } from '../../platform/checkouts/relocation';
 import type { Repository } from '../../platform/checkouts/repository';
 import { removeTree } from '../../platform/files/file-programs';
+import { contains } from '../../platform/files/real-paths';
 import { putBack } from './put-back';
 
 export const HOOKS = ['pre-commit', 'commit-msg'] as const;
@@ -46,8 +46,8 @@ export async function hooksCheck(
 
 /** A hook may find its repository from its own path. So it runs from a copy that lies as deep in the checkout. */
 function placeFor(folder: string, { top, common }: Repository['layout']): string | undefined {
-  if (isWithin(common, folder)) return path.join('.longhaul-git', path.relative(common, folder));
-  if (folder === top || !isWithin(top, folder)) return undefined;
+  if (contains(common, folder)) return path.join('.longhaul-git', path.relative(common, folder));
+  if (folder === top || !contains(top, folder)) return undefined;
   return path.join(path.relative(top, path.dirname(folder)), '.longhaul-hooks');
 }
 

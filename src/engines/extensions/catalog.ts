@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { SessionStore } from '../../agent/state/session-store';
 import type { CatalogRef } from '../../core/effects';
 import { digest } from '../../platform/files/digest';
+import type { Journal } from '../../platform/store/journal';
 import { findAgents } from './agents';
 import type { AgentFile, Places, Skill } from './definitions';
 import { findSkills } from './skills';
@@ -45,7 +45,7 @@ export function withRightsOf(start: Catalog, now: Catalog): Catalog {
 
 /** A catalog may take megabytes, so it is stored once, and snapshots and briefs only point to it. */
 export async function keepCatalog(
-  { id, store }: { id: string; store: SessionStore },
+  { id, store }: { id: string; store: { journal: Journal } },
   catalog: Catalog,
   earlier: CatalogRef | undefined,
 ): Promise<CatalogRef | undefined> {

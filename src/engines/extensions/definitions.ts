@@ -1,4 +1,3 @@
-import type { TrustItem } from '../../agent/settings/trust-scope';
 import type { Mode } from '../../core/modes';
 import type { SessionOptions } from '../../core/session-input';
 import type { Scope } from '../../platform/configuration/layer';
@@ -81,4 +80,12 @@ export interface Instruction {
   readonly file: string;
   /** With what it imports. */
   readonly text: string;
+}
+
+/** One key of one file, or a script. */
+export interface TrustItem {
+  /** From the workspace. */
+  readonly file: string;
+  readonly key: string;
+  readonly lines: readonly string[];
 }

@@ -1,6 +1,6 @@
+import type { Environment } from '../../core/environment';
 import { clip } from '../../core/text';
 import { usersGit } from '../../platform/checkpoints/listing';
-import type { Environment } from '../../platform/configuration/home';
 import { readConfig, withoutFilters } from '../../platform/git/config';
 import { configured, FolderGit } from '../../platform/git/folder-git';
 import { Git } from '../../platform/git/git';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Environment } from '../../core/environment';
 import { stopKey } from '../../platform/commands/command-job';
-import type { Environment } from '../../platform/configuration/home';
 import { redacted } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/full-disk';
 import type { Journal } from '../../platform/store/journal';

@@ -1,6 +1,5 @@
-import type { SessionStore } from '../../agent/state/session-store';
-import type { Commands } from '../../platform/commands/commands';
-import type { Environment } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
+import type { Commands, CommandStore } from '../../platform/commands/commands';
 import type { Secrets } from '../../platform/secrets/redaction';
 
 /** Enough for a rewritten Write. */
@@ -20,7 +19,7 @@ export interface Site {
   /** The folder in which the session started. */
   readonly root: string;
   readonly commands: Commands;
-  readonly store: Pick<SessionStore, 'folder' | 'journal' | 'outputs'>;
+  readonly store: Pick<CommandStore, 'folder' | 'journal' | 'outputs'>;
   /** The caller's environment with its secrets, from which HTTP headers may take values. */
   readonly env: Environment;
   readonly knownSecrets: () => Promise<Secrets>;

@@ -1,14 +1,19 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { ToolImage, ToolOutput } from '../../agent/tools/define-tool';
 import { messageOf } from '../../core/errors';
 import { plural } from '../../core/text';
-import { imageTypeOf, readImage } from '../../platform/files/image';
+import { imageTypeOf, readImage, type ToolImage } from '../../platform/files/image';
 import { storing } from '../../platform/store/blob-store';
 import type { Block, CallAnswer, Resource } from './messages';
 
+export interface McpOutput {
+  text: string;
+  image?: ToolImage;
+  isError?: boolean;
+}
+
 /** A result holds one image. All that is not text is also saved, as `stem` and a number, for Read or a command. */
-export async function outputOf({ content, structuredContent, isError }: CallAnswer, stem: string): Promise<ToolOutput> {
+export async function outputOf({ content, structuredContent, isError }: CallAnswer, stem: string): Promise<McpOutput> {
   const blocks = content ?? [];
   const parts: string[] = [];
   let image: ToolImage | undefined;
@@ -55,7 +60,7 @@ function withoutSpaces(value: unknown): string {
 }
 
 /** The bytes decide what is an image, since the API refuses one whose declared type is wrong. */
-async function save(bytes: Buffer, stem: string, { uri, mimeType }: Resource): Promise<ToolOutput> {
+async function save(bytes: Buffer, stem: string, { uri, mimeType }: Resource): Promise<McpOutput> {
   const mediaType = imageTypeOf(bytes);
   const file = `${stem}.${mediaType ? path.basename(mediaType) : 'bin'}`;
   await storing(file, fs.mkdir(path.dirname(file), { recursive: true, mode: 0o700 }));

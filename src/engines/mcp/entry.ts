@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Environment } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
 import { MAX_WAIT_SECONDS } from './settings';
 
 /** People write a port or a switch without quotes. */

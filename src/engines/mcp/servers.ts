@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
+import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import { callOffer, type Input } from './calls';
 import type { McpServer } from './config';
 import type { Connection, Waiting } from './connection';

@@ -1,9 +1,9 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { load } from '../../agent/tools/change-once';
 import { ignoring } from '../../core/errors';
 import { diffOf } from '../../platform/files/diff';
 import { digest } from '../../platform/files/digest';
+import { load } from '../../platform/files/regular-file';
 import { TextFile } from '../../platform/files/text-file';
 import { formatOf } from './formats';
 import { assertName, isName, USER } from './names';

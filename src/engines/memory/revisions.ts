@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { load } from '../../agent/tools/change-once';
 import { ignoring } from '../../core/errors';
 import { digest } from '../../platform/files/digest';
+import { load } from '../../platform/files/regular-file';
 import { syncFolder } from '../../platform/store/files';
 import { FileRecords } from '../../platform/store/records';
 

@@ -1,14 +1,14 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Settings } from '../../agent/settings/settings';
+import type { Environment } from '../../core/environment';
 import { Slots } from '../../platform/commands/slots';
-import { workerSecrets } from '../../platform/configuration/credentials';
-import type { Environment } from '../../platform/configuration/home';
 import { providerOf } from '../../platform/configuration/provider';
+import { workerSecrets } from '../../platform/secrets/credentials';
 import { type Client, clientFor } from './clients';
 import { classify, type Fault, isAboutCredentials } from './faults';
 import { idToSend, pinned, premiumOn } from './model-ids';
 import { highestPrices, type ModelProfile, profileOf } from './profiles';
 import { Traffic } from './rate-limit-gate';
+import type { ModelOverride } from './settings';
 
 const LOOK_UP_TIMEOUT_MS = 5000;
 
@@ -38,7 +38,7 @@ export class ModelApi {
     await this.client().catch(() => undefined);
   }
 
-  async profile(name: string, overrides: Settings['models']): Promise<ModelProfile> {
+  async profile(name: string, overrides: Readonly<Record<string, ModelOverride>>): Promise<ModelProfile> {
     const id = pinned(name, this.env);
     const premium = premiumOn(id, this.env);
     const profile = profileOf(id, await this.describe(id), overrides[id] ?? overrides[name], premium);

@@ -1,13 +1,11 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Settings } from '../../agent/settings/settings';
-import type { Answer } from '../../agent/state/entries';
-import type { SessionStore } from '../../agent/state/session-store';
 import { addSpend, type Spend } from '../../core/spend';
 import { seenThrough } from '../../platform/commands/postponing';
+import type { EventLog } from '../../platform/store/event-log';
 import { untilStored } from '../../platform/store/full-disk';
 import type { ModelApi, ModelRequest } from './anthropic';
-import { spendOfAll, type Try } from './attempts';
-import { Draft, type Reply } from './draft';
+import { type Attempts, spendOfAll, type Try } from './attempts';
+import { type Answer, Draft, type Reply } from './draft';
 import type { Fault } from './faults';
 import { type ModelProfile, spendOf } from './profiles';
 
@@ -33,7 +31,7 @@ export interface Question {
   readonly purpose: string;
   readonly request: ModelRequest;
   readonly model: ModelProfile;
-  readonly settings: Settings;
+  readonly settings: { readonly outageMinutes: number; readonly streamStallSeconds: number };
   readonly signal: AbortSignal;
   readonly budgetLeftUsd?: number;
   /** Whether another model could be asked, if this one stays overloaded. */
@@ -53,7 +51,11 @@ export type Asked =
   | { readonly kind: 'failed'; readonly fault: FinalFault; readonly spend: Spend };
 
 /** Makes one attempt at a model call and accounts for it. Throws `RetryLater` if another attempt may do better. */
-export async function ask(api: ModelApi, { attempts, events }: SessionStore, question: Question): Promise<Asked> {
+export async function ask(
+  api: ModelApi,
+  { attempts, events }: { attempts: Attempts; events: EventLog },
+  question: Question,
+): Promise<Asked> {
   const { id, number, model, signal } = question;
   const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
   const { heldForMs: delayMs } = api.traffic;

@@ -1,6 +1,6 @@
 import Anthropic from '@anthropic-ai/sdk';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import {
   assertOneProvider,
   customHeaders,

@@ -1,4 +1,4 @@
-import type { Environment } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
 import { providerOf } from '../../platform/configuration/provider';
 
 export const NO_CREDENTIALS =

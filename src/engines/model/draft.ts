@@ -1,6 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Answer } from '../../agent/state/entries';
-import { NO_SPEND, type Usage } from '../../core/spend';
+import { NO_SPEND, type Spend, type Usage } from '../../core/spend';
 
 const CHARS_PER_TOKEN = 4;
 
@@ -97,4 +96,15 @@ export class Draft {
       output_tokens: latest('output_tokens'),
     };
   }
+}
+
+export interface Answer {
+  readonly model: string;
+  readonly content: Anthropic.ContentBlockParam[];
+  readonly stopReason: Anthropic.StopReason | null;
+  readonly stopDetails: Anthropic.RefusalStopDetails | null;
+  /** Of the request that gave this answer. */
+  readonly usage: Usage;
+  /** Of that request and the failed ones before it. */
+  readonly spend: Spend;
 }

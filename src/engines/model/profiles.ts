@@ -1,7 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { ModelOverride } from '../../agent/settings/settings';
 import { promptTokens, type Spend, type Usage } from '../../core/spend';
 import { plainId } from './model-ids';
+import type { ModelOverride } from './settings';
 
 /** Dollars per million tokens. */
 export interface Prices {

@@ -1,6 +1,6 @@
 import { AnthropicVertex, type ClientOptions } from '@anthropic-ai/vertex-sdk';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import { customHeaders, gatewayHeaders, isOn, TUNING, urlIn } from '../../platform/configuration/provider';
 
 /** The client has no switch for this. It asks its credentials only for their headers and their project. */

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { Checkpoints } from '../../platform/checkpoints/checkpoints';
 import { Environments } from '../../platform/commands/environment';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/home';
 import { FolderGit } from '../../platform/git/folder-git';
 import { Git, GitFailed } from '../../platform/git/git';
 import { cloneOf, refusingRemote } from './clones';

@@ -1,5 +1,5 @@
 import type { Brief } from '../../agent/state/child-specs';
-import { SessionStore } from '../../agent/state/session-store';
+import { PLAN_KEY, SessionStore } from '../../agent/state/session-store';
 import type { ItemRef } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import { type Check, type EndedRecord, hasEnded, type ItemRecord } from '../../core/item-record';
@@ -87,7 +87,7 @@ export class Ledger {
   }
 
   async findPlan(): Promise<BatchPlan | undefined> {
-    return (this.cached ??= await this.plans.read<BatchPlan>('plan'));
+    return (this.cached ??= await this.plans.read<BatchPlan>(PLAN_KEY));
   }
 
   async plan(): Promise<BatchPlan> {
@@ -97,7 +97,7 @@ export class Ledger {
   }
 
   async keepPlan(plan: BatchPlan): Promise<BatchPlan> {
-    return (await this.plans.create('plan', plan)).value;
+    return (await this.plans.create(PLAN_KEY, plan)).value;
   }
 
   async keepBrief(host: string, brief: Brief): Promise<void> {

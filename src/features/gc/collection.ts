@@ -1,10 +1,11 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Environment } from '../../core/environment';
 import { ignoring, messageOf } from '../../core/errors';
 import { pinNameOf, storesIn } from '../../platform/checkpoints/object-store';
 import { pruneStore } from '../../platform/checkpoints/pruning';
-import { type Environment, longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/home';
 import { Git } from '../../platform/git/git';
 import { storageIn } from '../../platform/store/storage';
 import { Bin } from './bin';

@@ -1,13 +1,13 @@
 import path from 'node:path';
 import { askOnce, type SideAnswer } from '../../agent/activities/side-call';
-import type { Attempt } from '../../agent/activities/steps';
 import { lastWords, usersMessages } from '../../agent/context/conversation';
 import { asText, withoutMiddle } from '../../agent/context/plain-text';
 import { estimateJson } from '../../agent/context/size';
 import { type Host, Session } from '../../agent/session/session';
+import type { Attempt } from '../../agent/session/step-scope';
 import type { Setup } from '../../agent/state/entries';
 import { SessionStore } from '../../agent/state/session-store';
-import { messageOf } from '../../core/errors';
+import { messageOf, StoreError } from '../../core/errors';
 import type { Consolidated, DreamRef, Pruned } from '../../core/memory-ports';
 import { Diary, type EndedSession } from '../../engines/memory/diary';
 import { formatOf } from '../../engines/memory/formats';
@@ -16,7 +16,6 @@ import { INDEX, isOneOf, PERSONA } from '../../engines/memory/names';
 import { DREAM_PROMPT, quoted } from '../../engines/memory/prompts';
 import { dayOf } from '../../engines/memory/stamp';
 import { afterWrite, type Write, WRITE_TOOL, writeIn } from '../../engines/memory/write';
-import { StoreError } from '../../platform/store/blob-store';
 import { publish } from '../../platform/store/files';
 
 /** Each is at most a quarter of the model's window too. Together they bound what a dream can cost. */

@@ -1,5 +1,5 @@
-import type { Work } from '../../agent/activities/steps';
 import type { View } from '../../agent/context/conversation';
+import type { Work } from '../../agent/session/step-scope';
 import { messageOf } from '../../core/errors';
 import type { MemoryDue } from '../../core/memory-ports';
 import type { Transition } from '../../core/state';

@@ -1,8 +1,8 @@
 import { askAside, type SideAnswer } from '../../agent/activities/side-call';
-import type { Attempt, Work } from '../../agent/activities/steps';
 import { requestOnPrefix } from '../../agent/context/request';
 import { estimateJson, tokensIn } from '../../agent/context/size';
 import type { Session } from '../../agent/session/session';
+import type { Attempt, Work } from '../../agent/session/step-scope';
 import { messageOf } from '../../core/errors';
 import type { Step } from '../../core/ports';
 import { NO_SPEND, type Spend } from '../../core/spend';

@@ -5,13 +5,13 @@ import { type Conversation, snapshotOf } from '../../agent/context/conversation'
 import { Conversations } from '../../agent/context/conversations';
 import { assertIdIsFresh } from '../../agent/state/fresh-id';
 import { SessionStore } from '../../agent/state/session-store';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import type { Position } from '../../core/ports';
 import type { Head } from '../../core/state';
 import type { WorkSpan } from '../../platform/checkpoints/checkpoint-log';
 import { Checkpoints, type Goal, type Plan } from '../../platform/checkpoints/checkpoints';
 import { movesOfHead } from '../../platform/checkpoints/reflog';
-import type { Environment } from '../../platform/configuration/home';
 import type { Records } from '../../platform/store/records';
 import { type Storage, storageIn } from '../../platform/store/storage';
 import { Timeline } from './timeline';

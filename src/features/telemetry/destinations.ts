@@ -1,4 +1,4 @@
-import type { Environment } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
 
 export type Signal = 'traces' | 'metrics' | 'logs';
 export type Warn = (message: string) => void;

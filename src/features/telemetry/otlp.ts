@@ -19,8 +19,8 @@ import { defaultResource, type Resource, resourceFromAttributes } from '@opentel
 import { BatchLogRecordProcessor, LoggerProvider } from '@opentelemetry/sdk-logs';
 import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter } from '@opentelemetry/sdk-metrics';
 import { BatchSpanProcessor, type ReadableSpan } from '@opentelemetry/sdk-trace';
+import type { Environment } from '../../core/environment';
 import { codeOf, messageOf } from '../../core/errors';
-import type { Environment } from '../../platform/configuration/home';
 import type { Destinations, Signal, Warn } from './destinations';
 import type { Observation } from './follower';
 import { defined } from './labels';

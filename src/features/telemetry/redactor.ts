@@ -1,6 +1,6 @@
+import type { Environment } from '../../core/environment';
 import { clip, head } from '../../core/text';
-import { workerSecrets } from '../../platform/configuration/credentials';
-import type { Environment } from '../../platform/configuration/home';
+import { workerSecrets } from '../../platform/secrets/credentials';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { secretIn } from '../../platform/secrets/suspicion';
 import type { Content } from './labels';

@@ -1,5 +1,5 @@
 import type { Host } from '../../agent/session/session';
-import type { Environment } from '../../platform/configuration/home';
+import type { Environment } from '../../core/environment';
 import { destinationsIn, type Warn } from './destinations';
 
 /** Exports the events of this worker's sessions, until it is disposed of. Without an exporter it loads nothing. */

@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { isFolder, removeLargeTree, removeTree } from '../files/file-programs';
 import { nameOf, statOf, textOf } from '../files/raw-names';
 import {
@@ -16,7 +16,7 @@ import {
   writeCommit,
 } from '../git/commits';
 import type { FolderGit } from '../git/folder-git';
-import { GLOBAL_CONFIG, VENV } from '../git/git-dir';
+import { FILES, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { fromCwd } from '../git/layout';
 import { withLock } from '../processes/lock';
 import { discardSandboxIn, scratchIn } from '../sandbox/scratch';
@@ -30,7 +30,7 @@ import { RestorePoint } from './restore-point';
 import { stageAll } from './staging';
 import { editsInside, submodulesIn } from './submodules';
 
-const [FILES, GIT_DIR] = ['files', 'git'];
+const GIT_DIR = 'git';
 
 // A line of equals signs alone is also how Markdown underlines a heading.
 const MARKER = /^(?:<{7}|>{7}) /m;
@@ -330,10 +330,4 @@ export class Checkout {
 /** Release 0.1.0 made linked worktrees, which the user's repository lists here. */
 export function registrationOf(common: string, folder: string): string {
   return path.join(common, 'worktrees', `longhaul-${path.basename(folder)}`);
-}
-
-/** The folder of the checkout that holds the real path `file`, if one does. `home` is a real path too. */
-export function checkoutFolderOf(home: string, file: string): string | undefined {
-  const [first, name = '', part] = path.relative(home, file).split('/');
-  return first === 'worktrees' && part === FILES ? path.join(home, first, name) : undefined;
 }

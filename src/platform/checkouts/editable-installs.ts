@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { launch } from '../processes/launcher-link';
 
 const PROBE_TIMEOUT_MS = 30_000;

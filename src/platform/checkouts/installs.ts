@@ -2,12 +2,14 @@
 import { existsSync, lstatSync, statSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
-import { type Environment, longhaulHome } from '../configuration/home';
+import { longhaulHome } from '../configuration/home';
 import { findInAll } from '../files/file-programs';
+import { contains } from '../files/real-paths';
 import type { FolderGit } from '../git/folder-git';
 import { editableSourceFolders } from './editable-installs';
-import { isWithin, mayHoldPaths, realPathOf, Relocation } from './relocation';
+import { mayHoldPaths, realPathOf, Relocation } from './relocation';
 
 const INSTALL_NAMES =
   /(^|\/)(node_modules|\.yarn|\.pnp\.(cjs|js|loader\.mjs|data\.json)|[^/]+\.egg-info|__pypackages__|\.pixi|\.direnv|\.bundle|vendor\/bundle)(\/|$)/;
@@ -96,10 +98,10 @@ export async function relocatedEnvironment(
   const relocation = await Relocation.of(from, to, installs);
   const home = longhaulHome(env);
   // In a repository of dotfiles, every tool that the user has is under `from`.
-  const holdsTools = env.HOME !== undefined && isWithin(from, env.HOME);
+  const holdsTools = env.HOME !== undefined && contains(from, env.HOME);
   const shouldMove = (old: string, moved: string): boolean => {
-    if (isWithin(home, old) && !isWithin(home, from)) return false;
-    if (existsSync(moved) || installs.some((entry) => isWithin(path.join(to, entry), moved))) return true;
+    if (contains(home, old) && !contains(home, from)) return false;
+    if (existsSync(moved) || installs.some((entry) => contains(path.join(to, entry), moved))) return true;
     return !holdsTools && !(existsSync(old) && statSync(old).isFile());
   };
   const added: Record<string, string> = {};
@@ -123,7 +125,7 @@ export async function relocatedEnvironment(
 
 /** The virtual environment that the user has activated, if it is outside their checkout. `pip install` would change it. */
 export function outsideEnvironment({ VIRTUAL_ENV }: Environment, top: string): string | undefined {
-  return VIRTUAL_ENV && !isWithin(top, VIRTUAL_ENV) && existsSync(path.join(VIRTUAL_ENV, 'pyvenv.cfg'))
+  return VIRTUAL_ENV && !contains(top, VIRTUAL_ENV) && existsSync(path.join(VIRTUAL_ENV, 'pyvenv.cfg'))
     ? VIRTUAL_ENV
     : undefined;
 }

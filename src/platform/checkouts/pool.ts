@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring, succeeds } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { removeLargeTree } from '../files/file-programs';
 import type { FolderGit } from '../git/folder-git';
 import type { RepoLayout } from '../git/layout';

@@ -3,6 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { ignoring } from '../../core/errors';
+import { contains } from '../files/real-paths';
 
 /** Older kernels cut a longer first line short. */
 const MAX_SHEBANG_BYTES = 127;
@@ -22,10 +23,6 @@ export function mayHoldPaths(file: string): boolean {
   return WRITTEN_BY_INSTALLERS.some((pattern) => pattern.test(file));
 }
 
-export function isWithin(folder: string, file: string): boolean {
-  return file === folder || file.startsWith(folder.endsWith('/') ? folder : `${folder}/`);
-}
-
 /** A shell command in which each path that leads into `folder` by way of `~`, `$HOME` or a link starts with `folder`. */
 export async function withPlainPaths(script: string, folder: string, home = '~'): Promise<string> {
   let result = '';
@@ -39,7 +36,7 @@ async function plainPathOf(word: string, folder: string, home: string): Promise<
   for (let count = 1; count <= names.length; count += 1) {
     const real = await realPathOf(path.join(first ? home : '/', ...names.slice(0, count)));
     // Where the home itself is in the folder, a path from there is more likely a tool's than the code's.
-    if (real && isWithin(folder, real) && !isWithin(folder, home))
+    if (real && contains(folder, real) && !contains(folder, home))
       return /[^\w@+./-]/.test(real) ? undefined : [real, ...names.slice(count)].join('/');
   }
   return undefined;
@@ -81,7 +78,7 @@ export class Relocation {
 
   /** Undefined for a path that is elsewhere. */
   path(file: string): string | undefined {
-    const [nearest] = [...this.moves].filter(([old]) => isWithin(old, file)).sort(([a], [b]) => b.length - a.length);
+    const [nearest] = [...this.moves].filter(([old]) => contains(old, file)).sort(([a], [b]) => b.length - a.length);
     return nearest && nearest[1] + file.slice(nearest[0].length);
   }
 

@@ -1,14 +1,13 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { ignoring, messageOf, UserError } from '../../core/errors';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
+import { ignoring, messageOf, StoreError, UserError } from '../../core/errors';
 import { removeTree } from '../files/file-programs';
 import { readCommit, resolve, type Work, writeCommit } from '../git/commits';
 import { Git } from '../git/git';
 import { findLayout, type RepoLayout } from '../git/layout';
 import { updateRef } from '../git/refs';
-import { StoreError } from '../store/blob-store';
 import { overwrite } from '../store/files';
 import type { Surroundings } from './pool';
 import { slug } from './slug';

@@ -7,7 +7,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { ignoring } from '../../core/errors';
 import { copyInto, findInAll, removeTree } from '../files/file-programs';
-import { isWithin, type Relocation } from './relocation';
+import { contains } from '../files/real-paths';
+import type { Relocation } from './relocation';
 
 /** Paths are relative to the two roots, and '' is the root. */
 export interface TreeSync {
@@ -114,7 +115,7 @@ async function changesSinceLastSync(
 }
 
 function under(root: string, files: readonly string[]): string[] {
-  return files.filter((file) => isWithin(root, file)).map((file) => file.slice(root.length + 1));
+  return files.filter((file) => contains(root, file)).map((file) => file.slice(root.length + 1));
 }
 
 /** Goes from the root down and enters only real folders, so it follows no link in the target. */

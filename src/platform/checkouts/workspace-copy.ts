@@ -1,15 +1,17 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { type Environment, longhaulHome } from '../configuration/home';
+import { longhaulHome } from '../configuration/home';
 import { findInAll, removeTree, sizesOf } from '../files/file-programs';
+import { contains } from '../files/real-paths';
 import { FolderGit } from '../git/folder-git';
 import { Git, GitFailed, NO_FETCHING } from '../git/git';
 import { copyIndex, writeGitDir } from '../git/git-dir';
 import { findLayout } from '../git/layout';
 import { findInstalls, listIgnored, relocatedEnvironment } from './installs';
 import { mirror } from './mirror';
-import { isWithin, realPathOf, Relocation } from './relocation';
+import { realPathOf, Relocation } from './relocation';
 import { syncTrees } from './sync-tree';
 
 const MAX_IGNORED_BYTES = 2 ** 30;
@@ -43,8 +45,8 @@ export async function copyWorkspace(
 
   const lister = repository ? git.with({}, from) : await withEmptyRepository(git, from, realFolder);
   const home = (await realPathOf(longhaulHome(env))) ?? realFolder;
-  const own = (home !== from && isWithin(home, realFolder) ? [home] : [home, realFolder])
-    .filter((place) => place !== from && isWithin(from, place))
+  const own = (home !== from && contains(home, realFolder) ? [home] : [home, realFolder])
+    .filter((place) => place !== from && contains(from, place))
     .map((place) => path.relative(from, place));
   const installs = outside(own, await findInstalls(lister, from));
   const huge = await hugeEntries(from, outside([...own, ...installs], await listIgnored(lister)), [
@@ -93,15 +95,15 @@ async function withEmptyRepository(git: FolderGit, workTree: string, folder: str
 }
 
 function outside(folders: readonly string[], entries: readonly string[]): string[] {
-  return entries.filter((entry) => !folders.some((folder) => isWithin(folder, entry)));
+  return entries.filter((entry) => !folders.some((folder) => contains(folder, entry)));
 }
 
 /** A folder is not measured if it holds something that is dealt with apart. */
 async function hugeEntries(top: string, ignored: readonly string[], apart: readonly string[]): Promise<string[]> {
-  const measured = ignored.filter((entry) => !apart.some((other) => isWithin(entry, other)));
+  const measured = ignored.filter((entry) => !apart.some((other) => contains(entry, other)));
   const sizes = await sizesOf(measured.map((entry) => path.join(top, entry)));
   const huge = measured.filter((entry) => (sizes.get(path.join(top, entry)) ?? 0) > MAX_IGNORED_BYTES);
-  return huge.filter((entry) => !huge.some((other) => other !== entry && isWithin(other, entry)));
+  return huge.filter((entry) => !huge.some((other) => other !== entry && contains(other, entry)));
 }
 
 /** Gives the copy of a repository a git folder with the same refs, index and settings, which only reads its objects. */

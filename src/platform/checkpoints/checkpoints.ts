@@ -1,5 +1,5 @@
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { nameOf, splitNames, textOf } from '../files/raw-names';
 import { Git, GitFailed } from '../git/git';
 import type { Span, WorkspaceState } from './checkpoint-log';

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import { type Name, splitNames, statOf } from '../files/raw-names';
 import { type Git, GitFailed } from '../git/git';
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { unless } from '../../core/errors';
 import { joinNames, type Name, statOf } from '../files/raw-names';
-import { type Git, GitFailed } from '../git/git';
+import { type Git, GitFailed, GitMissing } from '../git/git';
 import { borrowIndex } from './borrowing';
 import { CachedIndex } from './cached-index';
 import { CheckpointsUnavailable, type Limits, tooBig } from './limits';
@@ -58,6 +58,7 @@ export async function snapshot(subject: Subject, options: SnapshotOptions): Prom
         return record(subject, scratch, options, attempt > PATIENT_ATTEMPTS ? firstTriedAt : undefined);
       });
     } catch (error) {
+      if (error instanceof GitMissing) throw new CheckpointsUnavailable('no_git', error.message);
       if (!(error instanceof GitFailed) || attempt === ATTEMPTS) throw error;
     }
   }

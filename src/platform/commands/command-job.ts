@@ -1,5 +1,5 @@
+import type { Environment } from '../../core/environment';
 import type { StopCause } from '../../core/tool-calls';
-import type { Environment } from '../configuration/home';
 import type { ProcessIdentity } from '../processes/process-identity';
 import type { Egress } from '../proxy/egress';
 import type { Sandbox } from '../sandbox/sandbox';

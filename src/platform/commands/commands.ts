@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { SessionStore } from '../../agent/state/session-store';
+import type { Environment } from '../../core/environment';
 import type { StopCause } from '../../core/tool-calls';
-import type { Environment } from '../configuration/home';
 import { digest } from '../files/digest';
 import { isRunning } from '../processes/process-identity';
 import { endProcesses } from '../processes/process-tree';
@@ -10,7 +9,9 @@ import type { Sandbox } from '../sandbox/sandbox';
 import type { Secrets } from '../secrets/redaction';
 import { withheldNote } from '../secrets/withheld-note';
 import { secretFilesNamedIn } from '../secrets/workspace-secrets';
-import { MAX_OUTPUT_BYTES } from '../store/outputs';
+import type { EventLog } from '../store/event-log';
+import type { Journal } from '../store/journal';
+import { MAX_OUTPUT_BYTES, type Outputs } from '../store/outputs';
 import { type CommandClaim, type Exit, exitKey, type Job, sentKey, stderrKey, stopKey } from './command-job';
 import type { SupervisorLink } from './supervisor-link';
 
@@ -46,6 +47,18 @@ export interface CommandSecrets {
   notify?(text: string): void;
 }
 
+/** Where the commands of one session or batch are recorded. */
+export interface CommandStore {
+  readonly folder: string;
+  readonly journalFolder: string;
+  /** Whether `journal` is in a bucket. `commandJournal` is always in `journalFolder`. */
+  readonly isShared: boolean;
+  readonly journal: Journal;
+  readonly commandJournal: Journal;
+  readonly outputs: Outputs;
+  readonly events: EventLog;
+}
+
 export interface Watcher {
   /** Aborting only detaches from the command, since a later attempt may be attached to it. */
   readonly signal: AbortSignal;
@@ -55,7 +68,7 @@ export interface Watcher {
 /** One session's shell commands. Each runs at most once for its key, however often it is asked for. */
 export class Commands {
   constructor(
-    private readonly store: SessionStore,
+    private readonly store: CommandStore,
     private readonly supervisor: SupervisorLink,
     private readonly environment: () => Promise<Environment>,
     private readonly secrets: CommandSecrets = { known: async () => [] },

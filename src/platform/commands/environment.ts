@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
+import type { Environment } from '../../core/environment';
 import {
   cloudCredentials,
   cloudKeys,
@@ -8,8 +9,7 @@ import {
   LONGHAULS_OWN,
   ownKeys,
   workerSecrets,
-} from '../configuration/credentials';
-import type { Environment } from '../configuration/home';
+} from '../secrets/credentials';
 import { type Secrets, secretsIn } from '../secrets/redaction';
 import { isPassed, secretVariablesIn, type SecretVariables, without } from '../secrets/variables';
 import { secretsUnder } from '../secrets/workspace-secrets';

@@ -1,7 +1,6 @@
 import { homedir } from 'node:os';
 import path from 'node:path';
-
-export type Environment = Readonly<Record<string, string | undefined>>;
+import type { Environment } from '../../core/environment';
 
 /** The folder that holds all of Longhaul's own state. */
 export function longhaulHome(env: Environment): string {

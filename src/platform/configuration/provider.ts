@@ -1,6 +1,6 @@
+import type { Environment } from '../../core/environment';
 // Who serves the model, by the variables that Claude Code reads. No client is loaded here.
 import { UserError } from '../../core/errors';
-import type { Environment } from './home';
 import { headerIn } from './variables';
 
 export type Provider = 'anthropic' | 'bedrock' | 'vertex';

@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import type { Environment } from './home';
 import { headerIn, switchIn } from './variables';
 
 export interface Tls {

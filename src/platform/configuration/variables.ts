@@ -1,5 +1,5 @@
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from './home';
 
 /** Undefined if it is not set. A word that means neither on nor off is an error, since a guess could be either. */
 export function switchIn(env: Environment, name: string): boolean | undefined {

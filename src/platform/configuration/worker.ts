@@ -1,6 +1,6 @@
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { durationMs } from '../../core/time';
-import type { Environment } from './home';
 
 const MAX_SLOTS = 10_000;
 const MAX_GRACE_MS = 86_400_000;

@@ -1,6 +1,5 @@
 import type { FileHandle } from 'node:fs/promises';
 import { imageSize } from 'image-size';
-import type { ToolImage, ToolOutput } from '../../agent/tools/define-tool';
 import { messageOf } from '../../core/errors';
 import { plural } from '../../core/text';
 import { hashOf } from './regular-file';
@@ -28,7 +27,7 @@ export async function readImage(
   handle: FileHandle,
   size: number,
   mediaType: ToolImage['mediaType'],
-): Promise<ToolOutput & { hash: string }> {
+): Promise<{ text: string; image: ToolImage; hash: string }> {
   if (size > MAX_IMAGE_BYTES) throw tooLarge(file, plural(size, 'byte'), plural(MAX_IMAGE_BYTES, 'byte'));
   const bytes = await handle.readFile();
   const { width, height } = dimensionsOf(file, bytes);
@@ -56,4 +55,10 @@ function dimensionsOf(file: string, bytes: Buffer): { width: number; height: num
 
 function tooLarge(file: string, actual: string, limit: string): Error {
   return new Error(`${file} is an image of ${actual}, over the limit of ${limit}. Make a smaller copy and Read that.`);
+}
+
+export interface ToolImage {
+  mediaType: 'image/png' | 'image/jpeg' | 'image/gif' | 'image/webp';
+  /** Base64. */
+  data: string;
 }

@@ -69,3 +69,36 @@ export function linkAt(file: string): string | boolean {
     return false;
   }
 }
+
+/** Where a path leads, whether or not anything is there, and the links that it passes. */
+export function trace(file: string, readLink = linkText): { target: string; links: string[] } {
+  const links: string[] = [];
+  const names = file.split('/');
+  let target = '/';
+  for (let name; (name = names.shift()) !== undefined;) {
+    const next = path.join(target, name);
+    const text = links.length < MAX_LINKS ? readLink(next) : undefined;
+    if (text === undefined) {
+      target = next;
+      continue;
+    }
+    links.push(next);
+    names.unshift(...text.split('/'));
+    if (path.isAbsolute(text)) target = '/';
+  }
+  return { target, links };
+}
+
+export function linkText(file: string): string | undefined {
+  const found = linkAt(file);
+  return typeof found === 'string' ? found : undefined;
+}
+
+/** Undefined for whatever this user cannot reach, which a command cannot reach either. */
+export function statsOf(file: string): fs.Stats | undefined {
+  try {
+    return fs.lstatSync(file, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}

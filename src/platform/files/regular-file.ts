@@ -1,6 +1,8 @@
 import { createHash, type Hash } from 'node:crypto';
 import type { Stats } from 'node:fs';
 import fs, { type FileHandle } from 'node:fs/promises';
+import { ignoring } from '../../core/errors';
+import { assertSmall } from './size-limit';
 
 /** Chunks grow, since most files are small, and each large buffer brings the next full garbage collection nearer. */
 const CHUNK_BYTES = { first: 16 * 1024, most: 256 * 1024 };
@@ -63,4 +65,12 @@ export async function* chunksOf(handle: FileHandle, signal?: AbortSignal): Async
     position += chunk.length;
     yield chunk;
   }
+}
+
+export function load(target: string): Promise<{ bytes: Buffer; hash: string; stats: Stats } | undefined> {
+  return withRegularFile(target, async (handle, stats) => {
+    assertSmall(target, stats.size);
+    const bytes = await handle.readFile();
+    return { bytes, hash: hashOf(bytes), stats };
+  }).catch(ignoring('ENOENT'));
 }

@@ -1,4 +1,4 @@
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import type { FolderGit } from './folder-git';
 
 const LONGHAUL = { name: 'Longhaul', email: 'longhaul@localhost' };

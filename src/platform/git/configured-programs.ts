@@ -1,8 +1,8 @@
 // The programs that a repository has git run: for a command that only reads, and for a checkout of Longhaul's.
 import fs from 'node:fs';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { succeeds } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { SUBMODULE } from './commits';
 import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
 import { FolderGit } from './folder-git';

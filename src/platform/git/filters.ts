@@ -1,7 +1,7 @@
 // Git filters, such as LFS and git-crypt. They come from the user's config, which nothing in a checkout can change.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import { joinNames, type Name, splitNames, statOf, textOf } from '../files/raw-names';
 import type { Config } from './config';
 import type { FolderGit } from './folder-git';

@@ -1,4 +1,4 @@
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import type { Answer, Git } from './git';
 
 /** Git in one folder. */

@@ -1,6 +1,6 @@
 import path from 'node:path';
-import { CheckpointsUnavailable } from '../checkpoints/limits';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
+import { UserError } from '../../core/errors';
 import { launch } from '../processes/launcher-link';
 import { type Ending, type Invocation, streamProgram } from '../processes/program';
 
@@ -24,6 +24,8 @@ export interface Answer {
   readonly output: Buffer;
   readonly isYes: boolean;
 }
+
+export class GitMissing extends UserError {}
 
 export class GitFailed extends Error {
   override readonly name = 'GitFailed';
@@ -89,7 +91,7 @@ export class Git {
 
   private expectSuccess({ status, complaint, fault }: Ending, args: string[]): void {
     this.signal?.throwIfAborted();
-    if (fault === 'ENOENT') throw new CheckpointsUnavailable('no_git', 'git is not on the PATH. Install it.');
+    if (fault === 'ENOENT') throw new GitMissing('git is not on the PATH. Install it.');
     if (fault) throw new Error(`git could not be started: ${fault}`);
     if (status !== 0) throw new GitFailed(status, args, complaint);
   }

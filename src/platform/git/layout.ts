@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring, messageOf, UserError } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { type Config, identity, readConfig } from './config';
 import { filterSettings, TOP_VARIABLE } from './filters';
 import { configured, FolderGit } from './folder-git';

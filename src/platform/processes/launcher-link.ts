@@ -1,5 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
-import { StoreError } from '../store/blob-store';
+import { StoreError } from '../../core/errors';
 import type { Order, Reply } from './launcher';
 import { sendSignal } from './process-tree';
 import { type Completed, type Invocation, runProgram } from './program';

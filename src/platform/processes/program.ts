@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
+import type { Environment } from '../../core/environment';
 import { codeOf } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 
 const COMPLAINT_CHARS = 2000;
 

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring, succeeds } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { executable, findProgram } from './find';
 import { condaForge, inCache, obtain, type RunTool, type Source, toolsOf } from './install';
 

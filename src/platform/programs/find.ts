@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { Environment } from '../configuration/home';
-import { isWithin } from '../sandbox/rules';
+import type { Environment } from '../../core/environment';
+import { contains } from '../files/real-paths';
 
 /**
  * The first `name` on PATH. A program that runs unconfined must not be one that a command could have put there, so none
@@ -17,7 +17,7 @@ export async function findProgram(
     if (!file) continue;
     if (writable.length === 0) return file;
     const real = await fs.realpath(file);
-    if (!writable.some((other) => isWithin(real, other))) return real;
+    if (!writable.some((other) => contains(other, real))) return real;
   }
   return undefined;
 }
@@ -26,7 +26,7 @@ export async function findProgram(
 export function trustedFolders(env: Environment, writable: readonly string[]): string[] {
   return (env.PATH ?? '')
     .split(path.delimiter)
-    .filter((folder) => path.isAbsolute(folder) && !writable.some((other) => isWithin(folder, other)));
+    .filter((folder) => path.isAbsolute(folder) && !writable.some((other) => contains(other, folder)));
 }
 
 export async function executable(file: string): Promise<string | undefined> {

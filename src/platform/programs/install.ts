@@ -3,8 +3,9 @@ import { execFile } from 'node:child_process';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
+import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import { type Environment, longhaulHome } from '../configuration/home';
+import { longhaulHome } from '../configuration/home';
 import { withLock } from '../processes/lock';
 import { executable, findProgram, trustedFolders } from './find';
 

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { promisify } from 'node:util';
 import type Forge from 'node-forge';
-import { attempt } from '../registries/findings';
+import { attempt } from '../../core/errors';
 import { unbracketed } from './destinations';
 import type { Authorities, Identity } from './egress';
 

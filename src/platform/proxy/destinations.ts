@@ -2,7 +2,6 @@ import type { LookupAddress } from 'node:dns';
 import dns from 'node:dns/promises';
 import net from 'node:net';
 import { networkInterfaces } from 'node:os';
-import type { Domains } from '../sandbox/sandbox';
 
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
 const DEFAULT_PORTS: Record<string, number> = { 'http:': 80, 'https:': 443 };
@@ -128,4 +127,12 @@ function isInternal(address: string): boolean {
 
 function familyOf(address: string): net.IPVersion {
   return net.isIPv6(address) ? 'ipv6' : 'ipv4';
+}
+
+export interface Domains {
+  /** Each is a host, which may hold `*`, with or without `:port`. */
+  readonly allowedDomains: readonly string[];
+  readonly deniedDomains: readonly string[];
+  /** The origins of the package registries that commands may read. */
+  readonly registries?: readonly string[];
 }

@@ -5,9 +5,8 @@ import http from 'node:http';
 import net from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
-import type { Domains } from '../sandbox/sandbox';
 import { asPem, trustedBy } from './certificates';
-import { addressOf, type Destination, judge, unbracketed } from './destinations';
+import { addressOf, type Destination, type Domains, judge, unbracketed } from './destinations';
 import { DIRECT, type Egress } from './egress';
 import { isSocks, proxyFor, proxyHeaders, tunnelThrough } from './upstream';
 

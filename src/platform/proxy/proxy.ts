@@ -2,11 +2,18 @@ import http from 'node:http';
 import https from 'node:https';
 import type net from 'node:net';
 import { pipeline } from 'node:stream';
+import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
-import type { Environment } from '../configuration/home';
-import type { Domains } from '../sandbox/sandbox';
 import { isRead } from './credentials';
-import { addressOf, type Destination, isDenied, isListedExactly, parseDomain, registriesAt } from './destinations';
+import {
+  addressOf,
+  type Destination,
+  type Domains,
+  isDenied,
+  isListedExactly,
+  parseDomain,
+  registriesAt,
+} from './destinations';
 import { DIRECT, type Egress, JVM_OPTIONS } from './egress';
 import { Outbound, Refusal, type Request } from './outbound';
 import { type Answer, RegistryReader } from './registry-reader';

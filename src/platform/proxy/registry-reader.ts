@@ -1,8 +1,7 @@
 import type http from 'node:http';
 import { Readable } from 'node:stream';
-import type { Domains } from '../sandbox/sandbox';
 import { credentialFor, secretsOf } from './credentials';
-import { addressOf, isNamed } from './destinations';
+import { addressOf, type Domains, isNamed } from './destinations';
 import { type Credential, PLACEHOLDER } from './egress';
 import type { Outbound, Request, Route } from './outbound';
 import { folderOf, webUrl } from './urls';

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import { addressOf, type Destination, isLoopback, matchesGlob, unbracketed } from './destinations';
 import type { Egress, ProxySettings } from './egress';
 import { basicAuthIn, decoded } from './urls';

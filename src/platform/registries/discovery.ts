@@ -1,13 +1,13 @@
 import path from 'node:path';
-import type { Environment } from '../configuration/home';
-import { isWithin, trace } from '../sandbox/rules';
+import type { Environment } from '../../core/environment';
+import { contains, trace } from '../files/real-paths';
 import { findCargo } from './cargo';
-import { Findings } from './findings';
+import { Findings, type Project } from './findings';
 import { findGo } from './go';
 import { findJava } from './java';
 import { findMaven } from './maven';
 import { findNpm } from './npm';
-import { type Project, projectAt } from './project';
+import { projectAt } from './project';
 import { findPython } from './python';
 
 /** How to read the user's configuration again for each command. It is stored, and holds no credential. */
@@ -56,7 +56,7 @@ export function registriesFor(request: RegistryRequest): {
   const found = discover(userHome, env, project, inherited?.files);
   const denied = denyRead.map((file) => trace(file).target);
   const exempt = found.files.filter(
-    (file) => allowRead.includes(file) || denied.some((other) => isWithin(trace(file).target, other)),
+    (file) => allowRead.includes(file) || denied.some((other) => contains(other, trace(file).target)),
   );
   const copies = found.copies.filter((copy) => !exempt.includes(copy.path));
   return {

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
+import { attempt } from '../../core/errors';
 import { encodingOf } from '../files/encoding';
 import { MB } from '../files/size-limit';
 import type { Authorities, Credential, Layout, ProxySettings } from '../proxy/egress';
@@ -154,11 +155,11 @@ export function textOf(file: string): string | undefined {
     .replace(/\r\n?/g, '\n');
 }
 
-/** The error is dropped, since a parser's message quotes the line, and the line may hold a token. */
-export function attempt<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
+/** What the files at a workspace's root say about registries. */
+export interface Project {
+  readonly isTrusted: boolean;
+  /** None unless it is trusted. */
+  readonly registries: readonly NamedRegistry[];
+  /** The variables from which its `.npmrc` takes credentials. */
+  readonly tokenVariables: readonly { readonly key: string; readonly name: string }[];
 }

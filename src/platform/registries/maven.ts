@@ -1,9 +1,10 @@
 import { createDecipheriv, createHash } from 'node:crypto';
 import path from 'node:path';
 import { XMLParser } from 'fast-xml-parser';
+import { attempt } from '../../core/errors';
 import { type Credential, PLACEHOLDER } from '../proxy/egress';
 import { basicAuth } from '../proxy/urls';
-import { attempt, type Findings, type Format } from './findings';
+import type { Findings, Format } from './findings';
 import { javaProxy, SECRET_PROPERTY } from './java';
 import { entriesAt, textAt, textsAt, valuesAt } from './tree';
 

@@ -2,12 +2,11 @@
 import path from 'node:path';
 import ini from 'ini';
 import YAML from 'yaml';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import { isLoopback } from '../proxy/destinations';
 import { type Credential, PLACEHOLDER } from '../proxy/egress';
 import { basicAuth, folderOf, webUrl } from '../proxy/urls';
-import type { Findings, Format } from './findings';
-import type { Project } from './project';
+import type { Findings, Format, Project } from './findings';
 import { entriesAt, replaced, textAt, textsAt, type Tree, valuesAt } from './tree';
 
 const NPMJS = 'https://registry.npmjs.org/';

@@ -1,20 +1,12 @@
 import path from 'node:path';
+import { attempt } from '../../core/errors';
 import { folderOf, webUrl } from '../proxy/urls';
 import { CARGO_TOML, cargoRegistriesIn } from './cargo';
-import { attempt, type NamedRegistry, textOf, type Tool } from './findings';
+import { type NamedRegistry, type Project, textOf, type Tool } from './findings';
 import { MAVEN_XML, mavenRepositoriesIn } from './maven';
 import { NPMRC, npmRegistriesIn, tokenVariablesIn, YARNRC, YARNRC_YML, yarnRegistriesIn } from './npm';
 import { UV_TOML, uvIndexesIn } from './python';
 import { textsAt, valuesAt } from './tree';
-
-/** What the files at a workspace's root say about registries. */
-export interface Project {
-  readonly isTrusted: boolean;
-  /** None unless it is trusted. */
-  readonly registries: readonly NamedRegistry[];
-  /** The variables from which its `.npmrc` takes credentials. */
-  readonly tokenVariables: readonly { readonly key: string; readonly name: string }[];
-}
 
 const cargo = (text: string): string[] => cargoRegistriesIn(CARGO_TOML.parse(text));
 

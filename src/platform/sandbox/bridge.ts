@@ -1,11 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, Server } from 'node:net';
-import type { Environment } from '../configuration/home';
-import { type Destination, loopbackServers } from '../proxy/destinations';
+import type { Environment } from '../../core/environment';
+import { type Destination, type Domains, loopbackServers } from '../proxy/destinations';
 import { NetworkProxy, proxyVariables } from '../proxy/proxy';
 import type { Namespaces } from './namespaces';
-import type { Domains } from './sandbox';
 
 const PROXY_PORT = 61_080;
 const FIRST_UNPRIVILEGED_PORT = 1024;

@@ -2,9 +2,9 @@
 // private copy: an overlay on the user's own where the kernel allows one, and otherwise a folder that starts empty.
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
-import type { Environment } from '../configuration/home';
-import { isWithin, statsOf, trace } from './rules';
+import { contains, statsOf, trace } from '../files/real-paths';
 import type { Cache, Sandbox } from './sandbox';
 import { plainCachesOf } from './scratch';
 
@@ -74,7 +74,7 @@ export function cachesOf(userHome: string, env: Environment, writable: readonly 
     const [chosen] = (env[variable] ?? env[variable.toUpperCase()])?.split(path.delimiter) ?? [];
     if (chosen && !path.isAbsolute(chosen)) return [];
     const { target } = trace(path.join(chosen || path.join(userHome, usual), part));
-    if (writable.some((folder) => isWithin(target, folder))) return [];
+    if (writable.some((folder) => contains(folder, target))) return [];
     return [statsOf(target)?.isDirectory() ? { name, path: target } : { name }];
   });
 }

@@ -1,8 +1,9 @@
 // The kernel does not say that it was the sandbox which stopped a program. So the errors that a command printed are
 // held against the rules, and where they agree, the model and the user are told which setting decides.
 import path from 'node:path';
+import { statsOf, trace } from '../files/real-paths';
 import { listeningPorts } from './host-ports';
-import { accessAt, type Rule, ruleAt, statsOf, TMP, trace } from './rules';
+import { accessAt, type Rule, ruleAt, TMP } from './rules';
 import type { Sandbox } from './sandbox';
 
 const MAX_LINES = 50;

@@ -1,8 +1,9 @@
 // The sandbox as the file tools meet it. They run in the worker, so they keep to the rules that commands get as mounts.
 import fs from 'node:fs';
 import path from 'node:path';
+import { contains, statsOf } from '../files/real-paths';
 import { whyClosed } from './explanations';
-import { isWithin, type Rule, ruleAt, rulesOf, statsOf, TMP } from './rules';
+import { type Rule, ruleAt, rulesOf, TMP } from './rules';
 import type { Sandbox } from './sandbox';
 import { overlaysOf, plainCachesOf } from './scratch';
 
@@ -25,7 +26,7 @@ export function inScratch(sandbox: Sandbox | undefined, file: string): string {
 export function existingPath(sandbox: Sandbox | undefined, file: string): string {
   const own = inScratch(sandbox, file);
   if (own !== file) return statsOf(own) || !statsOf(file) ? own : file;
-  const cache = sandbox?.caches?.find((one) => one.path && isWithin(file, one.path));
+  const cache = sandbox?.caches?.find((one) => one.path && contains(one.path, file));
   if (sandbox?.kind !== 'bubblewrap' || !cache?.path || fs.existsSync(file)) return file;
   const added = path.join(upperOf(sandbox, cache.name), file.slice(cache.path.length));
   return fs.existsSync(added) ? added : file;
@@ -38,7 +39,7 @@ export function isSandboxsOwn(sandbox: Sandbox | undefined, file: string, use: '
     use === 'read' && sandbox.kind === 'bubblewrap'
       ? sandbox.caches?.map(({ name }) => upperOf(sandbox, name))
       : undefined;
-  return [sandbox.scratch, plainCachesOf(sandbox), ...(caches ?? [])].some((folder) => isWithin(file, folder));
+  return [sandbox.scratch, plainCachesOf(sandbox), ...(caches ?? [])].some((folder) => contains(folder, file));
 }
 
 /** Why the sandbox stands in the way of this use of a real path, if it does. */

@@ -1,11 +1,10 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { checkoutFolderOf } from '../checkouts/checkout';
-import type { Environment } from '../configuration/home';
-import { GLOBAL_CONFIG, VENV } from '../git/git-dir';
+import type { Environment } from '../../core/environment';
+import { contains, statsOf } from '../files/real-paths';
+import { checkoutFolderOf, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { launch } from '../processes/launcher-link';
 import { isPlaceholder } from './placeholders';
-import { isWithin, statsOf } from './rules';
 import type { Sandbox } from './sandbox';
 import { entriesOf } from './survey';
 
@@ -56,8 +55,8 @@ export async function repositoryPaths(
   }
   return [
     guard,
-    isWithin(commonDir, home) ? await checkoutPaths(commonDir) : {},
-    isWithin(workTree, home) ? ownWorkTreePaths(workTree, home) : {},
+    contains(home, commonDir) ? await checkoutPaths(commonDir) : {},
+    contains(home, workTree) ? ownWorkTreePaths(workTree, home) : {},
     { writable: [ownDir, commonDir], readOnly: configFiles(config, workTree) },
     await hookPaths(path.resolve(root, hooks)),
     ...(await gitDirPaths(commonDir)),

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
-import { foldersToPin, type Rule, statsOf, trace } from './rules';
+import { statsOf, trace } from '../files/real-paths';
+import { foldersToPin, type Rule } from './rules';
 import type { Sandbox } from './sandbox';
 
 /** A read-only mount does not stop `connect`, so the host's sockets have to be out of sight. */

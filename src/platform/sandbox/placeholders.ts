@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, ignoring } from '../../core/errors';
+import { statsOf } from '../files/real-paths';
 import { isRunning, type ProcessIdentity } from '../processes/process-identity';
-import { statsOf } from './rules';
 
 /** The sticky bit tells a placeholder from a folder of the user's, and is set in the same call that makes it. */
 const STICKY = 0o1000;

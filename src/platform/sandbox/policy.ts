@@ -1,17 +1,18 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import type { Layer } from '../configuration/layer';
+import { contains, trace } from '../files/real-paths';
 import { findProgram, trustedFolders } from '../programs/find';
-import { parseDomain } from '../proxy/destinations';
+import { type Domains, parseDomain } from '../proxy/destinations';
 import { type InheritedConfig, registriesFor } from '../registries/discovery';
 import { cachesOf } from './caches';
 import { AGENT_SETTINGS, dotGitPaths, type Paths, repositoryPaths } from './git-paths';
 import { listeningPorts } from './host-ports';
 import { type Programs, workingPrograms } from './probe';
-import { isWithin, topInTmp, trace } from './rules';
-import type { Domains, Sandbox } from './sandbox';
+import { topInTmp } from './rules';
+import type { Sandbox } from './sandbox';
 import { plainCachesOf, stateOf } from './scratch';
 import { choose, type Lists, listsOf, noticesAbout, opensRegistries, requirerOf } from './settings';
 import { Survey } from './survey';
@@ -115,7 +116,7 @@ async function pathsOf(
   const found = [
     ...(await Promise.all(roots.map((root) => repositoryPaths(root, git, env, real(home))))).flat(),
     // In a folder of Longhaul's, nothing unconfined goes by nested settings, and a search would slow every check.
-    ...(roots.every((root) => isWithin(root, real(home))) ? [] : await nestedPaths(survey)),
+    ...(roots.every((root) => contains(real(home), root)) ? [] : await nestedPaths(survey)),
   ];
   const gathered = (name: keyof Paths): string[] => found.flatMap((paths) => paths[name] ?? []);
   const wanted = [...roots, ...allowWrite.map(real), ...gathered('writable')];
@@ -138,7 +139,7 @@ async function pathsOf(
     ...tools,
     scratch,
     writable: unique([
-      ...wanted.filter((folder) => !denied.some((other) => isWithin(folder, other))),
+      ...wanted.filter((folder) => !denied.some((other) => contains(other, folder))),
       scratch,
       plainCachesOf({ scratch }),
     ]),
@@ -162,7 +163,7 @@ async function nestedPaths(survey: Survey): Promise<Paths[]> {
   const entries = await survey.inRoots();
   const named = (name: string): string[] => entries.map(({ file }) => file).filter((file) => file.endsWith(`/${name}`));
   const settings = AGENT_SETTINGS.flatMap(named);
-  const links = entries.filter(({ file, isLink }) => isLink && settings.some((folder) => isWithin(file, folder)));
+  const links = entries.filter(({ file, isLink }) => isLink && settings.some((folder) => contains(folder, file)));
   const repositories = await Promise.all(named('.git').map(dotGitPaths));
   return [{ readOnly: [...settings, ...links.map(({ file }) => file)] }, ...repositories.flat()];
 }

@@ -1,14 +1,15 @@
+import { once } from 'node:events';
 // Finds the programs that confine commands, and tries whether they work on this machine.
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
+import type { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
-import { startShell } from '../commands/shell-process';
-import type { Environment } from '../configuration/home';
-import { endProcesses } from '../processes/process-tree';
 import { obtainBubblewrap } from '../programs/bubblewrap';
 import { findProgram } from '../programs/find';
+import { enclosureFor } from './backend';
 import type { Sandbox } from './sandbox';
 import { discardSandboxIn, scratchIn } from './scratch';
 
@@ -67,14 +68,13 @@ async function tryOut(programs: Programs): Promise<void> {
   const paths = { scratch: scratchIn(folder), writable: [], hidden: [], readOnly: [], reserved: [], absent: [] };
   const sandbox = { ...programs, ...paths, readable: [programs.bash], allowedDomains: [], deniedDomains: [] };
   const env = { PATH: path.dirname(programs.bash) + path.delimiter + SYSTEM_PATH };
-  let printed = '';
-  const sink = { write: (chunk: Buffer) => (printed += chunk.toString()) };
-  const tag = `trial/${randomUUID()}`;
   try {
-    const shell = await startShell({ script: 'true', cwd: '/', env, tag, sandbox }, { stdout: sink, stderr: sink });
-    const timer = setTimeout(() => void endProcesses(tag, shell.pid), PROBE_LIMIT_MS);
-    const ended = await shell.ended.catch(() => undefined).finally(() => clearTimeout(timer));
-    if (ended?.code !== 0) throw new Error(printed.trim() || `${programs.program} did not run a trial command.`);
+    const backend = await enclosureFor(sandbox);
+    const child = backend.spawn({ argv: [programs.bash, '--norc', '-c', ':'], cwd: '/', env, stdin: 'ignore' });
+    const timer = setTimeout(() => child.kill('SIGKILL'), PROBE_LIMIT_MS);
+    const ending = Promise.all([once(child, 'exit') as Promise<[number | null]>, text(child.stderr as Readable)]);
+    const [[code], printed] = await ending.finally(() => clearTimeout(timer)).finally(() => backend.release());
+    if (code !== 0) throw new Error(printed.trim() || `${programs.program} did not run a trial command.`);
   } finally {
     await discardSandboxIn(folder);
     await fs.rm(folder, { recursive: true, force: true });
@@ -84,7 +84,7 @@ async function tryOut(programs: Programs): Promise<void> {
 async function cure(): Promise<string> {
   if (process.platform === 'darwin') return `It needs ${SEATBELT}, which does not work inside another sandbox.`;
   const read = (file: string): Promise<string | undefined> => fs.readFile(file, 'utf8').catch(() => undefined);
-  if ((await Promise.all(CONTAINER_MARKS.map(read))).some((text) => text !== undefined)) {
+  if ((await Promise.all(CONTAINER_MARKS.map(read))).some((mark) => mark !== undefined)) {
     const options = ['seccomp', 'apparmor', 'systempaths'].map((name) => `--security-opt ${name}=unconfined`);
     return `This is a container. It allows a sandbox inside if it is started with \`${options.join(' ')}\`.`;
   }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { messageOf } from '../../core/errors';
-import { linkText, statsOf } from './rules';
+import { linkText, statsOf } from '../files/real-paths';
 
 /**
  * No mount can cover a symbolic link or keep a name free. This notes how such paths are now, and returns a function

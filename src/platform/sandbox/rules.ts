@@ -1,10 +1,6 @@
-import fs from 'node:fs';
 import path from 'node:path';
-import { linkAt } from '../files/real-paths';
+import { contains, linkText, trace } from '../files/real-paths';
 import type { Sandbox } from './sandbox';
-
-/** The kernel's own limit. */
-const MAX_LINKS = 40;
 
 export type Access = 'write' | 'read' | 'none';
 
@@ -20,12 +16,8 @@ export interface Rule {
   readonly standIn?: { readonly source: string; readonly isWritable: boolean };
 }
 
-export function isWithin(file: string, folder: string): boolean {
-  return file === folder || file.startsWith(folder === '/' ? folder : `${folder}/`);
-}
-
 export function ruleAt(file: string, rules: readonly Rule[]): Rule | undefined {
-  return rules.findLast((rule) => isWithin(file, rule.path));
+  return rules.findLast((rule) => contains(rule.path, file));
 }
 
 export function accessAt(file: string, rules: readonly Rule[]): Access {
@@ -88,37 +80,4 @@ export function exposedLinks({ reserved, readOnly, hidden }: Sandbox, rules: rea
 export function foldersToPin(files: readonly string[], rules: readonly Rule[]): string[] {
   const above = (file: string): string[] => (file === '/' ? [] : [...above(path.dirname(file)), path.dirname(file)]);
   return [...new Set(files.flatMap(above))].filter((folder) => accessAt(path.dirname(folder), rules) === 'write');
-}
-
-/** Where a path leads, whether or not anything is there, and the links that it passes. */
-export function trace(file: string, readLink = linkText): { target: string; links: string[] } {
-  const links: string[] = [];
-  const names = file.split('/');
-  let target = '/';
-  for (let name; (name = names.shift()) !== undefined;) {
-    const next = path.join(target, name);
-    const text = links.length < MAX_LINKS ? readLink(next) : undefined;
-    if (text === undefined) {
-      target = next;
-      continue;
-    }
-    links.push(next);
-    names.unshift(...text.split('/'));
-    if (path.isAbsolute(text)) target = '/';
-  }
-  return { target, links };
-}
-
-export function linkText(file: string): string | undefined {
-  const found = linkAt(file);
-  return typeof found === 'string' ? found : undefined;
-}
-
-/** Undefined for whatever this user cannot reach, which a command cannot reach either. */
-export function statsOf(file: string): fs.Stats | undefined {
-  try {
-    return fs.lstatSync(file, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
 }

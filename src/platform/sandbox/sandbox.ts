@@ -1,5 +1,6 @@
 import type { ChildProcess } from 'node:child_process';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
+import type { Domains } from '../proxy/destinations';
 import type { ToolConfig } from '../registries/discovery';
 
 /** What a session's commands may touch. It is plain JSON, fixed when the session starts. Every path is absolute. */
@@ -40,14 +41,6 @@ export interface Cache {
   readonly name: string;
   /** Left out if there is nothing to start the copy from. */
   readonly path?: string;
-}
-
-export interface Domains {
-  /** Each is a host, which may hold `*`, with or without `:port`. */
-  readonly allowedDomains: readonly string[];
-  readonly deniedDomains: readonly string[];
-  /** The origins of the package registries that commands may read. */
-  readonly registries?: readonly string[];
 }
 
 /** A program to run in a session of its own, with pipes as descriptors 1 to 3. */

@@ -66,7 +66,7 @@ export class SharedSandbox {
     await Promise.race([this.watching, sleep(SETTLE_MS)]);
   }
 
-  private begin(refusals: Set<string>): void {
+  begin(refusals: Set<string>): void {
     clearTimeout(this.idle);
     this.running.add(refusals);
     this.entries += 1;

@@ -2,7 +2,7 @@ import type { Dirent } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { compileGlob } from '../files/compile-glob';
-import { isWithin, statsOf } from './rules';
+import { contains, statsOf } from '../files/real-paths';
 
 /** Keeps the start of a session short when its workspace is a whole home folder. */
 const MAX_FOLDERS = 20_000;
@@ -39,10 +39,10 @@ export class Survey {
     const start = pattern.slice(0, wildcard.index);
     const base = await fs.realpath(start).catch(() => path.resolve(start));
     const matches = compileGlob(pattern.slice(start.length), { dot: true, nonegate: true });
-    const isCovered = base === '/' || this.roots.some((root) => isWithin(base, root));
+    const isCovered = base === '/' || this.roots.some((root) => contains(root, base));
     return [...(await this.inRoots()), ...(isCovered ? [] : await this.under(base))]
       .map(({ file }) => file)
-      .filter((file) => isWithin(file, base) && matches(path.relative(base, file)));
+      .filter((file) => contains(base, file) && matches(path.relative(base, file)));
   }
 
   private under(top: string): Promise<Entry[]> {

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 
 const CREDENTIALS = [
   '.ssh .gnupg .aws .azure .oci .kube .docker .netrc .git-credentials .password-store .vault-token .pgpass .my.cnf',

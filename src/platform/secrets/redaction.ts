@@ -1,5 +1,5 @@
+import type { Environment } from '../../core/environment';
 // Finds secrets in text, and puts a mask in the place of each. Line breaks are never masked, so line numbers hold.
-import type { Environment } from '../configuration/home';
 import { shapesIn, unfinishedShapeFrom } from './shapes';
 
 /** A shorter value would be found all over ordinary output. */

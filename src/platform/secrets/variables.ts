@@ -1,5 +1,5 @@
+import type { Environment } from '../../core/environment';
 // Which variables are secrets, and which of their values are masked.
-import type { Environment } from '../configuration/home';
 import { isDistinctive, isIdentifierName, isPlaceholder, isRandom, isSecretName, isSetting } from './heuristics';
 import { formsOf, maskFor, type Secrets } from './redaction';
 import { shapesIn } from './shapes';

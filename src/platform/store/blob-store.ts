@@ -1,4 +1,4 @@
-import { messageOf, UserError } from '../../core/errors';
+import { messageOf, StoreError, UserError } from '../../core/errors';
 
 /** Bytes under names: a folder, or a prefix in a bucket. Names must be valid file names. */
 export interface Shelf {
@@ -12,11 +12,6 @@ export interface Shelf {
   /** The last line that `replace` stored whole. */
   current(name: string): Promise<Buffer | undefined>;
   names(prefix: string): Promise<string[]>;
-}
-
-/** The store itself failed, as on a full disk. This is never a tool's result: the activity fails and is retried. */
-export class StoreError extends Error {
-  override readonly name = 'StoreError';
 }
 
 /** Marks a failure of `work` as the store's. */

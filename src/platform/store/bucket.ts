@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type * as Aws from '@aws-sdk/client-s3';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { type Shelf, storing } from './blob-store';
 
 const ADDRESS = /^s3:\/\/([\w.-]+)(?:\/+(.*?))?\/*$/;

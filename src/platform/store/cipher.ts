@@ -1,6 +1,6 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from 'node:crypto';
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Environment } from '../configuration/home';
 import { refuseNewer } from './format';
 
 export const ENCRYPTION_KEY = 'LONGHAUL_ENCRYPTION_KEY';

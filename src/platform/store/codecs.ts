@@ -1,4 +1,4 @@
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import type { TemporalTarget } from '../configuration/temporal';
 import { OwnerSeal } from './owner-seal';
 import { PayloadCodec } from './payload-codec';

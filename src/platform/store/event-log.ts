@@ -1,9 +1,8 @@
 import { channel } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring } from '../../core/errors';
+import { ignoring, StoreError } from '../../core/errors';
 import type { LoggedEvent, SessionEvent } from '../../core/events';
 import type { Tape } from './append-log';
-import { StoreError } from './blob-store';
 import { FORMAT, refuseNewer } from './format';
 
 /** A repeat comes from the retry of one activity, so it is never far behind. */

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf, messageOf } from '../../core/errors';
-import { StoreError } from './blob-store';
+import { codeOf, messageOf, StoreError } from '../../core/errors';
 
 const RETRY_MS = 200;
 

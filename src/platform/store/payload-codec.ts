@@ -1,4 +1,4 @@
-import type { Environment } from '../configuration/home';
+import type { Environment } from '../../core/environment';
 import { Cipher, isSealed, missingKey } from './cipher';
 
 /** As Temporal has it. */

@@ -1,5 +1,6 @@
 import path from 'node:path';
-import { type Environment, longhaulHome } from '../configuration/home';
+import type { Environment } from '../../core/environment';
+import { longhaulHome } from '../configuration/home';
 import type { Shelf } from './blob-store';
 import { Bucket } from './bucket';
 import { Cipher } from './cipher';

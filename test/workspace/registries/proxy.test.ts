@@ -1,10 +1,10 @@
 import { execFile, execFileSync } from 'node:child_process';
 import net from 'node:net';
 import { asKeyStore, asPem, certificatesAt, issue } from '../../../src/platform/proxy/certificates';
+import type { Domains } from '../../../src/platform/proxy/destinations';
 import { type Credential, DIRECT, type Egress, PLACEHOLDER } from '../../../src/platform/proxy/egress';
 import { NetworkProxy } from '../../../src/platform/proxy/proxy';
 import { proxyFor } from '../../../src/platform/proxy/upstream';
-import type { Domains } from '../../../src/platform/sandbox/sandbox';
 import { afterTest, scratch } from '../../support/scratch';
 import {
   BEARER,

@@ -10,7 +10,7 @@ import { Review } from '../../../features/review/review';
 import { storageIn } from '../../../platform/store/storage';
 import { type Backlog, backlogOf } from '../../follow/backlog';
 import { attend } from '../../follow/follow';
-import type { Wiring } from '../../program';
+import type { Wiring } from '../../services/wiring';
 import { withClient } from '../../services/with-client';
 import { Renderer } from '../../view/render';
 import { painterFor } from '../../view/style';

@@ -1,8 +1,8 @@
 import { messageOf } from '../../../core/errors';
 import { oneLine, plural } from '../../../core/text';
-import { workerSecrets } from '../../../platform/configuration/credentials';
+import { workerSecrets } from '../../../platform/secrets/credentials';
 import { redacted } from '../../../platform/secrets/redaction';
-import type { Wiring } from '../../program';
+import type { Wiring } from '../../services/wiring';
 import { print, printJson } from '../../view/terminal';
 import { fail, type Finding, ok, warn } from './finding';
 import { checkKey } from './key-check';

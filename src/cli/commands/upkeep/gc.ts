@@ -7,7 +7,7 @@ import { Collection } from '../../../features/gc/collection';
 import { formatBytes } from '../../../features/gc/sizes';
 import { longhaulHome } from '../../../platform/configuration/home';
 import { withLock } from '../../../platform/processes/lock';
-import type { Wiring } from '../../program';
+import type { Wiring } from '../../services/wiring';
 import { print, printJson, say } from '../../view/terminal';
 import { NoWitness, TemporalWitness } from './witness';
 

@@ -1,10 +1,11 @@
 import fs from 'node:fs/promises';
+import type { Environment } from '../../../core/environment';
 import { messageOf, UserError } from '../../../core/errors';
 import { oneLine } from '../../../core/text';
 import { hasCredentials } from '../../../engines/model/credentials';
-import { type Environment, longhaulHome } from '../../../platform/configuration/home';
-import type { Wiring } from '../../program';
+import { longhaulHome } from '../../../platform/configuration/home';
 import { findTemporalCli } from '../../services/temporal-cli';
+import type { Wiring } from '../../services/wiring';
 import { print, say } from '../../view/terminal';
 import { type Project, surveyProject } from './project';
 

@@ -1,9 +1,10 @@
 import { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import { defaultSettings, loadSettings } from '../../../agent/settings/settings';
+import type { Environment } from '../../../core/environment';
 import { ModelApi } from '../../../engines/model/anthropic';
 import { hasCredentials } from '../../../engines/model/credentials';
 import { idToSend, pinned } from '../../../engines/model/model-ids';
-import { type Environment, longhaulHome } from '../../../platform/configuration/home';
+import { longhaulHome } from '../../../platform/configuration/home';
 import { PROVIDER_NAMES, providerOf } from '../../../platform/configuration/provider';
 import { Roster } from '../../services/service-registry';
 import { fail, type Finding, ok, warn } from './finding';

@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { Environment } from '../../../core/environment';
 import { messageOf } from '../../../core/errors';
 import { formatBytes } from '../../../features/gc/sizes';
-import { type Environment, longhaulHome } from '../../../platform/configuration/home';
+import { longhaulHome } from '../../../platform/configuration/home';
 import { Git } from '../../../platform/git/git';
 import { OLDEST_GIT } from '../../../platform/git/layout';
 import { howToInstall, installedBubblewrap } from '../../../platform/programs/bubblewrap';

@@ -2,13 +2,14 @@ import fs from 'node:fs/promises';
 import { instructionOptions } from '../../../agent/extensions/standing';
 import { loadLayers, placesOf, trustNotices } from '../../../agent/settings/layers';
 import { loadSettings } from '../../../agent/settings/settings';
+import type { Environment } from '../../../core/environment';
 import { scan } from '../../../engines/extensions/catalog';
 import { findInstructions } from '../../../engines/extensions/instructions';
 import { hooksOf } from '../../../engines/hooks/settings';
 import { findServers } from '../../../engines/mcp/config';
 import { policyOf } from '../../../engines/permissions/policy';
 import { freeze } from '../../../platform/configuration/frozen-layers';
-import { type Environment, longhaulHome } from '../../../platform/configuration/home';
+import { longhaulHome } from '../../../platform/configuration/home';
 import { choose } from '../../../platform/sandbox/settings';
 
 /** What a session that started in this folder, without flags, would go by. */

@@ -58,3 +58,5 @@ export class GateCredentials {
     return { namespace, connection: { ...connection, tls: this.tls }, own };
   }
 }
+
+export const LOOPBACK = '127.0.0.1';

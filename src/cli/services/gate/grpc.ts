@@ -1,7 +1,7 @@
 import net from 'node:net';
 import tls from 'node:tls';
 import type { PeerUser } from '../../../platform/network/peer-user';
-import { LOOPBACK } from '../server';
+import { LOOPBACK } from './credentials';
 
 const TLS_HANDSHAKE = 0x16;
 /** How HTTP/2 without TLS begins. No browser speaks that, so no page can, though its connections are the owner's. */

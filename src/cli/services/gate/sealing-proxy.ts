@@ -7,7 +7,7 @@ import { temporal } from '@temporalio/proto';
 import { messageOf } from '../../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../../core/session-api';
 import type { OwnerSeal } from '../../../platform/store/owner-seal';
-import { LOOPBACK } from '../server';
+import { LOOPBACK } from './credentials';
 import { openPayloads, sealPayloads } from './payloads';
 
 const WORKFLOW_METHOD = /^\/temporal\.api\.workflowservice\.v1\.WorkflowService\/(\w+)$/;

@@ -1,10 +1,10 @@
 // Which variables are the worker's credentials, and so must be kept from commands, logs, history and the store.
 import path from 'node:path';
-import { type Secrets, secretsIn } from '../secrets/redaction';
-import type { Environment } from './home';
-import { providerOf } from './provider';
-import { PEM_VARIABLES } from './temporal';
-import { pick } from './variables';
+import type { Environment } from '../../core/environment';
+import { providerOf } from '../configuration/provider';
+import { PEM_VARIABLES } from '../configuration/temporal';
+import { pick } from '../configuration/variables';
+import { type Secrets, secretsIn } from './redaction';
 
 /** Of use to nothing but Longhaul, whoever has them. */
 export const LONGHAULS_OWN =
