@@ -1,5 +1,5 @@
 import { runBaseline } from '../src/agent/activities/baseline';
-import { type Passage, passageOf } from '../src/agent/activities/call-scope';
+import { type ToolCallScope, callScopeOf } from '../src/agent/activities/call-scope';
 import { callOff, runCall, stopCall } from '../src/agent/activities/calls';
 import { checkWork } from '../src/agent/activities/check-work';
 import { checkpointRest } from '../src/agent/activities/checkpointing';
@@ -12,7 +12,7 @@ import { beginStep } from '../src/agent/activities/steps';
 import { abandonStep, callModel } from '../src/agent/activities/turn';
 import type { Host } from '../src/agent/session/session';
 import { Sessions } from '../src/agent/session/sessions';
-import type { Attempt, Work } from '../src/agent/session/step-scope';
+import type { Attempt, StepScope } from '../src/agent/session/step-scope';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { DreamRef } from '../src/core/memory-ports';
 import type { Activities, CallRef, Step } from '../src/core/ports';
@@ -37,10 +37,10 @@ export function createActivities(host: Host): Activities {
   const sessions = new Sessions(host);
   const batches = new Batches(host);
   const indexing = new Indexing();
-  const take = <T>(step: Step, act: (work: Work) => Promise<T>): Promise<T> =>
+  const take = <T>(step: Step, act: (work: StepScope) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await beginStep(sessions.of(step), step, current)));
-  const pass = <T>(call: CallRef, act: (passage: Passage) => Promise<T>): Promise<T> =>
-    attempt(async ({ signal }) => act(await passageOf(sessions.of(call), call, signal)));
+  const pass = <T>(call: CallRef, act: (scope: ToolCallScope) => Promise<T>): Promise<T> =>
+    attempt(async ({ signal }) => act(await callScopeOf(sessions.of(call), call, signal)));
   /** A follower stops reading when the workflow ends, so the events must be stored by then. */
   const lastOf = <T>(id: string, work: (current: Attempt) => Promise<T>): Promise<T> =>
     attempt((current) => work(current).finally(() => new SessionStore(host, id).events.flush()));
@@ -72,8 +72,8 @@ export function createActivities(host: Host): Activities {
       ),
     abandonStep: (step, cause) => take(step, (work) => abandonStep(work, cause)),
     abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step), step)),
-    runTool: (call, asking) => pass(call, (passage) => runCall(passage, asking)),
-    stopTool: (call, cause) => pass(call, (passage) => stopCall(passage, cause)),
+    runTool: (call, asking) => pass(call, (scope) => runCall(scope, asking)),
+    stopTool: (call, cause) => pass(call, (scope) => stopCall(scope, cause)),
     callOffTool: (call) => pass(call, callOff),
     compensateTool: (call) => pass(call, compensateCall),
     closeSession: (step) =>

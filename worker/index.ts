@@ -22,7 +22,7 @@ import { codecsFor } from '../src/platform/store/codecs';
 import { ensureHostQueue, identityOf } from '../src/platform/store/host';
 import { storageIn } from '../src/platform/store/storage';
 import { connect } from './connection';
-import { Shift } from './lifecycle';
+import { WorkerLifecycle } from './lifecycle';
 import { UntimedWorker } from './workflow-sandbox';
 
 /** However many wait for a slot, this many activities are left for the rest, such as reading and stopping. */
@@ -45,7 +45,7 @@ export async function createWorker(
   env: Environment,
   customTools: readonly Tool[] = [],
   kind: Pick<typeof Worker, 'create'> = UntimedWorker,
-): Promise<LonghaulWorker & { readonly shift: Shift }> {
+): Promise<LonghaulWorker & { readonly lifecycle: WorkerLifecycle }> {
   const { modelSlots, commandSlots, graceMs } = workerSettings(env);
   const slots = { model: new Slots(modelSlots), command: new Slots(commandSlots) };
   const encryption = encryptionFor(target, env);
@@ -66,7 +66,7 @@ export async function createWorker(
     queue: hostQueue,
     supervisor,
     model: new ModelApi(env, slots.model),
-    toolbox: toolModules.toolbox,
+    toolRegistry: toolModules.toolRegistry,
     toolModules,
     mcp,
     environments: new Environments(home, env),
@@ -87,18 +87,18 @@ export async function createWorker(
     [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => kind.create({ ...options, taskQueue })),
   );
   const telemetry = await startTelemetry(host, env, (message) => void Runtime.instance().logger.warn(message));
-  const shift = new Shift(workers, connection, slots, graceMs);
+  const lifecycle = new WorkerLifecycle(workers, connection, slots, graceMs);
   return {
-    shift,
+    lifecycle,
     async run() {
       await using _telemetry = telemetry;
       await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
       await using _mcp = mcp;
       using _supervisor = supervisor;
       supervisor.warmUp();
-      await shift.serve();
+      await lifecycle.serve();
     },
-    shutdown: shift.drain,
+    shutdown: lifecycle.drain,
   };
 }
 

@@ -8,7 +8,7 @@ const WIND_DOWN_MS = 5000;
 const IDLE_POLL_MS = 100;
 
 /** The life of one process's Temporal workers: serving, and then draining. */
-export class Shift implements Vitals {
+export class WorkerLifecycle implements Vitals {
   /** Settles once a drain has taken longer than it can need, as when the server is away and cannot be told of it. */
   readonly overdue: Promise<void>;
   private isDraining = false;

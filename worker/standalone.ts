@@ -54,8 +54,8 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
     let vitals: Vitals | undefined;
     using _health = healthAddress && (await serveHealth(healthAddress, { exporter, isPrivate }, () => vitals));
     const worker = await createWorker(target, env, [], InlineWorker);
-    vitals = worker.shift;
-    void worker.shift.overdue.then(() => {
+    vitals = worker.lifecycle;
+    void worker.lifecycle.overdue.then(() => {
       logger.warn('The drain is overdue, so the worker ends now. What it left is retried by the next.');
       return closeFile().finally(() => process.exit());
     });

@@ -1,12 +1,12 @@
-import { Traffic } from '../../src/engines/model/rate-limit-gate';
+import { RateLimitGate } from '../../src/engines/model/rate-limit-gate';
 
 test('a rate limit holds every request of the worker, and a shorter one does not lift it', async () => {
   const { signal: open } = new AbortController();
-  const traffic = new Traffic();
-  await traffic.cleared(AbortSignal.timeout(1), open);
+  const rateLimits = new RateLimitGate();
+  await rateLimits.cleared(AbortSignal.timeout(1), open);
 
-  traffic.hold(3_600_000);
-  traffic.hold(1);
+  rateLimits.hold(3_600_000);
+  rateLimits.hold(1);
 
-  await expect(traffic.cleared(AbortSignal.timeout(20), open)).rejects.toMatchObject({ name: 'AbortError' });
+  await expect(rateLimits.cleared(AbortSignal.timeout(20), open)).rejects.toMatchObject({ name: 'AbortError' });
 });

@@ -103,17 +103,17 @@ test("a server that takes the port is not believed by the owner's clients, and t
 test.each([true, false])(
   "an earlier release's open server is replaced by the next command, and its work goes on (namespaces: %s)",
   async (hasNamespaces) => {
-    const { cli, temporal, state, roster, env, model, cwd, folder } = await installationWithModel({ hasNamespaces });
+    const { cli, temporal, state, registry, env, model, cwd, folder } = await installationWithModel({ hasNamespaces });
     model.play(rounds([call('Write', { file_path: `${cwd}/made`, content: 'x' })], [text('Done.')]));
     const ports = { port: await sparePort(), uiPort: await sparePort() };
     const address = `127.0.0.1:${ports.port}`;
-    const command = [env.TEMPORAL_CLI_PATH, ...serverArguments({ ...ports, database: roster.database })];
-    const old = await roster.server.launch(command, { HOME: env.HOME }, { ready: true, attempt: 1, ports });
-    await until('the server', () => succeeds(prepareServer(address, roster.database)));
+    const command = [env.TEMPORAL_CLI_PATH, ...serverArguments({ ...ports, database: registry.database })];
+    const old = await registry.server.launch(command, { HOME: env.HOME }, { ready: true, attempt: 1, ports });
+    await until('the server', () => succeeds(prepareServer(address, registry.database)));
     const plainly = (...args: string[]) =>
       new Program(env.TEMPORAL_CLI_PATH, [...args, '--address', address], { cwd, env }).ended;
     const profile = { hasKey: true, salt: '', digest: '' };
-    await roster.worker.launch(
+    await registry.worker.launch(
       [process.execPath, folder.path('dist/scripts/longhaul.js'), 'worker'],
       { ...env, TEMPORAL_ADDRESS: address },
       { ready: true, attempt: 1, address, graceMs: 0, profile },

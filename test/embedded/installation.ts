@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Program } from '../../scripts/rig/program';
 import { SCRIPTED_KEY, ScriptedModel } from '../../scripts/rig/scripted-model';
-import { Roster } from '../../src/cli/services/service-registry';
+import { ServiceRegistry } from '../../src/cli/services/service-registry';
 import { runningServices } from '../../src/cli/services/services';
 import type { Environment } from '../../src/core/environment';
 import { isRunning, type ProcessIdentity, ps } from '../../src/platform/processes/process-identity';
@@ -38,7 +38,7 @@ export function installation({ hasNamespaces = true } = {}) {
     ANTHROPIC_API_KEY: KEY,
     ANTHROPIC_BASE_URL: 'http://127.0.0.1:1',
   };
-  const roster = new Roster(env);
+  const registry = new ServiceRegistry(env);
 
   const longhaul = (command: string, overrides: Environment = {}) =>
     new Promise<{ ok: boolean; output: string }>((resolve) => {
@@ -52,9 +52,9 @@ export function installation({ hasNamespaces = true } = {}) {
   /** Fails unless all three processes run. */
   async function state() {
     const [keeper, server, worker] = await Promise.all([
-      roster.keeper.running(),
-      roster.server.running(),
-      roster.worker.running(),
+      registry.keeper.running(),
+      registry.server.running(),
+      registry.worker.running(),
     ]);
     const endpoints = await runningServices(env);
     if (!keeper || !server || !worker || !endpoints) throw new Error('Not all of the services run.');
@@ -64,7 +64,7 @@ export function installation({ hasNamespaces = true } = {}) {
   return {
     folder,
     env,
-    roster,
+    registry,
     longhaul,
     state,
     up: async (overrides?: Environment) => {

@@ -44,12 +44,12 @@ test('first runs at once start one set, with 30 days of retention and a Web UI, 
 });
 
 test('a killed worker and a killed server come back at the same address, with the workflows that they had', async () => {
-  const { up, state, roster } = installation();
+  const { up, state, registry } = installation();
   const { server, worker, address } = await up();
   await withClient(address, (client) => client.workflow.start('idle', { workflowId: 'kept', taskQueue: 'unserved' }));
 
   await Promise.all([crash(worker), crash(server)]);
-  await successor(roster.worker, worker.pid);
+  await successor(registry.worker, worker.pid);
 
   expect((await state()).address).toBe(address);
   const kept = await withClient(address, (client) => client.workflow.getHandle('kept').describe());
@@ -57,18 +57,18 @@ test('a killed worker and a killed server come back at the same address, with th
 });
 
 test('a killed gate comes back at the same address, with a new server', async () => {
-  const { up, state, roster, processes } = installation();
+  const { up, state, registry, processes } = installation();
   const { server, address } = await up();
 
   await crash(server.companion!);
-  await successor(roster.server, server.pid);
+  await successor(registry.server, server.pid);
 
   expect((await state()).address).toBe(address);
   expect(await processes()).toHaveLength(4);
 });
 
 test('after the keeper is killed, the next up adopts the server and the worker and watches them again', async () => {
-  const { up, roster, processes } = installation();
+  const { up, registry, processes } = installation();
   const { keeper, server, worker } = await up();
 
   await crash(keeper);
@@ -76,7 +76,7 @@ test('after the keeper is killed, the next up adopts the server and the worker a
   expect(await up(NO_KEY)).toMatchObject({ server, worker });
   expect(await up()).toMatchObject({ server, worker });
   await crash(worker);
-  await successor(roster.worker, worker.pid);
+  await successor(registry.worker, worker.pid);
   expect(await processes()).toHaveLength(4);
 });
 
@@ -173,7 +173,7 @@ test('down signals neither a stranger that a stale pid file names nor a command 
 });
 
 test('when another program takes the port, the server moves and the worker follows with its key', async () => {
-  const { up, state, roster, processes } = installation();
+  const { up, state, registry, processes } = installation();
   const before = await up();
   process.kill(before.keeper.pid, 'SIGSTOP');
   afterTest(async () => (await isRunning(before.keeper)) && process.kill(before.keeper.pid, 'SIGCONT'));
@@ -185,7 +185,7 @@ test('when another program takes the port, the server moves and the worker follo
   );
 
   process.kill(before.keeper.pid, 'SIGCONT');
-  await successor(roster.worker, before.worker.pid);
+  await successor(registry.worker, before.worker.pid);
 
   const after = await state();
   expect(after.address).not.toBe(before.address);
@@ -194,7 +194,7 @@ test('when another program takes the port, the server moves and the worker follo
 });
 
 test('a server that cannot start fails up with its own words and its log, and leaves nothing running', async () => {
-  const { longhaul, folder, roster, processes } = installation();
+  const { longhaul, folder, registry, processes } = installation();
   folder.write('state/services/temporal.db', 'These bytes are no SQLite file. '.repeat(100));
 
   const { ok, output } = await longhaul('up');
@@ -202,12 +202,12 @@ test('a server that cannot start fails up with its own words and its log, and le
   expect(ok).toBe(false);
   expect(output).toContain('server could not start');
   expect(output).toContain('not a database');
-  expect(output).toContain(roster.server.log.file);
+  expect(output).toContain(registry.server.log.file);
   expect(await processes()).toEqual([]);
 });
 
 test('a worker that cannot start fails up with its own words and its log, and leaves nothing running', async () => {
-  const { longhaul, beforeWorker, roster, processes } = installation();
+  const { longhaul, beforeWorker, registry, processes } = installation();
   beforeWorker(`require('a-missing-module')`);
 
   const { ok, output } = await longhaul('up');
@@ -215,14 +215,14 @@ test('a worker that cannot start fails up with its own words and its log, and le
   expect(ok).toBe(false);
   expect(output).toContain('worker could not start');
   expect(output).toContain("Cannot find module 'a-missing-module'");
-  expect(output).toContain(roster.worker.log.file);
+  expect(output).toContain(registry.worker.log.file);
   expect(await processes()).toEqual([]);
 });
 
 test('the keeper trims a full log, and ends everything once LONGHAUL_HOME is deleted', async () => {
-  const { up, roster, processes } = installation();
+  const { up, registry, processes } = installation();
   await up();
-  const { file } = roster.worker.log;
+  const { file } = registry.worker.log;
 
   // It appears whole, or the keeper might trim it in the middle of the write.
   fs.writeFileSync(`${file}.full`, `${'.'.repeat(2 * LOG_LIMIT_BYTES)}the latest line\n`);
@@ -231,6 +231,6 @@ test('the keeper trims a full log, and ends everything once LONGHAUL_HOME is del
   expect(fs.statSync(`${file}.1`).size).toBeLessThanOrEqual(LOG_LIMIT_BYTES);
   expect(fs.readFileSync(`${file}.1`, 'utf8').includes('the latest line')).toBe(true);
 
-  fs.rmSync(roster.home, { recursive: true, maxRetries: 5 });
+  fs.rmSync(registry.home, { recursive: true, maxRetries: 5 });
   await until('the services to end', async () => (await processes()).length === 0);
 });

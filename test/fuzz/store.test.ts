@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { EventLog } from '../../src/platform/store/event-log';
-import { FileTape } from '../../src/platform/store/file-log';
+import { FileLog } from '../../src/platform/store/file-log';
 import { FileRecords } from '../../src/platform/store/records';
 import { scratch } from '../support/scratch';
 import { runs, soup } from './runs';
@@ -37,7 +37,7 @@ test('events come back whole and in order from any of their offsets, whatever wa
     fc.array(fc.tuple(text, fc.nat()), { minLength: 1, maxLength: 5 }),
     async (steps) => {
       const file = folder.path(`${count++}.jsonl`);
-      const log = new EventLog(new FileTape(file), 's');
+      const log = new EventLog(new FileLog(file), 's');
       for (const [words, cut] of steps) {
         log.emit({ type: 'notice', text: words });
         const whole = Buffer.from(`\n${JSON.stringify({ type: 'notice', text: words })}`);
@@ -69,7 +69,7 @@ test('a line that is no event is passed over', async () => {
   const folder = scratch();
   const property = fc.asyncProperty(fc.oneof(fc.json(), soup()), async (junk) => {
     folder.write('events.jsonl', junk);
-    const log = new EventLog(new FileTape(folder.path('events.jsonl')), 's');
+    const log = new EventLog(new FileLog(folder.path('events.jsonl')), 's');
     log.emit({ type: 'notice', text: 'real' });
     expect(await textsIn(log)).toMatchObject([{ text: 'real' }]);
   });

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { SessionStore } from '../../src/agent/state/session-store';
-import { recordsIn, shelfIn, storageIn } from '../../src/platform/store/storage';
+import { recordsIn, blobStoreIn, storageIn } from '../../src/platform/store/storage';
 import { afterTest, scratch } from '../support/scratch';
 import { useS3 } from './s3';
 
@@ -64,7 +64,7 @@ describe.each([
     ['{}', /key\.json is damaged/],
   ])('the record %s is refused by name', async (content, complaint) => {
     const storage = storageIn(fresh());
-    await shelfIn(storage, 'records').create('key.json', Buffer.from(content));
+    await blobStoreIn(storage, 'records').create('key.json', Buffer.from(content));
 
     await expect(recordsIn(storage, 'records').read('key')).rejects.toThrow(complaint);
   });
@@ -106,7 +106,7 @@ describe.each([
     events.emit({ type: 'notice', text: 'PRIVATE' });
     await events.flush();
 
-    const raw = (name: string) => shelfIn(storageIn(place), 'sessions/id').get(name);
+    const raw = (name: string) => blobStoreIn(storageIn(place), 'sessions/id').get(name);
     const stored = [
       await raw('journal/after.result.json'),
       (await raw('events.jsonl')) ?? (await raw('events/0.json')),

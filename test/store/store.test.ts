@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { SessionStore } from '../../src/agent/state/session-store';
 import { EventLog } from '../../src/platform/store/event-log';
-import { FileTape } from '../../src/platform/store/file-log';
+import { FileLog } from '../../src/platform/store/file-log';
 import { FileRecords } from '../../src/platform/store/records';
 import { scratch } from '../support/scratch';
 
@@ -48,7 +48,7 @@ test('a long run of reads lets other work in', async () => {
 
 test('a follower gets every event from its offset, and a torn line costs no other', async () => {
   const file = scratch().path('events.jsonl');
-  const log = new EventLog(new FileTape(file));
+  const log = new EventLog(new FileLog(file));
   log.emit({ type: 'notice', text: 'before' });
   const offset = await log.end();
   const long = { type: 'notice', text: '😀'.repeat(50_000) } as const;
@@ -63,7 +63,7 @@ test('a follower gets every event from its offset, and a torn line costs no othe
 });
 
 test('an event that a retry logs again is read once', async () => {
-  const log = new EventLog(new FileTape(scratch().path('events.jsonl')));
+  const log = new EventLog(new FileLog(scratch().path('events.jsonl')));
   for (const id of ['a', 'b', 'a']) log.emit({ type: 'message_consumed', id, text: 'The same words.' });
 
   const ids = [];

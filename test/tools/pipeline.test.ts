@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { SessionStore } from '../../src/agent/state/session-store';
 import { defineTool } from '../../src/agent/tools/define-tool';
 import { execute, toResult, vet } from '../../src/agent/tools/pipeline';
-import { Toolbox } from '../../src/agent/tools/tool-registry';
+import { ToolRegistry } from '../../src/agent/tools/tool-registry';
 import { initialToolState } from '../../src/core/effects';
 import { StoreError } from '../../src/core/errors';
 import { scratch } from '../support/scratch';
@@ -33,7 +33,7 @@ test('a definition that the API would refuse is refused at once', () => {
   expect(() => defineTool({ ...plain, name: 'two words' })).toThrow('letters, digits');
   expect(() => defineTool({ ...plain, input: z.string() })).toThrow('z.object()');
   expect(() => defineTool({ ...plain, maxResultChars: 50_001 })).toThrow('over the limit');
-  expect(() => new Toolbox([defineTool(plain), defineTool(plain)])).toThrow('same name');
+  expect(() => new ToolRegistry([defineTool(plain), defineTool(plain)])).toThrow('same name');
 });
 
 test.each([
@@ -48,7 +48,7 @@ test.each([
     sanitise: ({ text }) => ({ text: stages.push('sanitise') ? text.trim() : text }),
   });
 
-  const verdict = await vet({ id: 'a', name: 'Post', input }, new Toolbox([tool]), contextFor('a'));
+  const verdict = await vet({ id: 'a', name: 'Post', input }, new ToolRegistry([tool]), contextFor('a'));
 
   expect(verdict.refusal ?? verdict.input.text).toMatch(outcome);
   expect(stages).toEqual(expected);

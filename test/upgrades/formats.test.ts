@@ -1,9 +1,9 @@
 import { SessionStore } from '../../src/agent/state/session-store';
 import { savedEnvironment } from '../../src/cli/services/at-login';
 // What is stored and is not in a recorded home, as each format had it. A sample is never changed or taken out.
-import { Roster } from '../../src/cli/services/service-registry';
+import { ServiceRegistry } from '../../src/cli/services/service-registry';
 import { LoginFile } from '../../src/engines/mcp/oauth';
-import { ChunkTape } from '../../src/platform/store/chunk-log';
+import { ChunkLog } from '../../src/platform/store/chunk-log';
 import { Cipher } from '../../src/platform/store/cipher';
 import { EventLog } from '../../src/platform/store/event-log';
 import { FORMAT } from '../../src/platform/store/format';
@@ -55,7 +55,7 @@ const SAMPLES = [
     what: 'an event as a bucket holds it',
     file: '0.json',
     content: String.raw`{"format":1,"value":["{\"type\":\"notice\",\"text\":\"Hello.\",\"at\":1,\"format\":1}"]}`,
-    read: (home) => firstOf(new EventLog(new ChunkTape(new FileRecords(home), home), 's', home)),
+    read: (home) => firstOf(new EventLog(new ChunkLog(new FileRecords(home), home), 's', home)),
     value: NOTICE,
   },
   {
@@ -76,7 +76,7 @@ const SAMPLES = [
     what: "a service's file",
     file: 'services/server.json',
     content: '{"ready":true,"attempt":1,"ports":{"port":1,"uiPort":2},"pid":3,"startedAt":"then","format":1}',
-    read: (home) => new Roster({ LONGHAUL_HOME: home }).server.latest(),
+    read: (home) => new ServiceRegistry({ LONGHAUL_HOME: home }).server.latest(),
     value: expect.objectContaining({ ports: { port: 1, uiPort: 2 }, pid: 3, startedAt: 'then' }),
   },
 ];
@@ -104,7 +104,7 @@ test('what is written without being a record says its format too', async () => {
 
   store.events.emit({ type: 'notice', text: 'Hello.' });
   store.events.echo({ type: 'notice', text: 'Again.' });
-  await new Roster({ LONGHAUL_HOME: home.dir }).server.record({ pid: 3, startedAt: 'then' });
+  await new ServiceRegistry({ LONGHAUL_HOME: home.dir }).server.record({ pid: 3, startedAt: 'then' });
 
   const lines = [...home.lines('sessions/s/events.jsonl'), home.read('services/server.json')];
   expect(lines.map((line) => JSON.parse(line).format)).toEqual([FORMAT, FORMAT, FORMAT]);

@@ -4,7 +4,7 @@ import { LONGHAUL, Program } from '../../scripts/rig/program';
 import { sealedEnvironment } from '../../scripts/rig/rig';
 import { bash, text, wait } from '../../scripts/rig/script';
 import { SCRIPTED_KEY, ScriptedModel } from '../../scripts/rig/scripted-model';
-import { Roster } from '../../src/cli/services/service-registry';
+import { ServiceRegistry } from '../../src/cli/services/service-registry';
 import { unitFor } from '../../src/cli/services/units';
 import { crash, ports } from '../embedded/installation';
 import { afterTest, scratch, until } from '../support/scratch';
@@ -54,7 +54,7 @@ test("after everything is killed, the unit's command alone makes a session go on
   ]);
   await longhaul(['run', 'Work.', '--allowedTools', 'Bash', '--detach']);
   await until('the second request', () => model.requests.some(({ round }) => round === 1));
-  const { keeper, worker, server } = new Roster(env);
+  const { keeper, worker, server } = new ServiceRegistry(env);
   for (const post of [keeper, worker, server]) await crash(await post.running());
 
   const [program, ...args] = commandIn(fs.readFileSync(unit.link ?? unit.file, 'utf8'));
@@ -78,7 +78,7 @@ test('a unit that could not work is refused before anything starts', async () =>
   expect(await refusal({ ANTHROPIC_API_KEY: '' })).toContain('Set ANTHROPIC_API_KEY');
   expect(await refusal({ TEMPORAL_ADDRESS: 'elsewhere.invalid:7233' })).toContain('longhaul worker');
   expect(await refusal({ LONGHAUL_HOME: user.path('a\nExecStartPre=b') })).toContain('control character');
-  expect([fs.existsSync(unit.file), await new Roster(env).keeper.running()]).toEqual([false, undefined]);
+  expect([fs.existsSync(unit.file), await new ServiceRegistry(env).keeper.running()]).toEqual([false, undefined]);
 });
 
 test('a launchd agent keeps a path as text, and each home has its own', () => {

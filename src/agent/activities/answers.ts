@@ -7,7 +7,7 @@ import { meaningOf } from '../../engines/model/stop-reasons';
 import { callsIn, type Conversation, textIn } from '../context/conversation';
 import { fillerOf } from '../context/load';
 import { outputLimit } from '../context/request';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import type { AnswerEntry, Change, EpochEntry } from '../state/entries';
 import type { Stored } from '../state/transcript';
 import { factsOf } from './call-reports';
@@ -22,7 +22,7 @@ const PREVIEW_CHARS = 300;
 export type TurnEntry = AnswerEntry | EpochEntry<Extract<Change, { spend: unknown }>>;
 
 /** What the workflow is told of it. An answer that is discarded stays stored, and the head does not move to it. */
-export async function outcomeOf(work: Work, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
+export async function outcomeOf(work: StepScope, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
   const { session, conversation: before, step } = work;
   function accept(): Conversation {
     const after = session.after(before, entry);
@@ -66,7 +66,7 @@ function answerEvent({ id, answer }: Stored<AnswerEntry>, { parts }: Conversatio
 }
 
 async function wholeAnswer(
-  { session, step }: Work,
+  { session, step }: StepScope,
   after: Conversation,
   { content, spend }: Answer,
 ): Promise<ModelOutcome> {

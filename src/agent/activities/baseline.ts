@@ -2,14 +2,14 @@ import { messageOf } from '../../core/errors';
 import type { BaselineTaken } from '../../core/outcomes';
 import { startupFailureOf } from '../../engines/checks/startup-failure';
 import { usersMessages } from '../context/conversation';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import { checkStartOf, keepCheckStart, mayEditAll, mayEditIn } from './check-start';
 import { NoSnapshot, snapshotWorkspace } from './original-files';
 import { baselineOf, keepBaseline, takeBaseline } from './protected-files';
 import { nameOfCheck, runVerify } from './verify-command';
 
 /** Runs `verify` before the first request, and keeps the result and the workspace for the checks that follow. */
-export async function runBaseline(work: Work): Promise<BaselineTaken> {
+export async function runBaseline(work: StepScope): Promise<BaselineTaken> {
   const refusal = await recordStart(work).catch((error: unknown) => {
     if (!(error instanceof NoSnapshot)) throw error;
     return `A check needs a snapshot of the workspace, to notice changes to its own files. ${messageOf(error)} To go without, pass --may-edit-checks '**'.`;
@@ -18,7 +18,7 @@ export async function runBaseline(work: Work): Promise<BaselineTaken> {
 }
 
 /** Gives the reason if the session cannot work. */
-async function recordStart(work: Work): Promise<string | undefined> {
+async function recordStart(work: StepScope): Promise<string | undefined> {
   const { session, conversation, attempt } = work;
   const { setup } = conversation;
   const { verify: script = '', testReport } = setup.options;

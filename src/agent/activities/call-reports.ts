@@ -5,7 +5,7 @@ import type { CallFacts, CallReport } from '../../core/tool-calls';
 import { digest } from '../../platform/files/digest';
 import type { Session } from '../session/session';
 import type { CallResult, ToolUse } from '../state/entries';
-import type { Passage } from './call-scope';
+import type { ToolCallScope } from './call-scope';
 import { spendOnClassifying } from './classifier';
 
 const PREVIEW_CHARS = 200;
@@ -13,21 +13,21 @@ const PREVIEW_CHARS = 200;
 /** What the workflow is told of a new call. One that ran during the stream needs no activity of its own. */
 export async function factsOf(session: Session, use: ToolUse): Promise<CallFacts> {
   const result = await session.store.journal.resultOf<CallResult>(use.id);
-  return { ...session.host.toolbox.factsOf(use), report: result && reported(session, use, result) };
+  return { ...session.host.toolRegistry.factsOf(use), report: result && reported(session, use, result) };
 }
 
 export function announce({ host, store }: Session, use: ToolUse): void {
-  store.events.emit({ type: 'tool_start', toolUseId: use.id, summary: host.toolbox.factsOf(use).summary });
+  store.events.emit({ type: 'tool_start', toolUseId: use.id, summary: host.toolRegistry.factsOf(use).summary });
 }
 
 /** Those who follow the session hear of a result when the workflow does, so no crash can come between the two. */
-export async function reportOf({ session, use, context }: Passage, result: CallResult): Promise<CallReport> {
+export async function reportOf({ session, use, context }: ToolCallScope, result: CallResult): Promise<CallReport> {
   const spend = context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined;
   return { ...reported(session, use, result), spend };
 }
 
 export function endOf({ host }: Session, use: ToolUse, { status, text }: CallResult): EventOf<'tool_end'> {
-  const { toolUseId, summary } = host.toolbox.factsOf(use);
+  const { toolUseId, summary } = host.toolRegistry.factsOf(use);
   return { type: 'tool_end', toolUseId, tool: use.name, summary, status, output: text };
 }
 

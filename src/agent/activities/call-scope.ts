@@ -15,7 +15,7 @@ import { requestOf } from '../tools/pipeline';
 import type { Call } from '../tools/tool-registry';
 
 /** A call on its way through the pipeline. */
-export interface Passage {
+export interface ToolCallScope {
   readonly session: Session;
   readonly conversation: Conversation;
   readonly use: ToolUse;
@@ -23,7 +23,11 @@ export interface Passage {
 }
 
 /** Finds a call, and the state that the finished calls before it have left. */
-export async function passageOf(session: Session, { head, toolUseId }: CallRef, signal: AbortSignal): Promise<Passage> {
+export async function callScopeOf(
+  session: Session,
+  { head, toolUseId }: CallRef,
+  signal: AbortSignal,
+): Promise<ToolCallScope> {
   const conversation = await session.at(head);
   const calls = openCalls(conversation);
   const use = calls.find(({ id }) => id === toolUseId);
@@ -37,18 +41,18 @@ export async function passageOf(session: Session, { head, toolUseId }: CallRef, 
   return { session, conversation, use, context: await toolContextOf(session, conversation, toolUseId, state, signal) };
 }
 
-export function judged({ context }: Passage, call: Call, hookSays?: 'allow' | 'ask'): Promise<Decision> {
+export function judged({ context }: ToolCallScope, call: Call, hookSays?: 'allow' | 'ask'): Promise<Decision> {
   const { cwd, mode } = context.state;
   return judge(requestOf(call), context.policy, { cwd, mode, hookSays });
 }
 
 export function audit(
-  { session, conversation, use }: Passage,
+  { session, conversation, use }: ToolCallScope,
   behaviour: Decision['behaviour'],
   by: Decider,
   { why, rule, source }: Grounds,
 ): void {
-  const { toolUseId, summary } = session.host.toolbox.factsOf(use);
+  const { toolUseId, summary } = session.host.toolRegistry.factsOf(use);
   const event = { type: 'permission', toolUseId, summary, behaviour, by, why, rule, source } as const;
   if (by === 'user' || by === 'timeout') session.emitUp(conversation, event);
   else session.store.events.emit(event);

@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { protectedBy } from '../../engines/checks/protect-patterns';
 import type { CheckRun } from '../../engines/checks/verdict';
-import { BRIEF_KEY, type Brief } from '../state/child-specs';
+import { BRIEF_KEY, type ChildSpec } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 
@@ -57,7 +57,8 @@ export async function needsBaseline(run: Run): Promise<boolean> {
   return !baseline || !(originals || mayEditAll(run.setup));
 }
 
-export const briefOf = ({ journal }: SessionStore): Promise<Brief | undefined> => journal.resultOf<Brief>(BRIEF_KEY);
+export const briefOf = ({ journal }: SessionStore): Promise<ChildSpec | undefined> =>
+  journal.resultOf<ChildSpec>(BRIEF_KEY);
 
 export function mayEditAll({ options: { mayEditChecks = [] } }: Setup): boolean {
   return mayEditChecks.includes('**') && !mayEditChecks.some((pattern) => pattern.startsWith('!'));

@@ -12,8 +12,8 @@ import { lastWords, type View } from '../context/conversation';
 import { withoutMiddle } from '../context/plain-text';
 import { fire } from '../session/hooks';
 import type { Session } from '../session/session';
-import type { Work } from '../session/step-scope';
-import type { Brief } from '../state/child-specs';
+import type { StepScope } from '../session/step-scope';
+import type { ChildSpec } from '../state/child-specs';
 import { briefOf } from './check-start';
 import { judge } from './judge';
 import { removeCopy } from './original-files';
@@ -29,7 +29,7 @@ const WHY_CHARS = 2000;
 type Verdict = Pick<Checked, 'objection'>;
 
 /** Has the batch check an item's work. The same `key` gives the same answer. */
-export type CheckItem = (item: NonNullable<Brief['item']>, key: string) => Promise<Objection | undefined>;
+export type CheckItem = (item: NonNullable<ChildSpec['item']>, key: string) => Promise<Objection | undefined>;
 
 export async function needsCheck(session: Session, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
   if (matching(hooks, lineage.agentType ? 'SubagentStop' : 'Stop', lineage.agentType).length > 0) return true;
@@ -39,7 +39,7 @@ export async function needsCheck(session: Session, { setup: { options, hooks, li
 }
 
 /** Decides whether the work is done. The model's word counts for nothing here, and it hears of any objection. */
-export async function checkWork(work: Work, options: CheckOptions, checkItem: CheckItem): Promise<Checked> {
+export async function checkWork(work: StepScope, options: CheckOptions, checkItem: CheckItem): Promise<Checked> {
   const { session, conversation, key } = work;
   const { journal, attempts, events } = session.store;
   const { objection } =
@@ -61,7 +61,7 @@ export async function checkWork(work: Work, options: CheckOptions, checkItem: Ch
   return { kind: 'checked', head, spend, objection: { ...objection, why: withoutMiddle(objection.why, WHY_CHARS) } };
 }
 
-export async function stopChecks(work: Work, cause: StopCause): Promise<void> {
+export async function stopChecks(work: StepScope, cause: StopCause): Promise<void> {
   const { session, conversation, step, key } = work;
   const hasCommand = conversation.setup.options.verify !== undefined;
   if (step.transition.reason === 'start' && hasCommand) await stopVerify(work, 'baseline', cause);
@@ -72,7 +72,7 @@ export async function stopChecks(work: Work, cause: StopCause): Promise<void> {
   await removeCopy(work);
 }
 
-async function verdictOn(work: Work, { isStopHookActive }: CheckOptions, checkItem: CheckItem): Promise<Verdict> {
+async function verdictOn(work: StepScope, { isStopHookActive }: CheckOptions, checkItem: CheckItem): Promise<Verdict> {
   const hasBegun = await work.session.store.journal.has(commandKey(work, 'verify'));
   const why =
     (hasBegun ? undefined : ((await aboutSchema(work)) ?? (await aboutProtectedFiles(work, { andAdded: true })))) ??
@@ -91,13 +91,13 @@ async function verdictOn(work: Work, { isStopHookActive }: CheckOptions, checkIt
   return { objection: await judge(work) };
 }
 
-async function aboutSchema({ conversation }: Work): Promise<string | undefined> {
+async function aboutSchema({ conversation }: StepScope): Promise<string | undefined> {
   const { jsonSchema } = conversation.setup.options;
   const problems = jsonSchema && (await compileSchema(jsonSchema))(lastWords(conversation));
   return problems ? `The final answer must be JSON that fits the schema, and nothing else.\n${problems}` : undefined;
 }
 
-async function aboutProtectedFiles(work: Work, { andAdded }: { andAdded: boolean }): Promise<string | undefined> {
+async function aboutProtectedFiles(work: StepScope, { andAdded }: { andAdded: boolean }): Promise<string | undefined> {
   const { session, conversation, attempt } = work;
   const { setup } = conversation;
   const baseline = await baselineOf(session, setup);
@@ -110,7 +110,7 @@ async function aboutProtectedFiles(work: Work, { andAdded }: { andAdded: boolean
   return `Protected files must be exactly as they were at the start, and these are not:\n${files.slice(0, MAX_LISTED_FILES).join('\n')}`;
 }
 
-async function aboutCommand(work: Work, checkItem: CheckItem): Promise<string | undefined> {
+async function aboutCommand(work: StepScope, checkItem: CheckItem): Promise<string | undefined> {
   const { verify } = work.conversation.setup.options;
   const item = (await briefOf(work.session.store))?.item;
   let objection: Objection | undefined;

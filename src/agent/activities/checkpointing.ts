@@ -10,10 +10,10 @@ import { afterResults, callsIn, type Conversation, openCalls, type View } from '
 import { hasToolHooks } from '../session/hooks';
 import { checkpointsOf } from '../session/host-git';
 import type { Session } from '../session/session';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import type { CallResult, ToolUse } from '../state/entries';
 import { OUTCOME_UNKNOWN } from '../tools/notices';
-import type { Passage } from './call-scope';
+import type { ToolCallScope } from './call-scope';
 
 /** After a shorter time than this, another snapshot would cost more than the chance of finding a change is worth. */
 const LOOK_AGAIN_AFTER_MS = 1000;
@@ -22,7 +22,7 @@ const LOOK_AGAIN_AFTER_MS = 1000;
  * Takes the last round's checkpoint while the model answers. If the answer leaves only commands to run, they wait for it
  * in `awaitCheckpoint`. Other calls cannot be called off once they have begun, so for them the answer waits.
  */
-export async function whileCheckpointing(work: Work, answer: () => Promise<ModelOutcome>): Promise<ModelOutcome> {
+export async function whileCheckpointing(work: StepScope, answer: () => Promise<ModelOutcome>): Promise<ModelOutcome> {
   const { session, conversation, attempt } = work;
   const taking = mayHaveWritten(session, conversation)
     ? checkpoint(session, conversation, attempt.signal)
@@ -44,7 +44,7 @@ export async function whileCheckpointing(work: Work, answer: () => Promise<Model
 }
 
 /** Whether the session is about to write or be checked, after a while in which only others can have written. */
-async function hasWaitedToWrite({ session, conversation }: Work, outcome: ModelOutcome): Promise<boolean> {
+async function hasWaitedToWrite({ session, conversation }: StepScope, outcome: ModelOutcome): Promise<boolean> {
   if (!conversation.setup.settings.checkpoints || conversation.toolState.tasks.length > 0) return false;
   if (Date.now() - session.lastSnapshotAt < LOOK_AGAIN_AFTER_MS) return false;
   if (outcome.kind !== 'tool_calls') return outcome.kind === 'finished';
@@ -52,7 +52,7 @@ async function hasWaitedToWrite({ session, conversation }: Work, outcome: ModelO
 }
 
 /** What changes while a summary is written is not the session's work. At rest, the checkpoints around the rest see to that. */
-export async function whileSummarising<T>(work: Work, name: string, summarise: () => Promise<T>): Promise<T> {
+export async function whileSummarising<T>(work: StepScope, name: string, summarise: () => Promise<T>): Promise<T> {
   const { session, conversation, step, attempt } = work;
   if (step.transition.reason === 'awaiting_user' || conversation.toolState.tasks.length > 0) return summarise();
   await checkpoint(session, conversation, attempt.signal);
@@ -91,15 +91,15 @@ export async function checkpointAfterRest(
 }
 
 /** The call waits for the user. Only background tasks, and calls that run beside it, can write for the session meanwhile. */
-export async function checkpointQuestion({ session, conversation, use, context }: Passage): Promise<void> {
-  const isShared = (one: ToolUse): boolean => session.host.toolbox.factsOf(one).isConcurrencySafe;
+export async function checkpointQuestion({ session, conversation, use, context }: ToolCallScope): Promise<void> {
+  const isShared = (one: ToolUse): boolean => session.host.toolRegistry.factsOf(one).isConcurrencySafe;
   const beside = isShared(use) ? openCalls(conversation).filter((one) => one.id !== use.id && isShared(one)) : [];
   const isBusy = context.state.tasks.length > 0 || beside.some((one) => mayWrite(session, one));
   const next = isBusy ? 'unknown' : 'others';
   await mark(session, conversation, `${conversation.head}.${use.id}`, { next }, context.signal);
 }
 
-export function checkpointAfterQuestion({ session, conversation, use, context }: Passage): Promise<void> {
+export function checkpointAfterQuestion({ session, conversation, use, context }: ToolCallScope): Promise<void> {
   return endWait(session, conversation, `${conversation.head}.${use.id}`, context.signal);
 }
 
@@ -122,9 +122,9 @@ async function mark(
 }
 
 /** Holds a command until the checkpoint before its round is stored. One that failed, or began in another worker, is taken here. */
-export async function awaitCheckpoint(passage: Passage): Promise<void> {
-  const { session, conversation, use, context } = passage;
-  if (!session.host.toolbox.factsOf(use).isCommand) return;
+export async function awaitCheckpoint(scope: ToolCallScope): Promise<void> {
+  const { session, conversation, use, context } = scope;
+  if (!session.host.toolRegistry.factsOf(use).isCommand) return;
   const { pendingCheckpoint: pending } = session;
   context.signal.throwIfAborted();
   if (pending?.answer === conversation.head) {
@@ -132,12 +132,12 @@ export async function awaitCheckpoint(passage: Passage): Promise<void> {
     context.signal.throwIfAborted();
     if (isTaken) return;
   }
-  const taking = checkpointBefore(passage);
+  const taking = checkpointBefore(scope);
   session.pendingCheckpoint = { answer: conversation.head, isTaken: succeeds(taking) };
   await taking;
 }
 
-async function checkpointBefore({ session, conversation, context }: Passage): Promise<void> {
+async function checkpointBefore({ session, conversation, context }: ToolCallScope): Promise<void> {
   const { head, parts, setup } = conversation;
   if (!mayHaveWritten(session, { ...conversation, parts: parts.slice(0, -1) })) return;
   const { parent } = await session.store.transcript.get(head);
@@ -196,12 +196,12 @@ function mayHaveWritten(session: Session, view: View): boolean {
 }
 
 function mayWrite(session: Session, use: ToolUse): boolean {
-  const call = session.host.toolbox.parse(use);
+  const call = session.host.toolRegistry.parse(use);
   return 'tool' in call && (!call.tool.isReadOnly(call.input) || use.name.startsWith('Task'));
 }
 
 /** The files that differ from the start of this run, whichever tool changed them. */
-export async function changedSinceStart({ session, conversation, step, attempt }: Work): Promise<string[]> {
+export async function changedSinceStart({ session, conversation, step, attempt }: StepScope): Promise<string[]> {
   const { root, runId } = conversation.setup;
   const next = step.transition.reason === 'awaiting_user' ? authorAtRest(conversation.toolState) : undefined;
   const now = await checkpoint(session, conversation, attempt.signal, next);

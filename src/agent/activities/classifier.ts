@@ -7,7 +7,7 @@ import type { Journal } from '../../platform/store/journal';
 import { textIn, usersMessages } from '../context/conversation';
 import { asText } from '../context/plain-text';
 import type { Call } from '../tools/tool-registry';
-import type { Passage } from './call-scope';
+import type { ToolCallScope } from './call-scope';
 
 const MAX_TASK_CHARS = 20_000;
 /** A longer call would have to be cut, and what it does could be in the part that was cut. */
@@ -28,11 +28,11 @@ export interface Opinion {
  * and nothing that a file or a web page could have written. It is asked once, and any failure withholds approval.
  */
 export async function classify(
-  passage: Passage,
+  scope: ToolCallScope,
   { tool, input }: Call,
   version: (typeof VERSIONS)[number],
 ): Promise<Opinion> {
-  const { session, conversation, use, context } = passage;
+  const { session, conversation, use, context } = scope;
   const { journal, attempts } = session.store;
   const id = keyOf(use.id, version);
   const stored = await journal.resultOf<Opinion>(id);

@@ -7,8 +7,8 @@ import { withoutValues } from '../../platform/secrets/redaction';
 import { lastWords } from '../context/conversation';
 import { fire } from '../session/hooks';
 import type { Session } from '../session/session';
-import type { Work } from '../session/step-scope';
-import { BRIEF_KEY, type Brief } from '../state/child-specs';
+import type { StepScope } from '../session/step-scope';
+import { BRIEF_KEY, type ChildSpec } from '../state/child-specs';
 import { conclude } from '../subagents/child-life';
 import { checkpoint } from './checkpointing';
 import { markClose } from './position';
@@ -18,7 +18,7 @@ import { endTasks } from './tasks';
 const MAX_LAST_WORDS_CHARS = 250_000;
 const CHILD_PREVIEW_CHARS = 500;
 
-export async function closeSession(work: Work): Promise<Closing> {
+export async function closeSession(work: StepScope): Promise<Closing> {
   const { session, conversation, step, attempt } = work;
   const { signal } = attempt;
   const key = `${conversation.setup.runId}-end-${conversation.turns}`;
@@ -42,10 +42,10 @@ export async function closeSession(work: Work): Promise<Closing> {
 }
 
 /** Nobody else will then use the MCP servers that run in its folder. */
-async function hasOwnWorktree({ session, conversation }: Work): Promise<boolean> {
+async function hasOwnWorktree({ session, conversation }: StepScope): Promise<boolean> {
   const { root, lineage } = conversation.setup;
   if (root === lineage.projectRoot) return false;
-  const brief = await session.store.journal.resultOf<Brief>(BRIEF_KEY);
+  const brief = await session.store.journal.resultOf<ChildSpec>(BRIEF_KEY);
   return brief?.heritage.root !== root;
 }
 

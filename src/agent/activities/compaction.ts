@@ -10,7 +10,7 @@ import { withoutOutdated } from '../context/outdated';
 import { tokensIn, workingWindow } from '../context/size';
 import { fire } from '../session/hooks';
 import type { Session } from '../session/session';
-import type { Attempt, Work } from '../session/step-scope';
+import type { Attempt, StepScope } from '../session/step-scope';
 import type { AppliedLayer, Change, EpochEntry } from '../state/entries';
 import { changedSinceStart, whileSummarising } from './checkpointing';
 import { foundEntry, storeEntry } from './steps';
@@ -20,7 +20,7 @@ const SUMMARISING: readonly Layer[] = ['collapse', 'autocompact'];
 
 type CompactionEntry = EpochEntry<Extract<Change, { cause: 'compaction' }>>;
 
-export function isCompactionDue({ conversation, step }: Work): boolean {
+export function isCompactionDue({ conversation, step }: StepScope): boolean {
   const layers = layersFor({ kind: 'when_due' }, step);
   return planContext(loadOf(conversation), conversation.setup.settings.context, layers) !== undefined;
 }
@@ -31,7 +31,7 @@ export function shouldStage(view: View, step: Step): boolean {
 }
 
 /** Applies the layers that are due, cheapest first, and opens one new epoch for them all. */
-export async function compact(work: Work, demand: Demand): Promise<Compacted> {
+export async function compact(work: StepScope, demand: Demand): Promise<Compacted> {
   const { session, conversation, key } = work;
   const { attempts, events } = session.store;
   const entry = (await foundEntry<CompactionEntry>(work)) ?? (await storeEntry(work, await compacted(work, demand)));
@@ -73,7 +73,7 @@ function stagingKey({ store }: Session, { head }: Step): string {
   return store.transcript.idOf(head, 'staging');
 }
 
-async function compacted(work: Work, demand: Demand): Promise<CompactionEntry> {
+async function compacted(work: StepScope, demand: Demand): Promise<CompactionEntry> {
   const { conversation, step } = work;
   const summariser = new Summariser(work, demand);
   const applied: AppliedLayer[] = [];
@@ -100,7 +100,7 @@ async function compacted(work: Work, demand: Demand): Promise<CompactionEntry> {
 }
 
 async function objectionOfHooks(
-  { session, conversation, key, attempt }: Work,
+  { session, conversation, key, attempt }: StepScope,
   demand: Demand,
 ): Promise<string | undefined> {
   const fields =
@@ -117,7 +117,7 @@ async function objectionOfHooks(
 }
 
 /** Adds what the model must not lose: where its work stands, and what hooks have to say after a summary. */
-async function briefed(work: Work, view: View, applied: readonly AppliedLayer[]): Promise<View> {
+async function briefed(work: StepScope, view: View, applied: readonly AppliedLayer[]): Promise<View> {
   const { session, key, attempt } = work;
   const occasion = { key: `${key}-start`, signal: attempt.signal };
   const { context } = applied.some(({ layer }) => SUMMARISING.includes(layer))

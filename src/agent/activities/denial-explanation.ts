@@ -5,13 +5,18 @@ import type { Grounds } from '../../engines/permissions/request';
 import { redacted } from '../../platform/secrets/redaction';
 import { requestOf } from '../tools/pipeline';
 import type { Call } from '../tools/tool-registry';
-import type { Passage } from './call-scope';
+import type { ToolCallScope } from './call-scope';
 
 const SUBJECT_CHARS = 80;
 const WHY_CHARS = 400;
 
 /** For the user: which call was denied, why, and what would allow it. Paths are relative, so that items read alike. */
-export async function explainDenial({ context }: Passage, call: Call, by: Decider, grounds: Grounds): Promise<string> {
+export async function explainDenial(
+  { context }: ToolCallScope,
+  call: Call,
+  by: Decider,
+  grounds: Grounds,
+): Promise<string> {
   const { policy, state } = context;
   const secrets = await context.knownSecrets();
   const shown = (text: string, length: number): string =>

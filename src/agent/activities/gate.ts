@@ -13,7 +13,7 @@ import { fire } from '../session/hooks';
 import { isWithinTools } from '../tools/offer';
 import { requestOf, vet } from '../tools/pipeline';
 import type { Call, Refusal } from '../tools/tool-registry';
-import { audit, judged, type Passage } from './call-scope';
+import { audit, judged, type ToolCallScope } from './call-scope';
 import { checkpointQuestion } from './checkpointing';
 import { classify, type Opinion } from './classifier';
 import { explainDenial } from './denial-explanation';
@@ -32,14 +32,14 @@ export class Gate {
   private written: Verdict['updatedInput'];
 
   constructor(
-    private readonly passage: Passage,
+    private readonly scope: ToolCallScope,
     private readonly asking: Asking,
     private call: Call,
   ) {}
 
   async pass(): Promise<Admission> {
-    const { passage, call: original } = this;
-    const { id } = passage.use;
+    const { scope, call: original } = this;
+    const { id } = scope.use;
     const [before, early] = await Promise.all([
       this.hear('pre', { hook_event_name: 'PreToolUse', ...this.fields(), tool_use_id: id }),
       this.classifyEarly(),
@@ -50,7 +50,7 @@ export class Gate {
     if (reply?.decision === 'deny') return this.deny('user', { why: `The user said no. ${reply.reason ?? ''}`.trim() });
     if (reply?.decision === 'timeout') return this.deny('timeout', { why: `${reply.why} Nobody answered in time.` });
 
-    const decision = await judged(passage, this.call, before.permission?.behaviour);
+    const decision = await judged(scope, this.call, before.permission?.behaviour);
     if (decision.behaviour === 'deny') return this.deny('policy', decision);
     if (decision.behaviour === 'allow') {
       return this.call.tool.questions
@@ -58,7 +58,7 @@ export class Gate {
         : this.allow('policy', decision);
     }
     if (decision.mayClassify) {
-      const opinion = this.call === original && early ? early : await classify(passage, this.call, 'rewritten');
+      const opinion = this.call === original && early ? early : await classify(scope, this.call, 'rewritten');
       if (opinion.isApproved) return this.allow('classifier', opinion);
       return this.askHooks({ ...decision, why: `${opinion.why} ${decision.why}` });
     }
@@ -67,18 +67,18 @@ export class Gate {
   }
 
   private async classifyEarly(): Promise<Opinion | undefined> {
-    const { passage, call } = this;
-    const decision = passage.context.state.mode === 'auto' ? await judged(passage, call) : undefined;
-    return decision?.behaviour === 'ask' && decision.mayClassify ? classify(passage, call, 'original') : undefined;
+    const { scope, call } = this;
+    const decision = scope.context.state.mode === 'auto' ? await judged(scope, call) : undefined;
+    return decision?.behaviour === 'ask' && decision.mayClassify ? classify(scope, call, 'original') : undefined;
   }
 
   private async askHooks(grounds: Grounds): Promise<Admission> {
-    if (this.passage.conversation.setup.policy.switches.denyInsteadOfPrompting) return this.deny('policy', grounds);
+    if (this.scope.conversation.setup.policy.switches.denyInsteadOfPrompting) return this.deny('policy', grounds);
     const verdict = await this.hear('request', { hook_event_name: 'PermissionRequest', ...this.fields() });
     if ('refusal' in verdict) return verdict;
     if (!verdict.permission && !verdict.updatedInput) return this.askUser(grounds);
 
-    const decision = await judged(this.passage, this.call, verdict.permission?.behaviour);
+    const decision = await judged(this.scope, this.call, verdict.permission?.behaviour);
     if (decision.behaviour === 'ask') return this.askUser(decision);
     const { source } = verdict.permission ?? decision;
     return decision.behaviour === 'deny'
@@ -89,7 +89,7 @@ export class Gate {
   private async askUser(grounds: Grounds): Promise<Admission> {
     const { canAsk, reply } = this.asking;
     const { why } = grounds;
-    const { state, policy } = this.passage.context;
+    const { state, policy } = this.scope.context;
     if (!canAsk || state.mode === 'dontAsk' || policy.switches.denyInsteadOfPrompting) {
       return this.deny('policy', { ...grounds, why: `${why} Nobody can be asked in this session.` });
     }
@@ -98,7 +98,7 @@ export class Gate {
   }
 
   private async park(grounds: Grounds): Promise<PendingApproval> {
-    const { session, conversation, use, context } = this.passage;
+    const { session, conversation, use, context } = this.scope;
     const { tool, input } = this.call;
     const { why } = grounds;
     const dryRun = await Promise.resolve()
@@ -116,14 +116,14 @@ export class Gate {
       sessionId: session.id,
       toolUseId: use.id,
       tool: tool.name,
-      summary: session.host.toolbox.factsOf({ ...use, input }).summary,
+      summary: session.host.toolRegistry.factsOf({ ...use, input }).summary,
       why,
       detail,
       questions: tool.questions?.(input),
     };
     const approval = cutDetail(whole, MAX_DETAIL_CHARS, file);
     this.audit('ask', 'policy', grounds);
-    await checkpointQuestion(this.passage);
+    await checkpointQuestion(this.scope);
     session.emitUp(conversation, { type: 'approval_needed', ...approval });
     const notification_type = tool.questions ? 'elicitation_dialog' : 'permission_prompt';
     const message = `Session ${conversation.setup.lineage.rootId} waits for you: ${approval.summary}`;
@@ -133,7 +133,7 @@ export class Gate {
 
   /** Fires hooks, and takes on the input that they wrote once it has been vetted like the model's. */
   private async hear(name: string, event: HookEvent): Promise<Verdict | Refusal> {
-    const { session, conversation, use, context } = this.passage;
+    const { session, conversation, use, context } = this.scope;
     const { signal, state } = context;
     const verdict = await fire(session, conversation, event, {
       key: `${use.id}.${name}`,
@@ -147,7 +147,7 @@ export class Gate {
       return { ...(await this.deny('hook', { why: `A ${event.hook_event_name} hook objects: ${block}` })), stop };
     if (!updatedInput) return verdict;
 
-    const call = await vet({ ...use, input: updatedInput }, session.host.toolbox, context);
+    const call = await vet({ ...use, input: updatedInput }, session.host.toolRegistry, context);
     if ('refusal' in call) return { refusal: `A ${event.hook_event_name} hook rewrote the input. ${call.refusal}` };
     if (!(await isWithinTools(conversation.setup, call, state.cwd))) {
       return { refusal: `A ${event.hook_event_name} hook rewrote the input to a call that is not among your tools.` };
@@ -163,8 +163,8 @@ export class Gate {
 
   /** Of the input that was judged, which a hook may have put in the place of the model's. */
   private audit(behaviour: Decision['behaviour'], by: Decider, grounds: Grounds): void {
-    const { passage, written } = this;
-    audit({ ...passage, use: { ...passage.use, input: written ?? passage.use.input } }, behaviour, by, grounds);
+    const { scope, written } = this;
+    audit({ ...scope, use: { ...scope.use, input: written ?? scope.use.input } }, behaviour, by, grounds);
   }
 
   private allow(by: Decider, grounds: Grounds): Admitted {
@@ -174,7 +174,7 @@ export class Gate {
 
   private async deny(by: Decider, grounds: Grounds): Promise<Refusal> {
     this.audit('deny', by, grounds);
-    const denial = await explainDenial(this.passage, this.call, by, grounds);
+    const denial = await explainDenial(this.scope, this.call, by, grounds);
     return { refusal: [`Permission denied. ${grounds.why}`, ...this.notes].join('\n'), denial };
   }
 }

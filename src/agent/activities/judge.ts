@@ -4,7 +4,7 @@ import { JUDGE_PROMPT } from '../../engines/model/side-prompts';
 import { redacted } from '../../platform/secrets/redaction';
 import { usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import { askAside } from './side-call';
 
 const MAX_RECORD_CHARS = 150_000;
@@ -17,7 +17,7 @@ const VERDICT_ON_A_LINE = /^[#* ]*(?:verdict[:* ]*)?(PASS|FAIL)[.:* ]*$/im;
 const OPENING_VERDICT = /^\W*(?:[Vv]erdict\W*)?(PASS|FAIL)(?:ED)?\b/;
 
 /** What a model finds missing by the user's criteria. A judge that gives no verdict passes nothing. */
-export async function judge(work: Work): Promise<Checked['objection']> {
+export async function judge(work: StepScope): Promise<Checked['objection']> {
   const { setup, parts } = work.conversation;
   const { cheapModel: model, options } = setup;
   if (options.judge === undefined) return undefined;

@@ -18,7 +18,7 @@ import { invokedBy } from '../extensions/slash-commands';
 import { standingAtStart } from '../extensions/standing';
 import { fire, hookContext } from '../session/hooks';
 import { Session } from '../session/session';
-import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../state/child-specs';
+import { BRIEF_KEY, type ChildSpec, CONCLUSION_KEY, type Conclusion } from '../state/child-specs';
 import type { EpochEntry, News, Setup } from '../state/entries';
 import { assertIdIsFresh } from '../state/fresh-id';
 import { announceSubagent, forkedFrom, openWorktree } from '../subagents/child-life';
@@ -142,7 +142,7 @@ async function budgetOf({ session, view: { setup } }: Earlier): Promise<Budget |
 async function childsEntry(session: Session, runId: string, signal: AbortSignal): Promise<EpochEntry> {
   const { journal } = session.store;
   try {
-    const brief = await journal.resultOf<Brief>(BRIEF_KEY);
+    const brief = await journal.resultOf<ChildSpec>(BRIEF_KEY);
     if (!brief) throw new UserError('The input is missing.');
     const { prompt, command, resume, fork, heritage } = brief;
     await openWorktree(session, brief);

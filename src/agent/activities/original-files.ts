@@ -11,8 +11,8 @@ import { smallFile } from '../../platform/files/regular-file';
 import { isStoreFault } from '../../platform/store/full-disk';
 import { checkpointsOf } from '../session/host-git';
 import { inheritedRights } from '../session/rights';
-import type { Work } from '../session/step-scope';
-import { heritageOf } from '../state/child-specs';
+import type { StepScope } from '../session/step-scope';
+import { inheritedConfigOf } from '../state/child-specs';
 import { mayEditIn, type WorkspaceSnapshot } from './check-start';
 import type { Place } from './verify-command';
 
@@ -27,7 +27,7 @@ export interface ChangedCheckFiles {
 }
 
 /** It is taken whatever the `checkpoints` setting says, and holds the files of the check even if they are ignored. */
-export function snapshotWorkspace(work: Work): Promise<WorkspaceSnapshot> {
+export function snapshotWorkspace(work: StepScope): Promise<WorkspaceSnapshot> {
   return failingAs(NoSnapshot, work, async () => {
     const { root, options } = work.conversation.setup;
     const { signal } = work.attempt;
@@ -44,7 +44,7 @@ export function snapshotWorkspace(work: Work): Promise<WorkspaceSnapshot> {
 }
 
 export async function changedCheckFiles(
-  work: Work,
+  work: StepScope,
   before: WorkspaceSnapshot,
   command: string,
 ): Promise<ChangedCheckFiles> {
@@ -83,7 +83,7 @@ export async function changedCheckFiles(
 }
 
 /** A copy of the workspace with `originals` put back, and the session's sandbox made anew for it. */
-export function copyWith(work: Work, originals: readonly Original[], { tree }: WorkspaceSnapshot): Promise<Place> {
+export function copyWith(work: StepScope, originals: readonly Original[], { tree }: WorkspaceSnapshot): Promise<Place> {
   const { session, conversation, attempt } = work;
   const { setup, toolState } = conversation;
   return failingAs(NoCopy, work, async () => {
@@ -99,14 +99,14 @@ export function copyWith(work: Work, originals: readonly Original[], { tree }: W
       await putBack(cwd, name, content ? { content, mode: '100644' } : await checkpoints.read(tree, name));
     }
     if (!setup.sandbox) return { cwd, env };
-    const { sandbox } = await inheritedRights(session, heritageOf(setup, toolState), cwd, []);
+    const { sandbox } = await inheritedRights(session, inheritedConfigOf(setup, toolState), cwd, []);
     // The copy is in LONGHAUL_HOME, which is hidden, and a command may read the repository around its folder.
     return { cwd, env, sandbox: sandbox && { ...sandbox, readable: [...sandbox.readable, top] } };
   });
 }
 
 /** A failure to clean up changes no verdict. What is left goes with the session's folder. */
-export async function removeCopy(work: Work): Promise<void> {
+export async function removeCopy(work: StepScope): Promise<void> {
   await removeLargeTree(copyFolder(work)).catch((error: unknown) => {
     work.session.notify(`The copy that the check ran in could not be removed: ${messageOf(error)}`);
   });
@@ -115,7 +115,7 @@ export async function removeCopy(work: Work): Promise<void> {
 const manifestAt = (root: string, file: string): Promise<Buffer | undefined> =>
   smallFile(path.join(root, file), MAX_MANIFEST_BYTES).catch(() => undefined);
 
-const copyFolder = ({ session }: Work): string => path.join(session.store.folder, 'check-copy');
+const copyFolder = ({ session }: StepScope): string => path.join(session.store.folder, 'check-copy');
 
 /** A folder stands for all that is in it. */
 function coveredBy(names: readonly string[]): (file: string) => boolean {
@@ -132,7 +132,7 @@ async function filesAt(root: string, name: string): Promise<string[]> {
 }
 
 /** A full disk is no verdict on the work. The step is tried again, and meanwhile no half copy takes up the room. */
-async function failingAs<T>(Failure: typeof NoCopy, work: Work, act: () => Promise<T>): Promise<T> {
+async function failingAs<T>(Failure: typeof NoCopy, work: StepScope, act: () => Promise<T>): Promise<T> {
   try {
     return await act();
   } catch (error) {

@@ -15,7 +15,7 @@ import { inheritedRights, rightsOf } from '../session/rights';
 import type { Session } from '../session/session';
 import { loadLayers, placesOf, trustNotices } from '../settings/layers';
 import { loadSettings } from '../settings/settings';
-import type { Brief } from '../state/child-specs';
+import type { ChildSpec } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import { layerOf, mainAgent, withOwnServers } from '../subagents/agent-file';
 import { isWithheld } from '../tools/offer';
@@ -28,7 +28,7 @@ export async function setUp(
   earlier: View | undefined,
   signal: AbortSignal,
 ): Promise<Setup> {
-  const { home, environments, toolbox, toolModules } = session.host;
+  const { home, environments, toolRegistry, toolModules } = session.host;
   const { environmentId, cwd = '' } = input;
   const [root, settings, env] = await Promise.all([
     workspaceAt(earlier?.setup.root ?? cwd),
@@ -71,7 +71,7 @@ export async function setUp(
   const extensions = { places, catalog, agent, mcpServers, allowlists: agent?.tools ? [agent.tools] : [] };
   const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, lineage };
   session.mcp({ setup: partial }).warmUp();
-  const names = toolbox.definitions.map(({ name }) => name);
+  const names = toolRegistry.definitions.map(({ name }) => name);
   const setup = await completed(session, partial, names, signal);
 
   const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
@@ -91,7 +91,7 @@ export async function setUp(
 export async function setUpChild(
   session: Session,
   runId: string,
-  brief: Brief,
+  brief: ChildSpec,
   earlier: View | undefined,
   signal: AbortSignal,
 ): Promise<Setup> {
@@ -137,7 +137,7 @@ async function completed(
     fallbackModel,
     cheapModel,
     system: { shared: agent ? RUNTIME_PROMPT : SHARED_PROMPT, session: redacted(sessionPrompt(facts), secrets) },
-    tools: [...host.toolbox.definitions.filter(({ name }) => isGiven(name)), ...undeferred],
+    tools: [...host.toolRegistry.definitions.filter(({ name }) => isGiven(name)), ...undeferred],
   };
 }
 

@@ -5,7 +5,7 @@ import type { ModelProfile } from '../../engines/model/profiles';
 import { meaningOf } from '../../engines/model/stop-reasons';
 import { untilStored } from '../../platform/store/full-disk';
 import { callsIn, textIn } from '../context/conversation';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import type { SessionStore } from '../state/session-store';
 
 export interface SideCall {
@@ -23,7 +23,7 @@ export type SideAnswer =
   | { readonly failure: string };
 
 /** A model call outside the conversation, paid for once. Its cost is found under the step's key. */
-export async function askAside(work: Work, { name, ...question }: SideCall): Promise<SideAnswer> {
+export async function askAside(work: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
   const { session, conversation, step, attempt, key } = work;
   const { model, settings } = conversation.setup;
   return askOnce(session.host.model, session.store, {

@@ -7,7 +7,7 @@ import { afterResults, openCalls, type View } from '../context/conversation';
 import { withinRoundBudget } from '../context/round-budget';
 import { nestedInstructions, serverChanges } from '../extensions/standing';
 import type { Session } from '../session/session';
-import type { Attempt, Work } from '../session/step-scope';
+import type { Attempt, StepScope } from '../session/step-scope';
 import type { CallResult, Entry, InputEntry } from '../state/entries';
 import type { Stored } from '../state/transcript';
 import { interrupted } from '../tools/notices';
@@ -19,7 +19,7 @@ import { userTurn } from './user-turn';
 const nameOf = ({ step }: Step): string => `step-${step}`;
 
 /** Tells the transcript what the model is due to hear: the last round's results, notes, and the user's messages. */
-export async function beginStep(session: Session, step: Step, attempt: Attempt): Promise<Work> {
+export async function beginStep(session: Session, step: Step, attempt: Attempt): Promise<StepScope> {
   const before = await session.at(step.head);
   await checkpointAfterRest(session, before, step, attempt.signal);
   const { transcript, events } = session.store;
@@ -68,13 +68,17 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
 }
 
 /** The entry that an earlier attempt at this step added. */
-export function foundEntry<E extends Entry>({ session, conversation, step }: Work): Promise<Stored<E> | undefined> {
+export function foundEntry<E extends Entry>({
+  session,
+  conversation,
+  step,
+}: StepScope): Promise<Stored<E> | undefined> {
   return session.store.transcript.find<E>(conversation.head, nameOf(step));
 }
 
 /** Stores the step's one entry, and returns the one that counts. */
 export function storeEntry<E extends Entry>(
-  { session, conversation, step, attempt }: Work,
+  { session, conversation, step, attempt }: StepScope,
   entry: E,
 ): Promise<Stored<E>> {
   return untilStored(() => session.store.transcript.append(conversation.head, nameOf(step), entry), attempt.signal);

@@ -24,7 +24,7 @@ type Keep = () => Promise<unknown>;
  * The calls of an answer that is still streaming. Reads start at once. Nothing with a side effect does, and nothing is
  * journalled, until the answer is stored: another attempt would bring other ids, and no key could match them.
  */
-export class ArrivingCalls {
+export class StreamingToolExecutor {
   private readonly ids = new Set<string>();
   /** For each call that was started, the function that journals its result. */
   private readonly early: Promise<Keep | undefined>[] = [];
@@ -44,7 +44,7 @@ export class ArrivingCalls {
     this.ids.add(block.id.toLowerCase());
 
     const use = wellFormed(block);
-    const call = this.session.host.toolbox.parse(use);
+    const call = this.session.host.toolRegistry.parse(use);
     const isRead = 'tool' in call && call.tool.isReadOnly(call.input) && call.tool.isConcurrencySafe(call.input);
     // A hook may write.
     this.isBehindWrite ||= !isRead || hasToolHooks(this.conversation, use.name);
@@ -80,8 +80,8 @@ export class ArrivingCalls {
     const { session, conversation } = this;
     const signal = AbortSignal.any([this.signal, this.discarded.signal]);
     const context = await toolContextOf(session, conversation, use.id, conversation.toolState, signal);
-    const passage = { session, conversation, use, context };
-    const call = await admitUnasked(passage);
+    const scope = { session, conversation, use, context };
+    const call = await admitUnasked(scope);
     if (!call || signal.aborted) return undefined;
     this.announced.add(use);
     announce(session, use);

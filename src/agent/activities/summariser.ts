@@ -3,7 +3,7 @@ import type { Conversation, View } from '../context/conversation';
 import { type Compactor, nameOf } from '../context/layers';
 import { estimateJson, tokensOf } from '../context/size';
 import { summaryIn, summaryRequest } from '../context/summary-request';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import type { Part } from '../state/entries';
 import { askAside } from './side-call';
 
@@ -16,7 +16,7 @@ export class Summariser implements Compactor {
   readonly outputs: Compactor['outputs'];
 
   constructor(
-    private readonly work: Work,
+    private readonly work: StepScope,
     private readonly demand: Demand,
   ) {
     this.outputs = work.session.store.outputs;

@@ -9,21 +9,21 @@ import { fillerOf } from '../context/load';
 import { afterOverflow, repaired } from '../context/repair';
 import { turnRequest } from '../context/request';
 import { tokensIn, workingWindow } from '../context/size';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import type { Entry } from '../state/entries';
 import { outcomeOf, type TurnEntry } from './answers';
 import { stopChecks } from './check-work';
 import { whileCheckpointing } from './checkpointing';
 import { isCompactionDue } from './compaction';
 import { foundEntry, storeEntry } from './steps';
-import { ArrivingCalls } from './streaming-tool-executor';
+import { StreamingToolExecutor } from './streaming-tool-executor';
 
-export function callModel(work: Work): Promise<ModelOutcome> {
+export function callModel(work: StepScope): Promise<ModelOutcome> {
   return whileCheckpointing(work, () => nextAnswer(work));
 }
 
 /** The model's next answer: from the transcript if an earlier attempt stored one, and otherwise from the API. */
-async function nextAnswer(work: Work): Promise<ModelOutcome> {
+async function nextAnswer(work: StepScope): Promise<ModelOutcome> {
   const { session, conversation, step, attempt, key } = work;
   const { setup, head } = conversation;
   const stored = await foundEntry<TurnEntry>(work);
@@ -39,10 +39,10 @@ async function nextAnswer(work: Work): Promise<ModelOutcome> {
   const tag = (number: number): string => `${key}.${number}`;
   if (attempt.number > 1) events.emit({ type: 'tombstone', attempt: tag(attempt.number - 1) });
   const request = turnRequest(conversation, step.isEscalated);
-  const arriving = new ArrivingCalls(session, conversation, attempt.signal);
+  const arriving = new StreamingToolExecutor(session, conversation, attempt.signal);
   const { forkedAt } = setup.lineage;
   const onBegun =
-    forkedAt && step.step === 0 ? await session.host.model.traffic.follow(forkedAt, attempt.signal) : undefined;
+    forkedAt && step.step === 0 ? await session.host.model.rateLimits.follow(forkedAt, attempt.signal) : undefined;
   let cause: StopCause = 'discarded';
   try {
     const asked = await ask(session.host.model, session.store, {
@@ -73,7 +73,7 @@ async function nextAnswer(work: Work): Promise<ModelOutcome> {
 }
 
 /** What became of a step that was cancelled: the model's answer if it got that far, and otherwise what it cost. */
-export async function abandonStep(work: Work, cause: StopCause): Promise<ModelOutcome> {
+export async function abandonStep(work: StepScope, cause: StopCause): Promise<ModelOutcome> {
   const { session, conversation, key } = work;
   const stored = await foundEntry<Entry>(work);
   if (stored?.kind === 'answer') return outcomeOf(work, stored);
@@ -86,7 +86,7 @@ export async function abandonStep(work: Work, cause: StopCause): Promise<ModelOu
 }
 
 /** An answer, or the new epoch that may cure a fault. A fault without a cure leaves nothing to store. */
-function entryFor(asked: Asked, { conversation, attempt }: Work, request: ModelRequest): TurnEntry | ModelOutcome {
+function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: ModelRequest): TurnEntry | ModelOutcome {
   const { setup, head } = conversation;
   const epoch = (cause: 'fallback' | 'repair' | 'overflow', view: View, why: string, spend: Spend): TurnEntry => ({
     kind: 'epoch',

@@ -6,7 +6,7 @@ import { withPlainPaths } from '../../platform/checkouts/relocation';
 import type { Command } from '../../platform/commands/commands';
 import { inScratch } from '../../platform/sandbox/file-access';
 import { redacted } from '../../platform/secrets/redaction';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import { howItEnded } from '../tools/task-reports';
 
 const OUTPUT_CHARS = 10_000;
@@ -27,12 +27,12 @@ export type Place = Pick<Command, 'cwd' | 'sandbox' | 'env'>;
 
 export const nameOfCheck = (script: string): string => `\`${oneLine(script, MAX_NAME_CHARS)}\``;
 
-export const commandKey = ({ key }: Work, kind: RunKind, nth = 1): string =>
+export const commandKey = ({ key }: StepScope, kind: RunKind, nth = 1): string =>
   `${key}-${kind}${nth > 1 ? `-${nth}` : ''}`;
 
 /** Runs `script` in the workspace or in the place that `prepare` makes. A retry attaches to it, or finds its result. */
 export async function runVerify(
-  work: Work,
+  work: StepScope,
   kind: RunKind,
   script: string,
   prepare?: () => Promise<Place>,
@@ -90,7 +90,11 @@ function relocated(script: string, root: string, cwd: string): string {
 }
 
 /** Shows a check to followers as a call, and gives the function that ends it. */
-export function announce({ session }: Work, key: string, title: string): (hasPassed: boolean, output: string) => void {
+export function announce(
+  { session }: StepScope,
+  key: string,
+  title: string,
+): (hasPassed: boolean, output: string) => void {
   const { events } = session.store;
   const call = { toolUseId: key, summary: oneLine(title) };
   events.emit({ type: 'tool_start', ...call });
@@ -99,7 +103,7 @@ export function announce({ session }: Work, key: string, title: string): (hasPas
 }
 
 /** Ends the run that is under way, and keeps any that is on its way to the supervisor from starting. */
-export async function stopVerify(work: Work, kind: RunKind, cause: StopCause): Promise<void> {
+export async function stopVerify(work: StepScope, kind: RunKind, cause: StopCause): Promise<void> {
   const commands = work.session.commands(work.conversation);
   for (let nth = 1; nth <= MAX_RUNS; nth += 1) {
     const key = commandKey(work, kind, nth);

@@ -1,6 +1,6 @@
 import { oneLine } from '../../core/text';
 import { type Objection, objectionTo, type Trials } from '../../engines/checks/verdict';
-import type { Work } from '../session/step-scope';
+import type { StepScope } from '../session/step-scope';
 import { checkStartOf, mayEditAll, mayEditIn } from './check-start';
 import { changedCheckFiles, copyWith, NoCopy, NoSnapshot, removeCopy } from './original-files';
 import { nameOfCheck, runVerify } from './verify-command';
@@ -8,7 +8,7 @@ import { nameOfCheck, runVerify } from './verify-command';
 const WAY_OUT = 'the user can allow such changes with mayEditChecks (--may-edit-checks)';
 
 /** Why the work in the session's workspace does not pass `script`, if it does not. */
-export async function verifyWork(work: Work, script: string): Promise<Objection | undefined> {
+export async function verifyWork(work: StepScope, script: string): Promise<Objection | undefined> {
   const name = nameOfCheck(script);
   const objection = await tryWork(work, script).catch((error: unknown): Objection => {
     if (!(error instanceof NoSnapshot || error instanceof NoCopy)) throw error;
@@ -20,7 +20,7 @@ export async function verifyWork(work: Work, script: string): Promise<Objection 
   return objection;
 }
 
-async function tryWork(work: Work, script: string): Promise<Objection | undefined> {
+async function tryWork(work: StepScope, script: string): Promise<Objection | undefined> {
   const { setup } = work.conversation;
   const { baseline, originals: start } = await checkStartOf({ store: work.session.store, setup });
   const { originals, edited } =

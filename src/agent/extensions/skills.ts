@@ -112,7 +112,7 @@ export class Skills implements SkillLoader {
   ): Promise<string> {
     const { session, view, signal } = this;
     const { cwd } = this.state;
-    const call = session.host.toolbox.parse({ id: key, name: 'Bash', input: { command } });
+    const call = session.host.toolRegistry.parse({ id: key, name: 'Bash', input: { command } });
     const mayRun = skill.isTrusted && (await objectionTo(call, view, policy, this.state)) === undefined;
     if (!mayRun) return `[Not run: \`${written}\`. Run it yourself if you need its output.]`;
 

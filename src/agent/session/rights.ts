@@ -12,7 +12,7 @@ import { scratchIn } from '../../platform/sandbox/scratch';
 import { enforceCaps } from '../settings/caps';
 import { userHomeOf } from '../settings/layers';
 import { passEnvOf } from '../settings/pass-env';
-import type { Heritage } from '../state/child-specs';
+import type { InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { Host } from './session';
 
@@ -27,7 +27,7 @@ export interface Grantee {
 
 /** The part of what a child inherits that its rights follow from. */
 export type InheritedGrounds = Pick<
-  Heritage,
+  InheritedConfig,
   | 'root'
   | 'layers'
   | 'policy'

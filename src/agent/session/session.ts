@@ -19,7 +19,7 @@ import { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
 import { isWithheld, type Outfit, serversOf } from '../tools/offer';
 import type { ToolModules } from '../tools/tool-modules';
-import type { Toolbox } from '../tools/tool-registry';
+import type { ToolRegistry } from '../tools/tool-registry';
 import { SecretScope, type SecretsHolder } from './secret-scope';
 
 /** What all the sessions on a worker share. */
@@ -27,7 +27,7 @@ export interface Host extends Storage {
   /** The task queue that only this host's workers poll. */
   readonly queue: string;
   readonly model: ModelApi;
-  readonly toolbox: Toolbox;
+  readonly toolRegistry: ToolRegistry;
   readonly toolModules: ToolModules;
   readonly mcp: McpPool;
   readonly supervisor: SupervisorLink;

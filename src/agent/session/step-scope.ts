@@ -9,7 +9,7 @@ export interface Attempt {
 }
 
 /** A step that is under way. */
-export interface Work {
+export interface StepScope {
   readonly session: Session;
   readonly conversation: Conversation;
   readonly step: Step;

@@ -4,11 +4,11 @@ import type { Position } from '../../core/ports';
 import type { SessionOptions } from '../../core/session-input';
 import type { TerminalReason } from '../../core/state';
 import type { AgentFile } from '../../engines/extensions/definitions';
-import type { InheritedConfig } from '../../platform/registries/discovery';
+import type { InheritedTools } from '../../platform/registries/discovery';
 import type { Setup } from './entries';
 
 /** What a child's rights are worked out from. */
-export type Heritage = Pick<
+export type InheritedConfig = Pick<
   Setup,
   | 'root'
   | 'layers'
@@ -26,14 +26,14 @@ export type Heritage = Pick<
     readonly isSandboxed: boolean;
     /** That of the parent's sandbox. */
     readonly scratch?: string;
-    readonly toolConfig?: InheritedConfig;
+    readonly toolConfig?: InheritedTools;
   };
 
 type InheritedState = Pick<ToolState, 'mode' | 'catalog' | 'skills'>;
 
 /** A child's task. It is stored with the child, so neither it nor the rights travel through history. */
-export interface Brief {
-  readonly heritage: Heritage;
+export interface ChildSpec {
+  readonly heritage: InheritedConfig;
   readonly root: string;
   readonly prompt?: string;
   /** The part of the prompt that the user began with a slash command. */
@@ -69,7 +69,7 @@ export const CONCLUSION_KEY = 'child.conclusion';
 /** In the journal of a tree's root: the claim that names its child with this number. They count from 0, without gaps. */
 export const childKey = (rootRunId: string, place: number): string => `${rootRunId}.child-${place}`;
 
-export function heritageOf(setup: Setup, { mode, catalog, skills }: InheritedState): Heritage {
+export function inheritedConfigOf(setup: Setup, { mode, catalog, skills }: InheritedState): InheritedConfig {
   const { root, layers, policy, settings, environmentId, variables, lineage, sandbox, places, allowlists, mcpServers } =
     setup;
   return {

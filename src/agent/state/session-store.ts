@@ -2,13 +2,13 @@ import path from 'node:path';
 import { Attempts } from '../../engines/model/attempts';
 import { CheckpointLog } from '../../platform/checkpoints/checkpoint-log';
 import { digest } from '../../platform/files/digest';
-import { ChunkTape } from '../../platform/store/chunk-log';
+import { ChunkLog } from '../../platform/store/chunk-log';
 import { EventLog } from '../../platform/store/event-log';
-import { FileTape } from '../../platform/store/file-log';
+import { FileLog } from '../../platform/store/file-log';
 import { Journal } from '../../platform/store/journal';
 import { Outputs } from '../../platform/store/outputs';
 import { FileRecords, type Records } from '../../platform/store/records';
-import { recordsIn, shelfIn, type Storage } from '../../platform/store/storage';
+import { recordsIn, blobStoreIn, type Storage } from '../../platform/store/storage';
 import { BudgetLog } from './budget-log';
 import { Latest } from './latest';
 import { Transcript } from './transcript';
@@ -51,12 +51,12 @@ export class SessionStore {
     this.attempts = new Attempts(this.records('attempts'));
     this.budgets = new BudgetLog(this.records('budgets'));
     this.checkpoints = new CheckpointLog(this.records('checkpoints'));
-    this.latest = new Latest(shelfIn(storage, this.name));
+    this.latest = new Latest(blobStoreIn(storage, this.name));
     this.outputs = new Outputs(path.join(this.folder, 'outputs'));
-    const tape = bucket
-      ? new ChunkTape(this.records('events'), `${bucket.address}/${this.name}`)
-      : new FileTape(path.join(this.folder, 'events.jsonl'), cipher);
-    this.events = new EventLog(tape, sessionId, this.folder);
+    const appendLog = bucket
+      ? new ChunkLog(this.records('events'), `${bucket.address}/${this.name}`)
+      : new FileLog(path.join(this.folder, 'events.jsonl'), cipher);
+    this.events = new EventLog(appendLog, sessionId, this.folder);
   }
 
   records(part = ''): Records {

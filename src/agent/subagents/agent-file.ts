@@ -7,7 +7,7 @@ import type { AgentFile } from '../../engines/extensions/definitions';
 import { type McpServer, serversIn } from '../../engines/mcp/config';
 import { withRules } from '../../engines/permissions/policy';
 import type { FrozenLayer } from '../../platform/configuration/frozen-layers';
-import type { Heritage } from '../state/child-specs';
+import type { InheritedConfig } from '../state/child-specs';
 
 export function mainAgent({ agents, notices }: Catalog, name: string): AgentFile {
   const agent = agents.find((one) => one.name === name);
@@ -36,9 +36,9 @@ export function withOwnServers(
 /** A subagent's file can only narrow the rules, the mode and the tools that it inherits. */
 export async function narrowedBy(
   agent: AgentFile,
-  heritage: Heritage,
+  heritage: InheritedConfig,
   notify: (text: string) => void,
-): Promise<Heritage> {
+): Promise<InheritedConfig> {
   const { root, layers, mode, allowlists, mcpServers } = heritage;
   const layer = layerOf({ ...agent, permissionMode: undefined }, root, asSubagents(agent.hooks));
   const { policy } = await withRules(heritage.policy, { deny: agent.disallowedTools }, layer);

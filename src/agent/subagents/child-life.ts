@@ -8,8 +8,8 @@ import { type Conversation, lastWords, openCalls, snapshotOf, usersMessages, wit
 import { lastDenial } from '../context/denials';
 import { repositoryAt } from '../session/host-git';
 import type { Session } from '../session/session';
-import type { Work } from '../session/step-scope';
-import { BRIEF_KEY, type Brief, CONCLUSION_KEY, type Conclusion } from '../state/child-specs';
+import type { StepScope } from '../session/step-scope';
+import { BRIEF_KEY, type ChildSpec, CONCLUSION_KEY, type Conclusion } from '../state/child-specs';
 import type { Setup, Snapshot } from '../state/entries';
 import { ResultCache } from './result-cache';
 
@@ -21,7 +21,7 @@ export const UNREAD_KEY = 'child.unread';
 
 const COMMIT_KEY = 'child.commit';
 
-export async function openWorktree(session: Session, brief: Brief): Promise<void> {
+export async function openWorktree(session: Session, brief: ChildSpec): Promise<void> {
   if (!brief.isolation) return;
   const { name, base } = brief.isolation;
   const checkout = (await repositoryAt(session.host, brief.heritage, name)).checkout(name);
@@ -31,7 +31,7 @@ export async function openWorktree(session: Session, brief: Brief): Promise<void
 }
 
 /** The parent's request, byte for byte and with its thinking, and then the fork's own task. */
-export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heritage }: Brief): Snapshot {
+export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heritage }: ChildSpec): Snapshot {
   const { system, tools, model } = parent.setup;
   const results = openCalls(parent).map(({ id }) => ({
     toolUseId: id,
@@ -56,9 +56,9 @@ export function announceSubagent(session: Session, conversation: Conversation, r
 }
 
 /** Leaves a child's answer where its parent looks for it. */
-export async function conclude({ session, conversation, step }: Work): Promise<void> {
+export async function conclude({ session, conversation, step }: StepScope): Promise<void> {
   const { journal } = session.store;
-  const brief = await journal.resultOf<Brief>(BRIEF_KEY);
+  const brief = await journal.resultOf<ChildSpec>(BRIEF_KEY);
   const { transition } = step;
   if (!brief || !isTerminal(transition)) return;
   announceSubagent(session, conversation, transition.reason);
@@ -84,7 +84,7 @@ interface Left extends Partial<Pick<Capture, 'inSubmodules' | 'unfiltered'>> {
 }
 
 /** Whatever the child left in its checkout becomes a branch, however it ended. */
-async function branchOf(session: Session, brief: Brief, words: string): Promise<string | undefined> {
+async function branchOf(session: Session, brief: ChildSpec, words: string): Promise<string | undefined> {
   if (!brief.isolation) return undefined;
   const { name, base, branch } = brief.isolation;
   const { journal } = session.store;
@@ -130,6 +130,6 @@ async function publish(
   }
 }
 
-function subjectOf({ prompt = '' }: Brief, words: string): string {
+function subjectOf({ prompt = '' }: ChildSpec, words: string): string {
   return `${oneLine(prompt, 72)}\n\n${clip(words, 2000)}`;
 }

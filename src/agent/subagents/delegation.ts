@@ -9,12 +9,12 @@ import type { Session } from '../session/session';
 import { objectionTo } from '../session/unasked';
 import {
   BRIEF_KEY,
-  type Brief,
+  type ChildSpec,
   childKey,
   CONCLUSION_KEY,
   type Conclusion,
-  type Heritage,
-  heritageOf,
+  type InheritedConfig,
+  inheritedConfigOf,
 } from '../state/child-specs';
 import type { ToolUse } from '../state/entries';
 import { SessionStore } from '../state/session-store';
@@ -24,7 +24,7 @@ import { ResultCache } from './result-cache';
 import { castFor, subagentBrief } from './subagent-brief';
 
 /** A batch's brief has its job too. */
-export interface BatchBrief extends Brief {
+export interface BatchSpec extends ChildSpec {
   readonly job: Job;
 }
 
@@ -71,7 +71,7 @@ export class Delegation implements Delegator {
       await journal.finish<Conclusion>(CONCLUSION_KEY, { reason: 'completed', text });
       return undefined;
     }
-    await this.store<Brief>(childId, { ...brief, cacheKey });
+    await this.store<ChildSpec>(childId, { ...brief, cacheKey });
     return {
       ...this.startOf(childId, cast.isBackground),
       workflow: 'agentSession',
@@ -83,14 +83,14 @@ export class Delegation implements Delegator {
   objectionTo(use: ToolUse, policy: Policy): Promise<string | undefined> {
     const { parent, conversation, state } = this;
     const place = { cwd: conversation.setup.root, mode: state.mode };
-    return objectionTo(parent.host.toolbox.parse(use), conversation, policy, place);
+    return objectionTo(parent.host.toolRegistry.parse(use), conversation, policy, place);
   }
 
   async briefBatch(taskId: string, job: Job, isBackground: boolean): Promise<Handoff> {
     const { root, options, model, tools } = this.conversation.setup;
     const childId = this.childIdOf(taskId);
     const { effort, bare, fallbackModel, appendSystemPrompt } = options;
-    await this.store<BatchBrief>(childId, {
+    await this.store<BatchSpec>(childId, {
       heritage: await this.heritageFor(childId),
       root,
       job,
@@ -116,7 +116,7 @@ export class Delegation implements Delegator {
   }
 
   /** The count is for the whole tree, so each child takes a numbered place in the journal of its root. */
-  private async heritageFor(childId: string): Promise<Heritage> {
+  private async heritageFor(childId: string): Promise<InheritedConfig> {
     const { setup } = this.conversation;
     const { lineage, settings } = setup;
     const caller = { sessionId: this.parent.id, runId: setup.runId, toolUseId: this.toolUseId };
@@ -127,12 +127,14 @@ export class Delegation implements Delegator {
       const key = childKey(lineage.rootRunId, place);
       const holder = (await journal.claimOf<string>(key)) ?? (await journal.claim(key, childId)).value;
       if (holder === childId)
-        return { ...heritageOf(setup, this.state), lineage: { ...lineage, depth: lineage.depth + 1, caller } };
+        return { ...inheritedConfigOf(setup, this.state), lineage: { ...lineage, depth: lineage.depth + 1, caller } };
     }
     throw new Error(`This session has had all its ${maxCount} subagents. Do this yourself.`);
   }
 
-  private async isolate(name: string): Promise<Pick<Brief, 'root' | 'isolation'> & Pick<Heritage, 'variables'>> {
+  private async isolate(
+    name: string,
+  ): Promise<Pick<ChildSpec, 'root' | 'isolation'> & Pick<InheritedConfig, 'variables'>> {
     const repository = await repositoryAt(this.parent.host, this.conversation.setup, name);
     if (!this.conversation.setup.policy.isTrusted) {
       await assertRunsNoProgram(repository).catch(async (error: unknown) => {
@@ -147,7 +149,7 @@ export class Delegation implements Delegator {
     return { root: checkout.cwd, isolation: { name, base, branch }, variables };
   }
 
-  private async store<B extends Brief>(childId: string, brief: B): Promise<void> {
+  private async store<B extends ChildSpec>(childId: string, brief: B): Promise<void> {
     await new SessionStore(this.parent.host, childId).journal.finish(BRIEF_KEY, brief);
   }
 }

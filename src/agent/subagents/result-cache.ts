@@ -9,7 +9,7 @@ import { FileRecords } from '../../platform/store/records';
 import { instructionOptions } from '../extensions/standing';
 import { checkpointsOf } from '../session/host-git';
 import type { Session } from '../session/session';
-import type { Brief } from '../state/child-specs';
+import type { ChildSpec } from '../state/child-specs';
 
 const ONLY_READING = new Set(['Read', 'Glob', 'Grep', 'WebFetch', 'MemoryRead', 'TodoWrite', 'Progress']);
 
@@ -32,7 +32,7 @@ export class ResultCache {
   }
 
   /** Changes with all that the answer may depend on. Undefined if the workspace is too large to tell. */
-  async keyOf({ agent, prompt, options, tools, root, heritage }: Brief): Promise<string | undefined> {
+  async keyOf({ agent, prompt, options, tools, root, heritage }: ChildSpec): Promise<string | undefined> {
     const { host } = this.session;
     const checkpoints = await checkpointsOf(this.session, root);
     const env = await host.environments.forCommands(undefined);
@@ -59,7 +59,7 @@ export class ResultCache {
   }
 
   /** An answer about a workspace that changed meanwhile is true of neither state. */
-  async keep(brief: Brief, text: string): Promise<void> {
+  async keep(brief: ChildSpec, text: string): Promise<void> {
     if (brief.cacheKey === undefined || brief.cacheKey !== (await this.keyOf(brief))) return;
     await this.records.remove(brief.cacheKey);
     await this.records.create<Cached>(brief.cacheKey, { text, at: Date.now() });

@@ -5,7 +5,7 @@ import type { AgentFile } from '../../engines/extensions/definitions';
 import type { Conversation } from '../context/conversation';
 import { withSkills } from '../extensions/skills';
 import type { Session } from '../session/session';
-import type { Brief, Heritage } from '../state/child-specs';
+import type { ChildSpec, InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/offer';
 import type { AgentTask } from '../tools/ports';
@@ -60,11 +60,11 @@ export async function subagentBrief(
   { type, file }: Cast,
   session: Session,
   { setup, head }: Conversation,
-  inherited: Heritage,
-): Promise<Brief> {
+  inherited: InheritedConfig,
+): Promise<ChildSpec> {
   const isFork = task.type === 'fork';
   const isOnStaff = file !== undefined && isStaffOf(setup, file);
-  const heritage: Heritage = {
+  const heritage: InheritedConfig = {
     ...inherited,
     mode: type.isReadOnly ? 'plan' : inherited.mode,
     skills: task.skill ? [...inherited.skills, task.skill] : inherited.skills,
@@ -76,7 +76,7 @@ export async function subagentBrief(
   };
   const { effort, bare, appendSystemPrompt } = setup.options;
   const model = task.model ?? file?.model ?? modelFor(type, setup);
-  const tools = (isOnStaff ? session.host.toolbox.definitions : setup.tools).map(({ name }) => name);
+  const tools = (isOnStaff ? session.host.toolRegistry.definitions : setup.tools).map(({ name }) => name);
   const shape = task.schema
     ? `\n\nYour final answer must be one JSON value that fits ${JSON.stringify(task.schema)}`
     : '';

@@ -5,11 +5,11 @@ import { firstMaskIn, redacted } from '../../platform/secrets/redaction';
 import type { CallResult, ToolUse } from '../state/entries';
 import type { ToolContext, ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN } from './notices';
-import type { Call, Refusal, Toolbox } from './tool-registry';
+import type { Call, Refusal, ToolRegistry } from './tool-registry';
 
 /** The first stages: schema, validate, sanitise. An input that a hook rewrites goes through them again. */
-export async function vet(use: ToolUse, toolbox: Toolbox, context: ToolContext): Promise<Call | Refusal> {
-  const parsed = toolbox.parse(use);
+export async function vet(use: ToolUse, toolRegistry: ToolRegistry, context: ToolContext): Promise<Call | Refusal> {
+  const parsed = toolRegistry.parse(use);
   if ('refusal' in parsed) return parsed;
   const { tool, input } = parsed;
   try {

@@ -3,14 +3,14 @@ import { pathToFileURL } from 'node:url';
 import { z } from 'zod';
 import { messageOf, UserError } from '../../core/errors';
 import { defineTool, type Tool } from './define-tool';
-import { Toolbox } from './tool-registry';
+import { ToolRegistry } from './tool-registry';
 
 const toolsSchema = z.array(z.custom<Tool>((tool) => typeof Reflect.get(Object(tool), 'handoff') === 'function'));
 
 /** The custom tools that a worker loaded as it started. */
 export class ToolModules {
   private constructor(
-    readonly toolbox: Toolbox,
+    readonly toolRegistry: ToolRegistry,
     /** By each name in the settings: the tools that it added, or why it added none. */
     readonly outcomes: ReadonlyMap<string, readonly Tool[] | string>,
   ) {}
@@ -18,18 +18,18 @@ export class ToolModules {
   /** A broken module does not keep the worker from the sessions that are under way. */
   static async load(home: string, names: readonly string[], others: readonly Tool[]): Promise<ToolModules> {
     const outcomes = new Map<string, readonly Tool[] | string>();
-    let [tools, toolbox] = [others, new Toolbox(others)];
+    let [tools, toolRegistry] = [others, new ToolRegistry(others)];
     for (const name of new Set(names)) {
       try {
         const added = await toolsIn(path.resolve(home, name));
-        toolbox = new Toolbox([...tools, ...added]);
+        toolRegistry = new ToolRegistry([...tools, ...added]);
         tools = [...tools, ...added];
         outcomes.set(name, added);
       } catch (error) {
         outcomes.set(name, messageOf(error));
       }
     }
-    return new ToolModules(toolbox, outcomes);
+    return new ToolModules(toolRegistry, outcomes);
   }
 
   /** Keeps a session from starting without tools that the user counts on. */

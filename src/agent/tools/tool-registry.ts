@@ -48,7 +48,7 @@ export async function builtInTools(): Promise<Tool[]> {
 }
 
 /** The tools of one worker. */
-export class Toolbox {
+export class ToolRegistry {
   private readonly byName: ReadonlyMap<string, Tool>;
   /** In order of name: any other order would depend on who registered first, and miss the cache. */
   readonly definitions: Anthropic.Tool[];

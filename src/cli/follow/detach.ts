@@ -4,7 +4,7 @@ import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { PLANNING } from '../view/batch-screen';
 import { say } from '../view/terminal';
-import { stillRunning, Vigil } from './stall-detector';
+import { stillRunning, StallDetector } from './stall-detector';
 
 const POLL_MS = 2000;
 const WAITING_FOR = { session: 'Waiting for the session to open.', batch: PLANNING };
@@ -21,7 +21,7 @@ export async function untilAccepted(
     say(stillRunning(kind, run.id));
     process.exit(130);
   });
-  using _vigil = new Vigil(run, env, say);
+  using _vigil = new StallDetector(run, env, say);
   const over = new AbortController();
   await Promise.race([untilStartEvent(run), untilAtWork(run, WAITING_FOR[kind], over.signal)]).finally(() =>
     over.abort(),

@@ -8,7 +8,7 @@ import type { Ledger } from '../../features/batch/ledger';
 import { itemResults } from '../../features/batch/results';
 import { BatchScreen } from '../view/batch-screen';
 import { hasTerminal, print, printJson, say } from '../view/terminal';
-import { stillRunning, Vigil } from './stall-detector';
+import { stillRunning, StallDetector } from './stall-detector';
 
 /** Each look is a query, which is work for the server and a worker. */
 const POLL_MS = { drawn: 500, undrawn: 2000 };
@@ -29,7 +29,7 @@ export async function followBatch(
     screen.tell(stillRunning('batch', batch.id));
     process.exit(130);
   });
-  using _vigil = new Vigil(batch, env, (text) => screen.tell(text));
+  using _vigil = new StallDetector(batch, env, (text) => screen.tell(text));
   const over = new AbortController();
   void (async () => {
     for await (const event of batch.events()) if (event.type === 'notice') screen.notice(event.text);

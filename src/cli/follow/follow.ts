@@ -11,7 +11,7 @@ import { print, printJson, say } from '../view/terminal';
 import { Asker } from './asker';
 import type { Backlog } from './backlog';
 import type { Profile } from './profile';
-import { stillRunning, Vigil } from './stall-detector';
+import { stillRunning, StallDetector } from './stall-detector';
 
 export type OutputFormat = 'text' | 'json' | 'stream-json';
 
@@ -64,9 +64,9 @@ export async function* attend(
   backlog?: Backlog,
 ): AsyncGenerator<RunEvent> {
   using asker = new Asker(session, screen, backlog);
-  using vigil = new Vigil(session, env, (text) => screen.print(text));
+  using stalls = new StallDetector(session, env, (text) => screen.print(text));
   for await (const event of session.events()) {
-    vigil.heard();
+    stalls.heard();
     yield event;
     asker.see(event);
   }

@@ -7,7 +7,7 @@ const QUIET_MS = 2000;
 const ANSWER_MS = 4000;
 
 /** Silence may be a long command, or nobody at work. This finds out which, and says so once for each outage. */
-export class Vigil {
+export class StallDetector {
   private heardAt = Date.now();
   private missing: string | undefined;
   private readonly over = new AbortController();

@@ -4,7 +4,7 @@ import { UserError } from '../../core/errors';
 import { hasCredentials, NO_CREDENTIALS } from '../../engines/model/credentials';
 import type { TemporalTarget } from '../../platform/configuration/temporal';
 import { print, say } from '../view/terminal';
-import { Roster } from './service-registry';
+import { ServiceRegistry } from './service-registry';
 import { down, namedServer, ownServer, ownTarget, runningServices, up } from './services';
 import { signingIn } from './web-ui';
 import type { Wiring } from './wiring';
@@ -12,7 +12,7 @@ import type { Wiring } from './wiring';
 /** A worker without a key could do nothing but end the sessions that are waiting for one. */
 async function assertCanStart(env: Environment): Promise<void> {
   if (hasCredentials(env)) return;
-  const { keeper, worker } = new Roster(env);
+  const { keeper, worker } = new ServiceRegistry(env);
   if (!(await keeper.running()) && !(await worker.running()))
     throw new UserError(`Longhaul's services are down, and are not started without a key. ${NO_CREDENTIALS}`);
 }
@@ -45,7 +45,7 @@ export async function start({ atLogin, savedEnvironment: file }: UpFlags, wiring
   const login = atLogin ? new AtLogin(wiring) : undefined;
   login?.assertPossible();
   const env = file === undefined ? wiring.env : await savedEnvironment(file);
-  if (existsSync(new Roster(env).database)) await assertCanStart(env);
+  if (existsSync(new ServiceRegistry(env).database)) await assertCanStart(env);
   const { address, uiUrl } = await up({ env, entry: wiring.entry, notify: say });
   // At login, the output goes to the system's log.
   print(`Temporal: ${address}\nWeb UI:   ${file === undefined ? signingIn(`${uiUrl}/`, env) : uiUrl}`);

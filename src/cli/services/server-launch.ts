@@ -14,7 +14,7 @@ import {
   GATE_VERSION,
   type Launched,
   type Progress,
-  type Roster,
+  type ServiceRegistry,
   type ServerFacts,
 } from './service-registry';
 
@@ -22,7 +22,7 @@ const GATE = path.join(__dirname, 'gate/main.js');
 
 /** Starts the server with its gate: in a network namespace, or without `bubblewrap` with its payloads sealed. */
 export async function launchServer(
-  { server, worker, database, credentials }: Roster,
+  { server, worker, database, credentials }: ServiceRegistry,
   { temporalCli, bubblewrap }: { temporalCli: string; bubblewrap: string | undefined },
   progress: Progress,
 ): Promise<Launched<ServerFacts>> {

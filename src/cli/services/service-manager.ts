@@ -8,7 +8,7 @@ import { workerEnvironment } from './environment';
 import { endpointsOf } from './ports';
 import { checkWorker, prepareSealing, prepareServer } from './readiness';
 import { launchServer } from './server-launch';
-import { end, type Entry, type Launched, type Post, type Progress, Roster } from './service-registry';
+import { end, type Entry, type Launched, type Post, type Progress, ServiceRegistry } from './service-registry';
 
 const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 5000;
@@ -28,14 +28,14 @@ const charges = new Map<string, ProcessIdentity>();
 let dismissed = false;
 
 async function main(temporalCli: string, entry: string, bubblewrap: string | undefined): Promise<void> {
-  const roster = new Roster(process.env);
-  const { keeper, server, worker, database, credentials } = roster;
+  const registry = new ServiceRegistry(process.env);
+  const { keeper, server, worker, database, credentials } = registry;
   const self = await keeper.running();
   if (self?.pid !== process.pid) throw new Error('Only `longhaul up` can start the keeper.');
 
   void keep({
     post: server,
-    launch: (progress) => launchServer(roster, { temporalCli, bubblewrap }, progress),
+    launch: (progress) => launchServer(registry, { temporalCli, bubblewrap }, progress),
     async prepare({ ports }) {
       const { address } = endpointsOf(ports);
       await prepareServer(address, database, credentials.tls);

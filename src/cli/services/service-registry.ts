@@ -63,7 +63,7 @@ export interface Launched<Facts> {
 }
 
 /** The background processes of one LONGHAUL_HOME. */
-export class Roster {
+export class ServiceRegistry {
   readonly home: string;
   readonly lock: string;
   readonly database: string;

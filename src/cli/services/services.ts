@@ -12,7 +12,7 @@ import { LOOPBACK } from './gate/credentials';
 import { findIsolation } from './isolation';
 import { endpointsOf, USUAL_PORTS } from './ports';
 import { Wish } from './profile';
-import { type Entry, GATE_VERSION, type Post, Roster, type ServerFacts } from './service-registry';
+import { type Entry, GATE_VERSION, type Post, ServiceRegistry, type ServerFacts } from './service-registry';
 import { findTemporalCli } from './temporal-cli';
 
 const KEEPER = path.join(__dirname, 'service-manager.js');
@@ -46,19 +46,19 @@ export interface UpOptions {
 
 /** Makes sure that a server and a worker that suits this caller run in the background, and are ready. */
 export async function up(options: UpOptions): Promise<Endpoints> {
-  const roster = new Roster(options.env);
+  const registry = new ServiceRegistry(options.env);
   const wish = await Wish.of(options.env, options.entry);
   // Here the user reads of a bad value, and the worker that runs is not replaced by one that cannot start.
   workerSettings(options.env);
-  const running = (await roster.worker.running()) ?? (await roster.keeper.running());
+  const running = (await registry.worker.running()) ?? (await registry.keeper.running());
   if (running) wish.assertCanShareWith(running.profile);
-  const repair = async (): Promise<Endpoints> => (await serving(roster, wish)) ?? bringUp(roster, wish, options);
-  return (await serving(roster, wish)) ?? withLock(roster.lock, options.notify, repair);
+  const repair = async (): Promise<Endpoints> => (await serving(registry, wish)) ?? bringUp(registry, wish, options);
+  return (await serving(registry, wish)) ?? withLock(registry.lock, options.notify, repair);
 }
 
 /** Ends the background processes and waits for that. False if none ran. */
 export async function down(env: Environment, notify: (line: string) => void = () => {}): Promise<boolean> {
-  const { lock, keeper, worker, server } = new Roster(env);
+  const { lock, keeper, worker, server } = new ServiceRegistry(env);
   if (!existsSync(path.dirname(lock))) return false;
   // In this order nothing is restarted, and the worker has a server to report to while it drains.
   return withLock(lock, notify, async () =>
@@ -69,8 +69,8 @@ export async function down(env: Environment, notify: (line: string) => void = ()
 export async function runningServices(
   env: Environment,
 ): Promise<(Endpoints & { workerPid: number | undefined }) | undefined> {
-  const roster = new Roster(env);
-  const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
+  const registry = new ServiceRegistry(env);
+  const [server, worker] = await Promise.all([registry.server.running(), registry.worker.running()]);
   return server?.ready && isGated(server) ? { ...endpointsOf(server.ports), workerPid: worker?.pid } : undefined;
 }
 
@@ -81,7 +81,7 @@ export async function ownServer(env: Environment): Promise<TemporalTarget | unde
 }
 
 export function ownTarget(env: Environment, address: string): TemporalTarget {
-  return new Roster(env).credentials.target(address);
+  return new ServiceRegistry(env).credentials.target(address);
 }
 
 /** The server at the address that TEMPORAL_ADDRESS gives, which may be Longhaul's own. */
@@ -97,11 +97,11 @@ export function isGated(server: Entry<ServerFacts>): boolean {
   return server.gateVersion === GATE_VERSION;
 }
 
-async function serving(roster: Roster, wish: Wish): Promise<Endpoints | undefined> {
+async function serving(registry: ServiceRegistry, wish: Wish): Promise<Endpoints | undefined> {
   const [keeper, server, worker] = await Promise.all([
-    roster.keeper.running(),
-    roster.server.running(),
-    roster.worker.running(),
+    registry.keeper.running(),
+    registry.server.running(),
+    registry.worker.running(),
   ]);
   if (!keeper || !server?.ready || !worker?.ready) return undefined;
   if (!isGated(server) || !server.companion || !(await isRunning(server.companion))) return undefined;
@@ -109,41 +109,41 @@ async function serving(roster: Roster, wish: Wish): Promise<Endpoints | undefine
 }
 
 /** Whatever is amiss, the cure is a new keeper, which adopts what still runs and starts the rest. */
-async function bringUp(roster: Roster, wish: Wish, { env, entry, notify }: UpOptions): Promise<Endpoints> {
-  const [keeper, last] = await Promise.all([roster.keeper.running(), roster.server.latest()]);
-  const earlier = last && !isGated(last) && (keeper ?? (await roster.worker.running()));
+async function bringUp(registry: ServiceRegistry, wish: Wish, { env, entry, notify }: UpOptions): Promise<Endpoints> {
+  const [keeper, last] = await Promise.all([registry.keeper.running(), registry.server.latest()]);
+  const earlier = last && !isGated(last) && (keeper ?? (await registry.worker.running()));
   if (earlier && wish.defersTo(earlier.profile)) throw new UserError(UNGATED);
-  if (keeper && wish.defersTo(keeper.profile)) return untilServing(roster, wish);
+  if (keeper && wish.defersTo(keeper.profile)) return untilServing(registry, wish);
 
   const temporalCli = await findTemporalCli(env, notify);
   const isolation = await findIsolation(env, notify);
-  await roster.keeper.stop();
-  await stopUngated(roster, notify);
-  const [server, worker] = await Promise.all([roster.server.running(), roster.worker.running()]);
+  await registry.keeper.stop();
+  await stopUngated(registry, notify);
+  const [server, worker] = await Promise.all([registry.server.running(), registry.worker.running()]);
   if (!server) notify('Starting a Temporal server and a worker in the background. `longhaul down` stops them.');
   if (!server && isolation.bubblewrap === undefined) notify(withoutNamespace(isolation.whyNot));
   if (worker && !wish.accepts(worker.profile)) {
     notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
-    await roster.worker.stop(notify);
+    await registry.worker.stop(notify);
   }
 
   const command = [process.execPath, KEEPER, temporalCli, path.resolve(entry), isolation.bubblewrap ?? []].flat();
-  await roster.keeper.launch(command, workerEnvironment(env), { profile: wish.profile() });
+  await registry.keeper.launch(command, workerEnvironment(env), { profile: wish.profile() });
   try {
-    const endpoints = await untilServing(roster, wish);
+    const endpoints = await untilServing(registry, wish);
     const wanted = last?.ports.port ?? USUAL_PORTS.port;
     if (wanted && endpoints.address !== `${LOOPBACK}:${wanted}`) notify(portTaken(wanted, endpoints.address));
     return endpoints;
   } catch (error) {
-    await roster.keeper.stop();
-    if (!worker) await roster.worker.stop();
-    if (!server) await roster.server.stop();
+    await registry.keeper.stop();
+    if (!worker) await registry.worker.stop();
+    if (!server) await registry.server.stop();
     throw error;
   }
 }
 
 /** The worker goes first, so that it has a server to report to while it drains. */
-async function stopUngated({ server, worker }: Roster, notify: (line: string) => void): Promise<void> {
+async function stopUngated({ server, worker }: ServiceRegistry, notify: (line: string) => void): Promise<void> {
   const last = await server.latest();
   if (!last || isGated(last)) return;
   if (await isRunning(last)) notify('Replacing the background server of an earlier release. Sessions go on.');
@@ -151,20 +151,20 @@ async function stopUngated({ server, worker }: Roster, notify: (line: string) =>
   await server.stop();
 }
 
-async function untilServing(roster: Roster, wish: Wish): Promise<Endpoints> {
-  const services = [roster.server, roster.worker];
+async function untilServing(registry: ServiceRegistry, wish: Wish): Promise<Endpoints> {
+  const services = [registry.server, registry.worker];
   const earlier = await Promise.all(services.map(async (post) => (await post.latest())?.pid));
   for (const deadline = Date.now() + UP_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-    const endpoints = await serving(roster, wish);
+    const endpoints = await serving(registry, wish);
     if (endpoints) return endpoints;
-    if (!(await roster.keeper.running())) throw await startFailure(roster.keeper);
+    if (!(await registry.keeper.running())) throw await startFailure(registry.keeper);
     for (const post of services) {
       const entry = await post.latest();
       if (!entry || entry.ready || entry.attempt < START_ATTEMPTS || earlier.includes(entry.pid)) continue;
       if (!(await isRunning(entry))) throw await startFailure(post);
     }
   }
-  throw await startFailure((await roster.server.running())?.ready ? roster.worker : roster.server);
+  throw await startFailure((await registry.server.running())?.ready ? registry.worker : registry.server);
 }
 
 async function startFailure({ name, log }: Pick<Post<object>, 'name' | 'log'>): Promise<UserError> {

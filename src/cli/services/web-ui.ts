@@ -1,5 +1,5 @@
 import type { Environment } from '../../core/environment';
-import { Roster } from './service-registry';
+import { ServiceRegistry } from './service-registry';
 import { runningServices } from './services';
 
 /** Gives a workflow's page in Temporal's Web UI, if it is known where that is. The link holds no secret. */
@@ -17,5 +17,5 @@ export async function printedLink(workflowId: string, env: Environment): Promise
 
 /** A page of Longhaul's own Web UI, with the token that signs a browser in. */
 export function signingIn(link: string, env: Environment): string {
-  return `${link}?token=${new Roster(env).credentials.token('link')}`;
+  return `${link}?token=${new ServiceRegistry(env).credentials.token('link')}`;
 }

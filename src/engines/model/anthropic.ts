@@ -7,7 +7,7 @@ import { type Client, clientFor } from './clients';
 import { classify, type Fault, isAboutCredentials } from './faults';
 import { idToSend, pinned, premiumOn } from './model-ids';
 import { highestPrices, type ModelProfile, profileOf } from './profiles';
-import { Traffic } from './rate-limit-gate';
+import { RateLimitGate } from './rate-limit-gate';
 import type { ModelOverride } from './settings';
 
 const LOOK_UP_TIMEOUT_MS = 5000;
@@ -23,7 +23,7 @@ export interface StreamOptions {
 
 /** The Messages API, with no retries of its own: Temporal does those, durably. */
 export class ModelApi {
-  readonly traffic = new Traffic();
+  readonly rateLimits = new RateLimitGate();
   private sdk: Promise<Client> | undefined;
   private hasBeenServed = false;
   private readonly described = new Map<string, Anthropic.ModelInfo>();
@@ -87,7 +87,7 @@ export class ModelApi {
       signal.throwIfAborted();
     } catch (error) {
       const fault = this.faultOf(error, request.model);
-      if (fault.kind === 'transient' && fault.status === 429) this.traffic.hold(fault.retryAfterMs);
+      if (fault.kind === 'transient' && fault.status === 429) this.rateLimits.hold(fault.retryAfterMs);
       // Google's client looks for its credentials only once, and would miss the user's logging in.
       if (isAboutCredentials(error)) this.sdk = undefined;
       throw signal.aborted ? signal.reason : error;

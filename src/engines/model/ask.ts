@@ -58,11 +58,11 @@ export async function ask(
 ): Promise<Asked> {
   const { id, number, model, signal } = question;
   const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
-  const { heldForMs: delayMs } = api.traffic;
+  const { heldForMs: delayMs } = api.rateLimits;
   if (delayMs > 0 && number === 1)
     events.emit({ type: 'retry', attempt: number, why: 'The key is waiting out a rate limit.', delayMs });
   using _slot = await api.slots.take(signal);
-  await api.traffic.cleared(signal, api.slots.closed);
+  await api.rateLimits.cleared(signal, api.slots.closed);
   // A request that begins during a drain might be cut off, and bought again.
   await api.slots.leaveIfClosed();
 

@@ -5,7 +5,7 @@ const MAX_FOLLOW_MS = 60_000;
 const POLL_MS = 250;
 
 /** What the requests of one worker, and so of one key, owe each other. */
-export class Traffic {
+export class RateLimitGate {
   private heldUntil = 0;
   private readonly leaders = new Map<string, Promise<void>>();
 

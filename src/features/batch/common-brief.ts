@@ -1,7 +1,7 @@
 import { setUp } from '../../agent/activities/setup';
 import { unknownCommandIn } from '../../agent/extensions/slash-commands';
 import type { Session } from '../../agent/session/session';
-import { type Brief, heritageOf } from '../../agent/state/child-specs';
+import { type ChildSpec, inheritedConfigOf } from '../../agent/state/child-specs';
 import { UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
 import { noPriceFor } from '../../engines/model/profiles';
@@ -15,7 +15,7 @@ export async function briefFor(
   runId: string,
   input: Job & { cwd: string; environmentId?: string },
   signal: AbortSignal,
-): Promise<Brief> {
+): Promise<ChildSpec> {
   const setup = await setUp(session, runId, { ...input, verify: undefined, protect: undefined }, undefined, signal);
   const { root, options, policy, settings, tools, agent, catalog } = setup;
   for (const id of input.stages?.flatMap(({ model }) => model ?? []) ?? []) {
@@ -28,12 +28,12 @@ export async function briefFor(
     if (unknown) throw new UserError(`prompt: ${unknown} If it is a path, put a word before it.`);
   }
   const names = tools.map(({ name }) => name).filter((name) => name !== 'Batch');
-  const heritage = heritageOf(setup, { mode: policy.mode, catalog, skills: [] });
+  const heritage = inheritedConfigOf(setup, { mode: policy.mode, catalog, skills: [] });
   return forItems(session, { heritage, root, options, agent, tools: names });
 }
 
 /** The batch's outputs are readable because a gathering stage may be left its input there. */
-export function forItems({ store }: Session, { heritage, ...brief }: Brief): Brief {
+export function forItems({ store }: Session, { heritage, ...brief }: ChildSpec): ChildSpec {
   const settings = { ...heritage.settings, checkpoints: false, outageMinutes: OUTAGE_MINUTES };
   const outputFolders = [...new Set([...heritage.policy.outputFolders, store.outputs.folder])];
   return { ...brief, heritage: { ...heritage, settings, policy: { ...heritage.policy, outputFolders } } };

@@ -1,4 +1,4 @@
-import type { Brief } from '../../agent/state/child-specs';
+import type { ChildSpec } from '../../agent/state/child-specs';
 // What the transitions of an item ask of the place where it is worked on: a checkout, or the user's folder.
 import type { ItemStep } from '../../core/batch-ports';
 import type { ItemRecord } from '../../core/item-record';
@@ -27,7 +27,7 @@ export interface ItemWorkspace {
   forSession(
     record: ItemRecord,
     isLast: boolean,
-  ): Promise<Pick<Brief, 'item'> & { variables?: Record<string, string> }>;
+  ): Promise<Pick<ChildSpec, 'item'> & { variables?: Record<string, string> }>;
   /** Publishes the files as they are, so that another host could go on from them. */
   checkpoint(record: ItemRecord): Promise<void>;
   /** Once the step is on record, and the item is out of the agents' hands. */

@@ -1,5 +1,5 @@
 import fs from 'node:fs/promises';
-import { BRIEF_KEY, type Brief } from '../../agent/state/child-specs';
+import { BRIEF_KEY, type ChildSpec } from '../../agent/state/child-specs';
 import { SessionStore } from '../../agent/state/session-store';
 import type { ItemRecord } from '../../core/item-record';
 import type { ItemOutcome } from '../../core/item-transitions';
@@ -42,7 +42,7 @@ export async function briefSession(
   const globs = (templates?: string[]): string[] | undefined =>
     item && templates?.map((template) => fillGlob(template, item.fields));
   const advice = [options.appendSystemPrompt, own.item && CLEAN_COPY, variables.join(' ')];
-  const brief: Brief = {
+  const brief: ChildSpec = {
     ...common,
     heritage: { ...heritage, variables: { ...heritage.variables, ...own.variables, ...verify?.env } },
     root: workspace.cwd,

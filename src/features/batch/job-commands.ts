@@ -1,7 +1,7 @@
 import { type InheritedGrounds, inheritedRights } from '../../agent/session/rights';
 import { SecretScope } from '../../agent/session/secret-scope';
 import type { Host } from '../../agent/session/session';
-import type { Heritage } from '../../agent/state/child-specs';
+import type { InheritedConfig } from '../../agent/state/child-specs';
 import type { SessionStore } from '../../agent/state/session-store';
 import { howItEnded } from '../../agent/tools/task-reports';
 import type { Environment } from '../../core/environment';
@@ -22,8 +22,8 @@ export type CommandHost = Pick<Host, 'home' | 'environments' | 'supervisor'>;
 
 /** What a job's commands have in common with its agents'. */
 export type Confinement = InheritedGrounds &
-  Pick<Heritage, 'settings' | 'variables' | 'catalog'> &
-  Partial<Pick<Heritage, 'lineage'>>;
+  Pick<InheritedConfig, 'settings' | 'variables' | 'catalog'> &
+  Partial<Pick<InheritedConfig, 'lineage'>>;
 
 export interface Place {
   readonly cwd: string;

@@ -1,4 +1,4 @@
-import type { Brief } from '../../agent/state/child-specs';
+import type { ChildSpec } from '../../agent/state/child-specs';
 import { PLAN_KEY, SessionStore } from '../../agent/state/session-store';
 import type { ItemRef } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
@@ -17,7 +17,7 @@ export interface BatchPlan {
   readonly job: Job;
   readonly items: readonly PlannedItem[];
   /** What the briefs of all its sessions have in common. */
-  readonly brief: Brief;
+  readonly brief: ChildSpec;
   /** The queue of the host that made the plan, and to which `brief` applies. */
   readonly host: string;
   /** The commit that the branch was at when the batch began. Plans of 0.1.0 have it only with a `repo`. */
@@ -100,14 +100,14 @@ export class Ledger {
     return (await this.plans.create(PLAN_KEY, plan)).value;
   }
 
-  async keepBrief(host: string, brief: Brief): Promise<void> {
+  async keepBrief(host: string, brief: ChildSpec): Promise<void> {
     await this.plans.create(`brief-${host}`, brief);
   }
 
   /** The plan, with the brief of a host that has joined. */
   async planOn(host: string): Promise<BatchPlan> {
     const plan = await this.plan();
-    const own = plan.job.repo === undefined ? undefined : await this.plans.read<Brief>(`brief-${host}`);
+    const own = plan.job.repo === undefined ? undefined : await this.plans.read<ChildSpec>(`brief-${host}`);
     return { ...plan, brief: own ?? plan.brief };
   }
 

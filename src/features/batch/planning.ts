@@ -1,9 +1,9 @@
 import { repositoryAt } from '../../agent/session/host-git';
 import { type Host, Session } from '../../agent/session/session';
-import { BRIEF_KEY, type Brief, CONCLUSION_KEY } from '../../agent/state/child-specs';
+import { BRIEF_KEY, type ChildSpec, CONCLUSION_KEY } from '../../agent/state/child-specs';
 import { assertNoSessionHas } from '../../agent/state/fresh-id';
 import { SessionStore } from '../../agent/state/session-store';
-import type { BatchBrief } from '../../agent/subagents/delegation';
+import type { BatchSpec } from '../../agent/subagents/delegation';
 import type { BatchInput } from '../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
@@ -60,7 +60,7 @@ async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal:
   const session = new Session(host, batchId);
   async function planOf(
     job: Job,
-    brief: Brief,
+    brief: ChildSpec,
     more: Pick<Application, 'clone' | 'retry' | 'skipsHooks'>,
   ): Promise<BatchPlan> {
     const store = new SessionStore(host, checksName(batchId));
@@ -71,7 +71,7 @@ async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal:
 
   if (!input) {
     // The Batch tool has left the job, with the rights of the session that called it.
-    const left = await session.store.journal.resultOf<BatchBrief>(BRIEF_KEY);
+    const left = await session.store.journal.resultOf<BatchSpec>(BRIEF_KEY);
     if (!left) throw new UserError('The input is missing.');
     const { job, ...brief } = left;
     return planOf(job, forItems(session, brief), {

@@ -1,4 +1,4 @@
-import { BRIEF_KEY, type Brief, childKey } from '../../agent/state/child-specs';
+import { BRIEF_KEY, type ChildSpec, childKey } from '../../agent/state/child-specs';
 import { SessionStore } from '../../agent/state/session-store';
 // What a child cost that never reported it, from what its sessions stored.
 import type { ChildRef } from '../../core/family';
@@ -45,7 +45,7 @@ async function sessionsOfItem(ledger: Ledger, index: number, after: number): Pro
 
 /** The subagents and batches at any depth below it. The root lists those of the whole tree, and each id starts with its parent's. */
 async function delegatesOf(storage: Storage, id: string): Promise<string[]> {
-  const brief = await new SessionStore(storage, id).journal.resultOf<Brief>(BRIEF_KEY);
+  const brief = await new SessionStore(storage, id).journal.resultOf<ChildSpec>(BRIEF_KEY);
   if (!brief) return [];
   const { rootId, rootRunId } = brief.heritage.lineage;
   const { journal } = new SessionStore(storage, rootId);

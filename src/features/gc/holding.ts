@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { BRIEF_KEY, type Brief, type Heritage } from '../../agent/state/child-specs';
+import { BRIEF_KEY, type ChildSpec, type InheritedConfig } from '../../agent/state/child-specs';
 import { SessionStore } from '../../agent/state/session-store';
 import type { Stored } from '../../agent/state/transcript';
 import { ignoring, messageOf, UserError } from '../../core/errors';
@@ -78,7 +78,7 @@ class HoldingReader {
     const { cipher } = this.storage;
     const journal = new Journal(new FileRecords(path.join(folder, 'journal'), cipher));
     const [brief, heir, plan] = await Promise.all([
-      journal.resultOf<Brief>(BRIEF_KEY),
+      journal.resultOf<ChildSpec>(BRIEF_KEY),
       journal.claimOf<string>('batch.retried'),
       new FileRecords(folder, cipher).read<BatchPlan>('plan'),
     ]);
@@ -103,7 +103,7 @@ class HoldingReader {
     }
   }
 
-  private inherits(from: Pick<Heritage, 'lineage' | 'policy' | 'catalog' | 'environmentId'>): void {
+  private inherits(from: Pick<InheritedConfig, 'lineage' | 'policy' | 'catalog' | 'environmentId'>): void {
     const { holding, folder } = this;
     holding.rootIds.add(from.lineage.rootId);
     if (from.environmentId) holding.environmentIds.add(from.environmentId);

@@ -1,5 +1,5 @@
 import type { View } from '../../agent/context/conversation';
-import type { Work } from '../../agent/session/step-scope';
+import type { StepScope } from '../../agent/session/step-scope';
 import { messageOf } from '../../core/errors';
 import type { MemoryDue } from '../../core/memory-ports';
 import type { Transition } from '../../core/state';
@@ -12,7 +12,7 @@ import { coversCall } from '../../engines/permissions/call-rules';
 const WORTH_EXTRACTING: readonly Transition['reason'][] = ['completed', 'max_turns', 'verification_failed', 'stuck'];
 
 /** Counts a session that is closing towards the next dream, and says what should follow it. */
-export async function dueAfter({ session, conversation, step }: Work): Promise<MemoryDue | undefined> {
+export async function dueAfter({ session, conversation, step }: StepScope): Promise<MemoryDue | undefined> {
   const { head, setup } = conversation;
   const { settings, options, lineage, runId } = setup;
   const isOn = settings.memory.enabled && !options.bare && (settings.memory.extract || settings.memory.dream);

@@ -2,7 +2,7 @@ import { askAside, type SideAnswer } from '../../agent/activities/side-call';
 import { requestOnPrefix } from '../../agent/context/request';
 import { estimateJson, tokensIn } from '../../agent/context/size';
 import type { Session } from '../../agent/session/session';
-import type { Attempt, Work } from '../../agent/session/step-scope';
+import type { Attempt, StepScope } from '../../agent/session/step-scope';
 import { messageOf } from '../../core/errors';
 import type { Step } from '../../core/ports';
 import { NO_SPEND, type Spend } from '../../core/spend';
@@ -48,7 +48,7 @@ function keyOf({ store }: Session, { head, step }: Step): string {
   return store.transcript.idOf(head, `memory-${step}`);
 }
 
-async function askWhatToKeep(work: Work, memory: Memory): Promise<SideAnswer> {
+async function askWhatToKeep(work: StepScope, memory: Memory): Promise<SideAnswer> {
   const { conversation, step, session, key } = work;
   const { model } = conversation.setup;
   const name = 'memory';

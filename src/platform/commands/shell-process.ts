@@ -4,7 +4,7 @@ import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { TAG_VARIABLE } from '../processes/process-tree';
-import { enclosureFor } from '../sandbox/backend';
+import { backendFor } from '../sandbox/backend';
 import type { Exit, Job } from './command-job';
 
 /** How long output may still arrive after the shell has exited, if a child that it left keeps the pipe open. */
@@ -45,10 +45,10 @@ export interface Shell {
 export async function startShell(job: Script, { stdout, stderr }: Sinks): Promise<Shell> {
   const { script, cwd, env, tag, stdin } = job;
   const pipes = [stdin === undefined ? '' : PIPED_STDIN, stdout === stderr ? PIPED_TOGETHER : PIPED_APART];
-  const enclosure = await enclosureFor(job.sandbox, job.egress);
+  const backend = await backendFor(job.sandbox, job.egress);
   let child: ChildProcess;
   try {
-    child = enclosure.spawn({
+    child = backend.spawn({
       // With a socket for its input, bash takes itself for a remote shell and would read ~/.bashrc.
       argv: ['bash', '--norc', '-c', `exec "$BASH" -c "$0" bash ${pipes.join(' ')}`, INNER],
       cwd,
@@ -57,7 +57,7 @@ export async function startShell(job: Script, { stdout, stderr }: Sinks): Promis
     });
     await once(child, 'spawn');
   } catch (error) {
-    await enclosure.release();
+    await backend.release();
     throw error;
   }
 
@@ -76,8 +76,8 @@ export async function startShell(job: Script, { stdout, stderr }: Sinks): Promis
     const [code, signal] = await exited;
     await Promise.race([drained, sleep(DRAIN_MS)]);
     await setImmediate();
-    const notes = enclosure.inspect(ending.toString()).slice(0, MAX_NOTES);
-    await enclosure.release().catch(() => undefined);
+    const notes = backend.inspect(ending.toString()).slice(0, MAX_NOTES);
+    await backend.release().catch(() => undefined);
     for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
     if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
     return {

@@ -23,14 +23,14 @@ export interface ToolConfig {
 }
 
 /** A child goes by the files and the project that its parent began with, since commands may have written others. */
-export type InheritedConfig = Pick<ToolConfig, 'files' | 'project'>;
+export type InheritedTools = Pick<ToolConfig, 'files' | 'project'>;
 
 export interface RegistryRequest extends Pick<ToolConfig, 'userHome' | 'folder'> {
   readonly root: string;
   readonly isTrusted: boolean;
   /** With the user's secrets. */
   readonly env: Environment;
-  readonly inherited: InheritedConfig | undefined;
+  readonly inherited: InheritedTools | undefined;
   readonly allowRead: readonly string[];
   readonly denyRead: readonly string[];
 }

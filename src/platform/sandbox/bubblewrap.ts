@@ -10,7 +10,7 @@ import { explainFailures } from './explanations';
 import { mountsOf, withoutHostSockets } from './mounts';
 import { watchForRepair } from './repairs';
 import { accessAt, exposedLinks, type Rule, rulesOf, TMP } from './rules';
-import type { Enclosure, Launch, Sandbox } from './sandbox';
+import type { SandboxBackend, Launch, Sandbox } from './sandbox';
 import { overlaysOf } from './scratch';
 import { SharedSandbox } from './shared';
 
@@ -20,14 +20,14 @@ const ARGS_FD = 4;
 const PRELUDE = 'for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd <= 3)) || exec {fd}>&-; done; exec "$@"';
 
 /** Inside the namespaces that it shares, each command gets mounts of its own, made for the files of that moment. */
-export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<Enclosure> {
+export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<SandboxBackend> {
   fs.mkdirSync(sandbox.scratch, { recursive: true, mode: 0o700 });
   const refusals = new Set<string>();
   const shared = await SharedSandbox.enter(sandbox, refusals);
   const { namespaces, bridge, placeholders, repairs } = shared;
   bridge.proxy.use(egress);
   const { overlaid } = namespaces.init;
-  let inspect: Enclosure['inspect'] = () => [];
+  let inspect: SandboxBackend['inspect'] = () => [];
 
   function start({ argv, cwd, env, stdin }: Launch): ChildProcess {
     const rules = rulesOf(withoutHostSockets(sandbox), overlaysIn(sandbox, overlaid));

@@ -6,7 +6,7 @@ import type { Layer } from '../configuration/layer';
 import { contains, trace } from '../files/real-paths';
 import { findProgram, trustedFolders } from '../programs/find';
 import { type Domains, parseDomain } from '../proxy/destinations';
-import { type InheritedConfig, registriesFor } from '../registries/discovery';
+import { type InheritedTools, registriesFor } from '../registries/discovery';
 import { cachesOf } from './caches';
 import { AGENT_SETTINGS, dotGitPaths, type Paths, repositoryPaths } from './git-paths';
 import { listeningPorts } from './host-ports';
@@ -41,7 +41,7 @@ export interface SandboxRequest extends Partial<Lists> {
   readonly callersEnv?: Environment;
   /** Whether the workspace's own files may name registries. */
   readonly isTrusted?: boolean | undefined;
-  readonly toolConfig?: InheritedConfig | undefined;
+  readonly toolConfig?: InheritedTools | undefined;
   readonly notify?: (line: string) => void;
 }
 

@@ -9,7 +9,7 @@ import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import { obtainBubblewrap } from '../programs/bubblewrap';
 import { findProgram } from '../programs/find';
-import { enclosureFor } from './backend';
+import { backendFor } from './backend';
 import type { Sandbox } from './sandbox';
 import { discardSandboxIn, scratchIn } from './scratch';
 
@@ -69,7 +69,7 @@ async function tryOut(programs: Programs): Promise<void> {
   const sandbox = { ...programs, ...paths, readable: [programs.bash], allowedDomains: [], deniedDomains: [] };
   const env = { PATH: path.dirname(programs.bash) + path.delimiter + SYSTEM_PATH };
   try {
-    const backend = await enclosureFor(sandbox);
+    const backend = await backendFor(sandbox);
     const child = backend.spawn({ argv: [programs.bash, '--norc', '-c', ':'], cwd: '/', env, stdin: 'ignore' });
     const timer = setTimeout(() => child.kill('SIGKILL'), PROBE_LIMIT_MS);
     const ending = Promise.all([once(child, 'exit') as Promise<[number | null]>, text(child.stderr as Readable)]);

@@ -52,7 +52,7 @@ export interface Launch {
 }
 
 /** One command's surroundings. */
-export interface Enclosure {
+export interface SandboxBackend {
   spawn(launch: Launch): ChildProcess;
   /** Called with the end of the command's output. Returns what the sandbox stopped or undid. */
   inspect(output: string): string[];

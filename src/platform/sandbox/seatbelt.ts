@@ -8,7 +8,7 @@ import { NetworkProxy, proxyVariables } from '../proxy/proxy';
 import { makePlainCaches, withCaches } from './caches';
 import { explainFailures } from './explanations';
 import { type Access, exposedLinks, foldersToPin, type Rule, rulesOf } from './rules';
-import type { Enclosure, Sandbox } from './sandbox';
+import type { SandboxBackend, Sandbox } from './sandbox';
 
 const BASE = `(version 1)
 (deny default)
@@ -52,7 +52,7 @@ export function seatbeltArguments(
 }
 
 /** macOS has no namespaces, so the proxy and a command's own servers listen on the host's loopback. */
-export async function seatbelt(sandbox: Sandbox, egress?: Egress): Promise<Enclosure> {
+export async function seatbelt(sandbox: Sandbox, egress?: Egress): Promise<SandboxBackend> {
   await fs.mkdir(sandbox.scratch, { recursive: true, mode: 0o700 });
   await makePlainCaches(sandbox);
   const rules = rulesOf(sandbox);

@@ -1,5 +1,5 @@
-/** What an event log is written on. An offset is a number that only grows, and means nothing on another tape. */
-export interface Tape {
+/** What an event log is written on. An offset is a number that only grows, and means nothing on another log. */
+export interface AppendLog {
   /** Returns at once, and never fails: a line that cannot be stored is dropped. */
   append(line: string, onStored?: (start: number, end: number) => void): void;
   /** Waits until what this process has appended is stored or dropped. */

@@ -1,7 +1,7 @@
 import { messageOf, StoreError, UserError } from '../../core/errors';
 
 /** Bytes under names: a folder, or a prefix in a bucket. Names must be valid file names. */
-export interface Shelf {
+export interface BlobStore {
   /** For messages. */
   readonly place: string;
   get(name: string): Promise<Buffer | undefined>;

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type * as Aws from '@aws-sdk/client-s3';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { type Shelf, storing } from './blob-store';
+import { type BlobStore, storing } from './blob-store';
 
 const ADDRESS = /^s3:\/\/([\w.-]+)(?:\/+(.*?))?\/*$/;
 const TIMEOUTS = { connectionTimeout: 5000, requestTimeout: 60_000, throwOnRequestTimeout: true };
@@ -32,10 +32,10 @@ export class Bucket {
     return `s3://${this.name}/${this.prefix}`.replace(/\/$/, '');
   }
 
-  shelf(folder: string): Shelf {
+  blobs(folder: string): BlobStore {
     const place = `${this.address}/${folder}`;
     const start = `${this.prefix}${folder}/`;
-    const get: Shelf['get'] = (name) =>
+    const get: BlobStore['get'] = (name) =>
       storing(`${place}/${name}`, this.get(start + name)).then((found) => found?.bytes);
     return {
       place,
@@ -50,7 +50,7 @@ export class Bucket {
 
   /** Some servers that speak S3 ignore the condition on a write, and would let two hosts both win a claim. */
   async assertWritesOnce(): Promise<void> {
-    const write = (): Promise<boolean> => this.shelf('probes').create('written-once', Buffer.alloc(0));
+    const write = (): Promise<boolean> => this.blobs('probes').create('written-once', Buffer.alloc(0));
     await write();
     if (await write())
       throw new UserError(`${this.address} ignores If-None-Match on a write, so nothing would be sure to happen once.`);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Tape } from './append-log';
+import type { AppendLog } from './append-log';
 import type { Records } from './records';
 
 /** Also the distance between the offsets of two chunks. */
@@ -20,11 +20,11 @@ interface Writer {
   work?: { readonly done: Promise<void>; readonly hurry: AbortController };
 }
 
-/** By tape, so that a process's lines stay in order however many objects stand for it. */
+/** By log, so that a process's lines stay in order however many objects stand for it. */
 const writers = new Map<string, Writer>();
 
-/** A bucket cannot append, so lines go in numbered records. Hosts that write to one tape race for the next number. */
-export class ChunkTape implements Tape {
+/** A bucket cannot append, so lines go in numbered records. Hosts that write to one log race for the next number. */
+export class ChunkLog implements AppendLog {
   readonly pollMs = 250;
 
   constructor(

@@ -2,7 +2,7 @@ import { channel } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, StoreError } from '../../core/errors';
 import type { LoggedEvent, SessionEvent } from '../../core/events';
-import type { Tape } from './append-log';
+import type { AppendLog } from './append-log';
 import { FORMAT, refuseNewer } from './format';
 
 /** A repeat comes from the retry of one activity, so it is never far behind. */
@@ -23,7 +23,7 @@ export interface Emitted {
 /** One JSON line an event. It serves those who watch; nothing that a session decides depends on it. */
 export class EventLog {
   constructor(
-    private readonly tape: Tape,
+    private readonly appendLog: AppendLog,
     readonly sessionId: string,
     /** The session's, on this host. */
     readonly folder: string,
@@ -33,21 +33,21 @@ export class EventLog {
     const at = Date.now();
     const tell = (start: number, end: number): void =>
       emissions.publish({ log: this, event, at, start, end } satisfies Emitted);
-    this.tape.append(lineOf(event, at), emissions.hasSubscribers ? tell : undefined);
+    this.appendLog.append(lineOf(event, at), emissions.hasSubscribers ? tell : undefined);
   }
 
   /** Logs an event that another session has emitted. */
   echo(event: SessionEvent): void {
-    this.tape.append(lineOf(event, Date.now()));
+    this.appendLog.append(lineOf(event, Date.now()));
   }
 
   flush(): Promise<void> {
-    return this.tape.flush();
+    return this.appendLog.flush();
   }
 
   /** The offset of the next event. */
   end(): Promise<number> {
-    return this.tape.end();
+    return this.appendLog.end();
   }
 
   /** The events that are there now, from the offset `from`. */
@@ -59,10 +59,10 @@ export class EventLog {
   async *follow(from: number, done: AbortSignal): AsyncGenerator<LoggedEvent> {
     const repeats = new Repeats();
     for (let start = from, isLastPass = false; !isLastPass;) {
-      await sleep(this.tape.pollMs, undefined, { signal: done }).catch(ignoring('ABORT_ERR'));
+      await sleep(this.appendLog.pollMs, undefined, { signal: done }).catch(ignoring('ABORT_ERR'));
       isLastPass = done.aborted;
       try {
-        for await (const { line, offset } of this.tape.linesFrom(start)) {
+        for await (const { line, offset } of this.appendLog.linesFrom(start)) {
           start = offset;
           const { format, ...event } = parseUnlessTorn(line) ?? {};
           refuseNewer(format, `An event of ${this.sessionId}`);

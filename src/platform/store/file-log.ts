@@ -1,6 +1,6 @@
 import { appendFileSync, createReadStream, mkdirSync, statSync } from 'node:fs';
 import path from 'node:path';
-import type { Tape } from './append-log';
+import type { AppendLog } from './append-log';
 import type { Cipher } from './cipher';
 import { unsealed } from './records';
 
@@ -9,7 +9,7 @@ const NEWLINE = 0x0a;
 const SEALED_LINE = /^"([^"]*)"$/;
 
 /** A file of lines. An offset counts bytes. */
-export class FileTape implements Tape {
+export class FileLog implements AppendLog {
   readonly pollMs = 50;
   private hasFolder = false;
 

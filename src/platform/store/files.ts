@@ -4,7 +4,7 @@ import path from 'node:path';
 import { setImmediate as breathe } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { ignoring, unless } from '../../core/errors';
-import { type Shelf, storing } from './blob-store';
+import { type BlobStore, storing } from './blob-store';
 
 /** The other calls here are synchronous: they mostly take microseconds, and ten times that through the thread pool. */
 const fsync = promisify(fs.fsync);
@@ -13,7 +13,7 @@ const fsync = promisify(fs.fsync);
 const READS_BETWEEN_BREATHS = 64;
 let reads = 0;
 
-export class FolderShelf implements Shelf {
+export class FolderBlobStore implements BlobStore {
   constructor(readonly place: string) {}
 
   get(name: string): Promise<Buffer | undefined> {

@@ -1,9 +1,9 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { UserError } from '../../core/errors';
-import type { Shelf } from './blob-store';
+import type { BlobStore } from './blob-store';
 import { type Cipher, isSealed } from './cipher';
-import { FolderShelf } from './files';
+import { FolderBlobStore } from './files';
 import { asRecord, valueIn } from './format';
 
 const SUFFIX = '.json';
@@ -17,25 +17,25 @@ export interface Written<T> {
 /** JSON values under keys that can be written once. Every guarantee against repeats rests on `create`. */
 export class Records {
   constructor(
-    private readonly shelf: Shelf,
+    private readonly blobs: BlobStore,
     private readonly cipher?: Cipher,
   ) {}
 
   async read<T>(key: string): Promise<T | undefined> {
-    const bytes = await this.shelf.get(key + SUFFIX);
+    const bytes = await this.blobs.get(key + SUFFIX);
     if (bytes === undefined) return undefined;
-    const where = `${this.shelf.place}/${key}${SUFFIX}`;
+    const where = `${this.blobs.place}/${key}${SUFFIX}`;
     return valueIn<T>(unsealed(bytes, this.cipher, where), where);
   }
 
   async create<T>(key: string, value: T): Promise<Written<T>> {
     const plain = asRecord(value);
-    const created = await this.shelf.create(key + SUFFIX, this.cipher?.seal(plain) ?? plain);
+    const created = await this.blobs.create(key + SUFFIX, this.cipher?.seal(plain) ?? plain);
     return { value: created ? value : ((await this.read<T>(key)) ?? value), created };
   }
 
   async keys(prefix: string): Promise<string[]> {
-    const names = await this.shelf.names(prefix);
+    const names = await this.blobs.names(prefix);
     return names.filter((name) => name.endsWith(SUFFIX)).map((name) => name.slice(0, -SUFFIX.length));
   }
 }
@@ -46,7 +46,7 @@ export class FileRecords extends Records {
     readonly folder: string,
     cipher?: Cipher,
   ) {
-    super(new FolderShelf(folder), cipher);
+    super(new FolderBlobStore(folder), cipher);
   }
 
   remove(key: string): Promise<void> {

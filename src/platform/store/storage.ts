@@ -1,10 +1,10 @@
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { longhaulHome } from '../configuration/home';
-import type { Shelf } from './blob-store';
+import type { BlobStore } from './blob-store';
 import { Bucket } from './bucket';
 import { Cipher } from './cipher';
-import { FolderShelf } from './files';
+import { FolderBlobStore } from './files';
 import { Records } from './records';
 
 /** Where sessions and batches keep their records: in the bucket if there is one, and else under the home. */
@@ -26,12 +26,12 @@ export function storageIn(env: Environment): Storage {
   return storage;
 }
 
-export function shelfIn({ home, bucket }: Storage, folder: string): Shelf {
-  return bucket?.shelf(folder) ?? new FolderShelf(path.join(home, folder));
+export function blobStoreIn({ home, bucket }: Storage, folder: string): BlobStore {
+  return bucket?.blobs(folder) ?? new FolderBlobStore(path.join(home, folder));
 }
 
 export function recordsIn(storage: Storage, folder: string): Records {
-  return new Records(shelfIn(storage, folder), storage.cipher);
+  return new Records(blobStoreIn(storage, folder), storage.cipher);
 }
 
 /** For messages. */

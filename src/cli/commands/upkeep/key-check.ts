@@ -6,7 +6,7 @@ import { hasCredentials } from '../../../engines/model/credentials';
 import { idToSend, pinned } from '../../../engines/model/model-ids';
 import { longhaulHome } from '../../../platform/configuration/home';
 import { PROVIDER_NAMES, providerOf } from '../../../platform/configuration/provider';
-import { Roster } from '../../services/service-registry';
+import { ServiceRegistry } from '../../services/service-registry';
 import { fail, type Finding, ok, warn } from './finding';
 
 const SET_IT = 'Set ANTHROPIC_API_KEY to a key from the Anthropic Console.';
@@ -50,7 +50,7 @@ function cannotCount(error: unknown): boolean {
 async function withoutKey(env: Environment): Promise<Finding> {
   if (env.TEMPORAL_ADDRESS)
     return warn('This shell has none, and only a worker needs one.', `Where \`longhaul worker\` runs: ${SET_IT}`);
-  const worker = await new Roster(env).worker.running();
+  const worker = await new ServiceRegistry(env).worker.running();
   if (worker?.profile.hasKey) return ok('The background worker has one, which was not tried, as this shell has none');
   return fail('There is none.', SET_IT);
 }

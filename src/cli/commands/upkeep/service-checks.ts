@@ -11,7 +11,7 @@ import { identify } from '../../../platform/processes/process-identity';
 import { Cipher } from '../../../platform/store/cipher';
 import { hostQueue } from '../../../platform/store/host';
 import { AtLogin } from '../../services/at-login';
-import { Roster } from '../../services/service-registry';
+import { ServiceRegistry } from '../../services/service-registry';
 import { isGated, namedServer, ownServer, UNGATED } from '../../services/services';
 import { installedTemporalCli } from '../../services/temporal-cli';
 import type { Wiring } from '../../services/wiring';
@@ -36,18 +36,18 @@ export async function checkServices(env: Environment): Promise<Services> {
       worker: 'Run `longhaul worker` on this host, with this LONGHAUL_HOME and these TEMPORAL_ variables.',
     });
   }
-  const roster = new Roster(env);
+  const registry = new ServiceRegistry(env);
   const restart = ({ file }: { file: string }): string =>
     `Run \`longhaul down\` and \`longhaul up\`. Its log is ${file}.`;
-  const mends = { server: restart(roster.server.log), worker: restart(roster.worker.log) };
+  const mends = { server: restart(registry.server.log), worker: restart(registry.worker.log) };
   const target = await ownServer(env);
-  const running = await roster.server.running();
+  const running = await registry.server.running();
   if (running && !isGated(running)) return withoutServer('It has no gate.', UNGATED);
   if (target) {
     const found = await checkRunning(target, env, mends);
     return found.server.status === 'ok' && !running?.bubblewrap ? { ...found, server: exposed(found.server) } : found;
   }
-  if (await roster.keeper.running()) return withoutServer('It has not become ready.', mends.server);
+  if (await registry.keeper.running()) return withoutServer('It has not become ready.', mends.server);
 
   const mend = '`longhaul up` starts it, as does `longhaul run`.';
   const server = await installedTemporalCli(env).then(

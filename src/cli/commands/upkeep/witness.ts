@@ -6,7 +6,7 @@ import type { Environment } from '../../../core/environment';
 import { messageOf, UserError } from '../../../core/errors';
 import type { Running, Witness } from '../../../features/gc/census';
 import type { TemporalTarget } from '../../../platform/configuration/temporal';
-import { Roster } from '../../services/service-registry';
+import { ServiceRegistry } from '../../services/service-registry';
 import { namedServer, ownServer } from '../../services/services';
 
 const ANSWER_LIMIT_MS = 120_000;
@@ -63,7 +63,7 @@ export class TemporalWitness implements Witness {
     if (env.LONGHAUL_STORE)
       throw new NoWitness('With LONGHAUL_STORE set, this home does not show what a session needs.');
     const named = env.TEMPORAL_ADDRESS ? [await namedServer(env.TEMPORAL_ADDRESS, env)] : [];
-    if (named.length > 0 && !existsSync(new Roster(env).database)) return named;
+    if (named.length > 0 && !existsSync(new ServiceRegistry(env).database)) return named;
     const own = await ownServer(env);
     if (own) return [...named, own];
     throw new NoWitness("Longhaul's own server is down, and only it knows what is running. Run `longhaul up` first.");
