@@ -152,6 +152,23 @@ test('the model and the user are told what stopped a command, and a person can l
   expect(fs.readFileSync(notes, 'utf8')).toBe('old\nnew\n');
 });
 
+test('a command outside is told where its /tmp is, and what it installs is then seen inside', async () => {
+  const browser = path.join(path.dirname(inHome('.cache/other', '')), 'browser');
+  const [note, outside] = [`${scratch().dir}-note`, { dangerouslyDisableSandbox: true }];
+  const script = rounds(
+    [bash(`touch ${note}; ! cat ${browser}`)],
+    [bash(`cat ${note}`, outside)],
+    [bash(`echo installed > ${browser}`, outside)],
+    [bash(`cat ${browser}`)],
+  );
+  const session = await runtime.start(script, { approvalTimeout: '1h' });
+  await decide(session, (await waiting(session))[0], 'allow');
+  await session.result();
+
+  expect(session.model.resultOf(1).text).toMatch(/\/tmp is another folder.*\/scratch\/.*-note/);
+  expect(session.model.resultOf(3).text).toBe('installed');
+});
+
 test.each([
   ['no rule or hook', hooked({ PreToolUse: answers('PreToolUse', { permissionDecision: 'allow' }) }), 'Nobody can'],
   [
@@ -185,13 +202,13 @@ test("a subagent and the check reach the session's server, which ends with the s
 });
 
 test('a session leaves no placeholder, even if its supervisor was killed', async () => {
-  const session = await runtime.start(rounds([bash('touch begun; sleep 600')]));
+  const session = await runtime.start(rounds([bash('touch begun; sleep 600')]), { files: { a: '' } });
   await until('the command', () => session.repo.exists('begun'));
   const [claim] = session.records('journal', /^toolu.*claim/);
   process.kill(JSON.parse(fs.readFileSync(claim, 'utf8')).value.supervisor.pid, 'SIGKILL');
   await session.result();
 
-  expect(fs.readdirSync(session.repo.dir)).toEqual(['begun']);
+  expect(fs.readdirSync(session.repo.dir)).toEqual(['a', 'begun']);
 });
 
 test('a confined command reaches an allowed port and no other, and its folder carries over', async () => {

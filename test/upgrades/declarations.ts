@@ -12,7 +12,7 @@ const PUBLIC = [
   'src/client/',
   'src/agent/tools/define-tool',
   'src/engines/permissions/request',
-  'src/platform/configuration/home',
+
   'src/agent/state/entries',
 ];
 

@@ -20,7 +20,7 @@ onLinux('a confined command', () => {
     await run('echo earlier', {}, 'one');
     const output = store.outputs.fileOf('one');
 
-    expect(await possible(...secrets.map((name) => `cat ~/${name}`), `ls ${store.journalFolder}`)).toEqual([]);
+    expect(await possible(...secrets.map((name) => `grep secret ~/${name}`), `ls ${store.journalFolder}`)).toEqual([]);
     expect(await possible(`grep earlier ${output}`, `rm ${output}`)).toEqual([`grep earlier ${output}`]);
   });
 
@@ -67,6 +67,20 @@ onLinux('a confined command', () => {
     ];
 
     expect(await possible(...refused, 'git mv a.txt app/deep')).toEqual(['git mv a.txt app/deep']);
+  });
+
+  test('reads what a rule denies if the settings open that very file, unless there are managed ones', async () => {
+    const m = machine({ 'repo/.env': '' });
+    const [denyRead, opening] = [
+      [m.path('repo/**/.env')],
+      layer('user', { filesystem: { allowRead: [m.path('repo/.env')] } }),
+    ];
+    const [own, managed] = [
+      await m.confine({ denyRead }, [opening]),
+      await m.confine({ denyRead }, [layer('managed', {}), opening]),
+    ];
+
+    expect([await own.possible('cat .env'), await managed.possible('cat .env')]).toEqual([['cat .env'], []]);
   });
 
   test('gains nothing by turning a writable folder into a link', async () => {

@@ -81,6 +81,28 @@ onLinux('in the sandbox, git', () => {
     expect(m.sh('git rev-parse --git-common-dir')).toBe('.git');
   });
 
+  test("lets Husky 8 write its script, which the user's git never sees", async () => {
+    const m = machine({ 'repo/.husky/pre-commit': '' });
+    m.sh('git config core.hooksPath .husky');
+    const { possible } = await m.confine();
+
+    expect(await possible('touch .husky/_/husky.sh', 'echo >> .husky/pre-commit')).toEqual(['touch .husky/_/husky.sh']);
+    expect(m.exists('repo/.husky/_/husky.sh')).toBe(false);
+  });
+
+  test('can start a project in an empty folder, but leave no settings there', async () => {
+    const m = machine();
+    m.sh('mkdir ../new');
+    const { run } = await m.confine({ root: m.path('new') });
+
+    expect(await run('ls -A; git init -q && git commit -q --allow-empty -m first')).toMatchObject({
+      code: 0,
+      output: '',
+    });
+    await run('echo {} > .mcp.json');
+    expect(m.exists('new/.mcp.json')).toBe(false);
+  });
+
   test('finds no .git in a subfolder, and cannot leave one there', async () => {
     const m = machine({ 'repo/app/x': '' });
     const { run, possible } = await m.confine({ root: m.path('repo/app') });

@@ -61,6 +61,13 @@ onLinux("a session's commands", () => {
     await until('the namespaces to end', async () => !(await initOf(sandbox)));
   });
 
+  test('are sent to the proxy with plain HTTP only if that can lead somewhere', async () => {
+    const [plain, allowed] = [await machine().confine(), await machine().confine({ allowedDomains: ['a.test'] })];
+    const show = 'echo ${https_proxy:+secure} ${http_proxy:+plain} ${ALL_PROXY:+all}';
+
+    expect([(await plain.run(show)).output, (await allowed.run(show)).output]).toEqual(['secure', 'secure plain all']);
+  });
+
   test('have a /tmp of their own', async () => {
     const [m, others] = [machine(), scratch({ theirs: '' })];
     const { run, possible } = await m.confine();
@@ -123,6 +130,16 @@ onLinux('a cache', () => {
     expect(m.sh(`ls $(${site})`)).toBe('old.py');
   });
 
+  test('may be the virtual environment that is active', async () => {
+    const m = machine({ 'home/envs/app/old': '' });
+    const { possible } = await m.confine({ env: { ...m.request.env, VIRTUAL_ENV: m.path('home/envs/app') } });
+
+    expect([await possible('touch ~/envs/app/new'), m.list('home/envs/app')]).toEqual([
+      ['touch ~/envs/app/new'],
+      ['old'],
+    ]);
+  });
+
   test('takes no writes away from a workspace inside it, or from a grant', async () => {
     const m = machine({ ...FILES, 'home/.cache/app/x': '' });
     const { run } = await m.confine({ root: m.path('home/.cache/app'), allowWrite: [m.path('home/.cargo')] });
@@ -155,6 +172,22 @@ onLinux('what the sandbox stops', () => {
       `localhost:${port} in sandbox.network.allowedDomains`,
     );
     expect(await notesOf("curl -sS --noproxy '*' other.test")).toContain('only through the proxy');
+  });
+
+  test('is not read into the files that a command prints', async () => {
+    const { run } = await machine({ 'repo/log': "EROFS: read-only file system, open '/etc/x'" }).confine();
+
+    expect(await run('cat log', { isReadOnly: true })).not.toHaveProperty('sandboxNotes');
+  });
+
+  test('is, for a signed commit, the key, which nobody is told to open', async () => {
+    const m = machine({ 'home/.ssh/id': '' });
+    m.sh('git config commit.gpgSign true; git config gpg.format ssh; git config user.signingKey ~/.ssh/id');
+    const { run } = await m.confine();
+
+    expect(await run('git commit --allow-empty -m x')).toMatchObject({
+      sandboxNotes: [expect.stringContaining('--no-gpg-sign')],
+    });
   });
 
   test('is not blamed for failures of other causes', async () => {

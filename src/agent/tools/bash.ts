@@ -4,6 +4,7 @@ import type { Effect } from '../../core/effects';
 import { oneLine } from '../../core/text';
 import type { Exit } from '../../platform/commands/command-job';
 import { inScratch } from '../../platform/sandbox/file-access';
+import { refreshOverlays } from '../../platform/sandbox/namespaces';
 import type { ShellParser } from '../../platform/shell/parser';
 import { proveReadOnly } from '../../platform/shell/read-only';
 import { defineTool, type Tool, type ToolContext, type ToolOutput } from './define-tool';
@@ -49,7 +50,12 @@ export function createBash(shell: ShellParser): Tool<z.infer<typeof input>> {
     ].join(' '),
     input,
     subject: ({ command }) => command,
-    validate: ({ command }) => (command.includes('\0') ? 'A command cannot hold a NUL character.' : undefined),
+    validate({ command, dangerouslyDisableSandbox }, { sandbox }) {
+      if (command.includes('\0')) return 'A command cannot hold a NUL character.';
+      const named = dangerouslyDisableSandbox ? (command.match(/(?<![\w./-])\/tmp\/[^\s'";|&)]+/g) ?? []) : [];
+      const own = named.find((file) => inScratch(sandbox, file) !== file && fs.existsSync(inScratch(sandbox, file)));
+      return own && `Outside the sandbox, /tmp is another folder. There, your ${own} is ${inScratch(sandbox, own)}.`;
+    },
     access: ({ command, dangerouslyDisableSandbox }) => ({
       kind: 'shell',
       command,
@@ -69,7 +75,9 @@ export function createBash(shell: ShellParser): Tool<z.infer<typeof input>> {
       if (run_in_background) return startTask(command, timeout ?? Number.MAX_SAFE_INTEGER, { ...context, sandbox });
       const { toolUseId, state, root, commands, outputs } = context;
       const timeoutMs = Math.min(timeout ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
-      const exit = await commands.run(toolUseId, { script: command, cwd: state.cwd, timeoutMs, sandbox }, context);
+      const job = { script: command, cwd: state.cwd, timeoutMs, sandbox, isReadOnly: proof(command) !== undefined };
+      const exit = await commands.run(toolUseId, job, context);
+      if (dangerouslyDisableSandbox && context.sandbox) await refreshOverlays(context.sandbox);
       if (exit.kind === 'not_started' && !fs.existsSync(state.cwd)) return backTo(root, state.cwd);
 
       const output = (await outputs.excerpt(toolUseId, MAX_OUTPUT_CHARS)).trimEnd();

@@ -24,6 +24,7 @@ export interface Job {
   readonly timeoutMs: number;
   readonly stdin?: string | undefined;
   readonly sandbox?: Sandbox | undefined;
+  readonly isReadOnly?: boolean;
   readonly egress?: Egress | undefined;
   readonly outputFile: string;
   /** Without it, stderr is part of the output. */

@@ -33,6 +33,7 @@ export interface Command {
   /** Output past `maxOutputBytes` ends the command. Otherwise it is only dropped. */
   readonly stopsAtLimit?: true;
   readonly sandbox?: Sandbox | undefined;
+  readonly isReadOnly?: boolean;
   readonly isUnmasked?: true;
   readonly isUsers?: true;
 }

@@ -31,7 +31,7 @@ const INNER = [
   'eval "$__script"',
 ].join('; ');
 
-type Script = Pick<Job, 'script' | 'cwd' | 'env' | 'tag' | 'stdin' | 'sandbox' | 'egress'>;
+type Script = Pick<Job, 'script' | 'cwd' | 'env' | 'tag' | 'stdin' | 'sandbox' | 'egress' | 'isReadOnly'>;
 
 export type Sinks = Readonly<Record<'stdout' | 'stderr', { write(chunk: Buffer): void }>>;
 
@@ -76,7 +76,9 @@ export async function startShell(job: Script, { stdout, stderr }: Sinks): Promis
     const [code, signal] = await exited;
     await Promise.race([drained, sleep(DRAIN_MS)]);
     await setImmediate();
-    const notes = backend.inspect(ending.toString()).slice(0, MAX_NOTES);
+    // What such a command prints is the content of files, even if it reads like an error.
+    const errors = job.isReadOnly && code === 0 ? '' : ending.toString();
+    const notes = backend.inspect(errors).slice(0, MAX_NOTES);
     await backend.release().catch(() => undefined);
     for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
     if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');

@@ -21,12 +21,15 @@ import { type Answer, RegistryReader } from './registry-reader';
 /** One sandbox must not use up the descriptors of the supervisor that all commands share. */
 const MAX_CONNECTIONS = 256;
 const PROXY_HEADERS = ['proxy-authorization', 'proxy-connection', 'connection', 'keep-alive'];
-const LOOPBACK = 'localhost,127.0.0.1,::1';
+const LOOPBACK = 'localhost,127.0.0.1,::1,0.0.0.0';
+const USERS_PROXIES = ['HTTP_PROXY', 'http_proxy', 'ALL_PROXY', 'all_proxy'];
 
 /** What makes programs use the proxy at `port`. It adds to the options for Java that are in `env`. */
-export function proxyVariables(port: number, env: Environment = {}): Record<string, string> {
+export function proxyVariables(port: number, domains: Domains, env: Environment = {}): Environment {
   const url = `http://127.0.0.1:${port}`;
-  const upper = { HTTP_PROXY: url, HTTPS_PROXY: url, ALL_PROXY: url, NO_PROXY: LOOPBACK };
+  // A client that sends plain HTTP to a proxy goes past the mocks of a project's tests, so it is told only if need be.
+  const hasPlain = domains.allowedDomains.length > 0 || domains.registries?.some((one) => one.startsWith('http:'));
+  const upper = { HTTPS_PROXY: url, NO_PROXY: LOOPBACK, ...(hasPlain && { HTTP_PROXY: url, ALL_PROXY: url }) };
   const lower = Object.entries(upper).map(([name, value]) => [name.toLowerCase(), value] as const);
   // Yarn ignores those, and for npm and Cargo a proxy in a project's or git's configuration would come first.
   const tools = [
@@ -45,6 +48,7 @@ export function proxyVariables(port: number, env: Environment = {}): Record<stri
     (name) => [name, [env[name], ...properties].join(' ').trim()] as const,
   );
   return {
+    ...Object.fromEntries(USERS_PROXIES.map((name) => [name, undefined])),
     ...upper,
     ...Object.fromEntries([...lower, ...tools.map((name) => [name, url] as const), ...java]),
     npm_config_noproxy: LOOPBACK,

@@ -27,7 +27,7 @@ export class Bridge {
   private readonly unserved = new Map<number, Destination | undefined>();
   private port: number | undefined;
 
-  constructor(domains: Domains) {
+  constructor(private readonly domains: Domains) {
     this.proxy = new NetworkProxy(domains);
     for (const server of loopbackServers(domains))
       if (server.port >= FIRST_UNPRIVILEGED_PORT) this.unserved.set(server.port, server);
@@ -54,7 +54,7 @@ export class Bridge {
 
   /** `env`, with what makes programs use the proxy. */
   withProxy(env: Environment): Environment {
-    return this.port === undefined ? env : { ...env, ...proxyVariables(this.port, env) };
+    return this.port === undefined ? env : { ...env, ...proxyVariables(this.port, this.domains, env) };
   }
 
   private serve(port: number, listener: Server): void {

@@ -63,6 +63,8 @@ const KNOWN: Readonly<Record<string, KnownCache>> = {
   },
   // Its `pip` fails unless it can write them.
   pyenv: { variable: 'PYENV_ROOT', usual: '.pyenv', part: 'shims', variables: () => ({}) },
+  venv: { variable: 'VIRTUAL_ENV', variables: () => ({}) },
+  conda: { variable: 'CONDA_PREFIX', variables: () => ({}) },
   // It does not start without a folder to write, and the user's holds their logins.
   chrome: { variable: 'CHROME_CONFIG_HOME' },
 };
@@ -70,10 +72,11 @@ const KNOWN: Readonly<Record<string, KnownCache>> = {
 /** Those that the user has not opened to commands as they are. */
 export function cachesOf(userHome: string, env: Environment, writable: readonly string[]): Cache[] {
   return Object.entries(KNOWN).flatMap(([name, { variable, usual, part = '' }]) => {
-    if (usual === undefined) return [{ name }];
     const [chosen] = (env[variable] ?? env[variable.toUpperCase()])?.split(path.delimiter) ?? [];
     if (chosen && !path.isAbsolute(chosen)) return [];
-    const { target } = trace(path.join(chosen || path.join(userHome, usual), part));
+    const own = chosen || (usual && path.join(userHome, usual));
+    if (!own) return [{ name }];
+    const { target } = trace(path.join(own, part));
     if (writable.some((folder) => contains(folder, target))) return [];
     return [statsOf(target)?.isDirectory() ? { name, path: target } : { name }];
   });
@@ -100,7 +103,8 @@ export function withCaches(env: Environment, sandbox: Sandbox, overlaid: readonl
       overlay: overlaid.includes(name) ? users : undefined,
       plain: path.join(plainCachesOf(sandbox), name),
     };
-    const { variable = '', variables } = KNOWN[name] ?? {};
+    const { variable, variables } = KNOWN[name] ?? {};
+    if (variable === undefined) return before;
     if (variables) return { ...before, ...variables(folders, before) };
     return { ...before, [variable.toUpperCase()]: undefined, [variable]: folders.overlay ?? folders.plain };
   }, env);

@@ -16,6 +16,7 @@ const NOT_READ = /no such file|\bENOENT\b|permission denied|\bEACCES\b|operation
 const NOT_CONNECTED = /ECONNREFUSED|connection refused|failed to connect/i;
 const NO_NETWORK =
   /could not resolve host|getaddrinfo E[A-Z]|failure in name resolution|network is unreachable|connect ENETUNREACH|java\.net\.UnknownHostException:/i;
+const NOT_SIGNED = /^error: (gpg failed to sign the data|Couldn't load public key|Load key .*: )/;
 const TROUBLE = [NOT_WRITTEN, NOT_READ, NOT_CONNECTED, NO_NETWORK];
 
 const LOOPBACK = /localhost|127\.0\.0\.1|::1/;
@@ -30,6 +31,8 @@ interface Surroundings {
 
 export function explainFailures(output: string, surroundings: Surroundings): string[] {
   const lines = output.split('\n').map((line) => line.slice(0, MAX_LINE_CHARS));
+  if (lines.some((line) => NOT_SIGNED.test(line)))
+    return ['The sandbox hides your signing keys. A commit needs --no-gpg-sign, or approval to run outside it.'];
   const errors = lines.filter((line) => TROUBLE.some((pattern) => pattern.test(line))).slice(-MAX_LINES);
   const found = errors.flatMap((line) => [aboutNetwork(line, surroundings), aboutFiles(line, surroundings)]);
   return [...new Set(found.filter((one) => one !== undefined))];
@@ -47,7 +50,9 @@ function aboutNetwork(line: string, { sandbox }: Surroundings): string | undefin
 }
 
 function aboutFiles(line: string, { sandbox, rules, cwd }: Surroundings): string | undefined {
-  for (const [, quoted, word] of line.matchAll(NAMED_FILE)) {
+  // What was to be written comes after what was to be copied.
+  for (const [, quoted, word] of [...line.matchAll(NAMED_FILE)].toReversed()) {
+    if (word?.startsWith('//')) continue;
     const file = trace(path.resolve(cwd, (quoted ?? word ?? '').replace(/(?<=\w)\.$/, ''))).target;
     // These are the sandbox's own, and the host's say nothing about them.
     if (/^\/(proc|dev)\//.test(file)) continue;

@@ -1,6 +1,8 @@
+import { readdirSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
+import { attempt } from '../../core/errors';
 import { contains, statsOf } from '../files/real-paths';
 import { checkoutFolderOf, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { launch } from '../processes/launcher-link';
@@ -13,7 +15,7 @@ const PLACES = [['--git-dir'], ['--git-common-dir'], ['--git-path', 'hooks'], ['
 export const AGENT_SETTINGS = ['.claude', '.mcp.json'];
 const ALTERNATES = 'objects/info/alternates';
 
-export type Paths = Partial<Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent'>>;
+export type Paths = Partial<Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent' | 'caches'>>;
 
 /** What a commit in `root` has to write, wherever its repository is, and what in there makes git run a program. */
 export async function repositoryPaths(
@@ -42,7 +44,7 @@ export async function repositoryPaths(
   // placeholder would make tools take that for the top, and pass over the ignore files above it.
   const isSubfolder = top !== '' && (!statsOf(dotGit) || isPlaceholder(dotGit));
   const hasOwn = (await entriesOf(dotGit)).some(({ name }) => name === 'HEAD');
-  const guard: Paths = hasOwn ? {} : isSubfolder ? { absent: [dotGit] } : { reserved: [dotGit] };
+  const guard: Paths = hasOwn || isEmpty(root) ? {} : isSubfolder ? { absent: [dotGit] } : { reserved: [dotGit] };
   if (!own) return [guard];
 
   const workTree = path.resolve(root, top);
@@ -59,9 +61,15 @@ export async function repositoryPaths(
     contains(home, workTree) ? ownWorkTreePaths(workTree, home) : {},
     { writable: [ownDir, commonDir], readOnly: configFiles(config, workTree) },
     await hookPaths(path.resolve(root, hooks)),
+    await huskyPaths(path.resolve(root, hooks)),
     ...(await gitDirPaths(commonDir)),
     ...(ownDir === commonDir ? [] : await worktreeDirPaths(ownDir)),
   ];
+}
+
+/** A new project starts there, and neither `git init` nor a scaffolder gets past a placeholder. */
+export function isEmpty(root: string): boolean {
+  return attempt(() => readdirSync(root))?.every((name) => isPlaceholder(path.join(root, name))) ?? false;
 }
 
 /** For a `.git` in the workspace: a repository, or a file that points to one. */
@@ -116,6 +124,14 @@ async function gitDirsIn(folder: string): Promise<Paths[]> {
 async function hookPaths(folder: string): Promise<Paths> {
   const links = (await entriesOf(folder)).filter((entry) => entry.isSymbolicLink());
   return { reserved: [folder], readOnly: links.map(({ name }) => path.join(folder, name)) };
+}
+
+/** Husky 8 writes its own script among the hooks at every `npm ci`, and fails the install if it cannot. */
+async function huskyPaths(hooks: string): Promise<Paths> {
+  const own = path.join(hooks, '_');
+  if (path.basename(hooks) !== '.husky' || !statsOf(hooks)?.isDirectory()) return {};
+  await fs.mkdir(own).catch(() => undefined);
+  return statsOf(own)?.isDirectory() ? { caches: [{ name: 'husky', path: own }] } : {};
 }
 
 /** Every file that git took a setting from, includes too. */

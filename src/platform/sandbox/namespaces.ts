@@ -7,7 +7,9 @@ import type { Socket } from 'node:net';
 import path from 'node:path';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
+import { launch } from '../processes/launcher-link';
 import { withLock } from '../processes/lock';
 import { identify, isRunning } from '../processes/process-identity';
 import { makePlainCaches } from './caches';
@@ -105,6 +107,21 @@ export class Namespaces {
   }
 }
 
+/** An overlay remembers that a name was missing, even once a command outside the sandbox has made it. */
+export async function refreshOverlays(sandbox: Sandbox): Promise<void> {
+  const init = await initOf(sandbox);
+  if (!init) return;
+  for (const name of init.overlaid) {
+    const [program, ...args] = entering(sandbox, init, ['-m']);
+    const remount = ['mount', '-no', 'remount', 'overlay', path.join(overlaysOf(sandbox), name, 'merged')];
+    await launch({ program, args: [...args, ...remount], env: systemEnvironment(sandbox) });
+  }
+}
+
+function systemEnvironment({ nsenter = SYSTEM_NSENTER }: Sandbox): Environment {
+  return { PATH: `/usr/bin:/bin:${path.dirname(nsenter)}` };
+}
+
 function entering({ nsenter = SYSTEM_NSENTER }: Sandbox, { pid }: Init, more: string[]): [string, ...string[]] {
   return [nsenter, '-t', `${pid}`, '-U', '-n', ...more, '--preserve-credentials'];
 }
@@ -121,8 +138,8 @@ async function makeLayers({ caches = [] }: Sandbox, overlays: string): Promise<s
   return (await Promise.all(made)).flat();
 }
 
-function start({ nsenter = SYSTEM_NSENTER }: Sandbox, [program, ...args]: [string, ...string[]]): ChildProcess {
-  const env = { PATH: `/usr/bin:/bin:${path.dirname(nsenter)}` };
+function start(sandbox: Sandbox, [program, ...args]: [string, ...string[]]): ChildProcess {
+  const env = systemEnvironment(sandbox);
   return spawn(program, args, { cwd: '/', env, detached: true, stdio: ['ignore', 'ignore', 'pipe', 'pipe', 'pipe'] });
 }
 

@@ -8,7 +8,7 @@ import { findProgram, trustedFolders } from '../programs/find';
 import { type Domains, parseDomain } from '../proxy/destinations';
 import { type InheritedTools, registriesFor } from '../registries/discovery';
 import { cachesOf } from './caches';
-import { AGENT_SETTINGS, dotGitPaths, type Paths, repositoryPaths } from './git-paths';
+import { AGENT_SETTINGS, dotGitPaths, isEmpty, type Paths, repositoryPaths } from './git-paths';
 import { listeningPorts } from './host-ports';
 import { type Programs, workingPrograms } from './probe';
 import { topInTmp } from './rules';
@@ -59,7 +59,10 @@ export async function sandboxOf(
   const listed = (name: keyof Lists): string[] => all.flatMap((lists) => lists[name] ?? []);
   const roots = [request.root, ...request.extraRoots].map(real);
   const survey = new Survey(roots);
-  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, roots, survey, listed);
+  // So that programs can read a `.env` which a rule keeps from the file tools. A manager's denials stand.
+  const isManaged = layers.some(({ scope }) => scope === 'managed');
+  const opened = isManaged ? [] : await survey.expand(all.slice(1).flatMap(({ allowRead = [] }) => allowRead));
+  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, roots, survey, listed, opened);
   const domains = { allowedDomains: listed('allowedDomains'), deniedDomains: listed('deniedDomains') };
   const malformed = Object.values(domains)
     .flat()
@@ -76,7 +79,7 @@ export async function sandboxOf(
     ...paths,
     ...domains,
     registries: opensRegistries(layers) ? registries : [],
-    caches: cachesOf(userHome, env, paths.writable),
+    caches: [...cachesOf(userHome, env, paths.writable), ...(paths.caches ?? [])],
     requiredBy: request.requiredBy ?? requirerOf(layers),
     hostPorts: programs.kind === 'seatbelt' ? listeningPorts() : undefined,
   };
@@ -101,6 +104,7 @@ async function pathsOf(
   roots: string[],
   survey: Survey,
   listed: (name: keyof Lists) => string[],
+  opened: readonly string[],
 ): Promise<Omit<Sandbox, keyof Programs | keyof Domains> & { registries: string[]; notices: string[] }> {
   const { userHome, home, scratchFolder, outputFolders, env } = request;
   const expand = (name: keyof Lists): Promise<string[]> => survey.expand(listed(name));
@@ -108,7 +112,7 @@ async function pathsOf(
     expand('allowWrite'),
     expand('allowRead'),
     expand('denyWrite'),
-    expand('denyRead'),
+    expand('denyRead').then((files) => files.filter((file) => !opened.includes(file))),
   ]);
   for (const folder of [scratchFolder, ...outputFolders]) await fs.mkdir(folder, { recursive: true, mode: 0o700 });
 
@@ -118,11 +122,13 @@ async function pathsOf(
     // In a folder of Longhaul's, nothing unconfined goes by nested settings, and a search would slow every check.
     ...(roots.every((root) => contains(real(home), root)) ? [] : await nestedPaths(survey)),
   ];
-  const gathered = (name: keyof Paths): string[] => found.flatMap((paths) => paths[name] ?? []);
+  const gathered = (name: Exclude<keyof Paths, 'caches'>): string[] => found.flatMap((paths) => paths[name] ?? []);
   const wanted = [...roots, ...allowWrite.map(real), ...gathered('writable')];
   const denied = denyWrite.map(real);
   const credentials = credentialPaths(userHome, env).filter((file) => !allowRead.includes(file));
-  const settings = roots.flatMap((root) => AGENT_SETTINGS.map((name) => path.join(root, name)));
+  const settingsIn = (root: string): string[] => AGENT_SETTINGS.map((name) => path.join(root, name));
+  const empty = roots.filter(isEmpty);
+  const settings = roots.filter((root) => !empty.includes(root)).flatMap(settingsIn);
   const scratch = real(scratchFolder);
   const needed = [userHome, ...trustedFolders(env, [])];
   const { hidden: withSecrets, ...tools } = registriesFor({
@@ -154,7 +160,8 @@ async function pathsOf(
     ]),
     readOnly: unique([...gathered('readOnly'), ...startUpPaths(userHome), ...tools.toolConfig.files]),
     reserved: unique([...gathered('reserved'), ...settings, ...denyWrite]),
-    absent: unique(gathered('absent')),
+    absent: unique([...gathered('absent'), ...empty.flatMap(settingsIn)]),
+    caches: found.flatMap(({ caches = [] }) => caches).slice(0, 1),
   };
 }
 

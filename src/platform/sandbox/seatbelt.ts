@@ -73,7 +73,7 @@ export async function seatbelt(sandbox: Sandbox, egress?: Egress): Promise<Sandb
       const own = { ...env, ...sandbox.variables, TMPDIR: sandbox.scratch };
       return spawn(sandbox.program, [...seatbeltArguments(rules, frozen, open, sandbox.hostPorts), ...argv], {
         cwd,
-        env: withCaches({ ...own, ...proxyVariables(port, own) }, sandbox, []),
+        env: withCaches({ ...own, ...proxyVariables(port, sandbox, own) }, sandbox, []),
         detached: true,
         stdio: [stdin, 'pipe', 'pipe', 'pipe'],
       });
