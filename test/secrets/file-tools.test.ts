@@ -2,7 +2,7 @@ import { grep } from '../../src/agent/tools/grep';
 import { read } from '../../src/agent/tools/read';
 import { write } from '../../src/agent/tools/write';
 import { utf16le, workbench } from '../files/workbench';
-import { githubToken, privateKey } from './samples';
+import { githubToken, madeUp, privateKey } from './samples';
 
 const PASSWORD = 'purple-otter-sings';
 const MASK = '[redacted DB_PASSWORD]';
@@ -60,6 +60,24 @@ describe('Edit', () => {
     const bench = workbench({ 'db.js': `connect('postgres://app:${PASSWORD}@db/app');` });
     await expect(bench.edited('db.js', 'postgres://', '')).rejects.toThrow('no longer be known');
     expect(String(await bench.edited('db.js', '@db/', '@pg/'))).toBe(`connect('postgres://app:${PASSWORD}@pg/app');`);
+  });
+
+  test('repeats a mask in its own ordinary file', async () => {
+    const jwt = `eyJ${madeUp('a')}.eyJ${madeUp('b')}.${madeUp('c', 43)}`;
+    const [line, shown] = [`accepts('${jwt}');\n`, "accepts('[redacted JWT]');\n"];
+    const bench = workbench({ 'a.test.js': `${line}// End.\n` });
+    expect(String(await bench.edited('a.test.js', '// End.\n', shown + shown.replace('accepts', 'keeps')))).toBe(
+      line + line + line.replace('accepts', 'keeps'),
+    );
+  });
+
+  test.each([
+    ['stands for two values', `f('${FIRST}', '${SECOND}');`, TOKEN, 'cannot be copied'],
+    ['would be uncovered', `f('redis://:${PASSWORD}@db');`, '[redacted URL_PASSWORD]', 'no longer be known'],
+  ])('does not repeat a mask that %s', async (_, source, mask, why) => {
+    const bench = workbench({ 'a.js': source });
+    await expect(bench.edited('a.js', ';', `; g('${mask}');`)).rejects.toThrow(why);
+    expect(bench.read('a.js')).toBe(source);
   });
 
   test('keeps apart two secrets that have the same mask', async () => {

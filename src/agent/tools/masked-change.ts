@@ -47,12 +47,21 @@ export function planChange(file: string, current: Buffer | undefined, plan: Plan
   const has = placesIn(text);
   if (planned.leavesMasks && had.length === has.length && has.every(({ mask }, at) => mask === had[at]?.mask))
     has.forEach((place, at) => (place.value = had[at]?.value));
-  else for (const mask of new Set(has.map((place) => place.mask))) pair(file, only(mask, had), only(mask, has));
-  if (has.length < had.length && lookalikesIn(text) > lookalikesIn(masked))
+  else
+    for (const mask of new Set(has.map((place) => place.mask)))
+      pair(file, only(mask, had), only(mask, has), !isSourceOf(secrets, file));
+  const hasLostOne = [...new Set(had.map(({ mask }) => mask))].some(
+    (mask) => only(mask, has).length < only(mask, had).length,
+  );
+  if (hasLostOne && lookalikesIn(text) > lookalikesIn(masked))
     throw new Error(
       `That would overwrite a secret in ${file} with a mask, so nothing was changed. Keep each mask as Read shows it.`,
     );
   return { ...planned, bytes: restored(file, fresh, has, secrets), shown };
+}
+
+function isSourceOf(known: Secrets, file: string): boolean {
+  return isSecretFile(file) || known.some((secret) => secret.file === file);
 }
 
 function placesIn(text: string): Place[] {
@@ -72,9 +81,10 @@ function lookalikesIn(text: string): number {
 }
 
 /** Gives the places that one mask `has` the values that it `had`. Where those differ, a line that is unchanged decides. */
-function pair(file: string, had: Place[], has: Place[]): void {
+function pair(file: string, had: Place[], has: Place[], mayRepeat: boolean): void {
   const { mask = '' } = has[0] ?? {};
-  if (has.length > had.length) throw strayMask(mask, file);
+  const hasOneValue = new Set(had.map((place) => place.value)).size === 1;
+  if (has.length > had.length && !(mayRepeat && hasOneValue)) throw strayMask(mask, file);
   const left = new Set(had);
   for (const line of new Set(has.map((place) => place.line))) {
     const [from = [], to = []] = [had, has].map((places) => places.filter((place) => place.line === line));
@@ -82,7 +92,7 @@ function pair(file: string, had: Place[], has: Place[]): void {
     to.forEach((place, at) => (place.value = from[at]?.value));
     for (const place of from) left.delete(place);
   }
-  const [value, other] = new Set([...left].map((place) => place.value));
+  const [value, other] = new Set((hasOneValue ? had : [...left]).map((place) => place.value));
   const open = has.filter((place) => place.value === undefined);
   if (open.length > 0 && other !== undefined) {
     throw new Error(
@@ -106,7 +116,7 @@ function restored(file: string, fresh: TextFile, places: readonly Place[], known
 
   // A secret may be known only by the name or the URL around it.
   const { shown = '' } = TextFile.from(file, bytes) ?? {};
-  const own = isSecretFile(file) || known.some((secret) => secret.file === file) ? secretsInFile(file, shown) : [];
+  const own = isSourceOf(known, file) ? secretsInFile(file, shown) : [];
   const spans = spansIn(shown, [...known.filter((secret) => secret.file !== file), ...own]);
   const bare = secrets.find(({ start, end }) => !spans.some((span) => span.start <= start && end <= span.end));
   if (!bare) return bytes;
