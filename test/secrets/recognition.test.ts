@@ -25,6 +25,16 @@ describe('variables', () => {
     ['MAILER', VALUE],
     ['TOKEN_GITHUB', 'a1b2c3d4e5f6a7b8'],
     ['DB_PASSWORD_PROD', PHRASE],
+    ['DB_PASSWORD_REPLICA', 'Summer!2024x'],
+    ['DB_PASSWORD_REPLICA', PHRASE],
+    ['DB_PWD_BILLING', 'Summer2024'],
+    ['PASSWORD_DB', 'Tr0ub4dor&3'],
+    ['SECRET_KEY_DJANGO', 'django-insecure-k#2x$v!9@q'],
+    ['SMTP_PASS', 'Tr0ub$(dor&3x'],
+    ['SMTP_PASS', 'Tr0ub${dor&3x'],
+    ['SMTP_PASS', 'Tr0ub{{dor<%3x'],
+    ['SMTP_PASS', 'Tr0ub$(dor)&3x'],
+    ['RELEASE_COOKIE', PHRASE],
     ['SLACK_WEBHOOK_URL', `https://chat.internal/hooks/${VALUE}`],
     ['GH', githubToken('gh')],
   ])('%s is withheld and masked', (name, value) => {
@@ -47,6 +57,18 @@ describe('variables', () => {
   test('ordinary ones are neither', () => {
     const env = {
       PORT: '3000',
+      PASSWORD_MIN_LENGTH: '8',
+      PASSWORD_RULE: '^(?=.*[A-Z]).{8,}$',
+      PASSWORD_RESET_FROM: 'no-reply2@shop.example',
+      PASSWORD_HASHER: 'Argon2id',
+      SECRET_NAME: 'prod/db-v2',
+      KEY_PREFIX: 'app:v1:',
+      KEY_SCAN: 'session:*:v1',
+      BASE: 'docker://registry:5000/alpine:3.18@sha256:0a1b',
+      PREVIEW: 'http://localhost:3000?email=a@b.com',
+      CLIENT: 'http://web:3000/@vite/client',
+      SOURCE: 'ssh://git@host:org/repo@v1',
+      REPLICA_URL: 'postgres://app:postgres@db/shop?owner=a@b.com',
       NODE_ENV: 'development',
       PWD: '/srv/shop',
       OLDPWD: '/srv',
@@ -86,6 +108,9 @@ describe('variables', () => {
     'dev-secret',
     '<password>',
     '${OTHER}',
+    'shop-${STAGE:-dev}-1',
+    '$(pass show shop/db)',
+    '{{ vault_db }}-1',
   ])('the password %s masks nothing', (value) => expect(secretVariablesIn({ DB_PASSWORD: value }).secrets).toEqual([]));
 
   test('a password that is a word is masked only beside its name', () => {
@@ -179,6 +204,7 @@ describe('shapes', () => {
     const source = [
       'const url = `postgres://${user}:${password}@${host}/db`; // or postgres://user:pass@localhost',
       'git@github.com:org/repo.git ssh://git@host:22/repo http://localhost:3000/@vite/client',
+      'docker://alpine:3.18@sha256:0a1b http://localhost:3000?email=a@b.com https://shop.example:8443#to=a@b.com',
       'class="sk-folding-cube-container-2" task-runner-configuration-version-20240101',
       'GITHUB_TOKEN=ghp_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx API_KEY=process.env.SOME_API_KEY',
       "if (text.startsWith('-----BEGIN RSA PRIVATE KEY-----')) return parse(text);",
@@ -228,9 +254,39 @@ describe('files', () => {
     ['.netrc', `machine a login b password ${PHRASE}`],
     ['secrets.json', JSON.stringify({ db: { password: PHRASE } })],
     ['credentials.json', JSON.stringify({ clientSecret: PHRASE, other: 1 }, null, 2)],
+    ['services/messages/prod.env', `DB_PASSWORD=${PHRASE}`],
+    ['services/messages/app/secrets.yaml', `password: ${PHRASE}`],
+    ['services/messages/db/secrets.yaml', `password: ${PHRASE}`],
+    ['auth.json', `{"http-basic": {"repo.example": {"username": "ada", "password": "${PHRASE}"}}}`],
+    ['services/messages/auth.json', JSON.stringify({ bearer: { 'repo.example': PHRASE } }, null, 2)],
     ['terraform.tfvars', `db_password = "${PHRASE}"`],
   ])('%s with %j', (name, content) => {
     expect(maskedWith({ [name]: content }, `<${PHRASE}> 3000`)).toMatch(/^<\[redacted \w+\]> 3000$/);
+  });
+
+  test.each([
+    ['mongodb://app:', 'pa(ss)W0rd99', '@db/x'],
+    ['redis://:', 'ab/Cd9Xy2Lm8Qz7Rt', '@db:6379'],
+    ['redis://:', '12/Cd9@Xy2[Lm8', '@db:6379,redis://cache:6379'],
+    ['postgres://app@server:', 'pa(ss)W0rd99', '@db/x?owner=a@b.com'],
+  ])('in a value, the password of %s%s%s is masked whole', (before, password, after) => {
+    const line = `STORE_URL=${before}${password}${after}`;
+    const mask = '[redacted STORE_URL]';
+    expect(maskedWith({ '.env': line }, `${line} ${password}`)).toBe(`STORE_URL=${before}${mask}${after} ${mask}`);
+  });
+
+  test('a phrase that could be a label is masked after its name', () => {
+    const line = 'smtp_password: "abcd efgh ijkl mnop"';
+    expect(maskedWith({ 'secrets.yaml': line }, line)).toBe('smtp_password: "[redacted SMTP_PASSWORD]"');
+  });
+
+  test.each([
+    ['AUTH_COOKIE', 'access_token'],
+    ['SESSION_COOKIE', 'next-auth.session-token'],
+    ['REFRESH_TOKEN', 'refreshToken'],
+  ])('%s=%s leaves that word in source', (name, value) => {
+    const source = `cookies.get('${value}')`;
+    expect(maskedWith({ '.env': `${name}=${value}` }, source)).toBe(source);
   });
 
   test("what is ordinary, published in a template, or also the project's name is not masked", () => {
@@ -246,6 +302,9 @@ describe('files', () => {
     const files = {
       '.env': 'AUTH_TOKEN_KEY=access_token\n',
       'locales/de/credentials.json': JSON.stringify({ password: 'Zugangs-Passwort' }),
+      'messages/pt-BR.secrets.json': JSON.stringify({ password: 'Zugangs-Passwort' }),
+      'i18n/auth.json': JSON.stringify({ password: 'Zugangs-Passwort' }),
+      'public/de/auth.json': JSON.stringify({ password: 'Zugangs-Passwort' }),
       'k8s/secrets.yaml': 'secretKey: DB_PASSWORD\nkey: database-password\ntoken: Paste it here\n',
     };
     const text = 'access_token Zugangs-Passwort DB_PASSWORD database-password Paste it here';

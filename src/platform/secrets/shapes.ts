@@ -36,7 +36,13 @@ const WHOLE_TOKENS = TOKENS.map(
 );
 const SAMPLE_TOKEN = /x{6}|X{6}|0{10}|example|EXAMPLE|your[-_]|YOUR[-_]|placeholder/;
 
-const IN_URL = /:\/\/([^\s/:@'"`<>]{0,200})(?::([^\s/'"`<>\\]{1,300}))?@(?=[\w[$])/g;
+const IN_URL = /:\/\/([^\s/:@?#'"`<>]{0,200})(?::([^\s/'"`<>\\]{1,300}))?@(?=[\w[$])(?!sha\d{3}:)/g;
+/** A value is known to be no source, so there a password may hold almost anything, and runs to the last `@`. */
+const IN_URL_VALUE = /(:\/\/([^\s/:?#"[]{0,200}):)((?:(?!:\/\/)[^\s"]){1,300})@(?=[\w[$])(?!sha\d{3}:)/g;
+/** After this, an `@` is part of a path or a query. */
+const HOST_AND_MORE = /@(?:[\w-]+(?:\.[\w-]+)+(?::\d+)?\/|[\w.:-]+(?:\/[\w./-]*)?\?\w+=|[\w.-]+:\d+[/,]).*/;
+const PORT_AND_MORE = /^(?:\d{1,5}|\$[A-Z_]+)(?:\/|#\/|[?#;&,].*=)/;
+const LOCAL_HOST_AND_PORT = /^(?:localhost|[\d.]{7,15}):\d{1,5}\W/;
 const IN_HEADER = /\b(?:Bearer|Basic) ([\w+/=.~-]{16,})/g;
 /** As `env` and a `.env` file have it. */
 const ASSIGNED = /=(?<=\b([A-Z][A-Z\d_]{3,80})=)["']?(?=([\w+/.~-]{16,}={0,2}))/g;
@@ -61,6 +67,23 @@ const UNFINISHED_ASSIGNMENT = /\b([A-Z][A-Z\d_]{3,80})=["']?[\w+/=.~-]*$/;
 /** They may overlap. None holds a line break. */
 export function shapesIn(text: string): Shape[] {
   return [...tokensIn(text), ...keysIn(text).flatMap(({ lines }) => lines), ...labelledIn(text)];
+}
+
+/** The passwords of the URLs in a variable's value. */
+export function urlPasswordsIn(value: string): Shape[] {
+  return [...value.matchAll(IN_URL_VALUE)].flatMap(({ 1: lead = '', 2: user = '', 3: rest = '', index }) => {
+    const password = rest.replace(HOST_AND_MORE, '');
+    const start = index + lead.length;
+    // As in `ssh://git@host:org/repo@v1`.
+    const isPath = user.includes('@') && password.includes('/');
+    return isPassword(user, password) && !isPath ? { start, end: start + password.length, name: 'URL_PASSWORD' } : [];
+  });
+}
+
+/** What seems a user and a password may be a host, and a port with what follows it. */
+function isPassword(user: string, password: string): boolean {
+  const isPort = (user !== '' && PORT_AND_MORE.test(password)) || LOCAL_HOST_AND_PORT.test(`${user}:${password}`);
+  return !isPort && password.length >= 4 && password !== user && !isPlaceholder(password);
 }
 
 /** From where more text could make the end of `text` into a secret, or into a longer one. */
@@ -98,13 +121,7 @@ function* labelledIn(text: string): Generator<Shape> {
   for (const { 0: whole, 1: user = '', 2: password, index } of text.matchAll(IN_URL)) {
     const end = index + whole.length - '@'.length;
     if (looksMadeUp(user)) yield endingAt(index + '://'.length + user.length, user, 'URL_TOKEN');
-    if (
-      password &&
-      password.length >= 4 &&
-      password !== user &&
-      !isPlaceholder(password) &&
-      !/[(){}[\]]/.test(password)
-    )
+    if (password && isPassword(user, password) && !/[(){}[\]]/.test(password))
       yield endingAt(end, password, 'URL_PASSWORD');
   }
   for (const { 0: whole, 1: value = '', index } of text.matchAll(IN_HEADER))

@@ -2,7 +2,7 @@ import type { Environment } from '../../core/environment';
 // Which variables are secrets, and which of their values are masked.
 import { isDistinctive, isIdentifierName, isPlaceholder, isRandom, isSecretName, isSetting } from './heuristics';
 import { formsOf, maskFor, type Secrets } from './redaction';
-import { shapesIn } from './shapes';
+import { shapesIn, urlPasswordsIn } from './shapes';
 
 const MIN_WORD_CHARS = 4;
 /** A longer value that looks random is more likely some program's packed state. */
@@ -18,6 +18,8 @@ export interface Assignment {
   readonly value: string;
   /** The name and what follows it, up to the value. */
   readonly lead: string;
+  /** The value may be ordinary text, so it is masked only after `lead`. */
+  readonly mayBeLabel?: boolean;
 }
 
 export interface SecretVariables {
@@ -36,7 +38,9 @@ export function secretVariablesIn(env: Environment): SecretVariables {
 
 /** `isSecret` can tell more of them. Those with a secret's name come first, so that a mask gets that name. */
 export function secretsAmong(all: readonly Assignment[], isSecret?: (one: Assignment) => boolean): Secrets {
-  const plain = new Set(all.flatMap(({ name, value }) => (PLAIN_NAME.test(name) && !isRandom(value) ? value : [])));
+  const isPlain = ({ name, value }: Assignment): boolean =>
+    PLAIN_NAME.test(name) && !isRandom(value) && !isSecretName(name, value);
+  const plain = new Set(all.filter(isPlain).map(({ value }) => value));
   const candidates = all.filter(({ value }) => !isSetting(value) && !plain.has(value));
   const named = candidates.filter(({ name, value }) => isSecretName(name, value));
   const unnamed = candidates.filter((one) => !named.includes(one) && (isSecret?.(one) || isRandomValue(one)));
@@ -47,20 +51,22 @@ function isRandomValue({ name, value }: Assignment): boolean {
   return value.length <= MAX_RANDOM_CHARS && isRandom(value) && !isIdentifierName(name);
 }
 
-function secretsOf({ name, value, lead }: Assignment): Secrets {
+function secretsOf({ name, value, lead, mayBeLabel }: Assignment): Secrets {
   if (value.length < MIN_WORD_CHARS || (isPlaceholder(value) && !value.includes('\n'))) return [];
-  return isDistinctive(name, value) ? formsOf(name, value) : [{ form: value, mask: maskFor(name), lead }];
+  return !mayBeLabel && isDistinctive(name, value)
+    ? formsOf(name, value)
+    : [{ form: value, mask: maskFor(name), lead }];
 }
 
 /** Of a URL, only the password is masked, so that the rest can be read. */
 function partsOf({ name, value }: Assignment): Assignment[] {
-  const shapes = shapesIn(value).flatMap(({ start, end }) => {
+  const shapes = [...shapesIn(value), ...urlPasswordsIn(value)].flatMap(({ start, end }) => {
     const part = value.slice(start, end);
     const lead = value.slice(0, start);
     return [...new Set([part, decoded(part)])].map((one) => ({ name, value: one, lead }));
   });
   const fields = [...value.matchAll(FIELD)].flatMap(([whole, field = '', part = '']) =>
-    (isSecretName(field) || /^(?:pwd|sig)$/i.test(field)) &&
+    (isSecretName(field, part) || /^(?:pwd|sig)$/i.test(field)) &&
     !isSetting(part) &&
     (isRandom(part) || !/^key$/i.test(field))
       ? { name, value: part, lead: whole.slice(0, -part.length) }
