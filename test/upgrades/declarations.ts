@@ -11,6 +11,7 @@ const PUBLIC = [
   'src/core/',
   'src/client/',
   'src/agent/tools/define-tool',
+  'src/platform/files/image',
   'src/engines/permissions/request',
 
   'src/agent/state/entries',
