@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NativeConnection, Runtime } from '@temporalio/worker';
 import { messageOf, UserError } from '../src/core/errors';
-import { cureFor, type TemporalTarget } from '../src/platform/configuration/temporal';
+import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../src/platform/configuration/temporal';
 
 const FIRST_PAUSE_MS = 200;
 const LONGEST_PAUSE_MS = 2000;
@@ -22,9 +22,13 @@ export async function connect(target: TemporalTarget): Promise<NativeConnection>
       const cure = cureFor(cause);
       if (cause !== said) saidAt = performance.now();
       const mayPass = /namespace .* not found/i.test(cause) && performance.now() - saidAt < NAMESPACE_WAIT_MS;
+      const advice = target.own && !/namespace/i.test(cause) ? CURE_FOR_OWN : cure;
       if (cure && !mayPass)
-        throw new UserError(`Temporal at ${connection.address} cannot be used. ${cure} The cause: ${cause}`);
-      if (cause !== said) Runtime.instance().logger.warn(`Waiting for Temporal at ${connection.address}: ${cause}`);
+        throw new UserError(`Temporal at ${connection.address} cannot be used. ${advice} The cause: ${cause}`);
+      if (cause !== said)
+        Runtime.instance().logger.warn(
+          `Waiting for Temporal at ${connection.address}: ${cause} ${advice ?? ''}`.trim(),
+        );
       said = cause;
       await sleep(pauseMs);
     }

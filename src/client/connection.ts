@@ -8,7 +8,7 @@ import {
 import type { Environment } from '../core/environment';
 import { messageOf, UserError } from '../core/errors';
 import { oneLine } from '../core/text';
-import { cureFor, type TemporalTarget } from '../platform/configuration/temporal';
+import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../platform/configuration/temporal';
 import { workerSecrets } from '../platform/secrets/credentials';
 import { redacted } from '../platform/secrets/redaction';
 import { codecsFor } from '../platform/store/codecs';
@@ -54,7 +54,7 @@ export async function connectTo(target: TemporalTarget, env: Environment): Promi
   }
   const interceptors = [makeGrpcRetryInterceptor(defaultGrpcRetryOptions()), unlessClosed];
   const connection = await Connection.connect({ ...optionsFor(target), interceptors }).catch(() => {
-    if (target.own) throw new UserError(`Longhaul's server does not answer at ${address}. Run \`longhaul up\`.`);
+    if (target.own) throw new UserError(`Longhaul's server does not answer at ${address}. ${CURE_FOR_OWN}`);
     throw new UserError(`Temporal does not answer at ${address}. ${START_IT} If it needs TLS, set TEMPORAL_TLS=true.`);
   });
   return new Client({ connection, namespace, dataConverter });

@@ -8,7 +8,7 @@ import { GateCredentials } from '../../src/cli/services/gate/credentials';
 import { grpcGate } from '../../src/cli/services/gate/grpc';
 import { prepareServer } from '../../src/cli/services/readiness';
 import { serverArguments } from '../../src/cli/services/server';
-import { ownServer } from '../../src/cli/services/services';
+import { namedServer, ownServer } from '../../src/cli/services/services';
 import { asking } from '../../src/client/connection';
 import { succeeds } from '../../src/core/errors';
 import { isRunning } from '../../src/platform/processes/process-identity';
@@ -19,6 +19,7 @@ import {
   cookieFrom,
   describeAsRoot,
   describeOnLinux,
+  hasIpv6,
   linkIn,
   listenersOf,
   send,
@@ -38,8 +39,10 @@ describeOnLinux('in a network namespace', () => {
     const list = `${uiUrl}/api/v1/namespaces/default/workflows`;
     const statusOf = async (url: string, headers = {}) => (await send(url, { headers })).status;
 
+    const onIpv6 = hasIpv6 ? [server.ports.port, server.ports.uiPort].map((port) => `[::1]:${port}`) : [];
+    for (const host of onIpv6.slice(1)) expect(await statusOf(`http://${host}/`, { cookie })).toBe(200);
     expect(listenersOf(keeper.pid, server.pid, server.companion!.pid, worker.pid).sort()).toEqual(
-      [address, new URL(uiUrl).host, health].sort(),
+      [address, new URL(uiUrl).host, health, ...onIpv6].sort(),
     );
     expect(await statusOf(`http://${address}/api/v1/namespaces`)).toBe(0);
     expect([await statusOf(list, { cookie }), await statusOf(`http://${health}/metrics`)]).toEqual([200, 200]);
@@ -83,7 +86,7 @@ describeAsRoot('with another user', () => {
 test("a server that takes the port is not believed by the owner's clients, and the next up says where to go", async () => {
   const { up, longhaul, env } = installation();
   const { server, address } = await up();
-  const target = (await ownServer(env))!;
+  let target = (await ownServer(env))!;
   const ask = () => asking(target, env, 10_000, ({ workflowService }) => workflowService.getSystemInfo({}));
   await ask();
   await longhaul('down');
@@ -95,9 +98,31 @@ test("a server that takes the port is not believed by the owner's clients, and t
 
   await expect(ask()).rejects.toThrow(/certificate/);
 
-  const { output } = await longhaul('up');
-  expect(output).toContain(`Another program has port ${server.ports.port}`);
-  expect(output).not.toContain(address);
+  target = await namedServer(`localhost:${server.ports.port}`, env);
+  await expect(ask()).rejects.toThrow(/certificate/);
+  expect((await namedServer(address, { ...env, TEMPORAL_TLS: 'false' })).connection.tls).toBe(false);
+
+  for (const command of ['up', 'up', 'doctor']) {
+    const { output } = await longhaul(command);
+    expect(output).toContain(`Another program has port ${server.ports.port}`);
+    expect(output).not.toContain(address);
+  }
+
+  await longhaul('down');
+  await once(squatter.close(), 'close');
+  expect((await up()).address).toBe(address);
+});
+
+test('a deleted certificate is replaced with the server and the worker, also for a caller with no key', async () => {
+  const { up, longhaul, state, folder } = installation();
+  const before = await up();
+
+  fs.rmSync(folder.path('state/services/gate.pem'));
+
+  expect(await longhaul('ls', { ANTHROPIC_API_KEY: '' })).toMatchObject({ ok: true });
+  const { server, worker } = await state();
+  expect([await isRunning(before.server), await isRunning(before.worker)]).toEqual([false, false]);
+  expect(worker).toMatchObject({ ready: true, certificate: server.certificate, profile: { hasKey: true } });
 });
 
 test.each([true, false])(
@@ -162,6 +187,22 @@ test.each([true, false])(
 );
 
 describeOnLinux('without namespaces', () => {
+  test('a failed trial does not cost a server the namespace that the last one had', async () => {
+    const { up, longhaul, folder } = installation();
+    const { bubblewrap } = (await up()).server;
+    await longhaul('down');
+    fs.writeFileSync(folder.path('bin/bwrap'), '#!/bin/sh\nexit 1\n', { mode: 0o755 });
+
+    expect((await up()).server).toMatchObject({ bubblewrap: expect.stringContaining(bubblewrap!) });
+  });
+
+  test('every up warns', async () => {
+    const { up, longhaul } = installation({ hasNamespaces: false });
+    await up();
+
+    expect((await longhaul('up')).output).toContain('no network namespace');
+  });
+
   test('sessions, subagents, batches, schedules and the CLI work, and the database holds none of their words', async () => {
     const { cli, temporal, model, cwd, folder, state } = await installationWithModel({ hasNamespaces: false });
     const parent = rounds([call('Agent', { description: 'Help', prompt: 'CHILD-WORDS' })], [text('ANSWER-WORDS')]);

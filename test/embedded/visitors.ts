@@ -2,8 +2,14 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import http from 'node:http';
+import os from 'node:os';
 
 const NOBODY = 65_534;
+const IPV6_LOOPBACK = '00000000000000000000000001000000';
+
+export const hasIpv6 = Object.values(os.networkInterfaces()).some((all) =>
+  all?.some(({ address }) => address === '::1'),
+);
 
 /** Only root can act as another user. */
 export const describeAsRoot = process.getuid?.() === 0 && process.platform === 'linux' ? describe : describe.skip;
@@ -54,5 +60,8 @@ export function listenersOf(...pids: number[]) {
     .map((row) => row.trim().split(/\s+/))
     .filter((cells) => cells[3] === '0A' && held.includes(`socket:[${cells[9]}]`))
     .map(([, end]) => end.split(':'))
-    .map(([ip, port]) => `${Buffer.from(ip, 'hex').reverse().join('.')}:${parseInt(port, 16)}`);
+    .map(
+      ([ip, port]) =>
+        `${ip === IPV6_LOOPBACK ? '[::1]' : Buffer.from(ip, 'hex').reverse().join('.')}:${parseInt(port, 16)}`,
+    );
 }

@@ -6,6 +6,7 @@ import { promisify } from 'node:util';
 import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { overwrite, syncFolder } from '../../platform/store/files';
+import type { Patiently } from './service-registry';
 
 /**
  * A server may change its database in ways that an earlier one cannot read. So before one opens it that is newer than
@@ -15,6 +16,7 @@ export async function backUpBeforeUpgrade(
   database: string,
   temporalCli: string,
   env: Environment,
+  patiently: Patiently = (_, work) => work(),
 ): Promise<string | undefined> {
   // A program that cannot say its version fails again as it starts, and is reported then.
   const { stdout } = await promisify(execFile)(temporalCli, ['--version'], { env }).catch(() => ({ stdout: '' }));
@@ -22,7 +24,9 @@ export async function backUpBeforeUpgrade(
   const record = `${database}.version`;
   const newest = await fs.readFile(record, 'utf8').catch(ignoring('ENOENT'));
   if (newest !== undefined && version.localeCompare(newest, 'en', { numeric: true }) <= 0) return undefined;
-  const backup = existsSync(database) ? await copy(database, record) : undefined;
+  const backup = existsSync(database)
+    ? await patiently('Backing up the database for a newer server.', () => copy(database, record))
+    : undefined;
   await overwrite(record, version, true);
   return backup;
 }

@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import type { Environment } from '../../core/environment';
-import { messageOf } from '../../core/errors';
+import { messageOf, succeeds } from '../../core/errors';
 import { longhaulHome } from '../../platform/configuration/home';
 import { contains } from '../../platform/files/real-paths';
 import { linkInCache, obtainBubblewrap } from '../../platform/programs/bubblewrap';
@@ -15,17 +15,27 @@ export function isolating(bubblewrap: string): string[] {
   return [bubblewrap, '--unshare-net', '--dev-bind', '/', '/', '--'];
 }
 
-export async function findIsolation(env: Environment, notify: (line: string) => void): Promise<Isolation> {
+/** `proven` made the last server's namespace. A trial can fail by chance, as on a busy machine, so it gets a second. */
+export async function findIsolation(
+  env: Environment,
+  notify: (line: string) => void,
+  proven?: string,
+): Promise<Isolation> {
   if (process.platform !== 'linux') return { whyNot: 'only Linux has them' };
   // Commands may write in the repository in which Longhaul is run, and `npm start` puts a folder of it on PATH.
   const writable = [process.cwd()].filter((folder) => !contains(folder, longhaulHome(env)));
   try {
     const bubblewrap = await obtainBubblewrap(env, writable, notify);
-    const [, ...args] = isolating(bubblewrap);
-    await promisify(execFile)(bubblewrap, [...args, '/bin/sh', '-c', ':'], { env: {}, timeout: TRIAL_LIMIT_MS });
+    await tryOut(bubblewrap);
     await linkInCache(bubblewrap, env);
     return { bubblewrap };
   } catch (error) {
+    if (proven && (await succeeds(tryOut(proven)))) return { bubblewrap: proven };
     return { whyNot: messageOf(error).trim().split('\n').at(-1) ?? '' };
   }
+}
+
+async function tryOut(bubblewrap: string): Promise<void> {
+  const [, ...args] = isolating(bubblewrap);
+  await promisify(execFile)(bubblewrap, [...args, '/bin/sh', '-c', ':'], { env: {}, timeout: TRIAL_LIMIT_MS });
 }

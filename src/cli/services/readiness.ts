@@ -6,6 +6,7 @@ import type { Tls } from '../../platform/configuration/temporal';
 import { recordEarlierPayloads } from '../../platform/store/owner-seal';
 import { findEarlierPayloads } from './gate/earlier-payloads';
 import { markerNamespace } from './server';
+import type { Patiently } from './service-registry';
 
 const NAMESPACE = 'default';
 const RETENTION = '30 days';
@@ -30,12 +31,14 @@ export function prepareServer(address: string, database: string, tls?: Tls): Pro
 }
 
 /** Where payloads are sealed, makes sure that those from before the key are on record, so that they stay valid. */
-export function prepareSealing(address: string, sealKeyFile: string, tls: Tls): Promise<void> {
+export function prepareSealing(address: string, sealKeyFile: string, tls: Tls, patiently: Patiently): Promise<void> {
   return recordEarlierPayloads(sealKeyFile, (beforeMs, note) =>
-    calling(
-      { address, tls },
-      ({ workflowService }) => findEarlierPayloads(workflowService, beforeMs, note),
-      READ_ALL_LIMIT_MS,
+    patiently('Reading the sessions from before the encryption key. This is done once.', () =>
+      calling(
+        { address, tls },
+        ({ workflowService }) => findEarlierPayloads(workflowService, beforeMs, note),
+        READ_ALL_LIMIT_MS,
+      ),
     ),
   );
 }

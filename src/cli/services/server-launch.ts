@@ -7,12 +7,13 @@ import { serverEnvironment } from './environment';
 import { LOOPBACK } from './gate/credentials';
 import type { GateSettings } from './gate/main';
 import { isolating } from './isolation';
-import { holdPorts, sparePorts } from './ports';
+import { holdPorts, sparePorts, USUAL_PORTS } from './ports';
 import { serverArguments } from './server';
 import {
   FIRST_INHERITED,
   GATE_VERSION,
   type Launched,
+  type Patiently,
   type Progress,
   type ServiceRegistry,
   type ServerFacts,
@@ -25,11 +26,12 @@ export async function launchServer(
   { server, worker, database, credentials }: ServiceRegistry,
   { temporalCli, bubblewrap }: { temporalCli: string; bubblewrap: string | undefined },
   progress: Progress,
+  patiently: Patiently,
 ): Promise<Launched<ServerFacts>> {
   const env = serverEnvironment(process.env);
   // The last server's gate may still hold the ports.
   await server.stop();
-  const backup = await backUpBeforeUpgrade(database, temporalCli, env);
+  const backup = await backUpBeforeUpgrade(database, temporalCli, env, patiently);
   if (backup) await server.log.note(`The database is backed up in ${backup}, since this server may be newer.`);
   if (!bubblewrap && !credentials.isSealing) {
     await worker.stop();
@@ -37,28 +39,34 @@ export async function launchServer(
   }
   await credentials.create();
 
-  await using held = await holdPorts((await server.latest())?.ports);
-  const { ports } = held;
+  const last = await server.latest();
+  const first = last?.wanted ?? last?.ports ?? USUAL_PORTS;
+  await using held = await holdPorts(first, last?.ports ?? first);
+  const { ports, descriptors } = held;
+  // Port 0 stands for any.
+  const wanted = { port: first.port || ports.port, uiPort: first.uiPort || ports.uiPort };
   const inner = bubblewrap ? { ...ports, uiIp: LOOPBACK } : { ...(await sparePorts()), uiIp: unguessableLoopback() };
   const tables = openSocketTables();
   using _tables = { [Symbol.dispose]: () => tables.forEach((table) => closeSync(table)) };
+  const inherited = [...descriptors.grpc, ...descriptors.ui, ...tables];
+  const inGate = (descriptor: number): number => FIRST_INHERITED + inherited.indexOf(descriptor);
   const settings: GateSettings = {
     folder: path.dirname(database),
     descriptors: {
-      grpc: FIRST_INHERITED,
-      ui: FIRST_INHERITED + 1,
-      socketTables: tables.map((_, at) => FIRST_INHERITED + 2 + at),
+      grpc: descriptors.grpc.map(inGate),
+      ui: descriptors.ui.map(inGate),
+      socketTables: tables.map(inGate),
     },
     server: inner,
   };
   return await server.launch(
     [temporalCli, ...serverArguments({ ...inner, database })],
     env,
-    { ...progress, ports, bubblewrap, gateVersion: GATE_VERSION },
+    { ...progress, ports, wanted, bubblewrap, certificate: credentials.fingerprint, gateVersion: GATE_VERSION },
     {
       wrapper: bubblewrap ? isolating(bubblewrap) : [],
       command: [process.execPath, GATE, JSON.stringify(settings)],
-      inherited: [...held.descriptors, ...tables],
+      inherited,
     },
   );
 }

@@ -1,4 +1,4 @@
-// The program that keeps the server and the worker running: `node keeper.js TEMPORAL_CLI ENTRY [BUBBLEWRAP]`.
+// The program that keeps the server and the worker running: `node service-manager.js TEMPORAL_CLI ENTRY [BUBBLEWRAP]`.
 // It handles no signal. However it is killed, both go on, and the next keeper adopts them.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors';
@@ -8,7 +8,15 @@ import { workerEnvironment } from './environment';
 import { endpointsOf } from './ports';
 import { checkWorker, prepareSealing, prepareServer } from './readiness';
 import { launchServer } from './server-launch';
-import { end, type Entry, type Launched, type Post, type Progress, ServiceRegistry } from './service-registry';
+import {
+  end,
+  type Entry,
+  type Launched,
+  type Patiently,
+  type Post,
+  type Progress,
+  ServiceRegistry,
+} from './service-registry';
 
 const FIRST_BACKOFF_MS = 100;
 const LONGEST_BACKOFF_MS = 5000;
@@ -33,15 +41,24 @@ async function main(temporalCli: string, entry: string, bubblewrap: string | und
   const self = await keeper.running();
   if (self?.pid !== process.pid) throw new Error('Only `longhaul up` can start the keeper.');
 
+  const patiently: Patiently = async (busyWith, work) => {
+    await keeper.record({ ...self, busyWith });
+    try {
+      return await work();
+    } finally {
+      if ((await keeper.latest())?.pid === self.pid) await keeper.record(self);
+    }
+  };
+
   void keep({
     post: server,
-    launch: (progress) => launchServer(registry, { temporalCli, bubblewrap }, progress),
-    async prepare({ ports }) {
+    launch: (progress) => launchServer(registry, { temporalCli, bubblewrap }, progress, patiently),
+    async prepare({ ports, certificate }) {
       const { address } = endpointsOf(ports);
       await prepareServer(address, database, credentials.tls);
-      await prepareSealing(address, credentials.sealKeyFile, credentials.tls);
+      await prepareSealing(address, credentials.sealKeyFile, credentials.tls, patiently);
       const current = await worker.running();
-      if (current && current.address !== address) await worker.stop();
+      if (current && (current.address !== address || current.certificate !== certificate)) await worker.stop();
     },
   });
 
@@ -49,7 +66,8 @@ async function main(temporalCli: string, entry: string, bubblewrap: string | und
     post: worker,
     async launch(progress) {
       let host = await server.running();
-      for (; !host?.ready; host = await server.running()) await sleep(READY_POLL_MS);
+      for (; !host?.ready || !registry.hasCertificateOf(host); host = await server.running())
+        await sleep(READY_POLL_MS);
       const { address } = endpointsOf(host.ports);
       const env = workerEnvironment(process.env);
       const { graceMs } = workerSettings(env);
@@ -57,6 +75,7 @@ async function main(temporalCli: string, entry: string, bubblewrap: string | und
         ...progress,
         profile: self.profile,
         address,
+        certificate: host.certificate,
         graceMs,
       });
     },
@@ -66,11 +85,25 @@ async function main(temporalCli: string, entry: string, bubblewrap: string | und
   while ((await keeper.latest().catch(() => self))?.pid === self.pid) {
     await Promise.allSettled([keeper, server, worker].map(({ log }) => log.trim()));
     await sleep(WATCH_MS);
+    await endIfCertificateLost(registry, self.profile.hasKey).catch((error: unknown) =>
+      console.error(messageOf(error)),
+    );
   }
   // LONGHAUL_HOME has been deleted, and with it the pid files by which `down` could have found these processes.
   dismissed = true;
   await Promise.all([...charges.values()].map(end));
   process.exit();
+}
+
+/** The worker goes first, so that it has a server to report to. It stays if its successor would lack its key. */
+async function endIfCertificateLost(registry: ServiceRegistry, hasKey: boolean): Promise<void> {
+  const latest = await registry.server.latest();
+  if (!latest || registry.hasCertificateOf(latest) || !(await isRunning(latest))) return;
+  const worker = await registry.worker.running();
+  if (worker?.profile.hasKey && !hasKey) return;
+  await registry.server.log.note("The gate's certificate is missing or has changed, so the server is replaced.");
+  if (worker) await end(worker);
+  await end(latest);
 }
 
 async function keep<Facts extends Progress>(service: Service<Facts>): Promise<void> {

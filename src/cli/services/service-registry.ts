@@ -25,12 +25,12 @@ const ONCE_RECORDED = 'read -r _ && exec "$@" </dev/null';
 
 // Starts the first three arguments as a child, which alone keeps the inherited descriptors, and tells both pids.
 const WITH_COMPANION = `"$1" "$2" "$3" $$ </dev/null 3>&- & echo $$ $! >&3
-exec 3>&- 4<&- 5<&- 6<&- 7<&-; shift 3; ${ONCE_RECORDED}`;
+exec 3>&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&-; shift 3; ${ONCE_RECORDED}`;
 const PIDS = 3;
 export const FIRST_INHERITED = 4;
 
 /** A server outlives an upgrade. Raise this when it must not: for a change to its gate or to its arguments. */
-export const GATE_VERSION = 1;
+export const GATE_VERSION = 2;
 
 export interface Progress {
   ready: boolean;
@@ -42,10 +42,25 @@ export type Entry<Facts> = ProcessIdentity & { companion?: ProcessIdentity } & F
 
 export interface ServerFacts extends Progress {
   ports: Ports;
+  /** The ports that each start tries first. */
+  wanted?: Ports;
+  /** The fingerprint of the certificate that its gate shows. */
+  certificate?: string;
   /** The program that gave it a network namespace, if it has one. */
   bubblewrap?: string;
   gateVersion?: number;
 }
+
+export interface WorkerFacts extends Progress {
+  profile: Profile;
+  address: string;
+  /** The fingerprint of the certificate that it shows. */
+  certificate?: string;
+  graceMs: number;
+}
+
+/** Does work that takes as long as the database is large. `up` waits for it without a limit, and shows the words. */
+export type Patiently = <T>(words: string, work: () => Promise<T>) => Promise<T>;
 
 /** A second process, which starts and ends with the holder of a post. */
 export interface Companion {
@@ -53,7 +68,7 @@ export interface Companion {
   command: [string, string, string];
   /** What runs both, such as a program that makes a namespace. */
   wrapper: string[];
-  /** At most four descriptors, which it gets from FIRST_INHERITED on. */
+  /** At most six descriptors, which it gets from FIRST_INHERITED on. */
   inherited: number[];
 }
 
@@ -68,9 +83,9 @@ export class ServiceRegistry {
   readonly lock: string;
   readonly database: string;
   readonly credentials: GateCredentials;
-  readonly keeper: Post<{ profile: Profile }>;
+  readonly keeper: Post<{ profile: Profile; busyWith?: string }>;
   readonly server: Post<ServerFacts>;
-  readonly worker: Post<Progress & { profile: Profile; address: string; graceMs: number }>;
+  readonly worker: Post<WorkerFacts>;
 
   constructor(env: Environment) {
     this.home = longhaulHome(env);
@@ -81,6 +96,11 @@ export class ServiceRegistry {
     this.keeper = new Post('keeper', folder);
     this.server = new Post('server', folder);
     this.worker = new Post('worker', folder);
+  }
+
+  /** False once the certificate's file has been deleted or replaced, after which no new client can get in. */
+  hasCertificateOf({ certificate }: ServerFacts): boolean {
+    return certificate !== undefined && certificate === this.credentials.fingerprint;
   }
 }
 

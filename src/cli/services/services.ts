@@ -8,9 +8,8 @@ import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';
 import { isRunning } from '../../platform/processes/process-identity';
 import { workerEnvironment } from './environment';
-import { LOOPBACK } from './gate/credentials';
 import { findIsolation } from './isolation';
-import { endpointsOf, USUAL_PORTS } from './ports';
+import { endpointsOf, isLoopbackPort } from './ports';
 import { Wish } from './profile';
 import { type Entry, GATE_VERSION, type Post, ServiceRegistry, type ServerFacts } from './service-registry';
 import { findTemporalCli } from './temporal-cli';
@@ -19,18 +18,31 @@ const KEEPER = path.join(__dirname, 'service-manager.js');
 // More than one, since a server that loses the race for a port takes another on its next try.
 const START_ATTEMPTS = 3;
 const UP_LIMIT_MS = 90_000;
+const QUIET_WAIT_MS = 2000;
 const POLL_MS = 25;
 
 export const UNGATED =
   'The background services are those of an earlier release, which other users can reach. ' +
   'Run `longhaul up` with the API key to replace them, or `longhaul down` to stop them.';
 
-export const withoutNamespace = (why: string): string =>
-  `The server has no network namespace (${why}). Its payloads are encrypted, so other users of this machine cannot ` +
+export const CERTIFICATE_LOST =
+  "The gate's certificate is missing or has changed. Run `longhaul up` with the API key to replace the services.";
+
+const WITHOUT_NAMESPACE =
+  'The server has no network namespace. Its payloads are encrypted, so other users of this machine cannot ' +
   'give it a task or read one, but they can list and stop sessions. See "Without a namespace" in docs/services.md.';
 
-const portTaken = (port: number, address: string): string =>
-  `Another program has port ${port}. Give Temporal's own CLI \`--address ${address}\`, or it talks to that program.`;
+/** A warning for each port that the server wanted and did not get. */
+export function lostPorts({ ports, wanted = ports }: ServerFacts): string[] {
+  const { address, uiUrl } = endpointsOf(ports);
+  const advice = {
+    port: `Give Temporal's own CLI \`--address ${address}\`, or it talks to that program.`,
+    uiPort: `The Web UI is at ${uiUrl}.`,
+  };
+  return (['port', 'uiPort'] as const)
+    .filter((name) => ports[name] !== wanted[name])
+    .map((name) => `Another program has port ${wanted[name]}, or had it when the server started. ${advice[name]}`);
+}
 
 export interface Endpoints {
   address: string;
@@ -52,8 +64,11 @@ export async function up(options: UpOptions): Promise<Endpoints> {
   workerSettings(options.env);
   const running = (await registry.worker.running()) ?? (await registry.keeper.running());
   if (running) wish.assertCanShareWith(running.profile);
-  const repair = async (): Promise<Endpoints> => (await serving(registry, wish)) ?? bringUp(registry, wish, options);
-  return (await serving(registry, wish)) ?? withLock(registry.lock, options.notify, repair);
+  const repair = async (): Promise<ServerFacts> => (await serving(registry, wish)) ?? bringUp(registry, wish, options);
+  const server = (await serving(registry, wish)) ?? (await withLock(registry.lock, options.notify, repair));
+  if (!server.bubblewrap) options.notify(WITHOUT_NAMESPACE);
+  for (const warning of lostPorts(server)) options.notify(warning);
+  return endpointsOf(server.ports);
 }
 
 /** Ends the background processes and waits for that. False if none ran. */
@@ -71,7 +86,8 @@ export async function runningServices(
 ): Promise<(Endpoints & { workerPid: number | undefined }) | undefined> {
   const registry = new ServiceRegistry(env);
   const [server, worker] = await Promise.all([registry.server.running(), registry.worker.running()]);
-  return server?.ready && isGated(server) ? { ...endpointsOf(server.ports), workerPid: worker?.pid } : undefined;
+  if (!server?.ready || !isGated(server) || !registry.hasCertificateOf(server)) return undefined;
+  return { ...endpointsOf(server.ports), workerPid: worker?.pid };
 }
 
 /** Longhaul's own server, if it is running. */
@@ -84,12 +100,16 @@ export function ownTarget(env: Environment, address: string): TemporalTarget {
   return new ServiceRegistry(env).credentials.target(address);
 }
 
-/** The server at the address that TEMPORAL_ADDRESS gives, which may be Longhaul's own. */
+/**
+ * The server at the address that TEMPORAL_ADDRESS gives, which may be Longhaul's own. While that is down, anyone can
+ * take its port, so the address still stands for it unless the user says how to speak to another.
+ */
 export async function namedServer(address: string, env: Environment): Promise<TemporalTarget> {
   const named = temporalTarget(address, env);
-  const own = await ownServer(env);
-  const isOwn = own?.connection.address === address.replace(/^localhost:/, `${LOOPBACK}:`);
-  return own && isOwn ? { ...own, namespace: named.namespace } : named;
+  const last = await new ServiceRegistry(env).server.latest();
+  if (!last || !isGated(last) || !isLoopbackPort(address, last.ports.port)) return named;
+  if ((env.TEMPORAL_TLS || named.connection.tls) && !(await isRunning(last))) return named;
+  return { ...ownTarget(env, endpointsOf(last.ports).address), namespace: named.namespace };
 }
 
 /** False for a server that an earlier release left running. */
@@ -97,31 +117,36 @@ export function isGated(server: Entry<ServerFacts>): boolean {
   return server.gateVersion === GATE_VERSION;
 }
 
-async function serving(registry: ServiceRegistry, wish: Wish): Promise<Endpoints | undefined> {
+async function serving(registry: ServiceRegistry, wish: Wish): Promise<ServerFacts | undefined> {
   const [keeper, server, worker] = await Promise.all([
     registry.keeper.running(),
     registry.server.running(),
     registry.worker.running(),
   ]);
-  if (!keeper || !server?.ready || !worker?.ready) return undefined;
+  if (!keeper || !server?.ready || !worker?.ready || !registry.hasCertificateOf(server)) return undefined;
   if (!isGated(server) || !server.companion || !(await isRunning(server.companion))) return undefined;
-  return wish.accepts(keeper.profile) && wish.accepts(worker.profile) ? endpointsOf(server.ports) : undefined;
+  return wish.accepts(keeper.profile) && wish.accepts(worker.profile) ? server : undefined;
 }
 
 /** Whatever is amiss, the cure is a new keeper, which adopts what still runs and starts the rest. */
-async function bringUp(registry: ServiceRegistry, wish: Wish, { env, entry, notify }: UpOptions): Promise<Endpoints> {
+async function bringUp(registry: ServiceRegistry, wish: Wish, { env, entry, notify }: UpOptions): Promise<ServerFacts> {
   const [keeper, last] = await Promise.all([registry.keeper.running(), registry.server.latest()]);
   const earlier = last && !isGated(last) && (keeper ?? (await registry.worker.running()));
   if (earlier && wish.defersTo(earlier.profile)) throw new UserError(UNGATED);
-  if (keeper && wish.defersTo(keeper.profile)) return untilServing(registry, wish);
+  if (keeper && wish.defersTo(keeper.profile)) return untilServing(registry, wish, notify);
+  // A new keeper would begin the long work again.
+  if (keeper?.busyWith && wish.accepts(keeper.profile)) return untilServing(registry, wish, notify);
+  const stranded = last && !registry.hasCertificateOf(last) && (await registry.worker.running());
+  if (stranded && wish.defersTo(stranded.profile)) throw new UserError(CERTIFICATE_LOST);
 
   const temporalCli = await findTemporalCli(env, notify);
-  const isolation = await findIsolation(env, notify);
+  const isolation = await findIsolation(env, notify, last?.bubblewrap);
   await registry.keeper.stop();
   await stopUngated(registry, notify);
   const [server, worker] = await Promise.all([registry.server.running(), registry.worker.running()]);
   if (!server) notify('Starting a Temporal server and a worker in the background. `longhaul down` stops them.');
-  if (!server && isolation.bubblewrap === undefined) notify(withoutNamespace(isolation.whyNot));
+  if (!server && isolation.bubblewrap === undefined)
+    notify(`A network namespace cannot be made (${isolation.whyNot}).`);
   if (worker && !wish.accepts(worker.profile)) {
     notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
     await registry.worker.stop(notify);
@@ -130,10 +155,7 @@ async function bringUp(registry: ServiceRegistry, wish: Wish, { env, entry, noti
   const command = [process.execPath, KEEPER, temporalCli, path.resolve(entry), isolation.bubblewrap ?? []].flat();
   await registry.keeper.launch(command, workerEnvironment(env), { profile: wish.profile() });
   try {
-    const endpoints = await untilServing(registry, wish);
-    const wanted = last?.ports.port ?? USUAL_PORTS.port;
-    if (wanted && endpoints.address !== `${LOOPBACK}:${wanted}`) notify(portTaken(wanted, endpoints.address));
-    return endpoints;
+    return await untilServing(registry, wish, notify);
   } catch (error) {
     await registry.keeper.stop();
     if (!worker) await registry.worker.stop();
@@ -151,13 +173,25 @@ async function stopUngated({ server, worker }: ServiceRegistry, notify: (line: s
   await server.stop();
 }
 
-async function untilServing(registry: ServiceRegistry, wish: Wish): Promise<Endpoints> {
+async function untilServing(
+  registry: ServiceRegistry,
+  wish: Wish,
+  notify: (line: string) => void,
+): Promise<ServerFacts> {
   const services = [registry.server, registry.worker];
   const earlier = await Promise.all(services.map(async (post) => (await post.latest())?.pid));
-  for (const deadline = Date.now() + UP_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-    const endpoints = await serving(registry, wish);
-    if (endpoints) return endpoints;
-    if (!(await registry.keeper.running())) throw await startFailure(registry.keeper);
+  const speakAt = Date.now() + QUIET_WAIT_MS;
+  const said = new Set<string>();
+  for (let deadline = Date.now() + UP_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+    const server = await serving(registry, wish);
+    if (server) return server;
+    const keeper = await registry.keeper.running();
+    if (!keeper) throw await startFailure(registry.keeper);
+    if (keeper.busyWith) deadline = Date.now() + UP_LIMIT_MS;
+    if (keeper.busyWith && !said.has(keeper.busyWith) && Date.now() > speakAt) {
+      said.add(keeper.busyWith);
+      notify(keeper.busyWith);
+    }
     for (const post of services) {
       const entry = await post.latest();
       if (!entry || entry.ready || entry.attempt < START_ATTEMPTS || earlier.includes(entry.pid)) continue;

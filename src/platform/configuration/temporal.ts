@@ -50,6 +50,10 @@ export function temporalTarget(address: string, env: Environment): TemporalTarge
   };
 }
 
+/** For a failed connection to the address that Longhaul's own server last had. */
+export const CURE_FOR_OWN =
+  "Run `longhaul up` to start Longhaul's server. If TEMPORAL_ADDRESS names a server of your own on that port, set TEMPORAL_TLS=false.";
+
 /** What to mend, if the cause of a failed connection is one that waiting will not cure. */
 export function cureFor(cause: string): string | undefined {
   if (/alert.*(certificate|unknown ?ca)|CertificateRequired/i.test(cause))

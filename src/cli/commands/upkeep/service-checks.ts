@@ -6,13 +6,13 @@ import type { Environment } from '../../../core/environment';
 import { messageOf } from '../../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../../core/session-api';
 import { longhaulHome } from '../../../platform/configuration/home';
-import { cureFor, type TemporalTarget } from '../../../platform/configuration/temporal';
+import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../../../platform/configuration/temporal';
 import { identify } from '../../../platform/processes/process-identity';
 import { Cipher } from '../../../platform/store/cipher';
 import { hostQueue } from '../../../platform/store/host';
 import { AtLogin } from '../../services/at-login';
-import { ServiceRegistry } from '../../services/service-registry';
-import { isGated, namedServer, ownServer, UNGATED } from '../../services/services';
+import { type ServerFacts, ServiceRegistry } from '../../services/service-registry';
+import { CERTIFICATE_LOST, isGated, lostPorts, namedServer, ownServer, UNGATED } from '../../services/services';
 import { installedTemporalCli } from '../../services/temporal-cli';
 import type { Wiring } from '../../services/wiring';
 import { fail, type Finding, ok, warn } from './finding';
@@ -32,7 +32,9 @@ export async function checkServices(env: Environment): Promise<Services> {
       return withoutServer(messageOf(error), 'Correct the TEMPORAL_ variables.');
     }
     return checkRunning(target, env, {
-      server: "Start it, correct the TEMPORAL_ variables, or unset TEMPORAL_ADDRESS to use Longhaul's own.",
+      server: target.own
+        ? CURE_FOR_OWN
+        : "Start it, correct the TEMPORAL_ variables, or unset TEMPORAL_ADDRESS to use Longhaul's own.",
       worker: 'Run `longhaul worker` on this host, with this LONGHAUL_HOME and these TEMPORAL_ variables.',
     });
   }
@@ -43,9 +45,10 @@ export async function checkServices(env: Environment): Promise<Services> {
   const target = await ownServer(env);
   const running = await registry.server.running();
   if (running && !isGated(running)) return withoutServer('It has no gate.', UNGATED);
+  if (running && !registry.hasCertificateOf(running)) return withoutServer('No client can get in.', CERTIFICATE_LOST);
   if (target) {
     const found = await checkRunning(target, env, mends);
-    return found.server.status === 'ok' && !running?.bubblewrap ? { ...found, server: exposed(found.server) } : found;
+    return found.server.status === 'ok' && running ? { ...found, server: withWarnings(found.server, running) } : found;
   }
   if (await registry.keeper.running()) return withoutServer('It has not become ready.', mends.server);
 
@@ -97,14 +100,24 @@ async function checkRunning(
     };
   } catch (error) {
     const cause = messageOf(error);
-    return withoutServer(`No answer from ${where}: ${cause}`, `${cureFor(cause) ?? ''} ${mends.server}`.trim());
+    return withoutServer(
+      `No answer from ${where}: ${cause}`,
+      `${(target.own ? undefined : cureFor(cause)) ?? ''} ${mends.server}`.trim(),
+    );
   }
 }
 
-function exposed({ detail }: Finding): Finding {
+function withWarnings(found: Finding, server: ServerFacts): Finding {
+  const warnings = lostPorts(server);
+  const mends = warnings.length > 0 ? ['Free the port.'] : [];
+  if (!server.bubblewrap) {
+    warnings.unshift('It has no network namespace, so other users of this machine can list and stop sessions.');
+    mends.unshift('On Linux, get bubblewrap to work.');
+  }
+  if (warnings.length === 0) return found;
   return warn(
-    `${detail}. It has no network namespace, so other users of this machine can list and stop sessions.`,
-    'On Linux, get bubblewrap to work, and run `longhaul down` and `longhaul up`.',
+    `${found.detail}. ${warnings.join(' ')}`,
+    `${mends.join(' ')} Then run \`longhaul down\` and \`longhaul up\`.`,
   );
 }
 

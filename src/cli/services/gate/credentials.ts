@@ -1,6 +1,7 @@
-import { createHmac } from 'node:crypto';
+import { createHash, createHmac } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { unless, UserError } from '../../../core/errors';
 import { type TemporalTarget, temporalTarget, type Tls } from '../../../platform/configuration/temporal';
 import { publish } from '../../../platform/store/files';
 import { OwnerSeal } from '../../../platform/store/owner-seal';
@@ -24,9 +25,16 @@ export class GateCredentials {
     return fs.existsSync(this.sealKeyFile);
   }
 
+  /** Tells one certificate from another. Undefined if the file is missing. */
+  get fingerprint(): string | undefined {
+    const pem = this.read();
+    return pem && createHash('sha256').update(pem).digest('hex');
+  }
+
   /** The gate and its clients show the same certificate, and each trusts no other. */
   get pair(): { crt: Buffer; key: Buffer } {
-    const pem = fs.readFileSync(this.pemFile);
+    const pem = this.read();
+    if (!pem) throw new UserError(`${this.pemFile} is missing. \`longhaul up\` makes a new one.`);
     const split = pem.indexOf('-----BEGIN CERTIFICATE');
     return { key: pem.subarray(0, split), crt: pem.subarray(split) };
   }
@@ -56,6 +64,10 @@ export class GateCredentials {
     const { namespace, connection } = temporalTarget(address, {});
     const own = { sealKeyFile: this.isSealing ? this.sealKeyFile : undefined };
     return { namespace, connection: { ...connection, tls: this.tls }, own };
+  }
+
+  private read(): Buffer | undefined {
+    return unless(['ENOENT'], () => fs.readFileSync(this.pemFile));
   }
 }
 

@@ -1,10 +1,11 @@
-import type { Connection } from '@temporalio/client';
+import { type Connection, isGrpcServiceError } from '@temporalio/client';
 import { tsToMs } from '@temporalio/common';
 import { type PayloadVisitor, visitPayloads } from './payloads';
 
 const namespace = 'default';
 const [RUNNING, CONTINUED_AS_NEW] = [1, 6];
 const [ALL_EVENTS, CLOSE_EVENT] = [1, 2];
+const NOT_FOUND = 5;
 
 type Service = Connection['workflowService'];
 type Time = Parameters<typeof tsToMs>[0];
@@ -24,7 +25,7 @@ export async function findEarlierPayloads(service: Service, beforeMs: number, no
       if (!wasOpen) visitPayloads(memo, workflowId, note);
       const request = { namespace, execution, historyEventFilterType: wasOpen ? ALL_EVENTS : CLOSE_EVENT };
       for await (const { history } of pages((nextPageToken) =>
-        service.getWorkflowExecutionHistory({ ...request, nextPageToken }),
+        service.getWorkflowExecutionHistory({ ...request, nextPageToken }).catch(unlessGone),
       )) {
         const events = history?.events?.filter(({ eventTime }) => isEarlier(eventTime));
         visitPayloads(events, workflowId, note);
@@ -34,18 +35,25 @@ export async function findEarlierPayloads(service: Service, beforeMs: number, no
 
   for await (const page of pages((nextPageToken) => service.listSchedules({ namespace, nextPageToken }))) {
     for (const { scheduleId } of page.schedules) {
-      const { schedule, info } = await service.describeSchedule({ namespace, scheduleId });
+      const { schedule, info } = (await service.describeSchedule({ namespace, scheduleId }).catch(unlessGone)) ?? {};
       if (isEarlier(info?.updateTime ?? info?.createTime)) visitPayloads(schedule, '', note);
     }
   }
 }
 
+/** A list may still show what has been deleted, or has passed its retention. */
+function unlessGone(error: unknown): undefined {
+  if (isGrpcServiceError(error) && Number(error.code) === NOT_FOUND) return undefined;
+  throw error;
+}
+
 async function* pages<Page extends { nextPageToken: Uint8Array }>(
-  fetchPage: (token: Uint8Array | undefined) => Promise<Page>,
+  fetchPage: (token: Uint8Array | undefined) => Promise<Page | undefined>,
 ): AsyncGenerator<Page> {
   let token: Uint8Array | undefined;
   do {
     const page = await fetchPage(token);
+    if (!page) return;
     yield page;
     token = page.nextPageToken;
   } while (token.length > 0);

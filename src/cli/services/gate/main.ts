@@ -11,7 +11,7 @@ const WATCH_MS = 200;
 export interface GateSettings {
   readonly folder: string;
   /** The descriptors that it inherits. */
-  readonly descriptors: { readonly grpc: number; readonly ui: number; readonly socketTables: number[] };
+  readonly descriptors: { readonly grpc: number[]; readonly ui: number[]; readonly socketTables: number[] };
   /** Where the server listens. */
   readonly server: { readonly port: number; readonly uiIp: string; readonly uiPort: number };
 }
@@ -23,9 +23,11 @@ async function main({ folder, descriptors, server }: GateSettings, serverPid: nu
   const seal = credentials.isSealing ? new OwnerSeal(credentials.sealKeyFile) : undefined;
   // Temporal's protocol is slow to load and takes much memory.
   const sealing = seal && (await import('./sealing-proxy.js')).sealingProxy(server.port, seal);
-  grpcGate({ pair: credentials.pair, peerUser, port: server.port, sealing }).listen({ fd: descriptors.grpc });
+  const { pair } = credentials;
+  for (const fd of descriptors.grpc) grpcGate({ pair, peerUser, port: server.port, sealing }).listen({ fd });
   const tokens = { link: credentials.token('link'), cookie: credentials.token('cookie') };
-  webUiGate({ tokens, peerUser, host: server.uiIp, port: server.uiPort, seal }).listen({ fd: descriptors.ui });
+  for (const fd of descriptors.ui)
+    webUiGate({ tokens, peerUser, host: server.uiIp, port: server.uiPort, seal }).listen({ fd });
 }
 
 const [settings = '', serverPid] = process.argv.slice(2);
