@@ -24,6 +24,12 @@ onLinux('a confined command', () => {
     expect(await possible(`grep earlier ${output}`, `rm ${output}`)).toEqual([`grep earlier ${output}`]);
   });
 
+  test("finds a tool's file of logins empty, and not closed", async () => {
+    const { run } = await machine({ 'home/.bundle/config': 'BUNDLE_GEMS__TEST: "user:password"' }).confine();
+
+    expect(await run('cat ~/.bundle/config')).toMatchObject({ code: 0, output: '' });
+  });
+
   test("works in a workspace inside Longhaul's home, and in one that holds it", async () => {
     const m = machine({ 'home/.longhaul/trees/one/x': '', 'home/.longhaul/trees/two/x': '', 'home/.bashrc': '' });
     const inside = await m.confine({ root: m.path('home/.longhaul/trees/one') });

@@ -98,7 +98,9 @@ onLinux('a cache', () => {
     await run('cd "$CARGO_HOME/registry"; echo -n " poisoned " >> old; echo new > recent');
 
     expect((await run(show)).output).toBe('old poisoned new');
-    expect(await possible('cat ~/.cargo/credentials.toml', 'mv ~/.cargo/credentials.toml ~/.cargo/x')).toEqual([]);
+    expect(await possible('grep secret ~/.cargo/credentials.toml', 'mv ~/.cargo/credentials.toml ~/.cargo/x')).toEqual(
+      [],
+    );
     expect([m.list('home/.cargo/registry'), m.read('home/.cargo/registry/old')]).toEqual([['old'], 'old']);
     await discardSandboxIn(store.folder);
     expect((await run(show)).output).toBe('old');

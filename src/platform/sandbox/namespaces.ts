@@ -14,7 +14,7 @@ import { withLock } from '../processes/lock';
 import { identify, isRunning } from '../processes/process-identity';
 import { makePlainCaches } from './caches';
 import type { Sandbox } from './sandbox';
-import { type Init, initOf, overlaysOf, recordInit, stateOf } from './scratch';
+import { blankOf, type Init, initOf, overlaysOf, recordInit, stateOf } from './scratch';
 
 const [KEEP_FD, INFO_FD] = [3, 4];
 const SYSTEM_NSENTER = '/usr/bin/nsenter';
@@ -60,7 +60,11 @@ export class Namespaces {
 
   private static async create(sandbox: Sandbox): Promise<Namespaces> {
     const overlays = overlaysOf(sandbox);
-    const [names] = await Promise.all([makeLayers(sandbox, overlays), makePlainCaches(sandbox)]);
+    const [names] = await Promise.all([
+      makeLayers(sandbox, overlays),
+      makePlainCaches(sandbox),
+      fs.writeFile(blankOf(sandbox), ''),
+    ]);
     const script = `${MOUNT_OVERLAYS} >&${KEEP_FD}; ${WAIT}`;
     const shell = [sandbox.bash, '--norc', '-c', script, 'bash', overlays, ...names];
     const child = start(sandbox, [sandbox.program, ...ISOLATION, '--info-fd', `${INFO_FD}`, '--', ...shell]);

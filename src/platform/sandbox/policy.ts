@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { Layer } from '../configuration/layer';
-import { contains, trace } from '../files/real-paths';
+import { contains, statsOf, trace } from '../files/real-paths';
 import { findProgram, trustedFolders } from '../programs/find';
 import { type Domains, parseDomain } from '../proxy/destinations';
 import { type InheritedTools, registriesFor } from '../registries/discovery';
@@ -151,6 +151,10 @@ async function pathsOf(
     ]),
     // With its target, a secret stays hidden when the link to it is removed.
     hidden: unique([home, ...credentials, ...withSecrets, ...denyRead].flatMap((file) => [file, real(file)])),
+    // In a repository, an empty file would be committed in the place of the real one.
+    blank: credentials
+      .map(real)
+      .filter((file) => statsOf(file)?.isFile() && !wanted.some((one) => contains(one, file))),
     readable: unique([
       ...wanted,
       ...gathered('readable'),

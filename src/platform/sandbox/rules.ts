@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { contains, linkText, trace } from '../files/real-paths';
 import type { Sandbox } from './sandbox';
+import { blankOf } from './scratch';
 
 export type Access = 'write' | 'read' | 'none';
 
@@ -39,6 +40,7 @@ export function rulesOf(sandbox: Sandbox, overlays: readonly { path: string; sou
     files.map((file) => ({ around, rule: { ...rule, path: file } }));
   const hasMounts = sandbox.kind === 'bubblewrap';
   const tmp = hasMounts && !sandbox.readable.includes(TMP) ? unmoved([TMP]) : [];
+  const blanks = (sandbox.blank ?? []).map((file) => ({ path: file, source: blankOf(sandbox) }));
   const tops = [...sandbox.readable, ...sandbox.writable].flatMap((file) => topInTmp(file) ?? []);
 
   const candidates = [
@@ -51,7 +53,7 @@ export function rulesOf(sandbox: Sandbox, overlays: readonly { path: string; sou
     ...over(real(sandbox.reserved), ['write'], { access: 'read', isReserved: true }),
     ...over(real(sandbox.readOnly), ['write'], { access: 'read' }),
     ...over(real(sandbox.hidden), ['read', 'write'], { access: 'none' }),
-    ...((hasMounts && sandbox.substitutes) || []).flatMap(({ path: file, source }) =>
+    ...(hasMounts ? [...blanks, ...(sandbox.substitutes ?? [])] : []).flatMap(({ path: file, source }) =>
       over(real([file]), ['none', 'read', 'write'], { access: 'none', standIn: { source, isWritable: false } }),
     ),
   ];

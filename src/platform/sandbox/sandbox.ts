@@ -26,6 +26,8 @@ export interface Sandbox extends Domains {
   /** Real paths. Everything else is read-only. */
   readonly writable: readonly string[];
   readonly hidden: readonly string[];
+  /** Hidden files that read as empty, since a tool that cannot open its settings may not start at all. */
+  readonly blank?: readonly string[];
   /** Exceptions inside what is hidden. */
   readonly readable: readonly string[];
   /** Exceptions inside what is writable, where they exist. */

@@ -1,6 +1,7 @@
 // What the commands of one sandbox share on disk. Beside their /tmp lies a folder of Longhaul's, which has:
 //
 //   init       the first process of their namespaces
+//   blank      an empty file
 //   overlays/  the layers over the user's caches
 //   caches/    the caches that are no overlays; the only part that commands see
 import fs from 'node:fs/promises';
@@ -20,6 +21,7 @@ type WithScratch = Pick<Sandbox, 'scratch'>;
 
 export const scratchIn = (folder: string): string => path.join(folder, 'scratch');
 export const stateOf = ({ scratch }: WithScratch): string => `${scratch}.sandbox`;
+export const blankOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'blank');
 export const plainCachesOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'caches');
 
 /** Writes to an overlay are not synced, so one from before a reboot is never used. */
