@@ -7,8 +7,8 @@ import { Program } from '../scripts/rig/program';
 import { sealedEnvironment } from '../scripts/rig/rig';
 import { bash, call, rounds, text } from '../scripts/rig/script';
 import { ScriptedModel } from '../scripts/rig/scripted-model';
+import { ports } from './cli/services/installation';
 import { blocksOf, ROOT } from './docs/pages';
-import { ports } from './embedded/installation';
 import { afterTest, scratch } from './support/scratch';
 
 jest.setTimeout(20 * 60_000);

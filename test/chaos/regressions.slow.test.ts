@@ -4,9 +4,9 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { bash, rounds, text, wait } from '../../scripts/rig/script';
 import { identify } from '../../src/platform/processes/process-identity';
+import { project } from '../support/project';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
-import { project } from '../worktrees/project';
 
 const runtime = useRuntime();
 

@@ -2,10 +2,10 @@ import fs from 'node:fs';
 import { call, rounds, text } from '../../scripts/rig/script';
 import { Ledger } from '../../src/features/batch/ledger';
 import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
-import { itemOf, running, useBatches } from '../batch/batches';
+import { itemOf, running, useBatches } from '../features/batch/batches';
+import { project } from '../support/project';
 import { awaitFile, latch } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
-import { project } from '../worktrees/project';
 
 const { start, follow, runtime } = useBatches();
 const JOB = { prompt: 'Work on «{{item}}».', items: ['one'], allowedTools: ['Bash'] };

@@ -1,7 +1,7 @@
 import { Program } from '../../scripts/rig/program';
 import { text, wait } from '../../scripts/rig/script';
 import { SCRIPTED_KEY, ScriptedModel } from '../../scripts/rig/scripted-model';
-import { installation } from '../embedded/installation';
+import { installation } from '../cli/services/installation';
 import { latch } from '../support/runtime';
 import { afterTest, until } from '../support/scratch';
 

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { createBrokenRepository } from '../../scripts/rig/broken-repository';
 import { LONGHAUL, Program } from '../../scripts/rig/program';
 import { type Asked, bash, call, text } from '../../scripts/rig/script';
-import { ATTENDED, waiting } from '../governance/support';
+import { ATTENDED, waiting } from '../agent/governance/support';
 import { useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 import { blocksOf, PAGES, ROOT } from './pages';
@@ -16,8 +16,8 @@ const runtime = useRuntime();
 const ELSEWHERE = {
   'npm run demo': 'test/cli/demo.slow.test.ts',
   'npm install git+': 'test/install.check.ts',
-  'longhaul mcp login': 'test/mcp/remote.slow.test.ts',
-  '--agent host': 'test/extensions/assistant.slow.test.ts',
+  'longhaul mcp login': 'test/engines/mcp/remote.slow.test.ts',
+  '--agent host': 'test/engines/extensions/assistant.slow.test.ts',
 };
 
 const FIX = "sed -i.old 's/(numbers.length + 1)/numbers.length/' average.js && rm average.js.old";

@@ -4,7 +4,7 @@ import { stringify } from 'yaml';
 import { jobSchema } from '../../src/core/job';
 import { fillShell, fillText } from '../../src/engines/templates/template';
 import { readJobFile } from '../../src/features/batch/job/job-file';
-import { plan } from '../job/planning';
+import { plan } from '../features/batch/job/planning';
 import { scratch } from '../support/scratch';
 import { line, runs, soup, unlessRefused } from './runs';
 

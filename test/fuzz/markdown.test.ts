@@ -4,7 +4,7 @@ import { expand, splitArguments } from '../../src/engines/extensions/arguments';
 import type { Skill } from '../../src/engines/extensions/definitions';
 import { parseMarkdown } from '../../src/engines/extensions/frontmatter';
 import { scanMarkup } from '../../src/engines/extensions/markup';
-import { markdown } from '../extensions/reading/places';
+import { markdown } from '../engines/extensions/reading/places';
 import { line, runs, soup, unlessRefused } from './runs';
 
 const YAML = [

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { markdownUnder } from '../../src/engines/extensions/files';
 import { parseMarkdown } from '../../src/engines/extensions/frontmatter';
 import { findInstructions } from '../../src/engines/extensions/instructions';
-import { machine, markdown } from '../extensions/reading/places';
+import { machine, markdown } from '../engines/extensions/reading/places';
 import { scratch } from '../support/scratch';
 import { aliasBomb, holds, limitOn, nested, times } from './table';
 

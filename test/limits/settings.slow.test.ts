@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { loadSettings } from '../../src/agent/settings/settings';
 import { findServers } from '../../src/engines/mcp/config';
-import { machine } from '../extensions/reading/places';
-import { userError } from '../job/planning';
-import { court } from '../permissions/court';
+import { machine } from '../engines/extensions/reading/places';
+import { court } from '../engines/permissions/court';
+import { userError } from '../features/batch/job/planning';
 import { scratch } from '../support/scratch';
 import { holds, nested, times } from './table';
 

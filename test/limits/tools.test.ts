@@ -2,8 +2,8 @@ import fs from 'node:fs';
 import { glob } from '../../src/agent/tools/glob';
 import { read } from '../../src/agent/tools/read';
 import { write } from '../../src/agent/tools/write';
-import { workbench } from '../files/workbench';
-import { court } from '../permissions/court';
+import { workbench } from '../agent/tools/workbench';
+import { court } from '../engines/permissions/court';
 import { holds, limitOn } from './table';
 
 /** A file that begins with `start`, and takes no more room on the disk however large it is. */

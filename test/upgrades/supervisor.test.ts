@@ -3,8 +3,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { exitKey, stopKey } from '../../src/platform/commands/command-job';
 import { FORMAT } from '../../src/platform/store/format';
+import { shellIn } from '../platform/commands/shell';
 import { scratch, until } from '../support/scratch';
-import { shellIn } from '../workspace/shell';
 
 test('a command is stopped by a request of a later format', async () => {
   const [home, work] = [scratch(), scratch()];

@@ -1,0 +1,46 @@
+import path from 'node:path';
+import { Program } from '../../../scripts/rig/program';
+import { call } from '../../../scripts/rig/script';
+import { identify } from '../../../src/platform/processes/process-identity';
+import { afterTest, scratch, until } from '../../support/scratch';
+
+export const search = (query: string, more: object = {}) => call('ToolSearch', { query, ...more });
+export const use = (tool: string, input: object = {}) => call(`mcp__mock__${tool}`, input);
+
+/** The part of a scenario that gives it these servers, and allows their tools. */
+export const serving = (mcpServers: Record<string, object>, mcp: object = {}) => ({
+  mcpConfig: [JSON.stringify({ mcpServers })],
+  allowedTools: Object.keys(mcpServers).map((name) => `mcp__${name}`),
+  settings: { mcp },
+});
+
+export const official = (name: string, ...args: string[]) => ({
+  command: process.execPath,
+  args: [require.resolve(`@modelcontextprotocol/server-${name}/dist/index.js`), ...args],
+});
+
+export function localMock(env: Record<string, string> = {}) {
+  const log = scratch();
+  const pids = () => log.lines('pids').map(Number);
+  const alive = async () => (await Promise.all(pids().map(identify))).filter(Boolean);
+  return {
+    // A shell stays between the worker and the server, as npx does.
+    entry: {
+      command: 'sh',
+      args: ['-c', '"$@"; exit', 'sh', process.execPath, path.join(__dirname, 'mock.cjs')],
+      env: { MOCK_LOG: log.dir, ...env },
+    },
+    pids,
+    alive,
+    calls: () => log.lines('calls'),
+    gone: () => until('the processes of the server to end', async () => (await alive()).length === 0),
+  };
+}
+
+export async function remoteMock(env: Record<string, string> = {}, log = scratch()) {
+  const options = { cwd: log.dir, env: { MOCK_LOG: log.dir, ...env } };
+  const program = new Program(process.execPath, [path.join(__dirname, 'remote.cjs')], options);
+  afterTest(() => program.kill());
+  const base = await until('the remote server', () => program.output.stdout.trim());
+  return { base, log, program, entry: { type: 'http', url: `${base}/mcp` } };
+}

@@ -1,0 +1,157 @@
+import type { Page } from 'playwright-core';
+import type { ReportData, ReportItem } from '../../../../src/features/batch/report/data';
+import { reportPage } from '../../../../src/features/batch/report/page';
+import { describeInBrowser, open } from './browser';
+import { overnight } from './overnight';
+
+const morning = reportPage(overnight(400));
+
+function pageOf(items: Partial<ReportItem>[], changes: Partial<ReportData> = {}) {
+  const filled = items.map((item): ReportItem => ({ item: 'a', status: 'failed', reason: '', costUsd: 0, ...item }));
+  return reportPage({ ...overnight(0), items: filled, ...changes });
+}
+
+const counter = (page: Page) => page.getByRole('status').textContent();
+const shown = (page: Page) => page.locator('.item:not([hidden]) .name').allTextContents();
+
+describeInBrowser('the report, in a browser', () => {
+  test('the top says how it went, what it cost and what needs someone', async () => {
+    const { page, requests, complaints } = await open(morning);
+    expect(await page.locator('h1').innerText()).toBe('356 of 400 items succeeded');
+    expect(await page.locator('.cost').innerText()).toBe('$71.01 spent, $0.18 an item');
+    expect((await page.locator('.size').allTextContents()).join(', ')).toBe(
+      '16 failed, 8 failed, 4 conflict, 3 failed, 1 failed, 8 unchanged, 4 skipped',
+    );
+    expect(await page.locator('.group').nth(1).innerText()).toMatch(/8 already failing\s+Error: Cannot find module/);
+    const [merged, failed] = await Promise.all(
+      ['.bar .merged', '.bar .failed'].map((part) => page.locator(part).boundingBox()),
+    );
+    expect(merged!.width / failed!.width).toBeCloseTo(356 / 28, 0);
+    expect([...requests, ...complaints]).toEqual([]);
+  });
+
+  test('an unfinished batch and a failed final check are told at the top', async () => {
+    const { page } = await open(pageOf([{ status: 'pending' }], { problem: 'The final check failed.' }));
+    expect(await page.locator('header').innerText()).toMatch(/1 item had not ended.*The final check failed/s);
+  });
+
+  test('filters narrow the list together, down to an empty state that clears them', async () => {
+    const { page } = await open(morning);
+    await page.getByRole('radio', { name: 'failed' }).check();
+    expect(await counter(page)).toBe('28 of 400 items');
+    await page.getByRole('searchbox').fill("ACCESS 'pool'");
+    expect(await shown(page)).toEqual(['packages/uploads-schema-v5']);
+    expect(await page.locator('.item:visible').count()).toBe(1);
+    expect(await page.getByText('No item matches').isVisible()).toBe(false);
+    await page.getByRole('combobox').selectOption({ index: 1 });
+    expect(await counter(page)).toBe('0 of 400 items');
+    await page.getByRole('button', { name: 'Clear the filters' }).click();
+    await page.getByText('No item matches').waitFor({ state: 'hidden' });
+    expect(await shown(page)).toHaveLength(400);
+  });
+
+  test('choosing a group shows its items, whatever was filtered before', async () => {
+    const { page } = await open(morning);
+    await page.getByRole('radio', { name: 'merged' }).check();
+    await page.getByRole('link', { name: 'which is protected' }).click();
+    expect(await shown(page)).toEqual(['client-v2', 'worker-v3', 'store-v4'].map((name) => `packages/uploads-${name}`));
+  });
+
+  test('the keyboard alone picks a group and unfolds an item to its log, answer, diff and ref', async () => {
+    const { page } = await open(morning);
+    for (const key of ['Tab', 'Tab', 'Tab', 'Enter', 'Tab', 'Tab']) await page.keyboard.press(key);
+    expect(await counter(page)).toBe('16 of 400 items');
+    const item = page.locator('.item').first();
+    expect(await item.locator('.detail').isVisible()).toBe(false);
+    await page.keyboard.press('Enter');
+    expect(await item.innerText()).toMatch(
+      /refs\/longhaul\/no-var\/90.*\n✓ loads its settings\nTypeError.*I replaced.*\+let retries/s,
+    );
+  });
+
+  test('a diff is coloured by what each line does, even one that looks like a header', async () => {
+    const diff =
+      '--- a/x.sql\n+++ b/x.sql\n@@ -1,2 +1,2 @@\n--- old\n+++ new\n same\n--- a/y\n+++ b/y\n@@ -1 +0,0 @@\n-gone\n';
+    const { page } = await open(pageOf([{ diff }]));
+    expect(await page.locator('.removed').allTextContents()).toEqual(['--- old\n', '-gone\n']);
+    expect(await page.locator('.added').allTextContents()).toEqual(['+++ new\n']);
+    const colours = `new Set([...document.querySelectorAll('.diff span')].map((run) => getComputedStyle(run).backgroundColor))`;
+    expect(await page.evaluate(`${colours}.size`)).toBe(3);
+  });
+
+  test('hostile text in every field stays text, even with the policy turned off', async () => {
+    const text = `"'></title></pre></option></select></script><img src=x.png onerror="ran=1"><script>ran=1</script>&lt;<!--`;
+    const link = `http://localhost/${text}`;
+    const item = { item: text, reason: text, answer: text, diff: text, log: text, ref: text, link };
+    const batch = { batchId: text, prompt: text, cwd: text, branch: text, problem: text, gathered: text, link };
+    const { page, requests, complaints } = await open(pageOf([item], batch), { bypassCSP: true });
+    await page.locator('.item summary').click();
+    await page.getByRole('searchbox').fill(text);
+    expect(await counter(page)).toBe('1 of 1 item');
+    // Each of the twelve fields once, and the item, its reason and its log again in its group.
+    expect((await page.locator('main').innerText()).split(text).length - 1).toBeGreaterThanOrEqual(15);
+    expect(await page.title()).toContain(text);
+    expect(await page.locator('img, [onerror], main script').count()).toBe(0);
+    expect(await page.evaluate('typeof ran')).toBe('undefined');
+    expect([...requests, ...complaints]).toEqual([]);
+  });
+
+  test('the policy stops a script or an image that got into the page', async () => {
+    const { page, complaints } = await open(
+      pageOf([]).replace('<main>', '<script>ran=1</script><img src=x.png><main>'),
+    );
+    expect(await page.evaluate('typeof ran')).toBe('undefined');
+    expect(complaints.join('\n')).toMatch(/x\.png.*Content Security Policy/);
+  });
+
+  test('marks that would reorder text are shown instead of obeyed', async () => {
+    const { page } = await open(pageOf([{ item: 'a\u202Eb' }]));
+    expect(await shown(page)).toEqual(['a\uFFFDb']);
+  });
+
+  test('only an http or https address becomes a link', async () => {
+    const links = [
+      'javascript:ran=1',
+      ' JAVA\nSCRIPT:ran=1',
+      'data:text/html,a',
+      'file:///a',
+      '//localhost',
+      'https://localhost/a',
+    ];
+    const { page } = await open(
+      pageOf(
+        links.map((link) => ({ link })),
+        { link: links[0] },
+      ),
+    );
+    expect(await page.getByRole('link', { name: 'Web UI' }).getAttribute('href')).toBe('https://localhost/a');
+  });
+
+  test('with scripts off there are no dead filters, a group leads to its first item, and items unfold', async () => {
+    const { page } = await open(morning, { javaScriptEnabled: false });
+    expect(await page.locator('form').isVisible()).toBe(false);
+    await page.getByRole('link', { name: 'which is protected' }).click();
+    await page.locator(':target summary').click();
+    expect(await page.locator(':target').innerText()).toMatch(/uploads-client-v2.*\+let retries/s);
+  });
+
+  test('nothing sticks out of a phone, however long', async () => {
+    const long = 'x'.repeat(500);
+    const item = { item: long, reason: long, diff: long, log: long, ref: long };
+    const { page } = await open(pageOf([item], { batchId: long, cwd: long }), {
+      viewport: { width: 320, height: 640 },
+    });
+    await page.locator('.item summary').click();
+    const edges = `[...document.querySelectorAll('main *')].map((part) => part.getBoundingClientRect().right)`;
+    expect(await page.evaluate(`Math.max(...${edges})`)).toBeLessThanOrEqual(320);
+  });
+
+  test('one of 10,000 items can be found and unfolded', async () => {
+    const { page } = await open(reportPage(overnight(10_000)));
+    await page.locator('[type=search]').fill('refs/longhaul/no-var/9996');
+    expect(await page.locator('[role=status]').textContent()).toBe('1 of 10,000 items');
+    const item = page.locator('.item:not([hidden])');
+    await item.locator('summary').click();
+    expect(await item.innerText()).toContain('before initialization');
+  });
+});

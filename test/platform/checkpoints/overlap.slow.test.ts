@@ -1,0 +1,82 @@
+// A snapshot that is slower than the model's answer.
+import { execSync } from 'node:child_process';
+import fs from 'node:fs';
+import { bash, call, rounds } from '../../../scripts/rig/script';
+import { useRuntime } from '../../support/runtime';
+import { scratch, until } from '../../support/scratch';
+
+const runtime = useRuntime();
+
+/** Starts a session whose second round comes while the snapshot after its first is held up. */
+async function heldUp(second) {
+  const bin = scratch();
+  const hold = `while [ -e ${bin.path('hold')} ]; do touch ${bin.path('held')}; sleep 0.02; done`;
+  const git = execSync('command -v git', { encoding: 'utf8' }).trim();
+  // It has yet to list the files, so it would see whatever ran too early.
+  bin.write('git', `#!/bin/sh\n${hold}\nexec ${git} "$@"\n`);
+  fs.chmodSync(bin.path('git'), 0o755);
+  await runtime.rig.replaceWorker({ PATH: `${bin.dir}:${process.env.PATH}` });
+  const script = rounds([bash(`touch first ${bin.path('hold')}`)], [second]);
+  const session = await runtime.start(script, { sandbox: false });
+  await until('the snapshot', () => bin.exists('held'));
+  await until('the second answer', () => session.events.filter(({ type }) => type === 'answer').length === 2);
+  return {
+    ...session,
+    release: () => fs.rmSync(bin.path('hold')),
+    reaches: (activity: string) =>
+      until(activity, async () =>
+        (await session.workflow.describe()).raw.pendingActivities.some(
+          ({ activityType, lastHeartbeatTime }) => activityType.name === activity && lastHeartbeatTime,
+        ),
+      ),
+    async changedIn(turn: number) {
+      const range = ['--from', `${turn - 1}`, '--to', `${turn}`];
+      const { stdout } = await runtime.rig.longhaul(['diff', session.id, ...range]).ended;
+      return [...stdout.matchAll(/^diff --git a\/(\S+)/gm)].map(([, name]) => name);
+    },
+  };
+}
+
+test.each([
+  ['a command', bash('touch second'), 'runTool'],
+  ['a Write', call('Write', { file_path: 'second', content: '' }), 'callModel'],
+])('%s waits for it', async (_, second, waiting) => {
+  const session = await heldUp(second);
+  await session.reaches(waiting);
+  expect(session.repo.exists('second')).toBe(false);
+
+  session.release();
+  await session.result();
+
+  expect([await session.changedIn(1), await session.changedIn(2)]).toEqual([['first'], ['second']]);
+});
+
+test('if it dies with its worker, the next takes it before the command runs', async () => {
+  const session = await heldUp(bash('touch second'));
+  await session.reaches('runTool');
+
+  await runtime.rig.replaceWorker();
+  session.release();
+  await session.result();
+
+  expect([await session.changedIn(1), await session.changedIn(2)]).toEqual([['first'], ['second']]);
+});
+
+test.each([false, true])('a command that is cancelled meanwhile never runs (background: %s)', async (isBackground) => {
+  const session = await heldUp(bash('touch second', { run_in_background: isBackground }));
+  await session.reaches('runTool');
+
+  await session.workflow.cancel();
+  await session.reaches('stopTool');
+  await until(
+    'the end of the wait',
+    async () => (await session.workflow.describe()).raw.pendingActivities.length === 1,
+  );
+  session.release();
+
+  expect((await session.result()).reason).toBe('cancelled');
+  expect(session.repo.exists('second')).toBe(false);
+  expect(await session.changedIn(1)).toEqual(['first']);
+  expect(session.events.filter(({ type }) => type === 'tool_start')).toHaveLength(1);
+  expect(session.events.findLast(({ type }) => type === 'tool_end')).toMatchObject({ status: 'interrupted' });
+});

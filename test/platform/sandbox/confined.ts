@@ -1,0 +1,69 @@
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import { SessionStore } from '../../../src/agent/state/session-store';
+import type { Layer, Scope } from '../../../src/platform/configuration/layer';
+import { sandboxOf, type SandboxRequest } from '../../../src/platform/sandbox/policy';
+import { scratch } from '../../support/scratch';
+import { shellIn } from '../commands/shell';
+
+/** The tests of a running sandbox describe bubblewrap. */
+export const onLinux = process.platform === 'linux' ? describe : describe.skip;
+
+export function layer(scope: Scope, sandbox: object, more: Partial<Layer> = {}): Layer {
+  const read: Layer['read'] = (schema) => schema.parse({ sandbox });
+  return { scope, source: `${scope}.json`, base: '/', isTrusted: true, read, ...more };
+}
+
+/** A user's home with Longhaul's state in it, and beside it the repository `repo`, in which `files` are committed. */
+export function machine(files: Record<string, string> = {}) {
+  const folder = scratch({
+    'home/.gitconfig': '[user]\nname = T\nemail = t@example.com\n',
+    'repo/a.txt': 'a\n',
+    ...files,
+  });
+  const env = { PATH: process.env.PATH ?? '', HOME: folder.path('home'), LC_ALL: 'C' };
+  const home = folder.path('home/.longhaul');
+  const store = new SessionStore({ home }, 'test');
+  /** Unconfined, as the user. */
+  const sh = (script: string, cwd = 'repo') =>
+    execFileSync('sh', ['-ec', script], { cwd: folder.path(cwd), env, encoding: 'utf8', stdio: 'pipe' }).trimEnd();
+  sh('git init -q; git add .; git commit -qm first');
+
+  const request: SandboxRequest = {
+    root: folder.path('repo'),
+    extraRoots: [],
+    userHome: env.HOME,
+    home,
+    scratchFolder: `${store.folder}/scratch`,
+    outputFolders: [store.outputs.folder],
+    flag: true,
+    denyRead: [],
+    denyWrite: [],
+    allowedDomains: [],
+    deniedDomains: [],
+    env,
+  };
+  const decide = (more: Partial<SandboxRequest> = {}, layers: Layer[] = []) =>
+    sandboxOf(layers, { ...request, ...more });
+
+  async function confine(more: Partial<SandboxRequest> = {}, layers: Layer[] = []) {
+    const sandbox = JSON.parse(JSON.stringify((await decide(more, layers)).sandbox));
+    const shell = shellIn(home, { cwd: more.root ?? request.root, sandbox }, { ...env, ...more.env });
+    /** Those of `scripts` that succeed. */
+    async function possible(...scripts: string[]) {
+      const found: string[] = [];
+      for (const script of scripts) {
+        const exit = await shell.run(script);
+        if (exit.kind !== 'exited') throw new Error(`${script}: ${JSON.stringify(exit)}`);
+        if (exit.code === 0) found.push(script);
+      }
+      return found;
+    }
+    return { ...shell, possible };
+  }
+
+  const list = (name = 'repo') => fs.readdirSync(folder.path(name)).sort();
+  return { ...folder, request, sh, list, decide, confine };
+}
+
+export const awaitFile = (name: string) => `until [ -e ${name} ]; do sleep 0.02; done`;
