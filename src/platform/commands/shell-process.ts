@@ -79,7 +79,7 @@ export async function startShell(job: Script, { stdout, stderr }: Sinks): Promis
     // What such a command prints is the content of files, even if it reads like an error.
     const errors = job.isReadOnly && code === 0 ? '' : ending.toString();
     const notes = backend.inspect(errors).slice(0, MAX_NOTES);
-    await backend.release().catch(() => undefined);
+    void backend.release().catch(() => undefined);
     for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
     if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
     return {

@@ -4,8 +4,9 @@
  * and its commands have ended.
  */
 import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, messageOf, UserError } from '../../core/errors';
+import { attempt, ignoring, messageOf, UserError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import { identify } from '../processes/process-identity';
 import { endProcesses } from '../processes/process-tree';
@@ -21,6 +22,8 @@ const STOP_POLL_MS = 50;
 /** How much of a failed command's output is searched for the name of a withheld variable. */
 const ENDING_BYTES = 16_384;
 const REMINDED_KEY = 'commands.reminded';
+const IPC_FD = 3;
+const O_CLOEXEC = 0o2_000_000;
 const STORE_RETRY_MS = 1000;
 /** How long a command that was ended may take to hand over the rest of its output. */
 const LAST_OUTPUT_MS = 1000;
@@ -119,6 +122,16 @@ async function untilDone<T>(write: () => Promise<T>): Promise<T> {
   }
 }
 
+/** One that whoever started the worker left open may lead anywhere, and would pass into every sandbox. */
+function closeInheritedDescriptors(): void {
+  for (const fd of fs.readdirSync('/proc/self/fd').map(Number)) {
+    const [, flags] =
+      /^flags:\s*(\d+)/m.exec(attempt(() => fs.readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8')) ?? '') ?? [];
+    if (fd > IPC_FD && flags !== undefined && (parseInt(flags, 8) & O_CLOEXEC) === 0) fs.closeSync(fd);
+  }
+}
+
+if (process.platform === 'linux') closeInheritedDescriptors();
 process.title = 'longhaul-supervisor';
 process.on('message', (job: Job) => {
   void supervise(job).then(() => process.connected && process.send?.(job.tag, () => undefined));

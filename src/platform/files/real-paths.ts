@@ -70,23 +70,32 @@ export function linkAt(file: string): string | boolean {
   }
 }
 
-/** Where a path leads, whether or not anything is there, and the links that it passes. */
-export function trace(file: string, readLink = linkText): { target: string; links: string[] } {
-  const links: string[] = [];
-  const names = file.split('/');
-  let target = '/';
-  for (let name; (name = names.shift()) !== undefined;) {
-    const next = path.join(target, name);
-    const text = links.length < MAX_LINKS ? readLink(next) : undefined;
-    if (text === undefined) {
-      target = next;
-      continue;
-    }
-    links.push(next);
-    names.unshift(...text.split('/'));
-    if (path.isAbsolute(text)) target = '/';
+export interface Trace {
+  /** Where the path leads, whether or not anything is there. */
+  readonly target: string;
+  readonly links: readonly string[];
+  readonly exists: boolean;
+}
+
+/** Paths that are traced with the same `known` have each folder looked at once, and nothing below a missing one. */
+export function trace(file: string, known = new Map<string, Trace>(), depth = 0): Trace {
+  const at = file.lastIndexOf('/');
+  if (at < 0) return { target: '/', links: [], exists: true };
+  const earlier = known.get(file);
+  if (earlier) return earlier;
+  const [above, name] = [trace(file.slice(0, at), known, depth), file.slice(at + 1)];
+  const isPlain = !['', '.', '..'].includes(name) && above.target !== '/';
+  const target = isPlain ? `${above.target}/${name}` : path.join(above.target, name);
+  const found = (above.exists || name === '..') && linkAt(target);
+  let traced: Trace = { target, links: above.links, exists: found === true };
+  if (typeof found === 'string' && depth < MAX_LINKS) {
+    // Noted first, so that a loop of links ends here.
+    known.set(file, traced);
+    const beyond = trace(joined(above.target, found), known, depth + 1);
+    traced = { ...beyond, links: [...above.links, target, ...beyond.links] };
   }
-  return { target, links };
+  known.set(file, traced);
+  return traced;
 }
 
 export function linkText(file: string): string | undefined {

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Writable } from 'node:stream';
-import { linkText, statsOf } from '../files/real-paths';
+import { linkText, statsOf, trace, type Trace } from '../files/real-paths';
 import { TAG_VARIABLE } from '../processes/process-tree';
 import type { Egress } from '../proxy/egress';
 import { withCaches } from './caches';
@@ -11,13 +11,10 @@ import { mountsOf, withoutHostSockets } from './mounts';
 import { watchForRepair } from './repairs';
 import { accessAt, exposedLinks, type Rule, rulesOf, TMP } from './rules';
 import type { SandboxBackend, Launch, Sandbox } from './sandbox';
-import { overlaysOf } from './scratch';
+import { devicesOf, overlaysOf } from './scratch';
 import { SharedSandbox } from './shared';
 
 const ARGS_FD = 4;
-
-// Closes every descriptor above the command's own, since one that the worker inherited may lead anywhere.
-const PRELUDE = 'for fd in /proc/self/fd/*; do fd=${fd##*/}; ((fd <= 3)) || exec {fd}>&-; done; exec "$@"';
 
 /** Inside the namespaces that it shares, each command gets mounts of its own, made for the files of that moment. */
 export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<SandboxBackend> {
@@ -30,8 +27,9 @@ export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<San
   let inspect: SandboxBackend['inspect'] = () => [];
 
   function start({ argv, cwd, env, stdin }: Launch): ChildProcess {
-    const rules = rulesOf(withoutHostSockets(sandbox), overlaysIn(sandbox, overlaid));
-    const links = exposedLinks(sandbox, rules);
+    const traced = new Map<string, Trace>();
+    const rules = rulesOf(withoutHostSockets(sandbox), overlaysIn(sandbox, overlaid), traced);
+    const links = exposedLinks(sandbox, rules, traced);
     const absent = sandbox.absent.filter((file) => accessAt(file, rules) === 'write');
     const [repair, repaired] = [watchForRepair(links, absent), JSON.stringify([links, absent])];
     if (!repairs.has(repaired)) repairs.set(repaired, repair);
@@ -42,13 +40,13 @@ export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<San
 
     const own = bridge.withProxy({ ...env, ...sandbox.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch });
     const variables = environmentOf(withCaches(own, sandbox, overlaid));
-    const options = [...isolation(), ...mountsOf(rules, links), '--chdir', cwd, ...variables];
+    const present = rules.filter((rule) => rule.access !== 'none' || trace(rule.path, traced).exists);
+    const options = [...isolation(), ...mountsOf(present, links, devicesOf(sandbox)), '--chdir', cwd, ...variables];
     if (options.some((option) => option.includes('\0'))) throw new Error('a path or a variable holds a NUL character');
     const [program, ...args] = namespaces.entering('all');
-    const confined = [sandbox.bash, '--norc', '-p', '-c', PRELUDE, 'bash', ...argv];
 
     // Bubblewrap itself runs unconfined, so the session's variables, such as LD_PRELOAD, apply only after it.
-    const child = spawn(program, [...args, sandbox.program, '--args', `${ARGS_FD}`, '--', ...confined], {
+    const child = spawn(program, [...args, sandbox.program, '--args', `${ARGS_FD}`, '--', ...argv], {
       cwd: '/',
       env: { [TAG_VARIABLE]: env[TAG_VARIABLE] },
       detached: true,
@@ -59,7 +57,7 @@ export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<San
     });
   }
 
-  return { spawn: start, inspect: (output) => inspect(output), release: () => shared.leave(refusals) };
+  return { spawn: start, inspect: (output) => inspect(output), release: async () => shared.leave(refusals) };
 }
 
 function isolation(): string[] {

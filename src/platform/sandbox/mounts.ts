@@ -13,7 +13,7 @@ export function withoutHostSockets(sandbox: Sandbox): Sandbox {
 }
 
 /** Bubblewrap's arguments for the file system. `links` are kept in their folders. */
-export function mountsOf(rules: readonly Rule[], links: readonly string[]): string[] {
+export function mountsOf(rules: readonly Rule[], links: readonly string[], devices: string): string[] {
   const present = rules.filter(({ path }) => statsOf(path)?.isSymbolicLink() === false && isReachable(path));
   const emptied = present.filter(
     ({ path, access, standIn }) => access === 'none' && !standIn && statsOf(path)?.isDirectory(),
@@ -25,17 +25,16 @@ export function mountsOf(rules: readonly Rule[], links: readonly string[]): stri
     return emptied.includes(rule) ? ['--tmpfs', rule.path] : ['--ro-bind', '/dev/null', rule.path];
   };
   return [
+    // With it comes the /proc of the shared processes. Root needs no capability to write to /proc/sys.
     ['--ro-bind', '/', '/'],
     // A folder cannot be renamed while anything is mounted on it, even under a later mount. Covering these again keeps
     // the workspace one mount, within which `rename` and `link` work.
     ...foldersToPin([...present.map(({ path }) => path), ...links], rules).map((dir) => ['--ro-bind', dir, dir]),
-    ['--dev', '/dev'],
+    ['--dev-bind', devices, '/dev'],
     ...present.map(mount),
     // NixOS keeps its programs here.
     ['--ro-bind-try', '/run/current-system', '/run/current-system'],
-    ['--proc', '/proc'],
-    // Root needs no capability to write to /proc/sys.
-    ...['/proc', ...emptied.map(({ path }) => path)].map((folder) => ['--remount-ro', folder]),
+    ...emptied.map(({ path }) => ['--remount-ro', path]),
   ].flat();
 }
 

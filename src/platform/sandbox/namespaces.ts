@@ -14,7 +14,7 @@ import { withLock } from '../processes/lock';
 import { identify, isRunning } from '../processes/process-identity';
 import { makePlainCaches } from './caches';
 import type { Sandbox } from './sandbox';
-import { blankOf, type Init, initOf, overlaysOf, recordInit, stateOf } from './scratch';
+import { blankOf, devicesOf, type Init, initOf, overlaysOf, recordInit, stateOf } from './scratch';
 
 const [KEEP_FD, INFO_FD] = [3, 4];
 const SYSTEM_NSENTER = '/usr/bin/nsenter';
@@ -64,10 +64,20 @@ export class Namespaces {
       makeLayers(sandbox, overlays),
       makePlainCaches(sandbox),
       fs.writeFile(blankOf(sandbox), ''),
+      fs.mkdir(devicesOf(sandbox), { recursive: true }),
     ]);
     const script = `${MOUNT_OVERLAYS} >&${KEEP_FD}; ${WAIT}`;
     const shell = [sandbox.bash, '--norc', '-c', script, 'bash', overlays, ...names];
-    const child = start(sandbox, [sandbox.program, ...ISOLATION, '--info-fd', `${INFO_FD}`, '--', ...shell]);
+    const child = start(sandbox, [
+      sandbox.program,
+      ...ISOLATION,
+      '--dev',
+      devicesOf(sandbox),
+      '--info-fd',
+      `${INFO_FD}`,
+      '--',
+      ...shell,
+    ]);
     const info = text(child.stdio[INFO_FD] as Readable).catch(() => '');
     const { hold, said } = await ready(child);
     const first = await identify(Number(/"child-pid": *(\d+)/.exec(await info)?.[1]));

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { codeOf, ignoring } from '../../core/errors';
+import { attempt, codeOf, ignoring } from '../../core/errors';
 import { statsOf } from '../files/real-paths';
 import { isRunning, type ProcessIdentity } from '../processes/process-identity';
 
@@ -56,7 +56,7 @@ function leaseIn(folder: string, { pid, startedAt }: ProcessIdentity): string {
 
 async function deadLeases(folder: string): Promise<string[]> {
   const dead: string[] = [];
-  for (const name of await fs.promises.readdir(folder).catch(() => [])) {
+  for (const name of attempt(() => fs.readdirSync(folder)) ?? []) {
     const [, pid, startedAt] = LEASE.exec(name) ?? [];
     if (startedAt && !(await isRunning({ pid: Number(pid), startedAt }))) dead.push(path.join(folder, name));
   }

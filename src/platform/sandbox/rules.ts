@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { contains, linkText, trace } from '../files/real-paths';
+import { contains, trace, type Trace } from '../files/real-paths';
 import type { Sandbox } from './sandbox';
 import { blankOf } from './scratch';
 
@@ -29,13 +29,14 @@ export function accessAt(file: string, rules: readonly Rule[]): Access {
  * The sandbox as it applies to the files of this moment: real paths, the outermost first, each changing what holds
  * around it. The deepest entry wins, and of two for one path the stricter. `overlays` are the caches' private copies.
  */
-export function rulesOf(sandbox: Sandbox, overlays: readonly { path: string; source: string }[] = []): Rule[] {
-  const seen = new Map<string, string | undefined>();
-  const readLink = (file: string): string | undefined =>
-    (seen.has(file) ? seen : seen.set(file, linkText(file))).get(file);
-  const real = (files: readonly string[]): string[] => files.map((file) => trace(file, readLink).target);
+export function rulesOf(
+  sandbox: Sandbox,
+  overlays: readonly { path: string; source: string }[] = [],
+  traced = new Map<string, Trace>(),
+): Rule[] {
+  const real = (files: readonly string[]): string[] => files.map((file) => trace(file, traced).target);
   // A grant that has turned into a link would hand out whatever a command pointed it at.
-  const unmoved = (files: readonly string[]): string[] => files.filter((file) => trace(file, readLink).target === file);
+  const unmoved = (files: readonly string[]): string[] => files.filter((file) => trace(file, traced).target === file);
   const over = (files: string[], around: Access[], rule: Omit<Rule, 'path'>): { around: Access[]; rule: Rule }[] =>
     files.map((file) => ({ around, rule: { ...rule, path: file } }));
   const hasMounts = sandbox.kind === 'bubblewrap';
@@ -58,8 +59,10 @@ export function rulesOf(sandbox: Sandbox, overlays: readonly { path: string; sou
     ),
   ];
   const rules = new Map<string, Rule>();
+  const accessAround = (file: string): Access =>
+    rules.get(file)?.access ?? (file === '/' ? 'read' : accessAround(path.dirname(file)));
   for (const { around, rule } of candidates.toSorted((a, b) => a.rule.path.length - b.rule.path.length)) {
-    if (around.includes(accessAt(rule.path, [...rules.values()]))) rules.set(rule.path, rule);
+    if (around.includes(accessAround(rule.path))) rules.set(rule.path, rule);
   }
   return [...rules.values()];
 }
@@ -73,8 +76,12 @@ export function topInTmp(file: string): string | undefined {
 }
 
 /** The links on the way to a protected path that a command could replace. */
-export function exposedLinks({ reserved, readOnly, hidden }: Sandbox, rules: readonly Rule[]): string[] {
-  const links = [...reserved, ...readOnly, ...hidden].flatMap((file) => trace(file).links);
+export function exposedLinks(
+  { reserved, readOnly, hidden }: Sandbox,
+  rules: readonly Rule[],
+  traced = new Map<string, Trace>(),
+): string[] {
+  const links = [...reserved, ...readOnly, ...hidden].flatMap((file) => trace(file, traced).links);
   return [...new Set(links)].filter((link) => accessAt(link, rules) === 'write');
 }
 

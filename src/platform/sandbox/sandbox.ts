@@ -7,7 +7,7 @@ import type { ToolConfig } from '../registries/discovery';
 export interface Sandbox extends Domains {
   readonly kind: 'bubblewrap' | 'seatbelt';
   readonly program: string;
-  /** Prepares each command under bubblewrap. The `bash` on PATH may be one that a command wrote. */
+  /** Holds the namespaces that commands share. The `bash` on PATH may be one that a command wrote. */
   readonly bash: string;
   /** Takes each command into the namespaces that it shares. By default, the system's. */
   readonly nsenter?: string;

@@ -2,6 +2,7 @@
 //
 //   init       the first process of their namespaces
 //   blank      an empty file
+//   dev/       where their /dev is mounted
 //   overlays/  the layers over the user's caches
 //   caches/    the caches that are no overlays; the only part that commands see
 import fs from 'node:fs/promises';
@@ -21,6 +22,7 @@ type WithScratch = Pick<Sandbox, 'scratch'>;
 
 export const scratchIn = (folder: string): string => path.join(folder, 'scratch');
 export const stateOf = ({ scratch }: WithScratch): string => `${scratch}.sandbox`;
+export const devicesOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'dev');
 export const blankOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'blank');
 export const plainCachesOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'caches');
 

@@ -10,8 +10,6 @@ import type { Sandbox } from './sandbox';
 /** Making the namespaces again costs little beside a wait as long as this. */
 const IDLE_MS = 60_000;
 const [FIRST_POLL_MS, LAST_POLL_MS] = [1, 500];
-/** The helpers of a shell that has just exited are gone well within this. */
-const SETTLE_MS = 20;
 
 const open = new Map<string, SharedSandbox>();
 
@@ -42,7 +40,7 @@ export class SharedSandbox {
       let shared = open.get(key);
       shared?.begin(refusals);
       if (shared && !(shared.namespaces.isHeld && (await isRunning(shared.namespaces.init)))) {
-        void shared.leave(refusals);
+        shared.leave(refusals);
         shared = undefined;
       }
       shared ??= new SharedSandbox(key, await Namespaces.open(sandbox), new Bridge(sandbox));
@@ -51,19 +49,16 @@ export class SharedSandbox {
       try {
         await shared.bridge.connect(shared.namespaces);
       } catch (error) {
-        await shared.leave(refusals);
+        shared.leave(refusals);
         throw error;
       }
       return shared;
     });
   }
 
-  /** Unless a process is left, the placeholders are gone when this returns. */
-  async leave(refusals: Set<string>): Promise<void> {
+  leave(refusals: Set<string>): void {
     this.running.delete(refusals);
-    if (this.running.size > 0 || this.watching) return;
-    this.watching = this.watch();
-    await Promise.race([this.watching, sleep(SETTLE_MS)]);
+    if (this.running.size === 0) this.watching ??= this.watch();
   }
 
   begin(refusals: Set<string>): void {
