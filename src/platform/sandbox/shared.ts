@@ -22,7 +22,7 @@ export class SharedSandbox {
   private readonly running = new Set<Set<string>>();
   /** Counts commands, since one may come and go while the processes are being listed. */
   private entries = 0;
-  private watching: Promise<void> | undefined;
+  private isWatching = false;
   private idle: NodeJS.Timeout | undefined;
 
   private constructor(
@@ -58,7 +58,7 @@ export class SharedSandbox {
 
   leave(refusals: Set<string>): void {
     this.running.delete(refusals);
-    if (this.running.size === 0) this.watching ??= this.watch();
+    if (this.running.size === 0 && !this.isWatching) void this.watch();
   }
 
   begin(refusals: Set<string>): void {
@@ -69,13 +69,14 @@ export class SharedSandbox {
 
   /** Its timer also keeps the supervisor, and so the proxy, alive for what commands have left running. */
   private async watch(): Promise<void> {
+    this.isWatching = true;
     for (let wait = FIRST_POLL_MS; ; wait = Math.min(wait * 2, LAST_POLL_MS)) {
       const { entries } = this;
       const isQuiet = this.running.size === 0 && !(await this.namespaces.hasProcesses());
       if (isQuiet && entries === this.entries) break;
       await sleep(wait);
     }
-    this.watching = undefined;
+    this.isWatching = false;
     this.idle = setTimeout(() => this.close(), IDLE_MS).unref();
     for (const repair of this.repairs.values()) repair();
     this.repairs.clear();
