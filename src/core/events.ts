@@ -112,7 +112,7 @@ export type SessionEvent =
       message?: string;
     }
   | { type: 'milestone'; name: string }
-  | { type: 'notice'; text: string };
+  | { type: 'notice'; text: string; id?: string };
 
 export interface Stamp {
   /** In milliseconds since 1970. */

@@ -10,6 +10,7 @@ import { hiddenTools } from '../../engines/permissions/policy';
 import { Commands } from '../../platform/commands/commands';
 import type { Environments } from '../../platform/commands/environment';
 import type { SupervisorLink } from '../../platform/commands/supervisor-link';
+import { digest } from '../../platform/files/digest';
 import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
 import type { Storage } from '../../platform/store/storage';
 import type { Conversation } from '../context/conversation';
@@ -136,8 +137,16 @@ export class Session {
       known: (files) => scope.known(files),
       withheld: () => scope.withheld(),
       caller: () => scope.caller(),
-      notify: (text) => this.notifyOnce(text),
+      notify: (text) => this.notifyUp(view, text),
     });
+  }
+
+  /** Whoever follows the root hears it too, unless it is about one checkout, of which a batch has hundreds. */
+  private notifyUp({ setup: { lineage } }: WithEnvironment, text: string): void {
+    const isForRoot =
+      lineage && lineage.rootId !== this.id && !this.noticed.has(text) && !text.includes(this.host.home);
+    if (isForRoot) new SessionStore(this.host, lineage.rootId).events.echo({ type: 'notice', text, id: digest(text) });
+    this.notifyOnce(text);
   }
 
   private scopeOf({ setup, toolState }: WithEnvironment): SecretScope {

@@ -9,7 +9,6 @@ import type { Sandbox } from '../sandbox/sandbox';
 import type { Secrets } from '../secrets/redaction';
 import { withheldNote } from '../secrets/withheld-note';
 import { secretFilesNamedIn } from '../secrets/workspace-secrets';
-import type { EventLog } from '../store/event-log';
 import type { Journal } from '../store/journal';
 import { MAX_OUTPUT_BYTES, type Outputs } from '../store/outputs';
 import { type CommandClaim, type Exit, exitKey, type Job, sentKey, stderrKey, stopKey } from './command-job';
@@ -44,7 +43,7 @@ export interface CommandSecrets {
   withheld?(): Promise<readonly string[]>;
   /** For the sandbox's proxy, which adds the credentials of registries. */
   caller?(): Promise<Caller>;
-  /** Tells the user of a variable that a command has missed. */
+  /** Tells the user of a variable that a command has missed, or of what the sandbox stopped. */
   notify?(text: string): void;
 }
 
@@ -57,7 +56,6 @@ export interface CommandStore {
   readonly journal: Journal;
   readonly commandJournal: Journal;
   readonly outputs: Outputs;
-  readonly events: EventLog;
 }
 
 export interface Watcher {
@@ -77,7 +75,7 @@ export class Commands {
 
   /** Starts the command or attaches to it, and waits for its exit. Its output is in the store under `key`. */
   async run(key: string, command: Command, { signal, progress }: Watcher): Promise<Exit> {
-    const { outputs, journal, events } = this.store;
+    const { outputs, journal } = this.store;
     // Neither attaching to a command nor stopping one starts anything, so neither waits in line.
     const startsNothing = async (): Promise<boolean> =>
       Boolean((await journal.claimOf(key)) ?? (await journal.claimOf(stopKey(key))));
@@ -86,7 +84,6 @@ export class Commands {
     const before = await this.secretsFor(command);
     const ended = await this.see(key, { ...command, secrets: before }, signal, async () => {
       const exit = await this.exitOf(key);
-      if (exit?.kind === 'exited') for (const text of exit.sandboxNotes ?? []) events.emit({ type: 'notice', text });
       if (exit) return exit;
       const size = await outputs.sizeOf(key);
       if (size > shown) progress(await outputs.ending(key, size, PROGRESS_CHARS, shown));
@@ -99,6 +96,7 @@ export class Commands {
     if (learnt.length > 0 && !command.isUnmasked)
       await Promise.all([key, stderrKey(key)].map((one) => outputs.mask(one, learnt)));
     if (ended.kind === 'exited' && ended.missed) this.secrets.notify?.(withheldNote(ended.missed));
+    if (ended.kind === 'exited') for (const note of ended.sandboxNotes ?? []) this.secrets.notify?.(note);
     return ended;
   }
 

@@ -201,6 +201,17 @@ test("a subagent and the check reach the session's server, which ends with the s
   expect(await processIn(repo.dir, repo.read('pid'))).toBeUndefined();
 });
 
+test('whoever follows a session is told what stopped its subagent, once', async () => {
+  const parent = rounds([call('Agent', { description: 'Try', prompt: 'TRY-IT', run_in_background: false })]);
+  const child = rounds([bash('touch ~/new')], [bash('touch ~/new; true')]);
+
+  const session = await runtime.run((asked) =>
+    (JSON.stringify(asked.body.messages[0]).includes('TRY-IT') ? child : parent)(asked),
+  );
+
+  expect(noticesOf(session).match(/The sandbox keeps .*new read-only/g)).toHaveLength(1);
+});
+
 test('a session leaves no placeholder, even if its supervisor was killed', async () => {
   const session = await runtime.start(rounds([bash('touch begun; sleep 600')]), { files: { a: '' } });
   await until('the command', () => session.repo.exists('begun'));

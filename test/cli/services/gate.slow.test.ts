@@ -208,7 +208,10 @@ describeOnLinux('without namespaces', () => {
     const parent = rounds([call('Agent', { description: 'Help', prompt: 'CHILD-WORDS' })], [text('ANSWER-WORDS')]);
     const isParent = (asked) => JSON.stringify(asked.body.messages[0]).includes('PARENT-WORDS');
     model.play((asked) => (isParent(asked) ? parent(asked) : [text('ANSWER-WORDS')]));
-    folder.write('job.json', JSON.stringify({ prompt: 'ITEM-WORDS {{item}}', items: ['a', 'b'], isolation: 'none' }));
+    folder.write(
+      'job.json',
+      JSON.stringify({ prompt: 'ITEM-WORDS {{item}}', items: ['a', 'b'], isolation: 'none', sandbox: false }),
+    );
 
     const run = await cli(['run', 'PARENT-WORDS', '--allowedTools', 'Agent', '--no-sandbox']);
     expect(run).toMatchObject({
