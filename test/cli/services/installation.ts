@@ -76,7 +76,7 @@ export function installation({ hasNamespaces = true } = {}) {
     processes: async () => {
       const lines = (await ps('-A', '-ww', '-o', 'command=')).split('\n');
       // A worker's own helpers show their paths until they have named themselves, and bubblewrap shows the server's.
-      return lines.filter((line) => line.includes(folder.dir) && !/\/src\/workspace\/|--unshare-net/.test(line));
+      return lines.filter((line) => line.includes(folder.dir) && !/\/src\/platform\/|--unshare-net/.test(line));
     },
     /** Makes `code` the first thing that the worker's process does. */
     beforeWorker: (code: string) => {

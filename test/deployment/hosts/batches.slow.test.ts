@@ -191,6 +191,7 @@ test('a host that was given up and then wakes changes neither the branch nor the
   const job = {
     prompt: undefined,
     items: ['merging', 'working', 'rival'],
+    allowedTools: [`Edit(/${outer.dir}/**)`],
     codemod: `echo {{item}} >> ${prepared}; until [ $(wc -l < ${prepared}) -ge 3 ]; do sleep 0.02; done
       if [ {{item}} = working ]; then ${hold('codemod')}; fi; echo $MACHINE > {{item}}.txt`,
     // Both start from the base, so only the merge queue sees their files together.
