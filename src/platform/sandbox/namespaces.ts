@@ -98,9 +98,9 @@ export class Namespaces {
     return new Namespaces(sandbox, init, (await ready(child)).hold);
   }
 
-  /** False once a command, or the end of the session, has killed the shell that waits. */
-  get isHeld(): boolean {
-    return this.hold.readable;
+  /** False once the shell that waits has been killed, or their folder has been deleted, and its mounts with it. */
+  async isUsable(): Promise<boolean> {
+    return (await initOf(this.sandbox))?.pid === this.init.pid && this.hold.readable;
   }
 
   /** What to put before a program, to run it in all of them or only on their loopback. */

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { digest } from '../files/digest';
 import { inTurn } from '../files/in-turn';
-import { isRunning } from '../processes/process-identity';
 import { Bridge } from './bridge';
 import { Namespaces } from './namespaces';
 import { Placeholders } from './placeholders';
@@ -39,7 +38,7 @@ export class SharedSandbox {
     return inTurn(key, async () => {
       let shared = open.get(key);
       shared?.begin(refusals);
-      if (shared && !(shared.namespaces.isHeld && (await isRunning(shared.namespaces.init)))) {
+      if (shared && !(await shared.namespaces.isUsable())) {
         shared.leave(refusals);
         shared = undefined;
       }

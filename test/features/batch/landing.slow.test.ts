@@ -166,7 +166,7 @@ test('neither git gc nor a deleted checkout costs an item', async () => {
     },
   );
 
-  expect(await batch.ended).toMatchObject({ code: 0, counts: { merged: 3 } });
+  expect(Object.values(outcomes(await batch.ended))).toEqual(Array(3).fill(like(/^merged/)));
   expect(batch.sh('git fsck --no-dangling 2>&1; git diff --name-only main result')).toBe('a.txt\nb.txt\nlost.txt');
   expect(batch.asked('lost')[2].shown).toContain('has been deleted');
 });

@@ -36,6 +36,15 @@ onLinux("a session's commands", () => {
     expect((await run(outside)).output).toBe('outsideoutside');
   });
 
+  test('go on after the folder with their /tmp has been deleted', async () => {
+    const m = machine();
+    const { run } = await m.confine();
+    await run('touch /tmp/before');
+    m.sh(`rm -r ${m.request.scratchFolder}*`);
+
+    expect(await run('ls -A /tmp | grep -c before')).toMatchObject({ kind: 'exited', output: '0' });
+  });
+
   test('go on after one of them has killed all that it could', async () => {
     const { run } = await machine().confine({ allowedDomains: ['allowed.test'] });
     await run('kill -9 -1');
