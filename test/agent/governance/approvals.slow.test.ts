@@ -78,7 +78,7 @@ test('a long diff is stored where the model cannot read it, since it quotes a fi
     [write(outside.path('private'), 'line\n'.repeat(5000))],
     [call('Grep', { pattern: 'PRIV.TE', path: outputs(), output_mode: 'content' })],
   );
-  const session = await runtime.start(script, { ...ATTENDED, sessionId: 'long-diff' });
+  const session = await runtime.start(script, { ...ATTENDED, sessionId: 'long-diff', sandbox: false });
   const [approval] = await waiting(session);
 
   await decide(session, approval, 'deny');
@@ -111,7 +111,7 @@ test('an approval lapses if the path has come to lead elsewhere', async () => {
   await decide(session, approval, 'allow');
 
   const again = await until('the second question', () => eventsOf(session, 'approval_needed')[1]);
-  expect(again.why).toContain('outside the workspace');
+  expect(again.why).toContain(outside.path('a'));
   expect(outside.exists('a')).toBe(false);
 });
 

@@ -34,7 +34,7 @@ test('the timeline, the details and the index say what a session does, costs and
   expect(await attributesOf(session.workflow)).toEqual({ repository: session.repo.dir, phase: 'approval' });
   const details = await detailsOf(session.workflow);
   expect(details).toMatch(/^\*\*Waiting for approval\*\* · turn 2 · ` \$0\.\d+ of \$5\.00 `/);
-  expect(details).toContain('`` Bash touch `echo b` --no-create ``');
+  expect(details).toContain('```\ntouch `echo b` --no-create\n```');
   expect(details).toContain(parked.toolUseId);
   await session.workflow.signal('pause');
   await decide(session, parked, 'deny');

@@ -54,7 +54,7 @@ test("the value of a skill's variable is refused, in a turn and in the extractio
     allowedTools: ['MemoryWrite'],
     trust: true,
   });
-  expect(model.resultOf(0).text).toContain("a skill's variable on line 2");
+  expect(model.resultOf(0).text).toContain('a secret on line 2');
   expect(JSON.stringify(events)).toContain('was dropped');
   expect(await memoryOf(repo).recall()).toBe('');
 });
