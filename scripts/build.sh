@@ -17,7 +17,7 @@ if stale node_modules/.package-lock.json package-lock.json; then
   touch node_modules/.package-lock.json
 fi
 
-if [ "${1-}" != --if-stale ] || stale dist/build-id index.ts src workflows activities worker scripts tsconfig.json package-lock.json; then
+if [ "${1-}" != --if-stale ] || stale dist/build-id index.ts src workflows activities worker scripts test/support/rig tsconfig.json package-lock.json; then
   node_modules/.bin/tsc --noCheck
   node dist/scripts/bundle-workflows.js
   rm -f dist/*.cache

@@ -9,11 +9,11 @@ import { printedLink } from '../src/cli/services/web-ui';
 import type { Environment } from '../src/core/environment';
 import { messageOf } from '../src/core/errors';
 import { workingPrograms } from '../src/platform/sandbox/probe';
-import { createBrokenRepository } from './rig/broken-repository';
-import { LONGHAUL, Program, until } from './rig/program';
-import { sealedEnvironment } from './rig/rig';
-import { bash, call, rounds, text } from './rig/script';
-import { ScriptedModel } from './rig/scripted-model';
+import { createBrokenRepository } from '../test/support/rig/broken-repository';
+import { LONGHAUL, Program, until } from '../test/support/rig/program';
+import { sealedEnvironment } from '../test/support/rig/rig';
+import { bash, call, rounds, text } from '../test/support/rig/script';
+import { ScriptedModel } from '../test/support/rig/scripted-model';
 
 const SCRIPT = rounds(
   [

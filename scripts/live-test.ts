@@ -7,8 +7,8 @@ import { down } from '../src/cli/services/services';
 import { findTemporalCli } from '../src/cli/services/temporal-cli';
 import { messageOf } from '../src/core/errors';
 import { hasCredentials } from '../src/engines/model/credentials';
-import { createBrokenRepository } from './rig/broken-repository';
-import { LONGHAUL } from './rig/program';
+import { createBrokenRepository } from '../test/support/rig/broken-repository';
+import { LONGHAUL } from '../test/support/rig/program';
 
 async function main(): Promise<void> {
   if (!hasCredentials(process.env)) throw new Error('Set ANTHROPIC_API_KEY to run the live test.');

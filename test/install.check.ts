@@ -2,13 +2,13 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { createBrokenRepository } from '../scripts/rig/broken-repository';
-import { Program } from '../scripts/rig/program';
-import { sealedEnvironment } from '../scripts/rig/rig';
-import { bash, call, rounds, text } from '../scripts/rig/script';
-import { ScriptedModel } from '../scripts/rig/scripted-model';
 import { ports } from './cli/services/installation';
 import { blocksOf, ROOT } from './docs/pages';
+import { createBrokenRepository } from './support/rig/broken-repository';
+import { Program } from './support/rig/program';
+import { sealedEnvironment } from './support/rig/rig';
+import { bash, call, rounds, text } from './support/rig/script';
+import { ScriptedModel } from './support/rig/scripted-model';
 import { afterTest, scratch } from './support/scratch';
 
 jest.setTimeout(20 * 60_000);

@@ -1,7 +1,7 @@
 import { jobSchema } from '../../src/core/job';
-import { createBrokenRepository } from '../rig/broken-repository';
-import type { Rig } from '../rig/rig';
-import { bash, text } from '../rig/script';
+import { createBrokenRepository } from '../../test/support/rig/broken-repository';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, text } from '../../test/support/rig/script';
 import { usageOf } from './usage';
 
 const QUARTERS = 4;

@@ -3,8 +3,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
-import type { Rig } from '../rig/rig';
-import { bash, text } from '../rig/script';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, text } from '../../test/support/rig/script';
 import { medianGap, medianOf } from './median';
 
 const FILES = 20_000;

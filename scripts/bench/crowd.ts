@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { until } from '../rig/program';
-import type { Rig } from '../rig/rig';
-import { bash, call, text } from '../rig/script';
+import { until } from '../../test/support/rig/program';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, call, text } from '../../test/support/rig/script';
 import { usageOf } from './usage';
 
 const SESSIONS = 100;

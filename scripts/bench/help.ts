@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { LONGHAUL } from '../rig/program';
-import type { Rig } from '../rig/rig';
+import { LONGHAUL } from '../../test/support/rig/program';
+import type { Rig } from '../../test/support/rig/rig';
 import { medianOf } from './median';
 
 const RUNS = 101;

@@ -1,5 +1,5 @@
 // Usage: npm run bench [-- NAME ...]
-import { Rig } from '../rig/rig';
+import { Rig } from '../../test/support/rig/rig';
 import { batch } from './batch';
 import { checkpoint } from './checkpoint';
 import { crowd } from './crowd';

@@ -1,6 +1,6 @@
 import { jobSchema } from '../../src/core/job';
-import type { Rig } from '../rig/rig';
-import { bash, text } from '../rig/script';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, text } from '../../test/support/rig/script';
 import { createLargeRepository, fileAt } from './large-repository';
 import { diskMegabytes, familyCpuMs, machineCpuMs, seconds, usageOf } from './usage';
 

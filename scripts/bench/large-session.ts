@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Rig } from '../rig/rig';
-import { bash, text } from '../rig/script';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, text } from '../../test/support/rig/script';
 import { createLargeRepository, fileAt, type ObjectLayout } from './large-repository';
 import { medianGap } from './median';
 import { diskMegabytes, familyCpuMs, seconds, usageOf } from './usage';

@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createBrokenRepository } from '../rig/broken-repository';
-import type { Rig } from '../rig/rig';
-import { bash, call, text } from '../rig/script';
+import { createBrokenRepository } from '../../test/support/rig/broken-repository';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, call, text } from '../../test/support/rig/script';
 import { runBare } from './bare/run';
 import { medianGap } from './median';
 

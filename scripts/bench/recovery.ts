@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { until } from '../rig/program';
-import type { Rig } from '../rig/rig';
-import { bash, text } from '../rig/script';
+import { until } from '../../test/support/rig/program';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, text } from '../../test/support/rig/script';
 
 const KILLS = 20;
 

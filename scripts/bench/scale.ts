@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { blocksOf } from '../rig/api-rules';
-import type { Rig } from '../rig/rig';
-import { bash, call, type Step, text } from '../rig/script';
+import { blocksOf } from '../../test/support/rig/api-rules';
+import type { Rig } from '../../test/support/rig/rig';
+import { bash, call, type Step, text } from '../../test/support/rig/script';
 import { usageOf } from './usage';
 
 const [EARLY, LATE] = [500, 5000];

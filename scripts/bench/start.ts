@@ -1,6 +1,6 @@
-import { createBrokenRepository } from '../rig/broken-repository';
-import type { Rig } from '../rig/rig';
-import { text } from '../rig/script';
+import { createBrokenRepository } from '../../test/support/rig/broken-repository';
+import type { Rig } from '../../test/support/rig/rig';
+import { text } from '../../test/support/rig/script';
 import { medianOf } from './median';
 
 const RUNS = 21;

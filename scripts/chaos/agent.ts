@@ -1,5 +1,5 @@
-import { blocksOf } from '../rig/api-rules';
-import { type Asked, call, type Step, text, thinking } from '../rig/script';
+import { blocksOf } from '../../test/support/rig/api-rules';
+import { type Asked, call, type Step, text, thinking } from '../../test/support/rig/script';
 import type { Dice } from './dice';
 import type { Ledger } from './ledger';
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Usage } from '../../src/core/spend';
 import { digest } from '../../src/platform/files/digest';
-import { type Asked, breakOff, type Reply, wait } from '../rig/script';
-import type { ScriptedModel } from '../rig/scripted-model';
+import { type Asked, breakOff, type Reply, wait } from '../../test/support/rig/script';
+import type { ScriptedModel } from '../../test/support/rig/scripted-model';
 import { type Agent, taskIn } from './agent';
 import { WORKER_HEADER } from './crew';
 import type { Dice } from './dice';

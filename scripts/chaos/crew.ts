@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../src/core/environment';
 import { ignoring } from '../../src/core/errors';
 import { identify, isRunning, type ProcessIdentity } from '../../src/platform/processes/process-identity';
-import { type Program, until } from '../rig/program';
-import type { Rig } from '../rig/rig';
+import { type Program, until } from '../../test/support/rig/program';
+import type { Rig } from '../../test/support/rig/rig';
 import { childrenOf, commandLineOf, isSupervisor, processesNaming } from './processes';
 
 export const WORKER_HEADER = 'x-worker';

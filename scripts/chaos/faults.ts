@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { until } from '../rig/program';
-import type { Rig } from '../rig/rig';
+import { until } from '../../test/support/rig/program';
+import type { Rig } from '../../test/support/rig/rig';
 import { heldActivities, isTakenOver } from './activities';
 import type { Api } from './api';
 import { type Crew, killProcess, type Worker } from './crew';

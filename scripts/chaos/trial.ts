@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../src/core/errors';
-import { Rig } from '../rig/rig';
+import { Rig } from '../../test/support/rig/rig';
 import { Agent } from './agent';
 import { Api } from './api';
 import { checkCosts, PRICES } from './checks/costs';

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchResult } from '../../src/core/batch-api';
 import { messageOf, UserError } from '../../src/core/errors';
 import type { SessionResult } from '../../src/core/session-api';
-import type { Rig } from '../rig/rig';
+import type { Rig } from '../../test/support/rig/rig';
 import { LAST_LINE, promptFor } from './agent';
 import type { Ledger } from './ledger';
 

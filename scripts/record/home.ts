@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Rig } from '../rig/rig';
+import type { Rig } from '../../test/support/rig/rig';
 import { READINGS } from './scenarios/lived-in';
 import { NOWHERE, relocated } from './scrub';
 

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
 import { messageOf, UserError } from '../../src/core/errors';
-import { Rig } from '../rig/rig';
+import { Rig } from '../../test/support/rig/rig';
 import { historiesAsText, runsFrom } from './histories';
 import { homeAsText } from './home';
 import { assertMayRecord, releasesIn } from './releases';

@@ -1,6 +1,6 @@
 // What the scenarios' models say.
-import { blocksOf } from '../rig/api-rules';
-import { type Asked, call, type Reply, type Script, type Step, text } from '../rig/script';
+import { blocksOf } from '../../test/support/rig/api-rules';
+import { type Asked, call, type Reply, type Script, type Step, text } from '../../test/support/rig/script';
 
 export const DONE = [text('Done.')];
 export const SUMMARY = [text('<summary>The gist.</summary>')];

@@ -8,9 +8,9 @@ import type { BatchHandle, SessionHandle } from '../../src/client/run-handle';
 import type { PendingApproval } from '../../src/core/approvals';
 import type { SessionInput } from '../../src/core/session-input';
 import type { TerminalReason } from '../../src/core/state';
-import { until } from '../rig/program';
-import type { Rig } from '../rig/rig';
-import type { Script } from '../rig/script';
+import { until } from '../../test/support/rig/program';
+import type { Rig } from '../../test/support/rig/rig';
+import type { Script } from '../../test/support/rig/script';
 import type { Execution } from './histories';
 
 export type Scenario = (stage: Stage) => Promise<unknown>;

@@ -2,9 +2,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { bash, rounds, text, wait } from '../../scripts/rig/script';
 import { identify } from '../../src/platform/processes/process-identity';
 import { project } from '../support/project';
+import { bash, rounds, text, wait } from '../support/rig/script';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 

@@ -1,6 +1,6 @@
 // Apart from the other tests: it needs both cores, or their load would be a fault of its own that nothing accounts for.
 import path from 'node:path';
-import { LONGHAUL, Program } from '../../scripts/rig/program';
+import { LONGHAUL, Program } from '../support/rig/program';
 import { afterTest, scratch } from '../support/scratch';
 
 function chaos(...args: string[]) {

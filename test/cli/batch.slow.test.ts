@@ -1,9 +1,9 @@
 import fs from 'node:fs';
-import { call, rounds, text } from '../../scripts/rig/script';
 import { Ledger } from '../../src/features/batch/ledger';
 import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
 import { itemOf, running, useBatches } from '../features/batch/batches';
 import { project } from '../support/project';
+import { call, rounds, text } from '../support/rig/script';
 import { awaitFile, latch } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 

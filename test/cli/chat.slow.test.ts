@@ -1,6 +1,6 @@
-import { bash, text, wait } from '../../scripts/rig/script';
 import { playing } from '../agent/context/long-session';
 import { onTerminal, write } from '../agent/governance/support';
+import { bash, text, wait } from '../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 

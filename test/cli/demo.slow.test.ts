@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { LONGHAUL, Program } from '../../scripts/rig/program';
+import { LONGHAUL, Program } from '../support/rig/program';
 import { scratch } from '../support/scratch';
 
 test('the demo says that its model is scripted, kills the worker, finishes, and links to the Web UI', async () => {

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { Program } from '../../scripts/rig/program';
-import { bash, rounds, text } from '../../scripts/rig/script';
-import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
+import { Program } from '../support/rig/program';
+import { bash, rounds, text } from '../support/rig/script';
+import { SCRIPTED_KEY } from '../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 

@@ -1,4 +1,4 @@
-import { bash, rounds, text } from '../../scripts/rig/script';
+import { bash, rounds, text } from '../support/rig/script';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 

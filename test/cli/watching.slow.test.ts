@@ -1,7 +1,7 @@
-import { bash, breakOff, call, rounds, text, wait } from '../../scripts/rig/script';
 import { playing } from '../agent/context/long-session';
 import { ATTENDED, decide, onTerminal, read, waiting, write } from '../agent/governance/support';
 import { agent, cast } from '../agent/subagents/cast';
+import { bash, breakOff, call, rounds, text, wait } from '../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 

@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { crc32 } from 'node:zlib';
-import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
+import { SCRIPTED_KEY } from '../support/rig/scripted-model';
 import { afterTest } from '../support/scratch';
 
 export const GOOGLE_TOKEN = 'access-token-from-the-loopback-exchange';

@@ -1,7 +1,7 @@
-import { Program } from '../../scripts/rig/program';
-import { text, wait } from '../../scripts/rig/script';
-import { SCRIPTED_KEY, ScriptedModel } from '../../scripts/rig/scripted-model';
 import { installation } from '../cli/services/installation';
+import { Program } from '../support/rig/program';
+import { text, wait } from '../support/rig/script';
+import { SCRIPTED_KEY, ScriptedModel } from '../support/rig/scripted-model';
 import { latch } from '../support/runtime';
 import { afterTest, until } from '../support/scratch';
 

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import path from 'node:path';
 import { inspect } from 'node:util';
-import { bash, rounds, text } from '../../scripts/rig/script';
 import { Cipher, isSealed } from '../../src/platform/store/cipher';
+import { bash, rounds, text } from '../support/rig/script';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 import { historyText, storedText } from './traces';

@@ -1,10 +1,10 @@
-import { bash, rounds } from '../../scripts/rig/script';
-import { SCRIPTED_KEY } from '../../scripts/rig/scripted-model';
 import type { Environment } from '../../src/core/environment';
 import { ModelApi } from '../../src/engines/model/anthropic';
 import { idToSend } from '../../src/engines/model/model-ids';
 import { profileOf, spendOf } from '../../src/engines/model/profiles';
 import { Environments } from '../../src/platform/commands/environment';
+import { bash, rounds } from '../support/rig/script';
+import { SCRIPTED_KEY } from '../support/rig/scripted-model';
 import { useRuntime } from '../support/runtime';
 import { scratch } from '../support/scratch';
 import { cloudFront, exception, GOOGLE_TOKEN, reply } from './cloud-front';

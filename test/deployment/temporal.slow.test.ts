@@ -1,8 +1,8 @@
 import path from 'node:path';
-import { bash, rounds } from '../../scripts/rig/script';
 import { markerNamespace } from '../../src/cli/services/server';
 import type { Environment } from '../../src/core/environment';
 import { temporalTarget } from '../../src/platform/configuration/temporal';
+import { bash, rounds } from '../support/rig/script';
 import { useRuntime } from '../support/runtime';
 import { afterTest, scratch } from '../support/scratch';
 import { certificates, SERVER_NAME, tlsFront } from './tls-front';

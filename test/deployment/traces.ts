@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Rig } from '../../scripts/rig/rig';
+import type { Rig } from '../support/rig/rig';
 
 /** A workflow's history as the server has it, with the bytes of its payloads as text. */
 export async function historyText({ temporal }: Rig, workflowId: string) {

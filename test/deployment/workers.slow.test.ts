@@ -1,9 +1,9 @@
-import { bash, breakOff, call, text, wait } from '../../scripts/rig/script';
-import { sparePort } from '../../scripts/rig/spare-port';
 import type { Environment } from '../../src/core/environment';
 import { postponable, Postponed, seenThrough } from '../../src/platform/commands/postponing';
 import { MAX_WAITING, Slots } from '../../src/platform/commands/slots';
 import { workerSettings } from '../../src/platform/configuration/worker';
+import { bash, breakOff, call, text, wait } from '../support/rig/script';
+import { sparePort } from '../support/rig/spare-port';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 

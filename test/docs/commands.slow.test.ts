@@ -2,10 +2,10 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { createBrokenRepository } from '../../scripts/rig/broken-repository';
-import { LONGHAUL, Program } from '../../scripts/rig/program';
-import { type Asked, bash, call, text } from '../../scripts/rig/script';
 import { ATTENDED, waiting } from '../agent/governance/support';
+import { createBrokenRepository } from '../support/rig/broken-repository';
+import { LONGHAUL, Program } from '../support/rig/program';
+import { type Asked, bash, call, text } from '../support/rig/script';
 import { useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 import { blocksOf, PAGES, ROOT } from './pages';

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { text } from 'node:stream/consumers';
-import { LONGHAUL, Program } from '../../scripts/rig/program';
-import { rounds } from '../../scripts/rig/script';
 import { parseOrExplain } from '../../src/core/parse';
 import { sessionInputSchema } from '../../src/core/session-input';
+import { LONGHAUL, Program } from '../support/rig/program';
+import { rounds } from '../support/rig/script';
 import { useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 import { holds, limitOn } from './table';

@@ -1,11 +1,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { Rig } from '../../scripts/rig/rig';
-import type { Script } from '../../scripts/rig/script';
-import type { ModelOptions } from '../../scripts/rig/scripted-model';
 import { SessionStore } from '../../src/agent/state/session-store';
 import type { SessionEvent } from '../../src/core/events';
 import type { SessionInput } from '../../src/core/session-input';
+import { Rig } from './rig/rig';
+import type { Script } from './rig/script';
+import type { ModelOptions } from './rig/scripted-model';
 import { afterTest, scratch } from './scratch';
 
 interface Scenario extends Partial<SessionInput> {

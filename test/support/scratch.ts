@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 
-export { until } from '../../scripts/rig/program';
+export { until } from './rig/program';
 
 const cleanups: (() => unknown)[] = [];
 

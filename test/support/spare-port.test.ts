@@ -1,4 +1,4 @@
-import { sparePort } from '../../scripts/rig/spare-port';
+import { sparePort } from './rig/spare-port';
 
 test('a spare port is never given out twice', async () => {
   // Among 400 that were drawn blindly, two would almost surely be the same.

@@ -1,4 +1,4 @@
-import { call, type Script, type Step, text } from '../../scripts/rig/script';
+import { call, type Script, type Step, text } from './rig/script';
 
 /** At these prices, little but `costing` costs anything. */
 export const PRICED = {

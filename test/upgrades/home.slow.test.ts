@@ -5,9 +5,9 @@ import path from 'node:path';
 import { historiesIn } from '../../scripts/record/histories';
 import { restoreHome } from '../../scripts/record/home';
 import { NOWHERE, relocated } from '../../scripts/record/scrub';
-import { bash, call, text } from '../../scripts/rig/script';
 import { SHARED_TASK_QUEUE } from '../../src/core/session-api';
 import { FORMAT } from '../../src/platform/store/format';
+import { bash, call, text } from '../support/rig/script';
 import { useRuntime } from '../support/runtime';
 import { recorded, startOf, valuesIn, VERSIONS } from './releases';
 

@@ -3,7 +3,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Command, Option } from 'commander';
-import { call, text } from '../../scripts/rig/script';
 import { excludesSchema } from '../../src/agent/extensions/standing';
 import { settingsSchema } from '../../src/agent/settings/settings';
 import { builtInTools } from '../../src/agent/tools/tool-registry';
@@ -24,6 +23,7 @@ import { entrySchema } from '../../src/engines/mcp/entry';
 import { permissionKeysSchema } from '../../src/engines/permissions/permission-keys';
 import { sandboxSchema } from '../../src/platform/sandbox/settings';
 import * as workflows from '../../workflows';
+import { call, text } from '../support/rig/script';
 import { useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 import { declarationsFrom } from './declarations';

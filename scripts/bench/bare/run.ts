@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
 import { attempt } from '../../../activities/attempt';
+import type { Rig } from '../../../test/support/rig/rig';
 import { TUNING } from '../../../worker';
 import { InlineWorker } from '../../../worker/workflow-sandbox';
-import type { Rig } from '../../rig/rig';
 import type * as workflows from './workflows';
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import type { BatchHandle } from '../../../src/client/run-handle';
 import type { Counts } from '../../../src/core/batch-api';
-import { until } from '../../rig/program';
-import { bash, rounds } from '../../rig/script';
+import { until } from '../../../test/support/rig/program';
+import { bash, rounds } from '../../../test/support/rig/script';
 import { cast, DONE, held, inOrder, silence, UNTIL_GO } from '../scripts';
 import { inPhase, question, type Scenario } from '../stage';
 

@@ -1,6 +1,6 @@
 // Sessions that start others.
-import { until } from '../../rig/program';
-import { bash, call, rounds } from '../../rig/script';
+import { until } from '../../../test/support/rig/program';
+import { bash, call, rounds } from '../../../test/support/rig/script';
 import { agent, cast, held, inBackground, inOrder, silence } from '../scripts';
 import { ends, inPhase, question, type Scenario } from '../stage';
 

@@ -1,7 +1,7 @@
 // The ways in which a session falls short.
 import assert from 'node:assert/strict';
 import { SHARED_TASK_QUEUE } from '../../../src/core/session-api';
-import { call, stop, text } from '../../rig/script';
+import { call, stop, text } from '../../../test/support/rig/script';
 import { DONE, inOrder, musing, REFUSED, silence, SUMMARY } from '../scripts';
 import { ends, type Scenario } from '../stage';
 

@@ -1,6 +1,6 @@
 // What is in the recorded home. test/upgrades/home.slow.test.ts counts on these names in every release's set.
 import assert from 'node:assert/strict';
-import { bash, call, rounds, text } from '../../rig/script';
+import { bash, call, rounds, text } from '../../../test/support/rig/script';
 import { agent, cast, held, inOrder, musing, silence, SUMMARY } from '../scripts';
 import { ends, inPhase, type Scenario } from '../stage';
 

@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type Anthropic from '@anthropic-ai/sdk';
 import { SHARED_TASK_QUEUE } from '../../../src/core/session-api';
-import { until } from '../../rig/program';
-import { bash, call, type Reply, rounds, stop, text, thinking } from '../../rig/script';
+import { until } from '../../../test/support/rig/program';
+import { bash, call, type Reply, rounds, stop, text, thinking } from '../../../test/support/rig/script';
 import { DONE, held, inOrder, musing, REFUSED, silence, SUMMARY, UNTIL_GO } from '../scripts';
 import { ends, type Scenario } from '../stage';
 

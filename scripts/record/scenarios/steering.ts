@@ -1,5 +1,5 @@
 // What a user can do to a session.
-import { bash, call, rounds } from '../../rig/script';
+import { bash, call, rounds } from '../../../test/support/rig/script';
 import { inOrder, silence, UNTIL_GO } from '../scripts';
 import { ends, inPhase, question, type Scenario } from '../stage';
 

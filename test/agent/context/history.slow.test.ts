@@ -1,4 +1,4 @@
-import { bash, call, rounds, text } from '../../../scripts/rig/script';
+import { bash, call, rounds, text } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { imagesIn, PIXEL, playing } from './long-session';
 

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { bash, call, text } from '../../../scripts/rig/script';
+import { bash, call, text } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { layersIn, musing, playing, reading, requestsFor, sources, SUMMARY } from './long-session';

@@ -1,5 +1,5 @@
-import { blocksOf } from '../../../scripts/rig/api-rules';
-import { type Asked, call, type Reply, type Script, text } from '../../../scripts/rig/script';
+import { blocksOf } from '../../support/rig/api-rules';
+import { type Asked, call, type Reply, type Script, text } from '../../support/rig/script';
 
 export const SUMMARY = [text('<analysis>SCRATCH</analysis><summary>The gist.</summary>')];
 

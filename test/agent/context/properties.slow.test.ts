@@ -1,5 +1,4 @@
 import fc from 'fast-check';
-import { blocksOf, objectionsTo, signatureAt, withoutBreakpoints } from '../../../scripts/rig/api-rules';
 import { callsIn, type Conversation, fold, openCalls, snapshotOf } from '../../../src/agent/context/conversation';
 import { applyPlan, withBriefing } from '../../../src/agent/context/layers';
 import { loadOf } from '../../../src/agent/context/load';
@@ -9,6 +8,7 @@ import { summaryRequest } from '../../../src/agent/context/summary-request';
 import { Transcript } from '../../../src/agent/state/transcript';
 import { planContext } from '../../../src/core/context-plan';
 import { NO_SPEND } from '../../../src/core/spend';
+import { blocksOf, objectionsTo, signatureAt, withoutBreakpoints } from '../../support/rig/api-rules';
 import { conversationOf, IMAGE, setupWith, user } from './transcripts';
 
 const RUNS = { seed: 1, numRuns: 150 };

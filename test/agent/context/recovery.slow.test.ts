@@ -1,6 +1,6 @@
-import { blocksOf } from '../../../scripts/rig/api-rules';
-import { breakOff, call, stop, text, thinking } from '../../../scripts/rig/script';
 import { promptTokens } from '../../../src/core/spend';
+import { blocksOf } from '../../support/rig/api-rules';
+import { breakOff, call, stop, text, thinking } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { imagesIn, layersIn, musing, PIXEL, playing, reading, requestsFor, sources, SUMMARY } from './long-session';

@@ -1,7 +1,7 @@
-import { objectionsTo, withoutBreakpoints } from '../../../scripts/rig/api-rules';
 import { turnRequest } from '../../../src/agent/context/request';
 import { estimateJson } from '../../../src/agent/context/size';
 import { summaryIn, summaryRequest } from '../../../src/agent/context/summary-request';
+import { objectionsTo, withoutBreakpoints } from '../../support/rig/api-rules';
 import { conversationOf, roundsOf, setupWith, user } from './transcripts';
 
 const fullWindow = (model?: string) =>

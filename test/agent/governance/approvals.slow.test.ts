@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { bash, call, rounds } from '../../../scripts/rig/script';
+import { bash, call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { ATTENDED, decide, decisionsOf, eventsOf, hooked, project, read, waiting, write } from './support';

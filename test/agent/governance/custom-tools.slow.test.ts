@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { Program } from '../../../scripts/rig/program';
-import { call, rounds } from '../../../scripts/rig/script';
+import { Program } from '../../support/rig/program';
+import { call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, scratch } from '../../support/scratch';
 import { answers, ATTENDED, decide, hooked, waiting } from './support';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
-import { bash, rounds, text } from '../../../scripts/rig/script';
 import { serve } from '../../platform/web/server';
+import { bash, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { answers, ATTENDED, decide, decisionsOf, eventsOf, hooked, noticesOf, read, waiting, write } from './support';

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { bash, breakOff, call, rounds, stop, text } from '../../../scripts/rig/script';
+import { bash, breakOff, call, rounds, stop, text } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { answers, ATTENDED, decide, decisionsOf, eventsOf, hooked, read, waiting, write } from './support';

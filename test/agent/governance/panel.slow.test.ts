@@ -1,6 +1,6 @@
 import { marked } from 'marked';
-import { bash, call, rounds, text } from '../../../scripts/rig/script';
-import { sparePort } from '../../../scripts/rig/spare-port';
+import { bash, call, rounds, text } from '../../support/rig/script';
+import { sparePort } from '../../support/rig/spare-port';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
 import { ATTENDED, noticesOf, onTerminal, waiting, write } from './support';

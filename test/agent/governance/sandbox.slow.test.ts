@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { bash, call, rounds, text } from '../../../scripts/rig/script';
-import { SCRIPTED_KEY } from '../../../scripts/rig/scripted-model';
 import { serve } from '../../platform/web/server';
 import { processIn } from '../../support/processes';
+import { bash, call, rounds, text } from '../../support/rig/script';
+import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
 import { answers, decide, hooked, noticesOf, PROJECT, project, read, waiting, write } from './support';

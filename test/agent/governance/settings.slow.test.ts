@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { bash, call, rounds, wait } from '../../../scripts/rig/script';
+import { bash, call, rounds, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { eventsOf, hooked, noticesOf, onTerminal, PROJECT, project, read, write } from './support';

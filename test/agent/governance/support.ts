@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { LONGHAUL } from '../../../scripts/rig/program';
-import { call } from '../../../scripts/rig/script';
+import { LONGHAUL } from '../../support/rig/program';
+import { call } from '../../support/rig/script';
 import { afterTest, until } from '../../support/scratch';
 
 export const PROJECT = '.claude/settings.json';

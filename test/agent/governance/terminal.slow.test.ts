@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { bash, call, rounds, wait } from '../../../scripts/rig/script';
+import { bash, call, rounds, wait } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 import { decide, hooked, onTerminal, waiting, write } from './support';

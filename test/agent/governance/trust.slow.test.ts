@@ -1,6 +1,6 @@
-import { bash, call, rounds, text } from '../../../scripts/rig/script';
 import { like, running, useBatches } from '../../features/batch/batches';
 import { project } from '../../support/project';
+import { bash, call, rounds, text } from '../../support/rig/script';
 import { scratch } from '../../support/scratch';
 import { hooked, onTerminal, PROJECT, write } from './support';
 

@@ -1,5 +1,5 @@
-import { call, rounds } from '../../../scripts/rig/script';
 import { serve } from '../../platform/web/server';
+import { call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { answers, ATTENDED, decide, hooked, waiting } from './support';
 

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
-import { bash, breakOff, call, text, wait } from '../../../scripts/rig/script';
 import { taskIdOf } from '../../../src/agent/tools/tasks';
 import { MAX_OUTPUT_BYTES } from '../../../src/platform/store/outputs';
 import { processIn } from '../../support/processes';
+import { bash, breakOff, call, text, wait } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 

@@ -1,4 +1,4 @@
-import { bash, rounds } from '../../../scripts/rig/script';
+import { bash, rounds } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { costing, PRICED, spending } from '../../support/spending';

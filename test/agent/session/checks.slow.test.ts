@@ -1,9 +1,9 @@
 import { execSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { bash, rounds, text } from '../../../scripts/rig/script';
 import { Review } from '../../../src/features/review/review';
 import { processIn } from '../../support/processes';
+import { bash, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 

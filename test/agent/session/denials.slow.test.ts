@@ -1,7 +1,7 @@
-import { bash, call, rounds, text } from '../../../scripts/rig/script';
 import { fold, snapshotOf } from '../../../src/agent/context/conversation';
 import { Conversations } from '../../../src/agent/context/conversations';
 import { lastDenial } from '../../../src/agent/context/denials';
+import { bash, call, rounds, text } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 

@@ -1,4 +1,4 @@
-import { bash, rounds, text } from '../../../scripts/rig/script';
+import { bash, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { layersIn, musing, playing, requestsFor } from '../context/long-session';

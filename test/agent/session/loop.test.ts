@@ -1,8 +1,8 @@
 import fs from 'node:fs';
-import { withoutBreakpoints } from '../../../scripts/rig/api-rules';
-import { bash, breakOff, call, rounds, text, thinking } from '../../../scripts/rig/script';
-import { SCRIPTED_KEY } from '../../../scripts/rig/scripted-model';
 import { processIn } from '../../support/processes';
+import { withoutBreakpoints } from '../../support/rig/api-rules';
+import { bash, breakOff, call, rounds, text, thinking } from '../../support/rig/script';
+import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 

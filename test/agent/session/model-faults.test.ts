@@ -1,4 +1,4 @@
-import { bash, breakOff, call, type Reply, rounds, text, wait } from '../../../scripts/rig/script';
+import { bash, breakOff, call, type Reply, rounds, text, wait } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
 

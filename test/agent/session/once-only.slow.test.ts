@@ -1,7 +1,7 @@
 import fs from 'node:fs';
-import { bash, breakOff, call, rounds, text, wait } from '../../../scripts/rig/script';
 import { identify } from '../../../src/platform/processes/process-identity';
 import { processIn } from '../../support/processes';
+import { bash, breakOff, call, rounds, text, wait } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
 

@@ -1,4 +1,4 @@
-import { bash, breakOff, call, rounds, stop, text, thinking, wait } from '../../../scripts/rig/script';
+import { bash, breakOff, call, rounds, stop, text, thinking, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { bash, call, rounds, text, thinking } from '../../../scripts/rig/script';
 import { processIn } from '../../support/processes';
+import { bash, call, rounds, text, thinking } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 

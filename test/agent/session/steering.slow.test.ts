@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { bash, breakOff, call, rounds, text, wait } from '../../../scripts/rig/script';
 import { processIn } from '../../support/processes';
+import { bash, breakOff, call, rounds, text, wait } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
 

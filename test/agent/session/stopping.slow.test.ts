@@ -1,5 +1,5 @@
-import { bash, breakOff, call, rounds, text } from '../../../scripts/rig/script';
 import { processIn } from '../../support/processes';
+import { bash, breakOff, call, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { childrenOf, commandLineOf } from '../../../scripts/chaos/processes';
-import { bash, call, rounds, text, wait } from '../../../scripts/rig/script';
-import { SCRIPTED_KEY } from '../../../scripts/rig/scripted-model';
 import { processIn } from '../../support/processes';
+import { bash, call, rounds, text, wait } from '../../support/rig/script';
+import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 

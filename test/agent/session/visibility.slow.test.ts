@@ -1,5 +1,5 @@
-import { bash, call, rounds } from '../../../scripts/rig/script';
 import { SEARCH_ATTRIBUTES } from '../../../src/core/visibility';
+import { bash, call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { playing, reading } from '../context/long-session';

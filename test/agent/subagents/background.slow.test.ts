@@ -1,5 +1,5 @@
-import { bash, call, rounds, text } from '../../../scripts/rig/script';
 import { identify } from '../../../src/platform/processes/process-identity';
+import { bash, call, rounds, text } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { agent, cast, failed, inBackground, ok, requestsOf, resultsOf, ROOT, silence } from './cast';

@@ -1,4 +1,4 @@
-import { call, rounds, type Script } from '../../../scripts/rig/script';
+import { call, rounds, type Script } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { costing, PRICED, spending } from '../../support/spending';

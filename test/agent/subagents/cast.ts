@@ -1,6 +1,6 @@
-import { blocksOf } from '../../../scripts/rig/api-rules';
-import { type Asked, call, type Script, text } from '../../../scripts/rig/script';
-import type { ScriptedModel } from '../../../scripts/rig/scripted-model';
+import { blocksOf } from '../../support/rig/api-rules';
+import { type Asked, call, type Script, text } from '../../support/rig/script';
+import type { ScriptedModel } from '../../support/rig/scripted-model';
 
 /** The prompt that `useRuntime` gives the session that it starts. */
 export const ROOT = 'Do the work.';

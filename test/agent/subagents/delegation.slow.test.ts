@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withoutBreakpoints } from '../../../scripts/rig/api-rules';
-import { bash, call, rounds, text, thinking } from '../../../scripts/rig/script';
 import { MAX_PARALLEL_CALLS } from '../../../src/core/scheduler';
+import { withoutBreakpoints } from '../../support/rig/api-rules';
+import { bash, call, rounds, text, thinking } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { agent, cast, failed, ok, requestsOf, resultsOf, ROOT, silence, speakerOf, write } from './cast';

@@ -1,6 +1,6 @@
 import path from 'node:path';
-import { Program } from '../../../scripts/rig/program';
-import { text } from '../../../scripts/rig/script';
+import { Program } from '../../support/rig/program';
+import { text } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { afterTest, scratch } from '../../support/scratch';
 import { cast, requestsOf } from './cast';

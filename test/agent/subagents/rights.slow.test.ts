@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { bash, call, rounds } from '../../../scripts/rig/script';
+import { bash, call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT, speakerOf, write } from './cast';

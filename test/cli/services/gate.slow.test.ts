@@ -1,9 +1,6 @@
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { Connection } from '@temporalio/client';
-import { Program } from '../../../scripts/rig/program';
-import { call, rounds, text } from '../../../scripts/rig/script';
-import { sparePort } from '../../../scripts/rig/spare-port';
 import { GateCredentials } from '../../../src/cli/services/gate/credentials';
 import { grpcGate } from '../../../src/cli/services/gate/grpc';
 import { prepareServer } from '../../../src/cli/services/readiness';
@@ -12,6 +9,9 @@ import { namedServer, ownServer } from '../../../src/cli/services/services';
 import { asking } from '../../../src/client/connection';
 import { succeeds } from '../../../src/core/errors';
 import { isRunning } from '../../../src/platform/processes/process-identity';
+import { Program } from '../../support/rig/program';
+import { call, rounds, text } from '../../support/rig/script';
+import { sparePort } from '../../support/rig/spare-port';
 import { afterTest, scratch, until } from '../../support/scratch';
 import { installation, installationWithModel } from './installation';
 import {

@@ -1,12 +1,12 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { Program } from '../../../scripts/rig/program';
-import { SCRIPTED_KEY, ScriptedModel } from '../../../scripts/rig/scripted-model';
 import { ServiceRegistry } from '../../../src/cli/services/service-registry';
 import { runningServices } from '../../../src/cli/services/services';
 import type { Environment } from '../../../src/core/environment';
 import { isRunning, type ProcessIdentity, ps } from '../../../src/platform/processes/process-identity';
+import { Program } from '../../support/rig/program';
+import { SCRIPTED_KEY, ScriptedModel } from '../../support/rig/scripted-model';
 import { afterTest, scratch, until } from '../../support/scratch';
 
 const ROOT = path.join(__dirname, '../../..');

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { sparePort } from '../../../scripts/rig/spare-port';
 import { prepareServer } from '../../../src/cli/services/readiness';
 import { serverArguments } from '../../../src/cli/services/server';
 import { succeeds } from '../../../src/core/errors';
+import { sparePort } from '../../support/rig/spare-port';
 import { afterTest, scratch, until } from '../../support/scratch';
 
 test('a Temporal server on another database is not taken for ours', async () => {

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { call, rounds, text } from '../../../scripts/rig/script';
 import { describeInBrowser, newProfile } from '../../features/batch/report/browser';
+import { call, rounds, text } from '../../support/rig/script';
 import { afterTest, until } from '../../support/scratch';
 import { installationWithModel } from './installation';
 import { linkIn } from './visitors';

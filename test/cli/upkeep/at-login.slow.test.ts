@@ -1,11 +1,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { LONGHAUL, Program } from '../../../scripts/rig/program';
-import { sealedEnvironment } from '../../../scripts/rig/rig';
-import { bash, text, wait } from '../../../scripts/rig/script';
-import { SCRIPTED_KEY, ScriptedModel } from '../../../scripts/rig/scripted-model';
 import { ServiceRegistry } from '../../../src/cli/services/service-registry';
 import { unitFor } from '../../../src/cli/services/units';
+import { LONGHAUL, Program } from '../../support/rig/program';
+import { sealedEnvironment } from '../../support/rig/rig';
+import { bash, text, wait } from '../../support/rig/script';
+import { SCRIPTED_KEY, ScriptedModel } from '../../support/rig/scripted-model';
 import { afterTest, scratch, until } from '../../support/scratch';
 import { crash, ports } from '../services/installation';
 

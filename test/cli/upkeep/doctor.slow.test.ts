@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { rounds } from '../../../scripts/rig/script';
+import { rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 

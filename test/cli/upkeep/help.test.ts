@@ -1,5 +1,5 @@
-import { LONGHAUL, Program } from '../../../scripts/rig/program';
 import { createProgram } from '../../../src/cli/program';
+import { LONGHAUL, Program } from '../../support/rig/program';
 import { scratch } from '../../support/scratch';
 
 test('--help names every command, without loading the parser or minding broken settings', async () => {

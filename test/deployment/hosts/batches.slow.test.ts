@@ -1,9 +1,9 @@
 import fs from 'node:fs';
-import { bash, text } from '../../../scripts/rig/script';
 import { Ledger } from '../../../src/features/batch/ledger';
 import { storageIn } from '../../../src/platform/store/storage';
 import { itemOf, like, outcomes, running } from '../../features/batch/batches';
 import { project } from '../../support/project';
+import { bash, text } from '../../support/rig/script';
 import { awaitFile, latch } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
 import { useCluster } from './cluster';

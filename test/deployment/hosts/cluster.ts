@@ -1,6 +1,6 @@
-import { LONGHAUL, Program } from '../../../scripts/rig/program';
 import { checkWorker } from '../../../src/cli/services/readiness';
 import { succeeds } from '../../../src/core/errors';
+import { LONGHAUL, Program } from '../../support/rig/program';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
 import { useS3 } from './s3';

@@ -2,9 +2,9 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { S3 } from '@aws-sdk/client-s3';
-import { Program, until } from '../../../scripts/rig/program';
-import { sparePort } from '../../../scripts/rig/spare-port';
 import { succeeds } from '../../../src/core/errors';
+import { Program, until } from '../../support/rig/program';
+import { sparePort } from '../../support/rig/spare-port';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
-import { bash, rounds, text } from '../../../scripts/rig/script';
 import { LonghaulClient } from '../../../src/client/client';
 import { temporalTarget } from '../../../src/platform/configuration/temporal';
 import { waiting } from '../../agent/governance/support';
+import { bash, rounds, text } from '../../support/rig/script';
 import { afterTest } from '../../support/scratch';
 import { useCluster } from './cluster';
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
-import { bash, rounds, text, thinking, wait } from '../../../scripts/rig/script';
 import { answers, hooked, noticesOf, read } from '../../agent/governance/support';
 import { agent, cast, failed, ok, requestsOf, resultsOf, ROOT, write } from '../../agent/subagents/cast';
+import { bash, rounds, text, thinking, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 import { agentFile, skillFile, toolsOf } from './support';

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { call, rounds } from '../../../scripts/rig/script';
 import { agent, cast, failed, ok, requestsOf, resultsOf } from '../../agent/subagents/cast';
+import { call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 import { serve, toolsOf } from './support';

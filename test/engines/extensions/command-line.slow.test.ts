@@ -1,4 +1,4 @@
-import { call, rounds } from '../../../scripts/rig/script';
+import { call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 import { agentFile, skillFile } from './support';

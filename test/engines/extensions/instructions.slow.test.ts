@@ -1,7 +1,7 @@
-import { call, rounds, text, thinking } from '../../../scripts/rig/script';
 import { noticesOf, project, read } from '../../agent/governance/support';
 import { agent, cast, requestsOf, ROOT } from '../../agent/subagents/cast';
 import { project as repository } from '../../support/project';
+import { call, rounds, text, thinking } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 import { skillFile, timesIn, toolsOf } from './support';

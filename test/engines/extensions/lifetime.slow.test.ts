@@ -1,8 +1,8 @@
-import { bash, call, rounds, text, wait } from '../../../scripts/rig/script';
 import { stopKey } from '../../../src/platform/commands/command-job';
 import { noticesOf, read } from '../../agent/governance/support';
 import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { project } from '../../support/project';
+import { bash, call, rounds, text, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { agentFile, skillFile, timesIn, toolsOf } from './support';

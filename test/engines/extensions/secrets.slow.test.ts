@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { call, rounds } from '../../../scripts/rig/script';
 import { read } from '../../agent/governance/support';
 import { failed, resultsIn } from '../../agent/subagents/cast';
+import { call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { skillFile } from './support';

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { json } from 'node:stream/consumers';
-import { bash, call, rounds, text, thinking, wait } from '../../../scripts/rig/script';
 import { hooked, noticesOf, read } from '../../agent/governance/support';
 import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT } from '../../agent/subagents/cast';
+import { bash, call, rounds, text, thinking, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { serve, skillFile, timesIn, toolsOf } from './support';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { stringify } from 'yaml';
-import type { Asked } from '../../../scripts/rig/script';
+import type { Asked } from '../../support/rig/script';
 import { afterTest } from '../../support/scratch';
 
 const markdown = (fields: object, body: string) => `---\n${stringify(fields)}---\n${body}\n`;

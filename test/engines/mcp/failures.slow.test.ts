@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { rounds, wait } from '../../../scripts/rig/script';
 import { noticesOf } from '../../agent/governance/support';
 import { agent, cast, requestsOf, ROOT } from '../../agent/subagents/cast';
+import { rounds, wait } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { localMock, search, serving, use } from './support';

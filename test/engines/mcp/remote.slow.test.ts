@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { discoverOAuthServerInfo } from '@modelcontextprotocol/sdk/client/auth.js';
-import { rounds, wait } from '../../../scripts/rig/script';
 import { fetchFor } from '../../../src/engines/mcp/http';
 import { LoginFile } from '../../../src/engines/mcp/oauth';
+import { rounds, wait } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
 import { remoteMock, search, serving, use } from './support';

@@ -1,6 +1,6 @@
-import { call, rounds, text, thinking, wait } from '../../../scripts/rig/script';
 import { agent, cast, requestsOf, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { useBatches } from '../../features/batch/batches';
+import { call, rounds, text, thinking, wait } from '../../support/rig/script';
 import { scratch } from '../../support/scratch';
 import { localMock, official, search, serving, use } from './support';
 

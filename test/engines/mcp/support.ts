@@ -1,7 +1,7 @@
 import path from 'node:path';
-import { Program } from '../../../scripts/rig/program';
-import { call } from '../../../scripts/rig/script';
 import { identify } from '../../../src/platform/processes/process-identity';
+import { Program } from '../../support/rig/program';
+import { call } from '../../support/rig/script';
 import { afterTest, scratch, until } from '../../support/scratch';
 
 export const search = (query: string, more: object = {}) => call('ToolSearch', { query, ...more });

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
-import { call, rounds, text, thinking } from '../../../scripts/rig/script';
 import { ATTENDED, decide, eventsOf, noticesOf, waiting } from '../../agent/governance/support';
+import { call, rounds, text, thinking } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 import { localMock, official, search, serving, use } from './support';

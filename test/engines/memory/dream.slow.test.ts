@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { type Reply, type Script, text, wait } from '../../../scripts/rig/script';
 import type { DreamResult } from '../../../src/core/memory-ports';
 import { Diary } from '../../../src/engines/memory/diary';
 import { memorySettingsSchema } from '../../../src/engines/memory/settings';
+import { type Reply, type Script, text, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { memoryIn, remember } from './support';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
-import { withoutBreakpoints } from '../../../scripts/rig/api-rules';
-import { bash, call, type Reply, rounds, type Script, text, wait } from '../../../scripts/rig/script';
+import { withoutBreakpoints } from '../../support/rig/api-rules';
+import { bash, call, type Reply, rounds, type Script, text, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { memoryIn, remember } from './support';

@@ -1,6 +1,6 @@
-import { call, rounds, text } from '../../../scripts/rig/script';
 import { estimateJson } from '../../../src/agent/context/size';
 import type { SessionStatus } from '../../../src/core/session-api';
+import { call, rounds, text } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { memoryIn, remember } from './support';

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { call } from '../../../scripts/rig/script';
 import { Memory } from '../../../src/engines/memory/memory';
 import { recall } from '../../../src/engines/memory/recall';
 import { afterWrite, type Write } from '../../../src/engines/memory/write';
+import { call } from '../../support/rig/script';
 import { scratch } from '../../support/scratch';
 
 type More = Partial<Write>;

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { type Asked, bash, type Reply, text } from '../../../scripts/rig/script';
 import { project } from '../../support/project';
+import { type Asked, bash, type Reply, text } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
 

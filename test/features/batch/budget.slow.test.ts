@@ -1,4 +1,4 @@
-import { text } from '../../../scripts/rig/script';
+import { text } from '../../support/rig/script';
 import { latch } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { costing, PRICED, spending } from '../../support/spending';

@@ -1,5 +1,5 @@
 // "Merged" means that the user's own check passed, on a clean tree, and still does at the end.
-import { bash, text } from '../../../scripts/rig/script';
+import { bash, text } from '../../support/rig/script';
 import { awaitFile } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { like, outcomes, running, useBatches } from './batches';

@@ -1,7 +1,7 @@
 // What reaches the branch, and in what shape.
 import fs from 'node:fs';
 import path from 'node:path';
-import { bash, text } from '../../../scripts/rig/script';
+import { bash, text } from '../../support/rig/script';
 import { latch } from '../../support/runtime';
 import { like, outcomes, running, useBatches } from './batches';
 

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { bash, call, text } from '../../../scripts/rig/script';
+import { bash, call, text } from '../../support/rig/script';
 import { awaitFile } from '../../support/runtime';
 import { like, outcomes, running, useBatches } from './batches';
 

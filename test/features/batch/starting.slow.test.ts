@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { bash, call, text } from '../../../scripts/rig/script';
 import { hooked, onTerminal } from '../../agent/governance/support';
 import { project } from '../../support/project';
+import { bash, call, text } from '../../support/rig/script';
 import { itemOf, like, running, useBatches } from './batches';
 
 const { start, follow, runtime } = useBatches();

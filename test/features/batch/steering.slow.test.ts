@@ -1,6 +1,6 @@
-import { bash, text } from '../../../scripts/rig/script';
 import { isRunning } from '../../../src/platform/processes/process-identity';
 import { processIn } from '../../support/processes';
+import { bash, text } from '../../support/rig/script';
 import { awaitFile, latch } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { like, outcomes, running, useBatches } from './batches';

@@ -1,8 +1,8 @@
-import { Program } from '../../../scripts/rig/program';
-import { bash, call, rounds, text } from '../../../scripts/rig/script';
-import { SCRIPTED_KEY } from '../../../scripts/rig/scripted-model';
 import { eventsOf, read } from '../../agent/governance/support';
 import { agent, cast, ROOT } from '../../agent/subagents/cast';
+import { Program } from '../../support/rig/program';
+import { bash, call, rounds, text } from '../../support/rig/script';
+import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { startCollector } from './collector';

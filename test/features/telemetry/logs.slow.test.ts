@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { finished } from 'node:stream/promises';
-import { rounds } from '../../../scripts/rig/script';
 import { openLogFile } from '../../../src/features/telemetry/log-file';
+import { rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 

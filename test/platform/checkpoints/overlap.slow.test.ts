@@ -1,7 +1,7 @@
 // A snapshot that is slower than the model's answer.
 import { execSync } from 'node:child_process';
 import fs from 'node:fs';
-import { bash, call, rounds } from '../../../scripts/rig/script';
+import { bash, call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 

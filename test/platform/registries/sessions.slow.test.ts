@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { bash, rounds } from '../../../scripts/rig/script';
 import { agent, cast, resultsOf, ROOT } from '../../agent/subagents/cast';
+import { bash, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
 import { onLinux } from '../sandbox/confined';

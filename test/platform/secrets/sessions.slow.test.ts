@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { bash, call, rounds, type Script } from '../../../scripts/rig/script';
 import { hooked, project, read } from '../../agent/governance/support';
 import { agent, cast, failed, resultsOf, ROOT } from '../../agent/subagents/cast';
+import { bash, call, rounds, type Script } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { githubToken, madeUp } from './samples';

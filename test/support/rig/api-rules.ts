@@ -1,5 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { digest } from '../../src/platform/files/digest';
+import { digest } from '../../../src/platform/files/digest';
 
 export type Request = Anthropic.MessageCreateParams;
 export type Block = Anthropic.ContentBlockParam;

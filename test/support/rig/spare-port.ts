@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import { codeOf } from '../../src/core/errors';
+import { codeOf } from '../../../src/core/errors';
 
 /** Below what the kernel hands out by itself, to a connection or to a listener that asks for any port. */
 const PORTS = { from: 20_000, below: 32_000 };

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
-import type { Usage } from '../../src/core/spend';
+import type { Usage } from '../../../src/core/spend';
 import { signatureAt } from './api-rules';
 import type { Asked, Step } from './script';
 

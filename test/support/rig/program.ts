@@ -2,10 +2,15 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Environment } from '../../src/core/environment';
+import type { Environment } from '../../../src/core/environment';
 
 /** The built command line, whether this file runs from dist/ or, under jest, from the source. */
-export const LONGHAUL = path.join(__dirname, __filename.endsWith('.ts') ? '../../dist/scripts' : '..', 'longhaul.js');
+export const LONGHAUL = path.join(
+  __dirname,
+  '../../..',
+  __filename.endsWith('.ts') ? 'dist' : '',
+  'scripts/longhaul.js',
+);
 
 export interface Ended {
   code: number | null;
