@@ -64,5 +64,5 @@ test.each([
   const types = ['--types', 'node', '--typeRoots', path.join(ROOT, 'node_modules/@types')];
   const checks = ['--noEmit', '--strict', '--skipLibCheck', '--module', 'nodenext', '--target', 'esnext', ...types];
   await run(app.dir, NPM_ENV, path.join(ROOT, 'node_modules/.bin/tsc'), ...checks, 'typed.mts', 'worker.mts');
-  expect(fs.existsSync(app.path('node_modules/longhaul/dist/scripts/rig'))).toBe(false);
+  expect(fs.existsSync(app.path('node_modules/longhaul/dist/test'))).toBe(false);
 });
