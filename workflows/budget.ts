@@ -42,7 +42,7 @@ export function usesGrants(): boolean {
  */
 export class SharedBudget {
   /** What the children's grants were last brought in line with. */
-  private told: { cap: number; isPaused: boolean };
+  private lastSent: { cap: number; isPaused: boolean };
   /** The request that the parent was last sent, as JSON, and the grant that it answered. */
   private reported: { version: number; request?: string } | undefined;
   private isReporting = false;
@@ -53,7 +53,7 @@ export class SharedBudget {
     private readonly children: Pick<Children<unknown, unknown>, 'running' | 'reservedUsd' | 'signal'>,
     private readonly parent: Parent,
   ) {
-    this.told = { cap: this.cap, isPaused: this.isPaused };
+    this.lastSent = { cap: this.cap, isPaused: this.isPaused };
     setHandler(grantSignal, (grant) => {
       const { limits } = owner.wishes;
       if (grant.version > (limits.grant?.version ?? 0)) owner.wishes.limits = { ...limits, ...limitsUnder(grant) };
@@ -62,7 +62,7 @@ export class SharedBudget {
       // A condition is tried at once, and the owner is still being built.
       await Promise.resolve();
       for (;;) {
-        await condition(() => this.nextDuty() !== undefined);
+        await condition(() => this.nextAction() !== undefined);
         this.settle();
       }
     });
@@ -103,50 +103,50 @@ export class SharedBudget {
 
   /** Does what is due now. That also happens by itself, but only once the workflow next waits. */
   settle(): void {
-    for (let duty; (duty = this.nextDuty());) duty();
+    for (let action; (action = this.nextAction());) action();
   }
 
-  private nextDuty(): (() => void) | undefined {
-    if (this.told.cap !== this.cap || this.told.isPaused !== this.isPaused) return () => this.passOnChanges();
+  private nextAction(): (() => void) | undefined {
+    if (this.lastSent.cap !== this.cap || this.lastSent.isPaused !== this.isPaused) return () => this.passOnChanges();
     const { isShort } = this;
     const running = [...this.children.running];
-    const hasHope = !isShort || mayAskForMore(this.limits);
+    const mayGetMore = !isShort || mayAskForMore(this.limits);
     for (const [id, child] of running) {
       const { grant, request } = child;
-      if (grant?.isLast && hasHope) return () => this.tell(id, child, { isLast: false });
+      if (grant?.isLast && mayGetMore) return () => this.sendGrant(id, child, { isLast: false });
       if (request && !isShort) return () => this.topUp(id, child, request);
     }
     const asking = running.filter(([, { request }]) => request);
-    if (!hasHope && asking.length > 0 && this.isExhausted) {
+    if (!mayGetMore && asking.length > 0 && this.isExhausted) {
       return () => {
-        for (const [id, child] of asking) this.tell(id, child, { isLast: true });
+        for (const [id, child] of asking) this.sendGrant(id, child, { isLast: true });
       };
     }
     return this.nextReport();
   }
 
   private passOnChanges(): void {
-    const { told, cap, isPaused } = this;
-    this.told = { cap, isPaused };
+    const { lastSent, cap, isPaused } = this;
+    this.lastSent = { cap, isPaused };
     // Only a child knows how much of its grant is left. With a grant of 0 it says so, and asks for more.
-    const isLowered = cap < told.cap;
-    const isLifted = cap === Infinity && told.cap < Infinity;
-    const hasNews = isLowered || isLifted || isPaused !== told.isPaused;
+    const isLowered = cap < lastSent.cap;
+    const isLifted = cap === Infinity && lastSent.cap < Infinity;
+    const hasNews = isLowered || isLifted || isPaused !== lastSent.isPaused;
     if (!hasNews || this.children.running.size === 0 || !usesGrants()) return;
     for (const [id, child] of this.children.running) {
-      if (isLowered && told.cap === Infinity) child.isUncounted = true;
-      this.tell(id, child, isLowered ? { maxBudgetUsd: 0 } : isLifted ? { maxBudgetUsd: 'none' } : {});
+      if (isLowered && lastSent.cap === Infinity) child.isUncounted = true;
+      this.sendGrant(id, child, isLowered ? { maxBudgetUsd: 0 } : isLifted ? { maxBudgetUsd: 'none' } : {});
     }
-    if (isPaused !== told.isPaused) this.owner.onPause?.(isPaused);
+    if (isPaused !== lastSent.isPaused) this.owner.onPause?.(isPaused);
   }
 
   private topUp(id: string, child: Child<unknown>, { instalments }: BudgetRequest): void {
     child.reservedUsd += Math.min(instalments * this.instalmentUsd, this.leftUsd);
-    this.tell(id, child, { maxBudgetUsd: child.reservedUsd });
+    this.sendGrant(id, child, { maxBudgetUsd: child.reservedUsd });
   }
 
   /** A child answers each version anew, so its request is forgotten. */
-  private tell(id: string, child: Child<unknown>, change: Partial<Grant>): void {
+  private sendGrant(id: string, child: Child<unknown>, change: Partial<Grant>): void {
     const { instalmentUsd, isPaused } = this;
     const fixedShare = this.cap === Infinity ? 'none' : child.reservedUsd;
     const { version = 0, maxBudgetUsd = fixedShare, isLast = false } = child.grant ?? {};

@@ -32,7 +32,7 @@ export interface Child<Note> {
   approvals: readonly PendingApproval[];
 }
 
-export interface Launch<Note> {
+interface ChildStart<Note> {
   readonly id: string;
   readonly workflow: string;
   readonly args: (parent: ParentRef) => unknown[];
@@ -43,7 +43,7 @@ export interface Launch<Note> {
   readonly note: Note;
 }
 
-export interface Endings<Note, End> {
+interface ChildEndHandlers<Note, End> {
   onEnd(note: Note, end: End): void;
   /** For one that failed or was terminated: finds out what it spent, and then takes that in place of a result. */
   abandon(id: string, note: Note): Promise<Spend>;
@@ -63,10 +63,10 @@ export class Children<Note, End> {
 
   constructor(
     carried: readonly [string, Child<Note>][],
-    private readonly endings: Endings<Note, End>,
+    private readonly handlers: ChildEndHandlers<Note, End>,
   ) {
     this.running = new Map(carried);
-    setHandler(childReportSignal, (report) => this.hear(report as ChildReport<End>));
+    setHandler(childReportSignal, (report) => this.onReport(report as ChildReport<End>));
     void this.watch(carried.map(([id]) => id));
     // The last list of the run before may have ended with it, unsent.
     if (workflowInfo().continuedFromExecutionRunId) void Promise.resolve().then(() => this.onApprovals());
@@ -91,7 +91,7 @@ export class Children<Note, End> {
     return this.lost.size === 0 && [...this.running.values()].every(({ firstRunId }) => firstRunId);
   }
 
-  start({ id, workflow, args, summary, taskQueue, isDetached, limits, note }: Launch<Note>): void {
+  start({ id, workflow, args, summary, taskQueue, isDetached, limits, note }: ChildStart<Note>): void {
     const { maxBudgetUsd, grant } = limits;
     const reservedUsd = typeof maxBudgetUsd === 'number' ? maxBudgetUsd : 0;
     const child: Child<Note> = { note, reservedUsd, grant, approvals: [] };
@@ -150,7 +150,7 @@ export class Children<Note, End> {
     return this.running.has(id) && succeeds(request());
   }
 
-  private hear({ childId, approvals, budget, end }: ChildReport<End>): void {
+  private onReport({ childId, approvals, budget, end }: ChildReport<End>): void {
     const child = this.running.get(childId);
     if (child && approvals) {
       child.approvals = approvals;
@@ -169,18 +169,18 @@ export class Children<Note, End> {
     if (!child || this.lost.has(id)) return;
     if (!end && patched('count-lost-children')) return void this.countLost(id, child);
     this.disown(id);
-    if (end) this.endings.onEnd(child.note, end);
-    else this.endings.onLost(child.note, NO_SPEND);
+    if (end) this.handlers.onEnd(child.note, end);
+    else this.handlers.onLost(child.note, NO_SPEND);
   }
 
   /** It counts as running meanwhile, so that its part of the budget is not handed out again. */
   private async countLost(id: string, { note }: Child<Note>): Promise<void> {
     this.lost.add(id);
-    const spend = await CancellationScope.nonCancellable(() => this.endings.abandon(id, note)).catch(() => NO_SPEND);
+    const spend = await CancellationScope.nonCancellable(() => this.handlers.abandon(id, note)).catch(() => NO_SPEND);
     this.lost.delete(id);
     if (!this.running.has(id)) return;
     this.disown(id);
-    this.endings.onLost(note, spend);
+    this.handlers.onLost(note, spend);
   }
 
   /** A child from an earlier run reports its own end, unless it is terminated. */

@@ -1,19 +1,20 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
+import type { ApprovalReply, PendingApproval, UserDecision } from '../src/core/approvals';
 import type { Demand } from '../src/core/context-plan';
-import { DOING } from '../src/core/details';
+import { PHASE_LABELS } from '../src/core/details';
 import type { Counters } from '../src/core/events';
 import type { Limits, Outside } from '../src/core/limits';
 import type { BudgetChange } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { MAX_PROMPT_CHARS } from '../src/core/session-input';
+import { oneLine, visible } from '../src/core/text';
 import type { StopCause } from '../src/core/tool-calls';
 import { waitFor } from './activities';
-import { Approvals } from './approvals';
 import { followLimits } from './limits';
 import { Signals } from './signals';
 
 /** What the user has asked for and is still due. It is carried into the next run of the workflow. */
-export interface Wishes {
+export interface UserRequests {
   limits: Limits;
   budgetChange?: BudgetChange;
   messages: string[];
@@ -21,10 +22,10 @@ export interface Wishes {
   /** A pause lasts until `resume`. An interruption also ends with a message. */
   hold?: 'paused' | 'interrupted';
   /** Since the last transition. */
-  tally?: Tally;
+  tally?: UserCounters;
 }
 
-type Tally = Partial<Pick<Counters, 'interruptions' | 'continuePrompts'>>;
+type UserCounters = Partial<Pick<Counters, 'interruptions' | 'continuePrompts'>>;
 
 const BARE_CONTINUE = /^\W*(please\W+)?(continue|go on|go ahead|keep going|carry on|proceed)(\W+please)?\W*$/i;
 const MAX_BARE_CHARS = 40;
@@ -44,31 +45,31 @@ export class Controls {
   private isInterrupted = false;
   private interruptWork: ((cause: StopCause) => void) | undefined;
 
-  constructor(readonly wishes: Wishes) {
+  constructor(readonly requests: UserRequests) {
     const { signals } = this;
     CancellationScope.current().cancelRequested.catch(() => this.cancel());
-    followLimits(wishes, signals, (isPast) => {
+    followLimits(requests, signals, (isPast) => {
       this.isPastDeadline = isPast;
       if (isPast) this.interruptWork?.('deadline');
     });
     signals.on('message', ({ text }) => {
-      wishes.messages.push(text);
+      requests.messages.push(text);
       this.countPrompt(text);
-      if (wishes.hold === 'interrupted') wishes.hold = undefined;
+      if (requests.hold === 'interrupted') requests.hold = undefined;
     });
     signals.on('interrupt', () => {
-      if (wishes.messages.length === 0) wishes.hold ??= 'interrupted';
+      if (requests.messages.length === 0) requests.hold ??= 'interrupted';
       this.isInterrupted = true;
       this.count('interruptions');
       this.interruptWork?.('user');
     });
     signals.on('pause', () => {
-      wishes.hold = 'paused';
+      requests.hold = 'paused';
       if (this.phase === 'interrupted') this.phase = 'paused';
     });
-    signals.on('resume', () => (wishes.hold = undefined));
+    signals.on('resume', () => (requests.hold = undefined));
     signals.on('prepare', () => (this.isTyping = this.phase === 'idle'));
-    signals.on('compact', (range) => wishes.compactions.push({ kind: 'manual', ...range }));
+    signals.on('compact', (range) => requests.compactions.push({ kind: 'manual', ...range }));
   }
 
   get phase(): Phase {
@@ -86,8 +87,8 @@ export class Controls {
   }
 
   get outside(): Outside {
-    const { isCancelled, isPastDeadline, wishes } = this;
-    return { limits: wishes.limits, isCancelled, isPastDeadline, hasMessages: wishes.messages.length > 0 };
+    const { isCancelled, isPastDeadline, requests } = this;
+    return { limits: requests.limits, isCancelled, isPastDeadline, hasMessages: requests.messages.length > 0 };
   }
 
   /** Why the work of this iteration has to stop, if it has to. */
@@ -96,18 +97,18 @@ export class Controls {
     return this.isPastDeadline ? 'deadline' : undefined;
   }
 
-  /** Whether the wishes fit in one payload, and no cancellation would be left behind with this run. */
+  /** Whether the requests fit in one payload, and no cancellation would be left behind with this run. */
   get canBeCarried(): boolean {
-    return !this.isCancelled && JSON.stringify(this.wishes).length <= MAX_PROMPT_CHARS;
+    return !this.isCancelled && JSON.stringify(this.requests).length <= MAX_PROMPT_CHARS;
   }
 
   /** The safe point between two iterations, at which a session waits while it is paused or `isIdle`. */
   async safePoint(isIdle: () => boolean, mayCompact: boolean): Promise<void> {
-    const { wishes } = this;
-    const hold = (): Wishes['hold'] => wishes.hold ?? (wishes.limits.grant?.isPaused ? 'paused' : undefined);
-    const mayGoOn = (): boolean => (mayCompact && wishes.compactions.length > 0) || !(hold() || isIdle());
+    const { requests } = this;
+    const hold = (): UserRequests['hold'] => requests.hold ?? (requests.limits.grant?.isPaused ? 'paused' : undefined);
+    const mayGoOn = (): boolean => (mayCompact && requests.compactions.length > 0) || !(hold() || isIdle());
     if (!mayGoOn()) this.phase = hold() ?? 'waiting';
-    await waitFor(DOING[this.phase], () => mayGoOn() || this.isCancelled || this.isPastDeadline);
+    await waitFor(PHASE_LABELS[this.phase], () => mayGoOn() || this.isCancelled || this.isPastDeadline);
     this.isInterrupted = false;
   }
 
@@ -117,39 +118,39 @@ export class Controls {
     if (!arePaused && this.phase === 'paused') this.phase = this.interruptWork ? 'tools' : 'waiting';
   }
 
-  /** Waits for the user, after the work is done. True if there is only a chore to do, and the wait then goes on. */
+  /** Waits for the user, after the work is done. True if there is only the context to prepare or compact, and the wait then goes on. */
   async idle(): Promise<boolean> {
-    const { wishes } = this;
-    const hasChore = (): boolean => this.isTyping || wishes.compactions.length > 0;
+    const { requests } = this;
+    const hasIdleWork = (): boolean => this.isTyping || requests.compactions.length > 0;
     const isOver = (): boolean =>
-      wishes.messages.length > 0 || this.isCancelled || this.isPastDeadline || !wishes.limits.idleTimeoutMs;
-    if (!isOver() && !hasChore()) this.phase = 'idle';
-    while (!isOver() && !hasChore()) {
-      const { idleTimeoutMs } = wishes.limits;
-      const hasNews = (): boolean => isOver() || hasChore() || wishes.limits.idleTimeoutMs !== idleTimeoutMs;
-      if (!(await condition(hasNews, idleTimeoutMs ?? 0, { summary: DOING.idle }))) break;
+      requests.messages.length > 0 || this.isCancelled || this.isPastDeadline || !requests.limits.idleTimeoutMs;
+    if (!isOver() && !hasIdleWork()) this.phase = 'idle';
+    while (!isOver() && !hasIdleWork()) {
+      const { idleTimeoutMs } = requests.limits;
+      const hasNews = (): boolean => isOver() || hasIdleWork() || requests.limits.idleTimeoutMs !== idleTimeoutMs;
+      if (!(await condition(hasNews, idleTimeoutMs ?? 0, { summary: PHASE_LABELS.idle }))) break;
     }
     // There was nothing to interrupt.
-    if (wishes.hold === 'interrupted') wishes.hold = undefined;
-    const isChore = !isOver() && hasChore();
+    if (requests.hold === 'interrupted') requests.hold = undefined;
+    const isIdleWork = !isOver() && hasIdleWork();
     this.isTyping = this.isInterrupted = false;
-    return isChore;
+    return isIdleWork;
   }
 
   countPrompt(text: string): void {
     if (text.length <= MAX_BARE_CHARS && BARE_CONTINUE.test(text)) this.count('continuePrompts');
   }
 
-  takeTally(): Required<Tally> {
-    const { interruptions = 0, continuePrompts = 0 } = this.wishes.tally ?? {};
-    this.wishes.tally = undefined;
+  takeCounters(): Required<UserCounters> {
+    const { interruptions = 0, continuePrompts = 0 } = this.requests.tally ?? {};
+    this.requests.tally = undefined;
     return { interruptions, continuePrompts };
   }
 
   /** The oldest messages, as many as fit in one payload. */
   takeMessages(): string[] {
     let room = MAX_PROMPT_CHARS;
-    const { messages } = this.wishes;
+    const { messages } = this.requests;
     const firstUnfit = messages.findIndex(({ length }) => (room -= length) < 0);
     return messages.splice(0, firstUnfit < 0 ? Infinity : Math.max(1, firstUnfit));
   }
@@ -162,8 +163,41 @@ export class Controls {
     return work().finally(() => (this.interruptWork = undefined));
   }
 
-  private count(what: keyof Tally): void {
-    const { tally } = this.wishes;
-    this.wishes.tally = { ...tally, [what]: (tally?.[what] ?? 0) + 1 };
+  private count(what: keyof UserCounters): void {
+    const { tally } = this.requests;
+    this.requests.tally = { ...tally, [what]: (tally?.[what] ?? 0) + 1 };
+  }
+}
+
+/** The calls that wait for the user. A wait is a timer in the workflow, so it holds no worker and survives them all. */
+class Approvals {
+  onChange: () => void = () => undefined;
+  private readonly waiting = new Map<string, { approval: PendingApproval; decided?: UserDecision }>();
+
+  get pending(): PendingApproval[] {
+    return [...this.waiting.values()].filter(({ decided }) => !decided).map(({ approval }) => approval);
+  }
+
+  /** False if the call is not waiting. Nothing can be approved before it has been shown. */
+  decide(decision: UserDecision): boolean {
+    const entry = this.waiting.get(decision.toolUseId);
+    if (!entry || entry.decided || (decision.sessionId ?? entry.approval.sessionId) !== entry.approval.sessionId)
+      return false;
+    entry.decided = decision;
+    return true;
+  }
+
+  async ask(approval: PendingApproval, timeoutMs: number, isCalledOff: () => boolean): Promise<ApprovalReply> {
+    const { toolUseId, summary, why } = approval;
+    const decided = (): UserDecision | undefined => this.waiting.get(toolUseId)?.decided;
+    this.waiting.set(toolUseId, { approval });
+    this.onChange();
+    await condition(() => decided() !== undefined || isCalledOff(), timeoutMs, {
+      summary: oneLine(`Waiting for approval: ${visible(summary)}`),
+    });
+    const { decision = 'timeout', reason, answers } = decided() ?? {};
+    this.waiting.delete(toolUseId);
+    this.onChange();
+    return { decision, reason, answers, why };
   }
 }

@@ -1,71 +1,51 @@
 import { proxySinks, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import { sessionDetails } from '../src/core/details';
-import type { EventSinks } from '../src/core/events';
-import type { Outcome } from '../src/core/outcomes';
+import type { EventOf, EventSinks } from '../src/core/events';
+import type { Limits } from '../src/core/limits';
 import type { Phase, SessionStatus } from '../src/core/session-api';
-import { addSpend } from '../src/core/spend';
-import type { Move } from '../src/core/state';
+import type { State } from '../src/core/state';
+import type { CallReport } from '../src/core/tool-calls';
 import type { ListedPhase } from '../src/core/visibility';
 import { listPhase } from './listing';
-import type { Loop } from './loop';
 
 const { events } = proxySinks<EventSinks>();
 
 const LISTED_AS: Partial<Record<Phase, ListedPhase>> = { idle: 'idle', interrupted: 'idle', paused: 'paused' };
 
-export function statusOf({ controls, state, children, uncollected, answer }: Loop): SessionStatus {
-  const { costUsd, isEstimate } = [...uncollected, answer].reduce(addSpend, state.spend);
-  return {
-    phase: controls.phase,
-    turn: state.turns,
-    costUsd,
-    isEstimate,
-    recentTransitions: state.recent,
-    children: [...children.running.keys()],
-    queuedMessages: controls.wishes.messages.length,
-    refusedSignals: controls.signals.refused,
-    pendingApprovals: [...controls.approvals.pending, ...children.approvals],
-  };
-}
-
-/** Keeps the Web UI and whoever follows the session abreast of what it is doing. */
-export function showStatus(loop: Loop): void {
-  const { phase, pendingApprovals } = statusOf(loop);
-  showDetails(loop);
+/** Tells the Web UI and the list of workflows what the session is doing. */
+export function showStatus(status: SessionStatus, limits: Limits): void {
+  const { phase, pendingApprovals } = status;
+  setCurrentDetails(sessionDetails(status, limits, workflowInfo().workflowId));
   if (phase !== 'closed') listPhase(pendingApprovals.length > 0 ? 'approval' : (LISTED_AS[phase] ?? 'running'));
 }
 
-/** It adds nothing to history, so the history of any release replays through it. */
-export function showRefusal(loop: Loop, why: string): void {
-  showDetails(loop);
-  events.emit({ type: 'notice', text: `A signal was refused, and did nothing. ${why}` });
-}
-
-function showDetails(loop: Loop): void {
-  setCurrentDetails(sessionDetails(statusOf(loop), loop.controls.wishes.limits, loop.sessionId));
-}
-
-export function showPhase(loop: Loop): void {
-  const { phase } = loop.controls;
-  showStatus(loop);
+export function showPhase(status: SessionStatus, limits: Limits): void {
+  const { phase } = status;
+  showStatus(status, limits);
   if (phase === 'idle' || phase === 'waiting' || phase === 'paused' || phase === 'interrupted')
     events.emit({ type: 'waiting', phase });
 }
 
+/** It adds nothing to history, so the history of any release replays through it. */
+export function showRefusal(status: SessionStatus, limits: Limits, why: string): void {
+  setCurrentDetails(sessionDetails(status, limits, workflowInfo().workflowId));
+  events.emit({ type: 'notice', text: `A signal was refused, and did nothing. ${why}` });
+}
+
 /** Tells of the transition that the loop has just taken. */
-export function showStep({ state, controls, earlierTurns }: Loop, startedAt: number, cause: Outcome | Move): void {
-  const { reason } = state.transition;
-  const reports = 'reports' in cause ? cause.reports : [];
+export function showStep(
+  { transition: { reason }, step, spend }: State,
+  reports: readonly CallReport[],
+  facts: Pick<EventOf<'step'>, 'turn' | 'ms' | 'interruptions' | 'continuePrompts'>,
+): void {
   events.emit({
     type: 'step',
-    id: `${workflowInfo().firstExecutionRunId}.${state.step}.${reason}`,
-    turn: earlierTurns + state.turns,
+    id: `${workflowInfo().firstExecutionRunId}.${step}.${reason}`,
     reason,
-    costUsd: state.spend.costUsd,
-    isEstimate: state.spend.isEstimate,
-    ms: Date.now() - startedAt,
+    costUsd: spend.costUsd,
+    isEstimate: spend.isEstimate,
     toolCalls: reports.length,
     failedCalls: reports.filter(({ status }) => status !== 'ok').length,
-    ...controls.takeTally(),
+    ...facts,
   });
 }

@@ -8,13 +8,10 @@ import { dollars } from '../src/core/text';
 import { reopen } from '../src/core/transitions';
 import { activity, lookUp, showingCause } from './activities';
 import { type Carried, unopened } from './carried';
-import { createLoop } from './create-loop';
-import { startDream } from './dream';
-import { extract } from './extraction';
 import { findHost } from './find-host';
 import { list, listEnd } from './listing';
-import { collectSpend, type Loop, stepOf } from './loop';
-import { statusOf } from './reporter';
+import { Loop } from './loop';
+import { extractMemories, startDream } from './memory';
 import { nextRun, parseInput } from './runs';
 import { runBaseline, runTurns } from './turn-loop';
 
@@ -23,8 +20,8 @@ const statusQuery = defineQuery<SessionStatus>('status');
 /** One agent session, from its prompt to a terminal reason. Longhaul's own runs pass `carried`, and null for the input. */
 export async function agentSession(rawInput: unknown, carried?: Carried): Promise<SessionResult> {
   const input = carried && rawInput === null ? undefined : parseInput(sessionInputSchema, rawInput);
-  const loop = createLoop(carried ?? unopened(limitsOf(input ?? {}, workflowInfo().startTime.getTime())));
-  setHandler(statusQuery, () => statusOf(loop));
+  const loop = new Loop(carried ?? unopened(limitsOf(input ?? {}, workflowInfo().startTime.getTime())));
+  setHandler(statusQuery, () => loop.status);
   return CancellationScope.nonCancellable(async () => {
     if (loop.state.head === '') await showingCause(open(loop, input));
     return loop.parent.reportEnd(await showingCause(runToTheEnd(loop)));
@@ -36,7 +33,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
   // A session's activities must all reach the host that has its files, so it leaves the shared queue for that host's.
   if (workflowInfo().taskQueue === SHARED_TASK_QUEUE) {
     const taskQueue = await findHost(input ?? {});
-    if (controls.canBeCarried) await continueAsNew(loop, input, taskQueue);
+    if (controls.canBeCarried) await continueAsNew(loop.carried, input, taskQueue);
   }
   const runId = workflowInfo().firstExecutionRunId;
   const { head, earlierTurns, limits, listing, needsBaseline } = await activity('Open the session').openSession({
@@ -44,7 +41,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
     runId,
     input,
   });
-  controls.wishes.limits = withDefaultLimits(controls.wishes.limits, limits);
+  controls.requests.limits = withDefaultLimits(controls.requests.limits, limits);
   list(listing, { isChild: loop.parent.ref !== undefined });
   if (input?.resume && input.prompt) controls.countPrompt(input.prompt);
   loop.earlierTurns = earlierTurns;
@@ -55,12 +52,13 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
 /** Each look at the messages comes after the last wait, so one that arrives while the session closes is not lost. */
 async function runToTheEnd(loop: Loop): Promise<SessionResult> {
   const { sessionId, controls } = loop;
-  const ending = (await runTurns(loop)) ?? (await continueAsNew(loop));
+  const ending = (await runTurns(loop)) ?? (await continueAsNew(loop.carried));
   let closing = await close(loop, ending);
   // A child has by now stored its conclusion and given up its worktree.
   const mayReopen = ending.reason === 'completed' && !loop.parent.ref;
   const isOver = (): boolean => !controls.outside.hasMessages || !mayReopen;
-  if (closing.memory?.shouldExtract && isOver() && !controls.stopCause) await extract(loop);
+  if (closing.memory?.shouldExtract && isOver() && !controls.stopCause)
+    loop.collectSpend(await extractMemories(controls, loop.step()));
   if (closing.memory?.dreamId && isOver() && !controls.outside.isCancelled) {
     await startDream(closing.memory.dreamId, { sessionId, head: closing.head });
   }
@@ -82,28 +80,20 @@ async function runToTheEnd(loop: Loop): Promise<SessionResult> {
 }
 
 async function close(loop: Loop, { reason }: Terminal, messages: readonly string[] = []): Promise<Closing> {
-  const { controls, staging, children } = loop;
+  const { controls, stager, children } = loop;
   controls.phase = 'closing';
-  staging.cancel();
-  await Promise.all([staging.ended(), children.stopAll()]);
-  collectSpend(loop);
+  stager.cancel();
+  await Promise.all([stager.ended(), children.stopAll()]);
+  loop.collectSpend();
   const closing = await activity(`Close (${reason}) · ${dollars(loop.state.spend.costUsd)} in all`).closeSession(
-    stepOf(loop, messages),
+    loop.step(messages),
   );
   loop.state = { ...loop.state, head: closing.head, step: loop.state.step + 1 };
   return closing;
 }
 
-function continueAsNew(loop: Loop, input?: SessionInput, taskQueue?: string): Promise<never> {
-  const { state, controls, earlierTurns, children, parent } = loop;
-  const next = makeContinueAsNewFunc<typeof agentSession>({ taskQueue, ...nextRun() });
-  return next(input ?? null, {
-    state,
-    wishes: controls.wishes,
-    earlierTurns,
-    children: children.carried,
-    parent: parent.ref,
-  });
+function continueAsNew(carried: Carried, input?: SessionInput, taskQueue?: string): Promise<never> {
+  return makeContinueAsNewFunc<typeof agentSession>({ taskQueue, ...nextRun() })(input ?? null, carried);
 }
 
 function resultOf({ state, controls }: Loop, ending: Terminal, closing: Closing, unanswered: number): SessionResult {

@@ -8,27 +8,27 @@ import type { Phase } from '../src/core/session-api';
 import { addSpend, NO_SPEND } from '../src/core/spend';
 import { isTerminal, type Move, stop, type Terminal } from '../src/core/state';
 import { dollars, oneLine } from '../src/core/text';
-import { advance, enter, hear } from '../src/core/transitions';
+import { advance, enter, resetAfterMessage } from '../src/core/transitions';
 import { activity, interruptible } from './activities';
-import { collectSpend, type Loop, stepOf } from './loop';
+import type { Controls } from './controls';
+import type { Loop } from './loop';
 import { showStep } from './reporter';
 import { isHistoryLong } from './runs';
 import { runToolRound } from './tool-round';
 
 /** The agent: do what the last transition calls for, and let `advance` say what follows. Undefined: continue as new. */
 export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
-  const { controls, staging, children, budget } = loop;
+  const { controls, budget } = loop;
   while (!isTerminal(loop.state.transition)) {
-    collectSpend(loop);
+    loop.collectSpend();
     budget.settle();
-    const canBeCarried = [controls, children, budget].every((part) => part.canBeCarried);
-    if (isHistoryLong() && canBeCarried && !staging.isRunning) return undefined;
+    if (isHistoryLong() && loop.canBeCarried) return undefined;
     const move = await awaitTurn(loop);
     const [startedAt, before] = [Date.now(), loop.state.transition.reason];
     const next = move ?? (await act(loop));
     loop.state = 'kind' in next ? advance(loop.state, next, controls.outside) : enter(loop.state, next);
     const isStillIdle = before === 'awaiting_user' && loop.state.transition.reason === before;
-    if (!isStillIdle) showStep(loop, startedAt, next);
+    if (!isStillIdle) reportStep(loop, startedAt, next);
   }
   return loop.state.transition;
 }
@@ -40,7 +40,7 @@ export async function runBaseline(loop: Loop): Promise<void> {
   if (limitReached(loop.state, controls.outside)) return;
   const startedAt = Date.now();
   const checker = interruptible('Run the check before any work');
-  const outcome = await untilStopped(loop, 'starting', stepOf(loop), (step) => checker.runBaseline(step));
+  const outcome = await untilStopped(loop.controls, 'starting', loop.step(), (step) => checker.runBaseline(step));
   if (outcome.kind !== 'baseline_taken') {
     // A command that was stopped stays so under its key, which follows from the step.
     loop.state = { ...loop.state, step: loop.state.step + 1 };
@@ -49,7 +49,7 @@ export async function runBaseline(loop: Loop): Promise<void> {
   if (outcome.refusal === undefined) return;
   const move = stop('verification_failed', outcome.refusal);
   loop.state = enter(loop.state, move);
-  showStep(loop, startedAt, move);
+  reportStep(loop, startedAt, move);
 }
 
 /** Waits until the session may act. A move takes the place of acting: a limit, or the end of a wait for the user. */
@@ -57,12 +57,12 @@ async function awaitTurn(loop: Loop): Promise<Move | undefined> {
   const { controls } = loop;
   const { reason } = loop.state.transition;
   // A rewind must not take what the user changes meanwhile for the session's work. A child has no checkpoints.
-  if ((reason === 'awaiting_user' || controls.wishes.hold) && !loop.parent.ref && patched('checkpoint-rest'))
-    await activity('Checkpoint before waiting').checkpointRest(stepOf(loop));
+  if ((reason === 'awaiting_user' || controls.requests.hold) && !loop.parent.ref && patched('checkpoint-rest'))
+    await activity('Checkpoint before waiting').checkpointRest(loop.step());
   if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.outside);
   await controls.safePoint(() => loop.budget.isWaitingForGrant || isWaitingForChildren(loop), reason !== 'final_check');
-  collectSpend(loop);
-  if (controls.outside.hasMessages) loop.state = hear(loop.state);
+  loop.collectSpend();
+  if (controls.outside.hasMessages) loop.state = resetAfterMessage(loop.state);
   return limitReached(loop.state, controls.outside);
 }
 
@@ -82,7 +82,7 @@ function begin(loop: Loop): Promise<Outcome | ToolCalls> {
     case 'final_check':
       return check(loop);
     default: {
-      const demand = loop.controls.wishes.compactions.shift();
+      const demand = loop.controls.requests.compactions.shift();
       if (demand) return compact(loop, demand);
       return loop.state.transition.reason === 'awaiting_user' ? prepare(loop) : askModel(loop);
     }
@@ -95,16 +95,16 @@ function askModel(loop: Loop): Promise<ModelOutcome> {
   const reads = loop.unlistedReads.splice(0).join(', ');
   const title = `Turn ${earlierTurns + state.turns + 1} (${state.transition.reason})${spent}`;
   const model = interruptible(reads ? oneLine(`${title} · after ${reads}`) : title);
-  return untilStopped(loop, 'model', stepOf(loop, controls.takeMessages()), (step) => model.callModel(step));
+  return untilStopped(loop.controls, 'model', loop.step(controls.takeMessages()), (step) => model.callModel(step));
 }
 
 async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   const { head, spend, shouldStage } = answer;
-  loop.staging.follow(shouldStage, { ...stepOf(loop), head });
-  loop.answer = spend;
+  loop.stager.follow(shouldStage, { ...loop.step(), head });
+  loop.answerSpend = spend;
   loop.unlistedReads.push(...answer.calls.filter(({ report }) => report).map(({ summary }) => summary));
   const reports = await runToolRound(loop, answer);
-  loop.answer = NO_SPEND;
+  loop.answerSpend = NO_SPEND;
   return {
     kind: 'tools_ran',
     head,
@@ -114,30 +114,30 @@ async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
 }
 
 async function compact(loop: Loop, demand: Demand): Promise<Outcome | ToolCalls> {
-  const { controls, staging } = loop;
+  const { controls, stager } = loop;
   await controls.during(
     'compacting',
-    () => staging.cancel(),
-    () => staging.ended(),
+    () => stager.cancel(),
+    () => stager.ended(),
   );
   const compactor = interruptible(`Compact (${demand.kind})`);
-  return untilStopped(loop, 'compacting', stepOf(loop), (step) => compactor.compact(step, demand));
+  return untilStopped(loop.controls, 'compacting', loop.step(), (step) => compactor.compact(step, demand));
 }
 
 function prepare(loop: Loop): Promise<Outcome | ToolCalls> {
   const preparer = interruptible('Prepare the next turn');
-  return untilStopped(loop, 'compacting', stepOf(loop), (step) => preparer.prepareTurn(step));
+  return untilStopped(loop.controls, 'compacting', loop.step(), (step) => preparer.prepareTurn(step));
 }
 
 function check(loop: Loop): Promise<Outcome | ToolCalls> {
   const options = { isStopHookActive: loop.state.finishing.hookBlocks > 0 };
   const checker = interruptible('Check the work');
-  return untilStopped(loop, 'checking', stepOf(loop), (step) => checker.checkWork(step, options));
+  return untilStopped(loop.controls, 'checking', loop.step(), (step) => checker.checkWork(step, options));
 }
 
 /** Runs a step's activity. If the session has to stop meanwhile, gives whatever had come of the step by then. */
 async function untilStopped<T>(
-  { controls }: Loop,
+  controls: Controls,
   phase: Phase,
   step: Step,
   run: (step: Step) => Promise<T>,
@@ -155,14 +155,13 @@ async function untilStopped<T>(
   }
 }
 
+function reportStep({ state, controls, earlierTurns }: Loop, startedAt: number, cause: Outcome | Move): void {
+  const facts = { turn: earlierTurns + state.turns, ms: Date.now() - startedAt, ...controls.takeCounters() };
+  showStep(state, 'reports' in cause ? cause.reports : [], facts);
+}
+
 /** The model has nothing to do until a child ends, or nothing to spend until one hands back its grant. */
-function isWaitingForChildren(loop: Loop): boolean {
-  const {
-    state: { transition },
-    children,
-    controls,
-    budget,
-  } = loop;
+function isWaitingForChildren({ state: { transition }, children, controls, budget }: Loop): boolean {
   if (budget.isHeldByChildren) return true;
   if (transition.reason !== 'awaiting_children' || controls.outside.hasMessages) return false;
   return transition.children.every((id) => children.running.has(id));

@@ -3,9 +3,8 @@ import { type PendingApproval, warningsAbout } from './approvals';
 import type { BatchStatus } from './batch-api';
 import { endedIn } from './batch-state';
 import { capOf, type Limits } from './limits';
-import { codeBlock, codeSpan, jsonBlock } from './markdown';
 import type { Phase, SessionStatus } from './session-api';
-import { dollars, plural, visible } from './text';
+import { dollars, INVISIBLE, oneLine, plural, unicodeEscape, visible } from './text';
 
 const MAX_LISTED_APPROVALS = 5;
 /** The Web UI sends the whole panel to its server in a URL. No further call is listed past this. */
@@ -14,7 +13,13 @@ const MAX_LISTED_CHARS = 40_000;
 const PANEL_COLUMNS = 80;
 const TAB = ' '.repeat(8);
 
-export const DOING: Record<Phase, string> = {
+const MAX_SPAN_CHARS = 2000;
+const MIN_FENCE = 3;
+/** The Web UI replaces `{namespace}`, `{workflowId}` and `{runId}` with their values, even in code. */
+const PLACEHOLDER_BRACE = /\{(?=(?:namespace|workflowId|runId)\})/g;
+const WORD_JOINER = '\u2060';
+
+export const PHASE_LABELS: Record<Phase, string> = {
   starting: 'Starting',
   model: 'Asking the model',
   tools: 'Running tools',
@@ -30,7 +35,7 @@ export const DOING: Record<Phase, string> = {
 
 export function sessionDetails(status: SessionStatus, limits: Limits, sessionId: string): string {
   const { phase, turn, recentTransitions, children, pendingApprovals } = status;
-  const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : DOING[phase];
+  const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : PHASE_LABELS[phase];
   return paragraphs(
     [
       `**${doing}**`,
@@ -47,10 +52,10 @@ export function sessionDetails(status: SessionStatus, limits: Limits, sessionId:
 export function batchDetails(status: BatchStatus, limits: Limits): string {
   const { phase, why, total, counts, working, merging, hosts, pendingApprovals } = status;
   const ended = endedIn(counts);
-  const standings = Object.entries({ ...counts, working, merging }).filter(([, count]) => count > 0);
+  const byState = Object.entries({ ...counts, working, merging }).filter(([, count]) => count > 0);
   return paragraphs(
     [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(status, limits)].join(' · '),
-    standings.map(([name, count]) => `${count} ${name}`).join(', '),
+    byState.map(([name, count]) => `${count} ${name}`).join(', '),
     hosts !== undefined && (hosts > 0 ? `On ${plural(hosts, 'host')}.` : 'Every host was lost. It waits for another.'),
     why !== undefined && `Why: ${codeSpan(why)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
     ...refusals(status.refusedSignals),
@@ -117,4 +122,36 @@ function wideLines(detail: string): string[] {
 
 function paragraphs(...parts: (string | false)[]): string {
   return parts.filter(Boolean).join('\n\n');
+}
+
+// The rest keeps text from a model or a user from being read as Markdown.
+
+/**
+ * Outside a code span, the Web UI would make a dash of `--` and a formula of two dollar signs. Do not begin a line
+ * with one, where three backticks would open a block.
+ */
+function codeSpan(text: string): string {
+  const line = literal(oneLine(visible(text), MAX_SPAN_CHARS));
+  const fence = fenceFor(line, 1);
+  return `${fence} ${line} ${fence}`;
+}
+
+function codeBlock(text: string): string {
+  const fence = fenceFor(text, MIN_FENCE);
+  return `${fence}\n${literal(visible(text)).replace(/\n$/, '')}\n${fence}`;
+}
+
+/** JSON on one line, which means the same once it has been copied off the page. */
+function jsonBlock(value: object): string {
+  const json = JSON.stringify(value, null, 1).replace(/(,?)\n */g, (_, comma: string) => comma && ', ');
+  const escaped = (chars: string): string => chars.split('').map(unicodeEscape).join('');
+  return codeBlock(json.replace(INVISIBLE, escaped).replace(PLACEHOLDER_BRACE, escaped));
+}
+
+function literal(text: string): string {
+  return text.replace(PLACEHOLDER_BRACE, `{${WORD_JOINER}`);
+}
+
+function fenceFor(text: string, least: number): string {
+  return '`'.repeat((text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length + 1), least));
 }

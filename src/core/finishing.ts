@@ -55,7 +55,7 @@ export function afterCheck(state: State, { objection }: Checked, outside: Outsid
 }
 
 /** A session that was told to stay open completes only once the user has nothing more to say. */
-export function unlessStayingOpen(state: State, move: Move, outside: Outside): Move {
+export function awaitUserIfOpen(state: State, move: Move, outside: Outside): Move {
   const staysOpen = move.transition.reason === 'completed' && Boolean(outside.limits.idleTimeoutMs);
   const open = { ...move, ...goOn('awaiting_user') };
   return staysOpen && !limitReached({ ...state, ...open }, outside) ? open : move;

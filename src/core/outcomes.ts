@@ -3,14 +3,14 @@ import type { Spend } from './spend';
 import type { Head } from './state';
 import type { CallFacts, CallReport } from './tool-calls';
 
-interface Progress {
+interface StepResult {
   /** Where the conversation stands now. */
   readonly head: Head;
   /** What this step cost, failed attempts included. */
   readonly spend: Spend;
 }
 
-export interface ToolCalls extends Progress {
+export interface ToolCalls extends StepResult {
   readonly kind: 'tool_calls';
   readonly preview: string;
   readonly calls: readonly CallFacts[];
@@ -19,7 +19,7 @@ export interface ToolCalls extends Progress {
 }
 
 /** The model answered without a call. */
-export interface Finished extends Progress {
+export interface Finished extends StepResult {
   readonly kind: 'finished';
   readonly preview: string;
   readonly todos: 'none' | 'open' | 'done';
@@ -31,7 +31,7 @@ export interface Finished extends Progress {
 }
 
 /** A model call that gave nothing to act on. Transient faults are not here: they are retried. */
-export type Setback = Progress &
+export type Setback = StepResult &
   (
     | { readonly kind: 'truncated'; readonly canEscalate?: boolean }
     /** Nothing was sent, because the context is due for compaction. */
@@ -44,7 +44,7 @@ export type Setback = Progress &
 
 export type ModelOutcome = ToolCalls | Finished | Setback;
 
-export interface Compacted extends Progress {
+export interface Compacted extends StepResult {
   readonly kind: 'compacted';
   readonly layers: readonly Layer[];
   readonly freedTokens: number;
@@ -55,7 +55,7 @@ export interface Compacted extends Progress {
 }
 
 /** The final check. The model has been told of an objection in full, unless it is that the judge gave no verdict. */
-export interface Checked extends Progress {
+export interface Checked extends StepResult {
   readonly kind: 'checked';
   readonly objection?: { readonly by: 'check' | 'hook' | 'hook_stop' | 'judge' | 'no_verdict'; readonly why: string };
 }
@@ -67,7 +67,7 @@ export interface BaselineTaken {
   readonly refusal?: string;
 }
 
-export interface ToolsRan extends Progress {
+export interface ToolsRan extends StepResult {
   readonly kind: 'tools_ran';
   readonly reports: readonly CallReport[];
 }

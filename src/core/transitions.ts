@@ -1,13 +1,19 @@
-import { afterCheck, afterFinish, unlessStayingOpen } from './finishing';
+import { afterCheck, afterFinish, awaitUserIfOpen } from './finishing';
 import { limitReached, type Outside } from './limits';
 import type { Outcome } from './outcomes';
 import { afterCompaction, afterSetback } from './recovery';
-import { afterRound } from './repetition';
 import { addSpend } from './spend';
-import { FRESH, goOn, isTerminal, type Move, type State } from './state';
+import { FRESH, goOn, isTerminal, type Move, type State, stop } from './state';
+import type { CallReport } from './tool-calls';
 
 const RECENT_TRANSITIONS = 10;
 const TURNS: ReadonlySet<Outcome['kind']> = new Set(['tools_ran', 'finished']);
+
+/** The longest cycle of rounds that is noticed. */
+const REMEMBERED_ROUNDS = 6;
+const NUDGE_AT_REPEATS = 3;
+const STUCK_AT_REPEATS = 7;
+const FINGERPRINT_CHARS = 400;
 
 /** The state machine: from a state and what its iteration came to, the next state, which names its transition. */
 export function advance(before: State, outcome: Outcome, outside: Outside): State {
@@ -20,8 +26,8 @@ export function advance(before: State, outcome: Outcome, outside: Outside): Stat
     spend: addSpend(before.spend, outcome.spend),
   };
   // What is done while the session is idle only makes its context ready, and is no reason to ask the model.
-  if (before.transition.reason === 'awaiting_user') return { ...state, ...afterChore(state, outcome) };
-  const move = unlessStayingOpen(state, moveAfter(state, outcome, outside), outside);
+  if (before.transition.reason === 'awaiting_user') return { ...state, ...afterIdleWork(state, outcome) };
+  const move = awaitUserIfOpen(state, moveAfter(state, outcome, outside), outside);
   const limit = isTerminal(move.transition) ? undefined : limitReached({ ...state, ...move }, outside);
   return enter(state, limit ?? move);
 }
@@ -41,12 +47,28 @@ function moveAfter(state: State, outcome: Outcome, outside: Outside): Move {
   }
 }
 
-function afterChore(state: State, outcome: Outcome): Move {
+/** A normal turn. It ends any recovery, and is a repeat if its calls and their results were all seen just before. */
+function afterRound({ repetition }: State, reports: readonly CallReport[], { hasMessages }: Outside): Move {
+  const hookStop = reports.find((report) => report.stop !== undefined)?.stop;
+  if (hookStop !== undefined) return stop('stop_hook_prevented', `A hook ended the session: ${hookStop}`);
+  if (hasMessages) return goOn('next_turn', FRESH);
+  const fingerprints = new Set(reports.map((report) => report.fingerprint));
+  const fingerprint = [...fingerprints].toSorted().join('').slice(0, FINGERPRINT_CHARS);
+  const repeats = repetition.seen.includes(fingerprint) ? repetition.repeats + 1 : 0;
+  if (repeats >= STUCK_AT_REPEATS) {
+    return stop('stuck', `For ${repeats} turns the model repeated calls whose results did not change.`);
+  }
+  const seen = [...repetition.seen, fingerprint].slice(-REMEMBERED_ROUNDS);
+  const reason = repeats === NUDGE_AT_REPEATS ? 'stuck_nudge' : 'next_turn';
+  return goOn(reason, { recovery: FRESH.recovery, repetition: { seen, repeats } });
+}
+
+function afterIdleWork(state: State, outcome: Outcome): Move {
   return { ...(outcome.kind === 'compacted' && afterCompaction(state, outcome)), ...goOn('awaiting_user') };
 }
 
 /** The user has spoken between two iterations, where no transition would see it. A recovery goes on as it was. */
-export function hear(state: State): State {
+export function resetAfterMessage(state: State): State {
   return { ...state, finishing: FRESH.finishing, repetition: FRESH.repetition };
 }
 

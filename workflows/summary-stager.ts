@@ -3,8 +3,8 @@ import type { Step } from '../src/core/ports';
 import type { Spend } from '../src/core/spend';
 import { activity, interruptible } from './activities';
 
-/** Summaries that are written beside the turns, ahead of the collapse that needs them. */
-export class Staging {
+/** Has summaries written beside the turns, ahead of the collapse that needs them. */
+export class SummaryStager {
   private running: { scope: CancellationScope; ended: Promise<void> } | undefined;
   private hasStaged = false;
 
