@@ -3,7 +3,7 @@ import path from 'node:path';
 import { SessionStore } from '../../src/agent/state/session-store';
 import type { SessionEvent } from '../../src/core/events';
 import type { SessionInput } from '../../src/core/session-input';
-import { Rig } from './rig/rig';
+import { CHEAP_SERVER, Rig } from './rig/rig';
 import type { Script } from './rig/script';
 import type { ModelOptions } from './rig/scripted-model';
 import { afterTest, scratch } from './scratch';
@@ -20,7 +20,7 @@ interface Scenario extends Partial<SessionInput> {
 export function useRuntime() {
   let rig: Rig;
   beforeAll(async () => {
-    rig = await Rig.start();
+    rig = await Rig.start({}, CHEAP_SERVER);
   });
   afterAll(() => rig.stop());
   afterEach(() => {
@@ -77,4 +77,4 @@ export function latch() {
 }
 
 /** Shell code that waits until the test creates `file`. */
-export const awaitFile = (file: string) => `until [ -e ${file} ]; do sleep 0.02; done`;
+export const awaitFile = (file: string) => `until [ -e ${file} ]; do sleep 0.1; done`;

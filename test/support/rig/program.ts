@@ -39,11 +39,15 @@ export class Program {
   }
 }
 
-/** Waits until `probe` gives something truthy, and returns that. */
+const POLL = { leastMs: 20, mostMs: 250, timesTheProbe: 10 };
+
+/** Waits until `probe` gives something truthy, and returns that. The dearer a probe, such as a query, the rarer it is made. */
 export async function until<T>(what: string, probe: () => T | Promise<T>, limitMs = 120_000): Promise<NonNullable<T>> {
-  for (const deadline = Date.now() + limitMs; Date.now() < deadline; await sleep(20)) {
+  for (const deadline = Date.now() + limitMs; Date.now() < deadline;) {
+    const began = performance.now();
     const found = await probe();
     if (found) return found;
+    await sleep(Math.min(POLL.leastMs + POLL.timesTheProbe * (performance.now() - began), POLL.mostMs));
   }
   throw new Error(`Gave up waiting for ${what}.`);
 }

@@ -26,6 +26,22 @@ export function sealedEnvironment(dir: string, model: ScriptedModel): Environmen
   };
 }
 
+/** What is added to the arguments and the environment with which Longhaul starts its own server. */
+interface ServerTuning {
+  readonly args: readonly string[];
+  readonly env: Environment;
+}
+
+/** Takes a third less CPU, and still survives `kill -9`. Not for a benchmark, which must measure what users get. */
+export const CHEAP_SERVER: ServerTuning = {
+  args: [
+    ['--sqlite-pragma', 'synchronous=OFF'],
+    ['--dynamic-config-value', 'matching.numTaskqueueReadPartitions=1'],
+    ['--dynamic-config-value', 'matching.numTaskqueueWritePartitions=1'],
+  ].flat(),
+  env: { GOGC: '800', GOMAXPROCS: '1' },
+};
+
 /** A real server and a real worker, which can be killed at will, in a scratch home, with a scripted model. */
 export class Rig {
   readonly dir = fs.realpathSync(fs.mkdtempSync(path.join(tmpdir(), 'longhaul-rig-')));
@@ -42,6 +58,7 @@ export class Rig {
     readonly model: ScriptedModel,
     private readonly temporalCli: string,
     private readonly port: number,
+    private readonly tuning: ServerTuning,
     env: Environment,
   ) {
     this.address = `127.0.0.1:${port}`;
@@ -50,9 +67,9 @@ export class Rig {
   }
 
   /** `env` is added to the environment of everything in it. */
-  static async start(env: Environment = {}): Promise<Rig> {
-    const port = await sparePort();
-    const rig = new Rig(await ScriptedModel.start(), await findTemporalCli(process.env, console.error), port, env);
+  static async start(env: Environment = {}, tuning: ServerTuning = { args: [], env: {} }): Promise<Rig> {
+    const temporalCli = await findTemporalCli(process.env, console.error);
+    const rig = new Rig(await ScriptedModel.start(), temporalCli, await sparePort(), tuning, env);
     await rig.startServer();
     await rig.startWorker();
     rig.client = await LonghaulClient.connect(temporalTarget(rig.address, {}), rig.env);
@@ -64,7 +81,8 @@ export class Rig {
 
   async startServer(): Promise<void> {
     const database = path.join(this.dir, 'temporal.db');
-    this.server = this.temporalCommand(serverArguments({ port: this.port, database }));
+    const args = [...serverArguments({ port: this.port, database }), ...this.tuning.args];
+    this.server = this.temporalCommand(args, this.tuning.env);
     await until('the server', () => succeeds(prepareServer(this.address, database)));
   }
 
@@ -84,8 +102,8 @@ export class Rig {
     return this.keep(new Program(process.execPath, [LONGHAUL, ...args], { cwd, stdin, env: { ...this.env, ...env } }));
   }
 
-  temporalCommand(args: string[]): Program {
-    return this.keep(new Program(this.temporalCli, args, { cwd: this.dir, env: this.env }));
+  temporalCommand(args: string[], env: Environment = {}): Program {
+    return this.keep(new Program(this.temporalCli, args, { cwd: this.dir, env: { ...this.env, ...env } }));
   }
 
   /** Replaces settings.json, for the sessions that start from now on. */
