@@ -3,7 +3,7 @@ import { stringify } from 'yaml';
 import { expand, splitArguments } from '../../src/engines/extensions/arguments';
 import type { Skill } from '../../src/engines/extensions/definitions';
 import { parseMarkdown } from '../../src/engines/extensions/frontmatter';
-import { scanMarkup } from '../../src/engines/extensions/markup';
+import { scanMarkup } from '../../src/engines/extensions/instructions';
 import { markdown } from '../engines/extensions/reading/places';
 import { line, runs, soup, unlessRefused } from './runs';
 

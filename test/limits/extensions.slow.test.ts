@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { markdownUnder } from '../../src/engines/extensions/files';
+import { markdownUnder } from '../../src/engines/extensions/discovery';
 import { parseMarkdown } from '../../src/engines/extensions/frontmatter';
 import { findInstructions } from '../../src/engines/extensions/instructions';
 import { machine, markdown } from '../engines/extensions/reading/places';

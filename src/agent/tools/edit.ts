@@ -1,14 +1,13 @@
 import { z } from 'zod';
+import { clip, plural, unicodeEscape } from '../../core/text';
 import { absolutePath } from '../../platform/files/paths';
-import { MAX_CHANGE_MB } from '../../platform/files/size-limit';
-import { TextFile, withLf } from '../../platform/files/text-file';
+import { assertSmall, MAX_CHANGE_MB } from '../../platform/files/size-limit';
+import { lineEndsOf, TextFile, withLf } from '../../platform/files/text-file';
 import { existingPath } from '../../platform/sandbox/file-access';
-import { firstMaskIn } from '../../platform/secrets/redaction';
-import { changeOnce } from './change-once';
+import { firstMaskIn, masksIn } from '../../platform/secrets/redaction';
+import { changeOnce, previewChange } from './change-once';
 import { defineTool } from './define-tool';
 import type { Plan } from './masked-change';
-import { previewChange } from './preview';
-import { replace } from './replace';
 
 const inputSchema = z.object({
   file_path: z.string().min(1).describe('The absolute path of the file'),
@@ -53,4 +52,138 @@ function planOf({ file_path: file, old_string, new_string, replace_all = false }
     const { bytes, where } = replace(text, old_string, new_string, replace_all, masks);
     return { bytes, message: `Replaced ${where} in ${file}.`, leavesMasks: !firstMaskIn(old_string + new_string) };
   };
+}
+
+const MAX_LINES_NAMED = 10;
+const MASKS_COUNT = ' A secret matches only as its mask.';
+
+export interface Replaced {
+  bytes: Buffer;
+  /** How many matches there were, and on which lines. */
+  where: string;
+}
+
+/** A place in a file's text. Lines count from 0. */
+interface Place {
+  offset: number;
+  line: number;
+}
+
+/**
+ * Replaces `oldText`, matched against what Read shows and with either line end, and leaves every other byte alone. A match
+ * never begins or ends inside one of `masks`.
+ */
+export function replace(
+  file: TextFile,
+  oldText: string,
+  newText: string,
+  all: boolean,
+  masks: readonly string[] = [],
+): Replaced {
+  const [content, before, after] = [withLf(file.shown), withLf(oldText), withLf(newText)];
+  const ends = lineEndsOf(file.text);
+  const spans = masks.length > 0 ? masksIn(content).filter(({ mask }) => masks.includes(mask)) : [];
+  const isInMask = (at: number): boolean => spans.some(({ start, end }) => start < at && at < end);
+  const found = find(content, before, all ? before.length : 1);
+  const matches = found.filter((at) => !isInMask(at) && !isInMask(at + before.length));
+  if (found.length === 0)
+    throw new Error(explainMiss(file.name, content, before) + (spans.length > 0 ? MASKS_COUNT : ''));
+  if (matches.length === 0)
+    throw new Error(`old_string cuts through a mask in ${file.name}, so nothing was changed. Take all of it or none.`);
+  const where = describe(matches, placeFinder(content, ends));
+  if (matches.length > 1 && !all) {
+    throw new Error(
+      `old_string has ${where} in ${file.name}, so nothing was changed. ` +
+        'Include more of the text around the one that you mean, or set replace_all.',
+    );
+  }
+  assertSmall(`The new content of ${file.name}`, matches.length * after.length);
+
+  // What the two texts share at either end is only context: leaving it in place keeps its own line ends.
+  const { lead, trail } = sharedEnds(before, after);
+  const placeOf = placeFinder(content, ends);
+  let result = '';
+  let copied = 0;
+  for (const match of matches) {
+    const from = placeOf(match + lead);
+    const to = placeOf(match + before.length - trail);
+    const replaced = file.text.slice(from.offset, to.offset);
+    let line = from.line;
+    const inserted = file
+      .spell(after.slice(lead, after.length - trail), replaced)
+      .replaceAll('\n', () => ends[Math.min(line++, to.line)] ?? ends.at(-1) ?? '\n');
+    result += file.text.slice(copied, from.offset) + inserted;
+    copied = to.offset;
+  }
+  return { bytes: file.bytesOf(result + file.text.slice(copied)), where };
+}
+
+function find(content: string, wanted: string, step: number): number[] {
+  const found: number[] = [];
+  for (let at = content.indexOf(wanted); at !== -1; at = content.indexOf(wanted, at + step)) found.push(at);
+  return found;
+}
+
+/** Maps offsets in the LF form of a text, asked for in rising order, to places in the text that has these `ends`. */
+function placeFinder(content: string, ends: string[]): (offset: number) => Place {
+  let line = 0;
+  let returns = 0;
+  let newline = content.indexOf('\n');
+  return (offset) => {
+    for (; newline !== -1 && newline < offset; newline = content.indexOf('\n', newline + 1)) {
+      if (ends[line++] === '\r\n') returns++;
+    }
+    return { offset: offset + returns, line };
+  };
+}
+
+function describe(matches: number[], placeOf: (offset: number) => Place): string {
+  const lines = [...new Set(matches.slice(0, MAX_LINES_NAMED).map((match) => placeOf(match).line + 1))];
+  const more = matches.length > MAX_LINES_NAMED ? ', …' : '';
+  return `${plural(matches.length, 'occurrence')} (${lines.length > 1 ? 'lines' : 'line'} ${lines.join(', ')}${more})`;
+}
+
+/** The lengths of the common start and the common end, in whole characters and without overlap. */
+function sharedEnds(a: string, b: string): { lead: number; trail: number } {
+  const [x, y] = [Array.from(a), Array.from(b)];
+  const most = Math.min(x.length, y.length);
+  let lead = 0;
+  while (lead < most && x[lead] === y[lead]) lead++;
+  let trail = 0;
+  while (lead + trail < most && x.at(-1 - trail) === y.at(-1 - trail)) trail++;
+  return { lead: x.slice(0, lead).join('').length, trail: x.slice(x.length - trail).join('').length };
+}
+
+const MAX_QUOTED_CHARS = 500;
+const BLANKS = /[^\S\n]/g;
+
+/** Why `wanted` is not in `content`, as exactly as can be told. Both have LF line ends. */
+export function explainMiss(name: string, content: string, wanted: string): string {
+  const hint =
+    whitespaceDifference(content, wanted) ?? 'Read that part again and copy it exactly, without line numbers.';
+  return `old_string is not in ${name}, so nothing was changed. ${hint}`;
+}
+
+function whitespaceDifference(content: string, wanted: string): string | undefined {
+  const [bareContent, bareWanted] = [content.replace(BLANKS, ''), wanted.replace(BLANKS, '')];
+  const at = bareContent.indexOf(bareWanted);
+  if (at === -1 || bareWanted.trim() === '') return undefined;
+
+  const first = bareContent.slice(0, at).split('\n').length - 1;
+  const ours = wanted.split('\n');
+  const theirs = content.split('\n').slice(first, first + ours.length);
+  // The wanted text may begin and end in the middle of a line, but not between.
+  const differing = ours.findIndex(
+    (line, i) => !`\n${theirs[i]}\n`.includes(`${i > 0 ? '\n' : ''}${line}${i < ours.length - 1 ? '\n' : ''}`),
+  );
+  return [
+    `It differs only in whitespace, first at line ${first + differing + 1} (→ is a tab, · a space):`,
+    `file:       ${visible(theirs[differing])}`,
+    `old_string: ${visible(ours[differing])}`,
+    "Send it again with the file's whitespace.",
+  ].join('\n');
+}
+
+function visible(line = ''): string {
+  return clip(line, MAX_QUOTED_CHARS).replaceAll('\t', '→').replaceAll(' ', '·').replace(BLANKS, unicodeEscape);
 }

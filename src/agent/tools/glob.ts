@@ -4,8 +4,7 @@ import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/file-access';
 import { defineTool } from './define-tool';
-import { Listing } from './listing';
-import { ripgrep } from './ripgrep';
+import { Listing, ripgrep } from './ripgrep';
 
 const MAX_FILES = 200;
 const MAX_CHARS = 20_000;

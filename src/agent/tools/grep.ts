@@ -6,8 +6,7 @@ import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/file-access';
 import { type MatchMasker, matchMasker } from '../../platform/secrets/matches';
 import { defineTool } from './define-tool';
-import { Listing } from './listing';
-import { ripgrep } from './ripgrep';
+import { Listing, ripgrep } from './ripgrep';
 
 const DEFAULT_HEAD_LIMIT = 250;
 const MAX_LINE_CHARS = 500;

@@ -1,7 +1,7 @@
 import fs, { type FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
 import { ignoring } from '../../core/errors';
-import { plural } from '../../core/text';
+import { head, plural } from '../../core/text';
 import { chunkDecoder, encodingOf, SNIFF_BYTES } from '../../platform/files/encoding';
 import { imageTypeOf, readImage } from '../../platform/files/image';
 import { absolutePath } from '../../platform/files/paths';
@@ -10,7 +10,6 @@ import { withinReadLimit } from '../../platform/files/size-limit';
 import { existingPath } from '../../platform/sandbox/file-access';
 import { RedactingStream, type Secrets } from '../../platform/secrets/redaction';
 import { defineTool, MAX_RESULT_CHARS, type ToolOutput } from './define-tool';
-import { DEFAULT_LINES, MAX_LINE_CHARS, Page, type Window } from './page';
 
 export const read = defineTool({
   name: 'Read',
@@ -80,4 +79,100 @@ async function present(
   add(decode());
   page.add(masking.end());
   return { text: page.finish(file), hash: hash.digest('hex') };
+}
+
+export const DEFAULT_LINES = 2000;
+export const MAX_LINE_CHARS = 2000;
+/** Kept free for a line's number and cut mark, and for the closing notice. */
+const NOTICE_CHARS = 300;
+const NUMBER_WIDTH = 6;
+
+/** Lines and columns count from 1. `column` applies to the first line only. */
+export interface Window {
+  offset: number;
+  limit: number;
+  column: number;
+}
+
+/** The numbered lines of a window on a text. The text streams through, and only what will be shown is kept. */
+export class Page {
+  private readonly rows: string[] = [];
+  private readonly width: number;
+  private room: number;
+  private line = 1;
+  /** How long the current line is so far, and the part of it that may be shown. */
+  private length = 0;
+  private kept = '';
+
+  constructor(
+    private readonly window: Window,
+    maxChars: number,
+    private readonly show: (text: string) => string,
+  ) {
+    this.room = maxChars - NOTICE_CHARS;
+    this.width = window.limit === 1 ? this.room - NOTICE_CHARS : MAX_LINE_CHARS;
+  }
+
+  /** Whatever comes now is only counted. */
+  get isFull(): boolean {
+    return this.line >= this.window.offset && !this.isShown;
+  }
+
+  add(text: string): void {
+    let start = 0;
+    for (let end = text.indexOf('\n'); end !== -1; end = text.indexOf('\n', start)) {
+      this.extendLine(text, start, end);
+      this.endLine();
+      start = end + 1;
+    }
+    this.extendLine(text, start, text.length);
+  }
+
+  finish(name: string): string {
+    if (this.length > 0) this.endLine();
+    const total = this.line - 1;
+    const { offset } = this.window;
+    if (total === 0) return `${name} is empty.`;
+    if (offset > total) throw new Error(`${name} has only ${plural(total, 'line')}. Use an offset from 1 to ${total}.`);
+    const last = offset + this.rows.length - 1;
+    const notice = last < total ? `\n\n[Lines ${offset}-${last} of ${total}. Read on with offset=${last + 1}.]` : '';
+    return this.rows.join('\n') + notice;
+  }
+
+  private get isShown(): boolean {
+    return this.line === this.window.offset + this.rows.length && this.rows.length < this.window.limit;
+  }
+
+  private get skipped(): number {
+    return this.line === this.window.offset ? this.window.column - 1 : 0;
+  }
+
+  private extendLine(text: string, start: number, end: number): void {
+    // Two characters more than fit tell a line that is too long from one that merely ends in a carriage return.
+    const wanted = this.isShown ? this.width + 2 - this.kept.length : 0;
+    if (wanted > 0) {
+      const from = start + Math.max(0, this.skipped - this.length);
+      this.kept += text.slice(from, Math.min(end, from + wanted));
+    }
+    this.length += end - start;
+  }
+
+  private endLine(): void {
+    if (this.isShown) {
+      const row = `${String(this.line).padStart(NUMBER_WIDTH)}\t${this.render()}`;
+      this.room -= row.length + 1;
+      if (this.room >= 0) this.rows.push(row);
+    }
+    this.line++;
+    this.length = 0;
+    this.kept = '';
+  }
+
+  private render(): string {
+    const text = this.show(this.kept.replace(/\r$/, ''));
+    if (text.length <= this.width) return text;
+    const part = head(text, this.width);
+    const next = `offset=${this.line}, limit=1, column=${this.skipped + part.length + 1}`;
+    return `${part}… [Cut: the line has ${plural(this.length, 'character')}. Read on with ${next}.]`;
+  }
 }

@@ -3,10 +3,9 @@ import { plural } from '../../core/text';
 import { absolutePath } from '../../platform/files/paths';
 import { TextFile } from '../../platform/files/text-file';
 import { inScratch } from '../../platform/sandbox/file-access';
-import { changeOnce } from './change-once';
+import { changeOnce, previewChange } from './change-once';
 import { defineTool } from './define-tool';
 import type { Plan } from './masked-change';
-import { previewChange } from './preview';
 
 export const write = defineTool({
   name: 'Write',

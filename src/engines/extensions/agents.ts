@@ -6,10 +6,9 @@ import { EFFORTS } from '../../core/session-input';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
 import type { AgentFile, Found, Places } from './definitions';
+import { markdownUnder, readEach, readText, realWithin, type Source, sourcesIn, TRUST_IT } from './discovery';
 import * as field from './fields';
-import { markdownUnder, readEach, readText, realWithin } from './files';
 import { parseMarkdown } from './frontmatter';
-import { type Source, sourcesIn, TRUST_IT } from './sources';
 
 const required = z.unknown().refine((value) => value !== undefined, 'is missing, and an agent needs one');
 const count = field.text.transform(Number).pipe(z.int('must be a whole number').positive('must be 1 or more'));

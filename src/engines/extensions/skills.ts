@@ -6,10 +6,9 @@ import { isMap, parseOrExplain } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import { hasInlineCommands } from './arguments';
 import type { Found, Places, Skill } from './definitions';
+import { markdownUnder, readEach, readText, realWithin, type Source, sourcesIn, TRUST_IT } from './discovery';
 import * as field from './fields';
-import { markdownUnder, readEach, readText, realWithin } from './files';
 import { parseMarkdown } from './frontmatter';
-import { type Source, sourcesIn, TRUST_IT } from './sources';
 
 const DEFAULT_AGENT = 'general-purpose';
 

@@ -4,7 +4,7 @@ import { describeIssues } from '../../core/parse';
 import { wellFormed } from '../../core/text';
 import { type EventName, EVENTS } from './events';
 import { type Hook, nameOf } from './hook';
-import type { Reply } from './reply';
+import type { Reply } from './run-hook';
 import type { Wishes } from './verdict';
 
 const OBJECTION_CODE = 2;

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
-import { MAX_REPLY_BYTES, type Site } from './reply';
+import { MAX_REPLY_BYTES, type Site } from './run-hook';
 
 const TIMEOUT_MS = 30_000;
 

@@ -2,12 +2,10 @@ import { clip } from '../../core/text';
 import { stopKey } from '../../platform/commands/command-job';
 import type { Outputs } from '../../platform/store/outputs';
 import { type Answer, answerOf, lines } from './answer';
-import { runCommand } from './command-hook';
 import { envFileVariable } from './env-file';
 import { DEFAULT_TIMEOUT_SECONDS, type EventName, EVENTS, type HookEvent, subjectOf } from './events';
 import { distinct, type Hook, matching, nameOf } from './hook';
-import { runHttp } from './http-hook';
-import type { Reply, Run, Site } from './reply';
+import { type Reply, type Run, runCommand, runHttp, type Site } from './run-hook';
 import { merge, overruled, type Verdict, type Wishes, withinTier } from './verdict';
 
 const LAPSED = "it was not run, since the workspace's hooks have changed. `longhaul trust` trusts them again.";

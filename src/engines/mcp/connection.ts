@@ -1,20 +1,26 @@
+import { StringDecoder } from 'node:string_decoder';
 import { UnauthorizedError } from '@modelcontextprotocol/sdk/client/auth.js';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { SseError } from '@modelcontextprotocol/sdk/client/sse.js';
-import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { SSEClientTransport, SseError } from '@modelcontextprotocol/sdk/client/sse.js';
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { OAuthError } from '@modelcontextprotocol/sdk/server/auth/errors.js';
+import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import { McpError, type Request, ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
+import type { Environment } from '../../core/environment';
 import { codeOf, messageOf } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
-import { clip, plural } from '../../core/text';
+import { clip, plural, tail } from '../../core/text';
+import { endProcesses, TAG_VARIABLE } from '../../platform/processes/process-tree';
 import { redacted, secretsIn } from '../../platform/secrets/redaction';
-import { DeadlineError, within } from './deadline';
-import { type Fate, McpFailure } from './failure';
-import { type ListedTool, pageSchema, toolSchema } from './messages';
+import { type ListedTool, pageSchema, toolSchema } from './content';
+import type { Entry, LocalEntry, RemoteEntry } from './entry';
+import { DeadlineError, type Fate, McpFailure, within } from './failure';
+import { fetchFor, urlOf } from './http';
+import { LoginFile, workerProvider } from './oauth';
 import type { Reaper } from './reaper';
 import { MAX_WAIT_SECONDS } from './settings';
-import { type Line, lineTo, MAX_MESSAGE_BYTES, type Target } from './transports';
 
 const CLIENT = { name: 'longhaul', version: '0.1.0' };
 /** The deadlines are Longhaul's, so the SDK's own minute must never come first. */
@@ -209,4 +215,62 @@ function needsLogin(error: unknown): boolean {
 /** `fetch` says only that it failed, and keeps the reason in `cause`. */
 function rootOf(error: unknown): unknown {
   return error instanceof TypeError && error.cause ? error.cause : error;
+}
+
+const STDERR_CHARS = 2000;
+/** The SDK copies a message again for each chunk of it, so a much longer one would hold up the worker. */
+export const MAX_MESSAGE_BYTES = 10 * 1024 * 1024;
+const FAREWELL_SECONDS = 2;
+
+/** A server as it is reached: with its variables expanded. */
+export interface Target {
+  readonly name: string;
+  readonly entry: Entry;
+  readonly cwd: string;
+  readonly env: Environment;
+  /** The names of those that its entry uses. */
+  readonly variables: readonly string[];
+}
+
+export interface Line {
+  readonly transport: Transport;
+  /** The end of what the server wrote there. */
+  stderr(): string;
+  /** Ends what closing the transport would leave behind. */
+  end(): Promise<void>;
+}
+
+export async function lineTo(target: Target, home: string, reaper: Reaper): Promise<Line> {
+  const { entry } = target;
+  return entry.type === 'stdio' ? localLine(entry, target, reaper.newTag()) : remoteLine(entry, home);
+}
+
+function localLine({ command, args, env: own }: LocalEntry, { cwd, env }: Target, tag: string): Line {
+  const inherited = Object.entries(env).filter((pair): pair is [string, string] => pair[1] !== undefined);
+  const transport = new StdioClientTransport({
+    command,
+    args,
+    cwd,
+    env: { ...Object.fromEntries(inherited), ...own, [TAG_VARIABLE]: tag },
+    stderr: 'pipe',
+    maxBufferSize: MAX_MESSAGE_BYTES,
+  });
+  const decoder = new StringDecoder();
+  let stderr = '';
+  transport.stderr?.on('data', (chunk: Buffer) => (stderr = tail(stderr + decoder.write(chunk), STDERR_CHARS)));
+  return { transport, stderr: () => stderr.trim(), end: () => endProcesses(tag) };
+}
+
+async function remoteLine(entry: RemoteEntry, home: string): Promise<Line> {
+  const url = urlOf(entry);
+  const hasOwnToken = Object.keys(entry.headers).some((name) => name.toLowerCase() === 'authorization');
+  const authProvider = hasOwnToken ? undefined : await workerProvider(new LoginFile(home, url));
+  const options = { authProvider, fetch: fetchFor(entry) };
+  if (entry.type === 'sse') {
+    return { transport: new SSEClientTransport(url, options), stderr: () => '', end: async () => undefined };
+  }
+  const transport = new StreamableHTTPClientTransport(url, options);
+  // The server may be gone already, which is often why the line is ended.
+  const end = (): Promise<void> => within(FAREWELL_SECONDS, () => transport.terminateSession()).catch(() => undefined);
+  return { transport, stderr: () => '', end };
 }

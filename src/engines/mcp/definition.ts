@@ -1,7 +1,18 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { clip, wellFormed } from '../../core/text';
-import type { ListedTool } from './messages';
+import { compileSchema } from '../checks/answer-schema';
+import type { Connection, Waiting } from './connection';
+import {
+  type CallAnswer,
+  callResultSchema,
+  lineOf,
+  type ListedTool,
+  readResultSchema,
+  resourceSchema,
+} from './content';
+import { McpFailure } from './failure';
+import { byFullName } from './names';
 
 const MAX_DESCRIPTION_CHARS = 4000;
 const MAX_SCHEMA_CHARS = 16_000;
@@ -40,4 +51,85 @@ function metaValidator(): Promise<(schema: Schema) => boolean> {
     const ajv = new Ajv2020({ strict: false, validateFormats: false });
     return (schema) => ajv.validateSchema(schema) === true;
   }));
+}
+
+/** A tool of a server, or one that stands for its resources. */
+export interface Offer extends ListedTool {
+  readonly kind: 'tool' | 'list_resources' | 'read_resource';
+}
+
+const RESOURCE_TOOLS: readonly Offer[] = [
+  {
+    kind: 'list_resources',
+    name: 'list_resources',
+    description: "Lists this server's resources, and its templates for the URIs of others.",
+    inputSchema: { type: 'object', properties: {} },
+  },
+  {
+    kind: 'read_resource',
+    name: 'read_resource',
+    description: "Reads one of this server's resources.",
+    inputSchema: { type: 'object', properties: { uri: { type: 'string' } }, required: ['uri'] },
+  },
+];
+
+/** By full name. A tool of the server's own replaces a resource tool of the same name. */
+export function offersOf(server: string, tools: readonly ListedTool[], hasResources: boolean): Map<string, Offer> {
+  // Longhaul does not speak the protocol's tasks, so such a tool could only fail.
+  const callable = tools.filter(({ execution }) => execution?.taskSupport !== 'required');
+  const own = callable.map((tool): Offer => ({ ...tool, kind: 'tool' }));
+  return byFullName(server, [...(hasResources ? RESOURCE_TOOLS : []), ...own]);
+}
+
+const MAX_QUOTED_CHARS = 8000;
+/** A server's regular expression could keep the whole worker busy, so a schema with one is left to the server. */
+const HAS_PATTERN = /"pattern":"|"patternProperties":/;
+
+/** What is wrong with an input. Whatever cannot be checked here, the server checks. */
+export async function flawOf(name: string, tool: ListedTool, input: unknown): Promise<string | undefined> {
+  if (HAS_PATTERN.test(JSON.stringify(tool.inputSchema))) return undefined;
+  const check = await compileSchema(tool.inputSchema).catch(() => undefined);
+  const flaws = check?.(JSON.stringify(input));
+  // Any other complaint is about the limit on an answer's length, which an input does not have.
+  if (!flaws?.startsWith('answer')) return undefined;
+  return `The input of ${name} is not valid.\n${flaws.replace(/^answer/gm, 'input')}\n${currentSchema(tool)}`;
+}
+
+/** The definition that the model has may be older, or simplified. */
+export function currentSchema({ inputSchema }: ListedTool): string {
+  return `Its schema is now: ${clip(JSON.stringify(inputSchema), MAX_QUOTED_CHARS)}`;
+}
+
+export type Input = Readonly<Record<string, unknown>>;
+
+export async function callOffer(
+  connection: Connection,
+  offer: Offer,
+  input: Input,
+  waiting: Waiting,
+): Promise<CallAnswer> {
+  switch (offer.kind) {
+    case 'tool': {
+      const params = { name: offer.name, arguments: input };
+      return connection.request({ method: 'tools/call', params }, callResultSchema, waiting);
+    }
+    case 'read_resource': {
+      const request = { method: 'resources/read', params: { uri: input.uri } };
+      const { contents } = await connection.request(request, readResultSchema, waiting);
+      return { content: contents.map((resource) => ({ type: 'resource', resource })) };
+    }
+    case 'list_resources': {
+      const lists = await Promise.all([
+        connection.list('resources/list', 'resources', resourceSchema, waiting),
+        connection.list('resources/templates/list', 'resourceTemplates', resourceSchema, waiting).catch(noneIfRefused),
+      ]);
+      return { content: [{ type: 'text', text: lists.flat().map(lineOf).join('\n') || 'There are no resources.' }] };
+    }
+  }
+}
+
+/** Many servers with resources do not know the method for templates. */
+function noneIfRefused(error: unknown): [] {
+  if (error instanceof McpFailure && error.fate === 'refused') return [];
+  throw error;
 }

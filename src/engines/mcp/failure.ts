@@ -18,3 +18,38 @@ export class McpFailure extends Error {
     super(message);
   }
 }
+
+export class DeadlineError extends Error {
+  constructor(seconds: number) {
+    super(`it did not answer within ${seconds} s`);
+  }
+}
+
+/** Stops waiting when `signal` fires. The work goes on, for whoever else waits for it. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal?.reason);
+    if (signal?.aborted) onAbort();
+    signal?.addEventListener('abort', onAbort);
+    void work.then(resolve, reject).finally(() => signal?.removeEventListener('abort', onAbort));
+  });
+}
+
+/** `work` gets a signal that cannot fire once it is done: the SDK would then cancel a request that was answered. */
+export async function within<T>(
+  seconds: number,
+  work: (signal: AbortSignal) => Promise<T>,
+  outer?: AbortSignal,
+): Promise<T> {
+  outer?.throwIfAborted();
+  const controller = new AbortController();
+  const timer = setTimeout(() => controller.abort(new DeadlineError(seconds)), seconds * 1000);
+  const passOn = (): void => controller.abort(outer?.reason);
+  outer?.addEventListener('abort', passOn);
+  try {
+    return await unlessAborted(work(controller.signal), controller.signal);
+  } finally {
+    clearTimeout(timer);
+    outer?.removeEventListener('abort', passOn);
+  }
+}

@@ -4,8 +4,8 @@ import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { auth, extractWWWAuthenticateParams, type OAuthClientProvider } from '@modelcontextprotocol/sdk/client/auth.js';
 import type { FetchLike } from '@modelcontextprotocol/sdk/shared/transport.js';
-import { unlessAborted } from './deadline';
 import type { RemoteEntry } from './entry';
+import { unlessAborted } from './failure';
 import { fetchFor, urlOf } from './http';
 import { type Login, LoginFile } from './oauth';
 

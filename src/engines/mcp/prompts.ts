@@ -1,8 +1,7 @@
 import type { z } from 'zod';
 import { UserError } from '../../core/errors';
 import type { Connection, Waiting } from './connection';
-import { textOf } from './content';
-import { promptResultSchema, promptSchema } from './messages';
+import { promptResultSchema, promptSchema, textOf } from './content';
 import { byFullName } from './names';
 
 type Prompt = z.infer<typeof promptSchema>;

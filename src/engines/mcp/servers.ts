@@ -1,22 +1,17 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import { callOffer, type Input } from './calls';
 import type { McpServer } from './config';
-import type { Connection, Waiting } from './connection';
-import { unlessAborted } from './deadline';
-import { definitionOf } from './definition';
-import { directoryOf } from './directory';
+import type { Connection, Target, Waiting } from './connection';
+import type { CallAnswer } from './content';
+import { callOffer, currentSchema, definitionOf, flawOf, type Input, type Offer, offersOf } from './definition';
 import { expand } from './entry';
-import { McpFailure } from './failure';
-import { currentSchema, flawOf } from './input';
-import type { CallAnswer } from './messages';
+import { McpFailure, unlessAborted } from './failure';
 import { serverOf } from './names';
-import { type Offer, offersOf } from './offers';
 import type { McpPool } from './pool';
 import { argumentsFor, promptsOf, promptText } from './prompts';
+import { directoryOf } from './search';
 import type { McpSettings } from './settings';
-import type { Target } from './transports';
 
 const INVALID_PARAMS = 'MCP error -32602';
 

@@ -1,7 +1,6 @@
-import type { Format } from './format';
-import { markdown } from './markdown';
+import { markdown, whole } from './markdown';
 import { DIALOGUE, isOneOf, NOTES } from './names';
-import { whole } from './whole';
+import type { Format } from './stamp';
 import { yaml } from './yaml';
 
 export function formatOf(file: string): Format {

@@ -1,5 +1,4 @@
-import type { Addition, Format } from './format';
-import { type FoundStamp, isExpired, NEVER, type Stamp, stampIn, stampText } from './stamp';
+import { type Addition, type Format, type FoundStamp, isExpired, NEVER, type Stamp, stampIn, stampText } from './stamp';
 
 /** Takes the lines that are written without a heading. */
 const GENERAL = 'General';
@@ -177,3 +176,13 @@ function withLoose(sections: readonly Section[], loose: readonly Section[], addi
   const body = trimmed([joined(general).body, ...fresh].join('\n'));
   return withEntry(sections, key, { heading: `## ${GENERAL}`, body }, addition);
 }
+
+/** A file that is one entry, with its stamp on the first line. */
+export const whole: Format = {
+  merge(_, { content, stamp }) {
+    const body = withoutStamps(content).trimEnd();
+    return body === '' ? '' : `${stampLine(stamp)}\n${body}\n`;
+  },
+  withoutExpired: (text, now) => (isExpired(stampOnLine(text.trimStart().split('\n', 1)[0] ?? ''), now) ? '' : text),
+  touchedBy: (text) => text,
+};

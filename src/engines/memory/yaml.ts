@@ -1,6 +1,5 @@
 import { type Document, isMap, isNode, isScalar, type Pair, parseDocument, Scalar, YAMLMap } from 'yaml';
-import type { Addition, Format } from './format';
-import { type FoundStamp, isExpired, stampIn, stampText } from './stamp';
+import { type Addition, type Format, type FoundStamp, isExpired, stampIn, stampText } from './stamp';
 
 const AS_WRITTEN = { lineWidth: 0, flowCollectionPadding: false };
 

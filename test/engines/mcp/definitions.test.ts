@@ -1,9 +1,7 @@
 import fc from 'fast-check';
-import { definitionOf } from '../../../src/engines/mcp/definition';
-import { directoryOf } from '../../../src/engines/mcp/directory';
-import { flawOf } from '../../../src/engines/mcp/input';
+import { definitionOf, flawOf } from '../../../src/engines/mcp/definition';
 import { byFullName, serverNameFor, serverOf } from '../../../src/engines/mcp/names';
-import { rank } from '../../../src/engines/mcp/search';
+import { directoryOf, rank } from '../../../src/engines/mcp/search';
 
 const define = (inputSchema: object, description = 'Does it.') =>
   definitionOf('mcp__a__b', { name: 'b', description, inputSchema });

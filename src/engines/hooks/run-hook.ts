@@ -1,0 +1,146 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Environment } from '../../core/environment';
+import { stderrKey, stopKey } from '../../platform/commands/command-job';
+import type { Command, Commands, CommandStore } from '../../platform/commands/commands';
+import { realPath } from '../../platform/files/real-paths';
+import { isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
+import { redacted, type Secrets } from '../../platform/secrets/redaction';
+import { untilStored } from '../../platform/store/full-disk';
+import type { Journal } from '../../platform/store/journal';
+import { causeOf, readBody, send } from '../../platform/web/http';
+import type { CommandHandler, HttpHandler } from './hook';
+
+/** Enough for a rewritten Write. */
+export const MAX_REPLY_BYTES = 2 * 1024 * 1024;
+
+/** What came back from one hook. An HTTP success counts as exit code 0. */
+export type Reply =
+  | { readonly kind: 'exited'; readonly code: number; readonly stdout: string; readonly stderr: string }
+  | { readonly kind: 'failed'; readonly why: string }
+  | { readonly kind: 'interrupted' }
+  /** It runs in the background, and nobody waits for it. */
+  | { readonly kind: 'started' };
+
+/** Where hooks run. */
+export interface Site {
+  readonly cwd: string;
+  /** The folder in which the session started. */
+  readonly root: string;
+  readonly commands: Commands;
+  readonly store: Pick<CommandStore, 'folder' | 'journal' | 'outputs'>;
+  /** The caller's environment with its secrets, from which HTTP headers may take values. */
+  readonly env: Environment;
+  readonly knownSecrets: () => Promise<Secrets>;
+  /** Fires when nobody waits for this attempt any more. Commands go on, for a later attempt to attach to. */
+  readonly signal: AbortSignal;
+}
+
+/** One hook's run for one event. */
+export interface Run {
+  readonly key: string;
+  /** The event, as JSON. */
+  readonly input: string;
+  readonly timeoutMs: number;
+}
+
+export function timedOut({ timeoutMs }: Run): Reply {
+  return { kind: 'failed', why: `it did not finish within ${timeoutMs / 1000} s` };
+}
+
+export async function runCommand(
+  handler: CommandHandler,
+  run: Run,
+  variables: Readonly<Record<string, string>>,
+  { commands, store, cwd, root, signal }: Site,
+): Promise<Reply> {
+  // Many hooks call git, which would run there whatever the clone's own files name.
+  const isInBareRepository = repositoryFrom(await realPath(cwd), isFileOnDisk)?.isBare;
+  const command: Command = {
+    script: scriptOf(handler, root),
+    cwd: isInBareRepository ? root : cwd,
+    env: { CLAUDE_PROJECT_DIR: root, ...variables },
+    stdin: `${run.input}\n`,
+    timeoutMs: run.timeoutMs,
+    keepsStderrApart: true,
+    maxOutputBytes: MAX_REPLY_BYTES,
+  };
+  if (handler.async) {
+    await commands.start(run.key, command, signal);
+    return { kind: 'started' };
+  }
+
+  const exit = await commands.run(run.key, command, { signal, progress: () => undefined });
+  const read = async (key: string): Promise<string> => (await store.outputs.excerpt(key, MAX_REPLY_BYTES)).trim();
+  switch (exit.kind) {
+    case 'exited':
+      return { kind: 'exited', code: exit.code, stdout: await read(run.key), stderr: await read(stderrKey(run.key)) };
+    case 'timed_out':
+      return timedOut(run);
+    case 'over_limit':
+      return { kind: 'failed', why: 'its output passed the size limit' };
+    case 'stopped':
+      return { kind: 'interrupted' };
+    case 'not_started':
+      return { kind: 'failed', why: `it could not be started in ${cwd} (${exit.why})` };
+    case 'unknown':
+      return { kind: 'failed', why: 'its supervisor died, so its outcome is unknown' };
+  }
+}
+
+function scriptOf({ command, args }: CommandHandler, root: string): string {
+  if (!args) return command;
+  const words = [command, ...args].map((word) => word.replaceAll('${CLAUDE_PROJECT_DIR}', () => root));
+  return `exec -- ${words.map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ')}`;
+}
+
+const STOP_POLL_MS = 100;
+const INTERRUPTED: Reply = { kind: 'interrupted' };
+const LOST: Reply = { kind: 'failed', why: 'the worker stopped during the request, which is not sent again' };
+
+export async function runHttp(handler: HttpHandler, run: Run, site: Site): Promise<Reply> {
+  const { store, signal } = site;
+  const { journal } = store;
+  signal.throwIfAborted();
+  const { created } = await journal.claim(run.key, { hook: 'http' });
+  if (!created) return journal.finish(run.key, LOST);
+  if (await journal.claimOf(stopKey(run.key))) return journal.finish(run.key, INTERRUPTED);
+
+  const over = new AbortController();
+  const wanted = AbortSignal.any([signal, over.signal]);
+  const reply = await Promise.race([
+    post(handler, run.input, site, wanted),
+    sleep(run.timeoutMs, timedOut(run), { signal: wanted }),
+    interruption(run.key, journal, wanted),
+  ]).finally(() => over.abort());
+  signal.throwIfAborted();
+  return untilStored(() => journal.finish(run.key, reply), signal);
+}
+
+async function post(handler: HttpHandler, body: string, site: Site, signal: AbortSignal): Promise<Reply> {
+  const secrets = await site.knownSecrets();
+  try {
+    const headers = { 'content-type': 'application/json', ...headersOf(handler, site.env) };
+    const response = await send(new URL(handler.url), { method: 'POST', headers, signal }, body);
+    const { statusCode = 0 } = response;
+    if (statusCode >= 300) return { kind: 'failed', why: `the server answered with status ${statusCode}` };
+    const stdout = (await readBody(response, MAX_REPLY_BYTES)).toString().trim();
+    return { kind: 'exited', code: 0, stdout: redacted(stdout, secrets), stderr: '' };
+  } catch (error) {
+    return { kind: 'failed', why: redacted(causeOf(error), secrets) };
+  }
+}
+
+function headersOf({ headers, allowedEnvVars }: HttpHandler, env: Environment): Record<string, string> {
+  const expand = (value: string): string =>
+    value.replace(/\$(?:\{(\w+)\}|([A-Za-z_]\w*))/g, (_, braced?: string, bare?: string) => {
+      const name = braced ?? bare ?? '';
+      return allowedEnvVars.includes(name) ? (env[name] ?? '') : '';
+    });
+  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, expand(value)]));
+}
+
+/** The request to stop comes through the journal, as a command's does, because another activity makes it. */
+async function interruption(key: string, journal: Journal, signal: AbortSignal): Promise<Reply> {
+  while (!(await journal.claimOf(stopKey(key)))) await sleep(STOP_POLL_MS, undefined, { signal });
+  return INTERRUPTED;
+}
