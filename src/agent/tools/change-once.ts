@@ -10,8 +10,9 @@ import { realTarget } from '../../platform/files/paths';
 import { hashOf, load } from '../../platform/files/regular-file';
 import { assertSmall } from '../../platform/files/size-limit';
 import { syncFolder } from '../../platform/store/files';
+import { claimKey } from '../../platform/store/journal';
 import type { ToolContext, ToolOutput } from './define-tool';
-import { type Plan, planChange } from './masked-change';
+import { type ChangePlanner, planChange } from './masked-change';
 
 const MAX_DIFFED_BYTES = 500_000;
 const MAX_DIFF_CHARS = 20_000;
@@ -28,17 +29,27 @@ interface StagedChange {
 }
 
 /** A refusal is claimed too, or a stalled attempt could still write after the model was told that nothing changed. */
-type Claim = StagedChange | { kind: 'refused'; message: string };
+type Proposal = StagedChange | { kind: 'refused'; message: string };
+
+/** The names are stored, so neither may change. */
+const changeKeys = {
+  proposal: (toolUseId: string) => claimKey<Proposal>(toolUseId),
+  /** Why a staged change was not made. */
+  withdrawal: (toolUseId: string) => claimKey<string>(`${toolUseId}.withdrawn`),
+};
 
 /**
  * Changes a file at most once for a toolUseId, however many attempts run and wherever they die. Any attempt may
  * propose, the journal picks one proposal, and every attempt then acts on that one alone.
  */
-export async function changeOnce(file: string, context: ToolContext, plan: Plan): Promise<ToolOutput> {
+export async function changeOnce(file: string, context: ToolContext, plan: ChangePlanner): Promise<ToolOutput> {
   const { journal, toolUseId } = context;
-  const claim =
-    (await journal.claimOf<Claim>(toolUseId)) ??
-    (await journal.claim(toolUseId, await propose(file, context, plan).catch(refusal(file)))).value;
+  const claim = await journal.once(changeKeys.proposal(toolUseId), () =>
+    propose(file, context, plan).catch((error: unknown): Proposal => ({
+      kind: 'refused',
+      message: codeOf(error) ? cannotWrite(file, error) : messageOf(error),
+    })),
+  );
 
   // Every other proposal has lost by now, be its maker dead or alive. Failing to tidy must not alter the outcome.
   await realTarget(file)
@@ -52,7 +63,11 @@ export async function changeOnce(file: string, context: ToolContext, plan: Plan)
   return { text: claim.message, effects: [{ kind: 'file_written', path: claim.target, hash: claim.after }] };
 }
 
-async function propose(file: string, { state, toolUseId, knownSecrets }: ToolContext, plan: Plan): Promise<Claim> {
+async function propose(
+  file: string,
+  { state, toolUseId, knownSecrets }: ToolContext,
+  plan: ChangePlanner,
+): Promise<Proposal> {
   const target = await realTarget(file);
   const current = await load(target);
   const known = state.knownFiles.get(target);
@@ -65,10 +80,6 @@ async function propose(file: string, { state, toolUseId, knownSecrets }: ToolCon
   const diff = isSmall ? clip(await diffOf(file, shown.before, shown.after), MAX_DIFF_CHARS) : undefined;
   const staged = await stage(target, toolUseId, bytes, current?.stats);
   return { kind: 'staged', target, staged, before: current?.hash, after: hashOf(bytes), message, diff };
-}
-
-function refusal(file: string): (error: unknown) => Claim {
-  return (error) => ({ kind: 'refused', message: codeOf(error) ? cannotWrite(file, error) : messageOf(error) });
 }
 
 /** The staged file is consumed by exactly one rename: into place, or aside when the change has to be withdrawn. */
@@ -87,13 +98,13 @@ async function carryOut(change: StagedChange, { journal, toolUseId }: ToolContex
   }
 
   // A missing staged file means success, so a withdrawn one stays in sight until the journal knows of it.
-  const [withdrawn, withdrawalKey] = [`${staged}.withdrawn`, `${toolUseId}.withdrawn`];
+  const [withdrawn, withdrawalKey] = [`${staged}.withdrawn`, changeKeys.withdrawal(toolUseId)];
   await fs.rename(staged, withdrawn).catch(ignoring('ENOENT', 'ENOTDIR'));
   if (await fs.stat(withdrawn).catch(ignoring('ENOENT', 'ENOTDIR'))) {
-    await journal.claim(withdrawalKey, obstacle);
+    await journal.write(withdrawalKey, obstacle);
     await fs.rm(withdrawn, { force: true });
   }
-  const reason = await journal.claimOf<string>(withdrawalKey);
+  const reason = await journal.read(withdrawalKey);
   if (reason !== undefined) throw new Error(reason);
 
   if (before !== after && (await isUntouched(change))) {
@@ -118,7 +129,7 @@ function cannotWrite(file: string, error: unknown): string {
 }
 
 /** Puts `bytes` on disk beside `target`, under a name of their own, with the owner and mode of the file they replace. */
-export async function stage(target: string, key: string, bytes: Buffer, like: Stats | undefined): Promise<string> {
+async function stage(target: string, key: string, bytes: Buffer, like: Stats | undefined): Promise<string> {
   const folder = path.dirname(target);
   const staged = path.join(folder, `${prefixOf(target, key)}${randomUUID()}`);
   const firstMade = await fs.mkdir(folder, { recursive: true });
@@ -140,7 +151,7 @@ export async function stage(target: string, key: string, bytes: Buffer, like: St
 }
 
 /** Removes what any attempt staged under `key`, except for the files whose path begins with `kept`. */
-export async function sweep(target: string, key: string, kept: string | undefined): Promise<void> {
+async function sweep(target: string, key: string, kept: string | undefined): Promise<void> {
   const folder = path.dirname(target);
   const prefix = prefixOf(target, key);
   for (const name of await fs.readdir(folder)) {
@@ -154,7 +165,7 @@ function prefixOf(target: string, key: string): string {
 }
 
 /** What `plan` would do to a file, as a unified diff. */
-export async function previewChange(file: string, { knownSecrets }: ToolContext, plan: Plan): Promise<string> {
+export async function previewChange(file: string, { knownSecrets }: ToolContext, plan: ChangePlanner): Promise<string> {
   const target = await realTarget(file);
   const { shown } = planChange(target, (await load(target))?.bytes, plan, await knownSecrets([file]));
   return diffOf(file, shown.before, shown.after);

@@ -7,7 +7,11 @@ import { existingPath } from '../../platform/sandbox/file-access';
 import { firstMaskIn, masksIn } from '../../platform/secrets/redaction';
 import { changeOnce, previewChange } from './change-once';
 import { defineTool } from './define-tool';
-import type { Plan } from './masked-change';
+import type { ChangePlanner } from './masked-change';
+
+const MAX_LINES_NAMED = 10;
+const MAX_QUOTED_CHARS = 500;
+const BLANKS = /[^\S\n]/g;
 
 const inputSchema = z.object({
   file_path: z.string().min(1).describe('The absolute path of the file'),
@@ -40,11 +44,16 @@ export const edit = defineTool({
   }),
   access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
   isIdempotent: true,
-  dryRun: (input, context) => previewChange(input.file_path, context, planOf(input)),
-  run: (input, context) => changeOnce(input.file_path, context, planOf(input)),
+  dryRun: (input, context) => previewChange(input.file_path, context, plannerFor(input)),
+  run: (input, context) => changeOnce(input.file_path, context, plannerFor(input)),
 });
 
-function planOf({ file_path: file, old_string, new_string, replace_all = false }: z.infer<typeof inputSchema>): Plan {
+function plannerFor({
+  file_path: file,
+  old_string,
+  new_string,
+  replace_all = false,
+}: z.infer<typeof inputSchema>): ChangePlanner {
   return (current, masks) => {
     if (!current) throw new Error(`${file} does not exist. Check the path, or use Write to create it.`);
     const text = TextFile.from(file, current);
@@ -54,17 +63,8 @@ function planOf({ file_path: file, old_string, new_string, replace_all = false }
   };
 }
 
-const MAX_LINES_NAMED = 10;
-const MASKS_COUNT = ' A secret matches only as its mask.';
-
-export interface Replaced {
-  bytes: Buffer;
-  /** How many matches there were, and on which lines. */
-  where: string;
-}
-
 /** A place in a file's text. Lines count from 0. */
-interface Place {
+interface TextPosition {
   offset: number;
   line: number;
 }
@@ -73,21 +73,25 @@ interface Place {
  * Replaces `oldText`, matched against what Read shows and with either line end, and leaves every other byte alone. A match
  * never begins or ends inside one of `masks`.
  */
-export function replace(
+function replace(
   file: TextFile,
   oldText: string,
   newText: string,
   all: boolean,
-  masks: readonly string[] = [],
-): Replaced {
+  masks: readonly string[],
+): { bytes: Buffer; where: string } {
   const [content, before, after] = [withLf(file.shown), withLf(oldText), withLf(newText)];
-  const ends = lineEndsOf(file.text);
+  const ends = lineEndsOf(file.shown);
   const spans = masks.length > 0 ? masksIn(content).filter(({ mask }) => masks.includes(mask)) : [];
   const isInMask = (at: number): boolean => spans.some(({ start, end }) => start < at && at < end);
   const found = find(content, before, all ? before.length : 1);
   const matches = found.filter((at) => !isInMask(at) && !isInMask(at + before.length));
-  if (found.length === 0)
-    throw new Error(explainMiss(file.name, content, before) + (spans.length > 0 ? MASKS_COUNT : ''));
+  if (found.length === 0) {
+    const hint =
+      whitespaceDifference(content, before) ?? 'Read that part again and copy it exactly, without line numbers.';
+    const aboutMasks = spans.length > 0 ? ' A secret matches only as its mask.' : '';
+    throw new Error(`old_string is not in ${file.name}, so nothing was changed. ${hint}${aboutMasks}`);
+  }
   if (matches.length === 0)
     throw new Error(`old_string cuts through a mask in ${file.name}, so nothing was changed. Take all of it or none.`);
   const where = describe(matches, placeFinder(content, ends));
@@ -102,20 +106,14 @@ export function replace(
   // What the two texts share at either end is only context: leaving it in place keeps its own line ends.
   const { lead, trail } = sharedEnds(before, after);
   const placeOf = placeFinder(content, ends);
-  let result = '';
-  let copied = 0;
-  for (const match of matches) {
-    const from = placeOf(match + lead);
-    const to = placeOf(match + before.length - trail);
-    const replaced = file.text.slice(from.offset, to.offset);
+  const middle = after.slice(lead, after.length - trail);
+  const ranges = matches.map((match) => {
+    const [from, to] = [placeOf(match + lead), placeOf(match + before.length - trail)];
     let line = from.line;
-    const inserted = file
-      .spell(after.slice(lead, after.length - trail), replaced)
-      .replaceAll('\n', () => ends[Math.min(line++, to.line)] ?? ends.at(-1) ?? '\n');
-    result += file.text.slice(copied, from.offset) + inserted;
-    copied = to.offset;
-  }
-  return { bytes: file.bytesOf(result + file.text.slice(copied)), where };
+    const text = middle.replaceAll('\n', () => ends[Math.min(line++, to.line)] ?? ends.at(-1) ?? '\n');
+    return { start: from.offset, end: to.offset, text };
+  });
+  return { bytes: file.splice(ranges, ({ text }, replaced) => file.encode(text, replaced)), where };
 }
 
 function find(content: string, wanted: string, step: number): number[] {
@@ -125,7 +123,7 @@ function find(content: string, wanted: string, step: number): number[] {
 }
 
 /** Maps offsets in the LF form of a text, asked for in rising order, to places in the text that has these `ends`. */
-function placeFinder(content: string, ends: string[]): (offset: number) => Place {
+function placeFinder(content: string, ends: string[]): (offset: number) => TextPosition {
   let line = 0;
   let returns = 0;
   let newline = content.indexOf('\n');
@@ -137,7 +135,7 @@ function placeFinder(content: string, ends: string[]): (offset: number) => Place
   };
 }
 
-function describe(matches: number[], placeOf: (offset: number) => Place): string {
+function describe(matches: number[], placeOf: (offset: number) => TextPosition): string {
   const lines = [...new Set(matches.slice(0, MAX_LINES_NAMED).map((match) => placeOf(match).line + 1))];
   const more = matches.length > MAX_LINES_NAMED ? ', …' : '';
   return `${plural(matches.length, 'occurrence')} (${lines.length > 1 ? 'lines' : 'line'} ${lines.join(', ')}${more})`;
@@ -154,16 +152,7 @@ function sharedEnds(a: string, b: string): { lead: number; trail: number } {
   return { lead: x.slice(0, lead).join('').length, trail: x.slice(x.length - trail).join('').length };
 }
 
-const MAX_QUOTED_CHARS = 500;
-const BLANKS = /[^\S\n]/g;
-
-/** Why `wanted` is not in `content`, as exactly as can be told. Both have LF line ends. */
-export function explainMiss(name: string, content: string, wanted: string): string {
-  const hint =
-    whitespaceDifference(content, wanted) ?? 'Read that part again and copy it exactly, without line numbers.';
-  return `old_string is not in ${name}, so nothing was changed. ${hint}`;
-}
-
+/** Where `wanted` differs from a part of `content`, if only in whitespace. Both have LF line ends. */
 function whitespaceDifference(content: string, wanted: string): string | undefined {
   const [bareContent, bareWanted] = [content.replace(BLANKS, ''), wanted.replace(BLANKS, '')];
   const at = bareContent.indexOf(bareWanted);

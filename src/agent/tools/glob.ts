@@ -4,7 +4,7 @@ import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/file-access';
 import { defineTool } from './define-tool';
-import { Listing, ripgrep } from './ripgrep';
+import { SearchResults, ripgrep } from './ripgrep';
 
 const MAX_FILES = 200;
 const MAX_CHARS = 20_000;
@@ -33,13 +33,13 @@ export const glob = defineTool({
   async run({ pattern, path }, { state, policy, signal }) {
     const within = path ?? state.cwd;
     const matches = globMatcher(within, pattern);
-    const listing = new Listing({ limit: MAX_FILES, maxChars: MAX_CHARS });
+    const results = new SearchResults({ limit: MAX_FILES, maxChars: MAX_CHARS });
     const warning = await ripgrep(
       { flags: ['--files', '--sortr=modified'], within, separator: '\0', signal },
-      (file) => !matches(file) || isReadDenied(policy, file, within) || listing.add(shortPath(state.cwd, file)),
+      (file) => !matches(file) || isReadDenied(policy, file, within) || results.add(shortPath(state.cwd, file)),
     );
     const cut = (shown: number): string =>
       `These are the newest ${shown}. Narrow the pattern or the path for the rest.`;
-    return { text: listing.render({ none: 'No files match.', cut, warning }) };
+    return { text: results.render({ none: 'No files match.', cut, warning }) };
   },
 });

@@ -6,7 +6,7 @@ import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/file-access';
 import { type MatchMasker, matchMasker } from '../../platform/secrets/matches';
 import { defineTool } from './define-tool';
-import { Listing, ripgrep } from './ripgrep';
+import { SearchResults, ripgrep } from './ripgrep';
 
 const DEFAULT_HEAD_LIMIT = 250;
 const MAX_LINE_CHARS = 500;
@@ -35,7 +35,7 @@ const inputSchema = z.object({
   offset: count.describe('How many lines of results to skip'),
   multiline: flag.describe('Let a match span lines, and "." match a newline'),
 });
-type Input = z.infer<typeof inputSchema>;
+type GrepInput = z.infer<typeof inputSchema>;
 
 export const grep = defineTool({
   name: 'Grep',
@@ -62,18 +62,18 @@ export const grep = defineTool({
     const { output_mode: mode = 'files_with_matches', head_limit = DEFAULT_HEAD_LIMIT, offset = 0 } = input;
     const within = input.path ?? state.cwd;
     const matches = input.glob ? globMatcher(within, input.glob) : (): boolean => true;
-    const listing = new Listing({ offset, limit: head_limit || Infinity, maxChars: MAX_CHARS });
+    const results = new SearchResults({ offset, limit: head_limit || Infinity, maxChars: MAX_CHARS });
     const mask = matchMasker(await knownSecrets([within]), input['-o'] === true);
     const warning = await ripgrep(
       { flags: flagsOf(input, mode), within, separator: mode === 'files_with_matches' ? '\0' : '\n', signal },
-      rowsInto(listing, state.cwd, mask, (file) => matches(file) && !isReadDenied(policy, file, within)),
+      rowsInto(results, state.cwd, mask, (file) => matches(file) && !isReadDenied(policy, file, within)),
     );
     const cut = (shown: number): string => `There is more. Narrow the search, or go on with offset=${offset + shown}.`;
-    return { text: listing.render({ none: 'No matches.', cut, warning }) };
+    return { text: results.render({ none: 'No matches.', cut, warning }) };
   },
 });
 
-function flagsOf(input: Input, mode: NonNullable<Input['output_mode']>): string[] {
+function flagsOf(input: GrepInput, mode: NonNullable<GrepInput['output_mode']>): string[] {
   const around = input['-C'] ?? input.context ?? 0;
   const output = {
     files_with_matches: ['--files-with-matches'],
@@ -100,7 +100,7 @@ function flagsOf(input: Input, mode: NonNullable<Input['output_mode']>): string[
 
 /** A record is a group separator, or a path that may be followed by a NUL and what was found there. */
 function rowsInto(
-  listing: Listing,
+  results: SearchResults,
   cwd: string,
   mask: MatchMasker,
   isWanted: (file: string) => boolean,
@@ -114,10 +114,10 @@ function rowsInto(
       return true;
     }
     if (!isWanted(file)) return true;
-    if (startsGroup && !listing.add(GROUP_SEPARATOR)) return false;
+    if (startsGroup && !results.add(GROUP_SEPARATOR)) return false;
     hasRows = true;
     startsGroup = false;
-    return listing.add(
+    return results.add(
       shortPath(cwd, file) + (found.length > 0 ? `:${clip(mask(file, found.join(' ')), MAX_LINE_CHARS)}` : ''),
     );
   };

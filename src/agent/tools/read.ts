@@ -2,7 +2,7 @@ import fs, { type FileHandle } from 'node:fs/promises';
 import { z } from 'zod';
 import { ignoring } from '../../core/errors';
 import { head, plural } from '../../core/text';
-import { chunkDecoder, encodingOf, SNIFF_BYTES } from '../../platform/files/encoding';
+import { encodingOf, SNIFF_BYTES } from '../../platform/files/encoding';
 import { imageTypeOf, readImage } from '../../platform/files/image';
 import { absolutePath } from '../../platform/files/paths';
 import { bytesAt, chunksOf, startHash, withRegularFile } from '../../platform/files/regular-file';
@@ -10,6 +10,13 @@ import { withinReadLimit } from '../../platform/files/size-limit';
 import { existingPath } from '../../platform/sandbox/file-access';
 import { RedactingStream, type Secrets } from '../../platform/secrets/redaction';
 import { defineTool, MAX_RESULT_CHARS, type ToolOutput } from './define-tool';
+import { asDecoded } from './masked-change';
+
+const DEFAULT_LINES = 2000;
+const MAX_LINE_CHARS = 2000;
+/** Kept free for a line's number and cut mark, and for the closing notice. */
+const NOTICE_CHARS = 300;
+const NUMBER_WIDTH = 6;
 
 export const read = defineTool({
   name: 'Read',
@@ -50,7 +57,7 @@ async function present(
   file: string,
   handle: FileHandle,
   size: number,
-  window: Window,
+  window: LineWindow,
   secrets: Secrets,
   signal: AbortSignal,
 ): Promise<ToolOutput & { hash: string }> {
@@ -67,49 +74,38 @@ async function present(
     return { text, hash: hash.digest('hex') };
   }
 
-  const decode = chunkDecoder(encoding);
-  const page = new Page(window, MAX_RESULT_CHARS, encoding.show);
+  const decoder = new TextDecoder(encoding.name);
+  const page = new NumberedLines(window);
   // The masks come first, since a window may cut through a secret.
-  const masking = new RedactingStream(secrets);
-  const add = (text: string): void => page.add(page.isFull ? masking.end() + text : masking.add(encoding.show(text)));
+  const masking = new RedactingStream(asDecoded(secrets));
+  const add = (text: string): void => page.add(page.isFull ? masking.end() + text : masking.add(text));
   for await (const chunk of chunks) {
     hash.update(chunk);
-    add(decode(chunk));
+    add(decoder.decode(chunk, { stream: true }));
   }
-  add(decode());
+  add(decoder.decode());
   page.add(masking.end());
   return { text: page.finish(file), hash: hash.digest('hex') };
 }
 
-export const DEFAULT_LINES = 2000;
-export const MAX_LINE_CHARS = 2000;
-/** Kept free for a line's number and cut mark, and for the closing notice. */
-const NOTICE_CHARS = 300;
-const NUMBER_WIDTH = 6;
-
 /** Lines and columns count from 1. `column` applies to the first line only. */
-export interface Window {
+interface LineWindow {
   offset: number;
   limit: number;
   column: number;
 }
 
 /** The numbered lines of a window on a text. The text streams through, and only what will be shown is kept. */
-export class Page {
+class NumberedLines {
   private readonly rows: string[] = [];
   private readonly width: number;
-  private room: number;
+  private room = MAX_RESULT_CHARS - NOTICE_CHARS;
   private line = 1;
   /** How long the current line is so far, and the part of it that may be shown. */
   private length = 0;
   private kept = '';
 
-  constructor(
-    private readonly window: Window,
-    maxChars: number,
-    private readonly show: (text: string) => string,
-  ) {
-    this.room = maxChars - NOTICE_CHARS;
+  constructor(private readonly window: LineWindow) {
     this.width = window.limit === 1 ? this.room - NOTICE_CHARS : MAX_LINE_CHARS;
   }
 
@@ -169,7 +165,7 @@ export class Page {
   }
 
   private render(): string {
-    const text = this.show(this.kept.replace(/\r$/, ''));
+    const text = this.kept.replace(/\r$/, '').toWellFormed();
     if (text.length <= this.width) return text;
     const part = head(text, this.width);
     const next = `offset=${this.line}, limit=1, column=${this.skipped + part.length + 1}`;

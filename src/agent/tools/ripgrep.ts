@@ -13,7 +13,7 @@ const MAX_COMPLAINT_CHARS = 2000;
 const EXIT_TROUBLE = 2;
 const ALWAYS = ['--no-config', '--no-messages', '--hidden', '--glob=!.git', '--null'];
 
-export interface Search {
+interface RipgrepOptions {
   flags: string[];
   /** An absolute path. */
   within: string;
@@ -24,8 +24,8 @@ export interface Search {
 }
 
 /** Hands each record to `take` until that returns false. Resolves to a warning if the search was not complete. */
-export async function ripgrep(search: Search, take: (record: string) => boolean): Promise<string | undefined> {
-  const { flags, within, separator, signal, timeLimitMs = TIME_LIMIT_MS } = search;
+export async function ripgrep(options: RipgrepOptions, take: (record: string) => boolean): Promise<string | undefined> {
+  const { flags, within, separator, signal, timeLimitMs = TIME_LIMIT_MS } = options;
   await assertSearchable(within);
   signal.throwIfAborted();
   const child = spawn(rgPath, [...ALWAYS, ...flags, '--', within], {
@@ -78,7 +78,7 @@ async function assertSearchable(within: string): Promise<void> {
 const NOTICE_CHARS = 400;
 
 /** One page of a search's results, bounded by count and by size. */
-export class Listing {
+export class SearchResults {
   private readonly rows: string[] = [];
   private readonly offset: number;
   private readonly limit: number;

@@ -5,7 +5,7 @@ import { TextFile } from '../../platform/files/text-file';
 import { inScratch } from '../../platform/sandbox/file-access';
 import { changeOnce, previewChange } from './change-once';
 import { defineTool } from './define-tool';
-import type { Plan } from './masked-change';
+import type { ChangePlanner } from './masked-change';
 
 export const write = defineTool({
   name: 'Write',
@@ -25,11 +25,11 @@ export const write = defineTool({
   }),
   access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
   isIdempotent: true,
-  dryRun: ({ file_path: file, content }, context) => previewChange(file, context, planOf(file, content)),
-  run: ({ file_path: file, content }, context) => changeOnce(file, context, planOf(file, content)),
+  dryRun: ({ file_path: file, content }, context) => previewChange(file, context, plannerFor(file, content)),
+  run: ({ file_path: file, content }, context) => changeOnce(file, context, plannerFor(file, content)),
 });
 
-function planOf(file: string, content: string): Plan {
+function plannerFor(file: string, content: string): ChangePlanner {
   return (current) => {
     const existing = current && TextFile.from(file, current);
     const bytes = existing ? existing.rewrite(content) : Buffer.from(content);

@@ -1,12 +1,17 @@
-import { asStray, type Encoding, encodingOf, isMostlyStray } from './encoding';
+import { type Encoding, encodingOf } from './encoding';
 
-/** A file's content as text, with what it takes to write text back in the same manner. */
+const UNDECODED = '\uFFFD';
+const LINE_END = /(\r\n?|\n)/;
+
+/** Bytes, at one character each, so that they can be cut, joined and compared cheaply. */
+export type ByteString = string;
+
+/** A file's text, and its bytes. Decoding may lose some of those, so every change is made to the bytes. */
 export class TextFile {
-  /** Everything after the BOM, decoded without loss. */
-  readonly text: string;
-  /** The same, character for character, as Read shows it. */
+  /** Everything after the BOM, as Read shows it. */
   readonly shown: string;
-  private readonly isLatin1: boolean;
+  private readonly isValid: boolean;
+  private characters: Set<string> | undefined;
 
   /** Undefined for a binary file. */
   static from(name: string, bytes: Buffer): TextFile | undefined {
@@ -17,41 +22,92 @@ export class TextFile {
   private constructor(
     readonly name: string,
     private readonly encoding: Encoding,
-    body: Buffer,
+    private readonly body: Buffer,
   ) {
-    this.text = encoding.decode(body);
-    this.shown = encoding.show(this.text);
-    this.isLatin1 = encoding.bom.length === 0 && isMostlyStray(this.text);
+    this.shown = encoding.decode(body);
+    this.isValid = !this.shown.includes(UNDECODED) || encoding.encode(this.shown).equals(body);
   }
 
-  /**
-   * The model's text as this file would hold it, at the same length. Where a file mixes encodings, a character that
-   * was in the `replaced` text keeps the bytes that it had there.
-   */
-  spell(text: string, replaced: string): string {
-    if (this.text === this.shown || this.encoding.isWide) return text;
-    const present = new Set(replaced);
-    return text.replace(/\P{ASCII}/gu, (char) => {
-      if (present.has(char)) return char;
-      if (char <= '\xFF') return this.isLatin1 || present.has(asStray(char)) ? asStray(char) : char;
-      if (!this.isLatin1) return char;
-      throw new Error(
-        `${this.name} is not UTF-8. It is read as Latin-1, which has no "${char}", so nothing was changed. ` +
-          'Use an escape sequence or another character, or convert the file first with iconv.',
-      );
-    });
+  /** The file with other bytes in the place of each range of `shown`. The ranges are in order, and do not overlap. */
+  splice<Range extends { readonly start: number; readonly end: number }>(
+    ranges: readonly Range[],
+    replacement: (range: Range, replaced: ByteString) => ByteString,
+  ): Buffer {
+    const [bytes, offsetOf] = [this.body.toString('latin1'), this.offsetFinder()];
+    let [result, copied] = ['', 0];
+    for (const range of ranges) {
+      const [from, to] = [offsetOf(range.start), offsetOf(range.end)];
+      result += bytes.slice(copied, from) + replacement(range, bytes.slice(from, to));
+      copied = to;
+    }
+    return Buffer.concat([this.encoding.bom, Buffer.from(result + bytes.slice(copied), 'latin1')]);
   }
 
-  bytesOf(text: string): Buffer {
-    return Buffer.concat([this.encoding.bom, this.encoding.encode(text)]);
-  }
-
-  /** The bytes for wholly new content, in this file's encoding and with the line end that most of its lines have. */
+  /** The file with wholly new content, in its encoding and with the line end that most of its lines have. */
   rewrite(content: string): Buffer {
-    const ends = lineEndsOf(this.text);
+    const ends = lineEndsOf(this.shown);
     const isCrlf = ends.filter((end) => end === '\r\n').length > ends.length / 2;
     const body = this.encoding.bom.length > 0 ? content.replace(/^\uFEFF/, '') : content;
-    return this.bytesOf(this.spell(isCrlf ? body.replace(/\r?\n/g, '\r\n') : body, this.text));
+    const text = isCrlf ? body.replace(/\r?\n/g, '\r\n') : body;
+    return this.splice([{ start: 0, end: this.shown.length }], (_, replaced) => this.encode(text, replaced));
+  }
+
+  /** Throws if `text` would damage the file. A line that is carried over from the `replaced` bytes keeps them. */
+  encode(text: string, replaced: ByteString = ''): ByteString {
+    const encoded = (part: string): ByteString => this.encoding.encode(part).toString('latin1');
+    if (this.isValid) return encoded(text);
+    const carried = this.bytesByLine(replaced);
+    const lines = text.split(LINE_END).map((line) => carried.get(line) ?? encoded(this.writable(line)));
+    return lines.join('');
+  }
+
+  decode(bytes: ByteString): string {
+    return this.encoding.decode(Buffer.from(bytes, 'latin1'));
+  }
+
+  /** Lines that look alike, and are not, have no bytes here. */
+  private bytesByLine(replaced: ByteString): Map<string, ByteString | undefined> {
+    const lines = new Map<string, ByteString | undefined>();
+    for (const bytes of new Set(this.encoding.name === 'utf-8' ? replaced.split(LINE_END) : [])) {
+      const line = this.decode(bytes);
+      lines.set(line, lines.has(line) ? undefined : bytes);
+    }
+    return lines;
+  }
+
+  /** Without a BOM, such a file may be in any encoding. Only ASCII, and what it has already, are sure to fit. */
+  private writable(line: string): string {
+    const isForeign = (char: string): boolean =>
+      this.encoding.bom.length === 0 && !(this.characters ??= new Set(this.shown)).has(char);
+    const char = line.match(/\P{ASCII}/gu)?.find((one) => one === UNDECODED || isForeign(one));
+    if (char === undefined) return line;
+    const advice =
+      char === UNDECODED
+        ? `"${char}" only stands for bytes that cannot be shown. Make smaller edits that leave it out`
+        : `"${char}" could be written in the wrong encoding. Use an escape sequence`;
+    throw new Error(
+      `${this.name} is not valid ${this.encoding.name.toUpperCase()}, so nothing was changed: ${advice}, ` +
+        'or convert the file first with iconv.',
+    );
+  }
+
+  /** Maps places in `shown`, asked for in rising order, to offsets in the body. */
+  private offsetFinder(): (index: number) => number {
+    const { shown, body, encoding } = this;
+    if (encoding.name !== 'utf-8') return (index) => 2 * index;
+    let [reached, offset] = [0, 0];
+    // One U+FFFD stands for up to three bytes.
+    const undecodedBytes = (): number =>
+      [3, 2].find((n) => body.toString('utf8', offset, offset + n) === UNDECODED) ?? 1;
+    return (index) => {
+      // Half of a surrogate pair has no bytes of its own.
+      const end = /[\uDC00-\uDFFF]/.test(shown.charAt(index)) ? index + 1 : index;
+      for (const [run] of shown.slice(reached, end).matchAll(/\uFFFD|[^\uFFFD]+/g)) {
+        offset += run === UNDECODED ? undecodedBytes() : Buffer.byteLength(run);
+      }
+      reached = end;
+      return offset;
+    };
   }
 }
 

@@ -30,14 +30,38 @@ test('dollar sequences are written literally, once and with replace_all', async 
 test.each([
   ['UTF-16LE', utf16le],
   ['UTF-16BE', utf16be],
-  ['Latin-1', latin1],
 ])('%s stays what it is', async (_, encode) => {
   expect(await edited(encode('café\r\nñ'), 'café', 'thé\nüber')).toEqual(encode('thé\r\nüber\r\nñ'));
 });
 
-test('in a file of mixed encodings, characters that are carried over keep their bytes', async () => {
+describe('a file that is not valid UTF-8', () => {
   const mixed = (first: string, last: string) => Buffer.concat([utf8(`✓${first}ü`), latin1('é'), utf8(last)]);
-  expect(await edited(mixed('a', 'b'), 'aüéb', 'Aüéñ')).toEqual(mixed('A', 'ñ'));
+
+  test.each([
+    ['the context', latin1('é=1\r\nñ'), '\uFFFD=1\n\uFFFD', '\uFFFD=2\nb\n\uFFFD', latin1('é=2\r\nb\r\nñ')],
+    ['a line that is carried over', latin1('a\r\né\r\nb'), 'a\n\uFFFD\nb', 'A\n\uFFFD\nB', latin1('A\r\né\r\nB')],
+    ['all but a line that is removed', latin1('// é\nñ'), '// \uFFFD\n', '', latin1('ñ')],
+    ['the UTF-8 that it has', mixed('a', 'b'), 'aü\uFFFD', '✓ü\uFFFD', mixed('✓', 'b')],
+  ])('keeps the bytes of %s', async (_, content, from, to, expected) => {
+    expect(await edited(content, from, to)).toEqual(expected);
+  });
+
+  test('shows no secret, and keeps the bytes of each', async () => {
+    const env = (port: number) => latin1(`# Clé\nDB_PASSWORD=purple-öttér-sings\nPORT=${port}\n`);
+    const source = (name: string) => latin1(`${name}('grüne-wiese-4711');`);
+    const bench = workbench({ '.env': env(1), '.env.local': 'API_TOKEN=grüne-wiese-4711', 'a.js': source('login') });
+    const mask = '[redacted DB_PASSWORD]';
+
+    expect(await bench.text(read, { file_path: '.env' })).toContain(`DB_PASSWORD=${mask}\n`);
+    expect(await bench.text(read, { file_path: 'a.js' })).toContain("login('[redacted API_TOKEN]')");
+    expect(await bench.edited('.env', `${mask}\nPORT=1`, `${mask}\nPORT=2`)).toEqual(env(2));
+    expect(await bench.edited('a.js', 'login', 'signIn')).toEqual(source('signIn'));
+    expect(bench.diffs.join()).not.toMatch(/purple|wiese/);
+  });
+});
+
+test('U+FFFD is a character like any other in a file that is valid', async () => {
+  expect(await edited('\uFFFD a', '\uFFFD a', 'é \uFFFD')).toEqual(utf8('é \uFFFD'));
 });
 
 test('bytes outside the match never change', async () => {
@@ -86,7 +110,15 @@ describe('refusals', () => {
     ['an empty old_string', 'a', '', 'b', 'old_string is empty'],
     ['an edit that changes nothing', 'a\n', 'a\n', 'a\r\n', 'are the same'],
     ['half of a surrogate pair', '😀', '\uD83D', 'a', 'surrogate'],
-    ['a character that Latin-1 lacks', latin1('café'), 'café', 'caf€', 'Latin-1, which has no "€"'],
+    ['a letter of unknown encoding', latin1('café'), 'caf', 'thé', 'not valid UTF-8, so nothing was changed: "é"'],
+    ['moving a byte that cannot be shown', latin1('café a'), 'caf\uFFFD a', 'a caf\uFFFD', 'only stands for bytes'],
+    [
+      'an edit across lines that only look alike',
+      latin1('a\né\nü\nb'),
+      'a\n\uFFFD\n\uFFFD\nb',
+      'A\n\uFFFD\nB',
+      'only stands',
+    ],
     ['a binary file', 'a\0', 'a', 'b', 'binary file'],
     ['a file over the size limit', 'a'.padEnd(16 * 2 ** 20 + 1), 'a', 'b', 'over the 16 MB'],
   ])('%s leaves the folder as it was', async (_, content, from, to, message) => {

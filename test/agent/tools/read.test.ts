@@ -2,9 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { homedir } from 'node:os';
-import fc from 'fast-check';
 import { read } from '../../../src/agent/tools/read';
-import { chunkDecoder, encodingOf } from '../../../src/platform/files/encoding';
 import { latin1, utf8, utf16be, utf16le, workbench } from './workbench';
 
 const shown = (content: string | Buffer, window = {}) =>
@@ -64,34 +62,17 @@ describe('text', () => {
     ['UTF-8 with a BOM', utf8('\uFEFFcafé\r\n')],
     ['UTF-16LE', utf16le('café\r\n')],
     ['UTF-16BE', utf16be('café\r\n')],
-    ['Latin-1', latin1('café\r\n')],
   ])('%s is shown as its text', async (_, bytes) => {
     expect(await shown(bytes)).toBe('     1\tcafé');
   });
 
   test('one stray byte does not garble the UTF-8 around it', async () => {
-    expect(await shown(Buffer.concat([utf8('✓ 💩'), latin1('é'), utf8('é')]))).toBe('     1\t✓ 💩éé');
+    expect(await shown(Buffer.concat([utf8('✓ 💩'), latin1('é'), utf8('é')]))).toBe('     1\t✓ 💩\uFFFDé');
   });
 
-  test('any bytes decode alike wherever the chunks end, and encode back to themselves', () => {
-    const piece = fc.oneof(
-      fc.string({ unit: 'binary', maxLength: 3 }).map(utf8),
-      fc.uint8Array({ min: 1, maxLength: 3 }).map((bytes) => Buffer.from(bytes)),
-    );
-    const bom = fc.constantFrom(utf8(''), utf8('\uFEFF'), utf16le(''), utf16be(''));
-    const property = fc.property(bom, fc.array(piece), fc.integer({ min: 3, max: 9 }), (mark, pieces, step) => {
-      const bytes = Buffer.concat([mark, ...pieces]);
-      const encoding = encodingOf(bytes);
-      fc.pre(encoding !== undefined);
-      const decode = chunkDecoder(encoding);
-      let text = '';
-      for (let at = 0; at < bytes.length; at += step) text += decode(bytes.subarray(at, at + step));
-      text += decode();
-      expect(text).toBe(encoding.decode(bytes.subarray(encoding.bom.length)));
-      expect(Buffer.concat([encoding.bom, encoding.encode(text)]).equals(bytes)).toBe(true);
-      expect(encoding.show(text)).toHaveLength(text.length);
-    });
-    fc.assert(property, { seed: 1, numRuns: 500 });
+  test.each([utf8, utf16le, utf16be])('no character is cut where a chunk of the file ends', async (encode) => {
+    const line = `a${'💩'.repeat(20_000)}`;
+    expect((await shown(encode(line), { limit: 1 })) === `     1\t${line}`).toBe(true);
   });
 });
 

@@ -26,7 +26,7 @@ test.each([
   ['a BOM is not doubled', utf8('\uFEFFa'), '\uFEFFb', utf8('\uFEFFb')],
   ['one odd CRLF does not spread', utf8('a\nb\r\nc\n'), 'x\ny\n', utf8('x\ny\n')],
   ['UTF-16 is kept', utf16be('a\n'), 'é\n', utf16be('é\n')],
-  ['Latin-1 is kept', latin1('é'), 'ü', latin1('ü')],
+  ['a line that is not UTF-8 is kept', latin1('a\ncafé\n'), 'caf\uFFFD\nb\n', latin1('café\nb\n')],
   ['a binary file becomes UTF-8', utf8('\0\r\n'), 'é\n', utf8('é\n')],
   ['the same content is a success', utf8('a'), 'a', utf8('a')],
 ])('%s', async (_, before, content, after) => {
@@ -34,6 +34,13 @@ test.each([
   await bench.call(read, { file_path: 'f' });
   await bench.call(write, { file_path: 'f', content });
   expect(bench.bytes('f')).toEqual(after);
+});
+
+test.each(['th\uFFFD', 'ü'])('a file that is not valid UTF-8 is not replaced by %j', async (content) => {
+  const bench = workbench({ f: latin1('café') });
+  await bench.call(read, { file_path: 'f' });
+  await expect(bench.call(write, { file_path: 'f', content })).rejects.toThrow('not valid UTF-8');
+  expect(bench.bytes('f')).toEqual(latin1('café'));
 });
 
 test('the owner is kept', async () => {
