@@ -33,31 +33,55 @@ export function withHome(userHome: string, written: string): string {
 /** Where an absolute path leads through every link, once the folders that it lacks have been made. Never throws. */
 export async function realPath(file: string): Promise<string> {
   // Each call resolves dozens of paths, most of them missing. The thread pool and exceptions would cost ten times more.
-  return fs.existsSync(file) ? fs.promises.realpath(file).catch(() => followByHand(file)) : followByHand(file);
+  const real = fs.existsSync(file) ? await fs.promises.realpath(file).catch(() => undefined) : undefined;
+  return real ?? trace(file).target;
 }
 
-function followByHand(file: string): string {
+export interface Trace {
+  /** Where the path leads, whether or not anything is there. */
+  readonly target: string;
+  readonly links: readonly string[];
+  readonly exists: boolean;
+}
+
+/** Follows a path name by name, and looks at nothing below a missing one. Calls that share `known` look at each once. */
+export function trace(file: string, known = new Map<string, Trace>()): Trace {
   const ahead = file.split('/').reverse();
-  const missing: string[] = [];
-  let [real, links] = ['/', 0];
+  const [links, missing]: [string[], string[]] = [[], []];
+  let real = '/';
   for (let name = ahead.pop(); name !== undefined; name = ahead.pop()) {
-    if (missing.length > 0) {
-      if (name === '..') missing.pop();
-      else if (name !== '' && name !== '.') missing.push(name);
+    if (name === '' || name === '.') continue;
+    if (name === '..') {
+      if (missing.pop() === undefined) real = path.dirname(real);
       continue;
     }
-    const next = path.join(real, name);
-    const found = linkAt(next);
-    if (found === true) {
-      real = next;
-    } else if (found === false || ++links > MAX_LINKS) {
+    const step = missing.length === 0 ? firstStep(real === '/' ? `/${name}` : `${real}/${name}`, known) : undefined;
+    const [link] = step?.links ?? [];
+    if (!step?.exists || (link && links.length === MAX_LINKS)) {
       missing.push(name);
+    } else if (link) {
+      links.push(link);
+      ahead.push(...step.target.split('/').reverse());
+      real = '/';
     } else {
-      if (path.isAbsolute(found)) real = '/';
-      ahead.push(...found.split('/').reverse());
+      real = step.target;
     }
   }
-  return path.join(real, missing.join('/'));
+  const exists = missing.length === 0;
+  return { target: exists ? real : path.join(real, missing.join('/')), links: [...new Set(links)], exists };
+}
+
+/** Where an entry of a real folder leads, through one link at most. */
+function firstStep(entry: string, known: Map<string, Trace>): Trace {
+  const earlier = known.get(entry);
+  if (earlier) return earlier;
+  const found = linkAt(entry);
+  const step =
+    typeof found === 'string'
+      ? { target: joined(path.dirname(entry), found), links: [entry], exists: true }
+      : { target: entry, links: [], exists: found };
+  known.set(entry, step);
+  return step;
 }
 
 /** What a link holds, or else whether anything is there. */
@@ -68,34 +92,6 @@ export function linkAt(file: string): string | boolean {
   } catch {
     return false;
   }
-}
-
-export interface Trace {
-  /** Where the path leads, whether or not anything is there. */
-  readonly target: string;
-  readonly links: readonly string[];
-  readonly exists: boolean;
-}
-
-/** Paths that are traced with the same `known` have each folder looked at once, and nothing below a missing one. */
-export function trace(file: string, known = new Map<string, Trace>(), depth = 0): Trace {
-  const at = file.lastIndexOf('/');
-  if (at < 0) return { target: '/', links: [], exists: true };
-  const earlier = known.get(file);
-  if (earlier) return earlier;
-  const [above, name] = [trace(file.slice(0, at), known, depth), file.slice(at + 1)];
-  const isPlain = !['', '.', '..'].includes(name) && above.target !== '/';
-  const target = isPlain ? `${above.target}/${name}` : path.join(above.target, name);
-  const found = (above.exists || name === '..') && linkAt(target);
-  let traced: Trace = { target, links: above.links, exists: found === true };
-  if (typeof found === 'string' && depth < MAX_LINKS) {
-    // Noted first, so that a loop of links ends here.
-    known.set(file, traced);
-    const beyond = trace(joined(above.target, found), known, depth + 1);
-    traced = { ...beyond, links: [...above.links, target, ...beyond.links] };
-  }
-  known.set(file, traced);
-  return traced;
 }
 
 export function linkText(file: string): string | undefined {
