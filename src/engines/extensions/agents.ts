@@ -6,7 +6,15 @@ import { EFFORTS } from '../../core/session-input';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
 import type { AgentFile, Found, Places } from './definitions';
-import { markdownUnder, readEach, readText, realWithin, type Source, sourcesIn, TRUST_IT } from './discovery';
+import {
+  markdownUnder,
+  readFound,
+  readText,
+  realWithin,
+  type ClaudeFolder,
+  claudeFoldersIn,
+  TRUST_IT,
+} from './discovery';
 import * as field from './fields';
 import { parseMarkdown } from './frontmatter';
 
@@ -47,18 +55,17 @@ export const agentKeysSchema = z.object({
 });
 
 export async function findAgents(places: Places): Promise<Found<AgentFile>> {
-  const { managed, project, user } = await sourcesIn(places);
+  const { managed, project, user } = await claudeFoldersIn(places);
   const sources = [managed, project, user].filter((source) => source !== undefined);
   return field.firstOfEachName(await Promise.all(sources.map(agentsIn)));
 }
 
-async function agentsIn(source: Source): Promise<Found<AgentFile>> {
+async function agentsIn(source: ClaudeFolder): Promise<Found<AgentFile>> {
   const files = await markdownUnder(path.join(source.folder, 'agents'), source.confinedTo);
-  const { found, notices } = await readEach(files.found, (file) => readAgent(file, source));
-  return { found, notices: [...files.notices, ...notices] };
+  return readFound(files, (file) => readAgent(file, source));
 }
 
-async function readAgent(file: string, { scope, confinedTo }: Source): Promise<Found<AgentFile>> {
+async function readAgent(file: string, { scope, confinedTo }: ClaudeFolder): Promise<Found<AgentFile>> {
   const { fields, body } = parseMarkdown(await readText(await realWithin(confinedTo, file)));
   if (!fields && /^readme\b/i.test(path.basename(file))) return { found: [], notices: [] };
   const keys = parseOrExplain(

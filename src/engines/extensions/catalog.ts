@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CatalogRef } from '../../core/effects';
 import { digest } from '../../platform/files/digest';
-import type { Journal } from '../../platform/store/journal';
+import { type Journal, type JournalKey, resultKey } from '../../platform/store/journal';
 import { findAgents } from './agents';
 import type { AgentFile, Places, Skill } from './definitions';
 import { findSkills } from './skills';
@@ -14,6 +14,9 @@ export interface Catalog {
 }
 
 export const EMPTY_CATALOG: Catalog = { skills: [], agents: [], notices: [] };
+
+/** Where the catalog with a `CatalogRef`'s key is stored. */
+export const catalogKey = (key: string): JournalKey<Catalog> => resultKey(key);
 
 export async function scan(places: Places): Promise<Catalog> {
   const [skills, agents] = await Promise.all([findSkills(places), findAgents(places)]);
@@ -43,7 +46,7 @@ export function withRightsOf(start: Catalog, now: Catalog): Catalog {
   return { skills, agents, notices };
 }
 
-/** A catalog may take megabytes, so it is stored once, and snapshots and briefs only point to it. */
+/** A catalog may take megabytes, so it is stored once, and snapshots and child specs only point to it. */
 export async function keepCatalog(
   { id, store }: { id: string; store: { journal: Journal } },
   catalog: Catalog,
@@ -52,7 +55,7 @@ export async function keepCatalog(
   const { skills, agents } = catalog;
   if (!earlier && skills.length + agents.length === 0) return undefined;
   const key = `catalog-${digest(catalog)}`;
-  if (!(await store.journal.has(key))) await store.journal.finish(key, catalog);
+  await store.journal.once(catalogKey(key), async () => catalog);
   // A secret stays one when the skill that declared it is gone.
   const secretNames = new Set([...(earlier?.secretNames ?? []), ...skills.flatMap(({ requiredEnv }) => requiredEnv)]);
   return { sessionId: id, key, secretNames: [...secretNames] };

@@ -1,8 +1,10 @@
+// Finds the Markdown files in the managed, the user's and the project's `.claude` folders, and reads them within limits.
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, messageOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import type { Scope } from '../../platform/configuration/layer';
+import { decodeText } from '../../platform/files/encoding';
 import { contains, linkAt, realPath } from '../../platform/files/real-paths';
 import { smallFile } from '../../platform/files/regular-file';
 import { MB } from '../../platform/files/size-limit';
@@ -11,22 +13,24 @@ import type { Found, Places } from './definitions';
 export const TRUST_IT = 'Run `longhaul trust` if you trust this workspace.';
 
 /** One `.claude` folder, and whose it is. */
-export interface Source {
+export interface ClaudeFolder {
   readonly scope: Scope;
   readonly folder: string;
   /** The untrusted workspace that it is in. A link out of that could put any file of the user's into the prompt. */
   readonly confinedTo?: string;
 }
 
-export function projectSource({ root, isTrusted }: Places): Source {
+export function projectClaudeFolder({ root, isTrusted }: Places): ClaudeFolder {
   return { scope: 'project', folder: path.join(root, '.claude'), confinedTo: isTrusted ? undefined : root };
 }
 
-export async function sourcesIn(places: Places): Promise<{ managed: Source; user?: Source; project?: Source }> {
-  const managed: Source = { scope: 'managed', folder: path.join(places.managedFolder, '.claude') };
+export async function claudeFoldersIn(
+  places: Places,
+): Promise<{ managed: ClaudeFolder; user?: ClaudeFolder; project?: ClaudeFolder }> {
+  const managed: ClaudeFolder = { scope: 'managed', folder: path.join(places.managedFolder, '.claude') };
   if (places.isBare) return { managed };
-  const user: Source = { scope: 'user', folder: path.join(places.userHome, '.claude') };
-  const project = projectSource(places);
+  const user: ClaudeFolder = { scope: 'user', folder: path.join(places.userHome, '.claude') };
+  const project = projectClaudeFolder(places);
   // In the home folder, what looks like the project's is the user's own.
   const isAtHome = (await realPath(project.folder)) === (await realPath(user.folder));
   return isAtHome ? { managed, user } : { managed, user, project };
@@ -62,16 +66,13 @@ export async function readText(file: string): Promise<string> {
     throw codeOf(error) ? error : new UserError('It is not a regular file.');
   });
   if (!bytes) throw new UserError(`It is over ${MAX_FILE_MB} MB. Shorten it.`);
-  const text = new TextDecoder().decode(bytes);
-  if (text.includes('\0')) throw new UserError('It is not UTF-8 text. Save it as UTF-8.');
+  const text = decodeText(bytes);
+  if (text === undefined || text.includes('\0')) throw new UserError('It is not UTF-8 text. Save it as UTF-8.');
   return text.replaceAll(/\r\n?/g, '\n');
 }
 
 /** What `read` makes of each file, in order. A file for which it throws gives one notice and nothing else. */
-export async function readEach<T>(
-  files: readonly string[],
-  read: (file: string) => Promise<Found<T>>,
-): Promise<Found<T>> {
+async function readEach<T>(files: readonly string[], read: (file: string) => Promise<Found<T>>): Promise<Found<T>> {
   const results: Found<T>[] = [];
   const waiting = files.entries();
   const reader = async (): Promise<void> => {
@@ -81,6 +82,11 @@ export async function readEach<T>(
   };
   await Promise.all(Array.from({ length: READ_AT_ONCE }, reader));
   return together(results);
+}
+
+/** What `read` makes of the files that a search found, after the search's own notices. */
+export async function readFound<T>(files: Found<string>, read: (file: string) => Promise<Found<T>>): Promise<Found<T>> {
+  return together([{ found: [], notices: files.notices }, await readEach(files.found, read)]);
 }
 
 export function together<T>(parts: readonly Found<T>[]): Found<T> {
@@ -125,15 +131,14 @@ export async function markdownUnder(
   return files;
 }
 
-interface Listing {
-  readonly folder: string;
+interface FolderEntries {
   readonly real: string;
   readonly files: string[];
   readonly folders: string[];
 }
 
-async function list(folder: string, confinedTo: string | undefined): Promise<Found<Listing>> {
-  const listing: Listing = { folder, real: await realWithin(confinedTo, folder), files: [], folders: [] };
+async function list(folder: string, confinedTo: string | undefined): Promise<Found<FolderEntries>> {
+  const listing: FolderEntries = { real: await realWithin(confinedTo, folder), files: [], folders: [] };
   const entries = (await fs.readdir(folder, { withFileTypes: true }).catch(ignoring('ENOTDIR'))) ?? [];
   for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
     if (entry.name.startsWith('.') || entry.name === 'node_modules') continue;

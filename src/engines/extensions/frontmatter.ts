@@ -1,13 +1,12 @@
+// The yaml package reads all frontmatter. What people write is often not quite YAML, and is first given quotes.
 import { UserError } from '../../core/errors';
 import { isMap } from '../../core/parse';
 import { plural } from '../../core/text';
 import { readYaml } from '../../platform/files/yaml';
 
-export type Fields = Readonly<Record<string, unknown>>;
-
 export interface Markdown {
   /** Left out if the file has no frontmatter. */
-  readonly fields?: Fields;
+  readonly fields?: Readonly<Record<string, unknown>>;
   readonly body: string;
 }
 
@@ -16,16 +15,16 @@ const MAX_FRONTMATTER_CHARS = 65_536;
 const OPENING_FENCE = /^\s*---[ \t]*\n/;
 /** Here and below, the m flag would also end a line at U+2028, which comes with pasted text. */
 const CLOSING_FENCE = /(?<=^|\n)---[ \t]*(?=\n|$)/;
-const ENTRY_START = /(?<=^|\n)(?!https?:\/)(?=["']?\p{L}[\p{L}\d_-]*["']?[ \t]*[:：])/u;
-const ENTRY = /^["']?([\p{L}\d_-]+)["']?[ \t]*[:：][ \t]*(.*)$/su;
+const BEFORE_KEY = /\n(?=[^ \t\n])/;
+/** YAML would take `[file]` for a list, and cut `Fixes bug #12` short. */
+const PROSE = /^(description|when_to_use|argument-hint|initialPrompt): +(?! |(?:null|~)\s*$)(.+)$/s;
 /** The example dialogues in agents' descriptions are seldom indented, and their speakers are no keys. */
-const SPEAKER = /^(?:[Uu]ser|[Aa]ssistant|Context|Examples?|[Cc]ommentary):/;
+const KEY =
+  /^(?!https?:\/|(?:[Uu]ser|[Aa]ssistant|Context|Examples?|[Cc]ommentary):)["']?(\p{L}[\p{L}\d_-]*)["']?[ \t]*[:：][ \t]*/u;
+const UNCLOSED = /^\S+: (?:\[[^\]]*|\{[^}]*|"[^"]*|'[^']*)$/;
 /** Taken for more of the text above it, such a line would no longer restrict anything. */
 const INDENTED_RESTRICTION =
   /\n[ \t]+(tools|disallowedTools|disallowed-tools|permissionMode|disable-model-invocation):/;
-/** YAML would take `[file]` for a list, and cut `Fixes bug #12` short. */
-const PROSE_KEYS = new Set(['description', 'when_to_use', 'argument-hint', 'initialPrompt']);
-const CLOSERS: Readonly<Record<string, string>> = { '[': ']', '{': '}', '"': '"', "'": "'" };
 
 /** `text` has Unix line ends. Throws a UserError, which the readers turn into a notice. */
 export function parseMarkdown(text: string): Markdown {
@@ -42,92 +41,67 @@ export function parseMarkdown(text: string): Markdown {
   return { fields: fieldsIn(rest.slice(0, closing.index)), body: rest.slice(closing.index + closing[0].length).trim() };
 }
 
-function fieldsIn(frontmatter: string): Fields {
-  const { value, problem = '' } = parseYaml(frontmatter);
-  const fields = isMap(value) ? { ...value, ...proseIn(frontmatter, value) } : keyByKey(frontmatter, problem);
+function fieldsIn(frontmatter: string): Markdown['fields'] {
+  const entriesOf = (text: string): string[] => text.split(BEFORE_KEY).map(withPlainProseQuoted);
+  const first = parseYaml(entriesOf(frontmatter).join('\n'));
+  const { fields, problem } = first.fields ? first : parseYaml(entriesOf(tidied(frontmatter)).map(mended).join('\n'));
+  if (!fields) throw new UserError(problem);
   // An empty `tools` is a list of none, and to leave it out would mean all.
   return Object.fromEntries(
     Object.entries(fields).filter(([key, one]) => one !== null && (one !== '' || key === 'tools')),
   );
 }
 
-function proseIn(frontmatter: string, parsed: Fields): Fields {
-  const entries = frontmatter.split(/(?<=\n)(?=\S)/).map((entry) => ENTRY.exec(entry) ?? []);
-  return Object.fromEntries(
-    entries
-      .filter(([, key = '', written = '']) => parsed[key] && isProse(key, written))
-      .map(([, key = '', written = '']) => [key, asText(written)] as const),
+/** Each key gets a plain colon and a space, and every other line is indented, with spaces. */
+function tidied(frontmatter: string): string {
+  const indented = (line: string): string => ` ${line.replace(/^\t+/, (tabs) => ' '.repeat(tabs.length))}`;
+  const lines = frontmatter.split('\n').map((line) => (KEY.test(line) ? line.replace(KEY, '$1: ') : indented(line)));
+  return lines.join('\n');
+}
+
+/** Quotes a value that YAML refuses, as in `tools: *`, or each item of such a list. */
+function mended(entry: string): string {
+  if (parseYaml(entry).fields || UNCLOSED.test(entry)) return entry;
+  if (PROSE.test(entry)) return withProseQuoted(entry);
+  return entry.replaceAll(
+    /(^\S+: |\n +- )([^\n]+)/g,
+    (_, lead: string, value: string) => lead + JSON.stringify(value.trim().replace(/^\[(.*)\]$/, '$1')),
   );
 }
 
-/** People write `key: whatever follows`, which often is not YAML. */
-function keyByKey(frontmatter: string, problem: string): Fields {
-  const entries = new Map<string, string>();
-  let last = '';
-  for (const entry of frontmatter.split(ENTRY_START)) {
-    const [, key, written = ''] = ENTRY.exec(entry) ?? [];
-    if (last === 'description' && SPEAKER.test(entry)) {
-      entries.set(last, `${entries.get(last)}${entry}`);
-    } else if (key) {
-      if (entries.has(key)) throw new UserError(`Its frontmatter has ${key} twice. Remove one.`);
-      entries.set(key, written);
-      last = key;
-    } else if (linesOf(entry).length > 0) {
-      throw new UserError(`Its frontmatter is not made of "key: value" lines. ${problem}`);
-    }
-  }
-  return Object.fromEntries([...entries].map(([key, written]) => [key, valueOf(key, written)]));
+function withPlainProseQuoted(entry: string): string {
+  return /^\S+: +[^ \n"'|>#]/.test(entry) ? withProseQuoted(entry) : entry;
 }
 
-function valueOf(key: string, written: string): unknown {
-  const {
-    value,
-    problem = '',
-    isTooDeep,
-  } = parseYaml(`value: ${written.replaceAll(/\n(\t*)/g, (_, tabs: string) => `\n ${' '.repeat(tabs.length)}`)}`);
-  if (isMap(value)) return isProse(key, written) ? asText(written) : value.value;
-
-  if (isTooDeep && !PROSE_KEYS.has(key))
-    throw new UserError(`The ${key} in its frontmatter is not valid YAML. ${problem}`);
-  const [, misplaced] = INDENTED_RESTRICTION.exec(written) ?? [];
+function withProseQuoted(entry: string): string {
+  const [, key, value] = PROSE.exec(entry) ?? [];
+  if (!value) return entry;
+  const [, misplaced] = INDENTED_RESTRICTION.exec(value) ?? [];
   if (misplaced) throw new UserError(`Its frontmatter has ${misplaced} indented under ${key}. Start it at the margin.`);
-  const closer = CLOSERS[written.charAt(0)];
-  const isClosed = closer === undefined || written.includes(closer, 1);
-  const lines = linesOf(written);
-  if (isClosed && PROSE_KEYS.has(key)) return asText(written);
-  if (lines.every((line) => line.startsWith('- '))) return lines.map((line) => line.slice('- '.length).trim());
-  if (isClosed && lines.length === 1) return asText(written).replace(/^\[(.*)\]$/, '$1');
-  throw new UserError(`The ${key} in its frontmatter is not valid YAML. ${problem}`);
+  const lines = value.replace(/^[|>][+-]?[ \t]*\n/, '').split('\n');
+  const prose = lines.map((line) => line.trim()).filter((line) => line !== '' && !line.startsWith('#'));
+  return `${key}: ${JSON.stringify(prose.join(' '))}`;
 }
 
-function isProse(key: string, written: string): boolean {
-  return PROSE_KEYS.has(key) && /^[^\n"'|>#]/.test(written);
-}
-
-function asText(written: string): string {
-  return linesOf(written.replace(/^[|>][+-]?[ \t]*\n/, '')).join(' ');
-}
-
-function linesOf(written: string): string[] {
-  return written
-    .split('\n')
-    .map((line) => line.trim())
-    .filter((line) => line !== '' && !line.startsWith('#'));
-}
-
-function parseYaml(text: string): { value?: unknown; problem?: string; isTooDeep?: true } {
+function parseYaml(text: string): { fields?: Markdown['fields']; problem?: string } {
+  const partAt = (offset: number): string => {
+    const key = text
+      .slice(0, offset)
+      .match(/(?<=^|\n)[\w-]+(?=:)/g)
+      ?.at(-1);
+    return key ? `The ${key} in its frontmatter` : 'Its frontmatter';
+  };
   const yaml = readYaml(text, { maxChars: MAX_FRONTMATTER_CHARS });
-  if ('message' in yaml) {
-    // To YAML, each colon in a line of prose is one level more.
-    if (yaml.isDepth) return { problem: `It ${yaml.message}.`, isTooDeep: true };
-    throw new UserError(`Its frontmatter ${yaml.message}.`);
-  }
+  if ('message' in yaml) throw new UserError(`${partAt(yaml.offset)} ${yaml.message}.`);
   const [error] = yaml.document.errors;
-  if (error) return { problem: `${error.message}.` };
+  if (error?.code === 'DUPLICATE_KEY')
+    return { problem: `Its frontmatter has ${text.slice(...error.pos)} twice. Remove one.` };
+  if (error) return { problem: `${partAt(error.pos[0])} is not valid YAML. ${error.message}.` };
   try {
     // A tag such as !!binary gives what JSON has no type for.
-    return { value: JSON.parse(JSON.stringify(yaml.value())) };
+    const value: unknown = JSON.parse(JSON.stringify(yaml.value() ?? {}));
+    return isMap(value) ? { fields: value } : { problem: 'Its frontmatter is not made of "key: value" lines.' };
   } catch {
-    return { problem: 'A value that starts with * needs quotes.' };
+    return { problem: 'Its frontmatter is not valid YAML. A value that starts with * needs quotes.' };
   }
 }

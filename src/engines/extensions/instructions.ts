@@ -14,18 +14,16 @@ import type { Found, Instruction, Places } from './definitions';
 import {
   exists,
   markdownUnder,
-  projectSource,
+  projectClaudeFolder,
   readText,
   realWithin,
   skipped,
-  type Source,
-  sourcesIn,
+  type ClaudeFolder,
+  claudeFoldersIn,
   together,
 } from './discovery';
 import { unquoted } from './fields';
 import { parseMarkdown } from './frontmatter';
-
-export type { InstructionOptions };
 
 const CLAUDE_FILES = ['CLAUDE.md', '.claude/CLAUDE.md', 'CLAUDE.local.md'];
 const AGENTS_FILES = ['AGENTS.md', '.claude/AGENTS.md'];
@@ -41,7 +39,7 @@ export const ruleSchema = z.object({
 
 /** What holds from a session's start, the most general first. */
 export async function findInstructions(places: Places, options: InstructionOptions): Promise<Found<Instruction>> {
-  const { managed, user, project } = await sourcesIn(places);
+  const { managed, user, project } = await claudeFoldersIn(places);
   const always = (globs: readonly string[]): boolean => globs.length === 0;
   const parts = [
     existing([{ file: path.join(places.managedFolder, 'CLAUDE.md'), isManaged: true }]),
@@ -62,7 +60,7 @@ export async function instructionsBeneath(
 ): Promise<Found<Instruction>> {
   const inside = files.filter((file) => below(places.root, file));
   if (inside.length === 0) return { found: [], notices: [] };
-  const { managed, user, project } = await sourcesIn(places);
+  const { managed, user, project } = await claudeFoldersIn(places);
   const folders = new Set(inside.flatMap((file) => foldersDownTo(path.dirname(file))));
   // What is in a .claude folder belongs to the folder above it.
   const isNested = (folder: string): boolean => Boolean(below(places.root, folder)) && !folder.endsWith('/.claude');
@@ -75,10 +73,10 @@ export async function instructionsBeneath(
   return new InstructionReader(places, options).readAll(together(parts));
 }
 
-async function projectFiles(places: Places, folders: readonly string[]): Promise<Found<Candidate>> {
-  const { confinedTo } = projectSource(places);
+async function projectFiles(places: Places, folders: readonly string[]): Promise<Found<InstructionFile>> {
+  const { confinedTo } = projectClaudeFolder(places);
   const usersOwn = path.join(await realPath(places.userHome), '.claude/CLAUDE.md');
-  const named = (names: readonly string[]): Found<Candidate> =>
+  const named = (names: readonly string[]): Found<InstructionFile> =>
     existing(
       folders
         .flatMap((folder) =>
@@ -94,14 +92,14 @@ async function projectFiles(places: Places, folders: readonly string[]): Promise
   return claude.found.length > 0 ? claude : named(AGENTS_FILES);
 }
 
-function existing(candidates: readonly Candidate[]): Found<Candidate> {
+function existing(candidates: readonly InstructionFile[]): Found<InstructionFile> {
   return { found: candidates.filter(({ file }) => exists(file)), notices: [] };
 }
 
 async function rulesIn(
-  source: Source | undefined,
+  source: ClaudeFolder | undefined,
   applies: (globs: readonly string[]) => boolean,
-): Promise<Found<Candidate>> {
+): Promise<Found<InstructionFile>> {
   if (!source) return { found: [], notices: [] };
   const { folder, confinedTo, scope } = source;
   const select = (text: string): string | undefined => {
@@ -140,7 +138,7 @@ export interface InstructionOptions {
   readonly excludes: readonly string[];
 }
 
-export interface Candidate {
+interface InstructionFile {
   readonly file: string;
   readonly confinedTo?: string;
   /** No setting excludes what an administrator wrote. */
@@ -150,7 +148,7 @@ export interface Candidate {
 }
 
 /** Reads instructions with their imports, each file once. */
-export class InstructionReader {
+class InstructionReader {
   readonly #seen = new Set<string>();
   readonly #notices: string[] = [];
   readonly #excludes: ((file: string) => boolean)[];
@@ -169,7 +167,7 @@ export class InstructionReader {
   }
 
   /** One after another, so that it is always the same file that brings in a shared import. */
-  async readAll({ found: candidates, notices }: Found<Candidate>): Promise<Found<Instruction>> {
+  async readAll({ found: candidates, notices }: Found<InstructionFile>): Promise<Found<Instruction>> {
     const found: Instruction[] = [];
     for (const candidate of candidates) {
       const text = await this.#read(candidate, 0);
@@ -178,7 +176,7 @@ export class InstructionReader {
     return { found, notices: [...new Set([...notices, ...this.#notices])] };
   }
 
-  async #read(candidate: Candidate, hops: number): Promise<string> {
+  async #read(candidate: InstructionFile, hops: number): Promise<string> {
     const { file, confinedTo, isManaged, select } = candidate;
     const isExcluded = (one: string): boolean => !isManaged && this.#excludes.some((matches) => matches(one));
     try {
@@ -209,7 +207,12 @@ export class InstructionReader {
     }
   }
 
-  async #import(mention: string, from: string, { confinedTo, isManaged }: Candidate, hops: number): Promise<string> {
+  async #import(
+    mention: string,
+    from: string,
+    { confinedTo, isManaged }: InstructionFile,
+    hops: number,
+  ): Promise<string> {
     const file = path.resolve(path.dirname(from), withHome(this.places.userHome, mention));
     const stats = await fs.stat(file).catch(() => undefined);
     if (!stats && SURELY_A_PATH.test(mention)) {
@@ -238,7 +241,7 @@ export class InstructionReader {
   }
 }
 
-/** The little of Markdown that instructions need: what is code, what is a comment, and what is an import. */
+// The little of Markdown that instructions need: what is code, what is a comment, and what is an import.
 
 const FENCE = /^[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}(?=[^`]*$)|~{3,})(.*)/;
 const COMMENT_START = /^ {0,3}<!--/;

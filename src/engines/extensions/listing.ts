@@ -4,13 +4,8 @@ import { oneLine } from '../../core/text';
 const MIN_DESCRIPTION_BYTES = 20;
 const ELLIPSIS = '…';
 
-interface Entry {
-  readonly name: string;
-  readonly description: string;
-}
-
 /** One line for each entry, in the order given, within a budget of UTF-8 bytes. */
-export function listed(entries: readonly Entry[], budgetBytes: number): string {
+export function listed(entries: readonly { name: string; description: string }[], budgetBytes: number): string {
   const lines = entries.map(({ name, description }) => ({
     start: `- ${oneLine(name, Infinity)}`,
     description: oneLine(description, Infinity),

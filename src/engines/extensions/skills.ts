@@ -6,7 +6,15 @@ import { isMap, parseOrExplain } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import { hasInlineCommands } from './arguments';
 import type { Found, Places, Skill } from './definitions';
-import { markdownUnder, readEach, readText, realWithin, type Source, sourcesIn, TRUST_IT } from './discovery';
+import {
+  markdownUnder,
+  readFound,
+  readText,
+  realWithin,
+  type ClaudeFolder,
+  claudeFoldersIn,
+  TRUST_IT,
+} from './discovery';
 import * as field from './fields';
 import { parseMarkdown } from './frontmatter';
 
@@ -34,35 +42,33 @@ const vendorSchema = z.object({ requires: z.object({ env: field.words }) });
 
 /** What a file's place says about it. */
 interface Origin {
-  readonly source: Source;
+  readonly source: ClaudeFolder;
   readonly name: string;
   readonly folder?: string;
 }
 
 export async function findSkills(places: Places): Promise<Found<Skill>> {
-  const { managed, user, project } = await sourcesIn(places);
+  const { managed, user, project } = await claudeFoldersIn(places);
   const sources = [managed, user, project].filter((source) => source !== undefined);
   return field.firstOfEachName(await Promise.all([...sources.map(skillsIn), ...sources.map(commandsIn)]));
 }
 
-async function skillsIn(source: Source): Promise<Found<Skill>> {
+async function skillsIn(source: ClaudeFolder): Promise<Found<Skill>> {
   const top = path.join(source.folder, 'skills');
   const isSkill = (file: string): boolean => /\/skill\.md$/i.test(file) && path.dirname(file) !== top;
   const files = await markdownUnder(top, source.confinedTo, (all) => all.find(isSkill));
-  const { found, notices } = await readEach(files.found.filter(isSkill), (file) => {
+  return readFound({ ...files, found: files.found.filter(isSkill) }, (file) => {
     const folder = path.dirname(file);
     return readSkill(file, { source, folder, name: path.basename(folder) });
   });
-  return { found, notices: [...files.notices, ...notices] };
 }
 
-async function commandsIn(source: Source): Promise<Found<Skill>> {
+async function commandsIn(source: ClaudeFolder): Promise<Found<Skill>> {
   const top = path.join(source.folder, 'commands');
   const files = await markdownUnder(top, source.confinedTo);
-  const { found, notices } = await readEach(files.found, (file) =>
+  return readFound(files, (file) =>
     readSkill(file, { source, name: path.relative(top, file).replace(/\.md$/i, '').replaceAll('/', ':') }),
   );
-  return { found, notices: [...files.notices, ...notices] };
 }
 
 async function readSkill(file: string, { source, name, folder }: Origin): Promise<Found<Skill>> {

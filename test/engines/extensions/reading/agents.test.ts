@@ -89,6 +89,11 @@ test('a name and a description are required, except of a README', async () => {
   });
 });
 
+test('no agent can take the name of the fork', async () => {
+  const { places } = machine({ [`${AGENTS}/fork.md`]: agent('fork') });
+  expect(await findAgents(places)).toEqual({ found: [], notices: [expect.stringMatching(/Skipped .*fork\.md/)] });
+});
+
 test.each(['disallowedTools: Bash(rm', 'maxTurns: many', 'maxToolCalls: 0', 'permissionMode: careful', 'cache: 60'])(
   'an agent with %s is skipped, since to ignore a limit would lift it',
   async (keys) => {

@@ -44,7 +44,7 @@ test.each([
   ['a key given twice', markdown('tools: Read\ntools: Bash'), /tools twice/],
   ['no keys', markdown('just words'), /"key: value" lines/],
   ['a restriction indented by mistake', markdown('description: a\n  tools: Read'), /tools indented under description/],
-  ['an alias that holds itself', markdown('hooks: &a\n  b: *a'), /The hooks .* not valid YAML/],
+  ['an alias that holds itself', markdown('hooks: &a\n  b: *a'), /The hooks .* nested/],
 ])('frontmatter with %s is refused with its cause', (_, text, cause) => {
   expect(() => parseMarkdown(text)).toThrow(cause);
 });

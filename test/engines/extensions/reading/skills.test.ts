@@ -47,6 +47,11 @@ test('a skill saved on Windows is read with all its keys', async () => {
   });
 });
 
+test('a skill in UTF-16 is read by its byte order mark', async () => {
+  const { found } = await one(Buffer.from(`\uFEFF${markdown('description: 发布')}`, 'utf16le'));
+  expect(found).toMatchObject([{ description: '发布', body: 'Body.' }]);
+});
+
 test('managed beats user beats project, and any skill beats a command', async () => {
   const { places } = machine({
     'managed/.claude/skills/a/SKILL.md': 'managed',
@@ -128,7 +133,7 @@ test('pipes, loops, dangling links and unusable files are named, and the rest lo
     [`${SKILLS}/huge/SKILL.md`]: 'x'.repeat(2 ** 20 + 1),
     [`${SKILLS}/open/SKILL.md`]: '---\nname: open',
     [`${SKILLS}/pipe/notes.txt`]: '',
-    [`${SKILLS}/wide/SKILL.md`]: Buffer.from('\uFEFFText', 'utf16le'),
+    [`${SKILLS}/wide/SKILL.md`]: Buffer.from('Text', 'utf16le'),
   });
   execFileSync('mkfifo', [disk.path(`${SKILLS}/pipe/SKILL.md`)]);
   disk.link(`${SKILLS}/gone`, 'nowhere');
