@@ -1,17 +1,23 @@
 import fc from 'fast-check';
 import { parse, stringify } from 'yaml';
-import { markdown, stampLine, stampOnLine } from '../../src/engines/memory/markdown';
-import type { Stamp } from '../../src/engines/memory/stamp';
+import { markdown, metadataLine, metadataOnLine } from '../../src/engines/memory/markdown';
+import type { EntryMetadata } from '../../src/engines/memory/stamp';
 import { yaml } from '../../src/engines/memory/yaml';
 import { line, runs, soup } from './runs';
 
-const stamp: Stamp = { type: 'user', source: 's', created: '2026-01-01', confidence: 'high', expires: 'never' };
-const adding = (content: string) => ({ content, stamp, isStampChosen: false, now: 0 });
+const metadata: EntryMetadata = {
+  type: 'user',
+  source: 's',
+  created: '2026-01-01',
+  confidence: 'high',
+  expires: 'never',
+};
+const adding = (content: string) => ({ content, metadata, hasOwnMetadata: false, now: 0 });
 
-test('a stamp is read back, and its source cannot end the comment', () => {
+test('metadata is read back, and its source cannot end the comment', () => {
   const property = fc.property(soup(['-->', ', expires: 2000-01-01', '}']), (source) => {
-    const written = stampLine({ ...stamp, source });
-    expect([stampOnLine(written), written.split('-->').length]).toEqual([{ ...stamp, source }, 2]);
+    const written = metadataLine({ ...metadata, source });
+    expect([metadataOnLine(written), written.split('-->').length]).toEqual([{ ...metadata, source }, 2]);
   });
   fc.assert(property, runs(300));
 });

@@ -4,8 +4,8 @@ import { describeIssues } from '../../core/parse';
 import { wellFormed } from '../../core/text';
 import { type EventName, EVENTS } from './events';
 import { type Hook, nameOf } from './hook';
-import type { Reply } from './run-hook';
-import type { Wishes } from './verdict';
+import type { HookReply } from './run-hook';
+import type { HookEffects } from './verdict';
 
 const OBJECTION_CODE = 2;
 /** From here up, a code comes from `timeout`, from a shell that could not start the program, or from a signal. */
@@ -14,9 +14,9 @@ const FIRST_ABNORMAL_CODE = 124;
 const NOT_LOADED = /Cannot find (module|package)|No module named|Module not found|LoadError|Could not open input file/;
 
 /** What a hook's reply means. */
-export interface Answer {
+export interface HookResult {
   readonly outcome: 'ok' | 'failed' | 'interrupted' | 'started';
-  readonly wishes: Wishes;
+  readonly effects: HookEffects;
   /** For the user. */
   readonly messages: readonly (string | undefined)[];
 }
@@ -43,38 +43,38 @@ export const jsonOutput = z.object({
   hookSpecificOutput: specificOutput.optional(),
 });
 
-type Output = z.infer<typeof jsonOutput>;
+type JsonOutput = z.infer<typeof jsonOutput>;
 
-export function answerOf(reply: Reply, hook: Hook): Answer {
+export function resultOf(reply: HookReply, hook: Hook): HookResult {
   switch (reply.kind) {
     case 'started':
-      return { outcome: 'started', wishes: {}, messages: [] };
+      return { outcome: 'started', effects: {}, messages: [] };
     case 'interrupted':
-      return { outcome: 'interrupted', wishes: whenInterrupted(hook), messages: [] };
+      return { outcome: 'interrupted', effects: whenInterrupted(hook), messages: [] };
     case 'failed':
-      return failing({ outcome: 'ok', wishes: {}, messages: [] }, reply.why, hook);
+      return failing({ outcome: 'ok', effects: {}, messages: [] }, reply.why, hook);
     case 'exited':
       return whenExited(reply, hook);
   }
 }
 
-function whenExited({ code, stdout, stderr }: Extract<Reply, { kind: 'exited' }>, hook: Hook): Answer {
+function whenExited({ code, stdout, stderr }: Extract<HookReply, { kind: 'exited' }>, hook: Hook): HookResult {
   const isJson = stdout.startsWith('{');
   const { output, problem } = isJson ? parse(stdout, hook.event) : { output: {} };
   const printed = !isJson && code === 0 && stdout && EVENTS[hook.event].printsContext ? { context: stdout } : {};
-  const wishes = { ...wishesIn(output, hook), ...printed };
-  const answer: Answer = { outcome: 'ok', wishes, messages: [output.systemMessage ?? undefined] };
+  const effects = { ...effectsIn(output, hook), ...printed };
+  const result: HookResult = { outcome: 'ok', effects, messages: [output.systemMessage ?? undefined] };
 
   if (code === OBJECTION_CODE) {
     const why = stderr || reasonIn(output) || `${title(hook)} objected and gave no reason.`;
-    return objecting(answer, why, EVENTS[hook.event].objection);
+    return objecting(result, why, EVENTS[hook.event].objection);
   }
-  if (code === 0) return problem === undefined ? answer : failing(answer, problem, hook);
+  if (code === 0) return problem === undefined ? result : failing(result, problem, hook);
   const hasAnswered = code < FIRST_ABNORMAL_CODE && problem === undefined && !NOT_LOADED.test(stderr);
-  return failing(answer, `it exited with code ${code}${stderr && `: ${stderr}`}`, hook, hasAnswered);
+  return failing(result, `it exited with code ${code}${stderr && `: ${stderr}`}`, hook, hasAnswered);
 }
 
-function parse(stdout: string, event: EventName): { output: Output; problem?: string } {
+function parse(stdout: string, event: EventName): { output: JsonOutput; problem?: string } {
   const invalid = (why: string): ReturnType<typeof parse> => ({
     output: {},
     problem: `its output is not valid: ${why}`,
@@ -89,7 +89,7 @@ function parse(stdout: string, event: EventName): { output: Output; problem?: st
   }
 }
 
-function wishesIn(output: Output, hook: Hook): Wishes {
+function effectsIn(output: JsonOutput, hook: Hook): HookEffects {
   const { additionalContext, permissionDecision, decision, updatedInput, updatedToolOutput } =
     output.hookSpecificOutput ?? {};
   const decisions = [permissionDecision, decision?.behavior, output.decision];
@@ -110,19 +110,23 @@ function wishesIn(output: Output, hook: Hook): Wishes {
   };
 }
 
-function reasonIn({ reason, hookSpecificOutput: specific }: Output): string | undefined {
+function reasonIn({ reason, hookSpecificOutput: specific }: JsonOutput): string | undefined {
   return specific?.permissionDecisionReason || specific?.decision?.message || reason || undefined;
 }
 
-function objecting({ outcome, wishes, messages }: Answer, why: string, as: 'block' | 'context' | 'message'): Answer {
-  const kept = { ...wishes, permission: undefined, updatedInput: undefined };
-  if (as === 'message') return { outcome, wishes: kept, messages: [...messages, why] };
-  return { outcome, wishes: { ...kept, [as]: as === 'block' ? why : lines(wishes.context, why) }, messages };
+function objecting(
+  { outcome, effects, messages }: HookResult,
+  why: string,
+  as: 'block' | 'context' | 'message',
+): HookResult {
+  const kept = { ...effects, permission: undefined, updatedInput: undefined };
+  if (as === 'message') return { outcome, effects: kept, messages: [...messages, why] };
+  return { outcome, effects: { ...kept, [as]: as === 'block' ? why : lines(effects.context, why) }, messages };
 }
 
-function failing(answer: Answer, why: string, hook: Hook, hasAnswered = false): Answer {
+function failing(result: HookResult, why: string, hook: Hook, hasAnswered = false): HookResult {
   const message = `${title(hook)} failed: ${why}`;
-  const failed: Answer = { ...answer, outcome: 'failed', messages: [...answer.messages, message] };
+  const failed: HookResult = { ...result, outcome: 'failed', messages: [...result.messages, message] };
   switch (hook.handler.onFailure) {
     case 'continue':
       return failed;
@@ -131,13 +135,13 @@ function failing(answer: Answer, why: string, hook: Hook, hasAnswered = false): 
     case undefined: {
       if (hook.event !== 'PreToolUse' || hasAnswered) return failed;
       const permission = { behaviour: 'ask', reason: message, source: hook.source } as const;
-      return { ...failed, wishes: { ...failed.wishes, permission, updatedInput: undefined } };
+      return { ...failed, effects: { ...failed.effects, permission, updatedInput: undefined } };
     }
   }
 }
 
 /** A guard that was cut short has let nothing through. To block a stop, though, would keep the agent going. */
-function whenInterrupted(hook: Hook): Wishes {
+function whenInterrupted(hook: Hook): HookEffects {
   const isGuard = EVENTS[hook.event].tier === 'block' && hook.event !== 'Stop' && hook.event !== 'SubagentStop';
   return isGuard ? { block: `${title(hook)} was interrupted.` } : {};
 }

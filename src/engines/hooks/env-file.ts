@@ -1,8 +1,7 @@
 import fs from 'node:fs';
-import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
-import { MAX_REPLY_BYTES, type Site } from './run-hook';
+import { envFileVariable, MAX_REPLY_BYTES, type HookEnvironment } from './run-hook';
 
 const TIMEOUT_MS = 30_000;
 
@@ -17,15 +16,10 @@ done`;
 
 const runKeyOf = (key: string): string => `${key}.hook-env`;
 
-/** What SessionStart hooks get on top of the others' variables. */
-export function envFileVariable({ folder }: Site['store']): { CLAUDE_ENV_FILE: string } {
-  return { CLAUDE_ENV_FILE: path.join(folder, 'hook-env.sh') };
-}
-
 /** The variables that SessionStart hooks have set for later commands. The file runs once for each `key`. */
 export async function variablesFromHooks(
   key: string,
-  { commands, store, cwd, root, signal }: Omit<Site, 'env'>,
+  { commands, store, cwd, root, signal }: Omit<HookEnvironment, 'env'>,
 ): Promise<Record<string, string>> {
   const env = { CLAUDE_PROJECT_DIR: root, ...envFileVariable(store) };
   if (!fs.existsSync(env.CLAUDE_ENV_FILE)) return {};
@@ -49,7 +43,11 @@ export async function variablesFromHooks(
 }
 
 /** Takes the secrets out of what `variablesFromHooks` read and printed. The rest of the file serves a resume. */
-export async function removeExportedSecrets(key: string, store: Site['store'], secrets: Secrets): Promise<void> {
+export async function removeExportedSecrets(
+  key: string,
+  store: HookEnvironment['store'],
+  secrets: Secrets,
+): Promise<void> {
   await fs.promises.rm(store.outputs.fileOf(runKeyOf(key)), { force: true });
   const file = envFileVariable(store).CLAUDE_ENV_FILE;
   const text = await fs.promises.readFile(file, 'utf8').catch(ignoring('ENOENT'));

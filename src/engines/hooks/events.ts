@@ -11,7 +11,7 @@ interface StopFields {
 }
 
 /** What a hook reads about each event, under the names that Claude Code gives it. */
-interface Fields {
+interface EventFields {
   SessionStart: { readonly source: 'startup' | 'resume' | 'clear' | 'compact' | 'fork' };
   UserPromptSubmit: { readonly prompt: string };
   PreToolUse: ToolFields;
@@ -25,10 +25,10 @@ interface Fields {
   SessionEnd: { readonly reason: string };
 }
 
-export type EventName = keyof Fields;
+export type EventName = keyof EventFields;
 
 export type HookEvent = {
-  [Name in EventName]: Fields[Name] & {
+  [Name in EventName]: EventFields[Name] & {
     readonly hook_event_name: Name;
     readonly agent_id?: string;
     readonly agent_type?: string;
@@ -37,7 +37,7 @@ export type HookEvent = {
 
 export type Tier = 'observe' | 'influence' | 'block';
 
-interface Traits {
+interface EventTraits {
   readonly tier: Tier;
   /** What exit code 2 makes of stderr: a reason to block, context for the model, or a message for the user. */
   readonly objection: 'block' | 'context' | 'message';
@@ -49,7 +49,7 @@ interface Traits {
 
 export const DEFAULT_TIMEOUT_SECONDS = 600;
 
-export const EVENTS: Readonly<Record<EventName, Traits>> = {
+export const EVENTS: Readonly<Record<EventName, EventTraits>> = {
   SessionStart: { tier: 'influence', objection: 'message', subject: 'source', printsContext: true },
   UserPromptSubmit: { tier: 'block', objection: 'block', printsContext: true, timeoutSeconds: 30 },
   PreToolUse: { tier: 'block', objection: 'block', subject: 'tool_name' },

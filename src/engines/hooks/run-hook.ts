@@ -1,20 +1,23 @@
+import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
-import { stderrKey, stopKey } from '../../platform/commands/command-job';
+import { stderrKey } from '../../platform/commands/command-job';
 import type { Command, Commands, CommandStore } from '../../platform/commands/commands';
 import { realPath } from '../../platform/files/real-paths';
 import { isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/full-disk';
-import type { Journal } from '../../platform/store/journal';
+import { claimKey, type Journal, resultKey } from '../../platform/store/journal';
 import { causeOf, readBody, send } from '../../platform/web/http';
-import type { CommandHandler, HttpHandler } from './hook';
+import type { CommandHandler, Hook, HttpHandler } from './hook';
 
 /** Enough for a rewritten Write. */
 export const MAX_REPLY_BYTES = 2 * 1024 * 1024;
 
+const LAPSED = "it was not run, since the workspace's hooks have changed. `longhaul trust` trusts them again.";
+
 /** What came back from one hook. An HTTP success counts as exit code 0. */
-export type Reply =
+export type HookReply =
   | { readonly kind: 'exited'; readonly code: number; readonly stdout: string; readonly stderr: string }
   | { readonly kind: 'failed'; readonly why: string }
   | { readonly kind: 'interrupted' }
@@ -22,7 +25,7 @@ export type Reply =
   | { readonly kind: 'started' };
 
 /** Where hooks run. */
-export interface Site {
+export interface HookEnvironment {
   readonly cwd: string;
   /** The folder in which the session started. */
   readonly root: string;
@@ -36,23 +39,38 @@ export interface Site {
 }
 
 /** One hook's run for one event. */
-export interface Run {
+export interface HookRun {
   readonly key: string;
   /** The event, as JSON. */
   readonly input: string;
   readonly timeoutMs: number;
 }
 
-export function timedOut({ timeoutMs }: Run): Reply {
+export async function runHook(
+  { event, handler, hasLapsed }: Hook,
+  run: HookRun,
+  environment: HookEnvironment,
+): Promise<HookReply> {
+  if (hasLapsed) return { kind: 'failed', why: LAPSED };
+  if (handler.type === 'http') return runHttp(handler, run, environment);
+  return runCommand(handler, run, event === 'SessionStart' ? envFileVariable(environment.store) : {}, environment);
+}
+
+/** What SessionStart hooks get on top of the others' variables. */
+export function envFileVariable({ folder }: HookEnvironment['store']): { CLAUDE_ENV_FILE: string } {
+  return { CLAUDE_ENV_FILE: path.join(folder, 'hook-env.sh') };
+}
+
+function timedOut({ timeoutMs }: HookRun): HookReply {
   return { kind: 'failed', why: `it did not finish within ${timeoutMs / 1000} s` };
 }
 
-export async function runCommand(
+async function runCommand(
   handler: CommandHandler,
-  run: Run,
+  run: HookRun,
   variables: Readonly<Record<string, string>>,
-  { commands, store, cwd, root, signal }: Site,
-): Promise<Reply> {
+  { commands, store, cwd, root, signal }: HookEnvironment,
+): Promise<HookReply> {
   // Many hooks call git, which would run there whatever the clone's own files name.
   const isInBareRepository = repositoryFrom(await realPath(cwd), isFileOnDisk)?.isBare;
   const command: Command = {
@@ -93,33 +111,47 @@ function scriptOf({ command, args }: CommandHandler, root: string): string {
   return `exec -- ${words.map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ')}`;
 }
 
-const STOP_POLL_MS = 100;
-const INTERRUPTED: Reply = { kind: 'interrupted' };
-const LOST: Reply = { kind: 'failed', why: 'the worker stopped during the request, which is not sent again' };
+/** The names are stored, so none of them may change. */
+const httpKeys = {
+  sent: (key: string) => claimKey<{ hook: 'http' }>(key),
+  reply: (key: string) => resultKey<HookReply>(key),
+  /** `Commands.stop` writes it. */
+  stop: (key: string) => claimKey<unknown>(`${key}.stop`),
+};
 
-export async function runHttp(handler: HttpHandler, run: Run, site: Site): Promise<Reply> {
-  const { store, signal } = site;
+const STOP_POLL_MS = 100;
+const INTERRUPTED: HookReply = { kind: 'interrupted' };
+const LOST: HookReply = { kind: 'failed', why: 'the worker stopped during the request, which is not sent again' };
+
+async function runHttp(handler: HttpHandler, run: HookRun, environment: HookEnvironment): Promise<HookReply> {
+  const { store, signal } = environment;
   const { journal } = store;
   signal.throwIfAborted();
-  const { created } = await journal.claim(run.key, { hook: 'http' });
-  if (!created) return journal.finish(run.key, LOST);
-  if (await journal.claimOf(stopKey(run.key))) return journal.finish(run.key, INTERRUPTED);
+  const replyKey = httpKeys.reply(run.key);
+  const { created } = await journal.create(httpKeys.sent(run.key), { hook: 'http' });
+  if (!created) return journal.write(replyKey, LOST);
+  if (await journal.exists(httpKeys.stop(run.key))) return journal.write(replyKey, INTERRUPTED);
 
   const over = new AbortController();
   const wanted = AbortSignal.any([signal, over.signal]);
   const reply = await Promise.race([
-    post(handler, run.input, site, wanted),
+    post(handler, run.input, environment, wanted),
     sleep(run.timeoutMs, timedOut(run), { signal: wanted }),
     interruption(run.key, journal, wanted),
   ]).finally(() => over.abort());
   signal.throwIfAborted();
-  return untilStored(() => journal.finish(run.key, reply), signal);
+  return untilStored(() => journal.write(replyKey, reply), signal);
 }
 
-async function post(handler: HttpHandler, body: string, site: Site, signal: AbortSignal): Promise<Reply> {
-  const secrets = await site.knownSecrets();
+async function post(
+  handler: HttpHandler,
+  body: string,
+  environment: HookEnvironment,
+  signal: AbortSignal,
+): Promise<HookReply> {
+  const secrets = await environment.knownSecrets();
   try {
-    const headers = { 'content-type': 'application/json', ...headersOf(handler, site.env) };
+    const headers = { 'content-type': 'application/json', ...headersOf(handler, environment.env) };
     const response = await send(new URL(handler.url), { method: 'POST', headers, signal }, body);
     const { statusCode = 0 } = response;
     if (statusCode >= 300) return { kind: 'failed', why: `the server answered with status ${statusCode}` };
@@ -140,7 +172,7 @@ function headersOf({ headers, allowedEnvVars }: HttpHandler, env: Environment): 
 }
 
 /** The request to stop comes through the journal, as a command's does, because another activity makes it. */
-async function interruption(key: string, journal: Journal, signal: AbortSignal): Promise<Reply> {
-  while (!(await journal.claimOf(stopKey(key)))) await sleep(STOP_POLL_MS, undefined, { signal });
+async function interruption(key: string, journal: Journal, signal: AbortSignal): Promise<HookReply> {
+  while (!(await journal.exists(httpKeys.stop(key)))) await sleep(STOP_POLL_MS, undefined, { signal });
   return INTERRUPTED;
 }

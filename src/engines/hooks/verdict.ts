@@ -17,24 +17,24 @@ export interface Verdict {
 }
 
 /** What one hook wants. */
-export type Wishes = Omit<Verdict, 'context'> & { readonly context?: string };
-type Wish = keyof Wishes;
+export type HookEffects = Omit<Verdict, 'context'> & { readonly context?: string };
+type HookEffect = keyof HookEffects;
 
-const INFLUENCE: readonly Wish[] = ['context', 'updatedOutput', 'stop'];
-const POWERS: Readonly<Record<Tier, readonly Wish[]>> = {
+const INFLUENCE: readonly HookEffect[] = ['context', 'updatedOutput', 'stop'];
+const EFFECTS_BY_TIER: Readonly<Record<Tier, readonly HookEffect[]>> = {
   observe: [],
   influence: INFLUENCE,
   block: [...INFLUENCE, 'block', 'permission', 'updatedInput'],
 };
 
 /** These mean something only at some events of their tier. */
-const ONLY_AT: Partial<Record<Wish, readonly EventName[]>> = {
+const ONLY_AT: Partial<Record<HookEffect, readonly EventName[]>> = {
   permission: ['PreToolUse', 'PermissionRequest'],
   updatedInput: ['PreToolUse', 'PermissionRequest'],
   updatedOutput: ['PostToolUse'],
 };
 
-const PHRASES: Readonly<Record<Wish, string>> = {
+const PHRASES: Readonly<Record<HookEffect, string>> = {
   block: 'block',
   permission: 'decide a permission',
   updatedInput: 'rewrite an input',
@@ -43,37 +43,39 @@ const PHRASES: Readonly<Record<Wish, string>> = {
   stop: 'stop the agent',
 };
 
-/** The wishes that `event` allows, and a message for each of the others. */
-export function withinTier(wishes: Wishes, event: EventName): { wishes: Wishes; dropped: string[] } {
-  const made = (Object.keys(wishes) as Wish[]).filter((wish) => wishes[wish] !== undefined);
-  const allowed = POWERS[EVENTS[event].tier].filter((wish) => ONLY_AT[wish]?.includes(event) ?? true);
+/** The effects that `event` allows, and a message for each of the others. */
+export function withinTier(effects: HookEffects, event: EventName): { effects: HookEffects; dropped: string[] } {
+  const made = (Object.keys(effects) as HookEffect[]).filter((effect) => effects[effect] !== undefined);
+  const allowed = EFFECTS_BY_TIER[EVENTS[event].tier].filter((effect) => ONLY_AT[effect]?.includes(event) ?? true);
   return {
-    wishes: Object.fromEntries(made.filter((wish) => allowed.includes(wish)).map((wish) => [wish, wishes[wish]])),
+    effects: Object.fromEntries(
+      made.filter((effect) => allowed.includes(effect)).map((effect) => [effect, effects[effect]]),
+    ),
     dropped: made
-      .filter((wish) => !allowed.includes(wish))
-      .map((wish) => `Ignored: a ${event} hook cannot ${PHRASES[wish]}.`),
+      .filter((effect) => !allowed.includes(effect))
+      .map((effect) => `Ignored: a ${event} hook cannot ${PHRASES[effect]}.`),
   };
 }
 
-/** The strictest wish wins. Of two rewrites the first does, whichever hook was faster. */
-export function merge(all: readonly Wishes[]): Verdict {
-  const each = <W extends Wish>(wish: W): Wishes[W][] =>
-    all.map((wishes) => wishes[wish]).filter((value) => value !== undefined);
+/** The strictest request wins. Of two rewrites the first does, whichever hook was faster. */
+export function merge(all: readonly HookEffects[]): Verdict {
+  const each = <W extends HookEffect>(effect: W): HookEffects[W][] =>
+    all.map((effects) => effects[effect]).filter((value) => value !== undefined);
   const common = { context: all.flatMap(({ context }) => context ?? []), stop: each('stop')[0] };
   if (each('block').length > 0) return { ...common, block: each('block').join('\n') };
 
   const [updatedInput] = each('updatedInput');
   const asking = all.find(({ permission }) => permission?.behaviour === 'ask');
   // A hook allows the input that it saw or wrote, not what another hook made of it.
-  const allowing = all.find((wishes) => wishes.permission && isDeepStrictEqual(wishes.updatedInput, updatedInput));
+  const allowing = all.find((effects) => effects.permission && isDeepStrictEqual(effects.updatedInput, updatedInput));
   const { permission } = asking ?? allowing ?? {};
   return { ...common, permission, updatedInput, updatedOutput: each('updatedOutput')[0] };
 }
 
-/** A message for each rewrite in `wishes` that lost to another. */
-export function overruled(wishes: Wishes, verdict: Verdict): string[] {
+/** A message for each rewrite in `effects` that lost to another. */
+export function overruled(effects: HookEffects, verdict: Verdict): string[] {
   return (['updatedInput', 'updatedOutput'] as const)
-    .filter((wish) => wishes[wish] !== undefined && verdict[wish] !== undefined)
-    .filter((wish) => !isDeepStrictEqual(wishes[wish], verdict[wish]))
-    .map((wish) => `Ignored: an earlier hook was first to ${PHRASES[wish]}.`);
+    .filter((effect) => effects[effect] !== undefined && verdict[effect] !== undefined)
+    .filter((effect) => !isDeepStrictEqual(effects[effect], verdict[effect]))
+    .map((effect) => `Ignored: an earlier hook was first to ${PHRASES[effect]}.`);
 }

@@ -7,7 +7,7 @@ import { openJson, openJsonFile } from '../../platform/configuration/json-file';
 import type { Layer } from '../../platform/configuration/layer';
 import { isPlaceholder } from '../../platform/sandbox/placeholders';
 import type { Found, Places } from '../extensions/definitions';
-import { type Entry, entrySchema } from './entry';
+import { type ServerEntry, entrySchema } from './entry';
 import { serverNameFor } from './names';
 
 /** Plain JSON, since the transcript keeps it. */
@@ -16,10 +16,10 @@ export interface McpServer {
   readonly name: string;
   readonly source: string;
   /** Its variables are not expanded. */
-  readonly entry: Entry;
+  readonly entry: ServerEntry;
 }
 
-type Read = Layer['read'];
+type JsonReader = Layer['read'];
 
 const INLINE = 'The JSON given to --mcp-config';
 
@@ -43,13 +43,13 @@ export async function findServers(
   const notices: string[] = [];
   const flagged = await Promise.all(given.toReversed().map((value) => givenServers(value, places.root)));
   const discovered = places.isBare ? [] : await discover(places, layers, notices);
-  return settle([...flagged.flat(), ...discovered], notices);
+  return firstOfEachName([...flagged.flat(), ...discovered], notices);
 }
 
 export function serversIn(entries: Readonly<Record<string, unknown>>, source: string): Found<McpServer> {
   const notices: string[] = [];
-  const read: Read = (schema) => parseOrExplain(schema, { mcpServers: entries }, source);
-  return settle(listedIn(read, ['mcpServers'], source, notices), notices);
+  const read: JsonReader = (schema) => parseOrExplain(schema, { mcpServers: entries }, source);
+  return firstOfEachName(listedIn(read, ['mcpServers'], source, notices), notices);
 }
 
 async function givenServers(value: string, root: string): Promise<McpServer[]> {
@@ -64,7 +64,7 @@ async function discover(places: Places, layers: readonly Layer[], notices: strin
   const { root, userHome, isTrusted } = places;
   const userFile = path.join(userHome, '.claude.json');
   const projectFile = path.join(root, '.mcp.json');
-  const open = (file: string, maxMb?: number): Promise<Read | undefined> =>
+  const open = (file: string, maxMb?: number): Promise<JsonReader | undefined> =>
     openJsonFile(file, maxMb).catch(
       (error: unknown) => void notices.push(`${messageOf(error)} Its MCP servers are skipped.`),
     );
@@ -92,7 +92,7 @@ async function discover(places: Places, layers: readonly Layer[], notices: strin
 
 /** Each entry is read by itself, so that a broken one is named with its line and costs no other. */
 function listedIn(
-  read: Read | undefined,
+  read: JsonReader | undefined,
   keys: readonly string[],
   source: string,
   notices: string[],
@@ -124,7 +124,7 @@ function at<T>([key, ...rest]: readonly string[], schema: z.ZodType<T>): z.ZodTy
 }
 
 /** A server whose name collides is skipped, not renamed: under a new name it would escape the rules written for it. */
-function settle(servers: readonly McpServer[], notices: string[]): Found<McpServer> {
+function firstOfEachName(servers: readonly McpServer[], notices: string[]): Found<McpServer> {
   const winners = new Map<string, McpServer>();
   for (const server of servers) {
     const name = serverNameFor(server.name);

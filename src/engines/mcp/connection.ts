@@ -1,4 +1,4 @@
-import { StringDecoder } from 'node:string_decoder';
+import { types } from 'node:util';
 import { UnauthorizedError } from '@modelcontextprotocol/sdk/client/auth.js';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { SSEClientTransport, SseError } from '@modelcontextprotocol/sdk/client/sse.js';
@@ -15,8 +15,8 @@ import { clip, plural, tail } from '../../core/text';
 import { endProcesses, TAG_VARIABLE } from '../../platform/processes/process-tree';
 import { redacted, secretsIn } from '../../platform/secrets/redaction';
 import { type ListedTool, pageSchema, toolSchema } from './content';
-import type { Entry, LocalEntry, RemoteEntry } from './entry';
-import { DeadlineError, type Fate, McpFailure, within } from './failure';
+import type { ServerEntry, LocalEntry, RemoteEntry } from './entry';
+import { DeadlineError, type RequestOutcome, McpFailure, within } from './failure';
 import { fetchFor, urlOf } from './http';
 import { LoginFile, workerProvider } from './oauth';
 import type { Reaper } from './reaper';
@@ -28,13 +28,13 @@ const NO_TIMEOUT = { timeout: 2 * MAX_WAIT_SECONDS * 1000 };
 const MAX_LISTED = 20_000;
 const MAX_CAUSE_CHARS = 2000;
 
-export interface Waiting {
+export interface CallOptions {
   readonly seconds: number;
   readonly signal?: AbortSignal;
   readonly progress?: (text: string) => void;
 }
 
-export interface Owner {
+interface ConnectionOptions {
   readonly home: string;
   readonly reaper: Reaper;
   readonly connectSeconds: number;
@@ -46,7 +46,7 @@ export interface Owner {
 /** One session with one server. It is never opened twice: the pool makes another. */
 export class Connection {
   private readonly client = new Client(CLIENT);
-  private line: Line | undefined;
+  private channel: Channel | undefined;
   private listing: Promise<ListedTool[]> | undefined;
   private closing: Promise<void> | undefined;
   private isProbing = false;
@@ -55,24 +55,24 @@ export class Connection {
   listed: readonly ListedTool[] | undefined;
 
   constructor(
-    private readonly target: Target,
-    private readonly owner: Owner,
+    private readonly target: ResolvedServer,
+    private readonly options: ConnectionOptions,
   ) {}
 
   async open(): Promise<void> {
-    const { client, owner, target } = this;
+    const { client, options, target } = this;
     client.onclose = () => {
       void this.close();
-      owner.onBroken();
+      options.onBroken();
     };
     client.setNotificationHandler(ToolListChangedNotificationSchema, () => {
       this.listing = this.listed = undefined;
-      owner.onToolsChanged();
+      options.onToolsChanged();
     });
     try {
-      const { transport } = (this.line = await lineTo(target, owner.home, owner.reaper));
+      const { transport } = (this.channel = await openChannel(target, options.home, options.reaper));
       if (this.closing) throw new Error('the worker is stopping');
-      await within(owner.connectSeconds, () => client.connect(transport, NO_TIMEOUT));
+      await within(options.connectSeconds, () => client.connect(transport, NO_TIMEOUT));
     } catch (error) {
       const verb = target.entry.type === 'stdio' ? 'started' : 'reached';
       const advice = error instanceof DeadlineError ? ' If it is only slow, raise mcp.connectSeconds.' : '';
@@ -98,8 +98,8 @@ export class Connection {
   }
 
   /** Every page of a list, under one deadline, without the items that cannot be read. */
-  list<T>(method: string, key: string, schema: z.ZodType<T>, waiting: Waiting): Promise<T[]> {
-    return this.attempt(waiting, async (signal) => {
+  list<T>(method: string, key: string, schema: z.ZodType<T>, call: CallOptions): Promise<T[]> {
+    return this.attempt(call, async (signal) => {
       const items: unknown[] = [];
       const cursors = new Set<string | undefined>();
       for (let cursor: string | undefined; !cursors.has(cursor) && items.length < MAX_LISTED;) {
@@ -117,13 +117,13 @@ export class Connection {
     });
   }
 
-  request<T>(request: Request, schema: z.ZodType<T>, waiting: Waiting): Promise<T> {
-    return this.attempt(waiting, async (signal) => {
+  request<T>(request: Request, schema: z.ZodType<T>, call: CallOptions): Promise<T> {
+    return this.attempt(call, async (signal) => {
       const answer = await this.client.request(request, z.unknown(), {
         ...NO_TIMEOUT,
         signal,
         onprogress: ({ progress, total, message }) =>
-          waiting.progress?.(message ?? (total === undefined ? `${progress}` : `${progress} of ${total}`)),
+          call.progress?.(message ?? (total === undefined ? `${progress}` : `${progress} of ${total}`)),
       });
       return schema.parse(answer);
     });
@@ -131,20 +131,20 @@ export class Connection {
 
   close(): Promise<void> {
     return (this.closing ??= (async () => {
-      await this.line?.end();
+      await this.channel?.end();
       await this.client.close();
     })().catch(() => undefined));
   }
 
-  private async attempt<T>({ seconds, signal }: Waiting, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  private async attempt<T>({ seconds, signal }: CallOptions, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     if (this.closing) throw this.failure('has closed the connection.', 'stale');
     try {
       return await within(seconds, work, signal);
     } catch (error) {
       signal?.throwIfAborted();
-      const fate = this.fateOf(error);
-      if (fate === 'stale' || fate === 'unsent') this.owner.onBroken();
-      if (error instanceof DeadlineError) void this.probe().then((fault) => fault && this.owner.onBroken());
+      const fate = this.outcomeOf(error);
+      if (fate === 'stale' || fate === 'unsent') this.options.onBroken();
+      if (error instanceof DeadlineError) void this.probe().then((fault) => fault && this.options.onBroken());
       throw this.failure(`${fate === 'refused' ? 'answered with an error' : 'failed'}: ${this.causeOf(error)}.`, fate);
     }
   }
@@ -162,17 +162,17 @@ export class Connection {
     if (this.isProbing || this.closing) return undefined;
     this.isProbing = true;
     try {
-      await within(this.owner.connectSeconds, (signal) => this.client.ping({ ...NO_TIMEOUT, signal }));
+      await within(this.options.connectSeconds, (signal) => this.client.ping({ ...NO_TIMEOUT, signal }));
       return undefined;
     } catch (error) {
       if (error instanceof DeadlineError) return 'silent';
-      return this.fateOf(error) === 'refused' ? undefined : 'gone';
+      return this.outcomeOf(error) === 'refused' ? undefined : 'gone';
     } finally {
       this.isProbing = false;
     }
   }
 
-  private fateOf(error: unknown): Fate {
+  private outcomeOf(error: unknown): RequestOutcome {
     if (error instanceof McpError) return this.closing ? 'unknown' : 'refused';
     const status = statusOf(error) ?? 0;
     // The protocol says 404 for a session that is gone, but the SDK's own examples say 400.
@@ -193,8 +193,8 @@ export class Connection {
     return clip(`${status ? `HTTP ${status}, ` : ''}${message}`, MAX_CAUSE_CHARS).replace(/[.\s]+$/, '');
   }
 
-  private failure(what: string, fate: Fate): McpFailure {
-    const stderr = fate === 'refused' ? '' : this.line?.stderr();
+  private failure(what: string, fate: RequestOutcome): McpFailure {
+    const stderr = fate === 'refused' ? '' : this.channel?.stderr();
     const quoted = stderr ? ` Its stderr ends with:\n${stderr}` : '';
     // A server that is refused a key often quotes it, and this text is stored.
     const { name, env, variables } = this.target;
@@ -214,25 +214,25 @@ function needsLogin(error: unknown): boolean {
 
 /** `fetch` says only that it failed, and keeps the reason in `cause`. */
 function rootOf(error: unknown): unknown {
-  return error instanceof TypeError && error.cause ? error.cause : error;
+  return types.isNativeError(error) && error.name === 'TypeError' && error.cause ? error.cause : error;
 }
 
 const STDERR_CHARS = 2000;
 /** The SDK copies a message again for each chunk of it, so a much longer one would hold up the worker. */
-export const MAX_MESSAGE_BYTES = 10 * 1024 * 1024;
-const FAREWELL_SECONDS = 2;
+const MAX_MESSAGE_BYTES = 10 * 1024 * 1024;
+const END_SESSION_SECONDS = 2;
 
 /** A server as it is reached: with its variables expanded. */
-export interface Target {
+export interface ResolvedServer {
   readonly name: string;
-  readonly entry: Entry;
+  readonly entry: ServerEntry;
   readonly cwd: string;
   readonly env: Environment;
   /** The names of those that its entry uses. */
   readonly variables: readonly string[];
 }
 
-export interface Line {
+interface Channel {
   readonly transport: Transport;
   /** The end of what the server wrote there. */
   stderr(): string;
@@ -240,12 +240,12 @@ export interface Line {
   end(): Promise<void>;
 }
 
-export async function lineTo(target: Target, home: string, reaper: Reaper): Promise<Line> {
+async function openChannel(target: ResolvedServer, home: string, reaper: Reaper): Promise<Channel> {
   const { entry } = target;
-  return entry.type === 'stdio' ? localLine(entry, target, reaper.newTag()) : remoteLine(entry, home);
+  return entry.type === 'stdio' ? localChannel(entry, target, reaper.newTag()) : remoteChannel(entry, home);
 }
 
-function localLine({ command, args, env: own }: LocalEntry, { cwd, env }: Target, tag: string): Line {
+function localChannel({ command, args, env: own }: LocalEntry, { cwd, env }: ResolvedServer, tag: string): Channel {
   const inherited = Object.entries(env).filter((pair): pair is [string, string] => pair[1] !== undefined);
   const transport = new StdioClientTransport({
     command,
@@ -255,13 +255,16 @@ function localLine({ command, args, env: own }: LocalEntry, { cwd, env }: Target
     stderr: 'pipe',
     maxBufferSize: MAX_MESSAGE_BYTES,
   });
-  const decoder = new StringDecoder();
+  const decoder = new TextDecoder();
   let stderr = '';
-  transport.stderr?.on('data', (chunk: Buffer) => (stderr = tail(stderr + decoder.write(chunk), STDERR_CHARS)));
+  transport.stderr?.on(
+    'data',
+    (chunk: Buffer) => (stderr = tail(stderr + decoder.decode(chunk, { stream: true }), STDERR_CHARS)),
+  );
   return { transport, stderr: () => stderr.trim(), end: () => endProcesses(tag) };
 }
 
-async function remoteLine(entry: RemoteEntry, home: string): Promise<Line> {
+async function remoteChannel(entry: RemoteEntry, home: string): Promise<Channel> {
   const url = urlOf(entry);
   const hasOwnToken = Object.keys(entry.headers).some((name) => name.toLowerCase() === 'authorization');
   const authProvider = hasOwnToken ? undefined : await workerProvider(new LoginFile(home, url));
@@ -270,7 +273,8 @@ async function remoteLine(entry: RemoteEntry, home: string): Promise<Line> {
     return { transport: new SSEClientTransport(url, options), stderr: () => '', end: async () => undefined };
   }
   const transport = new StreamableHTTPClientTransport(url, options);
-  // The server may be gone already, which is often why the line is ended.
-  const end = (): Promise<void> => within(FAREWELL_SECONDS, () => transport.terminateSession()).catch(() => undefined);
+  // The server may be gone already, which is often why the channel is ended.
+  const end = (): Promise<void> =>
+    within(END_SESSION_SECONDS, () => transport.terminateSession()).catch(() => undefined);
   return { transport, stderr: () => '', end };
 }

@@ -13,7 +13,7 @@ export interface McpOutput {
 }
 
 /** A result holds one image. All that is not text is also saved, as `stem` and a number, for Read or a command. */
-export async function outputOf({ content, structuredContent, isError }: CallAnswer, stem: string): Promise<McpOutput> {
+export async function outputOf({ content, structuredContent, isError }: McpResult, stem: string): Promise<McpOutput> {
   const blocks = content ?? [];
   const parts: string[] = [];
   let image: ToolImage | undefined;
@@ -33,7 +33,7 @@ export async function outputOf({ content, structuredContent, isError }: CallAnsw
   return { text: parts.join('\n\n'), image, isError: isError ?? false };
 }
 
-export function textOf(block: Block): string {
+export function textOf(block: McpBlock): string {
   const { type, text, resource } = block;
   if (type === 'text') return text ?? '';
   if (type === 'resource_link') return `[Resource: ${lineOf(block)}]`;
@@ -46,7 +46,7 @@ export function lineOf({ uri, uriTemplate, name, mimeType, description }: Resour
 }
 
 /** Most servers send their structured content in the blocks too: as its JSON, or as its only value. */
-function repeats(blocks: readonly Block[], structured: NonNullable<unknown>): boolean {
+function repeats(blocks: readonly McpBlock[], structured: NonNullable<unknown>): boolean {
   const values: unknown[] = Object.values(structured);
   const forms = [structured, ...(values.length === 1 ? values : [])].map(withoutSpaces);
   return blocks.some(({ text, data, resource }) => {
@@ -72,7 +72,7 @@ async function save(bytes: Buffer, stem: string, { uri, mimeType }: Resource): P
   return await readImage(file, handle, bytes.length, mediaType).catch((error: unknown) => ({ text: messageOf(error) }));
 }
 
-/** What servers send. These are looser than the SDK's schemas, by which one odd tool would cost the whole list. */
+// What servers send. These are looser than the SDK's schemas, by which one odd tool would cost the whole list.
 
 const text = z.string().optional().catch(undefined);
 
@@ -103,14 +103,14 @@ export const resourceSchema = z.object({
 export type Resource = z.infer<typeof resourceSchema>;
 
 const blockSchema = resourceSchema.extend({ type: z.string(), data: text, resource: resourceSchema.optional() });
-export type Block = z.infer<typeof blockSchema>;
+export type McpBlock = z.infer<typeof blockSchema>;
 
 export const callResultSchema = z.object({
   content: z.array(blockSchema).nullish(),
   structuredContent: z.unknown().optional(),
   isError: z.boolean().nullish(),
 });
-export type CallAnswer = z.infer<typeof callResultSchema>;
+export type McpResult = z.infer<typeof callResultSchema>;
 
 export const readResultSchema = z.object({ contents: z.array(resourceSchema) });
 export const promptResultSchema = z.object({ messages: z.array(z.object({ role: z.string(), content: blockSchema })) });

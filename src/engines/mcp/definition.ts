@@ -2,15 +2,8 @@ import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { clip, wellFormed } from '../../core/text';
 import { compileSchema } from '../checks/answer-schema';
-import type { Connection, Waiting } from './connection';
-import {
-  type CallAnswer,
-  callResultSchema,
-  lineOf,
-  type ListedTool,
-  readResultSchema,
-  resourceSchema,
-} from './content';
+import type { Connection, CallOptions } from './connection';
+import { type McpResult, callResultSchema, lineOf, type ListedTool, readResultSchema, resourceSchema } from './content';
 import { McpFailure } from './failure';
 import { byFullName } from './names';
 
@@ -19,7 +12,7 @@ const MAX_SCHEMA_CHARS = 16_000;
 const PROPERTY_NAME = /^[\w.-]{1,64}$/;
 const LOOSENED = '\n\n(The input schema is simplified. An input that does not fit is answered with the full one.)';
 
-type Schema = Anthropic.Tool.InputSchema;
+type InputSchema = Anthropic.Tool.InputSchema;
 
 const propertiesSchema = z.record(z.string(), z.unknown()).catch({});
 const branchesSchema = z.array(z.object({ properties: propertiesSchema }).catch({ properties: {} })).catch([]);
@@ -32,21 +25,21 @@ export async function definitionOf(name: string, tool: ListedTool): Promise<Anth
     (properties) => Object.entries(properties),
   );
   const named = all.filter(([key]) => PROPERTY_NAME.test(key));
-  const whole: Schema = { ...rest, type: 'object', properties: Object.fromEntries(named) };
-  const outline: Schema = { type: 'object', properties: Object.fromEntries(named.map(([key]) => [key, {}])) };
+  const whole: InputSchema = { ...rest, type: 'object', properties: Object.fromEntries(named) };
+  const outline: InputSchema = { type: 'object', properties: Object.fromEntries(named.map(([key]) => [key, {}])) };
 
   const isValid = await metaValidator();
-  const fits = (schema: Schema): boolean => JSON.stringify(schema).length <= MAX_SCHEMA_CHARS && isValid(schema);
+  const fits = (schema: InputSchema): boolean => JSON.stringify(schema).length <= MAX_SCHEMA_CHARS && isValid(schema);
   const schema = [whole, outline].find(fits) ?? { type: 'object', properties: {} };
   const isExact = schema === whole && branches.length === 0 && named.length === all.length;
   const description = clip(tool.description?.trim() || tool.name, MAX_DESCRIPTION_CHARS) + (isExact ? '' : LOOSENED);
   return wellFormed({ name, description, input_schema: schema });
 }
 
-let validator: Promise<(schema: Schema) => boolean> | undefined;
+let validator: Promise<(schema: InputSchema) => boolean> | undefined;
 
 /** The API takes draft 2020-12 only. */
-function metaValidator(): Promise<(schema: Schema) => boolean> {
+function metaValidator(): Promise<(schema: InputSchema) => boolean> {
   return (validator ??= import('ajv/dist/2020.js').then(({ Ajv2020 }) => {
     const ajv = new Ajv2020({ strict: false, validateFormats: false });
     return (schema) => ajv.validateSchema(schema) === true;
@@ -54,11 +47,11 @@ function metaValidator(): Promise<(schema: Schema) => boolean> {
 }
 
 /** A tool of a server, or one that stands for its resources. */
-export interface Offer extends ListedTool {
+export interface McpTool extends ListedTool {
   readonly kind: 'tool' | 'list_resources' | 'read_resource';
 }
 
-const RESOURCE_TOOLS: readonly Offer[] = [
+const RESOURCE_TOOLS: readonly McpTool[] = [
   {
     kind: 'list_resources',
     name: 'list_resources',
@@ -74,10 +67,10 @@ const RESOURCE_TOOLS: readonly Offer[] = [
 ];
 
 /** By full name. A tool of the server's own replaces a resource tool of the same name. */
-export function offersOf(server: string, tools: readonly ListedTool[], hasResources: boolean): Map<string, Offer> {
+export function toolsByName(server: string, tools: readonly ListedTool[], hasResources: boolean): Map<string, McpTool> {
   // Longhaul does not speak the protocol's tasks, so such a tool could only fail.
   const callable = tools.filter(({ execution }) => execution?.taskSupport !== 'required');
-  const own = callable.map((tool): Offer => ({ ...tool, kind: 'tool' }));
+  const own = callable.map((tool): McpTool => ({ ...tool, kind: 'tool' }));
   return byFullName(server, [...(hasResources ? RESOURCE_TOOLS : []), ...own]);
 }
 
@@ -86,13 +79,13 @@ const MAX_QUOTED_CHARS = 8000;
 const HAS_PATTERN = /"pattern":"|"patternProperties":/;
 
 /** What is wrong with an input. Whatever cannot be checked here, the server checks. */
-export async function flawOf(name: string, tool: ListedTool, input: unknown): Promise<string | undefined> {
+export async function inputProblem(name: string, tool: ListedTool, input: unknown): Promise<string | undefined> {
   if (HAS_PATTERN.test(JSON.stringify(tool.inputSchema))) return undefined;
   const check = await compileSchema(tool.inputSchema).catch(() => undefined);
-  const flaws = check?.(JSON.stringify(input));
+  const problems = check?.(JSON.stringify(input));
   // Any other complaint is about the limit on an answer's length, which an input does not have.
-  if (!flaws?.startsWith('answer')) return undefined;
-  return `The input of ${name} is not valid.\n${flaws.replace(/^answer/gm, 'input')}\n${currentSchema(tool)}`;
+  if (!problems?.startsWith('answer')) return undefined;
+  return `The input of ${name} is not valid.\n${problems.replace(/^answer/gm, 'input')}\n${currentSchema(tool)}`;
 }
 
 /** The definition that the model has may be older, or simplified. */
@@ -100,28 +93,28 @@ export function currentSchema({ inputSchema }: ListedTool): string {
   return `Its schema is now: ${clip(JSON.stringify(inputSchema), MAX_QUOTED_CHARS)}`;
 }
 
-export type Input = Readonly<Record<string, unknown>>;
+export type McpInput = Readonly<Record<string, unknown>>;
 
-export async function callOffer(
+export async function callTool(
   connection: Connection,
-  offer: Offer,
-  input: Input,
-  waiting: Waiting,
-): Promise<CallAnswer> {
-  switch (offer.kind) {
+  tool: McpTool,
+  input: McpInput,
+  options: CallOptions,
+): Promise<McpResult> {
+  switch (tool.kind) {
     case 'tool': {
-      const params = { name: offer.name, arguments: input };
-      return connection.request({ method: 'tools/call', params }, callResultSchema, waiting);
+      const params = { name: tool.name, arguments: input };
+      return connection.request({ method: 'tools/call', params }, callResultSchema, options);
     }
     case 'read_resource': {
       const request = { method: 'resources/read', params: { uri: input.uri } };
-      const { contents } = await connection.request(request, readResultSchema, waiting);
+      const { contents } = await connection.request(request, readResultSchema, options);
       return { content: contents.map((resource) => ({ type: 'resource', resource })) };
     }
     case 'list_resources': {
       const lists = await Promise.all([
-        connection.list('resources/list', 'resources', resourceSchema, waiting),
-        connection.list('resources/templates/list', 'resourceTemplates', resourceSchema, waiting).catch(noneIfRefused),
+        connection.list('resources/list', 'resources', resourceSchema, options),
+        connection.list('resources/templates/list', 'resourceTemplates', resourceSchema, options).catch(noneIfRefused),
       ]);
       return { content: [{ type: 'text', text: lists.flat().map(lineOf).join('\n') || 'There are no resources.' }] };
     }

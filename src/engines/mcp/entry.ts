@@ -38,14 +38,14 @@ export const entrySchema = z.discriminatedUnion('type', [localSchema, remoteSche
   error: ({ code }) =>
     code === 'invalid_union' ? 'must be "stdio", "http" or "sse". Others, such as "ws", are not supported' : undefined,
 });
-export type Entry = z.infer<typeof entrySchema>;
+export type ServerEntry = z.infer<typeof entrySchema>;
 export type LocalEntry = z.infer<typeof localSchema>;
 export type RemoteEntry = z.infer<typeof remoteSchema>;
 
 const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 
 /** Fills in `${VAR}` and `${VAR:-default}`. A variable without a value stays as it is written, and is named. */
-export function expand(entry: Entry, env: Environment): { entry: Entry; used: string[]; unset: string[] } {
+export function expand(entry: ServerEntry, env: Environment): { entry: ServerEntry; used: string[]; unset: string[] } {
   const used = new Set<string>();
   const unset = new Set<string>();
   const fill = (value: string): string =>

@@ -1,5 +1,5 @@
 /** What became of a request that got no result. */
-export type Fate =
+export type RequestOutcome =
   /** The server never began it. */
   | 'unsent'
   /** The server has forgotten the connection, as after a restart, and never began it. */
@@ -13,7 +13,7 @@ export class McpFailure extends Error {
 
   constructor(
     message: string,
-    readonly fate: Fate,
+    readonly fate: RequestOutcome,
   ) {
     super(message);
   }

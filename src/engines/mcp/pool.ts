@@ -1,23 +1,23 @@
 import { LRUCache } from 'lru-cache';
 import { digest } from '../../platform/files/digest';
 import type { McpServer } from './config';
-import type { Connection, Target } from './connection';
+import type { Connection, ResolvedServer } from './connection';
 import { McpFailure, unlessAborted } from './failure';
 import { Reaper } from './reaper';
 import type { McpSettings } from './settings';
 
-export interface Borrower {
+interface PoolClient {
   readonly settings: McpSettings;
   readonly signal?: AbortSignal;
-  /** Called when the server says that its tools have changed, until another borrower comes. */
+  /** Called when the server says that its tools have changed, until another client comes. */
   onToolsChanged(connection: Connection): void;
 }
 
-interface Slot {
+interface PooledConnection {
   readonly key: string;
   readonly made: Promise<Connection>;
   readonly opened: Promise<Connection>;
-  borrower: Borrower;
+  client: PoolClient;
   /** Once it is open. */
   connection?: Connection;
   users: number;
@@ -26,60 +26,64 @@ interface Slot {
 
 /** The connections of one worker. Sessions share one when nothing that the server can see differs between them. */
 export class McpPool implements AsyncDisposable {
-  readonly register = new Register();
+  readonly toolNames = new ToolNameCache();
   private readonly reaper = new Reaper();
-  private readonly current = new Map<string, Slot>();
+  private readonly current = new Map<string, PooledConnection>();
   /** These include the broken ones that someone still uses, and those that are closing. */
-  private readonly all = new Set<Slot>();
+  private readonly all = new Set<PooledConnection>();
   private isDisposed = false;
 
   constructor(private readonly home: string) {}
 
   /** If the server turns out to have forgotten the connection, `work` is run once more on a new one. */
-  async use<T>(target: Target, borrower: Borrower, work: (connection: Connection) => Promise<T>): Promise<T> {
+  async use<T>(target: ResolvedServer, client: PoolClient, work: (connection: Connection) => Promise<T>): Promise<T> {
     try {
-      return await this.lend(target, borrower, work);
+      return await this.lend(target, client, work);
     } catch (error) {
       if (!(error instanceof McpFailure && error.fate === 'stale')) throw error;
-      return this.lend(target, borrower, work);
+      return this.lend(target, client, work);
     }
   }
 
   /** The open connection, if there is one. This starts nothing. */
-  peek(target: Target): Connection | undefined {
+  peek(target: ResolvedServer): Connection | undefined {
     return this.current.get(keyOf(target))?.connection;
   }
 
   /** Closes the connection, unless it is in use. */
-  async release(target: Target): Promise<void> {
-    const slot = this.current.get(keyOf(target));
-    if (slot?.users === 0) await this.close(slot);
+  async release(target: ResolvedServer): Promise<void> {
+    const pooled = this.current.get(keyOf(target));
+    if (pooled?.users === 0) await this.close(pooled);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     this.isDisposed = true;
-    await Promise.all([...this.all].map((slot) => this.close(slot)));
+    await Promise.all([...this.all].map((pooled) => this.close(pooled)));
     this.reaper.close();
   }
 
-  private async lend<T>(target: Target, borrower: Borrower, work: (connection: Connection) => Promise<T>): Promise<T> {
+  private async lend<T>(
+    target: ResolvedServer,
+    client: PoolClient,
+    work: (connection: Connection) => Promise<T>,
+  ): Promise<T> {
     if (this.isDisposed) throw new McpFailure('The worker is stopping.', 'unsent');
-    const slot = this.current.get(keyOf(target)) ?? this.open(target, borrower);
-    clearTimeout(slot.idleTimer);
-    slot.borrower = borrower;
-    slot.users += 1;
+    const pooled = this.current.get(keyOf(target)) ?? this.open(target, client);
+    clearTimeout(pooled.idleTimer);
+    pooled.client = client;
+    pooled.users += 1;
     try {
-      return await work(await unlessAborted(slot.opened, borrower.signal));
+      return await work(await unlessAborted(pooled.opened, client.signal));
     } finally {
-      slot.users -= 1;
-      this.settle(slot);
+      pooled.users -= 1;
+      this.closeWhenIdle(pooled);
     }
   }
 
-  private open(target: Target, borrower: Borrower): Slot {
+  private open(target: ResolvedServer, client: PoolClient): PooledConnection {
     const onBroken = (): void => {
-      this.withdraw(slot);
-      this.settle(slot);
+      this.withdraw(pooled);
+      this.closeWhenIdle(pooled);
     };
     // The SDK takes long to load, and most workers never need it.
     const made = import('./connection.js').then(
@@ -87,41 +91,41 @@ export class McpPool implements AsyncDisposable {
         new Connection(target, {
           home: this.home,
           reaper: this.reaper,
-          connectSeconds: borrower.settings.connectSeconds,
-          onToolsChanged: () => slot.connection && slot.borrower.onToolsChanged(slot.connection),
+          connectSeconds: client.settings.connectSeconds,
+          onToolsChanged: () => pooled.connection && pooled.client.onToolsChanged(pooled.connection),
           onBroken,
         }),
     );
     const opened = made.then(async (connection) => {
       await connection.open();
-      return (slot.connection = connection);
+      return (pooled.connection = connection);
     });
     opened.catch(onBroken);
-    const slot: Slot = { key: keyOf(target), made, opened, borrower, users: 0 };
-    this.current.set(slot.key, slot);
-    this.all.add(slot);
-    return slot;
+    const pooled: PooledConnection = { key: keyOf(target), made, opened, client, users: 0 };
+    this.current.set(pooled.key, pooled);
+    this.all.add(pooled);
+    return pooled;
   }
 
-  private settle(slot: Slot): void {
-    if (slot.users > 0) return;
-    if (this.current.get(slot.key) !== slot) return void this.close(slot);
-    slot.idleTimer = setTimeout(() => void this.close(slot), slot.borrower.settings.idleSeconds * 1000).unref();
+  private closeWhenIdle(pooled: PooledConnection): void {
+    if (pooled.users > 0) return;
+    if (this.current.get(pooled.key) !== pooled) return void this.close(pooled);
+    pooled.idleTimer = setTimeout(() => void this.close(pooled), pooled.client.settings.idleSeconds * 1000).unref();
   }
 
-  private withdraw(slot: Slot): void {
-    clearTimeout(slot.idleTimer);
-    if (this.current.get(slot.key) === slot) this.current.delete(slot.key);
+  private withdraw(pooled: PooledConnection): void {
+    clearTimeout(pooled.idleTimer);
+    if (this.current.get(pooled.key) === pooled) this.current.delete(pooled.key);
   }
 
-  private async close(slot: Slot): Promise<void> {
-    this.withdraw(slot);
-    await (await slot.made.catch(() => undefined))?.close();
-    this.all.delete(slot);
+  private async close(pooled: PooledConnection): Promise<void> {
+    this.withdraw(pooled);
+    await (await pooled.made.catch(() => undefined))?.close();
+    this.all.delete(pooled);
   }
 }
 
-function keyOf({ name, entry, cwd, env }: Target): string {
+function keyOf({ name, entry, cwd, env }: ResolvedServer): string {
   return digest([name, entry, cwd, Object.entries(env).sort(([a], [b]) => (a < b ? -1 : 1))]);
 }
 
@@ -129,22 +133,22 @@ function keyOf({ name, entry, cwd, env }: Target): string {
 const MAX_ENTRIES = 2000;
 
 /** The names of a server's tools, or that it has never given them. */
-export type Known = readonly string[] | 'failed';
+export type KnownTools = readonly string[] | 'failed';
 
 /** What a worker last knew of each server. It outlasts the connections, and can be read without waiting. */
-export class Register {
-  private readonly entries = new LRUCache<string, Known>({ max: MAX_ENTRIES });
+class ToolNameCache {
+  private readonly entries = new LRUCache<string, KnownTools>({ max: MAX_ENTRIES });
 
-  get(server: McpServer, cwd: string): Known | undefined {
+  get(server: McpServer, cwd: string): KnownTools | undefined {
     return this.entries.get(digest([server, cwd]));
   }
 
   /** A new worktree goes by what the server listed in another folder, and so need not start it to learn the names. */
-  guess(server: McpServer, cwd: string): Known | undefined {
+  guess(server: McpServer, cwd: string): KnownTools | undefined {
     return this.get(server, cwd) ?? this.entries.get(digest(server));
   }
 
-  set(server: McpServer, cwd: string, known: Known): void {
+  set(server: McpServer, cwd: string, known: KnownTools): void {
     this.entries.set(digest([server, cwd]), known);
     if (known !== 'failed') this.entries.set(digest(server), known);
   }

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { UserError } from '../../core/errors';
-import type { Connection, Waiting } from './connection';
+import type { Connection, CallOptions } from './connection';
 import { promptResultSchema, promptSchema, textOf } from './content';
 import { byFullName } from './names';
 
@@ -9,10 +9,10 @@ type Prompt = z.infer<typeof promptSchema>;
 export async function promptsOf(
   server: string,
   connection: Connection,
-  waiting: Waiting,
+  options: CallOptions,
 ): Promise<Map<string, Prompt>> {
   if (!connection.offers('prompts')) return new Map();
-  return byFullName(server, await connection.list('prompts/list', 'prompts', promptSchema, waiting));
+  return byFullName(server, await connection.list('prompts/list', 'prompts', promptSchema, options));
 }
 
 /** The words fill the prompt's arguments in order, and the last argument takes all that are left. */
@@ -33,9 +33,9 @@ export function argumentsFor(command: string, prompt: Prompt, words: readonly st
 export async function promptText(
   connection: Connection,
   params: { name: string; arguments: Record<string, string> },
-  waiting: Waiting,
+  options: CallOptions,
 ): Promise<string> {
-  const { messages } = await connection.request({ method: 'prompts/get', params }, promptResultSchema, waiting);
+  const { messages } = await connection.request({ method: 'prompts/get', params }, promptResultSchema, options);
   const isDialogue = messages.some(({ role }) => role !== 'user');
   const parts = messages.map(({ role, content }) => `${isDialogue ? `${role}: ` : ''}${textOf(content)}`);
   return parts.join('\n\n').toWellFormed();

@@ -1,6 +1,6 @@
 import { plural } from '../../core/text';
 import type { ListedTool } from './content';
-import type { Known } from './pool';
+import type { KnownTools } from './pool';
 
 const EXACT_NAME = 100;
 const WORD_OF_NAME = 10;
@@ -54,7 +54,7 @@ const INTRODUCTION =
 
 export interface DirectoryEntry {
   readonly name: string;
-  readonly known: Known | undefined;
+  readonly known: KnownTools | undefined;
 }
 
 /** The servers share the space equally, and what a small one does not need goes to the larger ones. */

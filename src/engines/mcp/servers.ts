@@ -2,9 +2,17 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { McpServer } from './config';
-import type { Connection, Target, Waiting } from './connection';
-import type { CallAnswer } from './content';
-import { callOffer, currentSchema, definitionOf, flawOf, type Input, type Offer, offersOf } from './definition';
+import type { Connection, ResolvedServer, CallOptions } from './connection';
+import type { McpResult } from './content';
+import {
+  callTool,
+  currentSchema,
+  definitionOf,
+  inputProblem,
+  type McpInput,
+  type McpTool,
+  toolsByName,
+} from './definition';
 import { expand } from './entry';
 import { McpFailure, unlessAborted } from './failure';
 import { serverOf } from './names';
@@ -25,15 +33,15 @@ export interface McpScope {
   notify(text: string): void;
 }
 
-export interface McpItem {
+interface McpItem {
   readonly name: string;
   readonly kind: 'tool' | 'prompt';
   readonly description: string;
   readonly source: string;
 }
 
-export interface Survey {
-  readonly tools: Map<string, Offer>;
+interface ToolSurvey {
+  readonly tools: Map<string, McpTool>;
   /** Why each server that is missing from `tools` is. */
   readonly failures: string[];
 }
@@ -47,13 +55,13 @@ export class McpServers {
 
   /** Connects in the background. What fails is told to the user, and tried again when it is needed. */
   warmUp(): void {
-    this.surveyAloud(this.scope.servers).catch(() => undefined);
+    this.surveyAndNotify(this.scope.servers).catch(() => undefined);
   }
 
   directory(): string {
     return directoryOf(
       this.scope.servers.map((server) => {
-        const known = this.pool.register.guess(server, this.scope.cwd);
+        const known = this.pool.toolNames.guess(server, this.scope.cwd);
         const offered = typeof known === 'object' ? known.filter((name) => this.scope.isOffered(name)) : known;
         return { name: server.name, known: offered };
       }),
@@ -61,12 +69,12 @@ export class McpServers {
   }
 
   isDirectoryKnown(): boolean {
-    return this.scope.servers.every((server) => this.pool.register.get(server, this.scope.cwd) !== undefined);
+    return this.scope.servers.every((server) => this.pool.toolNames.get(server, this.scope.cwd) !== undefined);
   }
 
   async alwaysLoaded(signal: AbortSignal): Promise<Anthropic.Tool[]> {
     const servers = this.scope.servers.filter(({ entry }) => entry.alwaysLoad);
-    const tools = await this.surveyAloud(servers, signal);
+    const tools = await this.surveyAndNotify(servers, signal);
     return Promise.all([...tools].map(([name, tool]) => definitionOf(name, tool)));
   }
 
@@ -110,46 +118,46 @@ export class McpServers {
   }
 
   /** The tools of every server, or only of those that could have one of `names`. */
-  survey(signal: AbortSignal, names?: readonly string[]): Promise<Survey> {
+  survey(signal: AbortSignal, names?: readonly string[]): Promise<ToolSurvey> {
     const isWanted = (server: McpServer): boolean => names?.some((name) => serverOf(name) === server.name) ?? true;
     return this.surveyOf(this.scope.servers.filter(isWanted), signal);
   }
 
   /** Why a call cannot run, as far as that is known without starting or asking a server. */
-  async objectionTo(name: string, input: Input): Promise<string | undefined> {
+  async objectionTo(name: string, input: McpInput): Promise<string | undefined> {
     const server = this.serverFor(name);
     if (!server) return noSuchTool(name);
     const connection = this.pool.peek(await this.targetOf(server));
     if (!connection?.listed) return undefined;
-    const offer = offersOf(server.name, connection.listed, connection.offers('resources')).get(name);
-    return offer ? flawOf(name, offer, input) : noSuchTool(name);
+    const tool = toolsByName(server.name, connection.listed, connection.offers('resources')).get(name);
+    return tool ? inputProblem(name, tool, input) : noSuchTool(name);
   }
 
   /** Throws an McpFailure, which says whether the call may have run. */
-  async call(name: string, input: Input, waiting: Omit<Waiting, 'seconds'>): Promise<CallAnswer> {
+  async call(name: string, input: McpInput, options: Omit<CallOptions, 'seconds'>): Promise<McpResult> {
     const server = this.serverFor(name);
     if (!server) throw new McpFailure(noSuchTool(name), 'unsent');
-    return this.use(server, waiting.signal, async (connection) => {
-      const offers = await unlessAborted(this.list(server, connection), waiting.signal).catch(beforeTheCall);
-      const offer = offers.get(name);
-      const flaw = offer && (await flawOf(name, offer, input));
-      if (!offer || flaw) throw new McpFailure(flaw ?? noSuchTool(name), 'unsent');
+    return this.use(server, options.signal, async (connection) => {
+      const available = await unlessAborted(this.list(server, connection), options.signal).catch(beforeTheCall);
+      const tool = available.get(name);
+      const problem = tool && (await inputProblem(name, tool, input));
+      if (!tool || problem) throw new McpFailure(problem ?? noSuchTool(name), 'unsent');
       const seconds = this.callSeconds(server);
       return withSchemaIfInvalid(
-        offer,
-        await callOffer(connection, offer, input, { ...waiting, seconds }).catch(asAnswer),
+        tool,
+        await callTool(connection, tool, input, { ...options, seconds }).catch(asAnswer),
       );
     });
   }
 
-  private async surveyAloud(servers: readonly McpServer[], signal?: AbortSignal): Promise<Survey['tools']> {
+  private async surveyAndNotify(servers: readonly McpServer[], signal?: AbortSignal): Promise<ToolSurvey['tools']> {
     await Promise.all(servers.map((server) => this.warnOfUnset(server)));
     const { tools, failures } = await this.surveyOf(servers, signal);
     for (const failure of failures) this.scope.notify(failure);
     return tools;
   }
 
-  private async surveyOf(servers: readonly McpServer[], signal?: AbortSignal): Promise<Survey> {
+  private async surveyOf(servers: readonly McpServer[], signal?: AbortSignal): Promise<ToolSurvey> {
     const results = await Promise.allSettled(servers.map((server) => this.toolsOf(server, signal)));
     signal?.throwIfAborted();
     return {
@@ -158,24 +166,24 @@ export class McpServers {
     };
   }
 
-  private async toolsOf(server: McpServer, signal?: AbortSignal): Promise<Map<string, Offer>> {
-    const { register } = this.pool;
+  private async toolsOf(server: McpServer, signal?: AbortSignal): Promise<Map<string, McpTool>> {
+    const { toolNames } = this.pool;
     const { cwd } = this.scope;
     try {
-      const offers = await this.use(server, signal, (open) => unlessAborted(this.list(server, open), signal));
-      return new Map([...offers].filter(([name]) => this.scope.isOffered(name)));
+      const available = await this.use(server, signal, (open) => unlessAborted(this.list(server, open), signal));
+      return new Map([...available].filter(([name]) => this.scope.isOffered(name)));
     } catch (error) {
       // Names that were known stay, or one bad moment would put the directory into the conversation twice more.
-      if (!signal?.aborted && !register.get(server, cwd)) register.set(server, cwd, 'failed');
+      if (!signal?.aborted && !toolNames.get(server, cwd)) toolNames.set(server, cwd, 'failed');
       throw error;
     }
   }
 
-  private async list(server: McpServer, connection: Connection): Promise<Map<string, Offer>> {
+  private async list(server: McpServer, connection: Connection): Promise<Map<string, McpTool>> {
     const tools = await connection.tools(this.scope.settings.connectSeconds);
-    const offers = offersOf(server.name, tools, connection.offers('resources'));
-    this.pool.register.set(server, this.scope.cwd, [...offers.keys()]);
-    return offers;
+    const available = toolsByName(server.name, tools, connection.offers('resources'));
+    this.pool.toolNames.set(server, this.scope.cwd, [...available.keys()]);
+    return available;
   }
 
   private async use<T>(
@@ -188,7 +196,7 @@ export class McpServers {
     return this.pool.use(await this.targetOf(server), { settings: this.scope.settings, signal, onToolsChanged }, work);
   }
 
-  private async targetOf({ name, entry }: McpServer): Promise<Target> {
+  private async targetOf({ name, entry }: McpServer): Promise<ResolvedServer> {
     const env = await this.scope.environment();
     const { entry: expanded, used } = expand(entry, env);
     return { name, entry: expanded, cwd: this.scope.cwd, env, variables: used };
@@ -206,7 +214,7 @@ export class McpServers {
     return this.scope.servers.find(({ name }) => name === serverOf(fullName));
   }
 
-  private listing(signal: AbortSignal): Waiting {
+  private listing(signal: AbortSignal): CallOptions {
     return { seconds: this.scope.settings.connectSeconds, signal };
   }
 
@@ -224,14 +232,14 @@ function beforeTheCall(error: unknown): never {
   throw error instanceof McpFailure && error.fate !== 'stale' ? new McpFailure(error.message, 'unsent') : error;
 }
 
-function asAnswer(error: unknown): CallAnswer {
+function asAnswer(error: unknown): McpResult {
   if (!(error instanceof McpFailure && error.fate === 'refused')) throw error;
   return { content: [{ type: 'text', text: error.message }], isError: true };
 }
 
 /** Servers on the SDK report a bad input as a result, and others as an error of the protocol. Both name the code. */
-function withSchemaIfInvalid(offer: Offer, answer: CallAnswer): CallAnswer {
+function withSchemaIfInvalid(tool: McpTool, answer: McpResult): McpResult {
   const content = answer.content ?? [];
   if (!answer.isError || !content.some(({ text }) => text?.includes(INVALID_PARAMS))) return answer;
-  return { ...answer, content: [...content, { type: 'text', text: currentSchema(offer) }] };
+  return { ...answer, content: [...content, { type: 'text', text: currentSchema(tool) }] };
 }

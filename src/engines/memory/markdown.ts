@@ -1,4 +1,13 @@
-import { type Addition, type Format, type FoundStamp, isExpired, NEVER, type Stamp, stampIn, stampText } from './stamp';
+import {
+  type MemoryAddition,
+  type MemoryFormat,
+  type ParsedMetadata,
+  isExpired,
+  NEVER,
+  type EntryMetadata,
+  metadataIn,
+  metadataText,
+} from './stamp';
 
 /** Takes the lines that are written without a heading. */
 const GENERAL = 'General';
@@ -14,16 +23,16 @@ interface Section {
   readonly lines: readonly string[];
 }
 
-export const markdown: Format = {
+export const markdown: MemoryFormat = {
   merge(text, addition) {
-    const incoming = sectionsOf(withoutStamps(addition.content));
+    const incoming = sectionsOf(withoutMetadata(addition.content));
     if (incoming.hasOpenFence) throw new Error('content opens a code fence that it does not close. Close it.');
     let { sections } = sectionsOf(text);
-    for (const [key, namesakes] of byKey(incoming.sections)) {
+    for (const [key, group] of byKey(incoming.sections)) {
       sections =
         key === undefined
-          ? withLoose(withTitle(sections, namesakes), namesakes, addition)
-          : withEntry(sections, key, joined(namesakes), addition);
+          ? withLoose(withTitle(sections, group), group, addition)
+          : withEntry(sections, key, joined(group), addition);
     }
     const merged = textOf(sections);
     if (keysOf(sectionsOf(merged).sections) !== keysOf(sections)) {
@@ -34,7 +43,7 @@ export const markdown: Format = {
 
   withoutExpired(text, now) {
     const { sections } = sectionsOf(text);
-    return textOf(sections.filter((section) => !isExpired(stampOf(section), now)));
+    return textOf(sections.filter((section) => !isExpired(metadataOf(section), now)));
   },
 
   touchedBy(text, content) {
@@ -44,19 +53,19 @@ export const markdown: Format = {
   },
 };
 
-export function stampLine(stamp: Stamp): string {
-  return `<!-- ${stampText(stamp)} -->`;
+export function metadataLine(metadata: EntryMetadata): string {
+  return `<!-- ${metadataText(metadata)} -->`;
 }
 
-export function stampOnLine(line: string): FoundStamp | undefined {
-  return stampIn(COMMENT.exec(line)?.[1] ?? '');
+export function metadataOnLine(line: string): ParsedMetadata | undefined {
+  return metadataIn(COMMENT.exec(line)?.[1] ?? '');
 }
 
-/** A stamp that was copied from a read must not pass for the entry's own. */
-export function withoutStamps(text: string): string {
+/** Metadata that was copied from a read must not pass for the entry's own. */
+function withoutMetadata(text: string): string {
   return text
     .split('\n')
-    .filter((line) => !stampOnLine(line))
+    .filter((line) => !metadataOnLine(line))
     .join('\n');
 }
 
@@ -101,37 +110,42 @@ function textOf(sections: readonly Section[]): string {
   return sections.flatMap(({ lines }) => lines.map((line) => `${line}\n`)).join('');
 }
 
-function stampOf({ key, lines }: Section): FoundStamp | undefined {
-  return key === undefined ? undefined : stampOnLine(lines.slice(1).find((line) => line.trim() !== '') ?? '');
+function metadataOf({ key, lines }: Section): ParsedMetadata | undefined {
+  return key === undefined ? undefined : metadataOnLine(lines.slice(1).find((line) => line.trim() !== '') ?? '');
 }
 
 function trimmed(text: string): string {
   return text.replace(/^\s*\n/, '').trimEnd();
 }
 
-interface Entry {
+interface MarkdownEntry {
   readonly heading: string;
   readonly body: string;
 }
 
 /** Sections under the same heading are one entry. */
-function joined(namesakes: readonly Section[]): Entry {
-  const bodies = namesakes.map(({ lines }) => trimmed(withoutStamps(lines.slice(1).join('\n'))));
-  return { heading: namesakes[0]?.lines[0] ?? '', body: bodies.filter(Boolean).join('\n\n') };
+function joined(group: readonly Section[]): MarkdownEntry {
+  const bodies = group.map(({ lines }) => trimmed(withoutMetadata(lines.slice(1).join('\n'))));
+  return { heading: group[0]?.lines[0] ?? '', body: bodies.filter(Boolean).join('\n\n') };
 }
 
 function liveUnder(sections: readonly Section[], key: string, now: number): Section[] {
-  return sections.filter((section) => section.key === key && !isExpired(stampOf(section), now));
+  return sections.filter((section) => section.key === key && !isExpired(metadataOf(section), now));
 }
 
-function withEntry(sections: readonly Section[], key: string, entry: Entry, addition: Addition): readonly Section[] {
+function withEntry(
+  sections: readonly Section[],
+  key: string,
+  entry: MarkdownEntry,
+  addition: MemoryAddition,
+): readonly Section[] {
   const others = sections.filter((section) => section.key !== key);
   if (entry.body === '') return others;
-  if (!addition.isStampChosen && joined(liveUnder(sections, key, addition.now)).body === entry.body) return sections;
+  if (!addition.hasOwnMetadata && joined(liveUnder(sections, key, addition.now)).body === entry.body) return sections;
 
   const found = sections.findIndex((section) => section.key === key);
   const at = found < 0 ? others.length : found;
-  const lines = [entry.heading, stampLine(addition.stamp), ...entry.body.split('\n')];
+  const lines = [entry.heading, metadataLine(addition.metadata), ...entry.body.split('\n')];
   const added = { key, lines: at < others.length ? [...lines, ''] : lines };
   return others.map((section, index) => (index === at - 1 ? spaced(section) : section)).toSpliced(at, 0, added);
 }
@@ -165,24 +179,29 @@ function newIn(lines: readonly string[], known: readonly string[]): readonly str
 }
 
 /** Text without a heading replaces nothing. Its new lines join one entry, through which they can be removed again. */
-function withLoose(sections: readonly Section[], loose: readonly Section[], addition: Addition): readonly Section[] {
+function withLoose(
+  sections: readonly Section[],
+  loose: readonly Section[],
+  addition: MemoryAddition,
+): readonly Section[] {
   const key = keyOf(GENERAL);
   const general = liveUnder(sections, key, addition.now);
   const present = [...sections.filter((section) => section.key === undefined), ...general];
   const known = present.flatMap(({ lines }) => lines);
   const fresh = loose.flatMap((section) => newIn(looseLinesOf(section, known), known));
   if (fresh.length === 0) return sections;
-  if (addition.stamp.expires !== NEVER) throw new Error('Only an entry can expire. Start content with a ## heading.');
+  if (addition.metadata.expires !== NEVER)
+    throw new Error('Only an entry can expire. Start content with a ## heading.');
   const body = trimmed([joined(general).body, ...fresh].join('\n'));
   return withEntry(sections, key, { heading: `## ${GENERAL}`, body }, addition);
 }
 
-/** A file that is one entry, with its stamp on the first line. */
-export const whole: Format = {
-  merge(_, { content, stamp }) {
-    const body = withoutStamps(content).trimEnd();
-    return body === '' ? '' : `${stampLine(stamp)}\n${body}\n`;
+/** A file that is one entry, with its metadata on the first line. */
+export const singleEntry: MemoryFormat = {
+  merge(_, { content, metadata }) {
+    const body = withoutMetadata(content).trimEnd();
+    return body === '' ? '' : `${metadataLine(metadata)}\n${body}\n`;
   },
-  withoutExpired: (text, now) => (isExpired(stampOnLine(text.trimStart().split('\n', 1)[0] ?? ''), now) ? '' : text),
+  withoutExpired: (text, now) => (isExpired(metadataOnLine(text.trimStart().split('\n', 1)[0] ?? ''), now) ? '' : text),
   touchedBy: (text) => text,
 };

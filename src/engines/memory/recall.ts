@@ -1,10 +1,10 @@
 import { messageOf } from '../../core/errors';
 import { plural } from '../../core/text';
-import { stampOnLine } from './markdown';
+import { metadataOnLine } from './markdown';
 import { Memory } from './memory';
 import { DIALOGUE, INDEX, PERSONA, PROFILE, USER } from './names';
 import { quoted } from './prompts';
-import { stampIn } from './stamp';
+import { metadataIn } from './stamp';
 
 const MAX_LINES = 200;
 const MAX_BYTES = 25_000;
@@ -36,7 +36,7 @@ export function namesOf(files: readonly string[]): string {
 
 async function show(memory: Memory, file: string, now: number): Promise<string> {
   try {
-    const text = withoutBookkeeping(await memory.read(file, now)).trimEnd();
+    const text = withDoubtsOnly(await memory.read(file, now)).trimEnd();
     if (text === '') return '';
     const start = startOf(text);
     const notice = start === text ? '' : `\n${cutNotice(file, text)}`;
@@ -46,12 +46,12 @@ async function show(memory: Memory, file: string, now: number): Promise<string> 
   }
 }
 
-/** Stamps would cost more tokens than most entries. Only a doubt is worth passing on. */
-function withoutBookkeeping(text: string): string {
+/** Metadata would cost more tokens than most entries. Only a doubt is worth passing on. */
+function withDoubtsOnly(text: string): string {
   const lines = text.split('\n').flatMap((line) => {
-    const stamp = stampOnLine(line) ?? stampIn(/^\s*#(.*)/.exec(line)?.[1] ?? '');
-    if (!stamp) return [line];
-    return stamp.confidence === 'low' ? [line.replace(/memory:.*\}/, 'low confidence')] : [];
+    const metadata = metadataOnLine(line) ?? metadataIn(/^\s*#(.*)/.exec(line)?.[1] ?? '');
+    if (!metadata) return [line];
+    return metadata.confidence === 'low' ? [line.replace(/memory:.*\}/, 'low confidence')] : [];
   });
   return lines.join('\n');
 }

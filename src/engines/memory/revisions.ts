@@ -10,7 +10,7 @@ import { FileRecords } from '../../platform/store/records';
 const NUMBERED = 'revision-';
 
 /** From a file's bytes, if there is a file, to its new bytes. Undefined leaves it alone. */
-export type Revise = (current: Buffer | undefined) => Promise<Buffer | undefined>;
+type Revise = (current: Buffer | undefined) => Promise<Buffer | undefined>;
 
 interface Revision {
   readonly key: string;

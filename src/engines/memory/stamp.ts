@@ -8,7 +8,7 @@ export const CONFIDENCES = ['low', 'medium', 'high'] as const;
 export const NEVER = 'never';
 
 /** What an entry says of itself. It is kept in a comment, so the files stay plain Markdown and YAML. */
-export interface Stamp {
+export interface EntryMetadata {
   readonly type: (typeof TYPES)[number];
   readonly source: string;
   readonly created: string;
@@ -16,19 +16,19 @@ export interface Stamp {
   readonly expires: string;
 }
 
-/** Users edit stamps too, so one that is read may hold anything. */
-export type FoundStamp = Readonly<Record<string, unknown>>;
+/** Users edit metadata too, so what is read may hold anything. */
+export type ParsedMetadata = Readonly<Record<string, unknown>>;
 
-const STAMP = /^\s*memory:\s*(\{.*\})\s*$/;
+const METADATA = /^\s*memory:\s*(\{.*\})\s*$/;
 
 /** The text of the comment. With `>` escaped, no source can end it early. */
-export function stampText({ type, source, created, confidence, expires }: Stamp): string {
+export function metadataText({ type, source, created, confidence, expires }: EntryMetadata): string {
   const quoted = JSON.stringify(source).replace(/[>\u2028\u2029]/g, unicodeEscape);
   return `memory: {type: ${type}, source: ${quoted}, created: ${created}, confidence: ${confidence}, expires: ${expires}}`;
 }
 
-export function stampIn(comment: string): FoundStamp | undefined {
-  const fields = STAMP.exec(comment)?.[1];
+export function metadataIn(comment: string): ParsedMetadata | undefined {
+  const fields = METADATA.exec(comment)?.[1];
   if (fields === undefined) return undefined;
   const document = parseDocument(fields, { schema: 'failsafe', logLevel: 'silent' });
   try {
@@ -39,12 +39,12 @@ export function stampIn(comment: string): FoundStamp | undefined {
 }
 
 /** An expiry that is not an ISO date never comes: guessing at 01/02/2027 could lose the entry. */
-export function isExpired(stamp: FoundStamp | undefined, now: number): boolean {
-  const expires = stamp?.expires;
+export function isExpired(metadata: ParsedMetadata | undefined, now: number): boolean {
+  const expires = metadata?.expires;
   return typeof expires === 'string' && /^\d{4}-\d\d-\d\d/.test(expires) && Date.parse(expires) <= now;
 }
 
-/** A duration, a day or an instant, as a stamp holds it. */
+/** A duration, a day or an instant, as metadata holds it. */
 export function expiryOf(text: string | undefined, now: number): string {
   if (text === undefined || text === NEVER) return NEVER;
   if (z.iso.date().safeParse(text).success) return text;
@@ -57,18 +57,18 @@ export function dayOf(time: number): string {
   return new Date(time).toISOString().slice(0, 10);
 }
 
-export interface Addition {
+export interface MemoryAddition {
   readonly content: string;
-  readonly stamp: Stamp;
-  /** Whether the writer chose any of the stamp. If not, an entry that is written again unchanged keeps its own. */
-  readonly isStampChosen: boolean;
+  readonly metadata: EntryMetadata;
+  /** Whether the writer chose any of the metadata. If not, an entry that is written again unchanged keeps its own. */
+  readonly hasOwnMetadata: boolean;
   readonly now: number;
 }
 
 /** How one kind of memory file divides into entries. All text has LF line ends. */
-export interface Format {
+export interface MemoryFormat {
   /** Throws if that cannot be done without loss. */
-  merge(text: string, addition: Addition): string;
+  merge(text: string, addition: MemoryAddition): string;
   withoutExpired(text: string, now: number): string;
   /** What `text` holds for the entries that `content` would replace or remove. */
   touchedBy(text: string, content: string): string;

@@ -55,14 +55,14 @@ export function afterWrite(text: string, write: Write, source: string, now: numb
   const { file, content, type, confidence, expires } = write;
   const merged = formatOf(file).merge(text, {
     content: content.replace(/\r\n?/g, '\n').replace(/^\uFEFF/, ''),
-    stamp: {
+    metadata: {
       type: type ?? (file.startsWith(USER) ? 'user' : 'project'),
       source,
       created: dayOf(now),
       confidence: confidence ?? 'medium',
       expires: expiryOf(expires, now),
     },
-    isStampChosen: (type ?? confidence ?? expires) !== undefined,
+    hasOwnMetadata: (type ?? confidence ?? expires) !== undefined,
     now,
   });
   const { length } = formatOf(file).withoutExpired(merged, now);

@@ -1,10 +1,17 @@
 import { type Document, isMap, isNode, isScalar, type Pair, parseDocument, Scalar, YAMLMap } from 'yaml';
-import { type Addition, type Format, type FoundStamp, isExpired, stampIn, stampText } from './stamp';
+import {
+  type MemoryAddition,
+  type MemoryFormat,
+  type ParsedMetadata,
+  isExpired,
+  metadataIn,
+  metadataText,
+} from './stamp';
 
 const AS_WRITTEN = { lineWidth: 0, flowCollectionPadding: false };
 
-/** Maps merge at every depth. Each other value is an entry, with its stamp in a comment above its key. */
-export const yaml: Format = {
+/** Maps merge at every depth. Each other value is an entry, with its metadata in a comment above its key. */
+export const yaml: MemoryFormat = {
   merge(text, addition) {
     const incoming = mapOf(parse(addition.content), 'content', 'Write lines such as "city: Oslo".');
     const document = parse(text);
@@ -51,7 +58,7 @@ function pairIn(map: YAMLMap, key: unknown): Pair | undefined {
   return map.items.find((pair) => String(pair.key) === String(key));
 }
 
-function mergeInto(map: YAMLMap, incoming: YAMLMap, addition: Addition): void {
+function mergeInto(map: YAMLMap, incoming: YAMLMap, addition: MemoryAddition): void {
   lowerComment(map);
   for (const { key, value } of incoming.items) {
     const found = pairIn(map, key);
@@ -69,8 +76,8 @@ function mergeInto(map: YAMLMap, incoming: YAMLMap, addition: Addition): void {
       if (inner.items.length > 0) replace(pair, inner, []);
       else if (!found || pair.value === inner) remove(map, pair);
     } else {
-      const isSame = says(pair.value, value) && !isExpired(stampOf(pair), addition.now);
-      if (!found || !isSame || addition.isStampChosen) replace(pair, value, [` ${stampText(addition.stamp)}`]);
+      const isSame = says(pair.value, value) && !isExpired(metadataOf(pair), addition.now);
+      if (!found || !isSame || addition.hasOwnMetadata) replace(pair, value, [` ${metadataText(addition.metadata)}`]);
     }
   }
 }
@@ -93,8 +100,8 @@ function added(map: YAMLMap, key: unknown): Pair {
 }
 
 /** The user's comments stay, above the key and beside the value. */
-function replace(pair: Pair, value: unknown, stamp: readonly string[]): void {
-  if (isNode(pair.key)) pair.key.commentBefore = [...remarksOn(pair), ...stamp].join('\n') || undefined;
+function replace(pair: Pair, value: unknown, metadata: readonly string[]): void {
+  if (isNode(pair.key)) pair.key.commentBefore = [...remarksOn(pair), ...metadata].join('\n') || undefined;
   if (isNode(value) && isNode(pair.value)) value.comment ??= pair.value.comment;
   pair.value = value;
 }
@@ -115,7 +122,7 @@ function dropExpired(map: YAMLMap, now: number): boolean {
   let hasDropped = false;
   for (const pair of map.items.slice()) {
     const inner = isMap(pair.value) && dropExpired(pair.value, now) ? pair.value : undefined;
-    const isGone = isExpired(stampOf(pair), now) || inner?.items.length === 0;
+    const isGone = isExpired(metadataOf(pair), now) || inner?.items.length === 0;
     if (isGone) remove(map, pair);
     hasDropped ||= isGone || inner !== undefined;
   }
@@ -145,9 +152,9 @@ function commentsOn({ key }: Pair): string[] {
 }
 
 function remarksOn(pair: Pair): string[] {
-  return commentsOn(pair).filter((line) => !stampIn(line));
+  return commentsOn(pair).filter((line) => !metadataIn(line));
 }
 
-function stampOf(pair: Pair): FoundStamp | undefined {
-  return commentsOn(pair).map(stampIn).findLast(Boolean);
+function metadataOf(pair: Pair): ParsedMetadata | undefined {
+  return commentsOn(pair).map(metadataIn).findLast(Boolean);
 }

@@ -32,10 +32,10 @@ const PLAIN_VALUE = /^[\p{L}\p{M}\p{N}_./-]*$|^@[\w./-]+$/u;
 /** Stands for `$1`, `$@` and the like among the names of variables. */
 const ARGUMENT = '$';
 
-interface Assignment {
+interface AssignedVariable {
   readonly name: string;
   /** In the same statement. */
-  readonly earlier: Assignment | undefined;
+  readonly earlier: AssignedVariable | undefined;
 }
 
 /** Throws if `template` would run a value of one of the `items` as code. */
@@ -92,10 +92,10 @@ function valueDetector(given: string[], source: string, script: Script): (text: 
     .flatMap(({ words }) => words.slice(1));
   const carriers = new Set([ARGUMENT, ...given, ...read.map((word) => word.source)]);
   const fed = assignmentsByWord(source);
-  const tainted = new Set<Assignment>();
+  const tainted = new Set<AssignedVariable>();
   for (const carrier of carriers) {
     for (const nearest of fed.get(carrier) ?? []) {
-      for (let one: Assignment | undefined = nearest; one && !tainted.has(one); one = one.earlier) {
+      for (let one: AssignedVariable | undefined = nearest; one && !tainted.has(one); one = one.earlier) {
         tainted.add(one);
         carriers.add(one.name);
       }
@@ -105,9 +105,9 @@ function valueDetector(given: string[], source: string, script: Script): (text: 
 }
 
 /** For each use of a word, the assignment that it follows. All the rest of a statement counts as the value. */
-function assignmentsByWord(source: string): Map<string, Assignment[]> {
-  const fed = new Map<string, Assignment[]>();
-  let last: Assignment | undefined;
+function assignmentsByWord(source: string): Map<string, AssignedVariable[]> {
+  const fed = new Map<string, AssignedVariable[]>();
+  let last: AssignedVariable | undefined;
   for (const [, end, name = ARGUMENT, assigns] of source.matchAll(/([;\n])|\$(?=\{?[\d@*])|(\w+)(\+?=|\s+in\s)?/g)) {
     if (end) last = undefined;
     if (last && !fed.get(name)?.push(last)) fed.set(name, [last]);

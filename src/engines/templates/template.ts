@@ -1,11 +1,6 @@
 import { referTo, SLOT } from '../../platform/shell/quoting';
 import { type Fields, keyOf, replacePlaceholders, valueOf } from './placeholders';
 
-export interface FilledShell {
-  readonly script: string;
-  readonly env: Record<string, string>;
-}
-
 export function fillText(template: string, fields: Fields): string {
   return replacePlaceholders(template, (name) => valueOf(name, fields));
 }
@@ -24,7 +19,7 @@ function literally(char: string): string {
 }
 
 /** The script is the same for every item. A script may also name a variable itself, and then gets it too. */
-export function fillShell(template: string, fields: Fields): FilledShell {
+export function fillShell(template: string, fields: Fields): { script: string; env: Record<string, string> } {
   const variables: string[] = [];
   const slotted = replacePlaceholders(template, (name) => {
     valueOf(name, fields);

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { definitionOf, flawOf } from '../../../src/engines/mcp/definition';
+import { definitionOf, inputProblem } from '../../../src/engines/mcp/definition';
 import { byFullName, serverNameFor, serverOf } from '../../../src/engines/mcp/names';
 import { directoryOf, rank } from '../../../src/engines/mcp/search';
 
@@ -53,7 +53,7 @@ test('a description is cut, and never in the middle of an emoji', async () => {
 
 test('an input that cannot be checked safely is left to the server', async () => {
   const flaw = (text: object, value: unknown) =>
-    flawOf('t', { name: 't', inputSchema: { properties: { text } } }, { text: value });
+    inputProblem('t', { name: 't', inputSchema: { properties: { text } } }, { text: value });
 
   expect(await flaw({ type: 'string' }, 1)).toContain('input/text must be string');
   expect(await flaw({ type: 'string' }, 'x'.repeat(300_000))).toBeUndefined();

@@ -152,7 +152,7 @@ describe('YAML', () => {
   });
 });
 
-describe('stamps', () => {
+describe('metadata', () => {
   test('an entry carries its type, source, date, confidence and expiry', () => {
     const write = { file: 'a.md', content: '## Freeze\nNo deploys.', type: 'feedback', expires: '2d' } as const;
     expect(afterWrite('', write, 'my --> session', Date.parse('2027-03-01T10:00Z')).split('\n')[1]).toBe(
@@ -187,7 +187,7 @@ describe('stamps', () => {
   test.each([
     ['MEMORY.md', '## Trip\nRome'],
     ['user/profile.yaml', 'trip:\n  to: Rome'],
-  ])('writing back what was read from %s leaves its stamps alone', async (file, content) => {
+  ])('writing back what was read from %s leaves its metadata alone', async (file, content) => {
     const { write, read } = memoryIn();
     await write(file, content, { expires: '30d' });
     expect(await write(file, await read(file))).toBe(false);

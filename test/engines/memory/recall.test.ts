@@ -41,7 +41,7 @@ test('one endless line is cut between characters', async () => {
   expect(await recall()).toContain(`a${'😀'.repeat(6249)}\n</memory>\nMEMORY.md was cut`);
 });
 
-test('stamps are left out, except for a doubt', async () => {
+test('metadata is left out, except for a doubt', async () => {
   const { write, recall } = memoryIn();
   await write('MEMORY.md', '## Sure\nyes');
   await write('MEMORY.md', '## Unsure\nmaybe', { confidence: 'low' });

@@ -26,7 +26,7 @@ export function memoryIn(home = scratch().dir, projectRoot = '/srv/shop') {
       fs.writeFileSync(pathOf(file), content);
     },
     raw: (file: string) => fs.readFileSync(pathOf(file), 'utf8'),
-    /** The file without its stamps. */
+    /** The file without its metadata. */
     plain: (file: string) => fs.readFileSync(pathOf(file), 'utf8').replace(/^.*memory: \{.*\r?\n/gm, ''),
     write: (file: string, content: string, more: More = {}, key: string = randomUUID()) =>
       memory.change(file, key, (text) => afterWrite(text, { file, content, ...more }, 'a-session', Date.now())),
