@@ -10,8 +10,8 @@ import {
   project,
   shareOf,
   type Standing,
-} from '../../../src/core/batch-state';
-import { NO_SPEND } from '../../../src/core/spend';
+} from '../../src/core/batch-state';
+import { NO_SPEND } from '../../src/core/spend';
 
 const PLAN: PlanFacts = { total: 100, concurrency: 4, canary: 0, gathers: false, taskQueue: 'host' };
 const DIME = { ...NO_SPEND, costUsd: 0.1 };
