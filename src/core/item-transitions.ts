@@ -1,3 +1,13 @@
+// An item's state machine. Its record is stored in each state in brackets, and the steps between them are actions.
+//
+//   new ─► prepare ─► codemod ─► [in_session], for each stage ─► seal ─► [ready] ─► [merged]
+//             ▲                     │     ▲                       │        │           │
+//             │             a limit ▼     │                       ▼        │           │
+//             │                     [held]                    it has ended │           │
+//             ├───────────── [repair] ◄───── a conflict, or a failed check ┴───────────┘
+//             └───────────── [moved] ◄────── its host is lost
+//
+// An item that is not merged ends as done, unchanged, failed, conflict or skipped.
 import { type Check, type Denial, type Failure, type ItemRecord, NEW_ITEM } from './item-record';
 import type { TerminalReason } from './state';
 import { clip, oneLine, some } from './text';
@@ -52,9 +62,12 @@ export type ItemOutcome =
   | { readonly kind: 'codemod_ran'; readonly failure?: Failure; readonly hasWorked: boolean }
   | { readonly kind: 'briefed'; readonly sessionId: string }
   | SessionEnded
+  | HostLost
   | ({ readonly kind: 'sealed' } & Sealed)
   | MergeOutcome
-  | { readonly kind: 'taken_off'; readonly failure: Failure; readonly check?: Check; readonly mayRepair: boolean };
+  | ({ readonly kind: 'taken_off'; readonly mayRepair: boolean } & BrokenCheck);
+
+type OutcomeOf<Kind> = Extract<ItemOutcome, { kind: Kind }>;
 
 export interface SessionEnded {
   readonly kind: 'session_ended';
@@ -69,69 +82,85 @@ export type MergeOutcome =
   | { readonly kind: 'merged'; readonly commit: string }
   | { readonly kind: 'empty' }
   | { readonly kind: 'conflict'; readonly paths: readonly string[] }
-  /** `check` is another item's. `tip` is what the work was applied to. */
-  | { readonly kind: 'rejected'; readonly failure: Failure; readonly check?: Check; readonly tip: string };
+  /** `tip` is what the work was applied to. */
+  | ({ readonly kind: 'rejected'; readonly tip: string } & BrokenCheck);
 
-/** Without an action, the record is stored, and its standing says what the workflow does with the item. */
+interface BrokenCheck {
+  readonly failure: Failure;
+  /** Set if it is not the item's own. */
+  readonly check?: Check;
+}
+
+export interface HostLost {
+  readonly kind: 'host_lost';
+  /** The queue of the host that takes the item. */
+  readonly host: string;
+  /** The last checkpoint that the host published. */
+  readonly published?: Pick<ItemRecord, 'work' | 'ref'>;
+  /** Its latest session has a conversation to resume. */
+  readonly hasOpened: boolean;
+  /** The batch is ending. */
+  readonly isCancelled?: boolean;
+}
+
+/** Without an action, the record is stored, and its `standing` says what the workflow does with the item. */
 export interface ItemTransition {
   readonly record: ItemRecord;
   readonly action?: ItemAction;
 }
 
-/** The state machine of an item: from its record and what has just happened, its next record and what to do. */
+/** From an item's record and what has just happened: its next record, and what to do. */
 export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJob): ItemTransition {
   switch (outcome.kind) {
+    // From its start to a commit
     case 'due':
       return record.standing === 'held' && record.sessionId
-        ? { record, action: { kind: 'brief', resume: record.sessionId } }
+        ? startSession(record, [], record.sessionId)
         : prepare(record, job);
     case 'blocked':
       return { record: { ...record, standing: 'skipped', reason: outcome.reason } };
     case 'prepared':
       return afterPreparing({ ...record, base: outcome.base }, outcome, job);
-    case 'command_failed':
-      return seal({ ...record, standing: 'failed', ...outcome.failure });
     case 'codemod_ran':
       return afterCodemod(record, outcome, job);
     case 'briefed':
       return { record: { ...record, standing: 'in_session', sessionId: outcome.sessionId } };
     case 'session_ended':
       return afterSession({ ...record, denial: outcome.denial ?? record.denial }, outcome, job);
-    case 'files_lost':
-      return afterLoss(record, job);
-    case 'cancelled':
-      return seal({ ...record, standing: 'skipped', reason: 'It was stopped before it was done.' });
+    case 'sealed': {
+      const sealed = { ...record, ...outcome.kept, keptIn: outcome.keptIn, base: undefined };
+      return { record: afterSealing(sealed, outcome, job) };
+    }
+
+    // What can cut that short
+    case 'command_failed':
+      return seal({ ...record, standing: 'failed', ...outcome.failure });
     case 'broke':
       return seal({ ...record, standing: 'failed', reason: outcome.reason });
-    case 'sealed':
-      return {
-        record: afterSealing({ ...record, ...outcome.kept, keptIn: outcome.keptIn, base: undefined }, outcome, job),
-      };
+    case 'cancelled':
+      return seal({ ...record, standing: 'skipped', reason: 'It was stopped before it was done.' });
+    case 'files_lost':
+      return afterFilesLost(record, job);
+    case 'host_lost':
+      return { record: afterHostLost(record, outcome) };
 
+    // In the merge queue, and on the branch
     case 'merged':
       return { record: { ...record, standing: 'merged', reason: mergedAs(outcome.commit), ref: undefined } };
     case 'empty':
       return { record: { ...record, standing: 'unchanged', reason: 'The branch already had this change.' } };
-    // Only a merge by another item can cause either of these, so there are no more repairs than merges.
+    // Only a merge by another item can cause either of these two, so there are no more repairs than merges.
     case 'conflict': {
       const reason = `It conflicts with merged work in ${some(outcome.paths)}.`;
-      return {
-        record: { ...record, standing: 'repair', reason, log: undefined, repair: { conflicts: outcome.paths } },
-      };
+      const repair = { conflicts: outcome.paths };
+      return { record: { ...record, standing: 'repair', reason, log: undefined, repair } };
     }
-    case 'rejected': {
-      const reason = `Together with the merged work, ${outcome.failure.reason}`;
-      return sendBack(record, { ...outcome.failure, reason }, outcome.check, outcome.tip !== record.work?.base);
-    }
+    case 'rejected':
+      return sendBack(record, 'Together with the merged work,', outcome, outcome.tip !== record.work?.base);
     case 'taken_off': {
       const removals = (record.removals ?? 0) + 1;
-      const failure = { ...outcome.failure, reason: `It was taken off the branch, where ${outcome.failure.reason}` };
-      return sendBack(
-        { ...record, removals },
-        failure,
-        outcome.check,
-        outcome.mayRepair && removals <= MAX_REPAIRS_AFTER_REMOVAL,
-      );
+      const mayRepair = outcome.mayRepair && removals <= MAX_REPAIRS_AFTER_REMOVAL;
+      return sendBack({ ...record, removals }, 'It was taken off the branch, where', outcome, mayRepair);
     }
   }
 }
@@ -139,7 +168,7 @@ export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJ
 export const mergedAs = (commit: string): string => `Merged as ${commit.slice(0, 12)}.`;
 
 const seal = (record: ItemRecord): ItemTransition => ({ record, action: { kind: 'seal' } });
-const brief = (record: ItemRecord, notes: (string | false | undefined)[], resume?: string): ItemTransition => ({
+const startSession = (record: ItemRecord, notes: (string | false | undefined)[], resume?: string): ItemTransition => ({
   record,
   action: { kind: 'brief', resume, note: notes.filter(Boolean).join('\n\n') || undefined },
 });
@@ -151,16 +180,14 @@ function prepare(record: ItemRecord, { stages }: ItemJob): ItemTransition {
   return { record: { ...record, base: undefined, ...afresh }, action: { kind: 'prepare' } };
 }
 
-function afterPreparing(
-  record: ItemRecord,
-  { conflicts, cwd }: { conflicts: readonly string[]; cwd: string },
-  job: ItemJob,
-): ItemTransition {
+function afterPreparing(record: ItemRecord, { conflicts, cwd }: OutcomeOf<'prepared'>, job: ItemJob): ItemTransition {
   if (!record.work)
-    return job.hasCodemod && !job.gathers ? { record, action: { kind: 'codemod' } } : brief(record, [lossOf(record)]);
+    return job.hasCodemod && !job.gathers
+      ? { record, action: { kind: 'codemod' } }
+      : startSession(record, [noteOfLoss(record)]);
   if (record.standing === 'moved') {
     const note = `${HOST_LOST} The files are now in ${cwd}, as of the last checkpoint, so your latest changes may be missing. Look at them, and finish the task. ${MAY_HAVE_RUN}`;
-    return brief(record, [note], record.sessionId);
+    return startSession(record, [note], record.sessionId);
   }
   const trouble =
     conflicts.length > 0
@@ -170,26 +197,23 @@ function afterPreparing(
     `Other work was merged meanwhile. Your change has been applied on top of it, and ${trouble}`,
     `The files are now in ${cwd}.`,
   ];
-  return brief({ ...record, stage: job.stages - 1, repair: { conflicts } }, notes, record.sessionId);
+  return startSession({ ...record, stage: job.stages - 1, repair: { conflicts } }, notes, record.sessionId);
 }
 
-function lossOf({ moves, restarts }: ItemRecord): string | undefined {
+function noteOfLoss({ moves, restarts }: ItemRecord): string | undefined {
   return (moves ?? restarts) ? `${moves ? HOST_LOST : FILES_LOST} You start afresh. ${MAY_HAVE_RUN}` : undefined;
 }
 
 /** An agent is called only if work is left. A check that passes proves nothing about a codemod that did nothing. */
-function afterCodemod(
-  record: ItemRecord,
-  { failure, hasWorked }: { failure?: Failure; hasWorked: boolean },
-  job: ItemJob,
-): ItemTransition {
+function afterCodemod(record: ItemRecord, outcome: OutcomeOf<'codemod_ran'>, job: ItemJob): ItemTransition {
+  const { failure, hasWorked } = outcome;
   if (job.stages === 0) return seal(failure ? failed(record, failure) : { ...record, standing: 'ready' });
   if (!failure && hasWorked && job.hasVerify)
     return seal({ ...record, standing: 'ready', answer: 'The codemod was enough.' });
   const note = failure
     ? `A codemod has been run, and then ${failure.reason}\n${failure.log ?? ''}`
     : 'A codemod has been run. Do what it left.';
-  return brief(record, [note, lossOf(record)]);
+  return startSession(record, [note, noteOfLoss(record)]);
 }
 
 function afterSession(record: ItemRecord, { reason, text, failure }: SessionEnded, job: ItemJob): ItemTransition {
@@ -203,17 +227,32 @@ function afterSession(record: ItemRecord, { reason, text, failure }: SessionEnde
 
   const answered = { ...record, answer: clip(text, MAX_ANSWER_CHARS) };
   const isLast = job.gathers || record.stage + 1 >= job.stages;
-  return isLast ? seal({ ...answered, standing: 'ready' }) : brief({ ...answered, stage: record.stage + 1 }, []);
+  return isLast ? seal({ ...answered, standing: 'ready' }) : startSession({ ...answered, stage: record.stage + 1 }, []);
 }
 
 /** What was in the checkout is gone, and the conversation describes it. A repair still has the work that it began with. */
-function afterLoss(record: ItemRecord, job: ItemJob): ItemTransition {
+function afterFilesLost(record: ItemRecord, job: ItemJob): ItemTransition {
   const restarts = (record.restarts ?? 0) + 1;
   if (restarts > MAX_RESTARTS)
     return seal({ ...record, standing: 'failed', reason: 'Its checkout kept being deleted.' });
   if (record.repair && record.work) return prepare({ ...record, restarts, standing: 'repair' }, job);
   const { costUsd, moves, alsoPasses, removals } = record;
   return prepare({ ...NEW_ITEM, costUsd, moves, alsoPasses, removals, restarts }, job);
+}
+
+/** It goes on from its last checkpoint, or from the start if it has none. */
+function afterHostLost(record: ItemRecord, { host, published, hasOpened, isCancelled }: HostLost): ItemRecord {
+  if (isCancelled) {
+    const reason = 'Its host was lost, and the batch was stopped before it could go on.';
+    return { ...record, standing: 'skipped', reason, ref: published?.ref ?? record.ref };
+  }
+  const { sessionId, moves = [] } = record;
+  const kept = { ...record, host, sessionId: hasOpened ? sessionId : undefined };
+  const moved: ItemRecord = { ...kept, moves: [...moves, 'checkpoint'] };
+  // The work that the merge queue sent back is a repair's checkpoint.
+  if (record.repair || record.standing === 'repair') return { ...moved, standing: 'repair' };
+  if (published ?? record.work) return { ...moved, ...published, standing: 'moved' };
+  return { ...NEW_ITEM, host, standing: 'moved', moves: [...moves, 'start'] };
 }
 
 /** It stays `ready` only if it changed something, and nothing that it must not. */
@@ -249,22 +288,17 @@ function failed(record: ItemRecord, failure: Failure): ItemRecord {
   return { ...record, ...failure, standing, reason: parts.filter(Boolean).join(' ') };
 }
 
+/** The check that it broke is its own from now on. */
 function sendBack(
   record: ItemRecord,
-  { reason, log }: Failure,
-  check: Check | undefined,
+  where: string,
+  { failure, check }: BrokenCheck,
   mayRepair: boolean,
 ): ItemTransition {
   const known = record.alsoPasses ?? [];
   const alsoPasses = check && !known.some(({ text }) => text === check.text) ? [...known, check] : record.alsoPasses;
+  const why = { reason: `${where} ${failure.reason}`, log: failure.log };
   return {
-    record: {
-      ...record,
-      standing: mayRepair ? 'repair' : 'failed',
-      reason,
-      log,
-      alsoPasses,
-      repair: { conflicts: [] },
-    },
+    record: { ...record, ...why, standing: mayRepair ? 'repair' : 'failed', alsoPasses, repair: { conflicts: [] } },
   };
 }

@@ -133,3 +133,36 @@ test('an item whose checkout is deleted begins again, twice at most', () => {
     action: { kind: 'seal' },
   });
 });
+
+describe('an item whose host is lost', () => {
+  const lost = (more = {}) => ({ kind: 'host_lost', host: 'other', hasOpened: true, ...more });
+  const published = { work: WORK, ref: 'checkpoint' };
+
+  test('goes on from its last checkpoint, in its conversation', () => {
+    expect(after([...IN_SESSION, lost({ published }), due, prepared()])).toMatchObject({
+      host: 'other',
+      moves: ['checkpoint'],
+      action: { resume: 'session', note: expect.stringContaining('as of the last checkpoint') },
+    });
+  });
+
+  test('starts afresh if it has none, and is told why', () => {
+    expect(after([...IN_SESSION, lost(), due, prepared()])).toMatchObject({
+      moves: ['start'],
+      action: { resume: undefined, note: expect.stringMatching(/has been lost.*You start afresh/) },
+    });
+  });
+
+  test('begins a repair again from the work that was sent back', () => {
+    const repairing = [...READY, { kind: 'conflict', paths: ['log'] }, due, prepared('log'), briefed];
+
+    expect(after([...repairing, lost({ published })])).toMatchObject({ standing: 'repair', ref: 'ref' });
+  });
+
+  test('is skipped if the batch is ending, and keeps its checkpoint', () => {
+    expect(after([...IN_SESSION, lost({ published, isCancelled: true })])).toMatchObject({
+      standing: 'skipped',
+      ref: 'checkpoint',
+    });
+  });
+});
