@@ -30,7 +30,7 @@ export interface ItemEnd extends ItemProgress {
 /** Takes an item through its set-up and its sessions, until it has ended, is ready to merge, or has met a limit. */
 export async function batchItem(start: ItemStart): Promise<ItemEnd> {
   const { batchId, index, summary } = start;
-  const wishes = { limits: start.limits };
+  const current = { limits: start.limits };
   let spend = NO_SPEND;
   let isCancelled = false;
   let advancing: CancellationScope | undefined;
@@ -49,12 +49,16 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
   const parent = new Parent(start.parent, cancel);
   CancellationScope.current().cancelRequested.catch(cancel);
   sessions.onApprovals = () => parent.showApprovals(sessions.approvals);
-  const budget = new SharedBudget({ wishes, spentUsd: () => spend.costUsd, demand: () => 0 }, sessions, parent);
+  const budget = new SharedBudget(
+    { wishes: current, spentUsd: () => spend.costUsd, demand: () => 0 },
+    sessions,
+    parent,
+  );
   const signals = new Signals();
   signals.on('decide', (decision) => sessions.decide(decision));
   signals.on('setLimits', ({ deadline }) => {
     if (deadline === undefined) return;
-    wishes.limits = { ...wishes.limits, deadlineAt: deadlineAt(deadline, Date.now()) };
+    current.limits = { ...current.limits, deadlineAt: deadlineAt(deadline, Date.now()) };
     for (const id of sessions.running.keys()) void sessions.signal(id, 'setLimits', { deadline });
   });
   signals.listen();
@@ -92,16 +96,16 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
   }
 
   /** An item that 0.1.0 started has a fixed share, and gives its session all that is left of it. */
-  function sessionsBudget(): Limits {
-    if (wishes.limits.grant) return budget.firstGrant();
-    return { maxBudgetUsd: capOf(wishes.limits) === Infinity ? undefined : Math.max(0, budget.leftUsd) };
+  function budgetOfSession(): Limits {
+    if (current.limits.grant) return budget.firstGrant();
+    return { maxBudgetUsd: capOf(current.limits) === Infinity ? undefined : Math.max(0, budget.leftUsd) };
   }
 
   return CancellationScope.nonCancellable(async () => {
     let next = await begin();
     while ('sessionId' in next) {
       const before = spend.costUsd;
-      const limits = { ...next.limits, ...wishes.limits, ...sessionsBudget() };
+      const limits = { ...next.limits, ...current.limits, ...budgetOfSession() };
       const args = (ref: ParentRef): unknown[] => [null, unopened(limits, ref)];
       const id = next.sessionId;
       if (!isCancelled)

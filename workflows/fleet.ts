@@ -5,13 +5,14 @@ import {
   condition,
   TimeoutFailure,
 } from '@temporalio/workflow';
+import type { PlanFacts } from '../src/core/batch-state';
 import type { Dismissals } from '../src/core/host-ports';
 import type { Activities } from '../src/core/ports';
 import { activity, every, interruptible } from './activities';
 import { ANSWER_TIMEOUT } from './find-host';
 
 const NEVER = Number.MAX_SAFE_INTEGER;
-const LONGEST_PAUSE_MS = 60_000;
+const MAX_POLL_MS = 60_000;
 
 export interface FleetState {
   /** The first is the lead, which merges. */
@@ -21,56 +22,55 @@ export interface FleetState {
   readonly dismissed: Dismissals;
 }
 
-export const NO_HOSTS: FleetState = { hosts: [], term: 0, dismissed: {} };
-
 /** How often a host is looked for, and publishes its items' progress. */
-export function pauseFor(hostTimeoutMs: number): number {
-  return Math.ceil(Math.min(hostTimeoutMs / 10, LONGEST_PAUSE_MS));
+export function hostPollMs(hostTimeoutMs: number): number {
+  return Math.ceil(Math.min(hostTimeoutMs / 10, MAX_POLL_MS));
 }
 
 /** The hosts of a batch. Without a `timeoutMs` there is one, and it is waited for however long it is away. */
 export class Fleet {
   private readonly joining = new Set<string>();
-  private looking: CancellationScope | undefined;
+  private discovery: CancellationScope | undefined;
+  private timeoutMs: number | undefined;
 
   constructor(
     private readonly batchId: string,
-    public state: FleetState,
-    private readonly timeoutMs: number | undefined,
     private readonly onLost: (host: string) => void,
+    public state: FleetState = { hosts: [], term: 0, dismissed: {} },
   ) {}
 
   /** Watches the hosts, and takes on those that are `known` now and those that come later. */
-  open(known: readonly string[] = []): void {
-    const { timeoutMs, state } = this;
+  open({ taskQueue, hostTimeoutMs: timeoutMs }: PlanFacts, known: readonly string[] = []): void {
+    // The host that made the plan is the first lead.
+    if (this.state.term === 0 && this.state.hosts.length === 0) this.state = { ...this.state, hosts: [taskQueue] };
+    const { state } = this;
+    this.timeoutMs = timeoutMs;
     if (timeoutMs === undefined) return;
     void CancellationScope.nonCancellable(() => {
       for (const host of state.hosts) void this.watch(host, timeoutMs);
       for (const host of known) if (!state.hosts.includes(host)) void this.join(host, timeoutMs);
-      return this.lookOut(timeoutMs);
+      return this.discoverHosts(timeoutMs);
     });
   }
 
   /** The host with the least to do. A share of the slots is left for each that is still cloning. */
-  withRoom(loadOf: (host: string) => number, concurrency: number): string | undefined {
+  withRoom(busyHosts: readonly (string | undefined)[], concurrency: number): string | undefined {
     const { hosts } = this.state;
+    const loadOf = (host: string): number => busyHosts.filter((busy) => busy === host).length;
     const [host] = hosts.toSorted((a, b) => loadOf(a) - loadOf(b));
-    const isAlone = hosts.length + this.joining.size === 1;
-    const hasRoom = host !== undefined && (isAlone || loadOf(host) < concurrency / (hosts.length + this.joining.size));
-    return hasRoom ? host : undefined;
+    const shares = hosts.length + this.joining.size;
+    return host !== undefined && (shares === 1 || loadOf(host) < concurrency / shares) ? host : undefined;
   }
 
+  /** If the lead is lost meanwhile, the next one does the work. */
   async onLead<T>(summary: string, work: (lead: Activities, term: number) => Promise<T>): Promise<T> {
     for (;;) {
       await condition(() => this.state.hosts.length > 0);
-      const {
-        hosts: [lead = ''],
-        term,
-      } = this.state;
+      const [lead = ''] = this.state.hosts;
       try {
-        return await work(interruptible(summary, this.on(lead)), term);
+        return await work(interruptible(summary, this.on(lead)), this.state.term);
       } catch (error) {
-        if (!wentUntaken(error)) throw error;
+        if (!isTimeout(error)) throw error;
         this.lose(lead);
       }
     }
@@ -87,17 +87,17 @@ export class Fleet {
   }
 
   private async watch(host: string, timeoutMs: number): Promise<void> {
-    const attended = activity(`Watch ${host}`, { ...this.on(host), ...every(pauseFor(timeoutMs)) }).attend();
-    await attended.catch(() => this.lose(host));
+    const watched = activity(`Watch ${host}`, { ...this.on(host), ...every(hostPollMs(timeoutMs)) });
+    await watched.attend().catch(() => this.lose(host));
   }
 
-  private async lookOut(timeoutMs: number): Promise<never> {
+  private async discoverHosts(timeoutMs: number): Promise<never> {
     for (;;) {
       const { hosts, dismissed } = this.state;
       const present = Object.fromEntries([...hosts, ...this.joining].map((host) => [host, NEVER]));
-      const lookout = activity('Watch for more hosts', every(pauseFor(timeoutMs)));
-      this.looking = new CancellationScope();
-      const found = await this.looking.run(() => lookout.newHosts({ ...dismissed, ...present })).catch(() => []);
+      const finder = activity('Watch for more hosts', every(hostPollMs(timeoutMs)));
+      this.discovery = new CancellationScope();
+      const found = await this.discovery.run(() => finder.newHosts({ ...dismissed, ...present })).catch(() => []);
       for (const host of found) void this.join(host, timeoutMs);
     }
   }
@@ -110,7 +110,7 @@ export class Fleet {
       this.state = { ...this.state, hosts: [...this.state.hosts, host] };
       void this.watch(host, timeoutMs);
     } catch (error) {
-      this.dismiss(host, wentUntaken(error) ? Date.now() : NEVER);
+      this.dismiss(host, isTimeout(error) ? Date.now() : NEVER);
     }
     this.joining.delete(host);
   }
@@ -125,11 +125,11 @@ export class Fleet {
 
   private dismiss(host: string, until: number): void {
     this.state = { ...this.state, dismissed: { ...this.state.dismissed, [host]: until } };
-    this.looking?.cancel();
+    this.discovery?.cancel();
   }
 }
 
 /** The limit applies to each attempt, so a host is lost only if none of its workers has been back for that long. */
-function wentUntaken(error: unknown): boolean {
+function isTimeout(error: unknown): boolean {
   return error instanceof ActivityFailure && error.cause instanceof TimeoutFailure;
 }

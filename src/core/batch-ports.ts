@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { BatchResult, Counts } from './batch-api';
-import type { ItemFacts, ItemProgress, ItemRef, PlanFacts, Standing } from './batch-state';
+import type { BatchResult } from './batch-api';
+import type { BranchChecked, ItemFacts, ItemProgress, ItemRef, Obstacle, PlanFacts, Standing } from './batch-state';
 import { type batchInputSchema, jobSchema } from './job';
 import type { Limits } from './limits';
 import { limitsSchema, passEnvSchema, textSchema } from './session-input';
@@ -29,7 +29,7 @@ export interface ItemStep extends ItemRef {
   readonly spentUsd?: number;
 }
 
-/** An item either needs a session, whose brief has been stored, or is out of the agents' hands. */
+/** An item either needs a session, whose spec has been stored, or is out of the agents' hands. */
 export type ItemNext = { readonly sessionId: string; readonly seq: number; readonly limits: Limits } | ItemProgress;
 
 export interface Takeover extends ItemRef {
@@ -45,33 +45,28 @@ export interface Takeover extends ItemRef {
 export type TakenOver = ItemRef & { readonly spend: Spend; readonly standing?: Standing };
 
 /** Work for the batch's lead host. */
-export interface Led {
+interface LeadRequest {
   readonly batchId: string;
   readonly term: number;
 }
 
 export interface BatchActivities {
-  /** Refuses a job that cannot work before anything is spent. Without an input, a session has left a brief. */
+  /** Refuses a job that cannot work before anything is spent. Without an input, a session has stored the job. */
   planBatch(request: { batchId: string; runId: string; input?: BatchInput }): Promise<PlanFacts>;
   listItems(request: { batchId: string; from: number }): Promise<ItemFacts[]>;
   /** Does all that code can do for an item until it next needs an agent. */
   advanceItem(step: ItemStep): Promise<ItemNext>;
   /** It fails for what the user has to clear before the same group is tried again. In 0.1.0 that was an `obstacle`. */
-  mergeItems(
-    group: Led & {
-      number: number;
-      items: readonly ItemRef[];
-    },
-  ): Promise<ItemProgress[] | { obstacle: string }>;
+  mergeItems(group: LeadRequest & { number: number; items: readonly ItemRef[] }): Promise<ItemProgress[] | Obstacle>;
   /** Runs every check on the finished branch, and takes off what breaks one. Gives the items that are to be repaired. */
-  checkBranch(request: Led): Promise<{ counts: Counts; repairs: ItemProgress[] }>;
+  checkBranch(request: LeadRequest): Promise<BranchChecked>;
   /** Secures whatever was left unfinished, makes sure of the checks, and adds up the ledger. */
-  finishBatch(request: Led & { spend: Spend; stoppedBecause?: string }): Promise<BatchResult>;
+  finishBatch(request: LeadRequest & { spend: Spend; stoppedBecause?: string }): Promise<BatchResult>;
 
   joinBatch(request: { batchId: string }): Promise<void>;
   /** Publishes the files of an item whose session is under way. It always fails, so that it is retried. */
   checkpointItem(step: ItemRef & { batchId: string }): Promise<never>;
   takeOverItem(takeover: Takeover): Promise<TakenOver>;
-  /** Secures the items that still have a worktree on this host. */
+  /** Secures the items that still have a checkout on this host. */
   leaveBatch(request: { batchId: string; held: readonly ItemRef[] }): Promise<void>;
 }

@@ -13,7 +13,7 @@ export interface Offer {
   readonly isBest: boolean;
 }
 
-/** By host: it counts only if it has polled after this time. */
+/** The hosts to pass over. Each counts again once it has polled after its time. */
 export type Dismissals = Readonly<Record<string, number>>;
 
 export interface HostActivities {

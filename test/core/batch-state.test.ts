@@ -1,14 +1,17 @@
 import {
+  afterHostLoss,
   afterItem,
   type BatchState,
+  type BatchView,
+  fixedShareUsd,
+  MAX_AWAITING_APPROVAL,
+  MAX_MERGE_GROUP,
   MAX_READY,
-  mayStart,
   MIN_SHARE_USD,
   NEW_BATCH,
-  nextAgain,
+  nextAction,
   type PlanFacts,
   project,
-  shareOf,
   type Standing,
 } from '../../src/core/batch-state';
 import { NO_SPEND } from '../../src/core/spend';
@@ -18,10 +21,28 @@ const DIME = { ...NO_SPEND, costUsd: 0.1 };
 
 const times = (count: number, standing: Standing) => Array.from({ length: count }, () => standing);
 
+const started = (...indexes: number[]) => indexes.map((index) => ({ index, seq: 0 }));
+const many = (count: number) => started(...Array(count).keys());
+
+const viewOf = (state: Partial<BatchState>, more: Partial<BatchView> = {}): BatchView => ({
+  plan: PLAN,
+  state: { ...NEW_BATCH, ...state },
+  listed: [],
+  running: [],
+  awaitingApproval: 0,
+  merging: [],
+  isCheckingBranch: false,
+  limits: {},
+  isPastDeadline: false,
+  leftUsd: Infinity,
+  hostWithRoom: 'host',
+  ...more,
+});
+
 function after(standings: Standing[], plan: Partial<PlanFacts> = {}, from: BatchState = NEW_BATCH) {
   return standings.reduce((state, standing) => {
-    const started = { ...state, cursor: state.cursor + 1 };
-    return afterItem(started, { index: state.cursor, seq: 1, standing }, DIME, { ...PLAN, ...plan });
+    const next = { ...state, cursor: state.cursor + 1 };
+    return afterItem(next, { index: state.cursor, seq: 1, standing }, { ...PLAN, ...plan }, DIME);
   }, from);
 }
 
@@ -75,8 +96,8 @@ describe('failures of one kind', () => {
       return afterItem(
         { ...state, cursor: state.cursor + 1 },
         { index: state.cursor, seq: 1, standing, likeness },
-        DIME,
         plan,
+        DIME,
       );
     }, from);
 
@@ -102,7 +123,7 @@ describe('failures of one kind', () => {
 test('repairs take turns only if they conflicted in the same file', () => {
   const again = [['log', 'a'], ['b'], undefined].map((contends, index) => ({ index, seq: 2, contends }));
   const next = (...files: string[]) =>
-    nextAgain({ ...NEW_BATCH, again }, [{ index: 9, seq: 2, contends: files }]).index;
+    nextAction(viewOf({ again }, { running: [{ index: 9, seq: 2, contends: files }] })).item.index;
 
   expect([next('c'), next('log'), next('a', 'b')]).toEqual([0, 1, 2]);
 });
@@ -117,24 +138,71 @@ test('the state of ten thousand ended items is as small as that of a hundred', (
   expect(sizeAfter(10_000) - sizeAfter(100)).toBeLessThan(20);
 });
 
-test('an item waits for the canary, for what it depends on, and for a full merge queue', () => {
-  const item = { index: 2, summary: 'c', after: [0] };
+describe('the next item', () => {
+  const mayStart = (state: Partial<BatchState>, more: Partial<BatchView> = {}, waitsFor: number[] | 'all' = [0]) => {
+    const listed = [{ index: 2, summary: 'c', after: waitsFor }];
+    return nextAction(viewOf({ ...state, cursor: 2 }, { listed, ...more }))?.kind === 'start';
+  };
 
-  expect(mayStart(item, [1], NEW_BATCH, PLAN)).toBe(true);
-  expect(mayStart(item, [0], NEW_BATCH, PLAN)).toBe(false);
-  expect(mayStart({ ...item, after: 'all' }, [1], NEW_BATCH, PLAN)).toBe(false);
-  expect(mayStart(item, [1], after(['merged']), { ...PLAN, canary: 2 })).toBe(false);
-  expect(mayStart(item, [], after(['merged', 'merged']), { ...PLAN, canary: 2 })).toBe(true);
-  expect(mayStart(item, [], after(times(MAX_READY, 'ready')), PLAN)).toBe(false);
+  test('waits for what it depends on', () => {
+    expect(mayStart({}, { running: started(1) })).toBe(true);
+    expect(mayStart({}, { running: started(0) })).toBe(false);
+    expect(mayStart({}, { merging: started(0) })).toBe(false);
+    expect(mayStart({}, { running: started(1) }, 'all')).toBe(false);
+  });
+
+  test('waits for the canary, and for a full merge queue', () => {
+    const plan = { ...PLAN, canary: 2 };
+
+    expect(mayStart(after(['merged']), { plan, running: started(1) })).toBe(false);
+    expect(mayStart(after(['merged', 'merged']), { plan })).toBe(true);
+    expect(mayStart({ ready: many(MAX_READY - 1) }, { merging: started(1) }, [])).toBe(true);
+    expect(mayStart({ ready: many(MAX_READY) }, { merging: started(1) }, [])).toBe(false);
+  });
+
+  test('may have the slot of one that waits for approval, up to a limit', () => {
+    const beside = (waiting: number) => mayStart({}, { running: many(waiting + 3), awaitingApproval: waiting }, []);
+
+    expect([beside(MAX_AWAITING_APPROVAL), beside(MAX_AWAITING_APPROVAL + 1)]).toEqual([true, false]);
+  });
+
+  test('needs money and a host, and a parent that is not paused', () => {
+    const lacks = [
+      { leftUsd: MIN_SHARE_USD / 2 },
+      { hostWithRoom: undefined },
+      { limits: { grant: { isPaused: true } } },
+    ];
+
+    expect(lacks.map((lack) => mayStart({}, lack))).toEqual([false, false, false]);
+  });
+});
+
+test('a long merge queue is merged a group at a time', () => {
+  expect(nextAction(viewOf({ ready: many(MAX_MERGE_GROUP + 1) }))).toMatchObject({
+    items: many(MAX_MERGE_GROUP),
+    state: { ready: started(MAX_MERGE_GROUP) },
+  });
+});
+
+test('the items of a lost host go first, and one that waited for it may go on elsewhere', () => {
+  const again = ['lost', 'other'].map((host, index) => ({ index, seq: 2, host }));
+  const running = { index: 2, seq: 0, host: 'lost', orphans: ['first'] };
+
+  expect(afterHostLoss({ ...NEW_BATCH, again }, 'lost', [['second', running]]).again).toEqual([
+    { index: 2, seq: 0, orphans: ['first', 'second'] },
+    { index: 0, seq: 2, orphans: [] },
+    again[1],
+  ]);
 });
 
 test('a full window leaves money for the items that take over its slots, and the last item may have it all', () => {
-  const leftUsd = [4, 3, 2, 1].reduce((left, free) => left - shareOf(left, free, NEW_BATCH, PLAN), 8);
+  const share = (leftUsd: number, busy = 0, cursor = 0) =>
+    fixedShareUsd(viewOf({ cursor }, { leftUsd, running: many(busy) }), PLAN);
 
-  expect(leftUsd).toBeCloseTo(4);
-  expect(shareOf(8, 4, { ...NEW_BATCH, cursor: 99 }, PLAN)).toBe(8);
-  expect(shareOf(2 * MIN_SHARE_USD, 4, NEW_BATCH, PLAN)).toBe(MIN_SHARE_USD);
-  expect(shareOf(MIN_SHARE_USD / 2, 4, NEW_BATCH, PLAN)).toBe(MIN_SHARE_USD / 2);
+  expect([0, 1, 2, 3].reduce((left, busy) => left - share(left, busy), 8)).toBeCloseTo(4);
+  expect(share(8, 0, 99)).toBe(8);
+  expect(share(2 * MIN_SHARE_USD)).toBe(MIN_SHARE_USD);
+  expect(share(MIN_SHARE_USD / 2)).toBe(MIN_SHARE_USD / 2);
 });
 
 test('cost and finish time are projected from the items that have ended', () => {
