@@ -1,0 +1,88 @@
+import { activityInfo, Context } from '@temporalio/activity';
+import type { BatchStatus } from '../../src/core/batch-api';
+import type { PlanFacts, Standing } from '../../src/core/batch-state';
+import type { Activities } from '../../src/core/ports';
+import { NO_SPEND } from '../../src/core/spend';
+import { until } from '../support/scratch';
+import { TEST_QUEUE, useWorkflows } from '../support/workflows';
+
+export const JOB = { prompt: 'Go.', items: ['one'], cwd: '/repo' };
+export const LISTING = { memo: { task: 'Go.', cwd: '/repo' } };
+
+export const spendOf = (costUsd: number) => ({ ...NO_SPEND, costUsd });
+
+/** What an activity answers once it has written an item's next record. */
+export const next = ({ index, seq }, standing: Standing, more = {}) => ({ index, seq: seq + 1, standing, ...more });
+
+/** Keeps an activity alive until `event`, or until it is cancelled. */
+export async function heldUntil(event: Promise<unknown> = new Promise(() => undefined)): Promise<never> {
+  const context = Context.current();
+  const heartbeat = setInterval(() => context.heartbeat(), 100);
+  return Promise.race([event, context.cancelled]).finally(() => clearInterval(heartbeat)) as Promise<never>;
+}
+
+interface Setup {
+  /** By item, what it depends on. */
+  after?: Record<number, number[] | 'all'>;
+  args?: (plan: PlanFacts) => unknown[];
+  /** Those that have a worker. The workflow starts on the first. */
+  queues?: string[];
+}
+
+/** Runs `agentBatch` and `batchItem` on activities that do no work. Unless a test says otherwise, every item is done at once. */
+export function useFakeBatches(settings?: string[]) {
+  const workflows = useWorkflows(settings);
+
+  async function start(facts: Partial<PlanFacts>, fakes: Partial<Activities> = {}, setup: Setup = {}) {
+    const { after = {}, args = () => [JOB], queues = [TEST_QUEUE] } = setup;
+    const plan = {
+      total: 1,
+      concurrency: 8,
+      canary: 0,
+      gathers: false,
+      taskQueue: TEST_QUEUE,
+      listing: LISTING,
+      ...facts,
+    };
+    const all = {
+      planBatch: () => plan,
+      // A page has three items.
+      listItems: ({ from }) =>
+        [from, from + 1, from + 2].map((index) => ({ index, summary: 'An item', after: after[index] ?? [] })),
+      advanceItem: (step) => next(step, 'done'),
+      mergeItems: ({ items }) => items.map((item) => next(item, 'merged')),
+      finishBatch: ({ spend, stoppedBecause }) => ({ ...spend, isSuccess: !stoppedBecause, problem: stoppedBecause }),
+      ...fakes,
+    };
+    const log = [];
+    const logged = Object.entries(all).map(([name, fake]) => [
+      name,
+      (input, ...rest) => {
+        const { taskQueue: queue, attempt } = activityInfo();
+        if (attempt === 1) log.push({ ...input, name, queue });
+        return fake(input, ...rest);
+      },
+    ]);
+    const serve = () => Promise.all(queues.map((queue) => workflows.serve(Object.fromEntries(logged), queue)));
+    await serve();
+    const workflow = await workflows.start('agentBatch', args(plan), { taskQueue: queues[0] });
+    const status = () => workflow.query<BatchStatus>('status');
+    /** The inputs of an activity so far, each with its queue. */
+    const calls = (name: keyof Activities) => log.filter((call) => call.name === name);
+    return {
+      id: workflow.workflowId,
+      workflow,
+      status,
+      calls,
+      log,
+      serve,
+      started: () =>
+        calls('advanceItem').flatMap(({ index, seq, isCancelled }) => (seq === 0 && !isCancelled ? index : [])),
+      when: (what: string, holds: (now: BatchStatus) => unknown) =>
+        until(what, () => status().then((now) => holds(now) && now)),
+      called: (name: keyof Activities, times = 1) => until(name, () => calls(name).length >= times),
+    };
+  }
+
+  return { workflows, start };
+}
