@@ -3,7 +3,7 @@ import type { Environment } from '../../core/environment';
 import { Slots } from '../../platform/commands/slots';
 import { providerOf } from '../../platform/configuration/provider';
 import { workerSecrets } from '../../platform/secrets/credentials';
-import { type Client, clientFor } from './clients';
+import { type MessagesClient, clientFor } from './clients';
 import { classify, type Fault, isAboutCredentials } from './faults';
 import { idToSend, pinned, premiumOn } from './model-ids';
 import { highestPrices, type ModelProfile, profileOf } from './profiles';
@@ -24,7 +24,7 @@ export interface StreamOptions {
 /** The Messages API, with no retries of its own: Temporal does those, durably. */
 export class ModelApi {
   readonly rateLimits = new RateLimitGate();
-  private sdk: Promise<Client> | undefined;
+  private sdk: Promise<MessagesClient> | undefined;
   private hasBeenServed = false;
   private readonly described = new Map<string, Anthropic.ModelInfo>();
 
@@ -109,7 +109,7 @@ export class ModelApi {
     }
   }
 
-  private client(): Promise<Client> {
+  private client(): Promise<MessagesClient> {
     return (this.sdk ??= clientFor(this.env));
   }
 }

@@ -4,8 +4,8 @@ import { seenThrough } from '../../platform/commands/postponing';
 import type { EventLog } from '../../platform/store/event-log';
 import { untilStored } from '../../platform/store/full-disk';
 import type { ModelApi, ModelRequest } from './anthropic';
-import { type Attempts, spendOfAll, type Try } from './attempts';
-import { type Answer, Draft, type Reply } from './draft';
+import { type Attempts, spendOfAll, type RequestAttempt } from './attempts';
+import { type Answer, AnswerBuilder, type StreamedAnswer } from './draft';
 import type { Fault } from './faults';
 import { type ModelProfile, spendOf } from './profiles';
 
@@ -47,7 +47,7 @@ type FinalFault = Exclude<Fault, { kind: 'transient' }>;
 const OVER_BUDGET: FinalFault = { kind: 'over_budget', why: 'The budget is spent.' };
 
 export type Asked =
-  | { readonly kind: 'answered'; readonly answer: Answer; readonly last: Try }
+  | { readonly kind: 'answered'; readonly answer: Answer; readonly last: RequestAttempt }
   | { readonly kind: 'failed'; readonly fault: FinalFault; readonly spend: Spend };
 
 /** Makes one attempt at a model call and accounts for it. Throws `RetryLater` if another attempt may do better. */
@@ -67,8 +67,12 @@ export async function ask(
   await api.slots.leaveIfClosed();
 
   const startedAt = performance.now();
-  const draft = new Draft();
-  const soFar = (): Try => ({ number, spend: spendOf(draft.usage, model), lostMs: performance.now() - startedAt });
+  const draft = new AnswerBuilder();
+  const soFar = (): RequestAttempt => ({
+    number,
+    spend: spendOf(draft.usage, model),
+    lostMs: performance.now() - startedAt,
+  });
   const total = (): Spend => addSpend(spendOfAll(earlier), soFar().spend);
   const tell = (isAnswered: boolean): void => {
     const { spend, lostMs } = soFar();
@@ -78,7 +82,7 @@ export async function ask(
   // An attempt that died with its worker had no chance to look at the budget.
   if (earlier.length > 0 && isSpent(earlier, question)) return { kind: 'failed', fault: OVER_BUDGET, spend: total() };
 
-  const note = (stage: 'begun' | 'ended', request: Try): Promise<void> =>
+  const note = (stage: 'begun' | 'ended', request: RequestAttempt): Promise<void> =>
     untilStored(() => attempts.note(id, stage, request), signal);
   try {
     // An answer that is already being paid for does not wait for this note.
@@ -102,11 +106,11 @@ export async function ask(
   }
 }
 
-function isSpent(tries: Try[], { budgetLeftUsd = Infinity }: Question): boolean {
+function isSpent(tries: RequestAttempt[], { budgetLeftUsd = Infinity }: Question): boolean {
   return spendOfAll(tries).costUsd >= budgetLeftUsd;
 }
 
-function whyGiveUp(tries: Try[], why: string, question: Question): FinalFault | undefined {
+function whyGiveUp(tries: RequestAttempt[], why: string, question: Question): FinalFault | undefined {
   const { settings, hasFallback } = question;
   if (isSpent(tries, question)) return OVER_BUDGET;
   const overloads = tries.filter(({ fault }) => fault?.kind === 'transient' && fault.isOverload).length;
@@ -117,7 +121,12 @@ function whyGiveUp(tries: Try[], why: string, question: Question): FinalFault | 
   return { kind: 'lasting', why: `The API kept failing for ${settings.outageMinutes} minutes. The last fault: ${why}` };
 }
 
-async function receive(api: ModelApi, question: Question, draft: Draft, onBegun: () => void): Promise<Reply> {
+async function receive(
+  api: ModelApi,
+  question: Question,
+  draft: AnswerBuilder,
+  onBegun: () => void,
+): Promise<StreamedAnswer> {
   const { request, purpose, settings, signal, onText, onBlock } = question;
   for await (const event of api.stream(request, { purpose, signal, stallMs: settings.streamStallSeconds * 1000 })) {
     const completed = draft.take(event);

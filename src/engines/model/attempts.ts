@@ -3,7 +3,7 @@ import type { Records } from '../../platform/store/records';
 import type { Fault } from './faults';
 
 /** One request to the model. */
-export interface Try {
+export interface RequestAttempt {
   readonly number: number;
   readonly spend: Spend;
   /** Missing if it was answered, was cancelled, or died with its worker. */
@@ -19,13 +19,15 @@ export interface Try {
 export class Attempts {
   constructor(private readonly records: Records) {}
 
-  async note(callId: string, stage: 'begun' | 'ended', request: Try): Promise<void> {
+  async note(callId: string, stage: 'begun' | 'ended', request: RequestAttempt): Promise<void> {
     await this.records.create(`${callId}.${request.number}.${stage}`, request);
   }
 
   /** The last word on each request of the calls whose ids start with `prefix`. */
-  async under(prefix: string): Promise<Try[]> {
-    const found = await Promise.all((await this.latestKeys(prefix)).map((key) => this.records.read<Try>(key)));
+  async under(prefix: string): Promise<RequestAttempt[]> {
+    const found = await Promise.all(
+      (await this.latestKeys(prefix)).map((key) => this.records.read<RequestAttempt>(key)),
+    );
     return found.filter((request) => request !== undefined);
   }
 
@@ -34,7 +36,7 @@ export class Attempts {
     const byCall = new Map<string, Spend>();
     for (const key of await this.latestKeys('')) {
       const callId = key.split('.').slice(0, -2).join('.');
-      const request = await this.records.read<Try>(key);
+      const request = await this.records.read<RequestAttempt>(key);
       if (request) byCall.set(callId, addSpend(byCall.get(callId) ?? NO_SPEND, request.spend));
     }
     return byCall;
@@ -50,6 +52,6 @@ export class Attempts {
   }
 }
 
-export function spendOfAll(requests: readonly Try[]): Spend {
+export function spendOfAll(requests: readonly RequestAttempt[]): Spend {
   return requests.map(({ spend }) => spend).reduce(addSpend, NO_SPEND);
 }

@@ -12,7 +12,7 @@ import {
 import { hasCredentials, NO_CREDENTIALS } from './credentials';
 
 /** What the three official clients have in common. */
-export interface Client {
+export interface MessagesClient {
   readonly messages: Pick<Anthropic['messages'], 'create' | 'countTokens'>;
   /** The clouds have no Models API. */
   readonly models?: Anthropic['models'];
@@ -22,7 +22,7 @@ export interface Client {
  * Each cloud's package is loaded only when used, and through a module of ours: `import()` of the package itself would
  * bring the SDK's other build, whose errors are of other classes.
  */
-export async function clientFor(env: Environment): Promise<Client> {
+export async function clientFor(env: Environment): Promise<MessagesClient> {
   assertOneProvider(env);
   switch (providerOf(env)) {
     case 'bedrock':

@@ -3,19 +3,19 @@ import { NO_SPEND, type Spend, type Usage } from '../../core/spend';
 
 const CHARS_PER_TOKEN = 4;
 
-export type Reply = Pick<Answer, 'content' | 'stopReason' | 'stopDetails' | 'usage'>;
+export type StreamedAnswer = Pick<Answer, 'content' | 'stopReason' | 'stopDetails' | 'usage'>;
 
 /**
  * An answer that is being streamed. The SDK's own accumulator is not used, because it completes cut-off JSON into a
  * plausible input, and `rm -rf /tmp/x` cut short is still a command.
  */
-export class Draft {
+export class AnswerBuilder {
   private readonly blocks: Anthropic.ContentBlockParam[] = [];
   private readonly json = new Map<number, string>();
   private readonly finished = new Set<number>();
   private reported: Usage = NO_SPEND.usage;
   private streamedChars = 0;
-  private stop: Pick<Reply, 'stopReason' | 'stopDetails'> | undefined;
+  private stop: Pick<StreamedAnswer, 'stopReason' | 'stopDetails'> | undefined;
   private isClosed = false;
 
   /** Returns the block that this event completes, if it does. */
@@ -49,7 +49,7 @@ export class Draft {
   }
 
   /** The whole answer. Throws if the stream broke off or was garbled, so that it is asked for again. */
-  reply(): Reply {
+  reply(): StreamedAnswer {
     if (!this.isClosed || !this.stop) throw new Error('The stream closed before the answer was complete.');
     const whole = this.blocks.filter((_, index) => this.finished.has(index));
     const meantToBeWhole = this.stop.stopReason === 'tool_use' || this.stop.stopReason === 'end_turn';

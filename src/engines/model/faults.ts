@@ -57,7 +57,7 @@ const TO_CHECK: Record<Provider, { credentials: string; model: string }> = {
   },
 };
 
-export interface Source {
+export interface FaultContext {
   readonly provider: Provider;
   /** A fault's words go into history and the store. */
   readonly secrets: Secrets;
@@ -65,7 +65,7 @@ export interface Source {
   readonly hasBeenServed: boolean;
 }
 
-const FIRST_PARTY: Source = { provider: 'anthropic', secrets: [], hasBeenServed: false };
+const FIRST_PARTY: FaultContext = { provider: 'anthropic', secrets: [], hasBeenServed: false };
 
 /** An error event inside a stream has a type but no status. */
 const STATUS_OF_TYPE: Partial<Record<string, number>> = {
@@ -83,8 +83,8 @@ const STATUS_OF_TYPE: Partial<Record<string, number>> = {
   serviceUnavailableException: 503,
 };
 
-export function classify(error: unknown, model: string, source = FIRST_PARTY): Fault {
-  const { provider, secrets, hasBeenServed } = source;
+export function classify(error: unknown, model: string, context = FIRST_PARTY): Fault {
+  const { provider, secrets, hasBeenServed } = context;
   const check = TO_CHECK[provider];
   const isCloud = provider !== 'anthropic';
   const safe = (text: string): string =>

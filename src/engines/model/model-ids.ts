@@ -1,5 +1,5 @@
-import type { Environment } from '../../core/environment';
 // A session knows a model by Anthropic's id. Each cloud has another, which is made only as a request is sent.
+import type { Environment } from '../../core/environment';
 import { awsRegion, providerOf } from '../../platform/configuration/provider';
 
 export const MODEL_ALIASES = new Map([

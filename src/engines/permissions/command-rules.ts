@@ -2,7 +2,7 @@
 // the match, so that `ls *` fits `ls` and `ls -l` but not `lsof`.
 
 import path from 'node:path';
-import { type Command, literal, literalValue, type Word } from '../../platform/shell/script';
+import { type SimpleCommand, literal, literalValue, type Word } from '../../platform/shell/script';
 import { matchesWildcard, overlap } from './wildcard';
 
 /** Stands for what is known only at run time. No command holds one. */
@@ -24,7 +24,7 @@ export function fitsPhrase(pattern: string, words: readonly string[]): boolean {
 }
 
 /** For allow rules, which take the program's name as written. */
-export function allowsCommand(pattern: string, { assignments, words }: Command): boolean {
+export function allowsCommand(pattern: string, { assignments, words }: SimpleCommand): boolean {
   const settings = assignments.map(({ name, value }) => `${name}=${value.source}`);
   const namesSettings = assignments.length > 0 && pattern.startsWith(`${assignments[0]?.name}=`);
   if (!namesSettings && !assignments.every(({ name }) => isSafeVariable(name))) return false;
@@ -36,7 +36,7 @@ export function allowsCommand(pattern: string, { assignments, words }: Command):
 }
 
 /** For deny and ask rules, which see through quotes, folders and assignments. */
-export function restrictsCommand(pattern: string, command: Command): 'surely' | 'maybe' | undefined {
+export function restrictsCommand(pattern: string, command: SimpleCommand): 'surely' | 'maybe' | undefined {
   const [first = literal(''), ...args] = command.words;
   const program = path.basename(valueOf(first));
   const names = [...new Set([valueOf(first), program, program.toLowerCase()])];

@@ -1,5 +1,5 @@
 import { coversCall } from './call-rules';
-import { touchesOf } from './judge';
+import { pathUsesOf } from './judge';
 import { type Policy, workingRoots } from './policy';
 import type { Request } from './request';
 import { readRule } from './rule-syntax';
@@ -18,6 +18,6 @@ export async function meetsCondition(text: string, request: Request, policy: Pol
   const { rules } = await compileRules({ ask: [condition] }, 'a condition', anchors);
   if (rules.some((rule) => coversCall(rule, request))) return true;
   if (access.kind === 'shell') return shellObjections(access, { ...policy, rules }).length > 0;
-  const files = (await touchesOf(access, cwd, policy)).flatMap(spellingsOf);
+  const files = (await pathUsesOf(access, cwd, policy)).flatMap(spellingsOf);
   return rules.some((rule) => rule.tool === family && files.some((file) => coversPath(rule, file)));
 }

@@ -4,26 +4,26 @@ import type { Mode } from '../../core/modes';
 import { joined, realPath } from '../../platform/files/real-paths';
 import { configuredProgram, type FileTest, isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { gitFolderOf } from '../../platform/shell/git';
-import type { Command, Script } from '../../platform/shell/script';
+import type { SimpleCommand, Script } from '../../platform/shell/script';
 import { allowsCommand } from './command-rules';
 import type { Policy } from './policy';
-import type { Objection } from './request';
+import type { PermissionObjection } from './request';
 import { isBare, namesTool, patternOf } from './rules';
-import type { Touch } from './touches';
+import type { PathUse } from './touches';
 
-interface Scene {
+interface GitContext {
   readonly policy: Policy;
   readonly mode: Mode;
   readonly cwd: string;
-  readonly touches: readonly Touch[];
+  readonly pathUses: readonly PathUse[];
 }
 
 /** These are objections, because neither a hook nor the classifier sees the repository. */
-export async function gitObjections({ commands }: Script, scene: Scene): Promise<Objection[]> {
-  const { policy, mode, cwd, touches } = scene;
+export async function gitObjections({ commands }: Script, context: GitContext): Promise<PermissionObjection[]> {
+  const { policy, mode, cwd, pathUses } = context;
   if (mayRunAnything(policy, mode)) return [];
   // An earlier command of the same script may supply the file that makes a folder a repository.
-  const written = new Set(touches.filter(({ use }) => use === 'edit').map(({ real }) => real.toLowerCase()));
+  const written = new Set(pathUses.filter(({ use }) => use === 'edit').map(({ real }) => real.toLowerCase()));
   const isFile: FileTest = (file) => isFileOnDisk(file) || written.has(path.normalize(file).toLowerCase());
 
   const inspected = new Set<string>();
@@ -66,7 +66,7 @@ function mayRunAnything({ rules }: Policy, mode: Mode): boolean {
   return isOpen || mode === 'bypassPermissions';
 }
 
-function hasRule({ rules }: Policy, command: Command): boolean {
+function hasRule({ rules }: Policy, command: SimpleCommand): boolean {
   const patterns = rules.flatMap((rule) => (rule.behaviour === 'allow' && patternOf(rule, 'command')) || []);
   return patterns.some((pattern) => allowsCommand(pattern, command));
 }

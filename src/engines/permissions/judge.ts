@@ -6,53 +6,60 @@ import { coversCall, hostOf } from './call-rules';
 import { gitObjections } from './git-checks';
 import { pathGrant, pathObjections } from './path-checks';
 import type { Policy } from './policy';
-import type { Access, Decision, Grant, Grounds, Objection, Request } from './request';
+import type { Access, Decision, PermissionGrant, Grounds, PermissionObjection, Request } from './request';
 import { granted, grantedBy, ruledOut, ungranted } from './request';
 import { shellGrant, shellObjections } from './shell-checks';
-import { scriptTouches } from './shell-touches';
-import { type Touch, touchOf } from './touches';
+import { pathUsesOfScript } from './shell-touches';
+import { type PathUse, pathUseOf } from './touches';
 
-export interface Situation {
+export interface CallSituation {
   readonly cwd: string;
   readonly mode: Mode;
   /** The verdict of the PreToolUse hooks, unless they denied the call or had none. */
   readonly hookSays?: 'allow' | 'ask';
 }
 
-interface Case extends Situation {
+interface JudgedCall extends CallSituation {
   readonly request: Request;
   readonly policy: Policy;
-  readonly touches: readonly Touch[];
+  readonly pathUses: readonly PathUse[];
 }
 
 /** Objections come first, and nothing overrides one. Only a call that meets none can be allowed. */
-export async function judge(request: Request, policy: Policy, situation: Situation): Promise<Decision> {
+export async function judge(request: Request, policy: Policy, situation: CallSituation): Promise<Decision> {
   const isBarred = situation.mode === 'bypassPermissions' && policy.switches.disableBypassPermissionsMode;
   const mode = isBarred ? 'default' : situation.mode;
-  const touches = await touchesOf(request.access, situation.cwd, policy);
-  const call: Case = { ...situation, mode, request, policy, touches };
+  const pathUses = await pathUsesOf(request.access, situation.cwd, policy);
+  const call: JudgedCall = { ...situation, mode, request, policy, pathUses };
 
   const objections = await objectionsTo(call);
   const objection = objections.find(({ behaviour }) => behaviour === 'deny') ?? objections[0];
   if (objection) return objection.behaviour === 'deny' ? { ...objection, behaviour: 'deny' } : ask(objection, call);
 
   if (mode === 'bypassPermissions') return { behaviour: 'allow', why: 'The mode bypassPermissions allows it.' };
-  const { isGranted, ...grounds } = await grantFor(call);
-  if (isGranted) return { ...grounds, behaviour: 'allow' };
+  const { isGranted, ...reason } = await grantFor(call);
+  if (isGranted) return { ...reason, behaviour: 'allow' };
   if (call.hookSays === 'allow') return { behaviour: 'allow', why: 'A PreToolUse hook allows it.' };
   return mode === 'auto' && !mayHideDenied(call)
-    ? { ...grounds, behaviour: 'ask', mayClassify: true }
-    : ask(grounds, call);
+    ? { ...reason, behaviour: 'ask', mayClassify: true }
+    : ask(reason, call);
 }
 
-export function touchesOf(access: Access, cwd: string, { userHome }: Policy): Promise<Touch[]> {
-  if (access.kind === 'shell') return scriptTouches(access.script, { cwd, userHome });
+export function pathUsesOf(access: Access, cwd: string, { userHome }: Policy): Promise<PathUse[]> {
+  if (access.kind === 'shell') return pathUsesOfScript(access.script, { cwd, userHome });
   if (access.kind !== 'read' && access.kind !== 'edit') return Promise.resolve([]);
   const isDeep = access.kind === 'read' && access.search === 'whole';
-  return Promise.all(access.paths.map((file) => touchOf(access.kind, cwd, file, isDeep)));
+  return Promise.all(access.paths.map((file) => pathUseOf(access.kind, cwd, file, isDeep)));
 }
 
-async function objectionsTo({ request, policy, touches, mode, cwd, hookSays }: Case): Promise<Objection[]> {
+async function objectionsTo({
+  request,
+  policy,
+  pathUses,
+  mode,
+  cwd,
+  hookSays,
+}: JudgedCall): Promise<PermissionObjection[]> {
   const { access } = request;
   const objections = [
     ...(access.kind === 'shell' && access.isUnconfined ? leavingSandbox(policy) : []),
@@ -60,10 +67,10 @@ async function objectionsTo({ request, policy, touches, mode, cwd, hookSays }: C
       .filter((rule) => rule.behaviour !== 'allow' && coversCall(rule, request))
       .map((rule) => ruledOut(rule, subjectOf(request))),
     ...(access.kind === 'shell' ? shellObjections(access, policy) : []),
-    ...(await Promise.all(touches.map((touch) => pathObjections(touch, policy, mode)))).flat(),
+    ...(await Promise.all(pathUses.map((pathUse) => pathObjections(pathUse, policy, mode)))).flat(),
   ];
   // A command meets the sandbox as it runs.
-  for (const { real, use } of access.kind === 'shell' ? [] : touches) {
+  for (const { real, use } of access.kind === 'shell' ? [] : pathUses) {
     const why = sandboxObjection(policy.sandbox, real, use);
     if (why) objections.push({ behaviour: policy.sandbox?.requiredBy ? 'deny' : 'ask', why });
   }
@@ -74,12 +81,13 @@ async function objectionsTo({ request, policy, touches, mode, cwd, hookSays }: C
     const why = 'Plan mode allows only what provably just reads; present the plan with ExitPlanMode to leave it.';
     objections.push({ behaviour: 'deny', why });
   }
-  if (access.kind === 'shell') objections.push(...(await gitObjections(access.script, { policy, mode, cwd, touches })));
+  if (access.kind === 'shell')
+    objections.push(...(await gitObjections(access.script, { policy, mode, cwd, pathUses })));
   if (hookSays === 'ask') objections.push({ behaviour: 'ask', why: "A PreToolUse hook wants the user's approval." });
   return objections;
 }
 
-function leavingSandbox({ sandbox }: Policy): Objection[] {
+function leavingSandbox({ sandbox }: Policy): PermissionObjection[] {
   if (!sandbox) return [];
   const { requiredBy: source } = sandbox;
   if (source) return [{ behaviour: 'deny', why: `${source} lets no command run outside the sandbox.`, source }];
@@ -87,7 +95,7 @@ function leavingSandbox({ sandbox }: Policy): Objection[] {
   return [{ behaviour: 'ask', why }];
 }
 
-async function grantFor({ request, policy, touches, mode, cwd }: Case): Promise<Grant> {
+async function grantFor({ request, policy, pathUses, mode, cwd }: JudgedCall): Promise<PermissionGrant> {
   const { tool, access } = request;
   const rules = policy.rules.filter((rule) => rule.behaviour === 'allow' && coversCall(rule, request));
   const rule = rules.find(({ specifier }) => specifier) ?? rules[0];
@@ -98,7 +106,7 @@ async function grantFor({ request, policy, touches, mode, cwd }: Case): Promise<
       return granted(`${tool} needs no rule.`);
     case 'read':
     case 'edit': {
-      const grants = touches.map((touch) => pathGrant(touch, policy, mode));
+      const grants = pathUses.map((pathUse) => pathGrant(pathUse, policy, mode));
       return grants.find(({ isGranted }) => !isGranted) ?? grants[0] ?? ungranted(subjectOf(request), tool);
     }
     case 'shell':
@@ -111,11 +119,11 @@ async function grantFor({ request, policy, touches, mode, cwd }: Case): Promise<
 }
 
 /** A question that only a person may answer, or a denial where nobody may be asked. */
-function ask(grounds: Grounds, { mode, policy }: Case): Decision {
+function ask(reason: Grounds, { mode, policy }: JudgedCall): Decision {
   const file = policy.switches.denyInsteadOfPrompting;
-  if (mode !== 'dontAsk' && !file) return { ...grounds, behaviour: 'ask', mayClassify: false };
+  if (mode !== 'dontAsk' && !file) return { ...reason, behaviour: 'ask', mayClassify: false };
   const cause = file ? `${file} sets denyInsteadOfPrompting` : 'the mode is dontAsk';
-  return { ...grounds, behaviour: 'deny', why: `${grounds.why.slice(0, -1)} (nobody is asked, because ${cause}).` };
+  return { ...reason, behaviour: 'deny', why: `${reason.why.slice(0, -1)} (nobody is asked, because ${cause}).` };
 }
 
 function isReadOnly(access: Access): boolean {
@@ -123,7 +131,7 @@ function isReadOnly(access: Access): boolean {
   return access.kind === 'unknown' ? access.isReadOnly === true : access.kind !== 'edit';
 }
 
-function mayHideDenied({ request: { access }, policy }: Case): boolean {
+function mayHideDenied({ request: { access }, policy }: JudgedCall): boolean {
   const isDoubtful = access.kind === 'shell' && access.script.doubts.length > 0;
   return isDoubtful && policy.rules.some(({ behaviour }) => behaviour === 'deny');
 }

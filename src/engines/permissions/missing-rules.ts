@@ -1,4 +1,4 @@
-import { judge, type Situation } from './judge';
+import { judge, type CallSituation } from './judge';
 import { type Policy, withRules } from './policy';
 import type { Request } from './request';
 
@@ -12,7 +12,7 @@ const MAX_RULES = 5;
 export async function missingRules(
   request: Request,
   policy: Policy,
-  situation: Situation,
+  situation: CallSituation,
 ): Promise<string[] | undefined> {
   const origin = { scope: 'flags', source: 'allowedTools', base: policy.root, isTrusted: true } as const;
   const judgeWith = async (allow: string[]): ReturnType<typeof judge> =>

@@ -5,19 +5,27 @@ import { contains } from '../../platform/files/real-paths';
 import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/file-access';
 import { type Policy, workingRoots } from './policy';
 import { isOwnState, protectionOf } from './protected';
-import { type Grant, granted, grantedBy, type Objection, ruledOut, suspected, ungranted } from './request';
+import {
+  type PermissionGrant,
+  granted,
+  grantedBy,
+  type PermissionObjection,
+  ruledOut,
+  mayBeRuledOut,
+  ungranted,
+} from './request';
 import { coversPath, isBare, type Rule } from './rules';
-import { entriesUnder, spellingsOf, type Touch } from './touches';
+import { entriesUnder, spellingsOf, type PathUse } from './touches';
 
 const DOING = { read: 'reading', edit: 'changing' } as const;
 const TOOL = { read: 'Read', edit: 'Edit' } as const;
 const BLOCK = { read: 'blockReadsOutsideWorkingDirectories', edit: 'blockWritesOutsideWorkingDirectories' } as const;
 const NARROW_IT = 'name the files, or search with Grep';
 
-export async function pathObjections(touch: Touch, policy: Policy, mode: Mode): Promise<Objection[]> {
-  const { use, real } = touch;
-  const what = `${DOING[use]} ${describe(touch)}`;
-  const spellings = spellingsOf(touch);
+export async function pathObjections(pathUse: PathUse, policy: Policy, mode: Mode): Promise<PermissionObjection[]> {
+  const { use, real } = pathUse;
+  const what = `${DOING[use]} ${describe(pathUse)}`;
+  const spellings = spellingsOf(pathUse);
   const objections = restrictionsOn(use, policy)
     .filter((rule) => spellings.some((file) => coversPath(rule, file)))
     .map((rule) => ruledOut(rule, what));
@@ -35,11 +43,11 @@ export async function pathObjections(touch: Touch, policy: Policy, mode: Mode): 
   if (levels.includes('vital') || (levels.includes('tooling') && mode !== 'bypassPermissions')) {
     objections.push({ behaviour: 'ask', why: `The path is protected, so only the user's approval allows ${what}.` });
   }
-  return touch.isDeep && objections.length === 0 ? objectionsUnder(touch, policy) : objections;
+  return pathUse.isDeep && objections.length === 0 ? objectionsUnder(pathUse, policy) : objections;
 }
 
 /** A program may well skip the file in question, as `grep --include` would, so these ask and do not deny. */
-async function objectionsUnder({ use, named, real }: Touch, policy: Policy): Promise<Objection[]> {
+async function objectionsUnder({ use, named, real }: PathUse, policy: Policy): Promise<PermissionObjection[]> {
   const what = `${DOING[use]} all that is under ${named}`;
   const guarded = [policy.home, ...(use === 'edit' ? policy.vitalPaths : [])];
   const held = guarded.find((file) => contains(real, file) && fs.existsSync(file));
@@ -50,14 +58,14 @@ async function objectionsUnder({ use, named, real }: Touch, policy: Policy): Pro
   for (const entry of rules.length > 0 ? await entriesUnder(real) : []) {
     const spellings = spellingsOf({ named: path.join(named, entry), real: path.join(real, entry) });
     const rule = rules.find((one) => spellings.some((file) => coversPath(one, file)));
-    if (rule) return [suspected(rule, `${what}, which holds ${entry}`, NARROW_IT)];
+    if (rule) return [mayBeRuledOut(rule, `${what}, which holds ${entry}`, NARROW_IT)];
   }
   return [];
 }
 
 /** A rule must cover both a link and its target. The working roots go by the target alone. */
-export function pathGrant(touch: Touch, policy: Policy, mode: Mode): Grant {
-  const { use, named, real } = touch;
+export function pathGrant(pathUse: PathUse, policy: Policy, mode: Mode): PermissionGrant {
+  const { use, named, real } = pathUse;
   const isFree = (file: string): boolean =>
     (use === 'read' || mode === 'acceptEdits') && isWithinBounds(policy, use, file);
   const ruleFor = (file: string): Rule | undefined =>
@@ -66,7 +74,7 @@ export function pathGrant(touch: Touch, policy: Policy, mode: Mode): Grant {
   if (isFree(real)) return granted(`The mode ${mode} allows ${DOING[use]} files in the workspace.`);
   const rule = ruleFor(real);
   if (rule && (isFree(named) || ruleFor(named))) return grantedBy(rule);
-  const what = `${DOING[use]} ${describe(touch)}`;
+  const what = `${DOING[use]} ${describe(pathUse)}`;
   if (isWithinBounds(policy, use, real)) return ungranted(what, TOOL[use], '--permission-mode acceptEdits');
   return ungranted(`${what}, which is outside the workspace`, TOOL[use], '--add-dir');
 }
@@ -92,22 +100,22 @@ export function isReadDenied(policy: Policy, file: string, searched?: string): b
 }
 
 /** A path that may not be read may not be changed either, since an edit's result tells what was there. */
-function restrictionsOn(use: Touch['use'], { rules }: Policy): Rule[] {
+function restrictionsOn(use: PathUse['use'], { rules }: Policy): Rule[] {
   const bearsOnUse = (rule: Rule): boolean =>
     rule.tool === TOOL[use] || (rule.tool === 'Read' && rule.behaviour === 'deny' && !isBare(rule));
   return rules.filter((rule) => rule.behaviour !== 'allow' && bearsOnUse(rule));
 }
 
-function isWithinBounds(policy: Policy, use: Touch['use'], file: string): boolean {
+function isWithinBounds(policy: Policy, use: PathUse['use'], file: string): boolean {
   const folders = [...workingRoots(policy), ...(use === 'read' ? policy.outputFolders : [])];
   return folders.some((folder) => contains(folder, file)) || isSandboxsOwn(policy.sandbox, file, use);
 }
 
-function isClosed(policy: Policy, file: string, use: Touch['use']): boolean {
+function isClosed(policy: Policy, file: string, use: PathUse['use']): boolean {
   return isOwnState(policy, file, use) && !isSandboxsOwn(policy.sandbox, file, use);
 }
 
-function describe({ named, real }: Touch): string {
+function describe({ named, real }: PathUse): string {
   return named === real ? real : `${named} (really ${real})`;
 }
 

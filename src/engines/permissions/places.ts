@@ -5,7 +5,7 @@ import { compileGlob } from '../../platform/files/compile-glob';
 import { below, realPath } from '../../platform/files/real-paths';
 
 /** Whatever `glob` matches under `folder`, and all that is under a match. Without a glob, the folder itself. */
-export interface Place {
+export interface PathPattern {
   readonly folder: string;
   readonly glob: string;
 }
@@ -19,7 +19,7 @@ export interface Anchors {
   readonly base: string;
 }
 
-const matchers = new WeakMap<Place, (file: string) => boolean>();
+const matchers = new WeakMap<PathPattern, (file: string) => boolean>();
 
 /** Whether a pattern starts at the workspace. */
 export function isRelative(pattern: string): boolean {
@@ -27,28 +27,29 @@ export function isRelative(pattern: string): boolean {
 }
 
 /** A pattern that `restricts` is read widely: in every working root, and wherever its links lead. */
-export async function placesOf(pattern: string, anchors: Anchors, restricts: boolean): Promise<Place[]> {
+export async function pathPatternsOf(pattern: string, anchors: Anchors, restricts: boolean): Promise<PathPattern[]> {
   const { roots, userHome, base } = anchors;
   if (!isRelative(pattern)) {
     const start = pattern.startsWith('//') ? '/' : pattern.startsWith('/') ? base : userHome;
-    return withLinksFollowed(placeAt(start, pattern.replace(/^~/, '')));
+    return withLinksFollowed(patternUnder(start, pattern.replace(/^~/, '')));
   }
   const glob = pattern.replace(/^\.\//, '');
   const floats = restricts ? /^[^/]+(?:\/|\/\*\*)?$/.test(glob) : /^[^/]+\/?$/.test(pattern);
   const places = (restricts ? roots : roots.slice(0, 1)).map(async (root) => {
-    const fixed = placeAt(root, glob);
+    const fixed = patternUnder(root, glob);
     const named = restricts ? await withLinksFollowed(fixed) : [fixed];
-    return floats && !/^\.\.?(?:\/|$)/.test(glob) ? [...named, placeAt(root, `**/${glob}`)] : named;
+    return floats && !/^\.\.?(?:\/|$)/.test(glob) ? [...named, patternUnder(root, `**/${glob}`)] : named;
   });
   return (await Promise.all(places)).flat();
 }
 
 /** Some file systems ignore case, so a place that `restricts` does too. */
-export function isAt(place: Place, file: string, restricts: boolean): boolean {
-  const rest = restricts ? below(place.folder.toLowerCase(), file.toLowerCase()) : below(place.folder, file);
-  if (rest === undefined || place.glob === '') return rest !== undefined;
-  const matches = matchers.get(place) ?? globTest([place.glob, `${place.glob}/**`], { dot: true, nocase: restricts });
-  matchers.set(place, matches);
+export function matchesPath(pattern: PathPattern, file: string, restricts: boolean): boolean {
+  const rest = restricts ? below(pattern.folder.toLowerCase(), file.toLowerCase()) : below(pattern.folder, file);
+  if (rest === undefined || pattern.glob === '') return rest !== undefined;
+  const matches =
+    matchers.get(pattern) ?? globTest([pattern.glob, `${pattern.glob}/**`], { dot: true, nocase: restricts });
+  matchers.set(pattern, matches);
   return matches(rest);
 }
 
@@ -58,7 +59,7 @@ export function globTest(globs: string[], { dot = false, nocase = false }): (fil
   return compileGlob(plain, { dot, nonegate: true, posix: true, flags: nocase ? 'is' : 's' });
 }
 
-function placeAt(start: string, pattern: string): Place {
+function patternUnder(start: string, pattern: string): PathPattern {
   const parts = pattern.split('/').filter(Boolean);
   while (parts.at(-1) === '**') parts.pop();
   const wild = parts.findIndex((part) => /[*?[\\]/.test(part));
@@ -66,7 +67,7 @@ function placeAt(start: string, pattern: string): Place {
   return { folder: path.join(start, ...parts.slice(0, plain)), glob: parts.slice(plain).join('/') };
 }
 
-async function withLinksFollowed(place: Place): Promise<Place[]> {
-  const folder = await realPath(place.folder);
-  return folder === place.folder ? [place] : [place, { ...place, folder }];
+async function withLinksFollowed(pattern: PathPattern): Promise<PathPattern[]> {
+  const folder = await realPath(pattern.folder);
+  return folder === pattern.folder ? [pattern] : [pattern, { ...pattern, folder }];
 }

@@ -52,14 +52,14 @@ const SWITCHES = [
 ] as const;
 type Switch = (typeof SWITCHES)[number];
 
-type Settings = Omit<Layer, 'read'> & PermissionKeys & { readonly allowManagedPermissionRulesOnly?: boolean };
+type LayerPermissions = Omit<Layer, 'read'> & PermissionKeys & { readonly allowManagedPermissionRulesOnly?: boolean };
 
 /** A rule for one of these covers the others. */
 const FAMILIES = new Map(Object.entries({ Glob: 'Read', Grep: 'Read', Write: 'Edit' }));
 const UNTRUSTED = 'this workspace is not trusted. Run `longhaul trust`, or pass --trust';
 
 export async function policyOf(layers: readonly Layer[], locations: Locations): Promise<PolicyAndNotices> {
-  const all = layers.map(settingsOf);
+  const all = layers.map(permissionsOf);
   const { userHome, isTrusted } = locations;
   const root = await realPath(locations.root);
   const notices: string[] = [];
@@ -123,7 +123,7 @@ function hookScriptsOf(layers: readonly Layer[], root: string): Promise<string[]
   return scriptsNamedBy(root, commandsIn(hooks));
 }
 
-function settingsOf(layer: Layer): Settings {
+function permissionsOf(layer: Layer): LayerPermissions {
   const { scope, source, base, isTrusted } = layer;
   const { permissions, allowManagedPermissionRulesOnly: isExclusive } = layer.read(permissionKeysSchema);
   const allowManagedPermissionRulesOnly = scope === 'managed' ? isExclusive : undefined;
@@ -131,7 +131,7 @@ function settingsOf(layer: Layer): Settings {
 }
 
 /** Each switch takes rights away, so an untrusted file may turn it on but not off. */
-function switchesOf(all: readonly Settings[]): Policy['switches'] {
+function switchesOf(all: readonly LayerPermissions[]): Policy['switches'] {
   const switches: Policy['switches'] = {};
   for (const name of SWITCHES) {
     const decider = all.find((settings) => settings[name] || (settings.isTrusted && settings[name] === false));
@@ -140,7 +140,7 @@ function switchesOf(all: readonly Settings[]): Policy['switches'] {
   return switches;
 }
 
-function modeOf(all: readonly Settings[], notices: string[]): Mode {
+function modeOf(all: readonly LayerPermissions[], notices: string[]): Mode {
   let mode: Mode = 'default';
   for (const { scope, source, isTrusted, defaultMode } of all.toReversed()) {
     if (!defaultMode) continue;
@@ -156,7 +156,7 @@ function modeOf(all: readonly Settings[], notices: string[]): Mode {
   return mode;
 }
 
-async function extraRootsOf(all: readonly Settings[], userHome: string, notices: string[]): Promise<string[]> {
+async function extraRootsOf(all: readonly LayerPermissions[], userHome: string, notices: string[]): Promise<string[]> {
   const folders: string[] = [];
   for (const { source, base, isTrusted, additionalDirectories: wanted } of all) {
     if (isTrusted) folders.push(...wanted.map((folder) => path.resolve(base, withHome(userHome, folder))));

@@ -35,17 +35,17 @@ export type Decision =
   | (Grounds & { readonly behaviour: 'ask'; readonly mayClassify: boolean });
 
 /** A reason against a call that no allow rule, hook or classifier overrides. */
-export interface Objection extends Grounds {
+export interface PermissionObjection extends Grounds {
   readonly behaviour: 'ask' | 'deny';
 }
 
 /** Whether the rules and the mode let a call run unasked. If they do not, someone else still may. */
-export interface Grant extends Grounds {
+export interface PermissionGrant extends Grounds {
   readonly isGranted: boolean;
 }
 
 /** A deny or ask rule applies to `what`. */
-export function ruledOut({ behaviour, text, source }: Rule, what: string): Objection {
+export function ruledOut({ behaviour, text, source }: Rule, what: string): PermissionObjection {
   const named = `The rule ${text} in ${source}`;
   return behaviour === 'deny'
     ? { behaviour, why: `${named} denies ${what}; only the user can lift it, by removing it.`, rule: text, source }
@@ -53,20 +53,20 @@ export function ruledOut({ behaviour, text, source }: Rule, what: string): Objec
 }
 
 /** A deny or ask rule may apply, and only running the call would tell. */
-export function suspected({ text, source }: Rule, what: string, advice: string): Objection {
+export function mayBeRuledOut({ text, source }: Rule, what: string, advice: string): PermissionObjection {
   const why = `The rule ${text} in ${source} may apply to ${what}; ${advice}, or have the user approve it.`;
   return { behaviour: 'ask', why, rule: text, source };
 }
 
-export function grantedBy({ text, source }: Rule): Grant {
+export function grantedBy({ text, source }: Rule): PermissionGrant {
   return { isGranted: true, why: `The rule ${text} in ${source} allows it.`, rule: text, source };
 }
 
-export function granted(why: string): Grant {
+export function granted(why: string): PermissionGrant {
   return { isGranted: true, why };
 }
 
-export function ungranted(what: string, rule: string, otherwise?: string): Grant {
+export function ungranted(what: string, rule: string, otherwise?: string): PermissionGrant {
   const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", String.raw`'\''`)}'`}`;
   const how = otherwise ? `${flag} or ${otherwise}` : flag;
   return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.`, missingRule: rule };

@@ -22,7 +22,7 @@ export interface RuleSyntax {
   readonly parameter?: Parameter;
 }
 
-export type Reading = RuleSyntax | { readonly malformed: string } | { readonly ignored: string };
+export type ParsedRule = RuleSyntax | { readonly malformed: string } | { readonly ignored: string };
 
 const SHAPE = /^([\w*.-]+)(?:\((.+)\))?$/s;
 const TWO_RULES = /\)[\s,]+[A-Z]\w*\(/;
@@ -38,7 +38,7 @@ const USE_INSTEAD = new Map([
 /** Existing settings have rules for these. */
 const ABSENT_TOOLS = new Set(['Cd', 'PowerShell', 'SlashCommand', 'WebSearch']);
 
-export function readRule(text: string, behaviour: Behaviour): Reading {
+export function readRule(text: string, behaviour: Behaviour): ParsedRule {
   const [, name, inside] = SHAPE.exec(text.trim()) ?? [];
   if (name === undefined || TWO_RULES.test(text)) return { malformed: 'a rule is one Tool or one Tool(specifier)' };
   if (behaviour === 'allow' && name.includes('*') && !/^mcp__[^*]+__/.test(name)) {
@@ -58,7 +58,7 @@ export function readRule(text: string, behaviour: Behaviour): Reading {
   return specified(tool, content, parameter);
 }
 
-function specified(tool: string, content: string, parameter: Parameter | undefined): Reading {
+function specified(tool: string, content: string, parameter: Parameter | undefined): ParsedRule {
   switch (tool) {
     case 'Bash':
       // `Bash(timeout:*)` is about the program of that name.
@@ -94,7 +94,7 @@ function prefixed(pattern: string): string {
   return pattern.endsWith(':*') ? `${pattern.slice(0, -':*'.length).trimEnd()} *` : pattern;
 }
 
-function domainRule(content: string): Reading {
+function domainRule(content: string): ParsedRule {
   const [, host = ''] = /^domain:\s*([^\s/:?#@]+|\[[\da-f:.]+\])$/i.exec(content) ?? [];
   const pattern = domainToASCII(host).replace(/\.$/, '');
   if (pattern === '') return { malformed: 'it takes a host without scheme, port or path, as in domain:example.com' };

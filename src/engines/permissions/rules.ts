@@ -1,6 +1,6 @@
 import { UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
-import { type Anchors, isAt, isRelative, type Place, placesOf } from './places';
+import { type Anchors, matchesPath, isRelative, type PathPattern, pathPatternsOf } from './places';
 import { type Behaviour, readRule, type RuleSyntax } from './rule-syntax';
 import { matchesWildcard } from './wildcard';
 
@@ -15,8 +15,8 @@ export interface Rule extends RuleSyntax {
   readonly text: string;
   readonly source: string;
   /** Where a path specifier applies. */
-  readonly places?: readonly Place[];
-  readonly exceptions?: readonly Place[];
+  readonly places?: readonly PathPattern[];
+  readonly exceptions?: readonly PathPattern[];
 }
 
 export type RuleLists = Partial<Record<Behaviour, readonly string[]>>;
@@ -65,14 +65,14 @@ async function add(rules: Rule[], rule: Rule, anchors: Anchors): Promise<string 
   const restricts = rule.behaviour !== 'allow';
   const pattern = patternOf(rule, 'path');
   if (!pattern?.startsWith('!')) {
-    rules.push(pattern ? { ...rule, places: await placesOf(pattern, anchors, restricts) } : rule);
+    rules.push(pattern ? { ...rule, places: await pathPatternsOf(pattern, anchors, restricts) } : rule);
     return undefined;
   }
   const isExempted = (earlier: Rule): boolean =>
     earlier.behaviour === rule.behaviour && earlier.tool === rule.tool && isRelative(patternOf(earlier, 'path') ?? '/');
   if (!restricts || !rules.some(isExempted)) return 'an exception must follow a relative deny or ask rule of its list';
   // Read narrowly, as a grant is: a link with the exempted name must not exempt what it points to.
-  const places = await placesOf(pattern.slice(1), anchors, false);
+  const places = await pathPatternsOf(pattern.slice(1), anchors, false);
   for (const [at, earlier] of rules.entries()) {
     if (isExempted(earlier)) rules[at] = { ...earlier, exceptions: [...(earlier.exceptions ?? []), ...places] };
   }
@@ -96,7 +96,7 @@ export function coversPath(rule: Rule, file: string): boolean {
   const { behaviour, places = [], exceptions = [] } = rule;
   if (isBare(rule)) return true;
   return (
-    places.some((place) => isAt(place, file, behaviour !== 'allow')) &&
-    !exceptions.some((place) => isAt(place, file, false))
+    places.some((place) => matchesPath(place, file, behaviour !== 'allow')) &&
+    !exceptions.some((place) => matchesPath(place, file, false))
   );
 }

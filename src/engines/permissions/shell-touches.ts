@@ -1,24 +1,24 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { joined, withHome } from '../../platform/files/real-paths';
-import { type FileUse, fileUsesOf, textOf } from '../../platform/shell/file-uses';
+import { type FileUse, fileUsesOf, likelyValue } from '../../platform/shell/file-uses';
 import { type Folders, literalValue, type Redirect, type Script, type Word } from '../../platform/shell/script';
-import { expandGlob, type Touch, touchOf } from './touches';
+import { expandGlob, type PathUse, pathUseOf } from './touches';
 
 /** Resolved here, these would be the worker's streams and not the command's. */
 const STREAM = /^\/dev\/(?:null|zero|u?random|tty|std(?:in|out|err)|fd\/\d+)$/;
 
-export interface Surroundings {
+export interface PathOrigin {
   readonly cwd: string;
   readonly userHome: string;
 }
 
 /** Every path that a script visibly reads or changes, with a guess wherever a path is partly computed. */
-export async function scriptTouches(script: Script, around: Surroundings): Promise<Touch[]> {
-  const likely = likelyFolders(script, around);
+export async function pathUsesOfScript(script: Script, origin: PathOrigin): Promise<PathUse[]> {
+  const likely = likelyFolders(script, origin);
   const found = await Promise.all([
-    ...script.commands.map((command) => touchesOf(fileUsesOf(command), command.folders ?? likely, around)),
-    ...script.redirects.map((redirect) => touchesOf(redirectUses(redirect), redirect.folders ?? likely, around)),
+    ...script.commands.map((command) => pathUsesIn(fileUsesOf(command), command.folders ?? likely, origin)),
+    ...script.redirects.map((redirect) => pathUsesIn(redirectUses(redirect), redirect.folders ?? likely, origin)),
   ]);
   return found.flat();
 }
@@ -32,32 +32,32 @@ export function isStream(word: Word): boolean {
   return STREAM.test(literalValue(word) ?? '');
 }
 
-export async function touchesOf(
+export async function pathUsesIn(
   uses: readonly FileUse[],
   folders: NonNullable<Folders>,
-  { cwd, userHome }: Surroundings,
-): Promise<Touch[]> {
-  const inFolder = async ({ use, word, isDeep, receives = [] }: FileUse, here: string): Promise<Touch[]> => {
+  { cwd, userHome }: PathOrigin,
+): Promise<PathUse[]> {
+  const inFolder = async ({ use, word, isDeep, receives = [] }: FileUse, here: string): Promise<PathUse[]> => {
     // Listing `*` shows no more than listing the folder, so a denied file among the matches is no objection.
     const listed = word.kind === 'glob' ? path.dirname(`${word.prefix}*`) : pathOf(word, userHome);
-    if (use === 'list') return [await touchOf('read', here, listed)];
+    if (use === 'list') return [await pathUseOf('read', here, listed)];
     const files = await expand(word, here, userHome);
     const sources = (await Promise.all(receives.map((source) => expand(source, here, userHome)))).flat();
     const arrivals = await Promise.all(files.map((file) => arrivalsAt(file, sources)));
-    return Promise.all([...files, ...arrivals.flat()].map((file) => touchOf(use, here, file, isDeep)));
+    return Promise.all([...files, ...arrivals.flat()].map((file) => pathUseOf(use, here, file, isDeep)));
   };
   const named = uses.filter(({ word }) => !isStream(word));
   return (await Promise.all(named.flatMap((use) => folders.map((one) => inFolder(use, joined(cwd, one)))))).flat();
 }
 
 /** Where a script may be once it has gone somewhere that cannot be proved, as with `cd ~`. */
-function likelyFolders({ commands }: Script, { userHome }: Surroundings): string[] {
+function likelyFolders({ commands }: Script, { userHome }: PathOrigin): string[] {
   const moves = commands.filter(({ words }) => ['cd', 'pushd'].includes(literalValue(words[0]) ?? ''));
   return [...new Set(['.', ...moves.map(({ words: [, target] }) => (target ? pathOf(target, userHome) : userHome))])];
 }
 
 function pathOf(word: Word, userHome: string): string {
-  return word.kind === 'computed' ? withHome(userHome, textOf(word)) : word.value;
+  return word.kind === 'computed' ? withHome(userHome, likelyValue(word)) : word.value;
 }
 
 async function expand(word: Word, here: string, userHome: string): Promise<string[]> {

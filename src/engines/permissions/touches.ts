@@ -9,7 +9,7 @@ const MAX_WALKED = 20_000;
 export const MAX_MATCHES = 5_000;
 
 /** One path that a call reads or changes. */
-export interface Touch {
+export interface PathUse {
   readonly use: 'read' | 'edit';
   /** Absolute, as the call spells it. */
   readonly named: string;
@@ -18,12 +18,12 @@ export interface Touch {
   readonly isDeep: boolean;
 }
 
-export async function touchOf(use: Touch['use'], cwd: string, target: string, isDeep = false): Promise<Touch> {
+export async function pathUseOf(use: PathUse['use'], cwd: string, target: string, isDeep = false): Promise<PathUse> {
   const file = joined(cwd, target);
   return { use, named: path.resolve(file), real: await realPath(file), isDeep };
 }
 
-export function spellingsOf({ named, real }: Pick<Touch, 'named' | 'real'>): string[] {
+export function spellingsOf({ named, real }: Pick<PathUse, 'named' | 'real'>): string[] {
   return named === real ? [real] : [real, named];
 }
 

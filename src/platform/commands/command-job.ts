@@ -6,7 +6,7 @@ import type { Sandbox } from '../sandbox/sandbox';
 import type { Secrets } from '../secrets/redaction';
 
 /** What a worker asks of the supervisor. The answer comes through the journal, where any later worker finds it too. */
-export interface Job {
+export interface CommandJob {
   readonly journalFolder: string;
   readonly key: string;
   readonly tag: string;

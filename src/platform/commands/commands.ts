@@ -4,14 +4,14 @@ import type { StopCause } from '../../core/tool-calls';
 import { digest } from '../files/digest';
 import { isRunning } from '../processes/process-identity';
 import { endProcesses } from '../processes/process-tree';
-import { type Caller, provide, stillWithheld } from '../sandbox/provision';
+import { type Caller, withToolConfig, stillWithheld } from '../sandbox/provision';
 import type { Sandbox } from '../sandbox/sandbox';
 import type { Secrets } from '../secrets/redaction';
 import { withheldNote } from '../secrets/withheld-note';
 import { secretFilesNamedIn } from '../secrets/workspace-secrets';
 import type { Journal } from '../store/journal';
 import { MAX_OUTPUT_BYTES, type Outputs } from '../store/outputs';
-import { type CommandClaim, type Exit, exitKey, type Job, sentKey, stderrKey, stopKey } from './command-job';
+import { type CommandClaim, type Exit, exitKey, type CommandJob, sentKey, stderrKey, stopKey } from './command-job';
 import type { SupervisorLink } from './supervisor-link';
 
 const POLL_MS = 100;
@@ -58,7 +58,7 @@ export interface CommandStore {
   readonly outputs: Outputs;
 }
 
-export interface Watcher {
+export interface CommandWatcher {
   /** Aborting only detaches from the command, since a later attempt may be attached to it. */
   readonly signal: AbortSignal;
   readonly progress: (text: string) => void;
@@ -74,7 +74,7 @@ export class Commands {
   ) {}
 
   /** Starts the command or attaches to it, and waits for its exit. Its output is in the store under `key`. */
-  async run(key: string, command: Command, { signal, progress }: Watcher): Promise<Exit> {
+  async run(key: string, command: Command, { signal, progress }: CommandWatcher): Promise<Exit> {
     const { outputs, journal } = this.store;
     // Neither attaching to a command nor stopping one starts anything, so neither waits in line.
     const startsNothing = async (): Promise<boolean> =>
@@ -82,7 +82,7 @@ export class Commands {
     using _slot = await this.supervisor.slots.take(signal, startsNothing);
     let shown = 0;
     const before = await this.secretsFor(command);
-    const ended = await this.see(key, { ...command, secrets: before }, signal, async () => {
+    const ended = await this.submitUntil(key, { ...command, secrets: before }, signal, async () => {
       const exit = await this.exitOf(key);
       if (exit) return exit;
       const size = await outputs.sizeOf(key);
@@ -103,7 +103,7 @@ export class Commands {
   /** Starts the command, unless it has been started, and leaves it running. It holds no slot, as it may never end. */
   async start(key: string, command: Command, signal: AbortSignal): Promise<void> {
     const secrets = await this.secretsFor(command);
-    await this.see(key, { ...command, secrets }, signal, () => this.store.commandJournal.claimOf(key));
+    await this.submitUntil(key, { ...command, secrets }, signal, () => this.store.commandJournal.claimOf(key));
   }
 
   /** Waits for the exit of a command that has been started. */
@@ -139,9 +139,9 @@ export class Commands {
   }
 
   /** Hands the command to the supervisor for as long as it has no claim, and waits until `probe` finds something. */
-  private async see<T>(
+  private async submitUntil<T>(
     key: string,
-    command: Command & Pick<Job, 'secrets'>,
+    command: Command & Pick<CommandJob, 'secrets'>,
     signal: AbortSignal,
     probe: () => Promise<T | undefined>,
   ): Promise<T> {
@@ -156,13 +156,16 @@ export class Commands {
     }
   }
 
-  private async jobFor(key: string, { keepsStderrApart, ...command }: Command & Pick<Job, 'secrets'>): Promise<Job> {
+  private async jobFor(
+    key: string,
+    { keepsStderrApart, ...command }: Command & Pick<CommandJob, 'secrets'>,
+  ): Promise<CommandJob> {
     const { commandJournal: journal } = this.store;
     if (!(await journal.claimOf(USED_KEY))) await journal.claim(USED_KEY, true);
     if (this.store.isShared) await this.store.journal.claim(sentKey(key), true);
     const { journalFolder, outputs } = this.store;
     const env = { ...(await this.environment()), ...command.env };
-    const provided = command.sandbox && (await provide(command.sandbox, env, await this.secrets.caller?.()));
+    const provided = command.sandbox && (await withToolConfig(command.sandbox, env, await this.secrets.caller?.()));
     return {
       ...command,
       ...provided,

@@ -5,7 +5,7 @@ import type { Readable, Writable } from 'node:stream';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { TAG_VARIABLE } from '../processes/process-tree';
 import { backendFor } from '../sandbox/backend';
-import type { Exit, Job } from './command-job';
+import type { Exit, CommandJob } from './command-job';
 
 /** How long output may still arrive after the shell has exited, if a child that it left keeps the pipe open. */
 const DRAIN_MS = 250;
@@ -31,18 +31,18 @@ const INNER = [
   'eval "$__script"',
 ].join('; ');
 
-type Script = Pick<Job, 'script' | 'cwd' | 'env' | 'tag' | 'stdin' | 'sandbox' | 'egress' | 'isReadOnly'>;
+type Script = Pick<CommandJob, 'script' | 'cwd' | 'env' | 'tag' | 'stdin' | 'sandbox' | 'egress' | 'isReadOnly'>;
 
 export type Sinks = Readonly<Record<'stdout' | 'stderr', { write(chunk: Buffer): void }>>;
 
-export interface Shell {
+export interface RunningShell {
   readonly pid: number | undefined;
   /** Settles once the shell has exited and its output is in. Rejects if it could not be started. */
   readonly ended: Promise<Omit<Extract<Exit, { kind: 'exited' }>, 'kind'>>;
 }
 
 /** Runs a script in a session of its own, with no terminal. */
-export async function startShell(job: Script, { stdout, stderr }: Sinks): Promise<Shell> {
+export async function startShell(job: Script, { stdout, stderr }: Sinks): Promise<RunningShell> {
   const { script, cwd, env, tag, stdin } = job;
   const pipes = [stdin === undefined ? '' : PIPED_STDIN, stdout === stderr ? PIPED_TOGETHER : PIPED_APART];
   const backend = await backendFor(job.sandbox, job.egress);
@@ -72,7 +72,7 @@ export async function startShell(job: Script, { stdout, stderr }: Sinks): Promis
   const drained = Promise.all([drain(child.stdout, stdout), drain(child.stderr, stderr)]);
   const exited = once(child, 'exit') as Promise<[number | null, NodeJS.Signals]>;
 
-  async function ended(): Promise<Awaited<Shell['ended']>> {
+  async function ended(): Promise<Awaited<RunningShell['ended']>> {
     const [code, signal] = await exited;
     await Promise.race([drained, sleep(DRAIN_MS)]);
     await setImmediate();

@@ -1,5 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
-import type { Job } from './command-job';
+import type { CommandJob } from './command-job';
 import { Slots } from './slots';
 
 /** A worker's line to its supervisor, which is started again if it dies. */
@@ -19,7 +19,7 @@ export class SupervisorLink {
   }
 
   /** Settles when the supervisor is done with the job, or dead. Only the journal tells which. */
-  submit(job: Job): Promise<void> {
+  submit(job: CommandJob): Promise<void> {
     return new Promise((resolve) => {
       this.waiting.set(job.tag, [...(this.waiting.get(job.tag) ?? []), resolve]);
       (this.child ??= this.start()).send(job, (error) => error && this.wake(job.tag));

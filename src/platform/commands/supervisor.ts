@@ -10,13 +10,13 @@ import { attempt, ignoring, messageOf, UserError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import { identify } from '../processes/process-identity';
 import { endProcesses } from '../processes/process-tree';
-import { type Output, redacting } from '../secrets/redaction';
+import { type OutputSink, redacting } from '../secrets/redaction';
 import { missedVariables, withheldNote, withheldReminder } from '../secrets/withheld-note';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
 import { CappedOutput } from './capped-output';
-import { type CommandClaim, type Exit, exitKey, type Job, stopKey } from './command-job';
-import { type Shell, type Sinks, startShell } from './shell-process';
+import { type CommandClaim, type Exit, exitKey, type CommandJob, stopKey } from './command-job';
+import { type RunningShell, type Sinks, startShell } from './shell-process';
 
 const STOP_POLL_MS = 50;
 /** How much of a failed command's output is searched for the name of a withheld variable. */
@@ -30,7 +30,7 @@ const LAST_OUTPUT_MS = 1000;
 
 const self = identify(process.pid);
 
-async function supervise(job: Job): Promise<void> {
+async function supervise(job: CommandJob): Promise<void> {
   const journal = new Journal(new FileRecords(job.journalFolder));
   const supervisor = await self;
   if (!supervisor) throw new Error('The supervisor cannot find its own process.');
@@ -40,7 +40,7 @@ async function supervise(job: Job): Promise<void> {
 
   let ending = '';
   const files: CappedOutput[] = [];
-  const open = async (file: string, isUnmasked = false): Promise<Output> => {
+  const open = async (file: string, isUnmasked = false): Promise<OutputSink> => {
     const capped = await untilDone(async () => new CappedOutput(file, job.maxOutputBytes));
     files.push(capped);
     const output = isUnmasked ? capped : redacting(capped, job.secrets ?? []);
@@ -74,10 +74,10 @@ async function supervise(job: Job): Promise<void> {
   await untilDone(() => journal.finish(exitKey(job.key), exit).catch(ifUnreadable(exit)));
 }
 
-async function execute(job: Job, journal: Journal, sinks: Sinks, isOverLimit: () => boolean): Promise<Exit> {
+async function execute(job: CommandJob, journal: Journal, sinks: Sinks, isOverLimit: () => boolean): Promise<Exit> {
   const stopRequest = (): Promise<StopCause | undefined> =>
     untilDone(() => journal.claimOf<StopCause>(stopKey(job.key)).catch(ifUnreadable<StopCause>('user')));
-  let shell: Shell | undefined;
+  let shell: RunningShell | undefined;
   while (!shell) {
     // Whoever stops a command looks for the claim after asking, so one side always sees the other.
     const early = await stopRequest();
@@ -133,6 +133,6 @@ function closeInheritedDescriptors(): void {
 
 if (process.platform === 'linux') closeInheritedDescriptors();
 process.title = 'longhaul-supervisor';
-process.on('message', (job: Job) => {
+process.on('message', (job: CommandJob) => {
   void supervise(job).then(() => process.connected && process.send?.(job.tag, () => undefined));
 });

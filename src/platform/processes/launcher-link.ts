@@ -1,6 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { StoreError } from '../../core/errors';
-import type { Order, Reply } from './launcher';
+import type { LaunchRequest, LaunchReply } from './launcher';
 import { sendSignal } from './process-tree';
 import { type Completed, type Invocation, runProgram } from './program';
 
@@ -8,16 +8,16 @@ import { type Completed, type Invocation, runProgram } from './program';
 class LauncherLink {
   private child: ChildProcess | undefined;
   private readonly waiting = new Map<number, (completed?: Completed) => void>();
-  private orders = 0;
+  private requests = 0;
 
   constructor(private readonly program: string) {
     this.child = this.start();
   }
 
   async run(invocation: Invocation, signal?: AbortSignal): Promise<Completed> {
-    const id = ++this.orders;
+    const id = ++this.requests;
     const child = (this.child ??= this.start());
-    const send = (order: Order): unknown => child.send(order, (error) => error && this.waiting.get(id)?.());
+    const send = (request: LaunchRequest): unknown => child.send(request, (error) => error && this.waiting.get(id)?.());
     const stop = (): unknown => send({ id });
     const replied = new Promise<Completed | undefined>((resolve) => this.waiting.set(id, resolve));
     signal?.addEventListener('abort', stop);
@@ -51,7 +51,7 @@ class LauncherLink {
       if (child.pid) sendSignal(-child.pid, 'SIGTERM');
       for (const resolve of this.waiting.values()) resolve();
     };
-    child.on('message', ({ id, completed }: Reply) => this.waiting.get(id)?.(completed));
+    child.on('message', ({ id, completed }: LaunchReply) => this.waiting.get(id)?.(completed));
     child.once('disconnect', onGone).on('error', onGone).unref();
     child.channel?.unref();
     return child;

@@ -7,19 +7,19 @@ import { codeOf, messageOf } from '../../core/errors';
 import { type Completed, type Invocation, runProgram } from './program';
 
 /** Without an invocation, it asks to end the one that has that id. */
-export interface Order {
+export interface LaunchRequest {
   readonly id: number;
   readonly invocation?: Invocation;
 }
 
-export interface Reply {
+export interface LaunchReply {
   readonly id: number;
   readonly completed: Completed;
 }
 
 const running = new Map<number, AbortController>();
 
-async function carryOut({ id, invocation }: Order): Promise<void> {
+async function handle({ id, invocation }: LaunchRequest): Promise<void> {
   if (!invocation) return running.get(id)?.abort();
   const stop = new AbortController();
   running.set(id, stop);
@@ -30,11 +30,11 @@ async function carryOut({ id, invocation }: Order): Promise<void> {
     fault: codeOf(error),
   }));
   running.delete(id);
-  process.send?.({ id, completed } satisfies Reply, () => undefined);
+  process.send?.({ id, completed } satisfies LaunchReply, () => undefined);
 }
 
 process.title = 'longhaul-launcher';
-process.on('message', (order: Order) => void carryOut(order));
+process.on('message', (request: LaunchRequest) => void handle(request));
 process.on('disconnect', () => {
   process.kill(-process.pid, 'SIGTERM');
   process.exit();

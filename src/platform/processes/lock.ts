@@ -16,12 +16,12 @@ const QUIET_WAIT_MS = 10_000;
 export async function withLock<T>(lock: string, notify: (line: string) => void, work: () => Promise<T>): Promise<T> {
   const holder = `${process.pid}@${(await identify(process.pid))?.startedAt}`;
   await fs.mkdir(path.dirname(lock), { recursive: true, mode: 0o700 });
-  const bid = await fs.mkdtemp(`${lock}-`);
+  const claim = await fs.mkdtemp(`${lock}-`);
   try {
-    await fs.writeFile(path.join(bid, holder), '');
-    await win(lock, bid, notify);
+    await fs.writeFile(path.join(claim, holder), '');
+    await acquire(lock, claim, notify);
   } catch (error) {
-    await fs.rm(bid, { recursive: true, force: true });
+    await fs.rm(claim, { recursive: true, force: true });
     throw error;
   }
   try {
@@ -32,9 +32,9 @@ export async function withLock<T>(lock: string, notify: (line: string) => void, 
   }
 }
 
-async function win(lock: string, bid: string, notify: (line: string) => void): Promise<void> {
+async function acquire(lock: string, claim: string, notify: (line: string) => void): Promise<void> {
   let speakAt = Date.now() + QUIET_WAIT_MS;
-  while (!(await fs.rename(bid, lock).then(() => true, ignoring('ENOTEMPTY', 'EEXIST')))) {
+  while (!(await fs.rename(claim, lock).then(() => true, ignoring('ENOTEMPTY', 'EEXIST')))) {
     const pid = await evictUnlessAlive(lock);
     if (pid !== undefined && Date.now() > speakAt) {
       notify(`Waiting for process ${pid}, which holds ${lock}.`);

@@ -12,7 +12,7 @@ const GRACE_MS = 1000;
 const GIVE_UP_MS = 2000;
 const POLL_MS = 25;
 
-interface Process {
+interface ListedProcess {
   pid: number;
   parent: number;
   group: number;
@@ -42,7 +42,7 @@ export async function endProcesses(tag: string, leader?: number): Promise<void> 
 }
 
 /** Adds to `known` all that belongs with it, and returns those that are alive. */
-function gather(processes: Process[], mark: string, known: Set<number>): number[] {
+function gather(processes: ListedProcess[], mark: string, known: Set<number>): number[] {
   for (let before = -1; known.size > before;) {
     before = known.size;
     for (const { pid, parent, group, environment } of processes) {
@@ -57,12 +57,12 @@ export function sendSignal(pid: number, signal: NodeJS.Signals): void {
   unless(['ESRCH', 'EPERM'], () => process.kill(pid, signal));
 }
 
-function listProcesses(): Promise<Process[]> {
+function listProcesses(): Promise<ListedProcess[]> {
   return process.platform === 'linux' ? listFromProc() : listFromPs();
 }
 
-async function listFromProc(): Promise<Process[]> {
-  const processes: Process[] = [];
+async function listFromProc(): Promise<ListedProcess[]> {
+  const processes: ListedProcess[] = [];
   for (const pid of (await fs.readdir('/proc')).map(Number).filter(Boolean)) {
     const [fields, environment = ''] = await Promise.all([
       procStat(pid).catch(ignoring('EACCES', 'EPERM')),
@@ -74,7 +74,7 @@ async function listFromProc(): Promise<Process[]> {
   return processes;
 }
 
-async function listFromPs(): Promise<Process[]> {
+async function listFromPs(): Promise<ListedProcess[]> {
   const listing = await ps('-A', '-E', '-ww', '-o', 'pid=,ppid=,pgid=,state=,command=');
   return [...listing.matchAll(/^ *(\d+) +(\d+) +(\d+) +[^Z ](.*)$/gm)].map(([, pid, parent, group, rest = '']) => ({
     pid: Number(pid),

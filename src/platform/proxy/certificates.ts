@@ -7,7 +7,7 @@ import { promisify } from 'node:util';
 import type Forge from 'node-forge';
 import { attempt } from '../../core/errors';
 import { unbracketed } from './destinations';
-import type { Authorities, Identity } from './egress';
+import type { Authorities, TlsIdentity } from './egress';
 
 export const KEY_STORE_PASSWORD = 'changeit';
 
@@ -24,7 +24,7 @@ const SYSTEM_BUNDLES = [
 const loadForge = async (): Promise<typeof Forge> => (await import('node-forge')).default;
 
 /** A certificate for `hosts`, from an authority whose key signs only that and is then forgotten. */
-export async function issue(hosts: readonly string[]): Promise<{ authority: Buffer; identity: Identity }> {
+export async function issue(hosts: readonly string[]): Promise<{ authority: Buffer; identity: TlsIdentity }> {
   const [{ pki, md }, signer, server] = await Promise.all([loadForge(), keyPair(), keyPair()]);
   const issuer = [{ name: 'commonName', value: `Longhaul sandbox CA ${randomBytes(4).toString('hex')}` }];
   const signed = (publicKey: string, subject: typeof issuer, extensions: object[]): Forge.pki.Certificate => {

@@ -1,5 +1,5 @@
 // Which requests get a credential: those that read packages, and nothing else that the same server offers.
-import type { Credential, Layout } from './egress';
+import type { Credential, RegistryLayout } from './egress';
 import { decoded } from './urls';
 
 const NPM_NAME = String.raw`(@[^/]+/)?(?!-/)[^/@]+`;
@@ -13,7 +13,7 @@ const NPM_PATHS = [
 const PYTHON_FILE = /\.(whl|zip|egg|tgz|tar\.(gz|bz2|xz))(\.metadata)?$/;
 
 /** Over the decoded path, from the credential's URL on. */
-const PACKAGE_PATHS: Record<Layout, RegExp> = {
+const PACKAGE_PATHS: Record<RegistryLayout, RegExp> = {
   npm: new RegExp(`^(${NPM_PATHS.join('|')})$`),
   npmTarballs: /.\/-\/.+\.tgz$/,
   python: new RegExp(String.raw`^([^/]+(/(index\.html)?)?)?$|${PYTHON_FILE.source}`),

@@ -16,7 +16,7 @@ for (const range of [
   INTERNAL.addSubnet(address, Number(bits), familyOf(address));
 }
 
-export interface Destination {
+export interface HostPort {
   /** In the one spelling that a URL gives it. */
   readonly host: string;
   readonly port: number;
@@ -27,7 +27,7 @@ interface Domain {
   readonly port: number | undefined;
 }
 
-export type Verdict = { readonly addresses: LookupAddress[] } | { readonly refusal: string };
+export type ConnectionVerdict = { readonly addresses: LookupAddress[] } | { readonly refusal: string };
 
 export function parseDomain(entry: string): Domain | undefined {
   const [, name, digits] = /^(\[[\da-f:.]+\]|[^\s:/?#@\\]{1,254})(?::(\d+))?$/i.exec(entry) ?? [];
@@ -40,11 +40,11 @@ export function parseDomain(entry: string): Domain | undefined {
  * Whether a command may connect, and to which addresses. A name is looked up only once it is allowed, because a lookup
  * carries data out too.
  */
-export async function judge(
-  destination: Destination,
+export async function checkDestination(
+  destination: HostPort,
   domains: Domains,
   lookUp: (host: string, isExact: boolean) => Promise<LookupAddress[]> = (host) => dns.lookup(host, { all: true }),
-): Promise<Verdict> {
+): Promise<ConnectionVerdict> {
   const { host, port } = destination;
   if (isDenied(destination, domains))
     return { refusal: `${host}:${port} is a denied domain, by sandbox.network.deniedDomains or a WebFetch rule` };
@@ -58,21 +58,21 @@ export async function judge(
   };
 }
 
-export function isDenied(destination: Destination, { deniedDomains }: Domains): boolean {
+export function isDenied(destination: HostPort, { deniedDomains }: Domains): boolean {
   return matching(destination, deniedDomains).length > 0;
 }
 
 /** Whether an allowed domain or a registry covers it. Its addresses may still be refused. */
-export function isNamed(destination: Destination, domains: Domains): boolean {
+export function isNamed(destination: HostPort, domains: Domains): boolean {
   return matching(destination, grantsOf(domains)).length > 0;
 }
 
-export function isListedExactly(destination: Destination, entries: readonly string[]): boolean {
+export function isListedExactly(destination: HostPort, entries: readonly string[]): boolean {
   return matching(destination, entries).some(({ host, port }) => host === destination.host && port !== undefined);
 }
 
 /** The servers on this machine's loopback that are allowed by name and port, one for each port. */
-export function loopbackServers(domains: Domains): Destination[] {
+export function loopbackServers(domains: Domains): HostPort[] {
   const servers = grantsOf(domains)
     .flatMap((entry) => parseDomain(entry) ?? [])
     .flatMap(({ host, port }) => (port && LOOPBACK_NAMES.includes(host) ? [{ host, port }] : []))
@@ -81,7 +81,7 @@ export function loopbackServers(domains: Domains): Destination[] {
 }
 
 /** The registries at `destination`. Several names of the loopback lead to one port. */
-export function registriesAt({ host, port }: Destination, domains: Domains): URL[] {
+export function registriesAt({ host, port }: HostPort, domains: Domains): URL[] {
   const isSame = (other: string): boolean =>
     other === host || [host, other].every((name) => LOOPBACK_NAMES.includes(name));
   return (domains.registries ?? [])
@@ -89,7 +89,7 @@ export function registriesAt({ host, port }: Destination, domains: Domains): URL
     .filter((url) => isSame(url.hostname) && addressOf(url).port === port && !isDenied(addressOf(url), domains));
 }
 
-export function addressOf({ hostname, port, protocol }: URL): Destination {
+export function addressOf({ hostname, port, protocol }: URL): HostPort {
   return { host: hostname, port: Number(port) || (DEFAULT_PORTS[protocol] ?? SOCKS_PORT) };
 }
 
@@ -111,7 +111,7 @@ function grantsOf({ allowedDomains, registries = [] }: Domains): string[] {
   return [...addresses.map(({ host, port }) => `${host}:${port}`), ...allowedDomains];
 }
 
-function matching({ host, port }: Destination, entries: readonly string[]): Domain[] {
+function matching({ host, port }: HostPort, entries: readonly string[]): Domain[] {
   return entries
     .flatMap((entry) => parseDomain(entry) ?? [])
     .filter((domain) => (domain.port ?? port) === port && matchesGlob(host, domain.host));

@@ -10,7 +10,7 @@ export interface Egress {
   /** Origins whose certificates the user's tool does not check. */
   readonly unverified: readonly string[];
   readonly authorities: Authorities;
-  readonly identity?: Identity | undefined;
+  readonly identity?: TlsIdentity | undefined;
 }
 
 export const DIRECT: Egress = {
@@ -28,12 +28,12 @@ export const PLACEHOLDER = 'held-by-the-sandbox';
 export const JVM_OPTIONS = ['MAVEN_OPTS', 'GRADLE_OPTS', 'SBT_OPTS', 'JAVA_TOOL_OPTIONS'];
 
 /** Which paths under a URL hold packages. */
-export type Layout = 'npm' | 'npmTarballs' | 'python' | 'pythonFiles' | 'cargo' | 'crates' | 'maven' | 'go';
+export type RegistryLayout = 'npm' | 'npmTarballs' | 'python' | 'pythonFiles' | 'cargo' | 'crates' | 'maven' | 'go';
 
 export interface Credential {
   /** Ends with a slash. */
   readonly url: string;
-  readonly layout: Layout;
+  readonly layout: RegistryLayout;
   readonly headers: Readonly<Record<string, string>>;
 }
 
@@ -52,7 +52,7 @@ export interface Authorities {
 }
 
 /** The key and the certificate with which the proxy ends TLS, as PEM. */
-export interface Identity {
+export interface TlsIdentity {
   readonly key: string;
   readonly cert: string;
 }

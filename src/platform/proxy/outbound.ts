@@ -6,16 +6,16 @@ import net from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
 import { asPem, trustedBy } from './certificates';
-import { addressOf, type Destination, type Domains, judge, unbracketed } from './destinations';
+import { addressOf, type HostPort, type Domains, checkDestination, unbracketed } from './destinations';
 import { DIRECT, type Egress } from './egress';
 import { isSocks, proxyFor, proxyHeaders, tunnelThrough } from './upstream';
 
 /** Less than the five seconds for which many servers keep a connection. */
 const IDLE_MS = 4000;
 
-export class Refusal extends Error {}
+export class ProxyRefusal extends Error {}
 
-export interface Request {
+export interface OutboundRequest {
   readonly method: string;
   readonly url: URL;
   readonly headers: http.OutgoingHttpHeaders;
@@ -45,12 +45,12 @@ export class Outbound {
   private isClosed = false;
 
   /** A stream of bytes to `destination`. */
-  async connect(destination: Destination, { domains, registry }: Route): Promise<net.Socket> {
+  async connect(destination: HostPort, { domains, registry }: Route): Promise<net.Socket> {
     const proxy = proxyFor(destination, 'https', this.egress, registry);
     return this.open(destination, domains, proxy, true);
   }
 
-  async send(request: Request, route: Route): Promise<http.IncomingMessage> {
+  async send(request: OutboundRequest, route: Route): Promise<http.IncomingMessage> {
     const { method, url, body, signal } = request;
     const [destination, scheme] = [addressOf(url), url.protocol === 'https:' ? 'https' : 'http'] as const;
     const proxy = proxyFor(destination, scheme, this.egress, route.registry);
@@ -95,13 +95,13 @@ export class Outbound {
   }
 
   private async open(
-    destination: Destination,
+    destination: HostPort,
     domains: Domains,
     proxy: URL | undefined,
     tunnels: boolean,
   ): Promise<net.Socket> {
-    const verdict = await judge(destination, domains, proxy && lookUpIfPossible);
-    if ('refusal' in verdict) throw new Refusal(verdict.refusal);
+    const verdict = await checkDestination(destination, domains, proxy && lookUpIfPossible);
+    if ('refusal' in verdict) throw new ProxyRefusal(verdict.refusal);
     if (this.isClosed) throw new Error('the sandbox has ended');
     // A second lookup might give other addresses than those that were judged.
     const lookup: net.LookupFunction = (_host, _options, found) => process.nextTick(found, null, verdict.addresses);

@@ -7,7 +7,7 @@ import { messageOf } from '../../core/errors';
 import { isRead } from './credentials';
 import {
   addressOf,
-  type Destination,
+  type HostPort,
   type Domains,
   isDenied,
   isListedExactly,
@@ -15,8 +15,8 @@ import {
   registriesAt,
 } from './destinations';
 import { DIRECT, type Egress, JVM_OPTIONS } from './egress';
-import { Outbound, Refusal, type Request } from './outbound';
-import { type Answer, RegistryReader } from './registry-reader';
+import { Outbound, ProxyRefusal, type OutboundRequest } from './outbound';
+import { type ProxyResponse, RegistryReader } from './registry-reader';
 
 /** One sandbox must not use up the descriptors of the supervisor that all commands share. */
 const MAX_CONNECTIONS = 256;
@@ -77,7 +77,7 @@ export class NetworkProxy {
   serve(listener: net.Server): void {
     const server = http.createServer(
       this.relaying(({ url = '' }) => {
-        if (!url.startsWith('http://')) throw new Refusal('this proxy takes CONNECT and http:// URLs');
+        if (!url.startsWith('http://')) throw new ProxyRefusal('this proxy takes CONNECT and http:// URLs');
         const target = new URL(url);
         target.hostname = destinationOf(`${target.hostname}:${target.port || 80}`).host;
         return target;
@@ -99,7 +99,7 @@ export class NetworkProxy {
   }
 
   /** Joins whoever connects to one destination, whatever they speak. */
-  forward(listener: net.Server, destination: Destination): void {
+  forward(listener: net.Server, destination: HostPort): void {
     this.accept(listener, (client) => {
       this.prepare(destination)
         .then((start) => start(client))
@@ -123,7 +123,7 @@ export class NetworkProxy {
   }
 
   /** Throws unless a client may connect to `destination`. Returns what then takes the client over. */
-  private async prepare(destination: Destination): Promise<(client: net.Socket) => void> {
+  private async prepare(destination: HostPort): Promise<(client: net.Socket) => void> {
     const { credentials, identity } = this.outbound.egress;
     const registries = isDenied(destination, this.domains) ? [] : registriesAt(destination, this.domains);
     const [first] = registries;
@@ -173,15 +173,15 @@ export class NetworkProxy {
     };
   }
 
-  private async answer(request: Request): Promise<Answer> {
+  private async answer(request: OutboundRequest): Promise<ProxyResponse> {
     const { method, url } = request;
     const registry = this.domains.registries?.find((origin) => origin === url.origin);
     if (registry && isRead(method, url)) return this.reader.read(request);
     const route = { domains: { ...this.domains, registries: [] }, registry };
     const answer = await this.outbound.send(request, route).catch((error: unknown) => {
-      if (!registry || !(error instanceof Refusal) || isDenied(addressOf(url), this.domains)) throw error;
+      if (!registry || !(error instanceof ProxyRefusal) || isDenied(addressOf(url), this.domains)) throw error;
       const { host, port } = addressOf(url);
-      throw new Refusal(
+      throw new ProxyRefusal(
         `the registry ${host}:${port} is open only for reading, and a ${method} needs ${host}:${port} in sandbox.network.allowedDomains`,
       );
     });
@@ -189,16 +189,16 @@ export class NetworkProxy {
   }
 
   private failure(error: unknown): { status: number; body: string } {
-    if (!(error instanceof Refusal))
+    if (!(error instanceof ProxyRefusal))
       return { status: 502, body: `The sandbox's proxy could not get through: ${messageOf(error)}\n` };
     this.onRefusal(`The sandbox refused a connection: ${error.message}.`);
     return { status: 403, body: `The sandbox refused this: ${error.message}.\n` };
   }
 }
 
-function destinationOf(authority: string): Destination {
+function destinationOf(authority: string): HostPort {
   const { host, port } = parseDomain(authority) ?? {};
-  if (!host || !port || host.includes('*')) throw new Refusal('that is not a host and a port');
+  if (!host || !port || host.includes('*')) throw new ProxyRefusal('that is not a host and a port');
   return { host, port };
 }
 

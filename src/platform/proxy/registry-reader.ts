@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { credentialFor, secretsOf } from './credentials';
 import { addressOf, type Domains, isNamed } from './destinations';
 import { type Credential, PLACEHOLDER } from './egress';
-import type { Outbound, Request, Route } from './outbound';
+import type { Outbound, OutboundRequest, Route } from './outbound';
 import { folderOf, webUrl } from './urls';
 
 const MAX_REDIRECTS = 5;
@@ -14,7 +14,7 @@ const MIN_ECHO_CHARS = 6;
 const READING_HEADERS =
   /^(accept(-\w+)?|cache-control|pragma|if-[\w-]+|range|user-agent|(npm|pacote)-[\w-]+|(cargo|git)-protocol|content-(type|encoding|length))$/;
 
-export interface Answer {
+export interface ProxyResponse {
   readonly status: number;
   readonly headers: http.OutgoingHttpHeaders;
   readonly body: Readable;
@@ -30,7 +30,7 @@ export class RegistryReader {
     private readonly domains: Domains,
   ) {}
 
-  async read(request: Request): Promise<Answer> {
+  async read(request: OutboundRequest): Promise<ProxyResponse> {
     const { method, url } = request;
     const { credentials } = this.outbound.egress;
     const credential = credentialFor(method, url, credentials) ?? credentialFor(method, url, await this.forCrates(url));
@@ -54,7 +54,7 @@ export class RegistryReader {
    * Registries keep their files on hosts of which no configuration knows. The proxy fetches from those itself, with no
    * credential, so that they need not be opened to commands.
    */
-  private async followed(first: http.IncomingMessage, request: Request): Promise<http.IncomingMessage> {
+  private async followed(first: http.IncomingMessage, request: OutboundRequest): Promise<http.IncomingMessage> {
     const domains = { ...this.domains, allowedDomains: [...this.domains.allowedDomains, '*'] };
     let [answer, url] = [first, request.url];
     for (let hop = 0; hop < MAX_REDIRECTS; hop++) {
@@ -96,7 +96,7 @@ export class RegistryReader {
 }
 
 /** A cookie is as good as the token that earned it, and a server may quote the token when it turns it down. */
-async function withoutEchoes(answer: Answer, secrets: readonly string[]): Promise<Answer> {
+async function withoutEchoes(answer: ProxyResponse, secrets: readonly string[]): Promise<ProxyResponse> {
   const { status, body } = answer;
   const isSafe = (text: string): boolean =>
     !secrets.some((secret) => secret.length >= MIN_ECHO_CHARS && text.includes(secret));

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
 import type { Environment } from '../../core/environment';
-import { addressOf, type Destination, isLoopback, matchesGlob, unbracketed } from './destinations';
+import { addressOf, type HostPort, isLoopback, matchesGlob, unbracketed } from './destinations';
 import type { Egress, ProxySettings } from './egress';
 import { basicAuthIn, decoded } from './urls';
 
@@ -15,7 +15,7 @@ export function proxiesIn(env: Environment): ProxySettings {
 
 /** Undefined for a direct connection. This machine's loopback is never asked of a proxy, which would reach its own. */
 export function proxyFor(
-  destination: Destination,
+  destination: HostPort,
   scheme: 'http' | 'https',
   { proxies, toolProxies }: Egress,
   registry = '',
@@ -41,7 +41,7 @@ export function proxyHeaders(proxy: URL): Record<string, string> {
 }
 
 /** Has the proxy at the other end of `socket` join it to `destination`. The proxy looks the name up. */
-export async function tunnelThrough(socket: net.Socket, proxy: URL, { host, port }: Destination): Promise<void> {
+export async function tunnelThrough(socket: net.Socket, proxy: URL, { host, port }: HostPort): Promise<void> {
   if (isSocks(proxy)) {
     const { SocksClient } = await import('socks');
     const login = { userId: decoded(proxy.username), password: decoded(proxy.password) };
@@ -63,7 +63,7 @@ export async function tunnelThrough(socket: net.Socket, proxy: URL, { host, port
 }
 
 /** An entry is a host, which covers its subdomains and may hold `*` or a port, or a range of addresses. */
-function bypasses(entry: string, { host, port }: Destination): boolean {
+function bypasses(entry: string, { host, port }: HostPort): boolean {
   const [, network = '', bits] = /^([\da-f:.]+)(?:\/(\d+))?$/i.exec(unbracketed(entry)) ?? [];
   const version = net.isIP(network);
   if (version !== 0) {

@@ -2,7 +2,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { contains, trace } from '../files/real-paths';
 import { findCargo } from './cargo';
-import { Findings, type Project } from './findings';
+import { Findings, type ProjectRegistries } from './findings';
 import { findGo } from './go';
 import { findJava } from './java';
 import { findMaven } from './maven';
@@ -17,7 +17,7 @@ export interface ToolConfig {
   readonly files: readonly string[];
   /** Those of `files` that the user has shown or hidden on purpose, which get no copy. */
   readonly exempt: readonly string[];
-  readonly project: Project;
+  readonly project: ProjectRegistries;
   /** Holds the copies and the certificates. Commands can read it. */
   readonly folder: string;
 }
@@ -70,7 +70,12 @@ export function registriesFor(request: RegistryRequest): {
 }
 
 /** Reads the configuration of the user's package tools. It starts no program. `env` has the user's secrets. */
-export function discover(userHome: string, env: Environment, project: Project, only?: readonly string[]): Findings {
+export function discover(
+  userHome: string,
+  env: Environment,
+  project: ProjectRegistries,
+  only?: readonly string[],
+): Findings {
   const found = new Findings(userHome, env, only);
   findNpm(found, project);
   findPython(found);

@@ -4,7 +4,7 @@ import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
 import { encodingOf } from '../files/encoding';
 import { MB } from '../files/size-limit';
-import type { Authorities, Credential, Layout, ProxySettings } from '../proxy/egress';
+import type { Authorities, Credential, RegistryLayout, ProxySettings } from '../proxy/egress';
 import { basicAuthIn, folderOf, webUrl, withoutLogins } from '../proxy/urls';
 
 const MAX_FILE_BYTES = 2 * MB;
@@ -12,22 +12,22 @@ const MAX_FILE_BYTES = 2 * MB;
 /** A file with none of these, even in a comment, is safe to show and works as it is. */
 const SENSITIVE = /token|pass|auth|secret|key|proxy|header|cafile|:\/\/\S*@/i;
 
-export type Tool = 'npm' | 'python' | 'cargo' | 'maven' | 'go';
+export type PackageTool = 'npm' | 'python' | 'cargo' | 'maven' | 'go';
 
 export interface NamedRegistry {
-  readonly tool: Tool;
+  readonly tool: PackageTool;
   /** Without credentials. */
   readonly url: string;
 }
 
-export interface Format<T> {
+export interface ConfigFormat<T> {
   /** Throws if the text is malformed. */
   parse(text: string): T;
   /** The file as commands see it, with no credential, proxy or comment. */
   clean(content: T, text: string): string;
 }
 
-export interface Copy {
+export interface CleanedCopy {
   readonly path: string;
   /** Undefined if the file is malformed, and can only be hidden. */
   readonly text: string | undefined;
@@ -39,10 +39,10 @@ export interface Copy {
 export class Findings {
   /** Every file that was read. */
   readonly files: string[] = [];
-  readonly copies: Copy[] = [];
+  readonly copies: CleanedCopy[] = [];
   readonly registries: NamedRegistry[] = [];
   readonly credentials: Credential[] = [];
-  readonly proxies: Partial<Record<Tool, ProxySettings>> = {};
+  readonly proxies: Partial<Record<PackageTool, ProxySettings>> = {};
   readonly unverified: string[] = [];
   readonly caFiles: Authorities['caFiles'][number][] = [];
   readonly caTexts: string[] = [];
@@ -84,7 +84,7 @@ export class Findings {
   /** Reads one of the user's files, and makes a copy of it for commands if it needs one. */
   read<T>(
     file: string | undefined,
-    format: Format<T>,
+    format: ConfigFormat<T>,
     more: { isHidden?: true; variable?: string } = {},
   ): T | undefined {
     const text = file === undefined || this.only?.includes(file) === false ? undefined : textOf(file);
@@ -100,7 +100,7 @@ export class Findings {
   }
 
   /** Opens a registry. A login in its URL comes before `headers`. */
-  registry(tool: Tool, text: string | undefined, headers?: Credential['headers']): URL | undefined {
+  registry(tool: PackageTool, text: string | undefined, headers?: Credential['headers']): URL | undefined {
     const url = webUrl(text);
     if (!url) return undefined;
     this.registries.push({ tool, url: folderOf(url) });
@@ -111,13 +111,13 @@ export class Findings {
     return url;
   }
 
-  credential(url: string, layout: Layout, headers: Credential['headers']): void {
+  credential(url: string, layout: RegistryLayout, headers: Credential['headers']): void {
     const trimmed = Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value.trim()] as const);
     this.credentials.push({ url, layout, headers: Object.fromEntries(trimmed) });
   }
 
   /** The first to be given for a tool wins. */
-  proxy(tool: Tool, { http, https, bypass }: ProxySettings): void {
+  proxy(tool: PackageTool, { http, https, bypass }: ProxySettings): void {
     const known = this.proxies[tool];
     this.proxies[tool] = { http: known?.http || http, https: known?.https || https, bypass: known?.bypass || bypass };
   }
@@ -156,7 +156,7 @@ export function textOf(file: string): string | undefined {
 }
 
 /** What the files at a workspace's root say about registries. */
-export interface Project {
+export interface ProjectRegistries {
   readonly isTrusted: boolean;
   /** None unless it is trusted. */
   readonly registries: readonly NamedRegistry[];

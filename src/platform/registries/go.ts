@@ -1,12 +1,12 @@
 import { webUrl } from '../proxy/urls';
-import type { Findings, Format } from './findings';
+import type { Findings, ConfigFormat } from './findings';
 import { readNetrc } from './netrc';
 
 const GO_PROXY = 'https://proxy.golang.org/';
 const GO_SUMS = 'https://sum.golang.org/';
 
 /** What `go env -w` writes. */
-const GO_ENV: Format<Record<string, string>> = {
+const GO_ENV: ConfigFormat<Record<string, string>> = {
   parse: (text) =>
     Object.fromEntries([...text.matchAll(/^(\w+)=(.*)$/gm)].map(([, name = '', value = '']) => [name, value])),
   clean: (content) =>

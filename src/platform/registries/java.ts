@@ -1,7 +1,7 @@
 // The JVM's system properties, by which Maven and Gradle learn of a proxy and of certificates.
 import path from 'node:path';
 import { JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
-import type { Findings, Format } from './findings';
+import type { Findings, ConfigFormat } from './findings';
 
 export const SECRET_PROPERTY =
   /password|passphrase|passwd|secret|token|credential|api.?key|sonar\.login|signing.*key$/i;
@@ -13,7 +13,7 @@ const OPTION = /(["']?)-D([\w.]+)=("[^"]*"|'[^']*'|[^\s"']*)\1/g;
 
 type Properties = Record<string, string>;
 
-const GRADLE_PROPERTIES: Format<Properties> = {
+const GRADLE_PROPERTIES: ConfigFormat<Properties> = {
   parse: (text) =>
     Object.fromEntries(
       [...text.replace(/\\\n[ \t]*/g, '').matchAll(/^[ \t]*([^\s#!=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*)$/gm)].map(
@@ -27,7 +27,7 @@ const GRADLE_PROPERTIES: Format<Properties> = {
       .join(''),
 };
 
-const MAVENRC: Format<string> = { parse: (text) => text, clean: (text) => withoutNetworkOptions(text) };
+const MAVENRC: ConfigFormat<string> = { parse: (text) => text, clean: (text) => withoutNetworkOptions(text) };
 
 export function withoutNetworkOptions(options: string): string {
   return options.replace(OPTION, (option, _quote, key: string) => (NETWORK_PROPERTY.test(key) ? '' : option));

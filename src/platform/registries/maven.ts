@@ -4,7 +4,7 @@ import { XMLParser } from 'fast-xml-parser';
 import { attempt } from '../../core/errors';
 import { type Credential, PLACEHOLDER } from '../proxy/egress';
 import { basicAuth } from '../proxy/urls';
-import type { Findings, Format } from './findings';
+import type { Findings, ConfigFormat } from './findings';
 import { javaProxy, SECRET_PROPERTY } from './java';
 import { entriesAt, textAt, textsAt, valuesAt } from './tree';
 
@@ -15,7 +15,7 @@ const COMMENT_OR_CDATA = /<!--.*?-->|(<!\[CDATA\[.*?\]\]>)/gs;
 
 const withoutComments = (xml: string): string => xml.replace(COMMENT_OR_CDATA, '$1');
 
-export const MAVEN_XML: Format<unknown> = {
+export const MAVEN_XML: ConfigFormat<unknown> = {
   parse: (text): unknown =>
     new XMLParser({ parseTagValue: false, htmlEntities: true, removeNSPrefix: true }).parse(
       withoutComments(text),

@@ -1,10 +1,10 @@
 import type { Credential } from '../proxy/egress';
 import { basicAuth } from '../proxy/urls';
-import type { Findings, Format } from './findings';
+import type { Findings, ConfigFormat } from './findings';
 
 type Logins = ReadonlyMap<string, Credential['headers']>;
 
-const NETRC: Format<Logins> = {
+const NETRC: ConfigFormat<Logins> = {
   parse(text) {
     const entries = text.replace(/^\s*#.*$/gm, '').replace(/^\s*macdef\s.*(\n.+)*/gm, '');
     const words = [...entries.matchAll(/"((?:\\.|[^"\\])*)"|\S+/g)].map(

@@ -6,8 +6,8 @@ import type { Environment } from '../../core/environment';
 import { isLoopback } from '../proxy/destinations';
 import { type Credential, PLACEHOLDER } from '../proxy/egress';
 import { basicAuth, folderOf, webUrl } from '../proxy/urls';
-import type { Findings, Format, Project } from './findings';
-import { entriesAt, replaced, textAt, textsAt, type Tree, valuesAt } from './tree';
+import type { Findings, ConfigFormat, ProjectRegistries } from './findings';
+import { entriesAt, replaced, textAt, textsAt, type ConfigTree, valuesAt } from './tree';
 
 const NPMJS = 'https://registry.npmjs.org/';
 const YARNPKG = 'https://registry.yarnpkg.com/';
@@ -19,7 +19,7 @@ const VARIABLE = /\$\{(\w+)(?:\?|:?-([^}]*))?\}/g;
 /** A project may say which of these holds the token for one of the user's own registries. */
 const USUAL_TOKEN_VARIABLES = ['NPM_TOKEN', 'NPM_AUTH_TOKEN', 'NODE_AUTH_TOKEN'];
 
-export const NPMRC: Format<Tree> = {
+export const NPMRC: ConfigFormat<ConfigTree> = {
   parse: (text) => ini.parse(text),
   clean: (content) =>
     ini.stringify(
@@ -33,7 +33,7 @@ export const NPMRC: Format<Tree> = {
 };
 
 /** Yarn 1's. */
-export const YARNRC: Format<Tree> = {
+export const YARNRC: ConfigFormat<ConfigTree> = {
   parse: (text) =>
     Object.fromEntries(
       [...text.matchAll(/^(?:"(.*?)"|([^\s#"]\S*?)):?[ \t]+(?:"(.*)"|(\S+))/gm)].map(
@@ -50,13 +50,13 @@ export const YARNRC: Format<Tree> = {
       .join(''),
 };
 
-export const YARNRC_YML: Format<unknown> = {
+export const YARNRC_YML: ConfigFormat<unknown> = {
   parse: (text): unknown => YAML.parse(text, { logLevel: 'error' }) ?? {},
   clean: (content) =>
     YAML.stringify(replaced(replaced(content, /^npmAuth(Token|Ident)$/, PLACEHOLDER), /Proxy$|caFilePath$/i)),
 };
 
-export function npmRegistriesIn(content: Tree): string[] {
+export function npmRegistriesIn(content: ConfigTree): string[] {
   return Object.keys(content).flatMap((key) => (REGISTRY_KEY.test(key) ? textsAt(content, key) : []));
 }
 
@@ -65,7 +65,7 @@ export function yarnRegistriesIn(content: unknown): string[] {
 }
 
 /** The variables that a file's credentials are taken from, each with its key. */
-export function tokenVariablesIn(content: unknown): Project['tokenVariables'] {
+export function tokenVariablesIn(content: unknown): ProjectRegistries['tokenVariables'] {
   return entriesAt(content).flatMap(([key, value]) => {
     if (typeof value !== 'string') return tokenVariablesIn(value);
     const isCredential = CREDENTIAL_KEY.test(key) || /^npmAuth(Token|Ident)$/.test(key);
@@ -73,7 +73,7 @@ export function tokenVariablesIn(content: unknown): Project['tokenVariables'] {
   });
 }
 
-export function findNpm(found: Findings, project: Project): void {
+export function findNpm(found: Findings, project: ProjectRegistries): void {
   const sources = npmSources(found);
   for (const { name } of tokenVariablesIn(sources)) found.replace(name, PLACEHOLDER);
   const config = expanded(sources, found.env);
@@ -107,7 +107,7 @@ export function findNpm(found: Findings, project: Project): void {
 }
 
 /** In order of precedence. */
-function npmSources(found: Findings): Tree[] {
+function npmSources(found: Findings): ConfigTree[] {
   const variables = Object.entries(found.env).flatMap(([name, value]) => {
     const [, rest] = /^(?:p?npm_config|yarn(?=_registry$))_(.+)$/i.exec(name) ?? [];
     if (!rest || !value) return [];
@@ -135,7 +135,7 @@ function npmSources(found: Findings): Tree[] {
 }
 
 /** By `//host/path/`. */
-function credentialsIn(config: Tree[], main: URL | undefined): Map<string, Credential['headers']> {
+function credentialsIn(config: ConfigTree[], main: URL | undefined): Map<string, Credential['headers']> {
   const prefixes = config.flatMap(Object.keys).flatMap((key) => /^\/\/.*:(?=_\w+$)/.exec(key)?.[0] ?? []);
   const keyed = new Map<string, Credential['headers']>();
   // A credential with no prefix is for the main registry.
@@ -189,7 +189,7 @@ function findYarn(found: Findings): void {
   found.takeOverTrust(at(file, 'httpsCaFilePath') ?? at(file, 'caFilePath'));
 }
 
-function expanded(sources: readonly Tree[], env: Environment): Tree[] {
+function expanded(sources: readonly ConfigTree[], env: Environment): ConfigTree[] {
   const entry = ([key, value]: [string, unknown]): [string, unknown] => [
     expand(key, env),
     typeof value === 'string' ? expand(value, env) : value,

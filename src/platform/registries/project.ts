@@ -2,7 +2,7 @@ import path from 'node:path';
 import { attempt } from '../../core/errors';
 import { folderOf, webUrl } from '../proxy/urls';
 import { CARGO_TOML, cargoRegistriesIn } from './cargo';
-import { type NamedRegistry, type Project, textOf, type Tool } from './findings';
+import { type NamedRegistry, type ProjectRegistries, textOf, type PackageTool } from './findings';
 import { MAVEN_XML, mavenRepositoriesIn } from './maven';
 import { NPMRC, npmRegistriesIn, tokenVariablesIn, YARNRC, YARNRC_YML, yarnRegistriesIn } from './npm';
 import { UV_TOML, uvIndexesIn } from './python';
@@ -10,7 +10,7 @@ import { textsAt, valuesAt } from './tree';
 
 const cargo = (text: string): string[] => cargoRegistriesIn(CARGO_TOML.parse(text));
 
-const FILES: readonly (readonly [file: string, tool: Tool, urlsIn: (text: string) => string[]])[] = [
+const FILES: readonly (readonly [file: string, tool: PackageTool, urlsIn: (text: string) => string[]])[] = [
   ['.npmrc', 'npm', (text) => npmRegistriesIn(NPMRC.parse(text))],
   ['.yarnrc', 'npm', (text) => npmRegistriesIn(YARNRC.parse(text))],
   ['.yarnrc.yml', 'npm', (text) => yarnRegistriesIn(YARNRC_YML.parse(text))],
@@ -32,7 +32,7 @@ export function registriesNamedIn(root: string): { file: string; registries: Nam
   });
 }
 
-export function projectAt(root: string, isTrusted: boolean): Project {
+export function projectAt(root: string, isTrusted: boolean): ProjectRegistries {
   return {
     isTrusted,
     registries: isTrusted ? registriesNamedIn(root).flatMap(({ registries }) => registries) : [],

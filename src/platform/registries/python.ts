@@ -2,9 +2,9 @@
 import path from 'node:path';
 import { type Credential, PLACEHOLDER } from '../proxy/egress';
 import { basicAuth, webUrl } from '../proxy/urls';
-import type { Findings, Format } from './findings';
+import type { Findings, ConfigFormat } from './findings';
 import { readNetrc } from './netrc';
-import { replaced, textAt, textsAt, toml, type Tree, valuesAt } from './tree';
+import { replaced, textAt, textsAt, toml, type ConfigTree, valuesAt } from './tree';
 
 const PYPI = 'https://pypi.org/simple/';
 /** Mirrors of PyPI link to it too. */
@@ -14,7 +14,7 @@ const URL_KEYS = ['index-url', 'extra-index-url', 'find-links'];
 type Sections = Record<string, Record<string, string>>;
 
 /** Python's dialect of INI, with `key: value` and indented lines that continue a value, which `ini` does not read. */
-const PIP_CONF: Format<Sections> = {
+const PIP_CONF: ConfigFormat<Sections> = {
   parse(text) {
     const sections = new Map<string, Record<string, string>>();
     let [section, key, indent]: [Record<string, string>, string, number] = [{}, '', Infinity];
@@ -78,7 +78,7 @@ export function findPython(found: Findings): void {
 }
 
 /** In order of precedence. A virtual environment's file belongs to its project. */
-function pipSources(found: Findings): Tree[] {
+function pipSources(found: Findings): ConfigTree[] {
   const { env } = found;
   const named = found.absolute(env.PIP_CONFIG_FILE);
   const shared = (env.XDG_CONFIG_DIRS || '/etc/xdg').split(path.delimiter);

@@ -1,9 +1,9 @@
 // Parsed configuration is read leniently: a value of the wrong type counts as absent, and its own tool complains of it.
 import { parse, stringify } from 'smol-toml';
 import { isMap } from '../../core/parse';
-import type { Format } from './findings';
+import type { ConfigFormat } from './findings';
 
-export type Tree = Readonly<Record<string, unknown>>;
+export type ConfigTree = Readonly<Record<string, unknown>>;
 
 /** Every value at a path of keys, through any lists on the way. `*` stands for every key. */
 export function valuesAt(value: unknown, ...keys: readonly string[]): unknown[] {
@@ -37,6 +37,6 @@ export function replaced(value: unknown, keys: RegExp, by?: string): unknown {
   return Object.fromEntries(entries.filter(([, one]) => one !== undefined));
 }
 
-export function toml(clean: (content: Tree) => unknown): Format<Tree> {
+export function toml(clean: (content: ConfigTree) => unknown): ConfigFormat<ConfigTree> {
   return { parse: (text) => parse(text), clean: (content) => stringify(clean(content)) };
 }

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, Server } from 'node:net';
 import type { Environment } from '../../core/environment';
-import { type Destination, type Domains, loopbackServers } from '../proxy/destinations';
+import { type HostPort, type Domains, loopbackServers } from '../proxy/destinations';
 import { NetworkProxy, proxyVariables } from '../proxy/proxy';
 import type { Namespaces } from './namespaces';
 
@@ -21,10 +21,10 @@ process.on('disconnect', () => process.exit());`;
  * Joins a network namespace to the proxy. A short program listens on the sandbox's own loopback, hands the listening
  * sockets to the supervisor, and exits before the command starts. No relay stays inside and no socket file leads out.
  */
-export class Bridge {
+export class ProxyBridge {
   readonly proxy: NetworkProxy;
   /** By port. The proxy's own has no destination. */
-  private readonly unserved = new Map<number, Destination | undefined>();
+  private readonly unserved = new Map<number, HostPort | undefined>();
   private port: number | undefined;
 
   constructor(private readonly domains: Domains) {

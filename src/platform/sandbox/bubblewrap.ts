@@ -9,8 +9,8 @@ import { withCaches } from './caches';
 import { explainFailures } from './explanations';
 import { mountsOf, withoutHostSockets } from './mounts';
 import { watchForRepair } from './repairs';
-import { accessAt, exposedLinks, type Rule, rulesOf, TMP } from './rules';
-import type { SandboxBackend, Launch, Sandbox } from './sandbox';
+import { accessAt, exposedLinks, type PathRule, rulesOf, TMP } from './rules';
+import type { SandboxBackend, SpawnRequest, Sandbox } from './sandbox';
 import { devicesOf, overlaysOf } from './scratch';
 import { SharedSandbox } from './shared';
 
@@ -26,7 +26,7 @@ export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<San
   const { overlaid } = namespaces.init;
   let inspect: SandboxBackend['inspect'] = () => [];
 
-  function start({ argv, cwd, env, stdin }: Launch): ChildProcess {
+  function start({ argv, cwd, env, stdin }: SpawnRequest): ChildProcess {
     const traced = new Map<string, Trace>();
     const rules = rulesOf(withoutHostSockets(sandbox), overlaysIn(sandbox, overlaid), traced);
     const links = exposedLinks(sandbox, rules, traced);
@@ -72,7 +72,7 @@ function overlaysIn(sandbox: Sandbox, overlaid: readonly string[]): { path: stri
 }
 
 /** Bubblewrap would follow a link that an earlier command put where something of the host's /tmp is now to be shown. */
-function makeMountPoints({ scratch }: Sandbox, rules: readonly Rule[]): void {
+function makeMountPoints({ scratch }: Sandbox, rules: readonly PathRule[]): void {
   for (const rule of rules.filter((one) => path.dirname(one.path) === TMP)) {
     const point = path.join(scratch, path.basename(rule.path));
     if (linkText(point) !== undefined) fs.unlinkSync(point);
@@ -80,6 +80,6 @@ function makeMountPoints({ scratch }: Sandbox, rules: readonly Rule[]): void {
   }
 }
 
-function environmentOf(env: Launch['env']): string[] {
+function environmentOf(env: SpawnRequest['env']): string[] {
   return Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : ['--setenv', name, value]));
 }

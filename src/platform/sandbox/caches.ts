@@ -18,10 +18,10 @@ interface KnownCache {
   /** What the plain folder links to in the user's, since it is no mere download. */
   readonly kept?: readonly string[];
   /** Sends the tool to its private copy, if setting `variable` to that does not. */
-  readonly variables?: (folders: Folders, env: Environment) => Environment;
+  readonly variables?: (folders: CacheFolders, env: Environment) => Environment;
 }
 
-interface Folders {
+interface CacheFolders {
   /** The user's own path, if that has an overlay. */
   readonly overlay: string | undefined;
   readonly plain: string;

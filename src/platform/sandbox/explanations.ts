@@ -3,7 +3,7 @@
 import path from 'node:path';
 import { statsOf, trace } from '../files/real-paths';
 import { listeningPorts } from './host-ports';
-import { accessAt, type Rule, ruleAt, TMP } from './rules';
+import { accessAt, type PathRule, ruleAt, TMP } from './rules';
 import type { Sandbox } from './sandbox';
 
 const MAX_LINES = 50;
@@ -23,22 +23,22 @@ const LOOPBACK = /localhost|127\.0\.0\.1|::1/;
 /** What is quoted, or else a word with a slash in it or a dot before it. */
 const NAMED_FILE = /['"‘`]([^'"’`]+)['"’`]|(?<![^\s(=])(?:unix:\/\/)?(\.[^\s:,;'")]+|[^\s:,;'"(=]*\/[^\s:,;'")]+)/g;
 
-interface Surroundings {
+interface FailedCommand {
   readonly sandbox: Sandbox;
-  readonly rules: readonly Rule[];
+  readonly rules: readonly PathRule[];
   readonly cwd: string;
 }
 
-export function explainFailures(output: string, surroundings: Surroundings): string[] {
+export function explainFailures(output: string, command: FailedCommand): string[] {
   const lines = output.split('\n').map((line) => line.slice(0, MAX_LINE_CHARS));
   if (lines.some((line) => NOT_SIGNED.test(line)))
     return ['The sandbox hides your signing keys. A commit needs --no-gpg-sign, or approval to run outside it.'];
   const errors = lines.filter((line) => TROUBLE.some((pattern) => pattern.test(line))).slice(-MAX_LINES);
-  const found = errors.flatMap((line) => [aboutNetwork(line, surroundings), aboutFiles(line, surroundings)]);
+  const found = errors.flatMap((line) => [aboutNetwork(line, command), aboutFiles(line, command)]);
   return [...new Set(found.filter((one) => one !== undefined))];
 }
 
-function aboutNetwork(line: string, { sandbox }: Surroundings): string | undefined {
+function aboutNetwork(line: string, { sandbox }: FailedCommand): string | undefined {
   if (NO_NETWORK.test(line))
     return 'The sandbox reaches the network only through the proxy in HTTPS_PROXY, and only the hosts in sandbox.network.allowedDomains.';
   if (!NOT_CONNECTED.test(line) || !LOOPBACK.test(line)) return undefined;
@@ -49,7 +49,7 @@ function aboutNetwork(line: string, { sandbox }: Surroundings): string | undefin
     : `The sandbox does not reach the server on port ${port} of this machine. The entry localhost:${port} in sandbox.network.allowedDomains allows it.`;
 }
 
-function aboutFiles(line: string, { sandbox, rules, cwd }: Surroundings): string | undefined {
+function aboutFiles(line: string, { sandbox, rules, cwd }: FailedCommand): string | undefined {
   // What was to be written comes after what was to be copied.
   for (const [, quoted, word] of [...line.matchAll(NAMED_FILE)].toReversed()) {
     if (word?.startsWith('//')) continue;
@@ -66,7 +66,7 @@ function aboutFiles(line: string, { sandbox, rules, cwd }: Surroundings): string
 }
 
 /** Why a file that is not writable in the sandbox is as it is, and what would change that. */
-export function whyClosed(file: string, sandbox: Sandbox, rules: readonly Rule[]): string {
+export function whyClosed(file: string, sandbox: Sandbox, rules: readonly PathRule[]): string {
   const rule = ruleAt(file, rules);
   if (rule?.access === 'none') {
     const setting = statsOf(file)?.isSocket() ? 'sandbox.network.allowUnixSockets' : 'sandbox.filesystem.allowRead';

@@ -3,14 +3,14 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { contains, statsOf } from '../files/real-paths';
 import { whyClosed } from './explanations';
-import { type Rule, ruleAt, rulesOf, TMP } from './rules';
+import { type PathRule, ruleAt, rulesOf, TMP } from './rules';
 import type { Sandbox } from './sandbox';
 import { overlaysOf, plainCachesOf } from './scratch';
 
 /** A search asks about every file that it finds. */
-const known = new WeakMap<Sandbox, Rule[]>();
+const known = new WeakMap<Sandbox, PathRule[]>();
 
-function rulesFor(sandbox: Sandbox): Rule[] {
+function rulesFor(sandbox: Sandbox): PathRule[] {
   const rules = known.get(sandbox) ?? rulesOf(sandbox);
   known.set(sandbox, rules);
   return rules;

@@ -15,7 +15,9 @@ const PLACES = [['--git-dir'], ['--git-common-dir'], ['--git-path', 'hooks'], ['
 export const AGENT_SETTINGS = ['.claude', '.mcp.json'];
 const ALTERNATES = 'objects/info/alternates';
 
-export type Paths = Partial<Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent' | 'caches'>>;
+export type SandboxPaths = Partial<
+  Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent' | 'caches'>
+>;
 
 /** What a commit in `root` has to write, wherever its repository is, and what in there makes git run a program. */
 export async function repositoryPaths(
@@ -23,7 +25,7 @@ export async function repositoryPaths(
   git: string | undefined,
   env: Environment,
   home: string,
-): Promise<Paths[]> {
+): Promise<SandboxPaths[]> {
   const ask = async (...args: string[]): Promise<string> => {
     if (git === undefined) return '';
     const invocation = { program: git, args: ['-C', root, ...args], env };
@@ -44,7 +46,8 @@ export async function repositoryPaths(
   // placeholder would make tools take that for the top, and pass over the ignore files above it.
   const isSubfolder = top !== '' && (!statsOf(dotGit) || isPlaceholder(dotGit));
   const hasOwn = (await entriesOf(dotGit)).some(({ name }) => name === 'HEAD');
-  const guard: Paths = hasOwn || isEmpty(root) ? {} : isSubfolder ? { absent: [dotGit] } : { reserved: [dotGit] };
+  const guard: SandboxPaths =
+    hasOwn || isEmpty(root) ? {} : isSubfolder ? { absent: [dotGit] } : { reserved: [dotGit] };
   if (!own) return [guard];
 
   const workTree = path.resolve(root, top);
@@ -73,13 +76,13 @@ export function isEmpty(root: string): boolean {
 }
 
 /** For a `.git` in the workspace: a repository, or a file that points to one. */
-export async function dotGitPaths(dotGit: string): Promise<Paths[]> {
+export async function dotGitPaths(dotGit: string): Promise<SandboxPaths[]> {
   const stats = await fs.stat(dotGit).catch(() => undefined);
   return stats?.isDirectory() ? gitDirsIn(dotGit) : [{ readOnly: [dotGit] }];
 }
 
 /** What a checkout of Longhaul's needs under the home, which is hidden. Another repository's alternates could name anything. */
-async function checkoutPaths(dir: string): Promise<Paths> {
+async function checkoutPaths(dir: string): Promise<SandboxPaths> {
   const alternates = (await fs.readFile(path.join(dir, ALTERNATES), 'utf8').catch(() => '')).split('\n');
   const objects = alternates.filter((folder) => folder.endsWith('/objects'));
   return {
@@ -89,12 +92,12 @@ async function checkoutPaths(dir: string): Promise<Paths> {
 }
 
 /** A job that runs in a subfolder builds with the rest of its checkout. That of a copy is read-only, as the user's is. */
-function ownWorkTreePaths(top: string, home: string): Paths {
+function ownWorkTreePaths(top: string, home: string): SandboxPaths {
   if (checkoutFolderOf(home, top) === undefined) return { readable: [top] };
   return { writable: [top], readOnly: ['.git', ...AGENT_SETTINGS].map((name) => path.join(top, name)) };
 }
 
-async function gitDirPaths(dir: string): Promise<Paths[]> {
+async function gitDirPaths(dir: string): Promise<SandboxPaths[]> {
   const readOnly = ['config', 'config.worktree', GLOBAL_CONFIG, ALTERNATES, 'worktrees'].map((name) =>
     path.join(dir, name),
   );
@@ -103,17 +106,17 @@ async function gitDirPaths(dir: string): Promise<Paths[]> {
   return [{ readOnly, absent }, await hookPaths(path.join(dir, 'hooks')), ...(await submodulePaths(dir))];
 }
 
-async function worktreeDirPaths(dir: string): Promise<Paths[]> {
+async function worktreeDirPaths(dir: string): Promise<SandboxPaths[]> {
   const readOnly = ['commondir', 'gitdir', 'config.worktree'].map((name) => path.join(dir, name));
   return [{ readOnly }, ...(await submodulePaths(dir))];
 }
 
-function submodulePaths(dir: string): Promise<Paths[]> {
+function submodulePaths(dir: string): Promise<SandboxPaths[]> {
   return gitDirsIn(path.join(dir, 'modules'));
 }
 
 /** A submodule's name may hold slashes, so its git folder can be at any depth. */
-async function gitDirsIn(folder: string): Promise<Paths[]> {
+async function gitDirsIn(folder: string): Promise<SandboxPaths[]> {
   const entries = await entriesOf(folder);
   if (entries.some(({ name }) => name === 'HEAD')) return gitDirPaths(folder);
   const inner = entries.filter((entry) => entry.isDirectory()).map(({ name }) => gitDirsIn(path.join(folder, name)));
@@ -121,13 +124,13 @@ async function gitDirsIn(folder: string): Promise<Paths[]> {
 }
 
 /** A hook is often a link to a script in the checkout. */
-async function hookPaths(folder: string): Promise<Paths> {
+async function hookPaths(folder: string): Promise<SandboxPaths> {
   const links = (await entriesOf(folder)).filter((entry) => entry.isSymbolicLink());
   return { reserved: [folder], readOnly: links.map(({ name }) => path.join(folder, name)) };
 }
 
 /** Husky 8 writes its own script among the hooks at every `npm ci`, and fails the install if it cannot. */
-async function huskyPaths(hooks: string): Promise<Paths> {
+async function huskyPaths(hooks: string): Promise<SandboxPaths> {
   const own = path.join(hooks, '_');
   if (path.basename(hooks) !== '.husky' || !statsOf(hooks)?.isDirectory()) return {};
   await fs.mkdir(own).catch(() => undefined);

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import { statsOf, trace } from '../files/real-paths';
-import { foldersToPin, type Rule } from './rules';
+import { foldersToPin, type PathRule } from './rules';
 import type { Sandbox } from './sandbox';
 
 /** A read-only mount does not stop `connect`, so the host's sockets have to be out of sight. */
@@ -13,12 +13,12 @@ export function withoutHostSockets(sandbox: Sandbox): Sandbox {
 }
 
 /** Bubblewrap's arguments for the file system. `links` are kept in their folders. */
-export function mountsOf(rules: readonly Rule[], links: readonly string[], devices: string): string[] {
+export function mountsOf(rules: readonly PathRule[], links: readonly string[], devices: string): string[] {
   const present = rules.filter(({ path }) => statsOf(path)?.isSymbolicLink() === false && isReachable(path));
   const emptied = present.filter(
     ({ path, access, standIn }) => access === 'none' && !standIn && statsOf(path)?.isDirectory(),
   );
-  const mount = (rule: Rule): string[] => {
+  const mount = (rule: PathRule): string[] => {
     if (rule.standIn) return [rule.standIn.isWritable ? '--bind' : '--ro-bind', rule.standIn.source, rule.path];
     if (rule.access === 'write') return ['--bind', rule.path, rule.path];
     if (rule.access === 'read') return [rule.isReserved ? '--ro-bind' : '--ro-bind-try', rule.path, rule.path];

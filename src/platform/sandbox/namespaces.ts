@@ -14,7 +14,7 @@ import { withLock } from '../processes/lock';
 import { identify, isRunning } from '../processes/process-identity';
 import { makePlainCaches } from './caches';
 import type { Sandbox } from './sandbox';
-import { blankOf, devicesOf, type Init, initOf, overlaysOf, recordInit, stateOf } from './scratch';
+import { blankOf, devicesOf, type InitProcess, initOf, overlaysOf, recordInit, stateOf } from './scratch';
 
 const [KEEP_FD, INFO_FD] = [3, 4];
 const SYSTEM_NSENTER = '/usr/bin/nsenter';
@@ -39,7 +39,7 @@ const WAIT = `exec -a longhaul-sandbox "$BASH" --norc -c 'echo >&${KEEP_FD}; rea
 export class Namespaces {
   private constructor(
     private readonly sandbox: Sandbox,
-    readonly init: Init,
+    readonly init: InitProcess,
     private readonly hold: Socket,
   ) {
     hold.resume().unref();
@@ -90,7 +90,7 @@ export class Namespaces {
     return new Namespaces(sandbox, init, hold);
   }
 
-  private static async join(sandbox: Sandbox, init: Init): Promise<Namespaces> {
+  private static async join(sandbox: Sandbox, init: InitProcess): Promise<Namespaces> {
     // The first process waits only for its own children, and adopts one that is left in the background.
     const shell = [sandbox.bash, '--norc', '-c', `${WAIT} &`];
     const child = start(sandbox, [...entering(sandbox, init, ['-m', '-p']), ...shell]);
@@ -136,7 +136,7 @@ function systemEnvironment({ nsenter = SYSTEM_NSENTER }: Sandbox): Environment {
   return { PATH: `/usr/bin:/bin:${path.dirname(nsenter)}` };
 }
 
-function entering({ nsenter = SYSTEM_NSENTER }: Sandbox, { pid }: Init, more: string[]): [string, ...string[]] {
+function entering({ nsenter = SYSTEM_NSENTER }: Sandbox, { pid }: InitProcess, more: string[]): [string, ...string[]] {
   return [nsenter, '-t', `${pid}`, '-U', '-n', ...more, '--preserve-credentials'];
 }
 

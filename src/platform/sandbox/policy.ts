@@ -8,20 +8,20 @@ import { findProgram, trustedFolders } from '../programs/find';
 import { type Domains, parseDomain } from '../proxy/destinations';
 import { type InheritedTools, registriesFor } from '../registries/discovery';
 import { cachesOf } from './caches';
-import { AGENT_SETTINGS, dotGitPaths, isEmpty, type Paths, repositoryPaths } from './git-paths';
+import { AGENT_SETTINGS, dotGitPaths, isEmpty, type SandboxPaths, repositoryPaths } from './git-paths';
 import { listeningPorts } from './host-ports';
-import { type Programs, workingPrograms } from './probe';
+import { type SandboxPrograms, workingPrograms } from './probe';
 import { topInTmp } from './rules';
 import type { Sandbox } from './sandbox';
 import { plainCachesOf, stateOf } from './scratch';
-import { choose, type Lists, listsOf, noticesAbout, opensRegistries, requirerOf } from './settings';
-import { Survey } from './survey';
+import { choose, type SandboxLists, listsOf, noticesAbout, opensRegistries, requirerOf } from './settings';
+import { PathSearch } from './survey';
 import { credentialPaths, startUpPaths } from './usual-paths';
 
 const REFUSER = '/usr/bin/false';
 
 /** Paths are absolute. Those of the lists may be globs. */
-export interface SandboxRequest extends Partial<Lists> {
+export interface SandboxRequest extends Partial<SandboxLists> {
   readonly root: string;
   readonly extraRoots: readonly string[];
   readonly userHome: string;
@@ -55,14 +55,14 @@ export async function sandboxOf(
   const notices = managedBy && flag === !isOn ? [`${managedBy} keeps the sandbox ${isOn ? 'on' : 'off'}.`] : [];
   if (!isOn) return { sandbox: undefined, notices };
 
-  const all: Partial<Lists>[] = [request, ...layers.map((layer) => listsOf(layer, userHome))];
-  const listed = (name: keyof Lists): string[] => all.flatMap((lists) => lists[name] ?? []);
+  const all: Partial<SandboxLists>[] = [request, ...layers.map((layer) => listsOf(layer, userHome))];
+  const listed = (name: keyof SandboxLists): string[] => all.flatMap((lists) => lists[name] ?? []);
   const roots = [request.root, ...request.extraRoots].map(real);
-  const survey = new Survey(roots);
+  const search = new PathSearch(roots);
   // So that programs can read a `.env` which a rule keeps from the file tools. A manager's denials stand.
   const isManaged = layers.some(({ scope }) => scope === 'managed');
-  const opened = isManaged ? [] : await survey.expand(all.slice(1).flatMap(({ allowRead = [] }) => allowRead));
-  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, roots, survey, listed, opened);
+  const opened = isManaged ? [] : await search.expand(all.slice(1).flatMap(({ allowRead = [] }) => allowRead));
+  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, roots, search, listed, opened);
   const domains = { allowedDomains: listed('allowedDomains'), deniedDomains: listed('deniedDomains') };
   const malformed = Object.values(domains)
     .flat()
@@ -85,11 +85,11 @@ export async function sandboxOf(
   };
   return {
     sandbox,
-    notices: [...notices, ...layers.flatMap(noticesAbout), ...survey.notices, ...malformed, ...aboutTools],
+    notices: [...notices, ...layers.flatMap(noticesAbout), ...search.notices, ...malformed, ...aboutTools],
   };
 }
 
-async function programsFor(request: SandboxRequest, writable: readonly string[]): Promise<Programs> {
+async function programsFor(request: SandboxRequest, writable: readonly string[]): Promise<SandboxPrograms> {
   const { root, home, env, notify } = request;
   if (request.runsNoCommands)
     return { kind: process.platform === 'darwin' ? 'seatbelt' : 'bubblewrap', program: REFUSER, bash: REFUSER };
@@ -102,12 +102,12 @@ async function programsFor(request: SandboxRequest, writable: readonly string[])
 async function pathsOf(
   request: SandboxRequest,
   roots: string[],
-  survey: Survey,
-  listed: (name: keyof Lists) => string[],
+  search: PathSearch,
+  listed: (name: keyof SandboxLists) => string[],
   opened: readonly string[],
-): Promise<Omit<Sandbox, keyof Programs | keyof Domains> & { registries: string[]; notices: string[] }> {
+): Promise<Omit<Sandbox, keyof SandboxPrograms | keyof Domains> & { registries: string[]; notices: string[] }> {
   const { userHome, home, scratchFolder, outputFolders, env } = request;
-  const expand = (name: keyof Lists): Promise<string[]> => survey.expand(listed(name));
+  const expand = (name: keyof SandboxLists): Promise<string[]> => search.expand(listed(name));
   const [allowWrite, allowRead, denyWrite, denyRead] = await Promise.all([
     expand('allowWrite'),
     expand('allowRead'),
@@ -120,9 +120,10 @@ async function pathsOf(
   const found = [
     ...(await Promise.all(roots.map((root) => repositoryPaths(root, git, env, real(home))))).flat(),
     // In a folder of Longhaul's, nothing unconfined goes by nested settings, and a search would slow every check.
-    ...(roots.every((root) => contains(real(home), root)) ? [] : await nestedPaths(survey)),
+    ...(roots.every((root) => contains(real(home), root)) ? [] : await nestedPaths(search)),
   ];
-  const gathered = (name: Exclude<keyof Paths, 'caches'>): string[] => found.flatMap((paths) => paths[name] ?? []);
+  const gathered = (name: Exclude<keyof SandboxPaths, 'caches'>): string[] =>
+    found.flatMap((paths) => paths[name] ?? []);
   const wanted = [...roots, ...allowWrite.map(real), ...gathered('writable')];
   const denied = denyWrite.map(real);
   const credentials = credentialPaths(userHome, env).filter((file) => !allowRead.includes(file));
@@ -170,8 +171,8 @@ async function pathsOf(
 }
 
 /** Repositories and settings anywhere in the roots, and the links by which a `.claude` folder reaches out of itself. */
-async function nestedPaths(survey: Survey): Promise<Paths[]> {
-  const entries = await survey.inRoots();
+async function nestedPaths(search: PathSearch): Promise<SandboxPaths[]> {
+  const entries = await search.inRoots();
   const named = (name: string): string[] => entries.map(({ file }) => file).filter((file) => file.endsWith(`/${name}`));
   const settings = AGENT_SETTINGS.flatMap(named);
   const links = entries.filter(({ file, isLink }) => isLink && settings.some((folder) => contains(folder, file)));

@@ -1,5 +1,5 @@
-import { once } from 'node:events';
 // Finds the programs that confine commands, and tries whether they work on this machine.
+import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -25,7 +25,7 @@ const SWITCHES = [
 ] as const;
 const CONTAINER_MARKS = ['/.dockerenv', '/run/.containerenv'];
 
-export type Programs = Pick<Sandbox, 'kind' | 'program' | 'bash' | 'nsenter'>;
+export type SandboxPrograms = Pick<Sandbox, 'kind' | 'program' | 'bash' | 'nsenter'>;
 
 /** A trial that has passed holds for the life of the process. */
 const trials = new Map<string, Promise<void>>();
@@ -35,7 +35,7 @@ export async function workingPrograms(
   env: Environment,
   writable: readonly string[],
   notify?: (line: string) => void,
-): Promise<Programs> {
+): Promise<SandboxPrograms> {
   const programs = await findPrograms(env, writable, notify);
   const key = JSON.stringify(programs);
   const trial = trials.get(key) ?? tryOut(programs);
@@ -53,7 +53,7 @@ async function findPrograms(
   env: Environment,
   writable: readonly string[],
   notify?: (line: string) => void,
-): Promise<Programs> {
+): Promise<SandboxPrograms> {
   const PATH = [env.PATH, SYSTEM_PATH].join(path.delimiter);
   const bash = (await findProgram('bash', { PATH }, writable)) ?? '/bin/bash';
   if (process.platform === 'darwin') return { kind: 'seatbelt', program: SEATBELT, bash };
@@ -63,7 +63,7 @@ async function findPrograms(
   return { kind: 'bubblewrap', program: await obtainBubblewrap(env, writable, notify), bash, nsenter };
 }
 
-async function tryOut(programs: Programs): Promise<void> {
+async function tryOut(programs: SandboxPrograms): Promise<void> {
   const folder = await fs.realpath(await fs.mkdtemp(path.join(tmpdir(), 'longhaul-trial-')));
   const paths = { scratch: scratchIn(folder), writable: [], hidden: [], readOnly: [], reserved: [], absent: [] };
   const sandbox = { ...programs, ...paths, readable: [programs.bash], allowedDomains: [], deniedDomains: [] };

@@ -7,7 +7,7 @@ import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
 import { digest } from '../files/digest';
 import { asKeyStore, asPem, certificatesAt, issue, KEY_STORE_PASSWORD, trustedBy } from '../proxy/certificates';
-import { type Egress, type Identity, JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
+import { type Egress, type TlsIdentity, JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
 import { proxiesIn } from '../proxy/upstream';
 import { CA_VARIABLES, discover, type ToolConfig } from '../registries/discovery';
 import type { Findings } from '../registries/findings';
@@ -38,8 +38,8 @@ interface Provision {
   readonly written: readonly string[];
 }
 
-interface Trust {
-  readonly identity: Identity | undefined;
+interface TrustBundle {
+  readonly identity: TlsIdentity | undefined;
   readonly bundle: string;
   /** Node adds these to its own each time it starts, so they are kept few. */
   readonly extras: string;
@@ -47,10 +47,10 @@ interface Trust {
 }
 
 const provisions = new LRUCache<string, Promise<Provision>>({ max: REMEMBERED });
-const trusts = new LRUCache<string, Promise<Trust>>({ max: REMEMBERED });
+const trusts = new LRUCache<string, Promise<TrustBundle>>({ max: REMEMBERED });
 
 /** The sandbox of a job with the environment `env`, whose files and variables hold no credential, and what does. */
-export async function provide(
+export async function withToolConfig(
   sandbox: Sandbox,
   env: Environment,
   caller: Caller = { env, passes: () => false },
@@ -166,7 +166,7 @@ async function prepare(config: ToolConfig, origins: readonly string[], env: Envi
 }
 
 /** Making keys takes a moment, so sessions with the same registries share them. */
-function trustFor(hosts: readonly string[], found: Findings): Promise<Trust> {
+function trustFor(hosts: readonly string[], found: Findings): Promise<TrustBundle> {
   const { caFiles, caTexts, env } = found;
   return remembered(trusts, digest([hosts, caFiles, caTexts, caFiles.map(({ file }) => versionOf(file))]), async () => {
     const [issued, trusted] = await Promise.all([hosts.length > 0 ? issue(hosts) : undefined, trustedBy(found)]);

@@ -3,25 +3,25 @@ import { contains, trace, type Trace } from '../files/real-paths';
 import type { Sandbox } from './sandbox';
 import { blankOf } from './scratch';
 
-export type Access = 'write' | 'read' | 'none';
+export type PathAccess = 'write' | 'read' | 'none';
 
 export const TMP = '/tmp';
 
 /** From `path` down, until a later rule says otherwise. */
-export interface Rule {
+export interface PathRule {
   readonly path: string;
   /** To the host's own files. */
-  readonly access: Access;
+  readonly access: PathAccess;
   readonly isReserved?: true;
   /** What commands find there instead of those. */
   readonly standIn?: { readonly source: string; readonly isWritable: boolean };
 }
 
-export function ruleAt(file: string, rules: readonly Rule[]): Rule | undefined {
+export function ruleAt(file: string, rules: readonly PathRule[]): PathRule | undefined {
   return rules.findLast((rule) => contains(rule.path, file));
 }
 
-export function accessAt(file: string, rules: readonly Rule[]): Access {
+export function accessAt(file: string, rules: readonly PathRule[]): PathAccess {
   return ruleAt(file, rules)?.access ?? 'read';
 }
 
@@ -33,12 +33,15 @@ export function rulesOf(
   sandbox: Sandbox,
   overlays: readonly { path: string; source: string }[] = [],
   traced = new Map<string, Trace>(),
-): Rule[] {
+): PathRule[] {
   const real = (files: readonly string[]): string[] => files.map((file) => trace(file, traced).target);
   // A grant that has turned into a link would hand out whatever a command pointed it at.
   const unmoved = (files: readonly string[]): string[] => files.filter((file) => trace(file, traced).target === file);
-  const over = (files: string[], around: Access[], rule: Omit<Rule, 'path'>): { around: Access[]; rule: Rule }[] =>
-    files.map((file) => ({ around, rule: { ...rule, path: file } }));
+  const over = (
+    files: string[],
+    around: PathAccess[],
+    rule: Omit<PathRule, 'path'>,
+  ): { around: PathAccess[]; rule: PathRule }[] => files.map((file) => ({ around, rule: { ...rule, path: file } }));
   const hasMounts = sandbox.kind === 'bubblewrap';
   const tmp = hasMounts && !sandbox.readable.includes(TMP) ? unmoved([TMP]) : [];
   const blanks = (sandbox.blank ?? []).map((file) => ({ path: file, source: blankOf(sandbox) }));
@@ -58,8 +61,8 @@ export function rulesOf(
       over(real([file]), ['none', 'read', 'write'], { access: 'none', standIn: { source, isWritable: false } }),
     ),
   ];
-  const rules = new Map<string, Rule>();
-  const accessAround = (file: string): Access =>
+  const rules = new Map<string, PathRule>();
+  const accessAround = (file: string): PathAccess =>
     rules.get(file)?.access ?? (file === '/' ? 'read' : accessAround(path.dirname(file)));
   for (const { around, rule } of candidates.toSorted((a, b) => a.rule.path.length - b.rule.path.length)) {
     if (around.includes(accessAround(rule.path))) rules.set(rule.path, rule);
@@ -78,7 +81,7 @@ export function topInTmp(file: string): string | undefined {
 /** The links on the way to a protected path that a command could replace. */
 export function exposedLinks(
   { reserved, readOnly, hidden }: Sandbox,
-  rules: readonly Rule[],
+  rules: readonly PathRule[],
   traced = new Map<string, Trace>(),
 ): string[] {
   const links = [...reserved, ...readOnly, ...hidden].flatMap((file) => trace(file, traced).links);
@@ -86,7 +89,7 @@ export function exposedLinks(
 }
 
 /** The writable folders above `files`. Moving one away would take the protection along and free the name. */
-export function foldersToPin(files: readonly string[], rules: readonly Rule[]): string[] {
+export function foldersToPin(files: readonly string[], rules: readonly PathRule[]): string[] {
   const above = (file: string): string[] => (file === '/' ? [] : [...above(path.dirname(file)), path.dirname(file)]);
   return [...new Set(files.flatMap(above))].filter((folder) => accessAt(path.dirname(folder), rules) === 'write');
 }

@@ -46,7 +46,7 @@ export interface Cache {
 }
 
 /** A program to run in a session of its own, with pipes as descriptors 1 to 3. */
-export interface Launch {
+export interface SpawnRequest {
   readonly argv: readonly [string, ...string[]];
   readonly cwd: string;
   readonly env: Environment;
@@ -55,7 +55,7 @@ export interface Launch {
 
 /** One command's surroundings. */
 export interface SandboxBackend {
-  spawn(launch: Launch): ChildProcess;
+  spawn(launch: SpawnRequest): ChildProcess;
   /** Called with the end of the command's output. Returns what the sandbox stopped or undid. */
   inspect(output: string): string[];
   /** Called once it has exited. What was held for it is freed when the last process has ended. */

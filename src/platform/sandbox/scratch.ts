@@ -31,22 +31,22 @@ export function overlaysOf(sandbox: WithScratch): string {
   return path.join(stateOf(sandbox), 'overlays', bootId());
 }
 
-export interface Init extends ProcessIdentity {
+export interface InitProcess extends ProcessIdentity {
   /** The names of the caches that have an overlay. */
   readonly overlaid: readonly string[];
 }
 
 const initFile = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'init');
 
-export function recordInit(sandbox: WithScratch, init: Init): Promise<void> {
+export function recordInit(sandbox: WithScratch, init: InitProcess): Promise<void> {
   return fs.writeFile(initFile(sandbox), JSON.stringify(init));
 }
 
 /** Undefined unless it is still running. */
-export async function initOf(sandbox: WithScratch): Promise<Init | undefined> {
+export async function initOf(sandbox: WithScratch): Promise<InitProcess | undefined> {
   // A power cut can leave the file empty.
   const text = await fs.readFile(initFile(sandbox), 'utf8').catch(ignoring('ENOENT', 'ENOTDIR'));
-  const init = text ? (JSON.parse(text) as Init) : undefined;
+  const init = text ? (JSON.parse(text) as InitProcess) : undefined;
   return init && (await isRunning(init)) ? init : undefined;
 }
 

@@ -7,7 +7,7 @@ import type { Egress } from '../proxy/egress';
 import { NetworkProxy, proxyVariables } from '../proxy/proxy';
 import { makePlainCaches, withCaches } from './caches';
 import { explainFailures } from './explanations';
-import { type Access, exposedLinks, foldersToPin, type Rule, rulesOf } from './rules';
+import { type PathAccess, exposedLinks, foldersToPin, type PathRule, rulesOf } from './rules';
 import type { SandboxBackend, Sandbox } from './sandbox';
 
 const BASE = `(version 1)
@@ -23,7 +23,7 @@ const OWN_SERVERS = `(allow network-bind network-inbound (local ip "localhost:*"
 (allow network-outbound (remote ip "localhost:*"))`;
 
 /** Metadata stays readable, or no path could be resolved through a hidden folder to a workspace inside it. */
-const CLAUSES: Record<Access, string[]> = {
+const CLAUSES: Record<PathAccess, string[]> = {
   write: ['allow file-read-data file-write*'],
   read: ['allow file-read-data', 'deny file-write*'],
   none: ['deny file-read-data file-write*'],
@@ -31,7 +31,7 @@ const CLAUSES: Record<Access, string[]> = {
 
 /** The arguments of sandbox-exec. A later clause beats an earlier one. Paths are parameters, never profile text. */
 export function seatbeltArguments(
-  rules: readonly Rule[],
+  rules: readonly PathRule[],
   frozen: readonly string[],
   ports: readonly number[],
   hostPorts?: readonly number[],

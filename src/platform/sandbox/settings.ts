@@ -30,20 +30,20 @@ export const sandboxSchema = z.object({
     })
     .prefault({}),
 });
-type Keys = z.infer<typeof sandboxSchema>['sandbox'];
+type SandboxKeys = z.infer<typeof sandboxSchema>['sandbox'];
 
-export type Lists = Readonly<
+export type SandboxLists = Readonly<
   Record<'allowWrite' | 'denyWrite' | 'allowRead' | 'denyRead' | 'allowedDomains' | 'deniedDomains', readonly string[]>
 >;
 
-export interface Choice {
+export interface SandboxChoice {
   readonly isOn: boolean;
   /** The managed file that decided, if one did. */
   readonly managedBy: string | undefined;
 }
 
 /** `layers` are in order of precedence. */
-export function choose(layers: readonly Layer[], flag: boolean | undefined): Choice {
+export function choose(layers: readonly Layer[], flag: boolean | undefined): SandboxChoice {
   const [first] = layers.flatMap((layer) => {
     const { enabled } = layer.read(sandboxSchema).sandbox;
     return enabled || (enabled === false && layer.isTrusted) ? [{ layer, enabled }] : [];
@@ -69,7 +69,7 @@ export function opensRegistries(layers: readonly Layer[]): boolean {
   return choices.find(({ isOpen, isTrusted }) => isOpen === false || (isOpen && isTrusted))?.isOpen ?? true;
 }
 
-export function listsOf(layer: Layer, userHome: string): Lists {
+export function listsOf(layer: Layer, userHome: string): SandboxLists {
   const { filesystem, network } = layer.read(sandboxSchema).sandbox;
   const granted = (entries: string[]): string[] => (layer.isTrusted ? entries : []);
   const absolute = (entry: string): string => path.resolve(layer.base, withHome(userHome, entry));
@@ -94,7 +94,7 @@ export function noticesAbout(layer: Layer): string[] {
   ].filter(Boolean);
 }
 
-function grantsIn({ enabled, filesystem, network }: Keys): Record<string, unknown> {
+function grantsIn({ enabled, filesystem, network }: SandboxKeys): Record<string, unknown> {
   return {
     enabled: enabled === false,
     'filesystem.allowWrite': filesystem.allowWrite.length,
@@ -107,7 +107,7 @@ function grantsIn({ enabled, filesystem, network }: Keys): Record<string, unknow
 }
 
 /** A value that asks for what Longhaul does anyway needs no notice. */
-function unsupportedIn({ network, ...keys }: Keys): Record<string, unknown> {
+function unsupportedIn({ network, ...keys }: SandboxKeys): Record<string, unknown> {
   return {
     excludedCommands: keys.excludedCommands.length,
     autoAllowBashIfSandboxed: keys.autoAllowBashIfSandboxed,

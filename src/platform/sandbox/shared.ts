@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { digest } from '../files/digest';
 import { inTurn } from '../files/in-turn';
-import { Bridge } from './bridge';
+import { ProxyBridge } from './bridge';
 import { Namespaces } from './namespaces';
 import { Placeholders } from './placeholders';
 import type { Sandbox } from './sandbox';
@@ -27,7 +27,7 @@ export class SharedSandbox {
   private constructor(
     private readonly key: string,
     readonly namespaces: Namespaces,
-    readonly bridge: Bridge,
+    readonly bridge: ProxyBridge,
   ) {
     bridge.proxy.onRefusal = (refusal) => this.running.forEach((refusals) => refusals.add(refusal));
   }
@@ -42,7 +42,7 @@ export class SharedSandbox {
         shared.leave(refusals);
         shared = undefined;
       }
-      shared ??= new SharedSandbox(key, await Namespaces.open(sandbox), new Bridge(sandbox));
+      shared ??= new SharedSandbox(key, await Namespaces.open(sandbox), new ProxyBridge(sandbox));
       shared.begin(refusals);
       open.set(key, shared);
       try {

@@ -9,19 +9,19 @@ const MAX_FOLDERS = 20_000;
 const FOLDERS_AT_ONCE = 64;
 const NOT_ENTERED = /\/(\.git|node_modules|\.claude\/worktrees)$/;
 
-export interface Entry {
+export interface FoundPath {
   readonly file: string;
   readonly isLink: boolean;
 }
 
 /** A mount needs a path, so whatever is known only by its name or a pattern has to be looked for. */
-export class Survey {
+export class PathSearch {
   readonly notices: string[] = [];
-  private readonly walks = new Map<string, Promise<Entry[]>>();
+  private readonly walks = new Map<string, Promise<FoundPath[]>>();
 
   constructor(private readonly roots: readonly string[]) {}
 
-  async inRoots(): Promise<Entry[]> {
+  async inRoots(): Promise<FoundPath[]> {
     return (await Promise.all(this.roots.map((root) => this.under(root)))).flat();
   }
 
@@ -45,14 +45,14 @@ export class Survey {
       .filter((file) => contains(base, file) && matches(path.relative(base, file)));
   }
 
-  private under(top: string): Promise<Entry[]> {
+  private under(top: string): Promise<FoundPath[]> {
     const walk = this.walks.get(top) ?? this.walk(top);
     this.walks.set(top, walk);
     return walk;
   }
 
-  private async walk(top: string): Promise<Entry[]> {
-    const entries: Entry[] = [];
+  private async walk(top: string): Promise<FoundPath[]> {
+    const entries: FoundPath[] = [];
     const ahead = [top];
     for (let room = MAX_FOLDERS; ahead.length > 0;) {
       if (room === 0) {

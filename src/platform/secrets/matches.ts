@@ -3,7 +3,7 @@ import { maskFor, redacted, type Secrets } from './redaction';
 import { isSecretFile, secretsInFile } from './secret-file';
 import { smallText } from './workspace-secrets';
 
-const MAX_FILE_BYTES = 2 * 1024 * 1024;
+const MAX_SEARCHED_BYTES = 2 * 1024 * 1024;
 const MAYBE_KEY_LINE = /[A-Za-z\d+/]{60}|={1,2}$/;
 const LINE_NUMBER = /^\d+[:-]/;
 
@@ -16,7 +16,7 @@ export function matchMasker(known: Secrets, showsParts: boolean): MatchMasker {
   return (file, found) => {
     if (last?.file !== file) {
       if (!showsParts && !isSecretFile(file) && !MAYBE_KEY_LINE.test(found)) return redacted(found, known);
-      const text = smallText(file, MAX_FILE_BYTES) ?? '';
+      const text = smallText(file, MAX_SEARCHED_BYTES) ?? '';
       const secrets = isSecretFile(file) ? [...known, ...secretsInFile(file, text)] : known;
       last = { file, secrets, text, masked: redacted(text, secrets) };
     }

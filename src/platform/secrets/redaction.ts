@@ -1,5 +1,5 @@
-import type { Environment } from '../../core/environment';
 // Finds secrets in text, and puts a mask in the place of each. Line breaks are never masked, so line numbers hold.
+import type { Environment } from '../../core/environment';
 import { shapesIn, unfinishedShapeFrom } from './shapes';
 
 /** A shorter value would be found all over ordinary output. */
@@ -30,7 +30,7 @@ export interface Span {
   readonly mask: string;
 }
 
-export interface Output {
+export interface OutputSink {
   write(chunk: Buffer): void;
   close(): void;
 }
@@ -160,7 +160,7 @@ function unfinishedFrom(text: string, lastLine: number, form: string): number {
   return at === -1 ? text.length : at;
 }
 
-export function redacting(output: Output, secrets: Secrets): Output {
+export function redacting(output: OutputSink, secrets: Secrets): OutputSink {
   // One character for each byte: output need not be text, and a chunk may end inside a character.
   const bytewise = (text = ''): string => Buffer.from(text).toString('latin1');
   const stream = new RedactingStream(

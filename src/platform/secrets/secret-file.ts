@@ -3,7 +3,7 @@ import path from 'node:path';
 import { isIdentifierName, isLongHex, isRandom } from './heuristics';
 import { maskFor, type Secrets } from './redaction';
 import { shapesIn } from './shapes';
-import { type Assignment, secretsAmong } from './variables';
+import { type NamedValue, secretsAmong } from './variables';
 
 const SECRET_FILE = new RegExp(
   `^(?:${[
@@ -81,7 +81,7 @@ export function secretsInFile(file: string, text: string, samples: readonly stri
 }
 
 /** Programs differ on escapes and comments, so a value is given in each way that one may read it, and as it is written. */
-export function assignmentsIn(text: string): Assignment[] {
+export function assignmentsIn(text: string): NamedValue[] {
   const inLines = [...text.matchAll(NAME)].flatMap(({ 0: whole, 1: lead = '', 2: key = '', index }) => {
     // As in `//registry.npmjs.org/:_authToken`.
     const name = key.split(':').at(-1) ?? key;
@@ -98,12 +98,12 @@ export function assignmentsIn(text: string): Assignment[] {
   return [...inLines, ...inJson];
 }
 
-function readingsOf(name: string, lead: string, written: string): Assignment[] {
+function readingsOf(name: string, lead: string, written: string): NamedValue[] {
   const unescaped = written.replace(/\\(.)/g, (_, char: string) => ESCAPES[char] ?? char);
   return [...new Set([written, unescaped])].map((value) => ({ name, value, lead }));
 }
 
-function passwordsIn(file: string, text: string): Assignment[] {
+function passwordsIn(file: string, text: string): NamedValue[] {
   const [, pattern] = PASSWORDS.find(([name]) => name.test(file)) ?? [];
   return pattern
     ? [...text.matchAll(pattern)].map(([, lead = '', value = '']) => ({ name: 'SECRET', value, lead }))

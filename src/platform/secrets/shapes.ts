@@ -1,7 +1,7 @@
 // Secrets that say what they are, and so are found even if no variable or file is known to hold them.
 import { isLongHex, isPlaceholder, isRandom, isSecretName } from './heuristics';
 
-export interface Shape {
+export interface SecretShape {
   readonly start: number;
   readonly end: number;
   readonly name: string;
@@ -65,12 +65,12 @@ const UNFINISHED = new RegExp(
 const UNFINISHED_ASSIGNMENT = /\b([A-Z][A-Z\d_]{3,80})=["']?[\w+/=.~-]*$/;
 
 /** They may overlap. None holds a line break. */
-export function shapesIn(text: string): Shape[] {
+export function shapesIn(text: string): SecretShape[] {
   return [...tokensIn(text), ...keysIn(text).flatMap(({ lines }) => lines), ...labelledIn(text)];
 }
 
 /** The passwords of the URLs in a variable's value. */
-export function urlPasswordsIn(value: string): Shape[] {
+export function urlPasswordsIn(value: string): SecretShape[] {
   return [...value.matchAll(IN_URL_VALUE)].flatMap(({ 1: lead = '', 2: user = '', 3: rest = '', index }) => {
     const password = rest.replace(HOST_AND_MORE, '');
     const start = index + lead.length;
@@ -104,7 +104,7 @@ export function unfinishedShapeFrom(text: string): number {
   );
 }
 
-function* tokensIn(text: string): Generator<Shape> {
+function* tokensIn(text: string): Generator<SecretShape> {
   for (const { index: start } of text.matchAll(PREFIX)) {
     for (const [name, whole] of WHOLE_TOKENS) {
       const [token] = matchAt(whole, text, start) ?? [];
@@ -115,8 +115,12 @@ function* tokensIn(text: string): Generator<Shape> {
   }
 }
 
-function* labelledIn(text: string): Generator<Shape> {
-  const endingAt = (end: number, value: string, name: string): Shape => ({ start: end - value.length, end, name });
+function* labelledIn(text: string): Generator<SecretShape> {
+  const endingAt = (end: number, value: string, name: string): SecretShape => ({
+    start: end - value.length,
+    end,
+    name,
+  });
   const looksMadeUp = (value: string): boolean => isRandom(value) || isLongHex(value);
   for (const { 0: whole, 1: user = '', 2: password, index } of text.matchAll(IN_URL)) {
     const end = index + whole.length - '@'.length;
@@ -132,10 +136,10 @@ function* labelledIn(text: string): Generator<Shape> {
 }
 
 /** A key is masked line by line, so that a file keeps its line numbers. */
-function keysIn(text: string): { start: number; end: number; lines: Shape[] }[] {
+function keysIn(text: string): { start: number; end: number; lines: SecretShape[] }[] {
   if (!text.includes('PRIVATE KEY') && !text.includes('Private-Lines')) return [];
   return [...text.matchAll(KEY_HEADER)].map(({ 0: header, index: start }) => {
-    const lines: Shape[] = [];
+    const lines: SecretShape[] = [];
     let end = start + header.length;
     const take = (pattern: RegExp): boolean => {
       const [whole, , line = ''] = matchAt(pattern, text, end) ?? [];

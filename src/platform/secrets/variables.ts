@@ -1,5 +1,5 @@
-import type { Environment } from '../../core/environment';
 // Which variables are secrets, and which of their values are masked.
+import type { Environment } from '../../core/environment';
 import { isDistinctive, isIdentifierName, isPlaceholder, isRandom, isSecretName, isSetting } from './heuristics';
 import { formsOf, maskFor, type Secrets } from './redaction';
 import { shapesIn, urlPasswordsIn } from './shapes';
@@ -13,7 +13,7 @@ const FIELD = /(?<![\w.-])([\w.-]{2,80})(?:=|"\s*:\s*")([^\s;&,"']+)/g;
 const PLAIN_NAME = /(?:^|_)(?:USER|USERNAME|NAME|DB|DATABASE|HOST)$/i;
 const GIT_SETTING = /^GIT_CONFIG_(?:KEY|VALUE)_(\d+)$/;
 
-export interface Assignment {
+export interface NamedValue {
   readonly name: string;
   readonly value: string;
   /** The name and what follows it, up to the value. */
@@ -30,15 +30,15 @@ export interface SecretVariables {
 export function secretVariablesIn(env: Environment): SecretVariables {
   const all = Object.entries(env).map(([name, value = '']) => ({ name, value, lead: `${name}=` }));
   const secrets = secretsAmong(all);
-  const isSecret = ({ name, value }: Assignment): boolean =>
+  const isSecret = ({ name, value }: NamedValue): boolean =>
     (isSecretName(name, value) && !isSetting(value)) ||
     (!isSetting(value) && secrets.some(({ form, lead = '' }) => `${name}=${value}`.includes(lead + form)));
   return { names: all.filter(isSecret).map(({ name }) => name), secrets };
 }
 
 /** `isSecret` can tell more of them. Those with a secret's name come first, so that a mask gets that name. */
-export function secretsAmong(all: readonly Assignment[], isSecret?: (one: Assignment) => boolean): Secrets {
-  const isPlain = ({ name, value }: Assignment): boolean =>
+export function secretsAmong(all: readonly NamedValue[], isSecret?: (one: NamedValue) => boolean): Secrets {
+  const isPlain = ({ name, value }: NamedValue): boolean =>
     PLAIN_NAME.test(name) && !isRandom(value) && !isSecretName(name, value);
   const plain = new Set(all.filter(isPlain).map(({ value }) => value));
   const candidates = all.filter(({ value }) => !isSetting(value) && !plain.has(value));
@@ -47,11 +47,11 @@ export function secretsAmong(all: readonly Assignment[], isSecret?: (one: Assign
   return [...[...named, ...unnamed].flatMap(secretsOf), ...all.flatMap(partsOf).flatMap(secretsOf)];
 }
 
-function isRandomValue({ name, value }: Assignment): boolean {
+function isRandomValue({ name, value }: NamedValue): boolean {
   return value.length <= MAX_RANDOM_CHARS && isRandom(value) && !isIdentifierName(name);
 }
 
-function secretsOf({ name, value, lead, mayBeLabel }: Assignment): Secrets {
+function secretsOf({ name, value, lead, mayBeLabel }: NamedValue): Secrets {
   if (value.length < MIN_WORD_CHARS || (isPlaceholder(value) && !value.includes('\n'))) return [];
   return !mayBeLabel && isDistinctive(name, value)
     ? formsOf(name, value)
@@ -59,7 +59,7 @@ function secretsOf({ name, value, lead, mayBeLabel }: Assignment): Secrets {
 }
 
 /** Of a URL, only the password is masked, so that the rest can be read. */
-function partsOf({ name, value }: Assignment): Assignment[] {
+function partsOf({ name, value }: NamedValue): NamedValue[] {
   const shapes = [...shapesIn(value), ...urlPasswordsIn(value)].flatMap(({ start, end }) => {
     const part = value.slice(start, end);
     const lead = value.slice(0, start);

@@ -2,7 +2,7 @@ import { findAmbiguity } from './ambiguity';
 import { commandEvaluatesData, isEvaluatedVariable, syntaxEvaluatesData } from './evaluation';
 import { FolderTracker } from './folders';
 import { MAX_WRAPPER_DEPTH } from './limits';
-import type { Assignment, Command, Construct, Doubt, Folders, Redirect, Script, Word } from './script';
+import type { Assignment, SimpleCommand, Construct, Doubt, Folders, Redirect, Script, Word } from './script';
 import {
   assignmentsOf,
   isMisreadTest,
@@ -29,7 +29,7 @@ const RESERVED_WORDS = new Set(
 /** After one of these, a command may be skipped, run in a subshell or fail, and still let an `&&` go on. */
 const BYPASSES = new Set(['||', '|', '|&', '!']);
 
-interface Place {
+interface Nesting {
   readonly depth: number;
   readonly inLoop: boolean;
   /** Whether the code runs in a folder that cannot be known. */
@@ -45,7 +45,7 @@ export function analyse(source: string, readSyntax: ReadSyntax): Script {
 }
 
 class Analysis {
-  readonly #commands: Command[] = [];
+  readonly #commands: SimpleCommand[] = [];
   readonly #redirects: Redirect[] = [];
   readonly #constructs = new Set<Construct>();
   readonly #variables = new Set<string>();
@@ -67,16 +67,16 @@ class Analysis {
     };
   }
 
-  addScript(source: string, place: Place): void {
+  addScript(source: string, nesting: Nesting): void {
     const { root, doubt } = this.readSyntax(source);
     if (doubt) this.#doubt(doubt, source);
     if (!root) return;
     const ambiguity = doubt ? undefined : findAmbiguity(root, source);
     if (ambiguity !== undefined) this.#doubt('ambiguous-syntax', ambiguity);
-    this.#visit(root, { ...place, isGate: gateTest(root) });
+    this.#visit(root, { ...nesting, isGate: gateTest(root) });
   }
 
-  #visit(node: SyntaxNode, place: Place): void {
+  #visit(node: SyntaxNode, nesting: Nesting): void {
     const construct = constructOf(node);
     if (construct) this.#constructs.add(construct);
     if (construct === 'function') this.#tracker.defer();
@@ -84,15 +84,15 @@ class Analysis {
     if (syntaxEvaluatesData(node)) this.#doubt('evaluated-data', node.text);
     if (node.type === '||') this.#tracker.branch();
     if (node.type === 'redirected_statement' || node.type === 'function_definition') this.#adoptStrayArguments(node);
-    if (isRedirect(node)) this.#redirects.push({ ...readRedirect(node), folders: this.#folders(place) });
+    if (isRedirect(node)) this.#redirects.push({ ...readRedirect(node), folders: this.#folders(nesting) });
 
-    const inside = construct === 'loop' ? { ...place, inLoop: true } : place;
+    const inside = construct === 'loop' ? { ...nesting, inLoop: true } : nesting;
     for (const child of node.children) {
       if (SEQUENCES.has(node.type)) this.#tracker.branch();
       this.#visit(child, inside);
     }
     if (SEQUENCES.has(node.type)) this.#tracker.branch();
-    if (COMMANDS.has(node.type)) this.#addStatement(node, place);
+    if (COMMANDS.has(node.type)) this.#addStatement(node, nesting);
   }
 
   #adoptStrayArguments(statement: SyntaxNode): void {
@@ -103,15 +103,20 @@ class Analysis {
     this.#strayArguments.set(owner, [...strays, ...(this.#strayArguments.get(owner) ?? [])]);
   }
 
-  #addStatement(node: SyntaxNode, place: Place): void {
+  #addStatement(node: SyntaxNode, nesting: Nesting): void {
     const hasStrayPrefix = node.children.filter(isRedirect).flatMap(strayArguments).length > 0;
     if (hasStrayPrefix || isMisreadTest(node)) this.#doubt('ambiguous-syntax', node.text);
     const words = [...wordNodesOf(node), ...(this.#strayArguments.get(node) ?? [])].map(readWord);
     if (node.type === 'command' && isMisreadName(words[0])) this.#doubt('ambiguous-syntax', node.text);
-    this.#addCommand(words, assignmentsOf(node), place, place.isGate(node));
+    this.#addCommand(words, assignmentsOf(node), nesting, nesting.isGate(node));
   }
 
-  #addCommand(words: readonly Word[], assignments: readonly Assignment[], place: Place, gatesTheRest = false): void {
+  #addCommand(
+    words: readonly Word[],
+    assignments: readonly Assignment[],
+    nesting: Nesting,
+    gatesTheRest = false,
+  ): void {
     const source = words.map((word) => word.source).join(' ');
     if (words[0]?.kind !== 'literal') this.#doubt('computed-command', source);
     if (words.length === 0) return;
@@ -121,15 +126,15 @@ class Analysis {
 
     const wrapped = unwrap(words);
     const isTransparent = wrapped.some((inner) => inner.kind === 'command' && inner.isTransparent);
-    this.#commands.push({ assignments, words, isTransparent, folders: this.#folders(place) });
-    this.#tracker.follow(words, { gatesTheRest, mayRepeat: place.inLoop || place.elsewhere });
+    this.#commands.push({ assignments, words, isTransparent, folders: this.#folders(nesting) });
+    this.#tracker.follow(words, { gatesTheRest, mayRepeat: nesting.inLoop || nesting.elsewhere });
 
     for (const inner of wrapped) {
-      if (inner.kind === 'unknown' || place.depth >= MAX_WRAPPER_DEPTH) {
+      if (inner.kind === 'unknown' || nesting.depth >= MAX_WRAPPER_DEPTH) {
         this.#doubt(inner.kind === 'unknown' ? 'computed-command' : 'too-wrapped', source);
         continue;
       }
-      const inside = { ...place, depth: place.depth + 1, elsewhere: place.elsewhere || inner.elsewhere === true };
+      const inside = { ...nesting, depth: nesting.depth + 1, elsewhere: nesting.elsewhere || inner.elsewhere === true };
       if (inner.kind === 'script') {
         this.addScript(inner.source, inside);
       } else {
@@ -139,7 +144,7 @@ class Analysis {
     }
   }
 
-  #folders({ elsewhere }: Place): Folders {
+  #folders({ elsewhere }: Nesting): Folders {
     return elsewhere ? undefined : this.#tracker.current;
   }
 
@@ -177,7 +182,7 @@ function isMisreadName(name: Word | undefined): boolean {
 }
 
 /** Works on tokens, because the grammar groups lists and pipes differently from bash once there is a redirect. */
-function gateTest(root: SyntaxNode): Place['isGate'] {
+function gateTest(root: SyntaxNode): Nesting['isGate'] {
   const tokens = tokensOf(root).filter(({ type }) => type !== 'comment');
   const bypassed = new Set(
     tokens.filter((_, at) => BYPASSES.has(tokens[at - 1]?.type ?? '')).map(({ start }) => start),

@@ -3,7 +3,7 @@
 
 import path from 'node:path';
 import { PROGRAMS } from './programs';
-import { type Command, literal, literalValue, type Word } from './script';
+import { type SimpleCommand, literal, literalValue, type Word } from './script';
 
 export interface FileUse {
   /** To `list` is to learn names and sizes, but no content. */
@@ -25,14 +25,14 @@ const OUTPUT_OPTIONS = new Map(
   Object.entries({ curl: ['-o', '--output'], sort: ['-o', '--output'], wget: ['-O', '--output-document'] }),
 );
 
-export function fileUsesOf({ words: [first, ...words] }: Command): FileUse[] {
+export function fileUsesOf({ words: [first, ...words] }: SimpleCommand): FileUse[] {
   const program = path.posix.basename(literalValue(first) ?? '');
   const outputs = valuesOf(words, OUTPUT_OPTIONS.get(program) ?? []);
   return [...usesOf(program, words), ...each('edit', outputs)];
 }
 
 /** The value of a word, as far as it is known. */
-export function textOf(word: Word): string {
+export function likelyValue(word: Word): string {
   return word.kind === 'computed' ? (word.sketch ?? '…') : word.value;
 }
 
@@ -57,7 +57,7 @@ function usesOf(program: string, words: readonly Word[]): FileUse[] {
     case 'git':
       return each('read', proved ?? [], words.map(literalValue).includes('grep'));
     case 'find': {
-      const expression = words.findIndex((word) => /^[-!(]/.test(textOf(word)));
+      const expression = words.findIndex((word) => /^[-!(]/.test(likelyValue(word)));
       const starts = expression < 0 ? words : words.slice(0, expression);
       return each(words.map(literalValue).includes('-delete') ? 'edit' : 'list', starts);
     }
@@ -84,7 +84,7 @@ function each(use: FileUse['use'], words: readonly Word[], isDeep = false): File
 
 function operandsOf(words: readonly Word[]): Word[] {
   const end = words.findIndex((word) => literalValue(word) === '--');
-  return words.filter((word, at) => (end >= 0 && at > end) || !/^(?:-|$)/.test(textOf(word)));
+  return words.filter((word, at) => (end >= 0 && at > end) || !/^(?:-|$)/.test(likelyValue(word)));
 }
 
 /** The script or pattern is the first operand, unless options give it. */
@@ -96,7 +96,7 @@ function afterScript(words: readonly Word[]): Word[] {
 
 function hasFlag(words: readonly Word[], letters: string, long: string): boolean {
   const short = new RegExp(`^-[A-Za-z0-9]*[${letters}]`);
-  return words.map(textOf).some((text) => short.test(text) || text.split('=')[0] === long);
+  return words.map(likelyValue).some((text) => short.test(text) || text.split('=')[0] === long);
 }
 
 function valuesOf(words: readonly Word[], options: readonly string[]): Word[] {
@@ -106,9 +106,9 @@ function valuesOf(words: readonly Word[], options: readonly string[]): Word[] {
 
 function attached(words: readonly Word[], prefix: string): Word[] {
   return words
-    .filter((word) => textOf(word).startsWith(prefix) && textOf(word) !== prefix)
+    .filter((word) => likelyValue(word).startsWith(prefix) && likelyValue(word) !== prefix)
     .map((word) => {
-      const rest = textOf(word).slice(prefix.length);
+      const rest = likelyValue(word).slice(prefix.length);
       return word.kind === 'computed' ? { ...word, sketch: rest } : literal(rest);
     });
 }

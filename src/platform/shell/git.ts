@@ -1,6 +1,6 @@
 import { within } from './folders';
-import { type Arguments, hasOption } from './options';
-import { HERE, type Reader, reader } from './reader';
+import { type ParsedArguments, hasOption } from './options';
+import { HERE, type PathReader, reader } from './reader';
 import { literal, literalValue, literalValues, type Word } from './script';
 
 const DIFF_FLAGS = `-abCMpRsUuwz -0123456789 --abbrev --binary --check --color --color-words --compact-summary
@@ -17,7 +17,7 @@ const GLOBAL_VALUES = ['-c', '--attr-source', '--config-env', '--namespace', '--
 
 const history = reader({ flags: `${DIFF_FLAGS} ${REVISION_FLAGS}`, values: `-GLS ${REVISION_VALUES}` });
 
-const SUBCOMMANDS = new Map<string, Reader>(
+const SUBCOMMANDS = new Map<string, PathReader>(
   Object.entries({
     blame: reader({ flags: '-eflnpstw --line-porcelain --porcelain', values: '-L --date' }),
     branch: reader({
@@ -103,11 +103,11 @@ function seenFrom(folder: string, word: Word): Word[] {
 }
 
 /** An operand names something to create, unless one of `flags` makes it a pattern. */
-function listing(...flags: string[]): (args: Arguments) => Word[] | undefined {
+function listing(...flags: string[]): (args: ParsedArguments) => Word[] | undefined {
   return (args) =>
     args.operands.length === 0 || (hasOption(args, ...flags) && literalValues(args.operands)) ? [] : undefined;
 }
 
-function only(action: string, read: Reader): Reader {
+function only(action: string, read: PathReader): PathReader {
   return ([first, ...rest]) => (literalValue(first) === action ? read(rest) : undefined);
 }

@@ -19,7 +19,7 @@ export interface Option {
   readonly followsOperand: boolean;
 }
 
-export interface Arguments {
+export interface ParsedArguments {
   readonly options: readonly Option[];
   readonly operands: readonly Word[];
   /** Whether some operand is not literal and stands where it could turn out to be an option. */
@@ -27,7 +27,7 @@ export interface Arguments {
 }
 
 /** Splits `words` as getopt would. Undefined if an option is not in `syntax`; abbreviations never are. */
-export function readArguments(words: readonly Word[], syntax: OptionSyntax): Arguments | undefined {
+export function readArguments(words: readonly Word[], syntax: OptionSyntax): ParsedArguments | undefined {
   const options: Option[] = [];
   const operands: Word[] = [];
   let mayHideOptions = false;
@@ -55,7 +55,7 @@ export function readArguments(words: readonly Word[], syntax: OptionSyntax): Arg
   return { options, operands, mayHideOptions };
 }
 
-export function hasOption({ options }: Arguments, ...names: string[]): boolean {
+export function hasOption({ options }: ParsedArguments, ...names: string[]): boolean {
   return options.some(({ name }) => names.includes(name));
 }
 

@@ -1,12 +1,12 @@
 import { cdTarget } from './folders';
 import { git } from './git';
-import { type Arguments, hasOption } from './options';
-import { orHere, type Reader, reader } from './reader';
+import { type ParsedArguments, hasOption } from './options';
+import { orHere, type PathReader, reader } from './reader';
 import { literal, literalValue, literalValues, type Word } from './script';
 
 const DIGITS = '-0123456789';
 const NO_PATHS = (): Word[] => [];
-const OR_HERE = ({ operands }: Arguments): readonly Word[] => orHere(operands);
+const OR_HERE = ({ operands }: ParsedArguments): readonly Word[] => orHere(operands);
 const checksum = reader({ flags: '-bt --tag' });
 const grep = reader({
   flags: `-abcEFGhHiIlLnoPqrsvwxzZ ${DIGITS} --color --colour --count --extended-regexp --files-with-matches
@@ -23,7 +23,7 @@ const grep = reader({
  * The programs that can be proved to only read. Left out on purpose are the options that write, run a program, take
  * file names from a file, or follow symbolic links out of a folder.
  */
-export const PROGRAMS = new Map<string, Reader>(
+export const PROGRAMS = new Map<string, PathReader>(
   Object.entries({
     ':': anyText,
     '[': (words) => (literalValue(words.at(-1)) === ']' ? test(words.slice(0, -1)) : undefined),
@@ -112,7 +112,7 @@ export const PROGRAMS = new Map<string, Reader>(
     wc: reader({ flags: '-clLmw --bytes --chars --lines --words', isHarmless: true }),
     which: reader({ flags: '-a', paths: programNames }),
     whoami: reader({ paths: NO_PATHS }),
-  } satisfies Record<string, Reader>),
+  } satisfies Record<string, PathReader>),
 );
 
 /** Text names no file, but a glob lists a folder, and so may whatever is split. */
@@ -130,25 +130,25 @@ function printf([format, ...rest]: readonly Word[]): Word[] | undefined {
   return text === undefined || /^-v|^--$|%[^%A-Za-z]*[hjlLtz]*n/.test(text) ? undefined : anyText(rest);
 }
 
-function programNames({ operands }: Arguments): Word[] {
+function programNames({ operands }: ParsedArguments): Word[] {
   return operands.filter((word) => literalValue(word)?.includes('/'));
 }
 
 /** Any other operand sets the clock. */
-function dateFormat({ operands }: Arguments): Word[] | undefined {
+function dateFormat({ operands }: ParsedArguments): Word[] | undefined {
   return operands.every((word) => literalValue(word)?.startsWith('+')) ? [] : undefined;
 }
 
 /** A second operand would be written to. */
-function inputOnly({ operands }: Arguments): readonly Word[] | undefined {
+function inputOnly({ operands }: ParsedArguments): readonly Word[] | undefined {
   return operands.length <= 1 && literalValues(operands) ? operands : undefined;
 }
 
-function afterPattern(args: Arguments): readonly Word[] {
+function afterPattern(args: ParsedArguments): readonly Word[] {
   return hasOption(args, '-e', '-f', '--regexp', '--file') ? args.operands : args.operands.slice(1);
 }
 
-function afterScript(isPlain: (script: string) => boolean): (args: Arguments) => Word[] | undefined {
+function afterScript(isPlain: (script: string) => boolean): (args: ParsedArguments) => Word[] | undefined {
   return ({ operands: [first, ...files] }) => {
     const script = literalValue(first);
     return script !== undefined && isPlain(script) ? files : undefined;
@@ -160,7 +160,7 @@ function isSelfContainedFilter(filter: string): boolean {
 }
 
 /** GNU sed takes options after its script too. */
-function sedPaths(args: Arguments): Word[] | undefined {
+function sedPaths(args: ParsedArguments): Word[] | undefined {
   const mayBeOption = (word: Word): boolean =>
     word.kind === 'glob' ? /^(?:-|$)/.test(word.prefix) : /^-./s.test(literalValue(word) ?? '');
   return args.operands.some(mayBeOption) ? undefined : afterScript(isPrintScript)(args);

@@ -7,7 +7,7 @@ import { limitPassed, MAX_COMMAND_CHARS, MAX_TREE_DEPTH } from './limits';
 /** Stands where a placeholder stood. No script holds it. */
 export const SLOT = '\0';
 
-type Context = 'code' | 'backquotes' | 'double' | 'single' | 'ansi' | 'braces' | 'document' | 'arithmetic';
+type QuotingContext = 'code' | 'backquotes' | 'double' | 'single' | 'ansi' | 'braces' | 'document' | 'arithmetic';
 
 const HERE_DOCUMENT = /<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+)/y;
 const COMMENT = /(?<=^|[\s;&|(])#.*/y;
@@ -29,7 +29,7 @@ function beyond(limit: 'too-long' | 'too-deep'): UserError {
 class Scanner {
   #at = 0;
   #documents: { stripsTabs: boolean; delimiter: string }[] = [];
-  readonly #open: Context[] = [];
+  readonly #open: QuotingContext[] = [];
 
   constructor(
     private readonly source: string,
@@ -39,7 +39,7 @@ class Scanner {
   ) {}
 
   /** Reads up to and including `closer`, or else to the end. */
-  read(context: Context, closer?: string | RegExp): string {
+  read(context: QuotingContext, closer?: string | RegExp): string {
     if (this.depth + this.#open.length > MAX_TREE_DEPTH) throw beyond('too-deep');
     this.#open.push(context);
     let text = '';
@@ -54,7 +54,7 @@ class Scanner {
     }
   }
 
-  #slot(context: Context): string | undefined {
+  #slot(context: QuotingContext): string | undefined {
     const isLiteral = context === 'single' || context === 'ansi';
     // Left alone, the dollar of `${{price}}` would join the reference.
     const dollar = !isLiteral && this.#take(`$${SLOT}`) ? '\\$' : '';
@@ -67,7 +67,7 @@ class Scanner {
     return dollar + (context === 'double' || context === 'document' ? reference : `"${reference}"`);
   }
 
-  #construct(context: Context): string | undefined {
+  #construct(context: QuotingContext): string | undefined {
     if (context === 'single') return undefined;
     const escape = this.#take(/\\[^]|\$\$(?!\0)/y); // oxlint-disable-line no-control-regex
     if (escape || context === 'ansi') return escape;
@@ -139,7 +139,7 @@ class Scanner {
     return { body, closing: '' };
   }
 
-  #nested(opener: string | RegExp, context: Context, closer: string | RegExp): string | undefined {
+  #nested(opener: string | RegExp, context: QuotingContext, closer: string | RegExp): string | undefined {
     const opened = this.#take(opener);
     return opened && opened + this.read(context, closer);
   }

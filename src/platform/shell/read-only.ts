@@ -1,6 +1,6 @@
 import { within } from './folders';
 import { PROGRAMS } from './programs';
-import { type Command, type Folders, literalValue, type Redirect, type Script, type Word } from './script';
+import { type SimpleCommand, type Folders, literalValue, type Redirect, type Script, type Word } from './script';
 
 const NULL_DEVICE = '/dev/null';
 /** Bash opens a socket for a redirect under these. */
@@ -31,7 +31,11 @@ export function proveReadOnly({ commands, redirects, constructs, doubts }: Scrip
   };
 }
 
-function readByCommand({ assignments, words: [first, ...rest], isTransparent }: Command): readonly Word[] | undefined {
+function readByCommand({
+  assignments,
+  words: [first, ...rest],
+  isTransparent,
+}: SimpleCommand): readonly Word[] | undefined {
   const name = literalValue(first) ?? '';
   if (assignments.length > 0) return undefined;
   if (isTransparent) return HARMLESS_WRAPPERS.has(name) ? [] : undefined;
@@ -55,13 +59,13 @@ function locate(words: readonly Word[] | undefined, folders: Folders): string[] 
   if (!words || !folders) return undefined;
   return flatten(
     words.map((word) => {
-      const path = pathOf(word);
+      const path = fixedPathOf(word);
       return path === undefined ? undefined : folders.map((folder) => within(folder, path));
     }),
   );
 }
 
-function pathOf(word: Word): string | undefined {
+function fixedPathOf(word: Word): string | undefined {
   if (word.kind === 'literal') return word.value;
   if (word.kind === 'computed') return undefined;
   const fixed = word.prefix.lastIndexOf('/') + 1;

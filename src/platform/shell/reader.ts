@@ -1,20 +1,20 @@
-import { type Arguments, type OptionSyntax, readArguments } from './options';
+import { type ParsedArguments, type OptionSyntax, readArguments } from './options';
 import { literal, literalValue, type Word } from './script';
 
 /** The words that name what a program reads, given its arguments. Undefined if it may do more than read. */
-export type Reader = (words: readonly Word[]) => readonly Word[] | undefined;
+export type PathReader = (words: readonly Word[]) => readonly Word[] | undefined;
 
 export interface ReaderSyntax extends OptionSyntax {
   /** Whether even the unlisted options neither write nor run anything, so that a glob may expand to one. */
   readonly isHarmless?: boolean;
   /** Which operands are paths, or undefined to refuse. By default, all are. */
-  readonly paths?: (args: Arguments) => readonly Word[] | undefined;
+  readonly paths?: (args: ParsedArguments) => readonly Word[] | undefined;
 }
 
 export const HERE = literal('.');
 
 /** The reader for a program that takes ordinary options. Any option that `syntax` leaves out is refused. */
-export function reader(syntax: ReaderSyntax): Reader {
+export function reader(syntax: ReaderSyntax): PathReader {
   return (words) => {
     const args = readArguments(words, syntax);
     if (!args || (args.mayHideOptions && !syntax.isHarmless)) return undefined;
@@ -32,7 +32,7 @@ export function orHere(paths: readonly Word[]): readonly Word[] {
 }
 
 /** BSD programs take all that follows an operand as files, and a glob that expands to `-e` makes a pattern one. */
-function mayBecomePaths({ options, operands, mayHideOptions }: Arguments, paths: readonly Word[]): string[] {
+function mayBecomePaths({ options, operands, mayHideOptions }: ParsedArguments, paths: readonly Word[]): string[] {
   const lateValues = options.filter(({ kind, followsOperand }) => kind === 'value' && followsOperand);
   const [first] = operands;
   const pattern = mayHideOptions && first !== paths[0] ? literalValue(first) : undefined;

@@ -1,7 +1,7 @@
 /** What a Bash command would do, as plain data. It is complete only if there are no `doubts`. */
 export interface Script {
   /** Every simple command, wherever it stands. A wrapper is followed by the commands that it runs. */
-  readonly commands: readonly Command[];
+  readonly commands: readonly SimpleCommand[];
   readonly redirects: readonly Redirect[];
   readonly constructs: readonly Construct[];
   /** The variables that assignments and loops set for the rest of the script, not for one command. */
@@ -9,7 +9,7 @@ export interface Script {
   readonly doubts: readonly Doubt[];
 }
 
-export interface Command {
+export interface SimpleCommand {
   readonly assignments: readonly Assignment[];
   /** The name, then the arguments. Never empty. */
   readonly words: readonly Word[];

@@ -2,7 +2,7 @@ import type { Word } from './script';
 import type { SyntaxNode } from './syntax';
 
 /** A run of a word's value, or an expansion if it has no `text`. */
-interface Piece {
+interface WordPart {
   readonly text?: string;
   readonly isQuoted: boolean;
 }
@@ -15,11 +15,11 @@ const FOLDER_VARIABLES = new Map(Object.entries({ $HOME: '~', '${HOME}': '~', $P
 
 export function readWord(node: SyntaxNode): Word {
   const source = node.text;
-  const pieces = piecesOf(node);
-  const value = pieces.map(({ text = INERT }) => text).join('');
-  const bare = pieces.map(({ text = INERT, isQuoted }) => (isQuoted ? INERT.repeat(text.length) : text)).join('');
+  const parts = partsOf(node);
+  const value = parts.map(({ text = INERT }) => text).join('');
+  const bare = parts.map(({ text = INERT, isQuoted }) => (isQuoted ? INERT.repeat(text.length) : text)).join('');
   const wildcard = firstWildcard(bare);
-  const expansions = pieces.filter(({ text }) => text === undefined);
+  const expansions = parts.filter(({ text }) => text === undefined);
 
   if (hasBraceExpansion(bare)) return { kind: 'computed', source, splits: true, sketch: sketchOf(node) };
   if (expansions.length > 0 || /(?:^|[=:])~/.test(bare)) {
@@ -43,20 +43,20 @@ function sketchOf(node: SyntaxNode): string {
   if (node.type === 'concatenation' || node.type === 'string') return node.children.map(sketchOf).join('');
   if (node.type === '"') return '';
   if (node.type === 'string_content') return node.text;
-  const pieces = piecesOf(node).map(({ text = '…' }) => text);
-  return FOLDER_VARIABLES.get(node.text) ?? pieces.join('');
+  const parts = partsOf(node).map(({ text = '…' }) => text);
+  return FOLDER_VARIABLES.get(node.text) ?? parts.join('');
 }
 
-function piecesOf(node: SyntaxNode): Piece[] {
+function partsOf(node: SyntaxNode): WordPart[] {
   const { type, text } = node;
   if (BARE_TOKENS.has(type) || (!node.isNamed && !text.includes('$'))) return unquoted(text);
   switch (type) {
     case 'command_name':
     case 'concatenation':
-      return node.children.flatMap(piecesOf);
+      return node.children.flatMap(partsOf);
     case 'variable_assignment':
       // As an argument of `export` and its kin, an assignment is not split.
-      return node.children.flatMap(piecesOf).map((piece) => ({ ...piece, isQuoted: true }));
+      return node.children.flatMap(partsOf).map((part) => ({ ...part, isQuoted: true }));
     case 'raw_string':
       return [{ text: text.slice(1, -1), isQuoted: true }];
     case 'string':
@@ -69,17 +69,17 @@ function piecesOf(node: SyntaxNode): Piece[] {
   }
 }
 
-function unquoted(text: string): Piece[] {
+function unquoted(text: string): WordPart[] {
   return text.split(/\\(.)/s).map((part, index) => ({ text: part, isQuoted: index % 2 === 1 }));
 }
 
-function doubleQuoted(body: string): Piece {
+function doubleQuoted(body: string): WordPart {
   // "$@" and "${list[@]}" are many words in spite of their quotes.
   if (/`|\$[\w({[@*#?$!-]/.test(body.replaceAll(/\\./gs, ' '))) return { isQuoted: !body.includes('@') };
   return { text: body.replaceAll(/\\(?:\n|([$`"\\]))/g, '$1'), isQuoted: true };
 }
 
-function ansiC(body: string): Piece {
+function ansiC(body: string): WordPart {
   const parts = body.split(/\\(.)/s).map((part, index) => (index % 2 === 1 ? ANSI_C_ESCAPES[part] : part));
   return parts.includes(undefined) ? { isQuoted: true } : { text: parts.join(''), isQuoted: true };
 }

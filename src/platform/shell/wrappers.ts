@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { type Arguments, hasOption, type OptionSyntax, readArguments } from './options';
+import { type ParsedArguments, hasOption, type OptionSyntax, readArguments } from './options';
 import { type Assignment, literal, literalValue, literalValues, type Word } from './script';
 
 /** What a command runs in its turn. If it is `elsewhere`, it runs in another folder or at another time. */
@@ -177,7 +177,7 @@ function filledIn(word: Word, placeholder: string): Word {
   return literalValue(word)?.includes(placeholder) ? { kind: 'computed', source: word.source, splits: true } : word;
 }
 
-function leadingOptions(words: readonly Word[], syntax: OptionSyntax): Arguments | undefined {
+function leadingOptions(words: readonly Word[], syntax: OptionSyntax): ParsedArguments | undefined {
   return readArguments(words, { ...syntax, optionsFirst: true });
 }
 

@@ -6,22 +6,22 @@ import type { Records } from './records';
 const MAX_CHUNK_LINES = 1000;
 /** Each chunk is a request that is paid for. A worker that is killed loses the events of this long. */
 const GATHER_MS = 500;
-const REMEMBERED_TAPES = 1000;
+const REMEMBERED_LOGS = 1000;
 
-interface Waiting {
+interface PendingLine {
   readonly line: string;
   readonly onStored?: (start: number, end: number) => void;
 }
 
-interface Writer {
-  readonly waiting: Waiting[];
+interface ChunkWriter {
+  readonly waiting: PendingLine[];
   /** No chunk before this one is free. */
   next: number;
   work?: { readonly done: Promise<void>; readonly hurry: AbortController };
 }
 
 /** By log, so that a process's lines stay in order however many objects stand for it. */
-const writers = new Map<string, Writer>();
+const writers = new Map<string, ChunkWriter>();
 
 /** A bucket cannot append, so lines go in numbered records. Hosts that write to one log race for the next number. */
 export class ChunkLog implements AppendLog {
@@ -32,7 +32,7 @@ export class ChunkLog implements AppendLog {
     private readonly name: string,
   ) {}
 
-  append(line: string, onStored?: Waiting['onStored']): void {
+  append(line: string, onStored?: PendingLine['onStored']): void {
     const writer = writers.get(this.name) ?? { waiting: [], next: 0 };
     writers.set(this.name, writer);
     writer.waiting.push({ line, onStored });
@@ -60,16 +60,16 @@ export class ChunkLog implements AppendLog {
     }
   }
 
-  private async drain(writer: Writer, hurry: AbortSignal): Promise<void> {
+  private async drain(writer: ChunkWriter, hurry: AbortSignal): Promise<void> {
     while (writer.waiting.length > 0) {
       await sleep(GATHER_MS, undefined, { signal: hurry }).catch(() => undefined);
       await this.store(writer, writer.waiting.splice(0, MAX_CHUNK_LINES)).catch(() => undefined);
     }
     writer.work = undefined;
-    if (writers.size > REMEMBERED_TAPES) writers.delete(this.name);
+    if (writers.size > REMEMBERED_LOGS) writers.delete(this.name);
   }
 
-  private async store(writer: Writer, chunk: readonly Waiting[]): Promise<void> {
+  private async store(writer: ChunkWriter, chunk: readonly PendingLine[]): Promise<void> {
     const lines = chunk.map(({ line }) => line);
     while (!(await this.records.create(String(writer.next), lines)).created)
       writer.next = await this.firstFree(writer.next + 1);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { ignoring, unless } from '../../core/errors';
 import { type BlobStore, storing } from './blob-store';
@@ -10,7 +10,7 @@ import { type BlobStore, storing } from './blob-store';
 const fsync = promisify(fs.fsync);
 
 /** A loop over thousands of records must not hold up heartbeats. */
-const READS_BETWEEN_BREATHS = 64;
+const READS_PER_TURN = 64;
 let reads = 0;
 
 export class FolderBlobStore implements BlobStore {
@@ -106,6 +106,6 @@ export async function syncFolder(folder: string, firstMade?: string): Promise<vo
 
 /** Most look-ups find nothing, and an exception costs more than the system call. */
 async function contentOf(file: string): Promise<Buffer | undefined> {
-  if (++reads % READS_BETWEEN_BREATHS === 0) await breathe();
+  if (++reads % READS_PER_TURN === 0) await nextTurn();
   return fs.statSync(file, { throwIfNoEntry: false }) && fs.readFileSync(file);
 }

@@ -5,13 +5,13 @@ import { Cipher, ENCRYPTION_KEY } from './cipher';
 import { publish } from './files';
 import { packed, type Payload, unpacked } from './payload-codec';
 
-const ENCODING = Buffer.from('binary/longhaul-sealed');
+const SEALED = Buffer.from('binary/longhaul-sealed');
 const KEY_BYTES = 32;
 const DIGEST_CHARS = 32;
 const SCHEDULED_AT = /-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$/;
 
 /** What Temporal's SDK tells a codec. */
-interface Context {
+interface CodecContext {
   readonly type: string;
   readonly workflowId?: string;
 }
@@ -41,11 +41,11 @@ export class OwnerSeal {
     await publish(keyFile, randomBytes(KEY_BYTES).toString('hex'));
   }
 
-  async encode(payloads: Payload[], context?: Context): Promise<Payload[]> {
+  async encode(payloads: Payload[], context?: CodecContext): Promise<Payload[]> {
     return payloads.map((payload) => this.sealed(payload, context?.workflowId ?? ''));
   }
 
-  async decode(payloads: Payload[], context?: Context): Promise<Payload[]> {
+  async decode(payloads: Payload[], context?: CodecContext): Promise<Payload[]> {
     const workflowId = context?.workflowId ?? '';
     return payloads.map((payload) => {
       const opened = this.opened(payload);
@@ -56,12 +56,12 @@ export class OwnerSeal {
 
   sealed(payload: Payload, workflowId: string): Payload {
     const plain = packed({ metadata: { workflowId: Buffer.from(workflowId) }, data: packed(payload) });
-    return { metadata: { encoding: ENCODING }, data: this.cipher.seal(plain) };
+    return { metadata: { encoding: SEALED }, data: this.cipher.seal(plain) };
   }
 
   /** Undefined unless this key sealed it. */
   opened({ metadata, data }: Payload): { payload: Payload; workflowId: string } | undefined {
-    if (!data || !metadata?.encoding || !ENCODING.equals(metadata.encoding)) return undefined;
+    if (!data || !metadata?.encoding || !SEALED.equals(metadata.encoding)) return undefined;
     try {
       const outer = unpacked(this.cipher.open(data));
       const workflowId = Buffer.from(outer.metadata?.workflowId ?? []).toString();

@@ -7,7 +7,7 @@ export interface Payload {
   data?: Uint8Array | null;
 }
 
-const ENCODING = Buffer.from('binary/encrypted');
+const ENCRYPTED = Buffer.from('binary/encrypted');
 
 /** Encrypts what goes to Temporal if there is a key. Without one it is still there, to say that one is needed. */
 export class PayloadCodec {
@@ -24,14 +24,14 @@ export class PayloadCodec {
   async encode(payloads: Payload[]): Promise<Payload[]> {
     const { cipher } = this;
     if (!cipher) return payloads;
-    const metadata = { encoding: ENCODING, 'encryption-key-id': Buffer.from(cipher.keyId) };
+    const metadata = { encoding: ENCRYPTED, 'encryption-key-id': Buffer.from(cipher.keyId) };
     return payloads.map((payload) => ({ metadata, data: cipher.seal(packed(payload)) }));
   }
 
   async decode(payloads: Payload[]): Promise<Payload[]> {
     return payloads.map((payload) => {
       const { metadata, data } = payload;
-      if (!data || !metadata?.encoding || !ENCODING.equals(metadata.encoding) || !isSealed(data)) return payload;
+      if (!data || !metadata?.encoding || !ENCRYPTED.equals(metadata.encoding) || !isSealed(data)) return payload;
       if (!this.cipher) throw missingKey(data);
       return unpacked(this.cipher.open(data));
     });

@@ -6,7 +6,7 @@ import { isPublicAddress } from './addresses';
 import { causeOf, send } from './http';
 import { textOf } from './page-text';
 
-export interface Limits {
+export interface FetchLimits {
   readonly redirects: number;
   /** After decompression. */
   readonly bytes: number;
@@ -14,7 +14,7 @@ export interface Limits {
   readonly timeMs: number;
 }
 
-const DEFAULT_LIMITS: Limits = { redirects: 10, bytes: 10 * 1024 * 1024, timeMs: 60_000 };
+const DEFAULT_LIMITS: FetchLimits = { redirects: 10, bytes: 10 * 1024 * 1024, timeMs: 60_000 };
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const HEADERS = {
@@ -29,10 +29,10 @@ export interface FetchOptions {
   readonly mayVisit: (url: URL) => Promise<string | undefined>;
   /** Whether a rule names this very host, which may then have a private address. */
   readonly allowsPrivate: (url: URL) => boolean;
-  readonly limits?: Partial<Limits>;
+  readonly limits?: Partial<FetchLimits>;
 }
 
-export interface Page {
+export interface FetchedPage {
   /** Where the redirects ended. */
   readonly url: string;
   /** An error page is a page too. */
@@ -40,7 +40,7 @@ export interface Page {
   readonly text: string;
 }
 
-export async function fetchPage(address: string, options: FetchOptions): Promise<Page> {
+export async function fetchPage(address: string, options: FetchOptions): Promise<FetchedPage> {
   const limits = { ...DEFAULT_LIMITS, ...options.limits };
   const deadline = AbortSignal.timeout(limits.timeMs);
   const signal = AbortSignal.any([options.signal, deadline]);

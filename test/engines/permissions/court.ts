@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Flags, loadLayers } from '../../../src/agent/settings/layers';
-import { judge, type Situation } from '../../../src/engines/permissions/judge';
+import { judge, type CallSituation } from '../../../src/engines/permissions/judge';
 import { type Policy, policyOf } from '../../../src/engines/permissions/policy';
 import type { Access, Request } from '../../../src/engines/permissions/request';
 import { loadShellParser, type ShellParser } from '../../../src/platform/shell/parser';
@@ -77,11 +77,11 @@ export async function court({
   });
   const policy = JSON.parse(JSON.stringify(made.policy)) as Policy;
 
-  const decide = (request: Request | string, situation: Partial<Situation> = {}) =>
+  const decide = (request: Request | string, situation: Partial<CallSituation> = {}) =>
     judge(typeof request === 'string' ? bash(request) : request, policy, { cwd, mode: policy.mode, ...situation });
-  const verdict = async (request: Request | string, situation?: Partial<Situation>) =>
+  const verdict = async (request: Request | string, situation?: Partial<CallSituation>) =>
     (await decide(request, situation)).behaviour;
-  const verdicts = (requests: (Request | string)[], situation?: Partial<Situation>) =>
+  const verdicts = (requests: (Request | string)[], situation?: Partial<CallSituation>) =>
     Promise.all(requests.map((request) => verdict(request, situation)));
   return { ...disk, cwd, policy, notices: made.notices, decide, verdict, verdicts };
 }

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { UserError } from '../../../src/core/errors';
-import { judge, parseDomain } from '../../../src/platform/proxy/destinations';
+import { checkDestination, parseDomain } from '../../../src/platform/proxy/destinations';
 import { seatbeltArguments } from '../../../src/platform/sandbox/seatbelt';
 import { choose, requirerOf } from '../../../src/platform/sandbox/settings';
 import { layer, machine, onLinux } from './confined';
@@ -102,7 +102,7 @@ describe('the proxy', () => {
     const { host, port = 443 } = parseDomain(authority)!;
     return (
       'addresses' in
-      (await judge({ host, port }, { allowedDomains, deniedDomains }, async () => [{ address, family: 0 }]))
+      (await checkDestination({ host, port }, { allowedDomains, deniedDomains }, async () => [{ address, family: 0 }]))
     );
   }
 
@@ -135,7 +135,11 @@ describe('the proxy', () => {
 
   test('looks up no name that it refuses', async () => {
     const lookUp = jest.fn();
-    await judge({ host: 'data.b.test', port: 443 }, { allowedDomains: ['a.test'], deniedDomains: [] }, lookUp);
+    await checkDestination(
+      { host: 'data.b.test', port: 443 },
+      { allowedDomains: ['a.test'], deniedDomains: [] },
+      lookUp,
+    );
     expect(lookUp).not.toHaveBeenCalled();
   });
 });

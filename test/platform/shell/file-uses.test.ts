@@ -1,4 +1,4 @@
-import { fileUsesOf, textOf } from '../../../src/platform/shell/file-uses';
+import { fileUsesOf, likelyValue } from '../../../src/platform/shell/file-uses';
 import { loadShellParser } from '../../../src/platform/shell/parser';
 
 const parse = async (command: string) => (await loadShellParser()).parse(command);
@@ -16,7 +16,7 @@ test.each([
   ['make a', ''],
 ])('%s names: %s', async (command, expected) => {
   const uses = (await parse(command)).commands.flatMap(fileUsesOf);
-  expect(uses.map(({ use, word }) => `${use} ${textOf(word)}`).join(', ')).toBe(expected);
+  expect(uses.map(({ use, word }) => `${use} ${likelyValue(word)}`).join(', ')).toBe(expected);
 });
 
 test('a script lists the variables that outlast a command', async () => {
