@@ -1,8 +1,7 @@
 import fc from 'fast-check';
-import { readRule } from '../../src/engines/permissions/rule-syntax';
+import { readRule, splitRules } from '../../src/engines/permissions/rule-syntax';
 import { compileRules, coversPath } from '../../src/engines/permissions/rules';
-import { splitRules } from '../../src/engines/permissions/split-rules';
-import { matchesWildcard } from '../../src/engines/permissions/wildcard';
+import { matchesWildcard } from '../../src/platform/shell/wildcard';
 import { line, runs, soup, unlessRefused } from './runs';
 
 const ANCHORS = { roots: ['/no/repo'], userHome: '/no/home', base: '/no/repo' };

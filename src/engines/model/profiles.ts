@@ -1,7 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
+import { z } from 'zod';
 import { promptTokens, type Spend, type Usage } from '../../core/spend';
 import { plainId } from './model-ids';
-import type { ModelOverride } from './settings';
 
 /** Dollars per million tokens. */
 export interface Prices {
@@ -119,3 +119,21 @@ export function spendOf(usage: Usage, model: ModelProfile): Spend {
 export function noPriceFor(id: string): string {
   return `No price is known for ${id}, so it is counted at the highest known one and the cost is an estimate. Give its prices under "models" in Longhaul's settings.json.`;
 }
+
+const price = z.number().nonnegative();
+
+/** Dollars per million tokens. */
+const pricesSchema = z.strictObject({
+  input: price,
+  output: price,
+  cacheWrite: price.optional(),
+  cacheRead: price.optional(),
+});
+
+export const modelOverrideSchema = z.strictObject({
+  contextWindow: z.int().positive().optional(),
+  maxOutputTokens: z.int().positive().optional(),
+  prices: pricesSchema.optional(),
+});
+
+export type ModelOverride = z.infer<typeof modelOverrideSchema>;

@@ -1,16 +1,14 @@
 import type { Mode } from '../../core/modes';
 import { oneLine } from '../../core/text';
-import { sandboxObjection } from '../../platform/sandbox/file-access';
+import { sandboxObjection } from '../../platform/sandbox/path-rules';
 import { proveReadOnly } from '../../platform/shell/read-only';
-import { coversCall, hostOf } from './call-rules';
-import { gitObjections } from './git-checks';
 import { pathGrant, pathObjections } from './path-checks';
-import type { Policy } from './policy';
-import type { Access, Decision, PermissionGrant, Grounds, PermissionObjection, Request } from './request';
-import { granted, grantedBy, ruledOut, ungranted } from './request';
-import { shellGrant, shellObjections } from './shell-checks';
-import { pathUsesOfScript } from './shell-touches';
-import { type PathUse, pathUseOf } from './touches';
+import { type PathUse, pathUseOf, pathUsesOfScript, spellingsOf } from './path-uses';
+import { type Policy, withRules, workingRoots } from './policy';
+import type { Access, Decision, Grounds, PermissionGrant, PermissionObjection, Request } from './request';
+import { readRule } from './rule-syntax';
+import { compileRules, coversCall, coversPath, granted, grantedBy, hostOf, ruledOut, ungranted } from './rules';
+import { gitObjections, shellGrant, shellObjections } from './shell-checks';
 
 export interface CallSituation {
   readonly cwd: string;
@@ -139,4 +137,51 @@ function mayHideDenied({ request: { access }, policy }: JudgedCall): boolean {
 function subjectOf({ tool, access }: Request): string {
   if (access.kind === 'url') return `fetching from ${hostOf(access.url) ?? 'this URL'}`;
   return access.kind === 'named' ? `${tool} ${oneLine(access.name)}` : `this call of ${tool}`;
+}
+
+/** Whether a call matches a rule that is used as a condition, such as a hook's `if`. In doubt, it does. */
+export async function meetsCondition(text: string, request: Request, policy: Policy, cwd: string): Promise<boolean> {
+  const { tool, access } = request;
+  const family = access.kind === 'read' ? 'Read' : access.kind === 'edit' ? 'Edit' : undefined;
+  const condition = family && text.startsWith(`${tool}(`) ? family + text.slice(tool.length) : text;
+  if ('malformed' in readRule(condition, 'ask')) return true;
+
+  const anchors = { roots: workingRoots(policy), userHome: policy.userHome, base: policy.root };
+  const { rules } = await compileRules({ ask: [condition] }, 'a condition', anchors);
+  if (rules.some((rule) => coversCall(rule, request))) return true;
+  if (access.kind === 'shell') return shellObjections(access, { ...policy, rules }).length > 0;
+  const files = (await pathUsesOf(access, cwd, policy)).flatMap(spellingsOf);
+  return rules.some((rule) => rule.tool === family && files.some((file) => coversPath(rule, file)));
+}
+
+/** For a script that needs more, the tool's bare name is the shorter advice. */
+const MAX_RULES = 5;
+
+/**
+ * The allow rules with which a call would run unasked, or undefined if no rule would do. Each part of a script needs
+ * its own, so they are found by adding one at a time and judging the call again.
+ */
+export async function missingRules(
+  request: Request,
+  policy: Policy,
+  situation: CallSituation,
+): Promise<string[] | undefined> {
+  const origin = { scope: 'flags', source: 'allowedTools', base: policy.root, isTrusted: true } as const;
+  const judgeWith = async (allow: string[]): ReturnType<typeof judge> =>
+    judge(request, (await withRules(policy, { allow }, origin)).policy, situation);
+
+  for (const rules: string[] = []; rules.length <= MAX_RULES;) {
+    const { behaviour, missingRule } = await judgeWith(rules);
+    if (behaviour === 'allow') return rules.length > 0 ? rules : undefined;
+    if (missingRule === undefined) return undefined;
+    const rule = inAnyFolder(missingRule, policy.root);
+    if (rule === request.tool || rules.includes(rule)) break;
+    rules.push(rule);
+  }
+  return (await judgeWith([request.tool])).behaviour === 'allow' ? [request.tool] : undefined;
+}
+
+/** Each item of a batch has a folder of its own, and one rule has to serve them all. */
+function inAnyFolder(rule: string, root: string): string {
+  return rule.replace(`(${root}/`, '(*/');
 }

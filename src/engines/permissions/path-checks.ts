@@ -2,20 +2,12 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Mode } from '../../core/modes';
 import { contains } from '../../platform/files/real-paths';
-import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/file-access';
+import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/path-rules';
+import { entriesUnder, type PathUse, spellingsOf } from './path-uses';
 import { type Policy, workingRoots } from './policy';
 import { isOwnState, protectionOf } from './protected';
-import {
-  type PermissionGrant,
-  granted,
-  grantedBy,
-  type PermissionObjection,
-  ruledOut,
-  mayBeRuledOut,
-  ungranted,
-} from './request';
-import { coversPath, isBare, type Rule } from './rules';
-import { entriesUnder, spellingsOf, type PathUse } from './touches';
+import type { PermissionGrant, PermissionObjection } from './request';
+import { coversPath, granted, grantedBy, isBare, mayBeRuledOut, type Rule, ruledOut, ungranted } from './rules';
 
 const DOING = { read: 'reading', edit: 'changing' } as const;
 const TOOL = { read: 'Read', edit: 'Edit' } as const;

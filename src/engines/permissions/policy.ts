@@ -4,12 +4,12 @@ import { UserError } from '../../core/errors';
 import { isLooser, type Mode } from '../../core/modes';
 import { plural } from '../../core/text';
 import type { Layer } from '../../platform/configuration/layer';
-import { realPath, withHome } from '../../platform/files/real-paths';
+import { contains, realPath, withHome } from '../../platform/files/real-paths';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import { commandsIn, scriptsNamedBy } from '../hooks/named-scripts';
 import { type PermissionKeys, permissionKeysSchema } from './permission-keys';
 import { type Protection, vitalPathsOf } from './protected';
-import { compileRules, isBare, namesTool, type Rule, type RuleLists } from './rules';
+import { compileRules, isBare, namesTool, patternOf, type Rule, type RuleLists } from './rules';
 
 /** All that a decision depends on. It is plain JSON, stored at the start, so a session cannot widen its own rights. */
 export interface Policy extends Protection {
@@ -163,4 +163,42 @@ async function extraRootsOf(all: readonly LayerPermissions[], userHome: string, 
     else if (wanted.length > 0) notices.push(`Skipped additionalDirectories in ${source}: ${UNTRUSTED}.`);
   }
   return [...new Set(await Promise.all(folders.map(realPath)))];
+}
+
+/** What the rules say in terms that a sandbox can enforce on programs whose effects no analysis shows. */
+export interface SandboxLimits {
+  /** Absolute paths or globs. Each covers what is under it too. A rule's `!` exceptions are not carried over. */
+  readonly denyRead: string[];
+  readonly denyWrite: string[];
+  /** What allow rules name outside the workspace. A bare rule names nothing. */
+  readonly allowRead: string[];
+  readonly allowWrite: string[];
+  /** Hosts, which may hold `*`. A bare WebFetch rule is about the tool, and names none. */
+  readonly allowedDomains: string[];
+  readonly deniedDomains: string[];
+}
+
+export function sandboxLimits(policy: Policy): SandboxLimits {
+  const allows = policy.rules.filter(({ behaviour }) => behaviour === 'allow');
+  const denies = policy.rules.filter(({ behaviour }) => behaviour === 'deny');
+  const granted = (tool: string): string[] =>
+    pathsOf(allows.filter((rule) => rule.tool === tool && !rule.exceptions?.length)).filter(
+      (file) => ![...workingRoots(policy), policy.home].some((folder) => contains(folder, file)),
+    );
+  return {
+    allowRead: granted('Read'),
+    allowWrite: granted('Edit'),
+    denyRead: pathsOf(denies.filter(({ tool }) => tool === 'Read')),
+    denyWrite: [...pathsOf(denies), ...(policy.hookScripts ?? [])],
+    allowedDomains: domainsOf(allows),
+    deniedDomains: domainsOf(denies),
+  };
+}
+
+function pathsOf(rules: readonly Rule[]): string[] {
+  return [...new Set(rules.flatMap(({ places = [] }) => places).map(({ folder, glob }) => path.join(folder, glob)))];
+}
+
+function domainsOf(rules: readonly Rule[]): string[] {
+  return [...new Set(rules.flatMap((rule) => patternOf(rule, 'domain') ?? []))];
 }

@@ -1,5 +1,4 @@
 import type { Script } from '../../platform/shell/script';
-import type { Rule } from './rules';
 
 /** What a call would do, as its tool declares it. Paths are absolute, or relative to the current folder. */
 export type Access =
@@ -42,32 +41,4 @@ export interface PermissionObjection extends Grounds {
 /** Whether the rules and the mode let a call run unasked. If they do not, someone else still may. */
 export interface PermissionGrant extends Grounds {
   readonly isGranted: boolean;
-}
-
-/** A deny or ask rule applies to `what`. */
-export function ruledOut({ behaviour, text, source }: Rule, what: string): PermissionObjection {
-  const named = `The rule ${text} in ${source}`;
-  return behaviour === 'deny'
-    ? { behaviour, why: `${named} denies ${what}; only the user can lift it, by removing it.`, rule: text, source }
-    : { behaviour: 'ask', why: `${named} wants the user's approval each time for ${what}.`, rule: text, source };
-}
-
-/** A deny or ask rule may apply, and only running the call would tell. */
-export function mayBeRuledOut({ text, source }: Rule, what: string, advice: string): PermissionObjection {
-  const why = `The rule ${text} in ${source} may apply to ${what}; ${advice}, or have the user approve it.`;
-  return { behaviour: 'ask', why, rule: text, source };
-}
-
-export function grantedBy({ text, source }: Rule): PermissionGrant {
-  return { isGranted: true, why: `The rule ${text} in ${source} allows it.`, rule: text, source };
-}
-
-export function granted(why: string): PermissionGrant {
-  return { isGranted: true, why };
-}
-
-export function ungranted(what: string, rule: string, otherwise?: string): PermissionGrant {
-  const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", String.raw`'\''`)}'`}`;
-  const how = otherwise ? `${flag} or ${otherwise}` : flag;
-  return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.`, missingRule: rule };
 }

@@ -1,8 +1,9 @@
 import { UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
-import { type Anchors, matchesPath, isRelative, type PathPattern, pathPatternsOf } from './places';
-import { type Behaviour, readRule, type RuleSyntax } from './rule-syntax';
-import { matchesWildcard } from './wildcard';
+import { matchesWildcard } from '../../platform/shell/wildcard';
+import { type Anchors, fitsPhrase, isRelative, matchesPath, type PathPattern, pathPatternsOf } from './patterns';
+import type { PermissionGrant, PermissionObjection, Request } from './request';
+import { type Behaviour, type Parameter, readRule, type RuleSyntax } from './rule-syntax';
 
 /** In one list. Every call is held against each. */
 const MAX_RULES = 10_000;
@@ -99,4 +100,70 @@ export function coversPath(rule: Rule, file: string): boolean {
     places.some((place) => matchesPath(place, file, behaviour !== 'allow')) &&
     !exceptions.some((place) => matchesPath(place, file, false))
   );
+}
+
+/** A deny or ask rule applies to `what`. */
+export function ruledOut({ behaviour, text, source }: Rule, what: string): PermissionObjection {
+  const named = `The rule ${text} in ${source}`;
+  return behaviour === 'deny'
+    ? { behaviour, why: `${named} denies ${what}; only the user can lift it, by removing it.`, rule: text, source }
+    : { behaviour: 'ask', why: `${named} wants the user's approval each time for ${what}.`, rule: text, source };
+}
+
+/** A deny or ask rule may apply, and only running the call would tell. */
+export function mayBeRuledOut({ text, source }: Rule, what: string, advice: string): PermissionObjection {
+  const why = `The rule ${text} in ${source} may apply to ${what}; ${advice}, or have the user approve it.`;
+  return { behaviour: 'ask', why, rule: text, source };
+}
+
+export function grantedBy({ text, source }: Rule): PermissionGrant {
+  return { isGranted: true, why: `The rule ${text} in ${source} allows it.`, rule: text, source };
+}
+
+export function granted(why: string): PermissionGrant {
+  return { isGranted: true, why };
+}
+
+export function ungranted(what: string, rule: string, otherwise?: string): PermissionGrant {
+  const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", String.raw`'\''`)}'`}`;
+  const how = otherwise ? `${flag} or ${otherwise}` : flag;
+  return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.`, missingRule: rule };
+}
+
+// The rules that are about a call as a whole: its tool, a parameter, a domain or a name.
+
+export function coversCall(rule: Rule, { tool, input, access }: Request): boolean {
+  const domain = patternOf(rule, 'domain');
+  if (domain !== undefined) return access.kind === 'url' && isInDomain(domain, hostOf(access.url) ?? '');
+  if (!namesTool(rule, tool)) return false;
+  if (isBare(rule) || (rule.parameter && hasParameter(input, rule.parameter))) return true;
+  const name = patternOf(rule, 'name');
+  if (name === undefined || access.kind !== 'named') return false;
+  return fitsPhrase(name, [access.name]) || fitsPhrase(name, [access.name, access.args ?? '']);
+}
+
+/** Whether an allow rule names this very host, with no wildcard. Only such a host may have a private address. */
+export function isHostNamed({ rules }: { readonly rules: readonly Rule[] }, host: string): boolean {
+  return rules.some(
+    (rule) => rule.behaviour === 'allow' && patternOf(rule, 'domain') === (hostOf(`http://${host}`) ?? ''),
+  );
+}
+
+/** The one spelling of a URL's host: in lower case, in ASCII, and without a closing dot. */
+export function hostOf(url: string): string | undefined {
+  return (URL.canParse(url) && new URL(url).hostname.replace(/\.+$/, '')) || undefined;
+}
+
+/** Only a leading `*` spans dots, or `example.*` would allow example.evil.net. */
+function isInDomain(pattern: string, host: string): boolean {
+  const [wanted, labels] = [pattern.split('.'), host.split('.')];
+  const extra = labels.length - wanted.length;
+  if (extra < 0 || (extra > 0 && wanted[0] !== '*')) return false;
+  return wanted.every((label, at) => matchesWildcard(label, labels[at + extra] ?? ''));
+}
+
+function hasParameter(input: unknown, { name, pattern }: Parameter): boolean {
+  const value: unknown = typeof input === 'object' && input !== null ? Reflect.get(input, name) : undefined;
+  const isScalar = typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean';
+  return isScalar && matchesWildcard(pattern, String(value));
 }

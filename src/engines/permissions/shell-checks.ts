@@ -1,26 +1,38 @@
+import fs from 'node:fs';
+import path from 'node:path';
 import type { Mode } from '../../core/modes';
 import { oneLine } from '../../core/text';
+import { joined, realPath } from '../../platform/files/real-paths';
+import { configuredProgram, type FileTest, isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { fileUsesOf } from '../../platform/shell/file-uses';
-import { limitPassed } from '../../platform/shell/limits';
+import { gitFolderOf } from '../../platform/shell/git';
+import { readArguments } from '../../platform/shell/options';
 import { proveReadOnly } from '../../platform/shell/read-only';
-import { type SimpleCommand, type Doubt, literalValue, type Redirect, type Script } from '../../platform/shell/script';
-import { allowsCommand, isSafeVariable, restrictsCommand, restrictsText } from './command-rules';
-import { isPlainEdit, mayMoveLinks } from './editing-commands';
-import { pathGrant } from './path-checks';
-import type { Policy } from './policy';
 import {
-  type Access,
-  type PermissionGrant,
+  type Doubt,
+  limitPassed,
+  literalValue,
+  type Redirect,
+  type Script,
+  type SimpleCommand,
+  type Word,
+} from '../../platform/shell/script';
+import { pathGrant } from './path-checks';
+import { isStream, MAX_MATCHES, type PathUse, pathUseOf, pathUsesIn, redirectUses } from './path-uses';
+import { allowsCommand, isSafeVariable, restrictsCommand, restrictsText } from './patterns';
+import type { Policy } from './policy';
+import type { Access, PermissionGrant, PermissionObjection } from './request';
+import {
   granted,
   grantedBy,
-  type PermissionObjection,
-  ruledOut,
+  isBare,
   mayBeRuledOut,
+  namesTool,
+  patternOf,
+  type Rule,
+  ruledOut,
   ungranted,
-} from './request';
-import { patternOf, type Rule } from './rules';
-import { isStream, redirectUses, pathUsesIn } from './shell-touches';
-import { MAX_MATCHES, type PathUse, pathUseOf } from './touches';
+} from './rules';
 
 type ShellAccess = Extract<Access, { kind: 'shell' }>;
 
@@ -146,4 +158,94 @@ function unanalysed({ source, reason }: Doubt): string {
 
 function quoted(text: string): string {
   return `\`${oneLine(text)}\``;
+}
+
+// The commands that acceptEdits takes for edits.
+
+/** `cp -r` is left out: it would write through the links in its target. */
+const FLAGS = new Map(Object.entries({ cp: '-fnpv', mkdir: '-pv --parents', mv: '-fnv', touch: '-acm' }));
+
+/** Whether the command changes its operands and nothing else. */
+export function isPlainEdit({ assignments, words: [first, ...words] }: SimpleCommand): boolean {
+  const flags = FLAGS.get(literalValue(first) ?? '');
+  const args = flags !== undefined && assignments.length === 0 ? readArguments(words, { flags }) : undefined;
+  return args !== undefined && !args.mayHideOptions && args.operands.every(isPlainPath);
+}
+
+/** The rest of a script is judged by where links led before such a move. */
+export function mayMoveLinks({ use, isDeep, named, real }: PathUse): boolean {
+  try {
+    return use === 'edit' && isDeep && (named !== real || !fs.lstatSync(real).isFile());
+  } catch {
+    return true;
+  }
+}
+
+/** `mkdir -p a/../b` makes `a` too, and before bash 5.2 `.*` matches `..`. */
+function isPlainPath(word: Word): boolean {
+  if (word.kind === 'computed' || word.value === '-') return false;
+  const parts = word.value.replace(/^(?:\.\.?\/)+/, '').split('/');
+  return !parts.some((part) => part === '..' || (word.kind === 'glob' && /^\.\.?[*?[]/.test(part)));
+}
+
+// What git runs depends on the repository in which it starts, so a command's words do not show that it is harmless.
+
+interface GitContext {
+  readonly policy: Policy;
+  readonly mode: Mode;
+  readonly cwd: string;
+  readonly pathUses: readonly PathUse[];
+}
+
+/** These are objections, because neither a hook nor the classifier sees the repository. */
+export async function gitObjections({ commands }: Script, context: GitContext): Promise<PermissionObjection[]> {
+  const { policy, mode, cwd, pathUses } = context;
+  if (mayRunAnything(policy, mode)) return [];
+  // An earlier command of the same script may supply the file that makes a folder a repository.
+  const written = new Set(pathUses.filter(({ use }) => use === 'edit').map(({ real }) => real.toLowerCase()));
+  const isFile: FileTest = (file) => isFileOnDisk(file) || written.has(path.normalize(file).toLowerCase());
+
+  const inspected = new Set<string>();
+  for (const command of commands) {
+    const target = gitFolderOf(command.words);
+    if (target === undefined) continue;
+    for (const folder of command.folders ?? ['.']) {
+      const start = await realPath(joined(joined(cwd, folder), target));
+      const why = await dangerFrom(start, mode !== 'plan' && hasRule(policy, command), { policy, isFile, inspected });
+      if (why) return [{ behaviour: mode === 'plan' ? 'deny' : 'ask', why }];
+    }
+  }
+  return [];
+}
+
+async function dangerFrom(
+  start: string,
+  isAllowed: boolean,
+  { policy, isFile, inspected }: { policy: Policy; isFile: FileTest; inspected: Set<string> },
+): Promise<string | undefined> {
+  const repository = repositoryFrom(start, isFile);
+  if (!repository) return undefined;
+  const { top } = repository;
+  if (repository.isBare)
+    return `Git would take ${top} for a bare repository and run what its files name, so only the user's approval allows git there.`;
+
+  const { isTrusted = false, root, userHome } = policy;
+  const isOwn = top === repositoryFrom(root, isFileOnDisk)?.top;
+  const isVouchedFor = isOwn ? isTrusted || isAllowed : isTrusted && isAllowed;
+  if (isVouchedFor || inspected.has(top)) return undefined;
+  inspected.add(top);
+  const program = await configuredProgram(top, { PATH: process.env.PATH, HOME: userHome }, isFile);
+  const cure = isOwn ? '`longhaul trust` or an allow rule' : '`longhaul trust` together with an allow rule';
+  return program && `Git may run a program through ${program}; the user can allow that with ${cure}.`;
+}
+
+function mayRunAnything({ rules }: Policy, mode: Mode): boolean {
+  if (mode === 'plan') return false;
+  const isOpen = rules.some((rule) => rule.behaviour === 'allow' && isBare(rule) && namesTool(rule, 'Bash'));
+  return isOpen || mode === 'bypassPermissions';
+}
+
+function hasRule({ rules }: Policy, command: SimpleCommand): boolean {
+  const patterns = rules.flatMap((rule) => (rule.behaviour === 'allow' && patternOf(rule, 'command')) || []);
+  return patterns.some((pattern) => allowsCommand(pattern, command));
 }

@@ -1,6 +1,6 @@
 import type { Environment } from '../../core/environment';
 import type { StopCause } from '../../core/tool-calls';
-import type { ProcessIdentity } from '../processes/process-identity';
+import type { ProcessIdentity } from '../processes/process-table';
 import type { Egress } from '../proxy/egress';
 import type { Sandbox } from '../sandbox/sandbox';
 import type { Secrets } from '../secrets/redaction';

@@ -11,8 +11,8 @@ import {
   workerSecrets,
 } from '../secrets/credentials';
 import { type Secrets, secretsIn } from '../secrets/redaction';
+import { secretsUnder } from '../secrets/secret-files';
 import { isPassed, secretVariablesIn, type SecretVariables, without } from '../secrets/variables';
-import { secretsUnder } from '../secrets/workspace-secrets';
 import { Cipher } from '../store/cipher';
 import { FileRecords } from '../store/records';
 

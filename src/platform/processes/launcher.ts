@@ -4,18 +4,7 @@
  * do its programs.
  */
 import { codeOf, messageOf } from '../../core/errors';
-import { type Completed, type Invocation, runProgram } from './program';
-
-/** Without an invocation, it asks to end the one that has that id. */
-export interface LaunchRequest {
-  readonly id: number;
-  readonly invocation?: Invocation;
-}
-
-export interface LaunchReply {
-  readonly id: number;
-  readonly completed: Completed;
-}
+import { type Completed, type LaunchReply, type LaunchRequest, runProgram } from './program';
 
 const running = new Map<number, AbortController>();
 

@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring } from '../../core/errors';
-import { identify, isRunning } from './process-identity';
+import { identify, isRunning } from './process-table';
 
 const POLL_MS = 25;
 const QUIET_WAIT_MS = 10_000;

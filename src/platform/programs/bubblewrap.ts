@@ -3,8 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring, succeeds } from '../../core/errors';
-import { executable, findProgram } from './find';
-import { condaForge, inCache, obtain, type RunTool, type Source, toolsOf } from './install';
+import { condaForge, executable, findProgram, inCache, obtain, type RunTool, type Source, toolsOf } from './install';
 
 const PROGRAM = 'bin/bwrap';
 

@@ -4,7 +4,6 @@ import type net from 'node:net';
 import { pipeline } from 'node:stream';
 import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
-import { isRead } from './credentials';
 import {
   addressOf,
   type HostPort,
@@ -16,7 +15,7 @@ import {
 } from './destinations';
 import { DIRECT, type Egress, JVM_OPTIONS } from './egress';
 import { Outbound, ProxyRefusal, type OutboundRequest } from './outbound';
-import { type ProxyResponse, RegistryReader } from './registry-reader';
+import { isRead, type ProxyResponse, RegistryReader } from './registry-reader';
 
 /** One sandbox must not use up the descriptors of the supervisor that all commands share. */
 const MAX_CONNECTIONS = 256;

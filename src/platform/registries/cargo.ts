@@ -1,7 +1,6 @@
 import path from 'node:path';
 import { PLACEHOLDER } from '../proxy/egress';
-import type { Findings } from './findings';
-import { entriesAt, replaced, textAt, textsAt, toml } from './tree';
+import { entriesAt, type Findings, replaced, textAt, textsAt, toml } from './findings';
 
 const CRATES_IO = 'https://index.crates.io/';
 /** Mirrors of the index point to it too. */

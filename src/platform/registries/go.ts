@@ -1,4 +1,4 @@
-import { webUrl } from '../proxy/urls';
+import { webUrl } from '../proxy/egress';
 import type { Findings, ConfigFormat } from './findings';
 import { readNetrc } from './netrc';
 

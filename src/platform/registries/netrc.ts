@@ -1,5 +1,4 @@
-import type { Credential } from '../proxy/egress';
-import { basicAuth } from '../proxy/urls';
+import { basicAuth, type Credential } from '../proxy/egress';
 import type { Findings, ConfigFormat } from './findings';
 
 type Logins = ReadonlyMap<string, Credential['headers']>;

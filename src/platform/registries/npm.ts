@@ -4,10 +4,18 @@ import ini from 'ini';
 import YAML from 'yaml';
 import type { Environment } from '../../core/environment';
 import { isLoopback } from '../proxy/destinations';
-import { type Credential, PLACEHOLDER } from '../proxy/egress';
-import { basicAuth, folderOf, webUrl } from '../proxy/urls';
-import type { Findings, ConfigFormat, ProjectRegistries } from './findings';
-import { entriesAt, replaced, textAt, textsAt, type ConfigTree, valuesAt } from './tree';
+import { basicAuth, type Credential, folderOf, PLACEHOLDER, webUrl } from '../proxy/egress';
+import {
+  type ConfigFormat,
+  type ConfigTree,
+  entriesAt,
+  type Findings,
+  type ProjectRegistries,
+  replaced,
+  textAt,
+  textsAt,
+  valuesAt,
+} from './findings';
 
 const NPMJS = 'https://registry.npmjs.org/';
 const YARNPKG = 'https://registry.yarnpkg.com/';

@@ -1,10 +1,17 @@
 // pip and uv.
 import path from 'node:path';
-import { type Credential, PLACEHOLDER } from '../proxy/egress';
-import { basicAuth, webUrl } from '../proxy/urls';
-import type { Findings, ConfigFormat } from './findings';
+import { basicAuth, type Credential, PLACEHOLDER, webUrl } from '../proxy/egress';
+import {
+  type ConfigFormat,
+  type ConfigTree,
+  type Findings,
+  replaced,
+  textAt,
+  textsAt,
+  toml,
+  valuesAt,
+} from './findings';
 import { readNetrc } from './netrc';
-import { replaced, textAt, textsAt, toml, type ConfigTree, valuesAt } from './tree';
 
 const PYPI = 'https://pypi.org/simple/';
 /** Mirrors of PyPI link to it too. */

@@ -1,18 +1,20 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
+import { dirname } from 'node:path';
 import type { Writable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { digest } from '../files/digest';
+import { inTurn } from '../files/in-turn';
 import { linkText, statsOf, trace, type Trace } from '../files/real-paths';
-import { TAG_VARIABLE } from '../processes/process-tree';
+import { TAG_VARIABLE } from '../processes/process-table';
 import type { Egress } from '../proxy/egress';
 import { withCaches } from './caches';
 import { explainFailures } from './explanations';
-import { mountsOf, withoutHostSockets } from './mounts';
-import { watchForRepair } from './repairs';
-import { accessAt, exposedLinks, type PathRule, rulesOf, TMP } from './rules';
-import type { SandboxBackend, SpawnRequest, Sandbox } from './sandbox';
-import { devicesOf, overlaysOf } from './scratch';
-import { SharedSandbox } from './shared';
+import { Namespaces, ProxyBridge } from './namespaces';
+import { accessAt, exposedLinks, foldersToPin, type PathRule, rulesOf, TMP } from './path-rules';
+import { Placeholders, watchForRepair } from './placeholders';
+import { devicesOf, overlaysOf, type Sandbox, type SandboxBackend, type SpawnRequest } from './sandbox';
 
 const ARGS_FD = 4;
 
@@ -82,4 +84,130 @@ function makeMountPoints({ scratch }: Sandbox, rules: readonly PathRule[]): void
 
 function environmentOf(env: SpawnRequest['env']): string[] {
   return Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : ['--setenv', name, value]));
+}
+
+/** A read-only mount does not stop `connect`, so the host's sockets have to be out of sight. */
+export function withoutHostSockets(sandbox: Sandbox): Sandbox {
+  const listening = [...fs.readFileSync('/proc/net/unix', 'utf8').matchAll(/^(?:\S+ +){7}(\/.*)$/gm)];
+  const sockets = new Set(listening.map(([, file = '']) => file).filter((file) => statsOf(file)?.isSocket()));
+  const closed = [...sockets].filter((file) => !sandbox.readable.includes(trace(file).target));
+  return { ...sandbox, hidden: [...sandbox.hidden, '/run', '/var/run', ...closed] };
+}
+
+/** Bubblewrap's arguments for the file system. `links` are kept in their folders. */
+export function mountsOf(rules: readonly PathRule[], links: readonly string[], devices: string): string[] {
+  const present = rules.filter(({ path }) => statsOf(path)?.isSymbolicLink() === false && isReachable(path));
+  const emptied = present.filter(
+    ({ path, access, standIn }) => access === 'none' && !standIn && statsOf(path)?.isDirectory(),
+  );
+  const mount = (rule: PathRule): string[] => {
+    if (rule.standIn) return [rule.standIn.isWritable ? '--bind' : '--ro-bind', rule.standIn.source, rule.path];
+    if (rule.access === 'write') return ['--bind', rule.path, rule.path];
+    if (rule.access === 'read') return [rule.isReserved ? '--ro-bind' : '--ro-bind-try', rule.path, rule.path];
+    return emptied.includes(rule) ? ['--tmpfs', rule.path] : ['--ro-bind', '/dev/null', rule.path];
+  };
+  return [
+    // With it comes the /proc of the shared processes. Root needs no capability to write to /proc/sys.
+    ['--ro-bind', '/', '/'],
+    // A folder cannot be renamed while anything is mounted on it, even under a later mount. Covering these again keeps
+    // the workspace one mount, within which `rename` and `link` work.
+    ...foldersToPin([...present.map(({ path }) => path), ...links], rules).map((dir) => ['--ro-bind', dir, dir]),
+    ['--dev-bind', devices, '/dev'],
+    ...present.map(mount),
+    // NixOS keeps its programs here.
+    ['--ro-bind-try', '/run/current-system', '/run/current-system'],
+    ...emptied.map(({ path }) => ['--remount-ro', path]),
+  ].flat();
+}
+
+/** Root gives up its power over other users' folders, and so can neither use nor cover what is in a closed one. */
+function isReachable(file: string): boolean {
+  if (file === '/' || process.getuid?.() !== 0) return true;
+  const { uid, gid, mode = 0 } = statsOf(dirname(file)) ?? {};
+  const isMember = process.getgroups?.().some((group) => group === gid);
+  const mayEnter = uid === 0 || (mode & (isMember ? 0o010 : 0o001)) !== 0;
+  return mayEnter && isReachable(dirname(file));
+}
+
+/** Making the namespaces again costs little beside a wait as long as this. */
+const IDLE_MS = 60_000;
+const [FIRST_POLL_MS, LAST_POLL_MS] = [1, 500];
+
+const open = new Map<string, SharedSandbox>();
+
+/** What this process keeps for the commands of one sandbox, from the first until a while after the last process. */
+export class SharedSandbox {
+  readonly placeholders = new Placeholders();
+  /** Run once more when the last process has ended. */
+  readonly repairs = new Map<string, () => unknown>();
+  /** For each command that runs: what the proxy has refused meanwhile. It cannot tell which of them asked. */
+  private readonly running = new Set<Set<string>>();
+  /** Counts commands, since one may come and go while the processes are being listed. */
+  private entries = 0;
+  private isWatching = false;
+  private idle: NodeJS.Timeout | undefined;
+
+  private constructor(
+    private readonly key: string,
+    readonly namespaces: Namespaces,
+    readonly bridge: ProxyBridge,
+  ) {
+    bridge.proxy.onRefusal = (refusal) => this.running.forEach((refusals) => refusals.add(refusal));
+  }
+
+  /** For a command that is about to start. The caller must `leave` with the same `refusals`. */
+  static enter(sandbox: Sandbox, refusals: Set<string>): Promise<SharedSandbox> {
+    const key = digest([sandbox.scratch, sandbox.allowedDomains, sandbox.deniedDomains, sandbox.registries]);
+    return inTurn(key, async () => {
+      let shared = open.get(key);
+      shared?.begin(refusals);
+      if (shared && !(await shared.namespaces.isUsable())) {
+        shared.leave(refusals);
+        shared = undefined;
+      }
+      shared ??= new SharedSandbox(key, await Namespaces.open(sandbox), new ProxyBridge(sandbox));
+      shared.begin(refusals);
+      open.set(key, shared);
+      try {
+        await shared.bridge.connect(shared.namespaces);
+      } catch (error) {
+        shared.leave(refusals);
+        throw error;
+      }
+      return shared;
+    });
+  }
+
+  leave(refusals: Set<string>): void {
+    this.running.delete(refusals);
+    if (this.running.size === 0 && !this.isWatching) void this.watch();
+  }
+
+  begin(refusals: Set<string>): void {
+    clearTimeout(this.idle);
+    this.running.add(refusals);
+    this.entries += 1;
+  }
+
+  /** Its timer also keeps the supervisor, and so the proxy, alive for what commands have left running. */
+  private async watch(): Promise<void> {
+    this.isWatching = true;
+    for (let wait = FIRST_POLL_MS; ; wait = Math.min(wait * 2, LAST_POLL_MS)) {
+      const { entries } = this;
+      const isQuiet = this.running.size === 0 && !(await this.namespaces.hasProcesses());
+      if (isQuiet && entries === this.entries) break;
+      await sleep(wait);
+    }
+    this.isWatching = false;
+    this.idle = setTimeout(() => this.close(), IDLE_MS).unref();
+    for (const repair of this.repairs.values()) repair();
+    this.repairs.clear();
+    await this.placeholders.release();
+  }
+
+  private close(): void {
+    if (open.get(this.key) === this) open.delete(this.key);
+    this.bridge.proxy.close();
+    this.namespaces.close();
+  }
 }

@@ -5,8 +5,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { contains, statsOf, trace } from '../files/real-paths';
-import type { Cache, Sandbox } from './sandbox';
-import { plainCachesOf } from './scratch';
+import { type Cache, plainCachesOf, type Sandbox } from './sandbox';
 
 interface KnownCache {
   /** Tells the tool where its folder is. */

@@ -1,9 +1,10 @@
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 // The kernel does not say that it was the sandbox which stopped a program. So the errors that a command printed are
 // held against the rules, and where they agree, the model and the user are told which setting decides.
 import path from 'node:path';
 import { statsOf, trace } from '../files/real-paths';
-import { listeningPorts } from './host-ports';
-import { accessAt, type PathRule, ruleAt, TMP } from './rules';
+import { accessAt, type PathRule, ruleAt, whyClosed } from './path-rules';
 import type { Sandbox } from './sandbox';
 
 const MAX_LINES = 50;
@@ -65,16 +66,13 @@ function aboutFiles(line: string, { sandbox, rules, cwd }: FailedCommand): strin
   return undefined;
 }
 
-/** Why a file that is not writable in the sandbox is as it is, and what would change that. */
-export function whyClosed(file: string, sandbox: Sandbox, rules: readonly PathRule[]): string {
-  const rule = ruleAt(file, rules);
-  if (rule?.access === 'none') {
-    const setting = statsOf(file)?.isSocket() ? 'sandbox.network.allowUnixSockets' : 'sandbox.filesystem.allowRead';
-    const why = rule.path === TMP ? `has a ${TMP} of its own, without ${file}` : `hides ${file}`;
-    return `The sandbox ${why}. An entry in ${setting} allows it.`;
+/** The TCP ports on which something listens outside the sandbox. */
+export function listeningPorts(): number[] {
+  if (process.platform === 'darwin') {
+    const listing = execFileSync('/usr/sbin/netstat', ['-anp', 'tcp'], { encoding: 'utf8', maxBuffer: Infinity });
+    return [...listing.matchAll(/\.(\d+) +\S+ +LISTEN/g)].map(([, port]) => Number(port));
   }
-  const isProtected = rule && [...sandbox.reserved, ...sandbox.readOnly].some((one) => trace(one).target === rule.path);
-  return isProtected
-    ? `The sandbox protects ${rule.path}, as it does git's configuration and hooks, agents' settings and all in sandbox.filesystem.denyWrite. Only the user's approval allows a change.`
-    : `The sandbox keeps ${file} read-only. An entry in sandbox.filesystem.allowWrite, or --add-dir, allows writing there.`;
+  const tables = ['/proc/net/tcp', '/proc/net/tcp6'].filter((table) => fs.existsSync(table));
+  const rows = tables.flatMap((table) => [...fs.readFileSync(table, 'utf8').matchAll(/:(\w{4}) \S+ 0A /g)]);
+  return rows.map(([, port = '']) => parseInt(port, 16));
 }

@@ -1,14 +1,13 @@
-import { readdirSync } from 'node:fs';
+import { type Dirent, readdirSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
 import { contains, statsOf } from '../files/real-paths';
 import { checkoutFolderOf, GLOBAL_CONFIG, VENV } from '../git/git-dir';
-import { launch } from '../processes/launcher-link';
+import { launch } from '../processes/program';
 import { isPlaceholder } from './placeholders';
 import type { Sandbox } from './sandbox';
-import { entriesOf } from './survey';
 
 const GIT_LIMIT_MS = 10_000;
 const PLACES = [['--git-dir'], ['--git-common-dir'], ['--git-path', 'hooks'], ['--show-cdup']];
@@ -141,4 +140,9 @@ async function huskyPaths(hooks: string): Promise<SandboxPaths> {
 function configFiles(listing: string, top: string): string[] {
   const origins = listing.split('\0').filter((field, index) => index % 2 === 0 && field.startsWith('file:'));
   return origins.map((origin) => path.resolve(top, origin.slice('file:'.length)));
+}
+
+/** None, if the folder is missing or closed to this user. */
+export function entriesOf(folder: string): Promise<Dirent[]> {
+  return fs.readdir(folder, { withFileTypes: true }).catch(() => []);
 }

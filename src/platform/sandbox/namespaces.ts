@@ -1,20 +1,21 @@
-// The namespaces that the commands of one sandbox share: its loopback, its processes and the overlays on its caches.
-// Nothing of Longhaul's runs in them but a shell that waits, for each supervisor, until that one closes its pipe.
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
+// The namespaces that the commands of one sandbox share: its loopback, its processes and the overlays on its caches.
+// Nothing of Longhaul's runs in them but a shell that waits, for each supervisor, until that one closes its pipe.
 import fs from 'node:fs/promises';
-import type { Socket } from 'node:net';
+import { type AddressInfo, Server, type Socket } from 'node:net';
 import path from 'node:path';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
-import { launch } from '../processes/launcher-link';
 import { withLock } from '../processes/lock';
-import { identify, isRunning } from '../processes/process-identity';
+import { identify, isRunning } from '../processes/process-table';
+import { launch } from '../processes/program';
+import { type Domains, type HostPort, loopbackServers } from '../proxy/destinations';
+import { NetworkProxy, proxyVariables } from '../proxy/proxy';
 import { makePlainCaches } from './caches';
-import type { Sandbox } from './sandbox';
-import { blankOf, devicesOf, type InitProcess, initOf, overlaysOf, recordInit, stateOf } from './scratch';
+import { blankOf, devicesOf, initOf, type InitProcess, overlaysOf, recordInit, type Sandbox, stateOf } from './sandbox';
 
 const [KEEP_FD, INFO_FD] = [3, 4];
 const SYSTEM_NSENTER = '/usr/bin/nsenter';
@@ -171,4 +172,64 @@ async function ready(child: ChildProcess): Promise<{ hold: Socket; said: string 
   stderr.destroy();
   child.unref();
   return { hold, said };
+}
+
+const PROXY_PORT = 61_080;
+const FIRST_UNPRIVILEGED_PORT = 1024;
+
+// A port is taken if an earlier supervisor still serves it. The proxy then gets another.
+const LISTEN = `const listen = (port, at) => new Promise((done) => {
+  const server = require('net').createServer().listen(at, '127.0.0.1', () => process.send(port, server, done));
+  server.on('error', () => done(at === ${PROXY_PORT} && listen(port, 0)));
+});
+Promise.all(process.argv.slice(1).map(Number).map((port) => listen(port, port))).then(() => process.send('done'));
+process.on('disconnect', () => process.exit());`;
+
+/**
+ * Joins a network namespace to the proxy. A short program listens on the sandbox's own loopback, hands the listening
+ * sockets to the supervisor, and exits before the command starts. No relay stays inside and no socket file leads out.
+ */
+export class ProxyBridge {
+  readonly proxy: NetworkProxy;
+  /** By port. The proxy's own has no destination. */
+  private readonly unserved = new Map<number, HostPort | undefined>();
+  private port: number | undefined;
+
+  constructor(private readonly domains: Domains) {
+    this.proxy = new NetworkProxy(domains);
+    for (const server of loopbackServers(domains))
+      if (server.port >= FIRST_UNPRIVILEGED_PORT) this.unserved.set(server.port, server);
+    if (domains.allowedDomains.length > 0 || domains.registries?.length) this.unserved.set(PROXY_PORT, undefined);
+  }
+
+  /** Listens on the ports that it does not have yet. */
+  async connect(namespaces: Namespaces): Promise<void> {
+    if (this.unserved.size === 0) return;
+    const [program, ...args] = namespaces.entering('network');
+    const ports = [...this.unserved.keys()].map(String);
+    const child = spawn(program, [...args, process.execPath, '-e', LISTEN, ...ports], {
+      cwd: '/',
+      env: {},
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    });
+    child.on('message', (port, listener) => {
+      if (listener instanceof Server) this.serve(Number(port), listener.unref());
+      else child.disconnect();
+    });
+    await once(child, 'exit');
+    if (this.unserved.has(PROXY_PORT)) throw new Error('its proxy could not listen');
+  }
+
+  /** `env`, with what makes programs use the proxy. */
+  withProxy(env: Environment): Environment {
+    return this.port === undefined ? env : { ...env, ...proxyVariables(this.port, this.domains, env) };
+  }
+
+  private serve(port: number, listener: Server): void {
+    const destination = this.unserved.get(port);
+    this.unserved.delete(port);
+    if (destination) return this.proxy.forward(listener, destination);
+    this.proxy.serve(listener);
+    this.port = (listener.address() as AddressInfo).port;
+  }
 }

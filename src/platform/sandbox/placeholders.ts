@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { attempt, codeOf, ignoring } from '../../core/errors';
-import { statsOf } from '../files/real-paths';
-import { isRunning, type ProcessIdentity } from '../processes/process-identity';
+import { attempt, codeOf, ignoring, messageOf } from '../../core/errors';
+import { linkText, statsOf } from '../files/real-paths';
+import { isRunning, type ProcessIdentity } from '../processes/process-table';
 
 /** The sticky bit tells a placeholder from a folder of the user's, and is set in the same call that makes it. */
 const STICKY = 0o1000;
@@ -75,5 +75,31 @@ function worked(step: () => void): boolean {
     return true;
   } catch {
     return false;
+  }
+}
+
+/**
+ * No mount can cover a symbolic link or keep a name free. This notes how such paths are now, and returns a function
+ * that puts them back and says what it did.
+ */
+export function watchForRepair(links: readonly string[], absent: readonly string[]): () => string[] {
+  const expected = new Map(
+    [...links, ...absent].map((file) => [file, links.includes(file) ? linkText(file) : undefined]),
+  );
+  return () =>
+    [...expected]
+      .filter(([file, text]) => (text === undefined ? statsOf(file) : linkText(file) !== text))
+      .map(([file, text]) => putBack(file, text));
+}
+
+function putBack(file: string, text: string | undefined): string {
+  try {
+    // Not deleted, since it may have been the user who put it there meanwhile.
+    const aside = statsOf(file) && `${file}.refused-${randomUUID().slice(0, 8)}`;
+    if (aside) fs.renameSync(file, aside);
+    if (text !== undefined) fs.symlinkSync(text, file);
+    return `The sandbox undid a change to ${file}.${aside ? ` What was there is now ${aside}.` : ''}`;
+  } catch (error) {
+    return `${file} is protected and was changed, and the sandbox could not undo that: ${messageOf(error)}`;
   }
 }

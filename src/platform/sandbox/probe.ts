@@ -8,10 +8,9 @@ import { text } from 'node:stream/consumers';
 import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import { obtainBubblewrap } from '../programs/bubblewrap';
-import { findProgram } from '../programs/find';
+import { findProgram } from '../programs/install';
 import { backendFor } from './backend';
-import type { Sandbox } from './sandbox';
-import { discardSandboxIn, scratchIn } from './scratch';
+import { discardSandboxIn, type Sandbox, scratchIn } from './sandbox';
 
 const PROBE_LIMIT_MS = 20_000;
 const SEATBELT = '/usr/bin/sandbox-exec';

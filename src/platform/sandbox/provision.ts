@@ -8,10 +8,10 @@ import { attempt } from '../../core/errors';
 import { digest } from '../files/digest';
 import { asKeyStore, asPem, certificatesAt, issue, KEY_STORE_PASSWORD, trustedBy } from '../proxy/certificates';
 import { type Egress, type TlsIdentity, JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
-import { proxiesIn } from '../proxy/upstream';
+import { proxiesIn } from '../proxy/outbound';
 import { CA_VARIABLES, discover, type ToolConfig } from '../registries/discovery';
 import type { Findings } from '../registries/findings';
-import { withoutNetworkOptions } from '../registries/java';
+import { withoutNetworkOptions } from '../registries/jvm';
 import { secretVariablesIn } from '../secrets/variables';
 import type { Sandbox } from './sandbox';
 

@@ -7,7 +7,7 @@ import type { Egress } from '../proxy/egress';
 import { NetworkProxy, proxyVariables } from '../proxy/proxy';
 import { makePlainCaches, withCaches } from './caches';
 import { explainFailures } from './explanations';
-import { type PathAccess, exposedLinks, foldersToPin, type PathRule, rulesOf } from './rules';
+import { exposedLinks, foldersToPin, type PathAccess, type PathRule, rulesOf } from './path-rules';
 import type { SandboxBackend, Sandbox } from './sandbox';
 
 const BASE = `(version 1)

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { isRandom } from '../secrets/heuristics';
-import { smallText } from '../secrets/workspace-secrets';
+import { smallText } from '../secrets/secret-files';
 
 const CREDENTIALS = [
   '.ssh .gnupg .aws .azure .oci .kube .docker .netrc .git-credentials .password-store .vault-token .pgpass .my.cnf',

@@ -1,5 +1,4 @@
-import { childOfType, isRedirect, type SyntaxNode, tokensOf } from './syntax';
-import { isVariableName, withoutEscapes } from './words';
+import { childOfType, isRedirect, isVariableName, type SyntaxNode, tokensOf, withoutEscapes } from './syntax';
 
 /** Nodes that are all or part of one word, so that nothing may stand between their children. */
 const SINGLE_WORDS = new Set([

@@ -2,8 +2,7 @@
 // even if it arrives in quotes or in a variable. No syntax tree shows that command, so these places raise a doubt.
 
 import { literalValue, type Word } from './script';
-import { assignedName } from './statements';
-import { childOfType, childrenInField, type SyntaxNode, tokensOf } from './syntax';
+import { assignedName, childOfType, childrenInField, type SyntaxNode, tokensOf } from './syntax';
 
 /** Variables whose values bash evaluates. */
 const EVALUATED_VARIABLES = new Set(

@@ -2,7 +2,7 @@
 // and so serves to find a reason against a command, never one for it.
 
 import path from 'node:path';
-import { PROGRAMS } from './programs';
+import { PROGRAMS } from './read-only';
 import { type SimpleCommand, literal, literalValue, type Word } from './script';
 
 export interface FileUse {

@@ -1,7 +1,5 @@
-import { within } from './folders';
-import { type ParsedArguments, hasOption } from './options';
-import { HERE, type PathReader, reader } from './reader';
-import { literal, literalValue, literalValues, type Word } from './script';
+import { hasOption, HERE, type ParsedArguments, type PathReader, reader } from './options';
+import { literal, literalValue, literalValues, within, type Word } from './script';
 
 const DIFF_FLAGS = `-abCMpRsUuwz -0123456789 --abbrev --binary --check --color --color-words --compact-summary
   --diff-filter --exit-code --find-copies --find-renames --full-index --histogram --ignore-all-space

@@ -1,6 +1,36 @@
-import { analyse } from './analysis';
-import type { Script } from './script';
-import { loadSyntaxReader, type ReadSyntax } from './syntax';
+import path from 'node:path';
+import { findAmbiguity } from './ambiguity';
+import { commandEvaluatesData, isEvaluatedVariable, syntaxEvaluatesData } from './evaluation';
+import {
+  type Assignment,
+  cdTarget,
+  type Construct,
+  type Doubt,
+  type Folders,
+  literalValue,
+  MAX_WRAPPER_DEPTH,
+  type Redirect,
+  type Script,
+  type SimpleCommand,
+  within,
+  type Word,
+} from './script';
+import {
+  assignmentsOf,
+  isMisreadTest,
+  isRedirect,
+  loadSyntaxReader,
+  readRedirect,
+  type ReadSyntax,
+  readWord,
+  redirectedPart,
+  strayArguments,
+  type SyntaxNode,
+  tokensOf,
+  variablesSetBy,
+  wordNodesOf,
+} from './syntax';
+import { unwrap } from './wrappers';
 
 export interface ShellParser {
   /** Never throws: whatever cannot be analysed is among the script's `doubts`. */
@@ -20,4 +50,232 @@ export async function loadShellParser(): Promise<ShellParser> {
       return last.script;
     },
   };
+}
+
+const COMMANDS = new Set(['command', 'declaration_command', 'unset_command', 'test_command']);
+/** Nodes whose children run one after another, whatever became of the one before. */
+const SEQUENCES = new Set([
+  ...'program subshell compound_statement do_group command_substitution process_substitution'.split(' '),
+  ...'if_statement elif_clause else_clause case_item while_statement'.split(' '),
+]);
+/** One of these as a command's name shows that the grammar missed a construct, as in `time { a; }`. */
+const RESERVED_WORDS = new Set(
+  '! [[ ]] { } case coproc do done elif else esac fi for function if in select then until while'.split(' '),
+);
+/** After one of these, a command may be skipped, run in a subshell or fail, and still let an `&&` go on. */
+const BYPASSES = new Set(['||', '|', '|&', '!']);
+
+interface Nesting {
+  readonly depth: number;
+  readonly inLoop: boolean;
+  /** Whether the code runs in a folder that cannot be known. */
+  readonly elsewhere: boolean;
+  /** Whether a command must run in this shell, and succeed, for the rest of its `&&` chain to run. */
+  readonly isGate: (command: SyntaxNode) => boolean;
+}
+
+export function analyse(source: string, readSyntax: ReadSyntax): Script {
+  const analysis = new Analysis(readSyntax);
+  analysis.addScript(source, { depth: 0, inLoop: false, elsewhere: false, isGate: () => false });
+  return analysis.result();
+}
+
+class Analysis {
+  readonly #commands: SimpleCommand[] = [];
+  readonly #redirects: Redirect[] = [];
+  readonly #constructs = new Set<Construct>();
+  readonly #variables = new Set<string>();
+  readonly #doubts: Doubt[] = [];
+  readonly #tracker = new FolderTracker();
+  readonly #strayArguments = new Map<SyntaxNode, SyntaxNode[]>();
+
+  constructor(private readonly readSyntax: ReadSyntax) {}
+
+  result(): Script {
+    const settle = <T extends { folders: Folders }>(found: T): T =>
+      this.#tracker.isUnreliable ? { ...found, folders: undefined } : found;
+    return {
+      commands: this.#commands.map(settle),
+      redirects: this.#redirects.map(settle),
+      constructs: [...this.#constructs],
+      variables: [...this.#variables],
+      doubts: this.#doubts,
+    };
+  }
+
+  addScript(source: string, nesting: Nesting): void {
+    const { root, doubt } = this.readSyntax(source);
+    if (doubt) this.#doubt(doubt, source);
+    if (!root) return;
+    const ambiguity = doubt ? undefined : findAmbiguity(root, source);
+    if (ambiguity !== undefined) this.#doubt('ambiguous-syntax', ambiguity);
+    this.#visit(root, { ...nesting, isGate: gateTest(root) });
+  }
+
+  #visit(node: SyntaxNode, nesting: Nesting): void {
+    const construct = constructOf(node);
+    if (construct) this.#constructs.add(construct);
+    if (construct === 'function') this.#tracker.defer();
+    for (const name of variablesSetBy(node)) this.#variables.add(name);
+    if (syntaxEvaluatesData(node)) this.#doubt('evaluated-data', node.text);
+    if (node.type === '||') this.#tracker.branch();
+    if (node.type === 'redirected_statement' || node.type === 'function_definition') this.#adoptStrayArguments(node);
+    if (isRedirect(node)) this.#redirects.push({ ...readRedirect(node), folders: this.#folders(nesting) });
+
+    const inside = construct === 'loop' ? { ...nesting, inLoop: true } : nesting;
+    for (const child of node.children) {
+      if (SEQUENCES.has(node.type)) this.#tracker.branch();
+      this.#visit(child, inside);
+    }
+    if (SEQUENCES.has(node.type)) this.#tracker.branch();
+    if (COMMANDS.has(node.type)) this.#addStatement(node, nesting);
+  }
+
+  #adoptStrayArguments(statement: SyntaxNode): void {
+    const strays = statement.children.filter(isRedirect).flatMap(strayArguments);
+    if (strays.length === 0) return;
+    const owner = redirectedPart(statement);
+    if (!COMMANDS.has(owner.type)) this.#doubt('ambiguous-syntax', statement.text);
+    this.#strayArguments.set(owner, [...strays, ...(this.#strayArguments.get(owner) ?? [])]);
+  }
+
+  #addStatement(node: SyntaxNode, nesting: Nesting): void {
+    const hasStrayPrefix = node.children.filter(isRedirect).flatMap(strayArguments).length > 0;
+    if (hasStrayPrefix || isMisreadTest(node)) this.#doubt('ambiguous-syntax', node.text);
+    const words = [...wordNodesOf(node), ...(this.#strayArguments.get(node) ?? [])].map(readWord);
+    if (node.type === 'command' && isMisreadName(words[0])) this.#doubt('ambiguous-syntax', node.text);
+    this.#addCommand(words, assignmentsOf(node), nesting, nesting.isGate(node));
+  }
+
+  #addCommand(
+    words: readonly Word[],
+    assignments: readonly Assignment[],
+    nesting: Nesting,
+    gatesTheRest = false,
+  ): void {
+    const source = words.map((word) => word.source).join(' ');
+    if (words[0]?.kind !== 'literal') this.#doubt('computed-command', source);
+    if (words.length === 0) return;
+    if (commandEvaluatesData(words) || assignments.some(({ name }) => isEvaluatedVariable(name))) {
+      this.#doubt('evaluated-data', source);
+    }
+
+    const wrapped = unwrap(words);
+    const isTransparent = wrapped.some((inner) => inner.kind === 'command' && inner.isTransparent);
+    this.#commands.push({ assignments, words, isTransparent, folders: this.#folders(nesting) });
+    this.#tracker.follow(words, { gatesTheRest, mayRepeat: nesting.inLoop || nesting.elsewhere });
+
+    for (const inner of wrapped) {
+      if (inner.kind === 'unknown' || nesting.depth >= MAX_WRAPPER_DEPTH) {
+        this.#doubt(inner.kind === 'unknown' ? 'computed-command' : 'too-wrapped', source);
+        continue;
+      }
+      const inside = { ...nesting, depth: nesting.depth + 1, elsewhere: nesting.elsewhere || inner.elsewhere === true };
+      if (inner.kind === 'script') {
+        this.addScript(inner.source, inside);
+      } else {
+        if (isMisreadName(inner.words[0])) this.#doubt('ambiguous-syntax', source);
+        this.#addCommand(inner.words, [...assignments, ...(inner.assignments ?? [])], inside);
+      }
+    }
+  }
+
+  #folders({ elsewhere }: Nesting): Folders {
+    return elsewhere ? undefined : this.#tracker.current;
+  }
+
+  #doubt(reason: Doubt['reason'], source: string): void {
+    this.#doubts.push({ reason, source });
+  }
+}
+
+function constructOf(node: SyntaxNode): Construct | undefined {
+  switch (node.type) {
+    case 'for_statement':
+    case 'c_style_for_statement':
+    case 'while_statement':
+      return 'loop';
+    case 'function_definition':
+      return 'function';
+    case 'variable_assignment':
+      return 'assignment';
+    case 'simple_expansion':
+    case 'expansion':
+      return node.text.trim() === '$?' ? undefined : 'variable';
+    case '$((':
+    case '$[':
+    case '((':
+      return 'arithmetic';
+    case '&':
+      return node.field === 'operator' ? undefined : 'background';
+    default:
+      return undefined;
+  }
+}
+
+function isMisreadName(name: Word | undefined): boolean {
+  return name !== undefined && (RESERVED_WORDS.has(name.source) || /^\w+\+?=|^\w+\[/.test(name.source));
+}
+
+/** Works on tokens, because the grammar groups lists and pipes differently from bash once there is a redirect. */
+function gateTest(root: SyntaxNode): Nesting['isGate'] {
+  const tokens = tokensOf(root).filter(({ type }) => type !== 'comment');
+  const bypassed = new Set(
+    tokens.filter((_, at) => BYPASSES.has(tokens[at - 1]?.type ?? '')).map(({ start }) => start),
+  );
+  const required = new Set(tokens.filter((_, at) => tokens[at + 1]?.type === '&&').map(({ end }) => end));
+  return ({ start, end }) => required.has(end) && !bypassed.has(start);
+}
+
+/** Each `cd` that may fail doubles the possibilities. */
+const MAX_FOLDERS = 32;
+const UNPREDICTABLE_MOVES = new Set(['pushd', 'popd', 'source', '.']);
+
+/** Follows `cd` through a script in source order, keeping every folder that the shell may be in. */
+export class FolderTracker {
+  #visited: readonly string[] = ['.'];
+  #current: readonly string[] = ['.'];
+  #hasMoved = false;
+  #isLost = false;
+  #isOrderUnknown = false;
+
+  get current(): Folders {
+    return this.#isLost ? undefined : this.#current;
+  }
+
+  /** Whether a later `cd` may undo even the answers already given, through a loop or a function. */
+  get isUnreliable(): boolean {
+    return this.#isOrderUnknown && this.#hasMoved;
+  }
+
+  /** Notes a command. If it `gatesTheRest`, nothing runs before the next `branch()` unless it ran and succeeded. */
+  follow([first, ...words]: readonly Word[], { gatesTheRest, mayRepeat }: Placement): void {
+    const name = literalValue(first) ?? '';
+    if (name !== 'cd' && !UNPREDICTABLE_MOVES.has(name)) return;
+    this.#hasMoved = true;
+    this.#isOrderUnknown ||= mayRepeat;
+    const target = name === 'cd' ? cdTarget(words) : undefined;
+    this.#isLost ||= target === undefined || this.#visited.length > MAX_FOLDERS;
+    if (target === undefined || this.#isLost) return;
+
+    // `cd link/..` goes back to where the link is, and failing that to the parent of what it points to.
+    const reached = this.#current.map((from) => within(from, target)).flatMap((to) => [to, path.posix.normalize(to)]);
+    this.#visited = [...new Set([...this.#visited, ...reached])];
+    this.#current = gatesTheRest ? [...new Set(reached)] : this.#visited;
+  }
+
+  /** Notes a point that is reached whether or not the commands before it succeeded. */
+  branch(): void {
+    this.#current = this.#visited;
+  }
+
+  /** Notes code that runs later than where it is written. */
+  defer(): void {
+    this.#isOrderUnknown = true;
+  }
+}
+
+interface Placement {
+  readonly gatesTheRest: boolean;
+  readonly mayRepeat: boolean;
 }

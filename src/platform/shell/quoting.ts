@@ -2,7 +2,7 @@
 // through here, so a misreading could split a word but never run one.
 
 import { UserError } from '../../core/errors';
-import { limitPassed, MAX_COMMAND_CHARS, MAX_TREE_DEPTH } from './limits';
+import { limitPassed, MAX_COMMAND_CHARS, MAX_TREE_DEPTH } from './script';
 
 /** Stands where a placeholder stood. No script holds it. */
 export const SLOT = '\0';

@@ -1,3 +1,5 @@
+import { plural } from '../../core/text';
+
 /** What a Bash command would do, as plain data. It is complete only if there are no `doubts`. */
 export interface Script {
   /** Every simple command, wherever it stands. A wrapper is followed by the commands that it runs. */
@@ -77,4 +79,42 @@ export function literalValue(word: Word | undefined): string | undefined {
 export function literalValues(words: readonly Word[]): string[] | undefined {
   const values = words.map(literalValue);
   return values.every((value) => value !== undefined) ? values : undefined;
+}
+
+/** Where `cd` goes with these arguments, if they say. */
+export function cdTarget(words: readonly Word[]): string | undefined {
+  const [target, ...others] = literalValues(words) ?? [];
+  return target && !target.startsWith('-') && others.length === 0 ? target : undefined;
+}
+
+/** Joins without resolving `..`, which only the file system can do where there are symbolic links. */
+export function within(folder: string, target: string): string {
+  if (folder === '.' || target.startsWith('/')) return target;
+  if (target === '.') return folder;
+  return folder.endsWith('/') ? folder + target : `${folder}/${target}`;
+}
+
+export const MAX_COMMAND_CHARS = 100_000;
+/**
+ * Recovering from a syntax error takes time and memory quadratic in the number of tokens. A step is a hundred parser
+ * operations, so this admits a few thousand tokens and, unlike a deadline, gives the same answer on every machine.
+ */
+export const MAX_PARSER_STEPS = 200;
+/** A backstop for malformed text on which each step rescans the whole input. Parsing blocks the event loop. */
+export const MAX_PARSE_MS = 2_000;
+/** Keeps the recursive walks within the stack. Each link of an `&&` chain is one level. */
+export const MAX_TREE_DEPTH = 200;
+/** How many wrappers, `eval`s and `sh -c`s may stand inside one another. */
+export const MAX_WRAPPER_DEPTH = 8;
+
+const PASSED: Partial<Record<Doubt['reason'], string>> = {
+  'too-long': `is over ${plural(MAX_COMMAND_CHARS, 'character')} long`,
+  'too-intricate': 'has more than the few thousand words and operators that are parsed',
+  'too-deep': `is nested over ${MAX_TREE_DEPTH} levels deep`,
+  'too-wrapped': `is inside over ${MAX_WRAPPER_DEPTH} wrappers`,
+};
+
+/** The limit behind a doubt, if there is one, in words that follow "it". */
+export function limitPassed(reason: Doubt['reason']): string | undefined {
+  return PASSED[reason];
 }

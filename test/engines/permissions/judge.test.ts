@@ -1,6 +1,6 @@
 import { MODES } from '../../../src/core/modes';
-import { isHostNamed } from '../../../src/engines/permissions/call-rules';
-import { meetsCondition } from '../../../src/engines/permissions/condition';
+import { meetsCondition } from '../../../src/engines/permissions/judge';
+import { isHostNamed } from '../../../src/engines/permissions/rules';
 import { bash, call, court, fetchOf, read, unknown, write } from './court';
 
 test.each([

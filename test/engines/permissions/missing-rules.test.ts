@@ -1,4 +1,4 @@
-import { missingRules } from '../../../src/engines/permissions/missing-rules';
+import { missingRules } from '../../../src/engines/permissions/judge';
 import type { Request } from '../../../src/engines/permissions/request';
 import { bash, court, fetchOf, read, type Setting, unknown, write } from './court';
 

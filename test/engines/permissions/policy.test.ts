@@ -1,6 +1,5 @@
-import { hiddenTools, withRules } from '../../../src/engines/permissions/policy';
-import { sandboxLimits } from '../../../src/engines/permissions/sandbox-limits';
-import { splitRules } from '../../../src/engines/permissions/split-rules';
+import { hiddenTools, sandboxLimits, withRules } from '../../../src/engines/permissions/policy';
+import { splitRules } from '../../../src/engines/permissions/rule-syntax';
 import { court, read, write } from './court';
 
 const project = {

@@ -2,9 +2,8 @@ import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { SessionStore } from '../../../src/agent/state/session-store';
 import { stderrKey } from '../../../src/platform/commands/command-job';
-import { type Command, Commands } from '../../../src/platform/commands/commands';
-import { SupervisorLink } from '../../../src/platform/commands/supervisor-link';
-import { discardSandboxIn } from '../../../src/platform/sandbox/scratch';
+import { type Command, Commands, SupervisorLink } from '../../../src/platform/commands/commands';
+import { discardSandboxIn } from '../../../src/platform/sandbox/sandbox';
 import { afterTest } from '../../support/scratch';
 
 const SUPERVISOR = path.join(__dirname, '../../../dist/src/platform/commands/supervisor.js');

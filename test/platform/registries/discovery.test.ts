@@ -1,8 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { credentialFor } from '../../../src/platform/proxy/credentials';
 import { PLACEHOLDER } from '../../../src/platform/proxy/egress';
-import { discover, originsOf } from '../../../src/platform/registries/discovery';
-import { projectAt } from '../../../src/platform/registries/project';
+import { credentialFor } from '../../../src/platform/proxy/registry-reader';
+import { discover, originsOf, projectAt } from '../../../src/platform/registries/discovery';
 import { scratch } from '../../support/scratch';
 import { BASIC, BEARER, LOGIN, TOKEN, withProgram } from './servers';
 

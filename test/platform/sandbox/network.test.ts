@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
-import { identify } from '../../../src/platform/processes/process-identity';
+import { identify } from '../../../src/platform/processes/process-table';
 import { afterTest, until } from '../../support/scratch';
 import { awaitFile, machine, onLinux } from './confined';
 

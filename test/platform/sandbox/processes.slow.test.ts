@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { discardSandboxIn } from '../../../src/platform/sandbox/scratch';
+import { discardSandboxIn } from '../../../src/platform/sandbox/sandbox';
 import { until } from '../../support/scratch';
 import { awaitFile, machine, onLinux } from './confined';
 

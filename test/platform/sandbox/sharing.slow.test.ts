@@ -1,6 +1,6 @@
 import fs from 'node:fs';
-import { identify } from '../../../src/platform/processes/process-identity';
-import { discardSandboxIn, initOf } from '../../../src/platform/sandbox/scratch';
+import { identify } from '../../../src/platform/processes/process-table';
+import { discardSandboxIn, initOf } from '../../../src/platform/sandbox/sandbox';
 import { scratch, until } from '../../support/scratch';
 import { serve } from '../web/server';
 import { awaitFile, layer, machine, onLinux } from './confined';

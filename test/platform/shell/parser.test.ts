@@ -1,6 +1,5 @@
-import { MAX_COMMAND_CHARS, MAX_TREE_DEPTH, MAX_WRAPPER_DEPTH } from '../../../src/platform/shell/limits';
 import { loadShellParser, type ShellParser } from '../../../src/platform/shell/parser';
-import type { Word } from '../../../src/platform/shell/script';
+import { MAX_COMMAND_CHARS, MAX_TREE_DEPTH, MAX_WRAPPER_DEPTH, type Word } from '../../../src/platform/shell/script';
 
 let parser: ShellParser;
 beforeAll(async () => {

@@ -1,5 +1,5 @@
 import { defaultPayloadConverter } from '@temporalio/common';
-import { OwnerSeal, recordEarlierPayloads, scheduledAs } from '../../../src/platform/store/owner-seal';
+import { OwnerSeal, recordEarlierPayloads, scheduledAs } from '../../../src/platform/store/codecs';
 import { scratch } from '../../support/scratch';
 
 const plain = (value: unknown) => defaultPayloadConverter.toPayload(value);

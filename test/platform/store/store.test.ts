@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { SessionStore } from '../../../src/agent/state/session-store';
+import { FileLog } from '../../../src/platform/store/append-log';
 import { EventLog } from '../../../src/platform/store/event-log';
-import { FileLog } from '../../../src/platform/store/file-log';
 import { FileRecords } from '../../../src/platform/store/records';
 import { scratch } from '../../support/scratch';
 

@@ -1,4 +1,4 @@
-import { isPublicAddress } from '../../../src/platform/web/addresses';
+import { isPublicAddress } from '../../../src/platform/web/fetch-page';
 
 test.each([
   ['unspecified', '0.0.0.0 0.1.2.3 ::'],
