@@ -1,7 +1,7 @@
-import Anthropic from '@anthropic-ai/sdk';
+import Anthropic, { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { NO_SPEND, type Spend, type Usage } from '../../core/spend';
+import { NO_SPEND, type Usage } from '../../core/spend';
 import { Slots } from '../../platform/commands/slots';
 import {
   assertOneProvider,
@@ -12,25 +12,25 @@ import {
   urlIn,
 } from '../../platform/configuration/provider';
 import { workerSecrets } from '../../platform/secrets/credentials';
+import { classify, isAboutCredentials } from './anthropic-faults';
 import { hasCredentials, NO_CREDENTIALS } from './credentials';
-import { classify, type Fault, isAboutCredentials } from './faults';
+import type { FailedStream, Fault, Model, ModelRequest, StreamedAnswer, StreamOptions } from './model';
 import { idToSend, pinned, premiumOn } from './model-ids';
 import { highestPrices, type ModelOverride, type ModelProfile, profileOf } from './profiles';
 import { RateLimitGate } from './rate-limit-gate';
 
 const LOOK_UP_TIMEOUT_MS = 5000;
+const CHARS_PER_TOKEN = 4;
+const CUT_SHORT = 'The stream closed before the answer was complete.';
 
-export type ModelRequest = Omit<Anthropic.MessageCreateParamsStreaming, 'stream'>;
-
-export interface StreamOptions {
-  /** Sent as `x-longhaul-purpose`, by which gateways can attribute cost. */
-  readonly purpose: string;
-  readonly stallMs: number;
-  readonly signal: AbortSignal;
+/** Why a request that costs nothing failed. With the first two, a real one may well work. */
+export interface ProbeFailure {
+  readonly kind: 'cannot_count' | 'not_listed' | 'unreachable' | 'refused';
+  readonly why: string;
 }
 
-/** The Messages API, with no retries of its own: Temporal does those, durably. */
-export class ModelApi {
+/** The Messages API, from Anthropic, Bedrock or Vertex AI. */
+export class ModelApi implements Model {
   readonly rateLimits = new RateLimitGate();
   private sdk: Promise<MessagesClient> | undefined;
   private hasBeenServed = false;
@@ -41,7 +41,7 @@ export class ModelApi {
     readonly slots = new Slots(),
   ) {}
 
-  /** Loading a cloud's package would hold up heartbeats. A fault in the settings is left for the session to report. */
+  /** A fault in the settings is left for the session to report. */
   async warmUp(): Promise<void> {
     await this.client().catch(() => undefined);
   }
@@ -53,55 +53,60 @@ export class ModelApi {
     return profile.prices ? profile : { ...profile, assumedPrices: highestPrices(Object.values(overrides), premium) };
   }
 
-  /** Makes a request about the model that costs nothing, and throws what it fails with. */
+  async stream(request: ModelRequest, options: StreamOptions): Promise<StreamedAnswer | FailedStream> {
+    const { purpose, stallMs, onBegun, onText, onBlock } = options;
+    // The SDK's own idle timeout would be satisfied by pings.
+    const stall = new AbortController();
+    const timer = setTimeout(() => stall.abort(new Error(`The stream stalled for ${stallMs / 1000} s.`)), stallMs);
+    const signal = AbortSignal.any([options.signal, stall.signal]);
+    const builder = new AnswerBuilder();
+    try {
+      const body = { ...request, model: idToSend(request.model, this.env), stream: true } as const;
+      const { messages } = await this.client();
+      const events = await messages.create(body, { signal, headers: { 'x-longhaul-purpose': purpose } });
+      this.hasBeenServed = true;
+      for await (const event of events) {
+        timer.refresh();
+        const completed = builder.take(event);
+        if (event.type === 'message_start') onBegun?.(builder.usage);
+        if (event.type === 'content_block_delta' && event.delta.type === 'text_delta') onText?.(event.delta.text);
+        if (completed) await onBlock?.(completed);
+        if (event.type === 'message_stop') return builder.answer();
+      }
+      throw new Error(CUT_SHORT);
+    } catch (error) {
+      // Google's client looks for its credentials only once, and would miss the user's logging in.
+      if (isAboutCredentials(error)) this.sdk = undefined;
+      return { fault: this.faultOf(signal.aborted ? signal.reason : error, request.model), usage: builder.usage };
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Tries the credentials and the model in a way that costs nothing. Undefined if they work. */
+  async check(model: string): Promise<ProbeFailure | undefined> {
+    try {
+      await this.probe(model);
+      return undefined;
+    } catch (error) {
+      const { kind, why } = this.faultOf(error, model);
+      if (providerOf(this.env) !== 'anthropic' && cannotCount(error)) return { kind: 'cannot_count', why };
+      if (error instanceof NotFoundError) return { kind: 'not_listed', why };
+      return { kind: kind === 'transient' ? 'unreachable' : 'refused', why };
+    }
+  }
+
   async probe(model: string): Promise<void> {
     const { models, messages } = await this.client();
     const options = { timeout: LOOK_UP_TIMEOUT_MS };
-    if (models) await models.retrieve(model, {}, options);
-    else
-      await messages.countTokens(
-        { model: idToSend(model, this.env), messages: [{ role: 'user', content: '.' }] },
-        options,
-      );
+    const request = { model: idToSend(model, this.env), messages: [{ role: 'user' as const, content: '.' }] };
+    await (models ? models.retrieve(model, {}, options) : messages.countTokens(request, options));
   }
 
   faultOf(error: unknown, model: string): Fault {
     const { env, hasBeenServed } = this;
-    return classify(error, idToSend(model, env), {
-      provider: providerOf(env),
-      secrets: workerSecrets(env),
-      hasBeenServed,
-    });
-  }
-
-  /** The events of one answer. Throws if they stall; the SDK's own idle timeout would be satisfied by pings. */
-  async *stream(request: ModelRequest, options: StreamOptions): AsyncGenerator<Anthropic.RawMessageStreamEvent> {
-    const stall = new AbortController();
-    const timer = setTimeout(
-      () => stall.abort(new Error(`The stream stalled for ${options.stallMs / 1000} s.`)),
-      options.stallMs,
-    );
-    const signal = AbortSignal.any([options.signal, stall.signal]);
-    try {
-      const headers = { 'x-longhaul-purpose': options.purpose };
-      const body = { ...request, model: idToSend(request.model, this.env), stream: true } as const;
-      const events = await (await this.client()).messages.create(body, { signal, headers });
-      this.hasBeenServed = true;
-      for await (const event of events) {
-        timer.refresh();
-        yield event;
-        if (event.type === 'message_stop') return;
-      }
-      signal.throwIfAborted();
-    } catch (error) {
-      const fault = this.faultOf(error, request.model);
-      if (fault.kind === 'transient' && fault.status === 429) this.rateLimits.hold(fault.retryAfterMs);
-      // Google's client looks for its credentials only once, and would miss the user's logging in.
-      if (isAboutCredentials(error)) this.sdk = undefined;
-      throw signal.aborted ? signal.reason : error;
-    } finally {
-      clearTimeout(timer);
-    }
+    const context = { provider: providerOf(env), secrets: workerSecrets(env), hasBeenServed };
+    return classify(error, idToSend(model, env), context);
   }
 
   /** What the Models API says of a model. Gateways often lack it, so any failure gives undefined. */
@@ -152,9 +157,11 @@ export async function clientFor(env: Environment): Promise<MessagesClient> {
   }
 }
 
-const CHARS_PER_TOKEN = 4;
-
-export type StreamedAnswer = Pick<Answer, 'content' | 'stopReason' | 'stopDetails' | 'usage'>;
+/** A cloud counts tokens for only some models, and under a permission of its own. */
+function cannotCount(error: unknown): boolean {
+  if (!(error instanceof APIError)) return false;
+  return error.status === 400 || error.status === 404 || /bedrock:CountTokens/.test(error.message);
+}
 
 /**
  * An answer that is being streamed. The SDK's own accumulator is not used, because it completes cut-off JSON into a
@@ -167,7 +174,6 @@ export class AnswerBuilder {
   private reported: Usage = NO_SPEND.usage;
   private streamedChars = 0;
   private stop: Pick<StreamedAnswer, 'stopReason' | 'stopDetails'> | undefined;
-  private isClosed = false;
 
   /** Returns the block that this event completes, if it does. */
   take(event: Anthropic.RawMessageStreamEvent): Anthropic.ContentBlockParam | undefined {
@@ -188,7 +194,6 @@ export class AnswerBuilder {
         this.stop = { stopReason: event.delta.stop_reason, stopDetails: event.delta.stop_details ?? null };
         break;
       case 'message_stop':
-        this.isClosed = true;
     }
     return undefined;
   }
@@ -199,9 +204,9 @@ export class AnswerBuilder {
     return { ...this.reported, output_tokens: Math.max(this.reported.output_tokens, estimate) };
   }
 
-  /** The whole answer. Throws if the stream broke off or was garbled, so that it is asked for again. */
-  reply(): StreamedAnswer {
-    if (!this.isClosed || !this.stop) throw new Error('The stream closed before the answer was complete.');
+  /** Called at the stream's last event. Throws if the stream broke off or was garbled, so that it is asked for again. */
+  answer(): StreamedAnswer {
+    if (!this.stop) throw new Error(CUT_SHORT);
     const whole = this.blocks.filter((_, index) => this.finished.has(index));
     const meantToBeWhole = this.stop.stopReason === 'tool_use' || this.stop.stopReason === 'end_turn';
     if (meantToBeWhole && whole.length < this.blocks.length) throw new Error('The answer held a malformed tool call.');
@@ -249,13 +254,4 @@ export class AnswerBuilder {
   }
 }
 
-export interface Answer {
-  readonly model: string;
-  readonly content: Anthropic.ContentBlockParam[];
-  readonly stopReason: Anthropic.StopReason | null;
-  readonly stopDetails: Anthropic.RefusalStopDetails | null;
-  /** Of the request that gave this answer. */
-  readonly usage: Usage;
-  /** Of that request and the failed ones before it. */
-  readonly spend: Spend;
-}
+export type { ModelRequest } from './model';

@@ -1,11 +1,9 @@
-import type Anthropic from '@anthropic-ai/sdk';
-import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
+import { addSpend, NO_SPEND, type Spend, type Usage } from '../../core/spend';
 import { seenThrough } from '../../platform/commands/slots';
 import { untilStored } from '../../platform/store/blob-store';
 import type { EventLog } from '../../platform/store/event-log';
 import type { Records } from '../../platform/store/records';
-import { type Answer, AnswerBuilder, type ModelApi, type ModelRequest, type StreamedAnswer } from './anthropic';
-import type { Fault } from './faults';
+import type { Answer, Fault, Model, ModelRequest, StreamOptions } from './model';
 import { type ModelProfile, spendOf } from './profiles';
 
 const FIRST_BACKOFF_MS = 500;
@@ -22,23 +20,17 @@ export class RetryLater extends Error {
   }
 }
 
-export interface Question {
+export interface Question extends Omit<StreamOptions, 'stallMs'> {
   /** The same for every attempt at this call. */
   readonly id: string;
   /** Of this attempt. */
   readonly number: number;
-  readonly purpose: string;
   readonly request: ModelRequest;
   readonly model: ModelProfile;
   readonly settings: { readonly outageMinutes: number; readonly streamStallSeconds: number };
-  readonly signal: AbortSignal;
   readonly budgetLeftUsd?: number;
   /** Whether another model could be asked, if this one stays overloaded. */
   readonly hasFallback: boolean;
-  readonly onBegun?: () => void;
-  readonly onText?: (text: string) => void;
-  /** Called with each block as it completes, before the stream goes on. */
-  readonly onBlock?: (block: Anthropic.ContentBlockParam) => Promise<void>;
 }
 
 type FinalFault = Exclude<Fault, { kind: 'transient' }>;
@@ -51,58 +43,57 @@ export type Asked =
 
 /** Makes one attempt at a model call and accounts for it. Throws `RetryLater` if another attempt may do better. */
 export async function ask(
-  api: ModelApi,
+  api: Model,
   { attempts, events }: { attempts: Attempts; events: EventLog },
   question: Question,
 ): Promise<Asked> {
-  const { id, number, model, signal } = question;
+  const { id, number, purpose, request, model, settings, signal, onText, onBlock } = question;
   const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
-  const { heldForMs: delayMs } = api.rateLimits;
-  if (delayMs > 0 && number === 1)
-    events.emit({ type: 'retry', attempt: number, why: 'The key is waiting out a rate limit.', delayMs });
+  const { heldForMs } = api.rateLimits;
+  if (heldForMs > 0 && number === 1)
+    events.emit({ type: 'retry', attempt: number, why: 'The key is waiting out a rate limit.', delayMs: heldForMs });
   using _slot = await api.slots.take(signal);
   await api.rateLimits.cleared(signal, api.slots.closed);
   // A request that begins during a drain might be cut off, and bought again.
   await api.slots.leaveIfClosed();
+  // An attempt that died with its worker had no chance to look at the budget.
+  if (earlier.length > 0 && isSpent(earlier, question))
+    return { kind: 'failed', fault: OVER_BUDGET, spend: spendOfAll(earlier) };
 
   const startedAt = performance.now();
-  const draft = new AnswerBuilder();
-  const soFar = (): RequestAttempt => ({
+  const soFar = (usage: Usage): RequestAttempt => ({
     number,
-    spend: spendOf(draft.usage, model),
+    spend: spendOf(usage, model),
     lostMs: performance.now() - startedAt,
   });
-  const total = (): Spend => addSpend(spendOfAll(earlier), soFar().spend);
-  const tell = (isAnswered: boolean): void => {
-    const { spend, lostMs } = soFar();
-    const { purpose } = question;
-    events.emit({ type: 'request', purpose, model: model.id, ms: Math.round(lostMs), isAnswered, ...spend });
-  };
-  // An attempt that died with its worker had no chance to look at the budget.
-  if (earlier.length > 0 && isSpent(earlier, question)) return { kind: 'failed', fault: OVER_BUDGET, spend: total() };
-
-  const note = (stage: 'begun' | 'ended', request: RequestAttempt): Promise<void> =>
-    untilStored(() => attempts.note(id, stage, request), signal);
-  try {
+  const note = (stage: 'begun' | 'ended', attempt: RequestAttempt): Promise<void> =>
+    untilStored(() => attempts.note(id, stage, attempt), signal);
+  const onBegun = (usage: Usage): void => {
     // An answer that is already being paid for does not wait for this note.
-    const onBegun = (): void => void note('begun', soFar()).catch(() => undefined);
-    const reply = await seenThrough(receive(api, question, draft, onBegun));
-    tell(true);
-    return { kind: 'answered', answer: { ...reply, model: model.id, spend: total() }, last: soFar() };
-  } catch (error) {
-    tell(false);
-    const fault = signal.aborted ? undefined : api.faultOf(error, model.id);
-    const backoffMs = backoffAfter(earlier.filter((request) => request.fault).length);
-    await note('ended', { ...soFar(), fault, lostMs: soFar().lostMs + backoffMs });
-    if (!fault) throw error;
-    if (fault.kind !== 'transient') return { kind: 'failed', fault, spend: total() };
+    note('begun', soFar(usage)).catch(() => undefined);
+    question.onBegun?.(usage);
+  };
+  const stallMs = settings.streamStallSeconds * 1000;
+  const streamed = await seenThrough(api.stream(request, { purpose, stallMs, signal, onBegun, onText, onBlock }));
 
-    const final = whyGiveUp([...earlier, { ...soFar(), fault }], fault.why, question);
-    if (final) return { kind: 'failed', fault: final, spend: total() };
-    const delayMs = Math.max(backoffMs, fault.retryAfterMs ?? 0);
-    events.emit({ type: 'retry', attempt: number, why: fault.why, delayMs, status: fault.status });
-    throw new RetryLater(fault.why, delayMs);
-  }
+  const last = soFar(streamed.usage);
+  const spend = spendOfAll([...earlier, last]);
+  const isAnswered = !('fault' in streamed);
+  events.emit({ type: 'request', purpose, model: model.id, ms: Math.round(last.lostMs), isAnswered, ...last.spend });
+  if (isAnswered) return { kind: 'answered', answer: { ...streamed, model: model.id, spend }, last };
+
+  const fault = signal.aborted ? undefined : streamed.fault;
+  if (fault?.kind === 'transient' && fault.status === 429) api.rateLimits.hold(fault.retryAfterMs);
+  const backoffMs = backoffAfter(earlier.filter((attempt) => attempt.fault).length);
+  await note('ended', { ...last, fault, lostMs: last.lostMs + backoffMs });
+  if (!fault) throw signal.reason;
+  if (fault.kind !== 'transient') return { kind: 'failed', fault, spend };
+
+  const final = whyGiveUp([...earlier, { ...last, fault }], fault.why, question);
+  if (final) return { kind: 'failed', fault: final, spend };
+  const delayMs = Math.max(backoffMs, fault.retryAfterMs ?? 0);
+  events.emit({ type: 'retry', attempt: number, why: fault.why, delayMs, status: fault.status });
+  throw new RetryLater(fault.why, delayMs);
 }
 
 function isSpent(tries: RequestAttempt[], { budgetLeftUsd = Infinity }: Question): boolean {
@@ -118,25 +109,6 @@ function whyGiveUp(tries: RequestAttempt[], why: string, question: Question): Fi
   const outageMs = tries.reduce((sum, { lostMs }) => sum + lostMs, 0);
   if (outageMs < settings.outageMinutes * 60_000) return undefined;
   return { kind: 'lasting', why: `The API kept failing for ${settings.outageMinutes} minutes. The last fault: ${why}` };
-}
-
-async function receive(
-  api: ModelApi,
-  question: Question,
-  draft: AnswerBuilder,
-  onBegun: () => void,
-): Promise<StreamedAnswer> {
-  const { request, purpose, settings, signal, onText, onBlock } = question;
-  for await (const event of api.stream(request, { purpose, signal, stallMs: settings.streamStallSeconds * 1000 })) {
-    const completed = draft.take(event);
-    if (event.type === 'message_start') {
-      onBegun();
-      question.onBegun?.();
-    }
-    if (event.type === 'content_block_delta' && event.delta.type === 'text_delta') onText?.(event.delta.text);
-    if (completed) await onBlock?.(completed);
-  }
-  return draft.reply();
 }
 
 /** With jitter, so that a hundred sessions do not come back in the same instant. */

@@ -1,1 +1,1 @@
-export type { Answer } from './anthropic';
+export type { Answer } from './model';

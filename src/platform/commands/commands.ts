@@ -5,37 +5,19 @@ import type { StopCause } from '../../core/tool-calls';
 import { digest } from '../files/digest';
 import { endProcesses, isRunning } from '../processes/process-table';
 import { type Caller, stillWithheld, withToolConfig } from '../sandbox/provision';
-import type { Sandbox } from '../sandbox/sandbox';
 import type { Secrets } from '../secrets/redaction';
 import { secretFilesNamedIn } from '../secrets/secret-files';
 import { withheldNote } from '../secrets/variables';
 import type { Journal } from '../store/journal';
 import { MAX_OUTPUT_BYTES, type Outputs } from '../store/outputs';
-import { type CommandClaim, type CommandJob, type Exit, exitKey, sentKey, stderrKey, stopKey } from './command-job';
+import { type CommandJob, commandKeys } from './command-job';
+import { type Command, type CommandRunner, type CommandWatcher, type Exit, stderrKey } from './command-runner';
 import { Slots } from './slots';
 
 const POLL_MS = 100;
 const PROGRESS_CHARS = 400;
-/** Claimed before a session's first command. Searching all processes is too slow to do for a session that had none. */
-const USED_KEY = 'commands.used';
 
-export interface Command {
-  readonly script: string;
-  readonly cwd: string;
-  readonly timeoutMs: number;
-  readonly stdin?: string;
-  /** Added to the session's environment. */
-  readonly env?: Readonly<Record<string, string>>;
-  /** Stderr is then stored under `stderrKey(key)`, with a cap of its own. */
-  readonly keepsStderrApart?: true;
-  readonly maxOutputBytes?: number;
-  /** Output past `maxOutputBytes` ends the command. Otherwise it is only dropped. */
-  readonly stopsAtLimit?: true;
-  readonly sandbox?: Sandbox | undefined;
-  readonly isReadOnly?: boolean;
-  readonly isUnmasked?: true;
-  readonly isUsers?: true;
-}
+type MaskedCommand = Command & Pick<CommandJob, 'secrets'>;
 
 export interface CommandSecrets {
   /** Asked before and after each command, with the secret files that it names and its folder. */
@@ -58,14 +40,8 @@ export interface CommandStore {
   readonly outputs: Outputs;
 }
 
-export interface CommandWatcher {
-  /** Aborting only detaches from the command, since a later attempt may be attached to it. */
-  readonly signal: AbortSignal;
-  readonly progress: (text: string) => void;
-}
-
-/** One session's shell commands. Each runs at most once for its key, however often it is asked for. */
-export class Commands {
+/** Runs commands on this host, under a supervisor that outlives the worker. */
+export class Commands implements CommandRunner {
   constructor(
     private readonly store: CommandStore,
     private readonly supervisor: SupervisorLink,
@@ -73,12 +49,11 @@ export class Commands {
     private readonly secrets: CommandSecrets = { known: async () => [] },
   ) {}
 
-  /** Starts the command or attaches to it, and waits for its exit. Its output is in the store under `key`. */
   async run(key: string, command: Command, { signal, progress }: CommandWatcher): Promise<Exit> {
     const { outputs, journal } = this.store;
     // Neither attaching to a command nor stopping one starts anything, so neither waits in line.
     const startsNothing = async (): Promise<boolean> =>
-      Boolean((await journal.claimOf(key)) ?? (await journal.claimOf(stopKey(key))));
+      (await journal.exists(commandKeys.claim(key))) || journal.exists(commandKeys.stop(key));
     using _slot = await this.supervisor.slots.take(signal, startsNothing);
     let shown = 0;
     const before = await this.secretsFor(command);
@@ -100,13 +75,14 @@ export class Commands {
     return ended;
   }
 
-  /** Starts the command, unless it has been started, and leaves it running. It holds no slot, as it may never end. */
+  /** It holds no slot, as it may never end. */
   async start(key: string, command: Command, signal: AbortSignal): Promise<void> {
     const secrets = await this.secretsFor(command);
-    await this.submitUntil(key, { ...command, secrets }, signal, () => this.store.commandJournal.claimOf(key));
+    await this.submitUntil(key, { ...command, secrets }, signal, () =>
+      this.store.commandJournal.read(commandKeys.claim(key)),
+    );
   }
 
-  /** Waits for the exit of a command that has been started. */
   async awaitExit(key: string, signal: AbortSignal): Promise<Exit> {
     for (; ; await sleep(POLL_MS, undefined, { signal })) {
       const exit = await this.exitOf(key);
@@ -115,25 +91,23 @@ export class Commands {
     }
   }
 
-  /** Asks the supervisor to end the command. Whoever is attached gets the exit. */
   async stop(key: string, cause: StopCause): Promise<void> {
-    await this.store.commandJournal.claim(stopKey(key), cause);
+    await this.store.commandJournal.create(commandKeys.stop(key), cause);
   }
 
-  /** Ends the commands whose keys start with `prefix`, and whatever they left running. */
   async endAll(prefix = ''): Promise<void> {
-    if (await this.store.commandJournal.claimOf(USED_KEY)) await endProcesses(this.tagOf() + prefix);
+    if (await this.store.commandJournal.exists(commandKeys.used)) await endProcesses(this.tagOf() + prefix);
   }
 
   /** Undefined until the command has started and ended. */
-  async exitOf(key: string): Promise<Exit | undefined> {
+  private async exitOf(key: string): Promise<Exit | undefined> {
     const { commandJournal: journal } = this.store;
-    const claim = await journal.claimOf<CommandClaim>(key);
+    const claim = await journal.read(commandKeys.claim(key));
     if (!claim) return undefined;
-    const exit = await journal.resultOf<Exit>(exitKey(key));
+    const exit = await journal.read(commandKeys.exit(key));
     if (exit || (await isRunning(claim.supervisor))) return exit;
     // If the supervisor recorded an exit just before it ended, that one wins.
-    const last = await journal.finish<Exit>(exitKey(key), { kind: 'unknown' });
+    const last = await journal.write(commandKeys.exit(key), { kind: 'unknown' });
     if (last.kind === 'unknown') await endProcesses(this.tagOf(key));
     return last;
   }
@@ -141,7 +115,7 @@ export class Commands {
   /** Hands the command to the supervisor for as long as it has no claim, and waits until `probe` finds something. */
   private async submitUntil<T>(
     key: string,
-    command: Command & Pick<CommandJob, 'secrets'>,
+    command: MaskedCommand,
     signal: AbortSignal,
     probe: () => Promise<T | undefined>,
   ): Promise<T> {
@@ -150,20 +124,16 @@ export class Commands {
       const found = await probe();
       if (found !== undefined) return found;
       await this.supervisor.slots.leaveIfClosed();
-      if (!submitted && !(await this.store.commandJournal.claimOf(key)))
+      if (!submitted && !(await this.store.commandJournal.exists(commandKeys.claim(key))))
         submitted = this.supervisor.submit(await this.jobFor(key, command)).then(() => (submitted = undefined));
       await Promise.race([sleep(POLL_MS), ...(submitted ? [submitted] : [])]);
     }
   }
 
-  private async jobFor(
-    key: string,
-    { keepsStderrApart, ...command }: Command & Pick<CommandJob, 'secrets'>,
-  ): Promise<CommandJob> {
-    const { commandJournal: journal } = this.store;
-    if (!(await journal.claimOf(USED_KEY))) await journal.claim(USED_KEY, true);
-    if (this.store.isShared) await this.store.journal.claim(sentKey(key), true);
-    const { journalFolder, outputs } = this.store;
+  private async jobFor(key: string, { keepsStderrApart, ...command }: MaskedCommand): Promise<CommandJob> {
+    const { journal, commandJournal, journalFolder, outputs } = this.store;
+    await commandJournal.once(commandKeys.used, async () => true as const);
+    if (this.store.isShared) await journal.create(commandKeys.sent(key), true);
     const env = { ...(await this.environment()), ...command.env };
     const provided = command.sandbox && (await withToolConfig(command.sandbox, env, await this.secrets.caller?.()));
     return {
@@ -242,3 +212,5 @@ export class SupervisorLink {
     this.waiting.delete(tag);
   }
 }
+
+export type { Command } from './command-runner';

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 
+/** An attempt that only waits can be given back to Temporal, which has it made again: later, or by another worker. */
 export class Postponed extends Error {
   constructor(
     why: string,
@@ -89,8 +90,6 @@ export class Slots {
   }
 }
 
-// An attempt that only waits can be given back to Temporal, which has it made again: later, or by another worker.
-
 const attempts = new AsyncLocalStorage<{ controller: AbortController; paid: Set<Promise<unknown>> }>();
 
 /** Runs one attempt. A postponement aborts `controller`, so that nothing on the way up takes it for a tool's failure. */
@@ -105,7 +104,7 @@ export function seenThrough<T>(work: Promise<T>): Promise<T> {
   return work.finally(() => paid?.delete(work));
 }
 
-export async function postpone(reason: Postponed): Promise<never> {
+async function postpone(reason: Postponed): Promise<never> {
   const attempt = attempts.getStore();
   while (attempt?.paid.size) await Promise.allSettled(attempt.paid);
   attempt?.controller.abort(reason);

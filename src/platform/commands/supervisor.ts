@@ -1,4 +1,9 @@
-import type { ChildProcess } from 'node:child_process';
+/**
+ * The supervisor: a small detached process that runs commands for a worker and outlives it. It takes each claim
+ * itself, so a command is never claimed without somebody there to see it through. It exits when its worker is gone
+ * and its commands have ended.
+ */
+import { type ChildProcess, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -8,38 +13,80 @@ import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { attempt, ignoring, messageOf, UserError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import { endProcesses, identify, TAG_VARIABLE } from '../processes/process-table';
-import { backendFor } from '../sandbox/backend';
+import { bubblewrap } from '../sandbox/bubblewrap';
+import type { SandboxBackend } from '../sandbox/sandbox';
+import { seatbelt } from '../sandbox/seatbelt';
 import { type OutputSink, redacting } from '../secrets/redaction';
 import { missedVariables, withheldNote, withheldReminder } from '../secrets/variables';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
 import { CappedOutput } from './capped-output';
-import { type CommandClaim, type CommandJob, type Exit, exitKey, stopKey } from './command-job';
-
-/**
- * The supervisor: a small detached process that runs commands for a worker and outlives it. It takes each claim
- * itself, so a command is never claimed without somebody there to see it through. It exits when its worker is gone
- * and its commands have ended.
- */
+import { type CommandClaim, type CommandJob, commandKeys } from './command-job';
+import type { Exit } from './command-runner';
 
 const STOP_POLL_MS = 50;
 /** How much of a failed command's output is searched for the name of a withheld variable. */
 const ENDING_BYTES = 16_384;
-const REMINDED_KEY = 'commands.reminded';
 const IPC_FD = 3;
 const O_CLOEXEC = 0o2_000_000;
 const STORE_RETRY_MS = 1000;
 /** How long a command that was ended may take to hand over the rest of its output. */
 const LAST_OUTPUT_MS = 1000;
+/** How long output may still arrive after the shell has exited, if a child that it left keeps the pipe open. */
+const DRAIN_MS = 250;
+const MAX_REPORT_CHARS = 16_384;
+/** How much of the end of its output is searched for what the sandbox stopped. */
+const INSPECTED_BYTES = 32_768;
+const MAX_NOTES = 8;
+
+// Node's pipes are sockets, on which `> /dev/stderr` fails. `cat` puts a real pipe in between. It outlasts
+// SIGTERM, to pass on what a command says as it is stopped.
+const PIPED_STDIN = '< <(exec cat <&0 2>/dev/null 3>&-)';
+const PIPED_TOGETHER = `> >(trap '' TERM; exec cat 3>&-) 2>&1`;
+const PIPED_APART = `2> >(trap '' TERM; exec cat >&2 3>&-) > >(trap '' TERM; exec cat 3>&-)`;
+
+// The script arrives on a descriptor, so it has no length limit and `pkill -f` cannot match its own shell by it.
+// The same descriptor, moved out of the script's way, says that the shell has started, and carries the last
+// working directory back.
+const INNER = [
+  `IFS= read -r -d '' -u 3 __script`,
+  'exec 97>&3 3>&-',
+  `printf '\\0' >&97`,
+  `trap '{ { builtin printf "\\0"; builtin pwd -P; } >&97; } 2>/dev/null' EXIT`,
+  'eval "$__script"',
+].join('; ');
+
+const UNCONFINED: SandboxBackend = {
+  spawn: ({ argv: [program, ...args], cwd, env, stdin }) =>
+    spawn(program, args, { cwd, env, detached: true, stdio: [stdin, 'pipe', 'pipe', 'pipe'] }),
+  inspect: () => [],
+  release: async () => undefined,
+};
+
+type Sinks = Readonly<Record<'stdout' | 'stderr', { write(chunk: Buffer): void }>>;
+
+interface RunningShell {
+  readonly pid: number | undefined;
+  /** Settles once the shell has exited and its output is in. Rejects if it could not be started. */
+  readonly ended: Promise<Omit<Extract<Exit, { kind: 'exited' }>, 'kind'>>;
+}
 
 const self = identify(process.pid);
+
+if (process.platform === 'linux') closeInheritedDescriptors();
+process.title = 'longhaul-supervisor';
+process.on('message', (job: CommandJob) => {
+  void supervise(job).then(() => process.connected && process.send?.(job.tag, () => undefined));
+});
 
 async function supervise(job: CommandJob): Promise<void> {
   const journal = new Journal(new FileRecords(job.journalFolder));
   const supervisor = await self;
   if (!supervisor) throw new Error('The supervisor cannot find its own process.');
   const claim: CommandClaim = { supervisor, ticket: randomUUID() };
-  const winner = await untilDone(() => journal.claim(job.key, claim).catch(ifUnreadable(undefined)));
+  const winner = await untilDone(() =>
+    journal.create(commandKeys.claim(job.key), claim).catch(ifUnreadable(undefined)),
+  );
   if (winner?.value.ticket !== claim.ticket) return;
 
   let ending = '';
@@ -75,12 +122,12 @@ async function supervise(job: CommandJob): Promise<void> {
     }
   }
   for (const output of [stdout, stderr]) await untilDone(async () => output.close());
-  await untilDone(() => journal.finish(exitKey(job.key), exit).catch(ifUnreadable(exit)));
+  await untilDone(() => journal.write(commandKeys.exit(job.key), exit).catch(ifUnreadable(exit)));
 }
 
 async function execute(job: CommandJob, journal: Journal, sinks: Sinks, isOverLimit: () => boolean): Promise<Exit> {
   const stopRequest = (): Promise<StopCause | undefined> =>
-    untilDone(() => journal.claimOf<StopCause>(stopKey(job.key)).catch(ifUnreadable<StopCause>('user')));
+    untilDone(() => journal.read(commandKeys.stop(job.key)).catch(ifUnreadable<StopCause>('user')));
   let shell: RunningShell | undefined;
   while (!shell) {
     // Whoever stops a command looks for the claim after asking, so one side always sees the other.
@@ -103,8 +150,68 @@ async function execute(job: CommandJob, journal: Journal, sinks: Sinks, isOverLi
   }
 }
 
+/** Runs a script in a session of its own, with no terminal. */
+async function startShell(job: CommandJob, { stdout, stderr }: Sinks): Promise<RunningShell> {
+  const { script, cwd, env, tag, stdin, sandbox } = job;
+  const pipes = [stdin === undefined ? '' : PIPED_STDIN, stdout === stderr ? PIPED_TOGETHER : PIPED_APART];
+  const backend = sandbox ? await { bubblewrap, seatbelt }[sandbox.kind](sandbox, job.egress) : UNCONFINED;
+  let child: ChildProcess;
+  try {
+    child = backend.spawn({
+      // With a socket for its input, bash takes itself for a remote shell and would read ~/.bashrc.
+      argv: ['bash', '--norc', '-c', `exec "$BASH" -c "$0" bash ${pipes.join(' ')}`, INNER],
+      cwd,
+      env: { ...env, PWD: cwd, [TAG_VARIABLE]: tag },
+      stdin: stdin === undefined ? 'ignore' : 'pipe',
+    });
+    await once(child, 'spawn');
+  } catch (error) {
+    await backend.release();
+    throw error;
+  }
+
+  const control = child.stdio[3] as Readable & Writable;
+  let report = '';
+  control.setEncoding('utf8').on('data', (text: string) => (report = (report + text).slice(-MAX_REPORT_CHARS)));
+  control.on('error', () => undefined).write(`${script}\0`);
+  child.stdin?.on('error', () => undefined).end(stdin);
+  let ending = Buffer.alloc(0);
+  const keep = (chunk: Buffer): unknown => (ending = Buffer.concat([ending, chunk]).subarray(-INSPECTED_BYTES));
+  if (sandbox) for (const stream of [child.stdout, child.stderr]) stream?.on('data', keep);
+  const drained = Promise.all([drain(child.stdout, stdout), drain(child.stderr, stderr)]);
+  const exited = once(child, 'exit') as Promise<[number | null, NodeJS.Signals]>;
+
+  async function ended(): Promise<Awaited<RunningShell['ended']>> {
+    const [code, signal] = await exited;
+    await Promise.race([drained, sleep(DRAIN_MS)]);
+    await setImmediate();
+    // What such a command prints is the content of files, even if it reads like an error.
+    const errors = job.isReadOnly && code === 0 ? '' : ending.toString();
+    const notes = backend.inspect(errors).slice(0, MAX_NOTES);
+    void backend.release().catch(() => undefined);
+    for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
+    if (sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
+    return {
+      code: code ?? 128 + constants.signals[signal],
+      cwd: report.split('\0').at(-1)?.slice(0, -1) || undefined,
+      ...(notes.length > 0 && { sandboxNotes: notes }),
+    };
+  }
+
+  return { pid: child.pid, ended: ended() };
+}
+
+function drain(stream: Readable | null, sink: Sinks['stdout']): Promise<unknown> {
+  return new Promise((resolve) =>
+    stream
+      ?.on('data', (chunk: Buffer) => sink.write(chunk))
+      .on('error', resolve)
+      .on('close', resolve),
+  );
+}
+
 async function isFirstFailure(journal: Journal): Promise<boolean> {
-  return (await journal.claim(REMINDED_KEY, true).catch(() => undefined))?.created === true;
+  return (await journal.create(commandKeys.reminded, true).catch(() => undefined))?.created === true;
 }
 
 /** It may outlive an upgrade, and meet a record of a later format. That the record is there says enough. */
@@ -133,104 +240,4 @@ function closeInheritedDescriptors(): void {
       /^flags:\s*(\d+)/m.exec(attempt(() => fs.readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8')) ?? '') ?? [];
     if (fd > IPC_FD && flags !== undefined && (parseInt(flags, 8) & O_CLOEXEC) === 0) fs.closeSync(fd);
   }
-}
-
-if (process.platform === 'linux') closeInheritedDescriptors();
-process.title = 'longhaul-supervisor';
-process.on('message', (job: CommandJob) => {
-  void supervise(job).then(() => process.connected && process.send?.(job.tag, () => undefined));
-});
-
-/** How long output may still arrive after the shell has exited, if a child that it left keeps the pipe open. */
-const DRAIN_MS = 250;
-const MAX_REPORT_CHARS = 16_384;
-/** How much of the end of its output is searched for what the sandbox stopped. */
-const INSPECTED_BYTES = 32_768;
-const MAX_NOTES = 8;
-
-// Node's pipes are sockets, on which `> /dev/stderr` fails. `cat` puts a real pipe in between. It outlasts
-// SIGTERM, to pass on what a command says as it is stopped.
-const PIPED_STDIN = '< <(exec cat <&0 2>/dev/null 3>&-)';
-const PIPED_TOGETHER = `> >(trap '' TERM; exec cat 3>&-) 2>&1`;
-const PIPED_APART = `2> >(trap '' TERM; exec cat >&2 3>&-) > >(trap '' TERM; exec cat 3>&-)`;
-
-// The script arrives on a descriptor, so it has no length limit and `pkill -f` cannot match its own shell by it.
-// The same descriptor, moved out of the script's way, says that the shell has started, and carries the last
-// working directory back.
-const INNER = [
-  `IFS= read -r -d '' -u 3 __script`,
-  'exec 97>&3 3>&-',
-  `printf '\\0' >&97`,
-  `trap '{ { builtin printf "\\0"; builtin pwd -P; } >&97; } 2>/dev/null' EXIT`,
-  'eval "$__script"',
-].join('; ');
-
-type Script = Pick<CommandJob, 'script' | 'cwd' | 'env' | 'tag' | 'stdin' | 'sandbox' | 'egress' | 'isReadOnly'>;
-
-export type Sinks = Readonly<Record<'stdout' | 'stderr', { write(chunk: Buffer): void }>>;
-
-export interface RunningShell {
-  readonly pid: number | undefined;
-  /** Settles once the shell has exited and its output is in. Rejects if it could not be started. */
-  readonly ended: Promise<Omit<Extract<Exit, { kind: 'exited' }>, 'kind'>>;
-}
-
-/** Runs a script in a session of its own, with no terminal. */
-export async function startShell(job: Script, { stdout, stderr }: Sinks): Promise<RunningShell> {
-  const { script, cwd, env, tag, stdin } = job;
-  const pipes = [stdin === undefined ? '' : PIPED_STDIN, stdout === stderr ? PIPED_TOGETHER : PIPED_APART];
-  const backend = await backendFor(job.sandbox, job.egress);
-  let child: ChildProcess;
-  try {
-    child = backend.spawn({
-      // With a socket for its input, bash takes itself for a remote shell and would read ~/.bashrc.
-      argv: ['bash', '--norc', '-c', `exec "$BASH" -c "$0" bash ${pipes.join(' ')}`, INNER],
-      cwd,
-      env: { ...env, PWD: cwd, [TAG_VARIABLE]: tag },
-      stdin: stdin === undefined ? 'ignore' : 'pipe',
-    });
-    await once(child, 'spawn');
-  } catch (error) {
-    await backend.release();
-    throw error;
-  }
-
-  const control = child.stdio[3] as Readable & Writable;
-  let report = '';
-  control.setEncoding('utf8').on('data', (text: string) => (report = (report + text).slice(-MAX_REPORT_CHARS)));
-  control.on('error', () => undefined).write(`${script}\0`);
-  child.stdin?.on('error', () => undefined).end(stdin);
-  let ending = Buffer.alloc(0);
-  const keep = (chunk: Buffer): unknown => (ending = Buffer.concat([ending, chunk]).subarray(-INSPECTED_BYTES));
-  if (job.sandbox) for (const stream of [child.stdout, child.stderr]) stream?.on('data', keep);
-  const drained = Promise.all([drain(child.stdout, stdout), drain(child.stderr, stderr)]);
-  const exited = once(child, 'exit') as Promise<[number | null, NodeJS.Signals]>;
-
-  async function ended(): Promise<Awaited<RunningShell['ended']>> {
-    const [code, signal] = await exited;
-    await Promise.race([drained, sleep(DRAIN_MS)]);
-    await setImmediate();
-    // What such a command prints is the content of files, even if it reads like an error.
-    const errors = job.isReadOnly && code === 0 ? '' : ending.toString();
-    const notes = backend.inspect(errors).slice(0, MAX_NOTES);
-    void backend.release().catch(() => undefined);
-    for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
-    if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
-    return {
-      code: code ?? 128 + constants.signals[signal],
-      cwd: report.split('\0').at(-1)?.slice(0, -1) || undefined,
-      ...(notes.length > 0 && { sandboxNotes: notes }),
-    };
-  }
-
-  return { pid: child.pid, ended: ended() };
-}
-
-function drain(stream: Readable | null, sink: Sinks['stdout']): Promise<unknown> {
-  return new Promise((resolve) =>
-    stream
-      ?.on('data', (chunk: Buffer) => sink.write(chunk))
-      .on('error', resolve)
-      .on('close', resolve),
-  );
 }

@@ -9,8 +9,9 @@ import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import { obtainBubblewrap } from '../programs/bubblewrap';
 import { findProgram } from '../programs/install';
-import { backendFor } from './backend';
+import { bubblewrap } from './bubblewrap';
 import { discardSandboxIn, type Sandbox, scratchIn } from './sandbox';
+import { seatbelt } from './seatbelt';
 
 const PROBE_LIMIT_MS = 20_000;
 const SEATBELT = '/usr/bin/sandbox-exec';
@@ -68,7 +69,7 @@ async function tryOut(programs: SandboxPrograms): Promise<void> {
   const sandbox = { ...programs, ...paths, readable: [programs.bash], allowedDomains: [], deniedDomains: [] };
   const env = { PATH: path.dirname(programs.bash) + path.delimiter + SYSTEM_PATH };
   try {
-    const backend = await backendFor(sandbox);
+    const backend = await { bubblewrap, seatbelt }[sandbox.kind](sandbox);
     const child = backend.spawn({ argv: [programs.bash, '--norc', '-c', ':'], cwd: '/', env, stdin: 'ignore' });
     const timer = setTimeout(() => child.kill('SIGKILL'), PROBE_LIMIT_MS);
     const ending = Promise.all([once(child, 'exit') as Promise<[number | null]>, text(child.stderr as Readable)]);

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { SessionStore } from '../../../src/agent/state/session-store';
-import { stderrKey } from '../../../src/platform/commands/command-job';
-import { type Command, Commands, SupervisorLink } from '../../../src/platform/commands/commands';
+import { type Command, stderrKey } from '../../../src/platform/commands/command-runner';
+import { Commands, SupervisorLink } from '../../../src/platform/commands/commands';
 import { discardSandboxIn } from '../../../src/platform/sandbox/sandbox';
 import { afterTest } from '../../support/scratch';
 
