@@ -1,7 +1,7 @@
 // A supervisor outlives its worker, and so may meet the records of the next release.
 import fs from 'node:fs';
 import path from 'node:path';
-import { exitKey, stopKey } from '../../src/platform/commands/command-job';
+import { commandKeys } from '../../src/platform/commands/command-job';
 import { FORMAT } from '../../src/platform/store/format';
 import { shellIn } from '../platform/commands/shell';
 import { scratch, until } from '../support/scratch';
@@ -14,8 +14,8 @@ test('a command is stopped by a request of a later format', async () => {
   await until('the command', () => work.exists('begun'));
 
   work.write('request', JSON.stringify({ format: FORMAT + 1, value: { because: 'user' } }));
-  fs.renameSync(work.path('request'), path.join(store.journalFolder, `${stopKey('long')}.claim.json`));
+  fs.renameSync(work.path('request'), path.join(store.journalFolder, 'long.stop.claim.json'));
 
-  await until('its exit', () => store.commandJournal.resultOf(exitKey('long')));
+  await until('its exit', () => store.commandJournal.read(commandKeys.exit('long')));
   expect(await commands.exitOf('long')).toEqual({ kind: 'stopped', cause: 'user' });
 });

@@ -138,7 +138,7 @@ export interface MessagesClient {
  * Each cloud's package is loaded only when used, and through a module of ours: `import()` of the package itself would
  * bring the SDK's other build, whose errors are of other classes.
  */
-export async function clientFor(env: Environment): Promise<MessagesClient> {
+async function clientFor(env: Environment): Promise<MessagesClient> {
   assertOneProvider(env);
   switch (providerOf(env)) {
     case 'bedrock':
@@ -167,7 +167,7 @@ function cannotCount(error: unknown): boolean {
  * An answer that is being streamed. The SDK's own accumulator is not used, because it completes cut-off JSON into a
  * plausible input, and `rm -rf /tmp/x` cut short is still a command.
  */
-export class AnswerBuilder {
+class AnswerBuilder {
   private readonly blocks: Anthropic.ContentBlockParam[] = [];
   private readonly json = new Map<number, string>();
   private readonly finished = new Set<number>();

@@ -166,6 +166,6 @@ export class Attempts {
   }
 }
 
-export function spendOfAll(requests: readonly RequestAttempt[]): Spend {
+function spendOfAll(requests: readonly RequestAttempt[]): Spend {
   return requests.map(({ spend }) => spend).reduce(addSpend, NO_SPEND);
 }

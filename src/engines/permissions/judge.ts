@@ -20,7 +20,7 @@ export interface CallSituation {
 interface JudgedCall extends CallSituation {
   readonly request: Request;
   readonly policy: Policy;
-  readonly pathUses: readonly PathUse[];
+  readonly pathUses: PathUse[];
 }
 
 /** Objections come first, and nothing overrides one. Only a call that meets none can be allowed. */
@@ -43,7 +43,7 @@ export async function judge(request: Request, policy: Policy, situation: CallSit
     : ask(reason, call);
 }
 
-export function pathUsesOf(access: Access, cwd: string, { userHome }: Policy): Promise<PathUse[]> {
+function pathUsesOf(access: Access, cwd: string, { userHome }: Policy): Promise<PathUse[]> {
   if (access.kind === 'shell') return pathUsesOfScript(access.script, { cwd, userHome });
   if (access.kind !== 'read' && access.kind !== 'edit') return Promise.resolve([]);
   const isDeep = access.kind === 'read' && access.search === 'whole';
@@ -80,7 +80,7 @@ async function objectionsTo({
     objections.push({ behaviour: 'deny', why });
   }
   if (access.kind === 'shell')
-    objections.push(...(await gitObjections(access.script, { policy, mode, cwd, pathUses })));
+    objections.push(...(await gitObjections({ policy, mode, cwd, script: access.script }, pathUses)));
   if (hookSays === 'ask') objections.push({ behaviour: 'ask', why: "A PreToolUse hook wants the user's approval." });
   return objections;
 }

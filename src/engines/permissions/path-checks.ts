@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt } from '../../core/errors';
 import type { Mode } from '../../core/modes';
 import { contains } from '../../platform/files/real-paths';
 import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/path-rules';
@@ -112,9 +113,5 @@ function describe({ named, real }: PathUse): string {
 }
 
 function realOrSame(file: string): string {
-  try {
-    return fs.realpathSync.native(file);
-  } catch {
-    return file;
-  }
+  return attempt(() => fs.realpathSync.native(file)) ?? file;
 }

@@ -30,7 +30,7 @@ export function spellingsOf({ named, real }: Pick<PathUse, 'named' | 'real'>): s
 }
 
 /** The paths that a shell would put for a pattern under `folder`, up to about `MAX_MATCHES`. */
-export async function expandGlob(folder: string, pattern: string): Promise<string[]> {
+async function expandGlob(folder: string, pattern: string): Promise<string[]> {
   let found = [folder];
   for (const part of pattern.split('/').filter(Boolean)) {
     const matches = /[*?[]/.test(part) ? nameTest(part) : undefined;

@@ -1,5 +1,4 @@
-// Matches the pattern of a Bash rule against one simple command. Every word is followed by a space, on both sides of
-// the match, so that `ls *` fits `ls` and `ls -l` but not `lsof`.
+// How the pattern of a rule matches a command, a name or a path.
 import path from 'node:path';
 import { compileGlob } from '../../platform/files/compile-glob';
 import { below, realPath } from '../../platform/files/real-paths';
@@ -20,6 +19,7 @@ export function isSafeVariable(name: string): boolean {
   return SAFE_VARIABLES.has(name);
 }
 
+/** Every word is followed by a space, on both sides of the match, so that `ls *` fits `ls` and `ls -l` but not `lsof`. */
 export function fitsPhrase(pattern: string, words: readonly string[]): boolean {
   return matchesWildcard(closed(pattern), phrase(words));
 }

@@ -7,9 +7,9 @@ import type { Layer } from '../../platform/configuration/layer';
 import { contains, realPath, withHome } from '../../platform/files/real-paths';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import { commandsIn, scriptsNamedBy } from '../hooks/named-scripts';
-import { type PermissionKeys, permissionKeysSchema } from './permission-keys';
 import { type Protection, vitalPathsOf } from './protected';
 import { compileRules, isBare, namesTool, patternOf, type Rule, type RuleLists } from './rules';
+import { type PermissionKeys, permissionKeysSchema } from './settings';
 
 /** All that a decision depends on. It is plain JSON, stored at the start, so a session cannot widen its own rights. */
 export interface Policy extends Protection {

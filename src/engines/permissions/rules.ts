@@ -102,36 +102,7 @@ export function coversPath(rule: Rule, file: string): boolean {
   );
 }
 
-/** A deny or ask rule applies to `what`. */
-export function ruledOut({ behaviour, text, source }: Rule, what: string): PermissionObjection {
-  const named = `The rule ${text} in ${source}`;
-  return behaviour === 'deny'
-    ? { behaviour, why: `${named} denies ${what}; only the user can lift it, by removing it.`, rule: text, source }
-    : { behaviour: 'ask', why: `${named} wants the user's approval each time for ${what}.`, rule: text, source };
-}
-
-/** A deny or ask rule may apply, and only running the call would tell. */
-export function mayBeRuledOut({ text, source }: Rule, what: string, advice: string): PermissionObjection {
-  const why = `The rule ${text} in ${source} may apply to ${what}; ${advice}, or have the user approve it.`;
-  return { behaviour: 'ask', why, rule: text, source };
-}
-
-export function grantedBy({ text, source }: Rule): PermissionGrant {
-  return { isGranted: true, why: `The rule ${text} in ${source} allows it.`, rule: text, source };
-}
-
-export function granted(why: string): PermissionGrant {
-  return { isGranted: true, why };
-}
-
-export function ungranted(what: string, rule: string, otherwise?: string): PermissionGrant {
-  const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", String.raw`'\''`)}'`}`;
-  const how = otherwise ? `${flag} or ${otherwise}` : flag;
-  return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.`, missingRule: rule };
-}
-
-// The rules that are about a call as a whole: its tool, a parameter, a domain or a name.
-
+/** Whether a rule is about the call as a whole: its tool, a parameter, a domain or a name. */
 export function coversCall(rule: Rule, { tool, input, access }: Request): boolean {
   const domain = patternOf(rule, 'domain');
   if (domain !== undefined) return access.kind === 'url' && isInDomain(domain, hostOf(access.url) ?? '');
@@ -166,4 +137,32 @@ function hasParameter(input: unknown, { name, pattern }: Parameter): boolean {
   const value: unknown = typeof input === 'object' && input !== null ? Reflect.get(input, name) : undefined;
   const isScalar = typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean';
   return isScalar && matchesWildcard(pattern, String(value));
+}
+
+/** A deny or ask rule applies to `what`. */
+export function ruledOut({ behaviour, text, source }: Rule, what: string): PermissionObjection {
+  const named = `The rule ${text} in ${source}`;
+  return behaviour === 'deny'
+    ? { behaviour, why: `${named} denies ${what}; only the user can lift it, by removing it.`, rule: text, source }
+    : { behaviour: 'ask', why: `${named} wants the user's approval each time for ${what}.`, rule: text, source };
+}
+
+/** A deny or ask rule may apply, and only running the call would tell. */
+export function mayBeRuledOut({ text, source }: Rule, what: string, advice: string): PermissionObjection {
+  const why = `The rule ${text} in ${source} may apply to ${what}; ${advice}, or have the user approve it.`;
+  return { behaviour: 'ask', why, rule: text, source };
+}
+
+export function grantedBy({ text, source }: Rule): PermissionGrant {
+  return { isGranted: true, why: `The rule ${text} in ${source} allows it.`, rule: text, source };
+}
+
+export function granted(why: string): PermissionGrant {
+  return { isGranted: true, why };
+}
+
+export function ungranted(what: string, rule: string, otherwise?: string): PermissionGrant {
+  const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", String.raw`'\''`)}'`}`;
+  const how = otherwise ? `${flag} or ${otherwise}` : flag;
+  return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.`, missingRule: rule };
 }

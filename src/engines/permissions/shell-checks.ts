@@ -1,8 +1,7 @@
-import fs from 'node:fs';
 import path from 'node:path';
 import type { Mode } from '../../core/modes';
 import { oneLine } from '../../core/text';
-import { joined, realPath } from '../../platform/files/real-paths';
+import { joined, realPath, statsOf } from '../../platform/files/real-paths';
 import { configuredProgram, type FileTest, isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { fileUsesOf } from '../../platform/shell/file-uses';
 import { gitFolderOf } from '../../platform/shell/git';
@@ -47,10 +46,14 @@ const NOTHING: Script = { commands: [], redirects: [], constructs: [], variables
 const READS = granted('The command provably only reads, where reading is allowed.');
 const EDITS = granted('The command only changes files that may be changed.');
 
+/** The commands that acceptEdits takes for edits. `cp -r` is left out: it would write through the links in its target. */
+const EDIT_FLAGS = new Map(Object.entries({ cp: '-fnpv', mkdir: '-pv --parents', mv: '-fnv', touch: '-acm' }));
+
 export function shellObjections({ command: text, script }: ShellAccess, policy: Policy): PermissionObjection[] {
   const [doubt] = script.doubts;
-  const rules = commandRules(policy).filter(([{ behaviour }]) => behaviour !== 'allow');
-  return rules.flatMap(([rule, pattern]) => {
+  return policy.rules.flatMap((rule) => {
+    const pattern = patternOf(rule, 'command');
+    if (pattern === undefined || rule.behaviour === 'allow') return [];
     const verdicts = script.commands.map((command) => restrictsCommand(pattern, command));
     const [sure, unsure] = [script.commands[verdicts.indexOf('surely')], script.commands[verdicts.indexOf('maybe')]];
     if (sure || restrictsText(pattern, text)) return ruledOut(rule, quoted(sure ? sourceOf(sure) : text));
@@ -68,7 +71,7 @@ export async function shellGrant(
 ): Promise<PermissionGrant> {
   const [doubt] = script.doubts;
   if (doubt) return ungranted(unanalysed(doubt), 'Bash');
-  const [exact] = allowRules(policy).find(([, pattern]) => !pattern.includes('*') && pattern === command.trim()) ?? [];
+  const exact = allowRule(policy, (pattern) => !pattern.includes('*') && pattern === command.trim());
   if (exact) return grantedBy(exact);
   const variable = script.variables.find((name) => !isSafeVariable(name) && !isPrivateVariable(name));
   if (variable) return ungranted(`setting ${variable}, which may change what a command runs`, 'Bash');
@@ -85,7 +88,7 @@ export async function shellGrant(
 
 async function commandGrant(command: SimpleCommand, context: ShellContext): Promise<PermissionGrant> {
   const { policy, mode, cwd, script } = context;
-  const [rule] = allowRules(policy).find(([, pattern]) => allowsCommand(pattern, command)) ?? [];
+  const rule = allowRule(policy, (pattern) => allowsCommand(pattern, command));
   if (rule) return grantedBy(rule);
 
   const refusal = ungranted(quoted(sourceOf(command)), suggestionFor(command));
@@ -127,15 +130,11 @@ function isPrivateVariable(name: string): boolean {
   return name === name.toLowerCase() && !name.endsWith('_proxy') && !name.startsWith('npm_');
 }
 
-function commandRules({ rules }: Policy): [Rule, string][] {
-  return rules.flatMap((rule): [Rule, string][] => {
+function allowRule({ rules }: Policy, fits: (pattern: string) => boolean): Rule | undefined {
+  return rules.find((rule) => {
     const pattern = patternOf(rule, 'command');
-    return pattern === undefined ? [] : [[rule, pattern]];
+    return rule.behaviour === 'allow' && pattern !== undefined && fits(pattern);
   });
-}
-
-function allowRules(policy: Policy): [Rule, string][] {
-  return commandRules(policy).filter(([{ behaviour }]) => behaviour === 'allow');
 }
 
 function suggestionFor(command: SimpleCommand): string {
@@ -160,25 +159,16 @@ function quoted(text: string): string {
   return `\`${oneLine(text)}\``;
 }
 
-// The commands that acceptEdits takes for edits.
-
-/** `cp -r` is left out: it would write through the links in its target. */
-const FLAGS = new Map(Object.entries({ cp: '-fnpv', mkdir: '-pv --parents', mv: '-fnv', touch: '-acm' }));
-
 /** Whether the command changes its operands and nothing else. */
-export function isPlainEdit({ assignments, words: [first, ...words] }: SimpleCommand): boolean {
-  const flags = FLAGS.get(literalValue(first) ?? '');
+function isPlainEdit({ assignments, words: [first, ...words] }: SimpleCommand): boolean {
+  const flags = EDIT_FLAGS.get(literalValue(first) ?? '');
   const args = flags !== undefined && assignments.length === 0 ? readArguments(words, { flags }) : undefined;
   return args !== undefined && !args.mayHideOptions && args.operands.every(isPlainPath);
 }
 
 /** The rest of a script is judged by where links led before such a move. */
-export function mayMoveLinks({ use, isDeep, named, real }: PathUse): boolean {
-  try {
-    return use === 'edit' && isDeep && (named !== real || !fs.lstatSync(real).isFile());
-  } catch {
-    return true;
-  }
+function mayMoveLinks({ use, isDeep, named, real }: PathUse): boolean {
+  return use === 'edit' && isDeep && (named !== real || !statsOf(real)?.isFile());
 }
 
 /** `mkdir -p a/../b` makes `a` too, and before bash 5.2 `.*` matches `..`. */
@@ -188,30 +178,25 @@ function isPlainPath(word: Word): boolean {
   return !parts.some((part) => part === '..' || (word.kind === 'glob' && /^\.\.?[*?[]/.test(part)));
 }
 
-// What git runs depends on the repository in which it starts, so a command's words do not show that it is harmless.
-
-interface GitContext {
-  readonly policy: Policy;
-  readonly mode: Mode;
-  readonly cwd: string;
-  readonly pathUses: readonly PathUse[];
-}
-
-/** These are objections, because neither a hook nor the classifier sees the repository. */
-export async function gitObjections({ commands }: Script, context: GitContext): Promise<PermissionObjection[]> {
-  const { policy, mode, cwd, pathUses } = context;
+/**
+ * What git runs depends on the repository in which it starts, so a command's words do not show that it is harmless.
+ * These are objections, because neither a hook nor the classifier sees the repository.
+ */
+export async function gitObjections(context: ShellContext, pathUses: PathUse[]): Promise<PermissionObjection[]> {
+  const { policy, mode, cwd, script } = context;
   if (mayRunAnything(policy, mode)) return [];
   // An earlier command of the same script may supply the file that makes a folder a repository.
   const written = new Set(pathUses.filter(({ use }) => use === 'edit').map(({ real }) => real.toLowerCase()));
   const isFile: FileTest = (file) => isFileOnDisk(file) || written.has(path.normalize(file).toLowerCase());
 
   const inspected = new Set<string>();
-  for (const command of commands) {
+  for (const command of script.commands) {
     const target = gitFolderOf(command.words);
     if (target === undefined) continue;
+    const isAllowed = mode !== 'plan' && allowRule(policy, (pattern) => allowsCommand(pattern, command)) !== undefined;
     for (const folder of command.folders ?? ['.']) {
       const start = await realPath(joined(joined(cwd, folder), target));
-      const why = await dangerFrom(start, mode !== 'plan' && hasRule(policy, command), { policy, isFile, inspected });
+      const why = await dangerFrom(start, isAllowed, { policy, isFile, inspected });
       if (why) return [{ behaviour: mode === 'plan' ? 'deny' : 'ask', why }];
     }
   }
@@ -243,9 +228,4 @@ function mayRunAnything({ rules }: Policy, mode: Mode): boolean {
   if (mode === 'plan') return false;
   const isOpen = rules.some((rule) => rule.behaviour === 'allow' && isBare(rule) && namesTool(rule, 'Bash'));
   return isOpen || mode === 'bypassPermissions';
-}
-
-function hasRule({ rules }: Policy, command: SimpleCommand): boolean {
-  const patterns = rules.flatMap((rule) => (rule.behaviour === 'allow' && patternOf(rule, 'command')) || []);
-  return patterns.some((pattern) => allowsCommand(pattern, command));
 }

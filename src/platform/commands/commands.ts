@@ -99,8 +99,7 @@ export class Commands implements CommandRunner {
     if (await this.store.commandJournal.exists(commandKeys.used)) await endProcesses(this.tagOf() + prefix);
   }
 
-  /** Undefined until the command has started and ended. */
-  private async exitOf(key: string): Promise<Exit | undefined> {
+  async exitOf(key: string): Promise<Exit | undefined> {
     const { commandJournal: journal } = this.store;
     const claim = await journal.read(commandKeys.claim(key));
     if (!claim) return undefined;

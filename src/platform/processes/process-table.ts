@@ -22,7 +22,7 @@ export async function isRunning({ pid, startedAt }: ProcessIdentity): Promise<bo
 }
 
 /** The fields of /proc/PID/stat from the state on, which follow a name that may hold anything. */
-export async function procStat(pid: number): Promise<string[] | undefined> {
+async function procStat(pid: number): Promise<string[] | undefined> {
   const stat = await fs.readFile(`/proc/${pid}/stat`, 'utf8').catch(ignoring('ENOENT', 'ESRCH'));
   return stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
 }

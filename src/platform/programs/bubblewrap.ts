@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { ignoring, succeeds } from '../../core/errors';
+import { attempt, ignoring, succeeds } from '../../core/errors';
 import { condaForge, executable, findProgram, inCache, obtain, type RunTool, type Source, toolsOf } from './install';
 
 const PROGRAM = 'bin/bwrap';
@@ -67,18 +67,10 @@ function isLinked(env: Environment): Promise<boolean> {
 }
 
 /** A sentence with the command that installs bubblewrap on the system that `osRelease` describes. */
-export function howToInstall(osRelease = readOsRelease()): string {
+export function howToInstall(osRelease = attempt(() => readFileSync('/etc/os-release', 'utf8')) ?? ''): string {
   const names = osRelease.match(/^ID(_LIKE)?=.*/gm)?.join(' ') ?? '';
   const command = INSTALL_COMMANDS.find(([family]) => family.test(names))?.[1];
   return command ? `Install it with \`${command}\`.` : "Install your system's `bubblewrap` package.";
-}
-
-function readOsRelease(): string {
-  try {
-    return readFileSync('/etc/os-release', 'utf8');
-  } catch {
-    return '';
-  }
 }
 
 /** Needs no root, and apt checks the package against its signed lists. */

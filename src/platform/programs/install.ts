@@ -1,3 +1,4 @@
+// Finds a program on PATH, or installs one that the machine lacks into Longhaul's cache, from the first source that has it.
 import { execFile } from 'node:child_process';
 // Installs a program that the machine lacks into Longhaul's cache, from the first source that has it.
 import fs from 'node:fs/promises';

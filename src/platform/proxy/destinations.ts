@@ -2,6 +2,7 @@ import type { LookupAddress } from 'node:dns';
 import dns from 'node:dns/promises';
 import net from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { matchesWildcard } from '../shell/wildcard';
 
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
 const DEFAULT_PORTS: Record<string, number> = { 'http:': 80, 'https:': 443 };
@@ -14,6 +15,14 @@ for (const range of [
 ].flatMap((line) => line.split(' '))) {
   const [address = '', bits] = range.split('/');
   INTERNAL.addSubnet(address, Number(bits), familyOf(address));
+}
+
+export interface Domains {
+  /** Each is a host, which may hold `*`, with or without `:port`. */
+  readonly allowedDomains: readonly string[];
+  readonly deniedDomains: readonly string[];
+  /** The origins of the package registries that commands may read. */
+  readonly registries?: readonly string[];
 }
 
 export interface HostPort {
@@ -101,10 +110,6 @@ export function unbracketed(host: string): string {
   return host.replace(/^\[|\]$/g, '');
 }
 
-export function matchesGlob(host: string, glob: string): boolean {
-  return new RegExp(`^${glob.replace(/[^\w*]/g, '\\$&').replace(/\*+/g, '.*')}$`).test(host);
-}
-
 /** A registry counts as an exact entry, since the user's own may be at a private address. */
 function grantsOf({ allowedDomains, registries = [] }: Domains): string[] {
   const addresses = registries.map((origin) => addressOf(new URL(origin)));
@@ -114,7 +119,7 @@ function grantsOf({ allowedDomains, registries = [] }: Domains): string[] {
 function matching({ host, port }: HostPort, entries: readonly string[]): Domain[] {
   return entries
     .flatMap((entry) => parseDomain(entry) ?? [])
-    .filter((domain) => (domain.port ?? port) === port && matchesGlob(host, domain.host));
+    .filter((domain) => (domain.port ?? port) === port && matchesWildcard(domain.host, host));
 }
 
 /** This machine's public addresses count too. A BlockList also sees through IPv4 written as IPv6. */
@@ -127,12 +132,4 @@ function isInternal(address: string): boolean {
 
 function familyOf(address: string): net.IPVersion {
   return net.isIPv6(address) ? 'ipv6' : 'ipv4';
-}
-
-export interface Domains {
-  /** Each is a host, which may hold `*`, with or without `:port`. */
-  readonly allowedDomains: readonly string[];
-  readonly deniedDomains: readonly string[];
-  /** The origins of the package registries that commands may read. */
-  readonly registries?: readonly string[];
 }

@@ -6,16 +6,9 @@ import net from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
 import type { Environment } from '../../core/environment';
+import { matchesWildcard } from '../shell/wildcard';
 import { asPem, trustedBy } from './certificates';
-import {
-  addressOf,
-  checkDestination,
-  type Domains,
-  type HostPort,
-  isLoopback,
-  matchesGlob,
-  unbracketed,
-} from './destinations';
+import { addressOf, checkDestination, type Domains, type HostPort, isLoopback, unbracketed } from './destinations';
 import { basicAuthIn, decoded, DIRECT, type Egress, type ProxySettings } from './egress';
 
 /** Less than the five seconds for which many servers keep a connection. */
@@ -182,17 +175,17 @@ export function proxyFor(
   return new URL(url);
 }
 
-export function isSocks(proxy: URL): boolean {
+function isSocks(proxy: URL): boolean {
   return proxy.protocol.startsWith('socks');
 }
 
-export function proxyHeaders(proxy: URL): Record<string, string> {
+function proxyHeaders(proxy: URL): Record<string, string> {
   const { authorization } = basicAuthIn(proxy) ?? {};
   return authorization ? { 'proxy-authorization': authorization } : {};
 }
 
 /** Has the proxy at the other end of `socket` join it to `destination`. The proxy looks the name up. */
-export async function tunnelThrough(socket: net.Socket, proxy: URL, { host, port }: HostPort): Promise<void> {
+async function tunnelThrough(socket: net.Socket, proxy: URL, { host, port }: HostPort): Promise<void> {
   if (isSocks(proxy)) {
     const { SocksClient } = await import('socks');
     const login = { userId: decoded(proxy.username), password: decoded(proxy.password) };
@@ -218,14 +211,11 @@ function bypasses(entry: string, { host, port }: HostPort): boolean {
   const [, network = '', bits] = /^([\da-f:.]+)(?:\/(\d+))?$/i.exec(unbracketed(entry)) ?? [];
   const version = net.isIP(network);
   if (version !== 0) {
-    const [range, family, width] = [
-      new net.BlockList(),
-      version === 4 ? 'ipv4' : 'ipv6',
-      version === 4 ? 32 : 128,
-    ] as const;
+    const [family, width] = version === 4 ? (['ipv4', 32] as const) : (['ipv6', 128] as const);
+    const range = new net.BlockList();
     range.addSubnet(network, Math.min(Number(bits ?? width), width), family);
     return net.isIP(unbracketed(host)) === version && range.check(unbracketed(host), family);
   }
   const [, name, digits = port] = /^(?:\*?\.)?(.+?)\.?(?::(\d+))?$/.exec(entry.toLowerCase()) ?? [];
-  return name !== undefined && Number(digits) === port && [name, `*.${name}`].some((glob) => matchesGlob(host, glob));
+  return name !== undefined && Number(digits) === port && [name, `*.${name}`].some((one) => matchesWildcard(one, host));
 }

@@ -174,7 +174,7 @@ export function credentialFor(method: string, url: URL, credentials: readonly Cr
 }
 
 /** Each way in which a server might quote a credential back. */
-export function secretsOf({ headers }: Credential): string[] {
+function secretsOf({ headers }: Credential): string[] {
   return Object.values(headers).flatMap((header) => {
     const value = header.replace(/^(Basic|Bearer|token) +/i, '');
     const login = /^Basic /i.test(header) ? Buffer.from(value, 'base64').toString() : '';

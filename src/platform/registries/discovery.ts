@@ -9,7 +9,7 @@ import {
   type NamedRegistry,
   type PackageTool,
   type ProjectRegistries,
-  textOf,
+  configText,
   textsAt,
   valuesAt,
 } from './findings';
@@ -119,7 +119,7 @@ const FILES: readonly (readonly [file: string, tool: PackageTool, urlsIn: (text:
 /** Each file that names registries, with them. */
 export function registriesNamedIn(root: string): { file: string; registries: NamedRegistry[] }[] {
   return FILES.flatMap(([file, tool, urlsIn]) => {
-    const text = textOf(path.join(root, file));
+    const text = configText(path.join(root, file));
     const urls = (text?.includes('://') && attempt(() => urlsIn(text))) || [];
     const folders = new Set(urls.flatMap((url) => webUrl(url) ?? []).map(folderOf));
     return folders.size > 0 ? [{ file, registries: [...folders].map((url) => ({ tool, url })) }] : [];
@@ -130,7 +130,7 @@ export function projectAt(root: string, isTrusted: boolean): ProjectRegistries {
   return {
     isTrusted,
     registries: isTrusted ? registriesNamedIn(root).flatMap(({ registries }) => registries) : [],
-    tokenVariables: tokenVariablesIn(NPMRC.parse(textOf(path.join(root, '.npmrc')) ?? '')),
+    tokenVariables: tokenVariablesIn(NPMRC.parse(configText(path.join(root, '.npmrc')) ?? '')),
   };
 }
 

@@ -4,7 +4,6 @@ import { parse, stringify } from 'smol-toml';
 import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
 import { isMap } from '../../core/parse';
-import { encodingOf } from '../files/encoding';
 import { MB } from '../files/size-limit';
 import {
   type Authorities,
@@ -16,6 +15,7 @@ import {
   webUrl,
   withoutLogins,
 } from '../proxy/egress';
+import { smallText } from '../secrets/secret-files';
 
 const MAX_FILE_BYTES = 2 * MB;
 
@@ -28,6 +28,15 @@ export interface NamedRegistry {
   readonly tool: PackageTool;
   /** Without credentials. */
   readonly url: string;
+}
+
+/** What the files at a workspace's root say about registries. */
+export interface ProjectRegistries {
+  readonly isTrusted: boolean;
+  /** None unless it is trusted. */
+  readonly registries: readonly NamedRegistry[];
+  /** The variables from which its `.npmrc` takes credentials. */
+  readonly tokenVariables: readonly { readonly key: string; readonly name: string }[];
 }
 
 export interface ConfigFormat<T> {
@@ -97,7 +106,7 @@ export class Findings {
     format: ConfigFormat<T>,
     more: { isHidden?: true; variable?: string } = {},
   ): T | undefined {
-    const text = file === undefined || this.only?.includes(file) === false ? undefined : textOf(file);
+    const text = file === undefined || this.only?.includes(file) === false ? undefined : configText(file);
     if (file === undefined || text === undefined) return undefined;
     const content = attempt(() => format.parse(text));
     if (this.files.includes(file)) return content;
@@ -156,22 +165,8 @@ export class Findings {
 }
 
 /** Undefined unless it is a regular file of text that can be read. Lines end with LF. */
-export function textOf(file: string): string | undefined {
-  const stats = attempt(() => fs.statSync(file, { throwIfNoEntry: false }));
-  const bytes = stats?.isFile() && stats.size <= MAX_FILE_BYTES ? attempt(() => fs.readFileSync(file)) : undefined;
-  const encoding = bytes && encodingOf(bytes);
-  return encoding
-    ?.show(encoding.decode(bytes?.subarray(encoding.bom.length) ?? Buffer.alloc(0)))
-    .replace(/\r\n?/g, '\n');
-}
-
-/** What the files at a workspace's root say about registries. */
-export interface ProjectRegistries {
-  readonly isTrusted: boolean;
-  /** None unless it is trusted. */
-  readonly registries: readonly NamedRegistry[];
-  /** The variables from which its `.npmrc` takes credentials. */
-  readonly tokenVariables: readonly { readonly key: string; readonly name: string }[];
+export function configText(file: string): string | undefined {
+  return smallText(file, MAX_FILE_BYTES)?.replace(/\r\n?/g, '\n');
 }
 
 // Parsed configuration is read leniently: a value of the wrong type counts as absent, and its own tool complains of it.

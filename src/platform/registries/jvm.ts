@@ -1,3 +1,4 @@
+// Maven, Gradle, and the JVM's system properties, by which both learn of a proxy and of certificates.
 import { createDecipheriv, createHash } from 'node:crypto';
 import path from 'node:path';
 import { XMLParser } from 'fast-xml-parser';
@@ -117,8 +118,7 @@ function decrypted(text: string, key: string): string {
 
 // The JVM's system properties, by which Maven and Gradle learn of a proxy and of certificates.
 
-export const SECRET_PROPERTY =
-  /password|passphrase|passwd|secret|token|credential|api.?key|sonar\.login|signing.*key$/i;
+const SECRET_PROPERTY = /password|passphrase|passwd|secret|token|credential|api.?key|sonar\.login|signing.*key$/i;
 
 /** The sandbox sets these itself. */
 const NETWORK_PROPERTY =
@@ -147,7 +147,7 @@ export function withoutNetworkOptions(options: string): string {
   return options.replace(OPTION, (option, _quote, key: string) => (NETWORK_PROPERTY.test(key) ? '' : option));
 }
 
-export function javaProxy(host?: string, port?: string, user?: string, password = ''): string | undefined {
+function javaProxy(host?: string, port?: string, user?: string, password = ''): string | undefined {
   const login = user ? `${encodeURIComponent(user)}:${encodeURIComponent(password)}@` : '';
   return host ? `http://${login}${host}:${port}` : undefined;
 }

@@ -18,6 +18,9 @@ import { devicesOf, overlaysOf, type Sandbox, type SandboxBackend, type SpawnReq
 
 const ARGS_FD = 4;
 
+/** Making the namespaces again costs little beside a wait as long as this. */
+const IDLE_MS = 60_000;
+
 /** Inside the namespaces that it shares, each command gets mounts of its own, made for the files of that moment. */
 export async function bubblewrap(sandbox: Sandbox, egress?: Egress): Promise<SandboxBackend> {
   fs.mkdirSync(sandbox.scratch, { recursive: true, mode: 0o700 });
@@ -87,7 +90,7 @@ function environmentOf(env: SpawnRequest['env']): string[] {
 }
 
 /** A read-only mount does not stop `connect`, so the host's sockets have to be out of sight. */
-export function withoutHostSockets(sandbox: Sandbox): Sandbox {
+function withoutHostSockets(sandbox: Sandbox): Sandbox {
   const listening = [...fs.readFileSync('/proc/net/unix', 'utf8').matchAll(/^(?:\S+ +){7}(\/.*)$/gm)];
   const sockets = new Set(listening.map(([, file = '']) => file).filter((file) => statsOf(file)?.isSocket()));
   const closed = [...sockets].filter((file) => !sandbox.readable.includes(trace(file).target));
@@ -95,7 +98,7 @@ export function withoutHostSockets(sandbox: Sandbox): Sandbox {
 }
 
 /** Bubblewrap's arguments for the file system. `links` are kept in their folders. */
-export function mountsOf(rules: readonly PathRule[], links: readonly string[], devices: string): string[] {
+function mountsOf(rules: readonly PathRule[], links: readonly string[], devices: string): string[] {
   const present = rules.filter(({ path }) => statsOf(path)?.isSymbolicLink() === false && isReachable(path));
   const emptied = present.filter(
     ({ path, access, standIn }) => access === 'none' && !standIn && statsOf(path)?.isDirectory(),
@@ -129,14 +132,12 @@ function isReachable(file: string): boolean {
   return mayEnter && isReachable(dirname(file));
 }
 
-/** Making the namespaces again costs little beside a wait as long as this. */
-const IDLE_MS = 60_000;
 const [FIRST_POLL_MS, LAST_POLL_MS] = [1, 500];
 
 const open = new Map<string, SharedSandbox>();
 
 /** What this process keeps for the commands of one sandbox, from the first until a while after the last process. */
-export class SharedSandbox {
+class SharedSandbox {
   readonly placeholders = new Placeholders();
   /** Run once more when the last process has ended. */
   readonly repairs = new Map<string, () => unknown>();
@@ -183,7 +184,7 @@ export class SharedSandbox {
     if (this.running.size === 0 && !this.isWatching) void this.watch();
   }
 
-  begin(refusals: Set<string>): void {
+  private begin(refusals: Set<string>): void {
     clearTimeout(this.idle);
     this.running.add(refusals);
     this.entries += 1;

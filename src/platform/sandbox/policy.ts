@@ -19,6 +19,13 @@ import { credentialPaths, startUpPaths } from './usual-paths';
 
 const REFUSER = '/usr/bin/false';
 
+/** Keeps the start of a session short when its workspace is a whole home folder. */
+const MAX_FOLDERS = 20_000;
+
+const FOLDERS_AT_ONCE = 64;
+
+const NOT_ENTERED = /\/(\.git|node_modules|\.claude\/worktrees)$/;
+
 /** Paths are absolute. Those of the lists may be globs. */
 export interface SandboxRequest extends Partial<SandboxLists> {
   readonly root: string;
@@ -182,18 +189,13 @@ async function nestedPaths(search: PathSearch): Promise<SandboxPaths[]> {
 const real = (file: string): string => trace(file).target;
 const unique = (files: string[]): string[] => [...new Set(files)];
 
-/** Keeps the start of a session short when its workspace is a whole home folder. */
-const MAX_FOLDERS = 20_000;
-const FOLDERS_AT_ONCE = 64;
-const NOT_ENTERED = /\/(\.git|node_modules|\.claude\/worktrees)$/;
-
 export interface FoundPath {
   readonly file: string;
   readonly isLink: boolean;
 }
 
 /** A mount needs a path, so whatever is known only by its name or a pattern has to be looked for. */
-export class PathSearch {
+class PathSearch {
   readonly notices: string[] = [];
   private readonly walks = new Map<string, Promise<FoundPath[]>>();
 

@@ -10,7 +10,7 @@ const BASE64_LINE = /.{76}(?=.)/g;
 /** Of what a stream has passed on, this much is kept to recognise what follows a name or a prefix. */
 const CONTEXT_CHARS = 256;
 
-export const MASK = /\[redacted [A-Z\d_]+\]/g;
+const MASK = /\[redacted [A-Z\d_]+\]/g;
 
 /** One way of writing a secret, and what stands in for it. */
 export interface Secret {

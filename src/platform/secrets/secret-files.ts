@@ -1,8 +1,8 @@
-// Keeps track of the secret files in a folder. It is asked several times a turn, so it looks only at what has changed, and
-// never through the thread pool, where each look would take ten times as long.
+// `.env` files and the like: where they are, and the secrets in them.
 import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
+import { attempt } from '../../core/errors';
 import { absolutePath, foldersDownTo } from '../files/paths';
 import { TextFile } from '../files/text-file';
 import { isIdentifierName, isLongHex, isRandom } from './heuristics';
@@ -49,7 +49,11 @@ export function smallText(file: string, maxBytes = MAX_FILE_BYTES): string | und
     : undefined;
 }
 
-/** A value stays a secret when its file has changed or gone. */
+/**
+ * Keeps track of the secret files in a folder. It is asked several times a turn, so it looks only at what has changed, and
+ * never through the thread pool, where each look would take ten times as long. A value stays a secret when its file has
+ * changed or gone.
+ */
 class WorkspaceSecrets {
   private readonly folders: string[];
   private readonly seen = new Set<string>();
@@ -100,15 +104,10 @@ class WorkspaceSecrets {
   private read(file: string): void {
     const text = smallText(file);
     if (text === undefined) return;
-    const samples = TEMPLATE_NAMES.flatMap((name) =>
-      assignmentsIn(smallText(path.join(path.dirname(file), name)) ?? ''),
-    );
+    const templates = TEMPLATE_NAMES.map((name) => smallText(path.join(path.dirname(file), name)) ?? '');
+    const samples = templates.flatMap(assignmentsIn).map(({ value }) => value);
     const real = attempt(() => fs.realpathSync.native(file)) ?? file;
-    for (const secret of secretsInFile(
-      real,
-      text,
-      samples.map(({ value }) => value),
-    )) {
+    for (const secret of secretsInFile(real, text, samples)) {
       const key = (secret.lead ?? '') + secret.form;
       if (this.byForm.has(key)) continue;
       this.byForm.set(key, secret);
@@ -137,17 +136,6 @@ function statOf(file: string): fs.Stats | undefined {
   return attempt(() => fs.statSync(file, { throwIfNoEntry: false }));
 }
 
-/** What cannot be read here cannot be read by a tool either. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
-
-// `.env` files and the like: how they are known, and the secrets in one.
-
 const SECRET_FILE = new RegExp(
   `^(?:${[
     /\.env(?:[._-].*)?|.*\.env|\.envrc(?:\..*)?|\.flaskenv|\.dev\.vars(?:\..*)?/,
@@ -172,7 +160,7 @@ const LANGUAGES = new Intl.DisplayNames('en', { type: 'language', fallback: 'non
 const STRUCTURED = /\.(?:json|ya?ml)$/i;
 const LABEL = /^[^\d\n]* [^\d\n]*$/;
 const OTHER_NAME = /^(?:[A-Z]+(?:_[A-Z]+)+|\w+,)$/;
-export const TEMPLATE_NAMES = ['.env.example', '.env.sample', '.env.template', '.env.dist'];
+const TEMPLATE_NAMES = ['.env.example', '.env.sample', '.env.template', '.env.dist'];
 
 /** A line that has been commented out holds a secret no less. */
 const NAME =
@@ -224,7 +212,7 @@ export function secretsInFile(file: string, text: string, samples: readonly stri
 }
 
 /** Programs differ on escapes and comments, so a value is given in each way that one may read it, and as it is written. */
-export function assignmentsIn(text: string): NamedValue[] {
+function assignmentsIn(text: string): NamedValue[] {
   const inLines = [...text.matchAll(NAME)].flatMap(({ 0: whole, 1: lead = '', 2: key = '', index }) => {
     // As in `//registry.npmjs.org/:_authToken`.
     const name = key.split(':').at(-1) ?? key;

@@ -1,6 +1,8 @@
-// Which variables are secrets, and which of their values are masked.
+// Which variables are secrets, which of their values are masked, and what a command that missed one is told.
 import type { Environment } from '../../core/environment';
+import { attempt } from '../../core/errors';
 import { some } from '../../core/text';
+import { matchesWildcard } from '../shell/wildcard';
 import { isDistinctive, isIdentifierName, isPlaceholder, isRandom, isSecretName, isSetting } from './heuristics';
 import { formsOf, maskFor, type Secrets } from './redaction';
 import { shapesIn, urlPasswordsIn } from './shapes';
@@ -13,6 +15,9 @@ const FIELD = /(?<![\w.-])([\w.-]{2,80})(?:=|"\s*:\s*")([^\s;&,"']+)/g;
 /** A password that is the same as one of these is all over the project. */
 const PLAIN_NAME = /(?:^|_)(?:USER|USERNAME|NAME|DB|DATABASE|HOST)$/i;
 const GIT_SETTING = /^GIT_CONFIG_(?:KEY|VALUE)_(\d+)$/;
+
+const REFUSED =
+  /\b(?:(?:E|(?:HTTP\S*|status|code|error)\W{1,3})40[137]|unauthori[sz]ed|unauthenticated|authentication (?:failed|required|error)|credentials?|api[ _-]?key|ENEEDAUTH|not logged in|(?:missing|invalid|no) (?:\w+ )?(?:token|password|secret))\b/i;
 
 export interface NamedValue {
   readonly name: string;
@@ -64,7 +69,11 @@ function partsOf({ name, value }: NamedValue): NamedValue[] {
   const shapes = [...shapesIn(value), ...urlPasswordsIn(value)].flatMap(({ start, end }) => {
     const part = value.slice(start, end);
     const lead = value.slice(0, start);
-    return [...new Set([part, decoded(part)])].map((one) => ({ name, value: one, lead }));
+    return [...new Set([part, attempt(() => decodeURIComponent(part)) ?? part])].map((one) => ({
+      name,
+      value: one,
+      lead,
+    }));
   });
   const fields = [...value.matchAll(FIELD)].flatMap(([whole, field = '', part = '']) =>
     (isSecretName(field, part) || /^(?:pwd|sig)$/i.test(field)) &&
@@ -76,17 +85,9 @@ function partsOf({ name, value }: NamedValue): NamedValue[] {
   return [...shapes, ...fields];
 }
 
-function decoded(part: string): string {
-  try {
-    return decodeURIComponent(part);
-  } catch {
-    return part;
-  }
-}
-
 /** An entry of `passEnv` is a name, in which `*` stands for anything. */
 export function isPassed(name: string, passEnv: readonly string[]): boolean {
-  return passEnv.some((entry) => new RegExp(`^${entry.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`).test(name));
+  return passEnv.some((entry) => matchesWildcard(entry, name));
 }
 
 export function without(env: Environment, names: readonly string[]): Environment {
@@ -96,11 +97,6 @@ export function without(env: Environment, names: readonly string[]): Environment
     Object.assign(rest, { [`GIT_CONFIG_KEY_${number}`]: 'longhaul.withheld', [`GIT_CONFIG_VALUE_${number}`]: '' });
   return rest;
 }
-
-// Says which variables a command did not get, where that may be why it failed.
-
-const REFUSED =
-  /\b(?:(?:E|(?:HTTP\S*|status|code|error)\W{1,3})40[137]|unauthori[sz]ed|unauthenticated|authentication (?:failed|required|error)|credentials?|api[ _-]?key|ENEEDAUTH|not logged in|(?:missing|invalid|no) (?:\w+ )?(?:token|password|secret))\b/i;
 
 /** Those that the script reads, or that a failure names. After a failure that sounds like a refused login, all. */
 export function missedVariables(withheld: readonly string[], script: string, failure: string | undefined): string[] {

@@ -32,6 +32,27 @@ import {
 } from './syntax';
 import { unwrap } from './wrappers';
 
+const COMMANDS = new Set(['command', 'declaration_command', 'unset_command', 'test_command']);
+
+/** Nodes whose children run one after another, whatever became of the one before. */
+const SEQUENCES = new Set([
+  ...'program subshell compound_statement do_group command_substitution process_substitution'.split(' '),
+  ...'if_statement elif_clause else_clause case_item while_statement'.split(' '),
+]);
+
+/** One of these as a command's name shows that the grammar missed a construct, as in `time { a; }`. */
+const RESERVED_WORDS = new Set(
+  '! [[ ]] { } case coproc do done elif else esac fi for function if in select then until while'.split(' '),
+);
+
+/** After one of these, a command may be skipped, run in a subshell or fail, and still let an `&&` go on. */
+const BYPASSES = new Set(['||', '|', '|&', '!']);
+
+/** Each `cd` that may fail doubles the possibilities. */
+const MAX_FOLDERS = 32;
+
+const UNPREDICTABLE_MOVES = new Set(['pushd', 'popd', 'source', '.']);
+
 export interface ShellParser {
   /** Never throws: whatever cannot be analysed is among the script's `doubts`. */
   parse(command: string): Script;
@@ -46,24 +67,11 @@ export async function loadShellParser(): Promise<ShellParser> {
   let last: { command: string; script: Script } | undefined;
   return {
     parse(command) {
-      if (last?.command !== command) last = { command, script: analyse(command, readSyntax) };
+      if (last?.command !== command) last = { command, script: new Analysis(readSyntax).of(command) };
       return last.script;
     },
   };
 }
-
-const COMMANDS = new Set(['command', 'declaration_command', 'unset_command', 'test_command']);
-/** Nodes whose children run one after another, whatever became of the one before. */
-const SEQUENCES = new Set([
-  ...'program subshell compound_statement do_group command_substitution process_substitution'.split(' '),
-  ...'if_statement elif_clause else_clause case_item while_statement'.split(' '),
-]);
-/** One of these as a command's name shows that the grammar missed a construct, as in `time { a; }`. */
-const RESERVED_WORDS = new Set(
-  '! [[ ]] { } case coproc do done elif else esac fi for function if in select then until while'.split(' '),
-);
-/** After one of these, a command may be skipped, run in a subshell or fail, and still let an `&&` go on. */
-const BYPASSES = new Set(['||', '|', '|&', '!']);
 
 interface Nesting {
   readonly depth: number;
@@ -72,12 +80,6 @@ interface Nesting {
   readonly elsewhere: boolean;
   /** Whether a command must run in this shell, and succeed, for the rest of its `&&` chain to run. */
   readonly isGate: (command: SyntaxNode) => boolean;
-}
-
-export function analyse(source: string, readSyntax: ReadSyntax): Script {
-  const analysis = new Analysis(readSyntax);
-  analysis.addScript(source, { depth: 0, inLoop: false, elsewhere: false, isGate: () => false });
-  return analysis.result();
 }
 
 class Analysis {
@@ -91,7 +93,8 @@ class Analysis {
 
   constructor(private readonly readSyntax: ReadSyntax) {}
 
-  result(): Script {
+  of(source: string): Script {
+    this.#addScript(source, { depth: 0, inLoop: false, elsewhere: false, isGate: () => false });
     const settle = <T extends { folders: Folders }>(found: T): T =>
       this.#tracker.isUnreliable ? { ...found, folders: undefined } : found;
     return {
@@ -103,7 +106,7 @@ class Analysis {
     };
   }
 
-  addScript(source: string, nesting: Nesting): void {
+  #addScript(source: string, nesting: Nesting): void {
     const { root, doubt } = this.readSyntax(source);
     if (doubt) this.#doubt(doubt, source);
     if (!root) return;
@@ -163,7 +166,7 @@ class Analysis {
     const wrapped = unwrap(words);
     const isTransparent = wrapped.some((inner) => inner.kind === 'command' && inner.isTransparent);
     this.#commands.push({ assignments, words, isTransparent, folders: this.#folders(nesting) });
-    this.#tracker.follow(words, { gatesTheRest, mayRepeat: nesting.inLoop || nesting.elsewhere });
+    this.#tracker.follow(words, gatesTheRest, nesting.inLoop || nesting.elsewhere);
 
     for (const inner of wrapped) {
       if (inner.kind === 'unknown' || nesting.depth >= MAX_WRAPPER_DEPTH) {
@@ -172,7 +175,7 @@ class Analysis {
       }
       const inside = { ...nesting, depth: nesting.depth + 1, elsewhere: nesting.elsewhere || inner.elsewhere === true };
       if (inner.kind === 'script') {
-        this.addScript(inner.source, inside);
+        this.#addScript(inner.source, inside);
       } else {
         if (isMisreadName(inner.words[0])) this.#doubt('ambiguous-syntax', source);
         this.#addCommand(inner.words, [...assignments, ...(inner.assignments ?? [])], inside);
@@ -227,12 +230,8 @@ function gateTest(root: SyntaxNode): Nesting['isGate'] {
   return ({ start, end }) => required.has(end) && !bypassed.has(start);
 }
 
-/** Each `cd` that may fail doubles the possibilities. */
-const MAX_FOLDERS = 32;
-const UNPREDICTABLE_MOVES = new Set(['pushd', 'popd', 'source', '.']);
-
 /** Follows `cd` through a script in source order, keeping every folder that the shell may be in. */
-export class FolderTracker {
+class FolderTracker {
   #visited: readonly string[] = ['.'];
   #current: readonly string[] = ['.'];
   #hasMoved = false;
@@ -249,7 +248,7 @@ export class FolderTracker {
   }
 
   /** Notes a command. If it `gatesTheRest`, nothing runs before the next `branch()` unless it ran and succeeded. */
-  follow([first, ...words]: readonly Word[], { gatesTheRest, mayRepeat }: Placement): void {
+  follow([first, ...words]: readonly Word[], gatesTheRest: boolean, mayRepeat: boolean): void {
     const name = literalValue(first) ?? '';
     if (name !== 'cd' && !UNPREDICTABLE_MOVES.has(name)) return;
     this.#hasMoved = true;
@@ -273,9 +272,4 @@ export class FolderTracker {
   defer(): void {
     this.#isOrderUnknown = true;
   }
-}
-
-interface Placement {
-  readonly gatesTheRest: boolean;
-  readonly mayRepeat: boolean;
 }

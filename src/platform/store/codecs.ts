@@ -6,15 +6,15 @@ import type { TemporalTarget } from '../configuration/temporal';
 import { Cipher, ENCRYPTION_KEY, isSealed, missingKey } from './cipher';
 import { publish } from './files';
 
-/** What a payload passes through on its way to the server, in that order. */
-export function codecsFor({ own }: TemporalTarget, env: Environment): (PayloadCodec | OwnerSeal)[] {
-  return [new PayloadCodec(env), ...(own?.sealKeyFile ? [new OwnerSeal(own.sealKeyFile)] : [])];
-}
-
 /** As Temporal has it. */
 export interface Payload {
   metadata?: Record<string, Uint8Array> | null;
   data?: Uint8Array | null;
+}
+
+/** What a payload passes through on its way to the server, in that order. */
+export function codecsFor({ own }: TemporalTarget, env: Environment): (PayloadCodec | OwnerSeal)[] {
+  return [new PayloadCodec(env), ...(own?.sealKeyFile ? [new OwnerSeal(own.sealKeyFile)] : [])];
 }
 
 const ENCRYPTED = Buffer.from('binary/encrypted');
@@ -49,12 +49,12 @@ export class PayloadCodec {
 }
 
 /** A line of JSON with the metadata, and then the data. */
-export function packed({ metadata, data }: Payload): Buffer {
+function packed({ metadata, data }: Payload): Buffer {
   const fields = Object.entries(metadata ?? {}).map(([name, value]) => [name, Buffer.from(value).toString('base64')]);
   return Buffer.concat([Buffer.from(`${JSON.stringify(fields)}\n`), data ?? Buffer.alloc(0)]);
 }
 
-export function unpacked(bytes: Buffer): Payload {
+function unpacked(bytes: Buffer): Payload {
   const end = bytes.indexOf('\n');
   const fields = JSON.parse(bytes.toString('utf8', 0, end)) as [string, string][];
   // Copies, since a small Buffer is a view of a pool, all of which would be cloned into the workflow's thread.

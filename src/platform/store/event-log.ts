@@ -1,6 +1,6 @@
 import { channel } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, StoreError } from '../../core/errors';
+import { attempt, ignoring, StoreError } from '../../core/errors';
 import type { LoggedEvent, SessionEvent } from '../../core/events';
 import type { AppendLog } from './append-log';
 import { FORMAT, refuseNewer } from './format';
@@ -64,7 +64,8 @@ export class EventLog {
       try {
         for await (const { line, offset } of this.appendLog.linesFrom(start)) {
           start = offset;
-          const { format, ...event } = parseUnlessTorn(line) ?? {};
+          // A crash may have torn the line.
+          const { format, ...event } = attempt(() => JSON.parse(line) as { format?: unknown } | null) ?? {};
           refuseNewer(format, `An event of ${this.sessionId}`);
           if (isEvent(event) && repeats.isNew(event)) yield { ...event, offset };
         }
@@ -93,14 +94,6 @@ export class Repeats {
 /** Each line has the format, since a session that outlives a release is logged by two. */
 function lineOf(event: SessionEvent, at: number): string {
   return JSON.stringify({ ...event, at, format: FORMAT });
-}
-
-function parseUnlessTorn(line: string): { format?: unknown } | null {
-  try {
-    return JSON.parse(line) as { format?: unknown } | null;
-  } catch {
-    return null;
-  }
 }
 
 function isEvent(fields: object): fields is LoggedEvent {

@@ -1,4 +1,4 @@
-import { UserError } from '../../core/errors';
+import { attempt, UserError } from '../../core/errors';
 
 /** The version of all that Longhaul stores. docs/upgrading.md says when it rises, and what else must change then. */
 export const FORMAT = 1;
@@ -16,17 +16,9 @@ export function asRecord(value: unknown): Buffer {
 }
 
 export function valueIn<T>(record: Buffer, where: string): T {
-  const { format, value } = parsed(record, where);
+  const { format, value } = attempt(() => JSON.parse(record.toString()) as Record<string, unknown> | null) ?? {};
+  if (!Number.isInteger(format))
+    throw new UserError(`${where} is damaged: it is not one of Longhaul's records. Restore it from a backup.`);
   refuseNewer(format, where);
   return value as T;
-}
-
-function parsed(bytes: Buffer, where: string): { format: number; value: unknown } {
-  try {
-    const { format, value } = JSON.parse(bytes.toString()) as Record<string, unknown>;
-    if (typeof format === 'number' && Number.isInteger(format)) return { format, value };
-  } catch {
-    // The parser's message would quote the content.
-  }
-  throw new UserError(`${where} is damaged: it is not one of Longhaul's records. Restore it from a backup.`);
 }

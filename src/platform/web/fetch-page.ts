@@ -123,12 +123,7 @@ const SNIFFED_CHARS = 1024;
 const CONVERSION_HEAP_MB = 512;
 
 /** A response as text: markdown for HTML, and any other text as it is. */
-export async function textOf(
-  response: IncomingMessage,
-  url: URL,
-  maxBytes: number,
-  signal: AbortSignal,
-): Promise<string> {
+async function textOf(response: IncomingMessage, url: URL, maxBytes: number, signal: AbortSignal): Promise<string> {
   const header = response.headers['content-type']?.toLowerCase() ?? '';
   const type = header.replace(/;.*/, '').trim();
   if (BINARY.test(type)) {

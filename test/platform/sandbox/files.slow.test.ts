@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { commandKeys } from '../../../src/platform/commands/command-job';
 import { until } from '../../support/scratch';
 import { awaitFile, layer, machine, onLinux } from './confined';
 
@@ -156,7 +157,7 @@ onLinux("the agent's settings", () => {
     const { run, store } = await m.confine();
     const crashed = run('touch begun; sleep 600', {}, 'crashed');
     await until('the command', () => m.exists('repo/begun'));
-    const claim = await store.journal.claimOf<{ supervisor: { pid: number } }>('crashed');
+    const claim = await store.journal.read(commandKeys.claim('crashed'));
     process.kill(claim!.supervisor.pid, 'SIGKILL');
     expect((await crashed).kind).toBe('unknown');
 

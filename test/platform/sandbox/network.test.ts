@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
+import { commandKeys } from '../../../src/platform/commands/command-job';
 import { identify } from '../../../src/platform/processes/process-table';
 import { afterTest, until } from '../../support/scratch';
 import { awaitFile, machine, onLinux } from './confined';
@@ -92,7 +93,7 @@ onLinux('a confined command', () => {
     expect((await exit).output).toBe(`GET ${host}/`);
 
     m.write('repo/on', '');
-    const claim = await store.journal.claimOf<{ supervisor: { pid: number } }>('key');
+    const claim = await store.journal.read(commandKeys.claim('key'));
     await until('the supervisor to exit', async () => !(await identify(claim!.supervisor.pid)));
     expect(m.read('repo/later')).toBe(`GET ${host}/ `);
   });

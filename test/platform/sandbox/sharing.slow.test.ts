@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { commandKeys } from '../../../src/platform/commands/command-job';
 import { identify } from '../../../src/platform/processes/process-table';
 import { discardSandboxIn, initOf } from '../../../src/platform/sandbox/sandbox';
 import { scratch, until } from '../../support/scratch';
@@ -31,7 +32,7 @@ onLinux("a session's commands", () => {
 
     expect((await run(`${GET}; ${outside}`)).output).toBe('servedoutsideoutside');
     await run('pkill -f "[c]reateServer"');
-    const claim = await store.journal.claimOf<{ supervisor: { pid: number } }>('serve');
+    const claim = await store.journal.read(commandKeys.claim('serve'));
     await until('the first supervisor to exit', async () => !(await identify(claim!.supervisor.pid)));
     expect((await run(outside)).output).toBe('outsideoutside');
   });

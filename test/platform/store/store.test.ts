@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { SessionStore } from '../../../src/agent/state/session-store';
 import { FileLog } from '../../../src/platform/store/append-log';
 import { EventLog } from '../../../src/platform/store/event-log';
+import { claimKey } from '../../../src/platform/store/journal';
 import { FileRecords } from '../../../src/platform/store/records';
 import { scratch } from '../../support/scratch';
 
@@ -26,7 +27,7 @@ test('any session id gets a folder of its own, inside the home, on a file system
 
 test('a head that was left unfinished does not hide the one before it, or spoil the next', async () => {
   const { latest, journal, folder } = new SessionStore({ home: scratch().dir }, 'session');
-  await journal.claim('opened', true);
+  await journal.create(claimKey('opened'), true);
   await latest.set('whole');
   fs.appendFileSync(`${folder}/head`, '\n{"for');
   expect(await latest.get()).toBe('whole');
