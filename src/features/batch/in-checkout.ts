@@ -13,7 +13,7 @@ import { redacted } from '../../platform/secrets/redaction';
 import { FileRecords } from '../../platform/store/records';
 import { checksOf, type IsolatedBatch, tipOf } from './batches';
 import { messageFor } from './commits';
-import { codemodFailed, type ItemWorkspace } from './item-actions';
+import { codemodFailed, type ItemWorkspace } from './item-workspace';
 import { coveredBy, distinct, type JobChecks, setupOf, verifyOf } from './job-checks';
 import { JobCommandRunner } from './job-commands';
 import { placeName } from './ledger';

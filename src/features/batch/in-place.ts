@@ -14,7 +14,7 @@ import { fillShell } from '../../engines/templates/template';
 import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../platform/files/file-programs';
 import type { Batch } from './batches';
-import { codemodFailed, type ItemWorkspace } from './item-actions';
+import { codemodFailed, type ItemWorkspace } from './item-workspace';
 import { coveredBy, setupOf, verifyOf } from './job-checks';
 import { JobCommandRunner, type Place } from './job-commands';
 import { itemName } from './ledger';

@@ -8,8 +8,8 @@ import { slug } from '../../platform/checkouts/slug';
 import { removeTree } from '../../platform/files/file-programs';
 import { contains } from '../../platform/files/real-paths';
 import { checkoutOf } from '../../platform/git/layout';
-import { type Bin, pathsIn } from './bin';
-import type { Holding } from './holding';
+import type { Holding } from './census';
+import { type Bin, pathsIn } from './trash';
 
 /** A checkout, or a pool of them, that is still there, as when its session was terminated. */
 export interface OldWorktree {

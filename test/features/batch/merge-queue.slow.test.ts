@@ -1,4 +1,4 @@
-import { type MergeGroup, mergeGroup } from '../../../src/features/batch/merge-queue';
+import { type MergeGroup, mergeGroup } from '../../../src/features/batch/merging';
 import { Journal } from '../../../src/platform/store/journal';
 import { FileRecords } from '../../../src/platform/store/records';
 import { project } from '../../support/project';

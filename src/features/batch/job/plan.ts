@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { UserError } from '../../../core/errors';
 import { type Job, stagesOf } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
-import { type Fields, placeholdersIn } from '../../../engines/templates/placeholders';
+import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/placeholders';
 import { assertValuesStayText } from '../../../engines/templates/shell-safety';
 import { fillText } from '../../../engines/templates/template';
 import { assertGlobFits } from '../../../platform/files/glob-limits';
@@ -10,7 +10,6 @@ import { absolutePath } from '../../../platform/files/paths';
 import { type Entry, ordered, type PlannedItem } from './order';
 import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './row';
 import { readRows, type Surroundings } from './sources';
-import { assertNoneUnfilled } from './unfilled';
 
 /** For `items.command`. */
 export const LISTING_TIMEOUT_MS = 600_000;
@@ -116,4 +115,42 @@ function checked(value: string, limit: number, what: string): string {
   if (value.includes('\0')) throw new UserError(`${what} holds a NUL character: "${oneLine(value)}". Remove it.`);
   if (value.length <= limit) return value.toWellFormed();
   throw new UserError(`${what} is over ${plural(limit, 'character')} long. Put the text in a file and name the file.`);
+}
+
+const TEMPLATES = ['setup', 'codemod', 'verify', 'protect', 'mayEditChecks', 'testReport', 'commitMessage'];
+/** These are checked as templates, or hold the names of items and folders. */
+const CHECKED_ELSEWHERE = new Set([...TEMPLATES, 'prompt', 'finalCheck', 'dependsOn', 'cwd']);
+const ALWAYS_KNOWN = ['item', 'name', 'previous', 'results'];
+
+/**
+ * Refuses a placeholder in a field that is no template. Only a name that the job could fill counts, since such a field
+ * may well speak of another template language.
+ */
+export function assertNoneUnfilled(job: Job, columns: readonly string[] = []): void {
+  const known = new Set([...ALWAYS_KNOWN, ...columns].map(keyOf));
+  for (const [field, value] of plainFields(job)) {
+    const name = textsIn(value)
+      .flatMap(placeholdersIn)
+      .find((one) => known.has(keyOf(one)));
+    if (name === undefined) continue;
+    const placeholder = `{{${oneLine(name)}}}`;
+    throw new UserError(
+      `${field}: ${placeholder} would not be filled here. Placeholders can stand in prompts, ${TEMPLATES.join(', ')}. If you mean the braces themselves, write \\${placeholder}.`,
+    );
+  }
+}
+
+function plainFields({ items, stages = [], ...rest }: Job): [field: string, value: unknown][] {
+  const under = (prefix: string, fields: object): [string, unknown][] =>
+    Object.entries(fields).flatMap(([key, value]) => (CHECKED_ELSEWHERE.has(key) ? [] : [[prefix + key, value]]));
+  return [
+    ...under('', rest),
+    ...under('items.', Array.isArray(items) ? {} : items),
+    ...stages.flatMap((stage, at) => under(`stages.${at}.`, stage)),
+  ];
+}
+
+function textsIn(value: unknown): string[] {
+  if (typeof value === 'string') return [value];
+  return typeof value === 'object' && value !== null ? Object.entries(value).flat().flatMap(textsIn) : [];
 }

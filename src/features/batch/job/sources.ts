@@ -1,14 +1,17 @@
+import { existsSync } from 'node:fs';
 import path from 'node:path';
+import { type Node, parseTree } from 'jsonc-parser';
+import { ripgrep } from '../../../agent/tools/ripgrep';
 import { UserError } from '../../../core/errors';
-import type { Job } from '../../../core/job';
+import { type Job, MAX_ITEMS } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
 import { lineAt } from '../../../platform/files/flaw';
+import { anchor, globMatcher } from '../../../platform/files/glob-pattern';
+import { flawInJson } from '../../../platform/files/json';
 import { absolutePath } from '../../../platform/files/paths';
 import { MB } from '../../../platform/files/size-limit';
-import { globItems } from './glob-items';
-import { jsonRows } from './json-list';
 import { readText } from './read-text';
-import { assertFewEnough, ITEM_LIMIT, type Row, rowOf } from './row';
+import { assertFewEnough, type Cell, ITEM_LIMIT, type Row, rowOf } from './row';
 import { tableRows } from './table';
 
 export interface Surroundings {
@@ -99,4 +102,75 @@ function lineRows(source: string, text: string): Row[] {
     assertFewEnough(rows.length, source);
   }
   return rows;
+}
+
+const SYNTAX = { allowTrailingComma: true };
+
+/** Reads a JSON array, or one JSON value a line. A syntax tree, unlike JSON.parse, keeps `1.10` and long ids whole. */
+export function jsonRows(source: string, text: string): Row[] {
+  if (text.trimStart().startsWith('[')) {
+    const { children = [] } = treeOf(source, text, 1);
+    assertFewEnough(children.length, source);
+    return children.map((node, at) => rowFrom(`${source}, entry ${at + 1}`, node, text));
+  }
+  const rows: Row[] = [];
+  for (const [at, line] of text.split('\n').entries()) {
+    if (line.trim()) rows.push(rowFrom(`${source}:${at + 1}`, treeOf(source, line.trim(), at + 1), line.trim()));
+    assertFewEnough(rows.length, source);
+  }
+  return rows;
+}
+
+function treeOf(source: string, text: string, firstLine: number): Node {
+  const flaw = flawInJson(text, SYNTAX);
+  const tree = flaw ? undefined : parseTree(text, [], SYNTAX);
+  if (tree) return tree;
+  const { offset = 0, message = 'is not valid JSON' } = flaw ?? {};
+  const line = firstLine + lineAt(text, offset) - 1;
+  throw new UserError(`${source}:${line} ${message}. Give up to ${ITEM_LIMIT}, in one array or one on each line.`);
+}
+
+function rowFrom(where: string, node: Node, text: string): Row {
+  const textOf = ({ type, value, offset, length }: Node): string =>
+    type === 'string' ? String(value) : type === 'null' ? '' : text.slice(offset, offset + length);
+  const cellOf = (value: Node): Cell => (value.type === 'array' ? (value.children ?? []).map(textOf) : textOf(value));
+  if (node.type === 'array') throw new UserError(`${where} is a list. An item is a string, a number or an object.`);
+  if (node.type !== 'object') return { where, content: textOf(node) };
+  const pairs = (node.children ?? []).map(({ children: [key, value] = [] }) => [key, value]);
+  return rowOf(
+    where,
+    pairs.flatMap(([key, value]) => (key && value ? [[textOf(key), cellOf(value)] as const] : [])),
+  );
+}
+
+const HIDDEN = /(?:^|[/{,])\.(?![./])/;
+
+/** Folders are known by the files in them, so as in git an empty or wholly ignored one does not exist. */
+export async function globItems(pattern: string, cwd: string, signal: AbortSignal): Promise<string[]> {
+  const wantsFolders = pattern.endsWith('/');
+  const { folder, glob } = anchor(cwd, (path.isAbsolute(pattern) ? '' : './') + pattern.replace(/\/+$/, ''));
+  if (!existsSync(folder)) return [];
+  const matches = globMatcher(folder, glob);
+  const inside = path.join(folder, '/');
+  // As in a shell, `packages/*` does not mean `packages/.gitkeep`.
+  const isShown = (entry: string): boolean => HIDDEN.test(glob) || !`/${entry.slice(inside.length)}`.includes('/.');
+
+  const found = new Set<string>();
+  const seen = new Set<string>();
+  const take = (file: string): boolean => {
+    for (let entry = file; entry.startsWith(inside) && !seen.has(entry); entry = path.dirname(entry)) {
+      if (entry !== file) seen.add(entry);
+      if (!(wantsFolders && entry === file) && isShown(entry) && matches(entry)) found.add(path.relative(cwd, entry));
+    }
+    return found.size <= MAX_ITEMS;
+  };
+  const search = (within: string): Promise<string | undefined> =>
+    ripgrep({ flags: ['--files', '--no-ignore-dot'], within, separator: '\0', signal }, take);
+  // ripgrep searches the folder that it is given even if git ignores it, so the search starts above. Trouble there
+  // counts only if it lies in the folder too.
+  const isSettled = inside.startsWith(path.join(cwd, '/')) && (await search(cwd)) === undefined;
+  const doubt = isSettled ? undefined : await search(folder);
+  if (doubt) throw new UserError(`items.glob: the list for ${pattern} would not be complete. ${doubt}`);
+  // A command would take `-x` for an option.
+  return [...found].sort().map((item) => (item.startsWith('-') ? `./${item}` : item));
 }

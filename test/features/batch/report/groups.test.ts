@@ -1,6 +1,5 @@
-import { plainLog, tellingLine } from '../../../../src/features/batch/report/check-log';
 import type { ReportItem } from '../../../../src/features/batch/report/data';
-import { groupAlike, likenessOf } from '../../../../src/features/batch/report/groups';
+import { groupAlike, likenessOf, plainLog, tellingLine } from '../../../../src/features/batch/report/groups';
 
 function failed(item: string, reason: string, log?: string): ReportItem {
   return { item, status: 'failed', reason, log, costUsd: 0 };

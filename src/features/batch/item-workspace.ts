@@ -1,5 +1,4 @@
 import type { ChildSpec } from '../../agent/state/child-specs';
-// What the transitions of an item ask of the place where it is worked on: a checkout, or the user's folder.
 import type { ItemStep } from '../../core/batch-ports';
 import type { ItemRecord } from '../../core/item-record';
 import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
@@ -8,6 +7,8 @@ import type { CheckRun } from '../../engines/checks/verdict';
 import type { Fields } from '../../engines/templates/placeholders';
 import { fillText } from '../../engines/templates/template';
 import type { Batch } from './batches';
+
+// What the transitions of an item ask of the place where it is worked on: a checkout, or the user's folder.
 
 /** For one step of one item. Each action may be asked for again after a crash, and then has the same outcome. */
 export interface ItemWorkspace {
