@@ -13,18 +13,27 @@ import type { Repository } from '../../platform/checkouts/repository';
 import { stderrKey } from '../../platform/commands/command-job';
 import { digest } from '../../platform/files/digest';
 import { removeLargeTree } from '../../platform/files/file-programs';
-import type { Clone, Run } from './clones';
-import { messageFor } from './commits';
+import type { BatchRun, Clone } from './clones';
 import { GIVE_A_SETUP, JobChecks } from './job-checks';
 import { type CommandHost, type Confinement, JobCommandRunner } from './job-commands';
-import { LISTING_TIMEOUT_MS, type PlannedItem, planItems } from './job/plan';
+import { messageFor } from './job/commit-message';
+import type { PlannedItem } from './job/order';
+import { planItems } from './job/plan';
 import { LIST_TOO_LONG, MAX_LIST_BYTES } from './job/sources';
 import type { BatchPlan } from './ledger';
 import { sampleOfCommit, sampleOfFolder, tryHooks, tryJob } from './preflight';
+import type { Retry } from './retry';
 
-const COMPLAINT_CHARS = 2000;
+const STDERR_CHARS = 2000;
+/** For `items.command`. */
+const LISTING = {
+  timeoutMs: 600_000,
+  keepsStderrApart: true,
+  maxOutputBytes: MAX_LIST_BYTES,
+  stopsAtLimit: true,
+} as const;
 
-export interface Application extends Run, Pick<BatchPlan, 'skipsHooks'> {
+export interface Application extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   readonly host: CommandHost;
   /** For the commands that are tried. */
   readonly store: SessionStore;
@@ -34,11 +43,7 @@ export interface Application extends Run, Pick<BatchPlan, 'skipsHooks'> {
   readonly root: string;
   /** With a `repo`. */
   readonly clone?: Clone;
-  /** For a retry: the branch that it adds to, and its items, given the means to list the job's. */
-  readonly retry?: Pick<BatchPlan, 'branch' | 'baseRef'> & {
-    readonly plan: BatchPlan;
-    choose(list: () => Promise<PlannedItem[]>): Promise<PlannedItem[]>;
-  };
+  readonly retry?: Retry;
   readonly signal: AbortSignal;
 }
 
@@ -82,7 +87,7 @@ async function acceptIsolated(
 ): Promise<Accepted> {
   const { job, root, runId, batchId, clone, retry, skipsHooks } = application;
   if (!clone) await assertTrustedEnough(application, repository);
-  const branch = retry?.branch ?? job.branch ?? `longhaul/batch-${digest(runId).slice(0, 8)}`;
+  const branch = retry?.plan.branch ?? job.branch ?? `longhaul/batch-${digest(runId).slice(0, 8)}`;
   const tip = await (clone?.remote ?? repository).tipOf(branch);
   if (tip && !retry)
     throw new UserError(`The branch ${branch} exists. Name another, or add to it with \`batch --retry\`.`);
@@ -90,7 +95,11 @@ async function acceptIsolated(
   const base = tip ?? clone?.base ?? (await repository.commitOf(job.base ?? 'HEAD'));
   if (!base) throw new UserError(`base: the repository has no branch, tag or commit ${job.base}.`);
   const isHead = job.base === undefined || job.base === 'HEAD';
-  const baseRef = retry ? retry.baseRef : isHead && !clone ? await repository.currentBranch() : (job.base ?? 'HEAD');
+  const baseRef = retry
+    ? retry.plan.baseRef
+    : isHead && !clone
+      ? await repository.currentBranch()
+      : (job.base ?? 'HEAD');
   await repository.assertCanSign(base);
 
   const warnings: string[] = [];
@@ -123,15 +132,7 @@ async function acceptIsolated(
   if (items[0]) warnings.push(...(await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample)));
   if (skipsHooks && (await repository.hooks(HOOKS)).names.length > 0)
     warnings.push('Your git hooks are not run, since the session that started this batch gave it no command to run.');
-  return {
-    items,
-    branch,
-    base,
-    baseRef,
-    skipsHooks,
-    inherited,
-    warnings,
-  };
+  return { items, branch, base, baseRef, skipsHooks, inherited, warnings };
 }
 
 /** In the sandbox, a repository's hooks can do no more than its tests, and need no trust. */
@@ -147,18 +148,12 @@ function itemsOf(
   cwd: string,
 ): Promise<PlannedItem[]> {
   const key = `${runId}-items`;
-  const limits = {
-    timeoutMs: LISTING_TIMEOUT_MS,
-    keepsStderrApart: true,
-    maxOutputBytes: MAX_LIST_BYTES,
-    stopsAtLimit: true,
-  } as const;
   async function runCommand(script: string): Promise<string> {
-    const exit = await commands.exitOf({ cwd }, key, { script }, limits);
+    const exit = await commands.exitOf({ cwd }, key, { script }, LISTING);
     if (exit.kind === 'exited' && exit.code === 0) return fs.readFile(store.outputs.fileOf(key), 'utf8');
     if (exit.kind === 'over_limit') throw new UserError(LIST_TOO_LONG);
     throw new UserError(
-      `items.command ${howItEnded(exit)}.\n${await store.outputs.excerpt(stderrKey(key), COMPLAINT_CHARS)}`,
+      `items.command ${howItEnded(exit)}.\n${await store.outputs.excerpt(stderrKey(key), STDERR_CHARS)}`,
     );
   }
   const list = (): Promise<PlannedItem[]> => planItems(job, { cwd, runCommand, signal });

@@ -1,22 +1,25 @@
 import { LRUCache } from 'lru-cache';
 import { repositoryAt } from '../../agent/session/host-git';
 import type { Host } from '../../agent/session/session';
-import { SessionStore } from '../../agent/state/session-store';
+import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import type { Remote } from '../../platform/checkouts/remote';
 import type { Repository } from '../../platform/checkouts/repository';
+import type { Work } from '../../platform/git/commits';
+import type { Storage } from '../../platform/store/storage';
 import { cloneOf } from './clones';
-import { startOf } from './commits';
-import { JobChecks } from './job-checks';
-import { JobCommandRunner } from './job-commands';
-import { type BatchPlan, checksName, Ledger } from './ledger';
+import { startOf } from './job/commit-message';
+import { type BatchPlan, Ledger } from './ledger';
 
 const MAX_CACHED_BATCHES = 16;
 const REMINDER_MS = 600_000;
 
+/** A batch calls no model and no tool: its items' sessions do. */
+type BatchHost = Pick<Host, keyof Storage | 'queue' | 'environments' | 'supervisor'>;
+
 /** A batch, as a worker holds it. */
 export interface Batch {
-  readonly host: Host;
+  readonly host: BatchHost;
   readonly ledger: Ledger;
   readonly plan: BatchPlan;
   /** Undefined without isolation. */
@@ -30,26 +33,25 @@ export interface IsolatedBatch extends Batch {
   readonly repository: Repository;
 }
 
+type BranchLocation = Pick<IsolatedBatch, 'repository' | 'remote' | 'plan'>;
+
 export function isIsolated(batch: Batch): batch is IsolatedBatch {
   return batch.repository !== undefined;
 }
 
-/** For the commands that are no one item's. */
-export function commandsOf({ host, ledger, plan }: Batch, signal: AbortSignal): JobCommandRunner {
-  return new JobCommandRunner(host, new SessionStore(host, checksName(ledger.batchId)), plan.brief.heritage, signal);
-}
-
-export function checksOf(batch: IsolatedBatch, signal: AbortSignal): JobChecks {
-  return new JobChecks(batch.repository, batch.plan, commandsOf(batch, signal), (text) => batch.ledger.warn(text));
-}
-
-export function tipOf({ repository, remote, plan }: IsolatedBatch): Promise<string | undefined> {
+export function tipOf({ repository, remote, plan }: BranchLocation): Promise<string | undefined> {
   return (remote ?? repository).tipOf(plan.branch);
+}
+
+export async function existingTipOf(branch: BranchLocation): Promise<string> {
+  const tip = await tipOf(branch);
+  if (!tip) throw new UserError(`The branch ${branch.plan.branch} is gone. Create it again.`);
+  return tip;
 }
 
 /** False if someone else has moved the branch. */
 export function moveBranch(
-  { repository, remote, plan }: IsolatedBatch,
+  { repository, remote, plan }: BranchLocation,
   from: string,
   to: string,
   term: number,
@@ -57,11 +59,20 @@ export function moveBranch(
   return remote ? remote.moveBranch(plan.branch, from, to, term) : repository.moveBranch(plan.branch, from, to);
 }
 
+/** Puts work that is not on the branch under a ref beside it. */
+export async function keepWork(
+  { repository, remote }: BranchLocation,
+  name: string,
+  work: Work,
+): Promise<{ work: Work; ref: string }> {
+  return remote ? remote.publish(name, work) : { work, ref: await repository.keep(name, work) };
+}
+
 /** The batches that a worker has served lately, so that an item's work does not grow with the size of its plan. */
 export class Batches {
   private readonly byId = new LRUCache<string, Batch>({ max: MAX_CACHED_BATCHES });
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly host: BatchHost) {}
 
   async of({ batchId }: { batchId: string }): Promise<Batch> {
     const batch = this.byId.get(batchId) ?? (await this.load(batchId));

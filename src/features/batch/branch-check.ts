@@ -1,6 +1,6 @@
-import { SessionStore } from '../../agent/state/session-store';
 // At the end, every check holds on the branch. A commit that breaks one is found, and taken off.
-import type { Counts } from '../../core/batch-api';
+import { SessionStore } from '../../agent/state/session-store';
+import type { Counts, ItemStatus } from '../../core/batch-api';
 import { type ItemProgress, NO_ITEMS } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import { type Check, hasEnded, type ItemRecord } from '../../core/item-record';
@@ -8,23 +8,19 @@ import { advanceItem, type ItemOutcome, mergedAs } from '../../core/item-transit
 import { oneLine, some } from '../../core/text';
 import type { LoggedCommit } from '../../platform/checkouts/repository';
 import type { Journal } from '../../platform/store/journal';
-import { type Batch, checksOf, type IsolatedBatch, isIsolated, moveBranch } from './batches';
-import { itemOf } from './commits';
+import { type Batch, existingTipOf, type IsolatedBatch, isIsolated, keepWork, moveBranch } from './batches';
 import { itemJobOf, progressOf } from './item';
-import { distinct, type FailedCheck, finalCheckOf, identityOf, type JobChecks, verifyOf } from './job-checks';
+import { checksOf, distinct, type FailedCheck, finalCheckOf, identityOf, type JobChecks, verifyOf } from './job-checks';
+import { itemOf } from './job/commit-message';
+import { batchKeys } from './journal-keys';
 import { mergeName, placeName } from './ledger';
-import { existingTipOf, land } from './merging';
+import { land } from './merging';
 
-export interface CheckedBranch {
+interface CheckedBranch {
   readonly counts: Counts;
   readonly repairs: ItemProgress[];
   /** Checks that fail, though no item's commit is at fault. */
   readonly problems: string[];
-}
-
-interface Standing {
-  readonly seq: number;
-  readonly record: ItemRecord;
 }
 
 /** `index` is its item's, unless it is someone else's commit. */
@@ -43,7 +39,7 @@ export async function checkBranch(
 
 /** The ledger is written first and the branch follows it, so this can be cut short anywhere and run again. */
 export class BranchCheck {
-  private readonly items = new Map<number, Standing>();
+  private readonly items = new Map<number, { seq: number; record: ItemRecord }>();
   private readonly checks: JobChecks;
   private readonly journal: Journal;
 
@@ -71,12 +67,12 @@ export class BranchCheck {
       const commits = await this.followLedger();
       const tip = commits.at(-1)?.id ?? plan.base;
       if (!suspects && this.repairs().length > 0) return this.result([]);
-      const known = await this.journal.resultOf<string[]>(`checked-${tip}`);
+      const known = await this.journal.read(batchKeys.branchProblems(tip));
       if (known) return this.result(known);
       const asked = this.allChecks().filter((check) => suspects?.has(identityOf(check)) ?? true);
       const failing = await this.checks.failingOn(tip, asked, 'final');
       const problems = await this.takeOffFirstCulprit(failing, commits);
-      if (problems && !suspects) return this.result(await this.journal.finish(`checked-${tip}`, problems));
+      if (problems && !suspects) return this.result(await this.journal.write(batchKeys.branchProblems(tip), problems));
       suspects = problems ? undefined : new Set(failing.map(({ check }) => identityOf(check)));
     }
   }
@@ -131,12 +127,9 @@ export class BranchCheck {
   ): Promise<void> {
     const { plan, ledger, remote, repository } = this.batch;
     if (!remote) await repository.assertMovable(plan.branch);
-    await this.update(index, async (record) => {
-      const [name, work] = [placeName(ledger.batchId, index, record), { base: parent, commit: id }];
-      const kept = remote ? await remote.publish(name, work) : { work, ref: await repository.keep(name, work) };
-      const outcome = { kind: 'taken_off', ...why, mayRepair: this.options.mayRepair } as const;
-      return advanceItem({ ...record, ...kept }, outcome, itemJobOf(plan, index)).record;
-    });
+    const name = placeName(ledger.batchId, index, this.items.get(index)?.record ?? {});
+    const kept = await keepWork(this.batch, name, { base: parent, commit: id });
+    await this.advance(index, { kind: 'taken_off', ...why, mayRepair: this.options.mayRepair }, kept);
   }
 
   /** Rewrites the branch without the commits of items that are no longer merged, and gives its commits. */
@@ -150,7 +143,7 @@ export class BranchCheck {
     if (!first) {
       for (const { index, id } of commits) {
         if (index !== undefined && this.items.get(index)?.record.reason !== mergedAs(id))
-          await this.update(index, async (record) => ({ ...record, reason: mergedAs(id) }));
+          await this.advance(index, { kind: 'merged', commit: id });
       }
       return commits;
     }
@@ -181,15 +174,13 @@ export class BranchCheck {
     return { ...commit, index: itemOf(commit, this.batch.plan.runId) ?? (isOurs ? byRecord() : undefined) };
   }
 
-  private async update(index: number, change: (record: ItemRecord) => Promise<ItemRecord>): Promise<void> {
-    const { ledger } = this.batch;
+  private async advance(index: number, outcome: ItemOutcome, kept?: Pick<ItemRecord, 'work' | 'ref'>): Promise<void> {
+    const { ledger, plan } = this.batch;
     const { seq = 0 } = this.items.get(index) ?? {};
     const before = await ledger.read({ index, seq });
-    if (before)
-      this.items.set(index, {
-        seq: seq + 1,
-        record: await ledger.write({ index, seq: seq + 1 }, await change(before)),
-      });
+    if (!before) return;
+    const { record } = advanceItem({ ...before, ...kept }, outcome, itemJobOf(plan, index));
+    this.items.set(index, { seq: seq + 1, record: await ledger.write({ index, seq: seq + 1 }, record) });
   }
 
   private allChecks(): Check[] {
@@ -217,10 +208,15 @@ export class BranchCheck {
   }
 
   private result(problems: string[]): CheckedBranch {
-    const counts = { ...NO_ITEMS };
-    for (const { record } of this.items.values()) if (hasEnded(record)) counts[record.standing] += 1;
-    return { counts, repairs: this.repairs(), problems };
+    const statuses = [...this.items.values()].flatMap(({ record }) => (hasEnded(record) ? record.standing : []));
+    return { counts: countsOf(statuses), repairs: this.repairs(), problems };
   }
+}
+
+export function countsOf(statuses: readonly ItemStatus[]): Counts {
+  const counts = { ...NO_ITEMS };
+  for (const status of statuses) counts[status] += 1;
+  return counts;
 }
 
 function blockedBy(branch: string, culprit: LoggedCommit, foreign: LoggedCommit): string {

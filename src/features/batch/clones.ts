@@ -1,12 +1,12 @@
-import type { Host } from '../../agent/session/session';
 // A job with a `repo` runs on every host that shares the store, each in a clone of its own.
+import type { Host } from '../../agent/session/session';
 import { UserError } from '../../core/errors';
 import { Remote, RemoteError } from '../../platform/checkouts/remote';
 import { Repository } from '../../platform/checkouts/repository';
 
 type CloningHost = Pick<Host, 'home' | 'environments'>;
 
-export interface Run {
+export interface BatchRun {
   readonly runId: string;
   readonly batchId: string;
 }
@@ -17,7 +17,7 @@ export const baseName = (runId: string): string => `base-${runId}`;
 export async function cloneOf(
   { home, environments }: CloningHost,
   url: string,
-  { runId, batchId }: Run,
+  { runId, batchId }: BatchRun,
 ): Promise<{ remote: Remote; repository: Repository }> {
   const surroundings = { home, env: await environments.forUsersPrograms(undefined) };
   const remote = await Remote.open(url, runId, surroundings);
@@ -36,7 +36,7 @@ export interface Clone {
 export async function checkOut(
   host: CloningHost,
   url: string,
-  run: Run,
+  run: BatchRun,
   { from, planned, isDryRun = false }: { from?: string; planned?: string; isDryRun?: boolean } = {},
 ): Promise<Clone> {
   const { remote, repository } = await cloneOf(host, url, run);

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import type { ChildSpec } from '../../agent/state/child-specs';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { Checkpoints } from '../../platform/checkpoints/checkpoints';
@@ -7,7 +8,7 @@ import { longhaulHome } from '../../platform/configuration/home';
 import { FolderGit } from '../../platform/git/folder-git';
 import { Git, GitFailed } from '../../platform/git/git';
 import { cloneOf, refusingRemote } from './clones';
-import { startOf } from './commits';
+import { startOf } from './job/commit-message';
 import type { BatchPlan, Ledger } from './ledger';
 
 /** What a batch has changed so far, as a patch. */
@@ -18,9 +19,9 @@ export async function* batchDiff(
 ): AsyncGenerator<Buffer, void> {
   const plan = await ledger.plan();
   const { branch } = plan;
-  if (branch === null) return yield* folderDiff(ledger, plan, env, stat);
+  if (branch === null) return yield* folderDiff(ledger, plan.brief, env, stat);
 
-  const { git, tip, where } = await locate(ledger, plan, branch, env);
+  const { git, tip, where } = await locate(ledger.batchId, plan, branch, env);
   if (!tip) throw new UserError(`The branch ${branch} of the batch ${ledger.batchId} is no longer in ${where}.`);
   const base = plan.base ?? (await startOf(git, branch, ledger.batchId)) ?? tip;
   if (!(await commitAt(git, base)))
@@ -31,11 +32,10 @@ export async function* batchDiff(
 
 async function* folderDiff(
   ledger: Ledger,
-  { brief }: BatchPlan,
+  { root, originalTree }: ChildSpec,
   env: Environment,
   stat: boolean,
 ): AsyncGenerator<Buffer, void> {
-  const { root, originalTree } = brief;
   if (!originalTree) {
     throw new UserError(
       `The batch ${ledger.batchId} has isolation: none, so it has no branch, and no checkpoint from before it began. Look at ${root} itself, with \`git diff\`.`,
@@ -47,8 +47,8 @@ async function* folderDiff(
 }
 
 async function locate(
-  { batchId }: Ledger,
-  { job, brief, runId }: BatchPlan,
+  batchId: string,
+  { job, brief: spec, runId }: BatchPlan,
   branch: string,
   env: Environment,
 ): Promise<{ git: FolderGit; tip: string | undefined; where: string }> {
@@ -63,7 +63,7 @@ async function locate(
     return { git: new FolderGit(program, remote.folder), tip, where: job.repo };
   }
   // A subagent that started the batch may have had a worktree, which is gone once it has ended.
-  const where = existsSync(brief.root) ? brief.root : brief.heritage.lineage.projectRoot;
+  const where = existsSync(spec.root) ? spec.root : spec.heritage.lineage.projectRoot;
   assertIsHere(where);
   const git = new FolderGit(program, where);
   const tip = await commitAt(git, `refs/heads/${branch}`).catch((error: unknown) => {

@@ -1,20 +1,22 @@
-import { BRIEF_KEY, CONCLUSION_KEY, type Conclusion } from '../../agent/state/child-specs';
-import { SessionStore } from '../../agent/state/session-store';
+import type { Conclusion } from '../../agent/state/child-specs';
+import { sessionKeys } from '../../agent/state/journal-keys';
 import type { BatchResult, ItemResult } from '../../core/batch-api';
 import type { BatchActivities } from '../../core/batch-ports';
-import { isSuccess, type ItemRef, NO_ITEMS } from '../../core/batch-state';
+import { isSuccess, type ItemRef } from '../../core/batch-state';
 import { messageOf, UserError } from '../../core/errors';
 import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { plural, some } from '../../core/text';
 import { discardSandboxIn } from '../../platform/sandbox/scratch';
-import { type Batch, checksOf, commandsOf, type IsolatedBatch, isIsolated, tipOf } from './batches';
-import { BranchCheck } from './branch-check';
+import { type Batch, type IsolatedBatch, isIsolated, tipOf } from './batches';
+import { BranchCheck, countsOf } from './branch-check';
 import { baseName } from './clones';
 import { InPlaceChecks } from './in-place';
 import { runItemStep } from './item';
-import { finalCheckOf } from './job-checks';
-import { ENDING_KEY, type Ending, mergeName } from './ledger';
+import { checksOf, finalCheckOf } from './job-checks';
+import { commandsOf } from './job-commands';
+import { batchKeys } from './journal-keys';
+import { checksName, mergeName } from './ledger';
 import { itemResults, keepResults } from './results';
 
 /** A payload may take 2 MiB, and a character three bytes. */
@@ -40,17 +42,15 @@ export async function finishBatch(
   }
 
   const gathered = gathers ? await ledger.endOf(plan.items.length) : undefined;
-  const { problem } =
-    (await store.journal.resultOf<Ending>(ENDING_KEY)) ??
-    (await store.journal.finish<Ending>(ENDING_KEY, {
-      costUsd: spend.costUsd,
-      problem:
-        stoppedBecause ??
-        (await (isIsolated(batch) ? finishBranch(batch, term, signal) : checkFolder(batch, signal))) ??
-        (gathers && gathered?.standing !== 'done'
-          ? `The gathering stage did not finish. ${gathered?.reason ?? ''}`
-          : undefined),
-    }));
+  const { problem } = await store.journal.once(batchKeys.ending, async () => ({
+    costUsd: spend.costUsd,
+    problem:
+      stoppedBecause ??
+      (await (isIsolated(batch) ? finishBranch(batch, term, signal) : checkFolder(batch, signal))) ??
+      (gathers && gathered?.standing !== 'done'
+        ? `The gathering stage did not finish. ${gathered?.reason ?? ''}`
+        : undefined),
+  }));
   const items = await itemResults(ledger);
   await repository?.checkout(mergeName(batchId, term)).remove();
   await remote?.resign(term);
@@ -62,7 +62,7 @@ export async function finishBatch(
     ...spend,
     batch_id: batchId,
     branch: plan.branch,
-    counts: countsOf(items),
+    counts: countsOf(items.map(({ status }) => status)),
     isSuccess: failures.length === 0 && !problem,
     problem,
     warnings: (await ledger.warnings()).slice(0, MAX_WARNINGS),
@@ -71,7 +71,8 @@ export async function finishBatch(
     itemsFile: await keepResults(ledger, 'items'),
   };
   // The environment of a batch that a session started is the session's.
-  if (await store.journal.resultOf(BRIEF_KEY)) await store.journal.finish(CONCLUSION_KEY, conclusionOf(result, items));
+  if (await store.journal.exists(sessionKeys.childSpec))
+    await store.journal.write(sessionKeys.conclusion, conclusionOf(result, items));
   else {
     await host.environments.discard(plan.brief.heritage.environmentId);
     store.events.emit({ type: 'batch_ended', id: plan.runId, isSuccess: result.isSuccess, costUsd: spend.costUsd });
@@ -83,16 +84,10 @@ export async function leaveBatch(batch: Batch, held: readonly ItemRef[], signal:
   const { ledger, plan, repository } = batch;
   for (const { index, seq } of held)
     await runItemStep(batch, { batchId: ledger.batchId, index, seq, isCancelled: true }, signal);
-  await commandsOf(batch, signal).end();
-  await discardSandboxIn(new SessionStore(batch.host, ledger.batchId).folder);
+  await commandsOf(batch, checksName(ledger.batchId), signal).end();
+  await discardSandboxIn(ledger.store.folder);
   await repository?.checkout(baseName(plan.runId)).remove();
   await repository?.pool.remove();
-}
-
-function countsOf(items: readonly ItemResult[]): BatchResult['counts'] {
-  const counts = { ...NO_ITEMS };
-  for (const { status } of items) counts[status] += 1;
-  return counts;
 }
 
 /** The workflow has usually seen to the checks, and their verdict is known. It is too late for a repair now. */
@@ -133,15 +128,12 @@ async function reviewBranch(batch: IsolatedBatch, signal: AbortSignal): Promise<
 }
 
 async function checkFolder(batch: Batch, signal: AbortSignal): Promise<string | undefined> {
-  const { host, ledger, plan } = batch;
+  const { ledger, plan } = batch;
   const check = finalCheckOf(plan.job);
   if (!check) return undefined;
-  const checks = new InPlaceChecks(batch, new SessionStore(host, mergeName(ledger.batchId)), signal);
-  const failure = await checks.failureOf(
-    check,
-    'final-check',
-    plan.items.map(({ fields }) => fields),
-  );
+  const checks = new InPlaceChecks(batch, mergeName(ledger.batchId), signal);
+  const editors = plan.items.map(({ fields }) => fields);
+  const failure = await checks.failureOf(check, 'final-check', editors);
   await checks.commands.end();
   return failure && `${failure.reason}\n${failure.log ?? ''}`.trimEnd();
 }

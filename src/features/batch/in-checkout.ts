@@ -1,5 +1,4 @@
 import path from 'node:path';
-import { SessionStore } from '../../agent/state/session-store';
 import type { ItemStep } from '../../core/batch-ports';
 import { Superseded } from '../../core/errors';
 import type { Failure, ItemRecord } from '../../core/item-record';
@@ -10,18 +9,20 @@ import { fillShell } from '../../engines/templates/template';
 import type { Capture, Checkout } from '../../platform/checkouts/checkout';
 import type { Work } from '../../platform/git/commits';
 import { redacted } from '../../platform/secrets/redaction';
+import type { Journal } from '../../platform/store/journal';
 import { FileRecords } from '../../platform/store/records';
-import { checksOf, type IsolatedBatch, tipOf } from './batches';
-import { messageFor } from './commits';
-import { codemodFailed, type ItemWorkspace } from './item-workspace';
-import { coveredBy, distinct, type JobChecks, setupOf, verifyOf } from './job-checks';
-import { JobCommandRunner } from './job-commands';
+import { type IsolatedBatch, keepWork, tipOf } from './batches';
+import { codemodFailed, type ItemWorkspace, type SessionPlacement } from './item-workspace';
+import { checksOf, coveredBy, distinct, type JobChecks, setupOf, verifyOf } from './job-checks';
+import { commandsOf, type JobCommandRunner } from './job-commands';
+import { messageFor } from './job/commit-message';
+import { batchKeys, stepPart } from './journal-keys';
 import { placeName } from './ledger';
 
 const MAX_DIFF_CHARS = 20_000;
 
 /** An item's work, with the verdict of its checks if it was worth asking them. */
-interface Candidate extends Omit<Capture, 'unstaged' | 'outdated'> {
+interface CheckedWork extends Omit<Capture, 'unstaged' | 'outdated'> {
   readonly failure?: Failure;
   readonly log?: string;
 }
@@ -33,13 +34,13 @@ export class InCheckout implements ItemWorkspace {
   private readonly checkout: Checkout;
   /** Undefined for the gathering stage. */
   private readonly fields: Fields | undefined;
-  private readonly store: SessionStore;
+  private readonly journal: Journal;
   private readonly commands: JobCommandRunner;
   private readonly checks: JobChecks;
   /** The outcome of the last check of this step's session. */
   private readonly verdicts: FileRecords;
   /** Set once the session has ended, if its files cannot have changed since it passed. */
-  private passed: Candidate | undefined;
+  private passed: CheckedWork | undefined;
 
   constructor(
     readonly batch: IsolatedBatch,
@@ -52,56 +53,55 @@ export class InCheckout implements ItemWorkspace {
     this.checkout = repository.checkout(this.name);
     this.cwd = this.checkout.cwd;
     this.fields = plan.items[step.index]?.fields;
-    this.store = new SessionStore(host, this.name);
-    this.commands = new JobCommandRunner(host, this.store, plan.brief.heritage, signal);
+    this.commands = commandsOf(batch, this.name, signal);
+    this.journal = this.commands.store.journal;
     this.checks = checksOf(batch, signal);
-    this.verdicts = new FileRecords(path.join(this.store.folder, 'verdicts'), host.cipher);
+    this.verdicts = new FileRecords(path.join(this.commands.store.folder, 'verdicts'), host.cipher);
   }
 
   /** At the branch's tip, which has what the item depends on, or where its work on another host began. */
-  async prepare(record: ItemRecord): Promise<ItemOutcome> {
-    const { batch, checkout, fields, cwd } = this;
-    const { work, standing } = record;
-    const { journal } = this.store;
-    const key = this.keyOf('base', record);
+  async prepare({ work, standing, restarts }: ItemRecord): Promise<ItemOutcome> {
+    const { batch, checkout, fields, journal, cwd } = this;
+    const { seq } = this.step;
+    const prepared = batchKeys.preparedCommit(seq, restarts);
+    // A retry finds the checkout changed, so it must take what the first attempt found.
+    const once: Journal['once'] = (key, find) => this.exclusively(() => journal.once(key, find));
     if (work) await batch.remote?.obtain(work.commit);
-    let base = await journal.resultOf<string>(key);
+    let base = await journal.read(prepared);
     if (base === undefined) {
-      const commit = await this.once(this.keyOf('start', record), async () => {
+      const commit = await once(batchKeys.startCommit(seq, restarts), async () => {
         const start = standing === 'moved' && work ? work.base : await tipOf(batch);
         if (!start) throw new Error(`The branch ${batch.plan.branch} has been deleted.`);
         return start;
       });
       const setup = fields && setupOf(batch.plan.job, fields);
       const assertDue = async (): Promise<void> => {
-        await this.assertDue();
-        if (await journal.has(key)) throw new Superseded();
+        await this.assertCurrent();
+        if (await journal.exists(prepared)) throw new Superseded();
       };
-      const failure = await this.checks.runner.prepare({ checkout, commit, setup, user: key, assertDue });
+      const user = stepPart(seq, 'base', restarts);
+      const failure = await this.checks.runner.prepare({ checkout, commit, setup, user, assertDue });
       if (failure) return { kind: 'command_failed', failure };
-      base = await this.once(key, async () => (setup ? checkout.markPrepared() : commit));
+      base = await once(prepared, async () => (setup ? checkout.markPrepared() : commit));
     }
-    const prepared = base;
-    const conflicts = work
-      ? await this.once(this.keyOf('overlay', record), () => checkout.overlay(work, prepared))
-      : [];
+    const conflicts = work ? await once(batchKeys.conflicts(seq, restarts), () => checkout.overlay(work, base)) : [];
     return { kind: 'prepared', base, conflicts, cwd };
   }
 
   async codemod(record: ItemRecord): Promise<ItemOutcome> {
     const { checkout, fields = {}, cwd } = this;
     const { codemod = '' } = this.batch.plan.job;
-    const key = this.keyOf('codemod', record);
+    const key = stepPart(this.step.seq, 'codemod', record.restarts);
     const ran = await this.commands.run(key, fillShell(codemod, fields), { checkout, hasInstalls: this.hasInstalls });
-    if (await this.isLost(`${key}-lost`)) return { kind: 'files_lost' };
+    if (await this.isLost(key)) return { kind: 'files_lost' };
     if (ran.failure !== undefined) return codemodFailed(ran, codemod, fields, cwd);
-    const candidate = await this.candidate(record, key);
-    const { failure, work } = candidate;
-    this.passed = failure ? undefined : candidate;
+    const checked = await this.checkedWork(record, key);
+    const { failure, work } = checked;
+    this.passed = failure ? undefined : checked;
     return { kind: 'codemod_ran', failure, hasWorked: work.commit !== work.base };
   }
 
-  async forSession(record: ItemRecord, isLast: boolean): ReturnType<ItemWorkspace['forSession']> {
+  async forSession(record: ItemRecord, isLast: boolean): Promise<SessionPlacement> {
     const { batchId, index, seq } = this.step;
     this.passed = undefined;
     const variables = await this.checkout.variables(await this.commands.environment(), {
@@ -118,14 +118,14 @@ export class InCheckout implements ItemWorkspace {
   async check(record: ItemRecord, key: string): Promise<Failure | undefined> {
     await this.verdicts.remove(String(this.step.seq));
     if (!(await this.checkout.isOpen())) return undefined;
-    const candidate = await this.candidate(record, key);
-    await this.verdicts.create(String(this.step.seq), candidate);
-    return candidate.failure;
+    const checked = await this.checkedWork(record, key);
+    await this.verdicts.create(String(this.step.seq), checked);
+    return checked.failure;
   }
 
-  async takeBack(ended: SessionEnded | undefined): Promise<ItemOutcome> {
-    const last = await this.verdicts.read<Candidate>(String(this.step.seq));
-    const isLost = await this.isLost(`${this.step.seq}-lost`);
+  async inspect(ended?: SessionEnded): Promise<ItemOutcome> {
+    const last = await this.verdicts.read<CheckedWork>(String(this.step.seq));
+    const isLost = await this.isLost(String(this.step.seq));
     // A Stop hook runs after the check, and may change files.
     const isFinal = isLost || !this.batch.plan.brief.heritage.layers.some(({ values }) => values.hooks);
     if (ended?.reason === 'completed' && isFinal) this.passed = last;
@@ -133,20 +133,23 @@ export class InCheckout implements ItemWorkspace {
     return ended ? { ...ended, failure: last?.failure } : { kind: 'due' };
   }
 
-  /** The work is put under a ref whatever its standing. */
+  /** The work is put under a ref however the item ended. */
   async seal(record: ItemRecord): Promise<ItemOutcome> {
     const { batch, checkout, fields } = this;
-    await checkout.alone(() => this.assertDue().then(() => this.endCommands()));
+    await this.exclusively(async () => {
+      if (batch.plan.job.setup) await this.checks.runner.end(checkout);
+      await this.commands.end();
+    });
     if (!this.passed && (!record.base || !(await checkout.isOpen()))) return { kind: 'sealed' };
-    const key = record.standing === 'ready' ? this.keyOf('seal', record) : undefined;
-    const { work, inSubmodules, unfiltered, failure, log } = this.passed ?? (await this.candidate(record, key));
+    const key = record.standing === 'ready' ? stepPart(this.step.seq, 'seal', record.restarts) : undefined;
+    const { work, inSubmodules, unfiltered, failure, log } = this.passed ?? (await this.checkedWork(record, key));
     const changed = (await batch.repository.changes(work)).map((change) => change.path);
     const kept =
       changed.length > 0 ? await this.keep(`${this.name}${record.repair ? '-repair' : ''}`, work) : undefined;
 
     const touched = fields ? changed.filter(coveredBy(this.cwd, batch.plan.job.protect, fields)) : [];
     const keptIn = inSubmodules.length + unfiltered.length > 0 ? checkout.root : undefined;
-    const trespasses = [
+    const violations = [
       touched.length > 0 && `It changed protected files: ${some(touched)}.`,
       inSubmodules.length > 0 &&
         `It changed files inside a submodule, which the branch cannot hold: ${some(inSubmodules)}.`,
@@ -154,11 +157,11 @@ export class InCheckout implements ItemWorkspace {
         `It wrote files that would be stored in clear, because their git filter is not set up here or does not cover them: ${some(unfiltered)}.`,
       keptIn && `They are kept in ${keptIn}.`,
     ];
-    const trespass = trespasses.filter(Boolean).join(' ') || undefined;
+    const trespass = violations.filter(Boolean).join(' ') || undefined;
     return { kind: 'sealed', kept, keptIn, trespass, failure, log };
   }
 
-  unsealed(reason: string): Sealed {
+  sealFailed(reason: string): Sealed {
     const keptIn = this.checkout.root;
     return { keptIn, trespass: `Its work could not be saved, and is left in ${keptIn}: ${reason}` };
   }
@@ -169,7 +172,7 @@ export class InCheckout implements ItemWorkspace {
       await remote.publish(this.name, (await this.checkout.capture(base)).work);
   }
 
-  leave(): Promise<void> {
+  release(): Promise<void> {
     const { batch, step, checkout } = this;
     return checkout.alone(async () => {
       // After a further record the checkout is a repair's, which a late attempt must leave be.
@@ -178,7 +181,7 @@ export class InCheckout implements ItemWorkspace {
   }
 
   /** The files as a commit. With a `key` they are checked, unless they cannot be merged anyway. */
-  private async candidate(record: ItemRecord, key: string | undefined): Promise<Candidate> {
+  private async checkedWork(record: ItemRecord, key: string | undefined): Promise<CheckedWork> {
     const { checkout, checks, fields, step } = this;
     const conflicts = record.repair?.conflicts ?? [];
     const { unstaged, outdated, ...capture } = await checkout.alone(() => checkout.capture(record.base));
@@ -191,63 +194,47 @@ export class InCheckout implements ItemWorkspace {
       return { ...capture, failure: { reason: `There are still conflict markers in ${some(marked)}.` } };
     if (key === undefined || !fields || capture.inSubmodules.length + capture.unfiltered.length > 0) return capture;
 
-    const turn = { name: this.name, key };
-    const own = await checks.withoutByProducts(capture.work, unstaged, fields, turn);
+    const run = { name: this.name, key };
+    const own = await checks.withoutByProducts(capture.work, unstaged, fields, run);
     const made = (await checks.regenerate(own, conflicts, fields)) ?? { work: own };
     if ('failure' in made) return { ...capture, ...made };
     const message = messageFor(this.batch.plan, step.batchId, step.index);
     const hooks = made.work.commit === own.base ? undefined : await checks.hooksOn(own.base, message, fields);
-    const work = hooks ? await checks.afterHooks(made.work, hooks, turn) : made.work;
+    const work = hooks ? await checks.afterHooks(made.work, hooks, run) : made.work;
     const all = distinct([verifyOf(this.batch.plan.job, fields), ...(record.alsoPasses ?? []), hooks]);
-    return { ...capture, work, ...(await checks.onWork(work, all, fields, turn)) };
+    return { ...capture, work, ...(await checks.onWork(work, all, fields, run)) };
   }
 
   private async keep(name: string, work: Work): Promise<Sealed['kept']> {
-    const { repository, remote } = this.batch;
-    await this.assertDue();
-    const kept = remote ? await remote.publish(name, work) : { work, ref: await repository.keep(name, work) };
+    await this.assertCurrent();
+    const kept = await keepWork(this.batch, name, work);
     // It is cut last, since half of a secret would not be known for one.
-    const diff = await repository.diff(work, 2 * MAX_DIFF_CHARS);
-    return {
-      ...kept,
-      diff: clip(redacted(diff, await this.commands.secrets.known([], this.checkout.cwd)), MAX_DIFF_CHARS),
-    };
-  }
-
-  private async endCommands(): Promise<void> {
-    if (this.batch.plan.job.setup) await this.checks.runner.end(this.checkout);
-    await this.commands.end();
+    const diff = await this.batch.repository.diff(work, 2 * MAX_DIFF_CHARS);
+    const secrets = await this.commands.secrets.known([], this.cwd);
+    return { ...kept, diff: clip(redacted(diff, secrets), MAX_DIFF_CHARS) };
   }
 
   /** A retry may find the checkout made anew, and must take the same path. */
-  private async isLost(key: string): Promise<boolean> {
-    const { journal } = this.store;
-    if (await journal.has(key)) return true;
+  private async isLost(during: string): Promise<boolean> {
+    const key = batchKeys.checkoutLost(during);
+    if (await this.journal.exists(key)) return true;
     if (await this.checkout.isOpen()) return false;
-    await this.assertDue();
-    return journal.finish(key, true);
+    await this.assertCurrent();
+    return this.journal.write(key, true);
   }
 
-  /** A retry finds the checkout changed, so it must take what the first attempt found. */
-  private once<T>(key: string, find: () => Promise<T>): Promise<T> {
-    const { journal } = this.store;
-    return this.checkout.alone(async () => {
-      await this.assertDue();
-      return (await journal.resultOf<T>(key)) ?? journal.finish(key, await find());
-    });
+  /** With the checkout's lock, unless the step has been overtaken. */
+  private exclusively<T>(work: () => Promise<T>): Promise<T> {
+    return this.checkout.alone(() => this.assertCurrent().then(work));
   }
 
   /** Once the step is on record, the checkout and its processes are a later step's. */
-  private async assertDue(): Promise<void> {
+  private async assertCurrent(): Promise<void> {
     const { index, seq } = this.step;
     if (await this.batch.ledger.read({ index, seq: seq + 1 })) throw new Superseded();
   }
 
   private get hasInstalls(): boolean {
     return this.batch.plan.job.setup === undefined;
-  }
-
-  private keyOf(purpose: string, { restarts }: ItemRecord): string {
-    return `${this.step.seq}-${purpose}${restarts ? `-${restarts}` : ''}`;
   }
 }

@@ -1,13 +1,11 @@
 // With `isolation: none`, items work side by side in the user's folder.
 import path from 'node:path';
 import { checkpointsOf } from '../../agent/session/host-git';
-import { SessionStore } from '../../agent/state/session-store';
 import type { ItemStep } from '../../core/batch-ports';
 import type { Check, Failure } from '../../core/item-record';
 import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
 import { originalsOf } from '../../engines/checks/check-files';
 import { putBack } from '../../engines/checks/put-back';
-import { readTests, removeReport } from '../../engines/checks/test-report';
 import { type CheckRun, objectionTo } from '../../engines/checks/verdict';
 import type { Fields } from '../../engines/templates/placeholders';
 import { fillShell } from '../../engines/templates/template';
@@ -16,7 +14,8 @@ import { removeLargeTree } from '../../platform/files/file-programs';
 import type { Batch } from './batches';
 import { codemodFailed, type ItemWorkspace } from './item-workspace';
 import { coveredBy, setupOf, verifyOf } from './job-checks';
-import { JobCommandRunner, type Place } from './job-commands';
+import { commandsOf, type JobCommandRunner } from './job-commands';
+import { batchKeys } from './journal-keys';
 import { itemName } from './ledger';
 
 /** A step of such an item. Its agent's session checks its own work. */
@@ -35,7 +34,7 @@ export class InPlace implements ItemWorkspace {
     this.name = itemName(step.batchId, step.index);
     this.cwd = batch.plan.brief.root;
     this.fields = batch.plan.items[step.index]?.fields;
-    this.checks = new InPlaceChecks(batch, new SessionStore(batch.host, this.name), signal);
+    this.checks = new InPlaceChecks(batch, this.name, signal);
   }
 
   async prepare(): Promise<ItemOutcome> {
@@ -51,7 +50,7 @@ export class InPlace implements ItemWorkspace {
     const { job } = this.batch.plan;
     const { seq } = this.step;
     const verify = verifyOf(job, fields);
-    const baseline = verify && (await checks.run(verify, `${seq}-baseline`, { cwd }));
+    const baseline = verify && (await checks.run(verify, `${seq}-baseline`));
     const ran = await checks.commands.runIn({ cwd }, `${seq}-codemod`, fillShell(job.codemod ?? '', fields));
     if (ran.failure !== undefined) return codemodFailed(ran, job.codemod ?? '', fields, cwd);
     const failure = verify && (await checks.failureOf(verify, `${seq}-verify`, [fields], baseline));
@@ -63,11 +62,11 @@ export class InPlace implements ItemWorkspace {
     return { kind: 'sealed' };
   }
 
-  takeBack = async (ended: SessionEnded | undefined): Promise<ItemOutcome> => ended ?? { kind: 'due' };
-  unsealed = (): Sealed => ({});
+  inspect = async (ended?: SessionEnded): Promise<ItemOutcome> => ended ?? { kind: 'due' };
+  sealFailed = (): Sealed => ({});
   forSession = async (): Promise<object> => ({});
   checkpoint = async (): Promise<void> => undefined;
-  leave = async (): Promise<void> => undefined;
+  release = async (): Promise<void> => undefined;
 }
 
 /** For the checks that no session runs: that of a codemod, and the final one. */
@@ -75,19 +74,17 @@ export class InPlaceChecks {
   readonly commands: JobCommandRunner;
 
   constructor(
-    private readonly batch: Batch,
-    private readonly store: SessionStore,
+    private readonly batch: Pick<Batch, 'host' | 'plan'>,
+    storeName: string,
     private readonly signal: AbortSignal,
   ) {
-    this.commands = new JobCommandRunner(batch.host, store, batch.plan.brief.heritage, signal);
+    this.commands = commandsOf(batch, storeName, signal);
   }
 
-  async run(check: Check, key: string, place: Place): Promise<CheckRun> {
-    const { journal } = this.commands;
-    return (
-      (await journal.resultOf<CheckRun>(`${key}.run`)) ??
-      journal.finish(`${key}.run`, await runInFolder(this.commands, check, key, place))
-    );
+  run(check: Check, key: string): Promise<CheckRun> {
+    const { commands, batch } = this;
+    const place = { cwd: batch.plan.brief.root };
+    return commands.journal.once(batchKeys.checkRun(key), () => commands.runCheck(place, key, check));
   }
 
   /** The check files of `editors` may have changed. Any others are also tried as they were before the batch, in a copy. */
@@ -97,21 +94,17 @@ export class InPlaceChecks {
     editors: readonly Fields[],
     baseline?: CheckRun,
   ): Promise<Failure | undefined> {
-    const { batch, store, commands } = this;
-    const {
-      job,
-      brief: { root, originalTree: before },
-    } = batch.plan;
-    const checkpoints = await checkpointsOf({ host: batch.host, store }, root);
-    const after =
-      before &&
-      ((await commands.journal.resultOf<string>(`${key}.tree`)) ??
-        (await commands.journal.finish(`${key}.tree`, await checkpoints.take(this.signal))));
+    const { host, plan } = this.batch;
+    const { commands, signal } = this;
+    const { store, journal } = commands;
+    const { root, originalTree: before } = plan.brief;
+    const checkpoints = await checkpointsOf({ host, store }, root);
+    const after = before && (await journal.once(batchKeys.checkedSnapshot(key), () => checkpoints.take(signal)));
     const changed = before && after ? (await checkpoints.changes(before, after)).map((change) => change.path) : [];
     const read = async (side: 'before' | 'after', file: string): Promise<Buffer | undefined> =>
       (await checkpoints.read({ before, after }[side] ?? '', file))?.content;
     const mayEdit = (file: string): boolean =>
-      editors.some((fields) => coveredBy(root, job.mayEditChecks, fields)(file));
+      editors.some((fields) => coveredBy(root, plan.job.mayEditChecks, fields)(file));
     const { originals, edited } = await originalsOf(changed, read, { command: check.text, mayEdit });
 
     const folder = path.join(store.folder, 'check-copy');
@@ -122,7 +115,7 @@ export class InPlaceChecks {
       const { cwd, env: variables } = await copyWorkspace(root, folder, await commands.environment(), check.text);
       for (const { path: file, content } of originals)
         await putBack(cwd, file, content ? { content, mode: '100644' } : await checkpoints.read(before ?? '', file));
-      return runInFolder(commands, check, attempt, { cwd, variables }).finally(() => removeLargeTree(folder));
+      return commands.runCheck({ cwd, variables }, attempt, check).finally(() => removeLargeTree(folder));
     };
     const objection = await objectionTo({
       name: check.name,
@@ -130,23 +123,10 @@ export class InPlaceChecks {
       edited,
       expectsTests: baseline?.tests !== undefined,
       mayEdit,
-      onWork: () => this.run(check, key, { cwd: root }),
+      onWork: () => this.run(check, key),
       withOriginals,
       baseline: async () => baseline,
     });
     return objection && { ...objection, reason: `${objection.reason}.` };
   }
-}
-
-export async function runInFolder(
-  commands: JobCommandRunner,
-  check: Check,
-  key: string,
-  place: Place,
-): Promise<CheckRun> {
-  const report = await commands.reportAt(check.report, place.cwd);
-  if (!(await commands.journal.has(key))) await removeReport(report, place.cwd);
-  const { failure, code, log, outputFile } = await commands.runUntilKnown(place, key, check.command);
-  const secrets = await commands.secrets.known([], place.cwd);
-  return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd, secrets }) };
 }

@@ -1,3 +1,4 @@
+// What the transitions of an item ask of the place where it is worked on: a checkout, or the user's folder.
 import type { ChildSpec } from '../../agent/state/child-specs';
 import type { ItemStep } from '../../core/batch-ports';
 import type { ItemRecord } from '../../core/item-record';
@@ -8,7 +9,7 @@ import type { Fields } from '../../engines/templates/placeholders';
 import { fillText } from '../../engines/templates/template';
 import type { Batch } from './batches';
 
-// What the transitions of an item ask of the place where it is worked on: a checkout, or the user's folder.
+export type SessionPlacement = Pick<ChildSpec, 'item'> & { readonly variables?: Record<string, string> };
 
 /** For one step of one item. Each action may be asked for again after a crash, and then has the same outcome. */
 export interface ItemWorkspace {
@@ -18,21 +19,18 @@ export interface ItemWorkspace {
   readonly name: string;
   readonly cwd: string;
   /** Finds out how things stand after a session, or after a wait for the budget. */
-  takeBack(ended: SessionEnded | undefined): Promise<ItemOutcome>;
+  inspect(ended?: SessionEnded): Promise<ItemOutcome>;
   prepare(record: ItemRecord): Promise<ItemOutcome>;
   codemod(record: ItemRecord): Promise<ItemOutcome>;
   seal(record: ItemRecord): Promise<ItemOutcome>;
   /** What is known when `seal` has failed. */
-  unsealed(reason: string): Sealed;
-  /** What the brief of a session needs to work here. The last stage's is checked. */
-  forSession(
-    record: ItemRecord,
-    isLast: boolean,
-  ): Promise<Pick<ChildSpec, 'item'> & { variables?: Record<string, string> }>;
+  sealFailed(reason: string): Sealed;
+  /** What the spec of a session needs to work here. The last stage's is checked. */
+  forSession(record: ItemRecord, isLast: boolean): Promise<SessionPlacement>;
   /** Publishes the files as they are, so that another host could go on from them. */
   checkpoint(record: ItemRecord): Promise<void>;
   /** Once the step is on record, and the item is out of the agents' hands. */
-  leave(): Promise<void>;
+  release(): Promise<void>;
 }
 
 /** The outcome of a codemod that did not pass. */

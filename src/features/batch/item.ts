@@ -1,11 +1,13 @@
+// Carries out what `advanceItem` asks for. That function is the item's state machine.
 import fs from 'node:fs/promises';
-import { BRIEF_KEY, type ChildSpec, type Conclusion, CONCLUSION_KEY } from '../../agent/state/child-specs';
+import type { ChildSpec, Conclusion } from '../../agent/state/child-specs';
+import { sessionKeys } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';
 import type { ItemNext, ItemStep } from '../../core/batch-ports';
 import { isSuccess, type ItemProgress, type ItemRef, type Standing } from '../../core/batch-state';
 import { messageOf, Superseded, UserError } from '../../core/errors';
 import { type ItemRecord, NEW_ITEM } from '../../core/item-record';
-import { advanceItem, type ItemJob, type ItemOutcome, type SessionEnded } from '../../core/item-transitions';
+import { advanceItem, type ItemJob, type ItemOutcome } from '../../core/item-transitions';
 import { stagesOf } from '../../core/job';
 import { oneLine } from '../../core/text';
 import type { Objection } from '../../engines/checks/verdict';
@@ -16,11 +18,15 @@ import { type Batch, isIsolated } from './batches';
 import { InCheckout } from './in-checkout';
 import { InPlace } from './in-place';
 import type { ItemWorkspace } from './item-workspace';
-import { type BatchPlan, placeName } from './ledger';
+import { type BatchPlan, type Ledger, placeName } from './ledger';
 import { likenessOf } from './report/groups';
 import { keepResults } from './results';
 
+const TERMINATED: Conclusion = { reason: 'cancelled', text: 'It was terminated.' };
 const MAX_CONTENDED_FILES = 8;
+const MAX_INLINE_RESULTS_BYTES = 100_000;
+const CLEAN_COPY =
+  'Your work is checked in a clean copy of the repository. Nothing that you install, or write to a path that git ignores, is there.';
 
 /** One step of an item: all that code can do for it, from its current record until it next needs an agent or a merge. */
 export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSignal): Promise<ItemNext> {
@@ -38,7 +44,7 @@ export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSig
     const { maxTurns, tokenTarget, verifyAttempts } = plan.job;
     return { sessionId, seq: next.seq, limits: { maxTurns, tokenTarget, verifyAttempts } };
   }
-  if (standing !== 'held' && !record.keptIn) await workspace.leave();
+  if (standing !== 'held' && !record.keptIn) await workspace.release();
   if (record.denial && (standing === 'ready' || standing === 'done') && !plan.job.verify)
     await ledger.warn(
       'Some items finished after a call of theirs was denied, and the job has no verify. `longhaul log` shows the calls.',
@@ -72,7 +78,7 @@ export function progressOf(
   return { index, seq, standing, likeness: { digest: digest(alike), reason: oneLine(reason, 400) } };
 }
 
-/** For a session that says it is done. `key` names that occasion. */
+/** For a session that says it is done. `key` names that attempt. */
 export async function checkItem(
   batch: Batch,
   ref: ItemRef,
@@ -115,18 +121,18 @@ async function recordAfter(
     record = { ...record, base: undefined, ref: published?.ref ?? record.ref };
   }
 
-  let due = (): Promise<ItemOutcome> => newsOf(workspace, record, before === undefined);
+  let act = (): Promise<ItemOutcome> => outcomeSinceLastRecord(workspace, record, before === undefined);
   for (let isSealing = false; ;) {
-    const outcome = await due().catch((error: unknown): ItemOutcome => {
+    const outcome = await act().catch((error: unknown): ItemOutcome => {
       if (isStoreFault(error) || error instanceof Superseded || signal.aborted) throw error;
       const reason = oneLine(messageOf(error), 500);
-      return isSealing ? { kind: 'sealed', ...workspace.unsealed(reason) } : { kind: 'broke', reason };
+      return isSealing ? { kind: 'sealed', ...workspace.sealFailed(reason) } : { kind: 'broke', reason };
     });
     const { record: next, action } = advanceItem(record, outcome, job);
     record = next;
     if (!action) break;
     isSealing = action.kind === 'seal';
-    due = () => (action.kind === 'brief' ? briefSession(workspace, next, action) : workspace[action.kind](next));
+    act = () => (action.kind === 'brief' ? storeSessionSpec(workspace, next, action) : workspace[action.kind](next));
   }
   // It may wait for hours, and nothing publishes its files meanwhile.
   if (record.standing === 'held') await workspace.checkpoint(record);
@@ -134,31 +140,27 @@ async function recordAfter(
 }
 
 /** What has happened to the item since its last record. */
-async function newsOf(workspace: ItemWorkspace, record: ItemRecord, isNew: boolean): Promise<ItemOutcome> {
+async function outcomeSinceLastRecord(
+  workspace: ItemWorkspace,
+  record: ItemRecord,
+  isNew: boolean,
+): Promise<ItemOutcome> {
   const { batch, step } = workspace;
-  const { ledger, plan } = batch;
+  const { host, ledger, plan } = batch;
   if (step.isCancelled) return { kind: 'cancelled' };
   for (const index of (isNew || record.standing === 'moved' ? plan.items[step.index]?.dependsOn : undefined) ?? []) {
-    const { standing = 'failed' } = (await ledger.endOf(index)) ?? {};
-    if (!isSuccess(standing, plan.job.allowUnchanged))
-      return { kind: 'blocked', reason: `It depends on ${plan.items[index]?.item}, which ended as ${standing}.` };
+    const status = (await ledger.endOf(index))?.standing ?? 'failed';
+    if (!isSuccess(status, plan.job.allowUnchanged))
+      return { kind: 'blocked', reason: `It depends on ${plan.items[index]?.item}, which ended as ${status}.` };
   }
-  if (record.standing !== 'in_session' && !(record.standing === 'held' && record.sessionId)) return { kind: 'due' };
-  const ended = record.standing === 'in_session' ? await sessionEndOf(batch, record) : undefined;
-  return workspace.takeBack(ended);
+  const { standing, sessionId = '' } = record;
+  if (standing !== 'in_session') return standing === 'held' && sessionId ? workspace.inspect() : { kind: 'due' };
+  const conclusion = await new SessionStore(host, sessionId).journal.read(sessionKeys.conclusion);
+  return workspace.inspect({ kind: 'session_ended', ...(conclusion ?? TERMINATED) });
 }
 
-async function sessionEndOf({ host }: Batch, { sessionId = '' }: ItemRecord): Promise<SessionEnded> {
-  const conclusion = await new SessionStore(host, sessionId).journal.resultOf<Conclusion>(CONCLUSION_KEY);
-  return { kind: 'session_ended', ...(conclusion ?? { reason: 'cancelled', text: 'It was terminated.' }) };
-}
-
-const MAX_INLINE_RESULTS_BYTES = 100_000;
-const CLEAN_COPY =
-  'Your work is checked in a clean copy of the repository. Nothing that you install, or write to a path that git ignores, is there.';
-
-/** Stores the brief of an item's next session. One that `resume`s another is told only the `note`. */
-export async function briefSession(
+/** Stores the spec of an item's next session. One that `resume`s another is told only the `note`. */
+async function storeSessionSpec(
   workspace: ItemWorkspace,
   record: ItemRecord,
   { resume, note }: { resume?: string; note?: string },
@@ -176,24 +178,26 @@ export async function briefSession(
     ? undefined
     : fillText(
         stage.prompt,
-        item ? { ...item.fields, previous: record.answer ?? '' } : { results: await resultsOf(batch) },
+        item
+          ? { ...item.fields, previous: record.answer ?? '' }
+          : { results: await resultsOf(batch.ledger, batch.plan.items.length) },
       );
   const variables = Object.entries(verify?.env ?? {}).map(
     ([name, value]) => `${name} is set to ${JSON.stringify(value)}.`,
   );
-  const { heritage, options } = common;
+  const { heritage: inherited, options } = common;
   const own = await workspace.forSession(record, isLast);
   const globs = (templates?: string[]): string[] | undefined =>
     item && templates?.map((template) => fillGlob(template, item.fields));
   const advice = [options.appendSystemPrompt, own.item && CLEAN_COPY, variables.join(' ')];
-  const brief: ChildSpec = {
+  const spec: ChildSpec = {
     ...common,
-    heritage: { ...heritage, variables: { ...heritage.variables, ...own.variables, ...verify?.env } },
+    heritage: { ...inherited, variables: { ...inherited.variables, ...own.variables, ...verify?.env } },
     root: workspace.cwd,
     item: own.item,
     resume,
     prompt: resume ? note : [task, guidance?.[step.index], note].filter(Boolean).join('\n\n'),
-    command: heritage.lineage.depth === 0 && /^\s*\/[^\s{]+(\s|$)/.test(stage.prompt) ? task : undefined,
+    command: inherited.lineage.depth === 0 && /^\s*\/[^\s{]+(\s|$)/.test(stage.prompt) ? task : undefined,
     options: {
       ...options,
       model: stage.model ?? options.model,
@@ -209,13 +213,13 @@ export async function briefSession(
   // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.
   if (record.sessionId ?? record.work) await workspace.checkpoint(record);
   const sessionId = `${workspace.name}-session-${step.seq + 1}`;
-  await new SessionStore(batch.host, sessionId).journal.finish(BRIEF_KEY, brief);
+  await new SessionStore(batch.host, sessionId).journal.write(sessionKeys.childSpec, spec);
   return { kind: 'briefed', sessionId };
 }
 
 /** Too many for a prompt are left in a file that the session may read. */
-async function resultsOf({ ledger, plan }: Batch): Promise<string> {
+async function resultsOf(ledger: Ledger, count: number): Promise<string> {
   const file = await keepResults(ledger, 'results');
   if ((await fs.stat(file)).size <= MAX_INLINE_RESULTS_BYTES) return (await fs.readFile(file, 'utf8')).trimEnd();
-  return `(${plan.items.length} results, one JSON object a line, in ${file})`;
+  return `(${count} results, one JSON object a line, in ${file})`;
 }

@@ -15,14 +15,16 @@ import { outsideEnvironment } from '../../platform/checkouts/installs';
 import type { Repository } from '../../platform/checkouts/repository';
 import { digest } from '../../platform/files/digest';
 import { ABSENT, type TreeChange, type Work } from '../../platform/git/commits';
-import type { BatchPlan } from './ledger';
+import type { IsolatedBatch } from './batches';
+import { commandsOf } from './job-commands';
+import { type BatchPlan, checksName } from './ledger';
 
-type Plan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited'> & { readonly base: string };
+type CheckedPlan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited'> & { readonly base: string };
 
 export const GIVE_A_SETUP = 'Give the job a setup that installs them, such as `npm ci`.';
 
-/** Names the scratch checkout, and the occasion for which a failure holds. */
-interface Turn {
+/** `name` is that of the scratch checkout. A failure is remembered only for those who ask under the same `key`. */
+interface ScratchRun {
   readonly name: string;
   readonly key: string;
 }
@@ -39,13 +41,12 @@ export function setupOf({ setup }: Job, fields: Fields): Script | undefined {
 export function verifyOf(job: Job, fields: Fields): Check | undefined {
   const { verify, testReport } = job;
   if (verify === undefined) return undefined;
-  const report = testReport && fillText(testReport, fields);
   return {
     name: 'verify',
     text: fillText(verify, fields),
     command: fillShell(verify, fields),
     setup: setupOf(job, fields),
-    report,
+    report: testReport && fillText(testReport, fields),
   };
 }
 
@@ -71,6 +72,12 @@ export function coveredBy(cwd: string, globs: readonly string[] = [], fields: Fi
   return (file) => covers(path.join(cwd, file));
 }
 
+export function checksOf(batch: IsolatedBatch, signal: AbortSignal): JobChecks {
+  const { repository, plan, ledger } = batch;
+  const commands = commandsOf(batch, checksName(ledger.batchId), signal);
+  return new JobChecks(repository, plan, commands, (text) => ledger.warn(text));
+}
+
 /** Runs a job's checks on commits. */
 export class JobChecks {
   readonly runner: CheckRunner;
@@ -82,7 +89,7 @@ export class JobChecks {
 
   constructor(
     private readonly repository: Repository,
-    private readonly plan: Plan,
+    private readonly plan: CheckedPlan,
     commands: JobCommands,
     warn: (text: string) => Promise<void>,
   ) {
@@ -106,7 +113,7 @@ export class JobChecks {
   }
 
   /** The work with what the user's hooks stage, as a formatter does. */
-  async afterHooks(work: Work, hooks: Check, { name, key }: Turn): Promise<Work> {
+  async afterHooks(work: Work, hooks: Check, { name, key }: ScratchRun): Promise<Work> {
     const { runner, repository } = this;
     const { staged = [] } = await runner.withCheckout(name, (checkout) =>
       runner.run(hooks, work.commit, { checkout, key }),
@@ -116,20 +123,20 @@ export class JobChecks {
   }
 
   /** An agent runs the check too. What that writes in a clean tree is not its work, unless it has added it to git. */
-  async withoutByProducts(work: Work, unstaged: readonly string[], fields: Fields, { name, key }: Turn): Promise<Work> {
+  async withoutByProducts(
+    work: Work,
+    unstaged: readonly string[],
+    fields: Fields,
+    { name, key }: ScratchRun,
+  ): Promise<Work> {
     const { runner, repository } = this;
     const verify = verifyOf(this.plan.job, fields);
     if (!verify || unstaged.length === 0) return work;
     const madeBy = ({ byProducts = [] }: TreeRun): string[] =>
       unstaged.filter((file) => byProducts.some((made) => `${file}/`.startsWith(`${made}/`)));
-    const id = '0'.repeat(work.base.length);
+    const absent = (file: string) => ({ path: file, mode: ABSENT, id: '0'.repeat(work.base.length) });
     const without = async (files: readonly string[]): Promise<Work> =>
-      files.length > 0
-        ? repository.amend(
-            work,
-            files.map((file) => ({ path: file, mode: ABSENT, id })),
-          )
-        : work;
+      files.length > 0 ? repository.amend(work, files.map(absent)) : work;
     return runner.withCheckout(name, async (checkout) => {
       const baseline = await this.checker.baseline(verify, { checkout });
       const known = madeBy(baseline);
@@ -148,7 +155,7 @@ export class JobChecks {
     work: Work,
     checks: readonly Check[],
     fields: Fields,
-    { name, key }: Turn,
+    { name, key }: ScratchRun,
   ): Promise<{ failure?: Failure; log?: string }> {
     const { job } = this.plan;
     const lists = await this.outdatingInstalls(work);
@@ -196,9 +203,8 @@ export class JobChecks {
   async unallowedChangesUpTo(tip: string): Promise<TreeChange[]> {
     const { repository, plan } = this;
     const files = new Set((await this.checker.checkFilesChangedIn(tip)).filter((file) => !this.mayAnyEdit(file)));
-    for (const { id, parent, message } of files.size > 0
-      ? await repository.log({ base: plan.base, commit: tip })
-      : []) {
+    if (files.size === 0) return [];
+    for (const { id, parent, message } of await repository.log({ base: plan.base, commit: tip })) {
       if (message.includes('\nLonghaul-Batch: ')) continue;
       for (const change of await repository.changes({ base: parent, commit: id })) files.delete(change.path);
     }
@@ -243,7 +249,7 @@ export class JobChecks {
     work: Work,
     conflicts: readonly string[],
     fields: Fields,
-  ): Promise<Awaited<ReturnType<CheckRunner['regenerate']>> | undefined> {
+  ): Promise<{ work: Work } | { failure: Failure } | undefined> {
     const steps = this.generators().filter(({ makes }) => conflicts.some(makes));
     return steps.length > 0 ? this.runner.regenerate(work, setupOf(this.plan.job, fields), steps) : undefined;
   }

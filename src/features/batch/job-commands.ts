@@ -2,17 +2,20 @@ import { type InheritedGrounds, inheritedRights } from '../../agent/session/righ
 import { SecretScope } from '../../agent/session/secret-scope';
 import type { Host } from '../../agent/session/session';
 import type { InheritedConfig } from '../../agent/state/child-specs';
-import type { SessionStore } from '../../agent/state/session-store';
+import { SessionStore } from '../../agent/state/session-store';
 import { howItEnded } from '../../agent/tools/task-reports';
 import type { Environment } from '../../core/environment';
-import type { Script } from '../../core/item-record';
+import type { Check, Script } from '../../core/item-record';
 import { type JobCommands, MAX_RUNS, type Ran } from '../../engines/checks/check-runner';
+import { readTests, removeReport } from '../../engines/checks/test-report';
+import type { CheckRun } from '../../engines/checks/verdict';
 import type { Exit } from '../../platform/commands/command-job';
 import { type Command, Commands } from '../../platform/commands/commands';
 import { inScratch } from '../../platform/sandbox/file-access';
 import { topInTmp } from '../../platform/sandbox/rules';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
-import type { Journal } from '../../platform/store/journal';
+import { claimKey, type Journal } from '../../platform/store/journal';
+import type { Batch } from './batches';
 
 const LOG_CHARS = 6000;
 /** How a shell reports SIGKILL and SIGTERM. */
@@ -25,11 +28,20 @@ export type Confinement = InheritedGrounds &
   Pick<InheritedConfig, 'settings' | 'variables' | 'catalog'> &
   Partial<Pick<InheritedConfig, 'lineage'>>;
 
-export interface Place {
+interface CommandPlace {
   readonly cwd: string;
   readonly variables?: Readonly<Record<string, string>>;
   /** Paths that a sandbox is to hide, besides its own. */
   readonly hidden?: readonly string[];
+}
+
+/** For the commands of a planned batch. Their records and outputs go to the store called `name`. */
+export function commandsOf(
+  { host, plan }: Pick<Batch, 'host' | 'plan'>,
+  name: string,
+  signal: AbortSignal,
+): JobCommandRunner {
+  return new JobCommandRunner(host, new SessionStore(host, name), plan.brief.heritage, signal);
 }
 
 /** Runs a job's commands, each once for its key. They run agents' code, so the sandbox applies. */
@@ -40,7 +52,7 @@ export class JobCommandRunner implements JobCommands {
 
   constructor(
     private readonly host: CommandHost,
-    private readonly store: SessionStore,
+    readonly store: SessionStore,
     private readonly confinement: Confinement,
     private readonly signal: AbortSignal,
   ) {
@@ -68,7 +80,7 @@ export class JobCommandRunner implements JobCommands {
     return this.runIn({ cwd: checkout.cwd, variables, hidden }, key, { ...script, script: own });
   }
 
-  async runIn(place: Place, key: string, script: Script): Promise<Ran> {
+  async runIn(place: CommandPlace, key: string, script: Script): Promise<Ran> {
     const exit = await this.exitOf(place, key, script);
     const { outputs } = this.store;
     const code = exit.kind === 'exited' ? exit.code : undefined;
@@ -82,33 +94,34 @@ export class JobCommandRunner implements JobCommands {
   }
 
   /** For a setup or a check in a folder that cannot be cleaned first. */
-  async runUntilKnown(place: Place, key: string, script: Script): Promise<Ran> {
+  async runUntilKnown(place: CommandPlace, key: string, script: Script): Promise<Ran> {
     for (let runs = 1; ; runs += 1) {
       const ran = await this.runIn(place, runs === 1 ? key : `${key}-run-${runs}`, script);
       if (!ran.lost || runs >= MAX_RUNS[ran.lost]) return ran;
     }
   }
 
+  /** Runs a check in such a folder, and reads the results of its tests. */
+  async runCheck(place: CommandPlace, key: string, check: Check): Promise<CheckRun> {
+    const report = await this.reportAt(check.report, place.cwd);
+    if (!(await this.hasStarted(key))) await removeReport(report, place.cwd);
+    const { failure, code, log, outputFile } = await this.runUntilKnown(place, key, check.command);
+    const secrets = await this.secrets.known([], place.cwd);
+    return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd, secrets }) };
+  }
+
   async exitOf(
-    { cwd, variables, hidden = [] }: Place,
+    { cwd, variables, hidden = [] }: CommandPlace,
     key: string,
     { script, env }: Script,
     options?: Partial<Command>,
   ): Promise<Exit> {
     const { confinement, signal } = this;
-    const own = (await this.journal.claimOf(key)) ? undefined : await this.sandboxAt(cwd);
+    const own = (await this.hasStarted(key)) ? undefined : await this.sandboxAt(cwd);
     const sandbox = own && { ...own, hidden: [...own.hidden, ...hidden] };
     const timeoutMs = confinement.settings.verifyTimeoutMinutes * 60_000;
-    const command: Command = {
-      script,
-      isUsers: true,
-      env: { ...variables, ...env },
-      cwd,
-      sandbox,
-      timeoutMs,
-      ...options,
-    };
-    return this.commands.run(key, command, { signal, progress: () => undefined });
+    const command: Command = { script, isUsers: true, env: { ...variables, ...env }, cwd, sandbox, timeoutMs };
+    return this.commands.run(key, { ...command, ...options }, { signal, progress: () => undefined });
   }
 
   async reportAt(report: string | undefined, cwd: string): Promise<string | undefined> {
@@ -117,6 +130,10 @@ export class JobCommandRunner implements JobCommands {
 
   end(prefix?: string): Promise<void> {
     return this.commands.endAll(prefix);
+  }
+
+  private hasStarted(key: string): Promise<boolean> {
+    return this.journal.exists(claimKey(key));
   }
 
   private async sandboxAt(cwd: string): Promise<Sandbox | undefined> {

@@ -9,14 +9,14 @@ import { digest } from '../../platform/files/digest';
 import type { TreeChange } from '../../platform/git/commits';
 import type { Records } from '../../platform/store/records';
 import { placeOf, type Storage } from '../../platform/store/storage';
-import type { PlannedItem } from './job/plan';
+import type { PlannedItem } from './job/order';
 
 /** A job, with all that was settled when it started. */
 export interface BatchPlan {
   readonly runId: string;
   readonly job: Job;
   readonly items: readonly PlannedItem[];
-  /** What the briefs of all its sessions have in common. */
+  /** What the specs of all its sessions have in common. */
   readonly brief: ChildSpec;
   /** The queue of the host that made the plan, and to which `brief` applies. */
   readonly host: string;
@@ -40,15 +40,7 @@ export interface BatchPlan {
   readonly guidance?: readonly string[];
 }
 
-/** What is known only once the batch has ended. */
-export interface Ending {
-  readonly problem?: string;
-  readonly costUsd: number;
-}
-
-export const ENDING_KEY = 'batch.ending';
-
-/** Names an item's worktree, and the store of its commands. */
+/** Names an item's checkout, and the store of its commands. */
 export const itemName = (batchId: string, index: number): string => `${batchId}-item-${index + 1}`;
 
 /** Names the store of the merge queue. A new lead starts afresh, since the last one's names commits that only it had. */
@@ -104,7 +96,7 @@ export class Ledger {
     await this.plans.create(`brief-${host}`, brief);
   }
 
-  /** The plan, with the brief of a host that has joined. */
+  /** The plan, with the common spec that a host worked out for itself when it joined. */
   async planOn(host: string): Promise<BatchPlan> {
     const plan = await this.plan();
     const own = plan.job.repo === undefined ? undefined : await this.plans.read<ChildSpec>(`brief-${host}`);

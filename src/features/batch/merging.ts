@@ -1,3 +1,4 @@
+// Lands groups of items on the branch. A group that fails its checks is halved until the item at fault is alone.
 import { SessionStore } from '../../agent/state/session-store';
 import type { BatchActivities } from '../../core/batch-ports';
 import type { ItemProgress, ItemRef, Standing } from '../../core/batch-state';
@@ -8,16 +9,17 @@ import type { Fields } from '../../engines/templates/placeholders';
 import type { Landing } from '../../platform/checkouts/repository';
 import { slug } from '../../platform/checkouts/slug';
 import type { Work } from '../../platform/git/commits';
-import type { Journal } from '../../platform/store/journal';
-import { type Batch, checksOf, isIsolated, type IsolatedBatch, moveBranch, tipOf } from './batches';
-import { itemOf, messageFor } from './commits';
+import type { Journal, JournalKey } from '../../platform/store/journal';
+import { type Batch, existingTipOf, type IsolatedBatch, isIsolated, moveBranch } from './batches';
 import { itemJobOf, progressOf } from './item';
-import { distinct, type JobChecks, verifyOf } from './job-checks';
+import { checksOf, distinct, type JobChecks, verifyOf } from './job-checks';
+import { itemOf, messageFor } from './job/commit-message';
+import { batchKeys, type Rejection, type TrialMerge } from './journal-keys';
 import { mergeName, placeName } from './ledger';
 
-type Group = Parameters<BatchActivities['mergeItems']>[0];
+type MergeRequest = Parameters<BatchActivities['mergeItems']>[0];
 
-interface Member extends ItemRef {
+interface QueuedItem extends ItemRef {
   readonly record: ItemRecord;
   readonly fields: Fields;
   readonly work: Work;
@@ -25,11 +27,11 @@ interface Member extends ItemRef {
 }
 
 /** Puts a group of items on the branch, as far as the combined tree passes their checks. */
-export async function mergeItems(batch: Batch, group: Group, signal: AbortSignal): Promise<ItemProgress[]> {
+export async function mergeItems(batch: Batch, group: MergeRequest, signal: AbortSignal): Promise<ItemProgress[]> {
   if (!isIsolated(batch)) throw new UserError('A batch without isolation has nothing to merge.');
   const { host, ledger, plan, repository, remote } = batch;
   const { journal } = new SessionStore(host, mergeName(group.batchId, group.term));
-  const members = await Promise.all(group.items.map((ref) => memberOf(batch, ref)));
+  const members = await Promise.all(group.items.map((ref) => queuedItemOf(batch, ref)));
   const landed = await landedEarlier(batch, group, journal);
   const candidates = members.filter(({ index }) => !landed[index]);
   await remote?.obtain(...candidates.map(({ work }) => work.commit));
@@ -41,7 +43,7 @@ export async function mergeItems(batch: Batch, group: Group, signal: AbortSignal
     size: candidates.length,
     signal,
     tip: () => existingTipOf(batch),
-    land: (position, onto) => land(batch, checks, candidates[position] as Member, onto),
+    land: (position, onto) => land(batch, checks, candidates[position] as QueuedItem, onto),
     async check(commit, positions, key) {
       const included = positions.flatMap((position) => candidates[position] ?? []);
       return checks.firstFailureOn(commit, distinct(included.flatMap((one) => one.checks)), key);
@@ -51,7 +53,7 @@ export async function mergeItems(batch: Batch, group: Group, signal: AbortSignal
   });
 
   const progress: ItemProgress[] = [];
-  const spent: string[] = [];
+  const mergedRefs: string[] = [];
   for (const member of members) {
     const { index, seq } = member;
     const [next, commit] = [{ index, seq: seq + 1 }, landed[index]];
@@ -59,22 +61,16 @@ export async function mergeItems(batch: Batch, group: Group, signal: AbortSignal
       ? { kind: 'merged', commit }
       : (outcomes[candidates.indexOf(member)] ?? { kind: 'empty' });
     const record = await ledger.write(next, advanceItem(member.record, outcome, itemJobOf(plan, index)).record);
-    if (record.standing === 'merged') spent.push(...refNamesOf(group.batchId, member));
+    if (record.standing === 'merged') mergedRefs.push(...refNamesOf(group.batchId, member));
     progress.push(progressOf(plan, next, record as ItemRecord & { standing: Standing }));
   }
-  await (remote ?? repository).drop(spent);
+  await (remote ?? repository).drop(mergedRefs);
   return progress;
-}
-
-export async function existingTipOf(batch: IsolatedBatch): Promise<string> {
-  const tip = await tipOf(batch);
-  if (!tip) throw new UserError(`The branch ${batch.plan.branch} is gone. Create it again.`);
-  return tip;
 }
 
 /** A conflict in generated files alone needs no agent. */
 export async function land(
-  { repository, plan, ledger }: IsolatedBatch,
+  { repository, plan, ledger }: Pick<IsolatedBatch, 'repository' | 'plan' | 'ledger'>,
   checks: JobChecks,
   { index, work }: { index: number; work: Work },
   onto: string,
@@ -82,15 +78,12 @@ export async function land(
   const message = messageFor(plan, ledger.batchId, index);
   const landing = await repository.land(work, onto, message);
   if (!('conflicts' in landing) || !landing.conflicts.every((file) => checks.isGenerated(file))) return landing;
-  const made = await checks.regenerate(
-    { base: onto, commit: landing.tree },
-    landing.conflicts,
-    plan.items[index]?.fields ?? {},
-  );
+  const fields = plan.items[index]?.fields ?? {};
+  const made = await checks.regenerate({ base: onto, commit: landing.tree }, landing.conflicts, fields);
   return made && 'work' in made ? repository.land(made.work, onto, message) : landing;
 }
 
-function refNamesOf(batchId: string, { index, record: { moves = [] } }: Member): string[] {
+function refNamesOf(batchId: string, { index, record: { moves = [] } }: QueuedItem): string[] {
   return Array.from({ length: moves.length + 1 }, (_, count) =>
     placeName(batchId, index, { moves: moves.slice(0, count) }),
   ).flatMap((name) => [name, `${name}-repair`]);
@@ -102,21 +95,20 @@ function refNamesOf(batchId: string, { index, record: { moves = [] } }: Member):
  */
 async function landedEarlier(
   batch: IsolatedBatch,
-  group: Group,
+  group: MergeRequest,
   journal: Journal,
 ): Promise<Record<number, string | undefined>> {
   const { plan, remote, repository } = batch;
   if (!remote || group.term === 0) return {};
-  const key = `landed-${group.number}`;
-  const known = await journal.resultOf<Record<number, string>>(key);
-  if (known) return known;
-  await remote.lead(group.term, plan.base);
-  const commits = await repository.log({ base: plan.base, commit: await existingTipOf(batch) });
-  const byItem = new Map(commits.map((commit) => [itemOf(commit, plan.runId), commit.id]));
-  return journal.finish(key, Object.fromEntries(group.items.map(({ index }) => [index, byItem.get(index)])));
+  return journal.once(batchKeys.landedEarlier(group.number), async () => {
+    await remote.lead(group.term, plan.base);
+    const commits = await repository.log({ base: plan.base, commit: await existingTipOf(batch) });
+    const byItem = new Map(commits.map((commit) => [itemOf(commit, plan.runId), commit.id]));
+    return Object.fromEntries(group.items.map(({ index }) => [index, byItem.get(index)]));
+  });
 }
 
-async function memberOf({ ledger, plan }: Batch, ref: ItemRef): Promise<Member> {
+async function queuedItemOf({ ledger, plan }: Pick<Batch, 'ledger' | 'plan'>, ref: ItemRef): Promise<QueuedItem> {
   const record = await ledger.read(ref);
   const fields = plan.items[ref.index]?.fields;
   if (!record?.work || !fields)
@@ -124,8 +116,6 @@ async function memberOf({ ledger, plan }: Batch, ref: ItemRef): Promise<Member> 
   const checks = distinct([verifyOf(plan.job, fields), ...(record.alsoPasses ?? [])]);
   return { index: ref.index, seq: ref.seq, record, fields, work: record.work, checks };
 }
-
-export type Rejection = Omit<Extract<MergeOutcome, { kind: 'rejected' }>, 'kind' | 'tip'>;
 
 export interface MergeGroup {
   readonly key: string;
@@ -141,14 +131,6 @@ export interface MergeGroup {
   sign(commits: Work): Promise<string[]>;
   /** False if someone else has moved the branch. */
   move(from: string, to: string): Promise<boolean>;
-}
-
-/** Some candidates, landed one on another from the branch's tip. */
-interface Trial {
-  readonly tip: string;
-  readonly top: string;
-  /** What becomes of each if `top` passes. */
-  readonly outcomes: MergeOutcome[];
 }
 
 /** Puts one commit on the branch for each candidate that passes, and says what became of them all, in order. */
@@ -169,21 +151,23 @@ class MergeQueue {
   async settle(positions: number[]): Promise<void> {
     if (positions.length === 0) return;
     const { group } = this;
-    const key = `${group.key}-trial-${this.trials++}`;
-    const { tip, top, outcomes } = await this.once(key, () => this.land(positions));
+    const { journal } = group;
+    const trial = `${group.key}-trial-${this.trials++}`;
+    const { tip, top, outcomes } = await this.once(batchKeys.trial(trial), () => this.land(positions));
     let commits: string[] = [];
     // Release 0.1.0 kept its verdicts elsewhere, and did not sign.
-    const isSettled = !(await group.journal.has(`${key}-verdict`)) && (await group.journal.resultOf(`${key}-move`));
+    const isSettled =
+      !(await journal.exists(batchKeys.verdict(trial))) && (await journal.read(batchKeys.branchMoved(trial)));
     if (top !== tip && !isSettled) {
       // Those merged earlier count, or one could break another's check and still get in.
       const included = [...this.outcomes, ...outcomes].flatMap(({ kind }, at) => (kind === 'merged' ? [at] : []));
-      const verdict = await this.once(`${key}-verdict`, async () => {
+      const verdict = await this.once(batchKeys.verdict(trial), async () => {
         const rejection = await group.check(top, included, group.key);
         return rejection ? { rejection } : { commits: await group.sign({ base: tip, commit: top }) };
       });
-      if (verdict.rejection) return this.bisect(positions, { kind: 'rejected', tip, ...verdict.rejection });
+      if ('rejection' in verdict) return this.bisect(positions, { kind: 'rejected', tip, ...verdict.rejection });
       commits = [...verdict.commits];
-      if (!(await this.once(`${key}-move`, () => group.move(tip, commits.at(-1) ?? top))))
+      if (!(await this.once(batchKeys.branchMoved(trial), () => group.move(tip, commits.at(-1) ?? top))))
         return this.settle(positions);
     }
     this.outcomes.push(
@@ -198,7 +182,7 @@ class MergeQueue {
     await this.settle(positions.slice(half));
   }
 
-  private async land(positions: number[]): Promise<Trial> {
+  private async land(positions: number[]): Promise<TrialMerge> {
     const tip = await this.group.tip();
     let top = tip;
     const outcomes: MergeOutcome[] = [];
@@ -213,14 +197,14 @@ class MergeQueue {
     return { tip, top, outcomes };
   }
 
-  private async once<T>(key: string, step: () => Promise<T>): Promise<T> {
+  /** Nothing is recorded after a cancellation, since a check that was cut short has not failed. */
+  private once<T>(key: JournalKey<T>, step: () => Promise<NoInfer<T>>): Promise<T> {
     const { journal, signal } = this.group;
-    const recorded = await journal.resultOf<T>(key);
-    if (recorded !== undefined) return recorded;
-    signal?.throwIfAborted();
-    const result = await step();
-    // A check that was cut short has not failed.
-    signal?.throwIfAborted();
-    return journal.finish(key, result);
+    return journal.once(key, async () => {
+      signal?.throwIfAborted();
+      const result = await step();
+      signal?.throwIfAborted();
+      return result;
+    });
   }
 }

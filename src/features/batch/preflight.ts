@@ -15,16 +15,17 @@ import { fillText } from '../../engines/templates/template';
 import type { Repository } from '../../platform/checkouts/repository';
 import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { GitFailed } from '../../platform/git/git';
-import { runInFolder } from './in-place';
 import { coveredBy, type JobChecks, setupOf, verifyOf } from './job-checks';
 import type { JobCommandRunner } from './job-commands';
-import type { PlannedItem } from './job/plan';
+import type { PlannedItem } from './job/order';
 
 /** No language takes this for a program. */
 const BROKEN = Buffer.from(') ] } Longhaul broke this copy, to see whether the check notices. " \'\n');
 /** A check would notice these whether or not it looks at the code. */
 const NOT_CODE = /(^|\/)(\.[^/]*|package\.json|[^/]*[.-]lock(\.\w+)?|[^/]*\.toml|go\.(mod|sum)|pom\.xml)$/;
 const LOG_CHARS = 1500;
+/** For trying a setup alone. */
+const NO_CHECK: Check = { name: 'setup', text: '', command: { script: 'true' } };
 
 /** A copy of the files as they are before any work. Paths are from the working directory. */
 export interface Sample {
@@ -40,12 +41,7 @@ export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sa
   let refusal: string | undefined;
   for (const item of new Set([free[0], free[free.length >> 1], free.at(-1)].flatMap((one) => one ?? []))) {
     const { fields } = item;
-    const check = verifyOf(job, fields) ?? {
-      name: 'setup',
-      text: '',
-      command: { script: 'true' },
-      setup: setupOf(job, fields),
-    };
+    const check = verifyOf(job, fields) ?? { ...NO_CHECK, setup: setupOf(job, fields) };
     const run = await sample.run(check, []);
     const task = [
       ...stagesOf(job).each.map(({ prompt }) => fillText(prompt, { ...fields, previous: '' })),
@@ -124,10 +120,8 @@ export function sampleOfCommit(repository: Repository, { runner, checker }: JobC
       runner.withCheckout('sample', async (checkout) => {
         if (broken.length === 0) return { ...(await checker.baseline(check, { checkout })), cwd: checkout.cwd };
         const id = await repository.writeBlob(BROKEN);
-        const { commit } = await repository.amend(
-          { base, commit: base },
-          broken.map((file) => ({ path: file, mode: '100644', id })),
-        );
+        const versions = broken.map((file) => ({ path: file, mode: '100644', id }));
+        const { commit } = await repository.amend({ base, commit: base }, versions);
         // A filter may refuse the broken file.
         return runner.run(check, commit, { checkout, key: 'broken' }).catch(ifGitFailed);
       }),
@@ -154,7 +148,7 @@ export function sampleOfFolder(root: string, folder: string, commands: JobComman
       for (const file of broken) await putBack(cwd, file, { content: BROKEN, mode: '100644' });
       const ran = check.setup && (await commands.runUntilKnown({ cwd, variables }, `${key}-setup`, check.setup));
       if (ran?.failure !== undefined) return { ...ran, isSetupAtFault: true };
-      return { ...(await runInFolder(commands, check, key, { cwd, variables })), cwd };
+      return { ...(await commands.runCheck({ cwd, variables }, key, check)), cwd };
     },
   };
 }

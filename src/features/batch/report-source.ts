@@ -3,7 +3,8 @@ import { hasEnded, type ItemRecord } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { clip, tail } from '../../core/text';
 import { redacted } from '../../platform/secrets/redaction';
-import { itemName, ENDING_KEY, type Ending, type Ledger, reasonOf } from './ledger';
+import { batchKeys } from './journal-keys';
+import { itemName, type Ledger, reasonOf } from './ledger';
 import type { ReportData, ReportItem } from './report/data';
 import { itemResults } from './results';
 
@@ -17,8 +18,8 @@ export async function reportDataOf(
   detailChars = DETAIL_CHARS,
 ): Promise<ReportData> {
   const { batchId, store } = ledger;
-  const { job, items: planned, brief, branch } = await ledger.plan();
-  const ending = await store.journal.resultOf<Ending>(ENDING_KEY);
+  const { job, items: planned, brief: spec, branch } = await ledger.plan();
+  const ending = await store.journal.read(batchKeys.ending);
   const results = await itemResults(ledger);
   const succeeded = results.map(({ status }) => isSuccess(status, job.allowUnchanged));
   const successes = succeeded.filter(Boolean).length;
@@ -27,7 +28,7 @@ export async function reportDataOf(
   for (const [index, result] of results.entries()) {
     const { record } = await ledger.latestOf(index);
     const { costUsd = 0, baseline, ref, sessionId } = record ?? {};
-    const { status, reason } = ending ? result : standingOf(record);
+    const { status, reason } = ending ? result : statusSoFar(record);
     const room = detailChars / (succeeded[index] ? successes : results.length - successes);
     const link = record && linkTo(sessionId ?? itemName(batchId, index));
     items.push({ item: result.item, status, reason, costUsd, baseline, ref, link, ...detailOf(record, room) });
@@ -37,7 +38,7 @@ export async function reportDataOf(
     batchId,
     link: linkTo(batchId),
     prompt: redacted(stagesOf(job).each[0]?.prompt ?? job.codemod ?? '', []),
-    cwd: job.repo ?? brief.root,
+    cwd: job.repo ?? spec.root,
     branch,
     allowUnchanged: job.allowUnchanged,
     costUsd: ending?.costUsd ?? items.reduce((sum, { costUsd }) => sum + costUsd, gathering?.costUsd ?? 0),
@@ -48,7 +49,7 @@ export async function reportDataOf(
   };
 }
 
-function standingOf(record: ItemRecord | undefined): Pick<ReportItem, 'status' | 'reason'> {
+function statusSoFar(record: ItemRecord | undefined): Pick<ReportItem, 'status' | 'reason'> {
   return { status: record && hasEnded(record) ? record.standing : 'pending', reason: record ? reasonOf(record) : '' };
 }
 

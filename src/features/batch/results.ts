@@ -6,19 +6,19 @@ import { type Ledger, reasonOf } from './ledger';
 /** In a bucket, each read is a round trip. */
 const READ_TOGETHER = 32;
 
-type Outcome = ItemResult & { readonly answer?: string; readonly ref?: string };
+type ResultLine = ItemResult & { readonly answer?: string; readonly ref?: string };
 
 /** An item that has not ended is reported as skipped, unless only those that have are asked for. */
 export async function itemResults(ledger: Ledger, which: 'all' | 'ended' = 'all'): Promise<ItemResult[]> {
   const results: ItemResult[] = [];
-  for await (const { answer: _, ref: __, ...result } of outcomesOf(ledger, which)) results.push(result);
+  for await (const { answer: _, ref: __, ...result } of resultLines(ledger, which)) results.push(result);
   return results;
 }
 
 /** One JSON line an item, with its answer. All the answers together may not fit in memory. */
 export async function keepResults(ledger: Ledger, key: string): Promise<string> {
   async function* lines(): AsyncGenerator<string> {
-    for await (const outcome of outcomesOf(ledger, 'all')) yield `${JSON.stringify(outcome)}\n`;
+    for await (const line of resultLines(ledger, 'all')) yield `${JSON.stringify(line)}\n`;
   }
   const { outputs } = ledger.store;
   const file = outputs.fileOf(key);
@@ -29,7 +29,7 @@ export async function keepResults(ledger: Ledger, key: string): Promise<string> 
   return file;
 }
 
-async function* outcomesOf(ledger: Ledger, which: 'all' | 'ended'): AsyncGenerator<Outcome> {
+async function* resultLines(ledger: Ledger, which: 'all' | 'ended'): AsyncGenerator<ResultLine> {
   const { items } = await ledger.plan();
   for (let from = 0; from < items.length; from += READ_TOGETHER) {
     const page = items.slice(from, from + READ_TOGETHER);

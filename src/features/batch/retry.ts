@@ -6,29 +6,24 @@ import type { BatchInput, Job } from '../../core/job';
 import { tail } from '../../core/text';
 import type { Storage } from '../../platform/store/storage';
 import { distinct, verifyOf } from './job-checks';
-import { identityOfItem } from './job/order';
-import type { PlannedItem } from './job/plan';
+import { identityOfItem, type PlannedItem } from './job/order';
+import { batchKeys } from './journal-keys';
 import { type BatchPlan, Ledger } from './ledger';
 
-const LESSON_LOG_CHARS = 1500;
-const HEIR_KEY = 'batch.retried';
+const LOG_CHARS = 1500;
 
 /** The items of an earlier batch that did not succeed, for the same branch, with its job or a corrected one. */
 export class Retry {
-  readonly branch: string | null;
-  readonly baseRef: string | undefined;
   private readonly succeeded: Set<string>;
   private readonly checks: (Check | undefined)[];
-  /** By item. */
-  private readonly lessons = new Map<string, string | undefined>();
+  /** By item, how its earlier attempt ended. */
+  private readonly failures = new Map<string, string | undefined>();
 
   private constructor(
     private readonly ledger: Ledger,
     readonly plan: BatchPlan,
     private readonly request: RetryInput,
   ) {
-    this.branch = plan.branch;
-    this.baseRef = plan.baseRef;
     this.succeeded = new Set(plan.earlier?.items);
     this.checks = [...(plan.earlier?.checks ?? [])];
   }
@@ -36,13 +31,13 @@ export class Retry {
   static async of(storage: Storage, request: RetryInput, batchId: string): Promise<Retry> {
     const ledger = new Ledger(storage, request.retry);
     const plan = await ledger.plan();
-    assertHeir(request.retry, (await ledger.store.journal.claimOf<string>(HEIR_KEY)) ?? batchId, batchId);
+    assertOnlyRetry(request.retry, (await ledger.store.journal.read(batchKeys.retriedAs)) ?? batchId, batchId);
     if (request.job) assertSamePlace(request.job, plan, request.retry);
     const retry = new Retry(ledger, plan, request);
     for (const [index, { item, fields }] of plan.items.entries()) {
       const end = await ledger.endOf(index);
       if (end && isSuccess(end.standing, plan.job.allowUnchanged)) retry.succeeded.add(identityOfItem(item));
-      else retry.lessons.set(identityOfItem(item), lessonOf(end));
+      else retry.failures.set(identityOfItem(item), failureOf(end));
       if (end?.standing === 'merged') retry.checks.push(verifyOf(plan.job, fields));
     }
     return retry;
@@ -70,16 +65,16 @@ export class Retry {
   /** Makes `batchId` the one retry of the earlier batch, and gives what its plan takes over. */
   async claim(batchId: string, items: readonly PlannedItem[]): Promise<Pick<BatchPlan, 'guidance' | 'earlier'>> {
     const { retry, guidance: advice } = this.request;
-    assertHeir(retry, (await this.ledger.store.journal.claim(HEIR_KEY, batchId)).value, batchId);
+    assertOnlyRetry(retry, await this.ledger.store.journal.write(batchKeys.retriedAs, batchId), batchId);
     return {
-      guidance: items.map(({ item }) => [this.lessons.get(identityOfItem(item)), advice].filter(Boolean).join('\n\n')),
+      guidance: items.map(({ item }) => [this.failures.get(identityOfItem(item)), advice].filter(Boolean).join('\n\n')),
       earlier: { items: [...this.succeeded], checks: distinct(this.checks) },
     };
   }
 }
 
-function assertHeir(earlier: string, heir: string, batchId: string): void {
-  if (heir !== batchId) throw new UserError(`${earlier} has been retried as ${heir}. Retry that one.`);
+function assertOnlyRetry(earlier: string, retriedAs: string, batchId: string): void {
+  if (retriedAs !== batchId) throw new UserError(`${earlier} has been retried as ${retriedAs}. Retry that one.`);
 }
 
 function assertSamePlace(job: Job, { job: before, branch }: BatchPlan, earlier: string): void {
@@ -92,7 +87,7 @@ function assertSamePlace(job: Job, { job: before, branch }: BatchPlan, earlier: 
   }
 }
 
-function lessonOf(end: EndedRecord | undefined): string | undefined {
+function failureOf(end: EndedRecord | undefined): string | undefined {
   if (!end || end.standing === 'skipped') return undefined;
-  return `An earlier attempt ended as ${end.standing}: ${end.reason}\n${tail(end.log ?? '', LESSON_LOG_CHARS)}`;
+  return `An earlier attempt ended as ${end.standing}: ${end.reason}\n${tail(end.log ?? '', LOG_CHARS)}`;
 }

@@ -1,6 +1,6 @@
-import { BRIEF_KEY, type ChildSpec, childKey } from '../../agent/state/child-specs';
-import { SessionStore } from '../../agent/state/session-store';
+import { sessionKeys } from '../../agent/state/journal-keys';
 // What a child cost that never reported it, from what its sessions stored.
+import { SessionStore } from '../../agent/state/session-store';
 import type { ChildRef } from '../../core/family';
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
 import type { Storage } from '../../platform/store/storage';
@@ -10,7 +10,7 @@ import { Ledger } from './ledger';
 export async function familyOf(storage: Storage, { id, item }: ChildRef): Promise<string[]> {
   const tops = item ? await sessionsOfItem(new Ledger(storage, id), item.index, item.seq) : [id];
   const family = new Set(tops);
-  for (const top of tops) for (const child of await delegatesOf(storage, top)) family.add(child);
+  for (const top of tops) for (const child of await descendantsOf(storage, top)) family.add(child);
   // A set's loop also visits what is added meanwhile, which does no harm: an item's session has no plan.
   for (const member of family) {
     const ledger = new Ledger(storage, member);
@@ -44,13 +44,13 @@ async function sessionsOfItem(ledger: Ledger, index: number, after: number): Pro
 }
 
 /** The subagents and batches at any depth below it. The root lists those of the whole tree, and each id starts with its parent's. */
-async function delegatesOf(storage: Storage, id: string): Promise<string[]> {
-  const brief = await new SessionStore(storage, id).journal.resultOf<ChildSpec>(BRIEF_KEY);
-  if (!brief) return [];
-  const { rootId, rootRunId } = brief.heritage.lineage;
+async function descendantsOf(storage: Storage, id: string): Promise<string[]> {
+  const spec = await new SessionStore(storage, id).journal.read(sessionKeys.childSpec);
+  if (!spec) return [];
+  const { rootId, rootRunId } = spec.heritage.lineage;
   const { journal } = new SessionStore(storage, rootId);
   const ids: string[] = [];
-  for (let place = 0, child; (child = await journal.claimOf<string>(childKey(rootRunId, place))); place += 1)
+  for (let place = 0, child; (child = await journal.read(sessionKeys.child(rootRunId, place))); place += 1)
     if (child.startsWith(`${id}-`)) ids.push(child);
   return ids;
 }

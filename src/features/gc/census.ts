@@ -1,12 +1,15 @@
+// Which stored sessions are in use, and which others each of them needs.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { BRIEF_KEY, type ChildSpec, type InheritedConfig } from '../../agent/state/child-specs';
-import { SessionStore } from '../../agent/state/session-store';
+import type { InheritedConfig } from '../../agent/state/child-specs';
+import { sessionKeys } from '../../agent/state/journal-keys';
+import { PLAN_KEY, SessionStore } from '../../agent/state/session-store';
 import type { Stored } from '../../agent/state/transcript';
 import { ignoring, messageOf, UserError } from '../../core/errors';
 import { Journal } from '../../platform/store/journal';
 import { FileRecords } from '../../platform/store/records';
 import type { Storage } from '../../platform/store/storage';
+import { batchKeys } from '../batch/journal-keys';
 import { type BatchPlan, checksName, itemName, mergeName } from '../batch/ledger';
 import { changedAt, pathsIn } from './trash';
 
@@ -16,7 +19,7 @@ export interface Running {
   readonly environmentIds: readonly string[];
 }
 
-/** Whoever knows what is running. Both questions throw if there is no sure answer. */
+/** Asks Temporal what is running. Both questions throw if there is no sure answer. */
 export interface Witness {
   /** May be a moment out of date. */
   running(): Promise<Running>;
@@ -24,83 +27,14 @@ export interface Witness {
   runningAmong(ids: readonly string[]): Promise<string[]>;
 }
 
-/** The sessions of one home, and which of them are in use. What was seen in use once stays so. */
-export class Census {
-  private readonly byFolder = new Map<string, Holding>();
-  private readonly named = new Set<string>();
-  private readonly namedEnvironments = new Set<string>();
-
-  constructor(
-    private readonly storage: Storage,
-    private readonly witness: Witness,
-  ) {}
-
-  get holdings(): Holding[] {
-    return [...this.byFolder.values()];
-  }
-
-  /** Temporal is asked before the store is read, so a workflow that ends in between has left its records. */
-  async update(): Promise<void> {
-    const { storage, witness, byFolder } = this;
-    const { home } = storage;
-    const { sessionIds, environmentIds } = await witness.running();
-    for (const folder of await sessionFolders(home)) {
-      const touchedAt = await lastTouched(folder);
-      if (byFolder.get(folder)?.touchedAt !== touchedAt)
-        byFolder.set(folder, await readHolding(storage, folder, touchedAt));
-    }
-    const roots = await witness.runningAmong([...new Set(this.holdings.flatMap(({ rootIds }) => [...rootIds]))]);
-    for (const id of [...sessionIds, ...roots]) this.named.add(folderOf(home, id));
-    for (const id of environmentIds) this.namedEnvironments.add(id);
-  }
-
-  /** All that must stay for the sake of the live sessions and of `wanted`. */
-  keptWith(wanted: readonly Holding[]): Set<Holding> {
-    return this.reach([...this.named, ...wanted.map(({ folder }) => folder)], ({ needs }) => needs);
-  }
-
-  isLive({ folder }: Holding): boolean {
-    return [...this.live()].some((holding) => holding.folder === folder);
-  }
-
-  environmentsInUse(): Set<string> {
-    return new Set([
-      ...this.namedEnvironments,
-      ...[...this.live()].flatMap(({ environmentIds }) => [...environmentIds]),
-    ]);
-  }
-
-  /** The running sessions, with the rest of their trees. */
-  private live(): Set<Holding> {
-    return this.reach(this.named, () => []);
-  }
-
-  /** Follows kinship both ways, and `also` one way. */
-  private reach(from: Iterable<string>, also: (holding: Holding) => Iterable<string>): Set<Holding> {
-    const claimants = new Map<string, Set<string>>();
-    for (const { folder, kin } of this.holdings) {
-      for (const other of kin) claimants.set(other, (claimants.get(other) ?? new Set<string>()).add(folder));
-    }
-    const folders = new Set(from);
-    const reached = new Set<Holding>();
-    for (const folder of folders) {
-      const holding = this.byFolder.get(folder);
-      if (holding) reached.add(holding);
-      const next = [...(claimants.get(folder) ?? []), ...(holding ? [...holding.kin, ...also(holding)] : [])];
-      for (const other of next) folders.add(other);
-    }
-    return reached;
-  }
-}
-
 /** One folder under `sessions/`, and what its records point to. Folders stand for sessions, as an id may be too long. */
-export interface Holding {
+export interface StoredSession {
   readonly folder: string;
   readonly touchedAt: number;
   /** Folders that it reads from: the sessions that it resumes, and those that hold its catalog or its outputs. */
   readonly needs: Set<string>;
   /** Folders that stay or go with it: a tree's root and its children, a batch and its items, and a batch's retry. */
-  readonly kin: Set<string>;
+  readonly relatives: Set<string>;
   /** The ids of the workflows at the top of its runs. */
   readonly rootIds: Set<string>;
   readonly environmentIds: Set<string>;
@@ -110,7 +44,79 @@ export interface Holding {
   readonly workspaces: Set<string>;
 }
 
-export function folderOf(home: string, sessionId: string): string {
+/** The sessions of one home, and which of them are in use. What was seen in use once stays so. */
+export class SessionGraph {
+  private readonly byFolder = new Map<string, StoredSession>();
+  private readonly named = new Set<string>();
+  private readonly namedEnvironments = new Set<string>();
+
+  constructor(
+    private readonly storage: Storage,
+    private readonly workflows: Witness,
+  ) {}
+
+  get sessions(): StoredSession[] {
+    return [...this.byFolder.values()];
+  }
+
+  /** Temporal is asked before the store is read, so a workflow that ends in between has left its records. */
+  async update(): Promise<void> {
+    const { storage, workflows, byFolder } = this;
+    const { home } = storage;
+    const { sessionIds, environmentIds } = await workflows.running();
+    for (const folder of await sessionFolders(home)) {
+      const touchedAt = await lastTouched(folder);
+      if (byFolder.get(folder)?.touchedAt === touchedAt) continue;
+      const session = await readSession(storage, folder, touchedAt).catch((error: unknown) => {
+        throw new UserError(
+          `There is no telling what ${folder} needs, so no session was removed: ${messageOf(error)}\nMend or delete that folder.`,
+        );
+      });
+      byFolder.set(folder, session);
+    }
+    const roots = await workflows.runningAmong([...new Set(this.sessions.flatMap(({ rootIds }) => [...rootIds]))]);
+    for (const id of [...sessionIds, ...roots]) this.named.add(folderOf(home, id));
+    for (const id of environmentIds) this.namedEnvironments.add(id);
+  }
+
+  /** All that must stay for the sake of the live sessions and of `wanted`. */
+  keptWith(wanted: readonly StoredSession[]): Set<StoredSession> {
+    return this.reach([...this.named, ...wanted.map(({ folder }) => folder)], ({ needs }) => needs);
+  }
+
+  isLive({ folder }: StoredSession): boolean {
+    return [...this.live()].some((session) => session.folder === folder);
+  }
+
+  environmentsInUse(): Set<string> {
+    const stored = [...this.live()].flatMap(({ environmentIds }) => [...environmentIds]);
+    return new Set([...this.namedEnvironments, ...stored]);
+  }
+
+  /** The running sessions, with the rest of their trees. */
+  private live(): Set<StoredSession> {
+    return this.reach(this.named, () => []);
+  }
+
+  /** Follows relatives both ways, and `also` one way. */
+  private reach(from: Iterable<string>, also: (session: StoredSession) => Iterable<string>): Set<StoredSession> {
+    const namedBy = new Map<string, Set<string>>();
+    for (const { folder, relatives } of this.sessions) {
+      for (const other of relatives) namedBy.set(other, (namedBy.get(other) ?? new Set<string>()).add(folder));
+    }
+    const folders = new Set(from);
+    const reached = new Set<StoredSession>();
+    for (const folder of folders) {
+      const session = this.byFolder.get(folder);
+      if (session) reached.add(session);
+      const next = [...(namedBy.get(folder) ?? []), ...(session ? [...session.relatives, ...also(session)] : [])];
+      for (const other of next) folders.add(other);
+    }
+    return reached;
+  }
+}
+
+function folderOf(home: string, sessionId: string): string {
   return new SessionStore({ home, bucket: undefined, cipher: undefined }, sessionId).folder;
 }
 
@@ -126,101 +132,69 @@ export async function lastTouched(folder: string): Promise<number> {
   return Math.max(...(await Promise.all((parts.length > 0 ? parts : [folder]).map(changedAt))));
 }
 
-export async function readHolding(storage: Storage, folder: string, touchedAt: number): Promise<Holding> {
-  const reader = new HoldingReader(storage, folder, touchedAt);
-  await reader.read().catch((error: unknown) => {
-    throw new UserError(
-      `There is no telling what ${folder} needs, so no session was removed: ${messageOf(error)}\nMend or delete that folder.`,
-    );
-  });
-  return reader.holding;
-}
-
-class HoldingReader {
-  readonly holding: Holding;
-
-  constructor(
-    private readonly storage: Storage,
-    private readonly folder: string,
-    touchedAt: number,
-  ) {
-    this.holding = {
-      folder,
-      touchedAt,
-      needs: new Set(),
-      kin: new Set(),
-      rootIds: new Set(),
-      environmentIds: new Set(),
-      worktrees: new Set(),
-      workspaces: new Set(),
-    };
+async function readSession(storage: Storage, folder: string, touchedAt: number): Promise<StoredSession> {
+  const { home, cipher } = storage;
+  const session: StoredSession = {
+    folder,
+    touchedAt,
+    needs: new Set(),
+    relatives: new Set(),
+    rootIds: new Set(),
+    environmentIds: new Set(),
+    worktrees: new Set(),
+    workspaces: new Set(),
+  };
+  function link(links: 'needs' | 'relatives', ...ids: (string | undefined)[]): void {
+    for (const id of ids) if (id !== undefined) session[links].add(folderOf(home, id));
   }
-
-  async read(): Promise<void> {
-    const { holding, folder } = this;
-    const { cipher } = this.storage;
-    const journal = new Journal(new FileRecords(path.join(folder, 'journal'), cipher));
-    const [brief, heir, plan] = await Promise.all([
-      journal.resultOf<ChildSpec>(BRIEF_KEY),
-      journal.claimOf<string>('batch.retried'),
-      new FileRecords(folder, cipher).read<BatchPlan>('plan'),
-    ]);
-    if (brief) {
-      this.inherits(brief.heritage);
-      this.needs(brief.resume, brief.fork?.sessionId);
-      this.isKinOf(brief.heritage.lineage.rootId);
-      if (brief.isolation) holding.worktrees.add(brief.isolation.name);
-    }
-    if (heir !== undefined) this.isKinOf(heir);
-    if (plan) await this.runs(plan);
-
-    // Every start counts, and not only those behind the head, since a rewind can be undone.
-    const transcript = new FileRecords(path.join(folder, 'transcript'), cipher);
-    for (const key of await transcript.keys('')) {
-      const entry = await transcript.read<Stored>(key);
-      if (entry?.kind !== 'epoch' || entry.change.cause !== 'start') continue;
-      const { setup, toolState } = entry.snapshot;
-      this.inherits(setup);
-      this.needs(entry.change.from?.sessionId, toolState.catalog?.sessionId);
-      if (!brief) holding.workspaces.add(setup.root);
-    }
-  }
-
-  private inherits(from: Pick<InheritedConfig, 'lineage' | 'policy' | 'catalog' | 'environmentId'>): void {
-    const { holding, folder } = this;
-    holding.rootIds.add(from.lineage.rootId);
-    if (from.environmentId) holding.environmentIds.add(from.environmentId);
-    this.needs(from.catalog?.sessionId);
+  function inherit(from: Pick<InheritedConfig, 'lineage' | 'policy' | 'catalog' | 'environmentId'>): void {
+    session.rootIds.add(from.lineage.rootId);
+    if (from.environmentId) session.environmentIds.add(from.environmentId);
+    link('needs', from.catalog?.sessionId);
     // By name, since the worker may have reached the home by another path.
     for (const outputs of from.policy.outputFolders)
-      holding.needs.add(path.join(path.dirname(folder), path.basename(path.dirname(outputs))));
+      session.needs.add(path.join(path.dirname(folder), path.basename(path.dirname(outputs))));
   }
 
-  private async runs({ brief, items }: BatchPlan): Promise<void> {
-    this.inherits(brief.heritage);
-    const batchId = await this.ownId(brief.heritage.lineage.rootId);
-    if (batchId === undefined) return;
-    // One more than there are items, for the gathering stage.
-    const places = Array.from({ length: items.length + 1 }, (_, index) => itemName(batchId, index));
-    for (const name of [...places, mergeName(batchId), checksName(batchId), batchId]) {
-      this.isKinOf(name);
-      this.holding.worktrees.add(name);
-    }
+  const journal = new Journal(new FileRecords(path.join(folder, 'journal'), cipher));
+  const [spec, retriedAs, plan] = await Promise.all([
+    journal.read(sessionKeys.childSpec),
+    journal.read(batchKeys.retriedAs),
+    new FileRecords(folder, cipher).read<BatchPlan>(PLAN_KEY),
+  ]);
+  link('needs', spec?.resume, spec?.fork?.sessionId);
+  link('relatives', spec?.heritage.lineage.rootId, retriedAs);
+  if (spec) inherit(spec.heritage);
+  if (spec?.isolation) session.worktrees.add(spec.isolation.name);
+  if (plan) inherit(plan.brief.heritage);
+  for (const name of plan ? await namesInBatch(storage, folder, plan) : []) {
+    link('relatives', name);
+    session.worktrees.add(name);
   }
 
-  /** A batch that a session started is named only in the journal of its root, where each child takes a place. */
-  private async ownId(rootId: string): Promise<string | undefined> {
-    const records = new FileRecords(new SessionStore(this.storage, rootId).journalFolder, this.storage.cipher);
-    const places = (await records.keys('')).filter((key) => /\.child-\d+\.claim$/.test(key));
-    const children = await Promise.all(places.map((key) => records.read<string>(key)));
-    return [rootId, ...children].find((id) => id !== undefined && folderOf(this.storage.home, id) === this.folder);
+  // Every start counts, and not only those behind the head, since a rewind can be undone.
+  const transcript = new FileRecords(path.join(folder, 'transcript'), cipher);
+  for (const key of await transcript.keys('')) {
+    const entry = await transcript.read<Stored>(key);
+    if (entry?.kind !== 'epoch' || entry.change.cause !== 'start') continue;
+    const { setup, toolState } = entry.snapshot;
+    inherit(setup);
+    link('needs', entry.change.from?.sessionId, toolState.catalog?.sessionId);
+    if (!spec) session.workspaces.add(setup.root);
   }
+  return session;
+}
 
-  private needs(...ids: (string | undefined)[]): void {
-    for (const id of ids) if (id !== undefined) this.holding.needs.add(folderOf(this.storage.home, id));
-  }
-
-  private isKinOf(id: string): void {
-    this.holding.kin.add(folderOf(this.storage.home, id));
-  }
+/** Those of the stores and checkouts of the batch whose plan is in `folder`. */
+async function namesInBatch(storage: Storage, folder: string, plan: BatchPlan): Promise<string[]> {
+  // A batch that a session started is named only in the journal of its root, where each child takes a place.
+  const { rootId } = plan.brief.heritage.lineage;
+  const records = new FileRecords(new SessionStore(storage, rootId).journalFolder, storage.cipher);
+  const places = (await records.keys('')).filter((key) => /\.child-\d+\.claim$/.test(key));
+  const children = await Promise.all(places.map((key) => records.read<string>(key)));
+  const batchId = [rootId, ...children].find((id) => id !== undefined && folderOf(storage.home, id) === folder);
+  if (batchId === undefined) return [];
+  // One more than there are items, for the gathering stage.
+  const items = Array.from({ length: plan.items.length + 1 }, (_, index) => itemName(batchId, index));
+  return [...items, mergeName(batchId), checksName(batchId), batchId];
 }

@@ -8,9 +8,9 @@ import { pruneStore } from '../../platform/checkpoints/pruning';
 import { longhaulHome } from '../../platform/configuration/home';
 import { Git } from '../../platform/git/git';
 import { storageIn } from '../../platform/store/storage';
-import { Census, type Holding, lastTouched, sessionFolders, type Witness } from './census';
+import { SessionGraph, type StoredSession, lastTouched, sessionFolders, type Witness } from './census';
 import { type OldWorktree, reasonToKeep, removeWorktree, worktreesOf } from './old-worktrees';
-import { Bin, changedAt, type Kind, pathsIn } from './trash';
+import { pathsIn, Trash } from './trash';
 
 /** Whoever wrote a draft, or handed over an environment, may still be about to use it until then. */
 const GRACE_MS = 3_600_000;
@@ -19,10 +19,12 @@ const SETTLE_MS = 2000;
 
 const HEAD = 'head';
 const WITHDRAWN_HEAD = 'head.withdrawn';
+const DRAFT = /^\.[0-9a-f-]{36}\.draft$/;
+const FLAT_FOLDERS = ['.', 'answers', 'environments', 'services', 'trusted'];
 
 /** One run of the garbage collector over one home. Only one may run at a time, and it may be killed at any point. */
 export class Collection {
-  readonly bin: Bin;
+  readonly bin: Trash;
   /** The names of the folders that went from `sessions/`. */
   readonly sessions: string[] = [];
   /** What was left in place, and why. */
@@ -36,56 +38,54 @@ export class Collection {
     isDryRun: boolean,
   ) {
     this.home = longhaulHome(env);
-    this.bin = new Bin(this.home, isDryRun);
+    this.bin = new Trash(this.home, isDryRun);
   }
 
   /** Removes what ended sessions left behind and, given `olderThanMs`, the sessions that are as old and not needed. */
-  async sweepSessions(witness: Witness, olderThanMs = Infinity, signal?: AbortSignal): Promise<void> {
-    const { home, bin } = this;
+  async sweepSessions(workflows: Witness, olderThanMs = Infinity, signal?: AbortSignal): Promise<void> {
+    const { home, bin: trash } = this;
     const cutoff = this.startedAt - olderThanMs;
-    const census = new Census(storageIn(this.env), witness);
-    await census.update();
-    const spare = await this.spareWorktrees(census);
+    const graph = new SessionGraph(storageIn(this.env), workflows);
+    await graph.update();
+    const removable = await this.removableWorktrees(graph);
     const environments = await recordsIn(path.join(home, 'environments'));
-    const old = await this.unneeded(census, cutoff, spare);
+    const old = await this.unneeded(graph, cutoff, removable);
 
     try {
       // A resume or a fork begins by reading the head. So each either finds no session, or is seen by the second look.
-      if (!bin.isDryRun && old.length + spare.length + environments.length > 0) {
+      if (!trash.isDryRun && old.length + removable.length + environments.length > 0) {
         for (const { folder } of old) await withdrawHead(folder);
         await sleep(SETTLE_MS, undefined, { signal });
-        await census.update();
+        await graph.update();
       }
-      const idle = spare.filter(({ owner }) => !census.isLive(owner));
-      for (const worktree of idle) await removeWorktree(worktree, bin);
-      const stillOld = new Set(await this.unneeded(census, cutoff, idle));
-      await this.removeSessions(
-        old.filter((holding) => stillOld.has(holding)),
-        signal,
-      );
+      const idle = removable.filter(({ owner }) => !graph.isLive(owner));
+      for (const worktree of idle) await removeWorktree(worktree, trash);
+      const stillOld = new Set(await this.unneeded(graph, cutoff, idle));
+      const expired = old.filter((session) => stillOld.has(session));
+      await this.removeSessions(expired, signal);
     } finally {
       // These include any that a collection withdrew before it was killed.
-      if (!bin.isDryRun) for (const { folder } of census.holdings) await reinstateHead(folder);
+      if (!trash.isDryRun) for (const { folder } of graph.sessions) await reinstateHead(folder);
     }
 
-    const inUse = census.environmentsInUse();
+    const inUse = graph.environmentsInUse();
     const unused = environments.filter((file) => !inUse.has(path.basename(file, '.json')));
-    await removeOld('environment', unused, this.startedAt - GRACE_MS, bin);
-    await removeOld('cached answer', await recordsIn(path.join(home, 'answers')), cutoff, bin);
+    await trash.takeOld('environment', unused, this.startedAt - GRACE_MS);
+    await trash.takeOld('cached answer', await recordsIn(path.join(home, 'answers')), cutoff);
   }
 
   /** Removes what is garbage whatever is running. */
   async sweepFiles(): Promise<void> {
-    const { home, bin } = this;
-    await bin.empty();
-    await removeDrafts(home, this.startedAt - GRACE_MS, bin);
+    const { home, bin: trash } = this;
+    await trash.empty();
+    await removeDrafts(home, this.startedAt - GRACE_MS, trash);
     const pinners = async (): Promise<Set<string>> =>
       new Set((await sessionFolders(home)).filter((one) => !this.gone.has(one)).map(pinNameOf));
-    const discard = (folder: string): Promise<void> => bin.take('checkpoint store', folder);
+    const discard = (folder: string): Promise<void> => trash.take('checkpoint store', folder);
     for (const store of await storesIn(home, Git.on(this.env))) {
       try {
-        const freed = await pruneStore(store, { pinners, discard, isDryRun: bin.isDryRun });
-        if (freed) bin.count('checkpoint object', freed);
+        const freed = await pruneStore(store, { pinners, discard, isDryRun: trash.isDryRun });
+        if (freed) trash.count('checkpoint object', freed);
         else this.notes.push(`Left ${store.folder} for another time: a checkpoint is being taken.`);
       } catch (error) {
         this.notes.push(`Left ${store.folder}: ${messageOf(error)}`);
@@ -93,30 +93,34 @@ export class Collection {
     }
   }
 
-  private async spareWorktrees(census: Census): Promise<OldWorktree[]> {
-    const spare: OldWorktree[] = [];
-    for (const worktree of await worktreesOf(this.home, census.holdings)) {
-      if (census.isLive(worktree.owner)) continue;
-      const reason = await reasonToKeep(worktree, census.holdings, { home: this.home, env: this.env });
+  private async removableWorktrees(graph: SessionGraph): Promise<OldWorktree[]> {
+    const removable: OldWorktree[] = [];
+    for (const worktree of await worktreesOf(this.home, graph.sessions)) {
+      if (graph.isLive(worktree.owner)) continue;
+      const reason = await reasonToKeep(worktree, graph.sessions, { home: this.home, env: this.env });
       if (reason) this.notes.push(`Kept the worktree ${worktree.folder}, and its session: ${reason}.`);
-      else spare.push(worktree);
+      else removable.push(worktree);
     }
-    return spare;
+    return removable;
   }
 
-  private async unneeded(census: Census, cutoff: number, spare: readonly OldWorktree[]): Promise<Holding[]> {
-    const { holdings } = census;
-    const staying = (await worktreesOf(this.home, holdings)).filter(
-      (worktree) => !spare.some(({ folder }) => folder === worktree.folder),
+  private async unneeded(
+    graph: SessionGraph,
+    cutoff: number,
+    removable: readonly OldWorktree[],
+  ): Promise<StoredSession[]> {
+    const { sessions } = graph;
+    const staying = (await worktreesOf(this.home, sessions)).filter(
+      (worktree) => !removable.some(({ folder }) => folder === worktree.folder),
     );
-    const recent = holdings.filter(({ touchedAt }) => touchedAt >= cutoff);
-    const kept = census.keptWith([...recent, ...staying.map(({ owner }) => owner)]);
-    return holdings.filter((holding) => !kept.has(holding));
+    const recent = sessions.filter(({ touchedAt }) => touchedAt >= cutoff);
+    const kept = graph.keptWith([...recent, ...staying.map(({ owner }) => owner)]);
+    return sessions.filter((session) => !kept.has(session));
   }
 
-  private async removeSessions(holdings: readonly Holding[], signal: AbortSignal | undefined): Promise<void> {
+  private async removeSessions(sessions: readonly StoredSession[], signal: AbortSignal | undefined): Promise<void> {
     // The newest go first, since they point to the older, and a collection that is killed should leave nothing broken.
-    for (const { folder, touchedAt } of holdings.toSorted((a, b) => b.touchedAt - a.touchedAt)) {
+    for (const { folder, touchedAt } of sessions.toSorted((a, b) => b.touchedAt - a.touchedAt)) {
       signal?.throwIfAborted();
       // A new session may just have taken its id.
       if ((await lastTouched(folder)) !== touchedAt) continue;
@@ -138,11 +142,8 @@ async function reinstateHead(folder: string): Promise<void> {
   await fs.unlink(withdrawn).catch(ignoring('ENOENT'));
 }
 
-const DRAFT = /^\.[0-9a-f-]{36}\.draft$/;
-const FLAT_FOLDERS = ['.', 'answers', 'environments', 'services', 'trusted'];
-
 /** Removes the drafts of writers that were killed. */
-export async function removeDrafts(home: string, before: number, bin: Bin): Promise<void> {
+async function removeDrafts(home: string, before: number, trash: Trash): Promise<void> {
   const folders = FLAT_FOLDERS.map((name) => path.join(home, name));
   for (const session of await sessionFolders(home)) {
     // What is in `scratch` was written by commands.
@@ -151,16 +152,12 @@ export async function removeDrafts(home: string, before: number, bin: Bin): Prom
   for (const folder of folders) {
     const drafts = (await pathsIn(folder)).filter((file) => DRAFT.test(path.basename(file)));
     const stats = drafts.length > 0 ? await fs.stat(folder).catch(ignoring('ENOENT')) : undefined;
-    await removeOld('leftover file', drafts, before, bin);
+    await trash.takeOld('leftover file', drafts, before);
     // The age of a session is read off its folders.
-    if (stats && !bin.isDryRun) await fs.utimes(folder, stats.atime, stats.mtime);
+    if (stats && !trash.isDryRun) await fs.utimes(folder, stats.atime, stats.mtime);
   }
 }
 
-export async function removeOld(kind: Kind, files: readonly string[], before: number, bin: Bin): Promise<void> {
-  for (const file of files) if ((await changedAt(file)) < before) await bin.take(kind, file);
-}
-
-export async function recordsIn(folder: string): Promise<string[]> {
+async function recordsIn(folder: string): Promise<string[]> {
   return (await pathsIn(folder)).filter((file) => file.endsWith('.json'));
 }

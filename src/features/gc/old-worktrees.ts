@@ -8,8 +8,8 @@ import { slug } from '../../platform/checkouts/slug';
 import { removeTree } from '../../platform/files/file-programs';
 import { contains } from '../../platform/files/real-paths';
 import { checkoutOf } from '../../platform/git/layout';
-import type { Holding } from './census';
-import { type Bin, pathsIn } from './trash';
+import type { StoredSession } from './census';
+import { type Trash, pathsIn } from './trash';
 
 /** A checkout, or a pool of them, that is still there, as when its session was terminated. */
 export interface OldWorktree {
@@ -17,17 +17,17 @@ export interface OldWorktree {
   readonly name: string;
   /** The git folder of its repository. */
   readonly common: string;
-  readonly owner: Holding;
+  readonly owner: StoredSession;
 }
 
 /** One that no session accounts for is not listed, and so is never removed. */
-export async function worktreesOf(home: string, holdings: readonly Holding[]): Promise<OldWorktree[]> {
+export async function worktreesOf(home: string, sessions: readonly StoredSession[]): Promise<OldWorktree[]> {
   const real = await fs.realpath(home).catch(ignoring('ENOENT'));
   const found: OldWorktree[] = [];
   const folders = real ? await Promise.all(['worktrees', 'pools'].map((name) => pathsIn(path.join(real, name)))) : [];
   for (const folder of folders.flat()) {
     const common = await fs.readlink(path.join(folder, OWNER)).catch(ignoring('ENOENT', 'ENOTDIR'));
-    for (const owner of common ? holdings : []) {
+    for (const owner of common ? sessions : []) {
       const name = [...owner.worktrees].find((one) => slug(one, common) === path.basename(folder));
       if (common && name !== undefined) found.push({ folder, name, common, owner });
     }
@@ -38,10 +38,10 @@ export async function worktreesOf(home: string, holdings: readonly Holding[]): P
 /** Undefined if nothing would be lost with it. */
 export async function reasonToKeep(
   { folder, name, common }: OldWorktree,
-  holdings: readonly Holding[],
+  sessions: readonly StoredSession[],
   surroundings: Surroundings,
 ): Promise<string | undefined> {
-  if (holdings.some(({ workspaces }) => [...workspaces].some((root) => contains(folder, root))))
+  if (sessions.some(({ workspaces }) => [...workspaces].some((root) => contains(folder, root))))
     return 'another session works in it';
   if (path.basename(path.dirname(folder)) === 'pools') return undefined;
   try {
@@ -60,8 +60,8 @@ export async function reasonToKeep(
   }
 }
 
-export async function removeWorktree({ folder, common }: OldWorktree, bin: Bin): Promise<void> {
-  await bin.take('worktree', folder);
+export async function removeWorktree({ folder, common }: OldWorktree, trash: Trash): Promise<void> {
+  await trash.take('worktree', folder);
   // Last, because git itself prunes a registration whose folder is gone.
-  if (!bin.isDryRun) await removeTree(registrationOf(common, folder));
+  if (!trash.isDryRun) await removeTree(registrationOf(common, folder));
 }

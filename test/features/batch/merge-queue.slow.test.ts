@@ -1,5 +1,5 @@
 import { type MergeGroup, mergeGroup } from '../../../src/features/batch/merging';
-import { Journal } from '../../../src/platform/store/journal';
+import { Journal, type JournalKey } from '../../../src/platform/store/journal';
 import { FileRecords } from '../../../src/platform/store/records';
 import { project } from '../../support/project';
 
@@ -121,9 +121,9 @@ test('a crash before and after every record changes no outcome and doubles no co
   const { outer, group, checks, kinds, log } = await queueOf(['a', 'bad', 'b']);
   const crashed = new Set<string>();
   class Crashing extends Journal {
-    override async finish<T>(key: string, result: T): Promise<T> {
-      if (crashed.has(key)) await super.finish(key, result);
-      crashed.add(key);
+    override async write<T>(key: JournalKey<T>, result: T): Promise<T> {
+      if (crashed.has(key.name)) await super.write(key, result);
+      crashed.add(key.name);
       throw new Error('crash');
     }
   }

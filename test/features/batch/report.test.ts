@@ -1,4 +1,5 @@
-import { ENDING_KEY, Ledger } from '../../../src/features/batch/ledger';
+import { batchKeys } from '../../../src/features/batch/journal-keys';
+import { Ledger } from '../../../src/features/batch/ledger';
 import { reportDataOf } from '../../../src/features/batch/report-source';
 import { reportPage } from '../../../src/features/batch/report/page';
 import { scratch } from '../../support/scratch';
@@ -28,7 +29,7 @@ test("the cost is the whole batch's, while it runs and once it has ended", async
   const ledger = await ledgerOf([{ standing: 'done' }, { standing: 'done', costUsd: 2 }], {}, 1);
   expect(await pageOf(ledger)).toContain('<b>$3.00</b> spent');
 
-  await ledger.store.journal.finish(ENDING_KEY, { costUsd: 4 });
+  await ledger.store.journal.write(batchKeys.ending, { costUsd: 4 });
   expect(await pageOf(ledger)).toContain('<b>$4.00</b> spent');
 });
 

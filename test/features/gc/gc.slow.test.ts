@@ -98,28 +98,31 @@ test('a session stays if a resume of it is still waiting for a worker', async ()
   expect((await resumed.result()).reason).toBe('completed');
 });
 
-test('a session that a killed collection had withdrawn is back after the next', async () => {
-  const { store } = await runtime.run(rounds(), { sessionId: 'doomed' });
+test('a collection that is refused, interrupted or killed loses no session', async () => {
+  const { store } = await runtime.run(rounds(), { sessionId: 'closed' });
+  const collect = (since: string, env = {}) => runtime.rig.longhaul(['gc', '--older-than', since], { env });
+  const failure = (words: string) => ({ code: 1, stderr: expect.stringContaining(words) });
+  const headWithdrawn = () => until('the head to be withdrawn', async () => !(await store.latest.get()));
   await untilListed(0);
-  const collector = runtime.rig.longhaul(['gc', '--older-than', '0s']);
-  await until('the head to be withdrawn', async () => !(await store.latest.get()));
-  await collector.kill();
 
-  await gc();
+  expect(await collect('30').ended).toMatchObject(failure('such as 30d'));
+  expect(await collect('0s', { TEMPORAL_ADDRESS: '' }).ended).toMatchObject(failure('longhaul up'));
+  expect(await collect('0s', { TEMPORAL_NAMESPACE: 'misspelt' }).ended).toMatchObject(
+    failure('cannot say what is running'),
+  );
+  expect(listed('sessions')).toEqual(['closed']);
 
-  expect((await runtime.run(rounds(), { resume: 'doomed' })).result.reason).toBe('completed');
-});
-
-test('Ctrl-C leaves every session as it was', async () => {
-  const { store } = await runtime.run(rounds());
-  await untilListed(0);
-  const collector = runtime.rig.longhaul(['gc', '--older-than', '0s']);
-  await until('the head to be withdrawn', async () => !(await store.latest.get()));
-
-  collector.child.kill('SIGINT');
-
-  expect(await collector.ended).toMatchObject({ code: 1, stderr: expect.stringContaining('Interrupted') });
+  const interrupted = collect('0s');
+  await headWithdrawn();
+  interrupted.child.kill('SIGINT');
+  expect(await interrupted.ended).toMatchObject(failure('Interrupted'));
   expect(await store.latest.get()).toBeDefined();
+
+  const killed = collect('0s');
+  await headWithdrawn();
+  await killed.kill();
+  await gc();
+  expect((await runtime.run(rounds(), { resume: 'closed' })).result.reason).toBe('completed');
 });
 
 test('a batch stays or goes whole, and its id can then be used again', async () => {
@@ -177,15 +180,4 @@ test("of a terminated session's worktrees, the one with unsaved work stays, and 
   sh(`git fetch -q ${folder} rescued:rescued`);
   expect((await gc('--older-than', '0s')).sessions).toContain(session.id);
   expect([...worktrees(), ...listed('pools'), ...listed('sessions')]).toEqual([]);
-});
-
-test('without an answer from Temporal, or with a bad duration, no session goes', async () => {
-  await runtime.run(rounds(), { sessionId: 'closed' });
-  const attempt = (since: string, env = {}) => runtime.rig.longhaul(['gc', '--older-than', since], { env }).ended;
-  const refusal = (words: string) => ({ code: 1, stderr: expect.stringContaining(words) });
-
-  expect(await attempt('30')).toMatchObject(refusal('such as 30d'));
-  expect(await attempt('0s', { TEMPORAL_ADDRESS: '' })).toMatchObject(refusal('longhaul up'));
-  expect(await attempt('0s', { TEMPORAL_NAMESPACE: 'misspelt' })).toMatchObject(refusal('cannot say what is running'));
-  expect(listed('sessions')).toEqual(['closed']);
 });

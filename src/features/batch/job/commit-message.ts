@@ -1,7 +1,13 @@
 import { type Job, stagesOf } from '../../../core/job';
+// The messages of a batch's commits. Their trailers say which batch and item each is.
 import { clip, head, oneLine, tail } from '../../../core/text';
 import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/placeholders';
 import { fillText } from '../../../engines/templates/template';
+import type { LoggedCommit } from '../../../platform/checkouts/repository';
+import { digest } from '../../../platform/files/digest';
+import type { FolderGit } from '../../../platform/git/folder-git';
+import { redacted } from '../../../platform/secrets/redaction';
+import type { PlannedItem } from './order';
 
 const MAX_SUBJECT_CHARS = 72;
 /** Of an item that is added to a subject. The rest is left for the task. */
@@ -14,6 +20,35 @@ const SETS_THE_SCENE = /^(?:you are|you['’]re|act as)\b/i;
 const SENTENCE_END = /(?<!\b(?:e\.g|i\.e|etc|vs))[.!?](?:\s+|$)|:[ \t]*(?:\n|$)|\n\s*\n|\n(?=\s*(?:[-*]|\d+\.) )/;
 /** A subject that was cut must not end on one of these. */
 const DANGLING = /(?:[\s,;:(-]+(?:a|an|and|as|at|by|for|from|in|into|its|of|on|or|so|that|the|to|with))*[\s,;:(-]*$/i;
+const ENDS_IN_TRAILERS = /\n\n([\w-]+: .*\n?)+$/;
+
+const markOf = (runId: string): string => digest(runId).slice(0, 8);
+
+export function messageFor(
+  { runId, job, items }: { runId: string; job: Job; items: readonly PlannedItem[] },
+  batchId: string,
+  index: number,
+): string {
+  const own = redacted(commitMessageOf(job, items[index]?.fields ?? {}), []).trimEnd();
+  const trailers = `Longhaul-Batch: ${oneLine(batchId)}\nLonghaul-Item: ${markOf(runId)}/${index + 1}`;
+  return `${own}${ENDS_IN_TRAILERS.test(own) ? '\n' : '\n\n'}${trailers}`;
+}
+
+/** The index of the item of this run that a commit is. */
+export function itemOf({ message }: LoggedCommit, runId: string): number | undefined {
+  const [, mark, number] = /\nLonghaul-Item: (\w+)\/(\d+)\n*$/.exec(message) ?? [];
+  return mark === markOf(runId) ? Number(number) - 1 : undefined;
+}
+
+/** Where a batch began whose plan does not say: below its oldest commit, or at the tip if it has none yet. */
+export async function startOf(git: FolderGit, branch: string, batchId: string): Promise<string | undefined> {
+  const tip = await git.ask(['rev-parse', '--quiet', '--verify', `refs/heads/${branch}`]);
+  if (!tip) return undefined;
+  const trailer = `Longhaul-Batch: ${oneLine(batchId)}`;
+  const log = await git.text(['log', '-z', '--first-parent', '--format=%P%n%B', '-F', `--grep=${trailer}`, tip, '--']);
+  const oldest = log.split('\0').findLast((entry) => entry.split('\n').includes(trailer));
+  return oldest ? oldest.split(/\s/, 1)[0] : tip;
+}
 
 /** The job's `commitMessage` for an item, or else a subject that says what was asked, and of which item. */
 export function commitMessageOf(job: Job, fields: Fields): string {

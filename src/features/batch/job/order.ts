@@ -5,7 +5,7 @@ import type { Cell } from './row';
 
 const MAX_NAMED = 12;
 
-export interface Entry {
+export interface ListedItem {
   readonly where: string;
   readonly item: string;
   readonly fields: Record<string, string>;
@@ -21,36 +21,35 @@ export interface PlannedItem {
   readonly dependsOn: number[];
 }
 
-interface Vertex extends Entry {
+interface Vertex extends ListedItem {
   readonly needs: Set<Vertex>;
   readonly neededBy: Vertex[];
   readonly given: number;
+  needsPlaced: number;
   /** Its place in the plan, once it has one. */
   position?: number;
 }
 
 /** Orders by dependency level, and otherwise as given. Refuses duplicates, unknown dependencies and cycles. */
-export function ordered(entries: readonly Entry[], dependsOn: Job['dependsOn'] = {}): PlannedItem[] {
-  const vertices = entries.map((entry, given): Vertex => ({ ...entry, given, needs: new Set(), neededBy: [] }));
+export function ordered(entries: readonly ListedItem[], dependsOn: Job['dependsOn'] = {}): PlannedItem[] {
+  const vertices = entries.map((entry, given): Vertex => ({
+    ...entry,
+    given,
+    needs: new Set(),
+    neededBy: [],
+    needsPlaced: 0,
+  }));
   link(vertices, dependsOn);
 
   const plan: PlannedItem[] = [];
-  const waits = new Map(vertices.map((vertex) => [vertex, vertex.needs.size]));
   for (let level = vertices.filter(({ needs }) => needs.size === 0); level.length > 0;) {
     const next: Vertex[] = [];
     for (const vertex of level) {
       const { item, fields, needs, neededBy } = vertex;
       vertex.position = plan.length;
-      plan.push({
-        item,
-        fields,
-        dependsOn: [...needs].flatMap(({ position }) => position ?? []).sort((a, b) => a - b),
-      });
-      for (const waiting of neededBy) {
-        const left = (waits.get(waiting) ?? 0) - 1;
-        waits.set(waiting, left);
-        if (left === 0) next.push(waiting);
-      }
+      const positions = [...needs].flatMap(({ position }) => position ?? []);
+      plan.push({ item, fields, dependsOn: positions.sort((a, b) => a - b) });
+      for (const waiting of neededBy) if (++waiting.needsPlaced === waiting.needs.size) next.push(waiting);
     }
     level = next.sort((a, b) => a.given - b.given);
   }

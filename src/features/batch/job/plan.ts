@@ -7,14 +7,9 @@ import { assertValuesStayText } from '../../../engines/templates/shell-safety';
 import { fillText } from '../../../engines/templates/template';
 import { assertGlobFits } from '../../../platform/files/glob-limits';
 import { absolutePath } from '../../../platform/files/paths';
-import { type Entry, ordered, type PlannedItem } from './order';
+import { type ListedItem, ordered, type PlannedItem } from './order';
 import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './row';
-import { readRows, type Surroundings } from './sources';
-
-/** For `items.command`. */
-export const LISTING_TIMEOUT_MS = 600_000;
-
-export type { PlannedItem };
+import { readRows, type ListingContext } from './sources';
 
 /** The longest path. */
 const MAX_ITEM_CHARS = 4096;
@@ -22,6 +17,11 @@ const MAX_ITEM_CHARS = 4096;
 const MAX_VALUE_CHARS = 32_000;
 /** It is stored with each item. */
 const MAX_NAME_CHARS = 1000;
+
+const TEMPLATES = ['setup', 'codemod', 'verify', 'protect', 'mayEditChecks', 'testReport', 'commitMessage'];
+/** These are checked as templates, or hold the names of items and folders. */
+const CHECKED_ELSEWHERE = new Set([...TEMPLATES, 'prompt', 'finalCheck', 'dependsOn', 'cwd']);
+const ALWAYS_KNOWN = ['item', 'name', 'previous', 'results'];
 
 interface Template {
   readonly field: string;
@@ -33,16 +33,16 @@ interface Template {
 }
 
 /** Lists a job's items in the order in which they may start. Whatever is wrong with them is found here, at no cost. */
-export async function planItems(job: Job, around: Surroundings): Promise<PlannedItem[]> {
+export async function planItems(job: Job, context: ListingContext): Promise<PlannedItem[]> {
   assertNoneUnfilled(job);
-  if (job.repo && 'file' in job.items && !existsSync(absolutePath(around.cwd, job.items.file))) {
+  if (job.repo && 'file' in job.items && !existsSync(absolutePath(context.cwd, job.items.file))) {
     throw new UserError(
       `items.file: the default branch of ${job.repo} has no ${oneLine(job.items.file)}. Push it there, or list the items in the job.`,
     );
   }
   const templates = templatesOf(job);
   const wanted = new Set(templates.flatMap(({ text }) => placeholdersIn(text)).map(columnOf));
-  const entries = entriesOf(await readRows(job.items, wanted, around));
+  const entries = entriesOf(await readRows(job.items, wanted, context));
   const all = entries.map(({ fields }) => fields);
   assertNoneUnfilled(job, Object.keys(all[0] ?? {}));
   for (const { field, text, isShell, isGlob, scope = (fields: Fields) => fields } of templates) {
@@ -85,7 +85,7 @@ function templatesOf(job: Job): Template[] {
 }
 
 /** Every entry gets every column, so a template that suits one suits all. */
-function entriesOf(rows: readonly Row[]): Entry[] {
+function entriesOf(rows: readonly Row[]): ListedItem[] {
   const keys = rows.flatMap(({ content }) => (typeof content === 'string' ? [] : [...content.keys()]));
   const columns = [...new Set(keys)].filter((column) => column !== DEPENDS_ON);
   assertFewColumns(columns.length, 'The list of items');
@@ -117,16 +117,11 @@ function checked(value: string, limit: number, what: string): string {
   throw new UserError(`${what} is over ${plural(limit, 'character')} long. Put the text in a file and name the file.`);
 }
 
-const TEMPLATES = ['setup', 'codemod', 'verify', 'protect', 'mayEditChecks', 'testReport', 'commitMessage'];
-/** These are checked as templates, or hold the names of items and folders. */
-const CHECKED_ELSEWHERE = new Set([...TEMPLATES, 'prompt', 'finalCheck', 'dependsOn', 'cwd']);
-const ALWAYS_KNOWN = ['item', 'name', 'previous', 'results'];
-
 /**
  * Refuses a placeholder in a field that is no template. Only a name that the job could fill counts, since such a field
  * may well speak of another template language.
  */
-export function assertNoneUnfilled(job: Job, columns: readonly string[] = []): void {
+function assertNoneUnfilled(job: Job, columns: readonly string[] = []): void {
   const known = new Set([...ALWAYS_KNOWN, ...columns].map(keyOf));
   for (const [field, value] of plainFields(job)) {
     const name = textsIn(value)

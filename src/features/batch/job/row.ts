@@ -24,21 +24,16 @@ export function columnOf(header: string): string {
 
 export function rowOf(where: string, cells: readonly (readonly [header: string, cell: Cell])[]): Row {
   assertFewColumns(cells.length, where);
-  const columns = cells.map(([header]) => columnOf(header));
-  return rowUnder(
-    columns,
-    where,
-    cells.map(([, cell]) => cell),
-  );
+  const [columns, values] = [cells.map(([header]) => columnOf(header)), cells.map(([, cell]) => cell)];
+  return rowUnder(columns, where, values);
 }
 
 /** Leaves out the cells whose column has no name. */
 export function rowUnder(columns: readonly string[], where: string, cells: readonly Cell[]): Row {
   const content = new Map<string, Cell>();
   for (const [at, column] of columns.entries()) {
-    const cell = cells[at] ?? '';
     if (content.has(column)) throw new UserError(`${where}: two columns are called "${column}". Rename one.`);
-    if (column) content.set(column, cell);
+    if (column) content.set(column, cells[at] ?? '');
   }
   return { where, content };
 }

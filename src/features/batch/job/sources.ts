@@ -1,3 +1,4 @@
+// Where a job's items come from: its own list, a glob, a command or a file.
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { type Node, parseTree } from 'jsonc-parser';
@@ -14,7 +15,7 @@ import { readText } from './read-text';
 import { assertFewEnough, type Cell, ITEM_LIMIT, type Row, rowOf } from './row';
 import { tableRows } from './table';
 
-export interface Surroundings {
+export interface ListingContext {
   readonly cwd: string;
   /** Gives the script's standard output, or throws. */
   readonly runCommand: (script: string) => Promise<string>;
@@ -32,10 +33,16 @@ export const LIST_TOO_LONG = `${COMMAND_OUTPUT} is over ${MAX_LIST_MB} MB. ${SPL
 
 /** Narrow enough to leave out a path such as `[id]/page.tsx`. */
 const STARTS_AS_JSON = /^\s*(?:\{\s*"|\[\s*[{"\]]|\[[\d\s,.]+\]\s*$)/;
+const JSON_SYNTAX = { allowTrailingComma: true };
+const NAMES_HIDDEN = /(?:^|[/{,])\.(?![./])/;
 
 /** At least one row, and at most MAX_ITEMS. `wanted` are the columns that the job's templates name. */
-export async function readRows(items: Job['items'], wanted: ReadonlySet<string>, around: Surroundings): Promise<Row[]> {
-  const { source, rows } = await read(items, wanted, around);
+export async function readRows(
+  items: Job['items'],
+  wanted: ReadonlySet<string>,
+  context: ListingContext,
+): Promise<Row[]> {
+  const { source, rows } = await read(items, wanted, context);
   if (rows.length === 0)
     throw new UserError(`${source} has no items, so the list is empty and there is nothing to do.`);
   assertFewEnough(rows.length, source);
@@ -45,15 +52,13 @@ export async function readRows(items: Job['items'], wanted: ReadonlySet<string>,
 async function read(
   items: Job['items'],
   wanted: ReadonlySet<string>,
-  { cwd, runCommand, signal }: Surroundings,
+  { cwd, runCommand, signal }: ListingContext,
 ): Promise<{ source: string; rows: Row[] }> {
   if (Array.isArray(items)) return { source: 'The job', rows: items.map(listedRow) };
   if ('glob' in items) {
     const paths = await globItems(items.glob, cwd, signal);
-    return {
-      source: `The glob ${oneLine(items.glob)} in ${cwd}`,
-      rows: paths.map((content) => ({ where: content, content })),
-    };
+    const rows = paths.map((content) => ({ where: content, content }));
+    return { source: `The glob ${oneLine(items.glob)} in ${cwd}`, rows };
   }
   if ('command' in items) {
     const source = COMMAND_OUTPUT;
@@ -95,35 +100,30 @@ function fileRows(file: string, text: string, wanted: ReadonlySet<string>): Row[
   return lineRows(file, text.replace(/^[ \t]*#+(?:[ \t].*)?$/gm, ''));
 }
 
-function lineRows(source: string, text: string): Row[] {
+/** One row for each line that is not blank. */
+function lineRows(source: string, text: string, isJson = false): Row[] {
   const rows: Row[] = [];
-  for (const [at, line] of text.split('\n').entries()) {
-    if (line.trim()) rows.push({ where: `${source}:${at + 1}`, content: line.trim() });
+  for (const [at, raw] of text.split('\n').entries()) {
+    const line = raw.trim();
+    if (!line) continue;
+    const where = `${source}:${at + 1}`;
+    rows.push(isJson ? rowFrom(where, treeOf(source, line, at + 1), line) : { where, content: line });
     assertFewEnough(rows.length, source);
   }
   return rows;
 }
 
-const SYNTAX = { allowTrailingComma: true };
-
 /** Reads a JSON array, or one JSON value a line. A syntax tree, unlike JSON.parse, keeps `1.10` and long ids whole. */
-export function jsonRows(source: string, text: string): Row[] {
-  if (text.trimStart().startsWith('[')) {
-    const { children = [] } = treeOf(source, text, 1);
-    assertFewEnough(children.length, source);
-    return children.map((node, at) => rowFrom(`${source}, entry ${at + 1}`, node, text));
-  }
-  const rows: Row[] = [];
-  for (const [at, line] of text.split('\n').entries()) {
-    if (line.trim()) rows.push(rowFrom(`${source}:${at + 1}`, treeOf(source, line.trim(), at + 1), line.trim()));
-    assertFewEnough(rows.length, source);
-  }
-  return rows;
+function jsonRows(source: string, text: string): Row[] {
+  if (!text.trimStart().startsWith('[')) return lineRows(source, text, true);
+  const { children = [] } = treeOf(source, text, 1);
+  assertFewEnough(children.length, source);
+  return children.map((node, at) => rowFrom(`${source}, entry ${at + 1}`, node, text));
 }
 
 function treeOf(source: string, text: string, firstLine: number): Node {
-  const flaw = flawInJson(text, SYNTAX);
-  const tree = flaw ? undefined : parseTree(text, [], SYNTAX);
+  const flaw = flawInJson(text, JSON_SYNTAX);
+  const tree = flaw ? undefined : parseTree(text, [], JSON_SYNTAX);
   if (tree) return tree;
   const { offset = 0, message = 'is not valid JSON' } = flaw ?? {};
   const line = firstLine + lineAt(text, offset) - 1;
@@ -136,24 +136,22 @@ function rowFrom(where: string, node: Node, text: string): Row {
   const cellOf = (value: Node): Cell => (value.type === 'array' ? (value.children ?? []).map(textOf) : textOf(value));
   if (node.type === 'array') throw new UserError(`${where} is a list. An item is a string, a number or an object.`);
   if (node.type !== 'object') return { where, content: textOf(node) };
-  const pairs = (node.children ?? []).map(({ children: [key, value] = [] }) => [key, value]);
-  return rowOf(
-    where,
-    pairs.flatMap(([key, value]) => (key && value ? [[textOf(key), cellOf(value)] as const] : [])),
+  const cells = (node.children ?? []).flatMap(({ children: [key, value] = [] }) =>
+    key && value ? [[textOf(key), cellOf(value)] as const] : [],
   );
+  return rowOf(where, cells);
 }
 
-const HIDDEN = /(?:^|[/{,])\.(?![./])/;
-
 /** Folders are known by the files in them, so as in git an empty or wholly ignored one does not exist. */
-export async function globItems(pattern: string, cwd: string, signal: AbortSignal): Promise<string[]> {
+async function globItems(pattern: string, cwd: string, signal: AbortSignal): Promise<string[]> {
   const wantsFolders = pattern.endsWith('/');
   const { folder, glob } = anchor(cwd, (path.isAbsolute(pattern) ? '' : './') + pattern.replace(/\/+$/, ''));
   if (!existsSync(folder)) return [];
   const matches = globMatcher(folder, glob);
   const inside = path.join(folder, '/');
   // As in a shell, `packages/*` does not mean `packages/.gitkeep`.
-  const isShown = (entry: string): boolean => HIDDEN.test(glob) || !`/${entry.slice(inside.length)}`.includes('/.');
+  const isShown = (entry: string): boolean =>
+    NAMES_HIDDEN.test(glob) || !`/${entry.slice(inside.length)}`.includes('/.');
 
   const found = new Set<string>();
   const seen = new Set<string>();
@@ -169,8 +167,8 @@ export async function globItems(pattern: string, cwd: string, signal: AbortSigna
   // ripgrep searches the folder that it is given even if git ignores it, so the search starts above. Trouble there
   // counts only if it lies in the folder too.
   const isSettled = inside.startsWith(path.join(cwd, '/')) && (await search(cwd)) === undefined;
-  const doubt = isSettled ? undefined : await search(folder);
-  if (doubt) throw new UserError(`items.glob: the list for ${pattern} would not be complete. ${doubt}`);
+  const trouble = isSettled ? undefined : await search(folder);
+  if (trouble) throw new UserError(`items.glob: the list for ${pattern} would not be complete. ${trouble}`);
   // A command would take `-x` for an option.
   return [...found].sort().map((item) => (item.startsWith('-') ? `./${item}` : item));
 }

@@ -18,19 +18,19 @@ const USUAL_HEADER = new RegExp(
     repo repository service target task title url`.replace(/\s+/g, '|')})s?_?)+$`,
 );
 
-interface Line {
+interface TableLine {
   readonly number: number;
   readonly cells: readonly string[];
 }
 
-/** Reads CSV and its kin. `wanted` are the columns that the job names, by which a header can be known. */
+/** Reads CSV, with any of the usual separators. `wanted` are the columns that the job names, by which a header can be known. */
 export function tableRows(file: string, content: string, wanted: ReadonlySet<string>): Row[] {
   const declared = /^"?sep=(.)"?[,;\t]*(?=\n)/i.exec(content);
   const text = content.slice(declared?.[0].length);
   const sample = text.slice(0, SAMPLE_CHARS);
   const preferred = /\.csv$/i.test(file) ? ',' : '\t';
   const delimiters = declared?.[1] ? [declared[1]] : [...new Set([preferred, ...DELIMITERS])];
-  const [best, rival] = delimiters
+  const [best, second] = delimiters
     .flatMap((delimiter) => {
       const header = headerAmong(linesOf(file, sample, delimiter, true), wanted);
       return header ? { delimiter, header, width: header.cells.length } : [];
@@ -46,8 +46,8 @@ export function tableRows(file: string, content: string, wanted: ReadonlySet<str
     );
   }
   const { delimiter, header, width } = best;
-  if (width > 1 && width === rival?.width) {
-    const either = [delimiter, rival.delimiter].map((one) => JSON.stringify(one)).join(' or ');
+  if (width > 1 && width === second?.width) {
+    const either = [delimiter, second.delimiter].map((one) => JSON.stringify(one)).join(' or ');
     throw new UserError(`${file}: ${either} could separate the columns. Say which in a first line, such as sep=;`);
   }
 
@@ -63,7 +63,7 @@ export function tableRows(file: string, content: string, wanted: ReadonlySet<str
   const repeat = header.cells.join();
   return body.filter(({ cells }) => cells.join() !== repeat).map(rowOn);
 
-  function rowOn({ number, cells }: Line): Row {
+  function rowOn({ number, cells }: TableLine): Row {
     const where = `${file}:${number}`;
     const stray = cells.slice(names.length).find(Boolean);
     if (stray) {
@@ -92,8 +92,8 @@ function filledPart(file: string, text: string, delimiter: string): string {
 }
 
 /** The rows that hold anything. A sample forgives broken quotes, since its delimiter may be the wrong one. */
-function linesOf(file: string, text: string, delimiter: string, isSample: boolean): Line[] {
-  const lines: Line[] = [];
+function linesOf(file: string, text: string, delimiter: string, isSample: boolean): TableLine[] {
+  const lines: TableLine[] = [];
   const most = isSample ? TOP_ROWS : TOP_ROWS + MAX_ITEMS + 1;
   let rows = 0;
   try {
@@ -124,10 +124,10 @@ function linesOf(file: string, text: string, delimiter: string, isSample: boolea
 }
 
 /** Taking an item for the header would drop it unseen, so a row has to show that it is one. */
-function headerAmong(lines: readonly Line[], wanted: ReadonlySet<string>): Line | undefined {
-  const isWide = ({ cells }: Line): boolean => cells.filter(Boolean).length > 1;
+function headerAmong(lines: readonly TableLine[], wanted: ReadonlySet<string>): TableLine | undefined {
+  const isWide = ({ cells }: TableLine): boolean => cells.filter(Boolean).length > 1;
   const isWords = (cell: string): boolean => /^[\p{L}\p{M} _-]+$/u.test(cell);
-  const namesItem = ({ cells }: Line): boolean => cells.some((cell) => cell.toLowerCase() === 'item');
+  const namesItem = ({ cells }: TableLine): boolean => cells.some((cell) => cell.toLowerCase() === 'item');
   const isKnown = (cell: string): boolean =>
     wanted.has(columnOf(cell)) || columnOf(cell) === DEPENDS_ON || (isWords(cell) && USUAL_HEADER.test(columnOf(cell)));
 

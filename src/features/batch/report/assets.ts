@@ -1,4 +1,7 @@
-import { BLOCK_ROWS } from './page';
+// The report's style sheet and script, which go into the page itself.
+
+/** The browser skips a whole block that is out of view, and watching each row instead is slow. */
+export const BLOCK_ROWS = 50;
 
 const PALETTE = `
 :root { color-scheme: light dark;

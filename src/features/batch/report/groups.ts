@@ -1,29 +1,41 @@
+import type { ItemStatus } from '../../../core/batch-api';
+// Tells which items fell short in the same way. The report groups them, and a run of them halts a batch.
 import { oneLine } from '../../../core/text';
 import { withoutWithheldNote } from '../../../platform/secrets/withheld-note';
-import type { ReportItem } from './data';
-import { STANDING, type Status } from './page';
 
-/** Items that fell short in the same way. In `reason` and `line`, an ellipsis stands for what differs. */
-export interface Group {
-  readonly status: Status;
+/** What is compared of an item. */
+interface ItemEnd {
+  readonly item: string;
+  readonly status: ItemStatus | 'pending';
   readonly reason: string;
-  /** The telling line of their logs, or empty. */
-  readonly line: string;
-  readonly items: readonly ReportItem[];
+  readonly log?: string;
 }
 
-type Outcome = Pick<ReportItem, 'item' | 'status' | 'reason' | 'log'>;
-type Likeness = { status: Status; reason: string; line: string };
+/** In `reason` and `line`, an ellipsis stands for what differs from item to item. */
+interface Likeness {
+  status: ItemEnd['status'];
+  reason: string;
+  /** The line of the log that names the cause, or empty. */
+  line: string;
+}
+
+export type FailureGroup<Item> = Likeness & { readonly items: Item[] };
+
+const REASON_CHARS = 1000;
+
+const isFailure = ({ status }: Pick<ItemEnd, 'status'>): boolean => status === 'failed' || status === 'conflict';
 
 /** Failures, largest group first, and then likewise the items that were skipped or left unchanged. */
-export function groupAlike(items: readonly ReportItem[]): Group[] {
-  const cases = items.filter(({ status }) => ['failure', 'undone'].includes(STANDING[status])).map(caseOf);
+export function groupAlike<Item extends ItemEnd>(items: readonly Item[]): FailureGroup<Item>[] {
+  const cases = items
+    .filter((item) => isFailure(item) || item.status === 'unchanged' || item.status === 'skipped')
+    .map((item) => ({ item, ...likenessesOf(item) }));
   const votes = new Map<string, number>();
   for (const { named, nameless } of cases)
     for (const key of new Set([keyOf(named), keyOf(nameless)])) votes.set(key, (votes.get(key) ?? 0) + 1);
   const support = (likeness: Likeness): number => votes.get(keyOf(likeness)) ?? 0;
 
-  const groups = new Map<string, Likeness & { items: ReportItem[] }>();
+  const groups = new Map<string, FailureGroup<Item>>();
   for (const { item, exact, named, nameless } of cases) {
     // An item called "check" is not what "The check failed" speaks of, and the other items show as much.
     const likeness = support(named) > support(nameless) ? named : nameless;
@@ -33,28 +45,25 @@ export function groupAlike(items: readonly ReportItem[]): Group[] {
     group.items.push(item);
     groups.set(keyOf(likeness), group);
   }
-  const rank = ({ status }: Group): number => (STANDING[status] === 'failure' ? 0 : 1);
-  return [...groups.values()].sort((a, b) => rank(a) - rank(b) || b.items.length - a.items.length);
+  return [...groups.values()].sort(
+    (a, b) => Number(isFailure(b)) - Number(isFailure(a)) || b.items.length - a.items.length,
+  );
 }
 
 /** Equal for items that fell short in the same way, whatever their names, paths and numbers. */
-export function likenessOf(item: Outcome): string {
-  return keyOf(caseOf(item).nameless);
+export function likenessOf(item: ItemEnd): string {
+  return keyOf(likenessesOf(item).nameless);
 }
 
-const REASON_CHARS = 1000;
-
-function caseOf<Item extends Outcome>(
-  item: Item,
-): { item: Item; exact: Likeness; named: Likeness; nameless: Likeness } {
+/** As it is, without its paths and numbers, and also without the item's own name. */
+function likenessesOf(item: ItemEnd): Record<'exact' | 'named' | 'nameless', Likeness> {
   const { status, log = '' } = item;
   const reason = oneLine(item.reason, REASON_CHARS);
-  const line = STANDING[status] === 'failure' ? (tellingLine(withoutWithheldNote(log)) ?? '') : '';
+  const line = isFailure(item) ? (causeLine(withoutWithheldNote(log)) ?? '') : '';
   const whole = oneLine(item.item, REASON_CHARS);
   const lastPart = whole.split('/').findLast(Boolean) ?? whole;
   const through = (edit: (text: string) => string): Likeness => ({ status, reason: edit(reason), line: edit(line) });
   return {
-    item,
     exact: { status, reason, line },
     named: through(blurred),
     nameless: through((text) => blurred([whole, lastPart].reduce(withoutName, text))),
@@ -94,6 +103,7 @@ function blurred(text: string): string {
     .replace(/…(([,: ]| and )+…)+/g, '…');
 }
 
+// `stripVTControlCharacters` leaves parts of a title that has a space, and of a colour that is written with colons.
 // oxlint-disable-next-line no-control-regex
 const ESCAPE = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[ -/]*[0-~])/g;
 
@@ -124,7 +134,7 @@ const SIGNS = [
 ];
 
 /** The line that says best why a check failed: the first of the clearest kind, or else the last. */
-export function tellingLine(log: string): string | undefined {
+export function causeLine(log: string): string | undefined {
   const lines = plainLog(log)
     .split('\n')
     .map((line) => oneLine(line, LINE_CHARS))

@@ -1,16 +1,17 @@
+// Turns untrusted text into HTML.
 /** HTML that is safe to put in the page as it is. Everything else is text. */
 export class Markup {
   constructor(readonly source: string) {}
 }
 
-type Part = Markup | string | number | false | undefined | readonly Part[];
+type MarkupPart = Markup | string | number | false | undefined | readonly MarkupPart[];
 
 /** Escapes each value that is not already markup. Attribute values must stand in double quotes. */
-export function markup(template: TemplateStringsArray, ...parts: Part[]): Markup {
+export function markup(template: TemplateStringsArray, ...parts: MarkupPart[]): Markup {
   return new Markup(template.map((literal, index) => literal + sourceOf(parts[index])).join(''));
 }
 
-function sourceOf(part: Part): string {
+function sourceOf(part: MarkupPart): string {
   if (part === undefined || part === false) return '';
   if (part instanceof Markup) return part.source;
   return typeof part === 'object' ? part.map(sourceOf).join('') : escaped(String(part));
@@ -34,11 +35,11 @@ export function webUiLink(address: string | undefined): Markup | undefined {
   return markup`<a class="web-ui" href="${href}" target="_blank" rel="noreferrer">Web UI</a>`;
 }
 
-type Kind = 'file' | 'hunk' | 'added' | 'removed' | 'context';
+type DiffLineKind = 'file' | 'hunk' | 'added' | 'removed' | 'context';
 
 /** One element for each run of like lines, since one for each line is too many for a large batch. */
 export function colouredDiff(diff: string): Markup {
-  const runs: { kind: Kind; text: string }[] = [];
+  const runs: { kind: DiffLineKind; text: string }[] = [];
   const lines = diff.replace(/\n$/, '').split('\n');
   for (const [index, line] of lines.entries()) {
     const run = runs.at(-1);
@@ -52,7 +53,7 @@ export function colouredDiff(diff: string): Markup {
 }
 
 /** The first character is not enough: a removed SQL comment starts with `---`, as a file's name does. */
-function kindOf(line: string, previous: Kind | undefined): Kind {
+function kindOf(line: string, previous: DiffLineKind | undefined): DiffLineKind {
   if (line.startsWith('@@')) return 'hunk';
   if (line.startsWith('diff ') || previous === 'file') return 'file';
   if (line.startsWith('+')) return 'added';

@@ -1,11 +1,19 @@
 import { createHash } from 'node:crypto';
 import { isSuccess } from '../../../core/batch-state';
 import { clip, plural } from '../../../core/text';
-import { SCRIPT, STYLE } from './assets';
+import { BLOCK_ROWS, SCRIPT, STYLE } from './assets';
 import type { ReportData, ReportItem } from './data';
 import { dollars, figure } from './figures';
-import { type Group, groupAlike, plainLog } from './groups';
+import { type FailureGroup, groupAlike, plainLog } from './groups';
 import { colouredDiff, markup, Markup, webUiLink } from './markup';
+
+const GROUPS_IN_VIEW = 8;
+const NAMES_IN_VIEW = 3;
+const OPTION_CHARS = 80;
+/** In the order of the bar and the filters. */
+const STATUSES = ['merged', 'done', 'failed', 'conflict', 'unchanged', 'skipped', 'pending'] as const;
+
+type ItemGroup = FailureGroup<ReportItem>;
 
 /** One page that needs no other file. Its policy lets its own style and script run, and nothing be fetched. */
 export function reportPage(data: ReportData): string {
@@ -38,18 +46,15 @@ function hashOf(source: string): string {
   return `'sha256-${createHash('sha256').update(source).digest('base64')}'`;
 }
 
-const GROUPS_IN_VIEW = 8;
-const NAMES_IN_VIEW = 3;
-
-export function headline(data: ReportData): string {
+function headline(data: ReportData): string {
   const { items } = data;
   const succeeded = items.filter((item) => hasSucceeded(item, data)).length;
   return `${figure(succeeded)} of ${plural(items.length, 'item')} succeeded`;
 }
 
-export function summary(data: ReportData): Markup {
+function summary(data: ReportData): Markup {
   const { items, branch, problem, warnings = [] } = data;
-  const counts = tally(items);
+  const counts = countsByStatus(items);
   const ended = items.filter(({ status }) => status !== 'pending');
   const cost = data.costUsd ?? costOf(items);
   return markup`<header>
@@ -72,13 +77,13 @@ ${branch !== null && markup`<dt>Branch</dt><dd><code>${branch}</code></dd>`}
 }
 
 /** The widths are rules of their own because the page's policy allows no style attribute. */
-export function barStyle(items: readonly ReportItem[]): string {
-  return tally(items)
+function barStyle(items: readonly ReportItem[]): string {
+  return countsByStatus(items)
     .map(({ status, count }) => `.bar .${status} { flex-grow: ${count} }`)
     .join('\n');
 }
 
-export function attention(groups: readonly Group[]): Markup | undefined {
+function attention(groups: readonly ItemGroup[]): Markup | undefined {
   if (groups.length === 0) return undefined;
   const items = groups.flatMap((group) => group.items);
   const cards = groups.map(card);
@@ -91,7 +96,7 @@ ${rest.length > 0 && markup`<details class="more"><summary>${plural(rest.length,
 </section>`;
 }
 
-function card({ status, reason, line, items }: Group, index: number): Markup {
+function card({ status, reason, line, items }: ItemGroup, index: number): Markup {
   const names = items.slice(0, NAMES_IN_VIEW).map(({ item }) => item);
   const others = items.length - names.length;
   const alreadyFailing = items.filter(({ baseline }) => baseline === 'failing').length;
@@ -107,12 +112,8 @@ function costOf(items: readonly ReportItem[]): number {
   return items.reduce((sum, { costUsd }) => sum + costUsd, 0);
 }
 
-const OPTION_CHARS = 80;
-/** The browser skips a whole block that is out of view, and watching each row instead is slow. */
-export const BLOCK_ROWS = 50;
-
 /** Every item: first those that need someone, group by group, and then the rest in the batch's order. */
-export function itemList(items: readonly ReportItem[], groups: readonly Group[]): Markup {
+function itemList(items: readonly ReportItem[], groups: readonly ItemGroup[]): Markup {
   const grouped = new Set(groups.flatMap((group) => group.items));
   const rows = [
     ...groups.flatMap((group, index) => group.items.map((item, place) => row(item, index, place === 0))),
@@ -131,8 +132,8 @@ ${filters(items, groups)}
 }
 
 /** Hidden until the script that makes them work has run. */
-function filters(items: readonly ReportItem[], groups: readonly Group[]): Markup {
-  const choices = tally(items).map(
+function filters(items: readonly ReportItem[], groups: readonly ItemGroup[]): Markup {
+  const choices = countsByStatus(items).map(
     ({ status, count }) =>
       markup`<label><input type="radio" name="status" value="${status}">${status} <small>${figure(count)}</small></label>`,
   );
@@ -165,34 +166,11 @@ function part(title: string, kind: string, content: string | Markup): Markup {
   return markup`<h3>${title}</h3><pre class="${kind}" tabindex="0">${content}</pre>`;
 }
 
-export type Status = ReportItem['status'];
-
-/** In the order of the bar and the filters. */
-const STATUSES = [
-  'merged',
-  'done',
-  'failed',
-  'conflict',
-  'unchanged',
-  'skipped',
-  'pending',
-] as const satisfies Status[];
-
-export const STANDING: Record<Status, 'success' | 'failure' | 'undone' | 'open'> = {
-  merged: 'success',
-  done: 'success',
-  failed: 'failure',
-  conflict: 'failure',
-  unchanged: 'undone',
-  skipped: 'undone',
-  pending: 'open',
-};
-
-export function hasSucceeded({ status }: ReportItem, { allowUnchanged }: ReportData): boolean {
+function hasSucceeded({ status }: ReportItem, { allowUnchanged }: ReportData): boolean {
   return status !== 'pending' && isSuccess(status, allowUnchanged);
 }
 
-export function tally(items: readonly ReportItem[]): { status: Status; count: number }[] {
+function countsByStatus(items: readonly ReportItem[]): { status: ReportItem['status']; count: number }[] {
   return STATUSES.map((status) => ({ status, count: items.filter((item) => item.status === status).length })).filter(
     ({ count }) => count > 0,
   );

@@ -29,6 +29,7 @@ test.each([
 test.each([
   ['a.txt', '# to do\n [id]/a, b \r\n\n#12\n', ['[id]/a, b', '#12']],
   ['a.txt', utf16('é\r\nb\r\n'), ['é', 'b']],
+  ['a.txt', utf16('é\r\nb\r\n').swap16(), ['é', 'b']],
   ['a.csv', 'To do\nitem\n007\n1.10\n', ['007', '1.10']],
   ['a.csv', 'File name\na.js\nb.js\n', ['a.js', 'b.js']],
   ['a.csv', 'Pfad;Team\nx/a;web\nx/b;api\n', ['x/a', 'x/b']],

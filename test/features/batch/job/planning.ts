@@ -4,8 +4,8 @@ import { planItems } from '../../../../src/features/batch/job/plan';
 /** Plans a job that has a prompt and one item, unless `job` says otherwise. */
 export function plan(job: Record<string, unknown>, { cwd = '/', output = '' } = {}) {
   const prompt = job.stages ? undefined : 'Fix {{item}}';
-  const around = { cwd, runCommand: () => Promise.resolve(output), signal: new AbortController().signal };
-  return planItems(jobSchema.parse({ prompt, items: ['a'], ...job }), around);
+  const context = { cwd, runCommand: () => Promise.resolve(output), signal: new AbortController().signal };
+  return planItems(jobSchema.parse({ prompt, items: ['a'], ...job }), context);
 }
 
 export async function itemsOf(...args: Parameters<typeof plan>) {

@@ -1,5 +1,5 @@
 import type { ReportItem } from '../../../../src/features/batch/report/data';
-import { groupAlike, likenessOf, plainLog, tellingLine } from '../../../../src/features/batch/report/groups';
+import { groupAlike, likenessOf, plainLog, causeLine } from '../../../../src/features/batch/report/groups';
 
 function failed(item: string, reason: string, log?: string): ReportItem {
   return { item, status: 'failed', reason, log, costUsd: 0 };
@@ -57,12 +57,12 @@ test.each([
   ['python', 'Traceback (most recent call last):\n  raise KeyError(k)', "KeyError: 'id'", 'FAILED (errors=1)'],
   ['cargo', 'Compiling error-chain v0.1', 'error[E0308]: mismatched types', 'error: could not compile'],
   ['a plain script', '> test\nLooking around', 'var is still used', '\nnpm error Lifecycle script failed'],
-])('the telling line is found in a log of %s', (_, before, line, after) => {
-  expect(tellingLine(`${before}\n  \x1b[31m${line}\x1b[0m\n${after}\n`)).toBe(line);
+])('the line with the cause is found in a log of %s', (_, before, line, after) => {
+  expect(causeLine(`${before}\n  \x1b[31m${line}\x1b[0m\n${after}\n`)).toBe(line);
 });
 
-test('a log in which everything passed has no telling line', () => {
-  expect(tellingLine('✓ survives an error\n1 passed\n')).toBeUndefined();
+test('a log in which everything passed names no cause', () => {
+  expect(causeLine('✓ survives an error\n1 passed\n')).toBeUndefined();
 });
 
 test('a log loses its colours, titles and links, and what was drawn over', () => {

@@ -1,0 +1,48 @@
+// Every record in the journals of a batch. The names are stored, so none of them may change.
+import type { MergeOutcome } from '../../core/item-transitions';
+import type { CheckRun } from '../../engines/checks/verdict';
+import { claimKey, resultKey } from '../../platform/store/journal';
+
+/** Some candidates for a merge, landed one on another from the branch's tip. */
+export interface TrialMerge {
+  readonly tip: string;
+  readonly top: string;
+  /** What becomes of each if `top` passes. */
+  readonly outcomes: MergeOutcome[];
+}
+
+export type Rejection = Omit<Extract<MergeOutcome, { kind: 'rejected' }>, 'kind' | 'tip'>;
+
+/** Names one part of an item's step. It is done anew after each restart in a new checkout. */
+export const stepPart = (seq: number, purpose: string, restarts = 0): string =>
+  `${seq}-${purpose}${restarts > 0 ? `-${restarts}` : ''}`;
+
+export const batchKeys = {
+  // The batch's own journal
+  /** What is known only once it has ended. */
+  ending: resultKey<{ readonly problem?: string; readonly costUsd: number }>('batch.ending'),
+  /** The id of its one retry. */
+  retriedAs: claimKey<string>('batch.retried'),
+
+  // An item's journal
+  startCommit: (seq: number, restarts?: number) => resultKey<string>(stepPart(seq, 'start', restarts)),
+  /** Its checkout as `setup` left it. */
+  preparedCommit: (seq: number, restarts?: number) => resultKey<string>(stepPart(seq, 'base', restarts)),
+  /** The files that conflicted when its earlier work was applied. */
+  conflicts: (seq: number, restarts?: number) => resultKey<string[]>(stepPart(seq, 'overlay', restarts)),
+  checkoutLost: (during: string) => resultKey<true>(`${during}-lost`),
+
+  // The journal of the commands that check the user's folder
+  checkRun: (check: string) => resultKey<CheckRun>(`${check}.run`),
+  checkedSnapshot: (check: string) => resultKey<string>(`${check}.tree`),
+
+  // The merge queue's journal
+  trial: (trial: string) => resultKey<TrialMerge>(trial),
+  verdict: (trial: string) => resultKey<{ rejection: Rejection } | { commits: string[] }>(`${trial}-verdict`),
+  /** False if someone else had moved the branch. */
+  branchMoved: (trial: string) => resultKey<boolean>(`${trial}-move`),
+  /** By item, the commit that an earlier lead pushed for it. */
+  landedEarlier: (group: number) => resultKey<Record<number, string | undefined>>(`landed-${group}`),
+  /** The checks that fail at this tip, though no item is at fault. */
+  branchProblems: (tip: string) => resultKey<string[]>(`checked-${tip}`),
+};
