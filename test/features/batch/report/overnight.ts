@@ -1,4 +1,5 @@
 import type { ReportData, ReportItem } from '../../../../src/features/batch/report/data';
+import { reportPage } from '../../../../src/features/batch/report/page';
 
 const AREAS = 'auth billing cart search mailer ledger uploads gateway metrics i18n'.split(' ');
 const KINDS = 'api client core worker ui-components store cli schema'.split(' ');
@@ -83,4 +84,10 @@ export function overnight(count: number): ReportData {
     branch: 'no-var',
     items,
   };
+}
+
+/** The report of a few items, which have failed unless they say otherwise. */
+export function pageOf(items: Partial<ReportItem>[], changes: Partial<ReportData> = {}) {
+  const filled = items.map((item): ReportItem => ({ item: 'a', status: 'failed', reason: '', costUsd: 0, ...item }));
+  return reportPage({ ...overnight(0), items: filled, ...changes });
 }

@@ -1,21 +1,15 @@
 import type { Page } from 'playwright-core';
-import type { ReportData, ReportItem } from '../../../../src/features/batch/report/data';
 import { reportPage } from '../../../../src/features/batch/report/page';
 import { describeInBrowser, open } from './browser';
-import { overnight } from './overnight';
+import { overnight, pageOf } from './overnight';
 
 const morning = reportPage(overnight(400));
-
-function pageOf(items: Partial<ReportItem>[], changes: Partial<ReportData> = {}) {
-  const filled = items.map((item): ReportItem => ({ item: 'a', status: 'failed', reason: '', costUsd: 0, ...item }));
-  return reportPage({ ...overnight(0), items: filled, ...changes });
-}
 
 const counter = (page: Page) => page.getByRole('status').textContent();
 const shown = (page: Page) => page.locator('.item:not([hidden]) .name').allTextContents();
 
 describeInBrowser('the report, in a browser', () => {
-  test('the top says how it went, what it cost and what needs someone', async () => {
+  test('the top says how it went and what needs someone, and the keyboard alone leads on to the details', async () => {
     const { page, requests, complaints } = await open(morning);
     expect(await page.locator('h1').innerText()).toBe('356 of 400 items succeeded');
     expect(await page.locator('.cost').innerText()).toBe('$71.01 spent, $0.18 an item');
@@ -27,15 +21,21 @@ describeInBrowser('the report, in a browser', () => {
       ['.bar .merged', '.bar .failed'].map((part) => page.locator(part).boundingBox()),
     );
     expect(merged!.width / failed!.width).toBeCloseTo(356 / 28, 0);
+
+    for (const key of ['Tab', 'Tab', 'Tab', 'Enter', 'Tab', 'Tab']) await page.keyboard.press(key);
+    expect(await counter(page)).toBe('16 of 400 items');
+    const item = page.locator('.item').first();
+    expect(await item.locator('.detail').isVisible()).toBe(false);
+    await page.keyboard.press('Enter');
+    expect(await item.innerText()).toMatch(
+      /refs\/longhaul\/no-var\/90.*\n✓ loads its settings\nTypeError.*I replaced.*\+let retries/s,
+    );
+    const colours = `[...document.querySelectorAll('[open] .diff span')].map((run) => getComputedStyle(run).backgroundColor)`;
+    expect(await page.evaluate(`new Set(${colours}).size`)).toBe(3);
     expect([...requests, ...complaints]).toEqual([]);
   });
 
-  test('an unfinished batch and a failed final check are told at the top', async () => {
-    const { page } = await open(pageOf([{ status: 'pending' }], { problem: 'The final check failed.' }));
-    expect(await page.locator('header').innerText()).toMatch(/1 item had not ended.*The final check failed/s);
-  });
-
-  test('filters narrow the list together, down to an empty state that clears them', async () => {
+  test('filters narrow the list together until they are cleared, or a group is chosen', async () => {
     const { page } = await open(morning);
     await page.getByRole('radio', { name: 'failed' }).check();
     expect(await counter(page)).toBe('28 of 400 items');
@@ -48,35 +48,10 @@ describeInBrowser('the report, in a browser', () => {
     await page.getByRole('button', { name: 'Clear the filters' }).click();
     await page.getByText('No item matches').waitFor({ state: 'hidden' });
     expect(await shown(page)).toHaveLength(400);
-  });
 
-  test('choosing a group shows its items, whatever was filtered before', async () => {
-    const { page } = await open(morning);
     await page.getByRole('radio', { name: 'merged' }).check();
     await page.getByRole('link', { name: 'which is protected' }).click();
     expect(await shown(page)).toEqual(['client-v2', 'worker-v3', 'store-v4'].map((name) => `packages/uploads-${name}`));
-  });
-
-  test('the keyboard alone picks a group and unfolds an item to its log, answer, diff and ref', async () => {
-    const { page } = await open(morning);
-    for (const key of ['Tab', 'Tab', 'Tab', 'Enter', 'Tab', 'Tab']) await page.keyboard.press(key);
-    expect(await counter(page)).toBe('16 of 400 items');
-    const item = page.locator('.item').first();
-    expect(await item.locator('.detail').isVisible()).toBe(false);
-    await page.keyboard.press('Enter');
-    expect(await item.innerText()).toMatch(
-      /refs\/longhaul\/no-var\/90.*\n✓ loads its settings\nTypeError.*I replaced.*\+let retries/s,
-    );
-  });
-
-  test('a diff is coloured by what each line does, even one that looks like a header', async () => {
-    const diff =
-      '--- a/x.sql\n+++ b/x.sql\n@@ -1,2 +1,2 @@\n--- old\n+++ new\n same\n--- a/y\n+++ b/y\n@@ -1 +0,0 @@\n-gone\n';
-    const { page } = await open(pageOf([{ diff }]));
-    expect(await page.locator('.removed').allTextContents()).toEqual(['--- old\n', '-gone\n']);
-    expect(await page.locator('.added').allTextContents()).toEqual(['+++ new\n']);
-    const colours = `new Set([...document.querySelectorAll('.diff span')].map((run) => getComputedStyle(run).backgroundColor))`;
-    expect(await page.evaluate(`${colours}.size`)).toBe(3);
   });
 
   test('hostile text in every field stays text, even with the policy turned off', async () => {
@@ -102,29 +77,6 @@ describeInBrowser('the report, in a browser', () => {
     );
     expect(await page.evaluate('typeof ran')).toBe('undefined');
     expect(complaints.join('\n')).toMatch(/x\.png.*Content Security Policy/);
-  });
-
-  test('marks that would reorder text are shown instead of obeyed', async () => {
-    const { page } = await open(pageOf([{ item: 'a\u202Eb' }]));
-    expect(await shown(page)).toEqual(['a\uFFFDb']);
-  });
-
-  test('only an http or https address becomes a link', async () => {
-    const links = [
-      'javascript:ran=1',
-      ' JAVA\nSCRIPT:ran=1',
-      'data:text/html,a',
-      'file:///a',
-      '//localhost',
-      'https://localhost/a',
-    ];
-    const { page } = await open(
-      pageOf(
-        links.map((link) => ({ link })),
-        { link: links[0] },
-      ),
-    );
-    expect(await page.getByRole('link', { name: 'Web UI' }).getAttribute('href')).toBe('https://localhost/a');
   });
 
   test('with scripts off there are no dead filters, a group leads to its first item, and items unfold', async () => {

@@ -1,8 +1,8 @@
-import { batchKeys } from '../../../src/features/batch/journal-keys';
-import { Ledger } from '../../../src/features/batch/ledger';
-import { reportDataOf } from '../../../src/features/batch/report-source';
-import { reportPage } from '../../../src/features/batch/report/page';
-import { scratch } from '../../support/scratch';
+import { batchKeys } from '../../../../src/features/batch/journal-keys';
+import { Ledger } from '../../../../src/features/batch/ledger';
+import { reportDataOf } from '../../../../src/features/batch/report-source';
+import { reportPage } from '../../../../src/features/batch/report/page';
+import { scratch } from '../../../support/scratch';
 
 async function ledgerOf(records, job = {}, total = records.length) {
   const ledger = new Ledger({ home: scratch().dir }, 'batch');
