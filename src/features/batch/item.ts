@@ -11,6 +11,7 @@ import { advanceItem, type ItemJob, type ItemOutcome } from '../../core/item-tra
 import { stagesOf } from '../../core/job';
 import { oneLine } from '../../core/text';
 import type { Objection } from '../../engines/checks/verdict';
+import type { Fields } from '../../engines/templates/placeholders';
 import { fillGlob, fillShell, fillText } from '../../engines/templates/template';
 import { digest } from '../../platform/files/digest';
 import { isStoreFault } from '../../platform/store/full-disk';
@@ -174,14 +175,9 @@ async function storeSessionSpec(
 
   const isLast = item !== undefined && record.stage === each.length - 1;
   const verify = isLast && job.verify ? fillShell(job.verify, item.fields) : undefined;
-  const task = resume
-    ? undefined
-    : fillText(
-        stage.prompt,
-        item
-          ? { ...item.fields, previous: record.answer ?? '' }
-          : { results: await resultsOf(batch.ledger, batch.plan.items.length) },
-      );
+  const fields = async (): Promise<Fields> =>
+    item ? { ...item.fields, previous: record.answer ?? '' } : { results: await resultsOf(batch.ledger) };
+  const task = resume ? undefined : fillText(stage.prompt, await fields());
   const variables = Object.entries(verify?.env ?? {}).map(
     ([name, value]) => `${name} is set to ${JSON.stringify(value)}.`,
   );
@@ -218,8 +214,8 @@ async function storeSessionSpec(
 }
 
 /** Too many for a prompt are left in a file that the session may read. */
-async function resultsOf(ledger: Ledger, count: number): Promise<string> {
+async function resultsOf(ledger: Ledger): Promise<string> {
   const file = await keepResults(ledger, 'results');
   if ((await fs.stat(file)).size <= MAX_INLINE_RESULTS_BYTES) return (await fs.readFile(file, 'utf8')).trimEnd();
-  return `(${count} results, one JSON object a line, in ${file})`;
+  return `(${(await ledger.plan()).items.length} results, one JSON object a line, in ${file})`;
 }

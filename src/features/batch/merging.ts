@@ -5,11 +5,10 @@ import type { ItemProgress, ItemRef, Standing } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import type { Check, ItemRecord } from '../../core/item-record';
 import { advanceItem, type MergeOutcome } from '../../core/item-transitions';
-import type { Fields } from '../../engines/templates/placeholders';
 import type { Landing } from '../../platform/checkouts/repository';
 import { slug } from '../../platform/checkouts/slug';
 import type { Work } from '../../platform/git/commits';
-import type { Journal, JournalKey } from '../../platform/store/journal';
+import type { Journal } from '../../platform/store/journal';
 import { type Batch, existingTipOf, type IsolatedBatch, isIsolated, moveBranch } from './batches';
 import { itemJobOf, progressOf } from './item';
 import { checksOf, distinct, type JobChecks, verifyOf } from './job-checks';
@@ -21,7 +20,6 @@ type MergeRequest = Parameters<BatchActivities['mergeItems']>[0];
 
 interface QueuedItem extends ItemRef {
   readonly record: ItemRecord;
-  readonly fields: Fields;
   readonly work: Work;
   readonly checks: Check[];
 }
@@ -66,6 +64,89 @@ export async function mergeItems(batch: Batch, group: MergeRequest, signal: Abor
   }
   await (remote ?? repository).drop(mergedRefs);
   return progress;
+}
+
+/** What the queue needs of the items that wait to be merged together, and of the branch. */
+export interface MergeGroup {
+  readonly key: string;
+  readonly journal: Journal;
+  /** How many candidates there are. They are known by their positions. */
+  readonly size: number;
+  readonly signal?: AbortSignal;
+  tip(): Promise<string>;
+  land(position: number, onto: string): Promise<Landing>;
+  /** Runs the checks of those candidates on the commit. */
+  check(commit: string, positions: number[], key: string): Promise<Rejection | undefined>;
+  /** The commits as they are to be on the branch, oldest first. */
+  sign(commits: Work): Promise<string[]>;
+  /** False if someone else has moved the branch. */
+  move(from: string, to: string): Promise<boolean>;
+}
+
+/**
+ * Puts one commit on the branch for each candidate that passes, and says what became of them all, in order. Whatever a
+ * step learns from outside is journalled, so a retry takes the same path up to where the last one died.
+ */
+export async function mergeGroup(group: MergeGroup): Promise<MergeOutcome[]> {
+  const { journal, signal } = group;
+  /** Candidates are settled strictly in order, so the length of this is the position of the next. */
+  const settled: MergeOutcome[] = [];
+  let trials = 0;
+  // Nothing is recorded after a cancellation, since a check that was cut short has not failed.
+  const once: Journal['once'] = (key, step) =>
+    journal.once(key, async () => {
+      signal?.throwIfAborted();
+      const result = await step();
+      signal?.throwIfAborted();
+      return result;
+    });
+
+  async function settle(positions: number[]): Promise<void> {
+    const trial = `${group.key}-trial-${trials++}`;
+    const [verdictKey, movedKey] = [batchKeys.verdict(trial), batchKeys.branchMoved(trial)];
+    const { tip, top, outcomes } = await once(batchKeys.trial(trial), () => trialMerge(group, positions));
+    let commits: string[] = [];
+    // Release 0.1.0 kept its verdicts elsewhere, and did not sign.
+    const isOnBranch = !(await journal.exists(verdictKey)) && (await journal.read(movedKey));
+    if (top !== tip && !isOnBranch) {
+      // Those merged earlier count, or one could break another's check and still get in.
+      const included = [...settled, ...outcomes].flatMap(({ kind }, at) => (kind === 'merged' ? [at] : []));
+      const verdict = await once(verdictKey, async () => {
+        const rejection = await group.check(top, included, group.key);
+        return rejection ? { rejection } : { commits: await group.sign({ base: tip, commit: top }) };
+      });
+      if ('rejection' in verdict) return bisect(positions, { kind: 'rejected', tip, ...verdict.rejection });
+      commits = [...verdict.commits];
+      if (!(await once(movedKey, () => group.move(tip, commits.at(-1) ?? top)))) return settle(positions);
+    }
+    for (const one of outcomes)
+      settled.push(one.kind === 'merged' ? { ...one, commit: commits.shift() ?? one.commit } : one);
+  }
+
+  async function bisect(positions: number[], rejection: MergeOutcome): Promise<void> {
+    if (positions.length === 1) return void settled.push(rejection);
+    const half = Math.ceil(positions.length / 2);
+    await settle(positions.slice(0, half));
+    await settle(positions.slice(half));
+  }
+
+  if (group.size > 0) await settle(Array.from({ length: group.size }, (_, position) => position));
+  return settled;
+}
+
+async function trialMerge(group: MergeGroup, positions: number[]): Promise<TrialMerge> {
+  const tip = await group.tip();
+  let top = tip;
+  const outcomes: MergeOutcome[] = [];
+  for (const position of positions) {
+    group.signal?.throwIfAborted();
+    const landing = await group.land(position, top);
+    if ('commit' in landing) {
+      top = landing.commit;
+      outcomes.push({ kind: 'merged', commit: top });
+    } else outcomes.push('conflicts' in landing ? { kind: 'conflict', paths: landing.conflicts } : { kind: 'empty' });
+  }
+  return { tip, top, outcomes };
 }
 
 /** A conflict in generated files alone needs no agent. */
@@ -114,97 +195,5 @@ async function queuedItemOf({ ledger, plan }: Pick<Batch, 'ledger' | 'plan'>, re
   if (!record?.work || !fields)
     throw new UserError(`The ledger of ${ledger.batchId} has no work for item ${ref.index + 1}.`);
   const checks = distinct([verifyOf(plan.job, fields), ...(record.alsoPasses ?? [])]);
-  return { index: ref.index, seq: ref.seq, record, fields, work: record.work, checks };
-}
-
-export interface MergeGroup {
-  readonly key: string;
-  readonly journal: Journal;
-  /** How many candidates there are. They are known by their positions. */
-  readonly size: number;
-  readonly signal?: AbortSignal;
-  tip(): Promise<string>;
-  land(position: number, onto: string): Promise<Landing>;
-  /** Runs the checks of those candidates on the commit. */
-  check(commit: string, positions: number[], key: string): Promise<Rejection | undefined>;
-  /** The commits as they are to be on the branch, oldest first. */
-  sign(commits: Work): Promise<string[]>;
-  /** False if someone else has moved the branch. */
-  move(from: string, to: string): Promise<boolean>;
-}
-
-/** Puts one commit on the branch for each candidate that passes, and says what became of them all, in order. */
-export async function mergeGroup(group: MergeGroup): Promise<MergeOutcome[]> {
-  const queue = new MergeQueue(group);
-  await queue.settle(Array.from({ length: group.size }, (_, position) => position));
-  return queue.outcomes;
-}
-
-/** Whatever a step learns from outside is journalled, so a retry takes the same path up to where the last one died. */
-class MergeQueue {
-  /** Candidates are settled strictly in order, so the length of this is the position of the next. */
-  readonly outcomes: MergeOutcome[] = [];
-  private trials = 0;
-
-  constructor(private readonly group: MergeGroup) {}
-
-  async settle(positions: number[]): Promise<void> {
-    if (positions.length === 0) return;
-    const { group } = this;
-    const { journal } = group;
-    const trial = `${group.key}-trial-${this.trials++}`;
-    const { tip, top, outcomes } = await this.once(batchKeys.trial(trial), () => this.land(positions));
-    let commits: string[] = [];
-    // Release 0.1.0 kept its verdicts elsewhere, and did not sign.
-    const isSettled =
-      !(await journal.exists(batchKeys.verdict(trial))) && (await journal.read(batchKeys.branchMoved(trial)));
-    if (top !== tip && !isSettled) {
-      // Those merged earlier count, or one could break another's check and still get in.
-      const included = [...this.outcomes, ...outcomes].flatMap(({ kind }, at) => (kind === 'merged' ? [at] : []));
-      const verdict = await this.once(batchKeys.verdict(trial), async () => {
-        const rejection = await group.check(top, included, group.key);
-        return rejection ? { rejection } : { commits: await group.sign({ base: tip, commit: top }) };
-      });
-      if ('rejection' in verdict) return this.bisect(positions, { kind: 'rejected', tip, ...verdict.rejection });
-      commits = [...verdict.commits];
-      if (!(await this.once(batchKeys.branchMoved(trial), () => group.move(tip, commits.at(-1) ?? top))))
-        return this.settle(positions);
-    }
-    this.outcomes.push(
-      ...outcomes.map((one) => (one.kind === 'merged' ? { ...one, commit: commits.shift() ?? one.commit } : one)),
-    );
-  }
-
-  private async bisect(positions: number[], rejection: MergeOutcome): Promise<void> {
-    if (positions.length === 1) return void this.outcomes.push(rejection);
-    const half = Math.ceil(positions.length / 2);
-    await this.settle(positions.slice(0, half));
-    await this.settle(positions.slice(half));
-  }
-
-  private async land(positions: number[]): Promise<TrialMerge> {
-    const tip = await this.group.tip();
-    let top = tip;
-    const outcomes: MergeOutcome[] = [];
-    for (const position of positions) {
-      this.group.signal?.throwIfAborted();
-      const landing = await this.group.land(position, top);
-      if ('commit' in landing) {
-        top = landing.commit;
-        outcomes.push({ kind: 'merged', commit: top });
-      } else outcomes.push('conflicts' in landing ? { kind: 'conflict', paths: landing.conflicts } : { kind: 'empty' });
-    }
-    return { tip, top, outcomes };
-  }
-
-  /** Nothing is recorded after a cancellation, since a check that was cut short has not failed. */
-  private once<T>(key: JournalKey<T>, step: () => Promise<NoInfer<T>>): Promise<T> {
-    const { journal, signal } = this.group;
-    return journal.once(key, async () => {
-      signal?.throwIfAborted();
-      const result = await step();
-      signal?.throwIfAborted();
-      return result;
-    });
-  }
+  return { index: ref.index, seq: ref.seq, record, work: record.work, checks };
 }

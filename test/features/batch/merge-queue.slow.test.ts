@@ -50,8 +50,14 @@ test('a group that passes is checked once, and gets one commit for each change',
 test('one bad candidate in 32 is found in 8 checks, and the branch never holds it', async () => {
   const files = Array.from({ length: 32 }, (_, at) => (at === 21 ? 'bad' : `f${at}`));
   const { sh, group, checks, log } = await queueOf(files);
+  // Most landings repeat an earlier one, and each costs several runs of git.
+  const landings = new Map<string, ReturnType<typeof group.land>>();
+  const land: typeof group.land = (at, onto) => {
+    const key = `${at} ${onto}`;
+    return landings.get(key) ?? landings.set(key, group.land(at, onto)).get(key);
+  };
 
-  expect((await mergeGroup(group))[21]).toMatchObject({ kind: 'rejected', ...rejection('bad') });
+  expect((await mergeGroup({ ...group, land }))[21]).toMatchObject({ kind: 'rejected', ...rejection('bad') });
 
   expect(checks.size).toBe(8);
   expect(log()).toEqual(files.toSpliced(21, 1));

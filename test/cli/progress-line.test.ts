@@ -1,5 +1,5 @@
-import { progressLine } from '../../../../src/cli/view/progress-line';
-import type { BatchStatus } from '../../../../src/core/batch-api';
+import { progressLine } from '../../src/cli/view/progress-line';
+import type { BatchStatus } from '../../src/core/batch-api';
 
 const now = 1_000_000;
 const none = { merged: 0, done: 0, unchanged: 0, failed: 0, conflict: 0, skipped: 0 };
