@@ -2,7 +2,7 @@ import { jobSchema } from '../../src/core/job';
 import { createBrokenRepository } from '../../test/support/rig/broken-repository';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, text } from '../../test/support/rig/script';
-import { usageOf } from './usage';
+import { usageOf } from './measure';
 
 const QUARTERS = 4;
 

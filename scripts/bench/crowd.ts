@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, call, text } from '../../test/support/rig/script';
-import { usageOf } from './usage';
+import { usageOf } from './measure';
 
 const SESSIONS = 100;
 const TURNS = 10;

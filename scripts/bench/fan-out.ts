@@ -5,8 +5,8 @@ import { jobSchema } from '../../src/core/job';
 import { createBrokenRepository } from '../../test/support/rig/broken-repository';
 import type { Rig } from '../../test/support/rig/rig';
 import { call, text } from '../../test/support/rig/script';
-import { runBare } from './bare/run';
-import { seconds, usageOf } from './usage';
+import { runBare } from './bare';
+import { seconds, usageOf } from './measure';
 
 const SESSIONS = 40;
 const TURNS = 10;

@@ -9,7 +9,7 @@ import { largeBatch } from './large-batch';
 import { largeSession } from './large-session';
 import { paced } from './paced';
 import { recovery } from './recovery';
-import { scale } from './scale';
+import { scale } from './long-session';
 import { start } from './start';
 import { turn } from './turn';
 

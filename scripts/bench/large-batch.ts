@@ -2,7 +2,7 @@ import { jobSchema } from '../../src/core/job';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, text } from '../../test/support/rig/script';
 import { createLargeRepository, fileAt } from './large-repository';
-import { diskMegabytes, familyCpuMs, machineCpuMs, seconds, usageOf } from './usage';
+import { diskMegabytes, familyCpuMs, machineCpuMs, seconds, usageOf } from './measure';
 
 const CONCURRENCY = 2;
 /** By the time that these have started, every checkout has been made and used. */

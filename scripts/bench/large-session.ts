@@ -4,7 +4,7 @@ import type { Rig } from '../../test/support/rig/rig';
 import { bash, text } from '../../test/support/rig/script';
 import { createLargeRepository, fileAt, type ObjectLayout } from './large-repository';
 import { medianGap } from './median';
-import { diskMegabytes, familyCpuMs, seconds, usageOf } from './usage';
+import { diskMegabytes, familyCpuMs, seconds, usageOf } from './measure';
 
 const TURNS = 6;
 const SESSIONS = ['the first session ever', 'a later session'];

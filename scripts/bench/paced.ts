@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createBrokenRepository } from '../../test/support/rig/broken-repository';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, call, text } from '../../test/support/rig/script';
-import { runBare } from './bare/run';
+import { runBare } from './bare';
 import { medianGap } from './median';
 
 const TURNS = 20;

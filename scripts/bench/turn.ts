@@ -3,7 +3,7 @@ import path from 'node:path';
 import { createBrokenRepository } from '../../test/support/rig/broken-repository';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, call, type Step, text } from '../../test/support/rig/script';
-import { runBare } from './bare/run';
+import { runBare } from './bare';
 import { medianGap } from './median';
 
 const TURNS = 100;

@@ -1,7 +1,7 @@
 import { blocksOf } from '../../test/support/rig/api-rules';
 import { type Asked, call, type Step, text, thinking } from '../../test/support/rig/script';
-import type { Dice } from './dice';
-import type { Ledger } from './ledger';
+import type { Dice } from './random';
+import type { Ledger } from './command-log';
 
 /** Every edit goes in above this line, so one that is made twice is there twice. */
 export const LAST_LINE = 'END';

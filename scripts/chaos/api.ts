@@ -4,8 +4,8 @@ import { digest } from '../../src/platform/files/digest';
 import { type Asked, breakOff, type Reply, wait } from '../../test/support/rig/script';
 import type { ScriptedModel } from '../../test/support/rig/scripted-model';
 import { type Agent, taskIn } from './agent';
-import { WORKER_HEADER } from './crew';
-import type { Dice } from './dice';
+import { WORKER_HEADER } from './workers';
+import type { Dice } from './random';
 
 export type Break = Parameters<typeof breakOff>[0];
 

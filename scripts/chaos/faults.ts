@@ -3,8 +3,8 @@ import { until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import { heldActivities, isTakenOver } from './activities';
 import type { Api } from './api';
-import { type Crew, killProcess, type Worker } from './crew';
-import type { Dice } from './dice';
+import { type Crew, killProcess, type Worker } from './workers';
+import type { Dice } from './random';
 import { childrenOf, commandLineOf, descendantsOf, isSupervisor, runsCommand } from './processes';
 import { fill } from './small-disk';
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Dice } from './dice';
+import type { Dice } from './random';
 import type { Faults, Kind } from './faults';
 
 /** The mix, dealt again and again. A run of fewer faults takes it from the top. */

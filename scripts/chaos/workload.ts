@@ -7,7 +7,7 @@ import { messageOf, UserError } from '../../src/core/errors';
 import type { SessionResult } from '../../src/core/session-api';
 import type { Rig } from '../../test/support/rig/rig';
 import { LAST_LINE, promptFor } from './agent';
-import type { Ledger } from './ledger';
+import type { Ledger } from './command-log';
 
 const SESSIONS_AT_ONCE = 3;
 const RETRY_MS = 500;

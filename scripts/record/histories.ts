@@ -1,7 +1,7 @@
 // Histories in Temporal's JSON, less what a replay never reads, and with payloads that can be read and searched.
 import type { Client } from '@temporalio/client';
 import { historyFromJSON, historyToJSON } from '@temporalio/common/lib/proto-utils';
-import { PADDING } from './stage';
+import { PADDING } from './scenario';
 
 type History = ReturnType<typeof historyFromJSON>;
 

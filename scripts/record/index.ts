@@ -14,7 +14,7 @@ import { livedIn } from './scenarios/lived-in';
 import { LOOP } from './scenarios/loop';
 import { STEERING } from './scenarios/steering';
 import { scrubbed } from './scrub';
-import { type Scenario, Stage } from './stage';
+import { type Scenario, Stage } from './scenario';
 
 const ROOT = path.join(__dirname, '../../..');
 const SCENARIO_LIMIT_MS = 90_000;

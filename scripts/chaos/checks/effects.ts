@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { OUTCOME_UNKNOWN } from '../../../src/agent/tools/notices';
 import { type Call, isItem, lastWordsOf } from '../agent';
-import { type Line, outputOf } from '../ledger';
+import { type Line, outputOf } from '../command-log';
 import { BRANCH, git, ITEM_FILES, itemOf, NOTES } from '../workload';
 import { type Evidence, grouped, type Verdict } from './evidence';
 

@@ -1,7 +1,7 @@
 import type { Agent } from '../agent';
 import type { Bill } from '../api';
 import type { Faults } from '../faults';
-import type { Line } from '../ledger';
+import type { Line } from '../command-log';
 import type { Workload } from '../workload';
 
 /** What was seen from outside Longhaul, and the results that it gave. */

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { editsIn, type Line } from '../ledger';
+import { editsIn, type Line } from '../command-log';
 import { BRANCH, git, ITEM_FILES, NOTES } from '../workload';
 import { type Evidence, grouped, type Verdict } from './evidence';
 

@@ -4,7 +4,7 @@ import type { Counts } from '../../../src/core/batch-api';
 import { until } from '../../../test/support/rig/program';
 import { bash, rounds } from '../../../test/support/rig/script';
 import { cast, DONE, held, inOrder, silence, UNTIL_GO } from '../scripts';
-import { inPhase, question, type Scenario } from '../stage';
+import { inPhase, question, type Scenario } from '../scenario';
 
 async function endsWith(batch: BatchHandle, expected: Partial<Counts>): Promise<void> {
   const { counts, items } = await batch.result();

@@ -2,7 +2,7 @@
 import { until } from '../../../test/support/rig/program';
 import { bash, call, rounds } from '../../../test/support/rig/script';
 import { agent, cast, held, inBackground, inOrder, silence } from '../scripts';
-import { ends, inPhase, question, type Scenario } from '../stage';
+import { ends, inPhase, question, type Scenario } from '../scenario';
 
 const ROOT = 'Do the work.';
 

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { SHARED_TASK_QUEUE } from '../../../src/core/session-api';
 import { call, stop, text } from '../../../test/support/rig/script';
 import { DONE, inOrder, musing, REFUSED, silence, SUMMARY } from '../scripts';
-import { ends, type Scenario } from '../stage';
+import { ends, type Scenario } from '../scenario';
 
 const READ = [call('Read', { file_path: 'notes.txt' })];
 const TOO_LONG = { status: 400, message: 'prompt is too long' };

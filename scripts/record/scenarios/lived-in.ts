@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { bash, call, rounds, text } from '../../../test/support/rig/script';
 import { agent, cast, held, inOrder, musing, silence, SUMMARY } from '../scripts';
-import { ends, inPhase, type Scenario } from '../stage';
+import { ends, inPhase, type Scenario } from '../scenario';
 
 /** The commands whose output is recorded with the home. */
 export const READINGS = [

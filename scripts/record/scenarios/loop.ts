@@ -5,7 +5,7 @@ import { SHARED_TASK_QUEUE } from '../../../src/core/session-api';
 import { until } from '../../../test/support/rig/program';
 import { bash, call, type Reply, rounds, stop, text, thinking } from '../../../test/support/rig/script';
 import { DONE, held, inOrder, musing, REFUSED, silence, SUMMARY, UNTIL_GO } from '../scripts';
-import { ends, type Scenario } from '../stage';
+import { ends, type Scenario } from '../scenario';
 
 const OVERLOADED = { status: 529, message: 'Overloaded' };
 const CUT = [text('Cut'), stop('max_tokens')];

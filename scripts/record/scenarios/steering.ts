@@ -1,7 +1,7 @@
 // What a user can do to a session.
 import { bash, call, rounds } from '../../../test/support/rig/script';
 import { inOrder, silence, UNTIL_GO } from '../scripts';
-import { ends, inPhase, question, type Scenario } from '../stage';
+import { ends, inPhase, question, type Scenario } from '../scenario';
 
 const ATTENDED = { allowedTools: [], approvalTimeout: '1h' };
 const QUESTIONS = [{ question: 'Which?', options: [{ label: 'A' }, { label: 'B' }] }];

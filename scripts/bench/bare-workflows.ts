@@ -1,5 +1,5 @@
 import { executeChild, proxyActivities } from '@temporalio/workflow';
-import { DURABLE } from '../../../workflows/activities';
+import { DURABLE } from '../../workflows/activities';
 
 export interface BareActivities {
   pause(ms: number): Promise<void>;

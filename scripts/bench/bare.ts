@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
-import { attempt } from '../../../activities/attempt';
-import type { Rig } from '../../../test/support/rig/rig';
-import { TUNING } from '../../../worker';
-import { InlineWorker } from '../../../worker/workflow-sandbox';
-import type * as workflows from './workflows';
+import { attempt } from '../../activities/attempt';
+import type { Rig } from '../../test/support/rig/rig';
+import { TUNING } from '../../worker';
+import { InlineWorker } from '../../worker/workflow-sandbox';
+import type * as workflows from './bare-workflows';
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 
@@ -28,7 +28,7 @@ export async function runBare<Name extends 'loop' | 'fanOut' | 'batch'>(
   const taskQueue = randomUUID();
   const connection = await NativeConnection.connect({ address: rig.address });
   await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
-  const workflowsPath = require.resolve('./workflows');
+  const workflowsPath = require.resolve('./bare-workflows');
   const worker = await InlineWorker.create({ ...TUNING, connection, taskQueue, activities, workflowsPath });
   return await worker.runUntil(async () => {
     const startedAt = performance.now();

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { blocksOf } from '../../test/support/rig/api-rules';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, call, type Step, text } from '../../test/support/rig/script';
-import { usageOf } from './usage';
+import { usageOf } from './measure';
 
 const [EARLY, LATE] = [500, 5000];
 /** A span reaches about this far to each side of its turn, and on to the next compaction. */
