@@ -1,5 +1,8 @@
 // What chaos runs have found, each made to happen every time.
+import { execSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
+import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { identify } from '../../src/platform/processes/process-identity';
@@ -8,7 +11,17 @@ import { bash, rounds, text, wait } from '../support/rig/script';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 
-const runtime = useRuntime();
+// Every worker gets a git that first runs the file `trap`, if a test has written one.
+const BIN = path.join(tmpdir(), `longhaul-git-${randomUUID()}`);
+const TRAP = path.join(BIN, 'trap');
+beforeAll(() => {
+  const git = execSync('command -v git', { encoding: 'utf8' }).trim();
+  fs.mkdirSync(BIN);
+  const script = `#!/bin/sh\nif [ -e ${TRAP} ]; then . ${TRAP}; fi\nexec ${git} "$@"\n`;
+  fs.writeFileSync(path.join(BIN, 'git'), script, { mode: 0o755 });
+});
+const runtime = useRuntime({ PATH: `${BIN}:${process.env.PATH}` });
+afterAll(() => fs.rmSync(BIN, { recursive: true }));
 
 /** Stops the worker, and starts another. Returns what wakes the first, and waits until it has done all that it had begun. */
 async function stall() {
@@ -23,16 +36,15 @@ async function stall() {
   };
 }
 
-/** Gives the worker a git that runs `instead` whenever it is to check files out, or do `deed`, until the file `mended` exists. */
-async function withGit(instead: string, deed = 'read-tree') {
+/** Has git run `instead` whenever it is to check files out, or to run `subcommand`, until the file `mended` exists. */
+async function withGit(instead: string, subcommand = 'read-tree') {
   const home = await project();
-  const bin = scratch();
-  const trap = `case "$*" in *${deed}*) if [ ! -e mended ]; then touch reached; ${instead}; fi;; esac`;
-  bin.write('git', `#!/bin/sh\ncd ${bin.dir}\n${trap}\nexec ${home.sh('command -v git')} "$@"\n`);
-  fs.chmodSync(bin.path('git'), 0o755);
-  await runtime.rig.replaceWorker({ PATH: `${bin.dir}:${process.env.PATH}` });
+  const flags = scratch();
+  const trap = `cd ${flags.dir}; if [ ! -e mended ]; then ${instead}; fi; cd "$OLDPWD"`;
+  fs.writeFileSync(TRAP, `case "$*" in *${subcommand}*) ${trap};; esac`);
+  afterTest(() => fs.writeFileSync(TRAP, ''));
   const job = { prompt: 'Work.', items: ['one'], cwd: home.dir, branch: 'result', allowedTools: ['Bash'] };
-  return { ...home, bin, job };
+  return { ...home, flags, job };
 }
 
 test('an answer is not bought again because the store failed as it ended', async () => {
@@ -87,21 +99,21 @@ test('a worker that wakes buys no answer for a task that timed out while it was 
 });
 
 test('an item does not fail because the disk was full when its worktree was filled', async () => {
-  const { job, bin } = await withGit('echo "error: unable to write file a.txt" >&2; exit 128');
+  const { job, flags } = await withGit('echo "error: unable to write file a.txt" >&2; exit 128');
   runtime.rig.model.play(rounds([bash('touch made')]));
 
   const batch = await runtime.rig.client.batch(job);
   await until('the failure', () => runtime.rig.worker.output.stderr.includes('unable to write file'));
-  bin.write('mended', '');
+  flags.write('mended', '');
 
   expect((await batch.result()).items).toMatchObject([{ status: 'merged' }]);
 });
 
 test('a disk that is full while the check takes its snapshot does not end the session', async () => {
-  const { dir, bin } = await withGit('echo "fatal: No space left on device" >&2; exit 128', 'write-tree');
+  const { dir, flags } = await withGit('echo "fatal: No space left on device" >&2; exit 128', 'write-tree');
   const session = await runtime.start(rounds(), { cwd: dir, verify: 'true' });
   await until('the failure', () => runtime.rig.worker.output.stderr.includes('No space left'));
-  bin.write('mended', '');
+  flags.write('mended', '');
 
   expect(await session.result()).toMatchObject({ reason: 'completed' });
 });
@@ -109,13 +121,13 @@ test('a disk that is full while the check takes its snapshot does not end the se
 describe('while a worktree is filled', () => {
   /** A checkout that holds the index's lock, and goes on until it is ended. */
   async function duringCheckout(kill: (pids: { git: number; launcher: number }) => unknown) {
-    const { job, bin } = await withGit(
-      'touch mended "$GIT_INDEX_FILE.lock"; echo $$ $PPID >draft; mv draft pids; while [ -e pids ]; do sleep 0.02; done',
+    const { job, flags } = await withGit(
+      'touch mended "$GIT_INDEX_FILE.lock"; echo $$ $PPID >draft; mv draft pids; while [ -e pids ]; do sleep 0.1; done',
     );
     runtime.rig.model.play(rounds([bash('touch made')]));
     const batch = await runtime.rig.client.batch(job);
-    await until('the checkout', () => bin.exists('pids'));
-    const [git, launcher] = bin.read('pids').split(' ').map(Number);
+    await until('the checkout', () => flags.exists('pids'));
+    const [git, launcher] = flags.read('pids').split(' ').map(Number);
     await kill({ git, launcher });
     const { items } = await batch.result();
     return { items, isGitRunning: (await identify(git)) !== undefined };
@@ -137,17 +149,17 @@ describe('while a worktree is filled', () => {
 });
 
 test('a worker that stalls while it fills a worktree keeps the item until it wakes, and then wrecks nothing', async () => {
-  const { job, bin, sh } = await withGit('until [ -e mended ]; do sleep 0.02; done');
+  const { job, flags, sh } = await withGit('touch mended; until [ -e go ]; do sleep 0.1; done');
   const awake = latch();
   runtime.rig.model.play(rounds([bash('touch made')], [wait(() => awake.opened), text('Done.')]));
   const batch = await runtime.rig.client.batch(job);
-  await until('the checkout', () => bin.exists('reached'));
+  await until('the checkout', () => flags.exists('mended'));
   const wake = await stall();
   const locks = path.join(runtime.rig.home, 'worktrees/.locks');
   const isWaiting = () => fs.existsSync(locks) && fs.readdirSync(locks).length > 1;
   await until('the successor', () => isWaiting() || runtime.rig.model.requests.length > 1);
 
-  bin.write('mended', '');
+  flags.write('go', '');
   await wake();
   awake.open();
 

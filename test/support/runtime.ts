@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { SessionStore } from '../../src/agent/state/session-store';
+import type { Environment } from '../../src/core/environment';
 import type { SessionEvent } from '../../src/core/events';
 import type { SessionInput } from '../../src/core/session-input';
 import { CHEAP_SERVER, Rig } from './rig/rig';
@@ -16,11 +17,14 @@ interface Scenario extends Partial<SessionInput> {
   sessionId?: string;
 }
 
-/** A server and a worker for this test file. A test fails if it made a request that the API would refuse. */
-export function useRuntime() {
+/**
+ * A server and a worker for this test file, with `env` added to their environment, which is cheaper than replacing the
+ * worker. A test fails if it made a request that the API would refuse.
+ */
+export function useRuntime(env: Environment = {}) {
   let rig: Rig;
   beforeAll(async () => {
-    rig = await Rig.start({}, CHEAP_SERVER);
+    rig = await Rig.start(env, CHEAP_SERVER);
   });
   afterAll(() => rig.stop());
   afterEach(() => {
