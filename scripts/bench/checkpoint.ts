@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, text } from '../../test/support/rig/script';
-import { medianGap, medianOf } from './median';
+import { medianOf, medianTurnMs } from './measure';
 
 const FILES = 20_000;
 const FOLDERS = 1000;
@@ -54,21 +54,13 @@ export async function checkpoint(rig: Rig): Promise<string> {
 }
 
 /** The median time between two requests of a session in which each turn changes a few files. */
-async function turnMs(rig: Rig, cwd: string, answerMs: number, checkpoints: boolean): Promise<number> {
-  const askedAt: number[] = [];
+function turnMs(rig: Rig, cwd: string, answerMs: number, checkpoints: boolean): Promise<number> {
   rig.configure({ checkpoints });
-  rig.model.play(
-    async ({ round }) => {
-      askedAt.push(performance.now());
-      await sleep(answerMs);
-      const files = Array.from({ length: EDITS_A_TURN }, (_, edit) => fileAt(round * EDITS_A_TURN + edit));
-      return round < TURNS ? [bash(`echo // ${round} | tee -a ${files.join(' ')}`)] : [text('Done.')];
-    },
-    { isLean: true },
-  );
-  const { reason } = await (await rig.client.start({ prompt: 'Edit.', cwd, allowedTools: ['Bash'] })).result();
-  if (reason !== 'completed') throw new Error(`The session ended in ${reason}.`);
-  return medianGap(askedAt);
+  return medianTurnMs(rig, { cwd }, async ({ round }) => {
+    await sleep(answerMs);
+    const files = Array.from({ length: EDITS_A_TURN }, (_, edit) => fileAt(round * EDITS_A_TURN + edit));
+    return round < TURNS ? [bash(`echo // ${round} | tee -a ${files.join(' ')}`)] : [text('Done.')];
+  });
 }
 
 async function medianMs(runs: number, work: (run: number) => Promise<unknown>): Promise<number> {

@@ -1,17 +1,12 @@
 // Usage: npm run bench [-- NAME ...]
 import { Rig } from '../../test/support/rig/rig';
-import { batch } from './batch';
 import { checkpoint } from './checkpoint';
-import { crowd } from './crowd';
-import { fanOut } from './fan-out';
-import { help } from './help';
-import { largeBatch } from './large-batch';
-import { largeSession } from './large-session';
-import { paced } from './paced';
-import { recovery } from './recovery';
+import { help, start } from './command-line';
+import { largeBatch, largeSession } from './large-repository';
 import { scale } from './long-session';
-import { start } from './start';
-import { turn } from './turn';
+import { batch, crowd, fanOut } from './many-sessions';
+import { recovery } from './recovery';
+import { paced, turn } from './turn';
 
 const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
   ['turn', turn],

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { blocksOf } from '../../test/support/rig/api-rules';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, call, type Step, text } from '../../test/support/rig/script';
-import { usageOf } from './measure';
+import { play, runSession, usageOf } from './measure';
 
 const [EARLY, LATE] = [500, 5000];
 /** A span reaches about this far to each side of its turn, and on to the next compaction. */
@@ -14,7 +14,7 @@ const LINES = 150;
 const TURNS_A_CHANGE = 10;
 
 /** The state of things when a turn's request arrived. */
-interface Sample {
+interface TurnSample {
   readonly ms: number;
   readonly cpuMs: number;
   readonly megabytes: number;
@@ -27,34 +27,24 @@ export async function scale(rig: Rig): Promise<string> {
   fs.mkdirSync(cwd);
   for (let file = 0; file < FILES; file += 1) fs.writeFileSync(path.join(cwd, nameOf(file)), sourceOf(file));
 
-  const samples: Sample[] = [];
+  const samples: TurnSample[] = [];
   let summaries = 0;
   let failedCalls = 0;
-  rig.model.play(
-    ({ purpose, tokens, body }) => {
-      if (purpose !== 'turn') {
-        summaries += 1;
-        return [text(`<summary>${'Some modules were changed, and their tests pass. '.repeat(40)}</summary>`)];
-      }
-      const news = body.messages.slice(-1).flatMap(blocksOf);
-      failedCalls += news.filter((block) => block.type === 'tool_result' && block.is_error).length;
-      const turn = samples.push({ ms: performance.now(), tokens, ...usageOf(rig.worker.child.pid) }) - 1;
-      return turn < TURNS ? answerAt(turn) : [text('Done.')];
-    },
-    { isLean: true },
-  );
-  const session = await rig.client.start({
-    prompt: 'Revise every module.',
-    cwd,
-    allowedTools: ['Bash', 'Edit'],
-    maxBudgetUsd: 'none',
+  play(rig, ({ purpose, tokens, body }) => {
+    if (purpose !== 'turn') {
+      summaries += 1;
+      return [text(`<summary>${'Some modules were changed, and their tests pass. '.repeat(40)}</summary>`)];
+    }
+    const news = body.messages.slice(-1).flatMap(blocksOf);
+    failedCalls += news.filter((block) => block.type === 'tool_result' && block.is_error).length;
+    const turn = samples.push({ ms: performance.now(), tokens, ...usageOf(rig.worker.child.pid) }) - 1;
+    return turn < TURNS ? answerAt(turn) : [text('Done.')];
   });
-  const { reason, result, turns, transitions } = await session.result();
-  if (reason !== 'completed') throw new Error(`The session ended in ${reason} at turn ${turns}: ${result}`);
+  const { turns, transitions } = await runSession(rig, { cwd, allowedTools: ['Bash', 'Edit'], maxBudgetUsd: 'none' });
   if (failedCalls > 0) throw new Error(`${failedCalls} of the session's calls failed.`);
 
   const [early, late] = [spanAround(EARLY, samples), spanAround(LATE, samples)];
-  const compare = (name: string, field: keyof Sample, unit: string): string => {
+  const compare = (name: string, field: keyof TurnSample, unit: string): string => {
     const [before, after] = [early.mean[field], late.mean[field]];
     return `  ${name}: ${before.toFixed(1)} and ${after.toFixed(1)} ${unit}, ratio ${(after / before).toFixed(2)}`;
   };
@@ -95,14 +85,14 @@ function answerAt(turn: number): Step[] {
 }
 
 /** From one compaction to another, so that each span has the cheap start of an epoch as often as its dear end. */
-function spanAround(turn: number, samples: readonly Sample[]): { name: string; mean: Sample } {
+function spanAround(turn: number, samples: readonly TurnSample[]): { name: string; mean: TurnSample } {
   const epochFrom = (least: number): number =>
     samples.findIndex(({ tokens }, index) => index >= least && tokens < (samples[index - 1]?.tokens ?? 0));
   const [from, to] = [epochFrom(turn - REACH), epochFrom(turn + REACH)];
   const [first, last] = [samples[from], samples[to]];
   if (!first || !last) throw new Error(`No epoch ended soon enough after turn ${turn}.`);
-  const rate = (field: keyof Sample): number => (last[field] - first[field]) / (to - from);
-  const level = (field: keyof Sample): number =>
+  const rate = (field: keyof TurnSample): number => (last[field] - first[field]) / (to - from);
+  const level = (field: keyof TurnSample): number =>
     samples.slice(from, to).reduce((total, sample) => total + sample[field], 0) / (to - from);
   return {
     name: `${from}-${to}`,

@@ -1,9 +1,59 @@
-// What processes and folders use. Linux only.
 import { execFile } from 'node:child_process';
+// What the benchmarks share: running work to its end, and reading what it took. Linux only.
 import fs from 'node:fs';
+import type { BatchHandle } from '../../src/client/run-handle';
 import { unless } from '../../src/core/errors';
+import { jobSchema } from '../../src/core/job';
+import type { SessionResult } from '../../src/core/session-api';
+import type { SessionInput } from '../../src/core/session-input';
+import type { Rig } from '../../test/support/rig/rig';
+import type { Script } from '../../test/support/rig/script';
 
 const MS_A_CLOCK_TICK = 10;
+
+/** Answers by `script`, keeping no requests and checking no rules. */
+export function play({ model }: Rig, script: Script): void {
+  model.play(script, { isLean: true });
+}
+
+/** Runs a session that may use Bash, and throws unless it completes. */
+export async function runSession(
+  { client }: Rig,
+  input: Partial<SessionInput> & { cwd: string },
+): Promise<SessionResult> {
+  const ended = await (await client.start({ prompt: 'Go on.', allowedTools: ['Bash'], ...input })).result();
+  if (ended.reason !== 'completed')
+    throw new Error(`The session ended in ${ended.reason} at turn ${ended.turns}: ${ended.result}`);
+  return ended;
+}
+
+/** Runs a batch, and throws unless every item succeeds. */
+export async function runBatch({ client }: Rig, cwd: string, job: object): Promise<BatchHandle> {
+  const batch = await client.batch({ ...jobSchema.parse(job), cwd });
+  const { isSuccess, counts } = await batch.result();
+  if (!isSuccess) throw new Error(`Not every item succeeded: ${JSON.stringify(counts)}`);
+  return batch;
+}
+
+/** The median time between two requests of a session that is answered by `script`. */
+export async function medianTurnMs(rig: Rig, input: Parameters<typeof runSession>[1], script: Script): Promise<number> {
+  const askedAt: number[] = [];
+  play(rig, (asked) => {
+    askedAt.push(performance.now());
+    return script(asked);
+  });
+  await runSession(rig, input);
+  return medianGap(askedAt);
+}
+
+export function medianOf(times: readonly number[]): number {
+  return Math.round(times.toSorted((a, b) => a - b)[times.length >> 1] ?? 0);
+}
+
+/** The median time from one moment to the next. */
+export function medianGap(moments: readonly number[]): number {
+  return medianOf(moments.slice(1).map((at, index) => at - (moments[index] ?? at)));
+}
 
 export const seconds = (ms: number): string => `${(ms / 1000).toFixed(1)} s`;
 

@@ -1,16 +1,16 @@
 import { blocksOf } from '../../test/support/rig/api-rules';
 import { type Asked, call, type Step, text, thinking } from '../../test/support/rig/script';
-import type { Dice } from './random';
-import type { Ledger } from './command-log';
+import type { CommandLog } from './command-log';
+import type { SeededRandom } from './random';
 
 /** Every edit goes in above this line, so one that is made twice is there twice. */
 export const LAST_LINE = 'END';
 
-type Deed = 'read' | 'edit' | 'command' | 'stray' | 'delegate' | 'resolve';
-type Round = readonly Deed[];
+type Action = 'read' | 'edit' | 'command' | 'stray' | 'delegate' | 'resolve';
+type PlannedRound = readonly Action[];
 
-const EDIT: Round = ['read', 'edit'];
-const SESSION: readonly Round[] = [
+const EDIT: PlannedRound = ['read', 'edit'];
+const SESSION: readonly PlannedRound[] = [
   ['command'],
   ['command'],
   ['command', 'command'],
@@ -20,24 +20,24 @@ const SESSION: readonly Round[] = [
   EDIT,
   [...EDIT, 'command'],
 ];
-const SUBAGENT: readonly Round[] = [['command'], ['stray']];
-const ITEM: readonly Round[] = [EDIT, ['command']];
+const SUBAGENT: readonly PlannedRound[] = [['command'], ['stray']];
+const ITEM: readonly PlannedRound[] = [EDIT, ['command']];
 
 /** Enough that a session outgrows its window once. */
-const MUSING = 'hmm '.repeat(1200);
+const LONG_TEXT = 'hmm '.repeat(1200);
 
 /** A call that the model made, in an answer that may never have arrived. */
-export interface Call {
+export interface ScriptedCall {
   readonly id: string;
   readonly task: string;
-  readonly deed: Deed;
+  readonly action: Action;
   /** Each different result that the model was shown for it. */
   readonly results: Set<string>;
 }
 
 /** A task is named after its place: `s3` is a session, `s3.sub` its subagent, and `b1.i2` an item of the batch `b1`. */
 export const promptFor = (task: string, file: string): string => `Do the task «${task}» on «${file}».`;
-export const lastWordsOf = (task: string): string => `Done with ${task}.`;
+export const finalAnswerOf = (task: string): string => `Done with ${task}.`;
 export const isItem = (task: string): boolean => task.startsWith('b');
 
 export function taskIn({ shown }: Asked): { task: string; file: string } {
@@ -47,59 +47,59 @@ export function taskIn({ shown }: Asked): { task: string; file: string } {
 }
 
 /** The model's part. It goes only by the request, as a real one does, and gives each call a new id. */
-export class Agent {
-  readonly calls = new Map<string, Call>();
+export class ScriptedAgent {
+  readonly calls = new Map<string, ScriptedCall>();
   /** The items that the merge queue sent back, and why. */
   readonly repairs = new Map<string, 'conflict' | 'check'>();
 
   constructor(
-    private readonly dice: Dice,
-    private readonly ledger: Ledger,
+    private readonly random: SeededRandom,
+    private readonly log: CommandLog,
   ) {}
 
   answer(asked: Asked): Step[] {
     if (asked.purpose === 'summary') return [text('<summary>Some of the work is done.</summary>')];
     const { task, file } = taskIn(asked);
-    const hasFailed = this.hear(asked);
+    const hasFailed = this.recordResults(asked);
     if (asked.shown.includes('Other work was merged'))
       this.repairs.set(task, asked.shown.includes('left conflict markers') ? 'conflict' : 'check');
     // A checkout is on the store's disk, so a write to it can fail. A model would try again.
     const round = asked.round - Number(hasFailed && isItem(task));
-    const deeds = this.planOf(task)[round];
-    if (!deeds) return [text(lastWordsOf(task))];
-    const calls = deeds.map((deed, position) => {
+    const actions = this.planOf(task)[round];
+    if (!actions) return [text(finalAnswerOf(task))];
+    const calls = actions.map((action, position) => {
       const id = `toolu_${round}_${position}_${String(this.calls.size).padStart(6, '0')}`;
-      this.calls.set(id, { id, task, deed, results: new Set() });
-      return call(...this.useFor(deed, { id, task, file }, `${task} ${round} ${position}`), id);
+      this.calls.set(id, { id, task, action, results: new Set() });
+      return call(...this.toolUseFor(action, { id, task, file }, `${task} ${round} ${position}`), id);
     });
-    return [thinking('What is next?'), text(task.includes('.') ? 'On it.' : MUSING), ...calls];
+    return [thinking('What is next?'), text(task.includes('.') ? 'On it.' : LONG_TEXT), ...calls];
   }
 
-  private planOf(task: string): readonly Round[] {
+  private planOf(task: string): readonly PlannedRound[] {
     if (isItem(task)) return this.repairs.get(task) === 'conflict' ? [...ITEM, ['resolve']] : ITEM;
-    return task.includes('.') ? SUBAGENT : this.dice.shuffled(task, SESSION);
+    return task.includes('.') ? SUBAGENT : this.random.shuffled(task, SESSION);
   }
 
   /** Notes the results in a request. True if the newest is of a write that failed. */
-  private hear({ body }: Asked): boolean {
+  private recordResults({ body }: Asked): boolean {
     let hasFailed = false;
     for (const block of body.messages.flatMap(blocksOf)) {
       if (block.type !== 'tool_result') continue;
       const made = this.calls.get(block.tool_use_id);
       if (!made || typeof block.content !== 'string') throw new Error(`Nothing asked for ${JSON.stringify(block)}.`);
       made.results.add(block.content);
-      hasFailed = block.is_error === true && (made.deed === 'edit' || made.deed === 'resolve');
+      hasFailed = block.is_error === true && (made.action === 'edit' || made.action === 'resolve');
     }
     return hasFailed;
   }
 
-  private useFor(
-    deed: Deed,
+  private toolUseFor(
+    action: Action,
     { id, task, file }: Record<'id' | 'task' | 'file', string>,
     label: string,
   ): [string, object] {
-    const effect = this.ledger.effect(task, id, this.dice.between(label, 100, 900));
-    switch (deed) {
+    const effect = this.log.effect(task, id, this.random.between(label, 100, 900));
+    switch (action) {
       case 'read':
         return ['Read', { file_path: file }];
       case 'edit':

@@ -1,7 +1,7 @@
 import { digest } from '../../src/platform/files/digest';
 
 /** Choices that follow from a seed and a label, and so do not depend on the order in which they are asked for. */
-export class Dice {
+export class SeededRandom {
   constructor(private readonly seed: number) {}
 
   between(label: string, least: number, most: number): number {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../src/core/environment';
-import { ignoring } from '../../src/core/errors';
 import { identify, isRunning, type ProcessIdentity } from '../../src/platform/processes/process-identity';
+import { sendSignal } from '../../src/platform/processes/process-tree';
 import { type Program, until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import { childrenOf, commandLineOf, isSupervisor, processesNaming } from './processes';
@@ -11,7 +11,7 @@ export const WORKER_HEADER = 'x-worker';
 const START_LIMIT_MS = 180_000;
 const EXIT_LIMIT_MS = 60_000;
 
-export interface Worker {
+export interface WorkerProcess {
   readonly name: string;
   readonly pid: number;
   readonly program: Program;
@@ -19,11 +19,13 @@ export interface Worker {
 }
 
 /** The SDK then tells the API which worker asks. */
-export const naming = (index: number): Environment => ({ ANTHROPIC_CUSTOM_HEADERS: `${WORKER_HEADER}: ${index}` });
+export const workerEnvironment = (index: number): Environment => ({
+  ANTHROPIC_CUSTOM_HEADERS: `${WORKER_HEADER}: ${index}`,
+});
 
 /** Every worker that the home has had, and the processes that came of them. */
-export class Crew {
-  readonly workers: Worker[] = [];
+export class WorkerPool {
+  readonly workers: WorkerProcess[] = [];
   /** A supervisor has no environment to be found by, and outlives its worker. */
   private readonly supervisors = new Map<number, ProcessIdentity>();
 
@@ -31,25 +33,25 @@ export class Crew {
     private readonly rig: Rig,
     private readonly scratch: string,
   ) {
-    this.enrol(rig.worker);
+    this.register(rig.worker);
   }
 
-  get running(): Worker[] {
+  get running(): WorkerProcess[] {
     return this.workers.filter(({ state }) => state === 'running');
   }
 
-  get crashed(): Worker[] {
+  get crashed(): WorkerProcess[] {
     return this.running.filter(hasExited);
   }
 
   /** It goes by the log, since the server may be away. */
-  async hire(): Promise<void> {
-    const program = this.rig.longhaul(['worker'], { env: naming(this.workers.length) });
-    this.enrol(program);
+  async start(): Promise<void> {
+    const program = this.rig.longhaul(['worker'], { env: workerEnvironment(this.workers.length) });
+    this.register(program);
     await until('a new worker', () => program.output.stderr.includes('RUNNING'), START_LIMIT_MS);
   }
 
-  async kill(worker: Worker): Promise<void> {
+  async kill(worker: WorkerProcess): Promise<void> {
     worker.state = 'killed';
     // Stopped first, so that it cannot start a supervisor that nobody has seen.
     worker.program.child.kill('SIGSTOP');
@@ -68,7 +70,7 @@ export class Crew {
   }
 
   /** Asks the workers to go, and says what is wrong with how they and their processes did. */
-  async dismiss(): Promise<string[]> {
+  async shutDown(): Promise<string[]> {
     const crashes = this.crashed.map(
       ({ name, program }) => `Worker ${name} crashed: ${program.output.stderr.slice(-2000)}`,
     );
@@ -80,27 +82,20 @@ export class Crew {
   }
 
   /** Ends whatever this run has started. */
-  async sweep(): Promise<void> {
-    for (let pids; (pids = await this.all()).length > 0; await sleep(100)) pids.forEach(killProcess);
+  async killAll(): Promise<void> {
+    for (let pids; (pids = await this.all()).length > 0; await sleep(100))
+      for (const pid of pids) sendSignal(pid, 'SIGKILL');
   }
 
   private async all(): Promise<number[]> {
     return [...(await this.liveSupervisors()), ...processesNaming(this.scratch)];
   }
 
-  private enrol(program: Program): void {
+  private register(program: Program): void {
     this.workers.push({ name: String(this.workers.length), pid: program.child.pid ?? NaN, program, state: 'running' });
   }
 }
 
-function hasExited({ program: { child } }: Worker): boolean {
+function hasExited({ program: { child } }: WorkerProcess): boolean {
   return (child.exitCode ?? child.signalCode) !== null;
-}
-
-export function killProcess(pid: number): void {
-  try {
-    process.kill(pid, 'SIGKILL');
-  } catch (error) {
-    ignoring('ESRCH')(error);
-  }
 }

@@ -1,13 +1,12 @@
-import { execFileSync } from 'node:child_process';
-import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchResult } from '../../src/core/batch-api';
 import { messageOf, UserError } from '../../src/core/errors';
 import type { SessionResult } from '../../src/core/session-api';
+import { createRepository } from '../../test/support/rig/broken-repository';
 import type { Rig } from '../../test/support/rig/rig';
 import { LAST_LINE, promptFor } from './agent';
-import type { Ledger } from './command-log';
+import type { CommandLog } from './command-log';
 
 const SESSIONS_AT_ONCE = 3;
 const RETRY_MS = 500;
@@ -17,7 +16,7 @@ export const BRANCH = 'result';
 /** Of each item of a batch. Two share one, so the second to merge conflicts, and is repaired. */
 export const ITEM_FILES = ['shared', 'shared', 'one', 'two'];
 
-export interface Run<Result> {
+export interface StartedRun<Result> {
   readonly id: string;
   readonly cwd: string;
   result?: Result;
@@ -26,23 +25,19 @@ export interface Run<Result> {
 
 export const itemOf = (batchId: string, index: number): string => `${batchId}.i${index}`;
 
-export function git(cwd: string, ...args: string[]): string {
-  return execFileSync('git', args, { cwd, env: { PATH: process.env.PATH }, encoding: 'utf8' });
-}
-
 /** Some sessions and one batch at a time, each in a new repository, and each followed by another. */
 export class Workload {
-  readonly sessions: Run<SessionResult>[] = [];
-  readonly batches: Run<BatchResult>[] = [];
+  readonly sessions: StartedRun<SessionResult>[] = [];
+  readonly batches: StartedRun<BatchResult>[] = [];
 
   constructor(
     private readonly rig: Rig,
-    private readonly ledger: Ledger,
+    private readonly log: CommandLog,
     private readonly folder: string,
   ) {}
 
   /** Returns once `enough` has fired and all that was started has ended. */
-  async flow(enough: AbortSignal): Promise<void> {
+  async run(enough: AbortSignal): Promise<void> {
     const repeat = async (work: () => Promise<void>): Promise<void> => {
       while (!enough.aborted) await work();
     };
@@ -50,16 +45,16 @@ export class Workload {
     await Promise.all([...sessions, repeat(() => this.batch())]);
   }
 
-  /** Commands run in the sandbox, and may also write the ledger. */
+  /** Commands run in the sandbox, and may also write the command log. */
   private get options(): { allowedTools: string[]; approvalTimeout: string } {
-    return { allowedTools: ['Bash', 'Edit', `Edit(/${this.ledger.folder}/**)`], approvalTimeout: '0s' };
+    return { allowedTools: ['Bash', 'Edit', `Edit(/${this.log.folder}/**)`], approvalTimeout: '0s' };
   }
 
   private session(): Promise<void> {
     const run = this.add(this.sessions, 's', [NOTES]);
     const { id, cwd } = run;
-    const input = { ...this.options, cwd, prompt: promptFor(id, NOTES), verify: this.ledger.check(id, NOTES) };
-    return this.see(run, () => this.rig.client.start(input, id), this.rig.client.attach(id));
+    const input = { ...this.options, cwd, prompt: promptFor(id, NOTES), verify: this.log.check(id, NOTES) };
+    return this.startAndAwait(run, () => this.rig.client.start(input, id), this.rig.client.attach(id));
   }
 
   private batch(): Promise<void> {
@@ -70,39 +65,35 @@ export class Workload {
       cwd,
       prompt: promptFor('{{item}}', '{{file}}'),
       items: ITEM_FILES.map((file, index) => ({ item: itemOf(id, index), file })),
-      verify: this.ledger.check('{{item}}', '{{file}}', 'by-product'),
+      verify: this.log.check('{{item}}', '{{file}}', 'by-product'),
       commitMessage: '{{item}}',
       branch: BRANCH,
       concurrency: 3,
     };
-    return this.see(run, () => this.rig.client.batch(job, id), this.rig.client.attachBatch(id));
+    return this.startAndAwait(run, () => this.rig.client.batch(job, id), this.rig.client.attachBatch(id));
   }
 
-  private add<Result>(runs: Run<Result>[], prefix: string, files: readonly string[]): Run<Result> {
+  private add<Result>(runs: StartedRun<Result>[], prefix: string, files: readonly string[]): StartedRun<Result> {
     const id = `${prefix}${runs.length + 1}`;
-    const run = { id, cwd: path.join(this.folder, id) };
-    fs.mkdirSync(run.cwd, { recursive: true });
-    for (const file of files) fs.writeFileSync(path.join(run.cwd, file), `${LAST_LINE}\n`);
-    git(run.cwd, 'init', '--quiet', '--initial-branch=main');
-    git(run.cwd, 'add', '.');
-    git(run.cwd, '-c', 'user.name=Longhaul', '-c', 'user.email=longhaul@example.com', 'commit', '-qm', 'Begin');
+    const contents = Object.fromEntries(files.map((file) => [file, `${LAST_LINE}\n`]));
+    const run = { id, cwd: createRepository(path.join(this.folder, id), contents, 'Begin') };
     runs.push(run);
     return run;
   }
 
   /** A start fails while the server is away or the disk is full. It may have taken effect all the same. */
-  private async see<Result>(
-    run: Run<Result>,
+  private async startAndAwait<Result>(
+    run: StartedRun<Result>,
     start: () => Promise<unknown>,
     handle: { result(): Promise<Result> },
   ): Promise<void> {
     const isStarted = async (): Promise<boolean> =>
       Boolean((await this.rig.client.describe(run.id)) ?? (await start()));
-    const unlessRefused = (error: unknown): false => {
+    const rethrowIfRefused = (error: unknown): false => {
       if (error instanceof UserError && !error.message.includes('is still running')) throw error;
       return false;
     };
-    while (!(await isStarted().catch(unlessRefused))) await sleep(RETRY_MS);
+    while (!(await isStarted().catch(rethrowIfRefused))) await sleep(RETRY_MS);
     await handle.result().then(
       (result) => (run.result = result),
       (error: unknown) => (run.failure = messageOf(error)),

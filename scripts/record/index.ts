@@ -7,30 +7,29 @@ import { Rig } from '../../test/support/rig/rig';
 import { historiesAsText, runsFrom } from './histories';
 import { homeAsText } from './home';
 import { assertMayRecord, releasesIn } from './releases';
+import { type Scenario, ScenarioContext } from './scenario';
 import { BATCHES } from './scenarios/batches';
 import { CHILDREN } from './scenarios/children';
-import { ENDINGS } from './scenarios/endings';
 import { livedIn } from './scenarios/lived-in';
-import { LOOP } from './scenarios/loop';
+import { ENDINGS, LOOP } from './scenarios/loop';
 import { STEERING } from './scenarios/steering';
 import { scrubbed } from './scrub';
-import { type Scenario, Stage } from './scenario';
 
 const ROOT = path.join(__dirname, '../../..');
 const SCENARIO_LIMIT_MS = 90_000;
 
 async function record(rig: Rig): Promise<Map<string, string>> {
   const files = new Map<string, string>();
-  async function play(name: string, scenario: Scenario): Promise<Stage> {
+  async function play(name: string, scenario: Scenario): Promise<ScenarioContext> {
     console.error(name);
-    const stage = new Stage(rig, name);
+    const context = new ScenarioContext(rig, name);
     const overdue = new Promise<never>((_, reject) => {
       setTimeout(() => reject(new Error(`The scenario ${name} did not end.`)), SCENARIO_LIMIT_MS).unref();
     });
-    await Promise.race([scenario(stage), overdue]);
+    await Promise.race([scenario(context), overdue]);
     if (rig.model.objections.length > 0) throw new Error(`The API refused: ${rig.model.objections.join('; ')}`);
-    files.set(`histories/${name}.json`, historiesAsText(await runsFrom(rig.temporal, stage.roots)));
-    return stage;
+    files.set(`histories/${name}.json`, historiesAsText(await runsFrom(rig.temporal, context.roots)));
+    return context;
   }
 
   // First, so that the home holds nothing else.

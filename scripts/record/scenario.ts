@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import type { WorkflowHandle } from '@temporalio/client';
@@ -8,21 +7,22 @@ import type { BatchHandle, SessionHandle } from '../../src/client/run-handle';
 import type { PendingApproval } from '../../src/core/approvals';
 import type { SessionInput } from '../../src/core/session-input';
 import type { TerminalReason } from '../../src/core/state';
+import { createRepository, git } from '../../test/support/rig/broken-repository';
 import { until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import type { Script } from '../../test/support/rig/script';
 import type { Execution } from './histories';
 
-export type Scenario = (stage: Stage) => Promise<unknown>;
+export type Scenario = (context: ScenarioContext) => Promise<unknown>;
 
-type Job = Exclude<Parameters<LonghaulClient['batch']>[0], { retry: string }>;
-type Given = Partial<SessionInput> & { readonly settings?: object; readonly id?: string };
+type BatchJob = Exclude<Parameters<LonghaulClient['batch']>[0], { retry: string }>;
+type SessionOptions = Partial<SessionInput> & { readonly settings?: object; readonly id?: string };
 
 /** Temporal asks for a new run once a history is large, which takes far fewer events than a long one. */
 export const PADDING = 'x'.repeat(400_000);
 
 /** One scenario's part of the rig: a git repository, and the workflows that it has started. */
-export class Stage {
+export class ScenarioContext {
   readonly cwd: string;
   readonly roots: Execution[] = [];
 
@@ -30,39 +30,38 @@ export class Stage {
     readonly rig: Rig,
     readonly name: string,
   ) {
-    this.cwd = path.join(rig.dir, name);
-    this.write('notes.txt', 'first\n');
-    this.git('init', '--quiet', '--initial-branch=main');
-    this.git('config', 'user.name', 'User');
-    this.git('config', 'user.email', 'user@example.com');
-    this.git('add', '.');
-    this.git('commit', '--quiet', '-m', 'Add notes');
+    this.cwd = createRepository(path.join(rig.dir, name), { 'notes.txt': 'first\n' }, 'Add notes');
+    git(this.cwd, 'config', 'user.name', 'User');
+    git(this.cwd, 'config', 'user.email', 'user@example.com');
   }
 
-  async start(script: Script, { settings = {}, id = this.name, ...input }: Given = {}): Promise<SessionHandle> {
+  async start(
+    script: Script,
+    { settings = {}, id = this.name, ...input }: SessionOptions = {},
+  ): Promise<SessionHandle> {
     this.rig.model.play(script);
     this.rig.configure(settings);
     const defaults = { prompt: 'Do the work.', cwd: this.cwd, allowedTools: ['Bash', 'Edit', 'Write'], sandbox: false };
     const session = await this.rig.client.start({ ...defaults, ...input }, id);
-    await this.keep(id);
+    await this.record(id);
     return session;
   }
 
-  async run(reason: TerminalReason, script: Script, given?: Given): Promise<void> {
+  async run(reason: TerminalReason, script: Script, given?: SessionOptions): Promise<void> {
     await ends(await this.start(script, given), reason);
   }
 
-  async batch(script: Script, job: Job, id = this.name): Promise<BatchHandle> {
+  async batch(script: Script, job: BatchJob, id = this.name): Promise<BatchHandle> {
     this.rig.model.play(script);
     this.rig.configure({});
     const defaults = { prompt: '{{item}}', cwd: this.cwd, allowedTools: ['Bash'], sandbox: false };
     const batch = await this.rig.client.batch({ ...defaults, ...job }, id);
-    await this.keep(id);
+    await this.record(id);
     return batch;
   }
 
   /** Has the workflow's history recorded, with all that comes of it. */
-  async keep(workflowId: string): Promise<void> {
+  async record(workflowId: string): Promise<void> {
     const { raw, runId } = await this.workflow(workflowId).describe();
     this.roots.push({ workflowId, runId: raw.workflowExecutionInfo?.firstRunId ?? runId });
   }
@@ -102,10 +101,6 @@ export class Stage {
   async untilAsked(requests: number): Promise<void> {
     await until(`request ${requests}`, () => this.rig.model.requests.length >= requests);
   }
-
-  git(...args: string[]): void {
-    execFileSync('git', args, { cwd: this.cwd, env: { PATH: process.env.PATH } });
-  }
 }
 
 export async function ends(session: SessionHandle, reason: TerminalReason): Promise<void> {
@@ -118,6 +113,6 @@ export async function inPhase(run: SessionHandle | BatchHandle, phase: string): 
 }
 
 /** The next call that waits for approval, and has `words` in its summary. */
-export function question(run: SessionHandle | BatchHandle, words: string): Promise<PendingApproval> {
+export function pendingApproval(run: SessionHandle | BatchHandle, words: string): Promise<PendingApproval> {
   return until(words, async () => (await run.status()).pendingApprovals.find(({ summary }) => summary.includes(words)));
 }

@@ -16,7 +16,7 @@ export function inOrder(replies: readonly (Reply | Script)[], others: Record<str
 }
 
 /** A script for each conversation, by the first line of its prompt. */
-export function cast(scripts: Record<string, Script>): Script {
+export function byPrompt(scripts: Record<string, Script>): Script {
   return (asked) => scripts[promptOf(asked)]?.(asked) ?? DONE;
 }
 
@@ -25,17 +25,17 @@ function promptOf({ body }: Asked): string {
   return texts.find((words) => !words.startsWith('<longhaul>'))?.split('\n')[0] ?? '';
 }
 
-export const silence: Script = () => new Promise(() => undefined);
+export const noAnswer: Script = () => new Promise(() => undefined);
 
 /** A reply that is held back until `open` is called. */
-export function held(reply: Reply = DONE): { script: Script; open: () => void } {
+export function heldReply(reply: Reply = DONE): { script: Script; open: () => void } {
   let open = (): void => undefined;
   const opened = new Promise<void>((resolve) => (open = resolve));
   return { script: () => opened.then(() => reply), open };
 }
 
 /** A round whose bulk is the model's own text, which only a summary can free. */
-export function musing(turn: number, tokens = 3000): Step[] {
+export function longAnswer(turn: number, tokens = 3000): Step[] {
   return [text(`Finding ${turn}. ${'hmm '.repeat(tokens)}`), call('Read', { file_path: `absent-${turn}` })];
 }
 

@@ -1,6 +1,6 @@
 import type { Spend, Usage } from '../../../src/core/spend';
 import type { Bill } from '../api';
-import { type Evidence, grouped, sum, type Verdict } from './evidence';
+import { type Evidence, grouped, sum, type CheckReport } from './evidence';
 
 /** Dollars per million tokens. They are given to Longhaul in its settings, and worked out again here. */
 export const PRICES = {
@@ -20,29 +20,29 @@ const MEASURES: Record<string, (spend: Spend) => number> = {
 };
 
 /** The requests that asked one thing, and how many outages came upon them. */
-interface Question {
+interface RequestGroup {
   readonly bills: readonly Bill[];
   readonly answers: readonly Bill[];
   readonly outages: number;
 }
 
 /** Each session and batch must report no more than it was billed, and no less than it can have known of. */
-export function checkCosts(evidence: Evidence): Verdict {
+export function checkCosts(evidence: Evidence): CheckReport {
   const { sessions, batches, bills } = evidence;
   const byPayer = grouped(bills, ({ payer }) => payer);
   const violations: string[] = [];
   let [reportedUsd, leastUsd, boughtAgain] = [0, 0, 0];
   for (const { id, result } of [...sessions, ...batches]) {
     const own = byPayer.get(id) ?? [];
-    const questions = [...grouped(own, ({ question }) => question).values()].map((same) => questionOf(same, evidence));
-    for (const { answers, outages } of questions) {
+    const groups = [...grouped(own, ({ requestKey }) => requestKey).values()].map((same) => groupOf(same, evidence));
+    for (const { answers, outages } of groups) {
       boughtAgain += Math.max(0, answers.length - 1);
       if (answers.length > 1 + outages)
         violations.push(`${id} bought one ${answers[0]?.purpose} ${answers.length} times, over ${outages} outages.`);
     }
     if (!result) continue;
     for (const [name, measure] of Object.entries(MEASURES)) {
-      const least = sum(questions.map((question) => leastFor(question, measure)));
+      const least = sum(groups.map((group) => leastFor(group, measure)));
       const [reported, most] = [measure(result), sum(own.map((bill) => measure(priced(bill))))];
       if (reported < least - ROUNDING || reported > most + ROUNDING)
         violations.push(`${id} reports ${reported} ${name}, which is not between ${least} and ${most}.`);
@@ -57,7 +57,7 @@ export function checkCosts(evidence: Evidence): Verdict {
   return { figures: figures.join('; '), violations };
 }
 
-function questionOf(bills: readonly Bill[], evidence: Evidence): Question {
+function groupOf(bills: readonly Bill[], evidence: Evidence): RequestGroup {
   const [first, last] = [bills[0]?.at ?? 0, bills.at(-1)?.at ?? 0];
   const outages = evidence.outages.filter(
     ({ worker, from, to }) =>
@@ -72,7 +72,7 @@ function questionOf(bills: readonly Bill[], evidence: Evidence): Question {
  * After an outage, only the answer that was used is sure to be known. Otherwise the input of each broken stream is too,
  * unless a reset took the start of the stream with it. The API never says what the output of a broken stream came to.
  */
-function leastFor({ bills, answers, outages }: Question, measure: (spend: Spend) => number): number {
+function leastFor({ bills, answers, outages }: RequestGroup, measure: (spend: Spend) => number): number {
   const used = answers.length > 0 ? Math.min(...answers.map((bill) => measure(priced(bill)))) : 0;
   const broken = outages > 0 ? [] : bills.filter(({ brokenBy }) => brokenBy && brokenBy !== 'reset');
   return used + sum(broken.map((bill) => measure(priced(bill, { ...bill.usage, output_tokens: 0 }))));

@@ -1,61 +1,62 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { OUTCOME_UNKNOWN } from '../../../src/agent/tools/notices';
-import { type Call, isItem, lastWordsOf } from '../agent';
-import { type Line, outputOf } from '../command-log';
-import { BRANCH, git, ITEM_FILES, itemOf, NOTES } from '../workload';
-import { type Evidence, grouped, type Verdict } from './evidence';
+import { git } from '../../../test/support/rig/broken-repository';
+import { type ScriptedCall, isItem, finalAnswerOf } from '../agent';
+import { type LogLine, outputOf } from '../command-log';
+import { BRANCH, ITEM_FILES, itemOf, NOTES } from '../workload';
+import { type Evidence, grouped, type CheckReport } from './evidence';
 
-const COMMANDS: readonly Call['deed'][] = ['command', 'stray'];
+const COMMANDS: readonly ScriptedCall['action'][] = ['command', 'stray'];
 const CANCELLED = 'a command in the same answer failed';
 
-/** Compares what the model was told of each call with what the ledger and the files show. */
-export function checkEffects(evidence: Evidence): Verdict {
+/** Compares what the model was told of each call with what the command log and the files show. */
+export function checkEffects(evidence: Evidence): CheckReport {
   const { calls, lines } = evidence;
   const runs = grouped(lines, ({ id }) => id);
   const files = filesByTask(evidence);
   const violations = [...calls.values()].flatMap((call) => {
     const [told, other] = call.results;
-    const flaw =
+    const violation =
       other === undefined
-        ? flawOf(call, told, runs.get(call.id) ?? [], files.get(call.task), evidence)
+        ? violationOf(call, told, runs.get(call.id) ?? [], files.get(call.task), evidence)
         : `had two results, ${JSON.stringify([told, other])}`;
-    return flaw ? `The ${call.deed} ${call.id} of ${call.task} ${flaw}.` : [];
+    return violation ? `The ${call.action} ${call.id} of ${call.task} ${violation}.` : [];
   });
 
   const answered = [...calls.values()].filter(({ results }) => results.size > 0);
-  const commands = answered.filter(({ deed }) => COMMANDS.includes(deed));
+  const commands = answered.filter(({ action }) => COMMANDS.includes(action));
   const figures = [
     `${commands.length} commands, of which ${commands.filter(({ results }) => isUnknown([...results].join())).length} unknown`,
-    `${answered.filter(({ deed }) => deed === 'edit').length} edits`,
-    `${answered.filter(({ deed }) => deed === 'delegate').length} subagents`,
+    `${answered.filter(({ action }) => action === 'edit').length} edits`,
+    `${answered.filter(({ action }) => action === 'delegate').length} subagents`,
     `${calls.size - answered.length} calls in lost answers`,
   ];
   return { figures: figures.join('; '), violations };
 }
 
 const isUnknown = (told: string): boolean => told.includes(OUTCOME_UNKNOWN);
-const countOf = (run: readonly Line[], stage: string): number => run.filter((line) => line.stage === stage).length;
+const countOf = (run: readonly LogLine[], step: string): number => run.filter((line) => line.step === step).length;
 const despite = (told: string | undefined): string =>
   told === undefined ? 'though its answer was lost' : `though the model was told ${JSON.stringify(told)}`;
 
-function flawOf(
-  call: Call,
+function violationOf(
+  call: ScriptedCall,
   told: string | undefined,
-  run: readonly Line[],
+  run: readonly LogLine[],
   file: string | undefined,
   evidence: Evidence,
 ): string | undefined {
-  if (COMMANDS.includes(call.deed)) return flawOfCommand(call, told, run, evidence);
-  if (call.deed === 'edit') return flawOfEdit(call, told, file);
-  const isWrong = call.deed === 'delegate' && told !== undefined && told !== lastWordsOf(`${call.task}.sub`);
+  if (COMMANDS.includes(call.action)) return commandViolation(call, told, run, evidence);
+  if (call.action === 'edit') return editViolation(call, told, file);
+  const isWrong = call.action === 'delegate' && told !== undefined && told !== finalAnswerOf(`${call.task}.sub`);
   return isWrong ? `ended in ${JSON.stringify(told)}` : undefined;
 }
 
-function flawOfCommand(
-  { id }: Call,
+function commandViolation(
+  { id }: ScriptedCall,
   told: string | undefined,
-  run: readonly Line[],
+  run: readonly LogLine[],
   { killedSupervisors }: Evidence,
 ): string | undefined {
   const [begun, ended] = [countOf(run, 'begun'), countOf(run, 'ended')];
@@ -70,7 +71,11 @@ function flawOfCommand(
 }
 
 /** `file` is undefined for an item that was not merged. */
-function flawOfEdit({ id, task }: Call, told: string | undefined, file: string | undefined): string | undefined {
+function editViolation(
+  { id, task }: ScriptedCall,
+  told: string | undefined,
+  file: string | undefined,
+): string | undefined {
   const isMade = told?.startsWith('Replaced') ?? false;
   const hasCause = told === undefined || (isItem(task) && told.includes('ENOSPC'));
   if (!isMade && !hasCause) return `failed with ${JSON.stringify(told)}`;

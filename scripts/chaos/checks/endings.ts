@@ -1,18 +1,19 @@
 import { SessionStore } from '../../../src/agent/state/session-store';
 import type { BatchResult } from '../../../src/core/batch-api';
 import type { SessionResult } from '../../../src/core/session-api';
-import { lastWordsOf } from '../agent';
-import { BRANCH, git, ITEM_FILES, type Run } from '../workload';
-import { type Evidence, sum, type Verdict } from './evidence';
+import { git } from '../../../test/support/rig/broken-repository';
+import { finalAnswerOf } from '../agent';
+import { BRANCH, ITEM_FILES, type StartedRun } from '../workload';
+import { type Evidence, sum, type CheckReport } from './evidence';
 
 /** No fault lasts, so every session must complete, and every item must be merged. */
-export async function checkEndings(evidence: Evidence, home: string): Promise<Verdict> {
+export async function checkEndings(evidence: Evidence, home: string): Promise<CheckReport> {
   const { sessions, batches, repairs } = evidence;
   const violations = [...sessions, ...batches].flatMap(({ id, result, failure }) =>
     result ? [] : `${id} reached no terminal reason. ${failure ?? 'It is still running.'}`,
   );
-  for (const run of sessions) for await (const flaw of flawsOfSession(run, home)) violations.push(flaw);
-  for (const run of batches) violations.push(...flawsOfBatch(run, evidence));
+  for (const run of sessions) for await (const violation of sessionViolations(run, home)) violations.push(violation);
+  for (const run of batches) violations.push(...batchViolations(run, evidence));
 
   const completed = sessions.filter(({ result }) => result?.reason === 'completed');
   const compactions = sum(sessions.map(({ result }) => result?.transitions.compacted ?? 0));
@@ -24,16 +25,19 @@ export async function checkEndings(evidence: Evidence, home: string): Promise<Ve
   return { figures: figures.join('; '), violations };
 }
 
-async function* flawsOfSession({ id, result }: Run<SessionResult>, home: string): AsyncGenerator<string, void, void> {
+async function* sessionViolations(
+  { id, result }: StartedRun<SessionResult>,
+  home: string,
+): AsyncGenerator<string, void, void> {
   if (!result) return;
-  if (result.reason !== 'completed' || result.result !== lastWordsOf(id))
+  if (result.reason !== 'completed' || result.result !== finalAnswerOf(id))
     return yield `${id} ended in ${result.reason}: ${result.result}`;
   const { latest, transcript } = new SessionStore({ home, bucket: undefined, cipher: undefined }, id);
   const resumedAt = JSON.stringify(await transcript.get((await latest.get()) ?? ''));
   if (!resumedAt.includes(result.result)) yield `${id} would be resumed from before its last answer.`;
 }
 
-function* flawsOfBatch({ id, cwd, result }: Run<BatchResult>, evidence: Evidence): Generator<string> {
+function* batchViolations({ id, cwd, result }: StartedRun<BatchResult>, evidence: Evidence): Generator<string> {
   if (!result) return;
   if (result.problem) yield `${id} had a problem: ${result.problem}`;
   for (const warning of result.warnings ?? []) yield `${id} warned: ${warning}`;

@@ -1,20 +1,20 @@
-import type { Agent } from '../agent';
+import type { ScriptedAgent } from '../agent';
 import type { Bill } from '../api';
-import type { Faults } from '../faults';
-import type { Line } from '../command-log';
+import type { LogLine } from '../command-log';
+import type { FaultInjector } from '../faults';
 import type { Workload } from '../workload';
 
 /** What was seen from outside Longhaul, and the results that it gave. */
 export interface Evidence
   extends
-    Pick<Agent, 'calls' | 'repairs'>,
-    Pick<Faults, 'outages' | 'killedSupervisors'>,
+    Pick<ScriptedAgent, 'calls' | 'repairs'>,
+    Pick<FaultInjector, 'outages' | 'killedSupervisors'>,
     Pick<Workload, 'sessions' | 'batches'> {
-  readonly lines: readonly Line[];
+  readonly lines: readonly LogLine[];
   readonly bills: readonly Bill[];
 }
 
-export interface Verdict {
+export interface CheckReport {
   readonly figures: string;
   readonly violations: readonly string[];
 }

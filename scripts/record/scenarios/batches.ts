@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import type { BatchHandle } from '../../../src/client/run-handle';
 import type { Counts } from '../../../src/core/batch-api';
+import { git } from '../../../test/support/rig/broken-repository';
 import { until } from '../../../test/support/rig/program';
 import { bash, rounds } from '../../../test/support/rig/script';
-import { cast, DONE, held, inOrder, silence, UNTIL_GO } from '../scripts';
-import { inPhase, question, type Scenario } from '../scenario';
+import { inPhase, pendingApproval, type Scenario } from '../scenario';
+import { byPrompt, DONE, heldReply, inOrder, noAnswer, UNTIL_GO } from '../scripts';
 
 async function endsWith(batch: BatchHandle, expected: Partial<Counts>): Promise<void> {
   const { counts, items } = await batch.result();
@@ -13,19 +14,19 @@ async function endsWith(batch: BatchHandle, expected: Partial<Counts>): Promise<
 
 export const BATCHES: Record<string, Scenario> = {
   /** Both items change one line, so the later one conflicts and is sent back. */
-  async 'batch-repair'(stage) {
-    const [early, late] = [held([bash('echo early > notes.txt')]), held([bash('echo late > notes.txt')])];
-    const script = cast({
+  async 'batch-repair'(context) {
+    const [early, late] = [heldReply([bash('echo early > notes.txt')]), heldReply([bash('echo late > notes.txt')])];
+    const script = byPrompt({
       early: inOrder([early.script]),
       late: inOrder([late.script, DONE, [bash('echo early and late > notes.txt')]]),
     });
-    const batch = await stage.batch(script, {
+    const batch = await context.batch(script, {
       items: ['early', 'late'],
       verify: 'grep -q {{item}} notes.txt',
       finalCheck: 'grep -q and notes.txt',
       branch: 'result',
     });
-    await stage.untilAsked(2);
+    await context.untilAsked(2);
     early.open();
     await until('the first merge', async () => (await batch.status()).counts.merged === 1);
     late.open();
@@ -33,12 +34,12 @@ export const BATCHES: Record<string, Scenario> = {
   },
 
   /** One item passes its own check and breaks the final one, so it is taken off the branch, repaired and merged again. */
-  async 'batch-taken-off'(stage) {
-    const script = cast({
+  async 'batch-taken-off'(context) {
+    const script = byPrompt({
       careful: inOrder([[bash('touch careful')]]),
       careless: inOrder([[bash('touch careless junk')], DONE, [bash('rm junk')]]),
     });
-    const batch = await stage.batch(script, {
+    const batch = await context.batch(script, {
       items: ['careless', 'careful'],
       verify: 'test -e {{item}}',
       finalCheck: 'test ! -e junk',
@@ -46,15 +47,15 @@ export const BATCHES: Record<string, Scenario> = {
       concurrency: 1,
     });
     await endsWith(batch, { merged: 2 });
-    assert.ok(stage.rig.model.requests.some(({ shown }) => shown.includes('taken off the branch')));
+    assert.ok(context.rig.model.requests.some(({ shown }) => shown.includes('taken off the branch')));
   },
 
-  async 'batch-canary'(stage) {
-    const batch = await stage.batch(silence, {
+  async 'batch-canary'(context) {
+    const batch = await context.batch(noAnswer, {
       prompt: undefined,
-      items: ['canary', 'heir', 'other'],
-      dependsOn: { heir: 'canary' },
-      codemod: `touch {{item}}; [ {{item}} = other ] || [ -e ${stage.cwd}/mended ]`,
+      items: ['canary', 'dependent', 'other'],
+      dependsOn: { dependent: 'canary' },
+      codemod: `touch {{item}}; [ {{item}} = other ] || [ -e ${context.cwd}/mended ]`,
       isolation: 'none',
       canary: 1,
     });
@@ -62,15 +63,15 @@ export const BATCHES: Record<string, Scenario> = {
     await batch.signal('resume', undefined);
     await endsWith(batch, { failed: 1, skipped: 1, done: 1 });
 
-    stage.write('mended', '');
-    const retry = await stage.rig.client.batch({ retry: batch.id }, 'batch-retry');
-    await stage.keep(retry.id);
+    context.write('mended', '');
+    const retry = await context.rig.client.batch({ retry: batch.id }, 'batch-retry');
+    await context.record(retry.id);
     await endsWith(retry, { done: 2 });
   },
 
   /** It pauses at its budget, and continues as new while its item waits for approval. */
-  async 'batch-budget'(stage) {
-    const batch = await stage.batch(rounds([bash('cat notes.txt')], [bash('touch approved')]), {
+  async 'batch-budget'(context) {
+    const batch = await context.batch(rounds([bash('cat notes.txt')], [bash('touch approved')]), {
       items: ['one'],
       isolation: 'none',
       allowedTools: [],
@@ -79,35 +80,35 @@ export const BATCHES: Record<string, Scenario> = {
     });
     await inPhase(batch, 'paused');
     await batch.signal('setLimits', { maxBudgetUsd: 5 });
-    const asked = await question(batch, 'approved');
-    await stage.fillHistory();
+    const asked = await pendingApproval(batch, 'approved');
+    await context.fillHistory();
     await batch.signal('setLimits', { deadline: '1h' });
     await batch.approve(asked);
     await endsWith(batch, { done: 1 });
   },
 
-  async 'batch-cancel'(stage) {
-    const batch = await stage.batch(silence, { items: ['busy', 'unbegun'], concurrency: 1 });
-    await stage.untilAsked(1);
+  async 'batch-cancel'(context) {
+    const batch = await context.batch(noAnswer, { items: ['busy', 'unbegun'], concurrency: 1 });
+    await context.untilAsked(1);
     await batch.signal('pause', undefined);
     await batch.cancel();
     await endsWith(batch, { skipped: 2 });
   },
 
   /** It is cancelled while its setup is being tried on a sample, and so has no plan and no result. */
-  async 'batch-cancel-planning'(stage) {
-    const batch = await stage.batch(silence, { items: ['unbegun'], setup: `cd ${stage.cwd}; ${UNTIL_GO}` });
-    await stage.untilExists('begun');
+  async 'batch-cancel-planning'(context) {
+    const batch = await context.batch(noAnswer, { items: ['unbegun'], setup: `cd ${context.cwd}; ${UNTIL_GO}` });
+    await context.untilExists('begun');
     await batch.cancel();
     await assert.rejects(batch.result());
-    assert.equal((await stage.workflow().describe()).status.name, 'CANCELLED');
+    assert.equal((await context.workflow().describe()).status.name, 'CANCELLED');
   },
 
   /** With a `repo`, a batch watches its hosts and publishes its items' progress. */
-  async 'batch-repo'(stage) {
-    const repo = `${stage.cwd}.git`;
-    stage.git('clone', '--quiet', '--bare', '.', repo);
-    const batch = await stage.batch(cast({ one: rounds([bash('touch one')]) }), {
+  async 'batch-repo'(context) {
+    const repo = `${context.cwd}.git`;
+    git(context.cwd, 'clone', '--quiet', '--bare', '.', repo);
+    const batch = await context.batch(byPrompt({ one: rounds([bash('touch one')]) }), {
       prompt: undefined,
       stages: [{ prompt: '{{item}}' }, { prompt: 'Sum up {{results}}', gather: true }],
       items: ['one'],
