@@ -1,18 +1,15 @@
 import { runBaseline } from '../src/agent/activities/baseline';
-import { type ToolCallScope, callScopeOf } from '../src/agent/activities/call-scope';
-import { callOff, runCall, stopCall } from '../src/agent/activities/calls';
 import { checkWork } from '../src/agent/activities/check-work';
-import { checkpointRest } from '../src/agent/activities/checkpointing';
 import { closeSession, releaseSession } from '../src/agent/activities/closing';
 import { compact, spendOfStaging, stageSummaries } from '../src/agent/activities/compaction';
-import { compensateCall } from '../src/agent/activities/compensation';
 import { openSession } from '../src/agent/activities/opening';
 import { prepareTurn } from '../src/agent/activities/preparation';
 import { beginStep } from '../src/agent/activities/steps';
 import { abandonStep, callModel } from '../src/agent/activities/turn';
-import type { Host } from '../src/agent/session/session';
-import { Sessions } from '../src/agent/session/sessions';
-import type { Attempt, StepScope } from '../src/agent/session/step-scope';
+import { findCall, type ToolCallScope } from '../src/agent/pipeline/call-scope';
+import { callOffToolCall, compensateToolCall, stopToolCall } from '../src/agent/pipeline/cancellation';
+import { runToolCall } from '../src/agent/pipeline/pipeline';
+import { type Attempt, type Host, Sessions, type StepScope } from '../src/agent/session/session';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { DreamRef } from '../src/core/memory-ports';
 import type { Activities, CallRef, Step } from '../src/core/ports';
@@ -37,14 +34,14 @@ export function createActivities(host: Host): Activities {
   const sessions = new Sessions(host);
   const batches = new Batches(host);
   const indexing = new Indexing();
-  const take = <T>(step: Step, act: (work: StepScope) => Promise<T>): Promise<T> =>
+  const inStep = <T>(step: Step, act: (scope: StepScope) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await beginStep(sessions.of(step), step, current)));
-  const pass = <T>(call: CallRef, act: (scope: ToolCallScope) => Promise<T>): Promise<T> =>
-    attempt(async ({ signal }) => act(await callScopeOf(sessions.of(call), call, signal)));
+  const inCall = <T>(call: CallRef, act: (scope: ToolCallScope) => Promise<T>): Promise<T> =>
+    attempt(async ({ signal }) => act(await findCall(sessions.of(call), call, signal)));
   /** A follower stops reading when the workflow ends, so the events must be stored by then. */
-  const lastOf = <T>(id: string, work: (current: Attempt) => Promise<T>): Promise<T> =>
+  const flushingEvents = <T>(id: string, work: (current: Attempt) => Promise<T>): Promise<T> =>
     attempt((current) => work(current).finally(() => new SessionStore(host, id).events.flush()));
-  const dream = <T>(ref: DreamRef, act: (dream: Dream) => Promise<T>): Promise<T> =>
+  const inDream = <T>(ref: DreamRef, act: (dream: Dream) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await dreamOf(host, ref, current)));
 
   return {
@@ -55,43 +52,43 @@ export function createActivities(host: Host): Activities {
     endedAmong,
     abandonChild: (child) => abandonChild(host, child),
     openSession: (request) =>
-      lastOf(request.sessionId, async ({ signal }) =>
+      flushingEvents(request.sessionId, async ({ signal }) =>
         indexing.complete(await openSession(sessions.of(request), request.runId, request.input, signal)),
       ),
-    runBaseline: (step) => take(step, runBaseline),
-    callModel: (step) => take(step, callModel),
-    compact: (step, demand) => take(step, (work) => compact(work, demand)),
-    checkpointRest: (step) => attempt(({ signal }) => checkpointRest(sessions.of(step), step, signal)),
+    runBaseline: (step) => inStep(step, runBaseline),
+    callModel: (step) => inStep(step, callModel),
+    compact: (step, demand) => inStep(step, (scope) => compact(scope, demand)),
+    checkpointRest: (step) => attempt(({ signal }) => sessions.of(step).checkpointer.beforeRest(step, signal)),
     prepareTurn: (step) => attempt((current) => prepareTurn(sessions.of(step), step, current)),
     stageSummaries: (step) => attempt((current) => stageSummaries(sessions.of(step), step, current)),
     checkWork: (step, options) =>
-      take(step, (work) =>
-        checkWork(work, options, async (item, key) =>
-          checkItem(await batches.of(item), item, key, work.attempt.signal),
+      inStep(step, (scope) =>
+        checkWork(scope, options, async (item, key) =>
+          checkItem(await batches.of(item), item, key, scope.attempt.signal),
         ),
       ),
-    abandonStep: (step, cause) => take(step, (work) => abandonStep(work, cause)),
-    abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step), step)),
-    runTool: (call, asking) => pass(call, (scope) => runCall(scope, asking)),
-    stopTool: (call, cause) => pass(call, (scope) => stopCall(scope, cause)),
-    callOffTool: (call) => pass(call, callOff),
-    compensateTool: (call) => pass(call, compensateCall),
+    abandonStep: (step, cause) => inStep(step, (scope) => abandonStep(scope, cause)),
+    abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step).store, step)),
+    runTool: (call, asking) => inCall(call, (scope) => runToolCall(scope, asking)),
+    stopTool: (call, cause) => inCall(call, (scope) => stopToolCall(scope, cause)),
+    callOffTool: (call) => inCall(call, callOffToolCall),
+    compensateTool: (call) => inCall(call, compensateToolCall),
     closeSession: (step) =>
-      lastOf(step.sessionId, async (current) => {
-        const work = await beginStep(sessions.of(step), step, current);
-        return { ...(await closeSession(work)), memory: await dueAfter(work) };
+      flushingEvents(step.sessionId, async (current) => {
+        const scope = await beginStep(sessions.of(step), step, current);
+        return { ...(await closeSession(scope)), memory: await dueAfter(scope) };
       }),
     releaseSession: (position) => releaseSession(sessions.release(position), position.head),
 
     extractMemories: (step) => attempt((current) => extract(sessions.of(step), step, current)),
-    abandonExtraction: (step) => attempt(() => spendOfExtraction(sessions.of(step), step)),
-    orientDream: (ref) => dream(ref, orient),
-    gatherDream: (ref) => dream(ref, gather),
-    consolidateDream: (ref) => dream(ref, consolidate),
-    pruneDream: (ref) => dream(ref, prune),
+    abandonExtraction: (step) => attempt(() => spendOfExtraction(sessions.of(step).store, step)),
+    orientDream: (ref) => inDream(ref, orient),
+    gatherDream: (ref) => inDream(ref, gather),
+    consolidateDream: (ref) => inDream(ref, consolidate),
+    pruneDream: (ref) => inDream(ref, prune),
 
     planBatch: (request) =>
-      lastOf(request.batchId, async ({ signal }) => {
+      flushingEvents(request.batchId, async ({ signal }) => {
         batches.forget(request);
         return indexing.complete(await planBatch(host, request, signal));
       }),
@@ -101,7 +98,7 @@ export function createActivities(host: Host): Activities {
     checkBranch: (request) =>
       attempt(async ({ signal }) => checkBranch(await batches.of(request), request.term, signal)),
     finishBatch: (request) =>
-      lastOf(request.batchId, async ({ signal }) => finishBatch(await batches.of(request), request, signal)),
+      flushingEvents(request.batchId, async ({ signal }) => finishBatch(await batches.of(request), request, signal)),
     joinBatch: (request) =>
       attempt(({ signal }) => {
         batches.forget(request);

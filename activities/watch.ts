@@ -1,5 +1,5 @@
 import { Context } from '@temporalio/activity';
-import { CONCLUSION_KEY } from '../src/agent/state/child-specs';
+import { sessionKeys } from '../src/agent/state/journal-keys';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { ChildRef, WorkflowRef } from '../src/core/family';
 import type { Spend } from '../src/core/spend';
@@ -21,7 +21,7 @@ export function abandonChild(storage: Storage, child: ChildRef): Promise<Spend> 
   return attempt(async () => {
     const family = await familyOf(storage, child);
     for (const id of family) {
-      if (await new SessionStore(storage, id).journal.resultOf(CONCLUSION_KEY)) continue;
+      if (await new SessionStore(storage, id).journal.read(sessionKeys.conclusion)) continue;
       await Context.current().client.workflow.getHandle(id).cancel().catch(unlessNotFound);
     }
     return storedSpendOf(storage, family);

@@ -2,15 +2,19 @@ import type { Todo } from '../../core/effects';
 import type { EventOf } from '../../core/events';
 import type { Finished, ModelOutcome } from '../../core/outcomes';
 import { clip } from '../../core/text';
+import type { CallFacts } from '../../core/tool-calls';
 import type { Answer } from '../../engines/model/draft';
 import { meaningOf } from '../../engines/model/stop-reasons';
 import { callsIn, type Conversation, textIn } from '../context/conversation';
 import { fillerOf } from '../context/load';
 import { outputLimit } from '../context/request';
-import type { StepScope } from '../session/step-scope';
-import type { AnswerEntry, Change, EpochEntry } from '../state/entries';
+import { reportOf } from '../pipeline/call-scope';
+import type { StepScope } from '../session/session';
+import type { AnswerEntry, Change, EpochEntry, ToolUse } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
+import type { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
-import { factsOf } from './call-reports';
+import type { ToolRegistry } from '../tools/tool-registry';
 import { needsCheck } from './check-work';
 import { shouldStage } from './compaction';
 import { markPosition } from './position';
@@ -22,10 +26,10 @@ const PREVIEW_CHARS = 300;
 export type TurnEntry = AnswerEntry | EpochEntry<Extract<Change, { spend: unknown }>>;
 
 /** What the workflow is told of it. An answer that is discarded stays stored, and the head does not move to it. */
-export async function outcomeOf(work: StepScope, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
-  const { session, conversation: before, step } = work;
+export async function outcomeOf(scope: StepScope, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
+  const { session, conversation: before, step } = scope;
   function accept(): Conversation {
-    const after = session.after(before, entry);
+    const after = session.conversations.after(before, entry);
     if (entry.kind === 'answer') session.store.events.emit(answerEvent(entry, after));
     return after;
   }
@@ -34,7 +38,7 @@ export async function outcomeOf(work: StepScope, entry: Stored<TurnEntry>): Prom
     const after = accept();
     const { head } = after;
     if (cause === 'overflow') return { kind: 'overflowed', head, spend, why: `${why} ${fillerOf(after)}` };
-    if (cause === 'fallback') session.notify(why);
+    if (cause === 'fallback') session.store.notify(why);
     return { kind: cause === 'fallback' ? 'fell_back' : 'repaired', head, spend };
   }
 
@@ -42,7 +46,7 @@ export async function outcomeOf(work: StepScope, entry: Stored<TurnEntry>): Prom
   const discarded = { head: before.head, spend };
   switch (meaningOf(stopReason)) {
     case 'whole':
-      return wholeAnswer(work, accept(), entry.answer);
+      return wholeAnswer(scope, accept(), entry.answer);
     case 'truncated':
       return outputLimit(before, true) > outputLimit(before, step.isEscalated)
         ? { kind: 'truncated', ...discarded, canEscalate: true }
@@ -71,13 +75,13 @@ async function wholeAnswer(
   { content, spend }: Answer,
 ): Promise<ModelOutcome> {
   const { head, toolState } = after;
-  const { store } = session;
+  const { host, store } = session;
   const preview = clip(textIn(content), PREVIEW_CHARS);
-  const calls = await Promise.all(callsIn(content).map((use) => factsOf(session, use)));
+  const calls = await Promise.all(callsIn(content).map((use) => factsOf(host.toolRegistry, store, use)));
   await markPosition(store, after, step.step);
   if (calls.length > 0)
     return { kind: 'tool_calls', head, spend, preview, calls, shouldStage: shouldStage(after, step) };
-  const hasNews = (await endedTasks(session, after, toolState.tasks, step.children)).length > 0;
+  const hasNews = (await endedTasks(store, session.commands(after), toolState.tasks, step.children)).length > 0;
   const children = toolState.tasks.flatMap(({ childId }) => childId ?? []);
   return {
     kind: 'finished',
@@ -87,8 +91,18 @@ async function wholeAnswer(
     hasNews,
     children,
     todos: stateOf(toolState.todos),
-    needsCheck: await needsCheck(session, after),
+    needsCheck: await needsCheck(store.journal, after),
   };
+}
+
+/** A call that ran during the stream is reported with its facts, and needs no activity of its own. */
+async function factsOf(
+  toolRegistry: ToolRegistry,
+  { journal, events }: SessionStore,
+  use: ToolUse,
+): Promise<CallFacts> {
+  const result = await journal.read(sessionKeys.callResult(use.id));
+  return { ...toolRegistry.factsOf(use), report: result && reportOf(events, toolRegistry, use, result) };
 }
 
 function stateOf(todos: readonly Todo[]): Finished['todos'] {

@@ -2,15 +2,11 @@
 import path from 'node:path';
 import { protectedBy } from '../../engines/checks/protect-patterns';
 import type { CheckRun } from '../../engines/checks/verdict';
-import { BRIEF_KEY, type ChildSpec } from '../state/child-specs';
 import type { Setup } from '../state/entries';
+import { sessionKeys, type WorkspaceSnapshot } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 
-export interface WorkspaceSnapshot {
-  readonly tree: string;
-  /** What was ignored or too large for the tree. Left out if that is not on record. */
-  readonly leftOut?: string[];
-}
+export type { WorkspaceSnapshot };
 
 export interface CheckStart {
   readonly baseline?: CheckRun;
@@ -19,30 +15,28 @@ export interface CheckStart {
 }
 
 /** One run of a session. */
-interface Run {
+interface SessionRun {
   readonly store: SessionStore;
   readonly setup: Setup;
 }
 
-const keyOf = ({ runId }: Setup, part: keyof CheckStart): string => `check-${part}-${runId}`;
-
-export async function checkStartOf({ store, setup }: Run): Promise<CheckStart> {
+export async function checkStartOf({ store, setup }: SessionRun): Promise<CheckStart> {
   const { journal, checkpoints } = store;
-  const baseline = await journal.resultOf<CheckRun>(keyOf(setup, 'baseline'));
-  const originals = await journal.resultOf<WorkspaceSnapshot>(keyOf(setup, 'originals'));
+  const baseline = await journal.read(sessionKeys.checkBaseline(setup.runId));
+  const originals = await journal.read(sessionKeys.checkOriginals(setup.runId));
   if (originals || setup.options.verify === undefined) return { baseline, originals };
   // Release 0.1.0 kept neither, but its first checkpoint shows the same workspace.
-  const tree = (await briefOf(store))?.originalTree ?? (await checkpoints.at(setup.runId))?.tree;
+  const tree = (await journal.read(sessionKeys.childSpec))?.originalTree ?? (await checkpoints.at(setup.runId))?.tree;
   return { baseline, originals: tree === undefined ? undefined : { tree } };
 }
 
-export async function keepCheckStart({ store, setup }: Run, { baseline, originals }: CheckStart): Promise<void> {
-  if (originals) await store.journal.finish(keyOf(setup, 'originals'), originals);
-  if (baseline) await store.journal.finish(keyOf(setup, 'baseline'), baseline);
+export async function keepCheckStart({ store, setup }: SessionRun, { baseline, originals }: CheckStart): Promise<void> {
+  if (originals) await store.journal.write(sessionKeys.checkOriginals(setup.runId), originals);
+  if (baseline) await store.journal.write(sessionKeys.checkBaseline(setup.runId), baseline);
 }
 
 /** For a resume, fork or rewind. A start that was taken afresh would bless whatever the earlier run did to the check. */
-export async function inheritCheckStart(from: Run, to: Run): Promise<void> {
+export async function inheritCheckStart(from: SessionRun, to: SessionRun): Promise<void> {
   const [before, now] = [from.setup.options, to.setup.options];
   if (now.verify === undefined || from.setup.root !== to.setup.root) return;
   const { baseline, originals } = await checkStartOf(from);
@@ -51,14 +45,12 @@ export async function inheritCheckStart(from: Run, to: Run): Promise<void> {
 }
 
 /** Whether `verify` has yet to run before any work. The batch checks an item that has a checkout of its own. */
-export async function needsBaseline(run: Run): Promise<boolean> {
-  if (run.setup.options.verify === undefined || (await briefOf(run.store))?.item) return false;
+export async function needsBaseline(run: SessionRun): Promise<boolean> {
+  if (run.setup.options.verify === undefined || (await run.store.journal.read(sessionKeys.childSpec))?.item)
+    return false;
   const { baseline, originals } = await checkStartOf(run);
   return !baseline || !(originals || mayEditAll(run.setup));
 }
-
-export const briefOf = ({ journal }: SessionStore): Promise<ChildSpec | undefined> =>
-  journal.resultOf<ChildSpec>(BRIEF_KEY);
 
 export function mayEditAll({ options: { mayEditChecks = [] } }: Setup): boolean {
   return mayEditChecks.includes('**') && !mayEditChecks.some((pattern) => pattern.startsWith('!'));

@@ -8,13 +8,13 @@ import type { HookEvent } from '../../engines/hooks/events';
 import { stopHooks } from '../../engines/hooks/fire';
 import { matching } from '../../engines/hooks/hook';
 import { redacted } from '../../platform/secrets/redaction';
+import type { Journal } from '../../platform/store/journal';
 import { lastWords, type View } from '../context/conversation';
 import { withoutMiddle } from '../context/plain-text';
 import { fire } from '../session/hooks';
-import type { Session } from '../session/session';
-import type { StepScope } from '../session/step-scope';
+import type { StepScope } from '../session/session';
 import type { ChildSpec } from '../state/child-specs';
-import { briefOf } from './check-start';
+import { sessionKeys } from '../state/journal-keys';
 import { judge } from './judge';
 import { removeCopy } from './original-files';
 import { addedFiles, alteredFiles, baselineOf } from './protected-files';
@@ -26,24 +26,21 @@ const MAX_LISTED_FILES = 50;
 /** Of an objection, in history and in the session's result. */
 const WHY_CHARS = 2000;
 
-type Verdict = Pick<Checked, 'objection'>;
-
 /** Has the batch check an item's work. The same `key` gives the same answer. */
 export type CheckItem = (item: NonNullable<ChildSpec['item']>, key: string) => Promise<Objection | undefined>;
 
-export async function needsCheck(session: Session, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
+export async function needsCheck(journal: Journal, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
   if (matching(hooks, lineage.agentType ? 'SubagentStop' : 'Stop', lineage.agentType).length > 0) return true;
   if ([options.verify, options.protect, options.jsonSchema, options.judge].some((one) => one !== undefined))
     return true;
-  return (await briefOf(session.store))?.item !== undefined;
+  return (await journal.read(sessionKeys.childSpec))?.item !== undefined;
 }
 
 /** Decides whether the work is done. The model's word counts for nothing here, and it hears of any objection. */
-export async function checkWork(work: StepScope, options: CheckOptions, checkItem: CheckItem): Promise<Checked> {
-  const { session, conversation, key } = work;
+export async function checkWork(scope: StepScope, options: CheckOptions, checkItem: CheckItem): Promise<Checked> {
+  const { session, conversation, key } = scope;
   const { journal, attempts, events } = session.store;
-  const { objection } =
-    (await journal.resultOf<Verdict>(key)) ?? (await journal.finish(key, await verdictOn(work, options, checkItem)));
+  const { objection } = await journal.once(sessionKeys.checkVerdict(key), () => verdictOn(scope, options, checkItem));
   const spend = await attempts.spendUnder(key);
   events.emit({
     type: 'checked',
@@ -56,30 +53,36 @@ export async function checkWork(work: StepScope, options: CheckOptions, checkIte
     return { kind: 'checked', head: conversation.head, spend, objection };
 
   const text = `The work is not done. ${objection.why}\n\nPut that right, and then give your final answer again.`;
-  const entry = await storeEntry(work, { kind: 'input', results: [], prose: [{ kind: 'note', text }], effects: [] });
-  const { head } = session.after(conversation, entry);
+  const entry = await storeEntry(scope, { kind: 'input', results: [], prose: [{ kind: 'note', text }], effects: [] });
+  const { head } = session.conversations.after(conversation, entry);
   return { kind: 'checked', head, spend, objection: { ...objection, why: withoutMiddle(objection.why, WHY_CHARS) } };
 }
 
-export async function stopChecks(work: StepScope, cause: StopCause): Promise<void> {
-  const { session, conversation, step, key } = work;
+export async function stopChecks(scope: StepScope, cause: StopCause): Promise<void> {
+  const { session, conversation, step, key } = scope;
   const hasCommand = conversation.setup.options.verify !== undefined;
-  if (step.transition.reason === 'start' && hasCommand) await stopVerify(work, 'baseline', cause);
+  if (step.transition.reason === 'start' && hasCommand) await stopVerify(scope, 'baseline', cause);
   if (step.transition.reason !== 'final_check') return;
   await stopHooks(key, { store: session.store, commands: session.commands(conversation) });
   if (!hasCommand) return;
-  for (const kind of ['verify', 'originals', 'control'] as const) await stopVerify(work, kind, cause);
-  await removeCopy(work);
+  for (const kind of ['verify', 'originals', 'control'] as const) await stopVerify(scope, kind, cause);
+  await removeCopy(scope);
 }
 
-async function verdictOn(work: StepScope, { isStopHookActive }: CheckOptions, checkItem: CheckItem): Promise<Verdict> {
-  const hasBegun = await work.session.store.journal.has(commandKey(work, 'verify'));
+async function verdictOn(
+  scope: StepScope,
+  { isStopHookActive }: CheckOptions,
+  checkItem: CheckItem,
+): Promise<Pick<Checked, 'objection'>> {
+  const hasBegun = await scope.session.store.journal.exists(sessionKeys.callClaim(commandKey(scope, 'verify')));
   const why =
-    (hasBegun ? undefined : ((await aboutSchema(work)) ?? (await aboutProtectedFiles(work, { andAdded: true })))) ??
-    (await aboutCommand(work, checkItem));
-  if (why) return { objection: { by: 'check', why: redacted(why, await work.session.secrets(work.conversation)) } };
+    (hasBegun
+      ? undefined
+      : ((await aboutSchema(scope.conversation)) ?? (await aboutProtectedFiles(scope, { andAdded: true })))) ??
+    (await aboutCommand(scope, checkItem));
+  if (why) return { objection: { by: 'check', why: redacted(why, await scope.session.secrets(scope.conversation)) } };
 
-  const { session, conversation, key, attempt } = work;
+  const { session, conversation, key, attempt } = scope;
   const { agentType: agent_type } = conversation.setup.lineage;
   const fields = { stop_hook_active: isStopHookActive, last_assistant_message: lastWords(conversation) };
   const event: HookEvent = agent_type
@@ -88,17 +91,17 @@ async function verdictOn(work: StepScope, { isStopHookActive }: CheckOptions, ch
   const { stop, block } = await fire(session, conversation, event, { key, signal: attempt.signal });
   if (stop !== undefined) return { objection: { by: 'hook_stop', why: `A Stop hook ended the session: ${stop}` } };
   if (block !== undefined) return { objection: { by: 'hook', why: `A Stop hook objects: ${block}` } };
-  return { objection: await judge(work) };
+  return { objection: await judge(scope) };
 }
 
-async function aboutSchema({ conversation }: StepScope): Promise<string | undefined> {
+async function aboutSchema(conversation: View): Promise<string | undefined> {
   const { jsonSchema } = conversation.setup.options;
   const problems = jsonSchema && (await compileSchema(jsonSchema))(lastWords(conversation));
   return problems ? `The final answer must be JSON that fits the schema, and nothing else.\n${problems}` : undefined;
 }
 
-async function aboutProtectedFiles(work: StepScope, { andAdded }: { andAdded: boolean }): Promise<string | undefined> {
-  const { session, conversation, attempt } = work;
+async function aboutProtectedFiles(scope: StepScope, { andAdded }: { andAdded: boolean }): Promise<string | undefined> {
+  const { session, conversation, attempt } = scope;
   const { setup } = conversation;
   const baseline = await baselineOf(session, setup);
   if (!baseline) return undefined;
@@ -110,22 +113,22 @@ async function aboutProtectedFiles(work: StepScope, { andAdded }: { andAdded: bo
   return `Protected files must be exactly as they were at the start, and these are not:\n${files.slice(0, MAX_LISTED_FILES).join('\n')}`;
 }
 
-async function aboutCommand(work: StepScope, checkItem: CheckItem): Promise<string | undefined> {
-  const { verify } = work.conversation.setup.options;
-  const item = (await briefOf(work.session.store))?.item;
+async function aboutCommand(scope: StepScope, checkItem: CheckItem): Promise<string | undefined> {
+  const { verify } = scope.conversation.setup.options;
+  const item = (await scope.session.store.journal.read(sessionKeys.childSpec))?.item;
   let objection: Objection | undefined;
   if (item) {
-    const key = commandKey(work, 'verify');
+    const key = commandKey(scope, 'verify');
     const end = announce(
-      work,
+      scope.session.store.events,
       key,
-      `Verify ${redacted(verify ?? 'the item', await work.session.secrets(work.conversation))}`,
+      `Verify ${redacted(verify ?? 'the item', await scope.session.secrets(scope.conversation))}`,
     );
     objection = await checkItem(item, key);
     end(!objection, objection?.log ?? '');
-  } else if (verify !== undefined) objection = await verifyWork(work, verify);
+  } else if (verify !== undefined) objection = await verifyWork(scope, verify);
   else return undefined;
   if (objection) return `${objection.reason.replace(/\.$/, '')}.\n${objection.log}`.trimEnd();
   // The command ran the agent's code, which may have rewritten the tests. The files that it added are its own.
-  return aboutProtectedFiles(work, { andAdded: false });
+  return aboutProtectedFiles(scope, { andAdded: false });
 }

@@ -4,13 +4,13 @@ import { clip } from '../../core/text';
 import { jsonIn } from '../../engines/checks/answer-schema';
 import { removeExportedSecrets } from '../../engines/hooks/env-file';
 import { withoutValues } from '../../platform/secrets/redaction';
+import type { Journal } from '../../platform/store/journal';
 import { lastWords } from '../context/conversation';
 import { fire } from '../session/hooks';
-import type { Session } from '../session/session';
-import type { StepScope } from '../session/step-scope';
-import { BRIEF_KEY, type ChildSpec } from '../state/child-specs';
+import type { Session, StepScope } from '../session/session';
+import type { Setup } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
 import { conclude } from '../subagents/child-life';
-import { checkpoint } from './checkpointing';
 import { markClose } from './position';
 import { endTasks } from './tasks';
 
@@ -18,15 +18,15 @@ import { endTasks } from './tasks';
 const MAX_LAST_WORDS_CHARS = 250_000;
 const CHILD_PREVIEW_CHARS = 500;
 
-export async function closeSession(work: StepScope): Promise<Closing> {
-  const { session, conversation, step, attempt } = work;
+export async function closeSession(scope: StepScope): Promise<Closing> {
+  const { session, conversation, step, attempt } = scope;
   const { signal } = attempt;
   const key = `${conversation.setup.runId}-end-${conversation.turns}`;
   await fire(session, conversation, { hook_event_name: 'SessionEnd', reason: step.transition.reason }, { key, signal });
-  await endTasks(session, conversation, signal);
-  if (await hasOwnWorktree(work)) await session.mcp(conversation).release();
-  await checkpoint(session, conversation, signal);
-  await conclude(work);
+  await endTasks(session.commands(conversation), session.store.folder, conversation, signal);
+  if (await hasOwnWorktree(session.store.journal, conversation.setup)) await session.mcp(conversation).release();
+  await session.checkpointer.take(conversation, signal);
+  await conclude(scope);
   await markClose(session.store, conversation, step.step);
   const words = withoutValues(lastWords(conversation), await session.secrets(conversation));
   // A parent finds its child's words in the store.
@@ -42,15 +42,14 @@ export async function closeSession(work: StepScope): Promise<Closing> {
 }
 
 /** Nobody else will then use the MCP servers that run in its folder. */
-async function hasOwnWorktree({ session, conversation }: StepScope): Promise<boolean> {
-  const { root, lineage } = conversation.setup;
+async function hasOwnWorktree(journal: Journal, { root, lineage }: Setup): Promise<boolean> {
   if (root === lineage.projectRoot) return false;
-  const brief = await session.store.journal.resultOf<ChildSpec>(BRIEF_KEY);
-  return brief?.heritage.root !== root;
+  const spec = await journal.read(sessionKeys.childSpec);
+  return spec?.heritage.root !== root;
 }
 
 export async function releaseSession(session: Session, head: Head): Promise<void> {
-  const conversation = await session.at(head);
+  const conversation = await session.conversations.at(head);
   const { environmentId, lineage, runId } = conversation.setup;
   const hasExportedSecrets = environmentId === runId;
   if (hasExportedSecrets) await removeExportedSecrets(runId, session.store, await session.secrets(conversation));

@@ -9,10 +9,9 @@ import { fillerOf, loadOf } from '../context/load';
 import { withoutOutdated } from '../context/outdated';
 import { tokensIn, workingWindow } from '../context/size';
 import { fire } from '../session/hooks';
-import type { Session } from '../session/session';
-import type { Attempt, StepScope } from '../session/step-scope';
+import type { Attempt, Session, StepScope } from '../session/session';
 import type { AppliedLayer, Change, EpochEntry } from '../state/entries';
-import { changedSinceStart, whileSummarising } from './checkpointing';
+import type { SessionStore } from '../state/session-store';
 import { foundEntry, storeEntry } from './steps';
 import { Summariser } from './summariser';
 
@@ -31,21 +30,21 @@ export function shouldStage(view: View, step: Step): boolean {
 }
 
 /** Applies the layers that are due, cheapest first, and opens one new epoch for them all. */
-export async function compact(work: StepScope, demand: Demand): Promise<Compacted> {
-  const { session, conversation, key } = work;
+export async function compact(scope: StepScope, demand: Demand): Promise<Compacted> {
+  const { session, conversation, key } = scope;
   const { attempts, events } = session.store;
-  const entry = (await foundEntry<CompactionEntry>(work)) ?? (await storeEntry(work, await compacted(work, demand)));
+  const entry = (await foundEntry<CompactionEntry>(scope)) ?? (await storeEntry(scope, await compacted(scope, demand)));
   const { applied, filler, failure } = entry.change;
   const [tokensBefore, isManual] = [tokensIn(conversation), demand.kind === 'manual'];
   for (const [index, { layer, freedTokens }] of applied.entries())
     events.emit({ type: 'compacted', id: `${key}.${index}`, layer, freedTokens, tokensBefore, isManual });
   if (isManual && applied.length === 0) {
-    session.notify(`Nothing was compacted. ${failure ?? 'Those turns hold nothing to summarise.'}`);
+    session.store.notify(`Nothing was compacted. ${failure ?? 'Those turns hold nothing to summarise.'}`);
   }
   return {
     kind: 'compacted',
     // An epoch costs the cache, so one that changed nothing is not entered.
-    head: applied.length > 0 ? session.after(conversation, entry).head : conversation.head,
+    head: applied.length > 0 ? session.conversations.after(conversation, entry).head : conversation.head,
     spend: await attempts.spendUnder(key),
     layers: applied.map(({ layer }) => layer),
     freedTokens: applied.reduce((total, { freedTokens }) => total + freedTokens, 0),
@@ -55,38 +54,40 @@ export async function compact(work: StepScope, demand: Demand): Promise<Compacte
 }
 
 export async function stageSummaries(session: Session, step: Step, attempt: Attempt): Promise<Spend> {
-  const conversation = await session.at(step.head);
-  const work = { session, conversation, step, attempt, key: stagingKey(session, step) };
+  const conversation = await session.conversations.at(step.head);
+  const scope = { session, conversation, step, attempt, key: stagingKey(session.store, step) };
   const plan = planContext(loadOf(conversation), conversation.setup.settings.context, ['collapse'], { kind: 'drain' });
-  const summariser = new Summariser(work, { kind: 'when_due' });
+  const summariser = new Summariser(scope, { kind: 'when_due' });
   for (const group of plan?.groups ?? []) {
     if (plan && !summariser.failure) await summariser.summarise(partsAt(conversation, group), conversation, plan);
   }
-  return spendOfStaging(session, step);
+  return spendOfStaging(session.store, step);
 }
 
-export function spendOfStaging(session: Session, step: Step): Promise<Spend> {
-  return session.store.attempts.spendUnder(stagingKey(session, step));
+export function spendOfStaging(store: SessionStore, step: Step): Promise<Spend> {
+  return store.attempts.spendUnder(stagingKey(store, step));
 }
 
-function stagingKey({ store }: Session, { head }: Step): string {
-  return store.transcript.idOf(head, 'staging');
+function stagingKey({ transcript }: SessionStore, { head }: Step): string {
+  return transcript.idOf(head, 'staging');
 }
 
-async function compacted(work: StepScope, demand: Demand): Promise<CompactionEntry> {
-  const { conversation, step } = work;
-  const summariser = new Summariser(work, demand);
+async function compacted(scope: StepScope, demand: Demand): Promise<CompactionEntry> {
+  const { session, conversation, step, attempt } = scope;
+  const summariser = new Summariser(scope, demand);
   const applied: AppliedLayer[] = [];
   let view: View = conversation;
   for (const layer of layersFor(demand, step)) {
     const isMet = demand.kind === 'drain' && applied.length > 0;
     const plan = planContext(loadOf(view), view.setup.settings.context, [layer], isMet ? undefined : demand);
-    if (plan && SUMMARISING.includes(layer)) summariser.failure ??= await objectionOfHooks(work, demand);
+    if (plan && SUMMARISING.includes(layer)) summariser.failure ??= await objectionOfHooks(scope, demand);
     if (!plan || summariser.failure) continue;
     const apply = (): ReturnType<typeof applyPlan> => applyPlan(view, plan, summariser);
     // One that was asked for may come during a pause.
     const isInTurn = SUMMARISING.includes(layer) && demand.kind !== 'manual';
-    const done = await (isInTurn ? whileSummarising(work, layer, apply) : apply());
+    const done = await (isInTurn
+      ? session.checkpointer.whileSummarising(conversation, step, { layer, signal: attempt.signal }, apply)
+      : apply());
     if (!done) continue;
     applied.push(done.applied);
     view = withoutOutdated(done.view, conversation.parts);
@@ -95,7 +96,7 @@ async function compacted(work: StepScope, demand: Demand): Promise<CompactionEnt
     kind: 'epoch',
     change: { cause: 'compaction', applied, filler: fillerOf(conversation), failure: summariser.failure },
     // Whatever the estimate could not explain may have been in what is gone.
-    snapshot: snapshotOf({ ...(await briefed(work, view, applied)), gauge: { ...view.gauge, offset: 0 } }),
+    snapshot: snapshotOf({ ...(await briefed(scope, view, applied)), gauge: { ...view.gauge, offset: 0 } }),
   };
 }
 
@@ -117,13 +118,14 @@ async function objectionOfHooks(
 }
 
 /** Adds what the model must not lose: where its work stands, and what hooks have to say after a summary. */
-async function briefed(work: StepScope, view: View, applied: readonly AppliedLayer[]): Promise<View> {
-  const { session, key, attempt } = work;
-  const occasion = { key: `${key}-start`, signal: attempt.signal };
+async function briefed(scope: StepScope, view: View, applied: readonly AppliedLayer[]): Promise<View> {
+  const { session, conversation, step, key, attempt } = scope;
+  const firing = { key: `${key}-start`, signal: attempt.signal };
   const { context } = applied.some(({ layer }) => SUMMARISING.includes(layer))
-    ? await fire(session, view, { hook_event_name: 'SessionStart', source: 'compact' }, occasion)
+    ? await fire(session, view, { hook_event_name: 'SessionStart', source: 'compact' }, firing)
     : { context: [] };
-  const changedFiles = [...new Set([...(await changedSinceStart(work)), ...view.toolState.changedFiles])];
+  const changed = await session.checkpointer.changedSinceStart(conversation, step, attempt.signal);
+  const changedFiles = [...new Set([...changed, ...view.toolState.changedFiles])];
   const parts = [...view.parts, ...context.map((text) => ({ kind: 'note', turn: view.turns, text }) as const)];
   return withBriefing({ ...view, parts, toolState: { ...view.toolState, changedFiles } });
 }

@@ -4,7 +4,7 @@ import { JUDGE_PROMPT } from '../../engines/model/side-prompts';
 import { redacted } from '../../platform/secrets/redaction';
 import { usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';
-import type { StepScope } from '../session/step-scope';
+import type { StepScope } from '../session/session';
 import { askAside } from './side-call';
 
 const MAX_RECORD_CHARS = 150_000;
@@ -17,8 +17,8 @@ const VERDICT_ON_A_LINE = /^[#* ]*(?:verdict[:* ]*)?(PASS|FAIL)[.:* ]*$/im;
 const OPENING_VERDICT = /^\W*(?:[Vv]erdict\W*)?(PASS|FAIL)(?:ED)?\b/;
 
 /** What a model finds missing by the user's criteria. A judge that gives no verdict passes nothing. */
-export async function judge(work: StepScope): Promise<Checked['objection']> {
-  const { setup, parts } = work.conversation;
+export async function judge(scope: StepScope): Promise<Checked['objection']> {
+  const { setup, parts } = scope.conversation;
   const { cheapModel: model, options } = setup;
   if (options.judge === undefined) return undefined;
 
@@ -31,13 +31,18 @@ export async function judge(work: StepScope): Promise<Checked['objection']> {
     ),
     chars,
   );
-  const criteria = redacted(options.judge, await work.session.secrets(work.conversation));
+  const criteria = redacted(options.judge, await scope.session.secrets(scope.conversation));
   const content = `<criteria>\n${criteria}\n</criteria>\n\n<task>\n${task}\n</task>\n\n<record>\n${record}\n</record>`;
   const max_tokens = Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens);
   const request = { model: model.id, max_tokens, system: JUDGE_PROMPT, messages: [{ role: 'user' as const, content }] };
 
   for (let nth = 1; ; nth += 1) {
-    const answer = await askAside(work, { name: nth > 1 ? `judge-${nth}` : 'judge', purpose: 'judge', model, request });
+    const answer = await askAside(scope, {
+      name: nth > 1 ? `judge-${nth}` : 'judge',
+      purpose: 'judge',
+      model,
+      request,
+    });
     const words = 'text' in answer ? answer.text.trim() : '';
     const verdict = (VERDICT_ON_A_LINE.exec(words) ?? OPENING_VERDICT.exec(words))?.[1]?.toUpperCase();
     if (verdict === 'PASS') return undefined;

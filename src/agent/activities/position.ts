@@ -1,37 +1,36 @@
 import type { Head } from '../../core/state';
+import type { Journal } from '../../platform/store/journal';
 import type { Conversation } from '../context/conversation';
+import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 
-/** Where a run closed. A late message reopens it, so it can have several. */
-interface Close {
-  readonly step: number;
-  readonly head: Head;
-}
-
 /** Notes where the session stands. A stalled attempt that wakes after the close must not wind that back. */
-export async function markPosition(store: SessionStore, conversation: Conversation, step: number): Promise<void> {
-  if ((await closeFrom(store, conversation, step)).close) return;
-  await store.latest.set(conversation.head);
-  // It may have stalled between the look and the write.
-  const { close } = await closeFrom(store, conversation, step);
-  if (close) await store.latest.set(close.head, { flush: true });
-}
-
-export async function markClose(store: SessionStore, conversation: Conversation, step: number): Promise<void> {
-  const { key } = await closeFrom(store, conversation, step);
-  const { head } = await store.journal.finish<Close>(key, { step, head: conversation.head });
-  await store.latest.set(head, { flush: true });
-}
-
-/** The first close at or after `step`, or else the key for it. */
-async function closeFrom(
-  { journal }: SessionStore,
-  { setup }: Conversation,
+export async function markPosition(
+  { journal, latest }: SessionStore,
+  { head, setup }: Conversation,
   step: number,
-): Promise<{ key: string; close: Close | undefined }> {
+): Promise<void> {
+  if ((await closeFrom(journal, setup.runId, step)).head) return;
+  await latest.set(head);
+  // It may have stalled between the look and the write.
+  const close = await closeFrom(journal, setup.runId, step);
+  if (close.head) await latest.set(close.head, { flush: true });
+}
+
+export async function markClose(
+  { journal, latest }: SessionStore,
+  { head, setup }: Conversation,
+  step: number,
+): Promise<void> {
+  const { nth } = await closeFrom(journal, setup.runId, step);
+  const close = await journal.write(sessionKeys.close(setup.runId, nth), { step, head });
+  await latest.set(close.head, { flush: true });
+}
+
+/** The first close at or after `step`, or else the number for it. */
+async function closeFrom(journal: Journal, runId: string, step: number): Promise<{ nth: number; head?: Head }> {
   for (let nth = 0; ; nth += 1) {
-    const key = `${setup.runId}.close-${nth}`;
-    const close = await journal.resultOf<Close>(key);
-    if (!close || close.step >= step) return { key, close };
+    const close = await journal.read(sessionKeys.close(runId, nth));
+    if (!close || close.step >= step) return { nth, head: close?.head };
   }
 }

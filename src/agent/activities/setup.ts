@@ -5,30 +5,33 @@ import { compileSchema } from '../../engines/checks/answer-schema';
 import { keepCatalog, scan } from '../../engines/extensions/catalog';
 import { findServers } from '../../engines/mcp/config';
 import { type ModelProfile, noPriceFor } from '../../engines/model/profiles';
-import { RUNTIME_PROMPT, SHARED_PROMPT, sessionPrompt } from '../../engines/model/prompts';
+import { RUNTIME_PROMPT, sessionPrompt, SHARED_PROMPT } from '../../engines/model/prompts';
 import { hiddenTools } from '../../engines/permissions/policy';
 import { thaw } from '../../platform/configuration/frozen-layers';
 import { LONGHAULS_OWN } from '../../platform/secrets/credentials';
 import { redacted } from '../../platform/secrets/redaction';
 import type { View } from '../context/conversation';
+import { type Host, mcpServersOf } from '../session/host';
 import { inheritedRights, rightsOf } from '../session/rights';
-import type { Session } from '../session/session';
+import { SecretScope } from '../session/secret-scope';
 import { loadLayers, placesOf, trustNotices } from '../settings/layers';
 import { loadSettings } from '../settings/settings';
 import type { ChildSpec } from '../state/child-specs';
 import type { Setup } from '../state/entries';
+import type { SessionStore } from '../state/session-store';
 import { layerOf, mainAgent, withOwnServers } from '../subagents/agent-file';
 import { isWithheld } from '../tools/offer';
 
 /** Settles all that a session keeps for its life. `earlier` is the one that it resumes. */
 export async function setUp(
-  session: Session,
+  host: Host,
+  store: SessionStore,
   runId: string,
   input: SessionInput,
   earlier: View | undefined,
   signal: AbortSignal,
 ): Promise<Setup> {
-  const { home, environments, toolRegistry, toolModules } = session.host;
+  const { home, environments, toolRegistry, toolModules } = host;
   const { environmentId, cwd = '' } = input;
   const [root, settings, env] = await Promise.all([
     workspaceAt(earlier?.setup.root ?? cwd),
@@ -47,70 +50,74 @@ export async function setUp(
   const earlierTrustedByFlag = input.trust ? undefined : earlier?.setup.places.trustedByFlag;
   const sources = { root, env, home, flags: options, earlierTrustedByFlag };
   const places = await placesOf(sources);
-  for (const notice of trustNotices(places)) session.notify(notice);
+  for (const notice of trustNotices(places)) store.notify(notice);
   const [files, found] = await Promise.all([loadLayers(sources, places), scan(places)]);
   const agent = options.agent === undefined ? undefined : mainAgent(found, options.agent);
   const afterFlags = files.findIndex(({ scope }) => scope === 'flags') + 1;
   const layers = agent ? files.toSpliced(afterFlags, 0, thaw(layerOf(agent, root))) : files;
-  const rights = await rightsOf(session, {
-    root,
-    layers,
-    options,
-    settings,
-    environmentId,
-    isTrusted: places.isTrusted,
-    outputFolders: outputsOf(session, earlier),
-  });
-  const lineage = { rootId: session.id, rootRunId: runId, projectRoot: root, depth: 0 };
+  const rights = await rightsOf(
+    { host, store, notify: store.notify },
+    {
+      root,
+      layers,
+      options,
+      settings,
+      environmentId,
+      isTrusted: places.isTrusted,
+      outputFolders: outputsOf(store, earlier),
+    },
+  );
+  const lineage = { rootId: store.id, rootRunId: runId, projectRoot: root, depth: 0 };
   const [servers, catalog] = await Promise.all([
     findServers(places, files, options.mcpConfig ?? []),
-    keepCatalog(session, found, earlier?.toolState.catalog),
+    keepCatalog({ id: store.id, store }, found, earlier?.toolState.catalog),
   ]);
-  for (const notice of [...found.notices, ...servers.notices]) session.notifyOnce(notice);
-  const mcpServers = withOwnServers(servers.found, agent, (notice) => session.notify(notice));
+  for (const notice of [...found.notices, ...servers.notices]) store.notifyOnce(notice);
+  const mcpServers = withOwnServers(servers.found, agent, store.notify);
   const extensions = { places, catalog, agent, mcpServers, allowlists: agent?.tools ? [agent.tools] : [] };
   const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, lineage };
-  session.mcp({ setup: partial }).warmUp();
+  mcpServersOf(host, partial, store.notifyOnce).warmUp();
   const names = toolRegistry.definitions.map(({ name }) => name);
-  const setup = await completed(session, partial, names, signal);
+  const setup = await completed(host, store, partial, names, signal);
 
   const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
-  for (const { id } of models.filter(({ prices }) => !prices)) session.notifyOnce(noPriceFor(id));
+  for (const { id } of models.filter(({ prices }) => !prices)) store.notifyOnce(noPriceFor(id));
   for (const name of options.passEnv ?? []) {
-    if (LONGHAULS_OWN.test(name)) session.notify(`passEnv names ${name}, but no command gets Longhaul's own keys.`);
-    else if (!name.includes('*') && env[name] === undefined) session.notify(`passEnv names ${name}, which is not set.`);
+    if (LONGHAULS_OWN.test(name)) store.notify(`passEnv names ${name}, but no command gets Longhaul's own keys.`);
+    else if (!name.includes('*') && env[name] === undefined) store.notify(`passEnv names ${name}, which is not set.`);
   }
   for (const name of options.allowedTools ?? []) {
     if (/^(?!mcp__)\w+$/.test(name) && !names.includes(name))
-      session.notify(`allowedTools names ${name}, but there is no such tool.`);
+      store.notify(`allowedTools names ${name}, but there is no such tool.`);
   }
   return setup;
 }
 
 /** The same for a child, which reads no settings of its own. */
 export async function setUpChild(
-  session: Session,
+  host: Host,
+  store: SessionStore,
   runId: string,
-  brief: ChildSpec,
+  spec: ChildSpec,
   earlier: View | undefined,
   signal: AbortSignal,
 ): Promise<Setup> {
-  const { heritage, options, agent, tools } = brief;
+  const { heritage, options, agent, tools } = spec;
   const { settings, environmentId, variables, lineage, places, catalog, allowlists, mcpServers } = heritage;
   const extensions = { places, catalog, agent, allowlists, mcpServers };
-  const root = await workspaceAt(brief.root);
-  const rights = await inheritedRights(session, heritage, root, outputsOf(session, earlier), options);
+  const root = await workspaceAt(spec.root);
+  const rights = await inheritedRights({ host, store }, heritage, root, outputsOf(store, earlier), options);
   const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, variables, lineage };
-  return completed(session, partial, [...tools, 'ToolSearch'], signal);
+  return completed(host, store, partial, [...tools, 'ToolSearch'], signal);
 }
 
 async function completed(
-  session: Session,
+  host: Host,
+  store: SessionStore,
   partial: Omit<Setup, 'system' | 'tools' | 'model' | 'fallbackModel' | 'cheapModel'>,
   offered: readonly string[],
   signal: AbortSignal,
 ): Promise<Setup> {
-  const { host } = session;
   const { settings, policy, sandbox, lineage, agent } = partial;
   const { model: id = agent?.model ?? settings.model, effort = agent?.effort } = partial.options;
   const options = { ...partial.options, model: id, effort };
@@ -119,8 +126,8 @@ async function completed(
     profile(options.model),
     options.fallbackModel === undefined ? undefined : profile(options.fallbackModel),
     profile(settings.cheapModel),
-    session.mcp({ setup: partial }).alwaysLoaded(signal),
-    session.secrets({ setup: partial }),
+    mcpServersOf(host, partial, store.notifyOnce).alwaysLoaded(signal),
+    new SecretScope(host.environments, partial).known(),
   ]);
   const isPlanning = policy.mode === 'plan' && lineage.agentType === undefined;
   const hidden = [...hiddenTools(policy, offered), ...(isPlanning ? [] : ['ExitPlanMode'])];
@@ -141,8 +148,8 @@ async function completed(
   };
 }
 
-function outputsOf({ store }: Session, earlier: View | undefined): string[] {
-  return [...new Set([...(earlier?.setup.policy.outputFolders ?? []), store.outputs.folder])];
+function outputsOf({ outputs }: SessionStore, earlier: View | undefined): string[] {
+  return [...new Set([...(earlier?.setup.policy.outputFolders ?? []), outputs.folder])];
 }
 
 async function workspaceAt(cwd: string): Promise<string> {

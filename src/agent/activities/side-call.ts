@@ -1,11 +1,11 @@
-import type Anthropic from '@anthropic-ai/sdk';
 import type { ModelApi, ModelRequest } from '../../engines/model/anthropic';
 import { ask, type Question } from '../../engines/model/ask';
 import type { ModelProfile } from '../../engines/model/profiles';
 import { meaningOf } from '../../engines/model/stop-reasons';
 import { untilStored } from '../../platform/store/full-disk';
 import { callsIn, textIn } from '../context/conversation';
-import type { StepScope } from '../session/step-scope';
+import type { StepScope } from '../session/session';
+import { sessionKeys, type SideAnswer } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 
 export interface SideCall {
@@ -18,13 +18,9 @@ export interface SideCall {
   readonly wantsCalls?: boolean;
 }
 
-export type SideAnswer =
-  | { readonly text: string; readonly calls?: readonly Anthropic.ToolUseBlockParam[] }
-  | { readonly failure: string };
-
 /** A model call outside the conversation, paid for once. Its cost is found under the step's key. */
-export async function askAside(work: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
-  const { session, conversation, step, attempt, key } = work;
+export async function askAside(scope: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
+  const { session, conversation, step, attempt, key } = scope;
   const { model, settings } = conversation.setup;
   return askOnce(session.host.model, session.store, {
     ...question,
@@ -44,12 +40,13 @@ export async function askOnce(
 ): Promise<SideAnswer> {
   const { journal, attempts } = store;
   const { id, signal, budgetLeftUsd = Infinity } = question;
-  const stored = await journal.resultOf<SideAnswer>(id);
+  const key = sessionKeys.sideAnswer(id);
+  const stored = await journal.read(key);
   if (stored) return stored;
 
   if (budgetLeftUsd <= 0) return { failure: 'The budget is spent.' };
   const asked = await ask(api, store, question);
-  if (asked.kind === 'failed') return journal.finish(id, { failure: asked.fault.why });
+  if (asked.kind === 'failed') return journal.write(key, { failure: asked.fault.why });
 
   const { content, stopReason } = asked.answer;
   const calls = callsIn(content);
@@ -58,8 +55,5 @@ export async function askOnce(
   const whole = { text: textIn(content), ...(wantsCalls && { calls }) };
   // The cost comes first: an attempt that finds the answer does not ask again what it cost.
   await untilStored(() => attempts.note(id, 'ended', asked.last), signal);
-  return untilStored(
-    () => journal.finish<SideAnswer>(id, isWhole ? whole : { failure: `It ended in ${stopReason}.` }),
-    signal,
-  );
+  return untilStored(() => journal.write(key, isWhole ? whole : { failure: `It ended in ${stopReason}.` }), signal);
 }

@@ -6,12 +6,12 @@ import { untilStored } from '../../platform/store/full-disk';
 import { afterResults, openCalls, type View } from '../context/conversation';
 import { withinRoundBudget } from '../context/round-budget';
 import { nestedInstructions, serverChanges } from '../extensions/standing';
-import type { Session } from '../session/session';
-import type { Attempt, StepScope } from '../session/step-scope';
+import type { Attempt, Session, StepScope } from '../session/session';
 import type { CallResult, Entry, InputEntry } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
+import type { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
 import { interrupted } from '../tools/notices';
-import { checkpointAfterRest } from './checkpointing';
 import { markPosition } from './position';
 import { endedTasks } from './tasks';
 import { userTurn } from './user-turn';
@@ -20,13 +20,13 @@ const nameOf = ({ step }: Step): string => `step-${step}`;
 
 /** Tells the transcript what the model is due to hear: the last round's results, notes, and the user's messages. */
 export async function beginStep(session: Session, step: Step, attempt: Attempt): Promise<StepScope> {
-  const before = await session.at(step.head);
-  await checkpointAfterRest(session, before, step, attempt.signal);
+  const before = await session.conversations.at(step.head);
+  await session.checkpointer.afterRest(before, step, attempt.signal);
   const { transcript, events } = session.store;
   if (step.budgetChange) await session.store.budgets.note(before.setup.runId, step.budgetChange);
-  const results = await resultsFor(session, before);
+  const results = await resultsFor(session.store, before);
   const { tasks } = afterResults(before.toolState, results);
-  const ended = await endedTasks(session, before, tasks, step.children);
+  const ended = await endedTasks(session.store, session.commands(before), tasks, step.children);
   const notes = [noteFor(step.transition) ?? [], ended.map(({ note }) => note)].flat();
   // What depends on the moment is added only to an entry that every attempt stores.
   const isStored = results.length + step.messages.length > 0;
@@ -44,7 +44,7 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
     prose: await session.masked(before, [
       ...notes.map((text) => ({ kind: 'note', text }) as const),
       ...nested,
-      ...(isStored ? serverChanges(session, before) : []),
+      ...(isStored ? serverChanges(session.mcp(before), before) : []),
       ...turn.prose,
     ]),
     effects: [...ended.map(({ event }) => ({ kind: 'task_ended', taskId: event.taskId }) as const), ...turn.effects],
@@ -53,7 +53,7 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
   // While tasks run, even an empty entry is stored. Otherwise a retry that found one ended would start from another
   // head, miss the answer that was already paid for, and buy it again.
   const isEmpty = !isStored && notes.length + tasks.length === 0;
-  const conversation = isEmpty ? before : await session.add(before, name, input);
+  const conversation = isEmpty ? before : await session.conversations.add(before, name, input);
   const told = earlier ?? input;
   // The model never sees what is added as the session closes.
   for (const [index, { kind, text }] of (isTerminal(step.transition) ? [] : told.prose).entries()) {
@@ -85,13 +85,14 @@ export function storeEntry<E extends Entry>(
 }
 
 /** One result for each open call, in call order. */
-export async function resultsFor({ store }: Session, view: View): Promise<CallResult[]> {
-  const { journal, outputs } = store;
-  const hadBegun = async (id: string): Promise<boolean> => (await journal.has(id)) || journal.has(sentKey(id));
+export async function resultsFor({ journal, outputs }: SessionStore, view: View): Promise<CallResult[]> {
+  const hadBegun = async (id: string): Promise<boolean> =>
+    (await journal.exists(sessionKeys.callClaim(id))) || journal.has(sentKey(id));
   const results = await Promise.all(
     openCalls(view).map(
       async (use) =>
-        (await journal.resultOf<CallResult>(use.id)) ?? interrupted(use.id, 'session_end', await hadBegun(use.id)),
+        (await journal.read(sessionKeys.callResult(use.id))) ??
+        interrupted(use.id, 'session_end', await hadBegun(use.id)),
     ),
   );
   return withinRoundBudget(results, view.setup, outputs);

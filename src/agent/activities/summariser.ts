@@ -3,8 +3,9 @@ import type { Conversation, View } from '../context/conversation';
 import { type Compactor, nameOf } from '../context/layers';
 import { estimateJson, tokensOf } from '../context/size';
 import { summaryIn, summaryRequest } from '../context/summary-request';
-import type { StepScope } from '../session/step-scope';
+import type { StepScope } from '../session/session';
 import type { Part } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
 import { askAside } from './side-call';
 
 /** A summary that is longer than this share of its original is of no use. */
@@ -16,26 +17,26 @@ export class Summariser implements Compactor {
   readonly outputs: Compactor['outputs'];
 
   constructor(
-    private readonly work: StepScope,
+    private readonly scope: StepScope,
     private readonly demand: Demand,
   ) {
-    this.outputs = work.session.store.outputs;
+    this.outputs = scope.session.store.outputs;
   }
 
   async summarise(parts: readonly Part[], view: View, { layer }: Plan): Promise<string | undefined> {
-    const { work, demand } = this;
-    const { journal } = work.session.store;
+    const { scope, demand } = this;
+    const { journal } = scope.session.store;
     const name = nameOf(parts);
     const instructions = demand.kind === 'manual' ? demand.instructions : undefined;
-    const key = `summary-${name}${instructions ? `-${work.key}` : ''}`;
-    const staged = await journal.resultOf<string>(key);
+    const key = sessionKeys.summary(instructions ? `${name}-${scope.key}` : name);
+    const staged = await journal.read(key);
     if (staged !== undefined) return staged;
 
     // The model sees no turn numbers in its own context, so it can sum up only the whole of it.
     const cached: Conversation | undefined =
-      layer === 'autocompact' && demand.kind === 'when_due' ? work.conversation : undefined;
-    const job = { parts, view, cached, instructions, failures: work.step.summaryFailures };
-    const answer = await askAside(work, { name, purpose: 'summary', ...summaryRequest(job) });
+      layer === 'autocompact' && demand.kind === 'when_due' ? scope.conversation : undefined;
+    const job = { parts, view, cached, instructions, failures: scope.step.summaryFailures };
+    const answer = await askAside(scope, { name, purpose: 'summary', ...summaryRequest(job) });
     if ('failure' in answer) return this.fail(answer.failure);
 
     const summary = summaryIn(answer.text);
@@ -43,7 +44,7 @@ export class Summariser implements Compactor {
     if (summary === undefined) return this.fail('The answer held no summary.');
     const isTooLong =
       demand.kind !== 'manual' && estimateJson(summary) * view.gauge.density > original * MAX_SUMMARY_SHARE;
-    return isTooLong ? this.fail('It was hardly shorter than what it summarised.') : journal.finish(key, summary);
+    return isTooLong ? this.fail('It was hardly shorter than what it summarised.') : journal.write(key, summary);
   }
 
   private fail(why: string): undefined {

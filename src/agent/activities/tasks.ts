@@ -1,10 +1,11 @@
 import type { Task } from '../../core/effects';
 import type { EventOf } from '../../core/events';
+import type { Commands } from '../../platform/commands/commands';
 import { clearPlaceholders } from '../../platform/sandbox/placeholders';
 import { discardSandboxIn } from '../../platform/sandbox/scratch';
-import type { Conversation, View } from '../context/conversation';
-import type { Session } from '../session/session';
-import { Delegation } from '../subagents/delegation';
+import type { View } from '../context/conversation';
+import type { SessionStore } from '../state/session-store';
+import { conclusionIn } from '../subagents/child-life';
 import { howItEnded, reportOnChild, reportOnTask } from '../tools/task-reports';
 
 const MAX_CONCLUSION_CHARS = 20_000;
@@ -16,21 +17,21 @@ interface EndedTask {
 
 /** `children` are those that the workflow knows to be running. */
 export async function endedTasks(
-  session: Session,
-  view: Conversation,
+  store: SessionStore,
+  commands: Commands,
   tasks: readonly Task[],
   children: readonly string[],
 ): Promise<EndedTask[]> {
-  const { outputs } = session.store;
+  const { outputs } = store;
   const ended: EndedTask[] = [];
   for (const task of tasks) {
     const { id: taskId, toolUseId, summary, childId } = task;
     const add = (how: string, note: string): unknown =>
       ended.push({ event: { type: 'task_ended', id: toolUseId, taskId, summary, how }, note });
-    const exit = childId ? undefined : await session.commands(view).exitOf(toolUseId);
+    const exit = childId ? undefined : await commands.exitOf(toolUseId);
     if (exit) add(howItEnded(exit), await reportOnTask(task, exit, outputs));
     if (!childId || children.includes(childId)) continue;
-    const conclusion = await new Delegation(session, view, view.toolState).conclusionOf(childId);
+    const conclusion = await conclusionIn(store.of(childId).journal);
     const text = await outputs.fit(`${toolUseId}.conclusion`, reportOnChild(conclusion).text, MAX_CONCLUSION_CHARS);
     add(`ended (${conclusion?.reason ?? 'terminated'})`, `Task ${taskId} (${summary}) has ended. It reports:\n${text}`);
   }
@@ -38,8 +39,12 @@ export async function endedTasks(
 }
 
 /** Ends the background tasks, and whatever else the session's commands left running. */
-export async function endTasks(session: Session, view: View, signal: AbortSignal): Promise<void> {
-  const commands = session.commands(view);
+export async function endTasks(
+  commands: Commands,
+  sessionFolder: string,
+  view: View,
+  signal: AbortSignal,
+): Promise<void> {
   await Promise.all(
     view.toolState.tasks
       .filter(({ childId }) => !childId)
@@ -49,6 +54,6 @@ export async function endTasks(session: Session, view: View, signal: AbortSignal
       }),
   );
   await commands.endAll();
-  await discardSandboxIn(session.store.folder);
+  await discardSandboxIn(sessionFolder);
   await clearPlaceholders(view.setup.sandbox?.reserved ?? []);
 }

@@ -9,27 +9,26 @@ import { fillerOf } from '../context/load';
 import { afterOverflow, repaired } from '../context/repair';
 import { turnRequest } from '../context/request';
 import { tokensIn, workingWindow } from '../context/size';
-import type { StepScope } from '../session/step-scope';
+import { StreamingToolExecutor } from '../pipeline/streaming-tool-executor';
+import type { StepScope } from '../session/session';
 import type { Entry } from '../state/entries';
 import { outcomeOf, type TurnEntry } from './answers';
 import { stopChecks } from './check-work';
-import { whileCheckpointing } from './checkpointing';
 import { isCompactionDue } from './compaction';
 import { foundEntry, storeEntry } from './steps';
-import { StreamingToolExecutor } from './streaming-tool-executor';
 
-export function callModel(work: StepScope): Promise<ModelOutcome> {
-  return whileCheckpointing(work, () => nextAnswer(work));
+export function callModel(scope: StepScope): Promise<ModelOutcome> {
+  return scope.session.checkpointer.whileAnswering(scope.conversation, scope.attempt.signal, () => nextAnswer(scope));
 }
 
 /** The model's next answer: from the transcript if an earlier attempt stored one, and otherwise from the API. */
-async function nextAnswer(work: StepScope): Promise<ModelOutcome> {
-  const { session, conversation, step, attempt, key } = work;
+async function nextAnswer(scope: StepScope): Promise<ModelOutcome> {
+  const { session, conversation, step, attempt, key } = scope;
   const { setup, head } = conversation;
-  const stored = await foundEntry<TurnEntry>(work);
-  if (stored) return outcomeOf(work, stored);
+  const stored = await foundEntry<TurnEntry>(scope);
+  if (stored) return outcomeOf(scope, stored);
 
-  if (isCompactionDue(work)) return { kind: 'context_full', head, spend: NO_SPEND };
+  if (isCompactionDue(scope)) return { kind: 'context_full', head, spend: NO_SPEND };
   if (tokensIn(conversation) >= setup.settings.context.stopAt * workingWindow(setup)) {
     const why = `The context is full, and compaction cannot free enough of it. ${fillerOf(conversation)}`;
     return { kind: 'no_room', head, spend: NO_SPEND, why };
@@ -39,7 +38,7 @@ async function nextAnswer(work: StepScope): Promise<ModelOutcome> {
   const tag = (number: number): string => `${key}.${number}`;
   if (attempt.number > 1) events.emit({ type: 'tombstone', attempt: tag(attempt.number - 1) });
   const request = turnRequest(conversation, step.isEscalated);
-  const arriving = new StreamingToolExecutor(session, conversation, attempt.signal);
+  const executor = new StreamingToolExecutor(session, conversation, attempt.signal);
   const { forkedAt } = setup.lineage;
   const onBegun =
     forkedAt && step.step === 0 ? await session.host.model.rateLimits.follow(forkedAt, attempt.signal) : undefined;
@@ -56,32 +55,32 @@ async function nextAnswer(work: StepScope): Promise<ModelOutcome> {
       hasFallback: setup.fallbackModel !== undefined,
       onBegun,
       onText: (text) => events.emit({ type: 'text', attempt: tag(attempt.number), text }),
-      onBlock: async (block) => (block.type === 'tool_use' ? arriving.add(block) : undefined),
+      onBlock: async (block) => (block.type === 'tool_use' ? executor.add(block) : undefined),
     });
-    const entry = entryFor(asked, work, request);
-    const counted = 'head' in entry ? entry : await storeEntry(work, entry);
+    const entry = entryFor(asked, scope, request);
+    const counted = 'head' in entry ? entry : await storeEntry(scope, entry);
     const isOurs = counted.kind === 'answer' && counted.attempt === attempt.number;
-    if (isOurs && meaningOf(counted.answer.stopReason) === 'whole') await arriving.keep();
-    const outcome = 'head' in counted ? counted : await outcomeOf(work, counted);
+    if (isOurs && meaningOf(counted.answer.stopReason) === 'whole') await executor.keep();
+    const outcome = 'head' in counted ? counted : await outcomeOf(scope, counted);
     if (!isOurs || outcome.head === head) events.emit({ type: 'tombstone', attempt: tag(attempt.number) });
     if (outcome.kind === 'fell_back') cause = 'fallback';
     return outcome;
   } finally {
     onBegun?.();
-    arriving.discard(cause);
+    executor.discard(cause);
   }
 }
 
 /** What became of a step that was cancelled: the model's answer if it got that far, and otherwise what it cost. */
-export async function abandonStep(work: StepScope, cause: StopCause): Promise<ModelOutcome> {
-  const { session, conversation, key } = work;
-  const stored = await foundEntry<Entry>(work);
-  if (stored?.kind === 'answer') return outcomeOf(work, stored);
-  await stopChecks(work, cause);
+export async function abandonStep(scope: StepScope, cause: StopCause): Promise<ModelOutcome> {
+  const { session, conversation, key } = scope;
+  const stored = await foundEntry<Entry>(scope);
+  if (stored?.kind === 'answer') return outcomeOf(scope, stored);
+  await stopChecks(scope, cause);
   // Each earlier attempt was retracted by the one after it.
   const last = Math.max(0, ...(await session.store.attempts.under(`${key}.`)).map(({ number }) => number));
   if (last > 0) session.store.events.emit({ type: 'tombstone', attempt: `${key}.${last}` });
-  const head = stored ? session.after(conversation, stored).head : conversation.head;
+  const head = stored ? session.conversations.after(conversation, stored).head : conversation.head;
   return { kind: 'abandoned', head, spend: await session.store.attempts.spendUnder(key) };
 }
 

@@ -10,6 +10,7 @@ import { catalogChanges } from '../extensions/standing';
 import { fire } from '../session/hooks';
 import type { Session } from '../session/session';
 import type { News } from '../state/entries';
+import type { SessionStore } from '../state/session-store';
 
 /** Whoever takes longer over a message may have edited a skill meanwhile. */
 const SCAN_KEEPS_MS = 30_000;
@@ -21,15 +22,10 @@ export async function userTurn(session: Session, view: View, step: Step, signal:
   const news: News[] = [];
   let fresh: News | undefined;
   for (const [index, prompt] of step.messages.entries()) {
-    const occasion = { key: session.store.transcript.idOf(step.head, `message-${step.step}-${index}`), signal };
-    const { block, stop, context } = await fire(
-      session,
-      view,
-      { hook_event_name: 'UserPromptSubmit', prompt },
-      occasion,
-    );
+    const firing = { key: session.store.transcript.idOf(step.head, `message-${step.step}-${index}`), signal };
+    const { block, stop, context } = await fire(session, view, { hook_event_name: 'UserPromptSubmit', prompt }, firing);
     if ((block ?? stop) !== undefined) {
-      session.notify(`A hook rejected the message "${oneLine(redacted(prompt, await session.secrets(view)))}".`);
+      session.store.notify(`A hook rejected the message "${oneLine(redacted(prompt, await session.secrets(view)))}".`);
       continue;
     }
     const notes = context.map((text) => ({ kind: 'note', text }) as const);
@@ -37,7 +33,7 @@ export async function userTurn(session: Session, view: View, step: Step, signal:
     if (!isUsers) continue;
     fresh ??= await rescanned(session, view);
     const now = withInput(view, { ...fresh, results: [] });
-    news.push(await invokedBy(prompt, session, now, occasion).catch((error: unknown) => refused(session, error)));
+    news.push(await invokedBy(prompt, session, now, firing).catch((error: unknown) => refused(session.store, error)));
   }
   const all = fresh ? [fresh, ...news] : news;
   return { prose: all.flatMap(({ prose }) => prose), effects: all.flatMap(({ effects }) => effects) };
@@ -48,16 +44,16 @@ async function rescanned(session: Session, view: View): Promise<News> {
   session.scanned = undefined;
   const isRecent = scanned !== undefined && Date.now() - scanned.at < SCAN_KEEPS_MS;
   const found = withRightsOf(
-    await session.catalog(view.setup),
+    await session.store.catalog(view.setup.catalog),
     isRecent ? scanned.catalog : await scan(view.setup.places),
   );
-  for (const notice of found.notices) session.notifyOnce(notice);
+  for (const notice of found.notices) session.store.notifyOnce(notice);
   const catalog = await keepCatalog(session, found, view.toolState.catalog);
   return { prose: catalogChanges(view, found), effects: [{ kind: 'user_turn', catalog }] };
 }
 
-function refused(session: Session, error: unknown): News {
+function refused(store: SessionStore, error: unknown): News {
   if (!(error instanceof UserError)) throw error;
-  session.notify(error.message);
+  store.notify(error.message);
   return { prose: [{ kind: 'note', text: `That command failed, so tell the user: ${error.message}` }], effects: [] };
 }

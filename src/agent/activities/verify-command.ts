@@ -3,10 +3,11 @@ import type { StopCause } from '../../core/tool-calls';
 import { readTests, removeReport } from '../../engines/checks/test-report';
 import type { CheckRun } from '../../engines/checks/verdict';
 import { withPlainPaths } from '../../platform/checkouts/relocation';
-import type { Command } from '../../platform/commands/commands';
 import { inScratch } from '../../platform/sandbox/file-access';
 import { redacted } from '../../platform/secrets/redaction';
-import type { StepScope } from '../session/step-scope';
+import type { EventLog } from '../../platform/store/event-log';
+import type { StepScope } from '../session/session';
+import { type CheckLocation, sessionKeys } from '../state/journal-keys';
 import { howItEnded } from '../tools/task-reports';
 
 const OUTPUT_CHARS = 10_000;
@@ -23,7 +24,7 @@ const TITLES = {
 };
 
 export type RunKind = keyof typeof TITLES;
-export type Place = Pick<Command, 'cwd' | 'sandbox' | 'env'>;
+export type Place = CheckLocation;
 
 export const nameOfCheck = (script: string): string => `\`${oneLine(script, MAX_NAME_CHARS)}\``;
 
@@ -32,32 +33,33 @@ export const commandKey = ({ key }: StepScope, kind: RunKind, nth = 1): string =
 
 /** Runs `script` in the workspace or in the place that `prepare` makes. A retry attaches to it, or finds its result. */
 export async function runVerify(
-  work: StepScope,
+  scope: StepScope,
   kind: RunKind,
   script: string,
   prepare?: () => Promise<Place>,
 ): Promise<CheckRun> {
-  const { session, conversation, attempt } = work;
+  const { session, conversation, attempt } = scope;
   const { root, sandbox, options, settings } = conversation.setup;
   const { journal, outputs, events } = session.store;
   const report = options.testReport && inScratch(sandbox, options.testReport);
-  const resultKey = `${commandKey(work, kind)}.run`;
-  const stored = await journal.resultOf<CheckRun>(resultKey);
+  const runKey = sessionKeys.checkRun(commandKey(scope, kind));
+  const stored = await journal.read(runKey);
   if (stored) return stored;
 
   async function placeFor(key: string): Promise<Place> {
-    const inUse = (await journal.has(key)) && (await journal.resultOf<Place>(`${key}.place`));
+    const inUse =
+      (await journal.exists(sessionKeys.callClaim(key))) && (await journal.read(sessionKeys.checkLocation(key)));
     if (inUse) return inUse;
     const place = (await prepare?.()) ?? { cwd: root, sandbox };
     await removeReport(report, place.cwd);
-    return journal.finish(`${key}.place`, place);
+    return journal.write(sessionKeys.checkLocation(key), place);
   }
 
   for (let nth = 1; ; nth += 1) {
-    const key = commandKey(work, kind, nth);
+    const key = commandKey(scope, kind, nth);
     const place = await placeFor(key);
     const secrets = await session.secrets(conversation);
-    const end = announce(work, key, `${TITLES[kind]} ${redacted(script, secrets)}`);
+    const end = announce(events, key, `${TITLES[kind]} ${redacted(script, secrets)}`);
     const { HOME } = await session.environment(conversation);
     const own = place.cwd === root ? script : relocated(await withPlainPaths(script, root, HOME), root, place.cwd);
     const exit = await session
@@ -75,7 +77,7 @@ export async function runVerify(
     }
     end(code === 0, log);
     const tests = await readTests({ outputFile: outputs.fileOf(key), report, cwd: place.cwd, secrets });
-    return journal.finish<CheckRun>(resultKey, {
+    return journal.write(runKey, {
       failure: code === 0 ? undefined : howItEnded(exit),
       code,
       log,
@@ -90,12 +92,7 @@ function relocated(script: string, root: string, cwd: string): string {
 }
 
 /** Shows a check to followers as a call, and gives the function that ends it. */
-export function announce(
-  { session }: StepScope,
-  key: string,
-  title: string,
-): (hasPassed: boolean, output: string) => void {
-  const { events } = session.store;
+export function announce(events: EventLog, key: string, title: string): (hasPassed: boolean, output: string) => void {
   const call = { toolUseId: key, summary: oneLine(title) };
   events.emit({ type: 'tool_start', ...call });
   return (hasPassed, output) =>
@@ -103,12 +100,12 @@ export function announce(
 }
 
 /** Ends the run that is under way, and keeps any that is on its way to the supervisor from starting. */
-export async function stopVerify(work: StepScope, kind: RunKind, cause: StopCause): Promise<void> {
-  const commands = work.session.commands(work.conversation);
+export async function stopVerify(scope: StepScope, kind: RunKind, cause: StopCause): Promise<void> {
+  const commands = scope.session.commands(scope.conversation);
   for (let nth = 1; nth <= MAX_RUNS; nth += 1) {
-    const key = commandKey(work, kind, nth);
+    const key = commandKey(scope, kind, nth);
     await commands.stop(key, cause);
-    if (!(await work.session.store.journal.has(key))) return;
-    if ((await commands.awaitExit(key, work.attempt.signal)).kind !== 'unknown') return;
+    if (!(await scope.session.store.journal.exists(sessionKeys.callClaim(key)))) return;
+    if ((await commands.awaitExit(key, scope.attempt.signal)).kind !== 'unknown') return;
   }
 }

@@ -1,6 +1,6 @@
 import { oneLine } from '../../core/text';
 import { type Objection, objectionTo, type Trials } from '../../engines/checks/verdict';
-import type { StepScope } from '../session/step-scope';
+import type { StepScope } from '../session/session';
 import { checkStartOf, mayEditAll, mayEditIn } from './check-start';
 import { changedCheckFiles, copyWith, NoCopy, NoSnapshot, removeCopy } from './original-files';
 import { nameOfCheck, runVerify } from './verify-command';
@@ -8,28 +8,28 @@ import { nameOfCheck, runVerify } from './verify-command';
 const WAY_OUT = 'the user can allow such changes with mayEditChecks (--may-edit-checks)';
 
 /** Why the work in the session's workspace does not pass `script`, if it does not. */
-export async function verifyWork(work: StepScope, script: string): Promise<Objection | undefined> {
+export async function verifyWork(scope: StepScope, script: string): Promise<Objection | undefined> {
   const name = nameOfCheck(script);
-  const objection = await tryWork(work, script).catch((error: unknown): Objection => {
+  const objection = await tryWork(scope, script).catch((error: unknown): Objection => {
     if (!(error instanceof NoSnapshot || error instanceof NoCopy)) throw error;
     const missing = error instanceof NoCopy ? 'copy' : 'snapshot';
     const reason = `${name} cannot be tried with its original files, for want of a ${missing} of the workspace`;
     return { reason, log: `${error.message}\nIf that cannot be mended, ${WAY_OUT}.` };
   });
-  await removeCopy(work);
+  await removeCopy(scope);
   return objection;
 }
 
-async function tryWork(work: StepScope, script: string): Promise<Objection | undefined> {
-  const { setup } = work.conversation;
-  const { baseline, originals: start } = await checkStartOf({ store: work.session.store, setup });
+async function tryWork(scope: StepScope, script: string): Promise<Objection | undefined> {
+  const { setup } = scope.conversation;
+  const { baseline, originals: start } = await checkStartOf({ store: scope.session.store, setup });
   const { originals, edited } =
-    start && !mayEditAll(setup) ? await changedCheckFiles(work, start, script) : { originals: [], edited: [] };
+    start && !mayEditAll(setup) ? await changedCheckFiles(scope, start, script) : { originals: [], edited: [] };
 
   let hasUsedCopy = false;
   const inCopy = (kind: 'originals' | 'control'): ReturnType<Trials['onWork']> => {
     hasUsedCopy = true;
-    return runVerify(work, kind, script, start && (() => copyWith(work, kind === 'control' ? [] : originals, start)));
+    return runVerify(scope, kind, script, start && (() => copyWith(scope, kind === 'control' ? [] : originals, start)));
   };
   const trials: Trials = {
     name: nameOfCheck(script),
@@ -37,7 +37,7 @@ async function tryWork(work: StepScope, script: string): Promise<Objection | und
     edited,
     expectsTests: baseline?.tests !== undefined,
     mayEdit: mayEditIn(setup),
-    onWork: () => runVerify(work, 'verify', script),
+    onWork: () => runVerify(scope, 'verify', script),
     withOriginals: () => inCopy('originals'),
     baseline: () => Promise.resolve(baseline),
   };

@@ -3,7 +3,9 @@ import { applyEffect, type ToolState } from '../../core/effects';
 import { promptTokens } from '../../core/spend';
 import type { Head } from '../../core/state';
 import { meaningOf } from '../../engines/model/stop-reasons';
-import type { AnswerEntry, CallResult, InputEntry, Part, Prose, Round, Snapshot } from '../state/entries';
+import type { Journal } from '../../platform/store/journal';
+import type { AnswerEntry, CallResult, InputEntry, Part, Prose, Round, Snapshot, ToolUse } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
 import { withDenials } from './denials';
 import { calibrated } from './size';
@@ -80,6 +82,15 @@ export function withInput(before: View, { results, prose, effects }: Omit<InputE
 
 export function afterResults(state: ToolState, results: readonly CallResult[]): ToolState {
   return results.flatMap(({ effects }) => effects).reduce(applyEffect, state);
+}
+
+/** The state that those of `calls` which have finished have left. */
+export async function stateAfter(journal: Journal, view: View, calls: readonly ToolUse[]): Promise<ToolState> {
+  const results = await Promise.all(calls.map(({ id }) => journal.read(sessionKeys.callResult(id))));
+  return afterResults(
+    view.toolState,
+    results.filter((result) => result !== undefined),
+  );
 }
 
 function lastRound({ parts }: View): Round | undefined {

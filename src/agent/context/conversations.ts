@@ -1,4 +1,8 @@
+import type { Position } from '../../core/ports';
 import type { Head } from '../../core/state';
+import type { Storage } from '../../platform/store/storage';
+import type { Entry } from '../state/entries';
+import { SessionStore } from '../state/session-store';
 import type { Stored, Transcript } from '../state/transcript';
 import { type Conversation, fold } from './conversation';
 
@@ -32,7 +36,22 @@ export class Conversations {
     return conversation;
   }
 
+  async add(before: Conversation, name: string, entry: Entry): Promise<Conversation> {
+    return this.after(before, await this.transcript.append(before.head, name, entry));
+  }
+
   private cached(head: Head | null): Conversation | undefined {
     return this.recent.find((conversation) => conversation.head === head);
   }
+}
+
+/** For whoever is not the session's worker, and so has nothing cached. */
+export function conversationAt(storage: Storage, { sessionId, head }: Position): Promise<Conversation> {
+  return new Conversations(new SessionStore(storage, sessionId).transcript).at(head);
+}
+
+/** Where a session stands. Undefined if there is none. */
+export async function latestConversation({ latest, transcript }: SessionStore): Promise<Conversation | undefined> {
+  const head = await latest.get();
+  return head === undefined ? undefined : new Conversations(transcript).at(head);
 }

@@ -10,19 +10,17 @@ import { redacted } from '../../platform/secrets/redaction';
 import { withheldNote } from '../../platform/secrets/withheld-note';
 import type { View } from '../context/conversation';
 import { skillsOfLastUserTurn } from '../context/outdated';
+import { SecretScope } from '../session/secret-scope';
 import type { Session } from '../session/session';
-import { objectionTo } from '../session/unasked';
 import type { Setup } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
-import { isNameDenied } from '../tools/offer';
+import { isNameDenied, objectionTo } from '../tools/offer';
 import type { LoadedSkill, SkillLoader } from '../tools/ports';
 import { howItEnded } from '../tools/task-reports';
 
 const COMMAND_TIMEOUT_MS = 60_000;
 const MAX_COMMAND_OUTPUT_CHARS = 20_000;
-
-/** Under it are the keys of a skill's commands. */
-const inlineKey = (key: string): string => `${key}.inline`;
 
 /** How a session loads its skills. */
 export class Skills implements SkillLoader {
@@ -34,7 +32,7 @@ export class Skills implements SkillLoader {
   ) {}
 
   async find(name: string): Promise<Skill | undefined> {
-    const { skills } = await this.session.catalog(this.state);
+    const { skills } = await this.session.store.catalog(this.state.catalog);
     return skills.find((skill) => skill.name === name);
   }
 
@@ -43,7 +41,9 @@ export class Skills implements SkillLoader {
     const { session, view } = this;
     const env = await session.environment(view);
     const missing = skill.requiredEnv.filter((name) => !env[name]);
-    const withheld = (await session.withheld(view)).filter((name) => missing.includes(name));
+    const withheld = (await SecretScope.of(session.host.environments, view).withheld()).filter((name) =>
+      missing.includes(name),
+    );
     if (withheld.length > 0) throw new UserError(`The skill ${skill.name} cannot be loaded. ${withheldNote(withheld)}`);
     if (missing.length > 0) {
       const names = missing.join(', ');
@@ -53,9 +53,9 @@ export class Skills implements SkillLoader {
     const active = await activeFrom(skill, view.setup);
     const policy = await withSkills(view.setup.policy, [...this.state.skills, active]);
     const pieces = expand(skill, args, { projectRoot: view.setup.root, sessionId: session.id });
-    const keyAt = (index: number): string => `${inlineKey(key)}-${index}`;
+    const keyAt = (index: number): string => `${key}.inline-${index}`;
     const commandKeys = pieces.flatMap((piece, index) => ('text' in piece ? [] : keyAt(index)));
-    if (commandKeys.length > 0) await session.store.journal.claim(inlineKey(key), commandKeys);
+    if (commandKeys.length > 0) await session.store.journal.create(sessionKeys.skillCommands(key), commandKeys);
     let body = '';
     for (const [index, piece] of pieces.entries()) {
       body += 'text' in piece ? piece.text : await this.outputOf(skill, piece, policy, keyAt(index));
@@ -72,7 +72,7 @@ export class Skills implements SkillLoader {
   /** Ends the commands of a `load` that was interrupted. Returns whether it had any. */
   async stop(key: string, cause: StopCause): Promise<boolean> {
     const { session, view } = this;
-    const keys = (await session.store.journal.claimOf<string[]>(inlineKey(key))) ?? [];
+    const keys = (await session.store.journal.read(sessionKeys.skillCommands(key))) ?? [];
     await Promise.all(keys.map((one) => session.commands(view).stop(one, cause)));
     return keys.length > 0;
   }
@@ -87,7 +87,9 @@ export class Skills implements SkillLoader {
         const { text } = await this.load(skill, '', `${setup.runId}-skill-${index}`);
         loaded.push({ text, active: await activeFrom({ ...skill, allowedTools: [] }, setup) });
       } else {
-        this.session.notify(`${setup.agent?.file} names the skill ${name}, but the model may load no such skill.`);
+        this.session.store.notify(
+          `${setup.agent?.file} names the skill ${name}, but the model may load no such skill.`,
+        );
       }
     }
     return loaded;
@@ -113,7 +115,7 @@ export class Skills implements SkillLoader {
     const { session, view, signal } = this;
     const { cwd } = this.state;
     const call = session.host.toolRegistry.parse({ id: key, name: 'Bash', input: { command } });
-    const mayRun = skill.isTrusted && (await objectionTo(call, view, policy, this.state)) === undefined;
+    const mayRun = skill.isTrusted && (await objectionTo(call, view.setup, policy, this.state)) === undefined;
     if (!mayRun) return `[Not run: \`${written}\`. Run it yourself if you need its output.]`;
 
     const job = { script: command, env, cwd, timeoutMs: COMMAND_TIMEOUT_MS, sandbox: view.setup.sandbox };

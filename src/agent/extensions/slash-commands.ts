@@ -38,8 +38,8 @@ export async function invokedBy(
 
   let loaded: LoadedSkill | undefined;
   if (!skill) {
-    const unknown = unknownCommandIn(message, await session.catalog(view.toolState));
-    if (unknown) session.notify(`${unknown} The message goes to the model as it is.`);
+    const unknown = unknownCommandIn(message, await session.store.catalog(view.toolState.catalog));
+    if (unknown) session.store.notify(`${unknown} The message goes to the model as it is.`);
     const prompt = await session.mcp(view).prompt(name, splitArguments(args), signal);
     const text = prompt && (await session.store.outputs.fit(`${key}.prompt`, prompt, MAX_RESULT_CHARS));
     loaded = text ? withoutRules(`The user's command stands for this:\n\n${text}`) : undefined;

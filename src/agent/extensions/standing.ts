@@ -7,6 +7,7 @@ import type { Instruction } from '../../engines/extensions/definitions';
 import { findInstructions, type InstructionOptions, instructionsBeneath } from '../../engines/extensions/instructions';
 import { listed } from '../../engines/extensions/listing';
 import { describeGit, describeWorkspace } from '../../engines/extensions/workspace-facts';
+import type { McpServers } from '../../engines/mcp/servers';
 import { recall } from '../../engines/memory/recall';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { thaw } from '../../platform/configuration/frozen-layers';
@@ -25,7 +26,7 @@ const MEMORY_SHARE = 0.2;
 export const excludesSchema = z.object({ claudeMdExcludes: z.array(z.string()).default([]) });
 
 /** The workspace comes last, so that the items of a batch share the cache for all before it. */
-export async function standingAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<Words[]> {
+export async function pinnedAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<Words[]> {
   const { setup } = view;
   const { root, places, settings, lineage } = setup;
   const { home, environments } = session.host;
@@ -35,9 +36,9 @@ export async function standingAtStart(session: Session, view: View, own: readonl
     findInstructions(places, instructionOptions(setup)),
     settings.memory.enabled && !places.isBare ? recall(home, lineage.projectRoot) : '',
     isItem ? '' : environments.forCommands(undefined).then((env) => describeGit(root, env)),
-    session.catalog(view.toolState),
+    session.store.catalog(view.toolState.catalog),
   ]);
-  if (lineage.rootId === session.id) for (const notice of instructions.notices) session.notify(notice);
+  if (lineage.rootId === session.id) for (const notice of instructions.notices) session.store.notify(notice);
   return changed(view, {
     instructions: instructions.found.map(quoted).join('\n\n'),
     memory: clip(memory, bytesIn(MEMORY_SHARE, setup)),
@@ -52,9 +53,9 @@ export function catalogChanges(view: View, catalog: Catalog): Words[] {
   return changed(view, listsOf(catalog, view.setup));
 }
 
-export function serverChanges(session: Session, view: View): Words[] {
-  const mcp = view.setup.mcpServers.length > 0 ? session.mcp(view) : undefined;
-  return mcp?.isDirectoryKnown() ? changed(view, { 'MCP servers': mcp.directory() }) : [];
+export function serverChanges(mcp: McpServers, view: View): Words[] {
+  const isKnown = view.setup.mcpServers.length > 0 && mcp.isDirectoryKnown();
+  return isKnown ? changed(view, { 'MCP servers': mcp.directory() }) : [];
 }
 
 /** These are not pinned, since a large repository has hundreds. One that has left comes back with the next read. */
@@ -68,7 +69,7 @@ export async function nestedInstructions(
   if (files.length === 0) return [];
   const places = { ...setup.places, root: setup.root };
   const { found, notices } = await instructionsBeneath(places, instructionOptions(setup), files);
-  for (const notice of notices) session.notifyOnce(notice);
+  for (const notice of notices) session.store.notifyOnce(notice);
   const secrets = found.length > 0 ? await session.secrets(view) : [];
   return found
     .map(

@@ -14,7 +14,7 @@ import type { Session } from './session';
 /** A subagent's life and its prompts are its parent's business, not the user's. */
 const USERS_EVENTS: readonly EventName[] = ['SessionStart', 'UserPromptSubmit', 'SessionEnd'];
 
-export interface Occasion {
+export interface HookFiring {
   /** The same on every attempt. */
   readonly key: string;
   readonly signal: AbortSignal;
@@ -23,7 +23,7 @@ export interface Occasion {
   readonly state?: ToolState;
 }
 
-export async function fire(session: Session, view: View, event: HookEvent, occasion: Occasion): Promise<Verdict> {
+export async function fire(session: Session, view: View, event: HookEvent, firing: HookFiring): Promise<Verdict> {
   const { hooks, lineage } = view.setup;
   const { agentType: agent_type } = lineage;
   if (agent_type && USERS_EVENTS.includes(event.hook_event_name)) return { context: [] };
@@ -31,17 +31,12 @@ export async function fire(session: Session, view: View, event: HookEvent, occas
   return fireHooks(
     hooks,
     agent_type ? { ...event, agent_id: session.id, agent_type } : event,
-    await hookContext(session, view, occasion),
+    await hookContext(session, view, firing),
   );
 }
 
-export function hasToolHooks({ setup }: View, tool?: string): boolean {
-  const events = ['PreToolUse', 'PostToolUse', 'PostToolUseFailure'] as const;
-  return events.some((event) => matching(setup.hooks, event, tool).length > 0);
-}
-
-export async function hookContext(session: Session, view: View, occasion: Occasion): Promise<HookContext> {
-  const { key, signal, request, state = view.toolState } = occasion;
+export async function hookContext(session: Session, view: View, firing: HookFiring): Promise<HookContext> {
+  const { key, signal, request, state = view.toolState } = firing;
   const { root, policy, lineage } = view.setup;
   const { store } = session;
   const env = await session.host.environments.forUsersPrograms(view.setup.environmentId, view.setup.variables);

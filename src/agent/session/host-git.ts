@@ -4,8 +4,8 @@ import { UserError } from '../../core/errors';
 import { Repository } from '../../platform/checkouts/repository';
 import { Checkpoints } from '../../platform/checkpoints/checkpoints';
 import { programForCheckouts } from '../../platform/git/configured-programs';
+import type { Host } from './host';
 import type { Grantee } from './rights';
-import type { Host } from './session';
 
 /** Filters and signing also get the variables of the user who started the work, such as their agent's socket. */
 export async function repositoryAt(

@@ -14,7 +14,7 @@ import { userHomeOf } from '../settings/layers';
 import { passEnvOf } from '../settings/pass-env';
 import type { InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
-import type { Host } from './session';
+import type { Host } from './host';
 
 export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv'>;
 
@@ -40,7 +40,7 @@ export type InheritedGrounds = Pick<
   | 'passEnv'
 >;
 
-type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
+type RightsSources = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
   readonly layers: readonly Layer[];
   readonly options: SessionOptions;
   readonly isTrusted?: boolean;
@@ -48,8 +48,11 @@ type Grounds = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
 };
 
 /** What a session may do. It is worked out once, from files that the session cannot change afterwards to any effect. */
-export async function rightsOf(session: Grantee & { notify(text: string): void }, grounds: Grounds): Promise<Rights> {
-  const { root, layers, options, settings, environmentId, outputFolders, isTrusted } = grounds;
+export async function rightsOf(
+  session: Grantee & { notify(text: string): void },
+  sources: RightsSources,
+): Promise<Rights> {
+  const { root, layers, options, settings, environmentId, outputFolders, isTrusted } = sources;
   const { home, environments } = session.host;
   const env = await environments.forCommands(environmentId);
   const { policy, notices: aboutRules } = await policyOf(layers, {
@@ -86,19 +89,19 @@ export async function rightsOf(session: Grantee & { notify(text: string): void }
  */
 export async function inheritedRights(
   session: Grantee,
-  heritage: InheritedGrounds,
+  inherited: InheritedGrounds,
   root: string,
   ownOutputs: readonly string[],
   options?: SessionOptions,
 ): Promise<Rights> {
-  const { policy: parents, settings, mode, isSandboxed, scratch, environmentId } = heritage;
+  const { policy: parents, settings, mode, isSandboxed, scratch, environmentId } = inherited;
   const { home, environments } = session.host;
-  const frozen = heritage.layers.map((layer) => (layer.base === heritage.root ? { ...layer, base: root } : layer));
+  const frozen = inherited.layers.map((layer) => (layer.base === inherited.root ? { ...layer, base: root } : layer));
   const layers = frozen.map(thaw);
   const outputFolders = [...new Set([...parents.outputFolders, ...ownOutputs])];
   const { policy: own } = await policyOf(layers, { root, userHome: parents.userHome, home, outputFolders });
   const restrictions = parents.rules.filter(({ behaviour }) => behaviour !== 'allow');
-  const rules = root === heritage.root ? parents.rules : [...own.rules, ...restrictions];
+  const rules = root === inherited.root ? parents.rules : [...own.rules, ...restrictions];
   const vitalPaths = [...new Set([...parents.vitalPaths, ...own.vitalPaths])];
   const policy = { ...own, mode, rules, vitalPaths, extraRoots: parents.extraRoots, isTrusted: parents.isTrusted };
   const env = await environments.forCommands(environmentId);
@@ -106,11 +109,11 @@ export async function inheritedRights(
     flag: isSandboxed,
     env,
     callersEnv: await environments.ofCaller(environmentId),
-    toolConfig: heritage.toolConfig,
+    toolConfig: inherited.toolConfig,
     runsNoCommands: options && runsNoCommands(policy, options),
     parentsScratch: scratch,
   });
-  return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox, passEnv: heritage.passEnv };
+  return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox, passEnv: inherited.passEnv };
 }
 
 function runsNoCommands(policy: Policy, { verify }: SessionOptions): boolean {

@@ -3,6 +3,7 @@ import type { Environments } from '../../platform/commands/environment';
 import type { Caller } from '../../platform/sandbox/provision';
 import type { Secrets } from '../../platform/secrets/redaction';
 import { isPassed } from '../../platform/secrets/variables';
+import type { View } from '../context/conversation';
 import type { Setup } from '../state/entries';
 
 /** A session, or a batch for its own commands. */
@@ -15,6 +16,11 @@ export class SecretScope {
     private readonly environments: Environments,
     private readonly holder: SecretsHolder,
   ) {}
+
+  /** For a session, whose skills may have declared more secrets since it started. */
+  static of(environments: Environments, { setup, toolState }: View): SecretScope {
+    return new SecretScope(environments, { ...setup, catalog: toolState.catalog ?? setup.catalog });
+  }
 
   environment(): Promise<Environment> {
     return this.environments.forCommands(this.holder.environmentId, this.holder.variables, this.passEnv);

@@ -1,4 +1,7 @@
 import path from 'node:path';
+import type { CatalogRef } from '../../core/effects';
+import type { SessionEvent } from '../../core/events';
+import type { Catalog } from '../../engines/extensions/catalog';
 import { Attempts } from '../../engines/model/attempts';
 import { CheckpointLog } from '../../platform/checkpoints/checkpoint-log';
 import { digest } from '../../platform/files/digest';
@@ -10,6 +13,8 @@ import { Outputs } from '../../platform/store/outputs';
 import { FileRecords, type Records } from '../../platform/store/records';
 import { recordsIn, blobStoreIn, type Storage } from '../../platform/store/storage';
 import { BudgetLog } from './budget-log';
+import type { Lineage } from './entries';
+import { sessionKeys } from './journal-keys';
 import { Latest } from './latest';
 import { Transcript } from './transcript';
 
@@ -34,13 +39,14 @@ export class SessionStore {
   readonly outputs: Outputs;
   readonly events: EventLog;
   private readonly name: string;
+  private readonly noticed = new Set<string>();
 
   constructor(
     private readonly storage: Storage,
-    sessionId: string,
+    readonly id: string,
   ) {
     const { home, bucket, cipher } = storage;
-    this.name = `sessions/${folderName(sessionId)}`;
+    this.name = `sessions/${folderName(id)}`;
     this.folder = path.join(home, this.name);
     this.journalFolder = path.join(this.folder, 'journal');
     this.isShared = bucket !== undefined;
@@ -56,12 +62,43 @@ export class SessionStore {
     const appendLog = bucket
       ? new ChunkLog(this.records('events'), `${bucket.address}/${this.name}`)
       : new FileLog(path.join(this.folder, 'events.jsonl'), cipher);
-    this.events = new EventLog(appendLog, sessionId, this.folder);
+    this.events = new EventLog(appendLog, id, this.folder);
   }
 
   records(part = ''): Records {
     return recordsIn(this.storage, path.posix.join(this.name, part));
   }
+
+  /** The store of another session, such as a child or the root of the tree. */
+  of(id: string): SessionStore {
+    return id === this.id ? this : new SessionStore(this.storage, id);
+  }
+
+  async catalog(ref: CatalogRef | undefined): Promise<Catalog> {
+    return (
+      (ref && (await this.of(ref.sessionId).journal.read(sessionKeys.catalog(ref.key)))) ?? {
+        skills: [],
+        agents: [],
+        notices: [],
+      }
+    );
+  }
+
+  /** Whoever follows the root of the tree sees it too. */
+  emitUp({ rootId }: Lineage, event: SessionEvent): void {
+    this.events.emit(event);
+    if (rootId !== this.id) this.of(rootId).events.echo(event);
+  }
+
+  readonly notify = (text: string): void => this.events.emit({ type: 'notice', text });
+
+  /** For what is found again each time that files are looked at. Says whether it was new. */
+  readonly notifyOnce = (text: string): boolean => {
+    const isNew = !this.noticed.has(text);
+    if (isNew) this.notify(text);
+    this.noticed.add(text);
+    return isNew;
+  };
 }
 
 /** A session id is any text. One that is not a safe name on every file system gets a digest to keep it apart. */

@@ -36,15 +36,15 @@ export function withOwnServers(
 /** A subagent's file can only narrow the rules, the mode and the tools that it inherits. */
 export async function narrowedBy(
   agent: AgentFile,
-  heritage: InheritedConfig,
+  inherited: InheritedConfig,
   notify: (text: string) => void,
 ): Promise<InheritedConfig> {
-  const { root, layers, mode, allowlists, mcpServers } = heritage;
+  const { root, layers, mode, allowlists, mcpServers } = inherited;
   const layer = layerOf({ ...agent, permissionMode: undefined }, root, asSubagents(agent.hooks));
-  const { policy } = await withRules(heritage.policy, { deny: agent.disallowedTools }, layer);
+  const { policy } = await withRules(inherited.policy, { deny: agent.disallowedTools }, layer);
   const wanted = agent.permissionMode ?? mode;
   return {
-    ...heritage,
+    ...inherited,
     layers: [...layers, layer],
     policy,
     mode: isLooser(wanted, mode) ? mode : wanted,

@@ -1,32 +1,29 @@
 import { UserError } from '../../core/errors';
 import { isTerminal, type TerminalReason } from '../../core/state';
 import { clip, oneLine, some } from '../../core/text';
-import type { Capture } from '../../platform/checkouts/checkout';
 import type { Repository } from '../../platform/checkouts/repository';
 import { withoutValues } from '../../platform/secrets/redaction';
+import type { Journal } from '../../platform/store/journal';
 import { type Conversation, lastWords, openCalls, snapshotOf, usersMessages, withInput } from '../context/conversation';
 import { lastDenial } from '../context/denials';
+import type { Host } from '../session/host';
 import { repositoryAt } from '../session/host-git';
-import type { Session } from '../session/session';
-import type { StepScope } from '../session/step-scope';
-import { BRIEF_KEY, type ChildSpec, CONCLUSION_KEY, type Conclusion } from '../state/child-specs';
-import type { Setup, Snapshot } from '../state/entries';
+import type { StepScope } from '../session/session';
+import type { ChildSpec, Conclusion } from '../state/child-specs';
+import type { Lineage, Setup, Snapshot } from '../state/entries';
+import { type ChildWork, sessionKeys } from '../state/journal-keys';
+import type { SessionStore } from '../state/session-store';
 import { ResultCache } from './result-cache';
 
 /** The same for every call and every sibling, so that the forks of one answer share a prefix. */
 const FORKED = 'The agent that you were forked from takes care of this call.';
 
-/** Marks a child that got a message too late to read it. */
-export const UNREAD_KEY = 'child.unread';
-
-const COMMIT_KEY = 'child.commit';
-
-export async function openWorktree(session: Session, brief: ChildSpec): Promise<void> {
-  if (!brief.isolation) return;
-  const { name, base } = brief.isolation;
-  const checkout = (await repositoryAt(session.host, brief.heritage, name)).checkout(name);
+export async function openWorktree(host: Host, journal: Journal, spec: ChildSpec): Promise<void> {
+  if (!spec.isolation) return;
+  const { name, base } = spec.isolation;
+  const checkout = (await repositoryAt(host, spec.heritage, name)).checkout(name);
   await checkout.alone(async () => {
-    if (!(await session.store.journal.has(COMMIT_KEY)) && !(await checkout.isOpen())) await checkout.reset(base);
+    if (!(await journal.exists(sessionKeys.childWork)) && !(await checkout.isOpen())) await checkout.reset(base);
   });
 }
 
@@ -48,59 +45,60 @@ export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heri
 }
 
 /** Tells the root of the tree that a subagent has started, or with a `reason`, that it has ended. */
-export function announceSubagent(session: Session, conversation: Conversation, reason?: TerminalReason): void {
-  const { agentType, caller } = conversation.setup.lineage;
+export function announceSubagent(store: SessionStore, lineage: Lineage, reason?: TerminalReason): void {
+  const { agentType, caller } = lineage;
   if (agentType === undefined) return;
-  const facts = { sessionId: session.id, agentType, toolUseId: caller?.toolUseId, reason };
-  session.emitUp(conversation, { type: 'subagent', id: `${session.id} ${reason ?? 'started'}`, ...facts });
+  const facts = { sessionId: store.id, agentType, toolUseId: caller?.toolUseId, reason };
+  store.emitUp(lineage, { type: 'subagent', id: `${store.id} ${reason ?? 'started'}`, ...facts });
 }
 
 /** Leaves a child's answer where its parent looks for it. */
 export async function conclude({ session, conversation, step }: StepScope): Promise<void> {
-  const { journal } = session.store;
-  const brief = await journal.resultOf<ChildSpec>(BRIEF_KEY);
+  const { host, store } = session;
+  const { journal } = store;
+  const spec = await journal.read(sessionKeys.childSpec);
   const { transition } = step;
-  if (!brief || !isTerminal(transition)) return;
-  announceSubagent(session, conversation, transition.reason);
-  if (step.messages.length > 0) await journal.finish(UNREAD_KEY, {});
-  if (await journal.resultOf(CONCLUSION_KEY)) return;
+  if (!spec || !isTerminal(transition)) return;
+  announceSubagent(store, conversation.setup.lineage, transition.reason);
+  if (step.messages.length > 0) await journal.write(sessionKeys.unreadMessage, {});
+  if (await journal.read(sessionKeys.conclusion)) return;
   const said = transition.reason === 'completed' ? lastWords(conversation) : transition.why;
   const words = withoutValues(said, await session.secrets(conversation));
-  const text = [words, await branchOf(session, brief, words)].filter(Boolean).join('\n\n');
+  const text = [words, await branchOf(host, journal, spec, words)].filter(Boolean).join('\n\n');
   // A message or a denial makes it the answer to another question.
   const isPlain = conversation.denials.length === 0 && usersMessages(conversation).length === 1;
-  if (transition.reason === 'completed' && text.trim() && isPlain) await new ResultCache(session).keep(brief, text);
-  await journal.finish<Conclusion>(CONCLUSION_KEY, {
+  if (transition.reason === 'completed' && text.trim() && isPlain) await new ResultCache(host, store).keep(spec, text);
+  await journal.write(sessionKeys.conclusion, {
     reason: transition.reason,
     text,
     denial: lastDenial(conversation),
   });
 }
 
-/** What a child left in its checkout. */
-interface Left extends Partial<Pick<Capture, 'inSubmodules' | 'unfiltered'>> {
-  readonly commit?: string;
-  readonly isLost?: boolean;
+/** Undefined if the child never started, or was terminated. */
+export async function conclusionIn(journal: Journal): Promise<Conclusion | undefined> {
+  const conclusion = await journal.read(sessionKeys.conclusion);
+  if (!conclusion || !(await journal.exists(sessionKeys.unreadMessage))) return conclusion;
+  return { ...conclusion, text: `${conclusion.text}\n\nIt ended before it had read the last message to it.` };
 }
 
 /** Whatever the child left in its checkout becomes a branch, however it ended. */
-async function branchOf(session: Session, brief: ChildSpec, words: string): Promise<string | undefined> {
-  if (!brief.isolation) return undefined;
-  const { name, base, branch } = brief.isolation;
-  const { journal } = session.store;
-  const repository = await repositoryAt(session.host, brief.heritage, name);
+async function branchOf(host: Host, journal: Journal, spec: ChildSpec, words: string): Promise<string | undefined> {
+  if (!spec.isolation) return undefined;
+  const { name, base, branch } = spec.isolation;
+  const repository = await repositoryAt(host, spec.heritage, name);
   const checkout = repository.checkout(name);
-  async function capture(): Promise<Left> {
+  async function capture(): Promise<ChildWork> {
     if (!(await checkout.isOpen())) return { isLost: true };
     const { work, inSubmodules, unfiltered } = await checkout.capture();
-    const landing = await repository.land(work, base, subjectOf(brief, words));
+    const landing = await repository.land(work, base, subjectOf(spec, words));
     if (!('commit' in landing)) return { inSubmodules, unfiltered };
     // Work that cannot be signed is still work.
     const [commit = landing.commit] = await repository.signed({ base, ...landing }).catch(() => []);
     return { commit, inSubmodules, unfiltered };
   }
 
-  const left = (await journal.resultOf<Left>(COMMIT_KEY)) ?? (await journal.finish(COMMIT_KEY, await capture()));
+  const left = await journal.once(sessionKeys.childWork, capture);
   const { commit, inSubmodules = [], unfiltered = [] } = left;
   const withheld = [...inSubmodules, ...unfiltered];
   const whereabouts = [

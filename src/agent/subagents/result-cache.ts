@@ -7,9 +7,10 @@ import { digest } from '../../platform/files/digest';
 import { Git } from '../../platform/git/git';
 import { FileRecords } from '../../platform/store/records';
 import { instructionOptions } from '../extensions/standing';
+import type { Host } from '../session/host';
 import { checkpointsOf } from '../session/host-git';
-import type { Session } from '../session/session';
 import type { ChildSpec } from '../state/child-specs';
+import type { SessionStore } from '../state/session-store';
 
 const ONLY_READING = new Set(['Read', 'Glob', 'Grep', 'WebFetch', 'MemoryRead', 'TodoWrite', 'Progress']);
 
@@ -27,14 +28,17 @@ export function isReadOnly({ permissionMode, tools }: AgentFile): boolean {
 export class ResultCache {
   private readonly records: FileRecords;
 
-  constructor(private readonly session: Session) {
-    this.records = new FileRecords(path.join(session.host.home, 'answers'), session.host.cipher);
+  constructor(
+    private readonly host: Pick<Host, 'home' | 'cipher' | 'environments'>,
+    private readonly store: Pick<SessionStore, 'folder'>,
+  ) {
+    this.records = new FileRecords(path.join(host.home, 'answers'), host.cipher);
   }
 
   /** Changes with all that the answer may depend on. Undefined if the workspace is too large to tell. */
   async keyOf({ agent, prompt, options, tools, root, heritage }: ChildSpec): Promise<string | undefined> {
-    const { host } = this.session;
-    const checkpoints = await checkpointsOf(this.session, root);
+    const { host, store } = this;
+    const checkpoints = await checkpointsOf({ host, store }, root);
     const env = await host.environments.forCommands(undefined);
     const memory = new Memory(host.home, heritage.lineage.projectRoot);
     const [tree, commit, remembered, instructions] = await Promise.all([
@@ -59,9 +63,9 @@ export class ResultCache {
   }
 
   /** An answer about a workspace that changed meanwhile is true of neither state. */
-  async keep(brief: ChildSpec, text: string): Promise<void> {
-    if (brief.cacheKey === undefined || brief.cacheKey !== (await this.keyOf(brief))) return;
-    await this.records.remove(brief.cacheKey);
-    await this.records.create<Cached>(brief.cacheKey, { text, at: Date.now() });
+  async keep(spec: ChildSpec, text: string): Promise<void> {
+    if (spec.cacheKey === undefined || spec.cacheKey !== (await this.keyOf(spec))) return;
+    await this.records.remove(spec.cacheKey);
+    await this.records.create<Cached>(spec.cacheKey, { text, at: Date.now() });
   }
 }

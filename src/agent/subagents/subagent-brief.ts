@@ -4,16 +4,17 @@ import { AGENT_TYPES, type AgentType, READING_TOOLS, REPORTING } from '../../eng
 import type { AgentFile } from '../../engines/extensions/definitions';
 import type { Conversation } from '../context/conversation';
 import { withSkills } from '../extensions/skills';
-import type { Session } from '../session/session';
 import type { ChildSpec, InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
+import type { SessionStore } from '../state/session-store';
 import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/offer';
 import type { AgentTask } from '../tools/ports';
+import type { ToolRegistry } from '../tools/tool-registry';
 import { narrowedBy } from './agent-file';
 import { isReadOnly } from './result-cache';
 
 /** Who does a task, and how. */
-interface Cast {
+interface AgentChoice {
   readonly type: Omit<AgentType, 'purpose'>;
   readonly file?: AgentFile;
   readonly isIsolated: boolean;
@@ -22,13 +23,13 @@ interface Cast {
 }
 
 /** A file takes the place of the built-in type of its name. Throws words for the model. */
-export async function castFor(
+export async function chooseAgent(
   task: AgentTask,
-  session: Session,
+  store: SessionStore,
   { setup }: Conversation,
   state: ToolState,
-): Promise<Cast> {
-  const { agents } = await session.catalog(state);
+): Promise<AgentChoice> {
+  const { agents } = await store.catalog(state.catalog);
   const isFork = task.type === 'fork';
   const file = agents.find(({ name }) => name === task.type);
   const type = file ? { role: REPORTING, isIsolated: file.isIsolated } : AGENT_TYPES.get(task.type);
@@ -49,26 +50,27 @@ export async function castFor(
 
   const mayCache = file !== undefined && isReadOnly(file) && !isIsolated;
   if (file?.cacheMs && !isReadOnly(file)) {
-    session.notifyOnce(`Skipped the cache in ${file.file}: give it only tools that read, or permissionMode: plan.`);
+    store.notifyOnce(`Skipped the cache in ${file.file}: give it only tools that read, or permissionMode: plan.`);
   }
   const isBackground = task.isBackground ?? file?.isBackground ?? false;
   return { type, file, isIsolated, isBackground, cacheMs: mayCache ? file.cacheMs : undefined };
 }
 
-export async function subagentBrief(
+export async function subagentSpec(
   task: AgentTask,
-  { type, file }: Cast,
-  session: Session,
+  { type, file }: AgentChoice,
+  toolRegistry: ToolRegistry,
+  store: SessionStore,
   { setup, head }: Conversation,
   inherited: InheritedConfig,
 ): Promise<ChildSpec> {
   const isFork = task.type === 'fork';
-  const isOnStaff = file !== undefined && isStaffOf(setup, file);
-  const heritage: InheritedConfig = {
+  const bringsOwnTools = file !== undefined && isNamedByMainAgent(setup, file);
+  const config: InheritedConfig = {
     ...inherited,
     mode: type.isReadOnly ? 'plan' : inherited.mode,
     skills: task.skill ? [...inherited.skills, task.skill] : inherited.skills,
-    allowlists: inherited.allowlists.slice(0, isOnStaff ? -1 : undefined),
+    allowlists: inherited.allowlists.slice(0, bringsOwnTools ? -1 : undefined),
     mcpServers: type.isReadOnly ? [] : inherited.mcpServers,
     // The checkpoints of the session that the user started cover what its subagents do.
     settings: { ...inherited.settings, checkpoints: false },
@@ -76,12 +78,12 @@ export async function subagentBrief(
   };
   const { effort, bare, appendSystemPrompt } = setup.options;
   const model = task.model ?? file?.model ?? modelFor(type, setup);
-  const tools = (isOnStaff ? session.host.toolRegistry.definitions : setup.tools).map(({ name }) => name);
+  const tools = (bringsOwnTools ? toolRegistry.definitions : setup.tools).map(({ name }) => name);
   const shape = task.schema
     ? `\n\nYour final answer must be one JSON value that fits ${JSON.stringify(task.schema)}`
     : '';
   return {
-    heritage: file ? await narrowedBy(file, heritage, (notice) => session.notifyOnce(notice)) : heritage,
+    heritage: file ? await narrowedBy(file, config, store.notifyOnce) : config,
     root: setup.root,
     agent: file,
     prompt: isFork
@@ -96,21 +98,21 @@ export async function subagentBrief(
       appendSystemPrompt: [appendSystemPrompt, type.role].filter(Boolean).join('\n\n'),
     },
     tools: type.isReadOnly ? tools.filter((name) => READING_TOOLS.includes(name)) : tools,
-    fork: isFork ? { sessionId: session.id, head } : undefined,
+    fork: isFork ? { sessionId: store.id, head } : undefined,
   };
 }
 
 /**
- * The main agent's list is its own outfit. Those whom it names bring theirs, under the same rules, but an untrusted
+ * The main agent's list of tools is for itself. The agents that it names bring their own, under the same rules, but an untrusted
  * file cannot get past a list that the user wrote by taking one of its names.
  */
-function isStaffOf({ agent, lineage }: Setup, { name, tools, isTrusted }: AgentFile): boolean {
+function isNamedByMainAgent({ agent, lineage }: Setup, { name, tools, isTrusted }: AgentFile): boolean {
   if (!agent?.tools || !tools || lineage.agentType !== undefined) return false;
   return agentsNamedIn(agent.tools).includes(name) && (isTrusted || !agent.isTrusted);
 }
 
 /** The model that the user chose for the parent counts as strong, unless it is the cheap one. */
-function modelFor({ tier }: Cast['type'], { model, cheapModel, settings }: Setup): string {
+function modelFor({ tier }: AgentChoice['type'], { model, cheapModel, settings }: Setup): string {
   if (tier === 'cheap') return cheapModel.id;
   return tier === 'strong' && model.id === cheapModel.id ? settings.model : model.id;
 }

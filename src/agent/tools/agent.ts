@@ -40,7 +40,7 @@ export const agent = defineTool({
   maxResultChars: MAX_RESULT_CHARS,
 
   handoff: ({ subagent_type: type, prompt, model, schema, isolation, name, run_in_background }, context) =>
-    context.delegation.briefAgent({
+    context.delegation.prepareAgent({
       taskId: taskIdOf(name ? 'teammate' : 'agent', context.toolUseId),
       type,
       prompt,

@@ -63,7 +63,7 @@ export const batch = defineTool({
   onInterrupt: 'cancel',
   maxResultChars: MAX_RESULT_CHARS,
   handoff: (given, { delegation, toolUseId }) =>
-    delegation.briefBatch(taskIdOf('batch', toolUseId), jobOf(given), given.run_in_background ?? false),
+    delegation.prepareBatch(taskIdOf('batch', toolUseId), jobOf(given), given.run_in_background ?? false),
   run: (given, context) => childOutput(taskIdOf('batch', context.toolUseId), subjectOf(given), undefined, context),
 });
 

@@ -1,3 +1,4 @@
+import { messageOf, StoreError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import type { CallResult } from '../state/entries';
 
@@ -23,4 +24,15 @@ export function interrupted(toolUseId: string, cause: StopCause, hadBegun: boole
     text: `Interrupted, because ${STOPPED_BECAUSE[cause]}. ${effect}`,
     effects: [],
   };
+}
+
+/** A tool's failure is news for the model. */
+export function forTheModel(error: unknown, attempt: { signal: AbortSignal }): string {
+  rethrowIfOurs(error, attempt);
+  return messageOf(error);
+}
+
+/** Longhaul's own failure is not, and fails the attempt instead. */
+export function rethrowIfOurs(error: unknown, { signal }: { signal: AbortSignal }): void {
+  if (error instanceof StoreError || signal.aborted) throw error;
 }

@@ -1,5 +1,7 @@
 // Which tools a session has. What it may do with them is for the permission rules to say.
 
+import type { ToolState } from '../../core/effects';
+import { matching } from '../../engines/hooks/hook';
 import type { McpServer } from '../../engines/mcp/config';
 import { coversCall } from '../../engines/permissions/call-rules';
 import { judge } from '../../engines/permissions/judge';
@@ -7,8 +9,7 @@ import { hiddenTools, type Policy } from '../../engines/permissions/policy';
 import { compileRules } from '../../engines/permissions/rules';
 import { matchesWildcard } from '../../engines/permissions/wildcard';
 import type { Setup } from '../state/entries';
-import { requestOf } from './pipeline';
-import type { Call } from './tool-registry';
+import { type Call, type Refusal, requestOf } from './tool-registry';
 
 export type Outfit = Pick<Setup, 'allowlists' | 'places' | 'settings' | 'mcpServers' | 'policy'>;
 type Allowlists = Setup['allowlists'];
@@ -73,4 +74,27 @@ function entriesFor(list: readonly string[], tool: string): string[] {
     const [name = ''] = entry.split('(');
     return matchesWildcard(name, tool) || (name.startsWith('mcp__') && tool.startsWith(`${name}__`));
   });
+}
+
+export function hasToolHooks(setup: Setup, tool?: string): boolean {
+  const events = ['PreToolUse', 'PostToolUse', 'PostToolUseFailure'] as const;
+  return events.some((event) => matching(setup.hooks, event, tool).length > 0);
+}
+
+/**
+ * The runtime does some things outside any tool call, such as a skill's inline command or a batch's check, and then
+ * asks no hook and no person. So the call that does the same must need neither. Says why not, if it does.
+ */
+export async function objectionTo(
+  call: Call | Refusal,
+  setup: Setup,
+  policy: Policy,
+  { cwd, mode }: Pick<ToolState, 'cwd' | 'mode'>,
+): Promise<string | undefined> {
+  if ('refusal' in call) return call.refusal;
+  const { name } = call.tool;
+  if (hasToolHooks(setup, name)) return `A hook watches ${name}.`;
+  if (!(await isWithinTools(setup, call, cwd))) return `This agent's tools do not cover that use of ${name}.`;
+  const { behaviour, why } = await judge(requestOf(call), policy, { cwd, mode });
+  return behaviour === 'allow' ? undefined : why;
 }

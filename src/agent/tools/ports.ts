@@ -29,8 +29,8 @@ export interface LoadedSkill {
 export interface Delegator {
   childIdOf(taskId: string): string;
   isNameTaken(name: string, toolUseId: string): boolean;
-  briefAgent(task: AgentTask): Promise<Handoff | undefined>;
-  briefBatch(taskId: string, job: Job, isBackground: boolean): Promise<Handoff>;
+  prepareAgent(task: AgentTask): Promise<Handoff | undefined>;
+  prepareBatch(taskId: string, job: Job, isBackground: boolean): Promise<Handoff>;
   objectionTo(use: ToolUse, policy: Policy): Promise<string | undefined>;
   conclusionOf(childId: string): Promise<Conclusion | undefined>;
 }

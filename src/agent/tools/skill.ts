@@ -23,7 +23,7 @@ export const skill = defineTool({
     const { text, active } = await skills.load(found, args, toolUseId);
     const taskId = taskIdOf('agent', toolUseId);
     const task = { taskId, type: found.runsIn, prompt: text, model: found.model, skill: active, isBackground: false };
-    return delegation.briefAgent(task);
+    return delegation.prepareAgent(task);
   },
 
   async run({ skill: name, args = '' }, context) {

@@ -3,18 +3,21 @@ import { z } from 'zod';
 import { describeIssues } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import type { CallFacts } from '../../core/tool-calls';
+import type { Request } from '../../engines/permissions/request';
+import { firstMaskIn } from '../../platform/secrets/redaction';
 import { loadShellParser } from '../../platform/shell/parser';
 import type { ToolUse } from '../state/entries';
 import { agent, sendMessage } from './agent';
 import { askUserQuestion, exitPlanMode } from './ask-user';
 import { createBash } from './bash';
 import { batch } from './batch';
-import type { Tool } from './define-tool';
+import type { Tool, ToolContext } from './define-tool';
 import { edit } from './edit';
 import { glob } from './glob';
 import { grep } from './grep';
 import { mcpTool } from './mcp';
 import { memoryRead, memoryWrite } from './memory';
+import { forTheModel } from './notices';
 import { progress } from './progress';
 import { read } from './read';
 import { skill } from './skill';
@@ -72,6 +75,19 @@ export class ToolRegistry {
     return { tool, input: parsed.data };
   }
 
+  /** Checks the schema and the tool's own conditions, and gives the input its canonical form. */
+  async validate(use: ToolUse, context: ToolContext): Promise<Call | Refusal> {
+    const parsed = this.parse(use);
+    if ('refusal' in parsed) return parsed;
+    const { tool, input } = parsed;
+    try {
+      const problem = (await tool.validate(input, context)) || misusedMask(parsed);
+      return problem ? { refusal: problem } : { tool, input: tool.sanitise(input, context) };
+    } catch (error) {
+      return { refusal: forTheModel(error, context) };
+    }
+  }
+
   /** What the workflow needs in order to schedule a call. */
   factsOf(use: ToolUse): CallFacts {
     const call = this.parse(use);
@@ -85,4 +101,15 @@ export class ToolRegistry {
       onInterrupt: known?.tool.onInterrupt ?? 'wait',
     };
   }
+}
+
+export function requestOf({ tool, input }: Call): Request {
+  return { tool: tool.name, input, access: tool.access(input) };
+}
+
+/** Edit and Write put a secret back where its mask stood. Any other tool would write or send the mask itself. */
+function misusedMask({ tool, input }: Call): string | undefined {
+  const mask = firstMaskIn(JSON.stringify(input));
+  if (!mask || !['shell', 'unknown'].includes(tool.access(input).kind) || tool.isReadOnly(input)) return undefined;
+  return `${mask} only stands for a secret, so this was not run. Leave it out, use its variable, or change its file with Edit.`;
 }

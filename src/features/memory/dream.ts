@@ -1,11 +1,12 @@
 import path from 'node:path';
-import { askOnce, type SideAnswer } from '../../agent/activities/side-call';
+import { askOnce } from '../../agent/activities/side-call';
 import { lastWords, usersMessages } from '../../agent/context/conversation';
+import { conversationAt } from '../../agent/context/conversations';
 import { asText, withoutMiddle } from '../../agent/context/plain-text';
 import { estimateJson } from '../../agent/context/size';
-import { type Host, Session } from '../../agent/session/session';
-import type { Attempt } from '../../agent/session/step-scope';
+import type { Attempt, Host } from '../../agent/session/session';
 import type { Setup } from '../../agent/state/entries';
+import type { SideAnswer } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';
 import { messageOf, StoreError } from '../../core/errors';
 import type { Consolidated, DreamRef, Pruned } from '../../core/memory-ports';
@@ -17,14 +18,15 @@ import { DREAM_PROMPT, quoted } from '../../engines/memory/prompts';
 import { dayOf } from '../../engines/memory/stamp';
 import { afterWrite, type Write, WRITE_TOOL, writeIn } from '../../engines/memory/write';
 import { publish } from '../../platform/store/files';
+import { resultKey } from '../../platform/store/journal';
+import type { Storage } from '../../platform/store/storage';
 
 /** Each is at most a quarter of the model's window too. Together they bound what a dream can cost. */
 const MAX_TOKENS = { files: 40_000, sessions: 20_000, output: 16_000 };
 const MAX_SESSIONS = 20;
 const SESSION_CHARS = { asked: 3000, answered: 1000 };
 
-const FILES = 'files';
-const SESSIONS = 'sessions';
+const dreamKeys = { files: resultKey<Excerpt[]>('files'), sessions: resultKey<Excerpt[]>('sessions') };
 const CALL = 'consolidate';
 
 /** One attempt at one phase of a dream. */
@@ -39,10 +41,10 @@ export interface Dream {
   readonly store: SessionStore;
 }
 
-type Shown = readonly [name: string, text: string];
+type Excerpt = readonly [name: string, text: string];
 
 export async function dreamOf(host: Host, { sessionId, head, runId }: DreamRef, attempt: Attempt): Promise<Dream> {
-  const { setup } = await new Session(host, sessionId).at(head);
+  const { setup } = await conversationAt(host, { sessionId, head });
   const memory = new Memory(host.home, setup.lineage.projectRoot);
   return {
     host,
@@ -59,25 +61,26 @@ export async function orient(dream: Dream): Promise<boolean> {
   const { setup, runId, memory, diary, store } = dream;
   if (!(await diary.isDue(setup.settings.memory, Date.now(), runId))) return false;
   const now = await startOf(dream);
-  const files: Shown[] = [];
+  const files: Excerpt[] = [];
   for (const file of await memory.list()) files.push([file, await memory.read(file, now).catch(() => '')]);
   const indexFirst = files.toSorted(([a], [b]) => Number(isOneOf(b, INDEX)) - Number(isOneOf(a, INDEX)));
-  await store.journal.finish(FILES, fitting(indexFirst, limitOf(dream, 'files')));
+  await store.journal.write(dreamKeys.files, fitting(indexFirst, limitOf(dream, 'files')));
   return true;
 }
 
 export async function gather(dream: Dream): Promise<number> {
   const { host, runId, diary, store } = dream;
-  const extracts: Shown[] = [];
+  const extracts: Excerpt[] = [];
   for (const ended of (await diary.sessionsFor(runId)).slice(-MAX_SESSIONS).reverse()) {
     // The user may have deleted it.
     extracts.push([dayOf(ended.at), await extractOf(host, ended).catch(() => '')]);
   }
-  return (await store.journal.finish(SESSIONS, fitting(extracts, limitOf(dream, 'sessions')).reverse())).length;
+  return (await store.journal.write(dreamKeys.sessions, fitting(extracts, limitOf(dream, 'sessions')).reverse()))
+    .length;
 }
 
 export async function consolidate(dream: Dream): Promise<Consolidated> {
-  const files = (await dream.store.journal.resultOf<Shown[]>(FILES)) ?? [];
+  const files = (await dream.store.journal.read(dreamKeys.files)) ?? [];
   const answer = await askForChanges(dream, files);
   if ('failure' in answer) return { changed: [], problem: answer.failure };
 
@@ -112,17 +115,17 @@ export async function prune(dream: Dream): Promise<Pruned> {
 }
 
 /** The user's words and the agent's last. What tools returned is long, and anybody may have written it. */
-async function extractOf(host: Host, { sessionId, head }: EndedSession): Promise<string> {
-  const conversation = await new Session(host, sessionId).at(head);
+async function extractOf(storage: Storage, { sessionId, head }: EndedSession): Promise<string> {
+  const conversation = await conversationAt(storage, { sessionId, head });
   const asked = usersMessages(conversation);
   const answered = withoutMiddle(lastWords(conversation), SESSION_CHARS.answered);
   return `${asText(asked, SESSION_CHARS.asked)}\n\n[Agent, at the end]\n${answered}`;
 }
 
-async function askForChanges(dream: Dream, files: readonly Shown[]): Promise<SideAnswer> {
+async function askForChanges(dream: Dream, files: readonly Excerpt[]): Promise<SideAnswer> {
   const { host, store, attempt, setup } = dream;
   const { model, settings, tools } = setup;
-  const sessions = (await store.journal.resultOf<Shown[]>(SESSIONS)) ?? [];
+  const sessions = (await store.journal.read(dreamKeys.sessions)) ?? [];
   const content = [
     ...files.map(([file, text]) => quoted('memory', file, text)),
     ...sessions.map(([day, text]) => quoted('session', day, text)),
@@ -181,7 +184,7 @@ function limitOf({ setup }: Dream, what: keyof typeof MAX_TOKENS): number {
 }
 
 /** Each is shown whole or not at all, since the model would take a part for the whole. */
-function fitting(candidates: readonly Shown[], maxTokens: number): Shown[] {
+function fitting(candidates: readonly Excerpt[], maxTokens: number): Excerpt[] {
   let room = maxTokens;
   return candidates.filter((shown) => {
     const fits = shown[1] !== '' && estimateJson(shown) <= room;

@@ -1,5 +1,5 @@
 import type { View } from '../../agent/context/conversation';
-import type { StepScope } from '../../agent/session/step-scope';
+import type { StepScope } from '../../agent/session/session';
 import { messageOf } from '../../core/errors';
 import type { MemoryDue } from '../../core/memory-ports';
 import type { Transition } from '../../core/state';
@@ -27,7 +27,7 @@ export async function dueAfter({ session, conversation, step }: StepScope): Prom
     const isDue = await diary.isDue(settings.memory, Date.now());
     return { shouldExtract, dreamId: isDue ? `dream-${memory.project}` : undefined };
   } catch (error) {
-    session.notify(`This session was not counted towards a dream: ${messageOf(error)}`);
+    session.store.notify(`This session was not counted towards a dream: ${messageOf(error)}`);
     return { shouldExtract };
   }
 }

@@ -1,8 +1,9 @@
-import { askAside, type SideAnswer } from '../../agent/activities/side-call';
+import { askAside } from '../../agent/activities/side-call';
 import { requestOnPrefix } from '../../agent/context/request';
 import { estimateJson, tokensIn } from '../../agent/context/size';
-import type { Session } from '../../agent/session/session';
-import type { Attempt, StepScope } from '../../agent/session/step-scope';
+import type { Attempt, Session, StepScope } from '../../agent/session/session';
+import { sessionKeys, type SideAnswer } from '../../agent/state/journal-keys';
+import type { SessionStore } from '../../agent/state/session-store';
 import { messageOf } from '../../core/errors';
 import type { Step } from '../../core/ports';
 import { NO_SPEND, type Spend } from '../../core/spend';
@@ -17,11 +18,11 @@ const MAX_OUTPUT_TOKENS = 8000;
 
 /** Asks the model of a closed session what to remember. The question and the answer stay out of the transcript. */
 export async function extract(session: Session, step: Step, attempt: Attempt): Promise<Spend> {
-  const conversation = await session.at(step.head);
-  const key = keyOf(session, step);
+  const conversation = await session.conversations.at(step.head);
+  const key = keyOf(session.store, step);
   const memory = new Memory(session.host.home, conversation.setup.lineage.projectRoot);
   const answer = await askWhatToKeep({ session, conversation, step, attempt, key }, memory);
-  if ('failure' in answer) session.notify(`No memories were extracted. ${answer.failure}`);
+  if ('failure' in answer) session.store.notify(`No memories were extracted. ${answer.failure}`);
 
   const known = await session.secrets(conversation);
   const calls = 'failure' in answer ? [] : (answer.calls ?? []);
@@ -32,28 +33,28 @@ export async function extract(session: Session, step: Step, attempt: Attempt): P
       const hasChanged = await memory.change(write.file, `${session.id}/${key}/${index}`, (text) =>
         afterWrite(text, write, `extraction after ${session.id}`, Date.now()),
       );
-      if (hasChanged) session.notify(`Saved a memory in ${write.file}.`);
+      if (hasChanged) session.store.notify(`Saved a memory in ${write.file}.`);
     } catch (error) {
-      session.notify(`An extracted memory was dropped. ${messageOf(error)}`);
+      session.store.notify(`An extracted memory was dropped. ${messageOf(error)}`);
     }
   }
-  return spendOfExtraction(session, step);
+  return spendOfExtraction(session.store, step);
 }
 
-export function spendOfExtraction(session: Session, step: Step): Promise<Spend> {
-  return session.store.attempts.spendUnder(keyOf(session, step));
+export function spendOfExtraction(store: SessionStore, step: Step): Promise<Spend> {
+  return store.attempts.spendUnder(keyOf(store, step));
 }
 
-function keyOf({ store }: Session, { head, step }: Step): string {
-  return store.transcript.idOf(head, `memory-${step}`);
+function keyOf({ transcript }: SessionStore, { head, step }: Step): string {
+  return transcript.idOf(head, `memory-${step}`);
 }
 
-async function askWhatToKeep(work: StepScope, memory: Memory): Promise<SideAnswer> {
-  const { conversation, step, session, key } = work;
+async function askWhatToKeep(scope: StepScope, memory: Memory): Promise<SideAnswer> {
+  const { conversation, step, session, key } = scope;
   const { model } = conversation.setup;
   const name = 'memory';
   // What was paid for is used, even if the question would no longer fit.
-  const stored = await session.store.journal.resultOf<SideAnswer>(`${key}-${name}`);
+  const stored = await session.store.journal.read(sessionKeys.sideAnswer(`${key}-${name}`));
   if (stored) return stored;
 
   const dialogue = await memory.read(DIALOGUE, Date.now()).catch(() => '');
@@ -64,9 +65,9 @@ async function askWhatToKeep(work: StepScope, memory: Memory): Promise<SideAnswe
   if (input_tokens + request.max_tokens > model.contextWindow) return { failure: 'The context is too full.' };
   // The cache may have lapsed during a long check, and then all of the prefix is written to it again.
   const worst = { ...NO_SPEND.usage, cache_creation_input_tokens: input_tokens, output_tokens: request.max_tokens };
-  const { costUsd: spentUsd } = await spendOfExtraction(session, step);
+  const { costUsd: spentUsd } = await spendOfExtraction(session.store, step);
   if (spentUsd + spendOf(worst, model).costUsd > (step.budgetLeftUsd ?? Infinity)) {
     return { failure: 'It could have cost more than is left of the budget.' };
   }
-  return askAside(work, { name, purpose: 'memory', model, request, wantsCalls: true });
+  return askAside(scope, { name, purpose: 'memory', model, request, wantsCalls: true });
 }

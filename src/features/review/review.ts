@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { inheritCheckStart } from '../../agent/activities/check-start';
 import { baselineOf, keepBaseline } from '../../agent/activities/protected-files';
-import { type Conversation, snapshotOf } from '../../agent/context/conversation';
-import { Conversations } from '../../agent/context/conversations';
+import { snapshotOf } from '../../agent/context/conversation';
+import { conversationAt } from '../../agent/context/conversations';
 import { assertIdIsFresh } from '../../agent/state/fresh-id';
 import { SessionStore } from '../../agent/state/session-store';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import type { Position } from '../../core/ports';
 import type { Head } from '../../core/state';
 import type { WorkSpan } from '../../platform/checkpoints/checkpoint-log';
 import { Checkpoints, type Goal, type Plan } from '../../platform/checkpoints/checkpoints';
@@ -223,8 +222,4 @@ function goalOf({ tree, spans, isEverything }: NonNullable<Target['files']>): Go
 async function moveTo(store: SessionStore, head: Head, work: readonly WorkSpan[]): Promise<void> {
   await store.checkpoints.keep(`${head}.${randomUUID()}`, { takenAt: Date.now(), work });
   await store.latest.set(head, { flush: true });
-}
-
-function conversationAt(storage: Storage, { sessionId, head }: Position): Promise<Conversation> {
-  return new Conversations(new SessionStore(storage, sessionId).transcript).at(head);
 }

@@ -1,5 +1,5 @@
 import { SessionStore } from '../../agent/state/session-store';
-import type { Checkpoint, Outsider, WorkSpan, WorkspaceState } from '../../platform/checkpoints/checkpoint-log';
+import type { Checkpoint, Outsider, WorkspaceState, WorkSpan } from '../../platform/checkpoints/checkpoint-log';
 import type { Storage } from '../../platform/store/storage';
 import type { Moment } from './timeline';
 

@@ -1,10 +1,13 @@
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
-import { type Host, Session } from '../../agent/session/session';
+import { latestConversation } from '../../agent/context/conversations';
+import { SecretScope } from '../../agent/session/secret-scope';
+import type { Host } from '../../agent/session/session';
+import { SessionStore } from '../../agent/state/session-store';
 import { builtInTools } from '../../agent/tools/tool-registry';
 import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
-import { type Emitted, emissions, type EventLog } from '../../platform/store/event-log';
+import { emissions, type Emitted, type EventLog } from '../../platform/store/event-log';
 import type { Destinations, Warn } from './destinations';
 import { Follower } from './follower';
 import { metricsOn } from './metrics';
@@ -63,8 +66,7 @@ export async function subscribe(
 /** Looks up a session's secrets, each time that it is called. */
 function redacting(redactor: Redactor, host: Host, sessionId: string): () => Promise<Redactor | undefined> {
   return async () => {
-    const session = new Session(host, sessionId);
-    const head = await session.store.latest.get();
-    return head ? redactor.knowing(await session.secrets(await session.at(head))) : undefined;
+    const conversation = await latestConversation(new SessionStore(host, sessionId));
+    return conversation && redactor.knowing(await SecretScope.of(host.environments, conversation).known());
   };
 }

@@ -6,6 +6,7 @@ import { untilStored } from '../../platform/store/full-disk';
 import type { Journal } from '../../platform/store/journal';
 import { textIn, usersMessages } from '../context/conversation';
 import { asText } from '../context/plain-text';
+import { type Classification, sessionKeys } from '../state/journal-keys';
 import type { Call } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
 
@@ -17,12 +18,6 @@ const STALL_SECONDS = 30;
 
 const VERSIONS = ['original', 'rewritten'] as const;
 
-export interface Opinion {
-  readonly isApproved: boolean;
-  readonly why: string;
-  readonly spend: Spend;
-}
-
 /**
  * Whether the cheap model finds a call safe and in keeping with the task. It is shown the user's words and the call,
  * and nothing that a file or a web page could have written. It is asked once, and any failure withholds approval.
@@ -31,11 +26,11 @@ export async function classify(
   scope: ToolCallScope,
   { tool, input }: Call,
   version: (typeof VERSIONS)[number],
-): Promise<Opinion> {
+): Promise<Classification> {
   const { session, conversation, use, context } = scope;
   const { journal, attempts } = session.store;
-  const id = keyOf(use.id, version);
-  const stored = await journal.resultOf<Opinion>(id);
+  const id = requestIdOf(use.id, version);
+  const stored = await journal.read(sessionKeys.classification(id));
   if (stored) return stored;
 
   const { cheapModel: model, settings, root } = conversation.setup;
@@ -47,7 +42,9 @@ export async function classify(
     return { isApproved: false, why: 'It is too long for the classifier.', spend: NO_SPEND };
   const task = asText(usersMessages(conversation), MAX_TASK_CHARS);
   // A request that died with its worker was paid for too.
-  const lost = (await journal.claim(id, {})).created ? [] : await attempts.under(`${id}.`);
+  const lost = (await journal.create(sessionKeys.classificationClaim(id), {})).created
+    ? []
+    : await attempts.under(`${id}.`);
   const asked = await ask(session.host.model, session.store, {
     id,
     number: Math.max(0, ...lost.map(({ number }) => number)) + 1,
@@ -67,19 +64,20 @@ export async function classify(
       messages: [{ role: 'user', content: `<task>\n${task}\n</task>\n\n<call>\n${call}\n</call>` }],
     },
   });
-  return untilStored(() => journal.finish(id, opinionIn(asked)), context.signal);
+  return untilStored(() => journal.write(sessionKeys.classification(id), classificationIn(asked)), context.signal);
 }
 
 export async function spendOnClassifying(journal: Journal, toolUseId: string): Promise<Spend> {
-  const opinions = await Promise.all(VERSIONS.map((version) => journal.resultOf<Opinion>(keyOf(toolUseId, version))));
-  return opinions.map((opinion) => opinion?.spend ?? NO_SPEND).reduce(addSpend);
+  const keys = VERSIONS.map((version) => sessionKeys.classification(requestIdOf(toolUseId, version)));
+  const classifications = await Promise.all(keys.map((key) => journal.read(key)));
+  return classifications.map((one) => one?.spend ?? NO_SPEND).reduce(addSpend);
 }
 
-function keyOf(toolUseId: string, version: string): string {
+function requestIdOf(toolUseId: string, version: string): string {
   return `${toolUseId}.classified-${version}`;
 }
 
-function opinionIn(asked: Asked): Opinion {
+function classificationIn(asked: Asked): Classification {
   if (asked.kind === 'failed') return { isApproved: false, why: 'The classifier did not answer.', spend: asked.spend };
   const { content, stopReason, spend } = asked.answer;
   const [, verdict, reason = ''] = /^\W*(ALLOW|ASK)\b\W*([^]*)/.exec(textIn(content)) ?? [];

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import { z } from 'zod';
+import { claimAndRun, toResult } from '../../../src/agent/pipeline/execution';
 import { SessionStore } from '../../../src/agent/state/session-store';
 import { defineTool } from '../../../src/agent/tools/define-tool';
-import { execute, toResult, vet } from '../../../src/agent/tools/pipeline';
 import { ToolRegistry } from '../../../src/agent/tools/tool-registry';
 import { initialToolState } from '../../../src/core/effects';
 import { StoreError } from '../../../src/core/errors';
@@ -48,7 +48,7 @@ test.each([
     sanitise: ({ text }) => ({ text: stages.push('sanitise') ? text.trim() : text }),
   });
 
-  const verdict = await vet({ id: 'a', name: 'Post', input }, new ToolRegistry([tool]), contextFor('a'));
+  const verdict = await new ToolRegistry([tool]).validate({ id: 'a', name: 'Post', input }, contextFor('a'));
 
   expect(verdict.refusal ?? verdict.input.text).toMatch(outcome);
   expect(stages).toEqual(expected);
@@ -59,8 +59,8 @@ test('a tool that is not idempotent is never run twice: the second attempt says 
   const call = { tool: defineTool({ ...plain, run: () => ({ text: `run ${++runs}` }) }), input: {} };
   const context = contextFor('a');
 
-  expect(await execute(call, context)).toEqual({ text: 'run 1' });
-  expect(await execute(call, context)).toEqual({ text: expect.stringContaining('Outcome unknown'), isError: true });
+  expect(await claimAndRun(call, context)).toEqual({ text: 'run 1' });
+  expect(await claimAndRun(call, context)).toEqual({ text: expect.stringContaining('Outcome unknown'), isError: true });
   expect(runs).toBe(1);
 });
 
@@ -70,22 +70,22 @@ test('a safeguard that throws does not pass for a failure of the call', async ()
   const tool = defineTool({ ...plain, postcondition: unreachable, statusCheck: unreachable, compensation });
   const context = contextFor('a');
 
-  expect(await execute({ tool, input: {} }, context)).toEqual({
+  expect(await claimAndRun({ tool, input: {} }, context)).toEqual({
     text: 'posted\nIt ran, but: its result could not be checked (No route.).',
     isError: true,
     compensation: 'Delete the post',
   });
-  expect((await execute({ tool, input: {} }, context)).text).toContain('Outcome unknown');
+  expect((await claimAndRun({ tool, input: {} }, context)).text).toContain('Outcome unknown');
 });
 
 test("a tool's failure goes to the model, and the store's does not", async () => {
   const throwing = (error: Error) => ({ tool: defineTool({ ...plain, run: () => Promise.reject(error) }), input: {} });
 
-  expect(await execute(throwing(new Error('No route.')), contextFor('a'))).toEqual({
+  expect(await claimAndRun(throwing(new Error('No route.')), contextFor('a'))).toEqual({
     text: 'No route.',
     isError: true,
   });
-  await expect(execute(throwing(new StoreError('Disk full.')), contextFor('a'))).rejects.toThrow('Disk full.');
+  await expect(claimAndRun(throwing(new StoreError('Disk full.')), contextFor('a'))).rejects.toThrow('Disk full.');
 });
 
 test.each(['', 'a'])(

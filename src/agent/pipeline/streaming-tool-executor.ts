@@ -3,14 +3,14 @@ import { MAX_PARALLEL_CALLS } from '../../core/scheduler';
 import { wellFormed } from '../../core/text';
 import type { StopCause } from '../../core/tool-calls';
 import { callsIn, type Conversation } from '../context/conversation';
-import { hasToolHooks } from '../session/hooks';
 import type { Session } from '../session/session';
 import type { ToolUse } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
 import { interrupted } from '../tools/notices';
-import { execute, toResult } from '../tools/pipeline';
+import { hasToolHooks } from '../tools/offer';
 import { admitUnasked } from './admission';
-import { announce, endOf } from './call-reports';
-import { toolContextOf } from './call-scope';
+import { announce, callScopeOf, endOf } from './call-scope';
+import { claimAndRun, toResult } from './execution';
 
 /** An id is a journal key and a file name. */
 const USABLE_ID = /^[\w-]{1,128}$/;
@@ -47,7 +47,7 @@ export class StreamingToolExecutor {
     const call = this.session.host.toolRegistry.parse(use);
     const isRead = 'tool' in call && call.tool.isReadOnly(call.input) && call.tool.isConcurrencySafe(call.input);
     // A hook may write.
-    this.isBehindWrite ||= !isRead || hasToolHooks(this.conversation, use.name);
+    this.isBehindWrite ||= !isRead || hasToolHooks(this.conversation.setup, use.name);
     // A command needs a claim, even if it only reads.
     if (this.isBehindWrite || !isRead || call.tool.isCommand) return;
     const slot = this.early.at(-MAX_PARALLEL_CALLS) ?? Promise.resolve();
@@ -63,8 +63,9 @@ export class StreamingToolExecutor {
   /** Drops whatever was not kept, and tells those who saw it start. */
   discard(cause: StopCause): void {
     this.discarded.abort(DISCARDED);
+    const { host, store } = this.session;
     for (const use of this.announced)
-      this.session.store.events.emit(endOf(this.session, use, interrupted(use.id, cause, false)));
+      store.events.emit(endOf(host.toolRegistry, use, interrupted(use.id, cause, false)));
   }
 
   private async isFree(id: string): Promise<boolean> {
@@ -73,19 +74,22 @@ export class StreamingToolExecutor {
     const isInContext = this.conversation.parts.some(
       (part) => part.kind === 'round' && callsIn(part.content).some((use) => use.id === id),
     );
-    return isUsable && !isInContext && !(await this.session.store.journal.has(id));
+    if (!isUsable || isInContext) return false;
+    const { journal } = this.session.store;
+    return !(await journal.exists(sessionKeys.callClaim(id))) && !(await journal.exists(sessionKeys.callResult(id)));
   }
 
   private async start(use: ToolUse): Promise<Keep | undefined> {
     const { session, conversation } = this;
     const signal = AbortSignal.any([this.signal, this.discarded.signal]);
-    const context = await toolContextOf(session, conversation, use.id, conversation.toolState, signal);
-    const scope = { session, conversation, use, context };
+    const scope = await callScopeOf(session, conversation, use, conversation.toolState, signal);
     const call = await admitUnasked(scope);
     if (!call || signal.aborted) return undefined;
     this.announced.add(use);
-    announce(session, use);
-    const output = await execute(call, context);
-    return async () => context.journal.finish(use.id, await toResult(output, call.tool.maxResultChars, context));
+    announce(scope);
+    const { context } = scope;
+    const output = await claimAndRun(call, context);
+    const key = sessionKeys.callResult(use.id);
+    return async () => context.journal.write(key, await toResult(output, call.tool.maxResultChars, context));
   }
 }

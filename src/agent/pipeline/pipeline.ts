@@ -1,0 +1,133 @@
+// The tool pipeline: validate, hooks, permission, claim, run, hooks, record. Any attempt may die at any line, so each
+// stage that must not repeat leaves a record in the journal, and a later attempt starts again from the top.
+import type { PendingApproval } from '../../core/approvals';
+import type { Handoff } from '../../core/family';
+import type { Asking } from '../../core/ports';
+import { clip } from '../../core/text';
+import type { CallReport } from '../../core/tool-calls';
+import { redacted } from '../../platform/secrets/redaction';
+import { untilStored } from '../../platform/store/full-disk';
+import { fire } from '../session/hooks';
+import type { CallResult } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
+import { MAX_RESULT_CHARS } from '../tools/define-tool';
+import { forTheModel } from '../tools/notices';
+import { hasToolHooks } from '../tools/offer';
+import { type Refusal, requestOf } from '../tools/tool-registry';
+import { type Admitted, asAdmitted, classifyEarly, permit, preToolUse, validate } from './admission';
+import { announce, reportOf, type ToolCallScope } from './call-scope';
+import { spendOnClassifying } from './classifier';
+import { claimAndRun, toResult } from './execution';
+
+const MAX_REFUSAL_CHARS = 12_000;
+
+/** A call that needs an approval or a child workflow returns, waits in the workflow, and comes again with the answer. */
+export async function runToolCall(
+  scope: ToolCallScope,
+  asking: Asking,
+): Promise<CallReport | PendingApproval | Handoff> {
+  const { session, conversation, use, context } = scope;
+  const { journal, signal } = context;
+  const recorded = await journal.read(sessionKeys.callResult(use.id));
+  if (recorded) return report(scope, recorded);
+
+  await session.checkpointer.beforeCall(conversation, use, signal);
+  if (asking.reply) await session.checkpointer.afterQuestion(conversation, use, signal);
+
+  // A call that was claimed has been admitted, and may since have changed the very things that it would be judged by.
+  const isClaimed = await journal.exists(sessionKeys.callClaim(use.id));
+  const call = isClaimed ? await asAdmitted(scope) : await refusingOnError(scope, admit(scope, asking));
+  if ('toolUseId' in call) return call;
+  if ('refusal' in call) return refuse(scope, call);
+
+  const handoff = asking.handedBack ? undefined : await refusingOnError(scope, handOff(scope, call));
+  if (handoff) return 'refusal' in handoff ? refuse(scope, handoff) : handoff;
+
+  return record(scope, await execute(scope, call, asking.handedBack));
+}
+
+/** Validate, hooks, permission. The first refusal stops the call. */
+async function admit(scope: ToolCallScope, asking: Asking): Promise<Admitted | Refusal | PendingApproval> {
+  const valid = await validate(scope);
+  if ('refusal' in valid) return valid;
+
+  const [hooked, classification] = await Promise.all([preToolUse(scope, valid), classifyEarly(scope, valid)]);
+  if ('refusal' in hooked) return hooked;
+
+  const call = await permit(scope, hooked, asking, classification);
+  if ('input' in call && (call.input !== valid.input || call.notes?.length))
+    await scope.context.journal.write(sessionKeys.admitted(scope.use.id), { input: call.input, notes: call.notes });
+  return call;
+}
+
+/** What the tool needs of the workflow first, if anything. The claim spares it a second admission. */
+async function handOff(scope: ToolCallScope, { tool, input }: Admitted): Promise<Handoff | undefined> {
+  const { use, context } = scope;
+  const handoff = await tool.handoff(input, context);
+  if (!handoff) return undefined;
+  await context.journal.create(sessionKeys.callClaim(use.id), { tool: use.name });
+  announce(scope);
+  return handoff;
+}
+
+/** Claim, run, hooks. */
+export async function execute(
+  scope: ToolCallScope,
+  call: Admitted,
+  handedBack: Asking['handedBack'],
+): Promise<CallResult> {
+  const { conversation, use } = scope;
+  const { tool, input, answers, notes = [] } = call;
+  const context = { ...scope.context, answers, handedBack };
+  const { journal, signal } = context;
+  async function run(): Promise<CallResult> {
+    if (!handedBack) announce({ ...scope, use: { ...use, input } });
+    const output = await claimAndRun(call, context);
+    return untilStored(() => toResult(output, tool.maxResultChars, context), signal);
+  }
+  if (notes.length === 0 && !hasToolHooks(conversation.setup, tool.name)) return run();
+
+  // A crash during the hooks must not cost the result.
+  const key = sessionKeys.resultBeforeHooks(use.id);
+  const result = (await journal.read(key)) ?? (await run());
+  return postToolUse(scope, call, await untilStored(() => journal.write(key, result), signal));
+}
+
+async function postToolUse(scope: ToolCallScope, call: Admitted, result: CallResult): Promise<CallResult> {
+  const { session, conversation, use } = scope;
+  const { outputs, signal, state } = scope.context;
+  const fields = { tool_name: call.tool.name, tool_input: call.input, tool_use_id: use.id };
+  const { updatedOutput, context, stop } = await fire(
+    session,
+    conversation,
+    result.status === 'ok'
+      ? { hook_event_name: 'PostToolUse', ...fields, tool_response: result.text }
+      : { hook_event_name: 'PostToolUseFailure', ...fields, error: result.text },
+    { key: `${use.id}.post`, signal, state, request: requestOf(call) },
+  );
+  const notes = [...(call.notes ?? []), ...context].map((note) => `[A hook adds: ${note}]`);
+  const text = [updatedOutput ?? result.text, ...notes].join('\n\n');
+  const image = updatedOutput === undefined ? result.image : undefined;
+  return { ...result, text: await outputs.fit(`${use.id}.hooked`, text, MAX_RESULT_CHARS), image, stop };
+}
+
+/** It waits out a full disk. If the result were lost, a call that cannot be repeated would have an unknown outcome. */
+export async function record(scope: ToolCallScope, result: CallResult): Promise<CallReport> {
+  const { journal, signal, toolUseId } = scope.context;
+  return report(scope, await untilStored(() => journal.write(sessionKeys.callResult(toolUseId), result), signal));
+}
+
+export async function report({ session, use, context }: ToolCallScope, result: CallResult): Promise<CallReport> {
+  const spend = context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined;
+  return { ...reportOf(session.store.events, session.host.toolRegistry, use, result), spend };
+}
+
+async function refuse(scope: ToolCallScope, { refusal, denial, stop }: Refusal): Promise<CallReport> {
+  const status = denial ? 'denied' : 'error';
+  const text = clip(redacted(refusal, await scope.context.knownSecrets()), MAX_REFUSAL_CHARS);
+  return record(scope, { toolUseId: scope.use.id, status, text, effects: [], stop, denial });
+}
+
+function refusingOnError<T>({ context }: ToolCallScope, stage: Promise<T>): Promise<T | Refusal> {
+  return stage.catch((error: unknown) => ({ refusal: forTheModel(error, context) }));
+}

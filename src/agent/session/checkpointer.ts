@@ -1,0 +1,217 @@
+import { once } from 'node:events';
+import path from 'node:path';
+import type { ToolState } from '../../core/effects';
+import { messageOf, succeeds } from '../../core/errors';
+import type { ModelOutcome } from '../../core/outcomes';
+import type { Step } from '../../core/ports';
+import type { Head } from '../../core/state';
+import type { Checkpoint, Outsider } from '../../platform/checkpoints/checkpoint-log';
+import { CheckpointsUnavailable } from '../../platform/checkpoints/limits';
+import { callsIn, type Conversation, openCalls, stateAfter, type View } from '../context/conversation';
+import type { Conversations } from '../context/conversations';
+import type { ToolUse } from '../state/entries';
+import type { SessionStore } from '../state/session-store';
+import { OUTCOME_UNKNOWN } from '../tools/notices';
+import { hasToolHooks } from '../tools/offer';
+import type { Host } from './host';
+import { checkpointsOf } from './host-git';
+
+/** After a shorter time than this, another snapshot would cost more than the chance of finding a change is worth. */
+const LOOK_AGAIN_AFTER_MS = 1000;
+
+/** Decides when a session's workspace is recorded: after each round that may have written, and around each wait. */
+export class Checkpointer {
+  /** The checkpoint that may still be under way when the calls of that answer arrive. */
+  private pending: { readonly answer: Head; readonly isTaken: Promise<boolean> } | undefined;
+  /** When this worker last began or ended a snapshot. */
+  private lastSnapshotAt = 0;
+
+  constructor(
+    private readonly host: Pick<Host, 'home' | 'environments' | 'toolRegistry'>,
+    private readonly store: SessionStore,
+    private readonly conversations: Conversations,
+  ) {}
+
+  /** Records the workspace under the conversation's head. Failing to is no reason to stop the work. */
+  async take(
+    { head, setup, parts }: Pick<Conversation, 'head' | 'setup' | 'parts'>,
+    signal: AbortSignal,
+    next?: Outsider,
+  ): Promise<string | undefined> {
+    const { checkpoints } = this.store;
+    const [taken, first] = await Promise.all([checkpoints.at(head), checkpoints.at(setup.runId)]);
+    if (taken) return taken.tree;
+    if (first?.isHopeless) return undefined;
+    if (!setup.settings.checkpoints) {
+      // Without this mark, the turns of a resumed session would pass for the last checkpoint of the run before.
+      await checkpoints.keep(head, {});
+      await checkpoints.keep(setup.runId, { isHopeless: true });
+      return undefined;
+    }
+
+    const { isHopeless, ...state } = await this.snapshot(setup.root, signal);
+    if (!first && (state.tree ?? isHopeless)) await checkpoints.keep(setup.runId, { tree: state.tree, isHopeless });
+    const since = endsInLostCall(parts) ? 'unknown' : undefined;
+    return (await checkpoints.keep(head, { ...state, since, next })).tree;
+  }
+
+  /**
+   * Takes the last round's checkpoint while the model answers. If the answer leaves only commands to run, they wait for
+   * it in `beforeCall`. Other calls cannot be called off once they have begun, so for them the answer waits.
+   */
+  async whileAnswering(
+    conversation: Conversation,
+    signal: AbortSignal,
+    answer: () => Promise<ModelOutcome>,
+  ): Promise<ModelOutcome> {
+    const taking = this.mayHaveWritten(conversation) ? this.take(conversation, signal) : Promise.resolve();
+    const isTaken = succeeds(taking);
+    const outcome = await answer().catch(async (error: unknown) => {
+      await taking;
+      throw error;
+    });
+    const left = outcome.kind === 'tool_calls' ? outcome.calls.filter(({ report }) => !report) : [];
+    const leavesOnlyCommands = left.length > 0 && left.every(({ isCommand }) => isCommand);
+    if (leavesOnlyCommands) this.pending = { answer: outcome.head, isTaken };
+    else await taking;
+    if (await this.hasWaitedToWrite(conversation, outcome)) {
+      await taking;
+      await this.mark(conversation, `${outcome.head}.answered`, { since: 'others' }, signal);
+    }
+    return outcome;
+  }
+
+  /** Holds a command until the checkpoint before its round is stored. One that failed, or began in another worker, is taken here. */
+  async beforeCall(conversation: Conversation, use: ToolUse, signal: AbortSignal): Promise<void> {
+    if (!this.host.toolRegistry.factsOf(use).isCommand) return;
+    signal.throwIfAborted();
+    if (this.pending?.answer === conversation.head) {
+      const isTaken = await Promise.race([this.pending.isTaken, once(signal, 'abort')]);
+      signal.throwIfAborted();
+      if (isTaken) return;
+    }
+    const taking = this.takeBeforeAnswer(conversation, signal);
+    this.pending = { answer: conversation.head, isTaken: succeeds(taking) };
+    await taking;
+  }
+
+  /** The call waits for the user. Only background tasks, and calls that run beside it, can write for the session meanwhile. */
+  async beforeQuestion(conversation: Conversation, use: ToolUse, state: ToolState, signal: AbortSignal): Promise<void> {
+    const isShared = (one: ToolUse): boolean => this.host.toolRegistry.factsOf(one).isConcurrencySafe;
+    const beside = isShared(use) ? openCalls(conversation).filter((one) => one.id !== use.id && isShared(one)) : [];
+    const next = beside.some((one) => this.mayWrite(one)) ? 'unknown' : authorAtRest(state);
+    await this.mark(conversation, `${conversation.head}.${use.id}`, { next }, signal);
+  }
+
+  afterQuestion(conversation: Conversation, use: ToolUse, signal: AbortSignal): Promise<void> {
+    return this.endWait(conversation, `${conversation.head}.${use.id}`, signal);
+  }
+
+  /** The session is idle, paused or interrupted until `step`. What changes meanwhile is not its work. */
+  async beforeRest({ head, step }: Step, signal: AbortSignal): Promise<void> {
+    const conversation = await this.conversations.at(head);
+    const state = await stateAfter(this.store.journal, conversation, openCalls(conversation));
+    await this.mark(conversation, `${head}.step-${step}`, { next: authorAtRest(state) }, signal);
+  }
+
+  /** Ends the rest before `step`, if there was one. A chore of an idle session does not. */
+  async afterRest(view: View, { head, step, transition }: Step, signal: AbortSignal): Promise<void> {
+    if (transition.reason !== 'awaiting_user') await this.endWait(view, `${head}.step-${step}`, signal);
+  }
+
+  /** What changes while a summary is written is not the session's work. At rest, the checkpoints around the rest see to that. */
+  async whileSummarising<T>(
+    conversation: Conversation,
+    { step, transition }: Step,
+    { layer, signal }: { layer: string; signal: AbortSignal },
+    summarise: () => Promise<T>,
+  ): Promise<T> {
+    if (transition.reason === 'awaiting_user' || conversation.toolState.tasks.length > 0) return summarise();
+    await this.take(conversation, signal);
+    const summary = await summarise();
+    if (Date.now() - this.lastSnapshotAt >= LOOK_AGAIN_AFTER_MS)
+      await this.mark(conversation, `${conversation.head}.${layer}-${step}`, { since: 'others' }, signal);
+    return summary;
+  }
+
+  /** The files that differ from the start of this run, whichever tool changed them. */
+  async changedSinceStart(conversation: Conversation, { transition }: Step, signal: AbortSignal): Promise<string[]> {
+    const { host, store } = this;
+    const { root, runId } = conversation.setup;
+    const next = transition.reason === 'awaiting_user' ? authorAtRest(conversation.toolState) : undefined;
+    const now = await this.take(conversation, signal, next);
+    const start = (await store.checkpoints.at(runId))?.tree;
+    if (!now || !start) return [];
+    const changes = await (await checkpointsOf({ host, store }, root)).changes(start, now).catch(() => []);
+    return changes.map((change) => path.join(root, change.path));
+  }
+
+  private async takeBeforeAnswer(conversation: Conversation, signal: AbortSignal): Promise<void> {
+    const before = { ...conversation, parts: conversation.parts.slice(0, -1) };
+    if (!this.mayHaveWritten(before)) return;
+    const { parent } = await this.store.transcript.get(conversation.head);
+    if (parent) await this.take({ ...before, head: parent }, signal);
+  }
+
+  /** Whether the session is about to write or be checked, after a while in which only others can have written. */
+  private async hasWaitedToWrite({ setup, toolState }: View, outcome: ModelOutcome): Promise<boolean> {
+    if (!setup.settings.checkpoints || toolState.tasks.length > 0) return false;
+    if (Date.now() - this.lastSnapshotAt < LOOK_AGAIN_AFTER_MS) return false;
+    if (outcome.kind !== 'tool_calls') return outcome.kind === 'finished';
+    return this.mayHaveWritten(await this.conversations.at(outcome.head));
+  }
+
+  private async endWait(view: View, key: string, signal: AbortSignal): Promise<void> {
+    if (view.setup.settings.checkpoints && (await this.store.checkpoints.at(key)))
+      await this.mark(view, `${key}.over`, {}, signal);
+  }
+
+  /** A checkpoint between those of the turns, which tells the session's changes from others'. */
+  private async mark(
+    { setup }: View,
+    key: string,
+    authors: Pick<Checkpoint, 'since' | 'next'>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { checkpoints } = this.store;
+    if (!(await checkpoints.at(setup.runId))?.tree || (await checkpoints.at(key))) return;
+    await checkpoints.keep(key, { ...(await this.snapshot(setup.root, signal)), ...authors });
+  }
+
+  private async snapshot(root: string, signal: AbortSignal): Promise<Checkpoint> {
+    const { host, store } = this;
+    const takenAt = (this.lastSnapshotAt = Date.now());
+    try {
+      return await (await checkpointsOf({ host, store }, root)).takeState(signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      const isHopeless = error instanceof CheckpointsUnavailable;
+      store.notify(isHopeless ? error.message : `No checkpoint was taken: ${messageOf(error)}`);
+      return { takenAt, isHopeless };
+    } finally {
+      this.lastSnapshotAt = Date.now();
+    }
+  }
+
+  /** False only if all that happened since the last request is a round of reads. */
+  private mayHaveWritten({ parts, toolState, setup }: View): boolean {
+    const last = parts.at(-1);
+    if (last?.kind !== 'round' || toolState.tasks.length > 0 || hasToolHooks(setup)) return true;
+    return callsIn(last.content).some((use) => this.mayWrite(use));
+  }
+
+  private mayWrite(use: ToolUse): boolean {
+    const call = this.host.toolRegistry.parse(use);
+    return 'tool' in call && (!call.tool.isReadOnly(call.input) || use.name.startsWith('Task'));
+  }
+}
+
+function authorAtRest({ tasks }: ToolState): Outsider {
+  return tasks.length > 0 ? 'unknown' : 'others';
+}
+
+/** After a reboot, the user may have worked for hours before the session went on. */
+function endsInLostCall(parts: View['parts']): boolean {
+  const round = parts.findLast((part) => part.kind === 'round');
+  return round?.results.some(({ status, text }) => status === 'error' && text.includes(OUTCOME_UNKNOWN)) ?? false;
+}
