@@ -1,5 +1,7 @@
 import fs from 'node:fs/promises';
-import { type Host, Session } from '../../agent/session/session';
+import { latestConversation } from '../../agent/context/conversations';
+import type { Host } from '../../agent/session/session';
+import { SessionStore } from '../../agent/state/session-store';
 import type { Need, Offer } from '../../core/host-ports';
 import { Ledger } from './ledger';
 
@@ -18,9 +20,9 @@ async function has(host: Host, { cwd, resume, retry }: Need): Promise<boolean> {
     return plan !== undefined && (plan.job.repo !== undefined || isHere(plan.host));
   }
   if (resume === undefined) return cwd === undefined || (await opens(cwd));
-  const session = new Session(host, resume);
-  const head = await session.store.latest.get();
-  return head !== undefined && (!host.bucket || isHere((await session.at(head)).setup.host));
+  const store = new SessionStore(host, resume);
+  if (!host.bucket) return (await store.latest.get()) !== undefined;
+  return (await latestConversation(store))?.setup.host === host.queue;
 }
 
 async function opens(folder: string): Promise<boolean> {

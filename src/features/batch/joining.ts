@@ -1,4 +1,4 @@
-import { type Host, Session } from '../../agent/session/session';
+import type { Host } from '../../agent/session/session';
 import { UserError } from '../../core/errors';
 import { checkOut, refusingRemote } from './clones';
 import { briefFor } from './common-brief';
@@ -8,14 +8,13 @@ import { Ledger } from './ledger';
 export async function joinBatch(host: Host, batchId: string, signal: AbortSignal): Promise<void> {
   const ledger = new Ledger(host, batchId);
   const { job, runId, base, baseRef } = await ledger.plan();
-  const session = new Session(host, batchId);
   try {
     const { cwd } = await refusingRemote(
       checkOut(host, job.repo ?? '', { runId, batchId }, { from: baseRef, planned: base }),
     );
-    await ledger.keepBrief(host.queue, await briefFor(session, runId, { ...job, cwd }, signal));
+    await ledger.keepBrief(host.queue, await briefFor(host, ledger.store, runId, { ...job, cwd }, signal));
   } catch (error) {
-    if (error instanceof UserError) session.notify(`The host ${host.queue} takes no items. ${error.message}`);
+    if (error instanceof UserError) ledger.store.notify(`The host ${host.queue} takes no items. ${error.message}`);
     throw error;
   }
 }

@@ -1,5 +1,5 @@
 import { repositoryAt } from '../../agent/session/host-git';
-import { type Host, Session } from '../../agent/session/session';
+import type { Host } from '../../agent/session/session';
 import { BRIEF_KEY, type ChildSpec, CONCLUSION_KEY } from '../../agent/state/child-specs';
 import { assertNoSessionHas } from '../../agent/state/fresh-id';
 import { SessionStore } from '../../agent/state/session-store';
@@ -57,7 +57,7 @@ export function listItems({ plan }: Batch, from: number): ItemFacts[] {
 }
 
 async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
-  const session = new Session(host, batchId);
+  const batchStore = new SessionStore(host, batchId);
   async function planOf(
     job: Job,
     brief: ChildSpec,
@@ -71,10 +71,10 @@ async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal:
 
   if (!input) {
     // The Batch tool has left the job, with the rights of the session that called it.
-    const left = await session.store.journal.resultOf<BatchSpec>(BRIEF_KEY);
+    const left = await batchStore.journal.resultOf<BatchSpec>(BRIEF_KEY);
     if (!left) throw new UserError('The input is missing.');
     const { job, ...brief } = left;
-    return planOf(job, forItems(session, brief), {
+    return planOf(job, forItems(batchStore, brief), {
       skipsHooks: !(job.verify ?? job.setup ?? job.codemod ?? job.finalCheck),
     });
   }
@@ -85,7 +85,10 @@ async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal:
     job.repo === undefined ? undefined : await checkOut(host, job.repo, { runId, batchId }, { from: job.base });
   try {
     const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
-    const plan = await planOf(job, await briefFor(session, runId, { ...job, ...place }, signal), { clone, retry });
+    const plan = await planOf(job, await briefFor(host, batchStore, runId, { ...job, ...place }, signal), {
+      clone,
+      retry,
+    });
     if (clone) await host.environments.discard(input.environmentId);
     return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(batchId, plan.items)) };
   } catch (error) {
