@@ -3,7 +3,7 @@ import type { Dismissals } from '../src/core/host-ports';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { queueIn } from '../src/platform/store/host';
 import { attempt, notYet } from './attempt';
-import { unlessNotFound } from './watch';
+import { unlessNotFound } from './workflows';
 
 const WORKFLOW_TASKS = 1;
 

@@ -1,9 +1,8 @@
 import { runBaseline } from '../src/agent/activities/baseline';
 import { checkWork } from '../src/agent/activities/check-work';
 import { closeSession, releaseSession } from '../src/agent/activities/closing';
-import { compact, spendOfStaging, stageSummaries } from '../src/agent/activities/compaction';
+import { compact, prepareTurn, spendOfStaging, stageSummaries } from '../src/agent/activities/compaction';
 import { openSession } from '../src/agent/activities/opening';
-import { prepareTurn } from '../src/agent/activities/preparation';
 import { beginStep } from '../src/agent/activities/steps';
 import { abandonStep, callModel } from '../src/agent/activities/turn';
 import { findCall, type ToolCallScope } from '../src/agent/pipeline/call-scope';
@@ -23,12 +22,11 @@ import { mergeItems } from '../src/features/batch/merging';
 import { listItems, planBatch } from '../src/features/batch/planning';
 import { takeOverItem } from '../src/features/batch/takeover';
 import { consolidate, type Dream, dreamOf, gather, orient, prune } from '../src/features/memory/dream';
-import { dueAfter } from '../src/features/memory/due';
-import { extract, spendOfExtraction } from '../src/features/memory/extraction';
+import { dueAfter, extract, spendOfExtraction } from '../src/features/memory/extraction';
 import { attempt, notYet } from './attempt';
 import { listHosts, newHosts, terminateTree } from './hosts';
 import { Indexing } from './indexing';
-import { abandonChild, endedAmong } from './watch';
+import { abandonChild, endedAmong } from './workflows';
 
 export function createActivities(host: Host): Activities {
   const sessions = new Sessions(host);

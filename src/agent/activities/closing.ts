@@ -11,8 +11,8 @@ import type { Session, StepScope } from '../session/session';
 import type { Setup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import { conclude } from '../subagents/child-life';
-import { markClose } from './position';
-import { endTasks } from './tasks';
+import { endTasks } from './background-tasks';
+import { markClose } from './steps';
 
 /** The result travels through history, where a payload may take 2 MiB. The transcript has all of it. */
 const MAX_LAST_WORDS_CHARS = 250_000;

@@ -1,19 +1,22 @@
-import { type Demand, type Layer, planContext } from '../../core/context-plan';
-import type { Compacted } from '../../core/outcomes';
+import { type Demand, type Layer, type Plan, planContext } from '../../core/context-plan';
+import type { Compacted, Setback } from '../../core/outcomes';
 import type { Step } from '../../core/ports';
 import { MAX_SUMMARY_FAILURES } from '../../core/recovery';
-import type { Spend } from '../../core/spend';
-import { snapshotOf, type View } from '../context/conversation';
-import { applyPlan, partsAt, withBriefing } from '../context/layers';
+import { NO_SPEND, type Spend } from '../../core/spend';
+import { scan } from '../../engines/extensions/catalog';
+import { type Conversation, snapshotOf, type View } from '../context/conversation';
+import { applyPlan, type Compactor, nameOf, partsAt, withBriefing } from '../context/layers';
 import { fillerOf, loadOf } from '../context/load';
 import { withoutOutdated } from '../context/outdated';
-import { tokensIn, workingWindow } from '../context/size';
+import { estimateJson, tokensIn, tokensOf, workingWindow } from '../context/size';
+import { summaryIn, summaryRequest } from '../context/summary-request';
 import { fire } from '../session/hooks';
 import type { Attempt, Session, StepScope } from '../session/session';
-import type { AppliedLayer, Change, EpochEntry } from '../state/entries';
+import { askAside } from '../session/side-call';
+import type { AppliedLayer, Change, EpochEntry, Part } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
-import { foundEntry, storeEntry } from './steps';
-import { Summariser } from './summariser';
+import { beginStep, foundEntry, storeEntry } from './steps';
 
 const SUMMARISING: readonly Layer[] = ['collapse', 'autocompact'];
 
@@ -134,4 +137,60 @@ function layersFor({ kind }: Demand, { summaryFailures }: Step): Layer[] {
   if (kind === 'reactive' || kind === 'manual') return ['autocompact'];
   if (summaryFailures >= MAX_SUMMARY_FAILURES) return ['snip', 'microcompact'];
   return kind === 'drain' ? ['snip', 'microcompact', 'collapse'] : ['snip', 'microcompact', 'collapse', 'autocompact'];
+}
+
+/** A summary that is longer than this share of its original is of no use. */
+const MAX_SUMMARY_SHARE = 0.5;
+
+/** Gets summaries from the model, or from the journal if they were staged. */
+export class Summariser implements Compactor {
+  failure: string | undefined;
+  readonly outputs: Compactor['outputs'];
+
+  constructor(
+    private readonly scope: StepScope,
+    private readonly demand: Demand,
+  ) {
+    this.outputs = scope.session.store.outputs;
+  }
+
+  async summarise(parts: readonly Part[], view: View, { layer }: Plan): Promise<string | undefined> {
+    const { scope, demand } = this;
+    const { journal } = scope.session.store;
+    const name = nameOf(parts);
+    const instructions = demand.kind === 'manual' ? demand.instructions : undefined;
+    const key = sessionKeys.summary(instructions ? `${name}-${scope.key}` : name);
+    const staged = await journal.read(key);
+    if (staged !== undefined) return staged;
+
+    // The model sees no turn numbers in its own context, so it can sum up only the whole of it.
+    const cached: Conversation | undefined =
+      layer === 'autocompact' && demand.kind === 'when_due' ? scope.conversation : undefined;
+    const job = { parts, view, cached, instructions, failures: scope.step.summaryFailures };
+    const answer = await askAside(scope, { name, purpose: 'summary', ...summaryRequest(job) });
+    if ('failure' in answer) return this.fail(answer.failure);
+
+    const summary = summaryIn(answer.text);
+    const original = parts.reduce((total, part) => total + tokensOf(part, view.gauge), 0);
+    if (summary === undefined) return this.fail('The answer held no summary.');
+    const isTooLong =
+      demand.kind !== 'manual' && estimateJson(summary) * view.gauge.density > original * MAX_SUMMARY_SHARE;
+    return isTooLong ? this.fail('It was hardly shorter than what it summarised.') : journal.write(key, summary);
+  }
+
+  private fail(why: string): undefined {
+    this.failure = `A summary failed. ${why}`;
+    return undefined;
+  }
+}
+
+/** Does what the next turn would begin with: loads the conversation, finds the skills, and compacts if that is due. */
+export async function prepareTurn(session: Session, step: Step, attempt: Attempt): Promise<Compacted | Setback> {
+  const startedAt = performance.now();
+  const scope = await beginStep(session, step, attempt);
+  const { head, setup } = scope.conversation;
+  session.scanned = { catalog: await scan(setup.places), at: Date.now() };
+  const compacted = isCompactionDue(scope) ? await compact(scope, { kind: 'when_due' }) : undefined;
+  session.store.events.emit({ type: 'prepared', ms: Math.round(performance.now() - startedAt) });
+  return compacted ?? { kind: 'abandoned', head, spend: NO_SPEND };
 }

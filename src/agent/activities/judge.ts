@@ -5,7 +5,7 @@ import { redacted } from '../../platform/secrets/redaction';
 import { usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';
 import type { StepScope } from '../session/session';
-import { askAside } from './side-call';
+import { askAside } from '../session/side-call';
 
 const MAX_RECORD_CHARS = 150_000;
 const MAX_OUTPUT_TOKENS = 8000;

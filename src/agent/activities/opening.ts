@@ -26,12 +26,11 @@ import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { announceSubagent, forkedFrom, openWorktree } from '../subagents/child-life';
 import { serversOf } from '../tools/offer';
+import { endTasks } from './background-tasks';
 import { inheritCheckStart, needsBaseline } from './check-start';
-import { markPosition } from './position';
 import { baselineOf, keepBaseline, takeBaseline } from './protected-files';
 import { setUp, setUpChild } from './setup';
-import { resultsFor } from './steps';
-import { endTasks } from './tasks';
+import { markPosition, resultsFor } from './steps';
 
 const RESUMED =
   'The session was closed here, and has now been resumed. Files may have changed, and no background task is running.';

@@ -19,7 +19,7 @@ import { loadSettings } from '../settings/settings';
 import type { ChildSpec } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
-import { layerOf, mainAgent, withOwnServers } from '../subagents/agent-file';
+import { layerOf, mainAgent, withOwnServers } from '../subagents/subagent-spec';
 import { isWithheld } from '../tools/offer';
 
 /** Settles all that a session keeps for its life. `earlier` is the one that it resumes. */

@@ -1,20 +1,25 @@
+import { UserError } from '../../core/errors';
 import type { Step } from '../../core/ports';
-import { isTerminal } from '../../core/state';
+import { type Head, isTerminal } from '../../core/state';
+import { oneLine } from '../../core/text';
+import { keepCatalog, scan, withRightsOf } from '../../engines/extensions/catalog';
 import { noteFor } from '../../engines/model/notes';
 import { sentKey } from '../../platform/commands/command-job';
+import { redacted } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/full-disk';
-import { afterResults, openCalls, type View } from '../context/conversation';
+import type { Journal } from '../../platform/store/journal';
+import { afterResults, type Conversation, openCalls, type View, withInput } from '../context/conversation';
 import { withinRoundBudget } from '../context/round-budget';
-import { nestedInstructions, serverChanges } from '../extensions/standing';
+import { invokedBy } from '../extensions/slash-commands';
+import { catalogChanges, nestedInstructions, serverChanges } from '../extensions/standing';
+import { fire } from '../session/hooks';
 import type { Attempt, Session, StepScope } from '../session/session';
-import type { CallResult, Entry, InputEntry } from '../state/entries';
+import type { CallResult, Entry, InputEntry, News } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
 import { interrupted } from '../tools/notices';
-import { markPosition } from './position';
-import { endedTasks } from './tasks';
-import { userTurn } from './user-turn';
+import { endedTasks } from './background-tasks';
 
 const nameOf = ({ step }: Step): string => `step-${step}`;
 
@@ -96,4 +101,81 @@ export async function resultsFor({ journal, outputs }: SessionStore, view: View)
     ),
   );
   return withinRoundBudget(results, view.setup, outputs);
+}
+
+/** Whoever takes longer over a message may have edited a skill meanwhile. */
+const SCAN_KEEPS_MS = 30_000;
+
+/** The messages that the hooks let through, with what the hooks add and what a new user turn brings. */
+export async function userTurn(session: Session, view: View, step: Step, signal: AbortSignal): Promise<News> {
+  // A child's messages come from a model, and those that come as the session closes are only recorded.
+  const isUsers = view.setup.lineage.rootId === session.id && !isTerminal(step.transition);
+  const news: News[] = [];
+  let fresh: News | undefined;
+  for (const [index, prompt] of step.messages.entries()) {
+    const firing = { key: session.store.transcript.idOf(step.head, `message-${step.step}-${index}`), signal };
+    const { block, stop, context } = await fire(session, view, { hook_event_name: 'UserPromptSubmit', prompt }, firing);
+    if ((block ?? stop) !== undefined) {
+      session.store.notify(`A hook rejected the message "${oneLine(redacted(prompt, await session.secrets(view)))}".`);
+      continue;
+    }
+    const notes = context.map((text) => ({ kind: 'note', text }) as const);
+    news.push({ prose: [...notes, { kind: 'user', text: prompt }], effects: [] });
+    if (!isUsers) continue;
+    fresh ??= await rescanned(session, view);
+    const now = withInput(view, { ...fresh, results: [] });
+    news.push(await invokedBy(prompt, session, now, firing).catch((error: unknown) => refused(session.store, error)));
+  }
+  const all = fresh ? [fresh, ...news] : news;
+  return { prose: all.flatMap(({ prose }) => prose), effects: all.flatMap(({ effects }) => effects) };
+}
+
+async function rescanned(session: Session, view: View): Promise<News> {
+  const { scanned } = session;
+  session.scanned = undefined;
+  const isRecent = scanned !== undefined && Date.now() - scanned.at < SCAN_KEEPS_MS;
+  const found = withRightsOf(
+    await session.store.catalog(view.setup.catalog),
+    isRecent ? scanned.catalog : await scan(view.setup.places),
+  );
+  for (const notice of found.notices) session.store.notifyOnce(notice);
+  const catalog = await keepCatalog(session, found, view.toolState.catalog);
+  return { prose: catalogChanges(view, found), effects: [{ kind: 'user_turn', catalog }] };
+}
+
+function refused(store: SessionStore, error: unknown): News {
+  if (!(error instanceof UserError)) throw error;
+  store.notify(error.message);
+  return { prose: [{ kind: 'note', text: `That command failed, so tell the user: ${error.message}` }], effects: [] };
+}
+
+/** Notes where the session stands. A stalled attempt that wakes after the close must not wind that back. */
+export async function markPosition(
+  { journal, latest }: SessionStore,
+  { head, setup }: Conversation,
+  step: number,
+): Promise<void> {
+  if ((await closeFrom(journal, setup.runId, step)).head) return;
+  await latest.set(head);
+  // It may have stalled between the look and the write.
+  const close = await closeFrom(journal, setup.runId, step);
+  if (close.head) await latest.set(close.head, { flush: true });
+}
+
+export async function markClose(
+  { journal, latest }: SessionStore,
+  { head, setup }: Conversation,
+  step: number,
+): Promise<void> {
+  const { nth } = await closeFrom(journal, setup.runId, step);
+  const close = await journal.write(sessionKeys.close(setup.runId, nth), { step, head });
+  await latest.set(close.head, { flush: true });
+}
+
+/** The first close at or after `step`, or else the number for it. */
+async function closeFrom(journal: Journal, runId: string, step: number): Promise<{ nth: number; head?: Head }> {
+  for (let nth = 0; ; nth += 1) {
+    const close = await journal.read(sessionKeys.close(runId, nth));
+    if (!close || close.step >= step) return { nth, head: close?.head };
+  }
 }

@@ -1,21 +1,30 @@
-import type { ModelOutcome } from '../../core/outcomes';
+import type { Todo } from '../../core/effects';
+import type { EventOf } from '../../core/events';
+import type { Finished, ModelOutcome } from '../../core/outcomes';
 import { NO_SPEND, promptTokens, type Spend } from '../../core/spend';
-import type { StopCause } from '../../core/tool-calls';
+import { clip } from '../../core/text';
+import type { CallFacts, StopCause } from '../../core/tool-calls';
 import type { ModelRequest } from '../../engines/model/anthropic';
 import { ask, type Asked } from '../../engines/model/ask';
+import type { Answer } from '../../engines/model/draft';
 import { meaningOf } from '../../engines/model/stop-reasons';
-import { snapshotOf, type View } from '../context/conversation';
+import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
 import { fillerOf } from '../context/load';
 import { afterOverflow, repaired } from '../context/repair';
-import { turnRequest } from '../context/request';
+import { outputLimit, turnRequest } from '../context/request';
 import { tokensIn, workingWindow } from '../context/size';
+import { reportOf } from '../pipeline/call-scope';
 import { StreamingToolExecutor } from '../pipeline/streaming-tool-executor';
 import type { StepScope } from '../session/session';
-import type { Entry } from '../state/entries';
-import { outcomeOf, type TurnEntry } from './answers';
-import { stopChecks } from './check-work';
-import { isCompactionDue } from './compaction';
-import { foundEntry, storeEntry } from './steps';
+import type { AnswerEntry, Change, Entry, EpochEntry, ToolUse } from '../state/entries';
+import { sessionKeys } from '../state/journal-keys';
+import type { SessionStore } from '../state/session-store';
+import type { Stored } from '../state/transcript';
+import type { ToolRegistry } from '../tools/tool-registry';
+import { endedTasks } from './background-tasks';
+import { needsCheck, stopChecks } from './check-work';
+import { isCompactionDue, shouldStage } from './compaction';
+import { foundEntry, markPosition, storeEntry } from './steps';
 
 export function callModel(scope: StepScope): Promise<ModelOutcome> {
   return scope.session.checkpointer.whileAnswering(scope.conversation, scope.attempt.signal, () => nextAnswer(scope));
@@ -121,4 +130,94 @@ function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: M
     case 'lasting':
       return { kind: 'failed', head, spend, why: fault.why };
   }
+}
+
+const PREVIEW_CHARS = 300;
+
+/** What a model call stores. */
+export type TurnEntry = AnswerEntry | EpochEntry<Extract<Change, { spend: unknown }>>;
+
+/** What the workflow is told of it. An answer that is discarded stays stored, and the head does not move to it. */
+export async function outcomeOf(scope: StepScope, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
+  const { session, conversation: before, step } = scope;
+  function accept(): Conversation {
+    const after = session.conversations.after(before, entry);
+    if (entry.kind === 'answer') session.store.events.emit(answerEvent(entry, after));
+    return after;
+  }
+  if (entry.kind === 'epoch') {
+    const { cause, why, spend } = entry.change;
+    const after = accept();
+    const { head } = after;
+    if (cause === 'overflow') return { kind: 'overflowed', head, spend, why: `${why} ${fillerOf(after)}` };
+    if (cause === 'fallback') session.store.notify(why);
+    return { kind: cause === 'fallback' ? 'fell_back' : 'repaired', head, spend };
+  }
+
+  const { spend, stopReason, stopDetails } = entry.answer;
+  const discarded = { head: before.head, spend };
+  switch (meaningOf(stopReason)) {
+    case 'whole':
+      return wholeAnswer(scope, accept(), entry.answer);
+    case 'truncated':
+      return outputLimit(before, true) > outputLimit(before, step.isEscalated)
+        ? { kind: 'truncated', ...discarded, canEscalate: true }
+        : { kind: 'truncated', head: accept().head, spend };
+    case 'paused':
+      return { kind: 'paused', head: accept().head, spend };
+    case 'refused': {
+      const why = `The model refused to go on (${stopDetails?.category ?? 'no category'}). ${stopDetails?.explanation ?? ''}`;
+      return { kind: 'refused', ...discarded, why: clip(why.trim(), PREVIEW_CHARS) };
+    }
+    default:
+      return { kind: 'discarded', ...discarded, why: `The model's answers kept ending in ${stopReason}.` };
+  }
+}
+
+/** Of an answer that was cut off, only the text enters the conversation. */
+function answerEvent({ id, answer }: Stored<AnswerEntry>, { parts }: Conversation): EventOf<'answer'> {
+  const { model, stopReason, usage } = answer;
+  const { turn = 0, content = [] } = parts.findLast((part) => part.kind === 'round') ?? {};
+  return { type: 'answer', id, turn, model, content, stopReason, usage };
+}
+
+async function wholeAnswer(
+  { session, step }: StepScope,
+  after: Conversation,
+  { content, spend }: Answer,
+): Promise<ModelOutcome> {
+  const { head, toolState } = after;
+  const { host, store } = session;
+  const preview = clip(textIn(content), PREVIEW_CHARS);
+  const calls = await Promise.all(callsIn(content).map((use) => factsOf(host.toolRegistry, store, use)));
+  await markPosition(store, after, step.step);
+  if (calls.length > 0)
+    return { kind: 'tool_calls', head, spend, preview, calls, shouldStage: shouldStage(after, step) };
+  const hasNews = (await endedTasks(store, session.commands(after), toolState.tasks, step.children)).length > 0;
+  const children = toolState.tasks.flatMap(({ childId }) => childId ?? []);
+  return {
+    kind: 'finished',
+    head,
+    spend,
+    preview,
+    hasNews,
+    children,
+    todos: stateOf(toolState.todos),
+    needsCheck: await needsCheck(store.journal, after),
+  };
+}
+
+/** A call that ran during the stream is reported with its facts, and needs no activity of its own. */
+async function factsOf(
+  toolRegistry: ToolRegistry,
+  { journal, events }: SessionStore,
+  use: ToolUse,
+): Promise<CallFacts> {
+  const result = await journal.read(sessionKeys.callResult(use.id));
+  return { ...toolRegistry.factsOf(use), report: result && reportOf(events, toolRegistry, use, result) };
+}
+
+function stateOf(todos: readonly Todo[]): Finished['todos'] {
+  if (todos.length === 0) return 'none';
+  return todos.every(({ status }) => status === 'completed') ? 'done' : 'open';
 }

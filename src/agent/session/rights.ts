@@ -1,5 +1,6 @@
 import path from 'node:path';
-import type { SessionOptions } from '../../core/session-input';
+import { z } from 'zod';
+import { passEnvSchema, type SessionOptions } from '../../core/session-input';
 import { hooksOf } from '../../engines/hooks/settings';
 import { hiddenTools, type Policy, policyOf } from '../../engines/permissions/policy';
 import { sandboxLimits } from '../../engines/permissions/sandbox-limits';
@@ -11,7 +12,6 @@ import { sandboxOf, type SandboxRequest } from '../../platform/sandbox/policy';
 import { scratchIn } from '../../platform/sandbox/scratch';
 import { enforceCaps } from '../settings/caps';
 import { userHomeOf } from '../settings/layers';
-import { passEnvOf } from '../settings/pass-env';
 import type { InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { Host } from './host';
@@ -143,4 +143,21 @@ function sandboxFor(
   const denyRead = [...limits.denyRead, ...host.environments.credentialFiles];
   const requiredBy = caps.requireSandbox ? path.join(host.home, 'settings.json') : undefined;
   return sandboxOf(layers, { ...limits, denyRead, ...places, isTrusted: policy.isTrusted, requiredBy, ...request });
+}
+
+const keySchema = z.object({ passEnv: passEnvSchema.default([]) });
+
+/** The secrets that a session's commands get: all that its input, Longhaul's settings and the trusted files name. */
+export function passEnvOf(
+  layers: readonly Layer[],
+  ...given: readonly { passEnv?: readonly string[] }[]
+): { passEnv: string[]; notices: string[] } {
+  const files = layers.map((layer) => ({ ...layer, ...layer.read(keySchema) }));
+  const granting = [...given, ...files.filter(({ isTrusted }) => isTrusted)];
+  return {
+    passEnv: [...new Set(granting.flatMap(({ passEnv = [] }) => passEnv))],
+    notices: files
+      .filter(({ isTrusted, passEnv }) => !isTrusted && passEnv.length > 0)
+      .map(({ source }) => `passEnv in ${source} is ignored until the workspace is trusted.`),
+  };
 }

@@ -1,21 +1,24 @@
 import path from 'node:path';
 import type { CatalogRef } from '../../core/effects';
 import type { SessionEvent } from '../../core/events';
+import type { Budget } from '../../core/limits';
+import type { BudgetChange } from '../../core/ports';
+import type { Head } from '../../core/state';
 import type { Catalog } from '../../engines/extensions/catalog';
 import { Attempts } from '../../engines/model/attempts';
 import { CheckpointLog } from '../../platform/checkpoints/checkpoint-log';
 import { digest } from '../../platform/files/digest';
+import type { BlobStore } from '../../platform/store/blob-store';
 import { ChunkLog } from '../../platform/store/chunk-log';
 import { EventLog } from '../../platform/store/event-log';
 import { FileLog } from '../../platform/store/file-log';
+import { asRecord, valueIn } from '../../platform/store/format';
 import { Journal } from '../../platform/store/journal';
 import { Outputs } from '../../platform/store/outputs';
 import { FileRecords, type Records } from '../../platform/store/records';
-import { recordsIn, blobStoreIn, type Storage } from '../../platform/store/storage';
-import { BudgetLog } from './budget-log';
+import { blobStoreIn, recordsIn, type Storage } from '../../platform/store/storage';
 import type { Lineage } from './entries';
 import { sessionKeys } from './journal-keys';
-import { Latest } from './latest';
 import { Transcript } from './transcript';
 
 /** The record that a batch's store has, and a session's lacks. */
@@ -105,4 +108,38 @@ export class SessionStore {
 function folderName(sessionId: string): string {
   const plain = sessionId.toLowerCase().replace(/[^a-z0-9_-]/g, '_');
   return /^[a-z0-9_-]{1,80}$/.test(sessionId) ? plain : `${plain.slice(0, 40)}.${digest(sessionId)}`;
+}
+
+/** Where a session stands, for whoever comes after its workflow. A running workflow never goes by it. */
+export class Latest {
+  constructor(private readonly blobs: BlobStore) {}
+
+  async get(): Promise<Head | undefined> {
+    const record = await this.blobs.current('head');
+    return record && valueIn<Head>(record, `${this.blobs.place}/head`);
+  }
+
+  set(head: Head, { flush = false } = {}): Promise<void> {
+    return this.blobs.replace('head', asRecord(head), flush);
+  }
+}
+
+/** The budgets that a session's runs were given while they ran, so that a resume keeps the last. */
+export class BudgetLog {
+  constructor(private readonly records: Records) {}
+
+  async note(runId: string, change: BudgetChange): Promise<void> {
+    const key = `${runId}.${change.number}`;
+    if (!(await this.records.read(key))) await this.records.create(key, change);
+  }
+
+  /** Undefined if the run kept the budget that it started with. */
+  async latest(runId: string): Promise<Budget | undefined> {
+    const keys = await this.records.keys(`${runId}.`);
+    const changes = await Promise.all(keys.map((key) => this.records.read<BudgetChange>(key)));
+    return changes
+      .filter((change) => change !== undefined)
+      .toSorted((a, b) => a.number - b.number)
+      .at(-1)?.maxBudgetUsd;
+  }
 }

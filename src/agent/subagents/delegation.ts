@@ -15,7 +15,7 @@ import { objectionTo } from '../tools/offer';
 import type { AgentTask, Delegator } from '../tools/ports';
 import { conclusionIn } from './child-life';
 import { ResultCache } from './result-cache';
-import { chooseAgent, subagentSpec } from './subagent-brief';
+import { chooseAgent, subagentSpec } from './subagent-spec';
 
 /** A batch's spec has its job too. */
 export interface BatchSpec extends ChildSpec {

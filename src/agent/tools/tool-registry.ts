@@ -15,7 +15,7 @@ import type { Tool, ToolContext } from './define-tool';
 import { edit } from './edit';
 import { glob } from './glob';
 import { grep } from './grep';
-import { mcpTool } from './mcp';
+import { mcpTool, toolSearch } from './mcp';
 import { memoryRead, memoryWrite } from './memory';
 import { forTheModel } from './notices';
 import { progress } from './progress';
@@ -23,7 +23,6 @@ import { read } from './read';
 import { skill } from './skill';
 import { taskStop, taskWait } from './tasks';
 import { todoWrite } from './todo-write';
-import { toolSearch } from './tool-search';
 import { webFetch } from './web-fetch';
 import { write } from './write';
 

@@ -1,10 +1,10 @@
 import path from 'node:path';
-import { askOnce } from '../../agent/activities/side-call';
 import { lastWords, usersMessages } from '../../agent/context/conversation';
 import { conversationAt } from '../../agent/context/conversations';
 import { asText, withoutMiddle } from '../../agent/context/plain-text';
 import { estimateJson } from '../../agent/context/size';
 import type { Attempt, Host } from '../../agent/session/session';
+import { askOnce } from '../../agent/session/side-call';
 import type { Setup } from '../../agent/state/entries';
 import type { SideAnswer } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';

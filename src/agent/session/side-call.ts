@@ -4,9 +4,9 @@ import type { ModelProfile } from '../../engines/model/profiles';
 import { meaningOf } from '../../engines/model/stop-reasons';
 import { untilStored } from '../../platform/store/full-disk';
 import { callsIn, textIn } from '../context/conversation';
-import type { StepScope } from '../session/session';
 import { sessionKeys, type SideAnswer } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
+import type { StepScope } from './session';
 
 export interface SideCall {
   /** Tells it from the other side calls of the step. */
