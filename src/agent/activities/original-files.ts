@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, succeeds } from '../../core/errors';
 import { isCheckFile, type Original, originalsOf, withScripts } from '../../engines/checks/check-files';
-import { ignoredCheckFiles } from '../../engines/checks/ignored-check-files';
+import { ignoredCheckFiles } from '../../engines/checks/check-snapshot';
 import { putBack } from '../../engines/checks/put-back';
 import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../platform/files/file-programs';

@@ -1,8 +1,6 @@
 import path from 'node:path';
 import { codeOf, UserError } from '../../core/errors';
-import { type IgnoreFiles, IgnoreRules } from '../../engines/checks/ignore-rules';
-import { filesMatching } from '../../engines/checks/matching-files';
-import { patternsOf } from '../../engines/checks/protect-patterns';
+import { filesMatching, type IgnoreFiles, IgnoreRules, patternsOf } from '../../engines/checks/protect-patterns';
 import { chunksOf, startHash, withRegularFile } from '../../platform/files/regular-file';
 import type { Session } from '../session/session';
 import type { Setup } from '../state/entries';

@@ -6,10 +6,7 @@ import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, foldersDownTo } from '../../platform/files/paths';
 import { smallFile } from '../../platform/files/regular-file';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
-import { isJUnit, testsInJUnit } from './junit';
-import { testsInLibtest } from './libtest';
-import { testsInTap } from './tap';
-import type { TestResult } from './test-result';
+import { isJUnit, type TestResult, testsInJUnit, testsInLibtest, testsInTap } from './test-formats';
 
 export type { TestResult };
 

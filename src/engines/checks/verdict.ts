@@ -1,5 +1,5 @@
 import { clip, oneLine, plural } from '../../core/text';
-import { NAME_SEPARATOR, type TestResult } from './test-result';
+import { NAME_SEPARATOR, type TestResult } from './test-formats';
 
 const MAX_LISTED = 20;
 const MAX_NAMED_IN_REASON = 3;

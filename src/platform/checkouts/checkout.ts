@@ -21,7 +21,6 @@ import { fromCwd } from '../git/layout';
 import { withLock } from '../processes/lock';
 import { discardSandboxIn, scratchIn } from '../sandbox/scratch';
 import { overwrite } from '../store/files';
-import { checkOut, excluding, fill, withIndex, type WorkTree } from './filling';
 import { linksInto, outsideEnvironment, relocatedEnvironment } from './installs';
 import { mirror } from './mirror';
 import { OWNER, type Pool } from './pool';
@@ -29,6 +28,7 @@ import { Relocation, withPlainPaths } from './relocation';
 import { RestorePoint } from './restore-point';
 import { stageAll } from './staging';
 import { editsInside, submodulesIn } from './submodules';
+import { checkOut, excluding, fill, withIndex, type WorkTree } from './work-tree';
 
 const GIT_DIR = 'git';
 

@@ -6,7 +6,7 @@ import type { Config } from '../git/config';
 import { copiedOutOfFilter, unfilteredAmong } from '../git/filters';
 import type { FolderGit } from '../git/folder-git';
 import { GitFailed } from '../git/git';
-import { excluding } from './filling';
+import { excluding } from './work-tree';
 
 const PLACEHOLDER = '.longhaul-placeholder';
 const PLAIN = '100644';

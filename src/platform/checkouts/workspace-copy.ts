@@ -10,9 +10,8 @@ import { Git, GitFailed, NO_FETCHING } from '../git/git';
 import { copyIndex, writeGitDir } from '../git/git-dir';
 import { findLayout } from '../git/layout';
 import { findInstalls, listIgnored, relocatedEnvironment } from './installs';
-import { mirror } from './mirror';
+import { mirror, syncTrees } from './mirror';
 import { realPathOf, Relocation } from './relocation';
-import { syncTrees } from './sync-tree';
 
 const MAX_IGNORED_BYTES = 2 ** 30;
 

@@ -9,8 +9,8 @@ import { LIMITS, type Limits } from './limits';
 import { usersGit } from './listing';
 import { ObjectStore, pinNameOf } from './object-store';
 import { reflogBytes } from './reflog';
-import { Restoration, type SkipReason } from './restoration';
-import { Reversal } from './reversal';
+import { Restoration, type SkipReason } from './restore';
+import { Reversal } from './revert';
 import { type Snapshot, snapshot, type Subject } from './snapshot';
 
 const TREE_ID = /^[0-9a-f]{40}$/;

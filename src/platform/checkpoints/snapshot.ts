@@ -3,11 +3,10 @@ import { unless } from '../../core/errors';
 import { joinNames, type Name, statOf } from '../files/raw-names';
 import { type Git, GitFailed, GitMissing } from '../git/git';
 import { borrowIndex } from './borrowing';
-import { CachedIndex } from './cached-index';
+import { CachedIndex, type Ground, Survey } from './file-selection';
 import { CheckpointsUnavailable, type Limits, tooBig } from './limits';
 import { listFolder, repositoryOf, type UsersRepository } from './listing';
 import type { ObjectStore, Scratch } from './object-store';
-import { type Ground, Survey } from './survey';
 
 /** Git gives up on a file that vanishes or shrinks as it reads. The last attempt also distrusts the cached index. */
 const ATTEMPTS = 6;

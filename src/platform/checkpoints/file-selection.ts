@@ -1,10 +1,10 @@
+import fs from 'node:fs';
 import path from 'node:path';
 import { setImmediate as breathe } from 'node:timers/promises';
-import { type Name, nameOf, statOf, textOf } from '../files/raw-names';
-import type { CachedIndex } from './cached-index';
+import { locate, type Name, nameOf, splitNames, statOf, textOf } from '../files/raw-names';
+import type { Git } from '../git/git';
 import { expectFewFiles, type Limits, tooBig } from './limits';
 import type { Listing } from './listing';
-import { isPrivate, isReadable, isStorable, WorkspaceFiles } from './workspace-files';
 
 /** The worker has heartbeats to send while a first snapshot looks at every file. */
 const NAMES_BETWEEN_BREATHS = 2000;
@@ -93,5 +93,101 @@ export class Survey {
     if (fitsInArgument)
       await this.add(await this.ground.list(path.join(this.ground.root, textOf(folder))), `${folder}/`);
     else this.unfit.push(folder);
+  }
+}
+
+/**
+ * The files that the last snapshot held, and which of them the next one keeps. It searches git's sorted list, since
+ * putting half a million names in a set takes longer than git takes to look at the files.
+ */
+export class CachedIndex {
+  private readonly isKept: Uint8Array;
+  private readonly isStale: Uint8Array;
+  private next = 0;
+
+  private constructor(
+    private readonly names: Name[],
+    stale: Name[],
+  ) {
+    this.isKept = new Uint8Array(names.length);
+    this.isStale = new Uint8Array(names.length);
+    for (const name of stale) this.isStale[this.find(name)] = 1;
+  }
+
+  static async read(git: Git, root: string): Promise<CachedIndex> {
+    const [names, stale] = await Promise.all([
+      git.run(root, ['ls-files', '-z']).then(splitNames),
+      git.run(root, ['diff-files', '-z', '--name-only']).then(splitNames),
+    ]);
+    return new CachedIndex(names, stale);
+  }
+
+  /** For an index whose entries have just been compared with the files. */
+  static async readUpToDate(git: Git, root: string): Promise<CachedIndex> {
+    return new CachedIndex(splitNames(await git.run(root, ['ls-files', '-z'])), []);
+  }
+
+  /** Keeps a file's entry if the file has not changed, and says whether it was kept already. */
+  keepIfUnchanged(name: Name): 'kept' | 'kept_before' | undefined {
+    const at = this.find(name);
+    if (at < 0 || this.isStale[at]) return undefined;
+    if (this.isKept[at]) return 'kept_before';
+    this.isKept[at] = 1;
+    return 'kept';
+  }
+
+  notKept(): Name[] {
+    return this.names.filter((_, at) => !this.isKept[at]);
+  }
+
+  /** Names are mostly asked for in order, so the one after the last is tried first. */
+  private find(name: Name): number {
+    if (this.names[this.next] === name) return this.next++;
+    let [low, high] = [0, this.names.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.names[middle] ?? '') < name) low = middle + 1;
+      else high = middle;
+    }
+    if (this.names[low] !== name) return -1;
+    this.next = low + 1;
+    return low;
+  }
+}
+
+const OTHERS_PERMISSIONS = 0o077;
+
+/** Looks at many files of a workspace, never through a symbolic link. */
+export class WorkspaceFiles {
+  private readonly realFolders = new Map<Name, boolean>();
+
+  constructor(private readonly root: string) {}
+
+  stat(name: Name): fs.Stats | undefined {
+    const slash = name.lastIndexOf('/');
+    return slash < 0 || this.isRealFolder(name.slice(0, slash)) ? statOf(this.root, name) : undefined;
+  }
+
+  private isRealFolder(folder: Name): boolean {
+    let isReal = this.realFolders.get(folder);
+    if (isReal === undefined) this.realFolders.set(folder, (isReal = this.stat(folder)?.isDirectory() ?? false));
+    return isReal;
+  }
+}
+
+export function isStorable(stats: fs.Stats, { fileBytes }: Limits): boolean {
+  return stats.isSymbolicLink() || (stats.isFile() && stats.size <= fileBytes);
+}
+
+export function isPrivate(stats: fs.Stats): boolean {
+  return stats.isFile() && (stats.mode & OTHERS_PERMISSIONS) === 0;
+}
+
+export function isReadable(root: string, name: Name): boolean {
+  try {
+    fs.accessSync(locate(root, name), fs.constants.R_OK);
+    return true;
+  } catch {
+    return false;
   }
 }
