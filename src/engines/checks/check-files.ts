@@ -64,7 +64,14 @@ export interface Original {
   readonly content?: Buffer;
 }
 
-type Read = (side: 'before' | 'after', file: string) => Promise<Buffer | undefined>;
+export interface ChangedCheckFiles {
+  /** To put back. */
+  readonly originals: Original[];
+  /** Those that the job may change. */
+  readonly edited: string[];
+}
+
+export type ReadVersion = (side: 'before' | 'after', file: string) => Promise<Buffer | undefined>;
 
 /** Whether a whole file, named from the check's working directory, belongs to the check. A manifest does only in part. */
 export function isCheckFile(file: string, command: string): boolean {
@@ -82,12 +89,12 @@ export function isCheckFile(file: string, command: string): boolean {
   return words.some((word, i) => names(word, file) && (isLikely || SETTINGS_FLAG.test(words[i - 1] ?? '')));
 }
 
-/** Of the changed files, those of the check: the `originals` to put back, and those that the job may have `edited`. */
+/** Of the changed files, those of the check. */
 export async function originalsOf(
   changed: readonly string[],
-  read: Read,
+  read: ReadVersion,
   { command, mayEdit }: { command: string; mayEdit: (file: string) => boolean },
-): Promise<{ originals: Original[]; edited: string[] }> {
+): Promise<ChangedCheckFiles> {
   const originals: Original[] = [];
   const edited: string[] = [];
   const commands = changed.length > 0 ? await withScripts(command, read) : command;
@@ -109,7 +116,7 @@ function names(word: string, file: string): boolean {
 }
 
 /** `npm test` and `make` name a file by way of a script or a recipe. */
-export async function withScripts(command: string, read: Read): Promise<string> {
+export async function withScripts(command: string, read: ReadVersion): Promise<string> {
   const scripts = await withPackageScripts(command, read);
   const recipes = RECIPE_FILES.filter(([program]) => program.test(scripts)).flatMap(([, files]) => files);
   const texts = await Promise.all(recipes.map(async (file) => (await read('before', file))?.toString() ?? ''));
@@ -117,7 +124,7 @@ export async function withScripts(command: string, read: Read): Promise<string> 
   return [scripts, ...texts.flatMap((text) => text.match(/^[ \t]+\S.*/gm) ?? [])].join(' ');
 }
 
-async function withPackageScripts(command: string, read: Read): Promise<string> {
+async function withPackageScripts(command: string, read: ReadVersion): Promise<string> {
   if (!/\b(npm|pnpm|yarn|bun)\b/.test(command)) return command;
   const scripts = jsonObjectIn((await read('before', 'package.json'))?.toString() ?? '')?.scripts;
   const words = command.split(/\s+/);
@@ -129,7 +136,7 @@ async function withPackageScripts(command: string, read: Read): Promise<string> 
   ].join(' ');
 }
 
-async function originalManifest(file: string, read: Read): Promise<Original | undefined> {
+async function originalManifest(file: string, read: ReadVersion): Promise<Original | undefined> {
   const restore = manifestRestorer(file);
   if (!restore || BY_PRODUCT.test(file)) return undefined;
   const [before = '', after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];

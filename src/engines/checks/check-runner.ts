@@ -8,9 +8,9 @@ import type { CommandSecrets } from '../../platform/commands/commands';
 import { digest } from '../../platform/files/digest';
 import { inTurn } from '../../platform/files/in-turn';
 import { nameOf, statOf } from '../../platform/files/raw-names';
-import type { TreeChange, Work } from '../../platform/git/commits';
+import type { TreeChange, TreeEntry, Work } from '../../platform/git/commits';
 import { identify } from '../../platform/processes/process-identity';
-import type { Journal } from '../../platform/store/journal';
+import { claimKey, type Journal, resultKey } from '../../platform/store/journal';
 import { copyHooks } from './git-hooks';
 import { readTests, removeReport } from './test-report';
 import type { CheckRun } from './verdict';
@@ -54,7 +54,7 @@ export interface TreeRun extends CheckRun {
   readonly staged?: readonly TreeChange[];
 }
 
-export interface Occasion {
+export interface TreeRunOptions {
   /** A scratch checkout that nothing else uses meanwhile. */
   readonly checkout: Checkout;
   /** A pass holds for good. A failure holds only for those who ask under the same key. */
@@ -62,8 +62,17 @@ export interface Occasion {
   readonly watched?: readonly string[];
 }
 
+/** The records of checks in a batch's journal. The names are stored, so none of them may change. */
+const checkKeys = {
+  /** `id` stands for a tree and a command. */
+  passed: (id: string) => resultKey<TreeRun>(id),
+  hasFailed: (id: string) => claimKey<true>(id),
+  failure: (user: string) => resultKey<TreeRun>(user),
+  reportsTests: (runId: string, { name }: Check) => claimKey<true>(`${digest([runId, name])}-reports`),
+};
+
 /** What a checkout is being used for. The commands of one `generation` have all met the same files. */
-interface Use {
+interface CheckoutUse {
   readonly prepared: string;
   readonly generation: string;
   readonly user: string;
@@ -74,7 +83,7 @@ interface Use {
   readonly readyAt?: number;
 }
 
-interface Request {
+interface PrepareRequest {
   readonly checkout: Checkout;
   readonly commit: string;
   readonly setup: Script | undefined;
@@ -102,13 +111,13 @@ export class CheckRunner {
     },
   ) {}
 
-  async run(check: Check, commit: string, { checkout, key, watched }: Occasion): Promise<TreeRun> {
+  async run(check: Check, commit: string, { checkout, key, watched }: TreeRunOptions): Promise<TreeRun> {
     const { journal } = this.commands;
     const { command, setup, report } = check;
     const id = digest([this.scope.runId, await this.repository.treeOf(commit), command, setup, report]);
     const user = `${id}-${digest(key)}`;
     const recorded = async (): Promise<TreeRun | undefined> =>
-      (await journal.resultOf<TreeRun>(id)) ?? journal.resultOf<TreeRun>(user);
+      (await journal.read(checkKeys.passed(id))) ?? journal.read(checkKeys.failure(user));
     const assertDue = async (): Promise<void> => {
       if (await recorded()) throw new Superseded();
     };
@@ -117,21 +126,22 @@ export class CheckRunner {
       if (known) return known;
       const run = await this.execute(check, { checkout, commit, setup, user, assertDue }, watched);
       const hasFailed = run.failure !== undefined || run.tests?.some(({ status }) => status === 'failed');
-      if (run.tests && !(await this.reportsTests(check))) await journal.claim(this.reportsKey(check), true);
-      if (hasFailed) await journal.claim(id, true);
-      else if (await journal.claimOf(id)) await this.scope.onFlaky(check);
-      return journal.finish(hasFailed ? user : id, run);
+      if (run.tests && !(await this.reportsTests(check)))
+        await journal.write(checkKeys.reportsTests(this.scope.runId, check), true);
+      if (hasFailed) await journal.write(checkKeys.hasFailed(id), true);
+      else if (await journal.exists(checkKeys.hasFailed(id))) await this.scope.onFlaky(check);
+      return journal.write(hasFailed ? checkKeys.failure(user) : checkKeys.passed(id), run);
     });
   }
 
   /** Whether checks of this name are known to. A run that reports none may then have lost them. */
   async reportsTests(check: Check): Promise<boolean> {
-    return check.report !== undefined || this.commands.journal.has(this.reportsKey(check));
+    return check.report !== undefined || this.commands.journal.exists(checkKeys.reportsTests(this.scope.runId, check));
   }
 
   /** Resets a checkout to `commit`, and runs `setup` there. What that leaves running stays until `end`. */
-  async prepare(request: Request): Promise<Failure | undefined> {
-    const ran = await this.untilKnown(request, async () => undefined);
+  async prepare(request: PrepareRequest): Promise<Failure | undefined> {
+    const ran = await this.runUntilKnown(request, async () => undefined);
     return ran?.failure === undefined ? undefined : { reason: `setup ${ran.failure}.`, log: ran.log };
   }
 
@@ -142,17 +152,16 @@ export class CheckRunner {
     steps: readonly { readonly command: Script; readonly makes: (file: string) => boolean }[],
   ): Promise<{ work: Work } | { failure: Failure }> {
     const { repository, commands, scope } = this;
-    const generatedIn = async (one: Work): Promise<TreeChange[]> =>
-      (await repository.changes(one)).filter((change) => steps.some(({ makes }) => makes(change.path)));
-    const rest = await repository.amend(
-      work,
-      (await generatedIn(work)).map(({ path, before }) => ({ path, ...before })),
-    );
+    const generatedIn = async (one: Work, side: 'before' | 'after'): Promise<TreeEntry[]> =>
+      (await repository.changes(one))
+        .filter((change) => steps.some(({ makes }) => makes(change.path)))
+        .map((change) => ({ path: change.path, ...change[side] }));
+    const rest = await repository.amend(work, await generatedIn(work, 'before'));
     return this.withCheckout(`regenerate-${randomUUID()}`, async (checkout) => {
       // The setup comes first, since `npm ci` and its like refuse a manifest that does not match its lock file.
       const request = { checkout, commit: work.base, setup, user: 'regenerate', assertDue: async () => undefined };
       let prepared: string | undefined;
-      const ran = await this.untilKnown(request, async ({ generation }) => {
+      const ran = await this.runUntilKnown(request, async ({ generation }) => {
         prepared = setup ? await checkout.markPrepared() : work.base;
         await checkout.overlay(rest, prepared);
         for (const [at, { command }] of steps.entries()) {
@@ -162,13 +171,8 @@ export class CheckRunner {
         return undefined;
       });
       if (ran) return { failure: { reason: `${ran.isSetup ? 'setup' : 'regenerate'} ${ran.failure}.`, log: ran.log } };
-      const made = await generatedIn((await checkout.capture(prepared)).work);
-      return {
-        work: await repository.amend(
-          rest,
-          made.map(({ path, after }) => ({ path, ...after })),
-        ),
-      };
+      const made = await generatedIn((await checkout.capture(prepared)).work, 'after');
+      return { work: await repository.amend(rest, made) };
     });
   }
 
@@ -186,23 +190,15 @@ export class CheckRunner {
     return result;
   }
 
-  private reportsKey({ name }: Check): string {
-    return `${digest([this.scope.runId, name])}-reports`;
-  }
-
-  private async execute(check: Check, request: Request, watched?: readonly string[]): Promise<TreeRun> {
+  private async execute(check: Check, request: PrepareRequest, watched?: readonly string[]): Promise<TreeRun> {
     const { checkout, commit, user, setup } = request;
     const { hasInstalls, base } = this.scope;
     const listsWrites = commit === base || watched !== undefined;
     let found: Partial<TreeRun> | undefined;
-    const ran = await this.untilKnown(request, async ({ generation }) => {
+    const ran = await this.runUntilKnown(request, async ({ generation }) => {
       found = undefined;
       const report = await this.commands.reportAt(check.report, checkout.cwd);
-      const {
-        leftBySetup = [],
-        before,
-        readyAt = 0,
-      } = await this.ready(request, async () => {
+      const ready = await this.ready(request, async () => {
         await removeReport(report, checkout.cwd);
         if (setup) await checkout.restorePoint.markOnce();
         if (check.hooks) await copyHooks(check.hooks, checkout.root);
@@ -211,6 +207,7 @@ export class CheckRunner {
           before: setup && check.hooks ? await checkout.markPrepared() : undefined,
         };
       });
+      const { leftBySetup = [], before, readyAt = 0 } = ready;
       const key = `${generation}-${digest(user)}`;
       const outcome = await this.commands.run(key, check.command, { checkout, hasInstalls, isCheck: !check.hooks });
       await this.commands.end(key);
@@ -239,13 +236,13 @@ export class CheckRunner {
   }
 
   /** Runs the setup and then `next`, from a clean tree again for as long as the outcome of either is lost. */
-  private async untilKnown(
-    request: Request,
-    next: (use: Use) => Promise<Ran | undefined>,
+  private async runUntilKnown(
+    request: PrepareRequest,
+    next: (use: CheckoutUse) => Promise<Ran | undefined>,
   ): Promise<(Ran & { isSetup?: true }) | undefined> {
     const { checkout, setup } = request;
     for (let runs = 1; ; runs += 1) {
-      const use = await checkout.alone(() => this.occupy(request));
+      const use = await checkout.alone(() => this.acquire(request));
       const place = { checkout, hasInstalls: this.scope.hasInstalls };
       const prepared = setup && (await this.commands.run(`${use.generation}-setup`, setup, place));
       if (prepared && prepared.failure === undefined && !use.leftBySetup)
@@ -262,7 +259,7 @@ export class CheckRunner {
   }
 
   /** A setup is slow, so its work serves the next check too, provided that the last one only added files. */
-  private async occupy({ checkout, commit, setup, user, assertDue }: Request): Promise<Use> {
+  private async acquire({ checkout, commit, setup, user, assertDue }: PrepareRequest): Promise<CheckoutUse> {
     await assertDue();
     // What was not on the disk yet is gone after a reboot.
     const prepared = digest([commit, setup, await identify(1)]);
@@ -279,7 +276,10 @@ export class CheckRunner {
   }
 
   /** Does `work` once, between the setup and the command. */
-  private ready({ checkout, assertDue }: Request, work: () => Promise<Partial<Use>>): Promise<Partial<Use>> {
+  private ready(
+    { checkout, assertDue }: PrepareRequest,
+    work: () => Promise<Partial<CheckoutUse>>,
+  ): Promise<Partial<CheckoutUse>> {
     return checkout.alone(async () => {
       await assertDue();
       const use = await useOf(checkout);
@@ -291,7 +291,7 @@ export class CheckRunner {
   }
 }
 
-async function useOf(checkout: Checkout): Promise<Use | undefined> {
+async function useOf(checkout: Checkout): Promise<CheckoutUse | undefined> {
   // A power cut can leave the note empty.
-  return (JSON.parse((await checkout.noted('use')) || 'null') as Use | null) ?? undefined;
+  return (JSON.parse((await checkout.noted('use')) || 'null') as CheckoutUse | null) ?? undefined;
 }

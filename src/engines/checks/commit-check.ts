@@ -2,51 +2,49 @@
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Check, Failure } from '../../core/item-record';
-import type { TreeChange } from '../../platform/git/commits';
-import { ABSENT, SUBMODULE } from '../../platform/git/commits';
-import { originalsOf, withScripts } from './check-files';
-import type { CheckRunner, Occasion, TreeRun } from './check-runner';
+import { ABSENT, SUBMODULE, type TreeChange } from '../../platform/git/commits';
+import { originalsOf, type ReadVersion, withScripts } from './check-files';
+import type { CheckRunner, TreeRunOptions, TreeRun } from './check-runner';
 import { changesDependencies } from './dependencies';
 import { objectionTo } from './verdict';
 
 const MAX_CACHED_COMMITS = 8;
 const WORD = /[\w-]+/g;
 
-export interface Trial extends Occasion {
+interface VerdictOptions extends TreeRunOptions {
   mayEdit(this: void, file: string): boolean;
 }
 
-interface Changes {
+interface CommitChanges {
   readonly byPath: Map<string, TreeChange>;
   /** By the first word of their names. */
   readonly byWord: Map<string, string[]>;
-  readonly read: Parameters<typeof originalsOf>[1];
+  readonly read: ReadVersion;
   /** Those that belong to any check. Others belong only to a check that names them. */
   readonly ofChecks: string[];
 }
 
 export class CommitChecker {
   /** The checks of thousands of items may be asked about one commit. */
-  private readonly changes = new LRUCache<string, Promise<Changes>>({ max: MAX_CACHED_COMMITS });
+  private readonly changes = new LRUCache<string, Promise<CommitChanges>>({ max: MAX_CACHED_COMMITS });
 
   constructor(
     readonly runner: CheckRunner,
     /** The commit from before any work. */
     private readonly base: string,
-    /** Changes to check files that `base` has, though nobody allowed them. Their originals are the older versions. */
+    /** CommitChanges to check files that `base` has, though nobody allowed them. Their originals are the older versions. */
     private readonly inherited: readonly TreeChange[] = [],
   ) {}
 
-  async verdictOn(commit: string, check: Check, trial: Trial): Promise<{ failure?: Failure; log: string }> {
-    const { runner } = this;
-    const { base } = this;
-    const { mayEdit } = trial;
+  async verdictOn(commit: string, check: Check, options: VerdictOptions): Promise<{ failure?: Failure; log: string }> {
+    const { runner, base } = this;
+    const { mayEdit } = options;
     const { byPath, byWord, ofChecks, read } = await this.changesIn(commit);
     const named = ((await withScripts(check.text, read)).match(WORD) ?? []).flatMap((word) => byWord.get(word) ?? []);
     const files = [...new Set([...ofChecks, ...named])];
     const { originals, edited } = await originalsOf(files, read, { command: check.text, mayEdit });
     const run = async (on: string): Promise<TreeRun> => {
-      const ran = await runner.run(check, on, trial);
+      const ran = await runner.run(check, on, options);
       return ran.isSetupAtFault ? { ...ran, failure: `was not run, because setup ${ran.failure}` } : ran;
     };
     const withOriginals = async (): Promise<TreeRun> => {
@@ -70,12 +68,12 @@ export class CommitChecker {
       expectsTests: !check.hooks && (await runner.reportsTests(check)),
       onWork: async () => onWork,
       withOriginals,
-      baseline: async () => (check.hooks ? undefined : this.baseline(check, trial)),
+      baseline: async () => (check.hooks ? undefined : this.baseline(check, options)),
     });
     return { failure: objection && { ...objection, reason: `${objection.reason}.` }, log: onWork.log };
   }
 
-  baseline(check: Check, { checkout }: Pick<Occasion, 'checkout'>): Promise<TreeRun> {
+  baseline(check: Check, { checkout }: Pick<TreeRunOptions, 'checkout'>): Promise<TreeRun> {
     return this.runner.run(check, this.base, { checkout, key: 'baseline' });
   }
 
@@ -96,13 +94,13 @@ export class CommitChecker {
     return files;
   }
 
-  private changesIn(commit: string): Promise<Changes> {
+  private changesIn(commit: string): Promise<CommitChanges> {
     const changes = this.changes.get(commit) ?? this.findChanges(commit);
     this.changes.set(commit, changes);
     return changes;
   }
 
-  private async findChanges(commit: string): Promise<Changes> {
+  private async findChanges(commit: string): Promise<CommitChanges> {
     const { repository } = this.runner;
     const { base } = this;
     const byPath = new Map(this.inherited.map((change) => [change.path, change]));
@@ -119,7 +117,7 @@ export class CommitChecker {
       return mode === ABSENT || mode === SUBMODULE ? undefined : repository.readBlob(id);
     }
     const contents = new Map<string, Promise<Buffer | undefined>>();
-    const read: Changes['read'] = (side, file) => {
+    const read: ReadVersion = (side, file) => {
       const content = contents.get(side + file) ?? contentOf(side, file);
       contents.set(side + file, content);
       return content;

@@ -5,29 +5,33 @@ import { isMap } from '../../core/parse';
 import { jsonObjectIn } from './manifests';
 
 /** What a file says of dependencies, in a form that can be compared. */
-type Reader = (text: string) => unknown;
+type DependencyReader = (text: string) => unknown;
 
 const INSTALLS =
   /\b(?:npm (?:ci|i|install)|(?:pnpm|bun) (?:i|install)|(?:yarn|pip3?|poetry|pdm|pipenv|bundle|composer) install|uv (?:run|sync)|tox|nox)\b/;
 const TOML_SECTION = /^\[[^\]\n]*(?:dependencies|dependency-groups|uv\.sources)[^\]\n]*\].*(?:\n(?!\[).*)*/gm;
 const TOML_LIST = /^[\w-]*dependencies *= *\[(?:"[^"]*"|'[^']*'|#.*|[^\]"'#])*\]/gm;
 
-const lines: Reader = (text) => text.split('\n').flatMap((line) => line.replace(/(^|\s)#.*/, '').trim() || []);
-const keys =
-  (wanted: RegExp): Reader =>
+const uncommentedLines: DependencyReader = (text) =>
+  text.split('\n').flatMap((line) => line.replace(/(^|\s)#.*/, '').trim() || []);
+const matchingKeys =
+  (wanted: RegExp): DependencyReader =>
   (text) =>
     Object.fromEntries(Object.entries(jsonObjectIn(text) ?? {}).filter(([key]) => wanted.test(key)));
 
-const READERS: [RegExp, Reader][] = [
+const READERS: [RegExp, DependencyReader][] = [
   // A workspace's package is linked under its name.
-  [/^package\.json$/, keys(/^(name|overrides|resolutions|pnpm)$|dependencies$/i)],
+  [/^package\.json$/, matchingKeys(/^(name|overrides|resolutions|pnpm)$|dependencies$/i)],
   [/^(package-lock|npm-shrinkwrap)\.json$/, installedPackages],
-  [/^composer\.json$/, keys(/^require/)],
+  [/^composer\.json$/, matchingKeys(/^require/)],
   [
     /^pyproject\.toml$/,
-    (text) => lines([TOML_SECTION, TOML_LIST].flatMap((part) => text.match(part) ?? []).join('\n')),
+    (text) => uncommentedLines([TOML_SECTION, TOML_LIST].flatMap((part) => text.match(part) ?? []).join('\n')),
   ],
-  [/^(pnpm-lock\.yaml|(yarn|bun|poetry|uv|pdm|composer)\.lock|(Pipfile|Gemfile)(\.lock)?|requirements.*\.txt)$/, lines],
+  [
+    /^(pnpm-lock\.yaml|(yarn|bun|poetry|uv|pdm|composer)\.lock|(Pipfile|Gemfile)(\.lock)?|requirements.*\.txt)$/,
+    uncommentedLines,
+  ],
 ];
 
 export async function changesDependencies(

@@ -6,6 +6,7 @@ import type { Check } from '../../core/item-record';
 import type { Repository } from '../../platform/checkouts/repository';
 import { removeTree } from '../../platform/files/file-programs';
 import { contains } from '../../platform/files/real-paths';
+import { PLAIN } from '../../platform/git/commits';
 import { putBack } from './put-back';
 
 export const HOOKS = ['pre-commit', 'commit-msg'] as const;
@@ -54,7 +55,7 @@ function placeFor(folder: string, { top, common }: Repository['layout']): string
 export async function copyHooks({ from, to }: NonNullable<Check['hooks']>, root: string): Promise<void> {
   if (to === undefined) return;
   const copy = path.join(root, to);
-  const hide = (): Promise<void> => putBack(root, `${to}/.gitignore`, { content: Buffer.from('*\n'), mode: '100644' });
+  const hide = (): Promise<void> => putBack(root, `${to}/.gitignore`, { content: Buffer.from('*\n'), mode: PLAIN });
   // This also takes any link of the work's out of the way.
   await hide();
   await removeTree(copy);

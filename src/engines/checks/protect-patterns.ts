@@ -1,20 +1,38 @@
+// The files that the `protect` option covers, and whether the work has left them alone.
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { ignoring } from '../../core/errors';
-import { compileGlob } from '../../platform/files/compile-glob';
+import ignore, { type Ignore } from 'ignore';
+import { codeOf, ignoring, UserError } from '../../core/errors';
 import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, foldersDownTo } from '../../platform/files/paths';
-import { withRegularFile } from '../../platform/files/regular-file';
+import { chunksOf, startHash, withRegularFile } from '../../platform/files/regular-file';
 
-const isException = (pattern: string): boolean => /^![^(]/.test(pattern);
+const MAX_FILES = 50_000;
+/** Installing and testing make these, whether or not the project has got round to ignoring them. */
+const BY_PRODUCTS = /^(\.git|node_modules|site-packages|__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)$/;
 
-/** Exceptions alone protect everything else. */
-export function patternsOf(root: string, given: readonly string[]): { patterns: string[]; exceptions: string[] } {
-  const patterns = given.filter((one) => !isException(one)).map((one) => fromWorkspace(root, one));
-  const exceptions = given.filter(isException).map((one) => fromWorkspace(root, one.slice(1)));
-  return { patterns: patterns.length === 0 && exceptions.length > 0 ? ['.'] : patterns, exceptions };
+const unlessAbsent = ignoring('ENOENT', 'ENOTDIR', 'ENAMETOOLONG', 'ELOOP', 'EACCES', 'EPERM', 'ERR_INVALID_ARG_VALUE');
+
+/** What is protected, as it was when the session started. */
+export interface ProtectedFiles {
+  readonly patterns: string[];
+  readonly exceptions: string[];
+  /** Git and ripgrep read these as they are now, and by then the agent may have added a line that hides its own file. */
+  readonly ignoreFiles: [folder: string, text: string][];
+  readonly files: [file: string, fingerprint: string][];
 }
+
+interface FileSearch {
+  readonly root: string;
+  /** Patterns whose files are left out. */
+  readonly exceptions: readonly string[];
+  readonly gitignoreOf: (folder: string) => Promise<string | undefined>;
+  readonly signal: AbortSignal;
+}
+
+/** The .gitignore files that apply in a folder, innermost first. */
+type IgnoreRules = readonly { readonly base: string; readonly rules: Ignore }[];
 
 /** Whether `protect` covers an absolute path, which need not exist. */
 export function protectedBy(root: string, given: readonly string[]): (file: string) => boolean {
@@ -24,11 +42,72 @@ export function protectedBy(root: string, given: readonly string[]): (file: stri
   return (file) => covering.some((matches) => matches(file)) && !excepting.some((matches) => matches(file));
 }
 
-export function matcherOf(root: string, pattern: string): (file: string) => boolean {
-  const named = absolutePath(root, pattern);
-  const { folder, glob } = anchor(root, pattern);
-  const matchers = [glob, glob.includes('/') ? `${glob}/**` : `**/${glob}/**`].map((one) => globMatcher(folder, one));
-  return (file) => `${file}/`.startsWith(`${named}/`) || matchers.some((matches) => matches(file));
+export async function recordProtectedFiles(
+  root: string,
+  given: readonly string[],
+  notify: (text: string) => void,
+  signal: AbortSignal,
+): Promise<ProtectedFiles> {
+  const { patterns, exceptions } = patternsOf(root, given);
+  const [ignoreFiles, files] = [new Map<string, string>(), new Map<string, string>()];
+  const gitignoreOf = async (folder: string): Promise<string> => {
+    const text = ignoreFiles.get(folder) ?? (await readGitignore(folder));
+    if (text) ignoreFiles.set(folder, text);
+    return text;
+  };
+  for (const pattern of patterns) {
+    const found = new Set<string>();
+    for await (const file of filesMatching(pattern, { root, exceptions, gitignoreOf, signal })) {
+      if (found.add(file).size > MAX_FILES) throw new UserError(`protect: ${pattern} matches over ${MAX_FILES} files.`);
+    }
+    if (found.size === 0) notify(`--protect ${pattern} matches no file. Adding one will fail the check.`);
+    for (const file of found) files.set(file, files.get(file) ?? (await fingerprintOf(file, signal)));
+  }
+  return { patterns, exceptions, ignoreFiles: [...ignoreFiles], files: [...files] };
+}
+
+export async function alteredFiles({ files }: ProtectedFiles, root: string, signal: AbortSignal): Promise<string[]> {
+  const altered: string[] = [];
+  for (const [file, before] of files) {
+    const now = await fingerprintOf(file, signal);
+    if (now !== before) altered.push(`${path.relative(root, file)} (${now === 'ENOENT' ? 'deleted' : 'changed'})`);
+  }
+  return altered;
+}
+
+/** A new file among the tests can switch them off, as a conftest.py does. */
+export async function addedFiles(recorded: ProtectedFiles, root: string, signal: AbortSignal): Promise<string[]> {
+  const [known, ignoreFiles] = [new Map(recorded.files), new Map(recorded.ignoreFiles)];
+  const gitignoreOf = async (folder: string): Promise<string | undefined> => ignoreFiles.get(folder);
+  const added = new Set<string>();
+  for (const pattern of recorded.patterns) {
+    for await (const file of filesMatching(pattern, { root, exceptions: recorded.exceptions, gitignoreOf, signal })) {
+      if (!known.has(file) && added.add(file).size > MAX_FILES) break;
+    }
+  }
+  return [...added].map((file) => `${path.relative(root, file)} (added)`);
+}
+
+async function fingerprintOf(file: string, signal: AbortSignal): Promise<string> {
+  try {
+    return await withRegularFile(file, async (handle, { mode }) => {
+      const hash = startHash().update(mode & 0o100 ? 'x' : '-');
+      for await (const chunk of chunksOf(handle, signal)) hash.update(chunk);
+      return hash.digest('hex');
+    });
+  } catch (error) {
+    signal.throwIfAborted();
+    return codeOf(error) ?? 'not a file';
+  }
+}
+
+const isException = (pattern: string): boolean => /^![^(]/.test(pattern);
+
+/** Exceptions alone protect everything else. */
+function patternsOf(root: string, given: readonly string[]): { patterns: string[]; exceptions: string[] } {
+  const patterns = given.filter((one) => !isException(one)).map((one) => fromWorkspace(root, one));
+  const exceptions = given.filter(isException).map((one) => fromWorkspace(root, one.slice(1)));
+  return { patterns: patterns.length === 0 && exceptions.length > 0 ? ['.'] : patterns, exceptions };
 }
 
 /** `/tests` means the workspace's own, as in .gitignore, unless it can only be an absolute path. */
@@ -38,22 +117,19 @@ function fromWorkspace(root: string, pattern: string): string {
   return existsSync(`/${first}`) && !existsSync(path.join(root, first)) ? pattern : `.${pattern}`;
 }
 
-const unlessAbsent = ignoring('ENOENT', 'ENOTDIR', 'ENAMETOOLONG', 'ELOOP', 'EACCES', 'EPERM', 'ERR_INVALID_ARG_VALUE');
-
-export interface Search {
-  readonly root: string;
-  /** Patterns whose files are left out. */
-  readonly exceptions: readonly string[];
-  readonly ignores: IgnoreRules;
-  readonly signal: AbortSignal;
+function matcherOf(root: string, pattern: string): (file: string) => boolean {
+  const named = absolutePath(root, pattern);
+  const { folder, glob } = anchor(root, pattern);
+  const matchers = [glob, glob.includes('/') ? `${glob}/**` : `**/${glob}/**`].map((one) => globMatcher(folder, one));
+  return (file) => `${file}/`.startsWith(`${named}/`) || matchers.some((matches) => matches(file));
 }
 
 /**
  * As Glob matches, and a folder stands for all that is in it. A path that is named outright counts even if ignored.
  * A link counts as a file, and is not followed. A file may come twice.
  */
-export async function* filesMatching(pattern: string, search: Search): AsyncGenerator<string> {
-  const { root, ignores } = search;
+async function* filesMatching(pattern: string, search: FileSearch): AsyncGenerator<string> {
+  const { root } = search;
   const matches = matcherOf(root, pattern);
   const exceptions = search.exceptions.map((exception) => matcherOf(root, exception));
   const named = absolutePath(root, pattern);
@@ -65,87 +141,52 @@ export async function* filesMatching(pattern: string, search: Search): AsyncGene
   // A bare name matches at any depth too.
   if (!stats || !pattern.includes('/')) folders.push(anchor(root, pattern).folder);
   for (const folder of folders) {
-    for await (const file of walk(folder, await ignores.above(folder, root), search)) if (counts(file)) yield file;
+    for await (const file of walk(folder, await rulesAbove(folder, search), search)) if (counts(file)) yield file;
   }
 }
 
-async function* walk(folder: string, outer: readonly Rule[], search: Search): AsyncGenerator<string> {
+async function* walk(folder: string, outer: IgnoreRules, search: FileSearch): AsyncGenerator<string> {
   search.signal.throwIfAborted();
   const entries = (await fs.readdir(folder, { withFileTypes: true }).catch(unlessAbsent)) ?? [];
-  const rules = [...outer, ...(await search.ignores.of(folder))];
+  const rules = await rulesIn(folder, outer, search);
   for (const entry of entries) {
     const file = path.join(folder, entry.name);
-    if (isIgnored(file, entry.isDirectory(), rules)) continue;
+    if (BY_PRODUCTS.test(entry.name) || isIgnored(file, entry.isDirectory(), rules)) continue;
     if (entry.isDirectory()) yield* walk(file, rules, search);
     else yield file;
   }
 }
 
-/** Installing and testing make these, whether or not the project has got round to ignoring them. */
-const BY_PRODUCTS = /^(\.git|node_modules|site-packages|__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)$/;
-const GIT_SYNTAX = { dot: true, posix: true, nobrace: true, noextglob: true, nonegate: true };
-
-export type IgnoreFiles = [folder: string, text: string][];
-
-export interface Rule {
-  readonly matches: (file: string, isFolder: boolean) => boolean;
-  readonly isException: boolean;
+/** As far up as the folder's repository goes, or else as far as the root. */
+async function rulesAbove(folder: string, search: FileSearch): Promise<IgnoreRules> {
+  const folders = foldersDownTo(folder);
+  // A repository that the agent makes inside the workspace must not cut off the workspace's rules.
+  const top = folders.findLastIndex((one) => !one.startsWith(`${search.root}/`) && existsSync(path.join(one, '.git')));
+  let rules: IgnoreRules = [];
+  for (const one of folders.slice(top >= 0 ? top : folders.indexOf(search.root), -1))
+    rules = await rulesIn(one, rules, search);
+  return rules;
 }
 
-/**
- * A workspace's .gitignore files, which can be saved and applied later. Git and ripgrep read them as they are now,
- * and by then the agent may have added a line that hides its own file.
- */
-export class IgnoreRules {
-  private readonly texts: Map<string, string>;
-
-  /** Without `saved`, the files are read from the disk. */
-  constructor(private readonly saved?: IgnoreFiles) {
-    this.texts = new Map(saved);
-  }
-
-  get files(): IgnoreFiles {
-    return [...this.texts];
-  }
-
-  async of(folder: string): Promise<Rule[]> {
-    if (!this.saved && !this.texts.has(folder)) {
-      const text = await withRegularFile(path.join(folder, '.gitignore'), (file) => file.readFile('utf8')).catch(
-        () => '',
-      );
-      if (text) this.texts.set(folder, text);
-    }
-    return (this.texts.get(folder) ?? '').split('\n').flatMap((line) => ruleIn(folder, line.trim()) ?? []);
-  }
-
-  /** The rules of the folders above `folder`, as far up as its repository goes, or else as far as `root`. */
-  async above(folder: string, root: string): Promise<Rule[]> {
-    const folders = foldersDownTo(folder);
-    const marks = await Promise.all(folders.map((one) => fs.stat(path.join(one, '.git')).catch(() => undefined)));
-    // A repository that the agent makes inside the workspace must not cut off the workspace's rules.
-    const top = folders.findLastIndex((one, i) => marks[i] && !one.startsWith(`${root}/`));
-    const within = folders.slice(top >= 0 ? top : folders.indexOf(root), -1);
-    return (await Promise.all(within.map((one) => this.of(one)))).flat();
-  }
+/** A folder that is entered was named outright or brought back by an inner file, so no outer file may ignore it whole. */
+async function rulesIn(folder: string, outer: IgnoreRules, { gitignoreOf }: FileSearch): Promise<IgnoreRules> {
+  const empty = (): Ignore => ignore({ ignorecase: false, allowRelativePaths: true });
+  const inherited = outer.map(({ base, rules }) => {
+    const thisDeep = path.relative(base, folder).replace(/[^/]+/g, '*');
+    return { base, rules: empty().add([rules, `!/${thisDeep}/`]) };
+  });
+  const text = await gitignoreOf(folder);
+  return text ? [{ base: folder, rules: empty().add(text) }, ...inherited] : inherited;
 }
 
-/** The last rule that matches decides. */
-export function isIgnored(file: string, isFolder: boolean, rules: readonly Rule[]): boolean {
-  const rule = rules.findLast(({ matches }) => matches(file, isFolder));
-  return BY_PRODUCTS.test(path.basename(file)) || rule?.isException === false;
+function isIgnored(file: string, isFolder: boolean, all: IgnoreRules): boolean {
+  for (const { base, rules } of all) {
+    const { ignored, unignored } = rules.test(path.relative(base, file) + (isFolder ? '/' : ''));
+    if (ignored || unignored) return ignored;
+  }
+  return false;
 }
 
-function ruleIn(folder: string, line: string): Rule | undefined {
-  const [, bang, glob, slash] = /^(!?)(.*?)(\/?)$/.exec(line) ?? [];
-  if (!glob || glob === '/' || line.startsWith('#')) return undefined;
-  const isMatch = compileGlob(
-    glob
-      .replace(/^\//, '')
-      .replace(/(?<!\\)[()|]/g, '\\$&')
-      .replace(/\/\*\*$/, '/**/*'),
-    GIT_SYNTAX,
-  );
-  const start = path.join(folder, '/').length;
-  const nameOf = (file: string): string => (glob.includes('/') ? file.slice(start) : path.basename(file));
-  return { isException: bang === '!', matches: (file, isFolder) => (isFolder || !slash) && isMatch(nameOf(file)) };
+function readGitignore(folder: string): Promise<string> {
+  return withRegularFile(path.join(folder, '.gitignore'), (file) => file.readFile('utf8')).catch(() => '');
 }

@@ -1,11 +1,9 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
+import { EXECUTABLE, SYMLINK } from '../../platform/git/commits';
 
-const LINK_MODE = '120000';
-const EXECUTABLE_MODE = '100755';
-
-export interface StoredFile {
+interface StoredFile {
   /** A link's content is its target. */
   readonly content: Buffer;
   /** As git writes it. */
@@ -24,7 +22,7 @@ export async function putBack(folder: string, name: string, file: StoredFile | u
   }
   const target = path.join(folder, name);
   await fs.rm(target, { recursive: true, force: true });
-  if (file?.mode === LINK_MODE) await fs.symlink(file.content, target);
+  if (file?.mode === SYMLINK) await fs.symlink(file.content, target);
   else if (file)
-    await fs.writeFile(target, file.content, { flag: 'wx', mode: file.mode === EXECUTABLE_MODE ? 0o755 : 0o644 });
+    await fs.writeFile(target, file.content, { flag: 'wx', mode: file.mode === EXECUTABLE ? 0o755 : 0o644 });
 }

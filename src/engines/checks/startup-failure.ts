@@ -10,10 +10,10 @@ const CANNOT_EXECUTE = [126, 127];
 /** The command is given to `eval`, so an error in a script that it calls reads differently. */
 const SYNTAX_ERROR = /^bash: eval: line \d+: ((?:syntax error|unexpected EOF).*)/m;
 
-type Kind = 'program' | 'file' | 'module' | 'script' | 'target';
+type MissingKind = 'program' | 'file' | 'module' | 'script' | 'target';
 
 /** What shells, runners and interpreters say when the thing that they were told to run is not there. */
-const MISSING: readonly (readonly [Kind, RegExp])[] = [
+const MISSING: readonly (readonly [MissingKind, RegExp])[] = [
   ['program', /^\S+: (?:(?:line )?\d+: )?(\S+): (?:command )?not found$/gm],
   ['program', /^bash: line \d+: (\S*\/\S+): No such file or directory$/gm],
   ['file', /^bash: line \d+: (\S*\/\S+): Permission denied$/gm],
@@ -30,7 +30,7 @@ const MISSING: readonly (readonly [Kind, RegExp])[] = [
   ['target', /^g?make: \*\*\* No rule to make target [`']([^']+)'\. +Stop/gm],
 ];
 
-export interface Job {
+export interface CheckContext {
   /** The check's command. */
   readonly script: string;
   /** The prompt. */
@@ -47,11 +47,11 @@ export interface StartupFailure {
 }
 
 /** Why a check that ran before any work can never pass, if that is so. It follows the check's name in a sentence. */
-export function whyCannotRun(run: CheckRun, job: Job): string | undefined {
-  return startupFailureOf(run, job)?.why;
+export function whyCannotRun(run: CheckRun, context: CheckContext): string | undefined {
+  return startupFailureOf(run, context)?.why;
 }
 
-export function startupFailureOf(run: CheckRun, job: Job): StartupFailure | undefined {
+export function startupFailureOf(run: CheckRun, context: CheckContext): StartupFailure | undefined {
   const { failure, code = 0, tests } = run;
   const log = withoutWithheldNote(stripVTControlCharacters(run.log));
   if (failure?.startsWith('could not be started')) return { why: failure, isInCommand: false };
@@ -61,14 +61,14 @@ export function startupFailureOf(run: CheckRun, job: Job): StartupFailure | unde
   const missing = MISSING.flatMap(([kind, pattern]) =>
     [...log.matchAll(pattern)].map(([, written = '']) => {
       const name =
-        path.isAbsolute(written) && !job.script.includes(written) ? path.relative(job.cwd, written) : written;
-      return { kind, name, isNamed: mentions(job.script, name) };
+        path.isAbsolute(written) && !context.script.includes(written) ? path.relative(context.cwd, written) : written;
+      return { kind, name, isNamed: mentions(context.script, name) };
     }),
   );
   const hasNoTests = !tests?.length;
   const cause = missing.find(({ kind, name, isNamed }) => {
-    if (isMeantToBeMade(kind, name, job)) return false;
-    if (isNamed) return failure !== undefined || !hasFallback(job.script, name);
+    if (isMeantToBeMade(kind, name, context)) return false;
+    if (isNamed) return failure !== undefined || !hasFallback(context.script, name);
     // Tests print such words too, and a script may try a program that it can do without.
     if (kind === 'program') return CANNOT_EXECUTE.includes(code);
     return failure !== undefined && hasNoTests && kind !== 'target';
@@ -84,19 +84,19 @@ export function startupFailureOf(run: CheckRun, job: Job): StartupFailure | unde
   return { why: `cannot run: it ${failure}${lastLine && ` (${lastLine})`}`, isInCommand: false };
 }
 
-function isMeantToBeMade(kind: Kind, name: string, job: Job): boolean {
-  if (mentions(job.task, name) || mentions(job.task, path.basename(name))) return true;
+function isMeantToBeMade(kind: MissingKind, name: string, context: CheckContext): boolean {
+  if (mentions(context.task, name) || mentions(context.task, path.basename(name))) return true;
   switch (kind) {
     case 'program':
-      return name.includes('/') && job.mayEdit(path.normalize(name));
+      return name.includes('/') && context.mayEdit(path.normalize(name));
     case 'file':
-      return job.mayEdit(path.normalize(name));
+      return context.mayEdit(path.normalize(name));
     case 'module':
-      return job.mayEdit(`${name.replaceAll('.', '/')}.py`);
+      return context.mayEdit(`${name.replaceAll('.', '/')}.py`);
     case 'script':
-      return job.mayEdit('package.json');
+      return context.mayEdit('package.json');
     case 'target':
-      return job.mayEdit('Makefile');
+      return context.mayEdit('Makefile');
   }
 }
 

@@ -1,3 +1,4 @@
+// Reads the results of tests from JUnit's XML, from TAP and from Cargo's output.
 import { setImmediate } from 'node:timers/promises';
 import { stripVTControlCharacters } from 'node:util';
 import type { Parser, Result } from 'tap-parser' with { 'resolution-mode': 'import' };
@@ -16,6 +17,8 @@ export interface TestResult {
 
 /** Between a suite's name and a test's. */
 export const NAME_SEPARATOR = ' > ';
+
+// JUnit's XML
 
 /** What pytest, Jest, JUnit, Go and Mocha report in place of tests that they could not get to. */
 const LOAD_ERROR =
@@ -108,24 +111,26 @@ function unescaped(xml: string): string {
   );
 }
 
+// TAP
+
 const MAX_LINE_CHARS = 2000;
 /** Parsing takes the worker's only thread, which has heartbeats to send. */
 const LINES_BETWEEN_PAUSES = 2000;
 
-const VERSION = /^TAP version \d+$/;
-const PLAN = /^1\.\.(\d+)(?: *#.*)?$/;
+const TAP_VERSION = /^TAP version \d+$/;
+const TAP_PLAN = /^1\.\.(\d+)(?: *#.*)?$/;
 /** Not Go's `ok  \tpackage`. */
 const TEST_POINT = /^(?:not )?ok(?: \S|$)/;
 /** As pnpm, turbo and concurrently label the lines of commands that run side by side. */
 const LABELLED_VERSION = /^([^\s#].*: |\[.+\] )TAP version \d+$/;
 
-const text = z.string().optional().catch(undefined);
+const yamlText = z.string().optional().catch(undefined);
 const diagnosticsSchema = z
   .object({
-    error: text,
-    message: text,
-    type: text,
-    location: text,
+    error: yamlText,
+    message: yamlText,
+    type: yamlText,
+    location: yamlText,
     expected: z.unknown().optional(),
     actual: z.unknown().optional(),
   })
@@ -175,8 +180,8 @@ function streamsIn(lines: string[]): string[][] {
   }
 
   for (const line of lines) {
-    const plan = PLAN.exec(line);
-    if (VERSION.test(line)) begin({ isTap: true });
+    const plan = TAP_PLAN.exec(line);
+    if (TAP_VERSION.test(line)) begin({ isTap: true });
     else if (plan) {
       const planned = Number(plan[1]);
       const isLast = stream.planned === undefined && stream.points > 0 && (stream.isTap || stream.points === planned);
@@ -223,16 +228,16 @@ function resultOf({ name, ok, skip, todo, diag }: Result): TestResult {
 
 // What `cargo test` prints. Rust keeps its tests in source files, where only their names can guard them.
 
-const HEADING = /^running \d+ tests?\r?$/m;
+const LIBTEST_HEADING = /^running \d+ tests?\r?$/m;
 /** A test's own output may share the line, on either side. */
-const TEST_LINE = /\btest (\S.{0,500}?) \.\.\. (FAILED|ignored)?/g;
+const LIBTEST_LINE = /\btest (\S.{0,500}?) \.\.\. (FAILED|ignored)?/g;
 /** The name of a test in a comment changes with every line that is added above it. */
 const LINE_NUMBER = / \(line \d+\)/;
 
 export function testsInLibtest(output: string): TestResult[] | undefined {
   const plain = stripVTControlCharacters(output);
-  if (!HEADING.test(plain)) return undefined;
-  return [...plain.matchAll(TEST_LINE)].map(([, name = '', outcome]) => ({
+  if (!LIBTEST_HEADING.test(plain)) return undefined;
+  return [...plain.matchAll(LIBTEST_LINE)].map(([, name = '', outcome]) => ({
     name: name.replace(LINE_NUMBER, ''),
     status: outcome === 'FAILED' ? 'failed' : outcome === 'ignored' ? 'skipped' : 'passed',
   }));

@@ -8,8 +8,6 @@ import { smallFile } from '../../platform/files/regular-file';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { isJUnit, type TestResult, testsInJUnit, testsInLibtest, testsInTap } from './test-formats';
 
-export type { TestResult };
-
 /** A command's output is capped at 64 MiB, and a notice of what was dropped comes on top. */
 const MAX_BYTES = 65 * 1024 * 1024;
 const MAX_REPORT_FILES = 20_000;
@@ -18,7 +16,7 @@ const MAX_MESSAGE_CHARS = 1000;
 const TAP_FILE = /^(?:(?:[>#].*)?\r?\n){0,100}(?:TAP version \d|1\.\.\d|(?:not )?ok \d)/;
 const SOURCE_FILE = /^[^\s:]+\.(?:[cm]?[jt]sx?|py|rb|php|go|rs|java|kt|cs|exs?|t|bats|sh)$/;
 
-interface Sources {
+interface ReportSources {
   /** Holds all that the command printed. */
   readonly outputFile: string;
   /** The `testReport` option: a file, a folder or a glob. */
@@ -29,7 +27,12 @@ interface Sources {
 }
 
 /** The tests of a run, from its report or else from its output. Undefined if it left neither. */
-export async function readTests({ outputFile, report, cwd, secrets = [] }: Sources): Promise<TestResult[] | undefined> {
+export async function readTests({
+  outputFile,
+  report,
+  cwd,
+  secrets = [],
+}: ReportSources): Promise<TestResult[] | undefined> {
   const lists: TestResult[][] = [];
   for await (const { text } of reportsAt(report, cwd)) {
     const tests = await (isJUnit(text) ? testsInJUnit(text) : testsInTap(text));

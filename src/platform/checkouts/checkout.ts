@@ -3,32 +3,23 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { isFolder, removeLargeTree, removeTree } from '../files/file-programs';
-import { nameOf, statOf, textOf } from '../files/raw-names';
-import {
-  broughtForward,
-  changesBetween,
-  mergeTrees,
-  MOVED_ASIDE,
-  readCommit,
-  resolve,
-  withVersions,
-  type Work,
-  writeCommit,
-} from '../git/commits';
-import type { FolderGit } from '../git/folder-git';
+import { statOf, textOf } from '../files/raw-names';
+import { applyWork, listTree, MOVED_ASIDE, resolve, type Work } from '../git/commits';
 import { FILES, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { fromCwd } from '../git/layout';
 import { withLock } from '../processes/lock';
 import { discardSandboxIn, scratchIn } from '../sandbox/scratch';
 import { overwrite } from '../store/files';
-import { linksInto, outsideEnvironment, relocatedEnvironment } from './installs';
-import { mirror } from './mirror';
+import { type Capture, captureSetup, captureWork, isSaved } from './capture';
+import { linksInto, listUntracked, outsideEnvironment, relocatedEnvironment } from './installs';
+import { mirror, mirrorFolder } from './mirror';
 import { OWNER, type Pool } from './pool';
-import { Relocation, withPlainPaths } from './relocation';
+import { relocateCommand, Relocation } from './relocation';
 import { RestorePoint } from './restore-point';
-import { stageAll } from './staging';
-import { editsInside, submodulesIn } from './submodules';
+import type { CheckoutFiles } from './staging';
 import { checkOut, excluding, fill, withIndex, type WorkTree } from './work-tree';
+
+export type { Capture };
 
 const GIT_DIR = 'git';
 
@@ -44,18 +35,6 @@ const MARKER = /^(?:<{7}|>{7}) /m;
  */
 const NOTES = ['start', 'birth', 'spared', 'prepared', 'use'] as const;
 type Note = (typeof NOTES)[number];
-
-/** Work, and what it has to leave out. Paths are from the working directory. */
-export interface Capture {
-  readonly work: Work;
-  readonly inSubmodules: string[];
-  /** Files that need a git filter, and would have been stored in clear. */
-  readonly unfiltered: string[];
-  /** New files that the agent did not `git add`. They are in the work. */
-  readonly unstaged: string[];
-  /** The agent went back to an older commit, and there changed these, which have changed since. The work undoes that. */
-  readonly outdated?: string[];
-}
 
 /**
  * A repository of its own, for an agent or a check to do as it likes in. Longhaul keeps an index and notes beside the
@@ -105,18 +84,15 @@ export class Checkout {
   /** The entries of the user's checkout that this one has its own versions of. */
   async usersSources(): Promise<string[]> {
     const { git, top } = this.pool.layout;
-    return (await git.text(['ls-tree', '-z', '--name-only', 'HEAD']))
-      .split('\0')
-      .flatMap((name) => (name ? path.join(top, name) : []));
+    return (await listTree(git, 'HEAD', [])).map((entry) => path.join(top, textOf(entry.path)));
   }
 
   /** A command in which each path into the user's checkout leads here instead, if it is here. */
   async relocated(command: string): Promise<string> {
     if (/[^\w@+./-]/.test(this.root)) return command;
-    const script = await withPlainPaths(command, this.pool.layout.top, this.pool.layout.env.HOME);
-    const top = this.pool.layout.top.replace(/\W/g, '\\$&');
-    return script.replace(new RegExp(`(?<![\\w./-])${top}(/[\\w@+./-]*|(?![\\w.-]))`, 'g'), (whole, rest: string) =>
-      statOf(this.root, `.${rest}`) ? this.root + rest : whole,
+    const { top, env } = this.pool.layout;
+    return relocateCommand(command, { from: top, to: this.root, home: env.HOME }, (rest) =>
+      Boolean(statOf(this.root, `.${rest}`)),
     );
   }
 
@@ -138,57 +114,40 @@ export class Checkout {
     await fill({ ...this.tree, ...own, commit, spared });
     await fs.mkdir(this.cwd, { recursive: true });
     await this.copyInstalls(spared);
-    await this.copyVenv();
+    // Also for a job with a `setup`, whose `pip install -e .` would otherwise point the user's environment here.
+    if (this.usersVenv) await mirrorFolder(this.usersVenv, path.join(folder, VENV), { [layout.top]: this.root });
     await this.note('birth', this.birth());
     await this.note('start', commit, true);
   }
 
   /** After a `setup`: what it linked to an install of the user's would lead to their code, and so becomes a copy. */
   async cutLinksToUser(): Promise<void> {
-    const linked = await linksInto(this.pool.layout.top, this.root, await this.untracked([]));
-    await this.copyInstalls(linked);
+    await this.copyInstalls(await linksInto(this.pool.layout.top, this.root, await this.untracked()));
   }
 
   /** Files and folders that are neither tracked nor ignored, from the working directory. */
   async leftovers(): Promise<string[]> {
-    const found = await this.untracked(['--exclude-standard', ...excluding(await this.spared())]);
+    const found = await this.untracked('--exclude-standard', ...excluding(await this.notedList('spared')));
     return found.map((file) => fromCwd(this.pool.layout, file));
   }
 
   /** The files as a `setup` has left them. Given to `capture`, none of that counts as work. */
   async markPrepared(): Promise<string> {
-    const { commit, inSubmodules, unfiltered } = await this.snapshot();
-    await this.note('prepared', JSON.stringify([...inSubmodules, ...unfiltered].map((file) => this.stampOf(file))));
+    const { commit, stamps } = await captureSetup(this.pool, await this.files());
+    await this.note('prepared', JSON.stringify(stamps));
     return commit;
   }
 
   /** What has changed since `prepared`, as a commit on the one that the checkout was reset to. */
   async capture(prepared?: string): Promise<Capture> {
-    const { git, layout } = this.pool;
-    const { start, commit, fork, ...left } = await this.snapshot();
-    const excused = new Set(JSON.parse((await this.noted('prepared')) ?? '[]') as string[]);
-    const shown = (files: string[]): string[] =>
-      files.filter((file) => !excused.has(this.stampOf(file))).map((file) => fromCwd(layout, file));
-    const rest = {
-      inSubmodules: shown(left.inSubmodules),
-      unfiltered: shown(left.unfiltered),
-      unstaged: shown(left.unstaged),
-    };
-    const own =
-      prepared === undefined || prepared === start ? commit : await this.withoutSetup(commit, prepared, start);
-    const work = { base: start, commit: own };
-    if (fork === undefined || fork === start) return { work, ...rest };
-    const { tree, conflicts } = await broughtForward(git, (await readCommit(git, own)).tree, fork, start);
-    return conflicts
-      ? { work, ...rest, outdated: conflicts.map((file) => fromCwd(layout, file)) }
-      : { work: { base: start, commit: await this.commitOf(tree, start) }, ...rest };
+    const files = await this.files();
+    return captureWork(this.pool, files, { commit: prepared ?? files.start, stamps: await this.notedList('prepared') });
   }
 
   /** Applies `work` to the files, which are those of the commit `prepared`. Gives the paths that conflict. */
   async overlay(work: Work, prepared: string): Promise<string[]> {
     const { git, layout } = this.pool;
-    const treeOf = async (commit: string): Promise<string> => (await readCommit(git, commit)).tree;
-    const merge = await mergeTrees(git, await treeOf(work.base), await treeOf(work.commit), await treeOf(prepared));
+    const merge = await applyWork(git, work, prepared);
     await withIndex(this.tree, 'keep', (indexed) => checkOut(indexed, merge.tree));
     return (merge.conflicts ?? []).map((file) => fromCwd(layout, file));
   }
@@ -206,14 +165,7 @@ export class Checkout {
 
   /** False only if a ref of the user's has the files as they are. */
   async hasUnsavedWork(): Promise<boolean> {
-    if (!(await this.isOpen())) return false;
-    const { git } = this.pool;
-    const { work, inSubmodules, unfiltered } = await this.capture();
-    if (inSubmodules.length + unfiltered.length > 0) return true;
-    if (work.commit === work.base)
-      return (await git.text(['for-each-ref', '--count=1', '--contains', work.base])) === '';
-    const { tree } = await readCommit(git, work.commit);
-    return !(await git.text(['for-each-ref', '--format=%(tree)'])).split('\n').includes(tree);
+    return (await this.isOpen()) && !(await isSaved(this.pool.git, await this.capture()));
   }
 
   /** Hands the folder to the pool, unless it has no git folder of its own. */
@@ -237,78 +189,25 @@ export class Checkout {
     return overwrite(path.join(this.folder, name), text, flush);
   }
 
-  private async withoutSetup(commit: string, prepared: string, start: string): Promise<string> {
-    const { git, folder } = this.pool;
-    const [before, after, onto] = await Promise.all([prepared, commit, start].map((id) => readCommit(git, id)));
-    const merge = await mergeTrees(git, before?.tree ?? '', after?.tree ?? '', onto?.tree ?? '');
-    // Where both the setup and the agent changed the same lines, the agent had the last word.
-    const contested = (await changesBetween(git, merge.tree, commit)).filter((one) =>
-      merge.conflicts?.includes(one.path),
-    );
-    const versions = contested.map((one) => ({ path: one.path, ...one.after }));
-    const tree = versions.length > 0 ? await withVersions(git, folder, merge.tree, versions) : merge.tree;
-    return this.commitOf(tree, start);
+  private async notedList(name: 'spared' | 'prepared'): Promise<string[]> {
+    return JSON.parse((await this.noted(name)) ?? '[]') as string[];
   }
 
-  /** Paths are from the root. */
-  private async snapshot(): Promise<Omit<Capture, 'work'> & { start: string; commit: string; fork?: string }> {
-    const { git, layout } = this.pool;
-    const { root, gitDir } = this;
+  private async files(): Promise<CheckoutFiles> {
     const start = await this.noted('start');
-    if (!start) throw new Error(`The checkout ${root} is not open.`);
-    const staging = { config: layout.config, index: this.tree.index, root, start, gitDir, spared: await this.spared() };
-    const staged = await withIndex(this.tree, 'discard', (indexed) => stageAll({ ...staging, git: indexed }));
-    const [commit, submodules] = await Promise.all([this.commitOf(staged.tree, start), submodulesIn(git, staged.tree)]);
-    const inSubmodules =
-      submodules.length > 0 ? await editsInside(layout, root, submodules, await submodulesIn(git, start)) : [];
-    return {
-      start,
-      commit,
-      fork: staged.fork,
-      inSubmodules,
-      unfiltered: staged.unfiltered.map(textOf),
-      unstaged: staged.unstaged.map(textOf),
-    };
-  }
-
-  /** The same files give the same commit. */
-  private async commitOf(tree: string, start: string): Promise<string> {
-    const parent = await readCommit(this.pool.git, start);
-    return tree === parent.tree
-      ? start
-      : writeCommit(this.pool.git, { tree, date: parent.date }, start, 'Work that is not merged');
+    if (!start) throw new Error(`The checkout ${this.root} is not open.`);
+    return { ...this.tree, gitDir: this.gitDir, start, spared: await this.notedList('spared') };
   }
 
   private async copyInstalls(entries: readonly string[]): Promise<void> {
     if (entries.length === 0) return;
-    await mirror({
-      from: this.pool.layout.top,
-      to: this.root,
-      entries,
-      stateFolder: path.join(this.folder, 'installs'),
-    });
+    const stateFolder = path.join(this.folder, 'installs');
+    await mirror({ from: this.pool.layout.top, to: this.root, entries, stateFolder });
     await this.note('spared', JSON.stringify(entries));
   }
 
-  /** Also for a job with a `setup`, whose `pip install -e .` would otherwise point the user's environment here. */
-  private async copyVenv(): Promise<void> {
-    const { usersVenv: from, folder, pool } = this;
-    if (!from) return;
-    const to = path.join(folder, VENV);
-    const entries = await fs.readdir(from);
-    await fs.mkdir(to, { recursive: true });
-    for (const name of await fs.readdir(to)) if (!entries.includes(name)) await removeTree(path.join(to, name));
-    await mirror({ from, to, entries, stateFolder: `${to}-state`, alsoMoved: { [pool.layout.top]: this.root } });
-  }
-
-  private async spared(): Promise<string[]> {
-    return JSON.parse((await this.noted('spared')) ?? '[]') as string[];
-  }
-
-  private async untracked(options: string[]): Promise<string[]> {
-    const list = (git: FolderGit): Promise<string> =>
-      git.text(['ls-files', '-z', '--others', '--directory', ...options]);
-    return (await withIndex(this.tree, 'discard', list)).split('\0').flatMap((name) => name.replace(/\/$/, '') || []);
+  private untracked(...options: string[]): Promise<string[]> {
+    return withIndex(this.tree, 'discard', (git) => listUntracked(git, ...options));
   }
 
   private async forget(): Promise<void> {
@@ -320,10 +219,6 @@ export class Checkout {
 
   private birth(): string {
     return String(statOf(this.folder, FILES)?.birthtimeMs);
-  }
-
-  private stampOf(file: string): string {
-    return `${file} ${statOf(this.root, nameOf(file))?.mtimeMs}`;
   }
 }
 

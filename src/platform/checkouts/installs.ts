@@ -7,7 +7,7 @@ import { ignoring } from '../../core/errors';
 import { longhaulHome } from '../configuration/home';
 import { findInAll } from '../files/file-programs';
 import { contains } from '../files/real-paths';
-import type { FolderGit } from '../git/folder-git';
+import type { Git } from '../git/git';
 import { launch } from '../processes/launcher-link';
 import { mayHoldPaths, realPathOf, Relocation } from './relocation';
 
@@ -25,12 +25,23 @@ const NAMED_BIN = /(?<![\w./-])\/[^\s'"]*\/bin(?=\/(python|pytest|activate|cover
 /** These say where the user or the shell is, not where the code is. */
 const FIXED_VARIABLES = /^(HOME|PWD|OLDPWD|_|TMPDIR|XDG_\w+|LONGHAUL_\w+)$/;
 
-/** The ignored or untracked entries that are installed dependencies, relative to `top`, in submodules too. */
-export async function findInstalls(git: FolderGit, top: string): Promise<string[]> {
+const PROBE_TIMEOUT_MS = 30_000;
+
+// With -I and -S, Python runs no .pth file and no sitecustomize.py, but then it may not notice its virtual environment.
+const PRINT_SITE_FOLDERS = `
+import os, site, sys
+venv = os.path.dirname(os.path.dirname(sys.executable))
+print(*site.getsitepackages([venv, sys.prefix]), site.getusersitepackages(), sep="\\n")`;
+
+const siteFolders = new Map<string, Promise<string[]>>();
+
+/** The ignored or untracked entries that are installed dependencies, from the top of git's checkout, in submodules too. */
+export async function findInstalls(git: Git): Promise<string[]> {
+  const top = git.folder;
   const [untracked, ignored, submodules] = await Promise.all([
-    listOthers(git),
+    listUntracked(git),
     listIgnored(git).then((entries) => new Set(entries)),
-    listSubmodules(git, top),
+    listSubmodules(git),
   ]);
   const installs: string[] = [];
   const search = async (entry: string): Promise<void> => {
@@ -42,30 +53,31 @@ export async function findInstalls(git: FolderGit, top: string): Promise<string[
   };
   for (const entry of untracked) await search(entry);
   for (const submodule of submodules) {
-    const folder = path.join(top, submodule);
-    const inner = await findInstalls(inRepository(git, folder), folder);
+    const inner = await findInstalls(inRepository(git, path.join(top, submodule)));
     installs.push(...inner.map((entry) => `${submodule}/${entry}`));
   }
   return installs.sort();
 }
 
 /** A folder of which all is ignored is one entry. */
-export function listIgnored(git: FolderGit): Promise<string[]> {
-  return listOthers(git, '--ignored', '--exclude-standard');
+export function listIgnored(git: Git): Promise<string[]> {
+  return listUntracked(git, '--ignored', '--exclude-standard');
 }
 
 /** Git for the repository whose top is `folder`, whichever one `git` was set up for. */
-function inRepository(git: FolderGit, folder: string): FolderGit {
+function inRepository(git: Git, folder: string): Git {
   const unset = { GIT_COMMON_DIR: undefined, GIT_INDEX_FILE: undefined, GIT_OBJECT_DIRECTORY: undefined };
   return git.with({ ...unset, GIT_DIR: path.join(folder, '.git'), GIT_WORK_TREE: folder }, folder);
 }
 
-async function listOthers(git: FolderGit, ...flags: string[]): Promise<string[]> {
+/** A folder of which nothing is tracked is one entry. */
+export async function listUntracked(git: Git, ...flags: string[]): Promise<string[]> {
   const listed = await git.text(['ls-files', '-z', '--others', '--directory', ...flags]);
   return listed.split('\0').flatMap((entry) => (entry ? [entry.replace(/\/$/, '')] : []));
 }
 
-async function listSubmodules(git: FolderGit, top: string): Promise<string[]> {
+async function listSubmodules(git: Git): Promise<string[]> {
+  const top = git.folder;
   if (!existsSync(path.join(top, '.gitmodules'))) return [];
   const gitlinks = (await git.text(['ls-files', '-z', '--stage'])).matchAll(/(?:^|\0)160000 [^\t]+\t([^\0]+)/g); // oxlint-disable-line no-control-regex
   return [...new Set([...gitlinks].map(([, name = '']) => name))].filter((name) =>
@@ -133,7 +145,7 @@ export function outsideEnvironment({ VIRTUAL_ENV }: Environment, top: string): s
 /** Those entries of `to` that are links to the same install in `from`, or copies of it that still lead back there. */
 export async function linksInto(from: string, to: string, candidates: readonly string[]): Promise<string[]> {
   const found: string[] = [];
-  for (const entry of candidates.map((name) => name.replace(/\/$/, ''))) {
+  for (const entry of candidates) {
     if (!isInstall(from, entry)) continue;
     const [original, copy] = await Promise.all([realPathOf(path.join(from, entry)), realPathOf(path.join(to, entry))]);
     if (original && copy && (original === copy || (await leadsBack(from, to, entry)))) found.push(entry);
@@ -154,18 +166,8 @@ async function leadsBack(from: string, to: string, entry: string): Promise<boole
   return false;
 }
 
-const PROBE_TIMEOUT_MS = 30_000;
-
-// With -I and -S, Python runs no .pth file and no sitecustomize.py, but then it may not notice its virtual environment.
-const PRINT_SITE_FOLDERS = `
-import os, site, sys
-venv = os.path.dirname(os.path.dirname(sys.executable))
-print(*site.getsitepackages([venv, sys.prefix]), site.getusersitepackages(), sep="\\n")`;
-
-const siteFolders = new Map<string, Promise<string[]>>();
-
 /** The folders from which the Pythons on `env.PATH` import their editable installs, when run in `cwd`. */
-export async function editableSourceFolders(env: Environment, cwd: string): Promise<string[]> {
+async function editableSourceFolders(env: Environment, cwd: string): Promise<string[]> {
   const { PATH, HOME, PYENV_ROOT, PYENV_VERSION, PYTHONUSERBASE } = env;
   const probeEnv = { PATH, HOME, PYENV_ROOT, PYENV_VERSION, PYTHONUSERBASE, PYENV_DIR: cwd };
   const key = JSON.stringify(probeEnv);

@@ -1,3 +1,4 @@
+// Keeps a copy equal to its original. What changed on either side is found by ctime, which no program can set back.
 import { constants, type Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import { uptime } from 'node:os';
@@ -13,7 +14,7 @@ import { mayHoldPaths, realPathOf, Relocation } from './relocation';
 const CACHES =
   /(^|\/)node_modules\/\.(cache|vite|vite-temp|vitest|tmp|astro)$|\/site-packages\/__pycache__\/_[^/]*editable[^/]*$/;
 
-export interface Mirror {
+interface MirrorOptions {
   readonly from: string;
   readonly to: string;
   /** Relative to both. */
@@ -28,7 +29,7 @@ export interface Mirror {
  * Makes each entry of `to` a private copy of the install in `from`, in which what led back into `from` leads into `to`.
  * A later call puts back only what has changed, on either side.
  */
-export async function mirror({ from, to, entries, stateFolder, alsoMoved }: Mirror): Promise<void> {
+export async function mirror({ from, to, entries, stateFolder, alsoMoved }: MirrorOptions): Promise<void> {
   const realTo = path.join(await fs.realpath(path.dirname(to)), path.basename(to));
   const trees = new Map<string, TreeSync>();
   for (const entry of entries.map((name) => path.normalize(name).replace(/\/$/, ''))) {
@@ -52,10 +53,16 @@ export async function mirror({ from, to, entries, stateFolder, alsoMoved }: Mirr
   if (trees.size > 0) await syncTrees(trees, stateFolder);
 }
 
-// Keeps a copy equal to its original. What changed on either side is found by ctime, which no program can set back.
+/** The same for all that is in a folder. The state is kept beside the copy. */
+export async function mirrorFolder(from: string, to: string, alsoMoved: MirrorOptions['alsoMoved']): Promise<void> {
+  const entries = await fs.readdir(from);
+  await fs.mkdir(to, { recursive: true });
+  for (const name of await fs.readdir(to)) if (!entries.includes(name)) await removeTree(path.join(to, name));
+  await mirror({ from, to, entries, stateFolder: `${to}-state`, alsoMoved });
+}
 
 /** Paths are relative to the two roots, and '' is the root. */
-export interface TreeSync {
+interface TreeSync {
   /** A real path. */
   readonly source: string;
   /** No link may lead to it. */
@@ -78,10 +85,10 @@ const stateSchema = z.object({
   /** A folder that is moved keeps the ctimes of all within it, so folders are also known by their inodes. */
   folders: z.array(z.tuple([z.string(), z.string()])),
 });
-type State = z.infer<typeof stateSchema>;
+type SyncState = z.infer<typeof stateSchema>;
 
-interface Known {
-  readonly state: State;
+interface LastSync {
+  readonly state: SyncState;
   readonly changed: readonly string[];
 }
 
@@ -95,7 +102,7 @@ export async function syncTrees(trees: ReadonlyMap<string, TreeSync>, stateFolde
   await fs.mkdir(stateFolder, { recursive: true });
   await stamp(inState('source.next'));
   const known = await changesSinceLastSync(trees, stateFolder);
-  const states: [string, State][] = [];
+  const states: [string, SyncState][] = [];
   for (const [name, tree] of trees) {
     const copier = new Copier(tree, known.get(name));
     if (known.get(name)?.changed.length !== 0) await copier.restore('');
@@ -116,23 +123,23 @@ async function stamp(file: string): Promise<void> {
   while ((await touch(path.join(path.dirname(file), 'clock'))) === time) await sleep(1);
 }
 
-async function readStates(stateFolder: string): Promise<Map<string, State>> {
+async function readStates(stateFolder: string): Promise<Map<string, SyncState>> {
   const stamped = await lstat(path.join(stateFolder, 'target'));
   // A copy is never flushed, so a power cut may have emptied any file of it.
   if (!stamped || stamped.mtimeMs < Date.now() - uptime() * 1000) return new Map();
   return fs
     .readFile(path.join(stateFolder, 'state'), 'utf8')
     .then((text) => new Map(z.array(z.tuple([z.string(), stateSchema])).parse(JSON.parse(text))))
-    .catch(() => new Map<string, State>());
+    .catch(() => new Map<string, SyncState>());
 }
 
 /** Has no entry for a tree of which nothing can be relied on. */
 async function changesSinceLastSync(
   trees: ReadonlyMap<string, TreeSync>,
   stateFolder: string,
-): Promise<Map<string, Known>> {
+): Promise<Map<string, LastSync>> {
   const states = await readStates(stateFolder);
-  const kept: (TreeSync & { name: string; state: State })[] = [];
+  const kept: (TreeSync & { name: string; state: SyncState })[] = [];
   for (const [name, tree] of trees) {
     const state = states.get(name);
     if (state?.source === tree.source && (await lstat(tree.target))) kept.push({ ...tree, name, state });
@@ -172,7 +179,7 @@ class Copier {
 
   constructor(
     private readonly sync: TreeSync,
-    known: Known | undefined,
+    known: LastSync | undefined,
   ) {
     this.folders = new Map(known?.state.folders);
     this.rewritten = new Set(known?.state.rewritten);
@@ -181,7 +188,7 @@ class Copier {
     this.aboveSkipped = withAncestors(sync.skipped ?? []);
   }
 
-  state(): State {
+  state(): SyncState {
     const { source, target } = this.sync;
     return { source, target, skipped: [...this.skipped], folders: [...this.folders], rewritten: [...this.rewritten] };
   }

@@ -4,7 +4,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring, succeeds } from '../../core/errors';
 import { removeLargeTree } from '../files/file-programs';
-import type { FolderGit } from '../git/folder-git';
+import type { Git } from '../git/git';
 import type { RepoLayout } from '../git/layout';
 import { publish } from '../store/files';
 import { findInstalls } from './installs';
@@ -27,7 +27,7 @@ export class Pool {
   /** Where new objects go. */
   readonly objects: string;
   /** Reads the objects of the user and of the pool, and writes the pool's. */
-  readonly git: FolderGit;
+  readonly git: Git;
   private found: Promise<string[]> | undefined;
 
   /** `home` is a real path. A clone that Longhaul made needs no protection, and so takes new objects itself. */
@@ -47,7 +47,7 @@ export class Pool {
 
   /** The dependencies that the user has installed, from the top of their checkout. */
   installs(): Promise<string[]> {
-    return (this.found ??= findInstalls(this.layout.git, this.layout.top));
+    return (this.found ??= findInstalls(this.layout.git));
   }
 
   async create(): Promise<void> {

@@ -23,6 +23,20 @@ export function mayHoldPaths(file: string): boolean {
   return WRITTEN_BY_INSTALLERS.some((pattern) => pattern.test(file));
 }
 
+/**
+ * A shell command in which each path into `from` leads into `to` instead. `shouldMove` is asked about each, with the
+ * part of it that follows `from`.
+ */
+export async function relocateCommand(
+  command: string,
+  { from, to, home }: { from: string; to: string; home?: string },
+  shouldMove: (rest: string) => boolean = () => true,
+): Promise<string> {
+  const paths = new RegExp(`(?<![\\w./-])${from.replace(/\W/g, '\\$&')}(/[\\w@+./-]*|(?![\\w.-]))`, 'g');
+  const plain = await withPlainPaths(command, from, home);
+  return plain.replace(paths, (whole, rest: string) => (shouldMove(rest) ? to + rest : whole));
+}
+
 /** A shell command in which each path that leads into `folder` by way of `~`, `$HOME` or a link starts with `folder`. */
 export async function withPlainPaths(script: string, folder: string, home = '~'): Promise<string> {
   let result = '';

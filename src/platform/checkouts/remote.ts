@@ -2,18 +2,18 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { ignoring, messageOf, StoreError, UserError } from '../../core/errors';
+import { ignoring, StoreError, UserError } from '../../core/errors';
 import { removeTree } from '../files/file-programs';
-import { readCommit, resolve, type Work, writeCommit } from '../git/commits';
-import { Git } from '../git/git';
+import { textOf } from '../files/raw-names';
+import { isAncestor, listTree, readBlob, readCommit, resolve, type Work, writeCommit } from '../git/commits';
+import { complaintOf, Git } from '../git/git';
 import { findLayout, type RepoLayout } from '../git/layout';
-import { updateRef } from '../git/refs';
+import { HEADS, updateRef } from '../git/refs';
 import { overwrite } from '../store/files';
 import type { Surroundings } from './pool';
 import { slug } from './slug';
 
 const TRANSFER_LIMIT_MS = 30 * 60_000;
-const HEADS = 'refs/heads/';
 /** Tells the remote what this clone has, so that a fetch brings only the rest. */
 const FETCHED = 'refs/longhaul/fetched';
 const PLAIN_PUSH = ['--quiet', '--atomic', '--no-verify', '--no-follow-tags', '--no-signed', '--recurse-submodules=no'];
@@ -22,7 +22,7 @@ const PLAIN_PUSH = ['--quiet', '--atomic', '--no-verify', '--no-follow-tags', '-
 export class RemoteError extends StoreError {}
 
 /** A ref's new commit, or none to delete it, and where it must be now: `''` for absent, and undefined for anywhere. */
-type Update = readonly [ref: string, to: string, from?: string];
+type RefUpdate = readonly [ref: string, to: string, from?: string];
 
 /** A repository that hosts share, with this host's clone of it. Its refs are named within `scope`. */
 export class Remote {
@@ -35,12 +35,10 @@ export class Remote {
     readonly folder: string,
     private readonly scope: string,
     private readonly layout: RepoLayout,
-    private readonly env: Environment,
   ) {}
 
   /** Clones, unless this host has done so before. */
-  static async open(url: string, scope: string, surroundings: Surroundings): Promise<Remote> {
-    const { home, env } = surroundings;
+  static async open(url: string, scope: string, { home, env }: Surroundings): Promise<Remote> {
     const folder = path.join(home, 'clones', slug(url));
     if (!(await fs.stat(folder).catch(ignoring('ENOENT')))) {
       await fs.mkdir(path.dirname(folder), { recursive: true, mode: 0o700 });
@@ -52,7 +50,7 @@ export class Remote {
         await removeTree(draft);
       }
     }
-    return new Remote(url, folder, scope, await findLayout(folder, env), env);
+    return new Remote(url, folder, scope, await findLayout(folder, env));
   }
 
   /** The commit of a branch or a tag, or of the default branch. */
@@ -67,10 +65,11 @@ export class Remote {
   /** Git reads `merge=` attributes from a checkout, and the clone has no other files. */
   async checkOutAttributes(commit: string): Promise<void> {
     const { git, top } = this.layout;
-    const names = (await git.text(['ls-tree', '-r', '-z', '--name-only', commit])).split('\0');
-    for (const name of names.filter((one) => path.basename(one) === '.gitattributes')) {
-      await fs.mkdir(path.dirname(path.join(top, name)), { recursive: true });
-      await overwrite(path.join(top, name), await git.run(['cat-file', 'blob', `${commit}:${name}`]));
+    for (const { id, path: name } of await listTree(git, commit, ['-r'])) {
+      if (path.basename(name) !== '.gitattributes') continue;
+      const file = path.join(top, textOf(name));
+      await fs.mkdir(path.dirname(file), { recursive: true });
+      await overwrite(file, await readBlob(git, id));
     }
   }
 
@@ -93,12 +92,8 @@ export class Remote {
   /** Puts work where every host can get it. Its commit is made anew on its base, so that one ref holds both. */
   async publish(name: string, { base, commit }: Work): Promise<{ ref: string; work: Work }> {
     const ref = this.refOf(name);
-    const whole = await writeCommit(
-      this.layout.git,
-      await readCommit(this.layout.git, commit),
-      base,
-      `Work of ${name}`,
-    );
+    const { git } = this.layout;
+    const whole = await writeCommit(git, await readCommit(git, commit), base, `Work of ${name}`);
     if (this.published.get(name) !== whole) await this.push([ref, whole]);
     this.published.set(name, whole);
     return { ref, work: { base, commit: whole } };
@@ -116,7 +111,7 @@ export class Remote {
     if (names.length === 0) return;
     const found = await this.list(names.map((name) => this.refOf(name)));
     if (found.size === 0) return;
-    await this.push(...[...found.keys()].map((ref): Update => [ref, ''])).catch((error: unknown) => {
+    await this.push(...[...found.keys()].map((ref): RefUpdate => [ref, ''])).catch((error: unknown) => {
       // On a remote that lets no ref be deleted they stay, which harms nothing.
       if (!(error instanceof UserError)) throw error;
     });
@@ -141,7 +136,7 @@ export class Remote {
       await this.leaseFor(term);
       const tip = (await this.tipOf(branch)) ?? '';
       if (tip === from) throw error;
-      return tip !== '' && (await this.layout.git.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined;
+      return tip !== '' && isAncestor(this.layout.git, to, tip);
     }
   }
 
@@ -158,7 +153,7 @@ export class Remote {
     return { commit, term };
   }
 
-  private async renewal(lease: string, term: number, at: string): Promise<Update> {
+  private async renewal(lease: string, term: number, at: string): Promise<RefUpdate> {
     const commit = await writeCommit(this.layout.git, await readCommit(this.layout.git, at), at, String(term));
     return [this.refOf('lead'), commit, lease];
   }
@@ -179,7 +174,7 @@ export class Remote {
     return new Map(pairs.filter(([ref]) => refs.includes(ref)));
   }
 
-  private async push(...updates: Update[]): Promise<void> {
+  private async push(...updates: RefUpdate[]): Promise<void> {
     const leases = updates.flatMap(([ref, , from]) => (from === undefined ? [] : `--force-with-lease=${ref}:${from}`));
     const specs = updates.map(([ref, to, from]) => `${from === undefined ? '+' : ''}${to}:${ref}`);
     // LFS would send its files from a hook.
@@ -190,7 +185,7 @@ export class Remote {
   }
 
   private run(args: string[]): Promise<string> {
-    return transfer(this.env, this.folder, args).catch((error: unknown) => {
+    return transfer(this.layout.env, this.folder, args).catch((error: unknown) => {
       if (error instanceof RemoteError) this.onFault(error);
       throw error;
     });
@@ -198,12 +193,11 @@ export class Remote {
 }
 
 async function transfer(env: Environment, folder: string, args: string[]): Promise<string> {
-  const git = Git.asUser(env);
   try {
-    return (await git.until(AbortSignal.timeout(TRANSFER_LIMIT_MS)).run(folder, args)).toString();
+    return await Git.asUser(env, folder).until(AbortSignal.timeout(TRANSFER_LIMIT_MS)).text(args);
   } catch (error) {
     if (error instanceof StoreError) throw error;
-    const complaint = messageOf(error).replace(/^git .*? failed: /s, '');
+    const complaint = complaintOf(error);
     if (error instanceof UserError || /\[remote rejected\].*(declined|deny|prohibited|checked out)/.test(complaint))
       throw new UserError(`git ${args[0]} was refused: ${complaint}`);
     throw new RemoteError(`git ${args[0]} failed: ${complaint}`);

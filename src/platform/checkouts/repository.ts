@@ -1,21 +1,28 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { messageOf, succeeds, UserError } from '../../core/errors';
+import { succeeds, UserError } from '../../core/errors';
 import { clip } from '../../core/text';
+import { nameOf, textOf } from '../files/raw-names';
 import {
-  changesBetween,
-  mergeTrees,
+  applyWork,
+  commitOn,
+  diffTrees,
+  editTree,
+  findCommit,
+  listTree,
+  mergeTree,
   MOVED_ASIDE,
+  readBlob,
   readCommit,
   type TreeChange,
-  type Version,
-  withVersions,
+  type TreeEntry,
   type Work,
+  writeBlob,
   writeCommit,
 } from '../git/commits';
 import { isLocal, isTrue, withoutFilters } from '../git/config';
-import { configured } from '../git/folder-git';
+import { complaintOf } from '../git/git';
 import { findLayout, fromCwd, fromTop, type RepoLayout } from '../git/layout';
 import { assertNotCheckedOut, assertUsableName, branchTips, swapBranch, updateRef } from '../git/refs';
 import { Checkout } from './checkout';
@@ -53,7 +60,7 @@ export class Repository {
   }
 
   async head(): Promise<string> {
-    const head = await this.layout.git.ask(['rev-parse', '--quiet', '--verify', 'HEAD^{commit}']);
+    const head = await this.commitOf('HEAD');
     if (!head) throw new UserError(`The repository ${this.layout.common} has no commit to start from. Make one first.`);
     return head;
   }
@@ -64,12 +71,12 @@ export class Repository {
   }
 
   commitOf(revision: string): Promise<string | undefined> {
-    return this.layout.git.ask(['rev-parse', '--quiet', '--verify', '--end-of-options', `${revision}^{commit}`]);
+    return findCommit(this.layout.git, revision);
   }
 
   /** Whether the checkout has anything that `head` lacks, untracked files included. */
   async isDirty(): Promise<boolean> {
-    const git = this.layout.git.with(configured(withoutFilters(this.layout.config)));
+    const git = this.layout.git.withSettings(withoutFilters(this.layout.config));
     return (await git.text(['status', '--porcelain', '--untracked-files=normal', '--ignore-submodules=dirty'])) !== '';
   }
 
@@ -106,8 +113,7 @@ export class Repository {
   }
 
   async changes({ base, commit }: Work): Promise<TreeChange[]> {
-    const changes = await changesBetween(this.pool.git, base, commit);
-    return changes.map((change) => ({ ...change, path: fromCwd(this.layout, change.path) }));
+    return this.fromCwd(await diffTrees(this.pool.git, base, commit));
   }
 
   async treeOf(commit: string): Promise<string> {
@@ -115,31 +121,24 @@ export class Repository {
   }
 
   readBlob(id: string): Promise<Buffer> {
-    return this.pool.git.run(['cat-file', 'blob', id]);
+    return readBlob(this.pool.git, id);
   }
 
   writeBlob(content: Buffer): Promise<string> {
-    return this.pool.git.text(['hash-object', '-w', '--stdin'], content);
+    return writeBlob(this.pool.git, content);
   }
 
   /** The files in or at `name`. Without one, the entries at the top of the repository. */
-  async list(commit: string, name?: string): Promise<(Version & { path: string })[]> {
-    const scope = name === undefined ? [commit] : ['-r', commit, '--', fromTop(this.layout, name)];
-    const listing = await this.pool.git.with({ GIT_LITERAL_PATHSPECS: '1' }).text(['ls-tree', '-z', ...scope]);
-    return [...listing.matchAll(/(\d+) \w+ (\w+)\t([^\0]*)\0/g)].map(([, mode = '', id = '', file = '']) => ({
-      mode,
-      id,
-      path: fromCwd(this.layout, file),
-    }));
+  async list(commit: string, name?: string): Promise<TreeEntry[]> {
+    const file = name === undefined ? undefined : fromTop(this.layout, name);
+    return this.fromCwd(await listTree(this.pool.git, commit, file === undefined ? [] : ['-r'], file));
   }
 
   /** `work` with other versions of some files. Its commit may be just a tree. */
-  async amend({ base, commit }: Work, versions: readonly (Version & { path: string })[]): Promise<Work> {
+  async amend({ base, commit }: Work, versions: readonly TreeEntry[]): Promise<Work> {
     const { git, folder } = this.pool;
-    const located = versions.map((version) => ({ ...version, path: fromTop(this.layout, version.path) }));
-    const [tree, parent] = await Promise.all([withVersions(git, folder, commit, located), readCommit(git, base)]);
-    if (tree === parent.tree) return { base, commit: base };
-    return { base, commit: await writeCommit(git, { tree, date: parent.date }, base, 'Work that is not merged') };
+    const entries = versions.map((version) => ({ ...version, path: nameOf(fromTop(this.layout, version.path)) }));
+    return { base, commit: await commitOn(git, base, await editTree(git, folder, commit, entries)) };
   }
 
   /** A patch with paths from the top of the repository. It ends in an ellipsis if it was cut. */
@@ -176,19 +175,13 @@ export class Repository {
 
   /** Applies `work` to `onto`, as one commit, which is not signed. */
   async land(work: Work, onto: string, message: string): Promise<Landing> {
-    const { git } = this.pool;
-    const [base, changed, parent] = await Promise.all([
-      this.treeOf(work.base),
-      this.treeOf(work.commit),
-      this.treeOf(onto),
-    ]);
-    const { tree, conflicts } = await mergeTrees(git, base, changed, parent);
-    if (conflicts)
-      return {
-        tree,
-        conflicts: [...new Set(conflicts.map((file) => fromCwd(this.layout, file.replace(MOVED_ASIDE, ''))))],
-      };
-    return tree === parent ? { isEmpty: true } : { commit: await writeCommit(git, { tree }, onto, message) };
+    const { git, layout } = this.pool;
+    const { tree, conflicts } = await applyWork(git, work, onto);
+    const paths = conflicts?.map((file) => fromCwd(layout, file.replace(MOVED_ASIDE, '')));
+    if (paths) return { tree, conflicts: [...new Set(paths)] };
+    return tree === (await this.treeOf(onto))
+      ? { isEmpty: true }
+      : { commit: await writeCommit(git, { tree }, onto, message) };
   }
 
   /** The commits of `work`, oldest first, made again with signatures if the user's git signs. */
@@ -197,13 +190,8 @@ export class Repository {
     if (!isTrue(this.layout.config.all['commit.gpgsign'])) return commits.map(({ id }) => id);
     const signed: string[] = [];
     for (const { id, message } of commits) {
-      const writing = writeCommit(
-        this.pool.git,
-        { tree: await this.treeOf(id), isSigned: true },
-        signed.at(-1) ?? work.base,
-        message,
-      );
-      signed.push(await writing.catch(cannotSign));
+      const [tree, parent] = [await this.treeOf(id), signed.at(-1) ?? work.base];
+      signed.push(await writeCommit(this.pool.git, { tree, isSigned: true }, parent, message).catch(cannotSign));
     }
     return signed;
   }
@@ -218,18 +206,7 @@ export class Repository {
     const { git } = this.pool;
     const behind = Number(await git.text(['rev-list', '--count', `${tip}..${other}`, '--']));
     if (behind === 0) return { behind };
-    const args = [
-      'merge-tree',
-      '--write-tree',
-      '--name-only',
-      '--no-messages',
-      '--allow-unrelated-histories',
-      '-z',
-      tip,
-      other,
-    ];
-    const { output, isYes } = await git.answer(args);
-    return { behind, conflicts: isYes ? undefined : output.toString().split('\0').slice(1).filter(Boolean) };
+    return { behind, conflicts: (await mergeTree(git, ['--allow-unrelated-histories', tip, other])).conflicts };
   }
 
   /** The folder of the user's hooks, and those of `names` that are there to be run. `isGlobal` if it serves all their repositories. */
@@ -245,6 +222,10 @@ export class Repository {
     const isChosenHere = config.entries.some((entry) => entry.key === 'core.hookspath' && isLocal(entry));
     const isGlobal = given !== undefined && path.isAbsolute(given) && !isChosenHere;
     return { folder, names: names.filter((_, at) => present[at]), isGlobal };
+  }
+
+  private fromCwd<T extends { path: string }>(entries: T[]): T[] {
+    return entries.map((entry) => ({ ...entry, path: fromCwd(this.layout, textOf(entry.path)) }));
   }
 
   /** Gives the user's repository the objects of `work`, and has `refer` point a ref at them. */
@@ -274,6 +255,5 @@ function keptRef(refName: string): string {
 }
 
 function cannotSign(error: unknown): never {
-  const cause = messageOf(error).replace(/^git .*? failed: /s, '');
-  throw new UserError(`Your git signs its commits (commit.gpgSign), and could not sign one: ${cause}`);
+  throw new UserError(`Your git signs its commits (commit.gpgSign), and could not sign one: ${complaintOf(error)}`);
 }

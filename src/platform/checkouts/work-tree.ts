@@ -5,34 +5,35 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { digest } from '../files/digest';
 import { despiteModes, isFolder, removeTree } from '../files/file-programs';
-import type { FolderGit } from '../git/folder-git';
+import { textOf } from '../files/raw-names';
+import { listTree, SUBMODULE, type TreeEntry } from '../git/commits';
+import type { Git } from '../git/git';
 import { copyIndex, type GitDirSpec, writeGitDir } from '../git/git-dir';
 import { findLayout } from '../git/layout';
-import { foldersIn } from './submodules';
 
 /** A folder of files, with an index that only Longhaul writes. */
 export interface WorkTree {
-  readonly git: FolderGit;
+  readonly git: Git;
   readonly root: string;
   readonly index: string;
 }
 
-export interface Filling extends WorkTree, GitDirSpec {
+interface FillOptions extends WorkTree, GitDirSpec {
   readonly commit: string;
   /** From the root: untracked entries that stay. */
   readonly spared: readonly string[];
 }
 
 /** Leaves exactly the commit's files, and writes only those that differ. Ignored files go too. */
-export async function fill(filling: Filling): Promise<void> {
-  const { git, root, commit, spared } = filling;
+export async function fill(options: FillOptions): Promise<void> {
+  const { git, root, commit, spared } = options;
   if (!(await isFolder(root))) {
     await fs.rm(root, { force: true });
     await fs.mkdir(root, { recursive: true });
   }
   const [{ folders, submodules }] = await Promise.all([
     foldersIn(git, commit),
-    withIndex(filling, 'keep', async (indexed) => {
+    withIndex(options, 'keep', async (indexed) => {
       const clean = (): Promise<unknown> => indexed.run(['clean', '-ffdxq', ...excluding(spared)]);
       const hadSubmodules = existsSync(path.join(root, '.gitmodules'));
       // First, since through a link that is not tracked, tracked files can seem to be in place.
@@ -44,11 +45,19 @@ export async function fill(filling: Filling): Promise<void> {
   // `git clean` passes over a repository that was made among tracked files.
   for (const nested of folders.map((folder) => `${root}/${folder}/.git`))
     if (existsSync(nested)) await removeTree(nested);
-  await writeGitDir(filling);
-  for (const submodule of submodules) await fillSubmodule(filling, submodule.path, submodule.id);
+  await writeGitDir(options);
+  for (const submodule of submodules) await fillSubmodule(options, submodule.path, submodule.id);
 }
 
-export async function checkOut(git: FolderGit, tree: string): Promise<void> {
+export async function foldersIn(git: Git, commit: string): Promise<{ folders: string[]; submodules: TreeEntry[] }> {
+  const entries = (await listTree(git, commit, ['-r', '-d'])).map((entry) => ({ ...entry, path: textOf(entry.path) }));
+  return {
+    folders: entries.flatMap((entry) => (entry.mode === SUBMODULE ? [] : entry.path)),
+    submodules: entries.filter(({ mode }) => mode === SUBMODULE),
+  };
+}
+
+export async function checkOut(git: Git, tree: string): Promise<void> {
   await git.run(['read-tree', '--reset', '-u', tree]);
 }
 
@@ -61,7 +70,7 @@ export function excluding(entries: readonly string[]): string[] {
 export function withIndex<T>(
   { git, root, index }: WorkTree,
   then: 'keep' | 'discard',
-  work: (git: FolderGit) => Promise<T>,
+  work: (git: Git) => Promise<T>,
 ): Promise<T> {
   return despiteModes(root, async () => {
     const copy = `${index}-${randomUUID()}`;
@@ -77,27 +86,17 @@ export function withIndex<T>(
 }
 
 /** As the user has it: checked out if theirs is and has that commit, and otherwise empty. */
-async function fillSubmodule(outer: Filling, name: string, commit: string): Promise<void> {
+async function fillSubmodule(outer: FillOptions, name: string, commit: string): Promise<void> {
   const [root, theirs] = [path.join(outer.root, name), path.join(outer.layout.top, name)];
   // A sparse checkout may leave it out.
   if (!(await isFolder(root))) return;
   const layout = existsSync(path.join(theirs, '.git')) ? await findLayout(theirs, outer.layout.env) : undefined;
-  if (!layout || (await layout.git.ask(['cat-file', '-e', commit])) === undefined) {
+  if (!layout || !(await layout.git.answer(['cat-file', '-e', commit])).isYes) {
     await removeTree(root);
     return fs.mkdir(root);
   }
   const [gitDir, index] = [path.join(outer.gitDir, 'modules', name), `${outer.index}.${digest(name)}`];
   const spared = outer.spared.flatMap((entry) => (entry.startsWith(`${name}/`) ? entry.slice(name.length + 1) : []));
-  await fill({
-    layout,
-    git: layout.git,
-    objects: [],
-    gitDir,
-    root,
-    index,
-    commit,
-    head: commit,
-    spared,
-    mayPush: true,
-  });
+  const tree = { git: layout.git, root, index };
+  await fill({ ...tree, layout, objects: [], gitDir, commit, head: commit, spared, mayPush: true });
 }

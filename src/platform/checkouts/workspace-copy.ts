@@ -5,7 +5,6 @@ import { UserError } from '../../core/errors';
 import { longhaulHome } from '../configuration/home';
 import { findInAll, removeTree, sizesOf } from '../files/file-programs';
 import { contains } from '../files/real-paths';
-import { FolderGit } from '../git/folder-git';
 import { Git, GitFailed, NO_FETCHING } from '../git/git';
 import { copyIndex, writeGitDir } from '../git/git-dir';
 import { findLayout } from '../git/layout';
@@ -15,7 +14,7 @@ import { realPathOf, Relocation } from './relocation';
 
 const MAX_IGNORED_BYTES = 2 ** 30;
 
-export interface WorkspaceCopy {
+interface WorkspaceCopy {
   readonly top: string;
   /** The place of the workspace's root in it. */
   readonly cwd: string;
@@ -35,23 +34,20 @@ export async function copyWorkspace(
 ): Promise<WorkspaceCopy> {
   await fs.mkdir(folder, { recursive: true });
   const [realRoot, realFolder] = await Promise.all([fs.realpath(root), fs.realpath(folder)]);
-  const git = new FolderGit(Git.on(env).with({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME }), realRoot);
+  const git = Git.withUserConfig(env, realRoot);
   const repository = await repositoryAround(git);
   const from = repository ?? realRoot;
   // Some tools take a project's name from its folder.
   const top = path.join(realFolder, 'tree', path.basename(from));
   await fs.mkdir(path.dirname(top), { recursive: true });
 
-  const lister = repository ? git.with({}, from) : await withEmptyRepository(git, from, realFolder);
+  const lister = repository ? git.with({}, from) : await withEmptyRepository(git, realFolder);
   const home = (await realPathOf(longhaulHome(env))) ?? realFolder;
   const own = (home !== from && contains(home, realFolder) ? [home] : [home, realFolder])
     .filter((place) => place !== from && contains(from, place))
     .map((place) => path.relative(from, place));
-  const installs = outside(own, await findInstalls(lister, from));
-  const huge = await hugeEntries(from, outside([...own, ...installs], await listIgnored(lister)), [
-    ...own,
-    ...installs,
-  ]);
+  const installs = outside(own, await findInstalls(lister));
+  const huge = await hugeEntries(from, await listIgnored(lister), [...own, ...installs]);
   const notCopied = [...own, ...huge, ...installs];
   const found = await findInAll(
     [from],
@@ -78,19 +74,18 @@ export async function copyWorkspace(
 }
 
 /** A repository that ignores the folder, as one of dotfiles does, has nothing to do with it. */
-async function repositoryAround(git: FolderGit): Promise<string | undefined> {
+async function repositoryAround(git: Git): Promise<string | undefined> {
   const top = await git.text(['rev-parse', '--show-toplevel']).catch(unlessRefused);
   if (!top) return undefined;
-  const isBelow = (await git.text(['rev-parse', '--show-prefix'])) !== '';
-  return isBelow && (await git.ask(['check-ignore', '.'])) ? undefined : top;
+  return top !== git.folder && (await git.ask(['check-ignore', '.'])) ? undefined : top;
 }
 
 /** Lets git read the ignore files of a folder that is in no repository. */
-async function withEmptyRepository(git: FolderGit, workTree: string, folder: string): Promise<FolderGit> {
+async function withEmptyRepository(git: Git, folder: string): Promise<Git> {
   const empty = path.join(folder, 'empty.git');
   await removeTree(empty);
   await git.run(['init', '--quiet', '--bare', '--template=', empty]);
-  return git.with({ GIT_DIR: empty, GIT_WORK_TREE: workTree }, workTree);
+  return git.with({ GIT_DIR: empty, GIT_WORK_TREE: git.folder });
 }
 
 function outside(folders: readonly string[], entries: readonly string[]): string[] {
@@ -99,7 +94,7 @@ function outside(folders: readonly string[], entries: readonly string[]): string
 
 /** A folder is not measured if it holds something that is dealt with apart. */
 async function hugeEntries(top: string, ignored: readonly string[], apart: readonly string[]): Promise<string[]> {
-  const measured = ignored.filter((entry) => !apart.some((other) => contains(entry, other)));
+  const measured = outside(apart, ignored).filter((entry) => !apart.some((other) => contains(entry, other)));
   const sizes = await sizesOf(measured.map((entry) => path.join(top, entry)));
   const huge = measured.filter((entry) => (sizes.get(path.join(top, entry)) ?? 0) > MAX_IGNORED_BYTES);
   return huge.filter((entry) => !huge.some((other) => other !== entry && contains(other, entry)));

@@ -1,16 +1,13 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import os from 'node:os';
-import { joinNames, type Name, splitNames } from '../files/raw-names';
-import { FolderGit } from '../git/folder-git';
-import { GitFailed } from '../git/git';
+import { joinNames, type Name } from '../files/raw-names';
+import { type Git, ignoringGitFailure } from '../git/git';
 import { isPrivate, isStorable, WorkspaceFiles } from './file-selection';
-import { expectFewFiles, type Limits, tooBig } from './limits';
+import { expectFewFiles, type SnapshotLimits, tooBig } from './limits';
 import type { UsersRepository } from './listing';
 import type { ObjectStore, Scratch } from './object-store';
 
-/** Bounds both the memory that is used and the time between two turns of the event loop. */
-const BATCH_ENTRIES = 20_000;
 /** Each holds an index of the user's whole history in memory. */
 const MAX_PACKERS = 4;
 /** These can change a file's bytes and keep its size. Converting line ends cannot, so comparing sizes finds that. */
@@ -18,9 +15,21 @@ const CONVERSIONS = ['filter', 'ident', 'working-tree-encoding'];
 /** Node gives a time as a double, which is this exact. */
 const TIME_PRECISION_MS = 0.001;
 
-export interface BorrowOptions {
+/** A SHA-256 id does not match, nor would a format that git had changed. Either only means that files are read. */
+const LISTED_ENTRY =
+  /(\d{6}) ([0-9a-f]{40}) \d\t([^\0]+)\0 {2}ctime: (\d+):(\d+)\n {2}mtime: (\d+):(\d+)\n {2}dev: (\d+)\tino: (\d+)\n {2}uid: (\d+)\tgid: (\d+)\n {2}size: (\d+)\tflags: ([0-9a-f]+)\n/y;
+
+/** The stage of a conflict, assume-unchanged, intent-to-add and skip-worktree. */
+const SPECIAL_FLAGS = 0x3000 | 0x8000 | (1 << 29) | (1 << 30);
+
+/** See gitformat-index(5). */
+const VERSION = 2;
+const NAME_OFFSET = 62;
+const MAX_NAME_LENGTH = 0xfff;
+
+interface BorrowOptions {
   root: string;
-  limits: Limits;
+  limits: SnapshotLimits;
   store: ObjectStore;
   repository: UsersRepository;
   signal?: AbortSignal;
@@ -36,18 +45,14 @@ export interface BorrowOptions {
 export async function borrowIndex(options: BorrowOptions, scratch: Scratch): Promise<boolean> {
   // Taken before the index is read, so that a newer one can only make more entries look racy.
   const indexedAt = fs.statSync(options.repository.index, { throwIfNoEntry: false })?.mtimeMs;
-  try {
-    return indexedAt !== undefined && (await new Borrowing(options, indexedAt).into(scratch));
-  } catch (error) {
-    if (error instanceof GitFailed) return false;
-    throw error;
-  }
+  if (indexedAt === undefined) return false;
+  return (await new IndexBorrower(options, indexedAt).into(scratch).catch(ignoringGitFailure)) ?? false;
 }
 
-class Borrowing {
-  private readonly repository: FolderGit;
+class IndexBorrower {
+  private readonly repository: Git;
   /** The store, with the user's objects in sight. Under its config nothing is fetched, and no object is replaced. */
-  private readonly objects: FolderGit;
+  private readonly objects: Git;
   private readonly files: WorkspaceFiles;
   private readonly index = new IndexWriter();
   /** Object ids, a line each. */
@@ -63,8 +68,8 @@ class Borrowing {
     private readonly indexedAt: number,
   ) {
     const { root, repository, store, signal } = options;
-    this.repository = new FolderGit(repository.git, root);
-    this.objects = new FolderGit(store.git.with(repository.alternates).until(signal), store.folder);
+    this.repository = repository.git;
+    this.objects = store.git.with(repository.alternates).until(signal);
     this.files = new WorkspaceFiles(root);
   }
 
@@ -87,7 +92,7 @@ class Borrowing {
     let examining = Promise.resolve();
     for await (const entries of readEntries(this.repository)) {
       batch.push(...entries.filter((entry) => this.isUpToDate(entry)));
-      if (batch.length < BATCH_ENTRIES) continue;
+      if (batch.length < this.options.limits.borrowBatch) continue;
       await examining;
       examining = this.keepUnconverted(batch);
       // It is awaited later, and must not count as unhandled until then.
@@ -140,7 +145,7 @@ class Borrowing {
     // The user's git goes by the system's attributes too.
     const git = this.repository.with({ GIT_ATTR_NOSYSTEM: undefined, GIT_CONFIG_NOSYSTEM: undefined, GIT_FLUSH: '0' });
     const names = joinNames(entries.map(({ name }) => name));
-    const fields = splitNames(await git.run(['check-attr', '--all', '-z', '--stdin'], names));
+    const fields = await git.names(['check-attr', '--all', '-z', '--stdin'], names);
     const converted = new Set<Name>();
     for (let at = 0; at < fields.length; at += 3) {
       const [name = '', attribute = '', value = ''] = fields.slice(at, at + 3);
@@ -152,24 +157,19 @@ class Borrowing {
   }
 
   private async configuredFilters(): Promise<string[]> {
-    const keys = await this.repository.ask([
-      'config',
-      '--local',
-      '--includes',
-      '--name-only',
-      '--get-regexp',
-      '^filter',
-    ]);
-    return keys?.match(/(?<=^filter\.).*(?=\.)/gm) ?? [];
+    const args = ['config', '--local', '--includes', '--name-only', '--get-regexp', '^filter'];
+    return (await this.repository.ask(args))?.match(/(?<=^filter\.).*(?=\.)/gm) ?? [];
   }
 
   /** Most of a snapshot's trees are those of the last commit, and each that is not copied becomes a file of its own. */
   private async trees(): Promise<Buffer> {
-    const listing = await this.repository.text(['ls-tree', '-r', '-d', 'HEAD']).catch((error: unknown) => {
-      if (error instanceof GitFailed) return '';
-      throw error;
-    });
-    return Buffer.from([...listing.matchAll(/^040000 tree (\w+)/gm)].map(([, tree]) => `${tree}\n`).join(''));
+    const listing = await this.repository.text(['ls-tree', '-r', '-d', 'HEAD']).catch(ignoringGitFailure);
+    return Buffer.from(
+      listing
+        ?.match(/(?<=^040000 tree )\w+/gm)
+        ?.map((tree) => `${tree}\n`)
+        .join('') ?? '',
+    );
   }
 }
 
@@ -177,52 +177,33 @@ function blobsOf(entries: IndexEntry[]): Buffer {
   return Buffer.from(`${entries.map(({ blob }) => blob).join('\n')}\n`, 'latin1');
 }
 
-function matches(entry: IndexEntry, stats: fs.Stats): boolean {
+function matches({ stat, size }: IndexEntry, stats: fs.Stats): boolean {
+  const [ctime = 0, ctimeNanoseconds = 0, mtime = 0, mtimeNanoseconds = 0, , ino, mode] = stat;
   const isAt = (ms: number, seconds: number, nanoseconds: number): boolean =>
     Math.abs(seconds * 1e3 + nanoseconds / 1e6 - ms) < TIME_PRECISION_MS;
-  const mode = stats.isSymbolicLink() ? 0o120000 : stats.mode & 0o100 ? 0o100755 : 0o100644;
   return (
-    entry.mode === mode &&
-    entry.size === stats.size &&
-    entry.ino === stats.ino >>> 0 &&
-    isAt(stats.mtimeMs, entry.mtimeSeconds, entry.mtimeNanoseconds) &&
-    isAt(stats.ctimeMs, entry.ctimeSeconds, entry.ctimeNanoseconds)
+    mode === (stats.isSymbolicLink() ? 0o120000 : stats.mode & 0o100 ? 0o100755 : 0o100644) &&
+    size === stats.size &&
+    ino === stats.ino >>> 0 &&
+    isAt(stats.mtimeMs, mtime, mtimeNanoseconds) &&
+    isAt(stats.ctimeMs, ctime, ctimeNanoseconds)
   );
 }
 
-/** A SHA-256 id does not match, nor would a format that git had changed. Either only means that files are read. */
-const LISTED_ENTRY =
-  /(\d{6}) ([0-9a-f]{40}) \d\t([^\0]+)\0 {2}ctime: (\d+):(\d+)\n {2}mtime: (\d+):(\d+)\n {2}dev: (\d+)\tino: (\d+)\n {2}uid: (\d+)\tgid: (\d+)\n {2}size: (\d+)\tflags: ([0-9a-f]+)\n/y;
-
-/** The stage of a conflict, assume-unchanged, intent-to-add and skip-worktree. */
-const SPECIAL_FLAGS = 0x3000 | 0x8000 | (1 << 29) | (1 << 30);
-
-/** See gitformat-index(5). */
-const VERSION = 2;
-const NAME_OFFSET = 62;
-const MAX_NAME_LENGTH = 0xfff;
-
 /** What git knew of a file when it last found that the file matched the blob. */
-export interface IndexEntry {
+interface IndexEntry {
   name: Name;
   blob: string;
-  mode: number;
-  ctimeSeconds: number;
-  ctimeNanoseconds: number;
-  mtimeSeconds: number;
-  mtimeNanoseconds: number;
-  dev: number;
-  ino: number;
-  uid: number;
-  gid: number;
   size: number;
+  /** As the index has them: ctime and mtime, each in seconds and nanoseconds, then dev, ino, mode, uid, gid and size. */
+  stat: number[];
 }
 
 /**
  * The ordinary entries under git's folder, in order and a few hundred at a time. Git does the reading, since an index may be
  * split, sparse or of any version.
  */
-export async function* readEntries(git: FolderGit): AsyncGenerator<IndexEntry[]> {
+async function* readEntries(git: Git): AsyncGenerator<IndexEntry[]> {
   let rest = '';
   for await (const chunk of git.stream(['ls-files', '-z', '--stage', '--debug'])) {
     const listing = rest + chunk.toString('latin1');
@@ -239,25 +220,13 @@ export async function* readEntries(git: FolderGit): AsyncGenerator<IndexEntry[]>
   }
 }
 
-function entryOf(match: RegExpExecArray): IndexEntry {
-  return {
-    mode: parseInt(match[1] ?? '', 8),
-    blob: match[2] ?? '',
-    name: match[3] ?? '',
-    ctimeSeconds: Number(match[4]),
-    ctimeNanoseconds: Number(match[5]),
-    mtimeSeconds: Number(match[6]),
-    mtimeNanoseconds: Number(match[7]),
-    dev: Number(match[8]),
-    ino: Number(match[9]),
-    uid: Number(match[10]),
-    gid: Number(match[11]),
-    size: Number(match[12]),
-  };
+function entryOf([, mode = '', blob = '', name = '', ...listed]: RegExpExecArray): IndexEntry {
+  const stat = listed.slice(0, -1).map(Number).toSpliced(6, 0, parseInt(mode, 8));
+  return { name, blob, size: stat.at(-1) ?? 0, stat };
 }
 
 /** Builds an index file, since no git command takes a file's times without reading the file. */
-export class IndexWriter {
+class IndexWriter {
   private readonly parts: Buffer[] = [];
   private count = 0;
 
@@ -266,21 +235,8 @@ export class IndexWriter {
     const part = Buffer.alloc(entries.reduce((sum, entry) => sum + lengthOf(entry), 0));
     let start = 0;
     for (const entry of entries) {
-      const { ctimeSeconds, ctimeNanoseconds, mtimeSeconds, mtimeNanoseconds, dev, ino, mode, uid, gid, size } = entry;
       let at = start;
-      for (const word of [
-        ctimeSeconds,
-        ctimeNanoseconds,
-        mtimeSeconds,
-        mtimeNanoseconds,
-        dev,
-        ino,
-        mode,
-        uid,
-        gid,
-        size,
-      ])
-        at = part.writeUInt32BE(word, at);
+      for (const word of entry.stat) at = part.writeUInt32BE(word, at);
       at += part.write(entry.blob, at, 'hex');
       at = part.writeUInt16BE(Math.min(entry.name.length, MAX_NAME_LENGTH), at);
       part.write(entry.name, at, 'latin1');

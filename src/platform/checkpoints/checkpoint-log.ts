@@ -11,7 +11,7 @@ export interface WorkspaceState {
 }
 
 /** What changed between two states. */
-export interface Span {
+export interface CheckpointSpan {
   readonly from: WorkspaceState;
   /** Left out if no checkpoint followed, so that it runs up to now. */
   readonly to?: WorkspaceState;
@@ -20,7 +20,7 @@ export interface Span {
 }
 
 /** A span in which the session worked. */
-export interface WorkSpan extends Span {
+export interface WorkSpan extends CheckpointSpan {
   readonly turn: number;
 }
 

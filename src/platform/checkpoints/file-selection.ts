@@ -1,29 +1,22 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { setImmediate as breathe } from 'node:timers/promises';
-import { locate, type Name, nameOf, splitNames, statOf, textOf } from '../files/raw-names';
-import type { Git } from '../git/git';
-import { expectFewFiles, type Limits, tooBig } from './limits';
-import type { Listing } from './listing';
+import { setImmediate } from 'node:timers/promises';
+import { locate, type Name, nameOf, statOf, textOf } from '../files/raw-names';
+import { expectFewFiles, type SnapshotLimits, tooBig } from './limits';
+import type { FolderLister, FolderListing } from './listing';
 
 /** The worker has heartbeats to send while a first snapshot looks at every file. */
-const NAMES_BETWEEN_BREATHS = 2000;
-
-export interface Ground {
-  root: string;
-  /** The real path of LONGHAUL_HOME. */
-  home: string;
-  limits: Limits;
-  list(folder: string): Promise<Listing>;
-}
+const NAMES_BETWEEN_PAUSES = 2000;
+const OTHERS_PERMISSIONS = 0o077;
 
 /** Decides what goes into a snapshot. Only the files that the last index cannot vouch for are looked at. */
-export class Survey {
+export class FileSelection {
   /** The covered files that have to be read. */
   readonly fresh = new Set<Name>();
   readonly private: Name[] = [];
   private readonly unfit: Name[] = [];
-  private readonly listings = new Map<Name, Listing>();
+  private readonly listings = new Map<Name, FolderListing>();
+  private readonly root: string;
   private readonly files: WorkspaceFiles;
   private readonly homePrefix: Name;
   private bytes = 0;
@@ -31,20 +24,22 @@ export class Survey {
   private unchanged = 0;
 
   constructor(
-    private readonly ground: Ground,
+    private readonly lister: FolderLister,
+    private readonly limits: SnapshotLimits,
     private readonly cached: CachedIndex,
     /** Files written since then are left out. */
-    private readonly restlessSince = Infinity,
+    private readonly unstableSince = Infinity,
   ) {
-    this.files = new WorkspaceFiles(ground.root);
-    this.homePrefix = `${nameOf(path.relative(ground.root, ground.home))}/`;
+    this.root = lister.root;
+    this.files = new WorkspaceFiles(this.root);
+    this.homePrefix = `${nameOf(path.relative(this.root, lister.home))}/`;
   }
 
-  async add(listing: Listing, prefix: Name = ''): Promise<void> {
-    const { root, limits } = this.ground;
+  async add(listing: FolderListing, prefix: Name = ''): Promise<void> {
+    const { root, limits } = this;
     if (listing.ignored) this.listings.set(prefix, listing);
     for (const file of listing.files) {
-      if (++this.seen % NAMES_BETWEEN_BREATHS === 0) await breathe();
+      if (++this.seen % NAMES_BETWEEN_PAUSES === 0) await setImmediate();
       const name = prefix + file;
       if (name.startsWith(this.homePrefix)) continue;
       const outcome = this.cached.keepIfUnchanged(name);
@@ -69,12 +64,12 @@ export class Survey {
   }
 
   private async lookAt(name: Name): Promise<void> {
-    const { root, limits } = this.ground;
+    const { root, limits } = this;
     const stats = this.files.stat(name);
     if (!stats) return;
     if (stats.isDirectory()) return this.enter(name);
     const isFit = isStorable(stats, limits) && (stats.isSymbolicLink() || isReadable(root, name));
-    if (!isFit || stats.ctimeMs >= this.restlessSince) {
+    if (!isFit || stats.ctimeMs >= this.unstableSince) {
       this.unfit.push(name);
       return;
     }
@@ -88,10 +83,9 @@ export class Survey {
 
   /** A submodule or other nested repository is covered as plain files, under its own ignore rules. */
   private async enter(folder: Name): Promise<void> {
-    if (!statOf(this.ground.root, `${folder}/.git`)) return;
+    if (!statOf(this.root, `${folder}/.git`)) return;
     const fitsInArgument = nameOf(textOf(folder)) === folder;
-    if (fitsInArgument)
-      await this.add(await this.ground.list(path.join(this.ground.root, textOf(folder))), `${folder}/`);
+    if (fitsInArgument) await this.add(await this.lister.list(path.join(this.root, textOf(folder))), `${folder}/`);
     else this.unfit.push(folder);
   }
 }
@@ -105,26 +99,14 @@ export class CachedIndex {
   private readonly isStale: Uint8Array;
   private next = 0;
 
-  private constructor(
+  /** `stale` are the files that differ from their entries. */
+  constructor(
     private readonly names: Name[],
     stale: Name[],
   ) {
     this.isKept = new Uint8Array(names.length);
     this.isStale = new Uint8Array(names.length);
     for (const name of stale) this.isStale[this.find(name)] = 1;
-  }
-
-  static async read(git: Git, root: string): Promise<CachedIndex> {
-    const [names, stale] = await Promise.all([
-      git.run(root, ['ls-files', '-z']).then(splitNames),
-      git.run(root, ['diff-files', '-z', '--name-only']).then(splitNames),
-    ]);
-    return new CachedIndex(names, stale);
-  }
-
-  /** For an index whose entries have just been compared with the files. */
-  static async readUpToDate(git: Git, root: string): Promise<CachedIndex> {
-    return new CachedIndex(splitNames(await git.run(root, ['ls-files', '-z'])), []);
   }
 
   /** Keeps a file's entry if the file has not changed, and says whether it was kept already. */
@@ -155,8 +137,6 @@ export class CachedIndex {
   }
 }
 
-const OTHERS_PERMISSIONS = 0o077;
-
 /** Looks at many files of a workspace, never through a symbolic link. */
 export class WorkspaceFiles {
   private readonly realFolders = new Map<Name, boolean>();
@@ -175,7 +155,7 @@ export class WorkspaceFiles {
   }
 }
 
-export function isStorable(stats: fs.Stats, { fileBytes }: Limits): boolean {
+export function isStorable(stats: fs.Stats, { fileBytes }: SnapshotLimits): boolean {
   return stats.isSymbolicLink() || (stats.isFile() && stats.size <= fileBytes);
 }
 
@@ -183,7 +163,7 @@ export function isPrivate(stats: fs.Stats): boolean {
   return stats.isFile() && (stats.mode & OTHERS_PERMISSIONS) === 0;
 }
 
-export function isReadable(root: string, name: Name): boolean {
+function isReadable(root: string, name: Name): boolean {
   try {
     fs.accessSync(locate(root, name), fs.constants.R_OK);
     return true;

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { unless } from '../../core/errors';
 import { locate, type Name, statOf } from '../files/raw-names';
-import type { Span } from './checkpoint-log';
+import type { CheckpointSpan } from './checkpoint-log';
 import type { ObjectStore } from './object-store';
 
 /** Past this, a snapshot keeps only the names, and a later change to a file hides the session's. */
@@ -13,14 +13,18 @@ const MAX_NAMED_IN_FOLDER = 10;
 type Period = readonly [since: number, until: number];
 
 /** Stores the names with their times of change, and gives the list's key. */
-export async function keepLeftOut(store: ObjectStore, root: string, names: Name[]): Promise<string | undefined> {
+export async function recordLeftOut(store: ObjectStore, root: string, names: Name[]): Promise<string | undefined> {
   if (names.length === 0) return undefined;
   const timeOf = (name: Name): number => (names.length > MAX_TIMED_NAMES ? 0 : (statOf(root, name)?.ctimeMs ?? 0));
   return store.keepList(names.map((name) => `${Math.floor(timeOf(name))} ${name}`));
 }
 
 /** What was made, changed or deleted during the spans, and is in none of their trees. A folder's name ends in a slash. */
-export async function leftOutChanges(store: ObjectStore, root: string, spans: readonly Span[]): Promise<Name[]> {
+export async function leftOutChanges(
+  store: ObjectStore,
+  root: string,
+  spans: readonly CheckpointSpan[],
+): Promise<Name[]> {
   const lists = new Map<string, Map<Name, number>>();
   const listAt = async (key = ''): Promise<Map<Name, number>> => {
     const list = lists.get(key) ?? new Map((key ? await store.list(key) : []).map(timed));

@@ -1,6 +1,6 @@
 import { UserError } from '../../core/errors';
 
-export interface Limits {
+export interface SnapshotLimits {
   /** A larger file is left out. */
   fileBytes: number;
   /** How much new and changed content one snapshot may read. */
@@ -9,6 +9,10 @@ export interface Limits {
   borrowedBytes: number;
   /** In a smaller workspace, reading every file is about as quick as borrowing from the user's repository. */
   borrowFromFiles: number;
+  /** Entries are borrowed so many at a time, which bounds both memory and the time between two turns of the event loop. */
+  borrowBatch: number;
+  /** Git compares each object that it adds to a pack with all those before it, so one long run takes quadratic time. */
+  filesInPack: number;
   files: number;
   /**
    * Git names no untracked file until it has found them all, so only a clock can cut its search short. This is for a
@@ -19,11 +23,13 @@ export interface Limits {
   projectListingMs: number;
 }
 
-export const LIMITS: Limits = {
+export const LIMITS: SnapshotLimits = {
   fileBytes: 20e6,
   snapshotBytes: 500e6,
   borrowedBytes: 10e9,
   borrowFromFiles: 2000,
+  borrowBatch: 20_000,
+  filesInPack: 8000,
   files: 600_000,
   listingMs: 10_000,
   projectListingMs: 120_000,
@@ -41,7 +47,7 @@ export class CheckpointsUnavailable extends UserError {
   }
 }
 
-export function expectFewFiles(count: number, root: string, { files }: Limits): void {
+export function expectFewFiles(count: number, root: string, { files }: SnapshotLimits): void {
   if (count > files) throw tooBig('too_many_files', `${root} has over ${files} files`);
 }
 

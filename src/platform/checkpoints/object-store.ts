@@ -2,10 +2,11 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Environment } from '../../core/environment';
 import { ignoring, unless } from '../../core/errors';
 import { digest } from '../files/digest';
 import type { Name } from '../files/raw-names';
-import type { Git } from '../git/git';
+import { Git, type UnboundGit } from '../git/git';
 import { identify, isRunning, type ProcessIdentity } from '../processes/process-identity';
 import { overwrite, publish } from '../store/files';
 import { FileRecords } from '../store/records';
@@ -49,19 +50,23 @@ export class ObjectStore {
   readonly lastIndex: string;
   readonly git: Git;
   /** Names the process that wants the store to itself. It is beside the store, which that process may remove. */
-  private readonly sign: string;
+  private readonly lockFile: string;
+  private readonly scratches: string;
+  private readonly pinsFolder: string;
 
   constructor(
     readonly folder: string,
-    git: Git,
+    env: Environment,
   ) {
-    this.sign = `${folder}.alone`;
-    this.lastIndex = path.join(this.folder, 'last-index');
-    this.git = git.with({ GIT_DIR: this.folder });
+    this.lockFile = `${folder}.alone`;
+    this.lastIndex = path.join(folder, 'last-index');
+    this.scratches = path.join(folder, 'scratch');
+    this.pinsFolder = path.join(folder, 'refs', 'sessions');
+    this.git = Git.isolated(env, folder).with({ GIT_DIR: folder });
   }
 
-  static of(home: string, root: string, git: Git): ObjectStore {
-    return new ObjectStore(path.resolve(home, 'checkpoints', digest(root)), git);
+  static of(home: string, root: string, env: Environment): ObjectStore {
+    return new ObjectStore(path.resolve(home, 'checkpoints', digest(root)), env);
   }
 
   async prepare(): Promise<void> {
@@ -75,8 +80,8 @@ export class ObjectStore {
   }
 
   async pins(): Promise<{ session: string; tree: string }[]> {
-    const listing = await this.git.run(this.folder, ['for-each-ref', '--format=%(refname:lstrip=2)', 'refs/sessions']);
-    return [...String(listing).matchAll(/^(.+)\/(.+)$/gm)].map(([, session = '', tree = '']) => ({ session, tree }));
+    const listing = await this.git.text(['for-each-ref', '--format=%(refname:lstrip=2)', 'refs/sessions']);
+    return [...listing.matchAll(/^(.+)\/(.+)$/gm)].map(([, session = '', tree = '']) => ({ session, tree }));
   }
 
   unpin(session: string): Promise<void> {
@@ -111,12 +116,12 @@ export class ObjectStore {
   async withScratch<T>(work: (scratch: Scratch) => Promise<T>): Promise<T> {
     await sweep(this.scratches);
     for (; ; await sleep(POLL_MS)) {
-      if (await this.isWantedAlone()) continue;
+      if (await this.isLocked()) continue;
       const folder = path.join(this.scratches, randomUUID());
       try {
         unless(['ENOENT'], () => fs.mkdirSync(folder, { recursive: true, mode: 0o700 }));
         // Each side shows itself before it looks for the other, so at least one of them gives way.
-        const stats = (await this.isWantedAlone()) ? undefined : fs.statSync(folder, { throwIfNoEntry: false });
+        const stats = (await this.isLocked()) ? undefined : fs.statSync(folder, { throwIfNoEntry: false });
         if (stats) return await work({ folder, index: path.join(folder, 'index'), startedAt: new Date(stats.mtimeMs) });
       } finally {
         await remove(folder);
@@ -128,28 +133,20 @@ export class ObjectStore {
    * Runs `work` while snapshots wait. Undefined if one is under way: it counts on the objects that it has found in the
    * store, before anything refers to them.
    */
-  async alone<T>(work: () => Promise<T>): Promise<T | undefined> {
-    await overwrite(this.sign, JSON.stringify(await identify(process.pid)), true);
+  async exclusively<T>(work: () => Promise<T>): Promise<T | undefined> {
+    await overwrite(this.lockFile, JSON.stringify(await identify(process.pid)), true);
     try {
       await sweep(this.scratches);
       return namesIn(this.scratches).length > 0 ? undefined : await work();
     } finally {
-      await fs.promises.rm(this.sign, { force: true });
+      await fs.promises.rm(this.lockFile, { force: true });
     }
   }
 
-  private async isWantedAlone(): Promise<boolean> {
-    if (!fs.existsSync(this.sign)) return false;
-    const sign = await fs.promises.readFile(this.sign, 'utf8').catch(ignoring('ENOENT'));
-    return sign !== undefined && isRunning(JSON.parse(sign) as ProcessIdentity);
-  }
-
-  private get scratches(): string {
-    return path.join(this.folder, 'scratch');
-  }
-
-  private get pinsFolder(): string {
-    return path.join(this.folder, 'refs', 'sessions');
+  private async isLocked(): Promise<boolean> {
+    if (!fs.existsSync(this.lockFile)) return false;
+    const holder = await fs.promises.readFile(this.lockFile, 'utf8').catch(ignoring('ENOENT'));
+    return holder !== undefined && isRunning(JSON.parse(holder) as ProcessIdentity);
   }
 
   private notes(set: NoteSet | 'lists'): FileRecords {
@@ -157,10 +154,10 @@ export class ObjectStore {
   }
 }
 
-export async function storesIn(home: string, git: Git): Promise<ObjectStore[]> {
+export async function storesIn(home: string, { env }: UnboundGit): Promise<ObjectStore[]> {
   const parent = path.resolve(home, 'checkpoints');
   const names = namesIn(parent).filter((name) => !name.includes('.'));
-  return names.map((name) => new ObjectStore(path.join(parent, name), git));
+  return names.map((name) => new ObjectStore(path.join(parent, name), env));
 }
 
 export function pinNameOf(sessionFolder: string): string {

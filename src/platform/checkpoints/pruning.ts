@@ -6,7 +6,7 @@ export interface Freed {
   readonly bytes: number;
 }
 
-export interface Pruning {
+interface PruneOptions {
   /** The pin names of the sessions that there are. It is asked once no snapshot can add one. */
   readonly pinners: () => Promise<Set<string>>;
   /** Takes a store in which nothing is wanted. */
@@ -15,11 +15,11 @@ export interface Pruning {
 }
 
 /** Removes every object that no checkpoint of a remaining session holds. Undefined if the store is in use. */
-export function pruneStore(store: ObjectStore, pruning: Pruning): Promise<Freed | undefined> {
-  return pruning.isDryRun ? prune(store, pruning) : store.alone(() => prune(store, pruning));
+export function pruneStore(store: ObjectStore, options: PruneOptions): Promise<Freed | undefined> {
+  return options.isDryRun ? prune(store, options) : store.exclusively(() => prune(store, options));
 }
 
-async function prune(store: ObjectStore, { pinners, discard, isDryRun }: Pruning): Promise<Freed> {
+async function prune(store: ObjectStore, { pinners, discard, isDryRun }: PruneOptions): Promise<Freed> {
   const [pins, wanted] = [await store.pins(), await pinners()];
   const trees = pins.flatMap(({ session, tree }) => (wanted.has(session) ? tree : []));
   if (trees.length === 0) {
@@ -28,22 +28,22 @@ async function prune(store: ObjectStore, { pinners, discard, isDryRun }: Pruning
   }
   // The next snapshot trusts the index, so what that names must stay too.
   const git = store.git.with({ GIT_INDEX_FILE: store.lastIndex });
-  const freed = await unreachable(git, store.folder, trees);
+  const freed = await unreachable(git, trees);
   if (isDryRun) return freed;
 
   for (const { session } of pins) if (!wanted.has(session)) await store.unpin(session);
-  if (freed.count > 0) await git.run(store.folder, ['repack', '-a', '-d', '-n', '--quiet', '--no-write-bitmap-index']);
+  if (freed.count > 0) await git.run(['repack', '-a', '-d', '-n', '--quiet', '--no-write-bitmap-index']);
   // This also removes the unfinished pack of a snapshot that was killed.
-  await git.run(store.folder, ['prune', '--expire=now']);
+  await git.run(['prune', '--expire=now']);
   return freed;
 }
 
-async function unreachable(git: Git, folder: string, trees: readonly string[]): Promise<Freed> {
+async function unreachable(git: Git, trees: readonly string[]): Promise<Freed> {
   const sizes = ['cat-file', '--buffer', '--batch-check=%(objectsize:disk)'];
   const walk = ['rev-list', '--objects', '--no-object-names', '--indexed-objects', '--stdin'];
-  const reachable = await git.run(folder, walk, Buffer.from(`${trees.join('\n')}\n`));
-  const kept = totalOf(await git.run(folder, sizes, reachable));
-  const all = totalOf(await git.run(folder, [...sizes, '--batch-all-objects']));
+  const reachable = await git.run(walk, Buffer.from(`${trees.join('\n')}\n`));
+  const kept = totalOf(await git.run(sizes, reachable));
+  const all = totalOf(await git.run([...sizes, '--batch-all-objects']));
   return { count: all.count - kept.count, bytes: all.bytes - kept.bytes };
 }
 

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { isFileOnDisk, repositoryFrom } from '../git/configured-programs';
-import type { Span } from './checkpoint-log';
+import type { CheckpointSpan } from './checkpoint-log';
 
 const ENTRY = /^(\w+) (\w+) .*> (\d+) [+-]\d+\t(.*)$/gm;
 const SHORT_ID = 8;
@@ -13,7 +13,7 @@ export function reflogBytes(root: string): number | undefined {
 }
 
 /** The commits, resets and switches of branch during the spans, each as git describes it. */
-export function movesOfHead(root: string, spans: readonly Span[]): string[] {
+export function movesOfHead(root: string, spans: readonly CheckpointSpan[]): string[] {
   const log = withReflog(root, (file) => fs.readFileSync(file));
   return spans.flatMap(({ from, to, isUnattributed }) => {
     if (!log || isUnattributed || from.reflogBytes === undefined || to?.reflogBytes === undefined) return [];

@@ -3,13 +3,11 @@ import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring } from '../../core/errors';
-import { foldersOf, isAmong, joinNames, locate, type Name, statOf } from '../files/raw-names';
-import { type Difference, differences } from './differences';
+import { foldersOf, isAmong, locate, type Name, statOf } from '../files/raw-names';
+import { ABSENT, diffTrees, EXECUTABLE, PLAIN, setInIndex, SYMLINK, type TreeChange } from '../git/commits';
 import type { ObjectStore, Scratch } from './object-store';
-import type { Snapshot } from './snapshot';
+import type { TreeSnapshot } from './snapshot';
 
-const SYMLINK = '120000';
-const EXECUTABLE = '100755';
 const REFUSALS = ['EACCES', 'EPERM', 'EROFS', 'EBUSY'];
 
 /**
@@ -21,31 +19,31 @@ const REFUSALS = ['EACCES', 'EPERM', 'EROFS', 'EBUSY'];
  */
 export type SkipReason = 'not_covered' | 'in_the_way' | 'changed_meanwhile' | 'not_permitted' | 'unattributed';
 
-export interface Step extends Difference {
+interface RestoreStep extends TreeChange {
   skipped?: SkipReason;
 }
 
 /** Takes the workspace from a snapshot that was just made to another tree. It destroys only what that snapshot holds. */
-export class Restoration {
+export class Restorer {
   constructor(
     private readonly root: string,
     private readonly store: ObjectStore,
-    private readonly current: Snapshot,
+    private readonly current: TreeSnapshot,
   ) {}
 
-  async to(tree: string): Promise<Step[]> {
-    const steps: Step[] = await differences(this.store, this.current.tree, tree);
-    const deletions = steps.filter(({ kind }) => kind === 'deleted');
-    const writes = steps.filter(({ kind }) => kind !== 'deleted');
+  async to(tree: string): Promise<RestoreStep[]> {
+    const steps: RestoreStep[] = await diffTrees(this.store.git, this.current.tree, tree);
+    const deletions = steps.filter(({ after }) => after.mode === ABSENT);
+    const writes = steps.filter(({ after }) => after.mode !== ABSENT);
     const [leftOut, secret] = await Promise.all([this.store.noted(`left-out/${tree}`), this.store.noted('private')]);
 
     await this.store.withScratch(async (scratch) => {
       await this.unpack(writes, scratch);
       for (const step of deletions) {
-        step.skipped = isAmong(leftOut, step.name) ? 'not_covered' : await this.delete(step.name).catch(refusal);
+        step.skipped = isAmong(leftOut, step.path) ? 'not_covered' : await this.delete(step.path).catch(refusal);
       }
       for (const [at, step] of writes.entries()) {
-        step.skipped = await this.write(step, path.join(scratch.folder, `${at}`), secret.has(step.name)).catch(refusal);
+        step.skipped = await this.write(step, path.join(scratch.folder, `${at}`), secret.has(step.path)).catch(refusal);
       }
     });
     await this.removeEmptied(deletions.filter(({ skipped }) => !skipped));
@@ -53,12 +51,12 @@ export class Restoration {
   }
 
   /** Git writes only into the scratch folder, and under plain numbers, so a damaged store changes no file. */
-  private async unpack(writes: Difference[], { folder, index }: Scratch): Promise<void> {
+  private async unpack(writes: TreeChange[], { folder, index }: Scratch): Promise<void> {
     if (writes.length === 0) return;
-    const git = this.store.git.with({ GIT_WORK_TREE: folder, GIT_INDEX_FILE: index });
-    const entries = writes.map(({ blob }, at) => `100644 ${blob}\t${at}`);
-    await git.run(folder, ['update-index', '-z', '--index-info'], joinNames(entries));
-    await git.run(folder, ['checkout-index', '--all']);
+    const git = this.store.git.with({ GIT_WORK_TREE: folder, GIT_INDEX_FILE: index }, folder);
+    const entries = writes.map(({ after }, at) => ({ mode: PLAIN, id: after.id, path: `${at}` }));
+    await setInIndex(git, entries);
+    await git.run(['checkout-index', '--all']);
   }
 
   private async delete(name: Name): Promise<SkipReason | undefined> {
@@ -69,26 +67,26 @@ export class Restoration {
     return undefined;
   }
 
-  private async write(step: Difference, source: string, isPrivate: boolean): Promise<SkipReason | undefined> {
-    const { name, kind, mode } = step;
+  private async write(step: TreeChange, source: string, isPrivate: boolean): Promise<SkipReason | undefined> {
+    const { path: name, before, after } = step;
     for (const folder of foldersOf(name)) {
       const stats = statOf(this.root, folder);
       if (!stats) await fs.mkdir(locate(this.root, folder));
       else if (!stats.isDirectory()) return 'in_the_way';
     }
     const old = statOf(this.root, name);
-    if (old && kind === 'added' && !(await this.removeIfHollow(name))) return 'in_the_way';
-    if (old && kind === 'modified' && this.isNewer(old)) return 'changed_meanwhile';
+    if (old && before.mode === ABSENT && !(await this.removeIfHollow(name))) return 'in_the_way';
+    if (old && before.mode !== ABSENT && this.isNewer(old)) return 'changed_meanwhile';
 
     // A rename replaces a link, hard or symbolic, where a write would go through it.
     const draft = locate(this.root, path.posix.join(path.posix.dirname(name), `.longhaul-${randomUUID()}`));
     try {
-      if (mode === SYMLINK) {
+      if (after.mode === SYMLINK) {
         await fs.symlink(await fs.readFile(source), draft);
       } else {
         const base = old?.isFile() ? old.mode : (await fs.stat(source)).mode & (isPrivate ? 0o700 : 0o777);
         await fs.writeFile(draft, await fs.readFile(source), { flag: 'wx', mode: 0o600 });
-        await fs.chmod(draft, permissions(base, mode === EXECUTABLE));
+        await fs.chmod(draft, permissions(base, after.mode === EXECUTABLE));
       }
       await fs.rename(draft, locate(this.root, name));
       return undefined;
@@ -108,8 +106,8 @@ export class Restoration {
     return true;
   }
 
-  private async removeEmptied(deletions: Difference[]): Promise<void> {
-    const folders = [...new Set(deletions.flatMap(({ name }) => foldersOf(name)))];
+  private async removeEmptied(deletions: TreeChange[]): Promise<void> {
+    const folders = [...new Set(deletions.flatMap((step) => foldersOf(step.path)))];
     for (const folder of folders.reverse().filter((name) => this.isReachable(name))) {
       await fs.rmdir(locate(this.root, folder)).catch(ignoring('ENOTEMPTY', 'ENOTDIR', 'ENOENT', ...REFUSALS));
     }

@@ -1,26 +1,23 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { isAmong, joinNames, type Name, splitNames, statOf } from '../files/raw-names';
-import { GitFailed } from '../git/git';
-import type { Span } from './checkpoint-log';
-import { differences } from './differences';
+import { isAmong, type Name, statOf } from '../files/raw-names';
+import { ABSENT, diffTrees, editTree, type FileVersion, listTree, readBlob, writeBlob } from '../git/commits';
+import { ignoringGitFailure } from '../git/git';
+import type { CheckpointSpan } from './checkpoint-log';
 import type { Scratch } from './object-store';
-import type { Subject } from './snapshot';
+import type { SnapshotContext } from './snapshot';
 
-const NO_FILE = `000000 ${'0'.repeat(40)}`;
+const NO_FILE: FileVersion = { mode: ABSENT, id: '0'.repeat(40) };
 const REGULAR_FILE = /^100/;
 
-/** A file's mode and object id, as git writes them, or `NO_FILE`. */
-type Version = string;
-
 interface Edit {
-  before: Version;
-  after: Version;
+  before: FileVersion;
+  after: FileVersion;
   /** The checkpoints that hold the two versions. */
-  span: Required<Pick<Span, 'from' | 'to'>>;
+  span: Required<Pick<CheckpointSpan, 'from' | 'to'>>;
 }
 
-export interface Reversed {
+interface Reverted {
   tree: string;
   /** Changed since, in a way that cannot be told apart from the edits. The tree has them as they were before those. */
   collisions: Name[];
@@ -31,30 +28,30 @@ export interface Reversed {
 }
 
 /** Takes the changes of some spans out of a tree and keeps all others, as `git revert` does. It touches no workspace. */
-export class Reversal {
+export class Revert {
   private readonly leftOut = new Map<string, Set<Name>>();
 
   private constructor(
-    private readonly subject: Subject,
+    private readonly context: SnapshotContext,
     private readonly edits: Map<Name, Edit[]>,
-    private readonly unattributed: readonly Span[],
+    private readonly unattributed: readonly CheckpointSpan[],
   ) {}
 
   /** `spans` come oldest first. */
-  static async of(subject: Subject, spans: readonly Span[]): Promise<Reversal> {
+  static async of(context: SnapshotContext, spans: readonly CheckpointSpan[]): Promise<Revert> {
     const edits = new Map<Name, Edit[]>();
-    for (const span of joined(spans)) {
-      for (const { name, old, mode, blob } of await differences(subject.store, span.from.tree, span.to.tree)) {
+    for (const span of joinedSpans(spans)) {
+      for (const { path: name, before, after } of await diffTrees(context.store.git, span.from.tree, span.to.tree)) {
         const chain = edits.get(name) ?? [];
-        const edit = { before: old, after: `${mode} ${blob}`, span };
+        const edit = { before, after, span };
         // With nobody in between, two edits are one, and what the first did may no longer matter.
-        const last = chain.at(-1)?.after === edit.before ? chain.pop() : undefined;
+        const last = isSame(before, chain.at(-1)?.after) ? chain.pop() : undefined;
         if (last) Object.assign(edit, { before: last.before, span: { from: last.span.from, to: span.to } });
-        edits.set(name, edit.before === edit.after ? chain : [...chain, edit]);
+        edits.set(name, isSame(edit.before, after) ? chain : [...chain, edit]);
       }
     }
-    return new Reversal(
-      subject,
+    return new Revert(
+      context,
       edits,
       spans.filter(({ isUnattributed }) => isUnattributed),
     );
@@ -64,10 +61,11 @@ export class Reversal {
     return [...this.edits.keys()];
   }
 
-  outOf(tree: string): Promise<Reversed> {
-    return this.subject.store.withScratch(async (scratch) => {
-      const files = await this.filesIn(tree);
-      const changed = new Map<Name, Version>();
+  outOf(tree: string): Promise<Reverted> {
+    return this.context.store.withScratch(async (scratch) => {
+      const entries = await listTree(this.context.store.git, tree, ['-r']);
+      const files = new Map<Name, FileVersion>(entries.map((entry) => [entry.path, entry]));
+      const changed = new Map<Name, FileVersion>();
       const [collisions, notCovered] = [new Set<Name>(), new Set<Name>()];
       for (const [name, chain] of this.edits) {
         const current = files.get(name) ?? NO_FILE;
@@ -79,11 +77,11 @@ export class Reversal {
             break;
           }
           if (outcome === 'collision') collisions.add(name);
-          version = outcome === 'collision' ? edit.before : outcome.version;
+          version = outcome === 'collision' ? edit.before : outcome;
         }
-        if (version === current) continue;
+        if (isSame(version, current)) continue;
         changed.set(name, version);
-        if (version === NO_FILE) files.delete(name);
+        if (version.mode === ABSENT) files.delete(name);
         else files.set(name, version);
       }
       for (const name of bothFileAndFolder(files, changed)) collisions.add(name);
@@ -99,21 +97,20 @@ export class Reversal {
   private async undo(
     name: Name,
     { before, after, span }: Edit,
-    current: Version,
+    current: FileVersion,
     scratch: Scratch,
-  ): Promise<{ version: Version } | 'collision' | 'not_covered'> {
-    if (current === before) return { version: current };
+  ): Promise<FileVersion | 'collision' | 'not_covered'> {
+    if (isSame(current, before)) return current;
     // A file that seems new or deleted may only have stopped or begun to be ignored.
-    if (before === NO_FILE && (await this.wasLeftOut(name, span.from.tree))) return 'not_covered';
-    if (current === after) return { version: before };
-    if (after === NO_FILE && (await this.wasLeftOut(name, span.to.tree))) {
-      const changedAt = statOf(this.subject.root, name)?.ctimeMs ?? Infinity;
-      return changedAt <= (span.to.takenAt ?? 0) ? { version: before } : 'not_covered';
+    if (before.mode === ABSENT && (await this.wasLeftOut(name, span.from.tree))) return 'not_covered';
+    if (isSame(current, after)) return before;
+    if (after.mode === ABSENT && (await this.wasLeftOut(name, span.to.tree))) {
+      const changedAt = statOf(this.context.root, name)?.ctimeMs ?? Infinity;
+      return changedAt <= (span.to.takenAt ?? 0) ? before : 'not_covered';
     }
-    if (![before, after, current].every((version) => REGULAR_FILE.test(version))) return 'collision';
-    const blob = await this.merge([blobOf(current), blobOf(after), blobOf(before)], scratch);
-    const mode = modeOf(modeOf(current) === modeOf(after) ? before : current);
-    return blob === undefined ? 'collision' : { version: `${mode} ${blob}` };
+    if (![before, after, current].every(({ mode }) => REGULAR_FILE.test(mode))) return 'collision';
+    const id = await this.merge([current.id, after.id, before.id], scratch);
+    return id === undefined ? 'collision' : { id, mode: current.mode === after.mode ? before.mode : current.mode };
   }
 
   /** Undefined if the two sides changed the same or neighbouring lines, or the file is binary. */
@@ -121,60 +118,41 @@ export class Reversal {
     const [current, base, wanted] = blobs;
     if (current === base) return wanted;
     if (wanted === base || wanted === current) return current;
-    const { git } = this.subject.store;
-    for (const blob of blobs)
-      await fs.writeFile(path.join(folder, blob), await git.run(folder, ['cat-file', 'blob', blob]));
-    const merged = await git.run(folder, ['merge-file', '--stdout', '--quiet', ...blobs]).catch((error: unknown) => {
-      if (error instanceof GitFailed) return undefined;
-      throw error;
-    });
-    return merged && String(await git.run(folder, ['hash-object', '-w', '--no-filters', '--stdin'], merged)).trim();
+    const git = this.context.store.git.with({}, folder);
+    for (const blob of blobs) await fs.writeFile(path.join(folder, blob), await readBlob(git, blob));
+    const merged = await git.run(['merge-file', '--stdout', '--quiet', ...blobs]).catch(ignoringGitFailure);
+    return merged && writeBlob(git, merged);
   }
 
   private async wasLeftOut(name: Name, tree: string): Promise<boolean> {
-    const names = this.leftOut.get(tree) ?? (await this.subject.store.noted(`left-out/${tree}`));
+    const names = this.leftOut.get(tree) ?? (await this.context.store.noted(`left-out/${tree}`));
     this.leftOut.set(tree, names);
     return isAmong(names, name);
   }
 
-  private async filesIn(tree: string): Promise<Map<Name, Version>> {
-    const { git, folder } = this.subject.store;
-    const lines = splitNames(await git.run(folder, ['ls-tree', '-r', '-z', tree]));
-    return new Map(
-      lines.map((line) => {
-        const tab = line.indexOf('\t');
-        return [line.slice(tab + 1), line.slice(0, tab).replace(' blob ', ' ')];
-      }),
-    );
-  }
-
-  private async write(base: string, changed: Map<Name, Version>, { folder, index }: Scratch): Promise<string> {
+  private async write(base: string, changed: Map<Name, FileVersion>, { folder }: Scratch): Promise<string> {
     if (changed.size === 0) return base;
-    const { store, session } = this.subject;
-    const git = store.git.with({ GIT_WORK_TREE: folder, GIT_INDEX_FILE: index });
-    const entries = [...changed].map(([name, version]) => `${version}\t${name}`);
-    await git.run(folder, ['read-tree', base]);
-    await git.run(folder, ['update-index', '-z', '--index-info'], joinNames(entries));
-    const tree = String(await git.run(folder, ['write-tree'])).trim();
+    const { store, session } = this.context;
+    const entries = [...changed].map(([name, version]) => ({ ...version, path: name }));
+    const tree = await editTree(store.git, folder, base, entries);
     await store.pin(session, tree);
     return tree;
   }
 
-  private async stillUnattributed(now: string, files: Map<Name, Version>): Promise<Name[]> {
+  private async stillUnattributed(now: string, files: Map<Name, FileVersion>): Promise<Name[]> {
     const names = new Set<Name>();
     for (const { from, to } of this.unattributed) {
-      for (const { name, old } of await differences(this.subject.store, from.tree, to?.tree ?? now))
-        if ((files.get(name) ?? NO_FILE) !== old) names.add(name);
+      for (const { path: name, before } of await diffTrees(this.context.store.git, from.tree, to?.tree ?? now))
+        if (!isSame(before, files.get(name) ?? NO_FILE)) names.add(name);
     }
     return [...names];
   }
 }
 
-const modeOf = (version: Version): string => version.slice(0, version.indexOf(' '));
-const blobOf = (version: Version): string => version.slice(version.indexOf(' ') + 1);
+const isSame = (a: FileVersion, b: FileVersion | undefined): boolean => a.mode === b?.mode && a.id === b.id;
 
 /** The spans that are known to be the session's, as few as they can be made. */
-function joined(spans: readonly Span[]): Edit['span'][] {
+function joinedSpans(spans: readonly CheckpointSpan[]): Edit['span'][] {
   const all: Edit['span'][] = [];
   for (const { from, to, isUnattributed } of spans) {
     if (isUnattributed || !to || from.tree === to.tree) continue;
@@ -185,7 +163,7 @@ function joined(spans: readonly Span[]): Edit['span'][] {
 }
 
 /** The changed files that would come back where there now is a folder, or inside what now is a file. */
-function bothFileAndFolder(files: Map<Name, Version>, changed: Map<Name, Version>): Name[] {
+function bothFileAndFolder(files: Map<Name, FileVersion>, changed: Map<Name, FileVersion>): Name[] {
   const clashes: Name[] = [];
   for (const name of files.keys()) {
     for (let slash = name.indexOf('/'); slash >= 0; slash = name.indexOf('/', slash + 1)) {

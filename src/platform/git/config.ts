@@ -1,5 +1,5 @@
 import type { Environment } from '../../core/environment';
-import type { FolderGit } from './folder-git';
+import type { Git } from './git';
 
 const LONGHAUL = { name: 'Longhaul', email: 'longhaul@localhost' };
 
@@ -19,7 +19,7 @@ export interface Config {
   readonly all: Environment;
 }
 
-export async function readConfig(git: FolderGit): Promise<Config> {
+export async function readConfig(git: Git): Promise<Config> {
   const listing = await git.text(['config', '--list', '--show-scope', '--null']);
   const entries = [...listing.matchAll(/([^\0]+)\0([^\0\n]+)(?:\n([^\0]*))?\0/g)]
     .map(([, scope = '', key = '', value = 'true']) => ({ scope, key, value }))

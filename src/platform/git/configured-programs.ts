@@ -5,8 +5,7 @@ import type { Environment } from '../../core/environment';
 import { succeeds } from '../../core/errors';
 import { SUBMODULE } from './commits';
 import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
-import { FolderGit } from './folder-git';
-import { Git, GitFailed } from './git';
+import { Git, ignoringGitFailure } from './git';
 import type { RepoLayout } from './layout';
 
 /** A pager, an editor and an alias are missing, since a reading command without a terminal starts none. */
@@ -36,7 +35,7 @@ const DEADLINE_MS = 30_000;
 /** Whether a file is there, or will be by the time that git runs. */
 export type FileTest = (file: string) => boolean;
 
-export interface FoundRepository {
+interface FoundRepository {
   readonly top: string;
   /** It is made of plain files, without a `.git`. A clone can carry such a one, with any config. */
   readonly isBare: boolean;
@@ -125,9 +124,10 @@ async function firstProgram(
 }
 
 /** The repository is named outright, so that a broken one is an error and not a reason to look further. */
-function gitIn(top: string, env: Environment, signal = AbortSignal.timeout(DEADLINE_MS)): FolderGit {
-  const git = Git.on(env).with({ HOME: env.HOME, GIT_DIR: path.join(top, '.git') });
-  return new FolderGit(git.until(signal), top);
+function gitIn(top: string, env: Environment, signal = AbortSignal.timeout(DEADLINE_MS)): Git {
+  return Git.isolated(env, top)
+    .with({ HOME: env.HOME, GIT_DIR: path.join(top, '.git') })
+    .until(signal);
 }
 
 function localSettings(config: Config, isProgram: (entry: ConfigEntry) => boolean): ConfigEntry[] {
@@ -177,13 +177,10 @@ function hooksOf(config: Config, top: string, common: string, { HOME = '~' }: En
 }
 
 /** `git status` runs again in each, whether or not .gitmodules lists it. */
-async function gitlinksOf(git: FolderGit): Promise<string[]> {
+async function gitlinksOf(git: Git): Promise<string[]> {
   const args = ['ls-files', '--stage', '-z'];
   // Expanding a sparse index writes trees, but a git before 2.35 lacks the option.
-  const listing = await git.text([...args, '--sparse']).catch((error: unknown) => {
-    if (error instanceof GitFailed) return git.text(args);
-    throw error;
-  });
+  const listing = (await git.text([...args, '--sparse']).catch(ignoringGitFailure)) ?? (await git.text(args));
   const found = listing.matchAll(new RegExp(`(?:^|\0)${SUBMODULE} \\w+ \\d\t([^\0]+)`, 'g'));
   const names = [...found].map(([, name = '']) => name);
   if (names.some((name) => name.includes('\uFFFD'))) throw new Error('The name of a submodule is not UTF-8.');

@@ -2,9 +2,10 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { joinNames, type Name, splitNames, statOf, textOf } from '../files/raw-names';
+import { joinNames, type Name, statOf, textOf } from '../files/raw-names';
+import { readBlob } from './commits';
 import type { Config } from './config';
-import type { FolderGit } from './folder-git';
+import type { Git } from './git';
 
 const NO_FILTER = ['unspecified', 'unset'];
 
@@ -38,7 +39,7 @@ export function filterSettings(config: Config): Environment {
  * Those of `files` that would be stored in clear, though they should pass through a filter: this machine lacks it, or
  * the attributes on the disk no longer name the one that the index does.
  */
-export async function unfilteredAmong(git: FolderGit, config: Config, files: Name[]): Promise<Name[]> {
+export async function unfilteredAmong(git: Git, config: Config, files: Name[]): Promise<Name[]> {
   if (files.length === 0) return [];
   const [before, now] = await Promise.all([filtersOf(git, files, '--cached'), filtersOf(git, files)]);
   const drivers = driversIn(config);
@@ -49,7 +50,7 @@ export async function unfilteredAmong(git: FolderGit, config: Config, files: Nam
 }
 
 /** Those of the new `files` that have no filter, and most of what a filter hides in some file: a rename, a copy or a backup. */
-export async function copiedOutOfFilter(git: FolderGit, config: Config, root: string, files: Name[]): Promise<Name[]> {
+export async function copiedOutOfFilter(git: Git, config: Config, root: string, files: Name[]): Promise<Name[]> {
   // What LFS stores is no secret.
   const drivers = driversIn(config).filter((driver) => driver !== 'lfs');
   if (drivers.length === 0 || files.length === 0) return [];
@@ -68,8 +69,8 @@ export async function copiedOutOfFilter(git: FolderGit, config: Config, root: st
 }
 
 /** For each file of the index that one of `drivers` filters: the lines that it has in a checkout, and not as it is stored. */
-async function hiddenLines(git: FolderGit, drivers: readonly string[]): Promise<string[][]> {
-  const entries = splitNames(await git.run(['ls-files', '-z', '--stage'])).flatMap((entry) => {
+async function hiddenLines(git: Git, drivers: readonly string[]): Promise<string[][]> {
+  const entries = (await git.names(['ls-files', '-z', '--stage'])).flatMap((entry) => {
     const [, id, name] = /^100\d+ (\w+) \d\t([^]*)$/.exec(entry) ?? [];
     return id && name ? { id, name } : [];
   });
@@ -80,7 +81,7 @@ async function hiddenLines(git: FolderGit, drivers: readonly string[]): Promise<
   );
   const secrets: string[][] = [];
   for (const { id, name } of entries.filter((_, at) => drivers.includes(filters[at] ?? ''))) {
-    const stored = linesOf(await git.run(['cat-file', 'blob', id]));
+    const stored = linesOf(await readBlob(git, id));
     const inClear = linesOf(await git.run(['cat-file', '--filters', `--path=${textOf(name)}`, id]));
     secrets.push([...inClear].filter((line) => !stored.has(line)));
   }
@@ -96,8 +97,8 @@ const linesOf = (content: Buffer): Set<string> =>
   );
 const sizeOf = (lines: readonly string[]): number => lines.reduce((size, line) => size + line.length, 0);
 
-async function filtersOf(git: FolderGit, files: Name[], ...options: string[]): Promise<(string | undefined)[]> {
-  return splitNames(await git.run(['check-attr', ...options, '-z', '--stdin', 'filter'], joinNames(files)))
+async function filtersOf(git: Git, files: Name[], ...options: string[]): Promise<(string | undefined)[]> {
+  return (await git.names(['check-attr', ...options, '-z', '--stdin', 'filter'], joinNames(files)))
     .filter((_, at) => at % 3 === 2)
     .map((driver) => (NO_FILTER.includes(driver) ? undefined : driver));
 }

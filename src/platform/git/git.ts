@@ -1,6 +1,7 @@
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { UserError } from '../../core/errors';
+import { messageOf, UserError } from '../../core/errors';
+import { type Name, splitNames } from '../files/raw-names';
 import { launch } from '../processes/launcher-link';
 import { type Ending, type Invocation, streamProgram } from '../processes/program';
 
@@ -9,7 +10,7 @@ const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 /** A partial clone would otherwise fetch what it lacks, through a program that its config names. */
 export const NO_FETCHING = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' };
 
-const SEALED = {
+const ISOLATED = {
   LC_ALL: 'C',
   GIT_CONFIG_NOSYSTEM: '1',
   GIT_ATTR_NOSYSTEM: '1',
@@ -20,11 +21,6 @@ const SEALED = {
 /** These say which repository is meant, as they do inside a hook. */
 const LOCATING = /^GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|PREFIX)$/;
 
-export interface Answer {
-  readonly output: Buffer;
-  readonly isYes: boolean;
-}
-
 export class GitMissing extends UserError {}
 
 export class GitFailed extends Error {
@@ -33,60 +29,103 @@ export class GitFailed extends Error {
   constructor(
     readonly status: number | null,
     args: string[],
-    complaint: string,
+    readonly complaint: string,
   ) {
     super(`git ${args.join(' ')} failed: ${complaint.trim()}`);
   }
 }
 
-/** The git program, which sees only the variables that it is given here. */
+/** For `catch`: undefined if git ran and failed. It throws what is no verdict of git's, such as an abort. */
+export function ignoringGitFailure(error: unknown): undefined {
+  if (error instanceof GitFailed) return undefined;
+  throw error;
+}
+
+/** What git said, without the command. */
+export const complaintOf = (error: unknown): string =>
+  error instanceof GitFailed ? error.complaint.trim() : messageOf(error);
+
+/** Runs git in one folder. It runs no hook, and sees only the variables that it is given here. */
 export class Git {
   private constructor(
+    readonly folder: string,
     private readonly variables: Environment,
     private readonly signal?: AbortSignal,
   ) {}
 
-  static on(env: Environment): Git {
+  /** It reads no config but the repository's, and fetches nothing. */
+  static isolated(env: Environment, folder: string): Git {
     // A relative entry would find a `git` that the agent wrote into the workspace.
-    const folders = (env.PATH ?? '').split(path.delimiter).filter((folder) => path.isAbsolute(folder));
-    return new Git({ ...SEALED, PATH: folders.join(path.delimiter) || '/usr/bin' });
+    const folders = (env.PATH ?? '').split(path.delimiter).filter((one) => path.isAbsolute(one));
+    return new Git(folder, { ...ISOLATED, PATH: folders.join(path.delimiter) || '/usr/bin' });
   }
 
-  /** With the user's config, agents and credential helpers, and free to fetch. It still runs no hook. */
-  static asUser(env: Environment): Git {
-    const { PATH, LC_ALL, GIT_OPTIONAL_LOCKS } = Git.on(env).variables;
+  /** It also reads the user's config, which says where their own ignore file is, and whose repositories they trust. */
+  static withUserConfig(env: Environment, folder: string): Git {
+    return Git.isolated(env, folder).with({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME });
+  }
+
+  /** It also has the user's variables, agents and credential helpers, and is free to fetch. */
+  static asUser(env: Environment, folder: string): Git {
+    const { PATH, LC_ALL, GIT_OPTIONAL_LOCKS } = Git.isolated(env, folder).variables;
     const own = Object.fromEntries(Object.entries(env).filter(([name]) => !LOCATING.test(name)));
-    return new Git({ ...own, PATH, LC_ALL, GIT_OPTIONAL_LOCKS, GIT_ALLOW_PROTOCOL: 'file:git:http:https:ssh' });
+    return new Git(folder, { ...own, PATH, LC_ALL, GIT_OPTIONAL_LOCKS, GIT_ALLOW_PROTOCOL: 'file:git:http:https:ssh' });
   }
 
-  with(variables: Environment): Git {
-    return new Git({ ...this.variables, ...variables }, this.signal);
+  /** For the callers that name the folder with each command. */
+  static on(env: Environment): UnboundGit {
+    return unbound(Git.isolated(env, '/'), env);
+  }
+
+  with(variables: Environment, folder = this.folder): Git {
+    return new Git(folder, { ...this.variables, ...variables }, this.signal);
+  }
+
+  /** These settings override every config file, and take the place of any that were given before. */
+  withSettings(settings: Environment): Git {
+    return this.with(configured(settings));
   }
 
   until(signal: AbortSignal | undefined): Git {
-    return new Git(this.variables, signal);
+    return new Git(this.folder, this.variables, signal);
   }
 
-  async run(folder: string, args: string[], input?: Buffer): Promise<Buffer> {
-    const completed = await launch(this.invocation(folder, args, input), this.signal);
+  async run(args: string[], input?: Buffer): Promise<Buffer> {
+    const completed = await launch(this.invocation(args, input), this.signal);
     this.expectSuccess(completed, args);
     return completed.output;
   }
 
-  async answer(folder: string, args: string[]): Promise<Answer> {
-    const completed = await launch(this.invocation(folder, args), this.signal);
+  async text(args: string[], input?: Buffer): Promise<string> {
+    return lineOf(await this.run(args, input));
+  }
+
+  /** For the commands that are given `-z`. */
+  async names(args: string[], input?: Buffer): Promise<Name[]> {
+    return splitNames(await this.run(args, input));
+  }
+
+  /** For the commands that say "no" by their exit status. */
+  async answer(args: string[]): Promise<{ text: string; isYes: boolean }> {
+    const completed = await launch(this.invocation(args), this.signal);
     if (completed.status !== 1) this.expectSuccess(completed, args);
-    return { output: completed.output, isYes: completed.status === 0 };
+    return { text: lineOf(completed.output), isYes: completed.status === 0 };
   }
 
-  async *stream(folder: string, args: string[]): AsyncGenerator<Buffer> {
-    this.expectSuccess(yield* streamProgram(this.invocation(folder, args), this.signal), args);
+  /** The same, with undefined for a no. */
+  async ask(args: string[]): Promise<string | undefined> {
+    const { text, isYes } = await this.answer(args);
+    return isYes ? text : undefined;
   }
 
-  private invocation(folder: string, args: string[], input?: Buffer): Invocation {
+  async *stream(args: string[]): AsyncGenerator<Buffer> {
+    this.expectSuccess(yield* streamProgram(this.invocation(args), this.signal), args);
+  }
+
+  private invocation(args: string[], input?: Buffer): Invocation {
     this.signal?.throwIfAborted();
     // With -C in place of a working directory, ENOENT can only mean that git itself is missing.
-    return { program: 'git', args: ['-C', folder, ...NO_PROGRAMS, ...args], env: this.variables, input };
+    return { program: 'git', args: ['-C', this.folder, ...NO_PROGRAMS, ...args], env: this.variables, input };
   }
 
   private expectSuccess({ status, complaint, fault }: Ending, args: string[]): void {
@@ -95,4 +134,34 @@ export class Git {
     if (fault) throw new Error(`git could not be started: ${fault}`);
     if (status !== 0) throw new GitFailed(status, args, complaint);
   }
+}
+
+const lineOf = (output: Buffer): string => output.toString().replace(/\n$/, '');
+
+export function configured(settings: Environment): Environment {
+  const entries = Object.entries(settings).filter(([, value]) => value !== undefined);
+  const variables: Record<string, string | undefined> = { GIT_CONFIG_COUNT: String(entries.length) };
+  entries.forEach(([key, value], at) => {
+    variables[`GIT_CONFIG_KEY_${at}`] = key;
+    variables[`GIT_CONFIG_VALUE_${at}`] = value;
+  });
+  return variables;
+}
+
+export interface UnboundGit {
+  readonly git: Git;
+  readonly env: Environment;
+  with(variables: Environment): UnboundGit;
+  until(signal: AbortSignal): UnboundGit;
+  run(folder: string, args: string[]): Promise<Buffer>;
+}
+
+function unbound(git: Git, env: Environment): UnboundGit {
+  return {
+    git,
+    env,
+    with: (variables) => unbound(git.with(variables), env),
+    until: (signal) => unbound(git.until(signal), env),
+    run: (folder, args) => git.with({}, folder).run(args),
+  };
 }

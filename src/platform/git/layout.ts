@@ -1,11 +1,10 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { ignoring, messageOf, UserError } from '../../core/errors';
+import { ignoring, UserError } from '../../core/errors';
 import { type Config, identity, readConfig } from './config';
 import { filterSettings, TOP_VARIABLE } from './filters';
-import { configured, FolderGit } from './folder-git';
-import { Git, GitFailed } from './git';
+import { Git, GitFailed, GitMissing } from './git';
 
 /** The first that can merge without a checkout. */
 export const OLDEST_GIT = '2.38';
@@ -41,7 +40,7 @@ export interface RepoLayout {
   readonly common: string;
   readonly config: Config;
   /** As the user would run it at `top`, with their filters, merge drivers and keys. It runs no hook. */
-  readonly git: FolderGit;
+  readonly git: Git;
   readonly env: Environment;
 }
 
@@ -49,8 +48,8 @@ export async function findLayout(cwd: string, env: Environment): Promise<RepoLay
   const folder = await fs.realpath(cwd).catch(ignoring('ENOENT', 'ENOTDIR'));
   if (!folder) throw new UserError(`There is no folder ${cwd}.`);
 
-  const users = new FolderGit(Git.asUser(env), folder);
-  const [gitDir, common, top] = await discover(users, folder);
+  const users = Git.asUser(env, folder);
+  const [gitDir, common, top] = await discover(users);
   await assertRecent(users);
   const located = users.with({ GIT_DIR: gitDir, GIT_WORK_TREE: top, [TOP_VARIABLE]: top }, top);
   const config = await readConfig(located);
@@ -63,13 +62,13 @@ export async function findLayout(cwd: string, env: Environment): Promise<RepoLay
     .filter(({ scope }) => scope === 'command')
     .map(({ key, value }) => [key, value] as const);
   const settings = { ...Object.fromEntries(given), ...OVERRIDES, ...filterSettings(config) };
-  const git = located.with({ ...configured(settings), ...identity(config, env) });
+  const git = located.withSettings(settings).with(identity(config, env));
   return { top, prefix: path.relative(top, folder), gitDir, common, config, git, env };
 }
 
 /** A checkout of the repository whose git folder this is. */
 export async function checkoutOf(common: string, env: Environment): Promise<string> {
-  const listing = await new FolderGit(Git.asUser(env), common).text(['worktree', 'list', '--porcelain', '-z']);
+  const listing = await Git.asUser(env, common).text(['worktree', 'list', '--porcelain', '-z']);
   return /(?:^|\0\0)worktree ([^\0]+)\0(?!bare)/.exec(listing)?.[1] ?? path.dirname(common);
 }
 
@@ -82,7 +81,7 @@ export function fromTop({ prefix }: RepoLayout, file: string): string {
   return path.join(prefix, file);
 }
 
-async function assertRecent(git: FolderGit): Promise<void> {
+async function assertRecent(git: Git): Promise<void> {
   const [version = ''] = /\d+\.\d+/.exec(await git.text(['version'])) ?? [];
   if (version && version.localeCompare(OLDEST_GIT, 'en', { numeric: true }) < 0)
     throw new UserError(
@@ -90,17 +89,24 @@ async function assertRecent(git: FolderGit): Promise<void> {
     );
 }
 
-async function discover(git: FolderGit, folder: string): Promise<[string, string, string]> {
-  const ask = async (option: string): Promise<string> =>
-    fs.realpath(path.resolve(folder, await git.text([...NO_BARE_REPOSITORY, 'rev-parse', option])));
+async function discover(git: Git): Promise<[gitDir: string, common: string, top: string]> {
+  const real = (found: string): Promise<string> => fs.realpath(path.resolve(git.folder, found));
   try {
-    return await Promise.all([ask('--git-dir'), ask('--git-common-dir'), ask('--show-toplevel')]);
+    const found = await git.text([
+      ...NO_BARE_REPOSITORY,
+      'rev-parse',
+      '--git-dir',
+      '--git-common-dir',
+      '--show-toplevel',
+    ]);
+    const [gitDir = '', common = '', ...top] = found.split('\n');
+    return await Promise.all([real(gitDir), real(common), real(top.join('\n'))]);
   } catch (error) {
-    if (error instanceof UserError) throw new UserError('Worktrees need git, which is not on the PATH. Install it.');
+    if (error instanceof GitMissing) throw new UserError('Worktrees need git, which is not on the PATH. Install it.');
     if (!(error instanceof GitFailed)) throw error;
-    const reason = messageOf(error).replace(/^.*?fatal: /s, '');
+    const reason = error.message.replace(/^.*?fatal: /s, '');
     throw new UserError(
-      `${folder} is not in a git checkout, which worktrees need. Start from one, or run \`git init\` and commit. Git says: ${reason}`,
+      `${git.folder} is not in a git checkout, which worktrees need. Start from one, or run \`git init\` and commit. Git says: ${reason}`,
     );
   }
 }

@@ -2,12 +2,13 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring, messageOf, UserError } from '../../core/errors';
+import { isAncestor } from './commits';
 import type { RepoLayout } from './layout';
 
 /** Git holds a ref's lock for milliseconds. One this old was left by a process that was killed. */
 const STALE_LOCK_MS = 10_000;
 const LOCK_POLL_MS = 100;
-const HEADS = 'refs/heads/';
+export const HEADS = 'refs/heads/';
 
 /** The files that name a branch which a checkout is on, or will go back to. */
 const BRANCH_FILES = ['HEAD', 'rebase-merge/head-name', 'rebase-apply/head-name', 'BISECT_START'];
@@ -24,7 +25,7 @@ export async function branchTips({ git }: RepoLayout): Promise<Map<string, strin
 
 export async function assertUsableName(layout: RepoLayout, branch: string): Promise<void> {
   const isValid =
-    !/^-|^HEAD$|^@$|\0/.test(branch) && (await layout.git.ask(['check-ref-format', HEADS + branch])) !== undefined;
+    !/^-|^HEAD$|^@$|\0/.test(branch) && (await layout.git.answer(['check-ref-format', HEADS + branch])).isYes;
   if (!isValid)
     throw new UserError(`Git does not allow a branch called ${JSON.stringify(branch)}. Choose another name.`);
   // Refs are files, so one cannot be inside another, and on some disks case does not tell them apart.
@@ -66,7 +67,7 @@ export async function swapBranch(layout: RepoLayout, branch: string, from: strin
       if (tip === from) throw error;
     }
   }
-  return tip !== '' && (await layout.git.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined;
+  return tip !== '' && isAncestor(layout.git, to, tip);
 }
 
 export async function updateRef({ common, git }: RepoLayout, ref: string, args: string[]): Promise<void> {
