@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { type Job, startupFailureOf } from '../../../src/engines/checks/startup-failure';
+import { type CheckContext, startupFailureOf } from '../../../src/engines/checks/startup-failure';
 import { scratch } from '../../support/scratch';
 
 const FILES = {
@@ -10,7 +10,7 @@ const FILES = {
   'needs.js': "require('./later');",
 };
 
-function failureOf(script: string, job: Partial<Job> = {}) {
+function failureOf(script: string, job: Partial<CheckContext> = {}) {
   const cwd = scratch(FILES).dir;
   const { status, stdout: log } = spawnSync('bash', ['-c', 'exec 2>&1; eval "$1"', 'bash', script], {
     cwd,

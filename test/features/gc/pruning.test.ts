@@ -2,7 +2,6 @@ import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ObjectStore, pinNameOf } from '../../../src/platform/checkpoints/object-store';
 import { pruneStore } from '../../../src/platform/checkpoints/pruning';
-import { Git } from '../../../src/platform/git/git';
 import { COMMIT, workspace } from '../../platform/checkpoints/workspace';
 
 const prune = (store: ObjectStore, pinners: () => Promise<Set<string>>) =>
@@ -11,7 +10,7 @@ const prune = (store: ObjectStore, pinners: () => Promise<Set<string>>) =>
 async function storeWithOneCheckpoint() {
   const { checkpoints, home, dir, env } = workspace({ 'a.txt': 'needed\n' });
   const tree = await checkpoints.take();
-  return { checkpoints, tree, store: ObjectStore.of(home, dir, Git.on(env)) };
+  return { checkpoints, tree, store: ObjectStore.of(home, dir, env) };
 }
 
 test('a store is left alone while a snapshot is under way', async () => {
@@ -34,7 +33,7 @@ test('a snapshot that begins during a pruning waits for it, and is whole', async
   expect(await prune(store, noSessions)).toBeDefined();
 
   expect(await taking).toBe(tree);
-  expect(String(await store.git.run(store.folder, ['cat-file', 'blob', `${tree}:a.txt`]))).toBe('needed\n');
+  expect(String(await store.git.run(['cat-file', 'blob', `${tree}:a.txt`]))).toBe('needed\n');
 });
 
 test('borrowed objects go with the last checkpoint that holds them, and are counted', async () => {
@@ -44,7 +43,7 @@ test('borrowed objects go with the last checkpoint that holds them, and are coun
   await session('first').take();
   sh('rm old');
   const tree = await session('second').take();
-  const store = ObjectStore.of(home, dir, Git.on(env));
+  const store = ObjectStore.of(home, dir, env);
   const unfinished = `${store.folder}/objects/pack/tmp_pack_killed`;
   const second = async () => new Set([pinNameOf('second')]);
 
@@ -59,7 +58,7 @@ test('borrowed objects go with the last checkpoint that holds them, and are coun
 
 test('pins count even after git has packed them', async () => {
   const { checkpoints, tree, store } = await storeWithOneCheckpoint();
-  await store.git.run(store.folder, ['pack-refs', '--all']);
+  await store.git.run(['pack-refs', '--all']);
 
   await prune(store, async () => new Set([pinNameOf('sessions/one')]));
 

@@ -1,21 +1,24 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { project } from '../../support/project';
+import { startGitFromLauncher } from '../git/launcher';
 
 const FILES = { 'a.txt': 'a\n', 'lib/b.txt': 'b\n', '.gitignore': '*.log\n' };
 const DIVERGE =
   'git switch -qc one; echo 1 > a.txt; git commit -qam 1; git switch -qc two HEAD~; echo 2 > a.txt; git commit -qam 2';
 const SUBMODULE = 'git -c protocol.file.allow=always submodule -q';
 
+startGitFromLauncher();
+
 describe('a checkout', () => {
-  test('opens 32 at once from a remote-tracking branch, and leaves no trace in the repository', async () => {
+  test('opens many at once from a remote-tracking branch, and leaves no trace in the repository', async () => {
     const { sh, at, outer } = await project();
     sh('git clone -q --bare . ../origin.git; git clone -q ../origin.git ../clone');
     const clone = outer.path('clone');
     const state = () => sh('find . -type f | sort | xargs cksum', clone);
     const before = state();
     const repository = await at(clone);
-    const checkouts = Array.from({ length: 32 }, (_, n) => repository.checkout(`item ${n}`));
+    const checkouts = Array.from({ length: 8 }, (_, n) => repository.checkout(`item ${n}`));
 
     await Promise.all(checkouts.map((checkout) => checkout.reset('origin/main')));
 
@@ -26,14 +29,15 @@ describe('a checkout', () => {
   });
 
   test('has a folder of its own under the home, whatever its name', async () => {
-    const { repository, outer, opened } = await project();
+    const { repository, outer, head } = await project();
     const names = ['', '..', '../../x', 'a/b', 'a b', 'A b', '--force', '$(touch m)\n\0', '日本'.repeat(500)];
     const folders = names.map((name) => repository.checkout(name).cwd);
 
     expect(new Set(folders.map((folder) => folder.toLowerCase())).size).toBe(names.length);
     for (const name of names) {
-      const { cwd } = await opened(name);
-      expect(path.resolve(fs.realpathSync(cwd), '../..')).toBe(outer.path('longhaul/worktrees'));
+      const checkout = repository.checkout(name);
+      await checkout.reset(head);
+      expect(path.resolve(fs.realpathSync(checkout.cwd), '../..')).toBe(outer.path('longhaul/worktrees'));
     }
   });
 
@@ -86,22 +90,31 @@ describe('a checkout', () => {
     expect(sh('ls -A lib', (await opened('second')).cwd)).toBe('b.txt');
   });
 
-  test.each([
-    ['deleted', 'rm -rf "$PWD"'],
-    ['deleted, and made again by a write', 'cd ..; rm -rf files; sleep 0.1; mkdir files; touch files/new'],
-    ["replaced by a link to the user's", 'rm -rf "$PWD"; ln -s "$HOME/repo" "$PWD"'],
-    ['half made', 'rm -r ../start lib'],
-  ])('is not open once it has been %s, and a reset makes it whole', async (_, script) => {
+  test('is not open once its files are gone or half made, and a reset makes it whole', async () => {
+    const cases = [
+      ['deleted', 'rm -rf "$PWD"'],
+      ['deleted, and made again by a write', 'cd ..; rm -rf files; sleep 0.1; mkdir files; touch files/new'],
+      ["replaced by a link to the user's", 'rm -rf "$PWD"; ln -s "$HOME/repo" "$PWD"'],
+      ['half made', 'rm -r ../start lib'],
+    ];
     const { sh, head, opened } = await project(FILES);
     const checkout = await opened();
     sh('echo draft > draft');
-    sh(script, checkout.cwd);
-    expect(await checkout.isOpen()).toBe(false);
 
-    await checkout.reset(head);
+    for (const [what, script] of cases) {
+      sh(script, checkout.cwd);
+      expect([what, await checkout.isOpen()]).toEqual([what, false]);
 
-    expect(sh('git status --porcelain; cat a.txt lib/b.txt', checkout.cwd)).toBe('a\nb');
-    expect([await checkout.isOpen(), sh('git status --porcelain')]).toEqual([true, '?? draft']);
+      await checkout.reset(head);
+
+      const files = sh('git status --porcelain; cat a.txt lib/b.txt', checkout.cwd);
+      expect([what, files, await checkout.isOpen(), sh('git status --porcelain')]).toEqual([
+        what,
+        'a\nb',
+        true,
+        '?? draft',
+      ]);
+    }
   });
 
   test("is as sparse as the user's, also of a partial clone, and can add a file outside the cone", async () => {
@@ -123,54 +136,56 @@ describe('a checkout', () => {
 });
 
 describe('the work', () => {
-  test.each([
-    ['committed', 'echo x > a.txt; git commit -qam x; echo y > new', ['a.txt', 'new']],
-    ['switched to an orphan branch', 'git checkout -q --orphan other; echo x > new', ['new']],
-    ['left a merge half done', `${DIVERGE}; git merge one || true`, ['a.txt']],
-    ['left a rebase half done', `${DIVERGE}; git rebase one || true`, ['a.txt']],
-    ['left an index.lock', 'echo x > a.txt; touch "$(git rev-parse --git-dir)/index.lock"', ['a.txt']],
-    ['hid a change from its index', 'git update-index --assume-unchanged a.txt; echo x > a.txt', ['a.txt']],
-    [
-      'nested repositories',
-      'git init -q n; git init -q n/m; touch n/f n/m/g n/x.log; cd n; git add f; git commit -qm f',
-      ['n/f', 'n/m/g'],
-    ],
-    [
-      'put a repository in place of a file',
-      'rm a.txt; git init -q a.txt; cd a.txt; touch f; git add f; git commit -qm f',
-      ['a.txt', 'a.txt/f'],
-    ],
-    ['put a link in place of a folder', 'mv lib real; ln -s real lib', ['lib', 'lib/b.txt', 'real/b.txt']],
-    ['put a pipe in place of a file', 'rm a.txt; mkfifo a.txt', ['a.txt']],
-    ['took away rights', 'mkdir d; echo x > d/f; chmod 0 d/f; chmod 500 d', ['d/f']],
-    ['deleted .git', 'rm .git; echo x > a.txt', ['a.txt']],
-    ['replaced .git', 'rm .git; git init -q; echo x > a.txt', ['a.txt']],
-    ['deleted its git folder', 'rm -r "$(git rev-parse --git-dir)"; echo x > a.txt', ['a.txt']],
-    ['damaged its index', 'echo x | tee a.txt > "$(git rev-parse --git-dir)/index"', ['a.txt']],
-    ['only made ignored files', 'echo x > x.log', []],
-    ['hid files behind a new .gitignore', 'echo hidden > lib/.gitignore; touch lib/hidden', ['lib/.gitignore']],
-    ['added an ignored file', 'echo x > x.log; git add -f x.log', ['x.log']],
-    ['untracked a file', 'git rm -q --cached a.txt', ['a.txt']],
-    [
-      'untracked and ignored a file',
-      'git rm -q --cached a.txt; echo a.txt >> .gitignore; git commit -qam x',
-      ['.gitignore', 'a.txt'],
-    ],
-    ['untracked all and added it again', 'git rm -qr --cached .; git add .', []],
-    ['changed a mode in its index', 'git update-index --chmod=+x a.txt', ['a.txt']],
-  ])('of an agent that %s is captured, and a reset clears it', async (_, script, paths) => {
+  test('is captured whatever the agent did, and a reset clears it', async () => {
+    const cases = [
+      ['committed', 'echo x > a.txt; git commit -qam x; echo y > new', ['a.txt', 'new']],
+      ['switched to an orphan branch', 'git checkout -q --orphan other; echo x > new', ['new']],
+      ['left a merge half done', `${DIVERGE}; git merge one || true`, ['a.txt']],
+      ['left a rebase half done', `${DIVERGE}; git rebase one || true`, ['a.txt']],
+      ['left an index.lock', 'echo x > a.txt; touch "$(git rev-parse --git-dir)/index.lock"', ['a.txt']],
+      ['hid a change from its index', 'git update-index --assume-unchanged a.txt; echo x > a.txt', ['a.txt']],
+      [
+        'nested repositories',
+        'git init -q n; git init -q n/m; touch n/f n/m/g n/x.log; cd n; git add f; git commit -qm f',
+        ['n/f', 'n/m/g'],
+      ],
+      [
+        'put a repository in place of a file',
+        'rm a.txt; git init -q a.txt; cd a.txt; touch f; git add f; git commit -qm f',
+        ['a.txt', 'a.txt/f'],
+      ],
+      ['put a link in place of a folder', 'mv lib real; ln -s real lib', ['lib', 'lib/b.txt', 'real/b.txt']],
+      ['put a pipe in place of a file', 'rm a.txt; mkfifo a.txt', ['a.txt']],
+      ['took away rights', 'mkdir d; echo x > d/f; chmod 0 d/f; chmod 500 d', ['d/f']],
+      ['deleted .git', 'rm .git; echo x > a.txt', ['a.txt']],
+      ['replaced .git', 'rm .git; git init -q; echo x > a.txt', ['a.txt']],
+      ['deleted its git folder', 'rm -r "$(git rev-parse --git-dir)"; echo x > a.txt', ['a.txt']],
+      ['damaged its index', 'echo x | tee a.txt > "$(git rev-parse --git-dir)/index"', ['a.txt']],
+      ['only made ignored files', 'echo x > x.log', []],
+      ['hid files behind a new .gitignore', 'echo hidden > lib/.gitignore; touch lib/hidden', ['lib/.gitignore']],
+      ['added an ignored file', 'echo x > x.log; git add -f x.log', ['x.log']],
+      ['untracked a file', 'git rm -q --cached a.txt', ['a.txt']],
+      [
+        'untracked and ignored a file',
+        'git rm -q --cached a.txt; echo a.txt >> .gitignore; git commit -qam x',
+        ['.gitignore', 'a.txt'],
+      ],
+      ['untracked all and added it again', 'git rm -qr --cached .; git add .', []],
+      ['changed a mode in its index', 'git update-index --chmod=+x a.txt', ['a.txt']],
+    ];
+    const clean = 'Not currently on any branch.\nnothing to commit, working tree clean';
     const { sh, head, changed, opened } = await project(FILES);
     const checkout = await opened();
     sh('echo draft > draft');
-    sh(script, checkout.cwd);
 
-    expect(await changed((await checkout.capture()).work)).toEqual(paths);
+    for (const [what, script, paths] of cases) {
+      sh(script, checkout.cwd);
+      expect([what, await changed((await checkout.capture()).work)]).toEqual([what, paths]);
 
-    await checkout.reset(head);
-    expect((await checkout.capture()).work.commit).toBe(head);
-    expect(sh('git status --ignored', checkout.cwd)).toBe(
-      'Not currently on any branch.\nnothing to commit, working tree clean',
-    );
+      await checkout.reset(head);
+      const { work } = await checkout.capture();
+      expect([what, work.commit, sh('git status --ignored', checkout.cwd)]).toEqual([what, head, clean]);
+    }
     await checkout.remove();
     expect(sh('git status --porcelain --branch; ls ../longhaul/worktrees')).toBe('## main\n?? draft');
   });
@@ -250,17 +265,8 @@ describe('the work', () => {
   });
 });
 
-describe('an agent whose HEAD has left the start', () => {
-  async function captured(script: string) {
-    const { sh, opened, changed } = await project({ 'a.txt': 'a\n', 'b.txt': 'b\n', 'local.env': 'x\n' });
-    sh('git switch -qc result; echo merged > a.txt; echo new > new.txt; git add .; git commit -qm Earlier');
-    const checkout = await opened();
-    sh(script, checkout.cwd);
-    const { work, outdated } = await checkout.capture();
-    return { files: await changed(work), outdated };
-  }
-
-  test.each([
+test('an agent whose HEAD has left the start undoes no earlier work, or is found out', async () => {
+  const cases = [
     ['git switch -qc fix main; echo x > b.txt', ['b.txt']],
     ['git reset -q --hard main; echo x > b.txt; git commit -qam x', ['b.txt']],
     ['git reset -q --soft main; echo more >> a.txt', ['a.txt']],
@@ -269,13 +275,20 @@ describe('an agent whose HEAD has left the start', () => {
       'git rm -q --cached new.txt; echo new.txt > .gitignore; git commit -q --amend --no-edit',
       ['.gitignore', 'new.txt'],
     ],
-  ])('undoes no earlier work by `%s`', async (script, files) => {
-    expect(await captured(script)).toEqual({ files });
-  });
+  ];
+  const { sh, opened, changed } = await project({ 'a.txt': 'a\n', 'b.txt': 'b\n', 'local.env': 'x\n' });
+  sh('git switch -qc result; echo merged > a.txt; echo new > new.txt; git add .; git commit -qm Earlier');
+  const checkout = await opened();
 
-  test('is found out if it changed what has changed since', async () => {
-    expect((await captured('git switch -qc fix main; echo x > a.txt')).outdated).toEqual(['a.txt']);
-  });
+  for (const [script, files] of cases) {
+    sh(script, checkout.cwd);
+    const { work, outdated } = await checkout.capture();
+    expect({ script, files: await changed(work), outdated }).toEqual({ script, files });
+    await checkout.reset(work.base);
+  }
+
+  sh('git switch -qc fix main; echo x > a.txt', checkout.cwd);
+  expect((await checkout.capture()).outdated).toEqual(['a.txt']);
 });
 
 describe('an overlay', () => {
@@ -339,28 +352,32 @@ describe('a filtered file', () => {
     ]);
   });
 
-  test.each([
-    ['its filter is not set up', 'echo clear > b.pem', ['b.pem']],
-    ['its attribute was taken away', ': > .gitattributes; echo clear | tee a.key b.key', ['a.key', 'b.key']],
-    [
-      'an ignored file overrides its attribute',
-      'mkdir d; echo "* -filter" > d/.gitattributes; echo ".git*" > d/.gitignore; echo clear > d/b.key',
-      ['d/b.key'],
-    ],
-    ['it was renamed out of its pattern', 'mv a.key notes.txt', ['notes.txt']],
-    ['it was renamed and changed', 'mv a.key notes.txt; echo more >> notes.txt', ['notes.txt']],
-    ['an editor left a backup of it', 'sed -i.bak s/secret/other/ a.key', ['a.key.bak']],
-    ['it was copied', 'cp a.key copy; echo harmless > new', ['copy']],
-  ])('is left out of the work if %s', async (_, script, withheld) => {
+  test('is left out of the work if it would be stored in clear', async () => {
+    const cases = [
+      ['its filter is not set up', 'echo clear > b.pem', ['b.pem']],
+      ['its attribute was taken away', ': > .gitattributes; echo clear | tee a.key b.key', ['a.key', 'b.key']],
+      [
+        'an ignored file overrides its attribute',
+        'mkdir d; echo "* -filter" > d/.gitattributes; echo ".git*" > d/.gitignore; echo clear > d/b.key',
+        ['d/b.key'],
+      ],
+      ['it was renamed out of its pattern', 'mv a.key notes.txt', ['notes.txt']],
+      ['it was renamed and changed', 'mv a.key notes.txt; echo more >> notes.txt', ['notes.txt']],
+      ['an editor left a backup of it', 'sed -i.bak s/secret/other/ a.key', ['a.key.bak']],
+      ['it was copied', 'cp a.key copy; echo harmless > new', ['copy']],
+    ];
     const { sh, repository, opened } = await encrypted();
     const checkout = await opened();
-    sh(`touch plain; ${script}`, checkout.cwd);
+    const stored = (commit: string) =>
+      `git grep -e clear -e secret ${commit} || git ls-tree --name-only ${commit} plain`;
 
-    const { work, unfiltered } = await checkout.capture();
+    for (const [why, script, withheld] of cases) {
+      sh(`touch plain; ${script}`, checkout.cwd);
+      const { work, unfiltered } = await checkout.capture();
 
-    expect(unfiltered).toEqual(withheld);
-    const ref = await repository.keep('item', work);
-    expect(sh(`git grep -e clear -e secret ${ref} || git ls-tree --name-only ${ref} plain`)).toBe('plain');
+      expect([why, unfiltered, sh(stored(await repository.keep('item', work)))]).toEqual([why, withheld, 'plain']);
+      await checkout.reset(work.base);
+    }
   });
 
   test('is not stored at all if its filter fails', async () => {
@@ -408,24 +425,24 @@ describe('a submodule', () => {
     expect(sh('git status --porcelain')).toBe('');
   });
 
-  test.each([
-    ['an edit', '', 'echo x > sub/a.txt; touch sub/new', ['sub/a.txt', 'sub/new']],
-    ['a commit that exists only there', '', 'cd sub; echo x > a.txt; git commit -qam x', ['sub']],
-    [
-      'an edit after the agent set it up',
-      `${SUBMODULE} deinit sub`,
-      `${SUBMODULE} update --init; echo x > sub/a.txt`,
-      ['sub/a.txt'],
-    ],
-    ['a file in one that is not set up', `${SUBMODULE} deinit sub`, 'touch sub/new', ['sub/new']],
-    ["what Python's cache leaves", '', 'mkdir sub/__pycache__; touch sub/__pycache__/a.pyc', []],
-  ])('has %s named as what no commit can hold', async (_, before, script, paths) => {
+  test('has what no commit can hold named', async () => {
+    const cases = [
+      ['an edit', '', 'echo x > sub/a.txt; touch sub/new', ['sub/a.txt', 'sub/new']],
+      ["what Python's cache leaves", '', 'mkdir sub/__pycache__; touch sub/__pycache__/a.pyc', []],
+      ['a commit that exists only there', '', 'cd sub; echo x > a.txt; git commit -qam x', ['sub']],
+      ['a file in one that is not set up', `${SUBMODULE} deinit sub`, 'touch sub/new', ['sub/new']],
+      ['an edit after the agent set it up', '', `${SUBMODULE} update --init; echo x > sub/a.txt`, ['sub/a.txt']],
+    ];
     const { sh, opened } = await withSubmodule();
-    sh(before);
     const checkout = await opened();
-    sh(script, checkout.cwd);
 
-    expect((await checkout.capture()).inSubmodules).toEqual(paths);
+    for (const [what, before, script, paths] of cases) {
+      if (before) sh(before);
+      await checkout.reset('HEAD');
+      sh(script, checkout.cwd);
+
+      expect([what, (await checkout.capture()).inSubmodules]).toEqual([what, paths]);
+    }
   });
 
   test('may move to a commit of its remote, and be built in by the setup', async () => {

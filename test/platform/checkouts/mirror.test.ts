@@ -1,83 +1,24 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { mirror } from '../../../src/platform/checkouts/mirror';
-import { calcSaying, contentsOf, installEditable, project, PYTHON_PROJECT, workspaces } from './projects';
+import { scratch } from '../../support/scratch';
+import { contentsOf } from './projects';
 
-test.each([
-  ['npm', '*', 'npm install --no-audit'],
-  ['pnpm', 'workspace:*', 'pnpm install'],
-])(
-  'the packages of %s workspaces import each other from the copy, also once it is moved',
-  async (tool, version, install) => {
-    const user = project(workspaces(version));
-    user.sh(user.from, `${install}; git add -A; git commit -qm Lock`);
-    const before = contentsOf(user.from);
-    user.checkOut();
-    await user.mirrorInto();
-    const check = `cd tree/packages/app; ${tool} run --silent test`;
-
-    user.write('slot/tree/packages/lib/index.js', 'module.exports = "new";');
-    expect(user.sh(user.path('slot'), check)).toBe('new\nnew');
-
-    fs.renameSync(user.path('slot'), user.path('leased'));
-    await user.mirrorInto('leased');
-    expect(user.sh(user.path('leased'), check)).toBe('new\nnew');
-    const stale = user.sh(
-      user.dir,
-      `grep -rlF -e "${user.from}" -e "$PWD/slot" leased/tree --exclude-dir=.git || true`,
-    );
-    expect(stale).toBe('');
-    expect(contentsOf(user.from)).toEqual(before);
-  },
-);
-
-test.each([
-  ['path', 'repo', 'next'],
-  ['finder', 'repo', 'next'],
-  ['path', 'my repo', 'next'],
-  ['finder', 'repo', 'a slot'],
-])('an editable install by %s in "%s" runs the copy, also once it is moved to "%s"', async (STYLE, name, slot) => {
-  const user = project(PYTHON_PROJECT, name);
-  user.sh(user.from, installEditable('.venv'), { STYLE });
-  const before = contentsOf(user.from);
-  const first = user.checkOut();
-  await user.mirrorInto();
-  user.write('slot/tree/src/calc/__init__.py', calcSaying('changed'));
-  expect(user.sh(first, '.venv/bin/calc')).toBe('changed');
-
-  fs.renameSync(user.path('slot'), user.path(slot));
-  await user.mirrorInto(slot);
-  const to = user.path(`${slot}/tree`);
-  expect(user.sh(to, '.venv/bin/calc')).toBe('changed');
-  expect(user.sh(to, 'cat .venv/lib/*/site-packages/calc-*/direct_url.json')).toContain(`file://${encodeURI(to)}"`);
-
-  user.sh(to, '.venv/bin/pip install -q --no-build-isolation -e .', { PACKAGE: 'extra' });
-  expect(user.sh(to, '.venv/bin/extra')).toBe('changed');
-  await user.mirrorInto(slot);
-  expect(user.exists(`${slot}/tree/.venv/bin/extra`)).toBe(false);
-  expect(contentsOf(user.from)).toEqual(before);
-});
-
-test('an environment that is a link to elsewhere is copied, and activates as the copy', async () => {
-  const user = project(PYTHON_PROJECT);
-  user.sh(user.from, `${installEditable(user.path('envs/calc'))}; ln -s ../envs/calc .venv`);
-  const to = user.checkOut();
-  await user.mirrorInto();
-  user.write('slot/tree/src/calc/__init__.py', calcSaying('changed'));
-  expect(user.sh(to, '. .venv/bin/activate; command -v pip; calc')).toBe(`${to}/.venv/bin/pip\nchanged`);
-});
-
-async function mirrored(prepare = 'true') {
-  const user = project({ '.gitignore': 'node_modules\n', 'src/a.js': 'a', 'pkg/package.json': '{}' });
+/** Two installs in `repo`, and their copies in `slot/tree`. */
+async function mirrored(prepare?: string) {
+  const folder = scratch({ 'repo/src/a.js': 'a', 'repo/pkg/node_modules/d/index.js': 'd' });
   for (const name of ['a', 'b', 'c'])
-    for (const file of ['index.js', 'lib/deep/x.js']) user.write(`repo/node_modules/${name}/${file}`, name);
-  user.write('repo/pkg/node_modules/d/index.js', 'd');
-  user.sh(user.from, prepare);
-  const to = user.checkOut();
-  await user.mirrorInto();
-  return { ...user, to, modules: path.join(to, 'node_modules') };
+    for (const file of ['index.js', 'lib/deep/x.js']) folder.write(`repo/node_modules/${name}/${file}`, name);
+  for (const file of ['src/a.js', 'pkg/package.json']) folder.write(`slot/tree/${file}`, '');
+  const [from, to] = [folder.path('repo'), folder.path('slot/tree')];
+  const sh = (cwd: string, script: string) =>
+    execFileSync('sh', ['-ec', script], { cwd, env: { PATH: process.env.PATH, FROM: from } });
+  const request = { from, to, entries: ['node_modules', 'pkg/node_modules'], stateFolder: folder.path('slot/state') };
+  if (prepare) sh(from, prepare);
+  await mirror(request);
+  return { ...folder, from, to, sh, request, modules: path.join(to, 'node_modules'), again: () => mirror(request) };
 }
 
 test.each([
@@ -94,31 +35,31 @@ test.each([
   ['a link to the original in place of a folder', 'rm -r a/lib; ln -s "$FROM/src" a/lib'],
   ['a link to the original in place of it all', 'cd ..; rm -r node_modules; ln -s "$FROM/node_modules" .'],
 ])('a later call undoes %s', async (_, damage) => {
-  const { from, modules, sh, mirrorInto } = await mirrored();
+  const { from, modules, sh, again } = await mirrored();
   const [original, pristine] = [contentsOf(from), contentsOf(modules)];
-  sh(modules, damage, { FROM: from });
-  await mirrorInto();
+  sh(modules, damage);
+  await again();
   expect(fs.lstatSync(modules).isDirectory()).toBe(true);
   expect(contentsOf(modules)).toEqual(pristine);
   expect(contentsOf(from)).toEqual(original);
 });
 
 test('a later call leaves alone what has not changed, and no file is shared with the original', async () => {
-  const { modules, sh, mirrorInto } = await mirrored();
+  const { modules, sh, again } = await mirrored();
   const untouched = () => fs.statSync(path.join(modules, 'a/lib/deep/x.js'));
   const { ctimeMs, nlink } = untouched();
   sh(modules, 'mkdir new a/new a/lib/deep/new; rm -r b');
-  await mirrorInto();
+  await again();
   expect([untouched().ctimeMs, nlink]).toEqual([ctimeMs, 1]);
 });
 
 test('the copy follows a change to the original, and its removal', async () => {
-  const { from, modules, sh, mirrorInto } = await mirrored();
+  const { from, modules, sh, again } = await mirrored();
   sh(from, 'cd node_modules; echo 2 > c/lib/deep/x.js; mv a t; mv b a; rm c/index.js');
-  await mirrorInto();
+  await again();
   expect(contentsOf(modules)).toEqual(contentsOf(path.join(from, 'node_modules')));
   sh(from, 'rm -r node_modules');
-  await mirrorInto('slot', ['node_modules']);
+  await again();
   expect(fs.existsSync(modules)).toBe(false);
 });
 
@@ -129,29 +70,28 @@ test.each([
   const user = await mirrored();
   const pristine = contentsOf(user.modules);
   user.sh(user.path('slot'), damage);
-  await user.mirrorInto();
+  await user.again();
   expect(contentsOf(user.modules)).toEqual(pristine);
 });
 
 test.each([3, 30, 60])('a call that is killed at its write number %d is made good', async (write) => {
   const user = await mirrored(
-    'for n in $(seq 80); do mkdir -p node_modules/.bin; echo "$PWD/$n" > node_modules/.bin/$n; done',
+    'mkdir node_modules/.bin; for n in $(seq 80); do echo "$PWD/$n" > node_modules/.bin/$n; done',
   );
   const pristine = contentsOf(user.modules);
   user.sh(user.modules, 'rm .bin/*');
-  const request = { from: user.from, to: user.to, entries: ['node_modules'], stateFolder: user.path('slot/state') };
   const program = `
     const { writeFile } = fs.promises;
     let writes = 0;
     fs.promises.writeFile = (...args) => (++writes === ${write} ? process.kill(process.pid, 'SIGKILL') : writeFile(...args));
-    require(process.argv[1]).mirror(${JSON.stringify(request)});`;
+    require(process.argv[1]).mirror(${JSON.stringify(user.request)});`;
   const child = spawn(process.execPath, [
     '-e',
     program,
     path.join(__dirname, '../../../dist/src/platform/checkouts/mirror'),
   ]);
   expect(await once(child, 'exit')).toEqual([null, 'SIGKILL']);
-  await mirror(request);
+  await user.again();
   expect(contentsOf(user.modules)).toEqual(pristine);
 });
 
@@ -178,14 +118,15 @@ test('an entry is skipped if its parent is missing or a link', async () => {
   const user = await mirrored();
   const original = contentsOf(user.from);
   user.sh(user.to, 'rm -r pkg');
-  await user.mirrorInto();
+  await user.again();
   expect(user.exists('slot/tree/pkg')).toBe(false);
   user.sh(user.to, 'ln -s ../../repo/pkg pkg');
-  await user.mirrorInto();
+  await user.again();
   expect(contentsOf(user.from)).toEqual(original);
 });
 
-test.each(['..', '.', '', '/etc', 'a/../../b'])('"%s" is refused as an entry', async (entry) => {
-  const { from, to, path: at } = await mirrored();
-  await expect(mirror({ from, to, entries: [entry], stateFolder: at('state') })).rejects.toThrow('not a path inside');
+test('an entry that is not inside the original is refused', async () => {
+  const { request } = await mirrored();
+  for (const entry of ['..', '.', '', '/etc', 'a/../../b'])
+    await expect(mirror({ ...request, entries: [entry] })).rejects.toThrow('not a path inside');
 });

@@ -5,11 +5,13 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { findInstalls } from '../../../src/platform/checkouts/installs';
 import { mirror } from '../../../src/platform/checkouts/mirror';
-import { FolderGit } from '../../../src/platform/git/folder-git';
 import { Git } from '../../../src/platform/git/git';
 import { scratch } from '../../support/scratch';
+import { startGitFromLauncher } from '../git/launcher';
 
 const PNPM = path.join(__dirname, '../../../node_modules/pnpm/bin/pnpm.cjs');
+
+startGitFromLauncher();
 
 /** The user's repository is `repo`, and an item's checkout is `slot/tree`. */
 export function project(files: Record<string, string>, name = 'repo') {
@@ -31,7 +33,7 @@ export function project(files: Record<string, string>, name = 'repo') {
     execFileSync('sh', ['-ec', command], { cwd, env: { ...env, ...more }, encoding: 'utf8', stdio: 'pipe' }).trim();
   const from = folder.path(name);
   sh(from, 'git init -q; git add -A; git commit -qm First');
-  const git = new FolderGit(Git.on(env), from);
+  const git = Git.isolated(env, from);
   return {
     ...folder,
     from,
@@ -44,7 +46,7 @@ export function project(files: Record<string, string>, name = 'repo') {
     },
     mirrorInto: async (slot = 'slot', entries?: string[]) => {
       const [to, stateFolder] = [folder.path(`${slot}/tree`), folder.path(`${slot}/state`)];
-      await mirror({ from, to, stateFolder, entries: entries ?? (await findInstalls(git, from)) });
+      await mirror({ from, to, stateFolder, entries: entries ?? (await findInstalls(git)) });
     },
   };
 }
@@ -120,5 +122,10 @@ export const PYTHON_PROJECT = {
   'src/calc/__init__.py': calcSaying('old'),
 };
 
+/** The environment borrows the machine's pip, since installing one of its own takes many seconds. */
+export const makeVenv = (venv: string) => `python3 -m venv --without-pip --system-site-packages ${venv}`;
+
+export const PIP_INSTALL = '-m pip install -q --no-build-isolation -e .';
+
 export const installEditable = (venv: string) =>
-  `python3 -m venv ${venv}; ${venv}/bin/pip install -q --no-build-isolation -e .; ${venv}/bin/calc`;
+  `${makeVenv(venv)}; ${venv}/bin/python ${PIP_INSTALL}; ${venv}/bin/calc`;

@@ -1,8 +1,11 @@
 import { Repository } from '../../../src/platform/checkouts/repository';
 import { project } from '../../support/project';
+import { startGitFromLauncher } from '../git/launcher';
 
 const refusal = (text: string) => ({ name: 'UserError', message: expect.stringContaining(text) });
 const commitOf = (landing: object) => (landing as { commit: string }).commit;
+
+startGitFromLauncher();
 
 test('a folder that is missing, outside a repository or without a commit is refused, and so is a missing git', async () => {
   const { sh, at, dir, outer } = await project();

@@ -1,12 +1,12 @@
 import fs from 'node:fs';
-import type { Limits } from '../../../src/platform/checkpoints/limits';
+import type { SnapshotLimits } from '../../../src/platform/checkpoints/limits';
 import { COMMIT, covered, workspace } from './workspace';
 
 /** Lets the clock tick, so that the user's index is newer than every file. */
 const SETTLE = 'sleep 0.03; git update-index -q --refresh --force-write-index || true';
 
 /** A repository that `script` has made, with checkpoints that borrow from it however small it is. */
-function repository(files: Parameters<typeof workspace>[0], script: string, limits: Partial<Limits> = {}) {
+function repository(files: Parameters<typeof workspace>[0], script: string, limits: Partial<SnapshotLimits> = {}) {
   const space = workspace(files);
   space.sh(`${script}; ${SETTLE}`);
   const open = (root = space.dir) => space.open({ root, limits: { borrowFromFiles: 1, ...limits } });
@@ -16,18 +16,14 @@ function repository(files: Parameters<typeof workspace>[0], script: string, limi
     checkpoints: open(),
     /** Takes a first snapshot, expects the tree that reading every file gives, and names the files that it borrowed. */
     borrowed: async (root = space.dir) => {
-      const checkpoints = open(root);
-      const names = await covered(checkpoints);
       const reading = { home: space.outside.path('other'), root, limits: { ...limits, borrowFromFiles: Infinity } };
-      const tree = await checkpoints.take();
+      const tree = await open(root).take();
       expect(tree).toBe(await space.open(reading).take());
-      space.sh(`git --git-dir=${space.store()} fsck --strict`);
+      const listing = space.sh(`export GIT_DIR=${space.store()}; git fsck --strict >&2; git ls-tree -r -z ${tree}`);
       // So few files are read that each gets an object file of its own.
-      const isPacked = (name: string) => {
-        const id = space.sh(`git --git-dir=${space.store()} rev-parse '${tree}:${name}'`).trim();
-        return !fs.existsSync(`${space.store()}/objects/${id.slice(0, 2)}/${id.slice(2)}`);
-      };
-      return names.filter(isPacked);
+      return [...listing.matchAll(/ (\w\w)(\w{38})\t([^\0]+)/g)]
+        .filter(([, folder, file]) => !fs.existsSync(`${space.store()}/objects/${folder}/${file}`))
+        .map(([, , , name]) => name);
     },
   };
 }
@@ -70,34 +66,31 @@ test('a repository whose path has a colon and quotes lends its files', async () 
 });
 
 const ROT13 = `git config filter.rot.clean 'tr a-z n-za-m'`;
-const ATTRIBUTE = (rule: string) => `echo 'odd ${rule}' > .git/info/attributes`;
 
-test.each([
-  ['a filter that keeps the size', `${ROT13}; ${ATTRIBUTE('filter=rot')}; git add .`],
-  ['a filter from a macro', `${ROT13}; printf '[attr]m filter=rot\\nodd m' > .git/info/attributes; git add .`],
-  ['converted line ends', `printf 'a\\r\\n' > odd; ${ATTRIBUTE('text')}; git add .`],
-  ['line ends that a past setting converted', `printf 'a\\r\\n' > odd; sleep 1; git -c core.autocrlf=true add .`],
-  ['ident', `echo '$Id: ${'0'.repeat(40)} $' > odd; ${ATTRIBUTE('ident')}; git add .`],
-  [
-    'an encoding that keeps the size',
-    `printf 'a\\0\\254 ' > odd; ${ATTRIBUTE('working-tree-encoding=UTF-16LE')}; git add .`,
-  ],
-  ['assume-unchanged', 'git add .; git update-index --assume-unchanged odd'],
-  ['skip-worktree', 'git add .; git update-index --skip-worktree odd'],
-  ['intent-to-add', 'git add plain; git add -N odd'],
-  ['a mode that git overlooks', 'git config core.fileMode false; chmod +x odd; git add .'],
-  ['a missing blob', 'git add .; rm -f .git/objects/$(git rev-parse :odd | sed "s|..|&/|")'],
-  [
-    'a conflict',
-    'git add .; git commit -qm 1; echo a > odd; git stash -q; echo b > odd; git commit -qam 2; git stash pop || true',
-  ],
-  [
-    'an edit that git overlooks',
-    `git config core.trustctime false; touch -t 202001010000 odd; git add .
-    sleep 0.03; printf other > odd; touch -t 202001010000 odd`,
-  ],
-])('a file with %s is read', async (_, script) => {
-  const { borrowed } = repository({ odd: 'words', plain: 'plain' }, `git init -q; ${script}`);
+test('a file is read if its entry in the index may not stand for its bytes', async () => {
+  const asAdded = ['filter', 'macro', 'assume-unchanged', 'skip-worktree', 'missing-blob', 'overlooked-edit', 'plain'];
+  const files = {
+    ...Object.fromEntries([...asAdded, 'intent-to-add', 'overlooked-mode'].map((name) => [name, name])),
+    'line-ends': 'a\r\n',
+    'past-line-ends': 'b\r\n',
+    ident: `$Id: ${'0'.repeat(40)} $\n`,
+    encoding: Buffer.from('a\0\xac ', 'latin1'),
+  };
+  // The filter and the encoding keep the size.
+  const { borrowed } = repository(
+    files,
+    `git init -q; echo base > conflict; git add conflict; git commit -qm 1
+    echo a > conflict; git stash -q; echo b > conflict; git commit -qam 2; git stash pop || true
+    printf '%s\\n' 'filter filter=rot' '[attr]m filter=rot' 'macro m' 'line-ends text' 'ident ident' \\
+      'encoding working-tree-encoding=UTF-16LE' > .git/info/attributes
+    ${ROT13}; git config core.fileMode false; git config core.trustctime false
+    chmod +x overlooked-mode; touch -t 202001010000 overlooked-edit past-line-ends
+    git add ${asAdded.join(' ')} overlooked-mode line-ends ident encoding
+    git -c core.autocrlf=true add past-line-ends; git add -N intent-to-add
+    git update-index --assume-unchanged assume-unchanged; git update-index --skip-worktree skip-worktree
+    rm -f .git/objects/$(git rev-parse :missing-blob | sed "s|..|&/|")
+    sleep 0.03; printf OVERLOOKED-EDIT > overlooked-edit; touch -t 202001010000 overlooked-edit`,
+  );
   expect(await borrowed()).toEqual(['plain']);
 });
 
@@ -122,7 +115,7 @@ test.each([
   ['SHA-256 ids', 'git init -q --object-format=sha256; git add .'],
   [
     'a filter that its files have lost',
-    `git init -q; ${ROT13}; ${ATTRIBUTE('filter=rot')}; sleep 1; git add .; rm .git/info/attributes`,
+    `git init -q; ${ROT13}; echo 'odd filter=rot' > .git/info/attributes; touch -t 202001010000 odd; git add .; rm .git/info/attributes`,
   ],
   [
     'a damaged object',
@@ -174,23 +167,20 @@ test.each([
   expect(read('a')).toBe('one');
 });
 
-test('none of the history is copied', async () => {
+test('none of the history is copied, and every file of the repository is left untouched', async () => {
   const script = `${COMMIT}; echo two > a; git commit -qam second; git gc -q`;
-  const { borrowed, sh, store } = repository({ a: 'one' }, script);
-  expect(await borrowed()).toEqual(['a']);
-  const types = sh(`git --git-dir=${store()} cat-file --batch-all-objects --batch-check='%(objecttype)' | sort`);
-  expect(types).toBe('blob\ntree\n');
-});
-
-test('borrowing leaves every file of the repository untouched', async () => {
-  const { borrowed, sh, path } = repository({ a: '1', 'in/b': '2' }, `${COMMIT}; git gc -q`);
+  const { borrowed, sh, path, store } = repository({ a: 'one', 'in/b': '2' }, script);
   const fingerprint = () =>
     sh('find .git')
       .split('\n')
       .map((name) => [name, fs.statSync(path(name)).ctimeMs]);
   const before = fingerprint();
+
   expect(await borrowed()).toEqual(['a', 'in/b']);
+
   expect(fingerprint()).toEqual(before);
+  const types = sh(`git --git-dir=${store()} cat-file --batch-all-objects --batch-check='%(objecttype)' | sort`);
+  expect(types).toBe('blob\nblob\ntree\ntree\n');
 });
 
 test('no program is run, not even to fetch what a partial clone lacks', async () => {
@@ -204,4 +194,24 @@ test('no program is run, not even to fetch what a partial clone lacks', async ()
     done`);
   expect(await borrowed()).toEqual(['plain']);
   expect(outside.exists('ran')).toBe(false);
+});
+
+test('borrowing and reading many files, in several batches, both give the tree that git does', async () => {
+  const batches = { borrowFromFiles: 1, borrowBatch: 300, filesInPack: 400 };
+  const { checkpoints, open, outside, sh, store } = workspace();
+  sh(`for folder in a a-b a.b; do mkdir $folder; seq 300 | sed "s/^/$folder/" | split -l 1 -a 3 - $folder/; done
+    git init -q; git add .; ${SETTLE}`);
+  const tree = sh('git write-tree').trim();
+
+  expect(await open({ limits: { ...batches, snapshotBytes: 100 } }).take()).toBe(tree);
+  expect(await open({ home: outside.path('other'), limits: { ...batches, borrowFromFiles: Infinity } }).take()).toBe(
+    tree,
+  );
+
+  sh(`rm -rf .git a/aab; echo more >> a.b/aaa; echo new > a-b/new; git --git-dir=${store()} fsck --strict`);
+  expect(await checkpoints.changes(tree, await checkpoints.take())).toEqual([
+    { path: 'a-b/new', kind: 'added' },
+    { path: 'a.b/aaa', kind: 'modified' },
+    { path: 'a/aab', kind: 'deleted' },
+  ]);
 });

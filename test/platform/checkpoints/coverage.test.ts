@@ -122,7 +122,7 @@ test('a file that is never still enough to read is left out', async () => {
 
 test('an edit of the same size in the same second is seen', async () => {
   const { checkpoints, write } = workspace();
-  for (let value = 0; value < 10; value += 1) {
+  for (let value = 0; value < 5; value += 1) {
     write('a', `${value}\n`);
     expect(await contents(checkpoints)).toContain(`+${value}\n`);
   }

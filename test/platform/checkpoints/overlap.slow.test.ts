@@ -1,28 +1,37 @@
 // A snapshot that is slower than the model's answer.
 import { execSync } from 'node:child_process';
 import fs from 'node:fs';
+import { text } from 'node:stream/consumers';
+import { Review } from '../../../src/features/review/review';
 import { bash, call, rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
-import { scratch, until } from '../../support/scratch';
+import { afterTest, until } from '../../support/scratch';
 
 const runtime = useRuntime();
+const inBin = (name = '') => `${runtime.rig.dir}/slow-git/${name}`;
+const replaceWorker = () => runtime.rig.replaceWorker({ PATH: `${inBin()}:${process.env.PATH}` });
+
+beforeAll(async () => {
+  const hold = `while [ -e ${inBin('hold')} ]; do : > ${inBin('held')}; sleep 0.1; done`;
+  const git = execSync('command -v git', { encoding: 'utf8' }).trim();
+  fs.mkdirSync(inBin());
+  // It has yet to list the files, so it would see whatever ran too early.
+  fs.writeFileSync(inBin('git'), `#!/bin/sh\n${hold}\nexec ${git} "$@"\n`, { mode: 0o755 });
+  await replaceWorker();
+});
 
 /** Starts a session whose second round comes while the snapshot after its first is held up. */
 async function heldUp(second) {
-  const bin = scratch();
-  const hold = `while [ -e ${bin.path('hold')} ]; do touch ${bin.path('held')}; sleep 0.02; done`;
-  const git = execSync('command -v git', { encoding: 'utf8' }).trim();
-  // It has yet to list the files, so it would see whatever ran too early.
-  bin.write('git', `#!/bin/sh\n${hold}\nexec ${git} "$@"\n`);
-  fs.chmodSync(bin.path('git'), 0o755);
-  await runtime.rig.replaceWorker({ PATH: `${bin.dir}:${process.env.PATH}` });
-  const script = rounds([bash(`touch first ${bin.path('hold')}`)], [second]);
+  const release = () => fs.rmSync(inBin('hold'), { force: true });
+  afterTest(release);
+  fs.rmSync(inBin('held'), { force: true });
+  const script = rounds([bash(`touch first ${inBin('hold')}`)], [second]);
   const session = await runtime.start(script, { sandbox: false });
-  await until('the snapshot', () => bin.exists('held'));
+  await until('the snapshot', () => fs.existsSync(inBin('held')));
   await until('the second answer', () => session.events.filter(({ type }) => type === 'answer').length === 2);
   return {
     ...session,
-    release: () => fs.rmSync(bin.path('hold')),
+    release,
     reaches: (activity: string) =>
       until(activity, async () =>
         (await session.workflow.describe()).raw.pendingActivities.some(
@@ -30,9 +39,9 @@ async function heldUp(second) {
         ),
       ),
     async changedIn(turn: number) {
-      const range = ['--from', `${turn - 1}`, '--to', `${turn}`];
-      const { stdout } = await runtime.rig.longhaul(['diff', session.id, ...range]).ended;
-      return [...stdout.matchAll(/^diff --git a\/(\S+)/gm)].map(([, name]) => name);
+      const review = await Review.of(session.id, runtime.rig.env);
+      const patch = await text(review.diff({ from: turn - 1, to: turn }));
+      return [...patch.matchAll(/^diff --git a\/(\S+)/gm)].map(([, name]) => name);
     },
   };
 }
@@ -55,7 +64,7 @@ test('if it dies with its worker, the next takes it before the command runs', as
   const session = await heldUp(bash('touch second'));
   await session.reaches('runTool');
 
-  await runtime.rig.replaceWorker();
+  await replaceWorker();
   session.release();
   await session.result();
 

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import type { Span } from '../../../src/platform/checkpoints/checkpoint-log';
+import type { CheckpointSpan } from '../../../src/platform/checkpoints/checkpoint-log';
 import { workspace } from './workspace';
 
 const LINES = 'one\ntwo\nthree\nfour\nfive\n';
@@ -7,7 +7,7 @@ const LINES = 'one\ntwo\nthree\nfour\nfive\n';
 /** A workspace in which `work` runs a script as the session, and `sh` as the user. */
 function shared(files = {}) {
   const place = workspace(files);
-  const spans: Span[] = [];
+  const spans: CheckpointSpan[] = [];
   async function work(script: string) {
     const from = await place.checkpoints.takeState();
     place.sh(script);
@@ -34,22 +34,27 @@ test("the user's changes stay, in the same file too, whether they came between t
   expect([exists('new/made'), mode('a') & 0o100, mode('script') & 0o100]).toEqual([false, 0o100, 0]);
 });
 
-test.each([
-  ['the same line', 'sed -i s/one/ONE/ a', 'sed -i s/ONE/mine/ a', 'a'],
-  ['a file that the session made', 'echo x > b', 'echo mine >> b', 'b'],
-  ['a changed file that the user deleted', 'echo x >> a', 'rm a', 'a'],
-  ['a new file where one was deleted', 'rm a', 'echo mine > a', 'a'],
-  ['a folder where a file was deleted', 'rm a', 'mkdir a; echo mine > a/b', 'a'],
-  ['a file where a folder was deleted', 'rm -r dir', 'echo mine > dir', 'dir/c'],
-  ['a binary file', "printf '\\0' >> a", 'sed -i s/one/mine/ a', 'a'],
-  ['a link', 'ln -s a link', 'ln -sf dir/c link', 'link'],
-])('a collision in %s changes nothing', async (_, session, user, name) => {
-  const { work, sh, revert, checkpoints } = shared({ a: LINES, 'dir/c': 'c' });
-  await work(`${session}; touch other`);
-  sh(user);
+test('a collision of any kind is named, and changes nothing', async () => {
+  const cases = [
+    ['same-line', 'sed -i s/one/ONE/ same-line', 'sed -i s/ONE/mine/ same-line'],
+    ['made', 'echo x > made', 'echo mine >> made'],
+    ['deleted-by-user', 'echo x >> deleted-by-user', 'rm deleted-by-user'],
+    ['made-again', 'rm made-again', 'echo mine > made-again'],
+    ['now-folder', 'rm now-folder', 'mkdir now-folder; echo mine > now-folder/b'],
+    ['now-file/c', 'rm -r now-file', 'echo mine > now-file'],
+    ['binary', "printf '\\0' >> binary", 'sed -i s/one/mine/ binary'],
+    ['link', 'ln -s binary link', 'ln -sf same-line link'],
+  ];
+  const names = cases.map(([name]) => name);
+  const files = names.filter((name) => !['made', 'link'].includes(name)).map((name) => [name, LINES]);
+  const { work, sh, revert, checkpoints } = shared(Object.fromEntries(files));
+  await work(`${cases.map(([, session]) => session).join('\n')}; touch other`);
+  sh(cases.map(([, , user]) => user).join('\n'));
   const before = await checkpoints.take();
 
-  expect(await revert()).toMatchObject({ collisions: [name], changes: [] });
+  const { collisions, changes } = await revert();
+
+  expect([collisions.toSorted(), changes]).toEqual([names.toSorted(), []]);
   expect(await checkpoints.take()).toBe(before);
 });
 

@@ -3,11 +3,14 @@ import fs from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { Checkpoints, type CheckpointsOptions } from '../../../src/platform/checkpoints/checkpoints';
 import { scratch } from '../../support/scratch';
+import { startGitFromLauncher } from '../git/launcher';
 
 const EMPTY_TREE = '4b825dc642cb6eb9a060e54bf8d69288fbee4904';
 const GIT = execFileSync('sh', ['-c', 'command -v git'], { encoding: 'utf8' }).trim();
 
 export const COMMIT = 'git init -q && git add . && git commit -qm first';
+
+startGitFromLauncher();
 
 /** A folder holding `files`, with a home of its own outside it. */
 export function workspace(files: Parameters<typeof scratch>[0] = {}) {

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import path from 'node:path';
-import { addedFiles, alteredFiles, takeBaseline } from '../../../src/agent/activities/protected-files';
+import { addedFiles, alteredFiles, recordProtectedFiles } from '../../../src/engines/checks/protect-patterns';
 import { scratch } from '../../support/scratch';
 
 const { signal } = new AbortController();
@@ -8,15 +8,14 @@ const emptyFiles = (names: string[]) => Object.fromEntries(names.map((name) => [
 
 async function protect(root: string, patterns: string[]) {
   const notices: string[] = [];
-  const setup = { root, options: { protect: patterns } };
-  const taken = await takeBaseline({ notify: (text) => notices.push(text) }, setup, signal);
+  const taken = await recordProtectedFiles(root, patterns, (text) => notices.push(text), signal);
   const baseline = JSON.parse(JSON.stringify(taken));
   return {
     notices,
     files: baseline.files.map(([file]) => path.relative(root, file)).toSorted(),
     findingsAfter: async (script: string) => {
       execFileSync('sh', ['-ec', script], { cwd: root });
-      return [...(await alteredFiles(baseline, setup, signal)), ...(await addedFiles(baseline, setup, signal))];
+      return [...(await alteredFiles(baseline, root, signal)), ...(await addedFiles(baseline, root, signal))];
     },
   };
 }
@@ -93,7 +92,7 @@ test.each([
   expect(await (await protect(dir, ['tests/'])).findingsAfter(script)).toEqual(findings);
 });
 
-test('.gitignore files are read as git reads them, from the top of the repository down', async () => {
+test('.gitignore files are read as git reads them, from the top of the repository down, with a BOM or CRLF too', async () => {
   const names = [
     'a.log',
     'keep.log',
@@ -107,16 +106,31 @@ test('.gitignore files are read as git reads them, from the top of the repositor
     'gen/a',
     'gen/keep',
   ];
-  const odd = ['(a)', 'a', '{a,b}', '#c', '#d', 'p1', 'pq', 'doc/x/y/z.md', 'outer/a'];
+  const odd = [
+    '(a)',
+    'a',
+    '{a,b}',
+    '#c',
+    '#d',
+    'p1',
+    'pq',
+    'doc/x/y/z.md',
+    'outer/a',
+    'back/a',
+    'back/in/a',
+    'back/in/a.log',
+    'A.LOG',
+    '...',
+  ];
   const repo = scratch({
     ...emptyFiles([...names, ...odd].map((name) => `sub/${name}`)),
-    '.gitignore': '*.log\r\n/sub/outer\r\n',
+    '.gitignore': '\uFEFF*.log\r\n/sub/outer\r\nback\r\n',
     'sub/.gitignore':
-      '!keep.log\n/top\nbuild/\nx/*.tmp \ngen/**\n!gen/keep\n(a)\n{a,b}\n#c\n\\#d\np[!a-z]\ndoc/**/*.md\n/\n!\n',
+      '!back/\n!keep.log\n/top\nbuild/\nx/*.tmp \ngen/**\n!gen/keep\n(a)\n{a,b}\n#c\n\\#d\np[!a-z]\ndoc/**/*.md\n/\n!\n',
     'sub/x/.gitignore': '!b.log\n',
   });
   execFileSync('git', ['init', '-q'], { cwd: repo.dir });
-  const listing = ['ls-files', '-z', '--others', '--exclude-per-directory=.gitignore'];
+  const listing = ['-c', 'core.ignoreCase=false', 'ls-files', '-z', '--others', '--exclude-per-directory=.gitignore'];
   const byGit = execFileSync('git', listing, { cwd: repo.path('sub'), encoding: 'utf8' })
     .split('\0')
     .filter(Boolean);
