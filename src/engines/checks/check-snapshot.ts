@@ -2,7 +2,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Checkpoints } from '../../platform/checkpoints/checkpoints';
-import { nameOf, statOf } from '../../platform/files/raw-names';
+import { isAmong, nameOf, statOf } from '../../platform/files/raw-names';
 import { smallFile } from '../../platform/files/regular-file';
 import { type ChangedCheckFiles, isCheckFile, originalsOf, withScripts } from './check-files';
 
@@ -44,7 +44,8 @@ export async function changedBetween(
   { before, after }: Record<'before' | 'after', CheckSnapshot>,
   { command, mayEdit }: { command: string; mayEdit: (file: string) => boolean },
 ): Promise<ChangedCheckFiles> {
-  const wasLeftOut = coveredBy(before.leftOut ?? (await checkpoints.leftOut(before.tree)));
+  const leftOut = new Set(before.leftOut ?? (await checkpoints.leftOut(before.tree)));
+  const wasLeftOut = (file: string): boolean => isAmong(leftOut, file);
   const changes = await checkpoints.changes(before.tree, after.tree);
   const wasTakenIn = async (folder: string): Promise<boolean> =>
     wasLeftOut(folder) && isCheckFile(`${folder}/`, command) && checkpoints.holds(before.tree, folder);
@@ -97,13 +98,6 @@ async function textFilesAt(root: string, start: string): Promise<string[]> {
 
 const manifestAt = (root: string, file: string): Promise<Buffer | undefined> =>
   smallFile(path.join(root, file), MAX_MANIFEST_BYTES).catch(() => undefined);
-
-/** A folder stands for all that is in it. */
-function coveredBy(names: readonly string[]): (file: string) => boolean {
-  const known = new Set(names);
-  const covers = (file: string): boolean => file !== '.' && (known.has(file) || covers(path.dirname(file)));
-  return covers;
-}
 
 async function filesAt(root: string, name: string): Promise<string[]> {
   const stats = await fs.lstat(path.join(root, name)).catch(() => undefined);

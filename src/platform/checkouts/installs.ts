@@ -7,6 +7,7 @@ import { ignoring } from '../../core/errors';
 import { longhaulHome } from '../configuration/home';
 import { findInAll } from '../files/file-programs';
 import { contains } from '../files/real-paths';
+import { submodulesInIndex } from '../git/commits';
 import type { Git } from '../git/git';
 import { launch } from '../processes/launcher-link';
 import { mayHoldPaths, realPathOf, Relocation } from './relocation';
@@ -41,7 +42,7 @@ export async function findInstalls(git: Git): Promise<string[]> {
   const [untracked, ignored, submodules] = await Promise.all([
     listUntracked(git),
     listIgnored(git).then((entries) => new Set(entries)),
-    listSubmodules(git),
+    existsSync(path.join(top, '.gitmodules')) ? submodulesInIndex(git) : [],
   ]);
   const installs: string[] = [];
   const search = async (entry: string): Promise<void> => {
@@ -52,7 +53,7 @@ export async function findInstalls(git: Git): Promise<string[]> {
         if (name !== '.git') await search(`${entry}/${name}`);
   };
   for (const entry of untracked) await search(entry);
-  for (const submodule of submodules) {
+  for (const submodule of submodules.filter((name) => existsSync(path.join(top, name, '.git')))) {
     const inner = await findInstalls(inRepository(git, path.join(top, submodule)));
     installs.push(...inner.map((entry) => `${submodule}/${entry}`));
   }
@@ -74,15 +75,6 @@ function inRepository(git: Git, folder: string): Git {
 export async function listUntracked(git: Git, ...flags: string[]): Promise<string[]> {
   const listed = await git.text(['ls-files', '-z', '--others', '--directory', ...flags]);
   return listed.split('\0').flatMap((entry) => (entry ? [entry.replace(/\/$/, '')] : []));
-}
-
-async function listSubmodules(git: Git): Promise<string[]> {
-  const top = git.folder;
-  if (!existsSync(path.join(top, '.gitmodules'))) return [];
-  const gitlinks = (await git.text(['ls-files', '-z', '--stage'])).matchAll(/(?:^|\0)160000 [^\t]+\t([^\0]+)/g); // oxlint-disable-line no-control-regex
-  return [...new Set([...gitlinks].map(([, name = '']) => name))].filter((name) =>
-    existsSync(path.join(top, name, '.git')),
-  );
 }
 
 function isInstall(top: string, entry: string): boolean {

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { UserError } from '../../core/errors';
 import { joinNames, type Name, splitNames } from '../files/raw-names';
-import type { Git } from './git';
+import { type Git, ignoringGitFailure } from './git';
 
 const OBJECT_ID = /^[0-9a-f]{40}(?:[0-9a-f]{24})?$/;
 const LONG_AGO = '1000000000 +0000';
@@ -183,6 +183,15 @@ export async function editTree(git: Git, folder: string, tree: string, entries: 
   } finally {
     await fs.rm(GIT_INDEX_FILE, { force: true });
   }
+}
+
+/** Their paths, as text. */
+export async function submodulesInIndex(git: Git): Promise<string[]> {
+  const args = ['ls-files', '--stage', '-z'];
+  // Expanding a sparse index writes trees, but a git before 2.35 lacks the option.
+  const listing = (await git.text([...args, '--sparse']).catch(ignoringGitFailure)) ?? (await git.text(args));
+  const found = listing.matchAll(new RegExp(`(?:^|\0)${SUBMODULE} \\w+ \\d\t([^\0]+)`, 'g'));
+  return [...new Set([...found].map(([, name = '']) => name))];
 }
 
 /** Has the index take these files as they are on the disk, also if they are new or gone. */

@@ -3,9 +3,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { succeeds } from '../../core/errors';
-import { SUBMODULE } from './commits';
+import { submodulesInIndex } from './commits';
 import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
-import { Git, ignoringGitFailure } from './git';
+import { Git } from './git';
 import type { RepoLayout } from './layout';
 
 /** A pager, an editor and an alias are missing, since a reading command without a terminal starts none. */
@@ -112,7 +112,9 @@ async function firstProgram(
     const hook = findHook?.(config, folder, path.resolve(folder, common));
     if (hook) return `the hook ${hook}`;
 
-    for (const name of await gitlinksOf(git)) {
+    // `git status` runs again in each, whether or not .gitmodules lists it.
+    for (const name of await submodulesInIndex(git)) {
+      if (name.includes('\uFFFD')) throw new Error('The name of a submodule is not UTF-8.');
       const inner = path.join(folder, name);
       const found = (await succeeds(fs.promises.lstat(`${inner}/.git`))) && (await inspect(inner, depth + 1));
       if (found) return found;
@@ -174,15 +176,4 @@ function hooksOf(config: Config, top: string, common: string, { HOME = '~' }: En
   // Not resolved, since that would fold `link/..` away.
   const folders = [...(isUsers ? [] : [path.isAbsolute(given) ? given : `${top}/${given}`]), `${common}/hooks`];
   return folders.flatMap((folder) => names.map((name) => `${folder}/${name}`));
-}
-
-/** `git status` runs again in each, whether or not .gitmodules lists it. */
-async function gitlinksOf(git: Git): Promise<string[]> {
-  const args = ['ls-files', '--stage', '-z'];
-  // Expanding a sparse index writes trees, but a git before 2.35 lacks the option.
-  const listing = (await git.text([...args, '--sparse']).catch(ignoringGitFailure)) ?? (await git.text(args));
-  const found = listing.matchAll(new RegExp(`(?:^|\0)${SUBMODULE} \\w+ \\d\t([^\0]+)`, 'g'));
-  const names = [...found].map(([, name = '']) => name);
-  if (names.some((name) => name.includes('\uFFFD'))) throw new Error('The name of a submodule is not UTF-8.');
-  return names;
 }
