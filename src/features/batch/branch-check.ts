@@ -1,7 +1,7 @@
 // At the end, every check holds on the branch. A commit that breaks one is found, and taken off.
 import { SessionStore } from '../../agent/state/session-store';
 import type { Counts, ItemStatus } from '../../core/batch-api';
-import { type ItemProgress, NO_ITEMS } from '../../core/batch-state';
+import { type BranchChecked, type ItemProgress, NO_ITEMS } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import { type Check, hasEnded, type ItemRecord } from '../../core/item-record';
 import { advanceItem, type ItemOutcome, mergedAs } from '../../core/item-transitions';
@@ -16,9 +16,7 @@ import { batchKeys } from './journal-keys';
 import { mergeName, placeName } from './ledger';
 import { land } from './merging';
 
-interface CheckedBranch {
-  readonly counts: Counts;
-  readonly repairs: ItemProgress[];
+interface BranchVerdict extends BranchChecked {
   /** Checks that fail, though no item's commit is at fault. */
   readonly problems: string[];
 }
@@ -27,11 +25,7 @@ interface CheckedBranch {
 type BranchCommit = LoggedCommit & { readonly index?: number };
 
 /** In time for repairs. */
-export async function checkBranch(
-  batch: Batch,
-  term: number,
-  signal: AbortSignal,
-): Promise<Omit<CheckedBranch, 'problems'>> {
+export async function checkBranch(batch: Batch, term: number, signal: AbortSignal): Promise<BranchChecked> {
   if (!isIsolated(batch)) throw new UserError('A batch without isolation has no branch.');
   const { counts, repairs } = await new BranchCheck(batch, { term, mayRepair: true }, signal).run();
   return { counts, repairs };
@@ -52,7 +46,7 @@ export class BranchCheck {
     this.journal = new SessionStore(batch.host, mergeName(batch.ledger.batchId, options.term)).journal;
   }
 
-  async run(): Promise<CheckedBranch> {
+  async run(): Promise<BranchVerdict> {
     const { plan, ledger, remote } = this.batch;
     if (this.options.term > 0) await remote?.lead(this.options.term, plan.base);
     for (const index of plan.items.keys()) {
@@ -207,7 +201,7 @@ export class BranchCheck {
     );
   }
 
-  private result(problems: string[]): CheckedBranch {
+  private result(problems: string[]): BranchVerdict {
     const statuses = [...this.items.values()].flatMap(({ record }) => (hasEnded(record) ? record.standing : []));
     return { counts: countsOf(statuses), repairs: this.repairs(), problems };
   }

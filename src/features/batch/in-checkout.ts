@@ -140,6 +140,11 @@ export class InCheckout implements ItemWorkspace {
       if (batch.plan.job.setup) await this.checks.runner.end(checkout);
       await this.commands.end();
     });
+    if (this.step.isCancelled && record.base && batch.remote && record.host !== batch.host.queue) {
+      // Its checkout is on another host, so only its last checkpoint can be kept.
+      const published = await batch.remote.publishedAs(this.name);
+      return { kind: 'sealed', kept: published && { ref: published.ref } };
+    }
     if (!this.passed && (!record.base || !(await checkout.isOpen()))) return { kind: 'sealed' };
     const key = record.standing === 'ready' ? stepPart(this.step.seq, 'seal', record.restarts) : undefined;
     const { work, inSubmodules, unfiltered, failure, log } = this.passed ?? (await this.checkedWork(record, key));

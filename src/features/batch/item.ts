@@ -19,7 +19,7 @@ import { type Batch, isIsolated } from './batches';
 import { InCheckout } from './in-checkout';
 import { InPlace } from './in-place';
 import type { ItemWorkspace } from './item-workspace';
-import { type BatchPlan, type Ledger, placeName } from './ledger';
+import type { BatchPlan, Ledger } from './ledger';
 import { likenessOf } from './report/groups';
 import { keepResults } from './results';
 
@@ -31,14 +31,11 @@ const CLEAN_COPY =
 
 /** One step of an item: all that code can do for it, from its current record until it next needs an agent or a merge. */
 export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSignal): Promise<ItemNext> {
-  const { ledger, plan, host } = batch;
+  const { ledger, plan } = batch;
   const next = { index: step.index, seq: step.seq + 1 };
   const before = await ledger.read(step);
   const workspace = workspaceOf(batch, step, before, signal);
-  const record = await ledger.write(
-    next,
-    (await ledger.read(next)) ?? { ...(await recordAfter(workspace, before, signal)), host: host.queue },
-  );
+  const record = await ledger.once(next, () => recordAfter(workspace, before, signal));
   const { standing, sessionId = '', takenBy } = record;
   if (takenBy || standing === 'moved') throw new UserError('The item has moved to another host.');
   if (standing === 'in_session') {
@@ -111,16 +108,8 @@ async function recordAfter(
 ): Promise<ItemRecord> {
   const { batch, step } = workspace;
   const job = itemJobOf(batch.plan, step.index);
-  let record: ItemRecord = {
-    ...NEW_ITEM,
-    ...before,
-    takenBy: undefined,
-    costUsd: (before?.costUsd ?? 0) + (step.spentUsd ?? 0),
-  };
-  if (step.isCancelled && record.base && batch.remote && record.host !== batch.host.queue) {
-    const published = await batch.remote.publishedAs(placeName(step.batchId, step.index, record));
-    record = { ...record, base: undefined, ref: published?.ref ?? record.ref };
-  }
+  const costUsd = (before?.costUsd ?? 0) + (step.spentUsd ?? 0);
+  let record: ItemRecord = { ...NEW_ITEM, ...before, takenBy: undefined, costUsd };
 
   let act = (): Promise<ItemOutcome> => outcomeSinceLastRecord(workspace, record, before === undefined);
   for (let isSealing = false; ;) {
@@ -137,7 +126,7 @@ async function recordAfter(
   }
   // It may wait for hours, and nothing publishes its files meanwhile.
   if (record.standing === 'held') await workspace.checkpoint(record);
-  return record;
+  return { ...record, host: batch.host.queue };
 }
 
 /** What has happened to the item since its last record. */

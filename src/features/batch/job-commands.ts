@@ -9,12 +9,12 @@ import type { Check, Script } from '../../core/item-record';
 import { type JobCommands, MAX_RUNS, type Ran } from '../../engines/checks/check-runner';
 import { readTests, removeReport } from '../../engines/checks/test-report';
 import type { CheckRun } from '../../engines/checks/verdict';
-import type { Exit } from '../../platform/commands/command-job';
+import { commandKeys, type Exit } from '../../platform/commands/command-job';
 import { type Command, Commands } from '../../platform/commands/commands';
 import { inScratch } from '../../platform/sandbox/file-access';
 import { topInTmp } from '../../platform/sandbox/rules';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
-import { claimKey, type Journal } from '../../platform/store/journal';
+import type { Journal } from '../../platform/store/journal';
 import type { Batch } from './batches';
 
 const LOG_CHARS = 6000;
@@ -133,7 +133,7 @@ export class JobCommandRunner implements JobCommands {
   }
 
   private hasStarted(key: string): Promise<boolean> {
-    return this.journal.exists(claimKey(key));
+    return this.journal.exists(commandKeys.claim(key));
   }
 
   private async sandboxAt(cwd: string): Promise<Sandbox | undefined> {

@@ -132,6 +132,11 @@ export class Ledger {
     return value;
   }
 
+  /** The stored record, or else the one that `work` gives. It is written either way, as its `end` may be missing. */
+  async once(ref: ItemRef, work: () => Promise<ItemRecord>): Promise<ItemRecord> {
+    return this.write(ref, (await this.read(ref)) ?? (await work()));
+  }
+
   /** Undefined until the item has ended, and again while it is repaired after it was taken off the branch. */
   async endOf(index: number): Promise<EndedRecord | undefined> {
     const first = await this.records.read<number>(`${index}.end`);

@@ -2,15 +2,16 @@ import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { type Document, isAlias, isCollection, isMap, isNode, isPair, isScalar, isSeq, visit } from 'yaml';
 import type { z } from 'zod';
-import { messageOf, UserError } from '../../../core/errors';
+import { codeOf, messageOf, UserError } from '../../../core/errors';
 import { type Job, jobSchema } from '../../../core/job';
 import { MAX_LISTED_PROBLEMS } from '../../../core/parse';
 import { oneLine } from '../../../core/text';
+import { decodeText } from '../../../platform/files/encoding';
 import { type Flaw, lineAt } from '../../../platform/files/flaw';
 import { absolutePath } from '../../../platform/files/paths';
+import { smallFile } from '../../../platform/files/regular-file';
 import { MB } from '../../../platform/files/size-limit';
 import { readYaml, type Yaml } from '../../../platform/files/yaml';
-import { readText } from './read-text';
 import { assertFewEnough } from './row';
 
 const MAX_JOB_MB = 8;
@@ -140,4 +141,21 @@ function offsetOf(keys: readonly PropertyKey[], document: Document): number {
     ? parent.items.find(({ key }) => isScalar(key) && key.value === keys.at(-1))?.key
     : document.getIn(keys, true);
   return (isNode(node) ? node.range?.[0] : undefined) ?? offsetOf(keys.slice(0, -1), document);
+}
+
+/** A job file or an item list, in UTF-8 or in the encoding that its byte order mark names, with Unix line ends. */
+export async function readText(file: string, maxMb: number, advice: string): Promise<string> {
+  const bytes = await smallFile(file, maxMb * MB).catch((error: unknown) => {
+    const code = codeOf(error);
+    if (code === 'ENOENT') throw new UserError(`${file} does not exist.`);
+    throw new UserError(code ? `${file} cannot be read: ${messageOf(error)}` : `${file} is not a regular file.`);
+  });
+  if (!bytes) throw new UserError(`${file} is over ${maxMb} MB. ${advice}`);
+  // A binary file is decoded only to say where the trouble is.
+  const decoded = decodeText(bytes) ?? bytes.toString();
+  const text = decoded.replace(/\r+\n?/g, (ends) => (ends.endsWith('\n') ? '\n' : '\n'.repeat(ends.length)));
+  const garbled = text.search(/[\uFFFD\0]/); // oxlint-disable-line no-control-regex
+  if (garbled < 0) return text;
+  const what = text[garbled] === '\0' ? 'a NUL character' : 'bytes that are not UTF-8';
+  throw new UserError(`${file}:${lineAt(text, garbled)} holds ${what}. Save the file as UTF-8 text.`);
 }

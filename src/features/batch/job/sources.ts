@@ -11,7 +11,7 @@ import { anchor, globMatcher } from '../../../platform/files/glob-pattern';
 import { flawInJson } from '../../../platform/files/json';
 import { absolutePath } from '../../../platform/files/paths';
 import { MB } from '../../../platform/files/size-limit';
-import { readText } from './read-text';
+import { readText } from './job-file';
 import { assertFewEnough, type Cell, ITEM_LIMIT, type Row, rowOf } from './row';
 import { tableRows } from './table';
 
