@@ -33,7 +33,7 @@ const LISTING = {
   stopsAtLimit: true,
 } as const;
 
-export interface Application extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
+export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   readonly host: CommandHost;
   /** For the commands that are tried. */
   readonly store: SessionStore;
@@ -53,22 +53,22 @@ export type Accepted = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' |
 };
 
 /** Throws a UserError for a job that cannot work. */
-export async function acceptJob(application: Application): Promise<Accepted> {
-  const { host, store, job, confinement, root, batchId, clone, signal } = application;
+export async function acceptJob(submission: JobSubmission): Promise<Accepted> {
+  const { host, store, job, confinement, root, batchId, clone, signal } = submission;
   for (const { outputSchema } of job.stages ?? [job]) if (outputSchema) await compileSchema(outputSchema);
   const commands = new JobCommandRunner(host, store, confinement, signal);
-  if (job.isolation === 'none') return acceptInPlace(application, commands);
+  if (job.isolation === 'none') return acceptInPlace(submission, commands);
 
   const repository = clone?.repository ?? (await repositoryAt(host, { ...confinement, root }, batchId));
-  return acceptIsolated(application, commands, repository).catch(async (error: unknown) => {
+  return acceptIsolated(submission, commands, repository).catch(async (error: unknown) => {
     if (error instanceof UserError || isCancellation(signal)) await commands.end().then(() => repository.pool.remove());
     throw error;
   });
 }
 
-async function acceptInPlace(application: Application, commands: JobCommandRunner): Promise<Accepted> {
-  const { host, store, job, root, signal } = application;
-  const items = await itemsOf(application, commands, root);
+async function acceptInPlace(submission: JobSubmission, commands: JobCommandRunner): Promise<Accepted> {
+  const { host, store, job, root, signal } = submission;
+  const items = await itemsOf(submission, commands, root);
   const folder = path.join(store.folder, 'sample');
   const warnings = await tryJob(job, items, sampleOfFolder(root, folder, commands, signal), root).finally(() =>
     commands.end('sample-').then(() => removeLargeTree(folder)),
@@ -81,12 +81,12 @@ async function acceptInPlace(application: Application, commands: JobCommandRunne
 }
 
 async function acceptIsolated(
-  application: Application,
+  submission: JobSubmission,
   commands: JobCommandRunner,
   repository: Repository,
 ): Promise<Accepted> {
-  const { job, root, runId, batchId, clone, retry, skipsHooks } = application;
-  if (!clone) await assertTrustedEnough(application, repository);
+  const { job, root, runId, batchId, clone, retry, skipsHooks } = submission;
+  if (!clone) await assertTrustedEnough(submission, repository);
   const branch = retry?.plan.branch ?? job.branch ?? `longhaul/batch-${digest(runId).slice(0, 8)}`;
   const tip = await (clone?.remote ?? repository).tipOf(branch);
   if (tip && !retry)
@@ -111,7 +111,7 @@ async function acceptIsolated(
       ? undefined
       : repository.scratchCheckout('listing');
   await listed?.reset(base, { hasInstalls: job.setup === undefined });
-  const items = await itemsOf(application, commands, listed?.cwd ?? root);
+  const items = await itemsOf(submission, commands, listed?.cwd ?? root);
   await listed?.release();
 
   const warn = async (text: string): Promise<void> => void warnings.push(text);
@@ -136,14 +136,14 @@ async function acceptIsolated(
 }
 
 /** In the sandbox, a repository's hooks can do no more than its tests, and need no trust. */
-async function assertTrustedEnough({ confinement, skipsHooks }: Application, repository: Repository): Promise<void> {
+async function assertTrustedEnough({ confinement, skipsHooks }: JobSubmission, repository: Repository): Promise<void> {
   if (confinement.policy.isTrusted) return;
   const { folder, names, isGlobal } = await repository.hooks(confinement.isSandboxed || skipsHooks ? [] : HOOKS);
   await assertRunsNoProgram(repository, isGlobal ? undefined : names.map((name) => path.join(folder, name))[0]);
 }
 
 function itemsOf(
-  { job, runId, store, retry, signal }: Application,
+  { job, runId, store, retry, signal }: JobSubmission,
   commands: JobCommandRunner,
   cwd: string,
 ): Promise<PlannedItem[]> {

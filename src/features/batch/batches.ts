@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
+import type { Host } from '../../agent/session/host';
 import { repositoryAt } from '../../agent/session/host-git';
-import type { Host } from '../../agent/session/session';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import type { Remote } from '../../platform/checkouts/remote';
@@ -92,7 +92,7 @@ export class Batches {
     const plan = await ledger.planOn(host.queue);
     if (plan.job.repo) {
       const clone = await cloneOf(host, plan.job.repo, { runId: plan.runId, batchId });
-      clone.remote.onFault = reminder(ledger, host.queue);
+      clone.remote.onFault = reminder(ledger.store.notify, host.queue);
       return { host, ledger, plan, ...clone };
     }
     if (plan.branch === null) return { host, ledger, plan, repository: undefined };
@@ -103,11 +103,11 @@ export class Batches {
 }
 
 /** A batch that waits for its remote would otherwise just seem to hang. */
-function reminder(ledger: Ledger, queue: string): Remote['onFault'] {
+function reminder(notify: (text: string) => void, queue: string): Remote['onFault'] {
   let dueAt = 0;
   return ({ message }) => {
     if (Date.now() < dueAt) return;
     dueAt = Date.now() + REMINDER_MS;
-    ledger.notify(`The host ${queue} waits for the remote, and keeps trying. ${oneLine(message, 500)}`);
+    notify(`The host ${queue} waits for the remote, and keeps trying. ${oneLine(message, 500)}`);
   };
 }

@@ -1,5 +1,5 @@
 // A job with a `repo` runs on every host that shares the store, each in a clone of its own.
-import type { Host } from '../../agent/session/session';
+import type { Host } from '../../agent/session/host';
 import { UserError } from '../../core/errors';
 import { Remote, RemoteError } from '../../platform/checkouts/remote';
 import { Repository } from '../../platform/checkouts/repository';

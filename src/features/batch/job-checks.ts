@@ -14,7 +14,7 @@ import { fillGlob, fillShell, fillText } from '../../engines/templates/template'
 import { outsideEnvironment } from '../../platform/checkouts/installs';
 import type { Repository } from '../../platform/checkouts/repository';
 import { digest } from '../../platform/files/digest';
-import { ABSENT, type TreeChange, type Work } from '../../platform/git/commits';
+import { ABSENT, type TreeChange, type Version, type Work } from '../../platform/git/commits';
 import type { IsolatedBatch } from './batches';
 import { commandsOf } from './job-commands';
 import { type BatchPlan, checksName } from './ledger';
@@ -134,7 +134,8 @@ export class JobChecks {
     if (!verify || unstaged.length === 0) return work;
     const madeBy = ({ byProducts = [] }: TreeRun): string[] =>
       unstaged.filter((file) => byProducts.some((made) => `${file}/`.startsWith(`${made}/`)));
-    const absent = (file: string) => ({ path: file, mode: ABSENT, id: '0'.repeat(work.base.length) });
+    const gone = { mode: ABSENT, id: '0'.repeat(work.base.length) };
+    const absent = (file: string): Version & { path: string } => ({ path: file, ...gone });
     const without = async (files: readonly string[]): Promise<Work> =>
       files.length > 0 ? repository.amend(work, files.map(absent)) : work;
     return runner.withCheckout(name, async (checkout) => {

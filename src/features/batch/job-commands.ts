@@ -1,6 +1,6 @@
+import type { Host } from '../../agent/session/host';
 import { type InheritedGrounds, inheritedRights } from '../../agent/session/rights';
 import { SecretScope } from '../../agent/session/secret-scope';
-import type { Host } from '../../agent/session/session';
 import type { InheritedConfig } from '../../agent/state/child-specs';
 import { SessionStore } from '../../agent/state/session-store';
 import { howItEnded } from '../../agent/tools/task-reports';

@@ -1,7 +1,9 @@
 // Every record in the journals of a batch. The names are stored, so none of them may change.
+import { sessionKeys } from '../../agent/state/journal-keys';
+import type { BatchSpec } from '../../agent/subagents/delegation';
 import type { MergeOutcome } from '../../core/item-transitions';
 import type { CheckRun } from '../../engines/checks/verdict';
-import { claimKey, resultKey } from '../../platform/store/journal';
+import { claimKey, type JournalKey, resultKey } from '../../platform/store/journal';
 
 /** Some candidates for a merge, landed one on another from the branch's tip. */
 export interface TrialMerge {
@@ -19,6 +21,8 @@ export const stepPart = (seq: number, purpose: string, restarts = 0): string =>
 
 export const batchKeys = {
   // The batch's own journal
+  /** The job that the Batch tool left, with the rights of the session that called it. */
+  spec: { name: sessionKeys.childSpec.name } as JournalKey<BatchSpec>,
   /** What is known only once it has ended. */
   ending: resultKey<{ readonly problem?: string; readonly costUsd: number }>('batch.ending'),
   /** The id of its one retry. */

@@ -92,8 +92,8 @@ export class Ledger {
     return (await this.plans.create(PLAN_KEY, plan)).value;
   }
 
-  async keepBrief(host: string, brief: ChildSpec): Promise<void> {
-    await this.plans.create(`brief-${host}`, brief);
+  async keepSpecOf(host: string, spec: ChildSpec): Promise<void> {
+    await this.plans.create(`brief-${host}`, spec);
   }
 
   /** The plan, with the common spec that a host worked out for itself when it joined. */
@@ -103,14 +103,10 @@ export class Ledger {
     return { ...plan, brief: own ?? plan.brief };
   }
 
-  notify(text: string): void {
-    this.store.events.emit({ type: 'notice', text });
-  }
-
   /** Tells the user once, now and in the result. */
   async warn(text: string): Promise<void> {
     const { created } = await this.store.records('warnings').create(digest(text), { text, at: Date.now() });
-    if (created) this.notify(text);
+    if (created) this.store.notify(text);
   }
 
   /** Oldest first. */

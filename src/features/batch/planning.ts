@@ -1,39 +1,41 @@
+// Settles what a batch will do, and stores that as its plan.
+import { setUp } from '../../agent/activities/setup';
+import { unknownCommandIn } from '../../agent/extensions/slash-commands';
+import type { Host } from '../../agent/session/host';
 import { repositoryAt } from '../../agent/session/host-git';
-import type { Host } from '../../agent/session/session';
-import { BRIEF_KEY, type ChildSpec, CONCLUSION_KEY } from '../../agent/state/child-specs';
+import { type ChildSpec, inheritedConfigOf } from '../../agent/state/child-specs';
 import { assertNoSessionHas } from '../../agent/state/fresh-id';
+import { sessionKeys } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';
-import type { BatchSpec } from '../../agent/subagents/delegation';
-import type { BatchInput } from '../../core/batch-ports';
+import type { BatchActivities } from '../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../core/batch-state';
 import { UserError } from '../../core/errors';
 import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../core/job';
 import type { Budget } from '../../core/limits';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
-import { acceptJob, type Application } from './acceptance';
+import { noPriceFor } from '../../engines/model/profiles';
+import { acceptJob, type JobSubmission } from './acceptance';
 import type { Batch } from './batches';
 import { checkOut, cloneOf, refusingRemote } from './clones';
-import { briefFor, forItems } from './common-brief';
+import { batchKeys } from './journal-keys';
 import { type BatchPlan, checksName, Ledger } from './ledger';
 import { Retry } from './retry';
 
 const PAGE_ITEMS = 200;
 const MAX_LISTED_DEPENDENCIES = 100;
+/** No item fails because the API is down or the quota is used up. The batch's deadline bounds the wait. */
+const OUTAGE_MINUTES = 30 * 24 * 60;
 
-export interface PlanRequest {
-  readonly batchId: string;
-  readonly runId: string;
-  readonly input?: BatchInput;
-}
+type PlanRequest = Parameters<BatchActivities['planBatch']>[0];
 
 export async function planBatch(host: Host, request: PlanRequest, signal: AbortSignal): Promise<PlanFacts> {
   const { batchId, runId, input } = request;
   const ledger = new Ledger(host, batchId);
   try {
     await assertNoSessionHas(host, batchId);
-    const plan =
-      (await ledger.findPlan()) ?? (await ledger.keepPlan(await refusingRemote(draft(host, request, signal))));
+    const draft = (): Promise<BatchPlan> => refusingRemote(draftPlan(host, ledger.store, request, signal));
+    const plan = (await ledger.findPlan()) ?? (await ledger.keepPlan(await draft()));
     if (plan.runId !== runId) throw new UserError(`There has been a batch ${batchId} before. Choose another id.`);
     await refusingRemote(ensureBranch(host, plan, batchId));
     for (const warning of plan.warnings ?? []) await ledger.warn(warning);
@@ -42,12 +44,12 @@ export async function planBatch(host: Host, request: PlanRequest, signal: AbortS
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     if (input) await host.environments.discard(input.environmentId);
-    else await ledger.store.journal.finish(CONCLUSION_KEY, { reason: 'model_error', text: error.message });
+    else await ledger.store.journal.write(sessionKeys.conclusion, { reason: 'model_error', text: error.message });
     throw error;
   }
 }
 
-export function listItems({ plan }: Batch, from: number): ItemFacts[] {
+export function listItems({ plan }: Pick<Batch, 'plan'>, from: number): ItemFacts[] {
   const page = plan.items.slice(from, from + PAGE_ITEMS).map(({ item, dependsOn }, offset): ItemFacts => ({
     index: from + offset,
     summary: oneLine(item),
@@ -56,39 +58,42 @@ export function listItems({ plan }: Batch, from: number): ItemFacts[] {
   return page.length > 0 ? page : [{ index: from, summary: 'Gather the results', after: 'all' }];
 }
 
-async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
-  const batchStore = new SessionStore(host, batchId);
-  async function planOf(
-    job: Job,
-    brief: ChildSpec,
-    more: Pick<Application, 'clone' | 'retry' | 'skipsHooks'>,
-  ): Promise<BatchPlan> {
-    const store = new SessionStore(host, checksName(batchId));
-    const application = { host, store, job, runId, batchId, root: brief.root, confinement: brief.heritage, signal };
-    const { originalTree, ...accepted } = await acceptJob({ ...application, ...more });
-    return { runId, job, brief: { ...brief, originalTree }, host: host.queue, ...accepted };
+async function draftPlan(
+  host: Host,
+  store: SessionStore,
+  request: PlanRequest,
+  signal: AbortSignal,
+): Promise<BatchPlan> {
+  const { batchId, runId, input } = request;
+  type Circumstances = Pick<JobSubmission, 'clone' | 'retry' | 'skipsHooks'>;
+  async function planOf(job: Job, spec: ChildSpec, more: Circumstances): Promise<BatchPlan> {
+    const commands = { host, store: new SessionStore(host, checksName(batchId)), confinement: spec.heritage, signal };
+    const { originalTree, ...accepted } = await acceptJob({
+      job,
+      runId,
+      batchId,
+      root: spec.root,
+      ...commands,
+      ...more,
+    });
+    return { runId, job, brief: { ...spec, originalTree }, host: host.queue, ...accepted };
   }
 
   if (!input) {
-    // The Batch tool has left the job, with the rights of the session that called it.
-    const left = await batchStore.journal.resultOf<BatchSpec>(BRIEF_KEY);
+    const left = await store.journal.read(batchKeys.spec);
     if (!left) throw new UserError('The input is missing.');
-    const { job, ...brief } = left;
-    return planOf(job, forItems(batchStore, brief), {
-      skipsHooks: !(job.verify ?? job.setup ?? job.codemod ?? job.finalCheck),
-    });
+    const { job, ...spec } = left;
+    const skipsHooks = !(job.verify ?? job.setup ?? job.codemod ?? job.finalCheck);
+    return planOf(job, forItems(spec, store.outputs.folder), { skipsHooks });
   }
 
   const retry = 'retry' in input ? await Retry.of(host, input, batchId) : undefined;
   const { cwd = '', environmentId: _, ...job } = 'retry' in input ? (retry as Retry).input : input;
-  const clone =
-    job.repo === undefined ? undefined : await checkOut(host, job.repo, { runId, batchId }, { from: job.base });
+  const clone = job.repo === undefined ? undefined : await checkOut(host, job.repo, request, { from: job.base });
   try {
     const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
-    const plan = await planOf(job, await briefFor(host, batchStore, runId, { ...job, ...place }, signal), {
-      clone,
-      retry,
-    });
+    const spec = await commonSpecFor(host, store, runId, { ...job, ...place }, signal);
+    const plan = await planOf(job, spec, { clone, retry });
     if (clone) await host.environments.discard(input.environmentId);
     return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(batchId, plan.items)) };
   } catch (error) {
@@ -97,16 +102,51 @@ async function draft(host: Host, { batchId, runId, input }: PlanRequest, signal:
   }
 }
 
-function defaultBudgetOf({ items, brief }: BatchPlan): Budget {
-  const { maxBudgetUsd, maxBudgetUsdPerItem } = brief.heritage.settings;
+/** What all the items' sessions share. It is set up as a session is, so what would fail every item fails the batch. */
+export async function commonSpecFor(
+  host: Host,
+  store: SessionStore,
+  runId: string,
+  input: Job & { cwd: string; environmentId?: string },
+  signal: AbortSignal,
+): Promise<ChildSpec> {
+  const setup = await setUp(host, store, runId, { ...input, verify: undefined, protect: undefined }, undefined, signal);
+  const { root, options, policy, settings, tools, agent, catalog } = setup;
+  for (const id of input.stages?.flatMap(({ model }) => model ?? []) ?? []) {
+    const { prices } = await host.model.profile(id, settings.models);
+    if (!prices) store.notifyOnce(noPriceFor(id));
+  }
+  const found = await store.catalog(catalog);
+  for (const { prompt = '' } of input.stages ?? [input]) {
+    const unknown = unknownCommandIn(prompt, found);
+    if (unknown) throw new UserError(`prompt: ${unknown} If it is a path, put a word before it.`);
+  }
+  const names = tools.map(({ name }) => name).filter((name) => name !== 'Batch');
+  const inherited = inheritedConfigOf(setup, { mode: policy.mode, catalog, skills: [] });
+  return forItems({ heritage: inherited, root, options, agent, tools: names }, store.outputs.folder);
+}
+
+/** The batch's outputs are readable because a gathering stage may be left its input there. */
+function forItems({ heritage: inherited, ...spec }: ChildSpec, batchOutputs: string): ChildSpec {
+  const settings = { ...inherited.settings, checkpoints: false, outageMinutes: OUTAGE_MINUTES };
+  const policy = {
+    ...inherited.policy,
+    outputFolders: [...new Set([...inherited.policy.outputFolders, batchOutputs])],
+  };
+  return { ...spec, heritage: { ...inherited, settings, policy } };
+}
+
+function defaultBudgetOf({ items, brief: spec }: BatchPlan): Budget {
+  const { maxBudgetUsd, maxBudgetUsdPerItem } = spec.heritage.settings;
   return maxBudgetUsd === 'none' ? 'none' : Math.max(maxBudgetUsd, maxBudgetUsdPerItem * items.length);
 }
 
 async function ensureBranch(
-  host: Host,
-  { branch, brief, job, runId, base }: BatchPlan,
+  host: Pick<Host, 'home' | 'environments'>,
+  plan: BatchPlan,
   batchId: string,
 ): Promise<void> {
+  const { branch, brief: spec, job, runId, base } = plan;
   if (branch === null) return;
   if (job.repo && base) {
     const { remote } = await cloneOf(host, job.repo, { runId, batchId });
@@ -114,11 +154,11 @@ async function ensureBranch(
     if (!(await remote.tipOf(branch))) await remote.moveBranch(branch, '', base, 0);
     return;
   }
-  const repository = await repositoryAt(host, { ...brief.heritage, root: brief.root }, batchId);
+  const repository = await repositoryAt(host, { ...spec.heritage, root: spec.root }, batchId);
   if (!(await repository.tipOf(branch))) await repository.createBranch(branch, base ?? (await repository.head()));
 }
 
-function factsOf({ job, items, brief, host, branch, defaultBudget }: BatchPlan): PlanFacts {
+function factsOf({ job, items, brief: spec, host, branch, defaultBudget }: BatchPlan): PlanFacts {
   return {
     total: items.length,
     concurrency: job.concurrency,
@@ -128,6 +168,6 @@ function factsOf({ job, items, brief, host, branch, defaultBudget }: BatchPlan):
     maxBudgetUsd: job.maxBudgetUsd ?? defaultBudget,
     taskQueue: host,
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,
-    listing: { memo: { task: oneLine(taskOf(job)), cwd: job.repo ?? brief.root } },
+    listing: { memo: { task: oneLine(taskOf(job)), cwd: job.repo ?? spec.root } },
   };
 }

@@ -1,5 +1,5 @@
-import { sessionKeys } from '../../agent/state/journal-keys';
 // What a child cost that never reported it, from what its sessions stored.
+import { sessionKeys } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';
 import type { ChildRef } from '../../core/family';
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';

@@ -36,6 +36,6 @@ export async function takeOverItem(batch: Batch, takeover: Takeover): Promise<Ta
     record = await ledger.once({ index, seq: seq + 1 }, takenRecord);
     if (record.standing === 'in_session')
       spend = addSpend(spend, await storedSpendOf(host, await familyOf(host, { id: record.sessionId ?? '' })));
-    if (record.takenBy === by && !isCancelled) ledger.notify(`Item ${index + 1} has moved: its host was lost.`);
+    if (record.takenBy === by && !isCancelled) ledger.store.notify(`Item ${index + 1} has moved: its host was lost.`);
   }
 }

@@ -1,5 +1,5 @@
-import { type Job, stagesOf } from '../../../core/job';
 // The messages of a batch's commits. Their trailers say which batch and item each is.
+import { type Job, stagesOf } from '../../../core/job';
 import { clip, head, oneLine, tail } from '../../../core/text';
 import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/placeholders';
 import { fillText } from '../../../engines/templates/template';

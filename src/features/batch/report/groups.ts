@@ -1,5 +1,5 @@
-import type { ItemStatus } from '../../../core/batch-api';
 // Tells which items fell short in the same way. The report groups them, and a run of them halts a batch.
+import type { ItemStatus } from '../../../core/batch-api';
 import { oneLine } from '../../../core/text';
 import { withoutWithheldNote } from '../../../platform/secrets/withheld-note';
 
