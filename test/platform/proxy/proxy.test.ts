@@ -16,7 +16,7 @@ import {
   socksProxy,
   TOKEN,
   withProgram,
-} from './servers';
+} from '../registries/servers';
 
 let issued: ReturnType<typeof issue> | undefined;
 const token = (url: string, layout: Credential['layout'] = 'npm'): Credential => ({
