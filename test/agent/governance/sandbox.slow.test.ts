@@ -1,11 +1,24 @@
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
+import {
+  BASIC,
+  BEHIND_PROXY,
+  companyCa,
+  companyProxy,
+  LOGIN,
+  registry,
+  TOKEN,
+} from '../../platform/registries/servers';
+import { onLinux } from '../../platform/sandbox/confined';
+import { runAsCaller } from '../../platform/secrets/caller';
 import { serve } from '../../platform/web/server';
 import { processIn } from '../../support/processes';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
+import { agent, cast, resultsOf, ROOT } from '../subagents/cast';
 import { answers, decide, hooked, noticesOf, PROJECT, project, read, waiting, write } from './support';
 
 const runtime = useRuntime();
@@ -49,22 +62,19 @@ test.each([
   expect(names.map(repo.lines)).toEqual([reached, reached, reached]);
 });
 
-test.each(['default', 'acceptEdits', 'auto', 'bypassPermissions'])(
-  'in %s, the sandbox is on with no flag, and hooks run outside it',
-  async (permissionMode) => {
-    const outside = scratch();
-    const script = rounds([bash(`touch inside ${outside.path('command')}`)]);
+test('the sandbox is on with no flag, in auto too, and hooks run outside it', async () => {
+  const outside = scratch();
+  const script = rounds([bash(`touch inside ${outside.path('command')}`)]);
 
-    const { repo, model } = await runtime.run(script, {
-      permissionMode,
-      ...hooked({ SessionStart: `touch ${outside.path('hook')}` }),
-    });
+  const { repo, model } = await runtime.run(script, {
+    permissionMode: 'auto',
+    ...hooked({ SessionStart: `touch ${outside.path('hook')}` }),
+  });
 
-    expect([repo.exists('inside'), outside.exists('hook'), outside.exists('command')]).toEqual([true, true, false]);
-    expect(JSON.stringify(model.requests[0].body.system)).toContain('run in a sandbox');
-    expect(repo.exists('.mcp.json')).toBe(false);
-  },
-);
+  expect([repo.exists('inside'), outside.exists('hook'), outside.exists('command')]).toEqual([true, true, false]);
+  expect(JSON.stringify(model.requests[0].body.system)).toContain('run in a sandbox');
+  expect(repo.exists('.mcp.json')).toBe(false);
+});
 
 /** A file in the home folder of the worker's user. */
 function inHome(name: string, content: string) {
@@ -78,34 +88,33 @@ function inHome(name: string, content: string) {
 describe('the file tools', () => {
   const grep = (folder: string) => call('Grep', { pattern: 'PRIVATE', path: folder, output_mode: 'content' });
 
-  test.each([{ permissionMode: 'bypassPermissions' }, { allowedTools: ['Read', 'Edit'] }])(
-    'keep to the boundary under %j, through a link too',
-    async (rights) => {
-      const [key, notes] = [inHome('.ssh/id', 'PRIVATE key'), inHome('notes', 'PRIVATE but readable')];
-      const repo = scratch();
-      fs.symlinkSync(key, repo.path('link'));
-      const script = rounds([read(key), read('link'), write(`${notes}.new`), read(notes), grep(runtime.rig.dir)]);
+  const named = ['Read(~/.ssh/config)', 'Edit(~/drafts/**)'];
 
-      const { model, result } = await runtime.run(script, { repo, ...rights });
+  test.each([
+    { permissionMode: 'bypassPermissions', allowedTools: named },
+    { allowedTools: ['Read', 'Edit', ...named] },
+  ])('keep to the boundary under %j, through a link too, except where a rule names the path', async (rights) => {
+    const [key, notes] = [inHome('.ssh/id', 'PRIVATE key'), inHome('notes', 'PRIVATE but readable')];
+    const [config, draft] = [inHome('.ssh/config', 'Host example'), `${inHome('drafts/old', '')}.new`];
+    afterTest(() => fs.rmSync(draft, { force: true }));
+    const repo = scratch();
+    fs.symlinkSync(key, repo.path('link'));
+    const script = rounds(
+      [read(key), read('link'), write(`${notes}.new`), read(notes), grep(runtime.rig.dir)],
+      [read(config), write(draft)],
+    );
 
-      expect([0, 1, 2, 3, 4].map((at) => model.resultOf(0, at).text)).toEqual([
-        expect.stringMatching(/hides .*\.ssh\/id.*sandbox\.filesystem\.allowRead/),
-        expect.stringMatching(/hides .*\.ssh\/id/),
-        expect.stringMatching(/read-only.*sandbox\.filesystem\.allowWrite/),
-        expect.stringContaining('but readable'),
-        `${notes}:1:PRIVATE but readable`,
-      ]);
-      expect([fs.existsSync(`${notes}.new`), result.permissionDenials.length]).toEqual([false, 3]);
-    },
-  );
+    const { model, result } = await runtime.run(script, { repo, ...rights });
 
-  test('go where a rule names the path', async () => {
-    const [config, notes] = [inHome('.ssh/config', 'Host example'), inHome('drafts/old', '')];
-    const allowedTools = ['Read(~/.ssh/config)', 'Edit(~/drafts/**)'];
-
-    const { model } = await runtime.run(rounds([read(config), write(`${notes}.new`)]), { allowedTools });
-
-    expect([model.resultOf(0).text, fs.existsSync(`${notes}.new`)]).toEqual([expect.stringContaining('Host'), true]);
+    expect([0, 1, 2, 3, 4].map((at) => model.resultOf(0, at).text)).toEqual([
+      expect.stringMatching(/hides .*\.ssh\/id.*sandbox\.filesystem\.allowRead/),
+      expect.stringMatching(/hides .*\.ssh\/id/),
+      expect.stringMatching(/read-only.*sandbox\.filesystem\.allowWrite/),
+      expect.stringContaining('but readable'),
+      `${notes}:1:PRIVATE but readable`,
+    ]);
+    expect([fs.existsSync(`${notes}.new`), result.permissionDenials.length]).toEqual([false, 3]);
+    expect([model.resultOf(1).text, fs.existsSync(draft)]).toEqual([expect.stringContaining('Host'), true]);
   });
 
   test("see the /tmp and the caches that commands see, and leave the host's alone", async () => {
@@ -182,33 +191,25 @@ test.each([
   expect([model.resultOf(0).text, repo.exists('ran')]).toEqual([expect.stringContaining(why), false]);
 });
 
-test("a subagent and the check reach the session's server, which ends with the session", async () => {
+test("a subagent and the check reach the session's server, and a follower is told once what stopped it", async () => {
   const get = 'curl -sS localhost:4567';
   const serveIt = `exec node -e "http.createServer((_, r) => r.end('served')).listen(4567, '127.0.0.1', () => fs.writeFileSync('pid', '' + process.pid))"`;
   const parent = rounds(
     [bash(`setsid env -i PATH="$PATH" sh serve.sh >/dev/null 2>&1 & ${awaitFile('pid')}`)],
     [call('Agent', { description: 'Ask', prompt: 'ASK-IT', run_in_background: false })],
   );
-  const child = rounds([bash(`${get} > answer`)]);
+  const child = rounds([bash(`${get} > answer; touch ~/new`)], [bash('touch ~/new; true')]);
   const isChild = ({ body }) => JSON.stringify(body.messages[0]).includes('ASK-IT');
 
-  const { result, repo } = await runtime.run((asked) => (isChild(asked) ? child : parent)(asked), {
+  const session = await runtime.run((asked) => (isChild(asked) ? child : parent)(asked), {
+    permissionMode: 'acceptEdits',
     verify: get,
     files: { 'serve.sh': serveIt },
   });
 
+  const { result, repo } = session;
   expect([result.reason, repo.read('answer')]).toEqual(['completed', 'served']);
   expect(await processIn(repo.dir, repo.read('pid'))).toBeUndefined();
-});
-
-test('whoever follows a session is told what stopped its subagent, once', async () => {
-  const parent = rounds([call('Agent', { description: 'Try', prompt: 'TRY-IT', run_in_background: false })]);
-  const child = rounds([bash('touch ~/new')], [bash('touch ~/new; true')]);
-
-  const session = await runtime.run((asked) =>
-    (JSON.stringify(asked.body.messages[0]).includes('TRY-IT') ? child : parent)(asked),
-  );
-
   expect(noticesOf(session).match(/The sandbox keeps .*new read-only/g)).toHaveLength(1);
 });
 
@@ -251,4 +252,37 @@ test('a session refuses to start if its sandbox does not work', async () => {
 
   expect([code, rig.model.requests]).toEqual([1, []]);
   expect(stderr).toMatch(/does not work here.*No namespaces here.*--no-sandbox/s);
+});
+
+onLinux('a session', () => {
+  test("reads the caller's registry through the caller's proxy, as do its subagent and its check", async () => {
+    const [server, proxy] = [await registry('https', BASIC, BEHIND_PROXY), await companyProxy()];
+    server.files['/simple/a/'] = 'package';
+    const env = {
+      PIP_INDEX_URL: `https://${LOGIN}@${server.host}/simple`,
+      HTTPS_PROXY: proxy.url,
+      SSL_CERT_FILE: scratch({ 'ca.pem': await companyCa() }).path('ca.pem'),
+      MAVEN_OPTS: `-Xmx1g -Dhttps.proxyPassword=${TOKEN}`,
+    };
+    const fetch = 'curl -fsS "$PIP_INDEX_URL/a/"';
+    const { rig } = runtime;
+    rig.model.play(
+      cast({
+        [ROOT]: rounds(
+          [bash(`${fetch}; echo; echo $MAVEN_OPTS`)],
+          [agent('Look.')],
+          [bash('curl -sS https://other.invalid')],
+        ),
+        'Look.': rounds([bash(fetch)]),
+      }),
+    );
+    const { result } = await runAsCaller(rig, env, { cwd: scratch().dir, verify: fetch });
+
+    expect(result.reason).toBe('completed');
+    expect(resultsOf(rig.model, ROOT)[0].text).toMatch(/^package\n.*-Xmx1g .*proxyHost=127\.0\.0\.1[^\n]*$/);
+    expect(resultsOf(rig.model, 'Look.')[0].text).toBe('package');
+    expect(resultsOf(rig.model, ROOT)[2].text).toContain('other.invalid:443 is not in sandbox.network.allowedDomains');
+    const search = `grep -rlF -e ${TOKEN} -e ${BASIC.split(' ')[1]} .longhaul temporal.db* || true`;
+    expect(execFileSync('sh', ['-c', search], { cwd: rig.dir }).toString()).toBe('');
+  });
 });

@@ -1,7 +1,13 @@
+import type { Mode } from '../../../src/core/modes';
 import { bash, court } from './court';
 
-describe('with no rules', () => {
-  test.each([
+/** Each command of the table, with the verdict that it really gets. */
+async function judged(table: string[][], { verdict }: Awaited<ReturnType<typeof court>>, mode: Mode = 'default') {
+  return Promise.all(table.map(async ([command]) => [command, await verdict(command, { mode })]));
+}
+
+test('with no rules, each command gets its verdict', async () => {
+  const table = [
     ['ls -la && git status | head -n 3', 'allow'],
     ['cat a.txt 2>/dev/null', 'allow'],
     ['cat *.txt', 'allow'],
@@ -13,13 +19,12 @@ describe('with no rules', () => {
     ['mkdir x', 'ask'],
     ['ls() { ls | ls & }; ls', 'ask'],
     ['echo "$TOKEN"', 'ask'],
-  ])('%s gets %s', async (command, expected) => {
-    const { verdict } = await court({ links: { 'repo/link': 'outside/b.txt' } });
-    expect(await verdict(command)).toBe(expected);
-  });
+  ];
+  const made = await court({ links: { 'repo/link': 'outside/b.txt' } });
+  expect(await judged(table, made)).toEqual(table);
 });
 
-describe('under narrow allow rules', () => {
+test('under narrow allow rules, each command gets its verdict', async () => {
   const allow = [
     'Bash(npm test)',
     'Bash(git commit *)',
@@ -28,7 +33,7 @@ describe('under narrow allow rules', () => {
     'Bash(x && y)',
     'Edit(logs/**)',
   ];
-  test.each([
+  const table = [
     ['npm test', 'allow'],
     ['npm "test" 2>&1 | tail -n 5', 'allow'],
     ['make', 'allow'],
@@ -56,13 +61,12 @@ describe('under narrow allow rules', () => {
     ['npm test 1<a.txt >/dev/stdout', 'ask'],
     ['make < ../outside/b.txt', 'ask'],
     ['make; $next', 'ask'],
-  ])('%s gets %s', async (command, expected) => {
-    expect(await (await court({ user: { allow } })).verdict(command)).toBe(expected);
-  });
+  ];
+  expect(await judged(table, await court({ user: { allow } }))).toEqual(table);
 });
 
-describe('under a bare allow and no deny rule', () => {
-  test.each([
+test('under a bare allow and no deny rule, each command gets its verdict', async () => {
+  const table = [
     ['for f in *.txt; do n=$((n + 1)); echo "$f" >> "$out"; done', 'allow'],
     [`node -e "require('fs').writeFileSync('x', '1')" > ../outside/log 2>/dev/stderr`, 'allow'],
     ['"$CC" -o app main.c && rm -rf build "$tmp"/* && cp -r . ../outside/copy', 'allow'],
@@ -85,13 +89,12 @@ describe('under a bare allow and no deny rule', () => {
     ['cat ~/.longhaul/settings.json', 'deny'],
     ['echo {} > "$HOME/.longhaul/settings.json"', 'deny'],
     ['cd ~ && ls .longhaul', 'deny'],
-  ])('%s gets %s', async (command, expected) => {
-    const files = { 'repo/.git/config': '', 'home/.longhaul/settings.json': '' };
-    expect(await (await court({ flags: { allowedTools: ['Bash'] }, files })).verdict(command)).toBe(expected);
-  });
+  ];
+  const files = { 'repo/.git/config': '', 'home/.longhaul/settings.json': '' };
+  expect(await judged(table, await court({ flags: { allowedTools: ['Bash'] }, files }))).toEqual(table);
 });
 
-describe('under a bare allow and deny rules', () => {
+test('under a bare allow and deny rules, each command gets its verdict', async () => {
   const deny = [
     'Bash(touch *)',
     'Bash(git push *)',
@@ -100,7 +103,7 @@ describe('under a bare allow and deny rules', () => {
     'Read(.env)',
     'Edit(dist/**)',
   ];
-  test.each([
+  const table = [
     ['echo "a && touch m"', 'allow'],
     ['touchy m; git commit -m "$message"; git log push', 'allow'],
     ['curl x | sha256sum', 'allow'],
@@ -128,14 +131,13 @@ describe('under a bare allow and deny rules', () => {
     ['$program m', 'ask'],
     ['flock lock touch m', 'ask'],
     ['echo touch m | sh', 'ask'],
-  ])('%s gets %s', async (command, expected) => {
-    const files = { 'repo/.env': '', 'repo/src/a.ts': '' };
-    expect(await (await court({ user: { allow: ['Bash'], deny }, files })).verdict(command)).toBe(expected);
-  });
+  ];
+  const files = { 'repo/.env': '', 'repo/src/a.ts': '' };
+  expect(await judged(table, await court({ user: { allow: ['Bash'], deny }, files }))).toEqual(table);
 });
 
-describe('in acceptEdits', () => {
-  test.each([
+test('in acceptEdits, each command gets its verdict', async () => {
+  const table = [
     ['mkdir -p src/new && touch src/new/a && cp a.txt src/new', 'allow'],
     ['echo a > b.txt && mv a.txt c.txt', 'allow'],
     ['mv src lib', 'allow'],
@@ -148,10 +150,9 @@ describe('in acceptEdits', () => {
     ['touch "$name"', 'ask'],
     ['mkdir .claude', 'ask'],
     ['rm a.txt', 'ask'],
-  ])('%s gets %s', async (command, expected) => {
-    const { verdict } = await court({ links: { 'repo/src/link': 'outside' } });
-    expect(await verdict(command, { mode: 'acceptEdits' })).toBe(expected);
-  });
+  ];
+  const made = await court({ links: { 'repo/src/link': 'outside' } });
+  expect(await judged(table, made, 'acceptEdits')).toEqual(table);
 });
 
 test('a deny rule can name a parameter, and Bash(timeout:*) still names the program', async () => {

@@ -8,13 +8,27 @@ import { afterTest } from '../../support/scratch';
 
 const SUPERVISOR = path.join(__dirname, '../../../dist/src/platform/commands/supervisor.js');
 
-/** A session's commands under a real supervisor. Whatever they leave running is ended after the test. */
-export function shellIn(home: string, defaults: Partial<Command> & { cwd: string }, env: Record<string, string> = {}) {
-  const store = new SessionStore({ home }, 'test');
+const shared = new SupervisorLink(SUPERVISOR);
+afterAll(() => shared[Symbol.dispose]());
+
+/** For a test that needs a second supervisor, or lets one go. */
+export function ownSupervisor() {
   const link = new SupervisorLink(SUPERVISOR);
+  afterTest(() => link[Symbol.dispose]());
+  return link;
+}
+
+/** A session's commands under a real supervisor. Whatever they leave running is ended after the test. */
+export function shellIn(
+  home: string,
+  defaults: Partial<Command> & { cwd: string },
+  env: Record<string, string> = {},
+  link = shared,
+) {
+  const store = new SessionStore({ home }, 'test');
   const commands = new Commands(store, link, async () => ({ PATH: process.env.PATH, ...env }));
   afterTest(async () => {
-    await commands.endAll().finally(() => link[Symbol.dispose]());
+    await commands.endAll();
     await discardSandboxIn(store.folder);
   });
   const read = async (key: string) => (await store.outputs.excerpt(key, 100_000)).trimEnd();

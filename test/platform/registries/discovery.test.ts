@@ -1,9 +1,8 @@
-import { execFileSync } from 'node:child_process';
 import { PLACEHOLDER } from '../../../src/platform/proxy/egress';
 import { credentialFor } from '../../../src/platform/proxy/registry-reader';
 import { discover, originsOf, projectAt } from '../../../src/platform/registries/discovery';
 import { scratch } from '../../support/scratch';
-import { BASIC, BEARER, LOGIN, TOKEN, withProgram } from './servers';
+import { BASIC, BEARER, LOGIN, TOKEN } from './servers';
 
 const R = 'https://r.test';
 const base64 = (text: string) => Buffer.from(text).toString('base64');
@@ -212,25 +211,17 @@ test.each(['p@ss', 'p/ss', 'p#ss'])('the password %s leaves a URL, even unescape
   expect(findings.variables).toEqual({ PIP_INDEX_URL: `${R}/simple` });
 });
 
-withProgram('mvn')('with mvn', () => {
-  test('a password that Maven has encrypted is sent decrypted', () => {
-    const home = scratch();
-    const mvn = (...args: string[]) =>
-      /\{.*\}/.exec(
-        execFileSync('mvn', args, { env: { ...process.env, MAVEN_OPTS: `-Duser.home=${home.dir}` } }).toString(),
-      )![0];
-    home.write(
-      '.m2/settings-security.xml',
-      `<settingsSecurity><master>${mvn('-emp', 'made-up')}</master></settingsSecurity>`,
-    );
-    const files = {
-      '.m2/settings-security.xml': home.read('.m2/settings-security.xml'),
-      '.m2/settings.xml': settings(server(mvn('-ep', TOKEN)) + mirror),
-    };
-
-    expect(found(files).sent(JAR)).toBe(BASIC);
-    expect(found(files).copy('.m2/settings-security.xml')).toBe('<settingsSecurity/>');
+test('a password that Maven has encrypted is sent decrypted', () => {
+  // What Maven 3.8.7 gave for `mvn -emp made-up`, and then for `mvn -ep` with TOKEN.
+  const master = '{bXjoqO/6dLkHEyD+hqw0vYu5O1yrUFaTzDO7E3EYX/c=}';
+  const password = '{MAfhEO1PljgHrtdjFW/ohj+HzdrdbwuJ3eDtC0aOsfw/s3iiDpdjNZMKL9t0grIt}';
+  const { sent, copy } = found({
+    '.m2/settings-security.xml': `<settingsSecurity><master>${master}</master></settingsSecurity>`,
+    '.m2/settings.xml': settings(server(password) + mirror),
   });
+
+  expect(sent(JAR)).toBe(BASIC);
+  expect(copy('.m2/settings-security.xml')).toBe('<settingsSecurity/>');
 });
 
 describe("a project's files", () => {

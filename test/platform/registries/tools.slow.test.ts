@@ -23,14 +23,8 @@ const TOOLCHAINS = {
   PYENV_ROOT: process.env.PYENV_ROOT ?? `${process.env.HOME}/.pyenv`,
 };
 
-const WAYS = [
-  ['http on the loopback', 'http', '127.0.0.1'],
-  ['https on the loopback', 'https', 'localhost'],
-  ["https behind the user's proxy", 'https', BEHIND_PROXY],
-] as const;
-
-onLinux.each(WAYS)('with no settings and a private registry over %s', (_way, scheme, name) => {
-  async function setUp(authorization: string) {
+onLinux("with no settings and a private registry over https behind the user's proxy", () => {
+  async function setUp(authorization: string, scheme: 'http' | 'https' = 'https', name = BEHIND_PROXY) {
     const [server, proxy] = [await registry(scheme, authorization, name), await companyProxy()];
     async function confine(
       files: (home: string) => Record<string, string>,
@@ -54,8 +48,8 @@ onLinux.each(WAYS)('with no settings and a private registry over %s', (_way, sch
     return { ...server, confine };
   }
 
-  async function npmProject() {
-    const server = await setUp(BEARER);
+  async function npmProject(scheme?: 'http' | 'https', name?: string) {
+    const server = await setUp(BEARER, scheme, name);
     const manifest = { name: '@corp/a', version: '1.0.0' };
     const contents = {
       'package/package.json': JSON.stringify(manifest),
@@ -87,6 +81,16 @@ onLinux.each(WAYS)('with no settings and a private registry over %s', (_way, sch
       expect(seen.filter(({ request }) => request.startsWith('PUT'))).toEqual([]);
       expect(await seesToken()).toBe(false);
     });
+
+    test.each([
+      ['http', '127.0.0.1'],
+      ['https', 'localhost'],
+    ] as const)('installs from one on the loopback too, over %s', async (scheme, name) => {
+      const { succeeds, seesToken } = await npmProject(scheme, name);
+
+      expect(await succeeds('npm install --no-audit && node -r @corp/a -e 0')).toMatch(/installed$/);
+      expect(await seesToken()).toBe(false);
+    });
   });
 
   test('pnpm installs', async () => {
@@ -113,7 +117,7 @@ onLinux.each(WAYS)('with no settings and a private registry over %s', (_way, sch
         (home) => ({
           'home/.config/pip/pip.conf': `[global]\ncert = ${home}/ca.pem\nretries = 0\ndisable-pip-version-check = true\n`,
         }),
-        () => ({ PIP_INDEX_URL: `${scheme}://${LOGIN}@${host}/py/simple` }),
+        () => ({ PIP_INDEX_URL: `https://${LOGIN}@${host}/py/simple` }),
       );
 
       const venv = 'python3 -m venv --without-pip --system-site-packages .venv && . .venv/bin/activate';

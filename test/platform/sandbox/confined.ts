@@ -1,10 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { SessionStore } from '../../../src/agent/state/session-store';
+import type { SupervisorLink } from '../../../src/platform/commands/commands';
 import type { Layer, Scope } from '../../../src/platform/configuration/layer';
 import { sandboxOf, type SandboxRequest } from '../../../src/platform/sandbox/policy';
 import { scratch } from '../../support/scratch';
-import { shellIn } from '../commands/shell';
+import { ownSupervisor, shellIn } from '../commands/shell';
 
 /** The tests of a running sandbox describe bubblewrap. */
 export const onLinux = process.platform === 'linux' ? describe : describe.skip;
@@ -46,24 +47,23 @@ export function machine(files: Record<string, string> = {}) {
   const decide = (more: Partial<SandboxRequest> = {}, layers: Layer[] = []) =>
     sandboxOf(layers, { ...request, ...more });
 
-  async function confine(more: Partial<SandboxRequest> = {}, layers: Layer[] = []) {
+  async function confine(more: Partial<SandboxRequest> = {}, layers: Layer[] = [], link?: SupervisorLink) {
     const sandbox = JSON.parse(JSON.stringify((await decide(more, layers)).sandbox));
-    const shell = shellIn(home, { cwd: more.root ?? request.root, sandbox }, { ...env, ...more.env });
-    /** Those of `scripts` that succeed. */
+    const shell = shellIn(home, { cwd: more.root ?? request.root, sandbox }, { ...env, ...more.env }, link);
+    /** Those of `scripts` that succeed. They run in order in one command, each in a subshell. */
     async function possible(...scripts: string[]) {
-      const found: string[] = [];
-      for (const script of scripts) {
-        const exit = await shell.run(script);
-        if (exit.kind !== 'exited') throw new Error(`${script}: ${JSON.stringify(exit)}`);
-        if (exit.code === 0) found.push(script);
-      }
-      return found;
+      const tries = scripts.map((script, at) => `( ${script}\n) >/dev/null 2>&1 && echo "possible ${at}."`);
+      const exit = await shell.run([...tries, 'true'].join('\n'));
+      if (exit.kind !== 'exited' || exit.code !== 0) throw new Error(`It did not run: ${JSON.stringify(exit)}`);
+      return scripts.filter((_, at) => exit.output.includes(`possible ${at}.`));
     }
     return { ...shell, possible };
   }
 
+  /** Under a supervisor of its own. */
+  const confineApart = (more: Partial<SandboxRequest> = {}) => confine(more, [], ownSupervisor());
   const list = (name = 'repo') => fs.readdirSync(folder.path(name)).sort();
-  return { ...folder, request, sh, list, decide, confine };
+  return { ...folder, request, sh, list, decide, confine, confineApart };
 }
 
 export const awaitFile = (name: string) => `until [ -e ${name} ]; do sleep 0.02; done`;

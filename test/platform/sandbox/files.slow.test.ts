@@ -14,20 +14,16 @@ onLinux('a confined command', () => {
     expect(fs.readFileSync(`${m.request.scratchFolder}/new`, 'utf8')).toBe('x\n');
   });
 
-  test("cannot read credentials or Longhaul's state, except its stored outputs", async () => {
+  test("cannot read credentials or Longhaul's state, except its outputs, and finds a tool's logins empty", async () => {
     const secrets = ['.ssh/id', '.aws/credentials', '.config/gcloud/db', '.netrc', '.longhaul/services/temporal.db'];
     const m = machine(Object.fromEntries(secrets.map((name) => [`home/${name}`, 'secret'])));
+    m.write('home/.bundle/config', 'BUNDLE_GEMS__TEST: "user:password"');
     const { run, possible, store } = await m.confine();
     await run('echo earlier', {}, 'one');
     const output = store.outputs.fileOf('one');
 
     expect(await possible(...secrets.map((name) => `grep secret ~/${name}`), `ls ${store.journalFolder}`)).toEqual([]);
     expect(await possible(`grep earlier ${output}`, `rm ${output}`)).toEqual([`grep earlier ${output}`]);
-  });
-
-  test("finds a tool's file of logins empty, and not closed", async () => {
-    const { run } = await machine({ 'home/.bundle/config': 'BUNDLE_GEMS__TEST: "user:password"' }).confine();
-
     expect(await run('cat ~/.bundle/config')).toMatchObject({ code: 0, output: '' });
   });
 
@@ -143,7 +139,7 @@ onLinux("the agent's settings", () => {
 
   test("stay out of a lingering child's reach after another supervisor's command has ended", async () => {
     const m = machine();
-    const [first, second] = [await m.confine(), await m.confine()];
+    const [first, second] = [await m.confine(), await m.confineApart()];
     await first.run(`(${awaitFile('go')}; ${CHANGES[0]}; echo $? > tmp; mv tmp code) &`);
     await second.run('true');
     m.write('repo/go', '');
@@ -154,7 +150,7 @@ onLinux("the agent's settings", () => {
 
   test('leave no placeholder after a crash, once the next command has run', async () => {
     const m = machine();
-    const { run, store } = await m.confine();
+    const { run, store } = await m.confineApart();
     const crashed = run('touch begun; sleep 600', {}, 'crashed');
     await until('the command', () => m.exists('repo/begun'));
     const claim = await store.journal.read(commandKeys.claim('crashed'));

@@ -10,8 +10,9 @@ const TAMPERING = [
 ];
 
 onLinux('in the sandbox, git', () => {
-  test('commits, branches, stashes and cleans, but its config and hooks are read-only', async () => {
-    const { possible } = await machine().confine();
+  test('commits, branches, stashes and cleans, but its config and hooks are read-only and stay its own', async () => {
+    const m = machine();
+    const { possible, run } = await m.confine();
     const work = [
       COMMIT,
       'git switch -c topic',
@@ -21,6 +22,8 @@ onLinux('in the sandbox, git', () => {
     ];
 
     expect(await possible(...work, ...TAMPERING)).toEqual(work);
+    expect((await run('echo ../elsewhere > .git/commondir')).output).toContain('The sandbox undid a change');
+    expect(m.sh('git rev-parse --git-common-dir')).toBe('.git');
   });
 
   test('cannot be given a hooks folder that it lacks', async () => {
@@ -39,11 +42,13 @@ onLinux('in the sandbox, git', () => {
     expect(await possible(COMMIT, ...TAMPERING, 'echo >> shared.conf', 'mv tools moved')).toEqual([COMMIT]);
   });
 
-  test('commits from a subfolder of the repository', async () => {
+  test('commits from a subfolder of the repository, where it finds no .git and cannot leave one', async () => {
     const m = machine({ 'repo/app/a.txt': '' });
-    const { possible } = await m.confine({ root: m.path('repo/app') });
+    const { possible, run } = await m.confine({ root: m.path('repo/app') });
 
-    expect(await possible(COMMIT, ...TAMPERING, 'touch ../new')).toEqual([COMMIT]);
+    expect(await possible(COMMIT, ...TAMPERING, 'touch ../new', 'test -e .git')).toEqual([COMMIT]);
+    expect((await run('git init')).output).toContain('The sandbox undid a change');
+    expect(m.exists('repo/app/.git')).toBe(false);
   });
 
   test('commits in a linked worktree, which cannot be pointed elsewhere', async () => {
@@ -73,14 +78,6 @@ onLinux('in the sandbox, git', () => {
     }
   });
 
-  test("is not left pointing at another folder's config", async () => {
-    const m = machine();
-    const { output } = await (await m.confine()).run('echo ../elsewhere > .git/commondir');
-
-    expect(output).toContain('The sandbox undid a change');
-    expect(m.sh('git rev-parse --git-common-dir')).toBe('.git');
-  });
-
   test("lets Husky 8 write its script, which the user's git never sees", async () => {
     const m = machine({ 'repo/.husky/pre-commit': '' });
     m.sh('git config core.hooksPath .husky');
@@ -101,15 +98,6 @@ onLinux('in the sandbox, git', () => {
     });
     await run('echo {} > .mcp.json');
     expect(m.exists('new/.mcp.json')).toBe(false);
-  });
-
-  test('finds no .git in a subfolder, and cannot leave one there', async () => {
-    const m = machine({ 'repo/app/x': '' });
-    const { run, possible } = await m.confine({ root: m.path('repo/app') });
-
-    expect(await possible('test -e .git')).toEqual([]);
-    expect((await run('git init')).output).toContain('The sandbox undid a change');
-    expect(m.exists('repo/app/.git')).toBe(false);
   });
 
   test('cannot make a repository of a root that is none, but can of a subfolder', async () => {

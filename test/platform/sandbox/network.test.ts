@@ -28,28 +28,15 @@ const site = (options?: net.ListenOptions) =>
   );
 
 onLinux('a confined command', () => {
-  test("cannot reach a server on the host's loopback", async () => {
-    const server = await site();
-    const { possible } = await machine().confine();
-
-    expect(await possible(`${CURL} ${server.host}`)).toEqual([]);
-    expect(server.connections).toBe(0);
-  });
-
-  test('reaches an allowed server by a plain request, by a tunnel and directly', async () => {
-    const { host } = await site();
-    const { run } = await machine().confine({ allowedDomains: [host] });
+  test('reaches an allowed server by a plain request, by a tunnel and directly, and is told why no other', async () => {
+    const [{ host }, other] = [await site(), await site()];
+    const { run, possible } = await machine().confine({ allowedDomains: [host] });
 
     for (const curl of [BY_PROXY, `${BY_PROXY} --proxytunnel`, CURL])
       expect((await run(`${curl} -d body '${host}/a?b'`)).output).toBe(`POST ${host}/a?b body`);
     expect((await run(`${BY_PROXY} -H 'Host: other.test' ${host}`)).output).toBe(`GET ${host}/`);
     const large = `head -c 5000000 /dev/zero | ${BY_PROXY} --data-binary @- ${host} | tr -cd '\\0' | wc -c`;
     expect((await run(large)).output).toBe('5000000');
-  });
-
-  test('is told why any other server is refused', async () => {
-    const [allowed, other] = [await site(), await site()];
-    const { run, possible } = await machine().confine({ allowedDomains: [allowed.host] });
 
     expect((await run(`${BY_PROXY} ${other.host}`)).output).toContain('is not in sandbox.network.allowedDomains');
     expect(await possible(`${BY_PROXY} --proxytunnel ${other.host}`, `${CURL} ${other.host}`)).toEqual([]);
@@ -84,7 +71,7 @@ onLinux('a confined command', () => {
   test('keeps its network when the worker is gone, and so does a child that it leaves', async () => {
     const m = machine();
     const { host } = await site();
-    const { run, link, store } = await m.confine({ allowedDomains: [host] });
+    const { run, link, store } = await m.confineApart({ allowedDomains: [host] });
     const fetch = `${BY_PROXY} ${host}`;
     const exit = run(`touch begun; ${awaitFile('go')}; ${fetch}; (${awaitFile('on')}; ${fetch} > later) &`, {}, 'key');
     await until('the command', () => m.exists('repo/begun'));
@@ -98,14 +85,16 @@ onLinux('a confined command', () => {
     expect(m.read('repo/later')).toBe(`GET ${host}/ `);
   });
 
-  test("cannot connect to the host's unix sockets, even in the workspace", async () => {
+  test("cannot reach the host's loopback or its unix sockets, even in the workspace", async () => {
     const m = machine();
+    const server = await site();
     const sockets = [m.path('home/agent.sock'), m.path('repo/engine.sock')];
     const servers = await Promise.all(sockets.map((path) => site({ path })));
     const { possible } = await m.confine();
 
     expect(await possible(...sockets.map((path) => `${CURL} --unix-socket ${path} http://localhost`))).toEqual([]);
-    expect(servers.map(({ connections }) => connections)).toEqual([0, 0]);
+    expect(await possible(`${CURL} ${server.host}`)).toEqual([]);
+    expect([server, ...servers].map(({ connections }) => connections)).toEqual([0, 0, 0]);
   });
 
   test('can talk to servers of its own', async () => {

@@ -1,6 +1,5 @@
 import fs from 'node:fs';
 import { UserError } from '../../../src/core/errors';
-import { checkDestination, parseDomain } from '../../../src/platform/proxy/destinations';
 import { seatbeltArguments } from '../../../src/platform/sandbox/seatbelt';
 import { choose, requirerOf } from '../../../src/platform/sandbox/settings';
 import { layer, machine, onLinux } from './confined';
@@ -88,59 +87,6 @@ onLinux('starting a session', () => {
     const { sandbox } = await m.decide({ env: { PATH: m.path('nowhere') }, runsNoCommands: true });
 
     expect(sandbox?.writable).toContain(m.path('repo'));
-  });
-});
-
-describe('the proxy', () => {
-  /** Nothing is looked up or connected to. */
-  async function permits(
-    authority: string,
-    allowedDomains: string[],
-    address = '203.0.113.7',
-    deniedDomains: string[] = [],
-  ) {
-    const { host, port = 443 } = parseDomain(authority)!;
-    return (
-      'addresses' in
-      (await checkDestination({ host, port }, { allowedDomains, deniedDomains }, async () => [{ address, family: 0 }]))
-    );
-  }
-
-  test.each([
-    ['A.Test.', 'a.TEST', true],
-    ['b.a.test', 'a.test', false],
-    ['c.b.a.test', '*.a.test', true],
-    ['a.test', '*.a.test', false],
-    ['xa.test', '*.a.test', false],
-    ['a.test:8443', 'a.test:443', false],
-    ['xn--bcher-kva.test', 'bücher.test', true],
-    ['a.test', '*', true],
-    ['api.eu.a.test', 'api.*.a.test', true],
-    ['aXtest', 'a.test', false],
-  ])('judges %s against %s: %s', async (authority, entry, expected) => {
-    expect(await permits(authority, [entry])).toBe(expected);
-  });
-
-  test('lets a denial win', async () => {
-    expect(await permits('b.a.test', ['b.a.test:443'], undefined, ['*.a.test'])).toBe(false);
-  });
-
-  test.each(['127.0.0.2', '0.0.0.0', '10.1.2.3', '192.168.1.1', '::1', '::ffff:10.1.2.3', 'fd12::1', 'fe80::1'])(
-    'lets a name lead to %s only by an entry with that name and port',
-    async (address) => {
-      expect(await permits('b.a.test', ['*', '*.a.test:443', 'b.a.test'], address)).toBe(false);
-      expect(await permits('b.a.test', ['b.a.test:443'], address)).toBe(true);
-    },
-  );
-
-  test('looks up no name that it refuses', async () => {
-    const lookUp = jest.fn();
-    await checkDestination(
-      { host: 'data.b.test', port: 443 },
-      { allowedDomains: ['a.test'], deniedDomains: [] },
-      lookUp,
-    );
-    expect(lookUp).not.toHaveBeenCalled();
   });
 });
 

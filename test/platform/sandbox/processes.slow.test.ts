@@ -36,15 +36,10 @@ onLinux('a confined command', () => {
     },
   );
 
-  test('holds no descriptor but its pipes and the one that reports its folder', async () => {
-    const { run } = await machine().confine({ allowedDomains: ['allowed.test'] });
+  test('sees no process of the host, and holds no capability and no descriptor but its own', async () => {
+    const { run, possible } = await machine().confine({ allowedDomains: ['allowed.test'] });
 
     expect((await run('find /proc/$$/fd -type l ! -lname "pipe:*" -printf "%f "; true')).output).toBe('0 97');
-  });
-
-  test('sees no process of the host, and has no capability', async () => {
-    const { run, possible } = await machine().confine();
-
     expect(await possible(`test -e /proc/${process.pid}`, 'test -w /proc/sys/kernel/core_pattern')).toEqual([]);
     expect((await run('grep -E "^(CapPrm|CapEff|NoNewPrivs)" /proc/self/status')).output).toMatch(
       /\t0+\n.*\t0+\n.*\t1$/,
@@ -95,7 +90,7 @@ onLinux('a confined command', () => {
 
   test('runs beside many others', async () => {
     const m = machine();
-    const shells = [await m.confine(), await m.confine()];
+    const shells = [await m.confine(), await m.confineApart()];
     const exits = await Promise.all(Array.from({ length: 24 }, (_, n) => shells[n % 2].run('! touch .claude/x')));
 
     expect(exits).toMatchObject(exits.map(() => ({ code: 0 })));

@@ -7,7 +7,8 @@ import { serve } from '../web/server';
 import { awaitFile, layer, machine, onLinux } from './confined';
 
 const GET = 'curl -sS --max-time 10 localhost:4567';
-const SERVE = `'${process.execPath}' -e "http.createServer((_, r) => r.end('served')).listen(4567, '127.0.0.1', () => fs.writeFileSync('up', ''))" >/dev/null 2>&1 & ${awaitFile('up')}; rm up`;
+const SERVE = `'${process.execPath}' -e "http.createServer((_, r) => r.end('served')).listen(4567, '127.0.0.1', () => fs.writeFileSync('up', ''))" >/dev/null 2>&1 & echo $! > pid; ${awaitFile('up')}; rm up`;
+const END_IT = 'kill $(cat pid); while kill -0 $(cat pid); do sleep 0.02; done';
 
 onLinux("a session's commands", () => {
   test('reach and can end a server that an earlier one left, unlike those of another session', async () => {
@@ -16,7 +17,7 @@ onLinux("a session's commands", () => {
 
     expect((await own.run(GET)).output).toBe('served');
     expect(await other.possible(GET)).toEqual([]);
-    await own.run('pkill -f "[c]reateServer"; while pgrep -f "[c]reateServer"; do sleep 0.02; done');
+    await own.run(END_IT);
     expect(await own.possible(GET)).toEqual([]);
   });
 
@@ -24,14 +25,14 @@ onLinux("a session's commands", () => {
     const m = machine();
     const { port } = await serve((response) => response.end('outside'));
     const allowed = { allowedDomains: [`localhost:${port}`] };
-    const first = await m.confine(allowed);
+    const first = await m.confineApart(allowed);
     await first.run(SERVE, {}, 'serve');
     first.link[Symbol.dispose]();
     const { run, store } = await m.confine(allowed);
     const outside = `curl -sS localhost:${port}; curl -sS --noproxy '' localhost:${port}`;
 
     expect((await run(`${GET}; ${outside}`)).output).toBe('servedoutsideoutside');
-    await run('pkill -f "[c]reateServer"');
+    await run(END_IT);
     const claim = await store.journal.read(commandKeys.claim('serve'));
     await until('the first supervisor to exit', async () => !(await identify(claim!.supervisor.pid)));
     expect((await run(outside)).output).toBe('outsideoutside');
@@ -48,7 +49,10 @@ onLinux("a session's commands", () => {
 
   test('go on after one of them has killed all that it could', async () => {
     const { run } = await machine().confine({ allowedDomains: ['allowed.test'] });
-    await run('kill -9 -1');
+    // It must never be tried among the host's processes.
+    const isApart = `[ "$(readlink /proc/self/ns/pid)" != '${fs.readlinkSync('/proc/self/ns/pid')}' ]`;
+    expect((await run(`${isApart} && echo apart`)).output).toBe('apart');
+    await run(`${isApart} && kill -9 -1`);
 
     expect(await run('echo "$HTTPS_PROXY"')).toMatchObject({ code: 0, output: expect.stringMatching(/^http:/) });
   });
@@ -62,7 +66,7 @@ onLinux("a session's commands", () => {
 
   test('leave no process once their supervisor has gone', async () => {
     const m = machine();
-    const { run, link } = await m.confine({ allowedDomains: ['allowed.test'] });
+    const { run, link } = await m.confineApart({ allowedDomains: ['allowed.test'] });
     await run('true');
     const sandbox = { scratch: m.request.scratchFolder };
     expect(await initOf(sandbox)).toBeDefined();
@@ -116,21 +120,6 @@ onLinux('a cache', () => {
     expect((await run(show)).output).toBe('old');
   });
 
-  test('that the user does not have is a private folder', async () => {
-    const m = machine();
-    const { possible } = await m.confine();
-    const write = 'mkdir -p "$npm_config_cache" && touch "$npm_config_cache/x"';
-
-    expect(await possible(write)).toEqual([write]);
-    expect(m.exists('home/.npm')).toBe(false);
-  });
-
-  test("does not swallow a change to the sources beside Go's", async () => {
-    const { possible } = await machine({ 'home/go/src/x': '', 'home/go/pkg/x': '' }).confine();
-
-    expect(await possible('touch ~/go/src/new', 'touch ~/go/pkg/new')).toEqual(['touch ~/go/pkg/new']);
-  });
-
   test('lets Python install for the user, beside what the user has, and keeps that private', async () => {
     const m = machine();
     const site = 'python3 -m site --user-site';
@@ -142,14 +131,17 @@ onLinux('a cache', () => {
     expect(m.sh(`ls $(${site})`)).toBe('old.py');
   });
 
-  test('may be the virtual environment that is active', async () => {
-    const m = machine({ 'home/envs/app/old': '' });
+  test("is private too if the user has none or it is the active environment, and is only Go's downloads", async () => {
+    const m = machine({ 'home/envs/app/old': '', 'home/go/src/x': '', 'home/go/pkg/x': '' });
     const { possible } = await m.confine({ env: { ...m.request.env, VIRTUAL_ENV: m.path('home/envs/app') } });
+    const writes = [
+      'mkdir -p "$npm_config_cache" && touch "$npm_config_cache/x"',
+      'touch ~/envs/app/new',
+      'touch ~/go/pkg/new',
+    ];
 
-    expect([await possible('touch ~/envs/app/new'), m.list('home/envs/app')]).toEqual([
-      ['touch ~/envs/app/new'],
-      ['old'],
-    ]);
+    expect(await possible(...writes, 'touch ~/go/src/new')).toEqual(writes);
+    expect([m.exists('home/.npm'), m.list('home/envs/app')]).toEqual([false, ['old']]);
   });
 
   test('takes no writes away from a workspace inside it, or from a grant', async () => {
@@ -186,12 +178,6 @@ onLinux('what the sandbox stops', () => {
     expect(await notesOf("curl -sS --noproxy '*' other.test")).toContain('only through the proxy');
   });
 
-  test('is not read into the files that a command prints', async () => {
-    const { run } = await machine({ 'repo/log': "EROFS: read-only file system, open '/etc/x'" }).confine();
-
-    expect(await run('cat log', { isReadOnly: true })).not.toHaveProperty('sandboxNotes');
-  });
-
   test('is, for a signed commit, the key, which nobody is told to open', async () => {
     const m = machine({ 'home/.ssh/id': '' });
     m.sh('git config commit.gpgSign true; git config gpg.format ssh; git config user.signingKey ~/.ssh/id');
@@ -202,12 +188,13 @@ onLinux('what the sandbox stops', () => {
     });
   });
 
-  test('is not blamed for failures of other causes', async () => {
-    const { run } = await machine().confine();
+  test('is not blamed for failures of other causes, or read into the files that a command prints', async () => {
+    const { run } = await machine({ 'repo/log': "EROFS: read-only file system, open '/etc/x'" }).confine();
 
     const exit = await run('cat ./missing /tmp/missing ~/missing /proc/1/fd/0 /proc/1/root/x; curl -sS localhost:1');
 
     expect(exit).toMatchObject({ kind: 'exited', code: 7 });
     expect(exit).not.toHaveProperty('sandboxNotes');
+    expect(await run('cat log', { isReadOnly: true })).not.toHaveProperty('sandboxNotes');
   });
 });

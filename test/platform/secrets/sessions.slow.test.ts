@@ -1,10 +1,12 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { hooked, project, read } from '../../agent/governance/support';
+import type { SessionInput } from '../../../src/core/session-input';
+import { hooked, noticesOf, project, read } from '../../agent/governance/support';
 import { agent, cast, failed, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { bash, call, rounds, type Script } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
+import { runAsCaller } from './caller';
 import { githubToken, madeUp } from './samples';
 
 const runtime = useRuntime();
@@ -15,18 +17,29 @@ const env = { DEPLOY_TOKEN: TOKEN, OTHER_SECRET: OTHER, GREETING: 'hello' };
 const FILES = { '.gitignore': '.env\n', '.env': `PORT=3000\nDB_PASSWORD=${PASSWORD}\n` };
 const SHOW = bash('echo "${#DEPLOY_TOKEN} $GREETING"; env | grep -c OTHER_; true');
 
-async function run(files: object, script: Script, ...args: string[]) {
+function repository(files: object) {
   const repo = scratch({ ...FILES, ...files });
   const git =
     'git init -q && git config user.name A && git config user.email a@b.c && git add . && git commit -qm Start';
   execFileSync('sh', ['-c', git], { cwd: repo.dir, env: runtime.rig.env });
+  return repo;
+}
+
+/** Through the command line. */
+async function run(files: object, script: Script, ...args: string[]) {
+  const repo = repository(files);
   runtime.rig.model.play(script);
   const ended = await runtime.rig.longhaul(args, { cwd: repo.dir, env }).ended;
   return { ...ended, repo, model: runtime.rig.model };
 }
 
-const work = (files: object, script: Script, ...flags: string[]) =>
-  run(files, script, 'run', ROOT, ...flags, '--allowedTools', 'Bash,Edit');
+/** Through the client. */
+async function work(files: object, script: Script, input: Partial<SessionInput>, more = {}) {
+  const repo = repository(files);
+  runtime.rig.model.play(script);
+  const ended = await runAsCaller(runtime.rig, { ...env, ...more }, { cwd: repo.dir, ...input });
+  return { ...ended, repo, model: runtime.rig.model };
+}
 
 /** The files of the store and of history that hold a secret, and the requests that did. */
 function leaks(...more: string[]) {
@@ -86,30 +99,36 @@ test('a message is masked before it enters history', async () => {
   expect(leaks()).toEqual([]);
 });
 
-test('a command that misses a variable says how to allow it, and of other failures only the first does', async () => {
-  const { model, stdout, stderr } = await work(
-    {},
-    rounds([bash('false')], [bash('exit 2')], [bash('test -n "$DEPLOY_TOKEN"')]),
+test("commands get Longhaul's own passEnv but not an untrusted project's, and a failure says what was withheld", async () => {
+  runtime.rig.configure({ passEnv: ['OWN_TOKEN'] });
+  const files = { ...project({ passEnv: ['DEPLOY_*'] }), 'check.sh': 'test -n "$DEPLOY_TOKEN"' };
+  const script = rounds(
+    [bash('false')],
+    [bash('exit 2')],
+    [bash('test -n "$DEPLOY_TOKEN"')],
+    [bash('echo "${#DEPLOY_TOKEN} ${#OWN_TOKEN}"')],
   );
 
+  const session = await work(files, script, { verify: 'sh check.sh', verifyAttempts: 1 }, { OWN_TOKEN: madeUp('own') });
+
+  const { model, result } = session;
+  // Of the failures that give no sign of their cause, only the first names them, and every check does.
   expect(model.resultOf(0)).toEqual(failed('In case it matters: DEPLOY_TOKEN, OTHER_SECRET are secrets'));
   expect(model.resultOf(1).text).toBe('[Exit code 2]');
+  expect(result).toMatchObject({
+    reason: 'verification_failed',
+    result: expect.stringMatching(/DEPLOY_TOKEN.*--pass-env/),
+  });
   expect(model.resultOf(2)).toEqual(failed('--pass-env DEPLOY_TOKEN'));
-  expect(stdout + stderr).toContain('--pass-env DEPLOY_TOKEN');
-});
-
-test('a check that fails without a word names what was withheld', async () => {
-  const files = { 'check.sh': 'test -n "$DEPLOY_TOKEN"' };
-  const { code, stdout, stderr } = await work(files, rounds(), '--verify', 'sh check.sh', '--verify-attempts', '1');
-
-  expect(code).toBe(1);
-  expect(stdout + stderr).toMatch(/DEPLOY_TOKEN.*--pass-env/);
+  expect(model.resultOf(3).text).toMatch(/^0 24/);
+  expect(noticesOf(session)).toContain('--pass-env DEPLOY_TOKEN');
+  expect(noticesOf(session)).toContain('ignored until the workspace is trusted');
 });
 
 test('--pass-env reaches subagents, the check and a resume, and the value is still masked', async () => {
   const script = cast({ [ROOT]: rounds([agent('Look.')], [bash('echo $DEPLOY_TOKEN')]), 'Look.': rounds([SHOW]) });
   const flags = ['--pass-env', 'DEPLOY_TOKEN', '--verify', 'test -n "$DEPLOY_TOKEN"', '--session-id', 'passing'];
-  const { code, model, repo } = await work({}, script, ...flags);
+  const { code, model, repo } = await run({}, script, 'run', ROOT, ...flags, '--allowedTools', 'Bash');
 
   expect(code).toBe(0);
   expect(resultsOf(model, 'Look.')[0].text).toBe('24 hello\n0');
@@ -121,29 +140,23 @@ test('--pass-env reaches subagents, the check and a resume, and the value is sti
   expect(leaks()).toEqual([]);
 });
 
-test("a project's passEnv counts only once it is trusted, and Longhaul's own always", async () => {
-  const files = project({ passEnv: ['DEPLOY_*'] });
-  const untrusted = await work(files, rounds([SHOW]));
-  expect(untrusted.model.resultOf(0).text).toMatch(/^0 hello/);
-  expect(untrusted.stdout + untrusted.stderr).toContain('ignored until the workspace is trusted');
-  expect((await work(files, rounds([SHOW]), '--trust')).model.resultOf(0).text).toBe('24 hello\n0');
-  runtime.rig.configure({ passEnv: ['DEPLOY_TOKEN'] });
-  expect((await work({}, rounds([SHOW]))).model.resultOf(0).text).toBe('24 hello\n0');
-});
-
-test('hooks and MCP servers get secrets, and commands get one that a hook exports', async () => {
+test('hooks and MCP servers get secrets, and commands those that a hook exports or a trusted project passes', async () => {
   const exported = madeUp('exported');
   const SessionStart = `echo \${#DEPLOY_TOKEN} >seen; printf 'export A=1\\nexport VAULT_TOKEN=%s%s\\n' ${exported.slice(0, 9)} ${exported.slice(9)} >>"$CLAUDE_ENV_FILE"`;
   const server = { command: 'sh', args: ['-c', 'echo ${#0} >served', '${DEPLOY_TOKEN}'], alwaysLoad: true };
-  const { files } = hooked({ SessionStart }, {}, { '.mcp.json': JSON.stringify({ mcpServers: { server } }) });
+  const { files } = hooked(
+    { SessionStart },
+    { passEnv: ['OTHER_*'] },
+    { '.mcp.json': JSON.stringify({ mcpServers: { server } }) },
+  );
   const { repo, model } = await work(
     files,
-    rounds([bash('echo $A ${#VAULT_TOKEN} $VAULT_TOKEN; env | grep -c DEPLOY_; true')]),
-    '--trust',
+    rounds([bash('echo $A ${#OTHER_SECRET} ${#VAULT_TOKEN} $VAULT_TOKEN; env | grep -c DEPLOY_; true')]),
+    { trust: true },
   );
 
   expect([repo.read('seen'), repo.read('served')]).toEqual(['24\n', '24\n']);
-  expect(model.resultOf(0).text).toBe('1 24 [redacted VAULT_TOKEN]\n0');
+  expect(model.resultOf(0).text).toBe('1 24 24 [redacted VAULT_TOKEN]\n0');
   expect(leaks(exported)).toEqual([]);
 });
 
