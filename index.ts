@@ -1,7 +1,7 @@
 // The library. It loads the worker's code only for `createWorker`.
 import { wiringFor } from './scripts/wiring';
 import type { Tool } from './src/agent/tools/define-tool';
-import { reachTemporal } from './src/cli/services/commands';
+import { reachTemporal } from './src/cli/commands/services';
 import { namedServer } from './src/cli/services/services';
 import { LonghaulClient } from './src/client/client';
 import type { Environment } from './src/core/environment';
@@ -9,13 +9,13 @@ import { UserError } from './src/core/errors';
 import type { LonghaulWorker } from './worker';
 
 export { z } from 'zod';
-export type { Listed } from './src/client/listing';
 export type { BatchHandle, RunEvent, SessionHandle } from './src/client/run-handle';
 export type { PendingApproval } from './src/core/approvals';
 export type { BatchResult, BatchStatus } from './src/core/batch-api';
 export type { SessionResult, SessionStatus } from './src/core/session-api';
 export type { SessionInput } from './src/core/session-input';
 export { defineTool, type Tool, type ToolContext, type ToolOutput } from './src/agent/tools/define-tool';
+export type { Listed } from './src/client/client';
 export { type LonghaulClient, type LonghaulWorker, UserError };
 
 export interface Options {

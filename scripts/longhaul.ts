@@ -10,5 +10,5 @@ if (args.length === 1 && (args[0] === '--help' || args[0] === '-h')) {
 } else {
   performance.mark('the entry file began');
   if (args[0] !== 'worker') useBundledLibraries();
-  void import('../src/cli/main.js').then(({ main }) => main(args, wiringFor(process.env)));
+  void import('../src/cli/program.js').then(({ main }) => main(args, wiringFor(process.env)));
 }

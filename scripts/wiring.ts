@@ -8,7 +8,7 @@ export function wiringFor(env: Environment): Wiring {
     env,
     entry: path.join(__dirname, 'longhaul.js'),
     async runWorker(target) {
-      (await import('../worker/tune-v8.js')).tuneV8();
+      (await import('../worker/standalone.js')).tuneV8();
       await (await import('../worker/standalone.js')).runStandalone(target, env);
     },
   };

@@ -3,8 +3,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 import { messageOf, UserError } from '../src/core/errors';
 import type { Slots } from '../src/platform/commands/slots';
 import type { Address } from '../src/platform/configuration/worker';
-import { isFromForeignPage, namesLoopback } from '../src/platform/network/foreign-page';
-import { openSocketTables, peerUserFrom } from '../src/platform/network/peer-user';
+import { isFromForeignPage, namesLoopback, openSocketTables, peerUserFrom } from '../src/platform/network/caller';
 
 const SCRAPE_LIMIT_MS = 5000;
 

@@ -1,5 +1,6 @@
 import path from 'node:path';
-import { type InjectedSinks, Runtime, type Worker, type WorkerOptions } from '@temporalio/worker';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type InjectedSinks, NativeConnection, Runtime, type Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities';
 import { toolModulesIn } from '../src/agent/settings/settings';
 import { SessionStore } from '../src/agent/state/session-store';
@@ -7,6 +8,7 @@ import type { Tool } from '../src/agent/tools/define-tool';
 import { ToolModules } from '../src/agent/tools/tool-modules';
 import { builtInTools } from '../src/agent/tools/tool-registry';
 import type { Environment } from '../src/core/environment';
+import { messageOf, UserError } from '../src/core/errors';
 import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { McpPool } from '../src/engines/mcp/pool';
@@ -15,13 +17,12 @@ import { startTelemetry } from '../src/features/telemetry/start';
 import { Environments } from '../src/platform/commands/environment';
 import { MAX_WAITING, Slots } from '../src/platform/commands/slots';
 import { SupervisorLink } from '../src/platform/commands/supervisor-link';
-import type { TemporalTarget } from '../src/platform/configuration/temporal';
+import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../src/platform/configuration/temporal';
 import { workerSettings } from '../src/platform/configuration/worker';
 import { useLauncher } from '../src/platform/processes/launcher-link';
 import { codecsFor } from '../src/platform/store/codecs';
 import { ensureHostQueue, identityOf } from '../src/platform/store/host';
 import { storageIn } from '../src/platform/store/storage';
-import { connect } from './connection';
 import { WorkerLifecycle } from './lifecycle';
 import { UntimedWorker } from './workflow-sandbox';
 
@@ -114,4 +115,49 @@ function encryptionFor(
     dataConverter: { payloadCodecs, failureConverterPath },
     workflowBundle: { codePath: path.join(__dirname, bundle) },
   };
+}
+
+const FIRST_PAUSE_MS = 200;
+const LONGEST_PAUSE_MS = 2000;
+const PAUSE_GROWTH = 1.1;
+/** A server that is starting answers a moment before it has its namespaces. */
+const NAMESPACE_WAIT_MS = 5000;
+const ANSWER_LIMIT_MS = 10_000;
+
+/** A worker may well start before its server does. One that the server refuses gives up. */
+export async function connect(target: TemporalTarget): Promise<NativeConnection> {
+  const { connection } = target;
+  let [said, saidAt] = ['', 0];
+  for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * PAUSE_GROWTH, LONGEST_PAUSE_MS)) {
+    try {
+      return await connectOnce(target);
+    } catch (error) {
+      const cause = messageOf(error);
+      const cure = cureFor(cause);
+      if (cause !== said) saidAt = performance.now();
+      const mayPass = /namespace .* not found/i.test(cause) && performance.now() - saidAt < NAMESPACE_WAIT_MS;
+      const advice = target.own && !/namespace/i.test(cause) ? CURE_FOR_OWN : cure;
+      if (cure && !mayPass)
+        throw new UserError(`Temporal at ${connection.address} cannot be used. ${advice} The cause: ${cause}`);
+      if (cause !== said)
+        Runtime.instance().logger.warn(
+          `Waiting for Temporal at ${connection.address}: ${cause} ${advice ?? ''}`.trim(),
+        );
+      said = cause;
+      await sleep(pauseMs);
+    }
+  }
+}
+
+async function connectOnce({ connection: options, namespace }: TemporalTarget): Promise<NativeConnection> {
+  const connection = await NativeConnection.connect(options);
+  try {
+    await connection.withDeadline(Date.now() + ANSWER_LIMIT_MS, () =>
+      connection.workflowService.describeNamespace({ namespace }),
+    );
+    return connection;
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
 }

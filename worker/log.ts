@@ -2,7 +2,7 @@ import type { Writable } from 'node:stream';
 import { DefaultLogger, type LogEntry, type Logger, type LogLevel } from '@temporalio/worker';
 import type { Environment } from '../src/core/environment';
 import { codeOf, messageOf, UserError } from '../src/core/errors';
-import { logLine } from '../src/features/telemetry/log-line';
+import { logLine } from '../src/features/telemetry/log';
 import { Redactor } from '../src/features/telemetry/redactor';
 
 const LEVELS: readonly LogLevel[] = ['DEBUG', 'INFO', 'WARN', 'ERROR'];

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { finished } from 'node:stream/promises';
+import { setFlagsFromString } from 'node:v8';
 import { Runtime } from '@temporalio/worker';
 import type { Environment } from '../src/core/environment';
 import { messageOf, UserError } from '../src/core/errors';
-import { openLogFile } from '../src/features/telemetry/log-file';
+import { openLogFile } from '../src/features/telemetry/log';
 import { longhaulHome } from '../src/platform/configuration/home';
 import type { TemporalTarget } from '../src/platform/configuration/temporal';
 import { workerSettings } from '../src/platform/configuration/worker';
@@ -75,4 +76,12 @@ async function freeLoopbackAddress(): Promise<string> {
   await using listener = createServer().listen(0, '127.0.0.1');
   await once(listener, 'listening');
   return `127.0.0.1:${(listener.address() as AddressInfo).port}`;
+}
+
+/** The flags hold for the whole process, so only a process that is nothing but a worker sets them. */
+export function tuneV8(): void {
+  // On a large machine, V8 lets a heap grow to four times what is live. Every spawn pays for that, page by page.
+  setFlagsFromString('--heap-growing-percent=40');
+  // Optimising the shell's parser takes a core for a second, and 30 MB. Commands are too short to repay that.
+  setFlagsFromString('--liftoff-only');
 }

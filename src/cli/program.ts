@@ -1,26 +1,29 @@
-import { Command, Option } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
 import type { SessionHandle } from '../client/run-handle';
+import { messageOf, UserError } from '../core/errors';
 import type { SignalInput } from '../core/signals';
 import type { AttachFlags } from './commands/attach';
 import type { BatchFlags } from './commands/batch';
 import type { CatalogFlags } from './commands/catalog';
-import type { ChatFlags } from './commands/chat/chat';
+import type { ChatFlags } from './commands/chat';
+import type { DoctorFlags } from './commands/doctor';
+import type { GcFlags } from './commands/gc';
 import type { LsFlags } from './commands/ls';
 import type { RewindFlags } from './commands/review';
 import type { RunFlags } from './commands/run';
+import type { UpFlags } from './commands/services';
 import type { ShowFlags } from './commands/show';
 import type { DecideFlags } from './follow/approvals';
 import {
   addOne,
   dollarsOrNone,
   formatOption,
-  passEnvOption,
   mcpConfigOption,
+  passEnvOption,
   wholeNumber,
   withSessionOptions,
 } from './options';
 import type { Wiring } from './services/wiring';
-import { addUpkeep } from './upkeep-commands';
 
 /** Each command loads its own code, so that none pays for what the others import. */
 export function createProgram(wiring: Wiring): Command {
@@ -42,7 +45,7 @@ export function createProgram(wiring: Wiring): Command {
     );
   withSessionOptions(program.command('chat'))
     .description('talk with a session, which outlasts the terminal')
-    .action(async (flags: ChatFlags) => (await import('./commands/chat/chat.js')).chat(flags, wiring));
+    .action(async (flags: ChatFlags) => (await import('./commands/chat.js')).chat(flags, wiring));
 
   addBatches(program, wiring);
   addWatching(program, wiring);
@@ -89,7 +92,7 @@ function addBatches(program: Command, wiring: Wiring): void {
     .description('write the HTML report of a batch, and print its path')
     .argument('<id>', 'the id of a batch')
     .option('--output <file>', "by default, in the batch's own folder")
-    .action(async (id: string, flags: object) => (await import('./commands/report.js')).report(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./commands/batch.js')).report(id, flags, wiring));
 }
 
 function addWatching(program: Command, wiring: Wiring): void {
@@ -128,7 +131,7 @@ function addSteering(program: Command, wiring: Wiring): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a running session or batch');
   const steer = async (id: string, act: (session: SessionHandle) => Promise<void>): Promise<void> =>
-    (await import('./services/with-client.js')).withClient(wiring, (client) => act(client.attach(id)));
+    (await import('./commands/connect.js')).withClient(wiring, (client) => act(client.attach(id)));
 
   command('send', 'give a session a message, which it reads at the next safe point')
     .argument('<text>')
@@ -217,4 +220,63 @@ function addExtensions(program: Command, wiring: Wiring): void {
         (await import('./commands/mcp.js'))[verb](name, flags, wiring),
       );
   }
+}
+
+export function addUpkeep(program: Command, wiring: Wiring): void {
+  program
+    .command('init')
+    .description('set Longhaul up on this machine, and say what it finds in this folder')
+    .action(async () => (await import('./commands/init.js')).init(wiring));
+  program
+    .command('doctor')
+    .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
+    .addOption(formatOption('json'))
+    .action(async (flags: DoctorFlags) => (await import('./commands/doctor.js')).doctor(flags, wiring));
+  program
+    .command('gc')
+    .description('remove what no session needs')
+    .option('--older-than <duration>', 'also remove closed sessions and batches untouched for this long, such as 30d')
+    .option('--dry-run', 'say what would go, and remove nothing')
+    .addOption(formatOption('json'))
+    .action(async (flags: GcFlags) => (await import('./commands/gc.js')).gc(flags, wiring));
+
+  program
+    .command('worker')
+    .description('run one worker in the foreground')
+    .action(async () => (await import('./commands/services.js')).worker(wiring));
+  program
+    .command('up')
+    .description('start the background server and worker')
+    .option('--at-login', 'also start them at each login; this saves the API key in a private file')
+    .addOption(new Option('--saved-environment <file>').conflicts('atLogin').hideHelp())
+    .action(async (flags: UpFlags) => (await import('./commands/services.js')).start(flags, wiring));
+  program
+    .command('down')
+    .description('stop them; sessions go on when they are back')
+    .option('--at-login', 'also stop starting them at login, and delete the saved key')
+    .action(async (flags: { atLogin?: boolean }) => (await import('./commands/services.js')).stop(flags, wiring));
+}
+
+export async function main(args: string[], wiring: Wiring): Promise<void> {
+  performance.mark('the command line is loaded');
+  // A reader that has seen enough, such as `head`, is no fault of ours. The session goes on.
+  process.stdout.on('error', () => process.exit(1));
+  try {
+    const program = createProgram(wiring);
+    await program.parseAsync(isBarePrint(args, program) ? ['run', ...args] : args, { from: 'user' });
+  } catch (error) {
+    if (error instanceof CommanderError && error.exitCode === 0) return;
+    process.exitCode = 1;
+    const { printJson, say } = await import('./view/terminal.js');
+    if (error instanceof UserError) say(error.message);
+    else if (!(error instanceof CommanderError)) console.error(error);
+    // Read off the raw arguments, since parsing them may be what failed.
+    if (/(^|\0)--output-format[=\0](stream-)?json(\0|$)/.test(args.join('\0')))
+      await printJson((await import('./view/json-output.js')).JsonOutput.error(messageOf(error)));
+  }
+}
+
+/** `longhaul -p "task"`, as a script written for Claude Code has it. */
+function isBarePrint(args: readonly string[], { commands }: Command): boolean {
+  return args.some((arg) => arg === '-p' || arg === '--print') && !commands.some((one) => one.name() === args[0]);
 }

@@ -5,6 +5,7 @@ import path from 'node:path';
 import {
   type Client,
   WorkflowExecutionAlreadyStartedError,
+  type WorkflowExecutionInfo,
   type WorkflowHandle,
   WorkflowNotFoundError,
 } from '@temporalio/client';
@@ -19,7 +20,7 @@ import { parseOrExplain } from '../core/parse';
 import type { CallRef } from '../core/ports';
 import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
 import { sessionInputSchema } from '../core/session-input';
-import { asMarkdown } from '../core/visibility';
+import { asMarkdown, type Memo } from '../core/visibility';
 import { assertJobFits, needsItemFile } from '../features/batch/job/job-size';
 import { Environments } from '../platform/commands/environment';
 import { longhaulHome } from '../platform/configuration/home';
@@ -29,7 +30,6 @@ import { publish } from '../platform/store/files';
 import { hostQueue } from '../platform/store/host';
 import { storageIn } from '../platform/store/storage';
 import { connectTo } from './connection';
-import { type Listed, LISTED_RUNS, listedOf } from './listing';
 import { withWordsMasked } from './masking';
 import {
   type Approving,
@@ -215,4 +215,28 @@ export class LonghaulClient {
       throw new UserError(`The session ${workflowId} is still running. Send it a message, or choose another id.`);
     }
   }
+}
+
+/** A session or a batch that a user started. */
+export interface Listed extends Omit<Memo, 'reason'> {
+  readonly id: string;
+  readonly kind: 'session' | 'batch';
+  /** `running`, a terminal reason, `incomplete` for a batch, or how Temporal ended it, such as `terminated`. */
+  readonly status: string;
+  /** In milliseconds since 1970. */
+  readonly startedAt: number;
+}
+
+export const LISTED_RUNS =
+  'WorkflowType IN ("agentSession", "agentBatch") AND ParentWorkflowId IS NULL AND ExecutionStatus != "ContinuedAsNew"';
+
+export function listedOf({ workflowId, type, status, startTime, memo }: Omit<WorkflowExecutionInfo, 'raw'>): Listed {
+  const { reason, ...facts } = (memo ?? {}) as Memo;
+  return {
+    id: workflowId,
+    kind: type === 'agentBatch' ? 'batch' : 'session',
+    status: (status.name === 'COMPLETED' && reason) || status.name.toLowerCase(),
+    startedAt: startTime.getTime(),
+    ...facts,
+  };
 }

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { renderMarkdown, splitBlocks } from '../../src/cli/view/markdown';
-import { roundSummary } from '../../src/cli/view/round';
+import { roundSummary } from '../../src/cli/view/render';
 
 const tagged = (format, text: string) => `<${String(format)}>${text}</>`;
 

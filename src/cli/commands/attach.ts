@@ -1,11 +1,11 @@
 import { UserError } from '../../core/errors';
 import { Ledger } from '../../features/batch/ledger';
 import { storageIn } from '../../platform/store/storage';
-import { backlogOf } from '../follow/backlog';
+import { backlogOf } from '../follow/approvals';
 import { follow, type OutputFormat } from '../follow/follow';
 import { followBatch } from '../follow/follow-batch';
 import type { Wiring } from '../services/wiring';
-import { withClient } from '../services/with-client';
+import { withClient } from './connect';
 
 export interface AttachFlags {
   outputFormat: OutputFormat;

@@ -1,16 +1,20 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
 import type { LonghaulClient } from '../../client/client';
 import type { BatchInput } from '../../core/batch-ports';
-import { UserError } from '../../core/errors';
+import { messageOf, UserError } from '../../core/errors';
 import type { Budget } from '../../core/limits';
 import { readJobFile } from '../../features/batch/job/job-file';
 import { Ledger } from '../../features/batch/ledger';
+import { reportDataOf } from '../../features/batch/report-source';
+import { reportPage } from '../../features/batch/report/page';
 import { storageIn } from '../../platform/store/storage';
 import { untilAccepted } from '../follow/detach';
 import { followBatch } from '../follow/follow-batch';
-import { printedLink } from '../services/web-ui';
+import { printedLink, webUiLink } from '../services/web-ui';
 import type { Wiring } from '../services/wiring';
-import { withClient } from '../services/with-client';
-import { hasTerminal, printable, printJson, printLine, say } from '../view/terminal';
+import { hasTerminal, print, printable, printJson, printLine, say } from '../view/terminal';
+import { withClient } from './connect';
 import { dryRunOf } from './dry-run';
 import { renewTrust } from './trust';
 
@@ -54,4 +58,15 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
     await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
   }
   await withClient(wiring, start, { startsWork: true });
+}
+
+export async function report(id: string, { output }: { output?: string }, { env }: Wiring): Promise<void> {
+  const ledger = new Ledger(storageIn(env), id);
+  const data = await reportDataOf(ledger, await webUiLink(env));
+  const file = path.resolve(output ?? path.join(ledger.store.folder, 'report.html'));
+  if (!output) await fs.mkdir(ledger.store.folder, { recursive: true, mode: 0o700 });
+  await fs.writeFile(file, reportPage(data)).catch((error: unknown) => {
+    throw new UserError(`The report could not be written: ${messageOf(error)}`);
+  });
+  print(file);
 }

@@ -1,10 +1,9 @@
-import type { LonghaulClient } from '../../client/client';
-import type { Listed } from '../../client/listing';
+import type { Listed, LonghaulClient } from '../../client/client';
 import { dollars, oneLine } from '../../core/text';
 import type { Wiring } from '../services/wiring';
-import { withClient } from '../services/with-client';
 import { columns } from '../view/markdown';
 import { print, printJson, say } from '../view/terminal';
+import { withClient } from './connect';
 
 const STATUS_LIMIT_MS = 3000;
 const TASK_CHARS = 60;

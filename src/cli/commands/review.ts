@@ -12,9 +12,18 @@ import { type Preview, Review, type Scope, type Target } from '../../features/re
 import type { Plan } from '../../platform/checkpoints/checkpoints';
 import { storageIn } from '../../platform/store/storage';
 import type { Wiring } from '../services/wiring';
-import { withClient } from '../services/with-client';
-import { paintDiffLine, painterFor } from '../view/style';
-import { hasTerminal, print, printable, printLine, prompt, say, shellWord } from '../view/terminal';
+import {
+  hasTerminal,
+  paintDiffLine,
+  painterFor,
+  print,
+  printable,
+  printLine,
+  prompt,
+  say,
+  shellWord,
+} from '../view/terminal';
+import { withClient } from './connect';
 
 const MAX_LISTED = 50;
 const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };

@@ -7,10 +7,10 @@ import { sessionInputSchema } from '../../core/session-input';
 import { storageIn } from '../../platform/store/storage';
 import type { OutputFormat } from '../follow/follow';
 import { Profile } from '../follow/profile';
-import { reachTemporal } from '../services/commands';
 import { printedLink } from '../services/web-ui';
 import type { Wiring } from '../services/wiring';
 import { hasTerminal, print, printJson, say } from '../view/terminal';
+import { reachTemporal } from './services';
 import { renewTrust } from './trust';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */

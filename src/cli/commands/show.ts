@@ -7,8 +7,7 @@ import { type Line, linesOf } from '../../features/review/reading';
 import { placeOf, storageIn } from '../../platform/store/storage';
 import type { Wiring } from '../services/wiring';
 import { indented, renderMarkdown } from '../view/markdown';
-import { hasColour, painterFor } from '../view/style';
-import { printable, printableIn, printJson, printLine } from '../view/terminal';
+import { hasColour, painterFor, printable, printableIn, printJson, printLine } from '../view/terminal';
 
 const RESULT_LINES = 8;
 const RESULT_CHARS = 1000;

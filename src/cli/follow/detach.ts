@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle, SessionHandle } from '../../client/run-handle';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { PLANNING } from '../view/batch-screen';
 import { say } from '../view/terminal';
+import { PLANNING } from './follow-batch';
 import { stillRunning, StallDetector } from './stall-detector';
 
 const POLL_MS = 2000;

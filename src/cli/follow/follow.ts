@@ -8,8 +8,7 @@ import { JsonOutput } from '../view/json-output';
 import { Renderer } from '../view/render';
 import { type Screen, StderrScreen } from '../view/screen';
 import { print, printJson, say } from '../view/terminal';
-import { Asker } from './asker';
-import type { Backlog } from './backlog';
+import { Asker, type Backlog } from './approvals';
 import type { Profile } from './profile';
 import { stillRunning, StallDetector } from './stall-detector';
 

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createReadStream } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Readable } from 'node:stream';
@@ -7,13 +8,13 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { codeOf, ignoring, unless } from '../../core/errors';
+import { logLine, wordsOf } from '../../features/telemetry/log';
 import { longhaulHome } from '../../platform/configuration/home';
 import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-identity';
 import { FORMAT, refuseNewer } from '../../platform/store/format';
+import type { Profile } from './environment';
 import { GateCredentials } from './gate/credentials';
-import { Log } from './log';
 import type { Ports } from './ports';
-import type { Profile } from './profile';
 
 /** After a process's own grace period. */
 const EXIT_LIMIT_MS = 15_000;
@@ -193,4 +194,44 @@ export async function end(target: Entry<{ graceMs?: number }>): Promise<void> {
 
 function signal(pid: number, name: NodeJS.Signals): void {
   unless(['ESRCH'], () => process.kill(pid, name));
+}
+
+export const LOG_LIMIT_BYTES = 5 * 1024 * 1024;
+const EXCERPT_BYTES = 8192;
+const EXCERPT_LINES = 12;
+
+/** A file to which a background process appends directly. A pipe would break when the keeper dies. */
+export class Log {
+  constructor(readonly file: string) {}
+
+  async note(line: string): Promise<void> {
+    await fs.appendFile(this.file, logLine('info', line, { component: 'keeper' }), { mode: 0o600 });
+  }
+
+  /** Moves the end of a full log to FILE.1. It is emptied in place, since its writer keeps it open. */
+  async trim(): Promise<void> {
+    if ((await this.size()) <= LOG_LIMIT_BYTES) return;
+    await fs.writeFile(`${this.file}.1`, await this.tail(LOG_LIMIT_BYTES), { mode: 0o600 });
+    await fs.truncate(this.file);
+  }
+
+  /** What the latest process last said, without the stack frames that would crowd out the cause. */
+  async lastWords(): Promise<string[]> {
+    const lines = (await this.tail(EXCERPT_BYTES)).split('\n');
+    const start = lines.findLastIndex((line) => line.includes('"message":"Starting the '));
+    const said = lines
+      .slice(start + 1)
+      .flatMap((line) => wordsOf(line).split('\n'))
+      .filter((line) => !/^\s*$|^\s+at /.test(line));
+    return said.slice(-EXCERPT_LINES);
+  }
+
+  private async tail(bytes: number): Promise<string> {
+    const size = await this.size();
+    return size === 0 ? '' : text(createReadStream(this.file, { start: Math.max(0, size - bytes), end: size - 1 }));
+  }
+
+  private async size(): Promise<number> {
+    return (await fs.stat(this.file).catch(ignoring('ENOENT')))?.size ?? 0;
+  }
 }

@@ -7,10 +7,9 @@ import { type TemporalTarget, temporalTarget } from '../../platform/configuratio
 import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';
 import { isRunning } from '../../platform/processes/process-identity';
-import { workerEnvironment } from './environment';
+import { Wish, workerEnvironment } from './environment';
 import { findIsolation } from './isolation';
 import { endpointsOf, isLoopbackPort } from './ports';
-import { Wish } from './profile';
 import { type Entry, GATE_VERSION, type Post, ServiceRegistry, type ServerFacts } from './service-registry';
 import { findTemporalCli } from './temporal-cli';
 

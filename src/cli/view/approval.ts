@@ -1,6 +1,6 @@
 import { type PendingApproval, warningsAbout } from '../../core/approvals';
 import { plural, visible } from '../../core/text';
-import { paintDiffLine, painterFor } from './style';
+import { paintDiffLine, painterFor } from './terminal';
 
 /** Only Longhaul's own lines begin at the edge, so a command cannot imitate them. */
 const INDENT = '    ';

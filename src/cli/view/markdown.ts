@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { lexer, type Links, type MarkedToken, type Token, type Tokens } from 'marked';
-import { type Paint, paintDiffLine } from './style';
+import { type Paint, paintDiffLine } from './terminal';
 
 const CLOSED_FENCE = /^ {0,3}(`{3,}|~{3,})(?![`~])[^]*\n {0,3}\1[`~]*\s*$/;
 

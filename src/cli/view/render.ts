@@ -2,10 +2,8 @@ import type { EventOf, LoggedEvent } from '../../core/events';
 import { explanationOf, type Phase, type SessionResult } from '../../core/session-api';
 import { dollars, oneLine, plural, tail } from '../../core/text';
 import { indented, renderMarkdown, splitBlocks } from './markdown';
-import { roundSummary } from './round';
 import type { Screen } from './screen';
-import { hasColour, paintDiffLine, painterFor } from './style';
-import { printable, printableIn } from './terminal';
+import { hasColour, paintDiffLine, painterFor, printable, printableIn } from './terminal';
 
 /** A blip is ridden out in silence. A longer wait gets a line, or it would look like a hang. */
 const NOTABLE_DELAY_MS = 3000;
@@ -232,4 +230,28 @@ export class Renderer {
 function endOfLine(line: string): string {
   const room = (process.stderr.columns || 80) - 2;
   return line.length > room ? `…${tail(line, room)}` : line;
+}
+
+const WORDS = new Map<string, readonly [verb: string, noun: string]>([
+  ['Read', ['read', 'file']],
+  ['Edit', ['made', 'edit']],
+  ['Write', ['wrote', 'file']],
+  ['Bash', ['ran', 'command']],
+  ['Glob', ['made', 'look-up']],
+  ['Grep', ['made', 'look-up']],
+  ['WebFetch', ['fetched', 'page']],
+  ['Agent', ['started', 'subagent']],
+]);
+
+/** Such as "read 2 files, ran 1 command, 1 call did not succeed". */
+export function roundSummary(calls: readonly Pick<EventOf<'tool_end'>, 'tool' | 'status'>[]): string {
+  const done = calls
+    .filter(({ status }) => status === 'ok')
+    .map(({ tool }) => WORDS.get(tool) ?? ['made', `${tool} call`]);
+  const phrases = done.map(([verb, noun]) => {
+    const count = done.filter((other) => other[0] === verb && other[1] === noun).length;
+    return `${verb} ${plural(count, noun)}`;
+  });
+  const failed = calls.length - done.length;
+  return [...new Set(phrases), ...(failed > 0 ? [`${plural(failed, 'call')} did not succeed`] : [])].join(', ');
 }

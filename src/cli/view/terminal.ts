@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
+import { styleText } from 'node:util';
 import { unicodeEscape } from '../../core/text';
-import { discardTypeAhead } from './type-ahead';
 
 /** Text from a model or a tool may hold escape sequences, which a terminal would obey, or marks that reorder it. */
 export function printable(text: string): string {
@@ -78,4 +79,77 @@ async function readLine(question: string, signal?: AbortSignal): Promise<string 
     return line.trim();
   }
   return undefined;
+}
+
+export type Format = Parameters<typeof styleText>[0];
+export type Paint = (format: Format, text: string) => string;
+
+/** Never in a pipe. On a terminal, Node's answer takes NO_COLOR and TERM into account. */
+export function hasColour(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY && stream.hasColors();
+}
+
+export function painterFor(stream: NodeJS.WriteStream): Paint {
+  return hasColour(stream) ? (format, text) => styleText(format, text, { validateStream: false }) : (_, text) => text;
+}
+
+const DIFF_LINES: readonly [RegExp, Format][] = [
+  [/^(diff |index |--- |\+\+\+ )/, 'bold'],
+  [/^@@/, 'cyan'],
+  [/^\+/, 'green'],
+  [/^-/, 'red'],
+];
+
+export function paintDiffLine(line: string, paint: Paint): string {
+  const [, format] = DIFF_LINES.find(([start]) => start.test(line)) ?? [];
+  return format ? paint(format, line) : line;
+}
+
+// Keys that were pressed before a question was on the screen must not answer it.
+
+/** Longer than the gap between two keys of a word, and too short to read a question in. */
+const QUIET_MS = 300;
+const CTRL_C = '\x03';
+/** Linux keeps a Ctrl-D that was pressed while it edited the line as a NUL. */
+const ENDS_OF_INPUT = ['\x04', '\0'];
+/** Enter, and Ctrl-U, which erases the line. */
+const ENDS_OF_LINE = ['\n', '\r', '\x15'];
+
+/** Resolves once all that was typed has been read and no more has come for a moment, or once `signal` fires. */
+export async function untilKeysRest(signal?: AbortSignal): Promise<void> {
+  let wasHeard: boolean;
+  const hear = (): void => void (wasHeard = true);
+  process.stdin.on('data', hear);
+  do {
+    wasHeard = false;
+    await sleep(QUIET_MS, undefined, { signal }).catch(() => undefined);
+    // In a process that was held up, the timer fires before the waiting input is read.
+    await setImmediate();
+  } while (wasHeard && !signal?.aborted);
+  process.stdin.off('data', hear);
+}
+
+export type TypeAhead = 'nothing' | 'whole_lines' | 'mid_line' | 'closed';
+
+/** Throws away what has been typed, and says how that ended. */
+export async function discardTypeAhead(signal?: AbortSignal): Promise<TypeAhead> {
+  const { stdin } = process;
+  if (!stdin.isTTY) return 'nothing';
+  let last: string | undefined;
+  const discard = (chunk: Buffer | string): void => {
+    const keys = chunk.toString();
+    last = keys.at(-1) ?? last;
+    if (!keys.includes(CTRL_C)) return;
+    stdin.setRawMode(false);
+    process.kill(process.pid, 'SIGINT');
+  };
+  // Only in raw mode does the terminal give up a line that has not been ended.
+  stdin.setRawMode(true).on('data', discard).resume();
+  await untilKeysRest(signal);
+  stdin.off('data', discard).pause();
+  if (stdin.readableEnded) return 'closed';
+  stdin.setRawMode(false);
+  if (last === undefined) return 'nothing';
+  if (ENDS_OF_INPUT.includes(last)) return 'closed';
+  return ENDS_OF_LINE.includes(last) ? 'whole_lines' : 'mid_line';
 }

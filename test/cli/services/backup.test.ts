@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { backUpBeforeUpgrade } from '../../../src/cli/services/backup';
+import { backUpBeforeUpgrade } from '../../../src/cli/services/server-launch';
 import { scratch } from '../../support/scratch';
 
 function home(files: Record<string, string> = {}) {

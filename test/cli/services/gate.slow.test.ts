@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { Connection } from '@temporalio/client';
 import { GateCredentials } from '../../../src/cli/services/gate/credentials';
-import { grpcGate } from '../../../src/cli/services/gate/grpc';
+import { grpcGate } from '../../../src/cli/services/gate/main';
 import { prepareServer } from '../../../src/cli/services/readiness';
 import { serverArguments } from '../../../src/cli/services/server';
 import { namedServer, ownServer } from '../../../src/cli/services/services';

@@ -1,4 +1,4 @@
-import { Wish } from '../../../src/cli/services/profile';
+import { Wish } from '../../../src/cli/services/environment';
 import { scratch } from '../../support/scratch';
 
 const FIRST = { ANTHROPIC_API_KEY: 'one', ANTHROPIC_BASE_URL: 'http://127.0.0.1:1' };

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import { Client, Connection } from '@temporalio/client';
-import { LOG_LIMIT_BYTES } from '../../../src/cli/services/log';
+import { LOG_LIMIT_BYTES } from '../../../src/cli/services/service-registry';
 import { runningServices } from '../../../src/cli/services/services';
 import { identify, isRunning, type ProcessIdentity } from '../../../src/platform/processes/process-identity';
 import { afterTest, until } from '../../support/scratch';

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { unitFor } from '../../../src/cli/services/at-login';
 import { ServiceRegistry } from '../../../src/cli/services/service-registry';
-import { unitFor } from '../../../src/cli/services/units';
 import { LONGHAUL, Program } from '../../support/rig/program';
 import { sealedEnvironment } from '../../support/rig/rig';
 import { bash, text, wait } from '../../support/rig/script';

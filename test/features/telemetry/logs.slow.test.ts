@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { finished } from 'node:stream/promises';
-import { openLogFile } from '../../../src/features/telemetry/log-file';
+import { openLogFile } from '../../../src/features/telemetry/log';
 import { rounds } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';

@@ -1,7 +1,7 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import net from 'node:net';
-import { openSocketTables, peerUserFrom } from '../../../src/platform/network/peer-user';
+import { openSocketTables, peerUserFrom } from '../../../src/platform/network/caller';
 import { afterTest } from '../../support/scratch';
 
 const NOBODY = 65_534;

@@ -4,8 +4,7 @@ import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { isFromForeignPage, namesLoopback } from '../../../platform/network/foreign-page';
-import type { PeerUser } from '../../../platform/network/peer-user';
+import { isFromForeignPage, namesLoopback, type PeerUser } from '../../../platform/network/caller';
 import type { OwnerSeal } from '../../../platform/store/owner-seal';
 import { openPayloads, sealPayloads } from './payloads';
 

@@ -5,6 +5,20 @@ import { createStream } from 'rotating-file-stream';
 import { ignoring } from '../../core/errors';
 import { identify } from '../../platform/processes/process-identity';
 
+export function logLine(level: string, message: string, fields: object = {}, time = new Date()): string {
+  return `${JSON.stringify({ time, level, message, pid: process.pid, ...fields })}\n`;
+}
+
+/** A line of a log, as a person would read it. One that is not Longhaul's stays as it is. */
+export function wordsOf(line: string): string {
+  try {
+    const { message = line, error } = JSON.parse(line) as { message?: string; error?: { message?: string } };
+    return [message, error?.message].filter(Boolean).join(': ');
+  } catch {
+    return line;
+  }
+}
+
 const ROTATION = { size: '5M', rotate: 2 } as const;
 /** Of workers that have ended. */
 const KEPT_FILES = 10;

@@ -1,6 +1,6 @@
 import { clearScreenDown, createInterface, type Interface, type Key, moveCursor } from 'node:readline';
-import type { Screen } from '../../view/screen';
-import { untilKeysRest } from '../../view/type-ahead';
+import type { Screen } from './screen';
+import { untilKeysRest } from './terminal';
 
 const PROMPT = '> ';
 const QUESTION_WAITS = 'A question waits. Send your message first, or clear it with Ctrl-C.';

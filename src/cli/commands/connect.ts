@@ -1,6 +1,6 @@
 import { LonghaulClient } from '../../client/client';
-import { reachTemporal } from './commands';
-import type { Wiring } from './wiring';
+import type { Wiring } from '../services/wiring';
+import { reachTemporal } from './services';
 
 /** Only a command that starts work has a say in what the background worker is like. */
 export async function withClient(

@@ -1,24 +1,22 @@
 import { randomUUID } from 'node:crypto';
-import { assertIdIsFresh } from '../../../agent/state/fresh-id';
-import type { LonghaulClient } from '../../../client/client';
-import type { RunEvent, SessionHandle } from '../../../client/run-handle';
-import { messageOf, UserError } from '../../../core/errors';
-import { parseOrExplain } from '../../../core/parse';
-import { type SessionInput, sessionInputSchema } from '../../../core/session-input';
-import { dollars, plural } from '../../../core/text';
-import { Review } from '../../../features/review/review';
-import { storageIn } from '../../../platform/store/storage';
-import { type Backlog, backlogOf } from '../../follow/backlog';
-import { attend } from '../../follow/follow';
-import type { Wiring } from '../../services/wiring';
-import { withClient } from '../../services/with-client';
-import { Renderer } from '../../view/render';
-import { painterFor } from '../../view/style';
-import { hasTerminal, printable, shellWord } from '../../view/terminal';
-import { rewind } from '../review';
-import { renewTrust } from '../trust';
-import { Editor } from './editor';
-import { Savings } from './savings';
+import { assertIdIsFresh } from '../../agent/state/fresh-id';
+import type { LonghaulClient } from '../../client/client';
+import type { RunEvent, SessionHandle } from '../../client/run-handle';
+import { messageOf, UserError } from '../../core/errors';
+import { parseOrExplain } from '../../core/parse';
+import { type SessionInput, sessionInputSchema } from '../../core/session-input';
+import { dollars, plural } from '../../core/text';
+import { Review } from '../../features/review/review';
+import { storageIn } from '../../platform/store/storage';
+import { type Backlog, backlogOf } from '../follow/approvals';
+import { attend } from '../follow/follow';
+import type { Wiring } from '../services/wiring';
+import { Editor } from '../view/editor';
+import { Renderer } from '../view/render';
+import { hasTerminal, painterFor, printable, shellWord } from '../view/terminal';
+import { withClient } from './connect';
+import { rewind } from './review';
+import { renewTrust } from './trust';
 
 const IDLE_TIMEOUT = '24h';
 
@@ -213,5 +211,36 @@ class Chat {
 
   private tell(text: string): void {
     this.editor.print(painterFor(process.stderr)('dim', printable(text)));
+  }
+}
+
+/** The time that the worker spent on a turn's context before the message was sent, and need not spend after. */
+export class Savings {
+  totalMs = 0;
+  private isAsked = false;
+  private preparedMs = 0;
+
+  /** False if this message's context has been asked for already. */
+  begin(): boolean {
+    const isFirst = !this.isAsked;
+    this.isAsked = true;
+    return isFirst;
+  }
+
+  prepared({ ms }: { ms: number }): void {
+    if (this.isAsked) this.preparedMs = ms;
+  }
+
+  /** The message is sent. A preparation that is still under way counts for nothing. */
+  collect(): number {
+    const savedMs = this.preparedMs;
+    this.totalMs += savedMs;
+    this.forget();
+    return savedMs;
+  }
+
+  forget(): void {
+    this.isAsked = false;
+    this.preparedMs = 0;
   }
 }

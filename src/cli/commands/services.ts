@@ -3,11 +3,11 @@ import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { hasCredentials, NO_CREDENTIALS } from '../../engines/model/credentials';
 import type { TemporalTarget } from '../../platform/configuration/temporal';
+import { ServiceRegistry } from '../services/service-registry';
+import { down, namedServer, ownServer, ownTarget, runningServices, up } from '../services/services';
+import { signingIn } from '../services/web-ui';
+import type { Wiring } from '../services/wiring';
 import { print, say } from '../view/terminal';
-import { ServiceRegistry } from './service-registry';
-import { down, namedServer, ownServer, ownTarget, runningServices, up } from './services';
-import { signingIn } from './web-ui';
-import type { Wiring } from './wiring';
 
 /** A worker without a key could do nothing but end the sessions that are waiting for one. */
 async function assertCanStart(env: Environment): Promise<void> {
@@ -41,7 +41,7 @@ export interface UpFlags {
 }
 
 export async function start({ atLogin, savedEnvironment: file }: UpFlags, wiring: Wiring): Promise<void> {
-  const { AtLogin, savedEnvironment } = await import('./at-login.js');
+  const { AtLogin, savedEnvironment } = await import('../services/at-login.js');
   const login = atLogin ? new AtLogin(wiring) : undefined;
   login?.assertPossible();
   const env = file === undefined ? wiring.env : await savedEnvironment(file);
@@ -58,7 +58,7 @@ export async function start({ atLogin, savedEnvironment: file }: UpFlags, wiring
 }
 
 export async function stop({ atLogin }: { atLogin?: boolean }, wiring: Wiring): Promise<void> {
-  const login = new (await import('./at-login.js')).AtLogin(wiring);
+  const login = new (await import('../services/at-login.js')).AtLogin(wiring);
   const wasRemoved = atLogin && (await login.uninstall());
   print((await down(wiring.env, say)) ? 'Stopped the server and the worker.' : 'Nothing was running.');
   if (atLogin) print(wasRemoved ? 'Removed the login unit and the saved key.' : 'Nothing was set to start at login.');

@@ -1,14 +1,24 @@
-import { messageOf } from '../../../core/errors';
-import { oneLine, plural } from '../../../core/text';
-import { workerSecrets } from '../../../platform/secrets/credentials';
-import { redacted } from '../../../platform/secrets/redaction';
-import type { Wiring } from '../../services/wiring';
-import { print, printJson } from '../../view/terminal';
-import { fail, type Finding, ok, warn } from './finding';
-import { checkKey } from './key-check';
-import { checkGit, checkHome, checkNode, checkSandbox } from './machine-checks';
-import { type Project, surveyProject } from './project';
-import { checkAtLogin, checkCipher, checkServices } from './service-checks';
+import { messageOf } from '../../core/errors';
+import { oneLine, plural } from '../../core/text';
+import { workerSecrets } from '../../platform/secrets/credentials';
+import { redacted } from '../../platform/secrets/redaction';
+import type { Wiring } from '../services/wiring';
+import { print, printJson } from '../view/terminal';
+import {
+  checkAtLogin,
+  checkCipher,
+  checkGit,
+  checkHome,
+  checkKey,
+  checkNode,
+  checkSandbox,
+  checkServices,
+  fail,
+  type Finding,
+  ok,
+  warn,
+} from './doctor-checks';
+import { type Project, surveyProject } from './init';
 
 const STATUS_WIDTH = 6;
 const NAME_WIDTH = 10;

@@ -1,11 +1,27 @@
-// Which user of this machine is at the other end of a TCP connection.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
+import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import { endianness } from 'node:os';
 import { promisify } from 'node:util';
 import ipaddr from 'ipaddr.js';
 import { unless } from '../../core/errors';
+
+/** With any port, since `ssh -L` may use another. */
+const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/;
+
+/** False for a page whose own name has been pointed at this machine (DNS rebinding). */
+export function namesLoopback({ host = '' }: IncomingHttpHeaders): boolean {
+  return LOOPBACK_HOST.test(host);
+}
+
+/** Whether a browser sent the request for a page of another origin. Another port of the same host is one. */
+export function isFromForeignPage(headers: IncomingHttpHeaders): boolean {
+  const { host, origin, 'sec-fetch-site': site = 'none' } = headers;
+  return (origin !== undefined && origin !== `http://${host}`) || (site !== 'none' && site !== 'same-origin');
+}
+
+// Which user of this machine is at the other end of a TCP connection.
 
 const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'];
 const CHUNK_BYTES = 65_536;

@@ -1,0 +1,263 @@
+import { existsSync } from 'node:fs';
+import fs from 'node:fs/promises';
+import { hostname } from 'node:os';
+import path from 'node:path';
+import { APIError, NotFoundError } from '@anthropic-ai/sdk';
+import type { Client } from '@temporalio/client';
+import { tsToMs } from '@temporalio/common';
+import { defaultSettings, loadSettings } from '../../agent/settings/settings';
+import { asking } from '../../client/connection';
+import type { Environment } from '../../core/environment';
+import { messageOf } from '../../core/errors';
+import { SHARED_TASK_QUEUE } from '../../core/session-api';
+import { ModelApi } from '../../engines/model/anthropic';
+import { hasCredentials } from '../../engines/model/credentials';
+import { idToSend, pinned } from '../../engines/model/model-ids';
+import { formatBytes } from '../../features/gc/sizes';
+import { longhaulHome } from '../../platform/configuration/home';
+import { PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
+import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../../platform/configuration/temporal';
+import { Git } from '../../platform/git/git';
+import { OLDEST_GIT } from '../../platform/git/layout';
+import { identify } from '../../platform/processes/process-identity';
+import { howToInstall, installedBubblewrap } from '../../platform/programs/bubblewrap';
+import { workingPrograms } from '../../platform/sandbox/probe';
+import { Cipher } from '../../platform/store/cipher';
+import { hostQueue } from '../../platform/store/host';
+import { AtLogin } from '../services/at-login';
+import { workerEnvironment } from '../services/environment';
+import { type ServerFacts, ServiceRegistry } from '../services/service-registry';
+import { CERTIFICATE_LOST, isGated, lostPorts, namedServer, ownServer, UNGATED } from '../services/services';
+import { installedTemporalCli } from '../services/temporal-cli';
+import type { Wiring } from '../services/wiring';
+
+/** What one of the doctor's checks found. Only `fail` keeps sessions from working. */
+export type Finding =
+  | { readonly status: 'ok'; readonly detail: string }
+  | { readonly status: 'warn' | 'fail'; readonly detail: string; readonly mend: string };
+
+export const ok = (detail: string): Finding => ({ status: 'ok', detail });
+export const warn = (detail: string, mend: string): Finding => ({ status: 'warn', detail, mend });
+export const fail = (detail: string, mend: string): Finding => ({ status: 'fail', detail, mend });
+
+const OLDEST_NODE = '20.20';
+const LOW_DISK_BYTES = 1e9;
+
+export function checkNode(): Finding {
+  const { node } = process.versions;
+  return isOlder(node, OLDEST_NODE) ? fail(`${node} is too old.`, `Install Node ${OLDEST_NODE} or later.`) : ok(node);
+}
+
+export async function checkHome(env: Environment): Promise<Finding> {
+  const home = longhaulHome(env);
+  let nearest = home;
+  while (!existsSync(nearest)) nearest = path.dirname(nearest);
+  const [stats, disk] = await Promise.all([fs.stat(nearest), fs.statfs(nearest)]);
+  const isWritable = await fs.access(nearest, fs.constants.W_OK).then(
+    () => stats.isDirectory(),
+    () => false,
+  );
+  if (!isWritable)
+    return fail(`${nearest} is not a folder that you can write.`, 'Make it one, or set LONGHAUL_HOME to another.');
+
+  const free = disk.bavail * disk.bsize;
+  const detail = `${home}${nearest === home ? '' : ' (not made yet)'}, with ${formatBytes(free)} free`;
+  return free < LOW_DISK_BYTES ? warn(detail, 'Make room, as with `longhaul gc --older-than 30d`.') : ok(detail);
+}
+
+export async function checkGit(env: Environment): Promise<Finding> {
+  // The background worker does not get this shell's PATH.
+  const { PATH = '' } = env.TEMPORAL_ADDRESS ? env : workerEnvironment(env);
+  const said = await Git.on({ PATH })
+    .run('/', ['version'])
+    .then(String, () => '');
+  const [version] = /\d+(\.\d+)+/.exec(said) ?? [];
+  const mend = `Install git ${OLDEST_GIT} or later, in one of ${PATH}.`;
+  if (!version) return fail("There is no working git on the worker's PATH, so no checkpoints or worktrees.", mend);
+  return isOlder(version, OLDEST_GIT) ? warn(`${version} is too old for worktrees.`, mend) : ok(version);
+}
+
+export async function checkSandbox(own: Environment, isNeeded: boolean): Promise<Finding> {
+  if (!isNeeded) return warn('The settings turn it off, so commands have all your rights.', 'Remove sandbox.enabled.');
+  const writable = [process.cwd()].filter((folder) => folder !== '/');
+  if (process.platform === 'linux' && !(await installedBubblewrap(own, writable)))
+    return warn('There is no bubblewrap yet. The first session installs it.', howToInstall());
+  try {
+    return ok(`${(await workingPrograms(own, writable)).program} confines commands`);
+  } catch (error) {
+    return fail(`It does not work here: ${messageOf(error)}`, 'Until it does, a session needs --no-sandbox.');
+  }
+}
+
+function isOlder(version: string, than: string): boolean {
+  return version.localeCompare(than, 'en', { numeric: true }) < 0;
+}
+
+const SET_IT = 'Set ANTHROPIC_API_KEY to a key from the Anthropic Console.';
+
+/** Asks about the default model, in a way that costs nothing. */
+export async function checkKey(env: Environment): Promise<Finding> {
+  if (!hasCredentials(env)) return withoutKey(env);
+  const model = pinned((await loadSettings(longhaulHome(env)).catch(defaultSettings)).model, env);
+  const provider = providerOf(env);
+  const [who, isCloud] = [PROVIDER_NAMES[provider], provider !== 'anthropic'];
+  const api = new ModelApi(env);
+  try {
+    await api.probe(model);
+    return ok(`${who} accepts it, and knows ${idToSend(model, env)}`);
+  } catch (error) {
+    const { kind, why } = api.faultOf(error, model);
+    if (isCloud && cannotCount(error)) {
+      return warn(
+        `${who} answers, but would not count tokens, so the model was not tried. ${why}`,
+        'That is harmless if only counting is not offered or not allowed. Try `longhaul run`.',
+      );
+    }
+    if (error instanceof NotFoundError) {
+      return warn(
+        `It is set, but the API does not list ${model}.`,
+        'A gateway may list no models, which is harmless. Otherwise correct `model` in settings.json.',
+      );
+    }
+    if (kind === 'transient')
+      return fail(`${who} did not answer: ${why}`, 'Check the network, HTTPS_PROXY and the base URL, or try later.');
+    return fail(why, isCloud ? 'See docs/connecting.md.' : `${SET_IT} If ANTHROPIC_BASE_URL is set, check that too.`);
+  }
+}
+
+/** A cloud counts tokens for only some models, and under a permission of its own. */
+function cannotCount(error: unknown): boolean {
+  if (!(error instanceof APIError)) return false;
+  return error.status === 400 || error.status === 404 || /bedrock:CountTokens/.test(error.message);
+}
+
+async function withoutKey(env: Environment): Promise<Finding> {
+  if (env.TEMPORAL_ADDRESS)
+    return warn('This shell has none, and only a worker needs one.', `Where \`longhaul worker\` runs: ${SET_IT}`);
+  const worker = await new ServiceRegistry(env).worker.running();
+  if (worker?.profile.hasKey) return ok('The background worker has one, which was not tried, as this shell has none');
+  return fail('There is none.', SET_IT);
+}
+
+const ANSWER_LIMIT_MS = 5000;
+/** A worker renews each poll after a minute at most. */
+const LONGEST_SILENCE_MS = 90_000;
+
+type Services = Record<'server' | 'worker', Finding>;
+
+export async function checkServices(env: Environment): Promise<Services> {
+  if (env.TEMPORAL_ADDRESS) {
+    let target: TemporalTarget;
+    try {
+      target = await namedServer(env.TEMPORAL_ADDRESS, env);
+    } catch (error) {
+      return withoutServer(messageOf(error), 'Correct the TEMPORAL_ variables.');
+    }
+    return checkRunning(target, env, {
+      server: target.own
+        ? CURE_FOR_OWN
+        : "Start it, correct the TEMPORAL_ variables, or unset TEMPORAL_ADDRESS to use Longhaul's own.",
+      worker: 'Run `longhaul worker` on this host, with this LONGHAUL_HOME and these TEMPORAL_ variables.',
+    });
+  }
+  const registry = new ServiceRegistry(env);
+  const restart = ({ file }: { file: string }): string =>
+    `Run \`longhaul down\` and \`longhaul up\`. Its log is ${file}.`;
+  const mends = { server: restart(registry.server.log), worker: restart(registry.worker.log) };
+  const target = await ownServer(env);
+  const running = await registry.server.running();
+  if (running && !isGated(running)) return withoutServer('It has no gate.', UNGATED);
+  if (running && !registry.hasCertificateOf(running)) return withoutServer('No client can get in.', CERTIFICATE_LOST);
+  if (target) {
+    const found = await checkRunning(target, env, mends);
+    return found.server.status === 'ok' && running ? { ...found, server: withWarnings(found.server, running) } : found;
+  }
+  if (await registry.keeper.running()) return withoutServer('It has not become ready.', mends.server);
+
+  const mend = '`longhaul up` starts it, as does `longhaul run`.';
+  const server = await installedTemporalCli(env).then(
+    (cli) =>
+      cli
+        ? warn('It is not running, so sessions wait.', mend)
+        : warn('The Temporal CLI, which runs it, is not installed.', `\`longhaul init\` fetches it. ${mend}`),
+    (error: unknown) => fail('It cannot be started.', messageOf(error)),
+  );
+  return { server, worker: warn('It has no server to work for.', mend) };
+}
+
+export async function checkCipher(env: Environment): Promise<Finding | undefined> {
+  try {
+    const cipher = Cipher.from(env);
+    return cipher && ok(`Encrypts with key ${cipher.keyId}, and reads ${cipher.keyIds.join(', ')}`);
+  } catch (error) {
+    return fail(messageOf(error), 'Correct it. Nothing starts until then.');
+  }
+}
+
+export async function checkAtLogin(wiring: Wiring): Promise<Finding | undefined> {
+  const atLogin = new AtLogin(wiring);
+  if (!atLogin.isInstalled) return undefined;
+  if (await atLogin.isCurrent()) return ok(`${atLogin.unit.file} starts the services`);
+  return warn(
+    'It was set up with another key, or for programs that are now elsewhere.',
+    'Run `longhaul up --at-login` again, or `longhaul down --at-login`.',
+  );
+}
+
+async function checkRunning(
+  target: TemporalTarget,
+  env: Environment,
+  mends: Record<keyof Services, string>,
+): Promise<Services> {
+  const where = `${target.connection.address}, namespace ${target.namespace}`;
+  const queue = (await hostQueue(longhaulHome(env))) ?? SHARED_TASK_QUEUE;
+  try {
+    const workers = await asking(target, env, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
+    return {
+      server: ok(where),
+      worker:
+        workers.length > 0
+          ? ok(`${workers.join(', ')} on the queue ${queue}`)
+          : fail(`None is asking for work on the queue ${queue}.`, mends.worker),
+    };
+  } catch (error) {
+    const cause = messageOf(error);
+    return withoutServer(
+      `No answer from ${where}: ${cause}`,
+      `${(target.own ? undefined : cureFor(cause)) ?? ''} ${mends.server}`.trim(),
+    );
+  }
+}
+
+function withWarnings(found: Finding, server: ServerFacts): Finding {
+  const warnings = lostPorts(server);
+  const mends = warnings.length > 0 ? ['Free the port.'] : [];
+  if (!server.bubblewrap) {
+    warnings.unshift('It has no network namespace, so other users of this machine can list and stop sessions.');
+    mends.unshift('On Linux, get bubblewrap to work.');
+  }
+  if (warnings.length === 0) return found;
+  return warn(
+    `${found.detail}. ${warnings.join(' ')}`,
+    `${mends.join(' ')} Then run \`longhaul down\` and \`longhaul up\`.`,
+  );
+}
+
+function withoutServer(detail: string, mend: string): Services {
+  return {
+    server: fail(detail, mend),
+    worker: warn('It cannot be checked without a server.', 'Mend the server first.'),
+  };
+}
+
+/** The server lists a worker for five minutes after it has died. */
+async function livePollers({ workflowService, options }: Client, name: string): Promise<string[]> {
+  const { pollers } = await workflowService.describeTaskQueue({ namespace: options.namespace, taskQueue: { name } });
+  const live: string[] = [];
+  for (const { identity, lastAccessTime } of pollers) {
+    if (!identity || Date.now() - tsToMs(lastAccessTime) > LONGEST_SILENCE_MS) continue;
+    const [pid, host] = identity.split(/[@ ]/);
+    if (host !== hostname() || (await identify(Number(pid)))) live.push(identity);
+  }
+  return live;
+}
