@@ -1,11 +1,10 @@
 // The library. It loads the worker's code only for `createWorker`.
-import { wiringFor } from './scripts/wiring';
 import type { Tool } from './src/agent/tools/define-tool';
-import { reachTemporal } from './src/cli/commands/services';
-import { namedServer } from './src/cli/services/services';
+import { namedServer, reachTemporal } from './src/cli/services/services';
 import { LonghaulClient } from './src/client/client';
 import type { Environment } from './src/core/environment';
 import { UserError } from './src/core/errors';
+import { visible } from './src/core/text';
 import type { LonghaulWorker } from './worker';
 
 export { z } from 'zod';
@@ -25,8 +24,7 @@ export interface Options {
 
 /** Connects to the server that TEMPORAL_ADDRESS names, or else starts Longhaul's own services in the background. */
 export async function connect({ env = process.env }: Options = {}): Promise<LonghaulClient> {
-  const wiring = wiringFor(env);
-  return LonghaulClient.connect(await reachTemporal(wiring), env);
+  return LonghaulClient.connect(await reachTemporal(env, (line) => console.error(visible(line))), env);
 }
 
 /** A worker in this process, with tools of your own, for the server that TEMPORAL_ADDRESS names. */

@@ -16,20 +16,20 @@ interface Import {
 
 type Graph = ReadonlyMap<string, ReadonlySet<string>>;
 
-/** From the bottom. */
-const STACK = ['src/core', 'src/platform', 'src/engines', 'src/agent', 'src/features', 'src/client', 'src/cli'];
-const under = (folder: string): string[] => STACK.slice(0, STACK.indexOf(folder));
+/** From the bottom. These know nothing of Temporal's packages. */
+const STACK = ['src/core', 'src/platform', 'src/engines', 'src/agent', 'src/features'];
 
 const NO_TEMPORAL = /^(?!@temporalio\/)/;
 const NO_WORKER = /^(?!@temporalio\/(worker|workflow|activity))/;
 
 const LAYERS: readonly Layer[] = [
   { folder: 'src/core', below: [], packages: /^zod$/ },
-  ...STACK.slice(1, -2).map((folder) => ({ folder, below: under(folder), packages: NO_TEMPORAL })),
-  ...STACK.slice(-2).map((folder) => ({ folder, below: under(folder), packages: NO_WORKER })),
+  ...STACK.slice(1).map((folder, at) => ({ folder, below: STACK.slice(0, at + 1), packages: NO_TEMPORAL })),
   { folder: 'workflows', below: ['src/core'], packages: /^@temporalio\/(workflow|common)$/ },
-  { folder: 'activities', below: under('src/client'), packages: /^@temporalio\/activity$/ },
-  { folder: 'worker', below: ['activities', ...under('src/client')], packages: /./ },
+  { folder: 'activities', below: STACK, packages: /^@temporalio\/activity$/ },
+  { folder: 'worker', below: [...STACK, 'activities'], packages: /./ },
+  { folder: 'src/client', below: STACK, packages: NO_WORKER },
+  { folder: 'src/cli', below: [...STACK, 'src/client', 'worker'], packages: NO_WORKER },
 ];
 
 /** Any layer may name the shapes of the Messages API. */

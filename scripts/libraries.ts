@@ -1,4 +1,4 @@
-// Temporal's client and zod are some 500 files. Finding and compiling them would be half of the time that a session takes
+// Temporal's client and zod are some 500 files. Finding and compiling them would be a quarter of the time that a session takes
 // to start, so the build makes them into one script, and keeps V8's code for it.
 import fs from 'node:fs';
 import { Module } from 'node:module';

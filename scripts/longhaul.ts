@@ -1,7 +1,6 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { useBundledLibraries } from './libraries';
-import { wiringFor } from './wiring';
 
 const args = process.argv.slice(2);
 if (args.length === 1 && (args[0] === '--help' || args[0] === '-h')) {
@@ -10,5 +9,5 @@ if (args.length === 1 && (args[0] === '--help' || args[0] === '-h')) {
 } else {
   performance.mark('the entry file began');
   if (args[0] !== 'worker') useBundledLibraries();
-  void import('../src/cli/program.js').then(({ main }) => main(args, wiringFor(process.env)));
+  void import('../src/cli/program.js').then(({ main }) => main(args));
 }

@@ -13,7 +13,7 @@ const GAUGES = [
   ['waiting', 'How many wait in this worker for a slot.'],
 ] as const;
 
-export interface Vitals {
+export interface WorkerHealth {
   readonly slots: Readonly<Record<'model' | 'command', Slots>>;
   /** Undefined if the worker takes tasks. */
   whyNotReady(): Promise<string | undefined>;
@@ -26,7 +26,7 @@ export interface Vitals {
 export async function serveHealth(
   { host, port }: Address,
   { exporter, isPrivate }: { exporter?: string; isPrivate: boolean },
-  worker: () => Vitals | undefined,
+  worker: () => WorkerHealth | undefined,
 ): Promise<Disposable> {
   const peerUser = isPrivate ? peerUserFrom(openSocketTables()) : undefined;
 
@@ -38,11 +38,11 @@ export async function serveHealth(
   async function answer(request: IncomingMessage): Promise<[status: number, text: string]> {
     if (await isRefused(request)) return [403, 'This worker answers only its owner, at 127.0.0.1 or localhost.\n'];
     const path = request.url?.split('?')[0];
-    const vitals = worker();
+    const health = worker();
     if (path === '/livez') return [200, 'alive\n'];
-    if (path === '/metrics') return [200, vitals ? gaugesOf(vitals) + (exporter ? await scrape(exporter) : '') : ''];
+    if (path === '/metrics') return [200, health ? gaugesOf(health) + (exporter ? await scrape(exporter) : '') : ''];
     if (path !== '/readyz') return [404, 'There are /livez, /readyz and /metrics.\n'];
-    const why = vitals ? await vitals.whyNotReady() : 'starting';
+    const why = health ? await health.whyNotReady() : 'starting';
     return why ? [503, `${why}\n`] : [200, 'ready\n'];
   }
 
@@ -63,7 +63,7 @@ async function scrape(exporter: string): Promise<string> {
   return (await fetch(`http://${exporter}/metrics`, { signal: AbortSignal.timeout(SCRAPE_LIMIT_MS) })).text();
 }
 
-function gaugesOf({ slots }: Vitals): string {
+function gaugesOf({ slots }: WorkerHealth): string {
   const lines = GAUGES.flatMap(([field, help]) => [
     `# HELP longhaul_slots_${field} ${help}`,
     `# TYPE longhaul_slots_${field} gauge`,

@@ -17,7 +17,7 @@ import { startTelemetry } from '../src/features/telemetry/start';
 import { Environments } from '../src/platform/commands/environment';
 import { MAX_WAITING, Slots } from '../src/platform/commands/slots';
 import { SupervisorLink } from '../src/platform/commands/supervisor-link';
-import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../src/platform/configuration/temporal';
+import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../src/platform/configuration/temporal';
 import { workerSettings } from '../src/platform/configuration/worker';
 import { useLauncher } from '../src/platform/processes/launcher-link';
 import { codecsFor } from '../src/platform/store/codecs';
@@ -28,6 +28,13 @@ import { UntimedWorker } from './workflow-sandbox';
 
 /** However many wait for a slot, this many activities are left for the rest, such as reading and stopping. */
 const SPARE_ACTIVITIES = 200;
+
+const FIRST_PAUSE_MS = 200;
+const LONGEST_PAUSE_MS = 2000;
+const PAUSE_GROWTH = 1.1;
+/** A server that is starting answers a moment before it has its namespaces. */
+const NAMESPACE_WAIT_MS = 5000;
+const ANSWER_LIMIT_MS = 10_000;
 
 export const TUNING: Partial<WorkerOptions> = {
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
@@ -117,15 +124,8 @@ function encryptionFor(
   };
 }
 
-const FIRST_PAUSE_MS = 200;
-const LONGEST_PAUSE_MS = 2000;
-const PAUSE_GROWTH = 1.1;
-/** A server that is starting answers a moment before it has its namespaces. */
-const NAMESPACE_WAIT_MS = 5000;
-const ANSWER_LIMIT_MS = 10_000;
-
 /** A worker may well start before its server does. One that the server refuses gives up. */
-export async function connect(target: TemporalTarget): Promise<NativeConnection> {
+async function connect(target: TemporalTarget): Promise<NativeConnection> {
   const { connection } = target;
   let [said, saidAt] = ['', 0];
   for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * PAUSE_GROWTH, LONGEST_PAUSE_MS)) {
@@ -133,10 +133,10 @@ export async function connect(target: TemporalTarget): Promise<NativeConnection>
       return await connectOnce(target);
     } catch (error) {
       const cause = messageOf(error);
-      const cure = cureFor(cause);
+      const cure = adviceFor(cause);
       if (cause !== said) saidAt = performance.now();
       const mayPass = /namespace .* not found/i.test(cause) && performance.now() - saidAt < NAMESPACE_WAIT_MS;
-      const advice = target.own && !/namespace/i.test(cause) ? CURE_FOR_OWN : cure;
+      const advice = target.own && !/namespace/i.test(cause) ? ADVICE_FOR_OWN_SERVER : cure;
       if (cure && !mayPass)
         throw new UserError(`Temporal at ${connection.address} cannot be used. ${advice} The cause: ${cause}`);
       if (cause !== said)

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type NativeConnection, Runtime, type Worker } from '@temporalio/worker';
-import type { Vitals } from './health';
+import type { WorkerHealth } from './health';
 
 const PING_LIMIT_MS = 2000;
 /** For what is cancelled at the end of the grace period to wind down, and then again for telling the server. */
@@ -8,7 +8,7 @@ const WIND_DOWN_MS = 5000;
 const IDLE_POLL_MS = 100;
 
 /** The life of one process's Temporal workers: serving, and then draining. */
-export class WorkerLifecycle implements Vitals {
+export class WorkerLifecycle implements WorkerHealth {
   /** Settles once a drain has taken longer than it can need, as when the server is away and cannot be told of it. */
   readonly overdue: Promise<void>;
   private isDraining = false;
@@ -17,7 +17,7 @@ export class WorkerLifecycle implements Vitals {
   constructor(
     private readonly workers: readonly Worker[],
     private readonly connection: NativeConnection,
-    readonly slots: Vitals['slots'],
+    readonly slots: WorkerHealth['slots'],
     private readonly graceMs: number,
   ) {
     this.overdue = new Promise((resolve) => (this.onOverdue = resolve));

@@ -9,13 +9,14 @@ import { openLogFile } from '../src/features/telemetry/log';
 import { longhaulHome } from '../src/platform/configuration/home';
 import type { TemporalTarget } from '../src/platform/configuration/temporal';
 import { workerSettings } from '../src/platform/configuration/worker';
-import { serveHealth, type Vitals } from './health';
+import { serveHealth, type WorkerHealth } from './health';
 import { createWorker } from './index';
 import { jsonLogger } from './log';
 import { InlineWorker } from './workflow-sandbox';
 
-/** Runs a process that is nothing but a worker, and so may decide how everything in it logs. */
+/** Runs a process that is nothing but a worker, and so may tune V8 and decide how everything in it logs. */
 export async function runStandalone(target: TemporalTarget, env: Environment): Promise<void> {
+  tuneV8();
   const { healthAddress } = workerSettings(env);
   const stderrOnly = jsonLogger(env, [process.stderr]);
   const goOnWithoutFile = (error: unknown): undefined =>
@@ -52,10 +53,10 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
   });
 
   try {
-    let vitals: Vitals | undefined;
-    using _health = healthAddress && (await serveHealth(healthAddress, { exporter, isPrivate }, () => vitals));
+    let health: WorkerHealth | undefined;
+    using _endpoint = healthAddress && (await serveHealth(healthAddress, { exporter, isPrivate }, () => health));
     const worker = await createWorker(target, env, [], InlineWorker);
-    vitals = worker.lifecycle;
+    health = worker.lifecycle;
     void worker.lifecycle.overdue.then(() => {
       logger.warn('The drain is overdue, so the worker ends now. What it left is retried by the next.');
       return closeFile().finally(() => process.exit());
@@ -78,8 +79,7 @@ async function freeLoopbackAddress(): Promise<string> {
   return `127.0.0.1:${(listener.address() as AddressInfo).port}`;
 }
 
-/** The flags hold for the whole process, so only a process that is nothing but a worker sets them. */
-export function tuneV8(): void {
+function tuneV8(): void {
   // On a large machine, V8 lets a heap grow to four times what is live. Every spawn pays for that, page by page.
   setFlagsFromString('--heap-growing-percent=40');
   // Optimising the shell's parser takes a core for a second, and 30 MB. Commands are too short to repay that.

@@ -1,7 +1,7 @@
 import { Worker } from '@temporalio/worker';
 import { globalHandlers } from '@temporalio/worker/lib/workflow/vm-shared';
 
-type Arguments = Parameters<(typeof Worker)['createWorkflowCreator']>;
+type CreatorArguments = Parameters<(typeof Worker)['createWorkflowCreator']>;
 type Creator = ReturnType<(typeof Worker)['createWorkflowCreator']>;
 
 /**
@@ -9,7 +9,7 @@ type Creator = ReturnType<(typeof Worker)['createWorkflowCreator']>;
  * stalled process for a workflow that loops: Node then aborts as it cuts the workflow short (nodejs/node#38503).
  */
 export class UntimedWorker extends Worker {
-  protected static override createWorkflowCreator(...[bundle, options, logger]: Arguments): Creator {
+  protected static override createWorkflowCreator(...[bundle, options, logger]: CreatorArguments): Creator {
     const untimed = { ...options, isolateExecutionTimeoutMs: undefined as unknown as number };
     return super.createWorkflowCreator(bundle, untimed, logger);
   }
@@ -17,11 +17,12 @@ export class UntimedWorker extends Worker {
 
 /**
  * Runs workflows on the main thread, and without taking a stack trace for each promise, which is most of what a workflow
- * task costs. The Web UI's call stack is then empty. It takes over the process's unhandled rejections, so it suits only
+ * task costs. The Web UI's call stack is then empty. See docs/performance.md for the gain.
+ * It takes over the process's unhandled rejections, so it suits only
  * a process that is nothing but a worker.
  */
 export class InlineWorker extends UntimedWorker {
-  protected static override async createWorkflowCreator(...[bundle, options, logger]: Arguments): Creator {
+  protected static override async createWorkflowCreator(...[bundle, options, logger]: CreatorArguments): Creator {
     const creator = await super.createWorkflowCreator(bundle, { ...options, debugMode: true }, logger);
     globalHandlers.uninstall();
     return creator;

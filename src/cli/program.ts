@@ -23,10 +23,33 @@ import {
   wholeNumber,
   withSessionOptions,
 } from './options';
-import type { Wiring } from './services/wiring';
+
+export async function main(args: string[]): Promise<void> {
+  performance.mark('the command line is loaded');
+  // A reader that has seen enough, such as `head`, is no fault of ours. The session goes on.
+  process.stdout.on('error', () => process.exit(1));
+  try {
+    const program = createProgram();
+    await program.parseAsync(isBarePrint(args, program) ? ['run', ...args] : args, { from: 'user' });
+  } catch (error) {
+    if (error instanceof CommanderError && error.exitCode === 0) return;
+    process.exitCode = 1;
+    const { printJson, say } = await import('./view/terminal.js');
+    if (error instanceof UserError) say(error.message);
+    else if (!(error instanceof CommanderError)) console.error(error);
+    // Read off the raw arguments, since parsing them may be what failed.
+    if (/(^|\0)--output-format[=\0](stream-)?json(\0|$)/.test(args.join('\0')))
+      await printJson((await import('./view/json-output.js')).JsonOutput.error(messageOf(error)));
+  }
+}
+
+/** `longhaul -p "task"`, as a script written for Claude Code has it. */
+function isBarePrint(args: readonly string[], { commands }: Command): boolean {
+  return args.some((arg) => arg === '-p' || arg === '--print') && !commands.some((one) => one.name() === args[0]);
+}
 
 /** Each command loads its own code, so that none pays for what the others import. */
-export function createProgram(wiring: Wiring): Command {
+export function createProgram(): Command {
   const program = new Command('longhaul')
     .description('Durable coding agents, run as Temporal workflows.')
     .exitOverride();
@@ -41,30 +64,22 @@ export function createProgram(wiring: Wiring): Command {
     // Claude Code asks for it beside stream-json.
     .addOption(new Option('--verbose').hideHelp())
     .action(async (prompt: string | undefined, flags: RunFlags) =>
-      (await import('./commands/run.js')).run(prompt, flags, wiring),
+      (await import('./commands/run.js')).run(prompt, flags),
     );
   withSessionOptions(program.command('chat'))
     .description('talk with a session, which outlasts the terminal')
-    .action(async (flags: ChatFlags) => (await import('./commands/chat.js')).chat(flags, wiring));
+    .action(async (flags: ChatFlags) => (await import('./commands/chat.js')).chat(flags));
 
-  addBatches(program, wiring);
-  addWatching(program, wiring);
-  addSteering(program, wiring);
-  addReview(program, wiring);
-  addExtensions(program, wiring);
-
-  program
-    .command('trust')
-    .description("let this folder's own hooks, MCP servers and allow rules apply")
-    .option('--revoke', 'take that back')
-    .action(async (flags: { revoke?: boolean }) => (await import('./commands/trust.js')).trust(flags, wiring));
-
-  addUpkeep(program, wiring);
-
+  addBatches(program);
+  addWatching(program);
+  addSteering(program);
+  addReview(program);
+  addExtensions(program);
+  addUpkeep(program);
   return program;
 }
 
-function addBatches(program: Command, wiring: Wiring): void {
+function addBatches(program: Command): void {
   program
     .command('batch')
     .description('run a job over many items and follow it')
@@ -85,17 +100,17 @@ function addBatches(program: Command, wiring: Wiring): void {
     .option('--deadline <when>', 'pause after a duration, or at a time')
     .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
     .action(async (file: string | undefined, flags: BatchFlags) =>
-      (await import('./commands/batch.js')).batch(file, flags, wiring),
+      (await import('./commands/batch.js')).batch(file, flags),
     );
   program
     .command('report')
     .description('write the HTML report of a batch, and print its path')
     .argument('<id>', 'the id of a batch')
     .option('--output <file>', "by default, in the batch's own folder")
-    .action(async (id: string, flags: object) => (await import('./commands/batch.js')).report(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./commands/batch.js')).report(id, flags));
 }
 
-function addWatching(program: Command, wiring: Wiring): void {
+function addWatching(program: Command): void {
   program
     .command('ls')
     .description('list sessions and batches, the running ones first')
@@ -103,35 +118,37 @@ function addWatching(program: Command, wiring: Wiring): void {
     .option('--limit <count>', 'at most this many', wholeNumber, 20)
     .option('--running', 'only those that have not closed')
     .option('--here', 'only those that were started in this folder')
-    .action(async (flags: LsFlags) => (await import('./commands/ls.js')).ls(flags, wiring));
+    .action(async (flags: LsFlags) => (await import('./commands/ls.js')).ls(flags));
   program
     .command('attach')
     .description('follow a session or a batch, from its beginning')
     .argument('<id>')
     .addOption(formatOption('json', 'stream-json'))
     .option('--from <offset>', "an event's offset, or end", (value) => (value === 'end' ? value : wholeNumber(value)))
-    .action(async (id: string, flags: AttachFlags) => (await import('./commands/attach.js')).attach(id, flags, wiring));
+    .action(async (id: string, flags: AttachFlags) => (await import('./commands/attach.js')).attach(id, flags));
   program
     .command('show')
     .description("print a session's transcript")
     .argument('<id>')
     .addOption(formatOption('jsonl'))
     .option('--full', 'do not shorten calls and results')
-    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).show(id, flags, wiring));
+    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).show(id, flags));
   program
     .command('log')
     .description("print a session's events: transitions, requests, decisions and hooks")
     .argument('<id>')
     .addOption(formatOption('jsonl'))
     .option('--from <offset>', 'only the events after this offset', wholeNumber)
-    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).log(id, flags, wiring));
+    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).log(id, flags));
 }
 
-function addSteering(program: Command, wiring: Wiring): void {
+function addSteering(program: Command): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a running session or batch');
-  const steer = async (id: string, act: (session: SessionHandle) => Promise<void>): Promise<void> =>
-    (await import('./commands/connect.js')).withClient(wiring, (client) => act(client.attach(id)));
+  async function steer(id: string, act: (session: SessionHandle) => Promise<void>): Promise<void> {
+    await using client = await (await import('./commands/connect.js')).connect();
+    await act(client.attach(id));
+  }
 
   command('send', 'give a session a message, which it reads at the next safe point')
     .argument('<text>')
@@ -174,7 +191,7 @@ function addSteering(program: Command, wiring: Wiring): void {
   command('cancel', 'end a session').action((id: string) => steer(id, (session) => session.cancel()));
 }
 
-function addReview(program: Command, wiring: Wiring): void {
+function addReview(program: Command): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a session');
 
@@ -182,7 +199,7 @@ function addReview(program: Command, wiring: Wiring): void {
     .option('--from <turn>', 'from the end of this turn (default: 0, the start)', Number)
     .option('--to <turn>', 'to the end of this turn (default: the last)', Number)
     .option('--stat', 'only the files and the counts')
-    .action(async (id: string, flags: object) => (await import('./commands/review.js')).diff(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./commands/review.js')).diff(id, flags));
   command('rewind', "undo the session's changes to the files, and its conversation, after a turn")
     .option('--to <turn>', '0 is the start', Number)
     .addOption(new Option('--undo', 'take back the last rewind').conflicts(['to', 'only', 'compensate']))
@@ -190,21 +207,21 @@ function addReview(program: Command, wiring: Wiring): void {
     .option('--everything', "put the whole workspace back, and so undo others' changes too")
     .option('--compensate', 'also have custom tools undo what they did')
     .option('--yes', 'do not ask')
-    .action(async (id: string, flags: RewindFlags) => (await import('./commands/review.js')).rewind(id, flags, wiring));
+    .action(async (id: string, flags: RewindFlags) => (await import('./commands/review.js')).rewind(id, flags));
   command('fork', "make a new session from this one's conversation")
     .option('--at <turn>', 'up to this turn (default: the last)', Number)
     .option('--session-id <id>', 'the id of the new session')
-    .action(async (id: string, flags: object) => (await import('./commands/review.js')).fork(id, flags, wiring));
+    .action(async (id: string, flags: object) => (await import('./commands/review.js')).fork(id, flags));
 }
 
-function addExtensions(program: Command, wiring: Wiring): void {
+function addExtensions(program: Command): void {
   program
     .command('catalog')
     .description('list every agent, skill and tool that a session here would find, with its source')
     .addOption(formatOption('json'))
     .option('--trust', "start the project's MCP servers too")
     .addOption(mcpConfigOption())
-    .action(async (flags: CatalogFlags) => (await import('./commands/catalog.js')).catalog(flags, wiring));
+    .action(async (flags: CatalogFlags) => (await import('./commands/catalog.js')).catalog(flags));
 
   const mcp = program.command('mcp').description('manage the logins of MCP servers');
   for (const [verb, description] of [
@@ -217,66 +234,48 @@ function addExtensions(program: Command, wiring: Wiring): void {
       .argument('<name>', 'the name of the server')
       .addOption(mcpConfigOption())
       .action(async (name: string, flags: { mcpConfig?: string[] }) =>
-        (await import('./commands/mcp.js'))[verb](name, flags, wiring),
+        (await import('./commands/mcp.js'))[verb](name, flags),
       );
   }
+
+  program
+    .command('trust')
+    .description("let this folder's own hooks, MCP servers and allow rules apply")
+    .option('--revoke', 'take that back')
+    .action(async (flags: { revoke?: boolean }) => (await import('./commands/trust.js')).trust(flags));
 }
 
-export function addUpkeep(program: Command, wiring: Wiring): void {
+function addUpkeep(program: Command): void {
   program
     .command('init')
     .description('set Longhaul up on this machine, and say what it finds in this folder')
-    .action(async () => (await import('./commands/init.js')).init(wiring));
+    .action(async () => (await import('./commands/init.js')).init());
   program
     .command('doctor')
     .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
     .addOption(formatOption('json'))
-    .action(async (flags: DoctorFlags) => (await import('./commands/doctor.js')).doctor(flags, wiring));
+    .action(async (flags: DoctorFlags) => (await import('./commands/doctor.js')).doctor(flags));
   program
     .command('gc')
     .description('remove what no session needs')
     .option('--older-than <duration>', 'also remove closed sessions and batches untouched for this long, such as 30d')
     .option('--dry-run', 'say what would go, and remove nothing')
     .addOption(formatOption('json'))
-    .action(async (flags: GcFlags) => (await import('./commands/gc.js')).gc(flags, wiring));
+    .action(async (flags: GcFlags) => (await import('./commands/gc.js')).gc(flags));
 
   program
     .command('worker')
     .description('run one worker in the foreground')
-    .action(async () => (await import('./commands/services.js')).worker(wiring));
+    .action(async () => (await import('./commands/services.js')).worker());
   program
     .command('up')
     .description('start the background server and worker')
     .option('--at-login', 'also start them at each login; this saves the API key in a private file')
     .addOption(new Option('--saved-environment <file>').conflicts('atLogin').hideHelp())
-    .action(async (flags: UpFlags) => (await import('./commands/services.js')).start(flags, wiring));
+    .action(async (flags: UpFlags) => (await import('./commands/services.js')).start(flags));
   program
     .command('down')
     .description('stop them; sessions go on when they are back')
     .option('--at-login', 'also stop starting them at login, and delete the saved key')
-    .action(async (flags: { atLogin?: boolean }) => (await import('./commands/services.js')).stop(flags, wiring));
-}
-
-export async function main(args: string[], wiring: Wiring): Promise<void> {
-  performance.mark('the command line is loaded');
-  // A reader that has seen enough, such as `head`, is no fault of ours. The session goes on.
-  process.stdout.on('error', () => process.exit(1));
-  try {
-    const program = createProgram(wiring);
-    await program.parseAsync(isBarePrint(args, program) ? ['run', ...args] : args, { from: 'user' });
-  } catch (error) {
-    if (error instanceof CommanderError && error.exitCode === 0) return;
-    process.exitCode = 1;
-    const { printJson, say } = await import('./view/terminal.js');
-    if (error instanceof UserError) say(error.message);
-    else if (!(error instanceof CommanderError)) console.error(error);
-    // Read off the raw arguments, since parsing them may be what failed.
-    if (/(^|\0)--output-format[=\0](stream-)?json(\0|$)/.test(args.join('\0')))
-      await printJson((await import('./view/json-output.js')).JsonOutput.error(messageOf(error)));
-  }
-}
-
-/** `longhaul -p "task"`, as a script written for Claude Code has it. */
-function isBarePrint(args: readonly string[], { commands }: Command): boolean {
-  return args.some((arg) => arg === '-p' || arg === '--print') && !commands.some((one) => one.name() === args[0]);
+    .action(async (flags: { atLogin?: boolean }) => (await import('./commands/services.js')).stop(flags));
 }

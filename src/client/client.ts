@@ -40,6 +40,19 @@ import {
   type WhileOpen,
 } from './run-handle';
 
+/** A session or a batch that a user started. */
+export interface Listed extends Omit<Memo, 'reason'> {
+  readonly id: string;
+  readonly kind: 'session' | 'batch';
+  /** `running`, a terminal reason, `incomplete` for a batch, or how Temporal ended it, such as `terminated`. */
+  readonly status: string;
+  /** In milliseconds since 1970. */
+  readonly startedAt: number;
+}
+
+const LISTED_RUNS =
+  'WorkflowType IN ("agentSession", "agentBatch") AND ParentWorkflowId IS NULL AND ExecutionStatus != "ContinuedAsNew"';
+
 export class LonghaulClient {
   private readonly waits = new Set<AbortController>();
 
@@ -93,11 +106,11 @@ export class LonghaulClient {
 
   /** A session that was started before. Its events begin at the offset `from`. */
   attach(sessionId: string, { from = 0 } = {}): SessionHandle {
-    return this.handle(sessionId, from);
+    return this.handle(this.workflowOf(sessionId), from);
   }
 
   attachBatch(batchId: string, { from = 0 } = {}): BatchHandle {
-    return this.handle(batchId, from);
+    return this.handle(this.workflowOf(batchId), from);
   }
 
   /** Those that Temporal still has: the running ones, and then the latest to close. Children are left out. */
@@ -156,11 +169,6 @@ export class LonghaulClient {
     return withWordsMasked(input, await this.environments.secrets({ roots: cwd.startsWith('/') ? [cwd] : [] }));
   }
 
-  private maskerFor(id: string): Masker {
-    let cwd: string | undefined;
-    return async (input) => this.masked(input, (cwd ??= (await this.describe(id))?.cwd));
-  }
-
   /** The job as it can travel through history, with a long list of items in a file. */
   private async fitted<Given extends Job>(job: Given, batchId: string): Promise<Given> {
     assertJobFits(job);
@@ -183,9 +191,11 @@ export class LonghaulClient {
     return this.temporal.workflow.getHandle(id);
   }
 
-  private handle<Result, Status extends Approving>(id: string, from: number): RunHandle<Result, Status> {
-    const { events } = new SessionStore(storageIn(this.env), id);
-    return new RunHandle(this.workflowOf(id), events, from, this.whileOpen, this.maskerFor(id));
+  private handle<Result, Status extends Approving>(workflow: WorkflowHandle, from: number): RunHandle<Result, Status> {
+    const { workflowId: id } = workflow;
+    let cwd: string | undefined;
+    const mask: Masker = async (input) => this.masked(input, (cwd ??= (await this.describe(id))?.cwd));
+    return new RunHandle(workflow, new SessionStore(storageIn(this.env), id).events, from, this.whileOpen, mask);
   }
 
   private async launch<Result, Status extends Approving>(
@@ -208,7 +218,7 @@ export class LonghaulClient {
         staticSummary: asMarkdown(summary),
         args: [{ ...input, environmentId }],
       });
-      return new RunHandle(workflow, events, offset, this.whileOpen, this.maskerFor(workflowId));
+      return this.handle(workflow, offset);
     } catch (error) {
       await environments.discard(environmentId);
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
@@ -217,20 +227,7 @@ export class LonghaulClient {
   }
 }
 
-/** A session or a batch that a user started. */
-export interface Listed extends Omit<Memo, 'reason'> {
-  readonly id: string;
-  readonly kind: 'session' | 'batch';
-  /** `running`, a terminal reason, `incomplete` for a batch, or how Temporal ended it, such as `terminated`. */
-  readonly status: string;
-  /** In milliseconds since 1970. */
-  readonly startedAt: number;
-}
-
-export const LISTED_RUNS =
-  'WorkflowType IN ("agentSession", "agentBatch") AND ParentWorkflowId IS NULL AND ExecutionStatus != "ContinuedAsNew"';
-
-export function listedOf({ workflowId, type, status, startTime, memo }: Omit<WorkflowExecutionInfo, 'raw'>): Listed {
+function listedOf({ workflowId, type, status, startTime, memo }: Omit<WorkflowExecutionInfo, 'raw'>): Listed {
   const { reason, ...facts } = (memo ?? {}) as Memo;
   return {
     id: workflowId,

@@ -8,7 +8,7 @@ import {
 import type { Environment } from '../core/environment';
 import { messageOf, UserError } from '../core/errors';
 import { oneLine } from '../core/text';
-import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../platform/configuration/temporal';
+import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../platform/configuration/temporal';
 import { workerSecrets } from '../platform/secrets/credentials';
 import { redacted } from '../platform/secrets/redaction';
 import { codecsFor } from '../platform/store/codecs';
@@ -20,20 +20,20 @@ const START_IT = "Start it, or unset TEMPORAL_ADDRESS to use Longhaul's own.";
 const CANCELLED = 1;
 
 type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
-type Call = ReturnType<Interceptor>;
+type GrpcCall = ReturnType<Interceptor>;
 
 /** The SDK retries from a timer. If the connection has closed by then, gRPC throws there, which would end the process. */
 const unlessClosed: Interceptor = (options, nextCall) => {
   try {
-    return nextCall(options) as Call;
+    return nextCall(options) as GrpcCall;
   } catch (error) {
     const ignore = (): void => undefined;
-    const start: Call['start'] = (metadata, listener) => {
+    const start: GrpcCall['start'] = (metadata, listener) => {
       listener?.onReceiveMessage?.(null);
       listener?.onReceiveStatus?.({ code: CANCELLED, details: messageOf(error), metadata });
     };
     const sending = { sendMessage: ignore, sendMessageWithContext: ignore, halfClose: ignore };
-    return { ...sending, start, startRead: ignore, cancelWithStatus: ignore } as Partial<Call> as Call;
+    return { ...sending, start, startRead: ignore, cancelWithStatus: ignore } as Partial<GrpcCall> as GrpcCall;
   }
 };
 
@@ -44,24 +44,24 @@ export async function connectTo(target: TemporalTarget, env: Environment): Promi
   const dataConverter = { payloadCodecs: codecsFor(target, env) };
   // `connect` says only that its time is up, whatever was refused, and takes any namespace.
   if ((tls && !target.own) || apiKey || namespace !== 'default') {
-    await asking(target, env, PROBE_LIMIT_MS, ({ workflowService }) =>
+    await queryServer(target, env, PROBE_LIMIT_MS, ({ workflowService }) =>
       workflowService.describeNamespace({ namespace }),
     ).catch((error: unknown) => {
       const cause = oneLine(redacted(messageOf(error), workerSecrets(env)), CAUSE_CHARS);
       const usual = `Check that it is up${tls ? ', that it speaks TLS, and whether it wants a client certificate' : ''}.`;
-      throw new UserError(`Temporal at ${address} cannot be used. ${cureFor(cause) ?? usual} The cause: ${cause}`);
+      throw new UserError(`Temporal at ${address} cannot be used. ${adviceFor(cause) ?? usual} The cause: ${cause}`);
     });
   }
   const interceptors = [makeGrpcRetryInterceptor(defaultGrpcRetryOptions()), unlessClosed];
   const connection = await Connection.connect({ ...optionsFor(target), interceptors }).catch(() => {
-    if (target.own) throw new UserError(`Longhaul's server does not answer at ${address}. ${CURE_FOR_OWN}`);
+    if (target.own) throw new UserError(`Longhaul's server does not answer at ${address}. ${ADVICE_FOR_OWN_SERVER}`);
     throw new UserError(`Temporal does not answer at ${address}. ${START_IT} If it needs TLS, set TEMPORAL_TLS=true.`);
   });
   return new Client({ connection, namespace, dataConverter });
 }
 
 /** Puts questions to a server. Unlike a session's client, it does not wait for one that is down to come back. */
-export async function asking<T>(
+export async function queryServer<T>(
   target: TemporalTarget,
   env: Environment,
   limitMs: number,

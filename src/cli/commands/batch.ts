@@ -1,6 +1,5 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { LonghaulClient } from '../../client/client';
 import type { BatchInput } from '../../core/batch-ports';
 import { messageOf, UserError } from '../../core/errors';
 import type { Budget } from '../../core/limits';
@@ -12,9 +11,8 @@ import { storageIn } from '../../platform/store/storage';
 import { untilAccepted } from '../follow/detach';
 import { followBatch } from '../follow/follow-batch';
 import { printedLink, webUiLink } from '../services/web-ui';
-import type { Wiring } from '../services/wiring';
 import { hasTerminal, print, printable, printJson, printLine, say } from '../view/terminal';
-import { withClient } from './connect';
+import { connect } from './connect';
 import { dryRunOf } from './dry-run';
 import { renewTrust } from './trust';
 
@@ -32,14 +30,14 @@ export interface BatchFlags {
   approvalTimeout?: string;
 }
 
-export async function batch(file: string | undefined, flags: BatchFlags, wiring: Wiring): Promise<void> {
+export async function batch(file: string | undefined, flags: BatchFlags): Promise<void> {
   const { outputFormat, batchId, detach, dryRun, retry, guidance, ...overrides } = flags;
   if (file === undefined && retry === undefined) throw new UserError('Give a job file, --retry ID, or both.');
   if (guidance && !retry) throw new UserError("--guidance goes with --retry. Put it in the job's prompt instead.");
   const job = file === undefined ? undefined : await readJobFile(file);
   if (overrides.passEnv) overrides.passEnv.unshift(...(job?.passEnv ?? []));
-  if (job?.repo === undefined) await renewTrust(job ?? {}, wiring.env);
-  if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat, wiring);
+  if (job?.repo === undefined) await renewTrust(job ?? {});
+  if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat);
 
   const unattended = detach || hasTerminal() || job?.approvalTimeout ? {} : { approvalTimeout: '0s' };
   const input = {
@@ -47,22 +45,20 @@ export async function batch(file: string | undefined, flags: BatchFlags, wiring:
     ...(retry === undefined ? { ...job, cwd: process.cwd() } : { retry, job, guidance }),
     ...overrides,
   } as BatchInput;
-  async function start(client: LonghaulClient): Promise<void> {
-    if (retry && (await client.isRunning(retry)))
-      throw new UserError(`The batch ${retry} is still running. Resume it, or cancel it first.`);
-    const handle = await client.batch(input, batchId);
-    if (outputFormat === 'text')
-      say([`Batch ${handle.id}`, (await printedLink(handle.id, wiring.env)) ?? []].flat().join(': '));
-    if (!detach) return followBatch(handle, new Ledger(storageIn(wiring.env), handle.id), outputFormat, wiring.env);
-    await untilAccepted('batch', handle, wiring.env);
-    await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
-  }
-  await withClient(wiring, start, { startsWork: true });
+  await using client = await connect({ startsWork: true });
+  if (retry && (await client.isRunning(retry)))
+    throw new UserError(`The batch ${retry} is still running. Resume it, or cancel it first.`);
+  const handle = await client.batch(input, batchId);
+  if (outputFormat === 'text')
+    say([`Batch ${handle.id}`, (await printedLink(handle.id, process.env)) ?? []].flat().join(': '));
+  if (!detach) return await followBatch(handle, outputFormat);
+  await untilAccepted('batch', handle);
+  await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
 }
 
-export async function report(id: string, { output }: { output?: string }, { env }: Wiring): Promise<void> {
-  const ledger = new Ledger(storageIn(env), id);
-  const data = await reportDataOf(ledger, await webUiLink(env));
+export async function report(id: string, { output }: { output?: string }): Promise<void> {
+  const ledger = new Ledger(storageIn(process.env), id);
+  const data = await reportDataOf(ledger, await webUiLink(process.env));
   const file = path.resolve(output ?? path.join(ledger.store.folder, 'report.html'));
   if (!output) await fs.mkdir(ledger.store.folder, { recursive: true, mode: 0o700 });
   await fs.writeFile(file, reportPage(data)).catch((error: unknown) => {

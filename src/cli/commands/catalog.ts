@@ -13,7 +13,6 @@ import { McpPool } from '../../engines/mcp/pool';
 import { McpServers } from '../../engines/mcp/servers';
 import { Environments } from '../../platform/commands/environment';
 import { longhaulHome } from '../../platform/configuration/home';
-import type { Wiring } from '../services/wiring';
 import { printable, printJson, printLine, say } from '../view/terminal';
 
 const BUILT_IN = 'built in';
@@ -24,15 +23,18 @@ export interface CatalogFlags {
   mcpConfig?: string[];
 }
 
-interface Listed {
+interface CatalogEntry {
   readonly kind: 'agent' | 'skill' | 'tool' | 'prompt';
   readonly name: string;
   readonly description: string;
   readonly source: string;
 }
 
+type Described = Pick<CatalogEntry, 'name' | 'description'>;
+
 /** What a session that started here would find. It needs neither Temporal nor a key. */
-export async function catalog(flags: CatalogFlags, { env }: Wiring): Promise<void> {
+export async function catalog(flags: CatalogFlags): Promise<void> {
+  const { env } = process;
   const [root, home] = [await fs.realpath(process.cwd()), longhaulHome(env)];
   const sources = { root, env, home, flags };
   const [places, layers, settings, builtIn] = await Promise.all([
@@ -46,7 +48,12 @@ export async function catalog(flags: CatalogFlags, { env }: Wiring): Promise<voi
     findServers(places, layers, flags.mcpConfig ?? []),
     ToolModules.load(home, settings.toolModules, builtIn),
   ]);
-  for (const notice of [...notices, ...servers.notices, ...skills.flatMap((skill) => lacks(skill, env))]) say(notice);
+  for (const notice of [
+    ...notices,
+    ...servers.notices,
+    ...skills.flatMap((skill) => missingVariableNotices(skill, env)),
+  ])
+    say(notice);
 
   await using pool = new McpPool(home);
   const mcp = new McpServers(pool, {
@@ -57,32 +64,35 @@ export async function catalog(flags: CatalogFlags, { env }: Wiring): Promise<voi
     isOffered: () => true,
     notify: say,
   });
-  const all: Listed[] = [];
-  const add = (
-    kind: Listed['kind'],
-    { name, description }: Pick<Listed, 'name' | 'description'>,
-    source: string,
-  ): number => all.push({ kind, name, description, source });
-  for (const [name, { purpose }] of AGENT_TYPES) {
-    if (!agents.some((agent) => agent.name === name)) add('agent', { name, description: purpose }, BUILT_IN);
-  }
-  for (const agent of agents) add('agent', agent, agent.file);
-  for (const skill of skills) add('skill', skill, skill.file);
-  for (const tool of builtIn) add('tool', tool, BUILT_IN);
+  const builtInAgents = [...AGENT_TYPES]
+    .filter(([name]) => !agents.some((agent) => agent.name === name))
+    .map(([name, { purpose }]) => entryOf('agent', { name, description: purpose }, BUILT_IN));
+  const all = [
+    ...builtInAgents,
+    ...agents.map((agent) => entryOf('agent', agent, agent.file)),
+    ...skills.map((skill) => entryOf('skill', skill, skill.file)),
+    ...builtIn.map((tool) => entryOf('tool', tool, BUILT_IN)),
+  ];
   for (const [name, outcome] of modules.outcomes) {
     if (typeof outcome === 'string') say(`Skipped the tool module ${name}: ${outcome}`);
-    else for (const tool of outcome) add('tool', tool, name);
+    else all.push(...outcome.map((tool) => entryOf('tool', tool, name)));
   }
   all.push(...(await mcp.inventory(new AbortController().signal)));
   await (flags.outputFormat === 'json' ? printJson(all) : printLine(tableOf(all)));
 }
 
-function lacks({ name, requiredEnv }: Skill, env: Environment): string[] {
-  const missing = requiredEnv.filter((variable) => !env[variable]);
-  return missing.length > 0 ? [`The skill ${name} needs ${missing.join(', ')}, which this environment lacks.`] : [];
+function entryOf(kind: CatalogEntry['kind'], { name, description }: Described, source: string): CatalogEntry {
+  return { kind, name, description, source };
 }
 
-function tableOf(all: readonly Listed[]): string {
+function missingVariableNotices({ name, requiredEnv }: Skill, env: Environment): string[] {
+  const missing = requiredEnv.filter((variable) => !env[variable]);
+  return missing.length > 0
+    ? [`The skill ${name} needs ${missing.join(', ')}, which this environment missingVariableNotices.`]
+    : [];
+}
+
+function tableOf(all: readonly CatalogEntry[]): string {
   const width = Math.max(...all.map(({ name }) => name.length));
   const rows = all.map(
     ({ kind, name, source }) => `${kind.padEnd(6)}  ${name.padEnd(width)}  ${oneLine(source, Infinity)}`,

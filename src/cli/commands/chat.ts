@@ -9,12 +9,11 @@ import { dollars, plural } from '../../core/text';
 import { Review } from '../../features/review/review';
 import { storageIn } from '../../platform/store/storage';
 import { type Backlog, backlogOf } from '../follow/approvals';
-import { attend } from '../follow/follow';
-import type { Wiring } from '../services/wiring';
+import { eventsWithPrompts } from '../follow/follow';
 import { Editor } from '../view/editor';
 import { Renderer } from '../view/render';
 import { hasTerminal, painterFor, printable, shellWord } from '../view/terminal';
-import { withClient } from './connect';
+import { connect } from './connect';
 import { rewind } from './review';
 import { renewTrust } from './trust';
 
@@ -29,29 +28,30 @@ Esc or Ctrl-C interrupts. You can type while it works. End a line with \\ to go 
 
 export type ChatFlags = SessionInput & { sessionId?: string };
 
-export async function chat({ sessionId, ...options }: ChatFlags, wiring: Wiring): Promise<void> {
+export async function chat({ sessionId, ...options }: ChatFlags): Promise<void> {
   if (!hasTerminal())
     throw new UserError('A chat needs a terminal. In a script, use `longhaul run` and `longhaul send`.');
   const given = { idleTimeout: IDLE_TIMEOUT, ...options, cwd: process.cwd() };
   parseOrExplain(sessionInputSchema, { ...given, prompt: '-' }, 'The command line');
   const id = sessionId ?? given.resume ?? randomUUID();
-  if (id !== given.resume) await assertIdIsFresh(storageIn(wiring.env), id);
-  await renewTrust(given, wiring.env);
-  await withClient(wiring, (client) => new Chat(client, id, given, wiring).run(), { startsWork: true });
+  if (id !== given.resume) await assertIdIsFresh(storageIn(process.env), id);
+  await renewTrust(given);
+  await using client = await connect({ startsWork: true });
+  await new Chat(client, id, given).run();
 }
 
 /** The session is the chat, and this only its window. One that has closed is resumed by the next message. */
 class Chat {
   private readonly editor = new Editor({
-    line: (text) => this.inTurn(() => this.obey(text)),
+    line: (text) => this.enqueue(() => this.handleLine(text)),
     typing: () => this.prepare(),
     escape: () => this.interrupt(),
     interrupt: () => this.interrupt() || this.leave(),
-    end: () => this.inTurn(() => this.exit()),
+    end: () => this.enqueue(() => this.exit()),
     commands: () => ['compact', 'cost', 'exit', 'help', 'rewind', ...this.skills].map((name) => `/${name}`),
   });
   private readonly renderer = new Renderer(this.editor);
-  private readonly savings = new Savings();
+  private readonly preparation = new PreparationTimer();
   private open: { session: SessionHandle; followed: Promise<void> } | undefined;
   private skills: readonly string[] = [];
   private closedRunsUsd = 0;
@@ -62,11 +62,10 @@ class Chat {
     private readonly client: LonghaulClient,
     private readonly id: string,
     private input: SessionInput,
-    private readonly wiring: Wiring,
   ) {}
 
   async run(): Promise<void> {
-    const { client, id, input, wiring } = this;
+    const { client, id, input } = this;
     if (input.resume === id && (await client.isRunning(id))) {
       const { resume: _, cwd: __, idleTimeout, maxBudgetUsd, deadline, ...fixed } = input;
       if (Object.keys(fixed).length > 0) {
@@ -76,14 +75,14 @@ class Chat {
       }
       const session = client.attach(id);
       await session.signal('setLimits', { idleTimeout, maxBudgetUsd, deadline });
-      this.follow(session, await backlogOf(id, wiring.env));
-    } else if (input.resume !== undefined) await Review.of(input.resume, wiring.env);
+      this.follow(session, await backlogOf(id));
+    } else if (input.resume !== undefined) await Review.of(input.resume, process.env);
     this.tell(`Session ${id}. /help lists the commands.`);
     this.editor.open();
     await new Promise<void>((resolve) => (this.onLeft = resolve));
   }
 
-  private async obey(line: string): Promise<void> {
+  private async handleLine(line: string): Promise<void> {
     const [, command, rest = ''] = /^\/(\w+)(?:\s+([^]*))?$/.exec(line) ?? [];
     switch (command) {
       case 'help':
@@ -104,7 +103,7 @@ class Chat {
   }
 
   private async send(text: string): Promise<void> {
-    const savedMs = this.savings.collect();
+    const savedMs = this.preparation.collect();
     if (savedMs > 0) this.tell(`Its context was prepared while you typed, which saved ${savedMs} ms.`);
     if (this.open) {
       try {
@@ -121,18 +120,17 @@ class Chat {
 
   private follow(session: SessionHandle, backlog?: Backlog): void {
     const followed = (async () => {
-      for await (const event of attend(session, this.editor, this.wiring.env, backlog))
-        this.see(event, backlog?.end ?? 0);
+      for await (const event of eventsWithPrompts(session, this.editor, backlog)) this.see(event, backlog?.end ?? 0);
       this.renderer.stop();
       await session.result();
     })();
     this.renderer.phase = undefined;
-    this.open = { session, followed: followed.catch(this.complain).finally(() => (this.open = undefined)) };
+    this.open = { session, followed: followed.catch(this.showError).finally(() => (this.open = undefined)) };
   }
 
   private see(event: RunEvent, backlog: number): void {
     if (event.type === 'result') {
-      this.savings.forget();
+      this.preparation.forget();
       this.closedRunsUsd += event.result.costUsd;
       return this.renderer.finish(event.result);
     }
@@ -140,13 +138,13 @@ class Chat {
       this.skills = event.skills;
       this.input = { ...this.input, resume: this.id };
     }
-    if (event.type === 'prepared') this.savings.prepared(event);
+    if (event.type === 'prepared') this.preparation.prepared(event);
     this.renderer.showsPrompts = event.offset <= backlog;
     this.renderer.show(event);
   }
 
   private prepare(): void {
-    if (this.renderer.phase !== 'idle' || !this.savings.begin()) return;
+    if (this.renderer.phase !== 'idle' || !this.preparation.begin()) return;
     this.open?.session.signal('prepare', undefined).catch(() => undefined);
   }
 
@@ -158,27 +156,27 @@ class Chat {
   private interrupt(): boolean {
     if (!this.isAtWork) return false;
     this.renderer.phase = 'closing';
-    this.open?.session.signal('interrupt', undefined).catch(this.complain);
+    this.open?.session.signal('interrupt', undefined).catch(this.showError);
     return true;
   }
 
   private costs(): string {
     const costUsd = this.closedRunsUsd + (this.open ? this.renderer.costUsd : 0);
-    const saved = `Preparing while you typed has saved ${this.savings.totalMs} ms.`;
+    const saved = `Preparing while you typed has saved ${this.preparation.totalMs} ms.`;
     return `${dollars(costUsd, this.renderer.isEstimate)} after ${plural(this.renderer.turn, 'turn')}. ${saved}`;
   }
 
   private async rewind(turn: string): Promise<void> {
     if (this.input.resume !== this.id) throw new UserError('There is nothing to rewind yet.');
     if (this.isAtWork) throw new UserError('It is still at work. Interrupt it first.');
-    const { timeline } = await Review.of(this.id, this.wiring.env);
+    const { timeline } = await Review.of(this.id, process.env);
     if (!/^\d+$/.test(turn)) throw new UserError(`Say where to: /rewind TURN, from 0 to ${timeline.lastTurn}.`);
     timeline.endOf(Number(turn));
     const { followed } = this.open ?? {};
     await this.close();
     await followed;
     this.editor.close();
-    await rewind(this.id, { to: Number(turn) }, this.wiring).finally(() => this.editor.open());
+    await rewind(this.id, { to: Number(turn) }).finally(() => this.editor.open());
   }
 
   /** An interrupted session would wait for ever. */
@@ -190,7 +188,7 @@ class Chat {
 
   private async exit(): Promise<void> {
     const { isAtWork } = this;
-    await this.close().catch(this.complain);
+    await this.close().catch(this.showError);
     this.leave(isAtWork ? 'The session is still running, and closes when it has finished.' : 'The session has ended.');
   }
 
@@ -203,11 +201,11 @@ class Chat {
   }
 
   /** What the user says is done in order. */
-  private inTurn(work: () => Promise<void>): void {
-    this.queue = this.queue.then(work).catch(this.complain);
+  private enqueue(work: () => Promise<void>): void {
+    this.queue = this.queue.then(work).catch(this.showError);
   }
 
-  private readonly complain = (error: unknown): void => this.editor.print(printable(messageOf(error)));
+  private readonly showError = (error: unknown): void => this.editor.print(printable(messageOf(error)));
 
   private tell(text: string): void {
     this.editor.print(painterFor(process.stderr)('dim', printable(text)));
@@ -215,7 +213,7 @@ class Chat {
 }
 
 /** The time that the worker spent on a turn's context before the message was sent, and need not spend after. */
-export class Savings {
+class PreparationTimer {
   totalMs = 0;
   private isAsked = false;
   private preparedMs = 0;

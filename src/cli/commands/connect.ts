@@ -1,13 +1,8 @@
 import { LonghaulClient } from '../../client/client';
-import type { Wiring } from '../services/wiring';
-import { reachTemporal } from './services';
+import { reachTemporal } from '../services/services';
+import { say } from '../view/terminal';
 
 /** Only a command that starts work has a say in what the background worker is like. */
-export async function withClient(
-  wiring: Wiring,
-  act: (client: LonghaulClient) => Promise<void>,
-  { startsWork = false } = {},
-): Promise<void> {
-  await using client = await LonghaulClient.connect(await reachTemporal(wiring, { startsWork }), wiring.env);
-  await act(client);
+export async function connect({ startsWork = false } = {}): Promise<LonghaulClient> {
+  return LonghaulClient.connect(await reachTemporal(process.env, say, { startsWork }), process.env);
 }

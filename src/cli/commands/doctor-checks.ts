@@ -6,7 +6,7 @@ import { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import type { Client } from '@temporalio/client';
 import { tsToMs } from '@temporalio/common';
 import { defaultSettings, loadSettings } from '../../agent/settings/settings';
-import { asking } from '../../client/connection';
+import { queryServer } from '../../client/connection';
 import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
@@ -16,7 +16,7 @@ import { idToSend, pinned } from '../../engines/model/model-ids';
 import { formatBytes } from '../../features/gc/sizes';
 import { longhaulHome } from '../../platform/configuration/home';
 import { PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
-import { CURE_FOR_OWN, cureFor, type TemporalTarget } from '../../platform/configuration/temporal';
+import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../../platform/configuration/temporal';
 import { Git } from '../../platform/git/git';
 import { OLDEST_GIT } from '../../platform/git/layout';
 import { identify } from '../../platform/processes/process-identity';
@@ -26,10 +26,9 @@ import { Cipher } from '../../platform/store/cipher';
 import { hostQueue } from '../../platform/store/host';
 import { AtLogin } from '../services/at-login';
 import { workerEnvironment } from '../services/environment';
-import { type ServerFacts, ServiceRegistry } from '../services/service-registry';
+import { type ServerInfo, ServiceRegistry } from '../services/service-registry';
 import { CERTIFICATE_LOST, isGated, lostPorts, namedServer, ownServer, UNGATED } from '../services/services';
 import { installedTemporalCli } from '../services/temporal-cli';
-import type { Wiring } from '../services/wiring';
 
 /** What one of the doctor's checks found. Only `fail` keeps sessions from working. */
 export type Finding =
@@ -42,6 +41,10 @@ export const fail = (detail: string, mend: string): Finding => ({ status: 'fail'
 
 const OLDEST_NODE = '20.20';
 const LOW_DISK_BYTES = 1e9;
+const SET_API_KEY = 'Set ANTHROPIC_API_KEY to a key from the Anthropic Console.';
+const ANSWER_LIMIT_MS = 5000;
+/** A worker renews each poll after a minute at most. */
+const LONGEST_SILENCE_MS = 90_000;
 
 export function checkNode(): Finding {
   const { node } = process.versions;
@@ -77,13 +80,13 @@ export async function checkGit(env: Environment): Promise<Finding> {
   return isOlder(version, OLDEST_GIT) ? warn(`${version} is too old for worktrees.`, mend) : ok(version);
 }
 
-export async function checkSandbox(own: Environment, isNeeded: boolean): Promise<Finding> {
+export async function checkSandbox(env: Environment, isNeeded: boolean): Promise<Finding> {
   if (!isNeeded) return warn('The settings turn it off, so commands have all your rights.', 'Remove sandbox.enabled.');
   const writable = [process.cwd()].filter((folder) => folder !== '/');
-  if (process.platform === 'linux' && !(await installedBubblewrap(own, writable)))
+  if (process.platform === 'linux' && !(await installedBubblewrap(env, writable)))
     return warn('There is no bubblewrap yet. The first session installs it.', howToInstall());
   try {
-    return ok(`${(await workingPrograms(own, writable)).program} confines commands`);
+    return ok(`${(await workingPrograms(env, writable)).program} confines commands`);
   } catch (error) {
     return fail(`It does not work here: ${messageOf(error)}`, 'Until it does, a session needs --no-sandbox.');
   }
@@ -92,8 +95,6 @@ export async function checkSandbox(own: Environment, isNeeded: boolean): Promise
 function isOlder(version: string, than: string): boolean {
   return version.localeCompare(than, 'en', { numeric: true }) < 0;
 }
-
-const SET_IT = 'Set ANTHROPIC_API_KEY to a key from the Anthropic Console.';
 
 /** Asks about the default model, in a way that costs nothing. */
 export async function checkKey(env: Environment): Promise<Finding> {
@@ -121,7 +122,10 @@ export async function checkKey(env: Environment): Promise<Finding> {
     }
     if (kind === 'transient')
       return fail(`${who} did not answer: ${why}`, 'Check the network, HTTPS_PROXY and the base URL, or try later.');
-    return fail(why, isCloud ? 'See docs/connecting.md.' : `${SET_IT} If ANTHROPIC_BASE_URL is set, check that too.`);
+    return fail(
+      why,
+      isCloud ? 'See docs/connecting.md.' : `${SET_API_KEY} If ANTHROPIC_BASE_URL is set, check that too.`,
+    );
   }
 }
 
@@ -133,19 +137,15 @@ function cannotCount(error: unknown): boolean {
 
 async function withoutKey(env: Environment): Promise<Finding> {
   if (env.TEMPORAL_ADDRESS)
-    return warn('This shell has none, and only a worker needs one.', `Where \`longhaul worker\` runs: ${SET_IT}`);
+    return warn('This shell has none, and only a worker needs one.', `Where \`longhaul worker\` runs: ${SET_API_KEY}`);
   const worker = await new ServiceRegistry(env).worker.running();
   if (worker?.profile.hasKey) return ok('The background worker has one, which was not tried, as this shell has none');
-  return fail('There is none.', SET_IT);
+  return fail('There is none.', SET_API_KEY);
 }
 
-const ANSWER_LIMIT_MS = 5000;
-/** A worker renews each poll after a minute at most. */
-const LONGEST_SILENCE_MS = 90_000;
+type ServiceFindings = Record<'server' | 'worker', Finding>;
 
-type Services = Record<'server' | 'worker', Finding>;
-
-export async function checkServices(env: Environment): Promise<Services> {
+export async function checkServices(env: Environment): Promise<ServiceFindings> {
   if (env.TEMPORAL_ADDRESS) {
     let target: TemporalTarget;
     try {
@@ -155,7 +155,7 @@ export async function checkServices(env: Environment): Promise<Services> {
     }
     return checkRunning(target, env, {
       server: target.own
-        ? CURE_FOR_OWN
+        ? ADVICE_FOR_OWN_SERVER
         : "Start it, correct the TEMPORAL_ variables, or unset TEMPORAL_ADDRESS to use Longhaul's own.",
       worker: 'Run `longhaul worker` on this host, with this LONGHAUL_HOME and these TEMPORAL_ variables.',
     });
@@ -172,7 +172,7 @@ export async function checkServices(env: Environment): Promise<Services> {
     const found = await checkRunning(target, env, mends);
     return found.server.status === 'ok' && running ? { ...found, server: withWarnings(found.server, running) } : found;
   }
-  if (await registry.keeper.running()) return withoutServer('It has not become ready.', mends.server);
+  if (await registry.manager.running()) return withoutServer('It has not become ready.', mends.server);
 
   const mend = '`longhaul up` starts it, as does `longhaul run`.';
   const server = await installedTemporalCli(env).then(
@@ -194,8 +194,8 @@ export async function checkCipher(env: Environment): Promise<Finding | undefined
   }
 }
 
-export async function checkAtLogin(wiring: Wiring): Promise<Finding | undefined> {
-  const atLogin = new AtLogin(wiring);
+export async function checkAtLogin(env: Environment): Promise<Finding | undefined> {
+  const atLogin = new AtLogin(env);
   if (!atLogin.isInstalled) return undefined;
   if (await atLogin.isCurrent()) return ok(`${atLogin.unit.file} starts the services`);
   return warn(
@@ -207,12 +207,12 @@ export async function checkAtLogin(wiring: Wiring): Promise<Finding | undefined>
 async function checkRunning(
   target: TemporalTarget,
   env: Environment,
-  mends: Record<keyof Services, string>,
-): Promise<Services> {
+  mends: Record<keyof ServiceFindings, string>,
+): Promise<ServiceFindings> {
   const where = `${target.connection.address}, namespace ${target.namespace}`;
   const queue = (await hostQueue(longhaulHome(env))) ?? SHARED_TASK_QUEUE;
   try {
-    const workers = await asking(target, env, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
+    const workers = await queryServer(target, env, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
     return {
       server: ok(where),
       worker:
@@ -224,12 +224,12 @@ async function checkRunning(
     const cause = messageOf(error);
     return withoutServer(
       `No answer from ${where}: ${cause}`,
-      `${(target.own ? undefined : cureFor(cause)) ?? ''} ${mends.server}`.trim(),
+      `${(target.own ? undefined : adviceFor(cause)) ?? ''} ${mends.server}`.trim(),
     );
   }
 }
 
-function withWarnings(found: Finding, server: ServerFacts): Finding {
+function withWarnings(found: Finding, server: ServerInfo): Finding {
   const warnings = lostPorts(server);
   const mends = warnings.length > 0 ? ['Free the port.'] : [];
   if (!server.bubblewrap) {
@@ -243,7 +243,7 @@ function withWarnings(found: Finding, server: ServerFacts): Finding {
   );
 }
 
-function withoutServer(detail: string, mend: string): Services {
+function withoutServer(detail: string, mend: string): ServiceFindings {
   return {
     server: fail(detail, mend),
     worker: warn('It cannot be checked without a server.', 'Mend the server first.'),

@@ -1,8 +1,8 @@
+import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import { workerSecrets } from '../../platform/secrets/credentials';
 import { redacted } from '../../platform/secrets/redaction';
-import type { Wiring } from '../services/wiring';
 import { print, printJson } from '../view/terminal';
 import {
   checkAtLogin,
@@ -18,7 +18,7 @@ import {
   ok,
   warn,
 } from './doctor-checks';
-import { type Project, surveyProject } from './init';
+import { type ProjectSummary, surveyProject } from './init';
 
 const STATUS_WIDTH = 6;
 const NAME_WIDTH = 10;
@@ -28,19 +28,18 @@ export interface DoctorFlags {
   outputFormat: 'text' | 'json';
 }
 
-type Check = Finding & { readonly name: string };
+type NamedFinding = Finding & { readonly name: string };
 
 /** It starts nothing, changes nothing and spends nothing. */
-export async function doctor({ outputFormat }: DoctorFlags, wiring: Wiring): Promise<void> {
-  const checks = await examine(wiring);
+export async function doctor({ outputFormat }: DoctorFlags): Promise<void> {
+  const checks = await examine(process.env);
   const isHealthy = checks.every(({ status }) => status !== 'fail');
   if (outputFormat === 'json') await printJson({ ok: isHealthy, checks });
   else print(checks.flatMap(linesOf).join('\n'));
   if (!isHealthy) process.exitCode = 1;
 }
 
-async function examine(wiring: Wiring): Promise<Check[]> {
-  const { env } = wiring;
+async function examine(env: Environment): Promise<NamedFinding[]> {
   const project = surveyProject(env);
   const services = checkServices(env);
   const needsSandbox = project.then(
@@ -59,7 +58,7 @@ async function examine(wiring: Wiring): Promise<Check[]> {
     worker: services.then(({ worker }) => worker),
     git: checkGit(env),
     sandbox: needsSandbox.then((isNeeded) => checkSandbox(env, isNeeded)),
-    login: checkAtLogin(wiring),
+    login: checkAtLogin(env),
   };
   // A server may quote the key that it refuses.
   const secrets = workerSecrets(env);
@@ -72,13 +71,13 @@ async function examine(wiring: Wiring): Promise<Check[]> {
   return (await Promise.all(checks)).flat();
 }
 
-function aboutSettings({ notices: [first, ...others] }: Project): Finding {
+function aboutSettings({ notices: [first, ...others] }: ProjectSummary): Finding {
   if (first === undefined) return ok('Every file is valid');
   const more = others.length > 0 ? ` (and ${plural(others.length, 'other note')})` : '';
   return warn(`${first}${more}`, 'Sessions go on without what is skipped. `longhaul init` lists it all.');
 }
 
-function linesOf(check: Check): string[] {
+function linesOf(check: NamedFinding): string[] {
   const line = `${check.status.padEnd(STATUS_WIDTH)}${check.name.padEnd(NAME_WIDTH)}${check.detail}`;
   return check.status === 'ok' ? [line] : [line, `${' '.repeat(STATUS_WIDTH + NAME_WIDTH)}→ ${check.mend}`];
 }

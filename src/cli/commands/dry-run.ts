@@ -18,14 +18,14 @@ import { Environments } from '../../platform/commands/environment';
 import { SupervisorLink } from '../../platform/commands/supervisor-link';
 import { longhaulHome } from '../../platform/configuration/home';
 import { removeTree } from '../../platform/files/file-programs';
-import type { Wiring } from '../services/wiring';
 import { printJson, say } from '../view/terminal';
 
 /** Does all that a batch does before its first request. It needs neither Temporal nor a key, and leaves nothing behind. */
-export async function dryRunOf(job: Job, format: 'text' | 'json', { env, entry }: Wiring): Promise<void> {
+export async function dryRunOf(job: Job, format: 'text' | 'json'): Promise<void> {
+  const { env } = process;
   assertJobFits(job);
   const home = longhaulHome(env);
-  using supervisor = new SupervisorLink(path.join(entry, '../../src/platform/commands/supervisor.js'));
+  using supervisor = new SupervisorLink(path.join(__dirname, '../../platform/commands/supervisor.js'));
   const host = { home, environments: new Environments(home, env), supervisor };
   const run = { runId: randomUUID(), batchId: `dry-run-${randomUUID()}` };
   const store = new SessionStore({ home, bucket: undefined, cipher: undefined }, run.batchId);

@@ -2,12 +2,11 @@ import { existsSync } from 'node:fs';
 import path from 'node:path';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import { arrayFromPayloads } from '@temporalio/common';
-import { asking } from '../../client/connection';
+import { queryServer } from '../../client/connection';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import { plural } from '../../core/text';
 import { durationMs } from '../../core/time';
-import type { Running, Witness } from '../../features/gc/census';
 import { Collection } from '../../features/gc/collection';
 import { formatBytes } from '../../features/gc/sizes';
 import { longhaulHome } from '../../platform/configuration/home';
@@ -15,10 +14,12 @@ import type { TemporalTarget } from '../../platform/configuration/temporal';
 import { withLock } from '../../platform/processes/lock';
 import { ServiceRegistry } from '../services/service-registry';
 import { namedServer, ownServer } from '../services/services';
-import type { Wiring } from '../services/wiring';
 import { print, printJson, say } from '../view/terminal';
 
 const MAX_NAMED_SESSIONS = 20;
+const ANSWER_LIMIT_MS = 120_000;
+const RUNNING =
+  "ExecutionStatus = 'Running' AND WorkflowType IN ('agentSession', 'agentBatch', 'agentDream', 'agentCompensation')";
 
 export interface GcFlags {
   olderThan?: string;
@@ -26,7 +27,8 @@ export interface GcFlags {
   outputFormat: 'text' | 'json';
 }
 
-export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags, { env }: Wiring): Promise<void> {
+export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags): Promise<void> {
+  const { env } = process;
   const olderThanMs = olderThan === undefined ? undefined : durationMs(olderThan);
   if (Number.isNaN(olderThanMs))
     throw new UserError(`--older-than needs a duration, such as 30d or 12h, and not ${JSON.stringify(olderThan)}.`);
@@ -38,14 +40,12 @@ export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags, {
     const interrupted = new AbortController();
     const interrupt = (): void => interrupted.abort();
     process.once('SIGINT', interrupt);
-    await collection
-      .sweepSessions(new TemporalWitness(env), olderThanMs, interrupted.signal)
-      .catch((error: unknown) => {
-        if (interrupted.signal.aborted) return;
-        if (!(error instanceof NoWitness)) throw error;
-        if (olderThan !== undefined) throw new UserError(`Nothing was removed. ${error.message}`);
-        collection.notes.push(`Worktrees and environments were left alone. ${error.message}`);
-      });
+    await collection.sweepSessions(new TemporalRuns(env), olderThanMs, interrupted.signal).catch((error: unknown) => {
+      if (interrupted.signal.aborted) return;
+      if (!(error instanceof CannotTellWhatRuns)) throw error;
+      if (olderThan !== undefined) throw new UserError(`Nothing was removed. ${error.message}`);
+      collection.notes.push(`Worktrees and environments were left alone. ${error.message}`);
+    });
     process.off('SIGINT', interrupt);
     if (interrupted.signal.aborted) throw new UserError('Interrupted. Every session is whole or gone.');
     await collection.sweepFiles();
@@ -72,18 +72,13 @@ function namesOf(sessions: readonly string[]): string {
   return [...named, ...others].map((name) => `${' '.repeat(13)}${name}`).join('\n');
 }
 
-const ANSWER_LIMIT_MS = 120_000;
-const RUNNING =
-  "ExecutionStatus = 'Running' AND WorkflowType IN ('agentSession', 'agentBatch', 'agentDream', 'agentCompensation')";
-
-/** Nobody can say which sessions are running. */
-export class NoWitness extends UserError {}
+class CannotTellWhatRuns extends UserError {}
 
 /** Asks every server on which this home may have sessions: the one that is named, and its own if it has had one. */
-export class TemporalWitness implements Witness {
+class TemporalRuns {
   constructor(private readonly env: Environment) {}
 
-  async running(): Promise<Running> {
+  async running(): Promise<{ sessionIds: string[]; environmentIds: string[] }> {
     const inputs = await this.askAll(async (client) => {
       const found: unknown[] = [];
       for await (const { workflowId, runId } of client.workflow.list({ query: RUNNING }))
@@ -113,9 +108,11 @@ export class TemporalWitness implements Witness {
 
   private async askAll<T>(ask: (client: Client) => Promise<T[]>): Promise<T[]> {
     const answers = (await this.servers()).map((target) =>
-      asking(target, this.env, ANSWER_LIMIT_MS, ask).catch((error: unknown) => {
+      queryServer(target, this.env, ANSWER_LIMIT_MS, ask).catch((error: unknown) => {
         const cause = error instanceof Error && error.cause ? error.cause : error;
-        throw new NoWitness(`Temporal at ${target.connection.address} cannot say what is running: ${messageOf(cause)}`);
+        throw new CannotTellWhatRuns(
+          `Temporal at ${target.connection.address} cannot say what is running: ${messageOf(cause)}`,
+        );
       }),
     );
     return (await Promise.all(answers)).flat();
@@ -124,12 +121,14 @@ export class TemporalWitness implements Witness {
   private async servers(): Promise<TemporalTarget[]> {
     const { env } = this;
     if (env.LONGHAUL_STORE)
-      throw new NoWitness('With LONGHAUL_STORE set, this home does not show what a session needs.');
+      throw new CannotTellWhatRuns('With LONGHAUL_STORE set, this home does not show what a session needs.');
     const named = env.TEMPORAL_ADDRESS ? [await namedServer(env.TEMPORAL_ADDRESS, env)] : [];
     if (named.length > 0 && !existsSync(new ServiceRegistry(env).database)) return named;
     const own = await ownServer(env);
     if (own) return [...named, own];
-    throw new NoWitness("Longhaul's own server is down, and only it knows what is running. Run `longhaul up` first.");
+    throw new CannotTellWhatRuns(
+      "Longhaul's own server is down, and only it knows what is running. Run `longhaul up` first.",
+    );
   }
 }
 

@@ -15,14 +15,14 @@ import { freeze } from '../../platform/configuration/frozen-layers';
 import { longhaulHome } from '../../platform/configuration/home';
 import { choose } from '../../platform/sandbox/settings';
 import { findTemporalCli } from '../services/temporal-cli';
-import type { Wiring } from '../services/wiring';
 import { print, say } from '../view/terminal';
 
 const LABEL_WIDTH = 14;
 const LIST_CHARS = 400;
 
 /** Does what a first run would otherwise do on the way. It writes only under LONGHAUL_HOME, and starts nothing. */
-export async function init({ env }: Wiring): Promise<void> {
+export async function init(): Promise<void> {
+  const { env } = process;
   const home = longhaulHome(env);
   const made = await fs.mkdir(home, { recursive: true, mode: 0o700 }).catch((error: unknown) => {
     throw new UserError(`Longhaul's home cannot be made: ${messageOf(error)}. Set LONGHAUL_HOME to another folder.`);
@@ -44,7 +44,7 @@ function row(label: string, text: string): void {
   print(`${label.padEnd(LABEL_WIDTH)}${text}`);
 }
 
-function nextSteps(env: Environment, { isTrusted, notices }: Project): [command: string, why: string][] {
+function nextSteps(env: Environment, { isTrusted, notices }: ProjectSummary): [command: string, why: string][] {
   const steps: [string, string][] = [];
   if (!hasCredentials(env)) steps.push(['export ANTHROPIC_API_KEY=...', 'the worker needs it']);
   if (!isTrusted && notices.some((notice) => /\btrust/.test(notice)))
@@ -60,7 +60,7 @@ function nextSteps(env: Environment, { isTrusted, notices }: Project): [command:
 }
 
 /** What a session that started in this folder, without flags, would go by. */
-export interface Project {
+export interface ProjectSummary {
   readonly root: string;
   readonly isTrusted: boolean;
   readonly needsSandbox: boolean;
@@ -70,7 +70,7 @@ export interface Project {
 }
 
 /** Only reads files: no hook runs and no MCP server starts. Throws whatever would keep a session from starting. */
-export async function surveyProject(env: Environment): Promise<Project> {
+export async function surveyProject(env: Environment): Promise<ProjectSummary> {
   const [root, home] = [await fs.realpath(process.cwd()), longhaulHome(env)];
   const sources = { root, env, home, flags: {} };
   const [places, layers, { caps }] = await Promise.all([placesOf(sources), loadLayers(sources), loadSettings(home)]);

@@ -1,9 +1,8 @@
 import type { Listed, LonghaulClient } from '../../client/client';
 import { dollars, oneLine } from '../../core/text';
-import type { Wiring } from '../services/wiring';
 import { columns } from '../view/markdown';
 import { print, printJson, say } from '../view/terminal';
-import { withClient } from './connect';
+import { connect } from './connect';
 
 const STATUS_LIMIT_MS = 3000;
 const TASK_CHARS = 60;
@@ -15,18 +14,17 @@ export interface LsFlags {
   here?: boolean;
 }
 
-export function ls({ outputFormat, limit, running, here }: LsFlags, wiring: Wiring): Promise<void> {
-  return withClient(wiring, async (client) => {
-    const found: Listed[] = [];
-    for await (const listed of client.list({ isRunning: running })) {
-      if (found.length >= limit) break;
-      if (!here || listed.cwd === process.cwd()) found.push(listed);
-    }
-    const runs = await Promise.all(found.map((listed) => upToDate(client, listed)));
-    if (outputFormat === 'json') return printJson(runs);
-    if (runs.length === 0) return say('There are none. Start one with `longhaul run`.');
-    print(columns([['ID', 'STATUS', 'COST', 'STARTED', 'TASK'], ...runs.map(rowOf)]).join('\n'));
-  });
+export async function ls({ outputFormat, limit, running, here }: LsFlags): Promise<void> {
+  await using client = await connect();
+  const found: Listed[] = [];
+  for await (const listed of client.list({ isRunning: running })) {
+    if (found.length >= limit) break;
+    if (!here || listed.cwd === process.cwd()) found.push(listed);
+  }
+  const runs = await Promise.all(found.map((listed) => upToDate(client, listed)));
+  if (outputFormat === 'json') return printJson(runs);
+  if (runs.length === 0) return say('There are none. Start one with `longhaul run`.');
+  print(columns([['ID', 'STATUS', 'COST', 'STARTED', 'TASK'], ...runs.map(rowOf)]).join('\n'));
 }
 
 /** Only its worker knows what a running one is doing, and what it has cost. */

@@ -1,6 +1,5 @@
 import fs from 'node:fs/promises';
 import { loadLayers, placesOf } from '../../agent/settings/layers';
-import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import { findServers } from '../../engines/mcp/config';
 import { expand, type RemoteEntry } from '../../engines/mcp/entry';
@@ -10,30 +9,30 @@ import { serverNameFor } from '../../engines/mcp/names';
 import { LoginFile } from '../../engines/mcp/oauth';
 import { Environments } from '../../platform/commands/environment';
 import { longhaulHome } from '../../platform/configuration/home';
-import type { Wiring } from '../services/wiring';
 import { print, say } from '../view/terminal';
 
 interface McpFlags {
   mcpConfig?: string[];
 }
 
-export async function login(name: string, flags: McpFlags, { env }: Wiring): Promise<void> {
-  const entry = await remoteEntry(name, flags, env);
+export async function login(name: string, flags: McpFlags): Promise<void> {
+  const entry = await remoteEntry(name, flags);
   const show = (url: URL): void => say(`To log in to ${name}, open this in a browser on this machine:\n${url.href}`);
-  await logIn(entry, longhaulHome(env), show).catch((error: unknown) => {
+  await logIn(entry, longhaulHome(process.env), show).catch((error: unknown) => {
     const cause = error instanceof TypeError ? (error.cause ?? error) : error;
     throw new UserError(`The login to the MCP server ${name} failed: ${messageOf(cause)}`);
   });
   print(`Logged in to ${name}.`);
 }
 
-export async function logout(name: string, flags: McpFlags, { env }: Wiring): Promise<void> {
-  const wasThere = await new LoginFile(longhaulHome(env), urlOf(await remoteEntry(name, flags, env))).remove();
+export async function logout(name: string, flags: McpFlags): Promise<void> {
+  const wasThere = await new LoginFile(longhaulHome(process.env), urlOf(await remoteEntry(name, flags))).remove();
   print(wasThere ? `Logged out of ${name}.` : `There was no login to ${name}.`);
 }
 
 /** The entry as a session in this folder would see it, since its URL is what finds the login again. */
-async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags, env: Environment): Promise<RemoteEntry> {
+async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags): Promise<RemoteEntry> {
+  const { env } = process;
   const root = await fs.realpath(process.cwd());
   const home = longhaulHome(env);
   const sources = { root, env, home, flags: {} };

@@ -11,19 +11,18 @@ import { Ledger } from '../../features/batch/ledger';
 import { type Preview, Review, type Scope, type Target } from '../../features/review/review';
 import type { Plan } from '../../platform/checkpoints/checkpoints';
 import { storageIn } from '../../platform/store/storage';
-import type { Wiring } from '../services/wiring';
 import {
+  confirms,
   hasTerminal,
   paintDiffLine,
   painterFor,
   print,
   printable,
   printLine,
-  prompt,
   say,
   shellWord,
 } from '../view/terminal';
-import { withClient } from './connect';
+import { connect } from './connect';
 
 const MAX_LISTED = 50;
 const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };
@@ -41,15 +40,16 @@ interface DiffFlags {
   stat?: boolean;
 }
 
-export async function diff(id: string, flags: DiffFlags, { env }: Wiring): Promise<void> {
-  const chunks = await patchOf(id, flags, env);
+export async function diff(id: string, flags: DiffFlags): Promise<void> {
+  const chunks = await patchOf(id, flags);
   if (!process.stdout.isTTY) return pipeline(chunks, process.stdout, { end: false });
   const paint = painterFor(process.stdout);
   for await (const line of createInterface({ input: Readable.from(chunks), crlfDelay: Infinity }))
     await printLine(paintDiffLine(printable(line), paint));
 }
 
-async function patchOf(id: string, flags: DiffFlags, env: Wiring['env']): Promise<AsyncGenerator<Buffer>> {
+async function patchOf(id: string, flags: DiffFlags): Promise<AsyncGenerator<Buffer>> {
+  const { env } = process;
   const ledger = new Ledger(storageIn(env), id);
   if (!(await ledger.findPlan())) return (await Review.of(id, env)).diff(flags);
   if (flags.from !== undefined || flags.to !== undefined)
@@ -57,44 +57,43 @@ async function patchOf(id: string, flags: DiffFlags, env: Wiring['env']): Promis
   return batchDiff(ledger, env, flags);
 }
 
-export async function fork(id: string, flags: { at?: number; sessionId?: string }, { env }: Wiring): Promise<void> {
+export async function fork(id: string, flags: { at?: number; sessionId?: string }): Promise<void> {
   const { at, sessionId = randomUUID() } = flags;
-  await (await Review.of(id, env)).fork(sessionId, at);
+  await (await Review.of(id, process.env)).fork(sessionId, at);
   print(sessionId);
   say(`Continue it with: longhaul run --resume ${shellWord(sessionId)} "what to do next"`);
 }
 
-export async function rewind(id: string, flags: RewindFlags, wiring: Wiring): Promise<void> {
-  const review = await Review.of(id, wiring.env);
+export async function rewind(id: string, flags: RewindFlags): Promise<void> {
+  const review = await Review.of(id, process.env);
   const target = await targetOf(review, flags);
   const undoable = flags.to === undefined ? [] : review.timeline.undoableAfter(flags.to);
-  await withClient(wiring, async (client) => {
-    await refuseIfRunning(client, id);
-    const preview = await review.preview(target);
-    refuseIfColliding(preview, id, flags);
-    describe(preview, target, undoable);
-    if (!flags.yes && !hasTerminal()) throw new UserError('Nothing was changed. Pass --yes to go ahead.');
-    if (!flags.yes && !(await confirms('Rewind?'))) throw new UserError('Nothing was changed.');
-    // The question may have stood for hours.
-    await refuseIfRunning(client, id);
+  await using client = await connect();
+  await refuseIfRunning(client, id);
+  const preview = await review.preview(target);
+  refuseIfColliding(preview, id, flags);
+  describe(preview, target, undoable);
+  if (!flags.yes && !hasTerminal()) throw new UserError('Nothing was changed. Pass --yes to go ahead.');
+  if (!flags.yes && !(await confirms('Rewind?'))) throw new UserError('Nothing was changed.');
+  // The question may have stood for hours.
+  await refuseIfRunning(client, id);
 
-    const restored = await review.rewind(target);
-    refuseIfColliding(restored, id, flags);
-    const skipped = restored?.skipped ?? [];
-    for (const { path, reason } of skipped) say(`Left ${path} as it is (${reason.replaceAll('_', ' ')}).`);
-    if (skipped.some(({ reason }) => reason === 'unattributed'))
-      say('There is no telling whether the session made the unattributed changes. --everything takes them back too.');
-    if (skipped.length > 0) process.exitCode = 1;
-    say(`Rewound. To take that back: longhaul rewind ${shellWord(id)} --undo`);
+  const restored = await review.rewind(target);
+  refuseIfColliding(restored, id, flags);
+  const skipped = restored?.skipped ?? [];
+  for (const { path, reason } of skipped) say(`Left ${path} as it is (${reason.replaceAll('_', ' ')}).`);
+  if (skipped.some(({ reason }) => reason === 'unattributed'))
+    say('There is no telling whether the session made the unattributed changes. --everything takes them back too.');
+  if (skipped.length > 0) process.exitCode = 1;
+  say(`Rewound. To take that back: longhaul rewind ${shellWord(id)} --undo`);
 
-    if (undoable.length === 0) return;
-    if (!flags.compensate && (flags.yes || !(await confirms('Run the compensations too? They cannot be undone.')))) {
-      return say('The compensations were not run. To run them, take this rewind back and repeat it with --compensate.');
-    }
-    const outcomes = await client.compensate(undoable.map(({ call }) => call));
-    for (const [index, { description }] of undoable.entries()) say(`${description}: ${outcomes[index]}`);
-    if (outcomes.some((outcome) => outcome !== COMPENSATED)) process.exitCode = 1;
-  });
+  if (undoable.length === 0) return;
+  if (!flags.compensate && (flags.yes || !(await confirms('Run the compensations too? They cannot be undone.')))) {
+    return say('The compensations were not run. To run them, take this rewind back and repeat it with --compensate.');
+  }
+  const outcomes = await client.compensate(undoable.map(({ call }) => call));
+  for (const [index, { description }] of undoable.entries()) say(`${description}: ${outcomes[index]}`);
+  if (outcomes.some((outcome) => outcome !== COMPENSATED)) process.exitCode = 1;
 }
 
 async function refuseIfRunning(client: LonghaulClient, id: string): Promise<void> {
@@ -143,8 +142,4 @@ function describe(preview: Preview | undefined, { files, conversation }: Target,
   if (conversation)
     say(`The conversation would go back to ${'turn' in conversation ? `turn ${conversation.turn}` : 'where it was'}.`);
   for (const { description } of undoable) say(`A tool offers a compensation: ${description}`);
-}
-
-async function confirms(question: string): Promise<boolean> {
-  return /^y(es)?$/i.test((await prompt(`${question} [y/N] `)) ?? '');
 }

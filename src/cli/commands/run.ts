@@ -3,18 +3,20 @@ import { assertIdIsFresh } from '../../agent/state/fresh-id';
 import { LonghaulClient } from '../../client/client';
 import { UserError } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
-import { sessionInputSchema } from '../../core/session-input';
+import { MAX_PROMPT_CHARS, sessionInputSchema } from '../../core/session-input';
+import { plural } from '../../core/text';
+import { bytesUpTo } from '../../platform/files/regular-file';
 import { storageIn } from '../../platform/store/storage';
-import type { OutputFormat } from '../follow/follow';
-import { Profile } from '../follow/profile';
+import type { OutputFormat, StartProfile } from '../follow/follow';
+import { reachTemporal } from '../services/services';
 import { printedLink } from '../services/web-ui';
-import type { Wiring } from '../services/wiring';
 import { hasTerminal, print, printJson, say } from '../view/terminal';
-import { reachTemporal } from './services';
 import { renewTrust } from './trust';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */
 const PIPE_WAIT_MS = 3000;
+/** A character takes three bytes at most, and so does a byte order mark. */
+const MAX_STDIN_BYTES = 3 * (MAX_PROMPT_CHARS + 1);
 
 /** Every other flag is the session's input of the same name. */
 export interface RunFlags {
@@ -27,31 +29,39 @@ export interface RunFlags {
   profile?: boolean;
 }
 
-export async function run(prompt: string | undefined, flags: RunFlags, wiring: Wiring): Promise<void> {
+export async function run(prompt: string | undefined, flags: RunFlags): Promise<void> {
   const { outputFormat: format, sessionId, detach, print: neverAsks, verbose: _, ...options } = flags;
-  const { env } = wiring;
-  const profile = new Profile(flags.profile === true);
-  profile.passed('the client is loaded');
+  const { env } = process;
+  const profile = flags.profile ? startProfile() : undefined;
+  profile?.('the client is loaded');
   // A run in the foreground that nobody can answer would hang for a day.
   const unattended = !neverAsks && (detach || hasTerminal()) ? {} : { approvalTimeout: '0s' };
   const given = { ...unattended, ...options, prompt: await taskOf(prompt, flags), cwd: process.cwd() };
   const input = parseOrExplain(sessionInputSchema, given, 'The command line');
   if (sessionId !== undefined && sessionId !== flags.resume) await assertIdIsFresh(storageIn(env), sessionId);
-  await renewTrust(input, env, !neverAsks);
+  await renewTrust(input, !neverAsks);
 
-  const target = await reachTemporal(wiring);
-  profile.passed('the services are up');
+  const target = await reachTemporal(env, say);
+  profile?.('the services are up');
   await using client = await LonghaulClient.connect(target, env);
-  profile.passed('connected to Temporal');
+  profile?.('connected to Temporal');
   const session = await client.start(input, sessionId);
-  profile.passed('the workflow has started');
+  profile?.('the workflow has started');
   // The session need not wait for what shows it.
   const { follow } = await import('../follow/follow.js');
   if (format === 'text') say([`Session ${session.id}`, (await printedLink(session.id, env)) ?? []].flat().join(': '));
-  if (!detach) return await follow(session, { format, env, profile });
-  await (await import('../follow/detach.js')).untilAccepted('session', session, env);
+  if (!detach) return await follow(session, { format, profile });
+  await (await import('../follow/detach.js')).untilAccepted('session', session);
   if (format === 'text') print(session.id);
   else await printJson({ session_id: session.id });
+}
+
+function startProfile(): StartProfile {
+  const { timeOrigin } = performance;
+  const passed: StartProfile = (name, at = timeOrigin + performance.now()) =>
+    say(`${(at - timeOrigin).toFixed(0).padStart(6)} ms  ${name}`);
+  for (const { name, startTime } of performance.getEntriesByType('mark')) passed(name, timeOrigin + startTime);
+  return passed;
 }
 
 /** Only `-p` adds what is piped in to a prompt. Otherwise `run` in a `while read` loop would swallow the list. */
@@ -65,14 +75,20 @@ async function taskOf(prompt: string | undefined, flags: RunFlags): Promise<stri
   return prompt;
 }
 
-/** Its decoder is slow to load. */
-async function readStdin(): Promise<string> {
-  return (await import('./stdin-prompt.js')).readStdin();
-}
-
 async function promptFromStdin({ resume }: RunFlags): Promise<string | undefined> {
   const prompt = process.stdin.isTTY ? '' : await readStdin();
   if (prompt.trim() !== '') return prompt;
   if (resume !== undefined) return undefined;
   throw new UserError('No task was given. Put it first, as in `longhaul run "Fix the test"`, or pipe it in.');
+}
+
+/** In UTF-8, or in the encoding that its byte order mark names. */
+async function readStdin(): Promise<string> {
+  // A slow program may be writing the task, so a pipe that stays open is pointed out and not given up.
+  const reminder = setTimeout(say, PIPE_WAIT_MS, 'Waiting for the task on stdin to end. Close it, or pass the task.');
+  const bytes = await bytesUpTo(process.stdin, MAX_STDIN_BYTES).finally(() => clearTimeout(reminder));
+  // The decoder is slow to load.
+  if (bytes) return (await import('encoding-sniffer')).decodeBuffer(bytes, { transportLayerEncodingLabel: 'utf-8' });
+  const limit = plural(MAX_PROMPT_CHARS, 'character');
+  throw new UserError(`The task on stdin is over ${limit}. Put the text in a file and name the file.`);
 }

@@ -5,7 +5,6 @@ import type { LoggedEvent } from '../../core/events';
 import { clip, oneLine, plural } from '../../core/text';
 import { type Line, linesOf } from '../../features/review/reading';
 import { placeOf, storageIn } from '../../platform/store/storage';
-import type { Wiring } from '../services/wiring';
 import { indented, renderMarkdown } from '../view/markdown';
 import { hasColour, painterFor, printable, printableIn, printJson, printLine } from '../view/terminal';
 
@@ -21,16 +20,16 @@ export interface ShowFlags {
 }
 
 /** The transcript. It needs only the store. */
-export async function show(id: string, { outputFormat, full = false }: ShowFlags, { env }: Wiring): Promise<void> {
-  for await (const line of linesOf(storageIn(env), id)) {
+export async function show(id: string, { outputFormat, full = false }: ShowFlags): Promise<void> {
+  for await (const line of linesOf(storageIn(process.env), id)) {
     if (outputFormat === 'jsonl') await printJson({ ...line, session_id: id });
     else await printLine(`${textOf(printableIn(line), full)}\n`);
   }
 }
 
 /** The events so far. As text it leaves out what is streamed, which `show` has. */
-export async function log(id: string, { outputFormat, from }: ShowFlags, { env }: Wiring): Promise<void> {
-  const storage = storageIn(env);
+export async function log(id: string, { outputFormat, from }: ShowFlags): Promise<void> {
+  const storage = storageIn(process.env);
   const { events } = new SessionStore(storage, id);
   if ((await events.end()) === 0) throw new UserError(`There are no events of a session ${id} in ${placeOf(storage)}.`);
   for await (const event of events.read(from)) {

@@ -2,19 +2,18 @@ import fs from 'node:fs/promises';
 import { untrustedPlaces } from '../../agent/settings/layers';
 import { distrustWorkspace, reviewTrust, trustWorkspace } from '../../agent/settings/trust';
 import { changesBetween, type TrustChange, trustItemsOf } from '../../agent/settings/trust-scope';
-import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import type { Places } from '../../engines/extensions/definitions';
 import { longhaulHome } from '../../platform/configuration/home';
-import type { Wiring } from '../services/wiring';
-import { hasTerminal, print, prompt, say } from '../view/terminal';
+import { confirms, hasTerminal, print, say } from '../view/terminal';
 
+const QUESTION = 'Trust these changes?';
 const CONTEXT_LINES = 2;
 /** Two long texts that share nothing would take minutes to compare. */
 const MAX_EDITS = 2000;
 
-export async function trust({ revoke }: { revoke?: boolean }, { env }: Wiring): Promise<void> {
-  const [home, places] = [longhaulHome(env), await placesHere(env)];
+export async function trust({ revoke }: { revoke?: boolean }): Promise<void> {
+  const [home, places] = [longhaulHome(process.env), await placesHere()];
   const { root } = places;
   if (revoke) {
     await distrustWorkspace(home, root);
@@ -24,32 +23,24 @@ export async function trust({ revoke }: { revoke?: boolean }, { env }: Wiring): 
   const items = review?.items ?? (await trustItemsOf(places));
   if (review?.changes.length) {
     print(await describeLapse(root, review.changes));
-    if (hasTerminal() && !(await agrees())) throw new UserError('The changes are not trusted.');
+    if (hasTerminal() && !(await confirms(QUESTION))) throw new UserError('The changes are not trusted.');
   } else if (items.length > 0) print(await describe(changesBetween([], items)));
   await trustWorkspace(home, root, items);
   print(`The hooks, MCP servers and allow rules of ${root} now apply. If they change, you are asked again.`);
 }
 
 /** Before work starts: shows what has changed in a trusted workspace, and asks about it if somebody can answer. */
-export async function renewTrust(
-  flags: { trust?: boolean; bare?: boolean },
-  env: Environment,
-  mayAsk = true,
-): Promise<void> {
+export async function renewTrust(flags: { trust?: boolean; bare?: boolean }, mayAsk = true): Promise<void> {
   if (flags.trust || flags.bare) return;
-  const [home, places] = [longhaulHome(env), await placesHere(env)];
+  const [home, places] = [longhaulHome(process.env), await placesHere()];
   const review = await reviewTrust(home, places);
   if (!review?.changes.length) return;
   say(await describeLapse(places.root, review.changes));
-  if (mayAsk && hasTerminal() && (await agrees())) await trustWorkspace(home, places.root, review.items);
+  if (mayAsk && hasTerminal() && (await confirms(QUESTION))) await trustWorkspace(home, places.root, review.items);
 }
 
-async function placesHere(env: Environment): Promise<Places> {
-  return untrustedPlaces({ root: await fs.realpath(process.cwd()), env, flags: {} });
-}
-
-async function agrees(): Promise<boolean> {
-  return /^y(es)?$/i.test((await prompt('Trust these changes? [y/N] ')) ?? '');
+async function placesHere(): Promise<Places> {
+  return untrustedPlaces({ root: await fs.realpath(process.cwd()), env: process.env, flags: {} });
 }
 
 async function describeLapse(root: string, changes: readonly TrustChange[]): Promise<string> {

@@ -1,14 +1,14 @@
+// Answering the calls that wait for the user: by a command, or at the terminal that follows the session.
 import { SessionStore } from '../../agent/state/session-store';
 import type { RunEvent, SessionHandle } from '../../client/run-handle';
 import type { PendingApproval, Question, UserDecision } from '../../core/approvals';
-import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { SessionEvent } from '../../core/events';
 import { visible } from '../../core/text';
 import { storageIn } from '../../platform/store/storage';
 import { describeApproval } from '../view/approval';
 import type { Screen } from '../view/screen';
-import { print, printable, shellWord } from '../view/terminal';
+import { isYes, print, printable, shellWord } from '../view/terminal';
 
 export interface DecideFlags {
   reason?: string;
@@ -62,7 +62,7 @@ export async function decide(
 }
 
 /** A number stands for that option, and so does each in a list of numbers. */
-export function answersTo(questions: readonly Question[], lines: readonly string[]): Record<string, string> {
+function answersTo(questions: readonly Question[], lines: readonly string[]): Record<string, string> {
   const answered = questions.map(({ question, options }, index) => {
     const line = lines[index] ?? '';
     const labels = line
@@ -73,10 +73,10 @@ export function answersTo(questions: readonly Question[], lines: readonly string
   return Object.fromEntries(answered.filter(([, answer]) => answer !== ''));
 }
 
-type Reply = Omit<UserDecision, 'toolUseId'> | undefined;
+type UserAnswer = Omit<UserDecision, 'toolUseId'> | undefined;
 
 /** Puts a session's questions to whoever follows it, one at a time, and drops one that is answered elsewhere. */
-export class Asker {
+export class ApprovalPrompter {
   private readonly open = new Map<string, AbortController>();
   private queue = Promise.resolve();
 
@@ -121,14 +121,14 @@ export class Asker {
       screen.print(printable(`Answer with: longhaul approve ${shellWord(session.id)} ${toolUseId} (or deny)`));
   }
 
-  private async askPermission(settled: AbortSignal): Promise<Reply> {
+  private async askPermission(settled: AbortSignal): Promise<UserAnswer> {
     const line = await this.screen.ask('Allow this call? [y, or n and a reason] ', settled);
     if (line === undefined) return undefined;
-    if (/^y(es)?$/i.test(line)) return { decision: 'allow' };
+    if (isYes(line)) return { decision: 'allow' };
     return { decision: 'deny', reason: line.replace(/^no?\b\W*/i, '') || undefined };
   }
 
-  private async askQuestions(questions: readonly Question[], settled: AbortSignal): Promise<Reply> {
+  private async askQuestions(questions: readonly Question[], settled: AbortSignal): Promise<UserAnswer> {
     const lines: string[] = [];
     for (const { question } of questions) {
       const line = await this.screen.ask(printable(`${question} [a number, or your own words] `), settled);
@@ -148,10 +148,10 @@ export interface Backlog {
   readonly waiting: readonly PendingApproval[];
 }
 
-export async function backlogOf(sessionId: string, env: Environment, from = 0): Promise<Backlog> {
+export async function backlogOf(sessionId: string, from = 0): Promise<Backlog> {
   const waiting = new Map<string, PendingApproval>();
   let end = 0;
-  for await (const event of new SessionStore(storageIn(env), sessionId).events.read()) {
+  for await (const event of new SessionStore(storageIn(process.env), sessionId).events.read()) {
     end = event.offset;
     if (event.type === 'approval_needed') waiting.set(event.toolUseId, event);
     else waiting.delete(callSettledBy(event) ?? '');
@@ -159,7 +159,7 @@ export async function backlogOf(sessionId: string, env: Environment, from = 0): 
   return { end, isSkipped: from >= end, waiting: [...waiting.values()] };
 }
 
-export function callSettledBy(event: SessionEvent): string | undefined {
+function callSettledBy(event: SessionEvent): string | undefined {
   const isDecided = event.type === 'tool_end' || (event.type === 'permission' && event.behaviour !== 'ask');
   return isDecided ? event.toolUseId : undefined;
 }

@@ -1,27 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle, SessionHandle } from '../../client/run-handle';
-import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { say } from '../view/terminal';
-import { PLANNING } from './follow-batch';
 import { stillRunning, StallDetector } from './stall-detector';
 
 const POLL_MS = 2000;
+export const PLANNING =
+  'Waiting for the job to be accepted. Its items are listed and its commands are tried on a sample, which can take minutes.';
 const WAITING_FOR = { session: 'Waiting for the session to open.', batch: PLANNING };
 /** A run that was refused passes through some of these too. */
 const UNDECIDED = new Set(['starting', 'planning', 'finishing', 'closing', 'closed']);
 
 /** Waits until a worker has accepted a run, so that exit code 0 means that it is under way. Throws why it was refused. */
-export async function untilAccepted(
-  kind: 'session' | 'batch',
-  run: SessionHandle | BatchHandle,
-  env: Environment,
-): Promise<void> {
+export async function untilAccepted(kind: 'session' | 'batch', run: SessionHandle | BatchHandle): Promise<void> {
   process.once('SIGINT', () => {
     say(stillRunning(kind, run.id));
     process.exit(130);
   });
-  using _vigil = new StallDetector(run, env, say);
+  using _stalls = new StallDetector(run, say);
   const over = new AbortController();
   await Promise.race([untilStartEvent(run), untilAtWork(run, WAITING_FOR[kind], over.signal)]).finally(() =>
     over.abort(),

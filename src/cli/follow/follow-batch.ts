@@ -3,42 +3,44 @@ import type { BatchHandle } from '../../client/run-handle';
 import type { PendingApproval } from '../../core/approvals';
 import type { BatchResult, BatchStatus } from '../../core/batch-api';
 import { endedIn, isSuccess } from '../../core/batch-state';
-import type { Environment } from '../../core/environment';
 import { oneLine } from '../../core/text';
-import type { Ledger } from '../../features/batch/ledger';
+import { Ledger } from '../../features/batch/ledger';
 import { itemResults } from '../../features/batch/results';
+import { storageIn } from '../../platform/store/storage';
 import { describeApproval } from '../view/approval';
 import { progressLine } from '../view/progress-line';
 import { hasTerminal, print, printJson, say, shellWord } from '../view/terminal';
+import { PLANNING } from './detach';
 import { StallDetector, stillRunning } from './stall-detector';
 
 /** Each look is a query, which is work for the server and a worker. */
 const POLL_MS = { drawn: 500, undrawn: 2000 };
 const MAX_LISTED = 30;
+/** Without a terminal, progress is a line now and then. */
+const LOG_EVERY_MS = 30_000;
+/** Planning that is over sooner needs no comment. */
+const NOTABLE_PLANNING_MS = 2000;
 
-type Ending = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
+type BatchEnding = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
   Partial<BatchResult> & { readonly paused?: string };
 
 /** Shows a batch until it ends, or until it pauses with nobody there to see it. */
-export async function followBatch(
-  batch: BatchHandle,
-  ledger: Ledger,
-  format: 'text' | 'json',
-  env: Environment,
-): Promise<void> {
+export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): Promise<void> {
+  const ledger = new Ledger(storageIn(process.env), batch.id);
   const screen = new BatchScreen(batch.id, format === 'text');
   process.once('SIGINT', () => {
     screen.tell(stillRunning('batch', batch.id));
     process.exit(130);
   });
-  using _vigil = new StallDetector(batch, env, (text) => screen.tell(text));
+  using _stalls = new StallDetector(batch, (text) => screen.tell(text));
   const over = new AbortController();
   void (async () => {
     for await (const event of batch.events()) if (event.type === 'notice') screen.notice(event.text);
   })();
-  const ending: Ending = await Promise.race([batch.result(), untilPaused(batch, ledger, screen, over.signal)]).finally(
-    () => over.abort(),
-  );
+  const ending: BatchEnding = await Promise.race([
+    batch.result(),
+    untilPaused(batch, ledger, screen, over.signal),
+  ]).finally(() => over.abort());
   screen.clear();
 
   const items = await itemResults(ledger, ending.paused ? 'ended' : 'all');
@@ -82,7 +84,7 @@ async function untilPaused(
   ledger: Ledger,
   screen: BatchScreen,
   over: AbortSignal,
-): Promise<Ending> {
+): Promise<BatchEnding> {
   while (!over.aborted) {
     await sleep(hasTerminal() ? POLL_MS.drawn : POLL_MS.undrawn, undefined, { signal: over });
     // No worker may be there to answer just now.
@@ -95,16 +97,8 @@ async function untilPaused(
   throw over.reason;
 }
 
-/** Without a terminal, progress is a line now and then. */
-const LOG_EVERY_MS = 30_000;
-
-export const PLANNING =
-  'Waiting for the job to be accepted. Its items are listed and its commands are tried on a sample, which can take minutes.';
-/** Planning that is over sooner needs no comment. */
-const NOTABLE_PLANNING_MS = 2000;
-
 /** A batch's progress and news, on stderr. */
-export class BatchScreen {
+class BatchScreen {
   private readonly told = new Set<string>();
   private readonly notices = new Set<string>();
   private readonly warnings = new Set<string>();

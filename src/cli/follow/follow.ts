@@ -1,6 +1,5 @@
 import { SessionStore } from '../../agent/state/session-store';
 import type { RunEvent, SessionHandle } from '../../client/run-handle';
-import type { Environment } from '../../core/environment';
 import type { LoggedEvent } from '../../core/events';
 import type { SessionResult } from '../../core/session-api';
 import { storageIn } from '../../platform/store/storage';
@@ -8,21 +7,22 @@ import { JsonOutput } from '../view/json-output';
 import { Renderer } from '../view/render';
 import { type Screen, StderrScreen } from '../view/screen';
 import { print, printJson, say } from '../view/terminal';
-import { Asker, type Backlog } from './approvals';
-import type { Profile } from './profile';
+import { ApprovalPrompter, type Backlog } from './approvals';
 import { stillRunning, StallDetector } from './stall-detector';
 
 export type OutputFormat = 'text' | 'json' | 'stream-json';
 
-export interface Following {
+/** Notes that a start has passed a stage, now or `at` so many milliseconds since 1970. */
+export type StartProfile = (stage: string, at?: number) => void;
+
+interface FollowOptions {
   readonly format: OutputFormat;
-  readonly env: Environment;
-  readonly profile?: Profile;
+  readonly profile?: StartProfile;
   readonly backlog?: Backlog;
 }
 
 /** Shows a session until it ends: its work on stderr, and its result on stdout. */
-export async function follow(session: SessionHandle, { format, env, profile, backlog }: Following): Promise<void> {
+export async function follow(session: SessionHandle, { format, profile, backlog }: FollowOptions): Promise<void> {
   const screen = new StderrScreen();
   const renderer = new Renderer(screen);
   const json = new JsonOutput(session.id);
@@ -36,19 +36,19 @@ export async function follow(session: SessionHandle, { format, env, profile, bac
     const line = json.take(event, parent);
     if (line && format === 'stream-json') await printJson(line);
     if (parent || event.type !== 'subagent' || !event.reason) return;
-    const { events } = new SessionStore(storageIn(env), event.sessionId);
+    const { events } = new SessionStore(storageIn(process.env), event.sessionId);
     for await (const its of events.read()) await toJson(its, event.toolUseId ?? event.sessionId);
   }
 
-  for await (const event of attend(session, screen, env, backlog)) {
+  for await (const event of eventsWithPrompts(session, screen, backlog)) {
     if (event.type === 'result') break;
-    if (event.type === 'milestone') profile?.passed(event.name, event.at);
+    if (event.type === 'milestone') profile?.(event.name, event.at);
     if (format === 'text') renderer.show(event);
     else await toJson(event, null);
     if (format !== 'text' && event.type === 'notice') say(event.text);
   }
   renderer.stop();
-  profile?.passed('the session has ended');
+  profile?.('the session has ended');
   const result = await session.result();
   if (format === 'text') conclude(renderer, result);
   else await printJson(json.result(result));
@@ -56,18 +56,17 @@ export async function follow(session: SessionHandle, { format, env, profile, bac
 }
 
 /** A session's events, while its questions are put to the user and a missing worker is pointed out. */
-export async function* attend(
+export async function* eventsWithPrompts(
   session: SessionHandle,
   screen: Screen,
-  env: Environment,
   backlog?: Backlog,
 ): AsyncGenerator<RunEvent> {
-  using asker = new Asker(session, screen, backlog);
-  using stalls = new StallDetector(session, env, (text) => screen.print(text));
+  using prompter = new ApprovalPrompter(session, screen, backlog);
+  using stalls = new StallDetector(session, (text) => screen.print(text));
   for await (const event of session.events()) {
     stalls.heard();
     yield event;
-    asker.see(event);
+    prompter.see(event);
   }
 }
 

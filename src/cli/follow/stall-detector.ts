@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle, SessionHandle } from '../../client/run-handle';
-import type { Environment } from '../../core/environment';
 import { shellWord } from '../view/terminal';
 
 const QUIET_MS = 2000;
@@ -14,10 +13,9 @@ export class StallDetector {
 
   constructor(
     private readonly run: SessionHandle | BatchHandle,
-    private readonly env: Environment,
     private readonly tell: (text: string) => void,
   ) {
-    this.keep().catch(() => undefined);
+    this.watch().catch(() => undefined);
   }
 
   heard(): void {
@@ -28,7 +26,7 @@ export class StallDetector {
     this.over.abort();
   }
 
-  private async keep(): Promise<void> {
+  private async watch(): Promise<void> {
     const { signal } = this.over;
     for (;;) {
       await sleep(QUIET_MS, undefined, { signal });
@@ -44,9 +42,9 @@ export class StallDetector {
   private wordsFor(missing: string | undefined): string {
     if (!missing) return 'A worker is answering again.';
     const what = missing === 'worker' ? 'No worker is polling' : 'Temporal does not answer';
-    const withKey = this.env.LONGHAUL_ENCRYPTION_KEY ? ', and the same LONGHAUL_ENCRYPTION_KEY' : '';
+    const withKey = process.env.LONGHAUL_ENCRYPTION_KEY ? ', and the same LONGHAUL_ENCRYPTION_KEY' : '';
     const own = missing === 'worker' ? `Start one with \`longhaul worker\`${withKey}.` : 'Start it again.';
-    return `${what}, so nothing moves. Nothing is lost. ${this.env.TEMPORAL_ADDRESS ? own : 'Run `longhaul up`.'}`;
+    return `${what}, so nothing moves. Nothing is lost. ${process.env.TEMPORAL_ADDRESS ? own : 'Run `longhaul up`.'}`;
   }
 }
 

@@ -10,19 +10,17 @@ import { longhaulHome } from '../../platform/configuration/home';
 import { digest } from '../../platform/files/digest';
 import { overwrite } from '../../platform/store/files';
 import { asRecord, refuseNewer } from '../../platform/store/format';
-import { say } from '../view/terminal';
-import { accessSettings, workerEnvironment } from './environment';
+import { accessSettings, COMMAND_LINE, workerEnvironment } from './environment';
 import { findTemporalCli } from './temporal-cli';
-import type { Wiring } from './wiring';
 
 /** What starts the services at login: a unit that holds no secret, and a private file with their environment. */
 export class AtLogin {
-  readonly unit: Unit;
+  readonly unit: LoginUnit;
   readonly environmentFile: string;
 
-  constructor(private readonly wiring: Pick<Wiring, 'env' | 'entry'>) {
-    this.unit = unitFor(wiring.env);
-    this.environmentFile = path.join(longhaulHome(wiring.env), 'services', 'login-environment.json');
+  constructor(private readonly env: Environment) {
+    this.unit = unitFor(env);
+    this.environmentFile = path.join(longhaulHome(env), 'services', 'login-environment.json');
   }
 
   get isInstalled(): boolean {
@@ -31,7 +29,7 @@ export class AtLogin {
 
   /** Throws if a unit would be of no use, or could not be written. */
   assertPossible(): void {
-    const { env } = this.wiring;
+    const { env } = this;
     if (env.TEMPORAL_ADDRESS) {
       throw new UserError(
         "--at-login starts Longhaul's own server, but TEMPORAL_ADDRESS names another. Unset it, or have your service manager run `longhaul worker`.",
@@ -42,11 +40,15 @@ export class AtLogin {
     this.unitText();
   }
 
-  async install(): Promise<void> {
-    const { env } = this.wiring;
+  async install(notify: (line: string) => void): Promise<void> {
+    const { env } = this;
     const { file, link } = this.unit;
     // A shell's temporary folder may not survive a reboot, and a unit's PATH will not lead to the Temporal CLI.
-    const saved = { ...workerEnvironment(env), TMPDIR: undefined, TEMPORAL_CLI_PATH: await findTemporalCli(env, say) };
+    const saved = {
+      ...workerEnvironment(env),
+      TMPDIR: undefined,
+      TEMPORAL_CLI_PATH: await findTemporalCli(env, notify),
+    };
     await overwrite(this.environmentFile, asRecord(saved), true);
     await fs.mkdir(path.dirname(link ?? file), { recursive: true });
     await overwrite(file, this.unitText(), true);
@@ -63,7 +65,7 @@ export class AtLogin {
 
   /** Whether the next login would bring up this Node and this Longhaul, with this shell's key if it has one. */
   async isCurrent(): Promise<boolean> {
-    const { env } = this.wiring;
+    const { env } = this;
     const saved = await savedEnvironment(this.environmentFile).catch(() => undefined);
     if (!saved || !existsSync(saved.TEMPORAL_CLI_PATH ?? '')) return false;
     const hasSameKey = isDeepStrictEqual(accessSettings(saved), accessSettings(env));
@@ -72,7 +74,7 @@ export class AtLogin {
 
   private unitText(): string {
     const needs = this.environmentFile;
-    const command = [process.execPath, path.resolve(this.wiring.entry), 'up', '--saved-environment', needs];
+    const command = [process.execPath, COMMAND_LINE, 'up', '--saved-environment', needs];
     return this.unit.render({ command, needs });
   }
 }
@@ -92,13 +94,13 @@ export async function savedEnvironment(file: string): Promise<Environment> {
 
 const RETRY_SECONDS = 10;
 
-export interface LoginTask {
+interface LoginTask {
   readonly command: readonly string[];
   /** Once this file is gone, the command is not tried again. */
   readonly needs: string;
 }
 
-export interface Unit {
+interface LoginUnit {
   readonly file: string;
   /** A link to `file` that enables it. */
   readonly link?: string;
@@ -108,7 +110,7 @@ export interface Unit {
 }
 
 /** Each LONGHAUL_HOME has a unit of its own. */
-export function unitFor(env: Environment, platform = process.platform): Unit {
+export function unitFor(env: Environment, platform = process.platform): LoginUnit {
   const id = digest(longhaulHome(env)).slice(0, 12);
   if (platform === 'darwin') {
     const label = `longhaul.${id}`;

@@ -1,3 +1,4 @@
+// What the background processes are started with, and whether those that run suit a later caller.
 import { createHmac, randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
@@ -9,6 +10,10 @@ import { providerOf } from '../../platform/configuration/provider';
 import { pick } from '../../platform/configuration/variables';
 import { usesAws } from '../../platform/secrets/credentials';
 import { Cipher, ENCRYPTION_KEY } from '../../platform/store/cipher';
+
+/** The built command line, which runs as the background worker and at login. */
+export const COMMAND_LINE = path.join(__dirname, '../../../scripts/longhaul.js');
+const BUILD_ID = path.join(COMMAND_LINE, '../../build-id');
 
 const SYSTEM_PATH = ['/opt/homebrew/bin', '/usr/local/bin', '/usr/bin', '/bin', '/usr/sbin', '/sbin'];
 
@@ -30,14 +35,9 @@ export function workerEnvironment(env: Environment): Environment {
     ...pick(env, BASICS, PROXIES, AUTHORITIES, SETTINGS, ...cloudsOf(env)),
     PATH: [...new Set([path.dirname(process.execPath), ...SYSTEM_PATH])].join(path.delimiter),
     LONGHAUL_HOME: longhaulHome(env),
-    // Its stderr is a file already, which the keeper rotates.
+    // Its stderr is a file already, which the service manager rotates.
     LONGHAUL_LOG_FILE: '0',
   };
-}
-
-/** The variables that say what is exported and where to. */
-export function telemetrySettings(env: Environment): string[] {
-  return listed(pick(env, TELEMETRY));
 }
 
 /** The variables that say where the model and the store are, and with which keys they are reached and read. */
@@ -61,7 +61,7 @@ function listed(env: Environment): string[] {
 }
 
 /** The key, endpoint, version, tools and telemetry that a process was started with, in a form that is safe on disk. */
-export interface Profile {
+export interface WorkerProfile {
   hasKey: boolean;
   /** Of its encryption keys. The first is the one that encrypts. */
   keyIds?: string[];
@@ -70,16 +70,15 @@ export interface Profile {
 }
 
 /** What one caller of `up` wants of the worker. */
-export class Wish {
+export class WantedWorker {
   private constructor(
     private readonly hasKey: boolean,
     private readonly keyIds: string[],
     private readonly settings: string,
   ) {}
 
-  static async of(env: Environment, entry: string): Promise<Wish> {
-    const program = await fs.realpath(entry);
-    const build = await fs.readFile(path.join(program, '../../build-id'), 'utf8').catch(ignoring('ENOENT'));
+  static async of(env: Environment): Promise<WantedWorker> {
+    const build = await fs.readFile(BUILD_ID, 'utf8').catch(ignoring('ENOENT'));
     const home = longhaulHome(env);
     // The settings' schemas are slow to load, and a command that is given TEMPORAL_ADDRESS never comes here.
     const { toolModulesIn } = await import('../../agent/settings/settings.js');
@@ -87,15 +86,17 @@ export class Wish {
       name,
       await fs.readFile(path.resolve(home, name), 'utf8').catch(() => ''),
     ]);
-    const settings = [accessSettings(env), program, build, await Promise.all(modules)];
-    return new Wish(
-      hasCredentials(env),
-      Cipher.from(env)?.keyIds ?? [],
-      JSON.stringify([...settings, telemetrySettings(env)]),
-    );
+    const settings = [
+      accessSettings(env),
+      COMMAND_LINE,
+      build,
+      await Promise.all(modules),
+      listed(pick(env, TELEMETRY)),
+    ];
+    return new WantedWorker(hasCredentials(env), Cipher.from(env)?.keyIds ?? [], JSON.stringify(settings));
   }
 
-  profile(salt: string = randomUUID()): Profile {
+  profile(salt: string = randomUUID()): WorkerProfile {
     return {
       hasKey: this.hasKey,
       keyIds: this.keyIds,
@@ -104,12 +105,12 @@ export class Wish {
     };
   }
 
-  accepts(profile: Profile): boolean {
+  accepts(profile: WorkerProfile): boolean {
     return this.defersTo(profile) || this.profile(profile.salt).digest === profile.digest;
   }
 
   /** Sessions would stall if their worker lost the key to their history, or were sent what it cannot read. */
-  assertCanShareWith(profile: Profile): void {
+  assertCanShareWith(profile: WorkerProfile): void {
     const { keyIds: theirs = [] } = profile;
     const [[mine], [its]] = [this.keyIds, theirs];
     if (its && !this.keyIds.includes(its)) {
@@ -125,7 +126,7 @@ export class Wish {
   }
 
   /** A key lives only in a process's environment, so replacing that without one would end the sessions under way. */
-  defersTo(profile: Profile): boolean {
+  defersTo(profile: WorkerProfile): boolean {
     return profile.hasKey && !this.hasKey;
   }
 }

@@ -6,9 +6,9 @@ import type { Tls } from '../../platform/configuration/temporal';
 import { recordEarlierPayloads } from '../../platform/store/owner-seal';
 import { type PayloadVisitor, visitPayloads } from './gate/payloads';
 import { markerNamespace } from './server';
-import type { Patiently } from './service-registry';
+import type { WithoutTimeLimit } from './service-registry';
 
-const NAMESPACE = 'default';
+const namespace = 'default';
 const RETENTION = '30 days';
 const KEYWORD = 2;
 const CALL_LIMIT_MS = 2000;
@@ -16,25 +16,30 @@ const READ_ALL_LIMIT_MS = 10 * 60_000;
 
 /** Throws unless the server of `database` answers at `address`. It then keeps sessions 30 days, and can search them. */
 export function prepareServer(address: string, database: string, tls?: Tls): Promise<void> {
-  return calling({ address, tls }, async ({ workflowService, operatorService }) => {
+  return withServer({ address, tls }, async ({ workflowService, operatorService }) => {
     await workflowService.describeNamespace({ namespace: markerNamespace(database) });
     await workflowService.updateNamespace({
-      namespace: NAMESPACE,
+      namespace,
       config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
     });
-    const { customAttributes } = await operatorService.listSearchAttributes({ namespace: NAMESPACE });
+    const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
     const missing = Object.values(SEARCH_ATTRIBUTES).filter((name) => !(name in customAttributes));
     if (missing.length === 0) return;
     const searchAttributes = Object.fromEntries(missing.map((name) => [name, KEYWORD]));
-    await operatorService.addSearchAttributes({ namespace: NAMESPACE, searchAttributes });
+    await operatorService.addSearchAttributes({ namespace, searchAttributes });
   });
 }
 
 /** Where payloads are sealed, makes sure that those from before the key are on record, so that they stay valid. */
-export function prepareSealing(address: string, sealKeyFile: string, tls: Tls, patiently: Patiently): Promise<void> {
+export function prepareSealing(
+  address: string,
+  sealKeyFile: string,
+  tls: Tls,
+  withoutTimeLimit: WithoutTimeLimit,
+): Promise<void> {
   return recordEarlierPayloads(sealKeyFile, (beforeMs, note) =>
-    patiently('Reading the sessions from before the encryption key. This is done once.', () =>
-      calling(
+    withoutTimeLimit('Reading the sessions from before the encryption key. This is done once.', () =>
+      withServer(
         { address, tls },
         ({ workflowService }) => findEarlierPayloads(workflowService, beforeMs, note),
         READ_ALL_LIMIT_MS,
@@ -45,9 +50,9 @@ export function prepareSealing(address: string, sealKeyFile: string, tls: Tls, p
 
 /** Throws unless the worker with this pid asks for work. */
 export function checkWorker(address: string, pid: number, tls?: Tls): Promise<void> {
-  return calling({ address, tls }, async ({ workflowService }) => {
+  return withServer({ address, tls }, async ({ workflowService }) => {
     const { pollers } = await workflowService.describeTaskQueue({
-      namespace: NAMESPACE,
+      namespace,
       taskQueue: { name: SHARED_TASK_QUEUE },
     });
     if (!pollers.some(({ identity }) => identity?.startsWith(`${pid}@`))) throw new Error('it does not poll for work');
@@ -55,7 +60,7 @@ export function checkWorker(address: string, pid: number, tls?: Tls): Promise<vo
 }
 
 // A connection for each try: one that has been refused waits a second before it tries again.
-async function calling(
+async function withServer(
   server: { address: string; tls: Tls | undefined },
   calls: (connection: Connection) => Promise<void>,
   limitMs = CALL_LIMIT_MS,
@@ -72,19 +77,18 @@ async function calling(
   await connection.withDeadline(Date.now() + limitMs, () => calls(connection)).finally(() => connection.close());
 }
 
-const namespace = 'default';
 const [RUNNING, CONTINUED_AS_NEW] = [1, 6];
 const [ALL_EVENTS, CLOSE_EVENT] = [1, 2];
 const NOT_FOUND = 5;
 
-type Service = Connection['workflowService'];
+type WorkflowService = Connection['workflowService'];
 type Time = Parameters<typeof tsToMs>[0];
 
 /**
  * Visits what is still to be read of the payloads from before `beforeMs`: the histories of open workflows, the memos
  * and results of closed sessions, and schedules. The server is open to others by now, so nothing later counts.
  */
-export async function findEarlierPayloads(service: Service, beforeMs: number, note: PayloadVisitor): Promise<void> {
+async function findEarlierPayloads(service: WorkflowService, beforeMs: number, note: PayloadVisitor): Promise<void> {
   const isEarlier = (time: Time): boolean => Boolean(time) && tsToMs(time) < beforeMs;
 
   for await (const page of pages((nextPageToken) => service.listWorkflowExecutions({ namespace, nextPageToken }))) {
@@ -95,7 +99,7 @@ export async function findEarlierPayloads(service: Service, beforeMs: number, no
       if (!wasOpen) visitPayloads(memo, workflowId, note);
       const request = { namespace, execution, historyEventFilterType: wasOpen ? ALL_EVENTS : CLOSE_EVENT };
       for await (const { history } of pages((nextPageToken) =>
-        service.getWorkflowExecutionHistory({ ...request, nextPageToken }).catch(unlessGone),
+        service.getWorkflowExecutionHistory({ ...request, nextPageToken }).catch(ignoreNotFound),
       )) {
         const events = history?.events?.filter(({ eventTime }) => isEarlier(eventTime));
         visitPayloads(events, workflowId, note);
@@ -105,14 +109,15 @@ export async function findEarlierPayloads(service: Service, beforeMs: number, no
 
   for await (const page of pages((nextPageToken) => service.listSchedules({ namespace, nextPageToken }))) {
     for (const { scheduleId } of page.schedules) {
-      const { schedule, info } = (await service.describeSchedule({ namespace, scheduleId }).catch(unlessGone)) ?? {};
+      const { schedule, info } =
+        (await service.describeSchedule({ namespace, scheduleId }).catch(ignoreNotFound)) ?? {};
       if (isEarlier(info?.updateTime ?? info?.createTime)) visitPayloads(schedule, '', note);
     }
   }
 }
 
 /** A list may still show what has been deleted, or has passed its retention. */
-function unlessGone(error: unknown): undefined {
+function ignoreNotFound(error: unknown): undefined {
   if (isGrpcServiceError(error) && Number(error.code) === NOT_FOUND) return undefined;
   throw error;
 }

@@ -18,9 +18,9 @@ import {
   FIRST_INHERITED,
   GATE_VERSION,
   type Launched,
-  type Patiently,
-  type Progress,
-  type ServerFacts,
+  type WithoutTimeLimit,
+  type StartState,
+  type ServerInfo,
   type ServiceRegistry,
 } from './service-registry';
 
@@ -30,13 +30,13 @@ const GATE = path.join(__dirname, 'gate/main.js');
 export async function launchServer(
   { server, worker, database, credentials }: ServiceRegistry,
   { temporalCli, bubblewrap }: { temporalCli: string; bubblewrap: string | undefined },
-  progress: Progress,
-  patiently: Patiently,
-): Promise<Launched<ServerFacts>> {
+  start: StartState,
+  withoutTimeLimit: WithoutTimeLimit,
+): Promise<Launched<ServerInfo>> {
   const env = serverEnvironment(process.env);
   // The last server's gate may still hold the ports.
   await server.stop();
-  const backup = await backUpBeforeUpgrade(database, temporalCli, env, patiently);
+  const backup = await backUpBeforeUpgrade(database, temporalCli, env, withoutTimeLimit);
   if (backup) await server.log.note(`The database is backed up in ${backup}, since this server may be newer.`);
   if (!bubblewrap && !credentials.isSealing) {
     await worker.stop();
@@ -67,7 +67,7 @@ export async function launchServer(
   return await server.launch(
     [temporalCli, ...serverArguments({ ...inner, database })],
     env,
-    { ...progress, ports, wanted, bubblewrap, certificate: credentials.fingerprint, gateVersion: GATE_VERSION },
+    { ...start, ports, wanted, bubblewrap, certificate: credentials.fingerprint, gateVersion: GATE_VERSION },
     {
       wrapper: bubblewrap ? isolating(bubblewrap) : [],
       command: [process.execPath, GATE, JSON.stringify(settings)],
@@ -89,7 +89,7 @@ export async function backUpBeforeUpgrade(
   database: string,
   temporalCli: string,
   env: Environment,
-  patiently: Patiently = (_, work) => work(),
+  withoutTimeLimit: WithoutTimeLimit,
 ): Promise<string | undefined> {
   // A program that cannot say its version fails again as it starts, and is reported then.
   const { stdout } = await promisify(execFile)(temporalCli, ['--version'], { env }).catch(() => ({ stdout: '' }));
@@ -98,7 +98,7 @@ export async function backUpBeforeUpgrade(
   const newest = await fs.readFile(record, 'utf8').catch(ignoring('ENOENT'));
   if (newest !== undefined && version.localeCompare(newest, 'en', { numeric: true }) <= 0) return undefined;
   const backup = existsSync(database)
-    ? await patiently('Backing up the database for a newer server.', () => copy(database, record))
+    ? await withoutTimeLimit('Backing up the database for a newer server.', () => copy(database, record))
     : undefined;
   await overwrite(record, version, true);
   return backup;

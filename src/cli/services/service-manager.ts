@@ -1,20 +1,20 @@
-// The program that keeps the server and the worker running: `node service-manager.js TEMPORAL_CLI ENTRY [BUBBLEWRAP]`.
-// It handles no signal. However it is killed, both go on, and the next keeper adopts them.
+// The program that keeps the server and the worker running: `node service-manager.js TEMPORAL_CLI [BUBBLEWRAP]`.
+// It handles no signal. However it is killed, both go on, and the next service manager adopts them.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors';
 import { workerSettings } from '../../platform/configuration/worker';
 import { isRunning, type ProcessIdentity } from '../../platform/processes/process-identity';
-import { workerEnvironment } from './environment';
+import { COMMAND_LINE, workerEnvironment } from './environment';
 import { endpointsOf } from './ports';
 import { checkWorker, prepareSealing, prepareServer } from './readiness';
 import { launchServer } from './server-launch';
 import {
   end,
-  type Entry,
+  type PidRecord,
   type Launched,
-  type Patiently,
-  type Post,
-  type Progress,
+  type WithoutTimeLimit,
+  type Service,
+  type StartState,
   ServiceRegistry,
 } from './service-registry';
 
@@ -25,73 +25,73 @@ const START_LIMIT_MS = 60_000;
 const READY_POLL_MS = 50;
 const WATCH_MS = 500;
 
-interface Service<Facts extends Progress> {
-  post: Post<Facts>;
-  launch(progress: Progress): Promise<Launched<Facts>>;
+interface ServiceSpec<Info extends StartState> {
+  service: Service<Info>;
+  launch(start: StartState): Promise<Launched<Info>>;
   /** Throws until the process is fit for use. */
-  prepare(entry: Entry<Facts>): Promise<void>;
+  prepare(record: PidRecord<Info>): Promise<void>;
 }
 
-const charges = new Map<string, ProcessIdentity>();
-let dismissed = false;
+const supervised = new Map<string, ProcessIdentity>();
+let isShuttingDown = false;
 
-async function main(temporalCli: string, entry: string, bubblewrap: string | undefined): Promise<void> {
+async function main(temporalCli: string, bubblewrap: string | undefined): Promise<void> {
   const registry = new ServiceRegistry(process.env);
-  const { keeper, server, worker, database, credentials } = registry;
-  const self = await keeper.running();
-  if (self?.pid !== process.pid) throw new Error('Only `longhaul up` can start the keeper.');
+  const { manager, server, worker, database, credentials } = registry;
+  const self = await manager.running();
+  if (self?.pid !== process.pid) throw new Error('Only `longhaul up` can start the service manager.');
 
-  const patiently: Patiently = async (busyWith, work) => {
-    await keeper.record({ ...self, busyWith });
+  const withoutTimeLimit: WithoutTimeLimit = async (busyWith, work) => {
+    await manager.record({ ...self, busyWith });
     try {
       return await work();
     } finally {
-      if ((await keeper.latest())?.pid === self.pid) await keeper.record(self);
+      if ((await manager.latest())?.pid === self.pid) await manager.record(self);
     }
   };
 
-  void keep({
-    post: server,
-    launch: (progress) => launchServer(registry, { temporalCli, bubblewrap }, progress, patiently),
+  void supervise({
+    service: server,
+    launch: (start) => launchServer(registry, { temporalCli, bubblewrap }, start, withoutTimeLimit),
     async prepare({ ports, certificate }) {
       const { address } = endpointsOf(ports);
       await prepareServer(address, database, credentials.tls);
-      await prepareSealing(address, credentials.sealKeyFile, credentials.tls, patiently);
+      await prepareSealing(address, credentials.sealKeyFile, credentials.tls, withoutTimeLimit);
       const current = await worker.running();
       if (current && (current.address !== address || current.certificate !== certificate)) await worker.stop();
     },
   });
 
-  void keep({
-    post: worker,
-    async launch(progress) {
-      let host = await server.running();
-      for (; !host?.ready || !registry.hasCertificateOf(host); host = await server.running())
+  void supervise({
+    service: worker,
+    async launch(start) {
+      let current = await server.running();
+      for (; !current?.ready || !registry.hasCertificateOf(current); current = await server.running())
         await sleep(READY_POLL_MS);
-      const { address } = endpointsOf(host.ports);
+      const { address } = endpointsOf(current.ports);
       const env = workerEnvironment(process.env);
       const { graceMs } = workerSettings(env);
-      return worker.launch([process.execPath, entry, 'worker'], env, {
-        ...progress,
+      return worker.launch([process.execPath, COMMAND_LINE, 'worker'], env, {
+        ...start,
         profile: self.profile,
         address,
-        certificate: host.certificate,
+        certificate: current.certificate,
         graceMs,
       });
     },
     prepare: ({ address, pid }) => checkWorker(address, pid, credentials.tls),
   });
 
-  while ((await keeper.latest().catch(() => self))?.pid === self.pid) {
-    await Promise.allSettled([keeper, server, worker].map(({ log }) => log.trim()));
+  while ((await manager.latest().catch(() => self))?.pid === self.pid) {
+    await Promise.allSettled([manager, server, worker].map(({ log }) => log.trim()));
     await sleep(WATCH_MS);
     await endIfCertificateLost(registry, self.profile.hasKey).catch((error: unknown) =>
       console.error(messageOf(error)),
     );
   }
   // LONGHAUL_HOME has been deleted, and with it the pid files by which `down` could have found these processes.
-  dismissed = true;
-  await Promise.all([...charges.values()].map(end));
+  isShuttingDown = true;
+  await Promise.all([...supervised.values()].map(end));
   process.exit();
 }
 
@@ -106,13 +106,13 @@ async function endIfCertificateLost(registry: ServiceRegistry, hasKey: boolean):
   await end(latest);
 }
 
-async function keep<Facts extends Progress>(service: Service<Facts>): Promise<void> {
+async function supervise<Info extends StartState>(spec: ServiceSpec<Info>): Promise<void> {
   let attempt = 1;
-  for (let backoffMs = FIRST_BACKOFF_MS; !dismissed; backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS)) {
+  for (let backoffMs = FIRST_BACKOFF_MS; !isShuttingDown; backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS)) {
     const began = Date.now();
-    // A fault of the keeper's own, such as a full disk, may pass, so it counts as one more failed start.
-    const served = await serveOnce(service, attempt).catch((error: unknown) =>
-      service.post.log.note(messageOf(error)).catch(() => console.error(messageOf(error))),
+    // A fault of the service manager's own, such as a full disk, may pass, so it counts as one more failed start.
+    const served = await serveOnce(spec, attempt).catch((error: unknown) =>
+      spec.service.log.note(messageOf(error)).catch(() => console.error(messageOf(error))),
     );
     attempt = served ? 1 : attempt + 1;
     if (Date.now() - began > STEADY_AFTER_MS) backoffMs = FIRST_BACKOFF_MS;
@@ -121,31 +121,34 @@ async function keep<Facts extends Progress>(service: Service<Facts>): Promise<vo
 }
 
 /** Sees one process through to its end. False if it never became ready. */
-async function serveOnce<Facts extends Progress>(service: Service<Facts>, attempt: number): Promise<boolean> {
-  const { post } = service;
-  const adopted = await post.running();
-  const { entry, ended } = adopted
-    ? { entry: adopted, ended: endOf(adopted) }
-    : await service.launch({ ready: false, attempt });
-  charges.set(post.name, entry);
+async function serveOnce<Info extends StartState>(spec: ServiceSpec<Info>, attempt: number): Promise<boolean> {
+  const { service } = spec;
+  const adopted = await service.running();
+  const { record, ended } = adopted
+    ? { record: adopted, ended: endOf(adopted) }
+    : await spec.launch({ ready: false, attempt });
+  supervised.set(service.name, record);
   // Nobody can reach a server whose gate has ended.
-  if (entry.companion) void endOf(entry.companion).then(() => end(entry));
-  const served = entry.ready || (await becomesReady(service, entry));
-  await post.log.note(`The ${post.name} ended (${await ended}).`);
+  if (record.companion) void endOf(record.companion).then(() => end(record));
+  const served = record.ready || (await becomesReady(spec, record));
+  await service.log.note(`The ${service.name} ended (${await ended}).`);
   return served;
 }
 
-async function becomesReady<Facts extends Progress>(service: Service<Facts>, entry: Entry<Facts>): Promise<boolean> {
-  const { post } = service;
-  for (const deadline = Date.now() + START_LIMIT_MS; await isRunning(entry); await sleep(READY_POLL_MS)) {
+async function becomesReady<Info extends StartState>(
+  spec: ServiceSpec<Info>,
+  record: PidRecord<Info>,
+): Promise<boolean> {
+  const { service } = spec;
+  for (const deadline = Date.now() + START_LIMIT_MS; await isRunning(record); await sleep(READY_POLL_MS)) {
     try {
-      await service.prepare(entry);
-      await post.record({ ...entry, ready: true });
+      await spec.prepare(record);
+      await service.record({ ...record, ready: true });
       return true;
     } catch (error) {
       if (Date.now() < deadline) continue;
-      await post.log.note(`The ${post.name} is not ready after ${START_LIMIT_MS / 1000} s: ${messageOf(error)}`);
-      await end(entry);
+      await service.log.note(`The ${service.name} is not ready after ${START_LIMIT_MS / 1000} s: ${messageOf(error)}`);
+      await end(record);
     }
   }
   return false;
@@ -156,5 +159,5 @@ async function endOf(adopted: ProcessIdentity): Promise<string> {
   return 'status unknown';
 }
 
-const [temporalCli = '', entry = '', bubblewrap] = process.argv.slice(2);
-void main(temporalCli, entry, bubblewrap);
+const [temporalCli = '', bubblewrap] = process.argv.slice(2);
+void main(temporalCli, bubblewrap);

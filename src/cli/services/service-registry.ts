@@ -12,7 +12,7 @@ import { logLine, wordsOf } from '../../features/telemetry/log';
 import { longhaulHome } from '../../platform/configuration/home';
 import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-identity';
 import { FORMAT, refuseNewer } from '../../platform/store/format';
-import type { Profile } from './environment';
+import type { WorkerProfile } from './environment';
 import { GateCredentials } from './gate/credentials';
 import type { Ports } from './ports';
 
@@ -20,6 +20,9 @@ import type { Ports } from './ports';
 const EXIT_LIMIT_MS = 15_000;
 const QUIET_WAIT_MS = 3000;
 const POLL_MS = 25;
+export const LOG_LIMIT_BYTES = 5 * 1024 * 1024;
+const EXCERPT_BYTES = 8192;
+const EXCERPT_LINES = 12;
 
 // The program starts only once its pid is on file. A launcher killed before then leaves no process that nobody knows of.
 const ONCE_RECORDED = 'read -r _ && exec "$@" </dev/null';
@@ -33,15 +36,17 @@ export const FIRST_INHERITED = 4;
 /** A server outlives an upgrade. Raise this when it must not: for a change to its gate or to its arguments. */
 export const GATE_VERSION = 2;
 
-export interface Progress {
+export type Notify = (line: string) => void;
+
+export interface StartState {
   ready: boolean;
   /** 1, plus the starts in a row that failed before this one. */
   attempt: number;
 }
 
-export type Entry<Facts> = ProcessIdentity & { companion?: ProcessIdentity } & Facts;
+export type PidRecord<Info> = ProcessIdentity & { companion?: ProcessIdentity } & Info;
 
-export interface ServerFacts extends Progress {
+export interface ServerInfo extends StartState {
   ports: Ports;
   /** The ports that each start tries first. */
   wanted?: Ports;
@@ -52,8 +57,8 @@ export interface ServerFacts extends Progress {
   gateVersion?: number;
 }
 
-export interface WorkerFacts extends Progress {
-  profile: Profile;
+interface WorkerInfo extends StartState {
+  profile: WorkerProfile;
   address: string;
   /** The fingerprint of the certificate that it shows. */
   certificate?: string;
@@ -61,11 +66,11 @@ export interface WorkerFacts extends Progress {
 }
 
 /** Does work that takes as long as the database is large. `up` waits for it without a limit, and shows the words. */
-export type Patiently = <T>(words: string, work: () => Promise<T>) => Promise<T>;
+export type WithoutTimeLimit = <T>(words: string, work: () => Promise<T>) => Promise<T>;
 
-/** A second process, which starts and ends with the holder of a post. */
-export interface Companion {
-  /** The holder's pid is added as a last argument. */
+/** A second process, which starts and ends with a service's own. */
+interface Companion {
+  /** The service's pid is added as a last argument. */
   command: [string, string, string];
   /** What runs both, such as a program that makes a namespace. */
   wrapper: string[];
@@ -73,8 +78,8 @@ export interface Companion {
   inherited: number[];
 }
 
-export interface Launched<Facts> {
-  entry: Entry<Facts>;
+export interface Launched<Info> {
+  record: PidRecord<Info>;
   ended: Promise<string>;
 }
 
@@ -84,9 +89,9 @@ export class ServiceRegistry {
   readonly lock: string;
   readonly database: string;
   readonly credentials: GateCredentials;
-  readonly keeper: Post<{ profile: Profile; busyWith?: string }>;
-  readonly server: Post<ServerFacts>;
-  readonly worker: Post<WorkerFacts>;
+  readonly manager: Service<{ profile: WorkerProfile; busyWith?: string }>;
+  readonly server: Service<ServerInfo>;
+  readonly worker: Service<WorkerInfo>;
 
   constructor(env: Environment) {
     this.home = longhaulHome(env);
@@ -94,52 +99,53 @@ export class ServiceRegistry {
     this.lock = path.join(folder, 'lock');
     this.database = path.join(folder, 'temporal.db');
     this.credentials = new GateCredentials(folder);
-    this.keeper = new Post('keeper', folder);
-    this.server = new Post('server', folder);
-    this.worker = new Post('worker', folder);
+    this.manager = new Service('service manager', folder, 'keeper');
+    this.server = new Service('server', folder);
+    this.worker = new Service('worker', folder);
   }
 
   /** False once the certificate's file has been deleted or replaced, after which no new client can get in. */
-  hasCertificateOf({ certificate }: ServerFacts): boolean {
+  hasCertificateOf({ certificate }: ServerInfo): boolean {
     return certificate !== undefined && certificate === this.credentials.fingerprint;
   }
 }
 
-/** A job that one process holds at a time, with a pid file that says which, and a log. */
-export class Post<Facts extends object> {
-  readonly log: Log;
+/** One background service, with a pid file that says which process runs it, and a log. */
+export class Service<Info extends object> {
+  readonly log: ServiceLog;
   private readonly file: string;
 
   constructor(
     readonly name: string,
     private readonly folder: string,
+    fileStem = name,
   ) {
-    this.file = path.join(folder, `${name}.json`);
-    this.log = new Log(path.join(folder, `${name}.log`));
+    this.file = path.join(folder, `${fileStem}.json`);
+    this.log = new ServiceLog(path.join(folder, `${fileStem}.log`));
   }
 
-  /** The latest holder, alive or not. A file that a power cut tore counts as none, since its process is gone too. */
-  async latest(): Promise<Entry<Facts> | undefined> {
-    const entry = await fs
+  /** The latest process, alive or not. A file that a power cut tore counts as none, since its process is gone too. */
+  async latest(): Promise<PidRecord<Info> | undefined> {
+    const record = await fs
       .readFile(this.file, 'utf8')
-      .then((json) => JSON.parse(json) as Entry<Facts> & { format?: number })
+      .then((json) => JSON.parse(json) as PidRecord<Info> & { format?: number })
       .catch((error: unknown) => (codeOf(error) === undefined ? undefined : ignoring('ENOENT')(error)));
-    refuseNewer(entry?.format, this.file);
-    return entry;
+    refuseNewer(record?.format, this.file);
+    return record;
   }
 
-  async running(): Promise<Entry<Facts> | undefined> {
-    const entry = await this.latest();
-    return entry && (await isRunning(entry)) ? entry : undefined;
+  async running(): Promise<PidRecord<Info> | undefined> {
+    const record = await this.latest();
+    return record && (await isRunning(record)) ? record : undefined;
   }
 
-  async record(entry: Entry<Facts>): Promise<void> {
-    await fs.writeFile(`${this.file}.draft`, JSON.stringify({ ...entry, format: FORMAT }), { mode: 0o600 });
+  async record(record: PidRecord<Info>): Promise<void> {
+    await fs.writeFile(`${this.file}.draft`, JSON.stringify({ ...record, format: FORMAT }), { mode: 0o600 });
     await fs.rename(`${this.file}.draft`, this.file);
   }
 
   /** Starts a process that shares no terminal, pipe or process group with this one. */
-  async launch(command: string[], env: Environment, facts: Facts, companion?: Companion): Promise<Launched<Facts>> {
+  async launch(command: string[], env: Environment, info: Info, companion?: Companion): Promise<Launched<Info>> {
     await this.log.note(`Starting the ${this.name}.`);
     await using log = await fs.open(this.log.file, 'a');
     const [program = '', ...args] = companion
@@ -161,29 +167,29 @@ export class Post<Facts extends object> {
       const pids = companion ? (await text(child.stdio[PIDS] as Readable)).split(' ') : [child.pid];
       const [identity, second] = await Promise.all(pids.map((pid) => identify(Number(pid))));
       if (!identity || (companion && !second)) throw new Error(`The ${this.name} ended as it started.`);
-      const entry = { ...facts, ...identity, companion: second };
-      await this.record(entry);
+      const record = { ...info, ...identity, companion: second };
+      await this.record(record);
       child.stdin?.write('\n');
-      return { entry, ended };
+      return { record, ended };
     } finally {
       child.stdin?.end();
       child.unref();
     }
   }
 
-  /** Ends the holder and its companion, but no other child of it, and waits for that. False if none ran. */
-  async stop(notify?: (line: string) => void): Promise<boolean> {
-    const entry = await this.latest();
-    if (!entry) return false;
-    const wasRunning = await isRunning(entry);
-    const words = `Waiting for the ${this.name}, process ${entry.pid}, to finish what it has in flight.`;
+  /** Ends the process and its companion, but no other child of it, and waits for that. False if none ran. */
+  async stop(notify?: Notify): Promise<boolean> {
+    const record = await this.latest();
+    if (!record) return false;
+    const wasRunning = await isRunning(record);
+    const words = `Waiting for the ${this.name}, process ${record.pid}, to finish what it has in flight.`;
     const timer = setTimeout(() => notify?.(words), QUIET_WAIT_MS);
-    await end(entry).finally(() => clearTimeout(timer));
+    await end(record).finally(() => clearTimeout(timer));
     return wasRunning;
   }
 }
 
-export async function end(target: Entry<{ graceMs?: number }>): Promise<void> {
+export async function end(target: PidRecord<{ graceMs?: number }>): Promise<void> {
   if (await isRunning(target)) signal(target.pid, 'SIGTERM');
   const deadline = Date.now() + (target.graceMs ?? 0) + EXIT_LIMIT_MS;
   for (; await isRunning(target); await sleep(POLL_MS)) {
@@ -196,12 +202,8 @@ function signal(pid: number, name: NodeJS.Signals): void {
   unless(['ESRCH'], () => process.kill(pid, name));
 }
 
-export const LOG_LIMIT_BYTES = 5 * 1024 * 1024;
-const EXCERPT_BYTES = 8192;
-const EXCERPT_LINES = 12;
-
-/** A file to which a background process appends directly. A pipe would break when the keeper dies. */
-export class Log {
+/** A file to which a background process appends directly. A pipe would break when the service manager dies. */
+class ServiceLog {
   constructor(readonly file: string) {}
 
   async note(line: string): Promise<void> {
@@ -216,7 +218,7 @@ export class Log {
   }
 
   /** What the latest process last said, without the stack frames that would crowd out the cause. */
-  async lastWords(): Promise<string[]> {
+  async lastOutput(): Promise<string[]> {
     const lines = (await this.tail(EXCERPT_BYTES)).split('\n');
     const start = lines.findLastIndex((line) => line.includes('"message":"Starting the '));
     const said = lines

@@ -3,17 +3,25 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
+import { hasCredentials, NO_CREDENTIALS } from '../../engines/model/credentials';
 import { type TemporalTarget, temporalTarget } from '../../platform/configuration/temporal';
 import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';
 import { isRunning } from '../../platform/processes/process-identity';
-import { Wish, workerEnvironment } from './environment';
+import { WantedWorker, workerEnvironment } from './environment';
 import { findIsolation } from './isolation';
 import { endpointsOf, isLoopbackPort } from './ports';
-import { type Entry, GATE_VERSION, type Post, ServiceRegistry, type ServerFacts } from './service-registry';
+import {
+  type PidRecord,
+  GATE_VERSION,
+  type Notify,
+  type Service,
+  type ServerInfo,
+  ServiceRegistry,
+} from './service-registry';
 import { findTemporalCli } from './temporal-cli';
 
-const KEEPER = path.join(__dirname, 'service-manager.js');
+const SERVICE_MANAGER = path.join(__dirname, 'service-manager.js');
 // More than one, since a server that loses the race for a port takes another on its next try.
 const START_ATTEMPTS = 3;
 const UP_LIMIT_MS = 90_000;
@@ -31,52 +39,55 @@ const WITHOUT_NAMESPACE =
   'The server has no network namespace. Its payloads are encrypted, so other users of this machine cannot ' +
   'give it a task or read one, but they can list and stop sessions. See "Without a namespace" in docs/services.md.';
 
-/** A warning for each port that the server wanted and did not get. */
-export function lostPorts({ ports, wanted = ports }: ServerFacts): string[] {
-  const { address, uiUrl } = endpointsOf(ports);
-  const advice = {
-    port: `Give Temporal's own CLI \`--address ${address}\`, or it talks to that program.`,
-    uiPort: `The Web UI is at ${uiUrl}.`,
-  };
-  return (['port', 'uiPort'] as const)
-    .filter((name) => ports[name] !== wanted[name])
-    .map((name) => `Another program has port ${wanted[name]}, or had it when the server started. ${advice[name]}`);
-}
-
-export interface Endpoints {
+interface Endpoints {
   address: string;
   uiUrl: string;
 }
 
-export interface UpOptions {
-  env: Environment;
-  /** The JavaScript file of the command line, which the keeper runs as `node ENTRY worker`. */
-  entry: string;
-  notify: (line: string) => void;
+/** The server that TEMPORAL_ADDRESS names, or else Longhaul's own, which is started if need be. */
+export async function reachTemporal(
+  env: Environment,
+  notify: Notify,
+  { startsWork = true } = {},
+): Promise<TemporalTarget> {
+  if (env.TEMPORAL_ADDRESS) return namedServer(env.TEMPORAL_ADDRESS, env);
+  const running = startsWork ? undefined : await runningServices(env);
+  if (running?.workerPid) return ownTarget(env, running.address);
+  await assertCanStart(env);
+  return ownTarget(env, (await up(env, notify)).address);
+}
+
+/** A worker without a key could do nothing but end the sessions that are waiting for one. */
+export async function assertCanStart(env: Environment): Promise<void> {
+  if (hasCredentials(env)) return;
+  const { manager, worker } = new ServiceRegistry(env);
+  if (!(await manager.running()) && !(await worker.running()))
+    throw new UserError(`Longhaul's services are down, and are not started without a key. ${NO_CREDENTIALS}`);
 }
 
 /** Makes sure that a server and a worker that suits this caller run in the background, and are ready. */
-export async function up(options: UpOptions): Promise<Endpoints> {
-  const registry = new ServiceRegistry(options.env);
-  const wish = await Wish.of(options.env, options.entry);
+export async function up(env: Environment, notify: Notify): Promise<Endpoints> {
+  const registry = new ServiceRegistry(env);
+  const wanted = await WantedWorker.of(env);
   // Here the user reads of a bad value, and the worker that runs is not replaced by one that cannot start.
-  workerSettings(options.env);
-  const running = (await registry.worker.running()) ?? (await registry.keeper.running());
-  if (running) wish.assertCanShareWith(running.profile);
-  const repair = async (): Promise<ServerFacts> => (await serving(registry, wish)) ?? bringUp(registry, wish, options);
-  const server = (await serving(registry, wish)) ?? (await withLock(registry.lock, options.notify, repair));
-  if (!server.bubblewrap) options.notify(WITHOUT_NAMESPACE);
-  for (const warning of lostPorts(server)) options.notify(warning);
+  workerSettings(env);
+  const running = (await registry.worker.running()) ?? (await registry.manager.running());
+  if (running) wanted.assertCanShareWith(running.profile);
+  const repair = async (): Promise<ServerInfo> =>
+    (await serving(registry, wanted)) ?? bringUp(registry, wanted, env, notify);
+  const server = (await serving(registry, wanted)) ?? (await withLock(registry.lock, notify, repair));
+  if (!server.bubblewrap) notify(WITHOUT_NAMESPACE);
+  for (const warning of lostPorts(server)) notify(warning);
   return endpointsOf(server.ports);
 }
 
 /** Ends the background processes and waits for that. False if none ran. */
-export async function down(env: Environment, notify: (line: string) => void = () => {}): Promise<boolean> {
-  const { lock, keeper, worker, server } = new ServiceRegistry(env);
+export async function down(env: Environment, notify: Notify = () => {}): Promise<boolean> {
+  const { lock, manager, worker, server } = new ServiceRegistry(env);
   if (!existsSync(path.dirname(lock))) return false;
   // In this order nothing is restarted, and the worker has a server to report to while it drains.
   return withLock(lock, notify, async () =>
-    [await keeper.stop(), await worker.stop(notify), await server.stop()].includes(true),
+    [await manager.stop(), await worker.stop(notify), await server.stop()].includes(true),
   );
 }
 
@@ -95,7 +106,7 @@ export async function ownServer(env: Environment): Promise<TemporalTarget | unde
   return services && ownTarget(env, services.address);
 }
 
-export function ownTarget(env: Environment, address: string): TemporalTarget {
+function ownTarget(env: Environment, address: string): TemporalTarget {
   return new ServiceRegistry(env).credentials.target(address);
 }
 
@@ -111,52 +122,69 @@ export async function namedServer(address: string, env: Environment): Promise<Te
   return { ...ownTarget(env, endpointsOf(last.ports).address), namespace: named.namespace };
 }
 
+/** A warning for each port that the server wanted and did not get. */
+export function lostPorts({ ports, wanted = ports }: ServerInfo): string[] {
+  const { address, uiUrl } = endpointsOf(ports);
+  const advice = {
+    port: `Give Temporal's own CLI \`--address ${address}\`, or it talks to that program.`,
+    uiPort: `The Web UI is at ${uiUrl}.`,
+  };
+  return (['port', 'uiPort'] as const)
+    .filter((name) => ports[name] !== wanted[name])
+    .map((name) => `Another program has port ${wanted[name]}, or had it when the server started. ${advice[name]}`);
+}
+
 /** False for a server that an earlier release left running. */
-export function isGated(server: Entry<ServerFacts>): boolean {
+export function isGated(server: PidRecord<ServerInfo>): boolean {
   return server.gateVersion === GATE_VERSION;
 }
 
-async function serving(registry: ServiceRegistry, wish: Wish): Promise<ServerFacts | undefined> {
-  const [keeper, server, worker] = await Promise.all([
-    registry.keeper.running(),
+async function serving(registry: ServiceRegistry, wanted: WantedWorker): Promise<ServerInfo | undefined> {
+  const [manager, server, worker] = await Promise.all([
+    registry.manager.running(),
     registry.server.running(),
     registry.worker.running(),
   ]);
-  if (!keeper || !server?.ready || !worker?.ready || !registry.hasCertificateOf(server)) return undefined;
+  if (!manager || !server?.ready || !worker?.ready || !registry.hasCertificateOf(server)) return undefined;
   if (!isGated(server) || !server.companion || !(await isRunning(server.companion))) return undefined;
-  return wish.accepts(keeper.profile) && wish.accepts(worker.profile) ? server : undefined;
+  return wanted.accepts(manager.profile) && wanted.accepts(worker.profile) ? server : undefined;
 }
 
-/** Whatever is amiss, the cure is a new keeper, which adopts what still runs and starts the rest. */
-async function bringUp(registry: ServiceRegistry, wish: Wish, { env, entry, notify }: UpOptions): Promise<ServerFacts> {
-  const [keeper, last] = await Promise.all([registry.keeper.running(), registry.server.latest()]);
-  const earlier = last && !isGated(last) && (keeper ?? (await registry.worker.running()));
-  if (earlier && wish.defersTo(earlier.profile)) throw new UserError(UNGATED);
-  if (keeper && wish.defersTo(keeper.profile)) return untilServing(registry, wish, notify);
-  // A new keeper would begin the long work again.
-  if (keeper?.busyWith && wish.accepts(keeper.profile)) return untilServing(registry, wish, notify);
+/** Whatever is amiss, the cure is a new service manager, which adopts what still runs and starts the rest. */
+async function bringUp(
+  registry: ServiceRegistry,
+  wanted: WantedWorker,
+  env: Environment,
+  notify: Notify,
+): Promise<ServerInfo> {
+  const [manager, last] = await Promise.all([registry.manager.running(), registry.server.latest()]);
+  const earlier = last && !isGated(last) && (manager ?? (await registry.worker.running()));
+  if (earlier && wanted.defersTo(earlier.profile)) throw new UserError(UNGATED);
+  if (manager && wanted.defersTo(manager.profile)) return untilServing(registry, wanted, notify);
+  // A new service manager would begin the long work again.
+  if (manager?.busyWith && wanted.accepts(manager.profile)) return untilServing(registry, wanted, notify);
   const stranded = last && !registry.hasCertificateOf(last) && (await registry.worker.running());
-  if (stranded && wish.defersTo(stranded.profile)) throw new UserError(CERTIFICATE_LOST);
+  if (stranded && wanted.defersTo(stranded.profile)) throw new UserError(CERTIFICATE_LOST);
 
   const temporalCli = await findTemporalCli(env, notify);
   const isolation = await findIsolation(env, notify, last?.bubblewrap);
-  await registry.keeper.stop();
+  await registry.manager.stop();
   await stopUngated(registry, notify);
   const [server, worker] = await Promise.all([registry.server.running(), registry.worker.running()]);
   if (!server) notify('Starting a Temporal server and a worker in the background. `longhaul down` stops them.');
   if (!server && isolation.bubblewrap === undefined)
     notify(`A network namespace cannot be made (${isolation.whyNot}).`);
-  if (worker && !wish.accepts(worker.profile)) {
+  if (worker && !wanted.accepts(worker.profile)) {
     notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
     await registry.worker.stop(notify);
   }
 
-  const command = [process.execPath, KEEPER, temporalCli, path.resolve(entry), isolation.bubblewrap ?? []].flat();
-  await registry.keeper.launch(command, workerEnvironment(env), { profile: wish.profile() });
+  const command = [process.execPath, SERVICE_MANAGER, temporalCli, isolation.bubblewrap ?? []].flat();
+  await registry.manager.launch(command, workerEnvironment(env), { profile: wanted.profile() });
   try {
-    return await untilServing(registry, wish, notify);
+    return await untilServing(registry, wanted, notify);
   } catch (error) {
-    await registry.keeper.stop();
+    await registry.manager.stop();
     if (!worker) await registry.worker.stop();
     if (!server) await registry.server.stop();
     throw error;
@@ -164,7 +192,7 @@ async function bringUp(registry: ServiceRegistry, wish: Wish, { env, entry, noti
 }
 
 /** The worker goes first, so that it has a server to report to while it drains. */
-async function stopUngated({ server, worker }: ServiceRegistry, notify: (line: string) => void): Promise<void> {
+async function stopUngated({ server, worker }: ServiceRegistry, notify: Notify): Promise<void> {
   const last = await server.latest();
   if (!last || isGated(last)) return;
   if (await isRunning(last)) notify('Replacing the background server of an earlier release. Sessions go on.');
@@ -172,36 +200,32 @@ async function stopUngated({ server, worker }: ServiceRegistry, notify: (line: s
   await server.stop();
 }
 
-async function untilServing(
-  registry: ServiceRegistry,
-  wish: Wish,
-  notify: (line: string) => void,
-): Promise<ServerFacts> {
+async function untilServing(registry: ServiceRegistry, wanted: WantedWorker, notify: Notify): Promise<ServerInfo> {
   const services = [registry.server, registry.worker];
-  const earlier = await Promise.all(services.map(async (post) => (await post.latest())?.pid));
+  const earlier = await Promise.all(services.map(async (service) => (await service.latest())?.pid));
   const speakAt = Date.now() + QUIET_WAIT_MS;
   const said = new Set<string>();
   for (let deadline = Date.now() + UP_LIMIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-    const server = await serving(registry, wish);
+    const server = await serving(registry, wanted);
     if (server) return server;
-    const keeper = await registry.keeper.running();
-    if (!keeper) throw await startFailure(registry.keeper);
-    if (keeper.busyWith) deadline = Date.now() + UP_LIMIT_MS;
-    if (keeper.busyWith && !said.has(keeper.busyWith) && Date.now() > speakAt) {
-      said.add(keeper.busyWith);
-      notify(keeper.busyWith);
+    const manager = await registry.manager.running();
+    if (!manager) throw await startFailure(registry.manager);
+    if (manager.busyWith) deadline = Date.now() + UP_LIMIT_MS;
+    if (manager.busyWith && !said.has(manager.busyWith) && Date.now() > speakAt) {
+      said.add(manager.busyWith);
+      notify(manager.busyWith);
     }
-    for (const post of services) {
-      const entry = await post.latest();
-      if (!entry || entry.ready || entry.attempt < START_ATTEMPTS || earlier.includes(entry.pid)) continue;
-      if (!(await isRunning(entry))) throw await startFailure(post);
+    for (const service of services) {
+      const record = await service.latest();
+      if (!record || record.ready || record.attempt < START_ATTEMPTS || earlier.includes(record.pid)) continue;
+      if (!(await isRunning(record))) throw await startFailure(service);
     }
   }
   throw await startFailure((await registry.server.running())?.ready ? registry.worker : registry.server);
 }
 
-async function startFailure({ name, log }: Pick<Post<object>, 'name' | 'log'>): Promise<UserError> {
-  const cause = (await log.lastWords()).map((line) => `  ${line}\n`).join('');
+async function startFailure({ name, log }: Pick<Service<object>, 'name' | 'log'>): Promise<UserError> {
+  const cause = (await log.lastOutput()).map((line) => `  ${line}\n`).join('');
   return new UserError(
     `Longhaul's background ${name} could not start.\n${cause}Its log is ${log.file}. Mend the cause and run \`longhaul up\`.`,
   );

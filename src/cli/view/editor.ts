@@ -9,7 +9,7 @@ const ESCAPE_MS = 50;
 /** With this on, a terminal marks pasted text, so that its line breaks need not send it. */
 const [MARK_PASTES, UNMARK_PASTES] = ['\x1b[?2004h', '\x1b[?2004l'];
 
-export interface Listener {
+export interface EditorListener {
   line(text: string): void;
   /** The first key of a message. */
   typing(): void;
@@ -35,7 +35,7 @@ export class Editor implements Screen {
   private isMuted = false;
   private wasEmpty = true;
 
-  constructor(private readonly listener: Listener) {}
+  constructor(private readonly listener: EditorListener) {}
 
   open(): void {
     const { listener, history } = this;

@@ -11,7 +11,7 @@ const SUBTYPES: Partial<Record<TerminalReason, string>> = {
   max_budget: 'error_max_budget_usd',
 };
 
-type Ending = Omit<SessionResult, 'reason' | 'transitions'> & { reason: TerminalReason | null };
+type ResultFields = Omit<SessionResult, 'reason' | 'transitions'> & { reason: TerminalReason | null };
 
 export class JsonOutput {
   private readonly byModel = new Map<string, Spend>();
@@ -35,7 +35,7 @@ export class JsonOutput {
     return line ? this.stamped(line) : undefined;
   }
 
-  result(ending: Ending): object {
+  result(ending: ResultFields): object {
     const { reason, result, usage } = ending;
     const isError = reason !== 'completed';
     return this.stamped({

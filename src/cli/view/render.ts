@@ -21,7 +21,7 @@ const WAITS: Record<EventOf<'waiting'>['phase'], string | undefined> = {
   interrupted: 'Interrupted. It waits for a message.',
 };
 
-interface Running {
+interface RunningCall {
   readonly summary: string;
   readonly at: number;
   progress?: string;
@@ -39,7 +39,7 @@ export class Renderer {
   turn = 0;
   showsPrompts = true;
   private readonly paint = painterFor(process.stderr);
-  private readonly running = new Map<string, Running>();
+  private readonly running = new Map<string, RunningCall>();
   private round: EventOf<'tool_end'>[] = [];
   private answer = { attempt: '', whole: '', unshown: '' };
   private nextSplitAt = 0;

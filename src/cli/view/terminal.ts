@@ -45,6 +45,31 @@ export function say(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
 
+type TextStyle = Parameters<typeof styleText>[0];
+
+export type Paint = (format: TextStyle, text: string) => string;
+
+/** Never in a pipe. On a terminal, Node's answer takes NO_COLOR and TERM into account. */
+export function hasColour(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY && stream.hasColors();
+}
+
+export function painterFor(stream: NodeJS.WriteStream): Paint {
+  return hasColour(stream) ? (format, text) => styleText(format, text, { validateStream: false }) : (_, text) => text;
+}
+
+const DIFF_LINES: readonly [RegExp, TextStyle][] = [
+  [/^(diff |index |--- |\+\+\+ )/, 'bold'],
+  [/^@@/, 'cyan'],
+  [/^\+/, 'green'],
+  [/^-/, 'red'],
+];
+
+export function paintDiffLine(line: string, paint: Paint): string {
+  const [, format] = DIFF_LINES.find(([start]) => start.test(line)) ?? [];
+  return format ? paint(format, line) : line;
+}
+
 export function hasTerminal(): boolean {
   return process.stdin.isTTY && process.stderr.isTTY;
 }
@@ -70,6 +95,14 @@ export async function prompt(question: string, signal?: AbortSignal): Promise<st
   return undefined;
 }
 
+export async function confirms(question: string): Promise<boolean> {
+  return isYes((await prompt(`${question} [y/N] `)) ?? '');
+}
+
+export function isYes(answer: string): boolean {
+  return /^y(es)?$/i.test(answer);
+}
+
 async function readLine(question: string, signal?: AbortSignal): Promise<string | undefined> {
   // The terminal edits the line itself, so Ctrl-C stays a signal.
   const lines = createInterface({ input: process.stdin, terminal: false, signal });
@@ -79,30 +112,6 @@ async function readLine(question: string, signal?: AbortSignal): Promise<string 
     return line.trim();
   }
   return undefined;
-}
-
-export type Format = Parameters<typeof styleText>[0];
-export type Paint = (format: Format, text: string) => string;
-
-/** Never in a pipe. On a terminal, Node's answer takes NO_COLOR and TERM into account. */
-export function hasColour(stream: NodeJS.WriteStream): boolean {
-  return stream.isTTY && stream.hasColors();
-}
-
-export function painterFor(stream: NodeJS.WriteStream): Paint {
-  return hasColour(stream) ? (format, text) => styleText(format, text, { validateStream: false }) : (_, text) => text;
-}
-
-const DIFF_LINES: readonly [RegExp, Format][] = [
-  [/^(diff |index |--- |\+\+\+ )/, 'bold'],
-  [/^@@/, 'cyan'],
-  [/^\+/, 'green'],
-  [/^-/, 'red'],
-];
-
-export function paintDiffLine(line: string, paint: Paint): string {
-  const [, format] = DIFF_LINES.find(([start]) => start.test(line)) ?? [];
-  return format ? paint(format, line) : line;
 }
 
 // Keys that were pressed before a question was on the screen must not answer it.
@@ -129,10 +138,10 @@ export async function untilKeysRest(signal?: AbortSignal): Promise<void> {
   process.stdin.off('data', hear);
 }
 
-export type TypeAhead = 'nothing' | 'whole_lines' | 'mid_line' | 'closed';
+type TypeAhead = 'nothing' | 'whole_lines' | 'mid_line' | 'closed';
 
 /** Throws away what has been typed, and says how that ended. */
-export async function discardTypeAhead(signal?: AbortSignal): Promise<TypeAhead> {
+async function discardTypeAhead(signal?: AbortSignal): Promise<TypeAhead> {
   const { stdin } = process;
   if (!stdin.isTTY) return 'nothing';
   let last: string | undefined;

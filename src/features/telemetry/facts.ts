@@ -1,6 +1,6 @@
+// What is told of each event. An event or a field that is not named here stays on the machine.
 import type { SessionEvent } from '../../core/events';
 import { promptTokens } from '../../core/spend';
-// What is told of each event. An event or a field that is not named here stays on the machine.
 import { AGENT_TYPES } from '../../engines/extensions/agent-types';
 import { type Attributes, idOf, type Label, label, type Labels, modelLabel, oneOf } from './labels';
 import type { Redactor } from './redactor';

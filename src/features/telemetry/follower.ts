@@ -3,10 +3,10 @@ import { type Emitted, type EventLog, Repeats } from '../../platform/store/event
 import { contentOf, type Facts, factsOf } from './facts';
 import { type Attributes, idOf } from './labels';
 import type { Redactor } from './redactor';
-import { type Place, SpanTree } from './span-tree';
+import { type TracePosition, SpanTree } from './span-tree';
 
 /** One event, as it is exported. */
-export interface Observation extends Facts, Place {
+export interface Observation extends Facts, TracePosition {
   readonly event: SessionEvent;
   readonly at: number;
   /** The labels, the details, the session's id and, if it was asked for, the content. */
@@ -45,7 +45,7 @@ export class Follower {
     if (this.offset < start) await this.catchUp(start);
     this.offset = end;
     if (!this.repeats.isNew(event)) return undefined;
-    const place = this.tree.take(event, at);
+    const position = this.tree.take(event, at);
     const facts = factsOf(event, this.tools);
     if (!facts) return undefined;
     const attributes = {
@@ -54,7 +54,7 @@ export class Follower {
       ...facts.details,
       ...(await this.content(event)),
     };
-    return { event, at, ...facts, ...place, attributes };
+    return { event, at, ...facts, ...position, attributes };
   }
 
   private async catchUp(to: number): Promise<void> {

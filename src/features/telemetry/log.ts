@@ -1,7 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Writable } from 'node:stream';
-import { createStream } from 'rotating-file-stream';
 import { ignoring } from '../../core/errors';
 import { identify } from '../../platform/processes/process-identity';
 
@@ -30,6 +29,8 @@ export async function openLogFile(home: string): Promise<Writable> {
   await fs.mkdir(folder, { recursive: true, mode: 0o700 });
   await prune(folder);
   const name = `worker-${process.pid}.jsonl`;
+  // The command line uses this file for its lines, and needs no rotation.
+  const { createStream } = await import('rotating-file-stream');
   return createStream((count) => (count ? `${name}.${String(count)}` : name), {
     ...ROTATION,
     path: folder,

@@ -45,11 +45,11 @@ export class Otlp {
   private readonly meters: MeterProvider;
 
   constructor(destinations: Destinations, env: Environment, warn: Warn) {
-    function exporters<E extends Exporter>(signal: Signal, ...kinds: Kinds<E>): E[] {
+    function exporters<E extends Exporter>(signal: Signal, ...classes: ExporterClasses<E>): E[] {
       const destination = destinations[signal];
       if (!destination) return [];
       const { url, timeoutMillis, headers, isJson } = destination;
-      const exporter = new kinds[isJson ? 0 : 1]({ url, timeoutMillis, headers: parseKeyPairsIntoRecord(headers) });
+      const exporter = new classes[isJson ? 0 : 1]({ url, timeoutMillis, headers: parseKeyPairsIntoRecord(headers) });
       return [watched(exporter, (why) => warn(`The collector is not taking ${signal}: ${why}`))];
     }
     const positive = (name: string): number | undefined => (Number(env[name]) > 0 ? Number(env[name]) : undefined);
@@ -119,8 +119,8 @@ export class Otlp {
   }
 }
 
-type Kind<E> = new (options: { url: string; timeoutMillis: number; headers: Record<string, string> }) => E;
-type Kinds<E> = [json: Kind<E>, protobuf: Kind<E>];
+type ExporterClass<E> = new (options: { url: string; timeoutMillis: number; headers: Record<string, string> }) => E;
+type ExporterClasses<E> = [json: ExporterClass<E>, protobuf: ExporterClass<E>];
 
 /** Tells of the first failure of each outage. The SDK tells only its global logger. */
 function watched<E extends Exporter>(exporter: E, tell: (why: string) => void): E {

@@ -14,7 +14,7 @@ export interface Span {
 }
 
 /** Where an event is in its trace. */
-export interface Place {
+export interface TracePosition {
   readonly traceId: string;
   readonly spanId: string;
   /** The spans that it ends, innermost first. */
@@ -58,7 +58,7 @@ export class SpanTree {
     this.traceId = traceIdOf(logId);
   }
 
-  take(event: SessionEvent, at: number): Place {
+  take(event: SessionEvent, at: number): TracePosition {
     const ends = this.advance(event, at);
     return { traceId: this.traceId, spanId: ends[0]?.id ?? this.current ?? spanIdOf(this.runId), ends };
   }

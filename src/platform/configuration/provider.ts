@@ -1,5 +1,5 @@
-import type { Environment } from '../../core/environment';
 // Who serves the model, by the variables that Claude Code reads. No client is loaded here.
+import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { headerIn } from './variables';
 

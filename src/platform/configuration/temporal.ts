@@ -22,12 +22,12 @@ export interface TemporalTarget {
   readonly own?: { readonly sealKeyFile: string | undefined };
 }
 
-/** The names of each file and of its text. The last two of each are those of older versions of Temporal's CLI. */
+/** The variable that names each file, and the one that holds its text. */
 export const PEM_VARIABLES = {
-  authority: ['SERVER_CA_CERT_PATH', 'SERVER_CA_CERT_DATA', 'CA', 'CA_DATA'].map(tlsVariable),
-  certificate: ['CLIENT_CERT_PATH', 'CLIENT_CERT_DATA', 'CERT', 'CERT_DATA'].map(tlsVariable),
-  key: ['CLIENT_KEY_PATH', 'CLIENT_KEY_DATA', 'KEY', 'KEY_DATA'].map(tlsVariable),
-};
+  authority: ['TEMPORAL_TLS_SERVER_CA_CERT_PATH', 'TEMPORAL_TLS_SERVER_CA_CERT_DATA'],
+  certificate: ['TEMPORAL_TLS_CLIENT_CERT_PATH', 'TEMPORAL_TLS_CLIENT_CERT_DATA'],
+  key: ['TEMPORAL_TLS_CLIENT_KEY_PATH', 'TEMPORAL_TLS_CLIENT_KEY_DATA'],
+} as const;
 const HEADER_PREFIX = 'TEMPORAL_GRPC_META_';
 
 interface Pem {
@@ -40,6 +40,7 @@ interface Pem {
 export function temporalTarget(address: string, env: Environment): TemporalTarget {
   if (!/^([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/i.test(address))
     throw new UserError('TEMPORAL_ADDRESS must be a host and a port, such as temporal.example.com:7233.');
+  refuseOlderNames(env);
   const apiKey = headerIn(env, 'TEMPORAL_API_KEY');
   const isOn = switchIn(env, 'TEMPORAL_TLS');
   const tls = isOn === false ? {} : tlsIn(env);
@@ -51,11 +52,11 @@ export function temporalTarget(address: string, env: Environment): TemporalTarge
 }
 
 /** For a failed connection to the address that Longhaul's own server last had. */
-export const CURE_FOR_OWN =
+export const ADVICE_FOR_OWN_SERVER =
   "Run `longhaul up` to start Longhaul's server. If TEMPORAL_ADDRESS names a server of your own on that port, set TEMPORAL_TLS=false.";
 
 /** What to mend, if the cause of a failed connection is one that waiting will not cure. */
-export function cureFor(cause: string): string | undefined {
+export function adviceFor(cause: string): string | undefined {
   if (/alert.*(certificate|unknown ?ca)|CertificateRequired/i.test(cause))
     return 'The server wants a client certificate that it trusts. Check TEMPORAL_TLS_CLIENT_CERT_PATH.';
   if (/altnames|not ?valid ?for ?name/i.test(cause))
@@ -67,6 +68,16 @@ export function cureFor(cause: string): string | undefined {
   if (/unauthenticated|permission.?denied|valid authentication credentials|does not have permission/i.test(cause))
     return 'Check TEMPORAL_API_KEY or the client certificate, and TEMPORAL_NAMESPACE.';
   return /namespace .* not found/i.test(cause) ? 'Check TEMPORAL_NAMESPACE.' : undefined;
+}
+
+/** Older versions of Temporal's CLI read these. To ignore one would connect without TLS, or without its certificate. */
+function refuseOlderNames(env: Environment): void {
+  const { authority, certificate, key } = PEM_VARIABLES;
+  for (const [ending, [file, text]] of Object.entries({ CA: authority, CERT: certificate, KEY: key })) {
+    const older = `TEMPORAL_TLS_${ending}`;
+    for (const [name, current] of Object.entries({ [older]: file, [`${older}_DATA`]: text }))
+      if (env[name] && env[name] !== env[current]) throw new UserError(`${name} is not read. Rename it to ${current}.`);
+  }
 }
 
 function tlsIn(env: Environment): Tls {
@@ -111,19 +122,18 @@ function parsed<T>({ source, bytes }: Pem, what: string, parse: (text: string) =
   }
 }
 
-function pemIn(env: Environment, names: readonly string[]): Pem | undefined {
-  const [name, other] = names.filter((one) => env[one]);
-  if (name === undefined) return undefined;
-  if (other !== undefined && env[other] !== env[name])
-    throw new UserError(`Both ${name} and ${other} are set. Keep one.`);
-  const value = env[name] ?? '';
-  if (name.endsWith('_DATA')) return { source: name, bytes: Buffer.from(value) };
+function pemIn(env: Environment, [fileName, textName]: readonly [string, string]): Pem | undefined {
+  const [file, text] = [env[fileName], env[textName]];
+  if (file && text) throw new UserError(`Both ${fileName} and ${textName} are set. Keep one.`);
+  if (text) return { source: textName, bytes: Buffer.from(text) };
+  if (!file) return undefined;
   // The errors below quote the path.
-  if (value.includes('-----BEGIN')) throw new UserError(`${name} takes a path. The text itself goes in ${names[1]}.`);
+  if (file.includes('-----BEGIN'))
+    throw new UserError(`${fileName} takes a path. The text itself goes in ${textName}.`);
   try {
-    return { source: `${name} (${value})`, bytes: readFileSync(value) };
+    return { source: `${fileName} (${file})`, bytes: readFileSync(file) };
   } catch (error) {
-    throw new UserError(`${name} cannot be read: ${messageOf(error)}`);
+    throw new UserError(`${fileName} cannot be read: ${messageOf(error)}`);
   }
 }
 
@@ -132,8 +142,4 @@ function headersIn(env: Environment): Record<string, string> {
     .filter((name) => name.startsWith(HEADER_PREFIX))
     .map((name) => [name.slice(HEADER_PREFIX.length).toLowerCase().replaceAll('_', '-'), headerIn(env, name)]);
   return Object.fromEntries(headers.filter(([name, value]) => name && value)) as Record<string, string>;
-}
-
-function tlsVariable(ending: string): string {
-  return `TEMPORAL_TLS_${ending}`;
 }

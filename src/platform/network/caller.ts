@@ -1,3 +1,4 @@
+// Who is calling a port on loopback: a web page of another origin, and which user of this machine.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import type { IncomingHttpHeaders } from 'node:http';
@@ -20,8 +21,6 @@ export function isFromForeignPage(headers: IncomingHttpHeaders): boolean {
   const { host, origin, 'sec-fetch-site': site = 'none' } = headers;
   return (origin !== undefined && origin !== `http://${host}`) || (site !== 'none' && site !== 'same-origin');
 }
-
-// Which user of this machine is at the other end of a TCP connection.
 
 const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'];
 const CHUNK_BYTES = 65_536;

@@ -6,6 +6,7 @@ import { temporalTarget, type TemporalTarget, type Tls } from '../../../platform
 import { publish } from '../../../platform/store/files';
 import { OwnerSeal } from '../../../platform/store/owner-seal';
 
+export const LOOPBACK = '127.0.0.1';
 const SERVER_NAME = 'longhaul.localhost';
 const TOKEN_CHARS = 32;
 
@@ -70,10 +71,7 @@ export class GateCredentials {
   }
 }
 
-export const LOOPBACK = '127.0.0.1';
-
 // Node can check an X.509 certificate but not make one. This is the least DER that both OpenSSL and rustls accept.
-
 const [INTEGER, BITS, OCTETS, OID, UTF8, UTC_TIME, TIME, SEQUENCE, SET] = [2, 3, 4, 6, 12, 23, 24, 0x30, 0x31];
 const [VERSION, EXTENSIONS, DNS_NAME] = [0xa0, 0xa3, 0x82];
 
@@ -82,7 +80,7 @@ const COMMON_NAME = oid('550403');
 const ALTERNATIVE_NAME = oid('551d11');
 
 /** A new private key and a certificate for `host` that it has signed, which never expires, as one PEM text. */
-export function selfSigned(host: string): string {
+function selfSigned(host: string): string {
   const { privateKey, publicKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const algorithm = der(SEQUENCE, ECDSA_WITH_SHA256);
   const name = der(SEQUENCE, der(SET, der(SEQUENCE, COMMON_NAME, der(UTF8, host))));

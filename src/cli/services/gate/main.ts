@@ -8,6 +8,10 @@ import { GateCredentials, LOOPBACK } from './credentials';
 import { webUiGate } from './web-ui';
 
 const WATCH_MS = 200;
+const TLS_HANDSHAKE = 0x16;
+/** How HTTP/2 without TLS begins. No browser speaks that, so no page can, though its connections are the owner's. */
+const PREFACE = Buffer.from('PRI * HTTP/2.0');
+const GREETING_LIMIT_MS = 15_000;
 
 export interface GateSettings {
   readonly folder: string;
@@ -31,15 +35,7 @@ async function main({ folder, descriptors, server }: GateSettings, serverPid: nu
     webUiGate({ tokens, peerUser, host: server.uiIp, port: server.uiPort, seal }).listen({ fd });
 }
 
-const [settings = '', serverPid] = process.argv.slice(2);
-void main(JSON.parse(settings) as GateSettings, Number(serverPid));
-
-const TLS_HANDSHAKE = 0x16;
-/** How HTTP/2 without TLS begins. No browser speaks that, so no page can, though its connections are the owner's. */
-const PREFACE = Buffer.from('PRI * HTTP/2.0');
-const GREETING_LIMIT_MS = 15_000;
-
-export interface GrpcGateOptions {
+interface GrpcGateOptions {
   readonly pair: { readonly crt: Buffer; readonly key: Buffer };
   readonly peerUser: PeerUser;
   /** The server's. */
@@ -95,4 +91,9 @@ function relay(client: net.Socket, port: number): void {
     from.on('error', () => undefined).once('close', () => to.destroySoon());
     from.pipe(to);
   }
+}
+
+if (require.main === module) {
+  const [settings = '', serverPid] = process.argv.slice(2);
+  void main(JSON.parse(settings) as GateSettings, Number(serverPid));
 }

@@ -5,18 +5,18 @@ import type { Payload } from '../../../platform/store/payload-codec';
 /** The server reads search attributes, and no codec covers headers. */
 const NEVER_ENCODED = new Set(['searchAttributes', 'header']);
 
-type Fields = Record<string, unknown>;
+type ApiMessage = Record<string, unknown>;
 
 /** Gives what is to replace the payload, if anything. */
 export type PayloadVisitor = (payload: Payload, workflowId: string) => Payload | undefined | void;
 
 /** Visits each payload with the id of the workflow that it is for, which the nearest message around it names. */
 export function visitPayloads(message: unknown, workflowId: string, visit: PayloadVisitor): void {
-  if (!isFields(message)) return;
-  if (isFields(message.metadata) && 'encoding' in message.metadata) return replace(message, workflowId, visit);
+  if (!isMessage(message)) return;
+  if (isMessage(message.metadata) && 'encoding' in message.metadata) return replace(message, workflowId, visit);
   const scope = idIn(message) ?? idIn(message.workflowExecution) ?? idIn(message.execution) ?? workflowId;
   for (const [name, value] of Object.entries(message)) {
-    const started = name === 'action' && isFields(value) && isFields(value.startWorkflow) && value.startWorkflow;
+    const started = name === 'action' && isMessage(value) && isMessage(value.startWorkflow) && value.startWorkflow;
     if (started) visitPayloads({ ...started, workflowId: scheduledAs(idIn(started) ?? '') }, scope, visit);
     else if (!NEVER_ENCODED.has(name)) visitPayloads(value, scope, visit);
   }
@@ -38,11 +38,11 @@ export function openPayloads(message: unknown, seal: OwnerSeal, isForWorker = fa
 
 /** A worker that encrypts moves each failure's message into a payload. */
 function restoreFailures(message: unknown): void {
-  if (!isFields(message)) return;
+  if (!isMessage(message)) return;
   for (const value of Object.values(message)) restoreFailures(value);
-  if (!isFields(message.encodedAttributes)) return;
+  if (!isMessage(message.encodedAttributes)) return;
   try {
-    const moved = JSON.parse(bytesOf(message.encodedAttributes.data).toString()) as Fields;
+    const moved = JSON.parse(bytesOf(message.encodedAttributes.data).toString()) as ApiMessage;
     if (typeof moved.message !== 'string' || typeof moved.stack_trace !== 'string') return;
     Object.assign(message, { message: moved.message, stackTrace: moved.stack_trace, encodedAttributes: undefined });
   } catch {
@@ -50,8 +50,8 @@ function restoreFailures(message: unknown): void {
   }
 }
 
-function replace(found: Fields, workflowId: string, visit: PayloadVisitor): void {
-  const metadata = found.metadata as Fields;
+function replace(found: ApiMessage, workflowId: string, visit: PayloadVisitor): void {
+  const metadata = found.metadata as ApiMessage;
   const changed = visit({ metadata: mapValues(metadata, bytesOf), data: bytesOf(found.data) }, workflowId);
   if (!changed) return;
   const isJson = typeof metadata.encoding === 'string';
@@ -65,14 +65,14 @@ function bytesOf(value: unknown): Buffer {
   return ArrayBuffer.isView(value) ? Buffer.from(value.buffer, value.byteOffset, value.byteLength) : Buffer.alloc(0);
 }
 
-function mapValues<T>(fields: Fields, change: (value: unknown) => T): Record<string, T> {
+function mapValues<T>(fields: ApiMessage, change: (value: unknown) => T): Record<string, T> {
   return Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, change(value)]));
 }
 
 function idIn(message: unknown): string | undefined {
-  return (isFields(message) && typeof message.workflowId === 'string' && message.workflowId) || undefined;
+  return (isMessage(message) && typeof message.workflowId === 'string' && message.workflowId) || undefined;
 }
 
-function isFields(value: unknown): value is Fields {
+function isMessage(value: unknown): value is ApiMessage {
   return typeof value === 'object' && value !== null && !ArrayBuffer.isView(value);
 }
