@@ -1,5 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { LonghaulClient } from '../../src/client/client';
+import { temporalTarget } from '../../src/platform/configuration/temporal';
 import { Program } from '../support/rig/program';
 import { bash, rounds, text } from '../support/rig/script';
 import { SCRIPTED_KEY } from '../support/rig/scripted-model';
@@ -115,4 +117,18 @@ test('a detached run prints the id of a session that goes on', async () => {
   const { stdout } = await run(rounds(), ['Go.', '--detach']).ended;
 
   expect(await runtime.rig.temporal.workflow.result(stdout.trim())).toMatchObject({ reason: 'completed' });
+});
+
+// It leaves no server, so it comes last.
+test('a call that is to be retried when its client closes fails, and does not bring the process down', async () => {
+  const { rig } = runtime;
+  const client = await LonghaulClient.connect(temporalTarget(rig.address, {}), rig.env);
+  await rig.server.kill();
+  const retried = client.describe('any').catch((error) => error.cause);
+  await new Promise((resolve) => setImmediate(resolve));
+
+  await client.close();
+
+  expect(await retried).toMatchObject({ details: 'Channel has been shut down' });
+  await expect(client.describe('any')).rejects.toThrow('Failed to describe');
 });

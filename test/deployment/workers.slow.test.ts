@@ -1,94 +1,36 @@
-import type { Environment } from '../../src/core/environment';
 import { postponable, Postponed, seenThrough } from '../../src/platform/commands/postponing';
 import { MAX_WAITING, Slots } from '../../src/platform/commands/slots';
-import { workerSettings } from '../../src/platform/configuration/worker';
 import { bash, breakOff, call, text, wait } from '../support/rig/script';
 import { sparePort } from '../support/rig/spare-port';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
+import { addWorker, workerWith } from './worker-with';
 
 const runtime = useRuntime();
 
 const ONE_SLOT = { LONGHAUL_MODEL_SLOTS: '1', LONGHAUL_COMMAND_SLOTS: '1' };
 
-async function healthAddress() {
-  const address = `127.0.0.1:${await sparePort()}`;
-  async function get(path: string) {
-    const response = await fetch(`http://${address}${path}`).catch(() => undefined);
-    return `${response?.status} ${await response?.text()}`;
-  }
-  const shows = (path: string, part: string) =>
-    until(`${part} at ${path}`, async () => (await get(path)).includes(part));
-  return { env: { LONGHAUL_HEALTH_ADDRESS: address }, get, shows };
+const SHORT_GRACE = { LONGHAUL_DRAIN_GRACE: '200ms' };
+
+let health: { LONGHAUL_HEALTH_ADDRESS: string };
+beforeAll(async () => {
+  health = { LONGHAUL_HEALTH_ADDRESS: `127.0.0.1:${await sparePort()}` };
+});
+
+async function get(path: string) {
+  const response = await fetch(`http://${health.LONGHAUL_HEALTH_ADDRESS}${path}`).catch(() => undefined);
+  return `${response?.status} ${await response?.text()}`;
 }
 
-async function workerWith(env: Environment) {
-  const health = await healthAddress();
-  await runtime.rig.replaceWorker({ ...health.env, ...env });
-  return { ...health, worker: runtime.rig.worker };
-}
+const shows = (path: string, part: string) => until(`${part} at ${path}`, async () => (await get(path)).includes(part));
+const workerWithOneSlot = () => workerWith(runtime.rig, { ...health, ...ONE_SLOT });
 
 function begin(prompt: string, cwd: string, more: object = {}) {
   return runtime.rig.client.start({ prompt, cwd, allowedTools: ['Bash'], approvalTimeout: '0s', ...more });
 }
 
-test('a draining worker finishes the answer in flight, and leaves commands and all that waits to the next', async () => {
-  const { rig } = runtime;
-  const { worker, shows, get } = await workerWith(ONE_SLOT);
-  const repo = scratch();
-  const answer = latch();
-  const asked = (prompt: string) => rig.model.requests.filter(({ shown }) => shown.includes(prompt)).length;
-  rig.model.play(({ shown, round }) => {
-    if (shown.includes('SLOW')) return [text('Slow'), wait(() => answer.opened), text('ly.')];
-    return shown.includes('COMMAND') && round === 0
-      ? [bash(`echo once >> ledger; ${awaitFile('go')}; echo real`)]
-      : [text('Done.')];
-  });
-  const command = await begin('COMMAND', repo.dir);
-  await until('the command', () => repo.exists('ledger'));
-  const slow = await begin('SLOW', repo.dir);
-  await until('the slow request', () => asked('SLOW'));
-  const queued = await begin('QUEUED', repo.dir);
-  await shows('/metrics', 'longhaul_slots_waiting{kind="model"} 1');
-
-  worker.child.kill('SIGTERM');
-  await shows('/readyz', '503 draining');
-  worker.child.kill('SIGTERM');
-  await shows('/metrics', 'longhaul_slots_used{kind="command"} 0');
-  expect([await get('/livez'), asked('QUEUED')]).toEqual(['200 alive\n', 0]);
-  await rig.startWorker();
-  expect(await queued.result()).toMatchObject({ reason: 'completed' });
-  answer.open();
-  expect(await worker.ended).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/"(warn|error)"/) });
-  repo.write('go', '');
-
-  expect(await Promise.all([slow.result(), command.result()])).toMatchObject([
-    { reason: 'completed' },
-    { reason: 'completed' },
-  ]);
-  expect([asked('SLOW'), asked('QUEUED'), repo.lines('ledger'), rig.model.resultOf(0).text]).toEqual([
-    1,
-    1,
-    ['once'],
-    'real',
-  ]);
-});
-
-test('an answer that outlasts the grace period is dropped, counted, and asked for again', async () => {
-  const { worker } = await workerWith({ LONGHAUL_DRAIN_GRACE: '200ms' });
-  const session = await runtime.start(({ nth }) => (nth === 1 ? [breakOff('silence')] : [text('Done.')]));
-  await until('the note of the attempt', () => session.records('attempts').length > 0);
-
-  worker.child.kill('SIGTERM');
-  expect((await worker.ended).code).toBe(0);
-  await runtime.rig.startWorker();
-
-  const { output_tokens: _, ...input } = await session.result().then(() => session.model.billed);
-  expect(await session.result()).toMatchObject({ reason: 'completed', usage: input });
-});
-
 test('with one slot of each kind, subagents, a background task and a check all get their turn, one at a time', async () => {
-  const { get } = await workerWith(ONE_SLOT);
+  await workerWithOneSlot();
   const agent = call('Agent', { description: 'Work', prompt: 'CHILD', subagent_type: 'general-purpose' });
   const alone = 'mkdir busy && sleep 0.2 && rmdir busy && echo alone >> ledger';
   let [asking, most] = [0, 0];
@@ -112,7 +54,7 @@ test('with one slot of each kind, subagents, a background task and a check all g
 });
 
 test('a session whose command waits for a slot can be cancelled, and the command never runs', async () => {
-  const { shows } = await workerWith({ LONGHAUL_COMMAND_SLOTS: '1' });
+  await workerWithOneSlot();
   const holder = await runtime.start(({ shown, round }) =>
     round > 0 ? [text('Done.')] : [bash(shown.includes('LATE') ? 'touch late' : `touch begun; ${awaitFile('go')}`)],
   );
@@ -129,11 +71,65 @@ test('a session whose command waits for a slot can be cancelled, and the command
   expect(holder.repo.exists('late')).toBe(false);
 });
 
+test('a draining worker finishes the answer in flight, and leaves commands and all that waits to the next', async () => {
+  const { rig } = runtime;
+  const worker = await workerWithOneSlot();
+  const repo = scratch();
+  const answer = latch();
+  const asked = (prompt: string) => rig.model.requests.filter(({ shown }) => shown.includes(prompt)).length;
+  rig.model.play(({ shown, round }) => {
+    if (shown.includes('SLOW')) return [text('Slow'), wait(() => answer.opened), text('ly.')];
+    return shown.includes('COMMAND') && round === 0
+      ? [bash(`echo once >> ledger; ${awaitFile('go')}; echo real`)]
+      : [text('Done.')];
+  });
+  const command = await begin('COMMAND', repo.dir);
+  await until('the command', () => repo.exists('ledger'));
+  const slow = await begin('SLOW', repo.dir);
+  await until('the slow request', () => asked('SLOW'));
+  const queued = await begin('QUEUED', repo.dir);
+  await shows('/metrics', 'longhaul_slots_waiting{kind="model"} 1');
+
+  worker.child.kill('SIGTERM');
+  await shows('/readyz', '503 draining');
+  worker.child.kill('SIGTERM');
+  await shows('/metrics', 'longhaul_slots_used{kind="command"} 0');
+  expect([await get('/livez'), asked('QUEUED')]).toEqual(['200 alive\n', 0]);
+  await addWorker(rig, SHORT_GRACE);
+  expect(await queued.result()).toMatchObject({ reason: 'completed' });
+  answer.open();
+  expect(await worker.ended).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/"(warn|error)"/) });
+  repo.write('go', '');
+
+  expect(await Promise.all([slow.result(), command.result()])).toMatchObject([
+    { reason: 'completed' },
+    { reason: 'completed' },
+  ]);
+  expect([asked('SLOW'), asked('QUEUED'), repo.lines('ledger'), rig.model.resultOf(0).text]).toEqual([
+    1,
+    1,
+    ['once'],
+    'real',
+  ]);
+});
+
+test('an answer that outlasts the grace period is dropped, counted, and asked for again', async () => {
+  const worker = await workerWith(runtime.rig, SHORT_GRACE);
+  const session = await runtime.start(({ nth }) => (nth === 1 ? [breakOff('silence')] : [text('Done.')]));
+  await until('the note of the attempt', () => session.records('attempts').length > 0);
+
+  worker.child.kill('SIGTERM');
+  expect((await worker.ended).code).toBe(0);
+  await runtime.rig.startWorker();
+
+  const { output_tokens: _, ...input } = await session.result().then(() => session.model.billed);
+  expect(await session.result()).toMatchObject({ reason: 'completed', usage: input });
+});
+
 test('a worker is alive but not ready without its server, and ends on SIGTERM all the same', async () => {
   const { rig } = runtime;
-  const { env, shows, get } = await healthAddress();
   await Promise.all([rig.worker.kill(), rig.server.kill()]);
-  const worker = rig.longhaul(['worker'], { env });
+  const worker = rig.longhaul(['worker'], { env: health });
   await until('the wait', () => worker.output.stderr.includes('Waiting for Temporal'));
   expect([await get('/livez'), await get('/readyz')]).toEqual(['200 alive\n', '503 starting\n']);
 
@@ -168,13 +164,4 @@ test('slots go in order of arrival, and past the longest line an attempt goes ba
   await Promise.all(line);
 
   expect([attempt.signal.aborted, order, slots.used]).toEqual([true, places, 0]);
-});
-
-test.each([
-  ['LONGHAUL_MODEL_SLOTS', '0'],
-  ['LONGHAUL_COMMAND_SLOTS', '1.5'],
-  ['LONGHAUL_DRAIN_GRACE', '30'],
-  ['LONGHAUL_HEALTH_ADDRESS', '9464'],
-])('%s=%s is refused by name', (name, value) => {
-  expect(() => workerSettings({ [name]: value })).toThrow(`${name} is "${value}". It must be`);
 });

@@ -7,7 +7,7 @@ function home(files: Record<string, string> = {}) {
   const start = (version: string) => {
     const script = `#!/bin/sh\necho 'temporal version 9.9.9 (Server ${version}, UI 2.49.1)'\n`;
     fs.writeFileSync(folder.path('temporal'), script, { mode: 0o755 });
-    return backUpBeforeUpgrade(folder.path('temporal.db'), folder.path('temporal'), {});
+    return backUpBeforeUpgrade(folder.path('temporal.db'), folder.path('temporal'), {}, (_, work) => work());
   };
   return { folder, start };
 }

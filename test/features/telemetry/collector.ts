@@ -1,13 +1,14 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import { buffer } from 'node:stream/consumers';
-import { afterTest, until } from '../../support/scratch';
+import { until } from '../../support/scratch';
 
 const plain = (attributes = []) =>
   Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
 
 /** An OTLP endpoint on loopback. It keeps whatever it is sent, and reads what is JSON. */
-export async function startCollector(status = 200) {
+export async function startCollector() {
+  let status = 200;
   const posts: { path: string; headers: http.IncomingHttpHeaders; body: Buffer }[] = [];
   const server = http.createServer((request, response) => {
     void buffer(request).then(
@@ -19,7 +20,6 @@ export async function startCollector(status = 200) {
     );
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  afterTest(() => server.close().closeAllConnections());
 
   const sent = (signal: string) =>
     posts.filter(({ path }) => path === `/v1/${signal}`).map(({ body }) => JSON.parse(body.toString()));
@@ -37,9 +37,15 @@ export async function startCollector(status = 200) {
 
   return {
     posts,
+    /** Forgets what it has been sent, and answers with `answer` from now on. */
+    reset(answer: number) {
+      [status, posts.length] = [answer, 0];
+    },
+    close: () => server.close().closeAllConnections(),
     env: {
       OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}`,
       OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+      OTEL_EXPORTER_OTLP_HEADERS: 'x-key=open%20up',
       OTEL_BSP_SCHEDULE_DELAY: '20',
     },
     spans,

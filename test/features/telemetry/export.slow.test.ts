@@ -1,5 +1,8 @@
+import fs from 'node:fs';
+import path from 'node:path';
 import { eventsOf, read } from '../../agent/governance/support';
 import { agent, cast, ROOT } from '../../agent/subagents/cast';
+import { addWorker, workerWith } from '../../deployment/worker-with';
 import { Program } from '../../support/rig/program';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
@@ -9,10 +12,15 @@ import { startCollector } from './collector';
 
 const runtime = useRuntime();
 
+let collector: Awaited<ReturnType<typeof startCollector>>;
+beforeAll(async () => {
+  collector = await startCollector();
+});
+afterAll(() => collector.close());
+
 async function exporting(env = {}, status = 200) {
-  const collector = await startCollector(status);
-  await runtime.rig.replaceWorker({ ...collector.env, ...env });
-  return collector;
+  await workerWith(runtime.rig, { ...collector.env, ...env });
+  collector.reset(status);
 }
 
 /** A worker that is asked to end sends what it still holds. */
@@ -28,7 +36,7 @@ const total = (points, labels = {}) =>
     .reduce((sum, { value }) => sum + value, 0);
 
 test('a session, its turns, requests, calls and subagents are one tree, and the metrics agree with its result', async () => {
-  const collector = await exporting();
+  await exporting();
   const script = cast({
     [ROOT]: rounds([agent('look', { subagent_type: 'Explore' })]),
     look: rounds([read('absent')]),
@@ -71,12 +79,13 @@ test('a session, its turns, requests, calls and subagents are one tree, and the 
 });
 
 test('a span that began under a killed worker keeps its start and its parent', async () => {
-  const collector = await exporting();
+  await exporting();
   const session = await runtime.start(rounds([bash(`touch begun; ${awaitFile('go')}`)]));
   await until('the command', () => session.repo.exists('begun') && collector.spans().length > 0);
   const killedAt = Date.now();
 
-  await runtime.rig.replaceWorker(collector.env);
+  await runtime.rig.worker.kill();
+  await addWorker(runtime.rig, collector.env);
   session.repo.write('go', '');
   await session.result();
 
@@ -93,7 +102,7 @@ test('a span that began under a killed worker keeps its start and its parent', a
 });
 
 test("a batch's items are in the batch's trace", async () => {
-  const collector = await exporting();
+  await exporting();
   runtime.rig.model.play(rounds());
 
   const job = { prompt: 'Do {{item}}.', items: ['a', 'b'], isolation: 'none', cwd: scratch().dir } as const;
@@ -103,51 +112,52 @@ test("a batch's items are in the batch's trace", async () => {
   expect(await collector.tree()).toEqual(['batch', ...item, ...item]);
 });
 
-const PRIVATE_WORK = {
-  script: rounds(
+/** Runs a session in which all that anybody says is marked, and gives the drained worker's end. */
+async function expectNothingPrivate(contentType: string) {
+  const script = rounds(
     [text('PRIVATE answer'), bash('cat PRIVATE.txt'), call('PRIVATE_tool', {}), call('mcp__PRIVATE__tool', {})],
     { status: 500, message: 'PRIVATE fault' },
-  ),
-  scenario: {
+  );
+  const session = await runtime.run((asked) => (asked.nth > 1 ? [text('PRIVATE end')] : script(asked)), {
     prompt: 'PRIVATE prompt',
-    sessionId: 'a PRIVATE id',
+    sessionId: `a PRIVATE id for ${contentType}`,
     files: { 'PRIVATE.txt': 'PRIVATE output' },
     verify: 'echo PRIVATE check',
-  },
-};
+  });
+  const ended = await drain();
 
-test.each(['http/json', 'http/protobuf'])(
-  'over %s, nothing that anybody said is exported or logged',
-  async (protocol) => {
-    const collector = await exporting({
-      OTEL_EXPORTER_OTLP_PROTOCOL: protocol,
-      OTEL_EXPORTER_OTLP_HEADERS: 'x-key=open%20up',
-    });
-    const { script, scenario } = PRIVATE_WORK;
+  expect(session.result.reason).toBe('completed');
+  expect(eventsOf(session, 'retry')).toHaveLength(1);
+  expect(new Set(collector.posts.map(({ path }) => path))).toEqual(new Set(['/v1/traces', '/v1/logs', '/v1/metrics']));
+  expect(collector.posts[0].headers).toMatchObject({
+    'x-key': 'open up',
+    'content-type': `application/${contentType}`,
+  });
+  expect(collector.everything()).toContain('execute_tool Verify');
+  expect(collector.everything()).not.toMatch(new RegExp(`PRIVATE|${session.repo.dir}`));
+  expect(ended.stderr.replaceAll('a PRIVATE id', '')).not.toContain('PRIVATE');
+  return ended;
+}
 
-    const session = await runtime.run((asked) => (asked.nth > 1 ? [text('PRIVATE end')] : script(asked)), {
-      ...scenario,
-      sessionId: `${scenario.sessionId} for ${protocol.slice(5)}`,
-    });
-    const { stderr } = await drain();
+test('as JSON, nothing that anybody said is exported or logged', async () => {
+  await exporting();
 
-    expect(session.result.reason).toBe('completed');
-    expect(eventsOf(session, 'retry')).toHaveLength(1);
-    expect(new Set(collector.posts.map(({ path }) => path))).toEqual(
-      new Set(['/v1/traces', '/v1/logs', '/v1/metrics']),
-    );
-    expect(collector.posts[0].headers).toMatchObject({
-      'x-key': 'open up',
-      'content-type': protocol === 'http/json' ? 'application/json' : 'application/x-protobuf',
-    });
-    expect(collector.everything()).toContain('execute_tool Verify');
-    expect(collector.everything()).not.toMatch(new RegExp(`PRIVATE|${session.repo.dir}`));
-    expect(stderr.replaceAll(scenario.sessionId, '')).not.toContain('PRIVATE');
-  },
-);
+  expect(await expectNothingPrivate('json')).toMatchObject({ code: 0 });
+});
+
+test('nor is it as protobuf, and a collector that refuses costs nothing and is mentioned once for each signal', async () => {
+  await exporting({ OTEL_EXPORTER_OTLP_PROTOCOL: 'http/protobuf' }, 400);
+
+  const { code, stderr } = await expectNothingPrivate('x-protobuf');
+
+  expect(code).toBe(0);
+  expect(stderr.match(/is not taking \w+/g).sort()).toEqual(
+    ['logs', 'metrics', 'traces'].map((of) => `is not taking ${of}`),
+  );
+});
 
 test('content that is asked for comes without its secrets', async () => {
-  const collector = await exporting({ LONGHAUL_TELEMETRY_CONTENT: '1' });
+  await exporting({ LONGHAUL_TELEMETRY_CONTENT: '1' });
   const token = `ghp_${'a1'.repeat(18)}`;
   const files = {
     plain: 'nothing to hide',
@@ -172,34 +182,46 @@ test('content that is asked for comes without its secrets', async () => {
   expect(collector.everything()).not.toMatch(new RegExp(`${token}|${SCRIPTED_KEY}`));
 });
 
-test('a collector that refuses costs the session nothing, and is mentioned once for each signal', async () => {
-  await exporting({}, 400);
-
-  const { result } = await runtime.run(rounds([bash('sleep 0.1')], [bash('sleep 0.1')]));
-  const { code, stderr } = await drain();
-
-  expect([result.reason, code]).toEqual(['completed', 0]);
-  expect(stderr.match(/is not taking \w+/g).sort()).toEqual(
-    ['logs', 'metrics', 'traces'].map((of) => `is not taking ${of}`),
-  );
-});
-
-test.each([
-  [{}, false],
-  [{ OTEL_TRACES_EXPORTER: 'none' }, true],
-])("OpenTelemetry's SDK is loaded only for an exporter: %j", async (more, isLoaded) => {
-  const collector = await startCollector();
+/** The variables with which a process prints, as it ends, the modules that it has loaded. */
+function listingModules() {
   const folder = scratch({ 'list.cjs': "process.on('exit', () => console.log(Object.keys(require.cache).join()));" });
-  const listing = { NODE_OPTIONS: `--require ${folder.path('list.cjs')}` };
-  await runtime.rig.replaceWorker({ ...listing, ...(isLoaded && collector.env), ...more });
+  return { NODE_OPTIONS: `--require ${folder.path('list.cjs')}` };
+}
+
+test('a signal that is turned off is not sent, and the others are', async () => {
+  await exporting({ OTEL_TRACES_EXPORTER: 'none', ...listingModules() });
 
   await runtime.run(rounds());
   const { stdout } = await drain();
 
+  expect(stdout).toContain('@opentelemetry/sdk');
+  expect([collector.posts.length > 0, collector.spans()]).toEqual([true, []]);
+});
+
+test('without an exporter, a worker loads no SDK for one, and writes the same JSON lines to stderr and a private file', async () => {
+  const { rig } = runtime;
+  await rig.replaceWorker({ LONGHAUL_LOG_LEVEL: 'Debug', ...listingModules() });
+  const { id } = await runtime.run(rounds(), { prompt: 'PRIVATE prompt' });
+
+  const { stdout, stderr } = await drain();
+
+  const { pid } = rig.worker.child;
+  const file = path.join(rig.home, 'logs', `worker-${pid}.jsonl`);
+  expect(fs.readFileSync(file, 'utf8')).toBe(stderr);
+  expect(fs.statSync(file).mode & 0o777).toBe(0o600);
+  const lines = stderr.trimEnd().split('\n');
+  expect(lines.map((line) => JSON.parse(line))).toContainEqual(
+    expect.objectContaining({ level: 'debug', pid, workflowId: id, activityType: 'callModel' }),
+  );
+  expect(stderr).not.toContain('PRIVATE');
   expect(stdout).toContain('@temporalio/worker');
-  expect(stdout.includes('@opentelemetry/sdk')).toBe(isLoaded);
-  expect(collector.posts.length > 0).toBe(isLoaded);
-  expect(collector.spans()).toEqual([]);
+  expect(stdout).not.toContain('@opentelemetry/sdk');
+});
+
+test('a level that does not exist is refused', async () => {
+  const { code, stderr } = await runtime.rig.longhaul(['worker'], { env: { LONGHAUL_LOG_LEVEL: 'loud' } }).ended;
+
+  expect([code, stderr]).toEqual([1, expect.stringContaining('LONGHAUL_LOG_LEVEL is loud')]);
 });
 
 test('text is a compile error as an attribute, and an id as the label of a metric', async () => {

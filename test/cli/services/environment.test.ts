@@ -1,5 +1,4 @@
-import { Wish } from '../../../src/cli/services/environment';
-import { scratch } from '../../support/scratch';
+import { WantedWorker } from '../../../src/cli/services/environment';
 
 const FIRST = { ANTHROPIC_API_KEY: 'one', ANTHROPIC_BASE_URL: 'http://127.0.0.1:1' };
 
@@ -16,18 +15,16 @@ test.each([
   ['an encryption key', false, { ...FIRST, LONGHAUL_ENCRYPTION_KEY: 'a'.repeat(64) }],
   ['another endpoint', false, { ...FIRST, ANTHROPIC_BASE_URL: 'http://127.0.0.1:2' }],
 ])('a caller with %s keeps the running worker: %s', async (_, keeps, env) => {
-  const entry = scratch({ 'dist/scripts/longhaul.js': '' }).path('dist/scripts/longhaul.js');
-  const running = (await Wish.of(FIRST, entry)).profile();
+  const running = (await WantedWorker.of(FIRST)).profile();
 
-  expect((await Wish.of(env, entry)).accepts(running)).toBe(keeps);
+  expect((await WantedWorker.of(env)).accepts(running)).toBe(keeps);
 });
 
 test('no caller leaves the worker without a key that its sessions are encrypted with', async () => {
-  const entry = scratch({ 'dist/scripts/longhaul.js': '' }).path('dist/scripts/longhaul.js');
   const [old, fresh] = ['a'.repeat(64), 'b'.repeat(64)];
-  const running = (await Wish.of({ ...FIRST, LONGHAUL_ENCRYPTION_KEY: old }, entry)).profile();
+  const running = (await WantedWorker.of({ ...FIRST, LONGHAUL_ENCRYPTION_KEY: old })).profile();
   const call = async (keys: string, env: object = FIRST) =>
-    (await Wish.of({ ...env, LONGHAUL_ENCRYPTION_KEY: keys }, entry)).assertCanShareWith(running);
+    (await WantedWorker.of({ ...env, LONGHAUL_ENCRYPTION_KEY: keys })).assertCanShareWith(running);
 
   await expect(call('')).rejects.toThrow(/encrypts with key \w+, which LONGHAUL_ENCRYPTION_KEY does not hold/);
   await expect(call(fresh)).rejects.toThrow('does not hold');

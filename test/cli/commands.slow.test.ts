@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { playing } from '../agent/context/long-session';
 import { ATTENDED, decide, onTerminal, read, waiting, write } from '../agent/governance/support';
 import { agent, cast } from '../agent/subagents/cast';
@@ -6,7 +7,102 @@ import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 
 const runtime = useRuntime();
-const cli = (...args: string[]) => runtime.rig.longhaul(args).ended;
+
+const QUIET_SUCCESS = { code: 0, stdout: '', stderr: '' };
+
+const longhaul = (...args: string[]) => runtime.rig.longhaul(args).ended;
+const inPhase = (workflow, phase: string) => until(phase, async () => (await workflow.query('status')).phase === phase);
+
+async function duringCommand(script = rounds([bash('touch begun; sleep 600')])) {
+  const session = await runtime.start(script);
+  await until('the command', () => session.repo.exists('begun'));
+  return session;
+}
+
+test('interrupt stops a command, and send lets the session go on', async () => {
+  const { id, workflow, result, model } = await duringCommand();
+
+  expect(await longhaul('interrupt', id)).toEqual(QUIET_SUCCESS);
+  await inPhase(workflow, 'interrupted');
+  expect(await longhaul('send', id, '--', '--force is not wanted ☃')).toEqual(QUIET_SUCCESS);
+
+  expect((await result()).reason).toBe('completed');
+  expect(model.requests[1].shown).toContain('--force is not wanted ☃');
+});
+
+test('pause holds a session, compact works on it meanwhile, and resume lets it go on', async () => {
+  const work = rounds([bash('echo EARLY')], [bash(`touch begun; ${awaitFile('go')}; echo LATE`)]);
+  const { id, repo, workflow, result, model, events } = await duringCommand((asked) =>
+    asked.purpose === 'summary' ? [text('<summary>THE GIST</summary>')] : work(asked),
+  );
+
+  expect(await longhaul('pause', id)).toEqual(QUIET_SUCCESS);
+  repo.write('go', '');
+  expect(await longhaul('compact', id, '--to', '1', '--instructions', 'Keep the port.')).toEqual(QUIET_SUCCESS);
+  await until('the compaction', () => events.some(({ type }) => type === 'compacted'));
+  await inPhase(workflow, 'paused');
+  expect(await longhaul('resume', id)).toEqual(QUIET_SUCCESS);
+
+  expect((await result()).reason).toBe('completed');
+  const [summary, last] = model.requests.slice(2);
+  expect(summary.shown).toContain('Keep the port.');
+  expect(last.shown).toMatch(/THE GIST.*LATE/);
+  expect(last.shown).not.toContain('EARLY');
+});
+
+test('cancel ends a session, and says so if it has already ended', async () => {
+  const { id, result } = await duringCommand();
+
+  expect(await longhaul('cancel', id)).toEqual(QUIET_SUCCESS);
+
+  expect((await result()).reason).toBe('cancelled');
+  const refusal = { code: 1, stderr: expect.stringMatching(/^No session .* is running.*--resume/) };
+  expect(await Promise.all([longhaul('send', id, 'Hello?'), longhaul('cancel', id)])).toMatchObject([refusal, refusal]);
+});
+
+test.each([
+  ...['interrupt', 'pause', 'resume', 'compact', 'cancel'].map((name) => [
+    [name, 'nobody'],
+    /^No session nobody is running/,
+  ]),
+  [['pause', ''], /session id is empty/],
+  [['send', 'nobody'], /missing required argument 'text'/],
+  [['send', 'nobody', ' '], /text: is empty/],
+  [['compact', 'nobody', '--from', 'first'], /from: /],
+  [['compact', 'nobody', '--from', '5', '--to', '2'], /from must not be after to/],
+])('the command line %j fails with one line that says why', async (args, why) => {
+  const { code, stderr } = await longhaul(...args);
+
+  expect([code, stderr.trimEnd().split('\n')]).toEqual([1, [expect.stringMatching(why)]]);
+});
+
+test('run takes the checks as flags, and --resume needs no prompt', async () => {
+  const { dir: cwd } = scratch({ a: '', b: '' });
+  const run = async (script, ...args: string[]) => {
+    runtime.rig.model.play(script);
+    const { code, stdout } = await runtime.rig.longhaul(['run', ...args, '--output-format', 'json'], { cwd }).ended;
+    return { code, ...JSON.parse(stdout) };
+  };
+  const checks = ['--protect', 'a', '--protect', 'b', '--verify', 'test -e c', '--json-schema', '{"type":"array"}'];
+  const answer = [text('[1]')];
+
+  const first = await run(
+    rounds([bash('mv a c')], answer),
+    'Go.',
+    ...checks,
+    '--verify-attempts=1',
+    '--allowedTools=Bash',
+  );
+  const second = await run(rounds([], [bash('touch a')], answer), '--resume', first.session_id);
+
+  expect(first).toMatchObject({
+    code: 1,
+    terminal_reason: 'verification_failed',
+    result: expect.stringContaining('a (deleted)'),
+  });
+  expect(second).toMatchObject({ code: 0, session_id: first.session_id, structured_output: [1] });
+});
+
 const byText = (a: string, b: string) => a.localeCompare(b);
 const linesIn = (stdout: string) =>
   stdout
@@ -104,17 +200,18 @@ test('a terminal gets each block as it completes, a coloured diff and the cost, 
   expect(screen).toMatch(/Turn 1: read 1 file · \$0\.\d+ so far/);
 });
 
-test('a run says that no worker is polling, ls says so too, and it goes on when one comes', async () => {
+test('a run says that no worker is polling, ls and doctor say so too, and it goes on when one comes', async () => {
   const { rig } = runtime;
   rig.model.play(rounds());
   await rig.worker.kill();
 
   const run = rig.longhaul(['run', 'Go', '--session-id', 'alone'], { cwd: scratch().dir });
   await until('the warning', () => run.output.stderr.includes('No worker is polling'));
-  const listed = await cli('ls', '--running');
+  const [listed, found] = await Promise.all([longhaul('ls', '--running'), doctor()]);
   await rig.startWorker();
 
   expect(listed.stdout).toMatch(/^alone +no_worker/m);
+  expect(found).toMatchObject({ code: 1, server: like(/^ok/), worker: like(/^fail.*longhaul worker/) });
   expect(await run.ended).toMatchObject({ code: 0, stdout: 'Done.\n' });
 });
 
@@ -149,9 +246,9 @@ test('show has all that was said, through a compaction and two resumes, and log 
   await runtime.run(script, { repo, resume: id, prompt: undefined });
 
   const [shown, lines, log] = await Promise.all([
-    cli('show', id),
-    cli('show', id, '--output-format', 'jsonl'),
-    cli('log', id),
+    longhaul('show', id),
+    longhaul('show', id, '--output-format', 'jsonl'),
+    longhaul('log', id),
   ]);
 
   expect(shown.stdout).toMatch(/^> Do the work\..*Looking \uFFFD.*seq 20.*12 more lines.*Compacted.*> Once more\./s);
@@ -163,7 +260,7 @@ test('show has all that was said, through a compaction and two resumes, and log 
 });
 
 test.each(['attach', 'show', 'log'])('%s names an id that nothing has', async (command) => {
-  expect(await cli(command, 'absent')).toMatchObject({ code: 1, stderr: expect.stringContaining(' absent') });
+  expect(await longhaul(command, 'absent')).toMatchObject({ code: 1, stderr: expect.stringContaining(' absent') });
 });
 
 test('attaching at the end of the log still asks what is waiting', async () => {
@@ -194,4 +291,76 @@ test('-p adds what is piped in to its prompt, and a second session does not take
   expect(await piped()).toMatchObject({ code: 0 });
   expect(await piped()).toMatchObject({ code: 1, stderr: expect.stringContaining('already is a session piped') });
   expect(rig.model.requests.map(({ shown }) => shown)).toEqual([expect.stringContaining('Explain this.\\n\\nA log.')]);
+});
+
+async function doctor(env = {}, cwd = scratch().dir) {
+  const { stdout, code } = await runtime.rig.longhaul(['doctor', '--output-format', 'json'], { env, cwd }).ended;
+  const lines = JSON.parse(stdout).checks.map(({ name, status, detail, mend }) => [
+    name,
+    `${status} ${detail} ${mend}`,
+  ]);
+  return { code, stdout, ...Object.fromEntries(lines) };
+}
+
+const like = (pattern: RegExp) => expect.stringMatching(pattern);
+
+test('a working installation passes without a request to the model', async () => {
+  runtime.rig.model.play(rounds(), { described: { max_input_tokens: null, max_tokens: null } });
+  const ok = like(/^ok/);
+  expect(await doctor()).toMatchObject({
+    code: 0,
+    settings: ok,
+    key: ok,
+    server: ok,
+    worker: ok,
+    git: ok,
+    sandbox: ok,
+  });
+  expect(runtime.rig.model.requests).toEqual([]);
+});
+
+test('each fault is named with its cure, and a key is not shown even where an answer quotes it', async () => {
+  const { dir } = scratch({ '.claude/settings.json': '{\n"permissions": }' });
+  const found = await doctor({ ANTHROPIC_API_KEY: 'sk-wrong', TEMPORAL_NAMESPACE: 'sk-wrong', PATH: dir }, dir);
+
+  expect(found).toMatchObject({
+    code: 1,
+    settings: like(/^fail.*settings\.json, line 2/),
+    key: like(/^fail.*refused.*ANTHROPIC_API_KEY/),
+    server: like(/^fail.*not found.*TEMPORAL_ADDRESS/),
+    git: like(/^fail.*Install git/),
+  });
+  expect(found.stdout).not.toContain('sk-wrong');
+});
+
+test('a sandbox that does not work fails, unless the settings turn it off', async () => {
+  const broken = scratch({ bwrap: '#!/bin/sh\necho No namespaces here. >&2; exit 1' });
+  fs.chmodSync(broken.path('bwrap'), 0o755);
+  const user = scratch({ '.claude/settings.json': '{ "sandbox": { "enabled": false } }' });
+  const found = [{ PATH: scratch().dir }, { PATH: broken.dir }, { PATH: broken.dir, HOME: user.dir }];
+  // The sandbox of macOS is not looked for on PATH.
+  const [missing, failing] =
+    process.platform === 'darwin' ? [/^ok/, /^ok/] : [/^warn.*installs it/s, /^fail.*No namespaces.*--no-sandbox/s];
+
+  expect(await Promise.all(found.map(async (env) => (await doctor(env)).sandbox))).toEqual(
+    [missing, failing, /^warn.*turn it off/].map(like),
+  );
+});
+
+test('on a new machine doctor makes nothing, and init makes only a private home', async () => {
+  const user = scratch();
+  const repo = scratch({ 'CLAUDE.md': 'Be brief.', '.mcp.json': '{}', '.claude/skills/ship/SKILL.md': 'Ship it.' });
+  const { TEMPORAL_CLI_PATH } = process.env;
+  const env = { HOME: user.dir, LONGHAUL_HOME: user.path('state'), TEMPORAL_ADDRESS: '', TEMPORAL_CLI_PATH };
+  const init = () => runtime.rig.longhaul(['init'], { env, cwd: repo.dir }).ended;
+
+  expect(await doctor(env, repo.dir)).toMatchObject({ code: 0, server: like(/^warn.*longhaul up/) });
+  expect(fs.readdirSync(user.dir)).toEqual([]);
+
+  const { stdout } = await init();
+  for (const part of [repo.path('CLAUDE.md'), 'ship', 'not trusted', '  longhaul trust'])
+    expect(stdout).toContain(part);
+  expect(fs.statSync(user.path('state')).mode & 0o777).toBe(0o700);
+  expect(fs.readdirSync(repo.dir).sort()).toEqual(['.claude', '.mcp.json', 'CLAUDE.md']);
+  expect(await init()).toMatchObject({ code: 0, stdout: stdout.replace(' (created)', '') });
 });

@@ -7,7 +7,7 @@ import { sealedEnvironment } from '../../support/rig/rig';
 import { bash, text, wait } from '../../support/rig/script';
 import { SCRIPTED_KEY, ScriptedModel } from '../../support/rig/scripted-model';
 import { afterTest, scratch, until } from '../../support/scratch';
-import { crash, ports } from '../services/installation';
+import { crash, ports } from './installation';
 
 const AWKWARD = `it's "%h" $HOME & <b>`;
 
@@ -54,8 +54,8 @@ test("after everything is killed, the unit's command alone makes a session go on
   ]);
   await longhaul(['run', 'Work.', '--allowedTools', 'Bash', '--detach']);
   await until('the second request', () => model.requests.some(({ round }) => round === 1));
-  const { keeper, worker, server } = new ServiceRegistry(env);
-  for (const post of [keeper, worker, server]) await crash(await post.running());
+  const { manager, worker, server } = new ServiceRegistry(env);
+  for (const service of [manager, worker, server]) await crash(await service.running());
 
   const [program, ...args] = commandIn(fs.readFileSync(unit.link ?? unit.file, 'utf8'));
   expect(await new Program(program, args, { cwd: '/', env: { HOME: user.dir } }).ended).toMatchObject({ code: 0 });
@@ -78,7 +78,7 @@ test('a unit that could not work is refused before anything starts', async () =>
   expect(await refusal({ ANTHROPIC_API_KEY: '' })).toContain('Set ANTHROPIC_API_KEY');
   expect(await refusal({ TEMPORAL_ADDRESS: 'elsewhere.invalid:7233' })).toContain('longhaul worker');
   expect(await refusal({ LONGHAUL_HOME: user.path('a\nExecStartPre=b') })).toContain('control character');
-  expect([fs.existsSync(unit.file), await new ServiceRegistry(env).keeper.running()]).toEqual([false, undefined]);
+  expect([fs.existsSync(unit.file), await new ServiceRegistry(env).manager.running()]).toEqual([false, undefined]);
 });
 
 test('a launchd agent keeps a path as text, and each home has its own', () => {
