@@ -1,8 +1,8 @@
-import { CONCLUSION_KEY } from '../../../src/agent/state/child-specs';
+// What a host that was lost may still try, at the moments that a test of whole workers cannot aim for.
+import { sessionKeys } from '../../../src/agent/state/journal-keys';
 import { SessionStore } from '../../../src/agent/state/session-store';
 import { NEW_ITEM } from '../../../src/core/item-record';
 import { jobSchema } from '../../../src/core/job';
-// What a host that was lost may still try, at the moments that a test of whole workers cannot aim for.
 import { checkOut } from '../../../src/features/batch/clones';
 import { runItemStep } from '../../../src/features/batch/item';
 import { Ledger } from '../../../src/features/batch/ledger';
@@ -31,8 +31,8 @@ async function twoHosts() {
     items: [{ item: 'one', fields: { item: 'one' } }],
     brief: { heritage: { layers: [] } },
   };
-  const [lost, heir] = await Promise.all(
-    ['lost', 'heir'].map(async (queue) => {
+  const [lost, next] = await Promise.all(
+    ['lost', 'next'].map(async (queue) => {
       const surroundings = { home: outer.path(queue), env };
       const remote = await Remote.open(url, plan.runId, surroundings);
       const repository = await Repository.at(remote.folder, surroundings, 'batch');
@@ -44,13 +44,13 @@ async function twoHosts() {
   await checkout.reset(head);
   sh('echo changed > a.txt', checkout.cwd);
   const { work, ref } = await lost.remote.publish('batch-item-1', (await checkout.capture()).work);
-  return { lost, heir, head, work, ref, sh, url, outer, git: (script: string) => sh(`git ${script}`, url) };
+  return { lost, next, head, work, ref, sh, url, outer, git: (script: string) => sh(`git ${script}`, url) };
 }
 
 test('the remote refuses a lead that has been replaced, even if that happens in the middle of its push', async () => {
-  const { lost, heir, head, work, git, sh, url } = await twoHosts();
+  const { lost, next, head, work, git, sh, url } = await twoHosts();
   const lease = git("for-each-ref --format='%(refname) %(objectname)' refs/longhaul/lead-*").split(' ');
-  await heir.remote.lead(1, head);
+  await next.remote.lead(1, head);
 
   await expect(lost.remote.moveBranch('result', head, work.commit, 0)).rejects.toThrow('Another host has taken over');
 
@@ -63,44 +63,44 @@ test('the remote refuses a lead that has been replaced, even if that happens in 
 });
 
 test('what a lead pushed just before it was lost counts as merged, once', async () => {
-  const { lost, heir, work, ref, git } = await twoHosts();
+  const { lost, next, work, ref, git } = await twoHosts();
   const record = { ...NEW_ITEM, standing: 'ready', work, ref };
   const group = { batchId: 'batch', number: 0, items: [{ index: 0, seq: 1 }] };
   const elsewhere = { home: scratch().dir };
   const forgotten = { ...lost, host: elsewhere, ledger: new Ledger(elsewhere, 'batch') };
-  for (const { ledger } of [forgotten, heir]) await ledger.write({ index: 0, seq: 1 }, record);
+  for (const { ledger } of [forgotten, next]) await ledger.write({ index: 0, seq: 1 }, record);
   await mergeItems(forgotten, { ...group, term: 0 }, signal);
 
-  expect(await mergeItems(heir, { ...group, term: 1 }, signal)).toEqual([{ index: 0, seq: 2, standing: 'merged' }]);
+  expect(await mergeItems(next, { ...group, term: 1 }, signal)).toEqual([{ index: 0, seq: 2, standing: 'merged' }]);
   expect(git('log --format=%s main..result')).toBe('Change one');
 });
 
 test('once an item has been taken over, the next step of its old host is refused', async () => {
-  const { lost, heir, work } = await twoHosts();
+  const { lost, next, work } = await twoHosts();
   await lost.ledger.write({ index: 0, seq: 1 }, { ...NEW_ITEM, standing: 'in_session', sessionId: 'session' });
-  const takeOver = () => takeOverItem(heir, { ...ITEM, seq: 0, by: 'workflow', orphans: [] });
+  const takeOver = () => takeOverItem(next, { ...ITEM, seq: 0, by: 'workflow', orphans: [] });
 
   expect([await takeOver(), await takeOver()]).toMatchObject([{ seq: 2 }, { seq: 2 }]);
 
   await expect(runItemStep(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).rejects.toThrow(
     'moved to another host',
   );
-  expect(await heir.ledger.latestOf(0)).toMatchObject({ seq: 2, record: { work, moves: ['checkpoint'] } });
+  expect(await next.ledger.latestOf(0)).toMatchObject({ seq: 2, record: { work, moves: ['checkpoint'] } });
 });
 
 test('an item that its host had finished, but not reported, is not done again', async () => {
-  const { lost, heir, work } = await twoHosts();
+  const { lost, next, work } = await twoHosts();
   await lost.ledger.write({ index: 0, seq: 1 }, { ...NEW_ITEM, standing: 'in_session', sessionId: 'session' });
   await lost.ledger.store.records('../session/attempts').create('call.1.ended', { spend: { costUsd: 2, usage: {} } });
   await lost.ledger.write({ index: 0, seq: 2 }, { ...NEW_ITEM, standing: 'ready', work });
 
-  const taken = await takeOverItem(heir, { ...ITEM, seq: 0, by: 'workflow', orphans: [] });
+  const taken = await takeOverItem(next, { ...ITEM, seq: 0, by: 'workflow', orphans: [] });
 
   expect(taken).toMatchObject({ seq: 2, standing: 'ready', spend: { costUsd: 2 } });
 });
 
 test('an item that a limit has stopped can go on elsewhere with all its files', async () => {
-  const { lost, heir, head, sh, git } = await twoHosts();
+  const { lost, next, head, sh, git } = await twoHosts();
   const checkout = lost.repository.checkout('batch-item-1');
   await checkout.reset(head);
   sh('touch latest', checkout.cwd);
@@ -108,12 +108,15 @@ test('an item that a limit has stopped can go on elsewhere with all its files', 
     { index: 0, seq: 1 },
     { ...NEW_ITEM, standing: 'in_session', sessionId: 'session', base: head },
   );
-  await new SessionStore(lost.host, 'session').journal.finish(CONCLUSION_KEY, { reason: 'max_budget', text: '' });
+  await new SessionStore(lost.host, 'session').journal.write(sessionKeys.conclusion, {
+    reason: 'max_budget',
+    text: '',
+  });
 
   expect(await runItemStep(lost, { ...ITEM, seq: 1, isCancelled: false }, signal)).toMatchObject({ standing: 'held' });
-  await takeOverItem(heir, { ...ITEM, seq: 2, by: 'workflow', orphans: [] });
+  await takeOverItem(next, { ...ITEM, seq: 2, by: 'workflow', orphans: [] });
 
-  expect(git(`diff --name-only main ${(await heir.ledger.latestOf(0)).record.work.commit}`)).toBe('latest');
+  expect(git(`diff --name-only main ${(await next.ledger.latestOf(0)).record.work.commit}`)).toBe('latest');
 });
 
 test('a host joins over the older protocol after the branch has moved, but not if it may only read', async () => {

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { SessionStore } from '../../../src/agent/state/session-store';
+import { claimKey, resultKey } from '../../../src/platform/store/journal';
 import { recordsIn, blobStoreIn, storageIn } from '../../../src/platform/store/storage';
 import { afterTest, scratch } from '../../support/scratch';
 import { useS3 } from './s3';
@@ -71,7 +72,7 @@ describe.each([
 
   test("a session's head is the one that was set last", async () => {
     const { latest, journal } = new SessionStore(storageIn(fresh()), 'Any / id');
-    await journal.claim('opened', true);
+    await journal.write(claimKey('opened'), true);
     expect(await latest.get()).toBeUndefined();
 
     for (const head of ['first', 'second']) await latest.set(head);
@@ -99,10 +100,11 @@ describe.each([
 
   test('with a key, nothing stored is legible, and another key is told from a crash', async () => {
     const [place, key] = [fresh(), newKey()];
+    const [before, after] = [resultKey('before'), resultKey('after')];
     const opened = (keys?: string) => new SessionStore(storageIn({ ...place, LONGHAUL_ENCRYPTION_KEY: keys }), 'id');
-    await opened().journal.finish('before', 'plain');
+    await opened().journal.write(before, 'plain');
     const { journal, events } = opened(key);
-    await journal.finish('after', 'PRIVATE');
+    await journal.write(after, 'PRIVATE');
     events.emit({ type: 'notice', text: 'PRIVATE' });
     await events.flush();
 
@@ -113,13 +115,10 @@ describe.each([
     ];
     for (const bytes of stored) expect(bytes.toString()).not.toContain('PRIVATE');
     const rotated = opened(`${newKey()},${key}`);
-    expect([await rotated.journal.resultOf('before'), await rotated.journal.resultOf('after')]).toEqual([
-      'plain',
-      'PRIVATE',
-    ]);
+    expect([await rotated.journal.read(before), await rotated.journal.read(after)]).toEqual(['plain', 'PRIVATE']);
     expect(await textsOf(rotated.events.read())).toEqual(['PRIVATE']);
     for (const other of [opened(), opened(newKey())]) {
-      await expect(other.journal.resultOf('after')).rejects.toThrow('LONGHAUL_ENCRYPTION_KEY');
+      await expect(other.journal.read(after)).rejects.toThrow('LONGHAUL_ENCRYPTION_KEY');
       await expect(textsOf(other.events.read())).rejects.toThrow('LONGHAUL_ENCRYPTION_KEY');
     }
   });

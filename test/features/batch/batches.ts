@@ -6,6 +6,13 @@ import { useRuntime } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
 
 type Agent = (item: string, asked: Asked) => Reply | Promise<Reply>;
+type Home = Awaited<ReturnType<typeof project>>;
+
+interface Setup {
+  files?: Record<string, string>;
+  /** A script that is run in the repository first. */
+  before?: string;
+}
 
 export const itemOf = ({ body }: Asked) => /Work on «(.*?)»/.exec(JSON.stringify(body.messages[0]))?.[1] ?? '';
 
@@ -21,24 +28,33 @@ export const running =
 export function useBatches() {
   const runtime = useRuntime();
   let count = 0;
+  const newId = () => `batch-${(count += 1)}`;
 
-  /** Drives the batch `id` through the command line, from the repository of `home`. */
-  function follow(home: Awaited<ReturnType<typeof project>>, args: string[], id = `batch-${(count += 1)}`) {
+  /** Makes a repository, with the whole job in a file beside it, and has `agent` answer for the model. */
+  async function prepare(job, agent: Agent, { files = { 'a.md': 'a\n' }, before }: Setup) {
+    const home = await project(files);
+    if (before) home.sh(before);
+    const branch = job.isolation === 'none' ? undefined : 'result';
+    const defaults = { prompt: 'Work on «{{item}}».', branch, commitMessage: branch && '{{item}}', verifyAttempts: 1 };
+    // Through that folder, a job's commands and the test hear of each other.
+    const grant = JSON.stringify(job).includes('$OUTER') ? ['Edit(/$OUTER/**)'] : [];
+    const allowedTools = [...(job.allowedTools ?? ['Bash']), ...grant];
+    const whole = JSON.stringify({ ...defaults, ...job, allowedTools });
+    home.outer.write('job.json', whole.replaceAll('$OUTER', home.outer.dir));
+    runtime.rig.model.play((asked) => agent(itemOf(asked), asked));
+    return home;
+  }
+
+  function batchIn(home: Home, id: string) {
     const { rig } = runtime;
-    const cli = (...words: string[]) => rig.longhaul(words, { cwd: home.dir }).ended;
     const workflow = rig.temporal.workflow.getHandle(id);
     afterTest(() => workflow.terminate().catch(() => undefined));
-    const ended = cli('batch', ...args, '--batch-id', id, '--output-format', 'json').then((run) => ({
-      ...run,
-      ...JSON.parse(run.stdout),
-    }));
     const status = () => workflow.query('status').catch(() => undefined);
     return {
       ...home,
       id,
-      cli,
       workflow,
-      ended,
+      cli: (...words: string[]) => rig.longhaul(words, { cwd: home.dir }).ended,
       when: (what: string, holds) => until(what, () => status().then((now) => now && holds(now) && now), 60_000),
       asked: (item: string) => rig.model.requests.filter((asked) => itemOf(asked) === item),
       subjects: () => home.sh('git log --reverse --format=%s main..result').split('\n').filter(Boolean),
@@ -52,29 +68,34 @@ export function useBatches() {
     };
   }
 
+  /** Runs `longhaul batch` in the repository. `ended` has its exit code and its JSON, also if the batch pauses. */
+  function follow(home: Home, args: string[], id = newId()) {
+    const batch = batchIn(home, id);
+    const run = batch.cli('batch', ...args, '--batch-id', id, '--output-format', 'json');
+    return { ...batch, ended: run.then((ended) => ({ ...ended, ...JSON.parse(ended.stdout) })) };
+  }
+
+  /** Sends an input through the client. `ended` is the workflow's result. */
+  async function send(home: Home, input) {
+    const batch = batchIn(home, newId());
+    const ended = (await runtime.rig.client.batch({ approvalTimeout: '0s', ...input }, batch.id)).result();
+    ended.catch(() => undefined);
+    return { ...batch, ended };
+  }
+
   return {
     runtime,
     follow,
-    start: async (job, agent: Agent = running(), { files = { 'a.md': 'a\n' }, flags = [], before = '' } = {}) => {
-      const home = await project(files);
-      home.sh(before);
-      const branch = job.isolation === 'none' ? undefined : 'result';
-      const defaults = {
-        prompt: 'Work on «{{item}}».',
-        branch,
-        commitMessage: branch && '{{item}}',
-        allowedTools: ['Bash'],
-        verifyAttempts: 1,
-      };
-      // Through that folder, a job's commands and the test hear of each other.
-      const grant = JSON.stringify(job).includes('$OUTER') ? ['Edit(/$OUTER/**)'] : [];
-      const allowedTools = [...(job.allowedTools ?? defaults.allowedTools), ...grant];
-      home.outer.write(
-        'job.json',
-        JSON.stringify({ ...defaults, ...job, allowedTools }).replaceAll('$OUTER', home.outer.dir),
-      );
-      runtime.rig.model.play((asked) => agent(itemOf(asked), asked));
+    send,
+    /** Starts a job as a user would: from the command line, and in the sandbox. */
+    start: async (job, agent = running(), { flags = [], ...setup }: Setup & { flags?: string[] } = {}) => {
+      const home = await prepare(job, agent, setup);
       return follow(home, [home.outer.path('job.json'), ...flags]);
+    },
+    /** The cheaper way: through the client, and in the sandbox only if the job says so. */
+    submit: async (job, agent = running(), setup: Setup = {}) => {
+      const home = await prepare({ sandbox: false, ...job }, agent, setup);
+      return send(home, { ...JSON.parse(home.outer.read('job.json')), cwd: home.dir });
     },
   };
 }

@@ -1,18 +1,63 @@
+// Several workers with homes of their own. test/workflows/hosts.test.ts has the variations.
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
+import { checkWorker } from '../../../src/cli/services/readiness';
+import { LonghaulClient } from '../../../src/client/client';
+import { succeeds } from '../../../src/core/errors';
 import { Ledger } from '../../../src/features/batch/ledger';
+import { temporalTarget } from '../../../src/platform/configuration/temporal';
 import { storageIn } from '../../../src/platform/store/storage';
+import { waiting } from '../../agent/governance/support';
 import { itemOf, like, outcomes, running } from '../../features/batch/batches';
 import { project } from '../../support/project';
-import { bash, text } from '../../support/rig/script';
-import { awaitFile, latch } from '../../support/runtime';
-import { afterTest, until } from '../../support/scratch';
-import { useCluster } from './cluster';
+import { LONGHAUL, Program } from '../../support/rig/program';
+import { bash, rounds, text } from '../../support/rig/script';
+import { awaitFile, latch, useRuntime } from '../../support/runtime';
+import { afterTest, scratch, until } from '../../support/scratch';
 import { gitServer } from './git-server';
+import { useS3 } from './s3';
 
-const cluster = useCluster();
+const runtime = useRuntime();
+const s3 = useS3();
+beforeAll(() => runtime.rig.worker.kill());
+
+/** Machines that have nothing in common but a Temporal server and a new store. */
+function cluster(shared = {}) {
+  const { rig } = runtime;
+  const store = { ...s3(), ...shared };
+
+  function machine(name: string, files = {}) {
+    const folder = scratch(files);
+    const env = { ...rig.env, ...store, HOME: folder.dir, LONGHAUL_HOME: folder.path('home'), MACHINE: name };
+    const start = (...args: string[]) => {
+      const program = new Program(process.execPath, [LONGHAUL, ...args], { cwd: folder.dir, env });
+      afterTest(() => program.kill());
+      return program;
+    };
+    return { ...folder, name, env, start, longhaul: (...args: string[]) => start(...args).ended };
+  }
+
+  async function host(name: string, files = {}) {
+    const made = machine(name, files);
+    const worker = made.start('worker');
+    await until(`the worker of ${name}`, () => {
+      if (worker.child.exitCode !== null) throw new Error(worker.output.stderr);
+      return succeeds(checkWorker(rig.address, worker.child.pid));
+    });
+    return { ...made, worker };
+  }
+
+  async function clientOn({ env }) {
+    const client = await LonghaulClient.connect(temporalTarget(rig.address, env), env);
+    afterTest(() => client.close());
+    return client;
+  }
+
+  return { rig, machine, host, clientOn };
+}
 
 function untilAllHaveEnded() {
-  const { workflow } = cluster().rig.temporal;
+  const { workflow } = runtime.rig.temporal;
   return until(
     'the end of every workflow',
     async () => (await workflow.count('ExecutionStatus = "Running"')).count === 0,
@@ -20,33 +65,30 @@ function untilAllHaveEnded() {
 }
 
 async function spread(names: string[], files?: Record<string, string>) {
-  const { rig, host, machine } = cluster();
+  const { rig, host, machine, clientOn } = cluster();
   const { sh, outer } = await project(files);
   const repo = outer.path('remote.git');
   sh(`git clone -q --bare . ${repo}`);
-  const hosts = [];
-  for (const name of names) hosts.push(await host(name));
+  const hosts = await Promise.all(names.map((name) => host(name)));
   const laptop = machine('laptop');
+  const client = await clientOn(laptop);
 
-  function start(id: string, job: object) {
+  async function start(id: string, job: object) {
     const defaults = {
       prompt: 'Work on «{{item}}».',
       repo,
       branch: 'result',
       commitMessage: '{{item}}',
       allowedTools: ['Bash'],
-      hostTimeout: '20s',
+      hostTimeout: '10s',
     };
-    laptop.write('job.json', JSON.stringify({ ...defaults, ...job }));
     afterTest(() =>
       rig.temporal.workflow
         .getHandle(id)
         .terminate()
         .catch(() => undefined),
     );
-    return laptop
-      .longhaul('batch', 'job.json', '--batch-id', id, '--output-format', 'json')
-      .then(({ stdout }) => JSON.parse(stdout));
+    return (await client.batch({ ...defaults, ...job }, id)).result();
   }
   const ledgerOf = (id: string) => new Ledger(storageIn(laptop.env), id);
   const leadOf = async (id: string) => {
@@ -57,9 +99,9 @@ async function spread(names: string[], files?: Record<string, string>) {
   return { rig, hosts, laptop, outer, start, ledgerOf, leadOf, git, host };
 }
 
-test('a batch spreads over three hosts, and when the one that merges is lost for good, its items go on elsewhere', async () => {
-  const { rig, hosts, laptop, outer, start, leadOf, git } = await spread(['a', 'b', 'c']);
-  const items = ['one', 'two', 'three', 'four', 'five', 'six', 'seven', 'eight'];
+test('a batch spreads over two hosts, and when the one that merges is lost for good, its items go on elsewhere', async () => {
+  const { rig, hosts, laptop, outer, start, leadOf, git } = await spread(['a', 'b']);
+  const items = ['one', 'two', 'three', 'four', 'five'];
   const [log, go] = [outer.path('log'), outer.path('go')];
   const lines = (kind: string) =>
     outer
@@ -76,16 +118,16 @@ test('a batch spreads over three hosts, and when the one that merges is lost for
     return asked.round === 1 ? [bash(`test -s ${item}.txt && echo checked >> ${item}.txt`)] : [text('Done.')];
   });
 
-  const ended = start('three', {
+  const ended = start('spread', {
     items,
     setup,
     verify: 'grep checked {{item}}.txt',
-    concurrency: 6,
-    dependsOn: { eight: 'one' },
+    concurrency: 4,
+    dependsOn: { five: 'one' },
     sandbox: false,
   });
-  const lead = await leadOf('three');
-  await until('two items on each host', () => lines('setup').length === 6 && lines('edit').length === 3);
+  const lead = await leadOf('spread');
+  await until('two items on each host', () => lines('setup').length === 4 && lines('edit').length === 2);
   const [, , edited] = lines('edit').find(([, machine]) => machine === lead.name);
   const [, , unbegun] = lines('setup').find(([, machine, item]) => machine === lead.name && item !== edited);
   await until('its checkpoint', () => git('log --all --format= --name-only').includes(`${edited}.txt`));
@@ -94,7 +136,7 @@ test('a batch spreads over three hosts, and when the one that merges is lost for
   outer.write('go', '');
   const result = await ended;
 
-  expect(result).toMatchObject({ is_error: false, counts: { merged: 8 } });
+  expect(result).toMatchObject({ isSuccess: true, counts: { merged: 5 } });
   const moved = result.items.filter(({ moves }) => moves);
   expect(Object.fromEntries(moved.map(({ item, moves }) => [item, moves]))).toEqual({
     [edited]: ['checkpoint'],
@@ -108,13 +150,12 @@ test('a batch spreads over three hosts, and when the one that merges is lost for
   expect(git(`show result:${edited}.txt`)).toBe(`${lead.name}\nchecked`);
   expect(git('log --format=%s main..result').split('\n').sort()).toEqual(items.toSorted());
   expect(git("for-each-ref --format='%(refname)' refs/longhaul")).toMatch(/^refs\/longhaul\/lead-\w+$/);
-  for (const host of hosts.filter((one) => one !== lead)) {
-    expect(fs.readdirSync(host.path('home/clones'))).toHaveLength(1);
-    expect(fs.readdirSync(host.path('home/worktrees')).filter((name) => !name.startsWith('.'))).toEqual([]);
-  }
+  const other = hosts.find((one) => one !== lead);
+  expect(fs.readdirSync(other.path('home/clones'))).toHaveLength(1);
+  expect(fs.readdirSync(other.path('home/worktrees')).filter((name) => !name.startsWith('.'))).toEqual([]);
   await untilAllHaveEnded();
 
-  const page = fs.readFileSync((await laptop.longhaul('report', 'three')).stdout.trim(), 'utf8');
+  const page = fs.readFileSync((await laptop.longhaul('report', 'spread')).stdout.trim(), 'utf8');
   expect(page).toContain('Its host was lost, and it went on from its last checkpoint.');
   expect(page).toContain('Its host was lost, and it went on from the start.');
 });
@@ -144,6 +185,7 @@ test('over the network and in the sandbox, a batch outlasts an outage, repairs, 
   firstMay.open();
   const follower = laptop.start('attach', 'net');
   await until('the notice', () => follower.output.stderr.includes('waits for the remote'));
+  await follower.kill();
   server.isUp = true;
   await until('the first merge', () => git('log --format=%s result').includes('first'));
   await until('the bad item', () => ledgerOf('net').endOf(2));
@@ -158,11 +200,11 @@ test('over the network and in the sandbox, a batch outlasts an outage, repairs, 
   expect(git('log --format=%s main..result')).toBe('bad\nsecond\nfirst');
 
   rig.model.play((asked) => (asked.round === 0 ? running()(itemOf(asked), asked) : latch().opened));
-  const cancelled = start('cut', { repo, items: ['near', 'far'], branch: 'cut', concurrency: 2, hostTimeout: '10s' });
+  const cancelled = start('cut', { repo, items: ['near', 'far'], branch: 'cut', concurrency: 2 });
   const lead = await leadOf('cut');
   await until('its checkpoint', () => git('log --all --format= --name-only').includes('far.txt'));
   await hosts.find((one) => one !== lead).worker.kill();
-  await laptop.longhaul('cancel', 'cut');
+  await rig.temporal.workflow.getHandle('cut').cancel();
   const result = await cancelled;
 
   expect(outcomes(result)).toEqual({
@@ -172,7 +214,7 @@ test('over the network and in the sandbox, a batch outlasts an outage, repairs, 
   const [near, far] = [await ledgerOf('cut').endOf(0), await ledgerOf('cut').endOf(1)];
   expect(git(`diff --name-only main ${far.ref}`)).toBe('far.txt');
   expect(far.costUsd).toBeGreaterThan(0);
-  expect(result.total_cost_usd).toBeCloseTo(near.costUsd + far.costUsd, 9);
+  expect(result.costUsd).toBeCloseTo(near.costUsd + far.costUsd, 9);
   await untilAllHaveEnded();
 });
 
@@ -191,8 +233,8 @@ test('a host that was given up and then wakes changes neither the branch nor the
   const job = {
     prompt: undefined,
     items: ['merging', 'working', 'rival'],
-    allowedTools: [`Edit(/${outer.dir}/**)`],
-    codemod: `echo {{item}} >> ${prepared}; until [ $(wc -l < ${prepared}) -ge 3 ]; do sleep 0.02; done
+    sandbox: false,
+    codemod: `echo {{item}} >> ${prepared}; until [ $(wc -l < ${prepared}) -ge 3 ]; do sleep 0.1; done
       if [ {{item}} = working ]; then ${hold('codemod')}; fi; echo $MACHINE > {{item}}.txt`,
     // Both start from the base, so only the merge queue sees their files together.
     verify: `if [ -e merging.txt ] && [ -e rival.txt ]; then ${hold('merge')}; fi`,
@@ -222,26 +264,40 @@ test('a host that was given up and then wakes changes neither the branch nor the
   expect(rig.model.requests.filter((asked) => itemOf(asked) === 'working')).toEqual([]);
 });
 
-test('a repo that cannot be used is refused before anything runs, in a dry run too', async () => {
-  const { laptop, outer, start } = await spread(['a']);
-  const absent = outer.path('absent.git');
+/** Each worker runs in its machine's folder, so for each this path is another folder, as on real machines. */
+const APP = '/proc/self/cwd/app';
+const onLinux = process.platform === 'linux' ? describe : describe.skip;
 
-  expect(await start('absent', { items: ['one'], repo: absent })).toMatchObject({
-    result: expect.stringMatching(/^repo: .*absent\.git/),
+onLinux('with two hosts', () => {
+  test('a session goes to the host that has its workspace, and a third machine follows, steers and resumes it', async () => {
+    const { rig, host, machine, clientOn } = cluster({ LONGHAUL_ENCRYPTION_KEY: randomBytes(32).toString('hex') });
+    const [a, b] = await Promise.all([host('a'), host('b', { 'app/file': '' })]);
+    const laptop = machine('laptop');
+    const client = await clientOn(laptop);
+    const note = bash('echo "$MACHINE $AWS_SECRET_ACCESS_KEY$LONGHAUL_ENCRYPTION_KEY" >> ran');
+    rig.model.play(rounds([text('Looking.'), note]));
+
+    // Both wait for the hosts that are listed but dead, so they do that side by side.
+    const nowhere = await client.start({ prompt: 'Work.', cwd: '/proc/self/cwd/absent' });
+    const session = await client.start({ prompt: 'Work.', cwd: APP }, 'far');
+    const [call] = await waiting({ workflow: { query: () => session.status() } });
+    expect(await session.approve(call)).toBe(true);
+
+    const attached = await laptop.longhaul('attach', 'far');
+    expect(attached).toMatchObject({
+      code: 0,
+      stdout: 'Done.\n',
+      stderr: expect.stringMatching(/Looking\..*Bash echo/s),
+    });
+    expect((await laptop.longhaul('show', 'far')).stdout).toMatch(/> Work\..*Looking\..*Done\./s);
+    await session.result();
+
+    fs.mkdirSync(a.path('app'));
+    rig.model.play(rounds([], [note]));
+    expect(await a.longhaul('run', 'More.', '--resume', 'far', '--allowedTools', 'Bash')).toMatchObject({ code: 0 });
+    expect(b.lines('app/ran')).toEqual(['b ', 'b ']);
+    expect(fs.readdirSync(b.path('home/sessions/far'))).not.toContain('transcript');
+
+    await expect(nowhere.result()).rejects.toThrow('No host has the folder /proc/self/cwd/absent (2 hosts answered');
   });
-  expect(await laptop.longhaul('batch', 'job.json', '--dry-run')).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining(absent),
-  });
-  expect(await start('taken', { items: ['one'], branch: 'main' })).toMatchObject({
-    result: expect.stringContaining('The branch main exists'),
-  });
-  expect(await start('unlisted', { items: { file: 'job.json' } })).toMatchObject({
-    result: expect.stringMatching(/^items\.file: the default branch of .* has no job\.json/),
-  });
-  laptop.write(
-    'job.json',
-    JSON.stringify({ prompt: 'Do {{item}}.', repo: outer.path('remote.git'), items: { glob: '*.txt' } }),
-  );
-  expect(await laptop.longhaul('batch', 'job.json', '--dry-run')).toMatchObject({ code: 0, stdout: 'a.txt\n' });
 });
