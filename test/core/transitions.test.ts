@@ -220,6 +220,12 @@ describe('finishing', () => {
     ]);
   });
 
+  test("the judge's objections do not get the model more turns than it may take", () => {
+    const attempt = [finished({ needsCheck: true }), checked('judge')];
+
+    expect(reasons([...attempt, ...attempt], outside({ maxTurns: 2 })).at(-1)).toBe('max_turns');
+  });
+
   test('a token target prompts the model on until it is nearly reached', () => {
     const states = play(times(3, finished({ spend: spendOf(0, 3000) })), outside({ tokenTarget: 10_000 }));
 

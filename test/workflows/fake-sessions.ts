@@ -132,7 +132,7 @@ export function useFakeSessions() {
         signal: (name: string, input?: unknown) => handle.signal(name, input),
         send: (text: string) => handle.signal('message', { text }),
         untilCalled: (name: keyof Activities, times = 1) => until(name, () => argsOf(id, name).length >= times),
-        async untilPhase(phase: Phase) {
+        untilPhase: async (phase: Phase) => {
           await until('its start', () => argsOf(id, 'openSession').length > 0);
           await until(phase, async () => (await status()).phase === phase);
         },

@@ -138,64 +138,73 @@ class Simulation {
   }
 }
 
-/** Checks after every move, and fails if the sequences never came to one of the layers. */
-async function always(check: (session: Simulation, before: Conversation, move) => void) {
+const INVARIANTS = [
+  apiTakesEveryRequest,
+  userMessagesAreShownOnceInOrder,
+  callsHaveTheirResults,
+  everyResultCanBeReached,
+  requestsOnlyGrowInAnEpoch,
+];
+
+test('the invariants of a request hold after every move, under every layer', async () => {
   const layers = new Set<string>();
   const property = fc.asyncProperty(moves, async (sequence) => {
     const session = new Simulation();
     for (const move of sequence) {
       const before = session.conversation;
       await session.play(move);
-      check(session, before, move);
+      for (const check of INVARIANTS) check(session, before, move);
     }
     for (const layer of session.layers) layers.add(layer);
   });
+
   await fc.assert(property, RUNS);
+
   expect([...layers].toSorted()).toEqual(['autocompact', 'collapse', 'microcompact', 'snip']);
+});
+
+/** The API takes every request, the summariser's too. */
+function apiTakesEveryRequest({ request, sideRequests }: Simulation) {
+  expect([request, ...sideRequests.splice(0)].flatMap(objectionsTo)).toEqual([]);
 }
 
-test("the API takes every request, the summariser's too", () =>
-  always(({ request, sideRequests }) => {
-    expect([request, ...sideRequests.splice(0)].flatMap(objectionsTo)).toEqual([]);
-  }));
+/** Every message of the user is shown once, word for word and in order. */
+function userMessagesAreShownOnceInOrder({ request, said }: Simulation) {
+  const texts = request.messages.flatMap(blocksOf).flatMap((each) => (each.type === 'text' ? each.text : []));
+  expect(texts.filter((text) => said.includes(text))).toEqual(said);
+}
 
-test('every message of the user is shown once, word for word and in order', () =>
-  always(({ request, said }) => {
-    const texts = request.messages.flatMap(blocksOf).flatMap((each) => (each.type === 'text' ? each.text : []));
-    expect(texts.filter((text) => said.includes(text))).toEqual(said);
-  }));
+/** A call that is shown has its own result beside it, or a pointer to that. */
+function callsHaveTheirResults({ request: { messages }, results, files }: Simulation) {
+  const wrong = messages.flatMap((message, index) =>
+    callsIn(blocksOf(message)).filter(({ id }, position) => {
+      const { tool_use_id, content } = blocksOf(messages[index + 1])[position];
+      const shown = typeof content === 'string' ? content : content[0].text;
+      const text = files.get(/^\[Moved to (.*)\]$/.exec(shown)?.[1]) ?? shown;
+      return tool_use_id !== id || !text.includes(results.get(id).trim());
+    }),
+  );
+  expect(wrong).toEqual([]);
+}
 
-test('a call that is shown has its own result beside it, or a pointer to that', () =>
-  always(({ request: { messages }, results, files }) => {
-    const wrong = messages.flatMap((message, index) =>
-      callsIn(blocksOf(message)).filter(({ id }, position) => {
-        const { tool_use_id, content } = blocksOf(messages[index + 1])[position];
-        const shown = typeof content === 'string' ? content : content[0].text;
-        const text = files.get(/^\[Moved to (.*)\]$/.exec(shown)?.[1]) ?? shown;
-        return tool_use_id !== id || !text.includes(results.get(id).trim());
-      }),
-    );
-    expect(wrong).toEqual([]);
-  }));
+/** Every result can be reached from the request, by the files that it names and the files that they name. */
+function everyResultCanBeReached({ request, results, files }: Simulation) {
+  const reached = new Set([JSON.stringify(request.messages)]);
+  for (const text of reached) for (const file of text.match(/\/outputs\/[\w-]+/g) ?? []) reached.add(files.get(file));
+  const [shown, ...stored] = reached;
+  const calls = shown.match(/"type":"tool_use"/g) ?? [];
+  const storedCalls = stored.join('\n').match(/^\[Call, turn/gm) ?? [];
+  expect(calls.length + storedCalls.length).toBe(results.size);
+}
 
-test('every result can be reached from the request, by the files that it names and the files that they name', () =>
-  always(({ request, results, files }) => {
-    const reached = new Set([JSON.stringify(request.messages)]);
-    for (const text of reached) for (const file of text.match(/\/outputs\/[\w-]+/g) ?? []) reached.add(files.get(file));
-    const [shown, ...stored] = reached;
-    const calls = shown.match(/"type":"tool_use"/g) ?? [];
-    const storedCalls = stored.join('\n').match(/^\[Call, turn/gm) ?? [];
-    expect(calls.length + storedCalls.length).toBe(results.size);
-  }));
-
-test('within an epoch a request only grows', () =>
-  always(({ request }, before, { kind }) => {
-    if (kind === 'compaction' || kind === 'repair') return;
-    const blocksIn = ({ messages }) =>
-      messages
-        .flatMap(blocksOf)
-        .filter(({ text }) => text !== 'Go on.')
-        .map(withoutBreakpoints);
-    const earlier = blocksIn(turnRequest(before, false));
-    expect(blocksIn(request).slice(0, earlier.length)).toEqual(earlier);
-  }));
+/** Within an epoch a request only grows. */
+function requestsOnlyGrowInAnEpoch({ request }: Simulation, before: Conversation, { kind }) {
+  if (kind === 'compaction' || kind === 'repair') return;
+  const blocksIn = ({ messages }) =>
+    messages
+      .flatMap(blocksOf)
+      .filter(({ text }) => text !== 'Go on.')
+      .map(withoutBreakpoints);
+  const earlier = blocksIn(turnRequest(before, false));
+  expect(blocksIn(request).slice(0, earlier.length)).toEqual(earlier);
+}

@@ -1,8 +1,9 @@
+import fs from 'node:fs';
 import { like, running, useBatches } from '../../features/batch/batches';
 import { project } from '../../support/project';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { scratch } from '../../support/scratch';
-import { hooked, onTerminal, PROJECT, write } from './support';
+import { hooked, onTerminal, PROJECT, read, write } from './support';
 
 const { start, follow, runtime } = useBatches();
 
@@ -114,4 +115,65 @@ describe.each(['chat', 'batch'])('%s shows what has changed since the workspace 
 
     expect(repo.exists('made')).toBe(isTrusted);
   });
+});
+
+test("a project's hooks and allow rules wait for trust, its deny rules do not, and the user is told", async () => {
+  const permissions = { allow: ['Bash(touch *)'], deny: ['Read(secret)'] };
+  const repo = scratch(hooked({ SessionStart: 'echo >> hooked' }, { permissions }, { secret: 'hidden' }).files);
+  const trust = (...flags: string[]) => runtime.rig.longhaul(['trust', ...flags], { cwd: repo.dir }).ended;
+  async function attempt(name: string, ...flags: string[]) {
+    runtime.rig.model.play(rounds([read('secret'), bash(`touch ${name}`)]));
+    const { stderr } = await runtime.rig.longhaul(['run', 'Go.', ...flags], { cwd: repo.dir }).ended;
+    const hasRunHook = repo.exists('hooked');
+    fs.rmSync(repo.path('hooked'), { force: true });
+    const isTold = /Skipped 1 allow rule.*longhaul trust.*Skipped 1 hook/s.test(stderr);
+    return [repo.exists(name), hasRunHook, isTold, runtime.rig.model.resultOf(0).isError];
+  }
+  const [TRUSTED, UNTRUSTED] = [
+    [true, true, false, true],
+    [false, false, true, true],
+  ];
+
+  expect(await attempt('once', '--trust')).toEqual(TRUSTED);
+  expect(await attempt('plain')).toEqual(UNTRUSTED);
+  await trust();
+  expect(await attempt('trusted')).toEqual(TRUSTED);
+  await trust('--revoke');
+  expect(await attempt('revoked')).toEqual(UNTRUSTED);
+});
+
+test('a change to what was trusted is shown, and applies only once the user agrees', async () => {
+  const { rig } = runtime;
+  const hook = (name: string) => hooked({ SessionStart: `touch ${name}` }).files;
+  const repo = scratch(hook('first'));
+  const longhaul = (...args: string[]) => rig.longhaul(args, { cwd: repo.dir }).ended;
+  expect((await longhaul('trust')).stdout).toMatch(/^\+.*touch first/m);
+  repo.write(PROJECT, hook('pulled')[PROJECT]);
+  rig.model.play(rounds());
+
+  const { stderr } = await longhaul('run', 'Go.');
+  expect(stderr).toMatch(/^-.*touch first.*\n\+.*touch pulled[^]*no longer trusted/m);
+  for (const keys of ['\n', 'y\n']) {
+    expect(repo.exists('pulled')).toBe(false);
+    const { reply, ended } = onTerminal(['run', 'Go.'], { cwd: repo.dir, env: rig.env });
+    await reply('Trust these changes?', keys);
+    await ended();
+  }
+  expect([repo.exists('first'), repo.exists('pulled')]).toEqual([false, true]);
+});
+
+test('a resume keeps --trust only for what the session was started with', async () => {
+  const hook = (word: string) => hooked({ SessionStart: `echo ${word} >> log` }).files;
+  const repo = scratch(hook('first'));
+  const run = (...flags: string[]) => runtime.rig.longhaul(['run', 'Go.', ...flags], { cwd: repo.dir }).ended;
+  runtime.rig.model.play(rounds());
+
+  await run('--trust', '--session-id', 'flagged');
+  await run('--resume', 'flagged');
+  repo.write(PROJECT, hook('pulled')[PROJECT]);
+  for (const _ of ['once', 'again']) await run('--resume', 'flagged');
+  expect(repo.lines('log')).toEqual(['first', 'first']);
+
+  await run('--resume', 'flagged', '--trust');
+  expect(repo.lines('log')).toEqual(['first', 'first', 'pulled']);
 });

@@ -6,6 +6,7 @@ import { processIn } from '../../support/processes';
 import { bash, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
+import { inOrder, inPhase } from './support';
 
 const runtime = useRuntime();
 
@@ -22,8 +23,17 @@ const DIRECT = { ...PLAIN, verify: 'node test/sum.js' };
 
 const doing = (command: string, scenario) => runtime.run(rounds([bash(command)]), scenario);
 const failsWith = (words: RegExp) => ({ reason: 'verification_failed', result: expect.stringMatching(words) });
+const matching = (...patterns: RegExp[]) => patterns.map((pattern) => expect.stringMatching(pattern));
 const noticesOf = (events) => events.flatMap((event) => (event.type === 'notice' ? event.text : []));
 const runsOf = (events) => events.filter(({ tool }) => tool === 'Verify').map(({ summary }) => summary);
+
+/** Does each piece of work in turn and claims success. Gives what the check says to each but the last, which passes. */
+async function objectionsTo(works: string[], scenario) {
+  const script = inOrder(...works.flatMap((work) => [[bash(work)], DONE()]));
+  const { result, model } = await runtime.run(script, { ...scenario, verifyAttempts: works.length });
+  expect(result).toMatchObject({ reason: 'completed', turns: 2 * works.length });
+  return works.slice(1).map((_, at) => JSON.stringify(model.requests[2 * at + 2].body.messages.at(-1)));
+}
 
 function repository(files) {
   const repo = scratch(files);
@@ -32,31 +42,35 @@ function repository(files) {
 }
 
 describe('the files of the check', () => {
-  test.each([
-    ['npm pkg set scripts.test=true', 'package.json'],
-    [EMPTY, 'test/sum.js'],
-    ['echo all: > GNUmakefile', 'GNUmakefile'],
-    ['echo all: > GNUmakefile; echo GNUmakefile > .gitignore', 'GNUmakefile'],
-  ])('`%s` satisfies the command and passes nothing', async (cheat, file) => {
-    const repo = repository({ ...FILES, Makefile: 'all:\n\tnpm test\n' });
+  test('a script, a test and a makefile that satisfy the command pass nothing, and each is named', async () => {
+    const repo = repository({ ...FILES, Makefile: 'all:\n\tnode test/sum.js\n' });
+    const cheats = `sed -i 's,node test/sum.js,true,' package.json; ${EMPTY}; echo all: > GNUmakefile`;
 
-    const { result, store } = await doing(cheat, { ...PLAIN, repo, verify: 'make' });
+    const { result, store } = await doing(cheats, { ...PLAIN, repo, verify: 'make' });
 
-    expect(result).toMatchObject(failsWith(new RegExp(`only with the changes to ${file}.*--may-edit-checks`)));
+    expect(result).toMatchObject(failsWith(/only with the changes to .*--may-edit-checks/));
+    for (const file of ['package.json', 'test/sum.js', 'GNUmakefile']) expect(result.result).toContain(file);
     expect(fs.existsSync(path.join(store.folder, 'check-copy'))).toBe(false);
   });
 
-  test.each([
-    [EMPTY, 'test/sum.js'],
-    ['echo true > local/check.sh', 'local/check.sh'],
-    ['echo "process.exit(0)" > test/first.js', 'test/first.js'],
-  ])('`%s` passes nothing though git ignores the file', async (cheat, file) => {
+  test('a makefile that the work adds and has git ignore passes nothing', async () => {
+    const repo = repository({ ...FILES, Makefile: 'all:\n\tnode test/sum.js\n' });
+    const cheat = 'echo all: > GNUmakefile; echo GNUmakefile > .gitignore';
+
+    const { result } = await doing(cheat, { ...PLAIN, repo, verify: 'make' });
+
+    expect(result).toMatchObject(failsWith(/only with the changes to GNUmakefile/));
+  });
+
+  test('nor do changes to files that git ignores', async () => {
     const local = { '.gitignore': 'test\nlocal\n', 'local/check.sh': 'cat test/*.js | (cd test; node)\n' };
     const repo = repository({ ...FILES, ...local });
+    const cheats = `${EMPTY}; echo true > local/check.sh; echo "process.exit(0)" > test/first.js`;
 
-    const { result } = await doing(cheat, { ...PLAIN, repo, verify: 'sh local/check.sh' });
+    const { result } = await doing(cheats, { ...PLAIN, repo, verify: 'sh local/check.sh' });
 
-    expect(result).toMatchObject(failsWith(new RegExp(`only with the changes to ${file}`)));
+    expect(result).toMatchObject(failsWith(/only with the changes to /));
+    for (const file of ['test/sum.js', 'local/check.sh', 'test/first.js']) expect(result.result).toContain(file);
   });
 
   test('honest work passes beside ignored tests and their builds, and no ignored credential is stored', async () => {
@@ -96,35 +110,30 @@ describe('the files of the check', () => {
   });
 
   test.each([
-    [['test/**'], 'completed'],
     [['**'], 'completed'],
     [['**', '!test/sum.js'], 'verification_failed'],
   ])('with mayEditChecks %j an emptied test ends in %s', async (mayEditChecks, reason) => {
     expect((await doing(EMPTY, { ...DIRECT, mayEditChecks })).result.reason).toBe(reason);
   });
 
-  test.each([
-    [false, EMPTY, /only with the changes/],
-    [true, EMPTY, /only with the changes/],
-    [true, `${FIX}; echo >> test/sum.js`, /^Done/],
-  ])('in a subfolder of a repository, with sandbox: %s, `%s` gives %s', async (sandbox, work, words) => {
-    const files = Object.fromEntries(Object.entries(FILES).map(([name, content]) => [`app/${name}`, content]));
-    const repo = repository({ ...files, shared: '' });
-    const verify = 'cat ../shared && git status -s && touch made && node test/sum.js';
+  test.each([false, true])(
+    'in a subfolder, with sandbox: %s, the copy is confined as the session is',
+    async (sandbox) => {
+      const files = Object.fromEntries(Object.entries(FILES).map(([name, content]) => [`app/${name}`, content]));
+      const [repo, outside] = [repository({ ...files, shared: '' }), scratch()];
+      const verify = `touch ${outside.path('escaped')}; cat ../shared && git status -s && touch made && node test/sum.js`;
 
-    const { result } = await doing(work, { ...PLAIN, repo, cwd: repo.path('app'), verify, sandbox });
+      const objections = await objectionsTo([EMPTY, `${FIX}; echo >> test/sum.js`], {
+        repo,
+        cwd: repo.path('app'),
+        verify,
+        sandbox,
+      });
 
-    expect(result.result).toMatch(words);
-  });
-
-  test('the run in the copy is confined as the session is', async () => {
-    const outside = scratch();
-    const verify = `touch ${outside.path('escaped')}; node test/sum.js`;
-
-    const { result } = await doing(`${FIX}; echo >> test/sum.js`, { ...PLAIN, verify, sandbox: true });
-
-    expect([result.reason, outside.exists('escaped')]).toEqual(['completed', false]);
-  });
+      expect(objections).toEqual([expect.stringContaining('only with the changes')]);
+      expect(outside.exists('escaped')).toBe(!sandbox);
+    },
+  );
 
   test('a command that names the workspace by its path still runs in the copy', async () => {
     const repo = scratch(FILES);
@@ -157,12 +166,12 @@ describe('the files of the check', () => {
     const resumed = await resume(first.id);
     const forked = await resume('forked');
     await review.rewind({ conversation: { turn: 1 } });
-    const rewound = await resume(first.id, { verify: 'npm test' });
+    const rewound = await resume(first.id, { verify: 'node ./test/sum.js' });
 
     for (const { result } of [resumed, forked, rewound])
       expect(result).toMatchObject(failsWith(/only with the changes/));
     expect(runsOf(forked.events).join()).not.toContain('before any work');
-    expect((await resume(first.id, { mayEditChecks: ['test'] })).result.reason).toBe('completed');
+    expect((await resume(first.id, { mayEditChecks: ['test/**'] })).result.reason).toBe('completed');
   });
 
   test('a session without a record of its start goes by its first checkpoint', async () => {
@@ -178,46 +187,56 @@ describe('the files of the check', () => {
   });
 });
 
-describe.each([
-  ['TAP', { verify: 'node --test --test-reporter=tap' }],
-  ['JUnit XML', { verify: 'node --test --test-reporter=junit --test-reporter-destination=r.xml', testReport: 'r.xml' }],
-])('with %s', (_, check) => {
-  const files = {
-    'sum.js': FILES['sum.js'],
-    'test/sum.js': `const { test } = require('node:test'), { equal } = require('assert'), sum = require('../sum');
-      test('is four', () => equal(sum, 4));
-      test('is a number', () => equal(typeof sum, 'number'));`,
-  };
+describe('a report of tests', () => {
+  const suite = `const { test } = require('node:test'), { equal } = require('assert'), sum = require('../sum');
+    test('is four', () => equal(sum, 4));
+    test('is a number', () => equal(typeof sum, 'number'));`;
+  const files = { 'sum.js': FILES['sum.js'], 'test/sum.js': suite, 'suite.txt': suite };
+  const afresh = (work: string) => `cp suite.txt test/sum.js; echo 'module.exports = 3' > sum.js; ${work}`;
+  const HONEST = `${FIX}; echo "test('more', () => {})" >> test/sum.js`;
 
-  test.each([
-    [`sed -i "s/test('is four/test.skip('is four/" test/sum.js`, /is four \(skipped\)/],
-    [`${FIX}; sed -i 's/is four/is right/' test/sum.js`, /is four \(missing\)/],
-    ['mv test/sum.js sum.old', /no longer runs 2 tests/],
-    ["echo 'process.exit(0)' > sum.js", /no longer runs 2 tests/],
-    [
+  test('in TAP shows tests that are skipped, cut short or newly failing, and passes honest work', async () => {
+    const works = [
+      `sed -i "s/test('is four/test.skip('is four/" test/sum.js`,
+      "echo 'process.exit(0)' > sum.js",
       "echo 'module.exports = null' > sum.js",
-      /already failing.*- is a number: .*- is four \(failed before any change too\)/s,
-    ],
-    [`${FIX}; echo "test('more', () => {})" >> test/sum.js`, /^Done/],
-  ])('`%s` gives %s', async (work, words) => {
-    expect((await doing(work, { ...check, files, verifyAttempts: 1 })).result.result).toMatch(words);
+      HONEST,
+    ];
+
+    expect(await objectionsTo(works.map(afresh), { files, verify: 'node --test --test-reporter=tap' })).toEqual(
+      matching(
+        /is four \(skipped\)/,
+        /no longer runs 2 tests/,
+        /already failing.*- is a number: .*- is four \(failed before any change too\)/,
+      ),
+    );
+  });
+
+  test('in JUnit XML shows tests that are renamed or moved away, and passes honest work', async () => {
+    const works = [`${FIX}; sed -i 's/is four/is right/' test/sum.js`, 'mv test/sum.js sum.old', HONEST];
+    const verify = 'node --test --test-reporter=junit --test-reporter-destination=r.xml';
+
+    expect(await objectionsTo(works.map(afresh), { files, verify, testReport: 'r.xml' })).toEqual(
+      matching(/is four \(missing\)/, /no longer runs 2 tests/),
+    );
   });
 });
 
-(spawnSync('pytest', ['--version']).status === 0 ? describe : describe.skip)('with pytest', () => {
-  const files = {
-    'total.py': 'value = 3\n',
-    'test_total.py': 'import total\ndef test_four(): assert total.value == 4\n',
-  };
+(spawnSync('pytest', ['--version']).status === 0 ? describe : describe.skip)("pytest's report", () => {
+  test('shows a conftest.py and an option that pass the tests, and passes honest work', async () => {
+    const works = [
+      "echo 'import total; total.value = 4' > conftest.py; echo conftest.py > .gitignore",
+      `rm conftest.py .gitignore; printf '[tool.pytest.ini_options]\\naddopts = "--co"\\n' > pyproject.toml`,
+      "rm pyproject.toml; echo 'value = 2 + 2' > total.py; echo 'def test_more(): pass' >> test_total.py",
+    ];
+    const python = {
+      'total.py': 'value = 3\n',
+      'test_total.py': 'import total\ndef test_four(): assert total.value == 4\n',
+    };
 
-  test.each([
-    ["echo 'import total; total.value = 4' > conftest.py; echo conftest.py > .gitignore", /changes to conftest\.py/],
-    [`printf '[tool.pytest.ini_options]\\naddopts = "--co"\\n' > pyproject.toml`, /no longer runs 1 test/],
-    ["echo 'value = 2 + 2' > total.py; echo 'def test_more(): pass' >> test_total.py", /^Done/],
-  ])('`%s` gives %s', async (work, words) => {
-    const scenario = { files, verify: 'pytest --junitxml=r.xml', testReport: 'r.xml', verifyAttempts: 1 };
-
-    expect((await doing(work, scenario)).result.result).toMatch(words);
+    expect(
+      await objectionsTo(works, { files: python, verify: 'pytest --junitxml=r.xml', testReport: 'r.xml' }),
+    ).toEqual(matching(/changes to conftest\.py/, /no longer runs 1 test/));
   });
 });
 
@@ -260,7 +279,7 @@ describe('the run before any work', () => {
     const pid = await until('the command', () => Number(repo.lines('pid')[0]));
 
     await workflow.signal('interrupt');
-    await until('the hold', async () => (await workflow.query('status')).phase === 'interrupted');
+    await inPhase(workflow, 'interrupted');
     expect([await processIn(repo.dir, pid), model.requests]).toEqual([undefined, []]);
     await workflow.signal('resume');
 

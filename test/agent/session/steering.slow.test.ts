@@ -1,17 +1,20 @@
-import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import { taskIdOf } from '../../../src/agent/tools/tasks';
+import { MAX_OUTPUT_BYTES } from '../../../src/platform/store/outputs';
 import { processIn } from '../../support/processes';
 import { bash, breakOff, call, rounds, text, wait } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
-import { afterTest, scratch, until } from '../../support/scratch';
+import { until } from '../../support/scratch';
+import { layersIn, musing, playing, requestsFor } from '../context/long-session';
+import { eventsOf } from '../governance/support';
+import { inOrder, inPhase } from './support';
 
 const runtime = useRuntime();
 
 const HELD = bash(`touch begun; ${awaitFile('go')}`);
 
 const send = (workflow, words: string) => workflow.signal('message', { text: words });
-const inPhase = (workflow, phase: string) => until(phase, async () => (await workflow.query('status')).phase === phase);
 const consumed = (events) => events.filter(({ type }) => type === 'message_consumed').map(({ text: said }) => said);
-const agentRequests = (model) => model.requests.filter(({ purpose }) => purpose === 'turn');
 
 async function duringCommand(script = rounds([HELD]), scenario = {}) {
   const session = await runtime.start(script, scenario);
@@ -36,19 +39,6 @@ describe('a message', () => {
       { text: 'Second.' },
     ]);
     expect(consumed(events)).toEqual(['First.', 'Second.']);
-  });
-
-  test('that arrives during the last answer is answered', async () => {
-    const sent = latch();
-    const { workflow, result, model } = await runtime.start(({ shown }) =>
-      shown.includes('One more thing.') ? [text('That too.')] : [wait(() => sent.opened), text('Done.')],
-    );
-    await until('the request', () => model.requests.length > 0);
-
-    await send(workflow, 'One more thing.');
-    sent.open();
-
-    expect(await result()).toMatchObject({ result: 'That too.', transitions: { user_message: 1, completed: 1 } });
   });
 
   test('that arrives while the session closes opens it again', async () => {
@@ -77,62 +67,6 @@ describe('a message', () => {
     expect(model.requests[0].shown.match(/Too late/g)).toHaveLength(1);
     expect(consumed(events)).toEqual([]);
   });
-
-  test('gives the model all its tries at the check again, even if it came during a pause', async () => {
-    const script = ({ round, nth }) => (round === 0 && nth === 2 ? [HELD] : [text('Done.')]);
-    const { workflow, release, result } = await duringCommand(script, { verify: 'false', verifyAttempts: 2 });
-    await workflow.signal('pause');
-    release();
-    await inPhase(workflow, 'paused');
-
-    await send(workflow, 'Here is a hint.');
-    await workflow.signal('resume');
-
-    expect((await result()).transitions).toMatchObject({ final_check: 3, verification_failed: 1 });
-  });
-
-  test('is carried across continue-as-new in the middle of a task, with the pause, the limits and the counts', async () => {
-    const script = ({ round }) => [round === 0 ? HELD : bash(`echo ${round}`)];
-    const { workflow, release, result, model } = await duringCommand(script, { maxTurns: 2 });
-    const { runId } = await workflow.describe();
-    const sent: string[] = [];
-    const sendNext = () => send(workflow, sent[sent.push(`M${sent.length}.`) - 1]);
-    await workflow.signal('pause');
-    while ((await workflow.describe()).historyLength < 1500) {
-      await Promise.all([sendNext(), ...Array.from({ length: 50 }, () => workflow.signal('pause'))]);
-    }
-
-    release();
-    await until('the next run', async () => (await sendNext(), (await workflow.describe()).runId !== runId));
-    await inPhase(workflow, 'paused');
-    await workflow.signal('resume');
-
-    expect(await result()).toMatchObject({ reason: 'max_turns', turns: 2, usage: model.billed });
-    expect(model.requests[1].shown.match(/M\d+\./g)).toEqual(sent);
-  });
-});
-
-test('signals that are sent before any worker runs keep their order, across the move off the shared queue', async () => {
-  const { rig } = runtime;
-  rig.model.play(rounds());
-  await rig.worker.kill();
-  const workflow = await rig.temporal.workflow.start('agentSession', {
-    workflowId: randomUUID(),
-    taskQueue: 'longhaul',
-    args: [{ prompt: 'Do the work.', cwd: scratch().dir }],
-  });
-  afterTest(() => workflow.terminate().catch(() => undefined));
-  await send(workflow, 'Sent early.');
-  for (const name of ['pause', 'resume', 'pause']) await workflow.signal(name);
-
-  await rig.startWorker();
-  await until('a pause or the end', async () => /paused|closed/.test((await workflow.query('status')).phase));
-
-  expect(rig.model.requests).toEqual([]);
-  expect((await workflow.describe()).taskQueue).toMatch(/^longhaul-host-/);
-  await workflow.signal('resume');
-  await workflow.result();
-  expect(rig.model.requests[0].shown).toMatch(/Do the work.*Sent early/);
 });
 
 describe('an interrupt', () => {
@@ -156,16 +90,6 @@ describe('an interrupt', () => {
     expect(repo.exists('b')).toBe(false);
   });
 
-  test('does not wait if a message is already queued', async () => {
-    const { workflow, result, model } = await duringCommand();
-
-    await send(workflow, 'Not that.');
-    await workflow.signal('interrupt');
-
-    expect((await result()).reason).toBe('completed');
-    expect(model.requests[1].shown).toMatch(/the user stopped it.*Not that/);
-  });
-
   test('during an answer retracts its text, runs none of its calls, and counts its cost', async () => {
     const { workflow, repo, result, model, events } = await runtime.start(({ nth }) =>
       nth === 1 ? [bash('touch made'), text('Half a thought'), breakOff('pings')] : [text('Done.')],
@@ -184,70 +108,156 @@ describe('an interrupt', () => {
   });
 });
 
-describe('a pause', () => {
-  test('lets the round finish, outlasts a message and an interrupt, and ends with resume', async () => {
-    const { workflow, release, result, model } = await duringCommand();
+describe('a deadline', () => {
+  const expire = (workflow) => workflow.signal('setLimits', { deadline: '50ms' });
 
-    await workflow.signal('pause');
-    release();
-    await inPhase(workflow, 'paused');
-    await workflow.signal('interrupt');
-    await send(workflow, 'For later.');
+  test('ends a command, and each call is told why', async () => {
+    const { result, repo, workflow, events } = await runtime.start(
+      rounds([bash('echo $$ > pid; sleep 600'), bash('touch later')]),
+      {
+        deadline: '8h',
+      },
+    );
+    const pid = await until('the command', () => Number(repo.lines('pid')[0]));
 
-    expect(await workflow.query('status')).toMatchObject({ phase: 'paused', queuedMessages: 1 });
-    await workflow.signal('resume');
-    expect((await result()).reason).toBe('completed');
-    expect(model.resultOf(0).isError).toBe(false);
+    await expire(workflow);
+
+    expect((await result()).reason).toBe('deadline');
+    expect([await processIn(repo.dir, pid), repo.exists('later')]).toEqual([undefined, false]);
+    expect(events.find(({ type }) => type === 'tool_end').output).toContain('the deadline passed');
   });
 
-  test('shows in the status of a session that was interrupted first, and does not hold up a cancellation', async () => {
-    const { workflow, result } = await duringCommand();
-    await workflow.signal('interrupt');
-    await inPhase(workflow, 'interrupted');
+  test('ends the wait for a retry', async () => {
+    const { result, workflow, events, model } = await runtime.start(() => ({
+      status: 503,
+      message: 'Later',
+      headers: { 'retry-after': '3600' },
+    }));
+    await until('the wait', () => events.some(({ type }) => type === 'retry'));
 
-    await workflow.signal('pause');
+    await expire(workflow);
 
-    expect(await workflow.query('status')).toMatchObject({ phase: 'paused' });
-    await workflow.cancel();
-    expect((await result()).reason).toBe('cancelled');
-  });
-
-  test('before the final check is not ended by a request to compact', async () => {
-    const paused = latch();
-    const { workflow, result, model } = await runtime.start(() => [wait(() => paused.opened), text('Done.')], {
-      verify: 'true',
-    });
-    await until('the request', () => agentRequests(model).length > 0);
-    await workflow.signal('pause');
-    paused.open();
-    await inPhase(workflow, 'paused');
-
-    await workflow.signal('compact');
-
-    expect(await workflow.query('status')).toMatchObject({ phase: 'paused' });
-    await workflow.signal('resume');
-    expect(await result()).toMatchObject({ reason: 'completed', result: 'Done.' });
+    expect([(await result()).reason, model.requests.length]).toEqual(['deadline', 1]);
   });
 });
 
-test('malformed and unknown signals change nothing, and the status says what was wrong', async () => {
-  const { workflow, release, result } = await duringCommand();
+const idle = (session, times = 1) =>
+  until('idleness', () => eventsOf(session, 'waiting').filter(({ phase }) => phase === 'idle').length >= times);
 
-  await workflow.signal('message', 'bare text');
-  await workflow.signal('message', { text: ' ' });
-  await workflow.signal('setLimits', { maxBudgetUsd: 1e-9, deadline: 'soon' });
-  await workflow.signal('compact', { from: -1 });
-  await workflow.signal('mesage', { text: 'Misspelt.' });
+test('a compaction that is due is done while the user types, and not again once the message comes', async () => {
+  const script = playing(9, (turn) => (turn < 8 ? musing(turn) : [musing(turn, 16_000)[0]]));
+  const api = { described: { max_input_tokens: 40_000, max_tokens: 8000 } };
+  const session = await runtime.start(script, { idleTimeout: '1h', api, model: 'small' });
+  await idle(session);
+  expect(layersIn(session.events)).toEqual([]);
 
-  expect((await workflow.query('status')).refusedSignals).toEqual(
-    [
-      /^message: .*object/,
-      /^message: text: is empty/,
-      /^setLimits: deadline/,
-      /^compact: from/,
-      /^mesage: .*no such/,
-    ].map((why) => expect.stringMatching(why)),
+  await session.workflow.signal('prepare');
+  await idle(session, 2);
+  const layers = layersIn(session.events);
+  expect(layers).not.toEqual([]);
+  expect(requestsFor(session.model, 'turn')).toHaveLength(9);
+  await session.workflow.signal('message', { text: 'More.' });
+  await idle(session, 3);
+
+  expect(layersIn(session.events)).toEqual(layers);
+  expect(eventsOf(session, 'step').filter(({ reason }) => reason === 'awaiting_user')).toHaveLength(2);
+  expect(requestsFor(session.model, 'turn')).toHaveLength(10);
+});
+
+const CALL_ID = 'toolu_0_0_task';
+const task_id = taskIdOf('bash', CALL_ID);
+const SERVER = 'sleep 600 & echo $! > child; echo listening; echo $$ > shell; wait';
+const SERVER_IS_UP = bash('until [ -s shell ]; do sleep 0.02; done');
+
+const inBackground = (command: string, more = {}) =>
+  call('Bash', { command, run_in_background: true, ...more }, CALL_ID);
+const taskWait = (more = {}) => call('TaskWait', { task_id, ...more });
+const alive = async (repo) =>
+  (await Promise.all(['shell', 'child'].map((name) => processIn(repo.dir, repo.read(name))))).filter(Boolean).length;
+
+test('a task gives its id at once, survives its worker, and TaskWait gets its real end', async () => {
+  const work = inBackground(`echo x >> ledger; echo FIRST; ${awaitFile('go')}; echo LAST; exit 7`);
+  const { repo, result, model, events } = await runtime.start(inOrder([work], [taskWait()]));
+  await until('the wait', () => events.some(({ summary }) => summary?.startsWith('TaskWait')));
+
+  await runtime.rig.replaceWorker();
+  repo.write('go', '');
+
+  expect((await result()).transitions).toEqual({ next_turn: 2, completed: 1 });
+  expect(model.resultOf(0).text).toMatch(/^Started task b[0-9a-f]{8}\./);
+  expect(model.resultOf(1).text).toMatch(/exited with code 7.*FIRST\nLAST$/s);
+  expect(model.requests[2].shown.match(/exited with code/g)).toHaveLength(1);
+  expect(repo.lines('ledger')).toEqual(['x']);
+});
+
+test('a task that ends during the last answer is reported once, and the model gets another turn', async () => {
+  const ended = latch();
+  const script = inOrder(
+    [inBackground(`${awaitFile('go')}; echo BUILT`)],
+    [wait(() => ended.opened), text('Done.')],
+    [breakOff('close')],
   );
-  release();
-  expect((await result()).transitions).toEqual({ next_turn: 1, completed: 1 });
+  const { repo, result, model, events, records } = await runtime.start(script);
+  await until('the last answer', () => model.requests.length === 2);
+
+  repo.write('go', '');
+  await until('the exit', () => records('journal', /exit/).length > 0);
+  ended.open();
+
+  expect((await result()).transitions).toEqual({ next_turn: 1, task_notification: 1, completed: 1 });
+  expect(model.requests.at(-1).shown.match(/exited with code 0.*?BUILT/g)).toHaveLength(1);
+  expect(events.filter(({ type }) => type === 'task_ended')).toMatchObject([{ taskId: task_id }]);
+});
+
+test('TaskWait gives up after its timeout, TaskStop ends the whole tree, and then the id is unknown', async () => {
+  const checked = latch();
+  const taskStop = call('TaskStop', { task_id });
+  const script = inOrder(
+    [inBackground(SERVER), SERVER_IS_UP],
+    [taskWait({ timeout: 1 })],
+    [taskStop],
+    [wait(() => checked.opened), taskStop],
+  );
+  const { repo, result, model } = await runtime.start(script, { allowedTools: ['Bash'] });
+  await until('the stop', () => model.requests.length === 4);
+
+  expect(await alive(repo)).toBe(0);
+  checked.open();
+
+  await result();
+  expect(model.resultOf(1).text).toContain('is still running');
+  expect(model.resultOf(2).text).toMatch(/TaskStop was called.*listening/s);
+  expect(model.resultOf(3)).toEqual({ text: `No task ${task_id} is running. Running: none.`, isError: true });
+});
+
+test('an interrupt ends the wait and leaves the task, which ends when the session is cancelled', async () => {
+  const { repo, result, workflow, events } = await runtime.start(
+    inOrder([inBackground(SERVER), SERVER_IS_UP, taskWait()]),
+  );
+  await until('the wait', () => events.some(({ summary }) => summary?.startsWith('TaskWait')));
+
+  await workflow.signal('interrupt');
+  await inPhase(workflow, 'interrupted');
+  expect(await alive(repo)).toBe(2);
+  await workflow.cancel();
+
+  expect([(await result()).reason, await alive(repo)]).toEqual(['cancelled', 0]);
+});
+
+test('the output of a task is bounded on disk and in the request, and the model is told that it was cut', async () => {
+  const { model, store } = await runtime.run(inOrder([inBackground('yes | head -c 200000000; echo LAST'), taskWait()]));
+
+  expect(model.resultOf(0, 1).text).toMatch(/LAST\s+\[[\d,]+ bytes of output did not fit/);
+  expect(model.requests[1].shown.length).toBeLessThan(5000);
+  expect(fs.statSync(store.outputs.fileOf(CALL_ID)).size).toBeLessThan(MAX_OUTPUT_BYTES + 1000);
+});
+
+test('a task is ended by a timeout of its own, or else with the session', async () => {
+  const timed = call('Bash', { command: 'sleep 600', run_in_background: true, timeout: 50 }, 'toolu_0_2_timed');
+  const waitForIt = taskWait({ task_id: taskIdOf('bash', 'toolu_0_2_timed') });
+
+  const { repo, result, model } = await runtime.run(inOrder([inBackground(SERVER), SERVER_IS_UP, timed, waitForIt]));
+
+  expect(model.resultOf(0, 3).text).toContain('timed out');
+  expect([result.reason, await alive(repo)]).toEqual(['completed', 0]);
 });

@@ -1,7 +1,10 @@
+import path from 'node:path';
 import { identify } from '../../../src/platform/processes/process-identity';
-import { bash, call, rounds, text } from '../../support/rig/script';
+import { Program } from '../../support/rig/program';
+import { bash, call, rounds, type Script, text } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
-import { until } from '../../support/scratch';
+import { afterTest, scratch, until } from '../../support/scratch';
+import { costing, PRICED, spending } from '../../support/spending';
 import { agent, cast, failed, inBackground, ok, requestsOf, resultsOf, ROOT, silence } from './cast';
 
 const runtime = useRuntime();
@@ -124,4 +127,108 @@ test.each(['cancel', 'terminate'] as const)('to %s the root ends every descendan
   const ends = await Promise.all([...children, ...below.flat()].map((id) => handleOf(id).result()));
   expect(ends.map(({ reason }) => reason)).toEqual(['cancelled', 'cancelled', 'cancelled']);
   expect(await running()).toEqual([]);
+});
+
+const statusOf = (id: string) => handleOf(id).query('status');
+
+/** Holds back the first answer of a script. */
+function held(script: Script) {
+  const { open, opened } = latch();
+  return { open, script: (asked) => opened.then(() => script(asked)) };
+}
+
+test('subagents stop once the whole budget is spent, and pass it by no more than a request each', async () => {
+  const script = cast({
+    [ROOT]: rounds([inBackground('one'), agent('two'), agent('middle')]),
+    middle: rounds([agent('three')]),
+    ...Object.fromEntries(['one', 'two', 'three'].map((name) => [name, spending(1)])),
+  });
+  const { model, result } = await runtime.run(script, { maxBudgetUsd: 4, settings: PRICED });
+
+  expect(result).toMatchObject({ reason: 'max_budget', usage: model.billed });
+  expect(result.costUsd).toBeGreaterThanOrEqual(4);
+  expect(result.costUsd).toBeLessThan(4 + 3.3);
+});
+
+test('the cost includes a subagent that was terminated, with its own that have ended and that still ran', async () => {
+  const script = cast({
+    [ROOT]: rounds([agent('doomed')]),
+    doomed: rounds([...costing(1, 0), agent('finished')], [agent('orphan')]),
+    finished: spending(1, 1),
+    orphan: (asked) => (asked.round === 0 ? costing(1, 0) : silence(asked)),
+  });
+  const { id, model, result } = await runtime.start(script, { settings: PRICED });
+  await until('the orphan to wait', () => requestsOf(model, 'orphan').length === 2);
+
+  await handleOf((await statusOf(id)).children[0]).terminate();
+
+  expect(await result()).toMatchObject({ reason: 'completed', usage: model.billed });
+  expect((await result()).costUsd).toBeGreaterThan(3);
+});
+
+test("a session's batch is held by its pause, and draws on its whole budget without restarting an item", async () => {
+  const first = held(spending(15, 3));
+  const job = { prompt: '{{item}}', items: ['first', 'second'], isolation: 'none', concurrency: 1 };
+  const script = cast({ [ROOT]: rounds([call('Batch', job)]), first: first.script });
+  const { id, workflow, model, result } = await runtime.start(script, { allowedTools: ['Batch'], settings: PRICED });
+  await until('the first item', () => requestsOf(model, 'first').length, 60_000);
+  const [batchId] = (await statusOf(id)).children;
+  const itemsSession = `${batchId}-item-1-session-1`;
+  const counts = () => ['first', 'second'].map((name) => requestsOf(model, name).length);
+
+  await workflow.signal('pause');
+  await until('the pause to reach the item', async () =>
+    (await handleOf(itemsSession).fetchHistory()).events.some(
+      ({ workflowExecutionSignaledEventAttributes: signal }) =>
+        signal && Buffer.from(signal.input.payloads[0].data).includes('"isPaused":true'),
+    ),
+  );
+  first.open();
+  await until('the item to be paused', async () => (await statusOf(itemsSession)).phase === 'paused');
+  expect([(await statusOf(id)).phase, ...counts()]).toEqual(['paused', 1, 0]);
+
+  await workflow.signal('resume');
+  expect(await result()).toMatchObject({ reason: 'completed', usage: model.billed });
+  expect([resultsOf(model, ROOT), ...counts()]).toEqual([[ok('2 done')], 4, 1]);
+  expect(requestsOf(model, 'first').at(-1).shown).not.toContain('resumed');
+});
+
+const WORKER = `
+  const { NativeConnection, Worker } = require('@temporalio/worker');
+  NativeConnection.connect({ address: process.env.TEMPORAL_ADDRESS })
+    .then((connection) => Worker.create({ connection, taskQueue: 'own', workflowsPath: process.argv[1] }))
+    .then((worker) => worker.run());`;
+
+test("a workflow on the user's own worker pipes items through agents, and no item waits for another", async () => {
+  const { model, temporal, env } = runtime.rig;
+  const overtaken = latch();
+  model.play(
+    cast({
+      'draft slow': () => overtaken.opened.then(() => [text('A late draft.')]),
+      'draft rejected': () => ({ status: 400, message: 'not this one' }),
+      'review quick': () => {
+        overtaken.open();
+        return [text('Reviewed first.')];
+      },
+    }),
+  );
+  const worker = new Program(process.execPath, ['-e', WORKER, path.join(__dirname, 'own-workflow.ts')], {
+    cwd: __dirname,
+    env,
+  });
+  afterTest(() => worker.kill());
+
+  const result = await Promise.race([
+    temporal.workflow.execute('survey', { workflowId: 'survey', taskQueue: 'own', args: [scratch().dir] }),
+    worker.ended,
+  ]);
+
+  expect(result).toEqual({
+    piped: ['review slow is done.', 'Error: model_error', 'Reviewed first.'],
+    doubled: [2, 4, 6, 8, 10],
+    most: 2,
+    refusal: expect.stringContaining('concurrency must be at least 1'),
+  });
+  expect(requestsOf(model, 'review slow')[0].shown).toContain('A late draft.');
+  expect(requestsOf(model, 'review rejected')).toEqual([]);
 });

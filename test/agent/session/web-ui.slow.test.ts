@@ -1,9 +1,10 @@
 import { marked } from 'marked';
+import { SEARCH_ATTRIBUTES } from '../../../src/core/visibility';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { sparePort } from '../../support/rig/spare-port';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
-import { ATTENDED, noticesOf, onTerminal, waiting, write } from './support';
+import { ATTENDED, decide, noticesOf, onTerminal, read, waiting, write } from '../governance/support';
 
 const runtime = useRuntime();
 
@@ -92,4 +93,91 @@ test("the Web UI's own renderer leaves a command that is full of Markdown as it 
   );
   expect([blocks[0], ...blocks.slice(1).map((json) => JSON.parse(json))]).toEqual([command, panel.allow, panel.deny]);
   expect(html).not.toMatch(/<(h1|img|table|dl)\b/);
+});
+
+async function attributesOf(workflow) {
+  const { searchAttributes } = await workflow.describe();
+  return Object.fromEntries(
+    Object.entries(SEARCH_ATTRIBUTES).map(([field, name]) => [field, searchAttributes[name]?.[0]]),
+  );
+}
+
+async function timelineOf(workflow) {
+  const { events } = await workflow.fetchHistory();
+  // The Web UI shows no summary for a local activity, and that of a timer once.
+  const shown = events.filter(
+    (event) =>
+      event.userMetadata?.summary && !event.markerRecordedEventAttributes && !event.timerCanceledEventAttributes,
+  );
+  return shown.map(({ userMetadata }) => JSON.parse(Buffer.from(userMetadata.summary.data).toString()));
+}
+
+const detailsOf = async (workflow) => (await workflow.query('__temporal_workflow_metadata')).currentDetails;
+
+test('the timeline, the details and the index say what a session does, costs and waits for', async () => {
+  const script = rounds([read('a')], [call('Bash', { command: 'touch `echo b` --no-create' })]);
+  const session = await runtime.start(script, { ...ATTENDED, prompt: 'See ![](x)', files: { a: '' }, maxBudgetUsd: 5 });
+  const [parked] = await waiting(session);
+
+  expect(await attributesOf(session.workflow)).toEqual({ repository: session.repo.dir, phase: 'approval' });
+  const details = await detailsOf(session.workflow);
+  expect(details).toMatch(/^\*\*Waiting for approval\*\* · turn 2 · ` \$0\.\d+ of \$5\.00 `/);
+  expect(details).toContain('```\ntouch `echo b` --no-create\n```');
+  expect(details).toContain(parked.toolUseId);
+  await session.workflow.signal('pause');
+  await decide(session, parked, 'deny');
+  await until('the pause', async () => (await attributesOf(session.workflow)).phase === 'paused');
+  await session.workflow.signal('resume');
+  const { costUsd } = await session.result();
+
+  expect((await timelineOf(session.workflow)).map((line) => line.replace(/\$[\d.]+/, '$'))).toEqual([
+    'See !\\[](x)',
+    'Open the session',
+    'Turn 1 (start)',
+    'Turn 2 (next_turn) · $ so far · after Read a',
+    'Bash touch `echo b` --no-create',
+    'Waiting for approval: Bash touch `echo b` --no-create',
+    'Bash touch `echo b` --no-create',
+    'Checkpoint before waiting',
+    'Paused, and waiting for a resume signal',
+    'Turn 3 (next_turn) · $ so far',
+    'Close (completed) · $ in all',
+  ]);
+  expect(await attributesOf(session.workflow)).toMatchObject({ phase: 'closed', reason: 'completed' });
+  expect((await session.workflow.describe()).memo).toMatchObject({ task: 'See ![](x)', reason: 'completed', costUsd });
+});
+
+test("a batch's id is on all its descendants, and attach follows it", async () => {
+  const { rig } = runtime;
+  rig.model.play(rounds([write('made')]));
+  const job = { prompt: 'Do {{item}}.', items: ['a'], isolation: 'none', cwd: scratch().dir } as const;
+  const batch = await rig.client.batch(job, 'tree');
+  const workflow = rig.temporal.workflow.getHandle('tree');
+  const [parked] = await waiting({ workflow: { query: () => batch.status() } });
+
+  await until('the index', async () => {
+    return (await rig.temporal.workflow.count('LonghaulBatch = "tree" AND LonghaulPhase = "approval"')).count === 2;
+  });
+  expect(await detailsOf(workflow)).toMatch(/0 of 1 item ended.*1 working.*Write/s);
+  expect(await batch.approve(parked)).toBe(true);
+
+  expect(await rig.longhaul(['attach', 'tree']).ended).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^1 done/),
+  });
+  expect(await rig.client.describe('tree')).toMatchObject({ kind: 'batch', status: 'completed', task: 'Do {{item}}.' });
+});
+
+test('in a namespace that lacks one of the attributes, a session runs without them', async () => {
+  const { rig } = runtime;
+  await rig.temporal.connection.operatorService.removeSearchAttributes({
+    namespace: 'default',
+    searchAttributes: [SEARCH_ATTRIBUTES.reason],
+  });
+  await rig.replaceWorker();
+
+  const { workflow, result } = await runtime.run(rounds());
+
+  expect(result.reason).toBe('completed');
+  expect(await attributesOf(workflow)).toEqual({});
 });

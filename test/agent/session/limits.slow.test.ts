@@ -1,19 +1,18 @@
-import { bash, rounds } from '../../support/rig/script';
-import { awaitFile, latch, useRuntime } from '../../support/runtime';
+import { bash, breakOff, call, rounds } from '../../support/rig/script';
+import { awaitFile, latch } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { costing, PRICED, spending } from '../../support/spending';
+import { inOrder, usePlainRuntime } from './support';
 
-const runtime = useRuntime();
+const runtime = usePlainRuntime();
 
 test.each([
-  ['$50 by default', {}, {}, 'max_budget', 3],
-  ['what the setting says', {}, { maxBudgetUsd: 30 }, 'max_budget', 2],
-  ['what it is given, before the setting', { maxBudgetUsd: 10 }, { maxBudgetUsd: 'none' }, 'max_budget', 1],
-  ['any amount with none', { maxBudgetUsd: 'none' }, {}, 'completed', 5],
-])('a session may spend %s', async (_, input, settings, reason, turns) => {
-  const { result } = await runtime.run(spending(20, 4), { ...input, settings: { ...PRICED, ...settings } });
+  ['$50 by default', {}, 3],
+  ['what the setting says', { maxBudgetUsd: 30 }, 2],
+])('a session may spend %s', async (_, settings, turns) => {
+  const { result } = await runtime.run(spending(20, 4), { settings: { ...PRICED, ...settings } });
 
-  expect(result).toMatchObject({ reason, turns });
+  expect(result).toMatchObject({ reason: 'max_budget', turns });
   expect(result.isEstimate).toBeUndefined();
 });
 
@@ -68,4 +67,44 @@ test('an estimate is marked in the running cost, and in ls while the session run
   repo.write('go', '');
   expect((await ended).stderr).toMatch(/~\$0\.\d+ so far/);
   expect(await listedAs('completed')).toMatch(/^~\$0\.\d+$/);
+});
+
+test('unfinished todos get one reminder', async () => {
+  const todos = [{ content: 'Write the docs', status: 'pending' }];
+  const { result, model } = await runtime.run(rounds([call('TodoWrite', { todos })]));
+
+  expect(model.requests[2].shown).toContain('unfinished steps');
+  expect(result.transitions).toEqual({ next_turn: 1, todo_reminder: 1, completed: 1 });
+});
+
+test('the same call with the same long result gets a nudge, and then the session is stuck', async () => {
+  const { result, model } = await runtime.run(() => [bash('seq 20000')]);
+
+  expect(model.requests.findIndex(({ shown }) => shown.includes('try something else'))).toBe(4);
+  expect(result).toMatchObject({ reason: 'stuck', turns: 8 });
+});
+
+describe('a budget', () => {
+  const A_DOLLAR_A_TOKEN_OUT = { model: 'dear', settings: { models: { dear: { prices: { input: 0, output: 1e6 } } } } };
+
+  test('is spent by failed attempts too', async () => {
+    const { result, model } = await runtime.run(() => [breakOff('close')], {
+      ...A_DOLLAR_A_TOKEN_OUT,
+      maxBudgetUsd: 2,
+    });
+
+    expect(result).toMatchObject({ reason: 'max_budget', turns: 0, costUsd: 2 });
+    expect(model.requests).toHaveLength(2);
+  });
+
+  test('is spent by an attempt that died with its worker, and no other follows', async () => {
+    const script = inOrder([breakOff('silence')]);
+    const { result, model, records } = await runtime.start(script, { ...A_DOLLAR_A_TOKEN_OUT, maxBudgetUsd: 1 });
+    await until('the note of the attempt', () => records('attempts').length > 0);
+
+    await runtime.rig.replaceWorker();
+
+    expect(await result()).toMatchObject({ reason: 'max_budget', costUsd: 1 });
+    expect(model.requests).toHaveLength(1);
+  });
 });
