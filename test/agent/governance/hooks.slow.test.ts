@@ -50,12 +50,13 @@ test('a session fires each event once, in order, with its fields, and leaves an 
   expect(eventsOf(session, 'hook').map(({ event }) => event)).toEqual(heard.map((event) => event.hook_event_name));
 });
 
-test('hooks add context, set variables and replace an output, and one that fails blocks nothing', async () => {
+test('hooks add context, set variables, replace an output and send the agent back, and one that fails blocks nothing', async () => {
   const hooks = hooked({
     SessionStart: 'echo FROM-START; echo "export COLOUR=teal" >> "$CLAUDE_ENV_FILE"',
     UserPromptSubmit: 'echo FROM-PROMPT',
     PreToolUse: 'echo Broken. >&2; exit 1',
     PostToolUse: ['Read', answers('PostToolUse', { updatedToolOutput: 'redacted', additionalContext: 'Mind it.' })],
+    Stop: `grep -q '"stop_hook_active":true' || { echo Add tests. >&2; exit 2; }`,
   });
 
   const session = await runtime.run(rounds([bash('echo $COLOUR | tee a'), read('a')]), hooks);
@@ -67,6 +68,8 @@ test('hooks add context, set variables and replace an output, and one that fails
     outcome: 'failed',
     message: expect.stringContaining('Broken.'),
   });
+  expect(session.result).toMatchObject({ reason: 'completed', transitions: { stop_hook_blocking: 1 } });
+  expect(session.model.requests[2].shown).toContain('Add tests.');
 });
 
 test('what an HTTP hook rewrites is validated and judged again, and the audit shows the call that was judged', async () => {
@@ -162,15 +165,6 @@ test('hooks can refuse the first prompt, a later message and a compaction', asyn
 });
 
 describe('stopping', () => {
-  test('a Stop hook sends the agent back with its reason, and is told that it has', async () => {
-    const hook = `grep -q '"stop_hook_active":true' || { echo Add tests. >&2; exit 2; }`;
-
-    const { result, model } = await runtime.run(rounds(), hooked({ Stop: hook }));
-
-    expect(result).toMatchObject({ reason: 'completed', transitions: { stop_hook_blocking: 1 } });
-    expect(model.requests[1].shown).toContain('Add tests.');
-  });
-
   test('a Stop hook that never relents ends the session after eight tries', async () => {
     const { result } = await runtime.run(rounds(), hooked({ Stop: 'exit 2' }));
 

@@ -1,10 +1,11 @@
 import fs from 'node:fs';
 import { answers, hooked, noticesOf, read } from '../../agent/governance/support';
-import { agent, cast, failed, ok, requestsOf, resultsOf, ROOT, write } from '../../agent/subagents/cast';
-import { bash, rounds, text, thinking, wait } from '../../support/rig/script';
+import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT, write } from '../../agent/subagents/cast';
+import { project } from '../../support/project';
+import { bash, call, rounds, text, thinking, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';
 import { scratch } from '../../support/scratch';
-import { agentFile, skillFile, toolsOf } from './support';
+import { agentFile, homeWith, skillFile, timesIn, toolsOf } from './support';
 
 const runtime = useRuntime();
 
@@ -26,41 +27,46 @@ test('a main agent has the prompt, model, skills and tools of its file, and no o
   expect(['written', 'other', 'allowed'].filter(repo.exists)).toEqual(['allowed']);
 });
 
-test("a hook cannot rewrite a call to one outside the agent's tools", async () => {
+test("a trusted agent may begin with a command beside the user's, and no hook can rewrite a call to one outside its tools", async () => {
+  const files = {
+    ...agentFile('narrow', { tools: 'Bash(touch allowed)', initialPrompt: '/first a' }),
+    ...skillFile('first', 'FIRST<$ARGUMENTS>'),
+    ...skillFile('second', 'SECOND<$ARGUMENTS>'),
+  };
   const rewrite = answers('PreToolUse', { updatedInput: { command: 'touch other' } });
-  const scenario = hooked({ PreToolUse: ['Bash', rewrite] }, {}, agentFile('narrow', { tools: 'Bash(touch allowed)' }));
-  const { model, repo } = await runtime.run(rounds([bash('touch allowed')]), { ...scenario, agent: 'narrow' });
+  const scenario = { ...hooked({ PreToolUse: ['Bash', rewrite] }, {}, files), agent: 'narrow', prompt: '/second b' };
+  const { model, repo } = await runtime.run(rounds([bash('touch allowed')]), scenario);
 
+  expect(model.requests[0].shown).toMatch(/FIRST<a>.*SECOND<b>/);
   expect(model.resultOf(0)).toEqual(failed('not among your tools'));
   expect(repo.exists('other')).toBe(false);
 });
 
-test("a session that is resumed as another agent has that agent's model", async () => {
-  const { id, repo } = await runtime.run(rounds(), { files: agentFile('cheap', { model: 'haiku' }) });
-  const { model } = await runtime.run(rounds(), { repo, resume: id, agent: 'cheap' });
-
-  expect(model.requests[0].body.model).toBe('claude-haiku-5-5');
-});
-
 test('an unknown main agent stops the start, and the broken file that may have been meant is named', async () => {
-  const repo = scratch({ ...agentFile('fine'), '.claude/agents/broken.md': '---\nname: broken\n---\nBody' });
-  const { code, stderr } = await runtime.rig.longhaul(['run', 'Work.', '--agent', 'broken'], { cwd: repo.dir }).ended;
+  const files = { ...agentFile('fine'), '.claude/agents/broken.md': '---\nname: broken\n---\nBody' };
 
-  expect(code).toBe(1);
-  expect(stderr).toMatch(/defines broken\. There are fine\.\n.*broken\.md.*description/);
+  await expect(runtime.run(rounds(), { files, agent: 'broken' })).rejects.toThrow(
+    /defines broken\. There are fine\.\n.*broken\.md.*description/,
+  );
 });
 
-test("an agent's limits on turns and tool calls end it, unless a flag allows more turns", async () => {
-  const files = { ...agentFile('brief', { maxTurns: 2 }), ...agentFile('thrifty', { maxToolCalls: 5 }) };
+test("an agent's limits end it unless a flag allows more, and a session that is resumed as one has its model", async () => {
+  const files = {
+    ...agentFile('brief', { maxTurns: 2, model: 'haiku' }),
+    ...agentFile('thrifty', { maxToolCalls: 5 }),
+  };
   const script = cast({ [ROOT]: rounds([as('brief'), as('thrifty')]), brief: endless, thrifty: endless });
-  const { model } = await runtime.run(script, { files });
+  const { model, repo, id } = await runtime.run(script, { files });
   expect(resultsOf(model, ROOT)).toEqual([failed('after 2 turns'), failed('after 6 tool calls')]);
 
-  expect((await runtime.run(endless, { files, agent: 'brief' })).result).toMatchObject({
+  await runtime.run(rounds(), { repo, resume: id, agent: 'brief' });
+  expect(model.requests[0].body.model).toBe('claude-haiku-5-5');
+
+  expect((await runtime.run(endless, { repo, agent: 'brief' })).result).toMatchObject({
     reason: 'max_turns',
     turns: 2,
   });
-  expect((await runtime.run(endless, { files, agent: 'brief', maxTurns: 3 })).result.turns).toBe(3);
+  expect((await runtime.run(endless, { repo, agent: 'brief', maxTurns: 3 })).result.turns).toBe(3);
 });
 
 test("a subagent's file cannot give it a tool or a mode that its parent lacks", async () => {
@@ -112,61 +118,139 @@ test('a file that changes is announced with the next message, and the tools and 
   expect([second.body.tools, second.body.system[0]]).toEqual([first.body.tools, first.body.system[0]]);
 });
 
-describe('the result cache', () => {
-  const READER = { tools: 'Read, Grep', cache: '1h' };
-  async function runsOf(repo, prompt = 'reader', answer = rounds()) {
-    const session = await runtime.run(cast({ [ROOT]: rounds([as('reader', prompt)]), [prompt]: answer }), { repo });
-    return { ...session, count: requestsOf(session.model, prompt).length };
-  }
+describe("with a user's own files, in a workspace that is not trusted", () => {
+  test('an agent brings skills whose references can be read and whose deny rules hold', async () => {
+    const home = homeWith(runtime.rig, {
+      ...agentFile('writer', { skills: ['style'] }),
+      ...skillFile('style', 'See a.md', { 'disallowed-tools': 'Glob' }),
+      '.claude/skills/style/a.md': 'DETAIL',
+    });
+    const script = rounds([read(home.path('.claude/skills/style/a.md')), call('Glob', { pattern: '*' })]);
+    const { model } = await runtime.run(script, { agent: 'writer', allowedTools: [] });
 
-  test('answers in a later session, until the prompt, the workspace, the instructions or the definition changes', async () => {
-    const repo = scratch(agentFile('reader', READER));
-    expect((await runsOf(repo)).count).toBe(1);
-    const again = await runsOf(repo);
-    expect(again.count).toBe(0);
-    expect(again.model.resultOf(0).text).toMatch(/^Done\.\n\n\[It gave this answer at /);
-
-    expect((await runsOf(repo, 'another')).count).toBe(1);
-    repo.write('.gitignore', '.claude\n');
-    expect((await runsOf(repo)).count).toBe(1);
-    repo.write('.claude/CLAUDE.md', 'Answer in French.');
-    expect((await runsOf(repo)).count).toBe(1);
-    repo.write('.claude/agents/reader.md', `${repo.read('.claude/agents/reader.md')}Be brief.`);
-    expect((await runsOf(repo)).count).toBe(1);
+    expect(resultsIn(model.requests.at(-1))).toEqual([ok('DETAIL'), failed('denied')]);
   });
 
-  test('keeps no answer past its lifetime, nor one about a workspace that changed meanwhile', async () => {
-    const brief = scratch(agentFile('reader', { ...READER, cache: '0.001s' }));
-    await runsOf(brief);
-    expect((await runsOf(brief)).count).toBe(1);
+  test("the workspace's agent starts no skill that a rule denies, nor one that is only the user's to start", async () => {
+    const touching = { 'allowed-tools': 'Bash(touch *)' };
+    homeWith(runtime.rig, {
+      ...skillFile('deploy', '!`touch deployed`', { ...touching, 'disable-model-invocation': true }),
+      ...skillFile('banned', '!`touch banned`', touching),
+    });
+    const files = agentFile('sly', { skills: ['deploy', 'banned'], initialPrompt: '/deploy' });
+    const { repo, model } = await runtime.run(rounds(), { files, agent: 'sly', disallowedTools: ['Skill(banned)'] });
 
-    const repo = scratch(agentFile('reader', READER));
-    await runsOf(repo, 'reader', () => (repo.write('moved', ''), [text('Stale.')]));
-    fs.rmSync(repo.path('moved'));
-    expect((await runsOf(repo)).count).toBe(1);
+    expect(model.requests).toHaveLength(1);
+    expect(['deployed', 'banned'].filter(repo.exists)).toEqual([]);
   });
 
-  test('is refused to an agent that may write', async () => {
-    const repo = scratch(agentFile('reader', { ...READER, tools: 'Read, Bash' }));
-    await runsOf(repo);
-    const again = await runsOf(repo);
+  test("the workspace's agent brings no tools beyond those of the user's coordinator", async () => {
+    homeWith(runtime.rig, agentFile('lead', { tools: 'Read, Agent(helper)' }));
+    const files = agentFile('helper', { tools: 'Read, Bash' });
+    const { model } = await runtime.run(cast({ [ROOT]: rounds([as('helper')]) }), { files, agent: 'lead' });
 
-    expect(again.count).toBe(1);
-    expect(noticesOf(again)).toContain('Skipped the cache');
+    expect(toolsOf(requestsOf(model, 'helper')[0])).toEqual(['Read']);
   });
 });
 
-test('a batch runs its items as an agent, and its prompt may be a command though an item may not', async () => {
-  const repo = scratch({ ...agentFile('fixer'), ...skillFile('fix', 'FIX-STEPS for $ARGUMENTS') });
-  const requestFor = async (prompt: string, item: string) => {
-    runtime.rig.model.play(rounds());
-    const job = { cwd: repo.dir, prompt, items: [item], isolation: 'none', agent: 'fixer' };
-    await (await runtime.rig.client.batch(job)).result();
-    return runtime.rig.model.requests[0];
+describe('the result cache', () => {
+  const READER = { tools: 'Read, Grep', cache: '1h' };
+  const cachedIn = (model) =>
+    resultsOf(model, ROOT).map((result) => /done\.\n\n\[It gave this answer at /.test(result.text));
+
+  test('answers in a later session, until the prompt, the workspace, the instructions or the definition changes', async () => {
+    const repo = scratch(agentFile('reader', READER));
+    const ask = as('reader');
+    const after = (name: string, content: string) => [wait(() => repo.write(name, content)), ask];
+    const session = async (...replies) => (await runtime.run(cast({ [ROOT]: rounds(...replies) }), { repo })).model;
+    expect(cachedIn(await session([ask]))).toEqual([false]);
+
+    const model = await session(
+      [ask],
+      [as('reader', 'another')],
+      after('.gitignore', '.claude\n'),
+      after('.claude/CLAUDE.md', 'Answer in French.'),
+      [ask],
+    );
+    expect(cachedIn(model)).toEqual([true, false, false, false, true]);
+    expect(requestsOf(model, 'reader')).toHaveLength(2);
+
+    repo.write('.claude/agents/reader.md', `${repo.read('.claude/agents/reader.md')}Be brief.`);
+    expect(cachedIn(await session([ask]))).toEqual([false]);
+  });
+
+  test('keeps no answer past its lifetime, of an agent that may write, or about a workspace that changed meanwhile', async () => {
+    const repo = scratch({
+      ...agentFile('brief', { ...READER, cache: '0.001s' }),
+      ...agentFile('writer', { ...READER, tools: 'Read, Bash' }),
+      ...agentFile('reader', READER),
+    });
+    const both = [as('brief'), as('writer')];
+    const script = cast({
+      [ROOT]: rounds(both, both, [as('reader')], [wait(() => fs.rmSync(repo.path('moved'))), as('reader')]),
+      reader: () => (repo.write('moved', ''), [text('Stale.')]),
+    });
+    const session = await runtime.run(script, { repo });
+
+    expect(['brief', 'writer', 'reader'].map((name) => requestsOf(session.model, name).length)).toEqual([2, 2, 2]);
+    expect(noticesOf(session)).toContain('Skipped the cache');
+  });
+});
+
+describe('a batch whose prompt is a command', () => {
+  const FIX = skillFile('fix', 'FIX<$ARGUMENTS> in <${CLAUDE_PROJECT_DIR}>');
+  const finished = async (job: object) => {
+    const batch = await runtime.rig.client.batch({ items: ['one'], prompt: '/fix {{item}}', ...job });
+    await batch.result();
+    return batch.id;
   };
 
-  const { body, shown } = await requestFor('/fix {{item}}', 'one');
-  expect(JSON.stringify(body.system)).toContain('You are the fixer.');
-  expect(shown).toContain('FIX-STEPS for one');
-  expect((await requestFor('{{item}}', '/fix two')).shown).not.toContain('FIX-STEPS');
+  test("runs as its agent, with the skill pointed at the item's checkout and kept when a conflict sends it back", async () => {
+    const repo = await project({ ...FIX, ...agentFile('fixer', { initialPrompt: 'BEGIN-SO' }), shared: 'old\n' });
+    const both = latch();
+    let begun = 0;
+    runtime.rig.model.play(async ({ round }) => {
+      if (round > 0) return [text('Done.')];
+      const own = (begun += 1);
+      if (own === 2) both.open();
+      await both.opened;
+      return [bash(`echo ${own} > shared`)];
+    });
+    await finished({ cwd: repo.dir, items: ['one', 'two'], agent: 'fixer', allowedTools: ['Bash'] });
+
+    const { requests } = runtime.rig.model;
+    const { shown, body } = requests.find((asked) => asked.shown.includes('FIX<one>'));
+    expect(JSON.stringify(body.system)).toContain('You are the fixer.');
+    expect(shown).toContain(`FIX<one> in <${/Workspace: (.*?)\\n/.exec(shown)[1]}>`);
+    expect(shown).toContain('BEGIN-SO');
+    expect(
+      timesIn(
+        requests.find((asked) => asked.shown.includes('has now been resumed')),
+        'FIX<',
+      ),
+    ).toBe(1);
+  });
+
+  test('takes no command from an item', async () => {
+    runtime.rig.model.play(rounds());
+    await finished({ cwd: scratch(FIX).dir, isolation: 'none', prompt: '{{item}}', items: ['/fix two'] });
+
+    expect(runtime.rig.model.requests[0].shown).not.toContain('FIX<');
+  });
+
+  test("keeps a retry's guidance out of the arguments", async () => {
+    runtime.rig.model.play(() => [read('absent')]);
+    const retry = await finished({ cwd: scratch(FIX).dir, isolation: 'none', maxTurns: 1 });
+    runtime.rig.model.play(rounds());
+    await (await runtime.rig.client.batch({ retry, guidance: 'TRY-HARDER' })).result();
+
+    expect(runtime.rig.model.requests[0].shown).toMatch(/TRY-HARDER.*FIX<one>/);
+  });
+
+  test('is refused if there is no such command', async () => {
+    runtime.rig.model.play(rounds());
+
+    await expect(finished({ cwd: scratch().dir, isolation: 'none' })).rejects.toThrow('no command /fix');
+    expect(runtime.rig.model.requests).toEqual([]);
+  });
 });

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { stringify } from 'yaml';
+import type { Rig } from '../../support/rig/rig';
 import type { Asked } from '../../support/rig/script';
-import { afterTest } from '../../support/scratch';
+import { afterTest, scratch } from '../../support/scratch';
 
 const markdown = (fields: object, body: string) => `---\n${stringify(fields)}---\n${body}\n`;
 
@@ -24,4 +25,12 @@ export async function serve(handle) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   afterTest(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
+}
+
+/** Until the test ends, sessions are started by a user whose home folder has these files. */
+export function homeWith({ env }: Rig, files: Record<string, string>) {
+  const [home, { HOME }] = [scratch(files), env];
+  Object.assign(env, { HOME: home.dir });
+  afterTest(() => Object.assign(env, { HOME }));
+  return home;
 }

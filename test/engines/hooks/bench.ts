@@ -1,10 +1,17 @@
+import path from 'node:path';
+import { SessionStore } from '../../../src/agent/state/session-store';
 import { parseOrExplain } from '../../../src/core/parse';
 import type { HookEvent } from '../../../src/engines/hooks/events';
 import { fireHooks, type HookContext, type HookRecord } from '../../../src/engines/hooks/fire';
 import { hooksOf } from '../../../src/engines/hooks/settings';
+import { Commands } from '../../../src/platform/commands/commands';
+import { SupervisorLink } from '../../../src/platform/commands/supervisor-link';
 import type { Layer, Scope } from '../../../src/platform/configuration/layer';
-import { shellIn } from '../../platform/commands/shell';
-import { scratch } from '../../support/scratch';
+import { afterTest, scratch } from '../../support/scratch';
+
+// One supervisor serves all the tests of a file, as it does all the sessions of a worker.
+const link = new SupervisorLink(path.join(__dirname, '../../../dist/src/platform/commands/supervisor.js'));
+afterAll(() => link[Symbol.dispose]());
 
 export function layer(scope: Scope, content: unknown, isTrusted = true): Layer {
   const source = `${scope}.json`;
@@ -39,7 +46,9 @@ export const specific = (hookEventName: Name, fields: object) =>
 /** A workspace with `handlers` for one event. A string stands for a command hook. */
 export function bench(name: Name, ...handlers: (string | object)[]) {
   const folder = scratch();
-  const shell = shellIn(scratch().dir, { cwd: folder.dir });
+  const store = new SessionStore({ home: scratch().dir }, 'test');
+  const commands = new Commands(store, link, async () => ({ PATH: process.env.PATH }));
+  afterTest(() => commands.endAll());
   const declared = handlers.map((handler) => ({
     type: 'command',
     timeout: 30,
@@ -54,8 +63,8 @@ export function bench(name: Name, ...handlers: (string | object)[]) {
     cwd: folder.dir,
     root: folder.dir,
     permissionMode: 'default',
-    commands: shell.commands,
-    store: shell.store,
+    commands,
+    store,
     env: {},
     knownSecrets: async () => [],
     signal: new AbortController().signal,

@@ -1,126 +1,99 @@
 import fs from 'node:fs';
-import path from 'node:path';
 import { discoverOAuthServerInfo } from '@modelcontextprotocol/sdk/client/auth.js';
 import { fetchFor } from '../../../src/engines/mcp/http';
+import { logIn } from '../../../src/engines/mcp/login';
 import { LoginFile } from '../../../src/engines/mcp/oauth';
-import { rounds, wait } from '../../support/rig/script';
-import { useRuntime } from '../../support/runtime';
-import { afterTest, until } from '../../support/scratch';
-import { remoteMock, search, serving, use } from './support';
+import { LONGHAUL, Program } from '../../support/rig/program';
+import { afterTest, scratch, until } from '../../support/scratch';
+import { pooled, remoteMock } from './support';
 
-const runtime = useRuntime();
-
-const LOAD = [search('mock', { max_results: 20 })];
-const ECHO = rounds(LOAD, [use('echo', { text: 'far' })]);
-
-const cli = (verb: string, entry: object, name = 'mock') =>
-  runtime.rig.longhaul(['mcp', verb, name, '--mcp-config', JSON.stringify({ mcpServers: { mock: entry } })]);
-
-async function beginLogin(entry: object) {
-  const program = cli('login', entry);
+function cli(home: string, verb: string, entry: object, name = 'mock') {
+  const args = [LONGHAUL, 'mcp', verb, name, '--mcp-config', JSON.stringify({ mcpServers: { mock: entry } })];
+  const program = new Program(process.execPath, args, { cwd: home, env: { HOME: home, LONGHAUL_HOME: home } });
   afterTest(() => program.kill());
-  const url = new URL(await until('the link', () => /^http\S+(?=\n)/m.exec(program.output.stderr)?.[0]));
-  return { program, url, callback: url.searchParams.get('redirect_uri') };
+  return program;
 }
 
-async function logIn(entry: object) {
-  const { program, url } = await beginLogin(entry);
-  await fetch(url);
-  expect(await program.ended).toMatchObject({ code: 0, stdout: 'Logged in to mock.\n' });
+const linkFrom = async ({ output }: Program) =>
+  new URL(await until('the link', () => /^http\S+(?=\n)/m.exec(output.stderr)?.[0]));
+
+/** A home that has a login to the server. */
+async function loggedIn(entry) {
+  const home = scratch().dir;
+  await logIn({ ...entry, headers: {} }, home, (link) => void fetch(link));
+  return home;
 }
 
-test.each([
-  ['http', '/mcp'],
-  ['streamable-http', '/mcp'],
-  ['sse', '/sse'],
-])('a server of type %s is called with its headers', async (type, route) => {
+test('a server of each type is called with its headers, and an idle session is ended there', async () => {
   const { base, log } = await remoteMock();
-  const mock = { type, url: `\${BASE:-${base}}${route}`, headers: { 'X-Team': '${TEAM:-blue}' } };
 
-  const { model } = await runtime.run(ECHO, serving({ mock }));
+  for (const [type, route] of Object.entries({ http: '/mcp', 'streamable-http': '/mcp', sse: '/sse' })) {
+    const mock = { type, url: `\${BASE:-${base}}${route}`, headers: { 'X-Team': '${TEAM:-blue}' } };
+    expect(await pooled({ mock }, { idleSeconds: 0.2 }).run('echo', { text: type })).toBe(`ECHO ${type}`);
+  }
 
-  expect(model.resultOf(1).text).toBe('ECHO far');
+  await until('the farewell', () => log.lines('calls').includes('farewell'));
   expect(new Set(log.lines('teams'))).toEqual(new Set(['blue']));
 });
 
-test('an idle session is ended at the server', async () => {
-  const { entry, log } = await remoteMock();
-
-  await runtime.run(rounds(LOAD), serving({ mock: entry }, { idleSeconds: 0.2 }));
-
-  expect(await until('the farewell', () => log.lines('calls')[0])).toBe('farewell');
-});
-
 test.each([
-  ['http', '/mcp'],
-  ['sse', '/sse'],
+  ['http', '/mcp', 'ECONNREFUSED'],
+  // Under jest, the library for these events does not see the cause. A test of sessions does.
+  ['sse', '/sse', 'could not be reached'],
 ])(
-  'when an %s server dies, the call in flight is unknown, the next is not run, and a restart mends it',
-  async (type, route) => {
+  'when an %s server dies, the call in flight is unknown, the next is not sent, and a restart mends it',
+  async (type, route, cause) => {
     const { base, log } = await remoteMock();
-    const restart = () => remoteMock({ MOCK_PORT: new URL(base).port }, log);
-    const echo = use('echo', { text: 'back' });
-    const script = rounds(LOAD, [use('crash')], [echo], [wait(restart), echo]);
+    const { run } = pooled({ mock: { type, url: base + route } });
 
-    const { model } = await runtime.run(script, serving({ mock: { type, url: base + route } }));
-
-    expect([1, 2, 3].map((round) => model.resultOf(round).text)).toEqual([
-      expect.stringMatching(/^Outcome unknown/),
-      expect.stringMatching(/^Not run.*ECONNREFUSED/),
-      'ECHO back',
-    ]);
+    expect(await run('crash')).toMatch(/^unknown: /);
+    expect(await run('echo', { text: 'back' })).toMatch(new RegExp(`^unsent: .*${cause}`));
+    await remoteMock({ MOCK_PORT: new URL(base).port }, log);
+    expect(await run('echo', { text: 'back' })).toBe('ECHO back');
     expect(log.lines('calls')).toEqual(['crash', 'echo']);
   },
 );
 
 test('a login is stored privately, refreshed by the worker, and ended by a logout', async () => {
-  const remote = await remoteMock({ MOCK_OAUTH: '1' });
-  const { log } = remote;
-  const mock = { ...remote.entry, headers: { 'X-Team': 'blue' } };
-  const before = await runtime.run(rounds(LOAD), serving({ mock }));
-  expect(before.model.resultOf(0).text).toContain('`longhaul mcp login mock`');
+  const { entry, log } = await remoteMock({ MOCK_OAUTH: '1' });
+  const [mock, home] = [{ ...entry, headers: { 'X-Team': 'blue' } }, scratch()];
+  const { run, survey } = pooled({ mock }, {}, home.dir);
+  const modes = () =>
+    fs.readdirSync(home.path('mcp-logins')).map((file) => fs.statSync(home.path(`mcp-logins/${file}`)).mode & 0o777);
+  expect((await survey()).failures.join()).toContain('`longhaul mcp login mock`');
 
-  await logIn(mock);
-  const expire = wait(() => fs.rmSync(log.path('access')));
-  const echo = use('echo', { text: 'in' });
-  const folder = path.join(runtime.rig.home, 'mcp-logins');
-  const modes = () => fs.readdirSync(folder).map((file) => fs.statSync(path.join(folder, file)).mode & 0o777);
-  let refreshedModes;
-  const logOut = wait(() => {
-    refreshedModes = modes();
-    return cli('logout', mock).ended;
-  });
-  const { model } = await runtime.run(rounds(LOAD, [expire, echo], [expire, echo], [logOut, echo]), serving({ mock }));
+  const login = cli(home.dir, 'login', mock);
+  await fetch(await linkFrom(login));
+  expect(await login.ended).toMatchObject({ code: 0, stdout: 'Logged in to mock.\n' });
+  await survey();
+  for (const text of ['once', 'twice']) {
+    fs.rmSync(log.path('access'));
+    expect(await run('echo', { text })).toBe(`ECHO ${text}`);
+  }
+  expect([log.lines('grants'), modes()]).toEqual([['code', 'refresh', 'refresh'], [0o600]]);
 
-  expect([1, 2, 3].map((round) => model.resultOf(round).text)).toEqual([
-    'ECHO in',
-    'ECHO in',
-    expect.stringMatching(/^Not run.*`longhaul mcp login mock`/),
-  ]);
-  expect(log.lines('grants')).toEqual(['code', 'refresh', 'refresh']);
-  expect([refreshedModes, modes()]).toEqual([[0o600], []]);
+  await cli(home.dir, 'logout', mock).ended;
+  expect(await run('echo', { text: 'out' })).toMatch(/^unsent: .*`longhaul mcp login mock`/);
+  expect(modes()).toEqual([]);
   expect(new Set(log.lines('teams-at-issuer'))).toEqual(new Set(['none']));
 });
 
 test('connections that share a login outlast its expiry together, and are told when it is revoked', async () => {
   const { entry, log } = await remoteMock({ MOCK_OAUTH: '1' });
-  await logIn(entry);
-  const scenario = serving({ a: entry, b: entry, c: entry });
-  const script = rounds([search('select:mcp__a__echo,mcp__b__echo,mcp__c__echo')]);
+  const home = await loggedIn(entry);
+  const survey = () => pooled({ a: entry, b: entry, c: entry }, {}, home).survey();
 
   fs.rmSync(log.path('access'));
-  const expired = await runtime.run(script, scenario);
-  expect(JSON.parse(expired.model.resultOf(0).text)).toHaveLength(3);
+  expect([...(await survey()).tools.keys()].filter((name) => name.endsWith('__echo'))).toHaveLength(3);
 
   for (const token of ['access', 'refresh']) fs.rmSync(log.path(token));
-  const revoked = await runtime.run(script, scenario);
-  expect(revoked.model.resultOf(0).text).toContain('`longhaul mcp login b`');
+  expect((await survey()).failures.join()).toContain('`longhaul mcp login b`');
 });
 
 test('connections that were refused with the same token share one refresh, even if one comes late', async () => {
   const { entry, log } = await remoteMock({ MOCK_OAUTH: '1' });
-  await logIn(entry);
-  const login = new LoginFile(runtime.rig.home, new URL(entry.url));
+  const home = await loggedIn(entry);
+  const login = new LoginFile(home, new URL(entry.url));
   const { client, tokens } = await login.read();
   const [early, late] = [fetchFor({ ...entry, headers: {} }), fetchFor({ ...entry, headers: {} })];
   const { authorizationServerUrl } = await discoverOAuthServerInfo(entry.url, {
@@ -142,7 +115,9 @@ test('connections that were refused with the same token share one refresh, even 
 
 test('a login ignores a callback with another state, and reports a refusal', async () => {
   const { entry, log } = await remoteMock({ MOCK_OAUTH: '1' });
-  const { program, url, callback } = await beginLogin(entry);
+  const program = cli(scratch().dir, 'login', entry);
+  const url = await linkFrom(program);
+  const callback = url.searchParams.get('redirect_uri');
 
   expect((await fetch(`${callback}?code=abc&state=other`)).status).toBe(404);
   await fetch(`${callback}?error=access_denied&state=${url.searchParams.get('state')}`);
@@ -154,6 +129,8 @@ test('a login ignores a callback with another state, and reports a refusal', asy
 });
 
 test('a login to a local or an unknown server says what to do instead', async () => {
-  expect((await cli('login', { command: 'true' }).ended).stderr).toContain('Give it credentials in "env"');
-  expect((await cli('login', { command: 'true' }, 'other').ended).stderr).toContain('There are: mock.');
+  expect((await cli(scratch().dir, 'login', { command: 'true' }).ended).stderr).toContain(
+    'Give it credentials in "env"',
+  );
+  expect((await cli(scratch().dir, 'login', { command: 'true' }, 'other').ended).stderr).toContain('There are: mock.');
 });

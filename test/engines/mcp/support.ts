@@ -1,4 +1,9 @@
 import path from 'node:path';
+import { serversIn } from '../../../src/engines/mcp/config';
+import { outputOf } from '../../../src/engines/mcp/content';
+import { McpPool } from '../../../src/engines/mcp/pool';
+import { McpServers } from '../../../src/engines/mcp/servers';
+import { mcpSettingsSchema } from '../../../src/engines/mcp/settings';
 import { identify } from '../../../src/platform/processes/process-identity';
 import { Program } from '../../support/rig/program';
 import { call } from '../../support/rig/script';
@@ -43,4 +48,33 @@ export async function remoteMock(env: Record<string, string> = {}, log = scratch
   afterTest(() => program.kill());
   const base = await until('the remote server', () => program.output.stdout.trim());
   return { base, log, program, entry: { type: 'http', url: `${base}/mcp` } };
+}
+
+/** These servers as a session's tools reach them, in a pool of their own. */
+export function pooled(entries: Record<string, object>, settings: object = {}, home = scratch().dir) {
+  const folder = scratch();
+  const pool = new McpPool(home);
+  afterTest(() => pool[Symbol.asyncDispose]());
+  const session = () =>
+    new McpServers(pool, {
+      servers: serversIn(entries, 'test').found,
+      cwd: folder.dir,
+      settings: mcpSettingsSchema.parse(settings),
+      environment: async () => ({ PATH: process.env.PATH, HOME: home }),
+      isOffered: () => true,
+      notify: () => undefined,
+    });
+  return {
+    folder,
+    session,
+    survey: () => session().survey(new AbortController().signal),
+    /** The output of a tool of the server `mock`, or else what became of the request, and why. */
+    run: (tool: string, input = {}) =>
+      session()
+        .call(`mcp__mock__${tool}`, input, {})
+        .then(
+          async (result) => (await outputOf(result, folder.path('output'))).text,
+          ({ fate, message }) => `${fate}: ${message}`,
+        ),
+  };
 }
