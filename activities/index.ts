@@ -12,19 +12,17 @@ import { type Attempt, type Host, Sessions, type StepScope } from '../src/agent/
 import { SessionStore } from '../src/agent/state/session-store';
 import type { DreamRef } from '../src/core/memory-ports';
 import type { Activities, CallRef, Step } from '../src/core/ports';
-import { Batches } from '../src/features/batch/batches';
-import { checkBranch } from '../src/features/batch/branch-check';
 import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
-import { offerFor } from '../src/features/batch/host-offer';
-import { checkItem, checkpointItem, runItemStep } from '../src/features/batch/item';
-import { joinBatch } from '../src/features/batch/joining';
-import { mergeItems } from '../src/features/batch/merging';
-import { listItems, planBatch } from '../src/features/batch/planning';
-import { takeOverItem } from '../src/features/batch/takeover';
+import { checkItem, checkpointItem, runItemStep } from '../src/features/batch/item/steps';
+import { takeOverItem } from '../src/features/batch/item/takeover';
+import { checkBranch } from '../src/features/batch/merging/branch-check';
+import { mergeItems } from '../src/features/batch/merging/merge-queue';
+import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
+import { Batches } from '../src/features/batch/state/batches';
 import { consolidate, type Dream, dreamOf, gather, orient, prune } from '../src/features/memory/dream';
 import { dueAfter, extract, spendOfExtraction } from '../src/features/memory/extraction';
 import { attempt, notYet } from './attempt';
-import { listHosts, newHosts, terminateTree } from './hosts';
+import { listHosts, newHosts, offerFor, terminateTree } from './hosts';
 import { Indexing } from './indexing';
 import { abandonChild, endedAmong } from './workflows';
 

@@ -3,7 +3,7 @@ import { sessionKeys } from '../src/agent/state/journal-keys';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { ChildRef, WorkflowRef } from '../src/core/family';
 import type { Spend } from '../src/core/spend';
-import { familyOf, storedSpendOf } from '../src/features/batch/stored-spend';
+import { familyOf, storedSpendOf } from '../src/features/batch/state/stored-spend';
 import type { Storage } from '../src/platform/store/storage';
 import { attempt, notYet } from './attempt';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { sendSignal } from '../../src/platform/processes/process-tree';
+import { sendSignal } from '../../src/platform/processes/process-table';
 import { until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import type { FaultyApi } from './api';

@@ -1,5 +1,7 @@
 import { z } from 'zod';
-import { duration, limitsSchema, optionsSchema, textSchema } from './session-input';
+import { UserError } from './errors';
+import { duration, limitsSchema, MAX_PROMPT_CHARS, optionsSchema, textSchema } from './session-input';
+import { plural } from './text';
 import { durationMs } from './time';
 
 export const MAX_ITEMS = 20_000;
@@ -126,4 +128,23 @@ export function stagesOf(job: Pick<Job, 'prompt' | 'outputSchema' | 'stages'>): 
 /** What to call a job in a list. */
 export function taskOf({ prompt, stages }: Pick<Job, 'prompt' | 'stages'>): string {
   return prompt ?? stages?.[0]?.prompt ?? 'Codemod';
+}
+
+const LIMIT = plural(MAX_PROMPT_CHARS, 'character');
+
+const fits = (value: object): boolean => JSON.stringify(value).length <= MAX_PROMPT_CHARS;
+
+/** A job travels through history. A long list can go in a file instead, but only to the host that has the file. */
+export function assertJobFits(job: Job): void {
+  if (!fits({ ...job, items: undefined, cwd: undefined })) {
+    throw new UserError(
+      `The job is over ${LIMIT} without its items. Put long texts in files, and give dependencies as a column of the items.`,
+    );
+  }
+  if (job.repo && needsItemFile(job))
+    throw new UserError(`The job is over ${LIMIT} with its items. Move them to a file in its repo.`);
+}
+
+export function needsItemFile(job: Job): boolean {
+  return Array.isArray(job.items) && !fits({ ...job, cwd: undefined });
 }

@@ -1,7 +1,7 @@
 // Starting a batch, in each way that there is, and looking at what it did.
 import fs from 'node:fs';
 import path from 'node:path';
-import { Ledger } from '../../src/features/batch/ledger';
+import { Ledger } from '../../src/features/batch/state/ledger';
 import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
 import { hooked, onTerminal } from '../agent/governance/support';
 import { itemOf, like, running, useBatches } from '../features/batch/batches';

@@ -1,7 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { jobSchema } from '../../src/core/job';
+import { assertJobFits, jobSchema, needsItemFile } from '../../src/core/job';
 import { readJobFile } from '../../src/features/batch/job/job-file';
-import { assertJobFits, needsItemFile } from '../../src/features/batch/job/job-size';
 import { plan, userError } from '../features/batch/job/planning';
 import { scratch } from '../support/scratch';
 import { aliasBomb, holds, limitOn, nested, times } from './table';

@@ -7,13 +7,12 @@ import { loadLayers, placesOf } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';
 import { SessionStore } from '../../agent/state/session-store';
 import { UserError } from '../../core/errors';
-import { type Job, stagesOf } from '../../core/job';
+import { assertJobFits, type Job, stagesOf } from '../../core/job';
 import { oneLine, plural } from '../../core/text';
 import { fillText } from '../../engines/templates/template';
-import { type Accepted, acceptJob } from '../../features/batch/acceptance';
-import { checkOut, refusingRemote } from '../../features/batch/clones';
-import type { CommandHost, Confinement } from '../../features/batch/job-commands';
-import { assertJobFits } from '../../features/batch/job/job-size';
+import type { CommandHost, Confinement } from '../../features/batch/checks/job-commands';
+import { type AcceptedJob, acceptJob } from '../../features/batch/planning/acceptance';
+import { checkOut, refusingRemote } from '../../features/batch/state/clones';
 import { Environments } from '../../platform/commands/environment';
 import { SupervisorLink } from '../../platform/commands/supervisor-link';
 import { longhaulHome } from '../../platform/configuration/home';
@@ -64,7 +63,7 @@ async function confinementOf(host: CommandHost, store: SessionStore, job: Job, r
   };
 }
 
-async function show(job: Job, { items: planned, warnings }: Accepted, format: 'text' | 'json'): Promise<void> {
+async function show(job: Job, { items: planned, warnings }: AcceptedJob, format: 'text' | 'json'): Promise<void> {
   const [stage] = stagesOf(job).each;
   const items = planned.map(({ item, fields, dependsOn }) => ({
     item,

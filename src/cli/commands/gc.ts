@@ -5,10 +5,9 @@ import { arrayFromPayloads } from '@temporalio/common';
 import { queryServer } from '../../client/connection';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import { plural } from '../../core/text';
+import { formatBytes, plural } from '../../core/text';
 import { durationMs } from '../../core/time';
-import { Collection } from '../../features/gc/collection';
-import { formatBytes } from '../../features/gc/sizes';
+import { GarbageCollector } from '../../features/gc/garbage-collector';
 import { longhaulHome } from '../../platform/configuration/home';
 import type { TemporalTarget } from '../../platform/configuration/temporal';
 import { withLock } from '../../platform/processes/lock';
@@ -34,7 +33,7 @@ export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags): 
     throw new UserError(`--older-than needs a duration, such as 30d or 12h, and not ${JSON.stringify(olderThan)}.`);
 
   const home = longhaulHome(env);
-  const collection = new Collection(env, dryRun);
+  const collection = new GarbageCollector(env, dryRun);
   async function collect(): Promise<void> {
     // Ctrl-C must not leave sessions without their heads.
     const interrupted = new AbortController();

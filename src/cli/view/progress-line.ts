@@ -1,6 +1,6 @@
 import { type BatchStatus, ITEM_STATUSES } from '../../core/batch-api';
 import { endedIn } from '../../core/batch-state';
-import { dollars } from '../../features/batch/report/figures';
+import { dollars } from '../../features/batch/report/markup';
 
 const BAR_CELLS = { least: 10, most: 24 };
 const SEPARATOR = ' · ';

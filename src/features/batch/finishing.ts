@@ -8,16 +8,15 @@ import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { plural, some } from '../../core/text';
 import { discardSandboxIn } from '../../platform/sandbox/scratch';
-import { type Batch, type IsolatedBatch, isIsolated, tipOf } from './batches';
-import { BranchCheck, countsOf } from './branch-check';
-import { baseName } from './clones';
-import { InPlaceChecks } from './in-place';
-import { runItemStep } from './item';
-import { checksOf, finalCheckOf } from './job-checks';
-import { commandsOf } from './job-commands';
-import { batchKeys } from './journal-keys';
-import { checksName, mergeName } from './ledger';
-import { itemResults, keepResults } from './results';
+import { checksOf, finalCheckOf } from './checks/job-checks';
+import { commandsOf } from './checks/job-commands';
+import { InPlaceChecks } from './item/in-place';
+import { runItemStep } from './item/steps';
+import { BranchCheck, countsOf } from './merging/branch-check';
+import { type Batch, isIsolated, type IsolatedBatch, tipOf } from './state/batches';
+import { baseName } from './state/clones';
+import { batchKeys } from './state/journal-keys';
+import { checksName, itemResults, keepResults, mergeName } from './state/ledger';
 
 /** A payload may take 2 MiB, and a character three bytes. */
 const MAX_RESULT_CHARS = 400_000;

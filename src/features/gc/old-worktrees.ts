@@ -8,7 +8,7 @@ import { slug } from '../../platform/checkouts/slug';
 import { removeTree } from '../../platform/files/file-programs';
 import { contains } from '../../platform/files/real-paths';
 import { checkoutOf } from '../../platform/git/layout';
-import type { StoredSession } from './census';
+import type { StoredSession } from './session-graph';
 import { type Trash, pathsIn } from './trash';
 
 /** A checkout, or a pool of them, that is still there, as when its session was terminated. */

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { checkWorker } from '../../../src/cli/services/readiness';
 import { LonghaulClient } from '../../../src/client/client';
 import { succeeds } from '../../../src/core/errors';
-import { Ledger } from '../../../src/features/batch/ledger';
+import { Ledger } from '../../../src/features/batch/state/ledger';
 import { temporalTarget } from '../../../src/platform/configuration/temporal';
 import { storageIn } from '../../../src/platform/store/storage';
 import { waiting } from '../../agent/governance/support';

@@ -1,4 +1,4 @@
-import { type MergeGroup, mergeGroup } from '../../../src/features/batch/merging';
+import { mergeGroup, type MergeGroup } from '../../../src/features/batch/merging/merge-queue';
 import { Journal, type JournalKey } from '../../../src/platform/store/journal';
 import { FileRecords } from '../../../src/platform/store/records';
 import { project } from '../../support/project';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
-import { likenessOf } from '../../../src/features/batch/report/groups';
+import { failureSignatureOf } from '../../../src/features/batch/checks/failure-groups';
 import { redacted, RedactingStream } from '../../../src/platform/secrets/redaction';
 import { secretsUnder } from '../../../src/platform/secrets/secret-files';
 import { missedVariables, secretVariablesIn, withheldReminder, without } from '../../../src/platform/secrets/variables';
@@ -138,7 +138,7 @@ describe('variables', () => {
 
   test('the note about them makes no two failures alike', () => {
     const likeness = (log: string) =>
-      likenessOf({
+      failureSignatureOf({
         item: 'a',
         status: 'failed',
         reason: 'It failed.',

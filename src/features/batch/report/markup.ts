@@ -1,4 +1,5 @@
 // Turns untrusted text into HTML.
+
 /** HTML that is safe to put in the page as it is. Everything else is text. */
 export class Markup {
   constructor(readonly source: string) {}
@@ -58,4 +59,14 @@ function kindOf(line: string, previous: DiffLineKind | undefined): DiffLineKind 
   if (line.startsWith('diff ') || previous === 'file') return 'file';
   if (line.startsWith('+')) return 'added';
   return line.startsWith('-') ? 'removed' : 'context';
+}
+
+const DOLLARS = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'USD' });
+
+export function dollars(usd: number): string {
+  return usd > 0 && usd < 0.005 ? '<$0.01' : DOLLARS.format(usd);
+}
+
+export function figure(count: number): string {
+  return count.toLocaleString('en-US');
 }

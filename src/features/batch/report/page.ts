@@ -1,11 +1,10 @@
 import { createHash } from 'node:crypto';
 import { isSuccess } from '../../../core/batch-state';
 import { clip, plural } from '../../../core/text';
+import { type FailureGroup, groupAlike, plainLog } from '../checks/failure-groups';
 import { BLOCK_ROWS, SCRIPT, STYLE } from './assets';
 import type { ReportData, ReportItem } from './data';
-import { dollars, figure } from './figures';
-import { type FailureGroup, groupAlike, plainLog } from './groups';
-import { colouredDiff, markup, Markup, webUiLink } from './markup';
+import { colouredDiff, dollars, figure, markup, Markup, webUiLink } from './markup';
 
 const GROUPS_IN_VIEW = 8;
 const NAMES_IN_VIEW = 3;

@@ -1,7 +1,7 @@
-import { batchKeys } from '../../../../src/features/batch/journal-keys';
-import { Ledger } from '../../../../src/features/batch/ledger';
-import { reportDataOf } from '../../../../src/features/batch/report-source';
+import { reportDataOf } from '../../../../src/features/batch/report/data';
 import { reportPage } from '../../../../src/features/batch/report/page';
+import { batchKeys } from '../../../../src/features/batch/state/journal-keys';
+import { Ledger } from '../../../../src/features/batch/state/ledger';
 import { scratch } from '../../../support/scratch';
 
 async function ledgerOf(records, job = {}, total = records.length) {

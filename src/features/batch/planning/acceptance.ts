@@ -1,26 +1,26 @@
 // All that is settled about a job before its first request. A dry run does the same, and keeps none of it.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../agent/session/host-git';
-import type { SessionStore } from '../../agent/state/session-store';
-import { howItEnded } from '../../agent/tools/task-reports';
-import { messageOf, UserError } from '../../core/errors';
-import type { Job } from '../../core/job';
-import { some } from '../../core/text';
-import { compileSchema } from '../../engines/checks/answer-schema';
-import { HOOKS } from '../../engines/checks/git-hooks';
-import type { Repository } from '../../platform/checkouts/repository';
-import { stderrKey } from '../../platform/commands/command-job';
-import { digest } from '../../platform/files/digest';
-import { removeLargeTree } from '../../platform/files/file-programs';
-import type { BatchRun, Clone } from './clones';
-import { GIVE_A_SETUP, JobChecks } from './job-checks';
-import { type CommandHost, type Confinement, JobCommandRunner } from './job-commands';
-import { messageFor } from './job/commit-message';
-import type { PlannedItem } from './job/order';
-import { planItems } from './job/plan';
-import { LIST_TOO_LONG, MAX_LIST_BYTES } from './job/sources';
-import type { BatchPlan } from './ledger';
+import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../../agent/session/host-git';
+import type { SessionStore } from '../../../agent/state/session-store';
+import { howItEnded } from '../../../agent/tools/task-reports';
+import { messageOf, UserError } from '../../../core/errors';
+import type { Job } from '../../../core/job';
+import { some } from '../../../core/text';
+import { compileSchema } from '../../../engines/checks/answer-schema';
+import { HOOKS } from '../../../engines/checks/git-hooks';
+import type { Repository } from '../../../platform/checkouts/repository';
+import { stderrKey } from '../../../platform/commands/command-job';
+import { digest } from '../../../platform/files/digest';
+import { removeLargeTree } from '../../../platform/files/file-programs';
+import { GIVE_A_SETUP, JobChecks } from '../checks/job-checks';
+import { type CommandHost, type Confinement, JobCommandRunner } from '../checks/job-commands';
+import { messageFor } from '../job/commit-message';
+import type { PlannedItem } from '../job/order';
+import { planItems } from '../job/plan';
+import { LIST_TOO_LONG, MAX_LIST_BYTES } from '../job/sources';
+import type { BatchRun, Clone } from '../state/clones';
+import type { BatchPlan } from '../state/ledger';
 import { sampleOfCommit, sampleOfFolder, tryHooks, tryJob } from './preflight';
 import type { Retry } from './retry';
 
@@ -47,13 +47,13 @@ export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   readonly signal: AbortSignal;
 }
 
-export type Accepted = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks' | 'inherited'> & {
+export type AcceptedJob = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks' | 'inherited'> & {
   readonly warnings: string[];
   readonly originalTree?: string;
 };
 
 /** Throws a UserError for a job that cannot work. */
-export async function acceptJob(submission: JobSubmission): Promise<Accepted> {
+export async function acceptJob(submission: JobSubmission): Promise<AcceptedJob> {
   const { host, store, job, confinement, root, batchId, clone, signal } = submission;
   for (const { outputSchema } of job.stages ?? [job]) if (outputSchema) await compileSchema(outputSchema);
   const commands = new JobCommandRunner(host, store, confinement, signal);
@@ -66,7 +66,7 @@ export async function acceptJob(submission: JobSubmission): Promise<Accepted> {
   });
 }
 
-async function acceptInPlace(submission: JobSubmission, commands: JobCommandRunner): Promise<Accepted> {
+async function acceptInPlace(submission: JobSubmission, commands: JobCommandRunner): Promise<AcceptedJob> {
   const { host, store, job, root, signal } = submission;
   const items = await itemsOf(submission, commands, root);
   const folder = path.join(store.folder, 'sample');
@@ -84,7 +84,7 @@ async function acceptIsolated(
   submission: JobSubmission,
   commands: JobCommandRunner,
   repository: Repository,
-): Promise<Accepted> {
+): Promise<AcceptedJob> {
   const { job, root, runId, batchId, clone, retry, skipsHooks } = submission;
   if (!clone) await assertTrustedEnough(submission, repository);
   const branch = retry?.plan.branch ?? job.branch ?? `longhaul/batch-${digest(runId).slice(0, 8)}`;

@@ -1,9 +1,9 @@
 // What a child cost that never reported it, from what its sessions stored.
-import { sessionKeys } from '../../agent/state/journal-keys';
-import { SessionStore } from '../../agent/state/session-store';
-import type { ChildRef } from '../../core/family';
-import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
-import type { Storage } from '../../platform/store/storage';
+import { sessionKeys } from '../../../agent/state/journal-keys';
+import { SessionStore } from '../../../agent/state/session-store';
+import type { ChildRef } from '../../../core/family';
+import { addSpend, NO_SPEND, type Spend } from '../../../core/spend';
+import type { Storage } from '../../../platform/store/storage';
 import { Ledger } from './ledger';
 
 /** The ids of the child and of all the sessions and batches below it. */

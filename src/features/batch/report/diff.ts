@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs';
-import type { ChildSpec } from '../../agent/state/child-specs';
-import type { Environment } from '../../core/environment';
-import { UserError } from '../../core/errors';
-import { Checkpoints } from '../../platform/checkpoints/checkpoints';
-import { Environments } from '../../platform/commands/environment';
-import { longhaulHome } from '../../platform/configuration/home';
-import { FolderGit } from '../../platform/git/folder-git';
-import { Git, GitFailed } from '../../platform/git/git';
-import { cloneOf, refusingRemote } from './clones';
-import { startOf } from './job/commit-message';
-import type { BatchPlan, Ledger } from './ledger';
+import type { ChildSpec } from '../../../agent/state/child-specs';
+import type { Environment } from '../../../core/environment';
+import { UserError } from '../../../core/errors';
+import { Checkpoints } from '../../../platform/checkpoints/checkpoints';
+import { Environments } from '../../../platform/commands/environment';
+import { longhaulHome } from '../../../platform/configuration/home';
+import { FolderGit } from '../../../platform/git/folder-git';
+import { Git, GitFailed } from '../../../platform/git/git';
+import { startOf } from '../job/commit-message';
+import { cloneOf, refusingRemote } from '../state/clones';
+import type { BatchPlan, Ledger } from '../state/ledger';
 
 /** What a batch has changed so far, as a patch. */
 export async function* batchDiff(

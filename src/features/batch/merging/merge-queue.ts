@@ -1,20 +1,20 @@
 // Lands groups of items on the branch. A group that fails its checks is halved until the item at fault is alone.
-import { SessionStore } from '../../agent/state/session-store';
-import type { BatchActivities } from '../../core/batch-ports';
-import type { ItemProgress, ItemRef, Standing } from '../../core/batch-state';
-import { UserError } from '../../core/errors';
-import type { Check, ItemRecord } from '../../core/item-record';
-import { advanceItem, type MergeOutcome } from '../../core/item-transitions';
-import type { Landing } from '../../platform/checkouts/repository';
-import { slug } from '../../platform/checkouts/slug';
-import type { Work } from '../../platform/git/commits';
-import type { Journal } from '../../platform/store/journal';
-import { type Batch, existingTipOf, type IsolatedBatch, isIsolated, moveBranch } from './batches';
-import { itemJobOf, progressOf } from './item';
-import { checksOf, distinct, type JobChecks, verifyOf } from './job-checks';
-import { itemOf, messageFor } from './job/commit-message';
-import { batchKeys, type Rejection, type TrialMerge } from './journal-keys';
-import { mergeName, placeName } from './ledger';
+import { SessionStore } from '../../../agent/state/session-store';
+import type { BatchActivities } from '../../../core/batch-ports';
+import type { ItemProgress, ItemRef, Standing } from '../../../core/batch-state';
+import { UserError } from '../../../core/errors';
+import type { Check, ItemRecord } from '../../../core/item-record';
+import { advanceItem, type MergeOutcome } from '../../../core/item-transitions';
+import type { Landing } from '../../../platform/checkouts/repository';
+import { slug } from '../../../platform/checkouts/slug';
+import type { Work } from '../../../platform/git/commits';
+import type { Journal } from '../../../platform/store/journal';
+import { checksOf, distinct, type JobChecks, verifyOf } from '../checks/job-checks';
+import { itemJobOf, progressOf } from '../item/steps';
+import { itemOf, messageFor } from '../job/commit-message';
+import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, moveBranch } from '../state/batches';
+import { batchKeys, type Rejection, type TrialMerge } from '../state/journal-keys';
+import { mergeName, placeName } from '../state/ledger';
 
 type MergeRequest = Parameters<BatchActivities['mergeItems']>[0];
 

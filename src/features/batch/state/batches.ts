@@ -1,14 +1,14 @@
 import { LRUCache } from 'lru-cache';
-import type { Host } from '../../agent/session/host';
-import { repositoryAt } from '../../agent/session/host-git';
-import { UserError } from '../../core/errors';
-import { oneLine } from '../../core/text';
-import type { Remote } from '../../platform/checkouts/remote';
-import type { Repository } from '../../platform/checkouts/repository';
-import type { Work } from '../../platform/git/commits';
-import type { Storage } from '../../platform/store/storage';
+import type { Host } from '../../../agent/session/host';
+import { repositoryAt } from '../../../agent/session/host-git';
+import { UserError } from '../../../core/errors';
+import { oneLine } from '../../../core/text';
+import type { Remote } from '../../../platform/checkouts/remote';
+import type { Repository } from '../../../platform/checkouts/repository';
+import type { Work } from '../../../platform/git/commits';
+import type { Storage } from '../../../platform/store/storage';
+import { startOf } from '../job/commit-message';
 import { cloneOf } from './clones';
-import { startOf } from './job/commit-message';
 import { type BatchPlan, Ledger } from './ledger';
 
 const MAX_CACHED_BATCHES = 16;

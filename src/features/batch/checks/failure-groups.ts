@@ -51,7 +51,7 @@ export function groupAlike<Item extends ItemEnd>(items: readonly Item[]): Failur
 }
 
 /** Equal for items that fell short in the same way, whatever their names, paths and numbers. */
-export function likenessOf(item: ItemEnd): string {
+export function failureSignatureOf(item: ItemEnd): string {
   return keyOf(likenessesOf(item).nameless);
 }
 

@@ -1,27 +1,26 @@
 // Carries out what `advanceItem` asks for. That function is the item's state machine.
 import fs from 'node:fs/promises';
-import type { ChildSpec, Conclusion } from '../../agent/state/child-specs';
-import { sessionKeys } from '../../agent/state/journal-keys';
-import { SessionStore } from '../../agent/state/session-store';
-import type { ItemNext, ItemStep } from '../../core/batch-ports';
-import { isSuccess, type ItemProgress, type ItemRef, type Standing } from '../../core/batch-state';
-import { messageOf, Superseded, UserError } from '../../core/errors';
-import { type ItemRecord, NEW_ITEM } from '../../core/item-record';
-import { advanceItem, type ItemJob, type ItemOutcome } from '../../core/item-transitions';
-import { stagesOf } from '../../core/job';
-import { oneLine } from '../../core/text';
-import type { Objection } from '../../engines/checks/verdict';
-import type { Fields } from '../../engines/templates/placeholders';
-import { fillGlob, fillShell, fillText } from '../../engines/templates/template';
-import { digest } from '../../platform/files/digest';
-import { isStoreFault } from '../../platform/store/full-disk';
-import { type Batch, isIsolated } from './batches';
+import type { ChildSpec, Conclusion } from '../../../agent/state/child-specs';
+import { sessionKeys } from '../../../agent/state/journal-keys';
+import { SessionStore } from '../../../agent/state/session-store';
+import type { ItemNext, ItemStep } from '../../../core/batch-ports';
+import { isSuccess, type ItemProgress, type ItemRef, type Standing } from '../../../core/batch-state';
+import { messageOf, Superseded, UserError } from '../../../core/errors';
+import { type ItemRecord, NEW_ITEM } from '../../../core/item-record';
+import { advanceItem, type ItemJob, type ItemOutcome } from '../../../core/item-transitions';
+import { stagesOf } from '../../../core/job';
+import { oneLine } from '../../../core/text';
+import type { Objection } from '../../../engines/checks/verdict';
+import type { Fields } from '../../../engines/templates/placeholders';
+import { fillGlob, fillShell, fillText } from '../../../engines/templates/template';
+import { digest } from '../../../platform/files/digest';
+import { isStoreFault } from '../../../platform/store/full-disk';
+import { failureSignatureOf } from '../checks/failure-groups';
+import { type Batch, isIsolated } from '../state/batches';
+import { type BatchPlan, keepResults, type Ledger } from '../state/ledger';
 import { InCheckout } from './in-checkout';
 import { InPlace } from './in-place';
-import type { ItemWorkspace } from './item-workspace';
-import type { BatchPlan, Ledger } from './ledger';
-import { likenessOf } from './report/groups';
-import { keepResults } from './results';
+import type { ItemWorkspace } from './workspace';
 
 const TERMINATED: Conclusion = { reason: 'cancelled', text: 'It was terminated.' };
 const MAX_CONTENDED_FILES = 8;
@@ -72,7 +71,7 @@ export function progressOf(
     return { index, seq, standing, contends };
   }
   if (standing !== 'failed' && standing !== 'conflict') return { index, seq, standing };
-  const alike = likenessOf({ item: items[index]?.item ?? '', status: standing, reason, log });
+  const alike = failureSignatureOf({ item: items[index]?.item ?? '', status: standing, reason, log });
   return { index, seq, standing, likeness: { digest: digest(alike), reason: oneLine(reason, 400) } };
 }
 

@@ -1,12 +1,12 @@
-import { SessionStore } from '../../agent/state/session-store';
-import type { TakenOver, Takeover } from '../../core/batch-ports';
-import { hasEnded, type ItemRecord, NEW_ITEM } from '../../core/item-record';
-import { advanceItem } from '../../core/item-transitions';
-import { addSpend, NO_SPEND } from '../../core/spend';
-import type { Batch } from './batches';
-import { itemJobOf } from './item';
-import { placeName } from './ledger';
-import { familyOf, storedSpendOf } from './stored-spend';
+import { SessionStore } from '../../../agent/state/session-store';
+import type { TakenOver, Takeover } from '../../../core/batch-ports';
+import { hasEnded, type ItemRecord, NEW_ITEM } from '../../../core/item-record';
+import { advanceItem } from '../../../core/item-transitions';
+import { addSpend, NO_SPEND } from '../../../core/spend';
+import type { Batch } from '../state/batches';
+import { placeName } from '../state/ledger';
+import { familyOf, storedSpendOf } from '../state/stored-spend';
+import { itemJobOf } from './steps';
 
 /**
  * Takes an item from a host that was lost, by writing its next record. A record can be written once, so whatever that

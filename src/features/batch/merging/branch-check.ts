@@ -1,20 +1,28 @@
 // At the end, every check holds on the branch. A commit that breaks one is found, and taken off.
-import { SessionStore } from '../../agent/state/session-store';
-import type { Counts, ItemStatus } from '../../core/batch-api';
-import { type BranchChecked, type ItemProgress, NO_ITEMS } from '../../core/batch-state';
-import { UserError } from '../../core/errors';
-import { type Check, hasEnded, type ItemRecord } from '../../core/item-record';
-import { advanceItem, type ItemOutcome, mergedAs } from '../../core/item-transitions';
-import { oneLine, some } from '../../core/text';
-import type { LoggedCommit } from '../../platform/checkouts/repository';
-import type { Journal } from '../../platform/store/journal';
-import { type Batch, existingTipOf, type IsolatedBatch, isIsolated, keepWork, moveBranch } from './batches';
-import { itemJobOf, progressOf } from './item';
-import { checksOf, distinct, type FailedCheck, finalCheckOf, identityOf, type JobChecks, verifyOf } from './job-checks';
-import { itemOf } from './job/commit-message';
-import { batchKeys } from './journal-keys';
-import { mergeName, placeName } from './ledger';
-import { land } from './merging';
+import { SessionStore } from '../../../agent/state/session-store';
+import type { Counts, ItemStatus } from '../../../core/batch-api';
+import { type BranchChecked, type ItemProgress, NO_ITEMS } from '../../../core/batch-state';
+import { UserError } from '../../../core/errors';
+import { type Check, hasEnded, type ItemRecord } from '../../../core/item-record';
+import { advanceItem, type ItemOutcome, mergedAs } from '../../../core/item-transitions';
+import { oneLine, some } from '../../../core/text';
+import type { LoggedCommit } from '../../../platform/checkouts/repository';
+import type { Journal } from '../../../platform/store/journal';
+import {
+  checksOf,
+  distinct,
+  type FailedCheck,
+  finalCheckOf,
+  identityOf,
+  type JobChecks,
+  verifyOf,
+} from '../checks/job-checks';
+import { itemJobOf, progressOf } from '../item/steps';
+import { itemOf } from '../job/commit-message';
+import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, keepWork, moveBranch } from '../state/batches';
+import { batchKeys } from '../state/journal-keys';
+import { mergeName, placeName } from '../state/ledger';
+import { land } from './merge-queue';
 
 interface BranchVerdict extends BranchChecked {
   /** Checks that fail, though no item's commit is at fault. */

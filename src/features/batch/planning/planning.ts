@@ -1,25 +1,25 @@
 // Settles what a batch will do, and stores that as its plan.
-import { setUp } from '../../agent/activities/setup';
-import { unknownCommandIn } from '../../agent/extensions/slash-commands';
-import type { Host } from '../../agent/session/host';
-import { repositoryAt } from '../../agent/session/host-git';
-import { type ChildSpec, inheritedConfigOf } from '../../agent/state/child-specs';
-import { assertNoSessionHas } from '../../agent/state/fresh-id';
-import { sessionKeys } from '../../agent/state/journal-keys';
-import { SessionStore } from '../../agent/state/session-store';
-import type { BatchActivities } from '../../core/batch-ports';
-import type { ItemFacts, PlanFacts } from '../../core/batch-state';
-import { UserError } from '../../core/errors';
-import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../core/job';
-import type { Budget } from '../../core/limits';
-import { oneLine } from '../../core/text';
-import { durationMs } from '../../core/time';
-import { noPriceFor } from '../../engines/model/profiles';
+import { setUp } from '../../../agent/activities/setup';
+import { unknownCommandIn } from '../../../agent/extensions/slash-commands';
+import type { Host } from '../../../agent/session/host';
+import { repositoryAt } from '../../../agent/session/host-git';
+import { type ChildSpec, inheritedConfigOf } from '../../../agent/state/child-specs';
+import { assertNoSessionHas } from '../../../agent/state/fresh-id';
+import { sessionKeys } from '../../../agent/state/journal-keys';
+import { SessionStore } from '../../../agent/state/session-store';
+import type { BatchActivities } from '../../../core/batch-ports';
+import type { ItemFacts, PlanFacts } from '../../../core/batch-state';
+import { UserError } from '../../../core/errors';
+import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../../core/job';
+import type { Budget } from '../../../core/limits';
+import { oneLine } from '../../../core/text';
+import { durationMs } from '../../../core/time';
+import { noPriceFor } from '../../../engines/model/profiles';
+import type { Batch } from '../state/batches';
+import { checkOut, cloneOf, refusingRemote } from '../state/clones';
+import { batchKeys } from '../state/journal-keys';
+import { type BatchPlan, checksName, Ledger } from '../state/ledger';
 import { acceptJob, type JobSubmission } from './acceptance';
-import type { Batch } from './batches';
-import { checkOut, cloneOf, refusingRemote } from './clones';
-import { batchKeys } from './journal-keys';
-import { type BatchPlan, checksName, Ledger } from './ledger';
 import { Retry } from './retry';
 
 const PAGE_ITEMS = 200;
@@ -170,4 +170,18 @@ function factsOf({ job, items, brief: spec, host, branch, defaultBudget }: Batch
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,
     listing: { memo: { task: oneLine(taskOf(job)), cwd: job.repo ?? spec.root } },
   };
+}
+
+/** Each host works out the items' rights for itself, so that its own settings and caps hold. */
+export async function joinBatch(host: Host, batchId: string, signal: AbortSignal): Promise<void> {
+  const ledger = new Ledger(host, batchId);
+  const { job, runId, base, baseRef } = await ledger.plan();
+  try {
+    const start = { from: baseRef, planned: base };
+    const { cwd } = await refusingRemote(checkOut(host, job.repo ?? '', { runId, batchId }, start));
+    await ledger.keepSpecOf(host.queue, await commonSpecFor(host, ledger.store, runId, { ...job, cwd }, signal));
+  } catch (error) {
+    if (error instanceof UserError) ledger.store.notify(`The host ${host.queue} takes no items. ${error.message}`);
+    throw error;
+  }
 }

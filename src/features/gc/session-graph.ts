@@ -9,20 +9,20 @@ import { ignoring, messageOf, UserError } from '../../core/errors';
 import { Journal } from '../../platform/store/journal';
 import { FileRecords } from '../../platform/store/records';
 import type { Storage } from '../../platform/store/storage';
-import { batchKeys } from '../batch/journal-keys';
-import { type BatchPlan, checksName, itemName, mergeName } from '../batch/ledger';
+import { batchKeys } from '../batch/state/journal-keys';
+import { type BatchPlan, checksName, itemName, mergeName } from '../batch/state/ledger';
 import { changedAt, pathsIn } from './trash';
 
 /** What the running workflows name, by their ids and their inputs. A new one has stored nothing else yet. */
-export interface Running {
+export interface RunningWorkflows {
   readonly sessionIds: readonly string[];
   readonly environmentIds: readonly string[];
 }
 
 /** Asks Temporal what is running. Both questions throw if there is no sure answer. */
-export interface Witness {
+export interface WorkflowLookup {
   /** May be a moment out of date. */
-  running(): Promise<Running>;
+  running(): Promise<RunningWorkflows>;
   /** Those of `ids` that are running. It is never out of date. */
   runningAmong(ids: readonly string[]): Promise<string[]>;
 }
@@ -52,7 +52,7 @@ export class SessionGraph {
 
   constructor(
     private readonly storage: Storage,
-    private readonly workflows: Witness,
+    private readonly workflows: WorkflowLookup,
   ) {}
 
   get sessions(): StoredSession[] {

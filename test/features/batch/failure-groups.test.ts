@@ -1,5 +1,5 @@
-import type { ReportItem } from '../../../../src/features/batch/report/data';
-import { groupAlike, likenessOf, plainLog, causeLine } from '../../../../src/features/batch/report/groups';
+import { causeLine, failureSignatureOf, groupAlike, plainLog } from '../../../src/features/batch/checks/failure-groups';
+import type { ReportItem } from '../../../src/features/batch/report/data';
 
 function failed(item: string, reason: string, log?: string): ReportItem {
   return { item, status: 'failed', reason, log, costUsd: 0 };
@@ -73,7 +73,7 @@ test('a log loses its colours, titles and links, and what was drawn over', () =>
 
 test('items that failed alike have one likeness, and one that failed otherwise has another', () => {
   const likeness = (item: string, error: string) =>
-    likenessOf(failed(item, `The check of ${item} failed after 3 s.`, `${item}/a.js:7\nTypeError: ${error}`));
+    failureSignatureOf(failed(item, `The check of ${item} failed after 3 s.`, `${item}/a.js:7\nTypeError: ${error}`));
 
   expect(likeness('pkg/web', 'x is not a function')).toBe(likeness('api', 'x is not a function'));
   expect(likeness('pkg/web', 'x is not a function')).not.toBe(likeness('api', 'x is not iterable'));

@@ -1,13 +1,13 @@
 // What the transitions of an item ask of the place where it is worked on: a checkout, or the user's folder.
-import type { ChildSpec } from '../../agent/state/child-specs';
-import type { ItemStep } from '../../core/batch-ports';
-import type { ItemRecord } from '../../core/item-record';
-import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
-import { whyCannotRun } from '../../engines/checks/startup-failure';
-import type { CheckRun } from '../../engines/checks/verdict';
-import type { Fields } from '../../engines/templates/placeholders';
-import { fillText } from '../../engines/templates/template';
-import type { Batch } from './batches';
+import type { ChildSpec } from '../../../agent/state/child-specs';
+import type { ItemStep } from '../../../core/batch-ports';
+import type { ItemRecord } from '../../../core/item-record';
+import type { ItemOutcome, Sealed, SessionEnded } from '../../../core/item-transitions';
+import { whyCannotRun } from '../../../engines/checks/startup-failure';
+import type { CheckRun } from '../../../engines/checks/verdict';
+import type { Fields } from '../../../engines/templates/placeholders';
+import { fillText } from '../../../engines/templates/template';
+import type { Batch } from '../state/batches';
 
 export type SessionPlacement = Pick<ChildSpec, 'item'> & { readonly variables?: Record<string, string> };
 

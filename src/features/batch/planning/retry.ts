@@ -1,14 +1,14 @@
-import type { RetryInput } from '../../core/batch-ports';
-import { isSuccess } from '../../core/batch-state';
-import { UserError } from '../../core/errors';
-import type { Check, EndedRecord } from '../../core/item-record';
-import type { BatchInput, Job } from '../../core/job';
-import { tail } from '../../core/text';
-import type { Storage } from '../../platform/store/storage';
-import { distinct, verifyOf } from './job-checks';
-import { identityOfItem, type PlannedItem } from './job/order';
-import { batchKeys } from './journal-keys';
-import { type BatchPlan, Ledger } from './ledger';
+import type { RetryInput } from '../../../core/batch-ports';
+import { isSuccess } from '../../../core/batch-state';
+import { UserError } from '../../../core/errors';
+import type { Check, EndedRecord } from '../../../core/item-record';
+import type { BatchInput, Job } from '../../../core/job';
+import { tail } from '../../../core/text';
+import type { Storage } from '../../../platform/store/storage';
+import { distinct, verifyOf } from '../checks/job-checks';
+import { identityOfItem, type PlannedItem } from '../job/order';
+import { batchKeys } from '../state/journal-keys';
+import { type BatchPlan, Ledger } from '../state/ledger';
 
 const LOG_CHARS = 1500;
 

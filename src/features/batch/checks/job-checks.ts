@@ -1,23 +1,23 @@
-// The checks that a job asks for, and who may change their files.
 import { availableParallelism } from 'node:os';
+// The checks that a job asks for, and who may change their files.
 import path from 'node:path';
-import type { Check, Failure, Script } from '../../core/item-record';
-import type { Job } from '../../core/job';
-import { oneLine, some } from '../../core/text';
-import { CheckRunner, type JobCommands, type TreeRun } from '../../engines/checks/check-runner';
-import { CommitChecker } from '../../engines/checks/commit-check';
-import { installsDependencies } from '../../engines/checks/dependencies';
-import { type Hook, HOOKS, hooksCheck } from '../../engines/checks/git-hooks';
-import { protectedBy } from '../../engines/checks/protect-patterns';
-import { type Fields, placeholdersIn } from '../../engines/templates/placeholders';
-import { fillGlob, fillShell, fillText } from '../../engines/templates/template';
-import { outsideEnvironment } from '../../platform/checkouts/installs';
-import type { Repository } from '../../platform/checkouts/repository';
-import { digest } from '../../platform/files/digest';
-import { ABSENT, type TreeChange, type Version, type Work } from '../../platform/git/commits';
-import type { IsolatedBatch } from './batches';
+import type { Check, Failure, Script } from '../../../core/item-record';
+import type { Job } from '../../../core/job';
+import { oneLine, some } from '../../../core/text';
+import { CheckRunner, type JobCommands, type TreeRun } from '../../../engines/checks/check-runner';
+import { CommitChecker } from '../../../engines/checks/commit-check';
+import { installsDependencies } from '../../../engines/checks/dependencies';
+import { type Hook, HOOKS, hooksCheck } from '../../../engines/checks/git-hooks';
+import { protectedBy } from '../../../engines/checks/protect-patterns';
+import { type Fields, placeholdersIn } from '../../../engines/templates/placeholders';
+import { fillGlob, fillShell, fillText } from '../../../engines/templates/template';
+import { outsideEnvironment } from '../../../platform/checkouts/installs';
+import type { Repository } from '../../../platform/checkouts/repository';
+import { digest } from '../../../platform/files/digest';
+import { ABSENT, type TreeChange, type FileVersion, type Work } from '../../../platform/git/commits';
+import type { IsolatedBatch } from '../state/batches';
+import { type BatchPlan, checksName } from '../state/ledger';
 import { commandsOf } from './job-commands';
-import { type BatchPlan, checksName } from './ledger';
 
 type CheckedPlan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited'> & { readonly base: string };
 
@@ -135,7 +135,7 @@ export class JobChecks {
     const madeBy = ({ byProducts = [] }: TreeRun): string[] =>
       unstaged.filter((file) => byProducts.some((made) => `${file}/`.startsWith(`${made}/`)));
     const gone = { mode: ABSENT, id: '0'.repeat(work.base.length) };
-    const absent = (file: string): Version & { path: string } => ({ path: file, ...gone });
+    const absent = (file: string): FileVersion & { path: string } => ({ path: file, ...gone });
     const without = async (files: readonly string[]): Promise<Work> =>
       files.length > 0 ? repository.amend(work, files.map(absent)) : work;
     return runner.withCheckout(name, async (checkout) => {

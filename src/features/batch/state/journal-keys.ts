@@ -1,9 +1,9 @@
 // Every record in the journals of a batch. The names are stored, so none of them may change.
-import { sessionKeys } from '../../agent/state/journal-keys';
-import type { BatchSpec } from '../../agent/subagents/delegation';
-import type { MergeOutcome } from '../../core/item-transitions';
-import type { CheckRun } from '../../engines/checks/verdict';
-import { claimKey, type JournalKey, resultKey } from '../../platform/store/journal';
+import { sessionKeys } from '../../../agent/state/journal-keys';
+import type { BatchSpec } from '../../../agent/subagents/delegation';
+import type { MergeOutcome } from '../../../core/item-transitions';
+import type { CheckRun } from '../../../engines/checks/verdict';
+import { claimKey, type JournalKey, resultKey } from '../../../platform/store/journal';
 
 /** Some candidates for a merge, landed one on another from the branch's tip. */
 export interface TrialMerge {

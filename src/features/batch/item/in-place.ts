@@ -1,22 +1,22 @@
 // With `isolation: none`, items work side by side in the user's folder.
 import path from 'node:path';
-import { checkpointsOf } from '../../agent/session/host-git';
-import type { ItemStep } from '../../core/batch-ports';
-import type { Check, Failure } from '../../core/item-record';
-import type { ItemOutcome, Sealed, SessionEnded } from '../../core/item-transitions';
-import { originalsOf } from '../../engines/checks/check-files';
-import { putBack } from '../../engines/checks/put-back';
-import { type CheckRun, objectionTo } from '../../engines/checks/verdict';
-import type { Fields } from '../../engines/templates/placeholders';
-import { fillShell } from '../../engines/templates/template';
-import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
-import { removeLargeTree } from '../../platform/files/file-programs';
-import type { Batch } from './batches';
-import { codemodFailed, type ItemWorkspace } from './item-workspace';
-import { coveredBy, setupOf, verifyOf } from './job-checks';
-import { commandsOf, type JobCommandRunner } from './job-commands';
-import { batchKeys } from './journal-keys';
-import { itemName } from './ledger';
+import { checkpointsOf } from '../../../agent/session/host-git';
+import type { ItemStep } from '../../../core/batch-ports';
+import type { Check, Failure } from '../../../core/item-record';
+import type { ItemOutcome, Sealed, SessionEnded } from '../../../core/item-transitions';
+import { originalsOf } from '../../../engines/checks/check-files';
+import { putBack } from '../../../engines/checks/put-back';
+import { type CheckRun, objectionTo } from '../../../engines/checks/verdict';
+import type { Fields } from '../../../engines/templates/placeholders';
+import { fillShell } from '../../../engines/templates/template';
+import { copyWorkspace } from '../../../platform/checkouts/workspace-copy';
+import { removeLargeTree } from '../../../platform/files/file-programs';
+import { coveredBy, setupOf, verifyOf } from '../checks/job-checks';
+import { commandsOf, type JobCommandRunner } from '../checks/job-commands';
+import type { Batch } from '../state/batches';
+import { batchKeys } from '../state/journal-keys';
+import { itemName } from '../state/ledger';
+import { codemodFailed, type ItemWorkspace } from './workspace';
 
 /** A step of such an item. Its agent's session checks its own work. */
 export class InPlace implements ItemWorkspace {

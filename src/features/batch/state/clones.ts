@@ -1,8 +1,8 @@
 // A job with a `repo` runs on every host that shares the store, each in a clone of its own.
-import type { Host } from '../../agent/session/host';
-import { UserError } from '../../core/errors';
-import { Remote, RemoteError } from '../../platform/checkouts/remote';
-import { Repository } from '../../platform/checkouts/repository';
+import type { Host } from '../../../agent/session/host';
+import { UserError } from '../../../core/errors';
+import { Remote, RemoteError } from '../../../platform/checkouts/remote';
+import { Repository } from '../../../platform/checkouts/repository';
 
 type CloningHost = Pick<Host, 'home' | 'environments'>;
 

@@ -1,23 +1,23 @@
-// Tries a job's commands on a sample before anything is spent: in a dry run, and before the first request.
 import { randomUUID } from 'node:crypto';
+// Tries a job's commands on a sample before anything is spent: in a dry run, and before the first request.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { ripgrep } from '../../agent/tools/ripgrep';
-import { succeeds, UserError } from '../../core/errors';
-import type { Check } from '../../core/item-record';
-import { type Job, stagesOf } from '../../core/job';
-import { oneLine } from '../../core/text';
-import { isCheckFile } from '../../engines/checks/check-files';
-import type { TreeRun } from '../../engines/checks/check-runner';
-import { putBack } from '../../engines/checks/put-back';
-import { whyCannotRun } from '../../engines/checks/startup-failure';
-import { fillText } from '../../engines/templates/template';
-import type { Repository } from '../../platform/checkouts/repository';
-import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
-import { GitFailed } from '../../platform/git/git';
-import { coveredBy, type JobChecks, setupOf, verifyOf } from './job-checks';
-import type { JobCommandRunner } from './job-commands';
-import type { PlannedItem } from './job/order';
+import { ripgrep } from '../../../agent/tools/ripgrep';
+import { succeeds, UserError } from '../../../core/errors';
+import type { Check } from '../../../core/item-record';
+import { type Job, stagesOf } from '../../../core/job';
+import { oneLine } from '../../../core/text';
+import { isCheckFile } from '../../../engines/checks/check-files';
+import type { TreeRun } from '../../../engines/checks/check-runner';
+import { putBack } from '../../../engines/checks/put-back';
+import { whyCannotRun } from '../../../engines/checks/startup-failure';
+import { fillText } from '../../../engines/templates/template';
+import type { Repository } from '../../../platform/checkouts/repository';
+import { copyWorkspace } from '../../../platform/checkouts/workspace-copy';
+import { GitFailed } from '../../../platform/git/git';
+import { coveredBy, type JobChecks, setupOf, verifyOf } from '../checks/job-checks';
+import type { JobCommandRunner } from '../checks/job-commands';
+import type { PlannedItem } from '../job/order';
 
 /** No language takes this for a program. */
 const BROKEN = Buffer.from(') ] } Longhaul broke this copy, to see whether the check notices. " \'\n');

@@ -8,8 +8,8 @@ import { pruneStore } from '../../platform/checkpoints/pruning';
 import { longhaulHome } from '../../platform/configuration/home';
 import { Git } from '../../platform/git/git';
 import { storageIn } from '../../platform/store/storage';
-import { SessionGraph, type StoredSession, lastTouched, sessionFolders, type Witness } from './census';
 import { type OldWorktree, reasonToKeep, removeWorktree, worktreesOf } from './old-worktrees';
+import { lastTouched, sessionFolders, SessionGraph, type StoredSession, type WorkflowLookup } from './session-graph';
 import { pathsIn, Trash } from './trash';
 
 /** Whoever wrote a draft, or handed over an environment, may still be about to use it until then. */
@@ -23,7 +23,7 @@ const DRAFT = /^\.[0-9a-f-]{36}\.draft$/;
 const FLAT_FOLDERS = ['.', 'answers', 'environments', 'services', 'trusted'];
 
 /** One run of the garbage collector over one home. Only one may run at a time, and it may be killed at any point. */
-export class Collection {
+export class GarbageCollector {
   readonly bin: Trash;
   /** The names of the folders that went from `sessions/`. */
   readonly sessions: string[] = [];
@@ -42,7 +42,7 @@ export class Collection {
   }
 
   /** Removes what ended sessions left behind and, given `olderThanMs`, the sessions that are as old and not needed. */
-  async sweepSessions(workflows: Witness, olderThanMs = Infinity, signal?: AbortSignal): Promise<void> {
+  async sweepSessions(workflows: WorkflowLookup, olderThanMs = Infinity, signal?: AbortSignal): Promise<void> {
     const { home, bin: trash } = this;
     const cutoff = this.startedAt - olderThanMs;
     const graph = new SessionGraph(storageIn(this.env), workflows);
