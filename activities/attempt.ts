@@ -1,8 +1,8 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
-import type { Attempt } from '../src/agent/session/step-scope';
+import type { Attempt } from '../src/agent/session/session';
 import { UserError } from '../src/core/errors';
 import { RetryLater } from '../src/engines/model/ask';
-import { postponable, Postponed } from '../src/platform/commands/postponing';
+import { postponable, Postponed } from '../src/platform/commands/slots';
 
 /**
  * Each heartbeat is a write for the server. But only its reply brings a cancellation, and a parser may hold up the next

@@ -1,5 +1,5 @@
-import { execFile } from 'node:child_process';
 // What the benchmarks share: running work to its end, and reading what it took. Linux only.
+import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import type { BatchHandle } from '../../src/client/run-handle';
 import { unless } from '../../src/core/errors';

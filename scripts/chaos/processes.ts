@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { TAG_VARIABLE } from '../../src/platform/processes/process-tree';
+import { TAG_VARIABLE } from '../../src/platform/processes/process-table';
 
 /** A process can end at any moment, and then has nothing to say. */
 function fileOf(pid: number, name: string): string {

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../src/core/environment';
-import { identify, isRunning, type ProcessIdentity } from '../../src/platform/processes/process-identity';
-import { sendSignal } from '../../src/platform/processes/process-table';
+import { identify, isRunning, type ProcessIdentity, sendSignal } from '../../src/platform/processes/process-table';
 import { type Program, until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import { childrenOf, commandLineOf, isSupervisor, processesNaming } from './processes';

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Budget } from '../core/limits';
-import { splitRules } from '../engines/permissions/split-rules';
+import { splitRules } from '../engines/permissions/rule-syntax';
 
 /** Those of `run` and `chat`. But for the id, each is the session's input of the same name. */
 export function withSessionOptions(command: Command): Command {

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { identify } from '../../src/platform/processes/process-identity';
+import { identify } from '../../src/platform/processes/process-table';
 import { project } from '../support/project';
 import { bash, rounds, text, wait } from '../support/rig/script';
 import { latch, useRuntime } from '../support/runtime';

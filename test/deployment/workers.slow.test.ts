@@ -1,5 +1,4 @@
-import { postponable, Postponed, seenThrough } from '../../src/platform/commands/postponing';
-import { MAX_WAITING, Slots } from '../../src/platform/commands/slots';
+import { MAX_WAITING, postponable, Postponed, seenThrough, Slots } from '../../src/platform/commands/slots';
 import { bash, breakOff, call, text, wait } from '../support/rig/script';
 import { sparePort } from '../support/rig/spare-port';
 import { awaitFile, latch, useRuntime } from '../support/runtime';

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { identify } from '../../src/platform/processes/process-identity';
+import { identify } from '../../src/platform/processes/process-table';
 
 /** The live process that a command in `folder` knows as `pid`. Inside the sandbox, ids are other than the host's. */
 export async function processIn(folder: string, pid: number | string) {

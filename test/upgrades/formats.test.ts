@@ -1,13 +1,14 @@
+// What is stored and is not in a recorded home, as each format had it. A sample is never changed or taken out.
 import { SessionStore } from '../../src/agent/state/session-store';
 import { savedEnvironment } from '../../src/cli/services/at-login';
-// What is stored and is not in a recorded home, as each format had it. A sample is never changed or taken out.
 import { ServiceRegistry } from '../../src/cli/services/service-registry';
 import { LoginFile } from '../../src/engines/mcp/oauth';
-import { ChunkLog } from '../../src/platform/store/chunk-log';
+import { ChunkLog } from '../../src/platform/store/append-log';
 import { Cipher } from '../../src/platform/store/cipher';
+import { PayloadCodec } from '../../src/platform/store/codecs';
 import { EventLog } from '../../src/platform/store/event-log';
 import { FORMAT } from '../../src/platform/store/format';
-import { PayloadCodec } from '../../src/platform/store/payload-codec';
+import { resultKey } from '../../src/platform/store/journal';
 import { FileRecords } from '../../src/platform/store/records';
 import { scratch } from '../support/scratch';
 
@@ -34,7 +35,7 @@ const SAMPLES = [
     what: 'a record',
     file: 'sessions/s/journal/key.result.json',
     content: '{"format":1,"value":"done"}',
-    read: (home) => storeIn(home).journal.resultOf('key'),
+    read: (home) => storeIn(home).journal.read(resultKey('key')),
     value: 'done',
   },
   {
@@ -113,7 +114,9 @@ test('what is written without being a record says its format too', async () => {
 describe('what was encrypted', () => {
   const readers = {
     record: (bytes: Buffer) =>
-      storeIn(scratch({ 'sessions/s/journal/key.result.json': bytes }).dir, Cipher.from(KEYED)).journal.resultOf('key'),
+      storeIn(scratch({ 'sessions/s/journal/key.result.json': bytes }).dir, Cipher.from(KEYED)).journal.read(
+        resultKey('key'),
+      ),
     event(bytes: Buffer) {
       const home = scratch({ 'sessions/s/events.jsonl': `\n"${bytes.toString('base64')}"\n` });
       return firstOf(storeIn(home.dir, Cipher.from(KEYED)).events);

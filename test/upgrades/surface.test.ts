@@ -20,7 +20,7 @@ import { jsonOutput } from '../../src/engines/hooks/answer';
 import { commandHandler, httpHandler } from '../../src/engines/hooks/hook';
 import { hooksSchema, hookSwitchesSchema } from '../../src/engines/hooks/settings';
 import { entrySchema } from '../../src/engines/mcp/entry';
-import { permissionKeysSchema } from '../../src/engines/permissions/permission-keys';
+import { permissionKeysSchema } from '../../src/engines/permissions/settings';
 import { sandboxSchema } from '../../src/platform/sandbox/settings';
 import * as workflows from '../../workflows';
 import { call, text } from '../support/rig/script';

@@ -164,11 +164,11 @@ describe('a batch pauses', () => {
       phase: 'paused',
       why: "2 of the canary's 2 items failed.",
     });
-    expect(batch.started().sort()).toEqual([0, 1]);
+    expect(batch.started().sort((a, b) => a - b)).toEqual([0, 1]);
 
     await batch.workflow.signal('resume');
     await batch.workflow.result();
-    expect(batch.started().sort()).toEqual([0, 1, 2]);
+    expect(batch.started().sort((a, b) => a - b)).toEqual([0, 1, 2]);
   });
 
   test('after a spike of failures, of which it may have seen most in an earlier run', async () => {
@@ -313,7 +313,7 @@ test('a cancelled batch has its running item secured, sees its merge through, an
   merged.open();
 
   expect(await batch.workflow.result()).toMatchObject({ problem: 'The batch was cancelled.' });
-  expect([batch.started().sort(), (await batch.status()).counts.merged]).toEqual([[0, 1], 1]);
+  expect([batch.started().sort((a, b) => a - b), (await batch.status()).counts.merged]).toEqual([[0, 1], 1]);
 });
 
 test('an item that is terminated counts as failed, with what it had spent', async () => {

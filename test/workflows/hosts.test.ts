@@ -85,12 +85,8 @@ describe('a batch of a repo', () => {
 
     expect(await batch.workflow.result()).toMatchObject({ isSuccess: true, costUsd: 2 });
     expect(queuesOf(batch.calls('takeOverItem'))).toEqual([B, NEAR]);
-    expect(
-      batch
-        .calls('takeOverItem')
-        .flatMap((takeover) => takeover.orphans)
-        .sort(),
-    ).toEqual(orphans.sort());
+    const terminated: string[] = batch.calls('takeOverItem').flatMap((takeover) => takeover.orphans);
+    expect(terminated.sort()).toEqual(orphans.sort());
     expect(new Set(batch.calls('mergeItems').map(({ term }) => term))).toEqual(new Set([1]));
     expect(queuesOf([...batch.calls('leaveBatch'), ...batch.calls('finishBatch')])).toEqual([B, NEAR]);
     expect(await batch.status()).toMatchObject({ hosts: 2, counts: { merged: 6 } });

@@ -1,6 +1,6 @@
+// The ways in which a session goes on by itself, and in which it falls short.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-// The ways in which a session goes on by itself, and in which it falls short.
 import type Anthropic from '@anthropic-ai/sdk';
 import { SHARED_TASK_QUEUE } from '../../../src/core/session-api';
 import { until } from '../../../test/support/rig/program';

@@ -2,7 +2,7 @@ import type { Task } from '../../core/effects';
 import type { EventOf } from '../../core/events';
 import type { Commands } from '../../platform/commands/commands';
 import { clearPlaceholders } from '../../platform/sandbox/placeholders';
-import { discardSandboxIn } from '../../platform/sandbox/scratch';
+import { discardSandboxIn } from '../../platform/sandbox/sandbox';
 import type { View } from '../context/conversation';
 import type { SessionStore } from '../state/session-store';
 import { conclusionIn } from '../subagents/child-life';

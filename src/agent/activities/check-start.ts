@@ -6,8 +6,6 @@ import type { Setup } from '../state/entries';
 import { sessionKeys, type WorkspaceSnapshot } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 
-export type { WorkspaceSnapshot };
-
 export interface CheckStart {
   readonly baseline?: CheckRun;
   /** Left out if the job may change every check file. */

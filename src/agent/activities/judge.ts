@@ -1,6 +1,6 @@
 import type { Checked } from '../../core/outcomes';
 import { oneLine } from '../../core/text';
-import { JUDGE_PROMPT } from '../../engines/model/side-prompts';
+import { JUDGE_PROMPT } from '../../engines/model/prompts';
 import { redacted } from '../../platform/secrets/redaction';
 import { usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';

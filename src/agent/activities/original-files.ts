@@ -7,13 +7,14 @@ import { putBack } from '../../engines/checks/put-back';
 import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../platform/files/file-programs';
 import { PLAIN } from '../../platform/git/commits';
-import { isStoreFault } from '../../platform/store/full-disk';
+import { isStoreFault } from '../../platform/store/blob-store';
 import { resultKey } from '../../platform/store/journal';
 import { checkpointsOf } from '../session/host-git';
 import { inheritedRights } from '../session/rights';
-import type { StepScope } from '../session/step-scope';
+import type { StepScope } from '../session/session';
 import { inheritedConfigOf } from '../state/child-specs';
-import { mayEditIn, type WorkspaceSnapshot } from './check-start';
+import type { WorkspaceSnapshot } from '../state/journal-keys';
+import { mayEditIn } from './check-start';
 import type { Place } from './verify-command';
 
 export class NoSnapshot extends Error {}

@@ -3,10 +3,10 @@ import type { Step } from '../../core/ports';
 import { type Head, isTerminal } from '../../core/state';
 import { oneLine } from '../../core/text';
 import { keepCatalog, scan, withRightsOf } from '../../engines/extensions/catalog';
-import { noteFor } from '../../engines/model/notes';
-import { sentKey } from '../../platform/commands/command-job';
+import { noteFor } from '../../engines/model/prompts';
+import { commandKeys } from '../../platform/commands/command-job';
 import { redacted } from '../../platform/secrets/redaction';
-import { untilStored } from '../../platform/store/full-disk';
+import { untilStored } from '../../platform/store/blob-store';
 import type { Journal } from '../../platform/store/journal';
 import { afterResults, type Conversation, openCalls, type View, withInput } from '../context/conversation';
 import { withinRoundBudget } from '../context/round-budget';
@@ -92,7 +92,7 @@ export function storeEntry<E extends Entry>(
 /** One result for each open call, in call order. */
 export async function resultsFor({ journal, outputs }: SessionStore, view: View): Promise<CallResult[]> {
   const hadBegun = async (id: string): Promise<boolean> =>
-    (await journal.exists(sessionKeys.callClaim(id))) || journal.has(sentKey(id));
+    (await journal.exists(sessionKeys.callClaim(id))) || journal.exists(commandKeys.sent(id));
   const results = await Promise.all(
     openCalls(view).map(
       async (use) =>

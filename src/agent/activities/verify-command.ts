@@ -3,7 +3,7 @@ import type { StopCause } from '../../core/tool-calls';
 import { readTests, removeReport } from '../../engines/checks/test-report';
 import type { CheckRun } from '../../engines/checks/verdict';
 import { withPlainPaths } from '../../platform/checkouts/relocation';
-import { inScratch } from '../../platform/sandbox/file-access';
+import { inScratch } from '../../platform/sandbox/path-rules';
 import { redacted } from '../../platform/secrets/redaction';
 import type { EventLog } from '../../platform/store/event-log';
 import type { StepScope } from '../session/session';

@@ -2,7 +2,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import { applyEffect, type ToolState } from '../../core/effects';
 import { promptTokens } from '../../core/spend';
 import type { Head } from '../../core/state';
-import { meaningOf } from '../../engines/model/stop-reasons';
+import { meaningOf } from '../../engines/model/model';
 import type { Journal } from '../../platform/store/journal';
 import type { AnswerEntry, CallResult, InputEntry, Part, Prose, Round, Snapshot, ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';

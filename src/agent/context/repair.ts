@@ -1,5 +1,4 @@
-import type { ModelRequest } from '../../engines/model/anthropic';
-import type { Fault } from '../../engines/model/faults';
+import type { Fault, ModelRequest } from '../../engines/model/model';
 import type { CallResult } from '../state/entries';
 import { isThinking, type View } from './conversation';
 import { calibrated, tokensIn } from './size';

@@ -1,6 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { ModelRequest } from '../../engines/model/anthropic';
-import { GO_ON } from '../../engines/model/notes';
+import type { ModelRequest } from '../../engines/model/model';
+import { GO_ON } from '../../engines/model/prompts';
 import type { CallResult, Part } from '../state/entries';
 import { callsIn, type Conversation, isThinking } from './conversation';
 import { outputReserve, tokensIn } from './size';

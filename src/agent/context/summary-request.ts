@@ -1,7 +1,7 @@
 import { NO_SPEND } from '../../core/spend';
-import type { ModelRequest } from '../../engines/model/anthropic';
+import type { ModelRequest } from '../../engines/model/model';
 import { type ModelProfile, spendOf } from '../../engines/model/profiles';
-import { SUMMARISER_PROMPT, summaryInstruction } from '../../engines/model/side-prompts';
+import { SUMMARISER_PROMPT, summaryInstruction } from '../../engines/model/prompts';
 import type { Part } from '../state/entries';
 import { type Conversation, usersMessages, type View } from './conversation';
 import { spanOf } from './layers';

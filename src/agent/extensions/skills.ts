@@ -7,7 +7,7 @@ import type { Skill } from '../../engines/extensions/definitions';
 import { type Policy, withRules } from '../../engines/permissions/policy';
 import { contains, realPath } from '../../platform/files/real-paths';
 import { redacted } from '../../platform/secrets/redaction';
-import { withheldNote } from '../../platform/secrets/withheld-note';
+import { withheldNote } from '../../platform/secrets/variables';
 import type { View } from '../context/conversation';
 import { skillsOfLastUserTurn } from '../context/outdated';
 import { SecretScope } from '../session/secret-scope';

@@ -1,8 +1,8 @@
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
 import { oneLine } from '../../core/text';
 import { ask, type Asked } from '../../engines/model/ask';
-import { CLASSIFIER_PROMPT } from '../../engines/model/side-prompts';
-import { untilStored } from '../../platform/store/full-disk';
+import { CLASSIFIER_PROMPT } from '../../engines/model/prompts';
+import { untilStored } from '../../platform/store/blob-store';
 import type { Journal } from '../../platform/store/journal';
 import { textIn, usersMessages } from '../context/conversation';
 import { asText } from '../context/plain-text';

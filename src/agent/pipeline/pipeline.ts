@@ -6,7 +6,7 @@ import type { Asking } from '../../core/ports';
 import { clip } from '../../core/text';
 import type { CallReport } from '../../core/tool-calls';
 import { redacted } from '../../platform/secrets/redaction';
-import { untilStored } from '../../platform/store/full-disk';
+import { untilStored } from '../../platform/store/blob-store';
 import { fire } from '../session/hooks';
 import type { CallResult } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';

@@ -14,8 +14,6 @@ import { Checkpointer } from './checkpointer';
 import { type Host, mcpServersOf } from './host';
 import { SecretScope } from './secret-scope';
 
-export type { Host };
-
 const MAX_CACHED_SESSIONS = 256;
 
 /** A worker's view of one session. All that it holds can be made again from the store and the workspace. */

@@ -1,8 +1,8 @@
-import type { ModelApi, ModelRequest } from '../../engines/model/anthropic';
+import type { ModelApi } from '../../engines/model/anthropic';
 import { ask, type Question } from '../../engines/model/ask';
+import { meaningOf, type ModelRequest } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
-import { meaningOf } from '../../engines/model/stop-reasons';
-import { untilStored } from '../../platform/store/full-disk';
+import { untilStored } from '../../platform/store/blob-store';
 import { callsIn, textIn } from '../context/conversation';
 import { sessionKeys, type SideAnswer } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';

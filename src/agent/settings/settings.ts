@@ -4,7 +4,7 @@ import { contextSettingsSchema } from '../../core/context-plan';
 import { budgetSchema, passEnvSchema } from '../../core/session-input';
 import { mcpSettingsSchema } from '../../engines/mcp/settings';
 import { memorySettingsSchema } from '../../engines/memory/settings';
-import { modelOverrideSchema } from '../../engines/model/settings';
+import { modelOverrideSchema } from '../../engines/model/profiles';
 import { openJsonFile } from '../../platform/configuration/json-file';
 import { capsSchema } from './caps';
 

@@ -53,7 +53,7 @@ export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
   const { root, userHome } = places;
   // Every command that starts work loads this file, and few of them need the readers.
   const { scan } = await import('../../engines/extensions/catalog.js');
-  const { registriesNamedIn } = await import('../../platform/registries/project.js');
+  const { registriesNamedIn } = await import('../../platform/registries/discovery.js');
   const [settings, servers, { skills, agents }, ofGit] = await Promise.all([
     Promise.all(SETTINGS_FILES.map(async (file) => ({ file, values: await valuesIn(root, file) }))),
     valuesIn(root, '.mcp.json').then(({ mcpServers }) => mcpServers),

@@ -63,12 +63,6 @@ export interface Conclusion {
   readonly denial?: Denial;
 }
 
-export const BRIEF_KEY = 'child.brief';
-export const CONCLUSION_KEY = 'child.conclusion';
-
-/** In the journal of a tree's root: the claim that names its child with this number. They count from 0, without gaps. */
-export const childKey = (rootRunId: string, place: number): string => `${rootRunId}.child-${place}`;
-
 export function inheritedConfigOf(setup: Setup, { mode, catalog, skills }: InheritedState): InheritedConfig {
   const { root, layers, policy, settings, environmentId, variables, lineage, sandbox, places, allowlists, mcpServers } =
     setup;

@@ -10,7 +10,7 @@ import type { CallStatus } from '../../core/tool-calls';
 import type { AgentFile, Places } from '../../engines/extensions/definitions';
 import type { Hook } from '../../engines/hooks/hook';
 import type { McpServer } from '../../engines/mcp/config';
-import type { Answer } from '../../engines/model/draft';
+import type { Answer } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import type { Policy } from '../../engines/permissions/policy';
 import type { FrozenLayer } from '../../platform/configuration/frozen-layers';

@@ -3,7 +3,7 @@ import { clip, plural, unicodeEscape } from '../../core/text';
 import { absolutePath } from '../../platform/files/paths';
 import { assertSmall, MAX_CHANGE_MB } from '../../platform/files/size-limit';
 import { lineEndsOf, TextFile, withLf } from '../../platform/files/text-file';
-import { existingPath } from '../../platform/sandbox/file-access';
+import { existingPath } from '../../platform/sandbox/path-rules';
 import { firstMaskIn, masksIn } from '../../platform/secrets/redaction';
 import { changeOnce, previewChange } from './change-once';
 import { defineTool } from './define-tool';

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, shortPath } from '../../platform/files/paths';
-import { existingPath } from '../../platform/sandbox/file-access';
+import { existingPath } from '../../platform/sandbox/path-rules';
 import { defineTool } from './define-tool';
-import { SearchResults, ripgrep } from './ripgrep';
+import { ripgrep, SearchResults } from './ripgrep';
 
 const MAX_FILES = 200;
 const MAX_CHARS = 20_000;

@@ -3,10 +3,10 @@ import { clip } from '../../core/text';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, shortPath } from '../../platform/files/paths';
-import { existingPath } from '../../platform/sandbox/file-access';
-import { type MatchMasker, matchMasker } from '../../platform/secrets/matches';
+import { existingPath } from '../../platform/sandbox/path-rules';
+import { type MatchMasker, matchMasker } from '../../platform/secrets/secret-files';
 import { defineTool } from './define-tool';
-import { SearchResults, ripgrep } from './ripgrep';
+import { ripgrep, SearchResults } from './ripgrep';
 
 const DEFAULT_HEAD_LIMIT = 250;
 const MAX_LINE_CHARS = 500;

@@ -2,7 +2,7 @@
 import { decodeText } from '../../platform/files/encoding';
 import { type ByteString, TextFile } from '../../platform/files/text-file';
 import { firstMaskIn, masksIn, type Secrets, type Span, spansIn, withMasks } from '../../platform/secrets/redaction';
-import { isSecretFile, secretsInFile } from '../../platform/secrets/secret-file';
+import { isSecretFile, secretsInFile } from '../../platform/secrets/secret-files';
 
 interface PlannedChange {
   readonly bytes: Buffer;

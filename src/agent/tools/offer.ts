@@ -3,11 +3,10 @@
 import type { ToolState } from '../../core/effects';
 import { matching } from '../../engines/hooks/hook';
 import type { McpServer } from '../../engines/mcp/config';
-import { coversCall } from '../../engines/permissions/call-rules';
 import { judge } from '../../engines/permissions/judge';
 import { hiddenTools, type Policy } from '../../engines/permissions/policy';
-import { compileRules } from '../../engines/permissions/rules';
-import { matchesWildcard } from '../../engines/permissions/wildcard';
+import { compileRules, coversCall } from '../../engines/permissions/rules';
+import { matchesWildcard } from '../../platform/shell/wildcard';
 import type { Setup } from '../state/entries';
 import { type Call, type Refusal, requestOf } from './tool-registry';
 

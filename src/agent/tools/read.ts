@@ -7,7 +7,7 @@ import { imageTypeOf, readImage } from '../../platform/files/image';
 import { absolutePath } from '../../platform/files/paths';
 import { bytesAt, chunksOf, startHash, withRegularFile } from '../../platform/files/regular-file';
 import { withinReadLimit } from '../../platform/files/size-limit';
-import { existingPath } from '../../platform/sandbox/file-access';
+import { existingPath } from '../../platform/sandbox/path-rules';
 import { RedactingStream, type Secrets } from '../../platform/secrets/redaction';
 import { defineTool, MAX_RESULT_CHARS, type ToolOutput } from './define-tool';
 import { asDecoded } from './masked-change';

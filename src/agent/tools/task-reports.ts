@@ -1,5 +1,5 @@
 import type { Task } from '../../core/effects';
-import type { Exit } from '../../platform/commands/command-job';
+import type { Exit } from '../../platform/commands/command-runner';
 import type { Outputs } from '../../platform/store/outputs';
 import type { Conclusion } from '../state/child-specs';
 import { STOPPED_BECAUSE } from './notices';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Task } from '../../core/effects';
-import type { Exit } from '../../platform/commands/command-job';
+import type { Exit } from '../../platform/commands/command-runner';
 import { digest } from '../../platform/files/digest';
 import { defineTool, MAX_RESULT_CHARS, type ToolContext, type ToolOutput } from './define-tool';
 import { reportOnChild, reportOnTask } from './task-reports';

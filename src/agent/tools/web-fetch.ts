@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { head } from '../../core/text';
-import { isHostNamed } from '../../engines/permissions/call-rules';
 import { judge } from '../../engines/permissions/judge';
+import { isHostNamed } from '../../engines/permissions/rules';
 import { defineTool } from './define-tool';
 
 const PAGE_CHARS = 30_000;

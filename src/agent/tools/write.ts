@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { plural } from '../../core/text';
 import { absolutePath } from '../../platform/files/paths';
 import { TextFile } from '../../platform/files/text-file';
-import { inScratch } from '../../platform/sandbox/file-access';
+import { inScratch } from '../../platform/sandbox/path-rules';
 import { changeOnce, previewChange } from './change-once';
 import { defineTool } from './define-tool';
 import type { ChangePlanner } from './masked-change';

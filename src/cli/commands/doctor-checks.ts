@@ -19,7 +19,7 @@ import { PROVIDER_NAMES, providerOf } from '../../platform/configuration/provide
 import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../../platform/configuration/temporal';
 import { Git } from '../../platform/git/git';
 import { OLDEST_GIT } from '../../platform/git/layout';
-import { identify } from '../../platform/processes/process-identity';
+import { identify } from '../../platform/processes/process-table';
 import { howToInstall, installedBubblewrap } from '../../platform/programs/bubblewrap';
 import { workingPrograms } from '../../platform/sandbox/probe';
 import { Cipher } from '../../platform/store/cipher';

@@ -3,7 +3,7 @@ import { msToTs, tsToMs } from '@temporalio/common';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
 import { SEARCH_ATTRIBUTES } from '../../core/visibility';
 import type { Tls } from '../../platform/configuration/temporal';
-import { recordEarlierPayloads } from '../../platform/store/owner-seal';
+import { recordEarlierPayloads } from '../../platform/store/codecs';
 import { type PayloadVisitor, visitPayloads } from './gate/payloads';
 import { markerNamespace } from './server';
 import type { WithoutTimeLimit } from './service-registry';

@@ -3,19 +3,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../core/errors';
 import { workerSettings } from '../../platform/configuration/worker';
-import { isRunning, type ProcessIdentity } from '../../platform/processes/process-identity';
+import { isRunning, type ProcessIdentity } from '../../platform/processes/process-table';
 import { COMMAND_LINE, workerEnvironment } from './environment';
 import { endpointsOf } from './ports';
 import { checkWorker, prepareSealing, prepareServer } from './readiness';
 import { launchServer } from './server-launch';
 import {
   end,
-  type PidRecord,
   type Launched,
-  type WithoutTimeLimit,
+  type PidRecord,
   type Service,
-  type StartState,
   ServiceRegistry,
+  type StartState,
+  type WithoutTimeLimit,
 } from './service-registry';
 
 const FIRST_BACKOFF_MS = 100;

@@ -10,7 +10,7 @@ import type { Environment } from '../../core/environment';
 import { codeOf, ignoring, unless } from '../../core/errors';
 import { logLine, wordsOf } from '../../features/telemetry/log';
 import { longhaulHome } from '../../platform/configuration/home';
-import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-identity';
+import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-table';
 import { FORMAT, refuseNewer } from '../../platform/store/format';
 import type { WorkerProfile } from './environment';
 import { GateCredentials } from './gate/credentials';

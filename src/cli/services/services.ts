@@ -7,16 +7,16 @@ import { hasCredentials, NO_CREDENTIALS } from '../../engines/model/credentials'
 import { type TemporalTarget, temporalTarget } from '../../platform/configuration/temporal';
 import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';
-import { isRunning } from '../../platform/processes/process-identity';
+import { isRunning } from '../../platform/processes/process-table';
 import { WantedWorker, workerEnvironment } from './environment';
 import { findIsolation } from './isolation';
 import { endpointsOf, isLoopbackPort } from './ports';
 import {
-  type PidRecord,
   GATE_VERSION,
   type Notify,
-  type Service,
+  type PidRecord,
   type ServerInfo,
+  type Service,
   ServiceRegistry,
 } from './service-registry';
 import { findTemporalCli } from './temporal-cli';

@@ -4,9 +4,10 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { executable, findProgram } from '../../platform/programs/find';
 import {
   condaForge,
+  executable,
+  findProgram,
   inCache,
   INSTALL_LIMIT_MS,
   obtain,

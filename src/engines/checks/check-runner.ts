@@ -9,7 +9,7 @@ import { digest } from '../../platform/files/digest';
 import { inTurn } from '../../platform/files/in-turn';
 import { nameOf, statOf } from '../../platform/files/raw-names';
 import type { TreeChange, TreeEntry, Work } from '../../platform/git/commits';
-import { identify } from '../../platform/processes/process-identity';
+import { identify } from '../../platform/processes/process-table';
 import { claimKey, type Journal, resultKey } from '../../platform/store/journal';
 import { copyHooks } from './git-hooks';
 import { readTests, removeReport } from './test-report';

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { oneLine } from '../../core/text';
-import { withoutWithheldNote } from '../../platform/secrets/withheld-note';
+import { withoutWithheldNote } from '../../platform/secrets/variables';
 import type { CheckRun } from './verdict';
 
 const MAX_CAUSE_CHARS = 300;

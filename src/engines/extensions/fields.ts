@@ -2,8 +2,7 @@
 import { z } from 'zod';
 import { oneLine } from '../../core/text';
 import { MODEL_ALIASES } from '../model/model-ids';
-import { type Behaviour, readRule } from '../permissions/rule-syntax';
-import { splitRules } from '../permissions/split-rules';
+import { type Behaviour, readRule, splitRules } from '../permissions/rule-syntax';
 import type { Definition, Found } from './definitions';
 
 const MAX_NAME_CHARS = 128;

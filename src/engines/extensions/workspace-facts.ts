@@ -2,8 +2,7 @@ import type { Environment } from '../../core/environment';
 import { clip } from '../../core/text';
 import { usersGit } from '../../platform/checkpoints/listing';
 import { readConfig, withoutFilters } from '../../platform/git/config';
-import { configured, FolderGit } from '../../platform/git/folder-git';
-import { Git } from '../../platform/git/git';
+import { configured, Git } from '../../platform/git/git';
 
 const MAX_STATUS_CHARS = 2000;
 const MAX_LOG_CHARS = 600;
@@ -22,7 +21,7 @@ export async function describeGit(root: string, env: Environment): Promise<strin
 /** It runs none of the programs that a repository's own config may name. */
 async function gitState(root: string, env: Environment): Promise<string[]> {
   const deadline = AbortSignal.timeout(GIT_DEADLINE_MS);
-  const git = new FolderGit(usersGit(Git.on(env), env).until(deadline), root);
+  const git = usersGit(Git.on(env), env).until(deadline).git.with({}, root);
   const [status, log] = await Promise.all([
     readConfig(git)
       .then((config) =>

@@ -1,12 +1,12 @@
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
-import { stderrKey } from '../../platform/commands/command-job';
-import type { Command, Commands, CommandStore } from '../../platform/commands/commands';
+import { type Command, stderrKey } from '../../platform/commands/command-runner';
+import type { Commands, CommandStore } from '../../platform/commands/commands';
 import { realPath } from '../../platform/files/real-paths';
 import { isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
-import { untilStored } from '../../platform/store/full-disk';
+import { untilStored } from '../../platform/store/blob-store';
 import { claimKey, type Journal, resultKey } from '../../platform/store/journal';
 import { causeOf, readBody, send } from '../../platform/web/http';
 import type { CommandHandler, Hook, HttpHandler } from './hook';

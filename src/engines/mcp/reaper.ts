@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { endProcesses } from '../../platform/processes/process-tree';
+import { endProcesses } from '../../platform/processes/process-table';
 
 /**
  * Ends the servers of a worker that was killed, which not all of them do when their input closes. A shell waits on a

@@ -1,8 +1,8 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { describeIssues } from '../../core/parse';
+import { secretIn } from '../../platform/secrets/likely-secrets';
 import type { Secrets } from '../../platform/secrets/redaction';
-import { secretIn } from '../../platform/secrets/suspicion';
 import { formatOf } from './formats';
 import { assertName, isOneOf, PERSONA, USER } from './names';
 import { CONFIDENCES, dayOf, expiryOf, isExpired, TYPES } from './stamp';

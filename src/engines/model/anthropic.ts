@@ -253,5 +253,3 @@ class AnswerBuilder {
     };
   }
 }
-
-export type { ModelRequest } from './model';

@@ -4,9 +4,8 @@
 import path from 'node:path';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
-import { limitPassed } from '../../platform/shell/limits';
 import { loadShellParser } from '../../platform/shell/parser';
-import { literalValue, type Script, type Word } from '../../platform/shell/script';
+import { limitPassed, literalValue, type Script, type Word } from '../../platform/shell/script';
 import type { Fields } from './placeholders';
 import { fillShell, variableFor } from './template';
 

@@ -7,7 +7,7 @@ import { messageOf, UserError } from '../../core/errors';
 import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { plural, some } from '../../core/text';
-import { discardSandboxIn } from '../../platform/sandbox/scratch';
+import { discardSandboxIn } from '../../platform/sandbox/sandbox';
 import { checksOf, finalCheckOf } from './checks/job-checks';
 import { commandsOf } from './checks/job-commands';
 import { InPlaceChecks } from './item/in-place';

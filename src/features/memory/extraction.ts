@@ -17,7 +17,7 @@ import { extractionInstruction } from '../../engines/memory/prompts';
 import { dayOf } from '../../engines/memory/stamp';
 import { afterWrite, WRITE_TOOL, writeIn } from '../../engines/memory/write';
 import { spendOf } from '../../engines/model/profiles';
-import { coversCall } from '../../engines/permissions/call-rules';
+import { coversCall } from '../../engines/permissions/rules';
 
 const MAX_OUTPUT_TOKENS = 8000;
 

@@ -3,7 +3,7 @@ import { SessionStore } from '../../agent/state/session-store';
 import { type Undoable, undoableIn } from '../../agent/state/undoable';
 import { UserError } from '../../core/errors';
 import type { Position } from '../../core/ports';
-import { meaningOf } from '../../engines/model/stop-reasons';
+import { meaningOf } from '../../engines/model/model';
 import { placeOf, type Storage } from '../../platform/store/storage';
 
 /** One entry of a session's transcript. */

@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Writable } from 'node:stream';
 import { ignoring } from '../../core/errors';
-import { identify } from '../../platform/processes/process-identity';
+import { identify } from '../../platform/processes/process-table';
 
 export function logLine(level: string, message: string, fields: object = {}, time = new Date()): string {
   return `${JSON.stringify({ time, level, message, pid: process.pid, ...fields })}\n`;

@@ -1,8 +1,8 @@
 import type { Environment } from '../../core/environment';
 import { clip, head } from '../../core/text';
 import { workerSecrets } from '../../platform/secrets/credentials';
+import { secretIn } from '../../platform/secrets/likely-secrets';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
-import { secretIn } from '../../platform/secrets/suspicion';
 import type { Content } from './labels';
 
 const MAX_CONTENT_CHARS = 8000;

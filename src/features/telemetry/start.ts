@@ -1,4 +1,4 @@
-import type { Host } from '../../agent/session/session';
+import type { Host } from '../../agent/session/host';
 import type { Environment } from '../../core/environment';
 import { destinationsIn, type Warn } from './destinations';
 

@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { latestConversation } from '../../agent/context/conversations';
+import type { Host } from '../../agent/session/host';
 import { SecretScope } from '../../agent/session/secret-scope';
-import type { Host } from '../../agent/session/session';
 import { SessionStore } from '../../agent/state/session-store';
 import { builtInTools } from '../../agent/tools/tool-registry';
 import type { Environment } from '../../core/environment';

@@ -8,7 +8,7 @@ import { applyWork, listTree, MOVED_ASIDE, resolve, type Work } from '../git/com
 import { FILES, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { fromCwd } from '../git/layout';
 import { withLock } from '../processes/lock';
-import { discardSandboxIn, scratchIn } from '../sandbox/scratch';
+import { discardSandboxIn, scratchIn } from '../sandbox/sandbox';
 import { overwrite } from '../store/files';
 import { type Capture, captureSetup, captureWork, isSaved } from './capture';
 import { linksInto, listUntracked, outsideEnvironment, relocatedEnvironment } from './installs';
@@ -18,8 +18,6 @@ import { relocateCommand, Relocation } from './relocation';
 import { RestorePoint } from './restore-point';
 import type { CheckoutFiles } from './staging';
 import { checkOut, excluding, fill, withIndex, type WorkTree } from './work-tree';
-
-export type { Capture };
 
 const GIT_DIR = 'git';
 

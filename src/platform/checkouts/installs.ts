@@ -9,7 +9,7 @@ import { findInAll } from '../files/file-programs';
 import { contains } from '../files/real-paths';
 import { submodulesInIndex } from '../git/commits';
 import type { Git } from '../git/git';
-import { launch } from '../processes/launcher-link';
+import { launch } from '../processes/program';
 import { mayHoldPaths, realPathOf, Relocation } from './relocation';
 
 const INSTALL_NAMES =

@@ -1,6 +1,6 @@
+// Turns a commit into a folder.
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-// Turns a commit into a folder.
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { digest } from '../files/digest';

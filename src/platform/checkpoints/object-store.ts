@@ -7,7 +7,7 @@ import { ignoring, unless } from '../../core/errors';
 import { digest } from '../files/digest';
 import type { Name } from '../files/raw-names';
 import { Git, type UnboundGit } from '../git/git';
-import { identify, isRunning, type ProcessIdentity } from '../processes/process-identity';
+import { identify, isRunning, type ProcessIdentity } from '../processes/process-table';
 import { overwrite, publish } from '../store/files';
 import { FileRecords } from '../store/records';
 

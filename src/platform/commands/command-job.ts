@@ -41,9 +41,3 @@ export const commandKeys = {
   /** A failure has named the withheld variables. */
   reminded: claimKey<true>('commands.reminded'),
 };
-
-export const sentKey = (key: string): string => `${key}.sent`;
-export const exitKey = (key: string): string => `${key}.exit`;
-export const stopKey = (key: string): string => `${key}.stop`;
-
-export { type Exit, stderrKey } from './command-runner';

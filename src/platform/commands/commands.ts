@@ -211,5 +211,3 @@ export class SupervisorLink {
     this.waiting.delete(tag);
   }
 }
-
-export type { Command } from './command-runner';

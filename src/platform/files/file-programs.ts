@@ -1,8 +1,7 @@
 // cp, find and du, which are many times faster on a large tree than the same calls made from Node.
 import fs from 'node:fs/promises';
 import { ignoring } from '../../core/errors';
-import { launch } from '../processes/launcher-link';
-import type { Completed } from '../processes/program';
+import { type Completed, launch } from '../processes/program';
 
 const PATHS_PER_COMMAND = 200;
 // The system's own come first, since the flags are chosen by platform.

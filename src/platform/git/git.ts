@@ -2,8 +2,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import { type Name, splitNames } from '../files/raw-names';
-import { launch } from '../processes/launcher-link';
-import { type Ending, type Invocation, streamProgram } from '../processes/program';
+import { type Ending, type Invocation, launch, streamProgram } from '../processes/program';
 
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 

@@ -183,7 +183,7 @@ class SharedSandbox {
     if (this.running.size === 0 && !this.isWatching) void this.watch();
   }
 
-  private begin(refusals: Set<string>): void {
+  begin(refusals: Set<string>): void {
     clearTimeout(this.idle);
     this.running.add(refusals);
     this.entries += 1;

@@ -1,7 +1,7 @@
-import { execFileSync } from 'node:child_process';
-import fs from 'node:fs';
 // The kernel does not say that it was the sandbox which stopped a program. So the errors that a command printed are
 // held against the rules, and where they agree, the model and the user are told which setting decides.
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
 import { statsOf, trace } from '../files/real-paths';
 import { accessAt, type PathRule, ruleAt, whyClosed } from './path-rules';

@@ -1,7 +1,7 @@
-import { type ChildProcess, spawn } from 'node:child_process';
-import { once } from 'node:events';
 // The namespaces that the commands of one sandbox share: its loopback, its processes and the overlays on its caches.
 // Nothing of Longhaul's runs in them but a shell that waits, for each supervisor, until that one closes its pipe.
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import { type AddressInfo, Server, type Socket } from 'node:net';
 import path from 'node:path';

@@ -41,27 +41,4 @@ export class Journal {
   async once<Value>(key: JournalKey<Value>, work: () => Promise<NoInfer<Value>>): Promise<Value> {
     return (await this.read(key)) ?? this.write(key, await work());
   }
-
-  /** Only the caller who gets `created` may go on to the side effect. */
-  claim<T>(key: string, intent: T): Promise<Written<T>> {
-    return this.records.create(`${key}.claim`, intent);
-  }
-
-  claimOf<T>(key: string): Promise<T | undefined> {
-    return this.read(claimKey<T>(key));
-  }
-
-  /** Returns the result that counts, which is an earlier one if there was one. */
-  async finish<T>(key: string, result: T): Promise<T> {
-    return (await this.records.create(`${key}.result`, result)).value;
-  }
-
-  resultOf<T>(key: string): Promise<T | undefined> {
-    return this.read(resultKey<T>(key));
-  }
-
-  async has(key: string): Promise<boolean> {
-    const found = await Promise.all([this.claimOf(key), this.resultOf(key)]);
-    return found.some((record) => record !== undefined);
-  }
 }

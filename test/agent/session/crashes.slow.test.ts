@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { identify } from '../../../src/platform/processes/process-identity';
+import { identify } from '../../../src/platform/processes/process-table';
 import { processIn } from '../../support/processes';
 import { bash, breakOff, call, rounds, text, thinking, wait } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { identify } from '../../../src/platform/processes/process-identity';
+import { identify } from '../../../src/platform/processes/process-table';
 import { Program } from '../../support/rig/program';
 import { bash, call, rounds, type Script, text } from '../../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../../support/runtime';

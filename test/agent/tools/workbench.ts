@@ -3,7 +3,7 @@ import type { Tool, ToolContext } from '../../../src/agent/tools/define-tool';
 import { edit } from '../../../src/agent/tools/edit';
 import { read } from '../../../src/agent/tools/read';
 import { applyEffect, initialToolState } from '../../../src/core/effects';
-import { secretsUnder } from '../../../src/platform/secrets/workspace-secrets';
+import { secretsUnder } from '../../../src/platform/secrets/secret-files';
 import { Journal } from '../../../src/platform/store/journal';
 import { FileRecords } from '../../../src/platform/store/records';
 import { scratch } from '../../support/scratch';

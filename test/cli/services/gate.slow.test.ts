@@ -9,7 +9,7 @@ import { ownServer } from '../../../src/cli/services/services';
 import { LonghaulClient } from '../../../src/client/client';
 import { succeeds } from '../../../src/core/errors';
 import { temporalTarget } from '../../../src/platform/configuration/temporal';
-import { isRunning } from '../../../src/platform/processes/process-identity';
+import { isRunning } from '../../../src/platform/processes/process-table';
 import { describeInBrowser, newProfile } from '../../features/batch/report/browser';
 import { Program } from '../../support/rig/program';
 import { call, rounds, text } from '../../support/rig/script';
@@ -172,8 +172,8 @@ describe('with the namespaces that this machine has', () => {
 
       const onIpv6 = hasIpv6 ? [server.ports.port, server.ports.uiPort].map((port) => `[::1]:${port}`) : [];
       for (const host of onIpv6.slice(1)) expect(await statusOf(`http://${host}/`, { cookie })).toBe(200);
-      expect(listenersOf(manager.pid, server.pid, server.companion!.pid, worker.pid).sort()).toEqual(
-        [address, new URL(uiUrl).host, health, ...onIpv6].sort(),
+      expect(new Set(listenersOf(manager.pid, server.pid, server.companion!.pid, worker.pid))).toEqual(
+        new Set([address, new URL(uiUrl).host, health, ...onIpv6]),
       );
       expect(await statusOf(`http://${address}/api/v1/namespaces`)).toBe(0);
       expect([await statusOf(list, { cookie }), await statusOf(`http://${health}/metrics`)]).toEqual([200, 200]);

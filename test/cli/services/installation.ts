@@ -5,7 +5,7 @@ import path from 'node:path';
 import { ServiceRegistry } from '../../../src/cli/services/service-registry';
 import { runningServices } from '../../../src/cli/services/services';
 import type { Environment } from '../../../src/core/environment';
-import { isRunning, type ProcessIdentity, ps } from '../../../src/platform/processes/process-identity';
+import { isRunning, type ProcessIdentity, ps } from '../../../src/platform/processes/process-table';
 import { Program } from '../../support/rig/program';
 import { SCRIPTED_KEY, ScriptedModel } from '../../support/rig/scripted-model';
 import { afterTest, until } from '../../support/scratch';

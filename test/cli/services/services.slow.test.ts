@@ -7,7 +7,7 @@ import { grpcGate } from '../../../src/cli/services/gate/main';
 import { LOG_LIMIT_BYTES } from '../../../src/cli/services/service-registry';
 import { namedServer, ownServer, runningServices } from '../../../src/cli/services/services';
 import { queryServer } from '../../../src/client/connection';
-import { identify, isRunning, type ProcessIdentity } from '../../../src/platform/processes/process-identity';
+import { identify, isRunning, type ProcessIdentity } from '../../../src/platform/processes/process-table';
 import { text, wait } from '../../support/rig/script';
 import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { latch } from '../../support/runtime';

@@ -4,8 +4,7 @@ import { parseOrExplain } from '../../../src/core/parse';
 import type { HookEvent } from '../../../src/engines/hooks/events';
 import { fireHooks, type HookContext, type HookRecord } from '../../../src/engines/hooks/fire';
 import { hooksOf } from '../../../src/engines/hooks/settings';
-import { Commands } from '../../../src/platform/commands/commands';
-import { SupervisorLink } from '../../../src/platform/commands/supervisor-link';
+import { Commands, SupervisorLink } from '../../../src/platform/commands/commands';
 import type { Layer, Scope } from '../../../src/platform/configuration/layer';
 import { afterTest, scratch } from '../../support/scratch';
 

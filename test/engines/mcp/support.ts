@@ -4,7 +4,7 @@ import { outputOf } from '../../../src/engines/mcp/content';
 import { McpPool } from '../../../src/engines/mcp/pool';
 import { McpServers } from '../../../src/engines/mcp/servers';
 import { mcpSettingsSchema } from '../../../src/engines/mcp/settings';
-import { identify } from '../../../src/platform/processes/process-identity';
+import { identify } from '../../../src/platform/processes/process-table';
 import { Program } from '../../support/rig/program';
 import { call } from '../../support/rig/script';
 import { afterTest, scratch, until } from '../../support/scratch';

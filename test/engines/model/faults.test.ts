@@ -1,5 +1,5 @@
 import { APIError } from '@anthropic-ai/sdk';
-import { classify } from '../../../src/engines/model/faults';
+import { classify } from '../../../src/engines/model/anthropic-faults';
 
 const faultOf = (message: string, status = 400) =>
   classify(APIError.generate(status, { type: 'error', error: { message } }, undefined, new Headers()), 'model');

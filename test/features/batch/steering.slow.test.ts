@@ -1,5 +1,5 @@
 // Limits, approvals, crashes and cancelling, with real items. test/workflows/batch.test.ts has the variations.
-import { isRunning } from '../../../src/platform/processes/process-identity';
+import { isRunning } from '../../../src/platform/processes/process-table';
 import { processIn } from '../../support/processes';
 import { bash, text } from '../../support/rig/script';
 import { awaitFile, latch } from '../../support/runtime';

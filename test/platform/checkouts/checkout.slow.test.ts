@@ -372,7 +372,7 @@ describe('a filtered file', () => {
       `git grep -e clear -e secret ${commit} || git ls-tree --name-only ${commit} plain`;
 
     for (const [why, script, withheld] of cases) {
-      sh(`touch plain; ${script}`, checkout.cwd);
+      sh(`touch plain; ${String(script)}`, checkout.cwd);
       const { work, unfiltered } = await checkout.capture();
 
       expect([why, unfiltered, sh(stored(await repository.keep('item', work)))]).toEqual([why, withheld, 'plain']);

@@ -1,8 +1,9 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import zlib from 'node:zlib';
-import { type FetchOptions, fetchPage } from '../../../src/platform/web/fetch-page';
-import { serve } from './server';
 // The built module, because it starts a thread from the file beside it.
+import { fetchPage } from '../../../dist/src/platform/web/fetch-page';
+import type { FetchOptions } from '../../../src/platform/web/fetch-page';
+import { serve } from './server';
 
 function get(url: string, options: Partial<FetchOptions> = {}) {
   const { signal } = new AbortController();

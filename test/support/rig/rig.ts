@@ -10,7 +10,7 @@ import type { Environment } from '../../../src/core/environment';
 import { succeeds } from '../../../src/core/errors';
 import { longhaulHome } from '../../../src/platform/configuration/home';
 import { temporalTarget } from '../../../src/platform/configuration/temporal';
-import { discardSandboxIn } from '../../../src/platform/sandbox/scratch';
+import { discardSandboxIn } from '../../../src/platform/sandbox/sandbox';
 import { LONGHAUL, Program, until } from './program';
 import { SCRIPTED_KEY, ScriptedModel } from './scripted-model';
 import { sparePort } from './spare-port';

@@ -3,8 +3,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { unless, UserError } from '../../../core/errors';
 import { temporalTarget, type TemporalTarget, type Tls } from '../../../platform/configuration/temporal';
+import { OwnerSeal } from '../../../platform/store/codecs';
 import { publish } from '../../../platform/store/files';
-import { OwnerSeal } from '../../../platform/store/owner-seal';
 
 export const LOOPBACK = '127.0.0.1';
 const SERVER_NAME = 'longhaul.localhost';

@@ -3,7 +3,7 @@
 import net from 'node:net';
 import tls from 'node:tls';
 import { type PeerUser, peerUserFrom } from '../../../platform/network/caller';
-import { OwnerSeal } from '../../../platform/store/owner-seal';
+import { OwnerSeal } from '../../../platform/store/codecs';
 import { GateCredentials, LOOPBACK } from './credentials';
 import { webUiGate } from './web-ui';
 

@@ -1,6 +1,5 @@
 // Finds the payloads in a message of Temporal's API, as protobuf.js decodes it or as the Web UI's JSON has it.
-import { type OwnerSeal, scheduledAs } from '../../../platform/store/owner-seal';
-import type { Payload } from '../../../platform/store/payload-codec';
+import { type OwnerSeal, type Payload, scheduledAs } from '../../../platform/store/codecs';
 
 /** The server reads search attributes, and no codec covers headers. */
 const NEVER_ENCODED = new Set(['searchAttributes', 'header']);

@@ -6,7 +6,7 @@ import { gunzipSync } from 'node:zlib';
 import { temporal } from '@temporalio/proto';
 import { messageOf } from '../../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../../core/session-api';
-import type { OwnerSeal } from '../../../platform/store/owner-seal';
+import type { OwnerSeal } from '../../../platform/store/codecs';
 import { LOOPBACK } from './credentials';
 import { openPayloads, sealPayloads } from './payloads';
 

@@ -5,7 +5,7 @@ import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { isFromForeignPage, namesLoopback, type PeerUser } from '../../../platform/network/caller';
-import type { OwnerSeal } from '../../../platform/store/owner-seal';
+import type { OwnerSeal } from '../../../platform/store/codecs';
 import { openPayloads, sealPayloads } from './payloads';
 
 /** The Web UI puts the whole of a details panel in a URL, and its server takes up to 1 MiB. */

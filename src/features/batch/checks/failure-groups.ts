@@ -1,7 +1,7 @@
 // Tells which items fell short in the same way. The report groups them, and a run of them halts a batch.
 import type { ItemStatus } from '../../../core/batch-api';
 import { oneLine } from '../../../core/text';
-import { withoutWithheldNote } from '../../../platform/secrets/withheld-note';
+import { withoutWithheldNote } from '../../../platform/secrets/variables';
 
 /** What is compared of an item. */
 interface ItemEnd {

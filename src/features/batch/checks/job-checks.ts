@@ -1,5 +1,5 @@
-import { availableParallelism } from 'node:os';
 // The checks that a job asks for, and who may change their files.
+import { availableParallelism } from 'node:os';
 import path from 'node:path';
 import type { Check, Failure, Script } from '../../../core/item-record';
 import type { Job } from '../../../core/job';

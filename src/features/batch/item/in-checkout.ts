@@ -6,7 +6,8 @@ import type { ItemOutcome, Sealed, SessionEnded } from '../../../core/item-trans
 import { clip, some } from '../../../core/text';
 import type { Fields } from '../../../engines/templates/placeholders';
 import { fillShell } from '../../../engines/templates/template';
-import type { Capture, Checkout } from '../../../platform/checkouts/checkout';
+import type { Capture } from '../../../platform/checkouts/capture';
+import type { Checkout } from '../../../platform/checkouts/checkout';
 import type { Work } from '../../../platform/git/commits';
 import { redacted } from '../../../platform/secrets/redaction';
 import type { Journal } from '../../../platform/store/journal';

@@ -14,7 +14,7 @@ import type { Objection } from '../../../engines/checks/verdict';
 import type { Fields } from '../../../engines/templates/placeholders';
 import { fillGlob, fillShell, fillText } from '../../../engines/templates/template';
 import { digest } from '../../../platform/files/digest';
-import { isStoreFault } from '../../../platform/store/full-disk';
+import { isStoreFault } from '../../../platform/store/blob-store';
 import { failureSignatureOf } from '../checks/failure-groups';
 import { type Batch, isIsolated } from '../state/batches';
 import { type BatchPlan, keepResults, type Ledger } from '../state/ledger';

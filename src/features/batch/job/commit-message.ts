@@ -5,7 +5,7 @@ import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/p
 import { fillText } from '../../../engines/templates/template';
 import type { LoggedCommit } from '../../../platform/checkouts/repository';
 import { digest } from '../../../platform/files/digest';
-import type { FolderGit } from '../../../platform/git/folder-git';
+import type { Git } from '../../../platform/git/git';
 import { redacted } from '../../../platform/secrets/redaction';
 import type { PlannedItem } from './order';
 
@@ -41,7 +41,7 @@ export function itemOf({ message }: LoggedCommit, runId: string): number | undef
 }
 
 /** Where a batch began whose plan does not say: below its oldest commit, or at the tip if it has none yet. */
-export async function startOf(git: FolderGit, branch: string, batchId: string): Promise<string | undefined> {
+export async function startOf(git: Git, branch: string, batchId: string): Promise<string | undefined> {
   const tip = await git.ask(['rev-parse', '--quiet', '--verify', `refs/heads/${branch}`]);
   if (!tip) return undefined;
   const trailer = `Longhaul-Batch: ${oneLine(batchId)}`;

@@ -10,7 +10,7 @@ import { some } from '../../../core/text';
 import { compileSchema } from '../../../engines/checks/answer-schema';
 import { HOOKS } from '../../../engines/checks/git-hooks';
 import type { Repository } from '../../../platform/checkouts/repository';
-import { stderrKey } from '../../../platform/commands/command-job';
+import { stderrKey } from '../../../platform/commands/command-runner';
 import { digest } from '../../../platform/files/digest';
 import { removeLargeTree } from '../../../platform/files/file-programs';
 import { GIVE_A_SETUP, JobChecks } from '../checks/job-checks';

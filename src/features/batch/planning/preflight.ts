@@ -1,5 +1,5 @@
-import { randomUUID } from 'node:crypto';
 // Tries a job's commands on a sample before anything is spent: in a dry run, and before the first request.
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ripgrep } from '../../../agent/tools/ripgrep';

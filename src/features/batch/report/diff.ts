@@ -5,7 +5,6 @@ import { UserError } from '../../../core/errors';
 import { Checkpoints } from '../../../platform/checkpoints/checkpoints';
 import { Environments } from '../../../platform/commands/environment';
 import { longhaulHome } from '../../../platform/configuration/home';
-import { FolderGit } from '../../../platform/git/folder-git';
 import { Git, GitFailed } from '../../../platform/git/git';
 import { startOf } from '../job/commit-message';
 import { cloneOf, refusingRemote } from '../state/clones';
@@ -51,7 +50,7 @@ async function locate(
   { job, brief: spec, runId }: BatchPlan,
   branch: string,
   env: Environment,
-): Promise<{ git: FolderGit; tip: string | undefined; where: string }> {
+): Promise<{ git: Git; tip: string | undefined; where: string }> {
   // The user's own settings may say that a repository of another owner is safe.
   const program = Git.on(env).with({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME });
   if (job.repo !== undefined) {
@@ -60,12 +59,12 @@ async function locate(
       cloneOf({ home, environments: new Environments(home, env) }, job.repo, { runId, batchId }),
     );
     const tip = await refusingRemote(remote.tipOf(branch));
-    return { git: new FolderGit(program, remote.folder), tip, where: job.repo };
+    return { git: program.git.with({}, remote.folder), tip, where: job.repo };
   }
   // A subagent that started the batch may have had a worktree, which is gone once it has ended.
   const where = existsSync(spec.root) ? spec.root : spec.heritage.lineage.projectRoot;
   assertIsHere(where);
-  const git = new FolderGit(program, where);
+  const git = program.git.with({}, where);
   const tip = await commitAt(git, `refs/heads/${branch}`).catch((error: unknown) => {
     throw error instanceof GitFailed
       ? new UserError(`The repository in ${where} cannot be read: ${error.message}`)
@@ -78,6 +77,6 @@ function assertIsHere(folder: string): void {
   if (!existsSync(folder)) throw new UserError(`The batch ran in ${folder}, and this host has no such folder.`);
 }
 
-function commitAt(git: FolderGit, name: string): Promise<string | undefined> {
+function commitAt(git: Git, name: string): Promise<string | undefined> {
   return git.ask(['rev-parse', '--quiet', '--verify', `${name}^{commit}`]);
 }

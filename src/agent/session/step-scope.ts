@@ -1,1 +1,0 @@
-export type { Attempt, StepScope } from './session';

@@ -1,1 +1,0 @@
-export { Attempts } from './ask';

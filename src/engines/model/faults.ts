@@ -1,2 +1,0 @@
-export type { Fault } from './model';
-export { classify } from './anthropic-faults';

@@ -1,1 +1,0 @@
-export { GO_ON, noteFor } from './prompts';

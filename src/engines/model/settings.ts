@@ -1,1 +1,0 @@
-export { modelOverrideSchema } from './profiles';

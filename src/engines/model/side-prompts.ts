@@ -1,1 +1,0 @@
-export { CLASSIFIER_PROMPT, JUDGE_PROMPT, SUMMARISER_PROMPT, summaryInstruction } from './prompts';

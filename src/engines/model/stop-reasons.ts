@@ -1,1 +1,0 @@
-export { meaningOf } from './model';

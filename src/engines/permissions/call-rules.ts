@@ -1,1 +1,0 @@
-export { coversCall, isHostNamed } from './rules';

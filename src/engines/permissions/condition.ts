@@ -1,1 +1,0 @@
-export { meetsCondition } from './judge';

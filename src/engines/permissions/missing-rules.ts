@@ -1,1 +1,0 @@
-export { missingRules } from './judge';

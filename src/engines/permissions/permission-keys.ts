@@ -1,1 +1,0 @@
-export { permissionKeysSchema } from './settings';

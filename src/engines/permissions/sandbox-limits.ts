@@ -1,1 +1,0 @@
-export { sandboxLimits } from './policy';

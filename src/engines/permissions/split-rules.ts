@@ -1,1 +1,0 @@
-export { splitRules } from './rule-syntax';

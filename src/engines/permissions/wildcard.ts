@@ -1,1 +1,0 @@
-export { matchesWildcard } from '../../platform/shell/wildcard';

@@ -1,0 +1,28 @@
+import fs from 'node:fs/promises';
+import { latestConversation } from '../../agent/context/conversations';
+import type { Host } from '../../agent/session/host';
+import { SessionStore } from '../../agent/state/session-store';
+import type { Need, Offer } from '../../core/host-ports';
+import type { Storage } from '../../platform/store/storage';
+import { Ledger } from './state/ledger';
+
+/** Whether this host can take a session or a batch. */
+export async function offerFor(host: Host, need: Need): Promise<Offer> {
+  const hasWorkspace = await hasWorkspaceFor(host, need);
+  const isCallers = need.environmentId === undefined || (await host.environments.has(need.environmentId));
+  return { queue: host.queue, hasWorkspace, isBest: hasWorkspace && isCallers };
+}
+/** Two hosts may have different clones at one path, so what has run somewhere goes on there and nowhere else. */
+async function hasWorkspaceFor(host: Storage & Pick<Host, 'queue'>, { cwd, resume, retry }: Need): Promise<boolean> {
+  if (retry !== undefined) {
+    const plan = await new Ledger(host, retry).findPlan();
+    return plan !== undefined && (plan.job.repo !== undefined || !host.bucket || plan.host === host.queue);
+  }
+  if (resume === undefined) return cwd === undefined || (await isFolder(cwd));
+  const store = new SessionStore(host, resume);
+  if (!host.bucket) return (await store.latest.get()) !== undefined;
+  return (await latestConversation(store))?.setup.host === host.queue;
+}
+async function isFolder(folder: string): Promise<boolean> {
+  return (await fs.stat(folder).catch(() => undefined))?.isDirectory() ?? false;
+}

@@ -1,1 +1,0 @@
-export { postponable, Postponed, seenThrough } from './slots';

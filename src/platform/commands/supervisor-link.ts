@@ -1,1 +1,0 @@
-export { SupervisorLink } from './commands';

@@ -1,1 +1,0 @@
-export { launch, useLauncher } from './program';

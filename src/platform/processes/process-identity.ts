@@ -1,1 +1,0 @@
-export { identify, isRunning, type ProcessIdentity, ps } from './process-table';

@@ -1,1 +1,0 @@
-export { endProcesses, TAG_VARIABLE } from './process-table';

@@ -1,1 +1,0 @@
-export { executable, findProgram } from './install';

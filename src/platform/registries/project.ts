@@ -1,1 +1,0 @@
-export { registriesNamedIn } from './discovery';

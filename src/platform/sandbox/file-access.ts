@@ -1,1 +1,0 @@
-export { existingPath, inScratch } from './path-rules';

@@ -1,1 +1,0 @@
-export { topInTmp } from './path-rules';

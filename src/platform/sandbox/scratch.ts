@@ -1,1 +1,0 @@
-export { discardSandboxIn, scratchIn } from './sandbox';

@@ -1,1 +1,0 @@
-export { type MatchMasker, matchMasker } from './secret-files';

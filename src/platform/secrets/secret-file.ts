@@ -1,1 +1,0 @@
-export { isSecretFile, secretsInFile } from './secret-files';

@@ -1,1 +1,0 @@
-export { secretIn } from './likely-secrets';

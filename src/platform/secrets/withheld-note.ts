@@ -1,1 +1,0 @@
-export { withheldNote, withoutWithheldNote } from './variables';

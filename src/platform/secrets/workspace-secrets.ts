@@ -1,1 +1,0 @@
-export { secretsUnder } from './secret-files';

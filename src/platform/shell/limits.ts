@@ -1,1 +1,0 @@
-export { limitPassed } from './script';

@@ -1,1 +1,0 @@
-export { ChunkLog } from './append-log';

@@ -1,1 +1,0 @@
-export { FileLog } from './append-log';

@@ -1,1 +1,0 @@
-export { isStoreFault, untilStored } from './blob-store';

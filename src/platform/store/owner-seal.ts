@@ -1,1 +1,0 @@
-export { OwnerSeal, recordEarlierPayloads, scheduledAs } from './codecs';

@@ -1,1 +1,0 @@
-export { type Payload, PayloadCodec } from './codecs';
