@@ -11,7 +11,6 @@ import { runToolCall } from '../src/agent/pipeline/pipeline';
 import type { Host } from '../src/agent/session/host';
 import { type Attempt, Sessions, type StepScope } from '../src/agent/session/session';
 import { SessionStore } from '../src/agent/state/session-store';
-import type { DreamRef } from '../src/core/memory-ports';
 import type { Activities, CallRef, Step } from '../src/core/ports';
 import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
 import { offerFor } from '../src/features/batch/host-offer';
@@ -21,17 +20,15 @@ import { checkBranch } from '../src/features/batch/merging/branch-check';
 import { mergeItems } from '../src/features/batch/merging/merge-queue';
 import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
 import { Batches } from '../src/features/batch/state/batches';
-import { consolidate, type Dream, dreamOf, gather, orient, prune } from '../src/features/memory/dream';
+import { Dream } from '../src/features/memory/dream';
 import { dueAfter, extract, spendOfExtraction } from '../src/features/memory/extraction';
 import { attempt, notYet } from './attempt';
-import { listHosts, newHosts, terminateTree } from './hosts';
-import { Indexing } from './indexing';
-import { abandonChild, endedAmong } from './workflows';
+import { abandonChild, endedAmong, listHosts, newHosts, searchAttributeProbe, terminateTree } from './temporal';
 
 export function createActivities(host: Host): Activities {
   const sessions = new Sessions(host);
   const batches = new Batches(host);
-  const indexing = new Indexing();
+  const withIndexing = searchAttributeProbe();
   const inStep = <T>(step: Step, act: (scope: StepScope) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await beginStep(sessions.of(step), step, current)));
   const inCall = <T>(call: CallRef, act: (scope: ToolCallScope) => Promise<T>): Promise<T> =>
@@ -39,8 +36,6 @@ export function createActivities(host: Host): Activities {
   /** A follower stops reading when the workflow ends, so the events must be stored by then. */
   const flushingEvents = <T>(id: string, work: (current: Attempt) => Promise<T>): Promise<T> =>
     attempt((current) => work(current).finally(() => new SessionStore(host, id).events.flush()));
-  const inDream = <T>(ref: DreamRef, act: (dream: Dream) => Promise<T>): Promise<T> =>
-    attempt(async (current) => act(await dreamOf(host, ref, current)));
 
   return {
     offer: (need) => offerFor(host, need),
@@ -51,7 +46,7 @@ export function createActivities(host: Host): Activities {
     abandonChild: (child) => abandonChild(host, child),
     openSession: (request) =>
       flushingEvents(request.sessionId, async ({ signal }) =>
-        indexing.complete(await openSession(sessions.of(request), request.runId, request.input, signal)),
+        withIndexing(await openSession(sessions.of(request), request.runId, request.input, signal)),
       ),
     runBaseline: (step) => inStep(step, runBaseline),
     callModel: (step) => inStep(step, callModel),
@@ -80,15 +75,15 @@ export function createActivities(host: Host): Activities {
 
     extractMemories: (step) => attempt((current) => extract(sessions.of(step), step, current)),
     abandonExtraction: (step) => attempt(() => spendOfExtraction(sessions.of(step).store, step)),
-    orientDream: (ref) => inDream(ref, orient),
-    gatherDream: (ref) => inDream(ref, gather),
-    consolidateDream: (ref) => inDream(ref, consolidate),
-    pruneDream: (ref) => inDream(ref, prune),
+    orientDream: (ref) => attempt(async () => (await Dream.of(host, ref)).orient()),
+    gatherDream: (ref) => attempt(async () => (await Dream.of(host, ref)).gather()),
+    consolidateDream: (ref) => attempt(async (current) => (await Dream.of(host, ref)).consolidate(current)),
+    pruneDream: (ref) => attempt(async () => (await Dream.of(host, ref)).prune()),
 
     planBatch: (request) =>
       flushingEvents(request.batchId, async ({ signal }) => {
         batches.forget(request);
-        return indexing.complete(await planBatch(host, request, signal));
+        return withIndexing(await planBatch(host, request, signal));
       }),
     listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
     advanceItem: (step) => attempt(async ({ signal }) => runItemStep(await batches.of(step), step, signal)),

@@ -9,18 +9,16 @@ interface Layer {
   readonly packages: RegExp;
 }
 
-interface Import {
-  readonly file: string;
-  readonly specifier: string;
-}
-
-type Graph = ReadonlyMap<string, ReadonlySet<string>>;
+type Edge = readonly [from: string, to: string];
 
 /** From the bottom. These know nothing of Temporal's packages. */
 const STACK = ['src/core', 'src/platform', 'src/engines', 'src/agent', 'src/features'];
 
 const NO_TEMPORAL = /^(?!@temporalio\/)/;
 const NO_WORKER = /^(?!@temporalio\/(worker|workflow|activity))/;
+
+/** The library's `connect` starts the background services too, so they import nothing else of the command line. */
+const SERVICES = 'src/cli/services';
 
 const LAYERS: readonly Layer[] = [
   { folder: 'src/core', below: [], packages: /^zod$/ },
@@ -29,7 +27,9 @@ const LAYERS: readonly Layer[] = [
   { folder: 'activities', below: STACK, packages: /^@temporalio\/activity$/ },
   { folder: 'worker', below: [...STACK, 'activities'], packages: /./ },
   { folder: 'src/client', below: STACK, packages: NO_WORKER },
-  { folder: 'src/cli', below: [...STACK, 'src/client', 'worker'], packages: NO_WORKER },
+  { folder: SERVICES, below: STACK, packages: NO_WORKER },
+  { folder: 'src/cli', below: [...STACK, 'src/client', SERVICES, 'worker'], packages: NO_WORKER },
+  { folder: 'index.ts', below: [...STACK, 'src/client', SERVICES, 'worker'], packages: /^zod$/ },
 ];
 
 /** Any layer may name the shapes of the Messages API. */
@@ -37,32 +37,27 @@ const API_TYPES = "import type Anthropic from '@anthropic-ai/sdk';";
 const SPECIFIER = /(?:\bfrom |^import |\bimport\()'([^']+)'|^(?:const|import) .* = require\('([^']+)'/gm;
 
 export function violationsIn(root: string): string[] {
-  const files = ['src', 'workflows', 'activities', 'worker']
-    .flatMap((folder) =>
-      fs.readdirSync(path.join(root, folder), { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`),
-    )
-    .filter((file) => file.endsWith('.ts'));
-  const imports = files.flatMap((file) =>
-    [...fs.readFileSync(path.join(root, file), 'utf8').replace(API_TYPES, '').matchAll(SPECIFIER)].map(
-      ([, imported, required]) => ({ file, specifier: imported ?? required ?? '' }),
-    ),
-  );
-  const known = new Set(files);
-  const edges = imports.filter(mayImport).flatMap(({ file, specifier }): [string, string][] => {
-    const stem = path.join(path.dirname(file), specifier).replace(/\.js$/, '');
-    const target = specifier.startsWith('.') && [`${stem}.ts`, `${stem}/index.ts`].find((one) => known.has(one));
-    return target ? [[file, target]] : [];
-  });
-  return [
-    ...files.filter((file) => !layerOf(file)).map((file) => `${file} is in no layer`),
-    ...imports.filter((one) => !mayImport(one)).map(({ file, specifier }) => `${file} may not import ${specifier}`),
-    ...[graphOf(edges, (file) => file), graphOf(edges, (file) => path.dirname(file))]
-      .flatMap(cyclesIn)
-      .map((cycle) => `A cycle: ${cycle.join(' → ')}`),
-  ];
+  const filesIn = (folder: string): string[] =>
+    fs.readdirSync(path.join(root, folder), { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`);
+  const sources = ['src', 'workflows', 'activities', 'worker'].flatMap(filesIn).filter((file) => file.endsWith('.ts'));
+  const files = new Set(['index.ts', ...sources]);
+  const violations = sources.filter((file) => !layerOf(file)).map((file) => `${file} is in no layer`);
+  const edges: Edge[] = [];
+  for (const file of files) {
+    const code = fs.readFileSync(path.join(root, file), 'utf8').replace(API_TYPES, '');
+    for (const [, imported, required = ''] of code.matchAll(SPECIFIER)) {
+      const specifier = imported ?? required;
+      const stem = path.join(path.dirname(file), specifier).replace(/\.js$/, '');
+      const target = specifier.startsWith('.') && [`${stem}.ts`, `${stem}/index.ts`].find((one) => files.has(one));
+      if (!mayImport(file, specifier)) violations.push(`${file} may not import ${specifier}`);
+      else if (target) edges.push([file, target]);
+    }
+  }
+  const folderEdges = edges.map(([from, to]): Edge => [path.dirname(from), path.dirname(to)]);
+  return [...violations, ...[edges, folderEdges].flatMap(cyclesIn).map((cycle) => `A cycle: ${cycle.join(' → ')}`)];
 }
 
-function mayImport({ file, specifier }: Import): boolean {
+function mayImport(file: string, specifier: string): boolean {
   const from = layerOf(file);
   if (!from || !specifier.startsWith('.')) return from?.packages.test(specifier) ?? false;
   const to = layerOf(path.join(path.dirname(file), specifier));
@@ -73,22 +68,19 @@ function layerOf(file: string): Layer | undefined {
   return LAYERS.find(({ folder }) => `${file}/`.startsWith(`${folder}/`));
 }
 
-function graphOf(edges: readonly [string, string][], nodeOf: (file: string) => string): Graph {
-  const graph = new Map<string, Set<string>>();
-  for (const [from, to] of edges.map(([a, b]) => [nodeOf(a), nodeOf(b)] as const))
-    if (from !== to) graph.set(from, (graph.get(from) ?? new Set<string>()).add(to));
-  return graph;
-}
-
-function cyclesIn(graph: Graph): string[][] {
+function cyclesIn(edges: readonly Edge[]): string[][] {
   const visited = new Set<string>();
   function visit(node: string, trail: readonly string[]): string[][] {
     if (trail.includes(node)) return [[...trail.slice(trail.indexOf(node)), node]];
     if (visited.has(node)) return [];
     visited.add(node);
-    return [...(graph.get(node) ?? [])].flatMap((next) => visit(next, [...trail, node]));
+    const targets = new Set(edges.filter(([from, to]) => from === node && to !== node).map(([, to]) => to));
+    return [...targets].flatMap((next) => visit(next, [...trail, node]));
   }
-  return [...graph.keys()].toSorted().flatMap((node) => visit(node, []));
+  return edges
+    .map(([from]) => from)
+    .toSorted()
+    .flatMap((node) => visit(node, []));
 }
 
 if (require.main === module) {

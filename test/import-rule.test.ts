@@ -1,7 +1,12 @@
 import { violationsIn } from '../scripts/import-rule';
 import { scratch } from './support/scratch';
 
-const OUTSIDE_SRC = { 'workflows/a.ts': '', 'activities/index.ts': '', 'worker/a.ts': "import '../activities';" };
+const OUTSIDE_SRC = {
+  'index.ts': '',
+  'workflows/a.ts': '',
+  'activities/index.ts': '',
+  'worker/a.ts': "import '../activities';",
+};
 const violationsOf = (files: Record<string, string>) =>
   violationsIn(scratch({ ...OUTSIDE_SRC, ...files }).dir).toSorted();
 
@@ -26,6 +31,21 @@ test('the import rule names each import that runs the wrong way, and no other', 
     'src/platform/a.ts may not import ../engines/a',
     'src/stray/a.ts is in no layer',
     'workflows/a.ts may not import ../activities',
+  ]);
+});
+
+test('the library may start the background services, and reaches nothing else of the command line or the scripts', () => {
+  expect(
+    violationsOf({
+      'index.ts': "import './src/cli/services/a';\nimport './src/cli/a';\nimport './scripts/a';",
+      'src/cli/services/a.ts': "import '../a';",
+      'src/cli/a.ts': "import './services/a';\nimport '../../index';",
+    }),
+  ).toEqual([
+    'index.ts may not import ./scripts/a',
+    'index.ts may not import ./src/cli/a',
+    'src/cli/a.ts may not import ../../index',
+    'src/cli/services/a.ts may not import ../a',
   ]);
 });
 

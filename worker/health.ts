@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import { messageOf, UserError } from '../src/core/errors';
-import type { Slots } from '../src/platform/commands/slots';
 import type { Address } from '../src/platform/configuration/worker';
 import { isFromForeignPage, namesLoopback, openSocketTables, peerUserFrom } from '../src/platform/network/caller';
+import { WorkerLifecycle } from './lifecycle';
 
 const SCRAPE_LIMIT_MS = 5000;
 
@@ -13,12 +13,6 @@ const GAUGES = [
   ['waiting', 'How many wait in this worker for a slot.'],
 ] as const;
 
-export interface WorkerHealth {
-  readonly slots: Readonly<Record<'model' | 'command', Slots>>;
-  /** Undefined if the worker takes tasks. */
-  whyNotReady(): Promise<string | undefined>;
-}
-
 /**
  * `exporter` is where Temporal's SDK serves its metrics, which it can do only on a listener of its own that is open to
  * all. A worker that answers only its owner has none.
@@ -26,7 +20,7 @@ export interface WorkerHealth {
 export async function serveHealth(
   { host, port }: Address,
   { exporter, isPrivate }: { exporter?: string; isPrivate: boolean },
-  worker: () => WorkerHealth | undefined,
+  worker: () => WorkerLifecycle | undefined,
 ): Promise<Disposable> {
   const peerUser = isPrivate ? peerUserFrom(openSocketTables()) : undefined;
 
@@ -63,7 +57,7 @@ async function scrape(exporter: string): Promise<string> {
   return (await fetch(`http://${exporter}/metrics`, { signal: AbortSignal.timeout(SCRAPE_LIMIT_MS) })).text();
 }
 
-function gaugesOf({ slots }: WorkerHealth): string {
+function gaugesOf({ slots }: WorkerLifecycle): string {
   const lines = GAUGES.flatMap(([field, help]) => [
     `# HELP longhaul_slots_${field} ${help}`,
     `# TYPE longhaul_slots_${field} gauge`,

@@ -2,6 +2,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type InjectedSinks, NativeConnection, Runtime, type Worker, type WorkerOptions } from '@temporalio/worker';
 import { createActivities } from '../activities/index';
+import type { Host } from '../src/agent/session/host';
 import { toolModulesIn } from '../src/agent/settings/settings';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { Tool } from '../src/agent/tools/define-tool';
@@ -13,7 +14,7 @@ import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { McpPool } from '../src/engines/mcp/pool';
 import { ModelApi } from '../src/engines/model/anthropic';
-import { startTelemetry } from '../src/features/telemetry/start';
+import { destinationsIn } from '../src/features/telemetry/destinations';
 import { SupervisorLink } from '../src/platform/commands/commands';
 import { Environments } from '../src/platform/commands/environment';
 import { MAX_WAITING, Slots } from '../src/platform/commands/slots';
@@ -94,7 +95,7 @@ export async function createWorker(
   const workers = await Promise.all(
     [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => kind.create({ ...options, taskQueue })),
   );
-  const telemetry = await startTelemetry(host, env, (message) => void Runtime.instance().logger.warn(message));
+  const telemetry = await startTelemetry(host, env);
   const lifecycle = new WorkerLifecycle(workers, connection, slots, graceMs);
   return {
     lifecycle,
@@ -110,10 +111,18 @@ export async function createWorker(
   };
 }
 
-function encryptionFor(
-  target: TemporalTarget,
-  env: Environment,
-): Pick<WorkerOptions, 'dataConverter' | 'workflowBundle'> {
+/** Exports the events of this worker's sessions, until it is disposed of. Without an exporter it loads nothing. */
+async function startTelemetry(host: Host, env: Environment): Promise<AsyncDisposable | undefined> {
+  const destinations = destinationsIn(env, warn);
+  if (!Object.values(destinations).some(Boolean)) return undefined;
+  return (await import('../src/features/telemetry/subscriber.js')).subscribe(host, env, destinations, warn);
+}
+
+function warn(message: string): void {
+  Runtime.instance().logger.warn(message);
+}
+
+function encryptionFor(target: TemporalTarget, env: Environment): Partial<WorkerOptions> {
   const payloadCodecs = codecsFor(target, env);
   const encrypts = payloadCodecs.some((codec) => codec.encrypts);
   const failureConverterPath = encrypts ? path.join(__dirname, '../workflows/failure-converter.js') : undefined;
@@ -126,7 +135,7 @@ function encryptionFor(
 
 /** A worker may well start before its server does. One that the server refuses gives up. */
 async function connect(target: TemporalTarget): Promise<NativeConnection> {
-  const { connection } = target;
+  const { address } = target.connection;
   let [said, saidAt] = ['', 0];
   for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * PAUSE_GROWTH, LONGEST_PAUSE_MS)) {
     try {
@@ -137,12 +146,8 @@ async function connect(target: TemporalTarget): Promise<NativeConnection> {
       if (cause !== said) saidAt = performance.now();
       const mayPass = /namespace .* not found/i.test(cause) && performance.now() - saidAt < NAMESPACE_WAIT_MS;
       const advice = target.own && !/namespace/i.test(cause) ? ADVICE_FOR_OWN_SERVER : cure;
-      if (cure && !mayPass)
-        throw new UserError(`Temporal at ${connection.address} cannot be used. ${advice} The cause: ${cause}`);
-      if (cause !== said)
-        Runtime.instance().logger.warn(
-          `Waiting for Temporal at ${connection.address}: ${cause} ${advice ?? ''}`.trim(),
-        );
+      if (cure && !mayPass) throw new UserError(`Temporal at ${address} cannot be used. ${advice} The cause: ${cause}`);
+      if (cause !== said) warn(`Waiting for Temporal at ${address}: ${cause} ${advice ?? ''}`.trim());
       said = cause;
       await sleep(pauseMs);
     }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type NativeConnection, Runtime, type Worker } from '@temporalio/worker';
-import type { WorkerHealth } from './health';
+import { Slots } from '../src/platform/commands/slots';
 
 const PING_LIMIT_MS = 2000;
 /** For what is cancelled at the end of the grace period to wind down, and then again for telling the server. */
@@ -8,20 +8,17 @@ const WIND_DOWN_MS = 5000;
 const IDLE_POLL_MS = 100;
 
 /** The life of one process's Temporal workers: serving, and then draining. */
-export class WorkerLifecycle implements WorkerHealth {
-  /** Settles once a drain has taken longer than it can need, as when the server is away and cannot be told of it. */
-  readonly overdue: Promise<void>;
+export class WorkerLifecycle {
+  /** Called once a drain has taken longer than it can need, as when the server is away and cannot be told of it. */
+  onOverdue = (): void => undefined;
   private isDraining = false;
-  private onOverdue = (): void => undefined;
 
   constructor(
     private readonly workers: readonly Worker[],
     private readonly connection: NativeConnection,
-    readonly slots: WorkerHealth['slots'],
+    readonly slots: Readonly<Record<'model' | 'command', Slots>>,
     private readonly graceMs: number,
-  ) {
-    this.overdue = new Promise((resolve) => (this.onOverdue = resolve));
-  }
+  ) {}
 
   async serve(): Promise<void> {
     // A wrapper may pass on a SIGTERM that this process got too, so only a second Ctrl-C ends it at once.
@@ -41,14 +38,14 @@ export class WorkerLifecycle implements WorkerHealth {
     if (this.isDraining) return;
     this.isDraining = true;
     const { model, command } = this.slots;
-    Runtime.instance().logger.info(
-      `Draining. Model calls in flight: ${model.used}, for ${this.graceMs / 1000} s at most.`,
-    );
+    const { logger } = Runtime.instance();
+    logger.info(`Draining. Model calls in flight: ${model.used}, for ${this.graceMs / 1000} s at most.`);
     this.stopPolling();
     for (const slots of [model, command]) slots.close();
-    void this.untilOverdue().then(this.onOverdue);
+    void this.untilOverdue().then(() => this.onOverdue());
   };
 
+  /** Undefined if the worker takes tasks. */
   async whyNotReady(): Promise<string | undefined> {
     if (this.isDraining) return 'draining';
     if (this.workers.some((worker) => worker.getState() !== 'RUNNING')) return 'starting';

@@ -2,8 +2,10 @@ import type { Writable } from 'node:stream';
 import { DefaultLogger, type LogEntry, type Logger, type LogLevel } from '@temporalio/worker';
 import type { Environment } from '../src/core/environment';
 import { codeOf, messageOf, UserError } from '../src/core/errors';
+import { safeText } from '../src/features/telemetry/labels';
 import { logLine } from '../src/features/telemetry/log';
-import { Redactor } from '../src/features/telemetry/redactor';
+import { workerSecrets } from '../src/platform/secrets/credentials';
+import type { Secrets } from '../src/platform/secrets/redaction';
 
 const LEVELS: readonly LogLevel[] = ['DEBUG', 'INFO', 'WARN', 'ERROR'];
 
@@ -31,23 +33,23 @@ function levelIn(env: Environment): LogLevel {
 
 /** A logger for Temporal and for the worker, which writes JSON lines. */
 export function jsonLogger(env: Environment, outputs: readonly Writable[]): Logger {
-  const redactor = Redactor.of(env);
+  const secrets = workerSecrets(env);
   return new DefaultLogger(levelIn(env), ({ level, message, timestampNanos, meta = {} }: LogEntry) => {
     const fields = {
       component: meta.sdkComponent as unknown,
       ...Object.fromEntries(FIELDS.map((name) => [name, meta[name] as unknown])),
-      error: meta.error === undefined ? undefined : describe(meta.error, redactor),
+      error: meta.error === undefined ? undefined : describe(meta.error, secrets),
     };
     const time = new Date(Number(timestampNanos / 1_000_000n));
-    const line = logLine(level.toLowerCase(), redactor.text(message), fields, time);
+    const line = logLine(level.toLowerCase(), safeText(message, secrets), fields, time);
     for (const output of outputs) if (output.writable) output.write(line);
   });
 }
 
 /** A failure that a workflow or an activity chose is about the session's content, and its user is shown the message. */
-function describe(error: unknown, redactor: Redactor): object {
+function describe(error: unknown, secrets: Secrets): object {
   const { name, type, stack } = Object(error) as Partial<Record<'name' | 'type' | 'stack', string>>;
   if (name?.endsWith('Failure')) return { type: type ?? name };
   const frames = stack?.split('\n').filter((line) => /^\s+at /.test(line));
-  return { type: name, code: codeOf(error), message: redactor.text(messageOf(error)), stack: frames?.join('\n') };
+  return { type: name, code: codeOf(error), message: safeText(messageOf(error), secrets), stack: frames?.join('\n') };
 }

@@ -9,10 +9,13 @@ import { openLogFile } from '../src/features/telemetry/log';
 import { longhaulHome } from '../src/platform/configuration/home';
 import type { TemporalTarget } from '../src/platform/configuration/temporal';
 import { workerSettings } from '../src/platform/configuration/worker';
-import { serveHealth, type WorkerHealth } from './health';
+import { serveHealth } from './health';
 import { createWorker } from './index';
+import { WorkerLifecycle } from './lifecycle';
 import { jsonLogger } from './log';
 import { InlineWorker } from './workflow-sandbox';
+
+const METRIC_NAMING = { useSecondsForDurations: true, unitSuffix: true, countersTotalSuffix: true };
 
 /** Runs a process that is nothing but a worker, and so may tune V8 and decide how everything in it logs. */
 export async function runStandalone(target: TemporalTarget, env: Environment): Promise<void> {
@@ -34,16 +37,7 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
     shutdownSignals: [],
     telemetryOptions: {
       logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} },
-      metrics: exporter
-        ? {
-            prometheus: {
-              bindAddress: exporter,
-              useSecondsForDurations: true,
-              unitSuffix: true,
-              countersTotalSuffix: true,
-            },
-          }
-        : undefined,
+      metrics: exporter ? { prometheus: { bindAddress: exporter, ...METRIC_NAMING } } : undefined,
     },
   });
   process.removeAllListeners('warning').on('warning', (error) => void logger.warn('Node warns', { error }));
@@ -53,14 +47,14 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
   });
 
   try {
-    let health: WorkerHealth | undefined;
-    using _endpoint = healthAddress && (await serveHealth(healthAddress, { exporter, isPrivate }, () => health));
+    let lifecycle: WorkerLifecycle | undefined;
+    using _endpoint = healthAddress && (await serveHealth(healthAddress, { exporter, isPrivate }, () => lifecycle));
     const worker = await createWorker(target, env, [], InlineWorker);
-    health = worker.lifecycle;
-    void worker.lifecycle.overdue.then(() => {
+    ({ lifecycle } = worker);
+    lifecycle.onOverdue = () => {
       logger.warn('The drain is overdue, so the worker ends now. What it left is retried by the next.');
-      return closeFile().finally(() => process.exit());
-    });
+      void closeFile().finally(() => process.exit());
+    };
     await worker.run();
   } catch (error) {
     if (error instanceof UserError) logger.error(messageOf(error));

@@ -8,7 +8,7 @@ import {
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
-import { listFitter, type PendingApproval, type UserDecision } from '../src/core/approvals';
+import { isDecisionOn, listFitter, type PendingApproval, type UserDecision } from '../src/core/approvals';
 import { succeeds } from '../src/core/errors';
 import type { BudgetRequest, ChildReport, ParentRef } from '../src/core/family';
 import type { Grant, Limits } from '../src/core/limits';
@@ -121,11 +121,13 @@ export class Children<Note, End> {
 
   /** Passes a decision to the child under which the call waits. False if there is none. */
   decide(decision: UserDecision): boolean {
-    const isMeant = ({ toolUseId, sessionId }: PendingApproval): boolean =>
-      toolUseId === decision.toolUseId && (decision.sessionId ?? sessionId) === sessionId;
-    const [id, child] = [...this.running].find(([, { approvals }]) => approvals.some(isMeant)) ?? [];
-    if (id) void this.signal(id, 'decide', { ...decision, sessionId: child?.approvals.find(isMeant)?.sessionId });
-    return id !== undefined;
+    for (const [id, { approvals }] of this.running) {
+      const approval = approvals.find((one) => isDecisionOn(decision, one));
+      if (!approval) continue;
+      void this.signal(id, 'decide', { ...decision, sessionId: approval.sessionId });
+      return true;
+    }
+    return false;
   }
 
   /** Stops listening to a child, whatever it may yet report. */

@@ -1,5 +1,5 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
-import type { ApprovalReply, PendingApproval, UserDecision } from '../src/core/approvals';
+import { type ApprovalReply, isDecisionOn, type PendingApproval, type UserDecision } from '../src/core/approvals';
 import type { Demand } from '../src/core/context-plan';
 import { PHASE_LABELS } from '../src/core/details';
 import type { Counters } from '../src/core/events';
@@ -27,6 +27,11 @@ export interface UserRequests {
 
 type UserCounters = Partial<Pick<Counters, 'interruptions' | 'continuePrompts'>>;
 
+/** The work of a phase, which a signal or the deadline may stop. */
+interface Cancellable {
+  cancel(cause: StopCause): void;
+}
+
 const BARE_CONTINUE = /^\W*(please\W+)?(continue|go on|go ahead|keep going|carry on|proceed)(\W+please)?\W*$/i;
 const MAX_BARE_CHARS = 40;
 
@@ -35,22 +40,23 @@ const MAX_BARE_CHARS = 40;
  * cannot be cancelled, and winds down through its ordinary transitions.
  */
 export class Controls {
-  onPhase: () => void = () => undefined;
   readonly signals = new Signals();
-  readonly approvals = new Approvals();
   private current: Phase = 'starting';
   private isTyping = false;
   private isCancelled = false;
   private isPastDeadline = false;
   private isInterrupted = false;
-  private interruptWork: ((cause: StopCause) => void) | undefined;
+  private work: Cancellable | undefined;
 
-  constructor(readonly requests: UserRequests) {
+  constructor(
+    readonly requests: UserRequests,
+    private readonly onPhase: () => void,
+  ) {
     const { signals } = this;
     CancellationScope.current().cancelRequested.catch(() => this.cancel());
     followLimits(requests, signals, (isPast) => {
       this.isPastDeadline = isPast;
-      if (isPast) this.interruptWork?.('deadline');
+      if (isPast) this.work?.cancel('deadline');
     });
     signals.on('message', ({ text }) => {
       requests.messages.push(text);
@@ -61,7 +67,7 @@ export class Controls {
       if (requests.messages.length === 0) requests.hold ??= 'interrupted';
       this.isInterrupted = true;
       this.count('interruptions');
-      this.interruptWork?.('user');
+      this.work?.cancel('user');
     });
     signals.on('pause', () => {
       requests.hold = 'paused';
@@ -83,7 +89,7 @@ export class Controls {
 
   cancel(): void {
     this.isCancelled = true;
-    this.interruptWork?.('user');
+    this.work?.cancel('user');
   }
 
   get outside(): Outside {
@@ -115,7 +121,7 @@ export class Controls {
   /** A session that waits for paused children reaches no safe point at which to say that it is paused. */
   showChildrenPaused(arePaused: boolean): void {
     if (arePaused && (this.phase === 'tools' || this.phase === 'waiting')) this.phase = 'paused';
-    if (!arePaused && this.phase === 'paused') this.phase = this.interruptWork ? 'tools' : 'waiting';
+    if (!arePaused && this.phase === 'paused') this.phase = this.work ? 'tools' : 'waiting';
   }
 
   /** Waits for the user, after the work is done. True if there is only the context to prepare or compact, and the wait then goes on. */
@@ -155,12 +161,12 @@ export class Controls {
     return messages.splice(0, firstUnfit < 0 ? Infinity : Math.max(1, firstUnfit));
   }
 
-  /** Does `work` as `phase`, and calls `interrupt` if it has to stop. */
-  async during<T>(phase: Phase, interrupt: (cause: StopCause) => void, work: () => Promise<T>): Promise<T> {
+  /** Awaits `run` as `phase`, and cancels `work` if it has to stop. */
+  async during<T>(phase: Phase, work: Cancellable, run: () => Promise<T>): Promise<T> {
     this.phase = phase;
-    this.interruptWork = interrupt;
-    if (this.stopCause) interrupt(this.stopCause);
-    return work().finally(() => (this.interruptWork = undefined));
+    this.work = work;
+    if (this.stopCause) work.cancel(this.stopCause);
+    return run().finally(() => (this.work = undefined));
   }
 
   private count(what: keyof UserCounters): void {
@@ -170,34 +176,31 @@ export class Controls {
 }
 
 /** The calls that wait for the user. A wait is a timer in the workflow, so it holds no worker and survives them all. */
-class Approvals {
-  onChange: () => void = () => undefined;
-  private readonly waiting = new Map<string, { approval: PendingApproval; decided?: UserDecision }>();
+export class Approvals {
+  private readonly waiting = new Set<{ approval: PendingApproval; decided?: UserDecision }>();
+
+  constructor(private readonly onChange: () => void) {}
 
   get pending(): PendingApproval[] {
-    return [...this.waiting.values()].filter(({ decided }) => !decided).map(({ approval }) => approval);
+    return [...this.waiting].filter(({ decided }) => !decided).map(({ approval }) => approval);
   }
 
   /** False if the call is not waiting. Nothing can be approved before it has been shown. */
   decide(decision: UserDecision): boolean {
-    const entry = this.waiting.get(decision.toolUseId);
-    if (!entry || entry.decided || (decision.sessionId ?? entry.approval.sessionId) !== entry.approval.sessionId)
-      return false;
-    entry.decided = decision;
-    return true;
+    const entry = [...this.waiting].find(({ approval, decided }) => !decided && isDecisionOn(decision, approval));
+    if (entry) entry.decided = decision;
+    return entry !== undefined;
   }
 
   async ask(approval: PendingApproval, timeoutMs: number, isCalledOff: () => boolean): Promise<ApprovalReply> {
-    const { toolUseId, summary, why } = approval;
-    const decided = (): UserDecision | undefined => this.waiting.get(toolUseId)?.decided;
-    this.waiting.set(toolUseId, { approval });
+    const entry = { approval, decided: undefined as UserDecision | undefined };
+    this.waiting.add(entry);
     this.onChange();
-    await condition(() => decided() !== undefined || isCalledOff(), timeoutMs, {
-      summary: oneLine(`Waiting for approval: ${visible(summary)}`),
-    });
-    const { decision = 'timeout', reason, answers } = decided() ?? {};
-    this.waiting.delete(toolUseId);
+    const summary = oneLine(`Waiting for approval: ${visible(approval.summary)}`);
+    await condition(() => entry.decided !== undefined || isCalledOff(), timeoutMs, { summary });
+    this.waiting.delete(entry);
     this.onChange();
-    return { decision, reason, answers, why };
+    const { decision = 'timeout', reason, answers } = entry.decided ?? {};
+    return { decision, reason, answers, why: approval.why };
   }
 }

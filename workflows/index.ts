@@ -1,5 +1,5 @@
 export { agentBatch } from './batch';
 export { batchItem } from './batch-item';
-export { agentCompensation } from './compensation';
+export { agentCompensation } from './tool-round';
 export { agentSession } from './session';
 export { agentDream } from './memory';

@@ -26,10 +26,7 @@ export function listPhase(phase: ListedPhase, reason?: string): void {
   if (listed !== undefined && listed !== phase) upsertSearchAttributes(pairsOf({ phase, reason }));
 }
 
-export function listEnd(
-  reason: NonNullable<Memo['reason']>,
-  { costUsd, isEstimate }: Pick<Spend, 'costUsd' | 'isEstimate'>,
-): void {
+export function listEnd(reason: NonNullable<Memo['reason']>, { costUsd, isEstimate }: Spend): void {
   if (workflowInfo().memo?.cwd !== undefined) upsertMemo({ reason, costUsd, ...(isEstimate && { isEstimate }) });
   listPhase('closed', reason);
 }

@@ -1,22 +1,31 @@
-import { workflowInfo } from '@temporalio/workflow';
+import { proxySinks, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { sessionDetails } from '../src/core/details';
+import type { EventSinks } from '../src/core/events';
 import { capOf, mayAskForMore } from '../src/core/limits';
 import type { Step } from '../src/core/ports';
-import type { SessionStatus } from '../src/core/session-api';
+import type { Phase, SessionStatus } from '../src/core/session-api';
 import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import { isTerminal, type State } from '../src/core/state';
+import type { CallReport } from '../src/core/tool-calls';
+import type { ListedPhase } from '../src/core/visibility';
 import { activity } from './activities';
 import { type BudgetOwner, SharedBudget } from './budget';
 import type { Carried } from './carried';
 import { Children } from './children';
-import { Controls } from './controls';
+import { Approvals, Controls } from './controls';
+import { listPhase } from './listing';
 import { Parent } from './parent';
-import { showPhase, showRefusal, showStatus } from './reporter';
 import { SummaryStager } from './summary-stager';
 
-/** A session, as its workflow holds it. */
+const { events } = proxySinks<EventSinks>();
+
+const LISTED_AS: Partial<Record<Phase, ListedPhase>> = { idle: 'idle', interrupted: 'idle', paused: 'paused' };
+
+/** A session, as its workflow holds it and shows it. */
 export class Loop {
   readonly sessionId = workflowInfo().workflowId;
   readonly controls: Controls;
+  readonly approvals = new Approvals(() => this.showApprovals());
   readonly children: Children<null, Spend>;
   readonly parent: Parent;
   readonly budget: SharedBudget;
@@ -34,7 +43,7 @@ export class Loop {
   constructor({ state, wishes: requests, earlierTurns, children, parent }: Carried) {
     this.state = state;
     this.earlierTurns = earlierTurns;
-    this.controls = new Controls(requests);
+    this.controls = new Controls(requests, () => this.showPhase());
     const collect = (_: null, spend: Spend): unknown => this.uncollected.push(spend);
     this.children = new Children<null, Spend>(children, {
       onEnd: collect,
@@ -65,7 +74,7 @@ export class Loop {
       children: [...children.running.keys()],
       queuedMessages: controls.requests.messages.length,
       refusedSignals: controls.signals.refused,
-      pendingApprovals: [...controls.approvals.pending, ...children.approvals],
+      pendingApprovals: [...this.approvals.pending, ...children.approvals],
     };
   }
 
@@ -112,23 +121,63 @@ export class Loop {
     };
   }
 
+  /** Tells of the transition that the loop has just taken. */
+  showStep(startedAt: number, reports: readonly CallReport[] = []): void {
+    const { transition, step, turns, spend } = this.state;
+    events.emit({
+      type: 'step',
+      id: `${workflowInfo().firstExecutionRunId}.${step}.${transition.reason}`,
+      reason: transition.reason,
+      costUsd: spend.costUsd,
+      isEstimate: spend.isEstimate,
+      toolCalls: reports.length,
+      failedCalls: reports.filter(({ status }) => status !== 'ok').length,
+      turn: this.earlierTurns + turns,
+      ms: Date.now() - startedAt,
+      ...this.controls.takeCounters(),
+    });
+  }
+
   private spendWith(more = NO_SPEND): Spend {
     return [...this.uncollected, more].reduce(addSpend, this.state.spend);
   }
 
   private listen(): void {
-    const { controls, children } = this;
-    const { approvals, signals, requests } = controls;
-    controls.onPhase = () => showPhase(this.status, requests.limits);
-    approvals.onChange = children.onApprovals = () => {
-      this.parent.showApprovals(this.status.pendingApprovals);
-      showStatus(this.status, requests.limits);
+    const { approvals, children } = this;
+    const { signals } = this.controls;
+    children.onApprovals = () => this.showApprovals();
+    // A refusal adds nothing to history, so the history of any release replays through it.
+    signals.onRefused = (why) => {
+      this.showDetails();
+      events.emit({ type: 'notice', text: `A signal was refused, and did nothing. ${why}` });
     };
-    signals.onRefused = (why) => showRefusal(this.status, requests.limits, why);
     signals.on('decide', (decision) => {
       const isTaken = approvals.decide(decision) || children.decide(decision);
       if (!isTaken) signals.refuse(`decide: ${decision.toolUseId} is not waiting`);
     });
     signals.listen();
+  }
+
+  private showApprovals(): void {
+    this.parent.showApprovals(this.status.pendingApprovals);
+    this.showStatus();
+  }
+
+  private showPhase(): void {
+    const { phase } = this.controls;
+    this.showStatus();
+    if (phase === 'idle' || phase === 'waiting' || phase === 'paused' || phase === 'interrupted')
+      events.emit({ type: 'waiting', phase });
+  }
+
+  /** Tells the Web UI and the list of workflows what the session is doing. */
+  private showStatus(): void {
+    const { phase, pendingApprovals } = this.status;
+    this.showDetails();
+    if (phase !== 'closed') listPhase(pendingApprovals.length > 0 ? 'approval' : (LISTED_AS[phase] ?? 'running'));
+  }
+
+  private showDetails(): void {
+    setCurrentDetails(sessionDetails(this.status, this.controls.requests.limits, this.sessionId));
   }
 }

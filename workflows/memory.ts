@@ -1,5 +1,4 @@
 import {
-  ActivityCancellationType,
   type ActivityOptions,
   CancellationScope,
   isCancellation,
@@ -8,28 +7,24 @@ import {
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { DreamInput, DreamResult } from '../src/core/memory-ports';
-import type { Step } from '../src/core/ports';
+import type { DreamResult, Position, Step } from '../src/core/ports';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import { NO_SPEND, type Spend } from '../src/core/spend';
-import { activity } from './activities';
+import { activity, interruptible } from './activities';
 import type { Controls } from './controls';
 
 const EXTRACTION: ActivityOptions = {
   // A session that has done its work does not wait out an outage for this.
   scheduleToCloseTimeout: '5 minutes',
   retry: { initialInterval: '100ms', maximumAttempts: 4 },
-  cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 };
 
 /** Memory is an extra: whatever becomes of it, the session ends as it would have, and only its cost is added. */
 export function extractMemories(controls: Controls, step: Step): Promise<Spend> {
   const scope = new CancellationScope();
   return controls
-    .during(
-      'closing',
-      () => scope.cancel(),
-      () => scope.run(() => activity('Extract memories', EXTRACTION).extractMemories(step)),
+    .during('closing', scope, () =>
+      scope.run(() => interruptible('Extract memories', EXTRACTION).extractMemories(step)),
     )
     .catch(() => activity('Extraction was given up', { retry: EXTRACTION.retry }).abandonExtraction(step))
     .catch(() => NO_SPEND);
@@ -41,7 +36,7 @@ const DREAM_PHASE: ActivityOptions = {
 };
 
 /** Tidies one project's memory. Its workflow id is the lock that keeps a second one from running beside it. */
-export async function agentDream(input: DreamInput): Promise<DreamResult> {
+export async function agentDream(input: Position): Promise<DreamResult> {
   const dream = { ...input, runId: workflowInfo().runId };
   let result: DreamResult = { sessions: 0, changed: [], ...NO_SPEND };
   const noteProblem = (error: unknown): undefined => {
@@ -62,7 +57,7 @@ export async function agentDream(input: DreamInput): Promise<DreamResult> {
 }
 
 /** The dream outlives the session. If it cannot start, as when one is running, a later session will try again. */
-export async function startDream(workflowId: string, input: DreamInput): Promise<void> {
+export async function startDream(workflowId: string, input: Position): Promise<void> {
   await startChild(agentDream, {
     workflowId,
     args: [input],

@@ -15,13 +15,11 @@ import { extractMemories, startDream } from './memory';
 import { nextRun, parseInput } from './runs';
 import { runBaseline, runTurns } from './turn-loop';
 
-const statusQuery = defineQuery<SessionStatus>('status');
-
 /** One agent session, from its prompt to a terminal reason. Longhaul's own runs pass `carried`, and null for the input. */
 export async function agentSession(rawInput: unknown, carried?: Carried): Promise<SessionResult> {
   const input = carried && rawInput === null ? undefined : parseInput(sessionInputSchema, rawInput);
   const loop = new Loop(carried ?? unopened(limitsOf(input ?? {}, workflowInfo().startTime.getTime())));
-  setHandler(statusQuery, () => loop.status);
+  setHandler(defineQuery<SessionStatus>('status'), () => loop.status);
   return CancellationScope.nonCancellable(async () => {
     if (loop.state.head === '') await showingCause(open(loop, input));
     return loop.parent.reportEnd(await showingCause(runToTheEnd(loop)));
@@ -35,12 +33,9 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
     const taskQueue = await findHost(input ?? {});
     if (controls.canBeCarried) await continueAsNew(loop.carried, input, taskQueue);
   }
-  const runId = workflowInfo().firstExecutionRunId;
-  const { head, earlierTurns, limits, listing, needsBaseline } = await activity('Open the session').openSession({
-    sessionId,
-    runId,
-    input,
-  });
+  const request = { sessionId, runId: workflowInfo().firstExecutionRunId, input };
+  const { head, earlierTurns, limits, listing, needsBaseline } =
+    await activity('Open the session').openSession(request);
   controls.requests.limits = withDefaultLimits(controls.requests.limits, limits);
   list(listing, { isChild: loop.parent.ref !== undefined });
   if (input?.resume && input.prompt) controls.countPrompt(input.prompt);
@@ -54,18 +49,16 @@ async function runToTheEnd(loop: Loop): Promise<SessionResult> {
   const { sessionId, controls } = loop;
   const ending = (await runTurns(loop)) ?? (await continueAsNew(loop.carried));
   let closing = await close(loop, ending);
+  const position = { sessionId, head: closing.head };
   // A child has by now stored its conclusion and given up its worktree.
   const mayReopen = ending.reason === 'completed' && !loop.parent.ref;
   const isOver = (): boolean => !controls.outside.hasMessages || !mayReopen;
   if (closing.memory?.shouldExtract && isOver() && !controls.stopCause)
     loop.collectSpend(await extractMemories(controls, loop.step()));
-  if (closing.memory?.dreamId && isOver() && !controls.outside.isCancelled) {
-    await startDream(closing.memory.dreamId, { sessionId, head: closing.head });
-  }
-  if (isOver()) {
-    await lookUp('Release the session').releaseSession({ sessionId, head: closing.head });
-  }
-  if (controls.outside.hasMessages && mayReopen) {
+  if (closing.memory?.dreamId && isOver() && !controls.outside.isCancelled)
+    await startDream(closing.memory.dreamId, position);
+  if (isOver()) await lookUp('Release the session').releaseSession(position);
+  if (!isOver()) {
     loop.state = reopen(loop.state);
     return runToTheEnd(loop);
   }
@@ -85,9 +78,8 @@ async function close(loop: Loop, { reason }: Terminal, messages: readonly string
   stager.cancel();
   await Promise.all([stager.ended(), children.stopAll()]);
   loop.collectSpend();
-  const closing = await activity(`Close (${reason}) · ${dollars(loop.state.spend.costUsd)} in all`).closeSession(
-    loop.step(messages),
-  );
+  const summary = `Close (${reason}) · ${dollars(loop.state.spend.costUsd)} in all`;
+  const closing = await activity(summary).closeSession(loop.step(messages));
   loop.state = { ...loop.state, head: closing.head, step: loop.state.step + 1 };
   return closing;
 }

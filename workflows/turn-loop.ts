@@ -6,15 +6,19 @@ import type { ModelOutcome, Outcome, ToolCalls } from '../src/core/outcomes';
 import type { Step } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { addSpend, NO_SPEND } from '../src/core/spend';
-import { isTerminal, type Move, stop, type Terminal } from '../src/core/state';
+import { isTerminal, type Move, stop, type Terminal, type Transition } from '../src/core/state';
 import { dollars, oneLine } from '../src/core/text';
 import { advance, enter, resetAfterMessage } from '../src/core/transitions';
 import { activity, interruptible } from './activities';
-import type { Controls } from './controls';
 import type { Loop } from './loop';
-import { showStep } from './reporter';
 import { isHistoryLong } from './runs';
 import { runToolRound } from './tool-round';
+
+const COMPACTION_AFTER: Partial<Record<Transition['reason'], Demand>> = {
+  context_full: { kind: 'when_due' },
+  collapse_drain_retry: { kind: 'drain' },
+  reactive_compact_retry: { kind: 'reactive' },
+};
 
 /** The agent: do what the last transition calls for, and let `advance` say what follows. Undefined: continue as new. */
 export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
@@ -28,7 +32,7 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
     const next = move ?? (await act(loop));
     loop.state = 'kind' in next ? advance(loop.state, next, controls.outside) : enter(loop.state, next);
     const isStillIdle = before === 'awaiting_user' && loop.state.transition.reason === before;
-    if (!isStillIdle) reportStep(loop, startedAt, next);
+    if (!isStillIdle) loop.showStep(startedAt, 'reports' in next ? next.reports : []);
   }
   return loop.state.transition;
 }
@@ -40,16 +44,15 @@ export async function runBaseline(loop: Loop): Promise<void> {
   if (limitReached(loop.state, controls.outside)) return;
   const startedAt = Date.now();
   const checker = interruptible('Run the check before any work');
-  const outcome = await untilStopped(loop.controls, 'starting', loop.step(), (step) => checker.runBaseline(step));
+  const outcome = await runStep(loop, 'starting', (step) => checker.runBaseline(step));
   if (outcome.kind !== 'baseline_taken') {
     // A command that was stopped stays so under its key, which follows from the step.
     loop.state = { ...loop.state, step: loop.state.step + 1 };
     return runBaseline(loop);
   }
   if (outcome.refusal === undefined) return;
-  const move = stop('verification_failed', outcome.refusal);
-  loop.state = enter(loop.state, move);
-  reportStep(loop, startedAt, move);
+  loop.state = enter(loop.state, stop('verification_failed', outcome.refusal));
+  loop.showStep(startedAt);
 }
 
 /** Waits until the session may act. A move takes the place of acting: a limit, or the end of a wait for the user. */
@@ -72,21 +75,12 @@ async function act(loop: Loop): Promise<Outcome> {
 }
 
 function begin(loop: Loop): Promise<Outcome | ToolCalls> {
-  switch (loop.state.transition.reason) {
-    case 'context_full':
-      return compact(loop, { kind: 'when_due' });
-    case 'collapse_drain_retry':
-      return compact(loop, { kind: 'drain' });
-    case 'reactive_compact_retry':
-      return compact(loop, { kind: 'reactive' });
-    case 'final_check':
-      return check(loop);
-    default: {
-      const demand = loop.controls.requests.compactions.shift();
-      if (demand) return compact(loop, demand);
-      return loop.state.transition.reason === 'awaiting_user' ? prepare(loop) : askModel(loop);
-    }
-  }
+  const { reason } = loop.state.transition;
+  if (reason === 'final_check') return check(loop);
+  const demand = COMPACTION_AFTER[reason] ?? loop.controls.requests.compactions.shift();
+  if (demand) return compact(loop, demand);
+  if (reason !== 'awaiting_user') return askModel(loop);
+  return runStep(loop, 'compacting', (step) => interruptible('Prepare the next turn').prepareTurn(step));
 }
 
 function askModel(loop: Loop): Promise<ModelOutcome> {
@@ -95,7 +89,7 @@ function askModel(loop: Loop): Promise<ModelOutcome> {
   const reads = loop.unlistedReads.splice(0).join(', ');
   const title = `Turn ${earlierTurns + state.turns + 1} (${state.transition.reason})${spent}`;
   const model = interruptible(reads ? oneLine(`${title} · after ${reads}`) : title);
-  return untilStopped(loop.controls, 'model', loop.step(controls.takeMessages()), (step) => model.callModel(step));
+  return runStep(loop, 'model', (step) => model.callModel(step), controls.takeMessages());
 }
 
 async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
@@ -105,59 +99,35 @@ async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   loop.unlistedReads.push(...answer.calls.filter(({ report }) => report).map(({ summary }) => summary));
   const reports = await runToolRound(loop, answer);
   loop.answerSpend = NO_SPEND;
-  return {
-    kind: 'tools_ran',
-    head,
-    reports,
-    spend: reports.flatMap((report) => report.spend ?? []).reduce(addSpend, spend),
-  };
+  const spent = reports.flatMap((report) => report.spend ?? []).reduce(addSpend, spend);
+  return { kind: 'tools_ran', head, reports, spend: spent };
 }
 
 async function compact(loop: Loop, demand: Demand): Promise<Outcome | ToolCalls> {
-  const { controls, stager } = loop;
-  await controls.during(
-    'compacting',
-    () => stager.cancel(),
-    () => stager.ended(),
-  );
-  const compactor = interruptible(`Compact (${demand.kind})`);
-  return untilStopped(loop.controls, 'compacting', loop.step(), (step) => compactor.compact(step, demand));
-}
-
-function prepare(loop: Loop): Promise<Outcome | ToolCalls> {
-  const preparer = interruptible('Prepare the next turn');
-  return untilStopped(loop.controls, 'compacting', loop.step(), (step) => preparer.prepareTurn(step));
+  await loop.controls.during('compacting', loop.stager, () => loop.stager.ended());
+  return runStep(loop, 'compacting', (step) => interruptible(`Compact (${demand.kind})`).compact(step, demand));
 }
 
 function check(loop: Loop): Promise<Outcome | ToolCalls> {
   const options = { isStopHookActive: loop.state.finishing.hookBlocks > 0 };
-  const checker = interruptible('Check the work');
-  return untilStopped(loop.controls, 'checking', loop.step(), (step) => checker.checkWork(step, options));
+  return runStep(loop, 'checking', (step) => interruptible('Check the work').checkWork(step, options));
 }
 
 /** Runs a step's activity. If the session has to stop meanwhile, gives whatever had come of the step by then. */
-async function untilStopped<T>(
-  controls: Controls,
+async function runStep<T>(
+  loop: Loop,
   phase: Phase,
-  step: Step,
   run: (step: Step) => Promise<T>,
+  messages?: string[],
 ): Promise<T | ModelOutcome> {
+  const step = loop.step(messages);
   const scope = new CancellationScope();
   try {
-    return await controls.during(
-      phase,
-      () => scope.cancel(),
-      () => scope.run(() => run(step)),
-    );
+    return await loop.controls.during(phase, scope, () => scope.run(() => run(step)));
   } catch (error) {
     if (!scope.consideredCancelled) throw error;
-    return activity(`Interrupted (${phase})`).abandonStep(step, controls.stopCause ?? 'deadline');
+    return activity(`Interrupted (${phase})`).abandonStep(step, loop.controls.stopCause ?? 'deadline');
   }
-}
-
-function reportStep({ state, controls, earlierTurns }: Loop, startedAt: number, cause: Outcome | Move): void {
-  const facts = { turn: earlierTurns + state.turns, ms: Date.now() - startedAt, ...controls.takeCounters() };
-  showStep(state, 'reports' in cause ? cause.reports : [], facts);
 }
 
 /** The model has nothing to do until a child ends, or nothing to spend until one hands back its grant. */

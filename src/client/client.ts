@@ -29,15 +29,8 @@ import { publish } from '../platform/store/files';
 import { hostQueue } from '../platform/store/host';
 import { storageIn } from '../platform/store/storage';
 import { connectTo } from './connection';
-import { withWordsMasked } from './masking';
-import {
-  type Approving,
-  type BatchHandle,
-  type Masker,
-  RunHandle,
-  type SessionHandle,
-  type WhileOpen,
-} from './run-handle';
+import { hasWords, withWordsMasked } from './masking';
+import { type Approving, type BatchHandle, RunHandle, type SessionHandle, type WhileOpen } from './run-handle';
 
 /** A session or a batch that a user started. */
 export interface Listed extends Omit<Memo, 'reason'> {
@@ -54,7 +47,6 @@ const LISTED_RUNS =
 
 export class LonghaulClient {
   private readonly waits = new Set<AbortController>();
-
   private readonly environments: Environments;
 
   private constructor(
@@ -193,7 +185,8 @@ export class LonghaulClient {
   private handle<Result, Status extends Approving>(workflow: WorkflowHandle, from: number): RunHandle<Result, Status> {
     const { workflowId: id } = workflow;
     let cwd: string | undefined;
-    const mask: Masker = async (input) => this.masked(input, (cwd ??= (await this.describe(id))?.cwd));
+    const mask = async (signal: unknown): Promise<unknown> =>
+      hasWords(signal) ? this.masked(signal, (cwd ??= (await this.describe(id))?.cwd)) : signal;
     return new RunHandle(workflow, new SessionStore(storageIn(this.env), id).events, from, this.whileOpen, mask);
   }
 

@@ -1,5 +1,6 @@
 // What a user says enters history, so its secrets are masked before it is sent. Commands are left as they are.
 import type { Stage } from '../core/job';
+import { isMap } from '../core/parse';
 import { redacted, type Secrets } from '../platform/secrets/redaction';
 
 const WORDS = ['prompt', 'appendSystemPrompt', 'judge', 'commitMessage', 'guidance', 'text', 'reason', 'instructions'];
@@ -10,8 +11,8 @@ interface Nested {
   readonly answers?: Readonly<Record<string, string>>;
 }
 
-export function hasWords(signal: Readonly<Record<string, unknown>>): boolean {
-  return [...WORDS, 'answers'].some((name) => signal[name] !== undefined);
+export function hasWords(signal: unknown): signal is object {
+  return isMap(signal) && [...WORDS, 'answers'].some((name) => signal[name] !== undefined);
 }
 
 /** A session's input, a job or a signal. */

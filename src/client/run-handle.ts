@@ -12,12 +12,11 @@ import type { PendingApproval, UserDecision } from '../core/approvals';
 import type { BatchResult, BatchStatus } from '../core/batch-api';
 import { UserError } from '../core/errors';
 import type { LoggedEvent, Stamp } from '../core/events';
-import { isMap, parseOrExplain } from '../core/parse';
+import { parseOrExplain } from '../core/parse';
 import type { SessionResult, SessionStatus } from '../core/session-api';
 import { textSchema } from '../core/session-input';
 import { type SignalInput, type SignalName, SIGNALS } from '../core/signals';
 import type { EventLog } from '../platform/store/event-log';
-import { hasWords } from './masking';
 
 const RECONNECT_MS = 500;
 const APPROVAL_POLL_MS = 100;
@@ -29,8 +28,6 @@ export type RunEvent<Result = SessionResult> = LoggedEvent | ({ type: 'result'; 
 
 /** Makes calls that end when the client closes, or after `limitMs`. */
 export type WhileOpen = <T>(calls: () => Promise<T>, limitMs?: number) => Promise<T>;
-
-export type Masker = <Input extends object>(input: Input) => Promise<Input>;
 
 export type Approving = Pick<BatchStatus, 'pendingApprovals'>;
 
@@ -45,7 +42,7 @@ export class RunHandle<Result, Status extends Approving> {
     private readonly log: EventLog,
     private readonly offset: number,
     private readonly whileOpen: WhileOpen,
-    private readonly masked: Masker,
+    private readonly masked: (signal: unknown) => Promise<unknown>,
   ) {}
 
   get id(): string {
@@ -106,9 +103,7 @@ export class RunHandle<Result, Status extends Approving> {
   async signal<Name extends SignalName>(name: Name, input: SignalInput<Name>): Promise<void> {
     const schema = name === 'message' ? SIGNALS.message.extend({ text: textSchema }) : SIGNALS[name];
     const parsed = parseOrExplain<unknown>(schema, input, `The ${name} signal`);
-    await this.reach(
-      this.workflow.signal(name, isMap(parsed) && hasWords(parsed) ? await this.masked(parsed) : parsed),
-    );
+    await this.reach(this.workflow.signal(name, await this.masked(parsed)));
   }
 
   /** A worker has to answer this. */

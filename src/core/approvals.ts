@@ -44,6 +44,10 @@ export const decisionSchema = z.strictObject({
 });
 export type UserDecision = z.infer<typeof decisionSchema>;
 
+export function isDecisionOn(decision: UserDecision, { toolUseId, sessionId }: PendingApproval): boolean {
+  return decision.toolUseId === toolUseId && (decision.sessionId ?? sessionId) === sessionId;
+}
+
 /** What came of asking. It holds only while the call needs approval for the same reason, `why`. */
 export interface ApprovalReply extends Pick<UserDecision, 'reason' | 'answers'> {
   readonly decision: UserDecision['decision'] | 'timeout';

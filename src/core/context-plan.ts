@@ -21,7 +21,7 @@ export const contextSettingsSchema = z
     stopAt: share.default(0.95),
   })
   .refine(({ autocompactAt, stopAt }) => autocompactAt <= stopAt, 'autocompactAt must not be above stopAt');
-export type ContextSettings = z.infer<typeof contextSettingsSchema>;
+type ContextSettings = z.infer<typeof contextSettingsSchema>;
 
 // Any compaction costs the cache, so a layer is applied only if it takes on at least this share of the window.
 const WORTH_DROPPING = 0.1;

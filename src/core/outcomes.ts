@@ -67,7 +67,7 @@ export interface BaselineTaken {
   readonly refusal?: string;
 }
 
-export interface ToolsRan extends StepResult {
+interface ToolsRan extends StepResult {
   readonly kind: 'tools_ran';
   readonly reports: readonly CallReport[];
 }

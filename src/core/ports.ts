@@ -4,7 +4,6 @@ import type { Demand } from './context-plan';
 import type { ChildRef, HandedBack, Handoff, WorkflowRef } from './family';
 import type { HostActivities } from './host-ports';
 import type { Budget, Limits } from './limits';
-import type { DreamActivities, MemoryDue } from './memory-ports';
 import type { BaselineTaken, Checked, Compacted, ModelOutcome, Setback } from './outcomes';
 import type { PermissionDenial } from './session-api';
 import type { SessionInput } from './session-input';
@@ -76,8 +75,38 @@ export interface Closing {
   readonly memory?: MemoryDue;
 }
 
+/** What the end of a root session calls for. */
+export interface MemoryDue {
+  readonly shouldExtract: boolean;
+  /** The workflow id of the project's dream, if it is time for one. */
+  readonly dreamId?: string;
+}
+
+/** A dream takes its project, its model and its settings from the session whose end started it. */
+export interface DreamRef extends Position {
+  readonly runId: string;
+}
+
+export interface Consolidated {
+  readonly changed: readonly string[];
+  /** Why it stopped short, if it did. */
+  readonly problem?: string;
+}
+
+export interface Pruned extends Spend {
+  /** The files that had expired entries. */
+  readonly pruned: readonly string[];
+  /** The folder that has each changed file as it was before. */
+  readonly copies: string;
+}
+
+export interface DreamResult extends Consolidated, Spend, Partial<Omit<Pruned, keyof Spend>> {
+  /** How many sessions it read. */
+  readonly sessions: number;
+}
+
 /** Everything a workflow can ask of the world. Each may run again after a crash, and then gives the same answer. */
-export interface Activities extends BatchActivities, DreamActivities, HostActivities {
+export interface Activities extends BatchActivities, HostActivities {
   /** The ids of those that have ended. It fails if none has. */
   endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]>;
   /** For a child that ended without a result: cancels its descendants, and adds up what all of them have spent. */
@@ -113,4 +142,10 @@ export interface Activities extends BatchActivities, DreamActivities, HostActivi
   abandonExtraction(step: Step): Promise<Spend>;
   /** Forgets what only a running session needs. */
   releaseSession(position: Position): Promise<void>;
+  /** Stores the memory as it stands. False if another dream has run since this one was found due. */
+  orientDream(dream: DreamRef): Promise<boolean>;
+  /** Stores what the sessions since the last dream were about, and counts them. */
+  gatherDream(dream: DreamRef): Promise<number>;
+  consolidateDream(dream: DreamRef): Promise<Consolidated>;
+  pruneDream(dream: DreamRef): Promise<Pruned>;
 }

@@ -52,10 +52,8 @@ export function afterCompaction(state: State, { layers, filler, failure }: Compa
   }
   // Nothing has changed, not even what the next try may use, so it would be asked for again without end.
   if (transition.reason === 'context_full' && layers.length === 0 && (!failure || failures > MAX_SUMMARY_FAILURES)) {
-    return {
-      ...counted,
-      ...stop('prompt_too_long', `The context is due for compaction, which frees nothing. ${filler}`),
-    };
+    const why = `The context is due for compaction, which frees nothing. ${filler}`;
+    return { ...counted, ...stop('prompt_too_long', why) };
   }
   if (transition.reason !== 'context_full' || !layers.includes('autocompact')) {
     return goOn(failure ? 'compaction_failed' : 'compacted', counted);

@@ -1,8 +1,8 @@
-import { type CallFacts, type CallReport, foremost, type StopCause } from './tool-calls';
+import { type CallFacts, type CallReport, firstCause, type StopCause } from './tool-calls';
 
 export const MAX_PARALLEL_CALLS = 16;
 
-export interface CallRunner {
+interface CallRunner {
   /** Gives a cause instead of a report if the round was interrupted while the call waited for approval. */
   run(call: CallFacts): Promise<CallReport | StopCause>;
   /** Ends a call, started or not, and reports its result: the real one if it got that far. */
@@ -15,7 +15,7 @@ export interface CallRunner {
  * The tool calls of one answer, behind a first-in-first-out readers-writer gate: safe calls run together, and an
  * unsafe one runs alone. However the round ends, every call gets one report, in call order.
  */
-export class Round {
+export class ToolScheduler {
   /** Why nothing more may start. */
   cause: StopCause | undefined;
   private readonly onInterrupt = new Set<(cause: StopCause) => void>();
@@ -35,8 +35,8 @@ export class Round {
   }
 
   /** Starts nothing more, and stops the running calls that allow it. */
-  interrupt(cause: StopCause): void {
-    this.cause = foremost(cause, this.cause);
+  cancel(cause: StopCause): void {
+    this.cause = firstCause(cause, this.cause);
     for (const stop of this.onInterrupt) stop(this.cause);
     this.onInterrupt.clear();
   }
@@ -51,9 +51,9 @@ export class Round {
     const first = await Promise.race([this.runner.run(call), interruption]);
     this.onInterrupt.delete(callOff);
     if (typeof first === 'string') return this.runner.stop(call, first);
-    if (first.stop !== undefined) this.interrupt('hook');
+    if (first.stop !== undefined) this.cancel('hook');
     // Later calls were written on the assumption that this command would work.
-    if (call.isCommand && first.status !== 'ok') this.interrupt('sibling_error');
+    if (call.isCommand && first.status !== 'ok') this.cancel('sibling_error');
     return first;
   }
 }

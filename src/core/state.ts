@@ -59,42 +59,27 @@ export type Transition = Continue | Terminal;
 
 export type TransitionCounts = Partial<Record<Transition['reason'], number>>;
 
-/** What has been tried since the last normal turn, which is one whose tools ran. */
-export interface Recovery {
-  readonly hasDrained: boolean;
-  readonly hasCompactedReactively: boolean;
-  readonly isEscalated: boolean;
-  readonly truncations: number;
-  readonly discards: number;
-}
+/** The counters as they are at the start, and again whenever the user speaks. */
+export const FRESH = {
+  /** What has been tried since the last normal turn, which is one whose tools ran. */
+  recovery: { hasDrained: false, hasCompactedReactively: false, isEscalated: false, truncations: 0, discards: 0 },
+  /** How often the model was sent back to work. */
+  finishing: {
+    wasRemindedOfTodos: false,
+    failedChecks: 0,
+    hookBlocks: 0,
+    judgeObjections: 0,
+    /** The session's output tokens at each prompt to go on towards the token target, the latest three. */
+    outputAtContinuations: [] as readonly number[],
+  },
+  /** The fingerprints of the latest rounds, and how many rounds in a row were among them. */
+  repetition: { seen: [] as readonly string[], repeats: 0 },
+};
 
-export interface Compaction {
-  /** Summaries that failed in a row. */
-  readonly failures: number;
-  /** How often in a row the window was full again straight after an autocompact. */
-  readonly refills: number;
-  readonly lastAutocompactTurn?: number;
-}
-
-/** How often the model was sent back to work since the user last spoke. */
-export interface Finishing {
-  readonly wasRemindedOfTodos: boolean;
-  readonly failedChecks: number;
-  readonly hookBlocks: number;
-  readonly judgeObjections: number;
-  /** The session's output tokens at each prompt to go on towards the token target, the latest three. */
-  readonly outputAtContinuations: readonly number[];
-}
-
-export interface Repetition {
-  /** The fingerprints of the latest rounds. */
-  readonly seen: readonly string[];
-  /** Rounds in a row that were among them. */
-  readonly repeats: number;
-}
+type ResetByUser = { readonly [Name in keyof typeof FRESH]: Readonly<(typeof FRESH)[Name]> };
 
 /** All that the workflow remembers between turns. It is replaced whole, never changed. */
-export interface State {
+export interface State extends ResetByUser {
   readonly head: Head;
   /** Answers from the model that were acted on. Nothing resets it. */
   readonly turns: number;
@@ -102,28 +87,18 @@ export interface State {
   readonly step: number;
   readonly toolCalls: number;
   readonly spend: Spend;
-  readonly recovery: Recovery;
-  readonly compaction: Compaction;
-  readonly finishing: Finishing;
-  readonly repetition: Repetition;
+  readonly compaction: {
+    /** Summaries that failed in a row. */
+    readonly failures: number;
+    /** How often in a row the window was full again straight after an autocompact. */
+    readonly refills: number;
+    readonly lastAutocompactTurn?: number;
+  };
   /** How the last iteration ended. */
   readonly transition: Transition;
   readonly recent: readonly Transition['reason'][];
   readonly counts: TransitionCounts;
 }
-
-/** The counters as they are at the start, and again whenever the user speaks. */
-export const FRESH = {
-  recovery: { hasDrained: false, hasCompactedReactively: false, isEscalated: false, truncations: 0, discards: 0 },
-  finishing: {
-    wasRemindedOfTodos: false,
-    failedChecks: 0,
-    hookBlocks: 0,
-    judgeObjections: 0,
-    outputAtContinuations: [],
-  },
-  repetition: { seen: [], repeats: 0 },
-} as const satisfies Partial<State>;
 
 export function initialState(head: Head): State {
   return {
@@ -145,8 +120,7 @@ export function isTerminal(transition: Transition): transition is Terminal {
 }
 
 /** A transition, with the counters that it changes. Whatever it leaves out is kept. */
-export type Move = Pick<State, 'transition'> &
-  Partial<Pick<State, 'recovery' | 'compaction' | 'finishing' | 'repetition'>>;
+export type Move = Pick<State, 'transition'> & Partial<ResetByUser & Pick<State, 'compaction'>>;
 
 export function goOn(reason: PlainContinue, counters?: Omit<Move, 'transition'>): Move {
   return { ...counters, transition: { reason } };

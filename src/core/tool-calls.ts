@@ -40,6 +40,6 @@ const STOP_CAUSES = [
 ] as const;
 export type StopCause = (typeof STOP_CAUSES)[number];
 
-export function foremost(cause: StopCause, other: StopCause = cause): StopCause {
+export function firstCause(cause: StopCause, other: StopCause = cause): StopCause {
   return STOP_CAUSES.indexOf(cause) <= STOP_CAUSES.indexOf(other) ? cause : other;
 }

@@ -75,8 +75,7 @@ export function resetAfterMessage(state: State): State {
 /** A message arrived while the session was closing, so it has not completed after all. */
 export function reopen(state: State): State {
   const { completed: _, ...counts } = state.counts;
-  const before = { ...state, counts, recent: state.recent.slice(0, -1) };
-  return enter(before, { ...FRESH, transition: { reason: 'user_message' } });
+  return enter({ ...state, counts, recent: state.recent.slice(0, -1) }, goOn('user_message', FRESH));
 }
 
 export function enter(state: State, move: Move): State {

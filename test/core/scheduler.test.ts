@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { MAX_PARALLEL_CALLS, Round } from '../../src/core/scheduler';
+import { MAX_PARALLEL_CALLS, ToolScheduler } from '../../src/core/scheduler';
 
 const SEED = { seed: 20_261_225, numRuns: 400 };
 const settle = () => new Promise((resolve) => setImmediate(resolve));
@@ -36,7 +36,7 @@ async function simulate({ specs, picks, interruptAt }) {
       });
       overlaps.push([...busy.keys()]);
     });
-  const round = new Round({
+  const round = new ToolScheduler({
     run: (call) => occupy(call, 'run', call.fails ? 'error' : 'ok'),
     stop: (call) => occupy(call, 'stop', 'interrupted'),
   });
@@ -45,7 +45,7 @@ async function simulate({ specs, picks, interruptAt }) {
   for (let tick = 0; await settle(), busy.size > 0; tick += 1) {
     if (tick === interruptAt) {
       log.push({ action: 'interrupt' });
-      round.interrupt('user');
+      round.cancel('user');
       await settle();
     }
     const [index, end] = [...busy][picks.next().value % busy.size];

@@ -10,7 +10,7 @@ import type { Setup } from '../../agent/state/entries';
 import type { SideAnswer } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';
 import { messageOf, StoreError } from '../../core/errors';
-import type { Consolidated, DreamRef, Pruned } from '../../core/memory-ports';
+import type { Consolidated, DreamRef, Pruned } from '../../core/ports';
 import { Diary, type EndedSession } from '../../engines/memory/diary';
 import { formatOf } from '../../engines/memory/formats';
 import { Memory } from '../../engines/memory/memory';
@@ -18,6 +18,7 @@ import { INDEX, isOneOf, PERSONA } from '../../engines/memory/names';
 import { DREAM_PROMPT, quoted } from '../../engines/memory/prompts';
 import { dayOf } from '../../engines/memory/stamp';
 import { afterWrite, type Write, WRITE_TOOL, writeIn } from '../../engines/memory/write';
+import type { ModelRequest } from '../../engines/model/model';
 import { publish } from '../../platform/store/files';
 import { resultKey } from '../../platform/store/journal';
 import type { Storage } from '../../platform/store/storage';
@@ -30,89 +31,134 @@ const SESSION_CHARS = { asked: 3000, answered: 1000 };
 const dreamKeys = { files: resultKey<Excerpt[]>('files'), sessions: resultKey<Excerpt[]>('sessions') };
 const CALL = 'consolidate';
 
-/** One attempt at one phase of a dream. */
-export interface Dream {
-  readonly host: Host;
-  readonly runId: string;
-  readonly attempt: Attempt;
-  readonly setup: Setup;
-  readonly memory: Memory;
-  readonly diary: Diary;
-  /** Passes what is too large for history from phase to phase. */
-  readonly store: SessionStore;
-}
-
 type Excerpt = readonly [name: string, text: string];
 
-export async function dreamOf(host: Host, { sessionId, head, runId }: DreamRef, attempt: Attempt): Promise<Dream> {
-  const { setup } = await conversationAt(host, { sessionId, head });
-  const memory = new Memory(host.home, setup.lineage.projectRoot);
-  return {
-    host,
-    runId,
-    attempt,
-    setup,
-    memory,
-    diary: new Diary(memory),
-    store: new SessionStore({ home: memory.state, bucket: undefined, cipher: host.cipher }, runId),
-  };
-}
+/** One attempt at one phase of a dream. */
+export class Dream {
+  private readonly memory: Memory;
+  private readonly diary: Diary;
+  /** Passes what is too large for history from phase to phase. */
+  private readonly store: SessionStore;
 
-export async function orient(dream: Dream): Promise<boolean> {
-  const { setup, runId, memory, diary, store } = dream;
-  if (!(await diary.isDue(setup.settings.memory, Date.now(), runId))) return false;
-  const now = await startOf(dream);
-  const files: Excerpt[] = [];
-  for (const file of await memory.list()) files.push([file, await memory.read(file, now).catch(() => '')]);
-  const indexFirst = files.toSorted(([a], [b]) => Number(isOneOf(b, INDEX)) - Number(isOneOf(a, INDEX)));
-  await store.journal.write(dreamKeys.files, fitting(indexFirst, limitOf(dream, 'files')));
-  return true;
-}
-
-export async function gather(dream: Dream): Promise<number> {
-  const { host, runId, diary, store } = dream;
-  const extracts: Excerpt[] = [];
-  for (const ended of (await diary.sessionsFor(runId)).slice(-MAX_SESSIONS).reverse()) {
-    // The user may have deleted it.
-    extracts.push([dayOf(ended.at), await extractOf(host, ended).catch(() => '')]);
+  private constructor(
+    private readonly host: Host,
+    private readonly setup: Setup,
+    private readonly runId: string,
+  ) {
+    this.memory = new Memory(host.home, setup.lineage.projectRoot);
+    this.diary = new Diary(this.memory);
+    this.store = new SessionStore({ home: this.memory.state, bucket: undefined, cipher: host.cipher }, runId);
   }
-  return (await store.journal.write(dreamKeys.sessions, fitting(extracts, limitOf(dream, 'sessions')).reverse()))
-    .length;
-}
 
-export async function consolidate(dream: Dream): Promise<Consolidated> {
-  const files = (await dream.store.journal.read(dreamKeys.files)) ?? [];
-  const answer = await askForChanges(dream, files);
-  if ('failure' in answer) return { changed: [], problem: answer.failure };
+  static async of(host: Host, { runId, ...position }: DreamRef): Promise<Dream> {
+    return new Dream(host, (await conversationAt(host, position)).setup, runId);
+  }
 
-  const changed = new Set<string>();
-  const seen = new Map(files);
-  for (const [index, call] of (answer.calls ?? []).entries()) {
-    dream.attempt.signal.throwIfAborted();
-    try {
-      const write = writeIn(call);
-      if (await apply(dream, write, seen, index)) changed.add(write.file);
-    } catch (error) {
-      if (error instanceof StoreError) throw error;
-      // A later change may remove what this one was to preserve.
-      return { changed: [...changed], problem: `Stopped at change ${index + 1}. ${messageOf(error)}` };
+  async orient(): Promise<boolean> {
+    if (!(await this.diary.isDue(this.setup.settings.memory, Date.now(), this.runId))) return false;
+    const now = await this.startedAt();
+    const files: Excerpt[] = [];
+    for (const file of await this.memory.list()) files.push([file, await this.memory.read(file, now).catch(() => '')]);
+    const indexFirst = files.toSorted(([a], [b]) => Number(isOneOf(b, INDEX)) - Number(isOneOf(a, INDEX)));
+    await this.store.journal.write(dreamKeys.files, fitting(indexFirst, this.maxTokens('files')));
+    return true;
+  }
+
+  async gather(): Promise<number> {
+    const extracts: Excerpt[] = [];
+    for (const ended of (await this.diary.sessionsFor(this.runId)).slice(-MAX_SESSIONS).reverse()) {
+      // The user may have deleted it.
+      extracts.push([dayOf(ended.at), await extractOf(this.host, ended).catch(() => '')]);
     }
+    const oldestFirst = fitting(extracts, this.maxTokens('sessions')).reverse();
+    return (await this.store.journal.write(dreamKeys.sessions, oldestFirst)).length;
   }
-  return { changed: [...changed] };
-}
 
-export async function prune(dream: Dream): Promise<Pruned> {
-  const { memory, diary, store, runId } = dream;
-  const pruned: string[] = [];
-  for (const file of (await memory.list()).filter((name) => !isOneOf(name, PERSONA))) {
-    const pruning = memory.change(file, `${runId}/prune`, (text) =>
-      keepingCopy(dream, `prune/${file}`, text, formatOf(file).withoutExpired(text, Date.now())),
-    );
-    // One file that cannot be read is no reason to leave the others.
-    if (await pruning.catch(() => false)) pruned.push(file);
+  async consolidate(attempt: Attempt): Promise<Consolidated> {
+    const files = (await this.store.journal.read(dreamKeys.files)) ?? [];
+    const answer = await this.askForChanges(files, attempt);
+    if ('failure' in answer) return { changed: [], problem: answer.failure };
+
+    const changed = new Set<string>();
+    const seen = new Map(files);
+    for (const [index, call] of (answer.calls ?? []).entries()) {
+      attempt.signal.throwIfAborted();
+      try {
+        const write = writeIn(call);
+        if (await this.apply(write, seen, index)) changed.add(write.file);
+      } catch (error) {
+        if (error instanceof StoreError) throw error;
+        // A later change may remove what this one was to preserve.
+        return { changed: [...changed], problem: `Stopped at change ${index + 1}. ${messageOf(error)}` };
+      }
+    }
+    return { changed: [...changed] };
   }
-  await diary.forgetBefore(await startOf(dream));
-  return { pruned, copies: await copiesOf(dream), ...(await store.attempts.spendUnder(CALL)) };
+
+  async prune(): Promise<Pruned> {
+    const pruned: string[] = [];
+    for (const file of (await this.memory.list()).filter((name) => !isOneOf(name, PERSONA))) {
+      const pruning = this.memory.change(file, `${this.runId}/prune`, (text) =>
+        this.keepingCopy(`prune/${file}`, text, formatOf(file).withoutExpired(text, Date.now())),
+      );
+      // One file that cannot be read is no reason to leave the others.
+      if (await pruning.catch(() => false)) pruned.push(file);
+    }
+    await this.diary.forgetBefore(await this.startedAt());
+    return { pruned, copies: await this.copiesFolder(), ...(await this.store.attempts.spendUnder(CALL)) };
+  }
+
+  private async askForChanges(files: readonly Excerpt[], attempt: Attempt): Promise<SideAnswer> {
+    const { model, settings, tools } = this.setup;
+    const sessions = (await this.store.journal.read(dreamKeys.sessions)) ?? [];
+    const content = [
+      ...files.map(([file, text]) => quoted('memory', file, text)),
+      ...sessions.map(([day, text]) => quoted('session', day, text)),
+      `Today is ${dayOf(await this.startedAt())}. Tidy the memory.`,
+    ].join('\n\n');
+    const request: ModelRequest = {
+      model: model.id,
+      max_tokens: Math.min(this.maxTokens('output'), model.maxOutputTokens),
+      system: DREAM_PROMPT,
+      tools: tools.filter(({ name }) => name === WRITE_TOOL),
+      messages: [{ role: 'user', content }],
+    };
+    const question = { ...attempt, id: CALL, purpose: 'dream', model, settings, request, hasFallback: false };
+    return askOnce(this.host.model, this.store, { ...question, wantsCalls: true });
+  }
+
+  /** Changes only entries that are as the model saw them. `seen` follows the changes, so they can build on each other. */
+  private async apply(write: Write, seen: Map<string, string>, index: number): Promise<boolean> {
+    const { file, content } = write;
+    const format = formatOf(file);
+    const now = await this.startedAt();
+    const written = (text: string): string => afterWrite(text, write, `dream ${this.runId}`, now);
+    const expected = seen.get(file) ?? '';
+    seen.set(file, written(expected));
+    return this.memory.change(file, `${this.runId}/${index}`, (text) => {
+      if (format.touchedBy(format.withoutExpired(text, now), content) !== format.touchedBy(expected, content))
+        throw new Error(`It would have replaced something in ${file} that the dream had not seen.`);
+      return this.keepingCopy(`consolidate/${file}`, text, written(text));
+    });
+  }
+
+  private async keepingCopy(name: string, before: string, after: string): Promise<string> {
+    if (before !== after && before !== '') await publish(path.join(await this.copiesFolder(), name), before);
+    return after;
+  }
+
+  private async copiesFolder(): Promise<string> {
+    const { root, project } = this.memory;
+    return path.join(root, 'replaced', project, `${dayOf(await this.startedAt())}-${this.runId}`);
+  }
+
+  private startedAt(): Promise<number> {
+    return this.diary.noteDream({ runId: this.runId, at: Date.now() });
+  }
+
+  private maxTokens(what: keyof typeof MAX_TOKENS): number {
+    return Math.min(MAX_TOKENS[what], Math.floor(this.setup.model.contextWindow / 4));
+  }
 }
 
 /** The user's words and the agent's last. What tools returned is long, and anybody may have written it. */
@@ -121,67 +167,6 @@ async function extractOf(storage: Storage, { sessionId, head }: EndedSession): P
   const asked = usersMessages(conversation);
   const answered = withoutMiddle(lastWords(conversation), SESSION_CHARS.answered);
   return `${asText(asked, SESSION_CHARS.asked)}\n\n[Agent, at the end]\n${answered}`;
-}
-
-async function askForChanges(dream: Dream, files: readonly Excerpt[]): Promise<SideAnswer> {
-  const { host, store, attempt, setup } = dream;
-  const { model, settings, tools } = setup;
-  const sessions = (await store.journal.read(dreamKeys.sessions)) ?? [];
-  const content = [
-    ...files.map(([file, text]) => quoted('memory', file, text)),
-    ...sessions.map(([day, text]) => quoted('session', day, text)),
-    `Today is ${dayOf(await startOf(dream))}. Tidy the memory.`,
-  ].join('\n\n');
-  return askOnce(host.model, store, {
-    ...attempt,
-    id: CALL,
-    purpose: 'dream',
-    model,
-    settings,
-    hasFallback: false,
-    wantsCalls: true,
-    request: {
-      model: model.id,
-      max_tokens: Math.min(limitOf(dream, 'output'), model.maxOutputTokens),
-      system: DREAM_PROMPT,
-      tools: tools.filter(({ name }) => name === WRITE_TOOL),
-      messages: [{ role: 'user', content }],
-    },
-  });
-}
-
-/** Changes only entries that are as the model saw them. `seen` follows the changes, so they can build on each other. */
-async function apply(dream: Dream, write: Write, seen: Map<string, string>, index: number): Promise<boolean> {
-  const { file, content } = write;
-  const format = formatOf(file);
-  const now = await startOf(dream);
-  const written = (text: string): string => afterWrite(text, write, `dream ${dream.runId}`, now);
-  const expected = seen.get(file) ?? '';
-  seen.set(file, written(expected));
-  return dream.memory.change(file, `${dream.runId}/${index}`, (text) => {
-    if (format.touchedBy(format.withoutExpired(text, now), content) !== format.touchedBy(expected, content)) {
-      throw new Error(`It would have replaced something in ${file} that the dream had not seen.`);
-    }
-    return keepingCopy(dream, `consolidate/${file}`, text, written(text));
-  });
-}
-
-async function keepingCopy(dream: Dream, name: string, before: string, after: string): Promise<string> {
-  if (before !== after && before !== '') await publish(path.join(await copiesOf(dream), name), before);
-  return after;
-}
-
-async function copiesOf(dream: Dream): Promise<string> {
-  const { memory, runId } = dream;
-  return path.join(memory.root, 'replaced', memory.project, `${dayOf(await startOf(dream))}-${runId}`);
-}
-
-function startOf({ diary, runId }: Dream): Promise<number> {
-  return diary.noteDream({ runId, at: Date.now() });
-}
-
-function limitOf({ setup }: Dream, what: keyof typeof MAX_TOKENS): number {
-  return Math.min(MAX_TOKENS[what], Math.floor(setup.model.contextWindow / 4));
 }
 
 /** Each is shown whole or not at all, since the model would take a part for the whole. */

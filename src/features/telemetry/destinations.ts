@@ -3,7 +3,7 @@ import type { Environment } from '../../core/environment';
 export type Signal = 'traces' | 'metrics' | 'logs';
 export type Warn = (message: string) => void;
 
-export interface OtlpDestination {
+interface OtlpDestination {
   readonly url: string;
   readonly isJson: boolean;
   /** As `name=value,name=value`. */

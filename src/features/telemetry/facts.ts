@@ -2,12 +2,12 @@
 import type { SessionEvent } from '../../core/events';
 import { promptTokens } from '../../core/spend';
 import { AGENT_TYPES } from '../../engines/extensions/agent-types';
-import { type Attributes, idOf, type Label, label, type Labels, modelLabel, oneOf } from './labels';
-import type { Redactor } from './redactor';
+import type { Secrets } from '../../platform/secrets/redaction';
+import { type Attributes, idOf, type Label, label, type Labels, modelLabel, oneOf, safeJson, safeText } from './labels';
 
 export interface Facts {
   /** For metrics too. */
-  readonly labels: Labels;
+  readonly labels?: Labels;
   readonly details?: Attributes;
 }
 
@@ -43,7 +43,6 @@ export function factsOf(event: SessionEvent, tools: ReadonlySet<string>): Facts 
       };
     case 'retry':
       return {
-        labels: {},
         details: {
           'longhaul.attempt': event.attempt,
           'longhaul.delay_ms': event.delayMs,
@@ -97,25 +96,28 @@ export function factsOf(event: SessionEvent, tools: ReadonlySet<string>): Facts 
       };
     case 'batch_started':
     case 'message_consumed':
-      return { labels: {} };
+      return {};
     default:
       return undefined;
   }
 }
 
-export function contentOf(event: SessionEvent, redactor: Redactor): Attributes | undefined {
+export function contentOf(event: SessionEvent, secrets: Secrets): Attributes | undefined {
   switch (event.type) {
     case 'started':
-      return { 'longhaul.prompt': event.prompt === undefined ? undefined : redactor.text(event.prompt) };
+      return { 'longhaul.prompt': event.prompt === undefined ? undefined : safeText(event.prompt, secrets) };
     case 'message_consumed':
-      return { 'longhaul.prompt': redactor.text(event.text) };
-    case 'answer':
-      return {
-        'longhaul.answer': redactor.json(event.content.filter(({ type }) => type === 'text' || type === 'tool_use')),
-      };
+      return { 'longhaul.prompt': safeText(event.text, secrets) };
+    case 'answer': {
+      const shown = event.content.filter(({ type }) => type === 'text' || type === 'tool_use');
+      return { 'longhaul.answer': safeJson(shown, secrets) };
+    }
     case 'tool_end':
       // The summary is left out: it was cut short, perhaps in the middle of a secret.
-      return { 'longhaul.tool': redactor.text(event.tool), 'gen_ai.tool.call.result': redactor.text(event.output) };
+      return {
+        'longhaul.tool': safeText(event.tool, secrets),
+        'gen_ai.tool.call.result': safeText(event.output, secrets),
+      };
     default:
       return undefined;
   }

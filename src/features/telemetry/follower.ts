@@ -1,12 +1,12 @@
 import type { SessionEvent } from '../../core/events';
+import type { Secrets } from '../../platform/secrets/redaction';
 import { type Emitted, type EventLog, Repeats } from '../../platform/store/event-log';
 import { contentOf, type Facts, factsOf } from './facts';
 import { type Attributes, idOf } from './labels';
-import type { Redactor } from './redactor';
-import { type TracePosition, SpanTree } from './span-tree';
+import { SpanTree, type TracePosition } from './span-tree';
 
 /** One event, as it is exported. */
-export interface Observation extends Facts, TracePosition {
+export interface Observation extends Pick<Facts, 'labels'>, TracePosition {
   readonly event: SessionEvent;
   readonly at: number;
   /** The labels, the details, the session's id and, if it was asked for, the content. */
@@ -22,15 +22,15 @@ export class Follower {
   private readonly tree: SpanTree;
   private offset = 0;
   private queue: Promise<unknown> = Promise.resolve();
-  /** Skills are scanned again when the user speaks, so it is found anew then, and once that has been stored. */
-  private redactor: Redactor | undefined;
+  /** Skills are scanned again when the user speaks, so they are found anew then, and once that has been stored. */
+  private secrets: Secrets | undefined;
   private hasUserSpoken = false;
 
   constructor(
     private readonly log: EventLog,
     private readonly tools: ReadonlySet<string>,
     /** Without it, no content is exported. */
-    private readonly findRedactor?: () => Promise<Redactor | undefined>,
+    private readonly findSecrets?: () => Promise<Secrets | undefined>,
   ) {
     this.tree = new SpanTree(log.sessionId, tools);
   }
@@ -48,13 +48,10 @@ export class Follower {
     const position = this.tree.take(event, at);
     const facts = factsOf(event, this.tools);
     if (!facts) return undefined;
-    const attributes = {
-      'gen_ai.conversation.id': idOf(this.log.sessionId),
-      ...facts.labels,
-      ...facts.details,
-      ...(await this.content(event)),
-    };
-    return { event, at, ...facts, ...position, attributes };
+    const { labels, details } = facts;
+    const content = await this.content(event);
+    const attributes = { 'gen_ai.conversation.id': idOf(this.log.sessionId), ...labels, ...details, ...content };
+    return { event, at, labels, ...position, attributes };
   }
 
   private async catchUp(to: number): Promise<void> {
@@ -62,14 +59,14 @@ export class Follower {
       if (event.offset > to) break;
       if (this.repeats.isNew(event)) this.tree.take(event, event.at);
     }
-    this.redactor = undefined;
+    this.secrets = undefined;
   }
 
   private async content(event: SessionEvent): Promise<Attributes | undefined> {
     const isUsers = event.type === 'started' || event.type === 'message_consumed';
-    if (isUsers || this.hasUserSpoken) this.redactor = undefined;
+    if (isUsers || this.hasUserSpoken) this.secrets = undefined;
     this.hasUserSpoken = isUsers;
-    this.redactor ??= await this.findRedactor?.();
-    return this.redactor && contentOf(event, this.redactor);
+    this.secrets ??= await this.findSecrets?.();
+    return this.secrets && contentOf(event, this.secrets);
   }
 }

@@ -1,5 +1,8 @@
 // What may leave the machine. No attribute takes a plain string, so text gets out only through a function here.
+import { clip, head } from '../../core/text';
 import { digest } from '../../platform/files/digest';
+import { secretIn } from '../../platform/secrets/likely-secrets';
+import { redacted, type Secrets } from '../../platform/secrets/redaction';
 
 declare const brand: unique symbol;
 type Branded<Kind> = string & { readonly [brand]: Kind };
@@ -7,9 +10,9 @@ type Branded<Kind> = string & { readonly [brand]: Kind };
 /** A word of Longhaul's own, out of few. */
 export type Label = Branded<'label'>;
 /** Tells one session or call from another. A metric takes none. */
-export type Id = Branded<'id'>;
-/** What somebody said, with its secrets taken out. Only a `Redactor` makes it. */
-export type Content = Branded<'content'>;
+type Id = Branded<'id'>;
+/** What somebody said, with its secrets taken out. */
+type Content = Branded<'content'>;
 
 export type Labels = Readonly<Record<string, Label | boolean | undefined>>;
 export type Attributes = Readonly<Record<string, Label | Id | Content | number | boolean | undefined>>;
@@ -20,6 +23,9 @@ type Closed<T extends string> = Record<never, never> extends Record<T, true> ? n
 const OTHER = label('other');
 const MODEL_NAME = /claude-[a-z]{3,10}(?:-\d{1,2}(?!\d)){1,2}/;
 const PLAIN_ID = /^[\w.:-]{1,200}$/;
+const MAX_CONTENT_CHARS = 8000;
+/** A token that the cut goes through must still be recognised. */
+const OVERLAP_CHARS = 500;
 
 export function label<T extends string>(word: T & Closed<T>): Label {
   return word as string as Label;
@@ -42,6 +48,19 @@ export function idOf(id: string): Id {
 
 export function phrase(...words: (Label | undefined)[]): Label {
   return words.filter(Boolean).join(' ') as Label;
+}
+
+/** A known value or shape is masked. What only seems to be a secret has no certain end, so the whole text is withheld. */
+export function safeText(text: string, secrets: Secrets): Content {
+  const rest = head(redacted(text, secrets), MAX_CONTENT_CHARS + OVERLAP_CHARS);
+  const found = secretIn(rest, []);
+  return (found ? `[withheld: ${found}]` : clip(rest, MAX_CONTENT_CHARS)) as Content;
+}
+
+/** Each string first, since escaping hides a secret's shape. Then the whole, where a key may give its value away. */
+export function safeJson(value: unknown, secrets: Secrets): Content {
+  const json = JSON.stringify(value, (_, part: unknown) => (typeof part === 'string' ? safeText(part, secrets) : part));
+  return safeText(json, secrets);
 }
 
 /** OpenTelemetry would export an undefined attribute as an empty one. */

@@ -1,13 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import {
-  type Meter,
-  ROOT_CONTEXT,
-  type SpanContext,
-  SpanKind,
-  SpanStatusCode,
-  trace,
-  TraceFlags,
-} from '@opentelemetry/api';
+import { ROOT_CONTEXT, type SpanContext, SpanKind, SpanStatusCode, trace, TraceFlags } from '@opentelemetry/api';
 import { type ExportResult, millisToHrTime, parseKeyPairsIntoRecord } from '@opentelemetry/core';
 import { OTLPLogExporter as JsonLogs } from '@opentelemetry/exporter-logs-otlp-http';
 import { OTLPLogExporter as ProtobufLogs } from '@opentelemetry/exporter-logs-otlp-proto';
@@ -24,7 +16,8 @@ import { codeOf, messageOf } from '../../core/errors';
 import type { Destinations, Signal, Warn } from './destinations';
 import type { Observation } from './follower';
 import { defined } from './labels';
-import type { Span } from './span-tree';
+import { metricsOn } from './metrics';
+import type { TraceSpan } from './span-tree';
 
 const NAME = 'longhaul';
 /** What waits in a batch is lost with a worker that is killed. */
@@ -36,91 +29,84 @@ interface Exporter {
   export(batch: never, done: (result: ExportResult) => void): void;
 }
 
-/** OpenTelemetry's SDK. It sets no global, since a program that embeds the worker may have its own. */
-export class Otlp {
-  readonly meter: Meter;
-  private readonly resource: Resource;
-  private readonly spans: BatchSpanProcessor | undefined;
-  private readonly logs: LoggerProvider;
-  private readonly meters: MeterProvider;
+type ExporterClass<E> = new (options: { url: string; timeoutMillis: number; headers: Record<string, string> }) => E;
 
-  constructor(destinations: Destinations, env: Environment, warn: Warn) {
-    function exporters<E extends Exporter>(signal: Signal, ...classes: ExporterClasses<E>): E[] {
-      const destination = destinations[signal];
-      if (!destination) return [];
-      const { url, timeoutMillis, headers, isJson } = destination;
-      const exporter = new classes[isJson ? 0 : 1]({ url, timeoutMillis, headers: parseKeyPairsIntoRecord(headers) });
-      return [watched(exporter, (why) => warn(`The collector is not taking ${signal}: ${why}`))];
-    }
-    const positive = (name: string): number | undefined => (Number(env[name]) > 0 ? Number(env[name]) : undefined);
-    const resource = (this.resource = resourceOf(env));
-
-    [this.spans] = exporters('traces', JsonTraces, ProtobufTraces).map(
-      (exporter) =>
-        new BatchSpanProcessor({
-          exporter,
-          scheduledDelayMillis: positive('OTEL_BSP_SCHEDULE_DELAY') ?? BATCH_DELAY_MS,
-        }),
-    );
-    const processors = exporters('logs', JsonLogs, ProtobufLogs).map(
-      (exporter) => new BatchLogRecordProcessor({ exporter, scheduledDelayMillis: BATCH_DELAY_MS }),
-    );
-    const exportIntervalMillis = positive('OTEL_METRIC_EXPORT_INTERVAL') ?? METRIC_INTERVAL_MS;
-    const readers = exporters<PushMetricExporter>('metrics', JsonMetrics, ProtobufMetrics).map(
-      (exporter) => new PeriodicExportingMetricReader({ exporter, exportIntervalMillis }),
-    );
-    this.logs = new LoggerProvider({ resource, processors });
-    this.meters = new MeterProvider({ resource, readers });
-    this.meter = this.meters.getMeter(NAME);
-  }
-
-  /** The event as a log record, and the spans that it ends. */
-  send(observation: Observation): void {
-    const { event, at, traceId, spanId, attributes, ends } = observation;
-    const eventName = `${NAME}.${event.type}`;
-    this.logs.getLogger(NAME).emit({
-      eventName,
-      body: eventName,
-      timestamp: new Date(at),
-      severityNumber: SEVERITY_INFO,
-      attributes: defined(attributes),
-      context: trace.setSpanContext(ROOT_CONTEXT, contextOf(traceId, spanId)),
-    });
-    for (const span of ends) this.spans?.onEnd(this.finished(span, observation));
-  }
-
-  async shutdown(): Promise<void> {
-    await Promise.allSettled([this.spans?.shutdown(), this.logs.shutdown(), this.meters.shutdown()]);
-  }
-
-  /** A tracer would choose the ids, and wants to see a span start, which another process may have done. */
-  private finished(span: Span, { event, at, traceId, ...observed }: Observation): ReadableSpan {
-    const attributes = defined({ ...observed.attributes, ...span.attributes });
-    const start = Math.min(span.start, at);
-    return {
-      name: span.name,
-      kind: event.type === 'request' ? SpanKind.CLIENT : SpanKind.INTERNAL,
-      spanContext: () => contextOf(traceId, span.id),
-      parentSpanContext: span.parentId === undefined ? undefined : contextOf(traceId, span.parentId),
-      startTime: millisToHrTime(start),
-      endTime: millisToHrTime(at),
-      duration: millisToHrTime(at - start),
-      status: { code: 'error.type' in attributes ? SpanStatusCode.ERROR : SpanStatusCode.UNSET },
-      attributes,
-      resource: this.resource,
-      instrumentationScope: { name: NAME },
-      ended: true,
-      links: [],
-      events: [],
-      droppedAttributesCount: 0,
-      droppedEventsCount: 0,
-      droppedLinksCount: 0,
-    };
-  }
+interface Otlp {
+  /** Exports the event's measurements, the event as a log record, and the spans that it ends. */
+  send(observation: Observation): void;
+  shutdown(): Promise<unknown>;
 }
 
-type ExporterClass<E> = new (options: { url: string; timeoutMillis: number; headers: Record<string, string> }) => E;
-type ExporterClasses<E> = [json: ExporterClass<E>, protobuf: ExporterClass<E>];
+/** OpenTelemetry's SDK. It sets no global, since a program that embeds the worker may have its own. */
+export function openOtlp(destinations: Destinations, env: Environment, warn: Warn): Otlp {
+  function exporters<E extends Exporter>(signal: Signal, json: ExporterClass<E>, protobuf: ExporterClass<E>): E[] {
+    const destination = destinations[signal];
+    if (!destination) return [];
+    const { url, timeoutMillis, headers, isJson } = destination;
+    const exporter = new (isJson ? json : protobuf)({ url, timeoutMillis, headers: parseKeyPairsIntoRecord(headers) });
+    return [watched(exporter, (why) => warn(`The collector is not taking ${signal}: ${why}`))];
+  }
+  const positive = (name: string): number | undefined => (Number(env[name]) > 0 ? Number(env[name]) : undefined);
+  const scheduledDelayMillis = positive('OTEL_BSP_SCHEDULE_DELAY') ?? BATCH_DELAY_MS;
+  const exportIntervalMillis = positive('OTEL_METRIC_EXPORT_INTERVAL') ?? METRIC_INTERVAL_MS;
+  const resource = resourceOf(env);
+
+  const [spans] = exporters('traces', JsonTraces, ProtobufTraces).map(
+    (exporter) => new BatchSpanProcessor({ exporter, scheduledDelayMillis }),
+  );
+  const processors = exporters('logs', JsonLogs, ProtobufLogs).map(
+    (exporter) => new BatchLogRecordProcessor({ exporter, scheduledDelayMillis: BATCH_DELAY_MS }),
+  );
+  const readers = exporters<PushMetricExporter>('metrics', JsonMetrics, ProtobufMetrics).map(
+    (exporter) => new PeriodicExportingMetricReader({ exporter, exportIntervalMillis }),
+  );
+  const logs = new LoggerProvider({ resource, processors });
+  const meters = new MeterProvider({ resource, readers });
+  const measure = metricsOn(meters.getMeter(NAME));
+  return {
+    send(observation) {
+      const { event, at, traceId, spanId, attributes, ends } = observation;
+      const eventName = `${NAME}.${event.type}`;
+      measure(observation);
+      logs.getLogger(NAME).emit({
+        eventName,
+        body: eventName,
+        timestamp: new Date(at),
+        severityNumber: SEVERITY_INFO,
+        attributes: defined(attributes),
+        context: trace.setSpanContext(ROOT_CONTEXT, contextOf(traceId, spanId)),
+      });
+      for (const span of ends) spans?.onEnd(finishedSpan(span, observation, resource));
+    },
+    shutdown: () => Promise.allSettled([spans?.shutdown(), logs.shutdown(), meters.shutdown()]),
+  };
+}
+
+/** A tracer would choose the ids, and wants to see a span start, which another process may have done. */
+function finishedSpan(span: TraceSpan, observation: Observation, resource: Resource): ReadableSpan {
+  const { event, at, traceId } = observation;
+  const attributes = defined({ ...observation.attributes, ...span.attributes });
+  const start = Math.min(span.start, at);
+  return {
+    name: span.name,
+    kind: event.type === 'request' ? SpanKind.CLIENT : SpanKind.INTERNAL,
+    spanContext: () => contextOf(traceId, span.id),
+    parentSpanContext: span.parentId === undefined ? undefined : contextOf(traceId, span.parentId),
+    startTime: millisToHrTime(start),
+    endTime: millisToHrTime(at),
+    duration: millisToHrTime(at - start),
+    status: { code: 'error.type' in attributes ? SpanStatusCode.ERROR : SpanStatusCode.UNSET },
+    attributes,
+    resource,
+    instrumentationScope: { name: NAME },
+    ended: true,
+    links: [],
+    events: [],
+    droppedAttributesCount: 0,
+    droppedEventsCount: 0,
+    droppedLinksCount: 0,
+  };
+}
 
 /** Tells of the first failure of each outage. The SDK tells only its global logger. */
 function watched<E extends Exporter>(exporter: E, tell: (why: string) => void): E {

@@ -4,10 +4,10 @@ import type { TerminalReason } from '../../core/state';
 import { agentLabel, toolLabel } from './facts';
 import { type Attributes, type Label, label, modelLabel, phrase } from './labels';
 
-export interface Span {
+export interface TraceSpan {
   readonly name: Label;
   readonly id: string;
-  readonly parentId: string | undefined;
+  readonly parentId?: string;
   readonly start: number;
   /** Besides those of the event that ends it. */
   readonly attributes?: Attributes;
@@ -18,7 +18,7 @@ export interface TracePosition {
   readonly traceId: string;
   readonly spanId: string;
   /** The spans that it ends, innermost first. */
-  readonly ends: readonly Span[];
+  readonly ends: readonly TraceSpan[];
 }
 
 const IS_FAILURE: Record<TerminalReason, boolean> = {
@@ -44,7 +44,7 @@ export class SpanTree {
   private traceId: string;
   private runId: string;
   /** Undefined for a log that no session or batch has begun, such as a dream's. */
-  private root: Span | undefined;
+  private root: TraceSpan | undefined;
   /** The one under way. Undefined once the session has ended. */
   private turn: { readonly id: string; firstEventAt?: number } | undefined;
   private readonly callStarts = new Map<string, number>();
@@ -59,7 +59,8 @@ export class SpanTree {
   }
 
   take(event: SessionEvent, at: number): TracePosition {
-    const ends = this.advance(event, at);
+    this.startSpans(event, at);
+    const ends = this.endSpans(event, at);
     return { traceId: this.traceId, spanId: ends[0]?.id ?? this.current ?? spanIdOf(this.runId), ends };
   }
 
@@ -67,37 +68,30 @@ export class SpanTree {
     return this.turn?.id ?? this.root?.id;
   }
 
-  private advance(event: SessionEvent, at: number): Span[] {
+  private startSpans(event: SessionEvent, start: number): void {
+    if (event.type === 'started') {
+      this.begin(event.id, event.rootRunId, sessionSpan(event, start));
+      this.turn = { id: spanIdOf(event.id, 'first turn') };
+    } else if (event.type === 'batch_started') {
+      this.begin(event.id, event.id, { name: label('batch'), id: spanIdOf(event.id), start });
+    } else if (event.type === 'message_consumed' && this.root && !this.turn) {
+      // It came while the session closed. The span that has been exported cannot be made longer.
+      this.root = { ...this.root, id: spanIdOf(event.id, 'reopened'), parentId: this.root.id, start };
+      this.turn = { id: spanIdOf(event.id, 'first turn') };
+    } else if (event.type === 'tool_start' && !this.callStarts.has(event.toolUseId)) {
+      // After a crash it is announced again, and has been running all along.
+      this.callStarts.set(event.toolUseId, start);
+    }
+  }
+
+  private endSpans(event: SessionEvent, at: number): TraceSpan[] {
     switch (event.type) {
-      case 'started':
-        this.begin(event.id, event.rootRunId, sessionSpan(event, at));
-        this.turn = { id: spanIdOf(event.id, 'first turn') };
-        return [];
-      case 'batch_started':
-        this.begin(event.id, event.id, {
-          name: label('batch'),
-          id: spanIdOf(event.id),
-          parentId: undefined,
-          start: at,
-        });
-        return [];
       case 'batch_ended':
         return this.root ? [this.root] : [];
-      case 'message_consumed':
-        // It came while the session closed. The span that has been exported cannot be made longer.
-        if (this.root && !this.turn) {
-          this.root = { ...this.root, id: spanIdOf(event.id, 'reopened'), parentId: this.root.id, start: at };
-          this.turn = { id: spanIdOf(event.id, 'first turn') };
-        }
-        return [];
       case 'request': {
         const id = spanIdOf(this.runId, 'request', (this.requests += 1));
         return [this.child(phrase(label('chat'), modelLabel(event.model)), id, at - event.ms)];
       }
-      case 'tool_start':
-        // After a crash it is announced again, and has been running all along.
-        if (!this.callStarts.has(event.toolUseId)) this.callStarts.set(event.toolUseId, at);
-        return [];
       case 'tool_end': {
         const { id, toolUseId, tool } = event;
         const start = this.callStarts.get(toolUseId) ?? at;
@@ -112,19 +106,19 @@ export class SpanTree {
     }
   }
 
-  private begin(runId: string, rootRunId: string, root: Span): void {
+  private begin(runId: string, rootRunId: string, root: TraceSpan): void {
     this.runId = runId;
     this.traceId = traceIdOf(rootRunId);
     this.root = root;
     this.callStarts.clear();
   }
 
-  private child(name: Label, id: string, start: number): Span {
+  private child(name: Label, id: string, start: number): TraceSpan {
     if (this.turn) this.turn.firstEventAt = Math.min(this.turn.firstEventAt ?? start, start);
     return { name, id, parentId: this.current, start };
   }
 
-  private endTurn({ id, reason, ms }: EventOf<'step'>, at: number): Span[] {
+  private endTurn({ id, reason, ms }: EventOf<'step'>, at: number): TraceSpan[] {
     const { root, turn = { id: spanIdOf(id) } } = this;
     // `ms` is by the workflow's clock, which stands still during a workflow task.
     const start = Math.max(root?.start ?? 0, Math.min(at - ms, turn.firstEventAt ?? at));
@@ -138,7 +132,7 @@ export class SpanTree {
   }
 }
 
-function sessionSpan(started: EventOf<'started'>, start: number): Span {
+function sessionSpan(started: EventOf<'started'>, start: number): TraceSpan {
   const agent = agentLabel(started.agentType);
   return {
     name: phrase(label('invoke_agent'), agent),

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { estimateJson } from '../../../src/agent/context/size';
-import type { DreamResult } from '../../../src/core/memory-ports';
+import type { DreamResult } from '../../../src/core/ports';
 import { ATTENDED, decide, waiting } from '../../agent/governance/support';
 import { withoutBreakpoints } from '../../support/rig/api-rules';
 import { bash, call, type Reply, rounds, type Script, text, wait } from '../../support/rig/script';
