@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage } from 'node:http';
 import { messageOf, UserError } from '../src/core/errors';
 import type { Address } from '../src/platform/configuration/worker';
 import { isFromForeignPage, namesLoopback, openSocketTables, peerUserFrom } from '../src/platform/network/caller';
-import { WorkerLifecycle } from './lifecycle';
+import type { WorkerLifecycle } from './lifecycle';
 
 const SCRAPE_LIMIT_MS = 5000;
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type NativeConnection, Runtime, type Worker } from '@temporalio/worker';
-import { Slots } from '../src/platform/commands/slots';
+import type { Slots } from '../src/platform/commands/slots';
 
 const PING_LIMIT_MS = 2000;
 /** For what is cancelled at the end of the grace period to wind down, and then again for telling the server. */

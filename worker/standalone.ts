@@ -11,7 +11,7 @@ import type { TemporalTarget } from '../src/platform/configuration/temporal';
 import { workerSettings } from '../src/platform/configuration/worker';
 import { serveHealth } from './health';
 import { createWorker } from './index';
-import { WorkerLifecycle } from './lifecycle';
+import type { WorkerLifecycle } from './lifecycle';
 import { jsonLogger } from './log';
 import { InlineWorker } from './workflow-sandbox';
 
