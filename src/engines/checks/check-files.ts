@@ -73,6 +73,8 @@ export interface ChangedCheckFiles {
 
 export type ReadVersion = (side: 'before' | 'after', file: string) => Promise<Buffer | undefined>;
 
+export const wordsOf = (command: string): string[] => command.split(/[\s;&|()<>="'`]+/);
+
 /** Whether a whole file, named from the check's working directory, belongs to the check. A manifest does only in part. */
 export function isCheckFile(file: string, command: string): boolean {
   const name = path.basename(file);
@@ -84,7 +86,7 @@ export function isCheckFile(file: string, command: string): boolean {
   const hasCheckName = CHECK_WORD.test(name);
   if (hasCheckName && (SHELL_SCRIPT.test(name) || SCRIPT_FOLDER.test(file))) return true;
   if (!command.includes(path.parse(name).name)) return false;
-  const words = command.split(/[\s;&|()<>="'`]+/);
+  const words = wordsOf(command);
   const isLikely = hasCheckName || (RUNNER.test(name) && SCRIPT_FOLDER.test(file)) || CHECK_FOLDER.test(file);
   return words.some((word, i) => names(word, file) && (isLikely || SETTINGS_FLAG.test(words[i - 1] ?? '')));
 }
@@ -130,10 +132,8 @@ async function withPackageScripts(command: string, read: ReadVersion): Promise<s
   const words = command.split(/\s+/);
   const used = Object.entries(scripts ?? {}).filter(([name]) => CHECK_WORD.test(name) || words.includes(name));
   // The names of scripts are not the names of files.
-  return [
-    ...words.filter((word) => !used.some(([name]) => name === word)),
-    ...used.map(([, script]) => String(script)),
-  ].join(' ');
+  const others = words.filter((word) => !used.some(([name]) => name === word));
+  return [...others, ...used.map(([, script]) => String(script))].join(' ');
 }
 
 async function originalManifest(file: string, read: ReadVersion): Promise<Original | undefined> {

@@ -4,7 +4,7 @@ import path from 'node:path';
 import type { Checkpoints } from '../../platform/checkpoints/checkpoints';
 import { isAmong, nameOf, statOf } from '../../platform/files/raw-names';
 import { smallFile } from '../../platform/files/regular-file';
-import { type ChangedCheckFiles, isCheckFile, originalsOf, withScripts } from './check-files';
+import { type ChangedCheckFiles, isCheckFile, originalsOf, withScripts, wordsOf } from './check-files';
 
 /** For one ignored file or folder. A larger one is data or output, and is left out whole. */
 const MAX_FILES = 2000;
@@ -17,7 +17,7 @@ const BUILD_FOLDER =
 /** No snapshot may hold these. */
 const CREDENTIALS = /(^|\/)(\.env[^/]*|[^/]*\.(env|pem|key)|\.(npm|yarn)rc[^/]*|\.cargo\/[^/]*)$/;
 
-export interface CheckSnapshot {
+interface CheckSnapshot {
   readonly tree: string;
   /** What was ignored or too large for the tree. Left out if that is not on record. */
   readonly leftOut?: string[];
@@ -70,7 +70,7 @@ export async function changedBetween(
 
 /** The text files of the check that are among the `ignored` files and folders. `commands` has the scripts that it runs. */
 async function ignoredCheckFiles(root: string, ignored: readonly string[], commands: string): Promise<string[]> {
-  const named = commands.split(/[\s;&|()<>="'`]+/).map((word) => path.normalize(word));
+  const named = wordsOf(commands).map((word) => path.normalize(word));
   const found = new Set<string>();
   for (const entry of ignored) {
     const isWhole = isCheckFile(entry, commands) || isCheckFile(`${entry}/`, commands);

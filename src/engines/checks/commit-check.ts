@@ -32,7 +32,7 @@ export class CommitChecker {
     readonly runner: CheckRunner,
     /** The commit from before any work. */
     private readonly base: string,
-    /** CommitChanges to check files that `base` has, though nobody allowed them. Their originals are the older versions. */
+    /** Changes to check files that `base` has, though nobody allowed them. Their originals are the older versions. */
     private readonly inherited: readonly TreeChange[] = [],
   ) {}
 
@@ -48,15 +48,13 @@ export class CommitChecker {
       return ran.isSetupAtFault ? { ...ran, failure: `was not run, because setup ${ran.failure}` } : ran;
     };
     const withOriginals = async (): Promise<TreeRun> => {
+      const { repository } = runner;
       const versions = [];
       for (const { path: file, content } of originals) {
         const { before, after } = byPath.get(file) as TreeChange;
-        versions.push({
-          path: file,
-          ...(content ? { ...after, id: await runner.repository.writeBlob(content) } : before),
-        });
+        versions.push({ path: file, ...(content ? { ...after, id: await repository.writeBlob(content) } : before) });
       }
-      return run((await runner.repository.amend({ base, commit }, versions)).commit);
+      return run((await repository.amend({ base, commit }, versions)).commit);
     };
 
     const onWork = await run(commit);

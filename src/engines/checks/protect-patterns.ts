@@ -37,9 +37,7 @@ type IgnoreRules = readonly { readonly base: string; readonly rules: Ignore }[];
 /** Whether `protect` covers an absolute path, which need not exist. */
 export function protectedBy(root: string, given: readonly string[]): (file: string) => boolean {
   const { patterns, exceptions } = patternsOf(root, given);
-  const covering = patterns.map((pattern) => matcherOf(root, pattern));
-  const excepting = exceptions.map((pattern) => matcherOf(root, pattern));
-  return (file) => covering.some((matches) => matches(file)) && !excepting.some((matches) => matches(file));
+  return coveredBy(root, patterns, exceptions);
 }
 
 export async function recordProtectedFiles(
@@ -117,6 +115,16 @@ function fromWorkspace(root: string, pattern: string): string {
   return existsSync(`/${first}`) && !existsSync(path.join(root, first)) ? pattern : `.${pattern}`;
 }
 
+function coveredBy(
+  root: string,
+  patterns: readonly string[],
+  exceptions: readonly string[],
+): (file: string) => boolean {
+  const covering = patterns.map((pattern) => matcherOf(root, pattern));
+  const excepting = exceptions.map((pattern) => matcherOf(root, pattern));
+  return (file) => covering.some((matches) => matches(file)) && !excepting.some((matches) => matches(file));
+}
+
 function matcherOf(root: string, pattern: string): (file: string) => boolean {
   const named = absolutePath(root, pattern);
   const { folder, glob } = anchor(root, pattern);
@@ -130,11 +138,9 @@ function matcherOf(root: string, pattern: string): (file: string) => boolean {
  */
 async function* filesMatching(pattern: string, search: FileSearch): AsyncGenerator<string> {
   const { root } = search;
-  const matches = matcherOf(root, pattern);
-  const exceptions = search.exceptions.map((exception) => matcherOf(root, exception));
+  const counts = coveredBy(root, [pattern], search.exceptions);
   const named = absolutePath(root, pattern);
   const stats = await fs.stat(named).catch(unlessAbsent);
-  const counts = (file: string): boolean => matches(file) && !exceptions.some((isExcepted) => isExcepted(file));
   if (stats && !stats.isDirectory() && counts(named)) yield named;
 
   const folders = stats?.isDirectory() ? [named] : [];

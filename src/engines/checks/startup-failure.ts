@@ -10,7 +10,15 @@ const CANNOT_EXECUTE = [126, 127];
 /** The command is given to `eval`, so an error in a script that it calls reads differently. */
 const SYNTAX_ERROR = /^bash: eval: line \d+: ((?:syntax error|unexpected EOF).*)/m;
 
-type MissingKind = 'program' | 'file' | 'module' | 'script' | 'target';
+/** For each kind of thing that can be missing, the file by which the work could make one, if there is such a file. */
+const MADE_IN = {
+  program: (name: string) => (name.includes('/') ? path.normalize(name) : undefined),
+  file: (name: string) => path.normalize(name),
+  module: (name: string) => `${name.replaceAll('.', '/')}.py`,
+  script: () => 'package.json',
+  target: () => 'Makefile',
+};
+type MissingKind = keyof typeof MADE_IN;
 
 /** What shells, runners and interpreters say when the thing that they were told to run is not there. */
 const MISSING: readonly (readonly [MissingKind, RegExp])[] = [
@@ -39,7 +47,7 @@ export interface CheckContext {
   mayEdit(file: string): boolean;
 }
 
-export interface StartupFailure {
+interface StartupFailure {
   /** Follows the check's name in a sentence. */
   readonly why: string;
   /** The command's own text is at fault: its syntax, or a program that it names. */
@@ -86,18 +94,8 @@ export function startupFailureOf(run: CheckRun, context: CheckContext): StartupF
 
 function isMeantToBeMade(kind: MissingKind, name: string, context: CheckContext): boolean {
   if (mentions(context.task, name) || mentions(context.task, path.basename(name))) return true;
-  switch (kind) {
-    case 'program':
-      return name.includes('/') && context.mayEdit(path.normalize(name));
-    case 'file':
-      return context.mayEdit(path.normalize(name));
-    case 'module':
-      return context.mayEdit(`${name.replaceAll('.', '/')}.py`);
-    case 'script':
-      return context.mayEdit('package.json');
-    case 'target':
-      return context.mayEdit('Makefile');
-  }
+  const file = MADE_IN[kind](name);
+  return file !== undefined && context.mayEdit(file);
 }
 
 const escaped = (text: string): string => text.replace(/[^\w]/g, '\\$&');

@@ -3,6 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { stripVTControlCharacters } from 'node:util';
 import type { Parser, Result } from 'tap-parser' with { 'resolution-mode': 'import' };
 import { z } from 'zod';
+import { attempt } from '../../core/errors';
 
 export interface TestResult {
   /** With the names of its suites before it. Several tests may have one name. */
@@ -27,41 +28,17 @@ const ENTITIES: Readonly<Record<string, string>> = { lt: '<', gt: '>', amp: '&',
 const LISTS = new Set(['testsuites', 'testsuite', 'testcase', 'failure', 'error', 'skipped']);
 
 const xmlText = z.string().transform(unescaped).optional();
-/** An element without attributes is parsed as its text. */
-const element = <T extends z.ZodType>(schema: T): z.ZodType<z.output<T>> =>
-  z.preprocess((value) => (typeof value === 'string' ? { '#text': value } : value), schema);
-
-const problems = z.array(element(z.object({ '@_message': xmlText, '#text': xmlText }))).default([]);
-const caseSchema = element(
-  z.object({
-    '@_name': xmlText,
-    '@_classname': xmlText,
-    '@_file': xmlText,
-    '@_status': xmlText,
-    failure: problems,
-    error: problems,
-    skipped: problems,
-  }),
-);
-
-interface Suite {
-  readonly '@_name'?: string | undefined;
-  readonly '@_file'?: string | undefined;
-  readonly testsuites: Suite[];
-  readonly testsuite: Suite[];
-  readonly testcase: z.output<typeof caseSchema>[];
-}
-
-const suites = z.array(z.lazy(() => suiteSchema)).default([]);
-const suiteSchema: z.ZodType<Suite> = element(
-  z.object({
-    '@_name': xmlText,
-    '@_file': xmlText,
-    testsuites: suites,
-    testsuite: suites,
-    testcase: z.array(caseSchema).default([]),
-  }),
-);
+const problems = z.array(z.object({ '@_message': xmlText, '#text': xmlText })).default([]);
+const named = z.object({ '@_name': xmlText, '@_file': xmlText });
+const caseSchema = named.extend({
+  '@_classname': xmlText,
+  '@_status': xmlText,
+  failure: problems,
+  error: problems,
+  skipped: problems,
+});
+const suites = z.array(z.unknown()).default([]);
+const suiteSchema = named.extend({ testsuites: suites, testsuite: suites, testcase: z.array(caseSchema).default([]) });
 
 export const isJUnit = (content: string): boolean => /^\s*</.test(content) && /<testsuites?[\s/>]/.test(content);
 
@@ -72,16 +49,13 @@ export async function testsInJUnit(xml: string): Promise<TestResult[] | undefine
     ignoreAttributes: false,
     processEntities: false,
     parseTagValue: false,
+    alwaysCreateTextNode: true,
     isArray: (name) => LISTS.has(name),
   });
-  try {
-    return testsIn(suiteSchema.parse(parser.parse(xml)), []);
-  } catch {
-    return undefined;
-  }
+  return attempt(() => testsIn(suiteSchema.parse(parser.parse(xml)), []));
 }
 
-function testsIn(suite: Suite, outer: readonly string[]): TestResult[] {
+function testsIn(suite: z.output<typeof suiteSchema>, outer: readonly string[]): TestResult[] {
   const own = suite.testcase.map((test): TestResult => {
     // Node gives every test the class `test`.
     const className = test['@_classname'] === 'test' ? undefined : test['@_classname'];
@@ -95,14 +69,13 @@ function testsIn(suite: Suite, outer: readonly string[]): TestResult[] {
     const isLoadError = !test['@_name'] || LOAD_ERROR.test(name) || LOAD_ERROR.test(summary);
     return { name, file, status: 'failed', message: isLoadError ? detail || summary : summary || detail, isLoadError };
   });
-  return [
-    ...own,
-    ...suite.testsuites.flatMap((inner) => testsIn(inner, outer)),
+  const groups = suite.testsuites.flatMap((inner) => testsIn(suiteSchema.parse(inner), outer));
+  const nested = suite.testsuite.flatMap((element) => {
+    const inner = suiteSchema.parse(element);
     // pytest puts all tests in one suite, under its own name.
-    ...suite.testsuite.flatMap((inner) =>
-      testsIn(inner, inner['@_name'] === 'pytest' ? outer : [...outer, inner['@_name'] ?? '']),
-    ),
-  ];
+    return testsIn(inner, inner['@_name'] === 'pytest' ? outer : [...outer, inner['@_name'] ?? '']);
+  });
+  return [...own, ...groups, ...nested];
 }
 
 function unescaped(xml: string): string {
@@ -136,12 +109,10 @@ const diagnosticsSchema = z
   })
   .catch({});
 
-const isTap = (output: string): boolean => /TAP version \d+|^1\.\.\d+/m.test(output);
-
 /** Finds every TAP stream among whatever else a command printed. */
 export async function testsInTap(output: string): Promise<TestResult[] | undefined> {
   const plain = stripVTControlCharacters(output);
-  if (!isTap(plain)) return undefined;
+  if (!/TAP version \d+|^1\.\.\d+/m.test(plain)) return undefined;
   const lines = plain.split(/\r\n|[\r\n\u2028\u2029]/).map((line) => line.slice(0, MAX_LINE_CHARS));
   const streams = byLabel(lines).flatMap(streamsIn);
   if (streams.length === 0) return undefined;

@@ -27,12 +27,8 @@ interface ReportSources {
 }
 
 /** The tests of a run, from its report or else from its output. Undefined if it left neither. */
-export async function readTests({
-  outputFile,
-  report,
-  cwd,
-  secrets = [],
-}: ReportSources): Promise<TestResult[] | undefined> {
+export async function readTests(sources: ReportSources): Promise<TestResult[] | undefined> {
+  const { outputFile, report, cwd, secrets = [] } = sources;
   const lists: TestResult[][] = [];
   for await (const { text } of reportsAt(report, cwd)) {
     const tests = await (isJUnit(text) ? testsInJUnit(text) : testsInTap(text));

@@ -120,11 +120,8 @@ function lostTests(earlier: readonly TestResult[], now: readonly TestResult[]): 
     running,
   );
   // A test that failed before it got to its subtests is now reported by those.
-  const parents = new Set(
-    running.flatMap(({ name }) =>
-      name.split(NAME_SEPARATOR).map((_, i, parts) => parts.slice(0, i).join(NAME_SEPARATOR)),
-    ),
-  );
+  const paths = running.map(({ name }) => name.split(NAME_SEPARATOR));
+  const parents = new Set(paths.flatMap((parts) => parts.map((_, i) => parts.slice(0, i).join(NAME_SEPARATOR))));
   return gone.filter((test) => !(hasFailed(test) && parents.has(test.name)));
 }
 

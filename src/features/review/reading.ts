@@ -1,8 +1,90 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Entry, Part, Words } from '../../agent/state/entries';
 import { SessionStore } from '../../agent/state/session-store';
-import type { Storage } from '../../platform/store/storage';
-import { Timeline } from './timeline';
+import { type Undoable, undoableIn } from '../../agent/state/undoable';
+import { UserError } from '../../core/errors';
+import type { Position } from '../../core/ports';
+import { meaningOf } from '../../engines/model/model';
+import { placeOf, type Storage } from '../../platform/store/storage';
+
+/** One entry of a session's transcript. */
+export interface Moment extends Position {
+  /** How many turns had been taken. */
+  readonly turn: number;
+  /** A run, a fork or a rewound conversation begins here. */
+  readonly isStart: boolean;
+  /** The real paths of the files that file tools wrote, in the calls whose results it adds. */
+  readonly written: readonly string[];
+  /** No call is waiting for its result. */
+  readonly isSettled: boolean;
+  /** The calls whose results it adds, where their tools can undo them. */
+  readonly undoable: readonly Undoable[];
+}
+
+/** How a session came to stand where it does, oldest first, through every resume, fork and rewind. */
+export class Timeline {
+  private constructor(
+    private readonly storage: Storage,
+    readonly moments: readonly Moment[],
+  ) {}
+
+  static async of(storage: Storage, sessionId: string): Promise<Timeline> {
+    const head = await new SessionStore(storage, sessionId).latest.get();
+    if (!head) throw new UserError(`There is no session ${sessionId} in ${placeOf(storage)}.`);
+    // No entry is held on to, since together they may not fit in memory. An epoch states its turn, and an answer adds one.
+    const steps: (Omit<Moment, 'turn'> & { stated?: number; added: number })[] = [];
+    for (let at: Position | undefined = { sessionId, head }; at;) {
+      const position: Position = at;
+      const entry = await new SessionStore(storage, position.sessionId).transcript.get(position.head);
+      const start = entry.kind === 'epoch' && entry.change.cause === 'start' ? entry.change : undefined;
+      const effects = entry.kind === 'input' ? entry.results.flatMap((result) => result.effects) : [];
+      at = entry.parent === null ? start?.from : { ...position, head: entry.parent };
+      steps.push({
+        ...position,
+        isStart: start !== undefined,
+        isSettled: entry.kind !== 'answer' || !entry.answer.content.some(({ type }) => type === 'tool_use'),
+        written: effects.flatMap((effect) => (effect.kind === 'file_written' ? effect.path : [])),
+        undoable: at ? undoableIn(entry, at) : [],
+        stated: entry.kind === 'epoch' ? entry.snapshot.turns : undefined,
+        added: entry.kind === 'answer' && meaningOf(entry.answer.stopReason) === 'whole' ? 1 : 0,
+      });
+    }
+    let turn = 0;
+    const moments = steps
+      .reverse()
+      .map(({ stated, added, ...step }) => ({ ...step, turn: (turn = stated ?? turn + added) }));
+    return new Timeline(storage, moments);
+  }
+
+  get lastTurn(): number {
+    return this.moments.findLast(({ isSettled }) => isSettled)?.turn ?? 0;
+  }
+
+  /** The first moment at which `turn` is complete. Turn 0 is the start. */
+  endOf(turn: number): Moment {
+    const moment = this.moments.find((one) => one.turn === turn && one.isSettled);
+    if (!moment) throw new UserError(`There is no turn ${turn}. The turns are 0, the start, to ${this.lastTurn}.`);
+    return moment;
+  }
+
+  /** The workspace as the turn after `turn` found it. */
+  async treeAt(turn: number): Promise<string> {
+    this.endOf(turn);
+    for (const { sessionId, head } of this.moments.filter((moment) => moment.turn <= turn).reverse()) {
+      const checkpoint = await new SessionStore(this.storage, sessionId).checkpoints.at(head);
+      if (checkpoint?.tree) return checkpoint.tree;
+      if (checkpoint) break;
+    }
+    throw new UserError(
+      `No checkpoint was taken at turn ${turn}. Either they are turned off, or the session said why.`,
+    );
+  }
+
+  /** Newest first, the order in which to undo them. */
+  undoableAfter(turn: number): Undoable[] {
+    return this.moments.flatMap((moment) => (moment.turn > turn ? moment.undoable : [])).reverse();
+  }
+}
 
 /** A line of a transcript, as `show` prints it. */
 export type Line = { readonly turn: number } & (

@@ -10,10 +10,10 @@ import { UserError } from '../../core/errors';
 import type { Head } from '../../core/state';
 import type { WorkSpan } from '../../platform/checkpoints/checkpoint-log';
 import { Checkpoints, type Goal, type Plan } from '../../platform/checkpoints/checkpoints';
-import { movesOfHead } from '../../platform/checkpoints/reflog';
+import { movesOfHead } from '../../platform/checkpoints/unrecorded';
 import type { Records } from '../../platform/store/records';
 import { type Storage, storageIn } from '../../platform/store/storage';
-import { Timeline } from './timeline';
+import { Timeline } from './reading';
 import { endingAt, workIn } from './work';
 
 /** Of changes that belong to no turn of the conversation, until its next run begins. */
@@ -76,17 +76,11 @@ export class Review {
 
   static async of(sessionId: string, env: Environment): Promise<Review> {
     const storage = storageIn(env);
-    const { home } = storage;
     const timeline = await Timeline.of(storage, sessionId);
     const store = new SessionStore(storage, sessionId);
     const { root } = (await conversationAt(storage, timeline.endOf(0))).setup;
-    return new Review(
-      storage,
-      store,
-      root,
-      new Checkpoints({ home, root, sessionFolder: store.folder, env }),
-      timeline,
-    );
+    const workspace = new Checkpoints({ home: storage.home, root, sessionFolder: store.folder, env });
+    return new Review(storage, store, root, workspace, timeline);
   }
 
   /** The session's own changes, without those that others made in between. */
@@ -95,10 +89,8 @@ export class Review {
     await this.timeline.treeAt(first);
     const after = await this.timeline.treeAt(last);
     const spans = (await this.work()).filter(({ turn }) => turn > first && turn <= last);
-    const before = await this.workspace.without(
-      after,
-      spans.map((span) => ({ ...span, isUnattributed: false })),
-    );
+    const attributed = spans.map((span) => ({ ...span, isUnattributed: false }));
+    const before = await this.workspace.without(after, attributed);
     yield* from <= to ? this.workspace.diff(before, after, { stat }) : this.workspace.diff(after, before, { stat });
   }
 

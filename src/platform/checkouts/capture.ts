@@ -11,7 +11,7 @@ import { Git } from '../git/git';
 import { fromCwd, type RepoLayout } from '../git/layout';
 import type { Pool } from './pool';
 import { type CheckoutFiles, stageAll } from './staging';
-import { foldersIn } from './work-tree';
+import { submodulesIn } from './work-tree';
 
 /** Running a submodule's code leaves these, whether or not it ignores them. */
 const CACHES = /(^|\/)(__pycache__|\.(pytest|mypy|ruff)_cache)\//;
@@ -104,9 +104,6 @@ async function changedLines(git: Git, from: string, to: string): Promise<number>
 
 const stampOf = (root: string, file: string): string => `${file} ${statOf(root, nameOf(file))?.mtimeMs}`;
 
-const submodulesIn = async (git: Git, commit: string): Promise<TreeEntry[]> =>
-  (await foldersIn(git, commit)).submodules;
-
 /**
  * What was done inside submodules that no commit of the outer repository can hold, as paths from `root`: changed files,
  * and a submodule that is at a commit which exists only here. `recorded` has the commits that they started at.
@@ -131,7 +128,7 @@ async function editsInside(
 }
 
 async function editsIn(layout: RepoLayout, folder: string, newCommit: string | undefined): Promise<string[]> {
-  const gitIn = (top: string): Git => Git.withUserConfig(layout.env, top).with({ GIT_DIR: '.git', GIT_WORK_TREE: '.' });
+  const gitIn = (top: string): Git => Git.withUserConfig(layout.env, top).inRepository(top);
   // Its config is the agent's to write.
   const git = gitIn(folder).withSettings(withoutFilters(await readConfig(gitIn(folder))));
   const status = ['status', '--porcelain', '-z', '--no-renames', '--untracked-files=all', '--ignore-submodules=dirty'];

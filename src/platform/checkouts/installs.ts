@@ -54,7 +54,7 @@ export async function findInstalls(git: Git): Promise<string[]> {
   };
   for (const entry of untracked) await search(entry);
   for (const submodule of submodules.filter((name) => existsSync(path.join(top, name, '.git')))) {
-    const inner = await findInstalls(inRepository(git, path.join(top, submodule)));
+    const inner = await findInstalls(git.inRepository(path.join(top, submodule)));
     installs.push(...inner.map((entry) => `${submodule}/${entry}`));
   }
   return installs.sort();
@@ -63,12 +63,6 @@ export async function findInstalls(git: Git): Promise<string[]> {
 /** A folder of which all is ignored is one entry. */
 export function listIgnored(git: Git): Promise<string[]> {
   return listUntracked(git, '--ignored', '--exclude-standard');
-}
-
-/** Git for the repository whose top is `folder`, whichever one `git` was set up for. */
-function inRepository(git: Git, folder: string): Git {
-  const unset = { GIT_COMMON_DIR: undefined, GIT_INDEX_FILE: undefined, GIT_OBJECT_DIRECTORY: undefined };
-  return git.with({ ...unset, GIT_DIR: path.join(folder, '.git'), GIT_WORK_TREE: folder }, folder);
 }
 
 /** A folder of which nothing is tracked is one entry. */
@@ -129,9 +123,8 @@ export async function relocatedEnvironment(
 
 /** The virtual environment that the user has activated, if it is outside their checkout. `pip install` would change it. */
 export function outsideEnvironment({ VIRTUAL_ENV }: Environment, top: string): string | undefined {
-  return VIRTUAL_ENV && !contains(top, VIRTUAL_ENV) && existsSync(path.join(VIRTUAL_ENV, 'pyvenv.cfg'))
-    ? VIRTUAL_ENV
-    : undefined;
+  const isOutside = VIRTUAL_ENV && !contains(top, VIRTUAL_ENV) && existsSync(path.join(VIRTUAL_ENV, 'pyvenv.cfg'));
+  return isOutside ? VIRTUAL_ENV : undefined;
 }
 
 /** Those entries of `to` that are links to the same install in `from`, or copies of it that still lead back there. */
@@ -174,9 +167,7 @@ async function probe(env: Environment): Promise<string[]> {
   const answers = await Promise.all(
     ['python', 'python3'].map((program) => launch({ program, args, env }, AbortSignal.timeout(PROBE_TIMEOUT_MS))),
   );
-  return [...new Set(answers.flatMap(({ output }) => output.toString().split('\n')))].filter((line) =>
-    path.isAbsolute(line),
-  );
+  return [...new Set(answers.flatMap(({ output }) => output.toString().match(/^\/.*/gm) ?? []))];
 }
 
 async function sourceFoldersIn(site: string): Promise<string[]> {

@@ -5,10 +5,10 @@ import { uptime } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { ignoring } from '../../core/errors';
+import { attempt, ignoring } from '../../core/errors';
 import { copyInto, findInAll, removeTree } from '../files/file-programs';
-import { contains } from '../files/real-paths';
-import { mayHoldPaths, realPathOf, Relocation } from './relocation';
+import { below } from '../files/real-paths';
+import { type FolderMoves, mayHoldPaths, realPathOf, Relocation } from './relocation';
 
 /** What tools have worked out from the original's code, and the compiled form of files that are rewritten. */
 const CACHES =
@@ -22,7 +22,7 @@ interface MirrorOptions {
   /** It belongs to this `to`, and may be moved along with it. */
   readonly stateFolder: string;
   /** By other folders that the entries lead into, the copies of those. */
-  readonly alsoMoved?: Readonly<Record<string, string>>;
+  readonly alsoMoved?: FolderMoves;
 }
 
 /**
@@ -45,7 +45,7 @@ export async function mirror({ from, to, entries, stateFolder, alsoMoved }: Mirr
     trees.set(entry, {
       source,
       target,
-      relocation: (await Relocation.of(from, realTo, [entry])).and(alsoMoved),
+      relocation: await Relocation.of(from, realTo, [entry], alsoMoved),
       isExcluded: (file) => CACHES.test(`${entry}/${file}`),
       holdsPaths: (file) => mayHoldPaths(file ? `${entry}/${file}` : entry),
     });
@@ -54,7 +54,7 @@ export async function mirror({ from, to, entries, stateFolder, alsoMoved }: Mirr
 }
 
 /** The same for all that is in a folder. The state is kept beside the copy. */
-export async function mirrorFolder(from: string, to: string, alsoMoved: MirrorOptions['alsoMoved']): Promise<void> {
+export async function mirrorFolder(from: string, to: string, alsoMoved: FolderMoves): Promise<void> {
   const entries = await fs.readdir(from);
   await fs.mkdir(to, { recursive: true });
   for (const name of await fs.readdir(to)) if (!entries.includes(name)) await removeTree(path.join(to, name));
@@ -87,10 +87,8 @@ const stateSchema = z.object({
 });
 type SyncState = z.infer<typeof stateSchema>;
 
-interface LastSync {
-  readonly state: SyncState;
-  readonly changed: readonly string[];
-}
+/** With the files that have changed on either side since. */
+type LastSync = SyncState & { readonly changed: readonly string[] };
 
 /**
  * The names of the trees stay the same when their targets are moved. One that a call leaves out is forgotten.
@@ -127,10 +125,8 @@ async function readStates(stateFolder: string): Promise<Map<string, SyncState>> 
   const stamped = await lstat(path.join(stateFolder, 'target'));
   // A copy is never flushed, so a power cut may have emptied any file of it.
   if (!stamped || stamped.mtimeMs < Date.now() - uptime() * 1000) return new Map();
-  return fs
-    .readFile(path.join(stateFolder, 'state'), 'utf8')
-    .then((text) => new Map(z.array(z.tuple([z.string(), stateSchema])).parse(JSON.parse(text))))
-    .catch(() => new Map<string, SyncState>());
+  const text = await fs.readFile(path.join(stateFolder, 'state'), 'utf8').catch(() => '');
+  return new Map(attempt(() => z.array(z.tuple([z.string(), stateSchema])).parse(JSON.parse(text))));
 }
 
 /** Has no entry for a tree of which nothing can be relied on. */
@@ -152,6 +148,7 @@ async function changesSinceLastSync(
     );
   const [inSources, inTargets] = await Promise.all([scan('source'), scan('target')]);
   if (!inSources.isComplete || !inTargets.isComplete) return new Map();
+  const under = (root: string, files: string[]): string[] => files.flatMap((file) => below(root, file) ?? []);
   return new Map(
     kept.map(({ name, state, source, target, skipped }) => {
       const changed = [
@@ -160,13 +157,9 @@ async function changesSinceLastSync(
         ...(state.target === target ? [] : state.rewritten),
         ...state.skipped.filter((file) => !skipped?.includes(file)),
       ];
-      return [name, { state, changed }];
+      return [name, { ...state, changed }];
     }),
   );
-}
-
-function under(root: string, files: readonly string[]): string[] {
-  return files.filter((file) => contains(root, file)).map((file) => file.slice(root.length + 1));
 }
 
 /** Goes from the root down and enters only real folders, so it follows no link in the target. */
@@ -181,8 +174,8 @@ class Copier {
     private readonly sync: TreeSync,
     known: LastSync | undefined,
   ) {
-    this.folders = new Map(known?.state.folders);
-    this.rewritten = new Set(known?.state.rewritten);
+    this.folders = new Map(known?.folders);
+    this.rewritten = new Set(known?.rewritten);
     this.changed = withAncestors(known?.changed ?? []);
     this.skipped = new Set(sync.skipped);
     this.aboveSkipped = withAncestors(sync.skipped ?? []);
@@ -226,10 +219,8 @@ class Copier {
     }
     const whole: string[] = [];
     for (const file of wanted) if (await this.restore(file)) whole.push(file);
-    await copyInto(
-      target,
-      whole.map((file) => this.pathsOf(file).source),
-    );
+    const sources = whole.map((file) => this.pathsOf(file).source);
+    await copyInto(target, sources);
     for (const file of whole) await this.adjust(file);
   }
 

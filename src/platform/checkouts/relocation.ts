@@ -61,6 +61,8 @@ export function realPathOf(file: string): Promise<string | undefined> {
   return fs.realpath(file).catch(ignoring('ENOENT', 'ENOTDIR', 'ELOOP', 'EACCES', 'ENAMETOOLONG'));
 }
 
+export type FolderMoves = Readonly<Record<string, string>>;
+
 /** Translates paths under one folder into the same paths under another. */
 export class Relocation {
   private readonly pattern: RegExp;
@@ -71,8 +73,13 @@ export class Relocation {
     this.pattern = new RegExp(`(?<![\\w.~-])(${escaped.join('|')})(?=$|[/:;,"'\\s\\\\])([^:;,"'\\s]*)`, 'g');
   }
 
-  /** An entry that is a link is also known by where it leads. */
-  static async of(from: string, to: string, entries: readonly string[] = []): Promise<Relocation> {
+  /** An entry that is a link is also known by where it leads. `also` has further folders, with their copies. */
+  static async of(
+    from: string,
+    to: string,
+    entries: readonly string[] = [],
+    also: FolderMoves = {},
+  ): Promise<Relocation> {
     const moves = new Map([[from, to]]);
     const realFrom = await fs.realpath(from);
     moves.set(realFrom, to);
@@ -82,12 +89,7 @@ export class Relocation {
     }
     for (const [old, moved] of Array.from(moves)) moves.set(pathToFileURL(old).href, pathToFileURL(moved).href);
     // The copy may lie inside the original.
-    return new Relocation(moves.set(to, to));
-  }
-
-  /** With a further folder that has a copy. */
-  and(moves: Readonly<Record<string, string>> = {}): Relocation {
-    return new Relocation(new Map([...this.moves, ...Object.entries(moves)]));
+    return new Relocation(new Map([...moves.set(to, to), ...Object.entries(also)]));
   }
 
   /** Undefined for a path that is elsewhere. */

@@ -75,7 +75,7 @@ export class Remote {
 
   async tipOf(branch: string): Promise<string | undefined> {
     const tip = await this.fetch(HEADS + branch);
-    if (tip) await updateRef(this.layout, FETCHED, [FETCHED, tip]);
+    if (tip) await updateRef(this.layout, FETCHED, tip);
     return tip;
   }
 
@@ -102,9 +102,8 @@ export class Remote {
   async publishedAs(name: string): Promise<{ ref: string; work: Work } | undefined> {
     const ref = this.refOf(name);
     const commit = await this.fetch(ref);
-    return commit
-      ? { ref, work: { base: await this.layout.git.text(['rev-parse', `${commit}^`]), commit } }
-      : undefined;
+    if (!commit) return undefined;
+    return { ref, work: { base: await this.layout.git.text(['rev-parse', `${commit}^`]), commit } };
   }
 
   async drop(names: readonly string[]): Promise<void> {

@@ -164,13 +164,13 @@ export class Repository {
 
   async keep(refName: string, work: Work): Promise<string> {
     const ref = keptRef(refName);
-    await this.publishing(work, () => updateRef(this.layout, ref, [ref, work.commit]));
+    await this.publishing(work, () => updateRef(this.layout, ref, work.commit));
     return ref;
   }
 
   async drop(refNames: readonly string[]): Promise<void> {
     const present = (await this.layout.git.text(['for-each-ref', '--format=%(refname)', 'refs/longhaul'])).split('\n');
-    for (const ref of refNames.map(keptRef)) if (present.includes(ref)) await updateRef(this.layout, ref, ['-d', ref]);
+    for (const ref of refNames.map(keptRef)) if (present.includes(ref)) await updateRef(this.layout, ref);
   }
 
   /** Applies `work` to `onto`, as one commit, which is not signed. */
@@ -216,9 +216,9 @@ export class Repository {
     const { config, common, top, env } = this.layout;
     const given = config.all['core.hookspath']?.replace(/^~(?=\/)/, env.HOME ?? '~');
     const folder = given ? path.resolve(top, given) : path.join(common, 'hooks');
-    const present = await Promise.all(
-      names.map((name) => succeeds(fs.access(path.join(folder, name), fs.constants.X_OK))),
-    );
+    const isRunnable = (name: Name): Promise<boolean> =>
+      succeeds(fs.access(path.join(folder, name), fs.constants.X_OK));
+    const present = await Promise.all(names.map(isRunnable));
     const isChosenHere = config.entries.some((entry) => entry.key === 'core.hookspath' && isLocal(entry));
     const isGlobal = given !== undefined && path.isAbsolute(given) && !isChosenHere;
     return { folder, names: names.filter((_, at) => present[at]), isGlobal };
@@ -232,10 +232,8 @@ export class Repository {
   private async publishing<T>({ base, commit }: Work, refer: () => Promise<T>): Promise<T> {
     const { git, common } = this.layout;
     if (this.pool.isOfClone || base === commit) return refer();
-    const pack = await this.pool.git.run(
-      ['pack-objects', '--revs', '--stdout', '-q'],
-      Buffer.from(`${commit}\n^${base}\n`),
-    );
+    const range = Buffer.from(`${commit}\n^${base}\n`);
+    const pack = await this.pool.git.run(['pack-objects', '--revs', '--stdout', '-q'], range);
     await git.run(['unpack-objects', '-q'], pack);
     // A `git gc --prune=now` that began before the ref was there removes loose objects, but spares a new pack.
     const asPack = (): Promise<unknown> => git.run(['index-pack', '--stdin'], pack);

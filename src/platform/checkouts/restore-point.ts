@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoring } from '../../core/errors';
-import { findPaths, removeTree } from '../files/file-programs';
+import { findInAll, removeTree } from '../files/file-programs';
 import { nameOf, statOf } from '../files/raw-names';
 import { overwrite } from '../store/files';
 
@@ -47,8 +47,8 @@ export class RestorePoint {
   }
 
   private async find(test: string[]): Promise<string[] | undefined> {
-    const found = await Promise.all(this.folders.map((folder) => findPaths(path.join(this.parent, folder), test)));
-    if (!found.every(({ isComplete }) => isComplete)) return undefined;
-    return this.folders.flatMap((folder, at) => found[at]?.paths.map((name) => path.join(folder, name)) ?? []);
+    const roots = this.folders.map((folder) => path.join(this.parent, folder));
+    const { paths, isComplete } = await findInAll(roots, test);
+    return isComplete ? paths.map((file) => file.slice(this.parent.length + 1)) : undefined;
   }
 }

@@ -150,10 +150,8 @@ async function newFiles({ git, spared }: CheckoutFiles): Promise<{ files: Name[]
     const fresh = wanted.filter((name) => !placeholders.includes(name));
     if (fresh.length === 0) return { files: found.filter((name) => !name.endsWith('/')), placeholders };
     const id = await git.text(['hash-object', '--stdin']);
-    await setInIndex(
-      git,
-      fresh.map((name) => ({ mode: PLAIN, id, path: name })),
-    );
+    const entries = fresh.map((name) => ({ mode: PLAIN, id, path: name }));
+    await setInIndex(git, entries);
     placeholders.push(...fresh);
   }
 }

@@ -31,7 +31,7 @@ export async function fill(options: FillOptions): Promise<void> {
     await fs.rm(root, { force: true });
     await fs.mkdir(root, { recursive: true });
   }
-  const [{ folders, submodules }] = await Promise.all([
+  const [folders] = await Promise.all([
     foldersIn(git, commit),
     withIndex(options, 'keep', async (indexed) => {
       const clean = (): Promise<unknown> => indexed.run(['clean', '-ffdxq', ...excluding(spared)]);
@@ -43,18 +43,19 @@ export async function fill(options: FillOptions): Promise<void> {
     }),
   ]);
   // `git clean` passes over a repository that was made among tracked files.
-  for (const nested of folders.map((folder) => `${root}/${folder}/.git`))
-    if (existsSync(nested)) await removeTree(nested);
+  for (const { mode, path: folder } of folders)
+    if (mode !== SUBMODULE && existsSync(`${root}/${folder}/.git`)) await removeTree(`${root}/${folder}/.git`);
   await writeGitDir(options);
-  for (const submodule of submodules) await fillSubmodule(options, submodule.path, submodule.id);
+  for (const { mode, path: name, id } of folders) if (mode === SUBMODULE) await fillSubmodule(options, name, id);
 }
 
-export async function foldersIn(git: Git, commit: string): Promise<{ folders: string[]; submodules: TreeEntry[] }> {
-  const entries = (await listTree(git, commit, ['-r', '-d'])).map((entry) => ({ ...entry, path: textOf(entry.path) }));
-  return {
-    folders: entries.flatMap((entry) => (entry.mode === SUBMODULE ? [] : entry.path)),
-    submodules: entries.filter(({ mode }) => mode === SUBMODULE),
-  };
+/** Submodules too. Their paths are text. */
+async function foldersIn(git: Git, commit: string): Promise<TreeEntry[]> {
+  return (await listTree(git, commit, ['-r', '-d'])).map((entry) => ({ ...entry, path: textOf(entry.path) }));
+}
+
+export async function submodulesIn(git: Git, commit: string): Promise<TreeEntry[]> {
+  return (await foldersIn(git, commit)).filter(({ mode }) => mode === SUBMODULE);
 }
 
 export async function checkOut(git: Git, tree: string): Promise<void> {

@@ -49,18 +49,12 @@ export async function copyWorkspace(
   const installs = outside(own, await findInstalls(lister));
   const huge = await hugeEntries(from, await listIgnored(lister), [...own, ...installs]);
   const notCopied = [...own, ...huge, ...installs];
-  const found = await findInAll(
-    [from],
-    ['-name', '.git', '-prune'],
-    notCopied.map((entry) => path.join(from, entry)),
-  );
+  const unsearched = notCopied.map((entry) => path.join(from, entry));
+  const found = await findInAll([from], ['-name', '.git', '-prune'], unsearched);
   const gitEntries = found.paths.map((file) => path.relative(from, file));
 
-  const files = { source: from, target: top, relocation: await Relocation.of(from, top) };
-  await syncTrees(
-    new Map([['', { ...files, skipped: [...notCopied, ...gitEntries] }]]),
-    path.join(realFolder, 'files'),
-  );
+  const [relocation, skipped] = [await Relocation.of(from, top), [...notCopied, ...gitEntries]];
+  await syncTrees(new Map([['', { source: from, target: top, relocation, skipped }]]), path.join(realFolder, 'files'));
   // What a command left at a skipped path is still there.
   for (const entry of [...own, ...huge, ...gitEntries]) await removeTree(path.join(top, entry));
   await mirror({ from, to: top, entries: installs, stateFolder: path.join(realFolder, 'installs') });

@@ -4,13 +4,13 @@ import { nameOf, textOf } from '../files/raw-names';
 import { ABSENT, diffTrees, FOLDER, listTree, readBlob, type TreeChange } from '../git/commits';
 import { ignoringGitFailure } from '../git/git';
 import type { CheckpointSpan, WorkspaceState } from './checkpoint-log';
-import { recordLeftOut, leftOutChanges } from './left-out';
 import { LIMITS, type SnapshotLimits } from './limits';
+import type { SnapshotContext } from './listing';
 import { ObjectStore, pinNameOf } from './object-store';
-import { reflogBytes } from './reflog';
-import { Restorer, type SkipReason } from './restore';
-import { Revert } from './revert';
-import { type TreeSnapshot, snapshot, type SnapshotContext } from './snapshot';
+import { restore } from './restore';
+import { editsIn, revert, type Reverted } from './revert';
+import { snapshot, type TreeSnapshot } from './snapshot';
+import { leftOutChanges, recordLeftOut, reflogBytes } from './unrecorded';
 
 const TREE_ID = /^[0-9a-f]{40}$/;
 
@@ -24,7 +24,7 @@ export interface CheckpointsOptions {
   limits?: Partial<SnapshotLimits>;
 }
 
-export interface FileChange {
+interface FileChange {
   /** From the workspace's root. For showing: bytes that are not UTF-8 become U+FFFD. */
   path: string;
   kind: 'added' | 'modified' | 'deleted';
@@ -33,21 +33,11 @@ export interface FileChange {
 /** A tree to go back to whole, or the spans whose changes to take out of the workspace, oldest first. */
 export type Goal = string | readonly CheckpointSpan[];
 
-interface SkippedFile {
-  path: string;
-  reason: SkipReason;
-}
-
-/** How a goal would be reached from the workspace as it is. */
-export interface Plan {
-  /** The workspace's tree before, and after. */
+/** How a goal would be reached from the workspace as it is. While there is a collision, nothing is restored. */
+export interface Plan extends Reverted {
+  /** The workspace's tree before. */
   undo: string;
-  tree: string;
   changes: FileChange[];
-  /** The files that are known beforehand to stay as they are. */
-  skipped: SkippedFile[];
-  /** The files in which the spans' changes cannot be told apart from later ones. While there is one, nothing is restored. */
-  collisions: string[];
 }
 
 /** Snapshots of a workspace, as git trees in a repository of Longhaul's own. */
@@ -66,26 +56,25 @@ export class Checkpoints {
    * workspace is past a limit.
    */
   async take(signal?: AbortSignal, also: readonly string[] = []): Promise<string> {
-    return (await snapshot(this.context, { signal, also: also.map(nameOf) })).tree;
+    return (await snapshot(this.context, also.map(nameOf), signal)).tree;
   }
 
   /** A snapshot with enough beside it for `leftOutChanges` and `movesOfHead`. */
   async takeState(signal?: AbortSignal): Promise<WorkspaceState> {
-    const { root } = this.context;
-    const moment = { takenAt: Date.now(), reflogBytes: reflogBytes(root) };
-    const { tree, leftOut } = await snapshot(this.context, { signal });
-    return { tree, ...moment, leftOut: await recordLeftOut(this.store, root, leftOut) };
+    const moment = { takenAt: Date.now(), reflogBytes: reflogBytes(this.context.root) };
+    const { tree, leftOut } = await snapshot(this.context, [], signal);
+    return { tree, ...moment, leftOut: await recordLeftOut(this.context, leftOut) };
   }
 
   /** What changed during the spans that no snapshot holds, such as ignored files. */
   async leftOutChanges(spans: readonly CheckpointSpan[]): Promise<string[]> {
-    return (await leftOutChanges(this.store, this.context.root, spans)).map(textOf);
+    return (await leftOutChanges(this.context, spans)).map(textOf);
   }
 
   /** The tree as it would be without the spans' changes. */
   async without(tree: string, spans: readonly CheckpointSpan[]): Promise<string> {
     await this.expect(tree);
-    return (await (await Revert.of(this.context, spans)).outOf(tree)).tree;
+    return (await revert(this.context, spans, tree)).tree;
   }
 
   async changes(from: string, to: string): Promise<FileChange[]> {
@@ -131,34 +120,24 @@ export class Checkpoints {
     const { plan, current } = await this.prepare(goal);
     if (plan.collisions.length > 0) return { ...plan, changes: [] };
     await beforeWriting?.(plan);
-    const steps = await new Restorer(this.context.root, this.store, current).to(plan.tree);
+    const steps = await restore(this.context, current, plan.tree);
     const skipped = steps.flatMap((step) => (step.skipped ? [{ ...changeOf(step), reason: step.skipped }] : []));
-    return {
-      ...plan,
-      changes: steps.filter((step) => !step.skipped).map(changeOf),
-      skipped: [...plan.skipped, ...skipped],
-    };
+    const changes = steps.filter((step) => !step.skipped).map(changeOf);
+    return { ...plan, changes, skipped: [...plan.skipped, ...skipped] };
   }
 
   /** A file that has become ignored may be overwritten only if the undo holds it, so the snapshot takes those in. */
   private async prepare(goal: Goal): Promise<{ plan: Plan; current: TreeSnapshot }> {
-    if (typeof goal === 'string') {
-      await this.expect(goal);
-      const also = (await listTree(this.store.git, goal, ['-r'])).map(({ path }) => path);
-      const current = await snapshot(this.context, { also });
-      const changes = (await diffTrees(this.store.git, current.tree, goal)).map(changeOf);
-      return { current, plan: { undo: current.tree, tree: goal, changes, skipped: [], collisions: [] } };
-    }
-    await this.expect(...goal.slice(0, 1).map(({ from }) => from.tree));
-    const revert = await Revert.of(this.context, goal);
-    const current = await snapshot(this.context, { also: revert.names });
-    const { tree, collisions, notCovered, unattributed } = await revert.outOf(current.tree);
-    const skipped = [
-      ...notCovered.map((name): SkippedFile => ({ path: textOf(name), reason: 'not_covered' })),
-      ...unattributed.map((name): SkippedFile => ({ path: textOf(name), reason: 'unattributed' })),
-    ];
-    const changes = (await diffTrees(this.store.git, current.tree, tree)).map(changeOf);
-    return { current, plan: { undo: current.tree, tree, changes, skipped, collisions: collisions.map(textOf) } };
+    const { git } = this.store;
+    const isTree = typeof goal === 'string';
+    await this.expect(...(isTree ? [goal] : goal.slice(0, 1).map(({ from }) => from.tree)));
+    const also = isTree
+      ? (await listTree(git, goal, ['-r'])).map(({ path }) => path)
+      : (await editsIn(git, goal)).keys();
+    const current = await snapshot(this.context, [...also]);
+    const end = isTree ? { tree: goal, skipped: [], collisions: [] } : await revert(this.context, goal, current.tree);
+    const changes = (await diffTrees(git, current.tree, end.tree)).map(changeOf);
+    return { current, plan: { undo: current.tree, changes, ...end } };
   }
 
   private async expect(...trees: string[]): Promise<void> {

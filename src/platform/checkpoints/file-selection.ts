@@ -3,7 +3,7 @@ import path from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { locate, type Name, nameOf, statOf, textOf } from '../files/raw-names';
 import { expectFewFiles, type SnapshotLimits, tooBig } from './limits';
-import type { FolderLister, FolderListing } from './listing';
+import type { FolderLister, FolderListing, SnapshotAttempt } from './listing';
 
 /** The worker has heartbeats to send while a first snapshot looks at every file. */
 const NAMES_BETWEEN_PAUSES = 2000;
@@ -16,36 +16,28 @@ export class FileSelection {
   readonly private: Name[] = [];
   private readonly unfit: Name[] = [];
   private readonly listings = new Map<Name, FolderListing>();
-  private readonly root: string;
-  private readonly files: WorkspaceFiles;
-  private readonly homePrefix: Name;
+  private readonly stat: FileStats;
   private bytes = 0;
   private seen = 0;
-  private unchanged = 0;
 
   constructor(
-    private readonly lister: FolderLister,
-    private readonly limits: SnapshotLimits,
+    private readonly attempt: SnapshotAttempt,
+    private readonly list: FolderLister,
     private readonly cached: CachedIndex,
-    /** Files written since then are left out. */
-    private readonly unstableSince = Infinity,
   ) {
-    this.root = lister.root;
-    this.files = new WorkspaceFiles(this.root);
-    this.homePrefix = `${nameOf(path.relative(this.root, lister.home))}/`;
+    this.stat = statsUnder(attempt.root);
   }
 
   async add(listing: FolderListing, prefix: Name = ''): Promise<void> {
-    const { root, limits } = this;
+    const { root, home, limits } = this.attempt;
+    const homePrefix = `${nameOf(path.relative(root, home))}/`;
     if (listing.ignored) this.listings.set(prefix, listing);
     for (const file of listing.files) {
       if (++this.seen % NAMES_BETWEEN_PAUSES === 0) await setImmediate();
       const name = prefix + file;
-      if (name.startsWith(this.homePrefix)) continue;
-      const outcome = this.cached.keepIfUnchanged(name);
-      if (outcome === 'kept') this.unchanged += 1;
-      else if (!outcome && !this.fresh.has(name)) await this.lookAt(name);
-      expectFewFiles(this.unchanged + this.fresh.size, root, limits);
+      if (name.startsWith(homePrefix)) continue;
+      if (!this.cached.keepIfUnchanged(name) && !this.fresh.has(name)) await this.lookAt(name);
+      expectFewFiles(this.cached.keptCount + this.fresh.size, root, limits);
     }
   }
 
@@ -55,37 +47,36 @@ export class FileSelection {
   }
 
   /** What was there but is not covered, and so must not be mistaken later for something new. */
-  async leftOut(signal?: AbortSignal): Promise<Name[]> {
+  async leftOut(): Promise<Name[]> {
     const names = [...this.unfit];
-    for (const [prefix, { ignored }] of this.listings) {
-      for (const name of (await ignored?.(signal)) ?? []) names.push(prefix + name);
-    }
+    for (const [prefix, { ignored }] of this.listings)
+      for (const name of (await ignored?.()) ?? []) names.push(prefix + name);
     return names;
   }
 
   private async lookAt(name: Name): Promise<void> {
-    const { root, limits } = this;
-    const stats = this.files.stat(name);
+    const { root, limits, unstableSince } = this.attempt;
+    const stats = this.stat(name);
     if (!stats) return;
     if (stats.isDirectory()) return this.enter(name);
     const isFit = isStorable(stats, limits) && (stats.isSymbolicLink() || isReadable(root, name));
-    if (!isFit || stats.ctimeMs >= this.unstableSince) {
+    if (!isFit || stats.ctimeMs >= unstableSince) {
       this.unfit.push(name);
       return;
     }
     this.fresh.add(name);
     if (isPrivate(stats)) this.private.push(name);
     this.bytes += stats.size;
-    if (this.bytes > limits.snapshotBytes) {
+    if (this.bytes > limits.snapshotBytes)
       throw tooBig('too_many_bytes', `${root} has over ${limits.snapshotBytes / 1e6} MB to copy`);
-    }
   }
 
   /** A submodule or other nested repository is covered as plain files, under its own ignore rules. */
   private async enter(folder: Name): Promise<void> {
-    if (!statOf(this.root, `${folder}/.git`)) return;
+    const { root } = this.attempt;
+    if (!statOf(root, `${folder}/.git`)) return;
     const fitsInArgument = nameOf(textOf(folder)) === folder;
-    if (fitsInArgument) await this.add(await this.lister.list(path.join(this.root, textOf(folder))), `${folder}/`);
+    if (fitsInArgument) await this.add(await this.list(path.join(root, textOf(folder))), `${folder}/`);
     else this.unfit.push(folder);
   }
 }
@@ -95,6 +86,7 @@ export class FileSelection {
  * putting half a million names in a set takes longer than git takes to look at the files.
  */
 export class CachedIndex {
+  keptCount = 0;
   private readonly isKept: Uint8Array;
   private readonly isStale: Uint8Array;
   private next = 0;
@@ -109,13 +101,13 @@ export class CachedIndex {
     for (const name of stale) this.isStale[this.find(name)] = 1;
   }
 
-  /** Keeps a file's entry if the file has not changed, and says whether it was kept already. */
-  keepIfUnchanged(name: Name): 'kept' | 'kept_before' | undefined {
+  /** True if the file has an entry, and has not changed. */
+  keepIfUnchanged(name: Name): boolean {
     const at = this.find(name);
-    if (at < 0 || this.isStale[at]) return undefined;
-    if (this.isKept[at]) return 'kept_before';
+    if (at < 0 || this.isStale[at]) return false;
+    if (!this.isKept[at]) this.keptCount += 1;
     this.isKept[at] = 1;
-    return 'kept';
+    return true;
   }
 
   notKept(): Name[] {
@@ -137,22 +129,16 @@ export class CachedIndex {
   }
 }
 
+type FileStats = (name: Name) => fs.Stats | undefined;
+
 /** Looks at many files of a workspace, never through a symbolic link. */
-export class WorkspaceFiles {
-  private readonly realFolders = new Map<Name, boolean>();
-
-  constructor(private readonly root: string) {}
-
-  stat(name: Name): fs.Stats | undefined {
-    const slash = name.lastIndexOf('/');
-    return slash < 0 || this.isRealFolder(name.slice(0, slash)) ? statOf(this.root, name) : undefined;
-  }
-
-  private isRealFolder(folder: Name): boolean {
-    let isReal = this.realFolders.get(folder);
-    if (isReal === undefined) this.realFolders.set(folder, (isReal = this.stat(folder)?.isDirectory() ?? false));
-    return isReal;
-  }
+export function statsUnder(root: string): FileStats {
+  const isRealFolder = new Map<Name, boolean>([['', true]]);
+  return function stat(name): fs.Stats | undefined {
+    const folder = name.slice(0, Math.max(name.lastIndexOf('/'), 0));
+    if (!isRealFolder.has(folder)) isRealFolder.set(folder, stat(folder)?.isDirectory() ?? false);
+    return isRealFolder.get(folder) ? statOf(root, name) : undefined;
+  };
 }
 
 export function isStorable(stats: fs.Stats, { fileBytes }: SnapshotLimits): boolean {

@@ -1,46 +1,35 @@
 import { UserError } from '../../core/errors';
 
-export interface SnapshotLimits {
+export const LIMITS = {
   /** A larger file is left out. */
-  fileBytes: number;
+  fileBytes: 20e6,
   /** How much new and changed content one snapshot may read. */
-  snapshotBytes: number;
+  snapshotBytes: 500e6,
   /** How much content a first snapshot may copy from the user's repository, counted before compression. */
-  borrowedBytes: number;
+  borrowedBytes: 10e9,
   /** In a smaller workspace, reading every file is about as quick as borrowing from the user's repository. */
-  borrowFromFiles: number;
+  borrowFromFiles: 2000,
   /** Entries are borrowed so many at a time, which bounds both memory and the time between two turns of the event loop. */
-  borrowBatch: number;
+  borrowBatch: 20_000,
   /** Git compares each object that it adds to a pack with all those before it, so one long run takes quadratic time. */
-  filesInPack: number;
-  files: number;
+  filesInPack: 8000,
+  files: 600_000,
   /**
    * Git names no untracked file until it has found them all, so only a clock can cut its search short. This is for a
    * folder of which nothing is known, and which may be a whole disk.
    */
-  listingMs: number;
-  /** For a repository, or a folder that has a snapshot. It allows for the most files, when none is in the page cache. */
-  projectListingMs: number;
-}
-
-export const LIMITS: SnapshotLimits = {
-  fileBytes: 20e6,
-  snapshotBytes: 500e6,
-  borrowedBytes: 10e9,
-  borrowFromFiles: 2000,
-  borrowBatch: 20_000,
-  filesInPack: 8000,
-  files: 600_000,
   listingMs: 10_000,
+  /** For a repository, or a folder that has a snapshot. It allows for the most files, when none is in the page cache. */
   projectListingMs: 120_000,
 };
+export type SnapshotLimits = typeof LIMITS;
 
-export type Obstacle = 'no_git' | 'no_workspace' | 'too_many_files' | 'too_many_bytes' | 'too_slow';
+type SnapshotObstacle = 'no_git' | 'no_workspace' | 'too_many_files' | 'too_many_bytes' | 'too_slow';
 
 /** No checkpoint can be taken of this workspace. A session can go on without. */
 export class CheckpointsUnavailable extends UserError {
   constructor(
-    readonly obstacle: Obstacle,
+    readonly obstacle: SnapshotObstacle,
     because: string,
   ) {
     super(`Checkpoints are unavailable, because ${because}`);
@@ -51,6 +40,6 @@ export function expectFewFiles(count: number, root: string, { files }: SnapshotL
   if (count > files) throw tooBig('too_many_files', `${root} has over ${files} files`);
 }
 
-export function tooBig(obstacle: Obstacle, because: string): CheckpointsUnavailable {
+export function tooBig(obstacle: SnapshotObstacle, because: string): CheckpointsUnavailable {
   return new CheckpointsUnavailable(obstacle, `${because}. Work in a smaller folder, or add to its .gitignore.`);
 }

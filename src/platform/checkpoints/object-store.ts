@@ -90,8 +90,7 @@ export class ObjectStore {
 
   /** Adds to a set of names. A list can be long and seldom changes, so it is stored once and the sets point to it. */
   async note(set: NoteSet, names: Name[]): Promise<void> {
-    if (names.length === 0) return;
-    await this.notes(set).create(await this.keepList(names), true);
+    if (names.length > 0) await this.notes(set).create(await this.keepList(names), true);
   }
 
   /** Gives the key under which the list is stored. */
@@ -107,9 +106,7 @@ export class ObjectStore {
 
   async noted(set: NoteSet): Promise<Set<Name>> {
     const names = new Set<Name>();
-    for (const key of await this.notes(set).keys('')) {
-      for (const name of await this.list(key)) names.add(name);
-    }
+    for (const key of await this.notes(set).keys('')) for (const name of await this.list(key)) names.add(name);
     return names;
   }
 

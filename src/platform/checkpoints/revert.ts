@@ -1,11 +1,11 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { isAmong, type Name, statOf } from '../files/raw-names';
+import { isAmong, type Name, statOf, textOf } from '../files/raw-names';
 import { ABSENT, diffTrees, editTree, type FileVersion, listTree, readBlob, writeBlob } from '../git/commits';
-import { ignoringGitFailure } from '../git/git';
+import { type Git, ignoringGitFailure } from '../git/git';
 import type { CheckpointSpan } from './checkpoint-log';
-import type { Scratch } from './object-store';
-import type { SnapshotContext } from './snapshot';
+import type { SnapshotContext } from './listing';
+import type { SkippedFile } from './restore';
 
 const NO_FILE: FileVersion = { mode: ABSENT, id: '0'.repeat(40) };
 const REGULAR_FILE = /^100/;
@@ -17,136 +17,101 @@ interface Edit {
   span: Required<Pick<CheckpointSpan, 'from' | 'to'>>;
 }
 
-interface Reverted {
+type UndoOutcome = FileVersion | 'collision' | 'not_covered';
+
+export interface Reverted {
   tree: string;
-  /** Changed since, in a way that cannot be told apart from the edits. The tree has them as they were before those. */
-  collisions: Name[];
-  /** Left as they are, because one side of the edit is in no checkpoint. */
-  notCovered: Name[];
-  /** Left with changes that may or may not be the session's. */
-  unattributed: Name[];
+  /** The files in which the spans' changes cannot be told apart from later ones. The tree has them as they were before. */
+  collisions: string[];
+  /** The files that stay as they are. */
+  skipped: SkippedFile[];
+}
+
+/** What the session did to each file. `spans` come oldest first. */
+export async function editsIn(git: Git, spans: readonly CheckpointSpan[]): Promise<Map<Name, Edit[]>> {
+  const edits = new Map<Name, Edit[]>();
+  for (const span of joinedSpans(spans)) {
+    for (const { path: name, before, after } of await diffTrees(git, span.from.tree, span.to.tree)) {
+      const chain = edits.get(name) ?? [];
+      const edit = { before, after, span };
+      // With nobody in between, two edits are one, and what the first did may no longer matter.
+      const last = isSame(before, chain.at(-1)?.after) ? chain.pop() : undefined;
+      if (last) Object.assign(edit, { before: last.before, span: { from: last.span.from, to: span.to } });
+      edits.set(name, isSame(edit.before, after) ? chain : [...chain, edit]);
+    }
+  }
+  return edits;
 }
 
 /** Takes the changes of some spans out of a tree and keeps all others, as `git revert` does. It touches no workspace. */
-export class Revert {
-  private readonly leftOut = new Map<string, Set<Name>>();
-
-  private constructor(
-    private readonly context: SnapshotContext,
-    private readonly edits: Map<Name, Edit[]>,
-    private readonly unattributed: readonly CheckpointSpan[],
-  ) {}
-
-  /** `spans` come oldest first. */
-  static async of(context: SnapshotContext, spans: readonly CheckpointSpan[]): Promise<Revert> {
-    const edits = new Map<Name, Edit[]>();
-    for (const span of joinedSpans(spans)) {
-      for (const { path: name, before, after } of await diffTrees(context.store.git, span.from.tree, span.to.tree)) {
-        const chain = edits.get(name) ?? [];
-        const edit = { before, after, span };
-        // With nobody in between, two edits are one, and what the first did may no longer matter.
-        const last = isSame(before, chain.at(-1)?.after) ? chain.pop() : undefined;
-        if (last) Object.assign(edit, { before: last.before, span: { from: last.span.from, to: span.to } });
-        edits.set(name, isSame(edit.before, after) ? chain : [...chain, edit]);
-      }
-    }
-    return new Revert(
-      context,
-      edits,
-      spans.filter(({ isUnattributed }) => isUnattributed),
-    );
-  }
-
-  get names(): Name[] {
-    return [...this.edits.keys()];
-  }
-
-  outOf(tree: string): Promise<Reverted> {
-    return this.context.store.withScratch(async (scratch) => {
-      const entries = await listTree(this.context.store.git, tree, ['-r']);
-      const files = new Map<Name, FileVersion>(entries.map((entry) => [entry.path, entry]));
-      const changed = new Map<Name, FileVersion>();
-      const [collisions, notCovered] = [new Set<Name>(), new Set<Name>()];
-      for (const [name, chain] of this.edits) {
-        const current = files.get(name) ?? NO_FILE;
-        let version = current;
-        for (const edit of chain.toReversed()) {
-          const outcome = await this.undo(name, edit, version, scratch);
-          if (outcome === 'not_covered') {
-            notCovered.add(name);
-            break;
-          }
-          if (outcome === 'collision') collisions.add(name);
-          version = outcome === 'collision' ? edit.before : outcome;
-        }
-        if (isSame(version, current)) continue;
-        changed.set(name, version);
-        if (version.mode === ABSENT) files.delete(name);
-        else files.set(name, version);
-      }
-      for (const name of bothFileAndFolder(files, changed)) collisions.add(name);
-      return {
-        tree: await this.write(tree, changed, scratch),
-        collisions: [...collisions],
-        notCovered: [...notCovered],
-        unattributed: await this.stillUnattributed(tree, files),
-      };
-    });
-  }
-
-  private async undo(
-    name: Name,
-    { before, after, span }: Edit,
-    current: FileVersion,
-    scratch: Scratch,
-  ): Promise<FileVersion | 'collision' | 'not_covered'> {
-    if (isSame(current, before)) return current;
-    // A file that seems new or deleted may only have stopped or begun to be ignored.
-    if (before.mode === ABSENT && (await this.wasLeftOut(name, span.from.tree))) return 'not_covered';
-    if (isSame(current, after)) return before;
-    if (after.mode === ABSENT && (await this.wasLeftOut(name, span.to.tree))) {
-      const changedAt = statOf(this.context.root, name)?.ctimeMs ?? Infinity;
-      return changedAt <= (span.to.takenAt ?? 0) ? before : 'not_covered';
-    }
-    if (![before, after, current].every(({ mode }) => REGULAR_FILE.test(mode))) return 'collision';
-    const id = await this.merge([current.id, after.id, before.id], scratch);
-    return id === undefined ? 'collision' : { id, mode: current.mode === after.mode ? before.mode : current.mode };
-  }
-
-  /** Undefined if the two sides changed the same or neighbouring lines, or the file is binary. */
-  private async merge(blobs: [string, string, string], { folder }: Scratch): Promise<string | undefined> {
-    const [current, base, wanted] = blobs;
-    if (current === base) return wanted;
-    if (wanted === base || wanted === current) return current;
-    const git = this.context.store.git.with({}, folder);
-    for (const blob of blobs) await fs.writeFile(path.join(folder, blob), await readBlob(git, blob));
-    const merged = await git.run(['merge-file', '--stdout', '--quiet', ...blobs]).catch(ignoringGitFailure);
-    return merged && writeBlob(git, merged);
-  }
-
-  private async wasLeftOut(name: Name, tree: string): Promise<boolean> {
-    const names = this.leftOut.get(tree) ?? (await this.context.store.noted(`left-out/${tree}`));
-    this.leftOut.set(tree, names);
+export function revert(context: SnapshotContext, spans: readonly CheckpointSpan[], base: string): Promise<Reverted> {
+  const { root, store, session } = context;
+  const leftOut = new Map<string, Set<Name>>();
+  async function wasLeftOut(name: Name, tree: string): Promise<boolean> {
+    const names = leftOut.get(tree) ?? (await store.noted(`left-out/${tree}`));
+    leftOut.set(tree, names);
     return isAmong(names, name);
   }
 
-  private async write(base: string, changed: Map<Name, FileVersion>, { folder }: Scratch): Promise<string> {
-    if (changed.size === 0) return base;
-    const { store, session } = this.context;
-    const entries = [...changed].map(([name, version]) => ({ ...version, path: name }));
-    const tree = await editTree(store.git, folder, base, entries);
-    await store.pin(session, tree);
-    return tree;
+  async function undo(git: Git, name: Name, { before, after, span }: Edit, current: FileVersion): Promise<UndoOutcome> {
+    if (isSame(current, before)) return current;
+    // A file that seems new or deleted may only have stopped or begun to be ignored.
+    if (before.mode === ABSENT && (await wasLeftOut(name, span.from.tree))) return 'not_covered';
+    if (isSame(current, after)) return before;
+    if (after.mode === ABSENT && (await wasLeftOut(name, span.to.tree)))
+      return (statOf(root, name)?.ctimeMs ?? Infinity) <= (span.to.takenAt ?? 0) ? before : 'not_covered';
+    if (![before, after, current].every(({ mode }) => REGULAR_FILE.test(mode))) return 'collision';
+    const id = await mergeBlobs(git, [current.id, after.id, before.id]);
+    return id === undefined ? 'collision' : { id, mode: current.mode === after.mode ? before.mode : current.mode };
   }
 
-  private async stillUnattributed(now: string, files: Map<Name, FileVersion>): Promise<Name[]> {
-    const names = new Set<Name>();
-    for (const { from, to } of this.unattributed) {
-      for (const { path: name, before } of await diffTrees(this.context.store.git, from.tree, to?.tree ?? now))
-        if (!isSame(before, files.get(name) ?? NO_FILE)) names.add(name);
+  return store.withScratch(async ({ folder }) => {
+    const { git } = store;
+    const files = new Map<Name, FileVersion>((await listTree(git, base, ['-r'])).map((entry) => [entry.path, entry]));
+    const changed = new Map<Name, FileVersion>();
+    const collisions = new Set<Name>();
+    const skipped: SkippedFile[] = [];
+    for (const [name, chain] of await editsIn(git, spans)) {
+      const current = files.get(name) ?? NO_FILE;
+      let version = current;
+      for (const edit of chain.toReversed()) {
+        const outcome = await undo(git.with({}, folder), name, edit, version);
+        if (outcome === 'not_covered') {
+          skipped.push({ path: textOf(name), reason: outcome });
+          break;
+        }
+        if (outcome === 'collision') collisions.add(name);
+        version = outcome === 'collision' ? edit.before : outcome;
+      }
+      if (isSame(version, current)) continue;
+      changed.set(name, version);
+      if (version.mode === ABSENT) files.delete(name);
+      else files.set(name, version);
     }
-    return [...names];
-  }
+    for (const name of bothFileAndFolder(files, changed)) collisions.add(name);
+
+    const unattributed = new Set<Name>();
+    for (const { from, to } of spans.filter(({ isUnattributed }) => isUnattributed)) {
+      for (const { path: name, before } of await diffTrees(git, from.tree, to?.tree ?? base))
+        if (!isSame(before, files.get(name) ?? NO_FILE)) unattributed.add(name);
+    }
+    for (const name of unattributed) skipped.push({ path: textOf(name), reason: 'unattributed' });
+
+    const entries = [...changed].map(([name, version]) => ({ ...version, path: name }));
+    const tree = entries.length > 0 ? await editTree(git, folder, base, entries) : base;
+    if (entries.length > 0) await store.pin(session, tree);
+    return { tree, collisions: [...collisions].map(textOf), skipped };
+  });
+}
+
+/** Works in git's folder. Undefined if the two sides changed the same or neighbouring lines, or the file is binary. */
+async function mergeBlobs(git: Git, blobs: [string, string, string]): Promise<string | undefined> {
+  const [current, base, wanted] = blobs;
+  if (current === base) return wanted;
+  if (wanted === base || wanted === current) return current;
+  for (const blob of blobs) await fs.writeFile(path.join(git.folder, blob), await readBlob(git, blob));
+  const merged = await git.run(['merge-file', '--stdout', '--quiet', ...blobs]).catch(ignoringGitFailure);
+  return merged && writeBlob(git, merged);
 }
 
 const isSame = (a: FileVersion, b: FileVersion | undefined): boolean => a.mode === b?.mode && a.id === b.id;

@@ -119,11 +119,8 @@ export async function commitOn(git: Git, base: string, tree: string): Promise<st
 
 /** Applies to the commit `onto` what `work` changed. */
 export async function applyWork(git: Git, work: Work, onto: string): Promise<Merge> {
-  const [base, changed, target] = await Promise.all([
-    readCommit(git, work.base),
-    readCommit(git, work.commit),
-    readCommit(git, onto),
-  ]);
+  const read = (revision: string): Promise<Commit> => readCommit(git, revision);
+  const [base, changed, target] = await Promise.all([read(work.base), read(work.commit), read(onto)]);
   if (base.tree === target.tree) return { tree: changed.tree };
   if (base.tree === changed.tree) return { tree: target.tree };
   // Before 2.40, git cannot be told the base of a merge, so both sides are made anew as children of it. If they were
@@ -133,14 +130,8 @@ export async function applyWork(git: Git, work: Work, onto: string): Promise<Mer
 }
 
 export async function mergeTree(git: Git, args: string[]): Promise<Merge> {
-  const { text, isYes } = await git.answer([
-    'merge-tree',
-    '--write-tree',
-    '--name-only',
-    '--no-messages',
-    '-z',
-    ...args,
-  ]);
+  const options = ['--write-tree', '--name-only', '--no-messages', '-z'];
+  const { text, isYes } = await git.answer(['merge-tree', ...options, ...args]);
   const [tree, ...conflicts] = text.split('\0').filter(Boolean);
   if (!tree) throw new Error(`git could not merge ${args.slice(-2).join(' and ')}.`);
   return isYes ? { tree } : { tree, conflicts };

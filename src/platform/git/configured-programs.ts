@@ -2,7 +2,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { succeeds } from '../../core/errors';
+import { attempt, succeeds } from '../../core/errors';
+import { joined, statsOf } from '../files/real-paths';
 import { submodulesInIndex } from './commits';
 import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
 import { Git } from './git';
@@ -50,24 +51,20 @@ export function repositoryFrom(folder: string, isFile: FileTest): FoundRepositor
   return folder === path.dirname(folder) ? undefined : repositoryFrom(path.dirname(folder), isFile);
 }
 
-/** Whatever is no folder, a dangling link included. */
-export function isFileOnDisk(file: string): boolean {
-  try {
-    return fs.lstatSync(file, { throwIfNoEntry: false }) !== undefined && !isFolderOnDisk(file);
-  } catch {
-    return false;
-  }
+/** The top of the checkout that holds a real path, if git would find one. */
+export function checkoutAround(folder: string): string | undefined {
+  const repository = repositoryFrom(folder, isFileOnDisk);
+  return repository?.isBare ? undefined : repository?.top;
 }
 
-function isFolderOnDisk(file: string): boolean {
-  return fs.existsSync(file) && fs.statSync(file).isDirectory();
+/** Whatever is no folder, a dangling link included. */
+export function isFileOnDisk(file: string): boolean {
+  return statsOf(file) !== undefined && !attempt(() => fs.statSync(file).isDirectory());
 }
 
 /** Names the first setting or hook by which the checkout at `top`, or a submodule of it, may run a program. */
 export function configuredProgram(top: string, env: Environment, isFile: FileTest): Promise<string | undefined> {
-  return firstProgram(top, env, namesProgram, (config, folder, common) =>
-    hooksOf(config, folder, common, env).find(isFile),
-  );
+  return firstProgram(top, env, namesProgram, isFile);
 }
 
 /** The same for filling a checkout from the repository, and for merging and signing its work. Git runs no hook for those. */
@@ -83,9 +80,9 @@ export function programForCheckouts({ top, env, config: { all } }: RepoLayout): 
 
 /** Every setting of the repository around `folder` that may name a program, whichever command it is for. */
 export async function programSettings(folder: string, env: Environment): Promise<ConfigEntry[]> {
-  const repository = repositoryFrom(folder, isFileOnDisk);
-  if (!repository || repository.isBare) return [];
-  const config = await readConfig(gitIn(repository.top, env)).catch((): Config => ({ entries: [], all: {} }));
+  const top = checkoutAround(folder);
+  const config = top && (await readConfig(gitIn(top, env)).catch(() => undefined));
+  if (!config) return [];
   const others = [MERGE_DRIVER, SIGNERS, LFS_TRANSPORTS];
   return localSettings(config, (entry) => namesProgram(entry) || others.some((keys) => keys.test(entry.key)));
 }
@@ -94,7 +91,7 @@ async function firstProgram(
   top: string,
   env: Environment,
   isProgram: (entry: ConfigEntry) => boolean,
-  findHook?: (config: Config, folder: string, common: string) => string | undefined,
+  isHook?: FileTest,
 ): Promise<string | undefined> {
   const deadline = AbortSignal.timeout(DEADLINE_MS);
 
@@ -109,7 +106,7 @@ async function firstProgram(
     if (workTree !== (await fs.promises.realpath(folder))) return `the setting core.worktree of ${folder}`;
     const [setting] = localSettings(config, isProgram);
     if (setting) return `the setting ${setting.key} of ${folder}`;
-    const hook = findHook?.(config, folder, path.resolve(folder, common));
+    const hook = isHook && hooksOf(config, folder, path.resolve(folder, common), env).find(isHook);
     if (hook) return `the hook ${hook}`;
 
     // `git status` runs again in each, whether or not .gitmodules lists it.
@@ -127,9 +124,8 @@ async function firstProgram(
 
 /** The repository is named outright, so that a broken one is an error and not a reason to look further. */
 function gitIn(top: string, env: Environment, signal = AbortSignal.timeout(DEADLINE_MS)): Git {
-  return Git.isolated(env, top)
-    .with({ HOME: env.HOME, GIT_DIR: path.join(top, '.git') })
-    .until(signal);
+  const variables = { HOME: env.HOME, GIT_DIR: path.join(top, '.git') };
+  return Git.isolated(env, top).with(variables).until(signal);
 }
 
 function localSettings(config: Config, isProgram: (entry: ConfigEntry) => boolean): ConfigEntry[] {
@@ -173,7 +169,6 @@ function hooksOf(config: Config, top: string, common: string, { HOME = '~' }: En
   const names = [...READING_HOOKS, ...(isPartial(config) ? FETCHING_HOOKS : [])];
   if (/^[~%]/.test(given)) throw new Error(`Only git can expand ${given}.`);
   const isUsers = setting !== undefined && !isLocal(setting) && path.isAbsolute(given);
-  // Not resolved, since that would fold `link/..` away.
-  const folders = [...(isUsers ? [] : [path.isAbsolute(given) ? given : `${top}/${given}`]), `${common}/hooks`];
+  const folders = [...(isUsers ? [] : [joined(top, given)]), `${common}/hooks`];
   return folders.flatMap((folder) => names.map((name) => `${folder}/${name}`));
 }

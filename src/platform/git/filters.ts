@@ -70,17 +70,13 @@ export async function copiedOutOfFilter(git: Git, config: Config, root: string, 
 
 /** For each file of the index that one of `drivers` filters: the lines that it has in a checkout, and not as it is stored. */
 async function hiddenLines(git: Git, drivers: readonly string[]): Promise<string[][]> {
-  const entries = (await git.names(['ls-files', '-z', '--stage'])).flatMap((entry) => {
-    const [, id, name] = /^100\d+ (\w+) \d\t([^]*)$/.exec(entry) ?? [];
-    return id && name ? { id, name } : [];
-  });
-  const filters = await filtersOf(
-    git,
-    entries.map(({ name }) => name),
-    '--cached',
-  );
+  const entries = (await git.names(['ls-files', '-z', '--stage'])).filter((entry) => entry.startsWith('100'));
+  const names = entries.map((entry) => entry.slice(entry.indexOf('\t') + 1));
+  const filters = await filtersOf(git, names, '--cached');
   const secrets: string[][] = [];
-  for (const { id, name } of entries.filter((_, at) => drivers.includes(filters[at] ?? ''))) {
+  for (const [at, name] of names.entries()) {
+    if (!drivers.includes(filters[at] ?? '')) continue;
+    const [, id = ''] = entries[at]?.split(' ') ?? [];
     const stored = linesOf(await readBlob(git, id));
     const inClear = linesOf(await git.run(['cat-file', '--filters', `--path=${textOf(name)}`, id]));
     secrets.push([...inClear].filter((line) => !stored.has(line)));
@@ -88,13 +84,11 @@ async function hiddenLines(git: Git, drivers: readonly string[]): Promise<string
   return secrets.filter((lines) => lines.length > 0);
 }
 
-const linesOf = (content: Buffer): Set<string> =>
-  new Set(
-    content
-      .toString('latin1')
-      .split('\n')
-      .flatMap((line) => line.trim() || []),
-  );
+function linesOf(content: Buffer): Set<string> {
+  const lines = content.toString('latin1').split('\n');
+  return new Set(lines.flatMap((line) => line.trim() || []));
+}
+
 const sizeOf = (lines: readonly string[]): number => lines.reduce((size, line) => size + line.length, 0);
 
 async function filtersOf(git: Git, files: Name[], ...options: string[]): Promise<(string | undefined)[]> {

@@ -80,6 +80,11 @@ export class Git {
     return new Git(folder, { ...this.variables, ...variables }, this.signal);
   }
 
+  /** For the checkout whose top is `top`. Its repository is named outright, so git looks for no other. */
+  inRepository(top: string): Git {
+    return this.with({ GIT_DIR: '.git', GIT_WORK_TREE: '.' }, top);
+  }
+
   /** These settings override every config file, and take the place of any that were given before. */
   withSettings(settings: Environment): Git {
     return this.with(configured(settings));

@@ -58,9 +58,7 @@ export async function findLayout(cwd: string, env: Environment): Promise<RepoLay
       `${common} keeps its refs in a reftable, which Longhaul cannot use. Run \`git refs migrate --ref-format=files\`.`,
     );
   }
-  const given = config.entries
-    .filter(({ scope }) => scope === 'command')
-    .map(({ key, value }) => [key, value] as const);
+  const given = config.entries.flatMap(({ scope, key, value }) => (scope === 'command' ? [[key, value] as const] : []));
   const settings = { ...Object.fromEntries(given), ...OVERRIDES, ...filterSettings(config) };
   const git = located.withSettings(settings).with(identity(config, env));
   return { top, prefix: path.relative(top, folder), gitDir, common, config, git, env };
@@ -92,13 +90,8 @@ async function assertRecent(git: Git): Promise<void> {
 async function discover(git: Git): Promise<[gitDir: string, common: string, top: string]> {
   const real = (found: string): Promise<string> => fs.realpath(path.resolve(git.folder, found));
   try {
-    const found = await git.text([
-      ...NO_BARE_REPOSITORY,
-      'rev-parse',
-      '--git-dir',
-      '--git-common-dir',
-      '--show-toplevel',
-    ]);
+    const places = ['--git-dir', '--git-common-dir', '--show-toplevel'];
+    const found = await git.text([...NO_BARE_REPOSITORY, 'rev-parse', ...places]);
     const [gitDir = '', common = '', ...top] = found.split('\n');
     return await Promise.all([real(gitDir), real(common), real(top.join('\n'))]);
   } catch (error) {

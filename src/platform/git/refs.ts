@@ -15,12 +15,7 @@ const BRANCH_FILES = ['HEAD', 'rebase-merge/head-name', 'rebase-apply/head-name'
 
 export async function branchTips({ git }: RepoLayout): Promise<Map<string, string>> {
   const listing = await git.text(['for-each-ref', '--format=%(refname:lstrip=2) %(objectname)', HEADS]);
-  return new Map(
-    listing
-      .split('\n')
-      .filter(Boolean)
-      .map((line) => line.split(' ') as [string, string]),
-  );
+  return new Map([...listing.matchAll(/([^ \n]+) (\w+)/g)].map(([, branch = '', tip = '']) => [branch, tip]));
 }
 
 export async function assertUsableName(layout: RepoLayout, branch: string): Promise<void> {
@@ -60,7 +55,7 @@ export async function swapBranch(layout: RepoLayout, branch: string, from: strin
   if (tip === from) {
     await assertNotCheckedOut(layout, branch);
     try {
-      await updateRef(layout, HEADS + branch, [HEADS + branch, to, from]);
+      await updateRef(layout, HEADS + branch, to, from);
       return true;
     } catch (error) {
       tip = await tipNow();
@@ -70,16 +65,17 @@ export async function swapBranch(layout: RepoLayout, branch: string, from: strin
   return tip !== '' && isAncestor(layout.git, to, tip);
 }
 
-export async function updateRef({ common, git }: RepoLayout, ref: string, args: string[]): Promise<void> {
+/** Without `to`, it deletes the ref. */
+export async function updateRef({ common, git }: RepoLayout, ref: string, to?: string, from?: string): Promise<void> {
+  const args = to === undefined ? ['-d', ref] : [ref, to, ...(from === undefined ? [] : [from])];
   const deadline = Date.now() + 2 * STALE_LOCK_MS;
   for (;;) {
     try {
       await git.run(['update-ref', '--no-deref', '-m', 'longhaul', ...args]);
       return;
     } catch (error) {
-      const blocker = [`${ref}.lock`, 'packed-refs.lock', 'packed-refs.new'].find((name) =>
-        messageOf(error).includes(name),
-      );
+      const locks = [`${ref}.lock`, 'packed-refs.lock', 'packed-refs.new'];
+      const blocker = locks.find((name) => messageOf(error).includes(name));
       if (!blocker || Date.now() > deadline) throw error;
       const lock = path.join(common, blocker);
       const stats = await fs.stat(lock).catch(ignoring('ENOENT'));

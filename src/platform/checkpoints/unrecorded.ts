@@ -1,19 +1,24 @@
-// No snapshot holds the content of an ignored file. Its time of change is enough to say that a rewind cannot put it back.
+// What a rewind cannot put back, and can only name. No snapshot holds an ignored file, but its time of change says whether
+// the session wrote it. The user's repository is left alone, and its log of HEAD says what the session did there.
 import fs from 'node:fs';
-import { unless } from '../../core/errors';
+import path from 'node:path';
+import { attempt, unless } from '../../core/errors';
 import { locate, type Name, statOf } from '../files/raw-names';
+import { checkoutAround } from '../git/configured-programs';
 import type { CheckpointSpan } from './checkpoint-log';
-import type { ObjectStore } from './object-store';
+import type { SnapshotContext } from './listing';
 
 /** Past this, a snapshot keeps only the names, and a later change to a file hides the session's. */
 const MAX_TIMED_NAMES = 2000;
 /** A folder with more changes than this is named in their place. */
 const MAX_NAMED_IN_FOLDER = 10;
+const REFLOG_ENTRY = /^(\w+) (\w+) .*> (\d+) [+-]\d+\t(.*)$/gm;
+const SHORT_ID = 8;
 
 type Period = readonly [since: number, until: number];
 
 /** Stores the names with their times of change, and gives the list's key. */
-export async function recordLeftOut(store: ObjectStore, root: string, names: Name[]): Promise<string | undefined> {
+export async function recordLeftOut({ store, root }: SnapshotContext, names: Name[]): Promise<string | undefined> {
   if (names.length === 0) return undefined;
   const timeOf = (name: Name): number => (names.length > MAX_TIMED_NAMES ? 0 : (statOf(root, name)?.ctimeMs ?? 0));
   return store.keepList(names.map((name) => `${Math.floor(timeOf(name))} ${name}`));
@@ -21,8 +26,7 @@ export async function recordLeftOut(store: ObjectStore, root: string, names: Nam
 
 /** What was made, changed or deleted during the spans, and is in none of their trees. A folder's name ends in a slash. */
 export async function leftOutChanges(
-  store: ObjectStore,
-  root: string,
+  { store, root }: SnapshotContext,
   spans: readonly CheckpointSpan[],
 ): Promise<Name[]> {
   const lists = new Map<string, Map<Name, number>>();
@@ -74,4 +78,33 @@ function changedUnder(root: string, name: Name, periods: readonly Period[]): Nam
     if (found.length > MAX_NAMED_IN_FOLDER) break;
   }
   return found.length === 0 && hasChanged ? [`${name}/`] : found;
+}
+
+/** How long the log of HEAD is now. It is read for every snapshot, so it starts no git. */
+export function reflogBytes(root: string): number | undefined {
+  return withReflog(root, (file) => fs.statSync(file, { throwIfNoEntry: false })?.size ?? 0);
+}
+
+/** The commits, resets and switches of branch during the spans, each as git describes it. */
+export function movesOfHead(root: string, spans: readonly CheckpointSpan[]): string[] {
+  const log = withReflog(root, (file) => fs.readFileSync(file));
+  return spans.flatMap(({ from, to, isUnattributed }) => {
+    if (!log || isUnattributed || from.reflogBytes === undefined || to?.reflogBytes === undefined) return [];
+    // The log may have been shortened since, and then holds other entries at this place.
+    const [since, until] = [Math.floor((from.takenAt ?? 0) / 1000), Math.ceil((to.takenAt ?? 0) / 1000)];
+    return [...log.subarray(from.reflogBytes, to.reflogBytes).toString().matchAll(REFLOG_ENTRY)]
+      .filter(([, , , at]) => Number(at) >= since && Number(at) <= until)
+      .map(([, , id = '', , what]) => `${id.slice(0, SHORT_ID)} ${what}`);
+  });
+}
+
+function withReflog<T>(root: string, read: (file: string) => T): T | undefined {
+  const top = checkoutAround(root);
+  if (!top) return undefined;
+  const dotGit = path.join(top, '.git');
+  return attempt(() => {
+    const linked = fs.statSync(dotGit).isFile() && /^gitdir: (.*)/.exec(fs.readFileSync(dotGit, 'utf8'))?.[1];
+    const file = path.resolve(top, linked || dotGit, 'logs/HEAD');
+    return fs.statSync(file, { throwIfNoEntry: false })?.isFile() === false ? undefined : read(file);
+  });
 }
