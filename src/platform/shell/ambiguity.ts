@@ -1,4 +1,5 @@
-import { childOfType, isRedirect, isVariableName, type SyntaxNode, tokensOf, withoutEscapes } from './syntax';
+import { setOf, type Word } from './script';
+import { childOfType, isRedirect, type SyntaxNode, tokensOf, wordNodesOf } from './syntax';
 
 /** Nodes that are all or part of one word, so that nothing may stand between their children. */
 const SINGLE_WORDS = new Set([
@@ -25,7 +26,13 @@ const SINGLE_LINES = new Set([
   'unset_command',
   'variable_assignments',
 ]);
-const EXPANSIONS = new Set(['arithmetic_expansion', 'command_substitution', 'expansion']);
+const EXPANSIONS = setOf('arithmetic_expansion command_substitution expansion');
+/** Between `[` and `]`, any other operator is the shell's own: `[ a > b ]` writes to `b`. */
+const TEST_PUNCTUATION = setOf('[ ] ! = == !=');
+/** One of these as a command's name shows that the grammar missed a construct, as in `time { a; }`. */
+const RESERVED_WORDS = setOf(
+  '! [[ ]] { } case coproc do done elif else esac fi for function if in select then until while',
+);
 
 /**
  * The first text that bash may read differently from the tree. The grammar was made for editors: it skips characters
@@ -38,6 +45,16 @@ export function findAmbiguity(root: SyntaxNode, source: string): string | undefi
   const unfinished = (token: SyntaxNode): boolean =>
     token.type === 'heredoc_end' && (source[token.end] ?? '\n') !== '\n';
   return (findMisread(root) ?? tokensOf(root).find(unfinished))?.text;
+}
+
+export function isMisreadTest(node: SyntaxNode): boolean {
+  const isForeign = ({ type, isNamed }: SyntaxNode): boolean =>
+    isNamed ? type === 'redirected_statement' || type === 'regex' : !TEST_PUNCTUATION.has(type);
+  return node.children[0]?.type === '[' && wordNodesOf(node).some(isForeign);
+}
+
+export function isMisreadName(name: Word | undefined): boolean {
+  return name !== undefined && (RESERVED_WORDS.has(name.source) || /^\w+\+?=|^\w+\[/.test(name.source));
 }
 
 function findMisread(node: SyntaxNode): SyntaxNode | undefined {
@@ -88,7 +105,9 @@ function isReadAlike(node: SyntaxNode): boolean {
     case 'command':
       return !childOfType(node, 'subshell') && !childOfType(node, 'regex') && areGapsAlike(node);
     case 'variable_assignment':
-      return (children[0]?.type === 'subscript' || isVariableName(children[0]?.text ?? '')) && areGapsAlike(node);
+      return (
+        (children[0]?.type === 'subscript' || /^[A-Za-z_]\w*$/.test(children[0]?.text ?? '')) && areGapsAlike(node)
+      );
     case '``':
       return false;
     default:
@@ -118,15 +137,12 @@ function areGapsAlike(node: SyntaxNode): boolean {
 
 /** Whether bash also sees a boundary between two nodes that have no space between them. */
 function mayTouch(left: SyntaxNode, right: SyntaxNode): boolean {
-  if (isOperator(left)) return !joinsOperator(left, right);
+  // Bash would join the two into one operator.
+  if (isOperator(left)) return !(/[<>&|]$/.test(left.text) && /^[<>&|]/.test(right.text));
   if (left.type === 'file_descriptor') return true;
   // In `0<file` and `{name}>file`, what the grammar takes for an argument is the descriptor.
   if (isRedirect(right)) return /^[<>&]/.test(right.text) && !/^\d+$|^\{.*\}$/s.test(lastWord(left).text);
   return isOperator(right) || left.type === 'subshell' || right.type === 'subshell';
-}
-
-function joinsOperator(left: SyntaxNode, right: SyntaxNode): boolean {
-  return /[<>&|]$/.test(left.text) && /^[<>&|]/.test(right.text);
 }
 
 function isOperator(node: SyntaxNode): boolean {
@@ -142,6 +158,11 @@ function lastWord(node: SyntaxNode): SyntaxNode {
 
 function isBlank(gap: string): boolean {
   return !/[^ \t\n]/.test(gap.replaceAll('\\\n', ''));
+}
+
+/** `text` with each backslash and the character that it protects made harmless. */
+function withoutEscapes(text: string): string {
+  return text.replaceAll(/\\./gs, '_');
 }
 
 function isExpansion(node: SyntaxNode): boolean {

@@ -1,16 +1,18 @@
 // Bash runs the substitution in `list[$(command)]` whenever such text is used as a number or as a variable's name,
 // even if it arrives in quotes or in a variable. No syntax tree shows that command, so these places raise a doubt.
 
-import { literalValue, type Word } from './script';
+import { literalValue, mayBeMany, setOf, type Word } from './script';
 import { assignedName, childOfType, childrenInField, type SyntaxNode, tokensOf } from './syntax';
 
 /** Variables whose values bash evaluates. */
-const EVALUATED_VARIABLES = new Set(
-  'BASH_ALIASES BASH_CMDS BASH_ENV ENV HISTCMD OPTIND PROMPT_COMMAND PS4 RANDOM SECONDS SRANDOM'.split(' '),
+const EVALUATED_VARIABLES = setOf(
+  'BASH_ALIASES BASH_CMDS BASH_ENV ENV HISTCMD OPTIND PROMPT_COMMAND PS4 RANDOM SECONDS SRANDOM',
 );
 /** Builtins that take code, or change what a later name runs. */
-const EVALUATING_BUILTINS = new Set('alias bind compgen complete enable fc hash let mapfile readarray'.split(' '));
-const NUMERIC_TESTS = new Set(['-eq', '-ne', '-lt', '-le', '-gt', '-ge']);
+const EVALUATING_BUILTINS = setOf('alias bind compgen complete enable fc hash let mapfile readarray');
+const DECLARING_BUILTINS = setOf('declare export local readonly typeset');
+const NAMING_BUILTINS = setOf('getopts read unset');
+const NUMERIC_TESTS = setOf('-eq -ne -lt -le -gt -ge');
 
 export function isEvaluatedVariable(name: string): boolean {
   return EVALUATED_VARIABLES.has(name) || name.startsWith('BASH_FUNC_');
@@ -61,17 +63,9 @@ function expansionEvaluatesData({ children }: SyntaxNode): boolean {
 
 export function commandEvaluatesData([first, ...words]: readonly Word[]): boolean {
   const name = literalValue(first) ?? '';
+  if (DECLARING_BUILTINS.has(name)) return !words.every(isPlainDeclaration);
+  if (NAMING_BUILTINS.has(name)) return !words.every(isPlainName);
   switch (name) {
-    case 'declare':
-    case 'export':
-    case 'local':
-    case 'readonly':
-    case 'typeset':
-      return !words.every(isPlainDeclaration);
-    case 'getopts':
-    case 'read':
-    case 'unset':
-      return !words.every(isPlainName);
     case 'wait':
       return words.some((word) => literalValue(word)?.startsWith('-') && word.source.includes('p'));
     case 'printf':
@@ -96,10 +90,6 @@ function isPlainDeclaration(word: Word): boolean {
   if (/^[-+]/.test(text)) return /^[-+][-fFgprx]+$/.test(text);
   const [, name, value = ''] = /^(\w+)(?:\+?=(.*))?$/s.exec(text) ?? [];
   return name !== undefined && !isEvaluatedVariable(name) && !value.startsWith('(') && !mayBeMany(word);
-}
-
-function mayBeMany(word: Word): boolean {
-  return word.kind === 'glob' || (word.kind === 'computed' && word.splits);
 }
 
 function mayBeOption(word: Word | undefined, option: string): boolean {

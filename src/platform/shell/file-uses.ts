@@ -3,7 +3,7 @@
 
 import path from 'node:path';
 import { PROGRAMS } from './read-only';
-import { type SimpleCommand, literal, literalValue, type Word } from './script';
+import { literal, literalValue, setOf, type SimpleCommand, type Word } from './script';
 
 export interface FileUse {
   /** To `list` is to learn names and sizes, but no content. */
@@ -15,12 +15,11 @@ export interface FileUse {
   readonly receives?: readonly Word[];
 }
 
-const names = (list: string): Set<string> => new Set(list.split(/\s+/));
-const READERS = names(`. base64 cat cksum cmp column comm cut diff file head hexdump jq less md5sum more nl od paste rev
+const READERS = setOf(`. base64 cat cksum cmp column comm cut diff file head hexdump jq less md5sum more nl od paste rev
   sha1sum sha256sum sort source strings tac tail uniq wc xxd`);
-const SEARCHERS = names('egrep fgrep grep rg');
-const WRITERS = names('chgrp chmod chown mkdir rm rmdir shred tee touch truncate unlink');
-const COPIERS = names('cp install ln mv rsync');
+const SEARCHERS = setOf('egrep fgrep grep rg');
+const WRITERS = setOf('chgrp chmod chown mkdir rm rmdir shred tee touch truncate unlink');
+const COPIERS = setOf('cp install ln mv rsync');
 const OUTPUT_OPTIONS = new Map(
   Object.entries({ curl: ['-o', '--output'], sort: ['-o', '--output'], wget: ['-O', '--output-document'] }),
 );

@@ -1,4 +1,4 @@
-import { literal, literalValue, type Word } from './script';
+import { knownPrefix, literal, literalValue, type Word } from './script';
 
 /** The options that a program is known to take. Each list reads like `-abc --long`, which names four. */
 export interface OptionSyntax {
@@ -12,7 +12,7 @@ export interface OptionSyntax {
   readonly optionsFirst?: boolean;
 }
 
-export interface Option {
+interface Option {
   readonly name: string;
   readonly kind: 'flag' | 'value' | 'file';
   readonly value?: string;
@@ -35,7 +35,7 @@ export function readArguments(words: readonly Word[], syntax: OptionSyntax): Par
 
   const remaining = words.values();
   for (const word of remaining) {
-    const known = word.kind === 'computed' ? '' : word.kind === 'glob' ? word.prefix : word.value;
+    const known = knownPrefix(word);
     if (optionsEnded || !known.startsWith('-') || literalValue(word) === '-') {
       operands.push(word);
       mayHideOptions ||= !optionsEnded && word.kind !== 'literal' && known === '';
@@ -80,12 +80,9 @@ function shortOptions(text: string, syntax: OptionSyntax): Spelled[] | undefined
 }
 
 function kindOf(name: string, { flags, values, files }: OptionSyntax): Option['kind'] | undefined {
-  const isIn = (list = ''): boolean =>
-    list
-      .split(/\s+/)
-      .some((entry) =>
-        entry.startsWith('--') ? entry === name : name.length === 2 && entry.includes(name.charAt(1), 1),
-      );
+  const names = (entry: string): boolean =>
+    entry.startsWith('--') ? entry === name : name.length === 2 && entry.includes(name.charAt(1), 1);
+  const isIn = (list = ''): boolean => list.split(/\s+/).some(names);
   if (name === '--') return undefined;
   if (isIn(files)) return 'file';
   if (isIn(values)) return 'value';
@@ -105,7 +102,7 @@ function isPlainValue(word: Word): boolean {
 /** The words that name what a program reads, given its arguments. Undefined if it may do more than read. */
 export type PathReader = (words: readonly Word[]) => readonly Word[] | undefined;
 
-export interface ReaderSyntax extends OptionSyntax {
+interface ReaderSyntax extends OptionSyntax {
   /** Whether even the unlisted options neither write nor run anything, so that a glob may expand to one. */
   readonly isHarmless?: boolean;
   /** Which operands are paths, or undefined to refuse. By default, all are. */

@@ -1,9 +1,11 @@
 import path from 'node:path';
-import { findAmbiguity } from './ambiguity';
+import type { Language } from 'web-tree-sitter';
+import { findAmbiguity, isMisreadName, isMisreadTest } from './ambiguity';
 import { commandEvaluatesData, isEvaluatedVariable, syntaxEvaluatesData } from './evaluation';
 import {
   type Assignment,
   cdTarget,
+  commandText,
   type Construct,
   type Doubt,
   type Folders,
@@ -11,18 +13,15 @@ import {
   MAX_WRAPPER_DEPTH,
   type Redirect,
   type Script,
+  setOf,
   type SimpleCommand,
   within,
   type Word,
 } from './script';
 import {
-  assignmentsOf,
-  isMisreadTest,
   isRedirect,
-  loadSyntaxReader,
-  readRedirect,
-  type ReadSyntax,
-  readWord,
+  loadGrammar,
+  readSyntax,
   redirectedPart,
   strayArguments,
   type SyntaxNode,
@@ -30,28 +29,20 @@ import {
   variablesSetBy,
   wordNodesOf,
 } from './syntax';
+import { assignmentsOf, readRedirect, readWord } from './words';
 import { unwrap } from './wrappers';
 
-const COMMANDS = new Set(['command', 'declaration_command', 'unset_command', 'test_command']);
-
+const COMMANDS = setOf('command declaration_command unset_command test_command');
+const LOOPS = setOf('for_statement c_style_for_statement while_statement');
+const ARITHMETIC_OPENERS = setOf('$(( $[ ((');
 /** Nodes whose children run one after another, whatever became of the one before. */
-const SEQUENCES = new Set([
-  ...'program subshell compound_statement do_group command_substitution process_substitution'.split(' '),
-  ...'if_statement elif_clause else_clause case_item while_statement'.split(' '),
-]);
-
-/** One of these as a command's name shows that the grammar missed a construct, as in `time { a; }`. */
-const RESERVED_WORDS = new Set(
-  '! [[ ]] { } case coproc do done elif else esac fi for function if in select then until while'.split(' '),
-);
-
+const SEQUENCES = setOf(`program subshell compound_statement do_group command_substitution process_substitution
+  if_statement elif_clause else_clause case_item while_statement`);
 /** After one of these, a command may be skipped, run in a subshell or fail, and still let an `&&` go on. */
-const BYPASSES = new Set(['||', '|', '|&', '!']);
-
+const BYPASSES = setOf('|| | |& !');
+const UNPREDICTABLE_MOVES = setOf('pushd popd source .');
 /** Each `cd` that may fail doubles the possibilities. */
 const MAX_FOLDERS = 32;
-
-const UNPREDICTABLE_MOVES = new Set(['pushd', 'popd', 'source', '.']);
 
 export interface ShellParser {
   /** Never throws: whatever cannot be analysed is among the script's `doubts`. */
@@ -59,15 +50,15 @@ export interface ShellParser {
 }
 
 /** Initialising tree-sitter twice at once would leave one of the grammars in a discarded wasm instance. */
-let loading: Promise<ReadSyntax> | undefined;
+let loading: Promise<Language> | undefined;
 
 export async function loadShellParser(): Promise<ShellParser> {
-  const readSyntax = await (loading ??= loadSyntaxReader());
+  const grammar = await (loading ??= loadGrammar());
   // A call is asked about its command a dozen times on its way.
   let last: { command: string; script: Script } | undefined;
   return {
     parse(command) {
-      if (last?.command !== command) last = { command, script: new Analysis(readSyntax).of(command) };
+      if (last?.command !== command) last = { command, script: new Analysis(grammar).of(command) };
       return last.script;
     },
   };
@@ -91,7 +82,7 @@ class Analysis {
   readonly #tracker = new FolderTracker();
   readonly #strayArguments = new Map<SyntaxNode, SyntaxNode[]>();
 
-  constructor(private readonly readSyntax: ReadSyntax) {}
+  constructor(private readonly grammar: Language) {}
 
   of(source: string): Script {
     this.#addScript(source, { depth: 0, inLoop: false, elsewhere: false, isGate: () => false });
@@ -107,7 +98,7 @@ class Analysis {
   }
 
   #addScript(source: string, nesting: Nesting): void {
-    const { root, doubt } = this.readSyntax(source);
+    const { root, doubt } = readSyntax(this.grammar, source);
     if (doubt) this.#doubt(doubt, source);
     if (!root) return;
     const ambiguity = doubt ? undefined : findAmbiguity(root, source);
@@ -135,7 +126,7 @@ class Analysis {
   }
 
   #adoptStrayArguments(statement: SyntaxNode): void {
-    const strays = statement.children.filter(isRedirect).flatMap(strayArguments);
+    const strays = strayArguments(statement);
     if (strays.length === 0) return;
     const owner = redirectedPart(statement);
     if (!COMMANDS.has(owner.type)) this.#doubt('ambiguous-syntax', statement.text);
@@ -143,20 +134,14 @@ class Analysis {
   }
 
   #addStatement(node: SyntaxNode, nesting: Nesting): void {
-    const hasStrayPrefix = node.children.filter(isRedirect).flatMap(strayArguments).length > 0;
-    if (hasStrayPrefix || isMisreadTest(node)) this.#doubt('ambiguous-syntax', node.text);
     const words = [...wordNodesOf(node), ...(this.#strayArguments.get(node) ?? [])].map(readWord);
-    if (node.type === 'command' && isMisreadName(words[0])) this.#doubt('ambiguous-syntax', node.text);
+    const isMisread = isMisreadTest(node) || (node.type === 'command' && isMisreadName(words[0]));
+    if (isMisread || strayArguments(node).length > 0) this.#doubt('ambiguous-syntax', node.text);
     this.#addCommand(words, assignmentsOf(node), nesting, nesting.isGate(node));
   }
 
-  #addCommand(
-    words: readonly Word[],
-    assignments: readonly Assignment[],
-    nesting: Nesting,
-    gatesTheRest = false,
-  ): void {
-    const source = words.map((word) => word.source).join(' ');
+  #addCommand(words: readonly Word[], assignments: readonly Assignment[], nesting: Nesting, isGate = false): void {
+    const source = commandText(words);
     if (words[0]?.kind !== 'literal') this.#doubt('computed-command', source);
     if (words.length === 0) return;
     if (commandEvaluatesData(words) || assignments.some(({ name }) => isEvaluatedVariable(name))) {
@@ -166,7 +151,7 @@ class Analysis {
     const wrapped = unwrap(words);
     const isTransparent = wrapped.some((inner) => inner.kind === 'command' && inner.isTransparent);
     this.#commands.push({ assignments, words, isTransparent, folders: this.#folders(nesting) });
-    this.#tracker.follow(words, gatesTheRest, nesting.inLoop || nesting.elsewhere);
+    this.#tracker.follow(words, isGate, nesting.inLoop || nesting.elsewhere);
 
     for (const inner of wrapped) {
       if (inner.kind === 'unknown' || nesting.depth >= MAX_WRAPPER_DEPTH) {
@@ -192,32 +177,13 @@ class Analysis {
   }
 }
 
-function constructOf(node: SyntaxNode): Construct | undefined {
-  switch (node.type) {
-    case 'for_statement':
-    case 'c_style_for_statement':
-    case 'while_statement':
-      return 'loop';
-    case 'function_definition':
-      return 'function';
-    case 'variable_assignment':
-      return 'assignment';
-    case 'simple_expansion':
-    case 'expansion':
-      return node.text.trim() === '$?' ? undefined : 'variable';
-    case '$((':
-    case '$[':
-    case '((':
-      return 'arithmetic';
-    case '&':
-      return node.field === 'operator' ? undefined : 'background';
-    default:
-      return undefined;
-  }
-}
-
-function isMisreadName(name: Word | undefined): boolean {
-  return name !== undefined && (RESERVED_WORDS.has(name.source) || /^\w+\+?=|^\w+\[/.test(name.source));
+function constructOf({ type, text, field }: SyntaxNode): Construct | undefined {
+  if (LOOPS.has(type)) return 'loop';
+  if (ARITHMETIC_OPENERS.has(type)) return 'arithmetic';
+  if (type === 'function_definition') return 'function';
+  if (type === 'variable_assignment') return 'assignment';
+  if (type === 'simple_expansion' || type === 'expansion') return text.trim() === '$?' ? undefined : 'variable';
+  return type === '&' && field !== 'operator' ? 'background' : undefined;
 }
 
 /** Works on tokens, because the grammar groups lists and pipes differently from bash once there is a redirect. */
@@ -232,40 +198,36 @@ function gateTest(root: SyntaxNode): Nesting['isGate'] {
 
 /** Follows `cd` through a script in source order, keeping every folder that the shell may be in. */
 class FolderTracker {
-  #visited: readonly string[] = ['.'];
-  #current: readonly string[] = ['.'];
+  current: Folders = ['.'];
+  #visited: Folders = ['.'];
   #hasMoved = false;
-  #isLost = false;
   #isOrderUnknown = false;
-
-  get current(): Folders {
-    return this.#isLost ? undefined : this.#current;
-  }
 
   /** Whether a later `cd` may undo even the answers already given, through a loop or a function. */
   get isUnreliable(): boolean {
     return this.#isOrderUnknown && this.#hasMoved;
   }
 
-  /** Notes a command. If it `gatesTheRest`, nothing runs before the next `branch()` unless it ran and succeeded. */
-  follow([first, ...words]: readonly Word[], gatesTheRest: boolean, mayRepeat: boolean): void {
+  /** Notes a command. If it `isGate`, nothing runs before the next `branch()` unless it ran and succeeded. */
+  follow([first, ...words]: readonly Word[], isGate: boolean, mayRepeat: boolean): void {
     const name = literalValue(first) ?? '';
     if (name !== 'cd' && !UNPREDICTABLE_MOVES.has(name)) return;
     this.#hasMoved = true;
     this.#isOrderUnknown ||= mayRepeat;
     const target = name === 'cd' ? cdTarget(words) : undefined;
-    this.#isLost ||= target === undefined || this.#visited.length > MAX_FOLDERS;
-    if (target === undefined || this.#isLost) return;
-
+    if (target === undefined || !this.current || !this.#visited || this.#visited.length > MAX_FOLDERS) {
+      this.current = this.#visited = undefined;
+      return;
+    }
     // `cd link/..` goes back to where the link is, and failing that to the parent of what it points to.
-    const reached = this.#current.map((from) => within(from, target)).flatMap((to) => [to, path.posix.normalize(to)]);
+    const reached = this.current.map((from) => within(from, target)).flatMap((to) => [to, path.posix.normalize(to)]);
     this.#visited = [...new Set([...this.#visited, ...reached])];
-    this.#current = gatesTheRest ? [...new Set(reached)] : this.#visited;
+    this.current = isGate ? [...new Set(reached)] : this.#visited;
   }
 
   /** Notes a point that is reached whether or not the commands before it succeeded. */
   branch(): void {
-    this.#current = this.#visited;
+    this.current = this.#visited;
   }
 
   /** Notes code that runs later than where it is written. */

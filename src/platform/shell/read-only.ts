@@ -2,12 +2,14 @@ import { git } from './git';
 import { hasOption, orHere, type ParsedArguments, type PathReader, reader } from './options';
 import {
   cdTarget,
-  type Folders,
+  knownPrefix,
   literal,
   literalValue,
   literalValues,
+  mayBeMany,
   type Redirect,
   type Script,
+  setOf,
   type SimpleCommand,
   within,
   type Word,
@@ -17,63 +19,42 @@ const NULL_DEVICE = '/dev/null';
 /** Bash opens a socket for a redirect under these. */
 const NETWORK_DEVICES = ['/dev/tcp/', '/dev/udp/'];
 /** Of the other transparent wrappers, `nohup` may write a file and `xargs` takes its arguments from its input. */
-const HARMLESS_WRAPPERS = new Set(['builtin', 'command', 'nice', 'stdbuf', 'time', 'timeout']);
-
-export interface ReadOnlyProof {
-  /**
-   * All that may be read, absolute or relative to the starting folder. A folder stands for everything under it. `..`
-   * is left as written, because what it means after a symbolic link is for the file system to say.
-   */
-  paths: string[];
-  changesDirectory: boolean;
-}
+const HARMLESS_WRAPPERS = setOf('builtin command nice stdbuf time timeout');
 
 /** Defined only if the script provably writes nothing, runs no program of its own choosing and uses no network. */
-export function proveReadOnly({ commands, redirects, constructs, doubts }: Script): ReadOnlyProof | undefined {
+export function proveReadOnly(script: Script): { paths: string[]; changesDirectory: boolean } | undefined {
+  const { commands, redirects, constructs, doubts } = script;
   if (doubts.length > 0 || constructs.length > 0) return undefined;
-  const paths = flatten([
-    ...commands.map((command) => locate(readByCommand(command), command.folders)),
-    ...redirects.map((redirect) => locate(readByRedirect(redirect), redirect.folders)),
-  ]);
-  if (!paths) return undefined;
-  return {
-    paths: [...new Set(paths)].filter((path) => path !== NULL_DEVICE),
-    changesDirectory: commands.some(({ words }) => literalValue(words[0]) === 'cd'),
-  };
+  const paths = [...commands, ...redirects].map(pathsReadBy);
+  if (!paths.every((list) => list !== undefined)) return undefined;
+  const changesDirectory = commands.some(({ words }) => literalValue(words[0]) === 'cd');
+  return { paths: [...new Set(paths.flat())], changesDirectory };
 }
 
-function readByCommand({
-  assignments,
-  words: [first, ...rest],
-  isTransparent,
-}: SimpleCommand): readonly Word[] | undefined {
-  const name = literalValue(first) ?? '';
+/**
+ * All that one part of a script may read, absolute or relative to the starting folder, or undefined if it may do more.
+ * A folder stands for everything under it. `..` is left as written, because what it means after a symbolic link is for
+ * the file system to say.
+ */
+export function pathsReadBy(part: SimpleCommand | Redirect): string[] | undefined {
+  const { folders } = part;
+  const paths = ('words' in part ? readByCommand(part) : readByRedirect(part))?.map(fixedPathOf);
+  if (!folders || !paths?.every((path) => path !== undefined)) return undefined;
+  return paths.flatMap((path) => folders.map((folder) => within(folder, path))).filter((path) => path !== NULL_DEVICE);
+}
+
+function readByCommand({ assignments, words, isTransparent }: SimpleCommand): readonly Word[] | undefined {
+  const name = literalValue(words[0]) ?? '';
   if (assignments.length > 0) return undefined;
   if (isTransparent) return HARMLESS_WRAPPERS.has(name) ? [] : undefined;
-  return PROGRAMS.get(name)?.(rest);
+  return PROGRAMS.get(name)?.(words.slice(1));
 }
 
 function readByRedirect({ direction, target }: Redirect): readonly Word[] | undefined {
+  if (direction === 'descriptor' || direction === 'text') return [];
   const path = literalValue(target);
-  switch (direction) {
-    case 'descriptor':
-    case 'text':
-      return [];
-    case 'write':
-      return path === NULL_DEVICE ? [] : undefined;
-    case 'read':
-      return path === undefined || NETWORK_DEVICES.some((device) => path.startsWith(device)) ? undefined : [target];
-  }
-}
-
-function locate(words: readonly Word[] | undefined, folders: Folders): string[] | undefined {
-  if (!words || !folders) return undefined;
-  return flatten(
-    words.map((word) => {
-      const path = fixedPathOf(word);
-      return path === undefined ? undefined : folders.map((folder) => within(folder, path));
-    }),
-  );
+  if (direction === 'write') return path === NULL_DEVICE ? [] : undefined;
+  return path === undefined || NETWORK_DEVICES.some((device) => path.startsWith(device)) ? undefined : [target];
 }
 
 function fixedPathOf(word: Word): string | undefined {
@@ -81,16 +62,9 @@ function fixedPathOf(word: Word): string | undefined {
   if (word.kind === 'computed') return undefined;
   const fixed = word.prefix.lastIndexOf('/') + 1;
   // Before bash 5.2, `.*` matches `..`.
-  const mayClimb = word.value
-    .slice(fixed)
-    .split('/')
-    .some((part) => /^\.(?:\.?[*?[]|\.$)/.test(part));
-  if (mayClimb) return undefined;
+  const parts = word.value.slice(fixed).split('/');
+  if (parts.some((part) => /^\.(?:\.?[*?[]|\.$)/.test(part))) return undefined;
   return fixed === 0 ? '.' : word.prefix.slice(0, fixed - 1) || '/';
-}
-
-function flatten(lists: readonly (string[] | undefined)[]): string[] | undefined {
-  return lists.every((list) => list !== undefined) ? lists.flat() : undefined;
 }
 
 const DIGITS = '-0123456789';
@@ -118,7 +92,7 @@ export const PROGRAMS = new Map<string, PathReader>(
     '[': (words) => (literalValue(words.at(-1)) === ']' ? test(words.slice(0, -1)) : undefined),
     basename: reader({ flags: '-az', values: '-s', paths: NO_PATHS }),
     cat: reader({ flags: '-AbeEnstTuv --number --show-all', isHarmless: true }),
-    cd,
+    cd: (words) => (cdTarget(words) === undefined ? undefined : words),
     cksum: reader({}),
     cmp: reader({ flags: '-bls --quiet --silent', values: '-n' }),
     column: reader({ flags: '-tx', values: '-cs' }),
@@ -151,7 +125,7 @@ export const PROGRAMS = new Map<string, PathReader>(
       flags:
         '-acCejMnrRsS --compact-output --exit-status --null-input --raw-input --raw-output --slurp --sort-keys --tab',
       values: '--indent',
-      paths: afterScript(isSelfContainedFilter),
+      paths: jqPaths,
     }),
     ls: reader({
       flags: `-1aAbBcCdfFgGhiklmnopqQrRsStuUvxX --all --almost-all --classify --color --directory --full-time
@@ -206,11 +180,7 @@ export const PROGRAMS = new Map<string, PathReader>(
 
 /** Text names no file, but a glob lists a folder, and so may whatever is split. */
 function anyText(words: readonly Word[]): Word[] {
-  return words.filter((word) => word.kind === 'glob' || (word.kind === 'computed' && word.splits));
-}
-
-function cd(words: readonly Word[]): readonly Word[] | undefined {
-  return cdTarget(words) === undefined ? undefined : words;
+  return words.filter(mayBeMany);
 }
 
 /** Both `-v` and the conversion `%n` assign to a variable. */
@@ -237,34 +207,27 @@ function afterPattern(args: ParsedArguments): readonly Word[] {
   return hasOption(args, '-e', '-f', '--regexp', '--file') ? args.operands : args.operands.slice(1);
 }
 
-function afterScript(isPlain: (script: string) => boolean): (args: ParsedArguments) => Word[] | undefined {
-  return ({ operands: [first, ...files] }) => {
-    const script = literalValue(first);
-    return script !== undefined && isPlain(script) ? files : undefined;
-  };
-}
-
-function isSelfContainedFilter(filter: string): boolean {
-  return !/(?<![.\w])(?:import|include|modulemeta|env|ENV)\b/.test(filter);
-}
-
-/** GNU sed takes options after its script too. */
-function sedPaths(args: ParsedArguments): Word[] | undefined {
-  const mayBeOption = (word: Word): boolean =>
-    word.kind === 'glob' ? /^(?:-|$)/.test(word.prefix) : /^-./s.test(literalValue(word) ?? '');
-  return args.operands.some(mayBeOption) ? undefined : afterScript(isPrintScript)(args);
+/** A filter must not load a module or read the environment. */
+function jqPaths({ operands: [first, ...files] }: ParsedArguments): Word[] | undefined {
+  const filter = literalValue(first);
+  return filter === undefined || /(?<![.\w])(?:import|include|modulemeta|env|ENV)\b/.test(filter) ? undefined : files;
 }
 
 /** Brackets and backslashes are left out of patterns, since seds differ on where a pattern with them ends. */
 const SED_ADDRESS = String.raw`(?:\d+|\$|/[^/\\[\n]*/)`;
 const SED_PRINT = new RegExp(String.raw`^(?:${SED_ADDRESS}(?:,(?:${SED_ADDRESS}|\+\d+))?)?[pq=]$`);
 
-function isPrintScript(script: string): boolean {
-  return script.split(';').every((command) => SED_PRINT.test(command.trim()));
+/** GNU sed takes options after its script too. */
+function sedPaths({ operands }: ParsedArguments): Word[] | undefined {
+  const mayBeOption = (word: Word): boolean =>
+    word.kind === 'glob' ? /^(?:-|$)/.test(word.prefix) : /^-./s.test(literalValue(word) ?? '');
+  const commands = literalValue(operands[0])?.split(';');
+  const onlyPrints = commands?.every((command) => SED_PRINT.test(command.trim()));
+  return onlyPrints && !operands.some(mayBeOption) ? operands.slice(1) : undefined;
 }
 
-const FILE_TESTS = new Set('-a -b -c -d -e -f -g -G -h -k -L -N -O -p -r -s -S -u -w -x'.split(' '));
-const FILE_COMPARISONS = new Set(['-ef', '-nt', '-ot']);
+const FILE_TESTS = setOf('-a -b -c -d -e -f -g -G -h -k -L -N -O -p -r -s -S -u -w -x');
+const FILE_COMPARISONS = setOf('-ef -nt -ot');
 
 function test(words: readonly Word[]): Word[] | undefined {
   const values = literalValues(words);
@@ -275,19 +238,14 @@ function test(words: readonly Word[]): Word[] | undefined {
   });
 }
 
-const FIND_FLAGS = new Set(
-  `! ( ) -a -and -depth -empty -executable -false -ls -not -o -or -print -print0 -prune -quit -readable -true
-    -writable -xdev`.split(/\s+/),
-);
-const FIND_VALUES = new Set(
-  `-amin -atime -cmin -ctime -group -iname -ipath -iregex -links -maxdepth -mindepth -mmin -mtime -name -newermt -path
-    -perm -printf -regex -regextype -size -type -user -wholename`.split(/\s+/),
-);
+const FIND_FLAGS = setOf(`! ( ) -a -and -depth -empty -executable -false -ls -not -o -or -print -print0 -prune -quit
+  -readable -true -writable -xdev`);
+const FIND_VALUES =
+  setOf(`-amin -atime -cmin -ctime -group -iname -ipath -iregex -links -maxdepth -mindepth -mmin -mtime
+  -name -newermt -path -perm -printf -regex -regextype -size -type -user -wholename`);
 
 function find(words: readonly Word[]): readonly Word[] | undefined {
-  const isStart = (word: Word): boolean =>
-    word.kind !== 'computed' && /^[^-!(),]/.test(word.kind === 'glob' ? word.prefix : word.value);
-  const count = words.findIndex((word) => !isStart(word));
+  const count = words.findIndex((word) => !/^[^-!(),]/.test(knownPrefix(word)));
   const starts = count < 0 ? words : words.slice(0, count);
   const expression = literalValues(words.slice(starts.length))?.values();
   if (!expression) return undefined;

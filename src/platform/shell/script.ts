@@ -81,6 +81,25 @@ export function literalValues(words: readonly Word[]): string[] | undefined {
   return values.every((value) => value !== undefined) ? values : undefined;
 }
 
+/** The start of a word's value that no expansion can change. */
+export function knownPrefix(word: Word): string {
+  return word.kind === 'computed' ? '' : word.kind === 'glob' ? word.prefix : word.value;
+}
+
+export function mayBeMany(word: Word): boolean {
+  return word.kind === 'glob' || (word.kind === 'computed' && word.splits);
+}
+
+/** The words as they were written. */
+export function commandText(words: readonly Word[]): string {
+  return words.map(({ source }) => source).join(' ');
+}
+
+/** The names in a list that spaces and line breaks separate. */
+export function setOf(list: string): ReadonlySet<string> {
+  return new Set(list.split(/\s+/));
+}
+
 /** Where `cd` goes with these arguments, if they say. */
 export function cdTarget(words: readonly Word[]): string | undefined {
   const [target, ...others] = literalValues(words) ?? [];

@@ -1,9 +1,9 @@
 import path from 'node:path';
-import { type ParsedArguments, hasOption, type OptionSyntax, readArguments } from './options';
-import { type Assignment, literal, literalValue, literalValues, type Word } from './script';
+import { hasOption, type OptionSyntax, type ParsedArguments, readArguments } from './options';
+import { type Assignment, knownPrefix, literal, literalValue, literalValues, setOf, type Word } from './script';
 
 /** What a command runs in its turn. If it is `elsewhere`, it runs in another folder or at another time. */
-export type Wrapped =
+type Wrapped =
   | {
       readonly kind: 'command';
       readonly words: readonly Word[];
@@ -22,16 +22,14 @@ interface Wrapper extends OptionSyntax {
 }
 
 const UNKNOWN: readonly Wrapped[] = [{ kind: 'unknown' }];
-const SHELLS = new Set(['sh', 'bash', 'dash']);
+const SHELLS = setOf('sh bash dash');
 /** Their `-c` takes a language that is not quite bash. */
-const OTHER_SHELLS = new Set(['ash', 'csh', 'fish', 'ksh', 'tcsh', 'zsh']);
+const OTHER_SHELLS = setOf('ash csh fish ksh tcsh zsh');
 /** These run a command too, by rules of their own that are not modelled here. */
-const OTHER_RUNNERS = new Set(
-  `caffeinate chroot chrt fakeroot flock ltrace nsenter parallel pkexec prlimit runuser script setarch setpriv sg strace
-    su systemd-run taskset unbuffer unshare watch`.split(/\s+/),
-);
-const SHELL_SETTINGS = new Set(['errexit', 'nounset', 'pipefail', 'xtrace']);
-const FIND_RUNNERS = new Set(['-exec', '-execdir', '-ok', '-okdir']);
+const OTHER_RUNNERS = setOf(`caffeinate chroot chrt fakeroot flock ltrace nsenter parallel pkexec prlimit runuser script
+  setarch setpriv sg strace su systemd-run taskset unbuffer unshare watch`);
+const SHELL_SETTINGS = setOf('errexit nounset pipefail xtrace');
+const FIND_RUNNERS = setOf('-exec -execdir -ok -okdir');
 
 const WRAPPERS = new Map<string, Wrapper>(
   Object.entries({
@@ -72,21 +70,12 @@ function unwrapProgram(program: string, words: readonly Word[]): readonly Wrappe
   if (SHELLS.has(program)) return shell(words);
   if (OTHER_SHELLS.has(program)) return [...shell(words), ...UNKNOWN];
   if (OTHER_RUNNERS.has(program)) return UNKNOWN;
-  switch (program) {
-    case 'eval':
-      return script(literalValues(afterDashes(words))?.join(' '));
-    case 'trap':
-      return trap(afterDashes(words));
-    case '.':
-    case 'source':
-      return scriptFile(afterDashes(words)[0]);
-    case 'find':
-      return find(words);
-    case 'xargs':
-      return xargs(words);
-    default:
-      return [];
-  }
+  if (program === 'find') return find(words);
+  if (program === 'xargs') return xargs(words);
+  const operands = literalValue(words[0]) === '--' ? words.slice(1) : words;
+  if (program === 'eval') return script(literalValues(operands)?.join(' '));
+  if (program === 'trap') return trap(operands);
+  return program === '.' || program === 'source' ? scriptFile(operands[0]) : [];
 }
 
 function prefixed(program: string, wrapper: Wrapper, words: readonly Word[]): readonly Wrapped[] {
@@ -138,8 +127,7 @@ function trap([action]: readonly Word[]): readonly Wrapped[] {
 }
 
 function find(words: readonly Word[]): readonly Wrapped[] {
-  const mayBeRunner = (word: Word): boolean =>
-    word.kind === 'computed' || (word.kind === 'glob' && /^(?:-|$)/.test(word.prefix));
+  const mayBeRunner = (word: Word): boolean => word.kind !== 'literal' && /^(?:-|$)/.test(knownPrefix(word));
   const wrapped: Wrapped[] = words.some(mayBeRunner) ? [...UNKNOWN] : [];
   let open: { words: Word[]; elsewhere: boolean } | undefined;
   for (const word of words) {
@@ -179,8 +167,4 @@ function filledIn(word: Word, placeholder: string): Word {
 
 function leadingOptions(words: readonly Word[], syntax: OptionSyntax): ParsedArguments | undefined {
   return readArguments(words, { ...syntax, optionsFirst: true });
-}
-
-function afterDashes(words: readonly Word[]): readonly Word[] {
-  return literalValue(words[0]) === '--' ? words.slice(1) : words;
 }
