@@ -3,11 +3,11 @@ import { oneLine } from '../../core/text';
 import { sandboxObjection } from '../../platform/sandbox/path-rules';
 import { proveReadOnly } from '../../platform/shell/read-only';
 import { pathGrant, pathObjections } from './path-checks';
-import { type PathUse, pathUseOf, pathUsesOfScript, spellingsOf } from './path-uses';
-import { type Policy, withRules, workingRoots } from './policy';
+import { coversEither, type PathUse, pathUsesOfCall } from './path-uses';
+import { type PermissionContext, type Policy, withRules, workingRoots } from './policy';
 import type { Access, Decision, Grounds, PermissionGrant, PermissionObjection, Request } from './request';
 import { readRule } from './rule-syntax';
-import { compileRules, coversCall, coversPath, granted, grantedBy, hostOf, ruledOut, ungranted } from './rules';
+import { compileRules, coversCall, granted, grantedBy, hostOf, ruledOut, ungranted } from './rules';
 import { gitObjections, shellGrant, shellObjections } from './shell-checks';
 
 export interface CallSituation {
@@ -17,47 +17,34 @@ export interface CallSituation {
   readonly hookSays?: 'allow' | 'ask';
 }
 
-interface JudgedCall extends CallSituation {
-  readonly request: Request;
-  readonly policy: Policy;
-  readonly pathUses: PathUse[];
-}
-
 /** Objections come first, and nothing overrides one. Only a call that meets none can be allowed. */
 export async function judge(request: Request, policy: Policy, situation: CallSituation): Promise<Decision> {
+  const { cwd, hookSays } = situation;
   const isBarred = situation.mode === 'bypassPermissions' && policy.switches.disableBypassPermissionsMode;
   const mode = isBarred ? 'default' : situation.mode;
-  const pathUses = await pathUsesOf(request.access, situation.cwd, policy);
-  const call: JudgedCall = { ...situation, mode, request, policy, pathUses };
+  const context: PermissionContext = { policy, mode, cwd };
+  const pathUses = await pathUsesOfCall(request.access, context);
 
-  const objections = await objectionsTo(call);
-  const objection = objections.find(({ behaviour }) => behaviour === 'deny') ?? objections[0];
-  if (objection) return objection.behaviour === 'deny' ? { ...objection, behaviour: 'deny' } : ask(objection, call);
+  const objections = await objectionsTo(request, pathUses, context);
+  if (hookSays === 'ask') objections.push({ behaviour: 'ask', why: "A PreToolUse hook wants the user's approval." });
+  const denial = objections.find(({ behaviour }) => behaviour === 'deny');
+  if (denial) return { ...denial, behaviour: 'deny' };
+  if (objections[0]) return ask(objections[0], context);
 
   if (mode === 'bypassPermissions') return { behaviour: 'allow', why: 'The mode bypassPermissions allows it.' };
-  const { isGranted, ...reason } = await grantFor(call);
+  const { isGranted, ...reason } = await grantFor(request, pathUses, context);
   if (isGranted) return { ...reason, behaviour: 'allow' };
-  if (call.hookSays === 'allow') return { behaviour: 'allow', why: 'A PreToolUse hook allows it.' };
-  return mode === 'auto' && !mayHideDenied(call)
-    ? { ...reason, behaviour: 'ask', mayClassify: true }
-    : ask(reason, call);
+  if (hookSays === 'allow') return { behaviour: 'allow', why: 'A PreToolUse hook allows it.' };
+  const mayClassify = mode === 'auto' && !mayHideDenied(request.access, policy);
+  return mayClassify ? { ...reason, behaviour: 'ask', mayClassify } : ask(reason, context);
 }
 
-function pathUsesOf(access: Access, cwd: string, { userHome }: Policy): Promise<PathUse[]> {
-  if (access.kind === 'shell') return pathUsesOfScript(access.script, { cwd, userHome });
-  if (access.kind !== 'read' && access.kind !== 'edit') return Promise.resolve([]);
-  const isDeep = access.kind === 'read' && access.search === 'whole';
-  return Promise.all(access.paths.map((file) => pathUseOf(access.kind, cwd, file, isDeep)));
-}
-
-async function objectionsTo({
-  request,
-  policy,
-  pathUses,
-  mode,
-  cwd,
-  hookSays,
-}: JudgedCall): Promise<PermissionObjection[]> {
+async function objectionsTo(
+  request: Request,
+  pathUses: PathUse[],
+  context: PermissionContext,
+): Promise<PermissionObjection[]> {
+  const { policy, mode } = context;
   const { access } = request;
   const objections = [
     ...(access.kind === 'shell' && access.isUnconfined ? leavingSandbox(policy) : []),
@@ -65,7 +52,7 @@ async function objectionsTo({
       .filter((rule) => rule.behaviour !== 'allow' && coversCall(rule, request))
       .map((rule) => ruledOut(rule, subjectOf(request))),
     ...(access.kind === 'shell' ? shellObjections(access, policy) : []),
-    ...(await Promise.all(pathUses.map((pathUse) => pathObjections(pathUse, policy, mode)))).flat(),
+    ...(await Promise.all(pathUses.map((pathUse) => pathObjections(pathUse, context)))).flat(),
   ];
   // A command meets the sandbox as it runs.
   for (const { real, use } of access.kind === 'shell' ? [] : pathUses) {
@@ -79,9 +66,7 @@ async function objectionsTo({
     const why = 'Plan mode allows only what provably just reads; present the plan with ExitPlanMode to leave it.';
     objections.push({ behaviour: 'deny', why });
   }
-  if (access.kind === 'shell')
-    objections.push(...(await gitObjections({ policy, mode, cwd, script: access.script }, pathUses)));
-  if (hookSays === 'ask') objections.push({ behaviour: 'ask', why: "A PreToolUse hook wants the user's approval." });
+  if (access.kind === 'shell') objections.push(...(await gitObjections(access.script, pathUses, context)));
   return objections;
 }
 
@@ -93,9 +78,9 @@ function leavingSandbox({ sandbox }: Policy): PermissionObjection[] {
   return [{ behaviour: 'ask', why }];
 }
 
-async function grantFor({ request, policy, pathUses, mode, cwd }: JudgedCall): Promise<PermissionGrant> {
+async function grantFor(request: Request, pathUses: PathUse[], context: PermissionContext): Promise<PermissionGrant> {
   const { tool, access } = request;
-  const rules = policy.rules.filter((rule) => rule.behaviour === 'allow' && coversCall(rule, request));
+  const rules = context.policy.rules.filter((rule) => rule.behaviour === 'allow' && coversCall(rule, request));
   const rule = rules.find(({ specifier }) => specifier) ?? rules[0];
   if (rule) return grantedBy(rule);
   switch (access.kind) {
@@ -104,11 +89,11 @@ async function grantFor({ request, policy, pathUses, mode, cwd }: JudgedCall): P
       return granted(`${tool} needs no rule.`);
     case 'read':
     case 'edit': {
-      const grants = pathUses.map((pathUse) => pathGrant(pathUse, policy, mode));
+      const grants = pathUses.map((pathUse) => pathGrant(pathUse, context));
       return grants.find(({ isGranted }) => !isGranted) ?? grants[0] ?? ungranted(subjectOf(request), tool);
     }
     case 'shell':
-      return shellGrant(access, policy, mode, cwd);
+      return shellGrant(access, context);
     case 'url':
       return ungranted(subjectOf(request), `WebFetch(domain:${hostOf(access.url)})`);
     case 'unknown':
@@ -117,7 +102,7 @@ async function grantFor({ request, policy, pathUses, mode, cwd }: JudgedCall): P
 }
 
 /** A question that only a person may answer, or a denial where nobody may be asked. */
-function ask(reason: Grounds, { mode, policy }: JudgedCall): Decision {
+function ask(reason: Grounds, { mode, policy }: PermissionContext): Decision {
   const file = policy.switches.denyInsteadOfPrompting;
   if (mode !== 'dontAsk' && !file) return { ...reason, behaviour: 'ask', mayClassify: false };
   const cause = file ? `${file} sets denyInsteadOfPrompting` : 'the mode is dontAsk';
@@ -129,9 +114,9 @@ function isReadOnly(access: Access): boolean {
   return access.kind === 'unknown' ? access.isReadOnly === true : access.kind !== 'edit';
 }
 
-function mayHideDenied({ request: { access }, policy }: JudgedCall): boolean {
+function mayHideDenied(access: Access, { rules }: Policy): boolean {
   const isDoubtful = access.kind === 'shell' && access.script.doubts.length > 0;
-  return isDoubtful && policy.rules.some(({ behaviour }) => behaviour === 'deny');
+  return isDoubtful && rules.some(({ behaviour }) => behaviour === 'deny');
 }
 
 function subjectOf({ tool, access }: Request): string {
@@ -150,8 +135,8 @@ export async function meetsCondition(text: string, request: Request, policy: Pol
   const { rules } = await compileRules({ ask: [condition] }, 'a condition', anchors);
   if (rules.some((rule) => coversCall(rule, request))) return true;
   if (access.kind === 'shell') return shellObjections(access, { ...policy, rules }).length > 0;
-  const files = (await pathUsesOf(access, cwd, policy)).flatMap(spellingsOf);
-  return rules.some((rule) => rule.tool === family && files.some((file) => coversPath(rule, file)));
+  const files = await pathUsesOfCall(access, { policy, mode: policy.mode, cwd });
+  return rules.some((rule) => rule.tool === family && files.some((file) => coversEither(rule, file)));
 }
 
 /** For a script that needs more, the tool's bare name is the shorter advice. */
@@ -159,7 +144,7 @@ const MAX_RULES = 5;
 
 /**
  * The allow rules with which a call would run unasked, or undefined if no rule would do. Each part of a script needs
- * its own, so they are found by adding one at a time and judging the call again.
+ * its own, so they are found by adding one at a time and deciding again.
  */
 export async function missingRules(
   request: Request,
@@ -167,18 +152,18 @@ export async function missingRules(
   situation: CallSituation,
 ): Promise<string[] | undefined> {
   const origin = { scope: 'flags', source: 'allowedTools', base: policy.root, isTrusted: true } as const;
-  const judgeWith = async (allow: string[]): ReturnType<typeof judge> =>
+  const decideWith = async (allow: string[]): Promise<Decision> =>
     judge(request, (await withRules(policy, { allow }, origin)).policy, situation);
 
   for (const rules: string[] = []; rules.length <= MAX_RULES;) {
-    const { behaviour, missingRule } = await judgeWith(rules);
+    const { behaviour, missingRule } = await decideWith(rules);
     if (behaviour === 'allow') return rules.length > 0 ? rules : undefined;
     if (missingRule === undefined) return undefined;
     const rule = inAnyFolder(missingRule, policy.root);
     if (rule === request.tool || rules.includes(rule)) break;
     rules.push(rule);
   }
-  return (await judgeWith([request.tool])).behaviour === 'allow' ? [request.tool] : undefined;
+  return (await decideWith([request.tool])).behaviour === 'allow' ? [request.tool] : undefined;
 }
 
 /** Each item of a batch has a folder of its own, and one rule has to serve them all. */

@@ -1,11 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { attempt } from '../../core/errors';
-import type { Mode } from '../../core/modes';
 import { contains } from '../../platform/files/real-paths';
 import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/path-rules';
-import { entriesUnder, type PathUse, spellingsOf } from './path-uses';
-import { type Policy, workingRoots } from './policy';
+import { coversEither, entriesUnder, type PathUse } from './path-uses';
+import { type PermissionContext, type Policy, workingRoots } from './policy';
 import { isOwnState, protectionOf } from './protected';
 import type { PermissionGrant, PermissionObjection } from './request';
 import { coversPath, granted, grantedBy, isBare, mayBeRuledOut, type Rule, ruledOut, ungranted } from './rules';
@@ -15,12 +14,14 @@ const TOOL = { read: 'Read', edit: 'Edit' } as const;
 const BLOCK = { read: 'blockReadsOutsideWorkingDirectories', edit: 'blockWritesOutsideWorkingDirectories' } as const;
 const NARROW_IT = 'name the files, or search with Grep';
 
-export async function pathObjections(pathUse: PathUse, policy: Policy, mode: Mode): Promise<PermissionObjection[]> {
-  const { use, real } = pathUse;
-  const what = `${DOING[use]} ${describe(pathUse)}`;
-  const spellings = spellingsOf(pathUse);
+export async function pathObjections(
+  pathUse: PathUse,
+  { policy, mode }: PermissionContext,
+): Promise<PermissionObjection[]> {
+  const { use, named, real } = pathUse;
+  const what = describe(pathUse);
   const objections = restrictionsOn(use, policy)
-    .filter((rule) => spellings.some((file) => coversPath(rule, file)))
+    .filter((rule) => coversEither(rule, pathUse))
     .map((rule) => ruledOut(rule, what));
 
   if (isClosed(policy, real, use)) {
@@ -32,7 +33,7 @@ export async function pathObjections(pathUse: PathUse, policy: Policy, mode: Mod
     const why = `${source} sets ${BLOCK[use]}, which denies ${what}; the user can add its folder with --add-dir.`;
     objections.push({ behaviour: 'deny', why, source });
   }
-  const levels = use === 'edit' ? spellings.map((file) => protectionOf(policy, file)) : [];
+  const levels = use === 'edit' ? [real, named].map((file) => protectionOf(policy, file)) : [];
   if (levels.includes('vital') || (levels.includes('tooling') && mode !== 'bypassPermissions')) {
     objections.push({ behaviour: 'ask', why: `The path is protected, so only the user's approval allows ${what}.` });
   }
@@ -44,20 +45,18 @@ async function objectionsUnder({ use, named, real }: PathUse, policy: Policy): P
   const what = `${DOING[use]} all that is under ${named}`;
   const guarded = [policy.home, ...(use === 'edit' ? policy.vitalPaths : [])];
   const held = guarded.find((file) => contains(real, file) && fs.existsSync(file));
-  if (held) {
-    return [{ behaviour: 'ask', why: `${held} is protected, so only the user's approval allows ${what}.` }];
-  }
+  if (held) return [{ behaviour: 'ask', why: `${held} is protected, so only the user's approval allows ${what}.` }];
   const rules = restrictionsOn(use, policy);
   for (const entry of rules.length > 0 ? await entriesUnder(real) : []) {
-    const spellings = spellingsOf({ named: path.join(named, entry), real: path.join(real, entry) });
-    const rule = rules.find((one) => spellings.some((file) => coversPath(one, file)));
+    const file = { named: path.join(named, entry), real: path.join(real, entry) };
+    const rule = rules.find((one) => coversEither(one, file));
     if (rule) return [mayBeRuledOut(rule, `${what}, which holds ${entry}`, NARROW_IT)];
   }
   return [];
 }
 
 /** A rule must cover both a link and its target. The working roots go by the target alone. */
-export function pathGrant(pathUse: PathUse, policy: Policy, mode: Mode): PermissionGrant {
+export function pathGrant(pathUse: PathUse, { policy, mode }: PermissionContext): PermissionGrant {
   const { use, named, real } = pathUse;
   const isFree = (file: string): boolean =>
     (use === 'read' || mode === 'acceptEdits') && isWithinBounds(policy, use, file);
@@ -67,7 +66,7 @@ export function pathGrant(pathUse: PathUse, policy: Policy, mode: Mode): Permiss
   if (isFree(real)) return granted(`The mode ${mode} allows ${DOING[use]} files in the workspace.`);
   const rule = ruleFor(real);
   if (rule && (isFree(named) || ruleFor(named))) return grantedBy(rule);
-  const what = `${DOING[use]} ${describe(pathUse)}`;
+  const what = describe(pathUse);
   if (isWithinBounds(policy, use, real)) return ungranted(what, TOOL[use], '--permission-mode acceptEdits');
   return ungranted(`${what}, which is outside the workspace`, TOOL[use], '--add-dir');
 }
@@ -77,19 +76,17 @@ export function pathGrant(pathUse: PathUse, policy: Policy, mode: Mode): Permiss
  * covers, unless that rule covers the search itself, which has then been approved.
  */
 export function isReadDenied(policy: Policy, file: string, searched?: string): boolean {
-  const real = realOrSame(file);
-  const covers = (rule: Rule, named: string, target: string): boolean =>
-    spellingsOf({ named, real: target }).some((one) => coversPath(rule, one));
-  const hidden = hiddenAround(policy.sandbox, real);
-  const isUnapproved = (rule: Rule): boolean => searched !== undefined && !covers(rule, searched, realOrSame(searched));
-  return (
-    isClosed(policy, real, 'read') ||
-    (hidden !== undefined &&
-      (searched === undefined || hidden !== hiddenAround(policy.sandbox, realOrSame(searched)))) ||
-    restrictionsOn('read', policy).some(
-      (rule) => covers(rule, file, real) && (rule.behaviour === 'deny' || isUnapproved(rule)),
-    )
-  );
+  const found = resolved(file);
+  if (isClosed(policy, found.real, 'read')) return true;
+  const hidden = hiddenAround(policy.sandbox, found.real);
+  if (
+    hidden !== undefined &&
+    (searched === undefined || hidden !== hiddenAround(policy.sandbox, resolved(searched).real))
+  )
+    return true;
+  const isUnapproved = (rule: Rule): boolean => searched !== undefined && !coversEither(rule, resolved(searched));
+  const rules = restrictionsOn('read', policy);
+  return rules.some((rule) => coversEither(rule, found) && (rule.behaviour === 'deny' || isUnapproved(rule)));
 }
 
 /** A path that may not be read may not be changed either, since an edit's result tells what was there. */
@@ -108,10 +105,10 @@ function isClosed(policy: Policy, file: string, use: PathUse['use']): boolean {
   return isOwnState(policy, file, use) && !isSandboxsOwn(policy.sandbox, file, use);
 }
 
-function describe({ named, real }: PathUse): string {
-  return named === real ? real : `${named} (really ${real})`;
+function describe({ use, named, real }: PathUse): string {
+  return `${DOING[use]} ${named === real ? real : `${named} (really ${real})`}`;
 }
 
-function realOrSame(file: string): string {
-  return attempt(() => fs.realpathSync.native(file)) ?? file;
+function resolved(named: string): Pick<PathUse, 'named' | 'real'> {
+  return { named, real: attempt(() => fs.realpathSync.native(named)) ?? named };
 }

@@ -26,18 +26,19 @@ export interface Policy extends Protection {
   /** The files of the workspace that hooks run. They are among the vital paths. */
   readonly hookScripts?: readonly string[];
   /** Each switch that is on, with the file that turned it on. */
-  readonly switches: Partial<Record<Switch, string>>;
+  readonly switches: Partial<Record<(typeof SWITCHES)[number], string>>;
 }
 
-export interface Locations {
-  readonly root: string;
-  readonly userHome: string;
-  readonly home: string;
-  readonly outputFolders: readonly string[];
-  readonly isTrusted?: boolean;
+/** What the checks of one call go by. */
+export interface PermissionContext {
+  readonly policy: Policy;
+  readonly mode: Mode;
+  readonly cwd: string;
 }
 
-export interface PolicyAndNotices {
+type Locations = Pick<Policy, 'root' | 'userHome' | 'home' | 'outputFolders' | 'isTrusted'>;
+
+interface PolicyAndNotices {
   readonly policy: Policy;
   /** For the user: what was skipped, and why. */
   readonly notices: string[];
@@ -50,9 +51,8 @@ const SWITCHES = [
   'disableBypassPermissionsMode',
   'allowManagedPermissionRulesOnly',
 ] as const;
-type Switch = (typeof SWITCHES)[number];
 
-type LayerPermissions = Omit<Layer, 'read'> & PermissionKeys & { readonly allowManagedPermissionRulesOnly?: boolean };
+type LayerPermissions = Layer & PermissionKeys & { readonly allowManagedPermissionRulesOnly?: boolean };
 
 /** A rule for one of these covers the others. */
 const FAMILIES = new Map(Object.entries({ Glob: 'Read', Grep: 'Read', Write: 'Edit' }));
@@ -124,10 +124,12 @@ function hookScriptsOf(layers: readonly Layer[], root: string): Promise<string[]
 }
 
 function permissionsOf(layer: Layer): LayerPermissions {
-  const { scope, source, base, isTrusted } = layer;
   const { permissions, allowManagedPermissionRulesOnly: isExclusive } = layer.read(permissionKeysSchema);
-  const allowManagedPermissionRulesOnly = scope === 'managed' ? isExclusive : undefined;
-  return { scope, source, base, isTrusted, ...permissions, allowManagedPermissionRulesOnly };
+  return {
+    ...layer,
+    ...permissions,
+    allowManagedPermissionRulesOnly: layer.scope === 'managed' ? isExclusive : undefined,
+  };
 }
 
 /** Each switch takes rights away, so an untrusted file may turn it on but not off. */
@@ -166,7 +168,7 @@ async function extraRootsOf(all: readonly LayerPermissions[], userHome: string, 
 }
 
 /** What the rules say in terms that a sandbox can enforce on programs whose effects no analysis shows. */
-export interface SandboxLimits {
+interface SandboxLimits {
   /** Absolute paths or globs. Each covers what is under it too. A rule's `!` exceptions are not carried over. */
   readonly denyRead: string[];
   readonly denyWrite: string[];

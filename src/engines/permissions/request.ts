@@ -7,7 +7,7 @@ export type Access =
   | { readonly kind: 'edit'; readonly paths: readonly string[] }
   | { readonly kind: 'shell'; readonly command: string; readonly script: Script; readonly isUnconfined?: boolean }
   | { readonly kind: 'url'; readonly url: string }
-  /** An agent or a skill. What it goes on to do is judged call by call. */
+  /** An agent or a skill. What it goes on to do is decided call by call. */
   | { readonly kind: 'named'; readonly name: string; readonly args?: string }
   | { readonly kind: 'harmless' }
   /** It needs a rule or an approval. Plan mode lets it ask only if it `isReadOnly`, as ExitPlanMode is. */

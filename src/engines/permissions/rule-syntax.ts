@@ -3,12 +3,6 @@ import { globExcess } from '../../platform/files/glob-limits';
 
 export type Behaviour = 'allow' | 'ask' | 'deny';
 
-/** What a rule asks of a call besides its tool. */
-export interface Specifier {
-  readonly kind: 'command' | 'path' | 'domain' | 'name';
-  readonly pattern: string;
-}
-
 export interface Parameter {
   readonly name: string;
   readonly pattern: string;
@@ -18,11 +12,12 @@ export interface Parameter {
 export interface RuleSyntax {
   /** May hold wildcards. */
   readonly tool: string;
-  readonly specifier?: Specifier;
+  /** What it asks of a call besides its tool. */
+  readonly specifier?: { readonly kind: 'command' | 'path' | 'domain' | 'name'; readonly pattern: string };
   readonly parameter?: Parameter;
 }
 
-export type ParsedRule = RuleSyntax | { readonly malformed: string } | { readonly ignored: string };
+type ParsedRule = RuleSyntax | { readonly malformed: string } | { readonly ignored: string };
 
 const SHAPE = /^([\w*.-]+)(?:\((.+)\))?$/s;
 const TWO_RULES = /\)[\s,]+[A-Z]\w*\(/;
@@ -51,9 +46,8 @@ export function readRule(text: string, behaviour: Behaviour): ParsedRule {
 
   const parameter = behaviour === 'allow' ? undefined : parameterIn(content);
   if (parameter && parameter.pattern !== '*' && MAIN_PARAMETERS.has(`${tool}.${parameter.name}`)) {
-    return {
-      malformed: `${parameter.name} is not matched as a parameter; write Bash(command), Read(path), Edit(path) or WebFetch(domain:host)`,
-    };
+    const instead = 'Bash(command), Read(path), Edit(path) or WebFetch(domain:host)';
+    return { malformed: `${parameter.name} is not matched as a parameter; write ${instead}` };
   }
   return specified(tool, content, parameter);
 }
@@ -103,17 +97,13 @@ function domainRule(content: string): ParsedRule {
 
 /** The rules in a list such as `Bash(git commit *),Edit`. Commas and spaces separate only outside parentheses. */
 export function splitRules(text: string): string[] {
-  const rules: string[] = [];
-  let [rule, depth] = ['', 0];
+  const rules = [''];
+  let depth = 0;
   for (const [token] of text.matchAll(/\\?./gs)) {
     if (token === '(') depth++;
     if (token === ')' && depth > 0) depth--;
-    if (depth === 0 && /^[\s,]$/.test(token)) {
-      rules.push(rule);
-      rule = '';
-    } else {
-      rule += token;
-    }
+    if (depth === 0 && /^[\s,]$/.test(token)) rules.push('');
+    else rules[rules.length - 1] += token;
   }
-  return [...rules, rule].filter(Boolean);
+  return rules.filter(Boolean);
 }

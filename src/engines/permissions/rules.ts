@@ -1,7 +1,8 @@
 import { UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import { matchesWildcard } from '../../platform/shell/wildcard';
-import { type Anchors, fitsPhrase, isRelative, matchesPath, type PathPattern, pathPatternsOf } from './patterns';
+import { fitsPhrase } from './command-patterns';
+import { type Anchors, isRelative, matchesPath, type PathPattern, pathPatternsOf } from './path-patterns';
 import type { PermissionGrant, PermissionObjection, Request } from './request';
 import { type Behaviour, type Parameter, readRule, type RuleSyntax } from './rule-syntax';
 
@@ -22,43 +23,39 @@ export interface Rule extends RuleSyntax {
 
 export type RuleLists = Partial<Record<Behaviour, readonly string[]>>;
 
-export interface Compiled {
-  readonly rules: Rule[];
-  readonly notices: string[];
-}
-
 /** The rules of one source. Dropping a deny or ask rule would widen rights, so a malformed one throws. */
-export async function compileRules(lists: RuleLists, source: string, anchors: Anchors): Promise<Compiled> {
+export async function compileRules(
+  lists: RuleLists,
+  source: string,
+  anchors: Anchors,
+): Promise<{ rules: Rule[]; notices: string[] }> {
   const rules: Rule[] = [];
   const notices: string[] = [];
   for (const behaviour of ['deny', 'ask', 'allow'] as const) {
     const texts = lists[behaviour] ?? [];
-    assertFewEnough(texts, `The ${behaviour} list in ${source}`);
+    const limit = limitExceededBy(texts);
+    if (limit)
+      throw new UserError(`The ${behaviour} list in ${source} has over ${limit}. Cover several with one wildcard.`);
     for (const text of texts) {
-      const reading = readRule(text, behaviour);
+      const rule = readRule(text, behaviour);
       const named = `The ${behaviour} rule ${oneLine(text)} in ${source}`;
-      if ('tool' in reading) {
-        const problem = await add(rules, { ...reading, behaviour, text, source }, anchors);
-        if (problem) notices.push(`${named} is ignored: ${problem}.`);
-      } else if ('ignored' in reading) {
-        notices.push(`${named} is ignored: ${reading.ignored}.`);
-      } else if (behaviour === 'allow') {
-        notices.push(`${named} is malformed and is ignored: ${reading.malformed}.`);
+      if ('malformed' in rule) {
+        if (behaviour !== 'allow') throw new UserError(`${named} is malformed: ${rule.malformed}.`);
+        notices.push(`${named} is malformed and is ignored: ${rule.malformed}.`);
       } else {
-        throw new UserError(`${named} is malformed: ${reading.malformed}.`);
+        const ignored =
+          'ignored' in rule ? rule.ignored : await add(rules, { ...rule, behaviour, text, source }, anchors);
+        if (ignored) notices.push(`${named} is ignored: ${ignored}.`);
       }
     }
   }
   return { rules, notices };
 }
 
-function assertFewEnough(texts: readonly string[], list: string): void {
-  const refuse = (limit: string): never => {
-    throw new UserError(`${list} has over ${limit}. Cover several with one wildcard.`);
-  };
-  if (texts.length > MAX_RULES) refuse(plural(MAX_RULES, 'rule'));
+function limitExceededBy(texts: readonly string[]): string | undefined {
+  if (texts.length > MAX_RULES) return plural(MAX_RULES, 'rule');
   const exceptions = texts.filter((text) => /^\s*(?:Read|Edit)\(\s*!/.test(text));
-  if (exceptions.length > MAX_EXCEPTIONS) refuse(plural(MAX_EXCEPTIONS, 'exception'));
+  return exceptions.length > MAX_EXCEPTIONS ? plural(MAX_EXCEPTIONS, 'exception') : undefined;
 }
 
 /** Says why, if the rule has no effect. */
@@ -115,9 +112,8 @@ export function coversCall(rule: Rule, { tool, input, access }: Request): boolea
 
 /** Whether an allow rule names this very host, with no wildcard. Only such a host may have a private address. */
 export function isHostNamed({ rules }: { readonly rules: readonly Rule[] }, host: string): boolean {
-  return rules.some(
-    (rule) => rule.behaviour === 'allow' && patternOf(rule, 'domain') === (hostOf(`http://${host}`) ?? ''),
-  );
+  const spelled = hostOf(`http://${host}`) ?? '';
+  return rules.some((rule) => rule.behaviour === 'allow' && patternOf(rule, 'domain') === spelled);
 }
 
 /** The one spelling of a URL's host: in lower case, in ASCII, and without a closing dot. */

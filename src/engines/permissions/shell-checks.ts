@@ -1,13 +1,13 @@
 import path from 'node:path';
-import type { Mode } from '../../core/modes';
 import { oneLine } from '../../core/text';
 import { joined, realPath, statsOf } from '../../platform/files/real-paths';
 import { configuredProgram, type FileTest, isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { fileUsesOf } from '../../platform/shell/file-uses';
 import { gitFolderOf } from '../../platform/shell/git';
 import { readArguments } from '../../platform/shell/options';
-import { proveReadOnly } from '../../platform/shell/read-only';
+import { pathsReadBy, proveReadOnly } from '../../platform/shell/read-only';
 import {
+  commandText,
   type Doubt,
   limitPassed,
   literalValue,
@@ -16,10 +16,10 @@ import {
   type SimpleCommand,
   type Word,
 } from '../../platform/shell/script';
+import { allowsCommand, restrictsCommand, restrictsText, SAFE_VARIABLES } from './command-patterns';
 import { pathGrant } from './path-checks';
-import { isStream, MAX_MATCHES, type PathUse, pathUseOf, pathUsesIn, redirectUses } from './path-uses';
-import { allowsCommand, isSafeVariable, restrictsCommand, restrictsText } from './patterns';
-import type { Policy } from './policy';
+import { isStream, MAX_MATCHES, type PathUse, pathUseOf, pathUsesOfPart } from './path-uses';
+import type { PermissionContext, Policy } from './policy';
 import type { Access, PermissionGrant, PermissionObjection } from './request';
 import {
   granted,
@@ -35,14 +35,6 @@ import {
 
 type ShellAccess = Extract<Access, { kind: 'shell' }>;
 
-interface ShellContext {
-  readonly policy: Policy;
-  readonly mode: Mode;
-  readonly cwd: string;
-  readonly script: Script;
-}
-
-const NOTHING: Script = { commands: [], redirects: [], constructs: [], variables: [], doubts: [] };
 const READS = granted('The command provably only reads, where reading is allowed.');
 const EDITS = granted('The command only changes files that may be changed.');
 
@@ -56,8 +48,8 @@ export function shellObjections({ command: text, script }: ShellAccess, policy: 
     if (pattern === undefined || rule.behaviour === 'allow') return [];
     const verdicts = script.commands.map((command) => restrictsCommand(pattern, command));
     const [sure, unsure] = [script.commands[verdicts.indexOf('surely')], script.commands[verdicts.indexOf('maybe')]];
-    if (sure || restrictsText(pattern, text)) return ruledOut(rule, quoted(sure ? sourceOf(sure) : text));
-    if (unsure) return mayBeRuledOut(rule, quoted(sourceOf(unsure)), 'write its arguments out plainly');
+    if (sure || restrictsText(pattern, text)) return ruledOut(rule, quoted(sure ? commandText(sure.words) : text));
+    if (unsure) return mayBeRuledOut(rule, quoted(commandText(unsure.words)), 'write its arguments out plainly');
     return doubt ? mayBeRuledOut(rule, unanalysed(doubt), 'write it more plainly') : [];
   });
 }
@@ -65,64 +57,59 @@ export function shellObjections({ command: text, script }: ShellAccess, policy: 
 /** Without a bare allow rule, every command and every redirect needs a grant of its own. */
 export async function shellGrant(
   { command, script }: ShellAccess,
-  policy: Policy,
-  mode: Mode,
-  cwd: string,
+  context: PermissionContext,
 ): Promise<PermissionGrant> {
   const [doubt] = script.doubts;
   if (doubt) return ungranted(unanalysed(doubt), 'Bash');
-  const exact = allowRule(policy, (pattern) => !pattern.includes('*') && pattern === command.trim());
+  const exact = allowRule(context.policy, (pattern) => !pattern.includes('*') && pattern === command.trim());
   if (exact) return grantedBy(exact);
-  const variable = script.variables.find((name) => !isSafeVariable(name) && !isPrivateVariable(name));
+  const variable = script.variables.find((name) => !SAFE_VARIABLES.has(name) && !isPrivateVariable(name));
   if (variable) return ungranted(`setting ${variable}, which may change what a command runs`, 'Bash');
   if (script.constructs.includes('function')) return ungranted('defining a shell function', 'Bash');
 
-  const context = { policy, mode, cwd, script };
   const grants = await Promise.all([
-    ...script.commands.filter(({ isTransparent }) => !isTransparent).map((one) => commandGrant(one, context)),
-    ...script.redirects.map((redirect) => redirectGrant(redirect, context)),
+    ...script.commands.filter(({ isTransparent }) => !isTransparent).map((one) => commandGrant(one, script, context)),
+    ...script.redirects.map((redirect) => redirectGrant(redirect, script, context)),
   ]);
   const decisive = grants.find(({ isGranted }) => !isGranted) ?? grants.find((grant) => grant !== READS);
   return decisive ?? (proveReadOnly(script) ? READS : ungranted(quoted(command), 'Bash'));
 }
 
-async function commandGrant(command: SimpleCommand, context: ShellContext): Promise<PermissionGrant> {
-  const { policy, mode, cwd, script } = context;
-  const rule = allowRule(policy, (pattern) => allowsCommand(pattern, command));
+async function commandGrant(
+  command: SimpleCommand,
+  script: Script,
+  context: PermissionContext,
+): Promise<PermissionGrant> {
+  const rule = allowRule(context.policy, (pattern) => allowsCommand(pattern, command));
   if (rule) return grantedBy(rule);
 
-  const refusal = ungranted(quoted(sourceOf(command)), suggestionFor(command));
-  const proof = proveReadOnly({ ...NOTHING, commands: [command] });
-  if (!command.folders || !(proof || (mode === 'acceptEdits' && isPlainEdit(command)))) return refusal;
-  const pathUses = await pathUsesIn(fileUsesOf(command), command.folders, { cwd, userHome: policy.userHome });
+  const refusal = ungranted(quoted(commandText(command.words)), suggestionFor(command));
+  const read = pathsReadBy(command);
+  if (!command.folders || !(read || (context.mode === 'acceptEdits' && isPlainEdit(command)))) return refusal;
+  const pathUses = await pathUsesOfPart(command, command.folders, context);
   if (pathUses.length >= MAX_MATCHES) return refusal;
-  if (proof) {
-    const proved = await Promise.all(proof.paths.map((file) => pathUseOf('read', cwd, file)));
+  if (read) {
+    const proved = await Promise.all(read.map((file) => pathUseOf('read', context.cwd, file)));
     return firstRefusal([...proved, ...pathUses], context) ?? READS;
   }
   const isAlone = script.commands.length === 1 && script.redirects.length === 0 && script.constructs.length === 0;
   return firstRefusal(pathUses, context) ?? (isAlone || !pathUses.some(mayMoveLinks) ? EDITS : refusal);
 }
 
-async function redirectGrant(redirect: Redirect, context: ShellContext): Promise<PermissionGrant> {
+async function redirectGrant(redirect: Redirect, script: Script, context: PermissionContext): Promise<PermissionGrant> {
   const { direction, target, folders } = redirect;
-  const uses = redirectUses(redirect);
-  if (uses.length === 0 || literalValue(target) === '/dev/null') return READS;
+  if (direction === 'descriptor' || direction === 'text' || literalValue(target) === '/dev/null') return READS;
   const refusal = ungranted(`the redirect to ${quoted(target.source)}`, 'Bash');
   // After `1<file`, writing to /dev/stdout would open that file again, for writing.
-  if (isStream(target)) return context.script.redirects.some((one) => one.direction === 'read') ? refusal : READS;
-  const isKnown = direction === 'read' ? proveReadOnly({ ...NOTHING, redirects: [redirect] }) : isFile(redirect);
-  if (!isKnown || !folders) return refusal;
-  const pathUses = await pathUsesIn(uses, folders, { cwd: context.cwd, userHome: context.policy.userHome });
+  if (isStream(target)) return script.redirects.some((one) => one.direction === 'read') ? refusal : READS;
+  const isFile = target.kind === 'literal' && !target.value.startsWith('/dev/');
+  if (!folders || !(direction === 'read' ? pathsReadBy(redirect) : isFile)) return refusal;
+  const pathUses = await pathUsesOfPart(redirect, folders, context);
   return firstRefusal(pathUses, context) ?? (direction === 'read' ? READS : EDITS);
 }
 
-function firstRefusal(pathUses: readonly PathUse[], { policy, mode }: ShellContext): PermissionGrant | undefined {
-  return pathUses.map((pathUse) => pathGrant(pathUse, policy, mode)).find(({ isGranted }) => !isGranted);
-}
-
-function isFile({ target }: Redirect): boolean {
-  return target.kind === 'literal' && !target.value.startsWith('/dev/');
+function firstRefusal(pathUses: readonly PathUse[], context: PermissionContext): PermissionGrant | undefined {
+  return pathUses.map((pathUse) => pathGrant(pathUse, context)).find(({ isGranted }) => !isGranted);
 }
 
 /** By custom, programs read only upper-case variables. Proxies and npm are the exceptions. */
@@ -138,16 +125,11 @@ function allowRule({ rules }: Policy, fits: (pattern: string) => boolean): Rule 
 }
 
 function suggestionFor(command: SimpleCommand): string {
-  const { assignments, words } = command;
-  const [first, second] = words;
-  if (!assignments.every(({ name }) => isSafeVariable(name))) return 'Bash';
+  const [first, second] = command.words;
+  if (!command.assignments.every(({ name }) => SAFE_VARIABLES.has(name))) return 'Bash';
   const isOperand = fileUsesOf(command).some(({ word }) => word === second);
   const subcommand = !isOperand && /^[a-z][a-z-]+$/.test(literalValue(second) ?? '') ? ` ${literalValue(second)}` : '';
   return `Bash(${oneLine(literalValue(first) ?? '')}${subcommand} *)`;
-}
-
-function sourceOf({ words }: SimpleCommand): string {
-  return words.map(({ source }) => source).join(' ');
 }
 
 function unanalysed({ source, reason }: Doubt): string {
@@ -182,50 +164,42 @@ function isPlainPath(word: Word): boolean {
  * What git runs depends on the repository in which it starts, so a command's words do not show that it is harmless.
  * These are objections, because neither a hook nor the classifier sees the repository.
  */
-export async function gitObjections(context: ShellContext, pathUses: PathUse[]): Promise<PermissionObjection[]> {
-  const { policy, mode, cwd, script } = context;
-  if (mayRunAnything(policy, mode)) return [];
+export async function gitObjections(
+  script: Script,
+  pathUses: readonly PathUse[],
+  { policy, mode, cwd }: PermissionContext,
+): Promise<PermissionObjection[]> {
+  const { rules, isTrusted, root, userHome } = policy;
+  const allowsAnything = (rule: Rule): boolean => rule.behaviour === 'allow' && isBare(rule) && namesTool(rule, 'Bash');
+  if (mode === 'bypassPermissions' || (mode !== 'plan' && rules.some(allowsAnything))) return [];
   // An earlier command of the same script may supply the file that makes a folder a repository.
   const written = new Set(pathUses.filter(({ use }) => use === 'edit').map(({ real }) => real.toLowerCase()));
   const isFile: FileTest = (file) => isFileOnDisk(file) || written.has(path.normalize(file).toLowerCase());
 
   const inspected = new Set<string>();
+  const dangerFrom = async (start: string, isAllowed: boolean): Promise<string | undefined> => {
+    const repository = repositoryFrom(start, isFile);
+    if (!repository) return undefined;
+    const { top } = repository;
+    if (repository.isBare)
+      return `Git would take ${top} for a bare repository and run what its files name, so only the user's approval allows git there.`;
+    const isOwn = top === repositoryFrom(root, isFileOnDisk)?.top;
+    const isVouchedFor = isOwn ? isTrusted || isAllowed : isTrusted && isAllowed;
+    if (isVouchedFor || inspected.has(top)) return undefined;
+    inspected.add(top);
+    const program = await configuredProgram(top, { PATH: process.env.PATH, HOME: userHome }, isFile);
+    const cure = isOwn ? '`longhaul trust` or an allow rule' : '`longhaul trust` together with an allow rule';
+    return program && `Git may run a program through ${program}; the user can allow that with ${cure}.`;
+  };
+
   for (const command of script.commands) {
     const target = gitFolderOf(command.words);
     if (target === undefined) continue;
     const isAllowed = mode !== 'plan' && allowRule(policy, (pattern) => allowsCommand(pattern, command)) !== undefined;
     for (const folder of command.folders ?? ['.']) {
-      const start = await realPath(joined(joined(cwd, folder), target));
-      const why = await dangerFrom(start, isAllowed, { policy, isFile, inspected });
+      const why = await dangerFrom(await realPath(joined(joined(cwd, folder), target)), isAllowed);
       if (why) return [{ behaviour: mode === 'plan' ? 'deny' : 'ask', why }];
     }
   }
   return [];
-}
-
-async function dangerFrom(
-  start: string,
-  isAllowed: boolean,
-  { policy, isFile, inspected }: { policy: Policy; isFile: FileTest; inspected: Set<string> },
-): Promise<string | undefined> {
-  const repository = repositoryFrom(start, isFile);
-  if (!repository) return undefined;
-  const { top } = repository;
-  if (repository.isBare)
-    return `Git would take ${top} for a bare repository and run what its files name, so only the user's approval allows git there.`;
-
-  const { isTrusted = false, root, userHome } = policy;
-  const isOwn = top === repositoryFrom(root, isFileOnDisk)?.top;
-  const isVouchedFor = isOwn ? isTrusted || isAllowed : isTrusted && isAllowed;
-  if (isVouchedFor || inspected.has(top)) return undefined;
-  inspected.add(top);
-  const program = await configuredProgram(top, { PATH: process.env.PATH, HOME: userHome }, isFile);
-  const cure = isOwn ? '`longhaul trust` or an allow rule' : '`longhaul trust` together with an allow rule';
-  return program && `Git may run a program through ${program}; the user can allow that with ${cure}.`;
-}
-
-function mayRunAnything({ rules }: Policy, mode: Mode): boolean {
-  if (mode === 'plan') return false;
-  const isOpen = rules.some((rule) => rule.behaviour === 'allow' && isBare(rule) && namesTool(rule, 'Bash'));
-  return isOpen || mode === 'bypassPermissions';
 }
