@@ -48,9 +48,7 @@ export class FileLog implements AppendLog {
     }
   }
 
-  flush(): Promise<void> {
-    return Promise.resolve();
-  }
+  async flush(): Promise<void> {}
 
   async end(): Promise<number> {
     return statSync(this.file, { throwIfNoEntry: false })?.size ?? 0;

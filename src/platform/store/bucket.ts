@@ -12,7 +12,7 @@ const [NOT_FOUND, CONCURRENT_WRITE, TAKEN] = [404, 409, 412];
 
 /** The store that hosts share: a prefix in an S3 bucket. */
 export class Bucket {
-  private connection: Promise<{ aws: typeof Aws; s3: Aws.S3 }> | undefined;
+  private client: Promise<Aws.S3> | undefined;
 
   private constructor(
     private readonly name: string,
@@ -35,16 +35,14 @@ export class Bucket {
   blobs(folder: string): BlobStore {
     const place = `${this.address}/${folder}`;
     const start = `${this.prefix}${folder}/`;
-    const get: BlobStore['get'] = (name) =>
-      storing(`${place}/${name}`, this.get(start + name)).then((found) => found?.bytes);
+    const get: BlobStore['get'] = async (name) => (await storing(`${place}/${name}`, this.get(start + name)))?.bytes;
     return {
       place,
       get,
       current: get,
       create: (name, bytes) => storing(`${place}/${name}`, this.create(start + name, bytes)),
       replace: (name, bytes) => storing(`${place}/${name}`, this.put({ Key: start + name, Body: bytes })),
-      names: (prefix) =>
-        storing(place, this.list(start + prefix)).then((keys) => keys.map((key) => key.slice(start.length))),
+      names: async (prefix) => (await storing(place, this.list(start + prefix))).map((key) => key.slice(start.length)),
     };
   }
 
@@ -57,7 +55,7 @@ export class Bucket {
   }
 
   private async get(Key: string): Promise<{ bytes: Buffer; writer?: string } | undefined> {
-    const { s3 } = await this.connect();
+    const s3 = await this.connect();
     try {
       const { Body, Metadata } = await s3.getObject({ Bucket: this.name, Key });
       return { bytes: Buffer.from((await Body?.transformToByteArray()) ?? []), writer: Metadata?.writer };
@@ -82,38 +80,30 @@ export class Bucket {
   }
 
   private async put(request: Omit<Aws.PutObjectCommandInput, 'Bucket'>): Promise<void> {
-    await (await this.connect()).s3.putObject({ Bucket: this.name, ...request });
+    await (await this.connect()).putObject({ Bucket: this.name, ...request });
   }
 
   private async list(Prefix: string): Promise<string[]> {
-    const { aws, s3: client } = await this.connect();
+    const client = await this.connect();
+    const { paginateListObjectsV2 } = await import('@aws-sdk/client-s3');
+    const pages = paginateListObjectsV2({ client }, { Bucket: this.name, Prefix, Delimiter: '/' });
     const keys: string[] = [];
-    for await (const { Contents = [] } of aws.paginateListObjectsV2(
-      { client },
-      { Bucket: this.name, Prefix, Delimiter: '/' },
-    ))
-      keys.push(...Contents.flatMap(({ Key }) => Key ?? []));
+    for await (const { Contents = [] } of pages) keys.push(...Contents.flatMap(({ Key }) => Key ?? []));
     return keys;
   }
 
-  private connect(): Promise<{ aws: typeof Aws; s3: Aws.S3 }> {
+  private connect(): Promise<Aws.S3> {
     // It would print a paragraph about its later versions for each command, on Node 20.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-    return (this.connection ??= import('@aws-sdk/client-s3').then((aws) => ({
-      aws,
-      s3: new aws.S3(optionsIn(this.env)),
-    })));
+    return (this.client ??= import('@aws-sdk/client-s3').then(({ S3 }) => new S3(optionsIn(this.env))));
   }
 }
 
 /** What is left out here, the client looks for where it always does: in profiles, and in the machine's role. */
 function optionsIn(env: Environment): Aws.S3ClientConfig {
   const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
-  const {
-    AWS_ACCESS_KEY_ID: accessKeyId,
-    AWS_SECRET_ACCESS_KEY: secretAccessKey,
-    AWS_SESSION_TOKEN: sessionToken,
-  } = env;
+  const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
+  const sessionToken = env.AWS_SESSION_TOKEN;
   return {
     endpoint,
     forcePathStyle: endpoint !== undefined,

@@ -39,27 +39,21 @@ export function missingKey(sealed: Uint8Array): UserError {
 
 /** AES-256-GCM under the keys of the environment. The first key seals, and each opens what it once sealed. */
 export class Cipher {
+  /** Names the key that seals, and reveals nothing of it. */
+  readonly keyId: string;
+  readonly keyIds: string[];
   // A field that is private at run time too, so that logging a cipher shows no key.
   readonly #keys: readonly [Key, ...Key[]];
 
-  private constructor(keys: readonly [Key, ...Key[]]) {
-    this.#keys = keys;
+  private constructor(listed: string) {
+    const [first = '', ...older] = listed.split(',');
+    this.#keys = [keyFrom(first, 1), ...older.map((text, index) => keyFrom(text, index + 2))];
+    this.keyId = this.#keys[0].id;
+    this.keyIds = this.#keys.map(({ id }) => id);
   }
 
   static from(env: Environment): Cipher | undefined {
-    const listed = env[ENCRYPTION_KEY];
-    if (!listed) return undefined;
-    const [first = '', ...older] = listed.split(',');
-    return new Cipher([keyFrom(first, 1), ...older.map((text, index) => keyFrom(text, index + 2))]);
-  }
-
-  /** Names the key that seals, and reveals nothing of it. */
-  get keyId(): string {
-    return this.#keys[0].id;
-  }
-
-  get keyIds(): string[] {
-    return this.#keys.map(({ id }) => id);
+    return env[ENCRYPTION_KEY] ? new Cipher(env[ENCRYPTION_KEY]) : undefined;
   }
 
   seal(plain: Uint8Array): Buffer {

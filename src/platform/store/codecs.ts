@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import type { Environment } from '../../core/environment';
-import { unless } from '../../core/errors';
+import { attempt, unless } from '../../core/errors';
 import type { TemporalTarget } from '../configuration/temporal';
 import { Cipher, ENCRYPTION_KEY, isSealed, missingKey } from './cipher';
 import { publish } from './files';
@@ -21,14 +21,12 @@ const ENCRYPTED = Buffer.from('binary/encrypted');
 
 /** Encrypts what goes to Temporal if there is a key. Without one it is still there, to say that one is needed. */
 export class PayloadCodec {
+  readonly encrypts: boolean;
   private readonly cipher: Cipher | undefined;
 
   constructor(env: Environment) {
     this.cipher = Cipher.from(env);
-  }
-
-  get encrypts(): boolean {
-    return this.cipher !== undefined;
+    this.encrypts = this.cipher !== undefined;
   }
 
   async encode(payloads: Payload[]): Promise<Payload[]> {
@@ -119,13 +117,11 @@ export class OwnerSeal {
   /** Undefined unless this key sealed it. */
   opened({ metadata, data }: Payload): { payload: Payload; workflowId: string } | undefined {
     if (!data || !metadata?.encoding || !SEALED.equals(metadata.encoding)) return undefined;
-    try {
+    return attempt(() => {
       const outer = unpacked(this.cipher.open(data));
       const workflowId = Buffer.from(outer.metadata?.workflowId ?? []).toString();
       return { payload: unpacked(Buffer.from(outer.data ?? [])), workflowId };
-    } catch {
-      return undefined;
-    }
+    });
   }
 
   /** A payload without a seal counts only if this workflow had it before there was a key. */

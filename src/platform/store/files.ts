@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { ignoring, unless } from '../../core/errors';
+import { ignoring } from '../../core/errors';
 import { type BlobStore, storing } from './blob-store';
 
 /** The other calls here are synchronous: they mostly take microseconds, and ten times that through the thread pool. */
@@ -50,12 +50,7 @@ export function publish(file: string, content: string | Buffer): Promise<boolean
 async function linkInto(file: string, content: string | Buffer): Promise<boolean> {
   const folder = path.dirname(file);
   const firstMade = fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const isLinked = await viaDraft(file, content, true, (draft) =>
-    unless(['EEXIST'], () => {
-      fs.linkSync(draft, file);
-      return true;
-    }),
-  );
+  const isLinked = await viaDraft(file, content, true, fs.linkSync).then(() => true, ignoring('EEXIST'));
   await syncFolder(folder, firstMade);
   return isLinked ?? false;
 }
@@ -73,24 +68,21 @@ async function appendLine(file: string, line: Buffer, flush: boolean): Promise<v
 
 /** Replaces a private file, so that a reader finds either all of the old content or all of the new. */
 export function overwrite(file: string, content: string | Buffer, flush = false): Promise<void> {
-  return storing(
-    file,
-    viaDraft(file, content, flush, (draft) => fs.renameSync(draft, file)),
-  );
+  return storing(file, viaDraft(file, content, flush, fs.renameSync));
 }
 
-async function viaDraft<T>(
+async function viaDraft(
   file: string,
   content: string | Buffer,
   flush: boolean,
-  place: (draft: string) => T,
-): Promise<T> {
+  place: typeof fs.linkSync,
+): Promise<void> {
   const draft = path.join(path.dirname(file), `.${randomUUID()}.draft`);
   const descriptor = fs.openSync(draft, 'w', 0o600);
   try {
     fs.writeFileSync(descriptor, content);
     if (flush) await fsync(descriptor);
-    return place(draft);
+    place(draft, file);
   } finally {
     fs.closeSync(descriptor);
     if (fs.existsSync(draft)) fs.unlinkSync(draft);

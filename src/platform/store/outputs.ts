@@ -2,6 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { head, plural, tail } from '../../core/text';
+import { bytesAt, withRegularFile } from '../files/regular-file';
 import { type Secrets, withoutValues } from '../secrets/redaction';
 import { storing } from './blob-store';
 import { overwrite, publish } from './files';
@@ -74,9 +75,7 @@ export class Outputs {
   private async slice(key: string, from: number, to: number): Promise<string> {
     if (to <= from) return '';
     const file = this.fileOf(key);
-    const handle = await storing(file, fs.open(file));
-    const reading = handle.read(Buffer.alloc(to - from), { position: from }).finally(() => handle.close());
-    const { buffer, bytesRead } = await storing(file, reading);
-    return buffer.toString('utf8', 0, bytesRead);
+    const reading = withRegularFile(file, (handle) => bytesAt(handle, from, to - from));
+    return (await storing(file, reading)).toString();
   }
 }
