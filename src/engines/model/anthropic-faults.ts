@@ -1,10 +1,12 @@
 // What the SDK's errors, and the words in them, mean for the request.
 import { APIConnectionError, APIError } from '@anthropic-ai/sdk';
 import { z } from 'zod';
+import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
-import { type Provider, PROVIDER_NAMES } from '../../platform/configuration/provider';
-import { redacted, type Secrets } from '../../platform/secrets/redaction';
+import { type Provider, PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
+import { workerSecrets } from '../../platform/secrets/credentials';
+import { redacted } from '../../platform/secrets/redaction';
 import type { Fault } from './model';
 
 const detailsSchema = z.object({ error: z.object({ details: z.object({ paths: z.array(z.string()) }) }) });
@@ -37,16 +39,6 @@ const TO_CHECK: Record<Provider, { credentials: string; model: string }> = {
   },
 };
 
-export interface FaultContext {
-  readonly provider: Provider;
-  /** A fault's words go into history and the store. */
-  readonly secrets: Secrets;
-  /** Credentials that were there before are likely to be back. */
-  readonly hasBeenServed: boolean;
-}
-
-const FIRST_PARTY: FaultContext = { provider: 'anthropic', secrets: [], hasBeenServed: false };
-
 /** An error event inside a stream has a type but no status. */
 const STATUS_OF_TYPE: Partial<Record<string, number>> = {
   invalid_request_error: 400,
@@ -63,20 +55,20 @@ const STATUS_OF_TYPE: Partial<Record<string, number>> = {
   serviceUnavailableException: 503,
 };
 
-export function classify(error: unknown, model: string, context = FIRST_PARTY): Fault {
-  const { provider, secrets, hasBeenServed } = context;
+/** If this worker `hasBeenServed`, credentials that are missing now are likely to be back. */
+export function faultFromError(error: unknown, model: string, env: Environment, hasBeenServed: boolean): Fault {
+  const provider = providerOf(env);
   const check = TO_CHECK[provider];
   const isCloud = provider !== 'anthropic';
+  // A fault's words go into history and the store.
   const safe = (text: string): string =>
-    oneLine(redacted(text, secrets).replace(QUOTED_TOKEN, '$1[redacted]'), MAX_MESSAGE_CHARS);
+    oneLine(redacted(text, workerSecrets(env)).replace(QUOTED_TOKEN, '$1[redacted]'), MAX_MESSAGE_CHARS);
   if (error instanceof UserError) return { kind: 'lasting', why: error.message };
   if (!isApiError(error) || error instanceof APIConnectionError) {
     const why = safe(withCauses(error));
     if (hasBeenServed || !isAboutCredentials(error) || !NO_CREDENTIALS.test(why)) return { kind: 'transient', why };
-    return {
-      kind: 'lasting',
-      why: `The worker has no credentials. Check ${check.credentials} where it is started. ${why}`,
-    };
+    const cure = `The worker has no credentials. Check ${check.credentials} where it is started.`;
+    return { kind: 'lasting', why: `${cure} ${why}` };
   }
 
   const status = error.status ?? STATUS_OF_TYPE[error.type ?? ''] ?? 500;
@@ -92,12 +84,10 @@ export function classify(error: unknown, model: string, context = FIRST_PARTY): 
   if (status === 402 || /credit balance is too low/i.test(said)) {
     return lasting('The account has no credit. Add some in the Anthropic Console.');
   }
+  const checkCredentials = `Check ${check.credentials} where the worker is started.`;
   if (isCloud && (status === 401 || status === 403))
-    return lasting(
-      `The credentials were refused, or may not use ${model}. Check ${check.credentials} where the worker is started.`,
-    );
-  if (status === 401)
-    return lasting(`The API key was refused. Check ${check.credentials} where the worker is started.`);
+    return lasting(`The credentials were refused, or may not use ${model}. ${checkCredentials}`);
+  if (status === 401) return lasting(`The API key was refused. ${checkCredentials}`);
   if (status === 403) return lasting(`This key may not use ${model}. Use another key, or choose with --model.`);
   if (status === 404 || /model identifier is invalid|on-demand throughput isn.t supported/i.test(said))
     return lasting(`The model ${model} was not found. Check --model and ${check.model}.`);
@@ -106,13 +96,8 @@ export function classify(error: unknown, model: string, context = FIRST_PARTY): 
     const refused = lasting('The request was refused.');
     return curable(error, status, said, refused.why) ?? refused;
   }
-  return {
-    kind: 'transient',
-    why: said,
-    status,
-    isOverload: status === 529 || (isCloud && status === 503),
-    retryAfterMs: retryAfterMs(error.headers),
-  };
+  const isOverload = status === 529 || (isCloud && status === 503);
+  return { kind: 'transient', why: said, status, isOverload, retryAfterMs: retryAfterMs(error.headers) };
 }
 
 export function isAboutCredentials(error: unknown): boolean {

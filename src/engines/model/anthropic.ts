@@ -1,7 +1,6 @@
 import Anthropic, { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { NO_SPEND, type Usage } from '../../core/spend';
 import { Slots } from '../../platform/commands/slots';
 import {
   assertOneProvider,
@@ -11,8 +10,8 @@ import {
   TUNING,
   urlIn,
 } from '../../platform/configuration/provider';
-import { workerSecrets } from '../../platform/secrets/credentials';
-import { classify, isAboutCredentials } from './anthropic-faults';
+import { AnswerReader } from './answer-reader';
+import { faultFromError, isAboutCredentials } from './anthropic-faults';
 import { hasCredentials, NO_CREDENTIALS } from './credentials';
 import type { FailedStream, Fault, Model, ModelRequest, StreamedAnswer, StreamOptions } from './model';
 import { idToSend, pinned, premiumOn } from './model-ids';
@@ -20,11 +19,9 @@ import { highestPrices, type ModelOverride, type ModelProfile, profileOf } from 
 import { RateLimitGate } from './rate-limit-gate';
 
 const LOOK_UP_TIMEOUT_MS = 5000;
-const CHARS_PER_TOKEN = 4;
-const CUT_SHORT = 'The stream closed before the answer was complete.';
 
 /** Why a request that costs nothing failed. With the first two, a real one may well work. */
-export interface ProbeFailure {
+interface ProbeFailure {
   readonly kind: 'cannot_count' | 'not_listed' | 'unreachable' | 'refused';
   readonly why: string;
 }
@@ -54,30 +51,22 @@ export class ModelApi implements Model {
   }
 
   async stream(request: ModelRequest, options: StreamOptions): Promise<StreamedAnswer | FailedStream> {
-    const { purpose, stallMs, onBegun, onText, onBlock } = options;
+    const { purpose, stallMs } = options;
     // The SDK's own idle timeout would be satisfied by pings.
     const stall = new AbortController();
     const timer = setTimeout(() => stall.abort(new Error(`The stream stalled for ${stallMs / 1000} s.`)), stallMs);
     const signal = AbortSignal.any([options.signal, stall.signal]);
-    const builder = new AnswerBuilder();
+    const reader = new AnswerReader(options);
     try {
       const body = { ...request, model: idToSend(request.model, this.env), stream: true } as const;
       const { messages } = await this.client();
       const events = await messages.create(body, { signal, headers: { 'x-longhaul-purpose': purpose } });
       this.hasBeenServed = true;
-      for await (const event of events) {
-        timer.refresh();
-        const completed = builder.take(event);
-        if (event.type === 'message_start') onBegun?.(builder.usage);
-        if (event.type === 'content_block_delta' && event.delta.type === 'text_delta') onText?.(event.delta.text);
-        if (completed) await onBlock?.(completed);
-        if (event.type === 'message_stop') return builder.answer();
-      }
-      throw new Error(CUT_SHORT);
+      return await reader.read(events, () => timer.refresh());
     } catch (error) {
       // Google's client looks for its credentials only once, and would miss the user's logging in.
       if (isAboutCredentials(error)) this.sdk = undefined;
-      return { fault: this.faultOf(signal.aborted ? signal.reason : error, request.model), usage: builder.usage };
+      return { fault: this.faultOf(signal.aborted ? signal.reason : error, request.model), usage: reader.usage };
     } finally {
       clearTimeout(timer);
     }
@@ -104,9 +93,7 @@ export class ModelApi implements Model {
   }
 
   faultOf(error: unknown, model: string): Fault {
-    const { env, hasBeenServed } = this;
-    const context = { provider: providerOf(env), secrets: workerSecrets(env), hasBeenServed };
-    return classify(error, idToSend(model, env), context);
+    return faultFromError(error, idToSend(model, this.env), this.env, this.hasBeenServed);
   }
 
   /** What the Models API says of a model. Gateways often lack it, so any failure gives undefined. */
@@ -128,7 +115,7 @@ export class ModelApi implements Model {
 }
 
 /** What the three official clients have in common. */
-export interface MessagesClient {
+interface MessagesClient {
   readonly messages: Pick<Anthropic['messages'], 'create' | 'countTokens'>;
   /** The clouds have no Models API. */
   readonly models?: Anthropic['models'];
@@ -161,95 +148,4 @@ async function clientFor(env: Environment): Promise<MessagesClient> {
 function cannotCount(error: unknown): boolean {
   if (!(error instanceof APIError)) return false;
   return error.status === 400 || error.status === 404 || /bedrock:CountTokens/.test(error.message);
-}
-
-/**
- * An answer that is being streamed. The SDK's own accumulator is not used, because it completes cut-off JSON into a
- * plausible input, and `rm -rf /tmp/x` cut short is still a command.
- */
-class AnswerBuilder {
-  private readonly blocks: Anthropic.ContentBlockParam[] = [];
-  private readonly json = new Map<number, string>();
-  private readonly finished = new Set<number>();
-  private reported: Usage = NO_SPEND.usage;
-  private streamedChars = 0;
-  private stop: Pick<StreamedAnswer, 'stopReason' | 'stopDetails'> | undefined;
-
-  /** Returns the block that this event completes, if it does. */
-  take(event: Anthropic.RawMessageStreamEvent): Anthropic.ContentBlockParam | undefined {
-    switch (event.type) {
-      case 'message_start':
-        this.count(event.message.usage);
-        break;
-      case 'content_block_start':
-        this.blocks[event.index] = event.content_block;
-        break;
-      case 'content_block_delta':
-        this.extend(event.index, event.delta);
-        break;
-      case 'content_block_stop':
-        return this.finish(event.index);
-      case 'message_delta':
-        this.count(event.usage);
-        this.stop = { stopReason: event.delta.stop_reason, stopDetails: event.delta.stop_details ?? null };
-        break;
-      case 'message_stop':
-    }
-    return undefined;
-  }
-
-  /** So far. The API counts output only at the end, so until then it is an estimate. */
-  get usage(): Usage {
-    const estimate = this.stop ? 0 : Math.ceil(this.streamedChars / CHARS_PER_TOKEN);
-    return { ...this.reported, output_tokens: Math.max(this.reported.output_tokens, estimate) };
-  }
-
-  /** Called at the stream's last event. Throws if the stream broke off or was garbled, so that it is asked for again. */
-  answer(): StreamedAnswer {
-    if (!this.stop) throw new Error(CUT_SHORT);
-    const whole = this.blocks.filter((_, index) => this.finished.has(index));
-    const meantToBeWhole = this.stop.stopReason === 'tool_use' || this.stop.stopReason === 'end_turn';
-    if (meantToBeWhole && whole.length < this.blocks.length) throw new Error('The answer held a malformed tool call.');
-    // The API sends blank text blocks, and refuses to take them back.
-    const content = whole.filter((block) => block.type !== 'text' || block.text.trim() !== '');
-    return { content, ...this.stop, usage: this.usage };
-  }
-
-  private extend(index: number, delta: Anthropic.RawContentBlockDelta): void {
-    const block = this.blocks[index];
-    if (delta.type === 'input_json_delta')
-      this.json.set(index, (this.json.get(index) ?? '') + this.seen(delta.partial_json));
-    else if (delta.type === 'text_delta' && block?.type === 'text') block.text += this.seen(delta.text);
-    else if (delta.type === 'thinking_delta' && block?.type === 'thinking') block.thinking += this.seen(delta.thinking);
-    else if (delta.type === 'signature_delta' && block?.type === 'thinking') block.signature = delta.signature;
-    else if (delta.type === 'citations_delta' && block?.type === 'text') (block.citations ??= []).push(delta.citation);
-  }
-
-  private finish(index: number): Anthropic.ContentBlockParam | undefined {
-    const block = this.blocks[index];
-    const json = this.json.get(index);
-    try {
-      if (block && json) Object.assign(block, { input: JSON.parse(json) as unknown });
-    } catch {
-      return undefined;
-    }
-    this.finished.add(index);
-    return block;
-  }
-
-  private seen(text: string): string {
-    this.streamedChars += text.length;
-    return text;
-  }
-
-  /** The figures are cumulative, and a null one has not changed. */
-  private count(usage: Anthropic.Usage | Anthropic.MessageDeltaUsage | undefined): void {
-    const latest = (field: keyof Usage): number => usage?.[field] ?? this.reported[field];
-    this.reported = {
-      input_tokens: latest('input_tokens'),
-      cache_creation_input_tokens: latest('cache_creation_input_tokens'),
-      cache_read_input_tokens: latest('cache_read_input_tokens'),
-      output_tokens: latest('output_tokens'),
-    };
-  }
 }

@@ -117,7 +117,7 @@ function backoffAfter(failures: number): number {
 }
 
 /** One request to the model. */
-export interface RequestAttempt {
+interface RequestAttempt {
   readonly number: number;
   readonly spend: Spend;
   /** Missing if it was answered, was cancelled, or died with its worker. */
@@ -139,9 +139,8 @@ export class Attempts {
 
   /** The last word on each request of the calls whose ids start with `prefix`. */
   async under(prefix: string): Promise<RequestAttempt[]> {
-    const found = await Promise.all(
-      (await this.latestKeys(prefix)).map((key) => this.records.read<RequestAttempt>(key)),
-    );
+    const keys = await this.latestKeys(prefix);
+    const found = await Promise.all(keys.map((key) => this.records.read<RequestAttempt>(key)));
     return found.filter((request) => request !== undefined);
   }
 

@@ -27,12 +27,7 @@ export function bedrockClient(env: Environment): AnthropicBedrock {
     defaultHeaders: skipAuth ? gatewayHeaders(env) : customHeaders(env),
   };
   const [awsAccessKey, awsSecretKey] = [tokenIn(env, 'AWS_ACCESS_KEY_ID'), tokenIn(env, 'AWS_SECRET_ACCESS_KEY')];
-  return awsAccessKey && awsSecretKey
-    ? new AnthropicBedrock({
-        ...options,
-        awsAccessKey,
-        awsSecretKey,
-        awsSessionToken: tokenIn(env, 'AWS_SESSION_TOKEN'),
-      })
-    : new AnthropicBedrock(options);
+  if (!awsAccessKey || !awsSecretKey) return new AnthropicBedrock(options);
+  const awsSessionToken = tokenIn(env, 'AWS_SESSION_TOKEN');
+  return new AnthropicBedrock({ ...options, awsAccessKey, awsSecretKey, awsSessionToken });
 }

@@ -4,7 +4,7 @@ import { promptTokens, type Spend, type Usage } from '../../core/spend';
 import { plainId } from './model-ids';
 
 /** Dollars per million tokens. */
-export interface Prices {
+interface Prices {
   readonly input: number;
   readonly output: number;
   readonly cacheWrite: number;
@@ -29,6 +29,8 @@ const UNKNOWN = { contextWindow: 200_000, maxOutputTokens: 32_000, thinksAdaptiv
 
 const OPUS: Prices = { input: 4, output: 20, cacheWrite: 5, cacheRead: 0.2 };
 const SONNET: Prices = { input: 2, output: 10, cacheWrite: 2.5, cacheRead: 0.1 };
+const HAIKU: Prices = { input: 0.1, output: 0.5, cacheWrite: 0.125, cacheRead: 0.01 };
+const OLD_HAIKU: Prices = { input: 1, output: 5, cacheWrite: 1.25, cacheRead: 0.1 };
 
 /** As of December 2026. */
 const BUILT_IN = new Map<string, Omit<ModelProfile, 'id'>>([
@@ -37,23 +39,8 @@ const BUILT_IN = new Map<string, Omit<ModelProfile, 'id'>>([
   ['claude-sonnet-5-6', { ...CURRENT, prices: SONNET }],
   ['claude-sonnet-5-5', { ...CURRENT, prices: SONNET }],
   ['claude-fable-5-2', { ...CURRENT, prices: { input: 8, output: 40, cacheWrite: 10, cacheRead: 0.2 } }],
-  [
-    'claude-haiku-5-5',
-    {
-      ...CURRENT,
-      prices: {
-        input: 0.1,
-        output: 0.5,
-        cacheWrite: 0.125,
-        cacheRead: 0.01,
-        surcharge: { aboveTokens: 100_000, factor: 5 },
-      },
-    },
-  ],
-  [
-    'claude-haiku-4-5',
-    { ...UNKNOWN, maxOutputTokens: 64_000, prices: { input: 1, output: 5, cacheWrite: 1.25, cacheRead: 0.1 } },
-  ],
+  ['claude-haiku-5-5', { ...CURRENT, prices: { ...HAIKU, surcharge: { aboveTokens: 100_000, factor: 5 } } }],
+  ['claude-haiku-4-5', { ...UNKNOWN, maxOutputTokens: 64_000, prices: OLD_HAIKU }],
 ]);
 
 /** The user's word counts first, then the Models API's, then the built-in table's, at `premium` times its prices. */
@@ -84,24 +71,15 @@ export function highestPrices(overrides: readonly ModelOverride[] = [], premium 
     ...[...BUILT_IN.values()].flatMap(({ prices }) => (prices ? times(premium, prices) : [])),
     ...overrides.flatMap(({ prices }) => (prices ? withCachePrices(prices) : [])),
   ];
-  const highest = (kind: Exclude<keyof Prices, 'surcharge'>): number => Math.max(...known.map((one) => one[kind]));
-  return {
-    input: highest('input'),
-    output: highest('output'),
-    cacheWrite: highest('cacheWrite'),
-    cacheRead: highest('cacheRead'),
-  };
+  return pricesBy((kind) => Math.max(...known.map((one) => one[kind])));
 }
 
 function times(factor: number, prices: Prices): Prices {
-  const { input, output, cacheWrite, cacheRead } = prices;
-  return {
-    ...prices,
-    input: input * factor,
-    output: output * factor,
-    cacheWrite: cacheWrite * factor,
-    cacheRead: cacheRead * factor,
-  };
+  return { ...prices, ...pricesBy((kind) => prices[kind] * factor) };
+}
+
+function pricesBy(of: (kind: Exclude<keyof Prices, 'surcharge'>) => number): Prices {
+  return { input: of('input'), output: of('output'), cacheWrite: of('cacheWrite'), cacheRead: of('cacheRead') };
 }
 
 export function spendOf(usage: Usage, model: ModelProfile): Spend {
@@ -122,18 +100,13 @@ export function noPriceFor(id: string): string {
 
 const price = z.number().nonnegative();
 
-/** Dollars per million tokens. */
-const pricesSchema = z.strictObject({
-  input: price,
-  output: price,
-  cacheWrite: price.optional(),
-  cacheRead: price.optional(),
-});
-
 export const modelOverrideSchema = z.strictObject({
   contextWindow: z.int().positive().optional(),
   maxOutputTokens: z.int().positive().optional(),
-  prices: pricesSchema.optional(),
+  /** Dollars per million tokens. */
+  prices: z
+    .strictObject({ input: price, output: price, cacheWrite: price.optional(), cacheRead: price.optional() })
+    .optional(),
 });
 
 export type ModelOverride = z.infer<typeof modelOverrideSchema>;

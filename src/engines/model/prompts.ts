@@ -28,7 +28,7 @@ How to work
 
 ${RUNTIME_PROMPT}`;
 
-export interface SessionFacts {
+interface SessionFacts {
   readonly options: SessionOptions;
   /** The body of its agent file. */
   readonly identity?: string;

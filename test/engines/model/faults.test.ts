@@ -1,8 +1,13 @@
 import { APIError } from '@anthropic-ai/sdk';
-import { classify } from '../../../src/engines/model/anthropic-faults';
+import { faultFromError } from '../../../src/engines/model/anthropic-faults';
 
 const faultOf = (message: string, status = 400) =>
-  classify(APIError.generate(status, { type: 'error', error: { message } }, undefined, new Headers()), 'model');
+  faultFromError(
+    APIError.generate(status, { type: 'error', error: { message } }, undefined, new Headers()),
+    'model',
+    {},
+    false,
+  );
 
 test.each([
   ['prompt is too long: 210345 tokens > 200000 maximum', 210_345, 200_000],
