@@ -2,17 +2,6 @@ import { Command, CommanderError, Option } from 'commander';
 import type { SessionHandle } from '../client/run-handle';
 import { messageOf, UserError } from '../core/errors';
 import type { SignalInput } from '../core/signals';
-import type { AttachFlags } from './commands/attach';
-import type { BatchFlags } from './commands/batch';
-import type { CatalogFlags } from './commands/catalog';
-import type { ChatFlags } from './commands/chat';
-import type { DoctorFlags } from './commands/doctor';
-import type { GcFlags } from './commands/gc';
-import type { LsFlags } from './commands/ls';
-import type { RewindFlags } from './commands/review';
-import type { RunFlags } from './commands/run';
-import type { UpFlags } from './commands/services';
-import type { ShowFlags } from './commands/show';
 import type { DecideFlags } from './follow/approvals';
 import {
   addOne,
@@ -39,7 +28,7 @@ export async function main(args: string[]): Promise<void> {
     else if (!(error instanceof CommanderError)) console.error(error);
     // Read off the raw arguments, since parsing them may be what failed.
     if (/(^|\0)--output-format[=\0](stream-)?json(\0|$)/.test(args.join('\0')))
-      await printJson((await import('./view/json-output.js')).JsonOutput.error(messageOf(error)));
+      await printJson((await import('./view/json-output.js')).JsonRenderer.error(messageOf(error)));
   }
 }
 
@@ -48,7 +37,16 @@ function isBarePrint(args: readonly string[], { commands }: Command): boolean {
   return args.some((arg) => arg === '-p' || arg === '--print') && !commands.some((one) => one.name() === args[0]);
 }
 
+type Action = (...args: never[]) => Promise<void>;
+
 /** Each command loads its own code, so that none pays for what the others import. */
+function lazy<Name extends string>(
+  name: Name,
+  load: () => Promise<Record<NoInfer<Name>, Action>>,
+): () => Promise<void> {
+  return async (...args) => (await load())[name](...args);
+}
+
 export function createProgram(): Command {
   const program = new Command('longhaul')
     .description('Durable coding agents, run as Temporal workflows.')
@@ -63,12 +61,10 @@ export function createProgram(): Command {
     .option('--profile', 'print how long each stage of the start took')
     // Claude Code asks for it beside stream-json.
     .addOption(new Option('--verbose').hideHelp())
-    .action(async (prompt: string | undefined, flags: RunFlags) =>
-      (await import('./commands/run.js')).run(prompt, flags),
-    );
+    .action(lazy('run', () => import('./commands/run.js')));
   withSessionOptions(program.command('chat'))
     .description('talk with a session, which outlasts the terminal')
-    .action(async (flags: ChatFlags) => (await import('./commands/chat.js')).chat(flags));
+    .action(lazy('chat', () => import('./commands/chat.js')));
 
   addBatches(program);
   addWatching(program);
@@ -99,15 +95,13 @@ function addBatches(program: Command): void {
     )
     .option('--deadline <when>', 'pause after a duration, or at a time')
     .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
-    .action(async (file: string | undefined, flags: BatchFlags) =>
-      (await import('./commands/batch.js')).batch(file, flags),
-    );
+    .action(lazy('batch', () => import('./commands/batch.js')));
   program
     .command('report')
     .description('write the HTML report of a batch, and print its path')
     .argument('<id>', 'the id of a batch')
     .option('--output <file>', "by default, in the batch's own folder")
-    .action(async (id: string, flags: object) => (await import('./commands/batch.js')).report(id, flags));
+    .action(lazy('report', () => import('./commands/batch.js')));
 }
 
 function addWatching(program: Command): void {
@@ -118,28 +112,28 @@ function addWatching(program: Command): void {
     .option('--limit <count>', 'at most this many', wholeNumber, 20)
     .option('--running', 'only those that have not closed')
     .option('--here', 'only those that were started in this folder')
-    .action(async (flags: LsFlags) => (await import('./commands/ls.js')).ls(flags));
+    .action(lazy('ls', () => import('./commands/ls.js')));
   program
     .command('attach')
     .description('follow a session or a batch, from its beginning')
     .argument('<id>')
     .addOption(formatOption('json', 'stream-json'))
     .option('--from <offset>', "an event's offset, or end", (value) => (value === 'end' ? value : wholeNumber(value)))
-    .action(async (id: string, flags: AttachFlags) => (await import('./commands/attach.js')).attach(id, flags));
+    .action(lazy('attach', () => import('./commands/attach.js')));
   program
     .command('show')
     .description("print a session's transcript")
     .argument('<id>')
     .addOption(formatOption('jsonl'))
     .option('--full', 'do not shorten calls and results')
-    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).show(id, flags));
+    .action(lazy('show', () => import('./commands/show.js')));
   program
     .command('log')
     .description("print a session's events: transitions, requests, decisions and hooks")
     .argument('<id>')
     .addOption(formatOption('jsonl'))
     .option('--from <offset>', 'only the events after this offset', wholeNumber)
-    .action(async (id: string, flags: ShowFlags) => (await import('./commands/show.js')).log(id, flags));
+    .action(lazy('log', () => import('./commands/show.js')));
 }
 
 function addSteering(program: Command): void {
@@ -199,7 +193,7 @@ function addReview(program: Command): void {
     .option('--from <turn>', 'from the end of this turn (default: 0, the start)', Number)
     .option('--to <turn>', 'to the end of this turn (default: the last)', Number)
     .option('--stat', 'only the files and the counts')
-    .action(async (id: string, flags: object) => (await import('./commands/review.js')).diff(id, flags));
+    .action(lazy('diff', () => import('./commands/review.js')));
   command('rewind', "undo the session's changes to the files, and its conversation, after a turn")
     .option('--to <turn>', '0 is the start', Number)
     .addOption(new Option('--undo', 'take back the last rewind').conflicts(['to', 'only', 'compensate']))
@@ -207,11 +201,11 @@ function addReview(program: Command): void {
     .option('--everything', "put the whole workspace back, and so undo others' changes too")
     .option('--compensate', 'also have custom tools undo what they did')
     .option('--yes', 'do not ask')
-    .action(async (id: string, flags: RewindFlags) => (await import('./commands/review.js')).rewind(id, flags));
+    .action(lazy('rewind', () => import('./commands/review.js')));
   command('fork', "make a new session from this one's conversation")
     .option('--at <turn>', 'up to this turn (default: the last)', Number)
     .option('--session-id <id>', 'the id of the new session')
-    .action(async (id: string, flags: object) => (await import('./commands/review.js')).fork(id, flags));
+    .action(lazy('fork', () => import('./commands/review.js')));
 }
 
 function addExtensions(program: Command): void {
@@ -221,7 +215,7 @@ function addExtensions(program: Command): void {
     .addOption(formatOption('json'))
     .option('--trust', "start the project's MCP servers too")
     .addOption(mcpConfigOption())
-    .action(async (flags: CatalogFlags) => (await import('./commands/catalog.js')).catalog(flags));
+    .action(lazy('catalog', () => import('./commands/catalog.js')));
 
   const mcp = program.command('mcp').description('manage the logins of MCP servers');
   for (const [verb, description] of [
@@ -233,49 +227,47 @@ function addExtensions(program: Command): void {
       .description(description)
       .argument('<name>', 'the name of the server')
       .addOption(mcpConfigOption())
-      .action(async (name: string, flags: { mcpConfig?: string[] }) =>
-        (await import('./commands/mcp.js'))[verb](name, flags),
-      );
+      .action(lazy(verb, () => import('./commands/mcp.js')));
   }
 
   program
     .command('trust')
     .description("let this folder's own hooks, MCP servers and allow rules apply")
     .option('--revoke', 'take that back')
-    .action(async (flags: { revoke?: boolean }) => (await import('./commands/trust.js')).trust(flags));
+    .action(lazy('trust', () => import('./commands/trust.js')));
 }
 
 function addUpkeep(program: Command): void {
   program
     .command('init')
     .description('set Longhaul up on this machine, and say what it finds in this folder')
-    .action(async () => (await import('./commands/init.js')).init());
+    .action(lazy('init', () => import('./commands/init.js')));
   program
     .command('doctor')
     .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
     .addOption(formatOption('json'))
-    .action(async (flags: DoctorFlags) => (await import('./commands/doctor.js')).doctor(flags));
+    .action(lazy('doctor', () => import('./commands/doctor.js')));
   program
     .command('gc')
     .description('remove what no session needs')
     .option('--older-than <duration>', 'also remove closed sessions and batches untouched for this long, such as 30d')
     .option('--dry-run', 'say what would go, and remove nothing')
     .addOption(formatOption('json'))
-    .action(async (flags: GcFlags) => (await import('./commands/gc.js')).gc(flags));
+    .action(lazy('gc', () => import('./commands/gc.js')));
 
   program
     .command('worker')
     .description('run one worker in the foreground')
-    .action(async () => (await import('./commands/services.js')).worker());
+    .action(lazy('worker', () => import('./commands/services.js')));
   program
     .command('up')
     .description('start the background server and worker')
     .option('--at-login', 'also start them at each login; this saves the API key in a private file')
     .addOption(new Option('--saved-environment <file>').conflicts('atLogin').hideHelp())
-    .action(async (flags: UpFlags) => (await import('./commands/services.js')).start(flags));
+    .action(lazy('start', () => import('./commands/services.js')));
   program
     .command('down')
     .description('stop them; sessions go on when they are back')
     .option('--at-login', 'also stop starting them at login, and delete the saved key')
-    .action(async (flags: { atLogin?: boolean }) => (await import('./commands/services.js')).stop(flags));
+    .action(lazy('stop', () => import('./commands/services.js')));
 }

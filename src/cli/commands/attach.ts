@@ -4,7 +4,7 @@ import { follow, type OutputFormat } from '../follow/follow';
 import { followBatch } from '../follow/follow-batch';
 import { connect } from './connect';
 
-export interface AttachFlags {
+interface AttachFlags {
   outputFormat: OutputFormat;
   from?: number | 'end';
 }

@@ -2,32 +2,29 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { BatchInput } from '../../core/batch-ports';
 import { messageOf, UserError } from '../../core/errors';
-import type { Budget } from '../../core/limits';
 import { readJobFile } from '../../features/batch/job/job-file';
 import { reportDataOf } from '../../features/batch/report/data';
 import { reportPage } from '../../features/batch/report/page';
 import { Ledger } from '../../features/batch/state/ledger';
 import { storageIn } from '../../platform/store/storage';
-import { untilAccepted } from '../follow/detach';
+import { detachFrom } from '../follow/detach';
 import { followBatch } from '../follow/follow-batch';
-import { printedLink, webUiLink } from '../services/web-ui';
-import { hasTerminal, print, printable, printJson, printLine, say } from '../view/terminal';
+import { printedLink, webUiLink } from '../services/services';
+import { hasTerminal } from '../view/prompt';
+import { print, say } from '../view/terminal';
 import { connect } from './connect';
 import { dryRunOf } from './dry-run';
 import { renewTrust } from './trust';
 
-export interface BatchFlags {
+/** Every other flag overrides the job's field of the same name. */
+interface BatchFlags {
   outputFormat: 'text' | 'json';
   batchId?: string;
   detach?: boolean;
   dryRun?: boolean;
   retry?: string;
   guidance?: string;
-  model?: string;
   passEnv?: string[];
-  maxBudgetUsd?: Budget;
-  deadline?: string;
-  approvalTimeout?: string;
 }
 
 export async function batch(file: string | undefined, flags: BatchFlags): Promise<void> {
@@ -51,9 +48,7 @@ export async function batch(file: string | undefined, flags: BatchFlags): Promis
   const handle = await client.batch(input, batchId);
   if (outputFormat === 'text')
     say([`Batch ${handle.id}`, (await printedLink(handle.id, process.env)) ?? []].flat().join(': '));
-  if (!detach) return await followBatch(handle, outputFormat);
-  await untilAccepted('batch', handle);
-  await (outputFormat === 'json' ? printJson({ batch_id: handle.id }) : printLine(printable(handle.id)));
+  await (detach ? detachFrom('batch', handle, outputFormat) : followBatch(handle, outputFormat));
 }
 
 export async function report(id: string, { output }: { output?: string }): Promise<void> {

@@ -11,8 +11,9 @@ import { storageIn } from '../../platform/store/storage';
 import { type Backlog, backlogOf } from '../follow/approvals';
 import { eventsWithPrompts } from '../follow/follow';
 import { Editor } from '../view/editor';
+import { hasTerminal } from '../view/prompt';
 import { Renderer } from '../view/render';
-import { hasTerminal, painterFor, printable, shellWord } from '../view/terminal';
+import { painterFor, printable, shellWord } from '../view/terminal';
 import { connect } from './connect';
 import { rewind } from './review';
 import { renewTrust } from './trust';
@@ -26,9 +27,7 @@ const HELP = `/compact [what to keep]  summarise the context
 /NAME                    a skill; Tab completes
 Esc or Ctrl-C interrupts. You can type while it works. End a line with \\ to go on in the next.`;
 
-export type ChatFlags = SessionInput & { sessionId?: string };
-
-export async function chat({ sessionId, ...options }: ChatFlags): Promise<void> {
+export async function chat({ sessionId, ...options }: SessionInput & { sessionId?: string }): Promise<void> {
   if (!hasTerminal())
     throw new UserError('A chat needs a terminal. In a script, use `longhaul run` and `longhaul send`.');
   const given = { idleTimeout: IDLE_TIMEOUT, ...options, cwd: process.cwd() };
@@ -51,7 +50,9 @@ class Chat {
     commands: () => ['compact', 'cost', 'exit', 'help', 'rewind', ...this.skills].map((name) => `/${name}`),
   });
   private readonly renderer = new Renderer(this.editor);
-  private readonly preparation = new PreparationTimer();
+  /** Set once this message's context has been asked for: the time that the worker spent on it, and need not again. */
+  private preparedMs: number | undefined;
+  private savedMs = 0;
   private open: { session: SessionHandle; followed: Promise<void> } | undefined;
   private skills: readonly string[] = [];
   private closedRunsUsd = 0;
@@ -103,8 +104,10 @@ class Chat {
   }
 
   private async send(text: string): Promise<void> {
-    const savedMs = this.preparation.collect();
-    if (savedMs > 0) this.tell(`Its context was prepared while you typed, which saved ${savedMs} ms.`);
+    // A preparation that is still under way counts for nothing.
+    if (this.preparedMs) this.tell(`Its context was prepared while you typed, which saved ${this.preparedMs} ms.`);
+    this.savedMs += this.preparedMs ?? 0;
+    this.preparedMs = undefined;
     if (this.open) {
       try {
         // A worker may take a while to say so, and Esc and /exit must not take the session for idle meanwhile.
@@ -130,7 +133,7 @@ class Chat {
 
   private see(event: RunEvent, backlog: number): void {
     if (event.type === 'result') {
-      this.preparation.forget();
+      this.preparedMs = undefined;
       this.closedRunsUsd += event.result.costUsd;
       return this.renderer.finish(event.result);
     }
@@ -138,13 +141,14 @@ class Chat {
       this.skills = event.skills;
       this.input = { ...this.input, resume: this.id };
     }
-    if (event.type === 'prepared') this.preparation.prepared(event);
+    if (event.type === 'prepared' && this.preparedMs !== undefined) this.preparedMs = event.ms;
     this.renderer.showsPrompts = event.offset <= backlog;
     this.renderer.show(event);
   }
 
   private prepare(): void {
-    if (this.renderer.phase !== 'idle' || !this.preparation.begin()) return;
+    if (this.renderer.phase !== 'idle' || this.preparedMs !== undefined) return;
+    this.preparedMs = 0;
     this.open?.session.signal('prepare', undefined).catch(() => undefined);
   }
 
@@ -162,7 +166,7 @@ class Chat {
 
   private costs(): string {
     const costUsd = this.closedRunsUsd + (this.open ? this.renderer.costUsd : 0);
-    const saved = `Preparing while you typed has saved ${this.preparation.totalMs} ms.`;
+    const saved = `Preparing while you typed has saved ${this.savedMs} ms.`;
     return `${dollars(costUsd, this.renderer.isEstimate)} after ${plural(this.renderer.turn, 'turn')}. ${saved}`;
   }
 
@@ -209,36 +213,5 @@ class Chat {
 
   private tell(text: string): void {
     this.editor.print(painterFor(process.stderr)('dim', printable(text)));
-  }
-}
-
-/** The time that the worker spent on a turn's context before the message was sent, and need not spend after. */
-class PreparationTimer {
-  totalMs = 0;
-  private isAsked = false;
-  private preparedMs = 0;
-
-  /** False if this message's context has been asked for already. */
-  begin(): boolean {
-    const isFirst = !this.isAsked;
-    this.isAsked = true;
-    return isFirst;
-  }
-
-  prepared({ ms }: { ms: number }): void {
-    if (this.isAsked) this.preparedMs = ms;
-  }
-
-  /** The message is sent. A preparation that is still under way counts for nothing. */
-  collect(): number {
-    const savedMs = this.preparedMs;
-    this.totalMs += savedMs;
-    this.forget();
-    return savedMs;
-  }
-
-  forget(): void {
-    this.isAsked = false;
-    this.preparedMs = 0;
   }
 }

@@ -8,7 +8,7 @@ import { tsToMs } from '@temporalio/common';
 import { defaultSettings, loadSettings } from '../../agent/settings/settings';
 import { queryServer } from '../../client/connection';
 import type { Environment } from '../../core/environment';
-import { messageOf } from '../../core/errors';
+import { messageOf, succeeds } from '../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
 import { formatBytes } from '../../core/text';
 import { ModelApi } from '../../engines/model/anthropic';
@@ -56,11 +56,7 @@ export async function checkHome(env: Environment): Promise<Finding> {
   let nearest = home;
   while (!existsSync(nearest)) nearest = path.dirname(nearest);
   const [stats, disk] = await Promise.all([fs.stat(nearest), fs.statfs(nearest)]);
-  const isWritable = await fs.access(nearest, fs.constants.W_OK).then(
-    () => stats.isDirectory(),
-    () => false,
-  );
-  if (!isWritable)
+  if (!stats.isDirectory() || !(await succeeds(fs.access(nearest, fs.constants.W_OK))))
     return fail(`${nearest} is not a folder that you can write.`, 'Make it one, or set LONGHAUL_HOME to another.');
 
   const free = disk.bavail * disk.bsize;
@@ -122,10 +118,8 @@ export async function checkKey(env: Environment): Promise<Finding> {
     }
     if (kind === 'transient')
       return fail(`${who} did not answer: ${why}`, 'Check the network, HTTPS_PROXY and the base URL, or try later.');
-    return fail(
-      why,
-      isCloud ? 'See docs/connecting.md.' : `${SET_API_KEY} If ANTHROPIC_BASE_URL is set, check that too.`,
-    );
+    if (isCloud) return fail(why, 'See docs/connecting.md.');
+    return fail(why, `${SET_API_KEY} If ANTHROPIC_BASE_URL is set, check that too.`);
   }
 }
 
@@ -213,19 +207,15 @@ async function checkRunning(
   const queue = (await hostQueue(longhaulHome(env))) ?? SHARED_TASK_QUEUE;
   try {
     const workers = await queryServer(target, env, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
-    return {
-      server: ok(where),
-      worker:
-        workers.length > 0
-          ? ok(`${workers.join(', ')} on the queue ${queue}`)
-          : fail(`None is asking for work on the queue ${queue}.`, mends.worker),
-    };
+    const worker =
+      workers.length > 0
+        ? ok(`${workers.join(', ')} on the queue ${queue}`)
+        : fail(`None is asking for work on the queue ${queue}.`, mends.worker);
+    return { server: ok(where), worker };
   } catch (error) {
     const cause = messageOf(error);
-    return withoutServer(
-      `No answer from ${where}: ${cause}`,
-      `${(target.own ? undefined : adviceFor(cause)) ?? ''} ${mends.server}`.trim(),
-    );
+    const advice = !target.own && adviceFor(cause);
+    return withoutServer(`No answer from ${where}: ${cause}`, advice ? `${advice} ${mends.server}` : mends.server);
   }
 }
 

@@ -18,20 +18,16 @@ import {
   ok,
   warn,
 } from './doctor-checks';
-import { type ProjectSummary, surveyProject } from './init';
+import { type ProjectSummary, surveyProject } from './workspace';
 
 const STATUS_WIDTH = 6;
 const NAME_WIDTH = 10;
 const DETAIL_CHARS = 600;
 
-export interface DoctorFlags {
-  outputFormat: 'text' | 'json';
-}
-
 type NamedFinding = Finding & { readonly name: string };
 
 /** It starts nothing, changes nothing and spends nothing. */
-export async function doctor({ outputFormat }: DoctorFlags): Promise<void> {
+export async function doctor({ outputFormat }: { outputFormat: 'text' | 'json' }): Promise<void> {
   const checks = await examine(process.env);
   const isHealthy = checks.every(({ status }) => status !== 'fail');
   if (outputFormat === 'json') await printJson({ ok: isHealthy, checks });
@@ -40,7 +36,7 @@ export async function doctor({ outputFormat }: DoctorFlags): Promise<void> {
 }
 
 async function examine(env: Environment): Promise<NamedFinding[]> {
-  const project = surveyProject(env);
+  const project = surveyProject();
   const services = checkServices(env);
   const needsSandbox = project.then(
     (found) => found.needsSandbox,

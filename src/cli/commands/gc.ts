@@ -13,14 +13,14 @@ import type { TemporalTarget } from '../../platform/configuration/temporal';
 import { withLock } from '../../platform/processes/lock';
 import { ServiceRegistry } from '../services/service-registry';
 import { namedServer, ownServer } from '../services/services';
-import { print, printJson, say } from '../view/terminal';
+import { firstOf, indented, print, printJson, say } from '../view/terminal';
 
 const MAX_NAMED_SESSIONS = 20;
 const ANSWER_LIMIT_MS = 120_000;
 const RUNNING =
   "ExecutionStatus = 'Running' AND WorkflowType IN ('agentSession', 'agentBatch', 'agentDream', 'agentCompensation')";
 
-export interface GcFlags {
+interface GcFlags {
   olderThan?: string;
   dryRun?: boolean;
   outputFormat: 'text' | 'json';
@@ -57,18 +57,13 @@ export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags): 
   if (outputFormat === 'json') return printJson({ dry_run: dryRun, bytes, removed, sessions, notes });
 
   for (const note of notes) say(note);
+  // The shortest come first, since a child's name extends its parent's.
+  const names = sessions.toSorted((a, b) => a.length - b.length);
   for (const tally of removed) {
     print(`${formatBytes(tally.bytes).padStart(9)}  ${plural(tally.count, tally.kind)}`);
-    if (tally.kind === 'session') print(namesOf(sessions));
+    if (tally.kind === 'session') print(indented(firstOf(names, MAX_NAMED_SESSIONS).join('\n'), ' '.repeat(13)));
   }
   print(removed.length === 0 ? 'Nothing to remove.' : `${dryRun ? 'Would free' : 'Freed'} ${formatBytes(bytes)}.`);
-}
-
-/** The shortest come first, since a child's name extends its parent's. */
-function namesOf(sessions: readonly string[]): string {
-  const named = sessions.toSorted((a, b) => a.length - b.length).slice(0, MAX_NAMED_SESSIONS);
-  const others = sessions.length > named.length ? [`and ${sessions.length - named.length} more`] : [];
-  return [...named, ...others].map((name) => `${' '.repeat(13)}${name}`).join('\n');
 }
 
 class CannotTellWhatRuns extends UserError {}

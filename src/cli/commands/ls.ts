@@ -1,13 +1,12 @@
 import type { Listed, LonghaulClient } from '../../client/client';
 import { dollars, oneLine } from '../../core/text';
-import { columns } from '../view/markdown';
-import { print, printJson, say } from '../view/terminal';
+import { columns, print, printJson, say } from '../view/terminal';
 import { connect } from './connect';
 
 const STATUS_LIMIT_MS = 3000;
 const TASK_CHARS = 60;
 
-export interface LsFlags {
+interface LsFlags {
   outputFormat: 'text' | 'json';
   limit: number;
   running?: boolean;

@@ -1,5 +1,3 @@
-import fs from 'node:fs/promises';
-import { loadLayers, placesOf } from '../../agent/settings/layers';
 import { messageOf, UserError } from '../../core/errors';
 import { findServers } from '../../engines/mcp/config';
 import { expand, type RemoteEntry } from '../../engines/mcp/entry';
@@ -10,6 +8,7 @@ import { LoginFile } from '../../engines/mcp/oauth';
 import { Environments } from '../../platform/commands/environment';
 import { longhaulHome } from '../../platform/configuration/home';
 import { print, say } from '../view/terminal';
+import { loadWorkspace } from './workspace';
 
 interface McpFlags {
   mcpConfig?: string[];
@@ -32,11 +31,8 @@ export async function logout(name: string, flags: McpFlags): Promise<void> {
 
 /** The entry as a session in this folder would see it, since its URL is what finds the login again. */
 async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags): Promise<RemoteEntry> {
-  const { env } = process;
-  const root = await fs.realpath(process.cwd());
-  const home = longhaulHome(env);
-  const sources = { root, env, home, flags: {} };
-  const { found, notices } = await findServers(await placesOf(sources), await loadLayers(sources), mcpConfig);
+  const { home, places, layers } = await loadWorkspace();
+  const { found, notices } = await findServers(places, layers, mcpConfig);
   for (const notice of notices) say(notice);
 
   const server = found.find((candidate) => candidate.name === serverNameFor(name));
@@ -44,7 +40,7 @@ async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags): Promise<
     const others = found.length > 0 ? `There are: ${found.map((other) => other.name).join(', ')}.` : 'There are none.';
     throw new UserError(`No MCP server is named ${name} here. ${others} --mcp-config adds those of a file.`);
   }
-  const { entry, unset } = expand(server.entry, await new Environments(home, env).forUsersPrograms(undefined));
+  const { entry, unset } = expand(server.entry, await new Environments(home, process.env).forUsersPrograms(undefined));
   if (entry.type === 'stdio') {
     throw new UserError(`The MCP server ${name} is a local program, and has no login. Give it credentials in "env".`);
   }

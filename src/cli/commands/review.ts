@@ -11,23 +11,14 @@ import { Ledger } from '../../features/batch/state/ledger';
 import { type Preview, Review, type Scope, type Target } from '../../features/review/review';
 import type { Plan } from '../../platform/checkpoints/checkpoints';
 import { storageIn } from '../../platform/store/storage';
-import {
-  confirms,
-  hasTerminal,
-  paintDiffLine,
-  painterFor,
-  print,
-  printable,
-  printLine,
-  say,
-  shellWord,
-} from '../view/terminal';
+import { confirms, hasTerminal } from '../view/prompt';
+import { firstOf, paintDiffLine, painterFor, print, printable, printLine, say, shellWord } from '../view/terminal';
 import { connect } from './connect';
 
 const MAX_LISTED = 50;
 const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };
 
-export interface RewindFlags extends Scope {
+interface RewindFlags extends Scope {
   to?: number;
   undo?: boolean;
   compensate?: boolean;
@@ -122,8 +113,7 @@ function targetOf(review: Review, flags: RewindFlags): Promise<Target> {
 }
 
 function listOf(lines: readonly string[]): string[] {
-  const rest = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
-  return [...lines.slice(0, MAX_LISTED), ...rest].map((line) => `  ${line}`);
+  return firstOf(lines, MAX_LISTED).map((line) => `  ${line}`);
 }
 
 function describeFiles({ changes, keptFiles, unrecorded, movesOfHead }: Preview, isEverything: boolean): void {

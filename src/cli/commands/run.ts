@@ -8,9 +8,9 @@ import { plural } from '../../core/text';
 import { bytesUpTo } from '../../platform/files/regular-file';
 import { storageIn } from '../../platform/store/storage';
 import type { OutputFormat, StartProfile } from '../follow/follow';
-import { reachTemporal } from '../services/services';
-import { printedLink } from '../services/web-ui';
-import { hasTerminal, print, printJson, say } from '../view/terminal';
+import { printedLink, reachTemporal } from '../services/services';
+import { hasTerminal } from '../view/prompt';
+import { print, say } from '../view/terminal';
 import { renewTrust } from './trust';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */
@@ -19,7 +19,7 @@ const PIPE_WAIT_MS = 3000;
 const MAX_STDIN_BYTES = 3 * (MAX_PROMPT_CHARS + 1);
 
 /** Every other flag is the session's input of the same name. */
-export interface RunFlags {
+interface RunFlags {
   outputFormat: OutputFormat;
   sessionId?: string;
   detach?: boolean;
@@ -50,10 +50,8 @@ export async function run(prompt: string | undefined, flags: RunFlags): Promise<
   // The session need not wait for what shows it.
   const { follow } = await import('../follow/follow.js');
   if (format === 'text') say([`Session ${session.id}`, (await printedLink(session.id, env)) ?? []].flat().join(': '));
-  if (!detach) return await follow(session, { format, profile });
-  await (await import('../follow/detach.js')).untilAccepted('session', session);
-  if (format === 'text') print(session.id);
-  else await printJson({ session_id: session.id });
+  if (detach) await (await import('../follow/detach.js')).detachFrom('session', session, format);
+  else await follow(session, { format, profile });
 }
 
 function startProfile(): StartProfile {

@@ -2,8 +2,7 @@ import { existsSync } from 'node:fs';
 import { UserError } from '../../core/errors';
 import { AtLogin, savedEnvironment } from '../services/at-login';
 import { ServiceRegistry } from '../services/service-registry';
-import { assertCanStart, down, namedServer, ownServer, up } from '../services/services';
-import { signingIn } from '../services/web-ui';
+import { assertCanStart, down, namedServer, ownServer, signingIn, up } from '../services/services';
 import { print, say } from '../view/terminal';
 
 export async function worker(): Promise<void> {
@@ -14,7 +13,7 @@ export async function worker(): Promise<void> {
   await (await import('../../../worker/standalone.js')).runStandalone(target, env);
 }
 
-export interface UpFlags {
+interface UpFlags {
   atLogin?: boolean;
   /** How the unit that `atLogin` installs passes on the key. */
   savedEnvironment?: string;

@@ -5,15 +5,15 @@ import type { LoggedEvent } from '../../core/events';
 import { clip, oneLine, plural } from '../../core/text';
 import { type Line, linesOf } from '../../features/review/reading';
 import { placeOf, storageIn } from '../../platform/store/storage';
-import { indented, renderMarkdown } from '../view/markdown';
-import { hasColour, painterFor, printable, printableIn, printJson, printLine } from '../view/terminal';
+import { renderMarkdown } from '../view/markdown';
+import { hasColour, indented, painterFor, printable, printableIn, printJson, printLine } from '../view/terminal';
 
 const RESULT_LINES = 8;
 const RESULT_CHARS = 1000;
 const FIELD_CHARS = 200;
 const UNLOGGED = new Set(['type', 'at', 'offset', 'id', 'key', 'content', 'usage', 'tools']);
 
-export interface ShowFlags {
+interface ShowFlags {
   outputFormat: 'text' | 'jsonl';
   full?: boolean;
   from?: number;

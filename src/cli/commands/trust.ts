@@ -5,7 +5,8 @@ import { changesBetween, type TrustChange, trustItemsOf } from '../../agent/sett
 import { UserError } from '../../core/errors';
 import type { Places } from '../../engines/extensions/definitions';
 import { longhaulHome } from '../../platform/configuration/home';
-import { confirms, hasTerminal, print, say } from '../view/terminal';
+import { confirms, hasTerminal } from '../view/prompt';
+import { print, say } from '../view/terminal';
 
 const QUESTION = 'Trust these changes?';
 const CONTEXT_LINES = 2;

@@ -7,8 +7,9 @@ import type { SessionEvent } from '../../core/events';
 import { visible } from '../../core/text';
 import { storageIn } from '../../platform/store/storage';
 import { describeApproval } from '../view/approval';
+import { isYes } from '../view/prompt';
 import type { Screen } from '../view/screen';
-import { isYes, print, printable, shellWord } from '../view/terminal';
+import { print, printable, shellWord } from '../view/terminal';
 
 export interface DecideFlags {
   reason?: string;
@@ -25,13 +26,10 @@ export async function decide(
   { reason, answer = [], all, tool }: DecideFlags,
 ): Promise<void> {
   const { pendingApprovals } = await session.status();
-  const send = async (
-    { sessionId, toolUseId: id, summary }: PendingApproval,
-    answers?: UserDecision['answers'],
-  ): Promise<void> => {
-    await session.signal('decide', { sessionId, toolUseId: id, decision, reason, answers });
-    print(`${decision === 'allow' ? 'Approved' : 'Denied'}: ${visible(summary)}`);
-  };
+  async function send(call: PendingApproval, answers?: UserDecision['answers']): Promise<void> {
+    await session.signal('decide', { sessionId: call.sessionId, toolUseId: call.toolUseId, decision, reason, answers });
+    print(`${decision === 'allow' ? 'Approved' : 'Denied'}: ${visible(call.summary)}`);
+  }
   if (all || tool) {
     // A question needs answers of its own.
     const meant = pendingApprovals.filter(
@@ -52,12 +50,9 @@ export async function decide(
     if (pendingApprovals.length === 0) throw new UserError(`No call of ${session.id} is waiting.`);
     throw new UserError(toolUseId ? `${toolUseId} is not waiting. Those above are.` : 'Several calls wait. Name one.');
   }
-  const { questions = [] } = approval;
-  if (decision === 'allow' && answer.length !== questions.length) {
-    throw new UserError(
-      `${visible(approval.detail)}\nGive one --answer for each question. It has ${questions.length}.`,
-    );
-  }
+  const { detail, questions = [] } = approval;
+  if (decision === 'allow' && answer.length !== questions.length)
+    throw new UserError(`${visible(detail)}\nGive one --answer for each question. It has ${questions.length}.`);
   await send(approval, answersTo(questions, answer));
 }
 

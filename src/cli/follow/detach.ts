@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle, SessionHandle } from '../../client/run-handle';
 import { UserError } from '../../core/errors';
-import { say } from '../view/terminal';
-import { stillRunning, StallDetector } from './stall-detector';
+import { print, printJson, say } from '../view/terminal';
+import { exitOnInterrupt, StallDetector } from './stall-detector';
 
 const POLL_MS = 2000;
 export const PLANNING =
@@ -11,17 +11,19 @@ const WAITING_FOR = { session: 'Waiting for the session to open.', batch: PLANNI
 /** A run that was refused passes through some of these too. */
 const UNDECIDED = new Set(['starting', 'planning', 'finishing', 'closing', 'closed']);
 
-/** Waits until a worker has accepted a run, so that exit code 0 means that it is under way. Throws why it was refused. */
-export async function untilAccepted(kind: 'session' | 'batch', run: SessionHandle | BatchHandle): Promise<void> {
-  process.once('SIGINT', () => {
-    say(stillRunning(kind, run.id));
-    process.exit(130);
-  });
+/** Prints a run's id once a worker has accepted it, so that exit code 0 means that it is under way. Throws a refusal. */
+export async function detachFrom(
+  kind: 'session' | 'batch',
+  run: SessionHandle | BatchHandle,
+  format: string,
+): Promise<void> {
+  exitOnInterrupt(kind, run.id, say);
   using _stalls = new StallDetector(run, say);
   const over = new AbortController();
-  await Promise.race([untilStartEvent(run), untilAtWork(run, WAITING_FOR[kind], over.signal)]).finally(() =>
-    over.abort(),
-  );
+  const signs = [untilStartEvent(run), untilAtWork(run, WAITING_FOR[kind], over.signal)];
+  await Promise.race(signs).finally(() => over.abort());
+  if (format === 'text') print(run.id);
+  else await printJson({ [`${kind}_id`]: run.id });
 }
 
 async function untilStartEvent(run: SessionHandle | BatchHandle): Promise<void> {

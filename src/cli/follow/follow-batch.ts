@@ -8,9 +8,10 @@ import { itemResults, Ledger } from '../../features/batch/state/ledger';
 import { storageIn } from '../../platform/store/storage';
 import { describeApproval } from '../view/approval';
 import { progressLine } from '../view/progress-line';
-import { hasTerminal, print, printJson, say, shellWord } from '../view/terminal';
+import { hasTerminal } from '../view/prompt';
+import { firstOf, print, printJson, say, shellWord } from '../view/terminal';
 import { PLANNING } from './detach';
-import { StallDetector, stillRunning } from './stall-detector';
+import { exitOnInterrupt, StallDetector } from './stall-detector';
 
 /** Each look is a query, which is work for the server and a worker. */
 const POLL_MS = { drawn: 500, undrawn: 2000 };
@@ -27,10 +28,7 @@ type BatchEnding = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
 export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): Promise<void> {
   const ledger = new Ledger(storageIn(process.env), batch.id);
   const screen = new BatchScreen(batch.id, format === 'text');
-  process.once('SIGINT', () => {
-    screen.tell(stillRunning('batch', batch.id));
-    process.exit(130);
-  });
+  exitOnInterrupt('batch', batch.id, (text) => screen.tell(text));
   using _stalls = new StallDetector(batch, (text) => screen.tell(text));
   const over = new AbortController();
   void (async () => {
@@ -62,17 +60,15 @@ export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): 
     });
   } else {
     const failures = items.filter(({ status }) => !isSuccess(status, job.allowUnchanged));
-    for (const { item, status, reason } of failures.slice(0, MAX_LISTED))
-      say(oneLine(`${status}: ${item}. ${reason}`, 300));
-    if (failures.length > MAX_LISTED) say(`and ${failures.length - MAX_LISTED} more`);
+    const lines = failures.map(({ item, status, reason }) => oneLine(`${status}: ${item}. ${reason}`, 300));
+    for (const line of firstOf(lines, MAX_LISTED)) say(line);
     if (ending.problem) say(ending.problem);
     if (ending.gathered) print(ending.gathered);
     const totals = Object.entries(ending.counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
     const cost = `$${ending.costUsd.toFixed(2)}${ending.isEstimate ? ' (an estimate)' : ''}`;
     print(`${totals.join(', ') || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}`);
-    say(
-      `The report: longhaul report ${batch.id}${failures.length > 0 && !ending.paused ? `\nTo try those again: longhaul batch --retry ${batch.id}` : ''}`,
-    );
+    say(`The report: longhaul report ${batch.id}`);
+    if (failures.length > 0 && !ending.paused) say(`To try those again: longhaul batch --retry ${batch.id}`);
   }
   // The wait for the result would keep the process alive.
   if (ending.paused) process.stdout.write('', () => process.exit());
@@ -115,15 +111,11 @@ class BatchScreen {
     const { why, projection, pendingApprovals, counts } = status;
     if (projection && endedIn(counts) >= canary) {
       const finish = new Date(projection.finishAt).toLocaleString();
-      this.tellOnce(
-        'canary',
-        `At the canary's rate, the batch costs $${projection.costUsd.toFixed(2)} and ends by ${finish}.`,
-      );
+      const cost = projection.costUsd.toFixed(2);
+      this.tellOnce('canary', `At the canary's rate, the batch costs $${cost} and ends by ${finish}.`);
     }
-    if (why && why !== this.pausedFor)
-      this.tell(
-        `Paused. ${why} Go on with \`longhaul resume ${id}\`, or raise a limit with \`longhaul limits ${id}\`.`,
-      );
+    const ways = `Go on with \`longhaul resume ${id}\`, or raise a limit with \`longhaul limits ${id}\`.`;
+    if (why && why !== this.pausedFor) this.tell(`Paused. ${why} ${ways}`);
     this.pausedFor = why;
     for (const approval of pendingApprovals) this.showApproval(approval);
     for (const refusal of status.refusedSignals)

@@ -3,12 +3,12 @@ import type { RunEvent, SessionHandle } from '../../client/run-handle';
 import type { LoggedEvent } from '../../core/events';
 import type { SessionResult } from '../../core/session-api';
 import { storageIn } from '../../platform/store/storage';
-import { JsonOutput } from '../view/json-output';
+import { JsonRenderer } from '../view/json-output';
 import { Renderer } from '../view/render';
 import { type Screen, StderrScreen } from '../view/screen';
 import { print, printJson, say } from '../view/terminal';
 import { ApprovalPrompter, type Backlog } from './approvals';
-import { stillRunning, StallDetector } from './stall-detector';
+import { exitOnInterrupt, StallDetector } from './stall-detector';
 
 export type OutputFormat = 'text' | 'json' | 'stream-json';
 
@@ -25,11 +25,10 @@ interface FollowOptions {
 export async function follow(session: SessionHandle, { format, profile, backlog }: FollowOptions): Promise<void> {
   const screen = new StderrScreen();
   const renderer = new Renderer(screen);
-  const json = new JsonOutput(session.id);
-  process.once('SIGINT', () => {
+  const json = new JsonRenderer(session.id);
+  exitOnInterrupt('session', session.id, (text) => {
     renderer.stop();
-    say(`\n${stillRunning('session', session.id)}`);
-    process.exit(130);
+    say(`\n${text}`);
   });
 
   async function toJson(event: LoggedEvent, parent: string | null): Promise<void> {

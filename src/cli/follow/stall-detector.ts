@@ -48,8 +48,11 @@ export class StallDetector {
   }
 }
 
-/** What Ctrl-C says. It ends only the command line. */
-export function stillRunning(kind: 'session' | 'batch', id: string): string {
-  const word = shellWord(id);
-  return `The ${kind} is still running.\n  To follow it: longhaul attach ${word}\n  To end it:    longhaul cancel ${word}`;
+/** Ctrl-C ends only the command line, and says so. */
+export function exitOnInterrupt(kind: 'session' | 'batch', id: string, tell: (text: string) => void): void {
+  const ways = `  To follow it: longhaul attach ${shellWord(id)}\n  To end it:    longhaul cancel ${shellWord(id)}`;
+  process.once('SIGINT', () => {
+    tell(`The ${kind} is still running.\n${ways}`);
+    process.exit(130);
+  });
 }

@@ -14,7 +14,7 @@ const ANY_PORT = 0;
 const LOOPBACK_V6 = '::1';
 const NO_IPV6 = ['EADDRNOTAVAIL', 'EAFNOSUPPORT'];
 
-export interface HeldPorts extends AsyncDisposable {
+interface HeldPorts extends AsyncDisposable {
   ports: Ports;
   /** One for each loopback address. */
   descriptors: { grpc: number[]; ui: number[] };

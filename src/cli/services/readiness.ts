@@ -37,15 +37,11 @@ export function prepareSealing(
   tls: Tls,
   withoutTimeLimit: WithoutTimeLimit,
 ): Promise<void> {
-  return recordEarlierPayloads(sealKeyFile, (beforeMs, note) =>
-    withoutTimeLimit('Reading the sessions from before the encryption key. This is done once.', () =>
-      withServer(
-        { address, tls },
-        ({ workflowService }) => findEarlierPayloads(workflowService, beforeMs, note),
-        READ_ALL_LIMIT_MS,
-      ),
-    ),
-  );
+  const words = 'Reading the sessions from before the encryption key. This is done once.';
+  return recordEarlierPayloads(sealKeyFile, (beforeMs, note) => {
+    const find = (server: Connection): Promise<void> => findEarlierPayloads(server.workflowService, beforeMs, note);
+    return withoutTimeLimit(words, () => withServer({ address, tls }, find, READ_ALL_LIMIT_MS));
+  });
 }
 
 /** Throws unless the worker with this pid asks for work. */

@@ -11,17 +11,16 @@ import { overwrite, syncFolder } from '../../platform/store/files';
 import { serverEnvironment } from './environment';
 import { LOOPBACK } from './gate/credentials';
 import type { GateSettings } from './gate/main';
-import { isolating } from './isolation';
 import { holdPorts, sparePorts, USUAL_PORTS } from './ports';
-import { serverArguments } from './server';
+import { isolating, serverArguments } from './server';
 import {
   FIRST_INHERITED,
   GATE_VERSION,
   type Launched,
-  type WithoutTimeLimit,
-  type StartState,
   type ServerInfo,
   type ServiceRegistry,
+  type StartState,
+  type WithoutTimeLimit,
 } from './service-registry';
 
 const GATE = path.join(__dirname, 'gate/main.js');
@@ -54,14 +53,10 @@ export async function launchServer(
   const tables = openSocketTables();
   using _tables = { [Symbol.dispose]: () => tables.forEach((table) => closeSync(table)) };
   const inherited = [...descriptors.grpc, ...descriptors.ui, ...tables];
-  const inGate = (descriptor: number): number => FIRST_INHERITED + inherited.indexOf(descriptor);
+  const inGate = (own: number[]): number[] => own.map((descriptor) => FIRST_INHERITED + inherited.indexOf(descriptor));
   const settings: GateSettings = {
     folder: path.dirname(database),
-    descriptors: {
-      grpc: descriptors.grpc.map(inGate),
-      ui: descriptors.ui.map(inGate),
-      socketTables: tables.map(inGate),
-    },
+    descriptors: { grpc: inGate(descriptors.grpc), ui: inGate(descriptors.ui), socketTables: inGate(tables) },
     server: inner,
   };
   return await server.launch(

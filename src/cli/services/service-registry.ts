@@ -7,7 +7,7 @@ import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
-import { codeOf, ignoring, unless } from '../../core/errors';
+import { attempt, ignoring, unless } from '../../core/errors';
 import { logLine, wordsOf } from '../../features/telemetry/log';
 import { longhaulHome } from '../../platform/configuration/home';
 import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-table';
@@ -126,10 +126,8 @@ export class Service<Info extends object> {
 
   /** The latest process, alive or not. A file that a power cut tore counts as none, since its process is gone too. */
   async latest(): Promise<PidRecord<Info> | undefined> {
-    const record = await fs
-      .readFile(this.file, 'utf8')
-      .then((json) => JSON.parse(json) as PidRecord<Info> & { format?: number })
-      .catch((error: unknown) => (codeOf(error) === undefined ? undefined : ignoring('ENOENT')(error)));
+    const json = await fs.readFile(this.file, 'utf8').catch(ignoring('ENOENT'));
+    const record = attempt(() => JSON.parse(json ?? '') as PidRecord<Info> & { format?: number });
     refuseNewer(record?.format, this.file);
     return record;
   }
@@ -190,16 +188,13 @@ export class Service<Info extends object> {
 }
 
 export async function end(target: PidRecord<{ graceMs?: number }>): Promise<void> {
-  if (await isRunning(target)) signal(target.pid, 'SIGTERM');
+  const send = (signal: NodeJS.Signals): unknown => unless(['ESRCH'], () => process.kill(target.pid, signal));
+  if (await isRunning(target)) send('SIGTERM');
   const deadline = Date.now() + (target.graceMs ?? 0) + EXIT_LIMIT_MS;
   for (; await isRunning(target); await sleep(POLL_MS)) {
-    if (Date.now() > deadline) signal(target.pid, 'SIGKILL');
+    if (Date.now() > deadline) send('SIGKILL');
   }
   if (target.companion) await end(target.companion);
-}
-
-function signal(pid: number, name: NodeJS.Signals): void {
-  unless(['ESRCH'], () => process.kill(pid, name));
 }
 
 /** A file to which a background process appends directly. A pipe would break when the service manager dies. */

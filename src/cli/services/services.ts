@@ -9,8 +9,8 @@ import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';
 import { isRunning } from '../../platform/processes/process-table';
 import { WantedWorker, workerEnvironment } from './environment';
-import { findIsolation } from './isolation';
 import { endpointsOf, isLoopbackPort } from './ports';
+import { findIsolation } from './server';
 import {
   GATE_VERSION,
   type Notify,
@@ -229,4 +229,22 @@ async function startFailure({ name, log }: Pick<Service<object>, 'name' | 'log'>
   return new UserError(
     `Longhaul's background ${name} could not start.\n${cause}Its log is ${log.file}. Mend the cause and run \`longhaul up\`.`,
   );
+}
+
+/** Gives a workflow's page in Temporal's Web UI, if it is known where that is. The link holds no secret. */
+export async function webUiLink(env: Environment): Promise<(workflowId: string) => string | undefined> {
+  const uiUrl = env.TEMPORAL_ADDRESS ? env.TEMPORAL_UI_URL : (await runningServices(env))?.uiUrl;
+  const namespace = encodeURIComponent((env.TEMPORAL_ADDRESS && env.TEMPORAL_NAMESPACE) || 'default');
+  return (workflowId) => uiUrl && `${uiUrl}/namespaces/${namespace}/workflows/${encodeURIComponent(workflowId)}`;
+}
+
+/** A workflow's page, for the owner's terminal and for no file. */
+export async function printedLink(workflowId: string, env: Environment): Promise<string | undefined> {
+  const link = (await webUiLink(env))(workflowId);
+  return link && !env.TEMPORAL_ADDRESS ? signingIn(link, env) : link;
+}
+
+/** A page of Longhaul's own Web UI, with the token that signs a browser in. */
+export function signingIn(link: string, env: Environment): string {
+  return `${link}?token=${new ServiceRegistry(env).credentials.token('link')}`;
 }

@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
@@ -18,7 +17,7 @@ import {
 
 const VERSION = '1.7.0';
 
-export interface Release {
+interface Release {
   readonly url: string;
   /** The SHA-256 of the archive for each platform. */
   readonly digests: Readonly<Record<string, string>>;
@@ -54,11 +53,8 @@ export async function findTemporalCli(
 }
 
 export async function installedTemporalCli(env: Environment): Promise<string | undefined> {
-  if (env.TEMPORAL_CLI_PATH) return chosenByUser(path.resolve(env.TEMPORAL_CLI_PATH));
-  return (await findProgram('temporal', env)) ?? executable(inCache(env, 'temporal'));
-}
-
-async function chosenByUser(file: string): Promise<string> {
+  if (!env.TEMPORAL_CLI_PATH) return (await findProgram('temporal', env)) ?? executable(inCache(env, 'temporal'));
+  const file = path.resolve(env.TEMPORAL_CLI_PATH);
   if (await executable(file)) return file;
   throw new UserError(`TEMPORAL_CLI_PATH names ${file}, which is not an executable file. Correct it or unset it.`);
 }
@@ -72,14 +68,12 @@ function download(release: Release, run: RunTool): Source {
       const response = await fetch(url, { signal: AbortSignal.timeout(INSTALL_LIMIT_MS) }).catch((error: Error) => {
         throw error.cause ?? error; // The message of fetch itself is only "fetch failed".
       });
-      if (!response.ok || !response.body) throw new Error(`HTTP ${response.status}`);
-      const archive = path.join(folder, 'temporal.tar.gz');
-      await fs.writeFile(archive, response.body);
-      const hash = createHash('sha256');
-      for await (const chunk of createReadStream(archive)) hash.update(chunk as Buffer);
-      const digest = hash.digest('hex');
+      if (!response.ok) throw new Error(`HTTP ${response.status}`);
+      const archive = Buffer.from(await response.arrayBuffer());
+      const digest = createHash('sha256').update(archive).digest('hex');
       if (digest !== release.digests[platform]) throw new Error(`its SHA-256 is ${digest}, which is not the release's`);
-      await run('tar', ['-xzf', archive, 'temporal'], folder);
+      await fs.writeFile(path.join(folder, 'temporal.tar.gz'), archive);
+      await run('tar', ['-xzf', 'temporal.tar.gz', 'temporal'], folder);
       return path.join(folder, 'temporal');
     },
   };

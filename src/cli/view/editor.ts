@@ -1,6 +1,6 @@
 import { clearScreenDown, createInterface, type Interface, type Key, moveCursor } from 'node:readline';
+import { untilKeysRest } from './prompt';
 import type { Screen } from './screen';
-import { untilKeysRest } from './terminal';
 
 const PROMPT = '> ';
 const QUESTION_WAITS = 'A question waits. Send your message first, or clear it with Ctrl-C.';
@@ -9,7 +9,7 @@ const ESCAPE_MS = 50;
 /** With this on, a terminal marks pasted text, so that its line breaks need not send it. */
 const [MARK_PASTES, UNMARK_PASTES] = ['\x1b[?2004h', '\x1b[?2004l'];
 
-export interface EditorListener {
+interface EditorListener {
   line(text: string): void;
   /** The first key of a message. */
   typing(): void;
@@ -131,11 +131,8 @@ export class Editor implements Screen {
     // Enter has left the prompt on the screen, with the live lines in it.
     const rows = this.lines?.getCursorPos().rows ?? 0;
     const prompt = this.promptLine;
-    moveCursor(
-      process.stderr,
-      0,
-      -rows - Math.ceil((prompt.length + line.length + 1) / (process.stderr.columns || 80)),
-    );
+    const lineRows = Math.ceil((prompt.length + line.length + 1) / (process.stderr.columns || 80));
+    moveCursor(process.stderr, 0, -rows - lineRows);
     clearScreenDown(process.stderr);
     process.stderr.write(`${prompt}${line}\n`);
     const goesOn = this.isPasting || line.endsWith('\\');

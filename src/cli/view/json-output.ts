@@ -13,7 +13,7 @@ const SUBTYPES: Partial<Record<TerminalReason, string>> = {
 
 type ResultFields = Omit<SessionResult, 'reason' | 'transitions'> & { reason: TerminalReason | null };
 
-export class JsonOutput {
+export class JsonRenderer {
   private readonly byModel = new Map<string, Spend>();
   private startedAt: number | undefined;
   private lastAt = 0;
@@ -61,7 +61,13 @@ export class JsonOutput {
 
   /** The result line for an error that left no session to report on. */
   static error(message: string): object {
-    return new JsonOutput(null).result({ ...NO_SPEND, reason: null, result: message, turns: 0, permissionDenials: [] });
+    return new JsonRenderer(null).result({
+      ...NO_SPEND,
+      reason: null,
+      result: message,
+      turns: 0,
+      permissionDenials: [],
+    });
   }
 
   /** The log of a resumed session holds several runs, and the result is the last one's. */

@@ -1,6 +1,5 @@
-import { stripVTControlCharacters } from 'node:util';
 import { lexer, type Links, type MarkedToken, type Token, type Tokens } from 'marked';
-import { type Paint, paintDiffLine } from './terminal';
+import { columns, indented, type Paint, paintDiffLine } from './terminal';
 
 const CLOSED_FENCE = /^ {0,3}(`{3,}|~{3,})(?![`~])[^]*\n {0,3}\1[`~]*\s*$/;
 
@@ -89,16 +88,4 @@ export function renderMarkdown(markdown: string, paint: Paint): string {
   const tokens = tokensOf(markdown);
   const links = Object.entries(tokens.links ?? {}).map(([name, { href }]) => paint('dim', `[${name}]: ${href}`));
   return [blocks(tokens, '\n\n'), ...links].filter(Boolean).join('\n\n');
-}
-
-export function indented(text: string, margin: string): string {
-  return margin + text.replaceAll('\n', `\n${margin}`);
-}
-
-/** One line for each row, with its cells in columns. */
-export function columns(rows: readonly (readonly string[])[]): string[] {
-  const widthOf = (cell = ''): number => stripVTControlCharacters(cell).length;
-  const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => widthOf(row[column]))));
-  const padded = (cell: string, column: number): string => cell + ' '.repeat((widths[column] ?? 0) - widthOf(cell));
-  return rows.map((row) => row.map(padded).join('  ').trimEnd());
 }

@@ -1,9 +1,9 @@
 import type { EventOf, LoggedEvent } from '../../core/events';
 import { explanationOf, type Phase, type SessionResult } from '../../core/session-api';
 import { dollars, oneLine, plural, tail } from '../../core/text';
-import { indented, renderMarkdown, splitBlocks } from './markdown';
+import { renderMarkdown, splitBlocks } from './markdown';
 import type { Screen } from './screen';
-import { hasColour, paintDiffLine, painterFor, printable, printableIn } from './terminal';
+import { hasColour, indented, paintDiffLine, painterFor, printable, printableIn } from './terminal';
 
 /** A blip is ridden out in silence. A longer wait gets a line, or it would look like a hang. */
 const NOTABLE_DELAY_MS = 3000;

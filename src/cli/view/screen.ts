@@ -1,4 +1,4 @@
-import { hasTerminal, prompt } from './terminal';
+import { hasTerminal, prompt } from './prompt';
 
 /** Where a session is shown. Whoever gives it text has made that printable. */
 export interface Screen {

@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import { headerIn, switchIn } from './variables';
+import { headerIn, pick, switchIn } from './variables';
 
 export interface Tls {
   readonly serverNameOverride?: string;
@@ -40,7 +40,7 @@ interface Pem {
 export function temporalTarget(address: string, env: Environment): TemporalTarget {
   if (!/^([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/i.test(address))
     throw new UserError('TEMPORAL_ADDRESS must be a host and a port, such as temporal.example.com:7233.');
-  refuseOlderNames(env);
+  refuseUnknownNames(env);
   const apiKey = headerIn(env, 'TEMPORAL_API_KEY');
   const isOn = switchIn(env, 'TEMPORAL_TLS');
   const tls = isOn === false ? {} : tlsIn(env);
@@ -70,13 +70,13 @@ export function adviceFor(cause: string): string | undefined {
   return /namespace .* not found/i.test(cause) ? 'Check TEMPORAL_NAMESPACE.' : undefined;
 }
 
-/** Older versions of Temporal's CLI read these. To ignore one would connect without TLS, or without its certificate. */
-function refuseOlderNames(env: Environment): void {
-  const { authority, certificate, key } = PEM_VARIABLES;
-  for (const [ending, [file, text]] of Object.entries({ CA: authority, CERT: certificate, KEY: key })) {
-    const older = `TEMPORAL_TLS_${ending}`;
-    for (const [name, current] of Object.entries({ [older]: file, [`${older}_DATA`]: text }))
-      if (env[name] && env[name] !== env[current]) throw new UserError(`${name} is not read. Rename it to ${current}.`);
+/** To ignore a variable would connect without TLS, or without its certificate. One that repeats a known one is harmless. */
+function refuseUnknownNames(env: Environment): void {
+  const pems: string[] = Object.values(PEM_VARIABLES).flat();
+  const known = [...pems, 'TEMPORAL_TLS_SERVER_NAME', 'TEMPORAL_TLS_DISABLE_HOST_VERIFICATION'];
+  for (const [name, value] of Object.entries(pick(env, /^TEMPORAL_TLS_/))) {
+    if (value && !known.includes(name) && !pems.some((other) => env[other] === value))
+      throw new UserError(`${name} is not read. Unset it, or rename it to one of ${pems.join(', ')}.`);
   }
 }
 

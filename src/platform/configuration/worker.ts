@@ -10,7 +10,7 @@ export interface Address {
   readonly port: number;
 }
 
-export interface WorkerSettings {
+interface WorkerSettings {
   readonly modelSlots: number;
   readonly commandSlots: number;
   /** How long what is under way may take, once the worker is told to stop. */

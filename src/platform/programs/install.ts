@@ -1,6 +1,5 @@
 // Finds a program on PATH, or installs one that the machine lacks into Longhaul's cache, from the first source that has it.
 import { execFile } from 'node:child_process';
-// Installs a program that the machine lacks into Longhaul's cache, from the first source that has it.
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
@@ -18,7 +17,7 @@ export interface Source {
   fetchInto(folder: string): Promise<string>;
 }
 
-export interface Package {
+interface Package {
   /** As a sentence names it. */
   readonly title: string;
   /** A file or a folder in the cache. */

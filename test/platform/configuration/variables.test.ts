@@ -32,7 +32,7 @@ test.each([
   const target = (env: Environment) => () => temporalTarget('127.0.0.1:1', { [older]: 'private', ...env });
 
   for (const env of [{}, { TEMPORAL_TLS: 'false' }, { [current]: 'other' }])
-    expect(target(env)).toThrow(new RegExp(`^${older} is not read. Rename it to ${current}.$`));
+    expect(target(env)).toThrow(new RegExp(`^${older} is not read. Unset it, or rename it to one of .*${current}`));
   expect(target({ [current]: 'private', TEMPORAL_TLS: 'false' })).not.toThrow();
 });
 

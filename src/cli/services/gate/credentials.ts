@@ -1,4 +1,4 @@
-import { createHash, createHmac, generateKeyPairSync, sign, X509Certificate } from 'node:crypto';
+import { createHash, createHmac, generateKeyPairSync } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { unless, UserError } from '../../../core/errors';
@@ -9,6 +9,7 @@ import { publish } from '../../../platform/store/files';
 export const LOOPBACK = '127.0.0.1';
 const SERVER_NAME = 'longhaul.localhost';
 const TOKEN_CHARS = 32;
+const DNS_NAME = 2;
 
 /** The files, readable only by their owner, by which the gate and Longhaul's own clients know each other. */
 export class GateCredentials {
@@ -45,7 +46,7 @@ export class GateCredentials {
   }
 
   async create(): Promise<void> {
-    if (!fs.existsSync(this.pemFile)) await publish(this.pemFile, selfSigned(SERVER_NAME));
+    if (!fs.existsSync(this.pemFile)) await publish(this.pemFile, await selfSigned(SERVER_NAME));
   }
 
   /** The certificate goes, and with it the trust of each client and worker that does not seal. */
@@ -71,41 +72,20 @@ export class GateCredentials {
   }
 }
 
-// Node can check an X.509 certificate but not make one. This is the least DER that both OpenSSL and rustls accept.
-const [INTEGER, BITS, OCTETS, OID, UTF8, UTC_TIME, TIME, SEQUENCE, SET] = [2, 3, 4, 6, 12, 23, 24, 0x30, 0x31];
-const [VERSION, EXTENSIONS, DNS_NAME] = [0xa0, 0xa3, 0x82];
-
-const ECDSA_WITH_SHA256 = oid('2a8648ce3d040302');
-const COMMON_NAME = oid('550403');
-const ALTERNATIVE_NAME = oid('551d11');
-
 /** A new private key and a certificate for `host` that it has signed, which never expires, as one PEM text. */
-function selfSigned(host: string): string {
-  const { privateKey, publicKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-  const algorithm = der(SEQUENCE, ECDSA_WITH_SHA256);
-  const name = der(SEQUENCE, der(SET, der(SEQUENCE, COMMON_NAME, der(UTF8, host))));
-  const signed = der(
-    SEQUENCE,
-    der(VERSION, der(INTEGER, Buffer.of(2))),
-    der(INTEGER, Buffer.of(1)),
-    algorithm,
-    name,
-    der(SEQUENCE, der(UTC_TIME, '700101000000Z'), der(TIME, '99991231235959Z')),
-    name,
-    publicKey.export({ type: 'spki', format: 'der' }),
-    der(EXTENSIONS, der(SEQUENCE, der(SEQUENCE, ALTERNATIVE_NAME, der(OCTETS, der(SEQUENCE, der(DNS_NAME, host)))))),
-  );
-  const certificate = der(SEQUENCE, signed, algorithm, der(BITS, Buffer.of(0), sign('sha256', signed, privateKey)));
-  return `${privateKey.export({ type: 'pkcs8', format: 'pem' }).toString()}${new X509Certificate(certificate).toString()}`;
-}
-
-function oid(hex: string): Buffer {
-  return der(OID, Buffer.from(hex, 'hex'));
-}
-
-function der(tag: number, ...parts: (Buffer | string)[]): Buffer {
-  const content = Buffer.concat(parts.map((part) => Buffer.from(part)));
-  const { length } = content;
-  const size = length < 0x80 ? [length] : length < 0x100 ? [0x81, length] : [0x82, length >> 8, length & 0xff];
-  return Buffer.concat([Buffer.of(tag, ...size), content]);
+async function selfSigned(host: string): Promise<string> {
+  const { pki, md } = (await import('node-forge')).default;
+  const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
+  const pem = privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
+  const key = pki.privateKeyFromPem(pem);
+  const name = [{ name: 'commonName', value: host }];
+  const certificate = pki.createCertificate();
+  certificate.publicKey = pki.setRsaPublicKey(key.n, key.e);
+  certificate.serialNumber = '01';
+  certificate.validity = { notBefore: new Date(0), notAfter: new Date('9999-12-31T23:59:59Z') };
+  certificate.setSubject(name);
+  certificate.setIssuer(name);
+  certificate.setExtensions([{ name: 'subjectAltName', altNames: [{ type: DNS_NAME, value: host }] }]);
+  certificate.sign(key, md.sha256.create());
+  return pem + pki.certificateToPem(certificate);
 }

@@ -84,13 +84,9 @@ function peek(socket: net.Socket, count: number): Promise<Buffer | undefined> {
 
 function relay(client: net.Socket, port: number): void {
   const server = net.connect({ host: LOOPBACK, port, noDelay: true });
-  for (const [from, to] of [
-    [client, server],
-    [server, client],
-  ] as const) {
-    from.on('error', () => undefined).once('close', () => to.destroySoon());
-    from.pipe(to);
-  }
+  client.on('error', () => undefined).once('close', () => server.destroySoon());
+  server.on('error', () => undefined).once('close', () => client.destroySoon());
+  client.pipe(server).pipe(client);
 }
 
 if (require.main === module) {

@@ -1,10 +1,11 @@
 // Finds the payloads in a message of Temporal's API, as protobuf.js decodes it or as the Web UI's JSON has it.
+import { attempt } from '../../../core/errors';
 import { type OwnerSeal, type Payload, scheduledAs } from '../../../platform/store/codecs';
 
 /** The server reads search attributes, and no codec covers headers. */
 const NEVER_ENCODED = new Set(['searchAttributes', 'header']);
 
-type ApiMessage = Record<string, unknown>;
+type ProtoMessage = Record<string, unknown>;
 
 /** Gives what is to replace the payload, if anything. */
 export type PayloadVisitor = (payload: Payload, workflowId: string) => Payload | undefined | void;
@@ -40,17 +41,15 @@ function restoreFailures(message: unknown): void {
   if (!isMessage(message)) return;
   for (const value of Object.values(message)) restoreFailures(value);
   if (!isMessage(message.encodedAttributes)) return;
-  try {
-    const moved = JSON.parse(bytesOf(message.encodedAttributes.data).toString()) as ApiMessage;
-    if (typeof moved.message !== 'string' || typeof moved.stack_trace !== 'string') return;
-    Object.assign(message, { message: moved.message, stackTrace: moved.stack_trace, encodedAttributes: undefined });
-  } catch {
-    // It is also encrypted with a key of the user's, which the gate does not have.
-  }
+  const text = bytesOf(message.encodedAttributes.data).toString();
+  // It may also be encrypted with a key of the user's, which the gate does not have.
+  const moved = attempt(() => JSON.parse(text) as ProtoMessage | null);
+  if (typeof moved?.message !== 'string' || typeof moved.stack_trace !== 'string') return;
+  Object.assign(message, { message: moved.message, stackTrace: moved.stack_trace, encodedAttributes: undefined });
 }
 
-function replace(found: ApiMessage, workflowId: string, visit: PayloadVisitor): void {
-  const metadata = found.metadata as ApiMessage;
+function replace(found: ProtoMessage, workflowId: string, visit: PayloadVisitor): void {
+  const metadata = found.metadata as ProtoMessage;
   const changed = visit({ metadata: mapValues(metadata, bytesOf), data: bytesOf(found.data) }, workflowId);
   if (!changed) return;
   const isJson = typeof metadata.encoding === 'string';
@@ -64,7 +63,7 @@ function bytesOf(value: unknown): Buffer {
   return ArrayBuffer.isView(value) ? Buffer.from(value.buffer, value.byteOffset, value.byteLength) : Buffer.alloc(0);
 }
 
-function mapValues<T>(fields: ApiMessage, change: (value: unknown) => T): Record<string, T> {
+function mapValues<T>(fields: ProtoMessage, change: (value: unknown) => T): Record<string, T> {
   return Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, change(value)]));
 }
 
@@ -72,6 +71,6 @@ function idIn(message: unknown): string | undefined {
   return (isMessage(message) && typeof message.workflowId === 'string' && message.workflowId) || undefined;
 }
 
-function isMessage(value: unknown): value is ApiMessage {
+function isMessage(value: unknown): value is ProtoMessage {
   return typeof value === 'object' && value !== null && !ArrayBuffer.isView(value);
 }

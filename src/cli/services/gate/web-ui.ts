@@ -4,6 +4,7 @@ import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import { attempt } from '../../../core/errors';
 import { isFromForeignPage, namesLoopback, type PeerUser } from '../../../platform/network/caller';
 import type { OwnerSeal } from '../../../platform/store/codecs';
 import { openPayloads, sealPayloads } from './payloads';
@@ -28,7 +29,7 @@ const REFUSALS = {
     'This browser is not signed in. Run <code>longhaul up</code>, and open the Web UI link that it prints. After that, this link works too.',
 };
 
-export interface WebUiGateOptions {
+interface WebUiGateOptions {
   readonly tokens: { readonly link: string; readonly cookie: string };
   readonly peerUser: PeerUser;
   /** Where the server's own Web UI is. */
@@ -47,20 +48,21 @@ export function webUiGate(options: WebUiGateOptions): http.Server {
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { headers, socket } = request;
+    const refuse = (why: keyof typeof REFUSALS): void => page(response, 403, REFUSALS[why]);
     if (!users.has(socket)) users.set(socket, peerUser(socket));
     const user = await users.get(socket);
     // Under WSL, a process of root's relays for the browser.
-    if (user === undefined || (user !== process.getuid?.() && user !== ROOT)) return refuse(response, 'user');
-    if (!namesLoopback(headers) || !request.url?.startsWith('/')) return refuse(response, 'page');
+    if (user === undefined || (user !== process.getuid?.() && user !== ROOT)) return refuse('user');
+    if (!namesLoopback(headers) || !request.url?.startsWith('/')) return refuse('page');
     const url = new URL(`http://${headers.host}${request.url}`);
     const isLink = request.method === 'GET' && headers['sec-fetch-dest'] === 'document' && LINKABLE.test(url.pathname);
-    if (isFromForeignPage(headers) && !isLink) return refuse(response, 'page');
+    if (isFromForeignPage(headers) && !isLink) return refuse('page');
 
     const prefix = `longhaul-${socket.localPort}=`;
     const cookies = headers.cookie?.split(/; */) ?? [];
     const token = url.searchParams.get('token');
     const isSignedIn = cookies.some((cookie) => isSame(cookie, prefix + tokens.cookie));
-    if (!isSignedIn && !isSame(token ?? '', tokens.link)) return refuse(response, 'cookie');
+    if (!isSignedIn && !isSame(token ?? '', tokens.link)) return refuse('cookie');
     if (token === null) {
       const cookie = cookies.filter((other) => !other.startsWith(prefix)).join('; ');
       return forward(request, { ...headers, cookie }, response, options);
@@ -106,12 +108,8 @@ async function forward(
 
 /** What is not JSON stays as it is. */
 function rewritten(body: Buffer, change: (message: unknown) => void): Buffer {
-  let message: unknown;
-  try {
-    message = JSON.parse(body.toString());
-  } catch {
-    return body;
-  }
+  const message = attempt((): unknown => JSON.parse(body.toString()));
+  if (message === undefined) return body;
   change(message);
   return Buffer.from(JSON.stringify(message));
 }
@@ -126,15 +124,9 @@ function isSame(given: string, secret: string): boolean {
   return one.length === other.length && timingSafeEqual(one, other);
 }
 
-function refuse(response: ServerResponse, why: keyof typeof REFUSALS): void {
-  page(response, 403, REFUSALS[why]);
-}
-
 function page(response: ServerResponse, status: number, html: string): void {
   const style = 'font: 16px/1.5 system-ui; max-width: 36em; margin: 15vh auto; padding: 0 1em';
-  response
-    .writeHead(status, { 'content-type': 'text/html; charset=utf-8', 'cache-control': 'no-store', ...PROTECTIONS })
-    .end(
-      `<!doctype html><html lang="en"><title>Longhaul</title><body style="${style}"><h1>Longhaul</h1><p>${html}</p>`,
-    );
+  const headers = { 'content-type': 'text/html; charset=utf-8', 'cache-control': 'no-store', ...PROTECTIONS };
+  const start = `<!doctype html><html lang="en"><title>Longhaul</title><body style="${style}">`;
+  response.writeHead(status, headers).end(`${start}<h1>Longhaul</h1><p>${html}</p>`);
 }
