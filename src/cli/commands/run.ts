@@ -10,7 +10,7 @@ import { storageIn } from '../../platform/store/storage';
 import type { OutputFormat, StartProfile } from '../follow/follow';
 import { printedLink, reachTemporal } from '../services/services';
 import { hasTerminal } from '../view/prompt';
-import { print, say } from '../view/terminal';
+import { say } from '../view/terminal';
 import { renewTrust } from './trust';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */
