@@ -1,22 +1,12 @@
 import path from 'node:path';
 import { z } from 'zod';
 import { isLooser, MODES } from '../../core/modes';
-import { parseOrExplain } from '../../core/parse';
 import { EFFORTS } from '../../core/session-input';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
 import type { AgentFile, Found, Places } from './definitions';
-import {
-  markdownUnder,
-  readFound,
-  readText,
-  realWithin,
-  type ClaudeFolder,
-  claudeFoldersIn,
-  TRUST_IT,
-} from './discovery';
+import { type ClaudeFolder, claudeFoldersIn, markdownUnder, readEach, readMarkdown, TRUST_IT } from './discovery';
 import * as field from './fields';
-import { parseMarkdown } from './frontmatter';
 
 const required = z.unknown().refine((value) => value !== undefined, 'is missing, and an agent needs one');
 const count = field.text.transform(Number).pipe(z.int('must be a whole number').positive('must be 1 or more'));
@@ -55,25 +45,20 @@ export const agentKeysSchema = z.object({
 });
 
 export async function findAgents(places: Places): Promise<Found<AgentFile>> {
-  const { managed, project, user } = await claudeFoldersIn(places);
+  const [managed, user, project] = await claudeFoldersIn(places);
   const sources = [managed, project, user].filter((source) => source !== undefined);
-  return field.firstOfEachName(await Promise.all(sources.map(agentsIn)));
+  const groups = sources.map(async (source) => {
+    const files = await markdownUnder(path.join(source.folder, 'agents'), source.confinedTo);
+    return readEach(files, (file) => readAgent(file, source));
+  });
+  return field.firstOfEachName(await Promise.all(groups));
 }
 
-async function agentsIn(source: ClaudeFolder): Promise<Found<AgentFile>> {
-  const files = await markdownUnder(path.join(source.folder, 'agents'), source.confinedTo);
-  return readFound(files, (file) => readAgent(file, source));
-}
-
-async function readAgent(file: string, { scope, confinedTo }: ClaudeFolder): Promise<Found<AgentFile>> {
-  const { fields, body } = parseMarkdown(await readText(await realWithin(confinedTo, file)));
+async function readAgent(file: string, source: ClaudeFolder): Promise<Found<AgentFile>> {
+  const { fields, body } = await readMarkdown(file, source);
   if (!fields && /^readme\b/i.test(path.basename(file))) return { found: [], notices: [] };
-  const keys = parseOrExplain(
-    agentKeysSchema,
-    { name: undefined, description: undefined, ...fields },
-    'Its frontmatter',
-  );
-  const isTrusted = confinedTo === undefined;
+  const keys = field.parse(agentKeysSchema, { name: undefined, description: undefined, ...fields });
+  const isTrusted = source.confinedTo === undefined;
   // They are read as deny rules are, which may have a wildcard anywhere.
   const { found: tools, notices } = field.wellFormedRules(keys.tools ?? [], 'deny', file);
   if (keys.memory) notices.push(`The memory key of ${file} is ignored: agents share the project's memory.`);
@@ -90,7 +75,7 @@ async function readAgent(file: string, { scope, confinedTo }: ClaudeFolder): Pro
     description: oneLine(keys.description.replaceAll('\\n', ' '), field.MAX_DESCRIPTION_CHARS),
     body,
     file,
-    scope,
+    scope: source.scope,
     isTrusted,
     tools: keys.tools && !tools.includes('*') ? tools : undefined,
     disallowedTools: [...keys.disallowedTools, ...keys['disallowed-tools']],

@@ -24,10 +24,6 @@ interface Value {
 
 type Fill = (template: string, put: (value: Value) => string) => string;
 
-export function hasInlineCommands(body: string): boolean {
-  return INLINE_COMMAND.test(body);
-}
-
 export function inlineCommandsOf(body: string): string[] {
   return body.split(INLINE_COMMAND).filter((_, index) => index % 2 === 1);
 }

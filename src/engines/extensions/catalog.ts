@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CatalogRef } from '../../core/effects';
 import { digest } from '../../platform/files/digest';
-import { type Journal, type JournalKey, resultKey } from '../../platform/store/journal';
+import { type Journal, resultKey } from '../../platform/store/journal';
 import { findAgents } from './agents';
 import type { AgentFile, Places, Skill } from './definitions';
 import { findSkills } from './skills';
@@ -12,11 +12,6 @@ export interface Catalog {
   readonly agents: readonly AgentFile[];
   readonly notices: readonly string[];
 }
-
-export const EMPTY_CATALOG: Catalog = { skills: [], agents: [], notices: [] };
-
-/** Where the catalog with a `CatalogRef`'s key is stored. */
-export const catalogKey = (key: string): JournalKey<Catalog> => resultKey(key);
 
 export async function scan(places: Places): Promise<Catalog> {
   const [skills, agents] = await Promise.all([findSkills(places), findAgents(places)]);
@@ -55,7 +50,7 @@ export async function keepCatalog(
   const { skills, agents } = catalog;
   if (!earlier && skills.length + agents.length === 0) return undefined;
   const key = `catalog-${digest(catalog)}`;
-  await store.journal.once(catalogKey(key), async () => catalog);
+  await store.journal.once(resultKey<Catalog>(key), async () => catalog);
   // A secret stays one when the skill that declared it is gone.
   const secretNames = new Set([...(earlier?.secretNames ?? []), ...skills.flatMap(({ requiredEnv }) => requiredEnv)]);
   return { sessionId: id, key, secretNames: [...secretNames] };

@@ -5,10 +5,11 @@ import { codeOf, ignoring, messageOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import type { Scope } from '../../platform/configuration/layer';
 import { decodeText } from '../../platform/files/encoding';
-import { contains, linkAt, realPath } from '../../platform/files/real-paths';
+import { contains, realPath, statsOf } from '../../platform/files/real-paths';
 import { smallFile } from '../../platform/files/regular-file';
 import { MB } from '../../platform/files/size-limit';
 import type { Found, Places } from './definitions';
+import { type Markdown, parseMarkdown } from './frontmatter';
 
 export const TRUST_IT = 'Run `longhaul trust` if you trust this workspace.';
 
@@ -20,20 +21,16 @@ export interface ClaudeFolder {
   readonly confinedTo?: string;
 }
 
-export function projectClaudeFolder({ root, isTrusted }: Places): ClaudeFolder {
-  return { scope: 'project', folder: path.join(root, '.claude'), confinedTo: isTrusted ? undefined : root };
-}
-
-export async function claudeFoldersIn(
-  places: Places,
-): Promise<{ managed: ClaudeFolder; user?: ClaudeFolder; project?: ClaudeFolder }> {
-  const managed: ClaudeFolder = { scope: 'managed', folder: path.join(places.managedFolder, '.claude') };
-  if (places.isBare) return { managed };
-  const user: ClaudeFolder = { scope: 'user', folder: path.join(places.userHome, '.claude') };
-  const project = projectClaudeFolder(places);
+/** The managed folder, the user's and the project's, in that order, as far as they are read. */
+export async function claudeFoldersIn(places: Places): Promise<ClaudeFolder[]> {
+  const { root, userHome, managedFolder, isTrusted, isBare } = places;
+  const managed: ClaudeFolder = { scope: 'managed', folder: path.join(managedFolder, '.claude') };
+  if (isBare) return [managed];
+  const user: ClaudeFolder = { scope: 'user', folder: path.join(userHome, '.claude') };
+  const folder = path.join(root, '.claude');
   // In the home folder, what looks like the project's is the user's own.
-  const isAtHome = (await realPath(project.folder)) === (await realPath(user.folder));
-  return isAtHome ? { managed, user } : { managed, user, project };
+  if ((await realPath(folder)) === (await realPath(user.folder))) return [managed, user];
+  return [managed, user, { scope: 'project', folder, confinedTo: isTrusted ? undefined : root }];
 }
 
 const MAX_FILE_MB = 1;
@@ -52,7 +49,7 @@ export function skipped(file: string, error: unknown): string {
 
 /** A dangling link counts, so that it is reported. */
 export function exists(file: string): boolean {
-  return linkAt(file) !== false;
+  return statsOf(file) !== undefined;
 }
 
 export async function realWithin(confinedTo: string | undefined, file: string): Promise<string> {
@@ -71,71 +68,61 @@ export async function readText(file: string): Promise<string> {
   return text.replaceAll(/\r\n?/g, '\n');
 }
 
+export async function readMarkdown(file: string, { confinedTo }: ClaudeFolder): Promise<Markdown> {
+  return parseMarkdown(await readText(await realWithin(confinedTo, file)));
+}
+
 /** What `read` makes of each file, in order. A file for which it throws gives one notice and nothing else. */
-async function readEach<T>(files: readonly string[], read: (file: string) => Promise<Found<T>>): Promise<Found<T>> {
+export async function readEach<T>(files: Found<string>, read: (file: string) => Promise<Found<T>>): Promise<Found<T>> {
   const results: Found<T>[] = [];
-  const waiting = files.entries();
+  const waiting = files.found.entries();
   const reader = async (): Promise<void> => {
     for (const [index, file] of waiting) {
       results[index] = await read(file).catch((error: unknown) => ({ found: [], notices: [skipped(file, error)] }));
     }
   };
   await Promise.all(Array.from({ length: READ_AT_ONCE }, reader));
-  return together(results);
-}
-
-/** What `read` makes of the files that a search found, after the search's own notices. */
-export async function readFound<T>(files: Found<string>, read: (file: string) => Promise<Found<T>>): Promise<Found<T>> {
-  return together([{ found: [], notices: files.notices }, await readEach(files.found, read)]);
-}
-
-export function together<T>(parts: readonly Found<T>[]): Found<T> {
-  return { found: parts.flatMap(({ found }) => found), notices: parts.flatMap(({ notices }) => notices) };
+  const notices = [files, ...results].flatMap((result) => result.notices);
+  return { found: results.flatMap(({ found }) => found), notices };
 }
 
 /**
- * The Markdown files under `top`, shallowest first. `pick` may choose among a folder's files, and then nothing else
- * in or under that folder is looked at.
+ * The Markdown files under `top`, shallowest first. A file that `isLeaf` stands for its folder, and nothing else in or
+ * under that folder is looked at.
  */
 export async function markdownUnder(
   top: string,
   confinedTo: string | undefined,
-  pick: (files: string[]) => string | undefined = () => undefined,
+  isLeaf: (file: string) => boolean = () => false,
 ): Promise<Found<string>> {
-  const files: Found<string> = { found: [], notices: [] };
+  const found: string[] = [];
+  const notices: string[] = [];
   const visited = new Set<string>();
-  let level = exists(top) ? [top] : [];
+  const cutShort = (why: string): Found<string> => ({
+    found,
+    notices: [...notices, `Only the first ${why}. Remove some.`],
+  });
   // The top is not one of those under it.
   let room = MAX_FOLDERS + 1;
-  while (level.length > 0) {
-    const listings = await readEach(level.slice(0, room), (folder) => list(folder, confinedTo));
-    files.notices.push(...listings.notices);
+  for (let level = exists(top) ? [top] : []; level.length > 0;) {
+    const listings = await readEach({ found: level.slice(0, room), notices: [] }, (one) => list(one, confinedTo));
+    notices.push(...listings.notices);
     room -= level.length;
     level = [];
-    for (const listing of listings.found) {
-      if (visited.has(listing.real)) continue;
-      const picked = pick(listing.files);
-      for (const file of picked ? [picked] : listing.files) files.found.push(file);
-      for (const folder of picked ? [] : listing.folders) level.push(folder);
-      visited.add(listing.real);
+    for (const { real, files, folders } of listings.found) {
+      if (visited.has(real)) continue;
+      visited.add(real);
+      const leaf = files.find(isLeaf);
+      for (const file of leaf ? [leaf] : files) found.push(file);
+      for (const folder of leaf ? [] : folders) level.push(folder);
     }
-    if (files.found.splice(MAX_FILES).length > 0) {
-      files.notices.push(`Only the first ${plural(MAX_FILES, 'file')} under ${top} were read. Remove some.`);
-      break;
-    }
-    if (room < 0) {
-      files.notices.push(`Only the first ${plural(MAX_FOLDERS, 'folder')} under ${top} were searched. Remove some.`);
-      break;
-    }
+    if (found.splice(MAX_FILES).length > 0) return cutShort(`${plural(MAX_FILES, 'file')} under ${top} were read`);
+    if (room < 0) return cutShort(`${plural(MAX_FOLDERS, 'folder')} under ${top} were searched`);
   }
-  return files;
+  return { found, notices };
 }
 
-interface FolderEntries {
-  readonly real: string;
-  readonly files: string[];
-  readonly folders: string[];
-}
+type FolderEntries = Record<'files' | 'folders', string[]> & { readonly real: string };
 
 async function list(folder: string, confinedTo: string | undefined): Promise<Found<FolderEntries>> {
   const listing: FolderEntries = { real: await realWithin(confinedTo, folder), files: [], folders: [] };

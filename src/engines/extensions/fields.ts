@@ -1,5 +1,6 @@
 /** What the frontmatter of skills and of agents has in common. */
 import { z } from 'zod';
+import { parseOrExplain } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import { MODEL_ALIASES } from '../model/model-ids';
 import { type Behaviour, readRule, splitRules } from '../permissions/rule-syntax';
@@ -7,6 +8,10 @@ import type { Definition, Found } from './definitions';
 
 const MAX_NAME_CHARS = 128;
 export const MAX_DESCRIPTION_CHARS = 1536;
+
+export function parse<T>(schema: z.ZodType<T>, fields: unknown): T {
+  return parseOrExplain(schema, fields, 'Its frontmatter');
+}
 
 export const text = z.union([z.string(), z.number(), z.boolean()], 'must be text').transform(String);
 
@@ -29,14 +34,8 @@ export const words = z
 /** YAML cuts `[Agent(a, b)]` at the comma, so the items are joined before they are split. */
 export const rules = z
   .union([z.string(), z.array(z.string())], 'must be a list of tools, such as Read, Bash(git *)')
-  .transform((value) =>
-    splitRules(
-      [value]
-        .flat()
-        .join(', ')
-        .replaceAll(/(?<=[\w)])[，、](?=\s*[A-Za-z])/g, ','),
-    ),
-  )
+  .transform((value) => [value].flat().join(', '))
+  .transform((list) => splitRules(list.replaceAll(/(?<=[\w)])[，、](?=\s*[A-Za-z])/g, ',')))
   .transform((all) => all.map((rule) => unquoted(rule).replace(/^Task(?=\(|$)/, 'Agent')));
 
 /** Leaving out a malformed one would widen rights, so the whole file is refused. */

@@ -2,27 +2,16 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { z } from 'zod';
 import { UserError } from '../../core/errors';
-import { parseOrExplain } from '../../core/parse';
 import { plural } from '../../core/text';
 import { compileGlob } from '../../platform/files/compile-glob';
 import { assertGlobFits } from '../../platform/files/glob-limits';
 import { globMatcher } from '../../platform/files/glob-pattern';
 import { foldersDownTo } from '../../platform/files/paths';
-import { below, realPath, withHome } from '../../platform/files/real-paths';
+import { below, contains, realPath, withHome } from '../../platform/files/real-paths';
 import { MB } from '../../platform/files/size-limit';
 import type { Found, Instruction, Places } from './definitions';
-import {
-  exists,
-  markdownUnder,
-  projectClaudeFolder,
-  readText,
-  realWithin,
-  skipped,
-  type ClaudeFolder,
-  claudeFoldersIn,
-  together,
-} from './discovery';
-import { unquoted } from './fields';
+import { type ClaudeFolder, claudeFoldersIn, exists, markdownUnder, readText, realWithin, skipped } from './discovery';
+import * as field from './fields';
 import { parseMarkdown } from './frontmatter';
 
 const CLAUDE_FILES = ['CLAUDE.md', '.claude/CLAUDE.md', 'CLAUDE.local.md'];
@@ -33,107 +22,13 @@ const GLOB_IN_LIST = /(?:\{[^{}]*\}|[^,])+/g;
 export const ruleSchema = z.object({
   paths: z
     .union([z.array(z.string()), z.string().transform((list) => list.match(GLOB_IN_LIST) ?? [])], 'must be globs')
-    .transform((globs) => globs.map((glob) => unquoted(glob.trim())).filter(Boolean))
+    .transform((globs) => globs.map((glob) => field.unquoted(glob.trim())).filter(Boolean))
     .default([]),
 });
 
-/** What holds from a session's start, the most general first. */
-export async function findInstructions(places: Places, options: InstructionOptions): Promise<Found<Instruction>> {
-  const { managed, user, project } = await claudeFoldersIn(places);
-  const always = (globs: readonly string[]): boolean => globs.length === 0;
-  const parts = [
-    existing([{ file: path.join(places.managedFolder, 'CLAUDE.md'), isManaged: true }]),
-    await rulesIn(managed, always),
-    existing(user ? [{ file: path.join(user.folder, 'CLAUDE.md') }] : []),
-    await rulesIn(user, always),
-    await projectFiles(places, places.isBare ? [] : foldersDownTo(places.root)),
-    await rulesIn(project, always),
-  ];
-  return new InstructionReader(places, options).readAll(together(parts));
-}
-
-/** What holds only once `files`, which are real paths, have been read. */
-export async function instructionsBeneath(
-  places: Places,
-  options: InstructionOptions,
-  files: readonly string[],
-): Promise<Found<Instruction>> {
-  const inside = files.filter((file) => below(places.root, file));
-  if (inside.length === 0) return { found: [], notices: [] };
-  const { managed, user, project } = await claudeFoldersIn(places);
-  const folders = new Set(inside.flatMap((file) => foldersDownTo(path.dirname(file))));
-  // What is in a .claude folder belongs to the folder above it.
-  const isNested = (folder: string): boolean => Boolean(below(places.root, folder)) && !folder.endsWith('/.claude');
-  const nested = places.isBare ? [] : [...folders].filter(isNested).sort();
-  const matching = (globs: readonly string[]): boolean => coversAny(places.root, globs, inside);
-  const parts = await Promise.all([
-    ...[managed, user, project].map((source) => rulesIn(source, matching)),
-    ...nested.map((folder) => projectFiles(places, [folder])),
-  ]);
-  return new InstructionReader(places, options).readAll(together(parts));
-}
-
-async function projectFiles(places: Places, folders: readonly string[]): Promise<Found<InstructionFile>> {
-  const { confinedTo } = projectClaudeFolder(places);
-  const usersOwn = path.join(await realPath(places.userHome), '.claude/CLAUDE.md');
-  const named = (names: readonly string[]): Found<InstructionFile> =>
-    existing(
-      folders
-        .flatMap((folder) =>
-          // A folder above an untrusted workspace may be the same stranger's, so its files cannot reach out of it.
-          names.map((name) => ({
-            file: path.join(folder, name),
-            confinedTo: confinedTo && (below(confinedTo, folder) === undefined ? folder : confinedTo),
-          })),
-        )
-        .filter(({ file }) => file !== usersOwn),
-    );
-  const claude = named(CLAUDE_FILES);
-  return claude.found.length > 0 ? claude : named(AGENTS_FILES);
-}
-
-function existing(candidates: readonly InstructionFile[]): Found<InstructionFile> {
-  return { found: candidates.filter(({ file }) => exists(file)), notices: [] };
-}
-
-async function rulesIn(
-  source: ClaudeFolder | undefined,
-  applies: (globs: readonly string[]) => boolean,
-): Promise<Found<InstructionFile>> {
-  if (!source) return { found: [], notices: [] };
-  const { folder, confinedTo, scope } = source;
-  const select = (text: string): string | undefined => {
-    const { fields = {}, body } = parseMarkdown(text);
-    return applies(parseOrExplain(ruleSchema, fields, 'Its frontmatter').paths) ? body : undefined;
-  };
-  const { found, notices } = await markdownUnder(path.join(folder, 'rules'), confinedTo);
-  return { found: found.map((file) => ({ file, confinedTo, isManaged: scope === 'managed', select })), notices };
-}
-
-/** A folder stands for all that is in it, and a glob that starts with `!` takes files out again. */
-function coversAny(root: string, globs: readonly string[], files: readonly string[]): boolean {
-  const matchers = (some: readonly string[]): ((file: string) => boolean)[] =>
-    some
-      .map((glob) => glob.replace(/^!|\/$/g, '').replace(/^\//, './'))
-      .flatMap((glob) => [
-        globMatcher(root, glob),
-        globMatcher(root, glob.includes('/') ? `${glob}/**` : `**/${glob}/**`),
-      ]);
-  const included = matchers(globs.filter((glob) => !glob.startsWith('!')));
-  const excluded = matchers(globs.filter((glob) => glob.startsWith('!')));
-  return files.some((file) => included.some((matches) => matches(file)) && !excluded.some((matches) => matches(file)));
-}
-
-const MAX_HOPS = 4;
-/** In all the files together. Each costs a look at the disk. */
-const MAX_MENTIONS = 5000;
-const MAX_TOTAL_MB = 2;
-/** Anything else that names no file is taken for a package or a person. */
-const SURELY_A_PATH = /^(?:\.\.?|~)\/|\.md$/i;
-
 export interface InstructionOptions {
   /** By a Read rule. It is asked about both the spelled and the real path. */
-  isDenied(file: string): boolean;
+  readonly isDenied: (file: string) => boolean;
   /** The globs of `claudeMdExcludes`. */
   readonly excludes: readonly string[];
 }
@@ -147,98 +42,159 @@ interface InstructionFile {
   readonly select?: (text: string) => string | undefined;
 }
 
-/** Reads instructions with their imports, each file once. */
-class InstructionReader {
-  readonly #seen = new Set<string>();
-  readonly #notices: string[] = [];
-  readonly #excludes: ((file: string) => boolean)[];
-  #room = MAX_TOTAL_MB * MB;
-  #mentionsLeft = MAX_MENTIONS;
+/** What holds from a session's start, the most general first. */
+export async function findInstructions(places: Places, options: InstructionOptions): Promise<Found<Instruction>> {
+  const [managed, user, project] = await claudeFoldersIn(places);
+  const notices: string[] = [];
+  const always = (globs: readonly string[]): boolean => globs.length === 0;
+  const found = [
+    ...existing([{ file: path.join(places.managedFolder, 'CLAUDE.md'), isManaged: true }]),
+    ...(await rulesIn(managed, always, notices)),
+    ...existing(user ? [{ file: path.join(user.folder, 'CLAUDE.md') }] : []),
+    ...(await rulesIn(user, always, notices)),
+    ...(await projectFiles(places, foldersDownTo(places.root))),
+    ...(await rulesIn(project, always, notices)),
+  ];
+  return readWithImports({ found, notices }, places, options);
+}
 
-  constructor(
-    private readonly places: { root: string; userHome: string },
-    private readonly options: InstructionOptions,
-  ) {
-    this.#excludes = options.excludes.filter(Boolean).map((glob) => {
-      assertGlobFits(glob);
-      const matches = compileGlob(withHome(places.userHome, glob), { dot: true, nonegate: true });
-      return (file) => matches(file) || matches(path.relative(places.root, file));
+/** What holds only once `files`, which are real paths, have been read. */
+export async function instructionsBeneath(
+  places: Places,
+  options: InstructionOptions,
+  files: readonly string[],
+): Promise<Found<Instruction>> {
+  const inside = files.filter((file) => below(places.root, file));
+  const notices: string[] = [];
+  if (inside.length === 0) return { found: [], notices };
+  const folders = new Set(inside.flatMap((file) => foldersDownTo(path.dirname(file))));
+  // What is in a .claude folder belongs to the folder above it.
+  const nested = [...folders].filter((folder) => below(places.root, folder) && !folder.endsWith('/.claude')).sort();
+  const matching = (globs: readonly string[]): boolean => coversAny(places.root, globs, inside);
+  const found: InstructionFile[] = [];
+  for (const source of await claudeFoldersIn(places)) found.push(...(await rulesIn(source, matching, notices)));
+  for (const folder of nested) found.push(...(await projectFiles(places, [folder])));
+  return readWithImports({ found, notices }, places, options);
+}
+
+async function projectFiles(places: Places, folders: readonly string[]): Promise<InstructionFile[]> {
+  const { root, userHome, isTrusted, isBare } = places;
+  if (isBare) return [];
+  const usersOwn = path.join(await realPath(userHome), '.claude/CLAUDE.md');
+  const named = (names: readonly string[]): InstructionFile[] =>
+    folders.flatMap((folder) => {
+      // A folder above an untrusted workspace may be the same stranger's, so its files cannot reach out of it.
+      const confinedTo = isTrusted ? undefined : contains(root, folder) ? root : folder;
+      const files = names.map((name) => path.join(folder, name)).filter((file) => file !== usersOwn);
+      return existing(files.map((file) => ({ file, confinedTo })));
     });
-  }
+  const claude = named(CLAUDE_FILES);
+  return claude.length > 0 ? claude : named(AGENTS_FILES);
+}
 
-  /** One after another, so that it is always the same file that brings in a shared import. */
-  async readAll({ found: candidates, notices }: Found<InstructionFile>): Promise<Found<Instruction>> {
-    const found: Instruction[] = [];
-    for (const candidate of candidates) {
-      const text = await this.#read(candidate, 0);
-      if (text) found.push({ file: candidate.file, text });
-    }
-    return { found, notices: [...new Set([...notices, ...this.#notices])] };
-  }
+function existing(candidates: readonly InstructionFile[]): InstructionFile[] {
+  return candidates.filter(({ file }) => exists(file));
+}
 
-  async #read(candidate: InstructionFile, hops: number): Promise<string> {
-    const { file, confinedTo, isManaged, select } = candidate;
-    const isExcluded = (one: string): boolean => !isManaged && this.#excludes.some((matches) => matches(one));
-    try {
-      if (isExcluded(file)) return '';
-      const real = await realWithin(confinedTo, file);
-      if (this.#seen.has(real) || isExcluded(real)) return '';
-      if (hops > MAX_HOPS) throw new UserError(`It is over ${MAX_HOPS} imports deep. Import it from higher up.`);
-      if (!isManaged && (this.options.isDenied(file) || this.options.isDenied(real))) {
-        throw new UserError('A permission rule denies reading it.');
-      }
-      // Before it is read, so that a file that is refused is not read again for each mention.
-      this.#seen.add(real);
-      const whole = await readText(real);
-      const selected = select ? select(whole) : whole;
-      if (selected === undefined) {
-        this.#seen.delete(real);
-        return '';
-      }
-      const { text, mentions } = scanMarkup(selected);
-      this.#spend(text);
-      const parts = [text];
-      for (const mention of this.#toTry(mentions, file))
-        parts.push(await this.#import(mention, real, candidate, hops + 1));
-      return parts.filter(Boolean).join('\n\n');
-    } catch (error) {
-      this.#notices.push(skipped(file, error));
+async function rulesIn(
+  source: ClaudeFolder | undefined,
+  applies: (globs: readonly string[]) => boolean,
+  notices: string[],
+): Promise<InstructionFile[]> {
+  if (!source) return [];
+  const { folder, confinedTo, scope } = source;
+  const select = (text: string): string | undefined => {
+    const { fields = {}, body } = parseMarkdown(text);
+    return applies(field.parse(ruleSchema, fields).paths) ? body : undefined;
+  };
+  const rules = await markdownUnder(path.join(folder, 'rules'), confinedTo);
+  notices.push(...rules.notices);
+  return rules.found.map((file) => ({ file, confinedTo, isManaged: scope === 'managed', select }));
+}
+
+/** A folder stands for all that is in it, and a glob that starts with `!` takes files out again. */
+function coversAny(root: string, globs: readonly string[], files: readonly string[]): boolean {
+  const matchers = (some: readonly string[]): ((file: string) => boolean)[] =>
+    some
+      .map((glob) => glob.replace(/^!|\/$/g, '').replace(/^\//, './'))
+      .flatMap((glob) => [glob, glob.includes('/') ? `${glob}/**` : `**/${glob}/**`])
+      .map((glob) => globMatcher(root, glob));
+  const included = matchers(globs.filter((glob) => !glob.startsWith('!')));
+  const excluded = matchers(globs.filter((glob) => glob.startsWith('!')));
+  return files.some((file) => included.some((matches) => matches(file)) && !excluded.some((matches) => matches(file)));
+}
+
+const MAX_HOPS = 4;
+/** In all the files together. Each costs a look at the disk. */
+const MAX_MENTIONS = 5000;
+const MAX_TOTAL_MB = 2;
+/** Anything else that names no file is taken for a package or a person. */
+const SURELY_A_PATH = /^(?:\.\.?|~)\/|\.md$/i;
+
+/** Reads each file once, and one after another, so that it is always the same file that brings in a shared import. */
+async function readWithImports(
+  { found: files, notices }: Found<InstructionFile>,
+  { root, userHome }: Places,
+  { excludes, isDenied }: InstructionOptions,
+): Promise<Found<Instruction>> {
+  const seen = new Set<string>();
+  let [bytesLeft, mentionsLeft] = [MAX_TOTAL_MB * MB, MAX_MENTIONS];
+  const exclusions = excludes.filter(Boolean).map((glob) => {
+    assertGlobFits(glob);
+    return compileGlob(withHome(userHome, glob), { dot: true, nonegate: true });
+  });
+
+  async function read({ file, confinedTo, isManaged, select }: InstructionFile, hops: number): Promise<string> {
+    const isExcluded = (one: string): boolean =>
+      !isManaged && exclusions.some((matches) => matches(one) || matches(path.relative(root, one)));
+    if (isExcluded(file)) return '';
+    const real = await realWithin(confinedTo, file);
+    if (seen.has(real) || isExcluded(real)) return '';
+    if (hops > MAX_HOPS) throw new UserError(`It is over ${MAX_HOPS} imports deep. Import it from higher up.`);
+    if (!isManaged && (isDenied(file) || isDenied(real))) throw new UserError('A permission rule denies reading it.');
+    // Before it is read, so that a file that is refused is not read again for each mention.
+    seen.add(real);
+    const whole = await readText(real);
+    const selected = select ? select(whole) : whole;
+    if (selected === undefined) {
+      seen.delete(real);
       return '';
     }
-  }
-
-  async #import(
-    mention: string,
-    from: string,
-    { confinedTo, isManaged }: InstructionFile,
-    hops: number,
-  ): Promise<string> {
-    const file = path.resolve(path.dirname(from), withHome(this.places.userHome, mention));
-    const stats = await fs.stat(file).catch(() => undefined);
-    if (!stats && SURELY_A_PATH.test(mention)) {
-      this.#notices.push(`${from} imports @${mention}, which was not found. Correct the path, or put it in backticks.`);
-    }
-    if (!stats || stats.isDirectory()) return '';
-    const text = await this.#read({ file, confinedTo, isManaged }, hops);
-    return text && `Imported from ${file}:\n${text}`;
-  }
-
-  #toTry(mentions: readonly string[], file: string): string[] {
-    const tried = mentions.slice(0, this.#mentionsLeft);
-    this.#mentionsLeft -= tried.length;
-    if (tried.length < mentions.length) {
-      const limit = plural(MAX_MENTIONS, '@ mention');
-      this.#notices.push(`With ${file}, the instructions have over ${limit}. The rest are not tried as imports.`);
-    }
-    return tried;
-  }
-
-  #spend(text: string): void {
-    const bytes = Buffer.byteLength(text);
-    if (bytes > this.#room)
+    const { text, mentions } = scanMarkup(selected);
+    if (Buffer.byteLength(text) > bytesLeft) {
       throw new UserError(`With it, the instructions would be over ${MAX_TOTAL_MB} MB in all. Shorten them.`);
-    this.#room -= bytes;
+    }
+    bytesLeft -= Buffer.byteLength(text);
+    if (mentions.splice(mentionsLeft).length > 0) {
+      const limit = plural(MAX_MENTIONS, '@ mention');
+      notices.push(`With ${file}, the instructions have over ${limit}. The rest are not tried as imports.`);
+    }
+    mentionsLeft -= mentions.length;
+
+    const parts = [text];
+    for (const mention of mentions) {
+      const target = path.resolve(path.dirname(real), withHome(userHome, mention));
+      const stats = await fs.stat(target).catch(() => undefined);
+      if (!stats && SURELY_A_PATH.test(mention)) {
+        notices.push(`${real} imports @${mention}, which was not found. Correct the path, or put it in backticks.`);
+      }
+      if (!stats || stats.isDirectory()) continue;
+      const imported = await readOrSkip({ file: target, confinedTo, isManaged }, hops + 1);
+      if (imported) parts.push(`Imported from ${target}:\n${imported}`);
+    }
+    return parts.filter(Boolean).join('\n\n');
   }
+
+  function readOrSkip(one: InstructionFile, hops: number): Promise<string | undefined> {
+    return read(one, hops).catch((error: unknown) => void notices.push(skipped(one.file, error)));
+  }
+
+  const found: Instruction[] = [];
+  for (const one of files) {
+    const text = await readOrSkip(one, 0);
+    if (text) found.push({ file: one.file, text });
+  }
+  return { found, notices: [...new Set(notices)] };
 }
 
 // The little of Markdown that instructions need: what is code, what is a comment, and what is an import.

@@ -2,21 +2,12 @@ import path from 'node:path';
 import { parse as parseJson } from 'jsonc-parser';
 import { z } from 'zod';
 import { UserError } from '../../core/errors';
-import { isMap, parseOrExplain } from '../../core/parse';
+import { isMap } from '../../core/parse';
 import { oneLine } from '../../core/text';
-import { hasInlineCommands } from './arguments';
+import { inlineCommandsOf } from './arguments';
 import type { Found, Places, Skill } from './definitions';
-import {
-  markdownUnder,
-  readFound,
-  readText,
-  realWithin,
-  type ClaudeFolder,
-  claudeFoldersIn,
-  TRUST_IT,
-} from './discovery';
+import { type ClaudeFolder, claudeFoldersIn, markdownUnder, readEach, readMarkdown, TRUST_IT } from './discovery';
 import * as field from './fields';
-import { parseMarkdown } from './frontmatter';
 
 const DEFAULT_AGENT = 'general-purpose';
 
@@ -40,45 +31,38 @@ export const skillKeysSchema = z.object({
 
 const vendorSchema = z.object({ requires: z.object({ env: field.words }) });
 
-/** What a file's place says about it. */
-interface Origin {
-  readonly source: ClaudeFolder;
-  readonly name: string;
-  readonly folder?: string;
-}
-
 export async function findSkills(places: Places): Promise<Found<Skill>> {
-  const { managed, user, project } = await claudeFoldersIn(places);
-  const sources = [managed, user, project].filter((source) => source !== undefined);
+  const sources = await claudeFoldersIn(places);
   return field.firstOfEachName(await Promise.all([...sources.map(skillsIn), ...sources.map(commandsIn)]));
 }
 
 async function skillsIn(source: ClaudeFolder): Promise<Found<Skill>> {
   const top = path.join(source.folder, 'skills');
   const isSkill = (file: string): boolean => /\/skill\.md$/i.test(file) && path.dirname(file) !== top;
-  const files = await markdownUnder(top, source.confinedTo, (all) => all.find(isSkill));
-  return readFound({ ...files, found: files.found.filter(isSkill) }, (file) => {
+  const files = await markdownUnder(top, source.confinedTo, isSkill);
+  return readEach({ ...files, found: files.found.filter(isSkill) }, (file) => {
     const folder = path.dirname(file);
-    return readSkill(file, { source, folder, name: path.basename(folder) });
+    return readSkill(file, source, path.basename(folder), folder);
   });
 }
 
 async function commandsIn(source: ClaudeFolder): Promise<Found<Skill>> {
   const top = path.join(source.folder, 'commands');
-  const files = await markdownUnder(top, source.confinedTo);
-  return readFound(files, (file) =>
-    readSkill(file, { source, name: path.relative(top, file).replace(/\.md$/i, '').replaceAll('/', ':') }),
-  );
+  const nameOf = (file: string): string => path.relative(top, file).replace(/\.md$/i, '').replaceAll('/', ':');
+  return readEach(await markdownUnder(top, source.confinedTo), (file) => readSkill(file, source, nameOf(file)));
 }
 
-async function readSkill(file: string, { source, name, folder }: Origin): Promise<Found<Skill>> {
-  const { fields, body } = parseMarkdown(await readText(await realWithin(source.confinedTo, file)));
+/** `name` comes from the file's place. A skill's frontmatter may give another, and a command's may not. */
+async function readSkill(file: string, source: ClaudeFolder, name: string, folder?: string): Promise<Found<Skill>> {
+  const { fields, body } = await readMarkdown(file, source);
   if (!fields && body === '') throw new UserError('It is empty. Write its instructions, or remove it.');
-  const keys = parseOrExplain(skillKeysSchema, { name, ...fields, ...(folder ? {} : { name }) }, 'Its frontmatter');
+  const keys = field.parse(skillKeysSchema, folder ? { name, ...fields } : { ...fields, name });
   const isTrusted = source.confinedTo === undefined;
-  const allowed = allowRules(keys['allowed-tools'], file, isTrusted);
-  const notices = allowed.notices;
-  if (!isTrusted && hasInlineCommands(body)) notices.push(`The inline commands of ${file} will not run. ${TRUST_IT}`);
+  const wanted = keys['allowed-tools'];
+  const { found: allowedTools, notices } = field.wellFormedRules(isTrusted ? wanted : [], 'allow', file);
+  if (!isTrusted && wanted.length > 0) notices.push(`The allowed-tools of ${file} are ignored. ${TRUST_IT}`);
+  if (!isTrusted && inlineCommandsOf(body).length > 0)
+    notices.push(`The inline commands of ${file} will not run. ${TRUST_IT}`);
   if (keys.hooks) notices.push(`The hooks of ${file} are not supported in a skill. Move them to a settings file.`);
 
   const description = [keys.description || firstParagraph(body), keys.when_to_use].join(' ');
@@ -95,19 +79,12 @@ async function readSkill(file: string, { source, name, folder }: Origin): Promis
     argumentNames: keys.arguments,
     isForModel: !keys['disable-model-invocation'],
     isForUser: keys['user-invocable'],
-    allowedTools: allowed.found,
+    allowedTools,
     disallowedTools: [...keys['disallowed-tools'], ...keys.disallowedTools],
     requiredEnv: requiredEnv(keys.metadata),
     runsIn: keys.context === 'fork' ? (keys.agent ?? DEFAULT_AGENT) : undefined,
   };
   return { found: [skill], notices };
-}
-
-function allowRules(rules: readonly string[], file: string, isTrusted: boolean): Found<string> {
-  if (!isTrusted && rules.length > 0) {
-    return { found: [], notices: [`The allowed-tools of ${file} are ignored. ${TRUST_IT}`] };
-  }
-  return field.wellFormedRules(rules, 'allow', file);
 }
 
 /** A heading serves only if there is nothing else. */

@@ -13,26 +13,18 @@ export function describeWorkspace(root: string): string {
   return `Workspace: ${root}\nPlatform: ${process.platform}\nDate: ${new Date().toISOString().slice(0, 10)}`;
 }
 
-/** Empty outside a repository. */
+/** Empty outside a repository. It runs none of the programs that a repository's own config may name. */
 export async function describeGit(root: string, env: Environment): Promise<string> {
-  return (await gitState(root, env).catch(() => [])).join('\n');
-}
-
-/** It runs none of the programs that a repository's own config may name. */
-async function gitState(root: string, env: Environment): Promise<string[]> {
   const deadline = AbortSignal.timeout(GIT_DEADLINE_MS);
   const git = usersGit(Git.on(env), env).until(deadline).git.with({}, root);
+  const shortStatus = ['status', '--short', '--branch', '--ignore-submodules'];
   const [status, log] = await Promise.all([
     readConfig(git)
-      .then((config) =>
-        git.with(configured(withoutFilters(config))).text(['status', '--short', '--branch', '--ignore-submodules']),
-      )
-      .catch((error: unknown) => {
-        // With nothing said of git, a very large repository would pass for a plain folder.
-        if (deadline.aborted) return 'Unknown, because `git status` is slow here.';
-        throw error;
-      }),
+      .then((config) => git.with(configured(withoutFilters(config))).text(shortStatus))
+      // With nothing said of git, a very large repository would pass for a plain folder.
+      .catch(() => (deadline.aborted ? 'Unknown, because `git status` is slow here.' : undefined)),
     git.text(['log', '-5', '--oneline', '--no-color', '--no-show-signature']).catch(() => 'none'),
   ]);
-  return [`Git status at the start:\n${clip(status, MAX_STATUS_CHARS)}`, `Last commits:\n${clip(log, MAX_LOG_CHARS)}`];
+  if (status === undefined) return '';
+  return `Git status at the start:\n${clip(status, MAX_STATUS_CHARS)}\nLast commits:\n${clip(log, MAX_LOG_CHARS)}`;
 }
