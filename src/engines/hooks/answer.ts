@@ -43,7 +43,7 @@ export const jsonOutput = z.object({
   hookSpecificOutput: specificOutput.optional(),
 });
 
-type JsonOutput = z.infer<typeof jsonOutput>;
+type HookOutput = z.infer<typeof jsonOutput>;
 
 export function resultOf(reply: HookReply, hook: Hook): HookResult {
   switch (reply.kind) {
@@ -60,7 +60,9 @@ export function resultOf(reply: HookReply, hook: Hook): HookResult {
 
 function whenExited({ code, stdout, stderr }: Extract<HookReply, { kind: 'exited' }>, hook: Hook): HookResult {
   const isJson = stdout.startsWith('{');
-  const { output, problem } = isJson ? parse(stdout, hook.event) : { output: {} };
+  const parsed = isJson ? parse(stdout, hook.event) : {};
+  const output: HookOutput = typeof parsed === 'string' ? {} : parsed;
+  const problem = typeof parsed === 'string' ? `its output is not valid: ${parsed}` : undefined;
   const printed = !isJson && code === 0 && stdout && EVENTS[hook.event].printsContext ? { context: stdout } : {};
   const effects = { ...effectsIn(output, hook), ...printed };
   const result: HookResult = { outcome: 'ok', effects, messages: [output.systemMessage ?? undefined] };
@@ -74,22 +76,19 @@ function whenExited({ code, stdout, stderr }: Extract<HookReply, { kind: 'exited
   return failing(result, `it exited with code ${code}${stderr && `: ${stderr}`}`, hook, hasAnswered);
 }
 
-function parse(stdout: string, event: EventName): { output: JsonOutput; problem?: string } {
-  const invalid = (why: string): ReturnType<typeof parse> => ({
-    output: {},
-    problem: `its output is not valid: ${why}`,
-  });
+/** The output, or what is wrong with it. */
+function parse(stdout: string, event: EventName): HookOutput | string {
   try {
     const { data, error } = jsonOutput.safeParse(wellFormed(JSON.parse(stdout) as unknown));
-    if (error) return invalid(describeIssues(error));
+    if (error) return describeIssues(error);
     const named = data.hookSpecificOutput?.hookEventName ?? event;
-    return named === event ? { output: data } : invalid(`hookSpecificOutput.hookEventName must be ${event}`);
+    return named === event ? data : `hookSpecificOutput.hookEventName must be ${event}`;
   } catch (error) {
-    return invalid(messageOf(error));
+    return messageOf(error);
   }
 }
 
-function effectsIn(output: JsonOutput, hook: Hook): HookEffects {
+function effectsIn(output: HookOutput, hook: Hook): HookEffects {
   const { additionalContext, permissionDecision, decision, updatedInput, updatedToolOutput } =
     output.hookSpecificOutput ?? {};
   const decisions = [permissionDecision, decision?.behavior, output.decision];
@@ -110,34 +109,26 @@ function effectsIn(output: JsonOutput, hook: Hook): HookEffects {
   };
 }
 
-function reasonIn({ reason, hookSpecificOutput: specific }: JsonOutput): string | undefined {
+function reasonIn({ reason, hookSpecificOutput: specific }: HookOutput): string | undefined {
   return specific?.permissionDecisionReason || specific?.decision?.message || reason || undefined;
 }
 
-function objecting(
-  { outcome, effects, messages }: HookResult,
-  why: string,
-  as: 'block' | 'context' | 'message',
-): HookResult {
-  const kept = { ...effects, permission: undefined, updatedInput: undefined };
-  if (as === 'message') return { outcome, effects: kept, messages: [...messages, why] };
-  return { outcome, effects: { ...kept, [as]: as === 'block' ? why : lines(effects.context, why) }, messages };
+function objecting(result: HookResult, why: string, as: 'block' | 'context' | 'message'): HookResult {
+  const effects = { ...result.effects, permission: undefined, updatedInput: undefined };
+  if (as === 'message') return { ...result, effects, messages: [...result.messages, why] };
+  return { ...result, effects: { ...effects, [as]: as === 'block' ? why : lines(effects.context, why) } };
 }
 
 function failing(result: HookResult, why: string, hook: Hook, hasAnswered = false): HookResult {
+  const { event, handler, source } = hook;
   const message = `${title(hook)} failed: ${why}`;
   const failed: HookResult = { ...result, outcome: 'failed', messages: [...result.messages, message] };
-  switch (hook.handler.onFailure) {
-    case 'continue':
-      return failed;
-    case 'block':
-      return objecting(failed, message, EVENTS[hook.event].objection === 'context' ? 'context' : 'block');
-    case undefined: {
-      if (hook.event !== 'PreToolUse' || hasAnswered) return failed;
-      const permission = { behaviour: 'ask', reason: message, source: hook.source } as const;
-      return { ...failed, effects: { ...failed.effects, permission, updatedInput: undefined } };
-    }
+  if (handler.onFailure === 'block') {
+    return objecting(failed, message, EVENTS[event].objection === 'context' ? 'context' : 'block');
   }
+  if (handler.onFailure === 'continue' || event !== 'PreToolUse' || hasAnswered) return failed;
+  const permission = { behaviour: 'ask', reason: message, source } as const;
+  return { ...failed, effects: { ...failed.effects, permission, updatedInput: undefined } };
 }
 
 /** A guard that was cut short has let nothing through. To block a stop, though, would keep the agent going. */

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { ignoring } from '../../core/errors';
+import type { Command } from '../../platform/commands/command-runner';
 import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
 import { envFileVariable, MAX_REPLY_BYTES, type HookEnvironment } from './run-hook';
 
@@ -24,19 +25,16 @@ export async function variablesFromHooks(
   const env = { CLAUDE_PROJECT_DIR: root, ...envFileVariable(store) };
   if (!fs.existsSync(env.CLAUDE_ENV_FILE)) return {};
   const runKey = runKeyOf(key);
-  await commands.run(
-    runKey,
-    {
-      script: PRINT_CHANGES,
-      cwd,
-      env,
-      timeoutMs: TIMEOUT_MS,
-      keepsStderrApart: true,
-      maxOutputBytes: MAX_REPLY_BYTES,
-      isUnmasked: true,
-    },
-    { signal, progress: () => undefined },
-  );
+  const command: Command = {
+    script: PRINT_CHANGES,
+    cwd,
+    env,
+    timeoutMs: TIMEOUT_MS,
+    keepsStderrApart: true,
+    maxOutputBytes: MAX_REPLY_BYTES,
+    isUnmasked: true,
+  };
+  await commands.run(runKey, command, { signal, progress: () => undefined });
   const printed = await store.outputs.excerpt(runKey, MAX_REPLY_BYTES);
   const pairs = printed.split('\0').map((entry) => /^(\w+)=(.*)$/s.exec(entry) ?? []);
   return Object.fromEntries(pairs.flatMap(([, name, value = '']) => (name ? [[name, value] as const] : [])));

@@ -1,11 +1,12 @@
+import type { EventOf } from '../../core/events';
 import { clip } from '../../core/text';
 import { claimKey, resultKey } from '../../platform/store/journal';
 import type { Outputs } from '../../platform/store/outputs';
-import { type HookResult, resultOf, lines } from './answer';
-import { DEFAULT_TIMEOUT_SECONDS, type EventName, EVENTS, type HookEvent, subjectOf } from './events';
+import { type HookResult, lines, resultOf } from './answer';
+import { DEFAULT_TIMEOUT_SECONDS, EVENTS, type HookEvent, subjectOf } from './events';
 import { distinct, type Hook, matching, nameOf } from './hook';
 import { type HookEnvironment, runHook } from './run-hook';
-import { merge, overruled, type Verdict, type HookEffects, withinTier } from './verdict';
+import { type HookEffects, merge, overruled, type Verdict, withinTier } from './verdict';
 
 const MAX_TEXT_CHARS = 10_000;
 /** Node's timers fire at once beyond this. */
@@ -22,19 +23,8 @@ export interface HookContext extends HookEnvironment {
   readonly audit: (record: HookRecord) => void | Promise<void>;
 }
 
-export interface HookRecord {
-  /** A crash just after the audit repeats a record, with the same key. */
-  readonly key: string;
-  readonly event: EventName;
-  readonly source: string;
-  /** Its command or URL. */
-  readonly hook: string;
-  readonly outcome: HookResult['outcome'] | 'blocked';
-  /** What it asked for, within its tier. */
-  readonly effects: readonly string[];
-  /** For the user. */
-  readonly message?: string;
-}
+/** A crash just after the audit repeats a record, with the same key. Its `effects` are those within the hook's tier. */
+export type HookRecord = Omit<EventOf<'hook'>, 'type'>;
 
 /** For one event. The names are stored, so none of them may change. */
 const eventKeys = {

@@ -31,13 +31,12 @@ export const httpHandler = z.object({
 
 export type CommandHandler = z.infer<typeof commandHandler>;
 export type HttpHandler = z.infer<typeof httpHandler>;
-export type Handler = CommandHandler | HttpHandler;
 
 /** Plain JSON, so that a session can store its hooks when it starts. */
 export interface Hook {
   readonly event: EventName;
   readonly matcher: string;
-  readonly handler: Handler;
+  readonly handler: CommandHandler | HttpHandler;
   /** The settings file that it came from. */
   readonly source: string;
   /** A guard that has changed since it was trusted. It is not run, and so gives no answer. */
@@ -45,7 +44,7 @@ export interface Hook {
 }
 
 /** The command or URL on one line, without the parts of a URL that usually hold secrets. */
-export function nameOf(handler: Handler): string {
+export function nameOf(handler: Hook['handler']): string {
   if (handler.type === 'command') return oneLine([handler.command, ...(handler.args ?? [])].join(' '));
   const { origin, pathname } = new URL(handler.url);
   return oneLine(origin + pathname);

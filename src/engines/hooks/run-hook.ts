@@ -7,7 +7,7 @@ import { realPath } from '../../platform/files/real-paths';
 import { isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/blob-store';
-import { claimKey, type Journal, resultKey } from '../../platform/store/journal';
+import { claimKey, resultKey } from '../../platform/store/journal';
 import { causeOf, readBody, send } from '../../platform/web/http';
 import type { CommandHandler, Hook, HttpHandler } from './hook';
 
@@ -39,18 +39,15 @@ export interface HookEnvironment {
 }
 
 /** One hook's run for one event. */
-export interface HookRun {
+interface HookRun {
   readonly key: string;
   /** The event, as JSON. */
   readonly input: string;
   readonly timeoutMs: number;
 }
 
-export async function runHook(
-  { event, handler, hasLapsed }: Hook,
-  run: HookRun,
-  environment: HookEnvironment,
-): Promise<HookReply> {
+export async function runHook(hook: Hook, run: HookRun, environment: HookEnvironment): Promise<HookReply> {
+  const { event, handler, hasLapsed } = hook;
   if (hasLapsed) return { kind: 'failed', why: LAPSED };
   if (handler.type === 'http') return runHttp(handler, run, environment);
   return runCommand(handler, run, event === 'SessionStart' ? envFileVariable(environment.store) : {}, environment);
@@ -111,14 +108,6 @@ function scriptOf({ command, args }: CommandHandler, root: string): string {
   return `exec -- ${words.map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ')}`;
 }
 
-/** The names are stored, so none of them may change. */
-const httpKeys = {
-  sent: (key: string) => claimKey<{ hook: 'http' }>(key),
-  reply: (key: string) => resultKey<HookReply>(key),
-  /** `Commands.stop` writes it. */
-  stop: (key: string) => claimKey<unknown>(`${key}.stop`),
-};
-
 const STOP_POLL_MS = 100;
 const INTERRUPTED: HookReply = { kind: 'interrupted' };
 const LOST: HookReply = { kind: 'failed', why: 'the worker stopped during the request, which is not sent again' };
@@ -126,32 +115,34 @@ const LOST: HookReply = { kind: 'failed', why: 'the worker stopped during the re
 async function runHttp(handler: HttpHandler, run: HookRun, environment: HookEnvironment): Promise<HookReply> {
   const { store, signal } = environment;
   const { journal } = store;
+  // The names are stored, so none of them may change. `Commands.stop` writes the last, from another activity.
+  const sentKey = claimKey<{ hook: 'http' }>(run.key);
+  const replyKey = resultKey<HookReply>(run.key);
+  const stopKey = claimKey<unknown>(`${run.key}.stop`);
   signal.throwIfAborted();
-  const replyKey = httpKeys.reply(run.key);
-  const { created } = await journal.create(httpKeys.sent(run.key), { hook: 'http' });
-  if (!created) return journal.write(replyKey, LOST);
-  if (await journal.exists(httpKeys.stop(run.key))) return journal.write(replyKey, INTERRUPTED);
+  if (!(await journal.create(sentKey, { hook: 'http' })).created) return journal.write(replyKey, LOST);
+  if (await journal.exists(stopKey)) return journal.write(replyKey, INTERRUPTED);
 
   const over = new AbortController();
   const wanted = AbortSignal.any([signal, over.signal]);
+  const interruption = async (): Promise<HookReply> => {
+    while (!(await journal.exists(stopKey))) await sleep(STOP_POLL_MS, undefined, { signal: wanted });
+    return INTERRUPTED;
+  };
   const reply = await Promise.race([
-    post(handler, run.input, environment, wanted),
+    post(handler, run.input, { ...environment, signal: wanted }),
     sleep(run.timeoutMs, timedOut(run), { signal: wanted }),
-    interruption(run.key, journal, wanted),
+    interruption(),
   ]).finally(() => over.abort());
   signal.throwIfAborted();
   return untilStored(() => journal.write(replyKey, reply), signal);
 }
 
-async function post(
-  handler: HttpHandler,
-  body: string,
-  environment: HookEnvironment,
-  signal: AbortSignal,
-): Promise<HookReply> {
-  const secrets = await environment.knownSecrets();
+async function post(handler: HttpHandler, body: string, environment: HookEnvironment): Promise<HookReply> {
+  const { env, signal, knownSecrets } = environment;
+  const secrets = await knownSecrets();
   try {
-    const headers = { 'content-type': 'application/json', ...headersOf(handler, environment.env) };
+    const headers = { 'content-type': 'application/json', ...headersOf(handler, env) };
     const response = await send(new URL(handler.url), { method: 'POST', headers, signal }, body);
     const { statusCode = 0 } = response;
     if (statusCode >= 300) return { kind: 'failed', why: `the server answered with status ${statusCode}` };
@@ -169,10 +160,4 @@ function headersOf({ headers, allowedEnvVars }: HttpHandler, env: Environment): 
       return allowedEnvVars.includes(name) ? (env[name] ?? '') : '';
     });
   return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, expand(value)]));
-}
-
-/** The request to stop comes through the journal, as a command's does, because another activity makes it. */
-async function interruption(key: string, journal: Journal, signal: AbortSignal): Promise<HookReply> {
-  while (!(await journal.exists(httpKeys.stop(key)))) await sleep(STOP_POLL_MS, undefined, { signal });
-  return INTERRUPTED;
 }

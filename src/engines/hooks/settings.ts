@@ -5,7 +5,7 @@ import type { Layer } from '../../platform/configuration/layer';
 import { EVENTS, isEventName } from './events';
 import { commandHandler, distinct, fits, type Hook, httpHandler, nameOf } from './hook';
 
-export interface HookSettings {
+interface HookSettings {
   readonly hooks: Hook[];
   /** For the user: what was skipped, and why. */
   readonly notices: string[];
@@ -21,16 +21,11 @@ const matcher = z.string().superRefine((text, context) => {
   }
 });
 
+const otherHandler = z.object({ type: z.literal('other'), name: z.string() });
 const handler = z
   .looseObject({ type: z.string() })
   .transform((raw) => (raw.type === 'command' || raw.type === 'http' ? raw : { type: 'other', name: raw.type }))
-  .pipe(
-    z.discriminatedUnion('type', [
-      commandHandler,
-      httpHandler,
-      z.object({ type: z.literal('other'), name: z.string() }),
-    ]),
-  );
+  .pipe(z.discriminatedUnion('type', [commandHandler, httpHandler, otherHandler]));
 
 const groups = z.array(z.object({ matcher: matcher.default(''), hooks: z.array(handler) })).optional();
 

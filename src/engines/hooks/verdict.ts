@@ -20,40 +20,25 @@ export interface Verdict {
 export type HookEffects = Omit<Verdict, 'context'> & { readonly context?: string };
 type HookEffect = keyof HookEffects;
 
-const INFLUENCE: readonly HookEffect[] = ['context', 'updatedOutput', 'stop'];
-const EFFECTS_BY_TIER: Readonly<Record<Tier, readonly HookEffect[]>> = {
-  observe: [],
-  influence: INFLUENCE,
-  block: [...INFLUENCE, 'block', 'permission', 'updatedInput'],
-};
-
-/** These mean something only at some events of their tier. */
-const ONLY_AT: Partial<Record<HookEffect, readonly EventName[]>> = {
-  permission: ['PreToolUse', 'PermissionRequest'],
-  updatedInput: ['PreToolUse', 'PermissionRequest'],
-  updatedOutput: ['PostToolUse'],
-};
-
-const PHRASES: Readonly<Record<HookEffect, string>> = {
-  block: 'block',
-  permission: 'decide a permission',
-  updatedInput: 'rewrite an input',
-  updatedOutput: 'rewrite an output',
-  context: 'add context',
-  stop: 'stop the agent',
+/** Each effect is allowed at some tiers, or means something only at some events. */
+const EFFECTS: Readonly<Record<HookEffect, { verb: string; allowedAt: readonly (Tier | EventName)[] }>> = {
+  block: { verb: 'block', allowedAt: ['block'] },
+  permission: { verb: 'decide a permission', allowedAt: ['PreToolUse', 'PermissionRequest'] },
+  updatedInput: { verb: 'rewrite an input', allowedAt: ['PreToolUse', 'PermissionRequest'] },
+  updatedOutput: { verb: 'rewrite an output', allowedAt: ['PostToolUse'] },
+  context: { verb: 'add context', allowedAt: ['influence', 'block'] },
+  stop: { verb: 'stop the agent', allowedAt: ['influence', 'block'] },
 };
 
 /** The effects that `event` allows, and a message for each of the others. */
-export function withinTier(effects: HookEffects, event: EventName): { effects: HookEffects; dropped: string[] } {
-  const made = (Object.keys(effects) as HookEffect[]).filter((effect) => effects[effect] !== undefined);
-  const allowed = EFFECTS_BY_TIER[EVENTS[event].tier].filter((effect) => ONLY_AT[effect]?.includes(event) ?? true);
+export function withinTier(asked: HookEffects, event: EventName): { effects: HookEffects; dropped: string[] } {
+  const made = (Object.keys(asked) as HookEffect[]).filter((effect) => asked[effect] !== undefined);
+  const isAllowed = (effect: HookEffect): boolean =>
+    EFFECTS[effect].allowedAt.some((place) => place === event || place === EVENTS[event].tier);
+  const refused = made.filter((effect) => !isAllowed(effect));
   return {
-    effects: Object.fromEntries(
-      made.filter((effect) => allowed.includes(effect)).map((effect) => [effect, effects[effect]]),
-    ),
-    dropped: made
-      .filter((effect) => !allowed.includes(effect))
-      .map((effect) => `Ignored: a ${event} hook cannot ${PHRASES[effect]}.`),
+    effects: Object.fromEntries(made.filter(isAllowed).map((effect) => [effect, asked[effect]])),
+    dropped: refused.map((effect) => `Ignored: a ${event} hook cannot ${EFFECTS[effect].verb}.`),
   };
 }
 
@@ -77,5 +62,5 @@ export function overruled(effects: HookEffects, verdict: Verdict): string[] {
   return (['updatedInput', 'updatedOutput'] as const)
     .filter((effect) => effects[effect] !== undefined && verdict[effect] !== undefined)
     .filter((effect) => !isDeepStrictEqual(effects[effect], verdict[effect]))
-    .map((effect) => `Ignored: an earlier hook was first to ${PHRASES[effect]}.`);
+    .map((effect) => `Ignored: an earlier hook was first to ${EFFECTS[effect].verb}.`);
 }
