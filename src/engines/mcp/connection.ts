@@ -27,6 +27,20 @@ const CLIENT = { name: 'longhaul', version: '0.1.0' };
 const NO_TIMEOUT = { timeout: 2 * MAX_WAIT_SECONDS * 1000 };
 const MAX_LISTED = 20_000;
 const MAX_CAUSE_CHARS = 2000;
+const STDERR_CHARS = 2000;
+/** The SDK copies a message again for each chunk of it, so a much longer one would hold up the worker. */
+const MAX_MESSAGE_BYTES = 10 * 1024 * 1024;
+const END_SESSION_SECONDS = 2;
+
+/** A server as it is reached: with its variables expanded. */
+export interface ResolvedServer {
+  readonly name: string;
+  readonly entry: ServerEntry;
+  readonly cwd: string;
+  readonly env: Environment;
+  /** The names of those that its entry uses. */
+  readonly variables: readonly string[];
+}
 
 export interface CallOptions {
   readonly seconds: number;
@@ -46,7 +60,10 @@ interface ConnectionOptions {
 /** One session with one server. It is never opened twice: the pool makes another. */
 export class Connection {
   private readonly client = new Client(CLIENT);
-  private channel: Channel | undefined;
+  /** Ends what closing the transport would leave behind. */
+  private end: (() => Promise<void>) | undefined;
+  /** The end of what a local server wrote there. */
+  private stderr = '';
   private listing: Promise<ListedTool[]> | undefined;
   private closing: Promise<void> | undefined;
   private isProbing = false;
@@ -60,25 +77,26 @@ export class Connection {
   ) {}
 
   async open(): Promise<void> {
-    const { client, options, target } = this;
+    const { client, options } = this;
+    const { entry } = this.target;
     client.onclose = () => {
       void this.close();
       options.onBroken();
     };
-    client.setNotificationHandler(ToolListChangedNotificationSchema, () => {
-      this.listing = this.listed = undefined;
-      options.onToolsChanged();
-    });
     try {
-      const { transport } = (this.channel = await openChannel(target, options.home, options.reaper));
+      const transport = entry.type === 'stdio' ? this.localTransport(entry) : await this.remoteTransport(entry);
       if (this.closing) throw new Error('the worker is stopping');
       await within(options.connectSeconds, () => client.connect(transport, NO_TIMEOUT));
     } catch (error) {
-      const verb = target.entry.type === 'stdio' ? 'started' : 'reached';
+      const verb = entry.type === 'stdio' ? 'started' : 'reached';
       const advice = error instanceof DeadlineError ? ' If it is only slow, raise mcp.connectSeconds.' : '';
       throw this.failure(`could not be ${verb}: ${this.causeOf(error)}.${advice}`, 'unsent');
     }
     client.onerror = (error) => this.onStreamError(error);
+    client.setNotificationHandler(ToolListChangedNotificationSchema, () => {
+      this.listing = this.listed = undefined;
+      options.onToolsChanged();
+    });
   }
 
   offers(capability: 'tools' | 'prompts' | 'resources'): boolean {
@@ -104,12 +122,9 @@ export class Connection {
       const cursors = new Set<string | undefined>();
       for (let cursor: string | undefined; !cursors.has(cursor) && items.length < MAX_LISTED;) {
         cursors.add(cursor);
-        const request = { method, params: { cursor } };
         // The SDK leaves a listener on the signal of each request, so each page gets its own.
-        const page = await this.client.request(request, pageSchema, {
-          ...NO_TIMEOUT,
-          signal: AbortSignal.any([signal]),
-        });
+        const options = { ...NO_TIMEOUT, signal: AbortSignal.any([signal]) };
+        const page = await this.client.request({ method, params: { cursor } }, pageSchema, options);
         for (const item of z.array(z.unknown()).parse(page[key])) items.push(item);
         cursor = page.nextCursor || undefined;
       }
@@ -117,9 +132,9 @@ export class Connection {
     });
   }
 
-  request<T>(request: Request, schema: z.ZodType<T>, call: CallOptions): Promise<T> {
+  request<T>(method: string, params: Request['params'], schema: z.ZodType<T>, call: CallOptions): Promise<T> {
     return this.attempt(call, async (signal) => {
-      const answer = await this.client.request(request, z.unknown(), {
+      const answer = await this.client.request({ method, params }, z.unknown(), {
         ...NO_TIMEOUT,
         signal,
         onprogress: ({ progress, total, message }) =>
@@ -131,9 +146,40 @@ export class Connection {
 
   close(): Promise<void> {
     return (this.closing ??= (async () => {
-      await this.channel?.end();
+      await this.end?.();
       await this.client.close();
     })().catch(() => undefined));
+  }
+
+  private localTransport({ command, args, env: own }: LocalEntry): Transport {
+    const tag = this.options.reaper.newTag();
+    const inherited = Object.entries(this.target.env).filter((pair): pair is [string, string] => pair[1] !== undefined);
+    const transport = new StdioClientTransport({
+      command,
+      args,
+      cwd: this.target.cwd,
+      env: { ...Object.fromEntries(inherited), ...own, [TAG_VARIABLE]: tag },
+      stderr: 'pipe',
+      maxBufferSize: MAX_MESSAGE_BYTES,
+    });
+    const decoder = new TextDecoder();
+    transport.stderr?.on('data', (chunk: Buffer) => {
+      this.stderr = tail(this.stderr + decoder.decode(chunk, { stream: true }), STDERR_CHARS);
+    });
+    this.end = () => endProcesses(tag);
+    return transport;
+  }
+
+  private async remoteTransport(entry: RemoteEntry): Promise<Transport> {
+    const url = urlOf(entry);
+    const hasOwnToken = Object.keys(entry.headers).some((name) => name.toLowerCase() === 'authorization');
+    const authProvider = hasOwnToken ? undefined : await workerProvider(new LoginFile(this.options.home, url));
+    const options = { authProvider, fetch: fetchFor(entry) };
+    if (entry.type === 'sse') return new SSEClientTransport(url, options);
+    const transport = new StreamableHTTPClientTransport(url, options);
+    // The server may be gone already, which is often why the connection is closed.
+    this.end = () => within(END_SESSION_SECONDS, () => transport.terminateSession()).catch(() => undefined);
+    return transport;
   }
 
   private async attempt<T>({ seconds, signal }: CallOptions, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
@@ -194,7 +240,7 @@ export class Connection {
   }
 
   private failure(what: string, fate: RequestOutcome): McpFailure {
-    const stderr = fate === 'refused' ? '' : this.channel?.stderr();
+    const stderr = fate === 'refused' ? '' : this.stderr.trim();
     const quoted = stderr ? ` Its stderr ends with:\n${stderr}` : '';
     // A server that is refused a key often quotes it, and this text is stored.
     const { name, env, variables } = this.target;
@@ -215,66 +261,4 @@ function needsLogin(error: unknown): boolean {
 /** `fetch` says only that it failed, and keeps the reason in `cause`. */
 function rootOf(error: unknown): unknown {
   return types.isNativeError(error) && error.name === 'TypeError' && error.cause ? error.cause : error;
-}
-
-const STDERR_CHARS = 2000;
-/** The SDK copies a message again for each chunk of it, so a much longer one would hold up the worker. */
-const MAX_MESSAGE_BYTES = 10 * 1024 * 1024;
-const END_SESSION_SECONDS = 2;
-
-/** A server as it is reached: with its variables expanded. */
-export interface ResolvedServer {
-  readonly name: string;
-  readonly entry: ServerEntry;
-  readonly cwd: string;
-  readonly env: Environment;
-  /** The names of those that its entry uses. */
-  readonly variables: readonly string[];
-}
-
-interface Channel {
-  readonly transport: Transport;
-  /** The end of what the server wrote there. */
-  stderr(): string;
-  /** Ends what closing the transport would leave behind. */
-  end(): Promise<void>;
-}
-
-async function openChannel(target: ResolvedServer, home: string, reaper: Reaper): Promise<Channel> {
-  const { entry } = target;
-  return entry.type === 'stdio' ? localChannel(entry, target, reaper.newTag()) : remoteChannel(entry, home);
-}
-
-function localChannel({ command, args, env: own }: LocalEntry, { cwd, env }: ResolvedServer, tag: string): Channel {
-  const inherited = Object.entries(env).filter((pair): pair is [string, string] => pair[1] !== undefined);
-  const transport = new StdioClientTransport({
-    command,
-    args,
-    cwd,
-    env: { ...Object.fromEntries(inherited), ...own, [TAG_VARIABLE]: tag },
-    stderr: 'pipe',
-    maxBufferSize: MAX_MESSAGE_BYTES,
-  });
-  const decoder = new TextDecoder();
-  let stderr = '';
-  transport.stderr?.on(
-    'data',
-    (chunk: Buffer) => (stderr = tail(stderr + decoder.decode(chunk, { stream: true }), STDERR_CHARS)),
-  );
-  return { transport, stderr: () => stderr.trim(), end: () => endProcesses(tag) };
-}
-
-async function remoteChannel(entry: RemoteEntry, home: string): Promise<Channel> {
-  const url = urlOf(entry);
-  const hasOwnToken = Object.keys(entry.headers).some((name) => name.toLowerCase() === 'authorization');
-  const authProvider = hasOwnToken ? undefined : await workerProvider(new LoginFile(home, url));
-  const options = { authProvider, fetch: fetchFor(entry) };
-  if (entry.type === 'sse') {
-    return { transport: new SSEClientTransport(url, options), stderr: () => '', end: async () => undefined };
-  }
-  const transport = new StreamableHTTPClientTransport(url, options);
-  // The server may be gone already, which is often why the channel is ended.
-  const end = (): Promise<void> =>
-    within(END_SESSION_SECONDS, () => transport.terminateSession()).catch(() => undefined);
-  return { transport, stderr: () => '', end };
 }

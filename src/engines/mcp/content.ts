@@ -6,7 +6,7 @@ import { plural } from '../../core/text';
 import { imageTypeOf, readImage, type ToolImage } from '../../platform/files/image';
 import { storing } from '../../platform/store/blob-store';
 
-export interface McpOutput {
+interface McpOutput {
   text: string;
   image?: ToolImage;
   isError?: boolean;
@@ -84,12 +84,6 @@ export const toolSchema = z.object({
 });
 export type ListedTool = z.infer<typeof toolSchema>;
 
-export const promptSchema = z.object({
-  name: z.string().min(1),
-  description: text,
-  arguments: z.array(z.object({ name: z.string(), required: z.boolean().catch(false) })).catch([]),
-});
-
 /** A resource, a template for some, or the content of one. */
 export const resourceSchema = z.object({
   uri: text,
@@ -100,10 +94,10 @@ export const resourceSchema = z.object({
   text,
   blob: text,
 });
-export type Resource = z.infer<typeof resourceSchema>;
+type Resource = z.infer<typeof resourceSchema>;
 
-const blockSchema = resourceSchema.extend({ type: z.string(), data: text, resource: resourceSchema.optional() });
-export type McpBlock = z.infer<typeof blockSchema>;
+export const blockSchema = resourceSchema.extend({ type: z.string(), data: text, resource: resourceSchema.optional() });
+type McpBlock = z.infer<typeof blockSchema>;
 
 export const callResultSchema = z.object({
   content: z.array(blockSchema).nullish(),
@@ -113,5 +107,4 @@ export const callResultSchema = z.object({
 export type McpResult = z.infer<typeof callResultSchema>;
 
 export const readResultSchema = z.object({ contents: z.array(resourceSchema) });
-export const promptResultSchema = z.object({ messages: z.array(z.object({ role: z.string(), content: blockSchema })) });
 export const pageSchema = z.looseObject({ nextCursor: text });

@@ -4,7 +4,7 @@ import { clip, wellFormed } from '../../core/text';
 import { compileSchema } from '../checks/answer-schema';
 import type { Connection, CallOptions } from './connection';
 import { type McpResult, callResultSchema, lineOf, type ListedTool, readResultSchema, resourceSchema } from './content';
-import { McpFailure } from './failure';
+import { hasFate } from './failure';
 import { byFullName } from './names';
 
 const MAX_DESCRIPTION_CHARS = 4000;
@@ -46,23 +46,37 @@ function metaValidator(): Promise<(schema: InputSchema) => boolean> {
   }));
 }
 
+export type McpInput = Readonly<Record<string, unknown>>;
+
 /** A tool of a server, or one that stands for its resources. */
 export interface McpTool extends ListedTool {
-  readonly kind: 'tool' | 'list_resources' | 'read_resource';
+  readonly call: (connection: Connection, input: McpInput, options: CallOptions) => Promise<McpResult>;
 }
 
 const RESOURCE_TOOLS: readonly McpTool[] = [
   {
-    kind: 'list_resources',
     name: 'list_resources',
     description: "Lists this server's resources, and its templates for the URIs of others.",
     inputSchema: { type: 'object', properties: {} },
+    async call(connection, _, options) {
+      const lists = await Promise.all([
+        connection.list('resources/list', 'resources', resourceSchema, options),
+        connection
+          .list('resources/templates/list', 'resourceTemplates', resourceSchema, options)
+          // Many servers with resources do not know this method.
+          .catch((error: unknown) => (hasFate(error, 'refused') ? [] : Promise.reject(error))),
+      ]);
+      return { content: [{ type: 'text', text: lists.flat().map(lineOf).join('\n') || 'There are no resources.' }] };
+    },
   },
   {
-    kind: 'read_resource',
     name: 'read_resource',
     description: "Reads one of this server's resources.",
     inputSchema: { type: 'object', properties: { uri: { type: 'string' } }, required: ['uri'] },
+    async call(connection, { uri }, options) {
+      const { contents } = await connection.request('resources/read', { uri }, readResultSchema, options);
+      return { content: contents.map((resource) => ({ type: 'resource', resource })) };
+    },
   },
 ];
 
@@ -70,7 +84,11 @@ const RESOURCE_TOOLS: readonly McpTool[] = [
 export function toolsByName(server: string, tools: readonly ListedTool[], hasResources: boolean): Map<string, McpTool> {
   // Longhaul does not speak the protocol's tasks, so such a tool could only fail.
   const callable = tools.filter(({ execution }) => execution?.taskSupport !== 'required');
-  const own = callable.map((tool): McpTool => ({ ...tool, kind: 'tool' }));
+  const own = callable.map((tool): McpTool => ({
+    ...tool,
+    call: (connection, input, options) =>
+      connection.request('tools/call', { name: tool.name, arguments: input }, callResultSchema, options),
+  }));
   return byFullName(server, [...(hasResources ? RESOURCE_TOOLS : []), ...own]);
 }
 
@@ -89,40 +107,20 @@ export async function inputProblem(name: string, tool: ListedTool, input: unknow
 }
 
 /** The definition that the model has may be older, or simplified. */
-export function currentSchema({ inputSchema }: ListedTool): string {
+function currentSchema({ inputSchema }: ListedTool): string {
   return `Its schema is now: ${clip(JSON.stringify(inputSchema), MAX_QUOTED_CHARS)}`;
 }
 
-export type McpInput = Readonly<Record<string, unknown>>;
+const INVALID_PARAMS = 'MCP error -32602';
 
-export async function callTool(
-  connection: Connection,
-  tool: McpTool,
-  input: McpInput,
-  options: CallOptions,
-): Promise<McpResult> {
-  switch (tool.kind) {
-    case 'tool': {
-      const params = { name: tool.name, arguments: input };
-      return connection.request({ method: 'tools/call', params }, callResultSchema, options);
-    }
-    case 'read_resource': {
-      const request = { method: 'resources/read', params: { uri: input.uri } };
-      const { contents } = await connection.request(request, readResultSchema, options);
-      return { content: contents.map((resource) => ({ type: 'resource', resource })) };
-    }
-    case 'list_resources': {
-      const lists = await Promise.all([
-        connection.list('resources/list', 'resources', resourceSchema, options),
-        connection.list('resources/templates/list', 'resourceTemplates', resourceSchema, options).catch(noneIfRefused),
-      ]);
-      return { content: [{ type: 'text', text: lists.flat().map(lineOf).join('\n') || 'There are no resources.' }] };
-    }
-  }
-}
-
-/** Many servers with resources do not know the method for templates. */
-function noneIfRefused(error: unknown): [] {
-  if (error instanceof McpFailure && error.fate === 'refused') return [];
-  throw error;
+/** An error that the server answers with is a result too. One about the input comes with the tool's schema. */
+export async function callTool(tool: McpTool, ...call: Parameters<McpTool['call']>): Promise<McpResult> {
+  const result = await tool.call(...call).catch((error: unknown): McpResult => {
+    if (!hasFate(error, 'refused')) throw error;
+    return { content: [{ type: 'text', text: error.message }], isError: true };
+  });
+  const content = result.content ?? [];
+  // Servers on the SDK report a bad input as a result, and others as an error of the protocol. Both name the code.
+  if (!result.isError || !content.some(({ text }) => text?.includes(INVALID_PARAMS))) return result;
+  return { ...result, content: [...content, { type: 'text', text: currentSchema(tool) }] };
 }

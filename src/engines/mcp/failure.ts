@@ -19,6 +19,10 @@ export class McpFailure extends Error {
   }
 }
 
+export function hasFate(error: unknown, fate: RequestOutcome): error is McpFailure {
+  return error instanceof McpFailure && error.fate === fate;
+}
+
 export class DeadlineError extends Error {
   constructor(seconds: number) {
     super(`it did not answer within ${seconds} s`);

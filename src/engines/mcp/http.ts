@@ -1,5 +1,5 @@
 import type { FetchLike } from '@modelcontextprotocol/sdk/shared/transport.js';
-import { UserError } from '../../core/errors';
+import { attempt, UserError } from '../../core/errors';
 import type { RemoteEntry } from './entry';
 
 const REFRESH_MS = 30_000;
@@ -20,14 +20,14 @@ export function urlOf({ url }: RemoteEntry): URL {
 /** Sends the entry's headers to the server alone. The SDK would send them to its authorisation server too. */
 export function fetchFor(entry: RemoteEntry): FetchLike {
   const { origin } = urlOf(entry);
-  const own = headersOf(entry);
+  const own = attempt(() => new Headers(entry.headers));
+  if (!own) throw new UserError('its "headers" hold a character that HTTP does not allow, such as a line break');
   let refused: string | null = null;
   return async (url, init) => {
     const headers = new Headers(init?.headers);
     if (new URL(url).origin === origin) own.forEach((value, name) => headers.set(name, value));
     const { body } = init ?? {};
-    const isRefresh = body instanceof URLSearchParams && body.has('refresh_token');
-    if (isRefresh) {
+    if (body instanceof URLSearchParams && body.has('refresh_token')) {
       // Whoever comes late has read the new refresh token, and is known by the access token that was refused.
       const keys = [body.toString(), refused ?? []].flat().map((token) => `${String(url)} ${token}`);
       refused = null;
@@ -48,12 +48,4 @@ async function refresh(keys: readonly string[], url: string | URL, init: Request
     shared.then(forget, forget);
   }
   return (await shared).clone();
-}
-
-function headersOf({ headers }: RemoteEntry): Headers {
-  try {
-    return new Headers(headers);
-  } catch {
-    throw new UserError('its "headers" hold a character that HTTP does not allow, such as a line break');
-  }
 }

@@ -18,7 +18,13 @@ export async function logIn(entry: RemoteEntry, home: string, show: (url: URL) =
   const serverUrl = urlOf(entry);
   const send = fetchFor(entry);
   const fetchFn: FetchLike = (url, init) => send(url, { ...init, signal: AbortSignal.timeout(REQUEST_MS) });
-  const options = { serverUrl, fetchFn, ...(await challengeOf(entry, fetchFn)) };
+  // A server's refusal says where its authorisation server is described, and which scope it wants.
+  const headers = { accept: 'application/json, text/event-stream', 'content-type': 'application/json' };
+  const ping = { method: 'POST', body: JSON.stringify({ jsonrpc: '2.0', id: 0, method: 'ping' }) };
+  const refusal = await fetchFn(entry.url, { headers, redirect: 'manual', ...(entry.type !== 'sse' && ping) });
+  await refusal.body?.cancel();
+  const { resourceMetadataUrl, scope } = extractWWWAuthenticateParams(refusal);
+  const options = { serverUrl, fetchFn, resourceMetadataUrl, scope };
 
   const listener = createServer();
   try {
@@ -39,19 +45,6 @@ export async function logIn(entry: RemoteEntry, home: string, show: (url: URL) =
   } finally {
     listener.close().closeAllConnections();
   }
-}
-
-/** A server's refusal says where its authorisation server is described, and which scope it wants. */
-async function challengeOf(
-  entry: RemoteEntry,
-  send: FetchLike,
-): Promise<{ resourceMetadataUrl?: URL; scope?: string }> {
-  const headers = { accept: 'application/json, text/event-stream', 'content-type': 'application/json' };
-  const ping = { method: 'POST', body: JSON.stringify({ jsonrpc: '2.0', id: 0, method: 'ping' }) };
-  const response = await send(entry.url, { headers, redirect: 'manual', ...(entry.type !== 'sse' && ping) });
-  await response.body?.cancel();
-  const { resourceMetadataUrl, scope } = extractWWWAuthenticateParams(response);
-  return { resourceMetadataUrl, scope };
 }
 
 /** Any page in the browser can reach the port, so only a request with the state counts. */

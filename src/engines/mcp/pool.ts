@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { digest } from '../../platform/files/digest';
 import type { McpServer } from './config';
 import type { Connection, ResolvedServer } from './connection';
-import { McpFailure, unlessAborted } from './failure';
+import { hasFate, McpFailure, unlessAborted } from './failure';
 import { Reaper } from './reaper';
 import type { McpSettings } from './settings';
 
@@ -15,11 +15,9 @@ interface PoolClient {
 
 interface PooledConnection {
   readonly key: string;
-  readonly made: Promise<Connection>;
-  readonly opened: Promise<Connection>;
+  readonly connection: Connection;
+  readonly opened: Promise<void>;
   client: PoolClient;
-  /** Once it is open. */
-  connection?: Connection;
   users: number;
   idleTimer?: NodeJS.Timeout;
 }
@@ -37,15 +35,26 @@ export class McpPool implements AsyncDisposable {
 
   /** If the server turns out to have forgotten the connection, `work` is run once more on a new one. */
   async use<T>(target: ResolvedServer, client: PoolClient, work: (connection: Connection) => Promise<T>): Promise<T> {
-    try {
-      return await this.lend(target, client, work);
-    } catch (error) {
-      if (!(error instanceof McpFailure && error.fate === 'stale')) throw error;
-      return this.lend(target, client, work);
-    }
+    // The SDK takes long to load, and most workers never need it.
+    const { Connection } = await import('./connection.js');
+    const lend = async (): Promise<T> => {
+      if (this.isDisposed) throw new McpFailure('The worker is stopping.', 'unsent');
+      const pooled = this.current.get(keyOf(target)) ?? this.open(Connection, target, client);
+      clearTimeout(pooled.idleTimer);
+      pooled.client = client;
+      pooled.users += 1;
+      try {
+        await unlessAborted(pooled.opened, client.signal);
+        return await work(pooled.connection);
+      } finally {
+        pooled.users -= 1;
+        this.closeWhenIdle(pooled);
+      }
+    };
+    return lend().catch((error: unknown) => (hasFate(error, 'stale') ? lend() : Promise.reject(error)));
   }
 
-  /** The open connection, if there is one. This starts nothing. */
+  /** The connection, if there is one. This starts nothing. */
   peek(target: ResolvedServer): Connection | undefined {
     return this.current.get(keyOf(target))?.connection;
   }
@@ -62,46 +71,20 @@ export class McpPool implements AsyncDisposable {
     this.reaper.close();
   }
 
-  private async lend<T>(
-    target: ResolvedServer,
-    client: PoolClient,
-    work: (connection: Connection) => Promise<T>,
-  ): Promise<T> {
-    if (this.isDisposed) throw new McpFailure('The worker is stopping.', 'unsent');
-    const pooled = this.current.get(keyOf(target)) ?? this.open(target, client);
-    clearTimeout(pooled.idleTimer);
-    pooled.client = client;
-    pooled.users += 1;
-    try {
-      return await work(await unlessAborted(pooled.opened, client.signal));
-    } finally {
-      pooled.users -= 1;
-      this.closeWhenIdle(pooled);
-    }
-  }
-
-  private open(target: ResolvedServer, client: PoolClient): PooledConnection {
+  private open(ConnectionClass: typeof Connection, target: ResolvedServer, client: PoolClient): PooledConnection {
     const onBroken = (): void => {
       this.withdraw(pooled);
       this.closeWhenIdle(pooled);
     };
-    // The SDK takes long to load, and most workers never need it.
-    const made = import('./connection.js').then(
-      ({ Connection }) =>
-        new Connection(target, {
-          home: this.home,
-          reaper: this.reaper,
-          connectSeconds: client.settings.connectSeconds,
-          onToolsChanged: () => pooled.connection && pooled.client.onToolsChanged(pooled.connection),
-          onBroken,
-        }),
-    );
-    const opened = made.then(async (connection) => {
-      await connection.open();
-      return (pooled.connection = connection);
+    const connection: Connection = new ConnectionClass(target, {
+      home: this.home,
+      reaper: this.reaper,
+      connectSeconds: client.settings.connectSeconds,
+      onToolsChanged: () => pooled.client.onToolsChanged(connection),
+      onBroken,
     });
-    opened.catch(onBroken);
-    const pooled: PooledConnection = { key: keyOf(target), made, opened, client, users: 0 };
+    const pooled: PooledConnection = { key: keyOf(target), connection, opened: connection.open(), client, users: 0 };
+    pooled.opened.catch(onBroken);
     this.current.set(pooled.key, pooled);
     this.all.add(pooled);
     return pooled;
@@ -120,7 +103,7 @@ export class McpPool implements AsyncDisposable {
 
   private async close(pooled: PooledConnection): Promise<void> {
     this.withdraw(pooled);
-    await (await pooled.made.catch(() => undefined))?.close();
+    await pooled.connection.close();
     this.all.delete(pooled);
   }
 }

@@ -1,18 +1,22 @@
-import type { z } from 'zod';
+import type { Request } from '@modelcontextprotocol/sdk/types.js';
+import { z } from 'zod';
 import { UserError } from '../../core/errors';
 import type { Connection, CallOptions } from './connection';
-import { promptResultSchema, promptSchema, textOf } from './content';
+import { blockSchema, textOf } from './content';
 import { byFullName } from './names';
+
+const promptSchema = z.object({
+  name: z.string().min(1),
+  description: z.string().optional().catch(undefined),
+  arguments: z.array(z.object({ name: z.string(), required: z.boolean().catch(false) })).catch([]),
+});
+const promptResultSchema = z.object({ messages: z.array(z.object({ role: z.string(), content: blockSchema })) });
 
 type Prompt = z.infer<typeof promptSchema>;
 
-export async function promptsOf(
-  server: string,
-  connection: Connection,
-  options: CallOptions,
-): Promise<Map<string, Prompt>> {
-  if (!connection.offers('prompts')) return new Map();
-  return byFullName(server, await connection.list('prompts/list', 'prompts', promptSchema, options));
+export async function promptsOf(server: string, open: Connection, options: CallOptions): Promise<Map<string, Prompt>> {
+  if (!open.offers('prompts')) return new Map();
+  return byFullName(server, await open.list('prompts/list', 'prompts', promptSchema, options));
 }
 
 /** The words fill the prompt's arguments in order, and the last argument takes all that are left. */
@@ -30,12 +34,8 @@ export function argumentsFor(command: string, prompt: Prompt, words: readonly st
   return Object.fromEntries(declared.slice(0, words.length).map(({ name }, index) => [name, valueAt(index)]));
 }
 
-export async function promptText(
-  connection: Connection,
-  params: { name: string; arguments: Record<string, string> },
-  options: CallOptions,
-): Promise<string> {
-  const { messages } = await connection.request({ method: 'prompts/get', params }, promptResultSchema, options);
+export async function promptText(open: Connection, params: Request['params'], options: CallOptions): Promise<string> {
+  const { messages } = await open.request('prompts/get', params, promptResultSchema, options);
   const isDialogue = messages.some(({ role }) => role !== 'user');
   const parts = messages.map(({ role, content }) => `${isDialogue ? `${role}: ` : ''}${textOf(content)}`);
   return parts.join('\n\n').toWellFormed();

@@ -52,7 +52,7 @@ const NAMES_CHARS = 12_000;
 const INTRODUCTION =
   'These MCP servers are configured. Their tools are named mcp__SERVER__TOOL. Before you call one that you have no definition of, load it with ToolSearch, by keywords or with "select:mcp__SERVER__TOOL".';
 
-export interface DirectoryEntry {
+interface DirectoryEntry {
   readonly name: string;
   readonly known: KnownTools | undefined;
 }

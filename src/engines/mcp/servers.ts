@@ -4,15 +4,7 @@ import { messageOf, UserError } from '../../core/errors';
 import type { McpServer } from './config';
 import type { Connection, ResolvedServer, CallOptions } from './connection';
 import type { McpResult } from './content';
-import {
-  callTool,
-  currentSchema,
-  definitionOf,
-  inputProblem,
-  type McpInput,
-  type McpTool,
-  toolsByName,
-} from './definition';
+import { callTool, definitionOf, inputProblem, type McpInput, type McpTool, toolsByName } from './definition';
 import { expand } from './entry';
 import { McpFailure, unlessAborted } from './failure';
 import { serverOf } from './names';
@@ -21,9 +13,7 @@ import { argumentsFor, promptsOf, promptText } from './prompts';
 import { directoryOf } from './search';
 import type { McpSettings } from './settings';
 
-const INVALID_PARAMS = 'MCP error -32602';
-
-export interface McpScope {
+interface McpScope {
   readonly servers: readonly McpServer[];
   readonly cwd: string;
   readonly settings: McpSettings;
@@ -142,11 +132,7 @@ export class McpServers {
       const tool = available.get(name);
       const problem = tool && (await inputProblem(name, tool, input));
       if (!tool || problem) throw new McpFailure(problem ?? noSuchTool(name), 'unsent');
-      const seconds = this.callSeconds(server);
-      return withSchemaIfInvalid(
-        tool,
-        await callTool(connection, tool, input, { ...options, seconds }).catch(asAnswer),
-      );
+      return callTool(tool, connection, input, { ...options, seconds: this.callSeconds(server) });
     });
   }
 
@@ -230,16 +216,4 @@ function noSuchTool(name: string): string {
 /** Whatever became of the listing, the call itself was not sent. */
 function beforeTheCall(error: unknown): never {
   throw error instanceof McpFailure && error.fate !== 'stale' ? new McpFailure(error.message, 'unsent') : error;
-}
-
-function asAnswer(error: unknown): McpResult {
-  if (!(error instanceof McpFailure && error.fate === 'refused')) throw error;
-  return { content: [{ type: 'text', text: error.message }], isError: true };
-}
-
-/** Servers on the SDK report a bad input as a result, and others as an error of the protocol. Both name the code. */
-function withSchemaIfInvalid(tool: McpTool, answer: McpResult): McpResult {
-  const content = answer.content ?? [];
-  if (!answer.isError || !content.some(({ text }) => text?.includes(INVALID_PARAMS))) return answer;
-  return { ...answer, content: [...content, { type: 'text', text: currentSchema(tool) }] };
 }
