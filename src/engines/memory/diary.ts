@@ -25,7 +25,7 @@ export class Diary {
   }
 
   async noteSession(ended: EndedSession): Promise<void> {
-    await this.records.create(keyOf(ended), ended);
+    await this.records.create(`${SESSION}${digest([ended.runId, ended.head])}`, ended);
   }
 
   /** Returns when the dream began. One that fails counts too, or every session would pay for another try. */
@@ -47,10 +47,9 @@ export class Diary {
   }
 
   async forgetBefore(time: number): Promise<void> {
-    const sessions = (await this.all<EndedSession>(SESSION)).filter(({ at }) => at < time).map(keyOf);
-    const dreams = (await this.all(DREAM)).filter(({ at }) => at < time).map(({ runId }) => `${DREAM}${runId}`);
-    for (const key of [...sessions, ...dreams]) {
-      await this.records.remove(key);
+    for (const key of [...(await this.records.keys(SESSION)), ...(await this.records.keys(DREAM))]) {
+      const record = await this.records.read<Dated>(key);
+      if (record && record.at < time) await this.records.remove(key);
     }
   }
 
@@ -66,8 +65,4 @@ export class Diary {
     }
     return found.sort((a, b) => a.at - b.at);
   }
-}
-
-function keyOf({ runId, head }: EndedSession): string {
-  return `${SESSION}${digest([runId, head])}`;
 }

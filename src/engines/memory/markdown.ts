@@ -20,7 +20,7 @@ const COMMENT = /^\s*<!--(.*)-->\s*$/;
 /** A `##` entry, or what lies outside any: the start of the file, and what follows a `#` title. */
 interface Section {
   readonly key: string | undefined;
-  readonly lines: readonly string[];
+  readonly lines: string[];
 }
 
 export const markdown: MemoryFormat = {
@@ -41,10 +41,7 @@ export const markdown: MemoryFormat = {
     return merged;
   },
 
-  withoutExpired(text, now) {
-    const { sections } = sectionsOf(text);
-    return textOf(sections.filter((section) => !isExpired(metadataOf(section), now)));
-  },
+  withoutExpired: (text, now) => textOf(sectionsOf(text).sections.filter((section) => !hasExpired(section, now))),
 
   touchedBy(text, content) {
     const keys = byKey(sectionsOf(content).sections);
@@ -69,9 +66,9 @@ function withoutMetadata(text: string): string {
     .join('\n');
 }
 
-function sectionsOf(text: string): { sections: readonly Section[]; hasOpenFence: boolean } {
+function sectionsOf(text: string): { sections: Section[]; hasOpenFence: boolean } {
   const lines = text === '' ? [] : text.replace(/\n$/, '').split('\n');
-  const sections: { key: string | undefined; lines: string[] }[] = [{ key: undefined, lines: [] }];
+  const sections: Section[] = [{ key: undefined, lines: [] }];
   let hasOpenFence = false;
   let fenceEnd = -1;
   for (const [index, line] of lines.entries()) {
@@ -96,22 +93,22 @@ function keyOf(title: string): string {
   return title.normalize('NFKC').replace(/\s+/g, ' ').trim().replace(/ #+$/, '').toLowerCase();
 }
 
-function byKey(sections: readonly Section[]): Map<string | undefined, Section[]> {
+function byKey(sections: Section[]): Map<string | undefined, Section[]> {
   const groups = new Map<string | undefined, Section[]>();
   for (const section of sections) groups.set(section.key, [...(groups.get(section.key) ?? []), section]);
   return groups;
 }
 
-function keysOf(sections: readonly Section[]): string {
+function keysOf(sections: Section[]): string {
   return sections.flatMap(({ key }) => key ?? []).join('\n');
 }
 
-function textOf(sections: readonly Section[]): string {
+function textOf(sections: Section[]): string {
   return sections.flatMap(({ lines }) => lines.map((line) => `${line}\n`)).join('');
 }
 
-function metadataOf({ key, lines }: Section): ParsedMetadata | undefined {
-  return key === undefined ? undefined : metadataOnLine(lines.slice(1).find((line) => line.trim() !== '') ?? '');
+function hasExpired({ key, lines }: Section, now: number): boolean {
+  return key !== undefined && isExpired(metadataOnLine(lines.slice(1).find((line) => line.trim() !== '') ?? ''), now);
 }
 
 function trimmed(text: string): string {
@@ -124,21 +121,16 @@ interface MarkdownEntry {
 }
 
 /** Sections under the same heading are one entry. */
-function joined(group: readonly Section[]): MarkdownEntry {
+function joined(group: Section[]): MarkdownEntry {
   const bodies = group.map(({ lines }) => trimmed(withoutMetadata(lines.slice(1).join('\n'))));
   return { heading: group[0]?.lines[0] ?? '', body: bodies.filter(Boolean).join('\n\n') };
 }
 
-function liveUnder(sections: readonly Section[], key: string, now: number): Section[] {
-  return sections.filter((section) => section.key === key && !isExpired(metadataOf(section), now));
+function liveUnder(sections: Section[], key: string, now: number): Section[] {
+  return sections.filter((section) => section.key === key && !hasExpired(section, now));
 }
 
-function withEntry(
-  sections: readonly Section[],
-  key: string,
-  entry: MarkdownEntry,
-  addition: MemoryAddition,
-): readonly Section[] {
+function withEntry(sections: Section[], key: string, entry: MarkdownEntry, addition: MemoryAddition): Section[] {
   const others = sections.filter((section) => section.key !== key);
   if (entry.body === '') return others;
   if (!addition.hasOwnMetadata && joined(liveUnder(sections, key, addition.now)).body === entry.body) return sections;
@@ -155,7 +147,7 @@ function spaced(section: Section): Section {
 }
 
 /** The first title that a file is given goes at its top. */
-function withTitle(sections: readonly Section[], loose: readonly Section[]): readonly Section[] {
+function withTitle(sections: Section[], loose: Section[]): Section[] {
   const title = loose.map(titleOf).find(Boolean);
   const isPlain = sections.every((section) => section.key !== undefined || section.lines.length === 0);
   return title && isPlain ? [{ key: undefined, lines: [title, ''] }, ...sections] : sections;
@@ -179,11 +171,7 @@ function newIn(lines: readonly string[], known: readonly string[]): readonly str
 }
 
 /** Text without a heading replaces nothing. Its new lines join one entry, through which they can be removed again. */
-function withLoose(
-  sections: readonly Section[],
-  loose: readonly Section[],
-  addition: MemoryAddition,
-): readonly Section[] {
+function withLoose(sections: Section[], loose: Section[], addition: MemoryAddition): Section[] {
   const key = keyOf(GENERAL);
   const general = liveUnder(sections, key, addition.now);
   const present = [...sections.filter((section) => section.key === undefined), ...general];

@@ -7,7 +7,7 @@ import { load } from '../../platform/files/regular-file';
 import { TextFile } from '../../platform/files/text-file';
 import { formatOf } from './formats';
 import { assertName, isName, USER } from './names';
-import { Revisions } from './revisions';
+import { reviseOnce } from './revisions';
 
 const MAX_READABLE_NAME_CHARS = 40;
 
@@ -37,16 +37,16 @@ export class Memory {
   /** The file without its expired entries, or '' if there is none. */
   async read(file: string, now: number): Promise<string> {
     const stored = await load(await this.pathOf(file));
-    return formatOf(file).withoutExpired(textOf(decode(file, stored?.bytes)), now);
+    return formatOf(file).withoutExpired(decode(file, stored?.bytes).text, now);
   }
 
   /** Changes a file once for `key`, in its own encoding and line ends. `revise` may be called more than once. */
   async change(file: string, key: string, revise: (text: string) => string | Promise<string>): Promise<boolean> {
     const folder = path.join(this.state, 'revisions', digest(this.placeOf(file)));
-    return new Revisions(folder, await this.pathOf(file)).make(key, async (bytes) => {
-      const current = decode(file, bytes);
-      const text = await revise(textOf(current));
-      return text === textOf(current) ? undefined : bytesOf(text, current);
+    return reviseOnce(folder, await this.pathOf(file), key, async (bytes) => {
+      const { text, encode } = decode(file, bytes);
+      const revised = await revise(text);
+      return revised === text ? undefined : encode(revised);
     });
   }
 
@@ -54,8 +54,8 @@ export class Memory {
   async preview(file: string, revise: (text: string) => string): Promise<string> {
     const target = await this.pathOf(file);
     const before = (await load(target))?.bytes;
-    const current = decode(file, before);
-    return diffOf(target, before, bytesOf(revise(textOf(current)), current));
+    const { text, encode } = decode(file, before);
+    return diffOf(target, before, encode(revise(text)));
   }
 
   /** The root may be a link of the user's. Nothing beneath it may be. */
@@ -78,28 +78,19 @@ export class Memory {
 
 async function filesUnder(folder: string, prefix: string): Promise<string[]> {
   const stats = await fs.lstat(path.resolve(folder)).catch(ignoring('ENOENT', 'ENOTDIR', 'EACCES'));
-  const entries = stats?.isDirectory()
-    ? await fs.readdir(folder, { withFileTypes: true }).catch(ignoring('EACCES'))
-    : [];
-  const found = (entries ?? [])
-    .filter(({ name }) => !name.startsWith('.'))
-    .map(async (entry) => {
-      if (entry.isDirectory()) return filesUnder(path.join(folder, entry.name), `${prefix}${entry.name}/`);
-      return entry.isFile() ? [`${prefix}${entry.name}`] : [];
-    });
+  if (!stats?.isDirectory()) return [];
+  const entries = (await fs.readdir(folder, { withFileTypes: true }).catch(ignoring('EACCES'))) ?? [];
+  const found = entries.map(async (entry) => {
+    if (entry.name.startsWith('.')) return [];
+    if (entry.isDirectory()) return filesUnder(path.join(folder, entry.name), `${prefix}${entry.name}/`);
+    return entry.isFile() ? [`${prefix}${entry.name}`] : [];
+  });
   return (await Promise.all(found)).flat();
 }
 
-function decode(file: string, bytes: Buffer | undefined): TextFile | undefined {
-  const decoded = bytes && TextFile.from(file, bytes);
-  if (bytes && !decoded) throw new Error(`${file} is not text. Ask the user to save it as UTF-8.`);
-  return decoded;
-}
-
-function textOf(file: TextFile | undefined): string {
-  return file?.shown.replace(/\r\n?/g, '\n') ?? '';
-}
-
-function bytesOf(text: string, like: TextFile | undefined): Buffer {
-  return like?.rewrite(text) ?? Buffer.from(text);
+/** A file's text with LF line ends, and the way back to bytes like its own. */
+function decode(file: string, bytes: Buffer = Buffer.alloc(0)): { text: string; encode: (text: string) => Buffer } {
+  const decoded = TextFile.from(file, bytes);
+  if (!decoded) throw new Error(`${file} is not text. Ask the user to save it as UTF-8.`);
+  return { text: decoded.shown.replace(/\r\n?/g, '\n'), encode: (text) => decoded.rewrite(text) };
 }

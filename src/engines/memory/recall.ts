@@ -39,8 +39,12 @@ async function show(memory: Memory, file: string, now: number): Promise<string> 
     const text = withDoubtsOnly(await memory.read(file, now)).trimEnd();
     if (text === '') return '';
     const start = startOf(text);
-    const notice = start === text ? '' : `\n${cutNotice(file, text)}`;
-    return `${quoted('memory', file, start)}${notice}`;
+    if (start === text) return quoted('memory', file, text);
+    return (
+      `${quoted('memory', file, start)}\n${file} was cut: it has ${plural(text.split('\n').length, 'line')}, and only ` +
+      `the first ${MAX_LINES} lines or ${MAX_BYTES / 1000} KB are loaded. MemoryRead shows the rest. ` +
+      'Keep it short, with details in topic files.'
+    );
   } catch (error) {
     return `${file} could not be loaded: ${messageOf(error)}`;
   }
@@ -62,11 +66,4 @@ function startOf(text: string): string {
   const lineEnd = lines.lastIndexOf('\n', read);
   // Half of a line can say the opposite of the whole, but it is better than half of a file left out.
   return lines.slice(0, read < lines.length && lineEnd > read / 2 ? lineEnd : read);
-}
-
-function cutNotice(file: string, text: string): string {
-  return (
-    `${file} was cut: it has ${plural(text.split('\n').length, 'line')}, and only the first ${MAX_LINES} lines or ` +
-    `${MAX_BYTES / 1000} KB are loaded. MemoryRead shows the rest. Keep it short, with details in topic files.`
-  );
 }

@@ -21,71 +21,54 @@ interface Revision {
 }
 
 /**
- * The changes to one file, in order. There is no lock for a dead or stalled worker to hold: a writer stages the new
- * content and claims the next number, and whoever comes next first completes the revision before its own.
+ * Changes `target` at most once for `key`, and returns false if there was nothing to change. `folder` holds its
+ * revisions, in order. There is no lock for a dead or stalled worker to hold: a writer stages the new content and claims
+ * the next number, and whoever comes next first completes the revision before its own.
  */
-export class Revisions {
-  private readonly records: FileRecords;
+export async function reviseOnce(folder: string, target: string, key: string, revise: Revise): Promise<boolean> {
+  const records = new FileRecords(folder);
+  for (;;) {
+    const latest = await completeLatest(records, target);
+    const outcome = await records.read<boolean>(outcomeOf(key));
+    if (outcome !== undefined) return outcome;
 
-  constructor(
-    private readonly folder: string,
-    private readonly target: string,
-  ) {
-    this.records = new FileRecords(folder);
-  }
-
-  /** Makes the change at most once for `key`. False if there was nothing to change. */
-  async make(key: string, revise: Revise): Promise<boolean> {
-    for (;;) {
-      const latest = await this.completeLatest();
-      const outcome = await this.records.read<boolean>(outcomeOf(key));
-      if (outcome !== undefined) return outcome;
-
-      const current = await load(this.target);
-      const bytes = await revise(current?.bytes).catch(async (error: unknown) => {
-        // What was read may be the work of another attempt at this very change.
-        if ((await this.completeLatest()) === latest) throw error;
-        return null;
-      });
-      if (bytes === null) continue;
-      const staged = bytes && (await this.stage(bytes));
-      const revision: Revision = { key, staged: staged ?? '', before: current?.hash };
-      const { created } = await this.records.create(`${NUMBERED}${latest + 1}`, revision);
-      if (!created && staged) await fs.rm(path.join(this.folder, staged));
+    const current = await load(target);
+    const bytes = await revise(current?.bytes).catch(async (error: unknown) => {
+      // What was read may be the work of another attempt at this very change.
+      if ((await completeLatest(records, target)) === latest) throw error;
+      return null;
+    });
+    if (bytes === null) continue;
+    const staged = bytes ? `${randomUUID()}.staged` : '';
+    if (bytes) {
+      for (const one of [folder, path.dirname(target)]) await fs.mkdir(one, { recursive: true, mode: 0o700 });
+      await fs.writeFile(path.join(folder, staged), bytes, { mode: 0o600, flush: true });
     }
+    const revision: Revision = { key, staged, before: current?.hash };
+    const { created } = await records.create(`${NUMBERED}${latest + 1}`, revision);
+    if (!created && staged) await fs.rm(path.join(folder, staged));
   }
+}
 
-  private async stage(bytes: Buffer): Promise<string> {
-    const name = `${randomUUID()}.staged`;
-    for (const folder of [this.folder, path.dirname(this.target)]) {
-      await fs.mkdir(folder, { recursive: true, mode: 0o700 });
+/** The staged file is consumed by exactly one rename: into place, or aside if that fails or the user has edited the file. */
+async function completeLatest(records: FileRecords, target: string): Promise<number> {
+  const latest = (await records.keys(NUMBERED)).length;
+  const revision = await records.read<Revision>(`${NUMBERED}${latest}`);
+  if (!revision || (await records.read(outcomeOf(revision.key))) !== undefined) return latest;
+  const { key, staged, before } = revision;
+  if (staged !== '') {
+    const from = path.join(records.folder, staged);
+    const aside = `${from}.withdrawn`;
+    try {
+      if ((await load(target))?.hash === before) await fs.rename(from, target).catch(ignoring('ENOENT'));
+    } finally {
+      await fs.rename(from, aside).catch(ignoring('ENOENT'));
     }
-    await fs.writeFile(path.join(this.folder, name), bytes, { mode: 0o600, flush: true });
-    return name;
+    if (await fs.stat(aside).catch(ignoring('ENOENT'))) return latest;
+    await syncFolder(path.dirname(target)).catch(ignoring('ENOENT'));
   }
-
-  private async completeLatest(): Promise<number> {
-    const latest = (await this.records.keys(NUMBERED)).length;
-    const revision = await this.records.read<Revision>(`${NUMBERED}${latest}`);
-    if (revision && (await this.records.read(outcomeOf(revision.key))) === undefined) await this.complete(revision);
-    return latest;
-  }
-
-  /** The staged file is consumed by exactly one rename: into place, or aside if that fails or the user has edited the file. */
-  private async complete({ key, staged, before }: Revision): Promise<void> {
-    if (staged !== '') {
-      const from = path.join(this.folder, staged);
-      const aside = `${from}.withdrawn`;
-      try {
-        if ((await load(this.target))?.hash === before) await fs.rename(from, this.target).catch(ignoring('ENOENT'));
-      } finally {
-        await fs.rename(from, aside).catch(ignoring('ENOENT'));
-      }
-      if (await fs.stat(aside).catch(ignoring('ENOENT'))) return;
-      await syncFolder(path.dirname(this.target)).catch(ignoring('ENOENT'));
-    }
-    await this.records.create(outcomeOf(key), staged !== '');
-  }
+  await records.create(outcomeOf(key), staged !== '');
+  return latest;
 }
 
 function outcomeOf(key: string): string {

@@ -1,5 +1,7 @@
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
+import { attempt } from '../../core/errors';
+import { isMap } from '../../core/parse';
 import { unicodeEscape } from '../../core/text';
 import { deadlineAt } from '../../core/time';
 
@@ -31,11 +33,8 @@ export function metadataIn(comment: string): ParsedMetadata | undefined {
   const fields = METADATA.exec(comment)?.[1];
   if (fields === undefined) return undefined;
   const document = parseDocument(fields, { schema: 'failsafe', logLevel: 'silent' });
-  try {
-    return z.record(z.string(), z.unknown()).parse(document.toJS());
-  } catch {
-    return {};
-  }
+  const value = attempt((): unknown => document.toJS());
+  return isMap(value) ? value : {};
 }
 
 /** An expiry that is not an ISO date never comes: guessing at 01/02/2027 could lose the entry. */

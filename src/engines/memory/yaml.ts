@@ -1,12 +1,5 @@
 import { type Document, isMap, isNode, isScalar, type Pair, parseDocument, Scalar, YAMLMap } from 'yaml';
-import {
-  type MemoryAddition,
-  type MemoryFormat,
-  type ParsedMetadata,
-  isExpired,
-  metadataIn,
-  metadataText,
-} from './stamp';
+import { type MemoryAddition, type MemoryFormat, isExpired, metadataIn, metadataText } from './stamp';
 
 const AS_WRITTEN = { lineWidth: 0, flowCollectionPadding: false };
 
@@ -76,7 +69,7 @@ function mergeInto(map: YAMLMap, incoming: YAMLMap, addition: MemoryAddition): v
       if (inner.items.length > 0) replace(pair, inner, []);
       else if (!found || pair.value === inner) remove(map, pair);
     } else {
-      const isSame = says(pair.value, value) && !isExpired(metadataOf(pair), addition.now);
+      const isSame = says(pair.value, value) && !hasExpired(pair, addition.now);
       if (!found || !isSame || addition.hasOwnMetadata) replace(pair, value, [` ${metadataText(addition.metadata)}`]);
     }
   }
@@ -122,7 +115,7 @@ function dropExpired(map: YAMLMap, now: number): boolean {
   let hasDropped = false;
   for (const pair of map.items.slice()) {
     const inner = isMap(pair.value) && dropExpired(pair.value, now) ? pair.value : undefined;
-    const isGone = isExpired(metadataOf(pair), now) || inner?.items.length === 0;
+    const isGone = hasExpired(pair, now) || inner?.items.length === 0;
     if (isGone) remove(map, pair);
     hasDropped ||= isGone || inner !== undefined;
   }
@@ -155,6 +148,6 @@ function remarksOn(pair: Pair): string[] {
   return commentsOn(pair).filter((line) => !metadataIn(line));
 }
 
-function metadataOf(pair: Pair): ParsedMetadata | undefined {
-  return commentsOn(pair).map(metadataIn).findLast(Boolean);
+function hasExpired(pair: Pair, now: number): boolean {
+  return isExpired(commentsOn(pair).map(metadataIn).findLast(Boolean), now);
 }
