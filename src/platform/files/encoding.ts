@@ -7,12 +7,11 @@ export interface Encoding {
   /** For what follows the BOM. Bytes that are not valid become U+FFFD. */
   readonly decode: (bytes: Buffer) => string;
   readonly encode: (text: string) => Buffer;
-  readonly show: (text: string) => string;
 }
 
 function encoding(name: Encoding['name'], encode: Encoding['encode']): Encoding {
   const decoder = new TextDecoder(name, { ignoreBOM: true });
-  return { name, bom: encode('\uFEFF'), decode: (bytes) => decoder.decode(bytes), encode, show: (text) => text };
+  return { name, bom: encode('\uFEFF'), decode: (bytes) => decoder.decode(bytes), encode };
 }
 
 const UTF8 = encoding('utf-8', (text) => Buffer.from(text));

@@ -49,11 +49,8 @@ export async function findPaths(
   test: readonly string[],
   skipped: readonly string[] = [],
 ): ReturnType<typeof findInAll> {
-  const { paths, isComplete } = await findInAll(
-    [root],
-    test,
-    skipped.map((name) => `${root}/${name}`),
-  );
+  const pruned = skipped.map((name) => `${root}/${name}`);
+  const { paths, isComplete } = await findInAll([root], test, pruned);
   return { paths: paths.map((file) => file.slice(root.length + 1)), isComplete };
 }
 
@@ -86,18 +83,8 @@ export async function despiteModes<T>(root: string, work: () => Promise<T>): Pro
   try {
     return await work();
   } catch {
-    const lacking = (type: string, mode: string, rights: string): string[] => [
-      '-type',
-      type,
-      '!',
-      '-perm',
-      `-${mode}`,
-      '-exec',
-      'chmod',
-      `u+${rights}`,
-      '{}',
-      ';',
-    ];
+    const lacking = (type: string, mode: string, rights: string): string[] =>
+      `-type ${type} ! -perm -${mode} -exec chmod u+${rights} {} ;`.split(' ');
     await run('find', [root, ...lacking('d', '700', 'rwx'), '-o', ...lacking('f', '400', 'r')]);
     return work();
   }

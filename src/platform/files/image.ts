@@ -8,6 +8,12 @@ import { hashOf } from './regular-file';
 const MAX_IMAGE_BYTES = 3_750_000;
 const MAX_IMAGE_PIXELS = 8000;
 
+export interface ToolImage {
+  mediaType: 'image/png' | 'image/jpeg' | 'image/gif' | 'image/webp';
+  /** Base64. */
+  data: string;
+}
+
 const SIGNATURES: [ToolImage['mediaType'], RegExp][] = [
   ['image/png', /^89504e470d0a1a0a/],
   ['image/jpeg', /^ffd8ff/],
@@ -55,10 +61,4 @@ function dimensionsOf(file: string, bytes: Buffer): { width: number; height: num
 
 function tooLarge(file: string, actual: string, limit: string): Error {
   return new Error(`${file} is an image of ${actual}, over the limit of ${limit}. Make a smaller copy and Read that.`);
-}
-
-export interface ToolImage {
-  mediaType: 'image/png' | 'image/jpeg' | 'image/gif' | 'image/webp';
-  /** Base64. */
-  data: string;
 }

@@ -1,4 +1,4 @@
-import { type ParseOptions, printParseErrorCode, visit } from 'jsonc-parser';
+import { type JSONVisitor, type ParseOptions, printParseErrorCode, visit } from 'jsonc-parser';
 import { plural } from '../../core/text';
 import { type Flaw, MAX_NESTING } from './flaw';
 
@@ -25,22 +25,19 @@ export function flawInJson(text: string, options: ParseOptions): Flaw | undefine
     count(offset);
   };
   const leave = (): number => depth--;
+  const visitor: JSONVisitor = {
+    onObjectBegin: enter,
+    onArrayBegin: enter,
+    onObjectEnd: leave,
+    onArrayEnd: leave,
+    onLiteralValue: (_, offset) => count(offset),
+    onError(code, offset) {
+      const problem = printParseErrorCode(code).replaceAll(/\B(?=[A-Z])/g, ' ');
+      stop(offset, `is not valid JSON in UTF-8: ${problem.toLowerCase()}`);
+    },
+  };
   try {
-    visit(
-      text,
-      {
-        onObjectBegin: enter,
-        onArrayBegin: enter,
-        onObjectEnd: leave,
-        onArrayEnd: leave,
-        onLiteralValue: (_, offset) => count(offset),
-        onError(code, offset) {
-          const problem = printParseErrorCode(code).replaceAll(/\B(?=[A-Z])/g, ' ');
-          stop(offset, `is not valid JSON in UTF-8: ${problem.toLowerCase()}`);
-        },
-      },
-      options,
-    );
+    visit(text, visitor, options);
   } catch (error) {
     if (!flaw) throw error;
   }

@@ -2,13 +2,11 @@ import fs from 'node:fs/promises';
 import { homedir } from 'node:os';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
+import { joined, withHome } from './real-paths';
 
 /** A leading `~` is the home folder, as in a shell: nobody who writes it wants a folder of that name. */
 export function absolutePath(cwd: string, written: string): string {
-  return path.resolve(
-    cwd,
-    written.replace(/^~(?=\/|$)/, () => homedir()),
-  );
+  return path.resolve(cwd, written.startsWith('~') ? withHome(homedir(), written) : written);
 }
 
 /** The shortest plain name by which a tool that is called from `cwd` finds the file. */
@@ -24,8 +22,7 @@ export async function realTarget(file: string): Promise<string> {
   // EINVAL: another writer has just made it, and it is no link.
   const link = await fs.readlink(file).catch(ignoring('ENOENT', 'EINVAL'));
   if (link === undefined) return path.join(folder, path.basename(file));
-  // Not `path.resolve`, which would cancel a `..` against a link that comes before it.
-  return realTarget(path.isAbsolute(link) ? link : `${folder}/${link}`);
+  return realTarget(joined(folder, link));
 }
 
 /** From the top of the file system down to `folder`. */

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt } from '../../core/errors';
 
 /** The kernel gives up after as many. */
 const MAX_LINKS = 40;
@@ -75,35 +76,20 @@ export function trace(file: string, known = new Map<string, Trace>()): Trace {
 function firstStep(entry: string, known: Map<string, Trace>): Trace {
   const earlier = known.get(entry);
   if (earlier) return earlier;
-  const found = linkAt(entry);
-  const step =
-    typeof found === 'string'
-      ? { target: joined(path.dirname(entry), found), links: [entry], exists: true }
-      : { target: entry, links: [], exists: found };
+  const isLink = statsOf(entry)?.isSymbolicLink();
+  const text = isLink && linkText(entry);
+  const step = text
+    ? { target: joined(path.dirname(entry), text), links: [entry], exists: true }
+    : { target: entry, links: [], exists: isLink === false };
   known.set(entry, step);
   return step;
 }
 
-/** What a link holds, or else whether anything is there. */
-export function linkAt(file: string): string | boolean {
-  try {
-    const stats = fs.lstatSync(file, { throwIfNoEntry: false });
-    return stats?.isSymbolicLink() ? fs.readlinkSync(file) : stats !== undefined;
-  } catch {
-    return false;
-  }
-}
-
 export function linkText(file: string): string | undefined {
-  const found = linkAt(file);
-  return typeof found === 'string' ? found : undefined;
+  return attempt(() => fs.readlinkSync(file));
 }
 
 /** Undefined for whatever this user cannot reach, which a command cannot reach either. */
 export function statsOf(file: string): fs.Stats | undefined {
-  try {
-    return fs.lstatSync(file, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
+  return attempt(() => fs.lstatSync(file, { throwIfNoEntry: false }));
 }

@@ -27,7 +27,7 @@ const MAX_ALIAS_USES = 20_000;
 const TOO_DEEP = `is nested over ${MAX_NESTING} levels deep`;
 
 /** The message follows the name of the text. */
-export interface Excess extends Flaw {
+interface Excess extends Flaw {
   readonly isDepth?: true;
 }
 

@@ -11,15 +11,13 @@ import { oneLine, plural } from '../../core/text';
 import { causeOf, readBody, send } from './http';
 import type { Conversion } from './markdown-thread';
 
-export interface FetchLimits {
-  readonly redirects: number;
+const DEFAULT_LIMITS = {
+  redirects: 10,
   /** After decompression. */
-  readonly bytes: number;
+  bytes: 10 * 1024 * 1024,
   /** For all of it: each redirect, the download and the conversion. */
-  readonly timeMs: number;
-}
-
-const DEFAULT_LIMITS: FetchLimits = { redirects: 10, bytes: 10 * 1024 * 1024, timeMs: 60_000 };
+  timeMs: 60_000,
+};
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const HEADERS = {
@@ -34,10 +32,10 @@ export interface FetchOptions {
   readonly mayVisit: (url: URL) => Promise<string | undefined>;
   /** Whether a rule names this very host, which may then have a private address. */
   readonly allowsPrivate: (url: URL) => boolean;
-  readonly limits?: Partial<FetchLimits>;
+  readonly limits?: Partial<typeof DEFAULT_LIMITS>;
 }
 
-export interface FetchedPage {
+interface FetchedPage {
   /** Where the redirects ended. */
   readonly url: string;
   /** An error page is a page too. */
@@ -53,7 +51,8 @@ export async function fetchPage(address: string, options: FetchOptions): Promise
   let redirects = 0;
   try {
     for (let next = address; redirects <= limits.redirects; redirects++) {
-      url = parseUrl(next, url);
+      if (!URL.canParse(next, url?.href)) throw new Error(`"${oneLine(next)}" is not a full URL`);
+      url = new URL(next, url);
       const response = await visit(url, { ...options, signal });
       const { statusCode: status = 0, headers } = response;
       if (!REDIRECTS.has(status) || headers.location === undefined) {
@@ -70,11 +69,6 @@ export async function fetchPage(address: string, options: FetchOptions): Promise
     const hop = url && redirects > 0 ? `, which redirects to ${oneLine(url.href)}` : '';
     throw new Error(`Could not fetch ${oneLine(address)}${hop}: ${why.replace(/\.$/, '')}.`, { cause: error });
   }
-}
-
-function parseUrl(text: string, base: URL | undefined): URL {
-  if (!URL.canParse(text, base?.href)) throw new Error(`"${oneLine(text)}" is not a full URL`);
-  return new URL(text, base);
 }
 
 async function visit(url: URL, { signal, mayVisit, allowsPrivate }: FetchOptions): Promise<IncomingMessage> {
@@ -126,9 +120,10 @@ const CONVERSION_HEAP_MB = 512;
 async function textOf(response: IncomingMessage, url: URL, maxBytes: number, signal: AbortSignal): Promise<string> {
   const header = response.headers['content-type']?.toLowerCase() ?? '';
   const type = header.replace(/;.*/, '').trim();
+  const notText = (): Error => new Error(`it is binary (${oneLine(type) || 'of no stated type'}), not text`);
   if (BINARY.test(type)) {
     response.destroy();
-    throw notText(type);
+    throw notText();
   }
 
   const body = await readBody(response, maxBytes);
@@ -139,13 +134,9 @@ async function textOf(response: IncomingMessage, url: URL, maxBytes: number, sig
 
   // Servers give source code all sorts of types, so the content decides for the rest.
   const start = text.slice(0, SNIFFED_CHARS);
-  if (start.includes('\0')) throw notText(type);
+  if (start.includes('\0')) throw notText();
   const isHtml = type ? HTML.test(type) : /^\s*<(!doctype html|html)/i.test(start);
   return (isHtml ? await toMarkdown({ html: text, url: url.href, maxChars: maxBytes }, signal) : text).toWellFormed();
-}
-
-function notText(type: string): Error {
-  return new Error(`it is binary (${oneLine(type) || 'of no stated type'}), not text`);
 }
 
 /** A page can keep the converter busy for minutes. In a thread it delays no heartbeat, and can be ended. */
