@@ -4,7 +4,7 @@ import { metadataOnLine } from './markdown';
 import { Memory } from './memory';
 import { DIALOGUE, INDEX, PERSONA, PROFILE, USER } from './names';
 import { quoted } from './prompts';
-import { metadataIn } from './stamp';
+import { isExpired, metadataIn } from './stamp';
 
 const MAX_LINES = 200;
 const MAX_BYTES = 25_000;
@@ -36,7 +36,7 @@ export function namesOf(files: readonly string[]): string {
 
 async function show(memory: Memory, file: string, now: number): Promise<string> {
   try {
-    const text = withDoubtsOnly(await memory.read(file, now)).trimEnd();
+    const text = withDoubtsOnly(await memory.read(file, now), now).trimEnd();
     if (text === '') return '';
     const start = startOf(text);
     if (start === text) return quoted('memory', file, text);
@@ -51,11 +51,13 @@ async function show(memory: Memory, file: string, now: number): Promise<string> 
 }
 
 /** Metadata would cost more tokens than most entries. Only a doubt is worth passing on. */
-function withDoubtsOnly(text: string): string {
+function withDoubtsOnly(text: string, now: number): string {
   const lines = text.split('\n').flatMap((line) => {
     const metadata = metadataOnLine(line) ?? metadataIn(/^\s*#(.*)/.exec(line)?.[1] ?? '');
     if (!metadata) return [line];
-    return metadata.confidence === 'low' ? [line.replace(/memory:.*\}/, 'low confidence')] : [];
+    // An expired entry is still here if its file is not valid YAML, and so could not be divided into entries.
+    const doubt = isExpired(metadata, now) ? 'expired' : metadata.confidence === 'low' && 'low confidence';
+    return doubt ? [line.replace(/memory:.*\}/, doubt)] : [];
   });
   return lines.join('\n');
 }
