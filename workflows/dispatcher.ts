@@ -6,13 +6,13 @@ import {
   afterItem,
   afterMerge,
   type BatchAction,
+  type BatchObstacle,
   type BatchState,
   type BatchView,
   fixedShareUsd,
   type ItemFacts,
   MIN_SHARE_USD,
   NEW_BATCH,
-  type Obstacle,
   type PlanFacts,
   startable,
   type StartedItem,
@@ -236,6 +236,6 @@ export class Dispatcher implements BatchView {
   }
 }
 
-function orObstacle<T>(work: Promise<T>): Promise<T | Obstacle> {
+function orObstacle<T>(work: Promise<T>): Promise<T | BatchObstacle> {
   return showingCause(work).catch((error: unknown) => ({ obstacle: messageOf(error) }));
 }

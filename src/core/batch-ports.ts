@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { BatchResult } from './batch-api';
-import type { BranchChecked, ItemFacts, ItemProgress, ItemRef, Obstacle, PlanFacts, Standing } from './batch-state';
-import { type batchInputSchema, jobSchema } from './job';
+import type { BranchChecked, ItemFacts, ItemProgress, ItemRef, BatchObstacle, PlanFacts, Standing } from './batch-state';
+import { type JobInput, jobSchema } from './job';
 import type { Limits } from './limits';
 import { limitsSchema, passEnvSchema, textSchema } from './session-input';
 import type { Spend } from './spend';
@@ -20,7 +20,7 @@ export const retryInputSchema = limitsSchema
   });
 
 export type RetryInput = z.infer<typeof retryInputSchema>;
-export type BatchInput = z.infer<typeof batchInputSchema> | RetryInput;
+export type BatchInput = JobInput | RetryInput;
 
 export interface ItemStep extends ItemRef {
   readonly batchId: string;
@@ -50,18 +50,23 @@ interface LeadRequest {
   readonly term: number;
 }
 
+/** Without an input, a session has stored the job. */
+export type PlanRequest = { batchId: string; runId: string; input?: BatchInput };
+export type MergeRequest = LeadRequest & { number: number; items: readonly ItemRef[] };
+export type FinishRequest = LeadRequest & { spend: Spend; stoppedBecause?: string };
+
 export interface BatchActivities {
-  /** Refuses a job that cannot work before anything is spent. Without an input, a session has stored the job. */
-  planBatch(request: { batchId: string; runId: string; input?: BatchInput }): Promise<PlanFacts>;
+  /** Refuses a job that cannot work before anything is spent. */
+  planBatch(request: PlanRequest): Promise<PlanFacts>;
   listItems(request: { batchId: string; from: number }): Promise<ItemFacts[]>;
   /** Does all that code can do for an item until it next needs an agent. */
   advanceItem(step: ItemStep): Promise<ItemNext>;
   /** It fails for what the user has to clear before the same group is tried again. In 0.1.0 that was an `obstacle`. */
-  mergeItems(group: LeadRequest & { number: number; items: readonly ItemRef[] }): Promise<ItemProgress[] | Obstacle>;
+  mergeItems(group: MergeRequest): Promise<ItemProgress[] | BatchObstacle>;
   /** Runs every check on the finished branch, and takes off what breaks one. Gives the items that are to be repaired. */
   checkBranch(request: LeadRequest): Promise<BranchChecked>;
   /** Secures whatever was left unfinished, makes sure of the checks, and adds up the ledger. */
-  finishBatch(request: LeadRequest & { spend: Spend; stoppedBecause?: string }): Promise<BatchResult>;
+  finishBatch(request: FinishRequest): Promise<BatchResult>;
 
   joinBatch(request: { batchId: string }): Promise<void>;
   /** Publishes the files of an item whose session is under way. It always fails, so that it is retried. */

@@ -239,14 +239,14 @@ function whyHalt(state: BatchState, { canary }: PlanFacts, reason: string | unde
 }
 
 /** What the user has to clear before a merge or a check of the branch is tried again. */
-export interface Obstacle {
+export interface BatchObstacle {
   readonly obstacle: string;
 }
 
 export function afterMerge(
   state: BatchState,
   group: readonly StartedItem[],
-  outcome: readonly ItemProgress[] | Obstacle,
+  outcome: readonly ItemProgress[] | BatchObstacle,
   plan: PlanFacts,
 ): BatchState {
   if ('obstacle' in outcome)
@@ -261,7 +261,11 @@ export interface BranchChecked {
   readonly repairs: readonly ItemProgress[];
 }
 
-export function afterBranchCheck(state: BatchState, outcome: BranchChecked | Obstacle, plan: PlanFacts): BatchState {
+export function afterBranchCheck(
+  state: BatchState,
+  outcome: BranchChecked | BatchObstacle,
+  plan: PlanFacts,
+): BatchState {
   if ('obstacle' in outcome) return { ...state, halt: outcome.obstacle };
   const checked: BatchState = { ...state, counts: outcome.counts, isBranchChecked: outcome.repairs.length === 0 };
   return outcome.repairs.reduce((next, item) => afterItem(next, item, plan), checked);

@@ -1,5 +1,7 @@
+// What an item's state machine works with: the record that it stores, the actions that it asks for, and their outcomes.
 import { ITEM_STATUSES, type ItemStatus, type Move } from './batch-api';
 import type { Standing } from './batch-state';
+import type { TerminalReason } from './state';
 
 /** A command, with the variables that carry an item's values. */
 export interface Script {
@@ -73,3 +75,59 @@ export type EndedRecord = ItemRecord & { readonly standing: ItemStatus };
 export function hasEnded(record: ItemRecord): record is EndedRecord {
   return ITEM_STATUSES.some((status) => status === record.standing);
 }
+
+export type KeptWork = Pick<ItemRecord, 'work' | 'ref' | 'diff'>;
+
+/** What the transitions need to know of an item's job. */
+export interface ItemJob {
+  readonly stages: number;
+  readonly hasCodemod: boolean;
+  readonly hasVerify: boolean;
+  readonly isIsolated: boolean;
+  /** It is the gathering stage, which has no commands and nothing to merge. */
+  readonly gathers: boolean;
+}
+
+export type ItemAction =
+  /** Resets its checkout, runs `setup`, and applies the work that it has. */
+  | { kind: 'prepare' }
+  | { kind: 'codemod' }
+  /** A session that resumes another is told only the note. */
+  | { kind: 'brief'; resume?: string; note?: string }
+  /** Puts its work under a ref, and gives up its checkout. */
+  | { kind: 'seal' };
+
+export interface BrokenCheck {
+  readonly failure: Failure;
+  /** Set if it is not the item's own. */
+  readonly check?: Check;
+}
+
+export type MergeOutcome =
+  | { kind: 'merged'; commit: string }
+  | { kind: 'empty' }
+  | { kind: 'conflict'; paths: readonly string[] }
+  /** `tip` is what the work was applied to. */
+  | ({ kind: 'rejected'; tip: string } & BrokenCheck);
+
+export type ItemOutcome =
+  | { kind: 'due' | 'cancelled' | 'files_lost' }
+  | { kind: 'blocked'; reason: string }
+  /** Its setup failed, its codemod cannot run at all, or an action threw. No agent is to make up for that. */
+  | { kind: 'failed'; failure: Failure }
+  | { kind: 'prepared'; base?: string; conflicts: readonly string[]; cwd: string }
+  | { kind: 'codemod_ran'; failure?: Failure; hasWorked: boolean }
+  | { kind: 'briefed'; sessionId: string }
+  /** `failure` is that of its last check. */
+  | { kind: 'session_ended'; reason: TerminalReason; text: string; denial?: Denial; failure?: Failure }
+  /**
+   * `kept` is unset if it changed nothing that can be merged. `violation` says why it cannot be merged, whatever its
+   * checks say. `log` is the output of the check that it passed.
+   */
+  | { kind: 'sealed'; kept?: KeptWork; keptIn?: string; violation?: string; failure?: Failure; log?: string }
+  /** `host` takes the item, and `published` is its last checkpoint. If its session `hasOpened`, that can be resumed. */
+  | { kind: 'host_lost'; host: string; published?: KeptWork; hasOpened: boolean; isCancelled?: boolean }
+  | MergeOutcome
+  | ({ kind: 'taken_off'; mayRepair: boolean } & BrokenCheck);
+
+export type OutcomeOf<Kind> = Extract<ItemOutcome, { kind: Kind }>;

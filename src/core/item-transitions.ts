@@ -8,8 +8,16 @@
 //             └───────────── [moved] ◄────── its host is lost
 //
 // An item that is not merged ends as done, unchanged, failed, conflict or skipped.
-import { type Check, type Denial, type Failure, type ItemRecord, NEW_ITEM } from './item-record';
-import type { TerminalReason } from './state';
+import {
+  type BrokenCheck,
+  type Failure,
+  type ItemAction,
+  type ItemJob,
+  type ItemOutcome,
+  type ItemRecord,
+  NEW_ITEM,
+  type OutcomeOf,
+} from './item-record';
 import { clip, oneLine, some } from './text';
 
 const MAX_ANSWER_CHARS = 50_000;
@@ -21,90 +29,8 @@ const FILES_LOST = 'The folder in which this task was under way has been deleted
 const MAY_HAVE_RUN =
   'Commands that were run there may have had effects outside the repository. Check before you repeat one.';
 
-/** What the transitions need to know of an item's job. */
-export interface ItemJob {
-  readonly stages: number;
-  readonly hasCodemod: boolean;
-  readonly hasVerify: boolean;
-  readonly isIsolated: boolean;
-  /** It is the gathering stage, which has no commands and nothing to merge. */
-  readonly gathers: boolean;
-}
-
-export type ItemAction =
-  /** Resets its checkout, runs `setup`, and applies the work that it has. */
-  | { readonly kind: 'prepare' }
-  | { readonly kind: 'codemod' }
-  /** A session that resumes another is told only the note. */
-  | { readonly kind: 'brief'; readonly resume?: string; readonly note?: string }
-  /** Puts its work under a ref, and gives up its checkout. */
-  | { readonly kind: 'seal' };
-
-/** What an item left in its checkout. */
-export interface Sealed {
-  /** Unset if it changed nothing that can be merged. */
-  readonly kept?: Pick<ItemRecord, 'work' | 'ref' | 'diff'>;
-  /** The output of the check that it passed. */
-  readonly log?: string;
-  /** Its checkout, if that has to stay because no commit can hold all of the work. */
-  readonly keptIn?: string;
-  /** Why it cannot be merged, whatever its checks say. */
-  readonly trespass?: string;
-  readonly failure?: Failure;
-}
-
-export type ItemOutcome =
-  | { readonly kind: 'due' | 'cancelled' | 'files_lost' }
-  | { readonly kind: 'blocked' | 'broke'; readonly reason: string }
-  | { readonly kind: 'prepared'; readonly base?: string; readonly conflicts: readonly string[]; readonly cwd: string }
-  /** Its setup failed, or its codemod cannot run at all. No agent is to make up for that. */
-  | { readonly kind: 'command_failed'; readonly failure: Failure }
-  | { readonly kind: 'codemod_ran'; readonly failure?: Failure; readonly hasWorked: boolean }
-  | { readonly kind: 'briefed'; readonly sessionId: string }
-  | SessionEnded
-  | HostLost
-  | ({ readonly kind: 'sealed' } & Sealed)
-  | MergeOutcome
-  | ({ readonly kind: 'taken_off'; readonly mayRepair: boolean } & BrokenCheck);
-
-type OutcomeOf<Kind> = Extract<ItemOutcome, { kind: Kind }>;
-
-export interface SessionEnded {
-  readonly kind: 'session_ended';
-  readonly reason: TerminalReason;
-  readonly text: string;
-  readonly denial?: Denial;
-  /** Of its last check. */
-  readonly failure?: Failure;
-}
-
-export type MergeOutcome =
-  | { readonly kind: 'merged'; readonly commit: string }
-  | { readonly kind: 'empty' }
-  | { readonly kind: 'conflict'; readonly paths: readonly string[] }
-  /** `tip` is what the work was applied to. */
-  | ({ readonly kind: 'rejected'; readonly tip: string } & BrokenCheck);
-
-interface BrokenCheck {
-  readonly failure: Failure;
-  /** Set if it is not the item's own. */
-  readonly check?: Check;
-}
-
-export interface HostLost {
-  readonly kind: 'host_lost';
-  /** The queue of the host that takes the item. */
-  readonly host: string;
-  /** The last checkpoint that the host published. */
-  readonly published?: Pick<ItemRecord, 'work' | 'ref'>;
-  /** Its latest session has a conversation to resume. */
-  readonly hasOpened: boolean;
-  /** The batch is ending. */
-  readonly isCancelled?: boolean;
-}
-
 /** Without an action, the record is stored, and its `standing` says what the workflow does with the item. */
-export interface ItemTransition {
+interface ItemTransition {
   readonly record: ItemRecord;
   readonly action?: ItemAction;
 }
@@ -127,16 +53,12 @@ export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJ
       return { record: { ...record, standing: 'in_session', sessionId: outcome.sessionId } };
     case 'session_ended':
       return afterSession({ ...record, denial: outcome.denial ?? record.denial }, outcome, job);
-    case 'sealed': {
-      const sealed = { ...record, ...outcome.kept, keptIn: outcome.keptIn, base: undefined };
-      return { record: afterSealing(sealed, outcome, job) };
-    }
+    case 'sealed':
+      return { record: afterSealing(record, outcome, job) };
 
     // What can cut that short
-    case 'command_failed':
+    case 'failed':
       return seal({ ...record, standing: 'failed', ...outcome.failure });
-    case 'broke':
-      return seal({ ...record, standing: 'failed', reason: outcome.reason });
     case 'cancelled':
       return seal({ ...record, standing: 'skipped', reason: 'It was stopped before it was done.' });
     case 'files_lost':
@@ -156,11 +78,11 @@ export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJ
       return { record: { ...record, standing: 'repair', reason, log: undefined, repair } };
     }
     case 'rejected':
-      return sendBack(record, 'Together with the merged work,', outcome, outcome.tip !== record.work?.base);
+      return { record: sentBack(record, 'Together with the merged work,', outcome, outcome.tip !== record.work?.base) };
     case 'taken_off': {
       const removals = (record.removals ?? 0) + 1;
       const mayRepair = outcome.mayRepair && removals <= MAX_REPAIRS_AFTER_REMOVAL;
-      return sendBack({ ...record, removals }, 'It was taken off the branch, where', outcome, mayRepair);
+      return { record: sentBack({ ...record, removals }, 'It was taken off the branch, where', outcome, mayRepair) };
     }
   }
 }
@@ -216,7 +138,8 @@ function afterCodemod(record: ItemRecord, outcome: OutcomeOf<'codemod_ran'>, job
   return startSession(record, [note, noteOfLoss(record)]);
 }
 
-function afterSession(record: ItemRecord, { reason, text, failure }: SessionEnded, job: ItemJob): ItemTransition {
+function afterSession(record: ItemRecord, outcome: OutcomeOf<'session_ended'>, job: ItemJob): ItemTransition {
+  const { reason, text, failure } = outcome;
   if (reason === 'max_budget' || reason === 'deadline') return { record: { ...record, standing: 'held' } };
   if (reason === 'verification_failed') {
     const why = failure?.reason ?? oneLine(text, 500);
@@ -230,36 +153,13 @@ function afterSession(record: ItemRecord, { reason, text, failure }: SessionEnde
   return isLast ? seal({ ...answered, standing: 'ready' }) : startSession({ ...answered, stage: record.stage + 1 }, []);
 }
 
-/** What was in the checkout is gone, and the conversation describes it. A repair still has the work that it began with. */
-function afterFilesLost(record: ItemRecord, job: ItemJob): ItemTransition {
-  const restarts = (record.restarts ?? 0) + 1;
-  if (restarts > MAX_RESTARTS)
-    return seal({ ...record, standing: 'failed', reason: 'Its checkout kept being deleted.' });
-  if (record.repair && record.work) return prepare({ ...record, restarts, standing: 'repair' }, job);
-  const { costUsd, moves, alsoPasses, removals } = record;
-  return prepare({ ...NEW_ITEM, costUsd, moves, alsoPasses, removals, restarts }, job);
-}
-
-/** It goes on from its last checkpoint, or from the start if it has none. */
-function afterHostLost(record: ItemRecord, { host, published, hasOpened, isCancelled }: HostLost): ItemRecord {
-  if (isCancelled) {
-    const reason = 'Its host was lost, and the batch was stopped before it could go on.';
-    return { ...record, standing: 'skipped', reason, ref: published?.ref ?? record.ref };
-  }
-  const { sessionId, moves = [] } = record;
-  const kept = { ...record, host, sessionId: hasOpened ? sessionId : undefined };
-  const moved: ItemRecord = { ...kept, moves: [...moves, 'checkpoint'] };
-  // The work that the merge queue sent back is a repair's checkpoint.
-  if (record.repair || record.standing === 'repair') return { ...moved, standing: 'repair' };
-  if (published ?? record.work) return { ...moved, ...published, standing: 'moved' };
-  return { ...NEW_ITEM, host, standing: 'moved', moves: [...moves, 'start'] };
-}
-
 /** It stays `ready` only if it changed something, and nothing that it must not. */
-function afterSealing(record: ItemRecord, { kept, trespass, failure, log }: Sealed, job: ItemJob): ItemRecord {
+function afterSealing(before: ItemRecord, outcome: OutcomeOf<'sealed'>, job: ItemJob): ItemRecord {
+  const { kept, keptIn, violation, failure, log } = outcome;
+  const record = { ...before, ...kept, keptIn, base: undefined };
   const { standing, repair, denial, reason } = record;
-  if (standing !== 'ready') return trespass ? { ...record, reason: `${reason} ${trespass}` } : record;
-  if (trespass) return { ...record, standing: 'failed', reason: trespass };
+  if (standing !== 'ready') return violation ? { ...record, reason: `${reason} ${violation}` } : record;
+  if (violation) return { ...record, standing: 'failed', reason: violation };
   if (failure) return failed(record, failure);
 
   const isChecked = job.hasVerify && !job.gathers;
@@ -276,6 +176,32 @@ function afterSealing(record: ItemRecord, { kept, trespass, failure, log }: Seal
   return { ...record, standing: 'unchanged', reason: 'No file was changed.' };
 }
 
+/** What was in the checkout is gone, and the conversation describes it. A repair still has the work that it began with. */
+function afterFilesLost(record: ItemRecord, job: ItemJob): ItemTransition {
+  const restarts = (record.restarts ?? 0) + 1;
+  if (restarts > MAX_RESTARTS)
+    return seal({ ...record, standing: 'failed', reason: 'Its checkout kept being deleted.' });
+  if (record.repair && record.work) return prepare({ ...record, restarts, standing: 'repair' }, job);
+  const { costUsd, moves, alsoPasses, removals } = record;
+  return prepare({ ...NEW_ITEM, costUsd, moves, alsoPasses, removals, restarts }, job);
+}
+
+/** It goes on from its last checkpoint, or from the start if it has none. */
+function afterHostLost(record: ItemRecord, outcome: OutcomeOf<'host_lost'>): ItemRecord {
+  const { host, published, hasOpened, isCancelled } = outcome;
+  if (isCancelled) {
+    const reason = 'Its host was lost, and the batch was stopped before it could go on.';
+    return { ...record, standing: 'skipped', reason, ref: published?.ref ?? record.ref };
+  }
+  const { sessionId, moves = [] } = record;
+  const resumed = hasOpened ? sessionId : undefined;
+  const moved: ItemRecord = { ...record, host, sessionId: resumed, moves: [...moves, 'checkpoint'] };
+  // The work that the merge queue sent back is a repair's checkpoint.
+  if (record.repair || record.standing === 'repair') return { ...moved, standing: 'repair' };
+  if (published ?? record.work) return { ...moved, ...published, standing: 'moved' };
+  return { ...NEW_ITEM, host, standing: 'moved', moves: [...moves, 'start'] };
+}
+
 function failed(record: ItemRecord, failure: Failure): ItemRecord {
   const { repair, denial } = record;
   const parts = [
@@ -289,16 +215,9 @@ function failed(record: ItemRecord, failure: Failure): ItemRecord {
 }
 
 /** The check that it broke is its own from now on. */
-function sendBack(
-  record: ItemRecord,
-  where: string,
-  { failure, check }: BrokenCheck,
-  mayRepair: boolean,
-): ItemTransition {
+function sentBack(record: ItemRecord, where: string, { failure, check }: BrokenCheck, mayRepair: boolean): ItemRecord {
   const known = record.alsoPasses ?? [];
   const alsoPasses = check && !known.some(({ text }) => text === check.text) ? [...known, check] : record.alsoPasses;
   const why = { reason: `${where} ${failure.reason}`, log: failure.log };
-  return {
-    record: { ...record, ...why, standing: mayRepair ? 'repair' : 'failed', alsoPasses, repair: { conflicts: [] } },
-  };
+  return { ...record, ...why, standing: mayRepair ? 'repair' : 'failed', alsoPasses, repair: { conflicts: [] } };
 }

@@ -115,7 +115,7 @@ export const batchInputSchema = fieldsSchema
     checkTogether(input, context);
     if (!input.cwd && !input.repo) context.addIssue({ code: 'custom', path: ['cwd'], message: 'is missing' });
   });
-export type BatchInput = z.infer<typeof batchInputSchema>;
+export type JobInput = z.infer<typeof batchInputSchema>;
 
 /** The stages that each item goes through, which are none if a codemod stands alone, and the one that gathers. */
 export function stagesOf(job: Pick<Job, 'prompt' | 'outputSchema' | 'stages'>): { each: Stage[]; gather?: Stage } {

@@ -1,7 +1,7 @@
 import type { Conclusion } from '../../agent/state/child-specs';
 import { sessionKeys } from '../../agent/state/journal-keys';
 import type { BatchResult, ItemResult } from '../../core/batch-api';
-import type { BatchActivities } from '../../core/batch-ports';
+import type { FinishRequest } from '../../core/batch-ports';
 import { isSuccess, type ItemRef } from '../../core/batch-state';
 import { messageOf, UserError } from '../../core/errors';
 import { hasEnded } from '../../core/item-record';
@@ -10,8 +10,8 @@ import { plural, some } from '../../core/text';
 import { discardSandboxIn } from '../../platform/sandbox/sandbox';
 import { checksOf, finalCheckOf } from './checks/job-checks';
 import { commandsOf } from './checks/job-commands';
-import { InPlaceChecks } from './item/in-place';
 import { runItemStep } from './item/steps';
+import { checkInPlace } from './item/workspace';
 import { BranchCheck, countsOf } from './merging/branch-check';
 import { type Batch, isIsolated, type IsolatedBatch, tipOf } from './state/batches';
 import { baseName } from './state/clones';
@@ -24,11 +24,8 @@ const ESTIMATED = 'The cost is an estimate: a model with no known price was coun
 const MAX_WARNINGS = 100;
 const MAX_PROBLEMS = 5;
 
-export async function finishBatch(
-  batch: Batch,
-  { term, spend, stoppedBecause }: Parameters<BatchActivities['finishBatch']>[0],
-  signal: AbortSignal,
-): Promise<BatchResult> {
+export async function finishBatch(batch: Batch, request: FinishRequest, signal: AbortSignal): Promise<BatchResult> {
+  const { term, spend, stoppedBecause } = request;
   const { host, ledger, plan, repository, remote } = batch;
   const { batchId, store } = ledger;
   if (term > 0 && plan.base) await remote?.lead(term, plan.base);
@@ -41,15 +38,13 @@ export async function finishBatch(
   }
 
   const gathered = gathers ? await ledger.endOf(plan.items.length) : undefined;
-  const { problem } = await store.journal.once(batchKeys.ending, async () => ({
-    costUsd: spend.costUsd,
-    problem:
-      stoppedBecause ??
-      (await (isIsolated(batch) ? finishBranch(batch, term, signal) : checkFolder(batch, signal))) ??
-      (gathers && gathered?.standing !== 'done'
-        ? `The gathering stage did not finish. ${gathered?.reason ?? ''}`
-        : undefined),
-  }));
+  const { problem } = await store.journal.once(batchKeys.ending, async () => {
+    let problem = stoppedBecause;
+    problem ??= await (isIsolated(batch) ? finishBranch(batch, term, signal) : checkFolder(batch, signal));
+    if (gathers && gathered?.standing !== 'done')
+      problem ??= `The gathering stage did not finish. ${gathered?.reason ?? ''}`;
+    return { costUsd: spend.costUsd, problem };
+  });
   const items = await itemResults(ledger);
   await repository?.checkout(mergeName(batchId, term)).remove();
   await remote?.resign(term);
@@ -130,10 +125,10 @@ async function checkFolder(batch: Batch, signal: AbortSignal): Promise<string | 
   const { ledger, plan } = batch;
   const check = finalCheckOf(plan.job);
   if (!check) return undefined;
-  const checks = new InPlaceChecks(batch, mergeName(ledger.batchId), signal);
+  const commands = commandsOf(batch, mergeName(ledger.batchId), signal);
   const editors = plan.items.map(({ fields }) => fields);
-  const failure = await checks.failureOf(check, 'final-check', editors);
-  await checks.commands.end();
+  const failure = await checkInPlace(plan, commands, check, 'final-check', editors);
+  await commands.end();
   return failure && `${failure.reason}\n${failure.log ?? ''}`.trimEnd();
 }
 
@@ -142,10 +137,8 @@ function fitting(items: ItemResult[]): ItemResult[] {
   return items.filter((item) => (room -= JSON.stringify(item).length) >= 0);
 }
 
-function conclusionOf(
-  { isSuccess: isWhole, branch, counts, problem, warnings = [], gathered, itemsFile }: BatchResult,
-  items: ItemResult[],
-): Conclusion {
+function conclusionOf(result: BatchResult, items: ItemResult[]): Conclusion {
+  const { branch, counts, problem, warnings = [], gathered, itemsFile } = result;
   const totals = Object.entries(counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
   const lines = items.map(({ item, status, reason }) => `${status}: ${item}. ${reason}`);
   const text = [
@@ -157,5 +150,5 @@ function conclusionOf(
     `Each item's answer is in ${itemsFile}.`,
     ...lines,
   ];
-  return { reason: isWhole ? 'completed' : 'verification_failed', text: text.filter(Boolean).join('\n') };
+  return { reason: result.isSuccess ? 'completed' : 'verification_failed', text: text.filter(Boolean).join('\n') };
 }

@@ -12,17 +12,16 @@ export async function offerFor(host: Host, need: Need): Promise<Offer> {
   const isCallers = need.environmentId === undefined || (await host.environments.has(need.environmentId));
   return { queue: host.queue, hasWorkspace, isBest: hasWorkspace && isCallers };
 }
+
 /** Two hosts may have different clones at one path, so what has run somewhere goes on there and nowhere else. */
 async function hasWorkspaceFor(host: Storage & Pick<Host, 'queue'>, { cwd, resume, retry }: Need): Promise<boolean> {
   if (retry !== undefined) {
     const plan = await new Ledger(host, retry).findPlan();
     return plan !== undefined && (plan.job.repo !== undefined || !host.bucket || plan.host === host.queue);
   }
-  if (resume === undefined) return cwd === undefined || (await isFolder(cwd));
+  if (resume === undefined)
+    return cwd === undefined || ((await fs.stat(cwd).catch(() => undefined))?.isDirectory() ?? false);
   const store = new SessionStore(host, resume);
   if (!host.bucket) return (await store.latest.get()) !== undefined;
   return (await latestConversation(store))?.setup.host === host.queue;
-}
-async function isFolder(folder: string): Promise<boolean> {
-  return (await fs.stat(folder).catch(() => undefined))?.isDirectory() ?? false;
 }

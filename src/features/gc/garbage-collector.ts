@@ -31,7 +31,6 @@ export class GarbageCollector {
   readonly notes: string[] = [];
   private readonly home: string;
   private readonly startedAt = Date.now();
-  private readonly gone = new Set<string>();
 
   constructor(
     private readonly env: Environment,
@@ -79,8 +78,9 @@ export class GarbageCollector {
     const { home, bin: trash } = this;
     await trash.empty();
     await removeDrafts(home, this.startedAt - GRACE_MS, trash);
+    const gone = new Set(this.sessions);
     const pinners = async (): Promise<Set<string>> =>
-      new Set((await sessionFolders(home)).filter((one) => !this.gone.has(one)).map(pinNameOf));
+      new Set((await sessionFolders(home)).filter((one) => !gone.has(path.basename(one))).map(pinNameOf));
     const discard = (folder: string): Promise<void> => trash.take('checkpoint store', folder);
     for (const store of await storesIn(home, Git.on(this.env))) {
       try {
@@ -104,18 +104,11 @@ export class GarbageCollector {
     return removable;
   }
 
-  private async unneeded(
-    graph: SessionGraph,
-    cutoff: number,
-    removable: readonly OldWorktree[],
-  ): Promise<StoredSession[]> {
-    const { sessions } = graph;
-    const staying = (await worktreesOf(this.home, sessions)).filter(
-      (worktree) => !removable.some(({ folder }) => folder === worktree.folder),
-    );
-    const recent = sessions.filter(({ touchedAt }) => touchedAt >= cutoff);
-    const kept = graph.keptWith([...recent, ...staying.map(({ owner }) => owner)]);
-    return sessions.filter((session) => !kept.has(session));
+  private async unneeded(graph: SessionGraph, cutoff: number, removable: OldWorktree[]): Promise<StoredSession[]> {
+    const going = new Set(removable.map(({ folder }) => folder));
+    const staying = (await worktreesOf(this.home, graph.sessions)).filter(({ folder }) => !going.has(folder));
+    const recent = graph.sessions.filter(({ touchedAt }) => touchedAt >= cutoff);
+    return graph.unneededBy([...recent, ...staying.map(({ owner }) => owner)]);
   }
 
   private async removeSessions(sessions: readonly StoredSession[], signal: AbortSignal | undefined): Promise<void> {
@@ -125,7 +118,6 @@ export class GarbageCollector {
       // A new session may just have taken its id.
       if ((await lastTouched(folder)) !== touchedAt) continue;
       await this.bin.take('session', folder);
-      this.gone.add(folder);
       this.sessions.push(path.basename(folder));
     }
   }

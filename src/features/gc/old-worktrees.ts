@@ -28,7 +28,7 @@ export async function worktreesOf(home: string, sessions: readonly StoredSession
   for (const folder of folders.flat()) {
     const common = await fs.readlink(path.join(folder, OWNER)).catch(ignoring('ENOENT', 'ENOTDIR'));
     for (const owner of common ? sessions : []) {
-      const name = [...owner.worktrees].find((one) => slug(one, common) === path.basename(folder));
+      const name = owner.worktrees.find((one) => slug(one, common) === path.basename(folder));
       if (common && name !== undefined) found.push({ folder, name, common, owner });
     }
   }
@@ -41,19 +41,14 @@ export async function reasonToKeep(
   sessions: readonly StoredSession[],
   surroundings: Surroundings,
 ): Promise<string | undefined> {
-  if (sessions.some(({ workspaces }) => [...workspaces].some((root) => contains(folder, root))))
+  if (sessions.some(({ workspaces }) => workspaces.some((root) => contains(folder, root))))
     return 'another session works in it';
   if (path.basename(path.dirname(folder)) === 'pools') return undefined;
   try {
-    const repository = await Repository.at(
-      await checkoutOf(common, surroundings.env),
-      surroundings,
-      `gc-${process.pid}`,
-    );
-    const isUnsaved = await repository
-      .checkout(name)
-      .hasUnsavedWork()
-      .finally(() => repository.pool.remove());
+    const cwd = await checkoutOf(common, surroundings.env);
+    const repository = await Repository.at(cwd, surroundings, `gc-${process.pid}`);
+    const checkout = repository.checkout(name);
+    const isUnsaved = await checkout.hasUnsavedWork().finally(() => repository.pool.remove());
     return isUnsaved ? 'it holds work that is on no branch or ref' : undefined;
   } catch (error) {
     return `git cannot say what it holds: ${messageOf(error)}`;

@@ -1,7 +1,6 @@
 // Which stored sessions are in use, and which others each of them needs.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { InheritedConfig } from '../../agent/state/child-specs';
 import { sessionKeys } from '../../agent/state/journal-keys';
 import { PLAN_KEY, SessionStore } from '../../agent/state/session-store';
 import type { Stored } from '../../agent/state/transcript';
@@ -13,16 +12,10 @@ import { batchKeys } from '../batch/state/journal-keys';
 import { type BatchPlan, checksName, itemName, mergeName } from '../batch/state/ledger';
 import { changedAt, pathsIn } from './trash';
 
-/** What the running workflows name, by their ids and their inputs. A new one has stored nothing else yet. */
-export interface RunningWorkflows {
-  readonly sessionIds: readonly string[];
-  readonly environmentIds: readonly string[];
-}
-
 /** Asks Temporal what is running. Both questions throw if there is no sure answer. */
 export interface WorkflowLookup {
-  /** May be a moment out of date. */
-  running(): Promise<RunningWorkflows>;
+  /** What their ids and inputs name, since a new one has stored nothing else yet. May be a moment out of date. */
+  running(): Promise<{ sessionIds: readonly string[]; environmentIds: readonly string[] }>;
   /** Those of `ids` that are running. It is never out of date. */
   runningAmong(ids: readonly string[]): Promise<string[]>;
 }
@@ -32,16 +25,16 @@ export interface StoredSession {
   readonly folder: string;
   readonly touchedAt: number;
   /** Folders that it reads from: the sessions that it resumes, and those that hold its catalog or its outputs. */
-  readonly needs: Set<string>;
+  readonly needs: string[];
   /** Folders that stay or go with it: a tree's root and its children, a batch and its items, and a batch's retry. */
-  readonly relatives: Set<string>;
+  readonly relatives: string[];
   /** The ids of the workflows at the top of its runs. */
-  readonly rootIds: Set<string>;
-  readonly environmentIds: Set<string>;
+  readonly rootIds: string[];
+  readonly environmentIds: string[];
   /** The names of the checkouts and pools that it may have opened. */
-  readonly worktrees: Set<string>;
+  readonly worktrees: string[];
   /** The folders in which it has worked, other than a worktree of its own. */
-  readonly workspaces: Set<string>;
+  readonly workspaces: string[];
 }
 
 /** The sessions of one home, and which of them are in use. What was seen in use once stays so. */
@@ -49,6 +42,7 @@ export class SessionGraph {
   private readonly byFolder = new Map<string, StoredSession>();
   private readonly named = new Set<string>();
   private readonly namedEnvironments = new Set<string>();
+  private live = new Set<string>();
 
   constructor(
     private readonly storage: Storage,
@@ -74,45 +68,40 @@ export class SessionGraph {
       });
       byFolder.set(folder, session);
     }
-    const roots = await workflows.runningAmong([...new Set(this.sessions.flatMap(({ rootIds }) => [...rootIds]))]);
+    const roots = await workflows.runningAmong([...new Set(this.sessions.flatMap(({ rootIds }) => rootIds))]);
     for (const id of [...sessionIds, ...roots]) this.named.add(folderOf(home, id));
     for (const id of environmentIds) this.namedEnvironments.add(id);
+    this.live = this.reach(this.named, false);
   }
 
-  /** All that must stay for the sake of the live sessions and of `wanted`. */
-  keptWith(wanted: readonly StoredSession[]): Set<StoredSession> {
-    return this.reach([...this.named, ...wanted.map(({ folder }) => folder)], ({ needs }) => needs);
+  /** Those that must stay neither for the sake of the live sessions nor for that of `wanted`. */
+  unneededBy(wanted: readonly StoredSession[]): StoredSession[] {
+    const kept = this.reach([...this.named, ...wanted.map(({ folder }) => folder)], true);
+    return this.sessions.filter(({ folder }) => !kept.has(folder));
   }
 
+  /** It is running, or in the tree of one that is. */
   isLive({ folder }: StoredSession): boolean {
-    return [...this.live()].some((session) => session.folder === folder);
+    return this.live.has(folder);
   }
 
   environmentsInUse(): Set<string> {
-    const stored = [...this.live()].flatMap(({ environmentIds }) => [...environmentIds]);
+    const stored = this.sessions.flatMap((session) => (this.isLive(session) ? session.environmentIds : []));
     return new Set([...this.namedEnvironments, ...stored]);
   }
 
-  /** The running sessions, with the rest of their trees. */
-  private live(): Set<StoredSession> {
-    return this.reach(this.named, () => []);
-  }
-
-  /** Follows relatives both ways, and `also` one way. */
-  private reach(from: Iterable<string>, also: (session: StoredSession) => Iterable<string>): Set<StoredSession> {
+  /** Follows relatives both ways, and needs one way. */
+  private reach(from: Iterable<string>, followsNeeds: boolean): Set<string> {
     const namedBy = new Map<string, Set<string>>();
-    for (const { folder, relatives } of this.sessions) {
+    for (const { folder, relatives } of this.sessions)
       for (const other of relatives) namedBy.set(other, (namedBy.get(other) ?? new Set<string>()).add(folder));
-    }
     const folders = new Set(from);
-    const reached = new Set<StoredSession>();
     for (const folder of folders) {
-      const session = this.byFolder.get(folder);
-      if (session) reached.add(session);
-      const next = [...(namedBy.get(folder) ?? []), ...(session ? [...session.relatives, ...also(session)] : [])];
+      const { relatives = [], needs = [] } = this.byFolder.get(folder) ?? {};
+      const next = [...(namedBy.get(folder) ?? []), ...relatives, ...(followsNeeds ? needs : [])];
       for (const other of next) folders.add(other);
     }
-    return reached;
+    return folders;
   }
 }
 
@@ -134,55 +123,41 @@ export async function lastTouched(folder: string): Promise<number> {
 
 async function readSession(storage: Storage, folder: string, touchedAt: number): Promise<StoredSession> {
   const { home, cipher } = storage;
-  const session: StoredSession = {
-    folder,
-    touchedAt,
-    needs: new Set(),
-    relatives: new Set(),
-    rootIds: new Set(),
-    environmentIds: new Set(),
-    worktrees: new Set(),
-    workspaces: new Set(),
-  };
-  function link(links: 'needs' | 'relatives', ...ids: (string | undefined)[]): void {
-    for (const id of ids) if (id !== undefined) session[links].add(folderOf(home, id));
-  }
-  function inherit(from: Pick<InheritedConfig, 'lineage' | 'policy' | 'catalog' | 'environmentId'>): void {
-    session.rootIds.add(from.lineage.rootId);
-    if (from.environmentId) session.environmentIds.add(from.environmentId);
-    link('needs', from.catalog?.sessionId);
-    // By name, since the worker may have reached the home by another path.
-    for (const outputs of from.policy.outputFolders)
-      session.needs.add(path.join(path.dirname(folder), path.basename(path.dirname(outputs))));
-  }
-
   const journal = new Journal(new FileRecords(path.join(folder, 'journal'), cipher));
   const [spec, retriedAs, plan] = await Promise.all([
     journal.read(sessionKeys.childSpec),
     journal.read(batchKeys.retriedAs),
     new FileRecords(folder, cipher).read<BatchPlan>(PLAN_KEY),
   ]);
-  link('needs', spec?.resume, spec?.fork?.sessionId);
-  link('relatives', spec?.heritage.lineage.rootId, retriedAs);
-  if (spec) inherit(spec.heritage);
-  if (spec?.isolation) session.worktrees.add(spec.isolation.name);
-  if (plan) inherit(plan.brief.heritage);
-  for (const name of plan ? await namesInBatch(storage, folder, plan) : []) {
-    link('relatives', name);
-    session.worktrees.add(name);
-  }
-
+  const names = plan ? await namesInBatch(storage, folder, plan) : [];
+  const needs = [spec?.resume, spec?.fork?.sessionId];
+  const setups = [];
   // Every start counts, and not only those behind the head, since a rewind can be undone.
   const transcript = new FileRecords(path.join(folder, 'transcript'), cipher);
   for (const key of await transcript.keys('')) {
     const entry = await transcript.read<Stored>(key);
     if (entry?.kind !== 'epoch' || entry.change.cause !== 'start') continue;
-    const { setup, toolState } = entry.snapshot;
-    inherit(setup);
-    link('needs', entry.change.from?.sessionId, toolState.catalog?.sessionId);
-    if (!spec) session.workspaces.add(setup.root);
+    setups.push(entry.snapshot.setup);
+    needs.push(entry.change.from?.sessionId, entry.snapshot.toolState.catalog?.sessionId);
   }
-  return session;
+
+  const configs = [spec?.heritage, plan?.brief.heritage, ...setups].filter((config) => config !== undefined);
+  const foldersOf = (ids: (string | undefined)[]): string[] => ids.flatMap((id) => (id ? folderOf(home, id) : []));
+  // By name, since the worker may have reached the home by another path.
+  const owners = configs.flatMap(({ policy }) => policy.outputFolders.map((one) => path.basename(path.dirname(one))));
+  return {
+    folder,
+    touchedAt,
+    needs: [
+      ...foldersOf([...needs, ...configs.map(({ catalog }) => catalog?.sessionId)]),
+      ...owners.map((name) => path.join(path.dirname(folder), name)),
+    ],
+    relatives: foldersOf([spec?.heritage.lineage.rootId, retriedAs, ...names]),
+    rootIds: configs.map(({ lineage }) => lineage.rootId),
+    environmentIds: configs.flatMap(({ environmentId }) => environmentId ?? []),
+    worktrees: spec?.isolation ? [spec.isolation.name, ...names] : names,
+    workspaces: spec ? [] : setups.map(({ root }) => root),
+  };
 }
 
 /** Those of the stores and checkouts of the batch whose plan is in `folder`. */

@@ -6,7 +6,7 @@ import { removeTree } from '../../platform/files/file-programs';
 
 const BYTES_A_BLOCK = 512;
 
-export type GarbageKind =
+type GarbageKind =
   | 'session'
   | 'worktree'
   | 'checkpoint store'

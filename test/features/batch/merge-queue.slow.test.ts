@@ -15,10 +15,10 @@ async function queueOf(files: string[]) {
   /** By tree, since that is what a check's result is kept by. */
   const checks = new Map<string, number[]>();
   const namesIn = async (commit: string) => (await repository.list(commit)).map(({ path }) => path);
-  const group: MergeGroup = {
+  const group: MergeGroup<number> = {
     key: 'group',
     journal: new Journal(new FileRecords(outer.path('journal'))),
-    size: files.length,
+    candidates: [...files.keys()],
     tip: () => repository.tipOf('result'),
     land: (at, onto) => repository.land({ base: head, commit: commits[at] }, onto, files[at]),
     async check(commit, positions) {
@@ -28,7 +28,7 @@ async function queueOf(files: string[]) {
     sign: (work) => repository.signed(work),
     move: (from, to) => repository.moveBranch('result', from, to),
   };
-  const kinds = async (changes: Partial<MergeGroup> = {}) =>
+  const kinds = async (changes: Partial<typeof group> = {}) =>
     (await mergeGroup({ ...group, ...changes })).map(({ kind }) => kind);
   const log = () => sh('git log --reverse --format=%s main..result').split('\n');
   return { sh, outer, group, checks, kinds, namesIn, log };
@@ -44,7 +44,7 @@ test('a group that passes is checked once, and gets one commit for each change',
     { kind: 'merged', commit: sh('git rev-parse result') },
   ]);
   expect([...checks.values()]).toEqual([[0, 3]]);
-  expect(await mergeGroup({ ...group, size: 0 })).toEqual([]);
+  expect(await mergeGroup({ ...group, candidates: [] })).toEqual([]);
 });
 
 test('one bad candidate in 32 is found in 8 checks, and the branch never holds it', async () => {

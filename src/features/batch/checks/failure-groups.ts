@@ -4,7 +4,7 @@ import { oneLine } from '../../../core/text';
 import { withoutWithheldNote } from '../../../platform/secrets/variables';
 
 /** What is compared of an item. */
-interface ItemEnd {
+interface EndedItem {
   readonly item: string;
   readonly status: ItemStatus | 'pending';
   readonly reason: string;
@@ -12,38 +12,38 @@ interface ItemEnd {
 }
 
 /** In `reason` and `line`, an ellipsis stands for what differs from item to item. */
-interface Likeness {
-  status: ItemEnd['status'];
+interface FailureSummary {
+  status: EndedItem['status'];
   reason: string;
   /** The line of the log that names the cause, or empty. */
   line: string;
 }
 
-export type FailureGroup<Item> = Likeness & { readonly items: Item[] };
+export type FailureGroup<Item> = FailureSummary & { readonly items: Item[] };
 
 const REASON_CHARS = 1000;
 
-const isFailure = ({ status }: Pick<ItemEnd, 'status'>): boolean => status === 'failed' || status === 'conflict';
+const isFailure = ({ status }: Pick<EndedItem, 'status'>): boolean => status === 'failed' || status === 'conflict';
 
 /** Failures, largest group first, and then likewise the items that were skipped or left unchanged. */
-export function groupAlike<Item extends ItemEnd>(items: readonly Item[]): FailureGroup<Item>[] {
+export function groupAlike<Item extends EndedItem>(items: readonly Item[]): FailureGroup<Item>[] {
   const cases = items
     .filter((item) => isFailure(item) || item.status === 'unchanged' || item.status === 'skipped')
-    .map((item) => ({ item, ...likenessesOf(item) }));
+    .map((item) => ({ item, ...summariesOf(item) }));
   const votes = new Map<string, number>();
   for (const { named, nameless } of cases)
     for (const key of new Set([keyOf(named), keyOf(nameless)])) votes.set(key, (votes.get(key) ?? 0) + 1);
-  const support = (likeness: Likeness): number => votes.get(keyOf(likeness)) ?? 0;
+  const support = (summary: FailureSummary): number => votes.get(keyOf(summary)) ?? 0;
 
   const groups = new Map<string, FailureGroup<Item>>();
   for (const { item, exact, named, nameless } of cases) {
     // An item called "check" is not what "The check failed" speaks of, and the other items show as much.
-    const likeness = support(named) > support(nameless) ? named : nameless;
-    const group = groups.get(keyOf(likeness)) ?? { ...exact, items: [] };
-    group.reason = inCommon(group.reason, exact.reason) ?? likeness.reason;
-    group.line = inCommon(group.line, exact.line) ?? likeness.line;
+    const summary = support(named) > support(nameless) ? named : nameless;
+    const group = groups.get(keyOf(summary)) ?? { ...exact, items: [] };
+    group.reason = inCommon(group.reason, exact.reason) ?? summary.reason;
+    group.line = inCommon(group.line, exact.line) ?? summary.line;
     group.items.push(item);
-    groups.set(keyOf(likeness), group);
+    groups.set(keyOf(summary), group);
   }
   return [...groups.values()].sort(
     (a, b) => Number(isFailure(b)) - Number(isFailure(a)) || b.items.length - a.items.length,
@@ -51,18 +51,22 @@ export function groupAlike<Item extends ItemEnd>(items: readonly Item[]): Failur
 }
 
 /** Equal for items that fell short in the same way, whatever their names, paths and numbers. */
-export function failureSignatureOf(item: ItemEnd): string {
-  return keyOf(likenessesOf(item).nameless);
+export function failureSignatureOf(item: EndedItem): string {
+  return keyOf(summariesOf(item).nameless);
 }
 
 /** As it is, without its paths and numbers, and also without the item's own name. */
-function likenessesOf(item: ItemEnd): Record<'exact' | 'named' | 'nameless', Likeness> {
+function summariesOf(item: EndedItem): Record<'exact' | 'named' | 'nameless', FailureSummary> {
   const { status, log = '' } = item;
   const reason = oneLine(item.reason, REASON_CHARS);
   const line = isFailure(item) ? (causeLine(withoutWithheldNote(log)) ?? '') : '';
   const whole = oneLine(item.item, REASON_CHARS);
   const lastPart = whole.split('/').findLast(Boolean) ?? whole;
-  const through = (edit: (text: string) => string): Likeness => ({ status, reason: edit(reason), line: edit(line) });
+  const through = (edit: (text: string) => string): FailureSummary => ({
+    status,
+    reason: edit(reason),
+    line: edit(line),
+  });
   return {
     exact: { status, reason, line },
     named: through(blurred),
@@ -70,7 +74,7 @@ function likenessesOf(item: ItemEnd): Record<'exact' | 'named' | 'nameless', Lik
   };
 }
 
-function keyOf({ status, reason, line }: Likeness): string {
+function keyOf({ status, reason, line }: FailureSummary): string {
   return `${status}\n${reason}\n${line}`;
 }
 

@@ -1,7 +1,7 @@
 // The checks that a job asks for, and who may change their files.
 import { availableParallelism } from 'node:os';
 import path from 'node:path';
-import type { Check, Failure, Script } from '../../../core/item-record';
+import type { BrokenCheck, Check, Failure, ItemRecord, Script } from '../../../core/item-record';
 import type { Job } from '../../../core/job';
 import { oneLine, some } from '../../../core/text';
 import { CheckRunner, type JobCommands, type TreeRun } from '../../../engines/checks/check-runner';
@@ -14,7 +14,7 @@ import { fillGlob, fillShell, fillText } from '../../../engines/templates/templa
 import { outsideEnvironment } from '../../../platform/checkouts/installs';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { digest } from '../../../platform/files/digest';
-import { ABSENT, type TreeChange, type FileVersion, type Work } from '../../../platform/git/commits';
+import { ABSENT, type TreeChange, type TreeEntry, type Work } from '../../../platform/git/commits';
 import type { IsolatedBatch } from '../state/batches';
 import { type BatchPlan, checksName } from '../state/ledger';
 import { commandsOf } from './job-commands';
@@ -24,15 +24,19 @@ type CheckedPlan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'i
 export const GIVE_A_SETUP = 'Give the job a setup that installs them, such as `npm ci`.';
 
 /** `name` is that of the scratch checkout. A failure is remembered only for those who ask under the same `key`. */
-interface ScratchRun {
+interface ItemRun {
   readonly name: string;
   readonly key: string;
+  readonly fields: Fields;
 }
 
-export interface FailedCheck {
-  readonly check: Check;
-  readonly failure: Failure;
+export interface WorkVerdict {
+  readonly failure?: Failure;
+  readonly log?: string;
 }
+
+export type FailedCheck = Required<BrokenCheck>;
+type Regenerated = { work: Work } | { failure: Failure };
 
 export function setupOf({ setup }: Job, fields: Fields): Script | undefined {
   return setup === undefined ? undefined : fillShell(setup, fields);
@@ -65,10 +69,8 @@ export function distinct(checks: readonly (Check | undefined)[]): Check[] {
 
 /** Whether the globs, filled for an item, cover a path from `cwd`. */
 export function coveredBy(cwd: string, globs: readonly string[] = [], fields: Fields = {}): (file: string) => boolean {
-  const covers = protectedBy(
-    cwd,
-    globs.map((glob) => fillGlob(glob, fields)),
-  );
+  const filled = globs.map((glob) => fillGlob(glob, fields));
+  const covers = protectedBy(cwd, filled);
   return (file) => covers(path.join(cwd, file));
 }
 
@@ -101,41 +103,48 @@ export class JobChecks {
     this.cwd = path.join(repository.layout.top, repository.layout.prefix);
   }
 
-  /** Those of `wanted` that the user has. */
-  async hooksOn(
-    parent: string,
-    message: string,
-    fields: Fields,
-    wanted: readonly Hook[] = HOOKS,
-  ): Promise<Check | undefined> {
-    const check = await hooksCheck(this.repository, this.plan.skipsHooks ? [] : wanted, { parent, message });
+  /** The user's git hooks as a check, if there are any. */
+  async hooksOn(parent: string, message: string, fields: Fields, only?: Hook): Promise<Check | undefined> {
+    const wanted = this.plan.skipsHooks ? [] : only ? [only] : HOOKS;
+    const check = await hooksCheck(this.repository, wanted, { parent, message });
     return check && { ...check, setup: setupOf(this.plan.job, fields) };
   }
 
+  /** An item's files as the commit that is to be merged, and what its checks say of that. */
+  async onItem(
+    captured: Work,
+    unstaged: readonly string[],
+    { repair, alsoPasses = [] }: ItemRecord,
+    message: string,
+    run: ItemRun,
+  ): Promise<WorkVerdict & { work?: Work }> {
+    const { fields } = run;
+    const own = await this.withoutByProducts(captured, unstaged, run);
+    const made = (await this.regenerate(own, repair?.conflicts ?? [], fields)) ?? { work: own };
+    if ('failure' in made) return made;
+    const hooks = made.work.commit === own.base ? undefined : await this.hooksOn(own.base, message, fields);
+    const work = hooks ? await this.afterHooks(made.work, hooks, run) : made.work;
+    const checks = distinct([verifyOf(this.plan.job, fields), ...alsoPasses, hooks]);
+    return { work, ...(await this.onWork(work, checks, run)) };
+  }
+
   /** The work with what the user's hooks stage, as a formatter does. */
-  async afterHooks(work: Work, hooks: Check, { name, key }: ScratchRun): Promise<Work> {
+  private async afterHooks(work: Work, hooks: Check, { name, key }: ItemRun): Promise<Work> {
     const { runner, repository } = this;
-    const { staged = [] } = await runner.withCheckout(name, (checkout) =>
-      runner.run(hooks, work.commit, { checkout, key }),
-    );
-    const versions = staged.map(({ path: file, after }) => ({ path: file, ...after }));
+    const ran = await runner.withCheckout(name, (checkout) => runner.run(hooks, work.commit, { checkout, key }));
+    const versions = ran.staged?.map(({ path: file, after }) => ({ path: file, ...after })) ?? [];
     return versions.length > 0 ? repository.amend(work, versions) : work;
   }
 
   /** An agent runs the check too. What that writes in a clean tree is not its work, unless it has added it to git. */
-  async withoutByProducts(
-    work: Work,
-    unstaged: readonly string[],
-    fields: Fields,
-    { name, key }: ScratchRun,
-  ): Promise<Work> {
+  private async withoutByProducts(work: Work, unstaged: readonly string[], run: ItemRun): Promise<Work> {
+    const { name, key, fields } = run;
     const { runner, repository } = this;
     const verify = verifyOf(this.plan.job, fields);
     if (!verify || unstaged.length === 0) return work;
     const madeBy = ({ byProducts = [] }: TreeRun): string[] =>
       unstaged.filter((file) => byProducts.some((made) => `${file}/`.startsWith(`${made}/`)));
-    const gone = { mode: ABSENT, id: '0'.repeat(work.base.length) };
-    const absent = (file: string): FileVersion & { path: string } => ({ path: file, ...gone });
+    const absent = (file: string): TreeEntry => ({ path: file, mode: ABSENT, id: '0'.repeat(work.base.length) });
     const without = async (files: readonly string[]): Promise<Work> =>
       files.length > 0 ? repository.amend(work, files.map(absent)) : work;
     return runner.withCheckout(name, async (checkout) => {
@@ -152,12 +161,7 @@ export class JobChecks {
   }
 
   /** An item's own work. It may change the check files that its own globs cover, and keep what other items were allowed. */
-  async onWork(
-    work: Work,
-    checks: readonly Check[],
-    fields: Fields,
-    { name, key }: ScratchRun,
-  ): Promise<{ failure?: Failure; log?: string }> {
+  private async onWork(work: Work, checks: readonly Check[], { name, key, fields }: ItemRun): Promise<WorkVerdict> {
     const { job } = this.plan;
     const lists = await this.outdatingInstalls(work);
     if (lists.length > 0) {
@@ -215,21 +219,21 @@ export class JobChecks {
   /** Those that fail on a commit, in their order. They run side by side, in checkouts that are named after `key`. */
   async failingOn(commit: string, checks: readonly Check[], key: string): Promise<FailedCheck[]> {
     const lanes = Math.min(checks.length, this.plan.job.concurrency, 2 * availableParallelism());
-    const failures = new Map<Check, Failure | undefined>();
+    const failing: (FailedCheck | undefined)[] = [];
     const mayEdit = (file: string): boolean => this.mayAnyEdit(file);
     const runs = Array.from({ length: lanes }, (_, lane) =>
       this.runner.withCheckout(`${key}-${lane}`, async (checkout) => {
-        for (const check of checks.filter((__, at) => at % lanes === lane))
-          failures.set(check, (await this.checker.verdictOn(commit, check, { checkout, key, mayEdit })).failure);
+        for (const [at, check] of checks.entries()) {
+          if (at % lanes !== lane) continue;
+          const { failure } = await this.checker.verdictOn(commit, check, { checkout, key, mayEdit });
+          failing[at] = failure && { check, failure };
+        }
       }),
     );
     // A lane that went on after the attempt had failed would meet the next attempt in its checkout.
     await Promise.allSettled(runs);
     await Promise.all(runs);
-    return checks.flatMap((check) => {
-      const failure = failures.get(check);
-      return failure ? { check, failure } : [];
-    });
+    return failing.filter((one) => one !== undefined);
   }
 
   /** The first of `failing` that fails again, by itself. Each of these has passed before, so it may only be flaky. */
@@ -246,11 +250,7 @@ export class JobChecks {
   }
 
   /** Makes again the generated files among `conflicts`. Undefined if the job says how for none of them. */
-  async regenerate(
-    work: Work,
-    conflicts: readonly string[],
-    fields: Fields,
-  ): Promise<{ work: Work } | { failure: Failure } | undefined> {
+  async regenerate(work: Work, conflicts: readonly string[], fields: Fields): Promise<Regenerated | undefined> {
     const steps = this.generators().filter(({ makes }) => conflicts.some(makes));
     return steps.length > 0 ? this.runner.regenerate(work, setupOf(this.plan.job, fields), steps) : undefined;
   }

@@ -36,11 +36,7 @@ interface CommandPlace {
 }
 
 /** For the commands of a planned batch. Their records and outputs go to the store called `name`. */
-export function commandsOf(
-  { host, plan }: Pick<Batch, 'host' | 'plan'>,
-  name: string,
-  signal: AbortSignal,
-): JobCommandRunner {
+export function commandsOf({ host, plan }: Batch, name: string, signal: AbortSignal): JobCommandRunner {
   return new JobCommandRunner(host, new SessionStore(host, name), plan.brief.heritage, signal);
 }
 
@@ -51,10 +47,10 @@ export class JobCommandRunner implements JobCommands {
   private readonly commands: Commands;
 
   constructor(
-    private readonly host: CommandHost,
+    readonly host: CommandHost,
     readonly store: SessionStore,
     private readonly confinement: Confinement,
-    private readonly signal: AbortSignal,
+    readonly signal: AbortSignal,
   ) {
     // Not the shared one: what a host learns of its own checkouts is of no use to another.
     this.journal = store.commandJournal;
@@ -66,11 +62,8 @@ export class JobCommandRunner implements JobCommands {
     return this.secrets.environment();
   }
 
-  async run(
-    key: string,
-    script: Script,
-    { checkout, hasInstalls, isCheck }: Parameters<JobCommands['run']>[2],
-  ): Promise<Ran> {
+  async run(key: string, script: Script, place: Parameters<JobCommands['run']>[2]): Promise<Ran> {
+    const { checkout, hasInstalls, isCheck } = place;
     const variables = await checkout.variables(await this.environment(), { hasInstalls, command: script.script });
     if (!isCheck) return this.runIn({ cwd: checkout.cwd, variables }, key, script);
     // A check that found its way back to the user's code would pass for the wrong reason. Without it, it fails loudly.
@@ -110,12 +103,8 @@ export class JobCommandRunner implements JobCommands {
     return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd, secrets }) };
   }
 
-  async exitOf(
-    { cwd, variables, hidden = [] }: CommandPlace,
-    key: string,
-    { script, env }: Script,
-    options?: Partial<Command>,
-  ): Promise<Exit> {
+  async exitOf(place: CommandPlace, key: string, { script, env }: Script, options?: Partial<Command>): Promise<Exit> {
+    const { cwd, variables, hidden = [] } = place;
     const { confinement, signal } = this;
     const own = (await this.hasStarted(key)) ? undefined : await this.sandboxAt(cwd);
     const sandbox = own && { ...own, hidden: [...own.hidden, ...hidden] };

@@ -1,8 +1,7 @@
 import path from 'node:path';
 import type { ItemStep } from '../../../core/batch-ports';
 import { Superseded } from '../../../core/errors';
-import type { Failure, ItemRecord } from '../../../core/item-record';
-import type { ItemOutcome, Sealed, SessionEnded } from '../../../core/item-transitions';
+import type { Failure, ItemOutcome, ItemRecord, KeptWork, OutcomeOf } from '../../../core/item-record';
 import { clip, some } from '../../../core/text';
 import type { Fields } from '../../../engines/templates/placeholders';
 import { fillShell } from '../../../engines/templates/template';
@@ -12,27 +11,24 @@ import type { Work } from '../../../platform/git/commits';
 import { redacted } from '../../../platform/secrets/redaction';
 import type { Journal } from '../../../platform/store/journal';
 import { FileRecords } from '../../../platform/store/records';
-import { checksOf, coveredBy, distinct, type JobChecks, setupOf, verifyOf } from '../checks/job-checks';
+import { checksOf, coveredBy, type JobChecks, setupOf, type WorkVerdict } from '../checks/job-checks';
 import { commandsOf, type JobCommandRunner } from '../checks/job-commands';
 import { messageFor } from '../job/commit-message';
 import { type IsolatedBatch, keepWork, tipOf } from '../state/batches';
 import { batchKeys, stepPart } from '../state/journal-keys';
-import { placeName } from '../state/ledger';
+import { itemName } from '../state/ledger';
 import { codemodFailed, type ItemWorkspace, type SessionPlacement } from './workspace';
 
 const MAX_DIFF_CHARS = 20_000;
 
 /** An item's work, with the verdict of its checks if it was worth asking them. */
-interface CheckedWork extends Omit<Capture, 'unstaged' | 'outdated'> {
-  readonly failure?: Failure;
-  readonly log?: string;
-}
+type CheckedWork = Omit<Capture, 'unstaged' | 'outdated'> & WorkVerdict;
 
 /** A step of an item that has a checkout of its own. */
 export class InCheckout implements ItemWorkspace {
   readonly name: string;
   readonly cwd: string;
-  private readonly checkout: Checkout;
+  readonly checkout: Checkout;
   /** Undefined for the gathering stage. */
   private readonly fields: Fields | undefined;
   private readonly journal: Journal;
@@ -50,7 +46,7 @@ export class InCheckout implements ItemWorkspace {
     signal: AbortSignal,
   ) {
     const { host, plan, repository } = batch;
-    this.name = placeName(step.batchId, step.index, record ?? {});
+    this.name = itemName(step.batchId, step.index, record?.moves?.length);
     this.checkout = repository.checkout(this.name);
     this.cwd = this.checkout.cwd;
     this.fields = plan.items[step.index]?.fields;
@@ -82,7 +78,7 @@ export class InCheckout implements ItemWorkspace {
       };
       const user = stepPart(seq, 'base', restarts);
       const failure = await this.checks.runner.prepare({ checkout, commit, setup, user, assertDue });
-      if (failure) return { kind: 'command_failed', failure };
+      if (failure) return { kind: 'failed', failure };
       base = await once(prepared, async () => (setup ? checkout.markPrepared() : commit));
     }
     const conflicts = work ? await once(batchKeys.conflicts(seq, restarts), () => checkout.overlay(work, base)) : [];
@@ -90,10 +86,10 @@ export class InCheckout implements ItemWorkspace {
   }
 
   async codemod(record: ItemRecord): Promise<ItemOutcome> {
-    const { checkout, fields = {}, cwd } = this;
-    const { codemod = '' } = this.batch.plan.job;
+    const { checkout, commands, fields = {}, cwd } = this;
+    const { codemod = '', setup } = this.batch.plan.job;
     const key = stepPart(this.step.seq, 'codemod', record.restarts);
-    const ran = await this.commands.run(key, fillShell(codemod, fields), { checkout, hasInstalls: this.hasInstalls });
+    const ran = await commands.run(key, fillShell(codemod, fields), { checkout, hasInstalls: setup === undefined });
     if (await this.isLost(key)) return { kind: 'files_lost' };
     if (ran.failure !== undefined) return codemodFailed(ran, codemod, fields, cwd);
     const checked = await this.checkedWork(record, key);
@@ -102,16 +98,14 @@ export class InCheckout implements ItemWorkspace {
     return { kind: 'codemod_ran', failure, hasWorked: work.commit !== work.base };
   }
 
+  /** What the spec of a session needs to work here. The last stage's is checked. */
   async forSession(record: ItemRecord, isLast: boolean): Promise<SessionPlacement> {
     const { batchId, index, seq } = this.step;
+    const { setup, verify } = this.batch.plan.job;
     this.passed = undefined;
-    const variables = await this.checkout.variables(await this.commands.environment(), {
-      hasInstalls: this.hasInstalls,
-      command: this.batch.plan.job.verify,
-    });
-    const hasChecks = Boolean(
-      this.batch.plan.job.verify ?? record.repair ?? (await this.checks.hooksOn('', '', this.fields ?? {})),
-    );
+    const environment = await this.commands.environment();
+    const variables = await this.checkout.variables(environment, { hasInstalls: setup === undefined, command: verify });
+    const hasChecks = verify ?? record.repair ?? (await this.checks.hooksOn('', '', this.fields ?? {}));
     return { variables, item: isLast && hasChecks ? { batchId, index, seq: seq + 1 } : undefined };
   }
 
@@ -124,7 +118,8 @@ export class InCheckout implements ItemWorkspace {
     return checked.failure;
   }
 
-  async inspect(ended?: SessionEnded): Promise<ItemOutcome> {
+  /** Finds out how things stand after a session, or after a wait for the budget. */
+  async inspect(ended?: OutcomeOf<'session_ended'>): Promise<ItemOutcome> {
     const last = await this.verdicts.read<CheckedWork>(String(this.step.seq));
     const isLost = await this.isLost(String(this.step.seq));
     // A Stop hook runs after the check, and may change files.
@@ -150,8 +145,7 @@ export class InCheckout implements ItemWorkspace {
     const key = record.standing === 'ready' ? stepPart(this.step.seq, 'seal', record.restarts) : undefined;
     const { work, inSubmodules, unfiltered, failure, log } = this.passed ?? (await this.checkedWork(record, key));
     const changed = (await batch.repository.changes(work)).map((change) => change.path);
-    const kept =
-      changed.length > 0 ? await this.keep(`${this.name}${record.repair ? '-repair' : ''}`, work) : undefined;
+    const kept = changed.length > 0 ? await this.keep(record, work) : undefined;
 
     const touched = fields ? changed.filter(coveredBy(this.cwd, batch.plan.job.protect, fields)) : [];
     const keptIn = inSubmodules.length + unfiltered.length > 0 ? checkout.root : undefined;
@@ -163,21 +157,18 @@ export class InCheckout implements ItemWorkspace {
         `It wrote files that would be stored in clear, because their git filter is not set up here or does not cover them: ${some(unfiltered)}.`,
       keptIn && `They are kept in ${keptIn}.`,
     ];
-    const trespass = violations.filter(Boolean).join(' ') || undefined;
-    return { kind: 'sealed', kept, keptIn, trespass, failure, log };
+    const violation = violations.filter(Boolean).join(' ') || undefined;
+    return { kind: 'sealed', kept, keptIn, violation, failure, log };
   }
 
-  sealFailed(reason: string): Sealed {
-    const keptIn = this.checkout.root;
-    return { keptIn, trespass: `Its work could not be saved, and is left in ${keptIn}: ${reason}` };
-  }
-
+  /** Publishes the files as they are, so that another host could go on from them. */
   async checkpoint({ base, repair }: ItemRecord): Promise<void> {
     const { remote } = this.batch;
     if (remote && base && !repair && (await this.checkout.isOpen()))
       await remote.publish(this.name, (await this.checkout.capture(base)).work);
   }
 
+  /** Once the step is on record, and the item is out of the agents' hands. */
   release(): Promise<void> {
     const { batch, step, checkout } = this;
     return checkout.alone(async () => {
@@ -200,20 +191,14 @@ export class InCheckout implements ItemWorkspace {
       return { ...capture, failure: { reason: `There are still conflict markers in ${some(marked)}.` } };
     if (key === undefined || !fields || capture.inSubmodules.length + capture.unfiltered.length > 0) return capture;
 
-    const run = { name: this.name, key };
-    const own = await checks.withoutByProducts(capture.work, unstaged, fields, run);
-    const made = (await checks.regenerate(own, conflicts, fields)) ?? { work: own };
-    if ('failure' in made) return { ...capture, ...made };
     const message = messageFor(this.batch.plan, step.batchId, step.index);
-    const hooks = made.work.commit === own.base ? undefined : await checks.hooksOn(own.base, message, fields);
-    const work = hooks ? await checks.afterHooks(made.work, hooks, run) : made.work;
-    const all = distinct([verifyOf(this.batch.plan.job, fields), ...(record.alsoPasses ?? []), hooks]);
-    return { ...capture, work, ...(await checks.onWork(work, all, fields, run)) };
+    const run = { name: this.name, key, fields };
+    return { ...capture, ...(await checks.onItem(capture.work, unstaged, record, message, run)) };
   }
 
-  private async keep(name: string, work: Work): Promise<Sealed['kept']> {
+  private async keep({ repair }: ItemRecord, work: Work): Promise<KeptWork> {
     await this.assertCurrent();
-    const kept = await keepWork(this.batch, name, work);
+    const kept = await keepWork(this.batch, repair ? `${this.name}-repair` : this.name, work);
     // It is cut last, since half of a secret would not be known for one.
     const diff = await this.batch.repository.diff(work, 2 * MAX_DIFF_CHARS);
     const secrets = await this.commands.secrets.known([], this.cwd);
@@ -238,9 +223,5 @@ export class InCheckout implements ItemWorkspace {
   private async assertCurrent(): Promise<void> {
     const { index, seq } = this.step;
     if (await this.batch.ledger.read({ index, seq: seq + 1 })) throw new Superseded();
-  }
-
-  private get hasInstalls(): boolean {
-    return this.batch.plan.job.setup === undefined;
   }
 }

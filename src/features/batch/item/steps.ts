@@ -6,8 +6,8 @@ import { SessionStore } from '../../../agent/state/session-store';
 import type { ItemNext, ItemStep } from '../../../core/batch-ports';
 import { isSuccess, type ItemProgress, type ItemRef, type Standing } from '../../../core/batch-state';
 import { messageOf, Superseded, UserError } from '../../../core/errors';
-import { type ItemRecord, NEW_ITEM } from '../../../core/item-record';
-import { advanceItem, type ItemJob, type ItemOutcome } from '../../../core/item-transitions';
+import { type ItemJob, type ItemOutcome, type ItemRecord, NEW_ITEM } from '../../../core/item-record';
+import { advanceItem } from '../../../core/item-transitions';
 import { stagesOf } from '../../../core/job';
 import { oneLine } from '../../../core/text';
 import type { Objection } from '../../../engines/checks/verdict';
@@ -19,12 +19,13 @@ import { failureSignatureOf } from '../checks/failure-groups';
 import { type Batch, isIsolated } from '../state/batches';
 import { type BatchPlan, keepResults, type Ledger } from '../state/ledger';
 import { InCheckout } from './in-checkout';
-import { InPlace } from './in-place';
-import type { ItemWorkspace } from './workspace';
+import { inPlace, type ItemWorkspace } from './workspace';
 
 const TERMINATED: Conclusion = { reason: 'cancelled', text: 'It was terminated.' };
 const MAX_CONTENDED_FILES = 8;
 const MAX_INLINE_RESULTS_BYTES = 100_000;
+const DENIED =
+  'Some items finished after a call of theirs was denied, and the job has no verify. `longhaul log` shows the calls.';
 const CLEAN_COPY =
   'Your work is checked in a clean copy of the repository. Nothing that you install, or write to a path that git ignores, is there.';
 
@@ -41,12 +42,9 @@ export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSig
     const { maxTurns, tokenTarget, verifyAttempts } = plan.job;
     return { sessionId, seq: next.seq, limits: { maxTurns, tokenTarget, verifyAttempts } };
   }
-  if (standing !== 'held' && !record.keptIn) await workspace.release();
-  if (record.denial && (standing === 'ready' || standing === 'done') && !plan.job.verify)
-    await ledger.warn(
-      'Some items finished after a call of theirs was denied, and the job has no verify. `longhaul log` shows the calls.',
-    );
-  return progressOf(plan, next, { ...record, standing });
+  if (standing !== 'held' && !record.keptIn) await workspace.release?.();
+  if (record.denial && (standing === 'ready' || standing === 'done') && !plan.job.verify) await ledger.warn(DENIED);
+  return progressOf(plan, next, record);
 }
 
 export function itemJobOf({ job, items }: BatchPlan, index: number): ItemJob {
@@ -59,13 +57,9 @@ export function itemJobOf({ job, items }: BatchPlan, index: number): ItemJob {
   };
 }
 
-/** What the workflow is told of a record. */
-export function progressOf(
-  { items }: BatchPlan,
-  { index, seq }: ItemRef,
-  record: ItemRecord & { standing: Standing },
-): ItemProgress {
-  const { standing, reason, log, repair } = record;
+/** What the workflow is told of a record that is out of the agents' hands. */
+export function progressOf({ items }: BatchPlan, { index, seq }: ItemRef, record: ItemRecord): ItemProgress {
+  const { standing, reason, log, repair } = record as ItemRecord & { standing: Standing };
   if (standing === 'repair') {
     const contends = repair?.conflicts.slice(0, MAX_CONTENDED_FILES).map((file) => digest(file).slice(0, 8));
     return { index, seq, standing, contends };
@@ -92,11 +86,11 @@ export async function checkItem(
 export async function checkpointItem(batch: Batch, step: ItemStep, signal: AbortSignal): Promise<void> {
   const record = await batch.ledger.read(step);
   const hasOpened = record?.sessionId && (await new SessionStore(batch.host, record.sessionId).latest.get());
-  if (hasOpened) await workspaceOf(batch, step, record, signal).checkpoint(record);
+  if (hasOpened) await workspaceOf(batch, step, record, signal).checkpoint?.(record);
 }
 
 function workspaceOf(batch: Batch, step: ItemStep, record: ItemRecord | undefined, signal: AbortSignal): ItemWorkspace {
-  return isIsolated(batch) ? new InCheckout(batch, step, record, signal) : new InPlace(batch, step, signal);
+  return isIsolated(batch) ? new InCheckout(batch, step, record, signal) : inPlace(batch, step, signal);
 }
 
 /** Does what each transition calls for, until one calls for nothing. */
@@ -110,12 +104,15 @@ async function recordAfter(
   const costUsd = (before?.costUsd ?? 0) + (step.spentUsd ?? 0);
   let record: ItemRecord = { ...NEW_ITEM, ...before, takenBy: undefined, costUsd };
 
-  let act = (): Promise<ItemOutcome> => outcomeSinceLastRecord(workspace, record, before === undefined);
+  let act = (): Promise<ItemOutcome> => latestOutcome(workspace, record, before === undefined);
   for (let isSealing = false; ;) {
     const outcome = await act().catch((error: unknown): ItemOutcome => {
       if (isStoreFault(error) || error instanceof Superseded || signal.aborted) throw error;
       const reason = oneLine(messageOf(error), 500);
-      return isSealing ? { kind: 'sealed', ...workspace.sealFailed(reason) } : { kind: 'broke', reason };
+      if (!isSealing) return { kind: 'failed', failure: { reason } };
+      const keptIn = workspace.checkout?.root;
+      const violation = keptIn && `Its work could not be saved, and is left in ${keptIn}: ${reason}`;
+      return { kind: 'sealed', keptIn, violation };
     });
     const { record: next, action } = advanceItem(record, outcome, job);
     record = next;
@@ -124,16 +121,12 @@ async function recordAfter(
     act = () => (action.kind === 'brief' ? storeSessionSpec(workspace, next, action) : workspace[action.kind](next));
   }
   // It may wait for hours, and nothing publishes its files meanwhile.
-  if (record.standing === 'held') await workspace.checkpoint(record);
+  if (record.standing === 'held') await workspace.checkpoint?.(record);
   return { ...record, host: batch.host.queue };
 }
 
 /** What has happened to the item since its last record. */
-async function outcomeSinceLastRecord(
-  workspace: ItemWorkspace,
-  record: ItemRecord,
-  isNew: boolean,
-): Promise<ItemOutcome> {
+async function latestOutcome(workspace: ItemWorkspace, record: ItemRecord, isNew: boolean): Promise<ItemOutcome> {
   const { batch, step } = workspace;
   const { host, ledger, plan } = batch;
   if (step.isCancelled) return { kind: 'cancelled' };
@@ -143,9 +136,11 @@ async function outcomeSinceLastRecord(
       return { kind: 'blocked', reason: `It depends on ${plan.items[index]?.item}, which ended as ${status}.` };
   }
   const { standing, sessionId = '' } = record;
-  if (standing !== 'in_session') return standing === 'held' && sessionId ? workspace.inspect() : { kind: 'due' };
+  if (standing === 'held' && sessionId && workspace.inspect) return workspace.inspect();
+  if (standing !== 'in_session') return { kind: 'due' };
   const conclusion = await new SessionStore(host, sessionId).journal.read(sessionKeys.conclusion);
-  return workspace.inspect({ kind: 'session_ended', ...(conclusion ?? TERMINATED) });
+  const ended = { kind: 'session_ended', ...(conclusion ?? TERMINATED) } as const;
+  return workspace.inspect?.(ended) ?? ended;
 }
 
 /** Stores the spec of an item's next session. One that `resume`s another is told only the `note`. */
@@ -166,11 +161,9 @@ async function storeSessionSpec(
   const fields = async (): Promise<Fields> =>
     item ? { ...item.fields, previous: record.answer ?? '' } : { results: await resultsOf(batch.ledger) };
   const task = resume ? undefined : fillText(stage.prompt, await fields());
-  const variables = Object.entries(verify?.env ?? {}).map(
-    ([name, value]) => `${name} is set to ${JSON.stringify(value)}.`,
-  );
+  const variables = Object.entries(verify?.env ?? {}).map(([key, text]) => `${key} is set to ${JSON.stringify(text)}.`);
   const { heritage: inherited, options } = common;
-  const own = await workspace.forSession(record, isLast);
+  const own = (await workspace.forSession?.(record, isLast)) ?? {};
   const globs = (templates?: string[]): string[] | undefined =>
     item && templates?.map((template) => fillGlob(template, item.fields));
   const advice = [options.appendSystemPrompt, own.item && CLEAN_COPY, variables.join(' ')];
@@ -195,7 +188,7 @@ async function storeSessionSpec(
     },
   };
   // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.
-  if (record.sessionId ?? record.work) await workspace.checkpoint(record);
+  if (record.sessionId ?? record.work) await workspace.checkpoint?.(record);
   const sessionId = `${workspace.name}-session-${step.seq + 1}`;
   await new SessionStore(batch.host, sessionId).journal.write(sessionKeys.childSpec, spec);
   return { kind: 'briefed', sessionId };

@@ -4,7 +4,7 @@ import { hasEnded, type ItemRecord, NEW_ITEM } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';
 import { addSpend, NO_SPEND } from '../../../core/spend';
 import type { Batch } from '../state/batches';
-import { placeName } from '../state/ledger';
+import { itemName } from '../state/ledger';
 import { familyOf, storedSpendOf } from '../state/stored-spend';
 import { itemJobOf } from './steps';
 
@@ -21,7 +21,7 @@ export async function takeOverItem(batch: Batch, takeover: Takeover): Promise<Ta
   async function takenRecord(): Promise<ItemRecord> {
     const { sessionId } = record;
     const hasOpened = sessionId !== undefined && (await new SessionStore(host, sessionId).latest.get()) !== undefined;
-    const published = await remote?.publishedAs(placeName(ledger.batchId, index, record));
+    const published = await remote?.publishedAs(itemName(ledger.batchId, index, record.moves?.length));
     const outcome = { kind: 'host_lost', host: host.queue, hasOpened, published, isCancelled } as const;
     const after = advanceItem(record, outcome, itemJobOf(plan, index)).record;
     return { ...after, takenBy: by, costUsd: costUsd + spend.costUsd };

@@ -5,9 +5,10 @@ import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/p
 import { fillText } from '../../../engines/templates/template';
 import type { LoggedCommit } from '../../../platform/checkouts/repository';
 import { digest } from '../../../platform/files/digest';
+import { findCommit } from '../../../platform/git/commits';
 import type { Git } from '../../../platform/git/git';
 import { redacted } from '../../../platform/secrets/redaction';
-import type { PlannedItem } from './order';
+import type { BatchPlan } from '../state/ledger';
 
 const MAX_SUBJECT_CHARS = 72;
 /** Of an item that is added to a subject. The rest is left for the task. */
@@ -24,11 +25,8 @@ const ENDS_IN_TRAILERS = /\n\n([\w-]+: .*\n?)+$/;
 
 const markOf = (runId: string): string => digest(runId).slice(0, 8);
 
-export function messageFor(
-  { runId, job, items }: { runId: string; job: Job; items: readonly PlannedItem[] },
-  batchId: string,
-  index: number,
-): string {
+export function messageFor(plan: Pick<BatchPlan, 'runId' | 'job' | 'items'>, batchId: string, index: number): string {
+  const { runId, job, items } = plan;
   const own = redacted(commitMessageOf(job, items[index]?.fields ?? {}), []).trimEnd();
   const trailers = `Longhaul-Batch: ${oneLine(batchId)}\nLonghaul-Item: ${markOf(runId)}/${index + 1}`;
   return `${own}${ENDS_IN_TRAILERS.test(own) ? '\n' : '\n\n'}${trailers}`;
@@ -42,7 +40,7 @@ export function itemOf({ message }: LoggedCommit, runId: string): number | undef
 
 /** Where a batch began whose plan does not say: below its oldest commit, or at the tip if it has none yet. */
 export async function startOf(git: Git, branch: string, batchId: string): Promise<string | undefined> {
-  const tip = await git.ask(['rev-parse', '--quiet', '--verify', `refs/heads/${branch}`]);
+  const tip = await findCommit(git, `refs/heads/${branch}`);
   if (!tip) return undefined;
   const trailer = `Longhaul-Batch: ${oneLine(batchId)}`;
   const log = await git.text(['log', '-z', '--first-parent', '--format=%P%n%B', '-F', `--grep=${trailer}`, tip, '--']);
@@ -68,31 +66,23 @@ function defaultMessage(job: Job, fields: Fields): string {
   const { item = '' } = fields;
   const template = taskSentence(job);
   const sentence = oneLine(fillText(template, fields), Infinity);
-  const naming = placeholdersIn(template).some((name) => Object.entries(fields).some(isItem(name, item)));
+  const named = placeholdersIn(template).map(keyOf);
+  const namesItem = Object.entries(fields).some(([name, value]) => value === item && named.includes(keyOf(name)));
   const whole = cutAtWord(sentence, MAX_SUBJECT_CHARS);
   // A short item such as `a` could be taken for a word that stands before it.
   const before = oneLine(fillText(template, { ...fields, item: '\u{10FFFF}' }), Infinity).indexOf('\u{10FFFF}');
-  if (naming && whole.includes(item, before)) return whole;
+  if (namesItem && whole.includes(item, before)) return whole;
 
   const label = labelOf(item);
-  const task = cutAtWord(
-    sentence,
-    Math.min(MAX_SUBJECT_CHARS - label.length - ' ()'.length, before > 0 ? before : Infinity),
-  );
+  const room = MAX_SUBJECT_CHARS - label.length - ' ()'.length;
+  const task = cutAtWord(sentence, before > 0 ? Math.min(room, before) : room);
   const subject = task && before !== 0 ? `${task} (${label})` : `Update ${label}`;
   return label === item ? subject : `${subject}\n\nItem: ${item}`;
 }
 
-function isItem(placeholder: string, item: string): (field: [name: string, value: string]) => boolean {
-  return ([name, value]) => keyOf(name) === keyOf(placeholder) && value === item;
-}
-
 /** The first sentence of the stage that does the work, as a template. */
 function taskSentence(job: Job): string {
-  const stages = stagesOf(job).each.map(({ prompt, outputSchema }) => ({
-    sentence: firstSentence(prompt),
-    outputSchema,
-  }));
+  const stages = stagesOf(job).each.map((stage) => ({ ...stage, sentence: firstSentence(stage.prompt) }));
   if (stages.length === 0) return 'Apply the codemod to {{item}}';
   const working = stages.filter(({ sentence }) => sentence && !ONLY_LOOKS.test(sentence));
   const stage = working.find(({ outputSchema }) => !outputSchema) ?? working[0] ?? stages[0];

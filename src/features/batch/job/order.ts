@@ -26,14 +26,12 @@ interface Vertex extends ListedItem {
   readonly neededBy: Vertex[];
   readonly given: number;
   needsPlaced: number;
-  /** Its place in the plan, once it has one. */
-  position?: number;
 }
 
 /** Orders by dependency level, and otherwise as given. Refuses duplicates, unknown dependencies and cycles. */
 export function ordered(entries: readonly ListedItem[], dependsOn: Job['dependsOn'] = {}): PlannedItem[] {
-  const vertices = entries.map((entry, given): Vertex => ({
-    ...entry,
+  const vertices = entries.map((one, given): Vertex => ({
+    ...one,
     given,
     needs: new Set(),
     neededBy: [],
@@ -41,20 +39,26 @@ export function ordered(entries: readonly ListedItem[], dependsOn: Job['dependsO
   }));
   link(vertices, dependsOn);
 
-  const plan: PlannedItem[] = [];
+  const positions = new Map<Vertex, number>();
   for (let level = vertices.filter(({ needs }) => needs.size === 0); level.length > 0;) {
-    const next: Vertex[] = [];
-    for (const vertex of level) {
-      const { item, fields, needs, neededBy } = vertex;
-      vertex.position = plan.length;
-      const positions = [...needs].flatMap(({ position }) => position ?? []);
-      plan.push({ item, fields, dependsOn: positions.sort((a, b) => a - b) });
-      for (const waiting of neededBy) if (++waiting.needsPlaced === waiting.needs.size) next.push(waiting);
-    }
+    for (const vertex of level) positions.set(vertex, positions.size);
+    const next = level.flatMap(({ neededBy }) => neededBy.filter((one) => ++one.needsPlaced === one.needs.size));
     level = next.sort((a, b) => a.given - b.given);
   }
-  if (plan.length === vertices.length) return plan;
-  throw new UserError(`dependsOn has a cycle: ${listed(cycleAmong(vertices), ' → ')}. Remove one of these links.`);
+  // Each item without a place needs another such, so following them leads round.
+  const trail = new Set<Vertex>();
+  const unplaced = (among: Iterable<Vertex>): Vertex | undefined => [...among].find((one) => !positions.has(one));
+  for (let vertex = unplaced(vertices); vertex; vertex = unplaced(vertex.needs)) {
+    if (trail.has(vertex)) {
+      const cycle = [...[...trail].slice([...trail].indexOf(vertex)), vertex];
+      throw new UserError(`dependsOn has a cycle: ${listed(cycle, ' → ')}. Remove one of these links.`);
+    }
+    trail.add(vertex);
+  }
+  return [...positions.keys()].map(({ item, fields, needs }) => {
+    const earlier = [...needs].flatMap((needed) => positions.get(needed) ?? []);
+    return { item, fields, dependsOn: earlier.sort((a, b) => a - b) };
+  });
 }
 
 function link(vertices: readonly Vertex[], dependsOn: NonNullable<Job['dependsOn']>): void {
@@ -98,18 +102,6 @@ export function identityOfItem(item: string): string {
     .trim()
     .normalize()
     .replace(/^\.\/(?=.)|(?<=.)\/$/g, '');
-}
-
-/** Each item without a place needs another such, so following them leads round. */
-function cycleAmong(vertices: readonly Vertex[]): Vertex[] {
-  const unplaced = (among: Iterable<Vertex>): Vertex | undefined =>
-    [...among].find((one) => one.position === undefined);
-  const trail = new Set<Vertex>();
-  for (let vertex = unplaced(vertices); vertex; vertex = unplaced(vertex.needs)) {
-    if (trail.has(vertex)) return [...[...trail].slice([...trail].indexOf(vertex)), vertex];
-    trail.add(vertex);
-  }
-  return [];
 }
 
 function listed(vertices: readonly Vertex[], separator: string): string {

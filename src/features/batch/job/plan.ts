@@ -42,7 +42,7 @@ export async function planItems(job: Job, context: ListingContext): Promise<Plan
   }
   const templates = templatesOf(job);
   const wanted = new Set(templates.flatMap(({ text }) => placeholdersIn(text)).map(columnOf));
-  const entries = entriesOf(await readRows(job.items, wanted, context));
+  const entries = entriesOf(await readRows(job, wanted, context));
   const all = entries.map(({ fields }) => fields);
   assertNoneUnfilled(job, Object.keys(all[0] ?? {}));
   for (const { field, text, isShell, isGlob, scope = (fields: Fields) => fields } of templates) {

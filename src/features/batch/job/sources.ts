@@ -37,40 +37,30 @@ const JSON_SYNTAX = { allowTrailingComma: true };
 const NAMES_HIDDEN = /(?:^|[/{,])\.(?![./])/;
 
 /** At least one row, and at most MAX_ITEMS. `wanted` are the columns that the job's templates name. */
-export async function readRows(
-  items: Job['items'],
-  wanted: ReadonlySet<string>,
-  context: ListingContext,
-): Promise<Row[]> {
-  const { source, rows } = await read(items, wanted, context);
-  if (rows.length === 0)
-    throw new UserError(`${source} has no items, so the list is empty and there is nothing to do.`);
-  assertFewEnough(rows.length, source);
-  return rows;
-}
-
-async function read(
-  items: Job['items'],
-  wanted: ReadonlySet<string>,
-  { cwd, runCommand, signal }: ListingContext,
-): Promise<{ source: string; rows: Row[] }> {
-  if (Array.isArray(items)) return { source: 'The job', rows: items.map(listedRow) };
+export async function readRows({ items }: Job, wanted: ReadonlySet<string>, context: ListingContext): Promise<Row[]> {
+  const { cwd, runCommand, signal } = context;
+  if (Array.isArray(items)) return counted('The job', items.map(listedRow));
   if ('glob' in items) {
-    const paths = await globItems(items.glob, cwd, signal);
-    const rows = paths.map((content) => ({ where: content, content }));
-    return { source: `The glob ${oneLine(items.glob)} in ${cwd}`, rows };
+    const rows = (await globItems(items.glob, cwd, signal)).map((content) => ({ where: content, content }));
+    return counted(`The glob ${oneLine(items.glob)} in ${cwd}`, rows);
   }
   if ('command' in items) {
     const source = COMMAND_OUTPUT;
     const text = await runCommand(items.command);
     if (Buffer.byteLength(text) > MAX_LIST_BYTES) throw new UserError(LIST_TOO_LONG);
     assertFewLines(source, text);
-    return { source, rows: STARTS_AS_JSON.test(text) ? jsonRows(source, text) : lineRows(source, text) };
+    return counted(source, STARTS_AS_JSON.test(text) ? jsonRows(source, text) : lineRows(source, text));
   }
   const file = absolutePath(cwd, items.file);
   const text = await readText(file, MAX_LIST_MB, SPLIT_IT);
   assertFewLines(file, text);
-  return { source: file, rows: fileRows(file, text, wanted) };
+  return counted(file, fileRows(file, text, wanted));
+}
+
+function counted(source: string, rows: Row[]): Row[] {
+  assertFewEnough(rows.length, source);
+  if (rows.length > 0) return rows;
+  throw new UserError(`${source} has no items, so the list is empty and there is nothing to do.`);
 }
 
 function assertFewLines(source: string, text: string): void {

@@ -3,8 +3,15 @@ import { SessionStore } from '../../../agent/state/session-store';
 import type { Counts, ItemStatus } from '../../../core/batch-api';
 import { type BranchChecked, type ItemProgress, NO_ITEMS } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
-import { type Check, hasEnded, type ItemRecord } from '../../../core/item-record';
-import { advanceItem, type ItemOutcome, mergedAs } from '../../../core/item-transitions';
+import {
+  type BrokenCheck,
+  type Check,
+  hasEnded,
+  type ItemOutcome,
+  type ItemRecord,
+  type KeptWork,
+} from '../../../core/item-record';
+import { advanceItem, mergedAs } from '../../../core/item-transitions';
 import { oneLine, some } from '../../../core/text';
 import type { LoggedCommit } from '../../../platform/checkouts/repository';
 import type { Journal } from '../../../platform/store/journal';
@@ -19,18 +26,17 @@ import {
 } from '../checks/job-checks';
 import { itemJobOf, progressOf } from '../item/steps';
 import { itemOf } from '../job/commit-message';
-import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, keepWork, moveBranch } from '../state/batches';
+import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, keepWork } from '../state/batches';
 import { batchKeys } from '../state/journal-keys';
-import { mergeName, placeName } from '../state/ledger';
+import { itemName, mergeName } from '../state/ledger';
 import { land } from './merge-queue';
 
-interface BranchVerdict extends BranchChecked {
-  /** Checks that fail, though no item's commit is at fault. */
-  readonly problems: string[];
-}
+/** `problems` are checks that fail, though no item's commit is at fault. */
+type BranchVerdict = BranchChecked & { readonly problems: string[] };
 
 /** `index` is its item's, unless it is someone else's commit. */
 type BranchCommit = LoggedCommit & { readonly index?: number };
+type Culprit = BranchCommit & FailedCheck;
 
 /** In time for repairs. */
 export async function checkBranch(batch: Batch, term: number, signal: AbortSignal): Promise<BranchChecked> {
@@ -68,68 +74,60 @@ export class BranchCheck {
     for (let suspects: Set<string> | undefined; ;) {
       const commits = await this.followLedger();
       const tip = commits.at(-1)?.id ?? plan.base;
-      if (!suspects && this.repairs().length > 0) return this.result([]);
+      const soFar = this.result([]);
+      if (!suspects && soFar.repairs.length > 0) return soFar;
       const known = await this.journal.read(batchKeys.branchProblems(tip));
       if (known) return this.result(known);
       const asked = this.allChecks().filter((check) => suspects?.has(identityOf(check)) ?? true);
       const failing = await this.checks.failingOn(tip, asked, 'final');
-      const problems = await this.takeOffFirstCulprit(failing, commits);
+      const problems = await this.blame(failing, commits);
       if (problems && !suspects) return this.result(await this.journal.write(batchKeys.branchProblems(tip), problems));
       suspects = problems ? undefined : new Set(failing.map(({ check }) => identityOf(check)));
     }
   }
 
-  /** Undefined if it found one. Otherwise it gives the failures for which no item is to blame. */
-  private async takeOffFirstCulprit(
-    failing: readonly FailedCheck[],
-    commits: readonly BranchCommit[],
-  ): Promise<string[] | undefined> {
+  /** Takes off the first culprit. If there is none, it gives the failures for which no item is to blame. */
+  private async blame(failing: readonly FailedCheck[], commits: BranchCommit[]): Promise<string[] | undefined> {
     const problems: string[] = [];
     for (const suspect of failing) {
       const failed = await this.checks.confirmed(commits.at(-1)?.id ?? this.batch.plan.base, [suspect], 'final');
       if (!failed) continue;
       const { check, failure } = failed;
-      const blame = await this.bisect(failed, commits);
-      if (blame?.commit.index !== undefined) {
-        const reason = `${blame.failure.reason} The check was \`${oneLine(check.text, 200)}\`.`;
-        await this.takeOff(blame.commit, blame.commit.index, { failure: { ...blame.failure, reason }, check });
+      const culprit = await this.bisect(failed, commits);
+      if (culprit?.index !== undefined) {
+        const reason = `${culprit.failure.reason} The check was \`${oneLine(check.text, 200)}\`.`;
+        await this.takeOff(culprit, culprit.index, { failure: { ...culprit.failure, reason }, check });
         return undefined;
       }
-      const since = blame ? ` It has since ${blame.commit.id.slice(0, 12)}, which is no item's commit.` : '';
+      const since = culprit ? ` It has since ${culprit.id.slice(0, 12)}, which is no item's commit.` : '';
       problems.push(`${failure.reason}${since}\n${failure.log ?? ''}`.trimEnd());
     }
     return problems;
   }
 
   /** The first commit at which a check fails. One that failed from the start has none: the work is just not finished. */
-  private async bisect(
-    failed: FailedCheck,
-    commits: readonly BranchCommit[],
-  ): Promise<{ commit: BranchCommit; failure: FailedCheck['failure'] } | undefined> {
+  private async bisect(failed: FailedCheck, commits: BranchCommit[]): Promise<Culprit | undefined> {
     const { check } = failed;
-    const failureOn = (commit: string): Promise<FailedCheck | undefined> =>
-      this.checks.firstFailureOn(commit, [check], 'final');
-    const owner = commits.findIndex(({ index }) => index !== undefined && this.isCheckOf(index, check));
-    if (owner < 0 && (await failureOn(this.batch.plan.base))) return undefined;
-    let [good, bad, { failure }] = [Math.max(owner, 0) - 1, commits.length - 1, failed];
+    const owner = commits.findIndex(({ index }) => {
+      const own = index === undefined ? undefined : this.checkOf(index);
+      return own && identityOf(own) === identityOf(check);
+    });
+    if (owner < 0 && (await this.checks.firstFailureOn(this.batch.plan.base, [check], 'final'))) return undefined;
+    let [good, bad, first] = [Math.max(owner, 0) - 1, commits.length - 1, failed];
     while (bad - good > 1) {
       const middle = Math.floor((good + bad) / 2);
-      const found = await failureOn(commits[middle]?.id ?? '');
-      if (found) [bad, failure] = [middle, found.failure];
+      const found = await this.checks.firstFailureOn(commits[middle]?.id ?? '', [check], 'final');
+      if (found) [bad, first] = [middle, found];
       else good = middle;
     }
     const commit = commits[bad];
-    return commit && { commit, failure };
+    return commit && { ...commit, ...first };
   }
 
-  private async takeOff(
-    { id, parent }: LoggedCommit,
-    index: number,
-    why: Pick<Extract<ItemOutcome, { kind: 'taken_off' }>, 'failure' | 'check'>,
-  ): Promise<void> {
+  private async takeOff({ id, parent }: LoggedCommit, index: number, why: BrokenCheck): Promise<void> {
     const { plan, ledger, remote, repository } = this.batch;
     if (!remote) await repository.assertMovable(plan.branch);
-    const name = placeName(ledger.batchId, index, this.items.get(index)?.record ?? {});
+    const name = itemName(ledger.batchId, index, this.items.get(index)?.record.moves?.length);
     const kept = await keepWork(this.batch, name, { base: parent, commit: id });
     await this.advance(index, { kind: 'taken_off', ...why, mayRepair: this.options.mayRepair }, kept);
   }
@@ -153,7 +151,12 @@ export class BranchCheck {
     let top = first.parent;
     for (const commit of commits.slice(commits.indexOf(first)).filter((one) => !isOff(one))) {
       const { index, parent, id } = commit;
-      if (index === undefined) throw new UserError(blockedBy(plan.branch, first, commit));
+      if (index === undefined) {
+        const [bad, theirs] = [first.id.slice(0, 12), id.slice(0, 12)];
+        throw new UserError(
+          `The commit ${bad} breaks a check, and must come off ${plan.branch}. Someone else's commit ${theirs} is above it, which Longhaul does not rewrite. Drop ${bad} with \`git rebase\`.`,
+        );
+      }
       const landing = await land(batch, this.checks, { index, work: { base: parent, commit: id } }, top);
       if ('commit' in landing) top = landing.commit;
       else {
@@ -162,21 +165,21 @@ export class BranchCheck {
       }
     }
     const signed = await repository.signed({ base: first.parent, commit: top });
-    await moveBranch(batch, tip, signed.at(-1) ?? top, this.options.term);
+    await (batch.remote ?? repository).moveBranch(plan.branch, tip, signed.at(-1) ?? top, this.options.term);
     return this.followLedger();
   }
 
   /** The commits of release 0.1.0 do not name their item. */
   private identified(commit: LoggedCommit): BranchCommit {
-    const isOurs = commit.message.includes(`Longhaul-Batch: ${oneLine(this.batch.ledger.batchId)}\n`);
-    const byRecord = (): number | undefined =>
-      [...this.items].find(
-        ([, { record }]) => record.reason === mergedAs(commit.id) || record.work?.commit === commit.id,
-      )?.[0];
-    return { ...commit, index: itemOf(commit, this.batch.plan.runId) ?? (isOurs ? byRecord() : undefined) };
+    const { id, message } = commit;
+    const isOurs = message.includes(`Longhaul-Batch: ${oneLine(this.batch.ledger.batchId)}\n`);
+    const index = itemOf(commit, this.batch.plan.runId);
+    if (index !== undefined || !isOurs) return { ...commit, index };
+    const isIts = ({ reason, work }: ItemRecord): boolean => reason === mergedAs(id) || work?.commit === id;
+    return { ...commit, index: [...this.items].find(([, { record }]) => isIts(record))?.[0] };
   }
 
-  private async advance(index: number, outcome: ItemOutcome, kept?: Pick<ItemRecord, 'work' | 'ref'>): Promise<void> {
+  private async advance(index: number, outcome: ItemOutcome, kept?: KeptWork): Promise<void> {
     const { ledger, plan } = this.batch;
     const { seq = 0 } = this.items.get(index) ?? {};
     const before = await ledger.read({ index, seq });
@@ -187,31 +190,26 @@ export class BranchCheck {
 
   private allChecks(): Check[] {
     const { job, items, earlier } = this.batch.plan;
-    const own = items.map(({ fields }, index) => (this.isMerged(index) ? verifyOf(job, fields) : undefined));
+    const own = items.map((_, index) => (this.isMerged(index) ? this.checkOf(index) : undefined));
     return distinct([...own, ...(earlier?.checks ?? []), finalCheckOf(job)]);
   }
 
-  private isCheckOf(index: number, check: Check): boolean {
-    const { job, items } = this.batch.plan;
-    const own = verifyOf(job, items[index]?.fields ?? {});
-    return own !== undefined && identityOf(own) === identityOf(check);
+  private checkOf(index: number): Check | undefined {
+    return verifyOf(this.batch.plan.job, this.batch.plan.items[index]?.fields ?? {});
   }
 
   private isMerged(index: number): boolean {
     return this.items.get(index)?.record.standing === 'merged';
   }
 
-  private repairs(): ItemProgress[] {
-    return [...this.items].flatMap(([index, { seq, record }]) =>
-      record.standing === 'repair'
-        ? progressOf(this.batch.plan, { index, seq }, { ...record, standing: 'repair' })
-        : [],
-    );
-  }
-
   private result(problems: string[]): BranchVerdict {
-    const statuses = [...this.items.values()].flatMap(({ record }) => (hasEnded(record) ? record.standing : []));
-    return { counts: countsOf(statuses), repairs: this.repairs(), problems };
+    const statuses: ItemStatus[] = [];
+    const repairs: ItemProgress[] = [];
+    for (const [index, { seq, record }] of this.items) {
+      if (hasEnded(record)) statuses.push(record.standing);
+      else if (record.standing === 'repair') repairs.push(progressOf(this.batch.plan, { index, seq }, record));
+    }
+    return { counts: countsOf(statuses), repairs, problems };
   }
 }
 
@@ -219,9 +217,4 @@ export function countsOf(statuses: readonly ItemStatus[]): Counts {
   const counts = { ...NO_ITEMS };
   for (const status of statuses) counts[status] += 1;
   return counts;
-}
-
-function blockedBy(branch: string, culprit: LoggedCommit, foreign: LoggedCommit): string {
-  const [bad, theirs] = [culprit, foreign].map(({ id }) => id.slice(0, 12));
-  return `The commit ${bad} breaks a check, and must come off ${branch}. Someone else's commit ${theirs} is above it, which Longhaul does not rewrite. Drop ${bad} with \`git rebase\`.`;
 }

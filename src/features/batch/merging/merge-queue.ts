@@ -1,10 +1,10 @@
 // Lands groups of items on the branch. A group that fails its checks is halved until the item at fault is alone.
 import { SessionStore } from '../../../agent/state/session-store';
-import type { BatchActivities } from '../../../core/batch-ports';
-import type { ItemProgress, ItemRef, Standing } from '../../../core/batch-state';
+import type { MergeRequest } from '../../../core/batch-ports';
+import type { ItemProgress } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
-import type { Check, ItemRecord } from '../../../core/item-record';
-import { advanceItem, type MergeOutcome } from '../../../core/item-transitions';
+import type { BrokenCheck, MergeOutcome } from '../../../core/item-record';
+import { advanceItem } from '../../../core/item-transitions';
 import type { Landing } from '../../../platform/checkouts/repository';
 import { slug } from '../../../platform/checkouts/slug';
 import type { Work } from '../../../platform/git/commits';
@@ -12,25 +12,27 @@ import type { Journal } from '../../../platform/store/journal';
 import { checksOf, distinct, type JobChecks, verifyOf } from '../checks/job-checks';
 import { itemJobOf, progressOf } from '../item/steps';
 import { itemOf, messageFor } from '../job/commit-message';
-import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, moveBranch } from '../state/batches';
-import { batchKeys, type Rejection, type TrialMerge } from '../state/journal-keys';
-import { mergeName, placeName } from '../state/ledger';
-
-type MergeRequest = Parameters<BatchActivities['mergeItems']>[0];
-
-interface QueuedItem extends ItemRef {
-  readonly record: ItemRecord;
-  readonly work: Work;
-  readonly checks: Check[];
-}
+import { type Batch, existingTipOf, isIsolated, type IsolatedBatch } from '../state/batches';
+import { batchKeys, type TrialMerge } from '../state/journal-keys';
+import { itemName, mergeName } from '../state/ledger';
 
 /** Puts a group of items on the branch, as far as the combined tree passes their checks. */
 export async function mergeItems(batch: Batch, group: MergeRequest, signal: AbortSignal): Promise<ItemProgress[]> {
   if (!isIsolated(batch)) throw new UserError('A batch without isolation has nothing to merge.');
   const { host, ledger, plan, repository, remote } = batch;
-  const { journal } = new SessionStore(host, mergeName(group.batchId, group.term));
-  const members = await Promise.all(group.items.map((ref) => queuedItemOf(batch, ref)));
-  const landed = await landedEarlier(batch, group, journal);
+  const { batchId, term } = group;
+  const { journal } = new SessionStore(host, mergeName(batchId, term));
+  const members = await Promise.all(
+    group.items.map(async ({ index, seq }) => {
+      const record = await ledger.read({ index, seq });
+      const fields = plan.items[index]?.fields;
+      if (!record?.work || !fields) throw new UserError(`The ledger of ${batchId} has no work for item ${index + 1}.`);
+      const checks = [verifyOf(plan.job, fields), ...(record.alsoPasses ?? [])];
+      return { index, seq, record, work: record.work, checks };
+    }),
+  );
+  const landedKey = batchKeys.landedEarlier(group.number);
+  const landed = remote && term > 0 ? await journal.once(landedKey, () => pushedEarlier(batch, group)) : {};
   const candidates = members.filter(({ index }) => !landed[index]);
   await remote?.obtain(...candidates.map(({ work }) => work.commit));
 
@@ -38,45 +40,51 @@ export async function mergeItems(batch: Batch, group: MergeRequest, signal: Abor
   const outcomes = await mergeGroup({
     key: slug(`group-${group.number}`),
     journal,
-    size: candidates.length,
+    candidates,
     signal,
     tip: () => existingTipOf(batch),
-    land: (position, onto) => land(batch, checks, candidates[position] as QueuedItem, onto),
-    async check(commit, positions, key) {
-      const included = positions.flatMap((position) => candidates[position] ?? []);
-      return checks.firstFailureOn(commit, distinct(included.flatMap((one) => one.checks)), key);
-    },
+    land: (item, onto) => land(batch, checks, item, onto),
+    check: (commit, items, key) => checks.firstFailureOn(commit, distinct(items.flatMap((one) => one.checks)), key),
     sign: (commits) => repository.signed(commits),
-    move: (from, to) => moveBranch(batch, from, to, group.term),
+    move: (from, to) => (remote ?? repository).moveBranch(plan.branch, from, to, term),
   });
 
   const progress: ItemProgress[] = [];
   const mergedRefs: string[] = [];
-  for (const member of members) {
-    const { index, seq } = member;
+  for (const { index, seq, record: before } of members) {
     const [next, commit] = [{ index, seq: seq + 1 }, landed[index]];
-    const outcome: MergeOutcome = commit
-      ? { kind: 'merged', commit }
-      : (outcomes[candidates.indexOf(member)] ?? { kind: 'empty' });
-    const record = await ledger.write(next, advanceItem(member.record, outcome, itemJobOf(plan, index)).record);
-    if (record.standing === 'merged') mergedRefs.push(...refNamesOf(group.batchId, member));
-    progress.push(progressOf(plan, next, record as ItemRecord & { standing: Standing }));
+    const outcome: MergeOutcome = commit ? { kind: 'merged', commit } : (outcomes.shift() ?? { kind: 'empty' });
+    const record = await ledger.write(next, advanceItem(before, outcome, itemJobOf(plan, index)).record);
+    for (let moves = 0; record.standing === 'merged' && moves <= (before.moves?.length ?? 0); moves += 1)
+      mergedRefs.push(itemName(batchId, index, moves), `${itemName(batchId, index, moves)}-repair`);
+    progress.push(progressOf(plan, next, record));
   }
   await (remote ?? repository).drop(mergedRefs);
   return progress;
 }
 
+/**
+ * By item, the commits that are on the branch without this queue's journal knowing: a lead that has been lost pushed
+ * them. Once it has been shut out, no more can come.
+ */
+async function pushedEarlier(batch: IsolatedBatch, group: MergeRequest): Promise<Record<number, string | undefined>> {
+  const { plan, remote, repository } = batch;
+  await remote?.lead(group.term, plan.base);
+  const commits = await repository.log({ base: plan.base, commit: await existingTipOf(batch) });
+  const byItem = new Map(commits.map((commit) => [itemOf(commit, plan.runId), commit.id]));
+  return Object.fromEntries(group.items.map(({ index }) => [index, byItem.get(index)]));
+}
+
 /** What the queue needs of the items that wait to be merged together, and of the branch. */
-export interface MergeGroup {
+export interface MergeGroup<Candidate> {
   readonly key: string;
   readonly journal: Journal;
-  /** How many candidates there are. They are known by their positions. */
-  readonly size: number;
+  readonly candidates: readonly Candidate[];
   readonly signal?: AbortSignal;
   tip(): Promise<string>;
-  land(position: number, onto: string): Promise<Landing>;
+  land(candidate: Candidate, onto: string): Promise<Landing>;
   /** Runs the checks of those candidates on the commit. */
-  check(commit: string, positions: number[], key: string): Promise<Rejection | undefined>;
+  check(commit: string, candidates: Candidate[], key: string): Promise<BrokenCheck | undefined>;
   /** The commits as they are to be on the branch, oldest first. */
   sign(commits: Work): Promise<string[]>;
   /** False if someone else has moved the branch. */
@@ -87,9 +95,9 @@ export interface MergeGroup {
  * Puts one commit on the branch for each candidate that passes, and says what became of them all, in order. Whatever a
  * step learns from outside is journalled, so a retry takes the same path up to where the last one died.
  */
-export async function mergeGroup(group: MergeGroup): Promise<MergeOutcome[]> {
-  const { journal, signal } = group;
-  /** Candidates are settled strictly in order, so the length of this is the position of the next. */
+export async function mergeGroup<Candidate>(group: MergeGroup<Candidate>): Promise<MergeOutcome[]> {
+  const { journal, candidates, signal } = group;
+  /** Candidates are settled strictly in order, so this lines up with them. */
   const settled: MergeOutcome[] = [];
   let trials = 0;
   // Nothing is recorded after a cancellation, since a check that was cut short has not failed.
@@ -101,57 +109,56 @@ export async function mergeGroup(group: MergeGroup): Promise<MergeOutcome[]> {
       return result;
     });
 
-  async function settle(positions: number[]): Promise<void> {
+  async function settle(part: readonly Candidate[]): Promise<void> {
     const trial = `${group.key}-trial-${trials++}`;
     const [verdictKey, movedKey] = [batchKeys.verdict(trial), batchKeys.branchMoved(trial)];
-    const { tip, top, outcomes } = await once(batchKeys.trial(trial), () => trialMerge(group, positions));
+    const { tip, top, outcomes } = await once(batchKeys.trial(trial), () => trialMerge(part));
     let commits: string[] = [];
     // Release 0.1.0 kept its verdicts elsewhere, and did not sign.
     const isOnBranch = !(await journal.exists(verdictKey)) && (await journal.read(movedKey));
     if (top !== tip && !isOnBranch) {
       // Those merged earlier count, or one could break another's check and still get in.
-      const included = [...settled, ...outcomes].flatMap(({ kind }, at) => (kind === 'merged' ? [at] : []));
+      const soFar = [...settled, ...outcomes];
+      const included = candidates.filter((_, at) => soFar[at]?.kind === 'merged');
       const verdict = await once(verdictKey, async () => {
         const rejection = await group.check(top, included, group.key);
         return rejection ? { rejection } : { commits: await group.sign({ base: tip, commit: top }) };
       });
-      if ('rejection' in verdict) return bisect(positions, { kind: 'rejected', tip, ...verdict.rejection });
+      if ('rejection' in verdict) {
+        if (part.length === 1) return void settled.push({ kind: 'rejected', tip, ...verdict.rejection });
+        const half = Math.ceil(part.length / 2);
+        await settle(part.slice(0, half));
+        return settle(part.slice(half));
+      }
       commits = [...verdict.commits];
-      if (!(await once(movedKey, () => group.move(tip, commits.at(-1) ?? top)))) return settle(positions);
+      if (!(await once(movedKey, () => group.move(tip, commits.at(-1) ?? top)))) return settle(part);
     }
     for (const one of outcomes)
       settled.push(one.kind === 'merged' ? { ...one, commit: commits.shift() ?? one.commit } : one);
   }
 
-  async function bisect(positions: number[], rejection: MergeOutcome): Promise<void> {
-    if (positions.length === 1) return void settled.push(rejection);
-    const half = Math.ceil(positions.length / 2);
-    await settle(positions.slice(0, half));
-    await settle(positions.slice(half));
+  async function trialMerge(part: readonly Candidate[]): Promise<TrialMerge> {
+    const tip = await group.tip();
+    let top = tip;
+    const outcomes: MergeOutcome[] = [];
+    for (const candidate of part) {
+      signal?.throwIfAborted();
+      const landing = await group.land(candidate, top);
+      if ('commit' in landing) {
+        top = landing.commit;
+        outcomes.push({ kind: 'merged', commit: top });
+      } else outcomes.push('conflicts' in landing ? { kind: 'conflict', paths: landing.conflicts } : { kind: 'empty' });
+    }
+    return { tip, top, outcomes };
   }
 
-  if (group.size > 0) await settle(Array.from({ length: group.size }, (_, position) => position));
+  if (candidates.length > 0) await settle(candidates);
   return settled;
-}
-
-async function trialMerge(group: MergeGroup, positions: number[]): Promise<TrialMerge> {
-  const tip = await group.tip();
-  let top = tip;
-  const outcomes: MergeOutcome[] = [];
-  for (const position of positions) {
-    group.signal?.throwIfAborted();
-    const landing = await group.land(position, top);
-    if ('commit' in landing) {
-      top = landing.commit;
-      outcomes.push({ kind: 'merged', commit: top });
-    } else outcomes.push('conflicts' in landing ? { kind: 'conflict', paths: landing.conflicts } : { kind: 'empty' });
-  }
-  return { tip, top, outcomes };
 }
 
 /** A conflict in generated files alone needs no agent. */
 export async function land(
-  { repository, plan, ledger }: Pick<IsolatedBatch, 'repository' | 'plan' | 'ledger'>,
+  { repository, plan, ledger }: IsolatedBatch,
   checks: JobChecks,
   { index, work }: { index: number; work: Work },
   onto: string,
@@ -162,38 +169,4 @@ export async function land(
   const fields = plan.items[index]?.fields ?? {};
   const made = await checks.regenerate({ base: onto, commit: landing.tree }, landing.conflicts, fields);
   return made && 'work' in made ? repository.land(made.work, onto, message) : landing;
-}
-
-function refNamesOf(batchId: string, { index, record: { moves = [] } }: QueuedItem): string[] {
-  return Array.from({ length: moves.length + 1 }, (_, count) =>
-    placeName(batchId, index, { moves: moves.slice(0, count) }),
-  ).flatMap((name) => [name, `${name}-repair`]);
-}
-
-/**
- * By item, the commits that are on the branch without this queue's journal knowing: a lead that has been lost pushed
- * them. Once it has been shut out, no more can come.
- */
-async function landedEarlier(
-  batch: IsolatedBatch,
-  group: MergeRequest,
-  journal: Journal,
-): Promise<Record<number, string | undefined>> {
-  const { plan, remote, repository } = batch;
-  if (!remote || group.term === 0) return {};
-  return journal.once(batchKeys.landedEarlier(group.number), async () => {
-    await remote.lead(group.term, plan.base);
-    const commits = await repository.log({ base: plan.base, commit: await existingTipOf(batch) });
-    const byItem = new Map(commits.map((commit) => [itemOf(commit, plan.runId), commit.id]));
-    return Object.fromEntries(group.items.map(({ index }) => [index, byItem.get(index)]));
-  });
-}
-
-async function queuedItemOf({ ledger, plan }: Pick<Batch, 'ledger' | 'plan'>, ref: ItemRef): Promise<QueuedItem> {
-  const record = await ledger.read(ref);
-  const fields = plan.items[ref.index]?.fields;
-  if (!record?.work || !fields)
-    throw new UserError(`The ledger of ${ledger.batchId} has no work for item ${ref.index + 1}.`);
-  const checks = distinct([verifyOf(plan.job, fields), ...(record.alsoPasses ?? [])]);
-  return { index: ref.index, seq: ref.seq, record, work: record.work, checks };
 }

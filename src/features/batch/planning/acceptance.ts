@@ -19,19 +19,13 @@ import { messageFor } from '../job/commit-message';
 import type { PlannedItem } from '../job/order';
 import { planItems } from '../job/plan';
 import { LIST_TOO_LONG, MAX_LIST_BYTES } from '../job/sources';
-import type { BatchRun, Clone } from '../state/clones';
+import type { BatchRun, CheckedOutClone } from '../state/clones';
 import type { BatchPlan } from '../state/ledger';
 import { sampleOfCommit, sampleOfFolder, tryHooks, tryJob } from './preflight';
 import type { Retry } from './retry';
 
 const STDERR_CHARS = 2000;
-/** For `items.command`. */
-const LISTING = {
-  timeoutMs: 600_000,
-  keepsStderrApart: true,
-  maxOutputBytes: MAX_LIST_BYTES,
-  stopsAtLimit: true,
-} as const;
+const LISTING_TIMEOUT_MS = 600_000;
 
 export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   readonly host: CommandHost;
@@ -42,7 +36,7 @@ export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   /** The folder that the job was started in. */
   readonly root: string;
   /** With a `repo`. */
-  readonly clone?: Clone;
+  readonly clone?: CheckedOutClone;
   readonly retry?: Retry;
   readonly signal: AbortSignal;
 }
@@ -67,17 +61,15 @@ export async function acceptJob(submission: JobSubmission): Promise<AcceptedJob>
 }
 
 async function acceptInPlace(submission: JobSubmission, commands: JobCommandRunner): Promise<AcceptedJob> {
-  const { host, store, job, root, signal } = submission;
+  const { store, job, root, signal } = submission;
   const items = await itemsOf(submission, commands, root);
   const folder = path.join(store.folder, 'sample');
-  const warnings = await tryJob(job, items, sampleOfFolder(root, folder, commands, signal), root).finally(() =>
+  const warnings = await tryJob(job, items, sampleOfFolder(root, folder, commands)).finally(() =>
     commands.end('sample-').then(() => removeLargeTree(folder)),
   );
   const isGuarded = (job.verify ?? job.finalCheck) !== undefined && !job.mayEditChecks?.includes('**');
-  const originalTree = isGuarded
-    ? await (await checkpointsOf({ host, store }, root)).take(signal).catch(noSnapshot)
-    : undefined;
-  return { items, branch: null, originalTree, warnings };
+  const checkpoints = isGuarded ? await checkpointsOf(submission, root) : undefined;
+  return { items, branch: null, originalTree: await checkpoints?.take(signal).catch(noSnapshot), warnings };
 }
 
 async function acceptIsolated(
@@ -95,31 +87,24 @@ async function acceptIsolated(
   const base = tip ?? clone?.base ?? (await repository.commitOf(job.base ?? 'HEAD'));
   if (!base) throw new UserError(`base: the repository has no branch, tag or commit ${job.base}.`);
   const isHead = job.base === undefined || job.base === 'HEAD';
-  const baseRef = retry
-    ? retry.plan.baseRef
-    : isHead && !clone
-      ? await repository.currentBranch()
-      : (job.base ?? 'HEAD');
+  const isUsersHead = isHead && !clone && !retry;
+  const baseRef = isUsersHead ? await repository.currentBranch() : retry ? retry.plan.baseRef : (job.base ?? 'HEAD');
   await repository.assertCanSign(base);
 
   const warnings: string[] = [];
-  if (!clone && !retry && isHead && (await repository.isDirty()))
+  if (isUsersHead && (await repository.isDirty()))
     warnings.push('The items start from the last commit, without your uncommitted changes.');
   // The user's folder may be on another branch, with other files.
-  const listed =
-    isHead || clone || !('glob' in job.items || 'command' in job.items)
-      ? undefined
-      : repository.scratchCheckout('listing');
+  const readsFiles = 'glob' in job.items || 'command' in job.items;
+  const listed = readsFiles && !isHead && !clone ? repository.scratchCheckout('listing') : undefined;
   await listed?.reset(base, { hasInstalls: job.setup === undefined });
   const items = await itemsOf(submission, commands, listed?.cwd ?? root);
   await listed?.release();
 
   const warn = async (text: string): Promise<void> => void warnings.push(text);
-  const earlier = retry?.plan.base &&
-    (await repository.commitOf(retry.plan.base)) && { ...retry.plan, base: retry.plan.base };
-  const inherited = earlier
-    ? await new JobChecks(repository, earlier, commands, warn).unallowedChangesUpTo(base)
-    : undefined;
+  const earlierBase = retry?.plan.base && (await repository.commitOf(retry.plan.base));
+  const earlier = earlierBase && new JobChecks(repository, { ...retry.plan, base: earlierBase }, commands, warn);
+  const inherited = earlier ? await earlier.unallowedChangesUpTo(base) : undefined;
   const plan = { runId, job, items, base, skipsHooks, inherited };
   const checks = new JobChecks(repository, plan, commands, warn);
   const lists = clone ? [] : await checks.outdatingInstalls({ base: await repository.head(), commit: base });
@@ -128,7 +113,7 @@ async function acceptIsolated(
       `The batch starts with other dependencies than you have checked out and installed, in ${some(lists)}. ${GIVE_A_SETUP}`,
     );
   const sample = sampleOfCommit(repository, checks, base);
-  warnings.push(...(await tryJob(job, items, sample, checks.cwd)));
+  warnings.push(...(await tryJob(job, items, sample)));
   if (items[0]) warnings.push(...(await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample)));
   if (skipsHooks && (await repository.hooks(HOOKS)).names.length > 0)
     warnings.push('Your git hooks are not run, since the session that started this batch gave it no command to run.');
@@ -142,19 +127,16 @@ async function assertTrustedEnough({ confinement, skipsHooks }: JobSubmission, r
   await assertRunsNoProgram(repository, isGlobal ? undefined : names.map((name) => path.join(folder, name))[0]);
 }
 
-function itemsOf(
-  { job, runId, store, retry, signal }: JobSubmission,
-  commands: JobCommandRunner,
-  cwd: string,
-): Promise<PlannedItem[]> {
+function itemsOf(submission: JobSubmission, commands: JobCommandRunner, cwd: string): Promise<PlannedItem[]> {
+  const { job, runId, store, retry, signal } = submission;
   const key = `${runId}-items`;
   async function runCommand(script: string): Promise<string> {
-    const exit = await commands.exitOf({ cwd }, key, { script }, LISTING);
+    const limits = { timeoutMs: LISTING_TIMEOUT_MS, maxOutputBytes: MAX_LIST_BYTES, stopsAtLimit: true } as const;
+    const exit = await commands.exitOf({ cwd }, key, { script }, { ...limits, keepsStderrApart: true });
     if (exit.kind === 'exited' && exit.code === 0) return fs.readFile(store.outputs.fileOf(key), 'utf8');
     if (exit.kind === 'over_limit') throw new UserError(LIST_TOO_LONG);
-    throw new UserError(
-      `items.command ${howItEnded(exit)}.\n${await store.outputs.excerpt(stderrKey(key), STDERR_CHARS)}`,
-    );
+    const stderr = await store.outputs.excerpt(stderrKey(key), STDERR_CHARS);
+    throw new UserError(`items.command ${howItEnded(exit)}.\n${stderr}`);
   }
   const list = (): Promise<PlannedItem[]> => planItems(job, { cwd, runCommand, signal });
   return retry ? retry.choose(list) : list();

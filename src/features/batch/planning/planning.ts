@@ -2,42 +2,39 @@
 import { setUp } from '../../../agent/activities/setup';
 import { unknownCommandIn } from '../../../agent/extensions/slash-commands';
 import type { Host } from '../../../agent/session/host';
-import { repositoryAt } from '../../../agent/session/host-git';
 import { type ChildSpec, inheritedConfigOf } from '../../../agent/state/child-specs';
 import { assertNoSessionHas } from '../../../agent/state/fresh-id';
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import { SessionStore } from '../../../agent/state/session-store';
-import type { BatchActivities } from '../../../core/batch-ports';
+import type { PlanRequest } from '../../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
-import { DEFAULT_HOST_TIMEOUT, type Job, stagesOf, taskOf } from '../../../core/job';
+import { DEFAULT_HOST_TIMEOUT, type Job, type JobInput, stagesOf, taskOf } from '../../../core/job';
 import type { Budget } from '../../../core/limits';
 import { oneLine } from '../../../core/text';
 import { durationMs } from '../../../core/time';
 import { noPriceFor } from '../../../engines/model/profiles';
-import type { Batch } from '../state/batches';
-import { checkOut, cloneOf, refusingRemote } from '../state/clones';
+import { type Batch, isIsolated, openBatch, tipOf } from '../state/batches';
+import { checkOut, refusingRemote } from '../state/clones';
 import { batchKeys } from '../state/journal-keys';
 import { type BatchPlan, checksName, Ledger } from '../state/ledger';
 import { acceptJob, type JobSubmission } from './acceptance';
-import { Retry } from './retry';
+import { type Retry, retryOf } from './retry';
 
 const PAGE_ITEMS = 200;
 const MAX_LISTED_DEPENDENCIES = 100;
 /** No item fails because the API is down or the quota is used up. The batch's deadline bounds the wait. */
 const OUTAGE_MINUTES = 30 * 24 * 60;
 
-type PlanRequest = Parameters<BatchActivities['planBatch']>[0];
-
 export async function planBatch(host: Host, request: PlanRequest, signal: AbortSignal): Promise<PlanFacts> {
   const { batchId, runId, input } = request;
   const ledger = new Ledger(host, batchId);
   try {
     await assertNoSessionHas(host, batchId);
-    const draft = (): Promise<BatchPlan> => refusingRemote(draftPlan(host, ledger.store, request, signal));
+    const draft = (): Promise<BatchPlan> => refusingRemote(draftPlan(host, ledger, request, signal));
     const plan = (await ledger.findPlan()) ?? (await ledger.keepPlan(await draft()));
     if (plan.runId !== runId) throw new UserError(`There has been a batch ${batchId} before. Choose another id.`);
-    await refusingRemote(ensureBranch(host, plan, batchId));
+    await refusingRemote(openBatch(host, ledger, plan).then(ensureBranch));
     for (const warning of plan.warnings ?? []) await ledger.warn(warning);
     if (input) ledger.store.events.emit({ type: 'batch_started', id: runId });
     return factsOf(plan);
@@ -58,24 +55,12 @@ export function listItems({ plan }: Pick<Batch, 'plan'>, from: number): ItemFact
   return page.length > 0 ? page : [{ index: from, summary: 'Gather the results', after: 'all' }];
 }
 
-async function draftPlan(
-  host: Host,
-  store: SessionStore,
-  request: PlanRequest,
-  signal: AbortSignal,
-): Promise<BatchPlan> {
+async function draftPlan(host: Host, { store }: Ledger, request: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
   const { batchId, runId, input } = request;
-  type Circumstances = Pick<JobSubmission, 'clone' | 'retry' | 'skipsHooks'>;
-  async function planOf(job: Job, spec: ChildSpec, more: Circumstances): Promise<BatchPlan> {
-    const commands = { host, store: new SessionStore(host, checksName(batchId)), confinement: spec.heritage, signal };
-    const { originalTree, ...accepted } = await acceptJob({
-      job,
-      runId,
-      batchId,
-      root: spec.root,
-      ...commands,
-      ...more,
-    });
+  async function planOf(job: Job, spec: ChildSpec, more: Partial<JobSubmission>): Promise<BatchPlan> {
+    const place = { host, store: new SessionStore(host, checksName(batchId)), root: spec.root };
+    const submission = { job, runId, batchId, ...place, confinement: spec.heritage, signal, ...more };
+    const { originalTree, ...accepted } = await acceptJob(submission);
     return { runId, job, brief: { ...spec, originalTree }, host: host.queue, ...accepted };
   }
 
@@ -87,7 +72,7 @@ async function draftPlan(
     return planOf(job, forItems(spec, store.outputs.folder), { skipsHooks });
   }
 
-  const retry = 'retry' in input ? await Retry.of(host, input, batchId) : undefined;
+  const retry = 'retry' in input ? await retryOf(host, input, batchId) : undefined;
   const { cwd = '', environmentId: _, ...job } = 'retry' in input ? (retry as Retry).input : input;
   const clone = job.repo === undefined ? undefined : await checkOut(host, job.repo, request, { from: job.base });
   try {
@@ -95,7 +80,7 @@ async function draftPlan(
     const spec = await commonSpecFor(host, store, runId, { ...job, ...place }, signal);
     const plan = await planOf(job, spec, { clone, retry });
     if (clone) await host.environments.discard(input.environmentId);
-    return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(batchId, plan.items)) };
+    return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(plan.items)) };
   } catch (error) {
     if (error instanceof UserError) await clone?.remove();
     throw error;
@@ -103,11 +88,11 @@ async function draftPlan(
 }
 
 /** What all the items' sessions share. It is set up as a session is, so what would fail every item fails the batch. */
-export async function commonSpecFor(
+async function commonSpecFor(
   host: Host,
   store: SessionStore,
   runId: string,
-  input: Job & { cwd: string; environmentId?: string },
+  input: JobInput & { cwd: string },
   signal: AbortSignal,
 ): Promise<ChildSpec> {
   const setup = await setUp(host, store, runId, { ...input, verify: undefined, protect: undefined }, undefined, signal);
@@ -129,11 +114,8 @@ export async function commonSpecFor(
 /** The batch's outputs are readable because a gathering stage may be left its input there. */
 function forItems({ heritage: inherited, ...spec }: ChildSpec, batchOutputs: string): ChildSpec {
   const settings = { ...inherited.settings, checkpoints: false, outageMinutes: OUTAGE_MINUTES };
-  const policy = {
-    ...inherited.policy,
-    outputFolders: [...new Set([...inherited.policy.outputFolders, batchOutputs])],
-  };
-  return { ...spec, heritage: { ...inherited, settings, policy } };
+  const outputFolders = [...new Set([...inherited.policy.outputFolders, batchOutputs])];
+  return { ...spec, heritage: { ...inherited, settings, policy: { ...inherited.policy, outputFolders } } };
 }
 
 function defaultBudgetOf({ items, brief: spec }: BatchPlan): Budget {
@@ -141,21 +123,12 @@ function defaultBudgetOf({ items, brief: spec }: BatchPlan): Budget {
   return maxBudgetUsd === 'none' ? 'none' : Math.max(maxBudgetUsd, maxBudgetUsdPerItem * items.length);
 }
 
-async function ensureBranch(
-  host: Pick<Host, 'home' | 'environments'>,
-  plan: BatchPlan,
-  batchId: string,
-): Promise<void> {
-  const { branch, brief: spec, job, runId, base } = plan;
-  if (branch === null) return;
-  if (job.repo && base) {
-    const { remote } = await cloneOf(host, job.repo, { runId, batchId });
-    await remote.obtain(base);
-    if (!(await remote.tipOf(branch))) await remote.moveBranch(branch, '', base, 0);
-    return;
-  }
-  const repository = await repositoryAt(host, { ...spec.heritage, root: spec.root }, batchId);
-  if (!(await repository.tipOf(branch))) await repository.createBranch(branch, base ?? (await repository.head()));
+async function ensureBranch(batch: Batch): Promise<void> {
+  if (!isIsolated(batch)) return;
+  const { repository, remote, plan } = batch;
+  await remote?.obtain(plan.base);
+  if (await tipOf(batch)) return;
+  await (remote?.moveBranch(plan.branch, '', plan.base, 0) ?? repository.createBranch(plan.branch, plan.base));
 }
 
 function factsOf({ job, items, brief: spec, host, branch, defaultBudget }: BatchPlan): PlanFacts {

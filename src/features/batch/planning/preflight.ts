@@ -28,58 +28,55 @@ const LOG_CHARS = 1500;
 const NO_CHECK: Check = { name: 'setup', text: '', command: { script: 'true' } };
 
 /** A copy of the files as they are before any work. Paths are from the working directory. */
-export interface Sample {
+interface Sample {
+  /** The user's folder. */
+  readonly cwd: string;
   filesOf(name: string): Promise<string[]>;
   /** On the copy, with `broken` files broken. */
   run(check: Check, broken: readonly string[]): Promise<TreeRun & { readonly cwd?: string }>;
 }
 
 /** One item may be at fault by itself, so the job is refused only if its first, middle and last all are. Gives warnings. */
-export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sample, cwd: string): Promise<string[]> {
+export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sample): Promise<string[]> {
   if (job.setup === undefined && job.verify === undefined) return [];
   const free = items.filter(({ dependsOn }) => dependsOn.length === 0);
-  let refusal: string | undefined;
+  let refusal: UserError | undefined;
   for (const item of new Set([free[0], free[free.length >> 1], free.at(-1)].flatMap((one) => one ?? []))) {
     const { fields } = item;
-    const check = verifyOf(job, fields) ?? { ...NO_CHECK, setup: setupOf(job, fields) };
-    const run = await sample.run(check, []);
-    const task = [
-      ...stagesOf(job).each.map(({ prompt }) => fillText(prompt, { ...fields, previous: '' })),
-      fillText(job.codemod ?? '', fields),
-    ].join('\n');
-    const mayEdit = coveredBy(cwd, job.mayEditChecks, fields);
+    const verify = verifyOf(job, fields);
+    const run = await sample.run(verify ?? { ...NO_CHECK, setup: setupOf(job, fields) }, []);
+    const prompts = stagesOf(job).each.map(({ prompt }) => fillText(prompt, { ...fields, previous: '' }));
+    const task = [...prompts, fillText(job.codemod ?? '', fields)].join('\n');
+    const mayEdit = coveredBy(sample.cwd, job.mayEditChecks, fields);
     const why = run.isSetupAtFault
       ? `setup ${run.failure}`
-      : whyCannotRun(run, { script: check.text, task, cwd: run.cwd ?? cwd, mayEdit });
-    if (why === undefined) return warningsAbout(job, item, check, run, sample);
-    refusal ??= `${run.isSetupAtFault ? '' : 'verify '}${why}, tried for ${oneLine(item.item)}. Nothing was spent.\n${run.log.slice(-LOG_CHARS)}`;
+      : whyCannotRun(run, { script: verify?.text ?? '', task, cwd: run.cwd ?? sample.cwd, mayEdit });
+    if (why === undefined) return verify && run.failure === undefined ? warningsAbout(item, verify, run, sample) : [];
+    const what = run.isSetupAtFault ? why : `verify ${why}`;
+    refusal ??= withLog(`${what}, tried for ${oneLine(item.item)}. Nothing was spent.`, run);
   }
-  throw new UserError(refusal?.trimEnd());
+  throw refusal;
 }
 
-async function warningsAbout(
-  { verify }: Job,
-  { item, fields }: PlannedItem,
-  check: Check,
-  run: TreeRun,
-  sample: Sample,
-): Promise<string[]> {
+const withLog = (message: string, { log }: TreeRun): UserError =>
+  new UserError(`${message}\n${log.slice(-LOG_CHARS)}`.trimEnd());
+
+/** For a check that passes before any work. */
+async function warningsAbout(planned: PlannedItem, check: Check, run: TreeRun, sample: Sample): Promise<string[]> {
+  const { item, fields } = planned;
   const warnings: string[] = [];
-  const hasPassed = run.failure === undefined;
-  if (check.report !== undefined && !run.tests && hasPassed)
+  if (check.report !== undefined && !run.tests)
     warnings.push(
       `verify left no JUnit XML or TAP at ${oneLine(check.report)}, so its tests cannot be compared one by one.`,
     );
-  if (verify !== undefined && hasPassed) {
-    const names = [item, ...Object.values(fields)].filter((name) => name && !/^\/|^\.\.|\n/.test(name));
-    let files: string[] = [];
-    for (const name of new Set(names)) if (files.length === 0) files = await sample.filesOf(name);
-    const broken = files.filter((file) => !NOT_CODE.test(file) && !isCheckFile(file, check.text));
-    if (broken.length > 0 && (await sample.run(check, broken)).failure === undefined)
-      warnings.push(
-        `verify still passes when a copy of the files of ${oneLine(item)} is broken, so it proves nothing about the work.`,
-      );
-  }
+  const names = [item, ...Object.values(fields)].filter((name) => name && !/^\/|^\.\.|\n/.test(name));
+  let files: string[] = [];
+  for (const name of new Set(names)) if (files.length === 0) files = await sample.filesOf(name);
+  const broken = files.filter((file) => !NOT_CODE.test(file) && !isCheckFile(file, check.text));
+  if (broken.length > 0 && (await sample.run(check, broken)).failure === undefined)
+    warnings.push(
+      `verify still passes when a copy of the files of ${oneLine(item)} is broken, so it proves nothing about the work.`,
+    );
   return warnings;
 }
 
@@ -91,31 +88,27 @@ export async function tryHooks(
   { fields }: PlannedItem,
   sample: Sample,
 ): Promise<string[]> {
-  const [onMessage, onFiles] = await Promise.all([
-    checks.hooksOn(base, message, fields, ['commit-msg']),
-    checks.hooksOn(base, message, fields, ['pre-commit']),
-  ]);
+  const onMessage = await checks.hooksOn(base, message, fields, 'commit-msg');
   const refused = onMessage && (await sample.run(onMessage, []));
   if (refused?.failure !== undefined && !refused.isSetupAtFault) {
     const subject = oneLine(message.split('\n', 1)[0] ?? '');
-    throw new UserError(
-      `Your commit-msg hook refuses "${subject}". Give the job a commitMessage that it accepts.\n${refused.log.slice(-LOG_CHARS)}`.trimEnd(),
-    );
+    throw withLog(`Your commit-msg hook refuses "${subject}". Give the job a commitMessage that it accepts.`, refused);
   }
+  const onFiles = await checks.hooksOn(base, message, fields, 'pre-commit');
   const run = onFiles && (await sample.run(onFiles, []));
   if (run?.failure === undefined) return [];
   const why = whyCannotRun(run, { script: '', task: '', cwd: checks.cwd, mayEdit: () => false });
-  if (why)
-    throw new UserError(`Your pre-commit hook ${why}. Nothing was spent.\n${run.log.slice(-LOG_CHARS)}`.trimEnd());
+  if (why) throw withLog(`Your pre-commit hook ${why}. Nothing was spent.`, run);
   return [`Your pre-commit hook ${run.failure} before any work. An item is merged only if it passes.`];
 }
 
-export function sampleOfCommit(repository: Repository, { runner, checker }: JobChecks, base: string): Sample {
+export function sampleOfCommit(repository: Repository, { runner, checker, cwd }: JobChecks, base: string): Sample {
   return {
-    filesOf: async (name) =>
-      (await repository.list(base, name).catch(() => [])).flatMap((file) =>
-        file.mode.startsWith('100') ? file.path : [],
-      ),
+    cwd,
+    async filesOf(name) {
+      const entries = await repository.list(base, name).catch(() => []);
+      return entries.filter(({ mode }) => mode.startsWith('100')).map((file) => file.path);
+    },
     run: (check, broken) =>
       runner.withCheckout('sample', async (checkout) => {
         if (broken.length === 0) return { ...(await checker.baseline(check, { checkout })), cwd: checkout.cwd };
@@ -129,16 +122,14 @@ export function sampleOfCommit(repository: Repository, { runner, checker }: JobC
 }
 
 /** For a job without isolation, whose setup must not meet what a trial has left in the user's folder. */
-export function sampleOfFolder(root: string, folder: string, commands: JobCommandRunner, signal: AbortSignal): Sample {
+export function sampleOfFolder(root: string, folder: string, commands: JobCommandRunner): Sample {
   return {
+    cwd: root,
     async filesOf(name) {
       const files: string[] = [];
       const within = path.join(root, name);
-      if (await succeeds(fs.lstat(within)))
-        await ripgrep(
-          { flags: ['--files'], within, separator: '\0', signal },
-          (file) => files.push(path.relative(root, file)) > 0,
-        );
+      const search = { flags: ['--files'], within, separator: '\0' as const, signal: commands.signal };
+      if (await succeeds(fs.lstat(within))) await ripgrep(search, (file) => files.push(path.relative(root, file)) > 0);
       return files;
     },
     async run(check, broken) {

@@ -2,7 +2,7 @@ import type { RetryInput } from '../../../core/batch-ports';
 import { isSuccess } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
 import type { Check, EndedRecord } from '../../../core/item-record';
-import type { BatchInput, Job } from '../../../core/job';
+import type { Job, JobInput } from '../../../core/job';
 import { tail } from '../../../core/text';
 import type { Storage } from '../../../platform/store/storage';
 import { distinct, verifyOf } from '../checks/job-checks';
@@ -13,78 +13,64 @@ import { type BatchPlan, Ledger } from '../state/ledger';
 const LOG_CHARS = 1500;
 
 /** The items of an earlier batch that did not succeed, for the same branch, with its job or a corrected one. */
-export class Retry {
-  private readonly succeeded: Set<string>;
-  private readonly checks: (Check | undefined)[];
-  /** By item, how its earlier attempt ended. */
-  private readonly failures = new Map<string, string | undefined>();
-
-  private constructor(
-    private readonly ledger: Ledger,
-    readonly plan: BatchPlan,
-    private readonly request: RetryInput,
-  ) {
-    this.succeeded = new Set(plan.earlier?.items);
-    this.checks = [...(plan.earlier?.checks ?? [])];
-  }
-
-  static async of(storage: Storage, request: RetryInput, batchId: string): Promise<Retry> {
-    const ledger = new Ledger(storage, request.retry);
-    const plan = await ledger.plan();
-    assertOnlyRetry(request.retry, (await ledger.store.journal.read(batchKeys.retriedAs)) ?? batchId, batchId);
-    if (request.job) assertSamePlace(request.job, plan, request.retry);
-    const retry = new Retry(ledger, plan, request);
-    for (const [index, { item, fields }] of plan.items.entries()) {
-      const end = await ledger.endOf(index);
-      if (end && isSuccess(end.standing, plan.job.allowUnchanged)) retry.succeeded.add(identityOfItem(item));
-      else retry.failures.set(identityOfItem(item), failureOf(end));
-      if (end?.standing === 'merged') retry.checks.push(verifyOf(plan.job, fields));
-    }
-    return retry;
-  }
-
-  get input(): BatchInput {
-    const { job = this.plan.job, model, maxBudgetUsd = job.maxBudgetUsd } = this.request;
-    const stages = job.stages?.map((stage) => ({ ...stage, model: model ?? stage.model }));
-    const passEnv = [...(job.passEnv ?? []), ...(this.request.passEnv ?? [])];
-    return { ...job, model: model ?? job.model, stages, maxBudgetUsd, passEnv, cwd: this.plan.brief.root };
-  }
-
+export interface Retry {
+  readonly plan: BatchPlan;
+  readonly input: JobInput;
   /** A corrected job is listed afresh, and may bring new items. */
-  async choose(list: () => Promise<PlannedItem[]>): Promise<PlannedItem[]> {
-    const all = this.request.job ? await list() : this.plan.items;
-    const left = all.flatMap(({ item }, index) => (this.succeeded.has(identityOfItem(item)) ? [] : index));
-    if (left.length === 0)
-      throw new UserError(`Every item of ${this.request.retry} succeeded, so there is nothing to retry.`);
-    const positions = new Map(left.map((index, position) => [index, position]));
-    return all
-      .filter((_, index) => positions.has(index))
-      .map((item) => ({ ...item, dependsOn: item.dependsOn.flatMap((index) => positions.get(index) ?? []) }));
-  }
-
-  /** Makes `batchId` the one retry of the earlier batch, and gives what its plan takes over. */
-  async claim(batchId: string, items: readonly PlannedItem[]): Promise<Pick<BatchPlan, 'guidance' | 'earlier'>> {
-    const { retry, guidance: advice } = this.request;
-    assertOnlyRetry(retry, await this.ledger.store.journal.write(batchKeys.retriedAs, batchId), batchId);
-    return {
-      guidance: items.map(({ item }) => [this.failures.get(identityOfItem(item)), advice].filter(Boolean).join('\n\n')),
-      earlier: { items: [...this.succeeded], checks: distinct(this.checks) },
-    };
-  }
+  choose(list: () => Promise<PlannedItem[]>): Promise<PlannedItem[]>;
+  /** Makes this the one retry of the earlier batch, and gives what its plan takes over. */
+  claim(items: readonly PlannedItem[]): Promise<Pick<BatchPlan, 'guidance' | 'earlier'>>;
 }
 
-function assertOnlyRetry(earlier: string, retriedAs: string, batchId: string): void {
-  if (retriedAs !== batchId) throw new UserError(`${earlier} has been retried as ${retriedAs}. Retry that one.`);
+export async function retryOf(storage: Storage, request: RetryInput, batchId: string): Promise<Retry> {
+  const { retry: earlier, guidance } = request;
+  const ledger = new Ledger(storage, earlier);
+  const plan = await ledger.plan();
+  function assertOnlyRetry(retriedAs = batchId): void {
+    if (retriedAs !== batchId) throw new UserError(`${earlier} has been retried as ${retriedAs}. Retry that one.`);
+  }
+  assertOnlyRetry(await ledger.store.journal.read(batchKeys.retriedAs));
+  if (request.job) assertSamePlace(request.job, plan, earlier);
+
+  const succeeded = new Set(plan.earlier?.items);
+  const checks: (Check | undefined)[] = [...(plan.earlier?.checks ?? [])];
+  const failures = new Map<string, string | undefined>();
+  for (const [index, { item, fields }] of plan.items.entries()) {
+    const end = await ledger.endOf(index);
+    if (end && isSuccess(end.standing, plan.job.allowUnchanged)) succeeded.add(identityOfItem(item));
+    else failures.set(identityOfItem(item), failureOf(end));
+    if (end?.standing === 'merged') checks.push(verifyOf(plan.job, fields));
+  }
+
+  const { job = plan.job, model, maxBudgetUsd = job.maxBudgetUsd } = request;
+  const stages = job.stages?.map((stage) => ({ ...stage, model: model ?? stage.model }));
+  const passEnv = [...(job.passEnv ?? []), ...(request.passEnv ?? [])];
+  return {
+    plan,
+    input: { ...job, model: model ?? job.model, stages, maxBudgetUsd, passEnv, cwd: plan.brief.root },
+    async choose(list) {
+      const all = request.job ? await list() : plan.items;
+      const left = [...all.entries()].filter(([, { item }]) => !succeeded.has(identityOfItem(item)));
+      if (left.length === 0) throw new UserError(`Every item of ${earlier} succeeded, so there is nothing to retry.`);
+      const positions = new Map(left.map(([index], position) => [index, position]));
+      return left.map(([, item]) => ({ ...item, dependsOn: item.dependsOn.flatMap((at) => positions.get(at) ?? []) }));
+    },
+    async claim(items) {
+      assertOnlyRetry(await ledger.store.journal.write(batchKeys.retriedAs, batchId));
+      return {
+        guidance: items.map(({ item }) => [failures.get(identityOfItem(item)), guidance].filter(Boolean).join('\n\n')),
+        earlier: { items: [...succeeded], checks: distinct(checks) },
+      };
+    },
+  };
 }
 
 function assertSamePlace(job: Job, { job: before, branch }: BatchPlan, earlier: string): void {
-  const fields = { isolation: before.isolation, repo: before.repo, branch: job.branch && branch };
-  for (const field of ['isolation', 'repo', 'branch'] as const) {
-    if (job[field] !== fields[field])
-      throw new UserError(
-        `${field}: a retry goes on where ${earlier} worked, so this must stay ${fields[field] ?? 'unset'}.`,
-      );
-  }
+  const place = { isolation: before.isolation, repo: before.repo, branch: job.branch && branch };
+  const field = (['isolation', 'repo', 'branch'] as const).find((one) => job[one] !== place[one]);
+  if (!field) return;
+  const value = place[field] ?? 'unset';
+  throw new UserError(`${field}: a retry goes on where ${earlier} worked, so this must stay ${value}.`);
 }
 
 function failureOf(end: EndedRecord | undefined): string | undefined {

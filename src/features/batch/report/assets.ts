@@ -3,7 +3,7 @@
 /** The browser skips a whole block that is out of view, and watching each row instead is slow. */
 export const BLOCK_ROWS = 50;
 
-const PALETTE = `
+export const STYLE = `
 :root { color-scheme: light dark;
   --page: #f7f7f5; --panel: #fff; --wash: #f4f5f6; --rule: #e2e3e5; --ink: #1c1f24; --faint: #626974;
   --green: #1b7a47; --red: #c0342b; --amber: #9c5c00; --violet: #6b5cb8; --blue: #1f62c4;
@@ -17,9 +17,8 @@ const PALETTE = `
 .conflict, .warning { --tone: var(--amber) }
 .unchanged { --tone: var(--violet) }
 .skipped { --tone: var(--faint) }
-.pending { --tone: var(--blue) }`;
+.pending { --tone: var(--blue) }
 
-const BASE = `
 * { box-sizing: border-box; margin: 0 }
 [hidden] { display: none !important }
 :focus-visible { outline: 2px solid var(--blue); outline-offset: -2px }
@@ -41,9 +40,8 @@ summary, label, button { cursor: pointer }
 .status::before { content: ''; display: inline-block; width: 8px; height: 8px; margin-right: .45rem;
   border-radius: 50%; background: var(--tone) }
 .tag { padding: 1px .45rem; border: 1px solid var(--rule); border-radius: 1rem; color: var(--faint);
-  font-size: 12px; white-space: nowrap }`;
+  font-size: 12px; white-space: nowrap }
 
-const SUMMARY = `
 .batch, .verdict { display: flex; justify-content: space-between; align-items: baseline; column-gap: 1.5rem }
 .batch, .cost, dt { color: var(--faint) }
 .verdict { flex-wrap: wrap; margin: .35rem 0 .9rem }
@@ -65,9 +63,8 @@ dd { max-height: 7.5em; overflow: auto; white-space: pre-wrap }
 .cause { display: grid; gap: .1rem }
 .cause code { color: var(--tone) }
 .cause small { overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
-.more summary { padding: .6rem 1rem; color: var(--faint) }`;
+.more summary { padding: .6rem 1rem; color: var(--faint) }
 
-const FILTERS = `
 #filters, [role=radiogroup] { display: flex; flex-wrap: wrap; gap: .5rem }
 #filters { margin-bottom: .75rem }
 [role=radiogroup] { width: 100% }
@@ -81,9 +78,8 @@ label:has(:focus-visible) { outline: 2px solid var(--blue); outline-offset: 1px 
 ::placeholder { color: var(--faint) }
 select { flex: 2 1 12rem; width: 0; text-overflow: ellipsis }
 #empty { padding: 2.5rem 1rem; text-align: center; color: var(--faint) }
-#empty button { margin-left: .5rem; color: var(--ink) }`;
+#empty button { margin-left: .5rem; color: var(--ink) }
 
-const ITEMS = `
 #items { min-height: 90vh }
 .block { content-visibility: auto; contain-intrinsic-height: calc(var(--rows, ${BLOCK_ROWS}) * 38px) }
 .block + .block { border-top: 1px solid var(--rule) }
@@ -107,9 +103,8 @@ const ITEMS = `
 .file { color: var(--faint) }
 .hunk { color: var(--blue) }
 .added { background: var(--added) }
-.removed { background: var(--removed) }`;
+.removed { background: var(--removed) }
 
-const NARROW = `
 @media (max-width: 44rem) {
   main { padding: 1.25rem .75rem 3rem }
   select, [type=search] { font-size: 16px }
@@ -120,8 +115,6 @@ const NARROW = `
   .name, .why { grid-column: 2 / -1 }
   .detail { padding-left: 1rem }
 }`;
-
-export const STYLE = [PALETTE, BASE, SUMMARY, FILTERS, ITEMS, NARROW].join('\n');
 
 /** Runs in the browser. It only hides and shows what is already there, so no text ever becomes markup. */
 export const SCRIPT = `

@@ -1,6 +1,6 @@
-import type { ItemStatus } from '../../../core/batch-api';
+import type { BatchResult, ItemStatus } from '../../../core/batch-api';
 import { isSuccess } from '../../../core/batch-state';
-import { hasEnded, type ItemRecord } from '../../../core/item-record';
+import { type Failure, hasEnded, type ItemRecord } from '../../../core/item-record';
 import { stagesOf } from '../../../core/job';
 import { clip, tail } from '../../../core/text';
 import { redacted } from '../../../platform/secrets/redaction';
@@ -8,41 +8,23 @@ import { batchKeys } from '../state/journal-keys';
 import { itemName, itemResults, type Ledger, reasonOf } from '../state/ledger';
 
 /** All that the report shows. Any text in it may come from a user, a model or a command. */
-export interface ReportData {
+export interface ReportData extends Pick<BatchResult, 'branch' | 'problem' | 'warnings' | 'gathered'> {
   readonly batchId: string;
   readonly link?: string;
   readonly prompt: string;
   readonly cwd: string;
-  readonly branch: string | null;
   /** An `unchanged` item is then a success. */
   readonly allowUnchanged?: boolean;
   /** With what belongs to no item, such as a gathering stage. By default, the sum of the items. */
   readonly costUsd?: number;
-  /** What went wrong apart from the items, such as the final check. */
-  readonly problem?: string;
-  /** What the user should know, though it failed nothing. */
-  readonly warnings?: readonly string[];
-  readonly gathered?: string;
   readonly items: readonly ReportItem[];
 }
 
-export interface ReportItem {
+/** Its answer, diff and log are cut to a bounded length. The log may hold terminal escapes. */
+export interface ReportItem extends Failure, Pick<ItemRecord, 'costUsd' | 'answer' | 'diff' | 'ref'> {
   readonly item: string;
   /** `pending` until it has ended. */
   readonly status: ItemStatus | 'pending';
-  /** One or two sentences. It may hold the item's own text, paths and numbers. */
-  readonly reason: string;
-  /** Whether `verify` passed before any work was done. */
-  readonly baseline?: 'passing' | 'failing';
-  readonly costUsd: number;
-  /** The agent's last words. */
-  readonly answer?: string;
-  /** A unified diff, already cut to a bounded length. */
-  readonly diff?: string;
-  /** The output of the last check, already cut to a bounded length. It may hold terminal escapes. */
-  readonly log?: string;
-  /** The git ref that holds work that was not merged. */
-  readonly ref?: string;
   /** Into the Temporal Web UI. */
   readonly link?: string;
 }
@@ -67,7 +49,8 @@ export async function reportDataOf(
   for (const [index, result] of results.entries()) {
     const { record } = await ledger.latestOf(index);
     const { costUsd = 0, baseline, ref, sessionId } = record ?? {};
-    const { status, reason } = ending ? result : statusSoFar(record);
+    const status = ending ? result.status : record && hasEnded(record) ? record.standing : 'pending';
+    const reason = ending ? result.reason : record ? reasonOf(record) : '';
     const room = detailChars / (succeeded[index] ? successes : results.length - successes);
     const link = record && linkTo(sessionId ?? itemName(batchId, index));
     items.push({ item: result.item, status, reason, costUsd, baseline, ref, link, ...detailOf(record, room) });
@@ -86,10 +69,6 @@ export async function reportDataOf(
     gathered: gathering?.answer,
     items,
   };
-}
-
-function statusSoFar(record: ItemRecord | undefined): Pick<ReportItem, 'status' | 'reason'> {
-  return { status: record && hasEnded(record) ? record.standing : 'pending', reason: record ? reasonOf(record) : '' };
 }
 
 /** Each part leaves to the next what it does not need of `room`. */

@@ -1,51 +1,41 @@
 import { existsSync } from 'node:fs';
-import type { ChildSpec } from '../../../agent/state/child-specs';
 import type { Environment } from '../../../core/environment';
 import { UserError } from '../../../core/errors';
 import { Checkpoints } from '../../../platform/checkpoints/checkpoints';
 import { Environments } from '../../../platform/commands/environment';
 import { longhaulHome } from '../../../platform/configuration/home';
+import { findCommit } from '../../../platform/git/commits';
 import { Git, GitFailed } from '../../../platform/git/git';
 import { startOf } from '../job/commit-message';
 import { cloneOf, refusingRemote } from '../state/clones';
 import type { BatchPlan, Ledger } from '../state/ledger';
 
 /** What a batch has changed so far, as a patch. */
-export async function* batchDiff(
-  ledger: Ledger,
-  env: Environment,
-  { stat = false } = {},
-): AsyncGenerator<Buffer, void> {
+export async function* batchDiff(ledger: Ledger, env: Environment, { stat = false } = {}): AsyncGenerator<Buffer> {
+  const { batchId, store } = ledger;
   const plan = await ledger.plan();
   const { branch } = plan;
-  if (branch === null) return yield* folderDiff(ledger, plan.brief, env, stat);
+  if (branch === null) {
+    const { root, originalTree } = plan.brief;
+    if (!originalTree)
+      throw new UserError(
+        `The batch ${batchId} has isolation: none, so it has no branch, and no checkpoint from before it began. Look at ${root} itself, with \`git diff\`.`,
+      );
+    assertIsHere(root);
+    const checkpoints = new Checkpoints({ home: longhaulHome(env), root, sessionFolder: store.folder, env });
+    return yield* checkpoints.diff(originalTree, await checkpoints.take(), { stat });
+  }
 
-  const { git, tip, where } = await locate(ledger.batchId, plan, branch, env);
-  if (!tip) throw new UserError(`The branch ${branch} of the batch ${ledger.batchId} is no longer in ${where}.`);
-  const base = plan.base ?? (await startOf(git, branch, ledger.batchId)) ?? tip;
-  if (!(await commitAt(git, base)))
-    throw new UserError(`The commit ${base}, at which the batch ${ledger.batchId} began, is no longer in ${where}.`);
+  const { git, tip, where } = await refusingRemote(findBranch(batchId, plan, branch, env));
+  if (!tip) throw new UserError(`The branch ${branch} of the batch ${batchId} is no longer in ${where}.`);
+  const base = plan.base ?? (await startOf(git, branch, batchId)) ?? tip;
+  if (!(await findCommit(git, base)))
+    throw new UserError(`The commit ${base}, at which the batch ${batchId} began, is no longer in ${where}.`);
   const format = [stat ? '--stat' : '--patch', '--find-renames', '--no-ext-diff', '--no-textconv'];
   yield* git.stream(['diff-tree', '-r', ...format, base, tip, '--', ':/']);
 }
 
-async function* folderDiff(
-  ledger: Ledger,
-  { root, originalTree }: ChildSpec,
-  env: Environment,
-  stat: boolean,
-): AsyncGenerator<Buffer, void> {
-  if (!originalTree) {
-    throw new UserError(
-      `The batch ${ledger.batchId} has isolation: none, so it has no branch, and no checkpoint from before it began. Look at ${root} itself, with \`git diff\`.`,
-    );
-  }
-  assertIsHere(root);
-  const checkpoints = new Checkpoints({ home: longhaulHome(env), root, sessionFolder: ledger.store.folder, env });
-  yield* checkpoints.diff(originalTree, await checkpoints.take(), { stat });
-}
-
-async function locate(
+async function findBranch(
   batchId: string,
   { job, brief: spec, runId }: BatchPlan,
   branch: string,
@@ -55,28 +45,20 @@ async function locate(
   const program = Git.on(env).with({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME });
   if (job.repo !== undefined) {
     const home = longhaulHome(env);
-    const { remote } = await refusingRemote(
-      cloneOf({ home, environments: new Environments(home, env) }, job.repo, { runId, batchId }),
-    );
-    const tip = await refusingRemote(remote.tipOf(branch));
-    return { git: program.git.with({}, remote.folder), tip, where: job.repo };
+    const { remote } = await cloneOf({ home, environments: new Environments(home, env) }, job.repo, { runId, batchId });
+    return { git: program.git.with({}, remote.folder), tip: await remote.tipOf(branch), where: job.repo };
   }
   // A subagent that started the batch may have had a worktree, which is gone once it has ended.
   const where = existsSync(spec.root) ? spec.root : spec.heritage.lineage.projectRoot;
   assertIsHere(where);
   const git = program.git.with({}, where);
-  const tip = await commitAt(git, `refs/heads/${branch}`).catch((error: unknown) => {
-    throw error instanceof GitFailed
-      ? new UserError(`The repository in ${where} cannot be read: ${error.message}`)
-      : error;
+  const tip = await findCommit(git, `refs/heads/${branch}`).catch((error: unknown) => {
+    if (!(error instanceof GitFailed)) throw error;
+    throw new UserError(`The repository in ${where} cannot be read: ${error.message}`);
   });
   return { git, tip, where };
 }
 
 function assertIsHere(folder: string): void {
   if (!existsSync(folder)) throw new UserError(`The batch ran in ${folder}, and this host has no such folder.`);
-}
-
-function commitAt(git: Git, name: string): Promise<string | undefined> {
-  return git.ask(['rev-parse', '--quiet', '--verify', `${name}^{commit}`]);
 }

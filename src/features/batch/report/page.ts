@@ -17,7 +17,9 @@ type ItemGroup = FailureGroup<ReportItem>;
 /** One page that needs no other file. Its policy lets its own style and script run, and nothing be fetched. */
 export function reportPage(data: ReportData): string {
   const groups = groupAlike(data.items.filter((item) => !hasSucceeded(item, data)));
-  const style = `${STYLE}\n${barStyle(data.items)}`;
+  // The widths are rules of their own because the page's policy allows no style attribute.
+  const widths = countsByStatus(data.items).map(({ status, count }) => `.bar .${status} { flex-grow: ${count} }`);
+  const style = [STYLE, ...widths].join('\n');
   const policy = `default-src 'none'; style-src ${hashOf(style)}; script-src ${hashOf(SCRIPT)}; base-uri 'none'; form-action 'none'`;
   return markup`<!doctype html>
 <html lang="en">
@@ -73,13 +75,6 @@ ${warnings.map((warning) => markup`<p class="notice warning" tabindex="0"><b>War
 ${branch !== null && markup`<dt>Branch</dt><dd><code>${branch}</code></dd>`}
 </dl>
 </header>`;
-}
-
-/** The widths are rules of their own because the page's policy allows no style attribute. */
-function barStyle(items: readonly ReportItem[]): string {
-  return countsByStatus(items)
-    .map(({ status, count }) => `.bar .${status} { flex-grow: ${count} }`)
-    .join('\n');
 }
 
 function attention(groups: readonly ItemGroup[]): Markup | undefined {
@@ -170,7 +165,6 @@ function hasSucceeded({ status }: ReportItem, { allowUnchanged }: ReportData): b
 }
 
 function countsByStatus(items: readonly ReportItem[]): { status: ReportItem['status']; count: number }[] {
-  return STATUSES.map((status) => ({ status, count: items.filter((item) => item.status === status).length })).filter(
-    ({ count }) => count > 0,
-  );
+  const counts = STATUSES.map((status) => ({ status, count: items.filter((item) => item.status === status).length }));
+  return counts.filter(({ count }) => count > 0);
 }

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Host } from '../../../agent/session/host';
 import { repositoryAt } from '../../../agent/session/host-git';
 import { UserError } from '../../../core/errors';
+import type { KeptWork } from '../../../core/item-record';
 import { oneLine } from '../../../core/text';
 import type { Remote } from '../../../platform/checkouts/remote';
 import type { Repository } from '../../../platform/checkouts/repository';
@@ -23,7 +24,7 @@ export interface Batch {
   readonly ledger: Ledger;
   readonly plan: BatchPlan;
   /** Undefined without isolation. */
-  readonly repository: Repository | undefined;
+  readonly repository?: Repository;
   /** With a `repo`. It has the branch, and `repository` is its clone. */
   readonly remote?: Remote;
 }
@@ -33,39 +34,34 @@ export interface IsolatedBatch extends Batch {
   readonly repository: Repository;
 }
 
-type BranchLocation = Pick<IsolatedBatch, 'repository' | 'remote' | 'plan'>;
-
 export function isIsolated(batch: Batch): batch is IsolatedBatch {
   return batch.repository !== undefined;
 }
 
-export function tipOf({ repository, remote, plan }: BranchLocation): Promise<string | undefined> {
+export function tipOf({ repository, remote, plan }: IsolatedBatch): Promise<string | undefined> {
   return (remote ?? repository).tipOf(plan.branch);
 }
 
-export async function existingTipOf(branch: BranchLocation): Promise<string> {
-  const tip = await tipOf(branch);
-  if (!tip) throw new UserError(`The branch ${branch.plan.branch} is gone. Create it again.`);
+export async function existingTipOf(batch: IsolatedBatch): Promise<string> {
+  const tip = await tipOf(batch);
+  if (!tip) throw new UserError(`The branch ${batch.plan.branch} is gone. Create it again.`);
   return tip;
 }
 
-/** False if someone else has moved the branch. */
-export function moveBranch(
-  { repository, remote, plan }: BranchLocation,
-  from: string,
-  to: string,
-  term: number,
-): Promise<boolean> {
-  return remote ? remote.moveBranch(plan.branch, from, to, term) : repository.moveBranch(plan.branch, from, to);
+/** Puts work that is not on the branch under a ref beside it. */
+export async function keepWork({ repository, remote }: IsolatedBatch, name: string, work: Work): Promise<KeptWork> {
+  return remote ? remote.publish(name, work) : { work, ref: await repository.keep(name, work) };
 }
 
-/** Puts work that is not on the branch under a ref beside it. */
-export async function keepWork(
-  { repository, remote }: BranchLocation,
-  name: string,
-  work: Work,
-): Promise<{ work: Work; ref: string }> {
-  return remote ? remote.publish(name, work) : { work, ref: await repository.keep(name, work) };
+/** Finds the plan's repository, and clones it if this host has yet to. */
+export async function openBatch(host: BatchHost, ledger: Ledger, plan: BatchPlan): Promise<Batch> {
+  const { batchId } = ledger;
+  const { job, runId, branch, brief } = plan;
+  if (job.repo) return { host, ledger, plan, ...(await cloneOf(host, job.repo, { runId, batchId })) };
+  if (branch === null) return { host, ledger, plan };
+  const repository = await repositoryAt(host, { ...brief.heritage, root: brief.root }, batchId);
+  const base = plan.base ?? (await startOf(repository.layout.git, branch, batchId)) ?? (await repository.head());
+  return { host, ledger, plan: { ...plan, base }, repository };
 }
 
 /** The batches that a worker has served lately, so that an item's work does not grow with the size of its plan. */
@@ -89,25 +85,15 @@ export class Batches {
   private async load(batchId: string): Promise<Batch> {
     const { host } = this;
     const ledger = new Ledger(host, batchId);
-    const plan = await ledger.planOn(host.queue);
-    if (plan.job.repo) {
-      const clone = await cloneOf(host, plan.job.repo, { runId: plan.runId, batchId });
-      clone.remote.onFault = reminder(ledger.store.notify, host.queue);
-      return { host, ledger, plan, ...clone };
-    }
-    if (plan.branch === null) return { host, ledger, plan, repository: undefined };
-    const repository = await repositoryAt(host, { ...plan.brief.heritage, root: plan.brief.root }, batchId);
-    const base = plan.base ?? (await startOf(repository.layout.git, plan.branch, batchId)) ?? (await repository.head());
-    return { host, ledger, plan: { ...plan, base }, repository };
+    const batch = await openBatch(host, ledger, await ledger.planOn(host.queue));
+    let dueAt = 0;
+    // A batch that waits for its remote would otherwise just seem to hang.
+    if (batch.remote)
+      batch.remote.onFault = ({ message }) => {
+        if (Date.now() < dueAt) return;
+        dueAt = Date.now() + REMINDER_MS;
+        ledger.store.notify(`The host ${host.queue} waits for the remote, and keeps trying. ${oneLine(message, 500)}`);
+      };
+    return batch;
   }
-}
-
-/** A batch that waits for its remote would otherwise just seem to hang. */
-function reminder(notify: (text: string) => void, queue: string): Remote['onFault'] {
-  let dueAt = 0;
-  return ({ message }) => {
-    if (Date.now() < dueAt) return;
-    dueAt = Date.now() + REMINDER_MS;
-    notify(`The host ${queue} waits for the remote, and keeps trying. ${oneLine(message, 500)}`);
-  };
 }

@@ -14,31 +14,26 @@ export interface BatchRun {
 /** The checkout from which a host reads the project's settings, instructions and skills. */
 export const baseName = (runId: string): string => `base-${runId}`;
 
-export async function cloneOf(
-  { home, environments }: CloningHost,
-  url: string,
-  { runId, batchId }: BatchRun,
-): Promise<{ remote: Remote; repository: Repository }> {
-  const surroundings = { home, env: await environments.forUsersPrograms(undefined) };
-  const remote = await Remote.open(url, runId, surroundings);
-  return { remote, repository: await Repository.at(remote.folder, surroundings, batchId) };
-}
-
 export interface Clone {
   readonly remote: Remote;
   readonly repository: Repository;
-  readonly base: string;
-  readonly cwd: string;
-  remove(this: void): Promise<void>;
 }
+
+export async function cloneOf({ home, environments }: CloningHost, url: string, run: BatchRun): Promise<Clone> {
+  const surroundings = { home, env: await environments.forUsersPrograms(undefined) };
+  const remote = await Remote.open(url, run.runId, surroundings);
+  return { remote, repository: await Repository.at(remote.folder, surroundings, run.batchId) };
+}
+
+export type CheckedOutClone = Clone & { base: string; cwd: string; remove: () => Promise<void> };
 
 /** Checks out the commit that a batch starts from, which is the newest of `from` unless the plan has one. */
 export async function checkOut(
   host: CloningHost,
   url: string,
   run: BatchRun,
-  { from, planned, isDryRun = false }: { from?: string; planned?: string; isDryRun?: boolean } = {},
-): Promise<Clone> {
+  { from, planned, isDryRun = false }: { from?: string; planned?: string; isDryRun?: boolean },
+): Promise<CheckedOutClone> {
   const { remote, repository } = await cloneOf(host, url, run);
   const checkout = repository.checkout(baseName(run.runId));
   const remove = (): Promise<void> => checkout.remove().then(() => repository.pool.remove());
@@ -47,9 +42,8 @@ export async function checkOut(
   const base = planned ?? newest;
   if (!base) {
     await remove();
-    throw new UserError(
-      `The repository ${url} has no ${from === undefined ? 'default branch' : `branch or tag ${from}`} to start from.`,
-    );
+    const wanted = from === undefined ? 'default branch' : `branch or tag ${from}`;
+    throw new UserError(`The repository ${url} has no ${wanted} to start from.`);
   }
   await remote.obtain(base);
   if (!isDryRun) await remote.assertWritable(base);

@@ -1,7 +1,7 @@
 // Every record in the journals of a batch. The names are stored, so none of them may change.
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import type { BatchSpec } from '../../../agent/subagents/delegation';
-import type { MergeOutcome } from '../../../core/item-transitions';
+import type { BrokenCheck, MergeOutcome } from '../../../core/item-record';
 import type { CheckRun } from '../../../engines/checks/verdict';
 import { claimKey, type JournalKey, resultKey } from '../../../platform/store/journal';
 
@@ -12,8 +12,6 @@ export interface TrialMerge {
   /** What becomes of each if `top` passes. */
   readonly outcomes: MergeOutcome[];
 }
-
-export type Rejection = Omit<Extract<MergeOutcome, { kind: 'rejected' }>, 'kind' | 'tip'>;
 
 /** Names one part of an item's step. It is done anew after each restart in a new checkout. */
 export const stepPart = (seq: number, purpose: string, restarts = 0): string =>
@@ -42,7 +40,7 @@ export const batchKeys = {
 
   // The merge queue's journal
   trial: (trial: string) => resultKey<TrialMerge>(trial),
-  verdict: (trial: string) => resultKey<{ rejection: Rejection } | { commits: string[] }>(`${trial}-verdict`),
+  verdict: (trial: string) => resultKey<{ rejection: BrokenCheck } | { commits: string[] }>(`${trial}-verdict`),
   /** False if someone else had moved the branch. */
   branchMoved: (trial: string) => resultKey<boolean>(`${trial}-move`),
   /** By item, the commit that an earlier lead pushed for it. */

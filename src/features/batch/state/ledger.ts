@@ -43,8 +43,12 @@ export interface BatchPlan {
   readonly guidance?: readonly string[];
 }
 
-/** Names an item's checkout, and the store of its commands. */
-export const itemName = (batchId: string, index: number): string => `${batchId}-item-${index + 1}`;
+/**
+ * Names an item's checkout, and the store of its commands. Each move gives it a new name, so that a host that comes back
+ * touches nothing that still counts.
+ */
+export const itemName = (batchId: string, index: number, moves = 0): string =>
+  `${batchId}-item-${index + 1}${moves > 0 ? `-move-${moves}` : ''}`;
 
 /** Names the store of the merge queue. A new lead starts afresh, since the last one's names commits that only it had. */
 export const mergeName = (batchId: string, term = 0): string => `${batchId}-merge${term > 0 ? `-${term}` : ''}`;
@@ -52,17 +56,11 @@ export const mergeName = (batchId: string, term = 0): string => `${batchId}-merg
 /** Names the store of the checks, whose results all items share. */
 export const checksName = (batchId: string): string => `${batchId}-checks`;
 
-/** Each move gives an item a new name, so that a host that comes back touches nothing that still counts. */
-export function placeName(batchId: string, index: number, { moves = [] }: Pick<ItemRecord, 'moves'>): string {
-  return `${itemName(batchId, index)}${moves.length > 0 ? `-move-${moves.length}` : ''}`;
-}
-
 /** For the user. */
 export function reasonOf({ reason, moves = [] }: ItemRecord): string {
+  if (moves.length === 0) return reason;
   const sources = moves.map((move) => (move === 'start' ? 'from the start' : 'from its last checkpoint'));
-  return moves.length > 0
-    ? `${reason} Its host was lost, and it went on ${sources.join(', and then ')}.`.trim()
-    : reason;
+  return `${reason} Its host was lost, and it went on ${sources.join(', and then ')}.`.trim();
 }
 
 /** All that is kept of a batch. */

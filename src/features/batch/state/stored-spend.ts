@@ -29,8 +29,7 @@ export async function storedSpendOf(storage: Storage, sessionIds: readonly strin
     for (const [callId, noted] of await attempts.spendByCall()) {
       // A turn that was answered has its whole cost in the transcript, and only its input among the attempts.
       const entry = await transcript.read(callId);
-      const whole = entry?.kind === 'answer' ? entry.answer.spend : noted;
-      total = addSpend(total, whole);
+      total = addSpend(total, entry?.kind === 'answer' ? entry.answer.spend : noted);
     }
   }
   return total;
