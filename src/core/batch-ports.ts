@@ -1,6 +1,14 @@
 import { z } from 'zod';
 import type { BatchResult } from './batch-api';
-import type { BranchChecked, ItemFacts, ItemProgress, ItemRef, BatchObstacle, PlanFacts, Standing } from './batch-state';
+import type {
+  BranchChecked,
+  ItemFacts,
+  ItemProgress,
+  ItemRef,
+  BatchObstacle,
+  PlanFacts,
+  Standing,
+} from './batch-state';
 import { type JobInput, jobSchema } from './job';
 import type { Limits } from './limits';
 import { limitsSchema, passEnvSchema, textSchema } from './session-input';

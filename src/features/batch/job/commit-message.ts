@@ -8,7 +8,7 @@ import { digest } from '../../../platform/files/digest';
 import { findCommit } from '../../../platform/git/commits';
 import type { Git } from '../../../platform/git/git';
 import { redacted } from '../../../platform/secrets/redaction';
-import type { BatchPlan } from '../state/ledger';
+import type { PlannedItem } from './order';
 
 const MAX_SUBJECT_CHARS = 72;
 /** Of an item that is added to a subject. The rest is left for the task. */
@@ -25,8 +25,11 @@ const ENDS_IN_TRAILERS = /\n\n([\w-]+: .*\n?)+$/;
 
 const markOf = (runId: string): string => digest(runId).slice(0, 8);
 
-export function messageFor(plan: Pick<BatchPlan, 'runId' | 'job' | 'items'>, batchId: string, index: number): string {
-  const { runId, job, items } = plan;
+export function messageFor(
+  { runId, job, items }: { runId: string; job: Job; items: readonly PlannedItem[] },
+  batchId: string,
+  index: number,
+): string {
   const own = redacted(commitMessageOf(job, items[index]?.fields ?? {}), []).trimEnd();
   const trailers = `Longhaul-Batch: ${oneLine(batchId)}\nLonghaul-Item: ${markOf(runId)}/${index + 1}`;
   return `${own}${ENDS_IN_TRAILERS.test(own) ? '\n' : '\n\n'}${trailers}`;

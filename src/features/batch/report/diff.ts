@@ -11,7 +11,11 @@ import { cloneOf, refusingRemote } from '../state/clones';
 import type { BatchPlan, Ledger } from '../state/ledger';
 
 /** What a batch has changed so far, as a patch. */
-export async function* batchDiff(ledger: Ledger, env: Environment, { stat = false } = {}): AsyncGenerator<Buffer> {
+export async function* batchDiff(
+  ledger: Ledger,
+  env: Environment,
+  { stat = false } = {},
+): AsyncGenerator<Buffer, void> {
   const { batchId, store } = ledger;
   const plan = await ledger.plan();
   const { branch } = plan;
@@ -23,7 +27,8 @@ export async function* batchDiff(ledger: Ledger, env: Environment, { stat = fals
       );
     assertIsHere(root);
     const checkpoints = new Checkpoints({ home: longhaulHome(env), root, sessionFolder: store.folder, env });
-    return yield* checkpoints.diff(originalTree, await checkpoints.take(), { stat });
+    yield* checkpoints.diff(originalTree, await checkpoints.take(), { stat });
+    return;
   }
 
   const { git, tip, where } = await refusingRemote(findBranch(batchId, plan, branch, env));
