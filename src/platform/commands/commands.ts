@@ -1,10 +1,11 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import type { StopCause } from '../../core/tool-calls';
 import { digest } from '../files/digest';
 import { endProcesses, isRunning } from '../processes/process-table';
-import { type Caller, stillWithheld, withToolConfig } from '../sandbox/provision';
+import { type Caller, withToolConfig } from '../sandbox/provision';
 import type { Secrets } from '../secrets/redaction';
 import { secretFilesNamedIn } from '../secrets/secret-files';
 import { withheldNote } from '../secrets/variables';
@@ -70,8 +71,9 @@ export class Commands implements CommandRunner {
     const learnt = (await this.secretsFor(command)).filter(({ form }) => !forms.has(form));
     if (learnt.length > 0 && !command.isUnmasked)
       await Promise.all([key, stderrKey(key)].map((one) => outputs.mask(one, learnt)));
-    if (ended.kind === 'exited' && ended.missed) this.secrets.notify?.(withheldNote(ended.missed));
-    if (ended.kind === 'exited') for (const note of ended.sandboxNotes ?? []) this.secrets.notify?.(note);
+    if (ended.kind !== 'exited') return ended;
+    if (ended.missed) this.secrets.notify?.(withheldNote(ended.missed));
+    for (const note of ended.sandboxNotes ?? []) this.secrets.notify?.(note);
     return ended;
   }
 
@@ -134,14 +136,16 @@ export class Commands implements CommandRunner {
     await commandJournal.once(commandKeys.used, async () => true as const);
     if (this.store.isShared) await journal.create(commandKeys.sent(key), true);
     const env = { ...(await this.environment()), ...command.env };
-    const provided = command.sandbox && (await withToolConfig(command.sandbox, env, await this.secrets.caller?.()));
+    const withheld = (await this.secrets.withheld?.()) ?? [];
+    const provided =
+      command.sandbox && (await withToolConfig(command.sandbox, env, withheld, await this.secrets.caller?.()));
     return {
       ...command,
+      withheld,
       ...provided,
       key,
       tag: this.tagOf(key),
       env,
-      withheld: stillWithheld(await this.secrets.withheld?.(), provided?.sandbox),
       journalFolder,
       outputFile: outputs.fileOf(key),
       stderrFile: keepsStderrApart && outputs.fileOf(stderrKey(key)),
@@ -162,7 +166,8 @@ export class Commands implements CommandRunner {
 /** A worker's line to its supervisor, which is started again if it dies. */
 export class SupervisorLink {
   private child: ChildProcess | undefined;
-  private readonly waiting = new Map<string, (() => void)[]>();
+  /** Each event is the tag of a job that is done. */
+  private readonly jobs = new EventEmitter().setMaxListeners(0);
 
   /** `program` is the built supervisor.js. */
   constructor(
@@ -178,8 +183,8 @@ export class SupervisorLink {
   /** Settles when the supervisor is done with the job, or dead. Only the journal tells which. */
   submit(job: CommandJob): Promise<void> {
     return new Promise((resolve) => {
-      this.waiting.set(job.tag, [...(this.waiting.get(job.tag) ?? []), resolve]);
-      (this.child ??= this.start()).send(job, (error) => error && this.wake(job.tag));
+      this.jobs.once(job.tag, resolve);
+      (this.child ??= this.start()).send(job, (error) => error && this.jobs.emit(job.tag));
     });
   }
 
@@ -199,15 +204,10 @@ export class SupervisorLink {
     });
     const onGone = (): void => {
       if (this.child === child) this.child = undefined;
-      for (const tag of this.waiting.keys()) this.wake(tag);
+      for (const tag of this.jobs.eventNames()) this.jobs.emit(tag);
     };
-    child.on('message', (tag: string) => this.wake(tag));
+    child.on('message', (tag: string) => this.jobs.emit(tag));
     child.once('disconnect', onGone).on('error', onGone).unref();
     return child;
-  }
-
-  private wake(tag: string): void {
-    for (const resolve of this.waiting.get(tag) ?? []) resolve();
-    this.waiting.delete(tag);
   }
 }

@@ -2,17 +2,10 @@ import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Environment } from '../../core/environment';
-import {
-  cloudCredentials,
-  cloudKeys,
-  credentialFiles,
-  LONGHAULS_OWN,
-  ownKeys,
-  workerSecrets,
-} from '../secrets/credentials';
+import { credentialFiles, withoutClouds, withoutOwnKeys, workerSecrets } from '../secrets/credentials';
 import { type Secrets, secretsIn } from '../secrets/redaction';
 import { secretsUnder } from '../secrets/secret-files';
-import { isPassed, secretVariablesIn, type SecretVariables, without } from '../secrets/variables';
+import { isPassed, type SecretVariables, secretVariablesIn, without } from '../secrets/variables';
 import { Cipher } from '../store/cipher';
 import { FileRecords } from '../store/records';
 
@@ -34,7 +27,7 @@ const UNATTENDED = {
 };
 
 /** Where the secrets of a session or a batch come from. */
-export interface SecretSources {
+interface SecretSources {
   readonly environmentId?: string;
   readonly variables?: Environment;
   /** The variables that skills declare, which are masked whatever they hold. */
@@ -55,13 +48,13 @@ export class Environments {
 
   /** Leaves an environment for a session, and returns the id under which the session finds it. */
   async handOver(env = this.own, id: string = randomUUID()): Promise<string> {
-    await this.records.create(id, this.withoutOwnKeys(env));
+    await this.records.create(id, withoutOwnKeys(env, this.own));
     return id;
   }
 
   /** The environment that was handed over, or else this process's own. It has the user's secrets, but not Longhaul's. */
   async ofCaller(id: string | undefined, added: Environment = {}): Promise<Environment> {
-    return this.withoutOwnKeys({ ...((await this.handed(id)) ?? this.withoutClouds()), ...added });
+    return withoutOwnKeys({ ...((await this.handed(id)) ?? withoutClouds(this.own)), ...added }, this.own);
   }
 
   /** For what the user has set up, and no agent chooses: hooks, MCP servers, and git's remotes, filters and signing. */
@@ -76,7 +69,7 @@ export class Environments {
     passEnv?: readonly string[],
   ): Promise<Environment> {
     const handed = await this.handed(id);
-    const env = this.withoutOwnKeys({ ...(handed ?? this.withoutClouds()), ...added });
+    const env = withoutOwnKeys({ ...(handed ?? withoutClouds(this.own)), ...added }, this.own);
     return without(unattended(env), await this.withheld(handed && id, added, passEnv));
   }
 
@@ -131,20 +124,6 @@ export class Environments {
   /** Made when it is needed, so that `doctor` can make its other checks in spite of a malformed key. */
   private get records(): FileRecords {
     return new FileRecords(path.join(this.home, 'environments'), Cipher.from(this.own));
-  }
-
-  /** Commands get a cloud's credentials from the user who hands them over, and never from the worker that uses them. */
-  private withoutClouds(): Environment {
-    const [named, keys] = [cloudCredentials(this.own), new Set<string | undefined>(cloudKeys(this.own))];
-    return Object.fromEntries(Object.entries(this.own).filter(([name, value]) => !(name in named) && !keys.has(value)));
-  }
-
-  /** Drops the worker's variables, and any copy of a credential under another name. */
-  private withoutOwnKeys(env: Environment): Environment {
-    const secrets = new Set<string | undefined>(ownKeys(this.own));
-    return Object.fromEntries(
-      Object.entries(env).filter(([name, value]) => !LONGHAULS_OWN.test(name) && !secrets.has(value)),
-    );
   }
 }
 

@@ -3,7 +3,7 @@
  * itself, so a command is never claimed without somebody there to see it through. It exits when its worker is gone
  * and its commands have ended.
  */
-import { type ChildProcess, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -14,7 +14,7 @@ import { attempt, ignoring, messageOf, UserError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import { endProcesses, identify, TAG_VARIABLE } from '../processes/process-table';
 import { bubblewrap } from '../sandbox/bubblewrap';
-import type { SandboxBackend } from '../sandbox/sandbox';
+import type { StartedProcess } from '../sandbox/sandbox';
 import { seatbelt } from '../sandbox/seatbelt';
 import { type OutputSink, redacting } from '../secrets/redaction';
 import { missedVariables, withheldNote, withheldReminder } from '../secrets/variables';
@@ -25,8 +25,6 @@ import { type CommandClaim, type CommandJob, commandKeys } from './command-job';
 import type { Exit } from './command-runner';
 
 const STOP_POLL_MS = 50;
-/** How much of a failed command's output is searched for the name of a withheld variable. */
-const ENDING_BYTES = 16_384;
 const IPC_FD = 3;
 const O_CLOEXEC = 0o2_000_000;
 const STORE_RETRY_MS = 1000;
@@ -37,6 +35,8 @@ const DRAIN_MS = 250;
 const MAX_REPORT_CHARS = 16_384;
 /** How much of the end of its output is searched for what the sandbox stopped. */
 const INSPECTED_BYTES = 32_768;
+/** How much of that is searched for the name of a withheld variable, if it has failed. */
+const FAILURE_BYTES = 16_384;
 const MAX_NOTES = 8;
 
 // Node's pipes are sockets, on which `> /dev/stderr` fails. `cat` puts a real pipe in between. It outlasts
@@ -56,19 +56,15 @@ const INNER = [
   'eval "$__script"',
 ].join('; ');
 
-const UNCONFINED: SandboxBackend = {
-  spawn: ({ argv: [program, ...args], cwd, env, stdin }) =>
-    spawn(program, args, { cwd, env, detached: true, stdio: [stdin, 'pipe', 'pipe', 'pipe'] }),
-  inspect: () => [],
-  release: async () => undefined,
-};
+type Exited = Extract<Exit, { kind: 'exited' }>;
+type OutputStream = 'stdout' | 'stderr';
 
-type Sinks = Readonly<Record<'stdout' | 'stderr', { write(chunk: Buffer): void }>>;
-
-interface RunningShell {
-  readonly pid: number | undefined;
-  /** Settles once the shell has exited and its output is in. Rejects if it could not be started. */
-  readonly ended: Promise<Omit<Extract<Exit, { kind: 'exited' }>, 'kind'>>;
+interface CommandOutput {
+  /** Of both streams, unmasked. */
+  ending(): Buffer;
+  write(stream: OutputStream, chunk: Buffer): void;
+  isOverLimit(): boolean;
+  close(): Promise<void>;
 }
 
 const self = identify(process.pid);
@@ -89,129 +85,124 @@ async function supervise(job: CommandJob): Promise<void> {
   );
   if (winner?.value.ticket !== claim.ticket) return;
 
-  let ending = '';
+  const output = await openOutput(job);
+  const exit = await execute(job, journal, output).then(
+    (ended) => (ended.kind === 'exited' ? noteWithheld(job, journal, output, ended) : ended),
+    (error: unknown): Exit => ({ kind: 'not_started', why: messageOf(error) }),
+  );
+  await output.close();
+  await untilDone(() => journal.write(commandKeys.exit(job.key), exit).catch(ifUnreadable(exit)));
+}
+
+async function openOutput(job: CommandJob): Promise<CommandOutput> {
   const files: CappedOutput[] = [];
   const open = async (file: string, isUnmasked = false): Promise<OutputSink> => {
     const capped = await untilDone(async () => new CappedOutput(file, job.maxOutputBytes));
     files.push(capped);
-    const output = isUnmasked ? capped : redacting(capped, job.secrets ?? []);
-    return {
-      write(chunk) {
-        ending = (ending + chunk.subarray(-ENDING_BYTES).toString('latin1')).slice(-ENDING_BYTES);
-        output.write(chunk);
-      },
-      close: () => output.close(),
-    };
+    return isUnmasked ? capped : redacting(capped, job.secrets ?? []);
   };
-  const isOverLimit = (): boolean => job.stopsAtLimit === true && files.some((file) => file.isOverLimit);
   const stdout = await open(job.outputFile, job.isUnmasked);
-  const stderr = job.stderrFile === undefined ? stdout : await open(job.stderrFile);
-  let exit = await execute(job, journal, { stdout, stderr }, isOverLimit).catch((error: unknown): Exit => ({
-    kind: 'not_started',
-    why: messageOf(error),
-  }));
-  if (exit.kind === 'exited') {
-    const { withheld = [] } = job;
-    const say = (note: string): void => stderr.write(Buffer.from(`${/[^\n]$/.test(ending) ? '\n' : ''}[${note}]\n`));
-    const missed = missedVariables(withheld, job.script, exit.code === 0 ? undefined : ending);
-    if (missed.length > 0) {
-      say(withheldNote(missed));
-      exit = { ...exit, missed };
-    } else if (exit.code !== 0 && withheld.length > 0 && (job.isUsers || (await isFirstFailure(journal)))) {
-      say(withheldReminder(withheld));
-    }
-  }
-  for (const output of [stdout, stderr]) await untilDone(async () => output.close());
-  await untilDone(() => journal.write(commandKeys.exit(job.key), exit).catch(ifUnreadable(exit)));
+  const sinks = { stdout, stderr: job.stderrFile === undefined ? stdout : await open(job.stderrFile) };
+  let ending = Buffer.alloc(0);
+  return {
+    ending: () => ending,
+    write(stream, chunk) {
+      ending = Buffer.concat([ending, chunk.subarray(-INSPECTED_BYTES)]).subarray(-INSPECTED_BYTES);
+      sinks[stream].write(chunk);
+    },
+    isOverLimit: () => job.stopsAtLimit === true && files.some((file) => file.isOverLimit),
+    async close() {
+      for (const sink of Object.values(sinks)) await untilDone(async () => sink.close());
+    },
+  };
 }
 
-async function execute(job: CommandJob, journal: Journal, sinks: Sinks, isOverLimit: () => boolean): Promise<Exit> {
+async function execute(job: CommandJob, journal: Journal, output: CommandOutput): Promise<Exit> {
   const stopRequest = (): Promise<StopCause | undefined> =>
     untilDone(() => journal.read(commandKeys.stop(job.key)).catch(ifUnreadable<StopCause>('user')));
-  let shell: RunningShell | undefined;
+  let shell: StartedProcess | undefined;
   while (!shell) {
     // Whoever stops a command looks for the claim after asking, so one side always sees the other.
     const early = await stopRequest();
     if (early) return { kind: 'stopped', cause: early };
     // The sandbox needs a little room on the disk. Nothing has run yet, so it can wait for that.
-    shell = await startShell(job, sinks).catch(ignoring('ENOSPC', 'EDQUOT'));
+    shell = await startShell(job).catch(ignoring('ENOSPC', 'EDQUOT'));
     if (!shell) await sleep(STORE_RETRY_MS);
   }
-  const exited = shell.ended.then((how): Exit => (isOverLimit() ? { kind: 'over_limit' } : { kind: 'exited', ...how }));
+  const exited = runScript(job, shell, output);
   const deadline = performance.now() + job.timeoutMs;
   for (;;) {
     const exit = await Promise.race([exited, sleep(STOP_POLL_MS)]);
     if (exit) return exit;
     const cause = await stopRequest();
-    if (cause === undefined && !isOverLimit() && performance.now() < deadline) continue;
-    await endProcesses(job.tag, shell.pid);
+    if (cause === undefined && !output.isOverLimit() && performance.now() < deadline) continue;
+    await endProcesses(job.tag, shell.child.pid);
     await Promise.race([exited, sleep(LAST_OUTPUT_MS)]);
-    return cause === undefined ? { kind: isOverLimit() ? 'over_limit' : 'timed_out' } : { kind: 'stopped', cause };
+    return cause === undefined
+      ? { kind: output.isOverLimit() ? 'over_limit' : 'timed_out' }
+      : { kind: 'stopped', cause };
   }
 }
 
-/** Runs a script in a session of its own, with no terminal. */
-async function startShell(job: CommandJob, { stdout, stderr }: Sinks): Promise<RunningShell> {
-  const { script, cwd, env, tag, stdin, sandbox } = job;
-  const pipes = [stdin === undefined ? '' : PIPED_STDIN, stdout === stderr ? PIPED_TOGETHER : PIPED_APART];
-  const backend = sandbox ? await { bubblewrap, seatbelt }[sandbox.kind](sandbox, job.egress) : UNCONFINED;
-  let child: ChildProcess;
-  try {
-    child = backend.spawn({
-      // With a socket for its input, bash takes itself for a remote shell and would read ~/.bashrc.
-      argv: ['bash', '--norc', '-c', `exec "$BASH" -c "$0" bash ${pipes.join(' ')}`, INNER],
-      cwd,
-      env: { ...env, PWD: cwd, [TAG_VARIABLE]: tag },
-      stdin: stdin === undefined ? 'ignore' : 'pipe',
-    });
-    await once(child, 'spawn');
-  } catch (error) {
-    await backend.release();
-    throw error;
-  }
+/** In a session of its own, with no terminal. It waits for its script. */
+async function startShell({ cwd, env, tag, stdin, stderrFile, sandbox, egress }: CommandJob): Promise<StartedProcess> {
+  const pipes = [stdin === undefined ? '' : PIPED_STDIN, stderrFile === undefined ? PIPED_TOGETHER : PIPED_APART];
+  // With a socket for its input, bash takes itself for a remote shell and would read ~/.bashrc.
+  const args = ['--norc', '-c', `exec "$BASH" -c "$0" bash ${pipes.join(' ')}`, INNER];
+  const place = { cwd, env: { ...env, PWD: cwd, [TAG_VARIABLE]: tag } };
+  const input = stdin === undefined ? 'ignore' : 'pipe';
+  if (sandbox)
+    return { bubblewrap, seatbelt }[sandbox.kind](sandbox, { ...place, argv: ['bash', ...args], stdin: input, egress });
+  const child = spawn('bash', args, { ...place, detached: true, stdio: [input, 'pipe', 'pipe', 'pipe'] });
+  await once(child, 'spawn');
+  return { child, finish: () => [] };
+}
 
+/** Settles once the shell has exited and its output is in. Rejects if the sandbox never started it. */
+async function runScript(job: CommandJob, { child, finish }: StartedProcess, output: CommandOutput): Promise<Exit> {
   const control = child.stdio[3] as Readable & Writable;
   let report = '';
   control.setEncoding('utf8').on('data', (text: string) => (report = (report + text).slice(-MAX_REPORT_CHARS)));
-  control.on('error', () => undefined).write(`${script}\0`);
-  child.stdin?.on('error', () => undefined).end(stdin);
-  let ending = Buffer.alloc(0);
-  const keep = (chunk: Buffer): unknown => (ending = Buffer.concat([ending, chunk]).subarray(-INSPECTED_BYTES));
-  if (sandbox) for (const stream of [child.stdout, child.stderr]) stream?.on('data', keep);
-  const drained = Promise.all([drain(child.stdout, stdout), drain(child.stderr, stderr)]);
-  const exited = once(child, 'exit') as Promise<[number | null, NodeJS.Signals]>;
+  control.on('error', () => undefined).write(`${job.script}\0`);
+  child.stdin?.on('error', () => undefined).end(job.stdin);
+  const drain = (name: OutputStream): Promise<unknown> =>
+    new Promise((resolve) => {
+      child[name]?.on('data', (chunk: Buffer) => output.write(name, chunk));
+      child[name]?.on('error', resolve).on('close', resolve);
+    });
+  const drained = Promise.all([drain('stdout'), drain('stderr')]);
 
-  async function ended(): Promise<Awaited<RunningShell['ended']>> {
-    const [code, signal] = await exited;
-    await Promise.race([drained, sleep(DRAIN_MS)]);
-    await setImmediate();
-    // What such a command prints is the content of files, even if it reads like an error.
-    const errors = job.isReadOnly && code === 0 ? '' : ending.toString();
-    const notes = backend.inspect(errors).slice(0, MAX_NOTES);
-    void backend.release().catch(() => undefined);
-    for (const line of notes) stderr.write(Buffer.from(`\n[${line}]\n`));
-    if (sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
-    return {
-      code: code ?? 128 + constants.signals[signal],
-      cwd: report.split('\0').at(-1)?.slice(0, -1) || undefined,
-      ...(notes.length > 0 && { sandboxNotes: notes }),
-    };
+  const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
+  await Promise.race([drained, sleep(DRAIN_MS)]);
+  await setImmediate();
+  // What such a command prints is the content of files, even if it reads like an error.
+  const notes = finish(job.isReadOnly && code === 0 ? '' : output.ending().toString()).slice(0, MAX_NOTES);
+  for (const line of notes) output.write('stderr', Buffer.from(`\n[${line}]\n`));
+  if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
+  if (output.isOverLimit()) return { kind: 'over_limit' };
+  return {
+    kind: 'exited',
+    code: code ?? 128 + constants.signals[signal],
+    cwd: report.split('\0').at(-1)?.slice(0, -1) || undefined,
+    ...(notes.length > 0 && { sandboxNotes: notes }),
+  };
+}
+
+/** Says in the output which withheld variables the command seems to have needed, or may have. */
+async function noteWithheld(job: CommandJob, journal: Journal, output: CommandOutput, exit: Exited): Promise<Exit> {
+  const { withheld = [], script, isUsers } = job;
+  const ending = output.ending().subarray(-FAILURE_BYTES).toString('latin1');
+  const say = (note: string): void =>
+    output.write('stderr', Buffer.from(`${/[^\n]$/.test(ending) ? '\n' : ''}[${note}]\n`));
+  const isFirstFailure = async (): Promise<boolean> =>
+    (await journal.create(commandKeys.reminded, true).catch(() => undefined))?.created === true;
+  const missed = missedVariables(withheld, script, exit.code === 0 ? undefined : ending);
+  if (missed.length > 0) {
+    say(withheldNote(missed));
+    return { ...exit, missed };
   }
-
-  return { pid: child.pid, ended: ended() };
-}
-
-function drain(stream: Readable | null, sink: Sinks['stdout']): Promise<unknown> {
-  return new Promise((resolve) =>
-    stream
-      ?.on('data', (chunk: Buffer) => sink.write(chunk))
-      .on('error', resolve)
-      .on('close', resolve),
-  );
-}
-
-async function isFirstFailure(journal: Journal): Promise<boolean> {
-  return (await journal.create(commandKeys.reminded, true).catch(() => undefined))?.created === true;
+  if (exit.code !== 0 && withheld.length > 0 && (isUsers || (await isFirstFailure()))) say(withheldReminder(withheld));
+  return exit;
 }
 
 /** It may outlive an upgrade, and meet a record of a later format. That the record is there says enough. */

@@ -35,20 +35,15 @@ export async function withLock<T>(lock: string, notify: (line: string) => void, 
 async function acquire(lock: string, claim: string, notify: (line: string) => void): Promise<void> {
   let speakAt = Date.now() + QUIET_WAIT_MS;
   while (!(await fs.rename(claim, lock).then(() => true, ignoring('ENOTEMPTY', 'EEXIST')))) {
-    const pid = await evictUnlessAlive(lock);
-    if (pid !== undefined && Date.now() > speakAt) {
-      notify(`Waiting for process ${pid}, which holds ${lock}.`);
-      speakAt = Infinity;
+    for (const holder of (await fs.readdir(lock).catch(ignoring('ENOENT'))) ?? []) {
+      const [pid, startedAt = ''] = holder.split('@');
+      if (!(await isRunning({ pid: Number(pid), startedAt }))) {
+        await fs.rm(path.join(lock, holder), { force: true });
+      } else if (Date.now() > speakAt) {
+        notify(`Waiting for process ${pid}, which holds ${lock}.`);
+        speakAt = Infinity;
+      }
     }
     await sleep(POLL_MS);
   }
-}
-
-async function evictUnlessAlive(lock: string): Promise<number | undefined> {
-  for (const holder of (await fs.readdir(lock).catch(ignoring('ENOENT'))) ?? []) {
-    const [pid, startedAt = ''] = holder.split('@');
-    if (await isRunning({ pid: Number(pid), startedAt })) return Number(pid);
-    await fs.rm(path.join(lock, holder), { force: true });
-  }
-  return undefined;
 }

@@ -78,7 +78,8 @@ export async function endProcesses(tag: string, leader?: number): Promise<void> 
   let askedAt: number | undefined;
   let killedAt: number | undefined;
   for (;;) {
-    const alive = gather(await listProcesses(), `${TAG_VARIABLE}=${tag}`, known);
+    const processes = await (process.platform === 'linux' ? listFromProc() : listFromPs());
+    const alive = gather(processes, `${TAG_VARIABLE}=${tag}`, known);
     const now = performance.now();
     if (alive.length === 0 || now - (killedAt ?? now) > GIVE_UP_MS) return;
     askedAt ??= now;
@@ -106,10 +107,6 @@ function gather(processes: ListedProcess[], mark: string, known: Set<number>): n
 /** To a process that may have ended, or with a negative `pid`, to a group. */
 export function sendSignal(pid: number, signal: NodeJS.Signals): void {
   unless(['ESRCH', 'EPERM'], () => process.kill(pid, signal));
-}
-
-function listProcesses(): Promise<ListedProcess[]> {
-  return process.platform === 'linux' ? listFromProc() : listFromPs();
 }
 
 async function listFromProc(): Promise<ListedProcess[]> {

@@ -36,7 +36,7 @@ interface Domain {
   readonly port: number | undefined;
 }
 
-export type ConnectionVerdict = { readonly addresses: LookupAddress[] } | { readonly refusal: string };
+export class ProxyRefusal extends Error {}
 
 export function parseDomain(entry: string): Domain | undefined {
   const [, name, digits] = /^(\[[\da-f:.]+\]|[^\s:/?#@\\]{1,254})(?::(\d+))?$/i.exec(entry) ?? [];
@@ -46,25 +46,26 @@ export function parseDomain(entry: string): Domain | undefined {
 }
 
 /**
- * Whether a command may connect, and to which addresses. A name is looked up only once it is allowed, because a lookup
- * carries data out too.
+ * Where a command may connect to reach `destination`. Throws a ProxyRefusal if it may not. A name is looked up only once
+ * it is allowed, because a lookup carries data out too.
  */
-export async function checkDestination(
+export async function allowedAddresses(
   destination: HostPort,
   domains: Domains,
   lookUp: (host: string, isExact: boolean) => Promise<LookupAddress[]> = (host) => dns.lookup(host, { all: true }),
-): Promise<ConnectionVerdict> {
+): Promise<LookupAddress[]> {
   const { host, port } = destination;
   if (isDenied(destination, domains))
-    return { refusal: `${host}:${port} is a denied domain, by sandbox.network.deniedDomains or a WebFetch rule` };
-  if (!isNamed(destination, domains)) return { refusal: `${host}:${port} is not in sandbox.network.allowedDomains` };
+    throw new ProxyRefusal(`${host}:${port} is a denied domain, by sandbox.network.deniedDomains or a WebFetch rule`);
+  if (!isNamed(destination, domains))
+    throw new ProxyRefusal(`${host}:${port} is not in sandbox.network.allowedDomains`);
 
   const isExact = isListedExactly(destination, grantsOf(domains));
   const addresses = await lookUp(unbracketed(host), isExact);
-  if (isExact || !addresses.some(({ address }) => isInternal(address))) return { addresses };
-  return {
-    refusal: `${host} is a local or private address, which only the exact entry ${host}:${port} in sandbox.network.allowedDomains allows`,
-  };
+  if (isExact || !addresses.some(({ address }) => isInternal(address))) return addresses;
+  throw new ProxyRefusal(
+    `${host} is a local or private address, which only the exact entry ${host}:${port} in sandbox.network.allowedDomains allows`,
+  );
 }
 
 export function isDenied(destination: HostPort, { deniedDomains }: Domains): boolean {

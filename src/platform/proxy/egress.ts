@@ -47,8 +47,8 @@ export interface ProxySettings {
 /** The certificate authorities that the user's tools are told to trust. */
 export interface Authorities {
   /** PEM files, folders of them, and Java's key stores, which have a password. */
-  readonly caFiles: readonly { readonly file: string; readonly password?: string | undefined }[];
-  readonly caTexts: readonly string[];
+  readonly caFiles: { readonly file: string; readonly password?: string | undefined }[];
+  readonly caTexts: string[];
 }
 
 /** The key and the certificate with which the proxy ends TLS, as PEM. */

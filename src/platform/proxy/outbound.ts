@@ -8,13 +8,11 @@ import tls from 'node:tls';
 import type { Environment } from '../../core/environment';
 import { matchesWildcard } from '../shell/wildcard';
 import { asPem, trustedBy } from './certificates';
-import { addressOf, checkDestination, type Domains, type HostPort, isLoopback, unbracketed } from './destinations';
+import { addressOf, allowedAddresses, type Domains, type HostPort, isLoopback, unbracketed } from './destinations';
 import { basicAuthIn, decoded, DIRECT, type Egress, type ProxySettings } from './egress';
 
 /** Less than the five seconds for which many servers keep a connection. */
 const IDLE_MS = 4000;
-
-export class ProxyRefusal extends Error {}
 
 export interface OutboundRequest {
   readonly method: string;
@@ -22,6 +20,12 @@ export interface OutboundRequest {
   readonly headers: http.OutgoingHttpHeaders;
   readonly body?: Readable | undefined;
   readonly signal?: AbortSignal | undefined;
+}
+
+export interface ProxyResponse {
+  readonly status: number;
+  readonly headers: http.OutgoingHttpHeaders;
+  readonly body: Readable;
 }
 
 export interface Route {
@@ -46,12 +50,11 @@ export class Outbound {
   private isClosed = false;
 
   /** A stream of bytes to `destination`. */
-  async connect(destination: HostPort, { domains, registry }: Route): Promise<net.Socket> {
-    const proxy = proxyFor(destination, 'https', this.egress, registry);
-    return this.open(destination, domains, proxy, true);
+  async connect(destination: HostPort, domains: Domains, registry: Route['registry']): Promise<net.Socket> {
+    return this.open(destination, domains, proxyFor(destination, 'https', this.egress, registry), true);
   }
 
-  async send(request: OutboundRequest, route: Route): Promise<http.IncomingMessage> {
+  async send(request: OutboundRequest, route: Route): Promise<ProxyResponse> {
     const { method, url, body, signal } = request;
     const [destination, scheme] = [addressOf(url), url.protocol === 'https:' ? 'https' : 'http'] as const;
     const proxy = proxyFor(destination, scheme, this.egress, route.registry);
@@ -74,8 +77,10 @@ export class Outbound {
     const outgoing = http.request(options).on('error', () => undefined);
     try {
       const [answer] = (await once(body?.pipe(outgoing) ?? outgoing.end(), 'response')) as [http.IncomingMessage];
-      if (!isRelayed || answer.statusCode !== 407) return answer.on('error', () => undefined);
-      throw new Error(`the user's proxy at ${proxy.host} answered 407 for ${url.host}`);
+      const { statusCode: status = 502, headers } = answer;
+      if (isRelayed && status === 407)
+        throw new Error(`the user's proxy at ${proxy.host} answered 407 for ${url.host}`);
+      return { status, headers, body: answer.on('error', () => undefined) };
     } catch (error) {
       outgoing.destroy();
       // The server closed a kept connection just as it was used.
@@ -101,11 +106,10 @@ export class Outbound {
     proxy: URL | undefined,
     tunnels: boolean,
   ): Promise<net.Socket> {
-    const verdict = await checkDestination(destination, domains, proxy && lookUpIfPossible);
-    if ('refusal' in verdict) throw new ProxyRefusal(verdict.refusal);
+    const addresses = await allowedAddresses(destination, domains, proxy && lookUpIfPossible);
     if (this.isClosed) throw new Error('the sandbox has ended');
     // A second lookup might give other addresses than those that were judged.
-    const lookup: net.LookupFunction = (_host, _options, found) => process.nextTick(found, null, verdict.addresses);
+    const lookup: net.LookupFunction = (_host, _options, found) => process.nextTick(found, null, addresses);
     const target = proxy
       ? { host: unbracketed(proxy.hostname), port: addressOf(proxy).port }
       : { host: 'judged', port: destination.port, lookup };

@@ -6,70 +6,70 @@ import type { Environment } from '../../core/environment';
 import { messageOf } from '../../core/errors';
 import {
   addressOf,
-  type HostPort,
   type Domains,
+  type HostPort,
   isDenied,
   isListedExactly,
   parseDomain,
+  ProxyRefusal,
   registriesAt,
 } from './destinations';
 import { DIRECT, type Egress, JVM_OPTIONS } from './egress';
-import { Outbound, ProxyRefusal, type OutboundRequest } from './outbound';
-import { isRead, type ProxyResponse, RegistryReader } from './registry-reader';
+import { Outbound, type OutboundRequest, type ProxyResponse } from './outbound';
+import { isRead, RegistryReader } from './registry-reader';
 
 /** One sandbox must not use up the descriptors of the supervisor that all commands share. */
 const MAX_CONNECTIONS = 256;
 const PROXY_HEADERS = ['proxy-authorization', 'proxy-connection', 'connection', 'keep-alive'];
 const LOOPBACK = 'localhost,127.0.0.1,::1,0.0.0.0';
-const USERS_PROXIES = ['HTTP_PROXY', 'http_proxy', 'ALL_PROXY', 'all_proxy'];
-
-/** What makes programs use the proxy at `port`. It adds to the options for Java that are in `env`. */
-export function proxyVariables(port: number, domains: Domains, env: Environment = {}): Environment {
-  const url = `http://127.0.0.1:${port}`;
-  // A client that sends plain HTTP to a proxy goes past the mocks of a project's tests, so it is told only if need be.
-  const hasPlain = domains.allowedDomains.length > 0 || domains.registries?.some((one) => one.startsWith('http:'));
-  const upper = { HTTPS_PROXY: url, NO_PROXY: LOOPBACK, ...(hasPlain && { HTTP_PROXY: url, ALL_PROXY: url }) };
-  const lower = Object.entries(upper).map(([name, value]) => [name.toLowerCase(), value] as const);
-  // Yarn ignores those, and for npm and Cargo a proxy in a project's or git's configuration would come first.
-  const tools = [
-    'npm_config_proxy',
-    'npm_config_https_proxy',
-    'YARN_HTTP_PROXY',
-    'YARN_HTTPS_PROXY',
-    'CARGO_HTTP_PROXY',
-  ];
-  const properties = [
-    ...['http', 'https'].map((scheme) => `-D${scheme}.proxyHost=127.0.0.1 -D${scheme}.proxyPort=${port}`),
-    // Maven 3.9 and 4 ignore those unless they are told.
-    ...['connector.http', 'transport.apache'].map((part) => `-Daether.${part}.useSystemProperties=true`),
-  ];
-  const java = JVM_OPTIONS.filter((name) => name in env).map(
-    (name) => [name, [env[name], ...properties].join(' ').trim()] as const,
-  );
-  return {
-    ...Object.fromEntries(USERS_PROXIES.map((name) => [name, undefined])),
-    ...upper,
-    ...Object.fromEntries([...lower, ...tools.map((name) => [name, url] as const), ...java]),
-    npm_config_noproxy: LOOPBACK,
-    NODE_USE_ENV_PROXY: '1',
-  };
-}
+/** Yarn ignores the usual variables, and for npm and Cargo a proxy in a project's or git's configuration comes first. */
+const TOOL_PROXIES = [
+  'npm_config_proxy',
+  'npm_config_https_proxy',
+  'YARN_HTTP_PROXY',
+  'YARN_HTTPS_PROXY',
+  'CARGO_HTTP_PROXY',
+];
 
 /** One sandbox's only way out. It runs in the supervisor, so nothing that a command sends may make it throw. */
 export class NetworkProxy {
-  /** Hears of each refusal, in a sentence that names the destination and the setting that decides. */
-  onRefusal: (refusal: string) => void = () => undefined;
   private readonly listeners: net.Server[] = [];
   private readonly outbound = new Outbound();
   private readonly reader: RegistryReader;
+  private port: number | undefined;
 
-  constructor(private readonly domains: Domains) {
+  constructor(
+    private readonly domains: Domains,
+    /** Hears of each refusal, in a sentence that names the destination and the setting that decides. */
+    private readonly onRefusal: (refusal: string) => void,
+  ) {
     this.reader = new RegistryReader(this.outbound, domains);
   }
 
   /** Takes the user's credentials, proxies and certificates as the latest command brings them. */
   use(egress: Egress = DIRECT): void {
     this.outbound.egress = egress;
+  }
+
+  /** `env`, with what makes programs use this proxy once it serves. It adds to the options for Java that are there. */
+  withVariables(env: Environment): Environment {
+    const { port, domains } = this;
+    if (port === undefined) return env;
+    const url = `http://127.0.0.1:${port}`;
+    const own: Record<string, string | undefined> = { ...env, npm_config_noproxy: LOOPBACK, NODE_USE_ENV_PROXY: '1' };
+    // A client that sends plain HTTP to a proxy goes past the mocks of a project's tests, so it is told only if need be.
+    const hasPlain = domains.allowedDomains.length > 0 || domains.registries?.some((one) => one.startsWith('http:'));
+    const plain = hasPlain ? url : undefined;
+    const usual = { HTTPS_PROXY: url, HTTP_PROXY: plain, ALL_PROXY: plain, NO_PROXY: LOOPBACK };
+    for (const [name, value] of Object.entries(usual)) own[name] = own[name.toLowerCase()] = value;
+    for (const name of TOOL_PROXIES) own[name] = url;
+    const properties = [
+      ...['http', 'https'].map((scheme) => `-D${scheme}.proxyHost=127.0.0.1 -D${scheme}.proxyPort=${port}`),
+      // Maven 3.9 and 4 ignore those unless they are told.
+      ...['connector.http', 'transport.apache'].map((part) => `-Daether.${part}.useSystemProperties=true`),
+    ];
+    for (const name of JVM_OPTIONS) if (name in env) own[name] = [env[name], ...properties].join(' ').trim();
+    return own;
   }
 
   /** Speaks HTTP to whoever connects: CONNECT, or a request for an absolute URL. */
@@ -94,6 +94,7 @@ export class NetworkProxy {
         client.resume().end(`HTTP/1.1 ${status} ${http.STATUS_CODES[status]}\r\nConnection: close\r\n\r\n${body}`);
       });
     });
+    this.port = (listener.address() as net.AddressInfo).port;
     this.accept(listener, (client) => server.emit('connection', client));
   }
 
@@ -137,9 +138,7 @@ export class NetworkProxy {
       const server = isPlain ? http.createServer(relay) : https.createServer({ ...identity }, relay);
       return (client) => server.emit('connection', client);
     }
-    const upstream = halfOpen(
-      await this.outbound.connect(destination, { domains: this.domains, registry: first?.origin }),
-    );
+    const upstream = halfOpen(await this.outbound.connect(destination, this.domains, first?.origin));
     return (client) => {
       pipeline(client, upstream, () => undefined);
       pipeline(upstream, client, () => undefined);
@@ -151,15 +150,8 @@ export class NetworkProxy {
       const left = new AbortController();
       response.on('close', () => response.writableFinished || left.abort());
       const relay = async (): Promise<void> => {
-        const { method = 'GET', headers } = incoming;
-        const request = {
-          method,
-          url: targetOf(incoming),
-          headers: endToEnd(headers),
-          body: incoming,
-          signal: left.signal,
-        };
-        const answer = await this.answer(request);
+        const [method, url, headers] = [incoming.method ?? 'GET', targetOf(incoming), endToEnd(incoming.headers)];
+        const answer = await this.answer({ method, url, headers, body: incoming, signal: left.signal });
         pipeline(answer.body, response.writeHead(answer.status, endToEnd(answer.headers)), () => undefined);
       };
       relay().catch((error: unknown) => {
@@ -177,14 +169,13 @@ export class NetworkProxy {
     const registry = this.domains.registries?.find((origin) => origin === url.origin);
     if (registry && isRead(method, url)) return this.reader.read(request);
     const route = { domains: { ...this.domains, registries: [] }, registry };
-    const answer = await this.outbound.send(request, route).catch((error: unknown) => {
+    return this.outbound.send(request, route).catch((error: unknown) => {
       if (!registry || !(error instanceof ProxyRefusal) || isDenied(addressOf(url), this.domains)) throw error;
       const { host, port } = addressOf(url);
       throw new ProxyRefusal(
         `the registry ${host}:${port} is open only for reading, and a ${method} needs ${host}:${port} in sandbox.network.allowedDomains`,
       );
     });
-    return { status: answer.statusCode ?? 502, headers: answer.headers, body: answer };
   }
 
   private failure(error: unknown): { status: number; body: string } {

@@ -2,7 +2,7 @@ import type http from 'node:http';
 import { Readable } from 'node:stream';
 import { addressOf, type Domains, isNamed } from './destinations';
 import { type Credential, decoded, folderOf, PLACEHOLDER, type RegistryLayout, webUrl } from './egress';
-import type { Outbound, OutboundRequest, Route } from './outbound';
+import type { Outbound, OutboundRequest, ProxyResponse, Route } from './outbound';
 
 const MAX_REDIRECTS = 5;
 const MAX_READ_BYTES = 65_536;
@@ -11,12 +11,6 @@ const MIN_ECHO_CHARS = 6;
 /** Any other header might give a request another method or path. */
 const READING_HEADERS =
   /^(accept(-\w+)?|cache-control|pragma|if-[\w-]+|range|user-agent|(npm|pacote)-[\w-]+|(cargo|git)-protocol|content-(type|encoding|length))$/;
-
-export interface ProxyResponse {
-  readonly status: number;
-  readonly headers: http.OutgoingHttpHeaders;
-  readonly body: Readable;
-}
 
 /** Reads from registries for commands, with credentials that they never see. */
 export class RegistryReader {
@@ -35,7 +29,7 @@ export class RegistryReader {
     const body = method === 'POST' ? request.body : undefined;
     const own = only(request.headers, (name, value) =>
       name === 'authorization'
-        ? !isPlaceholder(value)
+        ? !holdsPlaceholder(value)
         : body !== undefined || !/^(content-length|transfer-encoding)$/.test(name),
     );
     const plain = only(own, (name) => READING_HEADERS.test(name));
@@ -44,25 +38,24 @@ export class RegistryReader {
     // A server that is more than a registry may have pages that redirect wherever they are told to.
     const isPackage = credential !== undefined || !credentials.some((other) => other.url.startsWith(`${url.origin}/`));
     const answer = body || !isPackage ? first : await this.followed(first, { ...request, headers: plain, body });
-    const whole = { status: answer.statusCode ?? 502, headers: answer.headers, body: answer };
-    return credential ? withoutEchoes(whole, secretsOf(credential)) : whole;
+    return credential ? withoutEchoes(answer, secretsOf(credential)) : answer;
   }
 
   /**
    * Registries keep their files on hosts of which no configuration knows. The proxy fetches from those itself, with no
    * credential, so that they need not be opened to commands.
    */
-  private async followed(first: http.IncomingMessage, request: OutboundRequest): Promise<http.IncomingMessage> {
+  private async followed(first: ProxyResponse, request: OutboundRequest): Promise<ProxyResponse> {
     const domains = { ...this.domains, allowedDomains: [...this.domains.allowedDomains, '*'] };
     let [answer, url] = [first, request.url];
     for (let hop = 0; hop < MAX_REDIRECTS; hop++) {
       const { location = '' } = answer.headers;
-      const isRedirect = [301, 302, 303, 307, 308].includes(answer.statusCode ?? 0) && URL.canParse(location, url.href);
+      const isRedirect = [301, 302, 303, 307, 308].includes(answer.status) && URL.canParse(location, url.href);
       const next = isRedirect ? webUrl(new URL(location, url).href) : undefined;
       if (!next) break;
       answer.headers.location = next.href;
       if (isNamed(addressOf(next), this.domains)) break;
-      answer.resume();
+      answer.body.resume();
       url = next;
       answer = await this.outbound.send({ ...request, url }, { domains, registry: request.url.origin });
     }
@@ -77,8 +70,8 @@ export class RegistryReader {
     for (const { url: index, headers } of indexes) {
       if (!this.downloads.has(index)) {
         const url = new URL('config.json', index);
-        const answer = await this.outbound.send({ method: 'GET', url, headers }, this.routeFor(url));
-        const [, start = '', template] = /"dl"\s*:\s*"([^"{]*)(\{)?/.exec((await startOf(answer)).toString()) ?? [];
+        const { body } = await this.outbound.send({ method: 'GET', url, headers }, this.routeFor(url));
+        const [, start = '', template] = /"dl"\s*:\s*"([^"{]*)(\{)?/.exec((await startOf(body)).toString()) ?? [];
         const folder = webUrl(start.replaceAll('\\/', '/'));
         if (folder) this.downloads.set(index, folderOf(template ? new URL('.', folder) : folder));
       }
@@ -122,7 +115,7 @@ function only(
   return Object.fromEntries(Object.entries(headers).filter(([name, value]) => keeps(name, String(value))));
 }
 
-function isPlaceholder(header: string): boolean {
+function holdsPlaceholder(header: string): boolean {
   return (header + Buffer.from(header.replace(/^Basic /, ''), 'base64').toString()).includes(PLACEHOLDER);
 }
 

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { PLACEHOLDER } from '../proxy/egress';
-import { entriesAt, type Findings, replaced, textAt, textsAt, toml } from './findings';
+import { entriesAt, replaced, textAt, textsAt, toml } from './config-formats';
+import type { Findings } from './findings';
 
 const CRATES_IO = 'https://index.crates.io/';
 /** Mirrors of the index point to it too. */

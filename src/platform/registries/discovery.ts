@@ -4,15 +4,8 @@ import { attempt } from '../../core/errors';
 import { contains, trace } from '../files/real-paths';
 import { folderOf, webUrl } from '../proxy/egress';
 import { CARGO_TOML, cargoRegistriesIn, findCargo } from './cargo';
-import {
-  Findings,
-  type NamedRegistry,
-  type PackageTool,
-  type ProjectRegistries,
-  configText,
-  textsAt,
-  valuesAt,
-} from './findings';
+import { configText, textsAt, valuesAt } from './config-formats';
+import { Findings, type NamedRegistry, type PackageTool, type ProjectRegistries } from './findings';
 import { findGo } from './go';
 import { findJava, findMaven, MAVEN_XML, mavenRepositoriesIn } from './jvm';
 import { findNpm, NPMRC, npmRegistriesIn, tokenVariablesIn, YARNRC, YARNRC_YML, yarnRegistriesIn } from './npm';
@@ -33,12 +26,13 @@ export interface ToolConfig {
 /** A child goes by the files and the project that its parent began with, since commands may have written others. */
 export type InheritedTools = Pick<ToolConfig, 'files' | 'project'>;
 
-export interface RegistryRequest extends Pick<ToolConfig, 'userHome' | 'folder'> {
+interface RegistryRequest extends Pick<ToolConfig, 'userHome' | 'folder'> {
   readonly root: string;
-  readonly isTrusted: boolean;
+  /** Whether the workspace's own files may name registries. */
+  readonly isTrusted?: boolean | undefined;
   /** With the user's secrets. */
   readonly env: Environment;
-  readonly inherited: InheritedTools | undefined;
+  readonly toolConfig?: InheritedTools | undefined;
   readonly allowRead: readonly string[];
   readonly denyRead: readonly string[];
 }
@@ -59,7 +53,7 @@ export function registriesFor(request: RegistryRequest): {
   hidden: string[];
   notices: string[];
 } {
-  const { userHome, folder, env, inherited, allowRead, denyRead } = request;
+  const { userHome, folder, env, toolConfig: inherited, allowRead, denyRead } = request;
   const project = inherited?.project ?? projectAt(request.root, request.isTrusted);
   const found = discover(userHome, env, project, inherited?.files);
   const denied = denyRead.map((file) => trace(file).target);
@@ -85,12 +79,7 @@ export function discover(
   only?: readonly string[],
 ): Findings {
   const found = new Findings(userHome, env, only);
-  findNpm(found, project);
-  findPython(found);
-  findCargo(found);
-  findMaven(found);
-  findJava(found);
-  findGo(found);
+  for (const find of [findNpm, findPython, findCargo, findMaven, findJava, findGo]) find(found, project);
   found.registries.push(...project.registries);
   for (const name of [...CA_VARIABLES, 'NODE_EXTRA_CA_CERTS']) found.trust(env[name]);
   for (const folder of env.SSL_CERT_DIR?.split(path.delimiter) ?? []) found.trust(folder);
@@ -126,7 +115,7 @@ export function registriesNamedIn(root: string): { file: string; registries: Nam
   });
 }
 
-export function projectAt(root: string, isTrusted: boolean): ProjectRegistries {
+export function projectAt(root: string, isTrusted = false): ProjectRegistries {
   return {
     isTrusted,
     registries: isTrusted ? registriesNamedIn(root).flatMap(({ registries }) => registries) : [],

@@ -1,10 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { parse, stringify } from 'smol-toml';
 import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
-import { isMap } from '../../core/parse';
-import { MB } from '../files/size-limit';
 import {
   type Authorities,
   basicAuthIn,
@@ -15,9 +12,7 @@ import {
   webUrl,
   withoutLogins,
 } from '../proxy/egress';
-import { smallText } from '../secrets/secret-files';
-
-const MAX_FILE_BYTES = 2 * MB;
+import { type ConfigFormat, configText, NETRC } from './config-formats';
 
 /** A file with none of these, even in a comment, is safe to show and works as it is. */
 const SENSITIVE = /token|pass|auth|secret|key|proxy|header|cafile|:\/\/\S*@/i;
@@ -39,14 +34,7 @@ export interface ProjectRegistries {
   readonly tokenVariables: readonly { readonly key: string; readonly name: string }[];
 }
 
-export interface ConfigFormat<T> {
-  /** Throws if the text is malformed. */
-  parse(text: string): T;
-  /** The file as commands see it, with no credential, proxy or comment. */
-  clean(content: T, text: string): string;
-}
-
-export interface CleanedCopy {
+interface CleanedCopy {
   readonly path: string;
   /** Undefined if the file is malformed, and can only be hidden. */
   readonly text: string | undefined;
@@ -63,10 +51,9 @@ export class Findings {
   readonly credentials: Credential[] = [];
   readonly proxies: Partial<Record<PackageTool, ProxySettings>> = {};
   readonly unverified: string[] = [];
-  readonly caFiles: Authorities['caFiles'][number][] = [];
-  readonly caTexts: string[] = [];
-  /** Those of `caFiles` that commands are no longer told of, because they would shut out the proxy's certificate. */
-  readonly takenOver: Authorities['caFiles'][number][] = [];
+  readonly authorities: Authorities = { caFiles: [], caTexts: [] };
+  /** Those of its files that commands are no longer told of, because they would shut out the proxy's certificate. */
+  readonly takenOver: string[] = [];
   /** What commands get in place of the user's own values. */
   readonly variables: Record<string, string> = {};
   /** Without it, a Java program would ignore the proxy. */
@@ -118,6 +105,15 @@ export class Findings {
     return content;
   }
 
+  /** Looks up the login for a URL. The `default` entry, which would go to any host, is not used. */
+  readNetrc(): (url: URL | undefined) => Credential['headers'] | undefined {
+    const [named, usual] = [this.absolute(this.env.NETRC), this.inHome('.netrc')].map((file) =>
+      this.read(file, NETRC, { isHidden: true, variable: 'NETRC' }),
+    );
+    const logins = named ?? usual;
+    return (url) => url && (logins?.get(url.host) ?? logins?.get(url.hostname));
+  }
+
   /** Opens a registry. A login in its URL comes before `headers`. */
   registry(tool: PackageTool, text: string | undefined, headers?: Credential['headers']): URL | undefined {
     const url = webUrl(text);
@@ -143,12 +139,12 @@ export class Findings {
 
   trust(name: string | undefined, password?: string): void {
     const file = this.absolute(name);
-    if (file) this.caFiles.push({ file, password });
+    if (file) this.authorities.caFiles.push({ file, password });
   }
 
   takeOverTrust(name: string | undefined, password?: string): void {
     const file = this.absolute(name);
-    if (file) this.takenOver.push({ file, password });
+    if (file) this.takenOver.push(file);
     this.trust(file, password);
   }
 
@@ -162,49 +158,4 @@ export class Findings {
     for (const [name, value] of Object.entries(this.env))
       if (value && names.test(name) && !(name in this.variables)) this.replace(name, withoutLogins(value));
   }
-}
-
-/** Undefined unless it is a regular file of text that can be read. Lines end with LF. */
-export function configText(file: string): string | undefined {
-  return smallText(file, MAX_FILE_BYTES)?.replace(/\r\n?/g, '\n');
-}
-
-// Parsed configuration is read leniently: a value of the wrong type counts as absent, and its own tool complains of it.
-
-export type ConfigTree = Readonly<Record<string, unknown>>;
-
-/** Every value at a path of keys, through any lists on the way. `*` stands for every key. */
-export function valuesAt(value: unknown, ...keys: readonly string[]): unknown[] {
-  const [key, ...rest] = keys;
-  if (Array.isArray(value)) return value.flatMap((one) => valuesAt(one, ...keys));
-  if (key === undefined) return value === undefined ? [] : [value];
-  return isMap(value) ? valuesAt(key === '*' ? Object.values(value) : value[key], ...rest) : [];
-}
-
-export function textsAt(value: unknown, ...keys: readonly string[]): string[] {
-  return valuesAt(value, ...keys).flatMap((one) =>
-    typeof one === 'string' || typeof one === 'boolean' ? `${one}` : [],
-  );
-}
-
-export function textAt(value: unknown, ...keys: readonly string[]): string | undefined {
-  return textsAt(value, ...keys)[0];
-}
-
-export function entriesAt(value: unknown, ...keys: readonly string[]): [string, unknown][] {
-  return valuesAt(value, ...keys).flatMap((one) => (isMap(one) ? Object.entries(one) : []));
-}
-
-/** Replaces each text whose key matches `keys`, at any depth. Without `by`, the key goes. */
-export function replaced(value: unknown, keys: RegExp, by?: string): unknown {
-  if (Array.isArray(value)) return value.map((one) => replaced(one, keys, by));
-  if (!isMap(value) || value instanceof Date) return value;
-  const entries = Object.entries(value).map(
-    ([key, one]) => [key, keys.test(key) && !isMap(one) ? by : replaced(one, keys, by)] as const,
-  );
-  return Object.fromEntries(entries.filter(([, one]) => one !== undefined));
-}
-
-export function toml(clean: (content: ConfigTree) => unknown): ConfigFormat<ConfigTree> {
-  return { parse: (text) => parse(text), clean: (content) => stringify(clean(content)) };
 }

@@ -1,6 +1,6 @@
 import { webUrl } from '../proxy/egress';
-import type { Findings, ConfigFormat } from './findings';
-import { readNetrc } from './netrc';
+import type { ConfigFormat } from './config-formats';
+import type { Findings } from './findings';
 
 const GO_PROXY = 'https://proxy.golang.org/';
 const GO_SUMS = 'https://sum.golang.org/';
@@ -24,7 +24,7 @@ export function findGo(found: Findings): void {
   // The public proxy fetches from whatever host a request names, so it stays closed to those who do not use Go.
   const proxies = env.GOPROXY || file?.GOPROXY || (found.installationOf('go') && GO_PROXY);
   if (!proxies) return;
-  const netrc = readNetrc(found);
+  const netrc = found.readNetrc();
   for (const url of proxies.split(/[,|]/)) found.registry('go', url, netrc(webUrl(url)));
   if (proxies.includes(new URL(GO_PROXY).host)) found.registry('go', GO_SUMS);
 }

@@ -3,8 +3,9 @@ import { createDecipheriv, createHash } from 'node:crypto';
 import path from 'node:path';
 import { XMLParser } from 'fast-xml-parser';
 import { attempt } from '../../core/errors';
-import { basicAuth, type Credential, JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
-import { type ConfigFormat, entriesAt, type Findings, textAt, textsAt, valuesAt } from './findings';
+import { basicAuth, JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
+import { type ConfigFormat, entriesAt, textAt, textsAt, valuesAt } from './config-formats';
+import type { Findings } from './findings';
 
 /** Gradle's plugins are here too, since a machine that needs no mirror for Maven needs none for Gradle. */
 const CENTRAL = ['repo.maven.apache.org', 'repo1.maven.org', 'plugins.gradle.org', 'plugins-artifacts.gradle.org'];
@@ -28,6 +29,8 @@ export const MAVEN_XML: ConfigFormat<unknown> = {
       ),
 };
 
+const SECURITY_XML: ConfigFormat<unknown> = { ...MAVEN_XML, clean: () => '<settingsSecurity/>' };
+
 /** Of a POM or of settings, and of their profiles. */
 export function mavenRepositoriesIn(content: unknown): unknown[] {
   const owners = [content, ...valuesAt(content, 'profiles', 'profile')];
@@ -48,15 +51,8 @@ export function findMaven(found: Findings): void {
     path.join(home, 'settings.xml'),
     installation && path.join(installation, 'conf/settings.xml'),
   ];
-  const settings = valuesAt(
-    files.map((file) => found.read(file, MAVEN_XML)),
-    'settings',
-  );
-  const security = found.read(
-    path.join(home, 'settings-security.xml'),
-    { ...MAVEN_XML, clean: () => '<settingsSecurity/>' },
-    { isHidden: true },
-  );
+  const settings = files.flatMap((file) => valuesAt(found.read(file, MAVEN_XML), 'settings'));
+  const security = found.read(path.join(home, 'settings-security.xml'), SECURITY_XML, { isHidden: true });
   const master = decrypted(textAt(security, 'settingsSecurity', 'master') ?? '', 'settings.security');
 
   const properties = new Map(entriesAt(settings, 'profiles', 'profile', 'properties').toReversed());
@@ -68,32 +64,23 @@ export function findMaven(found: Findings): void {
     for (const [, name = ''] of textAt(from, key)?.matchAll(VARIABLE) ?? []) found.replace(name, PLACEHOLDER);
     return decrypted(at(from, key) ?? '', master);
   };
-  const logins = valuesAt(settings, 'servers', 'server').map((server): [string | undefined, Credential['headers']] => {
+  const logins = valuesAt(settings, 'servers', 'server').map((server) => {
     const password = secretAt(server, 'password');
-    const headers = valuesAt(server, 'configuration', 'httpHeaders', 'property').map(
-      (header) => [at(header, 'name') ?? '', secretAt(header, 'value')] as const,
-    );
-    return [
-      at(server, 'id'),
-      { ...(password && basicAuth(at(server, 'username') ?? '', password)), ...Object.fromEntries(headers) },
-    ];
+    const headers = password ? basicAuth(at(server, 'username') ?? '', password) : {};
+    for (const header of valuesAt(server, 'configuration', 'httpHeaders', 'property'))
+      headers[at(header, 'name') ?? ''] = secretAt(header, 'value');
+    return { id: at(server, 'id'), headers: Object.keys(headers).length > 0 ? headers : undefined };
   });
 
   const mirrors = valuesAt(settings, 'mirrors', 'mirror').filter((mirror) => at(mirror, 'blocked') !== 'true');
-  for (const repository of [...mirrors, ...mavenRepositoriesIn(settings)]) {
-    const [, headers = {}] = logins.find(([id]) => id === at(repository, 'id')) ?? [];
-    found.registry('maven', at(repository, 'url'), Object.keys(headers).length > 0 ? headers : undefined);
-  }
+  for (const repository of [...mirrors, ...mavenRepositoriesIn(settings)])
+    found.registry('maven', at(repository, 'url'), logins.find(({ id }) => id === at(repository, 'id'))?.headers);
   if (!textsAt(mirrors, 'mirrorOf').some(coversCentral))
     for (const host of CENTRAL) found.registry('maven', `https://${host}/`);
 
   for (const proxy of valuesAt(settings, 'proxies', 'proxy')) {
-    const url = javaProxy(
-      at(proxy, 'host'),
-      at(proxy, 'port') ?? '8080',
-      at(proxy, 'username'),
-      secretAt(proxy, 'password'),
-    );
+    const password = secretAt(proxy, 'password');
+    const url = javaProxy(at(proxy, 'host'), at(proxy, 'port') ?? '8080', at(proxy, 'username'), password);
     if (at(proxy, 'active') !== 'false')
       found.proxy('maven', { http: url, https: url, bypass: at(proxy, 'nonProxyHosts') });
   }
@@ -128,12 +115,10 @@ const OPTION = /(["']?)-D([\w.]+)=("[^"]*"|'[^']*'|[^\s"']*)\1/g;
 type Properties = Record<string, string>;
 
 const GRADLE_PROPERTIES: ConfigFormat<Properties> = {
-  parse: (text) =>
-    Object.fromEntries(
-      [...text.replace(/\\\n[ \t]*/g, '').matchAll(/^[ \t]*([^\s#!=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*)$/gm)].map(
-        ([, key = '', value = '']) => [key, value],
-      ),
-    ),
+  parse(text) {
+    const lines = text.replace(/\\\n[ \t]*/g, '').matchAll(/^[ \t]*([^\s#!=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*)$/gm);
+    return Object.fromEntries([...lines].map(([, key = '', value = '']) => [key, value]));
+  },
   clean: (properties) =>
     Object.entries(properties)
       .filter(([key]) => !NETWORK_PROPERTY.test(key))
@@ -161,12 +146,10 @@ export function findJava(found: Findings): void {
   found.needsJavaToolOptions = mavenrc.includes('MAVEN_OPTS=');
 
   const options = [...JVM_OPTIONS.map((name) => env[name]), mavenrc].join(' ');
-  const properties: Properties = Object.fromEntries([
-    ...Object.entries(gradle).map(([key, value]) => [key.replace(/^systemProp\./, ''), value] as const),
-    ...[...options.matchAll(OPTION)].map(
-      ([, , key = '', value = '']) => [key, value.replace(/^["']|["']$/g, '')] as const,
-    ),
-  ]);
+  const properties: Properties = {};
+  for (const [key, value] of Object.entries(gradle)) properties[key.replace(/^systemProp\./, '')] = value;
+  for (const [, , key = '', value = ''] of options.matchAll(OPTION))
+    properties[key] = value.replace(/^["']|["']$/g, '');
   const [http, https] = Object.entries({ http: '80', https: '443' }).map(([scheme, port]) => {
     const at = (key: string): string | undefined => properties[`${scheme}.proxy${key}`];
     return javaProxy(at('Host'), at('Port') ?? port, at('User'), at('Password'));
@@ -174,10 +157,8 @@ export function findJava(found: Findings): void {
   found.proxy('maven', { http, https, bypass: properties['http.nonProxyHosts'] });
 
   const installation = found.absolute(env.JAVA_HOME) ?? found.installationOf('java');
-  for (const store of installation ? ['lib', 'jre/lib'] : [])
-    found.trust(`${installation}/${store}/security/cacerts`, 'changeit');
-  found.takeOverTrust(
-    properties['javax.net.ssl.trustStore'],
-    properties['javax.net.ssl.trustStorePassword'] ?? 'changeit',
-  );
+  for (const lib of installation ? ['lib', 'jre/lib'] : [])
+    found.trust(`${installation}/${lib}/security/cacerts`, 'changeit');
+  const store = 'javax.net.ssl.trustStore';
+  found.takeOverTrust(properties[store], properties[`${store}Password`] ?? 'changeit');
 }

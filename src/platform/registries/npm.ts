@@ -5,17 +5,8 @@ import YAML from 'yaml';
 import type { Environment } from '../../core/environment';
 import { isLoopback } from '../proxy/destinations';
 import { basicAuth, type Credential, folderOf, PLACEHOLDER, webUrl } from '../proxy/egress';
-import {
-  type ConfigFormat,
-  type ConfigTree,
-  entriesAt,
-  type Findings,
-  type ProjectRegistries,
-  replaced,
-  textAt,
-  textsAt,
-  valuesAt,
-} from './findings';
+import { type ConfigFormat, type ConfigTree, entriesAt, replaced, textAt, textsAt, valuesAt } from './config-formats';
+import type { Findings, ProjectRegistries } from './findings';
 
 const NPMJS = 'https://registry.npmjs.org/';
 const YARNPKG = 'https://registry.yarnpkg.com/';
@@ -27,34 +18,31 @@ const VARIABLE = /\$\{(\w+)(?:\?|:?-([^}]*))?\}/g;
 /** A project may say which of these holds the token for one of the user's own registries. */
 const USUAL_TOKEN_VARIABLES = ['NPM_TOKEN', 'NPM_AUTH_TOKEN', 'NODE_AUTH_TOKEN'];
 
+const isDropped = (key: string): boolean => CREDENTIAL_KEY.test(key) || PROXY_KEY.test(key) || key === 'cafile';
+
 export const NPMRC: ConfigFormat<ConfigTree> = {
   parse: (text) => ini.parse(text),
-  clean: (content) =>
-    ini.stringify(
-      Object.fromEntries(
-        Object.entries(content).flatMap(([key, value]) => {
-          if (key.endsWith(':_authToken')) return [[key, PLACEHOLDER]];
-          return CREDENTIAL_KEY.test(key) || PROXY_KEY.test(key) || key === 'cafile' ? [] : [[key, value]];
-        }),
-      ),
-    ),
+  clean(content) {
+    const entries = Object.entries(content).flatMap(([key, value]) => {
+      if (key.endsWith(':_authToken')) return [[key, PLACEHOLDER]];
+      return isDropped(key) ? [] : [[key, value]];
+    });
+    return ini.stringify(Object.fromEntries(entries));
+  },
 };
 
 /** Yarn 1's. */
-export const YARNRC: ConfigFormat<ConfigTree> = {
-  parse: (text) =>
-    Object.fromEntries(
-      [...text.matchAll(/^(?:"(.*?)"|([^\s#"]\S*?)):?[ \t]+(?:"(.*)"|(\S+))/gm)].map(
-        ([, quotedKey, key, quoted, value]) => [quotedKey ?? key ?? '', quoted ?? value],
-      ),
-    ),
+export const YARNRC: ConfigFormat<Record<string, string>> = {
+  parse(text) {
+    const lines = [...text.matchAll(/^(?:"(.*?)"|([^\s#"]\S*?)):?[ \t]+(?:"(.*)"|(\S+))/gm)];
+    return Object.fromEntries(
+      lines.map(([, quotedKey, key = '', quoted, value = '']) => [quotedKey ?? key, quoted ?? value]),
+    );
+  },
   clean: (content) =>
     Object.entries(content)
-      .filter(([key]) => !CREDENTIAL_KEY.test(key) && !PROXY_KEY.test(key) && key !== 'cafile')
-      .map(
-        ([key, value]) =>
-          `"${key}" ${/^(true|false|\d+)$/.test(String(value)) ? String(value) : `"${String(value)}"`}\n`,
-      )
+      .filter(([key]) => !isDropped(key))
+      .map(([key, value]) => `"${key}" ${/^(true|false|\d+)$/.test(value) ? value : `"${value}"`}\n`)
       .join(''),
 };
 
@@ -107,7 +95,7 @@ export function findNpm(found: Findings, project: ProjectRegistries): void {
   const https = textsAt(config, 'https-proxy').find(isSet) ?? proxy;
   found.proxy('npm', { http: https, https, bypass: textsAt(config, 'noproxy').join() });
   found.takeOverTrust(textAt(config, 'cafile'));
-  found.caTexts.push(...textsAt(config, 'ca').map((pem) => pem.replaceAll('\\n', '\n')));
+  found.authorities.caTexts.push(...textsAt(config, 'ca').map((pem) => pem.replaceAll('\\n', '\n')));
   findYarn(found);
   if (textAt(config, 'strict-ssl') === 'false')
     found.unverified.push(...found.registries.flatMap(({ tool, url }) => (tool === 'npm' ? new URL(url).origin : [])));

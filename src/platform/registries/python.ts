@@ -1,17 +1,8 @@
 // pip and uv.
 import path from 'node:path';
 import { basicAuth, type Credential, PLACEHOLDER, webUrl } from '../proxy/egress';
-import {
-  type ConfigFormat,
-  type ConfigTree,
-  type Findings,
-  replaced,
-  textAt,
-  textsAt,
-  toml,
-  valuesAt,
-} from './findings';
-import { readNetrc } from './netrc';
+import { type ConfigFormat, type ConfigTree, replaced, textAt, textsAt, toml, valuesAt } from './config-formats';
+import type { Findings } from './findings';
 
 const PYPI = 'https://pypi.org/simple/';
 /** Mirrors of PyPI link to it too. */
@@ -58,7 +49,7 @@ export function uvIndexesIn(content: unknown): string[] {
 }
 
 export function findPython(found: Findings): void {
-  const netrc = readNetrc(found);
+  const netrc = found.readNetrc();
   const open = (url: string, headers?: Credential['headers']): URL | undefined =>
     found.registry('python', url, headers ?? netrc(webUrl(url)));
 

@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { statsOf, trace } from '../files/real-paths';
-import { accessAt, type PathRule, ruleAt, whyClosed } from './path-rules';
+import { type PathRule, ruleAt, whyClosed } from './path-rules';
 import type { Sandbox } from './sandbox';
 
 const MAX_LINES = 50;
@@ -24,22 +24,16 @@ const LOOPBACK = /localhost|127\.0\.0\.1|::1/;
 /** What is quoted, or else a word with a slash in it or a dot before it. */
 const NAMED_FILE = /['"‘`]([^'"’`]+)['"’`]|(?<![^\s(=])(?:unix:\/\/)?(\.[^\s:,;'")]+|[^\s:,;'"(=]*\/[^\s:,;'")]+)/g;
 
-interface FailedCommand {
-  readonly sandbox: Sandbox;
-  readonly rules: readonly PathRule[];
-  readonly cwd: string;
-}
-
-export function explainFailures(output: string, command: FailedCommand): string[] {
+export function explainFailures(output: string, sandbox: Sandbox, rules: readonly PathRule[], cwd: string): string[] {
   const lines = output.split('\n').map((line) => line.slice(0, MAX_LINE_CHARS));
   if (lines.some((line) => NOT_SIGNED.test(line)))
     return ['The sandbox hides your signing keys. A commit needs --no-gpg-sign, or approval to run outside it.'];
   const errors = lines.filter((line) => TROUBLE.some((pattern) => pattern.test(line))).slice(-MAX_LINES);
-  const found = errors.flatMap((line) => [aboutNetwork(line, command), aboutFiles(line, command)]);
+  const found = errors.flatMap((line) => [aboutNetwork(line, sandbox), aboutFiles(line, sandbox, rules, cwd)]);
   return [...new Set(found.filter((one) => one !== undefined))];
 }
 
-function aboutNetwork(line: string, { sandbox }: FailedCommand): string | undefined {
+function aboutNetwork(line: string, sandbox: Sandbox): string | undefined {
   if (NO_NETWORK.test(line))
     return 'The sandbox reaches the network only through the proxy in HTTPS_PROXY, and only the hosts in sandbox.network.allowedDomains.';
   if (!NOT_CONNECTED.test(line) || !LOOPBACK.test(line)) return undefined;
@@ -50,7 +44,7 @@ function aboutNetwork(line: string, { sandbox }: FailedCommand): string | undefi
     : `The sandbox does not reach the server on port ${port} of this machine. The entry localhost:${port} in sandbox.network.allowedDomains allows it.`;
 }
 
-function aboutFiles(line: string, { sandbox, rules, cwd }: FailedCommand): string | undefined {
+function aboutFiles(line: string, sandbox: Sandbox, rules: readonly PathRule[], cwd: string): string | undefined {
   // What was to be written comes after what was to be copied.
   for (const [, quoted, word] of [...line.matchAll(NAMED_FILE)].toReversed()) {
     if (word?.startsWith('//')) continue;
@@ -58,7 +52,7 @@ function aboutFiles(line: string, { sandbox, rules, cwd }: FailedCommand): strin
     // These are the sandbox's own, and the host's say nothing about them.
     if (/^\/(proc|dev)\//.test(file)) continue;
     const rule = ruleAt(file, rules);
-    const isWrite = NOT_WRITTEN.test(line) && accessAt(file, rules) !== 'write' && !rule?.standIn?.isWritable;
+    const isWrite = NOT_WRITTEN.test(line) && rule?.access !== 'write' && !rule?.standIn?.isWritable;
     const isThere = statsOf(file) && !(rule?.standIn && statsOf(rule.standIn.source + file.slice(rule.path.length)));
     const isRead = NOT_READ.test(line) && rule?.access === 'none' && isThere;
     if (isRead || isWrite) return whyClosed(file, sandbox, rules);

@@ -17,6 +17,9 @@ export interface PathRule {
   readonly standIn?: { readonly source: string; readonly isWritable: boolean };
 }
 
+/** It applies only where the access is one of `around` without it. */
+type CandidateRule = PathRule & { readonly around: readonly PathAccess[] };
+
 export function ruleAt(file: string, rules: readonly PathRule[]): PathRule | undefined {
   return rules.findLast((rule) => contains(rule.path, file));
 }
@@ -27,21 +30,18 @@ export function accessAt(file: string, rules: readonly PathRule[]): PathAccess {
 
 /**
  * The sandbox as it applies to the files of this moment: real paths, the outermost first, each changing what holds
- * around it. The deepest entry wins, and of two for one path the stricter. `overlays` are the caches' private copies.
+ * around it. The deepest entry wins, and of two for one path the stricter. `overlaid` names the caches with an overlay.
  */
 export function rulesOf(
   sandbox: Sandbox,
-  overlays: readonly { path: string; source: string }[] = [],
+  overlaid: readonly string[] = [],
   traced = new Map<string, Trace>(),
 ): PathRule[] {
   const real = (files: readonly string[]): string[] => files.map((file) => trace(file, traced).target);
   // A grant that has turned into a link would hand out whatever a command pointed it at.
   const unmoved = (files: readonly string[]): string[] => files.filter((file) => trace(file, traced).target === file);
-  const over = (
-    files: string[],
-    around: PathAccess[],
-    rule: Omit<PathRule, 'path'>,
-  ): { around: PathAccess[]; rule: PathRule }[] => files.map((file) => ({ around, rule: { ...rule, path: file } }));
+  const over = (files: string[], around: PathAccess[], rule: Omit<PathRule, 'path'>): CandidateRule[] =>
+    files.map((file) => ({ ...rule, path: file, around }));
   const hasMounts = sandbox.kind === 'bubblewrap';
   const tmp = hasMounts && !sandbox.readable.includes(TMP) ? unmoved([TMP]) : [];
   const blanks = (sandbox.blank ?? []).map((file) => ({ path: file, source: blankOf(sandbox) }));
@@ -51,9 +51,11 @@ export function rulesOf(
     ...over(unmoved([...tops, ...sandbox.readable]), ['none'], { access: 'read' }),
     ...over(unmoved(sandbox.writable), ['none', 'read'], { access: 'write' }),
     ...over(tmp, ['read'], { access: 'none', standIn: { source: sandbox.scratch, isWritable: true } }),
-    ...overlays.flatMap(({ path: file, source }) =>
-      over(unmoved([file]), ['read'], { access: 'read', standIn: { source, isWritable: true } }),
-    ),
+    ...(sandbox.caches ?? []).flatMap(({ name, path: users }) => {
+      if (!users || !overlaid.includes(name)) return [];
+      const standIn = { source: path.join(overlaysOf(sandbox), name, 'merged'), isWritable: true };
+      return over(unmoved([users]), ['read'], { access: 'read', standIn });
+    }),
     ...over(real(sandbox.reserved), ['write'], { access: 'read', isReserved: true }),
     ...over(real(sandbox.readOnly), ['write'], { access: 'read' }),
     ...over(real(sandbox.hidden), ['read', 'write'], { access: 'none' }),
@@ -64,9 +66,8 @@ export function rulesOf(
   const rules = new Map<string, PathRule>();
   const accessAround = (file: string): PathAccess =>
     rules.get(file)?.access ?? (file === '/' ? 'read' : accessAround(path.dirname(file)));
-  for (const { around, rule } of candidates.toSorted((a, b) => a.rule.path.length - b.rule.path.length)) {
+  for (const { around, ...rule } of candidates.toSorted((a, b) => a.path.length - b.path.length))
     if (around.includes(accessAround(rule.path))) rules.set(rule.path, rule);
-  }
   return [...rules.values()];
 }
 
@@ -124,18 +125,16 @@ export function existingPath(sandbox: Sandbox | undefined, file: string): string
 /** Whether a real path is in a folder that only this sandbox's commands write. */
 export function isSandboxsOwn(sandbox: Sandbox | undefined, file: string, use: 'read' | 'edit'): boolean {
   if (!sandbox) return false;
-  const caches =
-    use === 'read' && sandbox.kind === 'bubblewrap'
-      ? sandbox.caches?.map(({ name }) => upperOf(sandbox, name))
-      : undefined;
-  return [sandbox.scratch, plainCachesOf(sandbox), ...(caches ?? [])].some((folder) => contains(folder, file));
+  const caches = use === 'read' && sandbox.kind === 'bubblewrap' ? (sandbox.caches ?? []) : [];
+  const uppers = caches.map(({ name }) => upperOf(sandbox, name));
+  return [sandbox.scratch, plainCachesOf(sandbox), ...uppers].some((folder) => contains(folder, file));
 }
 
 /** Why the sandbox stands in the way of this use of a real path, if it does. */
 export function sandboxObjection(sandbox: Sandbox | undefined, file: string, use: 'read' | 'edit'): string | undefined {
   if (!sandbox || isSandboxsOwn(sandbox, file, use)) return undefined;
   const rules = rulesFor(sandbox);
-  const access = ruleAt(file, rules)?.access ?? 'read';
+  const access = accessAt(file, rules);
   return access === 'write' || (access === 'read' && use === 'read') ? undefined : whyClosed(file, sandbox, rules);
 }
 

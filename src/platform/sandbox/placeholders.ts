@@ -19,10 +19,10 @@ const TRIES = 20;
 export class Placeholders {
   private readonly leases: string[] = [];
 
-  hold(file: string, holder: ProcessIdentity): void {
+  hold(file: string, { pid, startedAt }: ProcessIdentity): void {
     if (this.leases.some((lease) => path.dirname(lease) === file && statsOf(lease))) return;
     for (let tries = 1; !statsOf(file) || isPlaceholder(file); tries++) {
-      const lease = leaseIn(file, holder);
+      const lease = path.join(file, `.longhaul@${pid}@${startedAt}@${randomUUID()}`);
       try {
         fs.mkdirSync(lease, { recursive: true, mode: STICKY | 0o755 });
         this.leases.push(lease);
@@ -37,30 +37,26 @@ export class Placeholders {
 
   async release(): Promise<void> {
     const leases = this.leases.splice(0);
-    for (const lease of leases) worked(() => fs.rmSync(lease, { recursive: true, force: true }));
+    leases.forEach(removeLease);
     await clearPlaceholders(leases.map((lease) => path.dirname(lease)));
   }
 }
 
 /** Removes those of `files` that are placeholders which no running sandbox needs, as after a crash. */
 export async function clearPlaceholders(files: readonly string[]): Promise<void> {
-  for (let folder of files.filter(isPlaceholder)) {
-    for (const lease of await deadLeases(folder)) worked(() => fs.rmSync(lease, { recursive: true, force: true }));
-    while (isPlaceholder(folder) && worked(() => fs.rmdirSync(folder))) folder = path.dirname(folder);
+  for (const folder of files.filter(isPlaceholder)) {
+    for (const name of attempt(() => fs.readdirSync(folder)) ?? []) {
+      const [, pid, startedAt] = LEASE.exec(name) ?? [];
+      if (startedAt && !(await isRunning({ pid: Number(pid), startedAt }))) removeLease(path.join(folder, name));
+    }
+    attempt(() => {
+      for (let empty = folder; isPlaceholder(empty); empty = path.dirname(empty)) fs.rmdirSync(empty);
+    });
   }
 }
 
-function leaseIn(folder: string, { pid, startedAt }: ProcessIdentity): string {
-  return path.join(folder, `.longhaul@${pid}@${startedAt}@${randomUUID()}`);
-}
-
-async function deadLeases(folder: string): Promise<string[]> {
-  const dead: string[] = [];
-  for (const name of attempt(() => fs.readdirSync(folder)) ?? []) {
-    const [, pid, startedAt] = LEASE.exec(name) ?? [];
-    if (startedAt && !(await isRunning({ pid: Number(pid), startedAt }))) dead.push(path.join(folder, name));
-  }
-  return dead;
+function removeLease(lease: string): void {
+  attempt(() => fs.rmSync(lease, { recursive: true, force: true }));
 }
 
 /** A shared folder such as /tmp is sticky too, but anyone may write in it. */
@@ -69,23 +65,13 @@ export function isPlaceholder(file: string): boolean {
   return stats !== undefined && stats.isDirectory() && (stats.mode & (STICKY | 0o022)) === STICKY;
 }
 
-function worked(step: () => void): boolean {
-  try {
-    step();
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 /**
  * No mount can cover a symbolic link or keep a name free. This notes how such paths are now, and returns a function
  * that puts them back and says what it did.
  */
 export function watchForRepair(links: readonly string[], absent: readonly string[]): () => string[] {
-  const expected = new Map(
-    [...links, ...absent].map((file) => [file, links.includes(file) ? linkText(file) : undefined]),
-  );
+  const expected = new Map(links.map((link) => [link, linkText(link)]));
+  for (const file of absent) if (!expected.has(file)) expected.set(file, undefined);
   return () =>
     [...expected]
       .filter(([file, text]) => (text === undefined ? statsOf(file) : linkText(file) !== text))

@@ -21,9 +21,7 @@ const REFUSER = '/usr/bin/false';
 
 /** Keeps the start of a session short when its workspace is a whole home folder. */
 const MAX_FOLDERS = 20_000;
-
 const FOLDERS_AT_ONCE = 64;
-
 const NOT_ENTERED = /\/(\.git|node_modules|\.claude\/worktrees)$/;
 
 /** Paths are absolute. Those of the lists may be globs. */
@@ -61,17 +59,15 @@ export async function sandboxOf(
   const notices = managedBy && flag === !isOn ? [`${managedBy} keeps the sandbox ${isOn ? 'on' : 'off'}.`] : [];
   if (!isOn) return { sandbox: undefined, notices };
 
-  const all: Partial<SandboxLists>[] = [request, ...layers.map((layer) => listsOf(layer, userHome))];
-  const listed = (name: keyof SandboxLists): string[] => all.flatMap((lists) => lists[name] ?? []);
-  const roots = [request.root, ...request.extraRoots].map(real);
-  const search = new PathSearch(roots);
+  const lists = layers.map((layer) => listsOf(layer, userHome));
+  const listed = (name: keyof SandboxLists): string[] => [request, ...lists].flatMap((one) => one[name] ?? []);
+  const search = new PathSearch([request.root, ...request.extraRoots].map(real));
   // So that programs can read a `.env` which a rule keeps from the file tools. A manager's denials stand.
   const isManaged = layers.some(({ scope }) => scope === 'managed');
-  const opened = isManaged ? [] : await search.expand(all.slice(1).flatMap(({ allowRead = [] }) => allowRead));
-  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, roots, search, listed, opened);
-  const domains = { allowedDomains: listed('allowedDomains'), deniedDomains: listed('deniedDomains') };
-  const malformed = Object.values(domains)
-    .flat()
+  const opened = isManaged ? [] : await search.expand(lists.flatMap(({ allowRead }) => allowRead));
+  const { registries, notices: aboutTools, ...paths } = await pathsOf(request, search, listed, opened);
+  const [allowedDomains, deniedDomains] = [listed('allowedDomains'), listed('deniedDomains')];
+  const malformed = [...allowedDomains, ...deniedDomains]
     .filter((entry) => !parseDomain(entry))
     .map((entry) => `The sandbox ignores ${JSON.stringify(entry)}: write a domain as host, *.host or host:port.`);
 
@@ -83,16 +79,15 @@ export async function sandboxOf(
   const sandbox: Sandbox = {
     ...programs,
     ...paths,
-    ...domains,
+    allowedDomains,
+    deniedDomains,
     registries: opensRegistries(layers) ? registries : [],
     caches: [...cachesOf(userHome, env, paths.writable), ...(paths.caches ?? [])],
     requiredBy: request.requiredBy ?? requirerOf(layers),
     hostPorts: programs.kind === 'seatbelt' ? listeningPorts() : undefined,
   };
-  return {
-    sandbox,
-    notices: [...notices, ...layers.flatMap(noticesAbout), ...search.notices, ...malformed, ...aboutTools],
-  };
+  notices.push(...layers.flatMap(noticesAbout), ...search.notices, ...malformed, ...aboutTools);
+  return { sandbox, notices };
 }
 
 async function programsFor(request: SandboxRequest, writable: readonly string[]): Promise<SandboxPrograms> {
@@ -107,12 +102,12 @@ async function programsFor(request: SandboxRequest, writable: readonly string[])
 
 async function pathsOf(
   request: SandboxRequest,
-  roots: string[],
   search: PathSearch,
   listed: (name: keyof SandboxLists) => string[],
   opened: readonly string[],
 ): Promise<Omit<Sandbox, keyof SandboxPrograms | keyof Domains> & { registries: string[]; notices: string[] }> {
-  const { userHome, home, scratchFolder, outputFolders, env } = request;
+  const { userHome, home, scratchFolder, outputFolders, env, callersEnv = env } = request;
+  const { roots } = search;
   const expand = (name: keyof SandboxLists): Promise<string[]> => search.expand(listed(name));
   const [allowWrite, allowRead, denyWrite, denyRead] = await Promise.all([
     expand('allowWrite'),
@@ -120,7 +115,7 @@ async function pathsOf(
     expand('denyWrite'),
     expand('denyRead').then((files) => files.filter((file) => !opened.includes(file))),
   ]);
-  for (const folder of [scratchFolder, ...outputFolders]) await fs.mkdir(folder, { recursive: true, mode: 0o700 });
+  for (const own of [scratchFolder, ...outputFolders]) await fs.mkdir(own, { recursive: true, mode: 0o700 });
 
   const git = await findProgram('git', env, roots);
   const found = [
@@ -138,21 +133,13 @@ async function pathsOf(
   const settings = roots.filter((root) => !empty.includes(root)).flatMap(settingsIn);
   const scratch = real(scratchFolder);
   const needed = [userHome, ...trustedFolders(env, [])];
-  const { hidden: withSecrets, ...tools } = registriesFor({
-    userHome,
-    root: request.root,
-    isTrusted: request.isTrusted ?? false,
-    env: request.callersEnv ?? env,
-    inherited: request.toolConfig,
-    folder: path.join(stateOf({ scratch }), 'registries'),
-    allowRead,
-    denyRead,
-  });
+  const folder = path.join(stateOf({ scratch }), 'registries');
+  const { hidden: withSecrets, ...tools } = registriesFor({ ...request, env: callersEnv, folder, allowRead, denyRead });
   return {
     ...tools,
     scratch,
     writable: unique([
-      ...wanted.filter((folder) => !denied.some((other) => contains(other, folder))),
+      ...wanted.filter((one) => !denied.some((other) => contains(other, one))),
       scratch,
       plainCachesOf({ scratch }),
     ]),
@@ -189,7 +176,7 @@ async function nestedPaths(search: PathSearch): Promise<SandboxPaths[]> {
 const real = (file: string): string => trace(file).target;
 const unique = (files: string[]): string[] => [...new Set(files)];
 
-export interface FoundPath {
+interface FoundPath {
   readonly file: string;
   readonly isLink: boolean;
 }
@@ -199,7 +186,7 @@ class PathSearch {
   readonly notices: string[] = [];
   private readonly walks = new Map<string, Promise<FoundPath[]>>();
 
-  constructor(private readonly roots: readonly string[]) {}
+  constructor(readonly roots: readonly string[]) {}
 
   async inRoots(): Promise<FoundPath[]> {
     return (await Promise.all(this.roots.map((root) => this.under(root)))).flat();

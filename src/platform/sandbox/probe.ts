@@ -40,13 +40,11 @@ export async function workingPrograms(
   const key = JSON.stringify(programs);
   const trial = trials.get(key) ?? tryOut(programs);
   trials.set(key, trial);
-  try {
-    await trial;
-    return programs;
-  } catch (error) {
+  await trial.catch(async (error: unknown) => {
     trials.delete(key);
     throw new Error(`${messageOf(error)}\n${await cure()}`, { cause: error });
-  }
+  });
+  return programs;
 }
 
 async function findPrograms(
@@ -69,11 +67,12 @@ async function tryOut(programs: SandboxPrograms): Promise<void> {
   const sandbox = { ...programs, ...paths, readable: [programs.bash], allowedDomains: [], deniedDomains: [] };
   const env = { PATH: path.dirname(programs.bash) + path.delimiter + SYSTEM_PATH };
   try {
-    const backend = await { bubblewrap, seatbelt }[sandbox.kind](sandbox);
-    const child = backend.spawn({ argv: [programs.bash, '--norc', '-c', ':'], cwd: '/', env, stdin: 'ignore' });
+    const start = { bubblewrap, seatbelt }[sandbox.kind];
+    const argv = [programs.bash, '--norc', '-c', ':'] as const;
+    const { child, finish } = await start(sandbox, { argv, cwd: '/', env, stdin: 'ignore' });
     const timer = setTimeout(() => child.kill('SIGKILL'), PROBE_LIMIT_MS);
     const ending = Promise.all([once(child, 'exit') as Promise<[number | null]>, text(child.stderr as Readable)]);
-    const [[code], printed] = await ending.finally(() => clearTimeout(timer)).finally(() => backend.release());
+    const [[code], printed] = await ending.finally(() => clearTimeout(timer)).finally(() => finish(''));
     if (code !== 0) throw new Error(printed.trim() || `${programs.program} did not run a trial command.`);
   } finally {
     await discardSandboxIn(folder);

@@ -1,13 +1,14 @@
 // Prepares each command's share of the user's configuration. It is read anew when it changes, so a renewed token works.
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
 import { digest } from '../files/digest';
+import { hashOf } from '../files/regular-file';
 import { asKeyStore, asPem, certificatesAt, issue, KEY_STORE_PASSWORD, trustedBy } from '../proxy/certificates';
-import { type Egress, type TlsIdentity, JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
+import { type Egress, JVM_OPTIONS, PLACEHOLDER, type ProxySettings, type TlsIdentity } from '../proxy/egress';
 import { proxiesIn } from '../proxy/outbound';
 import { CA_VARIABLES, discover, type ToolConfig } from '../registries/discovery';
 import type { Findings } from '../registries/findings';
@@ -26,16 +27,14 @@ export interface Caller {
 }
 
 interface Provision {
+  readonly found: Pick<Findings, 'variables' | 'needsJavaToolOptions'>;
   readonly egress: Egress;
-  readonly substitutes: readonly { path: string; source: string }[];
+  readonly substitutes: Sandbox['substitutes'];
   readonly malformed: readonly string[];
-  /** Those of the user's variables that hold credentials, without them. */
-  readonly cleaned: Readonly<Record<string, string>>;
+  readonly written: readonly string[];
   /** These name the files that were written. */
   readonly variables: Readonly<Record<string, string>>;
   readonly jvmOptions: readonly string[];
-  readonly needsJavaToolOptions: boolean;
-  readonly written: readonly string[];
 }
 
 interface TrustBundle {
@@ -49,60 +48,58 @@ interface TrustBundle {
 const provisions = new LRUCache<string, Promise<Provision>>({ max: REMEMBERED });
 const trusts = new LRUCache<string, Promise<TrustBundle>>({ max: REMEMBERED });
 
-/** The sandbox of a job with the environment `env`, whose files and variables hold no credential, and what does. */
+/**
+ * The sandbox of a job with the environment `env`, whose files and variables hold no credential, and what does. A
+ * variable stays `withheld` unless commands get something that works in its place.
+ */
 export async function withToolConfig(
   sandbox: Sandbox,
   env: Environment,
+  withheld: readonly string[],
   caller: Caller = { env, passes: () => false },
-): Promise<{ sandbox: Sandbox; egress?: Egress }> {
+): Promise<{ sandbox: Sandbox; withheld: readonly string[]; egress?: Egress }> {
   const { toolConfig: config, registries = [] } = sandbox;
-  if (!config) return { sandbox };
+  if (!config) return { sandbox, withheld };
   const key = digest([config, registries, caller.env, config.files.map(versionOf)]);
   const recall = (): Promise<Provision> => remembered(provisions, key, () => prepare(config, registries, caller.env));
   // The files go with the sandbox's caches.
   if (!(await recall()).written.every((file) => fs.existsSync(file))) provisions.delete(key);
-  const provision = await recall();
+  const { found, egress, substitutes, malformed, jvmOptions, variables: own } = await recall();
 
-  const optionsIn = (name: string): string => {
-    const options = withoutNetworkOptions(env[name] ?? caller.env[name] ?? '');
-    // The variable may have been withheld only for a proxy's password.
-    return name in env || !options || secretVariablesIn({ [name]: options }).names.length === 0 ? options : '';
-  };
-  // Of these variables, only JAVA_TOOL_OPTIONS takes quotes.
-  const needsQuotes = provision.jvmOptions.some((option) => /\s/.test(option));
-  const isForAllJava = provision.needsJavaToolOptions || needsQuotes || sandbox.allowedDomains.length > 0;
-  const jvm = JVM_OPTIONS.flatMap((name) => {
-    const isGeneral = name === 'JAVA_TOOL_OPTIONS';
-    if (isGeneral && !isForAllJava && (env[name] ?? caller.env[name]) === undefined) return [];
-    const added = needsQuotes
-      ? provision.jvmOptions.flatMap((one) => (isGeneral ? `"${one}"` : []))
-      : provision.jvmOptions;
-    return [[name, [optionsIn(name), ...added].join(' ').trim()] as const];
-  });
   const isCallers = (name: string): boolean => [undefined, caller.env[name]].includes(env[name]);
-  const cleaned = Object.entries(provision.cleaned).filter(([name]) => isCallers(name) && !caller.passes(name));
+  const cleaned = Object.entries(found.variables).filter(([name]) => isCallers(name) && !caller.passes(name));
+  // Of these variables, only JAVA_TOOL_OPTIONS takes quotes.
+  const needsQuotes = jvmOptions.some((option) => /\s/.test(option));
+  const isForAllJava = found.needsJavaToolOptions || needsQuotes || sandbox.allowedDomains.length > 0;
+  const jvm = JVM_OPTIONS.flatMap((name) => {
+    const [users, isGeneral] = [env[name] ?? caller.env[name], name === 'JAVA_TOOL_OPTIONS'];
+    if (isGeneral && !isForAllJava && users === undefined) return [];
+    const options = withoutNetworkOptions(users ?? '');
+    // The variable may have been withheld only for a proxy's password.
+    const isSafe = name in env || !options || secretVariablesIn({ [name]: options }).names.length === 0;
+    const added = needsQuotes ? jvmOptions.flatMap((one) => (isGeneral ? `"${one}"` : [])) : jvmOptions;
+    return [[name, [isSafe ? options : '', ...added].join(' ').trim()] as const];
+  });
+  const variables = { ...Object.fromEntries([...cleaned, ...jvm]), ...own };
   return {
-    egress: provision.egress,
-    sandbox: {
-      ...sandbox,
-      hidden: [...sandbox.hidden, ...provision.malformed],
-      substitutes: provision.substitutes,
-      variables: { ...Object.fromEntries([...cleaned, ...jvm]), ...provision.variables },
-    },
+    egress,
+    sandbox: { ...sandbox, hidden: [...sandbox.hidden, ...malformed], substitutes, variables },
+    withheld: withheld.filter((name) => [undefined, '', PLACEHOLDER].includes(variables[name])),
   };
-}
-
-/** Those of the withheld variables for which commands get nothing that works in their place. */
-export function stillWithheld(withheld: readonly string[] = [], sandbox: Sandbox | undefined): string[] {
-  return withheld.filter((name) => [undefined, '', PLACEHOLDER].includes(sandbox?.variables?.[name]));
 }
 
 async function prepare(config: ToolConfig, origins: readonly string[], env: Environment): Promise<Provision> {
   const found = discover(config.userHome, env, config.project, config.files);
   const written: string[] = [];
+  // A file is named after its content, so a command that is still running keeps the one that it was given.
   const keep = (name: string, content: string | Buffer): string => {
-    const file = keepIn(config.folder, name, content);
+    const file = path.join(config.folder, `${hashOf(content).slice(0, 16)}-${name}`);
     written.push(file);
+    if (fs.existsSync(file)) return file;
+    const draft = `${file}.${randomUUID()}`;
+    fs.mkdirSync(config.folder, { recursive: true, mode: 0o700 });
+    fs.writeFileSync(draft, content, { mode: 0o600 });
+    fs.renameSync(draft, file);
     return file;
   };
   const variables: Record<string, string> = {};
@@ -123,13 +120,6 @@ async function prepare(config: ToolConfig, origins: readonly string[], env: Envi
   const credentials = found.credentials.filter(({ url }) => origins.includes(new URL(url).origin));
   const secured = credentials.map(({ url }) => new URL(url)).filter(({ protocol }) => protocol === 'https:');
   const hosts = [...new Set(secured.map(({ hostname }) => hostname))].sort();
-  const proxies = proxiesIn(env);
-  const toolProxies = Object.fromEntries(
-    found.registries.flatMap(({ tool, url }) => {
-      const own = found.proxies[tool];
-      return own && Object.values(own).some(Boolean) ? [[new URL(url).origin, own] as const] : [];
-    }),
-  );
   const trust = hosts.length > 0 || found.takenOver.length > 0 ? await trustFor(hosts, found) : undefined;
   const jvmOptions: string[] = [];
   if (trust) {
@@ -137,62 +127,43 @@ async function prepare(config: ToolConfig, origins: readonly string[], env: Envi
     for (const name of CA_VARIABLES) variables[name] = caFile;
     setInEachSpelling('npm_config_cafile', caFile);
     variables.NODE_EXTRA_CA_CERTS = keep('extra-ca.pem', trust.extras);
-    const store = `-Djavax.net.ssl.trustStore`;
-    jvmOptions.push(
-      `${store}=${keep('ca.jks', trust.keyStore)}`,
-      `${store}Type=JKS`,
-      `${store}Password=${KEY_STORE_PASSWORD}`,
-    );
+    const [store, file] = ['-Djavax.net.ssl.trustStore', keep('ca.jks', trust.keyStore)];
+    jvmOptions.push(`${store}=${file}`, `${store}Type=JKS`, `${store}Password=${KEY_STORE_PASSWORD}`);
   }
-  const { unverified, caFiles, caTexts, needsJavaToolOptions } = found;
+
+  const toolProxies: Record<string, ProxySettings> = {};
+  for (const { tool, url } of found.registries) {
+    const own = found.proxies[tool];
+    if (own && Object.values(own).some(Boolean)) toolProxies[new URL(url).origin] = own;
+  }
+  const { unverified, authorities } = found;
   const egress = {
     credentials,
-    proxies,
+    proxies: proxiesIn(env),
     toolProxies,
     unverified,
-    authorities: { caFiles, caTexts },
+    authorities,
     identity: trust?.identity,
   };
-  return {
-    egress,
-    substitutes,
-    malformed,
-    cleaned: found.variables,
-    variables,
-    jvmOptions,
-    needsJavaToolOptions,
-    written,
-  };
+  return { found, egress, substitutes, malformed, written, variables, jvmOptions };
 }
 
 /** Making keys takes a moment, so sessions with the same registries share them. */
-function trustFor(hosts: readonly string[], found: Findings): Promise<TrustBundle> {
-  const { caFiles, caTexts, env } = found;
-  return remembered(trusts, digest([hosts, caFiles, caTexts, caFiles.map(({ file }) => versionOf(file))]), async () => {
-    const [issued, trusted] = await Promise.all([hosts.length > 0 ? issue(hosts) : undefined, trustedBy(found)]);
+function trustFor(hosts: readonly string[], { authorities, takenOver, env }: Findings): Promise<TrustBundle> {
+  const key = digest([hosts, authorities, authorities.caFiles.map(({ file }) => versionOf(file))]);
+  return remembered(trusts, key, async () => {
+    const [issued, trusted] = await Promise.all([hosts.length > 0 ? issue(hosts) : undefined, trustedBy(authorities)]);
     const own = issued ? [issued.authority] : [];
-    const named = await Promise.all(
-      [env.NODE_EXTRA_CA_CERTS, ...found.takenOver.map(({ file }) => file)].map((file) => certificatesAt(file ?? '')),
-    );
+    const files = [env.NODE_EXTRA_CA_CERTS ?? '', ...takenOver];
+    const named = (await Promise.all(files.map((file) => certificatesAt(file)))).flat();
     const all = [...own, ...trusted];
     return {
       identity: issued?.identity,
       bundle: asPem(all),
-      extras: asPem([...own, ...named.flat()]),
+      extras: asPem([...own, ...named]),
       keyStore: asKeyStore(all),
     };
   });
-}
-
-/** A file is named after its content, so a command that is still running keeps the one that it was given. */
-function keepIn(folder: string, name: string, content: string | Buffer): string {
-  const file = path.join(folder, `${createHash('sha256').update(content).digest('hex').slice(0, 16)}-${name}`);
-  if (fs.existsSync(file)) return file;
-  const draft = `${file}.${randomUUID()}`;
-  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  fs.writeFileSync(draft, content, { mode: 0o600 });
-  fs.renameSync(draft, file);
-  return file;
 }
 
 function remembered<T>(cache: LRUCache<string, Promise<T>>, key: string, make: () => Promise<T>): Promise<T> {

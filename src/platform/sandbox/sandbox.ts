@@ -7,6 +7,7 @@ import { ignoring } from '../../core/errors';
 import { removeLargeTree } from '../files/file-programs';
 import { bootId, isRunning, type ProcessIdentity, sendSignal } from '../processes/process-table';
 import type { Domains } from '../proxy/destinations';
+import type { Egress } from '../proxy/egress';
 import type { ToolConfig } from '../registries/discovery';
 
 /** What a session's commands may touch. It is plain JSON, fixed when the session starts. Every path is absolute. */
@@ -57,15 +58,16 @@ export interface SpawnRequest {
   readonly cwd: string;
   readonly env: Environment;
   readonly stdin: 'ignore' | 'pipe';
+  readonly egress?: Egress | undefined;
 }
 
-/** One command's surroundings. */
-export interface SandboxBackend {
-  spawn(launch: SpawnRequest): ChildProcess;
-  /** Called with the end of the command's output. Returns what the sandbox stopped or undid. */
-  inspect(output: string): string[];
-  /** Called once it has exited. What was held for it is freed when the last process has ended. */
-  release(): Promise<void>;
+export interface StartedProcess {
+  readonly child: ChildProcess;
+  /**
+   * Called once it has exited, with the end of its output. Returns what the sandbox stopped or undid. What was held for
+   * it is freed when the last process has ended.
+   */
+  readonly finish: (output: string) => string[];
 }
 
 // What the commands of one sandbox share on disk. Beside their /tmp lies a folder of Longhaul's, which has:
@@ -84,6 +86,7 @@ type WithScratch = Pick<Sandbox, 'scratch'>;
 
 export const scratchIn = (folder: string): string => path.join(folder, 'scratch');
 export const stateOf = ({ scratch }: WithScratch): string => `${scratch}.sandbox`;
+export const initFileOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'init');
 export const devicesOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'dev');
 export const blankOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'blank');
 export const plainCachesOf = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'caches');
@@ -98,16 +101,10 @@ export interface InitProcess extends ProcessIdentity {
   readonly overlaid: readonly string[];
 }
 
-const initFile = (sandbox: WithScratch): string => path.join(stateOf(sandbox), 'init');
-
-export function recordInit(sandbox: WithScratch, init: InitProcess): Promise<void> {
-  return fs.writeFile(initFile(sandbox), JSON.stringify(init));
-}
-
 /** Undefined unless it is still running. */
 export async function initOf(sandbox: WithScratch): Promise<InitProcess | undefined> {
   // A power cut can leave the file empty.
-  const text = await fs.readFile(initFile(sandbox), 'utf8').catch(ignoring('ENOENT', 'ENOTDIR'));
+  const text = await fs.readFile(initFileOf(sandbox), 'utf8').catch(ignoring('ENOENT', 'ENOTDIR'));
   const init = text ? (JSON.parse(text) as InitProcess) : undefined;
   return init && (await isRunning(init)) ? init : undefined;
 }

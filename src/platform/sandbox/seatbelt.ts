@@ -3,12 +3,11 @@ import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import net from 'node:net';
 import { loopbackServers } from '../proxy/destinations';
-import type { Egress } from '../proxy/egress';
-import { NetworkProxy, proxyVariables } from '../proxy/proxy';
+import { NetworkProxy } from '../proxy/proxy';
 import { makePlainCaches, withCaches } from './caches';
 import { explainFailures } from './explanations';
 import { exposedLinks, foldersToPin, type PathAccess, type PathRule, rulesOf } from './path-rules';
-import type { SandboxBackend, Sandbox } from './sandbox';
+import type { Sandbox, SpawnRequest, StartedProcess } from './sandbox';
 
 const BASE = `(version 1)
 (deny default)
@@ -52,7 +51,8 @@ export function seatbeltArguments(
 }
 
 /** macOS has no namespaces, so the proxy and a command's own servers listen on the host's loopback. */
-export async function seatbelt(sandbox: Sandbox, egress?: Egress): Promise<SandboxBackend> {
+export async function seatbelt(sandbox: Sandbox, request: SpawnRequest): Promise<StartedProcess> {
+  const { argv, cwd, env, stdin, egress } = request;
   await fs.mkdir(sandbox.scratch, { recursive: true, mode: 0o700 });
   await makePlainCaches(sandbox);
   const rules = rulesOf(sandbox);
@@ -61,24 +61,25 @@ export async function seatbelt(sandbox: Sandbox, egress?: Egress): Promise<Sandb
   await once(listener, 'listening');
   const { port } = listener.address() as net.AddressInfo;
   const open = [port, ...loopbackServers(sandbox).map((server) => server.port)];
-  const proxy = new NetworkProxy(sandbox);
   const refusals = new Set<string>();
-  proxy.onRefusal = (refusal) => refusals.add(refusal);
+  const proxy = new NetworkProxy(sandbox, (refusal) => refusals.add(refusal));
   proxy.use(egress);
   proxy.serve(listener);
-  let folder = '/';
-  return {
-    spawn({ argv, cwd, env, stdin }) {
-      folder = cwd;
-      const own = { ...env, ...sandbox.variables, TMPDIR: sandbox.scratch };
-      return spawn(sandbox.program, [...seatbeltArguments(rules, frozen, open, sandbox.hostPorts), ...argv], {
-        cwd,
-        env: withCaches({ ...own, ...proxyVariables(port, sandbox, own) }, sandbox, []),
-        detached: true,
-        stdio: [stdin, 'pipe', 'pipe', 'pipe'],
-      });
-    },
-    inspect: (output) => [...refusals, ...explainFailures(output, { sandbox, rules, cwd: folder })],
-    release: async () => proxy.close(),
+  const finish = (output: string): string[] => {
+    proxy.close();
+    return [...refusals, ...explainFailures(output, sandbox, rules, cwd)];
   };
+  try {
+    const child = spawn(sandbox.program, [...seatbeltArguments(rules, frozen, open, sandbox.hostPorts), ...argv], {
+      cwd,
+      env: withCaches(proxy.withVariables({ ...env, ...sandbox.variables, TMPDIR: sandbox.scratch }), sandbox, []),
+      detached: true,
+      stdio: [stdin, 'pipe', 'pipe', 'pipe'],
+    });
+    await once(child, 'spawn');
+    return { child, finish };
+  } catch (error) {
+    proxy.close();
+    throw error;
+  }
 }

@@ -30,32 +30,27 @@ export const sandboxSchema = z.object({
     })
     .prefault({}),
 });
-type SandboxKeys = z.infer<typeof sandboxSchema>['sandbox'];
+
+const keysOf = (layer: Layer): z.infer<typeof sandboxSchema>['sandbox'] => layer.read(sandboxSchema).sandbox;
 
 export type SandboxLists = Readonly<
   Record<'allowWrite' | 'denyWrite' | 'allowRead' | 'denyRead' | 'allowedDomains' | 'deniedDomains', readonly string[]>
 >;
 
-export interface SandboxChoice {
-  readonly isOn: boolean;
-  /** The managed file that decided, if one did. */
-  readonly managedBy: string | undefined;
-}
-
-/** `layers` are in order of precedence. */
-export function choose(layers: readonly Layer[], flag: boolean | undefined): SandboxChoice {
+/** `layers` are in order of precedence. `managedBy` is the managed file that decided, if one did. */
+export function choose(layers: readonly Layer[], flag: boolean | undefined): { isOn: boolean; managedBy?: string } {
   const [first] = layers.flatMap((layer) => {
-    const { enabled } = layer.read(sandboxSchema).sandbox;
+    const { enabled } = keysOf(layer);
     return enabled || (enabled === false && layer.isTrusted) ? [{ layer, enabled }] : [];
   });
   if (first?.layer.scope === 'managed') return { isOn: first.enabled, managedBy: first.layer.source };
-  return { isOn: flag ?? first?.enabled ?? true, managedBy: undefined };
+  return { isOn: flag ?? first?.enabled ?? true };
 }
 
 /** The file, if any, by which no command may leave the sandbox. Managed settings that turn it on mean that too. */
 export function requirerOf(layers: readonly Layer[]): string | undefined {
   for (const layer of layers) {
-    const { enabled, allowUnsandboxedCommands } = layer.read(sandboxSchema).sandbox;
+    const { enabled, allowUnsandboxedCommands } = keysOf(layer);
     const isAllowed = allowUnsandboxedCommands ?? (layer.scope === 'managed' && enabled ? false : undefined);
     if (isAllowed === false) return layer.source;
     if (isAllowed && layer.isTrusted) return undefined;
@@ -65,12 +60,12 @@ export function requirerOf(layers: readonly Layer[]): string | undefined {
 
 /** The first file that says anything decides, but an untrusted one can only close them. */
 export function opensRegistries(layers: readonly Layer[]): boolean {
-  const choices = layers.map((layer) => ({ ...layer, isOpen: layer.read(sandboxSchema).sandbox.network.registries }));
+  const choices = layers.map((layer) => ({ ...layer, isOpen: keysOf(layer).network.registries }));
   return choices.find(({ isOpen, isTrusted }) => isOpen === false || (isOpen && isTrusted))?.isOpen ?? true;
 }
 
 export function listsOf(layer: Layer, userHome: string): SandboxLists {
-  const { filesystem, network } = layer.read(sandboxSchema).sandbox;
+  const { filesystem, network } = keysOf(layer);
   const granted = (entries: string[]): string[] => (layer.isTrusted ? entries : []);
   const absolute = (entry: string): string => path.resolve(layer.base, withHome(userHome, entry));
   return {
@@ -85,37 +80,31 @@ export function listsOf(layer: Layer, userHome: string): SandboxLists {
 }
 
 export function noticesAbout(layer: Layer): string[] {
-  const keys = layer.read(sandboxSchema).sandbox;
-  const skipped = layer.isTrusted ? '' : namesOf(grantsIn(keys));
-  const ignored = namesOf(unsupportedIn(keys));
-  return [
-    skipped && `${layer.source}: skipped ${skipped}, because the workspace is not trusted.`,
-    ignored && `${layer.source}: Longhaul does not honour ${ignored}.`,
-  ].filter(Boolean);
-}
-
-function grantsIn({ enabled, filesystem, network }: SandboxKeys): Record<string, unknown> {
-  return {
-    enabled: enabled === false,
+  const { filesystem, network, ...keys } = keysOf(layer);
+  const grants = namesOf({
+    enabled: keys.enabled === false,
     'filesystem.allowWrite': filesystem.allowWrite.length,
     'filesystem.allowRead': filesystem.allowRead.length,
     'network.allowedDomains': network.allowedDomains.length,
     'network.registries': network.registries,
     'network.allow': network.allow.length,
     'network.allowUnixSockets': network.allowUnixSockets.length,
-  };
-}
-
-/** A value that asks for what Longhaul does anyway needs no notice. */
-function unsupportedIn({ network, ...keys }: SandboxKeys): Record<string, unknown> {
-  return {
+  });
+  // A value that asks for what Longhaul does anyway needs no notice.
+  const ignored = namesOf({
     excludedCommands: keys.excludedCommands.length,
     autoAllowBashIfSandboxed: keys.autoAllowBashIfSandboxed,
     failIfUnavailable: keys.failIfUnavailable === false,
     credentials: keys.credentials,
     'network.ask (those domains are refused)': network.ask.length,
     'network.allowLocalBinding': network.allowLocalBinding === false,
-  };
+  });
+  return [
+    ...(grants && !layer.isTrusted
+      ? [`${layer.source}: skipped ${grants}, because the workspace is not trusted.`]
+      : []),
+    ...(ignored ? [`${layer.source}: Longhaul does not honour ${ignored}.`] : []),
+  ];
 }
 
 function namesOf(keys: Record<string, unknown>): string {

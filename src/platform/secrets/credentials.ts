@@ -25,20 +25,24 @@ export function usesAws(env: Environment): boolean {
 }
 
 /** Those of a cloud that the worker itself uses. A user's commands may need the user's own, under the same names. */
-export function cloudCredentials(env: Environment): Environment {
+function cloudCredentials(env: Environment): Environment {
   return pick(env, ...(usesAws(env) ? [AWS] : []), ...(providerOf(env) === 'vertex' ? [GOOGLE] : []));
 }
 
-/** The values of Longhaul's own keys, by which a copy under another name is known. */
-export function ownKeys(env: Environment): string[] {
-  const listed = env.LONGHAUL_ENCRYPTION_KEY?.split(',').map((key) => key.trim()) ?? [];
-  return [...Object.values(pick(env, KEYS)), ...listed].flatMap((value) => value || []);
+/** Drops the variables that only Longhaul uses, and any copy of one of the `worker`'s keys under another name. */
+export function withoutOwnKeys(env: Environment, worker: Environment): Environment {
+  const listed = worker.LONGHAUL_ENCRYPTION_KEY?.split(',').map((key) => key.trim()) ?? [];
+  const keys = new Set([...Object.values(pick(worker, KEYS)), ...listed].filter(Boolean));
+  return Object.fromEntries(
+    Object.entries(env).filter(([name, value]) => !LONGHAULS_OWN.test(name) && !keys.has(value)),
+  );
 }
 
-export function cloudKeys(env: Environment): string[] {
-  return Object.values(pick(cloudCredentials(env), CLOUD_KEYS)).flatMap((value = '') =>
-    value.length < MIN_SECRET_CHARS ? [] : value,
-  );
+/** Commands get a cloud's credentials from the user who hands them over, and never from the worker that uses them. */
+export function withoutClouds(worker: Environment): Environment {
+  const named = cloudCredentials(worker);
+  const keys = new Set(Object.values(pick(named, CLOUD_KEYS)).filter((key = '') => key.length >= MIN_SECRET_CHARS));
+  return Object.fromEntries(Object.entries(worker).filter(([name, value]) => !(name in named) && !keys.has(value)));
 }
 
 export function credentialFiles(env: Environment): string[] {

@@ -106,7 +106,7 @@ export function isSetting(value: string): boolean {
 }
 
 /** Such as `postgres`, `changeme` or `${DB_PASSWORD}`. */
-export function isPlaceholder(value: string): boolean {
+export function isSampleValue(value: string): boolean {
   if (REFERENCE.test(value)) return true;
   // A password may hold by chance what looks like a substitution.
   const literal = value.replace(SUBSTITUTION, '');
@@ -141,3 +141,6 @@ export function isRandom(value: string): boolean {
 export function isLongHex(value: string): boolean {
   return /^(?=.*[a-f])(?=.*[1-9])[a-f\d-]{32,}$/i.test(value);
 }
+
+/** As a machine makes up a key or a token. */
+export const isGenerated = (value: string): boolean => isRandom(value) || isLongHex(value);

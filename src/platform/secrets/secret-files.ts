@@ -5,7 +5,7 @@ import { LRUCache } from 'lru-cache';
 import { attempt } from '../../core/errors';
 import { absolutePath, foldersDownTo } from '../files/paths';
 import { TextFile } from '../files/text-file';
-import { isIdentifierName, isLongHex, isRandom } from './heuristics';
+import { isGenerated, isIdentifierName, isLongHex } from './heuristics';
 import { maskFor, redacted, type Secret, type Secrets } from './redaction';
 import { shapesIn } from './shapes';
 import { type NamedValue, secretsAmong } from './variables';
@@ -198,10 +198,9 @@ function isLocale(name: string): boolean {
 
 /** `samples` are the values of a template beside the file, which is published. A random one may be there by mistake. */
 export function secretsInFile(file: string, text: string, samples: readonly string[] = []): Secrets {
-  const isMadeUp = (value: string): boolean => isRandom(value) || isLongHex(value);
   const isStructured = STRUCTURED.test(file);
   const own = [...assignmentsIn(text), ...passwordsIn(file, text)]
-    .filter(({ value }) => isMadeUp(value) || !(samples.includes(value) || (isStructured && OTHER_NAME.test(value))))
+    .filter(({ value }) => isGenerated(value) || !(samples.includes(value) || (isStructured && OTHER_NAME.test(value))))
     .map((one) => ({ ...one, mayBeLabel: isStructured && LABEL.test(one.value) }));
   const secrets = secretsAmong(own, ({ name, value }) => isLongHex(value) && !isIdentifierName(name));
   // A program may print one line of a key, by which alone it cannot be known.
@@ -236,9 +235,8 @@ function readingsOf(name: string, lead: string, written: string): NamedValue[] {
 
 function passwordsIn(file: string, text: string): NamedValue[] {
   const [, pattern] = PASSWORDS.find(([name]) => name.test(file)) ?? [];
-  return pattern
-    ? [...text.matchAll(pattern)].map(([, lead = '', value = '']) => ({ name: 'SECRET', value, lead }))
-    : [];
+  const matches = pattern ? [...text.matchAll(pattern)] : [];
+  return matches.map(([, lead = '', value = '']) => ({ name: 'SECRET', value, lead }));
 }
 
 // A search shows lines and parts of lines, out of which a secret may not be recognised.

@@ -1,7 +1,7 @@
 // Secrets that say what they are, and so are found even if no variable or file is known to hold them.
-import { isLongHex, isPlaceholder, isRandom, isSecretName } from './heuristics';
+import { isGenerated, isSampleValue, isSecretName } from './heuristics';
 
-export interface SecretShape {
+interface SecretShape {
   readonly start: number;
   readonly end: number;
   readonly name: string;
@@ -83,7 +83,7 @@ export function urlPasswordsIn(value: string): SecretShape[] {
 /** What seems a user and a password may be a host, and a port with what follows it. */
 function isPassword(user: string, password: string): boolean {
   const isPort = (user !== '' && PORT_AND_MORE.test(password)) || LOCAL_HOST_AND_PORT.test(`${user}:${password}`);
-  return !isPort && password.length >= 4 && password !== user && !isPlaceholder(password);
+  return !isPort && password.length >= 4 && password !== user && !isSampleValue(password);
 }
 
 /** From where more text could make the end of `text` into a secret, or into a longer one. */
@@ -116,23 +116,18 @@ function* tokensIn(text: string): Generator<SecretShape> {
 }
 
 function* labelledIn(text: string): Generator<SecretShape> {
-  const endingAt = (end: number, value: string, name: string): SecretShape => ({
-    start: end - value.length,
-    end,
-    name,
-  });
-  const looksMadeUp = (value: string): boolean => isRandom(value) || isLongHex(value);
-  for (const { 0: whole, 1: user = '', 2: password, index } of text.matchAll(IN_URL)) {
-    const end = index + whole.length - '@'.length;
-    if (looksMadeUp(user)) yield endingAt(index + '://'.length + user.length, user, 'URL_TOKEN');
+  const at = (start: number, value: string, name: string): SecretShape => ({ start, end: start + value.length, name });
+  for (const { 1: user = '', 2: password, index } of text.matchAll(IN_URL)) {
+    const start = index + '://'.length;
+    if (isGenerated(user)) yield at(start, user, 'URL_TOKEN');
     if (password && isPassword(user, password) && !/[(){}[\]]/.test(password))
-      yield endingAt(end, password, 'URL_PASSWORD');
+      yield at(start + `${user}:`.length, password, 'URL_PASSWORD');
   }
   for (const { 0: whole, 1: value = '', index } of text.matchAll(IN_HEADER))
-    if (looksMadeUp(value)) yield endingAt(index + whole.length, value, 'AUTHORIZATION');
+    if (isGenerated(value)) yield at(index + whole.length - value.length, value, 'AUTHORIZATION');
   for (const { 0: sign, 1: name = '', 2: value = '', index } of text.matchAll(ASSIGNED))
-    if (isSecretName(name, value) && looksMadeUp(value) && !value.startsWith('/') && !SAMPLE_TOKEN.test(value))
-      yield endingAt(index + sign.length + value.length, value, name);
+    if (isSecretName(name, value) && isGenerated(value) && !value.startsWith('/') && !SAMPLE_TOKEN.test(value))
+      yield at(index + sign.length, value, name);
 }
 
 /** A key is masked line by line, so that a file keeps its line numbers. */

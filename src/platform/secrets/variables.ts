@@ -3,7 +3,7 @@ import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
 import { some } from '../../core/text';
 import { matchesWildcard } from '../shell/wildcard';
-import { isDistinctive, isIdentifierName, isPlaceholder, isRandom, isSecretName, isSetting } from './heuristics';
+import { isDistinctive, isIdentifierName, isSampleValue, isRandom, isSecretName, isSetting } from './heuristics';
 import { formsOf, maskFor, type Secrets } from './redaction';
 import { shapesIn, urlPasswordsIn } from './shapes';
 
@@ -37,8 +37,8 @@ export function secretVariablesIn(env: Environment): SecretVariables {
   const all = Object.entries(env).map(([name, value = '']) => ({ name, value, lead: `${name}=` }));
   const secrets = secretsAmong(all);
   const isSecret = ({ name, value }: NamedValue): boolean =>
-    (isSecretName(name, value) && !isSetting(value)) ||
-    (!isSetting(value) && secrets.some(({ form, lead = '' }) => `${name}=${value}`.includes(lead + form)));
+    !isSetting(value) &&
+    (isSecretName(name, value) || secrets.some(({ form, lead = '' }) => `${name}=${value}`.includes(lead + form)));
   return { names: all.filter(isSecret).map(({ name }) => name), secrets };
 }
 
@@ -58,7 +58,7 @@ function isRandomValue({ name, value }: NamedValue): boolean {
 }
 
 function secretsOf({ name, value, lead, mayBeLabel }: NamedValue): Secrets {
-  if (value.length < MIN_WORD_CHARS || (isPlaceholder(value) && !value.includes('\n'))) return [];
+  if (value.length < MIN_WORD_CHARS || (isSampleValue(value) && !value.includes('\n'))) return [];
   return !mayBeLabel && isDistinctive(name, value)
     ? formsOf(name, value)
     : [{ form: value, mask: maskFor(name), lead }];
@@ -67,13 +67,9 @@ function secretsOf({ name, value, lead, mayBeLabel }: NamedValue): Secrets {
 /** Of a URL, only the password is masked, so that the rest can be read. */
 function partsOf({ name, value }: NamedValue): NamedValue[] {
   const shapes = [...shapesIn(value), ...urlPasswordsIn(value)].flatMap(({ start, end }) => {
-    const part = value.slice(start, end);
-    const lead = value.slice(0, start);
-    return [...new Set([part, attempt(() => decodeURIComponent(part)) ?? part])].map((one) => ({
-      name,
-      value: one,
-      lead,
-    }));
+    const [lead, part] = [value.slice(0, start), value.slice(start, end)];
+    const readings = new Set([part, attempt(() => decodeURIComponent(part)) ?? part]);
+    return [...readings].map((one) => ({ name, value: one, lead }));
   });
   const fields = [...value.matchAll(FIELD)].flatMap(([whole, field = '', part = '']) =>
     (isSecretName(field, part) || /^(?:pwd|sig)$/i.test(field)) &&

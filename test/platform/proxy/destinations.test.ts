@@ -1,4 +1,4 @@
-import { checkDestination, parseDomain } from '../../../src/platform/proxy/destinations';
+import { allowedAddresses, parseDomain, ProxyRefusal } from '../../../src/platform/proxy/destinations';
 
 /** Nothing is looked up or connected to. */
 async function permits(
@@ -8,9 +8,10 @@ async function permits(
   deniedDomains: string[] = [],
 ) {
   const { host, port = 443 } = parseDomain(authority)!;
-  return (
-    'addresses' in
-    (await checkDestination({ host, port }, { allowedDomains, deniedDomains }, async () => [{ address, family: 0 }]))
+  const lookUp = async () => [{ address, family: 0 }];
+  return allowedAddresses({ host, port }, { allowedDomains, deniedDomains }, lookUp).then(
+    () => true,
+    (error) => (error instanceof ProxyRefusal ? false : Promise.reject(error)),
   );
 }
 
@@ -43,6 +44,7 @@ test.each(['127.0.0.2', '0.0.0.0', '10.1.2.3', '192.168.1.1', '::1', '::ffff:10.
 
 test('the proxy looks up no name that it refuses', async () => {
   const lookUp = jest.fn();
-  await checkDestination({ host: 'data.b.test', port: 443 }, { allowedDomains: ['a.test'], deniedDomains: [] }, lookUp);
+  const domains = { allowedDomains: ['a.test'], deniedDomains: [] };
+  await expect(allowedAddresses({ host: 'data.b.test', port: 443 }, domains, lookUp)).rejects.toThrow(ProxyRefusal);
   expect(lookUp).not.toHaveBeenCalled();
 });

@@ -29,9 +29,9 @@ const token = (url: string, layout: Credential['layout'] = 'npm'): Credential =>
 async function proxied(domains: Partial<Domains>, egress: Partial<Egress> = {}) {
   const { authority, identity } = await (issued ??= issue(['127.0.0.1', BEHIND_PROXY]));
   const folder = scratch({ 'ca.pem': asPem([authority]) + (await companyCa()) });
-  const proxy = new NetworkProxy({ allowedDomains: [], deniedDomains: [], ...domains });
   const refusals: string[] = [];
-  proxy.onRefusal = (refusal) => refusals.push(refusal);
+  const all = { allowedDomains: [], deniedDomains: [], ...domains };
+  const proxy = new NetworkProxy(all, (refusal) => refusals.push(refusal));
   proxy.use({ ...DIRECT, identity, authorities: { caFiles: [], caTexts: [await companyCa()] }, ...egress });
   const listener = net.createServer();
   const { port } = await listening(listener);
