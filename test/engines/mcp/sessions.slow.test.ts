@@ -340,7 +340,7 @@ describe('failures', () => {
       runtime.rig.worker.child.kill(name);
       await runtime.rig.worker.ended;
       await mock.gone();
-      await runtime.rig.startWorker();
+      await runtime.rig.startWorker({ LONGHAUL_DRAIN_GRACE: '200ms' });
     }
     await result();
 
