@@ -17,7 +17,7 @@ const ELSEWHERE = {
   'npm run demo': 'test/cli/demo.slow.test.ts',
   'npm install git+': 'test/install.check.ts',
   'longhaul mcp login': 'test/engines/mcp/remote.slow.test.ts',
-  '--agent host': 'test/engines/extensions/assistant.slow.test.ts',
+  '--agent host': 'test/engines/extensions/start-up.slow.test.ts',
 };
 
 const FIX = "sed -i.old 's/(numbers.length + 1)/numbers.length/' average.js && rm average.js.old";

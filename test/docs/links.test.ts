@@ -20,6 +20,13 @@ test.each(PAGES)('every link in %s leads somewhere', (page) => {
   expect(broken.map(([link]) => link)).toEqual([]);
 });
 
+test('every test file that a page names exists', () => {
+  const named = PAGES.flatMap((page) => textOf(page).match(/(?<=`)test\/[\w./-]+\.ts(?=`)/g) ?? []);
+
+  expect(named).not.toEqual([]);
+  expect(named.filter((file) => !fs.existsSync(path.join(ROOT, file)))).toEqual([]);
+});
+
 test('the diagram of the state machine names every transition', () => {
   const source = textOf('src/core/state.ts').split('export type Terminal =')[0];
   const reasons = [...source.matchAll(/'([a-z_]+)'/g)].map(([, reason]) => reason);

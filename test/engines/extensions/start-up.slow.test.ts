@@ -29,7 +29,7 @@ test("instructions and git's state come as a message, to subagents too, and no p
     expect(shown).toMatch(/RULE-ONE.*RULE-TWO.*Workspace: .*## main.* M a\.txt.*\?\? untracked\.txt/);
     expect(JSON.stringify(body.system)).not.toMatch(/RULE-|Workspace: /);
   }
-  expect(repo.exists('ran')).toBe(false);
+  expect(repo.outer.exists('repo/ran')).toBe(false);
 });
 
 test('a nested file and a rule for some paths arrive once, with the first read beneath them', async () => {
