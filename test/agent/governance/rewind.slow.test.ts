@@ -91,7 +91,7 @@ test('a rewind can take only the files, or only the conversation', async () => {
   expect(await resumed(session)).toContain('THREE');
 
   repo.write('mine', '');
-  await rewound(id, 0, { only: 'conversation' });
+  await rewind(id, '--to', '0', '--only', 'conversation');
   expect(filesIn(repo)).toEqual(['given', 'mine']);
   expect(await resumed(session)).not.toContain('tool_use');
 });
@@ -195,9 +195,13 @@ test('a collision stops the rewind, --everything goes through, and --undo brings
   expect([filesIn(repo), repo.read('a')]).toEqual([['a', 'b', 'notes'], 'mine\n']);
 });
 
-test('what the user changes while a chat is idle stays, and what its check wrote does not', async () => {
+test('what the user changes while a chat is idle stays, and what its check wrote at each finish does not', async () => {
   const script = inOrder([bash('sed -i s/1/one/ a')], [text('Done.')], [bash('sed -i s/5/five/ a')]);
-  const scenario = { files: { a: '1\n2\n3\n4\n5\n' }, idleTimeout: '1h', verify: '! grep -q one a || touch checked' };
+  const scenario = {
+    files: { a: '1\n2\n3\n4\n5\n' },
+    idleTimeout: '1h',
+    verify: '! grep -q one a || echo ran >> checked',
+  };
   const session = await runtime.start(script, scenario);
   const { id, repo, workflow } = session;
   await inPhase(workflow, 'idle');
@@ -210,6 +214,7 @@ test('what the user changes while a chat is idle stays, and what its check wrote
   await workflow.signal('setLimits', { idleTimeout: '0s' });
   await session.result();
 
+  expect(repo.lines('checked')).toEqual(['ran', 'ran']);
   expect(await diffOf(id)).not.toMatch(/\+mine|later/);
   await rewound(id, 0);
   expect([filesIn(repo), repo.read('a')]).toEqual([['a', 'later'], '1\n2\nmine\n4\n5\n']);

@@ -171,7 +171,7 @@ describe('the files of the check', () => {
     for (const { result } of [resumed, forked, rewound])
       expect(result).toMatchObject(failsWith(/only with the changes/));
     expect(runsOf(forked.events).join()).not.toContain('before any work');
-    expect((await resume(first.id, { mayEditChecks: ['test/**'] })).result.reason).toBe('completed');
+    expect((await resume(first.id, { mayEditChecks: ['test'] })).result.reason).toBe('completed');
   });
 
   test('a session without a record of its start goes by its first checkpoint', async () => {
@@ -273,7 +273,7 @@ describe('the run before any work', () => {
     expect(diff).toMatch(/sum\.js.*1 file changed/s);
   });
 
-  test('is ended by an interrupt, and made again', async () => {
+  test('is ended by an interrupt and made again, and a message that came meanwhile follows the prompt', async () => {
     const verify = 'echo x >> ledger; [ -e pid ] || { echo $$ > pid; sleep 600; }';
     const { result, repo, workflow, model } = await runtime.start(DONE, { verify });
     const pid = await until('the command', () => Number(repo.lines('pid')[0]));
@@ -281,9 +281,12 @@ describe('the run before any work', () => {
     await workflow.signal('interrupt');
     await inPhase(workflow, 'interrupted');
     expect([await processIn(repo.dir, pid), model.requests]).toEqual([undefined, []]);
+    await workflow.signal('pause');
+    await workflow.signal('message', { text: 'Sent early.' });
     await workflow.signal('resume');
 
     expect([(await result()).reason, repo.lines('ledger').length]).toEqual(['completed', 3]);
+    expect(model.requests[0].shown).toMatch(/Do the work.*Sent early/);
   });
 
   test('refuses a workspace of which there can be no snapshot, unless every check file may change', async () => {

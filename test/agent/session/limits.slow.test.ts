@@ -16,6 +16,13 @@ test.each([
   expect(result.isEstimate).toBeUndefined();
 });
 
+test('a budget that is given comes before the setting, and holds for a model with no known price', async () => {
+  const scenario = { model: 'mystery', maxBudgetUsd: 1e-6, settings: { maxBudgetUsd: 'none' } };
+  const { result } = await runtime.run(rounds([bash('true')]), scenario);
+
+  expect(result).toMatchObject({ reason: 'max_budget', turns: 1, isEstimate: true });
+});
+
 test('a resume keeps the last budget, even after a termination, until it is given another', async () => {
   const changed = latch();
   const first = await runtime.start(

@@ -64,6 +64,19 @@ function untilAllHaveEnded() {
   );
 }
 
+const JOB = {
+  prompt: 'Work on «{{item}}».',
+  branch: 'result',
+  commitMessage: '{{item}}',
+  allowedTools: ['Bash'],
+  hostTimeout: '10s',
+};
+
+function terminateAfterTest(id: string) {
+  const workflow = runtime.rig.temporal.workflow.getHandle(id);
+  afterTest(() => workflow.terminate().catch(() => undefined));
+}
+
 async function spread(names: string[], files?: Record<string, string>) {
   const { rig, host, machine, clientOn } = cluster();
   const { sh, outer } = await project(files);
@@ -74,21 +87,8 @@ async function spread(names: string[], files?: Record<string, string>) {
   const client = await clientOn(laptop);
 
   async function start(id: string, job: object) {
-    const defaults = {
-      prompt: 'Work on «{{item}}».',
-      repo,
-      branch: 'result',
-      commitMessage: '{{item}}',
-      allowedTools: ['Bash'],
-      hostTimeout: '10s',
-    };
-    afterTest(() =>
-      rig.temporal.workflow
-        .getHandle(id)
-        .terminate()
-        .catch(() => undefined),
-    );
-    return (await client.batch({ ...defaults, ...job }, id)).result();
+    terminateAfterTest(id);
+    return (await client.batch({ ...JOB, repo, ...job }, id)).result();
   }
   const ledgerOf = (id: string) => new Ledger(storageIn(laptop.env), id);
   const leadOf = async (id: string) => {
@@ -179,7 +179,14 @@ test('over the network and in the sandbox, a batch outlasts an outage, repairs, 
   });
 
   const job = { repo, items: { file: 'items.txt' }, verify: 'test ! -e bad', verifyAttempts: 1 };
-  const ended = start('net', { ...job, concurrency: 2 });
+  // The laptop has no repository and no list of items.
+  laptop.write('job.json', JSON.stringify({ ...JOB, ...job, concurrency: 2 }));
+  expect(await laptop.longhaul('batch', 'job.json', '--dry-run')).toMatchObject({
+    code: 0,
+    stdout: files['items.txt'],
+  });
+  terminateAfterTest('net');
+  const ended = laptop.longhaul('batch', 'job.json', '--batch-id', 'net', '--output-format', 'json');
   await until('an item on each host', () => rig.model.requests.length === 2);
   server.isUp = false;
   firstMay.open();
@@ -191,7 +198,11 @@ test('over the network and in the sandbox, a batch outlasts an outage, repairs, 
   await until('the bad item', () => ledgerOf('net').endOf(2));
   secondMay.open();
 
-  expect(outcomes(await ended)).toEqual({ first: like(/^merged/), second: like(/^merged/), bad: like(/^failed/) });
+  expect(outcomes(JSON.parse((await ended).stdout))).toEqual({
+    first: like(/^merged/),
+    second: like(/^merged/),
+    bad: like(/^failed/),
+  });
   expect(git('show result:shared.txt')).toMatch(/^first (a\nsecond b|b\nsecond a)$/);
   expect(outer.exists('escaped')).toBe(false);
 

@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { logIn } from '../../../src/engines/mcp/login';
 import { ATTENDED, decide, eventsOf, noticesOf, waiting } from '../../agent/governance/support';
 import { agent, cast, requestsOf, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { useBatches } from '../../features/batch/batches';
@@ -34,13 +35,15 @@ describe('loading', () => {
     expect(first.tokens - without).toBeLessThan(8000);
   });
 
-  test("loading a remote server's tool keeps the cache and the signed thinking before it", async () => {
+  test("a remote server gets the user's login and is left when idle, and loading its tool keeps the cache and the thinking", async () => {
+    const { entry, log } = await remoteMock({ MOCK_OAUTH: '1' });
+    await logIn({ ...entry, headers: {} }, runtime.rig.home, (link) => void fetch(link));
     const script = rounds(
       [thinking('I need a tool.'), search('select:mcp__mock__echo, mcp__mock__absent')],
       [thinking('Now I have it.'), use('echo', { text: 'hello' })],
     );
 
-    const { model } = await runtime.run(script, serving({ mock: (await remoteMock()).entry }));
+    const { model } = await runtime.run(script, serving({ mock: entry }, { idleSeconds: 0.2 }));
 
     const [first, second, third] = model.requests;
     expect(model.requests.map(deferredIn)).toEqual([[], ['mcp__mock__echo'], ['mcp__mock__echo']]);
@@ -48,6 +51,7 @@ describe('loading', () => {
     expect(second.shown).toContain('no MCP tool named mcp__mock__absent');
     expect(third.shown).toMatch(/I need a tool.*Now I have it.*ECHO hello/);
     expect(model.billed.cache_read_input_tokens).toBe(first.tokens + second.tokens);
+    await until('the end of the idle connection', () => log.lines('calls').includes('farewell'));
   });
 
   test('the tools of an alwaysLoad server are in the first request, without one that a rule denies', async () => {

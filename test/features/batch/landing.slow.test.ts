@@ -85,14 +85,26 @@ test('each item ends as what it did, whatever it says, and a retry takes all tha
 
 test('a retry pays only for what fell short, and takes guidance, another model, or a corrected job', async () => {
   const agent = running({ any: ['touch "$LONGHAUL_ITEM.txt"'] });
-  const job = { items: ['a', 'b'], verify: '[ {{item}} = a ]', maxBudgetUsd: 128 };
+  const job = {
+    items: ['a', 'b', 'blocked'],
+    dependsOn: { blocked: 'b' },
+    verify: '[ {{item}} = a ]',
+    maxBudgetUsd: 128,
+  };
   const batch = await submit(job, (_, asked) => agent('any', asked));
-  expect(await batch.ended).toMatchObject({ counts: { merged: 1, failed: 1 } });
+  expect(await batch.ended).toMatchObject({ counts: { merged: 1, failed: 1, skipped: 1 } });
   const paid = runtime.rig.model.requests.length;
 
   const second = follow(batch, ['--retry', batch.id, '--guidance', 'Mind the gap.', '--model', 'claude-haiku-5-5']);
 
-  expect(await second.ended).toMatchObject({ code: 1, branch: 'result', items: [{ item: 'b', status: 'failed' }] });
+  expect(await second.ended).toMatchObject({
+    code: 1,
+    branch: 'result',
+    items: [
+      { item: 'b', status: 'failed' },
+      { item: 'blocked', status: 'skipped' },
+    ],
+  });
   const shown = like(/«b».*earlier attempt ended as failed.*Mind the gap\./);
   expect(runtime.rig.model.requests.slice(paid)).toMatchObject(
     Array(2).fill({ shown, body: { model: 'claude-haiku-5-5' } }),
@@ -107,10 +119,14 @@ test('a retry pays only for what fell short, and takes guidance, another model, 
   const corrected = (fields: object) =>
     send(batch, { retry: second.id, job: { ...JSON.parse(batch.outer.read('job.json')), ...fields } });
   await expect((await corrected({ branch: 'other' })).ended).rejects.toThrow(/branch: .* must stay result/);
-  const third = await corrected({ items: ['./a', 'b', 'c'], verify: 'test -e {{item}}.txt', concurrency: 1 });
-  expect(await third.ended).toMatchObject({ isSuccess: true, counts: { merged: 2 } });
-  expect(batch.subjects()).toEqual(['a', 'b', 'c']);
-  expect(batch.sh('git diff --name-only main result')).toBe('a.txt\nb.txt\nc.txt');
+  const third = await corrected({
+    items: ['./a', 'b', 'blocked', 'c'],
+    dependsOn: { blocked: 'b', c: 'blocked' },
+    verify: 'test -e {{item}}.txt',
+  });
+  expect(await third.ended).toMatchObject({ isSuccess: true, counts: { merged: 3 } });
+  expect(batch.subjects()).toEqual(['a', 'b', 'blocked', 'c']);
+  expect(batch.sh('git diff --name-only main result')).toBe('a.txt\nb.txt\nblocked.txt\nc.txt');
   expect(batch.asked('b').at(-1).shown).toContain('An earlier attempt ended as failed');
 });
 
@@ -196,17 +212,22 @@ describe('conflicts', () => {
   test('a conflict or a failure of the combined tree goes back to its agent, and is reported if that does not mend it', async () => {
     const firstMerged = latch();
     const agent = running({
-      first: ['touch first; echo 1 > y'],
+      first: ['touch first; echo 1 | tee y z'],
       marks: ['echo 2 > y', 'true'],
+      drops: ['echo 2 > z', 'echo 1 > z'],
       adapts: ['touch adapts.rival', 'mv adapts.rival adapts.friend'],
       insists: ['touch insists.rival', 'true'],
     });
     const batch = await submit(
-      { items: ['first', 'marks', 'adapts', 'insists'], verify: '! { [ -e first ] && ls *.rival; }' },
-      together(4, (item, asked) =>
+      {
+        items: ['first', 'marks', 'drops', 'adapts', 'insists'],
+        verify: '! { [ -e first ] && ls *.rival; }',
+        allowUnchanged: true,
+      },
+      together(5, (item, asked) =>
         item === 'first' ? agent(item, asked) : firstMerged.opened.then(() => agent(item, asked)),
       ),
-      { files: { y: '0\n' } },
+      { files: { y: '0\n', z: '0\n' } },
     );
     await until('the first merge', () => batch.sh('git ls-tree result first 2>/dev/null || true'));
     firstMerged.open();
@@ -214,6 +235,7 @@ describe('conflicts', () => {
     expect(outcomes(await batch.ended)).toEqual({
       first: like(/^merged/),
       marks: like(/^conflict: It conflicts with merged work in y\. .*still conflict markers in y\.$/),
+      drops: 'conflict: It conflicts with merged work in z. The repair dropped its change.',
       adapts: like(/^merged/),
       insists: like(
         /^failed: Together with the merged work, verify .* did not pass the check: verify exited with code 1\.$/,
@@ -224,7 +246,7 @@ describe('conflicts', () => {
     expect(batch.sh('git show result:y; git diff --name-only --diff-filter=A main result')).toBe(
       '1\nadapts.friend\nfirst',
     );
-    expect(batch.keptRefs()).toHaveLength(4);
+    expect(batch.keptRefs()).toHaveLength(5);
     expect(batch.worktrees()).toEqual([]);
   });
 });
