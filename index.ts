@@ -13,7 +13,8 @@ export type { PendingApproval } from './src/core/approvals';
 export type { BatchResult, BatchStatus } from './src/core/batch-api';
 export type { SessionResult, SessionStatus } from './src/core/session-api';
 export type { SessionInput } from './src/core/session-input';
-export { defineTool, type Tool, type ToolContext, type ToolOutput } from './src/agent/tools/define-tool';
+export { defineTool, type Tool, type ToolOutput } from './src/agent/tools/define-tool';
+export type { ToolContext } from './src/agent/tools/tool-context';
 export type { Listed } from './src/client/client';
 export { type LonghaulClient, type LonghaulWorker, UserError };
 

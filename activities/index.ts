@@ -1,10 +1,10 @@
-import { runBaseline } from '../src/agent/activities/baseline';
-import { checkWork } from '../src/agent/activities/check-work';
 import { closeSession, releaseSession } from '../src/agent/activities/closing';
 import { compact, prepareTurn, spendOfStaging, stageSummaries } from '../src/agent/activities/compaction';
 import { openSession } from '../src/agent/activities/opening';
 import { beginStep } from '../src/agent/activities/steps';
 import { abandonStep, callModel } from '../src/agent/activities/turn';
+import { checkWork } from '../src/agent/checks/check-work';
+import { runBaseline } from '../src/agent/checks/verify';
 import { findCall, type ToolCallScope } from '../src/agent/pipeline/call-scope';
 import { callOffToolCall, compensateToolCall, stopToolCall } from '../src/agent/pipeline/cancellation';
 import { runToolCall } from '../src/agent/pipeline/pipeline';

@@ -10,8 +10,7 @@ import {
   WorkflowNotFoundError,
 } from '@temporalio/client';
 import type { z } from 'zod';
-import { assertIdIsFresh, assertNoSessionHas } from '../agent/state/fresh-id';
-import { SessionStore } from '../agent/state/session-store';
+import { assertIdIsFresh, assertNoSessionHas, SessionStore } from '../agent/state/session-store';
 import { retryInputSchema } from '../core/batch-ports';
 import type { Environment } from '../core/environment';
 import { UserError } from '../core/errors';

@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Command, Option } from 'commander';
-import { excludesSchema } from '../../src/agent/extensions/standing';
+import { excludesSchema } from '../../src/agent/extensions/pinned-context';
 import { settingsSchema } from '../../src/agent/settings/settings';
 import { builtInTools } from '../../src/agent/tools/tool-registry';
 import { createProgram } from '../../src/cli/program';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { OUTCOME_UNKNOWN } from '../../../src/agent/tools/notices';
+import { OUTCOME_UNKNOWN } from '../../../src/agent/tools/result-texts';
 import { git } from '../../../test/support/rig/broken-repository';
 import { type ScriptedCall, isItem, finalAnswerOf } from '../agent';
 import { type LogLine, outputOf } from '../command-log';

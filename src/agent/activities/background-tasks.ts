@@ -6,7 +6,7 @@ import { discardSandboxIn } from '../../platform/sandbox/sandbox';
 import type { View } from '../context/conversation';
 import type { SessionStore } from '../state/session-store';
 import { conclusionIn } from '../subagents/child-life';
-import { howItEnded, reportOnChild, reportOnTask } from '../tools/task-reports';
+import { howItEnded, reportOnChild, reportOnTask } from '../tools/result-texts';
 
 const MAX_CONCLUSION_CHARS = 20_000;
 

@@ -4,19 +4,18 @@ import type { Step } from '../../core/ports';
 import { MAX_SUMMARY_FAILURES } from '../../core/recovery';
 import { NO_SPEND, type Spend } from '../../core/spend';
 import { scan } from '../../engines/extensions/catalog';
-import { type Conversation, snapshotOf, type View } from '../context/conversation';
+import { type Conversation, snapshotOf, type View, withoutOutdated } from '../context/conversation';
 import { applyPlan, type Compactor, nameOf, partsAt, withBriefing } from '../context/layers';
 import { fillerOf, loadOf } from '../context/load';
-import { withoutOutdated } from '../context/outdated';
 import { estimateJson, tokensIn, tokensOf, workingWindow } from '../context/size';
 import { summaryIn, summaryRequest } from '../context/summary-request';
 import { fire } from '../session/hooks';
-import type { Attempt, Session, StepScope } from '../session/session';
+import { type Attempt, foundEntry, type Session, type StepScope, storeEntry } from '../session/session';
 import { askAside } from '../session/side-call';
 import type { AppliedLayer, Change, EpochEntry, Part } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
-import { beginStep, foundEntry, storeEntry } from './steps';
+import { beginStep } from './steps';
 
 const SUMMARISING: readonly Layer[] = ['collapse', 'autocompact'];
 
@@ -103,20 +102,14 @@ async function compacted(scope: StepScope, demand: Demand): Promise<CompactionEn
   };
 }
 
-async function objectionOfHooks(
-  { session, conversation, key, attempt }: StepScope,
-  demand: Demand,
-): Promise<string | undefined> {
+async function objectionOfHooks(scope: StepScope, demand: Demand): Promise<string | undefined> {
+  const { session, conversation, key, attempt } = scope;
   const fields =
     demand.kind === 'manual'
       ? ({ trigger: 'manual', custom_instructions: demand.instructions ?? null } as const)
       : ({ trigger: 'auto', custom_instructions: null } as const);
-  const { stop, block = stop } = await fire(
-    session,
-    conversation,
-    { hook_event_name: 'PreCompact', ...fields },
-    { key, signal: attempt.signal },
-  );
+  const event = { hook_event_name: 'PreCompact', ...fields } as const;
+  const { stop, block = stop } = await fire(session, conversation, event, { key, signal: attempt.signal });
   return block === undefined ? undefined : `A PreCompact hook objects: ${block}`;
 }
 
@@ -143,7 +136,7 @@ function layersFor({ kind }: Demand, { summaryFailures }: Step): Layer[] {
 const MAX_SUMMARY_SHARE = 0.5;
 
 /** Gets summaries from the model, or from the journal if they were staged. */
-export class Summariser implements Compactor {
+class Summariser implements Compactor {
   failure: string | undefined;
   readonly outputs: Compactor['outputs'];
 

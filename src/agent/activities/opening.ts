@@ -11,24 +11,28 @@ import type { Environments } from '../../platform/commands/environment';
 import { redacted } from '../../platform/secrets/redaction';
 import { secretVariablesIn } from '../../platform/secrets/variables';
 import { placeOf } from '../../platform/store/storage';
-import { type Conversation, snapshotOf, usersMessages, type View, withInput } from '../context/conversation';
+import { inheritCheckStart, inheritProtectedFiles, keepProtectedFiles, needsBaseline } from '../checks/check-start';
+import {
+  type Conversation,
+  snapshotOf,
+  usersMessages,
+  type View,
+  withInput,
+  withoutOutdated,
+} from '../context/conversation';
 import { conversationAt, latestConversation } from '../context/conversations';
-import { withoutOutdated } from '../context/outdated';
 import { UNCALIBRATED } from '../context/size';
+import { pinnedAtStart } from '../extensions/pinned-context';
 import { Skills, withSkills } from '../extensions/skills';
 import { invokedBy } from '../extensions/slash-commands';
-import { pinnedAtStart } from '../extensions/standing';
 import { fire, hookContext } from '../session/hooks';
 import type { Session } from '../session/session';
 import type { EpochEntry, News, Setup } from '../state/entries';
-import { assertIdIsFresh } from '../state/fresh-id';
 import { sessionKeys } from '../state/journal-keys';
-import type { SessionStore } from '../state/session-store';
+import { assertIdIsFresh, type SessionStore } from '../state/session-store';
 import { announceSubagent, forkedFrom, openWorktree } from '../subagents/child-life';
 import { serversOf } from '../tools/offer';
 import { endTasks } from './background-tasks';
-import { inheritCheckStart, needsBaseline } from './check-start';
-import { baselineOf, keepBaseline, takeBaseline } from './protected-files';
 import { setUp, setUpChild } from './setup';
 import { markPosition, resultsFor } from './steps';
 
@@ -47,7 +51,7 @@ interface StartOptions {
   /** What the user wrote of the prompt, which may be a slash command. */
   readonly command?: string;
   readonly earlier?: ResumedSession;
-  readonly keepsBaseline: boolean;
+  readonly keepsProtectedFiles: boolean;
   /** The work is still held against the check as it was at the earlier session's start. */
   readonly keepsCheckStart: boolean;
   /** Left out: those of the user turn that is taken up again. */
@@ -78,13 +82,8 @@ export async function openSession(
   const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };
   const { maxTurns, maxToolCalls } = setup.agent ?? {};
   const limits = { maxTurns, maxToolCalls, maxBudgetUsd: setup.maxBudgetUsd };
-  return {
-    head,
-    earlierTurns: turns,
-    limits,
-    listing,
-    needsBaseline: await needsBaseline({ store: session.store, setup }),
-  };
+  const run = { store: session.store, setup };
+  return { head, earlierTurns: turns, limits, listing, needsBaseline: await needsBaseline(run) };
 }
 
 async function announceStart(
@@ -122,15 +121,15 @@ async function usersEntry(
   try {
     passed('a worker has the session');
     if (input.resume !== session.id) await assertIdIsFresh(session.host, session.id);
-    const earlier = input.resume === undefined ? undefined : await recall(session, input.resume, signal);
+    const earlier = input.resume === undefined ? undefined : await loadResumed(session, input.resume, signal);
     const made = await setUp(session.host, session.store, runId, input, earlier?.view, signal);
     const maxBudgetUsd = input.maxBudgetUsd ?? (earlier && (await budgetOf(earlier))) ?? made.settings.maxBudgetUsd;
     const setup = { ...made, maxBudgetUsd };
     passed('settings, skills, agents and servers found');
-    const keepsBaseline = isDeepStrictEqual(setup.options.protect, earlier?.view.setup.options.protect);
+    const keepsProtectedFiles = isDeepStrictEqual(setup.options.protect, earlier?.view.setup.options.protect);
     const { prompt } = input;
     const skills = prompt ? [] : undefined;
-    const start = { prompt, command: prompt, earlier, keepsBaseline, keepsCheckStart: true, skills };
+    const start = { prompt, command: prompt, earlier, keepsProtectedFiles, keepsCheckStart: true, skills };
     const entry = await firstEntry(session, setup, start, signal);
     passed('instructions and memory read, hooks run');
     return entry;
@@ -152,11 +151,11 @@ async function childsEntry(session: Session, runId: string, signal: AbortSignal)
     if (!spec) throw new UserError('The input is missing.');
     const { prompt, command, resume, fork, heritage } = spec;
     await openWorktree(session.host, journal, spec);
-    const earlier = resume === undefined ? undefined : await recall(session, resume, signal);
+    const earlier = resume === undefined ? undefined : await loadResumed(session, resume, signal);
     const setup = await setUpChild(session.host, session.store, runId, spec, earlier?.view, signal);
     const { skills } = earlier?.view.toolState ?? heritage;
     const keepsCheckStart = !prompt || spec.originalTree !== undefined;
-    const start = { prompt, command, earlier, keepsBaseline: !prompt, keepsCheckStart, skills };
+    const start = { prompt, command, earlier, keepsProtectedFiles: !prompt, keepsCheckStart, skills };
     if (!fork) return await firstEntry(session, setup, start, signal);
     const parent = await conversationAt(session.host, fork);
     return { kind: 'epoch', change: { cause: 'start', from: fork }, snapshot: forkedFrom(parent, setup, spec) };
@@ -173,7 +172,7 @@ async function firstEntry(
   start: StartOptions,
   signal: AbortSignal,
 ): Promise<EpochEntry> {
-  const { earlier, keepsBaseline, keepsCheckStart } = start;
+  const { earlier, keepsProtectedFiles, keepsCheckStart } = start;
   const before = earlier?.view ?? { turns: 0, parts: [], gauge: UNCALIBRATED, toolState: initialToolState(setup.root) };
   // An item that has moved to another host has its files at other paths.
   const { cwd } = earlier?.view.setup.root === setup.root ? before.toolState : { cwd: setup.root };
@@ -183,17 +182,16 @@ async function firstEntry(
   const source = earlier ? (earlier.store === session.store ? 'resume' : 'fork') : 'startup';
   const view = await startingView(session, { ...blank, toolState: { ...toolState, skills } }, source, start, signal);
 
-  // A baseline that was taken afresh would bless whatever the earlier run did to the files.
-  const inherited = earlier && keepsBaseline ? await baselineOf(earlier, earlier.view.setup) : undefined;
   const run = { store: session.store, setup };
-  if (earlier && keepsCheckStart) await inheritCheckStart({ store: earlier.store, setup: earlier.view.setup }, run);
+  const from = earlier && { store: earlier.store, setup: earlier.view.setup };
+  if (from && keepsProtectedFiles) await inheritProtectedFiles(from, run);
+  if (from && keepsCheckStart) await inheritCheckStart(from, run);
   // Where the check runs first, the protected files are recorded after it.
-  if (inherited || !(await needsBaseline(run)))
-    await keepBaseline(session, setup, inherited ?? (await takeBaseline(session, setup, signal)));
+  if (!(await needsBaseline(run))) await keepProtectedFiles(run, signal);
   return { kind: 'epoch', change: { cause: 'start', from: earlier?.position }, snapshot: snapshotOf(view) };
 }
 
-/** The view with what stands and with the prompt, once the hooks have had their say. */
+/** The view with the pinned context and with the prompt, once the hooks have had their say. */
 async function startingView(
   session: Session,
   blank: View,
@@ -255,7 +253,7 @@ async function withExported(
 }
 
 /** It needs only the store, so it works after Temporal has forgotten the session, or if it was terminated mid-round. */
-async function recall(session: Session, sessionId: string, signal: AbortSignal): Promise<ResumedSession> {
+async function loadResumed(session: Session, sessionId: string, signal: AbortSignal): Promise<ResumedSession> {
   const store = session.store.of(sessionId);
   const last = await latestConversation(store);
   if (!last) throw new UserError(`resume: there is no session ${sessionId} in ${placeOf(session.host)}.`);

@@ -6,22 +6,18 @@ import { keepCatalog, scan, withRightsOf } from '../../engines/extensions/catalo
 import { noteFor } from '../../engines/model/prompts';
 import { commandKeys } from '../../platform/commands/command-job';
 import { redacted } from '../../platform/secrets/redaction';
-import { untilStored } from '../../platform/store/blob-store';
 import type { Journal } from '../../platform/store/journal';
 import { afterResults, type Conversation, openCalls, type View, withInput } from '../context/conversation';
-import { withinRoundBudget } from '../context/round-budget';
+import { withinRoundBudget } from '../context/size';
+import { catalogChanges, nestedInstructions, serverChanges } from '../extensions/pinned-context';
 import { invokedBy } from '../extensions/slash-commands';
-import { catalogChanges, nestedInstructions, serverChanges } from '../extensions/standing';
 import { fire } from '../session/hooks';
-import type { Attempt, Session, StepScope } from '../session/session';
-import type { CallResult, Entry, InputEntry, News } from '../state/entries';
+import { type Attempt, entryNameOf, type Session, type StepScope } from '../session/session';
+import type { CallResult, InputEntry, News } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
-import type { Stored } from '../state/transcript';
-import { interrupted } from '../tools/notices';
+import { interrupted } from '../tools/result-texts';
 import { endedTasks } from './background-tasks';
-
-const nameOf = ({ step }: Step): string => `step-${step}`;
 
 /** Tells the transcript what the model is due to hear: the last round's results, notes, and the user's messages. */
 export async function beginStep(session: Session, step: Step, attempt: Attempt): Promise<StepScope> {
@@ -69,24 +65,7 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
       events.emit(event);
   attempt.signal.throwIfAborted();
   await markPosition(session.store, conversation, step.step);
-  return { session, conversation, step, attempt, key: transcript.idOf(conversation.head, nameOf(step)) };
-}
-
-/** The entry that an earlier attempt at this step added. */
-export function foundEntry<E extends Entry>({
-  session,
-  conversation,
-  step,
-}: StepScope): Promise<Stored<E> | undefined> {
-  return session.store.transcript.find<E>(conversation.head, nameOf(step));
-}
-
-/** Stores the step's one entry, and returns the one that counts. */
-export function storeEntry<E extends Entry>(
-  { session, conversation, step, attempt }: StepScope,
-  entry: E,
-): Promise<Stored<E>> {
-  return untilStored(() => session.store.transcript.append(conversation.head, nameOf(step), entry), attempt.signal);
+  return { session, conversation, step, attempt, key: transcript.idOf(conversation.head, entryNameOf(step)) };
 }
 
 /** One result for each open call, in call order. */

@@ -6,6 +6,7 @@ import { clip } from '../../core/text';
 import type { CallFacts, StopCause } from '../../core/tool-calls';
 import { ask, type Asked } from '../../engines/model/ask';
 import { type Answer, meaningOf, type ModelRequest } from '../../engines/model/model';
+import { needsCheck, stopChecks } from '../checks/check-work';
 import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
 import { fillerOf } from '../context/load';
 import { afterOverflow, repaired } from '../context/repair';
@@ -13,16 +14,13 @@ import { outputLimit, turnRequest } from '../context/request';
 import { tokensIn, workingWindow } from '../context/size';
 import { reportOf } from '../pipeline/call-scope';
 import { StreamingToolExecutor } from '../pipeline/streaming-tool-executor';
-import type { StepScope } from '../session/session';
+import { foundEntry, type StepScope, storeEntry } from '../session/session';
 import type { AnswerEntry, Change, Entry, EpochEntry, ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
-import type { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
-import type { ToolRegistry } from '../tools/tool-registry';
 import { endedTasks } from './background-tasks';
-import { needsCheck, stopChecks } from './check-work';
 import { isCompactionDue, shouldStage } from './compaction';
-import { foundEntry, markPosition, storeEntry } from './steps';
+import { markPosition } from './steps';
 
 export function callModel(scope: StepScope): Promise<ModelOutcome> {
   return scope.session.checkpointer.whileAnswering(scope.conversation, scope.attempt.signal, () => nextAnswer(scope));
@@ -133,10 +131,10 @@ function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: M
 const PREVIEW_CHARS = 300;
 
 /** What a model call stores. */
-export type TurnEntry = AnswerEntry | EpochEntry<Extract<Change, { spend: unknown }>>;
+type TurnEntry = AnswerEntry | EpochEntry<Extract<Change, { spend: unknown }>>;
 
 /** What the workflow is told of it. An answer that is discarded stays stored, and the head does not move to it. */
-export async function outcomeOf(scope: StepScope, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
+async function outcomeOf(scope: StepScope, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
   const { session, conversation: before, step } = scope;
   function accept(): Conversation {
     const after = session.conversations.after(before, entry);
@@ -187,32 +185,21 @@ async function wholeAnswer(
   const { head, toolState } = after;
   const { host, store } = session;
   const preview = clip(textIn(content), PREVIEW_CHARS);
-  const calls = await Promise.all(callsIn(content).map((use) => factsOf(host.toolRegistry, store, use)));
+  // A call that ran during the stream is reported with its facts, and needs no activity of its own.
+  async function factsOf(use: ToolUse): Promise<CallFacts> {
+    const result = await store.journal.read(sessionKeys.callResult(use.id));
+    const report = result && reportOf(store.events, host.toolRegistry, use, result);
+    return { ...host.toolRegistry.factsOf(use), report };
+  }
+  const calls = await Promise.all(callsIn(content).map(factsOf));
   await markPosition(store, after, step.step);
   if (calls.length > 0)
     return { kind: 'tool_calls', head, spend, preview, calls, shouldStage: shouldStage(after, step) };
   const hasNews = (await endedTasks(store, session.commands(after), toolState.tasks, step.children)).length > 0;
   const children = toolState.tasks.flatMap(({ childId }) => childId ?? []);
-  return {
-    kind: 'finished',
-    head,
-    spend,
-    preview,
-    hasNews,
-    children,
-    todos: stateOf(toolState.todos),
-    needsCheck: await needsCheck(store.journal, after),
-  };
-}
-
-/** A call that ran during the stream is reported with its facts, and needs no activity of its own. */
-async function factsOf(
-  toolRegistry: ToolRegistry,
-  { journal, events }: SessionStore,
-  use: ToolUse,
-): Promise<CallFacts> {
-  const result = await journal.read(sessionKeys.callResult(use.id));
-  return { ...toolRegistry.factsOf(use), report: result && reportOf(events, toolRegistry, use, result) };
+  const todos = stateOf(toolState.todos);
+  const isChecked = await needsCheck(store.journal, after);
+  return { kind: 'finished', head, spend, preview, hasNews, children, todos, needsCheck: isChecked };
 }
 
 function stateOf(todos: readonly Todo[]): Finished['todos'] {

@@ -1,13 +1,15 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { applyEffect, type ToolState } from '../../core/effects';
+import { explanationOf, type PermissionDenial } from '../../core/session-api';
 import { promptTokens } from '../../core/spend';
 import type { Head } from '../../core/state';
+import { clip } from '../../core/text';
 import { meaningOf } from '../../engines/model/model';
 import type { Journal } from '../../platform/store/journal';
+import type { Conclusion } from '../state/child-specs';
 import type { AnswerEntry, CallResult, InputEntry, Part, Prose, Round, Snapshot, ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
-import { withDenials } from './denials';
 import { calibrated } from './size';
 
 /** What the model is shown, and what tools know. */
@@ -36,17 +38,11 @@ export function fold(before: Conversation | undefined, entry: Stored): Conversat
 /** The start of a new epoch. Thinking is signed together with all that came before it, so none can be kept. */
 export function snapshotOf(view: View): Snapshot {
   const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial } = view;
-  const knownFiles = [...toolState.knownFiles];
-  return {
-    setup,
-    turns,
+  const stored = {
     parts: parts.map(withoutThinking),
-    gauge,
-    settledAt,
-    toolState: { ...toolState, knownFiles },
-    denials,
-    hasWorkedSinceDenial,
+    toolState: { ...toolState, knownFiles: [...toolState.knownFiles] },
   };
+  return { setup, turns, gauge, settledAt, denials, hasWorkedSinceDenial, ...stored };
 }
 
 function withoutThinking(part: Part): Part {
@@ -87,10 +83,8 @@ export function afterResults(state: ToolState, results: readonly CallResult[]): 
 /** The state that those of `calls` which have finished have left. */
 export async function stateAfter(journal: Journal, view: View, calls: readonly ToolUse[]): Promise<ToolState> {
   const results = await Promise.all(calls.map(({ id }) => journal.read(sessionKeys.callResult(id))));
-  return afterResults(
-    view.toolState,
-    results.filter((result) => result !== undefined),
-  );
+  const finished = results.filter((result) => result !== undefined);
+  return afterResults(view.toolState, finished);
 }
 
 function lastRound({ parts }: View): Round | undefined {
@@ -131,4 +125,69 @@ export function isThinking({ type }: Anthropic.ContentBlockParam): boolean {
 
 function isText(block: Anthropic.ContentBlockParam): block is Anthropic.TextBlockParam {
   return block.type === 'text';
+}
+
+// Denials are part of the workflow's result, which must stay small.
+const MAX_DENIALS = 100;
+const MAX_FIELD_CHARS = 500;
+
+type Denials = Pick<Snapshot, 'denials' | 'hasWorkedSinceDenial'>;
+
+/** The denials before a round, and then the calls of that round that were denied. */
+function withDenials(before: Denials, calls: readonly ToolUse[], results: readonly CallResult[]): Denials {
+  const denied = calls.flatMap(({ id, name, input }, index): PermissionDenial[] => {
+    const result = results[index];
+    if (result?.status !== 'denied') return [];
+    return [{ tool_name: name, tool_use_id: id, tool_input: shortened(input), explanation: result.denial }];
+  });
+  const last = results.findLast(({ status }) => status === 'denied' || status === 'ok');
+  return {
+    denials: [...before.denials, ...denied].slice(-MAX_DENIALS),
+    hasWorkedSinceDenial: last ? last.status === 'ok' : before.hasWorkedSinceDenial,
+  };
+}
+
+export function lastDenial({ denials, hasWorkedSinceDenial }: Denials): Conclusion['denial'] {
+  const last = denials.at(-1);
+  return last && { text: explanationOf(last), wasLastCall: !hasWorkedSinceDenial };
+}
+
+function shortened(input: unknown): unknown {
+  const shorten = (_: string, value: unknown): unknown =>
+    typeof value === 'string' ? clip(value, MAX_FIELD_CHARS) : value;
+  return JSON.parse(JSON.stringify(input, shorten));
+}
+
+/** What a later part on the same topic has replaced, and the skills of earlier user turns. */
+export function outdatedIn({ parts, toolState }: View): Set<Part> {
+  const outdated = new Set<Part>();
+  const laterTopics = new Set<string | undefined>();
+  for (const part of parts.toReversed()) {
+    if (part.kind !== 'standing' && part.kind !== 'skill') continue;
+    const hasLapsed = part.kind === 'skill' && !toolState.skills.some(({ name }) => `/${name}` === part.topic);
+    if (hasLapsed || laterTopics.has(part.topic)) outdated.add(part);
+    laterTopics.add(part.topic);
+  }
+  return outdated;
+}
+
+/** Drops those that cost the cache nothing: the ones after the start that `view` still shares with `cached`. */
+export function withoutOutdated(view: View, cached: readonly Part[] = []): View {
+  const outdated = outdatedIn(view);
+  const firstChange = view.parts.findIndex((part, index) => part !== cached[index]);
+  if (firstChange < 0) return view;
+  return { ...view, parts: view.parts.filter((part, index) => index < firstChange || !outdated.has(part)) };
+}
+
+/** By name. Unlike the tools' state, the parts are true of a conversation that was rewound to before a message. */
+export function skillsOfLastUserTurn({ parts }: View): string[] {
+  const { turn } = parts.findLast(({ kind }) => kind === 'user') ?? {};
+  const since = parts.slice(parts.findIndex((part) => part.kind === 'user' && part.turn === turn));
+  return [...new Set(since.flatMap((part) => (part.kind === 'skill' ? (part.topic?.slice('/'.length) ?? []) : [])))];
+}
+
+/** What the model was last told on a topic. */
+export function saidOn({ parts }: View, topic: string): string | undefined {
+  const part = parts.findLast((one) => one.kind !== 'round' && one.topic === topic);
+  return part?.kind === 'round' ? undefined : part?.text;
 }

@@ -31,6 +31,7 @@ export async function applyPlan(
   if (replacements.size === 0) return undefined;
 
   const rounds = [...replacements.keys()].filter((part) => part.kind === 'round');
+  const cleared = rounds.flatMap(({ results }) => results.filter(isClearable));
   const isClearing = plan.layer === 'microcompact';
   const after: View = {
     ...view,
@@ -41,7 +42,7 @@ export async function applyPlan(
     layer: plan.layer,
     freedTokens: tokensIn(view) - tokensIn(after),
     turns: rounds.map(({ turn }) => turn),
-    cleared: isClearing ? rounds.flatMap(({ results }) => results.filter(isClearable).map(idOf)) : undefined,
+    cleared: isClearing ? cleared.map(({ toolUseId }) => toolUseId) : undefined,
   };
   return { view: after, applied };
 }
@@ -104,10 +105,6 @@ const LAYERS = { snip, microcompact, collapse: summarise, autocompact: summarise
 /** The text stands where the last of `parts` stood. */
 function inPlaceOf(parts: Part[], kind: Prose['kind'], text: string): Replacements {
   return parts.map((part, index) => [part, index === parts.length - 1 ? [{ kind, turn: part.turn, text }] : []]);
-}
-
-function idOf({ toolUseId }: CallResult): string {
-  return toolUseId;
 }
 
 const MAX_LISTED_FILES = 200;

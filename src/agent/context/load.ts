@@ -2,8 +2,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Item, Load } from '../../core/context-plan';
 import { plural } from '../../core/text';
 import type { CallResult, Part, Round } from '../state/entries';
-import { callsIn, textIn, type View } from './conversation';
-import { outdatedIn } from './outdated';
+import { callsIn, outdatedIn, textIn, type View } from './conversation';
 import { estimateJson, tokensIn, tokensOf, UNCALIBRATED, workingWindow } from './size';
 
 /** A shorter result is hardly longer than the pointer that would replace it. */

@@ -96,10 +96,8 @@ export function toMessages(parts: readonly Part[], marked: ReadonlySet<Part> = n
   for (const part of parts) {
     if (part.kind === 'round') {
       add('assistant', part.content);
-      add(
-        'user',
-        callsIn(part.content).map(({ id }) => resultBlock(id, part.results)),
-      );
+      const results = callsIn(part.content).map(({ id }) => resultBlock(id, part.results));
+      add('user', results);
     } else {
       add('user', [{ type: 'text', text: part.kind === 'user' ? part.text : `<longhaul>\n${part.text}\n</longhaul>` }]);
     }
@@ -114,25 +112,12 @@ function withBreakpoint(block: Anthropic.ContentBlockParam): Anthropic.ContentBl
   return { ...block, ...CACHED };
 }
 
-function contentOf(
-  text: string,
-  { image, tools }: Partial<CallResult> = {},
-): Anthropic.ToolResultBlockParam['content'] {
-  if (tools) return tools.map(({ name }) => ({ type: 'tool_reference', tool_name: name }));
-  if (!image) return text;
-  return [
-    { type: 'text', text },
-    { type: 'image', source: image },
-  ];
-}
-
 function resultBlock(id: string, results: readonly CallResult[]): Anthropic.ToolResultBlockParam {
   const result = results.find(({ toolUseId }) => toolUseId === id);
   const text = result?.text.trim() ? result.text : '(no output)';
-  return {
-    type: 'tool_result',
-    tool_use_id: id,
-    content: contentOf(text, result),
-    ...(result?.status !== 'ok' && { is_error: true }),
-  };
+  const { image, tools } = result ?? {};
+  const references = tools?.map(({ name }) => ({ type: 'tool_reference', tool_name: name }) as const);
+  const withImage = image && [{ type: 'text', text } as const, { type: 'image', source: image } as const];
+  const content = references ?? withImage ?? text;
+  return { type: 'tool_result', tool_use_id: id, content, ...(result?.status !== 'ok' && { is_error: true }) };
 }

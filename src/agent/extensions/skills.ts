@@ -8,16 +8,15 @@ import { type Policy, withRules } from '../../engines/permissions/policy';
 import { contains, realPath } from '../../platform/files/real-paths';
 import { redacted } from '../../platform/secrets/redaction';
 import { withheldNote } from '../../platform/secrets/variables';
-import type { View } from '../context/conversation';
-import { skillsOfLastUserTurn } from '../context/outdated';
+import { skillsOfLastUserTurn, type View } from '../context/conversation';
 import { SecretScope } from '../session/secret-scope';
 import type { Session } from '../session/session';
 import type { Setup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
 import { isNameDenied, objectionTo } from '../tools/offer';
-import type { LoadedSkill, SkillLoader } from '../tools/ports';
-import { howItEnded } from '../tools/task-reports';
+import { howItEnded } from '../tools/result-texts';
+import type { LoadedSkill, SkillLoader } from '../tools/tool-context';
 
 const COMMAND_TIMEOUT_MS = 60_000;
 const MAX_COMMAND_OUTPUT_CHARS = 20_000;
@@ -41,9 +40,8 @@ export class Skills implements SkillLoader {
     const { session, view } = this;
     const env = await session.environment(view);
     const missing = skill.requiredEnv.filter((name) => !env[name]);
-    const withheld = (await SecretScope.of(session.host.environments, view).withheld()).filter((name) =>
-      missing.includes(name),
-    );
+    const secret = await SecretScope.of(session.host.environments, view).withheld();
+    const withheld = secret.filter((name) => missing.includes(name));
     if (withheld.length > 0) throw new UserError(`The skill ${skill.name} cannot be loaded. ${withheldNote(withheld)}`);
     if (missing.length > 0) {
       const names = missing.join(', ');
@@ -61,11 +59,8 @@ export class Skills implements SkillLoader {
       body += 'text' in piece ? piece.text : await this.outputOf(skill, piece, policy, keyAt(index));
     }
     const files = skill.folder ? ` The files that it names are in ${skill.folder}` : '';
-    const fitted = await session.store.outputs.fit(
-      `${key}.skill`,
-      redacted(body, await session.secrets(view)),
-      MAX_RESULT_CHARS,
-    );
+    const masked = redacted(body, await session.secrets(view));
+    const fitted = await session.store.outputs.fit(`${key}.skill`, masked, MAX_RESULT_CHARS);
     return { text: `Follow the skill ${skill.name} for this request.${files}\n\n${fitted}`, active };
   }
 

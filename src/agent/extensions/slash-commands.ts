@@ -6,7 +6,7 @@ import type { Session } from '../session/session';
 import type { News } from '../state/entries';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
 import { isNameDenied } from '../tools/offer';
-import type { LoadedSkill } from '../tools/ports';
+import type { LoadedSkill } from '../tools/tool-context';
 import { Skills } from './skills';
 
 const COMMAND = /^\s*\/(\S+)\s*(.*)$/s;

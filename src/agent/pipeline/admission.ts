@@ -13,8 +13,8 @@ import { redacted } from '../../platform/secrets/redaction';
 import { Outputs } from '../../platform/store/outputs';
 import { fire } from '../session/hooks';
 import { type Classification, sessionKeys } from '../state/journal-keys';
-import type { ToolContext } from '../tools/define-tool';
 import { isWithheld, isWithinTools } from '../tools/offer';
+import type { CallContext } from '../tools/tool-context';
 import { type Call, type Refusal, requestOf } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
 import { classify } from './classifier';
@@ -106,7 +106,7 @@ export async function asAdmitted({ session, use, context }: ToolCallScope): Prom
   return { tool: parsed.tool, input: parsed.tool.sanitise(parsed.input, context), ...changes };
 }
 
-function byRules({ policy, state }: ToolContext, call: Call, hookSays?: 'allow' | 'ask'): Promise<Decision> {
+function byRules({ policy, state }: CallContext, call: Call, hookSays?: 'allow' | 'ask'): Promise<Decision> {
   return judge(requestOf(call), policy, { cwd: state.cwd, mode: state.mode, hookSays });
 }
 
@@ -216,7 +216,7 @@ function audit(
 }
 
 /** For the user: which call was denied, why, and what would allow it. Paths are relative, so that items read alike. */
-async function explainDenial(context: ToolContext, call: Call, by: Decider, grounds: Grounds): Promise<string> {
+async function explainDenial(context: CallContext, call: Call, by: Decider, grounds: Grounds): Promise<string> {
   const { policy, state } = context;
   const secrets = await context.knownSecrets();
   const shown = (text: string, length = DENIAL_CHARS.why): string =>

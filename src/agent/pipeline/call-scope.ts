@@ -13,7 +13,7 @@ import { Skills, withSkills } from '../extensions/skills';
 import type { Session } from '../session/session';
 import type { CallResult, ToolUse } from '../state/entries';
 import { Delegation } from '../subagents/delegation';
-import type { ToolContext } from '../tools/define-tool';
+import type { CallContext } from '../tools/tool-context';
 import type { ToolRegistry } from '../tools/tool-registry';
 
 const PREVIEW_CHARS = 200;
@@ -22,7 +22,7 @@ export interface ToolCallScope {
   readonly session: Session;
   readonly conversation: Conversation;
   readonly use: ToolUse;
-  readonly context: ToolContext;
+  readonly context: CallContext;
 }
 
 /** Finds a call, and the state that the finished calls before it have left. */
@@ -47,7 +47,7 @@ export async function callScopeOf(
   const { root, policy, sandbox, settings, lineage } = conversation.setup;
   const { maxPermissionMode = 'default' } = settings.caps;
   let secrets = await session.secrets(conversation);
-  const context: ToolContext = {
+  const context: CallContext = {
     toolUseId,
     sessionId: session.id,
     root,

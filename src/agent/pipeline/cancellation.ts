@@ -2,9 +2,9 @@
 import { clip } from '../../core/text';
 import type { CallReport, StopCause } from '../../core/tool-calls';
 import { stopHooks } from '../../engines/hooks/fire';
+import { COMPENSATED } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
-import { COMPENSATED } from '../state/undoable';
-import { forTheModel, interrupted } from '../tools/notices';
+import { forTheModel, interrupted } from '../tools/result-texts';
 import { asAdmitted } from './admission';
 import type { ToolCallScope } from './call-scope';
 import { execute, record, report } from './pipeline';

@@ -4,11 +4,12 @@ import { redacted } from '../../platform/secrets/redaction';
 import type { JournalKey } from '../../platform/store/journal';
 import type { CallResult } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
-import type { ToolContext, ToolOutput } from '../tools/define-tool';
-import { forTheModel, OUTCOME_UNKNOWN, rethrowIfOurs } from '../tools/notices';
+import type { ToolOutput } from '../tools/define-tool';
+import { forTheModel, OUTCOME_UNKNOWN, rethrowIfOurs } from '../tools/result-texts';
+import type { CallContext } from '../tools/tool-context';
 import type { Call } from '../tools/tool-registry';
 
-export async function claimAndRun({ tool, input }: Call, context: ToolContext): Promise<ToolOutput> {
+export async function claimAndRun({ tool, input }: Call, context: CallContext): Promise<ToolOutput> {
   const { journal, toolUseId } = context;
   const [first, second] = [sessionKeys.callClaim(toolUseId), sessionKeys.secondCallClaim(toolUseId)];
   const claim = async (key: JournalKey<object>): Promise<boolean> =>
@@ -37,7 +38,7 @@ export async function claimAndRun({ tool, input }: Call, context: ToolContext): 
 /** The error of a check that fails would read as the call's own, and invite the model to repeat it. */
 async function statusAfterCrash(
   { tool, input }: Call,
-  context: ToolContext,
+  context: CallContext,
 ): Promise<ToolOutput | 'not_done' | 'unknown'> {
   try {
     return (await tool.statusCheck?.(input, context)) ?? 'unknown';
@@ -48,7 +49,7 @@ async function statusAfterCrash(
 }
 
 /** The call has taken effect by now, so its output and its compensation must outlast a condition that throws. */
-async function flawAfter({ tool, input }: Call, context: ToolContext): Promise<string | undefined> {
+async function flawAfter({ tool, input }: Call, context: CallContext): Promise<string | undefined> {
   try {
     return await tool.postcondition?.(input, context);
   } catch (error) {
@@ -60,7 +61,7 @@ async function flawAfter({ tool, input }: Call, context: ToolContext): Promise<s
 export async function toResult(
   output: ToolOutput,
   limit: number,
-  { toolUseId, outputs, knownSecrets }: ToolContext,
+  { toolUseId, outputs, knownSecrets }: CallContext,
 ): Promise<CallResult> {
   const { image, tools, note, compensation, effects = [] } = output;
   const secrets = await knownSecrets();

@@ -11,10 +11,9 @@ import { callsIn, type Conversation, openCalls, stateAfter, type View } from '..
 import type { Conversations } from '../context/conversations';
 import type { ToolUse } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
-import { OUTCOME_UNKNOWN } from '../tools/notices';
 import { hasToolHooks } from '../tools/offer';
-import type { Host } from './host';
-import { checkpointsOf } from './host-git';
+import { OUTCOME_UNKNOWN } from '../tools/result-texts';
+import { checkpointsOf, type Host } from './host';
 
 /** After a shorter time than this, another snapshot would cost more than the chance of finding a change is worth. */
 const LOOK_AGAIN_AFTER_MS = 1000;

@@ -1,14 +1,19 @@
+import path from 'node:path';
+import { UserError } from '../../core/errors';
 import type { McpPool } from '../../engines/mcp/pool';
 import { McpServers } from '../../engines/mcp/servers';
 import type { ModelApi } from '../../engines/model/anthropic';
 import { hiddenTools } from '../../engines/permissions/policy';
+import { Repository } from '../../platform/checkouts/repository';
+import { Checkpoints } from '../../platform/checkpoints/checkpoints';
 import type { SupervisorLink } from '../../platform/commands/commands';
 import type { Environments } from '../../platform/commands/environment';
+import { programForCheckouts } from '../../platform/git/configured-programs';
 import type { Storage } from '../../platform/store/storage';
 import type { Setup } from '../state/entries';
 import { isWithheld, type Outfit, serversOf } from '../tools/offer';
-import type { ToolModules } from '../tools/tool-modules';
-import type { ToolRegistry } from '../tools/tool-registry';
+import type { ToolModules, ToolRegistry } from '../tools/tool-registry';
+import type { Grantee } from './rights';
 
 /** What all the sessions on a worker share. */
 export interface Host extends Storage {
@@ -36,4 +41,37 @@ export function mcpServersOf(
     isOffered: (name) => !isWithheld(setup, name) && hiddenTools(setup.policy, [name]).length === 0,
     notify,
   });
+}
+
+// These use the worker's own PATH, since the session's may hold a `git` that a command wrote.
+
+/** Filters and signing also get the variables of the user who started the work, such as their agent's socket. */
+export async function repositoryAt(
+  { home, environments }: Pick<Host, 'home' | 'environments'>,
+  { root, environmentId }: { root: string; environmentId?: string },
+  owner: string,
+): Promise<Repository> {
+  const [own, users] = await Promise.all([
+    environments.forCommands(undefined),
+    environments.forUsersPrograms(environmentId),
+  ]);
+  const PATH = [own.PATH, users.PATH].filter(Boolean).join(path.delimiter);
+  return Repository.at(root, { home, env: { ...users, PATH } }, owner);
+}
+
+/**
+ * For a workspace that is not trusted, before its first checkout. Longhaul's git runs outside the sandbox, and a commit
+ * that was made without the repository's filter or merge driver would be wrong. `hook` is one that would run unconfined.
+ */
+export async function assertRunsNoProgram({ layout }: Repository, hook?: string): Promise<void> {
+  const program = (await programForCheckouts(layout)) ?? (hook && `the hook ${hook}`);
+  if (!program) return;
+  throw new UserError(
+    `This workspace is not trusted, and git may run a program outside the sandbox through ${program}. To allow that, run \`longhaul trust\` in ${path.join(layout.top, layout.prefix)}.`,
+  );
+}
+
+export async function checkpointsOf({ host, store }: Grantee, root: string): Promise<Checkpoints> {
+  const env = await host.environments.forCommands(undefined);
+  return new Checkpoints({ home: host.home, root, sessionFolder: store.folder, env });
 }

@@ -9,9 +9,9 @@ import { contains } from '../../platform/files/real-paths';
 import { checkoutFolderOf } from '../../platform/git/git-dir';
 import { sandboxOf, type SandboxRequest } from '../../platform/sandbox/policy';
 import { scratchIn } from '../../platform/sandbox/sandbox';
-import { enforceCaps } from '../settings/caps';
 import { userHomeOf } from '../settings/layers';
-import type { InheritedConfig } from '../state/child-specs';
+import { enforceCaps } from '../settings/settings';
+import type { ParentRights } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { Host } from './host';
 
@@ -23,21 +23,6 @@ export interface Grantee {
   /** Its folder gets the sandbox's temporary files. */
   readonly store: { readonly folder: string };
 }
-
-/** The part of what a child inherits that its rights follow from. */
-export type InheritedGrounds = Pick<
-  InheritedConfig,
-  | 'root'
-  | 'layers'
-  | 'policy'
-  | 'settings'
-  | 'mode'
-  | 'isSandboxed'
-  | 'scratch'
-  | 'toolConfig'
-  | 'environmentId'
-  | 'passEnv'
->;
 
 type RightsSources = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
   readonly layers: readonly Layer[];
@@ -54,13 +39,8 @@ export async function rightsOf(
   const { root, layers, options, settings, environmentId, outputFolders, isTrusted } = sources;
   const { home, environments } = session.host;
   const env = await environments.forCommands(environmentId);
-  const { policy, notices: aboutRules } = await policyOf(layers, {
-    root,
-    userHome: userHomeOf(env),
-    home,
-    outputFolders,
-    isTrusted,
-  });
+  const folders = { root, userHome: userHomeOf(env), home, outputFolders, isTrusted };
+  const { policy, notices: aboutRules } = await policyOf(layers, folders);
   const { hooks, notices: aboutHooks } = hooksOf(layers);
   const { passEnv, notices: aboutSecrets } = passEnvOf(layers, options, settings);
   const { trust, mcpConfig } = options;
@@ -88,7 +68,7 @@ export async function rightsOf(
  */
 export async function inheritedRights(
   session: Grantee,
-  inherited: InheritedGrounds,
+  inherited: ParentRights,
   root: string,
   ownOutputs: readonly string[],
   options?: SessionOptions,

@@ -6,10 +6,12 @@ import type { McpServers } from '../../engines/mcp/servers';
 import { Commands } from '../../platform/commands/commands';
 import { digest } from '../../platform/files/digest';
 import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
+import { untilStored } from '../../platform/store/blob-store';
 import type { Conversation, View } from '../context/conversation';
 import { Conversations } from '../context/conversations';
-import type { Words } from '../state/entries';
+import type { Entry, Words } from '../state/entries';
 import { SessionStore } from '../state/session-store';
+import type { Stored } from '../state/transcript';
 import { Checkpointer } from './checkpointer';
 import { type Host, mcpServersOf } from './host';
 import { SecretScope } from './secret-scope';
@@ -31,10 +33,6 @@ export class Session {
     this.store = new SessionStore(host, id);
     this.conversations = new Conversations(this.store.transcript);
     this.checkpointer = new Checkpointer(host, this.store, this.conversations);
-  }
-
-  notify(text: string): void {
-    this.store.notify(text);
   }
 
   mcp({ setup }: View): McpServers {
@@ -113,4 +111,26 @@ export interface StepScope {
   readonly attempt: Attempt;
   /** Starts every key under which the step journals something. It is also the id of the entry that the step adds. */
   readonly key: string;
+}
+
+export const entryNameOf = ({ step }: Step): string => `step-${step}`;
+
+/** The entry that an earlier attempt at this step added. */
+export function foundEntry<E extends Entry>({
+  session,
+  conversation,
+  step,
+}: StepScope): Promise<Stored<E> | undefined> {
+  return session.store.transcript.find<E>(conversation.head, entryNameOf(step));
+}
+
+/** Stores the step's one entry, and returns the one that counts. */
+export function storeEntry<E extends Entry>(
+  { session, conversation, step, attempt }: StepScope,
+  entry: E,
+): Promise<Stored<E>> {
+  return untilStored(
+    () => session.store.transcript.append(conversation.head, entryNameOf(step), entry),
+    attempt.signal,
+  );
 }

@@ -62,6 +62,7 @@ export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
   ]);
   const ownAgents = agents.filter(({ scope }) => scope === 'project');
   const hooks = [...settings.map(({ values }) => values.hooks), ...ownAgents.map((agent) => agent.hooks)];
+  const gitCommands = ofGit.map(({ value }) => value);
   const hookFiles = hooks.some(Boolean) ? await filesUnder(root, HOOKS_FOLDER) : [];
   return [
     ...settings.flatMap(({ file, values }) => itemsIn(file, honoured(values))),
@@ -85,11 +86,7 @@ export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
     ...itemsIn('.git/config', { [GIT_PROGRAMS]: ofGit.map(({ key, value }) => ({ [key]: value })) }),
     ...(await scripts(root, HOOK_SCRIPT, commandsIn(hooks), hookFiles)),
     ...(await scripts(root, SERVER_SCRIPT, commandsIn([servers, ownAgents.map((agent) => agent.mcpServers)]))),
-    ...(await scripts(
-      root,
-      GIT_SCRIPT,
-      ofGit.map(({ value }) => value),
-    )),
+    ...(await scripts(root, GIT_SCRIPT, gitCommands)),
   ];
 }
 

@@ -8,26 +8,20 @@ import type { InheritedTools } from '../../platform/registries/discovery';
 import type { Setup } from './entries';
 
 /** What a child's rights are worked out from. */
-export type InheritedConfig = Pick<
+export interface ParentRights extends Pick<
   Setup,
-  | 'root'
-  | 'layers'
-  | 'policy'
-  | 'settings'
-  | 'environmentId'
-  | 'passEnv'
-  | 'variables'
-  | 'lineage'
-  | 'places'
-  | 'allowlists'
-  | 'mcpServers'
-> &
-  InheritedState & {
-    readonly isSandboxed: boolean;
-    /** That of the parent's sandbox. */
-    readonly scratch?: string;
-    readonly toolConfig?: InheritedTools;
-  };
+  'root' | 'layers' | 'policy' | 'settings' | 'environmentId' | 'passEnv'
+> {
+  readonly mode: ToolState['mode'];
+  readonly isSandboxed: boolean;
+  /** That of the parent's sandbox. */
+  readonly scratch?: string;
+  readonly toolConfig?: InheritedTools;
+}
+
+export type InheritedConfig = ParentRights &
+  InheritedState &
+  Pick<Setup, 'variables' | 'lineage' | 'places' | 'allowlists' | 'mcpServers'>;
 
 type InheritedState = Pick<ToolState, 'mode' | 'catalog' | 'skills'>;
 
@@ -64,25 +58,13 @@ export interface Conclusion {
 }
 
 export function inheritedConfigOf(setup: Setup, { mode, catalog, skills }: InheritedState): InheritedConfig {
-  const { root, layers, policy, settings, environmentId, variables, lineage, sandbox, places, allowlists, mcpServers } =
-    setup;
-  return {
-    root,
-    layers,
-    policy,
-    settings,
-    environmentId,
-    passEnv: setup.passEnv,
-    variables,
-    lineage,
-    places,
-    allowlists,
-    mcpServers,
-    mode,
-    catalog,
-    skills,
+  const { root, layers, policy, settings, environmentId, passEnv, variables, sandbox } = setup;
+  const { lineage, places, allowlists, mcpServers } = setup;
+  const rights = { root, layers, policy, settings, environmentId, passEnv, mode };
+  const confinement = {
     isSandboxed: sandbox !== undefined,
     scratch: sandbox?.scratch,
     toolConfig: sandbox?.toolConfig,
   };
+  return { ...rights, ...confinement, variables, lineage, places, allowlists, mcpServers, catalog, skills };
 }

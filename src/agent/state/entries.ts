@@ -2,7 +2,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Layer } from '../../core/context-plan';
 import type { CatalogRef, Effect, ToolState } from '../../core/effects';
 import type { Budget } from '../../core/limits';
-import type { Position } from '../../core/ports';
+import type { CallRef, Position } from '../../core/ports';
 import type { PermissionDenial } from '../../core/session-api';
 import type { SessionOptions } from '../../core/session-input';
 import type { Spend } from '../../core/spend';
@@ -182,3 +182,18 @@ export interface InputEntry extends News {
 export type Entry = EpochEntry | AnswerEntry | InputEntry;
 
 export type ToolUse = Pick<Anthropic.ToolUseBlockParam, 'id' | 'name' | 'input'>;
+
+/** The outcome of a compensation that worked. Any other says what went wrong. */
+export const COMPENSATED = 'Done.';
+
+export interface Undoable {
+  readonly call: CallRef;
+  readonly description: string;
+}
+
+/** Of the calls in `answer`, those whose results in `entry` say how to undo them. */
+export function undoableIn(entry: Entry, answer: Position): Undoable[] {
+  return (entry.kind === 'input' ? entry.results : []).flatMap(({ toolUseId, compensation }) =>
+    compensation === undefined ? [] : { call: { ...answer, toolUseId }, description: compensation },
+  );
+}

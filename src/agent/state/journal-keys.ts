@@ -3,6 +3,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Checked } from '../../core/outcomes';
 import type { Spend } from '../../core/spend';
 import type { Head } from '../../core/state';
+import type { ProtectedFiles } from '../../engines/checks/protect-patterns';
 import type { CheckRun } from '../../engines/checks/verdict';
 import type { Catalog } from '../../engines/extensions/catalog';
 import type { Capture } from '../../platform/checkouts/capture';
@@ -35,6 +36,9 @@ export const sessionKeys = {
   // The check
   checkBaseline: (runId: string) => resultKey<CheckRun>(`check-baseline-${runId}`),
   checkOriginals: (runId: string) => resultKey<WorkspaceSnapshot>(`check-originals-${runId}`),
+  protectedFiles: (runId: string) => resultKey<ProtectedFiles>(`protected-${runId}`),
+  /** The workspace as a step found it, before the check could write to it. */
+  checkedWorkspace: (stepKey: string) => resultKey<WorkspaceSnapshot>(`${stepKey}-snapshot`),
   checkLocation: (commandKey: string) => resultKey<CheckLocation>(`${commandKey}.place`),
   checkRun: (commandKey: string) => resultKey<CheckRun>(`${commandKey}.run`),
   checkVerdict: (stepKey: string) => resultKey<Pick<Checked, 'objection'>>(stepKey),

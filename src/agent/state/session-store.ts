@@ -1,5 +1,6 @@
 import path from 'node:path';
 import type { CatalogRef } from '../../core/effects';
+import { UserError } from '../../core/errors';
 import type { SessionEvent } from '../../core/events';
 import type { Budget } from '../../core/limits';
 import type { BudgetChange } from '../../core/ports';
@@ -77,13 +78,8 @@ export class SessionStore {
   }
 
   async catalog(ref: CatalogRef | undefined): Promise<Catalog> {
-    return (
-      (ref && (await this.of(ref.sessionId).journal.read(sessionKeys.catalog(ref.key)))) ?? {
-        skills: [],
-        agents: [],
-        notices: [],
-      }
-    );
+    const stored = ref && (await this.of(ref.sessionId).journal.read(sessionKeys.catalog(ref.key)));
+    return stored ?? { skills: [], agents: [], notices: [] };
   }
 
   /** Whoever follows the root of the tree sees it too. */
@@ -110,7 +106,7 @@ function folderName(sessionId: string): string {
 }
 
 /** Where a session stands, for whoever comes after its workflow. A running workflow never goes by it. */
-export class Latest {
+class Latest {
   constructor(private readonly blobs: BlobStore) {}
 
   async get(): Promise<Head | undefined> {
@@ -124,7 +120,7 @@ export class Latest {
 }
 
 /** The budgets that a session's runs were given while they ran, so that a resume keeps the last. */
-export class BudgetLog {
+class BudgetLog {
   constructor(private readonly records: Records) {}
 
   async note(runId: string, change: BudgetChange): Promise<void> {
@@ -141,4 +137,16 @@ export class BudgetLog {
       .toSorted((a, b) => a.number - b.number)
       .at(-1)?.maxBudgetUsd;
   }
+}
+
+/** Whatever began under an old id would take the old one's place in `show`, `diff` and `rewind`. */
+export async function assertIdIsFresh(storage: Storage, id: string): Promise<void> {
+  await assertNoSessionHas(storage, id);
+  if (await new SessionStore(storage, id).records().read(PLAN_KEY))
+    throw new UserError(`There already is a batch ${id}. Choose another id.`);
+}
+
+export async function assertNoSessionHas(storage: Storage, id: string): Promise<void> {
+  if (await new SessionStore(storage, id).latest.get())
+    throw new UserError(`There already is a session ${id}. Choose another id, or continue that one with --resume.`);
 }

@@ -4,10 +4,16 @@ import { clip, oneLine, some } from '../../core/text';
 import type { Repository } from '../../platform/checkouts/repository';
 import { withoutValues } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
-import { type Conversation, lastWords, openCalls, snapshotOf, usersMessages, withInput } from '../context/conversation';
-import { lastDenial } from '../context/denials';
-import type { Host } from '../session/host';
-import { repositoryAt } from '../session/host-git';
+import {
+  type Conversation,
+  lastDenial,
+  lastWords,
+  openCalls,
+  snapshotOf,
+  usersMessages,
+  withInput,
+} from '../context/conversation';
+import { type Host, repositoryAt } from '../session/host';
 import type { StepScope } from '../session/session';
 import type { ChildSpec, Conclusion } from '../state/child-specs';
 import type { Lineage, Setup, Snapshot } from '../state/entries';
@@ -68,11 +74,7 @@ export async function conclude({ session, conversation, step }: StepScope): Prom
   // A message or a denial makes it the answer to another question.
   const isPlain = conversation.denials.length === 0 && usersMessages(conversation).length === 1;
   if (transition.reason === 'completed' && text.trim() && isPlain) await new ResultCache(host, store).keep(spec, text);
-  await journal.write(sessionKeys.conclusion, {
-    reason: transition.reason,
-    text,
-    denial: lastDenial(conversation),
-  });
+  await journal.write(sessionKeys.conclusion, { reason: transition.reason, text, denial: lastDenial(conversation) });
 }
 
 /** Undefined if the child never started, or was terminated. */

@@ -4,15 +4,14 @@ import type { Job } from '../../core/job';
 import type { Policy } from '../../engines/permissions/policy';
 import { digest } from '../../platform/files/digest';
 import { type Conversation, openCalls } from '../context/conversation';
-import type { Host } from '../session/host';
-import { assertRunsNoProgram, repositoryAt } from '../session/host-git';
+import { assertRunsNoProgram, type Host, repositoryAt } from '../session/host';
 import { SecretScope } from '../session/secret-scope';
 import { type ChildSpec, type Conclusion, type InheritedConfig, inheritedConfigOf } from '../state/child-specs';
 import type { ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { objectionTo } from '../tools/offer';
-import type { AgentTask, Delegator } from '../tools/ports';
+import type { AgentTask, Delegator } from '../tools/tool-context';
 import { conclusionIn } from './child-life';
 import { ResultCache } from './result-cache';
 import { chooseAgent, subagentSpec } from './subagent-spec';
@@ -57,7 +56,7 @@ export class Delegation implements Delegator {
     const own = variables ? { ...inherited, variables: { ...inherited.variables, ...variables } } : inherited;
     const spec = { ...(await subagentSpec(task, choice, host.toolRegistry, store, conversation, own)), ...where };
 
-    const { cacheMs = 0 } = choice;
+    const { cacheMs = 0, isBackground } = choice;
     const cache = new ResultCache(host, store);
     const cacheKey = cacheMs > 0 ? await cache.keyOf(spec) : undefined;
     const cached = cacheKey && (await cache.find(cacheKey, cacheMs));
@@ -67,11 +66,8 @@ export class Delegation implements Delegator {
       return undefined;
     }
     await journal.write(sessionKeys.childSpec, { ...spec, cacheKey });
-    return {
-      ...this.startOf(childId, choice.isBackground),
-      workflow: 'agentSession',
-      maxToolCalls: conversation.setup.settings.agents.maxToolCalls,
-    };
+    const { maxToolCalls } = conversation.setup.settings.agents;
+    return { kind: 'start', workflow: 'agentSession', childId, isBackground, canAsk: this.canAsk, maxToolCalls };
   }
 
   /** Why a batch may not do, from the root and unasked, what this call does. */
@@ -93,18 +89,15 @@ export class Delegation implements Delegator {
       tools: tools.map(({ name }) => name).filter((name) => name !== 'Batch'),
     };
     await this.store.of(childId).journal.write(sessionKeys.childSpec, spec);
-    return { ...this.startOf(childId, isBackground), workflow: 'agentBatch' };
+    return { kind: 'start', workflow: 'agentBatch', childId, isBackground, canAsk: this.canAsk };
   }
 
   conclusionOf(childId: string): Promise<Conclusion | undefined> {
     return conclusionIn(this.store.of(childId).journal);
   }
 
-  private startOf(
-    childId: string,
-    isBackground: boolean,
-  ): { kind: 'start'; childId: string; isBackground: boolean; canAsk: boolean } {
-    return { kind: 'start', childId, isBackground, canAsk: this.state.mode !== 'dontAsk' };
+  private get canAsk(): boolean {
+    return this.state.mode !== 'dontAsk';
   }
 
   /** The count is for the whole tree, so each child takes a numbered place in the journal of its root. */

@@ -6,9 +6,8 @@ import { usersGit } from '../../platform/checkpoints/listing';
 import { digest } from '../../platform/files/digest';
 import { Git } from '../../platform/git/git';
 import { FileRecords } from '../../platform/store/records';
-import { instructionOptions } from '../extensions/standing';
-import type { Host } from '../session/host';
-import { checkpointsOf } from '../session/host-git';
+import { instructionOptions } from '../extensions/pinned-context';
+import { checkpointsOf, type Host } from '../session/host';
 import type { ChildSpec } from '../state/child-specs';
 import type { SessionStore } from '../state/session-store';
 

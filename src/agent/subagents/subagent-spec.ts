@@ -14,7 +14,7 @@ import type { ChildSpec, InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/offer';
-import type { AgentTask } from '../tools/ports';
+import type { AgentTask } from '../tools/tool-context';
 import type { ToolRegistry } from '../tools/tool-registry';
 import { isReadOnly } from './result-cache';
 

@@ -2,14 +2,15 @@ import { z } from 'zod';
 import { oneLine } from '../../core/text';
 import { AGENT_TYPES } from '../../engines/extensions/agent-types';
 import { MODEL_ALIASES } from '../../engines/model/model-ids';
-import { defineTool, MAX_RESULT_CHARS, type ToolContext, type ToolOutput } from './define-tool';
-import { reportOnChild } from './task-reports';
+import { type BuiltInTool, defineTool, STARTS_CHILD, type ToolOutput } from './define-tool';
+import { reportOnChild } from './result-texts';
 import { taskIdOf } from './tasks';
+import type { ContextWith } from './tool-context';
 
 const MAX_MESSAGE_CHARS = 50_000;
 const TYPES = [...AGENT_TYPES].map(([name, { purpose }]) => `${name} ${purpose}`);
 
-export const agent = defineTool({
+export const agent: BuiltInTool<'delegation' | 'handedBack'> = defineTool({
   name: 'Agent',
   description: `Hands a task to a subagent with a context of its own, and gives you only its conclusion. Use it for work that stands apart or would fill your context. Several in one answer run side by side; give those that write different files. Types: ${TYPES.join('; ')}; and any that you were told of.`,
   input: z.object({
@@ -34,10 +35,7 @@ export const agent = defineTool({
     name && delegation.isNameTaken(name, toolUseId) ? `Another agent is named ${name}.` : undefined,
   access: ({ subagent_type }) => ({ kind: 'named', name: subagent_type }),
   isConcurrencySafe: () => true,
-  isIdempotent: true,
-  startsChild: true,
-  onInterrupt: 'cancel',
-  maxResultChars: MAX_RESULT_CHARS,
+  ...STARTS_CHILD,
 
   handoff: ({ subagent_type: type, prompt, model, schema, isolation, name, run_in_background }, context) =>
     context.delegation.prepareAgent({
@@ -53,7 +51,7 @@ export const agent = defineTool({
     childOutput(taskIdOf(name ? 'teammate' : 'agent', context.toolUseId), description, name, context),
 });
 
-export const sendMessage = defineTool({
+export const sendMessage: BuiltInTool<'handedBack'> = defineTool({
   name: 'SendMessage',
   description: 'Sends a message to a background agent that is running. It reads it before its next turn.',
   input: z.object({
@@ -76,7 +74,7 @@ export async function childOutput(
   id: string,
   summary: string,
   name: string | undefined,
-  context: ToolContext,
+  context: ContextWith<'delegation' | 'handedBack'>,
 ): Promise<ToolOutput> {
   const { delegation, toolUseId, handedBack } = context;
   const childId = delegation.childIdOf(id);

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { questionSchema } from '../../core/approvals';
-import { defineTool } from './define-tool';
+import { type BuiltInTool, defineTool } from './define-tool';
 
-export const askUserQuestion = defineTool({
+export const askUserQuestion: BuiltInTool = defineTool({
   name: 'AskUserQuestion',
   description:
     'Asks the user to choose, and waits, perhaps for hours. Use it only where a wrong guess would waste the whole task. Otherwise decide for yourself.',
@@ -30,7 +30,7 @@ export const askUserQuestion = defineTool({
   },
 });
 
-export const exitPlanMode = defineTool({
+export const exitPlanMode: BuiltInTool<'modeAfterPlan'> = defineTool({
   name: 'ExitPlanMode',
   description: 'Shows the user your plan. If they approve it, plan mode ends and you can carry it out.',
   input: z.object({ plan: z.string().optional().describe('What you will change, and how you will check it') }),

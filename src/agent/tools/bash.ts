@@ -7,9 +7,10 @@ import { refreshOverlays } from '../../platform/sandbox/namespaces';
 import { inScratch } from '../../platform/sandbox/path-rules';
 import type { ShellParser } from '../../platform/shell/parser';
 import { proveReadOnly } from '../../platform/shell/read-only';
-import { defineTool, type Tool, type ToolContext, type ToolOutput } from './define-tool';
-import { OUTCOME_UNKNOWN, STOPPED_BECAUSE } from './notices';
+import { type BuiltInTool, defineTool, type ToolOutput } from './define-tool';
+import { OUTCOME_UNKNOWN, STOPPED_BECAUSE } from './result-texts';
 import { taskIdOf } from './tasks';
+import type { ContextWith } from './tool-context';
 
 const DEFAULT_TIMEOUT_MS = 120_000;
 const MAX_TIMEOUT_MS = 600_000;
@@ -36,7 +37,9 @@ const input = z.object({
     .describe('Ask the user to let it run outside the sandbox. Only after the sandbox stopped what the task needs'),
 });
 
-export function createBash(shell: ShellParser): Tool<z.infer<typeof input>> {
+type BashService = 'commands' | 'outputs' | 'sandbox';
+
+export function createBash(shell: ShellParser): BuiltInTool<BashService> {
   const proof = (command: string): ReturnType<typeof proveReadOnly> => proveReadOnly(shell.parse(command));
 
   return defineTool({
@@ -97,7 +100,7 @@ export function createBash(shell: ShellParser): Tool<z.infer<typeof input>> {
   });
 }
 
-async function startTask(script: string, timeoutMs: number, context: ToolContext): Promise<ToolOutput> {
+async function startTask(script: string, timeoutMs: number, context: ContextWith<BashService>): Promise<ToolOutput> {
   const { toolUseId, state, sandbox, commands, outputs, signal } = context;
   if (state.tasks.length >= MAX_TASKS) throw new Error(`${MAX_TASKS} tasks are running. Stop one, or wait for it.`);
   await commands.start(toolUseId, { script, cwd: state.cwd, timeoutMs, sandbox }, signal);

@@ -4,7 +4,7 @@ import { parseOrExplain } from '../../core/parse';
 import { placeholdersIn } from '../../engines/templates/placeholders';
 import { fillShell, fillText } from '../../engines/templates/template';
 import { childOutput } from './agent';
-import { defineTool, MAX_RESULT_CHARS } from './define-tool';
+import { type BuiltInTool, defineTool, STARTS_CHILD } from './define-tool';
 import { taskIdOf } from './tasks';
 
 const input = z.object({
@@ -42,7 +42,7 @@ const input = z.object({
 });
 type Input = z.infer<typeof input>;
 
-export const batch = defineTool({
+export const batch: BuiltInTool<'delegation' | 'handedBack' | 'policy'> = defineTool({
   name: 'Batch',
   description:
     'Runs one task for each of many items, each by its own agent in a worktree of the last commit, checks each, and merges those that pass onto a branch. Gives the outcome of every item.',
@@ -58,10 +58,7 @@ export const batch = defineTool({
     }
     return undefined;
   },
-  isIdempotent: true,
-  startsChild: true,
-  onInterrupt: 'cancel',
-  maxResultChars: MAX_RESULT_CHARS,
+  ...STARTS_CHILD,
   handoff: (given, { delegation, toolUseId }) =>
     delegation.prepareBatch(taskIdOf('batch', toolUseId), jobOf(given), given.run_in_background ?? false),
   run: (given, context) => childOutput(taskIdOf('batch', context.toolUseId), subjectOf(given), undefined, context),

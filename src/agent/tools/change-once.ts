@@ -11,11 +11,15 @@ import { hashOf, load } from '../../platform/files/regular-file';
 import { assertSmall } from '../../platform/files/size-limit';
 import { syncFolder } from '../../platform/store/files';
 import { claimKey } from '../../platform/store/journal';
-import type { ToolContext, ToolOutput } from './define-tool';
+import type { ToolOutput } from './define-tool';
 import { type ChangePlanner, planChange } from './masked-change';
+import type { ContextWith } from './tool-context';
 
 const MAX_DIFFED_BYTES = 500_000;
 const MAX_DIFF_CHARS = 20_000;
+
+export type ChangeService = 'journal' | 'knownSecrets' | 'showDiff';
+type ChangeContext = ContextWith<ChangeService>;
 
 interface StagedChange {
   kind: 'staged';
@@ -42,7 +46,7 @@ const changeKeys = {
  * Changes a file at most once for a toolUseId, however many attempts run and wherever they die. Any attempt may
  * propose, the journal picks one proposal, and every attempt then acts on that one alone.
  */
-export async function changeOnce(file: string, context: ToolContext, plan: ChangePlanner): Promise<ToolOutput> {
+export async function changeOnce(file: string, context: ChangeContext, plan: ChangePlanner): Promise<ToolOutput> {
   const { journal, toolUseId } = context;
   const claim = await journal.once(changeKeys.proposal(toolUseId), () =>
     propose(file, context, plan).catch((error: unknown): Proposal => ({
@@ -65,7 +69,7 @@ export async function changeOnce(file: string, context: ToolContext, plan: Chang
 
 async function propose(
   file: string,
-  { state, toolUseId, knownSecrets }: ToolContext,
+  { state, toolUseId, knownSecrets }: ChangeContext,
   plan: ChangePlanner,
 ): Promise<Proposal> {
   const target = await realTarget(file);
@@ -83,7 +87,7 @@ async function propose(
 }
 
 /** The staged file is consumed by exactly one rename: into place, or aside when the change has to be withdrawn. */
-async function carryOut(change: StagedChange, { journal, toolUseId }: ToolContext): Promise<void> {
+async function carryOut(change: StagedChange, { journal, toolUseId }: ChangeContext): Promise<void> {
   const { target, staged, before, after } = change;
   let obstacle = `${target} was changed by something else during this call, so it was left alone. Read it again first.`;
   if (await isUntouched(change)) {
@@ -165,7 +169,11 @@ function prefixOf(target: string, key: string): string {
 }
 
 /** What `plan` would do to a file, as a unified diff. */
-export async function previewChange(file: string, { knownSecrets }: ToolContext, plan: ChangePlanner): Promise<string> {
+export async function previewChange(
+  file: string,
+  { knownSecrets }: ChangeContext,
+  plan: ChangePlanner,
+): Promise<string> {
   const target = await realTarget(file);
   const { shown } = planChange(target, (await load(target))?.bytes, plan, await knownSecrets([file]));
   return diffOf(file, shown.before, shown.after);

@@ -1,56 +1,16 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
-import type { Question, UserDecision } from '../../core/approvals';
-import type { Effect, ToolState } from '../../core/effects';
-import type { HandedBack, Handoff } from '../../core/family';
-import type { Mode } from '../../core/modes';
-import type { McpServers } from '../../engines/mcp/servers';
-import type { Policy } from '../../engines/permissions/policy';
+import type { Question } from '../../core/approvals';
+import type { Effect } from '../../core/effects';
+import type { Handoff } from '../../core/family';
 import type { Access } from '../../engines/permissions/request';
-import type { Commands } from '../../platform/commands/commands';
 import type { ToolImage } from '../../platform/files/image';
-import type { Sandbox } from '../../platform/sandbox/sandbox';
-import type { Secrets } from '../../platform/secrets/redaction';
-import type { Journal } from '../../platform/store/journal';
-import type { Outputs } from '../../platform/store/outputs';
 import type { Words } from '../state/entries';
-import type { Delegator, SkillLoader } from './ports';
+import type { ContextWith, ServiceName, ToolContext } from './tool-context';
 
 /** No tool may declare a higher result limit. */
 export const MAX_RESULT_CHARS = 50_000;
 const DEFAULT_RESULT_CHARS = 20_000;
-
-export interface ToolContext {
-  /** The key under which this call's side effects are journalled. */
-  readonly toolUseId: string;
-  readonly sessionId: string;
-  /** The folder in which the session started. */
-  readonly root: string;
-  /** The user's own folder, even where the session works in a worktree. */
-  readonly projectRoot: string;
-  readonly state: ToolState;
-  readonly policy: Policy;
-  readonly sandbox?: Sandbox;
-  readonly modeAfterPlan: Mode;
-  /** The user's, if the tool has `questions`. */
-  readonly answers?: UserDecision['answers'];
-  /** What came of the tool's `handoff`. */
-  readonly handedBack?: HandedBack;
-  readonly delegation: Delegator;
-  readonly skills: SkillLoader;
-  readonly mcp: McpServers;
-  /** What is masked, as of now. That includes the secrets in those of `files` that are `.env` files or the like. */
-  readonly knownSecrets: (files?: readonly string[]) => Promise<Secrets>;
-  readonly journal: Journal;
-  readonly outputs: Outputs;
-  readonly commands: Commands;
-  /** Fires when nobody waits for this attempt any more. A later attempt may still want the result. */
-  readonly signal: AbortSignal;
-  /** Shows text to whoever follows the session. The model does not see it. */
-  readonly progress: (text: string) => void;
-  /** Shows them what the call has changed, as a unified diff. */
-  readonly showDiff: (diff: string) => void;
-}
 
 export interface ToolOutput {
   text: string;
@@ -69,13 +29,13 @@ export interface ToolOutput {
 }
 
 /** What a tool may declare about itself. Each default, in `CAUTIOUS`, assumes the worst. */
-interface Traits<Input> {
+interface Traits<Input, Context> {
   /** What the call is about, for a one-line summary: a path, a pattern, a command. */
   subject(input: Input): string;
   /** Why this well-formed input cannot run, if it cannot. */
-  validate(input: Input, context: ToolContext): string | undefined | Promise<string | undefined>;
+  validate(input: Input, context: Context): string | undefined | Promise<string | undefined>;
   /** The canonical form of the input, which is what gets judged and run. */
-  sanitise(input: Input, context: ToolContext): Input;
+  sanitise(input: Input, context: Context): Input;
   /** What the call would touch, by which the permission rules judge it. */
   access(input: Input): Access;
   isReadOnly(input: Input): boolean;
@@ -89,7 +49,7 @@ interface Traits<Input> {
   /** Whether it starts a subagent or a batch, which spends the same budget. */
   readonly startsChild: boolean;
   /** What the workflow has to do before `run`, if anything. */
-  handoff(input: Input, context: ToolContext): Handoff | undefined | Promise<Handoff | undefined>;
+  handoff(input: Input, context: Context): Handoff | undefined | Promise<Handoff | undefined>;
   /** Whether a running call is cancelled or waited for when its round is interrupted. */
   readonly onInterrupt: 'cancel' | 'wait';
   /** A longer result is stored, and the model gets its two ends and a path. */
@@ -99,35 +59,62 @@ interface Traits<Input> {
 type Awaitable<T> = T | Promise<T>;
 
 /** What a tool with effects beyond the workspace may add, so that it can be trusted with them. */
-interface Safeguards<Input> {
+interface Safeguards<Input, Context> {
   /** What the call would do. Whoever is asked to approve it sees this instead of the input. */
-  dryRun?(input: Input, context: ToolContext): Awaitable<string>;
+  dryRun?(input: Input, context: Context): Awaitable<string>;
   /** Why it must not run now. Unlike `validate`, this is asked after any wait for approval. */
-  precondition?(input: Input, context: ToolContext): Awaitable<string | undefined>;
+  precondition?(input: Input, context: Context): Awaitable<string | undefined>;
   /** What is wrong with the world after it ran. */
-  postcondition?(input: Input, context: ToolContext): Awaitable<string | undefined>;
+  postcondition?(input: Input, context: Context): Awaitable<string | undefined>;
   /** After a crash: the output of the call if it took effect. If it is `not_done`, it is run once more. */
-  statusCheck?(input: Input, context: ToolContext): Awaitable<ToolOutput | 'not_done' | 'unknown'>;
+  statusCheck?(input: Input, context: Context): Awaitable<ToolOutput | 'not_done' | 'unknown'>;
   /** How to undo the call. A rewind offers it. */
   readonly compensation?: {
     describe(input: Input): string;
-    run(input: Input, context: ToolContext): Promise<unknown>;
+    run(input: Input, context: Context): Promise<unknown>;
   };
   /** The call waits until the user has answered these. */
   questions?(input: Input): readonly Question[];
 }
 
-interface Essentials<Input> {
+interface Essentials<Input, Context> {
   readonly name: string;
   readonly description: string;
   readonly input: z.ZodType<Input>;
   /** Whatever this throws, the model is told as an error. */
-  run(input: Input, context: ToolContext): ToolOutput | Promise<ToolOutput>;
+  run(input: Input, context: Context): ToolOutput | Promise<ToolOutput>;
 }
 
-export interface Tool<Input = unknown> extends Essentials<Input>, Traits<Input>, Safeguards<Input> {}
+export interface Tool<Input = unknown, Context = ToolContext>
+  extends Essentials<Input, Context>, Traits<Input, Context>, Safeguards<Input, Context> {}
 
-const CAUTIOUS: Omit<Traits<unknown>, 'sanitise' | 'isDestructive' | 'access'> = {
+export type BuiltInTool<Used extends ServiceName = never> = Tool<unknown, ContextWith<Used>>;
+export type AnyTool = BuiltInTool<ServiceName>;
+
+/** The traits of a tool that only looks: it may start while the answer streams, run beside others, and be repeated. */
+export const READ_ONLY = {
+  isReadOnly: () => true,
+  isConcurrencySafe: () => true,
+  isIdempotent: true,
+  onInterrupt: 'cancel',
+} as const;
+
+/** Those of a tool that changes only the session's own state, and so needs no permission. */
+export const SESSION_ONLY = {
+  access: () => ({ kind: 'harmless' }) as const,
+  isReadOnly: () => true,
+  isIdempotent: true,
+};
+
+/** Those of a tool that starts a child workflow, whose id follows from the call's. */
+export const STARTS_CHILD = {
+  isIdempotent: true,
+  startsChild: true,
+  onInterrupt: 'cancel',
+  maxResultChars: MAX_RESULT_CHARS,
+} as const;
+
+const CAUTIOUS: Omit<Traits<unknown, unknown>, 'sanitise' | 'isDestructive' | 'access'> = {
   subject: () => '',
   validate: () => undefined,
   isReadOnly: () => false,
@@ -140,10 +127,12 @@ const CAUTIOUS: Omit<Traits<unknown>, 'sanitise' | 'isDestructive' | 'access'> =
   maxResultChars: DEFAULT_RESULT_CHARS,
 };
 
-export function defineTool<Input>(
-  definition: Essentials<Input> & Partial<Traits<NoInfer<Input>>> & Safeguards<NoInfer<Input>>,
-): Tool<Input> {
-  const tool: Tool<Input> = {
+export function defineTool<Input, Context = ToolContext>(
+  definition: Essentials<Input, Context> &
+    Partial<Traits<NoInfer<Input>, Context>> &
+    Safeguards<NoInfer<Input>, Context>,
+): Tool<Input, Context> {
+  const tool: Tool<Input, Context> = {
     ...CAUTIOUS,
     sanitise: (input) => input,
     access: (input) => ({ kind: 'unknown', isReadOnly: tool.isReadOnly(input) }),

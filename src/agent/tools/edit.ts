@@ -5,8 +5,8 @@ import { assertSmall, MAX_CHANGE_MB } from '../../platform/files/size-limit';
 import { lineEndsOf, TextFile, withLf } from '../../platform/files/text-file';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { firstMaskIn, masksIn } from '../../platform/secrets/redaction';
-import { changeOnce, previewChange } from './change-once';
-import { defineTool } from './define-tool';
+import { changeOnce, type ChangeService, previewChange } from './change-once';
+import { type BuiltInTool, defineTool } from './define-tool';
 import type { ChangePlanner } from './masked-change';
 
 const MAX_LINES_NAMED = 10;
@@ -20,7 +20,7 @@ const inputSchema = z.object({
   replace_all: z.boolean().optional().describe('Replace every occurrence'),
 });
 
-export const edit = defineTool({
+export const edit: BuiltInTool<ChangeService | 'sandbox'> = defineTool({
   name: 'Edit',
   description:
     'Replaces exact text in a file that you have Read. Copy old_string as Read shows it, tabs included and line ' +

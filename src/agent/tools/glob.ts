@@ -3,13 +3,13 @@ import { isReadDenied } from '../../engines/permissions/path-checks';
 import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/path-rules';
-import { defineTool } from './define-tool';
+import { type BuiltInTool, defineTool, READ_ONLY } from './define-tool';
 import { ripgrep, SearchResults } from './ripgrep';
 
 const MAX_FILES = 200;
 const MAX_CHARS = 20_000;
 
-export const glob = defineTool({
+export const glob: BuiltInTool<'policy' | 'sandbox'> = defineTool({
   name: 'Glob',
   description:
     `Lists up to ${MAX_FILES} files whose paths match a pattern, newest first. A pattern without a slash matches at ` +
@@ -24,10 +24,7 @@ export const glob = defineTool({
     return { pattern: anchored.glob, path: existingPath(sandbox, anchored.folder) };
   },
   access: ({ path = '.' }) => ({ kind: 'read', paths: [path], search: 'filtered' }),
-  isReadOnly: () => true,
-  isConcurrencySafe: () => true,
-  isIdempotent: true,
-  onInterrupt: 'cancel',
+  ...READ_ONLY,
   maxResultChars: MAX_CHARS,
 
   async run({ pattern, path }, { state, policy, signal }) {

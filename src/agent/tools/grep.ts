@@ -5,7 +5,7 @@ import { anchor, globMatcher } from '../../platform/files/glob-pattern';
 import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { type MatchMasker, matchMasker } from '../../platform/secrets/secret-files';
-import { defineTool } from './define-tool';
+import { type BuiltInTool, defineTool, READ_ONLY } from './define-tool';
 import { ripgrep, SearchResults } from './ripgrep';
 
 const DEFAULT_HEAD_LIMIT = 250;
@@ -37,7 +37,7 @@ const inputSchema = z.object({
 });
 type GrepInput = z.infer<typeof inputSchema>;
 
-export const grep = defineTool({
+export const grep: BuiltInTool<'policy' | 'sandbox' | 'knownSecrets'> = defineTool({
   name: 'Grep',
   description:
     "Searches the content of files with ripgrep's regular expressions: escape literal brackets, and use no " +
@@ -52,10 +52,7 @@ export const grep = defineTool({
     return { ...input, path: existingPath(sandbox, folder), glob };
   },
   access: ({ path = '.' }) => ({ kind: 'read', paths: [path], search: 'filtered' }),
-  isReadOnly: () => true,
-  isConcurrencySafe: () => true,
-  isIdempotent: true,
-  onInterrupt: 'cancel',
+  ...READ_ONLY,
   maxResultChars: MAX_CHARS,
 
   async run(input, { state, policy, signal, knownSecrets }) {

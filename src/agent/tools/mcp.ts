@@ -7,13 +7,13 @@ import { definitionOf } from '../../engines/mcp/definition';
 import { McpFailure } from '../../engines/mcp/failure';
 import { serverOf } from '../../engines/mcp/names';
 import { rank } from '../../engines/mcp/search';
-import { defineTool, MAX_RESULT_CHARS, type Tool } from './define-tool';
+import { type BuiltInTool, defineTool, MAX_RESULT_CHARS, READ_ONLY } from './define-tool';
 
 const MAY_HAVE_RUN =
   'Outcome unknown: the call may have done all, part or none of its work, and it was not run again. Check before you repeat it.';
 
 /** It goes by the name alone, and keeps the cautious traits: what a server says of its own tools proves nothing. */
-export function mcpTool(name: string): Tool | undefined {
+export function mcpTool(name: string): BuiltInTool<'mcp' | 'outputs'> | undefined {
   if (serverOf(name) === undefined) return undefined;
   return defineTool({
     name,
@@ -26,10 +26,7 @@ export function mcpTool(name: string): Tool | undefined {
 
     async run(input, { mcp, signal, progress, outputs, toolUseId }) {
       try {
-        const answer = await mcp.call(name, input, {
-          signal,
-          progress: (text) => progress(`${oneLine(text)}\n`),
-        });
+        const answer = await mcp.call(name, input, { signal, progress: (text) => progress(`${oneLine(text)}\n`) });
         return await outputOf(answer, path.join(outputs.folder, toolUseId));
       } catch (error) {
         if (!(error instanceof McpFailure)) throw error;
@@ -48,7 +45,7 @@ const MAX_LOADED_CHARS = 50_000;
 const MAX_NOTE_CHARS = 8000;
 const SELECT = /^\s*select:/i;
 
-export const toolSearch = defineTool({
+export const toolSearch: BuiltInTool<'mcp'> = defineTool({
   name: 'ToolSearch',
   description: 'Loads the definitions of tools from MCP servers, so that you can call them.',
   input: z.object({
@@ -66,10 +63,7 @@ export const toolSearch = defineTool({
   }),
   subject: ({ query }) => query,
   access: () => ({ kind: 'harmless' }),
-  isReadOnly: () => true,
-  isConcurrencySafe: () => true,
-  isIdempotent: true,
-  onInterrupt: 'cancel',
+  ...READ_ONLY,
 
   async run({ query, max_results: most = DEFAULT_RESULTS }, { mcp, signal }) {
     const selected = SELECT.test(query) ? [...new Set(query.replace(SELECT, '').match(/[^\s,]+/g))] : undefined;

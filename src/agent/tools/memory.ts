@@ -10,11 +10,12 @@ import {
   WRITE_TOOL,
   writeSchema,
 } from '../../engines/memory/write';
-import { defineTool, type ToolContext } from './define-tool';
+import { type BuiltInTool, defineTool } from './define-tool';
+import type { ContextWith } from './tool-context';
 
 const UNCHANGED = 'Nothing changed: it says that already, or has no such entry to remove.';
 
-export const memoryRead = defineTool({
+export const memoryRead: BuiltInTool<'policy' | 'projectRoot'> = defineTool({
   name: 'MemoryRead',
   description: 'Reads a memory file.',
   input: z.object({ file: z.string() }),
@@ -33,7 +34,7 @@ export const memoryRead = defineTool({
   },
 });
 
-export const memoryWrite = defineTool({
+export const memoryWrite: BuiltInTool<'policy' | 'projectRoot' | 'knownSecrets'> = defineTool({
   name: WRITE_TOOL,
   description:
     'Saves for later sessions what the repository cannot tell them. No secrets. MEMORY.md indexes topic files; ' +
@@ -58,6 +59,6 @@ export const memoryWrite = defineTool({
   },
 });
 
-function memoryOf({ policy, projectRoot }: ToolContext): Memory {
+function memoryOf({ policy, projectRoot }: ContextWith<'policy' | 'projectRoot'>): Memory {
   return new Memory(policy.home, projectRoot);
 }

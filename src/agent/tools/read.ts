@@ -9,7 +9,7 @@ import { bytesAt, chunksOf, startHash, withRegularFile } from '../../platform/fi
 import { withinReadLimit } from '../../platform/files/size-limit';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { RedactingStream, type Secrets } from '../../platform/secrets/redaction';
-import { defineTool, MAX_RESULT_CHARS, type ToolOutput } from './define-tool';
+import { type BuiltInTool, defineTool, MAX_RESULT_CHARS, READ_ONLY, type ToolOutput } from './define-tool';
 import { asDecoded } from './masked-change';
 
 const DEFAULT_LINES = 2000;
@@ -18,7 +18,7 @@ const MAX_LINE_CHARS = 2000;
 const NOTICE_CHARS = 300;
 const NUMBER_WIDTH = 6;
 
-export const read = defineTool({
+export const read: BuiltInTool<'sandbox' | 'knownSecrets'> = defineTool({
   name: 'Read',
   description:
     'Reads a text file, or shows a PNG, JPEG, GIF or WebP image. Each line comes after its number and a tab, which ' +
@@ -36,10 +36,7 @@ export const read = defineTool({
     file_path: existingPath(sandbox, absolutePath(state.cwd, input.file_path)),
   }),
   access: (input) => ({ kind: 'read', paths: [input.file_path] }),
-  isReadOnly: () => true,
-  isConcurrencySafe: () => true,
-  isIdempotent: true,
-  onInterrupt: 'cancel',
+  ...READ_ONLY,
   maxResultChars: MAX_RESULT_CHARS,
 
   async run({ file_path: file, offset, limit = DEFAULT_LINES, column = 1 }, { signal, knownSecrets }) {

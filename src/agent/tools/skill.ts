@@ -1,20 +1,18 @@
 import { z } from 'zod';
 import type { Skill } from '../../engines/extensions/definitions';
 import { childOutput } from './agent';
-import { defineTool, MAX_RESULT_CHARS, type ToolContext } from './define-tool';
+import { type BuiltInTool, defineTool, STARTS_CHILD } from './define-tool';
 import { taskIdOf } from './tasks';
+import type { ContextWith } from './tool-context';
 
-export const skill = defineTool({
+export const skill: BuiltInTool<'skills' | 'delegation' | 'handedBack'> = defineTool({
   name: 'Skill',
   description: 'Loads one of the skills that you were told of: steps for a kind of task.',
   input: z.object({ skill: z.string(), args: z.string().optional() }),
   subject: (input) => input.skill,
   sanitise: (input) => ({ ...input, skill: input.skill.trim().replace(/^\//, '') }),
   access: ({ skill: name, args }) => ({ kind: 'named', name, args }),
-  isIdempotent: true,
-  startsChild: true,
-  onInterrupt: 'cancel',
-  maxResultChars: MAX_RESULT_CHARS,
+  ...STARTS_CHILD,
 
   async handoff({ skill: name, args = '' }, context) {
     const { skills, delegation, toolUseId } = context;
@@ -39,7 +37,7 @@ export const skill = defineTool({
   },
 });
 
-async function skillNamed(name: string, { skills, state }: ToolContext): Promise<Skill> {
+async function skillNamed(name: string, { skills, state }: ContextWith<'skills'>): Promise<Skill> {
   const found = await skills.find(name);
   if (!found) throw new Error(`There is no skill named ${name}.`);
   // The user's command for a skill that runs in a subagent is carried out by way of this tool.

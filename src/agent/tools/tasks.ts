@@ -2,12 +2,15 @@ import { z } from 'zod';
 import type { Task } from '../../core/effects';
 import type { Exit } from '../../platform/commands/command-runner';
 import { digest } from '../../platform/files/digest';
-import { defineTool, MAX_RESULT_CHARS, type ToolContext, type ToolOutput } from './define-tool';
-import { reportOnChild, reportOnTask } from './task-reports';
+import { type BuiltInTool, defineTool, MAX_RESULT_CHARS, SESSION_ONLY, type ToolOutput } from './define-tool';
+import { reportOnChild, reportOnTask } from './result-texts';
+import type { ContextWith } from './tool-context';
 
 const TASK_PREFIXES = { bash: 'b', agent: 'a', teammate: 't', batch: 'w' } as const;
 const DEFAULT_WAIT_MS = 600_000;
 const MAX_WAIT_MS = 3_600_000;
+
+type TaskService = 'commands' | 'outputs' | 'delegation' | 'handedBack';
 
 /** The same on every attempt at the call that starts the task. */
 export function taskIdOf(type: keyof typeof TASK_PREFIXES, toolUseId: string): string {
@@ -16,14 +19,12 @@ export function taskIdOf(type: keyof typeof TASK_PREFIXES, toolUseId: string): s
 
 const task_id = z.string().describe('The id that you were given when the task started');
 
-export const taskStop = defineTool({
+export const taskStop: BuiltInTool<TaskService> = defineTool({
   name: 'TaskStop',
   description: 'Ends a background task, with every process that it started.',
   input: z.object({ task_id }),
   subject: (input) => input.task_id,
-  access: () => ({ kind: 'harmless' }),
-  isReadOnly: () => true,
-  isIdempotent: true,
+  ...SESSION_ONLY,
   maxResultChars: MAX_RESULT_CHARS,
   handoff(input, context) {
     const { childId } = find(input.task_id, context);
@@ -37,7 +38,7 @@ export const taskStop = defineTool({
   },
 });
 
-export const taskWait = defineTool({
+export const taskWait: BuiltInTool<TaskService> = defineTool({
   name: 'TaskWait',
   description: 'Waits until a background task ends. Use it when you have nothing else to do, instead of sleeping.',
   input: z.object({
@@ -49,9 +50,7 @@ export const taskWait = defineTool({
       .describe(`In milliseconds: ${DEFAULT_WAIT_MS} by default, ${MAX_WAIT_MS} at most`),
   }),
   subject: (input) => input.task_id,
-  access: () => ({ kind: 'harmless' }),
-  isReadOnly: () => true,
-  isIdempotent: true,
+  ...SESSION_ONLY,
   onInterrupt: 'cancel',
   maxResultChars: MAX_RESULT_CHARS,
   handoff({ task_id: id, timeout = DEFAULT_WAIT_MS }, context) {
@@ -78,12 +77,16 @@ function withTime(output: ToolOutput): ToolOutput {
   return { ...output, text: `At ${new Date().toISOString()}: ${output.text}` };
 }
 
-async function reportEnded(taskId: string, childId: string, { delegation }: ToolContext): Promise<ToolOutput> {
+async function reportEnded(
+  taskId: string,
+  childId: string,
+  { delegation }: ContextWith<TaskService>,
+): Promise<ToolOutput> {
   const { text } = reportOnChild(await delegation.conclusionOf(childId));
   return { text: `Task ${taskId} has ended. ${text}`, effects: [{ kind: 'task_ended', taskId }] };
 }
 
-function find(id: string, { state }: ToolContext): Task {
+function find(id: string, { state }: ContextWith<TaskService>): Task {
   const task = state.tasks.find((running) => running.id === id || running.name === id);
   if (task) return task;
   throw new Error(
@@ -91,6 +94,6 @@ function find(id: string, { state }: ToolContext): Task {
   );
 }
 
-async function report(task: Task, exit: Exit | undefined, { outputs }: ToolContext): Promise<ToolOutput> {
+async function report(task: Task, exit: Exit | undefined, { outputs }: ContextWith<TaskService>): Promise<ToolOutput> {
   return { text: await reportOnTask(task, exit, outputs), effects: exit && [{ kind: 'task_ended', taskId: task.id }] };
 }

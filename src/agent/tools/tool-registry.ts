@@ -1,5 +1,8 @@
+import path from 'node:path';
+import { pathToFileURL } from 'node:url';
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
+import { messageOf, UserError } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import type { CallFacts } from '../../core/tool-calls';
@@ -11,24 +14,24 @@ import { agent, sendMessage } from './agent';
 import { askUserQuestion, exitPlanMode } from './ask-user';
 import { createBash } from './bash';
 import { batch } from './batch';
-import type { Tool, ToolContext } from './define-tool';
+import { type AnyTool, defineTool } from './define-tool';
 import { edit } from './edit';
 import { glob } from './glob';
 import { grep } from './grep';
 import { mcpTool, toolSearch } from './mcp';
 import { memoryRead, memoryWrite } from './memory';
-import { forTheModel } from './notices';
-import { progress } from './progress';
+import { progress, todoWrite } from './notes';
 import { read } from './read';
+import { forTheModel } from './result-texts';
 import { skill } from './skill';
 import { taskStop, taskWait } from './tasks';
-import { todoWrite } from './todo-write';
+import type { CallContext } from './tool-context';
 import { webFetch } from './web-fetch';
 import { write } from './write';
 
 /** A call of a known tool, with an input that fits its schema. */
 export interface Call {
-  readonly tool: Tool;
+  readonly tool: AnyTool;
   readonly input: unknown;
 }
 
@@ -41,7 +44,7 @@ export interface Refusal {
   readonly stop?: string;
 }
 
-export async function builtInTools(): Promise<Tool[]> {
+export async function builtInTools(): Promise<AnyTool[]> {
   const shell = await loadShellParser();
   const working = [read, write, edit, glob, grep, createBash(shell), webFetch];
   const organising = [todoWrite, progress, askUserQuestion, exitPlanMode];
@@ -51,11 +54,11 @@ export async function builtInTools(): Promise<Tool[]> {
 
 /** The tools of one worker. */
 export class ToolRegistry {
-  private readonly byName: ReadonlyMap<string, Tool>;
+  private readonly byName: ReadonlyMap<string, AnyTool>;
   /** In order of name: any other order would depend on who registered first, and miss the cache. */
   readonly definitions: Anthropic.Tool[];
 
-  constructor(tools: readonly Tool[]) {
+  constructor(tools: readonly AnyTool[]) {
     const sorted = tools.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     this.byName = new Map(sorted.map((tool) => [tool.name, tool]));
     const twin = sorted.find((tool, index) => tool.name === sorted[index + 1]?.name);
@@ -75,7 +78,7 @@ export class ToolRegistry {
   }
 
   /** Checks the schema and the tool's own conditions, and gives the input its canonical form. */
-  async validate(use: ToolUse, context: ToolContext): Promise<Call | Refusal> {
+  async validate(use: ToolUse, context: CallContext): Promise<Call | Refusal> {
     const parsed = this.parse(use);
     if ('refusal' in parsed) return parsed;
     const { tool, input } = parsed;
@@ -111,4 +114,50 @@ function misusedMask({ tool, input }: Call): string | undefined {
   const mask = firstMaskIn(JSON.stringify(input));
   if (!mask || !['shell', 'unknown'].includes(tool.access(input).kind) || tool.isReadOnly(input)) return undefined;
   return `${mask} only stands for a secret, so this was not run. Leave it out, use its variable, or change its file with Edit.`;
+}
+
+const toolsSchema = z.array(z.custom<AnyTool>((tool) => typeof Reflect.get(Object(tool), 'handoff') === 'function'));
+
+/** The custom tools that a worker loaded as it started. */
+export class ToolModules {
+  private constructor(
+    readonly toolRegistry: ToolRegistry,
+    /** By each name in the settings: the tools that it added, or why it added none. */
+    readonly outcomes: ReadonlyMap<string, readonly AnyTool[] | string>,
+  ) {}
+
+  /** A broken module does not keep the worker from the sessions that are under way. */
+  static async load(home: string, names: readonly string[], others: readonly AnyTool[]): Promise<ToolModules> {
+    const outcomes = new Map<string, readonly AnyTool[] | string>();
+    let [tools, toolRegistry] = [others, new ToolRegistry(others)];
+    for (const name of new Set(names)) {
+      try {
+        const added = await toolsIn(path.resolve(home, name));
+        toolRegistry = new ToolRegistry([...tools, ...added]);
+        tools = [...tools, ...added];
+        outcomes.set(name, added);
+      } catch (error) {
+        outcomes.set(name, messageOf(error));
+      }
+    }
+    return new ToolModules(toolRegistry, outcomes);
+  }
+
+  /** Keeps a session from starting without tools that the user counts on. */
+  expect(names: readonly string[]): void {
+    for (const name of names) {
+      const outcome = this.outcomes.get(name) ?? 'It was not in the settings when the worker started.';
+      if (typeof outcome === 'string')
+        throw new UserError(`toolModules: ${name} is not loaded. ${outcome}\nMend that, and start the worker again.`);
+    }
+  }
+}
+
+async function toolsIn(file: string): Promise<AnyTool[]> {
+  const { default: exported } = (await import(pathToFileURL(file).href)) as {
+    default?: ((kit: object) => unknown) | AnyTool[];
+  };
+  const parsed = toolsSchema.safeParse(typeof exported === 'function' ? await exported({ defineTool, z }) : exported);
+  if (parsed.success) return parsed.data;
+  throw new Error('Its default export must be a list of tools made with defineTool, or a function that returns one.');
 }

@@ -2,12 +2,12 @@ import { z } from 'zod';
 import { head } from '../../core/text';
 import { judge } from '../../engines/permissions/judge';
 import { isHostNamed } from '../../engines/permissions/rules';
-import { defineTool } from './define-tool';
+import { type BuiltInTool, defineTool, READ_ONLY } from './define-tool';
 
 const PAGE_CHARS = 30_000;
 const FRAME_CHARS = 10_000;
 
-export const webFetch = defineTool({
+export const webFetch: BuiltInTool<'policy'> = defineTool({
   name: 'WebFetch',
   description: `Fetches a web page or a text file by GET, and gives up to ${PAGE_CHARS} characters of it. HTML comes as markdown.`,
   input: z.object({
@@ -17,10 +17,7 @@ export const webFetch = defineTool({
   }),
   subject: ({ url }) => url,
   access: ({ url }) => ({ kind: 'url', url }),
-  isReadOnly: () => true,
-  isConcurrencySafe: () => true,
-  isIdempotent: true,
-  onInterrupt: 'cancel',
+  ...READ_ONLY,
   maxResultChars: PAGE_CHARS + FRAME_CHARS,
 
   async run({ url, offset = 0 }, { policy, state, signal }) {

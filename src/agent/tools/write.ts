@@ -3,11 +3,11 @@ import { plural } from '../../core/text';
 import { absolutePath } from '../../platform/files/paths';
 import { TextFile } from '../../platform/files/text-file';
 import { inScratch } from '../../platform/sandbox/path-rules';
-import { changeOnce, previewChange } from './change-once';
-import { defineTool } from './define-tool';
+import { changeOnce, type ChangeService, previewChange } from './change-once';
+import { type BuiltInTool, defineTool } from './define-tool';
 import type { ChangePlanner } from './masked-change';
 
-export const write = defineTool({
+export const write: BuiltInTool<ChangeService | 'sandbox'> = defineTool({
   name: 'Write',
   description:
     'Creates a file and any missing folders, or replaces all of a file that you have Read. A replaced file keeps its ' +

@@ -1,6 +1,5 @@
 import { loadSettings } from '../../agent/settings/settings';
-import { ToolModules } from '../../agent/tools/tool-modules';
-import { builtInTools } from '../../agent/tools/tool-registry';
+import { builtInTools, ToolModules } from '../../agent/tools/tool-registry';
 import { oneLine } from '../../core/text';
 import { AGENT_TYPES } from '../../engines/extensions/agent-types';
 import { scan } from '../../engines/extensions/catalog';

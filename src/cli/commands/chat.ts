@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { assertIdIsFresh } from '../../agent/state/fresh-id';
+import { assertIdIsFresh } from '../../agent/state/session-store';
 import type { LonghaulClient } from '../../client/client';
 import type { RunEvent, SessionHandle } from '../../client/run-handle';
 import { messageOf, UserError } from '../../core/errors';

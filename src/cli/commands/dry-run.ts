@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { repositoryAt } from '../../agent/session/host-git';
+import { repositoryAt } from '../../agent/session/host';
 import { rightsOf } from '../../agent/session/rights';
 import { loadLayers, placesOf } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { COMPENSATED, type Undoable } from '../../agent/state/undoable';
+import { COMPENSATED, type Undoable } from '../../agent/state/entries';
 import type { LonghaulClient } from '../../client/client';
 import { UserError } from '../../core/errors';
 import { plural } from '../../core/text';

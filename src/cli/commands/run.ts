@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { assertIdIsFresh } from '../../agent/state/fresh-id';
+import { assertIdIsFresh } from '../../agent/state/session-store';
 import { LonghaulClient } from '../../client/client';
 import { UserError } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';

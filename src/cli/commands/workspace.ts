@@ -1,6 +1,6 @@
 // What a session that started in this folder would go by.
 import fs from 'node:fs/promises';
-import { instructionOptions } from '../../agent/extensions/standing';
+import { instructionOptions } from '../../agent/extensions/pinned-context';
 import { type Flags, loadLayers, placesOf, trustNotices } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';
 import { scan } from '../../engines/extensions/catalog';

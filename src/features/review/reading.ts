@@ -1,7 +1,6 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Entry, Part, Words } from '../../agent/state/entries';
+import { type Entry, type Part, type Undoable, undoableIn, type Words } from '../../agent/state/entries';
 import { SessionStore } from '../../agent/state/session-store';
-import { type Undoable, undoableIn } from '../../agent/state/undoable';
 import { UserError } from '../../core/errors';
 import type { Position } from '../../core/ports';
 import { meaningOf } from '../../engines/model/model';

@@ -1,10 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { inheritCheckStart } from '../../agent/activities/check-start';
-import { baselineOf, keepBaseline } from '../../agent/activities/protected-files';
+import { inheritCheckStart, inheritProtectedFiles } from '../../agent/checks/check-start';
 import { snapshotOf } from '../../agent/context/conversation';
 import { conversationAt } from '../../agent/context/conversations';
-import { assertIdIsFresh } from '../../agent/state/fresh-id';
-import { SessionStore } from '../../agent/state/session-store';
+import { assertIdIsFresh, SessionStore } from '../../agent/state/session-store';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import type { Head } from '../../core/state';
@@ -191,8 +189,7 @@ export class Review {
     const { sessionId, head } = this.timeline.endOf(turn);
     const view = await conversationAt(this.storage, { sessionId, head });
     const source = { store: new SessionStore(this.storage, sessionId), setup: view.setup };
-    const baseline = await baselineOf(source, view.setup);
-    if (baseline) await keepBaseline({ store }, view.setup, baseline);
+    await inheritProtectedFiles(source, { store, setup: view.setup });
     await inheritCheckStart(source, { store, setup: view.setup });
 
     // What the user said after this turn led to the turns that are being left behind.

@@ -1,6 +1,5 @@
 import { loadOf } from '../../../src/agent/context/load';
-import { withinRoundBudget } from '../../../src/agent/context/round-budget';
-import { calibrated, tokensIn, workingWindow } from '../../../src/agent/context/size';
+import { calibrated, tokensIn, withinRoundBudget, workingWindow } from '../../../src/agent/context/size';
 import { Outputs } from '../../../src/platform/store/outputs';
 import { scratch } from '../../support/scratch';
 import { conversationOf, round, roundsOf, setupWith, user } from './transcripts';

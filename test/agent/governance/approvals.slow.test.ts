@@ -1,8 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { fold, snapshotOf } from '../../../src/agent/context/conversation';
+import { fold, lastDenial, snapshotOf } from '../../../src/agent/context/conversation';
 import { Conversations } from '../../../src/agent/context/conversations';
-import { lastDenial } from '../../../src/agent/context/denials';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { capsSchema, enforceCaps, type Wanted } from '../../../src/agent/settings/caps';
+import { capsSchema, enforceCaps, type Wanted } from '../../../src/agent/settings/settings';
 import { scratch } from '../../support/scratch';
 
 const wanted: Wanted = { root: '/srv/app', extraRoots: [], mode: 'bypassPermissions', isSandboxed: false };

@@ -1,7 +1,8 @@
 import fs from 'node:fs';
-import type { Tool, ToolContext } from '../../../src/agent/tools/define-tool';
+import type { Tool } from '../../../src/agent/tools/define-tool';
 import { edit } from '../../../src/agent/tools/edit';
 import { read } from '../../../src/agent/tools/read';
+import type { ToolContext } from '../../../src/agent/tools/tool-context';
 import { applyEffect, initialToolState } from '../../../src/core/effects';
 import { secretsUnder } from '../../../src/platform/secrets/secret-files';
 import { Journal } from '../../../src/platform/store/journal';

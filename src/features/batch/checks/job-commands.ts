@@ -1,9 +1,9 @@
 import type { Host } from '../../../agent/session/host';
-import { type InheritedGrounds, inheritedRights } from '../../../agent/session/rights';
+import { inheritedRights } from '../../../agent/session/rights';
 import { SecretScope } from '../../../agent/session/secret-scope';
-import type { InheritedConfig } from '../../../agent/state/child-specs';
+import type { InheritedConfig, ParentRights } from '../../../agent/state/child-specs';
 import { SessionStore } from '../../../agent/state/session-store';
-import { howItEnded } from '../../../agent/tools/task-reports';
+import { howItEnded } from '../../../agent/tools/result-texts';
 import type { Environment } from '../../../core/environment';
 import type { Check, Script } from '../../../core/item-record';
 import { type JobCommands, MAX_RUNS, type Ran } from '../../../engines/checks/check-runner';
@@ -24,7 +24,7 @@ const KILLED = [137, 143];
 export type CommandHost = Pick<Host, 'home' | 'environments' | 'supervisor'>;
 
 /** What a job's commands have in common with its agents'. */
-export type Confinement = InheritedGrounds &
+export type Confinement = ParentRights &
   Pick<InheritedConfig, 'settings' | 'variables' | 'catalog'> &
   Partial<Pick<InheritedConfig, 'lineage'>>;
 

@@ -1,6 +1,6 @@
 // Where an item is worked on. With `isolation: none`, items work side by side in the user's folder.
 import path from 'node:path';
-import { checkpointsOf } from '../../../agent/session/host-git';
+import { checkpointsOf } from '../../../agent/session/host';
 import type { ChildSpec } from '../../../agent/state/child-specs';
 import type { ItemStep } from '../../../core/batch-ports';
 import type { Check, Failure, ItemOutcome, ItemRecord, OutcomeOf } from '../../../core/item-record';

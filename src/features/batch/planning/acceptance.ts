@@ -1,9 +1,9 @@
 // All that is settled about a job before its first request. A dry run does the same, and keeps none of it.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../../agent/session/host-git';
+import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../../agent/session/host';
 import type { SessionStore } from '../../../agent/state/session-store';
-import { howItEnded } from '../../../agent/tools/task-reports';
+import { howItEnded } from '../../../agent/tools/result-texts';
 import { messageOf, UserError } from '../../../core/errors';
 import type { Job } from '../../../core/job';
 import { some } from '../../../core/text';

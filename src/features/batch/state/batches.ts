@@ -1,6 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Host } from '../../../agent/session/host';
-import { repositoryAt } from '../../../agent/session/host-git';
+import { type Host, repositoryAt } from '../../../agent/session/host';
 import { UserError } from '../../../core/errors';
 import type { KeptWork } from '../../../core/item-record';
 import { oneLine } from '../../../core/text';

@@ -8,7 +8,7 @@ import { redacted } from '../../platform/secrets/redaction';
 import type { EventLog } from '../../platform/store/event-log';
 import type { StepScope } from '../session/session';
 import { type CheckLocation, sessionKeys } from '../state/journal-keys';
-import { howItEnded } from '../tools/task-reports';
+import { howItEnded } from '../tools/result-texts';
 
 const OUTPUT_CHARS = 10_000;
 const MAX_NAME_CHARS = 200;
@@ -24,7 +24,6 @@ const TITLES = {
 };
 
 export type RunKind = keyof typeof TITLES;
-export type Place = CheckLocation;
 
 export const nameOfCheck = (script: string): string => `\`${oneLine(script, MAX_NAME_CHARS)}\``;
 
@@ -36,7 +35,7 @@ export async function runVerify(
   scope: StepScope,
   kind: RunKind,
   script: string,
-  prepare?: () => Promise<Place>,
+  prepare?: () => Promise<CheckLocation>,
 ): Promise<CheckRun> {
   const { session, conversation, attempt } = scope;
   const { root, sandbox, options, settings } = conversation.setup;
@@ -46,7 +45,7 @@ export async function runVerify(
   const stored = await journal.read(runKey);
   if (stored) return stored;
 
-  async function placeFor(key: string): Promise<Place> {
+  async function placeFor(key: string): Promise<CheckLocation> {
     const inUse =
       (await journal.exists(sessionKeys.callClaim(key))) && (await journal.read(sessionKeys.checkLocation(key)));
     if (inUse) return inUse;
@@ -59,16 +58,17 @@ export async function runVerify(
     const key = commandKey(scope, kind, nth);
     const place = await placeFor(key);
     const secrets = await session.secrets(conversation);
-    const end = announce(events, key, `${TITLES[kind]} ${redacted(script, secrets)}`);
+    const end = announceCheck(events, key, `${TITLES[kind]} ${redacted(script, secrets)}`);
     const { HOME } = await session.environment(conversation);
     const own = place.cwd === root ? script : relocated(await withPlainPaths(script, root, HOME), root, place.cwd);
-    const exit = await session
-      .commands(conversation)
-      .run(
-        key,
-        { ...place, script: own, isUsers: true, timeoutMs: settings.verifyTimeoutMinutes * 60_000 },
-        { signal: attempt.signal, progress: (text) => events.emit({ type: 'tool_progress', toolUseId: key, text }) },
-      );
+    const command = {
+      ...place,
+      script: own,
+      isUsers: true,
+      timeoutMs: settings.verifyTimeoutMinutes * 60_000,
+    } as const;
+    const progress = (text: string): void => events.emit({ type: 'tool_progress', toolUseId: key, text });
+    const exit = await session.commands(conversation).run(key, command, { signal: attempt.signal, progress });
     const code = exit.kind === 'exited' ? exit.code : undefined;
     const log = await outputs.excerpt(key, OUTPUT_CHARS);
     if (exit.kind === 'unknown' && nth < MAX_RUNS) {
@@ -77,12 +77,7 @@ export async function runVerify(
     }
     end(code === 0, log);
     const tests = await readTests({ outputFile: outputs.fileOf(key), report, cwd: place.cwd, secrets });
-    return journal.write(runKey, {
-      failure: code === 0 ? undefined : howItEnded(exit),
-      code,
-      log,
-      tests,
-    });
+    return journal.write(runKey, { failure: code === 0 ? undefined : howItEnded(exit), code, log, tests });
   }
 }
 
@@ -92,7 +87,11 @@ function relocated(script: string, root: string, cwd: string): string {
 }
 
 /** Shows a check to followers as a call, and gives the function that ends it. */
-export function announce(events: EventLog, key: string, title: string): (hasPassed: boolean, output: string) => void {
+export function announceCheck(
+  events: EventLog,
+  key: string,
+  title: string,
+): (hasPassed: boolean, output: string) => void {
   const call = { toolUseId: key, summary: oneLine(title) };
   events.emit({ type: 'tool_start', ...call });
   return (hasPassed, output) =>

@@ -1,6 +1,6 @@
 // What a session's work is held against: the run of its check before any work, and the workspace as it was then.
 import path from 'node:path';
-import { protectedBy } from '../../engines/checks/protect-patterns';
+import { protectedBy, type ProtectedFiles, recordProtectedFiles } from '../../engines/checks/protect-patterns';
 import type { CheckRun } from '../../engines/checks/verdict';
 import type { Setup } from '../state/entries';
 import { sessionKeys, type WorkspaceSnapshot } from '../state/journal-keys';
@@ -31,6 +31,21 @@ export async function checkStartOf({ store, setup }: SessionRun): Promise<CheckS
 export async function keepCheckStart({ store, setup }: SessionRun, { baseline, originals }: CheckStart): Promise<void> {
   if (originals) await store.journal.write(sessionKeys.checkOriginals(setup.runId), originals);
   if (baseline) await store.journal.write(sessionKeys.checkBaseline(setup.runId), baseline);
+}
+
+/** Records the files that `protect` names, unless that was done before. */
+export async function keepProtectedFiles({ store, setup }: SessionRun, signal: AbortSignal): Promise<void> {
+  const { protect } = setup.options;
+  if (!protect) return;
+  const record = (): Promise<ProtectedFiles> => recordProtectedFiles(setup.root, protect, store.notify, signal);
+  await store.journal.once(sessionKeys.protectedFiles(setup.runId), record);
+}
+
+/** A record that was made afresh would bless whatever the earlier run did to the files. */
+export async function inheritProtectedFiles(from: SessionRun, to: SessionRun): Promise<void> {
+  const recorded = await from.store.journal.read(sessionKeys.protectedFiles(from.setup.runId));
+  if (recorded && to.setup.options.protect)
+    await to.store.journal.write(sessionKeys.protectedFiles(to.setup.runId), recorded);
 }
 
 /** For a resume, fork or rewind. A start that was taken afresh would bless whatever the earlier run did to the check. */

@@ -8,54 +8,52 @@ import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../platform/files/file-programs';
 import { PLAIN } from '../../platform/git/commits';
 import { isStoreFault } from '../../platform/store/blob-store';
-import { resultKey } from '../../platform/store/journal';
-import { checkpointsOf } from '../session/host-git';
+import { checkpointsOf } from '../session/host';
 import { inheritedRights } from '../session/rights';
 import type { StepScope } from '../session/session';
 import { inheritedConfigOf } from '../state/child-specs';
-import type { WorkspaceSnapshot } from '../state/journal-keys';
+import { type CheckLocation, sessionKeys, type WorkspaceSnapshot } from '../state/journal-keys';
 import { mayEditIn } from './check-start';
-import type { Place } from './verify-command';
 
 export class NoSnapshot extends Error {}
 export class NoCopy extends Error {}
 
 /** It is taken whatever the `checkpoints` setting says. */
-export function snapshotWorkspace(work: StepScope): Promise<WorkspaceSnapshot> {
-  return failingAs(NoSnapshot, work, async () => {
-    const { root, options } = work.conversation.setup;
-    return snapshotForCheck(await checkpointsOf(work.session, root), root, options.verify ?? '', work.attempt.signal);
+export function snapshotWorkspace(scope: StepScope): Promise<WorkspaceSnapshot> {
+  return failingAs(NoSnapshot, scope, async () => {
+    const { root, options } = scope.conversation.setup;
+    return snapshotForCheck(await checkpointsOf(scope.session, root), root, options.verify ?? '', scope.attempt.signal);
   });
 }
 
 export async function changedCheckFiles(
-  work: StepScope,
+  scope: StepScope,
   before: WorkspaceSnapshot,
   command: string,
 ): Promise<ChangedCheckFiles> {
-  const { session, conversation, key } = work;
+  const { session, conversation, key } = scope;
   const { journal } = session.store;
   const { root } = conversation.setup;
   // A retry must not see what the check has written since.
-  const after = await journal.once(resultKey<WorkspaceSnapshot>(`${key}-snapshot`), () => snapshotWorkspace(work));
+  const after = await journal.once(sessionKeys.checkedWorkspace(key), () => snapshotWorkspace(scope));
 
-  return failingAs(NoSnapshot, work, async () => {
+  return failingAs(NoSnapshot, scope, async () => {
     const checkpoints = await checkpointsOf(session, root);
     return changedBetween(checkpoints, root, { before, after }, { command, mayEdit: mayEditIn(conversation.setup) });
   });
 }
 
 /** A copy of the workspace with `originals` put back, and the session's sandbox made anew for it. */
-export function copyWith(work: StepScope, originals: readonly Original[], { tree }: WorkspaceSnapshot): Promise<Place> {
-  const { session, conversation, attempt } = work;
+export function copyWith(
+  scope: StepScope,
+  originals: readonly Original[],
+  { tree }: WorkspaceSnapshot,
+): Promise<CheckLocation> {
+  const { session, conversation, attempt } = scope;
   const { setup, toolState } = conversation;
-  return failingAs(NoCopy, work, async () => {
-    const { top, cwd, env } = await copyWorkspace(
-      setup.root,
-      copyFolder(work),
-      await session.environment(conversation),
-      setup.options.verify,
-    );
+  return failingAs(NoCopy, scope, async () => {
+    const own = await session.environment(conversation);
+    const { top, cwd, env } = await copyWorkspace(setup.root, copyFolder(scope), own, setup.options.verify);
     const checkpoints = await checkpointsOf(session, setup.root);
     for (const { path: name, content } of originals) {
       attempt.signal.throwIfAborted();
@@ -69,22 +67,22 @@ export function copyWith(work: StepScope, originals: readonly Original[], { tree
 }
 
 /** A failure to clean up changes no verdict. What is left goes with the session's folder. */
-export async function removeCopy(work: StepScope): Promise<void> {
-  await removeLargeTree(copyFolder(work)).catch((error: unknown) => {
-    work.session.notify(`The copy that the check ran in could not be removed: ${messageOf(error)}`);
+export async function removeCopy(scope: StepScope): Promise<void> {
+  await removeLargeTree(copyFolder(scope)).catch((error: unknown) => {
+    scope.session.store.notify(`The copy that the check ran in could not be removed: ${messageOf(error)}`);
   });
 }
 
 const copyFolder = ({ session }: StepScope): string => path.join(session.store.folder, 'check-copy');
 
 /** A full disk is no verdict on the work. The step is tried again, and meanwhile no half copy takes up the room. */
-async function failingAs<T>(Failure: typeof NoCopy, work: StepScope, act: () => Promise<T>): Promise<T> {
+async function failingAs<T>(Failure: typeof NoCopy, scope: StepScope, act: () => Promise<T>): Promise<T> {
   try {
     return await act();
   } catch (error) {
-    work.attempt.signal.throwIfAborted();
+    scope.attempt.signal.throwIfAborted();
     if (!isStoreFault(error)) throw new Failure(messageOf(error), { cause: error });
-    if (Failure === NoCopy) await removeCopy(work);
+    if (Failure === NoCopy) await removeCopy(scope);
     throw error;
   }
 }

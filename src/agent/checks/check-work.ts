@@ -3,6 +3,7 @@ import type { CheckOptions } from '../../core/ports';
 import { oneLine } from '../../core/text';
 import type { StopCause } from '../../core/tool-calls';
 import { compileSchema } from '../../engines/checks/answer-schema';
+import { addedFiles, alteredFiles } from '../../engines/checks/protect-patterns';
 import type { Objection } from '../../engines/checks/verdict';
 import type { HookEvent } from '../../engines/hooks/events';
 import { stopHooks } from '../../engines/hooks/fire';
@@ -12,15 +13,13 @@ import type { Journal } from '../../platform/store/journal';
 import { lastWords, type View } from '../context/conversation';
 import { withoutMiddle } from '../context/plain-text';
 import { fire } from '../session/hooks';
-import type { StepScope } from '../session/session';
+import { type StepScope, storeEntry } from '../session/session';
 import type { ChildSpec } from '../state/child-specs';
 import { sessionKeys } from '../state/journal-keys';
 import { judge } from './judge';
 import { removeCopy } from './original-files';
-import { addedFiles, alteredFiles, baselineOf } from './protected-files';
-import { storeEntry } from './steps';
 import { verifyWork } from './verify';
-import { announce, commandKey, stopVerify } from './verify-command';
+import { announceCheck, commandKey, stopVerify } from './verify-command';
 
 const MAX_LISTED_FILES = 50;
 /** Of an objection, in history and in the session's result. */
@@ -42,12 +41,8 @@ export async function checkWork(scope: StepScope, options: CheckOptions, checkIt
   const { journal, attempts, events } = session.store;
   const { objection } = await journal.once(sessionKeys.checkVerdict(key), () => verdictOn(scope, options, checkItem));
   const spend = await attempts.spendUnder(key);
-  events.emit({
-    type: 'checked',
-    id: key,
-    passed: !objection,
-    summary: oneLine(objection?.why ?? 'The check passed.', 200),
-  });
+  const summary = oneLine(objection?.why ?? 'The check passed.', 200);
+  events.emit({ type: 'checked', id: key, passed: !objection, summary });
   // The model can do nothing about a judge that is silent.
   if (!objection || objection.by === 'no_verdict')
     return { kind: 'checked', head: conversation.head, spend, objection };
@@ -74,15 +69,15 @@ async function verdictOn(
   { isStopHookActive }: CheckOptions,
   checkItem: CheckItem,
 ): Promise<Pick<Checked, 'objection'>> {
-  const hasBegun = await scope.session.store.journal.exists(sessionKeys.callClaim(commandKey(scope, 'verify')));
-  const why =
-    (hasBegun
-      ? undefined
-      : ((await aboutSchema(scope.conversation)) ?? (await aboutProtectedFiles(scope, { andAdded: true })))) ??
-    (await aboutCommand(scope, checkItem));
-  if (why) return { objection: { by: 'check', why: redacted(why, await scope.session.secrets(scope.conversation)) } };
-
   const { session, conversation, key, attempt } = scope;
+  // A command that has begun was let through before, and may have added files since.
+  const hasBegun = await session.store.journal.exists(sessionKeys.callClaim(commandKey(scope, 'verify')));
+  const before = hasBegun
+    ? undefined
+    : ((await aboutSchema(conversation)) ?? (await aboutProtectedFiles(scope, { andAdded: true })));
+  const why = before ?? (await aboutCommand(scope, checkItem));
+  if (why) return { objection: { by: 'check', why: redacted(why, await session.secrets(conversation)) } };
+
   const { agentType: agent_type } = conversation.setup.lineage;
   const fields = { stop_hook_active: isStopHookActive, last_assistant_message: lastWords(conversation) };
   const event: HookEvent = agent_type
@@ -102,28 +97,24 @@ async function aboutSchema(conversation: View): Promise<string | undefined> {
 
 async function aboutProtectedFiles(scope: StepScope, { andAdded }: { andAdded: boolean }): Promise<string | undefined> {
   const { session, conversation, attempt } = scope;
-  const { setup } = conversation;
-  const baseline = await baselineOf(session, setup);
-  if (!baseline) return undefined;
-  const files = [
-    ...(await alteredFiles(baseline, setup, attempt.signal)),
-    ...(andAdded ? await addedFiles(baseline, setup, attempt.signal) : []),
-  ];
+  const { root, runId } = conversation.setup;
+  const recorded = await session.store.journal.read(sessionKeys.protectedFiles(runId));
+  if (!recorded) return undefined;
+  const altered = await alteredFiles(recorded, root, attempt.signal);
+  const files = andAdded ? [...altered, ...(await addedFiles(recorded, root, attempt.signal))] : altered;
   if (files.length === 0) return undefined;
   return `Protected files must be exactly as they were at the start, and these are not:\n${files.slice(0, MAX_LISTED_FILES).join('\n')}`;
 }
 
 async function aboutCommand(scope: StepScope, checkItem: CheckItem): Promise<string | undefined> {
-  const { verify } = scope.conversation.setup.options;
-  const item = (await scope.session.store.journal.read(sessionKeys.childSpec))?.item;
+  const { session, conversation } = scope;
+  const { verify } = conversation.setup.options;
+  const item = (await session.store.journal.read(sessionKeys.childSpec))?.item;
   let objection: Objection | undefined;
   if (item) {
     const key = commandKey(scope, 'verify');
-    const end = announce(
-      scope.session.store.events,
-      key,
-      `Verify ${redacted(verify ?? 'the item', await scope.session.secrets(scope.conversation))}`,
-    );
+    const title = `Verify ${redacted(verify ?? 'the item', await session.secrets(conversation))}`;
+    const end = announceCheck(session.store.events, key, title);
     objection = await checkItem(item, key);
     end(!objection, objection?.log ?? '');
   } else if (verify !== undefined) objection = await verifyWork(scope, verify);

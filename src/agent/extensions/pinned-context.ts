@@ -12,13 +12,12 @@ import { recall } from '../../engines/memory/recall';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { thaw } from '../../platform/configuration/frozen-layers';
 import { redacted } from '../../platform/secrets/redaction';
-import type { View } from '../context/conversation';
-import { saidOn } from '../context/outdated';
+import { saidOn, type View } from '../context/conversation';
 import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
 import type { Session } from '../session/session';
 import type { CallResult, Setup, Words } from '../state/entries';
 import { isAgentListed, isNameDenied } from '../tools/offer';
-import type { LoadedSkill } from '../tools/ports';
+import type { LoadedSkill } from '../tools/tool-context';
 
 /** Of the working window, for the list of skills and again for that of agents. */
 const LIST_SHARE = 0.02;

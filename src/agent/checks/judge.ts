@@ -24,25 +24,16 @@ export async function judge(scope: StepScope): Promise<Checked['objection']> {
 
   const chars = Math.min(MAX_RECORD_CHARS, model.contextWindow / 2, setup.model.contextWindow / 2);
   const task = asText(usersMessages({ parts }), chars / 4);
-  const record = withoutMiddle(
-    asText(
-      parts.filter(({ kind }) => kind !== 'user'),
-      chars,
-    ),
-    chars,
-  );
+  const work = parts.filter(({ kind }) => kind !== 'user');
+  const record = withoutMiddle(asText(work, chars), chars);
   const criteria = redacted(options.judge, await scope.session.secrets(scope.conversation));
   const content = `<criteria>\n${criteria}\n</criteria>\n\n<task>\n${task}\n</task>\n\n<record>\n${record}\n</record>`;
   const max_tokens = Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens);
   const request = { model: model.id, max_tokens, system: JUDGE_PROMPT, messages: [{ role: 'user' as const, content }] };
 
   for (let nth = 1; ; nth += 1) {
-    const answer = await askAside(scope, {
-      name: nth > 1 ? `judge-${nth}` : 'judge',
-      purpose: 'judge',
-      model,
-      request,
-    });
+    const name = nth > 1 ? `judge-${nth}` : 'judge';
+    const answer = await askAside(scope, { name, purpose: 'judge', model, request });
     const words = 'text' in answer ? answer.text.trim() : '';
     const verdict = (VERDICT_ON_A_LINE.exec(words) ?? OPENING_VERDICT.exec(words))?.[1]?.toUpperCase();
     if (verdict === 'PASS') return undefined;
