@@ -4,12 +4,12 @@ import { sessionKeys } from '../src/agent/state/journal-keys';
 import { SessionStore } from '../src/agent/state/session-store';
 import { succeeds } from '../src/core/errors';
 import type { ChildRef, WorkflowRef } from '../src/core/family';
-import type { Dismissals } from '../src/core/host-ports';
+import type { Dismissals } from '../src/core/ports';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import type { Spend } from '../src/core/spend';
 import { type Listing, SEARCH_ATTRIBUTES } from '../src/core/visibility';
 import { familyOf, storedSpendOf } from '../src/features/batch/state/stored-spend';
-import { queueIn } from '../src/platform/store/host';
+import { queueIn } from '../src/platform/store/host-queue';
 import type { Storage } from '../src/platform/store/storage';
 import { attempt, notYet } from './attempt';
 

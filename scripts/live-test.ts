@@ -6,7 +6,7 @@ import path from 'node:path';
 import { down } from '../src/cli/services/services';
 import { findTemporalCli } from '../src/cli/services/temporal-cli';
 import { messageOf } from '../src/core/errors';
-import { hasCredentials } from '../src/engines/model/credentials';
+import { hasCredentials } from '../src/platform/configuration/provider';
 import { createBrokenRepository } from '../test/support/rig/broken-repository';
 import { LONGHAUL } from '../test/support/rig/program';
 

@@ -21,7 +21,7 @@ import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../src/pl
 import { workerSettings } from '../src/platform/configuration/worker';
 import { useLauncher } from '../src/platform/processes/program';
 import { codecsFor } from '../src/platform/store/codecs';
-import { ensureHostQueue, identityOf } from '../src/platform/store/host';
+import { ensureHostQueue, identityOf } from '../src/platform/store/host-queue';
 import { storageIn } from '../src/platform/store/storage';
 import { WorkerLifecycle } from './lifecycle';
 import { UntimedWorker } from './workflow-sandbox';
@@ -36,7 +36,7 @@ const PAUSE_GROWTH = 1.1;
 const NAMESPACE_WAIT_MS = 5000;
 const ANSWER_LIMIT_MS = 10_000;
 
-export const TUNING: Partial<WorkerOptions> = {
+export const WORKER_TUNING: Partial<WorkerOptions> = {
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
   stickyQueueScheduleToStartTimeout: '1s',
   maxHeartbeatThrottleInterval: '250ms',
@@ -81,7 +81,7 @@ export async function createWorker(
   };
   await host.model.warmUp();
   const options = {
-    ...TUNING,
+    ...WORKER_TUNING,
     ...encryption,
     maxConcurrentActivityTaskExecutions: modelSlots + commandSlots + 2 * MAX_WAITING + SPARE_ACTIVITIES,
     shutdownGraceTime: graceMs,

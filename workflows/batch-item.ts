@@ -7,9 +7,9 @@ import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import { deadlineAt } from '../src/core/time';
 import { activity, every, interruptible } from './activities';
 import { SharedBudget } from './budget';
-import { unopened } from './carried';
 import { Children } from './children';
 import { listPhase } from './listing';
+import { unopened } from './loop';
 import { Parent } from './parent';
 import { Signals } from './signals';
 
@@ -50,7 +50,7 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
   CancellationScope.current().cancelRequested.catch(cancel);
   sessions.onApprovals = () => parent.showApprovals(sessions.approvals);
   const budget = new SharedBudget(
-    { wishes: current, spentUsd: () => spend.costUsd, demand: () => 0 },
+    { requests: current, spentUsd: () => spend.costUsd, demand: () => 0 },
     sessions,
     parent,
   );

@@ -13,15 +13,13 @@ import { type BatchInput, retryInputSchema } from '../src/core/batch-ports';
 import { hasWork, nextAction, type PlanFacts, project, whyPaused } from '../src/core/batch-state';
 import { batchDetails } from '../src/core/details';
 import { batchInputSchema } from '../src/core/job';
-import { limitsOf } from '../src/core/limit-input';
+import { limitsOf } from '../src/core/limits';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { activity, interruptible, showingCause, waitFor } from './activities';
 import { type BatchCarried, Dispatcher } from './dispatcher';
-import { findHost } from './find-host';
-import { followLimits } from './limits';
-import { list, listEnd, listPhase } from './listing';
-import { isHistoryLong, nextRun, parseInput } from './runs';
-import { Signals } from './signals';
+import { listEnd, listPhase, listStart } from './listing';
+import { findHost, isHistoryLong, nextRun, parseInput } from './runs';
+import { followLimits, Signals } from './signals';
 
 const statusQuery = defineQuery<BatchStatus>('status');
 
@@ -70,7 +68,7 @@ async function makePlan(
   const plan = await showingCause(planning.run(() => planner.planBatch({ batchId, runId, input })));
   const otherHosts = plan.hostTimeoutMs ? await activity('List the hosts').listHosts() : [];
   batch.limits = { ...batch.limits, maxBudgetUsd: batch.limits.maxBudgetUsd ?? plan.maxBudgetUsd };
-  list(plan.listing, { isChild: batch.parent.ref !== undefined, batch: batchId });
+  listStart(plan.listing, { isChild: batch.parent.ref !== undefined, batch: batchId });
   batch.plan = plan;
   batch.fleet.open(plan, otherHosts);
   return plan;

@@ -15,7 +15,7 @@ const DUST_USD = 1e-10;
 
 /** The workflow that a budget belongs to. */
 export interface BudgetOwner {
-  readonly wishes: { limits: Limits };
+  readonly requests: { limits: Limits };
   /** The least with which it can do anything. */
   readonly leastUsd?: number;
   /** With the children that have ended. */
@@ -55,8 +55,8 @@ export class SharedBudget {
   ) {
     this.lastSent = { cap: this.cap, isPaused: this.isPaused };
     setHandler(grantSignal, (grant) => {
-      const { limits } = owner.wishes;
-      if (grant.version > (limits.grant?.version ?? 0)) owner.wishes.limits = { ...limits, ...limitsUnder(grant) };
+      const { limits } = owner.requests;
+      if (grant.version > (limits.grant?.version ?? 0)) owner.requests.limits = { ...limits, ...limitsUnder(grant) };
     });
     void CancellationScope.nonCancellable(async () => {
       // A condition is tried at once, and the owner is still being built.
@@ -208,7 +208,7 @@ export class SharedBudget {
   }
 
   private get limits(): Limits {
-    return this.owner.wishes.limits;
+    return this.owner.requests.limits;
   }
 }
 

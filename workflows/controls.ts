@@ -1,24 +1,23 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
 import { type ApprovalReply, isDecisionOn, type PendingApproval, type UserDecision } from '../src/core/approvals';
-import type { Demand } from '../src/core/context-plan';
+import type { CompactionTrigger } from '../src/core/context-plan';
 import { PHASE_LABELS } from '../src/core/details';
 import type { Counters } from '../src/core/events';
-import type { Limits, Outside } from '../src/core/limits';
+import type { Limits, LoopConditions } from '../src/core/limits';
 import type { BudgetChange } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { MAX_PROMPT_CHARS } from '../src/core/session-input';
 import { oneLine, visible } from '../src/core/text';
 import type { StopCause } from '../src/core/tool-calls';
 import { waitFor } from './activities';
-import { followLimits } from './limits';
-import { Signals } from './signals';
+import { followLimits, Signals } from './signals';
 
 /** What the user has asked for and is still due. It is carried into the next run of the workflow. */
 export interface UserRequests {
   limits: Limits;
   budgetChange?: BudgetChange;
   messages: string[];
-  compactions: Demand[];
+  compactions: CompactionTrigger[];
   /** A pause lasts until `resume`. An interruption also ends with a message. */
   hold?: 'paused' | 'interrupted';
   /** Since the last transition. */
@@ -92,7 +91,7 @@ export class Controls {
     this.work?.cancel('user');
   }
 
-  get outside(): Outside {
+  get outside(): LoopConditions {
     const { isCancelled, isPastDeadline, requests } = this;
     return { limits: requests.limits, isCancelled, isPastDeadline, hasMessages: requests.messages.length > 0 };
   }

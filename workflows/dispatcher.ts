@@ -85,7 +85,7 @@ export class Dispatcher implements BatchView {
     this.fleet = new Fleet(batchId, (host) => this.onHostLost(host), fleet);
     if (plan) this.fleet.open(plan);
     const owner: BudgetOwner = {
-      wishes: this,
+      requests: this,
       leastUsd: MIN_SHARE_USD,
       spentUsd: () => this.state.spend.costUsd,
       demand: () => (this.isFinishing ? 0 : startable(this)),

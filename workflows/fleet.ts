@@ -6,10 +6,9 @@ import {
   TimeoutFailure,
 } from '@temporalio/workflow';
 import type { PlanFacts } from '../src/core/batch-state';
-import type { Dismissals } from '../src/core/host-ports';
-import type { Activities } from '../src/core/ports';
+import type { Activities, Dismissals } from '../src/core/ports';
 import { activity, every, interruptible } from './activities';
-import { ANSWER_TIMEOUT } from './find-host';
+import { ANSWER_TIMEOUT } from './runs';
 
 const NEVER = Number.MAX_SAFE_INTEGER;
 const MAX_POLL_MS = 60_000;

@@ -15,7 +15,10 @@ const keyOf = (field: Field): SearchAttributeKey<'KEYWORD'> =>
 const valueOf = (field: Field): string | undefined => workflowInfo().typedSearchAttributes.get(keyOf(field));
 
 /** A child that was listed by its parent needs none of this. */
-export function list({ memo, isIndexed }: Listing, { isChild, batch }: { isChild: boolean; batch?: string }): void {
+export function listStart(
+  { memo, isIndexed }: Listing,
+  { isChild, batch }: { isChild: boolean; batch?: string },
+): void {
   if (!isChild) upsertMemo({ ...memo });
   if (isIndexed && (!isChild || batch))
     upsertSearchAttributes(pairsOf({ repository: memo.cwd, phase: 'running', batch }));

@@ -1,18 +1,18 @@
 import { proxySinks, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import { sessionDetails } from '../src/core/details';
 import type { EventSinks } from '../src/core/events';
-import { capOf, mayAskForMore } from '../src/core/limits';
+import type { ParentRef } from '../src/core/family';
+import { capOf, type Limits, mayAskForMore } from '../src/core/limits';
 import type { Step } from '../src/core/ports';
 import type { Phase, SessionStatus } from '../src/core/session-api';
 import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
-import { isTerminal, type State } from '../src/core/state';
+import { initialState, isTerminal, type State } from '../src/core/state';
 import type { CallReport } from '../src/core/tool-calls';
 import type { ListedPhase } from '../src/core/visibility';
 import { activity } from './activities';
 import { type BudgetOwner, SharedBudget } from './budget';
-import type { Carried } from './carried';
-import { Children } from './children';
-import { Approvals, Controls } from './controls';
+import { type Child, Children } from './children';
+import { Approvals, Controls, type UserRequests } from './controls';
 import { listPhase } from './listing';
 import { Parent } from './parent';
 import { SummaryStager } from './summary-stager';
@@ -52,7 +52,7 @@ export class Loop {
     });
     this.parent = new Parent(parent, () => this.controls.cancel());
     const owner: BudgetOwner = {
-      wishes: requests,
+      requests,
       spentUsd: () => this.spendWith(this.answerSpend).costUsd,
       demand: () => (isTerminal(this.state.transition) ? 0 : 1),
       isPaused: () => requests.hold === 'paused',
@@ -180,4 +180,19 @@ export class Loop {
   private showDetails(): void {
     setCurrentDetails(sessionDetails(this.status, this.controls.requests.limits, this.sessionId));
   }
+}
+
+/** What one run of a session's workflow hands to the next. */
+export interface Carried {
+  readonly state: State;
+  readonly wishes: UserRequests;
+  readonly earlierTurns: number;
+  readonly children: readonly [string, Child<null>][];
+  readonly parent?: ParentRef;
+}
+
+/** A session that has not been opened yet. A child finds its task in the spec that its parent stored. */
+export function unopened(limits: Limits, parent?: ParentRef): Carried {
+  const wishes = { limits, messages: [], compactions: [] };
+  return { state: initialState(''), wishes, earlierTurns: 0, children: [], parent };
 }

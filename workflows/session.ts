@@ -1,5 +1,5 @@
 import { CancellationScope, defineQuery, makeContinueAsNewFunc, setHandler, workflowInfo } from '@temporalio/workflow';
-import { limitsOf, withDefaultLimits } from '../src/core/limit-input';
+import { limitsOf, withDefaultLimits } from '../src/core/limits';
 import type { Closing } from '../src/core/ports';
 import { type SessionResult, type SessionStatus, SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { type SessionInput, sessionInputSchema } from '../src/core/session-input';
@@ -7,12 +7,10 @@ import { initialState, type Terminal } from '../src/core/state';
 import { dollars } from '../src/core/text';
 import { reopen } from '../src/core/transitions';
 import { activity, lookUp, showingCause } from './activities';
-import { type Carried, unopened } from './carried';
-import { findHost } from './find-host';
-import { list, listEnd } from './listing';
-import { Loop } from './loop';
+import { listEnd, listStart } from './listing';
+import { type Carried, Loop, unopened } from './loop';
 import { extractMemories, startDream } from './memory';
-import { nextRun, parseInput } from './runs';
+import { findHost, nextRun, parseInput } from './runs';
 import { runBaseline, runTurns } from './turn-loop';
 
 /** One agent session, from its prompt to a terminal reason. Longhaul's own runs pass `carried`, and null for the input. */
@@ -37,7 +35,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
   const { head, earlierTurns, limits, listing, needsBaseline } =
     await activity('Open the session').openSession(request);
   controls.requests.limits = withDefaultLimits(controls.requests.limits, limits);
-  list(listing, { isChild: loop.parent.ref !== undefined });
+  listStart(listing, { isChild: loop.parent.ref !== undefined });
   if (input?.resume && input.prompt) controls.countPrompt(input.prompt);
   loop.earlierTurns = earlierTurns;
   loop.state = initialState(head);

@@ -1,6 +1,8 @@
-import { defineSignal, setDefaultSignalHandler, setHandler } from '@temporalio/workflow';
+import { CancellationScope, condition, defineSignal, setDefaultSignalHandler, setHandler } from '@temporalio/workflow';
+import { type Limits, limitsOf } from '../src/core/limits';
 import { describeIssues } from '../src/core/parse';
-import { type SignalInput, type SignalName, SIGNALS } from '../src/core/signals';
+import type { BudgetChange } from '../src/core/ports';
+import { type SignalInput, type SignalName, SIGNALS } from '../src/core/session-input';
 import { oneLine } from '../src/core/text';
 
 const REMEMBERED_REFUSALS = 5;
@@ -38,4 +40,33 @@ export class Signals {
     this.refused = [...this.refused, line].slice(-REMEMBERED_REFUSALS);
     this.onRefused(line);
   }
+}
+
+/** Lets `setLimits` change the limits, and says whether the deadline has passed whenever that may have changed. */
+export function followLimits(
+  requests: { limits: Limits; budgetChange?: BudgetChange },
+  signals: Signals,
+  onDeadline: (isPast: boolean) => unknown,
+): void {
+  void CancellationScope.nonCancellable(async () => {
+    for (;;) {
+      const at = requests.limits.deadlineAt;
+      const isMoved = (): boolean => requests.limits.deadlineAt !== at;
+      const isPast = at !== undefined && at <= Date.now();
+      onDeadline(isPast);
+      await (at === undefined || isPast
+        ? condition(isMoved)
+        : condition(isMoved, at - Date.now(), { summary: 'Deadline' }));
+    }
+  });
+  signals.on('setLimits', (input) => {
+    const { limits } = requests;
+    const given = limitsOf(input, Date.now());
+    const { maxBudgetUsd, deadlineAt = limits.deadlineAt, idleTimeoutMs = limits.idleTimeoutMs } = given;
+    requests.limits = { ...limits, deadlineAt, idleTimeoutMs };
+    if (maxBudgetUsd === undefined) return;
+    // A child that the user gives a budget keeps to that, and asks its parent for no more.
+    requests.limits = { ...requests.limits, maxBudgetUsd, grant: limits.grant && { ...limits.grant, isLast: true } };
+    requests.budgetChange = { number: (requests.budgetChange?.number ?? 0) + 1, maxBudgetUsd };
+  });
 }

@@ -2,14 +2,13 @@ import { ActivityCancellationType, CancellationScope, condition } from '@tempora
 import type { HandedBack, Handoff, ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
 import type { ToolCalls } from '../src/core/outcomes';
-import type { Asking, CallRef } from '../src/core/ports';
+import type { ApprovalState, CallRef } from '../src/core/ports';
 import { ToolScheduler } from '../src/core/scheduler';
 import { oneLine } from '../src/core/text';
 import type { CallFacts, CallReport } from '../src/core/tool-calls';
 import { activity } from './activities';
 import { usesGrants } from './budget';
-import { unopened } from './carried';
-import type { Loop } from './loop';
+import { type Loop, unopened } from './loop';
 
 const DEFAULT_APPROVAL_TIMEOUT_MS = 24 * 3_600_000;
 
@@ -50,7 +49,7 @@ export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Pro
     async run(call) {
       const { toolUseId, summary } = call;
       const tool = activity(summary, { activityId: toolUseId, cancellationType: ActivityCancellationType.TRY_CANCEL });
-      let asking: Asking = { canAsk: approvalTimeoutMs > 0 };
+      let asking: ApprovalState = { canAsk: approvalTimeoutMs > 0 };
       while (!isCalledOff()) {
         const scope = new CancellationScope();
         running.set(toolUseId, scope);

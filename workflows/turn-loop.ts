@@ -1,12 +1,12 @@
 import { CancellationScope, patched } from '@temporalio/workflow';
-import type { Demand } from '../src/core/context-plan';
+import type { CompactionTrigger } from '../src/core/context-plan';
 import { afterIdle } from '../src/core/finishing';
 import { limitReached } from '../src/core/limits';
 import type { ModelOutcome, Outcome, ToolCalls } from '../src/core/outcomes';
 import type { Step } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { addSpend, NO_SPEND } from '../src/core/spend';
-import { isTerminal, type Move, stop, type Terminal, type Transition } from '../src/core/state';
+import { isTerminal, type StateChange, stop, type Terminal, type Transition } from '../src/core/state';
 import { dollars, oneLine } from '../src/core/text';
 import { advance, enter, resetAfterMessage } from '../src/core/transitions';
 import { activity, interruptible } from './activities';
@@ -14,7 +14,7 @@ import type { Loop } from './loop';
 import { isHistoryLong } from './runs';
 import { runToolRound } from './tool-round';
 
-const COMPACTION_AFTER: Partial<Record<Transition['reason'], Demand>> = {
+const COMPACTION_AFTER: Partial<Record<Transition['reason'], CompactionTrigger>> = {
   context_full: { kind: 'when_due' },
   collapse_drain_retry: { kind: 'drain' },
   reactive_compact_retry: { kind: 'reactive' },
@@ -56,7 +56,7 @@ export async function runBaseline(loop: Loop): Promise<void> {
 }
 
 /** Waits until the session may act. A move takes the place of acting: a limit, or the end of a wait for the user. */
-async function awaitTurn(loop: Loop): Promise<Move | undefined> {
+async function awaitTurn(loop: Loop): Promise<StateChange | undefined> {
   const { controls } = loop;
   const { reason } = loop.state.transition;
   // A rewind must not take what the user changes meanwhile for the session's work. A child has no checkpoints.
@@ -103,7 +103,7 @@ async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   return { kind: 'tools_ran', head, reports, spend: spent };
 }
 
-async function compact(loop: Loop, demand: Demand): Promise<Outcome | ToolCalls> {
+async function compact(loop: Loop, demand: CompactionTrigger): Promise<Outcome | ToolCalls> {
   await loop.controls.during('compacting', loop.stager, () => loop.stager.ended());
   return runStep(loop, 'compacting', (step) => interruptible(`Compact (${demand.kind})`).compact(step, demand));
 }

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
 import { attempt } from '../../activities/attempt';
 import type { Rig } from '../../test/support/rig/rig';
-import { TUNING } from '../../worker';
+import { WORKER_TUNING } from '../../worker';
 import { InlineWorker } from '../../worker/workflow-sandbox';
 import type * as workflows from './bare-workflows';
 
@@ -29,7 +29,7 @@ export async function runBare<Name extends 'loop' | 'fanOut' | 'batch'>(
   const connection = await NativeConnection.connect({ address: rig.address });
   await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
   const workflowsPath = require.resolve('./bare-workflows');
-  const worker = await InlineWorker.create({ ...TUNING, connection, taskQueue, activities, workflowsPath });
+  const worker = await InlineWorker.create({ ...WORKER_TUNING, connection, taskQueue, activities, workflowsPath });
   return await worker.runUntil(async () => {
     const startedAt = performance.now();
     await rig.temporal.workflow.execute(String(name), { taskQueue, workflowId: taskQueue, args });

@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import type { SessionHandle } from '../client/run-handle';
 import { messageOf, UserError } from '../core/errors';
-import type { SignalInput } from '../core/signals';
+import type { SignalInput } from '../core/session-input';
 import type { DecideFlags } from './follow/approvals';
 import {
   addOne,

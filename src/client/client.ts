@@ -21,15 +21,15 @@ import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
 import { sessionInputSchema } from '../core/session-input';
 import { asMarkdown, type Memo } from '../core/visibility';
 import { Environments } from '../platform/commands/environment';
-import { longhaulHome } from '../platform/configuration/home';
 import type { TemporalTarget } from '../platform/configuration/temporal';
+import { longhaulHome } from '../platform/configuration/variables';
 import { digest } from '../platform/files/digest';
 import { publish } from '../platform/store/files';
-import { hostQueue } from '../platform/store/host';
+import { hostQueue } from '../platform/store/host-queue';
 import { storageIn } from '../platform/store/storage';
 import { connectTo } from './connection';
 import { hasWords, withWordsMasked } from './masking';
-import { type Approving, type BatchHandle, RunHandle, type SessionHandle, type WhileOpen } from './run-handle';
+import { type HasApprovals, type BatchHandle, RunHandle, type SessionHandle, type WhileOpen } from './run-handle';
 
 /** A session or a batch that a user started. */
 export interface Listed extends Omit<Memo, 'reason'> {
@@ -181,7 +181,10 @@ export class LonghaulClient {
     return this.temporal.workflow.getHandle(id);
   }
 
-  private handle<Result, Status extends Approving>(workflow: WorkflowHandle, from: number): RunHandle<Result, Status> {
+  private handle<Result, Status extends HasApprovals>(
+    workflow: WorkflowHandle,
+    from: number,
+  ): RunHandle<Result, Status> {
     const { workflowId: id } = workflow;
     let cwd: string | undefined;
     const mask = async (signal: unknown): Promise<unknown> =>
@@ -189,7 +192,7 @@ export class LonghaulClient {
     return new RunHandle(workflow, new SessionStore(storageIn(this.env), id).events, from, this.whileOpen, mask);
   }
 
-  private async launch<Result, Status extends Approving>(
+  private async launch<Result, Status extends HasApprovals>(
     type: string,
     workflowId: string,
     taskQueue: string,

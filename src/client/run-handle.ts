@@ -11,11 +11,10 @@ import {
 import type { PendingApproval, UserDecision } from '../core/approvals';
 import type { BatchResult, BatchStatus } from '../core/batch-api';
 import { UserError } from '../core/errors';
-import type { LoggedEvent, Stamp } from '../core/events';
+import type { LoggedEvent, EventPosition } from '../core/events';
 import { parseOrExplain } from '../core/parse';
 import type { SessionResult, SessionStatus } from '../core/session-api';
-import { textSchema } from '../core/session-input';
-import { type SignalInput, type SignalName, SIGNALS } from '../core/signals';
+import { type SignalInput, type SignalName, SIGNALS, textSchema } from '../core/session-input';
 import type { EventLog } from '../platform/store/event-log';
 
 const RECONNECT_MS = 500;
@@ -24,17 +23,17 @@ const APPROVAL_POLL_MS = 100;
 export type SessionHandle = RunHandle<SessionResult, SessionStatus>;
 export type BatchHandle = RunHandle<BatchResult, BatchStatus>;
 
-export type RunEvent<Result = SessionResult> = LoggedEvent | ({ type: 'result'; result: Result } & Stamp);
+export type RunEvent<Result = SessionResult> = LoggedEvent | ({ type: 'result'; result: Result } & EventPosition);
 
 /** Makes calls that end when the client closes, or after `limitMs`. */
 export type WhileOpen = <T>(calls: () => Promise<T>, limitMs?: number) => Promise<T>;
 
-export type Approving = Pick<BatchStatus, 'pendingApprovals'>;
+export type HasApprovals = Pick<BatchStatus, 'pendingApprovals'>;
 
-type Call = Pick<PendingApproval, 'toolUseId'> & Partial<Pick<PendingApproval, 'sessionId'>>;
+type ApprovalRef = Pick<PendingApproval, 'toolUseId'> & Partial<Pick<PendingApproval, 'sessionId'>>;
 
 /** A session or a batch that has been started. */
-export class RunHandle<Result, Status extends Approving> {
+export class RunHandle<Result, Status extends HasApprovals> {
   private outcome: Promise<Result> | undefined;
 
   constructor(
@@ -73,11 +72,11 @@ export class RunHandle<Result, Status extends Approving> {
     return this.signal('message', { text });
   }
 
-  approve(call: Call, answers?: UserDecision['answers']): Promise<boolean> {
+  approve(call: ApprovalRef, answers?: UserDecision['answers']): Promise<boolean> {
     return this.decide({ sessionId: call.sessionId, toolUseId: call.toolUseId, decision: 'allow', answers });
   }
 
-  deny(call: Call, reason?: string): Promise<boolean> {
+  deny(call: ApprovalRef, reason?: string): Promise<boolean> {
     return this.decide({ sessionId: call.sessionId, toolUseId: call.toolUseId, decision: 'deny', reason });
   }
 

@@ -7,7 +7,7 @@ import type {
   ItemRef,
   BatchObstacle,
   PlanFacts,
-  Standing,
+  ItemState,
 } from './batch-state';
 import { type JobInput, jobSchema } from './job';
 import type { Limits } from './limits';
@@ -50,7 +50,7 @@ export interface Takeover extends ItemRef {
 }
 
 /** With a `standing` if the lost host had seen the item through. `spend` is what that host had not reported. */
-export type TakenOver = ItemRef & { readonly spend: Spend; readonly standing?: Standing };
+export type TakenOver = ItemRef & { readonly spend: Spend; readonly standing?: ItemState };
 
 /** Work for the batch's lead host. */
 interface LeadRequest {

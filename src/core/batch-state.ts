@@ -25,7 +25,7 @@ export interface ItemRef {
 }
 
 /** `ready` waits for the merge queue, `repair` was sent back by it, and `held` ran into the budget or the deadline. */
-export type Standing = ItemStatus | 'ready' | 'repair' | 'held';
+export type ItemState = ItemStatus | 'ready' | 'repair' | 'held';
 
 export interface StartedItem extends ItemRef {
   /** Has its checkout. */
@@ -37,7 +37,7 @@ export interface StartedItem extends ItemRef {
 }
 
 export interface ItemProgress extends StartedItem {
-  readonly standing: Standing;
+  readonly standing: ItemState;
   /** Of a failure. It is the same for items that failed alike. */
   readonly likeness?: { readonly digest: string; readonly reason: string };
 }

@@ -33,7 +33,7 @@ const TAIL_SHARE = 0.1;
 const LAST_ROUND_SHARE = 0.5;
 
 /** One part of the context. A round is an answer with its results, so no plan can part the two. */
-export interface Item {
+export interface ContextItem {
   /** No layer touches what is `pinned`. */
   readonly kind: 'pinned' | 'round' | 'note' | 'summary';
   readonly turn: number;
@@ -46,8 +46,8 @@ export interface Item {
   readonly isSpent: boolean;
 }
 
-export interface Load {
-  readonly items: readonly Item[];
+export interface ContextLoad {
+  readonly items: readonly ContextItem[];
   /** Of the whole request. */
   readonly tokens: number;
   readonly window: number;
@@ -55,33 +55,33 @@ export interface Load {
   readonly rewriteFactor: number;
 }
 
-export type Layer = 'snip' | 'microcompact' | 'collapse' | 'autocompact';
+export type CompactionLayer = 'snip' | 'microcompact' | 'collapse' | 'autocompact';
 
 /** Each group holds indexes of items. A layer that summarises writes one summary for each group. */
-export interface Plan {
-  readonly layer: Layer;
+export interface CompactionPlan {
+  readonly layer: CompactionLayer;
   readonly groups: readonly (readonly number[])[];
 }
 
-export type Demand =
+export type CompactionTrigger =
   | { readonly kind: 'when_due' }
   /** After an overflow: the cheapest layer that frees a lot, whatever the thresholds say. */
   | { readonly kind: 'drain' }
   | { readonly kind: 'reactive' }
   | { readonly kind: 'manual'; readonly from?: number; readonly to?: number; readonly instructions?: string };
 
-type Indexed = Item & { readonly index: number };
+type Indexed = ContextItem & { readonly index: number };
 
 /** The cheapest of `layers` that is due and would free a lot. */
 export function planContext(
-  load: Load,
+  load: ContextLoad,
   settings: ContextSettings,
-  layers: readonly Layer[],
-  demand: Demand = { kind: 'when_due' },
-): Plan | undefined {
+  layers: readonly CompactionLayer[],
+  demand: CompactionTrigger = { kind: 'when_due' },
+): CompactionPlan | undefined {
   const items = load.items.map((item, index) => ({ ...item, index }));
   const isOver = (threshold: number): boolean => demand.kind !== 'when_due' || load.tokens >= threshold * load.window;
-  const groupsFor: Record<Layer, () => Indexed[][]> = {
+  const groupsFor: Record<CompactionLayer, () => Indexed[][]> = {
     snip: () => [toSnip(items, load, settings, isOver(settings.snipAt))],
     microcompact: () => [toClear(items, load, settings, isOver(settings.microcompactAt))],
     collapse: () =>
@@ -97,7 +97,7 @@ export function planContext(
   return undefined;
 }
 
-function toSnip(items: Indexed[], { window }: Load, settings: ContextSettings, isFull: boolean): Indexed[] {
+function toSnip(items: Indexed[], { window }: ContextLoad, settings: ContextSettings, isFull: boolean): Indexed[] {
   const spent = olderRounds(items, window, settings).filter(({ isSpent }) => isSpent);
   const isLong = messagesIn(items) > settings.snipMessages && messagesIn(spent) >= settings.snipMessages / 5;
   return isLong || (isFull && sum(spent, 'tokens') >= WORTH_DROPPING * window) ? spent : [];
@@ -107,7 +107,7 @@ function toSnip(items: Indexed[], { window }: Load, settings: ContextSettings, i
  * Old results are read from the cache on every turn, and clearing them means writing what follows them again. Clearing
  * once the first has cost as much as the second keeps the sum of the two lowest.
  */
-function toClear(items: Indexed[], load: Load, settings: ContextSettings, isFull: boolean): Indexed[] {
+function toClear(items: Indexed[], load: ContextLoad, settings: ContextSettings, isFull: boolean): Indexed[] {
   const older = olderRounds(items, load.window, settings);
   const bulky = older.filter(({ clearable }) => clearable > 0);
   const freed = sum(bulky, 'clearable');
@@ -118,7 +118,7 @@ function toClear(items: Indexed[], load: Load, settings: ContextSettings, isFull
 }
 
 /** Segments are cut from the oldest end, so they stay the same as the context grows and can be summarised early. */
-function toCollapse(items: Indexed[], { window }: Load, { segmentMessages }: ContextSettings): Indexed[][] {
+function toCollapse(items: Indexed[], { window }: ContextLoad, { segmentMessages }: ContextSettings): Indexed[][] {
   const segments: Indexed[][] = [];
   let open: Indexed[] = [];
   for (const item of items.slice(items.findLastIndex(({ kind }) => kind === 'summary') + 1)) {
@@ -133,7 +133,12 @@ function toCollapse(items: Indexed[], { window }: Load, { segmentMessages }: Con
   return sum(old.flat(), 'tokens') >= WORTH_SUMMARISING * window ? old : [];
 }
 
-function toSummarise(items: Indexed[], { tokens, window }: Load, settings: ContextSettings, demand: Demand): Indexed[] {
+function toSummarise(
+  items: Indexed[],
+  { tokens, window }: ContextLoad,
+  settings: ContextSettings,
+  demand: CompactionTrigger,
+): Indexed[] {
   const loose = items.filter(({ kind }) => kind !== 'pinned');
   if (demand.kind === 'manual') {
     const { from = 0, to = Infinity } = demand;
@@ -170,10 +175,10 @@ function newest(items: Indexed[], tokens: number): Indexed[] {
   return items.slice(Math.min(lastUnfit + 1, items.length - 1));
 }
 
-function messagesIn(items: readonly Item[]): number {
+function messagesIn(items: readonly ContextItem[]): number {
   return items.length + items.filter(({ kind }) => kind === 'round').length;
 }
 
-function sum(items: readonly Item[], field: 'tokens' | 'estimate' | 'clearable'): number {
+function sum(items: readonly ContextItem[], field: 'tokens' | 'estimate' | 'clearable'): number {
   return items.reduce((total, item) => total + item[field], 0);
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Mode } from './modes';
+import type { Mode } from './session-api';
 
 export const todoSchema = z.object({
   content: z.string().min(1).describe('The step, as an instruction: "Run the tests"'),

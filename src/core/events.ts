@@ -1,8 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { PendingApproval } from './approvals';
-import type { Layer } from './context-plan';
-import type { Mode } from './modes';
-import type { Phase } from './session-api';
+import type { CompactionLayer } from './context-plan';
+import type { Mode, Phase } from './session-api';
 import type { Spend, Usage } from './spend';
 import type { Transition } from './state';
 import type { CallStatus } from './tool-calls';
@@ -88,7 +87,14 @@ export type SessionEvent =
   /** A descendant at any depth has started, or has ended if there is a `reason`. */
   | { type: 'subagent'; id: string; sessionId: string; agentType: string; toolUseId?: string; reason?: string }
   | { type: 'task_ended'; id: string; taskId: string; summary: string; how: string }
-  | { type: 'compacted'; id: string; layer: Layer; freedTokens: number; tokensBefore: number; isManual: boolean }
+  | {
+      type: 'compacted';
+      id: string;
+      layer: CompactionLayer;
+      freedTokens: number;
+      tokensBefore: number;
+      isManual: boolean;
+    }
   | { type: 'checked'; id: string; passed: boolean; summary: string }
   | ({ type: 'approval_needed' } & PendingApproval)
   | {
@@ -114,14 +120,14 @@ export type SessionEvent =
   | { type: 'milestone'; name: string }
   | { type: 'notice'; text: string; id?: string };
 
-export interface Stamp {
+export interface EventPosition {
   /** In milliseconds since 1970. */
   readonly at: number;
   /** Reading from here gives the events after this one. */
   readonly offset: number;
 }
 
-export type LoggedEvent = SessionEvent & Stamp;
+export type LoggedEvent = SessionEvent & EventPosition;
 export type EventOf<Type extends SessionEvent['type']> = Extract<SessionEvent, { type: Type }>;
 
 /** How workflow code tells of an event. Temporal calls it a sink: it adds nothing to history, and a replay skips it. */

@@ -1,6 +1,6 @@
-import { capOf, limitReached, type Outside } from './limits';
+import { capOf, limitReached, type LoopConditions } from './limits';
 import type { Checked, Finished } from './outcomes';
-import { FRESH, goOn, type Move, type State, stop } from './state';
+import { FRESH, goOn, type StateChange, type State, stop } from './state';
 import { plural } from './text';
 
 const DEFAULT_VERIFY_ATTEMPTS = 5;
@@ -11,10 +11,10 @@ const NEAR_TARGET = 0.9;
 /** Two prompts to go on that each yield less than this show that there is nothing more to do. */
 const MEAGRE_TOKENS = 500;
 
-const COMPLETED: Move = { transition: { reason: 'completed', terminal: true } };
+const COMPLETED: StateChange = { transition: { reason: 'completed', terminal: true } };
 
 /** The model says that it has finished. That is only the start of being done. */
-export function afterFinish(state: State, answer: Finished, outside: Outside): Move {
+export function afterFinish(state: State, answer: Finished, outside: LoopConditions): StateChange {
   if (outside.hasMessages) return goOn('user_message', FRESH);
   // Finishing would cancel them.
   if (answer.children?.length) return { transition: { reason: 'awaiting_children', children: answer.children } };
@@ -25,7 +25,7 @@ export function afterFinish(state: State, answer: Finished, outside: Outside): M
   return { recovery, ...(prompt ?? (answer.needsCheck ? goOn('final_check') : COMPLETED)) };
 }
 
-export function afterCheck(state: State, { objection }: Checked, outside: Outside): Move {
+export function afterCheck(state: State, { objection }: Checked, outside: LoopConditions): StateChange {
   const { finishing } = state;
   if (outside.hasMessages && objection?.by !== 'hook_stop') return goOn('user_message', FRESH);
   switch (objection?.by) {
@@ -55,19 +55,19 @@ export function afterCheck(state: State, { objection }: Checked, outside: Outsid
 }
 
 /** A session that was told to stay open completes only once the user has nothing more to say. */
-export function awaitUserIfOpen(state: State, move: Move, outside: Outside): Move {
+export function awaitUserIfOpen(state: State, move: StateChange, outside: LoopConditions): StateChange {
   const staysOpen = move.transition.reason === 'completed' && Boolean(outside.limits.idleTimeoutMs);
   const open = { ...move, ...goOn('awaiting_user') };
   return staysOpen && !limitReached({ ...state, ...open }, outside) ? open : move;
 }
 
 /** The wait for the user is over. The work was done and checked before it began, so only a cancellation undoes that. */
-export function afterIdle({ hasMessages, isCancelled }: Outside): Move {
+export function afterIdle({ hasMessages, isCancelled }: LoopConditions): StateChange {
   if (isCancelled) return stop('cancelled', 'The session was cancelled.');
   return hasMessages ? goOn('user_message', FRESH) : COMPLETED;
 }
 
-function promptToGoOn(state: State, { todos, hasNews }: Finished, { limits }: Outside): Move | undefined {
+function promptToGoOn(state: State, { todos, hasNews }: Finished, { limits }: LoopConditions): StateChange | undefined {
   const { finishing, spend, counts } = state;
   if (hasNews) return goOn('task_notification');
   if (todos === 'open' && !finishing.wasRemindedOfTodos) {

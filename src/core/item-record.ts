@@ -1,10 +1,10 @@
 // What an item's state machine works with: the record that it stores, the actions that it asks for, and their outcomes.
 import { ITEM_STATUSES, type ItemStatus, type Move } from './batch-api';
-import type { Standing } from './batch-state';
+import type { ItemState } from './batch-state';
 import type { TerminalReason } from './state';
 
 /** A command, with the variables that carry an item's values. */
-export interface Script {
+export interface JobScript {
   readonly script: string;
   readonly env?: Readonly<Record<string, string>>;
 }
@@ -15,8 +15,8 @@ export interface Check {
   readonly name: string;
   /** The command as a person would write it. */
   readonly text: string;
-  readonly command: Script;
-  readonly setup?: Script;
+  readonly command: JobScript;
+  readonly setup?: JobScript;
   /** Where it writes JUnit XML or TAP. */
   readonly report?: string;
   /** It runs the user's git hooks, which mean nothing before there is a change. They are copied to `to`, in the checkout. */
@@ -38,7 +38,7 @@ export interface Denial {
 
 /** Where an item stands. Each step writes a new record, so a retry starts from the same one as the first attempt. */
 export interface ItemRecord extends Failure {
-  readonly standing: Standing | 'in_session' | 'moved';
+  readonly standing: ItemState | 'in_session' | 'moved';
   readonly stage: number;
   readonly costUsd: number;
   /** Its checkout as `setup` left it. Unset while it has none. */

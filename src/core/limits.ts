@@ -1,5 +1,8 @@
-import { type Move, type State, stop } from './state';
+import type { z } from 'zod';
+import type { limitsSchema } from './session-input';
+import { type StateChange, type State, stop } from './state';
 import { plural } from './text';
+import { deadlineAt, durationMs } from './time';
 
 /** In dollars. */
 export type Budget = number | 'none';
@@ -21,7 +24,7 @@ export interface Limits {
 }
 
 /** What the loop knows of the world outside it, as an iteration ends. */
-export interface Outside {
+export interface LoopConditions {
   readonly limits: Limits;
   readonly isCancelled: boolean;
   readonly isPastDeadline: boolean;
@@ -39,7 +42,10 @@ export function mayAskForMore({ grant }: Limits): boolean {
 }
 
 /** Why the session may not do what `state` has next, if it may not. */
-export function limitReached({ turns, toolCalls, spend, transition }: State, outside: Outside): Move | undefined {
+export function limitReached(
+  { turns, toolCalls, spend, transition }: State,
+  outside: LoopConditions,
+): StateChange | undefined {
   const { limits } = outside;
   const { maxTurns = Infinity, maxToolCalls = Infinity } = limits;
   if (outside.isCancelled) return stop('cancelled', 'The session was cancelled.');
@@ -67,4 +73,26 @@ export interface Grant {
   /** The budget of the whole tree is spent, so there is no use in asking for more. */
   readonly isLast: boolean;
   readonly isPaused: boolean;
+}
+
+/** The limits that were asked for at `now`. */
+export function limitsOf(input: z.infer<typeof limitsSchema>, now: number): Limits {
+  const { maxTurns, maxBudgetUsd, tokenTarget, verifyAttempts, deadline, approvalTimeout, idleTimeout } = input;
+  return {
+    maxTurns,
+    maxBudgetUsd,
+    tokenTarget,
+    verifyAttempts,
+    deadlineAt: deadline === undefined ? undefined : deadlineAt(deadline, now),
+    approvalTimeoutMs: approvalTimeout === undefined ? undefined : durationMs(approvalTimeout),
+    idleTimeoutMs: idleTimeout === undefined ? undefined : durationMs(idleTimeout),
+  };
+}
+
+/** The user's turns and budget replace the defaults. The cap on tool calls is the operator's, and is only lowered. */
+export function withDefaultLimits(given: Limits, defaults: Limits): Limits {
+  const caps = [given.maxToolCalls, defaults.maxToolCalls].filter((cap) => cap !== undefined);
+  const maxToolCalls = caps.length > 0 ? Math.min(...caps) : undefined;
+  const { maxTurns = defaults.maxTurns, maxBudgetUsd = defaults.maxBudgetUsd } = given;
+  return { ...given, maxTurns, maxBudgetUsd, maxToolCalls };
 }

@@ -1,4 +1,4 @@
-import type { Layer } from './context-plan';
+import type { CompactionLayer } from './context-plan';
 import type { Spend } from './spend';
 import type { Head } from './state';
 import type { CallFacts, CallReport } from './tool-calls';
@@ -31,7 +31,7 @@ export interface Finished extends StepResult {
 }
 
 /** A model call that gave nothing to act on. Transient faults are not here: they are retried. */
-export type Setback = StepResult &
+export type NoAnswer = StepResult &
   (
     | { readonly kind: 'truncated'; readonly canEscalate?: boolean }
     /** Nothing was sent, because the context is due for compaction. */
@@ -42,11 +42,11 @@ export type Setback = StepResult &
     | { readonly kind: 'fell_back' | 'repaired' | 'paused' | 'abandoned' }
   );
 
-export type ModelOutcome = ToolCalls | Finished | Setback;
+export type ModelOutcome = ToolCalls | Finished | NoAnswer;
 
 export interface Compacted extends StepResult {
   readonly kind: 'compacted';
-  readonly layers: readonly Layer[];
+  readonly layers: readonly CompactionLayer[];
   readonly freedTokens: number;
   /** What took up the window, in words. */
   readonly filler: string;
@@ -73,4 +73,4 @@ interface ToolsRan extends StepResult {
 }
 
 /** What one iteration of the loop came to. */
-export type Outcome = ToolsRan | Finished | Setback | Compacted | Checked;
+export type Outcome = ToolsRan | Finished | NoAnswer | Compacted | Checked;

@@ -1,10 +1,9 @@
 import type { ApprovalReply, PendingApproval } from './approvals';
 import type { BatchActivities } from './batch-ports';
-import type { Demand } from './context-plan';
+import type { CompactionTrigger } from './context-plan';
 import type { ChildRef, HandedBack, Handoff, WorkflowRef } from './family';
-import type { HostActivities } from './host-ports';
 import type { Budget, Limits } from './limits';
-import type { BaselineTaken, Checked, Compacted, ModelOutcome, Setback } from './outcomes';
+import type { BaselineTaken, Checked, Compacted, ModelOutcome, NoAnswer } from './outcomes';
 import type { PermissionDenial } from './session-api';
 import type { SessionInput } from './session-input';
 import type { Spend } from './spend';
@@ -44,7 +43,7 @@ export interface CallRef extends Position {
   readonly toolUseId: string;
 }
 
-export interface Asking {
+export interface ApprovalState {
   /** Whether there is anyone to wait for. */
   readonly canAsk: boolean;
   readonly reply?: ApprovalReply;
@@ -116,11 +115,11 @@ export interface Activities extends BatchActivities, HostActivities {
   /** Runs the user's check before any work, for the later ones to be compared with. */
   runBaseline(step: Step): Promise<BaselineTaken>;
   callModel(step: Step): Promise<ModelOutcome>;
-  compact(step: Step, demand: Demand): Promise<Compacted>;
+  compact(step: Step, demand: CompactionTrigger): Promise<Compacted>;
   /** Notes the state of the workspace as the session stops to wait for the user. */
   checkpointRest(step: Step): Promise<void>;
   /** Makes the next turn's context ready while the session is idle. */
-  prepareTurn(step: Step): Promise<Compacted | Setback>;
+  prepareTurn(step: Step): Promise<Compacted | NoAnswer>;
   /** Writes the summaries that a collapse will need, and changes nothing. */
   stageSummaries(step: Step): Promise<Spend>;
   /** Runs the user's checks on work that the model calls finished. */
@@ -129,7 +128,7 @@ export interface Activities extends BatchActivities, HostActivities {
   abandonStep(step: Step, cause: StopCause): Promise<ModelOutcome>;
   abandonStaging(step: Step): Promise<Spend>;
   /** Runs a call, or says what it needs of the user or the workflow. It is then run again, with what came of that. */
-  runTool(call: CallRef, asking: Asking): Promise<CallReport | PendingApproval | Handoff>;
+  runTool(call: CallRef, asking: ApprovalState): Promise<CallReport | PendingApproval | Handoff>;
   /** Ends a call, with its command if it has one, and gives it a result. */
   stopTool(call: CallRef, cause: StopCause): Promise<CallReport>;
   /** Ends the hooks that hold up a call which may not itself be stopped. */
@@ -148,4 +147,32 @@ export interface Activities extends BatchActivities, HostActivities {
   gatherDream(dream: DreamRef): Promise<number>;
   consolidateDream(dream: DreamRef): Promise<Consolidated>;
   pruneDream(dream: DreamRef): Promise<Pruned>;
+}
+
+/** What a host must have to take a session or a batch. */
+export interface HostRequirements {
+  readonly cwd?: string;
+  readonly resume?: string;
+  readonly retry?: string;
+  readonly environmentId?: string;
+}
+
+export interface HostOffer {
+  readonly queue: string;
+  readonly hasWorkspace: boolean;
+  /** It also has the environment that the caller handed over, if there is one. */
+  readonly isBest: boolean;
+}
+
+/** The hosts to pass over. Each counts again once it has polled after its time. */
+export type Dismissals = Readonly<Record<string, number>>;
+
+export interface HostActivities {
+  offer(need: HostRequirements): Promise<HostOffer>;
+  /** The queues of the hosts that have polled lately. Some may be dead. */
+  listHosts(): Promise<string[]>;
+  /** The same without the dismissed. It fails if none is left. */
+  newHosts(dismissed: Dismissals): Promise<string[]>;
+  /** Always fails, so that it is retried until no worker of the host takes it. */
+  attend(): Promise<never>;
 }

@@ -1,5 +1,5 @@
-import type { Compacted, Setback } from './outcomes';
-import { goOn, type Move, type State, stop } from './state';
+import type { Compacted, NoAnswer } from './outcomes';
+import { goOn, type StateChange, type State, stop } from './state';
 
 const MAX_TRUNCATIONS = 3;
 const MAX_DISCARDS = 3;
@@ -9,7 +9,7 @@ const REFILL_TURNS = 2;
 const MAX_REFILLS = 3;
 
 /** The next thing to try when a model call gave nothing to act on. The user hears of it only when none is left. */
-export function afterSetback(state: State, setback: Setback): Move {
+export function afterSetback(state: State, setback: NoAnswer): StateChange {
   const { recovery } = state;
   const retry = { recovery: { ...recovery, discards: recovery.discards + 1 } };
   const mayRetry = recovery.discards < MAX_DISCARDS;
@@ -39,7 +39,7 @@ export function afterSetback(state: State, setback: Setback): Move {
   }
 }
 
-export function afterCompaction(state: State, { layers, filler, failure }: Compacted): Move {
+export function afterCompaction(state: State, { layers, filler, failure }: Compacted): StateChange {
   const { turns, compaction, transition } = state;
   const isSummarised = layers.includes('collapse') || layers.includes('autocompact');
   const failures = failure ? compaction.failures + 1 : isSummarised ? 0 : compaction.failures;
@@ -67,19 +67,19 @@ export function afterCompaction(state: State, { layers, filler, failure }: Compa
 }
 
 /** A compaction that was interrupted has not been tried. */
-function afterInterruption({ recovery, transition: { reason } }: State): Move {
+function afterInterruption({ recovery, transition: { reason } }: State): StateChange {
   const hasDrained = recovery.hasDrained && reason !== 'collapse_drain_retry';
   const hasCompactedReactively = recovery.hasCompactedReactively && reason !== 'reactive_compact_retry';
   return goOn('interrupted', { recovery: { ...recovery, hasDrained, hasCompactedReactively } });
 }
 
-function afterOverflow({ recovery }: State, why: string): Move {
+function afterOverflow({ recovery }: State, why: string): StateChange {
   if (!recovery.hasDrained) return goOn('collapse_drain_retry', { recovery: { ...recovery, hasDrained: true } });
   if (recovery.hasCompactedReactively) return stop('prompt_too_long', why);
   return goOn('reactive_compact_retry', { recovery: { ...recovery, hasCompactedReactively: true } });
 }
 
-function afterTruncation({ recovery }: State, canEscalate: boolean): Move {
+function afterTruncation({ recovery }: State, canEscalate: boolean): StateChange {
   if (canEscalate && !recovery.isEscalated) {
     return goOn('max_output_tokens_escalate', { recovery: { ...recovery, isEscalated: true } });
   }

@@ -120,12 +120,12 @@ export function isTerminal(transition: Transition): transition is Terminal {
 }
 
 /** A transition, with the counters that it changes. Whatever it leaves out is kept. */
-export type Move = Pick<State, 'transition'> & Partial<ResetByUser & Pick<State, 'compaction'>>;
+export type StateChange = Pick<State, 'transition'> & Partial<ResetByUser & Pick<State, 'compaction'>>;
 
-export function goOn(reason: PlainContinue, counters?: Omit<Move, 'transition'>): Move {
+export function goOn(reason: PlainContinue, counters?: Omit<StateChange, 'transition'>): StateChange {
   return { ...counters, transition: { reason } };
 }
 
-export function stop(reason: Exclude<TerminalReason, 'completed'>, why: string): Move {
+export function stop(reason: Exclude<TerminalReason, 'completed'>, why: string): StateChange {
   return { transition: { reason, terminal: true, why } };
 }

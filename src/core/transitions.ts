@@ -1,9 +1,9 @@
 import { afterCheck, afterFinish, awaitUserIfOpen } from './finishing';
-import { limitReached, type Outside } from './limits';
+import { limitReached, type LoopConditions } from './limits';
 import type { Outcome } from './outcomes';
 import { afterCompaction, afterSetback } from './recovery';
 import { addSpend } from './spend';
-import { FRESH, goOn, isTerminal, type Move, type State, stop } from './state';
+import { FRESH, goOn, isTerminal, type StateChange, type State, stop } from './state';
 import type { CallReport } from './tool-calls';
 
 const RECENT_TRANSITIONS = 10;
@@ -16,7 +16,7 @@ const STUCK_AT_REPEATS = 7;
 const FINGERPRINT_CHARS = 400;
 
 /** The state machine: from a state and what its iteration came to, the next state, which names its transition. */
-export function advance(before: State, outcome: Outcome, outside: Outside): State {
+export function advance(before: State, outcome: Outcome, outside: LoopConditions): State {
   const state: State = {
     ...before,
     head: outcome.head,
@@ -32,7 +32,7 @@ export function advance(before: State, outcome: Outcome, outside: Outside): Stat
   return enter(state, limit ?? move);
 }
 
-function moveAfter(state: State, outcome: Outcome, outside: Outside): Move {
+function moveAfter(state: State, outcome: Outcome, outside: LoopConditions): StateChange {
   switch (outcome.kind) {
     case 'tools_ran':
       return afterRound(state, outcome.reports, outside);
@@ -48,7 +48,11 @@ function moveAfter(state: State, outcome: Outcome, outside: Outside): Move {
 }
 
 /** A normal turn. It ends any recovery, and is a repeat if its calls and their results were all seen just before. */
-function afterRound({ repetition }: State, reports: readonly CallReport[], { hasMessages }: Outside): Move {
+function afterRound(
+  { repetition }: State,
+  reports: readonly CallReport[],
+  { hasMessages }: LoopConditions,
+): StateChange {
   const hookStop = reports.find((report) => report.stop !== undefined)?.stop;
   if (hookStop !== undefined) return stop('stop_hook_prevented', `A hook ended the session: ${hookStop}`);
   if (hasMessages) return goOn('next_turn', FRESH);
@@ -63,7 +67,7 @@ function afterRound({ repetition }: State, reports: readonly CallReport[], { has
   return goOn(reason, { recovery: FRESH.recovery, repetition: { seen, repeats } });
 }
 
-function afterIdleWork(state: State, outcome: Outcome): Move {
+function afterIdleWork(state: State, outcome: Outcome): StateChange {
   return { ...(outcome.kind === 'compacted' && afterCompaction(state, outcome)), ...goOn('awaiting_user') };
 }
 
@@ -78,7 +82,7 @@ export function reopen(state: State): State {
   return enter({ ...state, counts, recent: state.recent.slice(0, -1) }, goOn('user_message', FRESH));
 }
 
-export function enter(state: State, move: Move): State {
+export function enter(state: State, move: StateChange): State {
   const { reason } = move.transition;
   return {
     ...state,

@@ -12,14 +12,14 @@ import {
   nextAction,
   type PlanFacts,
   project,
-  type Standing,
+  type ItemState,
 } from '../../src/core/batch-state';
 import { NO_SPEND } from '../../src/core/spend';
 
 const PLAN: PlanFacts = { total: 100, concurrency: 4, canary: 0, gathers: false, taskQueue: 'host' };
 const DIME = { ...NO_SPEND, costUsd: 0.1 };
 
-const times = (count: number, standing: Standing) => Array.from({ length: count }, () => standing);
+const times = (count: number, standing: ItemState) => Array.from({ length: count }, () => standing);
 
 const started = (...indexes: number[]) => indexes.map((index) => ({ index, seq: 0 }));
 const many = (count: number) => started(...Array(count).keys());
@@ -39,7 +39,7 @@ const viewOf = (state: Partial<BatchState>, more: Partial<BatchView> = {}): Batc
   ...more,
 });
 
-function after(standings: Standing[], plan: Partial<PlanFacts> = {}, from: BatchState = NEW_BATCH) {
+function after(standings: ItemState[], plan: Partial<PlanFacts> = {}, from: BatchState = NEW_BATCH) {
   return standings.reduce((state, standing) => {
     const next = { ...state, cursor: state.cursor + 1 };
     return afterItem(next, { index: state.cursor, seq: 1, standing }, { ...PLAN, ...plan }, DIME);

@@ -1,7 +1,7 @@
 import { marked } from 'marked';
 import { cutDetail, listFitter, MAX_DETAIL_CHARS, type PendingApproval } from '../../src/core/approvals';
 import { sessionDetails } from '../../src/core/details';
-import { SIGNALS } from '../../src/core/signals';
+import { SIGNALS } from '../../src/core/session-input';
 
 const asking = (detail: string, more: Partial<PendingApproval> = {}): PendingApproval => ({
   sessionId: 'root',

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { parse, stringify } from 'yaml';
 import { markdown, metadataLine, metadataOnLine } from '../../src/engines/memory/markdown';
-import type { EntryMetadata } from '../../src/engines/memory/stamp';
+import type { EntryMetadata } from '../../src/engines/memory/metadata';
 import { yaml } from '../../src/engines/memory/yaml';
 import { line, runs, soup } from './runs';
 

@@ -3,13 +3,13 @@ import fs from 'node:fs';
 import { loadSettings } from '../../src/agent/settings/settings';
 import { findServers } from '../../src/engines/mcp/config';
 import { machine } from '../engines/extensions/reading/places';
-import { court } from '../engines/permissions/court';
+import { permissionFixture } from '../engines/permissions/fixture';
 import { userError } from '../features/batch/job/planning';
 import { scratch } from '../support/scratch';
 import { holds, nested, times } from './table';
 
-const claudes = (text: string) => court({ files: { 'repo/.claude/settings.json': text } });
-const denying = (deny: string[]) => court({ project: { deny } });
+const claudes = (text: string) => permissionFixture({ files: { 'repo/.claude/settings.json': text } });
+const denying = (deny: string[]) => permissionFixture({ project: { deny } });
 const servers = (files: Record<string, string>, given: string[] = []) => findServers(machine(files).places, [], given);
 const serverList = (count: number) =>
   JSON.stringify({ mcpServers: Object.fromEntries(times(count, (at) => [`s${at}`, { command: 'x' }])) });
@@ -46,7 +46,9 @@ holds('One name in a glob', /malformed: a glob .* stars/, (size) => denying([`Re
 
 test('a file with thousands of mistakes gets a short message', async () => {
   const message = /^.{100,1500}; and 4990 more$/;
-  await expect(court({ project: { deny: times(5000, (at) => at) } })).rejects.toMatchObject(userError(message));
+  await expect(permissionFixture({ project: { deny: times(5000, (at) => at) } })).rejects.toMatchObject(
+    userError(message),
+  );
 });
 
 test.each([

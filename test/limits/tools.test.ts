@@ -3,7 +3,7 @@ import { glob } from '../../src/agent/tools/glob';
 import { read } from '../../src/agent/tools/read';
 import { write } from '../../src/agent/tools/write';
 import { workbench } from '../agent/tools/workbench';
-import { court } from '../engines/permissions/court';
+import { permissionFixture } from '../engines/permissions/fixture';
 import { holds, limitOn } from './table';
 
 /** A file that begins with `start`, and takes no more room on the disk however large it is. */
@@ -39,7 +39,7 @@ test('a glob may end in a run of backslashes', async () => {
 
 describe('shell commands', () => {
   async function judged(command: string) {
-    const { behaviour, why } = await (await court({ user: { allow: ['Bash(echo *)'] } })).decide(command);
+    const { behaviour, why } = await (await permissionFixture({ user: { allow: ['Bash(echo *)'] } })).decide(command);
     return { notices: behaviour === 'allow' ? [] : [why] };
   }
   const UNANALYSED = /cannot be analysed because/;
@@ -57,7 +57,7 @@ describe('shell commands', () => {
   });
 
   test('a glob that is too much to match cannot hide a denied file', async () => {
-    const { verdict } = await court({
+    const { verdict } = await permissionFixture({
       user: { allow: ['Bash'], deny: ['Read(secret.txt)'] },
       files: { 'repo/secret.txt': '' },
     });

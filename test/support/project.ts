@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { Repository } from '../../src/platform/checkouts/repository';
-import type { Work } from '../../src/platform/git/commits';
+import type { CommitRange } from '../../src/platform/git/commits';
 import { scratch } from './scratch';
 
 const AS_SOMEONE = {
@@ -33,13 +33,13 @@ export async function project(files: Record<string, string> = { 'a.txt': 'a\n' }
     return checkout;
   }
 
-  async function workOf(script: string): Promise<Work> {
+  async function workOf(script: string): Promise<CommitRange> {
     const checkout = await opened(script);
     sh(script, checkout.cwd);
     return (await checkout.capture()).work;
   }
 
-  const changed = async (work: Work) => (await repository.changes(work)).map(({ path }) => path);
+  const changed = async (work: CommitRange) => (await repository.changes(work)).map(({ path }) => path);
 
   return { outer, dir, env, sh, at, head, repository, opened, workOf, changed };
 }

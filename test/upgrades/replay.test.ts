@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { historiesIn, type Run } from '../../scripts/record/histories';
-import { SIGNALS } from '../../src/core/signals';
+import { SIGNALS } from '../../src/core/session-input';
 import * as workflows from '../../workflows';
 import { recorded, ROOT, runsOf, scenariosOf, startOf, valuesIn, VERSIONS } from './releases';
 

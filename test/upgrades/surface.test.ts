@@ -10,8 +10,7 @@ import { createProgram } from '../../src/cli/program';
 import { retryInputSchema } from '../../src/core/batch-ports';
 import { batchInputSchema } from '../../src/core/job';
 import { SHARED_TASK_QUEUE } from '../../src/core/session-api';
-import { sessionInputSchema } from '../../src/core/session-input';
-import { SIGNALS } from '../../src/core/signals';
+import { sessionInputSchema, SIGNALS } from '../../src/core/session-input';
 import { SEARCH_ATTRIBUTES } from '../../src/core/visibility';
 import { agentKeysSchema } from '../../src/engines/extensions/agents';
 import { ruleSchema } from '../../src/engines/extensions/instructions';
@@ -96,7 +95,7 @@ test('commands and flags', () => {
     ];
   }
 
-  expect(block(linesOf('', createProgram({})).toSorted())).toMatchSnapshot();
+  expect(block(linesOf('', createProgram()).toSorted())).toMatchSnapshot();
 });
 
 test('environment variables that the source names, with * for a family', () => {

@@ -1,6 +1,6 @@
 import { activityInfo, Context } from '@temporalio/activity';
 import type { BatchStatus } from '../../src/core/batch-api';
-import type { PlanFacts, Standing } from '../../src/core/batch-state';
+import type { PlanFacts, ItemState } from '../../src/core/batch-state';
 import type { Activities } from '../../src/core/ports';
 import { NO_SPEND } from '../../src/core/spend';
 import { until } from '../support/scratch';
@@ -12,7 +12,7 @@ export const LISTING = { memo: { task: 'Go.', cwd: '/repo' } };
 export const spendOf = (costUsd: number) => ({ ...NO_SPEND, costUsd });
 
 /** What an activity answers once it has written an item's next record. */
-export const next = ({ index, seq }, standing: Standing, more = {}) => ({ index, seq: seq + 1, standing, ...more });
+export const next = ({ index, seq }, standing: ItemState, more = {}) => ({ index, seq: seq + 1, standing, ...more });
 
 /** Keeps an activity alive until `event`, or until it is cancelled. */
 export async function heldUntil(event: Promise<unknown> = new Promise(() => undefined)): Promise<never> {

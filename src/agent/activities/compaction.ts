@@ -1,25 +1,30 @@
-import { type Demand, type Layer, type Plan, planContext } from '../../core/context-plan';
-import type { Compacted, Setback } from '../../core/outcomes';
+import {
+  type CompactionTrigger,
+  type CompactionLayer,
+  type CompactionPlan,
+  planContext,
+} from '../../core/context-plan';
+import type { Compacted, NoAnswer } from '../../core/outcomes';
 import type { Step } from '../../core/ports';
 import { MAX_SUMMARY_FAILURES } from '../../core/recovery';
 import { NO_SPEND, type Spend } from '../../core/spend';
 import { scan } from '../../engines/extensions/catalog';
 import { type Conversation, snapshotOf, type View, withoutOutdated } from '../context/conversation';
-import { applyPlan, type Compactor, nameOf, partsAt, withBriefing } from '../context/layers';
-import { fillerOf, loadOf } from '../context/load';
+import { applyPlan, type Compactor, digestOfParts, partsAt, withBriefing } from '../context/layers';
+import { describeUsage, loadOf } from '../context/load';
 import { estimateJson, tokensIn, tokensOf, workingWindow } from '../context/size';
 import { summaryIn, summaryRequest } from '../context/summary-request';
 import { fire } from '../session/hooks';
 import { type Attempt, foundEntry, type Session, type StepScope, storeEntry } from '../session/session';
-import { askAside } from '../session/side-call';
-import type { AppliedLayer, Change, EpochEntry, Part } from '../state/entries';
+import { askSideCall } from '../session/side-call';
+import type { AppliedLayer, EpochCause, EpochEntry, Part } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { beginStep } from './steps';
 
-const SUMMARISING: readonly Layer[] = ['collapse', 'autocompact'];
+const SUMMARISING: readonly CompactionLayer[] = ['collapse', 'autocompact'];
 
-type CompactionEntry = EpochEntry<Extract<Change, { cause: 'compaction' }>>;
+type CompactionEntry = EpochEntry<Extract<EpochCause, { cause: 'compaction' }>>;
 
 export function isCompactionDue({ conversation, step }: StepScope): boolean {
   const layers = layersFor({ kind: 'when_due' }, step);
@@ -32,7 +37,7 @@ export function shouldStage(view: View, step: Step): boolean {
 }
 
 /** Applies the layers that are due, cheapest first, and opens one new epoch for them all. */
-export async function compact(scope: StepScope, demand: Demand): Promise<Compacted> {
+export async function compact(scope: StepScope, demand: CompactionTrigger): Promise<Compacted> {
   const { session, conversation, key } = scope;
   const { attempts, events } = session.store;
   const entry = (await foundEntry<CompactionEntry>(scope)) ?? (await storeEntry(scope, await compacted(scope, demand)));
@@ -74,7 +79,7 @@ function stagingKey({ transcript }: SessionStore, { head }: Step): string {
   return transcript.idOf(head, 'staging');
 }
 
-async function compacted(scope: StepScope, demand: Demand): Promise<CompactionEntry> {
+async function compacted(scope: StepScope, demand: CompactionTrigger): Promise<CompactionEntry> {
   const { session, conversation, step, attempt } = scope;
   const summariser = new Summariser(scope, demand);
   const applied: AppliedLayer[] = [];
@@ -96,13 +101,13 @@ async function compacted(scope: StepScope, demand: Demand): Promise<CompactionEn
   }
   return {
     kind: 'epoch',
-    change: { cause: 'compaction', applied, filler: fillerOf(conversation), failure: summariser.failure },
+    change: { cause: 'compaction', applied, filler: describeUsage(conversation), failure: summariser.failure },
     // Whatever the estimate could not explain may have been in what is gone.
     snapshot: snapshotOf({ ...(await briefed(scope, view, applied)), gauge: { ...view.gauge, offset: 0 } }),
   };
 }
 
-async function objectionOfHooks(scope: StepScope, demand: Demand): Promise<string | undefined> {
+async function objectionOfHooks(scope: StepScope, demand: CompactionTrigger): Promise<string | undefined> {
   const { session, conversation, key, attempt } = scope;
   const fields =
     demand.kind === 'manual'
@@ -126,7 +131,7 @@ async function briefed(scope: StepScope, view: View, applied: readonly AppliedLa
   return withBriefing({ ...view, parts, toolState: { ...view.toolState, changedFiles } });
 }
 
-function layersFor({ kind }: Demand, { summaryFailures }: Step): Layer[] {
+function layersFor({ kind }: CompactionTrigger, { summaryFailures }: Step): CompactionLayer[] {
   if (kind === 'reactive' || kind === 'manual') return ['autocompact'];
   if (summaryFailures >= MAX_SUMMARY_FAILURES) return ['snip', 'microcompact'];
   return kind === 'drain' ? ['snip', 'microcompact', 'collapse'] : ['snip', 'microcompact', 'collapse', 'autocompact'];
@@ -142,15 +147,15 @@ class Summariser implements Compactor {
 
   constructor(
     private readonly scope: StepScope,
-    private readonly demand: Demand,
+    private readonly demand: CompactionTrigger,
   ) {
     this.outputs = scope.session.store.outputs;
   }
 
-  async summarise(parts: readonly Part[], view: View, { layer }: Plan): Promise<string | undefined> {
+  async summarise(parts: readonly Part[], view: View, { layer }: CompactionPlan): Promise<string | undefined> {
     const { scope, demand } = this;
     const { journal } = scope.session.store;
-    const name = nameOf(parts);
+    const name = digestOfParts(parts);
     const instructions = demand.kind === 'manual' ? demand.instructions : undefined;
     const key = sessionKeys.summary(instructions ? `${name}-${scope.key}` : name);
     const staged = await journal.read(key);
@@ -160,7 +165,7 @@ class Summariser implements Compactor {
     const cached: Conversation | undefined =
       layer === 'autocompact' && demand.kind === 'when_due' ? scope.conversation : undefined;
     const job = { parts, view, cached, instructions, failures: scope.step.summaryFailures };
-    const answer = await askAside(scope, { name, purpose: 'summary', ...summaryRequest(job) });
+    const answer = await askSideCall(scope, { name, purpose: 'summary', ...summaryRequest(job) });
     if ('failure' in answer) return this.fail(answer.failure);
 
     const summary = summaryIn(answer.text);
@@ -178,7 +183,7 @@ class Summariser implements Compactor {
 }
 
 /** Does what the next turn would begin with: loads the conversation, finds the skills, and compacts if that is due. */
-export async function prepareTurn(session: Session, step: Step, attempt: Attempt): Promise<Compacted | Setback> {
+export async function prepareTurn(session: Session, step: Step, attempt: Attempt): Promise<Compacted | NoAnswer> {
   const startedAt = performance.now();
   const scope = await beginStep(session, step, attempt);
   const { head, setup } = scope.conversation;

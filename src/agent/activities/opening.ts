@@ -27,11 +27,11 @@ import { Skills, withSkills } from '../extensions/skills';
 import { invokedBy } from '../extensions/slash-commands';
 import { fire, hookContext } from '../session/hooks';
 import type { Session } from '../session/session';
-import type { EpochEntry, News, Setup } from '../state/entries';
+import type { EpochEntry, TurnInput, Setup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import { assertIdIsFresh, type SessionStore } from '../state/session-store';
 import { announceSubagent, forkedFrom, openWorktree } from '../subagents/child-life';
-import { serversOf } from '../tools/offer';
+import { serversOf } from '../tools/availability';
 import { endTasks } from './background-tasks';
 import { setUp, setUpChild } from './setup';
 import { markPosition, resultsFor } from './steps';
@@ -222,7 +222,7 @@ async function startingView(
   );
   const view = { ...hooked, setup: { ...hooked.setup, policy } };
   const pinned = await pinnedAtStart(session, view, own);
-  const invoked: News[] = [];
+  const invoked: TurnInput[] = [];
   // An untrusted file does not speak for the user.
   for (const [index, command] of [agent?.isTrusted && opener, start.command].entries()) {
     if (command) invoked.push(await invokedBy(command, session, view, { key: `${key}-command-${index}`, signal }));

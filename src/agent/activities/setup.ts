@@ -2,15 +2,15 @@ import fs from 'node:fs/promises';
 import { ignoring, UserError } from '../../core/errors';
 import { optionsSchema, type SessionInput } from '../../core/session-input';
 import { compileSchema } from '../../engines/checks/answer-schema';
-import { keepCatalog, scan } from '../../engines/extensions/catalog';
+import { scan } from '../../engines/extensions/catalog';
 import { findServers } from '../../engines/mcp/config';
 import { type ModelProfile, noPriceFor } from '../../engines/model/profiles';
-import { RUNTIME_PROMPT, sessionPrompt, SHARED_PROMPT } from '../../engines/model/prompts';
 import { hiddenTools } from '../../engines/permissions/policy';
-import { thaw } from '../../platform/configuration/frozen-layers';
+import { thaw } from '../../platform/configuration/layer';
 import { LONGHAULS_OWN } from '../../platform/secrets/credentials';
 import { redacted } from '../../platform/secrets/redaction';
 import type { View } from '../context/conversation';
+import { RUNTIME_PROMPT, sessionPrompt, SHARED_PROMPT } from '../context/prompts';
 import { type Host, mcpServersOf } from '../session/host';
 import { inheritedRights, rightsOf } from '../session/rights';
 import { SecretScope } from '../session/secret-scope';
@@ -20,7 +20,7 @@ import type { ChildSpec } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { layerOf, mainAgent, withOwnServers } from '../subagents/subagent-spec';
-import { isWithheld } from '../tools/offer';
+import { isWithheld } from '../tools/availability';
 
 /** Settles all that a session keeps for its life. `earlier` is the one that it resumes. */
 export async function setUp(
@@ -55,22 +55,16 @@ export async function setUp(
   const agent = options.agent === undefined ? undefined : mainAgent(found, options.agent);
   const afterFlags = files.findIndex(({ scope }) => scope === 'flags') + 1;
   const layers = agent ? files.toSpliced(afterFlags, 0, thaw(layerOf(agent, root))) : files;
+  const folders = { root, outputFolders: outputsOf(store, earlier), isTrusted: places.isTrusted };
   const rights = await rightsOf(
-    { host, store, notify: store.notify },
-    {
-      root,
-      layers,
-      options,
-      settings,
-      environmentId,
-      isTrusted: places.isTrusted,
-      outputFolders: outputsOf(store, earlier),
-    },
+    { host, store },
+    { ...folders, layers, options, settings, environmentId },
+    store.notify,
   );
   const lineage = { rootId: store.id, rootRunId: runId, projectRoot: root, depth: 0 };
   const [servers, catalog] = await Promise.all([
     findServers(places, files, options.mcpConfig ?? []),
-    keepCatalog({ id: store.id, store }, found, earlier?.toolState.catalog),
+    store.keepCatalog(found, earlier?.toolState.catalog),
   ]);
   for (const notice of [...found.notices, ...servers.notices]) store.notifyOnce(notice);
   const mcpServers = withOwnServers(servers.found, agent, store.notify);

@@ -2,18 +2,18 @@ import { UserError } from '../../core/errors';
 import type { Step } from '../../core/ports';
 import { type Head, isTerminal } from '../../core/state';
 import { oneLine } from '../../core/text';
-import { keepCatalog, scan, withRightsOf } from '../../engines/extensions/catalog';
-import { noteFor } from '../../engines/model/prompts';
+import { scan, withRightsOf } from '../../engines/extensions/catalog';
 import { commandKeys } from '../../platform/commands/command-job';
 import { redacted } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
 import { afterResults, type Conversation, openCalls, type View, withInput } from '../context/conversation';
+import { noteFor } from '../context/prompts';
 import { withinRoundBudget } from '../context/size';
 import { catalogChanges, nestedInstructions, serverChanges } from '../extensions/pinned-context';
 import { invokedBy } from '../extensions/slash-commands';
 import { fire } from '../session/hooks';
 import { type Attempt, entryNameOf, type Session, type StepScope } from '../session/session';
-import type { CallResult, InputEntry, News } from '../state/entries';
+import type { CallResult, InputEntry, TurnInput } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { interrupted } from '../tools/result-texts';
@@ -86,11 +86,11 @@ export async function resultsFor({ journal, outputs }: SessionStore, view: View)
 const SCAN_KEEPS_MS = 30_000;
 
 /** The messages that the hooks let through, with what the hooks add and what a new user turn brings. */
-export async function userTurn(session: Session, view: View, step: Step, signal: AbortSignal): Promise<News> {
+async function userTurn(session: Session, view: View, step: Step, signal: AbortSignal): Promise<TurnInput> {
   // A child's messages come from a model, and those that come as the session closes are only recorded.
   const isUsers = view.setup.lineage.rootId === session.id && !isTerminal(step.transition);
-  const news: News[] = [];
-  let fresh: News | undefined;
+  const news: TurnInput[] = [];
+  let fresh: TurnInput | undefined;
   for (const [index, prompt] of step.messages.entries()) {
     const firing = { key: session.store.transcript.idOf(step.head, `message-${step.step}-${index}`), signal };
     const { block, stop, context } = await fire(session, view, { hook_event_name: 'UserPromptSubmit', prompt }, firing);
@@ -109,7 +109,7 @@ export async function userTurn(session: Session, view: View, step: Step, signal:
   return { prose: all.flatMap(({ prose }) => prose), effects: all.flatMap(({ effects }) => effects) };
 }
 
-async function rescanned(session: Session, view: View): Promise<News> {
+async function rescanned(session: Session, view: View): Promise<TurnInput> {
   const { scanned } = session;
   session.scanned = undefined;
   const isRecent = scanned !== undefined && Date.now() - scanned.at < SCAN_KEEPS_MS;
@@ -118,11 +118,11 @@ async function rescanned(session: Session, view: View): Promise<News> {
     isRecent ? scanned.catalog : await scan(view.setup.places),
   );
   for (const notice of found.notices) session.store.notifyOnce(notice);
-  const catalog = await keepCatalog(session, found, view.toolState.catalog);
+  const catalog = await session.store.keepCatalog(found, view.toolState.catalog);
   return { prose: catalogChanges(view, found), effects: [{ kind: 'user_turn', catalog }] };
 }
 
-function refused(store: SessionStore, error: unknown): News {
+function refused(store: SessionStore, error: unknown): TurnInput {
   if (!(error instanceof UserError)) throw error;
   store.notify(error.message);
   return { prose: [{ kind: 'note', text: `That command failed, so tell the user: ${error.message}` }], effects: [] };

@@ -8,14 +8,14 @@ import { ask, type Asked } from '../../engines/model/ask';
 import { type Answer, meaningOf, type ModelRequest } from '../../engines/model/model';
 import { needsCheck, stopChecks } from '../checks/check-work';
 import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
-import { fillerOf } from '../context/load';
+import { describeUsage } from '../context/load';
 import { afterOverflow, repaired } from '../context/repair';
 import { outputLimit, turnRequest } from '../context/request';
 import { tokensIn, workingWindow } from '../context/size';
 import { reportOf } from '../pipeline/call-scope';
 import { StreamingToolExecutor } from '../pipeline/streaming-tool-executor';
 import { foundEntry, type StepScope, storeEntry } from '../session/session';
-import type { AnswerEntry, Change, Entry, EpochEntry, ToolUse } from '../state/entries';
+import type { AnswerEntry, EpochCause, Entry, EpochEntry, ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
 import { endedTasks } from './background-tasks';
@@ -35,7 +35,7 @@ async function nextAnswer(scope: StepScope): Promise<ModelOutcome> {
 
   if (isCompactionDue(scope)) return { kind: 'context_full', head, spend: NO_SPEND };
   if (tokensIn(conversation) >= setup.settings.context.stopAt * workingWindow(setup)) {
-    const why = `The context is full, and compaction cannot free enough of it. ${fillerOf(conversation)}`;
+    const why = `The context is full, and compaction cannot free enough of it. ${describeUsage(conversation)}`;
     return { kind: 'no_room', head, spend: NO_SPEND, why };
   }
 
@@ -131,7 +131,7 @@ function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: M
 const PREVIEW_CHARS = 300;
 
 /** What a model call stores. */
-type TurnEntry = AnswerEntry | EpochEntry<Extract<Change, { spend: unknown }>>;
+type TurnEntry = AnswerEntry | EpochEntry<Extract<EpochCause, { spend: unknown }>>;
 
 /** What the workflow is told of it. An answer that is discarded stays stored, and the head does not move to it. */
 async function outcomeOf(scope: StepScope, entry: Stored<TurnEntry>): Promise<ModelOutcome> {
@@ -145,7 +145,7 @@ async function outcomeOf(scope: StepScope, entry: Stored<TurnEntry>): Promise<Mo
     const { cause, why, spend } = entry.change;
     const after = accept();
     const { head } = after;
-    if (cause === 'overflow') return { kind: 'overflowed', head, spend, why: `${why} ${fillerOf(after)}` };
+    if (cause === 'overflow') return { kind: 'overflowed', head, spend, why: `${why} ${describeUsage(after)}` };
     if (cause === 'fallback') session.store.notify(why);
     return { kind: cause === 'fallback' ? 'fell_back' : 'repaired', head, spend };
   }

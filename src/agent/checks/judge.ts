@@ -1,11 +1,11 @@
 import type { Checked } from '../../core/outcomes';
 import { oneLine } from '../../core/text';
-import { JUDGE_PROMPT } from '../../engines/model/prompts';
 import { redacted } from '../../platform/secrets/redaction';
 import { usersMessages } from '../context/conversation';
 import { asText, withoutMiddle } from '../context/plain-text';
+import { JUDGE_PROMPT } from '../context/prompts';
 import type { StepScope } from '../session/session';
-import { askAside } from '../session/side-call';
+import { askSideCall } from '../session/side-call';
 
 const MAX_RECORD_CHARS = 150_000;
 const MAX_OUTPUT_TOKENS = 8000;
@@ -33,7 +33,7 @@ export async function judge(scope: StepScope): Promise<Checked['objection']> {
 
   for (let nth = 1; ; nth += 1) {
     const name = nth > 1 ? `judge-${nth}` : 'judge';
-    const answer = await askAside(scope, { name, purpose: 'judge', model, request });
+    const answer = await askSideCall(scope, { name, purpose: 'judge', model, request });
     const words = 'text' in answer ? answer.text.trim() : '';
     const verdict = (VERDICT_ON_A_LINE.exec(words) ?? OPENING_VERDICT.exec(words))?.[1]?.toUpperCase();
     if (verdict === 'PASS') return undefined;

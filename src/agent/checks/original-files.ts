@@ -1,9 +1,8 @@
 // Which files of the check the work has changed, and a copy of the workspace in which they are as they were.
 import path from 'node:path';
 import { messageOf } from '../../core/errors';
-import type { ChangedCheckFiles, Original } from '../../engines/checks/check-files';
+import { type ChangedCheckFiles, type Original, putBack } from '../../engines/checks/check-files';
 import { changedBetween, snapshotForCheck } from '../../engines/checks/check-snapshot';
-import { putBack } from '../../engines/checks/put-back';
 import { copyWorkspace } from '../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../platform/files/file-programs';
 import { PLAIN } from '../../platform/git/commits';
@@ -20,9 +19,11 @@ export class NoCopy extends Error {}
 
 /** It is taken whatever the `checkpoints` setting says. */
 export function snapshotWorkspace(scope: StepScope): Promise<WorkspaceSnapshot> {
+  const { session, conversation, attempt } = scope;
   return failingAs(NoSnapshot, scope, async () => {
-    const { root, options } = scope.conversation.setup;
-    return snapshotForCheck(await checkpointsOf(scope.session, root), root, options.verify ?? '', scope.attempt.signal);
+    const { root, options } = conversation.setup;
+    const checkpoints = await checkpointsOf(session.host, session.store.folder, root);
+    return snapshotForCheck(checkpoints, root, options.verify ?? '', attempt.signal);
   });
 }
 
@@ -38,7 +39,7 @@ export async function changedCheckFiles(
   const after = await journal.once(sessionKeys.checkedWorkspace(key), () => snapshotWorkspace(scope));
 
   return failingAs(NoSnapshot, scope, async () => {
-    const checkpoints = await checkpointsOf(session, root);
+    const checkpoints = await checkpointsOf(session.host, session.store.folder, root);
     return changedBetween(checkpoints, root, { before, after }, { command, mayEdit: mayEditIn(conversation.setup) });
   });
 }
@@ -54,7 +55,7 @@ export function copyWith(
   return failingAs(NoCopy, scope, async () => {
     const own = await session.environment(conversation);
     const { top, cwd, env } = await copyWorkspace(setup.root, copyFolder(scope), own, setup.options.verify);
-    const checkpoints = await checkpointsOf(session, setup.root);
+    const checkpoints = await checkpointsOf(session.host, session.store.folder, setup.root);
     for (const { path: name, content } of originals) {
       attempt.signal.throwIfAborted();
       await putBack(cwd, name, content ? { content, mode: PLAIN } : await checkpoints.read(tree, name));

@@ -2,7 +2,7 @@ import { messageOf } from '../../core/errors';
 import type { BaselineTaken } from '../../core/outcomes';
 import { oneLine } from '../../core/text';
 import { startupFailureOf } from '../../engines/checks/startup-failure';
-import { type Objection, objectionTo, type Trials } from '../../engines/checks/verdict';
+import { type Objection, objectionTo, type CheckRuns } from '../../engines/checks/verdict';
 import { usersMessages } from '../context/conversation';
 import type { StepScope } from '../session/session';
 import { checkStartOf, keepCheckStart, keepProtectedFiles, mayEditAll, mayEditIn } from './check-start';
@@ -31,11 +31,11 @@ async function tryWork(scope: StepScope, script: string): Promise<Objection | un
     start && !mayEditAll(setup) ? await changedCheckFiles(scope, start, script) : { originals: [], edited: [] };
 
   let hasUsedCopy = false;
-  const inCopy = (kind: 'originals' | 'control'): ReturnType<Trials['onWork']> => {
+  const inCopy = (kind: 'originals' | 'control'): ReturnType<CheckRuns['onWork']> => {
     hasUsedCopy = true;
     return runVerify(scope, kind, script, start && (() => copyWith(scope, kind === 'control' ? [] : originals, start)));
   };
-  const trials: Trials = {
+  const trials: CheckRuns = {
     name: nameOfCheck(script),
     touched: originals.map(({ path }) => path),
     edited,

@@ -7,13 +7,22 @@ import { clip } from '../../core/text';
 import { meaningOf } from '../../engines/model/model';
 import type { Journal } from '../../platform/store/journal';
 import type { Conclusion } from '../state/child-specs';
-import type { AnswerEntry, CallResult, InputEntry, Part, Prose, Round, Snapshot, ToolUse } from '../state/entries';
+import type {
+  AnswerEntry,
+  CallResult,
+  InputEntry,
+  Part,
+  TextPart,
+  Round,
+  ContextSnapshot,
+  ToolUse,
+} from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
 import { calibrated } from './size';
 
 /** What the model is shown, and what tools know. */
-export interface View extends Omit<Snapshot, 'toolState'> {
+export interface View extends Omit<ContextSnapshot, 'toolState'> {
   readonly toolState: ToolState;
 }
 
@@ -36,7 +45,7 @@ export function fold(before: Conversation | undefined, entry: Stored): Conversat
 }
 
 /** The start of a new epoch. Thinking is signed together with all that came before it, so none can be kept. */
-export function snapshotOf(view: View): Snapshot {
+export function snapshotOf(view: View): ContextSnapshot {
   const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial } = view;
   const stored = {
     parts: parts.map(withoutThinking),
@@ -98,8 +107,8 @@ export function openCalls(view: View): Anthropic.ToolUseBlockParam[] {
   return round?.results.length === 0 ? callsIn(round.content) : [];
 }
 
-export function usersMessages({ parts }: Pick<View, 'parts'>): Prose[] {
-  return parts.filter((part): part is Prose => part.kind === 'user');
+export function usersMessages({ parts }: Pick<View, 'parts'>): TextPart[] {
+  return parts.filter((part): part is TextPart => part.kind === 'user');
 }
 
 /** The text of the last answer, with the pieces of it that were cut off by the output limit. */
@@ -131,7 +140,7 @@ function isText(block: Anthropic.ContentBlockParam): block is Anthropic.TextBloc
 const MAX_DENIALS = 100;
 const MAX_FIELD_CHARS = 500;
 
-type Denials = Pick<Snapshot, 'denials' | 'hasWorkedSinceDenial'>;
+type Denials = Pick<ContextSnapshot, 'denials' | 'hasWorkedSinceDenial'>;
 
 /** The denials before a round, and then the calls of that round that were denied. */
 function withDenials(before: Denials, calls: readonly ToolUse[], results: readonly CallResult[]): Denials {
@@ -187,7 +196,7 @@ export function skillsOfLastUserTurn({ parts }: View): string[] {
 }
 
 /** What the model was last told on a topic. */
-export function saidOn({ parts }: View, topic: string): string | undefined {
+export function lastTextOn({ parts }: View, topic: string): string | undefined {
   const part = parts.findLast((one) => one.kind !== 'round' && one.topic === topic);
   return part?.kind === 'round' ? undefined : part?.text;
 }

@@ -1,9 +1,9 @@
 import path from 'node:path';
-import type { Plan } from '../../core/context-plan';
+import type { CompactionPlan } from '../../core/context-plan';
 import { plural } from '../../core/text';
 import { digest } from '../../platform/files/digest';
 import type { Outputs } from '../../platform/store/outputs';
-import type { AppliedLayer, CallResult, Part, Prose } from '../state/entries';
+import type { AppliedLayer, CallResult, Part, TextPart } from '../state/entries';
 import { usersMessages, type View } from './conversation';
 import { isClearable } from './load';
 import { asText } from './plain-text';
@@ -12,13 +12,13 @@ import { tokensIn, tokensOf } from './size';
 export interface Compactor {
   readonly outputs: Pick<Outputs, 'keep'>;
   /** Undefined if no summary can be had. */
-  summarise(parts: readonly Part[], view: View, plan: Plan): Promise<string | undefined>;
+  summarise(parts: readonly Part[], view: View, plan: CompactionPlan): Promise<string | undefined>;
 }
 
 /** Carries out a plan, as far as its summaries can be had. Whatever leaves the context is first stored as a file. */
 export async function applyPlan(
   view: View,
-  plan: Plan,
+  plan: CompactionPlan,
   compactor: Compactor,
 ): Promise<{ view: View; applied: AppliedLayer } | undefined> {
   const replacements = new Map<Part, Part[]>();
@@ -59,7 +59,7 @@ export function partsAt({ parts }: View, indexes: readonly number[]): Part[] {
 }
 
 /** Names a stretch of the conversation, whatever has been cleared from it since. */
-export function nameOf(parts: readonly Part[]): string {
+export function digestOfParts(parts: readonly Part[]): string {
   return digest(parts.flatMap((part) => (part.kind === 'round' ? part.id : part.kind === 'marker' ? [] : part.text)));
 }
 
@@ -68,12 +68,17 @@ export function spanOf(parts: readonly Part[]): string {
 }
 
 type Replacements = [before: Part, after: Part[]][];
-type Apply = (parts: Part[], view: View, plan: Plan, compactor: Compactor) => Promise<Replacements | undefined>;
+type Apply = (
+  parts: Part[],
+  view: View,
+  plan: CompactionPlan,
+  compactor: Compactor,
+) => Promise<Replacements | undefined>;
 
 const snip: Apply = async (rounds, view, _, { outputs }) => {
   const dropped = [...view.parts.filter(({ kind }) => kind === 'marker'), ...rounds];
   const freed = rounds.reduce((total, round) => total + tokensOf(round, view.gauge), 0);
-  const file = await outputs.keep(`snipped-${nameOf(rounds)}`, asText(dropped));
+  const file = await outputs.keep(`snipped-${digestOfParts(rounds)}`, asText(dropped));
   const what = `${plural(rounds.length, 'round')} of searches and old reads, from ${spanOf(rounds)}`;
   return inPlaceOf(dropped, 'marker', `Left out above: ${what}, which freed ${plural(freed, 'token')}. See ${file}`);
 };
@@ -96,21 +101,21 @@ const microcompact: Apply = (parts, _view, _plan, { outputs }) => {
 const summarise: Apply = async (parts, view, plan, compactor) => {
   const summary = await compactor.summarise(parts, view, plan);
   if (summary === undefined) return undefined;
-  const file = await compactor.outputs.keep(`summarised-${nameOf(parts)}`, asText(parts));
+  const file = await compactor.outputs.keep(`summarised-${digestOfParts(parts)}`, asText(parts));
   return inPlaceOf(parts, 'summary', `A summary of ${spanOf(parts)}, which are kept in ${file}\n\n${summary}`);
 };
 
 const LAYERS = { snip, microcompact, collapse: summarise, autocompact: summarise };
 
 /** The text stands where the last of `parts` stood. */
-function inPlaceOf(parts: Part[], kind: Prose['kind'], text: string): Replacements {
+function inPlaceOf(parts: Part[], kind: TextPart['kind'], text: string): Replacements {
   return parts.map((part, index) => [part, index === parts.length - 1 ? [{ kind, turn: part.turn, text }] : []]);
 }
 
 const MAX_LISTED_FILES = 200;
 
 /** Where the work stands. Empty if there is nothing to say. */
-export function briefingFor({ toolState, setup, parts }: View): string {
+function briefingFor({ toolState, setup, parts }: View): string {
   const { todos, progress, tasks, changedFiles, cwd } = toolState;
   const files = changedFiles.slice(-MAX_LISTED_FILES).map((file) => path.relative(setup.root, file));
   const unlisted = changedFiles.length - files.length;

@@ -1,5 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Item, Load } from '../../core/context-plan';
+import type { ContextItem, ContextLoad } from '../../core/context-plan';
 import { plural } from '../../core/text';
 import type { CallResult, Part, Round } from '../state/entries';
 import { callsIn, outdatedIn, textIn, type View } from './conversation';
@@ -16,12 +16,12 @@ const USUAL_REWRITE_FACTOR = 11.5;
 const FLEETING_TOOLS = new Set(['Glob', 'Grep', 'TodoWrite', 'Progress']);
 
 /** The context, as the planner sees it. */
-export function loadOf(view: View): Load {
+export function loadOf(view: View): ContextLoad {
   const { parts, gauge, setup } = view;
   const { prices } = setup.model;
   const laterReads = new Set<string>();
   const outdated = outdatedIn(view);
-  const items = parts.toReversed().map((part): Item => {
+  const items = parts.toReversed().map((part): ContextItem => {
     const size = { turn: part.turn, tokens: tokensOf(part, gauge), estimate: tokensOf(part, UNCALIBRATED) };
     if (part.kind !== 'round')
       return { kind: outdated.has(part) ? 'note' : kindOf(part), ...size, clearable: 0, isSpent: false };
@@ -41,7 +41,7 @@ export function isClearable({ text, image, tools }: CallResult): boolean {
 }
 
 /** The three largest things in the window. */
-export function fillerOf(view: View): string {
+export function describeUsage(view: View): string {
   const { setup, parts, gauge } = view;
   const sizes = new Map([
     ['the system prompt', estimateJson(setup.system) * gauge.density],
@@ -69,7 +69,7 @@ const FILLERS: Record<Part['kind'], string> = {
   marker: "Longhaul's notes",
 };
 
-function kindOf({ kind }: Part): Item['kind'] {
+function kindOf({ kind }: Part): ContextItem['kind'] {
   if (kind === 'user' || kind === 'briefing' || kind === 'standing' || kind === 'skill') return 'pinned';
   return kind === 'marker' ? 'note' : kind;
 }

@@ -1,8 +1,8 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { ModelRequest } from '../../engines/model/model';
-import { GO_ON } from '../../engines/model/prompts';
 import type { CallResult, Part } from '../state/entries';
 import { callsIn, type Conversation, isThinking } from './conversation';
+import { GO_ON } from './prompts';
 import { outputReserve, tokensIn } from './size';
 
 const ESCALATED_OUTPUT_TOKENS = 64_000;
@@ -82,7 +82,7 @@ export interface ApiMessage {
  * first and last, nothing is blank, and each call is answered once, at the start of the next message. The transcript
  * has already made all text well-formed. Each of `marked` ends in a cache breakpoint.
  */
-export function toMessages(parts: readonly Part[], marked: ReadonlySet<Part> = new Set()): ApiMessage[] {
+function toMessages(parts: readonly Part[], marked: ReadonlySet<Part> = new Set()): ApiMessage[] {
   const messages: ApiMessage[] = [];
   const add = (role: ApiMessage['role'], content: readonly Anthropic.ContentBlockParam[]): void => {
     const blocks = content.filter((block) => block.type !== 'text' || block.text.trim() !== '');

@@ -1,5 +1,5 @@
 import { type Outputs, PREVIEW_CHARS } from '../../platform/store/outputs';
-import type { CallResult, Gauge, Part, Setup, Snapshot } from '../state/entries';
+import type { CallResult, Calibration, Part, Setup, ContextSnapshot } from '../state/entries';
 
 export const BYTES_PER_TOKEN = 4;
 const IMAGE_TOKENS = 1600;
@@ -7,9 +7,9 @@ const BLOCK_TOKENS = 20;
 /** A count outside this range says more about the gateway than about the text. */
 const DENSITY = { least: 0.5, most: 2.5 };
 
-export const UNCALIBRATED: Gauge = { density: 1, offset: 0 };
+export const UNCALIBRATED: Calibration = { density: 1, offset: 0 };
 
-type Sized = Pick<Snapshot, 'setup' | 'parts' | 'gauge'>;
+type Sized = Pick<ContextSnapshot, 'setup' | 'parts' | 'gauge'>;
 
 const estimates = new WeakMap<Part | Setup, number>();
 
@@ -18,12 +18,12 @@ export function tokensIn(view: Sized): number {
   return Math.round(estimateAll(view) * view.gauge.density + view.gauge.offset);
 }
 
-export function tokensOf(part: Part, { density }: Gauge): number {
+export function tokensOf(part: Part, { density }: Calibration): number {
   return Math.round(estimate(part) * density);
 }
 
 /** The gauge by which `view` comes to what the API counted. */
-export function calibrated(view: Sized, counted: number): Gauge {
+export function calibrated(view: Sized, counted: number): Calibration {
   const estimated = estimateAll(view);
   // Some gateways count only what they had not cached. To go by that would hide how full the window is.
   if (counted < estimated * DENSITY.least) return view.gauge;

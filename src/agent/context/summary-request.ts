@@ -1,11 +1,11 @@
 import { NO_SPEND } from '../../core/spend';
 import type { ModelRequest } from '../../engines/model/model';
 import { type ModelProfile, spendOf } from '../../engines/model/profiles';
-import { SUMMARISER_PROMPT, summaryInstruction } from '../../engines/model/prompts';
 import type { Part } from '../state/entries';
 import { type Conversation, usersMessages, type View } from './conversation';
 import { spanOf } from './layers';
 import { asText, withoutMiddle } from './plain-text';
+import { SUMMARISER_PROMPT, summaryInstruction } from './prompts';
 import { lastSent, requestOnPrefix } from './request';
 import { BYTES_PER_TOKEN, estimateJson, outputReserve, tokensIn, tokensOf } from './size';
 

@@ -5,18 +5,18 @@ import { clip } from '../../core/text';
 import type { Catalog } from '../../engines/extensions/catalog';
 import type { Instruction } from '../../engines/extensions/definitions';
 import { findInstructions, type InstructionOptions, instructionsBeneath } from '../../engines/extensions/instructions';
-import { listed } from '../../engines/extensions/listing';
+import { formatListing } from '../../engines/extensions/listing';
 import { describeGit, describeWorkspace } from '../../engines/extensions/workspace-facts';
 import type { McpServers } from '../../engines/mcp/servers';
 import { recall } from '../../engines/memory/recall';
 import { isReadDenied } from '../../engines/permissions/path-checks';
-import { thaw } from '../../platform/configuration/frozen-layers';
+import { thaw } from '../../platform/configuration/layer';
 import { redacted } from '../../platform/secrets/redaction';
-import { saidOn, type View } from '../context/conversation';
+import { lastTextOn, type View } from '../context/conversation';
 import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
 import type { Session } from '../session/session';
-import type { CallResult, Setup, Words } from '../state/entries';
-import { isAgentListed, isNameDenied } from '../tools/offer';
+import type { CallResult, Setup, NewText } from '../state/entries';
+import { isAgentListed, isNameDenied } from '../tools/availability';
 import type { LoadedSkill } from '../tools/tool-context';
 
 /** Of the working window, for the list of skills and again for that of agents. */
@@ -25,7 +25,7 @@ const MEMORY_SHARE = 0.2;
 export const excludesSchema = z.object({ claudeMdExcludes: z.array(z.string()).default([]) });
 
 /** The workspace comes last, so that the items of a batch share the cache for all before it. */
-export async function pinnedAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<Words[]> {
+export async function pinnedAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<NewText[]> {
   const { setup } = view;
   const { root, places, settings, lineage } = setup;
   const { home, environments } = session.host;
@@ -48,11 +48,11 @@ export async function pinnedAtStart(session: Session, view: View, own: readonly 
   });
 }
 
-export function catalogChanges(view: View, catalog: Catalog): Words[] {
+export function catalogChanges(view: View, catalog: Catalog): NewText[] {
   return changed(view, listsOf(catalog, view.setup));
 }
 
-export function serverChanges(mcp: McpServers, view: View): Words[] {
+export function serverChanges(mcp: McpServers, view: View): NewText[] {
   const isKnown = view.setup.mcpServers.length > 0 && mcp.isDirectoryKnown();
   return isKnown ? changed(view, { 'MCP servers': mcp.directory() }) : [];
 }
@@ -62,7 +62,7 @@ export async function nestedInstructions(
   session: Session,
   view: View,
   results: readonly CallResult[],
-): Promise<Words[]> {
+): Promise<NewText[]> {
   const { setup } = view;
   const files = results.flatMap(({ effects }) => effects.flatMap((one) => (one.kind === 'file_read' ? one.path : [])));
   if (files.length === 0) return [];
@@ -75,12 +75,12 @@ export async function nestedInstructions(
       (instruction) =>
         ({ kind: 'note', topic: instruction.file, text: redacted(quoted(instruction), secrets) }) as const,
     )
-    .filter(({ topic, text }) => saidOn(view, topic) !== text);
+    .filter(({ topic, text }) => lastTextOn(view, topic) !== text);
 }
 
-function changed(view: View, texts: Record<string, string>): Words[] {
-  return Object.entries(texts).flatMap(([topic, now]): Words[] => {
-    const before = saidOn(view, topic);
+function changed(view: View, texts: Record<string, string>): NewText[] {
+  return Object.entries(texts).flatMap(([topic, now]): NewText[] => {
+    const before = lastTextOn(view, topic);
     const text = now || (before && `What you were told above about ${topic} no longer applies.`);
     return text && text !== before ? [{ kind: 'standing', topic, text }] : [];
   });
@@ -91,7 +91,7 @@ function listsOf({ skills, agents }: Catalog, setup: Setup): Record<string, stri
   const list = (tool: string, heading: string, entries: readonly { name: string; description: string }[]): string => {
     const usable = entries.filter(({ name }) => !isNameDenied(setup.policy, tool, name));
     const hasTool = setup.tools.some(({ name }) => name === tool);
-    return hasTool && usable.length > 0 ? `${heading}\n${listed(usable, budget)}` : '';
+    return hasTool && usable.length > 0 ? `${heading}\n${formatListing(usable, budget)}` : '';
   };
   return {
     skills: list(

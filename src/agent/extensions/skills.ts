@@ -5,7 +5,7 @@ import type { StopCause } from '../../core/tool-calls';
 import { expand, type Piece } from '../../engines/extensions/arguments';
 import type { Skill } from '../../engines/extensions/definitions';
 import { type Policy, withRules } from '../../engines/permissions/policy';
-import { contains, realPath } from '../../platform/files/real-paths';
+import { contains, realPath } from '../../platform/files/paths';
 import { redacted } from '../../platform/secrets/redaction';
 import { withheldNote } from '../../platform/secrets/variables';
 import { skillsOfLastUserTurn, type View } from '../context/conversation';
@@ -13,8 +13,8 @@ import { SecretScope } from '../session/secret-scope';
 import type { Session } from '../session/session';
 import type { Setup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
+import { isNameDenied, objectionToCall } from '../tools/availability';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
-import { isNameDenied, objectionTo } from '../tools/offer';
 import { howItEnded } from '../tools/result-texts';
 import type { LoadedSkill, SkillLoader } from '../tools/tool-context';
 
@@ -110,7 +110,7 @@ export class Skills implements SkillLoader {
     const { session, view, signal } = this;
     const { cwd } = this.state;
     const call = session.host.toolRegistry.parse({ id: key, name: 'Bash', input: { command } });
-    const mayRun = skill.isTrusted && (await objectionTo(call, view.setup, policy, this.state)) === undefined;
+    const mayRun = skill.isTrusted && (await objectionToCall(call, view.setup, policy, this.state)) === undefined;
     if (!mayRun) return `[Not run: \`${written}\`. Run it yourself if you need its output.]`;
 
     const job = { script: command, env, cwd, timeoutMs: COMMAND_TIMEOUT_MS, sandbox: view.setup.sandbox };

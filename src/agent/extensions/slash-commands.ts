@@ -3,9 +3,9 @@ import { splitArguments } from '../../engines/extensions/arguments';
 import type { Catalog } from '../../engines/extensions/catalog';
 import type { View } from '../context/conversation';
 import type { Session } from '../session/session';
-import type { News } from '../state/entries';
+import type { TurnInput } from '../state/entries';
+import { isNameDenied } from '../tools/availability';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
-import { isNameDenied } from '../tools/offer';
 import type { LoadedSkill } from '../tools/tool-context';
 import { Skills } from './skills';
 
@@ -29,7 +29,7 @@ export async function invokedBy(
   session: Session,
   view: View,
   { key, signal }: { key: string; signal: AbortSignal },
-): Promise<News> {
+): Promise<TurnInput> {
   const [, name, args = ''] = COMMAND.exec(message) ?? [];
   if (name === undefined) return { prose: [], effects: [] };
   const skills = new Skills(session, view, view.toolState, signal);

@@ -2,26 +2,26 @@
 import path from 'node:path';
 import { cutDetail, MAX_DETAIL_CHARS, type PendingApproval, type UserDecision } from '../../core/approvals';
 import type { Decider } from '../../core/events';
-import type { Asking } from '../../core/ports';
+import type { ApprovalState } from '../../core/ports';
 import { oneLine, visible } from '../../core/text';
 import type { HookEvent } from '../../engines/hooks/events';
 import type { Verdict } from '../../engines/hooks/verdict';
-import { judge, missingRules } from '../../engines/permissions/judge';
-import type { Decision, Grounds } from '../../engines/permissions/request';
+import { decidePermission, missingRules } from '../../engines/permissions/decide';
+import type { Decision, Rationale } from '../../engines/permissions/request';
 import { digest } from '../../platform/files/digest';
 import { redacted } from '../../platform/secrets/redaction';
 import { Outputs } from '../../platform/store/outputs';
 import { fire } from '../session/hooks';
 import { type Classification, sessionKeys } from '../state/journal-keys';
-import { isWithheld, isWithinTools } from '../tools/offer';
+import { isWithheld, isWithinTools } from '../tools/availability';
 import type { CallContext } from '../tools/tool-context';
-import { type Call, type Refusal, requestOf } from '../tools/tool-registry';
+import { type ToolCall, type Refusal, requestOf } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
 import { classify } from './classifier';
 
 const DENIAL_CHARS = { subject: 80, why: 400 };
 
-export interface Admitted extends Call {
+export interface Admitted extends ToolCall {
   /** What hooks have for the model. */
   readonly notes?: readonly string[];
   readonly answers?: UserDecision['answers'];
@@ -37,7 +37,7 @@ interface HookedCall extends Admitted {
 type Admission = Admitted | Refusal | PendingApproval;
 
 /** A tool that is hidden by a rule is denied by that rule. One that the agent was not given is refused here. */
-export async function validate({ session, conversation, use, context }: ToolCallScope): Promise<Call | Refusal> {
+export async function validate({ session, conversation, use, context }: ToolCallScope): Promise<ToolCall | Refusal> {
   const { setup } = conversation;
   const { tools, lineage } = setup;
   const isShown = use.name.startsWith('mcp__') || tools.some(({ name }) => name === use.name);
@@ -50,13 +50,13 @@ export async function validate({ session, conversation, use, context }: ToolCall
   return { refusal: `That is not among your tools: ${setup.allowlists.map((list) => list.join(', ')).join('; ')}.` };
 }
 
-export function preToolUse(scope: ToolCallScope, call: Call): Promise<HookedCall | Refusal> {
+export function preToolUse(scope: ToolCallScope, call: ToolCall): Promise<HookedCall | Refusal> {
   const event = { hook_event_name: 'PreToolUse', ...hookFields(call), tool_use_id: scope.use.id } as const;
   return runHooks(scope, call, 'pre', event);
 }
 
 /** In `auto` mode the classifier is asked while the hooks run, since they seldom change the call. */
-export async function classifyEarly(scope: ToolCallScope, call: Call): Promise<Classification | undefined> {
+export async function classifyEarly(scope: ToolCallScope, call: ToolCall): Promise<Classification | undefined> {
   const decision = scope.context.state.mode === 'auto' ? await byRules(scope.context, call) : undefined;
   return decision?.behaviour === 'ask' && decision.mayClassify ? classify(scope, call, 'original') : undefined;
 }
@@ -65,7 +65,7 @@ export async function classifyEarly(scope: ToolCallScope, call: Call): Promise<C
 export async function permit(
   scope: ToolCallScope,
   call: HookedCall,
-  asking: Asking,
+  asking: ApprovalState,
   early: Classification | undefined,
 ): Promise<Admission> {
   // A no stands, whatever the rules would say by now.
@@ -91,7 +91,7 @@ export async function permit(
 }
 
 /** For a call that no hook matches: admits it if the rules alone allow it. */
-export async function admitUnasked(scope: ToolCallScope): Promise<Call | undefined> {
+export async function admitUnasked(scope: ToolCallScope): Promise<ToolCall | undefined> {
   const call = await validate(scope);
   if ('refusal' in call || call.tool.questions) return undefined;
   const decision = await byRules(scope.context, call);
@@ -106,11 +106,16 @@ export async function asAdmitted({ session, use, context }: ToolCallScope): Prom
   return { tool: parsed.tool, input: parsed.tool.sanitise(parsed.input, context), ...changes };
 }
 
-function byRules({ policy, state }: CallContext, call: Call, hookSays?: 'allow' | 'ask'): Promise<Decision> {
-  return judge(requestOf(call), policy, { cwd: state.cwd, mode: state.mode, hookSays });
+function byRules({ policy, state }: CallContext, call: ToolCall, hookSays?: 'allow' | 'ask'): Promise<Decision> {
+  return decidePermission(requestOf(call), policy, { cwd: state.cwd, mode: state.mode, hookSays });
 }
 
-async function askHooks(scope: ToolCallScope, asked: HookedCall, asking: Asking, grounds: Grounds): Promise<Admission> {
+async function askHooks(
+  scope: ToolCallScope,
+  asked: HookedCall,
+  asking: ApprovalState,
+  grounds: Rationale,
+): Promise<Admission> {
   if (scope.context.policy.switches.denyInsteadOfPrompting) return deny(scope, asked, 'policy', grounds);
   const call = await runHooks(scope, asked, 'request', { hook_event_name: 'PermissionRequest', ...hookFields(asked) });
   if ('refusal' in call) return call;
@@ -124,7 +129,12 @@ async function askHooks(scope: ToolCallScope, asked: HookedCall, asking: Asking,
   return allow(scope, call, 'hook', { why: 'A PermissionRequest hook allows it.', source });
 }
 
-async function askUser(scope: ToolCallScope, call: HookedCall, asking: Asking, grounds: Grounds): Promise<Admission> {
+async function askUser(
+  scope: ToolCallScope,
+  call: HookedCall,
+  asking: ApprovalState,
+  grounds: Rationale,
+): Promise<Admission> {
   const { session, conversation, use } = scope;
   const { state, policy, signal } = scope.context;
   const { canAsk, reply } = asking;
@@ -145,7 +155,7 @@ async function askUser(scope: ToolCallScope, call: HookedCall, asking: Asking, g
   return approval;
 }
 
-async function approvalFor(scope: ToolCallScope, { tool, input }: Call, why: string): Promise<PendingApproval> {
+async function approvalFor(scope: ToolCallScope, { tool, input }: ToolCall, why: string): Promise<PendingApproval> {
   const { session, use, context } = scope;
   const dryRun = await Promise.resolve()
     .then(() => tool.dryRun?.(input, context))
@@ -164,7 +174,7 @@ async function approvalFor(scope: ToolCallScope, { tool, input }: Call, why: str
   return cutDetail(whole, MAX_DETAIL_CHARS, file);
 }
 
-function hookFields({ tool, input }: Call): { tool_name: string; tool_input: unknown } {
+function hookFields({ tool, input }: ToolCall): { tool_name: string; tool_input: unknown } {
   return { tool_name: tool.name, tool_input: input };
 }
 
@@ -191,12 +201,12 @@ async function runHooks(
   return { refusal: `${hook} rewrote the input to a call that is not among your tools.` };
 }
 
-function allow(scope: ToolCallScope, call: HookedCall, by: Decider, grounds: Grounds): Admitted {
+function allow(scope: ToolCallScope, call: HookedCall, by: Decider, grounds: Rationale): Admitted {
   audit(scope, call, 'allow', by, grounds);
   return call;
 }
 
-async function deny(scope: ToolCallScope, call: HookedCall, by: Decider, grounds: Grounds): Promise<Refusal> {
+async function deny(scope: ToolCallScope, call: HookedCall, by: Decider, grounds: Rationale): Promise<Refusal> {
   audit(scope, call, 'deny', by, grounds);
   const refusal = [`Permission denied. ${grounds.why}`, ...(call.notes ?? [])].join('\n');
   return { refusal, denial: await explainDenial(scope.context, call, by, grounds) };
@@ -207,7 +217,7 @@ function audit(
   { rewritten }: HookedCall,
   behaviour: Decision['behaviour'],
   by: Decider,
-  { why, rule, source }: Grounds,
+  { why, rule, source }: Rationale,
 ): void {
   const { toolUseId, summary } = host.toolRegistry.factsOf({ ...use, input: rewritten ?? use.input });
   const event = { type: 'permission', toolUseId, summary, behaviour, by, why, rule, source } as const;
@@ -216,7 +226,7 @@ function audit(
 }
 
 /** For the user: which call was denied, why, and what would allow it. Paths are relative, so that items read alike. */
-async function explainDenial(context: CallContext, call: Call, by: Decider, grounds: Grounds): Promise<string> {
+async function explainDenial(context: CallContext, call: ToolCall, by: Decider, grounds: Rationale): Promise<string> {
   const { policy, state } = context;
   const secrets = await context.knownSecrets();
   const shown = (text: string, length = DENIAL_CHARS.why): string =>

@@ -1,8 +1,8 @@
 // A call on its way through the pipeline: what its tool is given, and what others are told of it.
 import type { ToolState } from '../../core/effects';
 import type { EventOf } from '../../core/events';
-import { isLooser } from '../../core/modes';
 import type { CallRef } from '../../core/ports';
+import { isLooser } from '../../core/session-api';
 import { clip } from '../../core/text';
 import type { CallReport } from '../../core/tool-calls';
 import { digest } from '../../platform/files/digest';

@@ -7,7 +7,7 @@ import { sessionKeys } from '../state/journal-keys';
 import { forTheModel, interrupted } from '../tools/result-texts';
 import { asAdmitted } from './admission';
 import type { ToolCallScope } from './call-scope';
-import { execute, record, report } from './pipeline';
+import { execute, record, reportResult } from './pipeline';
 
 const MAX_FAILURE_CHARS = 200;
 
@@ -20,7 +20,7 @@ export async function stopToolCall(scope: ToolCallScope, cause: StopCause): Prom
   const { session, conversation, use, context } = scope;
   const { journal, signal } = context;
   const recorded = await journal.read(sessionKeys.callResult(use.id));
-  if (recorded) return report(scope, recorded);
+  if (recorded) return reportResult(scope, recorded);
 
   const { isCommand, startsChild } = session.host.toolRegistry.factsOf(use);
   if (isCommand) await context.commands.stop(use.id, cause);

@@ -1,13 +1,13 @@
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
 import { oneLine } from '../../core/text';
 import { ask, type Asked } from '../../engines/model/ask';
-import { CLASSIFIER_PROMPT } from '../../engines/model/prompts';
 import { untilStored } from '../../platform/store/blob-store';
 import type { Journal } from '../../platform/store/journal';
 import { textIn, usersMessages } from '../context/conversation';
 import { asText } from '../context/plain-text';
+import { CLASSIFIER_PROMPT } from '../context/prompts';
 import { type Classification, sessionKeys } from '../state/journal-keys';
-import type { Call } from '../tools/tool-registry';
+import type { ToolCall } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
 
 const MAX_TASK_CHARS = 20_000;
@@ -24,7 +24,7 @@ const VERSIONS = ['original', 'rewritten'] as const;
  */
 export async function classify(
   scope: ToolCallScope,
-  { tool, input }: Call,
+  { tool, input }: ToolCall,
   version: (typeof VERSIONS)[number],
 ): Promise<Classification> {
   const { session, conversation, use, context } = scope;

@@ -7,9 +7,9 @@ import { sessionKeys } from '../state/journal-keys';
 import type { ToolOutput } from '../tools/define-tool';
 import { forTheModel, OUTCOME_UNKNOWN, rethrowIfOurs } from '../tools/result-texts';
 import type { CallContext } from '../tools/tool-context';
-import type { Call } from '../tools/tool-registry';
+import type { ToolCall } from '../tools/tool-registry';
 
-export async function claimAndRun({ tool, input }: Call, context: CallContext): Promise<ToolOutput> {
+export async function claimAndRun({ tool, input }: ToolCall, context: CallContext): Promise<ToolOutput> {
   const { journal, toolUseId } = context;
   const [first, second] = [sessionKeys.callClaim(toolUseId), sessionKeys.secondCallClaim(toolUseId)];
   const claim = async (key: JournalKey<object>): Promise<boolean> =>
@@ -37,7 +37,7 @@ export async function claimAndRun({ tool, input }: Call, context: CallContext): 
 
 /** The error of a check that fails would read as the call's own, and invite the model to repeat it. */
 async function statusAfterCrash(
-  { tool, input }: Call,
+  { tool, input }: ToolCall,
   context: CallContext,
 ): Promise<ToolOutput | 'not_done' | 'unknown'> {
   try {
@@ -49,7 +49,7 @@ async function statusAfterCrash(
 }
 
 /** The call has taken effect by now, so its output and its compensation must outlast a condition that throws. */
-async function flawAfter({ tool, input }: Call, context: CallContext): Promise<string | undefined> {
+async function flawAfter({ tool, input }: ToolCall, context: CallContext): Promise<string | undefined> {
   try {
     return await tool.postcondition?.(input, context);
   } catch (error) {

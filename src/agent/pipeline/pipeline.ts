@@ -2,7 +2,7 @@
 // stage that must not repeat leaves a record in the journal, and a later attempt starts again from the top.
 import type { PendingApproval } from '../../core/approvals';
 import type { Handoff } from '../../core/family';
-import type { Asking } from '../../core/ports';
+import type { ApprovalState } from '../../core/ports';
 import { clip } from '../../core/text';
 import type { CallReport } from '../../core/tool-calls';
 import { redacted } from '../../platform/secrets/redaction';
@@ -10,8 +10,8 @@ import { untilStored } from '../../platform/store/blob-store';
 import { fire } from '../session/hooks';
 import type { CallResult } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
+import { hasToolHooks } from '../tools/availability';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
-import { hasToolHooks } from '../tools/offer';
 import { forTheModel } from '../tools/result-texts';
 import { type Refusal, requestOf } from '../tools/tool-registry';
 import { type Admitted, asAdmitted, classifyEarly, permit, preToolUse, validate } from './admission';
@@ -24,12 +24,12 @@ const MAX_REFUSAL_CHARS = 12_000;
 /** A call that needs an approval or a child workflow returns, waits in the workflow, and comes again with the answer. */
 export async function runToolCall(
   scope: ToolCallScope,
-  asking: Asking,
+  asking: ApprovalState,
 ): Promise<CallReport | PendingApproval | Handoff> {
   const { session, conversation, use, context } = scope;
   const { journal, signal } = context;
   const recorded = await journal.read(sessionKeys.callResult(use.id));
-  if (recorded) return report(scope, recorded);
+  if (recorded) return reportResult(scope, recorded);
 
   await session.checkpointer.beforeCall(conversation, use, signal);
   if (asking.reply) await session.checkpointer.afterQuestion(conversation, use, signal);
@@ -47,7 +47,7 @@ export async function runToolCall(
 }
 
 /** Validate, hooks, permission. The first refusal stops the call. */
-async function admit(scope: ToolCallScope, asking: Asking): Promise<Admitted | Refusal | PendingApproval> {
+async function admit(scope: ToolCallScope, asking: ApprovalState): Promise<Admitted | Refusal | PendingApproval> {
   const valid = await validate(scope);
   if ('refusal' in valid) return valid;
 
@@ -74,7 +74,7 @@ async function handOff(scope: ToolCallScope, { tool, input }: Admitted): Promise
 export async function execute(
   scope: ToolCallScope,
   call: Admitted,
-  handedBack: Asking['handedBack'],
+  handedBack: ApprovalState['handedBack'],
 ): Promise<CallResult> {
   const { conversation, use } = scope;
   const { tool, input, answers, notes = [] } = call;
@@ -114,10 +114,10 @@ async function postToolUse(scope: ToolCallScope, call: Admitted, result: CallRes
 /** It waits out a full disk. If the result were lost, a call that cannot be repeated would have an unknown outcome. */
 export async function record(scope: ToolCallScope, result: CallResult): Promise<CallReport> {
   const { journal, signal, toolUseId } = scope.context;
-  return report(scope, await untilStored(() => journal.write(sessionKeys.callResult(toolUseId), result), signal));
+  return reportResult(scope, await untilStored(() => journal.write(sessionKeys.callResult(toolUseId), result), signal));
 }
 
-export async function report({ session, use, context }: ToolCallScope, result: CallResult): Promise<CallReport> {
+export async function reportResult({ session, use, context }: ToolCallScope, result: CallResult): Promise<CallReport> {
   const spend = context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined;
   return { ...reportOf(session.store.events, session.host.toolRegistry, use, result), spend };
 }

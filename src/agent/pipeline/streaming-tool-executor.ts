@@ -6,7 +6,7 @@ import { callsIn, type Conversation } from '../context/conversation';
 import type { Session } from '../session/session';
 import type { ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
-import { hasToolHooks } from '../tools/offer';
+import { hasToolHooks } from '../tools/availability';
 import { interrupted } from '../tools/result-texts';
 import { admitUnasked } from './admission';
 import { announce, callScopeOf, endOf } from './call-scope';

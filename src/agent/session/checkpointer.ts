@@ -5,13 +5,13 @@ import { messageOf, succeeds } from '../../core/errors';
 import type { ModelOutcome } from '../../core/outcomes';
 import type { Step } from '../../core/ports';
 import type { Head } from '../../core/state';
-import type { Checkpoint, Outsider } from '../../platform/checkpoints/checkpoint-log';
+import type { Checkpoint, OtherAuthor } from '../../platform/checkpoints/checkpoint-log';
 import { CheckpointsUnavailable } from '../../platform/checkpoints/limits';
 import { callsIn, type Conversation, openCalls, stateAfter, type View } from '../context/conversation';
 import type { Conversations } from '../context/conversations';
 import type { ToolUse } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
-import { hasToolHooks } from '../tools/offer';
+import { hasToolHooks } from '../tools/availability';
 import { OUTCOME_UNKNOWN } from '../tools/result-texts';
 import { checkpointsOf, type Host } from './host';
 
@@ -35,7 +35,7 @@ export class Checkpointer {
   async take(
     { head, setup, parts }: Pick<Conversation, 'head' | 'setup' | 'parts'>,
     signal: AbortSignal,
-    next?: Outsider,
+    next?: OtherAuthor,
   ): Promise<string | undefined> {
     const { checkpoints } = this.store;
     const [taken, first] = await Promise.all([checkpoints.at(head), checkpoints.at(setup.runId)]);
@@ -141,7 +141,7 @@ export class Checkpointer {
     const now = await this.take(conversation, signal, next);
     const start = (await store.checkpoints.at(runId))?.tree;
     if (!now || !start) return [];
-    const changes = await (await checkpointsOf({ host, store }, root)).changes(start, now).catch(() => []);
+    const changes = await (await checkpointsOf(host, store.folder, root)).changes(start, now).catch(() => []);
     return changes.map((change) => path.join(root, change.path));
   }
 
@@ -181,7 +181,7 @@ export class Checkpointer {
     const { host, store } = this;
     const takenAt = (this.lastSnapshotAt = Date.now());
     try {
-      return await (await checkpointsOf({ host, store }, root)).takeState(signal);
+      return await (await checkpointsOf(host, store.folder, root)).takeState(signal);
     } catch (error) {
       signal.throwIfAborted();
       const isHopeless = error instanceof CheckpointsUnavailable;
@@ -205,7 +205,7 @@ export class Checkpointer {
   }
 }
 
-function authorAtRest({ tasks }: ToolState): Outsider {
+function authorAtRest({ tasks }: ToolState): OtherAuthor {
   return tasks.length > 0 ? 'unknown' : 'others';
 }
 

@@ -5,7 +5,7 @@ import { type EventName, type HookEvent, subjectOf } from '../../engines/hooks/e
 import { fireHooks, type HookContext } from '../../engines/hooks/fire';
 import { matching } from '../../engines/hooks/hook';
 import type { Verdict } from '../../engines/hooks/verdict';
-import { meetsCondition } from '../../engines/permissions/judge';
+import { meetsCondition } from '../../engines/permissions/decide';
 import type { Request } from '../../engines/permissions/request';
 import { Commands } from '../../platform/commands/commands';
 import type { View } from '../context/conversation';

@@ -11,9 +11,8 @@ import type { Environments } from '../../platform/commands/environment';
 import { programForCheckouts } from '../../platform/git/configured-programs';
 import type { Storage } from '../../platform/store/storage';
 import type { Setup } from '../state/entries';
-import { isWithheld, type Outfit, serversOf } from '../tools/offer';
+import { isWithheld, serversOf, type ToolLimits } from '../tools/availability';
 import type { ToolModules, ToolRegistry } from '../tools/tool-registry';
-import type { Grantee } from './rights';
 
 /** What all the sessions on a worker share. */
 export interface Host extends Storage {
@@ -29,7 +28,7 @@ export interface Host extends Storage {
 
 export function mcpServersOf(
   { mcp, environments }: Pick<Host, 'mcp' | 'environments'>,
-  setup: Outfit & Pick<Setup, 'root' | 'environmentId'>,
+  setup: ToolLimits & Pick<Setup, 'root' | 'environmentId'>,
   notify: (text: string) => void,
 ): McpServers {
   return new McpServers(mcp, {
@@ -71,7 +70,10 @@ export async function assertRunsNoProgram({ layout }: Repository, hook?: string)
   );
 }
 
-export async function checkpointsOf({ host, store }: Grantee, root: string): Promise<Checkpoints> {
-  const env = await host.environments.forCommands(undefined);
-  return new Checkpoints({ home: host.home, root, sessionFolder: store.folder, env });
+export async function checkpointsOf(
+  { home, environments }: Pick<Host, 'home' | 'environments'>,
+  sessionFolder: string,
+  root: string,
+): Promise<Checkpoints> {
+  return new Checkpoints({ home, root, sessionFolder, env: await environments.forCommands(undefined) });
 }

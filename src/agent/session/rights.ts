@@ -3,9 +3,8 @@ import { z } from 'zod';
 import { passEnvSchema, type SessionOptions } from '../../core/session-input';
 import { hooksOf } from '../../engines/hooks/settings';
 import { hiddenTools, type Policy, policyOf, sandboxLimits } from '../../engines/permissions/policy';
-import { freeze, thaw } from '../../platform/configuration/frozen-layers';
-import type { Layer } from '../../platform/configuration/layer';
-import { contains } from '../../platform/files/real-paths';
+import { freeze, type SettingsLayer, thaw } from '../../platform/configuration/layer';
+import { contains } from '../../platform/files/paths';
 import { checkoutFolderOf } from '../../platform/git/git-dir';
 import { sandboxOf, type SandboxRequest } from '../../platform/sandbox/policy';
 import { scratchIn } from '../../platform/sandbox/sandbox';
@@ -18,14 +17,14 @@ import type { Host } from './host';
 export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv'>;
 
 /** A session, or a batch for its own commands. */
-export interface Grantee {
+export interface RightsHolder {
   readonly host: Pick<Host, 'home' | 'environments'>;
   /** Its folder gets the sandbox's temporary files. */
   readonly store: { readonly folder: string };
 }
 
 type RightsSources = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
-  readonly layers: readonly Layer[];
+  readonly layers: readonly SettingsLayer[];
   readonly options: SessionOptions;
   readonly isTrusted?: boolean;
   readonly outputFolders: readonly string[];
@@ -33,11 +32,12 @@ type RightsSources = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
 
 /** What a session may do. It is worked out once, from files that the session cannot change afterwards to any effect. */
 export async function rightsOf(
-  session: Grantee & { notify(text: string): void },
+  holder: RightsHolder,
   sources: RightsSources,
+  notify: (text: string) => void,
 ): Promise<Rights> {
   const { root, layers, options, settings, environmentId, outputFolders, isTrusted } = sources;
-  const { home, environments } = session.host;
+  const { home, environments } = holder.host;
   const env = await environments.forCommands(environmentId);
   const folders = { root, userHome: userHomeOf(env), home, outputFolders, isTrusted };
   const { policy, notices: aboutRules } = await policyOf(layers, folders);
@@ -49,16 +49,16 @@ export async function rightsOf(
   // Before anything is made or run for a session that may not be.
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: true });
   const flag = options.sandbox ?? (settings.caps.requireSandbox || undefined);
-  const { sandbox, notices: aboutSandbox } = await sandboxFor(session, layers, policy, settings, {
+  const { sandbox, notices: aboutSandbox } = await sandboxFor(holder, layers, policy, settings, {
     flag,
     env,
     callersEnv: await environments.ofCaller(environmentId),
     runsNoCommands: runsNoCommands(policy, options),
-    notify: (line) => session.notify(line),
+    notify,
   });
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: sandbox !== undefined });
 
-  for (const notice of [...aboutRules, ...aboutHooks, ...aboutSecrets, ...aboutSandbox]) session.notify(notice);
+  for (const notice of [...aboutRules, ...aboutHooks, ...aboutSecrets, ...aboutSandbox]) notify(notice);
   return { layers: layers.map(freeze), policy, hooks, sandbox, passEnv };
 }
 
@@ -67,14 +67,14 @@ export async function rightsOf(
  * Without `options`, they are for a command and not for a session.
  */
 export async function inheritedRights(
-  session: Grantee,
+  holder: RightsHolder,
   inherited: ParentRights,
   root: string,
   ownOutputs: readonly string[],
   options?: SessionOptions,
 ): Promise<Rights> {
   const { policy: parents, settings, mode, isSandboxed, scratch, environmentId } = inherited;
-  const { home, environments } = session.host;
+  const { home, environments } = holder.host;
   const frozen = inherited.layers.map((layer) => (layer.base === inherited.root ? { ...layer, base: root } : layer));
   const layers = frozen.map(thaw);
   const outputFolders = [...new Set([...parents.outputFolders, ...ownOutputs])];
@@ -84,7 +84,7 @@ export async function inheritedRights(
   const vitalPaths = [...new Set([...parents.vitalPaths, ...own.vitalPaths])];
   const policy = { ...own, mode, rules, vitalPaths, extraRoots: parents.extraRoots, isTrusted: parents.isTrusted };
   const env = await environments.forCommands(environmentId);
-  const { sandbox } = await sandboxFor(session, layers, policy, settings, {
+  const { sandbox } = await sandboxFor(holder, layers, policy, settings, {
     flag: isSandboxed,
     env,
     callersEnv: await environments.ofCaller(environmentId),
@@ -101,8 +101,8 @@ function runsNoCommands(policy: Policy, { verify }: SessionOptions): boolean {
 
 /** All that works in one folder shares a /tmp and a loopback: a parent and its children, or an item and its setup. */
 function sandboxFor(
-  { host, store }: Grantee,
-  layers: readonly Layer[],
+  { host, store }: RightsHolder,
+  layers: readonly SettingsLayer[],
   policy: Policy,
   { caps }: Setup['settings'],
   {
@@ -127,8 +127,8 @@ function sandboxFor(
 const keySchema = z.object({ passEnv: passEnvSchema.default([]) });
 
 /** The secrets that a session's commands get: all that its input, Longhaul's settings and the trusted files name. */
-export function passEnvOf(
-  layers: readonly Layer[],
+function passEnvOf(
+  layers: readonly SettingsLayer[],
   ...given: readonly { passEnv?: readonly string[] }[]
 ): { passEnv: string[]; notices: string[] } {
   const files = layers.map((layer) => ({ ...layer, ...layer.read(keySchema) }));

@@ -9,7 +9,7 @@ import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/reda
 import { untilStored } from '../../platform/store/blob-store';
 import type { Conversation, View } from '../context/conversation';
 import { Conversations } from '../context/conversations';
-import type { Entry, Words } from '../state/entries';
+import type { Entry, NewText } from '../state/entries';
 import { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
 import { Checkpointer } from './checkpointer';
@@ -49,7 +49,7 @@ export class Session {
   }
 
   /** All that the model is told, apart from the results of its calls, comes through here. */
-  async masked(view: View, prose: readonly Words[]): Promise<Words[]> {
+  async masked(view: View, prose: readonly NewText[]): Promise<NewText[]> {
     const secrets = prose.length > 0 ? await this.secrets(view) : [];
     const masked = prose.map((words) => ({ ...words, text: redacted(words.text, secrets) }));
     const mask = masked.map(({ kind, text }) => kind === 'user' && firstMaskIn(text)).find(Boolean);

@@ -1,5 +1,5 @@
 import type { ModelApi } from '../../engines/model/anthropic';
-import { ask, type Question } from '../../engines/model/ask';
+import { ask, type ModelCall } from '../../engines/model/ask';
 import { meaningOf, type ModelRequest } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import { untilStored } from '../../platform/store/blob-store';
@@ -19,7 +19,7 @@ export interface SideCall {
 }
 
 /** A model call outside the conversation, paid for once. Its cost is found under the step's key. */
-export async function askAside(scope: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
+export async function askSideCall(scope: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
   const { session, conversation, step, attempt, key } = scope;
   const { model, settings } = conversation.setup;
   return askOnce(session.host.model, session.store, {
@@ -36,7 +36,7 @@ export async function askAside(scope: StepScope, { name, ...question }: SideCall
 export async function askOnce(
   api: ModelApi,
   store: SessionStore,
-  { wantsCalls, ...question }: Question & Pick<SideCall, 'wantsCalls'>,
+  { wantsCalls, ...question }: ModelCall & Pick<SideCall, 'wantsCalls'>,
 ): Promise<SideAnswer> {
   const { journal, attempts } = store;
   const { id, signal, budgetLeftUsd = Infinity } = question;

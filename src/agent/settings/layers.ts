@@ -9,13 +9,12 @@ import type { Places } from '../../engines/extensions/definitions';
 import { splitRules } from '../../engines/permissions/rule-syntax';
 import { permissionKeysSchema } from '../../engines/permissions/settings';
 import { openJsonFile } from '../../platform/configuration/json-file';
-import type { Layer } from '../../platform/configuration/layer';
-import { realPath } from '../../platform/files/real-paths';
+import type { SettingsLayer } from '../../platform/configuration/layer';
+import { realPath } from '../../platform/files/paths';
 import { reviewTrust } from './trust';
 import { changesBetween, concernsHooks, digested, trustItemsOf } from './trust-scope';
 
-export const MANAGED_FOLDER =
-  process.platform === 'darwin' ? '/Library/Application Support/ClaudeCode' : '/etc/claude-code';
+const MANAGED_FOLDER = process.platform === 'darwin' ? '/Library/Application Support/ClaudeCode' : '/etc/claude-code';
 
 export interface Flags {
   readonly allowedTools?: readonly string[];
@@ -40,10 +39,10 @@ export interface LayerSources {
   readonly earlierTrustedByFlag?: Places['trustedByFlag'];
 }
 
-type LayerFile = Omit<Layer, 'read'>;
+type LayerFile = Omit<SettingsLayer, 'read'>;
 
 /** The flags and each settings file that exists, highest precedence first. */
-export async function loadLayers(sources: LayerSources, places?: Places): Promise<Layer[]> {
+export async function loadLayers(sources: LayerSources, places?: Places): Promise<SettingsLayer[]> {
   const { flags, root, managedFolder = MANAGED_FOLDER } = sources;
   const layers = [
     ...(await open(await managedFiles(managedFolder))),
@@ -108,8 +107,8 @@ async function ownFiles({ root, userHome, isTrusted, lapse }: Places): Promise<L
   return files.filter(({ scope }) => !(isAtHome && scope === 'project'));
 }
 
-async function open(files: readonly LayerFile[]): Promise<Layer[]> {
-  const layers: Layer[] = [];
+async function open(files: readonly LayerFile[]): Promise<SettingsLayer[]> {
+  const layers: SettingsLayer[] = [];
   for (const file of files) {
     const read = await openJsonFile(file.source);
     if (read) layers.push({ ...file, read });
@@ -117,13 +116,13 @@ async function open(files: readonly LayerFile[]): Promise<Layer[]> {
   return layers;
 }
 
-function flagsLayer(flags: Flags, base: string): Layer {
+function flagsLayer(flags: Flags, base: string): SettingsLayer {
   const permissions = {
     allow: flags.allowedTools?.flatMap(splitRules),
     deny: flags.disallowedTools?.flatMap(splitRules),
     defaultMode: flags.permissionMode,
     additionalDirectories: flags.addDir,
   };
-  const read: Layer['read'] = (schema) => parseOrExplain(schema, { permissions }, 'A flag');
+  const read: SettingsLayer['read'] = (schema) => parseOrExplain(schema, { permissions }, 'A flag');
   return { scope: 'flags', source: 'the flags', base, isTrusted: true, read };
 }

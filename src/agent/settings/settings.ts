@@ -2,13 +2,13 @@ import path from 'node:path';
 import { z } from 'zod';
 import { contextSettingsSchema } from '../../core/context-plan';
 import { UserError } from '../../core/errors';
-import { isLooser, type Mode, MODES } from '../../core/modes';
+import { isLooser, type Mode, MODES } from '../../core/session-api';
 import { budgetSchema, passEnvSchema } from '../../core/session-input';
-import { mcpSettingsSchema } from '../../engines/mcp/settings';
+import { mcpSettingsSchema } from '../../engines/mcp/entry';
 import { memorySettingsSchema } from '../../engines/memory/settings';
 import { modelOverrideSchema } from '../../engines/model/profiles';
 import { openJsonFile } from '../../platform/configuration/json-file';
-import { isInside } from '../../platform/files/real-paths';
+import { isInside } from '../../platform/files/paths';
 
 /** What a worker's operator lets any session ask for. Strict, because a misspelt cap would be no cap. */
 export const capsSchema = z.strictObject({
@@ -71,7 +71,7 @@ export function toolModulesIn(home: string): Promise<string[]> {
 
 export type Caps = z.infer<typeof capsSchema>;
 
-export interface Wanted {
+export interface RequestedRights {
   readonly root: string;
   readonly extraRoots: readonly string[];
   readonly mode: Mode;
@@ -82,7 +82,7 @@ export interface Wanted {
   readonly mcpConfig?: readonly string[];
 }
 
-export async function enforceCaps(caps: Caps, wanted: Wanted): Promise<void> {
+export async function enforceCaps(caps: Caps, wanted: RequestedRights): Promise<void> {
   const { root, extraRoots, mode, isSandboxed, trust, mcpConfig } = wanted;
   const { workspaceRoots, maxPermissionMode, requireSandbox } = caps;
   for (const folder of [root, ...extraRoots]) {

@@ -13,12 +13,11 @@ import {
   scriptsNamedBy,
   withLoadedFiles,
 } from '../../engines/hooks/named-scripts';
-import { HONOURED_KEYS } from '../../platform/configuration/frozen-layers';
 import { openJsonFile } from '../../platform/configuration/json-file';
+import { HONOURED_KEYS } from '../../platform/configuration/layer';
 import { digest } from '../../platform/files/digest';
-import { contains, realPath } from '../../platform/files/real-paths';
-import { hashOf, smallFile } from '../../platform/files/regular-file';
-import { MB } from '../../platform/files/size-limit';
+import { contains, realPath } from '../../platform/files/paths';
+import { hashOf, MB, readSmallFile } from '../../platform/files/regular-file';
 import { programSettings } from '../../platform/git/configured-programs';
 
 export interface TrustChange extends Omit<TrustItem, 'lines'> {
@@ -199,7 +198,7 @@ async function scriptLines(root: string, file: string): Promise<string[]> {
   const stats = await fs.stat(file);
   const real = await realPath(file);
   if (!contains(root, real)) return [`(a link to ${real})`];
-  const bytes = await smallFile(file, MAX_SCRIPT_MB * MB);
+  const bytes = await readSmallFile(file, MAX_SCRIPT_MB * MB);
   if (!bytes) return [`(${stats.size} bytes, changed at ${stats.mtime.toISOString()})`];
   const text = bytes.length <= MAX_SHOWN_SCRIPT_BYTES && !bytes.includes(0) ? bytes.toString() : '\uFFFD';
   return text.includes('\uFFFD') ? [`(${bytes.length} bytes, SHA-256 ${hashOf(bytes)})`] : text.trimEnd().split('\n');

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { Places, TrustItem } from '../../engines/extensions/definitions';
 import { digest } from '../../platform/files/digest';
-import { realPath } from '../../platform/files/real-paths';
+import { realPath } from '../../platform/files/paths';
 import { FileRecords } from '../../platform/store/records';
 import { changesBetween, type TrustChange, trustItemsOf } from './trust-scope';
 

@@ -1,5 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import type { Layer } from '../../core/context-plan';
+import type { CompactionLayer } from '../../core/context-plan';
 import type { CatalogRef, Effect, ToolState } from '../../core/effects';
 import type { Budget } from '../../core/limits';
 import type { CallRef, Position } from '../../core/ports';
@@ -13,7 +13,7 @@ import type { McpServer } from '../../engines/mcp/config';
 import type { Answer } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import type { Policy } from '../../engines/permissions/policy';
-import type { FrozenLayer } from '../../platform/configuration/frozen-layers';
+import type { FrozenLayer } from '../../platform/configuration/layer';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import type { Settings } from '../settings/settings';
 
@@ -76,7 +76,7 @@ export interface CallResult {
   /** The deferred tools that it loads. */
   readonly tools?: readonly Anthropic.Tool[];
   /** Follows the round's results, as parts of its own. */
-  readonly prose?: readonly Words[];
+  readonly prose?: readonly NewText[];
   readonly effects: readonly Effect[];
   /** How the tool can undo the call, in words for the user. */
   readonly compensation?: string;
@@ -105,7 +105,7 @@ export interface Round {
  * The user's words, or Longhaul's. A compaction replaces the `briefing` and the `marker` that the last one left. It
  * keeps the last `standing` part on each topic, and each `skill` of the current user turn.
  */
-export interface Prose {
+export interface TextPart {
   readonly kind: 'user' | 'note' | 'summary' | 'briefing' | 'marker' | 'standing' | 'skill';
   readonly topic?: string;
   /** The turn that it follows. */
@@ -113,22 +113,22 @@ export interface Prose {
   readonly text: string;
 }
 
-export type Words = Omit<Prose, 'turn'>;
+export type NewText = Omit<TextPart, 'turn'>;
 
-export type Part = Prose | Round;
+export type Part = TextPart | Round;
 
 /** Turns an estimate into the API's own count: `estimate * density + offset`. */
-export interface Gauge {
+export interface Calibration {
   readonly density: number;
   readonly offset: number;
 }
 
 /** All that a conversation amounts to, so that loading one never reads past the start of its epoch. */
-export interface Snapshot {
+export interface ContextSnapshot {
   readonly setup: Setup;
   readonly turns: number;
   readonly parts: readonly Part[];
-  readonly gauge: Gauge;
+  readonly gauge: Calibration;
   /** The rounds up to which the last two microcompacts cleared. What comes before them is still in the cache. */
   readonly settledAt: readonly string[];
   readonly toolState: Omit<ToolState, 'knownFiles'> & { readonly knownFiles: readonly [string, string][] };
@@ -138,7 +138,7 @@ export interface Snapshot {
 }
 
 export interface AppliedLayer {
-  readonly layer: Layer;
+  readonly layer: CompactionLayer;
   readonly freedTokens: number;
   readonly turns: readonly number[];
   /** The calls whose results were cleared. */
@@ -146,7 +146,7 @@ export interface AppliedLayer {
 }
 
 /** Why an epoch began. */
-export type Change =
+export type EpochCause =
   | { readonly cause: 'start'; readonly from?: Position }
   | { readonly cause: 'fallback' | 'repair' | 'overflow'; readonly why: string; readonly spend: Spend }
   | {
@@ -156,10 +156,10 @@ export type Change =
       readonly failure?: string;
     };
 
-export type EpochEntry<C extends Change = Change> = {
+export type EpochEntry<C extends EpochCause = EpochCause> = {
   readonly kind: 'epoch';
   readonly change: C;
-  readonly snapshot: Snapshot;
+  readonly snapshot: ContextSnapshot;
 };
 
 export interface AnswerEntry {
@@ -168,13 +168,13 @@ export interface AnswerEntry {
   readonly attempt: number;
 }
 
-export interface News {
-  readonly prose: readonly Words[];
+export interface TurnInput {
+  readonly prose: readonly NewText[];
   readonly effects: readonly Effect[];
 }
 
 /** What the model is told between two answers. */
-export interface InputEntry extends News {
+export interface InputEntry extends TurnInput {
   readonly kind: 'input';
   readonly results: readonly CallResult[];
 }

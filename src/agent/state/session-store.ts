@@ -77,6 +77,17 @@ export class SessionStore {
     return id === this.id ? this : new SessionStore(this.storage, id);
   }
 
+  /** A catalog may take megabytes, so it is stored once, and snapshots and child specs only point to it. */
+  async keepCatalog(catalog: Catalog, earlier: CatalogRef | undefined): Promise<CatalogRef | undefined> {
+    const { skills, agents } = catalog;
+    if (!earlier && skills.length + agents.length === 0) return undefined;
+    const key = `catalog-${digest(catalog)}`;
+    await this.journal.once(sessionKeys.catalog(key), async () => catalog);
+    // A secret stays one when the skill that declared it is gone.
+    const secretNames = new Set([...(earlier?.secretNames ?? []), ...skills.flatMap(({ requiredEnv }) => requiredEnv)]);
+    return { sessionId: this.id, key, secretNames: [...secretNames] };
+  }
+
   async catalog(ref: CatalogRef | undefined): Promise<Catalog> {
     const stored = ref && (await this.of(ref.sessionId).journal.read(sessionKeys.catalog(ref.key)));
     return stored ?? { skills: [], agents: [], notices: [] };

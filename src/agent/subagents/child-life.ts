@@ -16,7 +16,7 @@ import {
 import { type Host, repositoryAt } from '../session/host';
 import type { StepScope } from '../session/session';
 import type { ChildSpec, Conclusion } from '../state/child-specs';
-import type { Lineage, Setup, Snapshot } from '../state/entries';
+import type { Lineage, Setup, ContextSnapshot } from '../state/entries';
 import { type ChildWork, sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { ResultCache } from './result-cache';
@@ -34,7 +34,7 @@ export async function openWorktree(host: Host, journal: Journal, spec: ChildSpec
 }
 
 /** The parent's request, byte for byte and with its thinking, and then the fork's own task. */
-export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heritage }: ChildSpec): Snapshot {
+export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heritage }: ChildSpec): ContextSnapshot {
   const { system, tools, model } = parent.setup;
   const results = openCalls(parent).map(({ id }) => ({
     toolUseId: id,

@@ -10,7 +10,7 @@ import { type ChildSpec, type Conclusion, type InheritedConfig, inheritedConfigO
 import type { ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
-import { objectionTo } from '../tools/offer';
+import { objectionToCall } from '../tools/availability';
 import type { AgentTask, Delegator } from '../tools/tool-context';
 import { conclusionIn } from './child-life';
 import { ResultCache } from './result-cache';
@@ -74,7 +74,7 @@ export class Delegation implements Delegator {
   objectionTo(use: ToolUse, policy: Policy): Promise<string | undefined> {
     const { host, conversation, state } = this;
     const place = { cwd: conversation.setup.root, mode: state.mode };
-    return objectionTo(host.toolRegistry.parse(use), conversation.setup, policy, place);
+    return objectionToCall(host.toolRegistry.parse(use), conversation.setup, policy, place);
   }
 
   async prepareBatch(taskId: string, job: Job, isBackground: boolean): Promise<Handoff> {

@@ -2,7 +2,6 @@ import path from 'node:path';
 import type { AgentFile } from '../../engines/extensions/definitions';
 import { findInstructions } from '../../engines/extensions/instructions';
 import { Memory } from '../../engines/memory/memory';
-import { usersGit } from '../../platform/checkpoints/listing';
 import { digest } from '../../platform/files/digest';
 import { Git } from '../../platform/git/git';
 import { FileRecords } from '../../platform/store/records';
@@ -37,13 +36,13 @@ export class ResultCache {
   /** Changes with all that the answer may depend on. Undefined if the workspace is too large to tell. */
   async keyOf({ agent, prompt, options, tools, root, heritage }: ChildSpec): Promise<string | undefined> {
     const { host, store } = this;
-    const checkpoints = await checkpointsOf({ host, store }, root);
+    const checkpoints = await checkpointsOf(host, store.folder, root);
     const env = await host.environments.forCommands(undefined);
     const memory = new Memory(host.home, heritage.lineage.projectRoot);
     const [tree, commit, remembered, instructions] = await Promise.all([
       checkpoints.take().catch(() => undefined),
-      usersGit(Git.on(env), env)
-        .run(root, ['rev-parse', 'HEAD'])
+      Git.withUserConfig(env, root)
+        .run(['rev-parse', 'HEAD'])
         .then(String, () => ''),
       memory
         .list()

@@ -1,19 +1,19 @@
 import type { ToolState } from '../../core/effects';
 import { UserError } from '../../core/errors';
-import { isLooser } from '../../core/modes';
+import { isLooser } from '../../core/session-api';
 import { compileSchema } from '../../engines/checks/answer-schema';
 import { AGENT_TYPES, type AgentType, READING_TOOLS, REPORTING } from '../../engines/extensions/agent-types';
 import type { Catalog } from '../../engines/extensions/catalog';
 import type { AgentFile } from '../../engines/extensions/definitions';
 import { type McpServer, serversIn } from '../../engines/mcp/config';
 import { withRules } from '../../engines/permissions/policy';
-import type { FrozenLayer } from '../../platform/configuration/frozen-layers';
+import type { FrozenLayer } from '../../platform/configuration/layer';
 import type { Conversation } from '../context/conversation';
 import { withSkills } from '../extensions/skills';
 import type { ChildSpec, InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
-import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/offer';
+import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/availability';
 import type { AgentTask } from '../tools/tool-context';
 import type { ToolRegistry } from '../tools/tool-registry';
 import { isReadOnly } from './result-cache';
@@ -149,7 +149,7 @@ export function withOwnServers(
 }
 
 /** A subagent's file can only narrow the rules, the mode and the tools that it inherits. */
-export async function narrowedBy(
+async function narrowedBy(
   agent: AgentFile,
   inherited: InheritedConfig,
   notify: (text: string) => void,

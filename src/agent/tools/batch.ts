@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { type Job, jobSchema } from '../../core/job';
 import { parseOrExplain } from '../../core/parse';
-import { placeholdersIn } from '../../engines/templates/placeholders';
-import { fillShell, fillText } from '../../engines/templates/template';
+import { fillShell, fillText, placeholdersIn } from '../../engines/templates/template';
 import { childOutput } from './agent';
 import { type BuiltInTool, defineTool, STARTS_CHILD } from './define-tool';
 import { taskIdOf } from './tasks';

@@ -7,8 +7,7 @@ import { clip } from '../../core/text';
 import { diffOf } from '../../platform/files/diff';
 import { inTurn } from '../../platform/files/in-turn';
 import { realTarget } from '../../platform/files/paths';
-import { hashOf, load } from '../../platform/files/regular-file';
-import { assertSmall } from '../../platform/files/size-limit';
+import { assertSmall, hashOf, loadFile } from '../../platform/files/regular-file';
 import { syncFolder } from '../../platform/store/files';
 import { claimKey } from '../../platform/store/journal';
 import type { ToolOutput } from './define-tool';
@@ -73,7 +72,7 @@ async function propose(
   plan: ChangePlanner,
 ): Promise<Proposal> {
   const target = await realTarget(file);
-  const current = await load(target);
+  const current = await loadFile(target);
   const known = state.knownFiles.get(target);
   if (current && known === undefined) throw new Error(`${file} exists and you have not read it. Read it first.`);
   if (current && known !== current.hash) throw new Error(`${file} has changed since you read it. Read it again first.`);
@@ -122,7 +121,7 @@ async function carryOut(change: StagedChange, { journal, toolUseId }: ChangeCont
 }
 
 function isUntouched({ target, before }: StagedChange): Promise<boolean> {
-  return load(target).then(
+  return loadFile(target).then(
     (current) => current?.hash === before,
     () => false,
   );
@@ -175,6 +174,6 @@ export async function previewChange(
   plan: ChangePlanner,
 ): Promise<string> {
   const target = await realTarget(file);
-  const { shown } = planChange(target, (await load(target))?.bytes, plan, await knownSecrets([file]));
+  const { shown } = planChange(target, (await loadFile(target))?.bytes, plan, await knownSecrets([file]));
   return diffOf(file, shown.before, shown.after);
 }

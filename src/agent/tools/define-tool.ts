@@ -5,7 +5,7 @@ import type { Effect } from '../../core/effects';
 import type { Handoff } from '../../core/family';
 import type { Access } from '../../engines/permissions/request';
 import type { ToolImage } from '../../platform/files/image';
-import type { Words } from '../state/entries';
+import type { NewText } from '../state/entries';
 import type { ContextWith, ServiceName, ToolContext } from './tool-context';
 
 /** No tool may declare a higher result limit. */
@@ -22,7 +22,7 @@ export interface ToolOutput {
   /** Deferred tools that the model may call from now on. It is shown them in place of `text`. */
   tools?: readonly Anthropic.Tool[];
   /** Said to the model after the round's results. */
-  prose?: readonly Words[];
+  prose?: readonly NewText[];
   note?: string;
   /** Set by the pipeline, from the tool's `compensation`. */
   compensation?: string;

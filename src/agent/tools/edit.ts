@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { clip, plural, unicodeEscape } from '../../core/text';
 import { absolutePath } from '../../platform/files/paths';
-import { assertSmall, MAX_CHANGE_MB } from '../../platform/files/size-limit';
+import { assertSmall, MAX_CHANGE_MB } from '../../platform/files/regular-file';
 import { lineEndsOf, TextFile, withLf } from '../../platform/files/text-file';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { firstMaskIn, masksIn } from '../../platform/secrets/redaction';

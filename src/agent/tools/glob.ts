@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { isReadDenied } from '../../engines/permissions/path-checks';
-import { anchor, globMatcher } from '../../platform/files/glob-pattern';
+import { anchor, globMatcher } from '../../platform/files/glob';
 import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { type BuiltInTool, defineTool, READ_ONLY } from './define-tool';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { clip } from '../../core/text';
 import { isReadDenied } from '../../engines/permissions/path-checks';
-import { anchor, globMatcher } from '../../platform/files/glob-pattern';
+import { anchor, globMatcher } from '../../platform/files/glob';
 import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { type MatchMasker, matchMasker } from '../../platform/secrets/secret-files';

@@ -3,10 +3,10 @@ import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { clip, oneLine } from '../../core/text';
 import { outputOf } from '../../engines/mcp/content';
-import { definitionOf } from '../../engines/mcp/definition';
 import { McpFailure } from '../../engines/mcp/failure';
 import { serverOf } from '../../engines/mcp/names';
 import { rank } from '../../engines/mcp/search';
+import { definitionOf } from '../../engines/mcp/tools';
 import { type BuiltInTool, defineTool, MAX_RESULT_CHARS, READ_ONLY } from './define-tool';
 
 const MAY_HAVE_RUN =

@@ -30,7 +30,7 @@ import { webFetch } from './web-fetch';
 import { write } from './write';
 
 /** A call of a known tool, with an input that fits its schema. */
-export interface Call {
+export interface ToolCall {
   readonly tool: AnyTool;
   readonly input: unknown;
 }
@@ -69,7 +69,7 @@ export class ToolRegistry {
     });
   }
 
-  parse({ name, input }: ToolUse): Call | Refusal {
+  parse({ name, input }: ToolUse): ToolCall | Refusal {
     const tool = this.byName.get(name) ?? mcpTool(name);
     if (!tool) return { refusal: `There is no tool named ${name}. There are ${[...this.byName.keys()].join(', ')}.` };
     const parsed = tool.input.safeParse(input);
@@ -78,7 +78,7 @@ export class ToolRegistry {
   }
 
   /** Checks the schema and the tool's own conditions, and gives the input its canonical form. */
-  async validate(use: ToolUse, context: CallContext): Promise<Call | Refusal> {
+  async validate(use: ToolUse, context: CallContext): Promise<ToolCall | Refusal> {
     const parsed = this.parse(use);
     if ('refusal' in parsed) return parsed;
     const { tool, input } = parsed;
@@ -105,12 +105,12 @@ export class ToolRegistry {
   }
 }
 
-export function requestOf({ tool, input }: Call): Request {
+export function requestOf({ tool, input }: ToolCall): Request {
   return { tool: tool.name, input, access: tool.access(input) };
 }
 
 /** Edit and Write put a secret back where its mask stood. Any other tool would write or send the mask itself. */
-function misusedMask({ tool, input }: Call): string | undefined {
+function misusedMask({ tool, input }: ToolCall): string | undefined {
   const mask = firstMaskIn(JSON.stringify(input));
   if (!mask || !['shell', 'unknown'].includes(tool.access(input).kind) || tool.isReadOnly(input)) return undefined;
   return `${mask} only stands for a secret, so this was not run. Leave it out, use its variable, or change its file with Edit.`;

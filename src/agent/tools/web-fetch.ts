@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { head } from '../../core/text';
-import { judge } from '../../engines/permissions/judge';
+import { decidePermission } from '../../engines/permissions/decide';
 import { isHostNamed } from '../../engines/permissions/rules';
 import { type BuiltInTool, defineTool, READ_ONLY } from './define-tool';
 
@@ -26,10 +26,14 @@ export const webFetch: BuiltInTool<'policy'> = defineTool({
       const input = { url: next.href };
       // Whoever admitted the call allowed its host, but no other. Where nobody is asked, that was a hook.
       const isApproved = next.host === approved.host;
-      const { behaviour, why } = await judge({ tool: 'WebFetch', input, access: { kind: 'url', ...input } }, policy, {
-        ...state,
-        hookSays: isApproved ? 'allow' : undefined,
-      });
+      const { behaviour, why } = await decidePermission(
+        { tool: 'WebFetch', input, access: { kind: 'url', ...input } },
+        policy,
+        {
+          ...state,
+          hookSays: isApproved ? 'allow' : undefined,
+        },
+      );
       return behaviour === 'allow' || (behaviour === 'ask' && isApproved) ? undefined : why;
     }
 

@@ -2,7 +2,6 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import { hostname } from 'node:os';
 import path from 'node:path';
-import { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import type { Client } from '@temporalio/client';
 import { tsToMs } from '@temporalio/common';
 import { defaultSettings, loadSettings } from '../../agent/settings/settings';
@@ -12,18 +11,17 @@ import { messageOf, succeeds } from '../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
 import { formatBytes } from '../../core/text';
 import { ModelApi } from '../../engines/model/anthropic';
-import { hasCredentials } from '../../engines/model/credentials';
 import { idToSend, pinned } from '../../engines/model/model-ids';
-import { longhaulHome } from '../../platform/configuration/home';
-import { PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
+import { hasCredentials, PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
 import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../../platform/configuration/temporal';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { Git } from '../../platform/git/git';
 import { OLDEST_GIT } from '../../platform/git/layout';
 import { identify } from '../../platform/processes/process-table';
 import { howToInstall, installedBubblewrap } from '../../platform/programs/bubblewrap';
 import { workingPrograms } from '../../platform/sandbox/probe';
 import { Cipher } from '../../platform/store/cipher';
-import { hostQueue } from '../../platform/store/host';
+import { hostQueue } from '../../platform/store/host-queue';
 import { AtLogin } from '../services/at-login';
 import { workerEnvironment } from '../services/environment';
 import { type ServerInfo, ServiceRegistry } from '../services/service-registry';
@@ -67,8 +65,8 @@ export async function checkHome(env: Environment): Promise<Finding> {
 export async function checkGit(env: Environment): Promise<Finding> {
   // The background worker does not get this shell's PATH.
   const { PATH = '' } = env.TEMPORAL_ADDRESS ? env : workerEnvironment(env);
-  const said = await Git.on({ PATH })
-    .run('/', ['version'])
+  const said = await Git.isolated({ PATH }, '/')
+    .run(['version'])
     .then(String, () => '');
   const [version] = /\d+(\.\d+)+/.exec(said) ?? [];
   const mend = `Install git ${OLDEST_GIT} or later, in one of ${PATH}.`;
@@ -98,35 +96,29 @@ export async function checkKey(env: Environment): Promise<Finding> {
   const model = pinned((await loadSettings(longhaulHome(env)).catch(defaultSettings)).model, env);
   const provider = providerOf(env);
   const [who, isCloud] = [PROVIDER_NAMES[provider], provider !== 'anthropic'];
-  const api = new ModelApi(env);
-  try {
-    await api.probe(model);
-    return ok(`${who} accepts it, and knows ${idToSend(model, env)}`);
-  } catch (error) {
-    const { kind, why } = api.faultOf(error, model);
-    if (isCloud && cannotCount(error)) {
+  const failure = await new ModelApi(env).check(model);
+  switch (failure?.kind) {
+    case undefined:
+      return ok(`${who} accepts it, and knows ${idToSend(model, env)}`);
+    case 'cannot_count':
       return warn(
-        `${who} answers, but would not count tokens, so the model was not tried. ${why}`,
+        `${who} answers, but would not count tokens, so the model was not tried. ${failure.why}`,
         'That is harmless if only counting is not offered or not allowed. Try `longhaul run`.',
       );
-    }
-    if (error instanceof NotFoundError) {
+    case 'not_listed':
       return warn(
         `It is set, but the API does not list ${model}.`,
         'A gateway may list no models, which is harmless. Otherwise correct `model` in settings.json.',
       );
-    }
-    if (kind === 'transient')
-      return fail(`${who} did not answer: ${why}`, 'Check the network, HTTPS_PROXY and the base URL, or try later.');
-    if (isCloud) return fail(why, 'See docs/connecting.md.');
-    return fail(why, `${SET_API_KEY} If ANTHROPIC_BASE_URL is set, check that too.`);
+    case 'unreachable':
+      return fail(
+        `${who} did not answer: ${failure.why}`,
+        'Check the network, HTTPS_PROXY and the base URL, or try later.',
+      );
+    case 'refused':
+      if (isCloud) return fail(failure.why, 'See docs/connecting.md.');
+      return fail(failure.why, `${SET_API_KEY} If ANTHROPIC_BASE_URL is set, check that too.`);
   }
-}
-
-/** A cloud counts tokens for only some models, and under a permission of its own. */
-function cannotCount(error: unknown): boolean {
-  if (!(error instanceof APIError)) return false;
-  return error.status === 400 || error.status === 404 || /bedrock:CountTokens/.test(error.message);
 }
 
 async function withoutKey(env: Environment): Promise<Finding> {

@@ -12,10 +12,10 @@ import { oneLine, plural } from '../../core/text';
 import { fillText } from '../../engines/templates/template';
 import type { CommandHost, Confinement } from '../../features/batch/checks/job-commands';
 import { type AcceptedJob, acceptJob } from '../../features/batch/planning/acceptance';
-import { checkOut, refusingRemote } from '../../features/batch/state/clones';
+import { checkOutClone, refusingRemote } from '../../features/batch/state/clones';
 import { SupervisorLink } from '../../platform/commands/commands';
 import { Environments } from '../../platform/commands/environment';
-import { longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { removeTree } from '../../platform/files/file-programs';
 import { printJson, say } from '../view/terminal';
 
@@ -29,7 +29,7 @@ export async function dryRunOf(job: Job, format: 'text' | 'json'): Promise<void>
   const run = { runId: randomUUID(), batchId: `dry-run-${randomUUID()}` };
   const store = new SessionStore({ home, bucket: undefined, cipher: undefined }, run.batchId);
   const clone = job.repo
-    ? await refusingRemote(checkOut(host, job.repo, run, { from: job.base, isDryRun: true }))
+    ? await refusingRemote(checkOutClone(host, job.repo, run, { from: job.base, isDryRun: true }))
     : undefined;
   const root = clone?.cwd ?? (await fs.realpath(process.cwd()));
   const stop = new AbortController();
@@ -50,7 +50,7 @@ async function confinementOf(host: CommandHost, store: SessionStore, job: Job, r
   const places = await placesOf(sources);
   const [settings, files] = await Promise.all([loadSettings(home), loadLayers(sources, places)]);
   const grounds = { root, layers: files, options: job, settings, outputFolders: [], isTrusted: places.isTrusted };
-  const { layers, policy, sandbox, passEnv } = await rightsOf({ host, store, notify: say }, grounds);
+  const { layers, policy, sandbox, passEnv } = await rightsOf({ host, store }, grounds, say);
   return {
     root,
     layers,

@@ -8,8 +8,8 @@ import { messageOf, UserError } from '../../core/errors';
 import { formatBytes, plural } from '../../core/text';
 import { durationMs } from '../../core/time';
 import { GarbageCollector } from '../../features/gc/garbage-collector';
-import { longhaulHome } from '../../platform/configuration/home';
 import type { TemporalTarget } from '../../platform/configuration/temporal';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { withLock } from '../../platform/processes/lock';
 import { ServiceRegistry } from '../services/service-registry';
 import { namedServer, ownServer } from '../services/services';
@@ -33,26 +33,26 @@ export async function gc({ olderThan, dryRun = false, outputFormat }: GcFlags): 
     throw new UserError(`--older-than needs a duration, such as 30d or 12h, and not ${JSON.stringify(olderThan)}.`);
 
   const home = longhaulHome(env);
-  const collection = new GarbageCollector(env, dryRun);
+  const collector = new GarbageCollector(env, dryRun);
   async function collect(): Promise<void> {
     // Ctrl-C must not leave sessions without their heads.
     const interrupted = new AbortController();
     const interrupt = (): void => interrupted.abort();
     process.once('SIGINT', interrupt);
-    await collection.sweepSessions(new TemporalRuns(env), olderThanMs, interrupted.signal).catch((error: unknown) => {
+    await collector.sweepSessions(new TemporalRuns(env), olderThanMs, interrupted.signal).catch((error: unknown) => {
       if (interrupted.signal.aborted) return;
       if (!(error instanceof CannotTellWhatRuns)) throw error;
       if (olderThan !== undefined) throw new UserError(`Nothing was removed. ${error.message}`);
-      collection.notes.push(`Worktrees and environments were left alone. ${error.message}`);
+      collector.notes.push(`Worktrees and environments were left alone. ${error.message}`);
     });
     process.off('SIGINT', interrupt);
     if (interrupted.signal.aborted) throw new UserError('Interrupted. Every session is whole or gone.');
-    await collection.sweepFiles();
+    await collector.sweepFiles();
   }
   if (existsSync(home)) await (dryRun ? collect() : withLock(path.join(home, 'gc', 'lock'), say, collect));
 
-  const { bin, sessions, notes } = collection;
-  const removed = [...bin.tallies].map(([kind, tally]) => ({ kind, ...tally }));
+  const { trash, sessions, notes } = collector;
+  const removed = [...trash.tallies].map(([kind, tally]) => ({ kind, ...tally }));
   const bytes = removed.reduce((sum, tally) => sum + tally.bytes, 0);
   if (outputFormat === 'json') return printJson({ dry_run: dryRun, bytes, removed, sessions, notes });
 

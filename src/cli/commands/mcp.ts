@@ -1,12 +1,12 @@
 import { messageOf, UserError } from '../../core/errors';
 import { findServers } from '../../engines/mcp/config';
-import { expand, type RemoteEntry } from '../../engines/mcp/entry';
+import { expandVariables, type RemoteEntry } from '../../engines/mcp/entry';
 import { urlOf } from '../../engines/mcp/http';
 import { logIn } from '../../engines/mcp/login';
 import { serverNameFor } from '../../engines/mcp/names';
 import { LoginFile } from '../../engines/mcp/oauth';
 import { Environments } from '../../platform/commands/environment';
-import { longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { print, say } from '../view/terminal';
 import { loadWorkspace } from './workspace';
 
@@ -40,7 +40,10 @@ async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags): Promise<
     const others = found.length > 0 ? `There are: ${found.map((other) => other.name).join(', ')}.` : 'There are none.';
     throw new UserError(`No MCP server is named ${name} here. ${others} --mcp-config adds those of a file.`);
   }
-  const { entry, unset } = expand(server.entry, await new Environments(home, process.env).forUsersPrograms(undefined));
+  const { entry, unset } = expandVariables(
+    server.entry,
+    await new Environments(home, process.env).forUsersPrograms(undefined),
+  );
   if (entry.type === 'stdio') {
     throw new UserError(`The MCP server ${name} is a local program, and has no login. Give it credentials in "env".`);
   }

@@ -8,8 +8,8 @@ import { UserError } from '../../core/errors';
 import { plural } from '../../core/text';
 import { batchDiff } from '../../features/batch/report/diff';
 import { Ledger } from '../../features/batch/state/ledger';
-import { type Preview, Review, type Scope, type Target } from '../../features/review/review';
-import type { Plan } from '../../platform/checkpoints/checkpoints';
+import { type Preview, Review, type RewindScope, type Target } from '../../features/review/review';
+import type { RestorePlan } from '../../platform/checkpoints/checkpoints';
 import { storageIn } from '../../platform/store/storage';
 import { confirms, hasTerminal } from '../view/prompt';
 import { firstOf, paintDiffLine, painterFor, print, printable, printLine, say, shellWord } from '../view/terminal';
@@ -18,7 +18,7 @@ import { connect } from './connect';
 const MAX_LISTED = 50;
 const VERBS = { added: 'create', modified: 'change', deleted: 'delete' };
 
-interface RewindFlags extends Scope {
+interface RewindFlags extends RewindScope {
   to?: number;
   undo?: boolean;
   compensate?: boolean;
@@ -91,7 +91,7 @@ async function refuseIfRunning(client: LonghaulClient, id: string): Promise<void
   if (await client.isRunning(id)) throw new UserError(`The session ${id} is still running. Cancel it first.`);
 }
 
-function refuseIfColliding(plan: Plan | undefined, id: string, { to, only }: RewindFlags): void {
+function refuseIfColliding(plan: RestorePlan | undefined, id: string, { to, only }: RewindFlags): void {
   if (!plan?.collisions.length) return;
   const flags = [to === undefined ? '--undo' : `--to ${to}`, ...(only ? [`--only ${only}`] : [])].join(' ');
   throw new UserError(

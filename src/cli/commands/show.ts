@@ -3,7 +3,7 @@ import { SessionStore } from '../../agent/state/session-store';
 import { UserError } from '../../core/errors';
 import type { LoggedEvent } from '../../core/events';
 import { clip, oneLine, plural } from '../../core/text';
-import { type Line, linesOf } from '../../features/review/reading';
+import { type Line, linesOf } from '../../features/review/timeline';
 import { placeOf, storageIn } from '../../platform/store/storage';
 import { renderMarkdown } from '../view/markdown';
 import { hasColour, indented, painterFor, printable, printableIn, printJson, printLine } from '../view/terminal';

@@ -4,7 +4,7 @@ import { distrustWorkspace, reviewTrust, trustWorkspace } from '../../agent/sett
 import { changesBetween, type TrustChange, trustItemsOf } from '../../agent/settings/trust-scope';
 import { UserError } from '../../core/errors';
 import type { Places } from '../../engines/extensions/definitions';
-import { longhaulHome } from '../../platform/configuration/home';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { confirms, hasTerminal } from '../view/prompt';
 import { print, say } from '../view/terminal';
 

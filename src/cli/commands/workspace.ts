@@ -9,13 +9,14 @@ import { findInstructions } from '../../engines/extensions/instructions';
 import { hooksOf } from '../../engines/hooks/settings';
 import { findServers } from '../../engines/mcp/config';
 import { policyOf } from '../../engines/permissions/policy';
-import { freeze } from '../../platform/configuration/frozen-layers';
-import { longhaulHome } from '../../platform/configuration/home';
-import type { Layer } from '../../platform/configuration/layer';
+import { freeze, type SettingsLayer } from '../../platform/configuration/layer';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { choose } from '../../platform/sandbox/settings';
 
 /** Reads the settings files, and whether the folder is trusted. */
-export async function loadWorkspace(flags: Flags = {}): Promise<{ home: string; places: Places; layers: Layer[] }> {
+export async function loadWorkspace(
+  flags: Flags = {},
+): Promise<{ home: string; places: Places; layers: SettingsLayer[] }> {
   const { env } = process;
   const sources = { root: await fs.realpath(process.cwd()), env, home: longhaulHome(env), flags };
   const places = await placesOf(sources);

@@ -4,10 +4,8 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring, UserError } from '../../core/errors';
-import { hasCredentials } from '../../engines/model/credentials';
-import { longhaulHome } from '../../platform/configuration/home';
-import { providerOf } from '../../platform/configuration/provider';
-import { pick } from '../../platform/configuration/variables';
+import { hasCredentials, providerOf } from '../../platform/configuration/provider';
+import { longhaulHome, pick } from '../../platform/configuration/variables';
 import { usesAws } from '../../platform/secrets/credentials';
 import { Cipher, ENCRYPTION_KEY } from '../../platform/store/cipher';
 

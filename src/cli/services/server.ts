@@ -3,8 +3,8 @@ import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import type { Environment } from '../../core/environment';
 import { messageOf, succeeds } from '../../core/errors';
-import { longhaulHome } from '../../platform/configuration/home';
-import { contains } from '../../platform/files/real-paths';
+import { longhaulHome } from '../../platform/configuration/variables';
+import { contains } from '../../platform/files/paths';
 import { linkInCache, obtainBubblewrap } from '../../platform/programs/bubblewrap';
 import { LOOPBACK } from './gate/credentials';
 

@@ -8,8 +8,8 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { attempt, ignoring, unless } from '../../core/errors';
-import { logLine, wordsOf } from '../../features/telemetry/log';
-import { longhaulHome } from '../../platform/configuration/home';
+import { logLine, readableLogLine } from '../../features/telemetry/log';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-table';
 import { FORMAT, refuseNewer } from '../../platform/store/format';
 import type { WorkerProfile } from './environment';
@@ -218,7 +218,7 @@ class ServiceLog {
     const start = lines.findLastIndex((line) => line.includes('"message":"Starting the '));
     const said = lines
       .slice(start + 1)
-      .flatMap((line) => wordsOf(line).split('\n'))
+      .flatMap((line) => readableLogLine(line).split('\n'))
       .filter((line) => !/^\s*$|^\s+at /.test(line));
     return said.slice(-EXCERPT_LINES);
   }

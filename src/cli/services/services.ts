@@ -3,7 +3,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { hasCredentials, NO_CREDENTIALS } from '../../engines/model/credentials';
+import { hasCredentials, NO_CREDENTIALS } from '../../platform/configuration/provider';
 import { type TemporalTarget, temporalTarget } from '../../platform/configuration/temporal';
 import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';

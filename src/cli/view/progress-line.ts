@@ -1,6 +1,6 @@
 import { type BatchStatus, ITEM_STATUSES } from '../../core/batch-api';
 import { endedIn } from '../../core/batch-state';
-import { dollars } from '../../features/batch/report/markup';
+import { currency } from '../../features/batch/report/markup';
 
 const BAR_CELLS = { least: 10, most: 24 };
 const SEPARATOR = ' · ';
@@ -38,7 +38,7 @@ export function progressLine(status: BatchStatus, { columns, now }: { columns: n
     ['working', counted(status.working, 'working')],
     ['merging', counted(status.merging, 'merging')],
     ['approvals', counted(status.pendingApprovals.length, 'to approve')],
-    ['cost', `${status.isEstimate ? '~' : ''}${dollars(status.costUsd)}`],
+    ['cost', `${status.isEstimate ? '~' : ''}${currency(status.costUsd)}`],
     ['left', timeLeft(status, now)],
   ]);
   for (const name of IMPORTANCE.toReversed()) if (joined(parts).length > columns) parts.delete(name);

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Superseded } from '../../core/errors';
-import type { Check, Failure, Script } from '../../core/item-record';
+import type { Check, Failure, JobScript } from '../../core/item-record';
 import type { Checkout } from '../../platform/checkouts/checkout';
 import type { Repository } from '../../platform/checkouts/repository';
 import { CLOCK_STEP_MS } from '../../platform/checkouts/restore-point';
@@ -8,7 +8,7 @@ import type { CommandSecrets } from '../../platform/commands/commands';
 import { digest } from '../../platform/files/digest';
 import { inTurn } from '../../platform/files/in-turn';
 import { nameOf, statOf } from '../../platform/files/raw-names';
-import type { TreeChange, TreeEntry, Work } from '../../platform/git/commits';
+import type { TreeChange, TreeEntry, CommitRange } from '../../platform/git/commits';
 import { identify } from '../../platform/processes/process-table';
 import { claimKey, type Journal, resultKey } from '../../platform/store/journal';
 import { copyHooks } from './git-hooks';
@@ -18,7 +18,7 @@ import type { CheckRun } from './verdict';
 /** In all. A command may bring down its own supervisor, and one that is killed twice has more likely run out of memory. */
 export const MAX_RUNS = { unknown: 8, killed: 2 };
 
-export interface Ran {
+export interface CommandOutcome {
   /** Such as "exited with code 1". Left out if it passed. */
   readonly failure?: string;
   readonly code?: number;
@@ -34,9 +34,9 @@ export interface JobCommands {
   readonly secrets: Pick<CommandSecrets, 'known'>;
   run(
     key: string,
-    script: Script,
+    script: JobScript,
     place: { checkout: Checkout; hasInstalls: boolean; isCheck?: boolean },
-  ): Promise<Ran>;
+  ): Promise<CommandOutcome>;
   /** Where a report is that a command in `cwd` writes under this name. A sandbox has a /tmp of its own. */
   reportAt(report: string | undefined, cwd: string): Promise<string | undefined>;
   /** Ends those whose keys start with `prefix`, and what they left running. */
@@ -86,7 +86,7 @@ interface CheckoutUse {
 interface PrepareRequest {
   readonly checkout: Checkout;
   readonly commit: string;
-  readonly setup: Script | undefined;
+  readonly setup: JobScript | undefined;
   readonly user: string;
   /** Throws if another attempt has finished this, since the checkout is then a later step's. */
   readonly assertDue: () => Promise<void>;
@@ -147,12 +147,12 @@ export class CheckRunner {
 
   /** Makes the generated files of `work` again, from the versions of its base. `steps` has the commands, and their files. */
   async regenerate(
-    work: Work,
-    setup: Script | undefined,
-    steps: readonly { readonly command: Script; readonly makes: (file: string) => boolean }[],
-  ): Promise<{ work: Work } | { failure: Failure }> {
+    work: CommitRange,
+    setup: JobScript | undefined,
+    steps: readonly { readonly command: JobScript; readonly makes: (file: string) => boolean }[],
+  ): Promise<{ work: CommitRange } | { failure: Failure }> {
     const { repository, commands, scope } = this;
-    const generatedIn = async (one: Work, side: 'before' | 'after'): Promise<TreeEntry[]> =>
+    const generatedIn = async (one: CommitRange, side: 'before' | 'after'): Promise<TreeEntry[]> =>
       (await repository.changes(one))
         .filter((change) => steps.some(({ makes }) => makes(change.path)))
         .map((change) => ({ path: change.path, ...change[side] }));
@@ -238,8 +238,8 @@ export class CheckRunner {
   /** Runs the setup and then `next`, from a clean tree again for as long as the outcome of either is lost. */
   private async runUntilKnown(
     request: PrepareRequest,
-    next: (use: CheckoutUse) => Promise<Ran | undefined>,
-  ): Promise<(Ran & { isSetup?: true }) | undefined> {
+    next: (use: CheckoutUse) => Promise<CommandOutcome | undefined>,
+  ): Promise<(CommandOutcome & { isSetup?: true }) | undefined> {
     const { checkout, setup } = request;
     for (let runs = 1; ; runs += 1) {
       const use = await checkout.alone(() => this.acquire(request));

@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Checkpoints } from '../../platform/checkpoints/checkpoints';
 import { isAmong, nameOf, statOf } from '../../platform/files/raw-names';
-import { smallFile } from '../../platform/files/regular-file';
+import { readSmallFile } from '../../platform/files/regular-file';
 import { type ChangedCheckFiles, isCheckFile, originalsOf, withScripts, wordsOf } from './check-files';
 
 /** For one ignored file or folder. A larger one is data or output, and is left out whole. */
@@ -90,14 +90,14 @@ async function textFilesAt(root: string, start: string): Promise<string[]> {
     if (!stats || CREDENTIALS.test(name) || BUILD_FOLDER.test(stats.isDirectory() ? `${name}/` : name)) continue;
     if (stats.isDirectory()) for (const child of await fs.readdir(file).catch(() => [])) names.push(`${name}/${child}`);
     if (names.length > MAX_FILES || (bytes += stats.size) > MAX_BYTES) return [];
-    const content = stats.isFile() ? await smallFile(file, MAX_BYTES).catch(() => undefined) : undefined;
+    const content = stats.isFile() ? await readSmallFile(file, MAX_BYTES).catch(() => undefined) : undefined;
     if (content?.includes(0) === false) files.push(name);
   }
   return files;
 }
 
 const manifestAt = (root: string, file: string): Promise<Buffer | undefined> =>
-  smallFile(path.join(root, file), MAX_MANIFEST_BYTES).catch(() => undefined);
+  readSmallFile(path.join(root, file), MAX_MANIFEST_BYTES).catch(() => undefined);
 
 async function filesAt(root: string, name: string): Promise<string[]> {
   const stats = await fs.lstat(path.join(root, name)).catch(() => undefined);

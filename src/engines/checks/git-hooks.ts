@@ -5,12 +5,12 @@ import path from 'node:path';
 import type { Check } from '../../core/item-record';
 import type { Repository } from '../../platform/checkouts/repository';
 import { removeTree } from '../../platform/files/file-programs';
-import { contains } from '../../platform/files/real-paths';
+import { contains } from '../../platform/files/paths';
 import { PLAIN } from '../../platform/git/commits';
-import { putBack } from './put-back';
+import { putBack } from './check-files';
 
 export const HOOKS = ['pre-commit', 'commit-msg'] as const;
-export type Hook = (typeof HOOKS)[number];
+export type GitHook = (typeof HOOKS)[number];
 
 const CALLS = { 'pre-commit': 'hook pre-commit', 'commit-msg': 'hook commit-msg -- "$message"' };
 
@@ -27,7 +27,7 @@ const AFTER = 'git diff --quiet --no-ext-diff --no-textconv || git checkout --qu
 /** Undefined if the user has none of `wanted`. */
 export async function hooksCheck(
   repository: Repository,
-  wanted: readonly Hook[],
+  wanted: readonly GitHook[],
   { parent, message }: { parent: string; message: string },
 ): Promise<Check | undefined> {
   const { folder, names } = await repository.hooks(wanted);

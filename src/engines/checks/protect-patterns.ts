@@ -4,7 +4,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import ignore, { type Ignore } from 'ignore';
 import { codeOf, ignoring, UserError } from '../../core/errors';
-import { anchor, globMatcher } from '../../platform/files/glob-pattern';
+import { anchor, globMatcher } from '../../platform/files/glob';
 import { absolutePath, foldersDownTo } from '../../platform/files/paths';
 import { chunksOf, startHash, withRegularFile } from '../../platform/files/regular-file';
 

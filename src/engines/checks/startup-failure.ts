@@ -54,11 +54,7 @@ interface StartupFailure {
   readonly isInCommand: boolean;
 }
 
-/** Why a check that ran before any work can never pass, if that is so. It follows the check's name in a sentence. */
-export function whyCannotRun(run: CheckRun, context: CheckContext): string | undefined {
-  return startupFailureOf(run, context)?.why;
-}
-
+/** Why a check that ran before any work can never pass, if that is so. */
 export function startupFailureOf(run: CheckRun, context: CheckContext): StartupFailure | undefined {
   const { failure, code = 0, tests } = run;
   const log = withoutWithheldNote(stripVTControlCharacters(run.log));

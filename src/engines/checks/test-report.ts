@@ -2,9 +2,9 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { succeeds } from '../../core/errors';
 import { clip } from '../../core/text';
-import { anchor, globMatcher } from '../../platform/files/glob-pattern';
+import { anchor, globMatcher } from '../../platform/files/glob';
 import { absolutePath, foldersDownTo } from '../../platform/files/paths';
-import { smallFile } from '../../platform/files/regular-file';
+import { readSmallFile } from '../../platform/files/regular-file';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { isJUnit, type TestResult, testsInJUnit, testsInLibtest, testsInTap } from './test-formats';
 
@@ -99,7 +99,7 @@ async function filesUnder(folder: string, depth: number): Promise<string[]> {
 }
 
 async function textOf(file: string): Promise<string> {
-  return (await smallFile(file, MAX_BYTES).catch(() => undefined))?.toString() ?? '';
+  return (await readSmallFile(file, MAX_BYTES).catch(() => undefined))?.toString() ?? '';
 }
 
 /** Takes out of a text where this copy of the repository is, so that a test has one name in every copy. */

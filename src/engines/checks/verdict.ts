@@ -27,7 +27,7 @@ export interface Objection {
 }
 
 /** The runs of one check. Each is asked for at most once, and only if the verdict depends on it. */
-export interface Trials {
+export interface CheckRuns {
   /** What a reason calls the check. */
   readonly name: string;
   /** The changed check files that `withOriginals` puts back. */
@@ -44,7 +44,7 @@ export interface Trials {
 }
 
 /** Why the work does not pass its check, if it does not. */
-export async function objectionTo(trials: Trials): Promise<Objection | undefined> {
+export async function objectionTo(trials: CheckRuns): Promise<Objection | undefined> {
   const { name, touched } = trials;
   let baseline: Promise<CheckRun | undefined> | undefined;
   async function faultIn(run: CheckRun): Promise<Objection | undefined> {
@@ -72,7 +72,7 @@ export async function objectionTo(trials: Trials): Promise<Objection | undefined
   };
 }
 
-function compare(run: CheckRun, before: CheckRun | undefined, trials: Trials): Objection | undefined {
+function compare(run: CheckRun, before: CheckRun | undefined, trials: CheckRuns): Objection | undefined {
   const [now, earlier] = [run.tests ?? [], before?.tests ?? []];
   const failing = now.filter(hasFailed);
   const broken = without(failing, earlier.filter(hasFailed));
@@ -126,7 +126,7 @@ function lostTests(earlier: readonly TestResult[], now: readonly TestResult[]): 
 }
 
 /** A pattern that covers every file covers any name too. */
-function isExcused({ file, name }: TestResult, trials: Trials): boolean {
+function isExcused({ file, name }: TestResult, trials: CheckRuns): boolean {
   return file === undefined ? trials.edited.length > 0 || trials.mayEdit(name) : trials.mayEdit(file);
 }
 

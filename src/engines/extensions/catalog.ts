@@ -1,7 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { CatalogRef } from '../../core/effects';
-import { digest } from '../../platform/files/digest';
-import { type Journal, resultKey } from '../../platform/store/journal';
 import { findAgents } from './agents';
 import type { AgentFile, Places, Skill } from './definitions';
 import { findSkills } from './skills';
@@ -39,19 +36,4 @@ export function withRightsOf(start: Catalog, now: Catalog): Catalog {
     return limited(agent, { hooks, mcpServers });
   });
   return { skills, agents, notices };
-}
-
-/** A catalog may take megabytes, so it is stored once, and snapshots and child specs only point to it. */
-export async function keepCatalog(
-  { id, store }: { id: string; store: { journal: Journal } },
-  catalog: Catalog,
-  earlier: CatalogRef | undefined,
-): Promise<CatalogRef | undefined> {
-  const { skills, agents } = catalog;
-  if (!earlier && skills.length + agents.length === 0) return undefined;
-  const key = `catalog-${digest(catalog)}`;
-  await store.journal.once(resultKey<Catalog>(key), async () => catalog);
-  // A secret stays one when the skill that declared it is gone.
-  const secretNames = new Set([...(earlier?.secretNames ?? []), ...skills.flatMap(({ requiredEnv }) => requiredEnv)]);
-  return { sessionId: id, key, secretNames: [...secretNames] };
 }

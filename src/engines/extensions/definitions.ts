@@ -1,6 +1,6 @@
-import type { Mode } from '../../core/modes';
+import type { Mode } from '../../core/session-api';
 import type { SessionOptions } from '../../core/session-input';
-import type { Scope } from '../../platform/configuration/layer';
+import type { SettingsScope } from '../../platform/configuration/layer';
 
 /** Where instructions, skills and agents are looked for. */
 export interface Places {
@@ -31,7 +31,7 @@ export interface Definition {
   readonly description: string;
   readonly body: string;
   readonly file: string;
-  readonly scope: Scope;
+  readonly scope: SettingsScope;
   /** If not, nothing in it runs a command or grants a right. */
   readonly isTrusted: boolean;
   /** Deny rules. */

@@ -3,11 +3,10 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, messageOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
-import type { Scope } from '../../platform/configuration/layer';
+import type { SettingsScope } from '../../platform/configuration/layer';
 import { decodeText } from '../../platform/files/encoding';
-import { contains, realPath, statsOf } from '../../platform/files/real-paths';
-import { smallFile } from '../../platform/files/regular-file';
-import { MB } from '../../platform/files/size-limit';
+import { contains, realPath, statsOf } from '../../platform/files/paths';
+import { MB, readSmallFile } from '../../platform/files/regular-file';
 import type { Found, Places } from './definitions';
 import { type Markdown, parseMarkdown } from './frontmatter';
 
@@ -15,7 +14,7 @@ export const TRUST_IT = 'Run `longhaul trust` if you trust this workspace.';
 
 /** One `.claude` folder, and whose it is. */
 export interface ClaudeFolder {
-  readonly scope: Scope;
+  readonly scope: SettingsScope;
   readonly folder: string;
   /** The untrusted workspace that it is in. A link out of that could put any file of the user's into the prompt. */
   readonly confinedTo?: string;
@@ -59,7 +58,7 @@ export async function realWithin(confinedTo: string | undefined, file: string): 
 }
 
 export async function readText(file: string): Promise<string> {
-  const bytes = await smallFile(file, MAX_FILE_MB * MB).catch((error: unknown) => {
+  const bytes = await readSmallFile(file, MAX_FILE_MB * MB).catch((error: unknown) => {
     throw codeOf(error) ? error : new UserError('It is not a regular file.');
   });
   if (!bytes) throw new UserError(`It is over ${MAX_FILE_MB} MB. Shorten it.`);

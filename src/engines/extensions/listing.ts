@@ -5,7 +5,7 @@ const MIN_DESCRIPTION_BYTES = 20;
 const ELLIPSIS = '…';
 
 /** One line for each entry, in the order given, within a budget of UTF-8 bytes. */
-export function listed(entries: readonly { name: string; description: string }[], budgetBytes: number): string {
+export function formatListing(entries: readonly { name: string; description: string }[], budgetBytes: number): string {
   const lines = entries.map(({ name, description }) => ({
     start: `- ${oneLine(name, Infinity)}`,
     description: oneLine(description, Infinity),

@@ -1,8 +1,7 @@
 import type { Environment } from '../../core/environment';
 import { clip } from '../../core/text';
-import { usersGit } from '../../platform/checkpoints/listing';
 import { readConfig, withoutFilters } from '../../platform/git/config';
-import { configured, Git } from '../../platform/git/git';
+import { Git } from '../../platform/git/git';
 
 const MAX_STATUS_CHARS = 2000;
 const MAX_LOG_CHARS = 600;
@@ -16,11 +15,11 @@ export function describeWorkspace(root: string): string {
 /** Empty outside a repository. It runs none of the programs that a repository's own config may name. */
 export async function describeGit(root: string, env: Environment): Promise<string> {
   const deadline = AbortSignal.timeout(GIT_DEADLINE_MS);
-  const git = usersGit(Git.on(env), env).until(deadline).git.with({}, root);
+  const git = Git.withUserConfig(env, root).until(deadline);
   const shortStatus = ['status', '--short', '--branch', '--ignore-submodules'];
   const [status, log] = await Promise.all([
     readConfig(git)
-      .then((config) => git.with(configured(withoutFilters(config))).text(shortStatus))
+      .then((config) => git.withSettings(withoutFilters(config)).text(shortStatus))
       // With nothing said of git, a very large repository would pass for a plain folder.
       .catch(() => (deadline.aborted ? 'Unknown, because `git status` is slow here.' : undefined)),
     git.text(['log', '-5', '--oneline', '--no-color', '--no-show-signature']).catch(() => 'none'),

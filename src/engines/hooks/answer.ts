@@ -3,7 +3,7 @@ import { messageOf } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
 import { wellFormed } from '../../core/text';
 import { type EventName, EVENTS } from './events';
-import { type Hook, nameOf } from './hook';
+import { type Hook, hookNameOf } from './hook';
 import type { HookReply } from './run-hook';
 import type { HookEffects } from './verdict';
 
@@ -138,7 +138,7 @@ function whenInterrupted(hook: Hook): HookEffects {
 }
 
 function title({ event, handler }: Hook): string {
-  return `The ${event} hook \`${nameOf(handler)}\``;
+  return `The ${event} hook \`${hookNameOf(handler)}\``;
 }
 
 export function lines(...parts: readonly (string | false | null | undefined)[]): string | undefined {

@@ -4,7 +4,7 @@ import { claimKey, resultKey } from '../../platform/store/journal';
 import type { Outputs } from '../../platform/store/outputs';
 import { type HookResult, lines, resultOf } from './answer';
 import { DEFAULT_TIMEOUT_SECONDS, EVENTS, type HookEvent, subjectOf } from './events';
-import { distinct, type Hook, matching, nameOf } from './hook';
+import { distinct, type Hook, matching, hookNameOf } from './hook';
 import { type HookEnvironment, runHook } from './run-hook';
 import { type HookEffects, merge, overruled, type Verdict, withinTier } from './verdict';
 
@@ -110,7 +110,7 @@ function recordOf(key: string, hook: Hook, { outcome, effects, messages }: HookR
     key,
     event: hook.event,
     source: hook.source,
-    hook: nameOf(hook.handler),
+    hook: hookNameOf(hook.handler),
     outcome: hasBlocked ? 'blocked' : outcome,
     effects: Object.keys(effects),
     message: message && clip(message, MAX_TEXT_CHARS),

@@ -44,7 +44,7 @@ export interface Hook {
 }
 
 /** The command or URL on one line, without the parts of a URL that usually hold secrets. */
-export function nameOf(handler: Hook['handler']): string {
+export function hookNameOf(handler: Hook['handler']): string {
   if (handler.type === 'command') return oneLine([handler.command, ...(handler.args ?? [])].join(' '));
   const { origin, pathname } = new URL(handler.url);
   return oneLine(origin + pathname);

@@ -3,8 +3,8 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { attempt } from '../../core/errors';
 import { isMap } from '../../core/parse';
-import { contains } from '../../platform/files/real-paths';
-import { smallFile } from '../../platform/files/regular-file';
+import { contains } from '../../platform/files/paths';
+import { readSmallFile } from '../../platform/files/regular-file';
 
 /** A hook also names files that it only reads or writes, such as its log. */
 const SCRIPT_NAME = /\.([cm]?[jt]s|(ba|z)?sh|py|rb|pl|php|lua|ps1)$/i;
@@ -131,5 +131,5 @@ async function scriptsInManifest(root: string): Promise<[string, string][]> {
 }
 
 async function textOf(file: string): Promise<string> {
-  return (await smallFile(file, MAX_READ_BYTES).catch(() => undefined))?.toString() ?? '';
+  return (await readSmallFile(file, MAX_READ_BYTES).catch(() => undefined))?.toString() ?? '';
 }

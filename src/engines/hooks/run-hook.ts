@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { type Command, stderrKey } from '../../platform/commands/command-runner';
 import type { Commands, CommandStore } from '../../platform/commands/commands';
-import { realPath } from '../../platform/files/real-paths';
+import { realPath } from '../../platform/files/paths';
 import { isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/blob-store';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { messageOf } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
-import type { Layer } from '../../platform/configuration/layer';
+import type { SettingsLayer } from '../../platform/configuration/layer';
 import { EVENTS, isEventName } from './events';
-import { commandHandler, distinct, fits, type Hook, httpHandler, nameOf } from './hook';
+import { commandHandler, distinct, fits, type Hook, httpHandler, hookNameOf } from './hook';
 
 interface HookSettings {
   readonly hooks: Hook[];
@@ -39,12 +39,12 @@ export const hooksSchema = z.object({
 });
 
 /** The hooks that a session runs. `layers` come in order of precedence, and so do the hooks. */
-export function hooksOf(layers: readonly Layer[]): HookSettings {
+export function hooksOf(layers: readonly SettingsLayer[]): HookSettings {
   const parts = layers.map((layer): HookSettings => {
     const declared = declaredIn(layer);
     const whyNot = whySkipped(layer, layers);
     if (whyNot === undefined) return declared;
-    const names = declared.hooks.map((hook) => `${hook.event}: ${nameOf(hook.handler)}`);
+    const names = declared.hooks.map((hook) => `${hook.event}: ${hookNameOf(hook.handler)}`);
     const notice = `Skipped ${plural(names.length, 'hook')} in ${layer.source} (${names.join('; ')}). ${whyNot}`;
     // Otherwise a change to a guard would let through all that it used to stop.
     const guards = whyNot === NOT_TRUSTED && layer.hasTrustedHooks === false ? declared.hooks.filter(isGuard) : [];
@@ -61,7 +61,7 @@ function isGuard({ event, handler }: Hook): boolean {
   return event === 'PreToolUse' && !(handler.type === 'command' && handler.async);
 }
 
-function whySkipped(layer: Layer, layers: readonly Layer[]): string | undefined {
+function whySkipped(layer: SettingsLayer, layers: readonly SettingsLayer[]): string | undefined {
   const managed = layers.filter(({ scope }) => scope === 'managed');
   // Hooks are often guards, so to disable them is to gain rights.
   const trusted = layers.filter(({ isTrusted }) => isTrusted);
@@ -73,12 +73,15 @@ function whySkipped(layer: Layer, layers: readonly Layer[]): string | undefined 
   );
 }
 
-function switchedOn(name: keyof z.infer<typeof hookSwitchesSchema>, layers: readonly Layer[]): string | undefined {
+function switchedOn(
+  name: keyof z.infer<typeof hookSwitchesSchema>,
+  layers: readonly SettingsLayer[],
+): string | undefined {
   const decider = layers.find((layer) => layer.read(hookSwitchesSchema)[name] !== undefined);
   return decider?.read(hookSwitchesSchema)[name] ? `${decider.source} sets ${name}.` : undefined;
 }
 
-function declaredIn(layer: Layer): HookSettings {
+function declaredIn(layer: SettingsLayer): HookSettings {
   const { source } = layer;
   const hooks: Hook[] = [];
   const notices: string[] = [];

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { messageOf, UserError } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
 import { openJson, openJsonFile } from '../../platform/configuration/json-file';
-import type { Layer } from '../../platform/configuration/layer';
+import type { SettingsLayer } from '../../platform/configuration/layer';
 import { isPlaceholder } from '../../platform/sandbox/placeholders';
 import type { Found, Places } from '../extensions/definitions';
 import { type ServerEntry, entrySchema } from './entry';
@@ -19,7 +19,7 @@ export interface McpServer {
   readonly entry: ServerEntry;
 }
 
-type JsonReader = Layer['read'];
+type JsonReader = SettingsLayer['read'];
 
 const INLINE = 'The JSON given to --mcp-config';
 
@@ -37,7 +37,7 @@ const disabledSchema = z.array(z.string());
 /** A name's first entry wins: the flag's, from last to first, then the local, the project's and the user's. */
 export async function findServers(
   places: Places,
-  layers: readonly Layer[],
+  layers: readonly SettingsLayer[],
   given: readonly string[],
 ): Promise<Found<McpServer>> {
   const notices: string[] = [];
@@ -60,7 +60,7 @@ async function givenServers(value: string, root: string): Promise<McpServer[]> {
   return Object.entries(read(givenSchema).mcpServers).map(([name, entry]) => ({ name, source, entry }));
 }
 
-async function discover(places: Places, layers: readonly Layer[], notices: string[]): Promise<McpServer[]> {
+async function discover(places: Places, layers: readonly SettingsLayer[], notices: string[]): Promise<McpServer[]> {
   const { root, userHome, isTrusted } = places;
   const userFile = path.join(userHome, '.claude.json');
   const projectFile = path.join(root, '.mcp.json');

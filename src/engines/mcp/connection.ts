@@ -15,12 +15,11 @@ import { clip, plural, tail } from '../../core/text';
 import { endProcesses, TAG_VARIABLE } from '../../platform/processes/process-table';
 import { redacted, secretsIn } from '../../platform/secrets/redaction';
 import { type ListedTool, pageSchema, toolSchema } from './content';
-import type { LocalEntry, RemoteEntry, ServerEntry } from './entry';
-import { DeadlineError, McpFailure, type RequestOutcome, within } from './failure';
+import { type LocalEntry, MAX_WAIT_SECONDS, type RemoteEntry, type ServerEntry } from './entry';
+import { DeadlineError, McpFailure, type RequestOutcome, withTimeout } from './failure';
 import { fetchFor, urlOf } from './http';
 import { LoginFile, workerProvider } from './oauth';
 import type { Reaper } from './reaper';
-import { MAX_WAIT_SECONDS } from './settings';
 
 const CLIENT = { name: 'longhaul', version: '0.1.0' };
 /** The deadlines are Longhaul's, so the SDK's own minute must never come first. */
@@ -86,7 +85,7 @@ export class Connection {
     try {
       const transport = entry.type === 'stdio' ? this.localTransport(entry) : await this.remoteTransport(entry);
       if (this.closing) throw new Error('the worker is stopping');
-      await within(options.connectSeconds, () => client.connect(transport, NO_TIMEOUT));
+      await withTimeout(options.connectSeconds, () => client.connect(transport, NO_TIMEOUT));
     } catch (error) {
       const verb = entry.type === 'stdio' ? 'started' : 'reached';
       const advice = error instanceof DeadlineError ? ' If it is only slow, raise mcp.connectSeconds.' : '';
@@ -178,14 +177,14 @@ export class Connection {
     if (entry.type === 'sse') return new SSEClientTransport(url, options);
     const transport = new StreamableHTTPClientTransport(url, options);
     // The server may be gone already, which is often why the connection is closed.
-    this.end = () => within(END_SESSION_SECONDS, () => transport.terminateSession()).catch(() => undefined);
+    this.end = () => withTimeout(END_SESSION_SECONDS, () => transport.terminateSession()).catch(() => undefined);
     return transport;
   }
 
   private async attempt<T>({ seconds, signal }: CallOptions, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     if (this.closing) throw this.failure('has closed the connection.', 'stale');
     try {
-      return await within(seconds, work, signal);
+      return await withTimeout(seconds, work, signal);
     } catch (error) {
       signal?.throwIfAborted();
       const fate = this.outcomeOf(error);
@@ -208,7 +207,7 @@ export class Connection {
     if (this.isProbing || this.closing) return undefined;
     this.isProbing = true;
     try {
-      await within(this.options.connectSeconds, (signal) => this.client.ping({ ...NO_TIMEOUT, signal }));
+      await withTimeout(this.options.connectSeconds, (signal) => this.client.ping({ ...NO_TIMEOUT, signal }));
       return undefined;
     } catch (error) {
       if (error instanceof DeadlineError) return 'silent';

@@ -20,7 +20,7 @@ export async function outputOf({ content, structuredContent, isError }: McpResul
   for (const [index, block] of blocks.entries()) {
     const data = block.data ?? block.resource?.blob;
     if (data === undefined) {
-      parts.push(textOf(block));
+      parts.push(textOfContent(block));
       continue;
     }
     const saved = await save(Buffer.from(data, 'base64'), `${stem}.${index + 1}`, block.resource ?? block);
@@ -33,7 +33,7 @@ export async function outputOf({ content, structuredContent, isError }: McpResul
   return { text: parts.join('\n\n'), image, isError: isError ?? false };
 }
 
-export function textOf(block: McpBlock): string {
+export function textOfContent(block: McpBlock): string {
   const { type, text, resource } = block;
   if (type === 'text') return text ?? '';
   if (type === 'resource_link') return `[Resource: ${lineOf(block)}]`;

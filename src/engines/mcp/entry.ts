@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import type { Environment } from '../../core/environment';
-import { MAX_WAIT_SECONDS } from './settings';
+
+/** A timer of more than 24 days would fire at once. */
+export const MAX_WAIT_SECONDS = 7 * 86_400;
 
 /** People write a port or a switch without quotes. */
 const text = z.union([z.string(), z.number(), z.boolean()], 'must be a string').transform(String);
@@ -45,7 +47,10 @@ export type RemoteEntry = z.infer<typeof remoteSchema>;
 const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
 
 /** Fills in `${VAR}` and `${VAR:-default}`. A variable without a value stays as it is written, and is named. */
-export function expand(entry: ServerEntry, env: Environment): { entry: ServerEntry; used: string[]; unset: string[] } {
+export function expandVariables(
+  entry: ServerEntry,
+  env: Environment,
+): { entry: ServerEntry; used: string[]; unset: string[] } {
   const used = new Set<string>();
   const unset = new Set<string>();
   const fill = (value: string): string =>
@@ -65,3 +70,15 @@ export function expand(entry: ServerEntry, env: Environment): { entry: ServerEnt
       : { ...entry, url: fill(entry.url), headers: fillAll(entry.headers) };
   return { entry: filled, used: [...used], unset: [...unset] };
 }
+
+const seconds = z.number().positive().max(MAX_WAIT_SECONDS);
+
+export const mcpSettingsSchema = z.strictObject({
+  /** A connection that nobody has used for this long is closed, and its processes are ended. */
+  idleSeconds: seconds.default(300),
+  /** For starting a server, and again for each of its lists. */
+  connectSeconds: seconds.default(30),
+  /** For one call, unless the server's entry has a `timeout`. */
+  callSeconds: seconds.default(300),
+});
+export type McpSettings = z.infer<typeof mcpSettingsSchema>;

@@ -40,7 +40,7 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefin
 }
 
 /** `work` gets a signal that cannot fire once it is done: the SDK would then cancel a request that was answered. */
-export async function within<T>(
+export async function withTimeout<T>(
   seconds: number,
   work: (signal: AbortSignal) => Promise<T>,
   outer?: AbortSignal,

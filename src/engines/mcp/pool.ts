@@ -2,9 +2,9 @@ import { LRUCache } from 'lru-cache';
 import { digest } from '../../platform/files/digest';
 import type { McpServer } from './config';
 import type { Connection, ResolvedServer } from './connection';
+import type { McpSettings } from './entry';
 import { hasFate, McpFailure, unlessAborted } from './failure';
 import { Reaper } from './reaper';
-import type { McpSettings } from './settings';
 
 interface PoolClient {
   readonly settings: McpSettings;

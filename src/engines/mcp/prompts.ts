@@ -2,7 +2,7 @@ import type { Request } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import { UserError } from '../../core/errors';
 import type { Connection, CallOptions } from './connection';
-import { blockSchema, textOf } from './content';
+import { blockSchema, textOfContent } from './content';
 import { byFullName } from './names';
 
 const promptSchema = z.object({
@@ -37,6 +37,6 @@ export function argumentsFor(command: string, prompt: Prompt, words: readonly st
 export async function promptText(open: Connection, params: Request['params'], options: CallOptions): Promise<string> {
   const { messages } = await open.request('prompts/get', params, promptResultSchema, options);
   const isDialogue = messages.some(({ role }) => role !== 'user');
-  const parts = messages.map(({ role, content }) => `${isDialogue ? `${role}: ` : ''}${textOf(content)}`);
+  const parts = messages.map(({ role, content }) => `${isDialogue ? `${role}: ` : ''}${textOfContent(content)}`);
   return parts.join('\n\n').toWellFormed();
 }

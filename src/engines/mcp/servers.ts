@@ -2,16 +2,15 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { McpServer } from './config';
-import type { Connection, ResolvedServer, CallOptions } from './connection';
+import type { CallOptions, Connection, ResolvedServer } from './connection';
 import type { McpResult } from './content';
-import { callTool, definitionOf, inputProblem, type McpInput, type McpTool, toolsByName } from './definition';
-import { expand } from './entry';
+import { expandVariables, type McpSettings } from './entry';
 import { McpFailure, unlessAborted } from './failure';
 import { serverOf } from './names';
 import type { McpPool } from './pool';
 import { argumentsFor, promptsOf, promptText } from './prompts';
 import { directoryOf } from './search';
-import type { McpSettings } from './settings';
+import { callTool, definitionOf, inputProblem, type McpInput, type McpTool, toolsByName } from './tools';
 
 interface McpScope {
   readonly servers: readonly McpServer[];
@@ -184,12 +183,12 @@ export class McpServers {
 
   private async targetOf({ name, entry }: McpServer): Promise<ResolvedServer> {
     const env = await this.scope.environment();
-    const { entry: expanded, used } = expand(entry, env);
+    const { entry: expanded, used } = expandVariables(entry, env);
     return { name, entry: expanded, cwd: this.scope.cwd, env, variables: used };
   }
 
   private async warnOfUnset({ name, source, entry }: McpServer): Promise<void> {
-    for (const variable of expand(entry, await this.scope.environment()).unset) {
+    for (const variable of expandVariables(entry, await this.scope.environment()).unset) {
       this.scope.notify(
         `The MCP server ${name} in ${source} uses \${${variable}}, which is not set and stays as written.`,
       );

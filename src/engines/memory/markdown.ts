@@ -7,7 +7,7 @@ import {
   type EntryMetadata,
   metadataIn,
   metadataText,
-} from './stamp';
+} from './metadata';
 
 /** Takes the lines that are written without a heading. */
 const GENERAL = 'General';

@@ -3,11 +3,11 @@ import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { diffOf } from '../../platform/files/diff';
 import { digest } from '../../platform/files/digest';
-import { load } from '../../platform/files/regular-file';
+import { loadFile } from '../../platform/files/regular-file';
 import { TextFile } from '../../platform/files/text-file';
-import { formatOf } from './formats';
 import { assertName, isName, USER } from './names';
 import { reviseOnce } from './revisions';
+import { formatOf } from './write';
 
 const MAX_READABLE_NAME_CHARS = 40;
 
@@ -36,7 +36,7 @@ export class Memory {
 
   /** The file without its expired entries, or '' if there is none. */
   async read(file: string, now: number): Promise<string> {
-    const stored = await load(await this.pathOf(file));
+    const stored = await loadFile(await this.pathOf(file));
     return formatOf(file).withoutExpired(decode(file, stored?.bytes).text, now);
   }
 
@@ -53,7 +53,7 @@ export class Memory {
   /** What `change` would do, as a diff. */
   async preview(file: string, revise: (text: string) => string): Promise<string> {
     const target = await this.pathOf(file);
-    const before = (await load(target))?.bytes;
+    const before = (await loadFile(target))?.bytes;
     const { text, encode } = decode(file, before);
     return diffOf(target, before, encode(revise(text)));
   }

@@ -2,9 +2,9 @@ import { messageOf } from '../../core/errors';
 import { plural } from '../../core/text';
 import { metadataOnLine } from './markdown';
 import { Memory } from './memory';
+import { isExpired, metadataIn } from './metadata';
 import { DIALOGUE, INDEX, PERSONA, PROFILE, USER } from './names';
 import { quoted } from './prompts';
-import { isExpired, metadataIn } from './stamp';
 
 const MAX_LINES = 200;
 const MAX_BYTES = 25_000;

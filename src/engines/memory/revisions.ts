@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
 import { digest } from '../../platform/files/digest';
-import { load } from '../../platform/files/regular-file';
+import { loadFile } from '../../platform/files/regular-file';
 import { syncFolder } from '../../platform/store/files';
 import { FileRecords } from '../../platform/store/records';
 
@@ -32,7 +32,7 @@ export async function reviseOnce(folder: string, target: string, key: string, re
     const outcome = await records.read<boolean>(outcomeOf(key));
     if (outcome !== undefined) return outcome;
 
-    const current = await load(target);
+    const current = await loadFile(target);
     const bytes = await revise(current?.bytes).catch(async (error: unknown) => {
       // What was read may be the work of another attempt at this very change.
       if ((await completeLatest(records, target)) === latest) throw error;
@@ -60,7 +60,7 @@ async function completeLatest(records: FileRecords, target: string): Promise<num
     const from = path.join(records.folder, staged);
     const aside = `${from}.withdrawn`;
     try {
-      if ((await load(target))?.hash === before) await fs.rename(from, target).catch(ignoring('ENOENT'));
+      if ((await loadFile(target))?.hash === before) await fs.rename(from, target).catch(ignoring('ENOENT'));
     } finally {
       await fs.rename(from, aside).catch(ignoring('ENOENT'));
     }

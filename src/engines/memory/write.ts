@@ -3,9 +3,10 @@ import { z } from 'zod';
 import { describeIssues } from '../../core/parse';
 import { secretIn } from '../../platform/secrets/likely-secrets';
 import type { Secrets } from '../../platform/secrets/redaction';
-import { formatOf } from './formats';
-import { assertName, isOneOf, PERSONA, USER } from './names';
-import { CONFIDENCES, dayOf, expiryOf, isExpired, TYPES } from './stamp';
+import { markdown, singleEntry } from './markdown';
+import { CONFIDENCES, dayOf, expiryOf, isExpired, type MemoryFormat, TYPES } from './metadata';
+import { assertName, DIALOGUE, isOneOf, NOTES, PERSONA, USER } from './names';
+import { yaml } from './yaml';
 
 /** MemoryRead can show a file of this size whole. */
 export const MAX_FILE_CHARS = 50_000;
@@ -19,10 +20,10 @@ export const writeSchema = z.object({
   confidence: z.enum(CONFIDENCES).optional(),
   expires: z.string().optional().describe('30d, or a date'),
 });
-export type Write = z.infer<typeof writeSchema>;
+export type MemoryWrite = z.infer<typeof writeSchema>;
 
 /** The calls of a side answer do not pass through the tool pipeline. Throws unless this one is an allowed write. */
-export function writeIn({ name, input }: Anthropic.ToolUseBlockParam, known?: Secrets): Write {
+export function writeIn({ name, input }: Anthropic.ToolUseBlockParam, known?: Secrets): MemoryWrite {
   if (name !== WRITE_TOOL) throw new Error(`The model called a tool other than ${WRITE_TOOL}.`);
   const parsed = writeSchema.safeParse(input);
   if (!parsed.success) throw new Error(`The model's call was not valid. ${describeIssues(parsed.error)}`);
@@ -32,7 +33,7 @@ export function writeIn({ name, input }: Anthropic.ToolUseBlockParam, known?: Se
 }
 
 /** The write policy, for tool calls, extraction and dreams alike. Throws the reason for a refusal. */
-export function assertAllowed({ file, content }: Write, known: Secrets = []): void {
+export function assertAllowed({ file, content }: MemoryWrite, known: Secrets = []): void {
   if (content.length > MAX_FILE_CHARS) throw new Error(`content is over ${MAX_FILE_CHARS} characters. Save less.`);
   const secret = secretIn(content, known) ?? (secretIn(file, known) && 'a secret in the name of the file');
   if (secret) throw new Error(`Not saved: this looks like ${secret}. Save where a secret is kept, never its value.`);
@@ -42,7 +43,7 @@ export function assertAllowed({ file, content }: Write, known: Secrets = []): vo
 }
 
 /** A model often mistakes the date, and its entry would replace the old one and never be loaded. */
-export function assertLasts({ expires }: Write): void {
+export function assertLasts({ expires }: MemoryWrite): void {
   const now = Date.now();
   if (isExpired({ expires: expiryOf(expires, now) }, now)) {
     throw new Error(`Not saved: ${expires} has passed, since today is ${dayOf(now)}. Give a later date or a duration.`);
@@ -50,7 +51,7 @@ export function assertLasts({ expires }: Write): void {
 }
 
 /** What a file that holds `text` becomes. */
-export function afterWrite(text: string, write: Write, source: string, now: number): string {
+export function afterWrite(text: string, write: MemoryWrite, source: string, now: number): string {
   assertAllowed(write);
   const { file, content, type, confidence, expires } = write;
   const merged = formatOf(file).merge(text, {
@@ -70,4 +71,9 @@ export function afterWrite(text: string, write: Write, source: string, now: numb
     throw new Error(`${file} would be over ${MAX_FILE_CHARS} characters. Remove entries, or use another file.`);
   }
   return merged;
+}
+
+export function formatOf(file: string): MemoryFormat {
+  if (isOneOf(file, NOTES, DIALOGUE)) return singleEntry;
+  return /\.md$/i.test(file) ? markdown : yaml;
 }

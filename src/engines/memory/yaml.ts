@@ -1,5 +1,5 @@
 import { type Document, isMap, isNode, isScalar, type Pair, parseDocument, Scalar, YAMLMap } from 'yaml';
-import { type MemoryAddition, type MemoryFormat, isExpired, metadataIn, metadataText } from './stamp';
+import { type MemoryAddition, type MemoryFormat, isExpired, metadataIn, metadataText } from './metadata';
 
 const AS_WRITTEN = { lineWidth: 0, flowCollectionPadding: false };
 

@@ -5,6 +5,8 @@ import { Slots } from '../../platform/commands/slots';
 import {
   assertOneProvider,
   customHeaders,
+  hasCredentials,
+  NO_CREDENTIALS,
   providerOf,
   tokenIn,
   TUNING,
@@ -12,7 +14,6 @@ import {
 } from '../../platform/configuration/provider';
 import { AnswerReader } from './answer-reader';
 import { faultFromError, isAboutCredentials } from './anthropic-faults';
-import { hasCredentials, NO_CREDENTIALS } from './credentials';
 import type { FailedStream, Fault, Model, ModelRequest, StreamedAnswer, StreamOptions } from './model';
 import { idToSend, pinned, premiumOn } from './model-ids';
 import { highestPrices, type ModelOverride, type ModelProfile, profileOf } from './profiles';
@@ -75,7 +76,10 @@ export class ModelApi implements Model {
   /** Tries the credentials and the model in a way that costs nothing. Undefined if they work. */
   async check(model: string): Promise<ProbeFailure | undefined> {
     try {
-      await this.probe(model);
+      const { models, messages } = await this.client();
+      const options = { timeout: LOOK_UP_TIMEOUT_MS };
+      const request = { model: idToSend(model, this.env), messages: [{ role: 'user' as const, content: '.' }] };
+      await (models ? models.retrieve(model, {}, options) : messages.countTokens(request, options));
       return undefined;
     } catch (error) {
       const { kind, why } = this.faultOf(error, model);
@@ -85,14 +89,7 @@ export class ModelApi implements Model {
     }
   }
 
-  async probe(model: string): Promise<void> {
-    const { models, messages } = await this.client();
-    const options = { timeout: LOOK_UP_TIMEOUT_MS };
-    const request = { model: idToSend(model, this.env), messages: [{ role: 'user' as const, content: '.' }] };
-    await (models ? models.retrieve(model, {}, options) : messages.countTokens(request, options));
-  }
-
-  faultOf(error: unknown, model: string): Fault {
+  private faultOf(error: unknown, model: string): Fault {
     return faultFromError(error, idToSend(model, this.env), this.env, this.hasBeenServed);
   }
 

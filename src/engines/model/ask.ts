@@ -20,7 +20,7 @@ export class RetryLater extends Error {
   }
 }
 
-export interface Question extends Omit<StreamOptions, 'stallMs'> {
+export interface ModelCall extends Omit<StreamOptions, 'stallMs'> {
   /** The same for every attempt at this call. */
   readonly id: string;
   /** Of this attempt. */
@@ -45,7 +45,7 @@ export type Asked =
 export async function ask(
   api: Model,
   { attempts, events }: { attempts: Attempts; events: EventLog },
-  question: Question,
+  question: ModelCall,
 ): Promise<Asked> {
   const { id, number, purpose, request, model, settings, signal, onText, onBlock } = question;
   const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
@@ -96,11 +96,11 @@ export async function ask(
   throw new RetryLater(fault.why, delayMs);
 }
 
-function isSpent(tries: RequestAttempt[], { budgetLeftUsd = Infinity }: Question): boolean {
+function isSpent(tries: RequestAttempt[], { budgetLeftUsd = Infinity }: ModelCall): boolean {
   return spendOfAll(tries).costUsd >= budgetLeftUsd;
 }
 
-function whyGiveUp(tries: RequestAttempt[], why: string, question: Question): FinalFault | undefined {
+function whyGiveUp(tries: RequestAttempt[], why: string, question: ModelCall): FinalFault | undefined {
   const { settings, hasFallback } = question;
   if (isSpent(tries, question)) return OVER_BUDGET;
   const overloads = tries.filter(({ fault }) => fault?.kind === 'transient' && fault.isOverload).length;

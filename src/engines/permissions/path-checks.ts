@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { attempt } from '../../core/errors';
-import { contains } from '../../platform/files/real-paths';
+import { contains } from '../../platform/files/paths';
 import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/path-rules';
 import { coversEither, entriesUnder, type PathUse } from './path-uses';
 import { type PermissionContext, type Policy, workingRoots } from './policy';

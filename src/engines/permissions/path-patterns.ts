@@ -1,8 +1,8 @@
 // The path patterns of Read and Edit rules.
 
 import path from 'node:path';
-import { compileGlob } from '../../platform/files/compile-glob';
-import { below, realPath } from '../../platform/files/real-paths';
+import { compileGlob } from '../../platform/files/glob';
+import { below, realPath } from '../../platform/files/paths';
 
 /** Whatever `glob` matches under `folder`, and all that is under a match. Without a glob, the folder itself. */
 export interface PathPattern {

@@ -1,7 +1,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { globExcess } from '../../platform/files/glob-limits';
-import { joined, realPath, withHome } from '../../platform/files/real-paths';
+import { globExcess } from '../../platform/files/glob';
+import { joined, realPath, withHome } from '../../platform/files/paths';
 import { type FileUse, fileUsesOf, likelyValue } from '../../platform/shell/file-uses';
 import { literalValue, type Redirect, type SimpleCommand, type Word } from '../../platform/shell/script';
 import { globTest } from './path-patterns';

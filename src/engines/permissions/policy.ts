@@ -1,10 +1,10 @@
 import path from 'node:path';
 import { z } from 'zod';
 import { UserError } from '../../core/errors';
-import { isLooser, type Mode } from '../../core/modes';
+import { isLooser, type Mode } from '../../core/session-api';
 import { plural } from '../../core/text';
-import type { Layer } from '../../platform/configuration/layer';
-import { contains, realPath, withHome } from '../../platform/files/real-paths';
+import type { SettingsLayer } from '../../platform/configuration/layer';
+import { contains, realPath, withHome } from '../../platform/files/paths';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import { commandsIn, scriptsNamedBy } from '../hooks/named-scripts';
 import { type Protection, vitalPathsOf } from './protected';
@@ -52,13 +52,13 @@ const SWITCHES = [
   'allowManagedPermissionRulesOnly',
 ] as const;
 
-type LayerPermissions = Layer & PermissionKeys & { readonly allowManagedPermissionRulesOnly?: boolean };
+type LayerPermissions = SettingsLayer & PermissionKeys & { readonly allowManagedPermissionRulesOnly?: boolean };
 
 /** A rule for one of these covers the others. */
 const FAMILIES = new Map(Object.entries({ Glob: 'Read', Grep: 'Read', Write: 'Edit' }));
 const UNTRUSTED = 'this workspace is not trusted. Run `longhaul trust`, or pass --trust';
 
-export async function policyOf(layers: readonly Layer[], locations: Locations): Promise<PolicyAndNotices> {
+export async function policyOf(layers: readonly SettingsLayer[], locations: Locations): Promise<PolicyAndNotices> {
   const all = layers.map(permissionsOf);
   const { userHome, isTrusted } = locations;
   const root = await realPath(locations.root);
@@ -96,7 +96,7 @@ export async function policyOf(layers: readonly Layer[], locations: Locations): 
 export async function withRules(
   policy: Policy,
   { allow = [], ask, deny }: RuleLists,
-  { scope, source, base, isTrusted }: Omit<Layer, 'read'>,
+  { scope, source, base, isTrusted }: Omit<SettingsLayer, 'read'>,
 ): Promise<PolicyAndNotices> {
   const manager = scope === 'managed' ? undefined : policy.switches.allowManagedPermissionRulesOnly;
   const bar = manager ? `${manager} permits only managed ones` : isTrusted ? undefined : UNTRUSTED;
@@ -117,13 +117,13 @@ export function hiddenTools({ rules }: Policy, names: readonly string[]): string
 }
 
 /** Hooks run outside the sandbox, and may be what guards the session. */
-function hookScriptsOf(layers: readonly Layer[], root: string): Promise<string[]> {
+function hookScriptsOf(layers: readonly SettingsLayer[], root: string): Promise<string[]> {
   const running = layers.filter(({ isTrusted, hasTrustedHooks }) => isTrusted || hasTrustedHooks);
   const hooks = running.map((layer) => layer.read(z.object({ hooks: z.unknown().optional() })).hooks);
   return scriptsNamedBy(root, commandsIn(hooks));
 }
 
-function permissionsOf(layer: Layer): LayerPermissions {
+function permissionsOf(layer: SettingsLayer): LayerPermissions {
   const { permissions, allowManagedPermissionRulesOnly: isExclusive } = layer.read(permissionKeysSchema);
   return {
     ...layer,

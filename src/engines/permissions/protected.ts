@@ -1,7 +1,7 @@
 // Paths that no allow rule opens.
 
 import path from 'node:path';
-import { below, contains, realPath } from '../../platform/files/real-paths';
+import { below, contains, realPath } from '../../platform/files/paths';
 
 export interface Protection {
   readonly root: string;

@@ -1,11 +1,11 @@
-import type { Script } from '../../platform/shell/script';
+import type { ParsedScript } from '../../platform/shell/script';
 
 /** What a call would do, as its tool declares it. Paths are absolute, or relative to the current folder. */
 export type Access =
   /** A search is `filtered` if the tool drops the files that `isReadDenied` names, and `whole` if it reads them all. */
   | { readonly kind: 'read'; readonly paths: readonly string[]; readonly search?: 'filtered' | 'whole' }
   | { readonly kind: 'edit'; readonly paths: readonly string[] }
-  | { readonly kind: 'shell'; readonly command: string; readonly script: Script; readonly isUnconfined?: boolean }
+  | { readonly kind: 'shell'; readonly command: string; readonly script: ParsedScript; readonly isUnconfined?: boolean }
   | { readonly kind: 'url'; readonly url: string }
   /** An agent or a skill. What it goes on to do is decided call by call. */
   | { readonly kind: 'named'; readonly name: string; readonly args?: string }
@@ -19,7 +19,7 @@ export interface Request {
   readonly access: Access;
 }
 
-export interface Grounds {
+export interface Rationale {
   /** One sentence for the model and the user. Unless the call is allowed, it says what would allow it. */
   readonly why: string;
   readonly rule?: string;
@@ -29,16 +29,16 @@ export interface Grounds {
 }
 
 export type Decision =
-  | (Grounds & { readonly behaviour: 'allow' })
-  | (Grounds & { readonly behaviour: 'deny' })
-  | (Grounds & { readonly behaviour: 'ask'; readonly mayClassify: boolean });
+  | (Rationale & { readonly behaviour: 'allow' })
+  | (Rationale & { readonly behaviour: 'deny' })
+  | (Rationale & { readonly behaviour: 'ask'; readonly mayClassify: boolean });
 
 /** A reason against a call that no allow rule, hook or classifier overrides. */
-export interface PermissionObjection extends Grounds {
+export interface PermissionObjection extends Rationale {
   readonly behaviour: 'ask' | 'deny';
 }
 
 /** Whether the rules and the mode let a call run unasked. If they do not, someone else still may. */
-export interface PermissionGrant extends Grounds {
+export interface PermissionGrant extends Rationale {
   readonly isGranted: boolean;
 }

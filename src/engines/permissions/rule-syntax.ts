@@ -1,5 +1,5 @@
 import { domainToASCII } from 'node:url';
-import { globExcess } from '../../platform/files/glob-limits';
+import { globExcess } from '../../platform/files/glob';
 
 export type Behaviour = 'allow' | 'ask' | 'deny';
 

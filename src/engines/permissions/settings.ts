@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { MODES } from '../../core/modes';
+import { MODES } from '../../core/session-api';
 import { oneLine } from '../../core/text';
 import { readRule } from './rule-syntax';
 

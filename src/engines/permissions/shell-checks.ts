@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { oneLine } from '../../core/text';
-import { joined, realPath, statsOf } from '../../platform/files/real-paths';
+import { joined, realPath, statsOf } from '../../platform/files/paths';
 import { configuredProgram, type FileTest, isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { fileUsesOf } from '../../platform/shell/file-uses';
 import { gitFolderOf } from '../../platform/shell/git';
@@ -8,11 +8,11 @@ import { readArguments } from '../../platform/shell/options';
 import { pathsReadBy, proveReadOnly } from '../../platform/shell/read-only';
 import {
   commandText,
-  type Doubt,
+  type Ambiguity,
   limitPassed,
   literalValue,
   type Redirect,
-  type Script,
+  type ParsedScript,
   type SimpleCommand,
   type Word,
 } from '../../platform/shell/script';
@@ -77,7 +77,7 @@ export async function shellGrant(
 
 async function commandGrant(
   command: SimpleCommand,
-  script: Script,
+  script: ParsedScript,
   context: PermissionContext,
 ): Promise<PermissionGrant> {
   const rule = allowRule(context.policy, (pattern) => allowsCommand(pattern, command));
@@ -96,7 +96,11 @@ async function commandGrant(
   return firstRefusal(pathUses, context) ?? (isAlone || !pathUses.some(mayMoveLinks) ? EDITS : refusal);
 }
 
-async function redirectGrant(redirect: Redirect, script: Script, context: PermissionContext): Promise<PermissionGrant> {
+async function redirectGrant(
+  redirect: Redirect,
+  script: ParsedScript,
+  context: PermissionContext,
+): Promise<PermissionGrant> {
   const { direction, target, folders } = redirect;
   if (direction === 'descriptor' || direction === 'text' || literalValue(target) === '/dev/null') return READS;
   const refusal = ungranted(`the redirect to ${quoted(target.source)}`, 'Bash');
@@ -132,7 +136,7 @@ function suggestionFor(command: SimpleCommand): string {
   return `Bash(${oneLine(literalValue(first) ?? '')}${subcommand} *)`;
 }
 
-function unanalysed({ source, reason }: Doubt): string {
+function unanalysed({ source, reason }: Ambiguity): string {
   const limit = limitPassed(reason);
   return `${quoted(source)}, which cannot be analysed${limit ? ` because it ${limit}` : ''}`;
 }
@@ -165,7 +169,7 @@ function isPlainPath(word: Word): boolean {
  * These are objections, because neither a hook nor the classifier sees the repository.
  */
 export async function gitObjections(
-  script: Script,
+  script: ParsedScript,
   pathUses: readonly PathUse[],
   { policy, mode, cwd }: PermissionContext,
 ): Promise<PermissionObjection[]> {

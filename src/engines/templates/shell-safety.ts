@@ -5,9 +5,8 @@ import path from 'node:path';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import { loadShellParser } from '../../platform/shell/parser';
-import { limitPassed, literalValue, type Script, type Word } from '../../platform/shell/script';
-import type { Fields } from './placeholders';
-import { fillShell, variableFor } from './template';
+import { limitPassed, literalValue, type ParsedScript, type Word } from '../../platform/shell/script';
+import { type Fields, fillShell, variableFor } from './template';
 
 const SHELL = /^(?:(?:ba|da|a|k|z|c|tc|fi)?sh|source|\.)$/;
 const SHELL_SETTING = /^(?:[-+](?!-version|-test)|(?:pipefail|errexit|nounset|xtrace)$)/;
@@ -85,7 +84,7 @@ export async function assertValuesStayText(template: string, items: readonly Fie
 }
 
 /** Tells whether some text may expand to a value, also by way of an argument or of the script's own variables. */
-function valueDetector(given: string[], source: string, script: Script): (text: string) => boolean {
+function valueDetector(given: string[], source: string, script: ParsedScript): (text: string) => boolean {
   const read = script.commands
     .filter(({ words }) => programOf(words[0]) === 'read')
     .flatMap(({ words }) => words.slice(1));

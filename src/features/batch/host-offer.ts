@@ -2,19 +2,22 @@ import fs from 'node:fs/promises';
 import { latestConversation } from '../../agent/context/conversations';
 import type { Host } from '../../agent/session/host';
 import { SessionStore } from '../../agent/state/session-store';
-import type { Need, Offer } from '../../core/host-ports';
+import type { HostRequirements, HostOffer } from '../../core/ports';
 import type { Storage } from '../../platform/store/storage';
 import { Ledger } from './state/ledger';
 
 /** Whether this host can take a session or a batch. */
-export async function offerFor(host: Host, need: Need): Promise<Offer> {
+export async function offerFor(host: Host, need: HostRequirements): Promise<HostOffer> {
   const hasWorkspace = await hasWorkspaceFor(host, need);
   const isCallers = need.environmentId === undefined || (await host.environments.has(need.environmentId));
   return { queue: host.queue, hasWorkspace, isBest: hasWorkspace && isCallers };
 }
 
 /** Two hosts may have different clones at one path, so what has run somewhere goes on there and nowhere else. */
-async function hasWorkspaceFor(host: Storage & Pick<Host, 'queue'>, { cwd, resume, retry }: Need): Promise<boolean> {
+async function hasWorkspaceFor(
+  host: Storage & Pick<Host, 'queue'>,
+  { cwd, resume, retry }: HostRequirements,
+): Promise<boolean> {
   if (retry !== undefined) {
     const plan = await new Ledger(host, retry).findPlan();
     return plan !== undefined && (plan.job.repo !== undefined || !host.bucket || plan.host === host.queue);

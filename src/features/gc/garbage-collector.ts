@@ -5,8 +5,7 @@ import type { Environment } from '../../core/environment';
 import { ignoring, messageOf } from '../../core/errors';
 import { pinNameOf, storesIn } from '../../platform/checkpoints/object-store';
 import { pruneStore } from '../../platform/checkpoints/pruning';
-import { longhaulHome } from '../../platform/configuration/home';
-import { Git } from '../../platform/git/git';
+import { longhaulHome } from '../../platform/configuration/variables';
 import { storageIn } from '../../platform/store/storage';
 import { type OldWorktree, reasonToKeep, removeWorktree, worktreesOf } from './old-worktrees';
 import { lastTouched, sessionFolders, SessionGraph, type StoredSession, type WorkflowLookup } from './session-graph';
@@ -24,7 +23,7 @@ const FLAT_FOLDERS = ['.', 'answers', 'environments', 'services', 'trusted'];
 
 /** One run of the garbage collector over one home. Only one may run at a time, and it may be killed at any point. */
 export class GarbageCollector {
-  readonly bin: Trash;
+  readonly trash: Trash;
   /** The names of the folders that went from `sessions/`. */
   readonly sessions: string[] = [];
   /** What was left in place, and why. */
@@ -37,12 +36,12 @@ export class GarbageCollector {
     isDryRun: boolean,
   ) {
     this.home = longhaulHome(env);
-    this.bin = new Trash(this.home, isDryRun);
+    this.trash = new Trash(this.home, isDryRun);
   }
 
   /** Removes what ended sessions left behind and, given `olderThanMs`, the sessions that are as old and not needed. */
   async sweepSessions(workflows: WorkflowLookup, olderThanMs = Infinity, signal?: AbortSignal): Promise<void> {
-    const { home, bin: trash } = this;
+    const { home, trash } = this;
     const cutoff = this.startedAt - olderThanMs;
     const graph = new SessionGraph(storageIn(this.env), workflows);
     await graph.update();
@@ -75,14 +74,14 @@ export class GarbageCollector {
 
   /** Removes what is garbage whatever is running. */
   async sweepFiles(): Promise<void> {
-    const { home, bin: trash } = this;
+    const { home, trash } = this;
     await trash.empty();
     await removeDrafts(home, this.startedAt - GRACE_MS, trash);
     const gone = new Set(this.sessions);
     const pinners = async (): Promise<Set<string>> =>
       new Set((await sessionFolders(home)).filter((one) => !gone.has(path.basename(one))).map(pinNameOf));
     const discard = (folder: string): Promise<void> => trash.take('checkpoint store', folder);
-    for (const store of await storesIn(home, Git.on(this.env))) {
+    for (const store of await storesIn(home, this.env)) {
       try {
         const freed = await pruneStore(store, { pinners, discard, isDryRun: trash.isDryRun });
         if (freed) trash.count('checkpoint object', freed);
@@ -117,7 +116,7 @@ export class GarbageCollector {
       signal?.throwIfAborted();
       // A new session may just have taken its id.
       if ((await lastTouched(folder)) !== touchedAt) continue;
-      await this.bin.take('session', folder);
+      await this.trash.take('session', folder);
       this.sessions.push(path.basename(folder));
     }
   }

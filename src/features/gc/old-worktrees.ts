@@ -2,14 +2,13 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring, messageOf } from '../../core/errors';
 import { registrationOf } from '../../platform/checkouts/checkout';
-import { OWNER, type Surroundings } from '../../platform/checkouts/pool';
+import { OWNER, slug, type CheckoutHost } from '../../platform/checkouts/pool';
 import { Repository } from '../../platform/checkouts/repository';
-import { slug } from '../../platform/checkouts/slug';
 import { removeTree } from '../../platform/files/file-programs';
-import { contains } from '../../platform/files/real-paths';
+import { contains } from '../../platform/files/paths';
 import { checkoutOf } from '../../platform/git/layout';
 import type { StoredSession } from './session-graph';
-import { type Trash, pathsIn } from './trash';
+import { pathsIn, type Trash } from './trash';
 
 /** A checkout, or a pool of them, that is still there, as when its session was terminated. */
 export interface OldWorktree {
@@ -39,7 +38,7 @@ export async function worktreesOf(home: string, sessions: readonly StoredSession
 export async function reasonToKeep(
   { folder, name, common }: OldWorktree,
   sessions: readonly StoredSession[],
-  surroundings: Surroundings,
+  surroundings: CheckoutHost,
 ): Promise<string | undefined> {
   if (sessions.some(({ workspaces }) => workspaces.some((root) => contains(folder, root))))
     return 'another session works in it';

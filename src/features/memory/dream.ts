@@ -11,13 +11,12 @@ import type { SideAnswer } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';
 import { messageOf, StoreError } from '../../core/errors';
 import type { Consolidated, DreamRef, Pruned } from '../../core/ports';
-import { Diary, type EndedSession } from '../../engines/memory/diary';
-import { formatOf } from '../../engines/memory/formats';
+import { DreamSchedule, type EndedSession } from '../../engines/memory/dream-schedule';
 import { Memory } from '../../engines/memory/memory';
+import { dayOf } from '../../engines/memory/metadata';
 import { INDEX, isOneOf, PERSONA } from '../../engines/memory/names';
 import { DREAM_PROMPT, quoted } from '../../engines/memory/prompts';
-import { dayOf } from '../../engines/memory/stamp';
-import { afterWrite, type Write, WRITE_TOOL, writeIn } from '../../engines/memory/write';
+import { afterWrite, formatOf, type MemoryWrite, WRITE_TOOL, writeIn } from '../../engines/memory/write';
 import type { ModelRequest } from '../../engines/model/model';
 import { publish } from '../../platform/store/files';
 import { resultKey } from '../../platform/store/journal';
@@ -36,7 +35,7 @@ type Excerpt = readonly [name: string, text: string];
 /** One attempt at one phase of a dream. */
 export class Dream {
   private readonly memory: Memory;
-  private readonly diary: Diary;
+  private readonly schedule: DreamSchedule;
   /** Passes what is too large for history from phase to phase. */
   private readonly store: SessionStore;
 
@@ -46,7 +45,7 @@ export class Dream {
     private readonly runId: string,
   ) {
     this.memory = new Memory(host.home, setup.lineage.projectRoot);
-    this.diary = new Diary(this.memory);
+    this.schedule = new DreamSchedule(this.memory);
     this.store = new SessionStore({ home: this.memory.state, bucket: undefined, cipher: host.cipher }, runId);
   }
 
@@ -55,7 +54,7 @@ export class Dream {
   }
 
   async orient(): Promise<boolean> {
-    if (!(await this.diary.isDue(this.setup.settings.memory, Date.now(), this.runId))) return false;
+    if (!(await this.schedule.isDue(this.setup.settings.memory, Date.now(), this.runId))) return false;
     const now = await this.startedAt();
     const files: Excerpt[] = [];
     for (const file of await this.memory.list()) files.push([file, await this.memory.read(file, now).catch(() => '')]);
@@ -66,7 +65,7 @@ export class Dream {
 
   async gather(): Promise<number> {
     const extracts: Excerpt[] = [];
-    for (const ended of (await this.diary.sessionsFor(this.runId)).slice(-MAX_SESSIONS).reverse()) {
+    for (const ended of (await this.schedule.sessionsFor(this.runId)).slice(-MAX_SESSIONS).reverse()) {
       // The user may have deleted it.
       extracts.push([dayOf(ended.at), await extractOf(this.host, ended).catch(() => '')]);
     }
@@ -104,7 +103,7 @@ export class Dream {
       // One file that cannot be read is no reason to leave the others.
       if (await pruning.catch(() => false)) pruned.push(file);
     }
-    await this.diary.forgetBefore(await this.startedAt());
+    await this.schedule.forgetBefore(await this.startedAt());
     return { pruned, copies: await this.copiesFolder(), ...(await this.store.attempts.spendUnder(CALL)) };
   }
 
@@ -128,7 +127,7 @@ export class Dream {
   }
 
   /** Changes only entries that are as the model saw them. `seen` follows the changes, so they can build on each other. */
-  private async apply(write: Write, seen: Map<string, string>, index: number): Promise<boolean> {
+  private async apply(write: MemoryWrite, seen: Map<string, string>, index: number): Promise<boolean> {
     const { file, content } = write;
     const format = formatOf(file);
     const now = await this.startedAt();
@@ -153,7 +152,7 @@ export class Dream {
   }
 
   private startedAt(): Promise<number> {
-    return this.diary.noteDream({ runId: this.runId, at: Date.now() });
+    return this.schedule.noteDream({ runId: this.runId, at: Date.now() });
   }
 
   private maxTokens(what: keyof typeof MAX_TOKENS): number {

@@ -2,18 +2,18 @@ import type { View } from '../../agent/context/conversation';
 import { requestOnPrefix } from '../../agent/context/request';
 import { estimateJson, tokensIn } from '../../agent/context/size';
 import type { Attempt, Session, StepScope } from '../../agent/session/session';
-import { askAside } from '../../agent/session/side-call';
+import { askSideCall } from '../../agent/session/side-call';
 import { sessionKeys, type SideAnswer } from '../../agent/state/journal-keys';
 import type { SessionStore } from '../../agent/state/session-store';
 import { messageOf } from '../../core/errors';
 import type { MemoryDue, Step } from '../../core/ports';
 import { NO_SPEND, type Spend } from '../../core/spend';
 import type { Transition } from '../../core/state';
-import { Diary } from '../../engines/memory/diary';
+import { DreamSchedule } from '../../engines/memory/dream-schedule';
 import { Memory } from '../../engines/memory/memory';
+import { dayOf } from '../../engines/memory/metadata';
 import { DIALOGUE, isOneOf, NOTES } from '../../engines/memory/names';
 import { extractionInstruction } from '../../engines/memory/prompts';
-import { dayOf } from '../../engines/memory/stamp';
 import { afterWrite, WRITE_TOOL, writeIn } from '../../engines/memory/write';
 import { spendOf } from '../../engines/model/profiles';
 import { coversCall } from '../../engines/permissions/rules';
@@ -73,7 +73,7 @@ async function askWhatToKeep(scope: StepScope, memory: Memory): Promise<SideAnsw
   if (spentUsd + spendOf(worst, model).costUsd > (step.budgetLeftUsd ?? Infinity)) {
     return { failure: 'It could have cost more than is left of the budget.' };
   }
-  return askAside(scope, { name, purpose: 'memory', model, request, wantsCalls: true });
+  return askSideCall(scope, { name, purpose: 'memory', model, request, wantsCalls: true });
 }
 
 /** After any other ending, either the user wants no more or the model can give no more. */
@@ -90,9 +90,9 @@ export async function dueAfter({ session, conversation, step }: StepScope): Prom
   if (!settings.memory.dream) return { shouldExtract };
   try {
     const memory = new Memory(session.host.home, lineage.projectRoot);
-    const diary = new Diary(memory);
-    await diary.noteSession({ sessionId: session.id, runId, head, at: Date.now() });
-    const isDue = await diary.isDue(settings.memory, Date.now());
+    const schedule = new DreamSchedule(memory);
+    await schedule.noteSession({ sessionId: session.id, runId, head, at: Date.now() });
+    const isDue = await schedule.isDue(settings.memory, Date.now());
     return { shouldExtract, dreamId: isDue ? `dream-${memory.project}` : undefined };
   } catch (error) {
     session.store.notify(`This session was not counted towards a dream: ${messageOf(error)}`);

@@ -7,11 +7,11 @@ import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import type { Head } from '../../core/state';
 import type { WorkSpan } from '../../platform/checkpoints/checkpoint-log';
-import { Checkpoints, type Goal, type Plan } from '../../platform/checkpoints/checkpoints';
+import { Checkpoints, type RestoreTarget, type RestorePlan } from '../../platform/checkpoints/checkpoints';
 import { movesOfHead } from '../../platform/checkpoints/unrecorded';
 import type { Records } from '../../platform/store/records';
 import { type Storage, storageIn } from '../../platform/store/storage';
-import { Timeline } from './reading';
+import { Timeline } from './timeline';
 import { endingAt, workIn } from './work';
 
 /** Of changes that belong to no turn of the conversation, until its next run begins. */
@@ -32,12 +32,12 @@ export interface Target {
   readonly work?: readonly WorkSpan[];
 }
 
-export interface Scope {
+export interface RewindScope {
   readonly only?: 'files' | 'conversation';
   readonly everything?: boolean;
 }
 
-export interface Preview extends Plan {
+export interface Preview extends RestorePlan {
   /** In how many files changes stay that the session did not make. */
   readonly keptFiles: number;
   /** What the session changed that no checkpoint holds: ignored files, and those outside the workspace. */
@@ -92,7 +92,7 @@ export class Review {
     yield* from <= to ? this.workspace.diff(before, after, { stat }) : this.workspace.diff(after, before, { stat });
   }
 
-  async backTo(turn: number, { only, everything = false }: Scope = {}): Promise<Target> {
+  async backTo(turn: number, { only, everything = false }: RewindScope = {}): Promise<Target> {
     this.timeline.endOf(turn);
     const conversation = only === 'files' ? undefined : { turn };
     if (only === 'conversation') return { conversation };
@@ -101,7 +101,7 @@ export class Review {
   }
 
   /** How things stood before the last rewind. */
-  async beforeLastRewind({ everything = false }: Scope = {}): Promise<Target> {
+  async beforeLastRewind({ everything = false }: RewindScope = {}): Promise<Target> {
     const record = await this.rewinds.read<RewindRecord>(String((await this.rewinds.keys('')).length));
     if (!record) throw new UserError('This session has not been rewound.');
     const { tree, reached, conversation, work, spansLeft } = record;
@@ -138,12 +138,12 @@ export class Review {
   }
 
   /** The way back is on record before anything changes. If the result names collisions, nothing has. */
-  async rewind(target: Target): Promise<Plan | undefined> {
+  async rewind(target: Target): Promise<RestorePlan | undefined> {
     const { store, rewinds } = this;
     const { files, conversation } = target;
     const head = await store.latest.get();
     const work = await this.work();
-    const remember = async (plan?: Plan): Promise<unknown> =>
+    const remember = async (plan?: RestorePlan): Promise<unknown> =>
       rewinds.create<RewindRecord>(String((await rewinds.keys('')).length + 1), {
         tree: plan?.undo,
         reached: plan?.tree,
@@ -173,7 +173,7 @@ export class Review {
   }
 
   /** The session's work that is in the files once they have been rewound, for the next rewind to take out. */
-  private workAfter(target: Target, work: WorkSpan[], plan: Plan | undefined): WorkSpan[] {
+  private workAfter(target: Target, work: WorkSpan[], plan: RestorePlan | undefined): WorkSpan[] {
     const { conversation } = target;
     if (conversation && 'turn' in conversation) {
       const { turn } = conversation;
@@ -204,7 +204,7 @@ export class Review {
   }
 }
 
-function goalOf({ tree, spans, isEverything }: NonNullable<Target['files']>): Goal {
+function goalOf({ tree, spans, isEverything }: NonNullable<Target['files']>): RestoreTarget {
   return isEverything ? tree : spans;
 }
 

@@ -1,15 +1,15 @@
 import { SessionStore } from '../../agent/state/session-store';
-import type { CheckpointLog, Outsider, WorkspaceState, WorkSpan } from '../../platform/checkpoints/checkpoint-log';
+import type { CheckpointLog, OtherAuthor, WorkspaceState, WorkSpan } from '../../platform/checkpoints/checkpoint-log';
 import type { Storage } from '../../platform/store/storage';
-import type { Moment } from './reading';
+import type { TimelineEntry } from './timeline';
 
 /** The spans between checkpoints in which the session worked, oldest first. What changed in the others is not its doing. */
-export async function workIn(storage: Storage, moments: readonly Moment[]): Promise<WorkSpan[]> {
+export async function workIn(storage: Storage, moments: readonly TimelineEntry[]): Promise<WorkSpan[]> {
   const logs = new Map<string, CheckpointLog>();
   let spans: WorkSpan[] = [];
   let last: WorkspaceState | undefined;
   /** Who has changed the workspace since `last`. */
-  let author: Outsider | undefined;
+  let author: OtherAuthor | undefined;
   /** Calls may have run since `last`. */
   let hasOpenCalls = false;
   /** The run ended with no checkpoint of its last work, as one that is terminated does. */

@@ -9,7 +9,7 @@ export function logLine(level: string, message: string, fields: object = {}, tim
 }
 
 /** A line of a log, as a person would read it. One that is not Longhaul's stays as it is. */
-export function wordsOf(line: string): string {
+export function readableLogLine(line: string): string {
   try {
     const { message = line, error } = JSON.parse(line) as { message?: string; error?: { message?: string } };
     return [message, error?.message].filter(Boolean).join(': ');

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { succeeds } from '../../core/errors';
 import { isFolder } from '../files/file-programs';
 import { nameOf, statOf, textOf } from '../files/raw-names';
-import { applyWork, commitOn, diffTrees, editTree, readCommit, type TreeEntry, type Work } from '../git/commits';
+import { applyWork, commitOn, diffTrees, editTree, readCommit, type TreeEntry, type CommitRange } from '../git/commits';
 import { readConfig, withoutFilters } from '../git/config';
 import { Git } from '../git/git';
 import { fromCwd, type RepoLayout } from '../git/layout';
@@ -18,7 +18,7 @@ const CACHES = /(^|\/)(__pycache__|\.(pytest|mypy|ruff)_cache)\//;
 
 /** Work, and what it has to leave out. Paths are from the working directory. */
 export interface Capture {
-  readonly work: Work;
+  readonly work: CommitRange;
   readonly inSubmodules: string[];
   /** Files that need a git filter, and would have been stored in clear. */
   readonly unfiltered: string[];

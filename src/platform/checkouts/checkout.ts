@@ -4,7 +4,7 @@ import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { isFolder, removeLargeTree, removeTree } from '../files/file-programs';
 import { statOf, textOf } from '../files/raw-names';
-import { applyWork, listTree, MOVED_ASIDE, resolve, type Work } from '../git/commits';
+import { applyWork, listTree, MOVED_ASIDE, resolve, type CommitRange } from '../git/commits';
 import { FILES, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { fromCwd } from '../git/layout';
 import { withLock } from '../processes/lock';
@@ -143,7 +143,7 @@ export class Checkout {
   }
 
   /** Applies `work` to the files, which are those of the commit `prepared`. Gives the paths that conflict. */
-  async overlay(work: Work, prepared: string): Promise<string[]> {
+  async overlay(work: CommitRange, prepared: string): Promise<string[]> {
     const { git, layout } = this.pool;
     const merge = await applyWork(git, work, prepared);
     await withIndex(this.tree, 'keep', (indexed) => checkOut(indexed, merge.tree));

@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { attempt, ignoring } from '../../core/errors';
 import { copyInto, findInAll, removeTree } from '../files/file-programs';
-import { below } from '../files/real-paths';
+import { below } from '../files/paths';
 import { type FolderMoves, mayHoldPaths, realPathOf, Relocation } from './relocation';
 
 /** What tools have worked out from the original's code, and the compiled form of files that are rewritten. */

@@ -3,17 +3,17 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring, succeeds } from '../../core/errors';
+import { digest } from '../files/digest';
 import { removeLargeTree } from '../files/file-programs';
 import type { Git } from '../git/git';
 import type { RepoLayout } from '../git/layout';
 import { publish } from '../store/files';
 import { findInstalls } from './installs';
-import { slug } from './slug';
 
 /** In the folder of a pool or of a checkout: a link to the git folder of the repository that it belongs to. */
 export const OWNER = 'repository';
 
-export interface Surroundings {
+export interface CheckoutHost {
   home: string;
   env: Environment;
 }
@@ -78,4 +78,12 @@ export class Pool {
   private get idle(): string {
     return path.join(this.folder, 'idle');
   }
+}
+
+const LEGIBLE_CHARS = 48;
+
+/** Makes any text fit to name a file or a ref. The digest tells apart texts that read alike. */
+export function slug(text: string, scope = ''): string {
+  const legible = text.replace(/\W+/g, '-').slice(0, LEGIBLE_CHARS).replace(/^-|-$/g, '');
+  return `${legible || 'x'}-${digest([scope, text])}`;
 }

@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { ignoring } from '../../core/errors';
-import { contains } from '../files/real-paths';
+import { contains } from '../files/paths';
 
 /** Older kernels cut a longer first line short. */
 const MAX_SHEBANG_BYTES = 127;

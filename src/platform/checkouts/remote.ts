@@ -5,13 +5,12 @@ import type { Environment } from '../../core/environment';
 import { ignoring, StoreError, UserError } from '../../core/errors';
 import { removeTree } from '../files/file-programs';
 import { textOf } from '../files/raw-names';
-import { isAncestor, listTree, readBlob, readCommit, resolve, type Work, writeCommit } from '../git/commits';
+import { isAncestor, listTree, readBlob, readCommit, resolve, type CommitRange, writeCommit } from '../git/commits';
 import { complaintOf, Git } from '../git/git';
 import { findLayout, type RepoLayout } from '../git/layout';
 import { HEADS, updateRef } from '../git/refs';
 import { overwrite } from '../store/files';
-import type { Surroundings } from './pool';
-import { slug } from './slug';
+import { slug, type CheckoutHost } from './pool';
 
 const TRANSFER_LIMIT_MS = 30 * 60_000;
 /** Tells the remote what this clone has, so that a fetch brings only the rest. */
@@ -38,7 +37,7 @@ export class Remote {
   ) {}
 
   /** Clones, unless this host has done so before. */
-  static async open(url: string, scope: string, { home, env }: Surroundings): Promise<Remote> {
+  static async open(url: string, scope: string, { home, env }: CheckoutHost): Promise<Remote> {
     const folder = path.join(home, 'clones', slug(url));
     if (!(await fs.stat(folder).catch(ignoring('ENOENT')))) {
       await fs.mkdir(path.dirname(folder), { recursive: true, mode: 0o700 });
@@ -90,7 +89,7 @@ export class Remote {
   }
 
   /** Puts work where every host can get it. Its commit is made anew on its base, so that one ref holds both. */
-  async publish(name: string, { base, commit }: Work): Promise<{ ref: string; work: Work }> {
+  async publish(name: string, { base, commit }: CommitRange): Promise<{ ref: string; work: CommitRange }> {
     const ref = this.refOf(name);
     const { git } = this.layout;
     const whole = await writeCommit(git, await readCommit(git, commit), base, `Work of ${name}`);
@@ -99,7 +98,7 @@ export class Remote {
     return { ref, work: { base, commit: whole } };
   }
 
-  async publishedAs(name: string): Promise<{ ref: string; work: Work } | undefined> {
+  async publishedAs(name: string): Promise<{ ref: string; work: CommitRange } | undefined> {
     const ref = this.refOf(name);
     const commit = await this.fetch(ref);
     if (!commit) return undefined;

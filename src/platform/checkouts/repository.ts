@@ -17,7 +17,7 @@ import {
   readCommit,
   type TreeChange,
   type TreeEntry,
-  type Work,
+  type CommitRange,
   writeBlob,
   writeCommit,
 } from '../git/commits';
@@ -26,8 +26,7 @@ import { complaintOf } from '../git/git';
 import { findLayout, fromCwd, fromTop, type RepoLayout } from '../git/layout';
 import { assertNotCheckedOut, assertUsableName, branchTips, swapBranch, updateRef } from '../git/refs';
 import { Checkout } from './checkout';
-import { Pool, type Surroundings } from './pool';
-import { slug } from './slug';
+import { Pool, slug, type CheckoutHost } from './pool';
 
 /** `tree` has markers in the files that conflict. */
 export type Landing = { commit: string } | { conflicts: string[]; tree: string } | { isEmpty: true };
@@ -51,7 +50,7 @@ export class Repository {
     this.layout = pool.layout;
   }
 
-  static async at(cwd: string, { home, env }: Surroundings, owner: string): Promise<Repository> {
+  static async at(cwd: string, { home, env }: CheckoutHost, owner: string): Promise<Repository> {
     await fs.mkdir(home, { recursive: true, mode: 0o700 });
     const repository = new Repository(new Pool(await findLayout(cwd, env), await fs.realpath(home), owner));
     await repository.head();
@@ -112,7 +111,7 @@ export class Repository {
     return new Checkout(this.pool, path.join(this.pool.folder, slug(name, this.pool.folder)));
   }
 
-  async changes({ base, commit }: Work): Promise<TreeChange[]> {
+  async changes({ base, commit }: CommitRange): Promise<TreeChange[]> {
     return this.fromCwd(await diffTrees(this.pool.git, base, commit));
   }
 
@@ -135,14 +134,14 @@ export class Repository {
   }
 
   /** `work` with other versions of some files. Its commit may be just a tree. */
-  async amend({ base, commit }: Work, versions: readonly TreeEntry[]): Promise<Work> {
+  async amend({ base, commit }: CommitRange, versions: readonly TreeEntry[]): Promise<CommitRange> {
     const { git, folder } = this.pool;
     const entries = versions.map((version) => ({ ...version, path: nameOf(fromTop(this.layout, version.path)) }));
     return { base, commit: await commitOn(git, base, await editTree(git, folder, commit, entries)) };
   }
 
   /** A patch with paths from the top of the repository. It ends in an ellipsis if it was cut. */
-  async diff({ base, commit }: Work, maxChars: number): Promise<string> {
+  async diff({ base, commit }: CommitRange, maxChars: number): Promise<string> {
     const chunks: Buffer[] = [];
     let bytes = 0;
     for await (const chunk of this.pool.git.stream(['diff-tree', '--patch', '--find-renames', base, commit, '--'])) {
@@ -154,7 +153,7 @@ export class Repository {
   }
 
   /** Along the first parents, oldest first. */
-  async log({ base, commit }: Work): Promise<LoggedCommit[]> {
+  async log({ base, commit }: CommitRange): Promise<LoggedCommit[]> {
     const args = ['log', '-z', '--first-parent', '--reverse', '--format=%H %P%n%B', `${base}..${commit}`, '--'];
     return (await this.pool.git.text(args)).split('\0').flatMap((entry) => {
       const [, id, parent = '', message = ''] = /^(\w+) (\w*).*\n([^]*)$/.exec(entry) ?? [];
@@ -162,7 +161,7 @@ export class Repository {
     });
   }
 
-  async keep(refName: string, work: Work): Promise<string> {
+  async keep(refName: string, work: CommitRange): Promise<string> {
     const ref = keptRef(refName);
     await this.publishing(work, () => updateRef(this.layout, ref, work.commit));
     return ref;
@@ -174,7 +173,7 @@ export class Repository {
   }
 
   /** Applies `work` to `onto`, as one commit, which is not signed. */
-  async land(work: Work, onto: string, message: string): Promise<Landing> {
+  async land(work: CommitRange, onto: string, message: string): Promise<Landing> {
     const { git, layout } = this.pool;
     const { tree, conflicts } = await applyWork(git, work, onto);
     const paths = conflicts?.map((file) => fromCwd(layout, file.replace(MOVED_ASIDE, '')));
@@ -185,7 +184,7 @@ export class Repository {
   }
 
   /** The commits of `work`, oldest first, made again with signatures if the user's git signs. */
-  async signed(work: Work): Promise<string[]> {
+  async signed(work: CommitRange): Promise<string[]> {
     const commits = await this.log(work);
     if (!isTrue(this.layout.config.all['commit.gpgsign'])) return commits.map(({ id }) => id);
     const signed: string[] = [];
@@ -229,7 +228,7 @@ export class Repository {
   }
 
   /** Gives the user's repository the objects of `work`, and has `refer` point a ref at them. */
-  private async publishing<T>({ base, commit }: Work, refer: () => Promise<T>): Promise<T> {
+  private async publishing<T>({ base, commit }: CommitRange, refer: () => Promise<T>): Promise<T> {
     const { git, common } = this.layout;
     if (this.pool.isOfClone || base === commit) return refer();
     const range = Buffer.from(`${commit}\n^${base}\n`);

@@ -1,7 +1,7 @@
 // Turns a folder that an agent has worked in into a tree, through the user's filters and line ends, as a commit needs.
 import path from 'node:path';
 import { type Name, statOf } from '../files/raw-names';
-import { smallFile } from '../files/regular-file';
+import { readSmallFile } from '../files/regular-file';
 import {
   ABSENT,
   addToIndex,
@@ -119,7 +119,7 @@ async function indexChanges({ git, gitDir, start }: CheckoutFiles): Promise<Tree
 
 async function forkOf({ git, gitDir, start }: CheckoutFiles): Promise<string | undefined> {
   // Most agents leave HEAD where it was.
-  const head = await smallFile(path.join(gitDir, 'HEAD'), MAX_HEAD_BYTES).catch(() => undefined);
+  const head = await readSmallFile(path.join(gitDir, 'HEAD'), MAX_HEAD_BYTES).catch(() => undefined);
   if (head?.toString() === `${start}\n`) return start;
   const agents = git.with({ GIT_DIR: gitDir, GIT_OBJECT_DIRECTORY: undefined, GIT_ALLOW_PROTOCOL: '' });
   return agents.ask(['merge-base', start, 'HEAD']).catch(ignoringGitFailure);

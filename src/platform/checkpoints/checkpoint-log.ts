@@ -25,16 +25,16 @@ export interface WorkSpan extends CheckpointSpan {
 }
 
 /** Who made some changes, if it is not known to be the session. */
-export type Outsider = 'others' | 'unknown';
+export type OtherAuthor = 'others' | 'unknown';
 
 /** It has no tree if the snapshot failed. */
 export interface Checkpoint extends Partial<WorkspaceState> {
   /** No later one would succeed either. */
   readonly isHopeless?: boolean;
   /** Who changed the workspace since the checkpoint before this one. */
-  readonly since?: Outsider;
+  readonly since?: OtherAuthor;
   /** Who changes it from here to the next one. */
-  readonly next?: Outsider;
+  readonly next?: OtherAuthor;
   /** Left by a rewind or a fork, in place of all the checkpoints before it: the session's work that is in the files. */
   readonly work?: readonly WorkSpan[];
 }

@@ -31,10 +31,10 @@ interface FileChange {
 }
 
 /** A tree to go back to whole, or the spans whose changes to take out of the workspace, oldest first. */
-export type Goal = string | readonly CheckpointSpan[];
+export type RestoreTarget = string | readonly CheckpointSpan[];
 
 /** How a goal would be reached from the workspace as it is. While there is a collision, nothing is restored. */
-export interface Plan extends Reverted {
+export interface RestorePlan extends Reverted {
   /** The workspace's tree before. */
   undo: string;
   changes: FileChange[];
@@ -108,7 +108,7 @@ export class Checkpoints {
     return [...(await this.store.noted(`left-out/${tree}`))].map(textOf);
   }
 
-  async plan(goal: Goal): Promise<Plan> {
+  async plan(goal: RestoreTarget): Promise<RestorePlan> {
     return (await this.prepare(goal)).plan;
   }
 
@@ -116,7 +116,7 @@ export class Checkpoints {
    * Gives the plan as it was carried out. `beforeWriting` is the moment to record `undo`: after a crash, a second try
    * sees a half-restored workspace.
    */
-  async restore(goal: Goal, beforeWriting?: (plan: Plan) => Promise<unknown>): Promise<Plan> {
+  async restore(goal: RestoreTarget, beforeWriting?: (plan: RestorePlan) => Promise<unknown>): Promise<RestorePlan> {
     const { plan, current } = await this.prepare(goal);
     if (plan.collisions.length > 0) return { ...plan, changes: [] };
     await beforeWriting?.(plan);
@@ -127,7 +127,7 @@ export class Checkpoints {
   }
 
   /** A file that has become ignored may be overwritten only if the undo holds it, so the snapshot takes those in. */
-  private async prepare(goal: Goal): Promise<{ plan: Plan; current: TreeSnapshot }> {
+  private async prepare(goal: RestoreTarget): Promise<{ plan: RestorePlan; current: TreeSnapshot }> {
     const { git } = this.store;
     const isTree = typeof goal === 'string';
     await this.expect(...(isTree ? [goal] : goal.slice(0, 1).map(({ from }) => from.tree)));

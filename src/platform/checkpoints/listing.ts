@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { type Name, statOf } from '../files/raw-names';
-import { Git, ignoringGitFailure, type UnboundGit } from '../git/git';
+import { Git, ignoringGitFailure } from '../git/git';
 import { type SnapshotLimits, tooBig } from './limits';
 import type { ObjectStore, Scratch } from './object-store';
 
@@ -44,10 +44,6 @@ export interface UsersRepository {
   index: string;
   /** The variables that let another repository read its objects. */
   alternates: Environment;
-}
-
-export function usersGit(git: UnboundGit, { HOME, XDG_CONFIG_HOME }: Environment): UnboundGit {
-  return git.with({ HOME, XDG_CONFIG_HOME });
 }
 
 /** The user's repository that covers a folder, if one does. What git would write to it goes into the scratch folder. */

@@ -6,7 +6,7 @@ import type { Environment } from '../../core/environment';
 import { ignoring, unless } from '../../core/errors';
 import { digest } from '../files/digest';
 import type { Name } from '../files/raw-names';
-import { Git, type UnboundGit } from '../git/git';
+import { Git } from '../git/git';
 import { identify, isRunning, type ProcessIdentity } from '../processes/process-table';
 import { overwrite, publish } from '../store/files';
 import { FileRecords } from '../store/records';
@@ -151,7 +151,7 @@ export class ObjectStore {
   }
 }
 
-export async function storesIn(home: string, { env }: UnboundGit): Promise<ObjectStore[]> {
+export async function storesIn(home: string, env: Environment): Promise<ObjectStore[]> {
   const parent = path.resolve(home, 'checkpoints');
   const names = namesIn(parent).filter((name) => !name.includes('.'));
   return names.map((name) => new ObjectStore(path.join(parent, name), env));

@@ -2,30 +2,30 @@ import { findNodeAtLocation, type Node, parseTree } from 'jsonc-parser';
 import type { z } from 'zod';
 import { codeOf, messageOf, UserError } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
+import { decodeText } from '../files/encoding';
 import { lineAt } from '../files/flaw';
 import { flawInJson } from '../files/json';
-import { smallFile } from '../files/regular-file';
-import { MB } from '../files/size-limit';
-import type { Layer } from './layer';
+import { MB, readSmallFile } from '../files/regular-file';
+import type { SettingsLayer } from './layer';
 
 const MAX_SETTINGS_MB = 4;
 
 /** A way to read a JSON file by any schema, with errors that name the line. Undefined if there is no such file. */
-export async function openJsonFile(file: string, maxMb = MAX_SETTINGS_MB): Promise<Layer['read'] | undefined> {
+export async function openJsonFile(file: string, maxMb = MAX_SETTINGS_MB): Promise<SettingsLayer['read'] | undefined> {
   let bytes: Buffer | undefined;
   try {
-    bytes = await smallFile(file, maxMb * MB);
+    bytes = await readSmallFile(file, maxMb * MB);
   } catch (error) {
     const code = codeOf(error);
     if (code === 'ENOENT' || code === 'ENOTDIR') return undefined;
     throw new UserError(`${file} cannot be read: ${code ? messageOf(error) : 'it is not a regular file.'}`);
   }
   if (!bytes) throw new UserError(`${file} is over ${maxMb} MB. Shorten it.`);
-  const text = new TextDecoder().decode(bytes);
+  const text = decodeText(bytes) ?? bytes.toString();
   return openJson(text.trim() === '' ? '{}' : text, file);
 }
 
-export function openJson(text: string, source: string): Layer['read'] {
+export function openJson(text: string, source: string): SettingsLayer['read'] {
   const at = (offset: number): string => `${source}, line ${lineAt(text, offset)},`;
   const flaw = flawInJson(text, { disallowComments: true });
   if (flaw) throw new UserError(`${at(flaw.offset)} ${flaw.message}.`);

@@ -1,11 +1,12 @@
-import type { z } from 'zod';
+import { z } from 'zod';
+import { parseOrExplain } from '../../core/parse';
 
 /** In order of precedence. */
-export type Scope = 'managed' | 'flags' | 'local' | 'project' | 'user';
+export type SettingsScope = 'managed' | 'flags' | 'local' | 'project' | 'user';
 
 /** One settings file in Claude Code's format, or the flags. Each part of Longhaul reads its own keys from it. */
-export interface Layer {
-  readonly scope: Scope;
+export interface SettingsLayer {
+  readonly scope: SettingsScope;
   /** The file's path, or a word for the flags. Decisions and errors name it. */
   readonly source: string;
   /** The folder from which its relative paths start. */
@@ -16,4 +17,30 @@ export interface Layer {
   readonly hasTrustedHooks?: boolean;
   /** Its content, as far as `schema` describes it. Throws a UserError that names the file and the line. */
   readonly read: <T>(schema: z.ZodType<T>) => T;
+}
+
+/** The rest of a settings file is not Longhaul's business, and may hold secrets. */
+export const HONOURED_KEYS = [
+  'permissions',
+  'hooks',
+  'sandbox',
+  'passEnv',
+  'claudeMdExcludes',
+  'disableAllHooks',
+  'allowManagedHooksOnly',
+  'allowManagedPermissionRulesOnly',
+];
+
+/** A layer as it was when a session started. The session's children go by it, not by what the file says later. */
+export interface FrozenLayer extends Omit<SettingsLayer, 'read'> {
+  readonly values: Readonly<Record<string, unknown>>;
+}
+
+export function freeze({ read, ...layer }: SettingsLayer): FrozenLayer {
+  const all = Object.entries(read(z.record(z.string(), z.unknown())));
+  return { ...layer, values: Object.fromEntries(all.filter(([key]) => HONOURED_KEYS.includes(key))) };
+}
+
+export function thaw({ values, ...layer }: FrozenLayer): SettingsLayer {
+  return { ...layer, read: (schema) => parseOrExplain(schema, values, layer.source) };
 }

@@ -66,3 +66,11 @@ export function gatewayHeaders(env: Environment): Record<string, string> {
   const token = tokenIn(env, 'ANTHROPIC_AUTH_TOKEN');
   return { ...(token && { Authorization: `Bearer ${token}` }), ...customHeaders(env) };
 }
+
+export const NO_CREDENTIALS =
+  'The worker has no API key. Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN) where it is started, and run again.';
+
+/** A cloud's may be in a file or come with the machine, so only a request can tell that there are none. */
+export function hasCredentials(env: Environment): boolean {
+  return providerOf(env) !== 'anthropic' || Boolean(env.ANTHROPIC_API_KEY?.trim() || env.ANTHROPIC_AUTH_TOKEN?.trim());
+}

@@ -1,3 +1,5 @@
+import { homedir } from 'node:os';
+import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 
@@ -20,4 +22,9 @@ export function headerIn(env: Environment, name: string): string | undefined {
   if (value && /[^ -~]/.test(value))
     throw new UserError(`${name} holds a line break or another stray character. Set it again.`);
   return value;
+}
+
+/** The folder that holds all of Longhaul's own state. */
+export function longhaulHome(env: Environment): string {
+  return path.resolve(env.LONGHAUL_HOME || path.join(homedir(), '.longhaul'));
 }

@@ -43,17 +43,6 @@ export async function findInAll(
   };
 }
 
-/** As `findInAll`, for one folder, to which the paths are relative. */
-export async function findPaths(
-  root: string,
-  test: readonly string[],
-  skipped: readonly string[] = [],
-): ReturnType<typeof findInAll> {
-  const pruned = skipped.map((name) => `${root}/${name}`);
-  const { paths, isComplete } = await findInAll([root], test, pruned);
-  return { paths: paths.map((file) => file.slice(root.length + 1)), isComplete };
-}
-
 /** In bytes. What cannot be read in full counts as infinite. */
 export async function sizesOf(paths: readonly string[]): Promise<Map<string, number>> {
   const sizes = new Map<string, number>();

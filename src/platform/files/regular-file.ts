@@ -2,7 +2,6 @@ import { createHash, type Hash } from 'node:crypto';
 import type { Stats } from 'node:fs';
 import fs, { type FileHandle } from 'node:fs/promises';
 import { ignoring } from '../../core/errors';
-import { assertSmall } from './size-limit';
 
 /** Chunks grow, since most files are small, and each large buffer brings the next full garbage collection nearer. */
 const CHUNK_BYTES = { first: 16 * 1024, most: 256 * 1024 };
@@ -33,7 +32,7 @@ export async function withRegularFile<T>(
 }
 
 /** All of a file that should be small, or undefined if it has over `maxBytes`. */
-export function smallFile(file: string, maxBytes: number): Promise<Buffer | undefined> {
+export function readSmallFile(file: string, maxBytes: number): Promise<Buffer | undefined> {
   return withRegularFile(file, async (handle, { size }) => {
     if (size > maxBytes) return undefined;
     // The files of /proc report no size, however much they hold.
@@ -67,10 +66,40 @@ export async function* chunksOf(handle: FileHandle, signal?: AbortSignal): Async
   }
 }
 
-export function load(target: string): Promise<{ bytes: Buffer; hash: string; stats: Stats } | undefined> {
+export function loadFile(target: string): Promise<{ bytes: Buffer; hash: string; stats: Stats } | undefined> {
   return withRegularFile(target, async (handle, stats) => {
     assertSmall(target, stats.size);
     const bytes = await handle.readFile();
     return { bytes, hash: hashOf(bytes), stats };
   }).catch(ignoring('ENOENT'));
+}
+
+export const MB = 2 ** 20;
+
+/** Edit and Write hold a whole file in memory, several times over. */
+export const MAX_CHANGE_MB = 16;
+/** Read goes through all of a file, for its hash and its number of lines. */
+const MAX_READ_MB = 1024;
+
+export function assertSmall(what: string, size: number): void {
+  if (size > MAX_CHANGE_MB * MB) {
+    throw new Error(`${what} is over the ${MAX_CHANGE_MB} MB that Edit and Write handle. Change it with Bash.`);
+  }
+}
+
+/** The chunks of a file that claims to have `size` bytes. It may have more by the time that they are read. */
+export async function* withinReadLimit(
+  file: string,
+  size: number,
+  chunks: AsyncIterable<Buffer>,
+): AsyncGenerator<Buffer> {
+  let read = 0;
+  for await (const chunk of chunks) {
+    read += chunk.length;
+    if (Math.max(size, read) > MAX_READ_MB * MB) {
+      const limit = `${MAX_READ_MB.toLocaleString('en-US')} MB`;
+      throw new Error(`${file} is over the ${limit} that Read handles. Use Grep, or head and tail in Bash.`);
+    }
+    yield chunk;
+  }
 }

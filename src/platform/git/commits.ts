@@ -24,7 +24,7 @@ export const SUBMODULE = '160000';
 export const MOVED_ASIDE = /~[0-9a-f]{40,64}$/;
 
 /** The change is exactly what differs between the two commits, however they are related. */
-export interface Work {
+export interface CommitRange {
   base: string;
   commit: string;
 }
@@ -118,7 +118,7 @@ export async function commitOn(git: Git, base: string, tree: string): Promise<st
 }
 
 /** Applies to the commit `onto` what `work` changed. */
-export async function applyWork(git: Git, work: Work, onto: string): Promise<Merge> {
+export async function applyWork(git: Git, work: CommitRange, onto: string): Promise<Merge> {
   const read = (revision: string): Promise<Commit> => readCommit(git, revision);
   const [base, changed, target] = await Promise.all([read(work.base), read(work.commit), read(onto)]);
   if (base.tree === target.tree) return { tree: changed.tree };

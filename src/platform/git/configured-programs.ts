@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { attempt, succeeds } from '../../core/errors';
-import { joined, statsOf } from '../files/real-paths';
+import { joined, statsOf } from '../files/paths';
 import { submodulesInIndex } from './commits';
 import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
 import { Git } from './git';

@@ -2,7 +2,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import { type Name, splitNames } from '../files/raw-names';
-import { type Ending, type Invocation, launch, streamProgram } from '../processes/program';
+import { type ProgramExit, type Invocation, launch, streamProgram } from '../processes/program';
 
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 
@@ -71,11 +71,6 @@ export class Git {
     return new Git(folder, { ...own, PATH, LC_ALL, GIT_OPTIONAL_LOCKS, GIT_ALLOW_PROTOCOL: 'file:git:http:https:ssh' });
   }
 
-  /** For the callers that name the folder with each command. */
-  static on(env: Environment): UnboundGit {
-    return unbound(Git.isolated(env, '/'), env);
-  }
-
   with(variables: Environment, folder = this.folder): Git {
     return new Git(folder, { ...this.variables, ...variables }, this.signal);
   }
@@ -132,7 +127,7 @@ export class Git {
     return { program: 'git', args: ['-C', this.folder, ...NO_PROGRAMS, ...args], env: this.variables, input };
   }
 
-  private expectSuccess({ status, complaint, fault }: Ending, args: string[]): void {
+  private expectSuccess({ status, complaint, fault }: ProgramExit, args: string[]): void {
     this.signal?.throwIfAborted();
     if (fault === 'ENOENT') throw new GitMissing('git is not on the PATH. Install it.');
     if (fault) throw new Error(`git could not be started: ${fault}`);
@@ -142,7 +137,7 @@ export class Git {
 
 const lineOf = (output: Buffer): string => output.toString().replace(/\n$/, '');
 
-export function configured(settings: Environment): Environment {
+function configured(settings: Environment): Environment {
   const entries = Object.entries(settings).filter(([, value]) => value !== undefined);
   const variables: Record<string, string | undefined> = { GIT_CONFIG_COUNT: String(entries.length) };
   entries.forEach(([key, value], at) => {
@@ -150,22 +145,4 @@ export function configured(settings: Environment): Environment {
     variables[`GIT_CONFIG_VALUE_${at}`] = value;
   });
   return variables;
-}
-
-export interface UnboundGit {
-  readonly git: Git;
-  readonly env: Environment;
-  with(variables: Environment): UnboundGit;
-  until(signal: AbortSignal): UnboundGit;
-  run(folder: string, args: string[]): Promise<Buffer>;
-}
-
-function unbound(git: Git, env: Environment): UnboundGit {
-  return {
-    git,
-    env,
-    with: (variables) => unbound(git.with(variables), env),
-    until: (signal) => unbound(git.until(signal), env),
-    run: (folder, args) => git.with({}, folder).run(args),
-  };
 }

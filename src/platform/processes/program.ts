@@ -12,7 +12,7 @@ export interface Invocation {
   readonly input?: Buffer;
 }
 
-export interface Ending {
+export interface ProgramExit {
   /** Null if it was killed, or did not start. */
   readonly status: number | null;
   /** The end of its stderr. */
@@ -21,13 +21,13 @@ export interface Ending {
   readonly fault?: string;
 }
 
-export type Completed = Ending & { readonly output: Buffer };
+export type Completed = ProgramExit & { readonly output: Buffer };
 
 /** Yields a program's output, and returns how it ended. It is killed if the reader leaves early. */
 export async function* streamProgram(
   { program, args, env, input }: Invocation,
   signal?: AbortSignal,
-): AsyncGenerator<Buffer, Ending> {
+): AsyncGenerator<Buffer, ProgramExit> {
   const child = spawn(program, args, { env, signal });
   let fault: string | undefined;
   let complaint = '';

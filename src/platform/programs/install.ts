@@ -5,8 +5,8 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import { longhaulHome } from '../configuration/home';
-import { contains } from '../files/real-paths';
+import { longhaulHome } from '../configuration/variables';
+import { contains } from '../files/paths';
 import { withLock } from '../processes/lock';
 
 export const INSTALL_LIMIT_MS = 10 * 60_000;

@@ -1,6 +1,6 @@
 import { parse, stringify } from 'smol-toml';
 import { isMap } from '../../core/parse';
-import { MB } from '../files/size-limit';
+import { MB } from '../files/regular-file';
 import { basicAuth, type Credential } from '../proxy/egress';
 import { smallText } from '../secrets/secret-files';
 
@@ -14,7 +14,7 @@ export interface ConfigFormat<T> {
 }
 
 /** Undefined unless it is a regular file of text that can be read. Lines end with LF. */
-export function configText(file: string): string | undefined {
+export function configFileText(file: string): string | undefined {
   return smallText(file, MAX_FILE_BYTES)?.replace(/\r\n?/g, '\n');
 }
 

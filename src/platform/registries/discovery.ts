@@ -1,10 +1,10 @@
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
-import { contains, trace } from '../files/real-paths';
+import { contains, trace } from '../files/paths';
 import { folderOf, webUrl } from '../proxy/egress';
 import { CARGO_TOML, cargoRegistriesIn, findCargo } from './cargo';
-import { configText, textsAt, valuesAt } from './config-formats';
+import { configFileText, textsAt, valuesAt } from './config-formats';
 import { Findings, type NamedRegistry, type PackageTool, type ProjectRegistries } from './findings';
 import { findGo } from './go';
 import { findJava, findMaven, MAVEN_XML, mavenRepositoriesIn } from './jvm';
@@ -108,7 +108,7 @@ const FILES: readonly (readonly [file: string, tool: PackageTool, urlsIn: (text:
 /** Each file that names registries, with them. */
 export function registriesNamedIn(root: string): { file: string; registries: NamedRegistry[] }[] {
   return FILES.flatMap(([file, tool, urlsIn]) => {
-    const text = configText(path.join(root, file));
+    const text = configFileText(path.join(root, file));
     const urls = (text?.includes('://') && attempt(() => urlsIn(text))) || [];
     const folders = new Set(urls.flatMap((url) => webUrl(url) ?? []).map(folderOf));
     return folders.size > 0 ? [{ file, registries: [...folders].map((url) => ({ tool, url })) }] : [];
@@ -119,7 +119,7 @@ export function projectAt(root: string, isTrusted = false): ProjectRegistries {
   return {
     isTrusted,
     registries: isTrusted ? registriesNamedIn(root).flatMap(({ registries }) => registries) : [],
-    tokenVariables: tokenVariablesIn(NPMRC.parse(configText(path.join(root, '.npmrc')) ?? '')),
+    tokenVariables: tokenVariablesIn(NPMRC.parse(configFileText(path.join(root, '.npmrc')) ?? '')),
   };
 }
 

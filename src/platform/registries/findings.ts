@@ -12,7 +12,7 @@ import {
   webUrl,
   withoutLogins,
 } from '../proxy/egress';
-import { type ConfigFormat, configText, NETRC } from './config-formats';
+import { type ConfigFormat, configFileText, NETRC } from './config-formats';
 
 /** A file with none of these, even in a comment, is safe to show and works as it is. */
 const SENSITIVE = /token|pass|auth|secret|key|proxy|header|cafile|:\/\/\S*@/i;
@@ -93,7 +93,7 @@ export class Findings {
     format: ConfigFormat<T>,
     more: { isHidden?: true; variable?: string } = {},
   ): T | undefined {
-    const text = file === undefined || this.only?.includes(file) === false ? undefined : configText(file);
+    const text = file === undefined || this.only?.includes(file) === false ? undefined : configFileText(file);
     if (file === undefined || text === undefined) return undefined;
     const content = attempt(() => format.parse(text));
     if (this.files.includes(file)) return content;

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path, { dirname } from 'node:path';
 import type { Writable } from 'node:stream';
-import { linkText, statsOf, trace, type Trace } from '../files/real-paths';
+import { linkText, statsOf, trace, type Trace } from '../files/paths';
 import { TAG_VARIABLE } from '../processes/process-table';
 import { withCaches } from './caches';
 import { explainFailures } from './explanations';

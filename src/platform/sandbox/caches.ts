@@ -4,7 +4,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
-import { contains, statsOf, trace } from '../files/real-paths';
+import { contains, statsOf, trace } from '../files/paths';
 import { type Cache, plainCachesOf, type Sandbox } from './sandbox';
 
 interface KnownCache {

@@ -3,7 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { statsOf, trace } from '../files/real-paths';
+import { statsOf, trace } from '../files/paths';
 import { type PathRule, ruleAt, whyClosed } from './path-rules';
 import type { Sandbox } from './sandbox';
 

@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { attempt } from '../../core/errors';
-import { contains, statsOf } from '../files/real-paths';
+import { contains, statsOf } from '../files/paths';
 import { checkoutFolderOf, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { launch } from '../processes/program';
 import { isPlaceholder } from './placeholders';

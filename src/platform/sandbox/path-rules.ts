@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { contains, statsOf, type Trace, trace } from '../files/real-paths';
+import { contains, statsOf, type Trace, trace } from '../files/paths';
 import { blankOf, overlaysOf, plainCachesOf, type Sandbox } from './sandbox';
 
 export type PathAccess = 'write' | 'read' | 'none';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { attempt, codeOf, ignoring, messageOf } from '../../core/errors';
-import { linkText, statsOf } from '../files/real-paths';
+import { linkText, statsOf } from '../files/paths';
 import { isRunning, type ProcessIdentity } from '../processes/process-table';
 
 /** The sticky bit tells a placeholder from a folder of the user's, and is set in the same call that makes it. */

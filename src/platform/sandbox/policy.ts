@@ -2,9 +2,9 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import type { Layer } from '../configuration/layer';
-import { compileGlob } from '../files/compile-glob';
-import { contains, statsOf, trace } from '../files/real-paths';
+import type { SettingsLayer } from '../configuration/layer';
+import { compileGlob } from '../files/glob';
+import { contains, statsOf, trace } from '../files/paths';
 import { findProgram, trustedFolders } from '../programs/install';
 import { type Domains, parseDomain } from '../proxy/destinations';
 import { type InheritedTools, registriesFor } from '../registries/discovery';
@@ -51,7 +51,7 @@ export interface SandboxRequest extends Partial<SandboxLists> {
 
 /** The sandbox that a session is to have, if any. Throws a UserError if one is wanted and does not work here. */
 export async function sandboxOf(
-  layers: readonly Layer[],
+  layers: readonly SettingsLayer[],
   request: SandboxRequest,
 ): Promise<{ sandbox: Sandbox | undefined; notices: string[] }> {
   const { flag, env, userHome } = request;

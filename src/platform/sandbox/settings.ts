@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { z } from 'zod';
-import type { Layer } from '../configuration/layer';
-import { withHome } from '../files/real-paths';
+import type { SettingsLayer } from '../configuration/layer';
+import { withHome } from '../files/paths';
 
 const list = z.array(z.string().min(1)).default([]);
 
@@ -31,14 +31,17 @@ export const sandboxSchema = z.object({
     .prefault({}),
 });
 
-const keysOf = (layer: Layer): z.infer<typeof sandboxSchema>['sandbox'] => layer.read(sandboxSchema).sandbox;
+const keysOf = (layer: SettingsLayer): z.infer<typeof sandboxSchema>['sandbox'] => layer.read(sandboxSchema).sandbox;
 
 export type SandboxLists = Readonly<
   Record<'allowWrite' | 'denyWrite' | 'allowRead' | 'denyRead' | 'allowedDomains' | 'deniedDomains', readonly string[]>
 >;
 
 /** `layers` are in order of precedence. `managedBy` is the managed file that decided, if one did. */
-export function choose(layers: readonly Layer[], flag: boolean | undefined): { isOn: boolean; managedBy?: string } {
+export function choose(
+  layers: readonly SettingsLayer[],
+  flag: boolean | undefined,
+): { isOn: boolean; managedBy?: string } {
   const [first] = layers.flatMap((layer) => {
     const { enabled } = keysOf(layer);
     return enabled || (enabled === false && layer.isTrusted) ? [{ layer, enabled }] : [];
@@ -48,7 +51,7 @@ export function choose(layers: readonly Layer[], flag: boolean | undefined): { i
 }
 
 /** The file, if any, by which no command may leave the sandbox. Managed settings that turn it on mean that too. */
-export function requirerOf(layers: readonly Layer[]): string | undefined {
+export function requirerOf(layers: readonly SettingsLayer[]): string | undefined {
   for (const layer of layers) {
     const { enabled, allowUnsandboxedCommands } = keysOf(layer);
     const isAllowed = allowUnsandboxedCommands ?? (layer.scope === 'managed' && enabled ? false : undefined);
@@ -59,12 +62,12 @@ export function requirerOf(layers: readonly Layer[]): string | undefined {
 }
 
 /** The first file that says anything decides, but an untrusted one can only close them. */
-export function opensRegistries(layers: readonly Layer[]): boolean {
+export function opensRegistries(layers: readonly SettingsLayer[]): boolean {
   const choices = layers.map((layer) => ({ ...layer, isOpen: keysOf(layer).network.registries }));
   return choices.find(({ isOpen, isTrusted }) => isOpen === false || (isOpen && isTrusted))?.isOpen ?? true;
 }
 
-export function listsOf(layer: Layer, userHome: string): SandboxLists {
+export function listsOf(layer: SettingsLayer, userHome: string): SandboxLists {
   const { filesystem, network } = keysOf(layer);
   const granted = (entries: string[]): string[] => (layer.isTrusted ? entries : []);
   const absolute = (entry: string): string => path.resolve(layer.base, withHome(userHome, entry));
@@ -79,7 +82,7 @@ export function listsOf(layer: Layer, userHome: string): SandboxLists {
   };
 }
 
-export function noticesAbout(layer: Layer): string[] {
+export function noticesAbout(layer: SettingsLayer): string[] {
   const { filesystem, network, ...keys } = keysOf(layer);
   const grants = namesOf({
     enabled: keys.enabled === false,

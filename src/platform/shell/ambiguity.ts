@@ -1,5 +1,5 @@
 import { setOf, type Word } from './script';
-import { childOfType, isRedirect, type SyntaxNode, tokensOf, wordNodesOf } from './syntax';
+import { childOfType, isRedirect, type SyntaxNode, leavesOf, wordNodesOf } from './syntax';
 
 /** Nodes that are all or part of one word, so that nothing may stand between their children. */
 const SINGLE_WORDS = new Set([
@@ -44,7 +44,7 @@ export function findAmbiguity(root: SyntaxNode, source: string): string | undefi
   if (!margins.every(isBlank) || source.includes('\0') || source.includes('$\\\n')) return source;
   const unfinished = (token: SyntaxNode): boolean =>
     token.type === 'heredoc_end' && (source[token.end] ?? '\n') !== '\n';
-  return (findMisread(root) ?? tokensOf(root).find(unfinished))?.text;
+  return (findMisread(root) ?? leavesOf(root).find(unfinished))?.text;
 }
 
 export function isMisreadTest(node: SyntaxNode): boolean {

@@ -2,7 +2,7 @@
 // even if it arrives in quotes or in a variable. No syntax tree shows that command, so these places raise a doubt.
 
 import { literalValue, mayBeMany, setOf, type Word } from './script';
-import { assignedName, childOfType, childrenInField, type SyntaxNode, tokensOf } from './syntax';
+import { assignedName, childOfType, childrenInField, type SyntaxNode, leavesOf } from './syntax';
 
 /** Variables whose values bash evaluates. */
 const EVALUATED_VARIABLES = setOf(
@@ -49,7 +49,7 @@ function isExpandedTwice(redirect: SyntaxNode): boolean {
 
 /** Whether an arithmetic expression or a subscript holds anything but numbers and operators. */
 function arithmeticEvaluatesData(nodes: readonly SyntaxNode[]): boolean {
-  return nodes.flatMap(tokensOf).some(({ isNamed, text }) => isNamed && !/^(?:-?\d+|[@*])$/.test(text));
+  return nodes.flatMap(leavesOf).some(({ isNamed, text }) => isNamed && !/^(?:-?\d+|[@*])$/.test(text));
 }
 
 /** Covers `${!name}`, `${name@P}` and `${name:offset}`. */

@@ -7,12 +7,12 @@ import {
   cdTarget,
   commandText,
   type Construct,
-  type Doubt,
+  type Ambiguity,
   type Folders,
   literalValue,
   MAX_WRAPPER_DEPTH,
   type Redirect,
-  type Script,
+  type ParsedScript,
   setOf,
   type SimpleCommand,
   within,
@@ -25,7 +25,7 @@ import {
   redirectedPart,
   strayArguments,
   type SyntaxNode,
-  tokensOf,
+  leavesOf,
   variablesSetBy,
   wordNodesOf,
 } from './syntax';
@@ -46,7 +46,7 @@ const MAX_FOLDERS = 32;
 
 export interface ShellParser {
   /** Never throws: whatever cannot be analysed is among the script's `doubts`. */
-  parse(command: string): Script;
+  parse(command: string): ParsedScript;
 }
 
 /** Initialising tree-sitter twice at once would leave one of the grammars in a discarded wasm instance. */
@@ -55,7 +55,7 @@ let loading: Promise<Language> | undefined;
 export async function loadShellParser(): Promise<ShellParser> {
   const grammar = await (loading ??= loadGrammar());
   // A call is asked about its command a dozen times on its way.
-  let last: { command: string; script: Script } | undefined;
+  let last: { command: string; script: ParsedScript } | undefined;
   return {
     parse(command) {
       if (last?.command !== command) last = { command, script: new Analysis(grammar).of(command) };
@@ -78,13 +78,13 @@ class Analysis {
   readonly #redirects: Redirect[] = [];
   readonly #constructs = new Set<Construct>();
   readonly #variables = new Set<string>();
-  readonly #doubts: Doubt[] = [];
+  readonly #doubts: Ambiguity[] = [];
   readonly #tracker = new FolderTracker();
   readonly #strayArguments = new Map<SyntaxNode, SyntaxNode[]>();
 
   constructor(private readonly grammar: Language) {}
 
-  of(source: string): Script {
+  of(source: string): ParsedScript {
     this.#addScript(source, { depth: 0, inLoop: false, elsewhere: false, isGate: () => false });
     const settle = <T extends { folders: Folders }>(found: T): T =>
       this.#tracker.isUnreliable ? { ...found, folders: undefined } : found;
@@ -172,7 +172,7 @@ class Analysis {
     return elsewhere ? undefined : this.#tracker.current;
   }
 
-  #doubt(reason: Doubt['reason'], source: string): void {
+  #doubt(reason: Ambiguity['reason'], source: string): void {
     this.#doubts.push({ reason, source });
   }
 }
@@ -188,7 +188,7 @@ function constructOf({ type, text, field }: SyntaxNode): Construct | undefined {
 
 /** Works on tokens, because the grammar groups lists and pipes differently from bash once there is a redirect. */
 function gateTest(root: SyntaxNode): Nesting['isGate'] {
-  const tokens = tokensOf(root).filter(({ type }) => type !== 'comment');
+  const tokens = leavesOf(root).filter(({ type }) => type !== 'comment');
   const bypassed = new Set(
     tokens.filter((_, at) => BYPASSES.has(tokens[at - 1]?.type ?? '')).map(({ start }) => start),
   );

@@ -8,7 +8,7 @@ import {
   literalValues,
   mayBeMany,
   type Redirect,
-  type Script,
+  type ParsedScript,
   setOf,
   type SimpleCommand,
   within,
@@ -22,7 +22,7 @@ const NETWORK_DEVICES = ['/dev/tcp/', '/dev/udp/'];
 const HARMLESS_WRAPPERS = setOf('builtin command nice stdbuf time timeout');
 
 /** Defined only if the script provably writes nothing, runs no program of its own choosing and uses no network. */
-export function proveReadOnly(script: Script): { paths: string[]; changesDirectory: boolean } | undefined {
+export function proveReadOnly(script: ParsedScript): { paths: string[]; changesDirectory: boolean } | undefined {
   const { commands, redirects, constructs, doubts } = script;
   if (doubts.length > 0 || constructs.length > 0) return undefined;
   const paths = [...commands, ...redirects].map(pathsReadBy);

@@ -1,14 +1,14 @@
 import { plural } from '../../core/text';
 
 /** What a Bash command would do, as plain data. It is complete only if there are no `doubts`. */
-export interface Script {
+export interface ParsedScript {
   /** Every simple command, wherever it stands. A wrapper is followed by the commands that it runs. */
   readonly commands: readonly SimpleCommand[];
   readonly redirects: readonly Redirect[];
   readonly constructs: readonly Construct[];
   /** The variables that assignments and loops set for the rest of the script, not for one command. */
   readonly variables: readonly string[];
-  readonly doubts: readonly Doubt[];
+  readonly doubts: readonly Ambiguity[];
 }
 
 export interface SimpleCommand {
@@ -50,7 +50,7 @@ export type Word =
 export type Construct = 'arithmetic' | 'assignment' | 'background' | 'function' | 'loop' | 'variable';
 
 /** A reason why more may run than the script lists. */
-export interface Doubt {
+export interface Ambiguity {
   readonly reason:
     | 'too-long'
     | 'too-intricate'
@@ -126,7 +126,7 @@ export const MAX_TREE_DEPTH = 200;
 /** How many wrappers, `eval`s and `sh -c`s may stand inside one another. */
 export const MAX_WRAPPER_DEPTH = 8;
 
-const PASSED: Partial<Record<Doubt['reason'], string>> = {
+const PASSED: Partial<Record<Ambiguity['reason'], string>> = {
   'too-long': `is over ${plural(MAX_COMMAND_CHARS, 'character')} long`,
   'too-intricate': 'has more than the few thousand words and operators that are parsed',
   'too-deep': `is nested over ${MAX_TREE_DEPTH} levels deep`,
@@ -134,6 +134,6 @@ const PASSED: Partial<Record<Doubt['reason'], string>> = {
 };
 
 /** The limit behind a doubt, if there is one, in words that follow "it". */
-export function limitPassed(reason: Doubt['reason']): string | undefined {
+export function limitPassed(reason: Ambiguity['reason']): string | undefined {
   return PASSED[reason];
 }

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { Language, Parser, type TreeCursor } from 'web-tree-sitter';
-import { type Doubt, MAX_COMMAND_CHARS, MAX_PARSE_MS, MAX_PARSER_STEPS, MAX_TREE_DEPTH, setOf } from './script';
+import { type Ambiguity, MAX_COMMAND_CHARS, MAX_PARSE_MS, MAX_PARSER_STEPS, MAX_TREE_DEPTH, setOf } from './script';
 
 /** A copy of a tree-sitter node that outlives the wasm tree. */
 export interface SyntaxNode {
@@ -21,7 +21,7 @@ export async function loadGrammar(): Promise<Language> {
 }
 
 /** A tree with a doubt is a best effort. */
-export function readSyntax(bash: Language, source: string): { root?: SyntaxNode; doubt?: Doubt['reason'] } {
+export function readSyntax(bash: Language, source: string): { root?: SyntaxNode; doubt?: Ambiguity['reason'] } {
   if (source.length > MAX_COMMAND_CHARS) return { doubt: 'too-long' };
   let parser, tree, cursor;
   try {
@@ -67,8 +67,8 @@ export function childrenInField(node: SyntaxNode, field: string): SyntaxNode[] {
   return node.children.filter((child) => child.field === field);
 }
 
-export function tokensOf(node: SyntaxNode): SyntaxNode[] {
-  return node.children.length > 0 ? node.children.flatMap(tokensOf) : [node];
+export function leavesOf(node: SyntaxNode): SyntaxNode[] {
+  return node.children.length > 0 ? node.children.flatMap(leavesOf) : [node];
 }
 
 export function isRedirect(node: SyntaxNode): boolean {

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { longhaulHome } from '../configuration/home';
+import { longhaulHome } from '../configuration/variables';
 import type { BlobStore } from './blob-store';
 import { Bucket } from './bucket';
 import { Cipher } from './cipher';

@@ -1,9 +1,15 @@
-import { contextSettingsSchema, type Demand, type Item, type Layer, planContext } from '../../../src/core/context-plan';
+import {
+  contextSettingsSchema,
+  type CompactionTrigger,
+  type ContextItem,
+  type CompactionLayer,
+  planContext,
+} from '../../../src/core/context-plan';
 
 const WINDOW = 100_000;
-const ALL: Layer[] = ['snip', 'microcompact', 'collapse', 'autocompact'];
+const ALL: CompactionLayer[] = ['snip', 'microcompact', 'collapse', 'autocompact'];
 
-const item = (kind: Item['kind'], tokens: number, more: Partial<Item> = {}): Item => ({
+const item = (kind: ContextItem['kind'], tokens: number, more: Partial<ContextItem> = {}): ContextItem => ({
   kind,
   turn: 0,
   tokens,
@@ -12,12 +18,16 @@ const item = (kind: Item['kind'], tokens: number, more: Partial<Item> = {}): Ite
   isSpent: false,
   ...more,
 });
-const rounds = (count: number, tokens: number, more?: Partial<Item>) =>
+const rounds = (count: number, tokens: number, more?: Partial<ContextItem>) =>
   Array.from({ length: count }, (_, index) => item('round', tokens, { turn: index + 1, ...more }));
 const range = (from: number, to: number) => Array.from({ length: to - from }, (_, index) => from + index);
 
 /** `tokens` is the whole request. What the items leave of it stands for the system prompt. */
-function plan(items: Item[], tokens: number, more: { settings?: object; layers?: Layer[]; demand?: Demand } = {}) {
+function plan(
+  items: ContextItem[],
+  tokens: number,
+  more: { settings?: object; layers?: CompactionLayer[]; demand?: CompactionTrigger } = {},
+) {
   const settings = contextSettingsSchema.parse({ microcompactEarly: false, ...more.settings });
   return planContext({ items, tokens, window: WINDOW, rewriteFactor: 12 }, settings, more.layers ?? ALL, more.demand);
 }

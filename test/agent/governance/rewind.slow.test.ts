@@ -2,7 +2,7 @@ import { execFileSync, execSync } from 'node:child_process';
 import fs from 'node:fs';
 import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Review, type Scope } from '../../../src/features/review/review';
+import { Review, type RewindScope } from '../../../src/features/review/review';
 import { isPlaceholder } from '../../../src/platform/sandbox/placeholders';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
@@ -30,7 +30,7 @@ async function diffOf(id: string, turns = {}) {
 }
 
 /** The same for a `longhaul rewind` that has to leave out no file. */
-async function rewound(id: string, to: number | 'undo', scope?: Scope) {
+async function rewound(id: string, to: number | 'undo', scope?: RewindScope) {
   const review = await Review.of(id, runtime.rig.env);
   const plan = await review.rewind(await (to === 'undo' ? review.beforeLastRewind() : review.backTo(to, scope)));
   expect([...(plan?.collisions ?? []), ...(plan?.skipped ?? [])]).toEqual([]);
@@ -262,7 +262,7 @@ test('what the user changes while the model answers stays', async () => {
 test('rewinds of only the files or only the conversation leave the next one right', async () => {
   const script = rounds([bash('echo 1 > a')], [bash('echo 2 > a')], [bash('echo 3 > a')]);
   const { id, repo } = await runtime.run(script, { files: { a: '0\n' } });
-  const after = (to: number | 'undo', scope?: Scope) => rewound(id, to, scope).then(() => repo.read('a'));
+  const after = (to: number | 'undo', scope?: RewindScope) => rewound(id, to, scope).then(() => repo.read('a'));
 
   expect(await after(1, { only: 'files' })).toBe('1\n');
   expect(await after(2, { only: 'files' })).toBe('2\n');

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
-import { capsSchema, enforceCaps, type Wanted } from '../../../src/agent/settings/settings';
+import { capsSchema, enforceCaps, type RequestedRights } from '../../../src/agent/settings/settings';
 import { scratch } from '../../support/scratch';
 
-const wanted: Wanted = { root: '/srv/app', extraRoots: [], mode: 'bypassPermissions', isSandboxed: false };
+const wanted: RequestedRights = { root: '/srv/app', extraRoots: [], mode: 'bypassPermissions', isSandboxed: false };
 
 test('without caps, anything may be asked for', async () => {
   await expect(enforceCaps({}, wanted)).resolves.toBeUndefined();

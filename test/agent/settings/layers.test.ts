@@ -61,11 +61,15 @@ test.each(['', ' \r\n', '\uFEFF', '\uFEFF{\r\n "novel": 1,\r\n "permissions": { 
   },
 );
 
+test('a file in UTF-16, as Windows PowerShell saves it, is read', async () => {
+  expect(await machine({ [PROJECT]: Buffer.from('\uFEFF{}', 'utf16le') }).load()).toHaveLength(2);
+});
+
 test.each([
   ['{\r\n"permissions": {\r\n"deny": ["Bash"] ', /line 3, is not valid JSON in UTF-8: close brace expected/],
   ['{\n"a": 1,\n}', /line 3, is not valid JSON/],
   ['{\n// note\n}', /line 2, is not valid JSON/],
-  [Buffer.from('\uFEFF{}', 'utf16le'), /line 1, is not valid JSON in UTF-8/],
+  [Buffer.from('{}', 'utf16le'), /line 1, is not valid JSON in UTF-8/],
   ['\n[]', /line 2, is not valid/],
   ['{ "permissions": {\n"deny": "Bash" } }', /line 2, is not valid. permissions.deny/],
   ['{ "permissions": { "deny": [\n"Edit",\n"Bash(rm"\n] } }', /line 3, .*Bash\(rm is malformed/],

@@ -4,7 +4,7 @@ import { loadLayers, placesOf, untrustedPlaces } from '../../../src/agent/settin
 import { trustWorkspace } from '../../../src/agent/settings/trust';
 import { trustItemsOf } from '../../../src/agent/settings/trust-scope';
 import { hooksOf } from '../../../src/engines/hooks/settings';
-import { freeze, thaw } from '../../../src/platform/configuration/frozen-layers';
+import { freeze, thaw } from '../../../src/platform/configuration/layer';
 import { digest } from '../../../src/platform/files/digest';
 import { scratch } from '../../support/scratch';
 

@@ -3,10 +3,9 @@ import { sessionKeys } from '../../../src/agent/state/journal-keys';
 import { SessionStore } from '../../../src/agent/state/session-store';
 import { NEW_ITEM } from '../../../src/core/item-record';
 import { jobSchema } from '../../../src/core/job';
-import { runItemStep } from '../../../src/features/batch/item/steps';
-import { takeOverItem } from '../../../src/features/batch/item/takeover';
+import { runItemStep, takeOverItem } from '../../../src/features/batch/item/steps';
 import { mergeItems } from '../../../src/features/batch/merging/merge-queue';
-import { checkOut } from '../../../src/features/batch/state/clones';
+import { checkOutClone } from '../../../src/features/batch/state/clones';
 import { Ledger } from '../../../src/features/batch/state/ledger';
 import { Remote } from '../../../src/platform/checkouts/remote';
 import { Repository } from '../../../src/platform/checkouts/repository';
@@ -125,7 +124,7 @@ test('a host joins over the older protocol after the branch has moved, but not i
   const server = await gitServer(outer.dir);
   const host = { home: outer.path('host'), environments: new Environments(outer.path('host'), env) };
   const join = (planned?: string) =>
-    checkOut(host, `${server.url}/repo`, { runId: 'run', batchId: 'batch' }, { planned });
+    checkOutClone(host, `${server.url}/repo`, { runId: 'run', batchId: 'batch' }, { planned });
   await join();
   const planned = sh('git commit -qm Planned --allow-empty; git rev-parse HEAD; git commit -qm Later --allow-empty');
 

@@ -1,6 +1,5 @@
 import fs from 'node:fs';
-import { isCheckFile, originalsOf } from '../../../src/engines/checks/check-files';
-import { putBack } from '../../../src/engines/checks/put-back';
+import { isCheckFile, originalsOf, putBack } from '../../../src/engines/checks/check-files';
 import { scratch } from '../../support/scratch';
 
 const words = (text: string) => text.trim().split(/\s+/);

@@ -1,4 +1,4 @@
-import { type CheckRun, objectionTo, type Trials } from '../../../src/engines/checks/verdict';
+import { type CheckRun, objectionTo, type CheckRuns } from '../../../src/engines/checks/verdict';
 
 const passed = (name: string, more = {}) => ({ name, status: 'passed' as const, ...more });
 const failed = (name: string, more = {}) => ({ name, status: 'failed' as const, ...more });
@@ -6,7 +6,10 @@ const skipped = (name: string) => ({ name, status: 'skipped' as const });
 const ok = (...tests): CheckRun => ({ log: 'OUTPUT', tests: tests.length > 0 ? tests : undefined });
 const notOk = (...tests): CheckRun => ({ ...ok(...tests), failure: 'exited with code 1', code: 1 });
 
-async function judged(runs: { baseline?: CheckRun; work: CheckRun; originals?: CheckRun }, more: Partial<Trials> = {}) {
+async function judged(
+  runs: { baseline?: CheckRun; work: CheckRun; originals?: CheckRun },
+  more: Partial<CheckRuns> = {},
+) {
   const asked: string[] = [];
   const run = (name: string) => async () => (asked.push(name), runs[name]);
   const objection = await objectionTo({

@@ -5,14 +5,14 @@ import type { HookEvent } from '../../../src/engines/hooks/events';
 import { fireHooks, type HookContext, type HookRecord } from '../../../src/engines/hooks/fire';
 import { hooksOf } from '../../../src/engines/hooks/settings';
 import { Commands, SupervisorLink } from '../../../src/platform/commands/commands';
-import type { Layer, Scope } from '../../../src/platform/configuration/layer';
+import type { SettingsLayer, SettingsScope } from '../../../src/platform/configuration/layer';
 import { afterTest, scratch } from '../../support/scratch';
 
 // One supervisor serves all the tests of a file, as it does all the sessions of a worker.
 const link = new SupervisorLink(path.join(__dirname, '../../../dist/src/platform/commands/supervisor.js'));
 afterAll(() => link[Symbol.dispose]());
 
-export function layer(scope: Scope, content: unknown, isTrusted = true): Layer {
+export function layer(scope: SettingsScope, content: unknown, isTrusted = true): SettingsLayer {
   const source = `${scope}.json`;
   return { scope, source, base: '/', isTrusted, read: (schema) => parseOrExplain(schema, content, source) };
 }

@@ -1,12 +1,12 @@
-import { matching, nameOf } from '../../../src/engines/hooks/hook';
+import { matching, hookNameOf } from '../../../src/engines/hooks/hook';
 import { hooksOf } from '../../../src/engines/hooks/settings';
-import type { Layer } from '../../../src/platform/configuration/layer';
+import type { SettingsLayer } from '../../../src/platform/configuration/layer';
 import { layer } from './bench';
 
 const declaring = (command: string, matcher?: string, event = 'PreToolUse') => ({
   hooks: { [event]: [{ matcher, hooks: [{ type: 'command', command }] }] },
 });
-const commandsOf = (layers: Layer[]) => hooksOf(layers).hooks.map(({ handler }) => nameOf(handler));
+const commandsOf = (layers: SettingsLayer[]) => hooksOf(layers).hooks.map(({ handler }) => hookNameOf(handler));
 
 test('hooks are plain JSON that name their file, and a repeat in a lower layer is dropped', () => {
   const { hooks, notices } = hooksOf([layer('project', declaring('a')), layer('user', declaring('a'))]);

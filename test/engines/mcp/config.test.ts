@@ -1,6 +1,6 @@
 import { loadLayers } from '../../../src/agent/settings/layers';
 import { findServers, serversIn } from '../../../src/engines/mcp/config';
-import { expand } from '../../../src/engines/mcp/entry';
+import { expandVariables } from '../../../src/engines/mcp/entry';
 import { scratch } from '../../support/scratch';
 
 const json = (value: object) => JSON.stringify(value, undefined, 2);
@@ -113,7 +113,7 @@ test('variables are stored as written, and expanded once, with their defaults', 
   const [{ entry }] = serversIn({ a: { command: '${EMPTY}x', args } }, 'agent.md').found;
 
   expect(entry.args).toEqual(args);
-  expect(expand(entry, { SET: '$& ${EMPTY}', EMPTY: '' })).toMatchObject({
+  expect(expandVariables(entry, { SET: '$& ${EMPTY}', EMPTY: '' })).toMatchObject({
     entry: { command: 'x', args: ['$& ${EMPTY}', 'a', '', '${UNSET}', '$SET', '${toString}'] },
     unset: ['UNSET', 'toString'],
   });

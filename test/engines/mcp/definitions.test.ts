@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { definitionOf, inputProblem } from '../../../src/engines/mcp/definition';
 import { byFullName, serverNameFor, serverOf } from '../../../src/engines/mcp/names';
 import { directoryOf, rank } from '../../../src/engines/mcp/search';
+import { definitionOf, inputProblem } from '../../../src/engines/mcp/tools';
 
 const define = (inputSchema: object, description = 'Does it.') =>
   definitionOf('mcp__a__b', { name: 'b', description, inputSchema });

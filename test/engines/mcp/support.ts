@@ -1,9 +1,9 @@
 import path from 'node:path';
 import { serversIn } from '../../../src/engines/mcp/config';
 import { outputOf } from '../../../src/engines/mcp/content';
+import { mcpSettingsSchema } from '../../../src/engines/mcp/entry';
 import { McpPool } from '../../../src/engines/mcp/pool';
 import { McpServers } from '../../../src/engines/mcp/servers';
-import { mcpSettingsSchema } from '../../../src/engines/mcp/settings';
 import { identify } from '../../../src/platform/processes/process-table';
 import { Program } from '../../support/rig/program';
 import { call } from '../../support/rig/script';

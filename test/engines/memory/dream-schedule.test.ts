@@ -1,11 +1,11 @@
-import { Diary } from '../../../src/engines/memory/diary';
+import { DreamSchedule } from '../../../src/engines/memory/dream-schedule';
 import { memorySettingsSchema } from '../../../src/engines/memory/settings';
 import { memoryIn } from './support';
 
 const HOUR_MS = 3_600_000;
 
 test('the next dream waits for both 24 hours and five more sessions', async () => {
-  const schedule = new Diary(memoryIn().memory);
+  const schedule = new DreamSchedule(memoryIn().memory);
   const end = (runId: string, hour: number, head = 'head') =>
     schedule.noteSession({ sessionId: runId, runId, head, at: hour * HOUR_MS });
   const isDue = (hour: number) => schedule.isDue(memorySettingsSchema.parse({}), hour * HOUR_MS);

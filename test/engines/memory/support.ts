@@ -3,11 +3,11 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Memory } from '../../../src/engines/memory/memory';
 import { recall } from '../../../src/engines/memory/recall';
-import { afterWrite, type Write } from '../../../src/engines/memory/write';
+import { afterWrite, type MemoryWrite } from '../../../src/engines/memory/write';
 import { call } from '../../support/rig/script';
 import { scratch } from '../../support/scratch';
 
-type More = Partial<Write>;
+type More = Partial<MemoryWrite>;
 
 export const remember = (file: string, content: string, more: More = {}) =>
   call('MemoryWrite', { file, content, ...more });

@@ -1,8 +1,12 @@
-import type { Mode } from '../../../src/core/modes';
-import { bash, court } from './court';
+import type { Mode } from '../../../src/core/session-api';
+import { bash, permissionFixture } from './fixture';
 
 /** Each command of the table, with the verdict that it really gets. */
-async function judged(table: string[][], { verdict }: Awaited<ReturnType<typeof court>>, mode: Mode = 'default') {
+async function judged(
+  table: string[][],
+  { verdict }: Awaited<ReturnType<typeof permissionFixture>>,
+  mode: Mode = 'default',
+) {
   return Promise.all(table.map(async ([command]) => [command, await verdict(command, { mode })]));
 }
 
@@ -20,7 +24,7 @@ test('with no rules, each command gets its verdict', async () => {
     ['ls() { ls | ls & }; ls', 'ask'],
     ['echo "$TOKEN"', 'ask'],
   ];
-  const made = await court({ links: { 'repo/link': 'outside/b.txt' } });
+  const made = await permissionFixture({ links: { 'repo/link': 'outside/b.txt' } });
   expect(await judged(table, made)).toEqual(table);
 });
 
@@ -62,7 +66,7 @@ test('under narrow allow rules, each command gets its verdict', async () => {
     ['make < ../outside/b.txt', 'ask'],
     ['make; $next', 'ask'],
   ];
-  expect(await judged(table, await court({ user: { allow } }))).toEqual(table);
+  expect(await judged(table, await permissionFixture({ user: { allow } }))).toEqual(table);
 });
 
 test('under a bare allow and no deny rule, each command gets its verdict', async () => {
@@ -91,7 +95,7 @@ test('under a bare allow and no deny rule, each command gets its verdict', async
     ['cd ~ && ls .longhaul', 'deny'],
   ];
   const files = { 'repo/.git/config': '', 'home/.longhaul/settings.json': '' };
-  expect(await judged(table, await court({ flags: { allowedTools: ['Bash'] }, files }))).toEqual(table);
+  expect(await judged(table, await permissionFixture({ flags: { allowedTools: ['Bash'] }, files }))).toEqual(table);
 });
 
 test('under a bare allow and deny rules, each command gets its verdict', async () => {
@@ -133,7 +137,7 @@ test('under a bare allow and deny rules, each command gets its verdict', async (
     ['echo touch m | sh', 'ask'],
   ];
   const files = { 'repo/.env': '', 'repo/src/a.ts': '' };
-  expect(await judged(table, await court({ user: { allow: ['Bash'], deny }, files }))).toEqual(table);
+  expect(await judged(table, await permissionFixture({ user: { allow: ['Bash'], deny }, files }))).toEqual(table);
 });
 
 test('in acceptEdits, each command gets its verdict', async () => {
@@ -151,17 +155,17 @@ test('in acceptEdits, each command gets its verdict', async () => {
     ['mkdir .claude', 'ask'],
     ['rm a.txt', 'ask'],
   ];
-  const made = await court({ links: { 'repo/src/link': 'outside' } });
+  const made = await permissionFixture({ links: { 'repo/src/link': 'outside' } });
   expect(await judged(table, made, 'acceptEdits')).toEqual(table);
 });
 
 test('a deny rule can name a parameter, and Bash(timeout:*) still names the program', async () => {
-  const { verdicts } = await court({ user: { deny: ['Bash(run_in_background:true)', 'Bash(timeout:*)'] } });
+  const { verdicts } = await permissionFixture({ user: { deny: ['Bash(run_in_background:true)', 'Bash(timeout:*)'] } });
   const calls = [bash('ls', { run_in_background: true }), bash('ls', { timeout: 5 }), 'timeout 5 ls'];
   expect(await verdicts(calls)).toEqual(['deny', 'allow', 'deny']);
 });
 
 test('a refusal names the command and a flag that allows it', async () => {
-  const { why } = await (await court()).decide('ls && npm test -- a');
+  const { why } = await (await permissionFixture()).decide('ls && npm test -- a');
   expect(why).toBe("No rule allows `npm test -- a`; the user can allow it with --allowedTools 'Bash(npm test *)'.");
 });

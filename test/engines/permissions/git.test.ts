@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { describeGit } from '../../../src/engines/extensions/workspace-facts';
 import { copyWorkspace } from '../../../src/platform/checkouts/workspace-copy';
 import { findLayout } from '../../../src/platform/git/layout';
-import { court, type Setting } from './court';
+import { permissionFixture, type Setting } from './fixture';
 
 const INIT = 'git init -q; git add .; git commit -qm first --allow-empty';
 const NESTED = `mkdir lib; (cd lib; ${INIT}; git config core.fsmonitor ./run)`;
@@ -17,7 +17,7 @@ const BARE = {
 /** A workspace that is a repository, in which `script` has run. */
 async function repository(script: string, setting: Setting = {}) {
   const files = { 'home/.gitconfig': '[user]\nname = Test\nemail = test@example.com\n', ...setting.files };
-  const made = await court({ ...setting, files });
+  const made = await permissionFixture({ ...setting, files });
   const env = { PATH: process.env.PATH, HOME: made.path('home') };
   const sh = (text: string) => execFileSync('sh', ['-ec', text], { cwd: made.cwd, env, stdio: 'pipe' });
   sh(`${INIT}; ${script}`);

@@ -1,9 +1,9 @@
-import { missingRules } from '../../../src/engines/permissions/judge';
+import { missingRules } from '../../../src/engines/permissions/decide';
 import type { Request } from '../../../src/engines/permissions/request';
-import { bash, court, fetchOf, read, type Setting, unknown, write } from './court';
+import { bash, permissionFixture, fetchOf, read, type Setting, unknown, write } from './fixture';
 
 async function adviceFor(requestIn: (cwd: string) => Request, setting?: Setting) {
-  const { policy, cwd } = await court(setting);
+  const { policy, cwd } = await permissionFixture(setting);
   return missingRules(requestIn(cwd), policy, { cwd, mode: policy.mode });
 }
 
@@ -32,7 +32,7 @@ test.each<[string, (cwd: string) => Request, string[]]>([
 ])('the rules that are named for %s allow it, in another folder too', async (_, requestIn, rules) => {
   expect(await adviceFor(requestIn)).toEqual(rules);
 
-  const { verdict, cwd } = await court({ flags: { allowedTools: rules } });
+  const { verdict, cwd } = await permissionFixture({ flags: { allowedTools: rules } });
   expect(await verdict(requestIn(cwd))).toBe('allow');
 });
 

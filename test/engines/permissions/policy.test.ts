@@ -1,6 +1,6 @@
 import { hiddenTools, sandboxLimits, withRules } from '../../../src/engines/permissions/policy';
 import { splitRules } from '../../../src/engines/permissions/rule-syntax';
-import { court, read, write } from './court';
+import { permissionFixture, read, write } from './fixture';
 
 const project = {
   allow: ['Bash(make)'],
@@ -11,7 +11,7 @@ const project = {
 const calls = () => ['make', read('../outside/b.txt'), write('a.txt'), read('.env')];
 
 test.each(['project', 'local'])('an untrusted %s file only takes rights away, and the user is told', async (scope) => {
-  const { verdicts, notices } = await court({ [scope]: project });
+  const { verdicts, notices } = await permissionFixture({ [scope]: project });
   expect(await verdicts(calls())).toEqual(['ask', 'ask', 'ask', 'deny']);
   expect(notices).toEqual([
     expect.stringMatching(/mode acceptEdits in .*settings.*longhaul trust/),
@@ -21,7 +21,7 @@ test.each(['project', 'local'])('an untrusted %s file only takes rights away, an
 });
 
 test('a trusted project grants what it says', async () => {
-  const { verdicts, notices } = await court({ project, flags: { trust: true } });
+  const { verdicts, notices } = await permissionFixture({ project, flags: { trust: true } });
   expect([await verdicts(calls()), notices]).toEqual([['allow', 'allow', 'allow', 'deny'], []]);
 });
 
@@ -32,17 +32,17 @@ test.each([
   [{ user: { defaultMode: 'plan' }, project: { defaultMode: 'default' } }, 'plan'],
   [{ local: { defaultMode: 'bypassPermissions' }, flags: { trust: true } }, 'default'],
 ])('%j starts in %s', async (setting, mode) => {
-  expect((await court(setting)).policy.mode).toBe(mode);
+  expect((await permissionFixture(setting)).policy.mode).toBe(mode);
 });
 
 test('an untrusted file cannot turn off a switch', async () => {
   const setting = { user: { denyInsteadOfPrompting: true }, project: { denyInsteadOfPrompting: false } };
-  expect(await (await court(setting)).verdict('make')).toBe('deny');
-  expect(await (await court({ ...setting, flags: { trust: true } })).verdict('make')).toBe('ask');
+  expect(await (await permissionFixture(setting)).verdict('make')).toBe('deny');
+  expect(await (await permissionFixture({ ...setting, flags: { trust: true } })).verdict('make')).toBe('ask');
 });
 
 test('a session cannot start in a disabled bypassPermissions', async () => {
-  const starting = court({
+  const starting = permissionFixture({
     user: { disableBypassPermissionsMode: 'disable' },
     flags: { permissionMode: 'bypassPermissions' },
   });
@@ -51,7 +51,7 @@ test('a session cannot start in a disabled bypassPermissions', async () => {
 
 test('managed settings can shut out every other allow rule, but no deny rule', async () => {
   const managed = JSON.stringify({ allowManagedPermissionRulesOnly: true, permissions: { allow: ['Bash(make *)'] } });
-  const { verdicts, notices } = await court({
+  const { verdicts, notices } = await permissionFixture({
     files: { 'managed/managed-settings.json': managed },
     flags: { allowedTools: ['Bash'], disallowedTools: ['Bash(make clean)'] },
   });
@@ -69,12 +69,14 @@ test.each([
   'WebFetch(domain:https://a.com)',
   '',
 ])('the malformed rule %j stops the run if it restricts', async (rule) => {
-  await expect(court({ project: { deny: [rule] } })).rejects.toThrow(/settings.json, line 1,.*malformed/);
-  await expect(court({ user: { ask: [rule] } })).rejects.toThrow(/malformed/);
+  await expect(permissionFixture({ project: { deny: [rule] } })).rejects.toThrow(/settings.json, line 1,.*malformed/);
+  await expect(permissionFixture({ user: { ask: [rule] } })).rejects.toThrow(/malformed/);
 });
 
 test('a rule that has no effect is reported', async () => {
-  const { notices, policy } = await court({ user: { deny: ['Write(a)', 'Read(!a)'], allow: ['Bash(ls', '*'] } });
+  const { notices, policy } = await permissionFixture({
+    user: { deny: ['Write(a)', 'Read(!a)'], allow: ['Bash(ls', '*'] },
+  });
   expect(policy.rules).toEqual([]);
   expect(notices).toEqual([
     expect.stringMatching(/Write\(a\) in .* is ignored.*write Edit\(a\)/),
@@ -85,7 +87,7 @@ test('a rule that has no effect is reported', async () => {
 });
 
 test('a bare denied name hides the tool and its family', async () => {
-  const { policy } = await court({
+  const { policy } = await permissionFixture({
     user: { deny: ['Read', 'Task', 'mcp__db', 'Bash(rm *)', 'Write(*)'], ask: ['Edit'] },
   });
   const names = ['Agent', 'Bash', 'Edit', 'Grep', 'Read', 'Write', 'mcp__db__a', 'mcp__dbx__a'];
@@ -93,7 +95,7 @@ test('a bare denied name hides the tool and its family', async () => {
 });
 
 test("a skill's rules join a policy on the same terms as a file's", async () => {
-  const { policy, cwd } = await court();
+  const { policy, cwd } = await permissionFixture();
   const origin = { scope: 'project', source: 'SKILL.md', base: cwd, isTrusted: false } as const;
   const added = await withRules(policy, { allow: ['Bash'], deny: ['Edit'] }, origin);
   expect(added.policy.rules).toMatchObject([{ behaviour: 'deny', text: 'Edit', source: 'SKILL.md' }]);
@@ -101,7 +103,7 @@ test("a skill's rules join a policy on the same terms as a file's", async () => 
 });
 
 test('a sandbox is given the denied paths and the domains', async () => {
-  const { policy, path } = await court({
+  const { policy, path } = await permissionFixture({
     user: {
       allow: ['WebFetch(domain:*.a.com)'],
       deny: ['Read(~/.aws/**)', 'Edit(*.lock)', 'WebFetch(domain:b.a.com)'],

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { MODES } from '../../../src/core/modes';
+import { MODES } from '../../../src/core/session-api';
 import { composed, HIDING_CONTEXTS, SEED, TREACHEROUS_CONTEXTS } from '../../platform/shell/compositions';
-import { court } from './court';
+import { permissionFixture } from './fixture';
 
 const RUNS = { seed: SEED, numRuns: 500 };
 const ALL_CONTEXTS = [...HIDING_CONTEXTS, ...TREACHEROUS_CONTEXTS];
@@ -54,7 +54,7 @@ const ALLOWANCES = [['Bash'], ['Bash(touch *)', 'Bash(git *)', 'Bash(* m)', 'Bas
 test.each(ALLOWANCES.map((allow) => [allow]))(
   'under %j, no composition gets a denied command allowed or classified',
   async (allow) => {
-    const { decide } = await court({ user: { allow, deny } });
+    const { decide } = await permissionFixture({ user: { allow, deny } });
     const commands = fc.oneof(composed(WRAPPED, ALL_CONTEXTS), composed(DISGUISED, ALL_CONTEXTS));
     const property = fc.asyncProperty(commands, situation, async (command, where) => {
       const decision = await decide(command, where);
@@ -65,7 +65,7 @@ test.each(ALLOWANCES.map((allow) => [allow]))(
 );
 
 test('a denied command that can be seen is denied outright, however it is nested', async () => {
-  const { verdict } = await court({ user: { allow: ['Bash'], deny } });
+  const { verdict } = await permissionFixture({ user: { allow: ['Bash'], deny } });
   const property = fc.asyncProperty(composed(WRAPPED, HIDING_CONTEXTS), situation, async (command, where) => {
     const isTooDeep = (command.match(/\b(?:timeout|env|xargs|find|nice)\b/g) ?? []).length > 3;
     expect(isTooDeep ? ['deny', 'ask'] : ['deny']).toContain(await verdict(command, where));
@@ -74,7 +74,7 @@ test('a denied command that can be seen is denied outright, however it is nested
 });
 
 test('a narrow rule never carries another command along', async () => {
-  const { verdict } = await court({
+  const { verdict } = await permissionFixture({
     user: { allow: ['Bash(echo *)', 'Bash(cat *)', 'Bash(find *)', 'Bash(timeout *)'] },
   });
   const property = fc.asyncProperty(composed([...WRAPPED, ...DISGUISED], ALL_CONTEXTS), async (command) => {
@@ -84,7 +84,7 @@ test('a narrow rule never carries another command along', async () => {
 });
 
 test('no nesting gets a visible write to a protected or denied path allowed', async () => {
-  const { verdict } = await court({ user: { allow: ['Bash', 'Edit'], deny: ['Edit(lock)'] } });
+  const { verdict } = await permissionFixture({ user: { allow: ['Bash', 'Edit'], deny: ['Edit(lock)'] } });
   const writes = ['echo a > .git/config', 'echo a | tee -a ~/.bashrc', 'cp a.txt lock', 'rm ~/.longhaul/x'];
   const property = fc.asyncProperty(composed(writes, HIDING_CONTEXTS), situation, async (command, where) => {
     expect(await verdict(command, where)).not.toBe('allow');
@@ -93,7 +93,7 @@ test('no nesting gets a visible write to a protected or denied path allowed', as
 });
 
 test('no text makes a decision throw', async () => {
-  const { decide } = await court({ user: { deny: [...deny, 'Read(.env)'] } });
+  const { decide } = await permissionFixture({ user: { deny: [...deny, 'Read(.env)'] } });
   const unit = fc.constantFrom(...'a /.~\n\\\'"$(){}[]<>|;=*?!-\0\ud83d'.split(''), 'cat ', 'cp ', 'cd ', 'ls ');
   const text = fc.tuple(fc.constantFrom('', 'cat ', 'mv '), fc.string({ unit, maxLength: 12, size: 'max' }));
   const property = fc.asyncProperty(text, situation, async (parts, where) => {

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { SessionStore } from '../../../src/agent/state/session-store';
 import type { SupervisorLink } from '../../../src/platform/commands/commands';
-import type { Layer, Scope } from '../../../src/platform/configuration/layer';
+import type { SettingsLayer, SettingsScope } from '../../../src/platform/configuration/layer';
 import { sandboxOf, type SandboxRequest } from '../../../src/platform/sandbox/policy';
 import { scratch } from '../../support/scratch';
 import { ownSupervisor, shellIn } from '../commands/shell';
@@ -10,8 +10,8 @@ import { ownSupervisor, shellIn } from '../commands/shell';
 /** The tests of a running sandbox describe bubblewrap. */
 export const onLinux = process.platform === 'linux' ? describe : describe.skip;
 
-export function layer(scope: Scope, sandbox: object, more: Partial<Layer> = {}): Layer {
-  const read: Layer['read'] = (schema) => schema.parse({ sandbox });
+export function layer(scope: SettingsScope, sandbox: object, more: Partial<SettingsLayer> = {}): SettingsLayer {
+  const read: SettingsLayer['read'] = (schema) => schema.parse({ sandbox });
   return { scope, source: `${scope}.json`, base: '/', isTrusted: true, read, ...more };
 }
 
@@ -44,10 +44,10 @@ export function machine(files: Record<string, string> = {}) {
     deniedDomains: [],
     env,
   };
-  const decide = (more: Partial<SandboxRequest> = {}, layers: Layer[] = []) =>
+  const decide = (more: Partial<SandboxRequest> = {}, layers: SettingsLayer[] = []) =>
     sandboxOf(layers, { ...request, ...more });
 
-  async function confine(more: Partial<SandboxRequest> = {}, layers: Layer[] = [], link?: SupervisorLink) {
+  async function confine(more: Partial<SandboxRequest> = {}, layers: SettingsLayer[] = [], link?: SupervisorLink) {
     const sandbox = JSON.parse(JSON.stringify((await decide(more, layers)).sandbox));
     const shell = shellIn(home, { cwd: more.root ?? request.root, sandbox }, { ...env, ...more.env }, link);
     /** Those of `scripts` that succeed. They run in order in one command, each in a subshell. */

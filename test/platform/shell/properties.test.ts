@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { loadShellParser, type ShellParser } from '../../../src/platform/shell/parser';
 import { proveReadOnly } from '../../../src/platform/shell/read-only';
-import { literalValues, type Script } from '../../../src/platform/shell/script';
+import { literalValues, type ParsedScript } from '../../../src/platform/shell/script';
 import { composed, HIDING_CONTEXTS, PLAIN_CONTEXTS, SEED, TREACHEROUS_CONTEXTS } from './compositions';
 
 const RUNS = { seed: SEED, numRuns: 400 };
@@ -14,7 +14,8 @@ beforeAll(async () => {
   parser = await loadShellParser();
 });
 
-const touches = ({ commands }: Script) => commands.some(({ words }) => literalValues(words)?.join(' ') === 'touch m');
+const touches = ({ commands }: ParsedScript) =>
+  commands.some(({ words }) => literalValues(words)?.join(' ') === 'touch m');
 
 test('a hidden command is found, however it is nested', () => {
   const property = fc.property(composed(TOUCHES, HIDING_CONTEXTS), (command) => {

@@ -1,20 +1,19 @@
 // The checks that a job asks for, and who may change their files.
 import { availableParallelism } from 'node:os';
 import path from 'node:path';
-import type { BrokenCheck, Check, Failure, ItemRecord, Script } from '../../../core/item-record';
+import type { BrokenCheck, Check, Failure, ItemRecord, JobScript } from '../../../core/item-record';
 import type { Job } from '../../../core/job';
 import { oneLine, some } from '../../../core/text';
 import { CheckRunner, type JobCommands, type TreeRun } from '../../../engines/checks/check-runner';
 import { CommitChecker } from '../../../engines/checks/commit-check';
 import { installsDependencies } from '../../../engines/checks/dependencies';
-import { type Hook, HOOKS, hooksCheck } from '../../../engines/checks/git-hooks';
+import { type GitHook, HOOKS, hooksCheck } from '../../../engines/checks/git-hooks';
 import { protectedBy } from '../../../engines/checks/protect-patterns';
-import { type Fields, placeholdersIn } from '../../../engines/templates/placeholders';
-import { fillGlob, fillShell, fillText } from '../../../engines/templates/template';
+import { type Fields, fillGlob, fillShell, fillText, placeholdersIn } from '../../../engines/templates/template';
 import { outsideEnvironment } from '../../../platform/checkouts/installs';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { digest } from '../../../platform/files/digest';
-import { ABSENT, type TreeChange, type TreeEntry, type Work } from '../../../platform/git/commits';
+import { ABSENT, type TreeChange, type TreeEntry, type CommitRange } from '../../../platform/git/commits';
 import type { IsolatedBatch } from '../state/batches';
 import { type BatchPlan, checksName } from '../state/ledger';
 import { commandsOf } from './job-commands';
@@ -36,9 +35,9 @@ export interface WorkVerdict {
 }
 
 export type FailedCheck = Required<BrokenCheck>;
-type Regenerated = { work: Work } | { failure: Failure };
+type Regenerated = { work: CommitRange } | { failure: Failure };
 
-export function setupOf({ setup }: Job, fields: Fields): Script | undefined {
+export function setupOf({ setup }: Job, fields: Fields): JobScript | undefined {
   return setup === undefined ? undefined : fillShell(setup, fields);
 }
 
@@ -61,10 +60,10 @@ export function finalCheckOf(job: Job): Check | undefined {
   return text === undefined ? undefined : { name: 'finalCheck', text, command: fillShell(text, {}), setup: own };
 }
 
-export const identityOf = ({ command, setup }: Check): string => digest([command, setup]);
+export const checkIdOf = ({ command, setup }: Check): string => digest([command, setup]);
 
-export function distinct(checks: readonly (Check | undefined)[]): Check[] {
-  return [...new Map(checks.flatMap((check) => (check ? [[identityOf(check), check] as const] : []))).values()];
+export function distinctChecks(checks: readonly (Check | undefined)[]): Check[] {
+  return [...new Map(checks.flatMap((check) => (check ? [[checkIdOf(check), check] as const] : []))).values()];
 }
 
 /** Whether the globs, filled for an item, cover a path from `cwd`. */
@@ -104,7 +103,7 @@ export class JobChecks {
   }
 
   /** The user's git hooks as a check, if there are any. */
-  async hooksOn(parent: string, message: string, fields: Fields, only?: Hook): Promise<Check | undefined> {
+  async hooksOn(parent: string, message: string, fields: Fields, only?: GitHook): Promise<Check | undefined> {
     const wanted = this.plan.skipsHooks ? [] : only ? [only] : HOOKS;
     const check = await hooksCheck(this.repository, wanted, { parent, message });
     return check && { ...check, setup: setupOf(this.plan.job, fields) };
@@ -112,24 +111,24 @@ export class JobChecks {
 
   /** An item's files as the commit that is to be merged, and what its checks say of that. */
   async onItem(
-    captured: Work,
+    captured: CommitRange,
     unstaged: readonly string[],
     { repair, alsoPasses = [] }: ItemRecord,
     message: string,
     run: ItemRun,
-  ): Promise<WorkVerdict & { work?: Work }> {
+  ): Promise<WorkVerdict & { work?: CommitRange }> {
     const { fields } = run;
     const own = await this.withoutByProducts(captured, unstaged, run);
     const made = (await this.regenerate(own, repair?.conflicts ?? [], fields)) ?? { work: own };
     if ('failure' in made) return made;
     const hooks = made.work.commit === own.base ? undefined : await this.hooksOn(own.base, message, fields);
     const work = hooks ? await this.afterHooks(made.work, hooks, run) : made.work;
-    const checks = distinct([verifyOf(this.plan.job, fields), ...alsoPasses, hooks]);
+    const checks = distinctChecks([verifyOf(this.plan.job, fields), ...alsoPasses, hooks]);
     return { work, ...(await this.onWork(work, checks, run)) };
   }
 
   /** The work with what the user's hooks stage, as a formatter does. */
-  private async afterHooks(work: Work, hooks: Check, { name, key }: ItemRun): Promise<Work> {
+  private async afterHooks(work: CommitRange, hooks: Check, { name, key }: ItemRun): Promise<CommitRange> {
     const { runner, repository } = this;
     const ran = await runner.withCheckout(name, (checkout) => runner.run(hooks, work.commit, { checkout, key }));
     const versions = ran.staged?.map(({ path: file, after }) => ({ path: file, ...after })) ?? [];
@@ -137,7 +136,7 @@ export class JobChecks {
   }
 
   /** An agent runs the check too. What that writes in a clean tree is not its work, unless it has added it to git. */
-  private async withoutByProducts(work: Work, unstaged: readonly string[], run: ItemRun): Promise<Work> {
+  private async withoutByProducts(work: CommitRange, unstaged: readonly string[], run: ItemRun): Promise<CommitRange> {
     const { name, key, fields } = run;
     const { runner, repository } = this;
     const verify = verifyOf(this.plan.job, fields);
@@ -145,7 +144,7 @@ export class JobChecks {
     const madeBy = ({ byProducts = [] }: TreeRun): string[] =>
       unstaged.filter((file) => byProducts.some((made) => `${file}/`.startsWith(`${made}/`)));
     const absent = (file: string): TreeEntry => ({ path: file, mode: ABSENT, id: '0'.repeat(work.base.length) });
-    const without = async (files: readonly string[]): Promise<Work> =>
+    const without = async (files: readonly string[]): Promise<CommitRange> =>
       files.length > 0 ? repository.amend(work, files.map(absent)) : work;
     return runner.withCheckout(name, async (checkout) => {
       const baseline = await this.checker.baseline(verify, { checkout });
@@ -161,7 +160,11 @@ export class JobChecks {
   }
 
   /** An item's own work. It may change the check files that its own globs cover, and keep what other items were allowed. */
-  private async onWork(work: Work, checks: readonly Check[], { name, key, fields }: ItemRun): Promise<WorkVerdict> {
+  private async onWork(
+    work: CommitRange,
+    checks: readonly Check[],
+    { name, key, fields }: ItemRun,
+  ): Promise<WorkVerdict> {
     const { job } = this.plan;
     const lists = await this.outdatingInstalls(work);
     if (lists.length > 0) {
@@ -196,7 +199,7 @@ export class JobChecks {
   }
 
   /** The files by whose change the checks would pass or fail with an install that is not the commit's. */
-  async outdatingInstalls({ base, commit }: Work): Promise<string[]> {
+  async outdatingInstalls({ base, commit }: CommitRange): Promise<string[]> {
     const { setup, verify, finalCheck } = this.plan.job;
     const { pool, layout } = this.repository;
     if (setup !== undefined || [verify, finalCheck].every((check) => !check || installsDependencies(check))) return [];
@@ -250,7 +253,7 @@ export class JobChecks {
   }
 
   /** Makes again the generated files among `conflicts`. Undefined if the job says how for none of them. */
-  async regenerate(work: Work, conflicts: readonly string[], fields: Fields): Promise<Regenerated | undefined> {
+  async regenerate(work: CommitRange, conflicts: readonly string[], fields: Fields): Promise<Regenerated | undefined> {
     const steps = this.generators().filter(({ makes }) => conflicts.some(makes));
     return steps.length > 0 ? this.runner.regenerate(work, setupOf(this.plan.job, fields), steps) : undefined;
   }
@@ -259,7 +262,7 @@ export class JobChecks {
     return this.generators().some(({ makes }) => makes(file));
   }
 
-  private generators(): { command: Script; makes: (file: string) => boolean }[] {
+  private generators(): { command: JobScript; makes: (file: string) => boolean }[] {
     return Object.entries(this.plan.job.regenerate ?? {}).map(([glob, script]) => ({
       command: fillShell(script, {}),
       makes: coveredBy(this.cwd, [glob]),

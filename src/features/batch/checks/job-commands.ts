@@ -5,8 +5,8 @@ import type { InheritedConfig, ParentRights } from '../../../agent/state/child-s
 import { SessionStore } from '../../../agent/state/session-store';
 import { howItEnded } from '../../../agent/tools/result-texts';
 import type { Environment } from '../../../core/environment';
-import type { Check, Script } from '../../../core/item-record';
-import { type JobCommands, MAX_RUNS, type Ran } from '../../../engines/checks/check-runner';
+import type { Check, JobScript } from '../../../core/item-record';
+import { type JobCommands, MAX_RUNS, type CommandOutcome } from '../../../engines/checks/check-runner';
 import { readTests, removeReport } from '../../../engines/checks/test-report';
 import type { CheckRun } from '../../../engines/checks/verdict';
 import { commandKeys } from '../../../platform/commands/command-job';
@@ -62,7 +62,7 @@ export class JobCommandRunner implements JobCommands {
     return this.secrets.environment();
   }
 
-  async run(key: string, script: Script, place: Parameters<JobCommands['run']>[2]): Promise<Ran> {
+  async run(key: string, script: JobScript, place: Parameters<JobCommands['run']>[2]): Promise<CommandOutcome> {
     const { checkout, hasInstalls, isCheck } = place;
     const variables = await checkout.variables(await this.environment(), { hasInstalls, command: script.script });
     if (!isCheck) return this.runIn({ cwd: checkout.cwd, variables }, key, script);
@@ -73,7 +73,7 @@ export class JobCommandRunner implements JobCommands {
     return this.runIn({ cwd: checkout.cwd, variables, hidden }, key, { ...script, script: own });
   }
 
-  async runIn(place: CommandPlace, key: string, script: Script): Promise<Ran> {
+  async runIn(place: CommandPlace, key: string, script: JobScript): Promise<CommandOutcome> {
     const exit = await this.exitOf(place, key, script);
     const { outputs } = this.store;
     const code = exit.kind === 'exited' ? exit.code : undefined;
@@ -87,7 +87,7 @@ export class JobCommandRunner implements JobCommands {
   }
 
   /** For a setup or a check in a folder that cannot be cleaned first. */
-  async runUntilKnown(place: CommandPlace, key: string, script: Script): Promise<Ran> {
+  async runUntilKnown(place: CommandPlace, key: string, script: JobScript): Promise<CommandOutcome> {
     for (let runs = 1; ; runs += 1) {
       const ran = await this.runIn(place, runs === 1 ? key : `${key}-run-${runs}`, script);
       if (!ran.lost || runs >= MAX_RUNS[ran.lost]) return ran;
@@ -103,7 +103,12 @@ export class JobCommandRunner implements JobCommands {
     return { failure, code, log, tests: await readTests({ outputFile, report, cwd: place.cwd, secrets }) };
   }
 
-  async exitOf(place: CommandPlace, key: string, { script, env }: Script, options?: Partial<Command>): Promise<Exit> {
+  async exitOf(
+    place: CommandPlace,
+    key: string,
+    { script, env }: JobScript,
+    options?: Partial<Command>,
+  ): Promise<Exit> {
     const { cwd, variables, hidden = [] } = place;
     const { confinement, signal } = this;
     const own = (await this.hasStarted(key)) ? undefined : await this.sandboxAt(cwd);

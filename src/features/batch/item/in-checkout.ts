@@ -3,11 +3,10 @@ import type { ItemStep } from '../../../core/batch-ports';
 import { Superseded } from '../../../core/errors';
 import type { Failure, ItemOutcome, ItemRecord, KeptWork, OutcomeOf } from '../../../core/item-record';
 import { clip, some } from '../../../core/text';
-import type { Fields } from '../../../engines/templates/placeholders';
-import { fillShell } from '../../../engines/templates/template';
+import { type Fields, fillShell } from '../../../engines/templates/template';
 import type { Capture } from '../../../platform/checkouts/capture';
 import type { Checkout } from '../../../platform/checkouts/checkout';
-import type { Work } from '../../../platform/git/commits';
+import type { CommitRange } from '../../../platform/git/commits';
 import { redacted } from '../../../platform/secrets/redaction';
 import type { Journal } from '../../../platform/store/journal';
 import { FileRecords } from '../../../platform/store/records';
@@ -196,7 +195,7 @@ export class InCheckout implements ItemWorkspace {
     return { ...capture, ...(await checks.onItem(capture.work, unstaged, record, message, run)) };
   }
 
-  private async keep({ repair }: ItemRecord, work: Work): Promise<KeptWork> {
+  private async keep({ repair }: ItemRecord, work: CommitRange): Promise<KeptWork> {
     await this.assertCurrent();
     const kept = await keepWork(this.batch, repair ? `${this.name}-repair` : this.name, work);
     // It is cut last, since half of a secret would not be known for one.

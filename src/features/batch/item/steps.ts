@@ -3,21 +3,22 @@ import fs from 'node:fs/promises';
 import type { ChildSpec, Conclusion } from '../../../agent/state/child-specs';
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import { SessionStore } from '../../../agent/state/session-store';
-import type { ItemNext, ItemStep } from '../../../core/batch-ports';
-import { isSuccess, type ItemProgress, type ItemRef, type Standing } from '../../../core/batch-state';
+import type { ItemNext, ItemStep, TakenOver, Takeover } from '../../../core/batch-ports';
+import { isSuccess, type ItemProgress, type ItemRef, type ItemState } from '../../../core/batch-state';
 import { messageOf, Superseded, UserError } from '../../../core/errors';
-import { type ItemJob, type ItemOutcome, type ItemRecord, NEW_ITEM } from '../../../core/item-record';
+import { hasEnded, type ItemJob, type ItemOutcome, type ItemRecord, NEW_ITEM } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';
 import { stagesOf } from '../../../core/job';
+import { addSpend, NO_SPEND } from '../../../core/spend';
 import { oneLine } from '../../../core/text';
 import type { Objection } from '../../../engines/checks/verdict';
-import type { Fields } from '../../../engines/templates/placeholders';
-import { fillGlob, fillShell, fillText } from '../../../engines/templates/template';
+import { type Fields, fillGlob, fillShell, fillText } from '../../../engines/templates/template';
 import { digest } from '../../../platform/files/digest';
 import { isStoreFault } from '../../../platform/store/blob-store';
 import { failureSignatureOf } from '../checks/failure-groups';
 import { type Batch, isIsolated } from '../state/batches';
-import { type BatchPlan, keepResults, type Ledger } from '../state/ledger';
+import { type BatchPlan, itemName, keepResults, type Ledger } from '../state/ledger';
+import { familyOf, storedSpendOf } from '../state/stored-spend';
 import { InCheckout } from './in-checkout';
 import { inPlace, type ItemWorkspace } from './workspace';
 
@@ -59,7 +60,7 @@ export function itemJobOf({ job, items }: BatchPlan, index: number): ItemJob {
 
 /** What the workflow is told of a record that is out of the agents' hands. */
 export function progressOf({ items }: BatchPlan, { index, seq }: ItemRef, record: ItemRecord): ItemProgress {
-  const { standing, reason, log, repair } = record as ItemRecord & { standing: Standing };
+  const { standing, reason, log, repair } = record as ItemRecord & { standing: ItemState };
   if (standing === 'repair') {
     const contends = repair?.conflicts.slice(0, MAX_CONTENDED_FILES).map((file) => digest(file).slice(0, 8));
     return { index, seq, standing, contends };
@@ -199,4 +200,36 @@ async function resultsOf(ledger: Ledger): Promise<string> {
   const file = await keepResults(ledger, 'results');
   if ((await fs.stat(file)).size <= MAX_INLINE_RESULTS_BYTES) return (await fs.readFile(file, 'utf8')).trimEnd();
   return `(${(await ledger.plan()).items.length} results, one JSON object a line, in ${file})`;
+}
+
+/**
+ * Takes an item from a host that was lost, by writing its next record. A record can be written once, so whatever that
+ * host has to say afterwards is refused. Whatever it said before counts, though the workflow never heard of it.
+ */
+export async function takeOverItem(batch: Batch, takeover: Takeover): Promise<TakenOver> {
+  const { index, seq: known, by, isCancelled } = takeover;
+  const { host, ledger, plan, remote } = batch;
+  let record = (await ledger.read({ index, seq: known })) ?? NEW_ITEM;
+  const { costUsd } = record;
+  let spend = NO_SPEND;
+  async function takenRecord(): Promise<ItemRecord> {
+    const { sessionId } = record;
+    const hasOpened = sessionId !== undefined && (await new SessionStore(host, sessionId).latest.get()) !== undefined;
+    const published = await remote?.publishedAs(itemName(ledger.batchId, index, record.moves?.length));
+    const outcome = { kind: 'host_lost', host: host.queue, hasOpened, published, isCancelled } as const;
+    const after = advanceItem(record, outcome, itemJobOf(plan, index)).record;
+    return { ...after, takenBy: by, costUsd: costUsd + spend.costUsd };
+  }
+
+  for (let seq = known; ; seq += 1) {
+    // The host may have been lost between an item's last record and the note that it is the last.
+    if (hasEnded(record)) await ledger.write({ index, seq }, record);
+    if (hasEnded(record)) return { index, seq, spend, standing: record.standing };
+    if (record.standing === 'ready') return { index, seq, spend, standing: 'ready' };
+    if (record.takenBy === by) return { index, seq, spend };
+    record = await ledger.once({ index, seq: seq + 1 }, takenRecord);
+    if (record.standing === 'in_session')
+      spend = addSpend(spend, await storedSpendOf(host, await familyOf(host, { id: record.sessionId ?? '' })));
+    if (record.takenBy === by && !isCancelled) ledger.store.notify(`Item ${index + 1} has moved: its host was lost.`);
+  }
 }

@@ -4,12 +4,10 @@ import { checkpointsOf } from '../../../agent/session/host';
 import type { ChildSpec } from '../../../agent/state/child-specs';
 import type { ItemStep } from '../../../core/batch-ports';
 import type { Check, Failure, ItemOutcome, ItemRecord, OutcomeOf } from '../../../core/item-record';
-import { originalsOf } from '../../../engines/checks/check-files';
-import { putBack } from '../../../engines/checks/put-back';
-import { whyCannotRun } from '../../../engines/checks/startup-failure';
+import { originalsOf, putBack } from '../../../engines/checks/check-files';
+import { startupFailureOf } from '../../../engines/checks/startup-failure';
 import { type CheckRun, objectionTo } from '../../../engines/checks/verdict';
-import type { Fields } from '../../../engines/templates/placeholders';
-import { fillShell, fillText } from '../../../engines/templates/template';
+import { type Fields, fillShell, fillText } from '../../../engines/templates/template';
 import { copyWorkspace } from '../../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../../platform/files/file-programs';
 import { coveredBy, setupOf, verifyOf } from '../checks/job-checks';
@@ -41,7 +39,7 @@ export interface ItemWorkspace {
 
 /** The outcome of a codemod that did not pass. */
 export function codemodFailed(run: CheckRun, template: string, fields: Fields, cwd: string): ItemOutcome {
-  const why = whyCannotRun(run, { script: fillText(template, fields), task: '', cwd, mayEdit: () => false });
+  const why = startupFailureOf(run, { script: fillText(template, fields), task: '', cwd, mayEdit: () => false })?.why;
   const failure = { reason: `codemod ${why ?? run.failure}.`, log: run.log };
   return why ? { kind: 'failed', failure } : { kind: 'codemod_ran', failure, hasWorked: false };
 }
@@ -96,7 +94,7 @@ export async function checkInPlace(
   baseline?: CheckRun,
 ): Promise<Failure | undefined> {
   const { store, journal, signal } = commands;
-  const checkpoints = await checkpointsOf(commands, root);
+  const checkpoints = await checkpointsOf(commands.host, commands.store.folder, root);
   const after = before && (await journal.once(batchKeys.checkedSnapshot(key), () => checkpoints.take(signal)));
   const changed = before && after ? (await checkpoints.changes(before, after)).map((change) => change.path) : [];
   const read = async (side: 'before' | 'after', file: string): Promise<Buffer | undefined> =>

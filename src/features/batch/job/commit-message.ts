@@ -1,8 +1,7 @@
 // The messages of a batch's commits. Their trailers say which batch and item each is.
 import { type Job, stagesOf } from '../../../core/job';
 import { clip, head, oneLine, tail } from '../../../core/text';
-import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/placeholders';
-import { fillText } from '../../../engines/templates/template';
+import { type Fields, fillText, keyOf, placeholdersIn } from '../../../engines/templates/template';
 import type { LoggedCommit } from '../../../platform/checkouts/repository';
 import { digest } from '../../../platform/files/digest';
 import { findCommit } from '../../../platform/git/commits';

@@ -9,8 +9,7 @@ import { oneLine } from '../../../core/text';
 import { decodeText } from '../../../platform/files/encoding';
 import { type Flaw, lineAt } from '../../../platform/files/flaw';
 import { absolutePath } from '../../../platform/files/paths';
-import { smallFile } from '../../../platform/files/regular-file';
-import { MB } from '../../../platform/files/size-limit';
+import { MB, readSmallFile } from '../../../platform/files/regular-file';
 import { readYaml, type Yaml } from '../../../platform/files/yaml';
 import { assertFewEnough } from './row';
 
@@ -36,7 +35,7 @@ const MOVE_THE_ITEMS = 'Move its items to a file, and name that as items.file.';
 
 /** Reads YAML, and so JSON too. */
 export async function readJobFile(file: string): Promise<Job> {
-  const text = await readText(file, MAX_JOB_MB, MOVE_THE_ITEMS);
+  const text = await readJobText(file, MAX_JOB_MB, MOVE_THE_ITEMS);
   const refusal = (problems: Flaw[]): UserError =>
     new UserError(problems.map(({ offset, message }) => `${file}:${lineAt(text, offset)}: ${message}`).join('\n'));
 
@@ -144,8 +143,8 @@ function offsetOf(keys: readonly PropertyKey[], document: Document): number {
 }
 
 /** A job file or an item list, in UTF-8 or in the encoding that its byte order mark names, with Unix line ends. */
-export async function readText(file: string, maxMb: number, advice: string): Promise<string> {
-  const bytes = await smallFile(file, maxMb * MB).catch((error: unknown) => {
+export async function readJobText(file: string, maxMb: number, advice: string): Promise<string> {
+  const bytes = await readSmallFile(file, maxMb * MB).catch((error: unknown) => {
     const code = codeOf(error);
     if (code === 'ENOENT') throw new UserError(`${file} does not exist.`);
     throw new UserError(code ? `${file} cannot be read: ${messageOf(error)}` : `${file} is not a regular file.`);

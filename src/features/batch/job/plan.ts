@@ -2,14 +2,13 @@ import { existsSync } from 'node:fs';
 import { UserError } from '../../../core/errors';
 import { type Job, stagesOf } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
-import { type Fields, keyOf, placeholdersIn } from '../../../engines/templates/placeholders';
 import { assertValuesStayText } from '../../../engines/templates/shell-safety';
-import { fillText } from '../../../engines/templates/template';
-import { assertGlobFits } from '../../../platform/files/glob-limits';
+import { type Fields, fillText, keyOf, placeholdersIn } from '../../../engines/templates/template';
+import { assertGlobFits } from '../../../platform/files/glob';
 import { absolutePath } from '../../../platform/files/paths';
 import { type ListedItem, ordered, type PlannedItem } from './order';
 import { assertFewColumns, type Cell, columnOf, DEPENDS_ON, type Row } from './row';
-import { readRows, type ListingContext } from './sources';
+import { type ListingContext, readRows } from './sources';
 
 /** The longest path. */
 const MAX_ITEM_CHARS = 4096;

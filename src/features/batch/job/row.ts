@@ -1,7 +1,7 @@
 import { UserError } from '../../../core/errors';
 import { MAX_ITEMS } from '../../../core/job';
 import { plural } from '../../../core/text';
-import { keyOf } from '../../../engines/templates/placeholders';
+import { keyOf } from '../../../engines/templates/template';
 
 export type Cell = string | readonly string[];
 

@@ -7,11 +7,11 @@ import { UserError } from '../../../core/errors';
 import { type Job, MAX_ITEMS } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
 import { lineAt } from '../../../platform/files/flaw';
-import { anchor, globMatcher } from '../../../platform/files/glob-pattern';
+import { anchor, globMatcher } from '../../../platform/files/glob';
 import { flawInJson } from '../../../platform/files/json';
 import { absolutePath } from '../../../platform/files/paths';
-import { MB } from '../../../platform/files/size-limit';
-import { readText } from './job-file';
+import { MB } from '../../../platform/files/regular-file';
+import { readJobText } from './job-file';
 import { assertFewEnough, type Cell, ITEM_LIMIT, type Row, rowOf } from './row';
 import { tableRows } from './table';
 
@@ -52,7 +52,7 @@ export async function readRows({ items }: Job, wanted: ReadonlySet<string>, cont
     return counted(source, STARTS_AS_JSON.test(text) ? jsonRows(source, text) : lineRows(source, text));
   }
   const file = absolutePath(cwd, items.file);
-  const text = await readText(file, MAX_LIST_MB, SPLIT_IT);
+  const text = await readJobText(file, MAX_LIST_MB, SPLIT_IT);
   assertFewLines(file, text);
   return counted(file, fileRows(file, text, wanted));
 }

@@ -17,10 +17,10 @@ import type { LoggedCommit } from '../../../platform/checkouts/repository';
 import type { Journal } from '../../../platform/store/journal';
 import {
   checksOf,
-  distinct,
+  distinctChecks,
   type FailedCheck,
   finalCheckOf,
-  identityOf,
+  checkIdOf,
   type JobChecks,
   verifyOf,
 } from '../checks/job-checks';
@@ -78,11 +78,11 @@ export class BranchCheck {
       if (!suspects && soFar.repairs.length > 0) return soFar;
       const known = await this.journal.read(batchKeys.branchProblems(tip));
       if (known) return this.result(known);
-      const asked = this.allChecks().filter((check) => suspects?.has(identityOf(check)) ?? true);
+      const asked = this.allChecks().filter((check) => suspects?.has(checkIdOf(check)) ?? true);
       const failing = await this.checks.failingOn(tip, asked, 'final');
       const problems = await this.blame(failing, commits);
       if (problems && !suspects) return this.result(await this.journal.write(batchKeys.branchProblems(tip), problems));
-      suspects = problems ? undefined : new Set(failing.map(({ check }) => identityOf(check)));
+      suspects = problems ? undefined : new Set(failing.map(({ check }) => checkIdOf(check)));
     }
   }
 
@@ -110,7 +110,7 @@ export class BranchCheck {
     const { check } = failed;
     const owner = commits.findIndex(({ index }) => {
       const own = index === undefined ? undefined : this.checkOf(index);
-      return own && identityOf(own) === identityOf(check);
+      return own && checkIdOf(own) === checkIdOf(check);
     });
     if (owner < 0 && (await this.checks.firstFailureOn(this.batch.plan.base, [check], 'final'))) return undefined;
     let [good, bad, first] = [Math.max(owner, 0) - 1, commits.length - 1, failed];
@@ -191,7 +191,7 @@ export class BranchCheck {
   private allChecks(): Check[] {
     const { job, items, earlier } = this.batch.plan;
     const own = items.map((_, index) => (this.isMerged(index) ? this.checkOf(index) : undefined));
-    return distinct([...own, ...(earlier?.checks ?? []), finalCheckOf(job)]);
+    return distinctChecks([...own, ...(earlier?.checks ?? []), finalCheckOf(job)]);
   }
 
   private checkOf(index: number): Check | undefined {

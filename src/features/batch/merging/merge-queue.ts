@@ -5,11 +5,11 @@ import type { ItemProgress } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
 import type { BrokenCheck, MergeOutcome } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';
+import { slug } from '../../../platform/checkouts/pool';
 import type { Landing } from '../../../platform/checkouts/repository';
-import { slug } from '../../../platform/checkouts/slug';
-import type { Work } from '../../../platform/git/commits';
+import type { CommitRange } from '../../../platform/git/commits';
 import type { Journal } from '../../../platform/store/journal';
-import { checksOf, distinct, type JobChecks, verifyOf } from '../checks/job-checks';
+import { checksOf, distinctChecks, type JobChecks, verifyOf } from '../checks/job-checks';
 import { itemJobOf, progressOf } from '../item/steps';
 import { itemOf, messageFor } from '../job/commit-message';
 import { type Batch, existingTipOf, isIsolated, type IsolatedBatch } from '../state/batches';
@@ -44,7 +44,8 @@ export async function mergeItems(batch: Batch, group: MergeRequest, signal: Abor
     signal,
     tip: () => existingTipOf(batch),
     land: (item, onto) => land(batch, checks, item, onto),
-    check: (commit, items, key) => checks.firstFailureOn(commit, distinct(items.flatMap((one) => one.checks)), key),
+    check: (commit, items, key) =>
+      checks.firstFailureOn(commit, distinctChecks(items.flatMap((one) => one.checks)), key),
     sign: (commits) => repository.signed(commits),
     move: (from, to) => (remote ?? repository).moveBranch(plan.branch, from, to, term),
   });
@@ -86,7 +87,7 @@ export interface MergeGroup<Candidate> {
   /** Runs the checks of those candidates on the commit. */
   check(commit: string, candidates: Candidate[], key: string): Promise<BrokenCheck | undefined>;
   /** The commits as they are to be on the branch, oldest first. */
-  sign(commits: Work): Promise<string[]>;
+  sign(commits: CommitRange): Promise<string[]>;
   /** False if someone else has moved the branch. */
   move(from: string, to: string): Promise<boolean>;
 }
@@ -160,7 +161,7 @@ export async function mergeGroup<Candidate>(group: MergeGroup<Candidate>): Promi
 export async function land(
   { repository, plan, ledger }: IsolatedBatch,
   checks: JobChecks,
-  { index, work }: { index: number; work: Work },
+  { index, work }: { index: number; work: CommitRange },
   onto: string,
 ): Promise<Landing> {
   const message = messageFor(plan, ledger.batchId, index);

@@ -68,7 +68,7 @@ async function acceptInPlace(submission: JobSubmission, commands: JobCommandRunn
     commands.end('sample-').then(() => removeLargeTree(folder)),
   );
   const isGuarded = (job.verify ?? job.finalCheck) !== undefined && !job.mayEditChecks?.includes('**');
-  const checkpoints = isGuarded ? await checkpointsOf(submission, root) : undefined;
+  const checkpoints = isGuarded ? await checkpointsOf(submission.host, submission.store.folder, root) : undefined;
   return { items, branch: null, originalTree: await checkpoints?.take(signal).catch(noSnapshot), warnings };
 }
 

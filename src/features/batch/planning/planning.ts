@@ -14,7 +14,7 @@ import { oneLine } from '../../../core/text';
 import { durationMs } from '../../../core/time';
 import { noPriceFor } from '../../../engines/model/profiles';
 import { type Batch, isIsolated, openBatch, tipOf } from '../state/batches';
-import { checkOut, refusingRemote } from '../state/clones';
+import { checkOutClone, refusingRemote } from '../state/clones';
 import { batchKeys } from '../state/journal-keys';
 import { type BatchPlan, checksName, Ledger } from '../state/ledger';
 import { acceptJob, type JobSubmission } from './acceptance';
@@ -73,7 +73,7 @@ async function draftPlan(host: Host, { store }: Ledger, request: PlanRequest, si
 
   const retry = 'retry' in input ? await retryOf(host, input, batchId) : undefined;
   const { cwd = '', environmentId: _, ...job } = 'retry' in input ? (retry as Retry).input : input;
-  const clone = job.repo === undefined ? undefined : await checkOut(host, job.repo, request, { from: job.base });
+  const clone = job.repo === undefined ? undefined : await checkOutClone(host, job.repo, request, { from: job.base });
   try {
     const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
     const spec = await commonSpecFor(host, store, runId, { ...job, ...place }, signal);
@@ -150,7 +150,7 @@ export async function joinBatch(host: Host, batchId: string, signal: AbortSignal
   const { job, runId, base, baseRef } = await ledger.plan();
   try {
     const start = { from: baseRef, planned: base };
-    const { cwd } = await refusingRemote(checkOut(host, job.repo ?? '', { runId, batchId }, start));
+    const { cwd } = await refusingRemote(checkOutClone(host, job.repo ?? '', { runId, batchId }, start));
     await ledger.keepSpecOf(host.queue, await commonSpecFor(host, ledger.store, runId, { ...job, cwd }, signal));
   } catch (error) {
     if (error instanceof UserError) ledger.store.notify(`The host ${host.queue} takes no items. ${error.message}`);

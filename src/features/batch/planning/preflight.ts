@@ -7,10 +7,9 @@ import { succeeds, UserError } from '../../../core/errors';
 import type { Check } from '../../../core/item-record';
 import { type Job, stagesOf } from '../../../core/job';
 import { oneLine } from '../../../core/text';
-import { isCheckFile } from '../../../engines/checks/check-files';
+import { isCheckFile, putBack } from '../../../engines/checks/check-files';
 import type { TreeRun } from '../../../engines/checks/check-runner';
-import { putBack } from '../../../engines/checks/put-back';
-import { whyCannotRun } from '../../../engines/checks/startup-failure';
+import { startupFailureOf } from '../../../engines/checks/startup-failure';
 import { fillText } from '../../../engines/templates/template';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { copyWorkspace } from '../../../platform/checkouts/workspace-copy';
@@ -50,7 +49,7 @@ export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sa
     const mayEdit = coveredBy(sample.cwd, job.mayEditChecks, fields);
     const why = run.isSetupAtFault
       ? `setup ${run.failure}`
-      : whyCannotRun(run, { script: verify?.text ?? '', task, cwd: run.cwd ?? sample.cwd, mayEdit });
+      : startupFailureOf(run, { script: verify?.text ?? '', task, cwd: run.cwd ?? sample.cwd, mayEdit })?.why;
     if (why === undefined) return verify && run.failure === undefined ? warningsAbout(item, verify, run, sample) : [];
     const what = run.isSetupAtFault ? why : `verify ${why}`;
     refusal ??= withLog(`${what}, tried for ${oneLine(item.item)}. Nothing was spent.`, run);
@@ -97,7 +96,7 @@ export async function tryHooks(
   const onFiles = await checks.hooksOn(base, message, fields, 'pre-commit');
   const run = onFiles && (await sample.run(onFiles, []));
   if (run?.failure === undefined) return [];
-  const why = whyCannotRun(run, { script: '', task: '', cwd: checks.cwd, mayEdit: () => false });
+  const why = startupFailureOf(run, { script: '', task: '', cwd: checks.cwd, mayEdit: () => false })?.why;
   if (why) throw withLog(`Your pre-commit hook ${why}. Nothing was spent.`, run);
   return [`Your pre-commit hook ${run.failure} before any work. An item is merged only if it passes.`];
 }

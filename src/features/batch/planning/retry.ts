@@ -5,7 +5,7 @@ import type { Check, EndedRecord } from '../../../core/item-record';
 import type { Job, JobInput } from '../../../core/job';
 import { tail } from '../../../core/text';
 import type { Storage } from '../../../platform/store/storage';
-import { distinct, verifyOf } from '../checks/job-checks';
+import { distinctChecks, verifyOf } from '../checks/job-checks';
 import { identityOfItem, type PlannedItem } from '../job/order';
 import { batchKeys } from '../state/journal-keys';
 import { type BatchPlan, Ledger } from '../state/ledger';
@@ -59,7 +59,7 @@ export async function retryOf(storage: Storage, request: RetryInput, batchId: st
       assertOnlyRetry(await ledger.store.journal.write(batchKeys.retriedAs, batchId));
       return {
         guidance: items.map(({ item }) => [failures.get(identityOfItem(item)), guidance].filter(Boolean).join('\n\n')),
-        earlier: { items: [...succeeded], checks: distinct(checks) },
+        earlier: { items: [...succeeded], checks: distinctChecks(checks) },
       };
     },
   };

@@ -3,7 +3,7 @@ import type { Environment } from '../../../core/environment';
 import { UserError } from '../../../core/errors';
 import { Checkpoints } from '../../../platform/checkpoints/checkpoints';
 import { Environments } from '../../../platform/commands/environment';
-import { longhaulHome } from '../../../platform/configuration/home';
+import { longhaulHome } from '../../../platform/configuration/variables';
 import { findCommit } from '../../../platform/git/commits';
 import { Git, GitFailed } from '../../../platform/git/git';
 import { startOf } from '../job/commit-message';
@@ -46,17 +46,15 @@ async function findBranch(
   branch: string,
   env: Environment,
 ): Promise<{ git: Git; tip: string | undefined; where: string }> {
-  // The user's own settings may say that a repository of another owner is safe.
-  const program = Git.on(env).with({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME });
   if (job.repo !== undefined) {
     const home = longhaulHome(env);
     const { remote } = await cloneOf({ home, environments: new Environments(home, env) }, job.repo, { runId, batchId });
-    return { git: program.git.with({}, remote.folder), tip: await remote.tipOf(branch), where: job.repo };
+    return { git: Git.withUserConfig(env, remote.folder), tip: await remote.tipOf(branch), where: job.repo };
   }
   // A subagent that started the batch may have had a worktree, which is gone once it has ended.
   const where = existsSync(spec.root) ? spec.root : spec.heritage.lineage.projectRoot;
   assertIsHere(where);
-  const git = program.git.with({}, where);
+  const git = Git.withUserConfig(env, where);
   const tip = await findCommit(git, `refs/heads/${branch}`).catch((error: unknown) => {
     if (!(error instanceof GitFailed)) throw error;
     throw new UserError(`The repository in ${where} cannot be read: ${error.message}`);

@@ -29,7 +29,7 @@ function escaped(text: string): string {
 }
 
 /** Nothing, unless `address` is on the web: other schemes can run code or start programs. */
-export function webUiLink(address: string | undefined): Markup | undefined {
+export function webUiAnchor(address: string | undefined): Markup | undefined {
   if (address === undefined || !URL.canParse(address)) return undefined;
   const { protocol, href } = new URL(address);
   if (protocol !== 'http:' && protocol !== 'https:') return undefined;
@@ -63,7 +63,7 @@ function kindOf(line: string, previous: DiffLineKind | undefined): DiffLineKind 
 
 const DOLLARS = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'USD' });
 
-export function dollars(usd: number): string {
+export function currency(usd: number): string {
   return usd > 0 && usd < 0.005 ? '<$0.01' : DOLLARS.format(usd);
 }
 

@@ -4,7 +4,7 @@ import { clip, plural } from '../../../core/text';
 import { type FailureGroup, groupAlike, plainLog } from '../checks/failure-groups';
 import { BLOCK_ROWS, SCRIPT, STYLE } from './assets';
 import type { ReportData, ReportItem } from './data';
-import { colouredDiff, dollars, figure, markup, Markup, webUiLink } from './markup';
+import { colouredDiff, currency, figure, markup, Markup, webUiAnchor } from './markup';
 
 const GROUPS_IN_VIEW = 8;
 const NAMES_IN_VIEW = 3;
@@ -59,10 +59,10 @@ function summary(data: ReportData): Markup {
   const ended = items.filter(({ status }) => status !== 'pending');
   const cost = data.costUsd ?? costOf(items);
   return markup`<header>
-<p class="batch"><span>Longhaul batch <code>${data.batchId}</code></span>${webUiLink(data.link)}</p>
+<p class="batch"><span>Longhaul batch <code>${data.batchId}</code></span>${webUiAnchor(data.link)}</p>
 <div class="verdict">
 <h1>${headline(data)}</h1>
-<p class="cost"><b>${dollars(cost)}</b> spent${ended.length > 0 && `, ${dollars(costOf(ended) / ended.length)} an item`}</p>
+<p class="cost"><b>${currency(cost)}</b> spent${ended.length > 0 && `, ${currency(costOf(ended) / ended.length)} an item`}</p>
 </div>
 <div class="bar" aria-hidden="true">${counts.map(({ status }) => markup`<i class="${status}"></i>`)}</div>
 <ul class="counts">${counts.map(({ status, count }) => markup`<li class="status ${status}"><b>${figure(count)}</b> ${status}</li>`)}</ul>
@@ -83,7 +83,7 @@ function attention(groups: readonly ItemGroup[]): Markup | undefined {
   const cards = groups.map(card);
   const rest = cards.slice(GROUPS_IN_VIEW);
   return markup`<section>
-<h2>What needs you <small>${plural(items.length, 'item')} in ${plural(groups.length, 'group')}, ${dollars(costOf(items))}</small></h2>
+<h2>What needs you <small>${plural(items.length, 'item')} in ${plural(groups.length, 'group')}, ${currency(costOf(items))}</small></h2>
 <div class="panel">${cards.slice(0, GROUPS_IN_VIEW)}
 ${rest.length > 0 && markup`<details class="more"><summary>${plural(rest.length, 'more group')}</summary>${rest}</details>`}
 </div>
@@ -151,9 +151,9 @@ function row(item: ReportItem, group?: number, opensGroup = false): Markup {
     diff && part('Diff', 'diff', colouredDiff(diff)),
   ];
   return markup`<div class="item" data-status="${status}" data-group="${group}"${opensGroup && markup` id="group-${group}"`}>
-<details><summary><span class="status ${status}">${status}</span><b class="name">${item.item}</b><span class="why"><span class="reason">${item.reason}</span>${baseline === 'failing' && markup` <span class="tag">already failing</span>`}</span><span class="price">${dollars(item.costUsd)}</span></summary>
+<details><summary><span class="status ${status}">${status}</span><b class="name">${item.item}</b><span class="why"><span class="reason">${item.reason}</span>${baseline === 'failing' && markup` <span class="tag">already failing</span>`}</span><span class="price">${currency(item.costUsd)}</span></summary>
 <div class="detail">${ref && markup`<p>The unmerged work is in <code>${ref}</code></p>`}${baseline && markup`<p>The check was ${baseline} before any work was done.</p>`}${parts.some(Boolean) ? parts : markup`<p>There is no answer, diff or check log.</p>`}</div>
-</details>${webUiLink(item.link)}</div>`;
+</details>${webUiAnchor(item.link)}</div>`;
 }
 
 function part(title: string, kind: string, content: string | Markup): Markup {

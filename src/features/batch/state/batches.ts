@@ -5,7 +5,7 @@ import type { KeptWork } from '../../../core/item-record';
 import { oneLine } from '../../../core/text';
 import type { Remote } from '../../../platform/checkouts/remote';
 import type { Repository } from '../../../platform/checkouts/repository';
-import type { Work } from '../../../platform/git/commits';
+import type { CommitRange } from '../../../platform/git/commits';
 import type { Storage } from '../../../platform/store/storage';
 import { startOf } from '../job/commit-message';
 import { cloneOf } from './clones';
@@ -48,7 +48,11 @@ export async function existingTipOf(batch: IsolatedBatch): Promise<string> {
 }
 
 /** Puts work that is not on the branch under a ref beside it. */
-export async function keepWork({ repository, remote }: IsolatedBatch, name: string, work: Work): Promise<KeptWork> {
+export async function keepWork(
+  { repository, remote }: IsolatedBatch,
+  name: string,
+  work: CommitRange,
+): Promise<KeptWork> {
   return remote ? remote.publish(name, work) : { work, ref: await repository.keep(name, work) };
 }
 

@@ -28,7 +28,7 @@ export async function cloneOf({ home, environments }: CloningHost, url: string, 
 export type CheckedOutClone = Clone & { base: string; cwd: string; remove: () => Promise<void> };
 
 /** Checks out the commit that a batch starts from, which is the newest of `from` unless the plan has one. */
-export async function checkOut(
+export async function checkOutClone(
   host: CloningHost,
   url: string,
   run: BatchRun,

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { fillGlob, fillShell, fillText } from '../../../../src/engines/templates/template';
-import { anchor, globMatcher } from '../../../../src/platform/files/glob-pattern';
+import { anchor, globMatcher } from '../../../../src/platform/files/glob';
 import { scratch } from '../../../support/scratch';
 import { plan, userError } from './planning';
 

@@ -1,5 +1,5 @@
 import type Anthropic from '@anthropic-ai/sdk';
-import { type Entry, type Part, type Undoable, undoableIn, type Words } from '../../agent/state/entries';
+import { type Entry, type Part, type Undoable, undoableIn, type NewText } from '../../agent/state/entries';
 import { SessionStore } from '../../agent/state/session-store';
 import { UserError } from '../../core/errors';
 import type { Position } from '../../core/ports';
@@ -7,7 +7,7 @@ import { meaningOf } from '../../engines/model/model';
 import { placeOf, type Storage } from '../../platform/store/storage';
 
 /** One entry of a session's transcript. */
-export interface Moment extends Position {
+export interface TimelineEntry extends Position {
   /** How many turns had been taken. */
   readonly turn: number;
   /** A run, a fork or a rewound conversation begins here. */
@@ -24,14 +24,14 @@ export interface Moment extends Position {
 export class Timeline {
   private constructor(
     private readonly storage: Storage,
-    readonly moments: readonly Moment[],
+    readonly moments: readonly TimelineEntry[],
   ) {}
 
   static async of(storage: Storage, sessionId: string): Promise<Timeline> {
     const head = await new SessionStore(storage, sessionId).latest.get();
     if (!head) throw new UserError(`There is no session ${sessionId} in ${placeOf(storage)}.`);
     // No entry is held on to, since together they may not fit in memory. An epoch states its turn, and an answer adds one.
-    const steps: (Omit<Moment, 'turn'> & { stated?: number; added: number })[] = [];
+    const steps: (Omit<TimelineEntry, 'turn'> & { stated?: number; added: number })[] = [];
     for (let at: Position | undefined = { sessionId, head }; at;) {
       const position: Position = at;
       const entry = await new SessionStore(storage, position.sessionId).transcript.get(position.head);
@@ -60,7 +60,7 @@ export class Timeline {
   }
 
   /** The first moment at which `turn` is complete. Turn 0 is the start. */
-  endOf(turn: number): Moment {
+  endOf(turn: number): TimelineEntry {
     const moment = this.moments.find((one) => one.turn === turn && one.isSettled);
     if (!moment) throw new UserError(`There is no turn ${turn}. The turns are 0, the start, to ${this.lastTurn}.`);
     return moment;
@@ -114,7 +114,7 @@ export async function* linesOf(storage: Storage, id: string): AsyncGenerator<Lin
 }
 
 /** An epoch repeats what came before it. Of a start, only the prompt is new, unless it was already waiting. */
-function wordsIn(entry: Exclude<Entry, { kind: 'answer' }>, unanswered: string | undefined): readonly Words[] {
+function wordsIn(entry: Exclude<Entry, { kind: 'answer' }>, unanswered: string | undefined): readonly NewText[] {
   if (entry.kind === 'input') return entry.prose;
   const { change, snapshot } = entry;
   if (change.cause === 'compaction') {

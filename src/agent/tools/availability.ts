@@ -3,18 +3,18 @@
 import type { ToolState } from '../../core/effects';
 import { matching } from '../../engines/hooks/hook';
 import type { McpServer } from '../../engines/mcp/config';
-import { judge } from '../../engines/permissions/judge';
+import { decidePermission } from '../../engines/permissions/decide';
 import { hiddenTools, type Policy } from '../../engines/permissions/policy';
 import { compileRules, coversCall } from '../../engines/permissions/rules';
 import { matchesWildcard } from '../../platform/shell/wildcard';
 import type { Setup } from '../state/entries';
-import { type Call, type Refusal, requestOf } from './tool-registry';
+import { type ToolCall, type Refusal, requestOf } from './tool-registry';
 
-export type Outfit = Pick<Setup, 'allowlists' | 'places' | 'settings' | 'mcpServers' | 'policy'>;
+export type ToolLimits = Pick<Setup, 'allowlists' | 'places' | 'settings' | 'mcpServers' | 'policy'>;
 type Allowlists = Setup['allowlists'];
 
 /** Whether an agent's list of tools, a flag or a setting keeps a tool from the session. */
-export function isWithheld(setup: Outfit, name: string): boolean {
+export function isWithheld(setup: ToolLimits, name: string): boolean {
   const { allowlists, places, settings } = setup;
   if (name === 'ToolSearch') return serversOf(setup).length === 0;
   if (name === 'ExitPlanMode') return false;
@@ -25,7 +25,7 @@ export function isWithheld(setup: Outfit, name: string): boolean {
 }
 
 /** A server none of whose tools the session may have is never started. */
-export function serversOf({ mcpServers, allowlists, policy }: Outfit): McpServer[] {
+export function serversOf({ mcpServers, allowlists, policy }: ToolLimits): McpServer[] {
   return mcpServers.filter(({ name }) => {
     const prefix = `mcp__${name}__`;
     const admits = (list: readonly string[]): boolean =>
@@ -35,7 +35,7 @@ export function serversOf({ mcpServers, allowlists, policy }: Outfit): McpServer
 }
 
 /** An entry such as `Bash(git *)` gives a tool only for the calls that it would allow as a rule. */
-export async function isWithinTools(setup: Outfit, call: Call, cwd: string): Promise<boolean> {
+export async function isWithinTools(setup: ToolLimits, call: ToolCall, cwd: string): Promise<boolean> {
   const { allowlists, policy } = setup;
   const request = requestOf(call);
   const { tool, access } = request;
@@ -45,7 +45,7 @@ export async function isWithinTools(setup: Outfit, call: Call, cwd: string): Pro
     if (allow.length === 0 || allow.some((entry) => !entry.includes('('))) continue;
     const { root, userHome } = policy;
     const { rules } = await compileRules({ allow }, 'tools', { roots: [root], userHome, base: root });
-    const { behaviour } = await judge(request, { ...policy, rules }, { cwd, mode: 'default' });
+    const { behaviour } = await decidePermission(request, { ...policy, rules }, { cwd, mode: 'default' });
     if (behaviour !== 'allow' || (access.kind === 'named' && !rules.some((rule) => coversCall(rule, request))))
       return false;
   }
@@ -84,8 +84,8 @@ export function hasToolHooks(setup: Setup, tool?: string): boolean {
  * The runtime does some things outside any tool call, such as a skill's inline command or a batch's check, and then
  * asks no hook and no person. So the call that does the same must need neither. Says why not, if it does.
  */
-export async function objectionTo(
-  call: Call | Refusal,
+export async function objectionToCall(
+  call: ToolCall | Refusal,
   setup: Setup,
   policy: Policy,
   { cwd, mode }: Pick<ToolState, 'cwd' | 'mode'>,
@@ -94,6 +94,6 @@ export async function objectionTo(
   const { name } = call.tool;
   if (hasToolHooks(setup, name)) return `A hook watches ${name}.`;
   if (!(await isWithinTools(setup, call, cwd))) return `This agent's tools do not cover that use of ${name}.`;
-  const { behaviour, why } = await judge(requestOf(call), policy, { cwd, mode });
+  const { behaviour, why } = await decidePermission(requestOf(call), policy, { cwd, mode });
   return behaviour === 'allow' ? undefined : why;
 }

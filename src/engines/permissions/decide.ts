@@ -1,11 +1,11 @@
-import type { Mode } from '../../core/modes';
+import type { Mode } from '../../core/session-api';
 import { oneLine } from '../../core/text';
 import { sandboxObjection } from '../../platform/sandbox/path-rules';
 import { proveReadOnly } from '../../platform/shell/read-only';
 import { pathGrant, pathObjections } from './path-checks';
 import { coversEither, type PathUse, pathUsesOfCall } from './path-uses';
 import { type PermissionContext, type Policy, withRules, workingRoots } from './policy';
-import type { Access, Decision, Grounds, PermissionGrant, PermissionObjection, Request } from './request';
+import type { Access, Decision, Rationale, PermissionGrant, PermissionObjection, Request } from './request';
 import { readRule } from './rule-syntax';
 import { compileRules, coversCall, granted, grantedBy, hostOf, ruledOut, ungranted } from './rules';
 import { gitObjections, shellGrant, shellObjections } from './shell-checks';
@@ -18,7 +18,7 @@ export interface CallSituation {
 }
 
 /** Objections come first, and nothing overrides one. Only a call that meets none can be allowed. */
-export async function judge(request: Request, policy: Policy, situation: CallSituation): Promise<Decision> {
+export async function decidePermission(request: Request, policy: Policy, situation: CallSituation): Promise<Decision> {
   const { cwd, hookSays } = situation;
   const isBarred = situation.mode === 'bypassPermissions' && policy.switches.disableBypassPermissionsMode;
   const mode = isBarred ? 'default' : situation.mode;
@@ -102,7 +102,7 @@ async function grantFor(request: Request, pathUses: PathUse[], context: Permissi
 }
 
 /** A question that only a person may answer, or a denial where nobody may be asked. */
-function ask(reason: Grounds, { mode, policy }: PermissionContext): Decision {
+function ask(reason: Rationale, { mode, policy }: PermissionContext): Decision {
   const file = policy.switches.denyInsteadOfPrompting;
   if (mode !== 'dontAsk' && !file) return { ...reason, behaviour: 'ask', mayClassify: false };
   const cause = file ? `${file} sets denyInsteadOfPrompting` : 'the mode is dontAsk';
@@ -153,7 +153,7 @@ export async function missingRules(
 ): Promise<string[] | undefined> {
   const origin = { scope: 'flags', source: 'allowedTools', base: policy.root, isTrusted: true } as const;
   const decideWith = async (allow: string[]): Promise<Decision> =>
-    judge(request, (await withRules(policy, { allow }, origin)).policy, situation);
+    decidePermission(request, (await withRules(policy, { allow }, origin)).policy, situation);
 
   for (const rules: string[] = []; rules.length <= MAX_RULES;) {
     const { behaviour, missingRule } = await decideWith(rules);

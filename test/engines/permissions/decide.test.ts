@@ -1,7 +1,7 @@
-import { MODES } from '../../../src/core/modes';
-import { meetsCondition } from '../../../src/engines/permissions/judge';
+import { MODES } from '../../../src/core/session-api';
+import { meetsCondition } from '../../../src/engines/permissions/decide';
 import { isHostNamed } from '../../../src/engines/permissions/rules';
-import { bash, call, court, fetchOf, read, unknown, write } from './court';
+import { bash, call, permissionFixture, fetchOf, read, unknown, write } from './fixture';
 
 test.each([
   ['default', 'allow allow ask ask ask ask'],
@@ -13,11 +13,11 @@ test.each([
 ] as const)('%s answers a note, a read, an edit, a command, an unknown tool and a plan: %s', async (mode, expected) => {
   const calls = [call('TodoWrite', { kind: 'harmless' }), read('a.txt'), write('a.txt'), 'make', unknown('Deploy')];
   const plan = call('ExitPlanMode', { kind: 'unknown', isReadOnly: true });
-  expect((await (await court()).verdicts([...calls, plan], { mode })).join(' ')).toBe(expected);
+  expect((await (await permissionFixture()).verdicts([...calls, plan], { mode })).join(' ')).toBe(expected);
 });
 
 test('deny beats ask beats allow, whatever the file, and a decision names its rule and file', async () => {
-  const { decide, path } = await court({
+  const { decide, path } = await permissionFixture({
     managed: { allow: ['Bash(git *)'] },
     project: { ask: ['Bash(git push *)'] },
     user: { deny: ['Bash(* --force *)'] },
@@ -30,7 +30,7 @@ test('deny beats ask beats allow, whatever the file, and a decision names its ru
 });
 
 test("a hook's allow answers an open question, but lifts no rule and not plan mode", async () => {
-  const { verdict, verdicts } = await court({ user: { deny: ['Bash(touch *)'], ask: ['Bash(rm *)'] } });
+  const { verdict, verdicts } = await permissionFixture({ user: { deny: ['Bash(touch *)'], ask: ['Bash(rm *)'] } });
   const commands = ['mkdir a', 'rm a', 'touch a', '$x a'];
   expect(await verdicts(commands, { hookSays: 'allow' })).toEqual(['allow', 'ask', 'deny', 'ask']);
   expect(await verdict('mkdir a', { hookSays: 'allow', mode: 'plan' })).toBe('deny');
@@ -38,32 +38,32 @@ test("a hook's allow answers an open question, but lifts no rule and not plan mo
 });
 
 test('plan mode denies what a rule allows', async () => {
-  const { verdicts } = await court({ user: { allow: ['Bash', 'Edit'] } });
+  const { verdicts } = await permissionFixture({ user: { allow: ['Bash', 'Edit'] } });
   expect(await verdicts(['make', write('a.txt'), 'git log'], { mode: 'plan' })).toEqual(['deny', 'deny', 'allow']);
 });
 
 test('the classifier gets only what no rule decided, and only in auto', async () => {
-  const { decide } = await court({ user: { deny: ['Read(.env)'], ask: ['Bash(rm *)'] } });
+  const { decide } = await permissionFixture({ user: { deny: ['Read(.env)'], ask: ['Bash(rm *)'] } });
   const auto = { mode: 'auto' } as const;
   expect(await decide('make', auto)).toMatchObject({ behaviour: 'ask', mayClassify: true });
-  expect(await (await court()).decide('$x', auto)).toMatchObject({ behaviour: 'ask', mayClassify: true });
+  expect(await (await permissionFixture()).decide('$x', auto)).toMatchObject({ behaviour: 'ask', mayClassify: true });
   const closed = await Promise.all([
     decide('make'),
     decide('make', { ...auto, hookSays: 'ask' }),
     decide('rm a', auto),
     decide('touch .git/x', auto),
-    court({ user: { deny: ['Read(.env)'] } }).then((other) => other.decide('$x', auto)),
+    permissionFixture({ user: { deny: ['Read(.env)'] } }).then((other) => other.decide('$x', auto)),
   ]);
   expect(closed).toMatchObject(Array.from(closed, () => ({ behaviour: 'ask', mayClassify: false })));
 });
 
 test('denyInsteadOfPrompting turns a question into a denial that says why', async () => {
-  const decision = await (await court({ user: { denyInsteadOfPrompting: true } })).decide('make');
+  const decision = await (await permissionFixture({ user: { denyInsteadOfPrompting: true } })).decide('make');
   expect(decision).toMatchObject({ behaviour: 'deny', why: expect.stringContaining('sets denyInsteadOfPrompting') });
 });
 
 test('where bypassPermissions is disabled, a later switch to it gains nothing', async () => {
-  const { verdict } = await court({ managed: { disableBypassPermissionsMode: 'disable' } });
+  const { verdict } = await permissionFixture({ managed: { disableBypassPermissionsMode: 'disable' } });
   expect(await verdict('make', { mode: 'bypassPermissions' })).toBe('ask');
 });
 
@@ -80,25 +80,29 @@ test.each([
   ['example.com', 'deny'],
 ])('fetching %s gets %s', async (url, expected) => {
   const allow = ['Example.com', '*.docs.dev', 'wiki.*', 'bücher.de'].map((host) => `WebFetch(domain:${host})`);
-  const { verdict } = await court({ user: { allow, deny: ['WebFetch(domain:bad.docs.dev)'] } });
+  const { verdict } = await permissionFixture({ user: { allow, deny: ['WebFetch(domain:bad.docs.dev)'] } });
   expect(await verdict(fetchOf(url))).toBe(expected);
 });
 
 test('a host is named only by a rule without a wildcard', async () => {
-  const { policy } = await court({ user: { allow: ['WebFetch', 'WebFetch(domain:*)', 'WebFetch(domain:[::1])'] } });
+  const { policy } = await permissionFixture({
+    user: { allow: ['WebFetch', 'WebFetch(domain:*)', 'WebFetch(domain:[::1])'] },
+  });
   expect(['[::1]', 'localhost'].map((host) => isHostNamed(policy, host))).toEqual([true, false]);
 });
 
 test('MCP rules name a server, a tool, a pattern or a parameter', async () => {
   const allow = ['mcp__db', 'mcp__gh__get_*', 'mcp__fs__read', 'mcp__*'];
-  const { verdicts } = await court({ user: { allow, deny: ['mcp__db__drop', 'mcp__db__query(stage:prod*)'] } });
+  const { verdicts } = await permissionFixture({
+    user: { allow, deny: ['mcp__db__drop', 'mcp__db__query(stage:prod*)'] },
+  });
   const tools = ['db__query', 'gh__get_issue', 'fs__read', 'dbx__query', 'fs__read_all', 'db__drop'];
   const calls = [...tools.map((tool) => unknown(`mcp__${tool}`)), unknown('mcp__db__query', { stage: 'production' })];
   expect((await verdicts(calls)).join(' ')).toBe('allow allow allow ask ask deny deny');
 });
 
 test('agents and skills run unless a rule names them', async () => {
-  const { verdicts } = await court({
+  const { verdicts } = await permissionFixture({
     user: { deny: ['Task(Explore)', 'Agent(model:opus)', 'Skill(ops:ship)'], ask: ['Skill(db drop *)'] },
   });
   const agent = (name: string, input = {}) => call('Agent', { kind: 'named', name }, input);
@@ -110,13 +114,15 @@ test('agents and skills run unless a rule names them', async () => {
 });
 
 test.each(MODES)('a bare deny rule holds in %s', async (mode) => {
-  const { verdicts } = await court({ flags: { allowedTools: ['Bash,Write'], disallowedTools: ['Edit TodoWrite'] } });
+  const { verdicts } = await permissionFixture({
+    flags: { allowedTools: ['Bash,Write'], disallowedTools: ['Edit TodoWrite'] },
+  });
   const calls = [write('a'), 'echo a > b', call('TodoWrite', { kind: 'harmless' })];
   expect(await verdicts(calls, { mode })).toEqual(['deny', 'deny', 'deny']);
 });
 
 test("a hook's condition is met by what the rule would ask about", async () => {
-  const { policy, cwd } = await court();
+  const { policy, cwd } = await permissionFixture();
   const met = await Promise.all([
     meetsCondition('Bash(git *)', bash('ls && git push'), policy, cwd),
     meetsCondition('Bash(git *)', bash('$x push'), policy, cwd),

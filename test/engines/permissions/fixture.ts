@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Flags, loadLayers } from '../../../src/agent/settings/layers';
-import { judge, type CallSituation } from '../../../src/engines/permissions/judge';
+import { decidePermission, type CallSituation } from '../../../src/engines/permissions/decide';
 import { type Policy, policyOf } from '../../../src/engines/permissions/policy';
 import type { Access, Request } from '../../../src/engines/permissions/request';
 import { loadShellParser, type ShellParser } from '../../../src/platform/shell/parser';
@@ -35,7 +35,7 @@ export interface Setting {
 }
 
 /** A workspace, a home folder and their settings on disk, with the policy that a session there would get. */
-export async function court({
+export async function permissionFixture({
   user,
   project,
   local,
@@ -78,7 +78,11 @@ export async function court({
   const policy = JSON.parse(JSON.stringify(made.policy)) as Policy;
 
   const decide = (request: Request | string, situation: Partial<CallSituation> = {}) =>
-    judge(typeof request === 'string' ? bash(request) : request, policy, { cwd, mode: policy.mode, ...situation });
+    decidePermission(typeof request === 'string' ? bash(request) : request, policy, {
+      cwd,
+      mode: policy.mode,
+      ...situation,
+    });
   const verdict = async (request: Request | string, situation?: Partial<CallSituation>) =>
     (await decide(request, situation)).behaviour;
   const verdicts = (requests: (Request | string)[], situation?: Partial<CallSituation>) =>

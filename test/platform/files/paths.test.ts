@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { realPath, trace } from '../../../src/platform/files/real-paths';
+import { realPath, trace } from '../../../src/platform/files/paths';
 import { scratch } from '../../support/scratch';
 
 test.each([

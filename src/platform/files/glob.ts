@@ -1,6 +1,44 @@
+import path from 'node:path';
 import vm from 'node:vm';
+import picomatch from 'picomatch';
 import { codeOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
+import { absolutePath } from './paths';
+
+const WILDCARD = /[*?[{\\]|[@+!]\(/;
+/** Parentheses as in `app/(shop)/`, which picomatch would take for a group. */
+const PLAIN_PARENTHESES = /(?<![@?+*!\\])\(([^()|]*)\)/g;
+
+/** Moves the plain folders at the start of a glob into the folder to search, so that the folder says where it reaches. */
+export function anchor(folder: string, glob: string): { folder: string; glob: string } {
+  const parts = glob.replace(/\/$/, '/**').split('/');
+  if (parts.length === 1 || glob.startsWith('!')) return { folder, glob };
+  const plain = parts.findIndex((part, i) => WILDCARD.test(part) || i === parts.length - 1);
+  const base = parts.slice(0, plain).map((part) => `${part}/`);
+  return { folder: absolutePath(folder, base.join('')), glob: `./${parts.slice(plain).join('/')}` };
+}
+
+/**
+ * Tests the absolute paths of files under `folder`. As in .gitignore, a glob without a slash matches at any depth.
+ * ripgrep's own --glob is of no use here, since it brings back every ignored file that it matches.
+ */
+export function globMatcher(folder: string, glob: string): (file: string) => boolean {
+  assertGlobFits(glob);
+  if (glob.startsWith('!') && !glob.startsWith('!(')) {
+    const excluded = [glob.slice(1), `${glob.slice(1).replace(/\/$/, '')}/**`].map((one) => globMatcher(folder, one));
+    return (file) => !excluded.some((matches) => matches(file));
+  }
+  const pattern = (glob.includes('/') ? glob : `**/${glob}`).replace(PLAIN_PARENTHESES, '\\($1\\)');
+  const matches = withinTime(glob, compileGlob(pattern, { dot: true, posix: true }));
+  return (file) => matches(path.relative(folder, file) || path.basename(file));
+}
+
+/** Use this and never picomatch itself, which miscounts a long run of backslashes and loops for ever if one ends a glob. */
+export function compileGlob(globs: string | string[], options: picomatch.PicomatchOptions): (file: string) => boolean {
+  const spelled = [globs].flat().map((glob) => glob.replaceAll(/\\{3,}/g, (run) => run.replaceAll('\\\\', '\\x5c')));
+  const matches = picomatch(spelled, options);
+  return (file) => matches(file);
+}
 
 /** The longest path. */
 const MAX_GLOB_CHARS = 4096;
@@ -33,7 +71,7 @@ export function assertGlobFits(glob: string): void {
 }
 
 /** No count of stars or braces tells every slow glob, and only `vm` can interrupt a regular expression. */
-export function withinTime(glob: string, matches: (file: string) => boolean): (file: string) => boolean {
+function withinTime(glob: string, matches: (file: string) => boolean): (file: string) => boolean {
   const choices = glob.replaceAll(/(?<=^|\/)\*\*(?=\/|$)/g, '').match(/\*+|\{/g)?.length ?? 0;
   if (glob.length <= PLAIN.chars && choices <= PLAIN.choices && !/(?<!\\)\(/.test(glob)) return matches;
   const { script, context } = (stopwatch ??= { script: new vm.Script('match()'), context: vm.createContext() });

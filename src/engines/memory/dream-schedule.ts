@@ -17,7 +17,7 @@ interface Dated {
 export interface EndedSession extends Dated, Position {}
 
 /** When a project's sessions ended and its dreams began. */
-export class Diary {
+export class DreamSchedule {
   private readonly records: FileRecords;
 
   constructor({ state, project }: Memory) {
