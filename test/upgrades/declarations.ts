@@ -5,15 +5,15 @@ import { ROOT } from './releases';
 
 const DIST = path.join(ROOT, 'dist');
 
-/** What lies beyond these is reached only through the engines that a tool's context lends to the built-in tools. */
+/** What lies beyond these is reached only through traits that the built-in tools alone use. */
 const PUBLIC = [
   'worker/index',
   'src/core/',
   'src/client/',
   'src/agent/tools/define-tool',
+  'src/agent/tools/tool-context',
   'src/platform/files/image',
   'src/engines/permissions/request',
-
   'src/agent/state/entries',
 ];
 
