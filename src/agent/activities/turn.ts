@@ -123,6 +123,7 @@ function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: M
     }
     case 'over_budget':
       return { kind: 'abandoned', head, spend };
+    case 'account':
     case 'lasting':
       return { kind: 'failed', head, spend, why: fault.why };
   }

@@ -73,22 +73,21 @@ export function faultFromError(error: unknown, model: string, env: Environment, 
 
   const status = error.status ?? STATUS_OF_TYPE[error.type ?? ''] ?? 500;
   const said = safe(error.apiMessage ?? cloudSchema.safeParse(error.error).data ?? error.message);
-  const lasting = (cure: string): Fault => ({
-    kind: 'lasting',
-    why: `${cure} ${PROVIDER_NAMES[provider]} said (${status}): ${said}`,
-  });
+  const explained = (cure: string): string => `${cure} ${PROVIDER_NAMES[provider]} said (${status}): ${said}`;
+  const lasting = (cure: string): Fault => ({ kind: 'lasting', why: explained(cure) });
+  const ofAccount = (cure: string): Fault => ({ kind: 'account', why: explained(cure) });
 
   if (error.errorCode?.endsWith('spend_limit_reached') || said.startsWith('You have reached your specified')) {
-    return lasting('The account has reached its spend limit. Raise it in the Anthropic Console.');
+    return ofAccount('The account has reached its spend limit. Raise it in the Anthropic Console.');
   }
   if (status === 402 || /credit balance is too low/i.test(said)) {
-    return lasting('The account has no credit. Add some in the Anthropic Console.');
+    return ofAccount('The account has no credit. Add some in the Anthropic Console.');
   }
   const checkCredentials = `Check ${check.credentials} where the worker is started.`;
   if (isCloud && (status === 401 || status === 403))
-    return lasting(`The credentials were refused, or may not use ${model}. ${checkCredentials}`);
-  if (status === 401) return lasting(`The API key was refused. ${checkCredentials}`);
-  if (status === 403) return lasting(`This key may not use ${model}. Use another key, or choose with --model.`);
+    return ofAccount(`The credentials were refused, or may not use ${model}. ${checkCredentials}`);
+  if (status === 401) return ofAccount(`The API key was refused. ${checkCredentials}`);
+  if (status === 403) return ofAccount(`This key may not use ${model}. Use another key, or choose with --model.`);
   if (status === 404 || /model identifier is invalid|on-demand throughput isn.t supported/i.test(said))
     return lasting(`The model ${model} was not found. Check --model and ${check.model}.`);
   // 424 is Bedrock's word for a failure of the model behind it.

@@ -72,6 +72,8 @@ export type Fault = { readonly why: string } & (
   // These two come of transient faults that went on for too long.
   | { readonly kind: 'overloaded' }
   | { readonly kind: 'over_budget' }
+  /** No credit, a spend limit or a refused key. Every request fails alike until a person mends it. */
+  | { readonly kind: 'account' }
   | { readonly kind: 'lasting' }
 );
 
