@@ -63,6 +63,7 @@ export async function openSession(
   runId: string,
   input: SessionInput | undefined,
   signal: AbortSignal,
+  _canAsk = true,
 ): Promise<Opening> {
   const { transcript } = session.store;
   const entry =
