@@ -45,7 +45,7 @@ export function createActivities(host: Host): Activities {
     abandonChild: (child) => abandonChild(host, child),
     openSession: (request) =>
       flushingEvents(request.sessionId, async ({ signal }) =>
-        withIndexing(await openSession(sessions.of(request), request.runId, request.input, signal)),
+        withIndexing(await openSession(sessions.of(request), request.runId, request.input, signal, request.canAsk)),
       ),
     runBaseline: (step) => inStep(step, runBaseline),
     callModel: (step) => inStep(step, callModel),

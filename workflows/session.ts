@@ -31,7 +31,8 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
     const taskQueue = await findHost(input ?? {});
     if (controls.canBeCarried) await continueAsNew(loop.carried, input, taskQueue);
   }
-  const request = { sessionId, runId: workflowInfo().firstExecutionRunId, input };
+  const canAsk = controls.requests.limits.approvalTimeoutMs !== 0;
+  const request = { sessionId, runId: workflowInfo().firstExecutionRunId, input, canAsk };
   const { head, earlierTurns, limits, listing, needsBaseline } =
     await activity('Open the session').openSession(request);
   controls.requests.limits = withDefaultLimits(controls.requests.limits, limits);

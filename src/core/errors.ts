@@ -12,6 +12,11 @@ export class Superseded extends Error {
   }
 }
 
+/** The account refuses a request. That is no verdict on the work, so nothing records it: the session holds. */
+export class AccountRefused extends Error {
+  override readonly name = 'AccountRefused';
+}
+
 export function messageOf(error: unknown): string {
   return fieldOf(error, 'message') ?? String(error);
 }

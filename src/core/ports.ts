@@ -111,7 +111,7 @@ export interface Activities extends BatchActivities, HostActivities {
   /** For a child that ended without a result: cancels its descendants, and adds up what all of them have spent. */
   abandonChild(child: ChildRef): Promise<Spend>;
   /** Stores the system prompt, the tool list and the task. `runId` tells apart two uses of one session id. */
-  openSession(request: { sessionId: string; runId: string; input?: SessionInput }): Promise<Opening>;
+  openSession(request: { sessionId: string; runId: string; input?: SessionInput; canAsk?: boolean }): Promise<Opening>;
   /** Runs the user's check before any work, for the later ones to be compared with. */
   runBaseline(step: Step): Promise<BaselineTaken>;
   callModel(step: Step): Promise<ModelOutcome>;

@@ -2,7 +2,7 @@ import path from 'node:path';
 import { UserError } from '../../core/errors';
 import type { McpPool } from '../../engines/mcp/pool';
 import { McpServers } from '../../engines/mcp/servers';
-import type { ModelApi } from '../../engines/model/anthropic';
+import type { Model } from '../../engines/model/model';
 import { hiddenTools } from '../../engines/permissions/policy';
 import { Repository } from '../../platform/checkouts/repository';
 import { Checkpoints } from '../../platform/checkpoints/checkpoints';
@@ -18,7 +18,7 @@ import type { ToolModules, ToolRegistry } from '../tools/tool-registry';
 export interface Host extends Storage {
   /** The task queue that only this host's workers poll. */
   readonly queue: string;
-  readonly model: ModelApi;
+  readonly model: Model;
   readonly toolRegistry: ToolRegistry;
   readonly toolModules: ToolModules;
   readonly mcp: McpPool;

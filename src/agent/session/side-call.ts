@@ -1,6 +1,5 @@
-import type { ModelApi } from '../../engines/model/anthropic';
 import { ask, type ModelCall } from '../../engines/model/ask';
-import { meaningOf, type ModelRequest } from '../../engines/model/model';
+import { meaningOf, type Model, type ModelRequest } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import { untilStored } from '../../platform/store/blob-store';
 import { callsIn, textIn } from '../context/conversation';
@@ -34,7 +33,7 @@ export async function askSideCall(scope: StepScope, { name, ...question }: SideC
 
 /** The same for a caller that is not a step of a session. */
 export async function askOnce(
-  api: ModelApi,
+  api: Model,
   store: SessionStore,
   { wantsCalls, ...question }: ModelCall & Pick<SideCall, 'wantsCalls'>,
 ): Promise<SideAnswer> {

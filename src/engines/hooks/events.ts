@@ -21,7 +21,7 @@ interface EventFields {
   PreCompact: { readonly trigger: 'manual' | 'auto'; readonly custom_instructions: string | null };
   Stop: StopFields;
   SubagentStop: StopFields & { readonly agent_id: string; readonly agent_type: string };
-  Notification: { readonly notification_type: string; readonly message: string; readonly title?: string };
+  Notification: { readonly notification_type: string; readonly message: string; readonly text?: string };
   SessionEnd: { readonly reason: string };
 }
 
@@ -62,6 +62,11 @@ export const EVENTS: Readonly<Record<EventName, EventTraits>> = {
   Notification: { tier: 'observe', objection: 'message', subject: 'notification_type' },
   SessionEnd: { tier: 'observe', objection: 'message', subject: 'reason', timeoutSeconds: 1.5 },
 };
+
+/** A chat service's webhook reads `text`, and so takes the event as it is. */
+export function notificationOf(notification_type: string, message: string): HookEvent {
+  return { hook_event_name: 'Notification', notification_type, message, text: message };
+}
 
 export function isEventName(name: string): name is EventName {
   return Object.hasOwn(EVENTS, name);
