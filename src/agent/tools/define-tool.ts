@@ -24,6 +24,8 @@ export interface ToolOutput {
   /** Said to the model after the round's results. */
   prose?: readonly NewText[];
   note?: string;
+  /** What a PostToolUse hook gets as `tool_response`, where that takes more than the input and `text`. */
+  response?: object;
   /** Set by the pipeline, from the tool's `compensation`. */
   compensation?: string;
 }
@@ -52,7 +54,7 @@ interface Traits<Input, Context> {
   handoff(input: Input, context: Context): Handoff | undefined | Promise<Handoff | undefined>;
   /** Whether a running call is cancelled or waited for when its round is interrupted. */
   readonly onInterrupt: 'cancel' | 'wait';
-  /** A longer result is stored, and the model gets its two ends and a path. */
+  /** A longer result is stored, and the model gets its two ends, its failures and a path. */
   readonly maxResultChars: number;
 }
 
