@@ -4,7 +4,7 @@ import { cutDetail, MAX_DETAIL_CHARS, type PendingApproval, type UserDecision } 
 import type { Decider } from '../../core/events';
 import type { ApprovalState } from '../../core/ports';
 import { oneLine, visible } from '../../core/text';
-import type { HookEvent } from '../../engines/hooks/events';
+import { type HookEvent, notificationOf } from '../../engines/hooks/events';
 import type { Verdict } from '../../engines/hooks/verdict';
 import { decidePermission, missingRules } from '../../engines/permissions/decide';
 import type { Decision, Rationale } from '../../engines/permissions/request';
@@ -39,8 +39,9 @@ type Admission = Admitted | Refusal | PendingApproval;
 /** A tool that is hidden by a rule is denied by that rule. One that the agent was not given is refused here. */
 export async function validate({ session, conversation, use, context }: ToolCallScope): Promise<ToolCall | Refusal> {
   const { setup } = conversation;
-  const { tools, lineage } = setup;
-  const isShown = use.name.startsWith('mcp__') || tools.some(({ name }) => name === use.name);
+  const { tools, unusableTools = [], lineage } = setup;
+  const isShown =
+    use.name.startsWith('mcp__') || [...tools.map(({ name }) => name), ...unusableTools].includes(use.name);
   // A fork is shown its parent's tools, but must not leave plan mode while its parent stays in it.
   const isGiven = isShown && !(lineage.agentType && use.name === 'ExitPlanMode');
   if ((lineage.rootId !== session.id && !isGiven) || isWithheld(setup, use.name))
@@ -150,8 +151,8 @@ async function askUser(
   await session.checkpointer.beforeQuestion(conversation, use, state, signal);
   session.store.emitUp(lineage, { type: 'approval_needed', ...approval });
   const notification_type = call.tool.questions ? 'elicitation_dialog' : 'permission_prompt';
-  const message = `Session ${lineage.rootId} waits for you: ${approval.summary}`;
-  await runHooks(scope, call, `notify-${digest(why)}`, { hook_event_name: 'Notification', notification_type, message });
+  const message = `Longhaul: ${lineage.rootId} waits for your answer: ${approval.summary}`;
+  await runHooks(scope, call, `notify-${digest(why)}`, notificationOf(notification_type, message));
   return approval;
 }
 

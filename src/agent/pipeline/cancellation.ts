@@ -36,9 +36,9 @@ export async function stopToolCall(scope: ToolCallScope, cause: StopCause): Prom
   return record(scope, interrupted(use.id, cause, hadBegun || hadCommands));
 }
 
-async function stopHooksAt({ session, conversation, use, context }: ToolCallScope, stages: string[]): Promise<void> {
+async function stopHooksAt({ session, conversation, use }: ToolCallScope, stages: string[]): Promise<void> {
   if (conversation.setup.hooks.length === 0) return;
-  const runner = { store: session.store, commands: context.commands };
+  const runner = { store: session.store, commands: session.commands(conversation) };
   await Promise.all(stages.map((stage) => stopHooks(`${use.id}.${stage}`, runner)));
 }
 

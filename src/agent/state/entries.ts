@@ -41,6 +41,8 @@ export interface Setup {
   readonly root: string;
   readonly system: { readonly shared: string; readonly session: string };
   readonly tools: Anthropic.Tool[];
+  /** The tools that it was given but is not shown, since no call of them could succeed. One that comes anyway is told why. */
+  readonly unusableTools?: readonly string[];
   readonly model: ModelProfile;
   readonly fallbackModel?: ModelProfile;
   readonly cheapModel: ModelProfile;

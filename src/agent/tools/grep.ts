@@ -41,7 +41,7 @@ export const grep: BuiltInTool<'policy' | 'sandbox' | 'knownSecrets'> = defineTo
   name: 'Grep',
   description:
     "Searches the content of files with ripgrep's regular expressions: escape literal brackets, and use no " +
-    'look-around. Prefer it to grep in Bash. Includes hidden files. Skips binary files and what git ignores, unless ' +
+    'look-around. Includes hidden files. Skips binary files and what git ignores, unless ' +
     'you name the ignored file or folder as the path.',
   input: inputSchema,
   subject: (input) => input.pattern,

@@ -15,7 +15,6 @@ const DEFAULT_LINES = 2000;
 const MAX_LINE_CHARS = 2000;
 /** Kept free for a line's number and cut mark, and for the closing notice. */
 const NOTICE_CHARS = 300;
-const NUMBER_WIDTH = 6;
 
 export const read: BuiltInTool<'sandbox' | 'knownSecrets'> = defineTool({
   name: 'Read',
@@ -151,7 +150,7 @@ class NumberedLines {
 
   private endLine(): void {
     if (this.isShown) {
-      const row = `${String(this.line).padStart(NUMBER_WIDTH)}\t${this.render()}`;
+      const row = `${this.line}\t${this.render()}`;
       this.room -= row.length + 1;
       if (this.room >= 0) this.rows.push(row);
     }

@@ -1,5 +1,5 @@
 import type { Task } from '../../core/effects';
-import { messageOf, StoreError } from '../../core/errors';
+import { AccountRefused, messageOf, StoreError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import type { Exit } from '../../platform/commands/command-runner';
 import type { Outputs } from '../../platform/store/outputs';
@@ -32,9 +32,9 @@ export function forTheModel(error: unknown, attempt: { signal: AbortSignal }): s
   return messageOf(error);
 }
 
-/** Longhaul's own failure is not, and fails the attempt instead. */
+/** Longhaul's own failure or the account's is not, and fails the attempt instead. */
 export function rethrowIfOurs(error: unknown, { signal }: { signal: AbortSignal }): void {
-  if (error instanceof StoreError || signal.aborted) throw error;
+  if (error instanceof StoreError || error instanceof AccountRefused || signal.aborted) throw error;
 }
 
 const LAST_OUTPUT_CHARS = 1500;

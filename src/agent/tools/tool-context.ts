@@ -7,7 +7,7 @@ import type { StopCause } from '../../core/tool-calls';
 import type { Skill } from '../../engines/extensions/definitions';
 import type { McpServers } from '../../engines/mcp/servers';
 import type { Policy } from '../../engines/permissions/policy';
-import type { Commands } from '../../platform/commands/commands';
+import type { CommandRunner } from '../../platform/commands/command-runner';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import type { Secrets } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
@@ -47,7 +47,7 @@ export interface ToolServices {
   readonly knownSecrets: (files?: readonly string[]) => Promise<Secrets>;
   readonly journal: Journal;
   readonly outputs: Outputs;
-  readonly commands: Commands;
+  readonly commands: CommandRunner;
   /** Shows whoever follows the session what the call has changed, as a unified diff. */
   readonly showDiff: (diff: string) => void;
 }

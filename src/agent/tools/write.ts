@@ -11,7 +11,7 @@ export const write: BuiltInTool<ChangeService | 'sandbox'> = defineTool({
   name: 'Write',
   description:
     'Creates a file and any missing folders, or replaces all of a file that you have Read. A replaced file keeps its ' +
-    'mode, encoding and CRLF line ends. To change part of a file, use Edit.',
+    'mode, encoding and CRLF line ends.',
   input: z.object({
     file_path: z.string().min(1).describe('The absolute path of the file'),
     content: z.string().describe('The whole content'),

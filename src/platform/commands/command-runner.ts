@@ -12,12 +12,8 @@ export interface CommandRunner {
   start(key: string, command: Command, signal: AbortSignal): Promise<void>;
   /** Waits for the exit of a command that has been started. */
   awaitExit(key: string, signal: AbortSignal): Promise<Exit>;
-  /** Undefined until the command has started and ended. */
-  exitOf(key: string): Promise<Exit | undefined>;
   /** Asks for the command to be ended, or never to start. Whoever is attached gets the exit. */
   stop(key: string, cause: StopCause): Promise<void>;
-  /** Ends the commands whose keys start with `prefix`, and whatever they left running. */
-  endAll(prefix?: string): Promise<void>;
 }
 
 export interface Command {

@@ -97,10 +97,12 @@ export class Commands implements CommandRunner {
     await this.store.commandJournal.create(commandKeys.stop(key), cause);
   }
 
+  /** Ends the commands whose keys start with `prefix`, and whatever they left running. */
   async endAll(prefix = ''): Promise<void> {
     if (await this.store.commandJournal.exists(commandKeys.used)) await endProcesses(this.tagOf() + prefix);
   }
 
+  /** Undefined until the command has started and ended. */
   async exitOf(key: string): Promise<Exit | undefined> {
     const { commandJournal: journal } = this.store;
     const claim = await journal.read(commandKeys.claim(key));

@@ -10,12 +10,12 @@ const shown = (content: string | Buffer, window = {}) =>
 
 describe('text', () => {
   test('lines are numbered, whatever ends them', async () => {
-    expect(await shown('a\r\n\n\tc')).toBe('     1\ta\n     2\t\n     3\t\tc');
+    expect(await shown('a\r\n\n\tc')).toBe('1\ta\n2\t\n3\t\tc');
   });
 
   test('a window says how to get the rest', async () => {
     expect(await shown('a\nb\nc\nd\n', { offset: 2, limit: 2 })).toBe(
-      '     2\tb\n     3\tc\n\n[Lines 2-3 of 4. Read on with offset=4.]',
+      '2\tb\n3\tc\n\n[Lines 2-3 of 4. Read on with offset=4.]',
     );
   });
 
@@ -63,16 +63,16 @@ describe('text', () => {
     ['UTF-16LE', utf16le('café\r\n')],
     ['UTF-16BE', utf16be('café\r\n')],
   ])('%s is shown as its text', async (_, bytes) => {
-    expect(await shown(bytes)).toBe('     1\tcafé');
+    expect(await shown(bytes)).toBe('1\tcafé');
   });
 
   test('one stray byte does not garble the UTF-8 around it', async () => {
-    expect(await shown(Buffer.concat([utf8('✓ 💩'), latin1('é'), utf8('é')]))).toBe('     1\t✓ 💩\uFFFDé');
+    expect(await shown(Buffer.concat([utf8('✓ 💩'), latin1('é'), utf8('é')]))).toBe('1\t✓ 💩\uFFFDé');
   });
 
   test.each([utf8, utf16le, utf16be])('no character is cut where a chunk of the file ends', async (encode) => {
     const line = `a${'💩'.repeat(20_000)}`;
-    expect((await shown(encode(line), { limit: 1 })) === `     1\t${line}`).toBe(true);
+    expect((await shown(encode(line), { limit: 1 })) === `1\t${line}`).toBe(true);
   });
 });
 
