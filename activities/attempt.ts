@@ -1,45 +1,155 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Attempt } from '../src/agent/session/session';
 import { UserError } from '../src/core/errors';
 import { RetryLater } from '../src/engines/model/ask';
 import { postponable, Postponed } from '../src/platform/commands/slots';
+import { type AttemptServices, hasExpired, Heartbeat, TICK_MS } from './heartbeat';
+
+const NOT_YET = 'NotYet';
+const ANSWER_LIMIT_MS = 5000;
+/** States of a pending activity. */
+const [SCHEDULED, STARTED] = [1, 2];
+
+const servicesOf = new WeakMap<Context, AttemptServices>();
+const underWay = new Map<string, ActivityWork>();
+
+/** An activity interceptor, by which a worker gives `attempt` what it needs. */
+export function provideFor(services: AttemptServices): (context: Context) => object {
+  return (context) => {
+    servicesOf.set(context, services);
+    return {};
+  };
+}
 
 /**
- * Each heartbeat is a write for the server. But only its reply brings a cancellation, and a parser may hold up the next
- * one for 2 s, of the 3 s after which the attempt counts as dead.
+ * Runs `work` as the current attempt: tells Temporal that it is alive, and what kind of failure it ends in. If an earlier
+ * attempt has timed out while its work goes on in this process, this one joins that work instead.
  */
-const HEARTBEAT_MS = 500;
-
-/** Runs `work` as the current attempt: tells Temporal that it is alive, and what kind of failure it ends in. */
 export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promise<T> {
   const context = Context.current();
-  const heartbeat = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
-  const controller = new AbortController();
-  const { signal } = controller;
-  context.cancelled.catch((reason: unknown) => controller.abort(reason));
+  const services = servicesOf.get(context);
+  if (!services) throw new Error('This worker was not made by createWorker.');
+  const { workflowExecution, activityId, scheduledTimestampMs, attempt: number } = context.info;
+  // A tool call's id is used again after an approval, for an activity with another input.
+  const key = [workflowExecution?.runId, activityId, scheduledTimestampMs].join(' ');
+  if ((await hasExpired(context)) || (underWay.get(key)?.number ?? 0) > number) throw timedOut();
+
+  const earlier = underWay.get(key);
+  const shared = earlier && !earlier.signal.aborted ? earlier : new ActivityWork(key, context, services, work, earlier);
   try {
-    if (await hasExpired(context)) throw ApplicationFailure.create({ message: 'It timed out.', category: 'BENIGN' });
-    return await postponable(controller, () => work({ number: context.info.attempt, signal }));
+    const result = await shared.resultFor(context);
+    services.awake.extend();
+    return result as T;
   } catch (error) {
-    if (signal.reason instanceof Postponed && !context.cancellationSignal.aborted)
-      throw later(signal.reason, 'Postponed');
+    const reason: unknown = shared.signal.reason;
+    // A workflow that only waits, and looks now and then, must not keep the machine up.
+    if (!(error instanceof ApplicationFailure && error.type === NOT_YET))
+      services.awake.extend(error instanceof RetryLater ? error.delayMs : 0);
+    if (reason instanceof Postponed && !context.cancellationSignal.aborted) throw later(reason, 'Postponed');
     if (error instanceof UserError) throw ApplicationFailure.nonRetryable(error.message, error.name);
     if (error instanceof RetryLater) throw later(error, 'ModelUnavailable');
     context.cancellationSignal.throwIfAborted();
     throw error;
-  } finally {
-    clearInterval(heartbeat);
   }
 }
 
-/** The open polls of a stalled worker still take tasks. By the time that it wakes, they have gone to another. */
-async function hasExpired(context: Context): Promise<boolean> {
-  const { heartbeatTimeoutMs, currentAttemptScheduledTimestampMs, taskToken } = context.info;
-  if (!heartbeatTimeoutMs || Date.now() - currentAttemptScheduledTimestampMs < heartbeatTimeoutMs) return false;
-  return context.client.activity.heartbeat(taskToken).then(
-    () => false,
-    (error: unknown) => error instanceof Error && error.name === 'ActivityNotFoundError',
-  );
+/** The work of one activity in this process. It outlasts an attempt that times out, for as long as a retry may come. */
+class ActivityWork {
+  private readonly controller = new AbortController();
+  readonly signal = this.controller.signal;
+  private readonly result: Promise<unknown>;
+  /** The attempt that is to report the result. */
+  private latest: { context: Context; heartbeat: Heartbeat; dismiss(): void } | undefined;
+  private hasEnded = false;
+  private hasPaid = false;
+
+  /** `cancelled` is the work that an earlier attempt left, if that is still winding down. */
+  constructor(
+    private readonly key: string,
+    { info, client }: Context,
+    private readonly services: AttemptServices,
+    work: (attempt: Attempt) => Promise<unknown>,
+    cancelled: ActivityWork | undefined,
+  ) {
+    const { controller, signal } = this;
+    const run = async (): Promise<unknown> => {
+      // Either may be about to store an answer, which this one then finds.
+      await cancelled?.result.catch(() => undefined);
+      if (info.attempt > 1) await services.leases.untilFree(key, signal);
+      return work({ number: info.attempt, signal });
+    };
+    underWay.set(key, this);
+    // The SDK would cancel the work's calls to Temporal along with its first attempt.
+    const running = client.withAbortSignal(signal, () => postponable(controller, run, () => this.mayPay()));
+    this.result = running.finally(() => this.end());
+  }
+
+  get number(): number {
+    return this.latest?.context.info.attempt ?? 0;
+  }
+
+  resultFor(context: Context): Promise<unknown> {
+    this.latest?.heartbeat.stop();
+    this.latest?.dismiss();
+    const heartbeat = new Heartbeat(context, this.services);
+    context.cancelled.catch((reason: unknown) => {
+      const { notFound, timedOut: hasTimedOut } = context.cancellationDetails ?? {};
+      if (!notFound && !hasTimedOut) return this.controller.abort(reason);
+      heartbeat.stop();
+      return this.awaitRetry(context, reason);
+    });
+    return new Promise((resolve, reject) => {
+      this.latest = { context, heartbeat, dismiss: () => reject(timedOut()) };
+      this.result.then(resolve, reject);
+    });
+  }
+
+  /** Temporal says "not found" alike of an attempt that has timed out and of one whose workflow has ended, so it is asked. */
+  private async awaitRetry(context: Context, reason: unknown): Promise<void> {
+    const isWaiting = (): boolean => this.latest?.context === context && !this.hasEnded && !this.signal.aborted;
+    for (; isWaiting(); await sleep(TICK_MS)) {
+      this.services.awake.extend();
+      const outlook = await outlookFor(context, this.signal);
+      // Another worker of this host waits for whoever has the lease.
+      const isWanted = outlook === 'pending' || (outlook === 'elsewhere' && this.services.leases.holds(this.key));
+      if (!isWanted && isWaiting()) this.controller.abort(reason);
+    }
+  }
+
+  /** What has been begun is finished, but only an attempt that still counts buys anything more. */
+  private mayPay(): boolean {
+    if (this.hasEnded) return true;
+    this.hasPaid = true;
+    return !this.latest?.heartbeat.hasLapsed && this.services.leases.take(this.key);
+  }
+
+  private end(): void {
+    this.hasEnded = true;
+    this.latest?.heartbeat.stop();
+    if (this.hasPaid) this.services.leases.release(this.key);
+    if (underWay.get(this.key) === this) underWay.delete(this.key);
+  }
+}
+
+/** What has become of an activity whose attempt was given up. While the server is away, nothing can have. */
+async function outlookFor({ client, info }: Context, signal: AbortSignal): Promise<'pending' | 'elsewhere' | 'over'> {
+  const { workflowId = '', runId } = info.workflowExecution ?? {};
+  try {
+    const { status, raw } = await client.withAbortSignal(signal, () =>
+      client.withDeadline(Date.now() + ANSWER_LIMIT_MS, () => client.workflow.getHandle(workflowId, runId).describe()),
+    );
+    const pending = raw.pendingActivities?.find(({ activityId }) => activityId === info.activityId);
+    const state = Number(pending?.state);
+    if (status.name !== 'RUNNING' || (state !== SCHEDULED && state !== STARTED)) return 'over';
+    return state === STARTED && pending?.lastWorkerIdentity !== client.options.identity ? 'elsewhere' : 'pending';
+  } catch (error) {
+    return error instanceof Error && error.name === 'WorkflowNotFoundError' ? 'over' : 'pending';
+  }
+}
+
+function timedOut(): ApplicationFailure {
+  return ApplicationFailure.create({ message: 'It timed out.', category: 'BENIGN' });
 }
 
 /** It is no warning in the worker's log: the session's events or the worker's metrics tell of it. */
@@ -49,5 +159,5 @@ function later({ message, delayMs }: RetryLater | Postponed, type: string): Appl
 
 /** For an activity that waits by being retried. */
 export function notYet(message: string): ApplicationFailure {
-  return ApplicationFailure.create({ message, type: 'NotYet', category: 'BENIGN' });
+  return ApplicationFailure.create({ message, type: NOT_YET, category: 'BENIGN' });
 }

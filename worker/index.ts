@@ -1,6 +1,8 @@
+import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type InjectedSinks, NativeConnection, Runtime, type Worker, type WorkerOptions } from '@temporalio/worker';
+import { provideFor } from '../activities/attempt';
 import { createActivities } from '../activities/index';
 import type { Host } from '../src/agent/session/host';
 import { toolModulesIn } from '../src/agent/settings/settings';
@@ -19,7 +21,10 @@ import { Environments } from '../src/platform/commands/environment';
 import { MAX_WAITING, Slots } from '../src/platform/commands/slots';
 import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../src/platform/configuration/temporal';
 import { workerSettings } from '../src/platform/configuration/worker';
+import { KeepAwake, SLEEP_INHIBITOR } from '../src/platform/processes/keep-awake';
 import { useLauncher } from '../src/platform/processes/program';
+import { WorkerLeases } from '../src/platform/processes/worker-leases';
+import { findProgram } from '../src/platform/programs/install';
 import { codecsFor } from '../src/platform/store/codecs';
 import { ensureHostQueue, identityOf } from '../src/platform/store/host-queue';
 import { storageIn } from '../src/platform/store/storage';
@@ -35,6 +40,9 @@ const PAUSE_GROWTH = 1.1;
 /** A server that is starting answers a moment before it has its namespaces. */
 const NAMESPACE_WAIT_MS = 5000;
 const ANSWER_LIMIT_MS = 10_000;
+
+/** A heartbeat every 14 s then does, where the usual timeout takes two a second. */
+const REMOTE_HEARTBEAT_TIMEOUT_MS = 30_000;
 
 export const WORKER_TUNING: Partial<WorkerOptions> = {
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
@@ -54,9 +62,9 @@ export async function createWorker(
   customTools: readonly Tool[] = [],
   kind: Pick<typeof Worker, 'create'> = UntimedWorker,
 ): Promise<LonghaulWorker & { readonly lifecycle: WorkerLifecycle }> {
-  const { modelSlots, commandSlots, graceMs } = workerSettings(env);
+  const { modelSlots, commandSlots, graceMs, heartbeatTimeoutMs, keepsAwake } = workerSettings(env);
   const slots = { model: new Slots(modelSlots), command: new Slots(commandSlots) };
-  const encryption = encryptionFor(target, env);
+  const code = await workflowCodeFor(target, env, heartbeatTimeoutMs);
   const storage = storageIn(env);
   const { home, bucket } = storage;
   await bucket?.assertWritesOnce();
@@ -66,7 +74,9 @@ export async function createWorker(
   const connection = await connect(target);
   useLauncher(path.join(__dirname, '../src/platform/processes/launcher.js'));
   const supervisor = new SupervisorLink(path.join(__dirname, '../src/platform/commands/supervisor.js'), slots.command);
-  const sinks: InjectedSinks<EventSinks> = {
+  const [leases, awake] = await Promise.all([WorkerLeases.open(home), keepAwake(env, keepsAwake)]);
+  const sinks: InjectedSinks<EventSinks & { heartbeats: { hurry(): void } }> = {
+    heartbeats: { hurry: { fn: ({ runId }) => leases.announceCancellation(runId) } },
     events: { emit: { fn: ({ workflowId }, event) => new SessionStore(storage, workflowId).events.emit(event) } },
   };
   const host = {
@@ -82,11 +92,12 @@ export async function createWorker(
   await host.model.warmUp();
   const options = {
     ...WORKER_TUNING,
-    ...encryption,
+    ...code,
     maxConcurrentActivityTaskExecutions: modelSlots + commandSlots + 2 * MAX_WAITING + SPARE_ACTIVITIES,
     shutdownGraceTime: graceMs,
     connection,
     sinks,
+    interceptors: { activity: [provideFor({ leases, awake })] },
     identity: identityOf(hostQueue),
     namespace: target.namespace,
     activities: createActivities(host),
@@ -103,6 +114,8 @@ export async function createWorker(
       await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
       await using _mcp = mcp;
       using _supervisor = supervisor;
+      using _leases = leases;
+      using _awake = awake;
       supervisor.warmUp();
       await lifecycle.serve();
     },
@@ -121,15 +134,36 @@ function warn(message: string): void {
   Runtime.instance().logger.warn(message);
 }
 
-function encryptionFor(target: TemporalTarget, env: Environment): Partial<WorkerOptions> {
+async function keepAwake(env: Environment, isWanted: boolean): Promise<KeepAwake> {
+  const { name } = SLEEP_INHIBITOR;
+  // Commands may write in the repository in which the worker is run, and `npm start` puts a folder of it on PATH.
+  const writable = [process.cwd()].filter((folder) => folder !== '/');
+  let hasSaid = false;
+  return new KeepAwake(isWanted ? await findProgram(name, env, writable) : undefined, env, () => {
+    if (!hasSaid) Runtime.instance().logger.info(`${name} does not work here, so nothing keeps the machine awake.`);
+    hasSaid = true;
+  });
+}
+
+async function workflowCodeFor(
+  target: TemporalTarget,
+  env: Environment,
+  heartbeatTimeoutMs = isRemote(target) ? REMOTE_HEARTBEAT_TIMEOUT_MS : undefined,
+): Promise<Partial<WorkerOptions>> {
   const payloadCodecs = codecsFor(target, env);
   const encrypts = payloadCodecs.some((codec) => codec.encrypts);
   const failureConverterPath = encrypts ? path.join(__dirname, '../workflows/failure-converter.js') : undefined;
-  const bundle = encrypts ? '../workflow-bundle-encrypting.js' : '../workflow-bundle.js';
-  return {
-    dataConverter: { payloadCodecs, failureConverterPath },
-    workflowBundle: { codePath: path.join(__dirname, bundle) },
-  };
+  const codePath = path.join(__dirname, encrypts ? '../workflow-bundle-encrypting.js' : '../workflow-bundle.js');
+  // With no line of its own, which would put the source map out.
+  const workflowBundle = heartbeatTimeoutMs
+    ? { code: `globalThis.slowHeartbeatTimeoutMs = ${heartbeatTimeoutMs};${await fs.readFile(codePath, 'utf8')}` }
+    : { codePath };
+  return { dataConverter: { payloadCodecs, failureConverterPath }, workflowBundle };
+}
+
+/** Such a server may bill each heartbeat. One on this machine that wants TLS or a key is likely a tunnel to one. */
+function isRemote({ own, connection: { address, tls, apiKey } }: TemporalTarget): boolean {
+  return !own && (Boolean(tls || apiKey) || !/^(127\.[\d.]+|localhost|\[::1\])(:|$)/i.test(address));
 }
 
 /** A worker may well start before its server does. One that the server refuses gives up. */

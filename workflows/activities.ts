@@ -7,15 +7,22 @@ import {
   condition,
   proxyActivities,
   proxyLocalActivities,
+  proxySinks,
   sleep,
 } from '@temporalio/workflow';
 import type { WorkflowRef } from '../src/core/family';
 import type { Activities } from '../src/core/ports';
 import { oneLine } from '../src/core/text';
 
+/** A worker that sends few heartbeats defines this ahead of the bundle. A replay does not compare timeouts. */
+declare const slowHeartbeatTimeoutMs: number | undefined;
+const SLOW_HEARTBEAT_TIMEOUT_MS = typeof slowHeartbeatTimeoutMs === 'undefined' ? undefined : slowHeartbeatTimeoutMs;
+
+const { heartbeats } = proxySinks<{ heartbeats: { hurry(): void } }>();
+
 export const DURABLE: ActivityOptions = {
   // How long a dead worker goes unnoticed. Much less would turn a busy event loop into a retry.
-  heartbeatTimeout: '3s',
+  heartbeatTimeout: SLOW_HEARTBEAT_TIMEOUT_MS ?? '3s',
   // Each activity has deadlines of its own, and none should fail because no worker ran for a week.
   startToCloseTimeout: '30 days',
   // For crashes. A fault of the API names its own delay.
@@ -24,7 +31,25 @@ export const DURABLE: ActivityOptions = {
 
 /** The activities, under a one-line summary for the timeline. */
 export function activity(summary: string, options?: ActivityOptions): Activities {
-  return proxyActivities<Activities>({ ...DURABLE, summary, ...options });
+  const activities = proxyActivities<Activities>({ ...DURABLE, summary, ...options });
+  return SLOW_HEARTBEAT_TIMEOUT_MS ? hurryingCancellations(activities) : activities;
+}
+
+/** An activity hears of its cancellation with its next heartbeat, so the host's workers are told to send one now. */
+function hurryingCancellations(activities: Activities): Activities {
+  return new Proxy(activities, {
+    get:
+      (_, name) =>
+      (...args: unknown[]) => {
+        const scope = CancellationScope.current();
+        const running = (Reflect.get(activities, name) as (...args: unknown[]) => Promise<unknown>)(...args);
+        let hasEnded = false;
+        const end = (): void => void (hasEnded = true);
+        running.then(end, end);
+        if (scope.cancellable) scope.cancelRequested.catch(() => hasEnded || heartbeats.hurry());
+        return running;
+      },
+  });
 }
 
 /** A cancellation waits for these, so that the attempt can record what it cost. */

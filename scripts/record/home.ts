@@ -7,7 +7,7 @@ import { RECORDED_COMMANDS } from './scenarios/lived-in';
 import { NOWHERE, relocated } from './scrub';
 
 /** The workspace's own repository, logs that are named by pid, and a cache that holds inodes and user ids. */
-const LEFT_OUT = /^lived-in\/\.git\/|^\.longhaul\/logs\/|\/last-index$/;
+const LEFT_OUT = /^lived-in\/\.git\/|^\.longhaul\/(logs|workers)\/|\/last-index$/;
 
 type HomeEntry =
   | { readonly file: string; readonly text: string }

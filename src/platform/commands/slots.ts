@@ -15,6 +15,7 @@ export class Postponed extends Error {
 export const MAX_WAITING = 250;
 const CROWDED = new Postponed('Too many are waiting for a slot.', 5000);
 const DRAINING = new Postponed('The worker is draining.', 100);
+const IN_DOUBT = new Postponed('Another attempt may have taken over.', 100);
 const EXEMPTION_POLL_MS = 500;
 
 /** A bound on what a worker does at once. First come, first served. */
@@ -90,14 +91,29 @@ export class Slots {
   }
 }
 
-const attempts = new AsyncLocalStorage<{ controller: AbortController; paid: Set<Promise<unknown>> }>();
-
-/** Runs one attempt. A postponement aborts `controller`, so that nothing on the way up takes it for a tool's failure. */
-export function postponable<T>(controller: AbortController, work: () => Promise<T>): Promise<T> {
-  return attempts.run({ controller, paid: new Set() }, work);
+interface PostponableAttempt {
+  readonly controller: AbortController;
+  readonly mayPay: () => boolean;
+  readonly paid: Set<Promise<unknown>>;
 }
 
-/** Marks work that is being paid for. A postponement of the same attempt waits for it. */
+const attempts = new AsyncLocalStorage<PostponableAttempt>();
+
+/** Runs one attempt. A postponement aborts `controller`, so that nothing on the way up takes it for a tool's failure. */
+export function postponable<T>(
+  controller: AbortController,
+  work: () => Promise<T>,
+  mayPay = (): boolean => true,
+): Promise<T> {
+  return attempts.run({ controller, mayPay, paid: new Set() }, work);
+}
+
+/** Makes a request that is paid for, unless another attempt may be making it. A postponement waits for it. */
+export async function paying<T>(request: () => Promise<T>): Promise<T> {
+  if (attempts.getStore()?.mayPay() === false) await postpone(IN_DOUBT);
+  return seenThrough(request());
+}
+
 export function seenThrough<T>(work: Promise<T>): Promise<T> {
   const paid = attempts.getStore()?.paid;
   paid?.add(work);

@@ -1,9 +1,11 @@
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { durationMs } from '../../core/time';
+import { switchIn } from './variables';
 
 const MAX_SLOTS = 10_000;
 const MAX_GRACE_MS = 86_400_000;
+const HEARTBEAT_TIMEOUT_MS = { least: 3000, most: 600_000 };
 
 export interface Address {
   readonly host: string;
@@ -16,6 +18,9 @@ interface WorkerSettings {
   /** How long what is under way may take, once the worker is told to stop. */
   readonly graceMs: number;
   readonly healthAddress: Address | undefined;
+  /** How long a dead worker goes unnoticed. Unless the user has set it, it depends on where the server is. */
+  readonly heartbeatTimeoutMs: number | undefined;
+  readonly keepsAwake: boolean;
 }
 
 export function workerSettings(env: Environment): WorkerSettings {
@@ -24,6 +29,8 @@ export function workerSettings(env: Environment): WorkerSettings {
     commandSlots: slotsIn(env, 'LONGHAUL_COMMAND_SLOTS', 64),
     graceMs: graceIn(env.LONGHAUL_DRAIN_GRACE || '60s'),
     healthAddress: env.LONGHAUL_HEALTH_ADDRESS ? addressIn(env.LONGHAUL_HEALTH_ADDRESS) : undefined,
+    heartbeatTimeoutMs: env.LONGHAUL_HEARTBEAT_TIMEOUT ? heartbeatTimeoutIn(env.LONGHAUL_HEARTBEAT_TIMEOUT) : undefined,
+    keepsAwake: switchIn(env, 'LONGHAUL_KEEP_AWAKE') ?? true,
   };
 }
 
@@ -39,6 +46,12 @@ function graceIn(text: string): number {
   throw new UserError(
     `LONGHAUL_DRAIN_GRACE is ${JSON.stringify(text)}. It must be a duration of at most a day, such as 25s or 5m.`,
   );
+}
+
+function heartbeatTimeoutIn(text: string): number {
+  const ms = Math.round(durationMs(text));
+  if (ms >= HEARTBEAT_TIMEOUT_MS.least && ms <= HEARTBEAT_TIMEOUT_MS.most) return ms;
+  throw new UserError(`LONGHAUL_HEARTBEAT_TIMEOUT is ${JSON.stringify(text)}. It must be a duration from 3s to 10m.`);
 }
 
 function addressIn(text: string): Address {

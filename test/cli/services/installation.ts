@@ -47,6 +47,7 @@ export async function install(variables: Environment = {}) {
     TEMPORAL_CLI_PATH: process.env.TEMPORAL_CLI_PATH,
     ANTHROPIC_API_KEY: SCRIPTED_KEY,
     ANTHROPIC_BASE_URL: model.url,
+    LONGHAUL_KEEP_AWAKE: '0',
     ...variables,
   };
   const registry = new ServiceRegistry(env);

@@ -23,6 +23,7 @@ export function sealedEnvironment(dir: string, model: ScriptedModel): Environmen
     LONGHAUL_HOME: path.join(dir, '.longhaul'),
     ANTHROPIC_API_KEY: SCRIPTED_KEY,
     ANTHROPIC_BASE_URL: model.url,
+    LONGHAUL_KEEP_AWAKE: '0',
   };
 }
 
