@@ -1,5 +1,6 @@
 import type { FetchLike } from '@modelcontextprotocol/sdk/shared/transport.js';
 import { attempt, UserError } from '../../core/errors';
+import { outgoingFetch } from '../../platform/proxy/fetch';
 import type { RemoteEntry } from './entry';
 
 const REFRESH_MS = 30_000;
@@ -33,7 +34,7 @@ export function fetchFor(entry: RemoteEntry): FetchLike {
       refused = null;
       return refresh(keys, url, { ...init, headers });
     }
-    const response = await fetch(url, { ...init, headers });
+    const response = await outgoingFetch(url, { ...init, headers });
     if (response.status === 401) refused = headers.get('authorization');
     return response;
   };
@@ -42,7 +43,7 @@ export function fetchFor(entry: RemoteEntry): FetchLike {
 async function refresh(keys: readonly string[], url: string | URL, init: RequestInit): Promise<Response> {
   let shared = keys.map((key) => refreshes.get(key)).find(Boolean);
   if (!shared) {
-    shared = fetch(url, { ...init, signal: AbortSignal.timeout(REFRESH_MS) });
+    shared = outgoingFetch(url, { ...init, signal: AbortSignal.timeout(REFRESH_MS) });
     for (const key of keys) refreshes.set(key, shared);
     const forget = (): void => void setTimeout(() => keys.forEach((key) => refreshes.delete(key)), SAVING_MS).unref();
     shared.then(forget, forget);

@@ -12,6 +12,7 @@ import {
   TUNING,
   urlIn,
 } from '../../platform/configuration/provider';
+import { fetchIn } from '../../platform/proxy/fetch';
 import { AnswerReader } from './answer-reader';
 import { faultFromError, isAboutCredentials } from './anthropic-faults';
 import type { FailedStream, Fault, Model, ModelRequest, StreamedAnswer, StreamOptions } from './model';
@@ -133,6 +134,7 @@ async function clientFor(env: Environment): Promise<MessagesClient> {
       if (!hasCredentials(env)) throw new UserError(NO_CREDENTIALS);
       return new Anthropic({
         ...TUNING,
+        fetch: fetchIn(env),
         apiKey: tokenIn(env, 'ANTHROPIC_API_KEY'),
         authToken: tokenIn(env, 'ANTHROPIC_AUTH_TOKEN'),
         baseURL: urlIn(env, 'ANTHROPIC_BASE_URL') ?? null,

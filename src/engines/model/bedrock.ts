@@ -10,6 +10,8 @@ import {
   TUNING,
   urlIn,
 } from '../../platform/configuration/provider';
+import { awsCredentialsThroughProxy } from '../../platform/proxy/agents';
+import { fetchIn } from '../../platform/proxy/fetch';
 
 export function bedrockClient(env: Environment): AnthropicBedrock {
   const skipAuth = isOn(env.CLAUDE_CODE_SKIP_BEDROCK_AUTH);
@@ -20,6 +22,7 @@ export function bedrockClient(env: Environment): AnthropicBedrock {
     throw new UserError('Bedrock needs a region, such as us-east-1. Set AWS_REGION where the worker is started.');
   const options = {
     ...TUNING,
+    fetch: fetchIn(env),
     baseURL,
     skipAuth,
     awsRegion: region,
@@ -27,7 +30,11 @@ export function bedrockClient(env: Environment): AnthropicBedrock {
     defaultHeaders: skipAuth ? gatewayHeaders(env) : customHeaders(env),
   };
   const [awsAccessKey, awsSecretKey] = [tokenIn(env, 'AWS_ACCESS_KEY_ID'), tokenIn(env, 'AWS_SECRET_ACCESS_KEY')];
-  if (!awsAccessKey || !awsSecretKey) return new AnthropicBedrock(options);
+  if (!awsAccessKey || !awsSecretKey) {
+    // The client's own chain would go round the proxy for a role or a single sign-on.
+    const chain = awsCredentialsThroughProxy(env);
+    return new AnthropicBedrock({ ...options, providerChainResolver: chain && (async () => chain) });
+  }
   const awsSessionToken = tokenIn(env, 'AWS_SESSION_TOKEN');
   return new AnthropicBedrock({ ...options, awsAccessKey, awsSecretKey, awsSessionToken });
 }

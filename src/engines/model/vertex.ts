@@ -2,6 +2,7 @@ import { AnthropicVertex, type ClientOptions } from '@anthropic-ai/vertex-sdk';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { customHeaders, gatewayHeaders, isOn, TUNING, urlIn } from '../../platform/configuration/provider';
+import { fetchIn } from '../../platform/proxy/fetch';
 
 /** The client has no switch for this. It asks its credentials only for their headers and their project. */
 const NO_GOOGLE_AUTH = { getRequestHeaders: async () => new Headers() } as ClientOptions['authClient'];
@@ -16,6 +17,7 @@ export function vertexClient(env: Environment): AnthropicVertex {
   const skipsAuth = isOn(env.CLAUDE_CODE_SKIP_VERTEX_AUTH);
   return new AnthropicVertex({
     ...TUNING,
+    fetch: fetchIn(env),
     region,
     projectId,
     baseURL: urlIn(env, 'ANTHROPIC_VERTEX_BASE_URL') ?? null,

@@ -1,4 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import type { Agent } from 'node:http';
+import type { AgentOptions } from 'node:https';
 import { ROOT_CONTEXT, type SpanContext, SpanKind, SpanStatusCode, trace, TraceFlags } from '@opentelemetry/api';
 import { type ExportResult, millisToHrTime, parseKeyPairsIntoRecord } from '@opentelemetry/core';
 import { OTLPLogExporter as JsonLogs } from '@opentelemetry/exporter-logs-otlp-http';
@@ -12,7 +15,8 @@ import { BatchLogRecordProcessor, LoggerProvider } from '@opentelemetry/sdk-logs
 import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter } from '@opentelemetry/sdk-metrics';
 import { BatchSpanProcessor, type ReadableSpan } from '@opentelemetry/sdk-trace';
 import type { Environment } from '../../core/environment';
-import { codeOf, messageOf } from '../../core/errors';
+import { attempt, codeOf, messageOf } from '../../core/errors';
+import { proxyAgent } from '../../platform/proxy/agents';
 import type { Destinations, Signal, Warn } from './destinations';
 import type { Observation } from './follower';
 import { defined } from './labels';
@@ -29,7 +33,12 @@ interface Exporter {
   export(batch: never, done: (result: ExportResult) => void): void;
 }
 
-type ExporterClass<E> = new (options: { url: string; timeoutMillis: number; headers: Record<string, string> }) => E;
+type ExporterClass<E> = new (options: {
+  url: string;
+  timeoutMillis: number;
+  headers: Record<string, string>;
+  httpAgentOptions?: () => Promise<Agent>;
+}) => E;
 
 interface Otlp {
   /** Exports the event's measurements, the event as a log record, and the spans that it ends. */
@@ -43,7 +52,13 @@ export function openOtlp(destinations: Destinations, env: Environment, warn: War
     const destination = destinations[signal];
     if (!destination) return [];
     const { url, timeoutMillis, headers, isJson } = destination;
-    const exporter = new (isJson ? json : protobuf)({ url, timeoutMillis, headers: parseKeyPairsIntoRecord(headers) });
+    const agent = proxyAgent(new URL(url).protocol, env, { keepAlive: true, ...certificatesFor(signal, env) });
+    const exporter = new (isJson ? json : protobuf)({
+      url,
+      timeoutMillis,
+      headers: parseKeyPairsIntoRecord(headers),
+      ...(agent && { httpAgentOptions: async () => agent }),
+    });
     return [watched(exporter, (why) => warn(`The collector is not taking ${signal}: ${why}`))];
   }
   const positive = (name: string): number | undefined => (Number(env[name]) > 0 ? Number(env[name]) : undefined);
@@ -80,6 +95,15 @@ export function openOtlp(destinations: Destinations, env: Environment, warn: War
     },
     shutdown: () => Promise.allSettled([spans?.shutdown(), logs.shutdown(), meters.shutdown()]),
   };
+}
+
+/** The SDK reads these only for an agent of its own, and passes over a file that it cannot read. */
+function certificatesFor(signal: Signal, env: Environment): AgentOptions {
+  const read = (name: string): Buffer | undefined => {
+    const file = env[`OTEL_EXPORTER_OTLP_${signal.toUpperCase()}_${name}`] || env[`OTEL_EXPORTER_OTLP_${name}`];
+    return file ? attempt(() => readFileSync(file)) : undefined;
+  };
+  return { ca: read('CERTIFICATE'), cert: read('CLIENT_CERTIFICATE'), key: read('CLIENT_KEY') };
 }
 
 /** A tracer would choose the ids, and wants to see a span start, which another process may have done. */

@@ -11,8 +11,8 @@ export const PROVIDER_NAMES: Record<Provider, string> = {
   vertex: 'Vertex AI',
 };
 
-/** Temporal does the retrying, and Longhaul watches the stream itself. */
-export const TUNING = { maxRetries: 0, streamIdleTimeout: null };
+/** Temporal does the retrying, and Longhaul watches the stream itself. The timeout is the longest that a timer takes. */
+export const TUNING = { maxRetries: 0, streamIdleTimeout: null, timeout: 2 ** 31 - 1 };
 
 const UNSUPPORTED = ['CLAUDE_CODE_USE_FOUNDRY', 'CLAUDE_CODE_USE_MANTLE', 'CLAUDE_CODE_USE_ANTHROPIC_AWS'];
 

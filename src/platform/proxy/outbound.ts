@@ -5,11 +5,10 @@ import http from 'node:http';
 import net from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
-import type { Environment } from '../../core/environment';
-import { matchesWildcard } from '../shell/wildcard';
 import { asPem, trustedBy } from './certificates';
-import { addressOf, allowedAddresses, type Domains, type HostPort, isLoopback, unbracketed } from './destinations';
-import { basicAuthIn, decoded, DIRECT, type Egress, type ProxySettings } from './egress';
+import { addressOf, allowedAddresses, type Domains, type HostPort, unbracketed } from './destinations';
+import { DIRECT, type Egress } from './egress';
+import { proxyFor, proxyHeaders, relays, tunnelThrough } from './upstream';
 
 /** Less than the five seconds for which many servers keep a connection. */
 const IDLE_MS = 4000;
@@ -58,8 +57,7 @@ export class Outbound {
     const { method, url, body, signal } = request;
     const [destination, scheme] = [addressOf(url), url.protocol === 'https:' ? 'https' : 'http'] as const;
     const proxy = proxyFor(destination, scheme, this.egress, route.registry);
-    // Many proxies allow CONNECT to port 443 only.
-    const isRelayed = proxy !== undefined && scheme === 'http' && !isSocks(proxy);
+    const isRelayed = proxy !== undefined && relays(proxy, url);
     const dial = async (): Promise<net.Socket> => {
       const socket = await this.open(destination, route.domains, proxy, !isRelayed);
       return scheme === 'https' ? this.secure(socket, url) : socket;
@@ -151,75 +149,4 @@ function pool(keepAlive = true): http.Agent {
 /** Behind a proxy, names often do not resolve. One that does must not be private, unless that is allowed anyway. */
 async function lookUpIfPossible(host: string, isExact: boolean): Promise<LookupAddress[]> {
   return isExact ? [] : dns.lookup(host, { all: true }).catch(() => []);
-}
-
-// The user's own proxy, through which ours goes out.
-
-export function proxiesIn(env: Environment): ProxySettings {
-  const at = (name: string): string | undefined => env[name]?.trim() || env[name.toUpperCase()]?.trim() || undefined;
-  const [plain, secure, all] = [at('http_proxy'), at('https_proxy'), at('all_proxy')];
-  return { http: plain ?? all, https: secure ?? all, bypass: at('no_proxy') };
-}
-
-/** Undefined for a direct connection. This machine's loopback is never asked of a proxy, which would reach its own. */
-export function proxyFor(
-  destination: HostPort,
-  scheme: 'http' | 'https',
-  { proxies, toolProxies }: Egress,
-  registry = '',
-): URL | undefined {
-  const tool = toolProxies[registry];
-  const text = tool?.[scheme] || proxies[scheme];
-  const bypass = [tool?.bypass, proxies.bypass].join().split(/[\s,|]+/);
-  if (!text || isLoopback(destination.host) || bypass.some((entry) => bypasses(entry, destination))) return undefined;
-  const url = text.includes('://') ? text : `http://${text}`;
-  // The message must not quote it, since it may hold a password.
-  if (!URL.canParse(url) || !/^(https?|socks(4a?|5h?)?):/i.test(url))
-    throw new Error("the user's proxy is not given as an http, https or socks URL");
-  return new URL(url);
-}
-
-function isSocks(proxy: URL): boolean {
-  return proxy.protocol.startsWith('socks');
-}
-
-function proxyHeaders(proxy: URL): Record<string, string> {
-  const { authorization } = basicAuthIn(proxy) ?? {};
-  return authorization ? { 'proxy-authorization': authorization } : {};
-}
-
-/** Has the proxy at the other end of `socket` join it to `destination`. The proxy looks the name up. */
-async function tunnelThrough(socket: net.Socket, proxy: URL, { host, port }: HostPort): Promise<void> {
-  if (isSocks(proxy)) {
-    const { SocksClient } = await import('socks');
-    const login = { userId: decoded(proxy.username), password: decoded(proxy.password) };
-    await SocksClient.createConnection({
-      command: 'connect',
-      existing_socket: socket,
-      proxy: { ...addressOf(proxy), ...login, type: proxy.protocol.startsWith('socks4') ? 4 : 5 },
-      destination: { host: unbracketed(host), port },
-    });
-    return;
-  }
-  const authority = `${host}:${port}`;
-  const headers = { host: authority, connection: 'keep-alive', ...proxyHeaders(proxy) };
-  const request = http.request({ method: 'CONNECT', path: authority, headers, createConnection: () => socket });
-  request.on('error', () => undefined).end();
-  const [{ statusCode }, , head] = (await once(request, 'connect')) as [http.IncomingMessage, net.Socket, Buffer];
-  if (statusCode !== 200) throw new Error(`the user's proxy at ${proxy.host} answered ${statusCode} for ${authority}`);
-  if (head.length > 0) socket.unshift(head);
-}
-
-/** An entry is a host, which covers its subdomains and may hold `*` or a port, or a range of addresses. */
-function bypasses(entry: string, { host, port }: HostPort): boolean {
-  const [, network = '', bits] = /^([\da-f:.]+)(?:\/(\d+))?$/i.exec(unbracketed(entry)) ?? [];
-  const version = net.isIP(network);
-  if (version !== 0) {
-    const [family, width] = version === 4 ? (['ipv4', 32] as const) : (['ipv6', 128] as const);
-    const range = new net.BlockList();
-    range.addSubnet(network, Math.min(Number(bits ?? width), width), family);
-    return net.isIP(unbracketed(host)) === version && range.check(unbracketed(host), family);
-  }
-  const [, name, digits = port] = /^(?:\*?\.)?(.+?)\.?(?::(\d+))?$/.exec(entry.toLowerCase()) ?? [];
-  return name !== undefined && Number(digits) === port && [name, `*.${name}`].some((one) => matchesWildcard(one, host));
 }

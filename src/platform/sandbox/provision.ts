@@ -9,7 +9,7 @@ import { digest } from '../files/digest';
 import { hashOf } from '../files/regular-file';
 import { asKeyStore, asPem, certificatesAt, issue, KEY_STORE_PASSWORD, trustedBy } from '../proxy/certificates';
 import { type Egress, JVM_OPTIONS, PLACEHOLDER, type ProxySettings, type TlsIdentity } from '../proxy/egress';
-import { proxiesIn } from '../proxy/outbound';
+import { proxiesIn } from '../proxy/upstream';
 import { CA_VARIABLES, discover, type ToolConfig } from '../registries/discovery';
 import type { Findings } from '../registries/findings';
 import { withoutNetworkOptions } from '../registries/jvm';

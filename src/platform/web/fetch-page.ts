@@ -8,6 +8,7 @@ import { decodeBuffer } from 'encoding-sniffer';
 import ipaddr, { IPv4, IPv6 } from 'ipaddr.js';
 import { messageOf } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
+import { proxyTo } from '../proxy/upstream';
 import { causeOf, readBody, send } from './http';
 import type { Conversion } from './markdown-thread';
 
@@ -82,7 +83,19 @@ async function visit(url: URL, { signal, mayVisit, allowsPrivate }: FetchOptions
   // Node looks up only names.
   const literal = url.hostname.replace(/^\[|\]$/g, '');
   if (isIP(literal) && !isPublicAddress(literal)) throw notPublic(url.hostname, literal);
+  if (!isIP(literal) && proxyTo(url, process.env)) await assertPublicName(literal);
   return send(url, { signal, headers: HEADERS, lookup: publicLookup });
+}
+
+/** Names without a dot, and the endings that are set aside for private networks or commonly used for them. */
+const LOCAL_NAME = /^[^.]*\.?$|\.(localhost|localdomain|local|internal|intranet|lan|home|corp|private|svc|arpa)\.?$/;
+
+/** A proxy looks the name up itself. Behind one, public names often do not resolve, so only what is known is judged. */
+async function assertPublicName(host: string): Promise<void> {
+  if (LOCAL_NAME.test(host)) throw notPublic(host, host);
+  const found = await dns.promises.lookup(host, { all: true }).catch(() => []);
+  const refused = found.find(({ address }) => !isPublicAddress(address));
+  if (refused) throw notPublic(host, refused.address);
 }
 
 /** The socket connects to the very addresses that were judged, so a name cannot change its answer in between. */

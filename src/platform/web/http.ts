@@ -5,6 +5,7 @@ import zlib from 'node:zlib';
 import { codeOf, messageOf } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import { bytesUpTo } from '../files/regular-file';
+import { proxyAgent } from '../proxy/agents';
 
 const DECOMPRESSORS = new Map<string, () => Transform>([
   ['gzip', zlib.createUnzip],
@@ -17,8 +18,9 @@ const DECOMPRESSORS = new Map<string, () => Transform>([
 export function send(url: URL, options: RequestOptions, body?: string): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
     // A pooled connection would skip `options.lookup`.
+    const agent = proxyAgent(url.protocol, process.env) ?? false;
     (url.protocol === 'https:' ? https : http)
-      .request(url, { ...options, agent: false }, resolve)
+      .request(url, { ...options, agent }, resolve)
       .on('error', reject)
       .end(body);
   });

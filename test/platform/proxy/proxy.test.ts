@@ -3,8 +3,8 @@ import net from 'node:net';
 import { asKeyStore, asPem, certificatesAt, issue } from '../../../src/platform/proxy/certificates';
 import type { Domains } from '../../../src/platform/proxy/destinations';
 import { type Credential, DIRECT, type Egress, PLACEHOLDER } from '../../../src/platform/proxy/egress';
-import { proxyFor } from '../../../src/platform/proxy/outbound';
 import { NetworkProxy } from '../../../src/platform/proxy/proxy';
+import { proxyFor } from '../../../src/platform/proxy/upstream';
 import { afterTest, scratch } from '../../support/scratch';
 import {
   BEARER,
