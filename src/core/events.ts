@@ -42,6 +42,8 @@ export type SessionEvent =
   | { type: 'batch_ended'; id: string; isSuccess: boolean; costUsd: number }
   /** `attempt` names one request to the model. A `tombstone` retracts the text that was streamed under it. */
   | { type: 'text'; attempt: string; text: string }
+  /** A whole thinking block: a note between calls, or a summary of reasoning. The API does not tell them apart. */
+  | { type: 'thinking'; attempt: string; text: string }
   | { type: 'tombstone'; attempt: string }
   | { type: 'retry'; attempt: number; why: string; delayMs: number; status?: number }
   /** One request to the model has ended, whatever it was for and whatever came of it. */

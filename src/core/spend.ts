@@ -6,8 +6,15 @@ export interface Usage {
   readonly output_tokens: number;
 }
 
+export type TokenKind = keyof Usage;
+
+export interface SplitUsage extends Usage {
+  /** Splits `cache_creation_input_tokens`. Missing if nothing was written to the one-hour cache. */
+  readonly cache_creation?: { readonly ephemeral_5m_input_tokens: number; readonly ephemeral_1h_input_tokens: number };
+}
+
 export interface Spend {
-  readonly usage: Usage;
+  readonly usage: SplitUsage;
   readonly costUsd: number;
   /** Some of it went to a model with no known price, and was counted at the highest known one. */
   readonly isEstimate?: true;
@@ -19,19 +26,44 @@ export const NO_SPEND: Spend = {
 };
 
 export function addSpend(a: Spend, b: Spend): Spend {
-  const sum = (field: keyof Usage): number => a.usage[field] + b.usage[field];
+  const sum = (kind: TokenKind): number => a.usage[kind] + b.usage[kind];
+  const usage = {
+    input_tokens: sum('input_tokens'),
+    cache_creation_input_tokens: sum('cache_creation_input_tokens'),
+    cache_read_input_tokens: sum('cache_read_input_tokens'),
+    output_tokens: sum('output_tokens'),
+  };
   return {
-    usage: {
-      input_tokens: sum('input_tokens'),
-      cache_creation_input_tokens: sum('cache_creation_input_tokens'),
-      cache_read_input_tokens: sum('cache_read_input_tokens'),
-      output_tokens: sum('output_tokens'),
-    },
+    usage: withHourWrites(usage, hourWritesIn(a.usage) + hourWritesIn(b.usage)),
     costUsd: a.costUsd + b.costUsd,
     ...((a.isEstimate ?? b.isEstimate) && { isEstimate: true }),
   };
 }
 
+/** `tokens` of its cache writes went to the one-hour cache. */
+export function withHourWrites(usage: Usage, tokens: number): SplitUsage {
+  const written = usage.cache_creation_input_tokens;
+  const forAnHour = Math.min(tokens, written);
+  const cache_creation = { ephemeral_5m_input_tokens: written - forAnHour, ephemeral_1h_input_tokens: forAnHour };
+  return forAnHour > 0 ? { ...usage, cache_creation } : usage;
+}
+
+export function hourWritesIn(usage: SplitUsage): number {
+  return usage.cache_creation?.ephemeral_1h_input_tokens ?? 0;
+}
+
 export function promptTokens(usage: Usage): number {
   return usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens;
+}
+
+/** Of a context in the prompt cache. Both times count from the start of the last request that used it. */
+export interface CacheLifetime {
+  readonly refreshMs: number;
+  readonly ttlMs: number;
+}
+
+export interface CacheRefresh {
+  readonly spend: Spend;
+  /** Missing if the context is not known to be cached any more. */
+  readonly cache?: CacheLifetime;
 }

@@ -28,6 +28,8 @@ export const settingsSchema = z.strictObject({
   maxBudgetUsdPerItem: z.number().nonnegative().default(5),
   /** A stream that delivers nothing for this long is dropped and asked for again. Pings do not count. */
   streamStallSeconds: z.number().positive().max(3600).default(300),
+  /** A session that has sent nothing for this long moves its context to the one-hour cache. With 0, none does. */
+  cacheRefreshSeconds: z.number().nonnegative().lt(300).default(270),
   /** A model call that has been failing for this long ends the session. */
   outageMinutes: z.number().nonnegative().default(90),
   verifyTimeoutMinutes: z.number().positive().default(60),

@@ -1,6 +1,6 @@
 import type { EventOf, LoggedEvent } from '../../core/events';
 import { explanationOf, type Phase, type SessionResult } from '../../core/session-api';
-import { dollars, oneLine, plural, tail } from '../../core/text';
+import { clip, dollars, oneLine, plural, tail } from '../../core/text';
 import { renderMarkdown, splitBlocks } from './markdown';
 import type { Screen } from './screen';
 import { hasColour, indented, paintDiffLine, painterFor, printable, printableIn } from './terminal';
@@ -11,6 +11,8 @@ const NOTABLE_CALL_MS = 1000;
 const LIVE_TEXT_LINES = 4;
 /** Past this, a block is parsed again only when it has grown by a tenth, or the work would grow with its square. */
 const LONG_BLOCK_CHARS = 8000;
+/** Room for a note between calls. A summary of long reasoning would bury the work. */
+const MAX_THINKING_CHARS = 1000;
 const MAX_DIFF_LINES = 40;
 const MAX_DENIALS = 5;
 
@@ -89,6 +91,8 @@ export class Renderer {
       }
       case 'text':
         return this.stream(event);
+      case 'thinking':
+        return this.think(event);
       case 'answer':
         return this.flush();
       case 'tombstone':
@@ -145,12 +149,21 @@ export class Renderer {
     }
   }
 
-  private stream({ attempt, text }: EventOf<'text'>): void {
+  private beginAnswer(attempt: string): void {
     if (attempt !== this.answer.attempt) {
       this.flush();
       this.answer = { attempt, whole: '', unshown: '' };
     }
     this.phase = undefined;
+  }
+
+  private think({ attempt, text }: EventOf<'thinking'>): void {
+    this.beginAnswer(attempt);
+    if (text.trim()) this.note(clip(text.trim(), MAX_THINKING_CHARS));
+  }
+
+  private stream({ attempt, text }: EventOf<'text'>): void {
+    this.beginAnswer(attempt);
     this.answer.whole += text;
     this.answer.unshown += text;
     if (!text.includes('\n') || this.answer.unshown.length < this.nextSplitAt) return;

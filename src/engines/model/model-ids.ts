@@ -10,7 +10,15 @@ export const MODEL_ALIASES = new Map([
 ]);
 
 /** The clouds know these only with their dates. */
-const DATED = new Map([['claude-haiku-4-5', 'claude-haiku-4-5-20251001']]);
+const DATED = new Map([
+  ['claude-haiku-4-5', 'claude-haiku-4-5-20251001'],
+  ['claude-opus-4-5', 'claude-opus-4-5-20251101'],
+  ['claude-sonnet-4-5', 'claude-sonnet-4-5-20250929'],
+]);
+/** Bedrock's one id with a version and no date. */
+const VERSIONED = 'claude-opus-4-6';
+/** A date, a version or a window. Any other suffix may stand for another price. */
+const SUFFIXES = /([-@](\d{8}|latest|default))?(-v\d+(:\d+)?)?(\[1m\])?$/;
 /** Both clouds charge this much more for a request that is kept in one geography. */
 const REGIONAL_PREMIUM = 1.1;
 
@@ -28,22 +36,35 @@ export function idToSend(id: string, env: Environment): string {
   if (provider === 'anthropic' || !/^claude-[a-z\d-]+$/.test(id)) return id;
   const dated = DATED.get(id) ?? id;
   if (provider === 'vertex') return dated.replace(/-(\d{8})$/, '@$1');
-  return `${geographyOf(env)}.anthropic.${dated.replace(/-\d{8}$/, '$&-v1:0')}`;
+  return `${geographyOf(env)}.anthropic.${id === VERSIONED ? `${id}-v1` : dated.replace(/-\d{8}$/, '$&-v1:0')}`;
 }
 
-/** Without a cloud's prefix, date and version. */
+/** Anthropic's own id, without what a cloud or a gateway puts around it, as in `bedrock/us.anthropic.…-v1:0`. */
 export function plainId(id: string): string {
-  return id.replace(/^(arn:[^/]*\/)?([\w-]+\.)?anthropic\./, '').replace(/([-@]\d{8})?(-v\d+(:\d+)?)?$/, '');
+  return id
+    .toLowerCase()
+    .replace(/^.*\b(?=claude-)/, '')
+    .replace(SUFFIXES, '')
+    .replace(/(?<=\d)\.(?=\d)/, '-')
+    .replace(/^claude-(\d+(?:-\d+)?)-([a-z]+)$/, 'claude-$2-$1');
 }
 
 /** By how much the list prices are multiplied. */
 export function premiumOn(id: string, env: Environment): number {
-  const provider = providerOf(env);
-  const isRegional =
-    provider === 'bedrock'
-      ? !/(^|\/)global\./.test(idToSend(id, env))
-      : provider === 'vertex' && env.CLOUD_ML_REGION?.trim() !== 'global';
-  return isRegional ? REGIONAL_PREMIUM : 1;
+  return isRegional(idToSend(id, env), env) ? REGIONAL_PREMIUM : 1;
+}
+
+function isRegional(sentId: string, env: Environment): boolean {
+  const geography = /(?:^|\/)([a-z-]+)\.anthropic\./.exec(sentId)?.[1];
+  switch (providerOf(env)) {
+    case 'bedrock':
+      return geography !== 'global';
+    case 'vertex':
+      return env.CLOUD_ML_REGION?.trim() !== 'global';
+    case 'anthropic':
+      // Behind a gateway, only the id can tell.
+      return geography !== undefined && geography !== 'global';
+  }
 }
 
 /** Bedrock serves current models only through inference profiles, which are named after where they may route. */

@@ -1,47 +1,93 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
-import { promptTokens, type Spend, type Usage } from '../../core/spend';
+import { EFFORTS } from '../../core/session-input';
+import { hourWritesIn, promptTokens, type Spend, type SplitUsage } from '../../core/spend';
 import { plainId } from './model-ids';
+
+type Effort = (typeof EFFORTS)[number];
 
 /** Dollars per million tokens. */
 interface Prices {
   readonly input: number;
   readonly output: number;
   readonly cacheWrite: number;
+  readonly cacheWrite1h?: number;
   readonly cacheRead: number;
   /** Every price is multiplied when the prompt is longer than this. */
   readonly surcharge?: { readonly aboveTokens: number; readonly factor: number };
 }
 
+/** A session stores its profiles, and those of release 0.1.0 have no `efforts`, `eagerInputStreaming` or `mayOverrun`. */
 export interface ModelProfile {
   readonly id: string;
   readonly contextWindow: number;
   readonly maxOutputTokens: number;
   readonly thinksAdaptively: boolean;
+  /** The levels that it takes. */
+  readonly efforts?: readonly Effort[];
+  readonly eagerInputStreaming?: boolean;
+  /** It takes a request whose prompt and `max_tokens` together exceed its window. */
+  readonly mayOverrun?: boolean;
   /** Undefined if nobody knows what this model costs. */
   readonly prices?: Prices;
   /** What it is then counted at. */
   readonly assumedPrices?: Prices;
 }
 
-const CURRENT = { contextWindow: 1_000_000, maxOutputTokens: 128_000, thinksAdaptively: true };
-const UNKNOWN = { contextWindow: 200_000, maxOutputTokens: 32_000, thinksAdaptively: false };
+type ModelFacts = Required<Omit<ModelProfile, 'id' | 'eagerInputStreaming' | 'prices' | 'assumedPrices'>> &
+  Pick<ModelProfile, 'prices'>;
 
-const OPUS: Prices = { input: 4, output: 20, cacheWrite: 5, cacheRead: 0.2 };
-const SONNET: Prices = { input: 2, output: 10, cacheWrite: 2.5, cacheRead: 0.1 };
-const HAIKU: Prices = { input: 0.1, output: 0.5, cacheWrite: 0.125, cacheRead: 0.01 };
-const OLD_HAIKU: Prices = { input: 1, output: 5, cacheWrite: 1.25, cacheRead: 0.1 };
+/** Multiples of the price of input. That of a read varies by model, and is only assumed for a user's own. */
+const CACHE_FACTORS = { write: 1.25, write1h: 2, read: 0.1 };
 
-/** As of December 2026. */
-const BUILT_IN = new Map<string, Omit<ModelProfile, 'id'>>([
-  ['claude-opus-5-6', { ...CURRENT, prices: OPUS }],
-  ['claude-opus-5-5', { ...CURRENT, prices: OPUS }],
-  ['claude-sonnet-5-6', { ...CURRENT, prices: SONNET }],
-  ['claude-sonnet-5-5', { ...CURRENT, prices: SONNET }],
-  ['claude-fable-5-2', { ...CURRENT, prices: { input: 8, output: 40, cacheWrite: 10, cacheRead: 0.2 } }],
-  ['claude-haiku-5-5', { ...CURRENT, prices: { ...HAIKU, surcharge: { aboveTokens: 100_000, factor: 5 } } }],
-  ['claude-haiku-4-5', { ...UNKNOWN, maxOutputTokens: 64_000, prices: OLD_HAIKU }],
+const CURRENT: ModelFacts = {
+  contextWindow: 1_000_000,
+  maxOutputTokens: 128_000,
+  thinksAdaptively: true,
+  efforts: EFFORTS,
+  mayOverrun: true,
+};
+const V4_6: ModelFacts = { ...CURRENT, efforts: ['low', 'medium', 'high', 'max'] };
+const V4_5: ModelFacts = {
+  contextWindow: 200_000,
+  maxOutputTokens: 64_000,
+  thinksAdaptively: false,
+  efforts: [],
+  mayOverrun: true,
+};
+const UNKNOWN: ModelFacts = { ...V4_5, maxOutputTokens: 32_000, mayOverrun: false };
+
+const HAIKU_SURCHARGE = { aboveTokens: 100_000, factor: 5 };
+
+/** As of December 2026: the prices of input, output and a cache read. */
+const BUILT_IN = new Map([
+  ...listed(['fable-5-2', 'mythos-5-2'], CURRENT, [8, 40, 0.2]),
+  ...listed(['fable-5-1', 'mythos-5-1'], CURRENT, [10, 50, 0.25]),
+  ...listed(['fable-5', 'mythos-5'], CURRENT, [10, 50, 1]),
+  ...listed(['opus-5-6', 'opus-5-5'], CURRENT, [4, 20, 0.2]),
+  ...listed(['opus-5', 'opus-4-8', 'opus-4-7'], CURRENT, [5, 25, 0.5]),
+  ...listed(['opus-4-6'], V4_6, [5, 25, 0.5]),
+  ...listed(['opus-4-5'], { ...V4_5, efforts: ['low', 'medium', 'high'] }, [5, 25, 0.5]),
+  ...listed(['sonnet-5-6', 'sonnet-5-5'], CURRENT, [2, 10, 0.1]),
+  ...listed(['sonnet-5'], CURRENT, [2, 10, 0.2]),
+  ...listed(['sonnet-4-6'], V4_6, [3, 15, 0.3]),
+  ...listed(['haiku-5-5'], CURRENT, [0.1, 0.5, 0.01], HAIKU_SURCHARGE),
+  ...listed(['haiku-4-5'], V4_5, [1, 5, 0.1]),
 ]);
+
+function listed(
+  names: readonly string[],
+  facts: ModelFacts,
+  [input, output, cacheRead]: readonly [number, number, number],
+  surcharge?: Prices['surcharge'],
+): [string, ModelFacts][] {
+  const prices = { ...withCachePrices({ input, output, cacheRead }), ...(surcharge && { surcharge }) };
+  return names.map((name) => [`claude-${name}`, { ...facts, prices }]);
+}
+
+function factsOf(id: string): ModelFacts {
+  return BUILT_IN.get(plainId(id)) ?? UNKNOWN;
+}
 
 /** The user's word counts first, then the Models API's, then the built-in table's, at `premium` times its prices. */
 export function profileOf(
@@ -50,19 +96,44 @@ export function profileOf(
   override: ModelOverride = {},
   premium = 1,
 ): ModelProfile {
-  const builtIn: Omit<ModelProfile, 'id'> = BUILT_IN.get(plainId(id)) ?? UNKNOWN;
+  const builtIn = factsOf(id);
   const { prices } = override;
+  const effort = info?.capabilities?.effort;
   return {
     id,
     contextWindow: override.contextWindow ?? (info?.max_input_tokens || builtIn.contextWindow),
     maxOutputTokens: override.maxOutputTokens ?? (info?.max_tokens || builtIn.maxOutputTokens),
     thinksAdaptively: info?.capabilities?.thinking?.types?.adaptive?.supported ?? builtIn.thinksAdaptively,
+    efforts: override.efforts ?? (effort ? EFFORTS.filter((level) => effort[level]?.supported) : builtIn.efforts),
+    eagerInputStreaming: override.eagerInputStreaming ?? true,
+    mayOverrun: builtIn.mayOverrun,
     prices: prices ? withCachePrices(prices) : builtIn.prices && times(premium, builtIn.prices),
   };
 }
 
+/** The highest level up to `wanted` that the model takes, or else its lowest. Any other would be refused. */
+export function effortFor(model: ModelProfile, wanted: Effort | undefined): Effort | undefined {
+  if (!wanted) return undefined;
+  const { efforts = factsOf(model.id).efforts } = model;
+  const taken = EFFORTS.filter((level) => efforts.includes(level));
+  return taken.findLast((level) => EFFORTS.indexOf(level) <= EFFORTS.indexOf(wanted)) ?? taken[0];
+}
+
+/** What the user should know if the model will not work at the effort that they asked for. */
+export function effortNotice(model: ModelProfile, wanted: Effort | undefined): string | undefined {
+  const effort = effortFor(model, wanted);
+  if (effort === wanted) return undefined;
+  return effort
+    ? `${model.id} does not take the effort ${wanted}, so it works at ${effort}.`
+    : `${model.id} is not known to take an effort, so none is sent. If it does, list its "efforts" under "models" in Longhaul's settings.json.`;
+}
+
 function withCachePrices(prices: NonNullable<ModelOverride['prices']>): Prices {
-  return { cacheWrite: prices.input * 1.25, cacheRead: prices.input * 0.1, ...prices };
+  return { cacheWrite: prices.input * CACHE_FACTORS.write, cacheRead: prices.input * CACHE_FACTORS.read, ...prices };
+}
+
+function priceOf(prices: Prices, kind: PriceKind): number {
+  return prices[kind] ?? prices.input * CACHE_FACTORS.write1h;
 }
 
 /** For each kind of token, the most that any model in the table or in the user's settings costs. */
@@ -71,24 +142,34 @@ export function highestPrices(overrides: readonly ModelOverride[] = [], premium 
     ...[...BUILT_IN.values()].flatMap(({ prices }) => (prices ? times(premium, prices) : [])),
     ...overrides.flatMap(({ prices }) => (prices ? withCachePrices(prices) : [])),
   ];
-  return pricesBy((kind) => Math.max(...known.map((one) => one[kind])));
+  return pricesBy((kind) => Math.max(...known.map((one) => priceOf(one, kind))));
 }
 
 function times(factor: number, prices: Prices): Prices {
-  return { ...prices, ...pricesBy((kind) => prices[kind] * factor) };
+  return { ...prices, ...pricesBy((kind) => priceOf(prices, kind) * factor) };
 }
 
-function pricesBy(of: (kind: Exclude<keyof Prices, 'surcharge'>) => number): Prices {
-  return { input: of('input'), output: of('output'), cacheWrite: of('cacheWrite'), cacheRead: of('cacheRead') };
+type PriceKind = Exclude<keyof Prices, 'surcharge'>;
+
+function pricesBy(of: (kind: PriceKind) => number): Prices {
+  return {
+    input: of('input'),
+    output: of('output'),
+    cacheWrite: of('cacheWrite'),
+    cacheWrite1h: of('cacheWrite1h'),
+    cacheRead: of('cacheRead'),
+  };
 }
 
-export function spendOf(usage: Usage, model: ModelProfile): Spend {
+export function spendOf(usage: SplitUsage, model: ModelProfile): Spend {
   const prices = model.prices ?? model.assumedPrices ?? highestPrices();
   const { surcharge } = prices;
   const factor = surcharge && promptTokens(usage) > surcharge.aboveTokens ? surcharge.factor : 1;
+  const forAnHour = hourWritesIn(usage);
   const microDollars =
     usage.input_tokens * prices.input +
-    usage.cache_creation_input_tokens * prices.cacheWrite +
+    (usage.cache_creation_input_tokens - forAnHour) * prices.cacheWrite +
+    forAnHour * priceOf(prices, 'cacheWrite1h') +
     usage.cache_read_input_tokens * prices.cacheRead +
     usage.output_tokens * prices.output;
   return { usage, costUsd: (microDollars * factor) / 1e6, ...(!model.prices && { isEstimate: true }) };
@@ -103,9 +184,18 @@ const price = z.number().nonnegative();
 export const modelOverrideSchema = z.strictObject({
   contextWindow: z.int().positive().optional(),
   maxOutputTokens: z.int().positive().optional(),
+  efforts: z.array(z.enum(EFFORTS)).optional(),
+  /** For a gateway that refuses the field. */
+  eagerInputStreaming: z.boolean().optional(),
   /** Dollars per million tokens. */
   prices: z
-    .strictObject({ input: price, output: price, cacheWrite: price.optional(), cacheRead: price.optional() })
+    .strictObject({
+      input: price,
+      output: price,
+      cacheWrite: price.optional(),
+      cacheWrite1h: price.optional(),
+      cacheRead: price.optional(),
+    })
     .optional(),
 });
 

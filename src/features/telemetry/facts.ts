@@ -11,7 +11,7 @@ export interface Facts {
   readonly details?: Attributes;
 }
 
-const PURPOSES = new Set(['turn', 'summary', 'judge', 'classify', 'memory', 'dream']);
+const PURPOSES = new Set(['turn', 'summary', 'judge', 'classify', 'memory', 'dream', 'cache']);
 const STOP_REASONS = new Set(['end_turn', 'tool_use', 'max_tokens', 'stop_sequence', 'pause_turn', 'refusal']);
 
 export function factsOf(event: SessionEvent, tools: ReadonlySet<string>): Facts | undefined {

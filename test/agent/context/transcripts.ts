@@ -11,6 +11,7 @@ export function setupWith(context: object = {}, model = 'claude-opus-5-6'): Setu
   return {
     runId: 'run',
     root: '/project',
+    lineage: { rootId: 'session', rootRunId: 'run', projectRoot: '/project', depth: 0 },
     system: { shared: 'You are an agent.', session: 'Follow the rules.' },
     tools: [{ name: 'Read', input_schema: { type: 'object' } }],
     model: profileOf(model, undefined),

@@ -27,9 +27,9 @@ test('a model with no known price is estimated at the highest known one, and one
   const usage = { ...NO_SPEND.usage, input_tokens: 1e6, output_tokens: 1e6 };
   const free = profileOf('local', undefined, { prices: { input: 0, output: 0 } });
 
-  expect(spendOf(usage, profileOf('mystery', undefined))).toEqual({ usage, costUsd: 48, isEstimate: true });
+  expect(spendOf(usage, profileOf('mystery', undefined))).toEqual({ usage, costUsd: 60, isEstimate: true });
   expect(spendOf(usage, free)).toEqual({ usage, costUsd: 0 });
-  expect(highestPrices([{ prices: { input: 1, output: 75 } }, {}])).toMatchObject({ input: 8, output: 75 });
+  expect(highestPrices([{ prices: { input: 1, output: 75 } }, {}])).toMatchObject({ input: 10, output: 75 });
 });
 
 test('by default, an outage of an hour is ridden out', async () => {

@@ -1,0 +1,71 @@
+// What a session may expect to find in the API's prompt cache, and for how long it asks the API to keep it.
+import type { CacheLifetime, Usage } from '../../core/spend';
+import { digest } from '../../platform/files/digest';
+import type { ContextSnapshot, Part, Setup } from '../state/entries';
+import { tokensIn } from './size';
+
+export type CacheTtl = '5m' | '1h';
+
+const TTL_MS = { '5m': 300_000, '1h': 3_600_000 };
+const HOURLY_REFRESH_MS = 55 * 60_000;
+/** Two lapses this close together are a habit, and not a night's pause or an eviction. */
+const HABIT_TURNS = 50;
+/** After so many, waiting is not the cause: a gateway may spread requests over accounts, and each miss would cost more. */
+const HOPELESS_LAPSES = 5;
+
+type SentContext = Pick<ContextSnapshot, 'setup' | 'parts' | 'turns' | 'gauge'> & {
+  readonly epochTurns: number;
+  readonly cacheLapses?: readonly number[];
+};
+
+/** The parts that made up the last request of this epoch, and so are in the cache. */
+export function lastSent({ parts, turns, epochTurns }: SentContext): readonly Part[] {
+  const lastAnswer = parts.findLastIndex(({ kind }) => kind === 'round');
+  return turns > epochTurns ? parts.slice(0, lastAnswer) : [];
+}
+
+/** The turns at which the context had to be written again, once the next one has reported `usage`. */
+export function lapsesAfter(before: SentContext, usage: Usage): readonly number[] | undefined {
+  const sent = lastSent(before);
+  if (sent.length === 0 || usage.cache_creation_input_tokens === 0) return before.cacheLapses;
+  const hasLapsed = usage.cache_read_input_tokens < tokensIn({ ...before, parts: sent }) / 2;
+  return hasLapsed ? [...(before.cacheLapses ?? []), before.turns + 1].slice(-HOPELESS_LAPSES) : before.cacheLapses;
+}
+
+/** A write for an hour costs 60% more, which pays only where refreshing has not kept the context cached. */
+export function ttlOf({ cacheLapses = [] }: SentContext): CacheTtl {
+  const [earlier = -Infinity, latest = Infinity] = cacheLapses.slice(-2);
+  return latest - earlier <= HABIT_TURNS && cacheLapses.length < HOPELESS_LAPSES ? '1h' : '5m';
+}
+
+/** When to refresh what a request has cached for `ttl`. Undefined if nothing was, or a read would save nothing. */
+export function lifetimeOf({ model, settings }: Setup, usage: Usage, ttl: CacheTtl): CacheLifetime | undefined {
+  const { prices } = model;
+  const isCached = usage.cache_creation_input_tokens + usage.cache_read_input_tokens > 0;
+  // The refresh and the next turn both read what would otherwise be written once.
+  const pays = !prices || 2 * prices.cacheRead < prices.cacheWrite;
+  if (!isCached || !pays || !settings.cacheRefreshSeconds) return undefined;
+  return { refreshMs: ttl === '1h' ? HOURLY_REFRESH_MS : settings.cacheRefreshSeconds * 1000, ttlMs: TTL_MS[ttl] };
+}
+
+export function isBatchItem({ lineage, runId }: Pick<Setup, 'lineage' | 'runId'>): boolean {
+  return lineage.rootRunId !== runId && lineage.agentType === undefined;
+}
+
+/** In a first request, the last part that other sessions of the project have too: the one before its workspace. */
+export function commonEnd(context: SentContext): Part | undefined {
+  return commonParts(context).at(-1);
+}
+
+/** Names what a first request has in common with its siblings', which start at the same moment and should write it once. */
+export function sharedPrefixOf(context: SentContext): string | undefined {
+  const { setup, turns } = context;
+  if (setup.lineage.forkedAt) return setup.lineage.forkedAt;
+  if (!isBatchItem(setup) || turns > 0) return undefined;
+  return digest([setup.model.id, setup.tools, setup.system, commonParts(context)]);
+}
+
+function commonParts({ parts, turns }: SentContext): readonly Part[] {
+  const workspace = parts.findIndex((part) => 'topic' in part && part.topic === 'workspace');
+  return turns === 0 ? parts.slice(0, Math.max(0, workspace)) : [];
+}
