@@ -1,5 +1,7 @@
 // What a session may expect to find in the API's prompt cache, and for how long it asks the API to keep it.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { CacheLifetime, Usage } from '../../core/spend';
+import type { RateLimitGate } from '../../engines/model/rate-limit-gate';
 import { digest } from '../../platform/files/digest';
 import type { ContextSnapshot, Part, Setup } from '../state/entries';
 import { tokensIn } from './size';
@@ -8,6 +10,8 @@ export type CacheTtl = '5m' | '1h';
 
 const TTL_MS = { '5m': 300_000, '1h': 3_600_000 };
 const HOURLY_REFRESH_MS = 55 * 60_000;
+/** What items share is far smaller than a fork's whole conversation, and is not worth a longer wait. */
+const MAX_ITEM_WAIT_MS = 5000;
 /** Two lapses this close together are a habit, and not a night's pause or an eviction. */
 const HABIT_TURNS = 50;
 /** After so many, waiting is not the cause: a gateway may spread requests over accounts, and each miss would cost more. */
@@ -57,12 +61,20 @@ export function commonEnd(context: SentContext): Part | undefined {
   return commonParts(context).at(-1);
 }
 
-/** Names what a first request has in common with its siblings', which start at the same moment and should write it once. */
-export function sharedPrefixOf(context: SentContext): string | undefined {
+/**
+ * Forks and the items of a batch start at the same moment with the same prefix, which only the first should write.
+ * Waits for that one, and returns what to call when the response to this session's first request begins.
+ */
+export async function afterSiblings(
+  gate: RateLimitGate,
+  context: SentContext,
+  signal: AbortSignal,
+): Promise<(() => void) | undefined> {
   const { setup, turns } = context;
-  if (setup.lineage.forkedAt) return setup.lineage.forkedAt;
+  if (setup.lineage.forkedAt) return gate.follow(setup.lineage.forkedAt, signal);
   if (!isBatchItem(setup) || turns > 0) return undefined;
-  return digest([setup.model.id, setup.tools, setup.system, commonParts(context)]);
+  const prefix = digest([setup.model.id, setup.tools, setup.system, commonParts(context)]);
+  return Promise.race([gate.follow(prefix, signal), sleep(MAX_ITEM_WAIT_MS, undefined, { ref: false })]);
 }
 
 function commonParts({ parts, turns }: SentContext): readonly Part[] {

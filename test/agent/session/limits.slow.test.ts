@@ -53,7 +53,7 @@ test('the cost of a model with no known price is an estimate at the highest, and
 
   const result = JSON.parse((await run('--output-format', 'json', '--max-budget-usd', 'none')).stdout);
   const { output_tokens, cache_creation_input_tokens } = rig.model.billed;
-  const dollars = (output_tokens * 1000 + cache_creation_input_tokens * 10) / 1e6;
+  const dollars = (output_tokens * 1000 + cache_creation_input_tokens * 12.5) / 1e6;
   expect(result).toMatchObject({ total_cost_usd: expect.closeTo(dollars, 9), cost_is_estimate: true });
   const { stdout, stderr } = await run();
   expect(stdout + stderr).toMatch(/No price is known for mystery.*\(an estimate\)/s);
