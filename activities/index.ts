@@ -9,14 +9,18 @@ import { findCall, type ToolCallScope } from '../src/agent/pipeline/call-scope';
 import { callOffToolCall, compensateToolCall, stopToolCall } from '../src/agent/pipeline/cancellation';
 import { runToolCall } from '../src/agent/pipeline/pipeline';
 import type { Host } from '../src/agent/session/host';
+import { notifyOfSession } from '../src/agent/session/notifications';
 import { type Attempt, Sessions, type StepScope } from '../src/agent/session/session';
 import { SessionStore } from '../src/agent/state/session-store';
+import { AccountRefused } from '../src/core/errors';
+import type { AccountRefusal } from '../src/core/outcomes';
 import type { Activities, CallRef, Step } from '../src/core/ports';
 import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
 import { offerFor } from '../src/features/batch/host-offer';
 import { checkItem, checkpointItem, runItemStep, takeOverItem } from '../src/features/batch/item/steps';
 import { checkBranch } from '../src/features/batch/merging/branch-check';
 import { mergeItems } from '../src/features/batch/merging/merge-queue';
+import { notifyOfBatch } from '../src/features/batch/notifications';
 import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
 import { Batches } from '../src/features/batch/state/batches';
 import { Dream } from '../src/features/memory/dream';
@@ -30,6 +34,12 @@ export function createActivities(host: Host): Activities {
   const withIndexing = searchAttributeProbe();
   const inStep = <T>(step: Step, act: (scope: StepScope) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await beginStep(sessions.of(step), step, current)));
+  const inModelStep = <T>(step: Step, act: (scope: StepScope) => Promise<T>): Promise<T | AccountRefusal> =>
+    attempt(async (current) => {
+      const number = current.number + (step.earlierAttempts ?? 0);
+      const scope = await beginStep(sessions.of(step), step, { ...current, number });
+      return act(scope).catch(ifAccountRefused((why) => ({ kind: 'account_refused', why, attempts: number })));
+    });
   const inCall = <T>(call: CallRef, act: (scope: ToolCallScope) => Promise<T>): Promise<T> =>
     attempt(async ({ signal }) => act(await findCall(sessions.of(call), call, signal)));
   /** A follower stops reading when the workflow ends, so the events must be stored by then. */
@@ -48,23 +58,46 @@ export function createActivities(host: Host): Activities {
         withIndexing(await openSession(sessions.of(request), request.runId, request.input, signal, request.canAsk)),
       ),
     runBaseline: (step) => inStep(step, runBaseline),
-    callModel: (step) => inStep(step, callModel),
-    compact: (step, demand) => inStep(step, (scope) => compact(scope, demand)),
+    callModel: (step) => inModelStep(step, callModel),
+    compact: (step, demand) => inModelStep(step, (scope) => compact(scope, demand)),
     checkpointRest: (step) => attempt(({ signal }) => sessions.of(step).checkpointer.beforeRest(step, signal)),
-    prepareTurn: (step) => attempt((current) => prepareTurn(sessions.of(step), step, current)),
-    stageSummaries: (step) => attempt((current) => stageSummaries(sessions.of(step), step, current)),
+    prepareTurn: (step) =>
+      attempt((current) =>
+        prepareTurn(sessions.of(step), step, current).catch(
+          ifAccountRefused(async () => abandonStep(await beginStep(sessions.of(step), step, current), 'discarded')),
+        ),
+      ),
+    stageSummaries: (step) =>
+      attempt((current) =>
+        stageSummaries(sessions.of(step), step, current).catch(
+          ifAccountRefused(() => spendOfStaging(sessions.of(step).store, step)),
+        ),
+      ),
     checkWork: (step, options) =>
-      inStep(step, (scope) =>
+      inModelStep(step, (scope) =>
         checkWork(scope, options, async (item, key) =>
           checkItem(await batches.of(item), item, key, scope.attempt.signal),
         ),
       ),
     abandonStep: (step, cause) => inStep(step, (scope) => abandonStep(scope, cause)),
     abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step).store, step)),
-    runTool: (call, asking) => inCall(call, (scope) => runToolCall(scope, asking)),
+    runTool: (call, asking) =>
+      inCall(call, (scope) =>
+        runToolCall(scope, asking).catch(ifAccountRefused((why) => ({ kind: 'account_refused', why }))),
+      ),
     stopTool: (call, cause) => inCall(call, (scope) => stopToolCall(scope, cause)),
     callOffTool: (call) => inCall(call, callOffToolCall),
     compensateTool: (call) => inCall(call, compensateToolCall),
+    notifyOfSession: (position, alert) =>
+      attempt(async ({ signal }) => {
+        const session = sessions.of(position);
+        await notifyOfSession(session, await session.conversations.at(position.head), alert, {
+          key: alert.key,
+          signal,
+        });
+      }),
+    notifyOfBatch: (request, alert) =>
+      attempt(async ({ signal }) => notifyOfBatch(await batches.of(request), alert, { key: alert.key, signal })),
     closeSession: (step) =>
       flushingEvents(step.sessionId, async (current) => {
         const scope = await beginStep(sessions.of(step), step, current);
@@ -107,5 +140,13 @@ export function createActivities(host: Host): Activities {
         return takeOverItem(await batches.of(takeover), takeover);
       }),
     leaveBatch: (request) => attempt(async ({ signal }) => leaveBatch(await batches.of(request), request.held, signal)),
+  };
+}
+
+/** For `.catch`. Work that the session needs gives the refusal, and holds. Work that only looks ahead is left undone. */
+function ifAccountRefused<const T>(instead: (why: string) => T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof AccountRefused) return instead(error.message);
+    throw error;
   };
 }

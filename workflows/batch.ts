@@ -87,6 +87,7 @@ function isOver(batch: Dispatcher): boolean {
 /** The user's side of a batch: its signals, its status, and what the Web UI shows of it. */
 class BatchControls {
   private readonly signals = new Signals();
+  private wasPaused = false;
 
   constructor(private readonly batch: Dispatcher) {
     const { signals } = this;
@@ -105,7 +106,10 @@ class BatchControls {
       for (const id of items.running.keys()) void items.signal(id, 'setLimits', { deadline });
     });
     signals.on('pause', () => (batch.state = { ...batch.state, halt: 'It was paused.' }));
-    signals.on('resume', () => (batch.state = { ...batch.state, halt: undefined }));
+    signals.on('resume', () => {
+      batch.state = { ...batch.state, halt: undefined };
+      batch.accountHold.resume();
+    });
     signals.on('decide', (one) => items.decide(one) || signals.refuse(`decide: ${one.toolUseId} is not waiting`));
     signals.onRefused = () => this.showDetails();
     signals.listen();
@@ -118,6 +122,7 @@ class BatchControls {
     const { phase, why, pendingApprovals } = this.status;
     this.showDetails();
     listPhase(phase === 'paused' ? phase : pendingApprovals.length > 0 ? 'approval' : 'running');
+    this.tellOfPause();
     const canGoOn = (): boolean => (isHistoryLong() ? batch.canBeCarried : nextAction(batch) !== undefined);
     const hasNews = (): boolean => isOver(batch) || canGoOn() || this.shown !== shown;
     await (why ? waitFor(`Paused. ${why}`, hasNews) : condition(hasNews));
@@ -127,16 +132,23 @@ class BatchControls {
     setCurrentDetails(batchDetails({ ...this.status, phase }, this.batch.limits));
   }
 
+  /** A batch that a session started ends instead. */
+  private tellOfPause(): void {
+    const why = whyPaused(this.batch);
+    if (why && !this.wasPaused && patched('notify-pause')) this.batch.notifier.tell('pause', why);
+    this.wasPaused = why !== undefined;
+  }
+
   /** Changes whenever the Web UI would show something else. */
   private get shown(): string {
-    const { state, items, limits, fleet } = this.batch;
+    const { state, items, limits, fleet, heldBecause } = this.batch;
     const sizes = [items.running.size, items.approvals.length, whyPaused(this.batch) !== undefined];
-    return JSON.stringify([state.counts, state.halt, sizes, limits, fleet.state.hosts]);
+    return JSON.stringify([state.counts, state.halt, heldBecause, sizes, limits, fleet.state.hosts]);
   }
 
   private get status(): BatchStatus {
     const { plan, state, items, merging, fleet, busyMs, isFinishing, isCheckingBranch } = this.batch;
-    const why = isFinishing ? undefined : whyPaused(this.batch);
+    const why = isFinishing ? undefined : (this.batch.heldBecause ?? whyPaused(this.batch));
     return {
       phase: !plan ? 'planning' : isFinishing || isCheckingBranch ? 'finishing' : why ? 'paused' : 'running',
       why,

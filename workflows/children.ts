@@ -30,6 +30,7 @@ export interface Child<Note> {
   isUncounted?: boolean;
   firstRunId?: string;
   approvals: readonly PendingApproval[];
+  heldBecause?: string;
 }
 
 interface ChildStart<Note> {
@@ -152,7 +153,7 @@ export class Children<Note, End> {
     return this.running.has(id) && succeeds(request());
   }
 
-  private onReport({ childId, approvals, budget, end }: ChildReport<End>): void {
+  private onReport({ childId, approvals, budget, hold, end }: ChildReport<End>): void {
     const child = this.running.get(childId);
     if (child && approvals) {
       child.approvals = approvals;
@@ -163,6 +164,7 @@ export class Children<Note, End> {
       child.reservedUsd = budget.request?.committedUsd ?? child.reservedUsd;
       child.isUncounted = undefined;
     }
+    if (child && hold) child.heldBecause = hold.why;
     if (end) this.end(childId, end);
   }
 

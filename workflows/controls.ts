@@ -40,6 +40,8 @@ const MAX_BARE_CHARS = 40;
  */
 export class Controls {
   readonly signals = new Signals();
+  /** The user has asked it to go on, in words or with `resume`. */
+  onGoOn: () => void = () => undefined;
   private current: Phase = 'starting';
   private isTyping = false;
   private isCancelled = false;
@@ -61,6 +63,7 @@ export class Controls {
       requests.messages.push(text);
       this.countPrompt(text);
       if (requests.hold === 'interrupted') requests.hold = undefined;
+      this.onGoOn();
     });
     signals.on('interrupt', () => {
       if (requests.messages.length === 0) requests.hold ??= 'interrupted';
@@ -72,7 +75,10 @@ export class Controls {
       requests.hold = 'paused';
       if (this.phase === 'interrupted') this.phase = 'paused';
     });
-    signals.on('resume', () => (requests.hold = undefined));
+    signals.on('resume', () => {
+      requests.hold = undefined;
+      this.onGoOn();
+    });
     signals.on('prepare', () => (this.isTyping = this.phase === 'idle'));
     signals.on('compact', (range) => requests.compactions.push({ kind: 'manual', ...range }));
   }

@@ -28,6 +28,7 @@ import type { ItemEnd, ItemStart } from './batch-item';
 import { type BudgetOwner, SharedBudget, usesGrants } from './budget';
 import { type Child, Children } from './children';
 import { Fleet, type FleetState, hostPollMs } from './fleet';
+import { AccountHold, Notifier } from './hold';
 import { Parent } from './parent';
 
 interface RunningItem extends StartedItem {
@@ -61,6 +62,10 @@ export class Dispatcher implements BatchView {
   readonly items: Children<RunningItem, ItemEnd>;
   readonly fleet: Fleet;
   readonly budget: SharedBudget;
+  readonly accountHold: AccountHold;
+  readonly notifier = new Notifier((alert) =>
+    this.fleet.onLead(`Notify (${alert.kind})`, (lead) => lead.notifyOfBatch({ batchId: this.batchId }, alert)),
+  );
   private branchCheck: CancellationScope | undefined;
 
   constructor(
@@ -92,6 +97,12 @@ export class Dispatcher implements BatchView {
       concurrency: () => this.plan?.concurrency ?? 0,
     };
     this.budget = new SharedBudget(owner, this.items, this.parent);
+    const onBegin = (why: string): void => void (parent ?? this.notifier.tell('account_hold', why));
+    this.accountHold = new AccountHold({ children: this.items, parent: this.parent, onBegin });
+  }
+
+  get heldBecause(): string | undefined {
+    return this.accountHold.why;
   }
 
   get running(): RunningItem[] {
@@ -120,7 +131,8 @@ export class Dispatcher implements BatchView {
   }
 
   get canBeCarried(): boolean {
-    return !this.isCancelled && this.isLeadIdle && this.items.canBeCarried && this.budget.canBeCarried;
+    const parts = [this.items, this.budget, this.accountHold, this.notifier];
+    return !this.isCancelled && this.isLeadIdle && parts.every((part) => part.canBeCarried);
   }
 
   /** A batch that a session started has nobody to raise its limits, so where another would pause, it ends. */

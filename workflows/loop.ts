@@ -1,4 +1,4 @@
-import { proxySinks, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
+import { patched, proxySinks, setCurrentDetails, workflowInfo } from '@temporalio/workflow';
 import { sessionDetails } from '../src/core/details';
 import type { EventSinks } from '../src/core/events';
 import type { ParentRef } from '../src/core/family';
@@ -13,6 +13,7 @@ import { activity } from './activities';
 import { type BudgetOwner, SharedBudget } from './budget';
 import { type Child, Children } from './children';
 import { Approvals, Controls, type UserRequests } from './controls';
+import { AccountHold, Notifier } from './hold';
 import { listPhase } from './listing';
 import { Parent } from './parent';
 import { SummaryStager } from './summary-stager';
@@ -29,6 +30,7 @@ export class Loop {
   readonly children: Children<null, Spend>;
   readonly parent: Parent;
   readonly budget: SharedBudget;
+  readonly accountHold: AccountHold;
   readonly stager = new SummaryStager((spend) => this.uncollected.push(spend));
   state: State;
   /** The turns of the runs before a resume. They number the turns of this one, and count for none of its limits. */
@@ -39,8 +41,12 @@ export class Loop {
   readonly unlistedReads: string[] = [];
   /** What children and staging have spent beside the iterations, until it is added to the state. */
   private readonly uncollected: Spend[] = [];
+  private readonly notifier = new Notifier((alert) =>
+    activity(`Notify (${alert.kind})`).notifyOfSession({ sessionId: this.sessionId, head: this.state.head }, alert),
+  );
+  private hasToldOfPause = false;
 
-  constructor({ state, wishes: requests, earlierTurns, children, parent }: Carried) {
+  constructor({ state, wishes: requests, earlierTurns, children, parent, heldBecause }: Carried) {
     this.state = state;
     this.earlierTurns = earlierTurns;
     this.controls = new Controls(requests, () => this.showPhase());
@@ -59,14 +65,26 @@ export class Loop {
       onPause: (isPaused) => this.controls.showChildrenPaused(isPaused),
     };
     this.budget = new SharedBudget(owner, this.children, this.parent);
+    this.accountHold = new AccountHold(
+      {
+        children: this.children,
+        parent: this.parent,
+        isPaused: () => this.budget.isPaused,
+        onChange: () => this.showStatus(),
+        onBegin: (why) => this.showHold(why),
+      },
+      heldBecause,
+    );
     this.listen();
   }
 
   get status(): SessionStatus {
     const { controls, state, children } = this;
     const { costUsd, isEstimate } = this.spendWith(this.answerSpend);
+    const { why } = this.accountHold;
     return {
-      phase: controls.phase,
+      phase: why === undefined ? controls.phase : 'paused',
+      why,
       turn: state.turns,
       costUsd,
       isEstimate,
@@ -81,11 +99,13 @@ export class Loop {
   /** What the next run starts with. */
   get carried(): Carried {
     const { state, controls, earlierTurns, children, parent } = this;
-    return { state, wishes: controls.requests, earlierTurns, children: children.carried, parent: parent.ref };
+    const [wishes, heldBecause] = [controls.requests, this.accountHold.own];
+    return { state, wishes, earlierTurns, children: children.carried, parent: parent.ref, heldBecause };
   }
 
   get canBeCarried(): boolean {
-    return [this.controls, this.children, this.budget].every((part) => part.canBeCarried) && !this.stager.isRunning;
+    const parts = [this.controls, this.children, this.budget, this.accountHold, this.notifier];
+    return parts.every((part) => part.canBeCarried) && !this.stager.isRunning;
   }
 
   /** What is neither spent nor promised to a child. */
@@ -116,6 +136,7 @@ export class Loop {
       children: [...this.children.running.keys()],
       isEscalated: recovery.isEscalated,
       summaryFailures: compaction.failures,
+      discards: recovery.discards,
       budgetLeftUsd: mayOverdraw ? Math.max(left, limits.grant?.instalmentUsd ?? 0) : left,
       budgetChange,
     };
@@ -145,6 +166,7 @@ export class Loop {
   private listen(): void {
     const { approvals, children } = this;
     const { signals } = this.controls;
+    this.controls.onGoOn = () => this.accountHold.resume();
     children.onApprovals = () => this.showApprovals();
     // A refusal adds nothing to history, so the history of any release replays through it.
     signals.onRefused = (why) => {
@@ -168,6 +190,15 @@ export class Loop {
     this.showStatus();
     if (phase === 'idle' || phase === 'waiting' || phase === 'paused' || phase === 'interrupted')
       events.emit({ type: 'waiting', phase });
+    if (phase === 'paused' && !this.hasToldOfPause && !this.parent.ref && patched('notify-pause'))
+      this.notifier.tell('pause', '');
+    this.hasToldOfPause = phase === 'paused' || (this.hasToldOfPause && this.controls.requests.hold === 'paused');
+  }
+
+  private showHold(why: string): void {
+    events.emit({ type: 'notice', text: why });
+    events.emit({ type: 'waiting', phase: 'paused' });
+    if (!this.parent.ref) this.notifier.tell('account_hold', why);
   }
 
   /** Tells the Web UI and the list of workflows what the session is doing. */
@@ -189,6 +220,7 @@ export interface Carried {
   readonly earlierTurns: number;
   readonly children: readonly [string, Child<null>][];
   readonly parent?: ParentRef;
+  readonly heldBecause?: string;
 }
 
 /** A session that has not been opened yet. A child finds its task in the spec that its parent stored. */

@@ -73,6 +73,7 @@ async function runToTheEnd(loop: Loop): Promise<SessionResult> {
 
 async function close(loop: Loop, { reason }: Terminal, messages: readonly string[] = []): Promise<Closing> {
   const { controls, stager, children } = loop;
+  loop.accountHold.lift();
   controls.phase = 'closing';
   stager.cancel();
   await Promise.all([stager.ended(), children.stopAll()]);

@@ -1,7 +1,7 @@
 import { ActivityCancellationType, CancellationScope, condition } from '@temporalio/workflow';
 import type { HandedBack, Handoff, ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
-import type { ToolCalls } from '../src/core/outcomes';
+import { isAccountRefusal, type ToolCalls } from '../src/core/outcomes';
 import type { ApprovalState, CallRef } from '../src/core/ports';
 import { ToolScheduler } from '../src/core/scheduler';
 import { oneLine } from '../src/core/text';
@@ -14,7 +14,7 @@ const DEFAULT_APPROVAL_TIMEOUT_MS = 24 * 3_600_000;
 
 /** Runs the calls of an answer that have yet to run, each as an activity whose id is its toolUseId. */
 export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Promise<CallReport[]> {
-  const { sessionId, controls, approvals, children, budgetLeftUsd } = loop;
+  const { sessionId, controls, approvals, children, accountHold, budgetLeftUsd } = loop;
   const { approvalTimeoutMs = DEFAULT_APPROVAL_TIMEOUT_MS } = controls.requests.limits;
   const running = new Map<string, CancellationScope>();
   const started = new Map<string, string>();
@@ -53,7 +53,13 @@ export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Pro
       while (!isCalledOff()) {
         const scope = new CancellationScope();
         running.set(toolUseId, scope);
-        const answer = await scope.run(() => tool.runTool({ sessionId, head, toolUseId }, asking));
+        const answer = await scope.run(() =>
+          accountHold.run(() => tool.runTool({ sessionId, head, toolUseId }, asking), isCalledOff),
+        );
+        if (isAccountRefusal(answer)) {
+          accountHold.lift();
+          break;
+        }
         if ('status' in answer) return answer;
         if (isCalledOff()) break;
         if ('kind' in answer) asking = { ...asking, handedBack: await runHandoff(answer, call) };

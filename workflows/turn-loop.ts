@@ -2,7 +2,13 @@ import { CancellationScope, patched } from '@temporalio/workflow';
 import type { CompactionTrigger } from '../src/core/context-plan';
 import { afterIdle } from '../src/core/finishing';
 import { limitReached } from '../src/core/limits';
-import type { ModelOutcome, Outcome, ToolCalls } from '../src/core/outcomes';
+import {
+  type AccountRefusal,
+  isAccountRefusal,
+  type ModelOutcome,
+  type Outcome,
+  type ToolCalls,
+} from '../src/core/outcomes';
 import type { Step } from '../src/core/ports';
 import type { Phase } from '../src/core/session-api';
 import { addSpend, NO_SPEND } from '../src/core/spend';
@@ -20,6 +26,9 @@ const COMPACTION_AFTER: Partial<Record<Transition['reason'], CompactionTrigger>>
   reactive_compact_retry: { kind: 'reactive' },
 };
 
+/** What an iteration has come to before any tool has run. A refusal: it holds, and has to continue as new. */
+type Begun = Outcome | ToolCalls | AccountRefusal;
+
 /** The agent: do what the last transition calls for, and let `advance` say what follows. Undefined: continue as new. */
 export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
   const { controls, budget } = loop;
@@ -30,6 +39,7 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
     const move = await awaitTurn(loop);
     const [startedAt, before] = [Date.now(), loop.state.transition.reason];
     const next = move ?? (await act(loop));
+    if (isAccountRefusal(next)) continue;
     loop.state = 'kind' in next ? advance(loop.state, next, controls.outside) : enter(loop.state, next);
     const isStillIdle = before === 'awaiting_user' && loop.state.transition.reason === before;
     if (!isStillIdle) loop.showStep(startedAt, 'reports' in next ? next.reports : []);
@@ -69,12 +79,12 @@ async function awaitTurn(loop: Loop): Promise<StateChange | undefined> {
   return limitReached(loop.state, controls.outside);
 }
 
-async function act(loop: Loop): Promise<Outcome> {
+async function act(loop: Loop): Promise<Outcome | AccountRefusal> {
   const outcome = await begin(loop);
   return outcome.kind === 'tool_calls' ? runTools(loop, outcome) : outcome;
 }
 
-function begin(loop: Loop): Promise<Outcome | ToolCalls> {
+function begin(loop: Loop): Promise<Begun> {
   const { reason } = loop.state.transition;
   if (reason === 'final_check') return check(loop);
   const demand = COMPACTION_AFTER[reason] ?? loop.controls.requests.compactions.shift();
@@ -83,7 +93,7 @@ function begin(loop: Loop): Promise<Outcome | ToolCalls> {
   return runStep(loop, 'compacting', (step) => interruptible('Prepare the next turn').prepareTurn(step));
 }
 
-function askModel(loop: Loop): Promise<ModelOutcome> {
+function askModel(loop: Loop): Promise<Begun> {
   const { state, controls, earlierTurns } = loop;
   const spent = state.spend.costUsd > 0 ? ` · ${dollars(state.spend.costUsd)} so far` : '';
   const reads = loop.unlistedReads.splice(0).join(', ');
@@ -103,31 +113,53 @@ async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   return { kind: 'tools_ran', head, reports, spend: spent };
 }
 
-async function compact(loop: Loop, demand: CompactionTrigger): Promise<Outcome | ToolCalls> {
+async function compact(loop: Loop, demand: CompactionTrigger): Promise<Begun> {
   await loop.controls.during('compacting', loop.stager, () => loop.stager.ended());
-  return runStep(loop, 'compacting', (step) => interruptible(`Compact (${demand.kind})`).compact(step, demand));
+  const compactor = interruptible(`Compact (${demand.kind})`);
+  const outcome = await runStep(loop, 'compacting', (step) => compactor.compact(step, demand));
+  if (isAccountRefusal(outcome) && demand.kind === 'manual') loop.controls.requests.compactions.unshift(demand);
+  return outcome;
 }
 
-function check(loop: Loop): Promise<Outcome | ToolCalls> {
+function check(loop: Loop): Promise<Begun> {
   const options = { isStopHookActive: loop.state.finishing.hookBlocks > 0 };
   return runStep(loop, 'checking', (step) => interruptible('Check the work').checkWork(step, options));
 }
 
-/** Runs a step's activity. If the session has to stop meanwhile, gives whatever had come of the step by then. */
-async function runStep<T>(
+/**
+ * Runs a step's activity, and again for as long as the account refuses it. If the session has to stop meanwhile, gives
+ * whatever had come of the step by then.
+ */
+async function runStep<T extends object>(
   loop: Loop,
   phase: Phase,
-  run: (step: Step) => Promise<T>,
+  run: (step: Step) => Promise<T | AccountRefusal>,
   messages?: string[],
-): Promise<T | ModelOutcome> {
+): Promise<T | ModelOutcome | AccountRefusal> {
   const step = loop.step(messages);
   const scope = new CancellationScope();
+  const untilTaken = (): Promise<T | AccountRefusal> =>
+    loop.accountHold.run(
+      (earlierAttempts) => run(earlierAttempts ? { ...loop.step(messages), earlierAttempts } : step),
+      () => isHistoryLong() && loop.canBeCarried,
+    );
   try {
-    return await loop.controls.during(phase, scope, () => scope.run(() => run(step)));
+    const outcome = await loop.controls.during(phase, scope, () => scope.run(untilTaken));
+    if (isAccountRefusal(outcome)) await setAside(loop, phase, step);
+    return outcome;
   } catch (error) {
     if (!scope.consideredCancelled) throw error;
     return activity(`Interrupted (${phase})`).abandonStep(step, loop.controls.stopCause ?? 'deadline');
   }
+}
+
+/** Ends a step that holds, so that the next run can begin it anew. What the model was due to hear is in the transcript. */
+async function setAside(loop: Loop, phase: Phase, step: Step): Promise<void> {
+  const { head, spend } = await activity('Still on hold').abandonStep(step, 'discarded');
+  const { state } = loop;
+  // The note that came with the transition is not to be added again.
+  const transition: Transition = phase === 'model' ? { reason: 'next_turn' } : state.transition;
+  loop.state = { ...state, head, transition, step: state.step + 1, spend: addSpend(state.spend, spend) };
 }
 
 /** The model has nothing to do until a child ends, or nothing to spend until one hands back its grant. */

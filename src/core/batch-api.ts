@@ -25,7 +25,7 @@ export interface Projection {
 
 export interface BatchStatus {
   readonly phase: 'planning' | 'running' | 'paused' | 'finishing' | 'closed';
-  /** Why it is paused, and what lets it go on. */
+  /** Why it is paused or on hold, and what lets it go on. */
   readonly why?: string;
   readonly total: number;
   readonly counts: Counts;

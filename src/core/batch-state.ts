@@ -103,6 +103,8 @@ export interface BatchView {
   readonly isCheckingBranch: boolean;
   readonly limits: Limits;
   readonly isPastDeadline: boolean;
+  /** Why the account refuses an item that is running. */
+  readonly heldBecause?: string;
   /** What is neither spent nor granted to an item. */
   readonly leftUsd: number;
   readonly hostWithRoom: string | undefined;
@@ -135,7 +137,8 @@ export function nextAction(batch: BatchView): BatchAction | undefined {
     return { kind: 'merge', items: ready.slice(0, size), state: { ...state, ready: ready.slice(size) } };
   }
   if (isBranchDue(batch)) return batch.isCheckingBranch || state.halt ? undefined : { kind: 'check_branch' };
-  if (whyBlocked(batch) || freeSlots(batch) <= 0 || batch.leftUsd < MIN_SHARE_USD) return undefined;
+  if (batch.heldBecause || whyBlocked(batch) || freeSlots(batch) <= 0 || batch.leftUsd < MIN_SHARE_USD)
+    return undefined;
 
   const contended = new Set(underWay(batch).flatMap(({ contends = [] }) => contends));
   const due = state.again.find(({ contends = [] }) => !contends.some((file) => contended.has(file)));
@@ -280,6 +283,13 @@ export function afterHostLoss(state: BatchState, lost: string, orphaned: readonl
 
 export function endedIn(counts: Counts): number {
   return Object.values(counts).reduce((a, b) => a + b);
+}
+
+/** Such as "3 merged, 1 failed". */
+export function totalsOf(counts: Counts): string {
+  return Object.entries(counts)
+    .flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []))
+    .join(', ');
 }
 
 export function isSuccess(status: ItemStatus, allowUnchanged = false): boolean {

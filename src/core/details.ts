@@ -34,14 +34,15 @@ export const PHASE_LABELS: Record<Phase, string> = {
 };
 
 export function sessionDetails(status: SessionStatus, limits: Limits, sessionId: string): string {
-  const { phase, turn, recentTransitions, children, pendingApprovals } = status;
-  const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : PHASE_LABELS[phase];
+  const { phase, why, turn, recentTransitions, children, pendingApprovals } = status;
+  const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : why ? 'On hold' : PHASE_LABELS[phase];
   return paragraphs(
     [
       `**${doing}**`,
       phase === 'model' || phase === 'tools' ? `turn ${turn + 1}` : `after ${plural(turn, 'turn')}`,
       ...spending(status, limits),
     ].join(' · '),
+    why !== undefined && `Why: ${codeSpan(why)} Signal \`resume\` to try now.`,
     ...refusals(status.refusedSignals),
     ...waitingCalls(pendingApprovals, sessionId),
     children.length > 0 && `Running beside it: ${plural(children.length, 'subagent')}`,

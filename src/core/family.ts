@@ -27,6 +27,8 @@ export interface ChildReport<End> {
   readonly approvals?: readonly PendingApproval[];
   /** Where it stands with the grant of this version. */
   readonly budget?: { readonly version: number; readonly request?: BudgetRequest };
+  /** Why it or a descendant holds, if one still does. */
+  readonly hold?: { readonly why?: string };
   readonly end?: End;
 }
 

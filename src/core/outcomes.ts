@@ -72,5 +72,17 @@ interface ToolsRan extends StepResult {
   readonly reports: readonly CallReport[];
 }
 
+/** The account refused a request. Nothing was recorded of that, so the same work can be tried again as it is. */
+export interface AccountRefusal {
+  readonly kind: 'account_refused';
+  readonly why: string;
+  /** Made at a step so far. */
+  readonly attempts?: number;
+}
+
+export function isAccountRefusal(result: object): result is AccountRefusal {
+  return 'kind' in result && result.kind === 'account_refused';
+}
+
 /** What one iteration of the loop came to. */
 export type Outcome = ToolsRan | Finished | NoAnswer | Compacted | Checked;

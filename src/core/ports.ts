@@ -3,7 +3,7 @@ import type { BatchActivities } from './batch-ports';
 import type { CompactionTrigger } from './context-plan';
 import type { ChildRef, HandedBack, Handoff, WorkflowRef } from './family';
 import type { Budget, Limits } from './limits';
-import type { BaselineTaken, Checked, Compacted, ModelOutcome, NoAnswer } from './outcomes';
+import type { AccountRefusal, BaselineTaken, Checked, Compacted, ModelOutcome } from './outcomes';
 import type { PermissionDenial } from './session-api';
 import type { SessionInput } from './session-input';
 import type { Spend } from './spend';
@@ -33,6 +33,10 @@ export interface Step extends Position {
   readonly children: readonly string[];
   readonly isEscalated: boolean;
   readonly summaryFailures: number;
+  /** Answers in a row that could not be used. */
+  readonly discards?: number;
+  /** Made at this step before it held. Its attempts go on counting from there, so each has a record of its own. */
+  readonly earlierAttempts?: number;
   readonly budgetLeftUsd?: number;
   /** The budget that `setLimits` last gave, for a resume to keep. */
   readonly budgetChange?: BudgetChange;
@@ -48,6 +52,14 @@ export interface ApprovalState {
   readonly canAsk: boolean;
   readonly reply?: ApprovalReply;
   readonly handedBack?: HandedBack;
+}
+
+/** The root of a tree has stopped working, and its owner should know. */
+export interface Alert {
+  /** The same on every attempt. */
+  readonly key: string;
+  readonly kind: 'account_hold' | 'pause';
+  readonly why: string;
 }
 
 export interface CheckOptions {
@@ -114,26 +126,29 @@ export interface Activities extends BatchActivities, HostActivities {
   openSession(request: { sessionId: string; runId: string; input?: SessionInput; canAsk?: boolean }): Promise<Opening>;
   /** Runs the user's check before any work, for the later ones to be compared with. */
   runBaseline(step: Step): Promise<BaselineTaken>;
-  callModel(step: Step): Promise<ModelOutcome>;
-  compact(step: Step, demand: CompactionTrigger): Promise<Compacted>;
+  callModel(step: Step): Promise<ModelOutcome | AccountRefusal>;
+  compact(step: Step, demand: CompactionTrigger): Promise<Compacted | AccountRefusal>;
   /** Notes the state of the workspace as the session stops to wait for the user. */
   checkpointRest(step: Step): Promise<void>;
   /** Makes the next turn's context ready while the session is idle. */
-  prepareTurn(step: Step): Promise<Compacted | NoAnswer>;
+  prepareTurn(step: Step): Promise<Compacted | ModelOutcome>;
   /** Writes the summaries that a collapse will need, and changes nothing. */
   stageSummaries(step: Step): Promise<Spend>;
   /** Runs the user's checks on work that the model calls finished. */
-  checkWork(step: Step, options: CheckOptions): Promise<Checked>;
+  checkWork(step: Step, options: CheckOptions): Promise<Checked | AccountRefusal>;
   /** Accounts for a step that was cancelled, and ends its commands. */
   abandonStep(step: Step, cause: StopCause): Promise<ModelOutcome>;
   abandonStaging(step: Step): Promise<Spend>;
   /** Runs a call, or says what it needs of the user or the workflow. It is then run again, with what came of that. */
-  runTool(call: CallRef, asking: ApprovalState): Promise<CallReport | PendingApproval | Handoff>;
+  runTool(call: CallRef, asking: ApprovalState): Promise<CallReport | PendingApproval | Handoff | AccountRefusal>;
   /** Ends a call, with its command if it has one, and gives it a result. */
   stopTool(call: CallRef, cause: StopCause): Promise<CallReport>;
   /** Ends the hooks that hold up a call which may not itself be stopped. */
   callOffTool(call: CallRef): Promise<void>;
   compensateTool(call: CallRef): Promise<string>;
+  /** These two run the Notification hooks. */
+  notifyOfSession(position: Position, alert: Alert): Promise<void>;
+  notifyOfBatch(request: { batchId: string }, alert: Alert): Promise<void>;
   /** Leaves the transcript whole and no process behind. */
   closeSession(step: Step): Promise<Closing>;
   /** Saves what a closed session has learned. */

@@ -48,6 +48,8 @@ export type Phase =
 
 export interface SessionStatus {
   phase: Phase;
+  /** Why it holds: the account refuses it or one of its children. The phase is then `paused`. */
+  why?: string;
   turn: number;
   costUsd: number;
   /** A model with no known price was counted at the highest known one. */

@@ -1,5 +1,5 @@
 import type { Closing } from '../../core/ports';
-import type { Head } from '../../core/state';
+import { type Head, isTerminal } from '../../core/state';
 import { clip } from '../../core/text';
 import { jsonIn } from '../../engines/checks/answer-schema';
 import { removeExportedSecrets } from '../../engines/hooks/env-file';
@@ -7,6 +7,7 @@ import { withoutValues } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
 import { lastWords } from '../context/conversation';
 import { fire } from '../session/hooks';
+import { endingOf, notifyOfSession } from '../session/notifications';
 import type { Session, StepScope } from '../session/session';
 import type { Setup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
@@ -28,6 +29,8 @@ export async function closeSession(scope: StepScope): Promise<Closing> {
   await session.checkpointer.take(conversation, signal);
   await conclude(scope);
   await markClose(session.store, conversation, step.step);
+  if (isTerminal(step.transition))
+    await notifyOfSession(session, conversation, endingOf(step.transition), { key: `${key}-alert`, signal });
   const words = withoutValues(lastWords(conversation), await session.secrets(conversation));
   // A parent finds its child's words in the store.
   const isChild = conversation.setup.lineage.rootId !== session.id;

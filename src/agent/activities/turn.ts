@@ -1,11 +1,15 @@
 import type { Todo } from '../../core/effects';
+import { AccountRefused } from '../../core/errors';
 import type { EventOf } from '../../core/events';
-import type { Finished, ModelOutcome } from '../../core/outcomes';
+import type { Finished, ModelOutcome, NoAnswer } from '../../core/outcomes';
+import type { Step } from '../../core/ports';
 import { NO_SPEND, promptTokens, type Spend } from '../../core/spend';
+import type { Head } from '../../core/state';
 import { clip } from '../../core/text';
 import type { CallFacts, StopCause } from '../../core/tool-calls';
 import { ask, type Asked } from '../../engines/model/ask';
-import { type Answer, meaningOf, type ModelRequest } from '../../engines/model/model';
+import { type Answer, type Fault, meaningOf, type ModelRequest } from '../../engines/model/model';
+import type { ModelProfile } from '../../engines/model/profiles';
 import { needsCheck, stopChecks } from '../checks/check-work';
 import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
 import { describeUsage } from '../context/load';
@@ -15,13 +19,20 @@ import { tokensIn, workingWindow } from '../context/size';
 import { reportOf } from '../pipeline/call-scope';
 import { StreamingToolExecutor } from '../pipeline/streaming-tool-executor';
 import { foundEntry, type StepScope, storeEntry } from '../session/session';
-import type { AnswerEntry, EpochCause, Entry, EpochEntry, ToolUse } from '../state/entries';
+import { mayAnotherAnswer } from '../session/side-call';
+import type { AnswerEntry, EpochCause, Entry, EpochEntry, Setup, ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
 import { endedTasks } from './background-tasks';
 import { isCompactionDue, shouldStage } from './compaction';
 import { markPosition } from './steps';
 
+/** The first answer and two more, so that no request is paid for more than three times. */
+const MAX_UNUSABLE_ANSWERS = 3;
+const AFTER_EMPTY_ANSWER =
+  'Your last answer had no text and no call. If work remains, go on with it. If none does, give your final answer.';
+
+/** Throws `AccountRefused` if the session is to hold. */
 export function callModel(scope: StepScope): Promise<ModelOutcome> {
   return scope.session.checkpointer.whileAnswering(scope.conversation, scope.attempt.signal, () => nextAnswer(scope));
 }
@@ -41,7 +52,9 @@ async function nextAnswer(scope: StepScope): Promise<ModelOutcome> {
 
   const { events } = session.store;
   const tag = (number: number): string => `${key}.${number}`;
-  if (attempt.number > 1) events.emit({ type: 'tombstone', attempt: tag(attempt.number - 1) });
+  // A retry may have joined an earlier attempt, so the last one that streamed need not be the one before this.
+  for (const number of attempt.number > 1 ? new Set([attempt.number - 1, await lastAttemptAt(scope)]) : [])
+    if (number > 0) events.emit({ type: 'tombstone', attempt: tag(number) });
   const request = turnRequest(conversation, step.isEscalated);
   const executor = new StreamingToolExecutor(session, conversation, attempt.signal);
   const { forkedAt } = setup.lineage;
@@ -57,17 +70,22 @@ async function nextAnswer(scope: StepScope): Promise<ModelOutcome> {
       model: setup.model,
       settings: setup.settings,
       budgetLeftUsd: step.budgetLeftUsd,
-      hasFallback: setup.fallbackModel !== undefined,
+      hasFallback: fallbackOf(setup) !== undefined,
       onBegun,
       onText: (text) => events.emit({ type: 'text', attempt: tag(attempt.number), text }),
       onBlock: async (block) => (block.type === 'tool_use' ? executor.add(block) : undefined),
     });
+    if (asked.kind === 'failed' && isWorthHolding(asked.fault, scope)) {
+      events.emit({ type: 'tombstone', attempt: tag(attempt.number) });
+      throw new AccountRefused(asked.fault.why);
+    }
     const entry = entryFor(asked, scope, request);
     const counted = 'head' in entry ? entry : await storeEntry(scope, entry);
     const isOurs = counted.kind === 'answer' && counted.attempt === attempt.number;
     if (isOurs && meaningOf(counted.answer.stopReason) === 'whole') await executor.keep();
     const outcome = 'head' in counted ? counted : await outcomeOf(scope, counted);
-    if (!isOurs || outcome.head === head) events.emit({ type: 'tombstone', attempt: tag(attempt.number) });
+    if (!isOurs || outcome.head === head || outcome.kind === 'discarded')
+      events.emit({ type: 'tombstone', attempt: tag(attempt.number) });
     if (outcome.kind === 'fell_back') cause = 'fallback';
     return outcome;
   } finally {
@@ -83,10 +101,29 @@ export async function abandonStep(scope: StepScope, cause: StopCause): Promise<M
   if (stored?.kind === 'answer') return outcomeOf(scope, stored);
   await stopChecks(scope, cause);
   // Each earlier attempt was retracted by the one after it.
-  const last = Math.max(0, ...(await session.store.attempts.under(`${key}.`)).map(({ number }) => number));
+  const last = await lastAttemptAt(scope);
   if (last > 0) session.store.events.emit({ type: 'tombstone', attempt: `${key}.${last}` });
   const head = stored ? session.conversations.after(conversation, stored).head : conversation.head;
   return { kind: 'abandoned', head, spend: await session.store.attempts.spendUnder(key) };
+}
+
+async function lastAttemptAt({ session, key }: StepScope): Promise<number> {
+  return Math.max(0, ...(await session.store.attempts.under(`${key}.`)).map(({ number }) => number));
+}
+
+/**
+ * The user's very first request ends the session: nothing is lost, and they are there to see why. A child's first is
+ * part of work that is under way, unless it is a subagent on a model that the key may not use, which its parent can mend.
+ */
+function isWorthHolding(fault: Fault, { session, conversation, step }: StepScope): boolean {
+  if (fault.kind !== 'account') return false;
+  const { rootId, agentType } = conversation.setup.lineage;
+  if (conversation.turns > 0 || step.transition.reason !== 'start') return true;
+  return rootId !== session.id && !(agentType !== undefined && 'isAboutModel' in fault && fault.isAboutModel);
+}
+
+function fallbackOf({ model, fallbackModel }: Setup): ModelProfile | undefined {
+  return fallbackModel?.id === model.id ? undefined : fallbackModel;
 }
 
 /** An answer, or the new epoch that may cure a fault. A fault without a cure leaves nothing to store. */
@@ -98,8 +135,16 @@ function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: M
     snapshot: snapshotOf(view),
   });
 
+  const fallback = fallbackOf(setup);
+  const fallBack = (model: ModelProfile, because: string, spend: Spend): TurnEntry => {
+    const why = `${setup.model.id} ${because}, so the session goes on with ${model.id}.`;
+    return epoch('fallback', { ...conversation, setup: { ...setup, model, fallbackModel: undefined } }, why, spend);
+  };
+
   if (asked.kind === 'answered') {
     const { answer } = asked;
+    if (fallback && mayAnotherAnswer(answer))
+      return fallBack(fallback, `refused (${categoryOf(answer)})`, answer.spend);
     if (meaningOf(answer.stopReason) !== 'overflowed') return { kind: 'answer', answer, attempt: attempt.number };
     const tokens = promptTokens(answer.usage) || tokensIn(conversation);
     const view = afterOverflow(conversation, { tokens, limit: tokens + answer.usage.output_tokens });
@@ -108,11 +153,8 @@ function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: M
 
   const { fault, spend } = asked;
   switch (fault.kind) {
-    case 'overloaded': {
-      const model = setup.fallbackModel ?? setup.model;
-      const why = `${setup.model.id} is overloaded, so the session goes on with ${model.id}.`;
-      return epoch('fallback', { ...conversation, setup: { ...setup, model, fallbackModel: undefined } }, why, spend);
-    }
+    case 'overloaded':
+      return fallBack(fallback ?? setup.model, 'is overloaded', spend);
     case 'overflow':
       return epoch('overflow', afterOverflow(conversation, fault), fault.why, spend);
     case 'rejected': {
@@ -151,24 +193,44 @@ async function outcomeOf(scope: StepScope, entry: Stored<TurnEntry>): Promise<Mo
     return { kind: cause === 'fallback' ? 'fell_back' : 'repaired', head, spend };
   }
 
-  const { spend, stopReason, stopDetails } = entry.answer;
+  const { spend, stopReason, content } = entry.answer;
   const discarded = { head: before.head, spend };
   switch (meaningOf(stopReason)) {
     case 'whole':
-      return wholeAnswer(scope, accept(), entry.answer);
+      if (callsIn(content).length > 0 || textIn(content).trim()) return wholeAnswer(scope, accept(), entry.answer);
+      return unusable(step, { head: await afterEmptyAnswer(scope), spend }, 'The model kept answering with nothing.');
     case 'truncated':
       return outputLimit(before, true) > outputLimit(before, step.isEscalated)
         ? { kind: 'truncated', ...discarded, canEscalate: true }
         : { kind: 'truncated', head: accept().head, spend };
     case 'paused':
       return { kind: 'paused', head: accept().head, spend };
-    case 'refused': {
-      const why = `The model refused to go on (${stopDetails?.category ?? 'no category'}). ${stopDetails?.explanation ?? ''}`;
-      return { kind: 'refused', ...discarded, why: clip(why.trim(), PREVIEW_CHARS) };
-    }
+    case 'refused':
+      return { kind: 'refused', ...discarded, why: whyRefused(entry.answer, before.setup) };
     default:
-      return { kind: 'discarded', ...discarded, why: `The model's answers kept ending in ${stopReason}.` };
+      return unusable(step, discarded, `The model's answers kept ending in ${stopReason}.`);
   }
+}
+
+function unusable({ discards = 0 }: Step, where: Pick<NoAnswer, 'head' | 'spend'>, why: string): NoAnswer {
+  return { kind: discards + 1 < MAX_UNUSABLE_ANSWERS ? 'discarded' : 'failed', ...where, why };
+}
+
+/** The API takes no empty message back, and the same request would get the same answer, so a note stands in its place. */
+async function afterEmptyAnswer({ session, conversation, step }: StepScope): Promise<Head> {
+  const prose = [{ kind: 'note', text: AFTER_EMPTY_ANSWER } as const];
+  const entry: Entry = { kind: 'input', results: [], prose, effects: [] };
+  return (await session.conversations.add(conversation, `empty-${step.step}`, entry)).head;
+}
+
+const categoryOf = ({ stopDetails }: Answer): string => stopDetails?.category ?? 'no category';
+
+function whyRefused(answer: Answer, { options }: Setup): string {
+  const cure = mayAnotherAnswer(answer)
+    ? `Reword the task, or ${options.fallbackModel ? 'choose another --model' : 'give it a --fallback-model'}.`
+    : 'Something asks it to write out its reasoning, which no model does. Reword the prompt, skill or schema that asks.';
+  const explanation = clip(answer.stopDetails?.explanation ?? '', PREVIEW_CHARS);
+  return [`The model refused to go on (${categoryOf(answer)}).`, explanation, cure].filter(Boolean).join(' ');
 }
 
 /** Of an answer that was cut off, only the text enters the conversation. */

@@ -1,11 +1,15 @@
+import { AccountRefused } from '../../core/errors';
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
 import { oneLine } from '../../core/text';
 import { ask, type Asked } from '../../engines/model/ask';
+import type { ModelProfile } from '../../engines/model/profiles';
 import { untilStored } from '../../platform/store/blob-store';
 import type { Journal } from '../../platform/store/journal';
 import { textIn, usersMessages } from '../context/conversation';
 import { asText } from '../context/plain-text';
 import { CLASSIFIER_PROMPT } from '../context/prompts';
+import { fallbackFrom, mayAnotherAnswer } from '../session/side-call';
+import type { Setup } from '../state/entries';
 import { type Classification, sessionKeys } from '../state/journal-keys';
 import type { ToolCall } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
@@ -20,7 +24,7 @@ const VERSIONS = ['original', 'rewritten'] as const;
 
 /**
  * Whether the cheap model finds a call safe and in keeping with the task. It is shown the user's words and the call,
- * and nothing that a file or a web page could have written. It is asked once, and any failure withholds approval.
+ * and nothing that a file or a web page could have written. Any failure withholds approval, but for the account's.
  */
 export async function classify(
   scope: ToolCallScope,
@@ -33,7 +37,7 @@ export async function classify(
   const stored = await journal.read(sessionKeys.classification(id));
   if (stored) return stored;
 
-  const { cheapModel: model, settings, root } = conversation.setup;
+  const { cheapModel, settings, root } = conversation.setup;
   const call = JSON.stringify({ tool: tool.name, input, cwd: context.state.cwd, workspace: root }).replaceAll(
     '<',
     '\\u003c',
@@ -45,25 +49,34 @@ export async function classify(
   const lost = (await journal.create(sessionKeys.classificationClaim(id), {})).created
     ? []
     : await attempts.under(`${id}.`);
-  const asked = await ask(session.host.model, session.store, {
-    id,
-    number: Math.max(0, ...lost.map(({ number }) => number)) + 1,
-    signal: context.signal,
-    purpose: 'classify',
-    model,
-    settings: {
-      ...settings,
-      outageMinutes: 0,
-      streamStallSeconds: Math.min(STALL_SECONDS, settings.streamStallSeconds),
-    },
-    hasFallback: false,
-    request: {
-      model: model.id,
-      max_tokens: Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens),
-      system: CLASSIFIER_PROMPT,
-      messages: [{ role: 'user', content: `<task>\n${task}\n</task>\n\n<call>\n${call}\n</call>` }],
-    },
-  });
+  let number = Math.max(0, ...lost.map((attempt) => attempt.number));
+  const askOf = (model: ModelProfile): Promise<Asked> =>
+    ask(session.host.model, session.store, {
+      id,
+      number: (number += 1),
+      signal: context.signal,
+      purpose: 'classify',
+      model,
+      settings: {
+        ...settings,
+        outageMinutes: 0,
+        streamStallSeconds: Math.min(STALL_SECONDS, settings.streamStallSeconds),
+      },
+      hasFallback: false,
+      request: {
+        model: model.id,
+        max_tokens: Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens),
+        system: CLASSIFIER_PROMPT,
+        messages: [{ role: 'user', content: `<task>\n${task}\n</task>\n\n<call>\n${call}\n</call>` }],
+      },
+    });
+
+  const first = await askOf(cheapModel);
+  const second = secondChoice(first, conversation.setup);
+  if (second && first.kind === 'answered')
+    await untilStored(() => attempts.note(id, 'ended', first.last), context.signal);
+  const asked = second ? await askOf(second) : first;
+  if (asked.kind === 'failed' && asked.fault.kind === 'account') throw new AccountRefused(asked.fault.why);
   return untilStored(() => journal.write(sessionKeys.classification(id), classificationIn(asked)), context.signal);
 }
 
@@ -71,6 +84,13 @@ export async function spendOnClassifying(journal: Journal, toolUseId: string): P
   const keys = VERSIONS.map((version) => sessionKeys.classification(requestIdOf(toolUseId, version)));
   const classifications = await Promise.all(keys.map((key) => journal.read(key)));
   return classifications.map((one) => one?.spend ?? NO_SPEND).reduce(addSpend);
+}
+
+/** As for other side calls: the key may be barred from only the cheap model, or only that one may refuse. */
+function secondChoice(first: Asked, setup: Setup): ModelProfile | undefined {
+  const { model, cheapModel } = setup;
+  if (first.kind === 'answered') return mayAnotherAnswer(first.answer) ? fallbackFrom(cheapModel, setup) : undefined;
+  return first.fault.kind === 'account' && model.id !== cheapModel.id ? model : undefined;
 }
 
 function requestIdOf(toolUseId: string, version: string): string {

@@ -1,8 +1,10 @@
+import { AccountRefused } from '../../core/errors';
 import { ask, type ModelCall } from '../../engines/model/ask';
-import { meaningOf, type Model, type ModelRequest } from '../../engines/model/model';
+import { meaningOf, type Model, type ModelRequest, type StreamedAnswer } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import { untilStored } from '../../platform/store/blob-store';
 import { callsIn, textIn } from '../context/conversation';
+import type { Setup } from '../state/entries';
 import { sessionKeys, type SideAnswer } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import type { StepScope } from './session';
@@ -17,8 +19,45 @@ export interface SideCall {
   readonly wantsCalls?: boolean;
 }
 
-/** A model call outside the conversation, paid for once. Its cost is found under the step's key. */
-export async function askSideCall(scope: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
+/** Nothing waits for these, so no session holds for them. */
+const EXTRAS = ['memory', 'dream'];
+const REFUSED = 'It ended in refusal.';
+
+/**
+ * A model call outside the conversation, paid for once. Its cost is found under the step's key. Throws `AccountRefused`,
+ * of which it records nothing.
+ */
+export async function askSideCall(scope: StepScope, call: SideCall): Promise<SideAnswer> {
+  const { setup } = scope.conversation;
+  const askInstead = (model: ModelProfile, name: string): Promise<SideAnswer> =>
+    askInStep(scope, { ...call, name: `${call.name}-${name}`, model, request: requestFor(model, call.request) });
+  const answer = await askInStep(scope, call).catch((error: unknown) => {
+    // The key may be barred from only this model.
+    if (error instanceof AccountRefused && call.model.id !== setup.model.id) return askInstead(setup.model, 'own');
+    throw error;
+  });
+  const fallback = 'failure' in answer && answer.failure === REFUSED ? fallbackFrom(call.model, setup) : undefined;
+  return fallback ? askInstead(fallback, 'fallback') : answer;
+}
+
+/** Who is asked once `refuser` has refused a side call. The session's model may itself be the fallback by now. */
+export function fallbackFrom(refuser: ModelProfile, setup: Setup): ModelProfile | undefined {
+  if (setup.options.fallbackModel === undefined) return undefined;
+  return [setup.fallbackModel, setup.model].find((model) => model && model.id !== refuser.id);
+}
+
+/** A request for the model's reasoning is refused by them all. */
+export function mayAnotherAnswer({ stopReason, stopDetails }: StreamedAnswer): boolean {
+  return stopReason === 'refusal' && stopDetails?.category !== 'reasoning_extraction';
+}
+
+/** Without what only some models take. */
+function requestFor(model: ModelProfile, request: ModelRequest): ModelRequest {
+  const { thinking: _, output_config: __, ...common } = request;
+  return { ...common, model: model.id, max_tokens: Math.min(request.max_tokens, model.maxOutputTokens) };
+}
+
+async function askInStep(scope: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
   const { session, conversation, step, attempt, key } = scope;
   const { model, settings } = conversation.setup;
   return askOnce(session.host.model, session.store, {
@@ -45,14 +84,18 @@ export async function askOnce(
 
   if (budgetLeftUsd <= 0) return { failure: 'The budget is spent.' };
   const asked = await ask(api, store, question);
+  if (asked.kind === 'failed' && asked.fault.kind === 'account' && !EXTRAS.includes(question.purpose))
+    throw new AccountRefused(asked.fault.why);
   if (asked.kind === 'failed') return journal.write(key, { failure: asked.fault.why });
 
-  const { content, stopReason } = asked.answer;
+  const { content, stopReason, stopDetails } = asked.answer;
   const calls = callsIn(content);
   // The words before a call ("Let me look first") are not the answer.
   const isWhole = meaningOf(stopReason) === 'whole' && (wantsCalls || calls.length === 0);
   const whole = { text: textIn(content), ...(wantsCalls && { calls }) };
+  const ending = stopDetails?.category ? `${stopReason} (${stopDetails.category})` : stopReason;
+  const failure = mayAnotherAnswer(asked.answer) ? REFUSED : `It ended in ${ending}.`;
   // The cost comes first: an attempt that finds the answer does not ask again what it cost.
   await untilStored(() => attempts.note(id, 'ended', asked.last), signal);
-  return untilStored(() => journal.write(key, isWhole ? whole : { failure: `It ended in ${stopReason}.` }), signal);
+  return untilStored(() => journal.write(key, isWhole ? whole : { failure }), signal);
 }

@@ -13,6 +13,9 @@ interface LsFlags {
   here?: boolean;
 }
 
+/** With the reason, if it is paused for one. */
+type ListedNow = Listed & { readonly why?: string };
+
 export async function ls({ outputFormat, limit, running, here }: LsFlags): Promise<void> {
   await using client = await connect();
   const found: Listed[] = [];
@@ -24,19 +27,20 @@ export async function ls({ outputFormat, limit, running, here }: LsFlags): Promi
   if (outputFormat === 'json') return printJson(runs);
   if (runs.length === 0) return say('There are none. Start one with `longhaul run`.');
   print(columns([['ID', 'STATUS', 'COST', 'STARTED', 'TASK'], ...runs.map(rowOf)]).join('\n'));
+  for (const { id, why } of runs) if (why) print(oneLine(`${id} is paused. ${why}`, 1000));
 }
 
 /** Only its worker knows what a running one is doing, and what it has cost. */
-async function upToDate(client: LonghaulClient, listed: Listed): Promise<Listed> {
+async function upToDate(client: LonghaulClient, listed: Listed): Promise<ListedNow> {
   if (listed.status !== 'running') return listed;
   const status = await client
     .attach(listed.id)
     .status({ limitMs: STATUS_LIMIT_MS })
     .catch(() => undefined);
   if (!status) return { ...listed, status: 'no_worker' };
-  const { phase, costUsd, isEstimate, pendingApprovals } = status;
+  const { phase, why, costUsd, isEstimate, pendingApprovals } = status;
   const doing = ['idle', 'paused', 'interrupted'].includes(phase) ? phase : 'running';
-  return { ...listed, costUsd, isEstimate, status: pendingApprovals.length > 0 ? 'needs_approval' : doing };
+  return { ...listed, costUsd, isEstimate, why, status: pendingApprovals.length > 0 ? 'needs_approval' : doing };
 }
 
 function rowOf({ id, kind, status, costUsd, isEstimate, startedAt, task = '' }: Listed): string[] {

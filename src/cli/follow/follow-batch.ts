@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle } from '../../client/run-handle';
 import type { PendingApproval } from '../../core/approvals';
 import type { BatchResult, BatchStatus } from '../../core/batch-api';
-import { endedIn, isSuccess } from '../../core/batch-state';
+import { endedIn, isSuccess, totalsOf } from '../../core/batch-state';
 import { oneLine } from '../../core/text';
 import { itemResults, Ledger } from '../../features/batch/state/ledger';
 import { storageIn } from '../../platform/store/storage';
@@ -64,9 +64,8 @@ export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): 
     for (const line of firstOf(lines, MAX_LISTED)) say(line);
     if (ending.problem) say(ending.problem);
     if (ending.gathered) print(ending.gathered);
-    const totals = Object.entries(ending.counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
     const cost = `$${ending.costUsd.toFixed(2)}${ending.isEstimate ? ' (an estimate)' : ''}`;
-    print(`${totals.join(', ') || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}`);
+    print(`${totalsOf(ending.counts) || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}`);
     say(`The report: longhaul report ${batch.id}`);
     if (failures.length > 0 && !ending.paused) say(`To try those again: longhaul batch --retry ${batch.id}`);
   }

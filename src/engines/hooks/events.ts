@@ -12,15 +12,23 @@ interface StopFields {
 
 /** What a hook reads about each event, under the names that Claude Code gives it. */
 interface EventFields {
-  SessionStart: { readonly source: 'startup' | 'resume' | 'clear' | 'compact' | 'fork' };
+  SessionStart: { readonly source: 'startup' | 'resume' | 'clear' | 'compact' | 'fork'; readonly model?: string };
   UserPromptSubmit: { readonly prompt: string };
   PreToolUse: ToolFields;
   PermissionRequest: Omit<ToolFields, 'tool_use_id'>;
-  PostToolUse: ToolFields & { readonly tool_response: unknown };
-  PostToolUseFailure: ToolFields & { readonly error: string };
+  PostToolUse: ToolFields & { readonly tool_response: unknown; readonly duration_ms?: number };
+  PostToolUseFailure: ToolFields & {
+    readonly error: string;
+    readonly is_interrupt?: boolean;
+    readonly duration_ms?: number;
+  };
   PreCompact: { readonly trigger: 'manual' | 'auto'; readonly custom_instructions: string | null };
   Stop: StopFields;
-  SubagentStop: StopFields & { readonly agent_id: string; readonly agent_type: string };
+  SubagentStop: StopFields & {
+    readonly agent_id: string;
+    readonly agent_type: string;
+    readonly agent_transcript_path?: string;
+  };
   Notification: { readonly notification_type: string; readonly message: string; readonly text?: string };
   SessionEnd: { readonly reason: string };
 }

@@ -2,7 +2,7 @@ import type { Conclusion } from '../../agent/state/child-specs';
 import { sessionKeys } from '../../agent/state/journal-keys';
 import type { BatchResult, ItemResult } from '../../core/batch-api';
 import type { FinishRequest } from '../../core/batch-ports';
-import { isSuccess, type ItemRef } from '../../core/batch-state';
+import { isSuccess, type ItemRef, totalsOf } from '../../core/batch-state';
 import { messageOf, UserError } from '../../core/errors';
 import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
@@ -13,6 +13,7 @@ import { commandsOf } from './checks/job-commands';
 import { runItemStep } from './item/steps';
 import { checkInPlace } from './item/workspace';
 import { BranchCheck, countsOf } from './merging/branch-check';
+import { endingOfBatch, notifyOfBatch } from './notifications';
 import { type Batch, isIsolated, type IsolatedBatch, tipOf } from './state/batches';
 import { baseName } from './state/clones';
 import { batchKeys } from './state/journal-keys';
@@ -68,6 +69,7 @@ export async function finishBatch(batch: Batch, request: FinishRequest, signal: 
   if (await store.journal.exists(sessionKeys.childSpec))
     await store.journal.write(sessionKeys.conclusion, conclusionOf(result, items));
   else {
+    await notifyOfBatch(batch, endingOfBatch(result), { key: `${plan.runId}-end`, signal });
     await host.environments.discard(plan.brief.heritage.environmentId);
     store.events.emit({ type: 'batch_ended', id: plan.runId, isSuccess: result.isSuccess, costUsd: spend.costUsd });
   }
@@ -139,10 +141,9 @@ function fitting(items: ItemResult[]): ItemResult[] {
 
 function conclusionOf(result: BatchResult, items: ItemResult[]): Conclusion {
   const { branch, counts, problem, warnings = [], gathered, itemsFile } = result;
-  const totals = Object.entries(counts).flatMap(([status, count]) => (count > 0 ? `${count} ${status}` : []));
   const lines = items.map(({ item, status, reason }) => `${status}: ${item}. ${reason}`);
   const text = [
-    `${plural(items.length, 'item')}: ${totals.join(', ')}.`,
+    `${plural(items.length, 'item')}: ${totalsOf(counts)}.`,
     branch && `The branch is ${branch}.`,
     problem,
     ...warnings,
