@@ -37,7 +37,7 @@ export function rethrowIfOurs(error: unknown, { signal }: { signal: AbortSignal 
   if (error instanceof StoreError || error instanceof AccountRefused || signal.aborted) throw error;
 }
 
-const LAST_OUTPUT_CHARS = 1500;
+const TASK_OUTPUT_CHARS = 4000;
 
 export function howItEnded(exit: Exit): string {
   switch (exit.kind) {
@@ -59,8 +59,8 @@ export function howItEnded(exit: Exit): string {
 /** Where a background command stands, for the model. */
 export async function reportOnTask(task: Task, exit: Exit | undefined, outputs: Outputs): Promise<string> {
   const { id, summary, toolUseId } = task;
-  const ending = await outputs.ending(toolUseId, await outputs.sizeOf(toolUseId), LAST_OUTPUT_CHARS);
-  const output = ending ? `Its output is in ${outputs.fileOf(toolUseId)}, and ends:\n${ending}` : 'It printed nothing.';
+  const log = await outputs.log(toolUseId, TASK_OUTPUT_CHARS);
+  const output = log ? `Its output is in ${outputs.fileOf(toolUseId)}, and reads:\n${log}` : 'It printed nothing.';
   return `Task ${id} (${summary}) ${exit ? howItEnded(exit) : 'is still running'}. ${output}`.trimEnd();
 }
 

@@ -2,6 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { succeeds } from '../../core/errors';
 import { clip } from '../../core/text';
+import { plainText } from '../../platform/commands/plain-output';
 import { anchor, globMatcher } from '../../platform/files/glob';
 import { absolutePath, foldersDownTo } from '../../platform/files/paths';
 import { readSmallFile } from '../../platform/files/regular-file';
@@ -41,9 +42,10 @@ export async function readTests(sources: ReportSources): Promise<TestResult[] | 
   const fileOf = fileFinder(cwd);
   const tests: TestResult[] = [];
   for (const test of found) {
-    const name = relative(redacted(test.name, secrets));
+    const name = relative(redacted(plainText(test.name), secrets));
     const file = test.file === undefined ? await fileOf(name) : relative(test.file);
-    const message = test.message && clip(relative(redacted(test.message, secrets)).trim(), MAX_MESSAGE_CHARS);
+    const message =
+      test.message && clip(relative(redacted(plainText(test.message), secrets)).trim(), MAX_MESSAGE_CHARS);
     // A runner that cannot load a file reports one failure under the file's name.
     const isLoadError = test.status === 'failed' && (test.isLoadError || SOURCE_FILE.test(name));
     tests.push({

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt } from '../../core/errors';
 import { plural } from '../../core/text';
 
 const KEPT_END_BYTES = 16 * 1024;
@@ -11,6 +12,9 @@ export class CappedOutput {
   private room: number;
   private end = Buffer.alloc(0);
   private received = 0;
+  private written = 0;
+  /** Where the last line begins in the file. */
+  private lineStart = 0;
   private unwritten = 0;
   /** What `close` has yet to write. */
   private last: Buffer | undefined;
@@ -37,6 +41,17 @@ export class CappedOutput {
     if (rest.length > 0) this.end = Buffer.concat([this.end, rest]).subarray(-this.endBytes);
   }
 
+  /** Past the cap, it leaves the line. */
+  eraseLine(): void {
+    const { descriptor } = this;
+    if (descriptor === undefined || this.unwritten > 0) return;
+    attempt(() => {
+      fs.ftruncateSync(descriptor, this.lineStart);
+      this.room += this.written - this.lineStart;
+      this.written = this.lineStart;
+    });
+  }
+
   /** Throws while the disk is full, and can be called again. What a child that was left behind writes later is dropped. */
   close(): void {
     if (this.descriptor === undefined) return;
@@ -44,7 +59,7 @@ export class CappedOutput {
     const notice = Buffer.from(`\n[${plural(dropped, 'byte')} of output did not fit and were dropped.]\n`);
     // The notice is repeated last, where a preview shows it.
     this.last ??= dropped > 0 ? Buffer.concat([notice, this.end, notice]) : this.end;
-    while (this.last.length > 0) this.last = this.last.subarray(fs.writeSync(this.descriptor, this.last));
+    while (this.last.length > 0) this.last = this.last.subarray(this.writeAtEnd(this.descriptor, this.last));
     // Once the exit is on record, so must the output be.
     if (fs.fstatSync(this.descriptor).size > 0) fs.fsyncSync(this.descriptor);
     fs.closeSync(this.descriptor);
@@ -54,9 +69,17 @@ export class CappedOutput {
   /** How many bytes were written. A full disk cuts the output short; it does not end the command. */
   private append(bytes: Buffer): number {
     try {
-      return this.descriptor === undefined || bytes.length === 0 ? 0 : fs.writeSync(this.descriptor, bytes);
+      return this.descriptor === undefined || bytes.length === 0 ? 0 : this.writeAtEnd(this.descriptor, bytes);
     } catch {
       return 0;
     }
+  }
+
+  private writeAtEnd(descriptor: number, bytes: Buffer): number {
+    const count = fs.writeSync(descriptor, bytes, 0, bytes.length, this.written);
+    const newline = bytes.subarray(0, count).lastIndexOf('\n');
+    if (newline >= 0) this.lineStart = this.written + newline + 1;
+    this.written += count;
+    return count;
   }
 }

@@ -16,13 +16,14 @@ import { endProcesses, identify, TAG_VARIABLE } from '../processes/process-table
 import { bubblewrap } from '../sandbox/bubblewrap';
 import type { StartedProcess } from '../sandbox/sandbox';
 import { seatbelt } from '../sandbox/seatbelt';
-import { type OutputSink, redacting } from '../secrets/redaction';
+import type { OutputSink } from '../secrets/redaction';
 import { missedVariables, withheldNote, withheldReminder } from '../secrets/variables';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
 import { CappedOutput } from './capped-output';
 import { type CommandClaim, type CommandJob, commandKeys } from './command-job';
 import type { Exit } from './command-runner';
+import { plainOutput } from './plain-output';
 
 const STOP_POLL_MS = 50;
 const IPC_FD = 3;
@@ -99,7 +100,7 @@ async function openOutput(job: CommandJob): Promise<CommandOutput> {
   const open = async (file: string, isUnmasked = false): Promise<OutputSink> => {
     const capped = await untilDone(async () => new CappedOutput(file, job.maxOutputBytes));
     files.push(capped);
-    return isUnmasked ? capped : redacting(capped, job.secrets ?? []);
+    return isUnmasked ? capped : plainOutput(capped, job.secrets ?? []);
   };
   const stdout = await open(job.outputFile, job.isUnmasked);
   const sinks = { stdout, stderr: job.stderrFile === undefined ? stdout : await open(job.stderrFile) };

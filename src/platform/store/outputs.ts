@@ -1,18 +1,19 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
 import { ignoring } from '../../core/errors';
-import { head, plural, tail } from '../../core/text';
-import { bytesAt, withRegularFile } from '../files/regular-file';
+import { plural, tail } from '../../core/text';
+import { bytesAt, chunksOf, withRegularFile } from '../files/regular-file';
 import { type Secrets, withoutValues } from '../secrets/redaction';
 import { storing } from './blob-store';
+import { Abridgement } from './failure-lines';
 import { overwrite, publish } from './files';
 
 export const MAX_OUTPUT_BYTES = 64 * 1024 * 1024;
 
-/** How much of each end of a long output the model is shown. */
-const END_CHARS = 900;
-/** No preview is longer, unless its path is very long. */
+/** What a result that is over its limit is cut to, and what it may take to show its failures. */
 export const PREVIEW_CHARS = 2200;
+const MAX_PREVIEW_CHARS = 8000;
 const MAX_BYTES_PER_CHAR = 3;
 
 /** Whole outputs, as plain files that the model may read. */
@@ -41,20 +42,23 @@ export class Outputs {
     if (masked && masked !== text) await this.replace(key, masked);
   }
 
-  /** `text` if it is within `limit` characters. Otherwise it is stored, once, and this gives its ends and its path. */
+  /** `text` if it is within `limit` characters. Otherwise it is stored, once, and this gives its ends, its failures and its path. */
   async fit(key: string, text: string, limit: number): Promise<string> {
     if (text.length <= limit) return text.toWellFormed();
     await this.keep(key, text);
-    return this.preview(key, text, text, Buffer.byteLength(text));
+    return this.preview(key, text, text, limit);
   }
 
-  /** The same for an output that a command wrote. It reads no more of the file than it may show. */
+  /** The same for an output that a command wrote. */
   async excerpt(key: string, limit: number): Promise<string> {
-    const size = await this.sizeOf(key);
-    const most = limit * MAX_BYTES_PER_CHAR;
-    const start = await this.slice(key, 0, Math.min(size, most));
-    if (size <= most && start.length <= limit) return start;
-    return this.preview(key, start, await this.ending(key, size, END_CHARS), size);
+    const { start, end } = await this.endsOf(key, limit);
+    return end === undefined ? start : this.preview(key, start, end, limit);
+  }
+
+  /** For a reader who cannot open the file, or is told of it in another way. It uses all of `limit`. */
+  async log(key: string, limit: number): Promise<string> {
+    const { start, end } = await this.endsOf(key, limit);
+    return end === undefined ? start : this.abridge(key, new Abridgement(start, end, await this.cutNotice(key), limit));
   }
 
   async sizeOf(key: string): Promise<number> {
@@ -67,9 +71,33 @@ export class Outputs {
     return tail(await this.slice(key, Math.max(from, to - (chars + 1) * MAX_BYTES_PER_CHAR), to), chars);
   }
 
-  private preview(key: string, start: string, end: string, bytes: number): string {
-    const notice = `[Cut here: ${plural(bytes, 'byte')} in all. Read or Grep ${this.fileOf(key)} for the rest.]`;
-    return [head(start, END_CHARS), notice, tail(end, END_CHARS)].join('\n\n');
+  /** There is no `end` if `start` is all of the output, and within `limit`. */
+  private async endsOf(key: string, limit: number): Promise<{ start: string; end?: string }> {
+    const size = await this.sizeOf(key);
+    const most = limit * MAX_BYTES_PER_CHAR;
+    const start = await this.slice(key, 0, Math.min(size, most));
+    if (size <= most && start.length <= limit) return { start };
+    return { start, end: await this.ending(key, size, limit) };
+  }
+
+  private async preview(key: string, start: string, end: string, limit: number): Promise<string> {
+    const notice = `${await this.cutNotice(key)} Read or Grep ${this.fileOf(key)} for the rest.`;
+    return this.abridge(key, new Abridgement(start, end, notice, Math.min(limit, MAX_PREVIEW_CHARS), PREVIEW_CHARS));
+  }
+
+  /** The failures come from the file, so that their line numbers hold for it. */
+  private async abridge(key: string, abridgement: Abridgement): Promise<string> {
+    const file = this.fileOf(key);
+    const decoder = new StringDecoder();
+    const reading = withRegularFile(file, async (handle) => {
+      for await (const chunk of chunksOf(handle)) abridgement.failures.add(decoder.write(chunk));
+    });
+    await storing(file, reading);
+    return abridgement.render();
+  }
+
+  private async cutNotice(key: string): Promise<string> {
+    return `Cut here: ${plural(await this.sizeOf(key), 'byte')} in all.`;
   }
 
   private async slice(key: string, from: number, to: number): Promise<string> {

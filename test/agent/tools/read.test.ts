@@ -55,7 +55,7 @@ describe('text', () => {
   });
 
   test('a long line does not hide the lines after it', async () => {
-    expect(await shown(`${'x'.repeat(3_000_000)}\nnext`)).toMatch(/x… \[Cut: .*3,000,000.*column=2001.\]\n +2\tnext$/);
+    expect(await shown(`${'x'.repeat(3_000_000)}\nnext`)).toMatch(/x… \[Cut: .*3,000,000.*column=2001.\]\n2\tnext$/);
   });
 
   test.each([
