@@ -19,8 +19,8 @@ const BEFORE_KEY = /\n(?=[^ \t\n])/;
 /** YAML would take `[file]` for a list, and cut `Fixes bug #12` short. */
 const PROSE = /^(description|when_to_use|argument-hint|initialPrompt): +(?! |(?:null|~)\s*$)(.+)$/s;
 /** The example dialogues in agents' descriptions are seldom indented, and their speakers are no keys. */
-const KEY =
-  /^(?!https?:\/|(?:[Uu]ser|[Aa]ssistant|Context|Examples?|[Cc]ommentary):)["']?(\p{L}[\p{L}\d_-]*)["']?[ \t]*[:：][ \t]*/u;
+const SPEAKER = /^(?:[Uu]ser|[Aa]ssistant|Context|Examples?|[Cc]ommentary):/;
+const KEY = /^(?!https?:\/)["']?(\p{L}[\p{L}\d_-]*)["']?[ \t]*[:：][ \t]*/u;
 const UNCLOSED = /^\S+: (?:\[[^\]]*|\{[^}]*|"[^"]*|'[^']*)$/;
 /** Taken for more of the text above it, such a line would no longer restrict anything. */
 const INDENTED_RESTRICTION =
@@ -44,7 +44,8 @@ export function parseMarkdown(text: string): Markdown {
 function fieldsIn(frontmatter: string): Markdown['fields'] {
   const entriesOf = (text: string): string[] => text.split(BEFORE_KEY).map(withPlainProseQuoted);
   const first = parseYaml(entriesOf(frontmatter).join('\n'));
-  const { fields, problem } = first.fields ? first : parseYaml(entriesOf(tidied(frontmatter)).map(mended).join('\n'));
+  const isAsMeant = first.fields && !frontmatter.split('\n').some((line) => SPEAKER.test(line));
+  const { fields, problem } = isAsMeant ? first : parseYaml(entriesOf(tidied(frontmatter)).map(mended).join('\n'));
   if (!fields) throw new UserError(problem);
   // An empty `tools` is a list of none, and to leave it out would mean all.
   return Object.fromEntries(
@@ -55,7 +56,9 @@ function fieldsIn(frontmatter: string): Markdown['fields'] {
 /** Each key gets a plain colon and a space, and every other line is indented, with spaces. */
 function tidied(frontmatter: string): string {
   const indented = (line: string): string => ` ${line.replace(/^\t+/, (tabs) => ' '.repeat(tabs.length))}`;
-  const lines = frontmatter.split('\n').map((line) => (KEY.test(line) ? line.replace(KEY, '$1: ') : indented(line)));
+  const lines = frontmatter
+    .split('\n')
+    .map((line) => (KEY.test(line) && !SPEAKER.test(line) ? line.replace(KEY, '$1: ') : indented(line)));
   return lines.join('\n');
 }
 

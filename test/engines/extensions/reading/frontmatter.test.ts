@@ -17,6 +17,11 @@ test.each<[string, string, object]>([
   ['a folded description beside a slip', 'description: >\n  a\n  b\ntools: *', { description: 'a b\n', tools: '*' }],
   ['comments and empty values', '# note\nmodel:\ntools: *\n# more', { tools: '*' }],
   [
+    'a dialogue that would pass for keys',
+    'description: Reviews. Examples:\nuser: "a"\nassistant: "b"\nmodel: opus',
+    { description: 'Reviews. Examples: user: "a" assistant: "b"', model: 'opus' },
+  ],
+  [
     'a dialogue at the margin',
     'description: Reviews. Examples:\n<example>\nuser: "a"\nassistant: "b"\nuser: "c"\n</example>\nmodel: opus',
     { description: 'Reviews. Examples: <example> user: "a" assistant: "b" user: "c" </example>', model: 'opus' },
