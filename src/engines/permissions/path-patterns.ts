@@ -1,7 +1,7 @@
 // The path patterns of Read and Edit rules.
 
 import path from 'node:path';
-import { compileGlob } from '../../platform/files/glob';
+import { compileGlob, plainLength } from '../../platform/files/glob';
 import { below, realPath } from '../../platform/files/paths';
 
 /** Whatever `glob` matches under `folder`, and all that is under a match. Without a glob, the folder itself. */
@@ -31,14 +31,14 @@ export async function pathPatternsOf(pattern: string, anchors: Anchors, restrict
   const { roots, userHome, base } = anchors;
   if (!isRelative(pattern)) {
     const start = pattern.startsWith('//') ? '/' : pattern.startsWith('/') ? base : userHome;
-    return withLinksFollowed(patternUnder(start, pattern.replace(/^~/, '')));
+    return withLinksFollowed(readingsUnder(start, pattern.replace(/^~/, ''), restricts));
   }
   const glob = pattern.replace(/^\.\//, '');
   const floats = restricts ? /^[^/]+(?:\/|\/\*\*)?$/.test(glob) : /^[^/]+\/?$/.test(pattern);
   const places = (restricts ? roots : roots.slice(0, 1)).map(async (root) => {
-    const fixed = patternUnder(root, glob);
-    const named = restricts ? await withLinksFollowed(fixed) : [fixed];
-    return floats && !/^\.\.?(?:\/|$)/.test(glob) ? [...named, patternUnder(root, `**/${glob}`)] : named;
+    const fixed = readingsUnder(root, glob, restricts);
+    const named = restricts ? await withLinksFollowed(fixed) : fixed;
+    return floats && !/^\.\.?(?:\/|$)/.test(glob) ? [...named, ...readingsUnder(root, `**/${glob}`, restricts)] : named;
   });
   return (await Promise.all(places)).flat();
 }
@@ -59,15 +59,21 @@ export function globTest(globs: string[], { dot = false, nocase = false }): (fil
   return compileGlob(plain, { dot, nonegate: true, posix: true, flags: nocase ? 'is' : 's' });
 }
 
-function patternUnder(start: string, pattern: string): PathPattern {
+const WILDCARD = /[*?[\\]/;
+
+/** A grant for a folder `[id]` that exists is for that folder alone. A restriction holds for `i` and `d` too. */
+function readingsUnder(start: string, pattern: string, restricts: boolean): PathPattern[] {
   const parts = pattern.split('/').filter(Boolean);
   while (parts.at(-1) === '**') parts.pop();
-  const wild = parts.findIndex((part) => /[*?[\\]/.test(part));
-  const plain = wild < 0 ? parts.length : wild;
-  return { folder: path.join(start, ...parts.slice(0, plain)), glob: parts.slice(plain).join('/') };
+  const wild = parts.findIndex((part) => WILDCARD.test(part));
+  const lengths = new Set([plainLength(start, parts, WILDCARD), ...(restricts && wild >= 0 ? [wild] : [])]);
+  return [...lengths].map((plain) => ({
+    folder: path.join(start, ...parts.slice(0, plain)),
+    glob: parts.slice(plain).join('/'),
+  }));
 }
 
-async function withLinksFollowed(pattern: PathPattern): Promise<PathPattern[]> {
-  const folder = await realPath(pattern.folder);
-  return folder === pattern.folder ? [pattern] : [pattern, { ...pattern, folder }];
+async function withLinksFollowed(patterns: readonly PathPattern[]): Promise<PathPattern[]> {
+  const real = await Promise.all(patterns.map(async (one) => ({ ...one, folder: await realPath(one.folder) })));
+  return [...patterns, ...real.filter(({ folder }, at) => folder !== patterns[at]?.folder)];
 }

@@ -35,7 +35,8 @@ const ABSENT_TOOLS = new Set(['Cd', 'PowerShell', 'SlashCommand', 'WebSearch']);
 
 export function readRule(text: string, behaviour: Behaviour): ParsedRule {
   const [, name, inside] = SHAPE.exec(text.trim()) ?? [];
-  if (name === undefined || TWO_RULES.test(text)) return { malformed: 'a rule is one Tool or one Tool(specifier)' };
+  if (name === undefined || (TWO_RULES.test(text) && splitRules(text).length > 1))
+    return { malformed: 'a rule is one Tool or one Tool(specifier)' };
   if (behaviour === 'allow' && name.includes('*') && !/^mcp__[^*]+__/.test(name)) {
     return { malformed: 'a wildcard may allow only the tools of one MCP server, as in mcp__server__*' };
   }

@@ -1,19 +1,27 @@
 import path from 'node:path';
 import vm from 'node:vm';
 import picomatch from 'picomatch';
-import { codeOf, UserError } from '../../core/errors';
+import { attempt, codeOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
-import { absolutePath } from './paths';
+import { absolutePath, statsOf } from './paths';
 
 const WILDCARD = /[*?[{\\]|[@+!]\(/;
-/** Parentheses as in `app/(shop)/`, which picomatch would take for a group. */
-const PLAIN_PARENTHESES = /(?<![@?+*!\\])\(([^()|]*)\)/g;
+
+/**
+ * How many of the leading `parts` of a glob are plain names under `folder`. One that exists is meant as it is written,
+ * whatever brackets it holds.
+ */
+export function plainLength(folder: string, parts: readonly string[], wildcard = WILDCARD): number {
+  const isThere = (at: number): boolean => !!statsOf(absolutePath(folder, parts.slice(0, at + 1).join('/')));
+  const wild = parts.findIndex((part, at) => wildcard.test(part) && (/[*?]/.test(part) || !isThere(at)));
+  return wild < 0 ? parts.length : wild;
+}
 
 /** Moves the plain folders at the start of a glob into the folder to search, so that the folder says where it reaches. */
 export function anchor(folder: string, glob: string): { folder: string; glob: string } {
   const parts = glob.replace(/\/$/, '/**').split('/');
   if (parts.length === 1 || glob.startsWith('!')) return { folder, glob };
-  const plain = parts.findIndex((part, i) => WILDCARD.test(part) || i === parts.length - 1);
+  const plain = plainLength(folder, parts.slice(0, -1));
   const base = parts.slice(0, plain).map((part) => `${part}/`);
   return { folder: absolutePath(folder, base.join('')), glob: `./${parts.slice(plain).join('/')}` };
 }
@@ -22,22 +30,91 @@ export function anchor(folder: string, glob: string): { folder: string; glob: st
  * Tests the absolute paths of files under `folder`. As in .gitignore, a glob without a slash matches at any depth.
  * ripgrep's own --glob is of no use here, since it brings back every ignored file that it matches.
  */
-export function globMatcher(folder: string, glob: string): (file: string) => boolean {
+export function globMatcher(folder: string, glob: string, { nocase = false } = {}): (file: string) => boolean {
   assertGlobFits(glob);
   if (glob.startsWith('!') && !glob.startsWith('!(')) {
     const excluded = [glob.slice(1), `${glob.slice(1).replace(/\/$/, '')}/**`].map((one) => globMatcher(folder, one));
     return (file) => !excluded.some((matches) => matches(file));
   }
-  const pattern = (glob.includes('/') ? glob : `**/${glob}`).replace(PLAIN_PARENTHESES, '\\($1\\)');
-  const matches = withinTime(glob, compileGlob(pattern, { dot: true, posix: true }));
+  const pattern = glob.includes('/') ? glob : `**/${glob}`;
+  const matches = withinTime(glob, compileGlob(pattern, { dot: true, posix: true, nocase }));
   return (file) => matches(path.relative(folder, file) || path.basename(file));
 }
 
 /** Use this and never picomatch itself, which miscounts a long run of backslashes and loops for ever if one ends a glob. */
 export function compileGlob(globs: string | string[], options: picomatch.PicomatchOptions): (file: string) => boolean {
-  const spelled = [globs].flat().map((glob) => glob.replaceAll(/\\{3,}/g, (run) => run.replaceAll('\\\\', '\\x5c')));
+  const spelled = [globs]
+    .flat()
+    .map(withRealNames)
+    .map((glob) => glob.replaceAll(/\\{3,}/g, (run) => run.replaceAll('\\\\', '\\x5c')));
   const matches = picomatch(spelled, options);
   return (file) => matches(file);
+}
+
+/** An escape, a class, the start of a group, or any other character. */
+const TOKEN = /\\.|\[[!^][^[\]\\]+\]|\[[!^]?\]?(?:\[:\w+:\]|\\.|\[(?!:\w+:\])|[^[\]\\/])*\]|[@+!?*]?\(|./gs;
+/** How a template puts one character of an item into a glob. */
+const QUOTED_CHARACTER = /^\[\\(?:.|x5c)\]$/s;
+
+interface OpenGroup {
+  readonly opener: string;
+  text: string;
+  isInnermost: boolean;
+  hasChoice: boolean;
+}
+
+/**
+ * Lets each class and group also match its own spelling, since real names hold them: `[...slug]`, `(shop)`, `{a,b}`.
+ * One that offers no choice, is not closed, or is no valid class, as `[post-id]` is not, matches nothing else.
+ */
+function withRealNames(glob: string): string {
+  const opened = (opener: string): OpenGroup => ({ opener, text: '', isInnermost: true, hasChoice: false });
+  const outer: OpenGroup[] = [];
+  let group = opened('');
+  const close = (closer: string): void => {
+    const text = spelledGroup(group, closer);
+    group = outer.pop() ?? group;
+    group.text += text;
+  };
+  for (const [token] of glob.matchAll(TOKEN)) {
+    const inBraces = group.opener === '{';
+    if (token === '{' || /^[@+!?*]?\($/.test(token)) {
+      group.isInnermost = false;
+      outer.push(group);
+      group = opened(token);
+    } else if (outer.length > 0 && token === (inBraces ? '}' : ')')) {
+      close(token);
+    } else {
+      group.hasChoice ||= inBraces ? token === ',' || (token === '.' && /^\w+\.$/.test(group.text)) : token === '|';
+      group.isInnermost &&= !token.startsWith('[');
+      group.text += /^\[./s.test(token) ? spelledClass(token) : token.replace(/^[[\])}]$/, '\\$&');
+    }
+  }
+  while (outer.length > 0) close('');
+  return group.text;
+}
+
+function spelledClass(written: string): string {
+  if (QUOTED_CHARACTER.test(written)) return written;
+  const isValid = written !== '[]' && attempt(() => new RegExp(written));
+  return isValid
+    ? `{${literal(written)},${written}}`
+    : written.replaceAll(/\\.|[[\](){}|+"]/gs, (text) => text.padStart(2, '\\'));
+}
+
+function spelledGroup({ opener, text, isInnermost, hasChoice }: OpenGroup, closer: string): string {
+  const [lead, start] = [opener.slice(0, -1), opener.slice(-1)];
+  if (!closer || (!lead && !hasChoice)) return `${lead}\\${start}${text}${closer && `\\${closer}`}`;
+  const written = opener + text + closer;
+  // What follows `!(…)` is part of its meaning, so it cannot be wrapped.
+  if (!isInnermost || lead === '!' || text.includes('/')) return written;
+  return /[*?]/.test(lead) ? `{${lead}${literal(written.slice(1))},${written}}` : `{${literal(written)},${written}}`;
+}
+
+/** Between braces, picomatch reads two dots as a range even if they are escaped. */
+function literal(written: string): string {
+  const hex = (char: string): string => `\\x${char.charCodeAt(0).toString(16)}`;
+  return written.replaceAll(/\\(.)/gs, '$1').replaceAll(/[!-/:-@[-^`{-~]/g, hex);
 }
 
 /** The longest path. */

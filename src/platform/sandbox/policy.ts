@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { SettingsLayer } from '../configuration/layer';
-import { compileGlob } from '../files/glob';
+import { compileGlob, plainLength } from '../files/glob';
 import { contains, statsOf, trace } from '../files/paths';
 import { findProgram, trustedFolders } from '../programs/install';
 import { type Domains, parseDomain } from '../proxy/destinations';
@@ -198,18 +198,19 @@ class PathSearch {
   }
 
   private async matching(pattern: string): Promise<string[]> {
-    // A folder that exists is meant as it is written, whatever its name holds.
-    const wildcard = [...pattern.matchAll(/[^/]*[*?[{\\][^/]*/g)].find(
-      ({ 0: name, index }) => name.includes('*') || !statsOf(pattern.slice(0, index) + name),
-    );
-    if (!wildcard) return [pattern];
-    const start = pattern.slice(0, wildcard.index);
+    const parts = pattern.split('/');
+    const plain = plainLength('/', parts);
+    if (plain === parts.length) return [pattern];
+    const [start, glob] = [`${parts.slice(0, plain).join('/')}/`, parts.slice(plain).join('/')];
     const base = await fs.realpath(start).catch(() => path.resolve(start));
-    const matches = compileGlob(pattern.slice(start.length), { dot: true, nonegate: true });
+    const matches = compileGlob(glob, { dot: true, nonegate: true, posix: true });
     const isCovered = base === '/' || this.roots.some((root) => contains(root, base));
-    return [...(await this.inRoots()), ...(isCovered ? [] : await this.under(base))]
+    const found = [...(await this.inRoots()), ...(isCovered ? [] : await this.under(base))]
       .map(({ file }) => file)
       .filter((file) => contains(base, file) && matches(path.relative(base, file)));
+    // A name such as `[id]` is kept from being made, as any other missing one is.
+    const mayBeName = !/[*?]|\{.*,/.test(glob.replaceAll(/\\./gs, ''));
+    return mayBeName ? unique([...found, path.join(base, glob.replaceAll(/\\(.)/gs, '$1'))]) : found;
   }
 
   private under(top: string): Promise<FoundPath[]> {
