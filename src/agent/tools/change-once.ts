@@ -3,11 +3,13 @@ import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, messageOf } from '../../core/errors';
-import { clip } from '../../core/text';
+import { clip, plural, some } from '../../core/text';
+import { isReadDenied } from '../../engines/permissions/path-checks';
 import { diffOf } from '../../platform/files/diff';
 import { inTurn } from '../../platform/files/in-turn';
-import { realTarget } from '../../platform/files/paths';
+import { realTarget, shortPath, statsOf } from '../../platform/files/paths';
 import { assertSmall, hashOf, loadFile } from '../../platform/files/regular-file';
+import { entriesBelow } from '../../platform/files/walk';
 import { syncFolder } from '../../platform/store/files';
 import { claimKey } from '../../platform/store/journal';
 import type { ToolOutput } from './define-tool';
@@ -17,7 +19,7 @@ import type { ContextWith } from './tool-context';
 const MAX_DIFFED_BYTES = 500_000;
 const MAX_DIFF_CHARS = 20_000;
 
-export type ChangeService = 'journal' | 'knownSecrets' | 'showDiff';
+export type ChangeService = 'journal' | 'knownSecrets' | 'policy' | 'showDiff';
 type ChangeContext = ContextWith<ChangeService>;
 
 interface StagedChange {
@@ -66,11 +68,8 @@ export async function changeOnce(file: string, context: ChangeContext, plan: Cha
   return { text: claim.message, effects: [{ kind: 'file_written', path: claim.target, hash: claim.after }] };
 }
 
-async function propose(
-  file: string,
-  { state, toolUseId, knownSecrets }: ChangeContext,
-  plan: ChangePlanner,
-): Promise<Proposal> {
+async function propose(file: string, context: ChangeContext, plan: ChangePlanner): Promise<Proposal> {
+  const { state, toolUseId, knownSecrets } = context;
   const target = await realTarget(file);
   const current = await loadFile(target);
   const known = state.knownFiles.get(target);
@@ -81,8 +80,30 @@ async function propose(
   assertSmall(`The new content of ${file}`, bytes.length);
   const isSmall = Math.max(bytes.length, current?.bytes.length ?? 0) <= MAX_DIFFED_BYTES;
   const diff = isSmall ? clip(await diffOf(file, shown.before, shown.after), MAX_DIFF_CHARS) : undefined;
+  const told = message + (current && current.stats.nlink > 1 ? await partedLinks(target, current.stats, context) : '');
   const staged = await stage(target, toolUseId, bytes, current?.stats);
-  return { kind: 'staged', target, staged, before: current?.hash, after: hashOf(bytes), message, diff };
+  return { kind: 'staged', target, staged, before: current?.hash, after: hashOf(bytes), message: told, diff };
+}
+
+/**
+ * A rename parts a file from its hard links. To write through them would not be atomic, and would change files that no
+ * rule has been asked about, such as those of pnpm's store.
+ */
+async function partedLinks(target: string, own: Stats, context: ChangeContext): Promise<string> {
+  const { root, state, policy, signal } = context;
+  const others: string[] = [];
+  // Only the model's advice depends on this, so a stop must not be journalled as a refusal.
+  const walk = entriesBelow(root, { root, signal: new AbortController().signal, entersIgnored: true });
+  for await (const { file, kind } of walk) {
+    const stats = kind === 'file' && file !== target ? statsOf(file) : undefined;
+    if (stats?.ino === own.ino && stats.dev === own.dev) others.push(file);
+    if (others.length === own.nlink - 1 || signal.aborted) break;
+  }
+  const names = others.filter((file) => !isReadDenied(policy, file, root)).map((file) => shortPath(state.cwd, file));
+  const parted = `\nThis file had ${plural(own.nlink - 1, 'other hard link')}, and is now a file of its own.`;
+  return names.length > 0
+    ? `${parted} The old content stays in ${some(names)}. If they belong together, join them again with \`ln -f\`.`
+    : `${parted} The old content stays under any other name, as it should in a package manager's store.`;
 }
 
 /** The staged file is consumed by exactly one rename: into place, or aside when the change has to be withdrawn. */

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { z } from 'zod';
 import { clip, plural, unicodeEscape } from '../../core/text';
 import { absolutePath } from '../../platform/files/paths';
@@ -8,6 +9,7 @@ import { firstMaskIn, masksIn } from '../../platform/secrets/redaction';
 import { changeOnce, type ChangeService, previewChange } from './change-once';
 import { type BuiltInTool, defineTool } from './define-tool';
 import type { ChangePlanner } from './masked-change';
+import { nearMissOfPath } from './near-misses';
 
 const MAX_LINES_NAMED = 10;
 const MAX_QUOTED_CHARS = 500;
@@ -45,17 +47,19 @@ export const edit: BuiltInTool<ChangeService | 'sandbox'> = defineTool({
   access: (input) => ({ kind: 'edit', paths: [input.file_path] }),
   isIdempotent: true,
   dryRun: (input, context) => previewChange(input.file_path, context, plannerFor(input)),
-  run: (input, context) => changeOnce(input.file_path, context, plannerFor(input)),
+  async run(input, context) {
+    const nearMiss = existsSync(input.file_path) ? '' : await nearMissOfPath(input.file_path, context);
+    return changeOnce(input.file_path, context, plannerFor(input, nearMiss));
+  },
 });
 
-function plannerFor({
-  file_path: file,
-  old_string,
-  new_string,
-  replace_all = false,
-}: z.infer<typeof inputSchema>): ChangePlanner {
+function plannerFor(
+  { file_path: file, old_string, new_string, replace_all = false }: z.infer<typeof inputSchema>,
+  nearMiss = '',
+): ChangePlanner {
   return (current, masks) => {
-    if (!current) throw new Error(`${file} does not exist. Check the path, or use Write to create it.`);
+    if (!current)
+      throw new Error(`${file} does not exist.${nearMiss || ' Check the path, or use Write to create it.'}`);
     const text = TextFile.from(file, current);
     if (!text) throw new Error(`${file} is a binary file, which Edit cannot change. Use Bash.`);
     const { bytes, where } = replace(text, old_string, new_string, replace_all, masks);

@@ -1,19 +1,24 @@
+import fs from 'node:fs';
 import { z } from 'zod';
+import { attempt } from '../../core/errors';
+import { some } from '../../core/text';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { anchor, globMatcher } from '../../platform/files/glob';
-import { absolutePath, shortPath } from '../../platform/files/paths';
+import { absolutePath, linkText, shortPath, statsOf } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { type BuiltInTool, defineTool, READ_ONLY } from './define-tool';
-import { ripgrep, SearchResults } from './ripgrep';
+import { nearMissOfGlob } from './near-misses';
+import { assertSearchable, linksUnder, ripgrep, SearchResults } from './ripgrep';
 
 const MAX_FILES = 200;
 const MAX_CHARS = 20_000;
+const LINK_NOTE_CHARS = 700;
 
 export const glob: BuiltInTool<'policy' | 'sandbox'> = defineTool({
   name: 'Glob',
   description:
     `Lists up to ${MAX_FILES} files whose paths match a pattern, newest first. A pattern without a slash matches at ` +
-    'any depth. Includes hidden files. Skips what git ignores, unless you name the ignored folder.',
+    'any depth. Includes hidden files and symbolic links. Skips what git ignores, unless you name the ignored folder.',
   input: z.object({
     pattern: z.string().min(1).describe('Such as "*.md" or "src/**/*.{ts,tsx}"'),
     path: z.string().optional().describe('The folder to search; by default the current one'),
@@ -27,16 +32,40 @@ export const glob: BuiltInTool<'policy' | 'sandbox'> = defineTool({
   ...READ_ONLY,
   maxResultChars: MAX_CHARS,
 
-  async run({ pattern, path }, { state, policy, signal }) {
+  async run({ pattern, path }, context) {
+    const { state, policy, signal } = context;
     const within = path ?? state.cwd;
     const matches = globMatcher(within, pattern);
-    const results = new SearchResults({ limit: MAX_FILES, maxChars: MAX_CHARS });
-    const warning = await ripgrep(
-      { flags: ['--files', '--sortr=modified'], within, separator: '\0', signal },
-      (file) => !matches(file) || isReadDenied(policy, file, within) || results.add(shortPath(state.cwd, file)),
-    );
-    const cut = (shown: number): string =>
-      `These are the newest ${shown}. Narrow the pattern or the path for the rest.`;
-    return { text: results.render({ none: 'No files match.', cut, warning }) };
+    await assertSearchable(within, context);
+    const files: string[] = [];
+    const [warning, links] = await Promise.all([
+      ripgrep(
+        { flags: ['--files', '--sortr=modified'], within, separator: '\0', signal },
+        (file) => !matches(file) || isReadDenied(policy, file, within) || files.push(file) <= MAX_FILES,
+      ),
+      linksUnder(within, context),
+    ]);
+    const matching = links.filter(matches);
+    const found = matching.length > 0 ? newestFirst([...files, ...matching]) : files;
+    const named = (file: string): string => shortPath(state.cwd, file);
+    if (found.length === 0) {
+      const folders = links.filter((link) => attempt(() => fs.statSync(link).isDirectory())).map(named);
+      const unentered = ` A link to a folder is searched only if you name it: ${some(folders)}.`;
+      const hints = (await nearMissOfGlob(within, pattern, context)) + (folders.length > 0 ? unentered : '');
+      return { text: `No files match.${hints}${warning ? `\n\n[${warning}]` : ''}` };
+    }
+
+    const results = new SearchResults({ limit: MAX_FILES, maxChars: MAX_CHARS - LINK_NOTE_CHARS });
+    const shown = found.filter((file) => results.add(named(file)));
+    const arrows = shown.filter((file) => matching.includes(file)).map((link) => `${named(link)} -> ${linkText(link)}`);
+    const cut = (count: number): string =>
+      `These are the newest ${count}. Narrow the pattern or the path for the rest.`;
+    const text = results.render({ none: '', cut, warning });
+    return { text: arrows.length > 0 ? `${text}\n\n[Symbolic links: ${some(arrows)}]` : text };
   },
 });
+
+function newestFirst(files: readonly string[]): string[] {
+  const dated = files.map((file) => ({ file, at: statsOf(file)?.mtimeMs ?? 0 }));
+  return dated.sort((a, b) => b.at - a.at).map(({ file }) => file);
+}

@@ -1,22 +1,30 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs/promises';
+import path from 'node:path';
 import { rgPath } from '@vscode/ripgrep';
 import { ignoring } from '../../core/errors';
 import { head } from '../../core/text';
+import { isReadDenied, maySearchThrough } from '../../engines/permissions/path-checks';
+import { realPath } from '../../platform/files/paths';
 import { assertRegular } from '../../platform/files/regular-file';
+import { entriesBelow } from '../../platform/files/walk';
+import { isSecretFile } from '../../platform/secrets/secret-files';
+import { nearMissOfPath } from './near-misses';
+import type { ContextWith } from './tool-context';
 
 const TIME_LIMIT_MS = 60_000;
 /** Room for the longest path and the longest line that is shown. */
 const MAX_RECORD_CHARS = 8192;
 const MAX_COMPLAINT_CHARS = 2000;
+const MAX_LINKED_FOLDERS = 500;
 const EXIT_TROUBLE = 2;
 const ALWAYS = ['--no-config', '--no-messages', '--hidden', '--glob=!.git', '--null'];
 
 interface RipgrepOptions {
   flags: string[];
-  /** An absolute path. */
-  within: string;
+  /** One absolute path, or several. */
+  within: string | readonly string[];
   /** What ends each record of the output. */
   separator: '\0' | '\n';
   signal: AbortSignal;
@@ -26,9 +34,9 @@ interface RipgrepOptions {
 /** Hands each record to `take` until that returns false. Resolves to a warning if the search was not complete. */
 export async function ripgrep(options: RipgrepOptions, take: (record: string) => boolean): Promise<string | undefined> {
   const { flags, within, separator, signal, timeLimitMs = TIME_LIMIT_MS } = options;
-  await assertSearchable(within);
+  if (typeof within === 'string') await assertSearchable(within);
   signal.throwIfAborted();
-  const child = spawn(rgPath, [...ALWAYS, ...flags, '--', within], {
+  const child = spawn(rgPath, [...ALWAYS, ...flags, '--', ...[within].flat()], {
     cwd: '/',
     // These two locate the user's global gitignore.
     env: { HOME: process.env.HOME, XDG_CONFIG_HOME: process.env.XDG_CONFIG_HOME },
@@ -61,17 +69,58 @@ export async function ripgrep(options: RipgrepOptions, take: (record: string) =>
   if (failure) throw failure;
   if (satisfied) return undefined;
   if (child.killed) return `The search was stopped after ${timeLimitMs / 1000} s and is incomplete. Narrow the path.`;
-  if (child.signalCode) throw new Error(`The search of ${within} was ended by ${child.signalCode}. Narrow the path.`);
+  if (child.signalCode) throw new Error(`The search was ended by ${child.signalCode}. Narrow the path.`);
   if (child.exitCode !== EXIT_TROUBLE) return undefined;
   // With --no-messages, ripgrep is silent about single files and speaks only of what stops it from starting.
   if (complaint) throw new Error(`The search could not start. Correct the input and try again.\n${complaint.trim()}`);
   return 'Some files or folders could not be read, and were left out.';
 }
 
-async function assertSearchable(within: string): Promise<void> {
+/** With a `context`, the error says what may have been meant. */
+export async function assertSearchable(within: string, context?: ContextWith<'policy'>): Promise<void> {
   const stats = await fs.stat(within).catch(ignoring('ENOENT', 'ENOTDIR'));
-  if (!stats) throw new Error(`${within} does not exist. Check the path, or search from a folder above it.`);
+  if (!stats) {
+    const nearMiss = context && (await nearMissOfPath(within, context));
+    throw new Error(`${within} does not exist.${nearMiss || ' Check the path, or search from a folder above it.'}`);
+  }
   if (!stats.isDirectory()) assertRegular(within, stats);
+}
+
+/** The symbolic links that a search may name. ripgrep would either pass over them all, or follow them anywhere. */
+export async function linksUnder(within: string, { root, policy, signal }: ContextWith<'policy'>): Promise<string[]> {
+  const links: string[] = [];
+  for await (const { file, kind, isIgnored } of entriesBelow(within, { root, signal }))
+    if (kind === 'link' && !isIgnored() && !isReadDenied(policy, file, within)) links.push(file);
+  return links;
+}
+
+/** Searches the files under a path, and then those that its links lead to, as far as that needs no further right. */
+export async function ripgrepWithLinks(
+  options: RipgrepOptions & { within: string },
+  context: ContextWith<'policy'>,
+  take: (record: string) => boolean,
+): Promise<string | undefined> {
+  const { within, flags } = options;
+  await assertSearchable(within, context);
+  let hasRoom = true;
+  const [warning, links] = await Promise.all([
+    ripgrep(options, (record) => (hasRoom = take(record))),
+    linksUnder(within, context),
+  ]);
+  const followed = new Set<string>();
+  // Under another name, a secret file's values would not be masked.
+  for (const link of hasRoom ? links : [])
+    if (maySearchThrough(context.policy, link, within) && !isSecretFile(await realPath(link))) followed.add(link);
+  // A path that ripgrep is given escapes its filters of type and of binary files, so it gets the links' folders.
+  const folders = [...new Set([...followed].map((link) => path.dirname(link)))].sort().slice(0, MAX_LINKED_FOLDERS);
+  if (folders.length === 0) return warning;
+  let isWanted = false;
+  await ripgrep({ ...options, within: folders, flags: [...flags, '--follow', '--max-depth=1'] }, (record) => {
+    // A record that names no file belongs with the one before it.
+    if (record.startsWith('/')) isWanted = followed.has(record.split('\0')[0] ?? '');
+    return !isWanted || take(record);
+  });
+  return warning;
 }
 
 /** Kept free for the closing notices. */

@@ -89,6 +89,13 @@ export function isReadDenied(policy: Policy, file: string, searched?: string): b
   return rules.some((rule) => coversEither(rule, found) && (rule.behaviour === 'deny' || isUnapproved(rule)));
 }
 
+/** Whether a search may read what a link that it finds leads to. Outside its bounds, that would need an approval. */
+export function maySearchThrough(policy: Policy, link: string, searched: string): boolean {
+  const { real } = resolved(link);
+  const isInBounds = contains(resolved(searched).real, real) || isWithinBounds(policy, 'read', real);
+  return isInBounds && !isReadDenied(policy, link, searched);
+}
+
 /** A path that may not be read may not be changed either, since an edit's result tells what was there. */
 function restrictionsOn(use: PathUse['use'], { rules }: Policy): Rule[] {
   const bearsOnUse = (rule: Rule): boolean =>

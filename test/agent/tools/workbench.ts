@@ -22,7 +22,7 @@ export function workbench(files: Record<string, string | Buffer> = {}) {
       toolUseId: `toolu_${++calls}`,
       root: folder.dir,
       state,
-      policy: { rules: [], root: folder.dir, home: records.folder, outputFolders: [] },
+      policy: { rules: [], root: folder.dir, extraRoots: [], home: records.folder, outputFolders: [] },
       knownSecrets: async (named) => secretsUnder(folder.dir, named),
       journal: new Journal(records),
       signal: new AbortController().signal,
