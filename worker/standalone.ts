@@ -1,18 +1,16 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
-import { finished } from 'node:stream/promises';
 import { setFlagsFromString } from 'node:v8';
 import { Runtime } from '@temporalio/worker';
 import type { Environment } from '../src/core/environment';
 import { messageOf, UserError } from '../src/core/errors';
-import { openLogFile } from '../src/features/telemetry/log';
 import type { TemporalTarget } from '../src/platform/configuration/temporal';
 import { longhaulHome } from '../src/platform/configuration/variables';
 import { workerSettings } from '../src/platform/configuration/worker';
 import { serveHealth } from './health';
 import { createWorker } from './index';
 import type { WorkerLifecycle } from './lifecycle';
-import { jsonLogger } from './log';
+import { jsonLogger, LogFile } from './log';
 import { InlineWorker } from './workflow-sandbox';
 
 const METRIC_NAMING = { useSecondsForDurations: true, unitSuffix: true, countersTotalSuffix: true };
@@ -21,13 +19,14 @@ const METRIC_NAMING = { useSecondsForDurations: true, unitSuffix: true, counters
 export async function runStandalone(target: TemporalTarget, env: Environment): Promise<void> {
   tuneV8();
   const { healthAddress } = workerSettings(env);
+  // It may be a file on a full disk, or a pipe that nobody reads any more. Later lines are tried all the same.
+  process.stderr.on('error', () => undefined);
   const stderrOnly = jsonLogger(env, [process.stderr]);
-  const goOnWithoutFile = (error: unknown): undefined =>
-    void stderrOnly.warn('The log file cannot be written', { error });
-  const file = env.LONGHAUL_LOG_FILE === '0' ? undefined : await openLogFile(longhaulHome(env)).catch(goOnWithoutFile);
-  file?.on('error', goOnWithoutFile);
+  const complain = (error: unknown): void => stderrOnly.warn('The log file cannot be written', { error });
+  const file = env.LONGHAUL_LOG_FILE === '0' ? undefined : new LogFile(longhaulHome(env), complain);
+  await file?.open();
   const logger = file ? jsonLogger(env, [process.stderr, file]) : stderrOnly;
-  const closeFile = async (): Promise<void> => file && finished(file.end()).catch(() => undefined);
+  const closeFile = async (): Promise<void> => file?.close();
 
   const isPrivate = !env.TEMPORAL_ADDRESS;
   const exporter = healthAddress && !isPrivate ? await freeLoopbackAddress() : undefined;

@@ -25,6 +25,8 @@ export async function main(args: string[]): Promise<void> {
     process.exitCode = 1;
     const { printJson, say } = await import('./view/terminal.js');
     if (error instanceof UserError) say(error.message);
+    else if (error instanceof Error && error.name === 'ServiceError')
+      say(`${error.message}. The cause: ${messageOf(error.cause)}`);
     else if (!(error instanceof CommanderError)) console.error(error);
     // Read off the raw arguments, since parsing them may be what failed.
     if (/(^|\0)--output-format[=\0](stream-)?json(\0|$)/.test(args.join('\0')))

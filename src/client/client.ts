@@ -47,6 +47,7 @@ const LISTED_RUNS =
 export class LonghaulClient {
   private readonly waits = new Set<AbortController>();
   private readonly environments: Environments;
+  private isClosed = false;
 
   private constructor(
     private readonly temporal: Client,
@@ -55,8 +56,13 @@ export class LonghaulClient {
     this.environments = new Environments(longhaulHome(env), env);
   }
 
-  static async connect(target: TemporalTarget, env: Environment): Promise<LonghaulClient> {
-    return new LonghaulClient(await connectTo(target, env), env);
+  /** `notify` is told when a call has to wait for the server. */
+  static async connect(
+    target: TemporalTarget,
+    env: Environment,
+    notify?: (line: string) => void,
+  ): Promise<LonghaulClient> {
+    return new LonghaulClient(await connectTo(target, env, notify), env);
   }
 
   /** Starts a session, whose commands get this client's environment if it runs on this host. */
@@ -140,18 +146,26 @@ export class LonghaulClient {
 
   /** Sessions go on. */
   close(): Promise<void> {
+    this.isClosed = true;
     for (const wait of this.waits) wait.abort();
     return this.temporal.connection.close();
   }
 
   /** A long poll would keep the process alive after the client has closed. */
-  private readonly whileOpen: WhileOpen = (calls, limitMs) => {
+  private readonly whileOpen: WhileOpen = async (calls, limitMs) => {
     const wait = limitMs === undefined ? calls : () => this.temporal.withDeadline(Date.now() + limitMs, calls);
     const own = new AbortController();
     // The SDK adds a listener for each poll.
     setMaxListeners(0, own.signal);
     this.waits.add(own);
-    return this.temporal.withAbortSignal(own.signal, wait).finally(() => this.waits.delete(own));
+    try {
+      return await this.temporal.withAbortSignal(own.signal, wait);
+    } catch (error) {
+      // gRPC has one code for this and for a server that breaks a call off.
+      throw this.isClosed ? new UserError('The client was closed. The session goes on.', { cause: error }) : error;
+    } finally {
+      this.waits.delete(own);
+    }
   };
 
   /** With the secrets that this client can know of: those in its environment, and in the files under `cwd`. */

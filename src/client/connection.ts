@@ -17,7 +17,15 @@ const PROBE_LIMIT_MS = 10_000;
 const CAUSE_CHARS = 400;
 const START_IT = "Start it, or unset TEMPORAL_ADDRESS to use Longhaul's own.";
 
-const CANCELLED = 1;
+const [CANCELLED, UNAVAILABLE] = [1, 14];
+const RECONNECT_MS = 2000;
+/** How long a call waits for a server that is away. Following a run has no limit. */
+export const OUTAGE_LIMIT_MS = 5 * 60_000;
+/** Whoever makes these looks after an outage, and tells of it. */
+const FOLLOWING = /\/(GetWorkflowExecutionHistory|QueryWorkflow)$/;
+
+/** Nothing answered at all, which waiting may cure. */
+export class ServerAway extends UserError {}
 
 type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
 type GrpcCall = ReturnType<Interceptor>;
@@ -37,8 +45,33 @@ const unlessClosed: Interceptor = (options, nextCall) => {
   }
 };
 
+/** A retry repeats the request's id, so a start or a signal that had got through is not made twice. */
+function waitingOut(address: string, notify: (line: string) => void): Interceptor {
+  const usual = defaultGrpcRetryOptions();
+  return (options, nextCall) => {
+    if (FOLLOWING.test(options.method_definition.path) || Number.isFinite(Number(options.deadline)))
+      return makeGrpcRetryInterceptor(usual)(options, nextCall);
+    let awaySince: number | undefined;
+    let hasSaid = false;
+    const retryableDecider: typeof usual.retryableDecider = (attempt, status) => {
+      if (Number(status.code) !== UNAVAILABLE) return usual.retryableDecider(attempt, status);
+      const awayMs = Date.now() - (awaySince ??= Date.now());
+      if (awayMs > RECONNECT_MS && !hasSaid) {
+        notify(`Temporal does not answer at ${address}. Waiting for it.`);
+        hasSaid = true;
+      }
+      return awayMs < OUTAGE_LIMIT_MS;
+    };
+    return makeGrpcRetryInterceptor({ ...usual, retryableDecider })(options, nextCall);
+  };
+}
+
 /** A client whose calls wait for a server that is away for a while. */
-export async function connectTo(target: TemporalTarget, env: Environment): Promise<Client> {
+export async function connectTo(
+  target: TemporalTarget,
+  env: Environment,
+  notify: (line: string) => void = () => {},
+): Promise<Client> {
   const { address, tls, apiKey } = target.connection;
   const { namespace } = target;
   const dataConverter = { payloadCodecs: codecsFor(target, env) };
@@ -49,13 +82,16 @@ export async function connectTo(target: TemporalTarget, env: Environment): Promi
     ).catch((error: unknown) => {
       const cause = oneLine(redacted(messageOf(error), workerSecrets(env)), CAUSE_CHARS);
       const usual = `Check that it is up${tls ? ', that it speaks TLS, and whether it wants a client certificate' : ''}.`;
-      throw new UserError(`Temporal at ${address} cannot be used. ${adviceFor(cause) ?? usual} The cause: ${cause}`);
+      const advice = adviceFor(cause);
+      throw new (advice ? UserError : ServerAway)(
+        `Temporal at ${address} cannot be used. ${advice ?? usual} The cause: ${cause}`,
+      );
     });
   }
-  const interceptors = [makeGrpcRetryInterceptor(defaultGrpcRetryOptions()), unlessClosed];
+  const interceptors = [waitingOut(address, notify), unlessClosed];
   const connection = await Connection.connect({ ...optionsFor(target), interceptors }).catch(() => {
-    if (target.own) throw new UserError(`Longhaul's server does not answer at ${address}. ${ADVICE_FOR_OWN_SERVER}`);
-    throw new UserError(`Temporal does not answer at ${address}. ${START_IT} If it needs TLS, set TEMPORAL_TLS=true.`);
+    if (target.own) throw new ServerAway(`Longhaul's server does not answer at ${address}. ${ADVICE_FOR_OWN_SERVER}`);
+    throw new ServerAway(`Temporal does not answer at ${address}. ${START_IT} If it needs TLS, set TEMPORAL_TLS=true.`);
   });
   return new Client({ connection, namespace, dataConverter });
 }
@@ -78,6 +114,7 @@ export async function queryServer<T>(
 
 function optionsFor({ connection }: TemporalTarget): ConnectionOptions {
   // gRPC would send even loopback traffic to a proxy that the environment names.
-  const channelArgs = /^(127\.|localhost:|\[::1\])/.test(connection.address) ? { 'grpc.enable_http_proxy': 0 } : {};
-  return { ...connection, channelArgs };
+  const direct = /^(127\.|localhost:|\[::1\])/.test(connection.address) && { 'grpc.enable_http_proxy': 0 };
+  // By default, the pause before it connects again grows to two minutes.
+  return { ...connection, channelArgs: { ...direct, 'grpc.max_reconnect_backoff_ms': RECONNECT_MS } };
 }

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
-  isGrpcCancelledError,
   isGrpcServiceError,
-  isRetryableError,
+  NamespaceNotFoundError,
   ServiceError,
   WorkflowFailedError,
   type WorkflowHandle,
@@ -19,6 +18,8 @@ import type { EventLog } from '../platform/store/event-log';
 
 const RECONNECT_MS = 500;
 const APPROVAL_POLL_MS = 100;
+/** gRPC's codes for an invalid argument, a denied permission, an unknown method and missing credentials. */
+const REFUSALS = new Set([3, 7, 12, 16]);
 
 export type SessionHandle = RunHandle<SessionResult, SessionStatus>;
 export type BatchHandle = RunHandle<BatchResult, BatchStatus>;
@@ -143,16 +144,17 @@ export class RunHandle<Result, Status extends HasApprovals> {
         return (await this.reach(this.whileOpen(() => this.workflow.result()))) as Result;
       } catch (error) {
         if (error instanceof WorkflowFailedError) throw new UserError(error.cause?.message ?? error.message);
-        const cause = error instanceof ServiceError ? error.cause : undefined;
-        if (!isGrpcServiceError(cause) || !isRetryableError(cause)) throw error;
+        unlessAbsent(error);
         await sleep(RECONNECT_MS);
       }
     }
   }
 }
 
-/** The server or the worker may be away for a while. */
+/** The server or the worker may be away for a while. A server that is stopping or starting fails in many ways. */
 function unlessAbsent(error: unknown): undefined {
-  if (error instanceof ServiceError && !isGrpcCancelledError(error)) return undefined;
+  const cause = error instanceof ServiceError ? error.cause : undefined;
+  if (error instanceof NamespaceNotFoundError || (isGrpcServiceError(cause) && !REFUSALS.has(cause.code)))
+    return undefined;
   throw error;
 }

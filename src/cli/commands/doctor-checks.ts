@@ -18,6 +18,7 @@ import { longhaulHome } from '../../platform/configuration/variables';
 import { Git } from '../../platform/git/git';
 import { OLDEST_GIT } from '../../platform/git/layout';
 import { identify } from '../../platform/processes/process-table';
+import { frozenWorkers } from '../../platform/processes/worker-leases';
 import { howToInstall, installedBubblewrap } from '../../platform/programs/bubblewrap';
 import { workingPrograms } from '../../platform/sandbox/probe';
 import { Cipher } from '../../platform/store/cipher';
@@ -199,16 +200,29 @@ async function checkRunning(
   const queue = (await hostQueue(longhaulHome(env))) ?? SHARED_TASK_QUEUE;
   try {
     const workers = await queryServer(target, env, ANSWER_LIMIT_MS, (client) => livePollers(client, queue));
-    const worker =
-      workers.length > 0
-        ? ok(`${workers.join(', ')} on the queue ${queue}`)
-        : fail(`None is asking for work on the queue ${queue}.`, mends.worker);
-    return { server: ok(where), worker };
+    return { server: ok(where), worker: await checkWorkers(workers, queue, env, mends.worker) };
   } catch (error) {
     const cause = messageOf(error);
     const advice = !target.own && adviceFor(cause);
     return withoutServer(`No answer from ${where}: ${cause}`, advice ? `${advice} ${mends.server}` : mends.server);
   }
+}
+
+/** The server goes on listing a frozen worker, whose polls stay open. */
+async function checkWorkers(workers: string[], queue: string, env: Environment, mend: string): Promise<Finding> {
+  const frozen = await frozenWorkers(longhaulHome(env), ANSWER_LIMIT_MS);
+  const working = workers.filter((identity) => !frozen.includes(parseInt(identity)));
+  if (frozen.length === 0) {
+    return working.length > 0
+      ? ok(`${working.join(', ')} on the queue ${queue}`)
+      : fail(`None is asking for work on the queue ${queue}.`, mend);
+  }
+  const pids = frozen.join(' ');
+  const next = env.TEMPORAL_ADDRESS ? 'and start another' : 'after which another starts';
+  return (working.length > 0 ? warn : fail)(
+    `Process ${pids} is frozen: it has shown no sign of life for ${ANSWER_LIMIT_MS / 1000} s.`,
+    `If it was stopped, \`kill -CONT ${pids}\` wakes it. Otherwise end it with \`kill -9 ${pids}\`, ${next}. Sessions go on.`,
+  );
 }
 
 function withWarnings(found: Finding, server: ServerInfo): Finding {

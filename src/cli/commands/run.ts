@@ -43,7 +43,7 @@ export async function run(prompt: string | undefined, flags: RunFlags): Promise<
 
   const target = await reachTemporal(env, say);
   profile?.('the services are up');
-  await using client = await LonghaulClient.connect(target, env);
+  await using client = await LonghaulClient.connect(target, env, say);
   profile?.('connected to Temporal');
   const session = await client.start(input, sessionId);
   profile?.('the workflow has started');

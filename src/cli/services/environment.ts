@@ -89,7 +89,7 @@ export class WantedWorker {
       COMMAND_LINE,
       build,
       await Promise.all(modules),
-      listed(pick(env, TELEMETRY)),
+      listed(pick(env, TELEMETRY, PROXIES, AUTHORITIES)),
     ];
     return new WantedWorker(hasCredentials(env), Cipher.from(env)?.keyIds ?? [], JSON.stringify(settings));
   }

@@ -111,9 +111,7 @@ async function supervise<Info extends StartState>(spec: ServiceSpec<Info>): Prom
   for (let backoffMs = FIRST_BACKOFF_MS; !isShuttingDown; backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS)) {
     const began = Date.now();
     // A fault of the service manager's own, such as a full disk, may pass, so it counts as one more failed start.
-    const served = await serveOnce(spec, attempt).catch((error: unknown) =>
-      spec.service.log.note(messageOf(error)).catch(() => console.error(messageOf(error))),
-    );
+    const served = await serveOnce(spec, attempt).catch((error: unknown) => spec.service.log.note(messageOf(error)));
     attempt = served ? 1 : attempt + 1;
     if (Date.now() - began > STEADY_AFTER_MS) backoffMs = FIRST_BACKOFF_MS;
     await sleep(backoffMs);
@@ -159,5 +157,7 @@ async function endOf(adopted: ProcessIdentity): Promise<string> {
   return 'status unknown';
 }
 
+// It is a file, and the disk may be full.
+process.stderr.on('error', () => undefined);
 const [temporalCli = '', bubblewrap] = process.argv.slice(2);
 void main(temporalCli, bubblewrap);

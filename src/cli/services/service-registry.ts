@@ -7,7 +7,7 @@ import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
-import { attempt, ignoring, unless } from '../../core/errors';
+import { attempt, ignoring, succeeds, unless } from '../../core/errors';
 import { logLine, readableLogLine } from '../../features/telemetry/log';
 import { longhaulHome } from '../../platform/configuration/variables';
 import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-table';
@@ -201,14 +201,17 @@ export async function end(target: PidRecord<{ graceMs?: number }>): Promise<void
 class ServiceLog {
   constructor(readonly file: string) {}
 
+  /** A line for which there is no room is no reason to leave anything undone. */
   async note(line: string): Promise<void> {
-    await fs.appendFile(this.file, logLine('info', line, { component: 'keeper' }), { mode: 0o600 });
+    await succeeds(fs.appendFile(this.file, logLine('info', line, { component: 'keeper' }), { mode: 0o600 }));
   }
 
   /** Moves the end of a full log to FILE.1. It is emptied in place, since its writer keeps it open. */
   async trim(): Promise<void> {
     if ((await this.size()) <= LOG_LIMIT_BYTES) return;
-    await fs.writeFile(`${this.file}.1`, await this.tail(LOG_LIMIT_BYTES), { mode: 0o600 });
+    await fs
+      .writeFile(`${this.file}.1`, await this.tail(LOG_LIMIT_BYTES), { mode: 0o600 })
+      .catch(ignoring('ENOSPC', 'EDQUOT'));
     await fs.truncate(this.file);
   }
 

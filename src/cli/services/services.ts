@@ -175,7 +175,9 @@ async function bringUp(
   if (!server && isolation.bubblewrap === undefined)
     notify(`A network namespace cannot be made (${isolation.whyNot}).`);
   if (worker && !wanted.accepts(worker.profile)) {
-    notify('Replacing the background worker: the key, the endpoint, the telemetry or the version has changed.');
+    notify(
+      'Replacing the background worker: the key, the endpoint, the proxy, the telemetry or the version has changed.',
+    );
     await registry.worker.stop(notify);
   }
 

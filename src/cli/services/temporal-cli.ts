@@ -65,9 +65,12 @@ function download(release: Release, run: RunTool): Source {
   return {
     name: url,
     async fetchInto(folder) {
-      const response = await fetch(url, { signal: AbortSignal.timeout(INSTALL_LIMIT_MS) }).catch((error: Error) => {
-        throw error.cause ?? error; // The message of fetch itself is only "fetch failed".
-      });
+      const { outgoingFetch } = await import('../../platform/proxy/fetch.js');
+      const response = await outgoingFetch(url, { signal: AbortSignal.timeout(INSTALL_LIMIT_MS) }).catch(
+        (error: Error) => {
+          throw error.cause ?? error; // The message of fetch itself is only "fetch failed".
+        },
+      );
       if (!response.ok) throw new Error(`HTTP ${response.status}`);
       const archive = Buffer.from(await response.arrayBuffer());
       const digest = createHash('sha256').update(archive).digest('hex');

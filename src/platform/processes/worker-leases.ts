@@ -38,10 +38,8 @@ export class WorkerLeases {
   }
 
   static async open(home: string): Promise<WorkerLeases> {
-    for (const name of attempt(() => fs.readdirSync(folderIn(home))) ?? []) {
-      const file = path.join(folderIn(home), name);
-      if (ageOf(file) > LEASE_MS && !(await isOfLiveProcess(file))) remove(file);
-    }
+    // One that is fresh may be of a process in another container.
+    for (const file of filesIn(home)) if (ageOf(file) > LEASE_MS && !(await isOfLiveProcess(file))) remove(file);
     return new WorkerLeases(home, JSON.stringify(await identify(process.pid)));
   }
 
@@ -109,13 +107,22 @@ export class WorkerLeases {
   }
 }
 
-/** Whether the worker `pid@host` has left its file untouched throughout `waitMs`. One of release 0.1.0 has no file. */
-export async function isFrozen(home: string, worker: string, waitMs: number): Promise<boolean> {
-  const file = path.join(folderIn(home), path.basename(worker));
-  const before = touchedAt(file);
-  for (const deadline = Date.now() + waitMs; before && touchedAt(file) === before; await sleep(POLL_MS))
-    if (Date.now() > deadline) return true;
-  return false;
+/** The pids of the workers that live, and yet leave their files untouched throughout `waitMs`. */
+export async function frozenWorkers(home: string, waitMs: number): Promise<number[]> {
+  const deadline = Date.now() + waitMs;
+  const looks = filesIn(home).map(async (file) => {
+    const before = touchedAt(file);
+    for (; file.endsWith(`@${hostname()}`) && (await isOfLiveProcess(file)); await sleep(POLL_MS)) {
+      if (touchedAt(file) !== before) break;
+      if (Date.now() > deadline) return parseInt(path.basename(file));
+    }
+    return [];
+  });
+  return (await Promise.all(looks)).flat();
+}
+
+function filesIn(home: string): string[] {
+  return (attempt(() => fs.readdirSync(folderIn(home))) ?? []).map((name) => path.join(folderIn(home), name));
 }
 
 function touchedAt(file: string): number {

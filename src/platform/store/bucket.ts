@@ -95,12 +95,13 @@ export class Bucket {
   private connect(): Promise<Aws.S3> {
     // It would print a paragraph about its later versions for each command, on Node 20.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-    return (this.client ??= import('@aws-sdk/client-s3').then(({ S3 }) => new S3(optionsIn(this.env))));
+    return (this.client ??= import('@aws-sdk/client-s3').then(async ({ S3 }) => new S3(await optionsIn(this.env))));
   }
 }
 
 /** What is left out here, the client looks for where it always does: in profiles, and in the machine's role. */
-function optionsIn(env: Environment): Aws.S3ClientConfig {
+async function optionsIn(env: Environment): Promise<Aws.S3ClientConfig> {
+  const { awsAgents, awsCredentialsThroughProxy } = await import('../proxy/agents.js');
   const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
   const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
   const sessionToken = env.AWS_SESSION_TOKEN;
@@ -108,8 +109,11 @@ function optionsIn(env: Environment): Aws.S3ClientConfig {
     endpoint,
     forcePathStyle: endpoint !== undefined,
     region: env.AWS_REGION || env.AWS_DEFAULT_REGION || (endpoint && 'us-east-1'),
-    credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey, sessionToken } : undefined,
-    requestHandler: TIMEOUTS,
+    credentials:
+      accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey, sessionToken } : awsCredentialsThroughProxy(env),
+    requestHandler: { ...TIMEOUTS, ...awsAgents(env) },
+    // With that header Node fixes a request's path before an agent can address it to a proxy.
+    expectContinueHeader: false,
     maxAttempts: ATTEMPTS,
   };
 }
