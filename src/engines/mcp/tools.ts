@@ -5,25 +5,26 @@ import { compileSchema } from '../checks/answer-schema';
 import type { Connection, CallOptions } from './connection';
 import { type McpResult, callResultSchema, lineOf, type ListedTool, readResultSchema, resourceSchema } from './content';
 import { hasFate } from './failure';
+import { flattened } from './flat-schema';
 import { byFullName } from './names';
 
 const MAX_DESCRIPTION_CHARS = 4000;
 const MAX_SCHEMA_CHARS = 16_000;
+const MAX_CHOICES_CHARS = 8000;
+const ONE_OF = '\n\nThe input takes one of these forms, in which ? marks what is optional:';
 const PROPERTY_NAME = /^[\w.-]{1,64}$/;
 const LOOSENED = '\n\n(The input schema is simplified. An input that does not fit is answered with the full one.)';
 
 type InputSchema = Anthropic.Tool.InputSchema;
 
 const propertiesSchema = z.record(z.string(), z.unknown()).catch({});
-const branchesSchema = z.array(z.object({ properties: propertiesSchema }).catch({ properties: {} })).catch([]);
 
 /** A definition stays in every later request, so one that the API refuses would end the session. */
 export async function definitionOf(name: string, tool: ListedTool): Promise<Anthropic.Tool> {
-  const { $schema: _, $id: __, oneOf, anyOf, allOf, ...rest } = tool.inputSchema;
-  const branches = [oneOf, anyOf, allOf].flatMap((list) => branchesSchema.parse(list));
-  const all = [...branches.map(({ properties }) => properties), propertiesSchema.parse(rest.properties)].flatMap(
-    (properties) => Object.entries(properties),
-  );
+  const { $schema: _, $id: __, ...given } = tool.inputSchema;
+  const flat = flattened(given);
+  const rest = flat?.schema ?? given;
+  const all = Object.entries(propertiesSchema.parse(rest.properties));
   const named = all.filter(([key]) => PROPERTY_NAME.test(key));
   const whole: InputSchema = { ...rest, type: 'object', properties: Object.fromEntries(named) };
   const outline: InputSchema = { type: 'object', properties: Object.fromEntries(named.map(([key]) => [key, {}])) };
@@ -31,8 +32,12 @@ export async function definitionOf(name: string, tool: ListedTool): Promise<Anth
   const isValid = await metaValidator();
   const fits = (schema: InputSchema): boolean => JSON.stringify(schema).length <= MAX_SCHEMA_CHARS && isValid(schema);
   const schema = [whole, outline].find(fits) ?? { type: 'object', properties: {} };
-  const isExact = schema === whole && branches.length === 0 && named.length === all.length;
-  const description = clip(tool.description?.trim() || tool.name, MAX_DESCRIPTION_CHARS) + (isExact ? '' : LOOSENED);
+  const isExact = schema === whole && !flat && named.length === all.length;
+  const choices = (flat?.choices ?? []).map((lines) => `${ONE_OF}${lines.map((line) => `\n- ${line}`).join('')}`);
+  const description =
+    clip(tool.description?.trim() || tool.name, MAX_DESCRIPTION_CHARS) +
+    clip(choices.join(''), MAX_CHOICES_CHARS) +
+    (isExact ? '' : LOOSENED);
   return wellFormed({ name, description, input_schema: schema });
 }
 
