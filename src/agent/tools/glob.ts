@@ -47,23 +47,30 @@ export const glob: BuiltInTool<'policy' | 'sandbox'> = defineTool({
     ]);
     const matching = links.filter(matches);
     const found = matching.length > 0 ? newestFirst([...files, ...matching]) : files;
-    const named = (file: string): string => shortPath(state.cwd, file);
-    if (found.length === 0) {
-      const folders = links.filter((link) => attempt(() => fs.statSync(link).isDirectory())).map(named);
-      const unentered = ` A link to a folder is searched only if you name it: ${some(folders)}.`;
-      const hints = (await nearMissOfGlob(within, pattern, context)) + (folders.length > 0 ? unentered : '');
-      return { text: `No files match.${hints}${warning ? `\n\n[${warning}]` : ''}` };
-    }
-
     const results = new SearchResults({ limit: MAX_FILES, maxChars: MAX_CHARS - LINK_NOTE_CHARS });
-    const shown = found.filter((file) => results.add(named(file)));
-    const arrows = shown.filter((file) => matching.includes(file)).map((link) => `${named(link)} -> ${linkText(link)}`);
+    for (const file of found) if (!results.add(shortPath(state.cwd, file))) break;
+    const filenames = found.slice(0, results.rows.length);
+    const hints =
+      found.length > 0 ? '' : (await nearMissOfGlob(within, pattern, context)) + unentered(links, state.cwd);
     const cut = (count: number): string =>
       `These are the newest ${count}. Narrow the pattern or the path for the rest.`;
-    const text = results.render({ none: '', cut, warning });
-    return { text: arrows.length > 0 ? `${text}\n\n[Symbolic links: ${some(arrows)}]` : text };
+    const arrows = filenames
+      .filter((file) => matching.includes(file))
+      .map((link) => `${shortPath(state.cwd, link)} -> ${linkText(link)}`);
+    const aboutLinks = arrows.length > 0 ? `\n\n[Symbolic links: ${some(arrows)}]` : '';
+    return {
+      text: results.render({ none: `No files match.${hints}`, cut, warning }) + aboutLinks,
+      response: { filenames, numFiles: filenames.length, truncated: results.isCut },
+    };
   },
 });
+
+function unentered(links: readonly string[], cwd: string): string {
+  const folders = links
+    .filter((link) => attempt(() => fs.statSync(link).isDirectory()))
+    .map((link) => shortPath(cwd, link));
+  return folders.length > 0 ? ` A link to a folder is searched only if you name it: ${some(folders)}.` : '';
+}
 
 function newestFirst(files: readonly string[]): string[] {
   const dated = files.map((file) => ({ file, at: statsOf(file)?.mtimeMs ?? 0 }));

@@ -128,17 +128,21 @@ const NOTICE_CHARS = 400;
 
 /** One page of a search's results, bounded by count and by size. */
 export class SearchResults {
-  private readonly rows: string[] = [];
+  readonly rows: string[] = [];
+  isCut = false;
   private readonly offset: number;
   private readonly limit: number;
   private room: number;
   private offered = 0;
-  private isCut = false;
 
   constructor(bounds: { offset?: number; limit: number; maxChars: number }) {
     this.offset = bounds.offset ?? 0;
     this.limit = bounds.limit;
     this.room = bounds.maxChars - NOTICE_CHARS;
+  }
+
+  get isEmpty(): boolean {
+    return this.offered === 0;
   }
 
   /** False once the page is full. */
