@@ -8,13 +8,14 @@ import { contains } from '../../platform/files/paths';
 import { checkoutFolderOf } from '../../platform/git/git-dir';
 import { sandboxOf, type SandboxRequest } from '../../platform/sandbox/policy';
 import { scratchIn } from '../../platform/sandbox/sandbox';
-import { userHomeOf } from '../settings/layers';
+import { ignoredKeyNotices, userHomeOf } from '../settings/layers';
 import { enforceCaps } from '../settings/settings';
+import { variablesOf } from '../settings/variables';
 import type { ParentRights } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { Host } from './host';
 
-export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv'>;
+export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv' | 'environmentId'>;
 
 /** A session, or a batch for its own commands. */
 export interface RightsHolder {
@@ -24,6 +25,8 @@ export interface RightsHolder {
 }
 
 type RightsSources = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
+  /** The id for an environment, if none was handed over and the settings have variables. */
+  readonly runId?: string;
   readonly layers: readonly SettingsLayer[];
   readonly options: SessionOptions;
   readonly isTrusted?: boolean;
@@ -36,13 +39,20 @@ export async function rightsOf(
   sources: RightsSources,
   notify: (text: string) => void,
 ): Promise<Rights> {
-  const { root, layers, options, settings, environmentId, outputFolders, isTrusted } = sources;
+  const { root, layers, options, settings, outputFolders, isTrusted } = sources;
   const { home, environments } = holder.host;
+  const { variables, notices: aboutVariables } = variablesOf(layers);
+  const granted = Object.keys(variables);
+  const id = sources.environmentId ?? sources.runId;
+  const environmentId =
+    granted.length > 0 && id !== undefined
+      ? await environments.handOver(await environments.ofCaller(sources.environmentId, variables), id)
+      : sources.environmentId;
   const env = await environments.forCommands(environmentId);
   const folders = { root, userHome: userHomeOf(env), home, outputFolders, isTrusted };
   const { policy, notices: aboutRules } = await policyOf(layers, folders);
   const { hooks, notices: aboutHooks } = hooksOf(layers);
-  const { passEnv, notices: aboutSecrets } = passEnvOf(layers, options, settings);
+  const { passEnv, notices: aboutSecrets } = passEnvOf(layers, options, settings, { passEnv: granted });
   const { trust, mcpConfig } = options;
   const wanted = { root, extraRoots: policy.extraRoots, mode: policy.mode, trust, mcpConfig };
 
@@ -58,8 +68,9 @@ export async function rightsOf(
   });
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: sandbox !== undefined });
 
-  for (const notice of [...aboutRules, ...aboutHooks, ...aboutSecrets, ...aboutSandbox]) notify(notice);
-  return { layers: layers.map(freeze), policy, hooks, sandbox, passEnv };
+  const notices = [aboutRules, aboutHooks, aboutVariables, aboutSecrets, aboutSandbox, ignoredKeyNotices(layers)];
+  for (const notice of notices.flat()) notify(notice);
+  return { layers: layers.map(freeze), policy, hooks, sandbox, passEnv, environmentId };
 }
 
 /**
@@ -92,7 +103,7 @@ export async function inheritedRights(
     runsNoCommands: options && runsNoCommands(policy, options),
     parentsScratch: scratch,
   });
-  return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox, passEnv: inherited.passEnv };
+  return { layers: frozen, policy, hooks: hooksOf(layers).hooks, sandbox, passEnv: inherited.passEnv, environmentId };
 }
 
 function runsNoCommands(policy: Policy, { verify }: SessionOptions): boolean {
@@ -126,7 +137,7 @@ function sandboxFor(
 
 const keySchema = z.object({ passEnv: passEnvSchema.default([]) });
 
-/** The secrets that a session's commands get: all that its input, Longhaul's settings and the trusted files name. */
+/** The secrets that a session's commands get: all that its input, Longhaul's settings and the trusted files name or set. */
 function passEnvOf(
   layers: readonly SettingsLayer[],
   ...given: readonly { passEnv?: readonly string[] }[]

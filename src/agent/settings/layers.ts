@@ -1,18 +1,23 @@
 import fs from 'node:fs/promises';
 import { homedir } from 'node:os';
 import path from 'node:path';
+import { z } from 'zod';
 import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
 import { some } from '../../core/text';
 import type { Places } from '../../engines/extensions/definitions';
+import { ignoredHookKeys } from '../../engines/hooks/settings';
 import { splitRules } from '../../engines/permissions/rule-syntax';
 import { permissionKeysSchema } from '../../engines/permissions/settings';
+import { droppedKeys, ignoredIn } from '../../platform/configuration/ignored-keys';
 import { openJsonFile } from '../../platform/configuration/json-file';
-import type { SettingsLayer } from '../../platform/configuration/layer';
+import { HONOURED_KEYS, type SettingsLayer } from '../../platform/configuration/layer';
 import { realPath } from '../../platform/files/paths';
+import { ignoredSandboxKeys, sandboxSchema } from '../../platform/sandbox/settings';
 import { reviewTrust } from './trust';
 import { changesBetween, concernsHooks, digested, trustItemsOf } from './trust-scope';
+import { ignoredVariablesOf } from './variables';
 
 const MANAGED_FOLDER = process.platform === 'darwin' ? '/Library/Application Support/ClaudeCode' : '/etc/claude-code';
 
@@ -77,6 +82,24 @@ export function trustNotices({ lapse }: Places): string[] {
   if (!lapse) return [];
   const cure = '`longhaul trust` shows the difference, and trusts it again';
   return [`This workspace is no longer trusted, because of changes to ${some(lapse.files)}. ${cure}.`];
+}
+
+/** One line for each settings file that has keys without effect. An agent's file is told of with the other agents'. */
+export function ignoredKeyNotices(layers: readonly SettingsLayer[]): string[] {
+  return layers
+    .filter(({ source }) => source.endsWith('.json'))
+    .flatMap((layer) => {
+      const written = layer.read(z.record(z.string(), z.unknown()));
+      const isManagersOnly = (key: string): boolean => key.startsWith('allowManaged') && layer.scope !== 'managed';
+      const known = [...HONOURED_KEYS, 'env', 'disabledMcpjsonServers'].filter((key) => !isManagersOnly(key));
+      const honoured = {
+        ...Object.fromEntries(known.map((key) => [key, written[key]])),
+        permissions: layer.read(permissionKeysSchema).permissions,
+        ...layer.read(sandboxSchema),
+      };
+      const nested = [ignoredVariablesOf, ignoredSandboxKeys, ignoredHookKeys].flatMap((keysOf) => keysOf(layer));
+      return ignoredIn(layer.source, [...droppedKeys(written, honoured), ...nested]);
+    });
 }
 
 export function userHomeOf(env: Environment): string {

@@ -19,6 +19,8 @@ import { digest } from '../../platform/files/digest';
 import { contains, realPath } from '../../platform/files/paths';
 import { hashOf, MB, readSmallFile } from '../../platform/files/regular-file';
 import { programSettings } from '../../platform/git/configured-programs';
+import { redacted } from '../../platform/secrets/redaction';
+import { secretVariablesIn } from '../../platform/secrets/variables';
 
 export interface TrustChange extends Omit<TrustItem, 'lines'> {
   readonly before: readonly string[];
@@ -28,6 +30,7 @@ export interface TrustChange extends Omit<TrustItem, 'lines'> {
 const SETTINGS_FILES = ['.claude/settings.json', '.claude/settings.local.json'];
 const HOOKS_FOLDER = '.claude/hooks';
 const [HOOK_SCRIPT, SERVER_SCRIPT, COMMANDS] = ['script of a hook', 'script of a server', 'inline commands'];
+const ENV_SCRIPT = 'script that a variable names';
 const [GIT_PROGRAMS, GIT_SCRIPT] = ['programs that git runs', 'script that git runs'];
 
 /** Each line of these grants something, so one that is gone needs no consent. */
@@ -35,6 +38,7 @@ const GRANTS = [
   'permissions.allow',
   'permissions.additionalDirectories',
   'passEnv',
+  'env',
   'mcpServers',
   'allowed-tools',
   'registries',
@@ -86,6 +90,11 @@ export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
     ...(await scripts(root, HOOK_SCRIPT, commandsIn(hooks), hookFiles)),
     ...(await scripts(root, SERVER_SCRIPT, commandsIn([servers, ownAgents.map((agent) => agent.mcpServers)]))),
     ...(await scripts(root, GIT_SCRIPT, gitCommands)),
+    ...(await scripts(
+      root,
+      ENV_SCRIPT,
+      settings.flatMap(({ values }) => optionsIn(values.env)),
+    )),
   ];
 }
 
@@ -114,7 +123,7 @@ function needsConsent({ key, before, after }: TrustChange): boolean {
   // A rule such as `Read(!a)` is an exemption from those before it.
   if (LIMITS.includes(key))
     return before.some((line) => !after.includes(line)) || added().some((line) => line.includes('(!'));
-  if ([HOOK_SCRIPT, SERVER_SCRIPT, GIT_SCRIPT].includes(key) && after.length === 0) return false;
+  if ([HOOK_SCRIPT, SERVER_SCRIPT, GIT_SCRIPT, ENV_SCRIPT].includes(key) && after.length === 0) return false;
   return before.join('\n') !== after.join('\n');
 }
 
@@ -129,7 +138,28 @@ function honoured({ permissions, ...values }: Record<string, unknown>): Record<s
   return Object.fromEntries([
     ...Object.entries(isMap(permissions) ? permissions : {}).map(([key, value]) => [`permissions.${key}`, value]),
     ...keys.map((key) => [key, values[key]]),
+    ['env', eachVariable(values.env)],
   ]) as Record<string, unknown>;
+}
+
+/** Of a value that only holds a secret, the rest is shown, since it may be what runs code. */
+function eachVariable(env: unknown): string[] {
+  const texts = Object.entries(isMap(env) ? env : {}).map(([name, value]) => [name, String(value)] as const);
+  const { names, secrets } = secretVariablesIn(Object.fromEntries(texts));
+  return texts
+    .map(([name, text]) => {
+      const line = `${name}=${text}`;
+      const shown = redacted(line, secrets);
+      if (shown !== line) return `${shown} (${digest(text)})`;
+      return names.includes(name) ? `${name}=(hidden, ${digest(text)})` : line;
+    })
+    .sort();
+}
+
+/** As `NODE_OPTIONS` does, these can have any program load a script of the workspace. */
+function optionsIn(env: unknown): string[] {
+  const loads = /(_OPTIONS|_OPTS?|OPT|STARTUP|_COMMAND|ASKPASS|_WRAPPER)$|^(ENV|SHELL)$/;
+  return Object.entries(isMap(env) ? env : {}).flatMap(([name, value]) => (loads.test(name) ? String(value) : []));
 }
 
 function eachServer(servers: unknown): object[] {

@@ -1,4 +1,5 @@
 import { loadSettings } from '../../agent/settings/settings';
+import { variablesOf } from '../../agent/settings/variables';
 import { builtInTools, ToolModules } from '../../agent/tools/tool-registry';
 import { oneLine } from '../../core/text';
 import { AGENT_TYPES } from '../../engines/extensions/agent-types';
@@ -29,8 +30,8 @@ type Described = Pick<CatalogEntry, 'name' | 'description'>;
 
 /** What a session that started here would find. It needs neither Temporal nor a key. */
 export async function catalog(flags: CatalogFlags): Promise<void> {
-  const { env } = process;
   const { home, places, layers } = await loadWorkspace(flags);
+  const env = { ...process.env, ...variablesOf(layers).variables };
   const [settings, builtIn] = await Promise.all([loadSettings(home), builtInTools()]);
   const [{ skills, agents, notices }, servers, modules] = await Promise.all([
     scan(places),

@@ -35,28 +35,42 @@ export async function dryRunOf(job: Job, format: 'text' | 'json'): Promise<void>
   const stop = new AbortController();
   process.once('SIGINT', () => stop.abort(new UserError('The dry run was stopped.')));
   try {
-    const confinement = await confinementOf(host, store, job, root);
+    const confinement = await confinementOf(host, store, job, { root, runId: run.runId });
     const accepted = await acceptJob({ ...run, host, store, job, confinement, root, clone, signal: stop.signal });
     if (accepted.branch && !clone) await (await repositoryAt(host, { root }, run.batchId)).pool.remove();
     await show(job, accepted, format);
   } finally {
-    await Promise.all([clone?.remove(), removeTree(store.folder)]);
+    await Promise.all([clone?.remove(), removeTree(store.folder), host.environments.discard(run.runId)]);
   }
 }
 
-async function confinementOf(host: CommandHost, store: SessionStore, job: Job, root: string): Promise<Confinement> {
+async function confinementOf(
+  host: CommandHost,
+  store: SessionStore,
+  job: Job,
+  { root, runId }: { root: string; runId: string },
+): Promise<Confinement> {
   const { home, environments } = host;
   const sources = { root, home, env: await environments.forCommands(undefined), flags: job };
   const places = await placesOf(sources);
   const [settings, files] = await Promise.all([loadSettings(home), loadLayers(sources, places)]);
-  const grounds = { root, layers: files, options: job, settings, outputFolders: [], isTrusted: places.isTrusted };
-  const { layers, policy, sandbox, passEnv } = await rightsOf({ host, store }, grounds, say);
+  const grounds = {
+    root,
+    runId,
+    layers: files,
+    options: job,
+    settings,
+    outputFolders: [],
+    isTrusted: places.isTrusted,
+  };
+  const { layers, policy, sandbox, passEnv, environmentId } = await rightsOf({ host, store }, grounds, say);
   return {
     root,
     layers,
     policy,
     settings,
     passEnv,
+    environmentId,
     mode: policy.mode,
     isSandboxed: sandbox !== undefined,
     scratch: sandbox?.scratch,

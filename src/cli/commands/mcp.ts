@@ -1,3 +1,4 @@
+import { variablesOf } from '../../agent/settings/variables';
 import { messageOf, UserError } from '../../core/errors';
 import { findServers } from '../../engines/mcp/config';
 import { expandVariables, type RemoteEntry } from '../../engines/mcp/entry';
@@ -42,7 +43,7 @@ async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags): Promise<
   }
   const { entry, unset } = expandVariables(
     server.entry,
-    await new Environments(home, process.env).forUsersPrograms(undefined),
+    await new Environments(home, process.env).forUsersPrograms(undefined, variablesOf(layers).variables),
   );
   if (entry.type === 'stdio') {
     throw new UserError(`The MCP server ${name} is a local program, and has no login. Give it credentials in "env".`);

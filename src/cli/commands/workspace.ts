@@ -1,8 +1,9 @@
 // What a session that started in this folder would go by.
 import fs from 'node:fs/promises';
 import { instructionOptions } from '../../agent/extensions/pinned-context';
-import { type Flags, loadLayers, placesOf, trustNotices } from '../../agent/settings/layers';
+import { type Flags, ignoredKeyNotices, loadLayers, placesOf, trustNotices } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';
+import { variablesOf } from '../../agent/settings/variables';
 import { scan } from '../../engines/extensions/catalog';
 import type { Places } from '../../engines/extensions/definitions';
 import { findInstructions } from '../../engines/extensions/instructions';
@@ -56,7 +57,10 @@ export async function surveyProject(): Promise<ProjectSummary> {
     },
     notices: [
       ...trustNotices(places),
-      ...[rules, hooksOf(layers), instructions, catalog, servers].flatMap(({ notices }) => notices),
+      ...ignoredKeyNotices(layers),
+      ...[rules, hooksOf(layers), variablesOf(layers), instructions, catalog, servers].flatMap(
+        ({ notices }) => notices,
+      ),
     ],
   };
 }

@@ -1,9 +1,13 @@
 import path from 'node:path';
 import { z } from 'zod';
+import { attempt } from '../../core/errors';
+import { isMap, parseOrExplain } from '../../core/parse';
 import { isLooser, MODES } from '../../core/session-api';
 import { EFFORTS } from '../../core/session-input';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
+import { droppedKeys, IgnoredKeys } from '../../platform/configuration/ignored-keys';
+import { ignoredHookKeys } from '../hooks/settings';
 import type { AgentFile, Found, Places } from './definitions';
 import { type ClaudeFolder, claudeFoldersIn, markdownUnder, readEach, readMarkdown, TRUST_IT } from './discovery';
 import * as field from './fields';
@@ -37,7 +41,6 @@ export const agentKeysSchema = z.object({
     .union([servers, serverList, z.string().transform(() => ({}))], 'must be a map or a list of servers')
     .transform((all) => (Object.keys(all).length > 0 ? all : undefined))
     .optional(),
-  memory: z.unknown().optional(),
   background: field.flag.default(false),
   isolation: z.enum(['worktree', 'none']).optional(),
   initialPrompt: field.prose.optional(),
@@ -47,21 +50,29 @@ export const agentKeysSchema = z.object({
 export async function findAgents(places: Places): Promise<Found<AgentFile>> {
   const [managed, user, project] = await claudeFoldersIn(places);
   const sources = [managed, project, user].filter((source) => source !== undefined);
+  const ignored = new IgnoredKeys('agent files');
   const groups = sources.map(async (source) => {
     const files = await markdownUnder(path.join(source.folder, 'agents'), source.confinedTo);
-    return readEach(files, (file) => readAgent(file, source));
+    return readEach(files, (file) => readAgent(file, source, ignored));
   });
-  return field.firstOfEachName(await Promise.all(groups));
+  const { found, notices } = field.firstOfEachName(await Promise.all(groups));
+  return { found, notices: [...notices, ...ignored.notices] };
 }
 
-async function readAgent(file: string, source: ClaudeFolder): Promise<Found<AgentFile>> {
+async function readAgent(file: string, source: ClaudeFolder, ignored: IgnoredKeys): Promise<Found<AgentFile>> {
   const { fields, body } = await readMarkdown(file, source);
   if (!fields && /^readme\b/i.test(path.basename(file))) return { found: [], notices: [] };
   const keys = field.parse(agentKeysSchema, { name: undefined, description: undefined, ...fields });
   const isTrusted = source.confinedTo === undefined;
   // They are read as deny rules are, which may have a wildcard anywhere.
   const { found: tools, notices } = field.wellFormedRules(keys.tools ?? [], 'deny', file);
-  if (keys.memory) notices.push(`The memory key of ${file} is ignored: agents share the project's memory.`);
+  // Hooks that are malformed stop the agent when it starts, with the reason.
+  const inHooks =
+    isMap(keys.hooks) &&
+    attempt(() =>
+      ignoredHookKeys({ source: file, read: (schema) => parseOrExplain(schema, { hooks: keys.hooks }, file) }),
+    );
+  ignored.add(file, [...droppedKeys(fields, keys), ...(inHooks || [])]);
 
   function ifTrusted<T>(key: string, value: T | undefined): T | undefined {
     if (isTrusted || value === undefined) return value;

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { UserError } from '../../core/errors';
 import { isMap } from '../../core/parse';
 import { oneLine } from '../../core/text';
+import { droppedKeys, IgnoredKeys } from '../../platform/configuration/ignored-keys';
 import { inlineCommandsOf } from './arguments';
 import type { Found, Places, Skill } from './definitions';
 import { type ClaudeFolder, claudeFoldersIn, markdownUnder, readEach, readMarkdown, TRUST_IT } from './discovery';
@@ -31,12 +32,17 @@ export const skillKeysSchema = z.object({
 
 const vendorSchema = z.object({ requires: z.object({ env: field.words }) });
 
+type SkillSource = ClaudeFolder & { readonly ignored: IgnoredKeys };
+
 export async function findSkills(places: Places): Promise<Found<Skill>> {
   const sources = await claudeFoldersIn(places);
-  return field.firstOfEachName(await Promise.all([...sources.map(skillsIn), ...sources.map(commandsIn)]));
+  const ignored = new IgnoredKeys('skills and commands');
+  const groups = [skillsIn, commandsIn].flatMap((foundIn) => sources.map((source) => foundIn({ ...source, ignored })));
+  const { found, notices } = field.firstOfEachName(await Promise.all(groups));
+  return { found, notices: [...notices, ...ignored.notices] };
 }
 
-async function skillsIn(source: ClaudeFolder): Promise<Found<Skill>> {
+async function skillsIn(source: SkillSource): Promise<Found<Skill>> {
   const top = path.join(source.folder, 'skills');
   const isSkill = (file: string): boolean => /\/skill\.md$/i.test(file) && path.dirname(file) !== top;
   const files = await markdownUnder(top, source.confinedTo, isSkill);
@@ -46,14 +52,14 @@ async function skillsIn(source: ClaudeFolder): Promise<Found<Skill>> {
   });
 }
 
-async function commandsIn(source: ClaudeFolder): Promise<Found<Skill>> {
+async function commandsIn(source: SkillSource): Promise<Found<Skill>> {
   const top = path.join(source.folder, 'commands');
   const nameOf = (file: string): string => path.relative(top, file).replace(/\.md$/i, '').replaceAll('/', ':');
   return readEach(await markdownUnder(top, source.confinedTo), (file) => readSkill(file, source, nameOf(file)));
 }
 
 /** `name` comes from the file's place. A skill's frontmatter may give another, and a command's may not. */
-async function readSkill(file: string, source: ClaudeFolder, name: string, folder?: string): Promise<Found<Skill>> {
+async function readSkill(file: string, source: SkillSource, name: string, folder?: string): Promise<Found<Skill>> {
   const { fields, body } = await readMarkdown(file, source);
   if (!fields && body === '') throw new UserError('It is empty. Write its instructions, or remove it.');
   const keys = field.parse(skillKeysSchema, folder ? { name, ...fields } : { ...fields, name });
@@ -84,6 +90,17 @@ async function readSkill(file: string, source: ClaudeFolder, name: string, folde
     requiredEnv: requiredEnv(keys.metadata),
     runsIn: keys.context === 'fork' ? (keys.agent ?? DEFAULT_AGENT) : undefined,
   };
+  const withoutEffect = {
+    name: !folder && fields?.name !== undefined && fields.name !== name,
+    context: keys.context && !skill.runsIn,
+    'model without "context: fork"': keys.model && !skill.runsIn,
+    'agent without "context: fork"': keys.agent && !skill.runsIn,
+  };
+  source.ignored.add(file, [
+    ...droppedKeys(fields, keys),
+    ...Object.entries(withoutEffect).flatMap(([key, isSet]) => (isSet ? key : [])),
+    ...ignoredMetadata(keys.metadata),
+  ]);
   return { found: [skill], notices };
 }
 
@@ -93,8 +110,24 @@ function firstParagraph(body: string): string {
   return paragraphs.find((one) => one.trim() !== '') ?? body.replace(/^#+ /, '');
 }
 
+function vendorsIn(metadata: unknown): unknown {
+  return typeof metadata === 'string' ? parseJson(metadata) : metadata;
+}
+
 function requiredEnv(metadata: unknown): string[] {
-  const vendors: unknown = typeof metadata === 'string' ? parseJson(metadata) : metadata;
+  const vendors = vendorsIn(metadata);
   const all = isMap(vendors) ? [vendors, ...Object.values(vendors)] : [];
   return [...new Set(all.flatMap((vendor) => vendorSchema.safeParse(vendor).data?.requires.env ?? []))];
+}
+
+function ignoredMetadata(metadata: unknown): string[] {
+  const vendors = vendorsIn(metadata);
+  if (!isMap(vendors) || requiredEnv(vendors).length === 0) return metadata === undefined ? [] : ['metadata'];
+  const read = (vendor: unknown): object | undefined => vendorSchema.safeParse(vendor).data;
+  const nested = Object.entries(vendors).map(([key, vendor]) => [key, read(vendor)] as const);
+  return droppedKeys(
+    vendors,
+    { ...Object.fromEntries(nested.filter(([, one]) => one)), ...read(vendors) },
+    'metadata.',
+  );
 }

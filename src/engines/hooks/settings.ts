@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { messageOf } from '../../core/errors';
-import { oneLine, plural } from '../../core/text';
+import { plural } from '../../core/text';
+import { droppedKeys } from '../../platform/configuration/ignored-keys';
 import type { SettingsLayer } from '../../platform/configuration/layer';
 import { EVENTS, isEventName } from './events';
 import { commandHandler, distinct, fits, type Hook, httpHandler, hookNameOf } from './hook';
@@ -41,13 +42,13 @@ export const hooksSchema = z.object({
 /** The hooks that a session runs. `layers` come in order of precedence, and so do the hooks. */
 export function hooksOf(layers: readonly SettingsLayer[]): HookSettings {
   const parts = layers.map((layer): HookSettings => {
-    const declared = declaredIn(layer);
+    const { hooks: declared } = declaredIn(layer);
     const whyNot = whySkipped(layer, layers);
-    if (whyNot === undefined) return declared;
-    const names = declared.hooks.map((hook) => `${hook.event}: ${hookNameOf(hook.handler)}`);
+    if (whyNot === undefined) return { hooks: declared, notices: [] };
+    const names = declared.map((hook) => `${hook.event}: ${hookNameOf(hook.handler)}`);
     const notice = `Skipped ${plural(names.length, 'hook')} in ${layer.source} (${names.join('; ')}). ${whyNot}`;
     // Otherwise a change to a guard would let through all that it used to stop.
-    const guards = whyNot === NOT_TRUSTED && layer.hasTrustedHooks === false ? declared.hooks.filter(isGuard) : [];
+    const guards = whyNot === NOT_TRUSTED && layer.hasTrustedHooks === false ? declared.filter(isGuard) : [];
     return { hooks: guards.map((hook) => ({ ...hook, hasLapsed: true })), notices: names.length > 0 ? [notice] : [] };
   });
   const hooks = parts.flatMap((part) => part.hooks);
@@ -81,24 +82,33 @@ function switchedOn(
   return decider?.read(hookSwitchesSchema)[name] ? `${decider.source} sets ${name}.` : undefined;
 }
 
-function declaredIn(layer: SettingsLayer): HookSettings {
-  const { source } = layer;
-  const hooks: Hook[] = [];
-  const notices: string[] = [];
-  const skip = (what: string, why: string): number => notices.push(`Skipped ${oneLine(what)} in ${source}: ${why}.`);
+/** The events, types of hook and keys in a file that have no effect. */
+export function ignoredHookKeys(layer: HookSource): string[] {
+  return declaredIn(layer).ignored;
+}
 
-  for (const [event, declared = []] of Object.entries(layer.read(hooksSchema).hooks)) {
+type HookSource = Pick<SettingsLayer, 'source' | 'read'>;
+
+const writtenSchema = z.object({ hooks: z.record(z.string(), z.unknown()).default({}) });
+
+function declaredIn({ source, read }: HookSource): { hooks: Hook[]; ignored: string[] } {
+  const hooks: Hook[] = [];
+  const ignored: string[] = [];
+  for (const [event, declared = []] of Object.entries(read(hooksSchema).hooks)) {
     if (!isEventName(event)) {
-      skip(`the ${event} hooks`, 'Longhaul has no such event');
+      ignored.push(`hooks.${event}`);
       continue;
     }
-    for (const group of declared) {
-      for (const entry of group.hooks) {
-        if (entry.type === 'other') skip(`a ${event} hook of type ${entry.name}`, 'only command and http hooks run');
-        else if (entry.if && EVENTS[event].subject !== 'tool_name') skip(`a ${event} hook`, '"if" needs a tool call');
-        else hooks.push({ event, matcher: group.matcher, handler: entry, source });
-      }
-    }
+    const kept = declared.map(({ matcher: text, hooks: entries }) => ({
+      matcher: text,
+      hooks: entries.map((entry) => {
+        if (entry.type === 'other') ignored.push(`hooks.${event} of type ${entry.name}`);
+        else if (entry.if && EVENTS[event].subject !== 'tool_name') ignored.push(`hooks.${event} with "if"`);
+        else hooks.push({ event, matcher: text, handler: entry, source });
+        return entry.type === 'other' ? undefined : entry;
+      }),
+    }));
+    ignored.push(...droppedKeys(read(writtenSchema).hooks[event], kept, `hooks.${event}.`));
   }
-  return { hooks, notices };
+  return { hooks, ignored };
 }

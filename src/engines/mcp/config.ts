@@ -3,6 +3,7 @@ import path from 'node:path';
 import { z } from 'zod';
 import { messageOf, UserError } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
+import { droppedKeys, ignoredIn } from '../../platform/configuration/ignored-keys';
 import { openJson, openJsonFile } from '../../platform/configuration/json-file';
 import type { SettingsLayer } from '../../platform/configuration/layer';
 import { isPlaceholder } from '../../platform/sandbox/placeholders';
@@ -41,7 +42,7 @@ export async function findServers(
   given: readonly string[],
 ): Promise<Found<McpServer>> {
   const notices: string[] = [];
-  const flagged = await Promise.all(given.toReversed().map((value) => givenServers(value, places.root)));
+  const flagged = await Promise.all(given.toReversed().map((value) => givenServers(value, places.root, notices)));
   const discovered = places.isBare ? [] : await discover(places, layers, notices);
   return firstOfEachName([...flagged.flat(), ...discovered], notices);
 }
@@ -49,15 +50,19 @@ export async function findServers(
 export function serversIn(entries: Readonly<Record<string, unknown>>, source: string): Found<McpServer> {
   const notices: string[] = [];
   const read: JsonReader = (schema) => parseOrExplain(schema, { mcpServers: entries }, source);
-  return firstOfEachName(listedIn(read, ['mcpServers'], source, notices), notices);
+  const servers = listedIn(read, ['mcpServers'], source, notices);
+  notices.push(...ignoredIn(source, ignoredKeys(entries)));
+  return firstOfEachName(servers, notices);
 }
 
-async function givenServers(value: string, root: string): Promise<McpServer[]> {
+async function givenServers(value: string, root: string, notices: string[]): Promise<McpServer[]> {
   const isInline = value.trimStart().startsWith('{');
   const source = isInline ? '--mcp-config' : path.resolve(root, value);
   const read = isInline ? openJson(value, INLINE) : await openJsonFile(source);
   if (!read) throw new UserError(`--mcp-config names ${source}, which does not exist. Give it a file, or JSON.`);
-  return Object.entries(read(givenSchema).mcpServers).map(([name, entry]) => ({ name, source, entry }));
+  const { mcpServers } = read(givenSchema);
+  notices.push(...ignoredIn(source, ignoredInFile(read)));
+  return Object.entries(mcpServers).map(([name, entry]) => ({ name, source, entry }));
 }
 
 async function discover(places: Places, layers: readonly SettingsLayer[], notices: string[]): Promise<McpServer[]> {
@@ -78,7 +83,12 @@ async function discover(places: Places, layers: readonly SettingsLayer[], notice
   const project = isTrusted && hasProjectFile ? await open(projectFile) : undefined;
   if (project && project(at(['mcpServers'], z.unknown()).catch(undefined)) === undefined) {
     notices.push(`${projectFile} has no "mcpServers" key, under which its servers belong.`);
-  }
+  } else if (project) notices.push(...ignoredIn(projectFile, ignoredInFile(project)));
+  // The rest of that file is Claude Code's state, which no user wrote.
+  const usersLists = [['projects', root, 'mcpServers'], ['mcpServers']].map((keys) =>
+    user?.(at(keys, z.unknown()).catch(undefined)),
+  );
+  notices.push(...ignoredIn(userFile, usersLists.flatMap(ignoredKeys)));
   const disabled = [
     ...layers.flatMap((layer) => layer.read(at(['disabledMcpjsonServers'], disabledSchema)) ?? []),
     ...(user?.(at(['projects', root, 'disabledMcpjsonServers'], disabledSchema).catch([])) ?? []),
@@ -112,6 +122,18 @@ function listedIn(
       const entry = attempt(at([...keys, name], entrySchema), `The MCP server ${name} is`);
       return entry ? [{ name, source, entry }] : [];
     });
+}
+
+function ignoredInFile(read: JsonReader): string[] {
+  const written = read(z.record(z.string(), z.unknown()));
+  return [...droppedKeys(written, { mcpServers: written.mcpServers }), ...ignoredKeys(written.mcpServers)];
+}
+
+/** Those of the entries that are valid. Any other is skipped whole, and has a notice of its own. */
+function ignoredKeys(entries: unknown): string[] {
+  return Object.entries(listSchema.safeParse(entries).data ?? {}).flatMap(([name, entry]) =>
+    droppedKeys(entry, entrySchema.safeParse(entry).data, `mcpServers.${name}.`),
+  );
 }
 
 /** Reads the value under `keys`, if there is one. */

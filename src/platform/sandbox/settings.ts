@@ -93,8 +93,15 @@ export function noticesAbout(layer: SettingsLayer): string[] {
     'network.allow': network.allow.length,
     'network.allowUnixSockets': network.allowUnixSockets.length,
   });
-  // A value that asks for what Longhaul does anyway needs no notice.
-  const ignored = namesOf({
+  return grants.length > 0 && !layer.isTrusted
+    ? [`${layer.source}: skipped ${grants.join(', ')}, because the workspace is not trusted.`]
+    : [];
+}
+
+/** A value that asks for what Longhaul does anyway is not among them. */
+export function ignoredSandboxKeys(layer: SettingsLayer): string[] {
+  const { network, ...keys } = keysOf(layer);
+  return namesOf({
     excludedCommands: keys.excludedCommands.length,
     autoAllowBashIfSandboxed: keys.autoAllowBashIfSandboxed,
     failIfUnavailable: keys.failIfUnavailable === false,
@@ -102,16 +109,8 @@ export function noticesAbout(layer: SettingsLayer): string[] {
     'network.ask (those domains are refused)': network.ask.length,
     'network.allowLocalBinding': network.allowLocalBinding === false,
   });
-  return [
-    ...(grants && !layer.isTrusted
-      ? [`${layer.source}: skipped ${grants}, because the workspace is not trusted.`]
-      : []),
-    ...(ignored ? [`${layer.source}: Longhaul does not honour ${ignored}.`] : []),
-  ];
 }
 
-function namesOf(keys: Record<string, unknown>): string {
-  return Object.entries(keys)
-    .flatMap(([name, isSet]) => (isSet ? [`sandbox.${name}`] : []))
-    .join(', ');
+function namesOf(keys: Record<string, unknown>): string[] {
+  return Object.entries(keys).flatMap(([name, isSet]) => (isSet ? [`sandbox.${name}`] : []));
 }

@@ -1,5 +1,5 @@
 import { matching, hookNameOf } from '../../../src/engines/hooks/hook';
-import { hooksOf } from '../../../src/engines/hooks/settings';
+import { hooksOf, ignoredHookKeys } from '../../../src/engines/hooks/settings';
 import type { SettingsLayer } from '../../../src/platform/configuration/layer';
 import { layer } from './bench';
 
@@ -46,7 +46,7 @@ test.each([
   expect(commandsOf(layers)).toEqual(expected);
 });
 
-test('what Longhaul cannot run gives a notice, and the rest is kept', () => {
+test('what Longhaul cannot run is named, and the rest is kept', () => {
   const Stop = [
     { hooks: [{ type: 'prompt' }, { type: 'command', command: 'a', if: 'Bash' }] },
     { hooks: [{ type: 'command', command: 'b', statusMessage: 'Checking' }] },
@@ -54,7 +54,12 @@ test('what Longhaul cannot run gives a notice, and the rest is kept', () => {
   const layers = [layer('user', { hooks: { Stop, TeammateIdle: 'any shape' } })];
 
   expect(commandsOf(layers)).toEqual(['b']);
-  expect(hooksOf(layers).notices.join('\n')).toMatch(/type prompt.*\n.*"if".*\n.*TeammateIdle/);
+  expect(ignoredHookKeys(layers[0])).toEqual([
+    'hooks.Stop of type prompt',
+    'hooks.Stop with "if"',
+    'hooks.Stop.hooks.statusMessage',
+    'hooks.TeammateIdle',
+  ]);
 });
 
 test.each([

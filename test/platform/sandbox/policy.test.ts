@@ -51,7 +51,6 @@ onLinux('starting a session', () => {
   test('takes only denials from an untrusted file, and says what it left out', async () => {
     const m = machine();
     const keys = {
-      excludedCommands: ['docker'],
       somethingNew: 1,
       filesystem: { allowWrite: ['~'], denyRead: ['~/private'] },
       network: { allowedDomains: ['a.test'], deniedDomains: ['https://b.test/'] },
@@ -62,7 +61,6 @@ onLinux('starting a session', () => {
     expect(sandbox?.writable).not.toContain(m.path('home'));
     expect(notices).toEqual([
       expect.stringMatching(/skipped sandbox.filesystem.allowWrite, sandbox.network.allowedDomains, because/),
-      'project.json: Longhaul does not honour sandbox.excludedCommands.',
       expect.stringContaining('"https://b.test/"'),
     ]);
   });

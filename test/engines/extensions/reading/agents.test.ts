@@ -118,6 +118,6 @@ test('an untrusted agent starts no program and loosens no mode', async () => {
 test('a memory of its own and a malformed tool are pointed out', async () => {
   expect(await one('memory: user\ntools: Read, Bash(ls')).toMatchObject({
     found: [{ tools: ['Read'] }],
-    notices: [expect.stringContaining('Bash(ls'), expect.stringContaining("share the project's memory")],
+    notices: [expect.stringContaining('Bash(ls'), expect.stringContaining('agent files: memory (in ')],
   });
 });

@@ -23,7 +23,7 @@ test('a skill saved on Windows is read with all its keys', async () => {
   const text = `\uFEFF${markdown(keys.join('\n'), 'One\nTwo').replaceAll('\n', '\r\n')}`;
   const disk = machine({ [`${SKILLS}/post/skill.MD`]: text, [`${SKILLS}/post/references/SKILL.md`]: 'An example.' });
   expect(await findSkills(disk.places)).toEqual({
-    notices: [],
+    notices: [expect.stringContaining(': licence (in ')],
     found: [
       {
         name: 'publish',
