@@ -80,12 +80,12 @@ export class ScenarioContext {
   }
 
   /** The workflow continues as new at its next chance. */
-  async fillHistory(id = this.name): Promise<void> {
+  async fillHistory(id = this.name, signal = 'resume'): Promise<void> {
     const { runId } = await this.workflow(id).describe();
     for (;;) {
       const now = await this.workflow(id).describe();
       if (now.runId !== runId || (now.historySize ?? 0) > 4 * 2 ** 20) return;
-      await this.workflow(id).signal('resume', PADDING);
+      await this.workflow(id).signal(signal, PADDING);
     }
   }
 

@@ -4,6 +4,7 @@ import { type Asked, call, type Reply, type Script, type Step, text } from '../.
 
 export const DONE = [text('Done.')];
 export const SUMMARY = [text('<summary>The gist.</summary>')];
+export const NO_CREDIT = { status: 400, message: 'Your credit balance is too low.' };
 export const REFUSED = { status: 400, message: 'This request is refused.' };
 
 /** One reply for each request, and then "Done." Side calls get `others`, by their purpose. */

@@ -51,6 +51,7 @@ export function useFakeBatches(settings?: string[]) {
         [from, from + 1, from + 2].map((index) => ({ index, summary: 'An item', after: after[index] ?? [] })),
       advanceItem: (step) => next(step, 'done'),
       mergeItems: ({ items }) => items.map((item) => next(item, 'merged')),
+      notifyOfBatch: () => undefined,
       finishBatch: ({ spend, stoppedBecause }) => ({ ...spend, isSuccess: !stoppedBecause, problem: stoppedBecause }),
       ...fakes,
     };

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Context } from '@temporalio/activity';
-import type { ModelOutcome } from '../../src/core/outcomes';
+import type { AccountRefusal, ModelOutcome } from '../../src/core/outcomes';
 import type { Activities, Step } from '../../src/core/ports';
 import type { Phase, SessionResult, SessionStatus } from '../../src/core/session-api';
 import type { SessionInput } from '../../src/core/session-input';
@@ -12,7 +12,8 @@ import { useWorkflows } from '../support/workflows';
 const LONG_HISTORY_BYTES = 300_000;
 
 /** The answer to one session's `nth` request, which counts from 0. */
-export type FakeModel = (nth: number, step: Step) => ModelOutcome | Promise<ModelOutcome>;
+export type FakeModel = (nth: number, step: Step) => FakeAnswer | Promise<FakeAnswer>;
+type FakeAnswer = ModelOutcome | AccountRefusal;
 
 interface Scenario extends Partial<SessionInput> {
   /** By the child's name. One that is left out finishes at once. */
@@ -46,7 +47,7 @@ export function calling(calls: (string | Partial<CallFacts>)[], costUsd = 0): Mo
 
 /** These answers, and then it finishes, unless a child is running. */
 export const answers =
-  (...outcomes: (ModelOutcome | Promise<ModelOutcome>)[]): FakeModel =>
+  (...outcomes: (FakeAnswer | Promise<FakeAnswer>)[]): FakeModel =>
   (nth, { children }) =>
     outcomes[nth] ?? finish({ children });
 
@@ -63,7 +64,7 @@ export function held(model: FakeModel = answers()) {
   return Object.assign((nth: number, step: Step) => released.then(() => model(nth, step)), { release });
 }
 
-const DEFAULT_FAKES: Partial<Activities> = {
+export const DEFAULT_FAKES: Partial<Activities> = {
   openSession: async () => ({ head: 'head', earlierTurns: 0, limits: {}, listing: { memo: { cwd: '/work' } } }),
   checkpointRest: async () => undefined,
   checkWork: async () => ({ kind: 'checked', head: 'head', spend: NO_SPEND }),
@@ -71,6 +72,7 @@ const DEFAULT_FAKES: Partial<Activities> = {
   stopTool: async () => reportOf('interrupted'),
   callOffTool: async () => undefined,
   closeSession: async () => ({ head: 'head', lastWords: 'Done.', permissionDenials: [] }),
+  notifyOfSession: async () => undefined,
   releaseSession: async () => undefined,
   async runTool({ sessionId, toolUseId }, { canAsk, reply, handedBack }) {
     const [kind, name] = toolUseId.split(' ');

@@ -5,7 +5,7 @@ import { git } from '../../../test/support/rig/broken-repository';
 import { until } from '../../../test/support/rig/program';
 import { bash, rounds } from '../../../test/support/rig/script';
 import { inPhase, pendingApproval, type Scenario } from '../scenario';
-import { byPrompt, DONE, heldReply, inOrder, noAnswer, UNTIL_GO } from '../scripts';
+import { byPrompt, DONE, heldReply, inOrder, NO_CREDIT, noAnswer, UNTIL_GO } from '../scripts';
 
 async function endsWith(batch: BatchHandle, expected: Partial<Counts>): Promise<void> {
   const { counts, items } = await batch.result();
@@ -102,6 +102,14 @@ export const BATCHES: Record<string, Scenario> = {
     await batch.cancel();
     await assert.rejects(batch.result());
     assert.equal((await context.workflow().describe()).status.name, 'CANCELLED');
+  },
+
+  async 'batch-hold'(context) {
+    const script = byPrompt({ one: inOrder([NO_CREDIT, [bash('touch one')]]), two: rounds([bash('touch two')]) });
+    const batch = await context.batch(script, { items: ['one', 'two'], branch: 'result', concurrency: 1 });
+    await inPhase(batch, 'paused');
+    await batch.signal('resume', undefined);
+    await endsWith(batch, { merged: 2 });
   },
 
   /** With a `repo`, a batch watches its hosts and publishes its items' progress. */

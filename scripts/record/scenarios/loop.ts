@@ -1,12 +1,11 @@
 // The ways in which a session goes on by itself, and in which it falls short.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type Anthropic from '@anthropic-ai/sdk';
 import { SHARED_TASK_QUEUE } from '../../../src/core/session-api';
 import { until } from '../../../test/support/rig/program';
 import { bash, call, type Reply, rounds, stop, text, thinking } from '../../../test/support/rig/script';
 import { ends, type Scenario } from '../scenario';
-import { DONE, heldReply, inOrder, longAnswer, REFUSED, noAnswer, SUMMARY, UNTIL_GO } from '../scripts';
+import { DONE, heldReply, inOrder, longAnswer, noAnswer, REFUSED, SUMMARY, UNTIL_GO } from '../scripts';
 
 const OVERLOADED = { status: 529, message: 'Overloaded' };
 const CUT = [text('Cut'), stop('max_tokens')];
@@ -26,7 +25,7 @@ export const LOOP: Record<string, Scenario> = {
         CUT,
         CUT,
         [text('So far.'), stop('pause_turn')],
-        [text('Odd'), stop('server_timeout' as Anthropic.StopReason)],
+        [],
         [thinking('Stale.'), call('Read', { file_path: 'notes.txt' })],
         { status: 400, message: 'The block is bound to a different conversation' },
         OVERLOADED,

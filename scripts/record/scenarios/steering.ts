@@ -1,7 +1,7 @@
 // What a user can do to a session.
 import { bash, call, rounds } from '../../../test/support/rig/script';
 import { ends, inPhase, pendingApproval, type Scenario } from '../scenario';
-import { inOrder, noAnswer, UNTIL_GO } from '../scripts';
+import { agent, DONE, inOrder, NO_CREDIT, noAnswer, UNTIL_GO } from '../scripts';
 
 const ATTENDED = { allowedTools: [], approvalTimeout: '1h' };
 const QUESTIONS = [{ question: 'Which?', options: [{ label: 'A' }, { label: 'B' }] }];
@@ -42,6 +42,20 @@ export const STEERING: Record<string, Scenario> = {
     await context.untilExists('again');
     await session.signal('interrupt', undefined);
     await inPhase(session, 'interrupted');
+    await session.signal('resume', undefined);
+    await ends(session, 'completed');
+  },
+
+  /** A subagent is refused, and then the session itself, which continues as new while it holds. */
+  async hold(context) {
+    const session = await context.start(inOrder([[agent('Look.')], NO_CREDIT, DONE, NO_CREDIT, NO_CREDIT]));
+    await inPhase(session, 'paused');
+    await session.signal('resume', undefined);
+    await context.untilAsked(4);
+    await inPhase(session, 'paused');
+    await context.fillHistory(session.id, 'prepare');
+    await context.untilAsked(5);
+    await inPhase(session, 'paused');
     await session.signal('resume', undefined);
     await ends(session, 'completed');
   },

@@ -75,7 +75,7 @@ async function nextAnswer(scope: StepScope): Promise<ModelOutcome> {
       onText: (text) => events.emit({ type: 'text', attempt: tag(attempt.number), text }),
       onBlock: async (block) => (block.type === 'tool_use' ? executor.add(block) : undefined),
     });
-    if (asked.kind === 'failed' && isWorthHolding(asked.fault, scope)) {
+    if (asked.kind === 'failed' && (await isWorthHolding(asked.fault, scope))) {
       events.emit({ type: 'tombstone', attempt: tag(attempt.number) });
       throw new AccountRefused(asked.fault.why);
     }
@@ -115,11 +115,11 @@ async function lastAttemptAt({ session, key }: StepScope): Promise<number> {
  * The user's very first request ends the session: nothing is lost, and they are there to see why. A child's first is
  * part of work that is under way, unless it is a subagent on a model that the key may not use, which its parent can mend.
  */
-function isWorthHolding(fault: Fault, { session, conversation, step }: StepScope): boolean {
+async function isWorthHolding(fault: Fault, { session, conversation, step }: StepScope): Promise<boolean> {
   if (fault.kind !== 'account') return false;
-  const { rootId, agentType } = conversation.setup.lineage;
   if (conversation.turns > 0 || step.transition.reason !== 'start') return true;
-  return rootId !== session.id && !(agentType !== undefined && 'isAboutModel' in fault && fault.isAboutModel);
+  const spec = await session.store.journal.read(sessionKeys.childSpec);
+  return spec !== undefined && (spec.item !== undefined || !('isAboutModel' in fault && fault.isAboutModel));
 }
 
 function fallbackOf({ model, fallbackModel }: Setup): ModelProfile | undefined {

@@ -19,7 +19,7 @@ test('a waiting call holds no activity, outlives its worker and server, and is a
   const { rig } = runtime;
   const session = await runtime.start(rounds([bash('echo ran >> ledger')]), {
     ...ATTENDED,
-    ...hooked({ PreToolUse: 'echo pre >> ledger', Notification: 'echo notified >> ledger' }),
+    ...hooked({ PreToolUse: 'echo pre >> ledger', Notification: ['permission_prompt', 'echo notified >> ledger'] }),
   });
   const [approval] = await waiting(session);
   expect(approval).toMatchObject({ tool: 'Bash', summary: 'Bash echo ran >> ledger', detail: 'echo ran >> ledger' });

@@ -56,7 +56,7 @@ test('each child has a context of its own, and its parent learns only how it end
     { text: 'It holds a word.', isError: false },
     { text: '{"n":1}', isError: false },
     { text: expect.stringMatching(/model_error.*not this one/s), isError: true },
-    failed('without saying anything'),
+    failed('kept answering with nothing'),
     failed('ended from outside'),
     failed('chema'),
   ]);
@@ -177,7 +177,7 @@ test("implementers' changes come back as branches, also when cancelled, and the 
   const [branch] = /longhaul\/[\w-]+/.exec(finisher.text);
   expect(git('diff', '--name-only', 'main', branch)).toBe('a.txt\nb.txt');
   expect(resultsOf(model, 'finisher')[2]).toEqual(failed('denied'));
-  expect([idler, mute]).toEqual([ok('changed no file'), failed('without saying anything')]);
+  expect([idler, mute]).toEqual([ok('changed no file'), failed('kept answering with nothing')]);
   const branches = git('branch', '--list', '--format=%(refname:short)', 'longhaul/*').split('\n');
   expect(branches.filter((name) => name !== branch).map((name) => git('diff', '--name-only', 'main', name))).toEqual([
     'half.txt',
