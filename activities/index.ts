@@ -1,3 +1,4 @@
+import { refreshCache } from '../src/agent/activities/cache-refresh';
 import { closeSession, releaseSession } from '../src/agent/activities/closing';
 import { compact, prepareTurn, spendOfStaging, stageSummaries } from '../src/agent/activities/compaction';
 import { openSession } from '../src/agent/activities/opening';
@@ -73,6 +74,7 @@ export function createActivities(host: Host): Activities {
           ifAccountRefused(() => spendOfStaging(sessions.of(step).store, step)),
         ),
       ),
+    refreshCache: (step, expiresAt) => attempt((current) => refreshCache(sessions.of(step), step, expiresAt, current)),
     checkWork: (step, options) =>
       inModelStep(step, (scope) =>
         checkWork(scope, options, async (item, key) =>

@@ -11,6 +11,7 @@ import type { CallReport } from '../src/core/tool-calls';
 import type { ListedPhase } from '../src/core/visibility';
 import { activity } from './activities';
 import { type BudgetOwner, SharedBudget } from './budget';
+import { type CachedContext, CacheRefresher } from './cache-refresher';
 import { type Child, Children } from './children';
 import { Approvals, Controls, type UserRequests } from './controls';
 import { AccountHold, Notifier } from './hold';
@@ -32,6 +33,7 @@ export class Loop {
   readonly budget: SharedBudget;
   readonly accountHold: AccountHold;
   readonly stager = new SummaryStager((spend) => this.uncollected.push(spend));
+  readonly refresher: CacheRefresher;
   state: State;
   /** The turns of the runs before a resume. They number the turns of this one, and count for none of its limits. */
   earlierTurns: number;
@@ -46,7 +48,7 @@ export class Loop {
   );
   private hasToldOfPause = false;
 
-  constructor({ state, wishes: requests, earlierTurns, children, parent, heldBecause }: Carried) {
+  constructor({ state, wishes: requests, earlierTurns, children, parent, heldBecause, cached }: Carried) {
     this.state = state;
     this.earlierTurns = earlierTurns;
     this.controls = new Controls(requests, () => this.showPhase());
@@ -75,6 +77,11 @@ export class Loop {
       },
       heldBecause,
     );
+    this.refresher = new CacheRefresher(cached, {
+      phase: () => this.status.phase,
+      step: () => this.step(),
+      onSpent: (spend) => this.uncollected.push(spend),
+    });
     this.listen();
   }
 
@@ -100,12 +107,20 @@ export class Loop {
   get carried(): Carried {
     const { state, controls, earlierTurns, children, parent } = this;
     const [wishes, heldBecause] = [controls.requests, this.accountHold.own];
-    return { state, wishes, earlierTurns, children: children.carried, parent: parent.ref, heldBecause };
+    return {
+      state,
+      wishes,
+      earlierTurns,
+      children: children.carried,
+      parent: parent.ref,
+      heldBecause,
+      cached: this.refresher.cached,
+    };
   }
 
   get canBeCarried(): boolean {
     const parts = [this.controls, this.children, this.budget, this.accountHold, this.notifier];
-    return parts.every((part) => part.canBeCarried) && !this.stager.isRunning;
+    return parts.every((part) => part.canBeCarried) && !this.stager.isRunning && !this.refresher.isRunning;
   }
 
   /** What is neither spent nor promised to a child. */
@@ -220,6 +235,7 @@ export interface Carried {
   readonly earlierTurns: number;
   readonly children: readonly [string, Child<null>][];
   readonly parent?: ParentRef;
+  readonly cached?: CachedContext;
   readonly heldBecause?: string;
 }
 

@@ -76,7 +76,7 @@ async function close(loop: Loop, { reason }: Terminal, messages: readonly string
   loop.accountHold.lift();
   controls.phase = 'closing';
   stager.cancel();
-  await Promise.all([stager.ended(), children.stopAll()]);
+  await Promise.all([stager.ended(), children.stopAll(), loop.refresher.stop()]);
   loop.collectSpend();
   const summary = `Close (${reason}) · ${dollars(loop.state.spend.costUsd)} in all`;
   const closing = await activity(summary).closeSession(loop.step(messages));

@@ -32,6 +32,7 @@ type Begun = Outcome | ToolCalls | AccountRefusal;
 /** The agent: do what the last transition calls for, and let `advance` say what follows. Undefined: continue as new. */
 export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
   const { controls, budget } = loop;
+  loop.refresher.watch();
   while (!isTerminal(loop.state.transition)) {
     loop.collectSpend();
     budget.settle();
@@ -99,7 +100,7 @@ function askModel(loop: Loop): Promise<Begun> {
   const reads = loop.unlistedReads.splice(0).join(', ');
   const title = `Turn ${earlierTurns + state.turns + 1} (${state.transition.reason})${spent}`;
   const model = interruptible(reads ? oneLine(`${title} · after ${reads}`) : title);
-  return runStep(loop, 'model', (step) => model.callModel(step), controls.takeMessages());
+  return loop.refresher.around(() => runStep(loop, 'model', (step) => model.callModel(step), controls.takeMessages()));
 }
 
 async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {

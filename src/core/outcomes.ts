@@ -1,5 +1,5 @@
 import type { CompactionLayer } from './context-plan';
-import type { Spend } from './spend';
+import type { CacheLifetime, Spend } from './spend';
 import type { Head } from './state';
 import type { CallFacts, CallReport } from './tool-calls';
 
@@ -12,6 +12,7 @@ interface StepResult {
 
 export interface ToolCalls extends StepResult {
   readonly kind: 'tool_calls';
+  readonly cache?: CacheLifetime;
   readonly preview: string;
   readonly calls: readonly CallFacts[];
   /** The window is nearly due for a collapse, whose summaries could be written meanwhile. */
@@ -21,6 +22,7 @@ export interface ToolCalls extends StepResult {
 /** The model answered without a call. */
 export interface Finished extends StepResult {
   readonly kind: 'finished';
+  readonly cache?: CacheLifetime;
   readonly preview: string;
   readonly todos: 'none' | 'open' | 'done';
   /** A background task has ended, and the model does not know yet. */

@@ -6,7 +6,7 @@ import type { Budget, Limits } from './limits';
 import type { AccountRefusal, BaselineTaken, Checked, Compacted, ModelOutcome } from './outcomes';
 import type { PermissionDenial } from './session-api';
 import type { SessionInput } from './session-input';
-import type { Spend } from './spend';
+import type { CacheRefresh, Spend } from './spend';
 import type { Head, Transition } from './state';
 import type { CallReport, StopCause } from './tool-calls';
 import type { Listing } from './visibility';
@@ -134,6 +134,8 @@ export interface Activities extends BatchActivities, HostActivities {
   prepareTurn(step: Step): Promise<Compacted | ModelOutcome>;
   /** Writes the summaries that a collapse will need, and changes nothing. */
   stageSummaries(step: Step): Promise<Spend>;
+  /** Keeps the context in the API's prompt cache for an hour, unless it has expired by then. */
+  refreshCache(step: Step, expiresAt: number): Promise<CacheRefresh>;
   /** Runs the user's checks on work that the model calls finished. */
   checkWork(step: Step, options: CheckOptions): Promise<Checked | AccountRefusal>;
   /** Accounts for a step that was cancelled, and ends its commands. */

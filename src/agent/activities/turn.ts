@@ -13,6 +13,7 @@ import type { ModelProfile } from '../../engines/model/profiles';
 import { needsCheck, stopChecks } from '../checks/check-work';
 import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
 import { describeUsage } from '../context/load';
+import { afterSiblings, lifetimeOf, ttlOf } from '../context/prompt-cache';
 import { afterOverflow, repaired } from '../context/repair';
 import { outputLimit, turnRequest } from '../context/request';
 import { tokensIn, workingWindow } from '../context/size';
@@ -57,9 +58,8 @@ async function nextAnswer(scope: StepScope): Promise<ModelOutcome> {
     if (number > 0) events.emit({ type: 'tombstone', attempt: tag(number) });
   const request = turnRequest(conversation, step.isEscalated);
   const executor = new StreamingToolExecutor(session, conversation, attempt.signal);
-  const { forkedAt } = setup.lineage;
   const onBegun =
-    forkedAt && step.step === 0 ? await session.host.model.rateLimits.follow(forkedAt, attempt.signal) : undefined;
+    step.step === 0 ? await afterSiblings(session.host.model.rateLimits, conversation, attempt.signal) : undefined;
   let cause: StopCause = 'discarded';
   try {
     const asked = await ask(session.host.model, session.store, {
@@ -73,7 +73,11 @@ async function nextAnswer(scope: StepScope): Promise<ModelOutcome> {
       hasFallback: fallbackOf(setup) !== undefined,
       onBegun,
       onText: (text) => events.emit({ type: 'text', attempt: tag(attempt.number), text }),
-      onBlock: async (block) => (block.type === 'tool_use' ? executor.add(block) : undefined),
+      async onBlock(block) {
+        if (block.type === 'tool_use') await executor.add(block);
+        if (block.type === 'thinking' && block.thinking)
+          events.emit({ type: 'thinking', attempt: tag(attempt.number), text: block.thinking });
+      },
     });
     if (asked.kind === 'failed' && (await isWorthHolding(asked.fault, scope))) {
       events.emit({ type: 'tombstone', attempt: tag(attempt.number) });
@@ -241,9 +245,9 @@ function answerEvent({ id, answer }: Stored<AnswerEntry>, { parts }: Conversatio
 }
 
 async function wholeAnswer(
-  { session, step }: StepScope,
+  { session, step, conversation: before }: StepScope,
   after: Conversation,
-  { content, spend }: Answer,
+  { content, spend, usage }: Answer,
 ): Promise<ModelOutcome> {
   const { head, toolState } = after;
   const { host, store } = session;
@@ -256,13 +260,14 @@ async function wholeAnswer(
   }
   const calls = await Promise.all(callsIn(content).map(factsOf));
   await markPosition(store, after, step.step);
+  const cache = lifetimeOf(after.setup, usage, ttlOf(before));
   if (calls.length > 0)
-    return { kind: 'tool_calls', head, spend, preview, calls, shouldStage: shouldStage(after, step) };
+    return { kind: 'tool_calls', head, spend, cache, preview, calls, shouldStage: shouldStage(after, step) };
   const hasNews = (await endedTasks(store, session.commands(after), toolState.tasks, step.children)).length > 0;
   const children = toolState.tasks.flatMap(({ childId }) => childId ?? []);
   const todos = stateOf(toolState.todos);
   const isChecked = await needsCheck(store.journal, after);
-  return { kind: 'finished', head, spend, preview, hasNews, children, todos, needsCheck: isChecked };
+  return { kind: 'finished', head, spend, cache, preview, hasNews, children, todos, needsCheck: isChecked };
 }
 
 function stateOf(todos: readonly Todo[]): Finished['todos'] {

@@ -1,4 +1,4 @@
-import { causeLine, failureSignatureOf, groupAlike, plainLog } from '../../../src/features/batch/checks/failure-groups';
+import { causeLine, failureSignatureOf, groupAlike } from '../../../src/features/batch/checks/failure-groups';
 import type { ReportItem } from '../../../src/features/batch/report/data';
 
 function failed(item: string, reason: string, log?: string): ReportItem {
@@ -63,12 +63,6 @@ test.each([
 
 test('a log in which everything passed names no cause', () => {
   expect(causeLine('✓ survives an error\n1 passed\n')).toBeUndefined();
-});
-
-test('a log loses its colours, titles and links, and what was drawn over', () => {
-  const log =
-    '\x1b]0;a title\x07\x1b[1;38:5:9mred\x1b(B\x1b[m\r\n10%\r\x1b[2K100%\n\x1b]8;;file:///a\x1b\\a\x1b]8;;\x1b\\';
-  expect(plainLog(log)).toBe('red\n100%\na');
 });
 
 test('items that failed alike have one likeness, and one that failed otherwise has another', () => {

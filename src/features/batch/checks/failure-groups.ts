@@ -1,6 +1,7 @@
 // Tells which items fell short in the same way. The report groups them, and a run of them halts a batch.
 import type { ItemStatus } from '../../../core/batch-api';
 import { oneLine } from '../../../core/text';
+import { plainText } from '../../../platform/commands/plain-output';
 import { withoutWithheldNote } from '../../../platform/secrets/variables';
 
 /** What is compared of an item. */
@@ -107,19 +108,6 @@ function blurred(text: string): string {
     .replace(/…(([,: ]| and )+…)+/g, '…');
 }
 
-// `stripVTControlCharacters` leaves parts of a title that has a space, and of a colour that is written with colons.
-// oxlint-disable-next-line no-control-regex
-const ESCAPE = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[ -/]*[0-~])/g;
-
-/** The log as a terminal would have left it: no escapes, and only the last state of a line that was redrawn. */
-export function plainLog(log: string): string {
-  return log
-    .replace(ESCAPE, '')
-    .split('\n')
-    .map((line) => line.split('\r').findLast(Boolean) ?? '')
-    .join('\n');
-}
-
 const LINE_CHARS = 300;
 
 /** Lines that say the same whatever went wrong, or that only quote source code. */
@@ -139,7 +127,7 @@ const SIGNS = [
 
 /** The line that says best why a check failed: the first of the clearest kind, or else the last. */
 export function causeLine(log: string): string | undefined {
-  const lines = plainLog(log)
+  const lines = plainText(log)
     .split('\n')
     .map((line) => oneLine(line, LINE_CHARS))
     .filter((line) => !NOISE.some((noise) => noise.test(line)));

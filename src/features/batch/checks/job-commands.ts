@@ -81,7 +81,7 @@ export class JobCommandRunner implements JobCommands {
       failure: code === 0 ? undefined : howItEnded(exit),
       code,
       lost: exit.kind === 'unknown' ? 'unknown' : KILLED.includes(code ?? 0) ? 'killed' : undefined,
-      log: await outputs.ending(key, await outputs.sizeOf(key), LOG_CHARS),
+      log: await outputs.log(key, LOG_CHARS),
       outputFile: outputs.fileOf(key),
     };
   }

@@ -14,6 +14,7 @@ import { fillText } from '../../../engines/templates/template';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { copyWorkspace } from '../../../platform/checkouts/workspace-copy';
 import { GitFailed } from '../../../platform/git/git';
+import { abridged } from '../../../platform/store/failure-lines';
 import { coveredBy, type JobChecks, setupOf, verifyOf } from '../checks/job-checks';
 import type { JobCommandRunner } from '../checks/job-commands';
 import type { PlannedItem } from '../job/order';
@@ -58,7 +59,7 @@ export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sa
 }
 
 const withLog = (message: string, { log }: TreeRun): UserError =>
-  new UserError(`${message}\n${log.slice(-LOG_CHARS)}`.trimEnd());
+  new UserError(`${message}\n${abridged(log, LOG_CHARS)}`.trimEnd());
 
 /** For a check that passes before any work. */
 async function warningsAbout(planned: PlannedItem, check: Check, run: TreeRun, sample: Sample): Promise<string[]> {

@@ -3,7 +3,7 @@ import { isSuccess } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
 import type { Check, EndedRecord } from '../../../core/item-record';
 import type { Job, JobInput } from '../../../core/job';
-import { tail } from '../../../core/text';
+import { abridged } from '../../../platform/store/failure-lines';
 import type { Storage } from '../../../platform/store/storage';
 import { distinctChecks, verifyOf } from '../checks/job-checks';
 import { identityOfItem, type PlannedItem } from '../job/order';
@@ -75,5 +75,5 @@ function assertSamePlace(job: Job, { job: before, branch }: BatchPlan, earlier: 
 
 function failureOf(end: EndedRecord | undefined): string | undefined {
   if (!end || end.standing === 'skipped') return undefined;
-  return `An earlier attempt ended as ${end.standing}: ${end.reason}\n${tail(end.log ?? '', LOG_CHARS)}`;
+  return `An earlier attempt ended as ${end.standing}: ${end.reason}\n${abridged(end.log ?? '', LOG_CHARS)}`;
 }

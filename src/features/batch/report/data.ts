@@ -2,8 +2,9 @@ import type { BatchResult, ItemStatus } from '../../../core/batch-api';
 import { isSuccess } from '../../../core/batch-state';
 import { type Failure, hasEnded, type ItemRecord } from '../../../core/item-record';
 import { stagesOf } from '../../../core/job';
-import { clip, tail } from '../../../core/text';
+import { clip } from '../../../core/text';
 import { redacted } from '../../../platform/secrets/redaction';
+import { abridged } from '../../../platform/store/failure-lines';
 import { batchKeys } from '../state/journal-keys';
 import { itemName, itemResults, type Ledger, reasonOf } from '../state/ledger';
 
@@ -81,12 +82,8 @@ function detailOf(record: ItemRecord | undefined, room: number): Pick<ReportItem
     return kept;
   };
   return {
-    log: take(record?.log, 2, clipStart),
+    log: take(record?.log, 2, abridged),
     answer: take(record?.answer, 2, clip),
     diff: take(record?.diff, 1, clip),
   };
-}
-
-function clipStart(text: string, length: number): string {
-  return text.length > length ? `…${tail(text, length - 1)}` : text;
 }

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { isSuccess } from '../../../core/batch-state';
 import { clip, plural } from '../../../core/text';
-import { type FailureGroup, groupAlike, plainLog } from '../checks/failure-groups';
+import { plainText } from '../../../platform/commands/plain-output';
+import { type FailureGroup, groupAlike } from '../checks/failure-groups';
 import { BLOCK_ROWS, SCRIPT, STYLE } from './assets';
 import type { ReportData, ReportItem } from './data';
 import { colouredDiff, currency, figure, markup, Markup, webUiAnchor } from './markup';
@@ -146,7 +147,7 @@ function filters(items: readonly ReportItem[], groups: readonly ItemGroup[]): Ma
 function row(item: ReportItem, group?: number, opensGroup = false): Markup {
   const { status, baseline, answer, diff, log, ref } = item;
   const parts = [
-    log && part('Check log', 'log', plainLog(log)),
+    log && part('Check log', 'log', plainText(log)),
     answer && part('Answer', 'prose', answer),
     diff && part('Diff', 'diff', colouredDiff(diff)),
   ];
