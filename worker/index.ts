@@ -20,7 +20,7 @@ import { SupervisorLink } from '../src/platform/commands/commands';
 import { Environments } from '../src/platform/commands/environment';
 import { MAX_WAITING, Slots } from '../src/platform/commands/slots';
 import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../src/platform/configuration/temporal';
-import { workerSettings } from '../src/platform/configuration/worker';
+import { heartbeatTimeoutFor, workerSettings } from '../src/platform/configuration/worker';
 import { KeepAwake, SLEEP_INHIBITOR } from '../src/platform/processes/keep-awake';
 import { useLauncher } from '../src/platform/processes/program';
 import { WorkerLeases } from '../src/platform/processes/worker-leases';
@@ -41,9 +41,6 @@ const PAUSE_GROWTH = 1.1;
 const NAMESPACE_WAIT_MS = 5000;
 const ANSWER_LIMIT_MS = 10_000;
 
-/** A heartbeat every 14 s then does, where the usual timeout takes two a second. */
-const REMOTE_HEARTBEAT_TIMEOUT_MS = 30_000;
-
 export const WORKER_TUNING: Partial<WorkerOptions> = {
   // After a crash, a session's next task waits this long for the dead worker. The default is 10 s.
   stickyQueueScheduleToStartTimeout: '1s',
@@ -62,9 +59,9 @@ export async function createWorker(
   customTools: readonly Tool[] = [],
   kind: Pick<typeof Worker, 'create'> = UntimedWorker,
 ): Promise<LonghaulWorker & { readonly lifecycle: WorkerLifecycle }> {
-  const { modelSlots, commandSlots, graceMs, heartbeatTimeoutMs, keepsAwake } = workerSettings(env);
+  const { modelSlots, commandSlots, graceMs, keepsAwake } = workerSettings(env);
   const slots = { model: new Slots(modelSlots), command: new Slots(commandSlots) };
-  const code = await workflowCodeFor(target, env, heartbeatTimeoutMs);
+  const code = await workflowCodeFor(target, env);
   const storage = storageIn(env);
   const { home, bucket } = storage;
   await bucket?.assertWritesOnce();
@@ -145,11 +142,8 @@ async function keepAwake(env: Environment, isWanted: boolean): Promise<KeepAwake
   });
 }
 
-async function workflowCodeFor(
-  target: TemporalTarget,
-  env: Environment,
-  heartbeatTimeoutMs = isRemote(target) ? REMOTE_HEARTBEAT_TIMEOUT_MS : undefined,
-): Promise<Partial<WorkerOptions>> {
+async function workflowCodeFor(target: TemporalTarget, env: Environment): Promise<Partial<WorkerOptions>> {
+  const heartbeatTimeoutMs = heartbeatTimeoutFor(target, env);
   const payloadCodecs = codecsFor(target, env);
   const encrypts = payloadCodecs.some((codec) => codec.encrypts);
   const failureConverterPath = encrypts ? path.join(__dirname, '../workflows/failure-converter.js') : undefined;
@@ -159,11 +153,6 @@ async function workflowCodeFor(
     ? { code: `globalThis.slowHeartbeatTimeoutMs = ${heartbeatTimeoutMs};${await fs.readFile(codePath, 'utf8')}` }
     : { codePath };
   return { dataConverter: { payloadCodecs, failureConverterPath }, workflowBundle };
-}
-
-/** Such a server may bill each heartbeat. One on this machine that wants TLS or a key is likely a tunnel to one. */
-function isRemote({ own, connection: { address, tls, apiKey } }: TemporalTarget): boolean {
-  return !own && (Boolean(tls || apiKey) || !/^(127\.[\d.]+|localhost|\[::1\])(:|$)/i.test(address));
 }
 
 /** A worker may well start before its server does. One that the server refuses gives up. */

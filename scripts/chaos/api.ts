@@ -28,6 +28,10 @@ interface PendingFault {
   readonly onInjected: (worker: string) => void;
 }
 
+const NO_CREDIT = { status: 400, message: 'Your credit balance is too low to access the Anthropic API.' };
+/** A third broken stream ends a session, on purpose. */
+const MOST_BREAKS = 2;
+
 /** Stands between the agent and the workers: takes its time over answers, breaks some, and keeps the bills. */
 export class FaultyApi {
   readonly bills: Bill[] = [];
@@ -35,6 +39,12 @@ export class FaultyApi {
   private readonly streaming = new Set<Asked>();
   private readonly broken = new WeakMap<Asked, StreamBreak>();
   private readonly pendingFaults: PendingFault[] = [];
+  private readonly breaks = new Map<string, number>();
+  /** Those that have used an answer. A run whose very first request is refused ends, on purpose. */
+  private readonly payersAtWork = new Set<string>();
+  /** The tasks that found the account dry, and have not asked since. */
+  private readonly refused = new Set<string>();
+  private isDry = false;
 
   constructor(
     model: ScriptedModel,
@@ -54,12 +64,31 @@ export class FaultyApi {
     return new Promise((onInjected) => this.pendingFaults.push({ how, onInjected }));
   }
 
+  /** Has no credit for `ms`. True if a request was refused for that. */
+  async runDry(ms: number): Promise<boolean> {
+    this.isDry = true;
+    await sleep(ms);
+    this.isDry = false;
+    return this.refused.size > 0;
+  }
+
+  get refusedPayers(): string[] {
+    return [...new Set([...this.refused].map(payerOf))];
+  }
+
   isStreamingTo(worker: string): boolean {
     return [...this.streaming].some((asked) => workerOf(asked) === worker);
   }
 
   private reply(asked: Asked): Reply {
     const label = `request ${(this.requests += 1)}`;
+    const { task } = taskIn(asked);
+    if (asked.round > 0) this.payersAtWork.add(payerOf(task));
+    if (this.isDry && this.payersAtWork.has(payerOf(task))) {
+      this.refused.add(task);
+      return NO_CREDIT;
+    }
+    this.refused.delete(task);
     const steps = this.agent.answer(asked);
     const pause = wait(async () => {
       this.streaming.add(asked);
@@ -67,22 +96,24 @@ export class FaultyApi {
       this.streaming.delete(asked);
     });
     // If every request could be broken, the work would do little but back off.
-    const fault = this.requests % 2 === 0 ? this.pendingFaults.shift() : undefined;
+    const breaks = this.breaks.get(keyOf(asked)) ?? 0;
+    const fault = this.requests % 2 === 0 && breaks < MOST_BREAKS ? this.pendingFaults.shift() : undefined;
     if (!fault) return [...steps, pause];
     if (fault.how === 'rate_limit') {
       fault.onInjected(workerOf(asked));
       return { status: 429, message: 'Too many requests', headers: { 'retry-after': '1' } };
     }
     this.broken.set(asked, fault.how);
+    this.breaks.set(keyOf(asked), breaks + 1);
     const arrived = steps.slice(0, this.random.between(`${label} cut`, 0, steps.length));
     return [...arrived, pause, wait(() => fault.onInjected(workerOf(asked))), breakOff(fault.how)];
   }
 
   private bill(asked: Asked, usage: Usage): void {
-    const { purpose, shown, body } = asked;
+    const { purpose, body } = asked;
     this.bills.push({
-      payer: taskIn(asked).task.replace(/\..*/, ''),
-      requestKey: digest([purpose, shown]),
+      payer: payerOf(taskIn(asked).task),
+      requestKey: keyOf(asked),
       purpose,
       model: body.model,
       worker: workerOf(asked),
@@ -92,6 +123,9 @@ export class FaultyApi {
     });
   }
 }
+
+const payerOf = (task: string): string => task.replace(/\..*/, '');
+const keyOf = ({ purpose, shown }: Asked): string => digest([purpose, shown]);
 
 function workerOf({ headers }: Asked): string {
   const worker = headers[WORKER_HEADER];

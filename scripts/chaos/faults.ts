@@ -1,105 +1,33 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
+import { succeeds } from '../../src/core/errors';
 import { sendSignal } from '../../src/platform/processes/process-table';
 import { until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import type { FaultyApi } from './api';
 import { childrenOf, commandLineOf, descendantsOf, isSupervisor, runsCommand } from './processes';
 import type { SeededRandom } from './random';
+import type { Faults } from './scheduler';
 import { fill } from './small-disk';
 import type { WorkerPool, WorkerProcess } from './workers';
-
-export const FAULTS = {
-  kill: 'workers killed',
-  stall: 'workers stalled and taken over',
-  server: 'servers killed',
-  supervisor: 'supervisors killed',
-  disk: 'full disks',
-  stream: 'streams broken',
-  rateLimit: 'answers of 429',
-} as const;
-export type FaultKind = keyof typeof FAULTS;
-
-/** The mix, dealt again and again. A run of fewer faults takes it from the top. */
-// prettier-ignore
-const FAULT_MIX: readonly FaultKind[] = [
-  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'server', 'stream', 'rateLimit', 'disk',
-  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'rateLimit', 'stream', 'rateLimit',
-  'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream',
-  'rateLimit', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'rateLimit', 'stream', 'rateLimit', 'disk',
-];
-
-const MOST_AT_ONCE = 10;
-const MOST_GAP_MS = 600;
-const RETRY_MS = 100;
-
-/** Deals faults in an order that follows from the seed. Those of one kind take turns, and different kinds overlap. */
-export class FaultScheduler {
-  readonly hits = new Map<FaultKind, number>();
-  lastHitAt = Date.now();
-  private readonly tries = new Map<FaultKind, number>();
-
-  constructor(
-    private readonly faults: FaultInjector,
-    private readonly random: SeededRandom,
-    private readonly signal: AbortSignal,
-  ) {}
-
-  get total(): number {
-    return [...this.hits.values()].reduce((a, b) => a + b, 0);
-  }
-
-  async run(count: number, isPossible: (kind: FaultKind) => boolean): Promise<void> {
-    const queues = new Map<FaultKind, Promise<void>>();
-    const underWay = new Set<Promise<void>>();
-    for (const [at, kind] of this.deal(count, FAULT_MIX.filter(isPossible)).entries()) {
-      while (underWay.size >= MOST_AT_ONCE) await Promise.race(underWay);
-      await sleep(this.random.between(`gap ${at}`, 0, MOST_GAP_MS));
-      const fault: Promise<void> = (queues.get(kind) ?? Promise.resolve())
-        .then(() => this.injectUntilHit(kind))
-        .then(() => void underWay.delete(fault));
-      // One that fails stays under way, where the next wait finds it.
-      fault.catch(() => undefined);
-      queues.set(kind, fault);
-      underWay.add(fault);
-    }
-    await Promise.all(underWay);
-  }
-
-  private deal(count: number, deck: readonly FaultKind[]): FaultKind[] {
-    const dealt: FaultKind[] = [];
-    while (dealt.length < count)
-      dealt.push(...this.random.shuffled(`deck ${dealt.length}`, deck.slice(0, count - dealt.length)));
-    return dealt;
-  }
-
-  /** A fault that hit nothing is not counted, and is tried again. */
-  private async injectUntilHit(kind: FaultKind): Promise<void> {
-    for (let hasHit = false; !hasHit; await sleep(RETRY_MS, undefined, { signal: this.signal })) {
-      const nth = this.tries.get(kind) ?? 0;
-      this.tries.set(kind, nth + 1);
-      hasHit = await this.faults[kind](nth);
-    }
-    this.hits.set(kind, (this.hits.get(kind) ?? 0) + 1);
-    this.lastHitAt = Date.now();
-  }
-}
 
 /** How long a fault waits for the kind of work that it is aimed at. */
 const BUSY_WAIT_MS = 3000;
 /** For what a worker had already sent to reach the server. */
 const SETTLE_MS = 300;
 const TAKEOVER_LIMIT_MS = 30_000;
+const RESUME_EVERY_MS = 1000;
 
 /** A time in which a worker, or without one the server, was dead or stalled. */
 export interface Outage {
   readonly worker?: string;
+  /** Whether the worker died, and took what it had not stored with it. */
+  readonly isDeath: boolean;
   readonly from: number;
   to: number;
 }
 
-/** Each fault mends what it broke, and says whether it hit any work. `nth` counts the tries of its kind from 0. */
-export class FaultInjector implements Record<FaultKind, (nth: number) => Promise<boolean>> {
+export class FaultInjector implements Faults {
   readonly outages: Outage[] = [];
   /** When each was killed, by its pid. */
   readonly killedSupervisors = new Map<number, number>();
@@ -114,7 +42,7 @@ export class FaultInjector implements Record<FaultKind, (nth: number) => Promise
   async kill(nth: number): Promise<boolean> {
     const { rig, pool } = this;
     const victim = await this.pickBusyWorker(nth, 'killed');
-    await this.outage(victim, () => pool.kill(victim));
+    await this.outage([victim], () => pool.kill(victim));
     const [held] = await Promise.all([runningActivities(rig.temporal), pool.start()]);
     return held.some(({ pid }) => pid === victim.pid);
   }
@@ -122,7 +50,7 @@ export class FaultInjector implements Record<FaultKind, (nth: number) => Promise
   async stall(nth: number): Promise<boolean> {
     const { rig, random } = this;
     const victim = await this.pickBusyWorker(nth, 'stalled');
-    return this.outage(victim, async () => {
+    return this.outage([victim], async () => {
       victim.program.child.kill('SIGSTOP');
       try {
         await sleep(SETTLE_MS);
@@ -140,10 +68,47 @@ export class FaultInjector implements Record<FaultKind, (nth: number) => Promise
     });
   }
 
+  /** Nobody can take over, and with the longer ones a stream's own timeout runs out too. */
+  async freeze(nth: number): Promise<boolean> {
+    const { pool, api, random } = this;
+    const victims = pool.running;
+    await until('an answer', () => victims.some(({ name }) => api.isStreamingTo(name)), Infinity);
+    return this.outage(victims, async () => {
+      for (const { pid } of victims) sendSignal(pid, 'SIGSTOP');
+      await sleep(nth === 0 ? 4000 : random.pick(`freeze ${nth}`, [4000, 7000, 10_000]));
+      for (const { pid } of victims) sendSignal(pid, 'SIGCONT');
+      return true;
+    });
+  }
+
+  async reboot(nth: number): Promise<boolean> {
+    const { rig, pool } = this;
+    const victims = pool.running;
+    await this.pickBusyWorker(nth, 'killed');
+    for (const victim of victims) victim.state = 'killed';
+    await this.outage([...victims, undefined], async () => {
+      await pool.stopAll();
+      for (const pid of await pool.liveSupervisors()) this.killedSupervisors.set(pid, Date.now());
+      await pool.killAll();
+      await rig.server.ended;
+      await Promise.all([rig.startServer(), ...victims.map(() => pool.start())]);
+    });
+    return true;
+  }
+
+  /** What holds would go on by itself after some minutes. This does as an owner does who has heard of it. */
+  async dryAccount(nth: number): Promise<boolean> {
+    const { rig, api, random } = this;
+    const hasHit = await api.runDry(random.between(`dry ${nth}`, 1000, 3000));
+    for (; api.refusedPayers.length > 0; await sleep(RESUME_EVERY_MS))
+      for (const id of api.refusedPayers) await succeeds(rig.client.attach(id).signal('resume', undefined));
+    return hasHit;
+  }
+
   async server(nth: number): Promise<boolean> {
     const { rig, random } = this;
     if ((await runningActivities(rig.temporal)).length === 0) return false;
-    await this.outage(undefined, async () => {
+    await this.outage([undefined], async () => {
       await rig.server.kill();
       await sleep(random.between(`server ${nth}`, 0, 2000));
       await rig.startServer();
@@ -203,10 +168,12 @@ export class FaultInjector implements Record<FaultKind, (nth: number) => Promise
     );
   }
 
-  private async outage<T>(worker: WorkerProcess | undefined, during: () => Promise<T>): Promise<T> {
-    const outage = { worker: worker?.name, from: Date.now(), to: Infinity };
-    this.outages.push(outage);
-    return during().finally(() => (outage.to = Date.now()));
+  /** Undefined stands for the server. */
+  private async outage<T>(victims: readonly (WorkerProcess | undefined)[], during: () => Promise<T>): Promise<T> {
+    const from = Date.now();
+    const outages = victims.map((one) => ({ worker: one?.name, isDeath: one?.state === 'killed', from, to: Infinity }));
+    this.outages.push(...outages);
+    return during().finally(() => outages.forEach((outage) => (outage.to = Date.now())));
   }
 }
 

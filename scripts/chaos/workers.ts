@@ -3,7 +3,7 @@ import type { Environment } from '../../src/core/environment';
 import { identify, isRunning, type ProcessIdentity, sendSignal } from '../../src/platform/processes/process-table';
 import { type Program, until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
-import { childrenOf, commandLineOf, isSupervisor, processesNaming } from './processes';
+import { childrenOf, commandLineOf, descendantsOf, isSupervisor, processesNaming } from './processes';
 
 export const WORKER_HEADER = 'x-worker';
 
@@ -80,9 +80,22 @@ export class WorkerPool {
     return [...crashes, ...(await left()).map((pid) => `Process ${pid} was left behind: ${commandLineOf(pid)}`)];
   }
 
+  /** Freezes whatever this run has started, so that none of it sees another die. Returns the pids. */
+  async stopAll(): Promise<number[]> {
+    const stopped = new Set<number>();
+    for (let before = -1; stopped.size > before;) {
+      before = stopped.size;
+      for (const pid of (await this.all()).flatMap((one) => [one, ...descendantsOf(one)])) {
+        sendSignal(pid, 'SIGSTOP');
+        stopped.add(pid);
+      }
+    }
+    return [...stopped];
+  }
+
   /** Ends whatever this run has started. */
   async killAll(): Promise<void> {
-    for (let pids; (pids = await this.all()).length > 0; await sleep(100))
+    for (let pids; (pids = await this.stopAll()).length > 0; await sleep(100))
       for (const pid of pids) sendSignal(pid, 'SIGKILL');
   }
 

@@ -1,6 +1,8 @@
 import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
-import { scratch } from '../support/scratch';
+import { LogFile } from '../../worker/log';
+import { afterTest, scratch, until } from '../support/scratch';
 
 const BUILT = path.join(__dirname, '../../dist/src/platform/commands/capped-output.js');
 
@@ -25,5 +27,24 @@ const CLOSE_TWICE = `
     });
 
     expect(folder.read('output')).toBe('1 test failed');
+  });
+
+  test("a worker's log file goes on once it can be written again, and complains once", async () => {
+    const home = scratch();
+    const name = `logs/worker-${process.pid}.jsonl`;
+    fs.mkdirSync(home.path(name), { recursive: true });
+    const failures: unknown[] = [];
+    const log = new LogFile(home.dir, (error) => failures.push(error));
+    afterTest(() => log.close());
+    await log.open();
+    log.write('lost\n');
+    await until('the failure', () => failures.length > 0);
+
+    fs.rmdirSync(home.path(name));
+    await until('the file', () => home.exists(name));
+    log.write('kept\n');
+    await log.close();
+
+    expect([home.lines(name), failures.length]).toEqual([['kept'], 1]);
   });
 });

@@ -5,9 +5,11 @@ import fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tsToMs } from '@temporalio/common';
+import { SLEEP_INHIBITOR } from '../../src/platform/processes/keep-awake';
 import { identify } from '../../src/platform/processes/process-table';
 import { project } from '../support/project';
-import { bash, rounds, text, wait } from '../support/rig/script';
+import { bash, breakOff, rounds, text, wait } from '../support/rig/script';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
 
@@ -19,8 +21,12 @@ beforeAll(() => {
   fs.mkdirSync(BIN);
   const script = `#!/bin/sh\nif [ -e ${TRAP} ]; then . ${TRAP}; fi\nexec ${git} "$@"\n`;
   fs.writeFileSync(path.join(BIN, 'git'), script, { mode: 0o755 });
+  const inhibitor = `#!/bin/sh\ntouch ${BIN}/awake-for-$PPID; cat; rm -f ${BIN}/awake-for-$PPID\n`;
+  fs.writeFileSync(path.join(BIN, SLEEP_INHIBITOR.name), inhibitor, { mode: 0o755 });
 });
-const runtime = useRuntime({ PATH: `${BIN}:${process.env.PATH}` });
+const runtime = useRuntime({ PATH: `${BIN}:${process.env.PATH}`, LONGHAUL_KEEP_AWAKE: '1' });
+const keepsAwake = ({ child }) => fs.existsSync(`${BIN}/awake-for-${child.pid}`);
+const pendingIn = async ({ workflow }) => (await workflow.describe()).raw.pendingActivities[0];
 afterAll(() => fs.rmSync(BIN, { recursive: true }));
 
 /** Stops the worker, and starts another. Returns what wakes the first, and waits until it has done all that it had begun. */
@@ -63,12 +69,59 @@ test('an answer is not bought again because the store failed as it ended', async
   expect(session.model.requests).toHaveLength(1);
 });
 
+test('a frozen worker is noticed, and on waking goes on with the answer that is still wanted and drops the other', async () => {
+  const { rig } = runtime;
+  const joined = latch();
+  const script = ({ shown }) =>
+    shown.includes('Unwanted') ? [breakOff('silence')] : [text('Half'), wait(() => joined.opened), text('Done.')];
+  const unwanted = await runtime.start(script, { prompt: 'Unwanted' });
+  const session = await runtime.start(script);
+  await until('both requests', () => [session, unwanted].every((one) => one.records('attempts').length > 0));
+  await until('the inhibitor', () => keepsAwake(rig.worker));
+
+  rig.worker.child.kill('SIGSTOP');
+  await unwanted.workflow.terminate();
+  const doctor = await rig.longhaul(['doctor']).ended;
+  rig.worker.child.kill('SIGCONT');
+  await until('the retry', async () => {
+    const { attempt, lastStartedTime, lastHeartbeatTime } = await pendingIn(session);
+    return attempt > 1 && lastStartedTime && tsToMs(lastHeartbeatTime) > tsToMs(lastStartedTime);
+  });
+  await until('the other stream to be dropped', () => unwanted.records('attempts', /ended/).length > 0);
+  joined.open();
+
+  expect(await session.result()).toMatchObject({ reason: 'completed' });
+  expect(session.model.requests).toHaveLength(2);
+  expect(session.events.filter(({ type }) => type === 'tombstone')).toEqual([]);
+  expect(doctor).toMatchObject({ code: 1, stdout: expect.stringMatching(/^fail +worker .*is frozen/m) });
+});
+
+test('a second worker waits for the answer that a stalled one has asked for', async () => {
+  const takenOver = latch();
+  const session = await runtime.start(() => [wait(() => takenOver.opened), text('Done.')]);
+  await until('the note of the attempt', () => session.records('attempts').length > 0);
+  const first = runtime.rig.worker;
+  const wake = await stall();
+  const second = String(runtime.rig.worker.child.pid);
+  await until('the retry', async () => (await pendingIn(session)).lastWorkerIdentity.startsWith(`${second}@`));
+
+  takenOver.open();
+  await wake();
+
+  expect((await session.result()).usage).toEqual(session.model.billed);
+  expect(session.model.requests).toHaveLength(1);
+  await until('the inhibitor to end with its worker', () => !keepsAwake(first));
+});
+
 test('a worker that wakes after the session has closed does not wind it back', async () => {
   const stalled = latch();
   const session = await runtime.start(rounds([wait(() => stalled.opened), bash('true')]));
   await until('the note of the attempt', () => session.records('attempts').length > 0);
   const stalling = stall();
   stalled.open();
+  // As if it had been stalled for so long that its lease has run out.
+  const leases = path.join(runtime.rig.home, 'workers');
+  for (const name of fs.readdirSync(leases)) if (name.startsWith('lease')) fs.utimesSync(path.join(leases, name), 1, 1);
   const wake = await stalling;
   await session.result();
   const head = await session.store.latest.get();

@@ -1,8 +1,12 @@
-import { MAX_WAITING, postponable, Postponed, seenThrough, Slots } from '../../src/platform/commands/slots';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { checkWorker } from '../../src/cli/services/readiness';
+import { succeeds } from '../../src/core/errors';
+import { MAX_WAITING, paying, postponable, Postponed, Slots } from '../../src/platform/commands/slots';
+import { LONGHAUL, Program } from '../support/rig/program';
 import { bash, breakOff, call, text, wait } from '../support/rig/script';
 import { sparePort } from '../support/rig/spare-port';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
-import { scratch, until } from '../support/scratch';
+import { afterTest, scratch, until } from '../support/scratch';
 import { addWorker, workerWith } from './worker-with';
 
 const runtime = useRuntime();
@@ -125,6 +129,30 @@ test('an answer that outlasts the grace period is dropped, counted, and asked fo
   expect(await session.result()).toMatchObject({ reason: 'completed', usage: input });
 });
 
+test('with few heartbeats, an interrupt does not wait for the next', async () => {
+  await workerWith(runtime.rig, { LONGHAUL_HEARTBEAT_TIMEOUT: '10m' });
+  const session = await runtime.start(() => [wait(() => sleep(1200)), text('Thinking'), breakOff('silence')]);
+  await until('the text', () => session.events.some(({ type }) => type === 'text'));
+  const [pending] = (await session.workflow.describe()).raw.pendingActivities;
+
+  await session.workflow.signal('interrupt');
+
+  await until('the stream to be dropped', () => session.records('attempts', /ended/).length > 0);
+  expect(pending).toMatchObject({ activityType: { name: 'callModel' }, attempt: 1, lastHeartbeatTime: null });
+});
+
+(process.platform === 'linux' ? test : test.skip)('a worker outlives a log that has no room', async () => {
+  const { rig } = runtime;
+  const command = ['-c', 'exec "$@" 2>/dev/full', 'sh', process.execPath, LONGHAUL, 'worker'];
+  const worker = new Program('/bin/sh', command, { cwd: rig.dir, env: rig.env });
+  afterTest(() => worker.kill());
+  await until('the worker', () => worker.child.exitCode ?? succeeds(checkWorker(rig.address, worker.child.pid)));
+
+  worker.child.kill('SIGTERM');
+
+  expect((await worker.ended).code).toBe(0);
+});
+
 test('a worker is alive but not ready without its server, and ends on SIGTERM all the same', async () => {
   const { rig } = runtime;
   await Promise.all([rig.worker.kill(), rig.server.kill()]);
@@ -153,7 +181,7 @@ test('slots go in order of arrival, and past the longest line an attempt goes ba
     slot[Symbol.dispose]();
   });
   const [attempt, answer] = [new AbortController(), latch()];
-  const extra = postponable(attempt, () => Promise.all([seenThrough(answer.opened), slots.take(attempt.signal)]));
+  const extra = postponable(attempt, () => Promise.all([paying(() => answer.opened), slots.take(attempt.signal)]));
   await new Promise(setImmediate);
   expect(attempt.signal.aborted).toBe(false);
 

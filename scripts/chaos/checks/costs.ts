@@ -24,6 +24,7 @@ interface RequestGroup {
   readonly bills: readonly Bill[];
   readonly answers: readonly Bill[];
   readonly outages: number;
+  readonly deaths: number;
 }
 
 /** Each session and batch must report no more than it was billed, and no less than it can have known of. */
@@ -35,10 +36,12 @@ export function checkCosts(evidence: Evidence): CheckReport {
   for (const { id, result } of [...sessions, ...batches]) {
     const own = byPayer.get(id) ?? [];
     const groups = [...grouped(own, ({ requestKey }) => requestKey).values()].map((same) => groupOf(same, evidence));
-    for (const { answers, outages } of groups) {
+    for (const { answers, deaths } of groups) {
       boughtAgain += Math.max(0, answers.length - 1);
-      if (answers.length > 1 + outages)
-        violations.push(`${id} bought one ${answers[0]?.purpose} ${answers.length} times, over ${outages} outages.`);
+      if (answers.length > 1 + deaths)
+        violations.push(
+          `${id} bought one ${answers[0]?.purpose} ${answers.length} times, though its worker died ${deaths} times: ${answers.map(({ worker, at }) => `on worker ${worker} at ${new Date(at).toISOString()}`).join(', ')}.`,
+        );
     }
     if (!result) continue;
     for (const [name, measure] of Object.entries(MEASURES)) {
@@ -52,7 +55,7 @@ export function checkCosts(evidence: Evidence): CheckReport {
   const billedUsd = sum(bills.map((bill) => priced(bill).costUsd));
   const figures = [
     `$${reportedUsd.toFixed(2)} reported of $${billedUsd.toFixed(2)} billed, where the least allowed was $${leastUsd.toFixed(2)}`,
-    `${boughtAgain} answers bought again after an outage`,
+    `${boughtAgain} answers bought again`,
   ];
   return { figures: figures.join('; '), violations };
 }
@@ -65,7 +68,8 @@ function groupOf(bills: readonly Bill[], evidence: Evidence): RequestGroup {
       from <= last &&
       to + HEARTBEAT_TIMEOUT_MS >= first,
   );
-  return { bills, answers: bills.filter(({ brokenBy }) => !brokenBy), outages: outages.length };
+  const deaths = outages.filter(({ isDeath }) => isDeath).length;
+  return { bills, answers: bills.filter(({ brokenBy }) => !brokenBy), outages: outages.length, deaths };
 }
 
 /**

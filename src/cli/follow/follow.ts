@@ -8,6 +8,7 @@ import { Renderer } from '../view/render';
 import { type Screen, StderrScreen } from '../view/screen';
 import { print, printJson, say } from '../view/terminal';
 import { ApprovalPrompter, type Backlog } from './approvals';
+import { exitIfHeld } from './held';
 import { exitOnInterrupt, StallDetector } from './stall-detector';
 
 export type OutputFormat = 'text' | 'json' | 'stream-json';
@@ -45,6 +46,8 @@ export async function follow(session: SessionHandle, { format, profile, backlog 
     if (format === 'text') renderer.show(event);
     else await toJson(event, null);
     if (format !== 'text' && event.type === 'notice') say(event.text);
+    if (event.type === 'waiting' && event.phase === 'paused')
+      void exitIfHeld(session, format === 'text' ? undefined : json);
   }
   renderer.stop();
   profile?.('the session has ended');

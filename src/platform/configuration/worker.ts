@@ -1,11 +1,14 @@
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
 import { durationMs } from '../../core/time';
+import type { TemporalTarget } from './temporal';
 import { switchIn } from './variables';
 
 const MAX_SLOTS = 10_000;
 const MAX_GRACE_MS = 86_400_000;
 const HEARTBEAT_TIMEOUT_MS = { least: 3000, most: 600_000 };
+/** A heartbeat every 14 s then does, where the usual timeout takes two a second. */
+const REMOTE_HEARTBEAT_TIMEOUT_MS = 30_000;
 
 export interface Address {
   readonly host: string;
@@ -32,6 +35,16 @@ export function workerSettings(env: Environment): WorkerSettings {
     heartbeatTimeoutMs: env.LONGHAUL_HEARTBEAT_TIMEOUT ? heartbeatTimeoutIn(env.LONGHAUL_HEARTBEAT_TIMEOUT) : undefined,
     keepsAwake: switchIn(env, 'LONGHAUL_KEEP_AWAKE') ?? true,
   };
+}
+
+/** Undefined for the workflows' own, which is the shortest. */
+export function heartbeatTimeoutFor(target: TemporalTarget, env: Environment): number | undefined {
+  return workerSettings(env).heartbeatTimeoutMs ?? (isRemote(target) ? REMOTE_HEARTBEAT_TIMEOUT_MS : undefined);
+}
+
+/** Such a server may bill each heartbeat. One on this machine that wants TLS or a key is likely a tunnel to one. */
+function isRemote({ own, connection: { address, tls, apiKey } }: TemporalTarget): boolean {
+  return !own && (Boolean(tls || apiKey) || !/^(127\.[\d.]+|localhost|\[::1\])(:|$)/i.test(address));
 }
 
 function slotsIn(env: Environment, name: string, usual: number): number {
