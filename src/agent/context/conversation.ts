@@ -4,6 +4,7 @@ import { explanationOf, type PermissionDenial } from '../../core/session-api';
 import { promptTokens } from '../../core/spend';
 import type { Head } from '../../core/state';
 import { clip } from '../../core/text';
+import { withObjectInput } from '../../engines/model/blocks';
 import { meaningOf } from '../../engines/model/model';
 import type { Journal } from '../../platform/store/journal';
 import type { Conclusion } from '../state/child-specs';
@@ -19,6 +20,7 @@ import type {
 } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
+import { lapsesAfter } from './prompt-cache';
 import { calibrated } from './size';
 
 /** What the model is shown, and what tools know. */
@@ -38,20 +40,24 @@ export function fold(before: Conversation | undefined, entry: Stored): Conversat
   if (entry.kind === 'epoch') {
     const { toolState, ...snapshot } = entry.snapshot;
     const knownFiles = new Map(toolState.knownFiles);
-    return { ...snapshot, head, epochTurns: snapshot.turns, toolState: { ...toolState, knownFiles } };
+    const parts = snapshot.parts.map((part) =>
+      part.kind === 'round' ? { ...part, content: part.content.map(withObjectInput) } : part,
+    );
+    return { ...snapshot, parts, head, epochTurns: snapshot.turns, toolState: { ...toolState, knownFiles } };
   }
   if (!before) throw new Error(`The transcript entry ${head} does not descend from the start of a session.`);
-  return { ...before, ...(entry.kind === 'answer' ? withAnswer(before, entry) : withInput(before, entry)), head };
+  if (entry.kind === 'input') return { ...before, ...withInput(before, entry), head };
+  return { ...before, ...withAnswer(before, entry), cacheLapses: lapsesAfter(before, entry.answer.usage), head };
 }
 
 /** The start of a new epoch. Thinking is signed together with all that came before it, so none can be kept. */
 export function snapshotOf(view: View): ContextSnapshot {
-  const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial } = view;
+  const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial, cacheLapses } = view;
   const stored = {
     parts: parts.map(withoutThinking),
     toolState: { ...toolState, knownFiles: [...toolState.knownFiles] },
   };
-  return { setup, turns, gauge, settledAt, denials, hasWorkedSinceDenial, ...stored };
+  return { setup, turns, gauge, settledAt, denials, hasWorkedSinceDenial, cacheLapses, ...stored };
 }
 
 function withoutThinking(part: Part): Part {
@@ -63,7 +69,9 @@ function withAnswer(before: View, { id, answer }: Stored<AnswerEntry>): View {
   const turn = before.turns + 1;
   const isWhole = meaningOf(answer.stopReason) === 'whole';
   // Even a complete call of an unfinished answer may rely on one that never came.
-  const kept = isWhole ? { content: answer.content } : { content: answer.content.filter(isText), isUnfinished: true };
+  const kept = isWhole
+    ? { content: answer.content.map(withObjectInput) }
+    : { content: answer.content.filter(isText), isUnfinished: true };
   return {
     ...before,
     turns: isWhole ? turn : before.turns,

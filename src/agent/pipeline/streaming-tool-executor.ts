@@ -1,8 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { MAX_PARALLEL_CALLS } from '../../core/scheduler';
 import { wellFormed } from '../../core/text';
 import type { StopCause } from '../../core/tool-calls';
-import { callsIn, type Conversation } from '../context/conversation';
+import { newCallId } from '../../engines/model/blocks';
+import type { Conversation } from '../context/conversation';
 import type { Session } from '../session/session';
 import type { ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
@@ -11,9 +11,6 @@ import { interrupted } from '../tools/result-texts';
 import { admitUnasked } from './admission';
 import { announce, callScopeOf, endOf } from './call-scope';
 import { claimAndRun, toResult } from './execution';
-
-/** An id is a journal key and a file name. */
-const USABLE_ID = /^[\w-]{1,128}$/;
 
 /** Made once, since an error's stack is slow to take, and every answer ends with this. */
 const DISCARDED = new DOMException('The answer has ended.', 'AbortError');
@@ -25,7 +22,6 @@ type Keep = () => Promise<unknown>;
  * journalled, until the answer is stored: another attempt would bring other ids, and no key could match them.
  */
 export class StreamingToolExecutor {
-  private readonly ids = new Set<string>();
   /** For each call that was started, the function that journals its result. */
   private readonly early: Promise<Keep | undefined>[] = [];
   private readonly discarded = new AbortController();
@@ -38,10 +34,9 @@ export class StreamingToolExecutor {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Takes a complete call, and gives it a new id if a gateway has repeated or mangled its own. */
+  /** Takes a complete call, and gives it a new id if a gateway has repeated one that has left the context. */
   async add(block: ToolUse): Promise<void> {
-    if (!(await this.isFree(block.id))) block.id = `toolu_${randomUUID().replaceAll('-', '')}`;
-    this.ids.add(block.id.toLowerCase());
+    if (!(await this.isFree(block.id))) block.id = newCallId();
 
     const use = wellFormed(block);
     const call = this.session.host.toolRegistry.parse(use);
@@ -69,12 +64,6 @@ export class StreamingToolExecutor {
   }
 
   private async isFree(id: string): Promise<boolean> {
-    const isUsable = typeof id === 'string' && USABLE_ID.test(id) && !this.ids.has(id.toLowerCase());
-    // A branch has a journal of its own, which does not know the calls that it inherited.
-    const isInContext = this.conversation.parts.some(
-      (part) => part.kind === 'round' && callsIn(part.content).some((use) => use.id === id),
-    );
-    if (!isUsable || isInContext) return false;
     const { journal } = this.session.store;
     return !(await journal.exists(sessionKeys.callClaim(id))) && !(await journal.exists(sessionKeys.callResult(id)));
   }

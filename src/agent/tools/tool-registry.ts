@@ -6,6 +6,7 @@ import { messageOf, UserError } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import type { CallFacts } from '../../core/tool-calls';
+import { flawIn } from '../../engines/model/blocks';
 import type { Request } from '../../engines/permissions/request';
 import { firstMaskIn } from '../../platform/secrets/redaction';
 import { loadShellParser } from '../../platform/shell/parser';
@@ -71,7 +72,10 @@ export class ToolRegistry {
 
   parse({ name, input }: ToolUse): ToolCall | Refusal {
     const tool = this.byName.get(name) ?? mcpTool(name);
-    if (!tool) return { refusal: `There is no tool named ${name}. There are ${[...this.byName.keys()].join(', ')}.` };
+    if (!tool) return { refusal: `There is no tool named ${name}. Use one of those that you were given.` };
+    const flaw = flawIn(input);
+    if (flaw)
+      return { refusal: `The input of ${name} ${flaw}, so it was not run. Call it again with one JSON object.` };
     const parsed = tool.input.safeParse(input);
     if (!parsed.success) return { refusal: `The input of ${name} is not valid. ${describeIssues(parsed.error)}` };
     return { tool, input: parsed.data };

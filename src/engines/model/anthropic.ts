@@ -1,6 +1,7 @@
 import Anthropic, { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
+import { wellFormed } from '../../core/text';
 import { Slots } from '../../platform/commands/slots';
 import {
   assertOneProvider,
@@ -12,15 +13,20 @@ import {
   TUNING,
   urlIn,
 } from '../../platform/configuration/provider';
-import { fetchIn } from '../../platform/proxy/fetch';
+import { fetchIn, loadUndici } from '../../platform/proxy/fetch';
 import { AnswerReader } from './answer-reader';
 import { faultFromError, isAboutCredentials } from './anthropic-faults';
 import type { FailedStream, Fault, Model, ModelRequest, StreamedAnswer, StreamOptions } from './model';
-import { idToSend, pinned, premiumOn } from './model-ids';
+import { idToSend, pinned, plainId, premiumOn } from './model-ids';
 import { highestPrices, type ModelOverride, type ModelProfile, profileOf } from './profiles';
 import { RateLimitGate } from './rate-limit-gate';
+import { eventsOf } from './stream-events';
 
 const LOOK_UP_TIMEOUT_MS = 5000;
+/** A process that was frozen runs its timers before it reads the events that have been waiting. */
+const LAST_LOOK_MS = 250;
+/** Made once, since an error's stack is slow to take. */
+const ENDED = new DOMException('The request has ended.', 'AbortError');
 
 /** Why a request that costs nothing failed. With the first two, a real one may well work. */
 interface ProbeFailure {
@@ -42,7 +48,7 @@ export class ModelApi implements Model {
 
   /** A fault in the settings is left for the session to report. */
   async warmUp(): Promise<void> {
-    await this.client().catch(() => undefined);
+    await Promise.allSettled([this.client(), loadUndici()]);
   }
 
   async profile(name: string, overrides: Readonly<Record<string, ModelOverride>>): Promise<ModelProfile> {
@@ -54,23 +60,26 @@ export class ModelApi implements Model {
 
   async stream(request: ModelRequest, options: StreamOptions): Promise<StreamedAnswer | FailedStream> {
     const { purpose, stallMs } = options;
-    // The SDK's own idle timeout would be satisfied by pings.
-    const stall = new AbortController();
-    const timer = setTimeout(() => stall.abort(new Error(`The stream stalled for ${stallMs / 1000} s.`)), stallMs);
+    using stall = new StallTimer(stallMs);
     const signal = AbortSignal.any([options.signal, stall.signal]);
-    const reader = new AnswerReader(options);
+    const reader = new AnswerReader(request, options);
+    let response: Response | undefined;
     try {
-      const body = { ...request, model: idToSend(request.model, this.env), stream: true } as const;
+      // A turn's text was made well-formed as it was stored.
+      const sent = purpose === 'turn' ? request : wellFormed(request);
+      const body = { ...sent, model: idToSend(request.model, this.env), stream: true } as const;
+      const headers = { 'x-longhaul-purpose': purpose, ...versionFor(request.model, this.env) };
       const { messages } = await this.client();
-      const events = await messages.create(body, { signal, headers: { 'x-longhaul-purpose': purpose } });
+      response = await messages.create(body, { signal, headers }).asResponse();
       this.hasBeenServed = true;
-      return await reader.read(events, () => timer.refresh());
+      return await reader.read(eventsOf(response), () => stall.restart());
     } catch (error) {
-      // Google's client looks for its credentials only once, and would miss the user's logging in.
-      if (isAboutCredentials(error)) this.sdk = undefined;
-      return { fault: this.faultOf(signal.aborted ? signal.reason : error, request.model), usage: reader.usage };
-    } finally {
-      clearTimeout(timer);
+      const fault = this.faultOf(signal.aborted ? signal.reason : error, request.model);
+      // The clouds' clients keep the credentials that they first found, and would miss the user's logging in.
+      if (isAboutCredentials(error) || fault.kind === 'account') this.sdk = undefined;
+      // Behind a success that cannot be read, a model may have answered.
+      const mayBeCharged = reader.hasBegun || (response !== undefined && !(error instanceof APIError));
+      return { fault: { ...fault, ...(mayBeCharged && { mayBeCharged }) }, usage: reader.usage };
     }
   }
 
@@ -78,7 +87,7 @@ export class ModelApi implements Model {
   async check(model: string): Promise<ProbeFailure | undefined> {
     try {
       const { models, messages } = await this.client();
-      const options = { timeout: LOOK_UP_TIMEOUT_MS };
+      const options = { timeout: LOOK_UP_TIMEOUT_MS, headers: versionFor(model, this.env) };
       const request = { model: idToSend(model, this.env), messages: [{ role: 'user' as const, content: '.' }] };
       await (models ? models.retrieve(model, {}, options) : messages.countTokens(request, options));
       return undefined;
@@ -147,4 +156,35 @@ async function clientFor(env: Environment): Promise<MessagesClient> {
 function cannotCount(error: unknown): boolean {
   if (!(error instanceof APIError)) return false;
   return error.status === 400 || error.status === 404 || /bedrock:CountTokens/.test(error.message);
+}
+
+/** Bedrock serves the models up to 4.6 only under its first version of the API. */
+function versionFor(model: string, env: Environment): Record<string, string> {
+  const isEarly = providerOf(env) === 'bedrock' && /^claude-[a-z]+-(3(-\d)?|4(-[0-6])?)$/.test(plainId(model));
+  return isEarly ? { 'anthropic-version': 'bedrock-2023-05-31' } : {};
+}
+
+/** Aborts a stream that brings no events. The SDK's own idle timeout would be satisfied by pings. */
+class StallTimer {
+  private readonly controller = new AbortController();
+  readonly signal = this.controller.signal;
+  private readonly timer: NodeJS.Timeout;
+  private lastLook: NodeJS.Timeout | undefined;
+
+  constructor(ms: number) {
+    const abort = (): void => this.controller.abort(new Error(`The stream stalled for ${ms / 1000} s.`));
+    this.timer = setTimeout(() => (this.lastLook = setTimeout(abort, LAST_LOOK_MS)), ms);
+  }
+
+  restart(): void {
+    clearTimeout(this.lastLook);
+    this.timer.refresh();
+  }
+
+  /** The abort also has the SDK let go of the signal, which it does by itself only for a body that it reads. */
+  [Symbol.dispose](): void {
+    clearTimeout(this.lastLook);
+    clearTimeout(this.timer);
+    this.controller.abort(ENDED);
+  }
 }

@@ -1,14 +1,17 @@
-import { addSpend, NO_SPEND, type Spend, type Usage } from '../../core/spend';
-import { seenThrough } from '../../platform/commands/slots';
+import { addSpend, NO_SPEND, promptTokens, type Spend, type Usage } from '../../core/spend';
+import { paying } from '../../platform/commands/slots';
 import { untilStored } from '../../platform/store/blob-store';
 import type { EventLog } from '../../platform/store/event-log';
 import type { Records } from '../../platform/store/records';
+import { CHARS_PER_TOKEN } from './answer-reader';
 import type { Answer, Fault, Model, ModelRequest, StreamOptions } from './model';
 import { type ModelProfile, spendOf } from './profiles';
 
 const FIRST_BACKOFF_MS = 500;
 const MAX_BACKOFF_MS = 30_000;
 const OVERLOADS_BEFORE_FALLBACK = 3;
+/** What fails this often after it has begun will fail again, and unlike an outage it costs money. */
+const MAX_PAYMENTS = 3;
 
 /** A transient fault. The activity fails with it, and Temporal tries again after the delay. */
 export class RetryLater extends Error {
@@ -74,17 +77,20 @@ export async function ask(
     question.onBegun?.(usage);
   };
   const stallMs = settings.streamStallSeconds * 1000;
-  const streamed = await seenThrough(api.stream(request, { purpose, stallMs, signal, onBegun, onText, onBlock }));
+  const streamed = await paying(() => api.stream(request, { purpose, stallMs, signal, onBegun, onText, onBlock }));
 
-  const last = soFar(streamed.usage);
-  const spend = spendOfAll([...earlier, last]);
   const isAnswered = !('fault' in streamed);
+  const isUncounted = isAnswered && promptTokens(streamed.usage) === 0;
+  const last = isUncounted
+    ? asEstimate(soFar({ ...streamed.usage, input_tokens: guessTokens(request) }))
+    : soFar(streamed.usage);
+  const spend = spendOfAll([...earlier, last]);
   events.emit({ type: 'request', purpose, model: model.id, ms: Math.round(last.lostMs), isAnswered, ...last.spend });
   if (isAnswered) return { kind: 'answered', answer: { ...streamed, model: model.id, spend }, last };
 
   const fault = signal.aborted ? undefined : streamed.fault;
   if (fault?.kind === 'transient' && fault.status === 429) api.rateLimits.hold(fault.retryAfterMs);
-  const backoffMs = backoffAfter(earlier.filter((attempt) => attempt.fault).length);
+  const backoffMs = backoffAfter(sinceHold(earlier).filter((attempt) => attempt.fault).length);
   await note('ended', { ...last, fault, lostMs: last.lostMs + backoffMs });
   if (!fault) throw signal.reason;
   if (fault.kind !== 'transient') return { kind: 'failed', fault, spend };
@@ -103,12 +109,34 @@ function isSpent(tries: RequestAttempt[], { budgetLeftUsd = Infinity }: ModelCal
 function whyGiveUp(tries: RequestAttempt[], why: string, question: ModelCall): FinalFault | undefined {
   const { settings, hasFallback } = question;
   if (isSpent(tries, question)) return OVER_BUDGET;
-  const overloads = tries.filter(({ fault }) => fault?.kind === 'transient' && fault.isOverload).length;
+  const recent = sinceHold(tries);
+  const overloads = recent.filter(({ fault }) => fault?.kind === 'transient' && fault.isOverload).length;
   if (hasFallback && overloads >= OVERLOADS_BEFORE_FALLBACK) return { kind: 'overloaded', why };
+  if (tries.filter(({ fault }) => fault?.kind === 'transient' && fault.mayBeCharged).length >= MAX_PAYMENTS) {
+    if (hasFallback && overloads > 0) return { kind: 'overloaded', why };
+    const what = `The same request failed ${MAX_PAYMENTS} times after its answer had begun, and each may have been charged.`;
+    return { kind: 'lasting', why: `${what} The last fault: ${why}` };
+  }
   // Summed, not read off the clock: a night with the laptop shut is not an outage.
-  const outageMs = tries.reduce((sum, { lostMs }) => sum + lostMs, 0);
+  const outageMs = recent.reduce((sum, { lostMs }) => sum + lostMs, 0);
   if (outageMs < settings.outageMinutes * 60_000) return undefined;
   return { kind: 'lasting', why: `The API kept failing for ${settings.outageMinutes} minutes. The last fault: ${why}` };
+}
+
+/** A session that has held for its account starts afresh. */
+function sinceHold(tries: RequestAttempt[]): RequestAttempt[] {
+  const held = Math.max(0, ...tries.filter(({ fault }) => fault?.kind === 'account').map(({ number }) => number));
+  return tries.filter(({ number }) => number > held);
+}
+
+/** Behind a gateway that counts nothing, no budget would ever be reached. An image's bytes say little of its tokens. */
+function guessTokens({ tools, system, messages }: ModelRequest): number {
+  const text = JSON.stringify([tools, system, messages], (key, value: unknown) => (key === 'source' ? '' : value));
+  return Math.ceil(text.length / CHARS_PER_TOKEN);
+}
+
+function asEstimate(attempt: RequestAttempt): RequestAttempt {
+  return { ...attempt, spend: { ...attempt.spend, isEstimate: true } };
 }
 
 /** With jitter, so that a hundred sessions do not come back in the same instant. */

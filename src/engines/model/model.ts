@@ -60,6 +60,8 @@ export type Fault = { readonly why: string } & (
       readonly isOverload?: boolean;
       readonly retryAfterMs?: number;
       readonly status?: number;
+      /** The provider had set to work on it. */
+      readonly mayBeCharged?: true;
     }
   | { readonly kind: 'overflow'; readonly tokens?: number; readonly limit?: number }
   /** The same request would be taken without some of its blocks. */
@@ -73,7 +75,7 @@ export type Fault = { readonly why: string } & (
   | { readonly kind: 'overloaded' }
   | { readonly kind: 'over_budget' }
   /** No credit, a spend limit or a refused key. Every request fails alike until a person mends it. */
-  | { readonly kind: 'account' }
+  | { readonly kind: 'account'; readonly isAboutModel?: true }
   | { readonly kind: 'lasting' }
 );
 
@@ -91,5 +93,5 @@ const MEANINGS: Partial<Record<Anthropic.StopReason, Meaning>> = {
 
 /** `schema_enforcement_failed`, the reasons of betas that are never asked for, and any new one make an answer unusable. */
 export function meaningOf(stopReason: Anthropic.StopReason | null): Meaning {
-  return (stopReason && MEANINGS[stopReason]) ?? 'unusable';
+  return (stopReason && Object.hasOwn(MEANINGS, stopReason) && MEANINGS[stopReason]) || 'unusable';
 }

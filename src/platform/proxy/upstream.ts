@@ -33,7 +33,7 @@ export function proxyFor(
   const url = text.includes('://') ? text : `http://${text}`;
   // The message must not quote it, since it may hold a password.
   if (!URL.canParse(url) || !/^(https?|socks(4a?|5h?)?):/i.test(url))
-    throw new UserError("the user's proxy is not given as an http, https or socks URL");
+    throw new UserError("the user's proxy is not given as an http, https or socks URL. Check HTTPS_PROXY and its like");
   return new URL(url);
 }
 

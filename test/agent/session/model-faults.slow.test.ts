@@ -77,12 +77,24 @@ test.each([
   expect(model.requests).toHaveLength(1);
 });
 
-test('a tool call that is not JSON is asked for again, and never run', async () => {
-  const { result, repo } = await runtime.run(
-    firstThen([{ kind: 'call', name: 'Bash', json: '{"command": "touch made"' }]),
+test('a call whose input is not a JSON object is never run, and the model is told what was wrong', async () => {
+  const inputs = [
+    '{"command": "touch made"',
+    '{"command": "touch made",}',
+    JSON.stringify('{"command": "touch made"}'),
+  ];
+  const { result, repo, model } = await runtime.run(
+    rounds(inputs.map((json) => ({ kind: 'call', name: 'Bash', json }))),
   );
 
   expect(result.reason).toBe('completed');
+  expect(model.requests).toHaveLength(2);
+  expect(inputs.map((_, position) => model.resultOf(0, position))).toEqual(
+    ['not valid JSON', 'not valid JSON', 'a JSON string, not an object'].map((flaw) => ({
+      isError: true,
+      text: expect.stringContaining(flaw),
+    })),
+  );
   expect(repo.exists('made')).toBe(false);
 });
 
@@ -156,7 +168,7 @@ describe('an answer that hits the output limit', () => {
       inOrder([text('Cut'), APPEND, stop('max_tokens')], [APPEND]),
     );
 
-    expect(limitsOf(model)).toEqual([20_000, 64_000, 20_000]);
+    expect(limitsOf(model)).toEqual([64_000, 128_000, 64_000]);
     expect(model.requests[1].shown).toBe(model.requests[0].shown);
     expect(repo.lines('ledger')).toEqual(['x']);
     expect(standingText(events)).toBe('Done.');
@@ -169,12 +181,12 @@ describe('an answer that hits the output limit', () => {
       rounds([read], [thinking('Long.'), APPEND, HALF_A_WRITE, stop('max_tokens')]),
       {
         files: { 'a.txt': 'whole' },
-        settings: outputLimit(32_000),
+        settings: outputLimit(96_000),
       },
     );
 
     expect([repo.read('a.txt'), repo.exists('ledger')]).toEqual(['whole', false]);
-    expect(limitsOf(model)).toEqual([20_000, 20_000, 32_000, 32_000, 32_000, 32_000]);
+    expect(limitsOf(model)).toEqual([64_000, 64_000, 96_000, 96_000, 96_000, 96_000]);
     expect(model.requests[3].shown).toContain('hit the output limit, and none of its calls was run');
     expect(result).toMatchObject({ reason: 'max_output_tokens', turns: 1, usage: model.billed });
     expect(result.transitions).toMatchObject({ max_output_tokens_escalate: 1, max_output_tokens_recovery: 3 });
@@ -233,8 +245,8 @@ describe('stop reasons', () => {
     expect([standingText(events), repo.exists('ledger')]).toEqual(['', false]);
   });
 
-  test('an unusable answer is discarded and asked for again, three times', async () => {
-    const reasons = ['schema_enforcement_failed', 'compaction', 'server_timeout', 'not_yet_invented'];
+  test('an unusable answer is discarded, and paid for three times at most', async () => {
+    const reasons = ['schema_enforcement_failed', 'server_timeout', 'not_yet_invented'];
     const { result, model, repo, events } = await runtime.run(
       inOrder(...reasons.map((reason) => [text('Odd'), APPEND, stop(reason)])),
     );
@@ -244,7 +256,6 @@ describe('stop reasons', () => {
     expect(result).toMatchObject({
       reason: 'model_error',
       result: expect.stringContaining('not_yet_invented'),
-      transitions: { answer_discarded: 3 },
       usage: model.billed,
     });
   });
@@ -292,10 +303,10 @@ describe('the fallback model', () => {
 });
 
 test('a change of settings does not reach a session that is running', async () => {
-  const change = wait(() => runtime.rig.configure({ model: FALLBACK, context: { outputReserve: 1000 } }));
+  const change = wait(() => runtime.rig.configure({ model: FALLBACK, ...outputLimit(1000) }));
   const { model } = await runtime.run(rounds([change, bash('true')]));
 
-  expect(model.requests[1].body).toMatchObject({ model: PRIMARY, max_tokens: 20_000 });
+  expect(model.requests[1].body).toMatchObject({ model: PRIMARY, max_tokens: 64_000 });
 });
 
 test('a token target prompts the model on until it is nearly reached', async () => {

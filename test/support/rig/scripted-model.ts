@@ -5,7 +5,15 @@ import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { messageOf } from '../../../src/core/errors';
 import { addSpend, NO_SPEND, type Usage } from '../../../src/core/spend';
-import { blocksOf, objectionsTo, type Request, signatureAt, undeferred, withoutBreakpoints } from './api-rules';
+import {
+  blocksOf,
+  objectionsTo,
+  objectionsToHeaders,
+  type Request,
+  signatureAt,
+  undeferred,
+  withoutBreakpoints,
+} from './api-rules';
 import { type Asked, type Rejection, rounds, type Script, type Step } from './script';
 
 export const SCRIPTED_KEY = 'key-of-the-scripted-model';
@@ -26,6 +34,8 @@ export interface ModelOptions {
   readonly window?: number;
   /** Keeps no requests and checks no rules, for runs of thousands of turns. */
   readonly isLean?: boolean;
+  /** Stands in for the cache of one entry. */
+  readonly countInput?: (body: Request) => Omit<Usage, 'output_tokens'>;
   readonly onBilled?: (asked: Asked, usage: Usage) => void;
 }
 
@@ -96,7 +106,7 @@ export class ScriptedModel {
     if (request.url !== '/v1/messages') return reject(response, { status: 404, message: 'Not found' });
 
     const body = (await json(request)) as Request;
-    const objections = isLean ? [] : objectionsTo(body);
+    const objections = isLean ? [] : [...objectionsTo(body), ...objectionsToHeaders(body, request.headers)];
     this.objections.push(...objections);
     if (objections.length > 0) return reject(response, { status: 400, message: objections.join('; ') });
 
@@ -110,7 +120,7 @@ export class ScriptedModel {
     if (!isLean) this.requests.push(asked);
     const reply = await this.script(asked);
     if ('status' in reply) return reject(response, reply);
-    const usage = this.bill(prompt, tokensIn(JSON.stringify(reply)));
+    const usage = this.bill(body, prompt, tokensIn(JSON.stringify(reply)));
     this.options.onBilled?.(asked, usage);
     await streamAnswer(response, asked, reply, usage);
   }
@@ -126,10 +136,15 @@ export class ScriptedModel {
   }
 
   /** The cache holds one entry: a prompt that extends the one before it is charged only for what is new. */
-  private bill(prompt: string, output_tokens: number): Usage {
+  private bill(body: Request, prompt: string, output_tokens: number): Usage {
     const cache_read_input_tokens = prompt.startsWith(this.lastPrompt) ? tokensIn(this.lastPrompt) : 0;
     const cache_creation_input_tokens = tokensIn(prompt) - cache_read_input_tokens;
-    const usage = { input_tokens: 0, cache_creation_input_tokens, cache_read_input_tokens, output_tokens };
+    const input = this.options.countInput?.(body) ?? {
+      input_tokens: 0,
+      cache_creation_input_tokens,
+      cache_read_input_tokens,
+    };
+    const usage = { ...input, output_tokens };
     this.lastPrompt = prompt;
     this.billed = addSpend({ usage, costUsd: 0 }, { usage: this.billed, costUsd: 0 }).usage;
     return usage;
