@@ -299,7 +299,7 @@ test('a session runs through a gateway, with its headers and its name for the mo
     ANTHROPIC_DEFAULT_OPUS_MODEL: 'house-model',
   });
 
-  const { result, model } = await runtime.run(rounds([bash('true')], { status: 401, message: `Revoked: ${SECRET}` }));
+  const { result, model } = await runtime.run(rounds([bash('true')], { status: 400, message: `Revoked: ${SECRET}` }));
 
   expect(model.requests[1]).toMatchObject({
     body: { model: 'house-model' },
