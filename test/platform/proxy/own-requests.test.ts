@@ -112,7 +112,10 @@ test('every client reaches its server over TLS through HTTPS_PROXY, whose passwo
     OTEL_EXPORTER_OTLP_ENDPOINT: 'https://otlp.invalid',
   };
 
-  const { stderr } = await new Program(process.execPath, ['-e', CLIENTS], { cwd: path.join(LONGHAUL, '../../src'), env }).ended;
+  const { stderr } = await new Program(process.execPath, ['-e', CLIENTS], {
+    cwd: path.join(LONGHAUL, '../../src'),
+    env,
+  }).ended;
 
   expect([stderr, ...new Set(seen.map(({ host }) => host).toSorted())]).toEqual([expect.any(String), ...hosts]);
   expect(seen.filter((headers) => 'proxy-authorization' in headers)).toEqual([]);
@@ -143,7 +146,10 @@ test('behind a proxy, WebFetch still refuses what it can tell is private', async
   for (const host of ['inside.invalid', '[::ffff:127.0.0.9]', 'wiki', 'wiki.', 'wiki.internal', 'app.localhost'])
     await expect(get(host)).rejects.toThrow('not a public address');
   expect(proxy.asked).toEqual([]);
-  expect([await get('outside.invalid'), await get('wiki', true)]).toMatchObject([{ text: 'relayed' }, { text: 'relayed' }]);
+  expect([await get('outside.invalid'), await get('wiki', true)]).toMatchObject([
+    { text: 'relayed' },
+    { text: 'relayed' },
+  ]);
 });
 
 test("a proxy's refusal or a mistake in its URL is named, and its password is not", async () => {
