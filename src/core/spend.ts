@@ -4,17 +4,14 @@ export interface Usage {
   readonly cache_creation_input_tokens: number;
   readonly cache_read_input_tokens: number;
   readonly output_tokens: number;
-}
-
-export type TokenKind = keyof Usage;
-
-export interface SplitUsage extends Usage {
   /** Splits `cache_creation_input_tokens`. Missing if nothing was written to the one-hour cache. */
   readonly cache_creation?: { readonly ephemeral_5m_input_tokens: number; readonly ephemeral_1h_input_tokens: number };
 }
 
+export type TokenKind = Exclude<keyof Usage, 'cache_creation'>;
+
 export interface Spend {
-  readonly usage: SplitUsage;
+  readonly usage: Usage;
   readonly costUsd: number;
   /** Some of it went to a model with no known price, and was counted at the highest known one. */
   readonly isEstimate?: true;
@@ -41,14 +38,14 @@ export function addSpend(a: Spend, b: Spend): Spend {
 }
 
 /** `tokens` of its cache writes went to the one-hour cache. */
-export function withHourWrites(usage: Usage, tokens: number): SplitUsage {
+export function withHourWrites(usage: Usage, tokens: number): Usage {
   const written = usage.cache_creation_input_tokens;
   const forAnHour = Math.min(tokens, written);
   const cache_creation = { ephemeral_5m_input_tokens: written - forAnHour, ephemeral_1h_input_tokens: forAnHour };
   return forAnHour > 0 ? { ...usage, cache_creation } : usage;
 }
 
-export function hourWritesIn(usage: SplitUsage): number {
+export function hourWritesIn(usage: Usage): number {
   return usage.cache_creation?.ephemeral_1h_input_tokens ?? 0;
 }
 

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { playing } from '../agent/context/long-session';
 import { ATTENDED, decide, onTerminal, read, waiting, write } from '../agent/governance/support';
 import { agent, cast } from '../agent/subagents/cast';
-import { bash, breakOff, call, rounds, text, wait } from '../support/rig/script';
+import { bash, breakOff, call, rounds, text, thinking, wait } from '../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
 
@@ -117,7 +117,12 @@ function terminal(args: string[], cwd: string, env: object = {}) {
 test('stream-json is a whole conversation, with a subagent, without what broke off, and with no repeat after a crash', async () => {
   const { rig } = runtime;
   const repo = scratch({ note: 'A \u009b mark.' });
-  const script = rounds([read('note'), agent('Help', {}, 'toolu_help'), bash(`touch begun; ${awaitFile('go')}`)]);
+  const script = rounds([
+    thinking('First the note.'),
+    read('note'),
+    agent('Help', {}, 'toolu_help'),
+    bash(`touch begun; ${awaitFile('go')}`),
+  ]);
   const broken = [text('Never mind.'), read('note'), breakOff('reset')];
   rig.model.play(cast({ Go: (asked) => (asked.round + asked.nth === 1 ? broken : script(asked)) }));
   const args = ['-p', 'Go', '--output-format', 'stream-json', '--verbose', '--allowedTools', 'Bash'];
@@ -141,8 +146,9 @@ test('stream-json is a whole conversation, with a subagent, without what broke o
   ]);
   const results = lines.filter(({ type }) => type === 'user').map(({ message }) => message.content[0]);
   expect(results.map((result) => result.tool_use_id).sort(byText)).toEqual(
-    lines[2].message.content.map(({ id }) => id).sort(byText),
+    lines[2].message.content.flatMap(({ id }) => id ?? []).sort(byText),
   );
+  expect(lines[2].message.content[0]).toMatchObject({ thinking: 'First the note.' });
   expect(results.find(({ content }) => content.includes('A \u009b mark.'))).toBeDefined();
   expect(stdout).not.toMatch(/Never mind|\u009b/);
   const { modelUsage, total_cost_usd } = lines.at(-1);

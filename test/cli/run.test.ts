@@ -3,7 +3,7 @@ import path from 'node:path';
 import { LonghaulClient } from '../../src/client/client';
 import { temporalTarget } from '../../src/platform/configuration/temporal';
 import { Program } from '../support/rig/program';
-import { bash, rounds, text } from '../support/rig/script';
+import { bash, rounds, text, thinking } from '../support/rig/script';
 import { SCRIPTED_KEY } from '../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../support/runtime';
 import { scratch, until } from '../support/scratch';
@@ -18,14 +18,14 @@ function run(script, args: string[], options = {}) {
 
 test('text output keeps the result for stdout, and lets no escape sequence through', async () => {
   const script = rounds(
-    [text('Look \u001b[2J'), bash("printf '\\033]0;x\\007'; false")],
+    [thinking('A note \u001b[2J'), text('Look \u001b[2J'), bash("printf '\\033]0;x\\007'; false")],
     [text('All \u009b31m well.')],
   );
 
   const { code, stdout, stderr } = await run(script, ['Go.', '--allowedTools', 'Bash']).ended;
 
   expect({ code, stdout }).toEqual({ code: 0, stdout: 'All \uFFFD31m well.\n' });
-  expect(stderr).toMatch(/→ Bash printf.*✗ Bash.*Exit code 1.*completed after 2 turns, \$0\.\d+/s);
+  expect(stderr).toMatch(/A note.*Look.*→ Bash printf.*✗ Bash.*Exit code 1.*completed after 2 turns, \$0\.\d+/s);
   expect(stderr).not.toMatch(/[^\P{Cc}\n]/u);
 });
 

@@ -1,7 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { EFFORTS } from '../../core/session-input';
-import { hourWritesIn, promptTokens, type Spend, type SplitUsage } from '../../core/spend';
+import { hourWritesIn, promptTokens, type Spend, type Usage } from '../../core/spend';
 import { plainId } from './model-ids';
 
 type Effort = (typeof EFFORTS)[number];
@@ -161,7 +161,7 @@ function pricesBy(of: (kind: PriceKind) => number): Prices {
   };
 }
 
-export function spendOf(usage: SplitUsage, model: ModelProfile): Spend {
+export function spendOf(usage: Usage, model: ModelProfile): Spend {
   const prices = model.prices ?? model.assumedPrices ?? highestPrices();
   const { surcharge } = prices;
   const factor = surcharge && promptTokens(usage) > surcharge.aboveTokens ? surcharge.factor : 1;

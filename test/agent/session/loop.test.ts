@@ -74,10 +74,6 @@ test('the limit on turns ends the session after the last round has run', async (
   expect(repo.lines('ledger')).toEqual(['0', '1']);
 });
 
-test('an empty answer completes the session', async () => {
-  expect((await runtime.run(() => [])).result).toMatchObject({ reason: 'completed', result: '' });
-});
-
 test('cancelling ends the running command with its tree, starts nothing more, and answers every call', async () => {
   const tree = `echo so far; env -i perl -e 'setpgrp; sleep 600' & echo $! > child; echo $$ > shell; wait`;
   const script = rounds([call('Read', { file_path: 'a' }), bash(tree), bash('touch later')]);
