@@ -133,6 +133,8 @@ export interface ContextSnapshot {
   readonly gauge: Calibration;
   /** The rounds up to which the last two microcompacts cleared. What comes before them is still in the cache. */
   readonly settledAt: readonly string[];
+  /** The last few turns that found the context gone from the prompt cache. */
+  readonly cacheLapses?: readonly number[];
   readonly toolState: Omit<ToolState, 'knownFiles'> & { readonly knownFiles: readonly [string, string][] };
   readonly denials: readonly PermissionDenial[];
   /** A call has succeeded since the last of `denials`. */

@@ -6,7 +6,8 @@ import { absolutePath, shortPath } from '../../platform/files/paths';
 import { existingPath } from '../../platform/sandbox/path-rules';
 import { type MatchMasker, matchMasker } from '../../platform/secrets/secret-files';
 import { type BuiltInTool, defineTool, READ_ONLY } from './define-tool';
-import { ripgrep, SearchResults } from './ripgrep';
+import { nearMissOfGlob } from './near-misses';
+import { ripgrepWithLinks, SearchResults } from './ripgrep';
 
 const DEFAULT_HEAD_LIMIT = 250;
 const MAX_LINE_CHARS = 500;
@@ -55,20 +56,39 @@ export const grep: BuiltInTool<'policy' | 'sandbox' | 'knownSecrets'> = defineTo
   ...READ_ONLY,
   maxResultChars: MAX_CHARS,
 
-  async run(input, { state, policy, signal, knownSecrets }) {
+  async run(input, context) {
+    const { state, policy, signal, knownSecrets } = context;
     const { output_mode: mode = 'files_with_matches', head_limit = DEFAULT_HEAD_LIMIT, offset = 0 } = input;
     const within = input.path ?? state.cwd;
     const matches = input.glob ? globMatcher(within, input.glob) : (): boolean => true;
     const results = new SearchResults({ offset, limit: head_limit || Infinity, maxChars: MAX_CHARS });
     const mask = matchMasker(await knownSecrets([within]), input['-o'] === true);
-    const warning = await ripgrep(
+    const warning = await ripgrepWithLinks(
       { flags: flagsOf(input, mode), within, separator: mode === 'files_with_matches' ? '\0' : '\n', signal },
+      context,
       rowsInto(results, state.cwd, mask, (file) => matches(file) && !isReadDenied(policy, file, within)),
     );
     const cut = (shown: number): string => `There is more. Narrow the search, or go on with offset=${offset + shown}.`;
-    return { text: results.render({ none: 'No matches.', cut, warning }) };
+    const nearMiss = input.glob && results.isEmpty ? await nearMissOfGlob(within, input.glob, context) : '';
+    const none = nearMiss ? `No file matches the glob.${nearMiss}` : 'No matches.';
+    const applied = {
+      appliedLimit: results.isCut ? results.rows.length : undefined,
+      appliedOffset: offset || undefined,
+    };
+    return {
+      text: results.render({ none, cut, warning }),
+      response: { mode, ...responseOf(mode, results.rows), ...applied },
+    };
   },
 });
+
+function responseOf(mode: GrepInput['output_mode'], rows: readonly string[]): object {
+  const content = rows.join('\n');
+  if (mode === 'content') return { numFiles: 0, filenames: [], content, numLines: rows.length };
+  if (mode !== 'count') return { numFiles: rows.length, filenames: rows };
+  const numMatches = rows.reduce((sum, row) => sum + Number(row.slice(row.lastIndexOf(':') + 1)), 0);
+  return { numFiles: rows.length, filenames: [], content, numMatches };
+}
 
 function flagsOf(input: GrepInput, mode: NonNullable<GrepInput['output_mode']>): string[] {
   const around = input['-C'] ?? input.context ?? 0;

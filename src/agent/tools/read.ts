@@ -10,13 +10,14 @@ import { existingPath } from '../../platform/sandbox/path-rules';
 import { RedactingStream, type Secrets } from '../../platform/secrets/redaction';
 import { type BuiltInTool, defineTool, MAX_RESULT_CHARS, READ_ONLY, type ToolOutput } from './define-tool';
 import { asDecoded } from './masked-change';
+import { nearMissOfPath } from './near-misses';
 
 const DEFAULT_LINES = 2000;
 const MAX_LINE_CHARS = 2000;
 /** Kept free for a line's number and cut mark, and for the closing notice. */
 const NOTICE_CHARS = 300;
 
-export const read: BuiltInTool<'sandbox' | 'knownSecrets'> = defineTool({
+export const read: BuiltInTool<'policy' | 'sandbox' | 'knownSecrets'> = defineTool({
   name: 'Read',
   description:
     'Reads a text file, or shows a PNG, JPEG, GIF or WebP image. Each line comes after its number and a tab, which ' +
@@ -37,9 +38,13 @@ export const read: BuiltInTool<'sandbox' | 'knownSecrets'> = defineTool({
   ...READ_ONLY,
   maxResultChars: MAX_RESULT_CHARS,
 
-  async run({ file_path: file, offset, limit = DEFAULT_LINES, column = 1 }, { signal, knownSecrets }) {
+  async run({ file_path: file, offset, limit = DEFAULT_LINES, column = 1 }, context) {
+    const { signal, knownSecrets } = context;
     const path = await fs.realpath(file).catch(ignoring('ENOENT', 'ENOTDIR'));
-    if (path === undefined) throw new Error(`${file} does not exist. Check the path, or find the file with Glob.`);
+    if (path === undefined) {
+      const nearMiss = await nearMissOfPath(file, context);
+      throw new Error(`${file} does not exist.${nearMiss || ' Check the path, or find the file with Glob.'}`);
+    }
     const secrets = await knownSecrets([file]);
     const { hash, ...output } = await withRegularFile(path, (handle, { size }) =>
       present(file, handle, size, { offset: offset || 1, limit, column }, secrets, signal),
@@ -58,7 +63,13 @@ async function present(
 ): Promise<ToolOutput & { hash: string }> {
   const start = await bytesAt(handle, 0, SNIFF_BYTES);
   const mediaType = imageTypeOf(start);
-  if (mediaType) return readImage(file, handle, size, mediaType);
+  if (mediaType) {
+    const read = await readImage(file, handle, size, mediaType);
+    return {
+      ...read,
+      response: { type: 'image', file: { base64: read.image.data, type: mediaType, originalSize: size } },
+    };
+  }
 
   const hash = startHash();
   const chunks = withinReadLimit(file, size, chunksOf(handle, signal));
@@ -66,7 +77,7 @@ async function present(
   if (!encoding) {
     for await (const chunk of chunks) hash.update(chunk);
     const text = `${file} is a binary file of ${plural(size, 'byte')}. Inspect it with Bash (file, xxd, strings).`;
-    return { text, hash: hash.digest('hex') };
+    return { text, hash: hash.digest('hex'), response: new NumberedLines(window).response(file) };
   }
 
   const decoder = new TextDecoder(encoding.name);
@@ -80,7 +91,7 @@ async function present(
   }
   add(decoder.decode());
   page.add(masking.end());
-  return { text: page.finish(file), hash: hash.digest('hex') };
+  return { text: page.finish(file), hash: hash.digest('hex'), response: page.response(file) };
 }
 
 /** Lines and columns count from 1. `column` applies to the first line only. */
@@ -128,6 +139,12 @@ class NumberedLines {
     const last = offset + this.rows.length - 1;
     const notice = last < total ? `\n\n[Lines ${offset}-${last} of ${total}. Read on with offset=${last + 1}.]` : '';
     return this.rows.join('\n') + notice;
+  }
+
+  response(filePath: string): object {
+    const content = this.rows.map((row) => row.slice(row.indexOf('\t') + 1)).join('\n');
+    const lines = { numLines: this.rows.length, startLine: this.window.offset, totalLines: this.line - 1 };
+    return { type: 'text', file: { filePath, content, ...lines } };
   }
 
   private get isShown(): boolean {

@@ -1,3 +1,4 @@
+import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
 import { head } from '../../core/text';
 import { decidePermission } from '../../engines/permissions/decide';
@@ -49,6 +50,17 @@ export const webFetch: BuiltInTool<'policy'> = defineTool({
       end < page.text.length
         ? [`[There is more: ${page.text.length} characters in all. Go on with offset=${end}.]`]
         : [];
-    return { text: [`${page.status} ${page.url}`, shown, ...rest].join('\n\n'), isError: page.status >= 400 };
+    const { status: code, text } = page;
+    return {
+      text: [`${code} ${page.url}`, shown, ...rest].join('\n\n'),
+      isError: code >= 400,
+      response: {
+        url: page.url,
+        code,
+        codeText: STATUS_CODES[code] ?? '',
+        bytes: Buffer.byteLength(text),
+        result: shown,
+      },
+    };
   },
 });

@@ -2,11 +2,18 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import ignore, { type Ignore } from 'ignore';
 import { codeOf, ignoring, UserError } from '../../core/errors';
 import { anchor, globMatcher } from '../../platform/files/glob';
-import { absolutePath, foldersDownTo } from '../../platform/files/paths';
+import { absolutePath } from '../../platform/files/paths';
 import { chunksOf, startHash, withRegularFile } from '../../platform/files/regular-file';
+import {
+  type IgnoreRules,
+  type IgnoreSource,
+  isIgnored,
+  readGitignore,
+  rulesAbove,
+  rulesIn,
+} from '../../platform/files/walk';
 
 const MAX_FILES = 50_000;
 /** Installing and testing make these, whether or not the project has got round to ignoring them. */
@@ -23,16 +30,11 @@ export interface ProtectedFiles {
   readonly files: [file: string, fingerprint: string][];
 }
 
-interface FileSearch {
-  readonly root: string;
+interface FileSearch extends IgnoreSource {
   /** Patterns whose files are left out. */
   readonly exceptions: readonly string[];
-  readonly gitignoreOf: (folder: string) => Promise<string | undefined>;
   readonly signal: AbortSignal;
 }
-
-/** The .gitignore files that apply in a folder, innermost first. */
-type IgnoreRules = readonly { readonly base: string; readonly rules: Ignore }[];
 
 /** Whether `protect` covers an absolute path, which need not exist. */
 export function protectedBy(root: string, given: readonly string[]): (file: string) => boolean {
@@ -161,38 +163,4 @@ async function* walk(folder: string, outer: IgnoreRules, search: FileSearch): As
     if (entry.isDirectory()) yield* walk(file, rules, search);
     else yield file;
   }
-}
-
-/** As far up as the folder's repository goes, or else as far as the root. */
-async function rulesAbove(folder: string, search: FileSearch): Promise<IgnoreRules> {
-  const folders = foldersDownTo(folder);
-  // A repository that the agent makes inside the workspace must not cut off the workspace's rules.
-  const top = folders.findLastIndex((one) => !one.startsWith(`${search.root}/`) && existsSync(path.join(one, '.git')));
-  let rules: IgnoreRules = [];
-  for (const one of folders.slice(top >= 0 ? top : folders.indexOf(search.root), -1))
-    rules = await rulesIn(one, rules, search);
-  return rules;
-}
-
-/** A folder that is entered was named outright or brought back by an inner file, so no outer file may ignore it whole. */
-async function rulesIn(folder: string, outer: IgnoreRules, { gitignoreOf }: FileSearch): Promise<IgnoreRules> {
-  const empty = (): Ignore => ignore({ ignorecase: false, allowRelativePaths: true });
-  const inherited = outer.map(({ base, rules }) => {
-    const thisDeep = path.relative(base, folder).replace(/[^/]+/g, '*');
-    return { base, rules: empty().add([rules, `!/${thisDeep}/`]) };
-  });
-  const text = await gitignoreOf(folder);
-  return text ? [{ base: folder, rules: empty().add(text) }, ...inherited] : inherited;
-}
-
-function isIgnored(file: string, isFolder: boolean, all: IgnoreRules): boolean {
-  for (const { base, rules } of all) {
-    const { ignored, unignored } = rules.test(path.relative(base, file) + (isFolder ? '/' : ''));
-    if (ignored || unignored) return ignored;
-  }
-  return false;
-}
-
-function readGitignore(folder: string): Promise<string> {
-  return withRegularFile(path.join(folder, '.gitignore'), (file) => file.readFile('utf8')).catch(() => '');
 }

@@ -1,4 +1,5 @@
-import { randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
+import fs from 'node:fs/promises';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Environment } from '../../core/environment';
@@ -7,9 +8,11 @@ import { type Secrets, secretsIn } from '../secrets/redaction';
 import { secretsUnder } from '../secrets/secret-files';
 import { isPassed, type SecretVariables, secretVariablesIn, without } from '../secrets/variables';
 import { Cipher } from '../store/cipher';
+import { syncFolder } from '../store/files';
 import { FileRecords } from '../store/records';
 
 const MAX_CACHED_ENVIRONMENTS = 256;
+const KEY_BYTES = 32;
 /** A gateway may take any word for a key, and a header may be a label. */
 const MIN_OWN_KEY_CHARS = 16;
 
@@ -40,15 +43,22 @@ interface SecretSources {
 export class Environments {
   private readonly classified = new LRUCache<string, SecretVariables>({ max: MAX_CACHED_ENVIRONMENTS });
   private ownSecrets: Secrets | undefined;
+  private key: string | undefined;
 
   constructor(
     private readonly home: string,
     private readonly own: Environment,
   ) {}
 
-  /** Leaves an environment for a session, and returns the id under which the session finds it. */
-  async handOver(env = this.own, id: string = randomUUID()): Promise<string> {
-    await this.records.create(id, withoutOwnKeys(env, this.own));
+  /** Leaves an environment for a session, and returns the id under which the session finds it. A given `id` may hold one already. */
+  async handOver(env = this.own, id?: string): Promise<string> {
+    const { records } = this;
+    const fresh = randomUUID();
+    await records.create(fresh, withoutOwnKeys(env, this.own));
+    if (id === undefined) return fresh;
+    await fs.rename(path.join(records.folder, `${fresh}.json`), path.join(records.folder, `${id}.json`));
+    await syncFolder(records.folder);
+    this.classified.delete(id);
     return id;
   }
 
@@ -98,6 +108,16 @@ export class Environments {
   /** Those that the worker's credentials are read from, which a sandbox must hide. */
   get credentialFiles(): string[] {
     return credentialFiles(this.own);
+  }
+
+  /** For the variables that commands export. It stays on this host, apart from the sessions whose records it opens. */
+  async sealingKey(): Promise<string> {
+    if (this.key) return this.key;
+    const cipher = Cipher.from(this.own);
+    // By this name, it is never one that needs an encryption key which has been retired.
+    const name = `variables-${cipher?.keyId ?? 'plain'}`;
+    const keys = new FileRecords(path.join(this.home, 'keys'), cipher);
+    return (this.key = (await keys.create(name, randomBytes(KEY_BYTES).toString('hex'))).value);
   }
 
   async has(id: string): Promise<boolean> {
