@@ -123,7 +123,7 @@ async function isWorthHolding(fault: Fault, { session, conversation, step }: Ste
   if (fault.kind !== 'account') return false;
   if (conversation.turns > 0 || step.transition.reason !== 'start') return true;
   const spec = await session.store.journal.read(sessionKeys.childSpec);
-  return spec !== undefined && (spec.item !== undefined || !('isAboutModel' in fault && fault.isAboutModel));
+  return spec !== undefined && (spec.item !== undefined || !fault.isAboutModel);
 }
 
 function fallbackOf({ model, fallbackModel }: Setup): ModelProfile | undefined {

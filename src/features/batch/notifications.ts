@@ -1,14 +1,13 @@
 // A batch has no session of its own to run its Notification hooks, which are those that its items inherit.
 import { existsSync } from 'node:fs';
 import type { HookFiring } from '../../agent/session/hooks';
-import { notificationAbout, type TreeNews } from '../../agent/session/notifications';
+import { hooksFor, notificationAbout, type TreeNews } from '../../agent/session/notifications';
 import { SecretScope } from '../../agent/session/secret-scope';
 import type { BatchResult } from '../../core/batch-api';
 import { totalsOf } from '../../core/batch-state';
 import { taskOf } from '../../core/job';
 import { dollars } from '../../core/text';
 import { fireHooks } from '../../engines/hooks/fire';
-import { matching } from '../../engines/hooks/hook';
 import { hooksOf } from '../../engines/hooks/settings';
 import { Commands } from '../../platform/commands/commands';
 import { thaw } from '../../platform/configuration/layer';
@@ -23,8 +22,8 @@ export async function notifyOfBatch(batch: Batch, news: TreeNews, { key, signal 
   const { host, ledger, plan } = batch;
   const { batchId, store } = ledger;
   const { heritage: inherited } = plan.brief;
-  const { hooks } = hooksOf(inherited.layers.map(thaw));
-  if (matching(hooks, 'Notification', news.kind).length === 0) return;
+  const hooks = hooksFor(news, hooksOf(inherited.layers.map(thaw)).hooks);
+  if (hooks.length === 0) return;
 
   const env = await host.environments.forUsersPrograms(inherited.environmentId, inherited.variables);
   const secrets = await new SecretScope(host.environments, inherited).known();
