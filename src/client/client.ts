@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
 import path from 'node:path';
 import {
   type Client,
@@ -168,9 +169,13 @@ export class LonghaulClient {
     }
   };
 
-  /** With the secrets that this client can know of: those in its environment, and in the files under `cwd`. */
+  /** With the secrets that this client can know of: those in its environment, in the user's settings, and in the files under `cwd`. */
   private async masked<Input extends object>(input: Input, cwd = process.cwd()): Promise<Input> {
-    return withWordsMasked(input, await this.environments.secrets({ roots: cwd.startsWith('/') ? [cwd] : [] }));
+    const settings = path.join(this.env.HOME ?? homedir(), '.claude/settings.json');
+    return withWordsMasked(
+      input,
+      await this.environments.secrets({ roots: cwd.startsWith('/') ? [cwd] : [] }, [settings]),
+    );
   }
 
   /** The job as it can travel through history, with a long list of items in a file. */

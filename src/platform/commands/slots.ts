@@ -111,10 +111,7 @@ export function postponable<T>(
 /** Makes a request that is paid for, unless another attempt may be making it. A postponement waits for it. */
 export async function paying<T>(request: () => Promise<T>): Promise<T> {
   if (attempts.getStore()?.mayPay() === false) await postpone(IN_DOUBT);
-  return seenThrough(request());
-}
-
-export function seenThrough<T>(work: Promise<T>): Promise<T> {
+  const work = request();
   const paid = attempts.getStore()?.paid;
   paid?.add(work);
   return work.finally(() => paid?.delete(work));
