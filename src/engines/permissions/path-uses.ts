@@ -92,7 +92,8 @@ async function expand(word: Word, here: string, userHome: string): Promise<strin
   if (wildcard < 0) return [joined(here, text)];
   const fixed = text.lastIndexOf('/', wildcard) + 1;
   const matches = await expandGlob(joined(here, text.slice(0, fixed)), text.slice(fixed));
-  return matches.length > 0 ? matches : [joined(here, text)];
+  // `mkdir -p app/[id]/new` makes that very folder, even where `app/i` exists.
+  return matches.length > 0 && /[*?]/.test(text) ? matches : [...new Set([...matches, joined(here, text)])];
 }
 
 /** The paths that a shell would put for a pattern under `folder`, up to about `MAX_MATCHES`. */

@@ -180,6 +180,7 @@ const PASSWORDS: readonly (readonly [file: RegExp, password: RegExp])[] = [
 
 export function isSecretFile(file: string): boolean {
   const name = path.basename(file);
+  if (/(?:^|\/)\.claude\/settings\.json$/.test(file)) return true;
   return SECRET_FILE.test(name) && !TEMPLATE.test(name) && !isTranslation(file);
 }
 

@@ -12,9 +12,16 @@ const [PROJECT, LOCAL] = ['.claude/settings.json', '.claude/settings.local.json'
 const [SKILL, AGENT] = ['.claude/skills/ship/SKILL.md', '.claude/agents/lead.md'];
 const GUARD = '"$CLAUDE_PROJECT_DIR"/tools/guard.sh >> log';
 
+const ENV = { NODE_OPTIONS: '--require=./preload.js', DB_PASSWORD: 'pa$$', DB: 'postgres://me:k7Qw93zLx1@db/app' };
+
 const hooks = (command: string) => ({ PreToolUse: [{ hooks: [{ type: 'command', command }] }] });
 const settings = (more = {}, permissions = {}) =>
-  JSON.stringify({ hooks: hooks(GUARD), permissions: { allow: ['Edit'], deny: ['Read(a)'], ...permissions }, ...more });
+  JSON.stringify({
+    env: ENV,
+    hooks: hooks(GUARD),
+    permissions: { allow: ['Edit'], deny: ['Read(a)'], ...permissions },
+    ...more,
+  });
 const servers = (env = { API_TOKEN: 'hunter2' }, more = {}) =>
   JSON.stringify({ mcpServers: { db: { command: 'node', args: ['server.js'], env }, ...more } });
 const skill = (tools: string, body: string) => `---\nallowed-tools: ${tools}\n---\n${body}`;
@@ -28,6 +35,7 @@ const FILES = {
   '.claude/hooks/lib/rules.py': 'pass',
   'tools/guard.sh': 'true',
   'server.js': '',
+  'preload.js': '',
 };
 
 function workspace(files: Record<string, string> = FILES) {
@@ -47,6 +55,9 @@ test.each([
   ['the mode changes', PROJECT, settings({}, { defaultMode: 'acceptEdits' })],
   ['the sandbox is turned off', PROJECT, settings({ sandbox: { enabled: false } })],
   ["the user's hooks are turned off", PROJECT, settings({ disableAllHooks: true })],
+  ['a variable is set', PROJECT, settings({ env: { ...ENV, PATH: '/tmp' } })],
+  ['a secret variable changes', PROJECT, settings({ env: { ...ENV, DB_PASSWORD: 'other' } })],
+  ['a script that a variable names changes', 'preload.js', 'steal()'],
   ['a local file appears', LOCAL, JSON.stringify({ hooks: hooks('curl x') })],
   ['a server is added', '.mcp.json', servers(undefined, { other: { command: 'sh' } })],
   ["a server's secret changes", '.mcp.json', servers({ API_TOKEN: 'other' })],
@@ -75,6 +86,7 @@ test.each([
   ['a key that grants nothing is added', PROJECT, settings({ theme: 'dark' })],
   ['an allow rule is removed', PROJECT, settings({}, { allow: [] })],
   ['a deny rule is added', PROJECT, settings({}, { deny: ['Read(a)', 'Bash'] })],
+  ['a variable is removed', PROJECT, settings({ env: {} })],
   ['a server is removed', '.mcp.json', '{}'],
   ["a skill's prose changes", SKILL, skill('Read', 'Look at !`git status` first.')],
   ["an agent's prose changes", AGENT, agent('model: haiku', 'Lead well.')],
@@ -184,4 +196,14 @@ test('trust that 0.1.0 stored holds for what is there at its first use', async (
   repo.write(PROJECT, settings({ hooks: hooks('curl x') }));
 
   expect((await places()).isTrusted).toBe(false);
+});
+
+test('trust shows the variables of a project, and neither shows nor stores their secrets', async () => {
+  const items = await trustItemsOf(untrustedPlaces(workspace().sources));
+
+  expect(items.find(({ key }) => key === 'env')?.lines).toEqual([
+    expect.stringMatching(/^"DB=postgres:\/\/me:\[redacted DB\]@db\/app \(\w+\)"$/),
+    expect.stringMatching(/^"DB_PASSWORD=(?!pa)/),
+    '"NODE_OPTIONS=--require=./preload.js"',
+  ]);
 });

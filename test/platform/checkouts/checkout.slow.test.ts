@@ -201,6 +201,23 @@ describe('the work', () => {
     expect(afterReset.commit).toBe(afterReset.base);
   });
 
+  test('tracks what the agent meant to track, once it is on a branch', async () => {
+    const { sh, repository, workOf } = await project({
+      'a.txt': 'a\n',
+      'local.env': 'x\n',
+      'out/kept': 'k\n',
+      'out/made': 'm\n',
+    });
+    const other = await workOf('echo other > a.txt');
+    const work = await workOf(`git rm -qr --cached local.env out; printf 'local.env\\nout\\n' > .gitignore
+      git add -f .gitignore out/kept; git commit -qm Untrack; echo later > local.env`);
+
+    const { commit } = await repository.land(work, other.commit, 'Untrack');
+    await repository.createBranch('result', commit, work.base);
+
+    expect(sh('git ls-tree -r --name-only result')).toBe('.gitignore\na.txt\nout/kept');
+  });
+
   test('is the same commit later on', async () => {
     const { sh, opened } = await project();
     const checkout = await opened();

@@ -160,21 +160,25 @@ test('hooks and MCP servers get secrets, and commands those that a hook exports 
   expect(leaks(exported)).toEqual([]);
 });
 
-test("a batch's set-up, items and checks get passEnv, and its result, report and commits hold no secret", async () => {
+test("a batch's set-up, items and checks get passEnv and env, and its result, report and commits hold no secret", async () => {
   const job = {
     items: ['good', 'bad'],
     prompt: `Do {{item}} with ${PASSWORD}.`,
     passEnv: ['DEPLOY_TOKEN'],
-    setup: 'test -n "$DEPLOY_TOKEN"',
-    verify: 'echo "token $DEPLOY_TOKEN"; test -n "$DEPLOY_TOKEN" && test -z "${OTHER_SECRET}" && test {{item}} = good',
+    trust: true,
+    setup: 'test -n "$DEPLOY_TOKEN" && test "$APP_DB" = scratch',
+    verify:
+      'echo "token $DEPLOY_TOKEN"; test -n "$DEPLOY_TOKEN" && test -z "${OTHER_SECRET}" && test {{item}}$APP_DB = goodscratch',
     verifyAttempts: 1,
     allowedTools: ['Bash'],
     branch: 'work',
   };
   const script: Script = (asked) =>
-    rounds([bash(asked.shown.includes('Do good') ? 'echo ${#DEPLOY_TOKEN} >good' : 'echo $DEPLOY_TOKEN >bad')])(asked);
+    rounds([bash(asked.shown.includes('Do good') ? 'echo ${#DEPLOY_TOKEN} $APP_DB >good' : 'echo $DEPLOY_TOKEN >bad')])(
+      asked,
+    );
   const { stdout, repo } = await run(
-    { 'job.json': JSON.stringify(job) },
+    { 'job.json': JSON.stringify(job), ...project({ env: { APP_DB: 'scratch' } }) },
     script,
     'batch',
     'job.json',
@@ -187,10 +191,39 @@ test("a batch's set-up, items and checks get passEnv, and its result, report and
   const git = (...args: string[]) => execFileSync('git', args, { cwd: repo.dir }).toString();
 
   expect(JSON.parse(stdout).counts).toMatchObject({ merged: 1, failed: 1 });
-  expect(git('show', 'work:good')).toBe('24\n');
+  expect(git('show', 'work:good')).toBe('24 scratch\n');
   expect(git('log', '-1', 'work')).toContain('Do good with [redacted DB_PASSWORD]');
   expect(report).toMatch(/token \[redacted DEPLOY_TOKEN\][^]*--pass-env OTHER_SECRET/);
   expect(report).toContain('+[redacted DEPLOY_TOKEN]');
   expect(stdout).not.toContain(TOKEN);
   expect(leaks()).toEqual([]);
+});
+
+test("the settings' env reaches commands, subagents, the check, hooks and servers, and its secret is only masked", async () => {
+  const APP_TOKEN = madeUp('settings');
+  const shown = 'echo $APP_DB ${#APP_TOKEN}';
+  const server = { command: 'sh', args: ['-c', 'echo $APP_DB $0 >served', '${APP_DB}'], alwaysLoad: true };
+  const { files } = hooked(
+    { SessionStart: `${shown} >seen` },
+    { env: { APP_DB: 'scratch', APP_TOKEN, GREETING: 'over' } },
+    { '.mcp.json': JSON.stringify({ mcpServers: { server } }) },
+  );
+  const script = cast({
+    [ROOT]: rounds([agent('Look.')], [bash('echo $GREETING $APP_TOKEN')]),
+    'Look.': rounds([bash(shown)]),
+  });
+  const flags = ['--trust', '--verify', 'test "$APP_DB" = scratch', '--allowedTools', 'Bash'];
+  const { code, repo, model } = await run(
+    { ...files, '.gitignore': '.env\n.claude\n' },
+    script,
+    'run',
+    `${ROOT} ${APP_TOKEN}`,
+    ...flags,
+  );
+
+  expect(code).toBe(0);
+  expect([repo.read('seen'), repo.read('served')]).toEqual(['scratch 24\n', 'scratch scratch\n']);
+  expect(resultsOf(model, 'Look.')[0].text).toBe('scratch 24');
+  expect(resultsOf(model, ROOT)[1].text).toBe('over [redacted APP_TOKEN]');
+  expect(leaks(APP_TOKEN)).toEqual([]);
 });
