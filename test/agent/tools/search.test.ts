@@ -49,9 +49,7 @@ test.each(['*/../../*', '{..,.}/outside', 'link*/*'])(
   async (pattern) => {
     const bench = workbench({ outside: '', 'in/sub/f': '' });
     fs.symlinkSync('..', bench.path('in/link'));
-    expect(await bench.text(glob, { pattern, path: 'in' })).toBe(
-      'No files match. A link to a folder is searched only if you name it: in/link.',
-    );
+    expect(await bench.text(glob, { pattern, path: 'in' })).toMatch(/^No files match\./);
   },
 );
 

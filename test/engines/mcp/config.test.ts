@@ -76,6 +76,7 @@ test('a broken entry is named with its line, and the others load', async () => {
 
   expect(found).toMatchObject([{ name: 'good', entry: { env: { PORT: '80' } } }]);
   expect(notices).toEqual([
+    expect.stringContaining('.mcp.json: mcpServers.good.unknown.'),
     expect.stringMatching(/untyped is skipped: .*\.mcp\.json, line 3,.*needs "type": "http"/),
     expect.stringMatching(/socket is skipped: .*line 4,.*"ws", are not supported/),
   ]);

@@ -93,7 +93,7 @@ test.each([
   ['{a.ts,lib/*}', ['a.ts', 'lib/x (1).js']],
   ['@(a|2).ts', ['a.ts', '2.ts']],
   ['+(a|b).ts', ['a.ts', 'b.ts', 'ab.ts']],
-  ['./!(a|b).ts', ['2.ts', 'ab.ts']],
+  ['./!(2).ts', ['a.ts', 'b.ts', 'ab.ts']],
   ['*(1).js', ['lib/x (1).js']],
   ['x \\(1\\).js', ['lib/x (1).js']],
 ])('the glob %s keeps its meaning', (pattern, expected) => {

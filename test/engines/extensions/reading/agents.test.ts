@@ -25,7 +25,7 @@ test('an agent is read with all its keys', async () => {
     'mcpServers:\n  - shared\n  - own: {command: serve}',
   ];
   expect(await one(keys.join('\n'))).toEqual({
-    notices: [],
+    notices: [expect.stringContaining('agent files: color (in ')],
     found: [
       {
         name: 'one',
