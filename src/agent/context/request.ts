@@ -33,7 +33,7 @@ export function turnRequest(conversation: Conversation, isEscalated: boolean): M
 /** A question that follows the conversation, and so reads it from the cache. It will itself never be read again. */
 export function requestOnPrefix(conversation: Conversation, instruction: string): ModelRequest {
   const parts = [...conversation.parts, { kind: 'note', turn: conversation.turns, text: instruction } as const];
-  return requestOf(conversation, parts, aroundLastAnswer(conversation, '5m'), outputReserve(conversation.setup));
+  return requestOf(conversation, parts, aroundLastAnswer(conversation, '5m'), outputLimit(conversation, false));
 }
 
 /**
