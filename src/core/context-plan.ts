@@ -13,7 +13,7 @@ export const contextSettingsSchema = z
     snipMessages: z.int().positive().default(500),
     snipAt: share.default(0.7),
     microcompactAt: share.default(0.8),
-    microcompactEarly: z.boolean().default(true),
+    microcompactEarly: z.boolean().default(false),
     stageAt: share.default(0.85),
     collapseMessages: z.int().positive().default(800),
     collapseAt: share.default(0.9),
@@ -27,8 +27,11 @@ type ContextSettings = z.infer<typeof contextSettingsSchema>;
 const WORTH_DROPPING = 0.1;
 const WORTH_SUMMARISING = 0.2;
 const WORTH_A_SUMMARY = 0.05;
+const WORTH_A_MARKER = 0.01;
 // The most that recent rounds may take and still be kept whole.
 const RECENT_SHARE = 0.3;
+// The results in use that a microcompact leaves. With fewer, files are read again, and with more, it comes too often.
+const IN_USE_SHARE = 0.2;
 const TAIL_SHARE = 0.1;
 const LAST_ROUND_SHARE = 0.5;
 
@@ -42,6 +45,8 @@ export interface ContextItem {
   readonly estimate: number;
   /** What clearing its results would free. */
   readonly clearable: number;
+  /** The last turn that changed a file which it read, if a later one did. */
+  readonly usedAt?: number;
   /** It holds nothing that lasts. */
   readonly isSpent: boolean;
 }
@@ -81,9 +86,11 @@ export function planContext(
 ): CompactionPlan | undefined {
   const items = load.items.map((item, index) => ({ ...item, index }));
   const isOver = (threshold: number): boolean => demand.kind !== 'when_due' || load.tokens >= threshold * load.window;
+  const room = demand.kind === 'when_due' ? IN_USE_SHARE * load.window : 0;
+  const clearing = toClear(items, load, settings, isOver(settings.microcompactAt), room);
   const groupsFor: Record<CompactionLayer, () => Indexed[][]> = {
-    snip: () => [toSnip(items, load, settings, isOver(settings.snipAt))],
-    microcompact: () => [toClear(items, load, settings, isOver(settings.microcompactAt))],
+    snip: () => [toSnip(items, load, settings, { isFull: isOver(settings.snipAt), isFree: clearing.length > 0 })],
+    microcompact: () => [clearing],
     collapse: () =>
       isOver(settings.collapseAt) || messagesIn(items) > settings.collapseMessages
         ? toCollapse(items, load, settings)
@@ -97,24 +104,48 @@ export function planContext(
   return undefined;
 }
 
-function toSnip(items: Indexed[], { window }: ContextLoad, settings: ContextSettings, isFull: boolean): Indexed[] {
+/** It `isFree` along with a microcompact, which costs the cache anyway. */
+function toSnip(
+  items: Indexed[],
+  { window }: ContextLoad,
+  settings: ContextSettings,
+  { isFull, isFree }: { isFull: boolean; isFree: boolean },
+): Indexed[] {
   const spent = olderRounds(items, window, settings).filter(({ isSpent }) => isSpent);
   const isLong = messagesIn(items) > settings.snipMessages && messagesIn(spent) >= settings.snipMessages / 5;
-  return isLong || (isFull && sum(spent, 'tokens') >= WORTH_DROPPING * window) ? spent : [];
+  const worth = isFree ? WORTH_A_MARKER : isFull ? WORTH_DROPPING : Infinity;
+  return isLong || sum(spent, 'tokens') >= worth * window ? spent : [];
 }
 
 /**
- * Old results are read from the cache on every turn, and clearing them means writing what follows them again. Clearing
- * once the first has cost as much as the second keeps the sum of the two lowest.
+ * Old results are read from the cache on every turn, and clearing them means writing what follows them again. So
+ * `microcompactEarly` clears once the first has cost as much as the second, whatever must then be read again.
  */
-function toClear(items: Indexed[], load: ContextLoad, settings: ContextSettings, isFull: boolean): Indexed[] {
+function toClear(
+  items: Indexed[],
+  load: ContextLoad,
+  settings: ContextSettings,
+  isFull: boolean,
+  room: number,
+): Indexed[] {
+  if (!isFull && !settings.microcompactEarly) return [];
   const older = olderRounds(items, load.window, settings);
-  const bulky = older.filter(({ clearable }) => clearable > 0);
+  const kept = lastUsed(items, room);
+  const bulky = older.filter((round) => round.clearable > 0 && !kept.has(round));
   const freed = sum(bulky, 'clearable');
   if (freed < WORTH_DROPPING * load.window) return [];
-  const carried = older.reduce((total, { clearable }, position) => total + clearable * (older.length - position), 0);
+  const carried = bulky.reduce((total, round) => total + round.clearable * (older.length - older.indexOf(round)), 0);
   const rewritten = sum(items.slice(bulky[0]?.index, -1), 'tokens') - freed;
-  return isFull || (settings.microcompactEarly && carried >= rewritten * load.rewriteFactor) ? bulky : [];
+  return isFull || carried >= rewritten * load.rewriteFactor ? bulky : [];
+}
+
+/** The rounds whose results were used last, as far as those fit in `tokens`. */
+function lastUsed(items: Indexed[], tokens: number): Set<Indexed> {
+  let room = tokens;
+  const byUse = items
+    .filter(({ clearable, isSpent }) => clearable > 0 && !isSpent)
+    .toSorted((a, b) => (b.usedAt ?? b.turn) - (a.usedAt ?? a.turn) || b.index - a.index);
+  return new Set(byUse.filter(({ clearable }) => (room -= clearable) >= 0));
 }
 
 /** Segments are cut from the oldest end, so they stay the same as the context grows and can be summarised early. */

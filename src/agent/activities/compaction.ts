@@ -86,7 +86,9 @@ async function compacted(scope: StepScope, demand: CompactionTrigger): Promise<C
   let view: View = conversation;
   for (const layer of layersFor(demand, step)) {
     const isMet = demand.kind === 'drain' && applied.length > 0;
-    const plan = planContext(loadOf(view), view.setup.settings.context, [layer], isMet ? undefined : demand);
+    // What a snip has just freed does not put off a microcompact, or the cache would be lost again in a few turns.
+    const load = { ...loadOf(view), ...(layer === 'microcompact' && { tokens: tokensIn(conversation) }) };
+    const plan = planContext(load, view.setup.settings.context, [layer], isMet ? undefined : demand);
     if (plan && SUMMARISING.includes(layer)) summariser.failure ??= await objectionOfHooks(scope, demand);
     if (!plan || summariser.failure) continue;
     const apply = (): ReturnType<typeof applyPlan> => applyPlan(view, plan, summariser);

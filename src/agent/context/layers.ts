@@ -5,6 +5,7 @@ import { digest } from '../../platform/files/digest';
 import type { Outputs } from '../../platform/store/outputs';
 import type { AppliedLayer, CallResult, Part, TextPart } from '../state/entries';
 import { usersMessages, type View } from './conversation';
+import { decisionsIn } from './decisions';
 import { isClearable } from './load';
 import { asText } from './plain-text';
 import { tokensIn, tokensOf } from './size';
@@ -107,9 +108,15 @@ const summarise: Apply = async (parts, view, plan, compactor) => {
 
 const LAYERS = { snip, microcompact, collapse: summarise, autocompact: summarise };
 
-/** The text stands where the last of `parts` stood. */
+/** The text stands where the last of `parts` stood, and what the user decided in them stays where it was. */
 function inPlaceOf(parts: Part[], kind: TextPart['kind'], text: string): Replacements {
-  return parts.map((part, index) => [part, index === parts.length - 1 ? [{ kind, turn: part.turn, text }] : []]);
+  return parts.map((part, index) => [
+    part,
+    [
+      ...(part.kind === 'round' ? decisionsIn(part) : []),
+      ...(index === parts.length - 1 ? [{ kind, turn: part.turn, text }] : []),
+    ],
+  ]);
 }
 
 const MAX_LISTED_FILES = 200;

@@ -3,6 +3,7 @@ import type { ContextItem, ContextLoad } from '../../core/context-plan';
 import { plural } from '../../core/text';
 import type { CallResult, Part, Round } from '../state/entries';
 import { callsIn, outdatedIn, textIn, type View } from './conversation';
+import { decisionsIn, isFromUser } from './decisions';
 import { estimateJson, tokensIn, tokensOf, UNCALIBRATED, workingWindow } from './size';
 
 /** A shorter result is hardly longer than the pointer that would replace it. */
@@ -20,13 +21,18 @@ export function loadOf(view: View): ContextLoad {
   const { parts, gauge, setup } = view;
   const { prices } = setup.model;
   const laterReads = new Set<string>();
+  const lastEdits = new Map<string, number>();
   const outdated = outdatedIn(view);
   const items = parts.toReversed().map((part): ContextItem => {
     const size = { turn: part.turn, tokens: tokensOf(part, gauge), estimate: tokensOf(part, UNCALIBRATED) };
     if (part.kind !== 'round')
       return { kind: outdated.has(part) ? 'note' : kindOf(part), ...size, clearable: 0, isSpent: false };
     const clearable = part.results.some(isClearable) ? clearableIn(part, view) : 0;
-    return { kind: 'round', ...size, clearable, isSpent: isSpent(part, laterReads) };
+    const round = { kind: 'round', ...size, usedAt: usedAt(part, lastEdits) } as const;
+    const isDone = isSpent(part, laterReads);
+    return decisionsIn(part).length > 0
+      ? { ...round, clearable: 0, isSpent: false }
+      : { ...round, clearable, isSpent: isDone };
   });
   return {
     items: items.reverse(),
@@ -51,7 +57,7 @@ export function describeUsage(view: View): string {
   for (const part of parts) {
     const own = part.kind === 'round' ? tokensOf({ ...part, results: [] }, gauge) : 0;
     add("the model's own text and calls", own);
-    add(FILLERS[part.kind], tokensOf(part, gauge) - own);
+    add(FILLERS[isFromUser(part) ? 'user' : part.kind], tokensOf(part, gauge) - own);
   }
   const largest = [...sizes].toSorted(([, a], [, b]) => b - a).slice(0, 3);
   const named = largest.map(([name, tokens]) => `${name} (${Math.round(tokens).toLocaleString('en-US')})`);
@@ -81,6 +87,16 @@ function clearableIn(round: Round, { gauge }: View): number {
   cleared.set(round, rest);
   const pointers = (round.results.length - rest.results.length) * POINTER_TOKENS;
   return round.isCleared ? 0 : tokensOf(round, gauge) - tokensOf(rest, gauge) - pointers;
+}
+
+/** The next edit of a file needs its text. Rounds must come newest first: each adds its edits to `lastEdits`. */
+function usedAt({ turn, results }: Round, lastEdits: Map<string, number>): number | undefined {
+  const effects = results.flatMap((result) => result.effects);
+  const edits = effects.flatMap((effect) => (effect.kind === 'file_read' ? (lastEdits.get(effect.path) ?? []) : []));
+  for (const effect of effects) {
+    if (effect.kind === 'file_written' && !lastEdits.has(effect.path)) lastEdits.set(effect.path, turn);
+  }
+  return edits.length > 0 ? Math.max(...edits) : undefined;
 }
 
 /** Rounds must come newest first: each adds its reads to `laterReads`. */

@@ -2,18 +2,20 @@ import { NO_SPEND } from '../../core/spend';
 import type { ModelRequest } from '../../engines/model/model';
 import { type ModelProfile, spendOf } from '../../engines/model/profiles';
 import type { Part } from '../state/entries';
-import { type Conversation, usersMessages, type View } from './conversation';
+import type { Conversation, View } from './conversation';
+import { isFromUser } from './decisions';
 import { spanOf } from './layers';
 import { asText, withoutMiddle } from './plain-text';
 import { SUMMARISER_PROMPT, summaryInstruction } from './prompts';
 import { lastSent, requestOnPrefix } from './request';
 import { BYTES_PER_TOKEN, estimateJson, outputReserve, tokensIn, tokensOf } from './size';
 
-/** Room for the summariser's thinking and notes too. */
+/** Room for the summariser's thinking too. */
 const MAX_OUTPUT_TOKENS = 16_000;
 const SUMMARY_TOKENS = { least: 150, most: 4000, shareOfOriginal: 0.08 };
 const WORDS_PER_TOKEN = 0.7;
 const TASK_SHARE = 0.1;
+const LATER_SHARE = 0.05;
 const SAFETY = 0.85;
 
 export interface SummaryJob {
@@ -55,20 +57,18 @@ export function summaryRequest({ parts, view, cached, instructions, failures }: 
     : onText;
 }
 
-/** The summariser's notes are for itself. Undefined if it never got to the summary, or was cut off in it. */
+/** Undefined if the summary is empty, or was cut off. */
 export function summaryIn(answer: string): string | undefined {
-  const text = withoutAnalysis(answer);
-  const summary = text.includes('<summary>') ? /<summary>([^]*)<\/summary>/.exec(text)?.[1] : text;
+  const summary = answer.includes('<summary>') ? /<summary>([^]*)<\/summary>/.exec(answer)?.[1] : answer;
   return summary?.trim() || undefined;
 }
 
-/** The notes may name the summary's tag, may lack their own closing tag, and need not come first. */
-function withoutAnalysis(answer: string): string {
-  const opening = /<(analysis|summary)>/.exec(answer);
-  if (opening?.[1] !== 'analysis') return answer;
-  const rest = answer.slice(opening.index);
-  const end = /<\/analysis>/.exec(rest) ?? /(?=<summary>)/.exec(rest);
-  return end ? rest.slice(end.index + end[0].length) : '';
+/** `parts` with what the user said among them, and what the user said before and after. */
+function inOrder(parts: readonly Part[], view: View): Record<'before' | 'during' | 'after', Part[]> {
+  const own = new Set(parts);
+  const shown = view.parts.filter((part) => own.has(part) || isFromUser(part));
+  const [start, end] = [shown.findIndex((part) => own.has(part)), shown.findLastIndex((part) => own.has(part)) + 1];
+  return { before: shown.slice(0, start), during: shown.slice(start, end), after: shown.slice(end) };
 }
 
 function fromText(model: ModelProfile, parts: readonly Part[], view: View, instruction: string): SummaryRequest {
@@ -76,13 +76,16 @@ function fromText(model: ModelProfile, parts: readonly Part[], view: View, instr
   const window = Math.min(model.contextWindow, view.setup.model.contextWindow);
   const max_tokens = Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens, Math.ceil(window / 4));
   const room = (window - max_tokens) * SAFETY;
-  const task = usersMessages(view);
+  const { before, during, after } = inOrder(parts, view);
 
   // Tokens a character vary with the script, so the text is cut until its estimate fits.
   for (let chars = room * BYTES_PER_TOKEN; ; chars *= SAFETY) {
+    const section = (tag: string, of: readonly Part[], share: number): string[] =>
+      of.length > 0 ? [`<${tag}>\n${withoutMiddle(asText(of, chars * share), chars * share)}\n</${tag}>`] : [];
     const content = [
-      `<task>\n${withoutMiddle(asText(task, chars * TASK_SHARE), chars * TASK_SHARE)}\n</task>`,
-      `<record>\n${withoutMiddle(asText(parts, chars * (1 - TASK_SHARE)), chars * (1 - TASK_SHARE))}\n</record>`,
+      ...section('task', before, TASK_SHARE),
+      ...section('record', during, 1 - TASK_SHARE - LATER_SHARE),
+      ...section('later', after, LATER_SHARE),
       instruction,
     ].join('\n\n');
     const request: ModelRequest = {

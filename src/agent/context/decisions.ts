@@ -1,0 +1,41 @@
+// What the user decides reaches the model as a call's result, but it is the user's word and must last like a message.
+import type Anthropic from '@anthropic-ai/sdk';
+import type { CallResult, Part, Round, TextPart } from '../state/entries';
+import { callsIn, textIn } from './conversation';
+import { withoutMiddle } from './plain-text';
+
+/** No rule, hook or tool can begin a denial with these words. */
+const USERS_DENIAL = 'Permission denied. The user said no.';
+/** Enough to know the call again. A denied Write may hold a whole file. */
+const MAX_CALL_CHARS = 1000;
+const TOPIC = 'decision ';
+
+/** The denials, answers and approved plans of a round, as parts that no layer touches. */
+export function decisionsIn(round: Round): TextPart[] {
+  return callsIn(round.content).flatMap((call, index) => {
+    const result = round.results[index];
+    const text = result && decisionOn(call, result, round);
+    return text ? { kind: 'standing', topic: `${TOPIC}${round.id} ${index}`, turn: round.turn, text } : [];
+  });
+}
+
+export function isFromUser(part: Part): boolean {
+  return part.kind === 'user' || (part.kind === 'standing' && part.topic?.startsWith(TOPIC) === true);
+}
+
+function decisionOn(
+  { name, input }: Anthropic.ToolUseBlockParam,
+  { status, text }: CallResult,
+  { turn, content }: Round,
+): string | undefined {
+  if (status === 'denied' && text.startsWith(USERS_DENIAL)) {
+    const call = `${name} ${withoutMiddle(JSON.stringify(input), MAX_CALL_CHARS)}`;
+    return `In turn ${turn} you asked for ${call}\n${text}`;
+  }
+  if (status !== 'ok') return undefined;
+  if (name === 'AskUserQuestion')
+    return `In turn ${turn} you asked the user ${JSON.stringify(input)}\nThe answer:\n${text}`;
+  if (name !== 'ExitPlanMode') return undefined;
+  const plan: unknown = Reflect.get(Object(input), 'plan');
+  return `In turn ${turn} the user approved this plan, and plan mode ended:\n${typeof plan === 'string' ? plan : textIn(content)}`;
+}
