@@ -3,10 +3,12 @@ import { Rig } from '../../test/support/rig/rig';
 import { checkpoint } from './checkpoint';
 import { help, start } from './command-line';
 import { largeBatch, largeSession } from './large-repository';
+import { longJob } from './long-job';
 import { scale } from './long-session';
 import { batch, crowd, fanOut } from './many-sessions';
 import { recovery } from './recovery';
 import { paced, turn } from './turn';
+import { waits } from './waits';
 
 const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
   ['turn', turn],
@@ -17,6 +19,8 @@ const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
   ['help', help],
   ['recovery', recovery],
   ['scale', scale],
+  ['long-job', longJob],
+  ['waits', waits],
   ['checkpoint', checkpoint],
   ['batch-1000', batch(1000, 'none')],
   ['batch-10000', batch(10_000, 'none')],

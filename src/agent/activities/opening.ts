@@ -5,6 +5,7 @@ import type { Budget } from '../../core/limits';
 import type { Opening, Position } from '../../core/ports';
 import type { SessionInput } from '../../core/session-input';
 import { oneLine } from '../../core/text';
+import { durationMs } from '../../core/time';
 import { variablesFromHooks } from '../../engines/hooks/env-file';
 import type { HookEvent } from '../../engines/hooks/events';
 import type { Environments } from '../../platform/commands/environment';
@@ -32,6 +33,7 @@ import { sessionKeys } from '../state/journal-keys';
 import { assertIdIsFresh, type SessionStore } from '../state/session-store';
 import { announceSubagent, forkedFrom, openWorktree } from '../subagents/child-life';
 import { serversOf } from '../tools/availability';
+import type { Audience } from '../tools/offer';
 import { endTasks } from './background-tasks';
 import { setUp, setUpChild } from './setup';
 import { markPosition, resultsFor } from './steps';
@@ -63,15 +65,16 @@ export async function openSession(
   runId: string,
   input: SessionInput | undefined,
   signal: AbortSignal,
-  _canAsk = true,
+  canAsk = true,
 ): Promise<Opening> {
+  const audience = { canAsk, isChat: durationMs(input?.idleTimeout ?? '0s') > 0 };
   const { transcript } = session.store;
   const entry =
     (await transcript.find<EpochEntry>(null, runId)) ??
     (await transcript.append(
       null,
       runId,
-      await (input ? usersEntry(session, runId, input, signal) : childsEntry(session, runId, signal)),
+      await (input ? usersEntry(session, runId, input, audience, signal) : childsEntry(session, runId, audience, signal)),
     ));
   const conversation = session.conversations.after(undefined, entry);
   const { head, turns, setup } = conversation;
@@ -116,6 +119,7 @@ async function usersEntry(
   session: Session,
   runId: string,
   input: SessionInput,
+  audience: Audience,
   signal: AbortSignal,
 ): Promise<EpochEntry> {
   const passed = (name: string): unknown => input.profile && session.store.events.emit({ type: 'milestone', name });
@@ -123,7 +127,7 @@ async function usersEntry(
     passed('a worker has the session');
     if (input.resume !== session.id) await assertIdIsFresh(session.host, session.id);
     const earlier = input.resume === undefined ? undefined : await loadResumed(session, input.resume, signal);
-    const made = await setUp(session.host, session.store, runId, input, earlier?.view, signal);
+    const made = await setUp(session.host, session.store, runId, input, earlier?.view, signal, audience);
     const maxBudgetUsd = input.maxBudgetUsd ?? (earlier && (await budgetOf(earlier))) ?? made.settings.maxBudgetUsd;
     const setup = { ...made, maxBudgetUsd };
     passed('settings, skills, agents and servers found');
@@ -145,7 +149,7 @@ async function budgetOf({ store, view: { setup } }: ResumedSession): Promise<Bud
   return (await store.budgets.latest(setup.runId)) ?? setup.maxBudgetUsd;
 }
 
-async function childsEntry(session: Session, runId: string, signal: AbortSignal): Promise<EpochEntry> {
+async function childsEntry(session: Session, runId: string, audience: Audience, signal: AbortSignal): Promise<EpochEntry> {
   const { journal } = session.store;
   try {
     const spec = await journal.read(sessionKeys.childSpec);
@@ -153,7 +157,7 @@ async function childsEntry(session: Session, runId: string, signal: AbortSignal)
     const { prompt, command, resume, fork, heritage } = spec;
     await openWorktree(session.host, journal, spec);
     const earlier = resume === undefined ? undefined : await loadResumed(session, resume, signal);
-    const setup = await setUpChild(session.host, session.store, runId, spec, earlier?.view, signal);
+    const setup = await setUpChild(session.host, session.store, runId, spec, earlier?.view, signal, audience);
     const { skills } = earlier?.view.toolState ?? heritage;
     const keepsCheckStart = !prompt || spec.originalTree !== undefined;
     const start = { prompt, command, earlier, keepsProtectedFiles: !prompt, keepsCheckStart, skills };

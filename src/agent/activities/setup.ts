@@ -4,13 +4,13 @@ import { optionsSchema, type SessionInput } from '../../core/session-input';
 import { compileSchema } from '../../engines/checks/answer-schema';
 import { scan } from '../../engines/extensions/catalog';
 import { findServers } from '../../engines/mcp/config';
-import { type ModelProfile, noPriceFor } from '../../engines/model/profiles';
+import { effortNotice, type ModelProfile, noPriceFor } from '../../engines/model/profiles';
 import { hiddenTools } from '../../engines/permissions/policy';
 import { thaw } from '../../platform/configuration/layer';
 import { LONGHAULS_OWN } from '../../platform/secrets/credentials';
 import { redacted } from '../../platform/secrets/redaction';
 import type { View } from '../context/conversation';
-import { RUNTIME_PROMPT, sessionPrompt, SHARED_PROMPT } from '../context/prompts';
+import { systemPrompt } from '../context/system-prompt';
 import { type Host, mcpServersOf } from '../session/host';
 import { inheritedRights, rightsOf } from '../session/rights';
 import { SecretScope } from '../session/secret-scope';
@@ -21,8 +21,12 @@ import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { layerOf, mainAgent, withOwnServers } from '../subagents/subagent-spec';
 import { isWithheld } from '../tools/availability';
+import { type Audience, audienceUnder, hasDecidingHooks, offerOf } from '../tools/offer';
 
-/** Settles all that a session keeps for its life. `earlier` is the one that it resumes. */
+/**
+ * Settles all that a session keeps for its life. `earlier` is the one that it resumes. A batch gives no `audience`, and
+ * so gets every tool, to hand on to its items.
+ */
 export async function setUp(
   host: Host,
   store: SessionStore,
@@ -30,6 +34,7 @@ export async function setUp(
   input: SessionInput,
   earlier: View | undefined,
   signal: AbortSignal,
+  audience?: Audience,
 ): Promise<Setup> {
   const { home, environments, toolRegistry, toolModules } = host;
   const { environmentId, cwd = '' } = input;
@@ -72,10 +77,14 @@ export async function setUp(
   const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, lineage };
   mcpServersOf(host, partial, store.notifyOnce).warmUp();
   const names = toolRegistry.definitions.map(({ name }) => name);
-  const setup = await completed(host, store, partial, names, signal);
+  const setup = await completed(host, store, partial, names, audience, signal);
 
   const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
   for (const { id } of models.filter(({ prices }) => !prices)) store.notifyOnce(noPriceFor(id));
+  for (const model of [setup.model, setup.fallbackModel ?? []].flat()) {
+    const notice = effortNotice(model, setup.options.effort);
+    if (notice) store.notifyOnce(notice);
+  }
   for (const name of options.passEnv ?? []) {
     if (LONGHAULS_OWN.test(name)) store.notify(`passEnv names ${name}, but no command gets Longhaul's own keys.`);
     else if (!name.includes('*') && env[name] === undefined) store.notify(`passEnv names ${name}, which is not set.`);
@@ -95,6 +104,7 @@ export async function setUpChild(
   spec: ChildSpec,
   earlier: View | undefined,
   signal: AbortSignal,
+  audience: Audience,
 ): Promise<Setup> {
   const { heritage, options, agent, tools } = spec;
   const { settings, environmentId, variables, lineage, places, catalog, allowlists, mcpServers } = heritage;
@@ -102,7 +112,7 @@ export async function setUpChild(
   const root = await workspaceAt(spec.root);
   const rights = await inheritedRights({ host, store }, heritage, root, outputsOf(store, earlier), options);
   const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, variables, lineage };
-  return completed(host, store, partial, [...tools, 'ToolSearch'], signal);
+  return completed(host, store, partial, [...tools, 'ToolSearch'], audience, signal);
 }
 
 async function completed(
@@ -110,26 +120,30 @@ async function completed(
   store: SessionStore,
   partial: Omit<Setup, 'system' | 'tools' | 'model' | 'fallbackModel' | 'cheapModel'>,
   offered: readonly string[],
+  present: Audience | undefined,
   signal: AbortSignal,
 ): Promise<Setup> {
-  const { settings, policy, sandbox, lineage, agent } = partial;
+  const { settings, policy, lineage, agent } = partial;
   const { model: id = agent?.model ?? settings.model, effort = agent?.effort } = partial.options;
   const options = { ...partial.options, model: id, effort };
   const profile = (name: string): Promise<ModelProfile> => host.model.profile(name, settings.models);
-  const [model, fallbackModel, cheapModel, undeferred, secrets] = await Promise.all([
+  const [model, fallbackModel, cheapModel, undeferred, secrets, catalog] = await Promise.all([
     profile(options.model),
     options.fallbackModel === undefined ? undefined : profile(options.fallbackModel),
     profile(settings.cheapModel),
     mcpServersOf(host, partial, store.notifyOnce).alwaysLoaded(signal),
     new SecretScope(host.environments, partial).known(),
+    store.catalog(partial.catalog),
   ]);
   const isPlanning = policy.mode === 'plan' && lineage.agentType === undefined;
   const hidden = [...hiddenTools(policy, offered), ...(isPlanning ? [] : ['ExitPlanMode'])];
   const isGiven = (name: string): boolean =>
     offered.includes(name) && !hidden.includes(name) && !isWithheld(partial, name);
-  const registries = sandbox?.registries?.length ? ['the package registries'] : [];
-  const allowedDomains = sandbox && [...registries, ...sandbox.allowedDomains];
-  const facts = { options, identity: agent?.body, isPlanning, allowedDomains };
+  const given = host.toolRegistry.definitions.filter(({ name }) => isGiven(name));
+  const audience = audienceUnder(policy, present ?? { canAsk: true, isChat: false });
+  const offer = present ? offerOf(given, partial, catalog, audience) : { tools: given };
+  const tools = [...offer.tools, ...undeferred];
+  const system = systemPrompt({ ...partial, ...audience, options, tools, hasDecidingHooks: hasDecidingHooks(partial) });
   return {
     ...partial,
     host: host.queue,
@@ -137,8 +151,9 @@ async function completed(
     model,
     fallbackModel,
     cheapModel,
-    system: { shared: agent ? RUNTIME_PROMPT : SHARED_PROMPT, session: redacted(sessionPrompt(facts), secrets) },
-    tools: [...host.toolRegistry.definitions.filter(({ name }) => isGiven(name)), ...undeferred],
+    ...offer,
+    tools,
+    system: { ...system, session: redacted(system.session, secrets) },
   };
 }
 

@@ -7,7 +7,8 @@ import { isFromUser } from './decisions';
 import { spanOf } from './layers';
 import { asText, withoutMiddle } from './plain-text';
 import { SUMMARISER_PROMPT, summaryInstruction } from './prompts';
-import { lastSent, requestOnPrefix } from './request';
+import { lastSent } from './prompt-cache';
+import { requestOnPrefix } from './request';
 import { BYTES_PER_TOKEN, estimateJson, outputReserve, tokensIn, tokensOf } from './size';
 
 /** Room for the summariser's thinking too. */

@@ -13,6 +13,8 @@ import { isReadDenied } from '../../engines/permissions/path-checks';
 import { thaw } from '../../platform/configuration/layer';
 import { redacted } from '../../platform/secrets/redaction';
 import { lastTextOn, type View } from '../context/conversation';
+import { isBatchItem } from '../context/prompt-cache';
+import { aboutChecks } from '../context/system-prompt';
 import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
 import type { Session } from '../session/session';
 import type { CallResult, Setup, NewText } from '../state/entries';
@@ -24,13 +26,13 @@ const LIST_SHARE = 0.02;
 const MEMORY_SHARE = 0.2;
 export const excludesSchema = z.object({ claudeMdExcludes: z.array(z.string()).default([]) });
 
-/** The workspace comes last, so that the items of a batch share the cache for all before it. */
+/** The items of a batch share the cache for all before the workspace, so what differs between them follows it. */
 export async function pinnedAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<NewText[]> {
   const { setup } = view;
   const { root, places, settings, lineage } = setup;
   const { home, environments } = session.host;
   // A batch item's git status is either clean or the work of other items.
-  const isItem = lineage.rootId !== session.id && lineage.agentType === undefined;
+  const isItem = isBatchItem(setup);
   const [instructions, memory, git, catalog] = await Promise.all([
     findInstructions(places, instructionOptions(setup)),
     settings.memory.enabled && !places.isBare ? recall(home, lineage.projectRoot) : '',
@@ -45,7 +47,16 @@ export async function pinnedAtStart(session: Session, view: View, own: readonly 
     'MCP servers': session.mcp(view).directory(),
     'skills of your own': own.map(({ text }) => text).join('\n\n'),
     workspace: [describeWorkspace(root), git].filter(Boolean).join('\n'),
+    checks: isItem ? checksOfItem(setup) : '',
   });
+}
+
+function checksOfItem({ options, variables = {} }: Setup): string {
+  const used = new Set(options.verify?.match(/\bLONGHAUL_ITEM\w*/g));
+  const values = Object.entries(variables).flatMap(([name, value]) =>
+    used.has(name) ? `${name} is set to ${JSON.stringify(value)}.` : [],
+  );
+  return [aboutChecks(options), values.join(' ')].filter(Boolean).join('\n\n');
 }
 
 export function catalogChanges(view: View, catalog: Catalog): NewText[] {

@@ -35,7 +35,7 @@ export async function openWorktree(host: Host, journal: Journal, spec: ChildSpec
 
 /** The parent's request, byte for byte and with its thinking, and then the fork's own task. */
 export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heritage }: ChildSpec): ContextSnapshot {
-  const { system, tools, model } = parent.setup;
+  const { system, tools, unusableTools, model } = parent.setup;
   const results = openCalls(parent).map(({ id }) => ({
     toolUseId: id,
     status: 'ok' as const,
@@ -44,7 +44,7 @@ export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heri
   }));
   const view = withInput(parent, { results, prose: [{ kind: 'user', text: prompt }], effects: [] });
   const toolState = { ...view.toolState, todos: [], tasks: [], mode: own.policy.mode, skills: heritage.skills };
-  const setup = { ...own, system, tools, model };
+  const setup = { ...own, system, tools, unusableTools, model };
   // Breakpoints: after this round for the siblings, and after the one before, where the parent's cache entry ends.
   const settledAt = view.parts.flatMap((part) => (part.kind === 'round' ? part.id : [])).slice(-2);
   return { ...snapshotOf({ ...view, setup, toolState, denials: [], settledAt }), parts: view.parts };

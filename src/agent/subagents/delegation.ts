@@ -11,6 +11,7 @@ import type { ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { objectionToCall } from '../tools/availability';
+import { givenTools } from '../tools/offer';
 import type { AgentTask, Delegator } from '../tools/tool-context';
 import { conclusionIn } from './child-life';
 import { ResultCache } from './result-cache';
@@ -78,7 +79,8 @@ export class Delegation implements Delegator {
   }
 
   async prepareBatch(taskId: string, job: Job, isBackground: boolean): Promise<Handoff> {
-    const { root, options, model, tools } = this.conversation.setup;
+    const { setup } = this.conversation;
+    const { root, options, model } = setup;
     const childId = this.childIdOf(taskId);
     const { effort, bare, fallbackModel, appendSystemPrompt } = options;
     const spec: BatchSpec = {
@@ -86,7 +88,7 @@ export class Delegation implements Delegator {
       root,
       job,
       options: { model: model.id, effort, bare, fallbackModel, appendSystemPrompt },
-      tools: tools.map(({ name }) => name).filter((name) => name !== 'Batch'),
+      tools: givenTools(setup).filter((name) => name !== 'Batch'),
     };
     await this.store.of(childId).journal.write(sessionKeys.childSpec, spec);
     return { kind: 'start', workflow: 'agentBatch', childId, isBackground, canAsk: this.canAsk };

@@ -14,6 +14,7 @@ import type { ChildSpec, InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/availability';
+import { givenTools } from '../tools/offer';
 import type { AgentTask } from '../tools/tool-context';
 import type { ToolRegistry } from '../tools/tool-registry';
 import { isReadOnly } from './result-cache';
@@ -83,7 +84,7 @@ export async function subagentSpec(
   };
   const { effort, bare, appendSystemPrompt } = setup.options;
   const model = task.model ?? file?.model ?? modelFor(type, setup);
-  const tools = (bringsOwnTools ? toolRegistry.definitions : setup.tools).map(({ name }) => name);
+  const tools = bringsOwnTools ? toolRegistry.definitions.map(({ name }) => name) : givenTools(setup);
   const shape = task.schema
     ? `\n\nYour final answer must be one JSON value that fits ${JSON.stringify(task.schema)}`
     : '';
@@ -96,7 +97,7 @@ export async function subagentSpec(
       : task.prompt,
     options: {
       model,
-      fallbackModel: setup.fallbackModel?.id,
+      fallbackModel: setup.options.fallbackModel,
       effort: file?.effort ?? (model === setup.model.id ? effort : undefined),
       bare,
       jsonSchema: task.schema,

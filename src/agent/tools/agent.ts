@@ -8,11 +8,16 @@ import { taskIdOf } from './tasks';
 import type { ContextWith } from './tool-context';
 
 const MAX_MESSAGE_CHARS = 50_000;
-const TYPES = [...AGENT_TYPES].map(([name, { purpose }]) => `${name} ${purpose}`);
+
+/** `usable` has the types that the session may start. The user's own are listed in the conversation. */
+export function describeAgentTool(usable: readonly string[]): string {
+  const types = [...AGENT_TYPES].flatMap(([name, { purpose }]) => (usable.includes(name) ? `${name} ${purpose}` : []));
+  return `Hands a task to a subagent with a context of its own, and gives you only its conclusion. Use it for work that stands apart or would fill your context. Several in one answer run side by side; give those that write different files. Types: ${[...types, 'any that you were told of'].join('; ')}.`;
+}
 
 export const agent: BuiltInTool<'delegation' | 'handedBack'> = defineTool({
   name: 'Agent',
-  description: `Hands a task to a subagent with a context of its own, and gives you only its conclusion. Use it for work that stands apart or would fill your context. Several in one answer run side by side; give those that write different files. Types: ${TYPES.join('; ')}; and any that you were told of.`,
+  description: describeAgentTool([...AGENT_TYPES.keys()]),
   input: z.object({
     description: z.string().describe('A few words'),
     prompt: z.string().regex(/\S/).describe('The whole task. Only a fork knows what you know'),
@@ -26,7 +31,7 @@ export const agent: BuiltInTool<'delegation' | 'handedBack'> = defineTool({
       .string()
       .regex(/^[\w-]{1,40}$/)
       .optional()
-      .describe('For SendMessage, if it runs in the background'),
+      .describe('Stands for its task id, if it runs in the background'),
     isolation: z.literal('worktree').optional(),
     schema: z.record(z.string(), z.unknown()).optional().describe('A JSON Schema that its answer must fit'),
   }),

@@ -68,7 +68,7 @@ export function isNameDenied({ rules }: Policy, tool: string, name: string, args
   return rules.some((rule) => rule.behaviour === 'deny' && coversCall(rule, request));
 }
 
-function entriesFor(list: readonly string[], tool: string): string[] {
+export function entriesFor(list: readonly string[], tool: string): string[] {
   return list.filter((entry) => {
     const [name = ''] = entry.split('(');
     return matchesWildcard(name, tool) || (name.startsWith('mcp__') && tool.startsWith(`${name}__`));
