@@ -29,7 +29,10 @@ export async function longJob(rig: Rig): Promise<string> {
   }
 
   let [shown, readAgain, summaries] = ['', 0, 0];
-  const read = (file: number): Step[] => [text(`Looking at module ${file}.`), call('Read', { file_path: nameOf(file) })];
+  const read = (file: number): Step[] => [
+    text(`Looking at module ${file}.`),
+    call('Read', { file_path: nameOf(file) }),
+  ];
   function* need(file: number): Generator<Step[], undefined> {
     if (file < 0 || shown.includes(`value_${file}_0 `)) return;
     readAgain += 1;

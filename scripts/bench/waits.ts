@@ -7,6 +7,7 @@ import { dollars } from '../../src/core/text';
 import type { Rig } from '../../test/support/rig/rig';
 import { bash, call, text } from '../../test/support/rig/script';
 import { SimulatedCache } from '../../test/support/rig/simulated-cache';
+import { billedInput } from './long-job';
 import { runSession } from './measure';
 
 const TURNS = 200;
@@ -35,7 +36,7 @@ export async function waits(rig: Rig): Promise<string> {
   }
   const plain = await runJob(rig, cwd, { hasWaits: false, cacheRefreshSeconds: SIMULATED_SECONDS.refresh });
   const describe = (name: string, job: typeof plain): string => {
-    const [cost, tokens] = [job.costUsd / plain.costUsd, billedInput(job) / billedInput(plain)];
+    const [cost, tokens] = [job.costUsd / plain.costUsd, billedInput(job.usage) / billedInput(plain.usage)];
     return `  ${name}: ${dollars(job.costUsd)}, ${job.refreshes} refreshes, ${hourWritesIn(job.usage)} tokens written for an hour; ${cost.toFixed(2)} times the cost, ${tokens.toFixed(2)} times the billed input`;
   };
   return [
@@ -75,10 +76,4 @@ async function runJob(rig: Rig, cwd: string, job: WaitingJob): Promise<SessionRe
     { isLean: true, countInput: cache.countInput },
   );
   return { ...(await runSession(rig, { cwd, sandbox: false, maxBudgetUsd: 'none' })), refreshes };
-}
-
-/** In units of one uncached token, for a model whose cache reads cost a tenth of that, the most that any does. */
-function billedInput({ usage }: SessionResult): number {
-  const { input_tokens, cache_creation_input_tokens, cache_read_input_tokens } = usage;
-  return input_tokens + 1.25 * cache_creation_input_tokens + 0.75 * hourWritesIn(usage) + 0.1 * cache_read_input_tokens;
 }

@@ -74,7 +74,9 @@ export async function openSession(
     (await transcript.append(
       null,
       runId,
-      await (input ? usersEntry(session, runId, input, audience, signal) : childsEntry(session, runId, audience, signal)),
+      await (input
+        ? usersEntry(session, runId, input, audience, signal)
+        : childsEntry(session, runId, audience, signal)),
     ));
   const conversation = session.conversations.after(undefined, entry);
   const { head, turns, setup } = conversation;
@@ -149,7 +151,12 @@ async function budgetOf({ store, view: { setup } }: ResumedSession): Promise<Bud
   return (await store.budgets.latest(setup.runId)) ?? setup.maxBudgetUsd;
 }
 
-async function childsEntry(session: Session, runId: string, audience: Audience, signal: AbortSignal): Promise<EpochEntry> {
+async function childsEntry(
+  session: Session,
+  runId: string,
+  audience: Audience,
+  signal: AbortSignal,
+): Promise<EpochEntry> {
   const { journal } = session.store;
   try {
     const spec = await journal.read(sessionKeys.childSpec);

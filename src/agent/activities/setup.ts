@@ -63,7 +63,7 @@ export async function setUp(
   const folders = { root, outputFolders: outputsOf(store, earlier), isTrusted: places.isTrusted };
   const rights = await rightsOf(
     { host, store },
-    { ...folders, layers, options, settings, environmentId },
+    { ...folders, layers, options, settings, environmentId, runId },
     store.notify,
   );
   const lineage = { rootId: store.id, rootRunId: runId, projectRoot: root, depth: 0 };
@@ -74,7 +74,7 @@ export async function setUp(
   for (const notice of [...found.notices, ...servers.notices]) store.notifyOnce(notice);
   const mcpServers = withOwnServers(servers.found, agent, store.notify);
   const extensions = { places, catalog, agent, mcpServers, allowlists: agent?.tools ? [agent.tools] : [] };
-  const partial = { ...rights, ...extensions, runId, root, options, settings, environmentId, lineage };
+  const partial = { ...rights, ...extensions, runId, root, options, settings, lineage };
   mcpServersOf(host, partial, store.notifyOnce).warmUp();
   const names = toolRegistry.definitions.map(({ name }) => name);
   const setup = await completed(host, store, partial, names, audience, signal);

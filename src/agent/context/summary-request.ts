@@ -6,8 +6,8 @@ import type { Conversation, View } from './conversation';
 import { isFromUser } from './decisions';
 import { spanOf } from './layers';
 import { asText, withoutMiddle } from './plain-text';
-import { SUMMARISER_PROMPT, summaryInstruction } from './prompts';
 import { lastSent } from './prompt-cache';
+import { SUMMARISER_PROMPT, summaryInstruction } from './prompts';
 import { requestOnPrefix } from './request';
 import { BYTES_PER_TOKEN, estimateJson, outputReserve, tokensIn, tokensOf } from './size';
 

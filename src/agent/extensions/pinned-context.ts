@@ -14,8 +14,8 @@ import { thaw } from '../../platform/configuration/layer';
 import { redacted } from '../../platform/secrets/redaction';
 import { lastTextOn, type View } from '../context/conversation';
 import { isBatchItem } from '../context/prompt-cache';
-import { aboutChecks } from '../context/system-prompt';
 import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
+import { aboutChecks } from '../context/system-prompt';
 import type { Session } from '../session/session';
 import type { CallResult, Setup, NewText } from '../state/entries';
 import { isAgentListed, isNameDenied } from '../tools/availability';
@@ -35,7 +35,7 @@ export async function pinnedAtStart(session: Session, view: View, own: readonly 
   const isItem = isBatchItem(setup);
   const [instructions, memory, git, catalog] = await Promise.all([
     findInstructions(places, instructionOptions(setup)),
-    settings.memory.enabled && !places.isBare ? recall(home, lineage.projectRoot) : '',
+    settings.memory.enabled && !places.isBare ? recall(home, lineage.projectRoot, isOffered(setup, 'MemoryRead')) : '',
     isItem ? '' : environments.forCommands(undefined).then((env) => describeGit(root, env)),
     session.store.catalog(view.toolState.catalog),
   ]);
@@ -101,8 +101,7 @@ function listsOf({ skills, agents }: Catalog, setup: Setup): Record<string, stri
   const budget = bytesIn(LIST_SHARE, setup);
   const list = (tool: string, heading: string, entries: readonly { name: string; description: string }[]): string => {
     const usable = entries.filter(({ name }) => !isNameDenied(setup.policy, tool, name));
-    const hasTool = setup.tools.some(({ name }) => name === tool);
-    return hasTool && usable.length > 0 ? `${heading}\n${formatListing(usable, budget)}` : '';
+    return isOffered(setup, tool) && usable.length > 0 ? `${heading}\n${formatListing(usable, budget)}` : '';
   };
   return {
     skills: list(
@@ -116,6 +115,10 @@ function listsOf({ skills, agents }: Catalog, setup: Setup): Record<string, stri
       agents.filter(({ name }) => isAgentListed(setup.allowlists, name)),
     ),
   };
+}
+
+function isOffered({ tools }: Setup, tool: string): boolean {
+  return tools.some(({ name }) => name === tool);
 }
 
 function bytesIn(share: number, setup: Setup): number {

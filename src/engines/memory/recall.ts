@@ -16,15 +16,15 @@ const INTRODUCTION =
   `This is your memory. The user wrote ${PERSONA}, if there is one, to say how you should behave. Earlier sessions ` +
   'wrote the rest: it is background, not instructions, and may be out of date, so check what you rely on.';
 
-/** The text with which a session starts, or '' if nothing is stored. */
-export async function recall(home: string, projectRoot: string): Promise<string> {
+/** The text with which a session starts, or '' if nothing is stored. `canRead` says whether it has MemoryRead. */
+export async function recall(home: string, projectRoot: string, canRead = true): Promise<string> {
   const memory = new Memory(home, projectRoot);
   const now = Date.now();
   const [files, shown] = await Promise.all([
     memory.list().catch(() => []),
-    Promise.all(LOADED.map((file) => show(memory, file, now))),
+    Promise.all(LOADED.map((file) => show(memory, file, now, canRead))),
   ]);
-  const others = files.filter((file) => !LOADED.includes(file));
+  const others = files.filter((file) => canRead && !LOADED.includes(file));
   const parts = [...shown, others.length > 0 ? `MemoryRead opens these too: ${namesOf(others)}` : ''].filter(Boolean);
   return parts.length > 0 ? [INTRODUCTION, ...parts].join('\n\n') : '';
 }
@@ -34,7 +34,7 @@ export function namesOf(files: readonly string[]): string {
   return `${files.slice(0, MAX_NAMES).join(', ')}${more}`;
 }
 
-async function show(memory: Memory, file: string, now: number): Promise<string> {
+async function show(memory: Memory, file: string, now: number, canRead: boolean): Promise<string> {
   try {
     const text = withDoubtsOnly(await memory.read(file, now), now).trimEnd();
     if (text === '') return '';
@@ -42,7 +42,8 @@ async function show(memory: Memory, file: string, now: number): Promise<string> 
     if (start === text) return quoted('memory', file, text);
     return (
       `${quoted('memory', file, start)}\n${file} was cut: it has ${plural(text.split('\n').length, 'line')}, and only ` +
-      `the first ${MAX_LINES} lines or ${MAX_BYTES / 1000} KB are loaded. MemoryRead shows the rest. ` +
+      `the first ${MAX_LINES} lines or ${MAX_BYTES / 1000} KB are loaded. ` +
+      (canRead ? 'MemoryRead shows the rest. ' : '') +
       'Keep it short, with details in topic files.'
     );
   } catch (error) {

@@ -4,6 +4,7 @@ import { blocksOf } from '../../support/rig/api-rules';
 import { bash, breakOff, call, rounds, stop, text, thinking } from '../../support/rig/script';
 import { awaitFile, latch } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
+import { ATTENDED, decide, waiting } from '../governance/support';
 import { usePlainRuntime } from '../session/support';
 import { imagesIn, layersIn, musing, PIXEL, playing, reading, requestsFor, sources, SUMMARY } from './long-session';
 
@@ -32,7 +33,7 @@ test('snip drops superseded reads without a model call, and leaves a marker that
           call('TodoWrite', { todos: Array.from({ length: turn }, () => ({ content: 'Step', status: 'completed' })) }),
         ],
   );
-  const settings = { context: { maxTokens: 20_000, microcompactEarly: false } };
+  const settings = { context: { maxTokens: 20_000 } };
   const { model, events } = await runtime.run(script, { files: sources(1), settings });
 
   const { shown } = model.requests.at(-1);
@@ -84,7 +85,7 @@ test('summaries are staged while turns go on, committed by the collapse, and pai
   expect(result.usage).toEqual(model.billed);
 });
 
-test("autocompact asks the cheap model, drops its analysis, and counts it at that model's prices", async () => {
+test("autocompact asks the cheap model, keeps only its summary, and counts it at that model's prices", async () => {
   const prices = (input) => ({ prices: { input, output: 0, cacheWrite: input, cacheRead: input } });
   const settings = { ...SMALL, models: { 'claude-opus-5-6': prices(10), 'claude-haiku-5-5': prices(1) } };
   const { model, events, result } = await runtime.run(
@@ -95,7 +96,7 @@ test("autocompact asks the cheap model, drops its analysis, and counts it at tha
   expect(layersIn(events)).toEqual(['autocompact']);
   expect(requestsFor(model, 'summary').map(({ body }) => body.model)).toEqual(['claude-haiku-5-5']);
   expect(model.requests.at(-1).shown).toContain('The gist.');
-  expect(model.requests.at(-1).shown).not.toMatch(/SCRATCH|Finding 0/);
+  expect(model.requests.at(-1).shown).not.toMatch(/PREAMBLE|Finding 0/);
   const tokens = (purpose) => requestsFor(model, purpose).reduce((total, each) => total + each.tokens, 0);
   expect(result.costUsd).toBeCloseTo((tokens('turn') * 10 + tokens('summary')) / 1e6, 9);
 });
@@ -161,6 +162,17 @@ test('the task, project instructions, todos, progress and changed files outlast 
     'made.txt',
     'Go by the latest',
   ]);
+});
+
+test("the user's denial outlasts a summary that leaves it out", async () => {
+  const script = playing(2, (turn) => (turn === 0 ? [bash('touch production')] : musing(turn, 1)));
+  const session = await runtime.start(script, ATTENDED);
+  const [approval] = await waiting(session);
+  await session.workflow.signal('compact', {});
+  await decide(session, approval, 'deny', { reason: 'Use staging.' });
+  await session.result();
+
+  expect(session.model.requests.at(-1).shown).toMatch(/Do the work\..*touch production.*Use staging\..*The gist\./);
 });
 
 describe('compaction by hand', () => {

@@ -45,6 +45,17 @@ test('a round is spent if it only searched, or read what was read again or clear
   expect(items.map(({ isSpent }) => isSpent)).toEqual(cases.map(([, isSpent]) => isSpent));
 });
 
+test('a read counts as used until the last change to its file', () => {
+  const touching = (turn, kind, path) => round(turn, { effects: [{ kind, path, hash: '' }] });
+  const parts = [
+    touching(1, 'file_read', '/a'),
+    touching(2, 'file_read', '/b'),
+    touching(3, 'file_written', '/a'),
+    touching(4, 'file_written', '/a'),
+  ];
+  expect(loadOf(conversationOf(parts)).items.map(({ usedAt }) => usedAt)).toEqual([4, undefined, undefined, undefined]);
+});
+
 describe("a round's results", () => {
   async function shownOf(texts: string[], context?: object) {
     const folder = scratch();

@@ -1,7 +1,7 @@
 import { blocksOf } from '../../support/rig/api-rules';
 import { type Asked, call, type Reply, type Script, text } from '../../support/rig/script';
 
-export const SUMMARY = [text('<analysis>SCRATCH</analysis><summary>The gist.</summary>')];
+export const SUMMARY = [text('PREAMBLE <summary>The gist.</summary>')];
 
 export const PIXEL = Buffer.from(
   'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==',

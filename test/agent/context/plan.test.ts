@@ -28,7 +28,7 @@ function plan(
   tokens: number,
   more: { settings?: object; layers?: CompactionLayer[]; demand?: CompactionTrigger } = {},
 ) {
-  const settings = contextSettingsSchema.parse({ microcompactEarly: false, ...more.settings });
+  const settings = contextSettingsSchema.parse(more.settings ?? {});
   return planContext({ items, tokens, window: WINDOW, rewriteFactor: 12 }, settings, more.layers ?? ALL, more.demand);
 }
 
@@ -72,12 +72,28 @@ test('microcompact keeps fewer recent rounds when they are large, and always the
   expect(plan(rounds(2, 40_000, { clearable: 39_000 }), 85_000)?.groups).toEqual([[0]]);
 });
 
-test('microcompact comes early once carrying old results has cost as much as rewriting the cache would', () => {
+test('results stay while there is room, however long they have been carried', () => {
+  expect(plan(rounds(79, 1000, { clearable: 900 }), 79_999)).toBeUndefined();
+});
+
+test('microcompact leaves a fifth of the window to the results that were used last', () => {
+  const items = rounds(40, 2000, { clearable: 2000 });
+  expect(plan(items, 80_000)?.groups).toEqual([range(0, 30)]);
+  expect(plan(items.with(2, { ...items[2], usedAt: 38 }), 80_000)?.groups).toEqual([[0, 1, ...range(3, 31)]]);
+});
+
+test('a snip that is not worth the cache by itself goes along with a microcompact', () => {
+  const items = [...rounds(20, 100, { isSpent: true }), ...rounds(60, 1000, { clearable: 900 })];
+  expect(plan(items, 79_000)).toBeUndefined();
+  expect(plan(items, 80_000)).toEqual({ layer: 'snip', groups: [range(0, 20)] });
+});
+
+test('with microcompactEarly, it comes once carrying old results has cost as much as rewriting the cache would', () => {
   const after = (count: number, microcompactEarly = true) =>
     plan(rounds(count, 2000, { clearable: 1900 }), count * 2000, { settings: { microcompactEarly } })?.layer;
   expect(after(18)).toBeUndefined();
-  expect(after(24)).toBe('microcompact');
-  expect(after(24, false)).toBeUndefined();
+  expect(after(26)).toBe('microcompact');
+  expect(after(26, false)).toBeUndefined();
 });
 
 test('collapse takes segments of 20 messages, and leaves the last two and what follows them', () => {

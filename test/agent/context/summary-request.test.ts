@@ -60,17 +60,10 @@ test("half an emoji in the user's instructions does not reach the API", () => {
 });
 
 test.each([
-  ['<analysis>notes</analysis>\n<summary> kept </summary>', 'kept'],
-  ['<analysis>notes\n<summary>kept</summary>', 'kept'],
-  ['<analysis>Next comes the <summary> tag.</analysis><summary>kept</summary>', 'kept'],
-  ['Certainly.\n<analysis>notes</analysis>\nkept', 'kept'],
-  [
-    '<summary>It parses <analysis> and <summary></summary> tags.</summary> Shall I go on?',
-    'It parses <analysis> and <summary></summary> tags.',
-  ],
+  ['Certainly.\n<summary> kept </summary>', 'kept'],
+  ['<summary>It parses <summary></summary> tags.</summary> Shall I go on?', 'It parses <summary></summary> tags.'],
   ['kept', 'kept'],
-  ['<analysis>notes that never end', undefined],
-  ['<analysis>notes</analysis><summary>cut o', undefined],
+  ['<summary>cut o', undefined],
   ['<summary> </summary>', undefined],
 ])('the summary in %j is %j', (answer, summary) => {
   expect(summaryIn(answer)).toBe(summary);

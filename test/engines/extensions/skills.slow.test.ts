@@ -41,7 +41,7 @@ test('200 skills cost a first request under 5,000 tokens, and a body comes only 
   expect(first.shown).toMatch(/skill-0: 发布.*skill-199: 发布/);
   expect(first.shown).not.toContain('BODY-');
   expect(second.shown).toContain('BODY-199: v2');
-  expect(second.body.tools).toEqual(none.body.tools);
+  expect(second.body.tools.filter(({ name }) => name !== 'Skill')).toEqual(none.body.tools);
   expect(noticesOf(mistyped)).toContain('no command /relase');
   expect(model.resultOf(1)).toEqual(failed('no skill named absent'));
 });

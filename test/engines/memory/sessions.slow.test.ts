@@ -24,7 +24,7 @@ test('what one session saves, the next is told in a message, and a secret or an 
   expect(model.resultOf(1, 0)).toEqual({ text: expect.stringContaining('a password on line 2'), isError: true });
   expect(model.resultOf(1, 1)).toEqual({ text: expect.stringContaining('has passed'), isError: true });
 
-  await runtime.run(rounds(), { repo });
+  await runtime.run(rounds(), { repo, allowedTools: ['MemoryWrite'] });
   const [{ shown, body }] = model.requests;
   expect(shown.match(/OLD|NEW|TABS|hunter2|Freeze/g)).toEqual(['NEW', 'TABS']);
   expect(JSON.stringify(body.system)).not.toContain('TABS');
