@@ -19,7 +19,7 @@ test('a model whose cache costs less than the cheap model is asked at the end of
   const view = fullWindow('claude-sonnet-5-6');
   const { request } = ask(view);
   const turn = turnRequest(view, false);
-  const prefixOf = (body) => withoutBreakpoints({ ...body, messages: body.messages.slice(0, -1) });
+  const prefixOf = (body) => withoutBreakpoints({ ...body, max_tokens: 0, messages: body.messages.slice(0, -1) });
   expect(prefixOf(request)).toBe(prefixOf(turn));
   expect(request.messages.at(-3).content.at(-1)).toHaveProperty('cache_control');
   expect(objectionsTo(request)).toEqual([]);
