@@ -9,15 +9,16 @@ import { redacted } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/blob-store';
 import { fire } from '../session/hooks';
 import type { CallResult } from '../state/entries';
-import { sessionKeys } from '../state/journal-keys';
+import { type HookReport, sessionKeys } from '../state/journal-keys';
 import { hasToolHooks } from '../tools/availability';
-import { MAX_RESULT_CHARS } from '../tools/define-tool';
+import { MAX_RESULT_CHARS, type ToolOutput } from '../tools/define-tool';
 import { forTheModel } from '../tools/result-texts';
 import { type Refusal, requestOf } from '../tools/tool-registry';
 import { type Admitted, asAdmitted, classifyEarly, permit, preToolUse, validate } from './admission';
 import { announce, reportOf, type ToolCallScope } from './call-scope';
 import { spendOnClassifying } from './classifier';
 import { claimAndRun, toResult } from './execution';
+import { beginReport, textOfUpdate } from './tool-response';
 
 const MAX_REFUSAL_CHARS = 12_000;
 
@@ -65,7 +66,7 @@ async function handOff(scope: ToolCallScope, { tool, input }: Admitted): Promise
   const { use, context } = scope;
   const handoff = await tool.handoff(input, context);
   if (!handoff) return undefined;
-  await context.journal.create(sessionKeys.callClaim(use.id), { tool: use.name });
+  await context.journal.create(sessionKeys.handOff(use.id), { tool: use.name, at: Date.now() });
   announce(scope);
   return handoff;
 }
@@ -80,33 +81,51 @@ export async function execute(
   const { tool, input, answers, notes = [] } = call;
   const context = { ...scope.context, answers, handedBack };
   const { journal, signal } = context;
-  async function run(): Promise<CallResult> {
+  async function run(): Promise<{ output: ToolOutput; result: CallResult }> {
     if (!handedBack) announce({ ...scope, use: { ...use, input } });
     const output = await claimAndRun(call, context);
-    return untilStored(() => toResult(output, tool.maxResultChars, context), signal);
+    return { output, result: await untilStored(() => toResult(output, tool.maxResultChars, context), signal) };
   }
-  if (notes.length === 0 && !hasToolHooks(conversation.setup, tool.name)) return run();
+  if (notes.length === 0 && !hasToolHooks(conversation.setup, tool.name)) return (await run()).result;
+
+  async function runForHooks(): Promise<CallResult & { forHooks: HookReport }> {
+    const report = await beginReport(scope, call);
+    const { output, result } = await run();
+    return { ...result, forHooks: await untilStored(() => report(output, result), signal) };
+  }
 
   // A crash during the hooks must not cost the result.
   const key = sessionKeys.resultBeforeHooks(use.id);
-  const result = (await journal.read(key)) ?? (await run());
-  return postToolUse(scope, call, await untilStored(() => journal.write(key, result), signal));
+  const ran = (await journal.read(key)) ?? (await runForHooks());
+  const { forHooks, ...result } = await untilStored(() => journal.write(key, ran), signal);
+  return postToolUse(scope, call, result, forHooks);
 }
 
-async function postToolUse(scope: ToolCallScope, call: Admitted, result: CallResult): Promise<CallResult> {
+async function postToolUse(
+  scope: ToolCallScope,
+  call: Admitted,
+  result: CallResult,
+  report: HookReport | undefined,
+): Promise<CallResult> {
   const { session, conversation, use } = scope;
   const { outputs, signal, state } = scope.context;
-  const fields = { tool_name: call.tool.name, tool_input: call.input, tool_use_id: use.id };
+  const fields = {
+    tool_name: call.tool.name,
+    tool_input: call.input,
+    tool_use_id: use.id,
+    duration_ms: report?.durationMs,
+  };
+  const { response = { text: result.text }, error = result.text } = report ?? {};
   const { updatedOutput, context, stop } = await fire(
     session,
     conversation,
     result.status === 'ok'
-      ? { hook_event_name: 'PostToolUse', ...fields, tool_response: result.text }
-      : { hook_event_name: 'PostToolUseFailure', ...fields, error: result.text },
+      ? { hook_event_name: 'PostToolUse', ...fields, tool_response: response }
+      : { hook_event_name: 'PostToolUseFailure', ...fields, error, is_interrupt: result.status === 'interrupted' },
     { key: `${use.id}.post`, signal, state, request: requestOf(call) },
   );
   const notes = [...(call.notes ?? []), ...context].map((note) => `[A hook adds: ${note}]`);
-  const text = [updatedOutput ?? result.text, ...notes].join('\n\n');
+  const text = [updatedOutput === undefined ? result.text : textOfUpdate(updatedOutput), ...notes].join('\n\n');
   const image = updatedOutput === undefined ? result.image : undefined;
   return { ...result, text: await outputs.fit(`${use.id}.hooked`, text, MAX_RESULT_CHARS), image, stop };
 }

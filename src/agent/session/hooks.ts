@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import path from 'node:path';
 import type { ToolState } from '../../core/effects';
 import { type EventName, type HookEvent, subjectOf } from '../../engines/hooks/events';
 import { fireHooks, type HookContext } from '../../engines/hooks/fire';
@@ -8,7 +7,9 @@ import type { Verdict } from '../../engines/hooks/verdict';
 import { meetsCondition } from '../../engines/permissions/decide';
 import type { Request } from '../../engines/permissions/request';
 import { Commands } from '../../platform/commands/commands';
+import { untilStored } from '../../platform/store/blob-store';
 import type { View } from '../context/conversation';
+import { removeTranscriptFile, transcriptFileOf, updateTranscriptFile } from './hook-transcript';
 import type { Session } from './session';
 
 /** A subagent's life and its prompts are its parent's business, not the user's. */
@@ -28,11 +29,19 @@ export async function fire(session: Session, view: View, event: HookEvent, firin
   const { agentType: agent_type } = lineage;
   if (agent_type && USERS_EVENTS.includes(event.hook_event_name)) return { context: [] };
   if (matching(hooks, event.hook_event_name, subjectOf(event)).length === 0) return { context: [] };
-  return fireHooks(
-    hooks,
-    agent_type ? { ...event, agent_id: session.id, agent_type } : event,
-    await hookContext(session, view, firing),
-  );
+  const { store, host } = session;
+  // Where the store is encrypted, the conversation lies on disk in plain text only while hooks run.
+  const transcriptPath = transcriptFileOf(store, host.cipher && `${firing.key}.transcript`);
+  await untilStored(() => updateTranscriptFile(store, view, transcriptPath), firing.signal);
+  const input = {
+    ...event,
+    ...(agent_type && { agent_id: session.id, agent_type }),
+    ...(event.hook_event_name === 'SessionStart' && { model: view.setup.model.id }),
+    ...(event.hook_event_name === 'SubagentStop' && { agent_transcript_path: transcriptPath }),
+  };
+  const verdict = await fireHooks(hooks, input, { ...(await hookContext(session, view, firing)), transcriptPath });
+  if (host.cipher) await removeTranscriptFile(store, transcriptPath);
+  return verdict;
 }
 
 export async function hookContext(session: Session, view: View, firing: HookFiring): Promise<HookContext> {
@@ -48,8 +57,9 @@ export async function hookContext(session: Session, view: View, firing: HookFiri
     root: lineage.projectRoot,
     // A guard must not fail because the agent removed the folder that it stood in.
     cwd: existsSync(state.cwd) ? state.cwd : root,
-    sessionId: session.id,
-    transcriptPath: path.join(store.folder, 'transcript'),
+    // As in Claude Code, a subagent works within the session of the user, and has an `agent_id` of its own.
+    sessionId: lineage.agentType ? lineage.rootId : session.id,
+    transcriptPath: transcriptFileOf(store),
     permissionMode: state.mode,
     commands: new Commands(store, session.host.supervisor, async () => env, { known: () => session.secrets(view) }),
     env,

@@ -16,11 +16,15 @@ export const sessionKeys = {
   // A tool call, by its toolUseId
   /** A command's and a file tool's own claims lie under the same name. */
   callClaim: (id: string) => claimKey<object>(id),
+  /** The claim of a call that has gone to the workflow. */
+  handOff: (id: string) => claimKey<{ tool: string; at?: number }>(id),
   /** For the one more run that a status check can allow. */
   secondCallClaim: (id: string) => claimKey<object>(`${id}.again`),
   /** What the hooks before the call made of it. */
   admitted: (id: string) => resultKey<{ input: unknown; notes?: readonly string[] }>(`${id}.admitted`),
-  resultBeforeHooks: (id: string) => resultKey<CallResult>(`${id}.raw`),
+  resultBeforeHooks: (id: string) => resultKey<CallResult & { readonly forHooks?: HookReport }>(`${id}.raw`),
+  /** For the hooks after a call: its file as it was, with masks. */
+  originalFile: (id: string) => resultKey<{ text: string | null }>(`${id}.original`),
   callResult: (id: string) => resultKey<CallResult>(id),
   compensationClaim: (id: string) => claimKey<object>(`${id}.compensation`),
   compensationOutcome: (id: string) => resultKey<string>(`${id}.compensation`),
@@ -57,6 +61,13 @@ export const sessionKeys = {
   /** It got a message too late to read it. */
   unreadMessage: resultKey<object>('child.unread'),
 };
+
+/** What only the hooks after a call are told. */
+export interface HookReport {
+  readonly response?: object;
+  readonly error?: string;
+  readonly durationMs: number;
+}
 
 export interface Classification {
   readonly isApproved: boolean;

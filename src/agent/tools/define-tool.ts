@@ -26,6 +26,8 @@ export interface ToolOutput {
   note?: string;
   /** What a PostToolUse hook gets as `tool_response`, where that takes more than the input and `text`. */
   response?: object;
+  /** What a PostToolUseFailure hook gets as `error`, if that is not `text`. */
+  error?: string;
   /** Set by the pipeline, from the tool's `compensation`. */
   compensation?: string;
 }
