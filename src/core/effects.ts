@@ -36,9 +36,18 @@ export interface CatalogRef {
   readonly secretNames: readonly string[];
 }
 
+/** What the agent's commands have exported. */
+export interface SealedVariables {
+  /** Encrypted, since any of them may be a secret. */
+  readonly sealed: string;
+  /** Stands for the workspace and the confinement in which they hold. */
+  readonly scope: string;
+}
+
 /** The only way in which a tool changes its session. Effects are stored with the call's result. */
 export type Effect =
   | { kind: 'cwd'; path: string }
+  | { kind: 'variables'; variables?: SealedVariables }
   | { kind: 'mode'; mode: Mode }
   | { kind: 'todos'; todos: Todo[] }
   | { kind: 'progress'; text: string }
@@ -51,6 +60,7 @@ export type Effect =
 /** What tools know of the session: the sum of every effect so far. */
 export interface ToolState {
   readonly cwd: string;
+  readonly variables?: SealedVariables;
   readonly mode: Mode;
   readonly todos: readonly Todo[];
   readonly progress: string;
@@ -81,6 +91,8 @@ export function applyEffect(state: ToolState, effect: Effect): ToolState {
   switch (effect.kind) {
     case 'cwd':
       return { ...state, cwd: effect.path };
+    case 'variables':
+      return { ...state, variables: effect.variables };
     case 'mode':
       return { ...state, mode: effect.mode };
     case 'todos':

@@ -63,6 +63,7 @@ export async function callScopeOf(
     journal,
     outputs,
     commands: session.commands(conversation),
+    sealingKey: () => session.host.environments.sealingKey(),
     signal,
     progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets) }),
     showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),

@@ -1,12 +1,14 @@
 import fs from 'node:fs';
 import { z } from 'zod';
-import type { Effect } from '../../core/effects';
 import { oneLine } from '../../core/text';
-import type { Exit } from '../../platform/commands/command-runner';
+import type { Command, Exit } from '../../platform/commands/command-runner';
 import { refreshOverlays } from '../../platform/sandbox/namespaces';
 import { inScratch } from '../../platform/sandbox/path-rules';
+import { answerCodesOf, answeredBy } from '../../platform/shell/exit-codes';
 import type { ShellParser } from '../../platform/shell/parser';
 import { proveReadOnly } from '../../platform/shell/read-only';
+import type { ParsedScript } from '../../platform/shell/script';
+import { type Inheritance, inheritanceOf, NO_INHERITANCE } from './bash-variables';
 import { type BuiltInTool, defineTool, type ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN, STOPPED_BECAUSE } from './result-texts';
 import { taskIdOf } from './tasks';
@@ -18,6 +20,9 @@ const MAX_TASKS = 32;
 const MAX_OUTPUT_CHARS = 30_000;
 /** Room after the output, for how the command ended. */
 const FOOTER_CHARS = 5_000;
+
+/** The two streams share one pipe, which alone keeps their order. So `stdout` has both. */
+const NO_OUTPUT = { stdout: '', stderr: '', interrupted: false, isImage: false };
 
 const input = z.object({
   command: z.string().min(1),
@@ -34,22 +39,32 @@ const input = z.object({
   dangerouslyDisableSandbox: z
     .boolean()
     .optional()
-    .describe('Ask the user to let it run outside the sandbox. Only after the sandbox stopped what the task needs'),
+    .describe(
+      'Ask the user to let it run outside the sandbox, without the variables you exported. Only after the sandbox stopped what the task needs',
+    ),
 });
 
-type BashService = 'commands' | 'outputs' | 'sandbox';
+type BashService = 'commands' | 'outputs' | 'sandbox' | 'sealingKey';
 
 export function createBash(shell: ShellParser): BuiltInTool<BashService> {
   const proof = (command: string): ReturnType<typeof proveReadOnly> => proveReadOnly(shell.parse(command));
 
+  function answerIn(exit: Exit, script: ParsedScript, output: string): string | undefined {
+    if (exit.kind !== 'exited') return undefined;
+    const failed = exit.failed === undefined ? undefined : shell.parse(exit.failed);
+    const program = answeredBy(script, { code: exit.code, failed, output });
+    return program && `Exit code ${exit.code}, which is the answer of ${program} and not an error`;
+  }
+
   return defineTool({
     name: 'Bash',
     description: [
-      'Runs a bash command and returns what it printed, stdout and stderr together.',
+      'Runs a bash command and returns what it printed, stdout and stderr together, without colours or redrawn lines.',
+      'Of a long output you get both ends, the failures between them, and a file with all of it.',
       'There is no terminal and no input, so pass the flags that keep a program from asking.',
-      'The working directory carries over to the next call; variables and functions do not.',
+      'The working directory and exported variables carry over to the next call, so an activated environment stays active; functions, aliases and shell options do not.',
       'Run servers and slow commands in the background. Whatever still runs when you finish is ended.',
-      'If the command fails, the calls after it in the same answer are cancelled.',
+      'If the command fails, the calls after it in the same answer are cancelled. A final grep, diff or test that exits with 1 has not failed.',
     ].join(' '),
     input,
     subject: ({ command }) => command,
@@ -74,11 +89,18 @@ export function createBash(shell: ShellParser): BuiltInTool<BashService> {
     maxResultChars: MAX_OUTPUT_CHARS + FOOTER_CHARS,
 
     async run({ command, timeout, run_in_background, dangerouslyDisableSandbox }, context) {
-      const sandbox = dangerouslyDisableSandbox ? undefined : context.sandbox;
-      if (run_in_background) return startTask(command, timeout ?? Number.MAX_SAFE_INTEGER, { ...context, sandbox });
       const { toolUseId, state, root, commands, outputs } = context;
+      const script = shell.parse(command);
+      const sandbox = dangerouslyDisableSandbox ? undefined : context.sandbox;
+      // The user approves the command as it is written, and has seen nothing of what was exported in the sandbox.
+      const { carried, after } =
+        sandbox === context.sandbox ? await inheritanceOf(command, script, context) : NO_INHERITANCE;
+      const base = { script: command, cwd: state.cwd, sandbox, carried };
+      if (run_in_background)
+        return startTask({ ...base, timeoutMs: timeout ?? Number.MAX_SAFE_INTEGER }, after(), context);
+
       const timeoutMs = Math.min(timeout ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
-      const job = { script: command, cwd: state.cwd, timeoutMs, sandbox, isReadOnly: proof(command) !== undefined };
+      const job = { ...base, timeoutMs, isReadOnly: proof(command) !== undefined, answerCodes: answerCodesOf(script) };
       const exit = await commands.run(toolUseId, job, context);
       if (dangerouslyDisableSandbox && context.sandbox) await refreshOverlays(context.sandbox);
       if (exit.kind === 'not_started' && !fs.existsSync(state.cwd)) return backTo(root, state.cwd);
@@ -87,26 +109,41 @@ export function createBash(shell: ShellParser): BuiltInTool<BashService> {
       // By this name, hooks and the file tools find a folder in the sandbox's /tmp too.
       const cwd = exit.kind === 'exited' && exit.cwd ? inScratch(sandbox, exit.cwd) : state.cwd;
       const moved = cwd === state.cwd ? undefined : cwd;
-      const effects: Effect[] = moved ? [{ kind: 'cwd', path: moved }] : [];
-      const trouble = troubleWith(exit, timeoutMs);
-      const lines = [output, trouble, moved && `[The working directory is now ${moved}]`];
+      const { effects, notes } = after(exit);
+      const answer = answerIn(exit, script, output);
+      const trouble = answer ? undefined : troubleWith(exit, timeoutMs);
+      const lines = [
+        output,
+        trouble,
+        answer && `[${answer}]`,
+        ...notes,
+        moved && `[The working directory is now ${moved}]`,
+      ];
       return {
         text: lines.filter(Boolean).join('\n'),
         isError: trouble !== undefined,
         wasStopped: exit.kind === 'stopped',
-        effects,
+        effects: moved ? [...effects, { kind: 'cwd', path: moved }] : effects,
+        response: { ...NO_OUTPUT, stdout: output, returnCodeInterpretation: answer },
+        error: exit.kind === 'exited' && trouble ? `Exit code ${exit.code}\n${output}`.trimEnd() : undefined,
       };
     },
   });
 }
 
-async function startTask(script: string, timeoutMs: number, context: ContextWith<BashService>): Promise<ToolOutput> {
-  const { toolUseId, state, sandbox, commands, outputs, signal } = context;
+async function startTask(
+  command: Command,
+  { effects, notes }: ReturnType<Inheritance['after']>,
+  { toolUseId, state, commands, outputs, signal }: ContextWith<BashService>,
+): Promise<ToolOutput> {
   if (state.tasks.length >= MAX_TASKS) throw new Error(`${MAX_TASKS} tasks are running. Stop one, or wait for it.`);
-  await commands.start(toolUseId, { script, cwd: state.cwd, timeoutMs, sandbox }, signal);
-  const task = { id: taskIdOf('bash', toolUseId), toolUseId, summary: oneLine(script) };
-  const text = `Started task ${task.id}. Its output goes to ${outputs.fileOf(toolUseId)}`;
-  return { text, effects: [{ kind: 'task_started', task }] };
+  await commands.start(toolUseId, command, signal);
+  const task = { id: taskIdOf('bash', toolUseId), toolUseId, summary: oneLine(command.script) };
+  return {
+    text: [`Started task ${task.id}. Its output goes to ${outputs.fileOf(toolUseId)}`, ...notes].join('\n'),
+    effects: [...effects, { kind: 'task_started', task }],
+    response: { ...NO_OUTPUT, backgroundTaskId: task.id },
+  };
 }
 
 function troubleWith(exit: Exit, timeoutMs: number): string | undefined {

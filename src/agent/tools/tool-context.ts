@@ -48,6 +48,8 @@ export interface ToolServices {
   readonly journal: Journal;
   readonly outputs: Outputs;
   readonly commands: CommandRunner;
+  /** Encrypts the variables that commands export. */
+  readonly sealingKey: () => Promise<string>;
   /** Shows whoever follows the session what the call has changed, as a unified diff. */
   readonly showDiff: (diff: string) => void;
 }

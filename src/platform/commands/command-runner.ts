@@ -1,5 +1,6 @@
 import type { StopCause } from '../../core/tool-calls';
 import type { Sandbox } from '../sandbox/sandbox';
+import type { CarriedVariables, LeftVariables } from './shell-variables';
 
 /**
  * Runs the shell commands of one session or batch. Each runs at most once for its key, however often and by whichever
@@ -23,6 +24,10 @@ export interface Command {
   readonly stdin?: string;
   /** Added to the session's environment. */
   readonly env?: Readonly<Record<string, string>>;
+  /** What earlier commands exported. */
+  readonly carried?: CarriedVariables | undefined;
+  /** Exit codes that may be an answer, and so are no reason to name the withheld variables. */
+  readonly answerCodes?: readonly number[];
   /** Stderr is then stored under `stderrKey(key)`, with a cap of its own. */
   readonly keepsStderrApart?: true;
   readonly maxOutputBytes?: number;
@@ -47,6 +52,9 @@ export type Exit =
       readonly kind: 'exited';
       readonly code: number;
       readonly cwd: string | undefined;
+      /** If its code is among the `answerCodes`: the last command that failed at the end of its pipeline or list. */
+      readonly failed?: string;
+      readonly variables?: LeftVariables;
       /** What the sandbox stopped or undid. The output ends with these too. */
       readonly sandboxNotes?: readonly string[];
       /** The withheld variables that it seems to have needed. */

@@ -8,11 +8,12 @@ import { endProcesses, isRunning } from '../processes/process-table';
 import { type Caller, withToolConfig } from '../sandbox/provision';
 import type { Secrets } from '../secrets/redaction';
 import { secretFilesNamedIn } from '../secrets/secret-files';
-import { withheldNote } from '../secrets/variables';
+import { secretVariablesIn, withheldNote } from '../secrets/variables';
 import type { Journal } from '../store/journal';
 import { MAX_OUTPUT_BYTES, type Outputs } from '../store/outputs';
 import { type CommandJob, commandKeys } from './command-job';
 import { type Command, type CommandRunner, type CommandWatcher, type Exit, stderrKey } from './command-runner';
+import { unsealVariables, valuesOf } from './shell-variables';
 import { Slots } from './slots';
 
 const POLL_MS = 100;
@@ -66,9 +67,9 @@ export class Commands implements CommandRunner {
       shown = size;
       return undefined;
     });
-    // The command may have made a `.env`, and printed it.
+    // The command may have made a `.env` or exported a secret, and printed it.
     const forms = new Set(before.map(({ form }) => form));
-    const learnt = (await this.secretsFor(command)).filter(({ form }) => !forms.has(form));
+    const learnt = (await this.secretsFor(command, ended)).filter(({ form }) => !forms.has(form));
     if (learnt.length > 0 && !command.isUnmasked)
       await Promise.all([key, stderrKey(key)].map((one) => outputs.mask(one, learnt)));
     if (ended.kind !== 'exited') return ended;
@@ -138,7 +139,8 @@ export class Commands implements CommandRunner {
     await commandJournal.once(commandKeys.used, async () => true as const);
     if (this.store.isShared) await journal.create(commandKeys.sent(key), true);
     const env = { ...(await this.environment()), ...command.env };
-    const withheld = (await this.secrets.withheld?.()) ?? [];
+    const carried = valuesOf(command.carried);
+    const withheld = ((await this.secrets.withheld?.()) ?? []).filter((name) => !Object.hasOwn(carried, name));
     const provided =
       command.sandbox && (await withToolConfig(command.sandbox, env, withheld, await this.secrets.caller?.()));
     return {
@@ -155,8 +157,13 @@ export class Commands implements CommandRunner {
     };
   }
 
-  private secretsFor({ script, cwd }: Command): Promise<Secrets> {
-    return this.secrets.known(secretFilesNamedIn(script, cwd), cwd);
+  private async secretsFor({ script, cwd, carried }: Command, exit?: Exit): Promise<Secrets> {
+    const sealed = exit?.kind === 'exited' ? exit.variables?.sealed : undefined;
+    const left = sealed && carried?.sealingKey && unsealVariables(sealed, carried.sealingKey);
+    const exported = secretVariablesIn(valuesOf(left ? { exported: left } : carried)).secrets;
+    const known = await this.secrets.known(secretFilesNamedIn(script, cwd), cwd);
+    // What the script spells out, its author knows.
+    return [...known, ...exported.filter(({ form }) => !script.includes(form))];
   }
 
   /** A command's tag starts with its session's. */

@@ -24,6 +24,7 @@ import { CappedOutput } from './capped-output';
 import { type CommandClaim, type CommandJob, commandKeys } from './command-job';
 import type { Exit } from './command-runner';
 import { plainOutput } from './plain-output';
+import { MAX_REPORT_CHARS, readReport, shellArguments, shellInput } from './shell-wrapper';
 
 const STOP_POLL_MS = 50;
 const IPC_FD = 3;
@@ -33,29 +34,11 @@ const STORE_RETRY_MS = 1000;
 const LAST_OUTPUT_MS = 1000;
 /** How long output may still arrive after the shell has exited, if a child that it left keeps the pipe open. */
 const DRAIN_MS = 250;
-const MAX_REPORT_CHARS = 16_384;
 /** How much of the end of its output is searched for what the sandbox stopped. */
 const INSPECTED_BYTES = 32_768;
 /** How much of that is searched for the name of a withheld variable, if it has failed. */
 const FAILURE_BYTES = 16_384;
 const MAX_NOTES = 8;
-
-// Node's pipes are sockets, on which `> /dev/stderr` fails. `cat` puts a real pipe in between. It outlasts
-// SIGTERM, to pass on what a command says as it is stopped.
-const PIPED_STDIN = '< <(exec cat <&0 2>/dev/null 3>&-)';
-const PIPED_TOGETHER = `> >(trap '' TERM; exec cat 3>&-) 2>&1`;
-const PIPED_APART = `2> >(trap '' TERM; exec cat >&2 3>&-) > >(trap '' TERM; exec cat 3>&-)`;
-
-// The script arrives on a descriptor, so it has no length limit and `pkill -f` cannot match its own shell by it.
-// The same descriptor, moved out of the script's way, says that the shell has started, and carries the last
-// working directory back.
-const INNER = [
-  `IFS= read -r -d '' -u 3 __script`,
-  'exec 97>&3 3>&-',
-  `printf '\\0' >&97`,
-  `trap '{ { builtin printf "\\0"; builtin pwd -P; } >&97; } 2>/dev/null' EXIT`,
-  'eval "$__script"',
-].join('; ');
 
 type Exited = Extract<Exit, { kind: 'exited' }>;
 type OutputStream = 'stdout' | 'stderr';
@@ -146,25 +129,25 @@ async function execute(job: CommandJob, journal: Journal, output: CommandOutput)
 }
 
 /** In a session of its own, with no terminal. It waits for its script. */
-async function startShell({ cwd, env, tag, stdin, stderrFile, sandbox, egress }: CommandJob): Promise<StartedProcess> {
-  const pipes = [stdin === undefined ? '' : PIPED_STDIN, stderrFile === undefined ? PIPED_TOGETHER : PIPED_APART];
-  // With a socket for its input, bash takes itself for a remote shell and would read ~/.bashrc.
-  const args = ['--norc', '-c', `exec "$BASH" -c "$0" bash ${pipes.join(' ')}`, INNER];
+async function startShell(job: CommandJob): Promise<StartedProcess> {
+  const { cwd, env, tag, stdin, sandbox, egress } = job;
+  const args = shellArguments(job);
   const place = { cwd, env: { ...env, PWD: cwd, [TAG_VARIABLE]: tag } };
   const input = stdin === undefined ? 'ignore' : 'pipe';
   if (sandbox)
     return { bubblewrap, seatbelt }[sandbox.kind](sandbox, { ...place, argv: ['bash', ...args], stdin: input, egress });
   const child = spawn('bash', args, { ...place, detached: true, stdio: [input, 'pipe', 'pipe', 'pipe'] });
   await once(child, 'spawn');
-  return { child, finish: () => [] };
+  return { child, finish: () => [], env: place.env, own: [] };
 }
 
 /** Settles once the shell has exited and its output is in. Rejects if the sandbox never started it. */
-async function runScript(job: CommandJob, { child, finish }: StartedProcess, output: CommandOutput): Promise<Exit> {
+async function runScript(job: CommandJob, shell: StartedProcess, output: CommandOutput): Promise<Exit> {
+  const { child, finish } = shell;
   const control = child.stdio[3] as Readable & Writable;
   let report = '';
   control.setEncoding('utf8').on('data', (text: string) => (report = (report + text).slice(-MAX_REPORT_CHARS)));
-  control.on('error', () => undefined).write(`${job.script}\0`);
+  control.on('error', () => undefined).write(shellInput(job, shell));
   child.stdin?.on('error', () => undefined).end(job.stdin);
   const drain = (name: OutputStream): Promise<unknown> =>
     new Promise((resolve) => {
@@ -181,17 +164,18 @@ async function runScript(job: CommandJob, { child, finish }: StartedProcess, out
   for (const line of notes) output.write('stderr', Buffer.from(`\n[${line}]\n`));
   if (job.sandbox && report === '' && code !== null) throw new Error('the sandbox could not be set up');
   if (output.isOverLimit()) return { kind: 'over_limit' };
+  const status = code ?? 128 + constants.signals[signal];
   return {
     kind: 'exited',
-    code: code ?? 128 + constants.signals[signal],
-    cwd: report.split('\0').at(-1)?.slice(0, -1) || undefined,
+    code: status,
+    ...readReport(report, status, job, shell),
     ...(notes.length > 0 && { sandboxNotes: notes }),
   };
 }
 
 /** Says in the output which withheld variables the command seems to have needed, or may have. */
 async function noteWithheld(job: CommandJob, journal: Journal, output: CommandOutput, exit: Exited): Promise<Exit> {
-  const { withheld = [], script, isUsers } = job;
+  const { withheld = [], script, isUsers, answerCodes } = job;
   const ending = output.ending().subarray(-FAILURE_BYTES).toString('latin1');
   const say = (note: string): void =>
     output.write('stderr', Buffer.from(`${/[^\n]$/.test(ending) ? '\n' : ''}[${note}]\n`));
@@ -202,7 +186,8 @@ async function noteWithheld(job: CommandJob, journal: Journal, output: CommandOu
     say(withheldNote(missed));
     return { ...exit, missed };
   }
-  if (exit.code !== 0 && withheld.length > 0 && (isUsers || (await isFirstFailure()))) say(withheldReminder(withheld));
+  const hasFailed = exit.code !== 0 && !answerCodes?.includes(exit.code);
+  if (hasFailed && withheld.length > 0 && (isUsers || (await isFirstFailure()))) say(withheldReminder(withheld));
   return exit;
 }
 

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path, { dirname } from 'node:path';
 import type { Writable } from 'node:stream';
+import type { Environment } from '../../core/environment';
 import { linkText, statsOf, trace, type Trace } from '../files/paths';
 import { TAG_VARIABLE } from '../processes/process-table';
 import { withCaches } from './caches';
@@ -35,8 +36,11 @@ export async function bubblewrap(sandbox: Sandbox, request: SpawnRequest): Promi
     if (hasOwnTmp) makeMountPoints(sandbox, rules);
 
     proxy.use(egress);
-    const own = proxy.withVariables({ ...env, ...sandbox.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch });
-    const variables = Object.entries(withCaches(own, sandbox, overlaid)).flatMap(([name, value]) =>
+    const added = { ...sandbox.variables, TMPDIR: hasOwnTmp ? TMP : sandbox.scratch };
+    const confined = (base: Environment): Environment =>
+      withCaches(proxy.withVariables({ ...base, ...added }), sandbox, overlaid);
+    const inside = confined(env);
+    const variables = Object.entries(inside).flatMap(([name, value]) =>
       value === undefined ? [] : ['--setenv', name, value],
     );
     const present = rules.filter((rule) => rule.access !== 'none' || trace(rule.path, traced).exists);
@@ -59,7 +63,7 @@ export async function bubblewrap(sandbox: Sandbox, request: SpawnRequest): Promi
       shared.leave(refusals);
       return notes;
     };
-    return { child, finish };
+    return { child, finish, env: inside, own: Object.keys(confined({})) };
   } catch (error) {
     shared.leave(refusals);
     throw error;

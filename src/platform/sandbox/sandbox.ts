@@ -61,7 +61,14 @@ export interface SpawnRequest {
   readonly egress?: Egress | undefined;
 }
 
-export interface StartedProcess {
+export interface StartingVariables {
+  /** As the program gets it. */
+  readonly env: Environment;
+  /** Those that the sandbox sets or removes. */
+  readonly own: readonly string[];
+}
+
+export interface StartedProcess extends StartingVariables {
   readonly child: ChildProcess;
   /**
    * Called once it has exited, with the end of its output. Returns what the sandbox stopped or undid. What was held for

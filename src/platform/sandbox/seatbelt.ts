@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import net from 'node:net';
+import type { Environment } from '../../core/environment';
 import { loopbackServers } from '../proxy/destinations';
 import { NetworkProxy } from '../proxy/proxy';
 import { makePlainCaches, withCaches } from './caches';
@@ -69,15 +70,18 @@ export async function seatbelt(sandbox: Sandbox, request: SpawnRequest): Promise
     proxy.close();
     return [...refusals, ...explainFailures(output, sandbox, rules, cwd)];
   };
+  const confined = (base: Environment): Environment =>
+    withCaches(proxy.withVariables({ ...base, ...sandbox.variables, TMPDIR: sandbox.scratch }), sandbox, []);
   try {
+    const inside = confined(env);
     const child = spawn(sandbox.program, [...seatbeltArguments(rules, frozen, open, sandbox.hostPorts), ...argv], {
       cwd,
-      env: withCaches(proxy.withVariables({ ...env, ...sandbox.variables, TMPDIR: sandbox.scratch }), sandbox, []),
+      env: inside,
       detached: true,
       stdio: [stdin, 'pipe', 'pipe', 'pipe'],
     });
     await once(child, 'spawn');
-    return { child, finish };
+    return { child, finish, env: inside, own: Object.keys(confined({})) };
   } catch (error) {
     proxy.close();
     throw error;

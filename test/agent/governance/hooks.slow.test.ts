@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { serve } from '../../platform/web/server';
-import { bash, rounds, text } from '../../support/rig/script';
+import { bash, call, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { answers, ATTENDED, decide, decisionsOf, eventsOf, hooked, noticesOf, read, waiting, write } from './support';
@@ -34,7 +34,7 @@ test('a session fires each event once, in order, with its fields, and leaves an 
     ['SessionStart', { source: 'startup', session_id: session.id, cwd: session.repo.dir, permission_mode: 'default' }],
     ['UserPromptSubmit', { prompt: 'Do the work.' }],
     ['PreToolUse', { tool_name: 'Read' }],
-    ['PostToolUse', { tool_response: expect.stringContaining('filler') }],
+    ['PostToolUse', { tool_response: { file: { content: LONG.long.trimEnd(), totalLines: 1500 } } }],
     ['PreToolUse', { tool_name: 'Read' }],
     ['PostToolUseFailure', { error: expect.stringContaining('missing') }],
     ['PreToolUse', { ...writing, tool_use_id: approval.toolUseId }],
@@ -46,8 +46,94 @@ test('a session fires each event once, in order, with its fields, and leaves an 
     ['UserPromptSubmit', { prompt: 'And more.' }],
     ['Stop', { stop_hook_active: false, last_assistant_message: 'Done.' }],
     ['SessionEnd', { reason: 'completed' }],
+    ['Notification', { notification_type: 'session_end' }],
   ]);
   expect(eventsOf(session, 'hook').map(({ event }) => event)).toEqual(heard.map((event) => event.hook_event_name));
+
+  // It has each line once, also those from before the compaction.
+  const transcript = fs
+    .readFileSync(heard[0].transcript_path, 'utf8')
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  expect(
+    transcript.filter(({ isMeta }) => !isMeta).map(({ message }) => message.content[0].type ?? message.content),
+  ).toEqual([
+    'Do the work.',
+    ...Array.from({ length: 3 }, () => ['tool_use', 'tool_result']).flat(),
+    'And more.',
+    'text',
+  ]);
+  expect(transcript.at(-1)).toMatchObject({
+    type: 'assistant',
+    parentUuid: transcript.at(-2).uuid,
+    message: { role: 'assistant', content: [{ text: 'Done.' }], usage: { output_tokens: expect.any(Number) } },
+  });
+});
+
+test("a hook gets each tool's outcome in Claude Code's shape, with masks, and may give it back changed", async () => {
+  const todos = [{ content: 'Look', status: 'completed' }];
+  const turns = rounds(
+    [bash('echo out'), bash('grep x a'), bash('true', { run_in_background: true }), bash('echo bad; exit 3')],
+    [read('.env'), call('Edit', { file_path: '.env', old_string: 'PORT=1', new_string: 'PORT=2' }), write('new')],
+    [call('Glob', { pattern: 'a' }), call('Grep', { pattern: 'one', path: 'a', output_mode: 'count' })],
+    [call('TodoWrite', { todos }), call('Agent', { description: 'Look', prompt: 'CHILD' })],
+  );
+  const script = (asked) => (asked.shown.includes('Do the work') ? turns(asked) : [text('Seen.')]);
+  const changed = answers('PostToolUse', { updatedToolOutput: { stdout: 'changed', stderr: '' } });
+  const log = `input=$(cat); echo "$input" >> log; case $input in *'"stdout":"out"'*) ${changed}; esac`;
+  const files = { a: 'one\none\n', '.env': 'PORT=1\nDB_PASSWORD=tr0ub4dor-and-3\n' };
+  const hooks = { PostToolUse: log, PostToolUseFailure: log, SubagentStop: log };
+  const { id, repo, model } = await runtime.run(script, hooked(hooks, {}, files));
+
+  const heard = repo.lines('log').map((line) => JSON.parse(line));
+  const of = (tool: string) => heard.filter(({ tool_name }) => tool_name === tool).map((one) => one.tool_response);
+  const masked = 'DB_PASSWORD=[redacted DB_PASSWORD]';
+  expect(of('Bash')).toEqual(
+    expect.arrayContaining([
+      { stdout: 'out', stderr: '', interrupted: false, isImage: false },
+      expect.objectContaining({ stdout: '', returnCodeInterpretation: expect.stringContaining('grep') }),
+      expect.objectContaining({ backgroundTaskId: expect.stringMatching(/^b/) }),
+    ]),
+  );
+  expect(heard.find(({ error }) => error)).toMatchObject({
+    error: expect.stringMatching(/^Exit code 3\nbad/),
+    is_interrupt: false,
+  });
+  expect(['Read', 'Edit', 'Write', 'Glob', 'Grep', 'TodoWrite', 'Agent'].flatMap(of)).toMatchObject([
+    { type: 'text', file: { filePath: repo.path('.env'), content: `PORT=1\n${masked}`, numLines: 2, startLine: 1 } },
+    {
+      oldString: 'PORT=1',
+      originalFile: `PORT=1\n${masked}\n`,
+      structuredPatch: [
+        { oldStart: 1, oldLines: 2, newStart: 1, newLines: 2, lines: ['-PORT=1', '+PORT=2', ` ${masked}`] },
+      ],
+    },
+    { type: 'create', filePath: repo.path('new'), content: 'text', originalFile: null, structuredPatch: [] },
+    { filenames: [repo.path('a')], numFiles: 1, truncated: false, durationMs: expect.any(Number) },
+    { mode: 'count', numFiles: 1, numMatches: 2 },
+    { oldTodos: [], newTodos: todos },
+    { status: 'completed', prompt: 'CHILD', content: [{ type: 'text', text: 'Seen.' }], totalToolUseCount: 0 },
+  ]);
+  const stop = heard.find(({ hook_event_name }) => hook_event_name === 'SubagentStop');
+  expect(stop).toMatchObject({ session_id: id, agent_id: of('Agent')[0].agentId });
+  expect(fs.readFileSync(stop.agent_transcript_path, 'utf8')).toContain('Seen.');
+  expect(model.resultOf(0, 0).text).toBe('changed');
+});
+
+test("what the agent exports lasts through a worker's death and a resume, and reaches neither hooks nor the check", async () => {
+  const hooks = hooked({ Stop: 'echo "hook ${NAME-no}" >> seen' });
+  const scenario = { ...hooks, verify: 'echo "check ${NAME-no}" >> seen' };
+  const first = await runtime.start(rounds([bash(`export NAME=set; touch begun; ${awaitFile('go')}`)]), scenario);
+  await until('the command', () => first.repo.exists('begun'));
+  await runtime.rig.replaceWorker();
+  first.repo.write('go', '');
+  await first.result();
+
+  const again = { repo: first.repo, resume: first.id, sessionId: first.id };
+  const { model } = await runtime.run(rounds([], [bash('printenv NAME')]), again);
+  expect(model.resultOf(1).text).toBe('set');
+  expect(new Set(first.repo.lines('seen'))).toEqual(new Set(['check no', 'hook no']));
 });
 
 test('hooks add context, set variables, replace an output and send the agent back, and one that fails blocks nothing', async () => {
