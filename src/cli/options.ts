@@ -8,7 +8,7 @@ export function withSessionOptions(command: Command): Command {
     .option('--session-id <id>', 'the id of the session, and of its workflow')
     .option('--resume <id>', 'continue a closed session')
     .option('--model <id>', 'the model to use')
-    .option('--fallback-model <id>', 'the model to go on with if that one stays overloaded')
+    .option('--fallback-model <id>', 'the model to go on with if that one refuses or stays overloaded')
     .option('--effort <level>', 'low, medium, high, xhigh or max')
     .option('--max-turns <count>', 'stop after this many answers', Number)
     .option('--max-budget-usd <dollars>', 'stop once this much is spent, or none (default: 50)', dollarsOrNone)

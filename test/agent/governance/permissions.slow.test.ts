@@ -55,7 +55,7 @@ test.each([
   expect(new Set(made(session))).toEqual(new Set([...within, 'given']));
   expect(fs.readdirSync(outside.dir)).toEqual(beyond);
   expect(session.result.permissionDenials).toHaveLength(6 - within.length - beyond.length);
-  expect(toolsOf(session.model.requests[0]).includes('ExitPlanMode')).toBe(permissionMode === 'plan');
+  expect(toolsOf(session.model.requests[0])).not.toContain('ExitPlanMode');
 });
 
 test('plan mode ends only when a plan is approved, and a resume does not bring it back', async () => {

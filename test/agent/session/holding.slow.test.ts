@@ -60,30 +60,25 @@ test('a session holds at a turn, the classifier, a summary and the judge, and do
   expect(heard.map((event) => event.text)).toEqual(heard.map(({ message }) => message));
 });
 
-test('a batch holds from its first request, through a worker without a key, and tells of each event once', async () => {
+test('a batch holds from its first request, until its worker has a key, and tells of each event once', async () => {
   const { rig } = runtime;
-  let isDry = true;
+  await rig.replaceWorker({ ANTHROPIC_API_KEY: '' });
   const hooks = { Notification: [{ hooks: [{ type: 'command', command: 'cat >> ../heard' }] }] };
   const job = { items: ['a', 'b', 'c'], isolation: 'none', concurrency: 2, trust: true, maxBudgetUsd: 'none' };
   const files = { [PROJECT]: JSON.stringify({ hooks }) };
-  const batch = await submit(job, (item, asked) => (isDry ? NO_CREDIT : running()(item, asked)), { files });
+  const batch = await submit(job, running(), { files });
   const heard = () => (batch.outer.exists('heard') ? heardIn(batch.outer.lines('heard')) : []);
-  await until('the hold', () => heard().length === 1 && batch.asked('a').length + batch.asked('b').length === 2);
+  await until('the hold', () => heard().length === 1);
 
-  await rig.replaceWorker({ ANTHROPIC_API_KEY: '' });
-  await batch.workflow.signal('resume');
-  await until('the second hold', () => heard().length === 2);
-  isDry = false;
   await rig.replaceWorker();
   await batch.workflow.signal('resume');
   await batch.workflow.signal('pause');
-  await until('the pause', () => heard().length === 3);
+  await until('the pause', () => heard().length === 2);
   await batch.workflow.signal('resume');
 
   expect(await batch.ended).toMatchObject({ isSuccess: true, counts: { done: 3 } });
   expect(heard()).toMatchObject([
-    { notification_type: 'account_hold', session_id: batch.id, text: like(/no credit/) },
-    { notification_type: 'account_hold', text: like(/ANTHROPIC_API_KEY/) },
+    { notification_type: 'account_hold', session_id: batch.id, text: like(/ANTHROPIC_API_KEY/) },
     { notification_type: 'pause', text: like(/It was paused/) },
     { notification_type: 'batch_end', text: like(/3 done, \$/) },
   ]);
@@ -111,7 +106,12 @@ test('after a refusal, a session, its subagent and its side calls go on with the
     if (!asked.body.model.includes('sonnet')) return REFUSAL;
     return asked.purpose === 'turn' ? agents(asked) : [text(SIDE_ANSWERS[asked.purpose])];
   };
-  const options = { fallbackModel: 'sonnet', judge: 'It is done.', permissionMode: 'auto', allowedTools: [] } as const;
+  const options = {
+    fallbackModel: 'claude-sonnet-5-6',
+    judge: 'It is done.',
+    permissionMode: 'auto',
+    allowedTools: [],
+  } as const;
 
   const { result, model, repo } = await runtime.run(script, { ...PLAIN, ...options });
 

@@ -162,12 +162,11 @@ async function storeSessionSpec(
   const fields = async (): Promise<Fields> =>
     item ? { ...item.fields, previous: record.answer ?? '' } : { results: await resultsOf(batch.ledger) };
   const task = resume ? undefined : fillText(stage.prompt, await fields());
-  const variables = Object.entries(verify?.env ?? {}).map(([key, text]) => `${key} is set to ${JSON.stringify(text)}.`);
   const { heritage: inherited, options } = common;
   const own = (await workspace.forSession?.(record, isLast)) ?? {};
   const globs = (templates?: string[]): string[] | undefined =>
     item && templates?.map((template) => fillGlob(template, item.fields));
-  const advice = [options.appendSystemPrompt, own.item && CLEAN_COPY, variables.join(' ')];
+  const advice = [options.appendSystemPrompt, own.item && CLEAN_COPY];
   const spec: ChildSpec = {
     ...common,
     heritage: { ...inherited, variables: { ...inherited.variables, ...own.variables, ...verify?.env } },
