@@ -17,9 +17,8 @@ const HABIT_TURNS = 50;
 /** After so many, waiting is not the cause: a gateway may spread requests over accounts, and each miss would cost more. */
 const HOPELESS_LAPSES = 5;
 
-type SentContext = Pick<ContextSnapshot, 'setup' | 'parts' | 'turns' | 'gauge'> & {
+type SentContext = Pick<ContextSnapshot, 'setup' | 'parts' | 'turns' | 'gauge' | 'cacheLapses'> & {
   readonly epochTurns: number;
-  readonly cacheLapses?: readonly number[];
 };
 
 /** The parts that made up the last request of this epoch, and so are in the cache. */

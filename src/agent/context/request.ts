@@ -7,8 +7,6 @@ import { type CacheTtl, commonEnd, isBatchItem, lastSent, ttlOf } from './prompt
 import { GO_ON } from './prompts';
 import { outputReserve, tokensIn } from './size';
 
-export { lastSent };
-
 /** Enough for nearly any answer. One that runs away is still stopped at half of what current models can write. */
 const FIRST_OUTPUT_TOKENS = 64_000;
 /** The API allows four breakpoints, and the shared prompt has one. */

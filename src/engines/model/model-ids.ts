@@ -9,6 +9,8 @@ export const MODEL_ALIASES = new Map([
   ['fable', 'claude-fable-5-2'],
 ]);
 
+/** Claude Code's, and no part of an id. */
+const LARGE_WINDOW_MARK = /\[1m\]$/i;
 /** The clouds know these only with their dates. */
 const DATED = new Map([
   ['claude-haiku-4-5', 'claude-haiku-4-5-20251001'],
@@ -22,12 +24,13 @@ const SUFFIXES = /([-@](\d{8}|latest|default))?(-v\d+(:\d+)?)?(\[1m\])?$/;
 /** Both clouds charge this much more for a request that is kept in one geography. */
 const REGIONAL_PREMIUM = 1.1;
 
-/** What ANTHROPIC_DEFAULT_OPUS_MODEL and its like put in the place of a family's current model. */
-export function pinned(id: string, env: Environment): string {
+/** The model for an id or an alias. ANTHROPIC_DEFAULT_OPUS_MODEL and its like replace a family's current one. */
+export function pinned(name: string, env: Environment): string {
+  const bare = name.replace(LARGE_WINDOW_MARK, '');
+  const id = MODEL_ALIASES.get(bare) ?? bare;
   const [family] = [...MODEL_ALIASES].find(([, current]) => current === id) ?? [];
   const pin = family && env[`ANTHROPIC_DEFAULT_${family.toUpperCase()}_MODEL`]?.trim();
-  // Claude Code's mark for the large window is no part of the id.
-  return pin ? pin.replace(/\[1m\]$/i, '') : id;
+  return pin ? pin.replace(LARGE_WINDOW_MARK, '') : id;
 }
 
 /** An id that is already a cloud's own, or an ARN, is left as it is. */

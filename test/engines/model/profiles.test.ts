@@ -1,6 +1,6 @@
 import { loadSettings } from '../../../src/agent/settings/settings';
 import { addSpend, NO_SPEND, withHourWrites } from '../../../src/core/spend';
-import { idToSend, premiumOn } from '../../../src/engines/model/model-ids';
+import { idToSend, pinned, premiumOn } from '../../../src/engines/model/model-ids';
 import { effortNotice, highestPrices, profileOf, spendOf } from '../../../src/engines/model/profiles';
 import { scratch } from '../../support/scratch';
 
@@ -54,6 +54,15 @@ test.each([
   ['anthropic/claude-opus-5', {}, 'anthropic/claude-opus-5', 1],
 ])('%s is sent under the id of its provider, and costs more in one region (%#)', (id, env, sent, premium) => {
   expect([idToSend(id, env), premiumOn(id, env)]).toEqual([sent, premium]);
+});
+
+test.each([
+  ['haiku', {}, 'claude-haiku-5-5'],
+  ['sonnet[1m]', {}, 'claude-sonnet-5-6'],
+  ['opus', { ANTHROPIC_DEFAULT_OPUS_MODEL: 'claude-opus-4-8' }, 'claude-opus-4-8'],
+  ['my-opus', {}, 'my-opus'],
+])('the name %s is resolved before it is sent', (name, env, id) => {
+  expect(pinned(name, env)).toBe(id);
 });
 
 test('a write to the one-hour cache costs twice the input, in a sum and under a profile of release 0.1.0 too', () => {
