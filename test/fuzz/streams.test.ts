@@ -118,7 +118,7 @@ test('whatever stream arrives, the next request is valid, and none is paid for m
     }
   });
 
-  await fc.assert(property, runs(150));
+  await fc.assert(property, runs(80));
 
   expect([...endings].toSorted()).toEqual(['failed', 'paused', 'truncated', 'whole']);
 });

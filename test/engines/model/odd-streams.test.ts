@@ -1,4 +1,4 @@
-import { fold } from '../../../src/agent/context/conversation';
+import { fold, snapshotOf } from '../../../src/agent/context/conversation';
 import { turnRequest } from '../../../src/agent/context/request';
 import { flawIn } from '../../../src/engines/model/blocks';
 import { conversationOf, setupWith, user } from '../../agent/context/transcripts';
@@ -116,7 +116,7 @@ test('a call that 0.1.0 stored with a string for its input can be sent back', ()
 
   for (const view of [
     fold(conversationOf([user('Go.')], setupWith()), entry),
-    conversationOf([user('Go.'), round], setupWith()),
+    fold(undefined, { id: 'next', kind: 'epoch', snapshot: snapshotOf(conversationOf([user('Go.'), round])) }),
   ]) {
     const request = turnRequest(view, false);
     expect(objectionsTo(request)).toEqual([]);
