@@ -7,7 +7,7 @@ import { postponable, Postponed } from '../src/platform/commands/slots';
 import { type AttemptServices, hasExpired, Heartbeat, TICK_MS } from './heartbeat';
 
 const NOT_YET = 'NotYet';
-const ANSWER_LIMIT_MS = 5000;
+const ANSWER_LIMIT_MS = 2000;
 /** States of a pending activity. */
 const [SCHEDULED, STARTED] = [1, 2];
 

@@ -148,9 +148,10 @@ async function workflowCodeFor(target: TemporalTarget, env: Environment): Promis
   const encrypts = payloadCodecs.some((codec) => codec.encrypts);
   const failureConverterPath = encrypts ? path.join(__dirname, '../workflows/failure-converter.js') : undefined;
   const codePath = path.join(__dirname, encrypts ? '../workflow-bundle-encrypting.js' : '../workflow-bundle.js');
-  // With no line of its own, which would put the source map out.
+  // The SDK wants its own first line, and a line more would put the source map out.
+  const definition = `\nglobalThis.slowHeartbeatTimeoutMs = ${heartbeatTimeoutMs};`;
   const workflowBundle = heartbeatTimeoutMs
-    ? { code: `globalThis.slowHeartbeatTimeoutMs = ${heartbeatTimeoutMs};${await fs.readFile(codePath, 'utf8')}` }
+    ? { code: (await fs.readFile(codePath, 'utf8')).replace('\n', definition) }
     : { codePath };
   return { dataConverter: { payloadCodecs, failureConverterPath }, workflowBundle };
 }

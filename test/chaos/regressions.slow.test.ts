@@ -84,8 +84,8 @@ test('a frozen worker is noticed, and on waking goes on with the answer that is 
   const doctor = await rig.longhaul(['doctor']).ended;
   rig.worker.child.kill('SIGCONT');
   await until('the retry', async () => {
-    const { attempt, lastStartedTime, lastHeartbeatTime } = await pendingIn(session);
-    return attempt > 1 && lastStartedTime && tsToMs(lastHeartbeatTime) > tsToMs(lastStartedTime);
+    const { attempt, lastStartedTime: started, lastHeartbeatTime: heard } = await pendingIn(session);
+    return attempt > 1 && started && heard && tsToMs(heard) > tsToMs(started);
   });
   await until('the other stream to be dropped', () => unwanted.records('attempts', /ended/).length > 0);
   joined.open();
@@ -96,39 +96,32 @@ test('a frozen worker is noticed, and on waking goes on with the answer that is 
   expect(doctor).toMatchObject({ code: 1, stdout: expect.stringMatching(/^fail +worker .*is frozen/m) });
 });
 
-test('a second worker waits for the answer that a stalled one has asked for', async () => {
-  const takenOver = latch();
-  const session = await runtime.start(() => [wait(() => takenOver.opened), text('Done.')]);
-  await until('the note of the attempt', () => session.records('attempts').length > 0);
-  const first = runtime.rig.worker;
-  const wake = await stall();
-  const second = String(runtime.rig.worker.child.pid);
-  await until('the retry', async () => (await pendingIn(session)).lastWorkerIdentity.startsWith(`${second}@`));
-
-  takenOver.open();
-  await wake();
-
-  expect((await session.result()).usage).toEqual(session.model.billed);
-  expect(session.model.requests).toHaveLength(1);
-  await until('the inhibitor to end with its worker', () => !keepsAwake(first));
-});
-
-test('a worker that wakes after the session has closed does not wind it back', async () => {
+test('a second worker waits for a stalled one that has a lease, and one that wakes after the close does not wind it back', async () => {
   const stalled = latch();
-  const session = await runtime.start(rounds([wait(() => stalled.opened), bash('true')]));
-  await until('the note of the attempt', () => session.records('attempts').length > 0);
+  const script = rounds([wait(() => stalled.opened), bash('true')]);
+  const lapsed = await runtime.start(script, { prompt: 'Lapsed' });
+  await until('its request', () => lapsed.records('attempts').length > 0);
+  // As if it had run out.
+  execSync('rm lease-*', { cwd: path.join(runtime.rig.home, 'workers') });
+  const leased = await runtime.start(script, { prompt: 'Leased' });
+  await until('its request', () => leased.records('attempts').length > 0);
+  const first = runtime.rig.worker;
   const stalling = stall();
   stalled.open();
-  // As if it had been stalled for so long that its lease has run out.
-  const leases = path.join(runtime.rig.home, 'workers');
-  for (const name of fs.readdirSync(leases)) if (name.startsWith('lease')) fs.utimesSync(path.join(leases, name), 1, 1);
   const wake = await stalling;
-  await session.result();
-  const head = await session.store.latest.get();
+  const second = `${runtime.rig.worker.child.pid}@`;
+  await until('the retry', async () => (await pendingIn(leased)).lastWorkerIdentity.startsWith(second));
+  await lapsed.result();
+  const head = await lapsed.store.latest.get();
 
   await wake();
 
-  expect(await session.store.latest.get()).toBe(head);
+  expect(await lapsed.store.latest.get()).toBe(head);
+  expect(await leased.result()).toMatchObject({ reason: 'completed' });
+  expect(leased.model.requests.filter(({ shown }) => shown.includes('Leased')).map(({ round }) => round)).toEqual([
+    0, 1,
+  ]);
+  await until('the inhibitor to end with its worker', () => !keepsAwake(first));
 });
 
 test('a worker that wakes buys no answer for a task that timed out while it was stalled', async () => {

@@ -3,6 +3,8 @@ import { paying, postponable, Postponed } from '../../src/platform/commands/slot
 import { temporalTarget } from '../../src/platform/configuration/temporal';
 import { heartbeatTimeoutFor } from '../../src/platform/configuration/worker';
 import { KeepAwake, SLEEP_INHIBITOR } from '../../src/platform/processes/keep-awake';
+import { identify } from '../../src/platform/processes/process-table';
+import { WorkerLeases } from '../../src/platform/processes/worker-leases';
 import { afterTest, scratch, until } from '../support/scratch';
 
 test.each([
@@ -29,6 +31,24 @@ test('an attempt that may have been replaced sends no request, and goes back to 
 
   await expect(postponable(controller, ask, () => false)).rejects.toBeInstanceOf(Postponed);
   expect([sent, controller.signal.aborted]).toEqual([[], true]);
+});
+
+test('a lease keeps others out until its holder has been frozen for too long', async () => {
+  const home = scratch();
+  const leases = await WorkerLeases.open(home.dir);
+  afterTest(() => leases[Symbol.dispose]());
+  leases.take('request');
+  const name = `workers/${fs.readdirSync(home.path('workers')).find((one) => one.startsWith('lease'))}`;
+  leases.release('request');
+  home.write(name, JSON.stringify(await identify(process.ppid)));
+
+  leases.release('request');
+  expect(leases.take('request')).toBe(false);
+  await expect(leases.untilFree('request', AbortSignal.abort())).rejects.toThrow('aborted');
+
+  fs.utimesSync(home.path(name), 1, 1);
+  await leases.untilFree('request', AbortSignal.abort());
+  expect(leases.take('request')).toBe(true);
 });
 
 function inhibitor(code: string) {
