@@ -102,7 +102,7 @@ test.each([
 });
 
 test('any name with brackets, parentheses or braces matches itself', () => {
-  const word = fc.string({ unit: fc.constantFrom(...'abz1.-_ =$'), minLength: 1, maxLength: 6 });
+  const word = fc.string({ unit: fc.constantFrom(...Array.from('abz1.-_ =$')), minLength: 1, maxLength: 6 });
   const wrapped = fc.tuple(fc.constantFrom('[]', '()', '{}', '[[]]', '{{}}', '([])'), word);
   const part = wrapped.map(([ends, text]) => ends.slice(0, ends.length / 2) + text + ends.slice(ends.length / 2));
   const name = fc.tuple(part, fc.array(fc.oneof(part, word), { maxLength: 3 })).map((parts) => parts.flat().join(''));

@@ -165,7 +165,6 @@ test("a batch's set-up, items and checks get passEnv and env, and its result, re
     items: ['good', 'bad'],
     prompt: `Do {{item}} with ${PASSWORD}.`,
     passEnv: ['DEPLOY_TOKEN'],
-    trust: true,
     setup: 'test -n "$DEPLOY_TOKEN" && test "$APP_DB" = scratch',
     verify:
       'echo "token $DEPLOY_TOKEN"; test -n "$DEPLOY_TOKEN" && test -z "${OTHER_SECRET}" && test {{item}}$APP_DB = goodscratch',
@@ -177,16 +176,11 @@ test("a batch's set-up, items and checks get passEnv and env, and its result, re
     rounds([bash(asked.shown.includes('Do good') ? 'echo ${#DEPLOY_TOKEN} $APP_DB >good' : 'echo $DEPLOY_TOKEN >bad')])(
       asked,
     );
-  const { stdout, repo } = await run(
-    { 'job.json': JSON.stringify(job), ...project({ env: { APP_DB: 'scratch' } }) },
-    script,
-    'batch',
-    'job.json',
-    '--batch-id',
-    'b',
-    '--output-format',
-    'json',
-  );
+  const repo = repository({ 'job.json': JSON.stringify(job), ...project({ env: { APP_DB: 'scratch' } }) });
+  const longhaul = (...args: string[]) => runtime.rig.longhaul(args, { cwd: repo.dir, env }).ended;
+  runtime.rig.model.play(script);
+  await longhaul('trust');
+  const { stdout } = await longhaul('batch', 'job.json', '--batch-id', 'b', '--output-format', 'json');
   const report = fs.readFileSync((await runtime.rig.longhaul(['report', 'b']).ended).stdout.trim(), 'utf8');
   const git = (...args: string[]) => execFileSync('git', args, { cwd: repo.dir }).toString();
 
@@ -201,6 +195,7 @@ test("a batch's set-up, items and checks get passEnv and env, and its result, re
 
 test("the settings' env reaches commands, subagents, the check, hooks and servers, and its secret is only masked", async () => {
   const APP_TOKEN = madeUp('settings');
+  const asked = `${ROOT} [redacted APP_TOKEN]`;
   const shown = 'echo $APP_DB ${#APP_TOKEN}';
   const server = { command: 'sh', args: ['-c', 'echo $APP_DB $0 >served', '${APP_DB}'], alwaysLoad: true };
   const { files } = hooked(
@@ -209,7 +204,7 @@ test("the settings' env reaches commands, subagents, the check, hooks and server
     { '.mcp.json': JSON.stringify({ mcpServers: { server } }) },
   );
   const script = cast({
-    [ROOT]: rounds([agent('Look.')], [bash('echo $GREETING $APP_TOKEN')]),
+    [asked]: rounds([agent('Look.')], [bash('echo $GREETING $APP_TOKEN')]),
     'Look.': rounds([bash(shown)]),
   });
   const flags = ['--trust', '--verify', 'test "$APP_DB" = scratch', '--allowedTools', 'Bash'];
@@ -224,6 +219,6 @@ test("the settings' env reaches commands, subagents, the check, hooks and server
   expect(code).toBe(0);
   expect([repo.read('seen'), repo.read('served')]).toEqual(['scratch 24\n', 'scratch scratch\n']);
   expect(resultsOf(model, 'Look.')[0].text).toBe('scratch 24');
-  expect(resultsOf(model, ROOT)[1].text).toBe('over [redacted APP_TOKEN]');
+  expect(resultsOf(model, asked)[1].text).toBe('over [redacted APP_TOKEN]');
   expect(leaks(APP_TOKEN)).toEqual([]);
 });
