@@ -13,7 +13,7 @@ const denying = (deny: string[]) => permissionFixture({ project: { deny } });
 const servers = (files: Record<string, string>, given: string[] = []) => findServers(machine(files).places, [], given);
 const serverList = (count: number) =>
   JSON.stringify({ mcpServers: Object.fromEntries(times(count, (at) => [`s${at}`, { command: 'x' }])) });
-const ofSize = (size: number) => `${'{"mcpServers": {}, "note": "'.padEnd(size - 2, 'a')}"}`;
+const ofSize = (size: number) => `${'{"mcpServers": {}, "$schema": "'.padEnd(size - 2, 'a')}"}`;
 
 const MCP = '`.mcp.json`, or a file for `--mcp-config`';
 holds('A settings file', /\.claude\/settings\.json is over/, (size) => claudes(ofSize(size)));
@@ -28,7 +28,9 @@ holds('One `mcpServers`', /skipped.*\.mcp\.json.*servers/, (size) =>
 holds('One `mcpServers`', /--mcp-config.*servers/, (size) => servers({}, [serverList(size)]));
 
 holds('Nesting', /settings\.json, line 2, is nested/, (size) => claudes(`{\n"a": ${nested(size - 1)}}`));
-holds('Nesting', /--mcp-config.* is nested/, (size) => servers({}, [`{"mcpServers": {}, "a": ${nested(size - 1)}}`]));
+holds('Nesting', /--mcp-config.* is nested/, (size) =>
+  servers({}, [`{"mcpServers": {}, "$schema": ${nested(size - 1)}}`]),
+);
 holds('JSON', /settings\.json.* values/, (size) => claudes(`{"a": [0${',0'.repeat(size - 3)}]}`));
 
 holds('One allow, ask or deny list', /deny list in .*settings\.json/, (size) =>

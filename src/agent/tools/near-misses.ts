@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { some } from '../../core/text';
 import { isReadDenied } from '../../engines/permissions/path-checks';
-import { globMatcher } from '../../platform/files/glob';
+import { globExcess, globMatcher } from '../../platform/files/glob';
 import { contains, linkText, shortPath } from '../../platform/files/paths';
 import { entriesBelow, type WalkedEntry } from '../../platform/files/walk';
 import type { ContextWith } from './tool-context';
@@ -45,6 +45,8 @@ export async function nearMissOfGlob(within: string, glob: string, context: Look
   if (glob.startsWith('!')) return '';
   const top = contains(context.root, within) ? context.root : within;
   const under = (folder: string, pattern: string, nocase = true): Likeness['fits'] => {
+    // With another extension, a glob may grow past the limits.
+    if (globExcess(pattern)) return () => false;
     const matches = globMatcher(folder, pattern, { nocase });
     return ({ file, kind }) => kind !== 'folder' && contains(folder, file) && matches(file);
   };

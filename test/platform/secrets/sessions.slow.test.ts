@@ -167,7 +167,7 @@ test("a batch's set-up, items and checks get passEnv and env, and its result, re
     passEnv: ['DEPLOY_TOKEN'],
     setup: 'test -n "$DEPLOY_TOKEN" && test "$APP_DB" = scratch',
     verify:
-      'echo "token $DEPLOY_TOKEN"; test -n "$DEPLOY_TOKEN" && test -z "${OTHER_SECRET}" && test {{item}}$APP_DB = goodscratch',
+      'echo "token $DEPLOY_TOKEN"; test -n "$DEPLOY_TOKEN" && test -z "${OTHER_SECRET}" && test "$APP_DB" = scratch && test {{item}} = good',
     verifyAttempts: 1,
     allowedTools: ['Bash'],
     branch: 'work',
