@@ -26,7 +26,6 @@ import { calibrated } from './size';
 /** What the model is shown, and what tools know. */
 export interface View extends Omit<ContextSnapshot, 'toolState'> {
   readonly toolState: ToolState;
-  readonly cacheLapses?: readonly number[];
 }
 
 /** What the transcript up to `head` amounts to. */
@@ -55,11 +54,10 @@ export function fold(before: Conversation | undefined, entry: Stored): Conversat
 export function snapshotOf(view: View): ContextSnapshot {
   const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial, cacheLapses } = view;
   const stored = {
-    cacheLapses,
     parts: parts.map(withoutThinking),
     toolState: { ...toolState, knownFiles: [...toolState.knownFiles] },
   };
-  return { setup, turns, gauge, settledAt, denials, hasWorkedSinceDenial, ...stored };
+  return { setup, turns, gauge, settledAt, denials, hasWorkedSinceDenial, cacheLapses, ...stored };
 }
 
 function withoutThinking(part: Part): Part {

@@ -66,9 +66,9 @@ export class AnswerReader {
     return this.answer(hasEnded);
   }
 
-  /** Whether the provider has set to work, and so may charge. */
+  /** Whether the provider has set to work, and so may charge. A gateway may open a stream before it has. */
   get hasBegun(): boolean {
-    return this.hasStarted || this.drafts.length > 0;
+    return promptTokens(this.reported) > 0 || this.streamedChars > 0;
   }
 
   /** So far. The API counts output only at the end, and some gateways never, so until then it is an estimate. */
@@ -178,7 +178,8 @@ export class AnswerReader {
 
   private async answer(hasEnded: boolean): Promise<StreamedAnswer> {
     const { drafts, stop } = this;
-    if (!stop && !this.hasBegun) throw new Error("The response held no answer. Check the gateway's base URL.");
+    if (!stop && !this.hasStarted && drafts.length === 0)
+      throw new Error("The response held no answer. Check the gateway's base URL.");
     if (!stop && !(hasEnded && drafts.length > 0 && drafts.every(({ isStopped }) => isStopped)))
       throw new Error(CUT_SHORT);
     const said = stop?.stop_reason ?? (drafts.some(({ raw }) => raw.type === 'tool_use') ? 'tool_use' : 'end_turn');

@@ -80,7 +80,8 @@ export async function ask(
   const streamed = await paying(() => api.stream(request, { purpose, stallMs, signal, onBegun, onText, onBlock }));
 
   const isAnswered = !('fault' in streamed);
-  const isUncounted = isAnswered && promptTokens(streamed.usage) === 0;
+  // Some gateways count only at the end, which a broken stream never reaches.
+  const isUncounted = (isAnswered || streamed.usage.output_tokens > 0) && promptTokens(streamed.usage) === 0;
   const last = isUncounted
     ? asEstimate(soFar({ ...streamed.usage, input_tokens: guessTokens(request) }))
     : soFar(streamed.usage);

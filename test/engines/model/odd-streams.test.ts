@@ -57,7 +57,11 @@ test.each([
 });
 
 test('an outage that costs nothing is waited out, and uses up no payment', async () => {
-  const outage = [{ status: 503, body: '' }, { body: sse([ERROR]) }, { status: 529, body: JSON.stringify(ERROR) }];
+  const outage = [
+    { status: 503, body: '' },
+    { body: sse([ERROR]) },
+    { body: sse([start({ input_tokens: 0 }), HI[0], ERROR]) },
+  ];
   const broken = { body: sse([start()]) };
   const { answer, sent } = await (await gateway())([broken, ...outage, broken, ...outage, { body: sse(WHOLE) }]);
 
@@ -93,10 +97,12 @@ test('writes to the one-hour cache are priced as such, although only the start t
   expect(answer.spend.costUsd).toBe(8);
 });
 
-test('an answer that nobody has counted gets an estimate of its cost', async () => {
-  const { answer } = await (await gateway())([{ body: sse([start(null), ...HI, ...end('end_turn', null)]) }]);
+test('answers that nobody has counted, broken or whole, get an estimate of their cost', async () => {
+  const { answer } = await (
+    await gateway()
+  )([[], end('end_turn', null)].map((ending) => ({ body: sse([start(null), ...HI, ...ending]) })));
 
-  expect(answer.spend).toMatchObject({ isEstimate: true, usage: { input_tokens: 12, output_tokens: 1 } });
+  expect(answer.spend).toMatchObject({ isEstimate: true, usage: { input_tokens: 24, output_tokens: 2 } });
 });
 
 test('a read is not announced ahead of an earlier call that is still arriving', async () => {
