@@ -84,18 +84,29 @@ test('a call whose input is not a JSON object is never run, and the model is tol
     JSON.stringify('{"command": "touch made"}'),
   ];
   const { result, repo, model } = await runtime.run(
-    rounds(inputs.map((json) => ({ kind: 'call', name: 'Bash', json }))),
+    rounds(...inputs.map((json) => [{ kind: 'call', name: 'Bash', json }])),
   );
 
   expect(result.reason).toBe('completed');
-  expect(model.requests).toHaveLength(2);
-  expect(inputs.map((_, position) => model.resultOf(0, position))).toEqual(
+  expect(model.requests).toHaveLength(4);
+  expect(inputs.map((_, round) => model.resultOf(round))).toEqual(
     ['not valid JSON', 'not valid JSON', 'a JSON string, not an object'].map((flaw) => ({
       isError: true,
       text: expect.stringContaining(flaw),
     })),
   );
   expect(repo.exists('made')).toBe(false);
+});
+
+test("an overflow in a gateway's words, which name no limit, is cured by compaction", async () => {
+  const overflow = { status: 400, message: 'Your input exceeds the context window of this model.' };
+  const { result } = await runtime.run(({ purpose, round, tokens }) => {
+    if (purpose !== 'turn') return [text('<summary>Numbers were printed.</summary>')];
+    if (tokens > 25_000) return overflow;
+    return round < 8 ? [bash(`seq ${round}0000 ${round}2000`)] : [text('Done.')];
+  });
+
+  expect(result).toMatchObject({ reason: 'completed', transitions: { collapse_drain_retry: 1 } });
 });
 
 test('a gateway that gives every call the same id gets every call run once', async () => {
