@@ -56,7 +56,7 @@ function resolving(addresses: Record<string, string>) {
   };
   jest.spyOn(dns.promises, 'lookup').mockImplementation(lookUp);
   jest.spyOn(dns, 'lookup').mockImplementation((host, { all }, done) => {
-    lookUp(host).then((found) => (all ? done(null, found) : done(null, found[0].address, 4)), done);
+    void lookUp(host).then((found) => (all ? done(null, found) : done(null, found[0].address, 4)), done);
   });
   afterTest(() => jest.restoreAllMocks());
 }
@@ -117,7 +117,7 @@ test('every client reaches its server over TLS through HTTPS_PROXY, whose passwo
     env,
   }).ended;
 
-  expect([stderr, ...new Set(seen.map(({ host }) => host).toSorted())]).toEqual([expect.any(String), ...hosts]);
+  expect([stderr, ...new Set(seen.map(({ host }) => String(host)).toSorted())]).toEqual([expect.any(String), ...hosts]);
   expect(seen.filter((headers) => 'proxy-authorization' in headers)).toEqual([]);
 });
 

@@ -65,7 +65,7 @@ function* aboutParameters(request: Request): Generator<string> {
 }
 
 /** Nothing is known of a gateway's own models. */
-function* aboutModel({ model = '', max_tokens, thinking, tool_choice, output_config }: Request): Generator<string> {
+function* aboutModel({ model, max_tokens, thinking, tool_choice, output_config }: Request): Generator<string> {
   const [, family, major, minor = 0] = /^claude-([a-z]+)-(\d)(?:-(\d))?$/.exec(plainId(model)) ?? [];
   if (!family) return;
   const [version, effort] = [Number(`${major}.${minor}`), output_config?.effort];
