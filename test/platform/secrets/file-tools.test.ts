@@ -125,7 +125,7 @@ describe('a window on a file shows no part of a secret', () => {
     const bench = workbench({ '.env': ENV, 'key.txt': privateKey().pem });
     expect(await bench.text(read, { file_path: '.env', offset: 2, limit: 1, column: 16 })).toBe(`2\t${MASK.slice(3)}`);
     expect(await bench.text(read, { file_path: 'key.txt', offset: 5, limit: 1 })).toMatch(
-      /^ +5\t\[redacted PRIVATE_KEY\]\n/,
+      /^5\t\[redacted PRIVATE_KEY\]\n/,
     );
   });
 
