@@ -21,7 +21,7 @@ const LOST =
 export interface Inheritance {
   readonly carried: CarriedVariables | undefined;
   /** What the session is to remember, and the model to be told. A command that goes on running has no `exit`. */
-  after(exit?: Exit): { effects: Effect[]; notes: string[] };
+  readonly after: (exit?: Exit) => { effects: Effect[]; notes: string[] };
 }
 
 export const NO_INHERITANCE: Inheritance = { carried: undefined, after: () => ({ effects: [], notes: [] }) };

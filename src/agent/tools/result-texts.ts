@@ -59,7 +59,7 @@ export function howItEnded(exit: Exit): string {
 /** Where a background command stands, for the model. */
 export async function reportOnTask(task: Task, exit: Exit | undefined, outputs: Outputs): Promise<string> {
   const { id, summary, toolUseId } = task;
-  const log = await outputs.log(toolUseId, TASK_OUTPUT_CHARS);
+  const log = await outputs.excerpt(toolUseId, TASK_OUTPUT_CHARS);
   const output = log ? `Its output is in ${outputs.fileOf(toolUseId)}, and reads:\n${log}` : 'It printed nothing.';
   return `Task ${id} (${summary}) ${exit ? howItEnded(exit) : 'is still running'}. ${output}`.trimEnd();
 }

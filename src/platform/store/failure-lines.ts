@@ -6,16 +6,17 @@ const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ sour
 /** From the verdict of a test runner or a compiler, through an error that was logged, to a mere hint. */
 const SIGNS = [
   anyOf(
-    /^\s*(?:not ok\b|[✕✖✗✘×❌]|● (?!Console)|\d+\) \S|(?:Failure|Error):$)|^E {3}|^_{3,} .+ _{3,}$|^---- .+ ----$/,
+    /^[ \t]*(?:not ok\b|[✕✖✗✘×❌]|● (?!Console)|\d+\) \S|(?:Failure|Error):$)|^E {3}|^_{3,} .+ _{3,}$|^---- .+ ----$/,
     /\bFAIL(?:ED|URE)?\b|\bAssertion(?:Failed)?Error\b|\bpanicked at\b|^panic: |^ERROR: \w+ \(/,
     /(?:^|[:)-] )(?:fatal )?error(?: ?\[?[A-Z]+\d+\]?)?: |\d:\d+ +error |^\S+:\d+:\d+: (?!warning|note)/,
   ),
   anyOf(
-    /(?:Error|Exception)(?: \[\w+\])?: |\b(?:ERROR|FATAL|CRITICAL|CONFLICT)\b|\bERR!|^Traceback |^\s*Failed\b|^fatal: /,
+    /(?:Error|Exception)(?: \[\w+\])?: |\b(?:ERROR|FATAL|CRITICAL|CONFLICT)\b|\bERR!|^Traceback |^[ \t]*Failed\b|^fatal: /,
     /Segmentation fault|undefined reference|command not found|\*\*\* /,
   ),
   /\b(?:errors?|fail(?:s|ed|ures?|ing)?|expected|timed out|denied|not found|no such|cannot|could not|aborted|killed)\b/i,
 ];
+const IN_ANY_LINE = SIGNS.map(({ source, flags }) => new RegExp(source, `${flags}m`));
 const HINT = SIGNS.length - 1;
 /** A test that passes may have any word in its name. */
 const PASSES = /^\s*(?:ok\b|[✓✔√]|(?:--- )?PASS\b|# Subtest:|=== RUN)|\bPASSED\b|\.\.\. ok$|^(?:\d+ )?passed\b/;
@@ -59,8 +60,12 @@ class FailureLines {
   constructor(private readonly shown: string) {}
 
   add(piece: string): void {
-    const lines = (this.unfinished + piece).split('\n');
+    const text = this.unfinished + piece;
+    const lines = text.split('\n');
     this.unfinished = lines.pop()?.slice(0, MAX_SCANNED_CHARS) ?? '';
+    // Most of a log has no failure, and may have millions of lines.
+    if (this.open.length === 0 && !IN_ANY_LINE.some((pattern) => pattern.test(text)))
+      this.number += lines.splice(0, lines.length - LINES_BEFORE).length;
     for (const line of lines) this.addLine(line.slice(0, MAX_SCANNED_CHARS));
   }
 

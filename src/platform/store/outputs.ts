@@ -55,7 +55,7 @@ export class Outputs {
     return end === undefined ? start : this.preview(key, start, end, limit);
   }
 
-  /** For a reader who cannot open the file, or is told of it in another way. It uses all of `limit`. */
+  /** For a reader who cannot open the file. It uses all of `limit`. */
   async log(key: string, limit: number): Promise<string> {
     const { start, end } = await this.endsOf(key, limit);
     return end === undefined ? start : this.abridge(key, new Abridgement(start, end, await this.cutNotice(key), limit));
