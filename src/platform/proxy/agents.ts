@@ -38,7 +38,7 @@ export function proxyAgent(protocol: string, env: Environment, options?: https.A
       const url = urlOf(target);
       const proxy = proxyTo(url, env);
       if (!proxy) return own.createConnection.call(agent, target);
-      connectThrough(proxy, url)
+      void connectThrough(proxy, url)
         .then((socket) => (isSecure ? own.createConnection.call(agent, { ...target, socket }) : socket))
         .then((socket) => done?.(null, socket), done);
       return undefined;
