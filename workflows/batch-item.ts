@@ -8,7 +8,7 @@ import { deadlineAt } from '../src/core/time';
 import { activity, every, interruptible } from './activities';
 import { SharedBudget } from './budget';
 import { Children } from './children';
-import { AccountHold } from './hold';
+import { relayHolds } from './hold';
 import { listPhase } from './listing';
 import { unopened } from './loop';
 import { Parent } from './parent';
@@ -55,8 +55,7 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
     sessions,
     parent,
   );
-  // It makes no request itself, and only stands between its session's hold and the batch.
-  void new AccountHold({ children: sessions, parent });
+  relayHolds(sessions, parent);
   const signals = new Signals();
   signals.on('decide', (decision) => sessions.decide(decision));
   signals.on('setLimits', ({ deadline }) => {

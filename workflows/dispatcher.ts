@@ -97,7 +97,7 @@ export class Dispatcher implements BatchView {
       concurrency: () => this.plan?.concurrency ?? 0,
     };
     this.budget = new SharedBudget(owner, this.items, this.parent);
-    const onBegin = (why: string): void => void (parent ?? this.notifier.tell('account_hold', why));
+    const onBegin = parent ? undefined : (why: string): void => this.notifier.tell('account_hold', why);
     this.accountHold = new AccountHold({ children: this.items, parent: this.parent, onBegin });
   }
 

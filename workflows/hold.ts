@@ -143,6 +143,11 @@ export class AccountHold {
   }
 }
 
+/** For an item, which makes no request itself, and only stands between its session and the batch. */
+export function relayHolds(children: HoldOwner['children'], parent: Parent): AccountHold {
+  return new AccountHold({ children, parent });
+}
+
 function retryMs(): number {
   const excess = Math.max(0, workflowInfo().historyLength - SLOWER.fromEvents);
   return Math.round(RETRY_MS * 2 ** (excess / SLOWER.halvingEvents));

@@ -54,6 +54,8 @@ export const STEERING: Record<string, Scenario> = {
     await context.untilAsked(4);
     await inPhase(session, 'paused');
     await context.fillHistory(session.id, 'prepare');
+    // The server says that a history is large only with the next workflow task.
+    await session.signal('prepare', undefined);
     await context.untilAsked(5);
     await inPhase(session, 'paused');
     await session.signal('resume', undefined);
