@@ -37,18 +37,24 @@ test('a session holds at a turn, the classifier, a summary and the judge, and do
   const { id, repo, model, workflow } = session;
   const longhaul = (...words: string[]) => runtime.rig.longhaul(words).ended;
 
-  for (const [index, purpose] of ['turn', 'classify', 'summary', 'judge'].entries()) {
-    await until(`the hold at ${purpose}`, () => repo.exists('heard') && repo.lines('heard').length > index);
+  async function heldAt(purpose: string) {
+    await until(`the hold at ${purpose}`, () => repo.exists('heard') && repo.lines('heard').length > mended.size);
     expect(model.requests.at(-1).purpose).toBe(purpose);
-    if (purpose === 'turn') {
-      const [followed, listed] = await Promise.all([longhaul('attach', id, '--output-format', 'json'), longhaul('ls')]);
-      expect([followed.code, JSON.parse(followed.stdout)]).toMatchObject([1, { paused: like(/no credit/) }]);
-      expect(listed.stdout).toContain(`${id} is paused. The account has no credit.`);
-    }
-    if (purpose === 'classify') await workflow.signal('compact');
+  }
+  async function mend(purpose: string) {
     mended.add(purpose);
     await workflow.signal('resume');
   }
+
+  await heldAt('turn');
+  const [followed, listed] = await Promise.all([longhaul('attach', id, '--output-format', 'json'), longhaul('ls')]);
+  expect([followed.code, JSON.parse(followed.stdout)]).toMatchObject([1, { paused: like(/no credit/) }]);
+  expect(listed.stdout).toContain(`${id} is paused. The account has no credit.`);
+  await mend('turn');
+  await heldAt('classify');
+  await workflow.signal('compact');
+  await mend('classify');
+  for (const purpose of ['summary', 'judge']) await heldAt(purpose).then(() => mend(purpose));
 
   const result = await session.result();
   expect(result).toMatchObject({ reason: 'completed', turns: 3, usage: model.billed, permissionDenials: [] });
@@ -117,8 +123,16 @@ test('after a refusal, a session, its subagent and its side calls go on with the
 
   expect(result).toMatchObject({ reason: 'completed', usage: model.billed, transitions: { model_fallback: 1 } });
   expect(sent(model)).toEqual([
-    ...['turn opus', 'turn sonnet', 'turn haiku', 'turn sonnet', 'turn sonnet'],
-    ...['classify haiku', 'classify sonnet', 'turn sonnet', 'judge haiku', 'judge sonnet'],
+    'turn opus',
+    'turn sonnet',
+    'turn haiku',
+    'turn sonnet',
+    'turn sonnet',
+    'classify haiku',
+    'classify sonnet',
+    'turn sonnet',
+    'judge haiku',
+    'judge sonnet',
   ]);
   expect([repo.lines('ledger'), model.requests.filter(({ shown }) => shown.includes('"No."'))]).toEqual([['ran'], []]);
 });
