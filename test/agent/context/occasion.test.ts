@@ -53,7 +53,7 @@ test.each([
   [{ lineage: ITEM }, ['Edit', 'Write']],
 ])('with %j, the tools beyond the usual ones are %j, and the others are still handed on', async (occasion, more) => {
   const shown = await shownTo(occasion);
-  expect(shown.offered).toEqual([...ALWAYS, ...ALWAYS_TOO, ...more].toSorted());
+  expect(shown.offered).toEqual([...ALWAYS, ...ALWAYS_TOO, ...more].toSorted((a, b) => (a < b ? -1 : 1)));
   expect(givenTools(shown)).toEqual(shown.given.map(({ name }) => name));
 });
 
