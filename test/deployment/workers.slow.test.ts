@@ -101,7 +101,8 @@ test('a draining worker finishes the answer in flight, and leaves commands and a
   await addWorker(rig, SHORT_GRACE);
   expect(await queued.result()).toMatchObject({ reason: 'completed' });
   answer.open();
-  expect(await worker.ended).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/"(warn|error)"/) });
+  // Before the drain, it may have been handed what the last test left.
+  expect(await worker.ended).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/Draining.*"(warn|error)"/s) });
   repo.write('go', '');
 
   expect(await Promise.all([slow.result(), command.result()])).toMatchObject([

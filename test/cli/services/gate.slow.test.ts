@@ -19,6 +19,7 @@ import { install, type Installation, NO_KEY } from './installation';
 import {
   asAnotherUser,
   cookieFrom,
+  copyForAnotherUser,
   describeAsRoot,
   describeOnLinux,
   hasIpv6,
@@ -198,7 +199,8 @@ describe('with the namespaces that this machine has', () => {
       model.play(() => [text('Done.')]);
       const link = linkIn((await longhaul(['up'])).stdout);
       const { address, uiUrl } = await state();
-      const theirs = (...args: string[]) => asAnotherUser(env.TEMPORAL_CLI_PATH, ...args, '--address', address);
+      const cli = copyForAnotherUser(env.TEMPORAL_CLI_PATH);
+      const theirs = (...args: string[]) => asAnotherUser(cli, ...args, '--address', address);
 
       expect((await temporal('workflow', 'execute', ...SESSION, ...inputOf('Mine.', true))).stdout).toContain('Done.');
 

@@ -3,6 +3,7 @@ import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import http from 'node:http';
 import os from 'node:os';
+import { scratch } from '../../support/scratch';
 
 const NOBODY = 65_534;
 const IPV6_LOOPBACK = '00000000000000000000000001000000';
@@ -14,6 +15,15 @@ export const hasIpv6 = Object.values(os.networkInterfaces()).some((all) =>
 /** Only root can act as another user. */
 export const describeAsRoot = process.getuid?.() === 0 && process.platform === 'linux' ? describe : describe.skip;
 export const describeOnLinux = process.platform === 'linux' ? describe : describe.skip;
+
+/** The program may be in the owner's home, which nobody else can enter. */
+export function copyForAnotherUser(program: string) {
+  const { dir, path } = scratch();
+  fs.chmodSync(dir, 0o755);
+  fs.copyFileSync(program, path('program'), fs.constants.COPYFILE_FICLONE);
+  fs.chmodSync(path('program'), 0o755);
+  return path('program');
+}
 
 export function asAnotherUser(program: string, ...args: string[]) {
   const options = { uid: NOBODY, gid: NOBODY, cwd: '/', env: { HOME: '/nonexistent' } };
