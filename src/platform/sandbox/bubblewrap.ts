@@ -1,11 +1,11 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path, { dirname } from 'node:path';
 import type { Writable } from 'node:stream';
 import type { Environment } from '../../core/environment';
 import { linkText, statsOf, trace, type Trace } from '../files/paths';
-import { TAG_VARIABLE } from '../processes/process-table';
+import { sendSignal, TAG_VARIABLE } from '../processes/process-table';
 import { withCaches } from './caches';
 import { explainFailures } from './explanations';
 import { accessAt, exposedLinks, foldersToPin, type PathRule, rulesOf, TMP } from './path-rules';
@@ -23,7 +23,18 @@ export async function bubblewrap(sandbox: Sandbox, request: SpawnRequest): Promi
   const shared = await SharedSandbox.enter(sandbox, refusals);
   const { namespaces, proxy, placeholders, repairs } = shared;
   const { overlaid } = namespaces.init;
+  const [program, ...args] = shared.nsenter;
+  let child: ChildProcess | undefined;
   try {
+    // It loads while its options are worked out, and runs nothing until it has read them. Bubblewrap itself is
+    // unconfined, so the session's variables, such as LD_PRELOAD, apply only after it.
+    child = spawn(program, [...args, sandbox.program, '--args', `${ARGS_FD}`, '--', ...argv], {
+      cwd: '/',
+      env: { [TAG_VARIABLE]: env[TAG_VARIABLE] },
+      detached: true,
+      stdio: [stdin, ...Array<'pipe'>(ARGS_FD).fill('pipe')],
+    });
+    await once(child, 'spawn');
     const traced = new Map<string, Trace>();
     const rules = rulesOf(withoutHostSockets(sandbox), overlaid, traced);
     const links = exposedLinks(sandbox, rules, traced);
@@ -47,15 +58,6 @@ export async function bubblewrap(sandbox: Sandbox, request: SpawnRequest): Promi
     const options = [...isolation(), ...mountsOf(present, links, devicesOf(sandbox)), '--chdir', cwd, ...variables];
     if (options.some((option) => option.includes('\0'))) throw new Error('a path or a variable holds a NUL character');
 
-    const [program, ...args] = shared.nsenter;
-    // Bubblewrap itself runs unconfined, so the session's variables, such as LD_PRELOAD, apply only after it.
-    const child = spawn(program, [...args, sandbox.program, '--args', `${ARGS_FD}`, '--', ...argv], {
-      cwd: '/',
-      env: { [TAG_VARIABLE]: env[TAG_VARIABLE] },
-      detached: true,
-      stdio: [stdin, ...Array<'pipe'>(ARGS_FD).fill('pipe')],
-    });
-    await once(child, 'spawn');
     (child.stdio.at(ARGS_FD) as Writable).on('error', () => undefined).end(`${options.join('\0')}\0`);
 
     const finish = (output: string): string[] => {
@@ -65,6 +67,7 @@ export async function bubblewrap(sandbox: Sandbox, request: SpawnRequest): Promi
     };
     return { child, finish, env: inside, own: Object.keys(confined({})) };
   } catch (error) {
+    if (child?.pid) sendSignal(-child.pid, 'SIGKILL');
     shared.leave(refusals);
     throw error;
   }
