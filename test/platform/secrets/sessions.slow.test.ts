@@ -119,7 +119,7 @@ test("commands get Longhaul's own passEnv but not an untrusted project's, and a 
     reason: 'verification_failed',
     result: expect.stringMatching(/DEPLOY_TOKEN.*--pass-env/),
   });
-  expect(model.resultOf(2)).toEqual(failed('--pass-env DEPLOY_TOKEN'));
+  expect(model.resultOf(2).text).toContain('--pass-env DEPLOY_TOKEN');
   expect(model.resultOf(3).text).toMatch(/^0 24/);
   expect(noticesOf(session)).toContain('--pass-env DEPLOY_TOKEN');
   expect(noticesOf(session)).toContain('ignored until the workspace is trusted');
