@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Attempt } from '../src/agent/session/session';
 import { UserError } from '../src/core/errors';
@@ -108,7 +107,7 @@ class ActivityWork {
   /** Temporal says "not found" alike of an attempt that has timed out and of one whose workflow has ended, so it is asked. */
   private async awaitRetry(context: Context, reason: unknown): Promise<void> {
     const isWaiting = (): boolean => this.latest?.context === context && !this.hasEnded && !this.signal.aborted;
-    for (; isWaiting(); await sleep(TICK_MS)) {
+    for (; isWaiting(); await new Promise((resolve) => setTimeout(resolve, TICK_MS))) {
       this.services.awake.extend();
       const outlook = await outlookFor(context, this.signal);
       // Another worker of this host waits for whoever has the lease.

@@ -22,7 +22,7 @@ export async function runStandalone(target: TemporalTarget, env: Environment): P
   // It may be a file on a full disk, or a pipe that nobody reads any more. Later lines are tried all the same.
   process.stderr.on('error', () => undefined);
   const stderrOnly = jsonLogger(env, [process.stderr]);
-  const complain = (error: unknown): void => stderrOnly.warn('The log file cannot be written', { error });
+  const complain = (error: unknown): void => void stderrOnly.warn('The log file cannot be written', { error });
   const file = env.LONGHAUL_LOG_FILE === '0' ? undefined : new LogFile(longhaulHome(env), complain);
   await file?.open();
   const logger = file ? jsonLogger(env, [process.stderr, file]) : stderrOnly;

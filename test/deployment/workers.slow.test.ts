@@ -142,16 +142,18 @@ test('with few heartbeats, an interrupt does not wait for the next', async () =>
   expect(pending).toMatchObject({ activityType: { name: 'callModel' }, attempt: 1, lastHeartbeatTime: null });
 });
 
-(process.platform === 'linux' ? test : test.skip)('a worker outlives a log that has no room', async () => {
-  const { rig } = runtime;
-  const command = ['-c', 'exec "$@" 2>/dev/full', 'sh', process.execPath, LONGHAUL, 'worker'];
-  const worker = new Program('/bin/sh', command, { cwd: rig.dir, env: rig.env });
-  afterTest(() => worker.kill());
-  await until('the worker', () => worker.child.exitCode ?? succeeds(checkWorker(rig.address, worker.child.pid)));
+(process.platform === 'linux' ? describe : describe.skip)('with a full disk', () => {
+  test('a worker outlives a log that has no room', async () => {
+    const { rig } = runtime;
+    const command = ['-c', 'exec "$@" 2>/dev/full', 'sh', process.execPath, LONGHAUL, 'worker'];
+    const worker = new Program('/bin/sh', command, { cwd: rig.dir, env: rig.env });
+    afterTest(() => worker.kill());
+    await until('the worker', () => worker.child.exitCode ?? succeeds(checkWorker(rig.address, worker.child.pid)));
 
-  worker.child.kill('SIGTERM');
+    worker.child.kill('SIGTERM');
 
-  expect((await worker.ended).code).toBe(0);
+    expect((await worker.ended).code).toBe(0);
+  });
 });
 
 test('a worker is alive but not ready without its server, and ends on SIGTERM all the same', async () => {

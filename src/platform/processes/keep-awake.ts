@@ -60,7 +60,9 @@ export class KeepAwake {
       spawn(program, [...args, 'cat'], { cwd: '/', env: { PATH }, stdio: ['pipe', 'ignore', 'ignore'] }),
     );
     this.child = child;
-    const tryNext = (): void => void (this.child === child && this.inhibit(program, others));
+    const tryNext = (): void => {
+      if (this.child === child) this.inhibit(program, others);
+    };
     child?.once('error', tryNext).once('exit', tryNext).unref();
     child?.stdin?.on('error', () => undefined);
   }

@@ -1,9 +1,9 @@
+import { hash } from 'node:crypto';
 import fs from 'node:fs';
 import { hostname } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { attempt, codeOf } from '../../core/errors';
-import { digest } from '../files/digest';
 import { identify, isRunning, type ProcessIdentity } from './process-table';
 
 const TOUCH_MS = 1000;
@@ -99,11 +99,11 @@ export class WorkerLeases {
   }
 
   private leaseOf(key: string): string {
-    return path.join(this.folder, `lease-${digest(key)}`);
+    return path.join(this.folder, `lease-${hash('sha256', key)}`);
   }
 
   private flagOf(runId: string): string {
-    return path.join(this.folder, `cancelling-${digest(runId)}`);
+    return path.join(this.folder, `cancelling-${hash('sha256', runId)}`);
   }
 }
 
