@@ -73,8 +73,10 @@ async function propose(file: string, context: ChangeContext, plan: ChangePlanner
   const target = await realTarget(file);
   const current = await loadFile(target);
   const known = state.knownFiles.get(target);
-  if (current && known === undefined) throw new Error(`${file} exists and you have not read it. Read it first.`);
-  if (current && known !== current.hash) throw new Error(`${file} has changed since you read it. Read it again first.`);
+  if (current && known === undefined)
+    throw new Error(`${file} exists and you have not read it with Read. Read the part that you mean to change.`);
+  if (current && known !== current.hash)
+    throw new Error(`${file} has changed since you read it, perhaps by a command of yours. Read it again first.`);
 
   const { bytes, message, shown } = planChange(target, current?.bytes, plan, await knownSecrets([file]));
   assertSmall(`The new content of ${file}`, bytes.length);

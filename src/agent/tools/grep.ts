@@ -63,10 +63,12 @@ export const grep: BuiltInTool<'policy' | 'sandbox' | 'knownSecrets'> = defineTo
     const matches = input.glob ? globMatcher(within, input.glob) : (): boolean => true;
     const results = new SearchResults({ offset, limit: head_limit || Infinity, maxChars: MAX_CHARS });
     const mask = matchMasker(await knownSecrets([within]), input['-o'] === true);
+    // The path of a stored output is longer than most of its lines.
+    const nameOf = (file: string): string => (mode === 'content' && file === within ? '' : shortPath(state.cwd, file));
     const warning = await ripgrepWithLinks(
       { flags: flagsOf(input, mode), within, separator: mode === 'files_with_matches' ? '\0' : '\n', signal },
       context,
-      rowsInto(results, state.cwd, mask, (file) => matches(file) && !isReadDenied(policy, file, within)),
+      rowsInto(results, nameOf, mask, (file) => matches(file) && !isReadDenied(policy, file, within)),
     );
     const cut = (shown: number): string => `There is more. Narrow the search, or go on with offset=${offset + shown}.`;
     const nearMiss = input.glob && results.isEmpty ? await nearMissOfGlob(within, input.glob, context) : '';
@@ -118,7 +120,7 @@ function flagsOf(input: GrepInput, mode: NonNullable<GrepInput['output_mode']>):
 /** A record is a group separator, or a path that may be followed by a NUL and what was found there. */
 function rowsInto(
   results: SearchResults,
-  cwd: string,
+  nameOf: (file: string) => string,
   mask: MatchMasker,
   isWanted: (file: string) => boolean,
 ): (record: string) => boolean {
@@ -134,8 +136,9 @@ function rowsInto(
     if (startsGroup && !results.add(GROUP_SEPARATOR)) return false;
     hasRows = true;
     startsGroup = false;
-    return results.add(
-      shortPath(cwd, file) + (found.length > 0 ? `:${clip(mask(file, found.join(' ')), MAX_LINE_CHARS)}` : ''),
-    );
+    const name = nameOf(file);
+    if (found.length === 0) return results.add(name);
+    const line = clip(mask(file, found.join(' ')), MAX_LINE_CHARS);
+    return results.add(name ? `${name}:${line}` : line);
   };
 }

@@ -9,7 +9,7 @@ import type { CallResult } from '../state/entries';
 export const STOPPED_BECAUSE: Record<StopCause, string> = {
   fallback: 'the session changed to its fallback model',
   discarded: 'the answer that made the call was discarded',
-  sibling_error: 'a command in the same answer failed',
+  sibling_error: 'a command in the same answer failed or was denied',
   hook: 'a hook ended the session',
   user: 'the user stopped it',
   deadline: 'the deadline passed',
@@ -21,8 +21,10 @@ export const OUTCOME_UNKNOWN =
   'Outcome unknown: the process in charge of this call died while it ran. It may have done all, part or none of its work, and it was not run again. Check before you repeat it.';
 
 export function interrupted(toolUseId: string, cause: StopCause, hadBegun: boolean): CallResult {
-  const effect = hadBegun ? 'It may have done part of its work.' : 'It changed nothing.';
-  const text = `Interrupted, because ${STOPPED_BECAUSE[cause]}. ${effect}`;
+  const advice = cause === 'sibling_error' ? ' Make this call again if you still need it.' : '';
+  const text = hadBegun
+    ? `Interrupted, because ${STOPPED_BECAUSE[cause]}. It may have done part of its work.`
+    : `Cancelled, because ${STOPPED_BECAUSE[cause]}. It changed nothing.${advice}`;
   return { toolUseId, status: 'interrupted', text, effects: [] };
 }
 

@@ -207,6 +207,7 @@ describe('scheduling', () => {
     expect(model.resultOf(0, 2).text).toBe('[Exit code 1]');
     for (const position of [1, 3])
       expect(model.resultOf(0, position).text).toContain('a command in the same answer failed');
+    expect(model.resultOf(0, 3).text).toMatch(/^Cancelled, .* It changed nothing\. Make this call again/);
     expect(repo.exists('later')).toBe(false);
   });
 

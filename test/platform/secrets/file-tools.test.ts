@@ -134,7 +134,7 @@ describe('a window on a file shows no part of a secret', () => {
     const bench = workbench({ '.env': ENV, 'key.txt': pem, 'long.txt': `${'x '.repeat(243)}${PASSWORD}` });
     const found = (input: object) => bench.text(grep, { pattern: '.', output_mode: 'content', ...input });
     expect(await found({ path: '.env', pattern: 'WORD=.{10}|PORT=\\d+', '-o': true })).toBe(
-      '.env:1:PORT=3000\n.env:2:[redacted SECRET]',
+      '1:PORT=3000\n2:[redacted SECRET]',
     );
     expect(await found({ path: 'long.txt' })).not.toContain('purple');
     const key = await found({ path: 'key.txt' });
