@@ -64,7 +64,7 @@ export function createBash(shell: ShellParser): BuiltInTool<BashService> {
       'There is no terminal and no input, so pass the flags that keep a program from asking.',
       'The working directory and exported variables carry over to the next call, so an activated environment stays active; functions, aliases and shell options do not.',
       'Run servers and slow commands in the background. Whatever still runs when you finish is ended.',
-      'If the command fails or is denied, the calls after it in the same answer are cancelled; a failed Edit cancels none. A final grep, diff or test that exits with 1 has not failed.',
+      'If the command fails or is denied, the calls after it in the same answer are cancelled; a failed change to a file cancels none. A final grep, diff or test that exits with 1 has not failed.',
     ].join(' '),
     input,
     subject: ({ command }) => command,

@@ -25,8 +25,8 @@ const inputSchema = z.object({
 export const edit: BuiltInTool<ChangeService | 'sandbox'> = defineTool({
   name: 'Edit',
   description:
-    'Replaces exact text in a file that you have Read, at least in part, since a command last changed it; cat and ' +
-    'Grep do not count. Copy old_string as Read shows it, tabs included and line numbers left out, with just enough ' +
+    'Replaces exact text in a file that you have Read, at least in part, since a command last changed it; cat or ' +
+    'a search does not count. Copy old_string as Read shows it, tabs included and line numbers left out, with just enough ' +
     'context to occur once. Encoding and line ends are kept for you. ' +
     `For files of up to ${MAX_CHANGE_MB} MB.`,
   input: inputSchema,
