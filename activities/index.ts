@@ -60,7 +60,7 @@ export function createActivities(host: Host): Activities {
       ),
     runBaseline: (step) => inStep(step, runBaseline),
     callModel: (step) => inModelStep(step, callModel),
-    compact: (step, demand) => inModelStep(step, (scope) => compact(scope, demand)),
+    compact: (step, trigger) => inModelStep(step, (scope) => compact(scope, trigger)),
     checkpointRest: (step) => attempt(({ signal }) => sessions.of(step).checkpointer.beforeRest(step, signal)),
     prepareTurn: (step) =>
       attempt((current) =>

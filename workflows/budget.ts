@@ -1,10 +1,10 @@
 import { CancellationScope, condition, defineSignal, patched, setHandler } from '@temporalio/workflow';
 import type { BudgetRequest } from '../src/core/family';
-import { capOf, type Grant, type Limits, mayAskForMore } from '../src/core/limits';
+import { capOf, type BudgetGrant, type Limits, mayAskForMore } from '../src/core/limits';
 import type { Child, Children } from './children';
 import type { Parent } from './parent';
 
-const grantSignal = defineSignal<[Grant]>('parentGrant');
+const grantSignal = defineSignal<[BudgetGrant]>('parentGrant');
 
 /** Instalments are sized as if at least this many children were running. */
 const USUAL_CHILDREN = 16;
@@ -146,7 +146,7 @@ export class SharedBudget {
   }
 
   /** A child answers each version anew, so its request is forgotten. */
-  private sendGrant(id: string, child: Child<unknown>, change: Partial<Grant>): void {
+  private sendGrant(id: string, child: Child<unknown>, change: Partial<BudgetGrant>): void {
     const { instalmentUsd, isPaused } = this;
     const fixedShare = this.cap === Infinity ? 'none' : child.reservedUsd;
     const { version = 0, maxBudgetUsd = fixedShare, isLast = false } = child.grant ?? {};
@@ -212,6 +212,6 @@ export class SharedBudget {
   }
 }
 
-function limitsUnder(grant: Grant): Pick<Limits, 'maxBudgetUsd' | 'grant'> {
+function limitsUnder(grant: BudgetGrant): Pick<Limits, 'maxBudgetUsd' | 'grant'> {
   return { maxBudgetUsd: grant.maxBudgetUsd, grant };
 }

@@ -11,7 +11,7 @@ import {
 import { isDecisionOn, listFitter, type PendingApproval, type UserDecision } from '../src/core/approvals';
 import { succeeds } from '../src/core/errors';
 import type { BudgetRequest, ChildReport, ParentRef } from '../src/core/family';
-import type { Grant, Limits } from '../src/core/limits';
+import type { BudgetGrant, Limits } from '../src/core/limits';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import { NO_SPEND, type Spend } from '../src/core/spend';
 import { asMarkdown } from '../src/core/visibility';
@@ -24,7 +24,7 @@ export interface Child<Note> {
   /** What it has of the budget, spent or not. Nobody else may spend that until it has ended. */
   reservedUsd: number;
   /** Unset for one that 0.1.0 started with a fixed share. */
-  grant?: Grant;
+  grant?: BudgetGrant;
   request?: BudgetRequest;
   /** It has been running without a cap, and has yet to say what it spent. */
   isUncounted?: boolean;

@@ -97,7 +97,7 @@ export class Controls {
     this.work?.cancel('user');
   }
 
-  get outside(): LoopConditions {
+  get conditions(): LoopConditions {
     const { isCancelled, isPastDeadline, requests } = this;
     return { limits: requests.limits, isCancelled, isPastDeadline, hasMessages: requests.messages.length > 0 };
   }

@@ -11,7 +11,7 @@ import { listEnd, listStart } from './listing';
 import { type Carried, Loop, unopened } from './loop';
 import { extractMemories, startDream } from './memory';
 import { findHost, nextRun, parseInput } from './runs';
-import { runBaseline, runTurns } from './turn-loop';
+import { takeBaseline, runTurns } from './turn-loop';
 
 /** One agent session, from its prompt to a terminal reason. Longhaul's own runs pass `carried`, and null for the input. */
 export async function agentSession(rawInput: unknown, carried?: Carried): Promise<SessionResult> {
@@ -40,7 +40,7 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
   if (input?.resume && input.prompt) controls.countPrompt(input.prompt);
   loop.earlierTurns = earlierTurns;
   loop.state = initialState(head);
-  if (needsBaseline) await runBaseline(loop);
+  if (needsBaseline) await takeBaseline(loop);
 }
 
 /** Each look at the messages comes after the last wait, so one that arrives while the session closes is not lost. */
@@ -51,10 +51,10 @@ async function runToTheEnd(loop: Loop): Promise<SessionResult> {
   const position = { sessionId, head: closing.head };
   // A child has by now stored its conclusion and given up its worktree.
   const mayReopen = ending.reason === 'completed' && !loop.parent.ref;
-  const isOver = (): boolean => !controls.outside.hasMessages || !mayReopen;
+  const isOver = (): boolean => !controls.conditions.hasMessages || !mayReopen;
   if (closing.memory?.shouldExtract && isOver() && !controls.stopCause)
     loop.collectSpend(await extractMemories(controls, loop.step()));
-  if (closing.memory?.dreamId && isOver() && !controls.outside.isCancelled)
+  if (closing.memory?.dreamId && isOver() && !controls.conditions.isCancelled)
     await startDream(closing.memory.dreamId, position);
   if (isOver()) await lookUp('Release the session').releaseSession(position);
   if (!isOver()) {
@@ -63,7 +63,7 @@ async function runToTheEnd(loop: Loop): Promise<SessionResult> {
   }
 
   let unanswered = 0;
-  while (controls.outside.hasMessages) {
+  while (controls.conditions.hasMessages) {
     const messages = controls.takeMessages();
     unanswered += messages.length;
     closing = await close(loop, ending, messages);

@@ -2,7 +2,7 @@ import { ActivityCancellationType, CancellationScope, condition } from '@tempora
 import type { HandedBack, Handoff, ParentRef } from '../src/core/family';
 import type { Limits } from '../src/core/limits';
 import { isAccountRefusal, type ToolCalls } from '../src/core/outcomes';
-import type { ApprovalState, CallRef } from '../src/core/ports';
+import type { CallResumption, CallRef } from '../src/core/ports';
 import { ToolScheduler } from '../src/core/scheduler';
 import { oneLine } from '../src/core/text';
 import type { CallFacts, CallReport } from '../src/core/tool-calls';
@@ -49,7 +49,7 @@ export function runToolRound(loop: Loop, { head, calls, spend }: ToolCalls): Pro
     async run(call) {
       const { toolUseId, summary } = call;
       const tool = activity(summary, { activityId: toolUseId, cancellationType: ActivityCancellationType.TRY_CANCEL });
-      let asking: ApprovalState = { canAsk: approvalTimeoutMs > 0 };
+      let asking: CallResumption = { canAsk: approvalTimeoutMs > 0 };
       while (!isCalledOff()) {
         const scope = new CancellationScope();
         running.set(toolUseId, scope);

@@ -41,7 +41,7 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
     const [startedAt, before] = [Date.now(), loop.state.transition.reason];
     const next = move ?? (await act(loop));
     if (isAccountRefusal(next)) continue;
-    loop.state = 'kind' in next ? advance(loop.state, next, controls.outside) : enter(loop.state, next);
+    loop.state = 'kind' in next ? advance(loop.state, next, controls.conditions) : enter(loop.state, next);
     const isStillIdle = before === 'awaiting_user' && loop.state.transition.reason === before;
     if (!isStillIdle) loop.showStep(startedAt, 'reports' in next ? next.reports : []);
   }
@@ -49,35 +49,35 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
 }
 
 /** Runs the check before the first request, and ends the session if no work could pass it. */
-export async function runBaseline(loop: Loop): Promise<void> {
+export async function takeBaseline(loop: Loop): Promise<void> {
   const { controls } = loop;
   await controls.safePoint(() => false, false);
-  if (limitReached(loop.state, controls.outside)) return;
+  if (limitReached(loop.state, controls.conditions)) return;
   const startedAt = Date.now();
   const checker = interruptible('Run the check before any work');
   const outcome = await runStep(loop, 'starting', (step) => checker.runBaseline(step));
   if (outcome.kind !== 'baseline_taken') {
     // A command that was stopped stays so under its key, which follows from the step.
     loop.state = { ...loop.state, step: loop.state.step + 1 };
-    return runBaseline(loop);
+    return takeBaseline(loop);
   }
   if (outcome.refusal === undefined) return;
   loop.state = enter(loop.state, stop('verification_failed', outcome.refusal));
   loop.showStep(startedAt);
 }
 
-/** Waits until the session may act. A move takes the place of acting: a limit, or the end of a wait for the user. */
+/** Waits until the session may act. A change of state takes the place of acting: a limit, or the end of a wait for the user. */
 async function awaitTurn(loop: Loop): Promise<StateChange | undefined> {
   const { controls } = loop;
   const { reason } = loop.state.transition;
   // A rewind must not take what the user changes meanwhile for the session's work. A child has no checkpoints.
   if ((reason === 'awaiting_user' || controls.requests.hold) && !loop.parent.ref && patched('checkpoint-rest'))
     await activity('Checkpoint before waiting').checkpointRest(loop.step());
-  if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.outside);
+  if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.conditions);
   await controls.safePoint(() => loop.budget.isWaitingForGrant || isWaitingForChildren(loop), reason !== 'final_check');
   loop.collectSpend();
-  if (controls.outside.hasMessages) loop.state = resetAfterMessage(loop.state);
-  return limitReached(loop.state, controls.outside);
+  if (controls.conditions.hasMessages) loop.state = resetAfterMessage(loop.state);
+  return limitReached(loop.state, controls.conditions);
 }
 
 async function act(loop: Loop): Promise<Outcome | AccountRefusal> {
@@ -88,8 +88,8 @@ async function act(loop: Loop): Promise<Outcome | AccountRefusal> {
 function begin(loop: Loop): Promise<Begun> {
   const { reason } = loop.state.transition;
   if (reason === 'final_check') return check(loop);
-  const demand = COMPACTION_AFTER[reason] ?? loop.controls.requests.compactions.shift();
-  if (demand) return compact(loop, demand);
+  const trigger = COMPACTION_AFTER[reason] ?? loop.controls.requests.compactions.shift();
+  if (trigger) return compact(loop, trigger);
   if (reason !== 'awaiting_user') return askModel(loop);
   return runStep(loop, 'compacting', (step) => interruptible('Prepare the next turn').prepareTurn(step));
 }
@@ -114,11 +114,11 @@ async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
   return { kind: 'tools_ran', head, reports, spend: spent };
 }
 
-async function compact(loop: Loop, demand: CompactionTrigger): Promise<Begun> {
+async function compact(loop: Loop, trigger: CompactionTrigger): Promise<Begun> {
   await loop.controls.during('compacting', loop.stager, () => loop.stager.ended());
-  const compactor = interruptible(`Compact (${demand.kind})`);
-  const outcome = await runStep(loop, 'compacting', (step) => compactor.compact(step, demand));
-  if (isAccountRefusal(outcome) && demand.kind === 'manual') loop.controls.requests.compactions.unshift(demand);
+  const compactor = interruptible(`Compact (${trigger.kind})`);
+  const outcome = await runStep(loop, 'compacting', (step) => compactor.compact(step, trigger));
+  if (isAccountRefusal(outcome) && trigger.kind === 'manual') loop.controls.requests.compactions.unshift(trigger);
   return outcome;
 }
 
@@ -166,6 +166,6 @@ async function setAside(loop: Loop, phase: Phase, step: Step): Promise<void> {
 /** The model has nothing to do until a child ends, or nothing to spend until one hands back its grant. */
 function isWaitingForChildren({ state: { transition }, children, controls, budget }: Loop): boolean {
   if (budget.isHeldByChildren) return true;
-  if (transition.reason !== 'awaiting_children' || controls.outside.hasMessages) return false;
+  if (transition.reason !== 'awaiting_children' || controls.conditions.hasMessages) return false;
   return transition.children.every((id) => children.running.has(id));
 }

@@ -2,7 +2,7 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import type { BatchHandle } from '../../src/client/run-handle';
-import { unless } from '../../src/core/errors';
+import { ignoringCodes } from '../../src/core/errors';
 import { jobSchema } from '../../src/core/job';
 import type { SessionResult } from '../../src/core/session-api';
 import type { SessionInput } from '../../src/core/session-input';
@@ -66,7 +66,7 @@ export function usageOf(pid: number | undefined): { cpuMs: number; megabytes: nu
 /** The CPU time of a process and its descendants, both those that run and those that were waited for. */
 export function familyCpuMs(pid: number | undefined): number {
   const pids = fs.readdirSync('/proc').map(Number).filter(Number.isInteger);
-  const all = pids.flatMap((one) => unless(['ENOENT', 'ESRCH'], () => timesOf(one)) ?? []);
+  const all = pids.flatMap((one) => ignoringCodes(['ENOENT', 'ESRCH'], () => timesOf(one)) ?? []);
   const family = all.filter((one) => one.pid === pid);
   for (const member of family) family.push(...all.filter(({ parent }) => parent === member.pid));
   return family.reduce((sum, { ownMs, reapedMs }) => sum + ownMs + reapedMs, 0);

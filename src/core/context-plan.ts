@@ -82,11 +82,11 @@ export function planContext(
   load: ContextLoad,
   settings: ContextSettings,
   layers: readonly CompactionLayer[],
-  demand: CompactionTrigger = { kind: 'when_due' },
+  trigger: CompactionTrigger = { kind: 'when_due' },
 ): CompactionPlan | undefined {
   const items = load.items.map((item, index) => ({ ...item, index }));
-  const isOver = (threshold: number): boolean => demand.kind !== 'when_due' || load.tokens >= threshold * load.window;
-  const room = demand.kind === 'when_due' ? IN_USE_SHARE * load.window : 0;
+  const isOver = (threshold: number): boolean => trigger.kind !== 'when_due' || load.tokens >= threshold * load.window;
+  const room = trigger.kind === 'when_due' ? IN_USE_SHARE * load.window : 0;
   const clearing = toClear(items, load, settings, isOver(settings.microcompactAt), room);
   const groupsFor: Record<CompactionLayer, () => Indexed[][]> = {
     snip: () => [toSnip(items, load, settings, { isFull: isOver(settings.snipAt), isFree: clearing.length > 0 })],
@@ -95,7 +95,7 @@ export function planContext(
       isOver(settings.collapseAt) || messagesIn(items) > settings.collapseMessages
         ? toCollapse(items, load, settings)
         : [],
-    autocompact: () => (isOver(settings.autocompactAt) ? [toSummarise(items, load, settings, demand)] : []),
+    autocompact: () => (isOver(settings.autocompactAt) ? [toSummarise(items, load, settings, trigger)] : []),
   };
   for (const layer of layers) {
     const groups = groupsFor[layer]().filter((group) => group.length > 0);
@@ -168,11 +168,11 @@ function toSummarise(
   items: Indexed[],
   { tokens, window }: ContextLoad,
   settings: ContextSettings,
-  demand: CompactionTrigger,
+  trigger: CompactionTrigger,
 ): Indexed[] {
   const loose = items.filter(({ kind }) => kind !== 'pinned');
-  if (demand.kind === 'manual') {
-    const { from = 0, to = Infinity } = demand;
+  if (trigger.kind === 'manual') {
+    const { from = 0, to = Infinity } = trigger;
     return loose.filter(({ turn }) => turn >= from && turn <= to);
   }
   const tail = newest(

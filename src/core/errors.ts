@@ -35,7 +35,7 @@ export function ignoring(...codes: string[]): (error: unknown) => undefined {
 }
 
 /** As `ignoring`, for a synchronous call. */
-export function unless<T>(codes: string[], call: () => T): T | undefined {
+export function ignoringCodes<T>(codes: string[], call: () => T): T | undefined {
   try {
     return call();
   } catch (error) {
@@ -62,7 +62,7 @@ export class StoreError extends Error {
 }
 
 /** Undefined if it throws. The error is dropped, since a parser's message may quote a line that holds a token. */
-export function attempt<T>(action: () => T): T | undefined {
+export function tryOrUndefined<T>(action: () => T): T | undefined {
   try {
     return action();
   } catch {

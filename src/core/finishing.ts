@@ -14,20 +14,20 @@ const MEAGRE_TOKENS = 500;
 const COMPLETED: StateChange = { transition: { reason: 'completed', terminal: true } };
 
 /** The model says that it has finished. That is only the start of being done. */
-export function afterFinish(state: State, answer: Finished, outside: LoopConditions): StateChange {
-  if (outside.hasMessages) return goOn('user_message', FRESH);
+export function afterFinish(state: State, answer: Finished, conditions: LoopConditions): StateChange {
+  if (conditions.hasMessages) return goOn('user_message', FRESH);
   // Finishing would cancel them.
   if (answer.children?.length) return { transition: { reason: 'awaiting_children', children: answer.children } };
   // A prompt that cannot be answered would turn finished work into a failure.
-  const prompt = limitReached(state, outside) ? undefined : promptToGoOn(state, answer, outside);
+  const prompt = limitReached(state, conditions) ? undefined : promptToGoOn(state, answer, conditions);
   // The flags against overflow stay, or compacting and being sent back could alternate for ever.
   const recovery = { ...state.recovery, isEscalated: false, truncations: 0, discards: 0 };
   return { recovery, ...(prompt ?? (answer.needsCheck ? goOn('final_check') : COMPLETED)) };
 }
 
-export function afterCheck(state: State, { objection }: Checked, outside: LoopConditions): StateChange {
+export function afterCheck(state: State, { objection }: Checked, conditions: LoopConditions): StateChange {
   const { finishing } = state;
-  if (outside.hasMessages && objection?.by !== 'hook_stop') return goOn('user_message', FRESH);
+  if (conditions.hasMessages && objection?.by !== 'hook_stop') return goOn('user_message', FRESH);
   switch (objection?.by) {
     case undefined:
       return COMPLETED;
@@ -42,12 +42,12 @@ export function afterCheck(state: State, { objection }: Checked, outside: LoopCo
         ? goOn('judge_objection', { finishing: { ...finishing, judgeObjections: finishing.judgeObjections + 1 } })
         : stop('verification_failed', `The judge failed the work ${MAX_JUDGE_OBJECTIONS + 1} times. ${objection.why}`);
     case 'no_verdict': {
-      const isSpent = state.spend.costUsd >= capOf(outside.limits);
+      const isSpent = state.spend.costUsd >= capOf(conditions.limits);
       return stop(isSpent ? 'max_budget' : 'verification_failed', objection.why);
     }
     case 'check': {
       const failedChecks = finishing.failedChecks + 1;
-      return failedChecks < (outside.limits.verifyAttempts ?? DEFAULT_VERIFY_ATTEMPTS)
+      return failedChecks < (conditions.limits.verifyAttempts ?? DEFAULT_VERIFY_ATTEMPTS)
         ? goOn('verification_retry', { finishing: { ...finishing, failedChecks } })
         : stop('verification_failed', `The check failed ${plural(failedChecks, 'time')}. ${objection.why}`);
     }
@@ -55,10 +55,10 @@ export function afterCheck(state: State, { objection }: Checked, outside: LoopCo
 }
 
 /** A session that was told to stay open completes only once the user has nothing more to say. */
-export function awaitUserIfOpen(state: State, move: StateChange, outside: LoopConditions): StateChange {
-  const staysOpen = move.transition.reason === 'completed' && Boolean(outside.limits.idleTimeoutMs);
+export function awaitUserIfOpen(state: State, move: StateChange, conditions: LoopConditions): StateChange {
+  const staysOpen = move.transition.reason === 'completed' && Boolean(conditions.limits.idleTimeoutMs);
   const open = { ...move, ...goOn('awaiting_user') };
-  return staysOpen && !limitReached({ ...state, ...open }, outside) ? open : move;
+  return staysOpen && !limitReached({ ...state, ...open }, conditions) ? open : move;
 }
 
 /** The wait for the user is over. The work was done and checked before it began, so only a cancellation undoes that. */

@@ -13,7 +13,7 @@ export interface Limits {
   /** Unset until the default is known, and in a run that 0.1.0 began without one. */
   readonly maxBudgetUsd?: Budget;
   /** Set for a child, whose `maxBudgetUsd` is only what it has been granted so far. */
-  readonly grant?: Grant;
+  readonly grant?: BudgetGrant;
   /** In milliseconds since 1970. */
   readonly deadlineAt?: number;
   readonly approvalTimeoutMs?: number;
@@ -44,12 +44,12 @@ export function mayAskForMore({ grant }: Limits): boolean {
 /** Why the session may not do what `state` has next, if it may not. */
 export function limitReached(
   { turns, toolCalls, spend, transition }: State,
-  outside: LoopConditions,
+  conditions: LoopConditions,
 ): StateChange | undefined {
-  const { limits } = outside;
+  const { limits } = conditions;
   const { maxTurns = Infinity, maxToolCalls = Infinity } = limits;
-  if (outside.isCancelled) return stop('cancelled', 'The session was cancelled.');
-  if (outside.isPastDeadline) return stop('deadline', 'The deadline has passed.');
+  if (conditions.isCancelled) return stop('cancelled', 'The session was cancelled.');
+  if (conditions.isPastDeadline) return stop('deadline', 'The deadline has passed.');
   // Work that has been paid for is checked, even if it took the last turn or the last cent.
   if (transition.reason === 'final_check') return undefined;
   if (spend.costUsd >= capOf(limits) && !mayAskForMore(limits)) {
@@ -63,7 +63,7 @@ export function limitReached(
 }
 
 /** What a parent allows a child for now. */
-export interface Grant {
+export interface BudgetGrant {
   /** Signals can overtake each other, so the highest counts. */
   readonly version: number;
   /** In all, for the child and its descendants. */

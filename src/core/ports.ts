@@ -47,7 +47,7 @@ export interface CallRef extends Position {
   readonly toolUseId: string;
 }
 
-export interface ApprovalState {
+export interface CallResumption {
   /** Whether there is anyone to wait for. */
   readonly canAsk: boolean;
   readonly reply?: ApprovalReply;
@@ -127,7 +127,7 @@ export interface Activities extends BatchActivities, HostActivities {
   /** Runs the user's check before any work, for the later ones to be compared with. */
   runBaseline(step: Step): Promise<BaselineTaken>;
   callModel(step: Step): Promise<ModelOutcome | AccountRefusal>;
-  compact(step: Step, demand: CompactionTrigger): Promise<Compacted | AccountRefusal>;
+  compact(step: Step, trigger: CompactionTrigger): Promise<Compacted | AccountRefusal>;
   /** Notes the state of the workspace as the session stops to wait for the user. */
   checkpointRest(step: Step): Promise<void>;
   /** Makes the next turn's context ready while the session is idle. */
@@ -142,7 +142,7 @@ export interface Activities extends BatchActivities, HostActivities {
   abandonStep(step: Step, cause: StopCause): Promise<ModelOutcome>;
   abandonStaging(step: Step): Promise<Spend>;
   /** Runs a call, or says what it needs of the user or the workflow. It is then run again, with what came of that. */
-  runTool(call: CallRef, asking: ApprovalState): Promise<CallReport | PendingApproval | Handoff | AccountRefusal>;
+  runTool(call: CallRef, asking: CallResumption): Promise<CallReport | PendingApproval | Handoff | AccountRefusal>;
   /** Ends a call, with its command if it has one, and gives it a result. */
   stopTool(call: CallRef, cause: StopCause): Promise<CallReport>;
   /** Ends the hooks that hold up a call which may not itself be stopped. */

@@ -9,19 +9,19 @@ const REFILL_TURNS = 2;
 const MAX_REFILLS = 3;
 
 /** The next thing to try when a model call gave nothing to act on. The user hears of it only when none is left. */
-export function afterSetback(state: State, setback: NoAnswer): StateChange {
+export function afterNoAnswer(state: State, noAnswer: NoAnswer): StateChange {
   const { recovery } = state;
   const retry = { recovery: { ...recovery, discards: recovery.discards + 1 } };
   const mayRetry = recovery.discards < MAX_DISCARDS;
-  switch (setback.kind) {
+  switch (noAnswer.kind) {
     case 'context_full':
       return goOn('context_full');
     case 'no_room':
-      return stop('prompt_too_long', setback.why);
+      return stop('prompt_too_long', noAnswer.why);
     case 'overflowed':
-      return afterOverflow(state, setback.why);
+      return afterOverflow(state, noAnswer.why);
     case 'truncated':
-      return afterTruncation(state, setback.canEscalate ?? false);
+      return afterTruncation(state, noAnswer.canEscalate ?? false);
     case 'fell_back':
       return goOn('model_fallback');
     case 'repaired':
@@ -29,11 +29,11 @@ export function afterSetback(state: State, setback: NoAnswer): StateChange {
     case 'paused':
       return mayRetry ? goOn('pause_turn', retry) : stop('model_error', 'The API kept pausing the same answer.');
     case 'discarded':
-      return mayRetry ? goOn('answer_discarded', retry) : stop('model_error', setback.why);
+      return mayRetry ? goOn('answer_discarded', retry) : stop('model_error', noAnswer.why);
     case 'refused':
-      return stop('refusal', setback.why);
+      return stop('refusal', noAnswer.why);
     case 'failed':
-      return stop('model_error', setback.why);
+      return stop('model_error', noAnswer.why);
     case 'abandoned':
       return afterInterruption(state);
   }

@@ -1,7 +1,7 @@
 import { afterCheck, afterFinish, awaitUserIfOpen } from './finishing';
 import { limitReached, type LoopConditions } from './limits';
 import type { Outcome } from './outcomes';
-import { afterCompaction, afterSetback } from './recovery';
+import { afterCompaction, afterNoAnswer } from './recovery';
 import { addSpend } from './spend';
 import { FRESH, goOn, isTerminal, type StateChange, type State, stop } from './state';
 import type { CallReport } from './tool-calls';
@@ -16,7 +16,7 @@ const STUCK_AT_REPEATS = 7;
 const FINGERPRINT_CHARS = 400;
 
 /** The state machine: from a state and what its iteration came to, the next state, which names its transition. */
-export function advance(before: State, outcome: Outcome, outside: LoopConditions): State {
+export function advance(before: State, outcome: Outcome, conditions: LoopConditions): State {
   const state: State = {
     ...before,
     head: outcome.head,
@@ -27,23 +27,23 @@ export function advance(before: State, outcome: Outcome, outside: LoopConditions
   };
   // What is done while the session is idle only makes its context ready, and is no reason to ask the model.
   if (before.transition.reason === 'awaiting_user') return { ...state, ...afterIdleWork(state, outcome) };
-  const move = awaitUserIfOpen(state, moveAfter(state, outcome, outside), outside);
-  const limit = isTerminal(move.transition) ? undefined : limitReached({ ...state, ...move }, outside);
+  const move = awaitUserIfOpen(state, moveAfter(state, outcome, conditions), conditions);
+  const limit = isTerminal(move.transition) ? undefined : limitReached({ ...state, ...move }, conditions);
   return enter(state, limit ?? move);
 }
 
-function moveAfter(state: State, outcome: Outcome, outside: LoopConditions): StateChange {
+function moveAfter(state: State, outcome: Outcome, conditions: LoopConditions): StateChange {
   switch (outcome.kind) {
     case 'tools_ran':
-      return afterRound(state, outcome.reports, outside);
+      return afterRound(state, outcome.reports, conditions);
     case 'finished':
-      return afterFinish(state, outcome, outside);
+      return afterFinish(state, outcome, conditions);
     case 'checked':
-      return afterCheck(state, outcome, outside);
+      return afterCheck(state, outcome, conditions);
     case 'compacted':
       return afterCompaction(state, outcome);
     default:
-      return afterSetback(state, outcome);
+      return afterNoAnswer(state, outcome);
   }
 }
 

@@ -23,7 +23,7 @@ export const finished = (facts = {}) => ({
   ...facts,
 });
 
-export const setback = (kind: string, facts = {}) => ({ ...STEP, kind, why: 'It went wrong.', ...facts });
+export const noAnswer = (kind: string, facts = {}) => ({ ...STEP, kind, why: 'It went wrong.', ...facts });
 
 export const compacted = (layers: string[], failure?: string) => ({
   ...STEP,
@@ -36,7 +36,7 @@ export const compacted = (layers: string[], failure?: string) => ({
 
 export const checked = (by?: string) => ({ ...STEP, kind: 'checked', objection: by && { by, why: 'Not yet.' } });
 
-export const outside = ({ isCancelled = false, isPastDeadline = false, hasMessages = false, ...limits } = {}) => ({
+export const conditions = ({ isCancelled = false, isPastDeadline = false, hasMessages = false, ...limits } = {}) => ({
   isCancelled,
   isPastDeadline,
   hasMessages,

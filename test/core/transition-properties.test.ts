@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { initialState, isTerminal } from '../../src/core/state';
 import { advance } from '../../src/core/transitions';
-import { checked, compacted, finished, outside, ran, setback, spendOf } from './outcomes';
+import { checked, compacted, finished, conditions, ran, noAnswer, spendOf } from './outcomes';
 
 const SEED = { seed: 20_261_225, numRuns: 400 };
 const COMPACTING = ['context_full', 'collapse_drain_retry', 'reactive_compact_retry'];
 
 const oneOf = (...values) => fc.constantFrom(...values);
 const setbacks = (...kinds: string[]) =>
-  fc.tuple(oneOf(...kinds), fc.boolean()).map(([kind, canEscalate]) => setback(kind, { canEscalate }));
+  fc.tuple(oneOf(...kinds), fc.boolean()).map(([kind, canEscalate]) => noAnswer(kind, { canEscalate }));
 const compactions = fc
   .tuple(fc.subarray(['snip', 'microcompact', 'collapse', 'autocompact']), oneOf(undefined, 'No summary.'))
   .map(([layers, failure]) => compacted(layers, failure));
@@ -57,7 +57,7 @@ const anyWorld = fc
     },
     { requiredKeys: [] },
   )
-  .map(outside);
+  .map(conditions);
 
 test('the turn count and the spend never go down, and each step is counted once in a state that stays small', () => {
   fc.assert(
@@ -104,7 +104,7 @@ test('no sequence of setbacks goes on for ever, even with no limit set', () => {
   );
   fc.assert(
     fc.property(scripts, (script) => {
-      expect([...session(script, outside(), 25)].at(-1).after.transition).toMatchObject({ terminal: true });
+      expect([...session(script, conditions(), 25)].at(-1).after.transition).toMatchObject({ terminal: true });
     }),
     SEED,
   );
@@ -115,7 +115,7 @@ test('a model that only claims to have finished never completes past a failing c
   const answers = fc.oneof(claim, setbacks('truncated', 'overflowed', 'discarded', 'paused'));
   fc.assert(
     fc.property(steps(answers, compactions, fc.constant(checked('check'))), fc.nat(1e6), (script, tokenTarget) => {
-      const { transition } = [...session(script, outside({ tokenTarget }), 100)].at(-1).after;
+      const { transition } = [...session(script, conditions({ tokenTarget }), 100)].at(-1).after;
       expect(transition).toMatchObject({ terminal: true, reason: expect.not.stringMatching('completed') });
     }),
     SEED,

@@ -1,12 +1,12 @@
 import { limitReached } from '../../src/core/limits';
 import { FRESH, initialState } from '../../src/core/state';
 import { advance, reopen } from '../../src/core/transitions';
-import { checked, compacted, finished, outside, ran, setback, spendOf } from './outcomes';
+import { checked, compacted, finished, conditions, ran, noAnswer, spendOf } from './outcomes';
 
 const START = Object.freeze(initialState('first'));
 
 /** The state after each outcome in turn. */
-function play(outcomes, world = outside(), from = START) {
+function play(outcomes, world = conditions(), from = START) {
   let state = from;
   return outcomes.map((outcome) => (state = advance(state, outcome, world)));
 }
@@ -49,7 +49,7 @@ describe('what a transition resets and keeps', () => {
       ['next_turn', ran('a'), { ...NORMAL_TURN, seen: ['a', 'a'], repeats: 2 }, {}],
       ['next_turn', ran('a'), { turns: 8, ...USER_SPOKE }, MESSAGE],
       ['stuck_nudge', ran('a'), { ...NORMAL_TURN, seen: ['a', 'a'], repeats: 3 }, { repetition: { repeats: 2 } }],
-      ['context_full', setback('context_full'), {}, {}],
+      ['context_full', noAnswer('context_full'), {}, {}],
       ['compacted', compacted(['snip']), {}, after('context_full')],
       ['compacted', compacted(['collapse']), { failures: 0 }, after('context_full')],
       [
@@ -60,27 +60,27 @@ describe('what a transition resets and keeps', () => {
       ],
       ['compacted', compacted(['autocompact']), { failures: 0 }, after('reactive_compact_retry')],
       ['compaction_failed', compacted([], 'No summary.'), { failures: 2 }, after('context_full')],
-      ['collapse_drain_retry', setback('overflowed'), { hasDrained: true }, { recovery: { hasDrained: false } }],
+      ['collapse_drain_retry', noAnswer('overflowed'), { hasDrained: true }, { recovery: { hasDrained: false } }],
       [
         'reactive_compact_retry',
-        setback('overflowed'),
+        noAnswer('overflowed'),
         { hasCompactedReactively: true },
         { recovery: { hasCompactedReactively: false } },
       ],
       [
         'max_output_tokens_escalate',
-        setback('truncated', { canEscalate: true }),
+        noAnswer('truncated', { canEscalate: true }),
         { isEscalated: true },
         { recovery: { isEscalated: false } },
       ],
-      ['max_output_tokens_recovery', setback('truncated'), { truncations: 2 }, {}],
-      ['model_fallback', setback('fell_back'), {}, {}],
-      ['request_repaired', setback('repaired'), {}, {}],
-      ['answer_discarded', setback('discarded'), { discards: 2 }, {}],
-      ['pause_turn', setback('paused'), { discards: 2 }, {}],
-      ['interrupted', setback('abandoned'), {}, {}],
-      ['interrupted', setback('abandoned'), { hasDrained: false }, after('collapse_drain_retry')],
-      ['interrupted', setback('abandoned'), { hasCompactedReactively: false }, after('reactive_compact_retry')],
+      ['max_output_tokens_recovery', noAnswer('truncated'), { truncations: 2 }, {}],
+      ['model_fallback', noAnswer('fell_back'), {}, {}],
+      ['request_repaired', noAnswer('repaired'), {}, {}],
+      ['answer_discarded', noAnswer('discarded'), { discards: 2 }, {}],
+      ['pause_turn', noAnswer('paused'), { discards: 2 }, {}],
+      ['interrupted', noAnswer('abandoned'), {}, {}],
+      ['interrupted', noAnswer('abandoned'), { hasDrained: false }, after('collapse_drain_retry')],
+      ['interrupted', noAnswer('abandoned'), { hasCompactedReactively: false }, after('reactive_compact_retry')],
       ['final_check', finished({ needsCheck: true }), ANSWERED, {}],
       ['task_notification', finished({ hasNews: true }), ANSWERED, {}],
       [
@@ -105,11 +105,11 @@ describe('what a transition resets and keeps', () => {
       ['awaiting_children', finished({ children: ['a1'] }), { turns: 8 }, {}],
       ['completed', finished(), ANSWERED, {}],
       ['completed', checked(), {}, {}],
-      ['prompt_too_long', setback('overflowed'), {}, {}],
-      ['prompt_too_long', setback('no_room'), {}, {}],
-      ['max_output_tokens', setback('truncated'), {}, { recovery: { truncations: 3 } }],
-      ['refusal', setback('refused'), {}, {}],
-      ['model_error', setback('failed'), {}, {}],
+      ['prompt_too_long', noAnswer('overflowed'), {}, {}],
+      ['prompt_too_long', noAnswer('no_room'), {}, {}],
+      ['max_output_tokens', noAnswer('truncated'), {}, { recovery: { truncations: 3 } }],
+      ['refusal', noAnswer('refused'), {}, {}],
+      ['model_error', noAnswer('failed'), {}, {}],
     ].map(([reason, outcome, changes, given]) => ({ reason, outcome, changes, given })),
   )(
     '$reason after $outcome.kind changes $changes and nothing else',
@@ -117,7 +117,7 @@ describe('what a transition resets and keeps', () => {
       const parts = Object.entries(given).map(([name, part]) => [name, { ...USED[name], ...part }]);
       const before = { ...USED, ...Object.fromEntries(parts) };
 
-      const next = advance(before, outcome, outside(world));
+      const next = advance(before, outcome, conditions(world));
 
       expect(next).toMatchObject({ transition: { reason }, head: outcome.head, step: 1, counts: { [reason]: 1 } });
       expect(countersOf(next)).toEqual({ ...countersOf(before), ...changes });
@@ -128,7 +128,7 @@ describe('what a transition resets and keeps', () => {
 
 describe('recovery', () => {
   test('a cut-off answer escalates once, is carried on three times, and then ends the session', () => {
-    const states = play(times(5, setback('truncated', { canEscalate: true })));
+    const states = play(times(5, noAnswer('truncated', { canEscalate: true })));
 
     expect(states.map(({ transition }) => transition)).toMatchObject([
       { reason: 'max_output_tokens_escalate' },
@@ -138,7 +138,7 @@ describe('recovery', () => {
   });
 
   test('an overflow is drained, then compacted, and then ends the session with what the API said', () => {
-    const overflow = setback('overflowed', { why: 'Too long.' });
+    const overflow = noAnswer('overflowed', { why: 'Too long.' });
     const states = play([overflow, compacted(['snip']), overflow, compacted(['autocompact']), overflow]);
 
     expect(states[4].recent).toEqual([
@@ -152,7 +152,7 @@ describe('recovery', () => {
   });
 
   test('a request that compaction did not change is not sent again', () => {
-    expect(reasons([setback('overflowed'), compacted([]), compacted([], 'No summary.')])).toEqual([
+    expect(reasons([noAnswer('overflowed'), compacted([]), compacted([], 'No summary.')])).toEqual([
       'collapse_drain_retry',
       'reactive_compact_retry',
       'prompt_too_long',
@@ -160,16 +160,16 @@ describe('recovery', () => {
   });
 
   test('only a turn with calls earns another reactive compaction, and a failed check does not', () => {
-    const both = [setback('overflowed'), compacted([]), compacted(['autocompact'])];
+    const both = [noAnswer('overflowed'), compacted([]), compacted(['autocompact'])];
 
-    expect(reasons([...both, ran('a'), setback('overflowed')]).at(-1)).toBe('collapse_drain_retry');
-    expect(reasons([...both, finished({ needsCheck: true }), checked('check'), setback('overflowed')]).at(-1)).toBe(
+    expect(reasons([...both, ran('a'), noAnswer('overflowed')]).at(-1)).toBe('collapse_drain_retry');
+    expect(reasons([...both, finished({ needsCheck: true }), checked('check'), noAnswer('overflowed')]).at(-1)).toBe(
       'prompt_too_long',
     );
   });
 
   test('paused and unusable answers share three retries', () => {
-    expect(reasons(['paused', 'discarded', 'paused', 'discarded'].map((kind) => setback(kind)))).toEqual([
+    expect(reasons(['paused', 'discarded', 'paused', 'discarded'].map((kind) => noAnswer(kind)))).toEqual([
       'pause_turn',
       'answer_discarded',
       'pause_turn',
@@ -181,7 +181,7 @@ describe('recovery', () => {
     const cycles = (turns: number) =>
       ['a', 'b', 'c', 'd'].flatMap((name) => [
         ...Array.from({ length: turns }, (_, turn) => ran(`${name}${turn}`)),
-        setback('context_full'),
+        noAnswer('context_full'),
         compacted(['autocompact']),
       ]);
 
@@ -193,7 +193,7 @@ describe('recovery', () => {
   });
 
   test('a compaction that is due and frees nothing is not asked for again, but one by hand does no harm', () => {
-    expect(reasons([setback('context_full'), compacted([])]).at(-1)).toBe('prompt_too_long');
+    expect(reasons([noAnswer('context_full'), compacted([])]).at(-1)).toBe('prompt_too_long');
     expect(reasons([compacted([])])).toEqual(['compacted']);
   });
 });
@@ -214,7 +214,7 @@ describe('finishing', () => {
     [undefined, 5],
     [1, 1],
   ])('with verifyAttempts %s, failure %i of the check is the last', (verifyAttempts, last) => {
-    expect(reasons(times(last, checked('check')), outside({ verifyAttempts }))).toEqual([
+    expect(reasons(times(last, checked('check')), conditions({ verifyAttempts }))).toEqual([
       ...times(last - 1, 'verification_retry'),
       'verification_failed',
     ]);
@@ -223,11 +223,11 @@ describe('finishing', () => {
   test("the judge's objections do not get the model more turns than it may take", () => {
     const attempt = [finished({ needsCheck: true }), checked('judge')];
 
-    expect(reasons([...attempt, ...attempt], outside({ maxTurns: 2 })).at(-1)).toBe('max_turns');
+    expect(reasons([...attempt, ...attempt], conditions({ maxTurns: 2 })).at(-1)).toBe('max_turns');
   });
 
   test('a token target prompts the model on until it is nearly reached', () => {
-    const states = play(times(3, finished({ spend: spendOf(0, 3000) })), outside({ tokenTarget: 10_000 }));
+    const states = play(times(3, finished({ spend: spendOf(0, 3000) })), conditions({ tokenTarget: 10_000 }));
 
     expect(states.map(({ transition }) => transition)).toMatchObject([
       { attempt: 1 },
@@ -237,7 +237,7 @@ describe('finishing', () => {
   });
 
   test('a token target is given up after two meagre answers in a row, or when every todo is done', () => {
-    const world = outside({ tokenTarget: 1e6 });
+    const world = conditions({ tokenTarget: 1e6 });
     const answers = [10, 10, 600, 10, 10].map((tokens) => finished({ spend: spendOf(0, tokens) }));
 
     expect(reasons(answers, world)).toEqual([...times(4, 'token_budget_continuation'), 'completed']);
@@ -284,13 +284,13 @@ describe('limits', () => {
   ] as const;
 
   test.each(LIMITS)('%s stops work that would go on, and does not undo work that is complete', (reason, world) => {
-    expect(reasons([ran('a')], outside(world))).toEqual([reason]);
-    expect(reasons([finished({ todos: 'open', hasNews: true })], outside(world))).toEqual(['completed']);
+    expect(reasons([ran('a')], conditions(world))).toEqual([reason]);
+    expect(reasons([finished({ todos: 'open', hasNews: true })], conditions(world))).toEqual(['completed']);
   });
 
   test('where several are reached, the reason is the first of cancelled, deadline, budget and turns', () => {
     const state = { ...START, turns: 1, spend: spendOf(1, 0) };
-    const from = (first: number) => outside(Object.assign({}, ...LIMITS.slice(first).map(([, world]) => world)));
+    const from = (first: number) => conditions(Object.assign({}, ...LIMITS.slice(first).map(([, world]) => world)));
 
     expect(LIMITS.map((_, first) => limitReached(state, from(first)).transition.reason)).toEqual(
       LIMITS.map(([reason]) => reason),
@@ -300,15 +300,15 @@ describe('limits', () => {
   test('work that took the last turn and the last cent is checked, unless time is up', () => {
     const answer = finished({ needsCheck: true });
 
-    expect(reasons([answer, checked()], outside({ maxTurns: 1, maxBudgetUsd: 0.1 }))).toEqual([
+    expect(reasons([answer, checked()], conditions({ maxTurns: 1, maxBudgetUsd: 0.1 }))).toEqual([
       'final_check',
       'completed',
     ]);
-    expect(reasons([answer], outside({ isPastDeadline: true }))).toEqual(['deadline']);
+    expect(reasons([answer], conditions({ isPastDeadline: true }))).toEqual(['deadline']);
   });
 
   test('a setback costs money but no turn', () => {
-    expect(reasons(times(2, setback('truncated')), outside({ maxTurns: 1, maxBudgetUsd: 0.5 }))).toEqual([
+    expect(reasons(times(2, noAnswer('truncated')), conditions({ maxTurns: 1, maxBudgetUsd: 0.5 }))).toEqual([
       'max_output_tokens_recovery',
       'max_budget',
     ]);

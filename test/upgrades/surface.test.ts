@@ -5,6 +5,7 @@ import path from 'node:path';
 import type { Command, Option } from 'commander';
 import { excludesSchema } from '../../src/agent/extensions/pinned-context';
 import { settingsSchema } from '../../src/agent/settings/settings';
+import { variablesSchema } from '../../src/agent/settings/variables';
 import { builtInTools } from '../../src/agent/tools/tool-registry';
 import { createProgram } from '../../src/cli/program';
 import { retryInputSchema } from '../../src/core/batch-ports';
@@ -56,6 +57,7 @@ describe('the keys of', () => {
     ["a retry's input", retryInputSchema],
     ['settings.json', settingsSchema],
     ['the permission settings', permissionKeysSchema],
+    ['the variables in the settings', variablesSchema],
     ['the sandbox settings', sandboxSchema],
     ['the settings that exclude instructions', excludesSchema],
     ['the settings that switch hooks off', hookSwitchesSchema],

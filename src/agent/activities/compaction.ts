@@ -37,12 +37,13 @@ export function shouldStage(view: View, step: Step): boolean {
 }
 
 /** Applies the layers that are due, cheapest first, and opens one new epoch for them all. */
-export async function compact(scope: StepScope, demand: CompactionTrigger): Promise<Compacted> {
+export async function compact(scope: StepScope, trigger: CompactionTrigger): Promise<Compacted> {
   const { session, conversation, key } = scope;
   const { attempts, events } = session.store;
-  const entry = (await foundEntry<CompactionEntry>(scope)) ?? (await storeEntry(scope, await compacted(scope, demand)));
+  const entry =
+    (await foundEntry<CompactionEntry>(scope)) ?? (await storeEntry(scope, await compacted(scope, trigger)));
   const { applied, filler, failure } = entry.change;
-  const [tokensBefore, isManual] = [tokensIn(conversation), demand.kind === 'manual'];
+  const [tokensBefore, isManual] = [tokensIn(conversation), trigger.kind === 'manual'];
   for (const [index, { layer, freedTokens }] of applied.entries())
     events.emit({ type: 'compacted', id: `${key}.${index}`, layer, freedTokens, tokensBefore, isManual });
   if (isManual && applied.length === 0) {
@@ -79,21 +80,21 @@ function stagingKey({ transcript }: SessionStore, { head }: Step): string {
   return transcript.idOf(head, 'staging');
 }
 
-async function compacted(scope: StepScope, demand: CompactionTrigger): Promise<CompactionEntry> {
+async function compacted(scope: StepScope, trigger: CompactionTrigger): Promise<CompactionEntry> {
   const { session, conversation, step, attempt } = scope;
-  const summariser = new Summariser(scope, demand);
+  const summariser = new Summariser(scope, trigger);
   const applied: AppliedLayer[] = [];
   let view: View = conversation;
-  for (const layer of layersFor(demand, step)) {
-    const isMet = demand.kind === 'drain' && applied.length > 0;
+  for (const layer of layersFor(trigger, step)) {
+    const isMet = trigger.kind === 'drain' && applied.length > 0;
     // What a snip has just freed does not put off a microcompact, or the cache would be lost again in a few turns.
     const load = { ...loadOf(view), ...(layer === 'microcompact' && { tokens: tokensIn(conversation) }) };
-    const plan = planContext(load, view.setup.settings.context, [layer], isMet ? undefined : demand);
-    if (plan && SUMMARISING.includes(layer)) summariser.failure ??= await objectionOfHooks(scope, demand);
+    const plan = planContext(load, view.setup.settings.context, [layer], isMet ? undefined : trigger);
+    if (plan && SUMMARISING.includes(layer)) summariser.failure ??= await objectionOfHooks(scope, trigger);
     if (!plan || summariser.failure) continue;
     const apply = (): ReturnType<typeof applyPlan> => applyPlan(view, plan, summariser);
     // One that was asked for may come during a pause.
-    const isInTurn = SUMMARISING.includes(layer) && demand.kind !== 'manual';
+    const isInTurn = SUMMARISING.includes(layer) && trigger.kind !== 'manual';
     const done = await (isInTurn
       ? session.checkpointer.whileSummarising(conversation, step, { layer, signal: attempt.signal }, apply)
       : apply());
@@ -109,11 +110,11 @@ async function compacted(scope: StepScope, demand: CompactionTrigger): Promise<C
   };
 }
 
-async function objectionOfHooks(scope: StepScope, demand: CompactionTrigger): Promise<string | undefined> {
+async function objectionOfHooks(scope: StepScope, trigger: CompactionTrigger): Promise<string | undefined> {
   const { session, conversation, key, attempt } = scope;
   const fields =
-    demand.kind === 'manual'
-      ? ({ trigger: 'manual', custom_instructions: demand.instructions ?? null } as const)
+    trigger.kind === 'manual'
+      ? ({ trigger: 'manual', custom_instructions: trigger.instructions ?? null } as const)
       : ({ trigger: 'auto', custom_instructions: null } as const);
   const event = { hook_event_name: 'PreCompact', ...fields } as const;
   const { stop, block = stop } = await fire(session, conversation, event, { key, signal: attempt.signal });
@@ -149,23 +150,23 @@ class Summariser implements Compactor {
 
   constructor(
     private readonly scope: StepScope,
-    private readonly demand: CompactionTrigger,
+    private readonly trigger: CompactionTrigger,
   ) {
     this.outputs = scope.session.store.outputs;
   }
 
   async summarise(parts: readonly Part[], view: View, { layer }: CompactionPlan): Promise<string | undefined> {
-    const { scope, demand } = this;
+    const { scope, trigger } = this;
     const { journal } = scope.session.store;
     const name = digestOfParts(parts);
-    const instructions = demand.kind === 'manual' ? demand.instructions : undefined;
+    const instructions = trigger.kind === 'manual' ? trigger.instructions : undefined;
     const key = sessionKeys.summary(instructions ? `${name}-${scope.key}` : name);
     const staged = await journal.read(key);
     if (staged !== undefined) return staged;
 
     // The model sees no turn numbers in its own context, so it can sum up only the whole of it.
     const cached: Conversation | undefined =
-      layer === 'autocompact' && demand.kind === 'when_due' ? scope.conversation : undefined;
+      layer === 'autocompact' && trigger.kind === 'when_due' ? scope.conversation : undefined;
     const job = { parts, view, cached, instructions, failures: scope.step.summaryFailures };
     const answer = await askSideCall(scope, { name, purpose: 'summary', ...summaryRequest(job) });
     if ('failure' in answer) return this.fail(answer.failure);
@@ -174,7 +175,7 @@ class Summariser implements Compactor {
     const original = parts.reduce((total, part) => total + tokensOf(part, view.gauge), 0);
     if (summary === undefined) return this.fail('The answer held no summary.');
     const isTooLong =
-      demand.kind !== 'manual' && estimateJson(summary) * view.gauge.density > original * MAX_SUMMARY_SHARE;
+      trigger.kind !== 'manual' && estimateJson(summary) * view.gauge.density > original * MAX_SUMMARY_SHARE;
     return isTooLong ? this.fail('It was hardly shorter than what it summarised.') : journal.write(key, summary);
   }
 

@@ -4,7 +4,7 @@ import { oneLine } from '../../core/text';
 import type { StopCause } from '../../core/tool-calls';
 import { compileSchema } from '../../engines/checks/answer-schema';
 import { addedFiles, alteredFiles } from '../../engines/checks/protect-patterns';
-import type { Objection } from '../../engines/checks/verdict';
+import type { CheckFailure } from '../../engines/checks/verdict';
 import type { HookEvent } from '../../engines/hooks/events';
 import { stopHooks } from '../../engines/hooks/fire';
 import { matching } from '../../engines/hooks/hook';
@@ -26,7 +26,7 @@ const MAX_LISTED_FILES = 50;
 const WHY_CHARS = 2000;
 
 /** Has the batch check an item's work. The same `key` gives the same answer. */
-export type CheckItem = (item: NonNullable<ChildSpec['item']>, key: string) => Promise<Objection | undefined>;
+export type CheckItem = (item: NonNullable<ChildSpec['item']>, key: string) => Promise<CheckFailure | undefined>;
 
 export async function needsCheck(journal: Journal, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
   if (matching(hooks, lineage.agentType ? 'SubagentStop' : 'Stop', lineage.agentType).length > 0) return true;
@@ -110,7 +110,7 @@ async function aboutCommand(scope: StepScope, checkItem: CheckItem): Promise<str
   const { session, conversation } = scope;
   const { verify } = conversation.setup.options;
   const item = (await session.store.journal.read(sessionKeys.childSpec))?.item;
-  let objection: Objection | undefined;
+  let objection: CheckFailure | undefined;
   if (item) {
     const key = commandKey(scope, 'verify');
     const title = `Verify ${redacted(verify ?? 'the item', await session.secrets(conversation))}`;

@@ -2,7 +2,7 @@ import { messageOf } from '../../core/errors';
 import type { BaselineTaken } from '../../core/outcomes';
 import { oneLine } from '../../core/text';
 import { startupFailureOf } from '../../engines/checks/startup-failure';
-import { type Objection, objectionTo, type CheckRuns } from '../../engines/checks/verdict';
+import { type CheckFailure, failureOf, type CheckRuns } from '../../engines/checks/verdict';
 import { usersMessages } from '../context/conversation';
 import type { StepScope } from '../session/session';
 import { checkStartOf, keepCheckStart, keepProtectedFiles, mayEditAll, mayEditIn } from './check-start';
@@ -12,9 +12,9 @@ import { nameOfCheck, runVerify } from './verify-command';
 const WAY_OUT = 'the user can allow such changes with mayEditChecks (--may-edit-checks)';
 
 /** Why the work in the session's workspace does not pass `script`, if it does not. */
-export async function verifyWork(scope: StepScope, script: string): Promise<Objection | undefined> {
+export async function verifyWork(scope: StepScope, script: string): Promise<CheckFailure | undefined> {
   const name = nameOfCheck(script);
-  const objection = await tryWork(scope, script).catch((error: unknown): Objection => {
+  const objection = await tryWork(scope, script).catch((error: unknown): CheckFailure => {
     if (!(error instanceof NoSnapshot || error instanceof NoCopy)) throw error;
     const missing = error instanceof NoCopy ? 'copy' : 'snapshot';
     const reason = `${name} cannot be tried with its original files, for want of a ${missing} of the workspace`;
@@ -24,7 +24,7 @@ export async function verifyWork(scope: StepScope, script: string): Promise<Obje
   return objection;
 }
 
-async function tryWork(scope: StepScope, script: string): Promise<Objection | undefined> {
+async function tryWork(scope: StepScope, script: string): Promise<CheckFailure | undefined> {
   const { setup } = scope.conversation;
   const { baseline, originals: start } = await checkStartOf({ store: scope.session.store, setup });
   const { originals, edited } =
@@ -35,7 +35,7 @@ async function tryWork(scope: StepScope, script: string): Promise<Objection | un
     hasUsedCopy = true;
     return runVerify(scope, kind, script, start && (() => copyWith(scope, kind === 'control' ? [] : originals, start)));
   };
-  const trials: CheckRuns = {
+  const runs: CheckRuns = {
     name: nameOfCheck(script),
     touched: originals.map(({ path }) => path),
     edited,
@@ -45,15 +45,15 @@ async function tryWork(scope: StepScope, script: string): Promise<Objection | un
     withOriginals: () => inCopy('originals'),
     baseline: () => Promise.resolve(baseline),
   };
-  const objection = await objectionTo(trials);
+  const objection = await failureOf(runs);
   if (!objection || !hasUsedCopy) return objection;
 
   // The same work has just passed in the workspace, so a failure here is not the fault of the original files.
-  const control = await objectionTo({ ...trials, touched: [], onWork: () => inCopy('control') });
+  const control = await failureOf({ ...runs, touched: [], onWork: () => inCopy('control') });
   if (!control) return objection;
-  const files = oneLine(trials.touched.join(', '), 300);
+  const files = oneLine(runs.touched.join(', '), 300);
   return {
-    reason: `${trials.name} passes in the workspace but not in an unchanged copy of it, so it cannot be tried without the changes to ${files}`,
+    reason: `${runs.name} passes in the workspace but not in an unchanged copy of it, so it cannot be tried without the changes to ${files}`,
     log: `The check is flaky, or depends on where the workspace is. Undo those changes, or say that they are needed: ${WAY_OUT}.\nIn the copy, ${control.reason}.\n${control.log}`,
   };
 }

@@ -22,7 +22,7 @@ export function tokensOf(part: Part, { density }: Calibration): number {
   return Math.round(estimate(part) * density);
 }
 
-/** The gauge by which `view` comes to what the API counted. */
+/** The calibration by which `view` comes to what the API counted. */
 export function calibrated(view: Sized, counted: number): Calibration {
   const estimated = estimateAll(view);
   // Some gateways count only what they had not cached. To go by that would hide how full the window is.

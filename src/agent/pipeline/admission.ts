@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { cutDetail, MAX_DETAIL_CHARS, type PendingApproval, type UserDecision } from '../../core/approvals';
 import type { Decider } from '../../core/events';
-import type { ApprovalState } from '../../core/ports';
+import type { CallResumption } from '../../core/ports';
 import { oneLine, visible } from '../../core/text';
 import { type HookEvent, notificationOf } from '../../engines/hooks/events';
 import type { Verdict } from '../../engines/hooks/verdict';
@@ -66,7 +66,7 @@ export async function classifyEarly(scope: ToolCallScope, call: ToolCall): Promi
 export async function permit(
   scope: ToolCallScope,
   call: HookedCall,
-  asking: ApprovalState,
+  asking: CallResumption,
   early: Classification | undefined,
 ): Promise<Admission> {
   // A no stands, whatever the rules would say by now.
@@ -114,14 +114,14 @@ function byRules({ policy, state }: CallContext, call: ToolCall, hookSays?: 'all
 async function askHooks(
   scope: ToolCallScope,
   asked: HookedCall,
-  asking: ApprovalState,
-  grounds: Rationale,
+  asking: CallResumption,
+  rationale: Rationale,
 ): Promise<Admission> {
-  if (scope.context.policy.switches.denyInsteadOfPrompting) return deny(scope, asked, 'policy', grounds);
+  if (scope.context.policy.switches.denyInsteadOfPrompting) return deny(scope, asked, 'policy', rationale);
   const call = await runHooks(scope, asked, 'request', { hook_event_name: 'PermissionRequest', ...hookFields(asked) });
   if ('refusal' in call) return call;
   const { permission, updatedInput } = call.verdict ?? {};
-  if (!permission && !updatedInput) return askUser(scope, call, asking, grounds);
+  if (!permission && !updatedInput) return askUser(scope, call, asking, rationale);
 
   const decision = await byRules(scope.context, call, permission?.behaviour);
   if (decision.behaviour === 'ask') return askUser(scope, call, asking, decision);
@@ -133,21 +133,21 @@ async function askHooks(
 async function askUser(
   scope: ToolCallScope,
   call: HookedCall,
-  asking: ApprovalState,
-  grounds: Rationale,
+  asking: CallResumption,
+  rationale: Rationale,
 ): Promise<Admission> {
   const { session, conversation, use } = scope;
   const { state, policy, signal } = scope.context;
   const { canAsk, reply } = asking;
-  const { why } = grounds;
+  const { why } = rationale;
   if (!canAsk || state.mode === 'dontAsk' || policy.switches.denyInsteadOfPrompting)
-    return deny(scope, call, 'policy', { ...grounds, why: `${why} Nobody can be asked in this session.` });
+    return deny(scope, call, 'policy', { ...rationale, why: `${why} Nobody can be asked in this session.` });
   if (reply?.why === why)
     return { ...allow(scope, call, 'user', { why: reply.reason ?? 'The user approved it.' }), answers: reply.answers };
 
   const { lineage } = conversation.setup;
   const approval = await approvalFor(scope, call, why);
-  audit(scope, call, 'ask', 'policy', grounds);
+  audit(scope, call, 'ask', 'policy', rationale);
   await session.checkpointer.beforeQuestion(conversation, use, state, signal);
   session.store.emitUp(lineage, { type: 'approval_needed', ...approval });
   const notification_type = call.tool.questions ? 'elicitation_dialog' : 'permission_prompt';
@@ -202,15 +202,15 @@ async function runHooks(
   return { refusal: `${hook} rewrote the input to a call that is not among your tools.` };
 }
 
-function allow(scope: ToolCallScope, call: HookedCall, by: Decider, grounds: Rationale): Admitted {
-  audit(scope, call, 'allow', by, grounds);
+function allow(scope: ToolCallScope, call: HookedCall, by: Decider, rationale: Rationale): Admitted {
+  audit(scope, call, 'allow', by, rationale);
   return call;
 }
 
-async function deny(scope: ToolCallScope, call: HookedCall, by: Decider, grounds: Rationale): Promise<Refusal> {
-  audit(scope, call, 'deny', by, grounds);
-  const refusal = [`Permission denied. ${grounds.why}`, ...(call.notes ?? [])].join('\n');
-  return { refusal, denial: await explainDenial(scope.context, call, by, grounds) };
+async function deny(scope: ToolCallScope, call: HookedCall, by: Decider, rationale: Rationale): Promise<Refusal> {
+  audit(scope, call, 'deny', by, rationale);
+  const refusal = [`Permission denied. ${rationale.why}`, ...(call.notes ?? [])].join('\n');
+  return { refusal, denial: await explainDenial(scope.context, call, by, rationale) };
 }
 
 function audit(
@@ -227,7 +227,7 @@ function audit(
 }
 
 /** For the user: which call was denied, why, and what would allow it. Paths are relative, so that items read alike. */
-async function explainDenial(context: CallContext, call: ToolCall, by: Decider, grounds: Rationale): Promise<string> {
+async function explainDenial(context: CallContext, call: ToolCall, by: Decider, rationale: Rationale): Promise<string> {
   const { policy, state } = context;
   const secrets = await context.knownSecrets();
   const shown = (text: string, length = DENIAL_CHARS.why): string =>
@@ -235,12 +235,12 @@ async function explainDenial(context: CallContext, call: ToolCall, by: Decider, 
   const subject = shown(call.tool.subject(call.input), DENIAL_CHARS.subject);
   const denied = `${call.tool.name}${subject && `(${subject})`} was denied`;
 
-  const wasUnanswered = by === 'timeout' || (by === 'policy' && grounds.missingRule !== undefined);
+  const wasUnanswered = by === 'timeout' || (by === 'policy' && rationale.missingRule !== undefined);
   const rules = wasUnanswered && (await missingRules(requestOf(call), policy, { cwd: state.cwd, mode: state.mode }));
   const since = by === 'timeout' ? 'nobody answered in time' : 'nobody could be asked';
   if (rules) return `${denied}, since ${since}. To allow it, add ${shown(rules.join(' and '))} to allowedTools.`;
   const manager = policy.switches.allowManagedPermissionRulesOnly;
-  if (manager && grounds.missingRule !== undefined)
+  if (manager && rationale.missingRule !== undefined)
     return `${denied}, since ${since}. Only a rule in ${manager} can allow it.`;
-  return `${denied}. ${shown(grounds.why)}`;
+  return `${denied}. ${shown(rationale.why)}`;
 }

@@ -2,7 +2,7 @@
 // stage that must not repeat leaves a record in the journal, and a later attempt starts again from the top.
 import type { PendingApproval } from '../../core/approvals';
 import type { Handoff } from '../../core/family';
-import type { ApprovalState } from '../../core/ports';
+import type { CallResumption } from '../../core/ports';
 import { clip } from '../../core/text';
 import type { CallReport } from '../../core/tool-calls';
 import { redacted } from '../../platform/secrets/redaction';
@@ -25,7 +25,7 @@ const MAX_REFUSAL_CHARS = 12_000;
 /** A call that needs an approval or a child workflow returns, waits in the workflow, and comes again with the answer. */
 export async function runToolCall(
   scope: ToolCallScope,
-  asking: ApprovalState,
+  asking: CallResumption,
 ): Promise<CallReport | PendingApproval | Handoff> {
   const { session, conversation, use, context } = scope;
   const { journal, signal } = context;
@@ -48,7 +48,7 @@ export async function runToolCall(
 }
 
 /** Validate, hooks, permission. The first refusal stops the call. */
-async function admit(scope: ToolCallScope, asking: ApprovalState): Promise<Admitted | Refusal | PendingApproval> {
+async function admit(scope: ToolCallScope, asking: CallResumption): Promise<Admitted | Refusal | PendingApproval> {
   const valid = await validate(scope);
   if ('refusal' in valid) return valid;
 
@@ -75,7 +75,7 @@ async function handOff(scope: ToolCallScope, { tool, input }: Admitted): Promise
 export async function execute(
   scope: ToolCallScope,
   call: Admitted,
-  handedBack: ApprovalState['handedBack'],
+  handedBack: CallResumption['handedBack'],
 ): Promise<CallResult> {
   const { conversation, use } = scope;
   const { tool, input, answers, notes = [] } = call;

@@ -1,7 +1,7 @@
 // What hooks are told of a call's outcome, in the shapes that Claude Code gives its tools' outputs.
 import { z } from 'zod';
 import { questionSchema } from '../../core/approvals';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { NO_SPEND, promptTokens } from '../../core/spend';
 import { decodeText } from '../../platform/files/encoding';
 import { realTarget } from '../../platform/files/paths';
@@ -178,6 +178,7 @@ const responseText = z.union([
 /** A hook may give back the `tool_response` that it got, with changes. The model gets the text in it. */
 export function textOfUpdate(updatedOutput: string): string {
   return (
-    (responseText.safeParse(attempt(() => JSON.parse(updatedOutput) as unknown)).data ?? updatedOutput) || '(no output)'
+    (responseText.safeParse(tryOrUndefined(() => JSON.parse(updatedOutput) as unknown)).data ?? updatedOutput) ||
+    '(no output)'
   );
 }

@@ -6,7 +6,7 @@ import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
 import { some } from '../../core/text';
-import type { Places } from '../../engines/extensions/definitions';
+import type { ConfigLocations } from '../../engines/extensions/definitions';
 import { ignoredHookKeys } from '../../engines/hooks/settings';
 import { splitRules } from '../../engines/permissions/rule-syntax';
 import { permissionKeysSchema } from '../../engines/permissions/settings';
@@ -41,13 +41,13 @@ export interface LayerSources {
   readonly flags: Flags;
   readonly managedFolder?: string;
   /** Set if `flags.trust` is left over from the run that is resumed, and so covers only what that run found. */
-  readonly earlierTrustedByFlag?: Places['trustedByFlag'];
+  readonly earlierTrustedByFlag?: ConfigLocations['trustedByFlag'];
 }
 
 type LayerFile = Omit<SettingsLayer, 'read'>;
 
 /** The flags and each settings file that exists, highest precedence first. */
-export async function loadLayers(sources: LayerSources, places?: Places): Promise<SettingsLayer[]> {
+export async function loadLayers(sources: LayerSources, places?: ConfigLocations): Promise<SettingsLayer[]> {
   const { flags, root, managedFolder = MANAGED_FOLDER } = sources;
   const layers = [
     ...(await open(await managedFiles(managedFolder))),
@@ -58,7 +58,7 @@ export async function loadLayers(sources: LayerSources, places?: Places): Promis
   return layers;
 }
 
-export async function placesOf(sources: LayerSources): Promise<Places> {
+export async function placesOf(sources: LayerSources): Promise<ConfigLocations> {
   const { home, flags, earlierTrustedByFlag } = sources;
   const untrusted = untrustedPlaces(sources);
   const current = flags.trust ? (await trustItemsOf(untrusted)).map(digested) : undefined;
@@ -72,13 +72,13 @@ export async function placesOf(sources: LayerSources): Promise<Places> {
   return { ...places, lapse: { files, concernsHooks: changes.some(concernsHooks) } };
 }
 
-export function untrustedPlaces(sources: Omit<LayerSources, 'home'>): Places {
+export function untrustedPlaces(sources: Omit<LayerSources, 'home'>): ConfigLocations {
   const { root, env, flags, managedFolder = MANAGED_FOLDER } = sources;
   return { root, userHome: userHomeOf(env), managedFolder, isTrusted: false, isBare: flags.bare === true };
 }
 
 /** For the user, if the workspace has lost its trust. */
-export function trustNotices({ lapse }: Places): string[] {
+export function trustNotices({ lapse }: ConfigLocations): string[] {
   if (!lapse) return [];
   const cure = '`longhaul trust` shows the difference, and trusts it again';
   return [`This workspace is no longer trusted, because of changes to ${some(lapse.files)}. ${cure}.`];
@@ -116,7 +116,7 @@ async function managedFiles(base: string): Promise<LayerFile[]> {
     .map((source) => ({ scope: 'managed', source, base, isTrusted: true }));
 }
 
-async function ownFiles({ root, userHome, isTrusted, lapse }: Places): Promise<LayerFile[]> {
+async function ownFiles({ root, userHome, isTrusted, lapse }: ConfigLocations): Promise<LayerFile[]> {
   const trust = { isTrusted, ...(lapse && { hasTrustedHooks: !lapse.concernsHooks }) };
   const userFolder = path.join(userHome, '.claude');
   const projectFolder = path.join(root, '.claude');

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { z } from 'zod';
 import { isMap } from '../../core/parse';
 import { inlineCommandsOf } from '../../engines/extensions/arguments';
-import type { Places, TrustItem } from '../../engines/extensions/definitions';
+import type { ConfigLocations, TrustItem } from '../../engines/extensions/definitions';
 import {
   commandsIn,
   existing,
@@ -52,7 +52,7 @@ const MAX_SHOWN_SCRIPT_BYTES = 100_000;
 const MAX_SCRIPT_MB = 64;
 const SECRET_NAME = /token|secret|password|authorization|key$|^credential\./i;
 
-export async function trustItemsOf(places: Places): Promise<TrustItem[]> {
+export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]> {
   const { root, userHome } = places;
   // Every command that starts work loads this file, and few of them need the readers.
   const { scan } = await import('../../engines/extensions/catalog.js');

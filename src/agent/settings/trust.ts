@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Places, TrustItem } from '../../engines/extensions/definitions';
+import type { ConfigLocations, TrustItem } from '../../engines/extensions/definitions';
 import { digest } from '../../platform/files/digest';
 import { realPath } from '../../platform/files/paths';
 import { FileRecords } from '../../platform/store/records';
@@ -29,7 +29,7 @@ export async function distrustWorkspace(home: string, root: string): Promise<voi
 }
 
 /** Undefined if the user has not trusted the workspace. */
-export async function reviewTrust(home: string, places: Places): Promise<TrustReview | undefined> {
+export async function reviewTrust(home: string, places: ConfigLocations): Promise<TrustReview | undefined> {
   const { records, key, real } = await entryOf(home, places.root);
   if ((await records.read<string>(key)) !== real) return undefined;
   const items = await trustItemsOf(places);

@@ -7,7 +7,7 @@ import type { PermissionDenial } from '../../core/session-api';
 import type { SessionOptions } from '../../core/session-input';
 import type { Spend } from '../../core/spend';
 import type { CallStatus } from '../../core/tool-calls';
-import type { AgentFile, Places } from '../../engines/extensions/definitions';
+import type { AgentFile, ConfigLocations } from '../../engines/extensions/definitions';
 import type { Hook } from '../../engines/hooks/hook';
 import type { McpServer } from '../../engines/mcp/config';
 import type { Answer } from '../../engines/model/model';
@@ -58,7 +58,7 @@ export interface Setup {
   readonly policy: Policy;
   readonly hooks: readonly Hook[];
   readonly sandbox?: Sandbox;
-  readonly places: Places;
+  readonly places: ConfigLocations;
   /** As it was at the start. The tools' state has the current one. */
   readonly catalog?: CatalogRef;
   readonly agent?: AgentFile;

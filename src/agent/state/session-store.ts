@@ -6,7 +6,7 @@ import type { Budget } from '../../core/limits';
 import type { BudgetChange } from '../../core/ports';
 import type { Head } from '../../core/state';
 import type { Catalog } from '../../engines/extensions/catalog';
-import { Attempts } from '../../engines/model/ask';
+import { RequestLog } from '../../engines/model/ask';
 import { CheckpointLog } from '../../platform/checkpoints/checkpoint-log';
 import { digest } from '../../platform/files/digest';
 import { ChunkLog, FileLog } from '../../platform/store/append-log';
@@ -35,7 +35,7 @@ export class SessionStore {
   /** The part of the journal in `journalFolder`. The supervisor writes there, and has no key and no bucket. */
   readonly commandJournal: Journal;
   /** What each request to the model cost, whether or not it gave an answer. */
-  readonly attempts: Attempts;
+  readonly attempts: RequestLog;
   readonly budgets: BudgetLog;
   readonly checkpoints: CheckpointLog;
   readonly latest: Latest;
@@ -57,7 +57,7 @@ export class SessionStore {
     const commands = new FileRecords(this.journalFolder);
     this.commandJournal = new Journal(commands);
     this.journal = new Journal(this.records('journal'), bucket && commands);
-    this.attempts = new Attempts(this.records('attempts'));
+    this.attempts = new RequestLog(this.records('attempts'));
     this.budgets = new BudgetLog(this.records('budgets'));
     this.checkpoints = new CheckpointLog(this.records('checkpoints'));
     this.latest = new Latest(blobStoreIn(storage, this.name));

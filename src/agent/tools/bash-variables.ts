@@ -68,7 +68,7 @@ export async function inheritanceOf(
 }
 
 /** Whether it may be allowed for what its programs are known to do, which holds only while they are the real ones. */
-function mayRunUnasked({ commands, doubts, variables, constructs }: ParsedScript): boolean {
+function mayRunUnasked({ commands, ambiguities, variables, constructs }: ParsedScript): boolean {
   const isKnown = (command: SimpleCommand): boolean =>
     command.isTransparent ||
     KNOWN_BY_NAME.has(literalValue(command.words[0]) ?? '') ||
@@ -76,7 +76,7 @@ function mayRunUnasked({ commands, doubts, variables, constructs }: ParsedScript
   const isHarmless = (name: string): boolean => SAFE_VARIABLES.has(name) || name === name.toLowerCase();
   return (
     commands.length > 0 &&
-    doubts.length === 0 &&
+    ambiguities.length === 0 &&
     !constructs.includes('function') &&
     variables.every(isHarmless) &&
     commands.every(isKnown)

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { z } from 'zod';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { some } from '../../core/text';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { anchor, globMatcher } from '../../platform/files/glob';
@@ -67,7 +67,7 @@ export const glob: BuiltInTool<'policy' | 'sandbox'> = defineTool({
 
 function unentered(links: readonly string[], cwd: string): string {
   const folders = links
-    .filter((link) => attempt(() => fs.statSync(link).isDirectory()))
+    .filter((link) => tryOrUndefined(() => fs.statSync(link).isDirectory()))
     .map((link) => shortPath(cwd, link));
   return folders.length > 0 ? ` A link to a folder is searched only if you name it: ${some(folders)}.` : '';
 }

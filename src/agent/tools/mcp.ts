@@ -30,7 +30,7 @@ export function mcpTool(name: string): BuiltInTool<'mcp' | 'outputs'> | undefine
         return await outputOf(answer, path.join(outputs.folder, toolUseId));
       } catch (error) {
         if (!(error instanceof McpFailure)) throw error;
-        const text = error.fate === 'unknown' ? `${MAY_HAVE_RUN}\n${error.message}` : `Not run: ${error.message}`;
+        const text = error.outcome === 'unknown' ? `${MAY_HAVE_RUN}\n${error.message}` : `Not run: ${error.message}`;
         return { text, isError: true };
       }
     },

@@ -3,7 +3,7 @@ import { untrustedPlaces } from '../../agent/settings/layers';
 import { distrustWorkspace, reviewTrust, trustWorkspace } from '../../agent/settings/trust';
 import { changesBetween, type TrustChange, trustItemsOf } from '../../agent/settings/trust-scope';
 import { UserError } from '../../core/errors';
-import type { Places } from '../../engines/extensions/definitions';
+import type { ConfigLocations } from '../../engines/extensions/definitions';
 import { longhaulHome } from '../../platform/configuration/variables';
 import { confirms, hasTerminal } from '../view/prompt';
 import { print, say } from '../view/terminal';
@@ -40,7 +40,7 @@ export async function renewTrust(flags: { trust?: boolean; bare?: boolean }, may
   if (mayAsk && hasTerminal() && (await confirms(QUESTION))) await trustWorkspace(home, places.root, review.items);
 }
 
-async function placesHere(): Promise<Places> {
+async function placesHere(): Promise<ConfigLocations> {
   return untrustedPlaces({ root: await fs.realpath(process.cwd()), env: process.env, flags: {} });
 }
 

@@ -5,7 +5,7 @@ import { type Flags, ignoredKeyNotices, loadLayers, placesOf, trustNotices } fro
 import { loadSettings } from '../../agent/settings/settings';
 import { variablesOf } from '../../agent/settings/variables';
 import { scan } from '../../engines/extensions/catalog';
-import type { Places } from '../../engines/extensions/definitions';
+import type { ConfigLocations } from '../../engines/extensions/definitions';
 import { findInstructions } from '../../engines/extensions/instructions';
 import { hooksOf } from '../../engines/hooks/settings';
 import { findServers } from '../../engines/mcp/config';
@@ -17,7 +17,7 @@ import { choose } from '../../platform/sandbox/settings';
 /** Reads the settings files, and whether the folder is trusted. */
 export async function loadWorkspace(
   flags: Flags = {},
-): Promise<{ home: string; places: Places; layers: SettingsLayer[] }> {
+): Promise<{ home: string; places: ConfigLocations; layers: SettingsLayer[] }> {
   const { env } = process;
   const sources = { root: await fs.realpath(process.cwd()), env, home: longhaulHome(env), flags };
   const places = await placesOf(sources);

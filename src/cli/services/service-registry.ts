@@ -7,7 +7,7 @@ import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
-import { attempt, ignoring, succeeds, unless } from '../../core/errors';
+import { tryOrUndefined, ignoring, succeeds, ignoringCodes } from '../../core/errors';
 import { logLine, readableLogLine } from '../../features/telemetry/log';
 import { longhaulHome } from '../../platform/configuration/variables';
 import { identify, isRunning, type ProcessIdentity } from '../../platform/processes/process-table';
@@ -127,7 +127,7 @@ export class Service<Info extends object> {
   /** The latest process, alive or not. A file that a power cut tore counts as none, since its process is gone too. */
   async latest(): Promise<PidRecord<Info> | undefined> {
     const json = await fs.readFile(this.file, 'utf8').catch(ignoring('ENOENT'));
-    const record = attempt(() => JSON.parse(json ?? '') as PidRecord<Info> & { format?: number });
+    const record = tryOrUndefined(() => JSON.parse(json ?? '') as PidRecord<Info> & { format?: number });
     refuseNewer(record?.format, this.file);
     return record;
   }
@@ -188,7 +188,7 @@ export class Service<Info extends object> {
 }
 
 export async function end(target: PidRecord<{ graceMs?: number }>): Promise<void> {
-  const send = (signal: NodeJS.Signals): unknown => unless(['ESRCH'], () => process.kill(target.pid, signal));
+  const send = (signal: NodeJS.Signals): unknown => ignoringCodes(['ESRCH'], () => process.kill(target.pid, signal));
   if (await isRunning(target)) send('SIGTERM');
   const deadline = Date.now() + (target.graceMs ?? 0) + EXIT_LIMIT_MS;
   for (; await isRunning(target); await sleep(POLL_MS)) {

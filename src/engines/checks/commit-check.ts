@@ -6,7 +6,7 @@ import { ABSENT, SUBMODULE, type TreeChange } from '../../platform/git/commits';
 import { originalsOf, type ReadVersion, withScripts } from './check-files';
 import type { CheckRunner, TreeRunOptions, TreeRun } from './check-runner';
 import { changesDependencies } from './dependencies';
-import { objectionTo } from './verdict';
+import { failureOf } from './verdict';
 
 const MAX_CACHED_COMMITS = 8;
 const WORD = /[\w-]+/g;
@@ -58,7 +58,7 @@ export class CommitChecker {
     };
 
     const onWork = await run(commit);
-    const objection = await objectionTo({
+    const objection = await failureOf({
       name: check.name,
       touched: originals.map((original) => original.path),
       edited,

@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { stripVTControlCharacters } from 'node:util';
 import type { Parser, Result } from 'tap-parser' with { 'resolution-mode': 'import' };
 import { z } from 'zod';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 
 export interface TestResult {
   /** With the names of its suites before it. Several tests may have one name. */
@@ -52,7 +52,7 @@ export async function testsInJUnit(xml: string): Promise<TestResult[] | undefine
     alwaysCreateTextNode: true,
     isArray: (name) => LISTS.has(name),
   });
-  return attempt(() => testsIn(suiteSchema.parse(parser.parse(xml)), []));
+  return tryOrUndefined(() => testsIn(suiteSchema.parse(parser.parse(xml)), []));
 }
 
 function testsIn(suite: z.output<typeof suiteSchema>, outer: readonly string[]): TestResult[] {

@@ -18,7 +18,7 @@ export interface CheckRun {
   readonly tests?: TestResult[];
 }
 
-export interface Objection {
+export interface CheckFailure {
   /** One line for the user. */
   readonly reason: string;
   /** The detail, for the model. */
@@ -44,19 +44,19 @@ export interface CheckRuns {
 }
 
 /** Why the work does not pass its check, if it does not. */
-export async function objectionTo(trials: CheckRuns): Promise<Objection | undefined> {
-  const { name, touched } = trials;
+export async function failureOf(runs: CheckRuns): Promise<CheckFailure | undefined> {
+  const { name, touched } = runs;
   let baseline: Promise<CheckRun | undefined> | undefined;
-  async function faultIn(run: CheckRun): Promise<Objection | undefined> {
-    if (run.failure === undefined && !run.tests && !trials.expectsTests) return undefined;
-    return compare(run, await (baseline ??= trials.baseline()), trials);
+  async function faultIn(run: CheckRun): Promise<CheckFailure | undefined> {
+    if (run.failure === undefined && !run.tests && !runs.expectsTests) return undefined;
+    return compare(run, await (baseline ??= runs.baseline()), runs);
   }
 
-  const own = await faultIn(await trials.onWork());
+  const own = await faultIn(await runs.onWork());
   if (own) return { ...own, reason: `${name} ${own.reason}` };
   if (touched.length === 0) return undefined;
 
-  const fault = await faultIn(await trials.withOriginals());
+  const fault = await faultIn(await runs.withOriginals());
   if (!fault) return undefined;
   const log = [
     'The work changed these files, which belong to the check:',
@@ -72,12 +72,12 @@ export async function objectionTo(trials: CheckRuns): Promise<Objection | undefi
   };
 }
 
-function compare(run: CheckRun, before: CheckRun | undefined, trials: CheckRuns): Objection | undefined {
+function compare(run: CheckRun, before: CheckRun | undefined, runs: CheckRuns): CheckFailure | undefined {
   const [now, earlier] = [run.tests ?? [], before?.tests ?? []];
   const failing = now.filter(hasFailed);
   const broken = without(failing, earlier.filter(hasFailed));
   const baseline = before && (before.failure === undefined ? 'passing' : 'failing');
-  const objection = (reason: string, ...details: string[]): Objection => ({
+  const objection = (reason: string, ...details: string[]): CheckFailure => ({
     reason,
     log: [baseline === 'failing' && ALREADY_FAILING, ...details, run.log].filter(Boolean).join('\n'),
     ...(baseline && { baseline }),
@@ -89,7 +89,7 @@ function compare(run: CheckRun, before: CheckRun | undefined, trials: CheckRuns)
     return objection(reason, aboutFailures(failing, broken));
   }
 
-  const lost = lostTests(earlier, now).filter((test) => !isExcused(test, trials));
+  const lost = lostTests(earlier, now).filter((test) => !isExcused(test, runs));
   if (lost.length === 0) return undefined;
   const skipped = new Set(now.filter((test) => !hasRun(test)).map(({ name }) => name));
   return objection(
@@ -126,8 +126,8 @@ function lostTests(earlier: readonly TestResult[], now: readonly TestResult[]): 
 }
 
 /** A pattern that covers every file covers any name too. */
-function isExcused({ file, name }: TestResult, trials: CheckRuns): boolean {
-  return file === undefined ? trials.edited.length > 0 || trials.mayEdit(name) : trials.mayEdit(file);
+function isExcused({ file, name }: TestResult, runs: CheckRuns): boolean {
+  return file === undefined ? runs.edited.length > 0 || runs.mayEdit(name) : runs.mayEdit(file);
 }
 
 function aboutFailures(failing: readonly TestResult[], broken: readonly TestResult[]): string {

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { z } from 'zod';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { isMap, parseOrExplain } from '../../core/parse';
 import { isLooser, MODES } from '../../core/session-api';
 import { EFFORTS } from '../../core/session-input';
@@ -8,7 +8,7 @@ import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
 import { droppedKeys, IgnoredKeys } from '../../platform/configuration/ignored-keys';
 import { ignoredHookKeys } from '../hooks/settings';
-import type { AgentFile, Found, Places } from './definitions';
+import type { AgentFile, Found, ConfigLocations } from './definitions';
 import { type ClaudeFolder, claudeFoldersIn, markdownUnder, readEach, readMarkdown, TRUST_IT } from './discovery';
 import * as field from './fields';
 
@@ -47,7 +47,7 @@ export const agentKeysSchema = z.object({
   cache: field.text.transform(durationMs).pipe(z.number('must be a duration, such as 1h')).optional(),
 });
 
-export async function findAgents(places: Places): Promise<Found<AgentFile>> {
+export async function findAgents(places: ConfigLocations): Promise<Found<AgentFile>> {
   const [managed, user, project] = await claudeFoldersIn(places);
   const sources = [managed, project, user].filter((source) => source !== undefined);
   const ignored = new IgnoredKeys('agent files');
@@ -69,7 +69,7 @@ async function readAgent(file: string, source: ClaudeFolder, ignored: IgnoredKey
   // Hooks that are malformed stop the agent when it starts, with the reason.
   const inHooks =
     isMap(keys.hooks) &&
-    attempt(() =>
+    tryOrUndefined(() =>
       ignoredHookKeys({ source: file, read: (schema) => parseOrExplain(schema, { hooks: keys.hooks }, file) }),
     );
   ignored.add(file, [...droppedKeys(fields, keys), ...(inHooks || [])]);

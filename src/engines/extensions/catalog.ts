@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { findAgents } from './agents';
-import type { AgentFile, Places, Skill } from './definitions';
+import type { AgentFile, ConfigLocations, Skill } from './definitions';
 import { findSkills } from './skills';
 
 /** The skills and agent files as they were at the start of a user turn. */
@@ -10,7 +10,7 @@ export interface Catalog {
   readonly notices: readonly string[];
 }
 
-export async function scan(places: Places): Promise<Catalog> {
+export async function scan(places: ConfigLocations): Promise<Catalog> {
   const [skills, agents] = await Promise.all([findSkills(places), findAgents(places)]);
   return { skills: skills.found, agents: agents.found, notices: [...skills.notices, ...agents.notices] };
 }

@@ -3,7 +3,7 @@ import type { SessionOptions } from '../../core/session-input';
 import type { SettingsScope } from '../../platform/configuration/layer';
 
 /** Where instructions, skills and agents are looked for. */
-export interface Places {
+export interface ConfigLocations {
   /** The workspace's real path. */
   readonly root: string;
   readonly userHome: string;

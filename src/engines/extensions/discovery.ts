@@ -7,7 +7,7 @@ import type { SettingsScope } from '../../platform/configuration/layer';
 import { decodeText } from '../../platform/files/encoding';
 import { contains, realPath, statsOf } from '../../platform/files/paths';
 import { MB, readSmallFile } from '../../platform/files/regular-file';
-import type { Found, Places } from './definitions';
+import type { Found, ConfigLocations } from './definitions';
 import { type Markdown, parseMarkdown } from './frontmatter';
 
 export const TRUST_IT = 'Run `longhaul trust` if you trust this workspace.';
@@ -21,7 +21,7 @@ export interface ClaudeFolder {
 }
 
 /** The managed folder, the user's and the project's, in that order, as far as they are read. */
-export async function claudeFoldersIn(places: Places): Promise<ClaudeFolder[]> {
+export async function claudeFoldersIn(places: ConfigLocations): Promise<ClaudeFolder[]> {
   const { root, userHome, managedFolder, isTrusted, isBare } = places;
   const managed: ClaudeFolder = { scope: 'managed', folder: path.join(managedFolder, '.claude') };
   if (isBare) return [managed];

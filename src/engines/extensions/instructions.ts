@@ -6,7 +6,7 @@ import { plural } from '../../core/text';
 import { assertGlobFits, compileGlob, globMatcher } from '../../platform/files/glob';
 import { below, contains, foldersDownTo, realPath, withHome } from '../../platform/files/paths';
 import { MB } from '../../platform/files/regular-file';
-import type { Found, Instruction, Places } from './definitions';
+import type { Found, Instruction, ConfigLocations } from './definitions';
 import { type ClaudeFolder, claudeFoldersIn, exists, markdownUnder, readText, realWithin, skipped } from './discovery';
 import * as field from './fields';
 import { parseMarkdown } from './frontmatter';
@@ -40,7 +40,10 @@ interface InstructionFile {
 }
 
 /** What holds from a session's start, the most general first. */
-export async function findInstructions(places: Places, options: InstructionOptions): Promise<Found<Instruction>> {
+export async function findInstructions(
+  places: ConfigLocations,
+  options: InstructionOptions,
+): Promise<Found<Instruction>> {
   const [managed, user, project] = await claudeFoldersIn(places);
   const notices: string[] = [];
   const always = (globs: readonly string[]): boolean => globs.length === 0;
@@ -57,7 +60,7 @@ export async function findInstructions(places: Places, options: InstructionOptio
 
 /** What holds only once `files`, which are real paths, have been read. */
 export async function instructionsBeneath(
-  places: Places,
+  places: ConfigLocations,
   options: InstructionOptions,
   files: readonly string[],
 ): Promise<Found<Instruction>> {
@@ -74,7 +77,7 @@ export async function instructionsBeneath(
   return readWithImports({ found, notices }, places, options);
 }
 
-async function projectFiles(places: Places, folders: readonly string[]): Promise<InstructionFile[]> {
+async function projectFiles(places: ConfigLocations, folders: readonly string[]): Promise<InstructionFile[]> {
   const { root, userHome, isTrusted, isBare } = places;
   if (isBare) return [];
   const usersOwn = path.join(await realPath(userHome), '.claude/CLAUDE.md');
@@ -131,7 +134,7 @@ const SURELY_A_PATH = /^(?:\.\.?|~)\/|\.md$/i;
 /** Reads each file once, and one after another, so that it is always the same file that brings in a shared import. */
 async function readWithImports(
   { found: files, notices }: Found<InstructionFile>,
-  { root, userHome }: Places,
+  { root, userHome }: ConfigLocations,
   { excludes, isDenied }: InstructionOptions,
 ): Promise<Found<Instruction>> {
   const seen = new Set<string>();

@@ -6,7 +6,7 @@ import { isMap } from '../../core/parse';
 import { oneLine } from '../../core/text';
 import { droppedKeys, IgnoredKeys } from '../../platform/configuration/ignored-keys';
 import { inlineCommandsOf } from './arguments';
-import type { Found, Places, Skill } from './definitions';
+import type { Found, ConfigLocations, Skill } from './definitions';
 import { type ClaudeFolder, claudeFoldersIn, markdownUnder, readEach, readMarkdown, TRUST_IT } from './discovery';
 import * as field from './fields';
 
@@ -34,7 +34,7 @@ const vendorSchema = z.object({ requires: z.object({ env: field.words }) });
 
 type SkillSource = ClaudeFolder & { readonly ignored: IgnoredKeys };
 
-export async function findSkills(places: Places): Promise<Found<Skill>> {
+export async function findSkills(places: ConfigLocations): Promise<Found<Skill>> {
   const sources = await claudeFoldersIn(places);
   const ignored = new IgnoredKeys('skills and commands');
   const groups = [skillsIn, commandsIn].flatMap((foundIn) => sources.map((source) => foundIn({ ...source, ignored })));

@@ -1,7 +1,7 @@
 // The files of a workspace that the commands of its hooks and servers run, as far as their text shows.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { isMap } from '../../core/parse';
 import { contains } from '../../platform/files/paths';
 import { readSmallFile } from '../../platform/files/regular-file';
@@ -125,7 +125,7 @@ function wordsOf(command: string): string[] {
 
 async function scriptsInManifest(root: string): Promise<[string, string][]> {
   const text = await textOf(path.join(root, 'package.json'));
-  const manifest = attempt((): unknown => JSON.parse(text.trim()));
+  const manifest = tryOrUndefined((): unknown => JSON.parse(text.trim()));
   const scripts = isMap(manifest) && isMap(manifest.scripts) ? manifest.scripts : {};
   return Object.entries(scripts).map(([name, script]) => [name, String(script)]);
 }

@@ -7,7 +7,7 @@ import { droppedKeys, ignoredIn } from '../../platform/configuration/ignored-key
 import { openJson, openJsonFile } from '../../platform/configuration/json-file';
 import type { SettingsLayer } from '../../platform/configuration/layer';
 import { isPlaceholder } from '../../platform/sandbox/placeholders';
-import type { Found, Places } from '../extensions/definitions';
+import type { Found, ConfigLocations } from '../extensions/definitions';
 import { type ServerEntry, entrySchema } from './entry';
 import { serverNameFor } from './names';
 
@@ -37,7 +37,7 @@ const disabledSchema = z.array(z.string());
 
 /** A name's first entry wins: the flag's, from last to first, then the local, the project's and the user's. */
 export async function findServers(
-  places: Places,
+  places: ConfigLocations,
   layers: readonly SettingsLayer[],
   given: readonly string[],
 ): Promise<Found<McpServer>> {
@@ -65,7 +65,11 @@ async function givenServers(value: string, root: string, notices: string[]): Pro
   return Object.entries(mcpServers).map(([name, entry]) => ({ name, source, entry }));
 }
 
-async function discover(places: Places, layers: readonly SettingsLayer[], notices: string[]): Promise<McpServer[]> {
+async function discover(
+  places: ConfigLocations,
+  layers: readonly SettingsLayer[],
+  notices: string[],
+): Promise<McpServer[]> {
   const { root, userHome, isTrusted } = places;
   const userFile = path.join(userHome, '.claude.json');
   const projectFile = path.join(root, '.mcp.json');

@@ -187,10 +187,13 @@ export class Connection {
       return await withTimeout(seconds, work, signal);
     } catch (error) {
       signal?.throwIfAborted();
-      const fate = this.outcomeOf(error);
-      if (fate === 'stale' || fate === 'unsent') this.options.onBroken();
+      const outcome = this.outcomeOf(error);
+      if (outcome === 'stale' || outcome === 'unsent') this.options.onBroken();
       if (error instanceof DeadlineError) void this.probe().then((fault) => fault && this.options.onBroken());
-      throw this.failure(`${fate === 'refused' ? 'answered with an error' : 'failed'}: ${this.causeOf(error)}.`, fate);
+      throw this.failure(
+        `${outcome === 'refused' ? 'answered with an error' : 'failed'}: ${this.causeOf(error)}.`,
+        outcome,
+      );
     }
   }
 
@@ -238,13 +241,13 @@ export class Connection {
     return clip(`${status ? `HTTP ${status}, ` : ''}${message}`, MAX_CAUSE_CHARS).replace(/[.\s]+$/, '');
   }
 
-  private failure(what: string, fate: RequestOutcome): McpFailure {
-    const stderr = fate === 'refused' ? '' : this.stderr.trim();
+  private failure(what: string, outcome: RequestOutcome): McpFailure {
+    const stderr = outcome === 'refused' ? '' : this.stderr.trim();
     const quoted = stderr ? ` Its stderr ends with:\n${stderr}` : '';
     // A server that is refused a key often quotes it, and this text is stored.
     const { name, env, variables } = this.target;
     const secrets = secretsIn(env, variables);
-    return new McpFailure(`The MCP server ${name} ${redacted(`${what}${quoted}`, secrets)}`, fate);
+    return new McpFailure(`The MCP server ${name} ${redacted(`${what}${quoted}`, secrets)}`, outcome);
   }
 }
 

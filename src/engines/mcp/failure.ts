@@ -13,14 +13,14 @@ export class McpFailure extends Error {
 
   constructor(
     message: string,
-    readonly fate: RequestOutcome,
+    readonly outcome: RequestOutcome,
   ) {
     super(message);
   }
 }
 
-export function hasFate(error: unknown, fate: RequestOutcome): error is McpFailure {
-  return error instanceof McpFailure && error.fate === fate;
+export function hasOutcome(error: unknown, outcome: RequestOutcome): error is McpFailure {
+  return error instanceof McpFailure && error.outcome === outcome;
 }
 
 export class DeadlineError extends Error {

@@ -1,6 +1,6 @@
 // The API takes no `oneOf`, `anyOf` or `allOf` at the top of a tool's schema. One object must then admit every alternative.
 import { isDeepStrictEqual } from 'node:util';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { isMap } from '../../core/parse';
 import { oneLine } from '../../core/text';
 
@@ -139,7 +139,7 @@ function withDefinitions(flat: JsonSchema, root: JsonSchema): JsonSchema {
 /** Only a pointer into the same schema is followed. */
 function targetOf(node: unknown, root: JsonSchema): unknown {
   const pointer = isMap(node) && typeof node.$ref === 'string' ? node.$ref : '';
-  const [start, ...keys] = (attempt(() => decodeURIComponent(pointer)) ?? pointer).split('/');
+  const [start, ...keys] = (tryOrUndefined(() => decodeURIComponent(pointer)) ?? pointer).split('/');
   if (start !== '#') return undefined;
   return keys
     .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'))

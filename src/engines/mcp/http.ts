@@ -1,5 +1,5 @@
 import type { FetchLike } from '@modelcontextprotocol/sdk/shared/transport.js';
-import { attempt, UserError } from '../../core/errors';
+import { tryOrUndefined, UserError } from '../../core/errors';
 import { outgoingFetch } from '../../platform/proxy/fetch';
 import type { RemoteEntry } from './entry';
 
@@ -21,7 +21,7 @@ export function urlOf({ url }: RemoteEntry): URL {
 /** Sends the entry's headers to the server alone. The SDK would send them to its authorisation server too. */
 export function fetchFor(entry: RemoteEntry): FetchLike {
   const { origin } = urlOf(entry);
-  const own = attempt(() => new Headers(entry.headers));
+  const own = tryOrUndefined(() => new Headers(entry.headers));
   if (!own) throw new UserError('its "headers" hold a character that HTTP does not allow, such as a line break');
   let refused: string | null = null;
   return async (url, init) => {

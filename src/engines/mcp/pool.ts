@@ -3,7 +3,7 @@ import { digest } from '../../platform/files/digest';
 import type { McpServer } from './config';
 import type { Connection, ResolvedServer } from './connection';
 import type { McpSettings } from './entry';
-import { hasFate, McpFailure, unlessAborted } from './failure';
+import { hasOutcome, McpFailure, unlessAborted } from './failure';
 import { Reaper } from './reaper';
 
 interface PoolClient {
@@ -51,7 +51,7 @@ export class McpPool implements AsyncDisposable {
         this.closeWhenIdle(pooled);
       }
     };
-    return lend().catch((error: unknown) => (hasFate(error, 'stale') ? lend() : Promise.reject(error)));
+    return lend().catch((error: unknown) => (hasOutcome(error, 'stale') ? lend() : Promise.reject(error)));
   }
 
   /** The connection, if there is one. This starts nothing. */

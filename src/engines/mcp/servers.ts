@@ -214,5 +214,5 @@ function noSuchTool(name: string): string {
 
 /** Whatever became of the listing, the call itself was not sent. */
 function beforeTheCall(error: unknown): never {
-  throw error instanceof McpFailure && error.fate !== 'stale' ? new McpFailure(error.message, 'unsent') : error;
+  throw error instanceof McpFailure && error.outcome !== 'stale' ? new McpFailure(error.message, 'unsent') : error;
 }

@@ -4,7 +4,7 @@ import { clip, wellFormed } from '../../core/text';
 import { compileSchema } from '../checks/answer-schema';
 import type { Connection, CallOptions } from './connection';
 import { type McpResult, callResultSchema, lineOf, type ListedTool, readResultSchema, resourceSchema } from './content';
-import { hasFate } from './failure';
+import { hasOutcome } from './failure';
 import { flattened } from './flat-schema';
 import { byFullName } from './names';
 
@@ -69,7 +69,7 @@ const RESOURCE_TOOLS: readonly McpTool[] = [
         connection
           .list('resources/templates/list', 'resourceTemplates', resourceSchema, options)
           // Many servers with resources do not know this method.
-          .catch((error: unknown) => (hasFate(error, 'refused') ? [] : Promise.reject(error))),
+          .catch((error: unknown) => (hasOutcome(error, 'refused') ? [] : Promise.reject(error))),
       ]);
       return { content: [{ type: 'text', text: lists.flat().map(lineOf).join('\n') || 'There are no resources.' }] };
     },
@@ -121,7 +121,7 @@ const INVALID_PARAMS = 'MCP error -32602';
 /** An error that the server answers with is a result too. One about the input comes with the tool's schema. */
 export async function callTool(tool: McpTool, ...call: Parameters<McpTool['call']>): Promise<McpResult> {
   const result = await tool.call(...call).catch((error: unknown): McpResult => {
-    if (!hasFate(error, 'refused')) throw error;
+    if (!hasOutcome(error, 'refused')) throw error;
     return { content: [{ type: 'text', text: error.message }], isError: true };
   });
   const content = result.content ?? [];

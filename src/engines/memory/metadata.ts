@@ -1,6 +1,6 @@
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { isMap } from '../../core/parse';
 import { unicodeEscape } from '../../core/text';
 import { deadlineAt } from '../../core/time';
@@ -33,7 +33,7 @@ export function metadataIn(comment: string): ParsedMetadata | undefined {
   const fields = METADATA.exec(comment)?.[1];
   if (fields === undefined) return undefined;
   const document = parseDocument(fields, { schema: 'failsafe', logLevel: 'silent' });
-  const value = attempt((): unknown => document.toJS());
+  const value = tryOrUndefined((): unknown => document.toJS());
   return isMap(value) ? value : {};
 }
 

@@ -47,7 +47,7 @@ export type Asked =
 /** Makes one attempt at a model call and accounts for it. Throws `RetryLater` if another attempt may do better. */
 export async function ask(
   api: Model,
-  { attempts, events }: { attempts: Attempts; events: EventLog },
+  { attempts, events }: { attempts: RequestLog; events: EventLog },
   question: ModelCall,
 ): Promise<Asked> {
   const { id, number, purpose, request, model, settings, signal, onText, onBlock } = question;
@@ -159,7 +159,7 @@ interface RequestAttempt {
  * The requests made for model calls. Each is noted as soon as the API has counted its input, so that even one that
  * dies with its worker is paid for in the session's total, and again when it has ended.
  */
-export class Attempts {
+export class RequestLog {
   constructor(private readonly records: Records) {}
 
   async note(callId: string, stage: 'begun' | 'ended', request: RequestAttempt): Promise<void> {

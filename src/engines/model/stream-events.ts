@@ -2,7 +2,7 @@
 import { APIError } from '@anthropic-ai/sdk';
 import { Stream } from '@anthropic-ai/sdk/core/streaming';
 import { z } from 'zod';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
 
 /** A field that is missing, null or of another type counts as not given. */
@@ -53,7 +53,7 @@ export type RawBlock = z.infer<typeof blockSchema>;
 /** Leaves out pings and unknown events, and throws at an error or an event that cannot be read. */
 export async function* eventsOf(response: Response): AsyncGenerator<StreamEvent> {
   for await (const { event, data } of await framesOf(response)) {
-    const fields = attempt(() => JSON.parse(data) as Record<string, unknown> | null) ?? {};
+    const fields = tryOrUndefined(() => JSON.parse(data) as Record<string, unknown> | null) ?? {};
     // The SDK goes by an event's name alone, which some gateways leave out.
     const type = fields.type ?? event;
     if (event === 'error' || type === 'error' || (fields.error && !EVENT_TYPES.has(type)))
@@ -81,7 +81,7 @@ async function framesOf(response: Response): Promise<AsyncIterable<Frame> | Fram
   if (/^\s*(event|data)?:/.test(Buffer.from(first ?? []).toString())) return Stream.rawEvents(response);
 
   const data = await response.text();
-  const { data: message } = messageSchema.safeParse(attempt((): unknown => JSON.parse(data)));
+  const { data: message } = messageSchema.safeParse(tryOrUndefined((): unknown => JSON.parse(data)));
   if (!message) return [{ event: null, data: data.trim() }];
   const frame = (event: StreamEvent['type'], fields: object): Frame => ({ event, data: JSON.stringify(fields) });
   return [

@@ -115,7 +115,7 @@ function isReadOnly(access: Access): boolean {
 }
 
 function mayHideDenied(access: Access, { rules }: Policy): boolean {
-  const isDoubtful = access.kind === 'shell' && access.script.doubts.length > 0;
+  const isDoubtful = access.kind === 'shell' && access.script.ambiguities.length > 0;
   return isDoubtful && rules.some(({ behaviour }) => behaviour === 'deny');
 }
 

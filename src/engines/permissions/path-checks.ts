@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { contains } from '../../platform/files/paths';
 import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/path-rules';
 import { coversEither, entriesUnder, type PathUse } from './path-uses';
@@ -117,5 +117,5 @@ function describe({ use, named, real }: PathUse): string {
 }
 
 function resolved(named: string): Pick<PathUse, 'named' | 'real'> {
-  return { named, real: attempt(() => fs.realpathSync.native(named)) ?? named };
+  return { named, real: tryOrUndefined(() => fs.realpathSync.native(named)) ?? named };
 }

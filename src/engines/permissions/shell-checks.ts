@@ -42,7 +42,7 @@ const EDITS = granted('The command only changes files that may be changed.');
 const EDIT_FLAGS = new Map(Object.entries({ cp: '-fnpv', mkdir: '-pv --parents', mv: '-fnv', touch: '-acm' }));
 
 export function shellObjections({ command: text, script }: ShellAccess, policy: Policy): PermissionObjection[] {
-  const [doubt] = script.doubts;
+  const [ambiguity] = script.ambiguities;
   return policy.rules.flatMap((rule) => {
     const pattern = patternOf(rule, 'command');
     if (pattern === undefined || rule.behaviour === 'allow') return [];
@@ -50,7 +50,7 @@ export function shellObjections({ command: text, script }: ShellAccess, policy: 
     const [sure, unsure] = [script.commands[verdicts.indexOf('surely')], script.commands[verdicts.indexOf('maybe')]];
     if (sure || restrictsText(pattern, text)) return ruledOut(rule, quoted(sure ? commandText(sure.words) : text));
     if (unsure) return mayBeRuledOut(rule, quoted(commandText(unsure.words)), 'write its arguments out plainly');
-    return doubt ? mayBeRuledOut(rule, unanalysed(doubt), 'write it more plainly') : [];
+    return ambiguity ? mayBeRuledOut(rule, unanalysed(ambiguity), 'write it more plainly') : [];
   });
 }
 
@@ -59,8 +59,8 @@ export async function shellGrant(
   { command, script }: ShellAccess,
   context: PermissionContext,
 ): Promise<PermissionGrant> {
-  const [doubt] = script.doubts;
-  if (doubt) return ungranted(unanalysed(doubt), 'Bash');
+  const [ambiguity] = script.ambiguities;
+  if (ambiguity) return ungranted(unanalysed(ambiguity), 'Bash');
   const exact = allowRule(context.policy, (pattern) => !pattern.includes('*') && pattern === command.trim());
   if (exact) return grantedBy(exact);
   const variable = script.variables.find((name) => !SAFE_VARIABLES.has(name) && !isPrivateVariable(name));

@@ -50,14 +50,20 @@ export async function assertValuesStayText(template: string, items: readonly Fie
     throw new UserError(`\`${oneLine(shown)}\` ${why}`);
   };
 
-  for (const doubt of script.doubts) {
-    if (doubt.reason === 'evaluated-data' && holdsValue(doubt.source)) {
-      refuse(doubt.source, 'lets bash evaluate a value as a number, a format or a name. Use it as a plain argument.');
+  for (const ambiguity of script.ambiguities) {
+    if (ambiguity.reason === 'evaluated-data' && holdsValue(ambiguity.source)) {
+      refuse(
+        ambiguity.source,
+        'lets bash evaluate a value as a number, a format or a name. Use it as a plain argument.',
+      );
     }
-    const limit = limitPassed(doubt.reason);
-    if (limit) refuse(doubt.source, `${limit}. Move it to a file that takes the values as arguments.`);
-    if (doubt.reason === 'syntax-error') {
-      refuse(doubt.source, 'cannot be read as bash. Mend it, or move it to a file that takes the values as arguments.');
+    const limit = limitPassed(ambiguity.reason);
+    if (limit) refuse(ambiguity.source, `${limit}. Move it to a file that takes the values as arguments.`);
+    if (ambiguity.reason === 'syntax-error') {
+      refuse(
+        ambiguity.source,
+        'cannot be read as bash. Mend it, or move it to a file that takes the values as arguments.',
+      );
     }
   }
   const unchecked = new Set(names);

@@ -125,7 +125,7 @@ export class Review {
     const plan = await workspace.plan(goalOf(files));
     const named = new Set([...plan.changes, ...plan.skipped].map(({ path }) => path));
     const turns = new Set(files.spans.map(({ turn }) => turn));
-    const outside = timeline.moments
+    const outside = timeline.entries
       .flatMap(({ turn, written }) => (turns.has(turn) ? written : []))
       .filter((file) => !file.startsWith(`${root}/`));
     const unrecorded = new Set([...(await workspace.leftOutChanges(files.spans)), ...outside]);
@@ -169,7 +169,7 @@ export class Review {
   }
 
   private work(): Promise<WorkSpan[]> {
-    return workIn(this.storage, this.timeline.moments);
+    return workIn(this.storage, this.timeline.entries);
   }
 
   /** The session's work that is in the files once they have been rewound, for the next rewind to take out. */

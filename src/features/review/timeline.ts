@@ -24,7 +24,7 @@ export interface TimelineEntry extends Position {
 export class Timeline {
   private constructor(
     private readonly storage: Storage,
-    readonly moments: readonly TimelineEntry[],
+    readonly entries: readonly TimelineEntry[],
   ) {}
 
   static async of(storage: Storage, sessionId: string): Promise<Timeline> {
@@ -49,19 +49,19 @@ export class Timeline {
       });
     }
     let turn = 0;
-    const moments = steps
+    const entries = steps
       .reverse()
       .map(({ stated, added, ...step }) => ({ ...step, turn: (turn = stated ?? turn + added) }));
-    return new Timeline(storage, moments);
+    return new Timeline(storage, entries);
   }
 
   get lastTurn(): number {
-    return this.moments.findLast(({ isSettled }) => isSettled)?.turn ?? 0;
+    return this.entries.findLast(({ isSettled }) => isSettled)?.turn ?? 0;
   }
 
   /** The first moment at which `turn` is complete. Turn 0 is the start. */
   endOf(turn: number): TimelineEntry {
-    const moment = this.moments.find((one) => one.turn === turn && one.isSettled);
+    const moment = this.entries.find((one) => one.turn === turn && one.isSettled);
     if (!moment) throw new UserError(`There is no turn ${turn}. The turns are 0, the start, to ${this.lastTurn}.`);
     return moment;
   }
@@ -69,7 +69,7 @@ export class Timeline {
   /** The workspace as the turn after `turn` found it. */
   async treeAt(turn: number): Promise<string> {
     this.endOf(turn);
-    for (const { sessionId, head } of this.moments.filter((moment) => moment.turn <= turn).reverse()) {
+    for (const { sessionId, head } of this.entries.filter((moment) => moment.turn <= turn).reverse()) {
       const checkpoint = await new SessionStore(this.storage, sessionId).checkpoints.at(head);
       if (checkpoint?.tree) return checkpoint.tree;
       if (checkpoint) break;
@@ -81,7 +81,7 @@ export class Timeline {
 
   /** Newest first, the order in which to undo them. */
   undoableAfter(turn: number): Undoable[] {
-    return this.moments.flatMap((moment) => (moment.turn > turn ? moment.undoable : [])).reverse();
+    return this.entries.flatMap((moment) => (moment.turn > turn ? moment.undoable : [])).reverse();
   }
 }
 
@@ -94,7 +94,7 @@ export type Line = { readonly turn: number } & (
 /** All that was said in a session, oldest first, including what has since been compacted away. */
 export async function* linesOf(storage: Storage, id: string): AsyncGenerator<Line> {
   let unanswered: string | undefined;
-  for (const { sessionId, head, turn } of (await Timeline.of(storage, id)).moments) {
+  for (const { sessionId, head, turn } of (await Timeline.of(storage, id)).entries) {
     const entry = await new SessionStore(storage, sessionId).transcript.get(head);
     if (entry.kind === 'answer') {
       unanswered = undefined;

@@ -4,7 +4,7 @@ import type { Storage } from '../../platform/store/storage';
 import type { TimelineEntry } from './timeline';
 
 /** The spans between checkpoints in which the session worked, oldest first. What changed in the others is not its doing. */
-export async function workIn(storage: Storage, moments: readonly TimelineEntry[]): Promise<WorkSpan[]> {
+export async function workIn(storage: Storage, entries: readonly TimelineEntry[]): Promise<WorkSpan[]> {
   const logs = new Map<string, CheckpointLog>();
   let spans: WorkSpan[] = [];
   let last: WorkspaceState | undefined;
@@ -15,7 +15,7 @@ export async function workIn(storage: Storage, moments: readonly TimelineEntry[]
   /** The run ended with no checkpoint of its last work, as one that is terminated does. */
   const wasCutShort = (): boolean => hasOpenCalls || author === 'unknown';
 
-  for (const { sessionId, head, turn, isStart, isSettled } of moments) {
+  for (const { sessionId, head, turn, isStart, isSettled } of entries) {
     if (isStart) {
       author = wasCutShort() ? 'unknown' : 'others';
       hasOpenCalls = false;
@@ -37,7 +37,7 @@ export async function workIn(storage: Storage, moments: readonly TimelineEntry[]
       }
     }
   }
-  if (last && wasCutShort()) spans.push({ from: last, turn: moments.at(-1)?.turn ?? 0, isUnattributed: true });
+  if (last && wasCutShort()) spans.push({ from: last, turn: entries.at(-1)?.turn ?? 0, isUnattributed: true });
   return spans;
 }
 

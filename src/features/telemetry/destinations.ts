@@ -1,6 +1,6 @@
 import type { Environment } from '../../core/environment';
 
-export type Signal = 'traces' | 'metrics' | 'logs';
+export type OtlpSignal = 'traces' | 'metrics' | 'logs';
 export type Warn = (message: string) => void;
 
 interface OtlpDestination {
@@ -11,7 +11,7 @@ interface OtlpDestination {
   readonly timeoutMillis: number;
 }
 
-export type Destinations = Readonly<Record<Signal, OtlpDestination | undefined>>;
+export type Destinations = Readonly<Record<OtlpSignal, OtlpDestination | undefined>>;
 
 const DEFAULT_ENDPOINT = 'http://localhost:4318';
 /** Half of the standard's, so that a worker whose collector hangs still ends before `longhaul down` kills it. */
@@ -19,7 +19,7 @@ const DEFAULT_TIMEOUT_MS = 5000;
 
 /** Where the standard variables send each signal. They may be meant for another program, so none is fatal. */
 export function destinationsIn(env: Environment, warn: Warn): Destinations {
-  const of = (signal: Signal): OtlpDestination | undefined => {
+  const of = (signal: OtlpSignal): OtlpDestination | undefined => {
     const found = destinationOf(signal, env);
     if (typeof found !== 'string') return found;
     warn(`No ${signal} are exported: ${found}`);
@@ -29,7 +29,7 @@ export function destinationsIn(env: Environment, warn: Warn): Destinations {
 }
 
 /** A string says what is wrong. */
-function destinationOf(signal: Signal, env: Environment): OtlpDestination | string | undefined {
+function destinationOf(signal: OtlpSignal, env: Environment): OtlpDestination | string | undefined {
   const read = (name: string): string | undefined => env[name]?.trim() || undefined;
   const own = (setting: string): string => `OTEL_EXPORTER_OTLP_${signal.toUpperCase()}_${setting}`;
   const shared = (setting: string): string => `OTEL_EXPORTER_OTLP_${setting}`;

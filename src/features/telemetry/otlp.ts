@@ -15,9 +15,9 @@ import { BatchLogRecordProcessor, LoggerProvider } from '@opentelemetry/sdk-logs
 import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter } from '@opentelemetry/sdk-metrics';
 import { BatchSpanProcessor, type ReadableSpan } from '@opentelemetry/sdk-trace';
 import type { Environment } from '../../core/environment';
-import { attempt, codeOf, messageOf } from '../../core/errors';
+import { tryOrUndefined, codeOf, messageOf } from '../../core/errors';
 import { proxyAgent } from '../../platform/proxy/agents';
-import type { Destinations, Signal, Warn } from './destinations';
+import type { Destinations, OtlpSignal, Warn } from './destinations';
 import type { Observation } from './follower';
 import { defined } from './labels';
 import { metricsOn } from './metrics';
@@ -48,7 +48,7 @@ interface Otlp {
 
 /** OpenTelemetry's SDK. It sets no global, since a program that embeds the worker may have its own. */
 export function openOtlp(destinations: Destinations, env: Environment, warn: Warn): Otlp {
-  function exporters<E extends Exporter>(signal: Signal, json: ExporterClass<E>, protobuf: ExporterClass<E>): E[] {
+  function exporters<E extends Exporter>(signal: OtlpSignal, json: ExporterClass<E>, protobuf: ExporterClass<E>): E[] {
     const destination = destinations[signal];
     if (!destination) return [];
     const { url, timeoutMillis, headers, isJson } = destination;
@@ -98,10 +98,10 @@ export function openOtlp(destinations: Destinations, env: Environment, warn: War
 }
 
 /** The SDK reads these only for an agent of its own, and passes over a file that it cannot read. */
-function certificatesFor(signal: Signal, env: Environment): AgentOptions {
+function certificatesFor(signal: OtlpSignal, env: Environment): AgentOptions {
   const read = (name: string): Buffer | undefined => {
     const file = env[`OTEL_EXPORTER_OTLP_${signal.toUpperCase()}_${name}`] || env[`OTEL_EXPORTER_OTLP_${name}`];
-    return file ? attempt(() => readFileSync(file)) : undefined;
+    return file ? tryOrUndefined(() => readFileSync(file)) : undefined;
   };
   return { ca: read('CERTIFICATE'), cert: read('CLIENT_CERTIFICATE'), key: read('CLIENT_KEY') };
 }

@@ -5,7 +5,7 @@ import { uptime } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { attempt, ignoring } from '../../core/errors';
+import { tryOrUndefined, ignoring } from '../../core/errors';
 import { copyInto, findInAll, removeTree } from '../files/file-programs';
 import { below } from '../files/paths';
 import { type FolderMoves, mayHoldPaths, realPathOf, Relocation } from './relocation';
@@ -126,7 +126,7 @@ async function readStates(stateFolder: string): Promise<Map<string, SyncState>> 
   // A copy is never flushed, so a power cut may have emptied any file of it.
   if (!stamped || stamped.mtimeMs < Date.now() - uptime() * 1000) return new Map();
   const text = await fs.readFile(path.join(stateFolder, 'state'), 'utf8').catch(() => '');
-  return new Map(attempt(() => z.array(z.tuple([z.string(), stateSchema])).parse(JSON.parse(text))));
+  return new Map(tryOrUndefined(() => z.array(z.tuple([z.string(), stateSchema])).parse(JSON.parse(text))));
 }
 
 /** Has no entry for a tree of which nothing can be relied on. */

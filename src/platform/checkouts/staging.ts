@@ -1,6 +1,6 @@
 // Turns a folder that an agent has worked in into a tree, through the user's filters and line ends, as a commit needs.
 import path from 'node:path';
-import { type Name, statOf } from '../files/raw-names';
+import { type RawPath, statOf } from '../files/raw-names';
 import { readSmallFile } from '../files/regular-file';
 import {
   ABSENT,
@@ -36,9 +36,9 @@ export interface CheckoutFiles extends WorkTree {
 interface Staged {
   readonly tree: string;
   /** Files that were left out, since they would have been stored in clear. */
-  readonly unfiltered: Name[];
+  readonly unfiltered: RawPath[];
   /** New files that the agent did not add to its index. */
-  readonly unstaged: Name[];
+  readonly unstaged: RawPath[];
   /** Where the agent's HEAD parted from the start, which is the start itself unless it went back or elsewhere. */
   readonly fork: string | undefined;
 }
@@ -61,7 +61,7 @@ async function stage(checkout: CheckoutFiles, config: Config): Promise<Staged> {
     forkOf(checkout),
   ]);
   const onDisk = intents.filter((intent) => statOf(root, intent.path)?.isDirectory() === false);
-  const namesOf = (holds: (intent: TreeChange) => boolean): Name[] => onDisk.filter(holds).map((one) => one.path);
+  const namesOf = (holds: (intent: TreeChange) => boolean): RawPath[] => onDisk.filter(holds).map((one) => one.path);
   const missing = namesOf(({ after }) => after.mode === ABSENT);
   const untracked = new Set(await untrackedOnPurpose(checkout, fork, missing));
   const added = new Set(
@@ -96,10 +96,10 @@ async function stage(checkout: CheckoutFiles, config: Config): Promise<Staged> {
   return { tree: await git.text(['write-tree', '--missing-ok']), unfiltered: [...unfiltered], unstaged, fork };
 }
 
-async function trackedChanges({ git, root }: CheckoutFiles): Promise<{ gone: Name[]; changed: Name[] }> {
+async function trackedChanges({ git, root }: CheckoutFiles): Promise<{ gone: RawPath[]; changed: RawPath[] }> {
   const listing = await git.names(['diff-files', '-z', '--raw', '--ignore-submodules=dirty']);
-  const gone: Name[] = [];
-  const changed: Name[] = [];
+  const gone: RawPath[] = [];
+  const changed: RawPath[] = [];
   for (const { path: name, before, after } of parseChanges(listing)) {
     const stats = after.mode === ABSENT ? undefined : statOf(root, name);
     const isSubmodule = before.mode === SUBMODULE && stats?.isDirectory();
@@ -129,8 +129,8 @@ async function forkOf({ git, gitDir, start }: CheckoutFiles): Promise<string | u
 async function untrackedOnPurpose(
   { git, start }: CheckoutFiles,
   fork: string | undefined,
-  missing: Name[],
-): Promise<Name[]> {
+  missing: RawPath[],
+): Promise<RawPath[]> {
   if (missing.length === 0 || fork === start) return missing;
   const [older, ignored] = await Promise.all([
     fork ? listTree(git, fork, ['-r']) : [],
@@ -141,8 +141,8 @@ async function untrackedOnPurpose(
 }
 
 /** Those that are not ignored. Git walks into a nested repository once the index has a file there: a placeholder. */
-async function newFiles({ git, spared }: CheckoutFiles): Promise<{ files: Name[]; placeholders: Name[] }> {
-  const placeholders: Name[] = [];
+async function newFiles({ git, spared }: CheckoutFiles): Promise<{ files: RawPath[]; placeholders: RawPath[] }> {
+  const placeholders: RawPath[] = [];
   for (;;) {
     const found = await git.names(['ls-files', '-z', '--others', '--exclude-standard', ...excluding(spared)]);
     const wanted = found.filter((name) => name.endsWith('/')).map((nested) => nested + PLACEHOLDER);

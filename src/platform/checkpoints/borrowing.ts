@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import os from 'node:os';
-import { joinNames, type Name } from '../files/raw-names';
+import { joinNames, type RawPath } from '../files/raw-names';
 import { type Git, ignoringGitFailure } from '../git/git';
 import { encodeEntries, type IndexEntry, matchesFile, readIndex, writeIndex } from '../git/index-file';
 import { isPrivate, isStorable, statsUnder } from './file-selection';
@@ -29,7 +29,7 @@ export async function borrowIndex(attempt: SnapshotAttempt, repository: UsersRep
   const stat = statsUnder(root);
   // A pointer is hardly ever as long as its file, and LFS is set up in many repositories that do not use it.
   const knownFilters = new Set(['lfs']);
-  const [encoded, blobs, privateNames]: [Buffer[], Buffer[], Name[]] = [[], [], []];
+  const [encoded, blobs, privateNames]: [Buffer[], Buffer[], RawPath[]] = [[], [], []];
   let [count, bytes] = [0, 0];
 
   // Stricter than git, which may be set to overlook times and modes, and usually overlooks fractions of a second.
@@ -94,11 +94,11 @@ async function copyObjects(git: Git, lists: Buffer[], packers: number): Promise<
 }
 
 /** Adds the filters that it meets to `filters`. */
-async function convertedAmong(repository: Git, entries: IndexEntry[], filters: Set<string>): Promise<Set<Name>> {
+async function convertedAmong(repository: Git, entries: IndexEntry[], filters: Set<string>): Promise<Set<RawPath>> {
   // The user's git goes by the system's attributes too.
   const git = repository.with({ GIT_ATTR_NOSYSTEM: undefined, GIT_CONFIG_NOSYSTEM: undefined, GIT_FLUSH: '0' });
   const fields = await git.names(['check-attr', '--all', '-z', '--stdin'], joinNames(entries.map(({ name }) => name)));
-  const converted = new Set<Name>();
+  const converted = new Set<RawPath>();
   for (let at = 0; at < fields.length; at += 3) {
     const [name = '', attribute = '', value = ''] = fields.slice(at, at + 3);
     if (!CONVERSIONS.includes(attribute) || value === 'unset') continue;

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { locate, type Name, nameOf, statOf, textOf } from '../files/raw-names';
+import { locate, type RawPath, nameOf, statOf, textOf } from '../files/raw-names';
 import { expectFewFiles, type SnapshotLimits, tooBig } from './limits';
 import type { FolderLister, FolderListing, SnapshotAttempt } from './listing';
 
@@ -12,10 +12,10 @@ const OTHERS_PERMISSIONS = 0o077;
 /** Decides what goes into a snapshot. Only the files that the last index cannot vouch for are looked at. */
 export class FileSelection {
   /** The covered files that have to be read. */
-  readonly fresh = new Set<Name>();
-  readonly private: Name[] = [];
-  private readonly unfit: Name[] = [];
-  private readonly listings = new Map<Name, FolderListing>();
+  readonly fresh = new Set<RawPath>();
+  readonly private: RawPath[] = [];
+  private readonly unfit: RawPath[] = [];
+  private readonly listings = new Map<RawPath, FolderListing>();
   private readonly stat: FileStats;
   private bytes = 0;
   private seen = 0;
@@ -28,7 +28,7 @@ export class FileSelection {
     this.stat = statsUnder(attempt.root);
   }
 
-  async add(listing: FolderListing, prefix: Name = ''): Promise<void> {
+  async add(listing: FolderListing, prefix: RawPath = ''): Promise<void> {
     const { root, home, limits } = this.attempt;
     const homePrefix = `${nameOf(path.relative(root, home))}/`;
     if (listing.ignored) this.listings.set(prefix, listing);
@@ -42,19 +42,19 @@ export class FileSelection {
   }
 
   /** What the last snapshot held and this one does not. */
-  dropped(): Name[] {
+  dropped(): RawPath[] {
     return this.cached.notKept().filter((name) => !this.fresh.has(name));
   }
 
   /** What was there but is not covered, and so must not be mistaken later for something new. */
-  async leftOut(): Promise<Name[]> {
+  async leftOut(): Promise<RawPath[]> {
     const names = [...this.unfit];
     for (const [prefix, { ignored }] of this.listings)
       for (const name of (await ignored?.()) ?? []) names.push(prefix + name);
     return names;
   }
 
-  private async lookAt(name: Name): Promise<void> {
+  private async lookAt(name: RawPath): Promise<void> {
     const { root, limits, unstableSince } = this.attempt;
     const stats = this.stat(name);
     if (!stats) return;
@@ -72,7 +72,7 @@ export class FileSelection {
   }
 
   /** A submodule or other nested repository is covered as plain files, under its own ignore rules. */
-  private async enter(folder: Name): Promise<void> {
+  private async enter(folder: RawPath): Promise<void> {
     const { root } = this.attempt;
     if (!statOf(root, `${folder}/.git`)) return;
     const fitsInArgument = nameOf(textOf(folder)) === folder;
@@ -93,8 +93,8 @@ export class CachedIndex {
 
   /** `stale` are the files that differ from their entries. */
   constructor(
-    private readonly names: Name[],
-    stale: Name[],
+    private readonly names: RawPath[],
+    stale: RawPath[],
   ) {
     this.isKept = new Uint8Array(names.length);
     this.isStale = new Uint8Array(names.length);
@@ -102,7 +102,7 @@ export class CachedIndex {
   }
 
   /** True if the file has an entry, and has not changed. */
-  keepIfUnchanged(name: Name): boolean {
+  keepIfUnchanged(name: RawPath): boolean {
     const at = this.find(name);
     if (at < 0 || this.isStale[at]) return false;
     if (!this.isKept[at]) this.keptCount += 1;
@@ -110,12 +110,12 @@ export class CachedIndex {
     return true;
   }
 
-  notKept(): Name[] {
+  notKept(): RawPath[] {
     return this.names.filter((_, at) => !this.isKept[at]);
   }
 
   /** Names are mostly asked for in order, so the one after the last is tried first. */
-  private find(name: Name): number {
+  private find(name: RawPath): number {
     if (this.names[this.next] === name) return this.next++;
     let [low, high] = [0, this.names.length];
     while (low < high) {
@@ -129,11 +129,11 @@ export class CachedIndex {
   }
 }
 
-type FileStats = (name: Name) => fs.Stats | undefined;
+type FileStats = (name: RawPath) => fs.Stats | undefined;
 
 /** Looks at many files of a workspace, never through a symbolic link. */
 export function statsUnder(root: string): FileStats {
-  const isRealFolder = new Map<Name, boolean>([['', true]]);
+  const isRealFolder = new Map<RawPath, boolean>([['', true]]);
   return function stat(name): fs.Stats | undefined {
     const folder = name.slice(0, Math.max(name.lastIndexOf('/'), 0));
     if (!isRealFolder.has(folder)) isRealFolder.set(folder, stat(folder)?.isDirectory() ?? false);
@@ -149,7 +149,7 @@ export function isPrivate(stats: fs.Stats): boolean {
   return stats.isFile() && (stats.mode & OTHERS_PERMISSIONS) === 0;
 }
 
-function isReadable(root: string, name: Name): boolean {
+function isReadable(root: string, name: RawPath): boolean {
   try {
     fs.accessSync(locate(root, name), fs.constants.R_OK);
     return true;

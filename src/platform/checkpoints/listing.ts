@@ -2,10 +2,10 @@
 import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { type Name, statOf } from '../files/raw-names';
+import { type RawPath, statOf } from '../files/raw-names';
 import { Git, ignoringGitFailure } from '../git/git';
 import { type SnapshotLimits, tooBig } from './limits';
-import type { ObjectStore, Scratch } from './object-store';
+import type { ObjectStore, TempIndex } from './object-store';
 
 const FILES = ['ls-files', '-z', '--exclude-standard', '--others', '--cached'];
 const IGNORED = ['ls-files', '-z', '--exclude-standard', '--others', '--ignored', '--directory'];
@@ -23,7 +23,7 @@ export interface SnapshotContext {
 
 /** One try at a snapshot. Its `home` is a real path. */
 export interface SnapshotAttempt extends SnapshotContext {
-  scratch: Scratch;
+  scratch: TempIndex;
   signal?: AbortSignal;
   /** Files written since then are left out. */
   unstableSince: number;
@@ -31,9 +31,9 @@ export interface SnapshotAttempt extends SnapshotContext {
 
 export interface FolderListing {
   /** Tracked or not ignored. Some may be gone, and a nested repository is one name. */
-  files: Name[];
+  files: RawPath[];
   /** A folder stands for all that is in it. This is a second search, which can wait for an idle processor. */
-  ignored?: () => Promise<Name[]>;
+  ignored?: () => Promise<RawPath[]>;
 }
 
 export type FolderLister = (folder: string) => Promise<FolderListing>;
@@ -92,8 +92,8 @@ export function listerFor(attempt: SnapshotAttempt, outer: UsersRepository | und
 }
 
 /** Git also names a folder that no rule ignores when all of its files are ignored, and then names those. */
-function innermost(sorted: Name[]): Name[] {
+function innermost(sorted: RawPath[]): RawPath[] {
   return sorted.filter((name, at) => !(name.endsWith('/') && sorted[at + 1]?.startsWith(name)));
 }
 
-const withoutSlash = (name: Name): Name => (name.endsWith('/') ? name.slice(0, -1) : name);
+const withoutSlash = (name: RawPath): RawPath => (name.endsWith('/') ? name.slice(0, -1) : name);

@@ -3,9 +3,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
-import { ignoring, unless } from '../../core/errors';
+import { ignoring, ignoringCodes } from '../../core/errors';
 import { digest } from '../files/digest';
-import type { Name } from '../files/raw-names';
+import type { RawPath } from '../files/raw-names';
 import { Git } from '../git/git';
 import { identify, isRunning, type ProcessIdentity } from '../processes/process-table';
 import { overwrite, publish } from '../store/files';
@@ -37,7 +37,7 @@ version = 4
 type NoteSet = 'private' | `left-out/${string}`;
 
 /** A folder that one attempt has to itself, so that no lock in it can be another's, dead or alive. */
-export interface Scratch {
+export interface TempIndex {
   folder: string;
   index: string;
   /** By the file system's clock, which lags the process's. */
@@ -89,7 +89,7 @@ export class ObjectStore {
   }
 
   /** Adds to a set of names. A list can be long and seldom changes, so it is stored once and the sets point to it. */
-  async note(set: NoteSet, names: Name[]): Promise<void> {
+  async note(set: NoteSet, names: RawPath[]): Promise<void> {
     if (names.length > 0) await this.notes(set).create(await this.keepList(names), true);
   }
 
@@ -104,19 +104,19 @@ export class ObjectStore {
     return (await this.notes('lists').read<string[]>(key)) ?? [];
   }
 
-  async noted(set: NoteSet): Promise<Set<Name>> {
-    const names = new Set<Name>();
+  async noted(set: NoteSet): Promise<Set<RawPath>> {
+    const names = new Set<RawPath>();
     for (const key of await this.notes(set).keys('')) for (const name of await this.list(key)) names.add(name);
     return names;
   }
 
-  async withScratch<T>(work: (scratch: Scratch) => Promise<T>): Promise<T> {
+  async withScratch<T>(work: (scratch: TempIndex) => Promise<T>): Promise<T> {
     await sweep(this.scratches);
     for (; ; await sleep(POLL_MS)) {
       if (await this.isLocked()) continue;
       const folder = path.join(this.scratches, randomUUID());
       try {
-        unless(['ENOENT'], () => fs.mkdirSync(folder, { recursive: true, mode: 0o700 }));
+        ignoringCodes(['ENOENT'], () => fs.mkdirSync(folder, { recursive: true, mode: 0o700 }));
         // Each side shows itself before it looks for the other, so at least one of them gives way.
         const stats = (await this.isLocked()) ? undefined : fs.statSync(folder, { throwIfNoEntry: false });
         if (stats) return await work({ folder, index: path.join(folder, 'index'), startedAt: new Date(stats.mtimeMs) });
@@ -162,7 +162,7 @@ export function pinNameOf(sessionFolder: string): string {
 }
 
 function namesIn(folder: string): string[] {
-  return unless(['ENOENT'], () => fs.readdirSync(folder)) ?? [];
+  return ignoringCodes(['ENOENT'], () => fs.readdirSync(folder)) ?? [];
 }
 
 async function sweep(parent: string): Promise<void> {

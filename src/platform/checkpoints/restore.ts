@@ -3,7 +3,7 @@ import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring } from '../../core/errors';
-import { foldersOf, isAmong, locate, type Name, statOf } from '../files/raw-names';
+import { foldersOf, isAmong, locate, type RawPath, statOf } from '../files/raw-names';
 import { ABSENT, diffTrees, EXECUTABLE, PLAIN, setInIndex, SYMLINK, type TreeChange } from '../git/commits';
 import type { SnapshotContext } from './listing';
 import type { TreeSnapshot } from './snapshot';
@@ -35,12 +35,13 @@ export async function restore(context: SnapshotContext, current: TreeSnapshot, t
   const deletions = steps.filter(({ after }) => after.mode === ABSENT);
   const writes = steps.filter(({ after }) => after.mode !== ABSENT);
   const [leftOut, secret] = await Promise.all([store.noted(`left-out/${tree}`), store.noted('private')]);
-  const isReachable = (name: Name): boolean => foldersOf(name).every((folder) => statOf(root, folder)?.isDirectory());
+  const isReachable = (name: RawPath): boolean =>
+    foldersOf(name).every((folder) => statOf(root, folder)?.isDirectory());
   // Either time alone misleads: mtime can be set to the future, and ctime moves when another hard link goes.
   const isNewer = (stats: Stats | undefined): boolean =>
     stats !== undefined && Math.floor(Math.min(stats.mtimeMs, stats.ctimeMs)) > current.startedAt.getTime();
 
-  async function remove(name: Name): Promise<SkipReason | undefined> {
+  async function remove(name: RawPath): Promise<SkipReason | undefined> {
     if (isAmong(leftOut, name)) return 'not_covered';
     if (!isReachable(name) || isNewer(statOf(root, name))) return 'changed_meanwhile';
     await fs.unlink(locate(root, name)).catch(ignoring('ENOENT'));
@@ -91,7 +92,7 @@ export async function restore(context: SnapshotContext, current: TreeSnapshot, t
 }
 
 /** Removes a folder that holds nothing but folders. */
-async function removeIfHollow(root: string, name: Name): Promise<boolean> {
+async function removeIfHollow(root: string, name: RawPath): Promise<boolean> {
   if (!statOf(root, name)?.isDirectory() || statOf(root, `${name}/.git`)) return false;
   for (const child of await fs.readdir(locate(root, name), 'latin1'))
     if (!(await removeIfHollow(root, `${name}/${child}`))) return false;

@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { isAmong, type Name, statOf, textOf } from '../files/raw-names';
+import { isAmong, type RawPath, statOf, textOf } from '../files/raw-names';
 import { ABSENT, diffTrees, editTree, type FileVersion, listTree, readBlob, writeBlob } from '../git/commits';
 import { type Git, ignoringGitFailure } from '../git/git';
 import type { CheckpointSpan } from './checkpoint-log';
@@ -28,8 +28,8 @@ export interface Reverted {
 }
 
 /** What the session did to each file. `spans` come oldest first. */
-export async function editsIn(git: Git, spans: readonly CheckpointSpan[]): Promise<Map<Name, Edit[]>> {
-  const edits = new Map<Name, Edit[]>();
+export async function editsIn(git: Git, spans: readonly CheckpointSpan[]): Promise<Map<RawPath, Edit[]>> {
+  const edits = new Map<RawPath, Edit[]>();
   for (const span of joinedSpans(spans)) {
     for (const { path: name, before, after } of await diffTrees(git, span.from.tree, span.to.tree)) {
       const chain = edits.get(name) ?? [];
@@ -46,14 +46,19 @@ export async function editsIn(git: Git, spans: readonly CheckpointSpan[]): Promi
 /** Takes the changes of some spans out of a tree and keeps all others, as `git revert` does. It touches no workspace. */
 export function revert(context: SnapshotContext, spans: readonly CheckpointSpan[], base: string): Promise<Reverted> {
   const { root, store, session } = context;
-  const leftOut = new Map<string, Set<Name>>();
-  async function wasLeftOut(name: Name, tree: string): Promise<boolean> {
+  const leftOut = new Map<string, Set<RawPath>>();
+  async function wasLeftOut(name: RawPath, tree: string): Promise<boolean> {
     const names = leftOut.get(tree) ?? (await store.noted(`left-out/${tree}`));
     leftOut.set(tree, names);
     return isAmong(names, name);
   }
 
-  async function undo(git: Git, name: Name, { before, after, span }: Edit, current: FileVersion): Promise<UndoOutcome> {
+  async function undo(
+    git: Git,
+    name: RawPath,
+    { before, after, span }: Edit,
+    current: FileVersion,
+  ): Promise<UndoOutcome> {
     if (isSame(current, before)) return current;
     // A file that seems new or deleted may only have stopped or begun to be ignored.
     if (before.mode === ABSENT && (await wasLeftOut(name, span.from.tree))) return 'not_covered';
@@ -67,9 +72,11 @@ export function revert(context: SnapshotContext, spans: readonly CheckpointSpan[
 
   return store.withScratch(async ({ folder }) => {
     const { git } = store;
-    const files = new Map<Name, FileVersion>((await listTree(git, base, ['-r'])).map((entry) => [entry.path, entry]));
-    const changed = new Map<Name, FileVersion>();
-    const collisions = new Set<Name>();
+    const files = new Map<RawPath, FileVersion>(
+      (await listTree(git, base, ['-r'])).map((entry) => [entry.path, entry]),
+    );
+    const changed = new Map<RawPath, FileVersion>();
+    const collisions = new Set<RawPath>();
     const skipped: SkippedFile[] = [];
     for (const [name, chain] of await editsIn(git, spans)) {
       const current = files.get(name) ?? NO_FILE;
@@ -90,7 +97,7 @@ export function revert(context: SnapshotContext, spans: readonly CheckpointSpan[
     }
     for (const name of bothFileAndFolder(files, changed)) collisions.add(name);
 
-    const unattributed = new Set<Name>();
+    const unattributed = new Set<RawPath>();
     for (const { from, to } of spans.filter(({ isUnattributed }) => isUnattributed)) {
       for (const { path: name, before } of await diffTrees(git, from.tree, to?.tree ?? base))
         if (!isSame(before, files.get(name) ?? NO_FILE)) unattributed.add(name);
@@ -128,8 +135,8 @@ function joinedSpans(spans: readonly CheckpointSpan[]): Edit['span'][] {
 }
 
 /** The changed files that would come back where there now is a folder, or inside what now is a file. */
-function bothFileAndFolder(files: Map<Name, FileVersion>, changed: Map<Name, FileVersion>): Name[] {
-  const clashes: Name[] = [];
+function bothFileAndFolder(files: Map<RawPath, FileVersion>, changed: Map<RawPath, FileVersion>): RawPath[] {
+  const clashes: RawPath[] = [];
   for (const name of files.keys()) {
     for (let slash = name.indexOf('/'); slash >= 0; slash = name.indexOf('/', slash + 1)) {
       const folder = name.slice(0, slash);

@@ -1,7 +1,7 @@
 // Turns a workspace into a tree of its exact bytes. A checkout's work is stored as git would: see checkouts/staging.ts.
 import fs from 'node:fs';
-import { unless } from '../../core/errors';
-import { type Name, statOf } from '../files/raw-names';
+import { ignoringCodes } from '../../core/errors';
+import { type RawPath, statOf } from '../files/raw-names';
 import { addToIndex, removeFromIndex } from '../git/commits';
 import { type Git, GitFailed, GitMissing, ignoringGitFailure } from '../git/git';
 import { borrowIndex } from './borrowing';
@@ -20,14 +20,14 @@ export interface TreeSnapshot {
   tree: string;
   startedAt: Date;
   /** What was there but is not covered. */
-  leftOut: Name[];
+  leftOut: RawPath[];
 }
 
 /**
  * Writes the workspace into the store as a tree, and pins that. It covers `also` even if they are ignored. Nothing before
  * git starts goes through the thread pool, or git would start only after the model's request had been built and sent.
  */
-export async function snapshot(context: SnapshotContext, also: Name[], signal?: AbortSignal): Promise<TreeSnapshot> {
+export async function snapshot(context: SnapshotContext, also: RawPath[], signal?: AbortSignal): Promise<TreeSnapshot> {
   const { root, store } = context;
   if (!statOf(root, '.')) throw new CheckpointsUnavailable('no_workspace', `${root} is not a folder.`);
   const firstTriedAt = Date.now();
@@ -36,7 +36,7 @@ export async function snapshot(context: SnapshotContext, also: Name[], signal?: 
       return await store.withScratch(async (scratch) => {
         await store.prepare();
         // Git replaces an index and never edits one, so a link is as good as a copy, and it keeps the time.
-        if (attempt < ATTEMPTS) unless(['ENOENT'], () => fs.linkSync(store.lastIndex, scratch.index));
+        if (attempt < ATTEMPTS) ignoringCodes(['ENOENT'], () => fs.linkSync(store.lastIndex, scratch.index));
         const home = fs.realpathSync.native(context.home);
         const unstableSince = attempt > PATIENT_ATTEMPTS ? firstTriedAt : Infinity;
         return attemptSnapshot({ ...context, home, scratch, signal, unstableSince }, also);
@@ -48,7 +48,7 @@ export async function snapshot(context: SnapshotContext, also: Name[], signal?: 
   }
 }
 
-async function attemptSnapshot(attempt: SnapshotAttempt, also: Name[]): Promise<TreeSnapshot> {
+async function attemptSnapshot(attempt: SnapshotAttempt, also: RawPath[]): Promise<TreeSnapshot> {
   const { root, home, limits, store, session, signal } = attempt;
   const { index, startedAt } = attempt.scratch;
   if (home === root) throw new CheckpointsUnavailable('no_workspace', `${root} is LONGHAUL_HOME. Work elsewhere.`);
@@ -59,7 +59,7 @@ async function attemptSnapshot(attempt: SnapshotAttempt, also: Name[]): Promise<
     const isBorrowed =
       repository && !fs.existsSync(index) && (await borrowIndex(attempt, repository).catch(ignoringGitFailure));
     // Published now, so that it is not made again if the rest of this snapshot fails.
-    if (isBorrowed) unless(['EEXIST'], () => fs.linkSync(index, store.lastIndex));
+    if (isBorrowed) ignoringCodes(['EEXIST'], () => fs.linkSync(index, store.lastIndex));
     // Borrowed entries have just been compared with the files.
     const stale = isBorrowed ? [] : git.names(['diff-files', '-z', '--name-only']);
     return new CachedIndex(...(await Promise.all([git.names(['ls-files', '-z']), stale])));

@@ -2,8 +2,8 @@
 // the session wrote it. The user's repository is left alone, and its log of HEAD says what the session did there.
 import fs from 'node:fs';
 import path from 'node:path';
-import { attempt, unless } from '../../core/errors';
-import { locate, type Name, statOf } from '../files/raw-names';
+import { tryOrUndefined, ignoringCodes } from '../../core/errors';
+import { locate, type RawPath, statOf } from '../files/raw-names';
 import { checkoutAround } from '../git/configured-programs';
 import type { CheckpointSpan } from './checkpoint-log';
 import type { SnapshotContext } from './listing';
@@ -18,9 +18,9 @@ const SHORT_ID = 8;
 type Period = readonly [since: number, until: number];
 
 /** Stores the names with their times of change, and gives the list's key. */
-export async function recordLeftOut({ store, root }: SnapshotContext, names: Name[]): Promise<string | undefined> {
+export async function recordLeftOut({ store, root }: SnapshotContext, names: RawPath[]): Promise<string | undefined> {
   if (names.length === 0) return undefined;
-  const timeOf = (name: Name): number => (names.length > MAX_TIMED_NAMES ? 0 : (statOf(root, name)?.ctimeMs ?? 0));
+  const timeOf = (name: RawPath): number => (names.length > MAX_TIMED_NAMES ? 0 : (statOf(root, name)?.ctimeMs ?? 0));
   return store.keepList(names.map((name) => `${Math.floor(timeOf(name))} ${name}`));
 }
 
@@ -28,15 +28,20 @@ export async function recordLeftOut({ store, root }: SnapshotContext, names: Nam
 export async function leftOutChanges(
   { store, root }: SnapshotContext,
   spans: readonly CheckpointSpan[],
-): Promise<Name[]> {
-  const lists = new Map<string, Map<Name, number>>();
-  const listAt = async (key = ''): Promise<Map<Name, number>> => {
+): Promise<RawPath[]> {
+  const lists = new Map<string, Map<RawPath, number>>();
+  const listAt = async (key = ''): Promise<Map<RawPath, number>> => {
     const list = lists.get(key) ?? new Map((key ? await store.list(key) : []).map(timed));
     lists.set(key, list);
     return list;
   };
   const periods: Period[] = [];
-  const [seen, made, touched, deleted] = [new Set<Name>(), new Set<Name>(), new Set<Name>(), new Set<Name>()];
+  const [seen, made, touched, deleted] = [
+    new Set<RawPath>(),
+    new Set<RawPath>(),
+    new Set<RawPath>(),
+    new Set<RawPath>(),
+  ];
   for (const { from, to, isUnattributed } of spans) {
     if (isUnattributed || from.takenAt === undefined || to?.takenAt === undefined) continue;
     periods.push([from.takenAt, to.takenAt]);
@@ -60,20 +65,22 @@ export async function leftOutChanges(
   return [...new Set(names)].sort();
 }
 
-function timed(line: string): [Name, number] {
+function timed(line: string): [RawPath, number] {
   const space = line.indexOf(' ');
   return [line.slice(space + 1), Number(line.slice(0, space))];
 }
 
 /** It stops once there are too many to name. A folder that has changed with nothing new in it has lost a file. */
-function changedUnder(root: string, name: Name, periods: readonly Period[]): Name[] {
+function changedUnder(root: string, name: RawPath, periods: readonly Period[]): RawPath[] {
   const stats = statOf(root, name);
   if (!stats) return [];
   const changedAt = Math.floor(stats.ctimeMs);
   const hasChanged = periods.some(([since, until]) => changedAt >= since && changedAt <= until);
   if (!stats.isDirectory()) return hasChanged ? [name] : [];
-  const found: Name[] = [];
-  for (const child of unless(['EACCES', 'EPERM', 'ENOENT'], () => fs.readdirSync(locate(root, name), 'latin1')) ?? []) {
+  const found: RawPath[] = [];
+  for (const child of ignoringCodes(['EACCES', 'EPERM', 'ENOENT'], () =>
+    fs.readdirSync(locate(root, name), 'latin1'),
+  ) ?? []) {
     found.push(...changedUnder(root, `${name}/${child}`, periods));
     if (found.length > MAX_NAMED_IN_FOLDER) break;
   }
@@ -102,7 +109,7 @@ function withReflog<T>(root: string, read: (file: string) => T): T | undefined {
   const top = checkoutAround(root);
   if (!top) return undefined;
   const dotGit = path.join(top, '.git');
-  return attempt(() => {
+  return tryOrUndefined(() => {
     const linked = fs.statSync(dotGit).isFile() && /^gitdir: (.*)/.exec(fs.readFileSync(dotGit, 'utf8'))?.[1];
     const file = path.resolve(top, linked || dotGit, 'logs/HEAD');
     return fs.statSync(file, { throwIfNoEntry: false })?.isFile() === false ? undefined : read(file);

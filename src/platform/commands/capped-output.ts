@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { plural } from '../../core/text';
 
 const KEPT_END_BYTES = 16 * 1024;
@@ -45,7 +45,7 @@ export class CappedOutput {
   eraseLine(): void {
     const { descriptor } = this;
     if (descriptor === undefined || this.unwritten > 0) return;
-    attempt(() => {
+    tryOrUndefined(() => {
       fs.ftruncateSync(descriptor, this.lineStart);
       this.room += this.written - this.lineStart;
       this.written = this.lineStart;

@@ -1,6 +1,6 @@
 // Every command gets a shell of its own. These carry what one exported to the next.
 import { isDeepStrictEqual } from 'node:util';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { TAG_VARIABLE } from '../processes/process-table';
 import type { StartingVariables } from '../sandbox/sandbox';
 import { Cipher, ENCRYPTION_KEY } from '../store/cipher';
@@ -115,7 +115,7 @@ function seal(variables: ShellVariables, key: string): string | undefined {
 
 /** Undefined if they were sealed with another key, as on another host. */
 export function unsealVariables(sealed: string, key: string): ShellVariables | undefined {
-  return attempt(() => JSON.parse(String(cipherOf(key)?.open(Buffer.from(sealed, 'base64')))) as ShellVariables);
+  return tryOrUndefined(() => JSON.parse(String(cipherOf(key)?.open(Buffer.from(sealed, 'base64')))) as ShellVariables);
 }
 
 const cipherOf = (key: string): Cipher | undefined => Cipher.from({ [ENCRYPTION_KEY]: key });

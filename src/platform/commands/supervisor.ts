@@ -10,7 +10,7 @@ import fs from 'node:fs';
 import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
-import { attempt, ignoring, messageOf, UserError } from '../../core/errors';
+import { tryOrUndefined, ignoring, messageOf, UserError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import { endProcesses, identify, TAG_VARIABLE } from '../processes/process-table';
 import { bubblewrap } from '../sandbox/bubblewrap';
@@ -214,7 +214,7 @@ async function untilDone<T>(write: () => Promise<T>): Promise<T> {
 function closeInheritedDescriptors(): void {
   for (const fd of fs.readdirSync('/proc/self/fd').map(Number)) {
     const [, flags] =
-      /^flags:\s*(\d+)/m.exec(attempt(() => fs.readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8')) ?? '') ?? [];
+      /^flags:\s*(\d+)/m.exec(tryOrUndefined(() => fs.readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8')) ?? '') ?? [];
     if (fd > IPC_FD && flags !== undefined && (parseInt(flags, 8) & O_CLOEXEC) === 0) fs.closeSync(fd);
   }
 }

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import vm from 'node:vm';
 import picomatch from 'picomatch';
-import { attempt, codeOf, UserError } from '../../core/errors';
+import { tryOrUndefined, codeOf, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import { absolutePath, statsOf } from './paths';
 
@@ -96,7 +96,7 @@ function withRealNames(glob: string): string {
 
 function spelledClass(written: string): string {
   if (QUOTED_CHARACTER.test(written)) return written;
-  const isValid = written !== '[]' && attempt(() => new RegExp(written));
+  const isValid = written !== '[]' && tryOrUndefined(() => new RegExp(written));
   return isValid
     ? `{${literal(written)},${written}}`
     : written.replaceAll(/\\.|[[\](){}|+"]/gs, (text) => text.padStart(2, '\\'));

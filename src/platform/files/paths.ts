@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { homedir } from 'node:os';
 import path from 'node:path';
-import { attempt, ignoring } from '../../core/errors';
+import { tryOrUndefined, ignoring } from '../../core/errors';
 
 /** A leading `~` is the home folder, as in a shell: nobody who writes it wants a folder of that name. */
 export function absolutePath(cwd: string, written: string): string {
@@ -114,10 +114,10 @@ function firstStep(entry: string, known: Map<string, Trace>): Trace {
 }
 
 export function linkText(file: string): string | undefined {
-  return attempt(() => fs.readlinkSync(file));
+  return tryOrUndefined(() => fs.readlinkSync(file));
 }
 
 /** Undefined for whatever this user cannot reach, which a command cannot reach either. */
 export function statsOf(file: string): fs.Stats | undefined {
-  return attempt(() => fs.lstatSync(file, { throwIfNoEntry: false }));
+  return tryOrUndefined(() => fs.lstatSync(file, { throwIfNoEntry: false }));
 }

@@ -4,7 +4,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { UserError } from '../../core/errors';
-import { joinNames, type Name, splitNames } from '../files/raw-names';
+import { joinNames, type RawPath, splitNames } from '../files/raw-names';
 import { type Git, ignoringGitFailure } from './git';
 
 const OBJECT_ID = /^[0-9a-f]{40}(?:[0-9a-f]{24})?$/;
@@ -41,7 +41,7 @@ export interface FileVersion {
   readonly id: string;
 }
 
-/** To the functions here, a path is a `Name` from the top of the tree. */
+/** To the functions here, a path is a `RawPath` from the top of the tree. */
 export interface TreeEntry extends FileVersion {
   readonly path: string;
 }
@@ -155,7 +155,7 @@ export async function diffTrees(git: Git, from: string, to: string): Promise<Tre
 }
 
 /** Reads what `diff-tree` and its kin print with `--raw -z`. */
-export function parseChanges(fields: readonly Name[]): TreeChange[] {
+export function parseChanges(fields: readonly RawPath[]): TreeChange[] {
   return Array.from({ length: fields.length / 2 }, (_, at) => {
     const [modeBefore = '', mode = '', idBefore = '', id = ''] = (fields[at * 2] ?? '').slice(1).split(' ');
     return { path: fields[at * 2 + 1] ?? '', before: { mode: modeBefore, id: idBefore }, after: { mode, id } };
@@ -186,11 +186,11 @@ export async function submodulesInIndex(git: Git): Promise<string[]> {
 }
 
 /** Has the index take these files as they are on the disk, also if they are new or gone. */
-export function addToIndex(git: Git, names: Name[]): Promise<void> {
+export function addToIndex(git: Git, names: RawPath[]): Promise<void> {
   return updateIndex(git, ['--add', '--remove', '--replace', '--stdin'], names);
 }
 
-export function removeFromIndex(git: Git, names: Name[]): Promise<void> {
+export function removeFromIndex(git: Git, names: RawPath[]): Promise<void> {
   return updateIndex(git, ['--force-remove', '--stdin'], names);
 }
 
@@ -199,7 +199,7 @@ export function setInIndex(git: Git, entries: readonly TreeEntry[]): Promise<voi
   return updateIndex(git, ['--index-info'], lines);
 }
 
-export async function updateIndex(git: Git, options: string[], lines: Name[]): Promise<void> {
+export async function updateIndex(git: Git, options: string[], lines: RawPath[]): Promise<void> {
   if (lines.length > 0) await git.run(['update-index', '-z', ...options], joinNames(lines));
 }
 

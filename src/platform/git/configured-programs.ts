@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { attempt, succeeds } from '../../core/errors';
+import { tryOrUndefined, succeeds } from '../../core/errors';
 import { joined, statsOf } from '../files/paths';
 import { submodulesInIndex } from './commits';
 import { type Config, type ConfigEntry, isLocal, isTrue, LFS_PROGRAMS, readConfig } from './config';
@@ -59,7 +59,7 @@ export function checkoutAround(folder: string): string | undefined {
 
 /** Whatever is no folder, a dangling link included. */
 export function isFileOnDisk(file: string): boolean {
-  return statsOf(file) !== undefined && !attempt(() => fs.statSync(file).isDirectory());
+  return statsOf(file) !== undefined && !tryOrUndefined(() => fs.statSync(file).isDirectory());
 }
 
 /** Names the first setting or hook by which the checkout at `top`, or a submodule of it, may run a program. */

@@ -2,7 +2,7 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { joinNames, type Name, statOf, textOf } from '../files/raw-names';
+import { joinNames, type RawPath, statOf, textOf } from '../files/raw-names';
 import { readBlob } from './commits';
 import type { Config } from './config';
 import type { Git } from './git';
@@ -39,7 +39,7 @@ export function filterSettings(config: Config): Environment {
  * Those of `files` that would be stored in clear, though they should pass through a filter: this machine lacks it, or
  * the attributes on the disk no longer name the one that the index does.
  */
-export async function unfilteredAmong(git: Git, config: Config, files: Name[]): Promise<Name[]> {
+export async function unfilteredAmong(git: Git, config: Config, files: RawPath[]): Promise<RawPath[]> {
   if (files.length === 0) return [];
   const [before, now] = await Promise.all([filtersOf(git, files, '--cached'), filtersOf(git, files)]);
   const drivers = driversIn(config);
@@ -50,7 +50,7 @@ export async function unfilteredAmong(git: Git, config: Config, files: Name[]): 
 }
 
 /** Those of the new `files` that have no filter, and most of what a filter hides in some file: a rename, a copy or a backup. */
-export async function copiedOutOfFilter(git: Git, config: Config, root: string, files: Name[]): Promise<Name[]> {
+export async function copiedOutOfFilter(git: Git, config: Config, root: string, files: RawPath[]): Promise<RawPath[]> {
   // What LFS stores is no secret.
   const drivers = driversIn(config).filter((driver) => driver !== 'lfs');
   if (drivers.length === 0 || files.length === 0) return [];
@@ -58,7 +58,7 @@ export async function copiedOutOfFilter(git: Git, config: Config, root: string, 
   const plain = files.filter((file, at) => filters[at] === undefined && statOf(root, file)?.isFile());
   const secrets = plain.length > 0 ? await hiddenLines(git, drivers) : [];
   const largest = Math.max(0, ...secrets.map(sizeOf));
-  const copies: Name[] = [];
+  const copies: RawPath[] = [];
   for (const file of secrets.length > 0 ? plain : []) {
     if ((statOf(root, file)?.size ?? 0) > 2 * largest + MAX_ADDED_BYTES) continue;
     const lines = linesOf(await fs.readFile(path.join(root, textOf(file))));
@@ -91,7 +91,7 @@ function linesOf(content: Buffer): Set<string> {
 
 const sizeOf = (lines: readonly string[]): number => lines.reduce((size, line) => size + line.length, 0);
 
-async function filtersOf(git: Git, files: Name[], ...options: string[]): Promise<(string | undefined)[]> {
+async function filtersOf(git: Git, files: RawPath[], ...options: string[]): Promise<(string | undefined)[]> {
   return (await git.names(['check-attr', ...options, '-z', '--stdin', 'filter'], joinNames(files)))
     .filter((_, at) => at % 3 === 2)
     .map((driver) => (NO_FILTER.includes(driver) ? undefined : driver));

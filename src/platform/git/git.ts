@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import { type Name, splitNames } from '../files/raw-names';
+import { type RawPath, splitNames } from '../files/raw-names';
 import { type ProgramExit, type Invocation, launch, streamProgram } from '../processes/program';
 
 const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
@@ -100,7 +100,7 @@ export class Git {
   }
 
   /** For the commands that are given `-z`. */
-  async names(args: string[], input?: Buffer): Promise<Name[]> {
+  async names(args: string[], input?: Buffer): Promise<RawPath[]> {
     return splitNames(await this.run(args, input));
   }
 

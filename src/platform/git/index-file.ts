@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
-import type { Name } from '../files/raw-names';
+import type { RawPath } from '../files/raw-names';
 import type { Git } from './git';
 
 /** Node gives a time as a double, which is this exact. */
@@ -22,7 +22,7 @@ const MAX_NAME_LENGTH = 0xfff;
 
 /** What git knew of a file when it last found that the file matched the blob. */
 export interface IndexEntry {
-  name: Name;
+  name: RawPath;
   blob: string;
   size: number;
   /** As the index has them: ctime and mtime, each in seconds and nanoseconds, then dev, ino, mode, uid, gid and size. */

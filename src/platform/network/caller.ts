@@ -6,7 +6,7 @@ import type { Socket } from 'node:net';
 import { endianness } from 'node:os';
 import { promisify } from 'node:util';
 import ipaddr from 'ipaddr.js';
-import { unless } from '../../core/errors';
+import { ignoringCodes } from '../../core/errors';
 
 /** With any port, since `ssh -L` may use another. */
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/;
@@ -37,7 +37,7 @@ type Ends = Pick<Socket, 'localAddress' | 'localPort' | 'remoteAddress' | 'remot
 
 /** Descriptors of Linux's tables of sockets. They show this network namespace, also to a process in another. */
 export function openSocketTables(): number[] {
-  return TABLES.flatMap((table) => unless(['ENOENT'], () => fs.openSync(table, 'r')) ?? []);
+  return TABLES.flatMap((table) => ignoringCodes(['ENOENT'], () => fs.openSync(table, 'r')) ?? []);
 }
 
 /** Without tables, as on macOS, it asks `lsof`. */

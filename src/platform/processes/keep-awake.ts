@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import type { Environment } from '../../core/environment';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 
 /** Bridges the gaps between one piece of work and the next. */
 const LINGER_MS = 10_000;
@@ -56,7 +56,7 @@ export class KeepAwake {
   private inhibit(program: string, [args, ...others]: readonly string[][]): void {
     if (!args) return this.onRefused();
     const { PATH } = this.env;
-    const child = attempt(() =>
+    const child = tryOrUndefined(() =>
       spawn(program, [...args, 'cat'], { cwd: '/', env: { PATH }, stdio: ['pipe', 'ignore', 'ignore'] }),
     );
     this.child = child;

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { ignoring, unless } from '../../core/errors';
+import { ignoring, ignoringCodes } from '../../core/errors';
 
 /** Names one process for good. A pid alone does not, since pids are reused, above all after a reboot. */
 export interface ProcessIdentity {
@@ -106,7 +106,7 @@ function gather(processes: ListedProcess[], mark: string, known: Set<number>): n
 
 /** To a process that may have ended, or with a negative `pid`, to a group. */
 export function sendSignal(pid: number, signal: NodeJS.Signals): void {
-  unless(['ESRCH', 'EPERM'], () => process.kill(pid, signal));
+  ignoringCodes(['ESRCH', 'EPERM'], () => process.kill(pid, signal));
 }
 
 async function listFromProc(): Promise<ListedProcess[]> {

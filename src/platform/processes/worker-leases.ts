@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { hostname } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { attempt, codeOf } from '../../core/errors';
+import { tryOrUndefined, codeOf } from '../../core/errors';
 import { identify, isRunning, type ProcessIdentity } from './process-table';
 
 const TOUCH_MS = 1000;
@@ -54,7 +54,7 @@ export class WorkerLeases {
   }
 
   holds(key: string): boolean {
-    return attempt(() => fs.readFileSync(this.leaseOf(key), 'utf8')) === this.self;
+    return tryOrUndefined(() => fs.readFileSync(this.leaseOf(key), 'utf8')) === this.self;
   }
 
   release(key: string): void {
@@ -71,7 +71,7 @@ export class WorkerLeases {
   /** Lets every worker of the host know, for a few seconds, that a workflow is cancelling an activity. */
   announceCancellation(runId: string): void {
     const flag = this.flagOf(runId);
-    attempt(() => fs.linkSync(this.file, flag));
+    tryOrUndefined(() => fs.linkSync(this.file, flag));
     setTimeout(remove, CANCELLING_MS, flag).unref();
   }
 
@@ -122,11 +122,11 @@ export async function frozenWorkers(home: string, waitMs: number): Promise<numbe
 }
 
 function filesIn(home: string): string[] {
-  return (attempt(() => fs.readdirSync(folderIn(home))) ?? []).map((name) => path.join(folderIn(home), name));
+  return (tryOrUndefined(() => fs.readdirSync(folderIn(home))) ?? []).map((name) => path.join(folderIn(home), name));
 }
 
 function touchedAt(file: string): number {
-  return attempt(() => fs.statSync(file, { throwIfNoEntry: false }))?.mtimeMs ?? 0;
+  return tryOrUndefined(() => fs.statSync(file, { throwIfNoEntry: false }))?.mtimeMs ?? 0;
 }
 
 function ageOf(file: string): number {
@@ -134,10 +134,10 @@ function ageOf(file: string): number {
 }
 
 async function isOfLiveProcess(file: string): Promise<boolean> {
-  const holder = attempt(() => JSON.parse(fs.readFileSync(file, 'utf8')) as ProcessIdentity);
+  const holder = tryOrUndefined(() => JSON.parse(fs.readFileSync(file, 'utf8')) as ProcessIdentity);
   return holder !== undefined && isRunning(holder);
 }
 
 function remove(file: string): void {
-  attempt(() => fs.rmSync(file, { force: true }));
+  tryOrUndefined(() => fs.rmSync(file, { force: true }));
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { attempt, ignoring, succeeds } from '../../core/errors';
+import { tryOrUndefined, ignoring, succeeds } from '../../core/errors';
 import { condaForge, executable, findProgram, inCache, obtain, type RunTool, type Source, toolsOf } from './install';
 
 const PROGRAM = 'bin/bwrap';
@@ -67,7 +67,7 @@ function isLinked(env: Environment): Promise<boolean> {
 }
 
 /** A sentence with the command that installs bubblewrap on the system that `osRelease` describes. */
-export function howToInstall(osRelease = attempt(() => readFileSync('/etc/os-release', 'utf8')) ?? ''): string {
+export function howToInstall(osRelease = tryOrUndefined(() => readFileSync('/etc/os-release', 'utf8')) ?? ''): string {
   const names = osRelease.match(/^ID(_LIKE)?=.*/gm)?.join(' ') ?? '';
   const command = INSTALL_COMMANDS.find(([family]) => family.test(names))?.[1];
   return command ? `Install it with \`${command}\`.` : "Install your system's `bubblewrap` package.";

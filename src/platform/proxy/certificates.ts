@@ -5,7 +5,7 @@ import path from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { promisify } from 'node:util';
 import type Forge from 'node-forge';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { unbracketed } from './destinations';
 import type { Authorities, TlsIdentity } from './egress';
 
@@ -125,12 +125,12 @@ function inPlainKeyStore(bytes: Buffer): Buffer[] {
 
 async function inPkcs12(bytes: Buffer, password: string): Promise<Buffer[]> {
   const { asn1, pkcs12, pki } = await loadForge();
-  const store = attempt(() => pkcs12.pkcs12FromAsn1(asn1.fromDer(bytes.toString('binary')), password));
+  const store = tryOrUndefined(() => pkcs12.pkcs12FromAsn1(asn1.fromDer(bytes.toString('binary')), password));
   return (store?.safeContents ?? [])
     .flatMap(({ safeBags }) => safeBags.filter(({ type }) => type === pki.oids.certBag))
     .map((bag) => Buffer.from(asn1.toDer(bag.cert ? pki.certificateToAsn1(bag.cert) : bag.asn1).getBytes(), 'binary'));
 }
 
 function isCertificate(der: Buffer): boolean {
-  return attempt(() => new X509Certificate(der)) !== undefined;
+  return tryOrUndefined(() => new X509Certificate(der)) !== undefined;
 }

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { contains, trace } from '../files/paths';
 import { folderOf, webUrl } from '../proxy/egress';
 import { CARGO_TOML, cargoRegistriesIn, findCargo } from './cargo';
@@ -109,7 +109,7 @@ const FILES: readonly (readonly [file: string, tool: PackageTool, urlsIn: (text:
 export function registriesNamedIn(root: string): { file: string; registries: NamedRegistry[] }[] {
   return FILES.flatMap(([file, tool, urlsIn]) => {
     const text = configFileText(path.join(root, file));
-    const urls = (text?.includes('://') && attempt(() => urlsIn(text))) || [];
+    const urls = (text?.includes('://') && tryOrUndefined(() => urlsIn(text))) || [];
     const folders = new Set(urls.flatMap((url) => webUrl(url) ?? []).map(folderOf));
     return folders.size > 0 ? [{ file, registries: [...folders].map((url) => ({ tool, url })) }] : [];
   });

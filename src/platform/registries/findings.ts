@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import {
   type Authorities,
   basicAuthIn,
@@ -95,11 +95,12 @@ export class Findings {
   ): T | undefined {
     const text = file === undefined || this.only?.includes(file) === false ? undefined : configFileText(file);
     if (file === undefined || text === undefined) return undefined;
-    const content = attempt(() => format.parse(text));
+    const content = tryOrUndefined(() => format.parse(text));
     if (this.files.includes(file)) return content;
     this.files.push(file);
     if (more.isHidden || SENSITIVE.test(text)) {
-      const cleaned = content === undefined ? undefined : attempt(() => withoutLogins(format.clean(content, text)));
+      const cleaned =
+        content === undefined ? undefined : tryOrUndefined(() => withoutLogins(format.clean(content, text)));
       this.copies.push({ path: file, text: cleaned, variable: more.variable });
     }
     return content;

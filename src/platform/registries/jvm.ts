@@ -2,7 +2,7 @@
 import { createDecipheriv, createHash } from 'node:crypto';
 import path from 'node:path';
 import { XMLParser } from 'fast-xml-parser';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { basicAuth, JVM_OPTIONS, PLACEHOLDER } from '../proxy/egress';
 import { type ConfigFormat, entriesAt, textAt, textsAt, valuesAt } from './config-formats';
 import type { Findings } from './findings';
@@ -94,7 +94,7 @@ function coversCentral(mirrorOf: string): boolean {
 /** Undoes `mvn --encrypt-password`. Any other text is the password itself. */
 function decrypted(text: string, key: string): string {
   const bytes = Buffer.from(/(?<!\\)\{([\w+/=]+)\}/.exec(text)?.[1] ?? '', 'base64');
-  const plain = attempt(() => {
+  const plain = tryOrUndefined(() => {
     const [salt, padding] = [bytes.subarray(0, 8), bytes.readUInt8(8)];
     const derived = createHash('sha256').update(key).update(salt).digest();
     const decipher = createDecipheriv('aes-128-cbc', derived.subarray(0, 16), derived.subarray(16));

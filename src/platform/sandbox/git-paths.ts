@@ -2,7 +2,7 @@ import { type Dirent, readdirSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { contains, statsOf } from '../files/paths';
 import { checkoutFolderOf, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { launch } from '../processes/program';
@@ -71,7 +71,7 @@ export async function repositoryPaths(
 
 /** A new project starts there, and neither `git init` nor a scaffolder gets past a placeholder. */
 export function isEmpty(root: string): boolean {
-  return attempt(() => readdirSync(root))?.every((name) => isPlaceholder(path.join(root, name))) ?? false;
+  return tryOrUndefined(() => readdirSync(root))?.every((name) => isPlaceholder(path.join(root, name))) ?? false;
 }
 
 /** For a `.git` in the workspace: a repository, or a file that points to one. */

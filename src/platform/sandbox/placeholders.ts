@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { attempt, codeOf, ignoring, messageOf } from '../../core/errors';
+import { tryOrUndefined, codeOf, ignoring, messageOf } from '../../core/errors';
 import { linkText, statsOf } from '../files/paths';
 import { isRunning, type ProcessIdentity } from '../processes/process-table';
 
@@ -45,18 +45,18 @@ export class Placeholders {
 /** Removes those of `files` that are placeholders which no running sandbox needs, as after a crash. */
 export async function clearPlaceholders(files: readonly string[]): Promise<void> {
   for (const folder of files.filter(isPlaceholder)) {
-    for (const name of attempt(() => fs.readdirSync(folder)) ?? []) {
+    for (const name of tryOrUndefined(() => fs.readdirSync(folder)) ?? []) {
       const [, pid, startedAt] = LEASE.exec(name) ?? [];
       if (startedAt && !(await isRunning({ pid: Number(pid), startedAt }))) removeLease(path.join(folder, name));
     }
-    attempt(() => {
+    tryOrUndefined(() => {
       for (let empty = folder; isPlaceholder(empty); empty = path.dirname(empty)) fs.rmdirSync(empty);
     });
   }
 }
 
 function removeLease(lease: string): void {
-  attempt(() => fs.rmSync(lease, { recursive: true, force: true }));
+  tryOrUndefined(() => fs.rmSync(lease, { recursive: true, force: true }));
 }
 
 /** A shared folder such as /tmp is sticky too, but anyone may write in it. */

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Environment } from '../../core/environment';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { digest } from '../files/digest';
 import { hashOf } from '../files/regular-file';
 import { asKeyStore, asPem, certificatesAt, issue, KEY_STORE_PASSWORD, trustedBy } from '../proxy/certificates';
@@ -176,6 +176,6 @@ function remembered<T>(cache: LRUCache<string, Promise<T>>, key: string, make: (
 }
 
 function versionOf(file: string): string {
-  const stats = attempt(() => fs.statSync(file, { throwIfNoEntry: false }));
+  const stats = tryOrUndefined(() => fs.statSync(file, { throwIfNoEntry: false }));
   return `${stats?.ino} ${stats?.size} ${stats?.ctimeMs}`;
 }

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { absolutePath, foldersDownTo } from '../files/paths';
 import { TextFile } from '../files/text-file';
 import { isGenerated, isIdentifierName, isLongHex } from './heuristics';
@@ -45,7 +45,7 @@ export function secretFilesNamedIn(script: string, cwd: string): string[] {
 export function smallText(file: string, maxBytes = MAX_FILE_BYTES): string | undefined {
   const stats = statOf(file);
   return stats?.isFile() && stats.size <= maxBytes
-    ? attempt(() => TextFile.from(file, fs.readFileSync(file))?.shown)
+    ? tryOrUndefined(() => TextFile.from(file, fs.readFileSync(file))?.shown)
     : undefined;
 }
 
@@ -77,7 +77,7 @@ class WorkspaceSecrets {
       this.list(folders[this.next] ?? '');
 
     for (const file of named) {
-      const real = attempt(() => fs.realpathSync.native(file));
+      const real = tryOrUndefined(() => fs.realpathSync.native(file));
       if (real !== undefined && (isSecretFile(file) || isSecretFile(real))) this.files.add(real);
     }
     for (const file of this.files) if (this.hasChanged(file)) this.read(file);
@@ -86,7 +86,7 @@ class WorkspaceSecrets {
 
   private list(folder: string): void {
     if (this.crowded.has(folder) || !this.hasChanged(folder)) return;
-    const entries = attempt(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
+    const entries = tryOrUndefined(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
     if (entries.length > MAX_ENTRIES) this.crowded.add(folder);
     const isAbove = folder.length < this.root.length;
     for (const entry of entries) {
@@ -106,7 +106,7 @@ class WorkspaceSecrets {
     if (text === undefined) return;
     const templates = TEMPLATE_NAMES.map((name) => smallText(path.join(path.dirname(file), name)) ?? '');
     const samples = templates.flatMap(assignmentsIn).map(({ value }) => value);
-    const real = attempt(() => fs.realpathSync.native(file)) ?? file;
+    const real = tryOrUndefined(() => fs.realpathSync.native(file)) ?? file;
     for (const secret of secretsInFile(real, text, samples)) {
       const key = (secret.lead ?? '') + secret.form;
       if (this.byForm.has(key)) continue;
@@ -133,7 +133,7 @@ function foldersAbove(root: string): string[] {
 }
 
 function statOf(file: string): fs.Stats | undefined {
-  return attempt(() => fs.statSync(file, { throwIfNoEntry: false }));
+  return tryOrUndefined(() => fs.statSync(file, { throwIfNoEntry: false }));
 }
 
 const SECRET_FILE = new RegExp(

@@ -1,6 +1,6 @@
 // Which variables are secrets, which of their values are masked, and what a command that missed one is told.
 import type { Environment } from '../../core/environment';
-import { attempt } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { some } from '../../core/text';
 import { matchesWildcard } from '../shell/wildcard';
 import { isDistinctive, isIdentifierName, isSampleValue, isRandom, isSecretName, isSetting } from './heuristics';
@@ -68,7 +68,7 @@ function secretsOf({ name, value, lead, mayBeLabel }: NamedValue): Secrets {
 function partsOf({ name, value }: NamedValue): NamedValue[] {
   const shapes = [...shapesIn(value), ...urlPasswordsIn(value)].flatMap(({ start, end }) => {
     const [lead, part] = [value.slice(0, start), value.slice(start, end)];
-    const readings = new Set([part, attempt(() => decodeURIComponent(part)) ?? part]);
+    const readings = new Set([part, tryOrUndefined(() => decodeURIComponent(part)) ?? part]);
     return [...readings].map((one) => ({ name, value: one, lead }));
   });
   const fields = [...value.matchAll(FIELD)].flatMap(([whole, field = '', part = '']) =>

@@ -45,7 +45,7 @@ const UNPREDICTABLE_MOVES = setOf('pushd popd source .');
 const MAX_FOLDERS = 32;
 
 export interface ShellParser {
-  /** Never throws: whatever cannot be analysed is among the script's `doubts`. */
+  /** Never throws: whatever cannot be analysed is among the script's `ambiguities`. */
   parse(command: string): ParsedScript;
 }
 
@@ -78,7 +78,7 @@ class Analysis {
   readonly #redirects: Redirect[] = [];
   readonly #constructs = new Set<Construct>();
   readonly #variables = new Set<string>();
-  readonly #doubts: Ambiguity[] = [];
+  readonly #ambiguities: Ambiguity[] = [];
   readonly #tracker = new FolderTracker();
   readonly #strayArguments = new Map<SyntaxNode, SyntaxNode[]>();
 
@@ -93,16 +93,16 @@ class Analysis {
       redirects: this.#redirects.map(settle),
       constructs: [...this.#constructs],
       variables: [...this.#variables],
-      doubts: this.#doubts,
+      ambiguities: this.#ambiguities,
     };
   }
 
   #addScript(source: string, nesting: Nesting): void {
-    const { root, doubt } = readSyntax(this.grammar, source);
-    if (doubt) this.#doubt(doubt, source);
+    const { root, ambiguity } = readSyntax(this.grammar, source);
+    if (ambiguity) this.#note(ambiguity, source);
     if (!root) return;
-    const ambiguity = doubt ? undefined : findAmbiguity(root, source);
-    if (ambiguity !== undefined) this.#doubt('ambiguous-syntax', ambiguity);
+    const misread = ambiguity ? undefined : findAmbiguity(root, source);
+    if (misread !== undefined) this.#note('ambiguous-syntax', misread);
     this.#visit(root, { ...nesting, isGate: gateTest(root) });
   }
 
@@ -111,7 +111,7 @@ class Analysis {
     if (construct) this.#constructs.add(construct);
     if (construct === 'function') this.#tracker.defer();
     for (const name of variablesSetBy(node)) this.#variables.add(name);
-    if (syntaxEvaluatesData(node)) this.#doubt('evaluated-data', node.text);
+    if (syntaxEvaluatesData(node)) this.#note('evaluated-data', node.text);
     if (node.type === '||') this.#tracker.branch();
     if (node.type === 'redirected_statement' || node.type === 'function_definition') this.#adoptStrayArguments(node);
     if (isRedirect(node)) this.#redirects.push({ ...readRedirect(node), folders: this.#folders(nesting) });
@@ -129,23 +129,23 @@ class Analysis {
     const strays = strayArguments(statement);
     if (strays.length === 0) return;
     const owner = redirectedPart(statement);
-    if (!COMMANDS.has(owner.type)) this.#doubt('ambiguous-syntax', statement.text);
+    if (!COMMANDS.has(owner.type)) this.#note('ambiguous-syntax', statement.text);
     this.#strayArguments.set(owner, [...strays, ...(this.#strayArguments.get(owner) ?? [])]);
   }
 
   #addStatement(node: SyntaxNode, nesting: Nesting): void {
     const words = [...wordNodesOf(node), ...(this.#strayArguments.get(node) ?? [])].map(readWord);
     const isMisread = isMisreadTest(node) || (node.type === 'command' && isMisreadName(words[0]));
-    if (isMisread || strayArguments(node).length > 0) this.#doubt('ambiguous-syntax', node.text);
+    if (isMisread || strayArguments(node).length > 0) this.#note('ambiguous-syntax', node.text);
     this.#addCommand(words, assignmentsOf(node), nesting, nesting.isGate(node));
   }
 
   #addCommand(words: readonly Word[], assignments: readonly Assignment[], nesting: Nesting, isGate = false): void {
     const source = commandText(words);
-    if (words[0]?.kind !== 'literal') this.#doubt('computed-command', source);
+    if (words[0]?.kind !== 'literal') this.#note('computed-command', source);
     if (words.length === 0) return;
     if (commandEvaluatesData(words) || assignments.some(({ name }) => isEvaluatedVariable(name))) {
-      this.#doubt('evaluated-data', source);
+      this.#note('evaluated-data', source);
     }
 
     const wrapped = unwrap(words);
@@ -155,14 +155,14 @@ class Analysis {
 
     for (const inner of wrapped) {
       if (inner.kind === 'unknown' || nesting.depth >= MAX_WRAPPER_DEPTH) {
-        this.#doubt(inner.kind === 'unknown' ? 'computed-command' : 'too-wrapped', source);
+        this.#note(inner.kind === 'unknown' ? 'computed-command' : 'too-wrapped', source);
         continue;
       }
       const inside = { ...nesting, depth: nesting.depth + 1, elsewhere: nesting.elsewhere || inner.elsewhere === true };
       if (inner.kind === 'script') {
         this.#addScript(inner.source, inside);
       } else {
-        if (isMisreadName(inner.words[0])) this.#doubt('ambiguous-syntax', source);
+        if (isMisreadName(inner.words[0])) this.#note('ambiguous-syntax', source);
         this.#addCommand(inner.words, [...assignments, ...(inner.assignments ?? [])], inside);
       }
     }
@@ -172,8 +172,8 @@ class Analysis {
     return elsewhere ? undefined : this.#tracker.current;
   }
 
-  #doubt(reason: Ambiguity['reason'], source: string): void {
-    this.#doubts.push({ reason, source });
+  #note(reason: Ambiguity['reason'], source: string): void {
+    this.#ambiguities.push({ reason, source });
   }
 }
 

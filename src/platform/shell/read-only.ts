@@ -23,8 +23,8 @@ const HARMLESS_WRAPPERS = setOf('builtin command nice stdbuf time timeout');
 
 /** Defined only if the script provably writes nothing, runs no program of its own choosing and uses no network. */
 export function proveReadOnly(script: ParsedScript): { paths: string[]; changesDirectory: boolean } | undefined {
-  const { commands, redirects, constructs, doubts } = script;
-  if (doubts.length > 0 || constructs.length > 0) return undefined;
+  const { commands, redirects, constructs, ambiguities } = script;
+  if (ambiguities.length > 0 || constructs.length > 0) return undefined;
   const paths = [...commands, ...redirects].map(pathsReadBy);
   if (!paths.every((list) => list !== undefined)) return undefined;
   const changesDirectory = commands.some(({ words }) => literalValue(words[0]) === 'cd');

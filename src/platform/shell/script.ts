@@ -1,6 +1,6 @@
 import { plural } from '../../core/text';
 
-/** What a Bash command would do, as plain data. It is complete only if there are no `doubts`. */
+/** What a Bash command would do, as plain data. It is complete only if there are no `ambiguities`. */
 export interface ParsedScript {
   /** Every simple command, wherever it stands. A wrapper is followed by the commands that it runs. */
   readonly commands: readonly SimpleCommand[];
@@ -8,7 +8,7 @@ export interface ParsedScript {
   readonly constructs: readonly Construct[];
   /** The variables that assignments and loops set for the rest of the script, not for one command. */
   readonly variables: readonly string[];
-  readonly doubts: readonly Ambiguity[];
+  readonly ambiguities: readonly Ambiguity[];
 }
 
 export interface SimpleCommand {

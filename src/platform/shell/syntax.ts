@@ -21,8 +21,8 @@ export async function loadGrammar(): Promise<Language> {
 }
 
 /** A tree with a doubt is a best effort. */
-export function readSyntax(bash: Language, source: string): { root?: SyntaxNode; doubt?: Ambiguity['reason'] } {
-  if (source.length > MAX_COMMAND_CHARS) return { doubt: 'too-long' };
+export function readSyntax(bash: Language, source: string): { root?: SyntaxNode; ambiguity?: Ambiguity['reason'] } {
+  if (source.length > MAX_COMMAND_CHARS) return { ambiguity: 'too-long' };
   let parser, tree, cursor;
   try {
     // The grammar's scanner keeps here-document state, so a shared parser would let one command colour the next.
@@ -31,13 +31,13 @@ export function readSyntax(bash: Language, source: string): { root?: SyntaxNode;
     const deadline = performance.now() + MAX_PARSE_MS;
     const shouldStop = (): boolean => ++steps > MAX_PARSER_STEPS || performance.now() > deadline;
     tree = parser.setLanguage(bash).parse(source, null, { progressCallback: shouldStop });
-    if (!tree) return { doubt: 'too-intricate' };
+    if (!tree) return { ambiguity: 'too-intricate' };
     cursor = tree.walk();
     const root = copy(cursor, source, 0);
-    if (!root) return { doubt: 'too-deep' };
-    return tree.rootNode.hasError ? { root, doubt: 'syntax-error' } : { root };
+    if (!root) return { ambiguity: 'too-deep' };
+    return tree.rootNode.hasError ? { root, ambiguity: 'syntax-error' } : { root };
   } catch {
-    return { doubt: 'syntax-error' };
+    return { ambiguity: 'syntax-error' };
   } finally {
     for (const resource of [cursor, tree, parser]) resource?.delete();
   }

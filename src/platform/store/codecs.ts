@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import type { Environment } from '../../core/environment';
-import { attempt, unless } from '../../core/errors';
+import { tryOrUndefined, ignoringCodes } from '../../core/errors';
 import type { TemporalTarget } from '../configuration/temporal';
 import { Cipher, ENCRYPTION_KEY, isSealed, missingKey } from './cipher';
 import { publish } from './files';
@@ -117,7 +117,7 @@ export class OwnerSeal {
   /** Undefined unless this key sealed it. */
   opened({ metadata, data }: Payload): { payload: Payload; workflowId: string } | undefined {
     if (!data || !metadata?.encoding || !SEALED.equals(metadata.encoding)) return undefined;
-    return attempt(() => {
+    return tryOrUndefined(() => {
       const outer = unpacked(this.cipher.open(data));
       const workflowId = Buffer.from(outer.metadata?.workflowId ?? []).toString();
       return { payload: unpacked(Buffer.from(outer.data ?? [])), workflowId };
@@ -136,7 +136,7 @@ export async function recordEarlierPayloads(
   keyFile: string,
   find: (beforeMs: number, note: (payload: Payload, workflowId: string) => void) => Promise<void>,
 ): Promise<void> {
-  const madeAt = unless(['ENOENT'], () => fs.statSync(keyFile).mtimeMs);
+  const madeAt = ignoringCodes(['ENOENT'], () => fs.statSync(keyFile).mtimeMs);
   if (madeAt === undefined || fs.existsSync(earlierFile(keyFile))) return;
   const digests = new Set<string>();
   await find(madeAt, (payload, workflowId) => digests.add(digestOf(payload, workflowId)));

@@ -1,6 +1,6 @@
 import { channel } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { attempt, ignoring, StoreError } from '../../core/errors';
+import { tryOrUndefined, ignoring, StoreError } from '../../core/errors';
 import type { LoggedEvent, SessionEvent } from '../../core/events';
 import type { AppendLog } from './append-log';
 import { FORMAT, refuseNewer } from './format';
@@ -65,7 +65,7 @@ export class EventLog {
         for await (const { line, offset } of this.appendLog.linesFrom(start)) {
           start = offset;
           // A crash may have torn the line.
-          const { format, ...event } = attempt(() => JSON.parse(line) as { format?: unknown } | null) ?? {};
+          const { format, ...event } = tryOrUndefined(() => JSON.parse(line) as { format?: unknown } | null) ?? {};
           refuseNewer(format, `An event of ${this.sessionId}`);
           if (isEvent(event) && repeats.isNew(event)) yield { ...event, offset };
         }

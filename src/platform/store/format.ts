@@ -1,4 +1,4 @@
-import { attempt, UserError } from '../../core/errors';
+import { tryOrUndefined, UserError } from '../../core/errors';
 
 /** The version of all that Longhaul stores. docs/upgrading.md says when it rises, and what else must change then. */
 export const FORMAT = 1;
@@ -16,7 +16,7 @@ export function asRecord(value: unknown): Buffer {
 }
 
 export function valueIn<T>(record: Buffer, where: string): T {
-  const { format, value } = attempt(() => JSON.parse(record.toString()) as Record<string, unknown> | null) ?? {};
+  const { format, value } = tryOrUndefined(() => JSON.parse(record.toString()) as Record<string, unknown> | null) ?? {};
   if (!Number.isInteger(format))
     throw new UserError(`${where} is damaged: it is not one of Longhaul's records. Restore it from a backup.`);
   refuseNewer(format, where);

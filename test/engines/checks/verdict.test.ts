@@ -1,4 +1,4 @@
-import { type CheckRun, objectionTo, type CheckRuns } from '../../../src/engines/checks/verdict';
+import { type CheckRun, failureOf, type CheckRuns } from '../../../src/engines/checks/verdict';
 
 const passed = (name: string, more = {}) => ({ name, status: 'passed' as const, ...more });
 const failed = (name: string, more = {}) => ({ name, status: 'failed' as const, ...more });
@@ -12,7 +12,7 @@ async function judged(
 ) {
   const asked: string[] = [];
   const run = (name: string) => async () => (asked.push(name), runs[name]);
-  const objection = await objectionTo({
+  const objection = await failureOf({
     name: 'verify',
     touched: runs.originals ? ['test/a.js'] : [],
     edited: [],

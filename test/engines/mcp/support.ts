@@ -74,7 +74,7 @@ export function pooled(entries: Record<string, object>, settings: object = {}, h
         .call(`mcp__mock__${tool}`, input, {})
         .then(
           async (result) => (await outputOf(result, folder.path('output'))).text,
-          ({ fate, message }) => `${fate}: ${message}`,
+          ({ outcome, message }) => `${outcome}: ${message}`,
         ),
   };
 }

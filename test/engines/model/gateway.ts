@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { ModelApi } from '../../../src/engines/model/anthropic';
-import { ask, Attempts, RetryLater } from '../../../src/engines/model/ask';
+import { ask, RequestLog, RetryLater } from '../../../src/engines/model/ask';
 import { profileOf } from '../../../src/engines/model/profiles';
 import { serve } from '../../platform/web/server';
 
@@ -61,7 +61,7 @@ export async function gateway() {
   return async (replies: readonly Wire[], more: object = {}) => {
     [wires, sent] = [replies, []];
     const records = new Map<string, unknown>();
-    const attempts = new Attempts({
+    const attempts = new RequestLog({
       create: async (key, value) => records.set(key, value),
       keys: async () => [...records.keys()],
       read: async (key) => records.get(key),

@@ -7,7 +7,7 @@ beforeAll(async () => {
 });
 
 const show = (word: Word) => (word.kind === 'computed' ? '?' : word.value);
-const reasons = (command: string) => parser.parse(command).doubts.map(({ reason }) => reason);
+const reasons = (command: string) => parser.parse(command).ambiguities.map(({ reason }) => reason);
 
 describe('commands', () => {
   test.each<[string, string[]]>([
@@ -40,9 +40,9 @@ describe('commands', () => {
     ['trap a EXIT', ['trap a EXIT', 'a']],
     ['find . -exec a {} \\; -execdir b {} +', ['find . -exec a {} ; -execdir b {} +', 'a ?', 'b ?']],
   ])('%j runs %j', (command, expected) => {
-    const { commands, doubts } = parser.parse(command);
+    const { commands, ambiguities } = parser.parse(command);
     expect(commands.map(({ words }) => words.map(show).join(' '))).toEqual(expected);
-    expect(doubts).toEqual([]);
+    expect(ambiguities).toEqual([]);
   });
 
   test('assignments stay with their command and pass through wrappers', () => {
@@ -78,9 +78,9 @@ test.each<[string, Partial<Word>]>([
   ['"$@"', { kind: 'computed', splits: true }],
   ['{a,b}', { kind: 'computed', splits: true }],
 ])('the word %s is %j', (source, expected) => {
-  const { commands, doubts } = parser.parse(`echo ${source}`);
+  const { commands, ambiguities } = parser.parse(`echo ${source}`);
   expect(commands[0]?.words.slice(1)).toMatchObject([{ source, ...expected }]);
-  expect(doubts).toEqual([]);
+  expect(ambiguities).toEqual([]);
 });
 
 test.each([

@@ -27,7 +27,7 @@ test('a hidden command is found, however it is nested', () => {
 test('where the grammar misses a command, the script has a doubt', () => {
   const property = fc.property(composed([...TOUCHES, '\\touch m', 'tou\\\nch m'], ALL_CONTEXTS), (command) => {
     const script = parser.parse(command);
-    expect(touches(script) || script.doubts.length > 0).toBe(true);
+    expect(touches(script) || script.ambiguities.length > 0).toBe(true);
   });
   fc.assert(property, RUNS);
 });

@@ -1,7 +1,7 @@
 import { createHash, createHmac, generateKeyPairSync } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { unless, UserError } from '../../../core/errors';
+import { ignoringCodes, UserError } from '../../../core/errors';
 import { temporalTarget, type TemporalTarget, type Tls } from '../../../platform/configuration/temporal';
 import { OwnerSeal } from '../../../platform/store/codecs';
 import { publish } from '../../../platform/store/files';
@@ -68,7 +68,7 @@ export class GateCredentials {
   }
 
   private read(): Buffer | undefined {
-    return unless(['ENOENT'], () => fs.readFileSync(this.pemFile));
+    return ignoringCodes(['ENOENT'], () => fs.readFileSync(this.pemFile));
   }
 }
 

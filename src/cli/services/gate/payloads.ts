@@ -1,5 +1,5 @@
 // Finds the payloads in a message of Temporal's API, as protobuf.js decodes it or as the Web UI's JSON has it.
-import { attempt } from '../../../core/errors';
+import { tryOrUndefined } from '../../../core/errors';
 import { type OwnerSeal, type Payload, scheduledAs } from '../../../platform/store/codecs';
 
 /** The server reads search attributes, and no codec covers headers. */
@@ -43,7 +43,7 @@ function restoreFailures(message: unknown): void {
   if (!isMessage(message.encodedAttributes)) return;
   const text = bytesOf(message.encodedAttributes.data).toString();
   // It may also be encrypted with a key of the user's, which the gate does not have.
-  const moved = attempt(() => JSON.parse(text) as ProtoMessage | null);
+  const moved = tryOrUndefined(() => JSON.parse(text) as ProtoMessage | null);
   if (typeof moved?.message !== 'string' || typeof moved.stack_trace !== 'string') return;
   Object.assign(message, { message: moved.message, stackTrace: moved.stack_trace, encodedAttributes: undefined });
 }

@@ -4,7 +4,7 @@ import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { attempt } from '../../../core/errors';
+import { tryOrUndefined } from '../../../core/errors';
 import { isFromForeignPage, namesLoopback, type PeerUser } from '../../../platform/network/caller';
 import type { OwnerSeal } from '../../../platform/store/codecs';
 import { openPayloads, sealPayloads } from './payloads';
@@ -108,7 +108,7 @@ async function forward(
 
 /** What is not JSON stays as it is. */
 function rewritten(body: Buffer, change: (message: unknown) => void): Buffer {
-  const message = attempt((): unknown => JSON.parse(body.toString()));
+  const message = tryOrUndefined((): unknown => JSON.parse(body.toString()));
   if (message === undefined) return body;
   change(message);
   return Buffer.from(JSON.stringify(message));

@@ -11,7 +11,7 @@ import { advanceItem } from '../../../core/item-transitions';
 import { stagesOf } from '../../../core/job';
 import { addSpend, NO_SPEND } from '../../../core/spend';
 import { oneLine } from '../../../core/text';
-import type { Objection } from '../../../engines/checks/verdict';
+import type { CheckFailure } from '../../../engines/checks/verdict';
 import { type Fields, fillGlob, fillShell, fillText } from '../../../engines/templates/template';
 import { digest } from '../../../platform/files/digest';
 import { isStoreFault } from '../../../platform/store/blob-store';
@@ -76,7 +76,7 @@ export async function checkItem(
   ref: ItemRef,
   key: string,
   signal: AbortSignal,
-): Promise<Objection | undefined> {
+): Promise<CheckFailure | undefined> {
   const record = await batch.ledger.read(ref);
   if (!record || !isIsolated(batch)) throw new UserError(`The ledger has no checkout for item ${ref.index + 1}.`);
   const step = { ...ref, batchId: batch.ledger.batchId, isCancelled: false };

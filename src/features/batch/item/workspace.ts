@@ -6,7 +6,7 @@ import type { ItemStep } from '../../../core/batch-ports';
 import type { Check, Failure, ItemOutcome, ItemRecord, OutcomeOf } from '../../../core/item-record';
 import { originalsOf, putBack } from '../../../engines/checks/check-files';
 import { startupFailureOf } from '../../../engines/checks/startup-failure';
-import { type CheckRun, objectionTo } from '../../../engines/checks/verdict';
+import { type CheckRun, failureOf } from '../../../engines/checks/verdict';
 import { type Fields, fillShell, fillText } from '../../../engines/templates/template';
 import { copyWorkspace } from '../../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../../platform/files/file-programs';
@@ -101,7 +101,7 @@ export async function checkInPlace(
     (await checkpoints.read({ before, after }[side] ?? '', file))?.content;
   const mayEdit = (file: string): boolean => editors.some((fields) => coveredBy(root, job.mayEditChecks, fields)(file));
   const { originals, edited } = await originalsOf(changed, read, { command: check.text, mayEdit });
-  const objection = await objectionTo({
+  const objection = await failureOf({
     name: check.name,
     touched: originals.map((original) => original.path),
     edited,

@@ -1,12 +1,12 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Places } from '../../../../src/engines/extensions/definitions';
+import type { ConfigLocations } from '../../../../src/engines/extensions/definitions';
 import { scratch } from '../../../support/scratch';
 
 /** A machine with `managed/`, `home/` and a trusted workspace, `work/app/`. */
-export function machine(files: Record<string, string | Buffer>, more: Partial<Places> = {}) {
+export function machine(files: Record<string, string | Buffer>, more: Partial<ConfigLocations> = {}) {
   const disk = scratch(files);
-  const places: Places = {
+  const places: ConfigLocations = {
     root: disk.path('work/app'),
     userHome: disk.path('home'),
     managedFolder: disk.path('managed'),
