@@ -1,8 +1,9 @@
 import path from 'node:path';
 import type { CompactionPlan } from '../../core/context-plan';
+import type { Task } from '../../core/effects';
 import { plural } from '../../core/text';
 import { digest } from '../../platform/files/digest';
-import type { Outputs } from '../../platform/store/outputs';
+import { Outputs } from '../../platform/store/outputs';
 import type { AppliedLayer, CallResult, Part, TextPart } from '../state/entries';
 import { usersMessages, type View } from './conversation';
 import { decisionsIn } from './decisions';
@@ -126,11 +127,14 @@ function briefingFor({ toolState, setup, parts }: View): string {
   const { todos, progress, tasks, changedFiles, cwd } = toolState;
   const files = changedFiles.slice(-MAX_LISTED_FILES).map((file) => path.relative(setup.root, file));
   const unlisted = changedFiles.length - files.length;
+  const outputs = new Outputs(setup.policy.outputFolders.at(-1) ?? '');
+  const described = ({ id, summary, childId, toolUseId }: Task): string =>
+    `${id}: ${summary}${childId ? '' : `\n  Its output is in ${outputs.fileOf(toolUseId)}`}`;
   const sections = {
     'Your todo list': todos.map(({ status, content }) => `[${status}] ${content}`).join('\n'),
     'Your progress file': progress,
     'Files changed so far': [...files, ...(unlisted > 0 ? [`and ${unlisted} earlier ones`] : [])].join('\n'),
-    'Running in the background': tasks.map(({ id, summary }) => `${id}: ${summary}`).join('\n'),
+    'Running in the background': tasks.map(described).join('\n'),
     'Working directory': cwd === setup.root ? '' : cwd,
     'Your task':
       usersMessages({ parts }).length > 1

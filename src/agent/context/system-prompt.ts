@@ -36,7 +36,7 @@ export function systemPrompt(facts: PromptFacts): Setup['system'] {
       agent?.body,
       aboutUser(facts),
       aboutPermissions(facts, has),
-      has('Bash') && aboutSandbox(facts),
+      has('Bash') && !isOnlyPlanning(facts, has) && aboutSandbox(facts),
       !isBatchItem(facts) && aboutChecks(options),
       judge && `A reviewer will judge the work by this:\n${judge}`,
       jsonSchema && `Your final answer must be one JSON value that fits this schema, with no other text:\n${schema}`,
@@ -68,7 +68,7 @@ function howToWork(has: HasTool): string {
       (mayChange || has('Bash')) && 'Never weaken, skip or delete a test to make it pass.',
       'When something fails, read the error and change your approach. Do not repeat a call that has already failed.',
       'Keep to the task. Do not commit, push, publish or destroy data unless it asks you to.',
-      has('Bash') && forFiles.length > 0 && `Use ${forFiles.join(', ')} for files, and Bash to run programs.`,
+      has('Bash') && forFiles.length > 0 && `Use ${forFiles.join(', ')} for files, and Bash for the rest.`,
       has('Edit') && has('Write') && 'Change part of a file with Edit rather than Write.',
       has('TodoWrite') && 'For work of several steps, keep a list with TodoWrite.',
       has('Progress') &&
@@ -108,8 +108,8 @@ function aboutUser({ canAsk, isChat }: PromptFacts): string {
 function aboutPermissions(facts: PromptFacts, has: HasTool): string {
   const { policy, allowlists, hasDecidingHooks } = facts;
   const { mode, extraRoots } = policy;
-  const [isBypassed, isOnlyPlanning] = [mode === 'bypassPermissions', mode === 'plan' && !has('ExitPlanMode')];
-  const rules = policy.rules.filter((rule) => bearsOnTools(rule, facts, isOnlyPlanning));
+  const isBypassed = mode === 'bypassPermissions';
+  const rules = policy.rules.filter((rule) => bearsOnTools(rule, facts, isOnlyPlanning(facts, has)));
   const [allowed, asked, denied] = (['allow', 'ask', 'deny'] as const).map((behaviour) =>
     listOf(rules.filter((rule) => rule.behaviour === behaviour)),
   );
@@ -133,8 +133,12 @@ function aboutPermissions(facts: PromptFacts, has: HasTool): string {
     denied && `These are always denied: ${denied}`,
     mode === 'auto' && 'A classifier approves other calls if they serve the task and can be undone.',
     hasDecidingHooks && "The user's hooks may allow or deny a call, so try one that the task needs.",
-    !isOnlyPlanning && aboutApproval(facts),
+    !isOnlyPlanning(facts, has) && aboutApproval(facts),
   );
+}
+
+function isOnlyPlanning({ policy }: PromptFacts, has: HasTool): boolean {
+  return policy.mode === 'plan' && !has('ExitPlanMode');
 }
 
 function aboutApproval(facts: PromptFacts): string {
@@ -153,10 +157,10 @@ function aboutPlanMode({ lineage }: PromptFacts, has: HasTool): string {
 }
 
 /** The lists of skills, agents and MCP tools already leave out the names that are denied. */
-function bearsOnTools(rule: Rule, { tools }: PromptFacts, isOnlyPlanning: boolean): boolean {
+function bearsOnTools(rule: Rule, { tools }: PromptFacts, onlyReads: boolean): boolean {
   const isMcp = rule.tool.startsWith('mcp__');
   if (rule.behaviour === 'deny' && (rule.specifier?.kind === 'name' || isBare(rule))) return false;
-  if (rule.behaviour === 'allow' && isOnlyPlanning && (rule.tool === 'Bash' || isMcp)) return false;
+  if (rule.behaviour === 'allow' && onlyReads && (rule.tool === 'Bash' || isMcp)) return false;
   const covered = isMcp ? ['ToolSearch'] : (ALSO_COVERED.get(rule.tool) ?? []);
   return tools.some(({ name }) => namesTool(rule, name) || covered.includes(name));
 }

@@ -63,7 +63,7 @@ async function objectionsTo(
     objections.push({ behaviour: 'deny', why: 'The URL has no host to judge; give a whole one, with https://.' });
   }
   if (mode === 'plan' && !isReadOnly(access)) {
-    const why = 'Plan mode allows only what provably just reads; only the user can end it, by approving a plan.';
+    const why = 'Plan mode allows only what provably just reads. Use a plainer call, or say what should be done.';
     objections.push({ behaviour: 'deny', why });
   }
   if (access.kind === 'shell') objections.push(...(await gitObjections(access.script, pathUses, context)));

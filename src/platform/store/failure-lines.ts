@@ -20,6 +20,8 @@ const IN_ANY_LINE = SIGNS.map(({ source, flags }) => new RegExp(source, `${flags
 const HINT = SIGNS.length - 1;
 /** A test that passes may have any word in its name. */
 const PASSES = /^\s*(?:ok\b|[✓✔√]|(?:--- )?PASS\b|# Subtest:|=== RUN)|\bPASSED\b|\.\.\. ok$|^(?:\d+ )?passed\b/;
+/** It would take the room of what was expected and what came. */
+const LIBRARY_FRAME = /^\s+at .*(?:node_modules\/|\bnode:)/;
 const NONE_FAILED = /\b(?:0|no) (?:errors?|fail\w*)|\b(?:errors?|fail\w*)[:=]? ?0\b/gi;
 
 const MAX_LINE_CHARS = 400;
@@ -75,6 +77,7 @@ class FailureLines {
     let used = COUNT_CHARS;
     const take = (number: number, line: string | undefined, limit: number): boolean => {
       if (line === undefined || chosen.has(number)) return line !== undefined;
+      if (LIBRARY_FRAME.test(line)) return true;
       const text = clip(line.trimEnd(), MAX_LINE_CHARS);
       const cost =
         text.length + (chosen.has(number - 1) || chosen.has(number + 1) ? LINE_COST.adjoining : LINE_COST.alone);
@@ -109,7 +112,8 @@ class FailureLines {
     if (this.open.length > 0) this.open = this.open.filter(({ after }) => after.push(line) < LINES_AFTER);
     const sign = signOf(line);
     this.hasAny ||= sign >= 0;
-    if (sign >= 0 && !this.shown.includes(line)) this.note(line, sign);
+    const isDetail = sign > 0 && /^\s/.test(line) && this.open.some(({ rank }) => rank === 0);
+    if (sign >= 0 && !isDetail && !this.shown.includes(line)) this.note(line, sign);
     if (this.recent.push(line) > LINES_BEFORE) this.recent.shift();
   }
 
@@ -131,7 +135,10 @@ class FailureLines {
 
 function signOf(line: string): number {
   const sign = SIGNS.findIndex((pattern) => pattern.test(line));
-  return sign === HINT && !SIGNS[HINT]?.test(line.replace(NONE_FAILED, '')) ? -1 : sign;
+  if (sign !== HINT) return sign;
+  // In TAP, such a line names the tests that follow.
+  const isTitle = /^# (?!fail)/.test(line);
+  return !isTitle && SIGNS[HINT]?.test(line.replace(NONE_FAILED, '')) ? sign : -1;
 }
 
 /** Of the room that a notice leaves. */

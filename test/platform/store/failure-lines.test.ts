@@ -26,6 +26,23 @@ test.each([
   expect(shown.length).toBeLessThanOrEqual(3000);
 });
 
+test("each of ten failures keeps what was expected, ahead of the libraries' stack frames and the titles of tests", () => {
+  const names = [...'abcdefghij'];
+  const failures = names.flatMap((name) => [
+    `# throws an error for ${name}`,
+    `not ok 1 parses ${name}`,
+    `    expected: '${name}'`,
+    '    stack: |-',
+    '      Error: should be equal',
+    ...lines(12, (at) => `        at Test.run (/work/node_modules/tape/lib/test.js:${at}:1)`),
+    'ok 2 passes',
+  ]);
+  const shown = abridged(around(...failures), 4000);
+  for (const name of names) expect(shown).toContain(`not ok 1 parses ${name}\n    expected: '${name}'`);
+  expect(shown).not.toContain('node_modules');
+  expect(abridged(around('# throws an error', 'ok 1 passes'), 3000)).not.toContain('went wrong');
+});
+
 test('neither passing tests nor a flood of like errors crowd out a failure', () => {
   const noise = [
     ...lines(500, (at) => `ok ${at} - throws an Error: FAIL ${'x'.repeat(at % 40)}`),
