@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Ledger } from '../../src/features/batch/state/ledger';
 import { Checkpoints } from '../../src/platform/checkpoints/checkpoints';
-import { hooked, onTerminal } from '../agent/governance/support';
+import { hooked, onTerminal } from '../agent/pipeline/support';
 import { itemOf, like, running, useBatches } from '../features/batch/batches';
 import { project } from '../support/project';
 import { bash, call, rounds, text } from '../support/rig/script';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { playing } from '../agent/context/long-session';
-import { ATTENDED, decide, onTerminal, read, waiting, write } from '../agent/governance/support';
+import { ATTENDED, decide, onTerminal, read, waiting, write } from '../agent/pipeline/support';
 import { agent, cast } from '../agent/subagents/cast';
 import { bash, breakOff, call, rounds, text, thinking, wait } from '../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../support/runtime';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { playing } from '../agent/context/long-session';
-import { decide, hooked, onTerminal, waiting, write } from '../agent/governance/support';
+import { decide, hooked, onTerminal, waiting, write } from '../agent/pipeline/support';
 import { bash, call, rounds, text, wait } from '../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';

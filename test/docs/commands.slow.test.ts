@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { ATTENDED, waiting } from '../agent/governance/support';
+import { ATTENDED, waiting } from '../agent/pipeline/support';
 import { createBrokenRepository } from '../support/rig/broken-repository';
 import { LONGHAUL, Program } from '../support/rig/program';
 import { type Asked, bash, call, text } from '../support/rig/script';

@@ -131,7 +131,7 @@ async function briefed(scope: StepScope, view: View, applied: readonly AppliedLa
   const changed = await session.checkpointer.changedSinceStart(conversation, step, attempt.signal);
   const changedFiles = [...new Set([...changed, ...view.toolState.changedFiles])];
   const parts = [...view.parts, ...context.map((text) => ({ kind: 'note', turn: view.turns, text }) as const)];
-  return withBriefing({ ...view, parts, toolState: { ...view.toolState, changedFiles } });
+  return withBriefing({ ...view, parts, toolState: { ...view.toolState, changedFiles } }, session.store.outputs);
 }
 
 function layersFor({ kind }: CompactionTrigger, { summaryFailures }: Step): CompactionLayer[] {

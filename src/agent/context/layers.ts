@@ -3,7 +3,7 @@ import type { CompactionPlan } from '../../core/context-plan';
 import type { Task } from '../../core/effects';
 import { plural } from '../../core/text';
 import { digest } from '../../platform/files/digest';
-import { Outputs } from '../../platform/store/outputs';
+import type { Outputs } from '../../platform/store/outputs';
 import type { AppliedLayer, CallResult, Part, TextPart } from '../state/entries';
 import { usersMessages, type View } from './conversation';
 import { decisionsIn } from './decisions';
@@ -50,8 +50,8 @@ export async function applyPlan(
 }
 
 /** Ends the context with what must outlast every compaction. The user's words and the system prompt never left it. */
-export function withBriefing(view: View): View {
-  const text = briefingFor(view);
+export function withBriefing(view: View, outputs: Outputs): View {
+  const text = briefingFor(view, outputs);
   const parts = view.parts.filter(({ kind }) => kind !== 'briefing');
   return { ...view, parts: text ? [...parts, { kind: 'briefing', turn: view.turns, text }] : parts };
 }
@@ -123,11 +123,10 @@ function inPlaceOf(parts: Part[], kind: TextPart['kind'], text: string): Replace
 const MAX_LISTED_FILES = 200;
 
 /** Where the work stands. Empty if there is nothing to say. */
-function briefingFor({ toolState, setup, parts }: View): string {
+function briefingFor({ toolState, setup, parts }: View, outputs: Outputs): string {
   const { todos, progress, tasks, changedFiles, cwd } = toolState;
   const files = changedFiles.slice(-MAX_LISTED_FILES).map((file) => path.relative(setup.root, file));
   const unlisted = changedFiles.length - files.length;
-  const outputs = new Outputs(setup.policy.outputFolders.at(-1) ?? '');
   const described = ({ id, summary, childId, toolUseId }: Task): string =>
     `${id}: ${summary}${childId ? '' : `\n  Its output is in ${outputs.fileOf(toolUseId)}`}`;
   const sections = {

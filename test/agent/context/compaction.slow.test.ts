@@ -4,7 +4,7 @@ import { blocksOf } from '../../support/rig/api-rules';
 import { bash, breakOff, call, rounds, stop, text, thinking } from '../../support/rig/script';
 import { awaitFile, latch } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
-import { ATTENDED, decide, waiting } from '../governance/support';
+import { ATTENDED, decide, waiting } from '../pipeline/support';
 import { usePlainRuntime } from '../session/support';
 import { imagesIn, layersIn, musing, PIXEL, playing, reading, requestsFor, sources, SUMMARY } from './long-session';
 

@@ -4,7 +4,7 @@ import { NO_SPEND } from '../../../src/core/spend';
 import { like, running, useBatches } from '../../features/batch/batches';
 import { type Asked, bash, call, rounds, stop, text, thinking } from '../../support/rig/script';
 import { until } from '../../support/scratch';
-import { hooked, PROJECT } from '../governance/support';
+import { hooked, PROJECT } from '../pipeline/support';
 import { agent, cast, resultsOf, ROOT } from '../subagents/cast';
 import { inOrder } from './support';
 

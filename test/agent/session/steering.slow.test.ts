@@ -6,7 +6,7 @@ import { bash, breakOff, call, rounds, text, wait } from '../../support/rig/scri
 import { awaitFile, latch, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { layersIn, musing, playing, requestsFor } from '../context/long-session';
-import { eventsOf } from '../governance/support';
+import { eventsOf } from '../pipeline/support';
 import { inOrder, inPhase } from './support';
 
 const runtime = useRuntime();

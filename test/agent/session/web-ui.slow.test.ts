@@ -4,7 +4,7 @@ import { bash, call, rounds, text } from '../../support/rig/script';
 import { sparePort } from '../../support/rig/spare-port';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
-import { ATTENDED, decide, noticesOf, onTerminal, read, waiting, write } from '../governance/support';
+import { ATTENDED, decide, noticesOf, onTerminal, read, waiting, write } from '../pipeline/support';
 
 const runtime = useRuntime();
 

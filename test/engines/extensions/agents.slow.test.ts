@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { answers, hooked, noticesOf, read } from '../../agent/governance/support';
+import { answers, hooked, noticesOf, read } from '../../agent/pipeline/support';
 import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT, write } from '../../agent/subagents/cast';
 import { project } from '../../support/project';
 import { bash, call, rounds, text, thinking, wait } from '../../support/rig/script';

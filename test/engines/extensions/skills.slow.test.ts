@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { json } from 'node:stream/consumers';
 import { claimKey } from '../../../src/platform/store/journal';
-import { hooked, noticesOf, read } from '../../agent/governance/support';
+import { hooked, noticesOf, read } from '../../agent/pipeline/support';
 import { agent, cast, failed, ok, requestsOf, resultsIn, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { bash, call, rounds, text, thinking, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';

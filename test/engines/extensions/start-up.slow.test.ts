@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { noticesOf, project, read } from '../../agent/governance/support';
+import { noticesOf, project, read } from '../../agent/pipeline/support';
 import { agent, cast, failed, ok, requestsOf, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { project as repository } from '../../support/project';
 import { call, rounds, text, thinking } from '../../support/rig/script';

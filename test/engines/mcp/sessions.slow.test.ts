@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { logIn } from '../../../src/engines/mcp/login';
-import { ATTENDED, decide, eventsOf, noticesOf, waiting } from '../../agent/governance/support';
+import { ATTENDED, decide, eventsOf, noticesOf, waiting } from '../../agent/pipeline/support';
 import { agent, cast, requestsOf, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { useBatches } from '../../features/batch/batches';
 import { project } from '../../support/project';

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { estimateJson } from '../../../src/agent/context/size';
 import type { DreamResult } from '../../../src/core/ports';
-import { ATTENDED, decide, waiting } from '../../agent/governance/support';
+import { ATTENDED, decide, waiting } from '../../agent/pipeline/support';
 import { withoutBreakpoints } from '../../support/rig/api-rules';
 import { bash, call, type Reply, rounds, type Script, text, wait } from '../../support/rig/script';
 import { latch, useRuntime } from '../../support/runtime';

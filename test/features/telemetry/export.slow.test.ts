@@ -1,13 +1,13 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { eventsOf, read } from '../../agent/governance/support';
+import { eventsOf, read } from '../../agent/pipeline/support';
 import { agent, cast, ROOT } from '../../agent/subagents/cast';
-import { addWorker, workerWith } from '../../deployment/worker-with';
 import { Program } from '../../support/rig/program';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
+import { addWorker, workerWith } from '../../worker/worker-with';
 import { startCollector } from './collector';
 
 const runtime = useRuntime();

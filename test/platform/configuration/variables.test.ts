@@ -1,7 +1,7 @@
 import type { Environment } from '../../../src/core/environment';
 import { temporalTarget } from '../../../src/platform/configuration/temporal';
 import { workerSettings } from '../../../src/platform/configuration/worker';
-import { certificates } from '../../deployment/tls-front';
+import { certificates } from '../../worker/tls-front';
 
 const [CA, CERT, KEY] = ['SERVER_CA_CERT', 'CLIENT_CERT', 'CLIENT_KEY'].map((name) => `TEMPORAL_TLS_${name}_PATH`);
 

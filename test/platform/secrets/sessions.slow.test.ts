@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import type { SessionInput } from '../../../src/core/session-input';
-import { hooked, noticesOf, project, read } from '../../agent/governance/support';
+import { hooked, noticesOf, project, read } from '../../agent/pipeline/support';
 import { agent, cast, failed, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { bash, call, rounds, type Script } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';

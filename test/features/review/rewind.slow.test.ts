@@ -4,12 +4,12 @@ import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Review, type RewindScope } from '../../../src/features/review/review';
 import { isPlaceholder } from '../../../src/platform/sandbox/placeholders';
+import { musing, playing, SUMMARY } from '../../agent/context/long-session';
+import { ATTENDED, decide, read, waiting, write } from '../../agent/pipeline/support';
+import { inOrder, inPhase } from '../../agent/session/support';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
-import { musing, playing, SUMMARY } from '../context/long-session';
-import { inOrder, inPhase } from '../session/support';
-import { ATTENDED, decide, read, waiting, write } from './support';
 
 const runtime = useRuntime();
 

@@ -7,7 +7,7 @@ import { succeeds } from '../../../src/core/errors';
 import { Ledger } from '../../../src/features/batch/state/ledger';
 import { temporalTarget } from '../../../src/platform/configuration/temporal';
 import { storageIn } from '../../../src/platform/store/storage';
-import { waiting } from '../../agent/governance/support';
+import { waiting } from '../../agent/pipeline/support';
 import { itemOf, like, outcomes, running } from '../../features/batch/batches';
 import { project } from '../../support/project';
 import { LONGHAUL, Program } from '../../support/rig/program';

@@ -2,24 +2,26 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import {
-  BASIC,
-  BEHIND_PROXY,
-  companyCa,
-  companyProxy,
-  LOGIN,
-  registry,
-  TOKEN,
-} from '../../platform/registries/servers';
-import { onLinux } from '../../platform/sandbox/confined';
-import { runAsCaller } from '../../platform/secrets/caller';
-import { serve } from '../../platform/web/server';
+  answers,
+  decide,
+  hooked,
+  noticesOf,
+  PROJECT,
+  project,
+  read,
+  waiting,
+  write,
+} from '../../agent/pipeline/support';
+import { agent, cast, resultsOf, ROOT } from '../../agent/subagents/cast';
 import { processIn } from '../../support/processes';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { SCRIPTED_KEY } from '../../support/rig/scripted-model';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { afterTest, scratch, until } from '../../support/scratch';
-import { agent, cast, resultsOf, ROOT } from '../subagents/cast';
-import { answers, decide, hooked, noticesOf, PROJECT, project, read, waiting, write } from './support';
+import { BASIC, BEHIND_PROXY, companyCa, companyProxy, LOGIN, registry, TOKEN } from '../registries/servers';
+import { runAsCaller } from '../secrets/caller';
+import { serve } from '../web/server';
+import { onLinux } from './confined';
 
 const runtime = useRuntime();
 

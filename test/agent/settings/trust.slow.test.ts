@@ -3,7 +3,7 @@ import { like, running, useBatches } from '../../features/batch/batches';
 import { project } from '../../support/project';
 import { bash, call, rounds, text } from '../../support/rig/script';
 import { scratch } from '../../support/scratch';
-import { hooked, onTerminal, PROJECT, read, write } from './support';
+import { hooked, onTerminal, PROJECT, read, write } from '../pipeline/support';
 
 const { start, follow, runtime } = useBatches();
 
