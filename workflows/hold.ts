@@ -10,7 +10,7 @@ const retrySignal = defineSignal('parentRetry');
 const RETRY_MS = 180_000;
 /** The account refuses at once, so work that takes this long has got past it. */
 const ADMITTED_AFTER_MS = 30_000;
-/** No run can continue as new in the middle of a round. From here on it tries less often, and never nears the server's limit. */
+/** Only a hold at a turn can continue as new. Any other tries less often from here on, and never nears the server's limit. */
 const SLOWER = { fromEvents: 10_000, halvingEvents: 2000 };
 
 interface HoldOwner {

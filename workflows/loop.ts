@@ -181,7 +181,9 @@ export class Loop {
   private listen(): void {
     const { approvals, children } = this;
     const { signals } = this.controls;
-    this.controls.onGoOn = () => this.accountHold.resume();
+    this.controls.onGoOn = () => {
+      if (!this.budget.isPaused) this.accountHold.resume();
+    };
     children.onApprovals = () => this.showApprovals();
     // A refusal adds nothing to history, so the history of any release replays through it.
     signals.onRefused = (why) => {

@@ -117,9 +117,7 @@ async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
 async function compact(loop: Loop, trigger: CompactionTrigger): Promise<Begun> {
   await loop.controls.during('compacting', loop.stager, () => loop.stager.ended());
   const compactor = interruptible(`Compact (${trigger.kind})`);
-  const outcome = await runStep(loop, 'compacting', (step) => compactor.compact(step, trigger));
-  if (isAccountRefusal(outcome) && trigger.kind === 'manual') loop.controls.requests.compactions.unshift(trigger);
-  return outcome;
+  return runStep(loop, 'compacting', (step) => compactor.compact(step, trigger));
 }
 
 function check(loop: Loop): Promise<Begun> {
@@ -142,11 +140,12 @@ async function runStep<T extends object>(
   const untilTaken = (): Promise<T | AccountRefusal> =>
     loop.accountHold.run(
       (earlierAttempts) => run(earlierAttempts ? { ...loop.step(messages), earlierAttempts } : step),
-      () => isHistoryLong() && loop.canBeCarried,
+      // A check or a compaction that began anew would run the user's command and hooks a second time.
+      () => phase === 'model' && isHistoryLong() && loop.canBeCarried,
     );
   try {
     const outcome = await loop.controls.during(phase, scope, () => scope.run(untilTaken));
-    if (isAccountRefusal(outcome)) await setAside(loop, phase, step);
+    if (isAccountRefusal(outcome)) await setAside(loop, step);
     return outcome;
   } catch (error) {
     if (!scope.consideredCancelled) throw error;
@@ -154,12 +153,12 @@ async function runStep<T extends object>(
   }
 }
 
-/** Ends a step that holds, so that the next run can begin it anew. What the model was due to hear is in the transcript. */
-async function setAside(loop: Loop, phase: Phase, step: Step): Promise<void> {
+/** Ends a turn that holds, so that the next run can begin it anew. What the model was due to hear is in the transcript. */
+async function setAside(loop: Loop, step: Step): Promise<void> {
   const { head, spend } = await activity('Still on hold').abandonStep(step, 'discarded');
   const { state } = loop;
   // The note that came with the transition is not to be added again.
-  const transition: Transition = phase === 'model' ? { reason: 'next_turn' } : state.transition;
+  const transition: Transition = { reason: 'next_turn' };
   loop.state = { ...state, head, transition, step: state.step + 1, spend: addSpend(state.spend, spend) };
 }
 

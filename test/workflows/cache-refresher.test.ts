@@ -1,4 +1,6 @@
-import { answers, calling, finish, held, never, spendOf, useFakeSessions } from './fake-sessions';
+import { activityInfo } from '@temporalio/activity';
+import { until } from '../support/scratch';
+import { answers, calling, type FakeModel, finish, held, never, spendOf, useFakeSessions } from './fake-sessions';
 
 const { start } = useFakeSessions();
 const SOON = { refreshMs: 50, ttlMs: 300_000 };
@@ -31,15 +33,18 @@ test.each([
 test('a long answer is a wait too, also in the next run of the workflow', async () => {
   const slow = held();
   const cache = { ...SOON, refreshMs: 1500 };
-  const first = asking(cache);
-  const session = await start((nth, step) => (nth === 0 ? first : slow(nth, step)), {
-    approvalTimeout: '1h',
-    fakes: refreshing(cache),
-  });
+  const runs = new Set<string>();
+  // A refresh that is running puts off the next run, so there are turns for as long as that takes.
+  const model: FakeModel = (nth, step) => {
+    runs.add(activityInfo().workflowExecution.runId);
+    if (runs.size > 1) return slow(nth, step);
+    return nth === 0 ? asking(cache) : { ...calling([`read ${nth}`]), cache };
+  };
+  const session = await start(model, { approvalTimeout: '1h', fakes: refreshing(cache) });
   await session.untilApprovals(1);
   await session.lengthenHistory();
   await session.signal('decide', ALLOW);
-  await session.untilCalled('callModel', 2);
+  await until('the next run', () => runs.size > 1);
   await session.untilCalled('refreshCache', session.argsOf('refreshCache').length + 1);
   slow.release();
 

@@ -1,4 +1,6 @@
+import type { WorkflowHandle } from '@temporalio/client';
 import type { BatchStatus } from '../../src/core/batch-api';
+import type { Activities } from '../../src/core/ports';
 import { NO_SPEND } from '../../src/core/spend';
 import { latch } from '../support/runtime';
 import { until } from '../support/scratch';
@@ -11,6 +13,21 @@ const { workflows, start } = useFakeSessions();
 const DRY = { kind: 'account_refused', why: 'There is no credit.', attempts: 2 } as const;
 const ON_HOLD = { phase: 'paused', why: expect.stringContaining('no credit') };
 const alertsOf = (session) => session.argsOf('notifyOfSession').map(([, { kind }]) => kind);
+
+/** A report that is still on its way at `resume` would be told of as a new hold. */
+const untilTwoReports = (handle: WorkflowHandle) =>
+  until('both reports', async () => {
+    const { events } = await handle.fetchHistory();
+    const inputs = events.flatMap((event) => event.workflowExecutionSignaledEventAttributes?.input?.payloads ?? []);
+    return inputs.filter(({ data }) => Buffer.from(data).includes(DRY.why)).length >= 2;
+  });
+
+/** The server suggests a new run only as a workflow task starts, and a signal that came during one counts a task later. */
+async function lengthenHistoryAtRest(session: Awaited<ReturnType<typeof start>>) {
+  await session.lengthenHistory();
+  await session.status();
+  await session.signal('prepare');
+}
 
 test('a session holds with a timer of three minutes, says why, and takes the same step again at `resume`', async () => {
   const session = await start(answers(calling(['read']), DRY, DRY));
@@ -38,7 +55,7 @@ test('a hold outlasts continue-as-new, is told of once, and loses neither the tr
   const session = await start((nth, step) => (nth < 2 ? DRY : third(nth, step)), { fakes: { abandonStep } });
   await session.untilCalled('notifyOfSession');
 
-  await session.lengthenHistory();
+  await lengthenHistoryAtRest(session);
   await session.untilCalled('callModel', 2);
   expect([await session.hasContinuedAsNew(), await session.status()]).toMatchObject([true, ON_HOLD]);
   await session.signal('resume');
@@ -49,11 +66,38 @@ test('a hold outlasts continue-as-new, is told of once, and loses neither the tr
   expect(alertsOf(session)).toEqual(['account_hold']);
 });
 
+test('a hold at the judge keeps its step and its run, however long the history is', async () => {
+  const refusals = [DRY];
+  const checkWork = async (...args: Parameters<Activities['checkWork']>) =>
+    refusals.shift() ?? DEFAULT_FAKES.checkWork(...args);
+  const session = await start(answers(finish({ needsCheck: true })), { fakes: { checkWork } });
+  await session.untilCalled('notifyOfSession');
+
+  await lengthenHistoryAtRest(session);
+  await session.signal('resume');
+
+  expect((await session.result()).reason).toBe('completed');
+  expect(session.argsOf('checkWork').map(([{ step }]) => step)).toEqual([1, 1]);
+});
+
+test('a message does not end the hold of a session that is paused', async () => {
+  const session = await start(answers(DRY));
+  await session.untilPhase('paused');
+
+  await session.signal('pause');
+  await session.send('Also this.');
+
+  expect([await session.status(), session.steps().length]).toMatchObject([ON_HOLD, 1]);
+  await session.signal('resume');
+  expect((await session.result()).reason).toBe('completed');
+});
+
 test('the root holds for its subagents, tells of them once, and `resume` reaches them all', async () => {
   const children = { a: answers(DRY), b: answers(calling(['agent c'])), c: answers(DRY) };
   const session = await start(answers(calling(['agent a', 'agent b'])), { children });
   await Promise.all(['a', 'b'].map((name) => session.child(name).untilPhase('paused')));
   await session.untilCalled('notifyOfSession');
+  await untilTwoReports(session.handle);
   expect(await session.status()).toMatchObject(ON_HOLD);
 
   await session.signal('resume');
@@ -96,6 +140,7 @@ test('a pause is told of once, by the root, whatever is done during it', async (
   await session.signal('pause');
   first.release();
   await session.untilPhase('paused');
+  await session.untilCalled('notifyOfSession');
   await session.signal('compact');
   await session.untilCalled('compact');
   await session.untilPhase('paused');
@@ -131,7 +176,8 @@ test('a batch on hold starts no item and fails none, and tells of it once', asyn
   const batch = await workflows.start('agentBatch', [JOB]);
   const when = (holds: (now: BatchStatus) => boolean) =>
     until('the batch', () => batch.query<BatchStatus>('status').then((now) => holds(now) && now));
-  await when(({ why }) => why !== undefined && asked.length === 2);
+  await when(({ why }) => why !== undefined && asked.length === 2 && alerts.length > 0);
+  await untilTwoReports(batch);
 
   slow.open();
   expect(await when(({ counts }) => counts.done === 1)).toMatchObject({ ...ON_HOLD, working: 2 });

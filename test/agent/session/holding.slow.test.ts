@@ -70,7 +70,7 @@ test('a batch holds from its first request, until its worker has a key, and tell
   const { rig } = runtime;
   await rig.replaceWorker({ ANTHROPIC_API_KEY: '' });
   const hooks = { Notification: [{ hooks: [{ type: 'command', command: 'cat >> ../heard' }] }] };
-  const job = { items: ['a', 'b', 'c'], isolation: 'none', concurrency: 2, trust: true, maxBudgetUsd: 'none' };
+  const job = { items: ['a', 'b', 'c'], isolation: 'none', concurrency: 1, trust: true, maxBudgetUsd: 'none' };
   const files = { [PROJECT]: JSON.stringify({ hooks }) };
   const batch = await submit(job, running(), { files });
   const heard = () => (batch.outer.exists('heard') ? heardIn(batch.outer.lines('heard')) : []);
