@@ -151,7 +151,9 @@ async function askUser(
   await session.checkpointer.beforeQuestion(conversation, use, state, signal);
   session.store.emitUp(lineage, { type: 'approval_needed', ...approval });
   const notification_type = call.tool.questions ? 'elicitation_dialog' : 'permission_prompt';
-  const message = `Longhaul: ${lineage.rootId} waits for your answer: ${approval.summary}`;
+  // Not the approval's summary: that has been cut, and a secret that has been cut is not recognised.
+  const what = redacted(`${call.tool.name} ${call.tool.subject(call.input)}`, await scope.context.knownSecrets());
+  const message = `Longhaul: ${lineage.rootId} waits for your answer: ${oneLine(what)}`;
   await runHooks(scope, call, `notify-${digest(why)}`, notificationOf(notification_type, message));
   return approval;
 }

@@ -39,6 +39,21 @@ test('a waiting call holds no activity, outlives its worker and server, and is a
   expect(lastDenial(await viewOf(session))).toBeUndefined();
 });
 
+test('the notification of a waiting call masks a secret, also where the line is cut', async () => {
+  const secret = `k3y${'Zq7'.repeat(100)}`;
+  const files = { '.env': `SERVICE_TOKEN=${secret}\n` };
+  const session = await runtime.start(rounds([bash(`echo ${secret} >> ledger`)]), {
+    ...ATTENDED,
+    ...hooked({ Notification: ['permission_prompt', 'cat >> heard'] }, {}, files),
+  });
+  await waiting(session);
+
+  const [heard] = session.repo.lines('heard');
+  expect(JSON.parse(heard).message).toMatch(/Bash echo .* >> ledger$/);
+  expect(heard).not.toContain('k3yZq7');
+  await session.workflow.terminate();
+});
+
 test('an approval covers one call: not its twin, and not one that has yet to be shown', async () => {
   const same = (id: string) => call('Bash', { command: 'echo ran >> ledger' }, id);
   const session = await runtime.start(rounds([same('toolu_0_0_a')], [same('toolu_1_0_b')]), ATTENDED);
