@@ -32,7 +32,10 @@ export async function refreshCache(
     });
   }
   const spend = await store.attempts.spendUnder(`${id}.`);
-  return { spend, cache: lifetimeOf(setup, spend.usage, '1h') };
+  // A refresh that missed has written the whole context, and the next would be likely to do the same.
+  const hasMissed =
+    spend.usage.cache_read_input_tokens < tokensIn({ ...conversation, parts: lastSent(conversation) }) / 2;
+  return { spend, cache: hasMissed ? undefined : lifetimeOf(setup, spend.usage, '1h') };
 }
 
 function isWorthReading(conversation: Conversation, { budgetLeftUsd = Infinity }: Step): boolean {

@@ -1,7 +1,8 @@
 import { AccountRefused } from '../../core/errors';
-import { ask, type ModelCall } from '../../engines/model/ask';
+import { ask, type ModelCall, paymentsLeft } from '../../engines/model/ask';
 import { meaningOf, type Model, type ModelRequest, type StreamedAnswer } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
+import { digest } from '../../platform/files/digest';
 import { untilStored } from '../../platform/store/blob-store';
 import { callsIn, textIn } from '../context/conversation';
 import type { Setup } from '../state/entries';
@@ -59,15 +60,25 @@ function requestFor(model: ModelProfile, request: ModelRequest): ModelRequest {
 
 async function askInStep(scope: StepScope, { name, ...question }: SideCall): Promise<SideAnswer> {
   const { session, conversation, step, attempt, key } = scope;
-  const { model, settings } = conversation.setup;
-  return askOnce(session.host.model, session.store, {
+  const { model, settings, runId } = conversation.setup;
+  const { journal, attempts } = session.store;
+  const id = `${key}-${name}`;
+  // The limit on payments holds for the request, under whatever name and in whatever step it is asked again.
+  const givenUp = sessionKeys.sideAnswer(`given-up-${digest([runId, question.request])}`);
+  const earlier = await journal.read(givenUp);
+  if (earlier) return earlier;
+
+  const answer = await askOnce(session.host.model, session.store, {
     ...question,
     ...attempt,
-    id: `${key}-${name}`,
+    id,
     settings,
-    budgetLeftUsd: step.budgetLeftUsd && step.budgetLeftUsd - (await session.store.attempts.spendUnder(key)).costUsd,
-    hasFallback: question.model.id !== model.id,
+    budgetLeftUsd: step.budgetLeftUsd && step.budgetLeftUsd - (await attempts.spendUnder(key)).costUsd,
+    // Nobody stands in for an overloaded judge, so it waits as a turn does.
+    hasFallback: question.model.id !== model.id && question.purpose !== 'judge',
   });
+  const isGivenUp = 'failure' in answer && paymentsLeft(await attempts.under(`${id}.`)) <= 0;
+  return isGivenUp ? journal.write(givenUp, answer) : answer;
 }
 
 /** The same for a caller that is not a step of a session. */

@@ -48,6 +48,8 @@ const MAX_CLUE_CHARS = 2000;
 /** To ask again costs nothing, and a mistaken header would hold every session of the worker. */
 const MAX_RETRY_AFTER_MS = 3_600_000;
 
+const TO_CHANGE = 'To change it, run `longhaul up` with the new one, or restart your own worker.';
+
 const TO_CHECK: Record<Provider, { credentials: string; model: string }> = {
   anthropic: { credentials: 'ANTHROPIC_API_KEY', model: 'ANTHROPIC_BASE_URL' },
   bedrock: {
@@ -111,7 +113,7 @@ export function faultFromError(error: unknown, model: string, env: Environment, 
     return ofAccount('The account has reached its spend limit. Raise it in the Anthropic Console, or at your gateway.');
   if (status === 402 || NO_CREDIT.test(clues))
     return ofAccount('The account has no credit. Add some in the Anthropic Console.');
-  const checkCredentials = `Check ${check.credentials} where the worker is started.`;
+  const checkCredentials = `Check ${check.credentials} where the worker is started. ${TO_CHANGE}`;
   if (isCloud && (status === 401 || status === 403)) {
     const cure = `The credentials were refused, or may not use ${model}. ${checkCredentials}`;
     return status === 403 ? ofModel(cure) : ofAccount(cure);

@@ -12,6 +12,8 @@ const MAX_BACKOFF_MS = 30_000;
 const OVERLOADS_BEFORE_FALLBACK = 3;
 /** What fails this often after it has begun will fail again, and unlike an outage it costs money. */
 const MAX_PAYMENTS = 3;
+/** An overload passes, so the last payment is kept until it has had time to. */
+const LAST_PAYMENT_WAIT_MS = 180_000;
 
 /** A transient fault. The activity fails with it, and Temporal tries again after the delay. */
 export class RetryLater extends Error {
@@ -91,12 +93,14 @@ export async function ask(
 
   const fault = signal.aborted ? undefined : streamed.fault;
   if (fault?.kind === 'transient' && fault.status === 429) api.rateLimits.hold(fault.retryAfterMs);
-  const backoffMs = backoffAfter(sinceHold(earlier).filter((attempt) => attempt.fault).length);
+  const tries = [...earlier, { ...last, fault }];
+  const failures = sinceHold(earlier).filter((attempt) => attempt.fault).length;
+  const backoffMs = Math.max(backoffAfter(failures), waitForLastPayment(tries, question));
   await note('ended', { ...last, fault, lostMs: last.lostMs + backoffMs });
   if (!fault) throw signal.reason;
   if (fault.kind !== 'transient') return { kind: 'failed', fault, spend };
 
-  const final = whyGiveUp([...earlier, { ...last, fault }], fault.why, question);
+  const final = whyGiveUp(tries, fault.why, question);
   if (final) return { kind: 'failed', fault: final, spend };
   const delayMs = Math.max(backoffMs, fault.retryAfterMs ?? 0);
   events.emit({ type: 'retry', attempt: number, why: fault.why, delayMs, status: fault.status });
@@ -113,7 +117,7 @@ function whyGiveUp(tries: RequestAttempt[], why: string, question: ModelCall): F
   const recent = sinceHold(tries);
   const overloads = recent.filter(({ fault }) => fault?.kind === 'transient' && fault.isOverload).length;
   if (hasFallback && overloads >= OVERLOADS_BEFORE_FALLBACK) return { kind: 'overloaded', why };
-  if (tries.filter(({ fault }) => fault?.kind === 'transient' && fault.mayBeCharged).length >= MAX_PAYMENTS) {
+  if (paymentsLeft(tries) <= 0) {
     if (hasFallback && overloads > 0) return { kind: 'overloaded', why };
     const what = `The same request failed ${MAX_PAYMENTS} times after its answer had begun, and each may have been charged.`;
     return { kind: 'lasting', why: `${what} The last fault: ${why}` };
@@ -122,6 +126,17 @@ function whyGiveUp(tries: RequestAttempt[], why: string, question: ModelCall): F
   const outageMs = recent.reduce((sum, { lostMs }) => sum + lostMs, 0);
   if (outageMs < settings.outageMinutes * 60_000) return undefined;
   return { kind: 'lasting', why: `The API kept failing for ${settings.outageMinutes} minutes. The last fault: ${why}` };
+}
+
+export function paymentsLeft(tries: RequestAttempt[]): number {
+  return MAX_PAYMENTS - tries.filter(({ fault }) => fault?.kind === 'transient' && fault.mayBeCharged).length;
+}
+
+function waitForLastPayment(tries: RequestAttempt[], { hasFallback, settings }: ModelCall): number {
+  const fault = tries.at(-1)?.fault;
+  const isPaidOverload = fault?.kind === 'transient' && fault.isOverload && fault.mayBeCharged;
+  if (hasFallback || !isPaidOverload || paymentsLeft(tries) !== 1) return 0;
+  return Math.min(LAST_PAYMENT_WAIT_MS, settings.outageMinutes * 60_000);
 }
 
 /** A session that has held for its account starts afresh. */

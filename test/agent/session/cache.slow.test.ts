@@ -10,16 +10,17 @@ const { runtime, submit } = useBatches();
 const PLAIN = { sandbox: false };
 
 test.each([
-  ['is answered', [stop('max_tokens')], true],
-  ['fails', { status: 529, message: 'Overloaded' }, false],
-])('a long command has the cache refreshed once, and the session goes on if that %s', async (_, reply, isKept) => {
+  ['is answered', [stop('max_tokens')], true, 270],
+  ['misses the cache', [stop('max_tokens')], true, 400],
+  ['fails', { status: 529, message: 'Overloaded' }, false, 270],
+])('a long command has the cache refreshed once, and the session goes on if that %s', async (_, reply, isKept, at) => {
   const [cache, repo] = [new SimulatedCache(), scratch()];
   const turns = rounds([thinking('Build it.'), bash(awaitFile('refreshed'))]);
   const usages = [];
-  const { result, model, events } = await runtime.run(
+  const { result, model, events, workflow } = await runtime.run(
     (asked) => {
       if (asked.purpose === 'turn') return ((cache.seconds = asked.round * 600), turns(asked));
-      cache.seconds = 270;
+      cache.seconds = at;
       setTimeout(() => repo.write('refreshed', ''), 300);
       return reply;
     },
@@ -37,6 +38,12 @@ test.each([
   expect(result).toMatchObject({ reason: 'completed', turns: 2, usage: model.billed });
   expect(result.costUsd).toBeCloseTo(spendOf(model.billed, profileOf('claude-opus-5-6', undefined)).costUsd, 9);
   expect(events.filter(({ type }) => type === 'thinking')).toMatchObject([{ text: 'Build it.' }]);
+  const history = await workflow.fetchHistory();
+  const outcomes = history.events.flatMap(
+    (event) => event.activityTaskCompletedEventAttributes?.result?.payloads ?? [],
+  );
+  const isDueAgain = outcomes.some(({ data }) => Buffer.from(data ?? []).includes('"ttlMs":3600000'));
+  expect(isDueAgain).toBe(isKept && at < 300);
 });
 
 test('items with checks of their own write the prefix that they share only once', async () => {

@@ -1,5 +1,5 @@
 import { processIn } from '../../support/processes';
-import { bash, rounds, text } from '../../support/rig/script';
+import { bash, breakOff, rounds, text } from '../../support/rig/script';
 import { awaitFile, useRuntime } from '../../support/runtime';
 import { until } from '../../support/scratch';
 import { inPhase } from './support';
@@ -186,6 +186,14 @@ describe('the judge', () => {
       turns: 1,
     });
     expect(asJudge(model)).toHaveLength(3);
+  });
+
+  test('whose stream always breaks is paid for three times in all', async () => {
+    const broken = Array.from({ length: 9 }, () => [text('PA'), breakOff('close')]);
+    const { result, model } = await runtime.run(withJudge([], broken), { judge });
+
+    expect([result.reason, asJudge(model).length]).toEqual(['verification_failed', 3]);
+    expect(result.result).toMatch(/no verdict.*failed 3 times/);
   });
 
   test('passes nothing if no money is left to ask it', async () => {

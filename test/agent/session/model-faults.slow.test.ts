@@ -64,7 +64,10 @@ test('an outage that outlasts its bound ends the session and names the last faul
 
 test.each([
   [{ status: 400, message: 'Your credit balance is too low to go on.' }, /no credit\. Add some/],
-  [{ status: 401, message: 'invalid x-api-key' }, /key was refused\. Check ANTHROPIC_API_KEY/],
+  [
+    { status: 401, message: 'invalid x-api-key' },
+    /key was refused\. Check ANTHROPIC_API_KEY.*`longhaul up` with the new one/,
+  ],
   [{ status: 404, message: 'model: claude-opus-5-6' }, /claude-opus-5-6 was not found\. Check --model/],
   [
     { status: 429, message: 'Capped', details: { error_code: 'enforced_spend_limit_reached' } },

@@ -66,6 +66,7 @@ export async function gateway() {
       keys: async () => [...records.keys()],
       read: async (key) => records.get(key),
     });
+    const delays: number[] = [];
     const call = {
       id: 'call',
       purpose: 'turn',
@@ -77,11 +78,16 @@ export async function gateway() {
     };
     for (let number = 1; number <= MAX_ATTEMPTS; number += 1) {
       try {
-        return { ...(await ask(api, { attempts, events: { emit: () => undefined } }, { ...call, number })), sent };
+        return {
+          ...(await ask(api, { attempts, events: { emit: () => undefined } }, { ...call, number })),
+          sent,
+          delays,
+        };
       } catch (error) {
         if (!(error instanceof RetryLater)) throw error;
+        delays.push(error.delayMs);
       }
     }
-    return { kind: 'waiting', sent };
+    return { kind: 'waiting', sent, delays };
   };
 }

@@ -56,6 +56,16 @@ test.each([
   expect([fault, sent.length]).toEqual([{ kind: 'lasting', why: expect.stringContaining(why) }, 3]);
 });
 
+test.each([
+  ['an overload', [ERROR], false, true],
+  ['an overload with a fallback model', [ERROR], true, false],
+  ['any other break', [], false, false],
+])('only an overload with no fallback puts off the last payment: %s', async (_, ending, hasFallback, isPutOff) => {
+  const { delays } = await (await gateway())([{ body: sse([start(), ...HI, ...ending]) }], { hasFallback });
+
+  expect(delays.map((ms) => ms > 1000 && ms)).toEqual([false, isPutOff && 180_000]);
+});
+
 test('an outage that costs nothing is waited out, and uses up no payment', async () => {
   const outage = [
     { status: 503, body: '' },
