@@ -13,6 +13,7 @@ import { Skills, withSkills } from '../extensions/skills';
 import type { Session } from '../session/session';
 import type { CallResult, ToolUse } from '../state/entries';
 import { Delegation } from '../subagents/delegation';
+import { exportedSecrets } from '../tools/bash-variables';
 import type { CallContext } from '../tools/tool-context';
 import type { ToolRegistry } from '../tools/tool-registry';
 
@@ -46,7 +47,9 @@ export async function callScopeOf(
   const { journal, outputs, events } = session.store;
   const { root, policy, sandbox, settings, lineage } = conversation.setup;
   const { maxPermissionMode = 'default' } = settings.caps;
-  let secrets = await session.secrets(conversation);
+  const sealingKey = (): Promise<string> => session.host.environments.sealingKey();
+  const exported = await exportedSecrets({ state, sealingKey });
+  let secrets = [...(await session.secrets(conversation)), ...exported];
   const context: CallContext = {
     toolUseId,
     sessionId: session.id,
@@ -59,11 +62,11 @@ export async function callScopeOf(
     delegation: new Delegation(session.host, session.store, conversation, state, toolUseId),
     skills: new Skills(session, conversation, state, signal),
     mcp: session.mcp(conversation),
-    knownSecrets: async (files) => (secrets = await session.secrets(conversation, files)),
+    knownSecrets: async (files) => (secrets = [...(await session.secrets(conversation, files)), ...exported]),
     journal,
     outputs,
     commands: session.commands(conversation),
-    sealingKey: () => session.host.environments.sealingKey(),
+    sealingKey,
     signal,
     progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets) }),
     showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),

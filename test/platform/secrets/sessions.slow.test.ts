@@ -53,7 +53,7 @@ function leaks(...more: string[]) {
 afterEach(() => runtime.rig.configure({}));
 
 test('no secret reaches a request, history or the store, and programs still read their .env', async () => {
-  const later = 'orange-heron-dances';
+  const [later, issued] = ['orange-heron-dances', 'Zq8vN2xLp0Rw7TkY'];
   const script = rounds(
     [bash('env; cat .env; . ./.env; echo "length ${#DB_PASSWORD}"')],
     [read('.env'), call('Grep', { pattern: 'PASSWORD', path: '.env', output_mode: 'content' })],
@@ -61,11 +61,13 @@ test('no secret reaches a request, history or the store, and programs still read
     [call('Edit', { file_path: '.env', old_string: 'PORT=3000', new_string: 'PORT=4000' })],
     [bash('cat .env', { run_in_background: true })],
     [bash('echo "[redacted DB_PASSWORD]" >copy')],
+    [bash('export API_TOKEN=$(printf %s%s Zq8vN2xL p0Rw7TkY); echo $API_TOKEN >issued.log')],
+    [read('issued.log')],
   );
   const files = hooked({ UserPromptSubmit: 'cat .env; echo $DEPLOY_TOKEN' }, {}, { 'CLAUDE.md': 'See @.env' }).files;
   const prompt = `Use ${TOKEN}, ${PASSWORD} and ${SHAPED}.`;
   const { code, stdout, stderr, repo, model } = await run(
-    files,
+    { ...files, '.gitignore': '.env\n*.log\n' },
     script,
     'run',
     prompt,
@@ -86,7 +88,8 @@ test('no secret reaches a request, history or the store, and programs still read
   expect(model.resultOf(5)).toEqual(failed('only stands for a secret'));
   expect(repo.read('.env')).toBe(FILES['.env'].replace('3000', '4000'));
   expect(stdout + stderr).toContain('in place of a secret in your message');
-  expect(leaks(later)).toEqual([]);
+  expect(model.resultOf(7).text).toContain('[redacted API_TOKEN]');
+  expect(leaks(later, issued)).toEqual([]);
 });
 
 test('a message is masked before it enters history', async () => {
