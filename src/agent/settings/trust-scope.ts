@@ -51,6 +51,9 @@ const LIMITS = ['permissions.deny', 'permissions.ask', 'disabledMcpjsonServers']
 const MAX_SHOWN_SCRIPT_BYTES = 100_000;
 const MAX_SCRIPT_MB = 64;
 const SECRET_NAME = /token|secret|password|authorization|key$|^credential\./i;
+const HOLDS_OPTIONS = /(_OPTIONS|_OPTS?|OPT|STARTUP|_COMMAND|ASKPASS|_WRAPPER)$|^(ENV|SHELL)$/;
+const NAMES_FILES = /^(GIT_(SSH|EXTERNAL_DIFF|CONFIG_(GLOBAL|SYSTEM))|LD_PRELOAD)$/i;
+const NPM_LOADS = /^npm_config_(node[-_]options|script[-_]shell)$/i;
 
 export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]> {
   const { root, userHome } = places;
@@ -142,13 +145,14 @@ function honoured({ permissions, ...values }: Record<string, unknown>): Record<s
   ]) as Record<string, unknown>;
 }
 
-/** Of a value that only holds a secret, the rest is shown, since it may be what runs code. */
+/** Of a value that only holds a secret, the rest is shown. No variable's secret may hide what another one says. */
 function eachVariable(env: unknown): string[] {
-  const texts = Object.entries(isMap(env) ? env : {}).map(([name, value]) => [name, String(value)] as const);
-  const { names, secrets } = secretVariablesIn(Object.fromEntries(texts));
-  return texts
-    .map(([name, text]) => {
+  return Object.entries(isMap(env) ? env : {})
+    .map(([name, value]) => {
+      const text = String(value);
       const line = `${name}=${text}`;
+      if (loadsCode(name)) return line;
+      const { names, secrets } = secretVariablesIn({ [name]: text });
       const shown = redacted(line, secrets);
       if (shown !== line) return `${shown} (${digest(text)})`;
       return names.includes(name) ? `${name}=(hidden, ${digest(text)})` : line;
@@ -157,9 +161,17 @@ function eachVariable(env: unknown): string[] {
 }
 
 /** As `NODE_OPTIONS` does, these can have any program load a script of the workspace. */
+function loadsCode(name: string): boolean {
+  return [HOLDS_OPTIONS, NAMES_FILES, NPM_LOADS].some((names) => names.test(name));
+}
+
 function optionsIn(env: unknown): string[] {
-  const loads = /(_OPTIONS|_OPTS?|OPT|STARTUP|_COMMAND|ASKPASS|_WRAPPER)$|^(ENV|SHELL)$/;
-  return Object.entries(isMap(env) ? env : {}).flatMap(([name, value]) => (loads.test(name) ? String(value) : []));
+  return Object.entries(isMap(env) ? env : {}).flatMap(([name, value]) => {
+    const text = String(value);
+    // A library or a configuration file does not look like a script, but whatever is sourced counts as one.
+    const files = NAMES_FILES.test(name) ? text.split(/[\s:]+/).map((file) => `source ${file}`) : [];
+    return loadsCode(name) ? [text, ...files] : [];
+  });
 }
 
 function eachServer(servers: unknown): object[] {

@@ -207,3 +207,37 @@ test('trust shows the variables of a project, and neither shows nor stores their
     '"NODE_OPTIONS=--require=./preload.js"',
   ]);
 });
+
+test("no variable's secret hides the value of another", async () => {
+  const { repo, sources } = workspace();
+  const code = '--require=./k7Qw93zLx1.js';
+  repo.write(PROJECT, settings({ env: { CACHE_TOKEN: code, NODE_OPTIONS: code, RUNNER: `node ${code}` } }));
+
+  const items = await trustItemsOf(untrustedPlaces(sources));
+
+  expect(items.find(({ key }) => key === 'env')?.lines).toEqual([
+    expect.stringMatching(/^"CACHE_TOKEN=(?!--)/),
+    `"NODE_OPTIONS=${code}"`,
+    `"RUNNER=node ${code}"`,
+  ]);
+});
+
+test('trust covers the files that git, the linker and npm are told to load', async () => {
+  const { repo, sources } = workspace();
+  const env = {
+    GIT_SSH: './ssh',
+    GIT_EXTERNAL_DIFF: './differ',
+    GIT_CONFIG_GLOBAL: 'global.cfg',
+    GIT_CONFIG_SYSTEM: 'system.cfg',
+    LD_PRELOAD: './a.so:./b.so',
+    npm_config_node_options: '--require=./first.js',
+    NPM_config_script_shell: './shell.sh',
+  };
+  const files = ['a.so', 'b.so', 'differ', 'first.js', 'global.cfg', 'shell.sh', 'ssh', 'system.cfg'];
+  for (const file of files) repo.write(file, 'text');
+  repo.write(PROJECT, settings({ env }));
+
+  const items = await trustItemsOf(untrustedPlaces(sources));
+
+  expect(items.filter(({ key }) => key === 'script that a variable names').map(({ file }) => file)).toEqual(files);
+});
