@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, ignoring, UserError } from '../../core/errors';
-import { anchor, globMatcher } from '../../platform/files/glob';
+import { anchor, globMatcher, hasWildcard } from '../../platform/files/glob';
 import { absolutePath } from '../../platform/files/paths';
 import { chunksOf, startHash, withRegularFile } from '../../platform/files/regular-file';
 import {
@@ -18,6 +18,8 @@ import {
 const MAX_FILES = 50_000;
 /** Installing and testing make these, whether or not the project has got round to ignoring them. */
 const BY_PRODUCTS = /^(\.git|node_modules|site-packages|__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)$/;
+/** The agent could make a folder named `[ab]`, so a pattern keeps its wildcards' meaning beside a folder's own name. */
+const READINGS = [{ isWidest: false }, { isWidest: true }];
 
 const unlessAbsent = ignoring('ENOENT', 'ENOTDIR', 'ENAMETOOLONG', 'ELOOP', 'EACCES', 'EPERM', 'ERR_INVALID_ARG_VALUE');
 
@@ -122,14 +124,14 @@ function coveredBy(
   patterns: readonly string[],
   exceptions: readonly string[],
 ): (file: string) => boolean {
-  const covering = patterns.map((pattern) => matcherOf(root, pattern));
+  const covering = patterns.flatMap((pattern) => READINGS.map((reading) => matcherOf(root, pattern, reading)));
   const excepting = exceptions.map((pattern) => matcherOf(root, pattern));
   return (file) => covering.some((matches) => matches(file)) && !excepting.some((matches) => matches(file));
 }
 
-function matcherOf(root: string, pattern: string): (file: string) => boolean {
+function matcherOf(root: string, pattern: string, reading?: { isWidest: boolean }): (file: string) => boolean {
   const named = absolutePath(root, pattern);
-  const { folder, glob } = anchor(root, pattern);
+  const { folder, glob } = anchor(root, pattern, reading);
   const matchers = [glob, glob.includes('/') ? `${glob}/**` : `**/${glob}/**`].map((one) => globMatcher(folder, one));
   return (file) => `${file}/`.startsWith(`${named}/`) || matchers.some((matches) => matches(file));
 }
@@ -147,8 +149,9 @@ async function* filesMatching(pattern: string, search: FileSearch): AsyncGenerat
 
   const folders = stats?.isDirectory() ? [named] : [];
   // A bare name matches at any depth too.
-  if (!stats || !pattern.includes('/')) folders.push(anchor(root, pattern).folder);
-  for (const folder of folders) {
+  if (!stats || !pattern.includes('/') || hasWildcard(pattern))
+    folders.push(...READINGS.map((reading) => anchor(root, pattern, reading).folder));
+  for (const folder of new Set(folders)) {
     for await (const file of walk(folder, await rulesAbove(folder, search), search)) if (counts(file)) yield file;
   }
 }

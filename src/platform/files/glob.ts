@@ -6,6 +6,7 @@ import { oneLine, plural } from '../../core/text';
 import { absolutePath, statsOf } from './paths';
 
 const WILDCARD = /[*?[{\\]|[@+!]\(/;
+const CHOICE_IN_BRACES = /\{.*(,|\.\.)/;
 
 /**
  * How many of the leading `parts` of a glob are plain names under `folder`. One that exists is meant as it is written,
@@ -17,14 +18,20 @@ export function plainLength(folder: string, parts: readonly string[], wildcard =
   return wild < 0 ? parts.length : wild;
 }
 
-/** Moves the plain folders at the start of a glob into the folder to search, so that the folder says where it reaches. */
-export function anchor(folder: string, glob: string): { folder: string; glob: string } {
+/**
+ * Moves the plain folders at the start of a glob into the folder to search, so that the folder says where it reaches.
+ * No folder that exists can narrow a choice in braces, nor any other wildcard if `isWidest`.
+ */
+export function anchor(folder: string, glob: string, { isWidest = false } = {}): { folder: string; glob: string } {
   const parts = glob.replace(/\/$/, '/**').split('/');
   if (parts.length === 1 || glob.startsWith('!')) return { folder, glob };
-  const plain = plainLength(folder, parts.slice(0, -1));
+  const wild = parts.findIndex((part) => (isWidest ? WILDCARD : CHOICE_IN_BRACES).test(part));
+  const plain = plainLength(folder, parts.slice(0, wild));
   const base = parts.slice(0, plain).map((part) => `${part}/`);
   return { folder: absolutePath(folder, base.join('')), glob: `./${parts.slice(plain).join('/')}` };
 }
+
+export const hasWildcard = (glob: string): boolean => WILDCARD.test(glob);
 
 /**
  * Tests the absolute paths of files under `folder`. As in .gitignore, a glob without a slash matches at any depth.

@@ -92,6 +92,19 @@ test.each([
   expect(await (await protect(dir, ['tests/'])).findingsAfter(script)).toEqual(findings);
 });
 
+test.each(['tests/{unit,e2e}/**', 'tests/{unit,e2e}', 'tests/[u]nit/**', 'tests/[u]nit', 'tests/@(unit|e2e)/**'])(
+  'a folder that is named like the pattern %s does not switch it off',
+  async (pattern) => {
+    const { dir } = scratch(PROJECT);
+    const { findingsAfter } = await protect(dir, [pattern]);
+
+    const findings = await findingsAfter(`mkdir '${pattern.replace('/**', '')}'; touch tests/unit/new.js`);
+
+    expect(findings).toEqual(['tests/unit/new.js (added)']);
+    expect((await protect(dir, [pattern])).files).toEqual(['tests/unit/b.js', 'tests/unit/new.js']);
+  },
+);
+
 test('.gitignore files are read as git reads them, from the top of the repository down, with a BOM or CRLF too', async () => {
   const names = [
     'a.log',

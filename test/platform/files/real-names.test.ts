@@ -35,7 +35,9 @@ test.each(NAMES)('Glob, Grep, protect and items.glob find the folder %s', async 
   for (const pattern of [`app/${name}/**`, `**/${name}/*.{ts,tsx}`, `*/${name}/[a-c].ts`]) {
     expect(await bench.text(glob, { pattern })).toBe(file);
     expect(await bench.text(grep, { pattern: 'needle', glob: pattern })).toBe(file);
-    expect(await itemsOf({ items: { glob: pattern } }, { cwd: bench.dir })).toEqual([file]);
+    // After a choice in braces, as after any wildcard, `/**` matches the folder too.
+    const folders = ['app/{a,b}/**', 'app/{1..3}/**'].includes(pattern) ? [`app/${name}`] : [];
+    expect(await itemsOf({ items: { glob: pattern } }, { cwd: bench.dir })).toEqual([...folders, file]);
     const covers = protectedBy(bench.dir, [pattern]);
     expect(inEach('a.ts').filter((one) => covers(bench.path(one)))).toEqual([file]);
   }
@@ -65,6 +67,12 @@ test('a folder that exists is all that an allow rule or a search means, while a 
   expect(await allowing.verdicts(calls)).toEqual(['allow', 'ask']);
   expect(await denying.verdicts(calls)).toEqual(['deny', 'deny']);
   expect(await workbench(setting.files).text(glob, { pattern: 'repo/app/[id]/*' })).toBe('repo/app/[id]/a.ts');
+});
+
+test('a folder that is named like a choice in braces is one more match', async () => {
+  const names = ['tests/unit/a.ts', 'tests/{unit,e2e}/a.ts'];
+  const found = await workbench(files(names)).text(glob, { pattern: 'tests/{unit,e2e}/**' });
+  expect(found.split('\n').sort()).toEqual(names);
 });
 
 test("the sandbox's lists cover such folders, from its own settings and from rules, and keep a missing one free", async () => {
