@@ -15,7 +15,9 @@ export function decisionsIn(round: Round): TextPart[] {
   return callsIn(round.content).flatMap((call, index) => {
     const result = round.results[index];
     const text = result && decisionOn(call, result, round);
-    return text ? { kind: 'standing', topic: `${TOPIC}${round.id} ${index}`, turn: round.turn, text } : [];
+    return text
+      ? { kind: 'standing', topic: `${TOPIC}${round.id} ${index}`, turn: round.turn, text: withoutTags(text) }
+      : [];
   });
 }
 
@@ -29,13 +31,18 @@ function decisionOn(
   { turn, content }: Round,
 ): string | undefined {
   if (status === 'denied' && text.startsWith(USERS_DENIAL)) {
-    const call = `${name} ${withoutMiddle(JSON.stringify(input), MAX_CALL_CHARS)}`;
+    const call = `${name} ${withoutMiddle(escapedJson(input), MAX_CALL_CHARS)}`;
     return `In turn ${turn} you asked for ${call}\n${text}`;
   }
   if (status !== 'ok') return undefined;
   if (name === 'AskUserQuestion')
-    return `In turn ${turn} you asked the user ${JSON.stringify(input)}\nThe answer:\n${text}`;
+    return `In turn ${turn} you asked the user ${escapedJson(input)}\nThe answer:\n${text}`;
   if (name !== 'ExitPlanMode') return undefined;
   const plan: unknown = Reflect.get(Object(input), 'plan');
-  return `In turn ${turn} the user approved this plan, and plan mode ended:\n${typeof plan === 'string' ? plan : textIn(content)}`;
+  return `In turn ${turn} this plan was approved, and plan mode ended:\n${typeof plan === 'string' ? plan : textIn(content)}`;
 }
+
+const escapedJson = (input: unknown): string => JSON.stringify(input).replaceAll('<', '\\u003c');
+
+/** What followed the end of the runtime's note would read as the user's own words. An answer may quote its question. */
+const withoutTags = (text: string): string => text.replaceAll(/<(?=[\s/]*longhaul)/gi, '&lt;');
