@@ -48,6 +48,9 @@ export function answeredBy(script: ParsedScript, { code, failed, output }: Scrip
   const [last, culprit] = [script.commands.at(-1), failed?.commands.at(-1)];
   if (!last || !culprit || !isAnswering(last) || commandText(culprit.words) !== commandText(last.words))
     return undefined;
+  // A failure before `&&` is not noted, so the note may be from an earlier run of the same text.
+  const alike = script.commands.filter(({ words }) => commandText(words) === commandText(last.words));
+  if (alike.length > 1 || script.constructs.includes('loop')) return undefined;
   // In a subshell, under a wrapper or with pipefail, the code may be that of a command before it.
   const hasPipefail = script.commands.some(({ words }) => words.some((word) => literalValue(word) === 'pipefail'));
   const others = (hasPipefail ? script : failed)?.commands.slice(0, -1) ?? [];

@@ -58,6 +58,8 @@ test('exit code 1 is an answer only where it comes from a program that gives one
     'grep x missing',
     'sh -c "exit 1" && grep x a',
     'grep x a; sh -c "exit 1" && grep a a',
+    'grep x a; sh -c "exit 1" && grep x a',
+    'for code in 0 1; do sh -c "exit $code" && grep x a; done',
     '(sh -c "exit 1" && grep x a)',
     'set -o pipefail; sh -c "echo x; exit 1" | grep x',
     'cd missing && grep x a',
@@ -120,6 +122,7 @@ describe('exported variables', () => {
     const { text, store, state } = await unconfined({ vault: secret });
     expect(await text('export VAULT_TOKEN=$(cat vault); echo $VAULT_TOKEN')).toBe('[redacted VAULT_TOKEN]');
     expect(await text('printenv VAULT_TOKEN; echo ${#VAULT_TOKEN}')).toBe('[redacted VAULT_TOKEN]\n16');
+    expect(await text('cat vault')).toBe('[redacted VAULT_TOKEN]');
     expect(JSON.stringify(state())).not.toMatch(/VAULT|Zq8v/);
     expect(() => execFileSync('grep', ['-r', secret, store.folder])).toThrow(expect.objectContaining({ status: 1 }));
   });
