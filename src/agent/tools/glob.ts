@@ -38,7 +38,7 @@ export const glob: BuiltInTool<'policy' | 'sandbox'> = defineTool({
     const matches = globMatcher(within, pattern);
     await assertSearchable(within, context);
     const files: string[] = [];
-    const [warning, links] = await Promise.all([
+    const [ofFiles, { links, warning: ofLinks }] = await Promise.all([
       ripgrep(
         { flags: ['--files', '--sortr=modified'], within, separator: '\0', signal },
         (file) => !matches(file) || isReadDenied(policy, file, within) || files.push(file) <= MAX_FILES,
@@ -59,7 +59,7 @@ export const glob: BuiltInTool<'policy' | 'sandbox'> = defineTool({
       .map((link) => `${shortPath(state.cwd, link)} -> ${linkText(link)}`);
     const aboutLinks = arrows.length > 0 ? `\n\n[Symbolic links: ${some(arrows)}]` : '';
     return {
-      text: results.render({ none: `No files match.${hints}`, cut, warning }) + aboutLinks,
+      text: results.render({ none: `No files match.${hints}`, cut, warning: ofFiles ?? ofLinks }) + aboutLinks,
       response: { filenames, numFiles: filenames.length, truncated: results.isCut },
     };
   },

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { some } from '../../core/text';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { globExcess, globMatcher } from '../../platform/files/glob';
-import { contains, linkText, shortPath } from '../../platform/files/paths';
+import { contains, linkText, shortPath, statsOf } from '../../platform/files/paths';
 import { entriesBelow, type WalkedEntry } from '../../platform/files/walk';
 import type { ContextWith } from './tool-context';
 
@@ -51,6 +51,8 @@ export async function nearMissOfGlob(within: string, glob: string, context: Look
     return ({ file, kind }) => kind !== 'folder' && contains(folder, file) && matches(file);
   };
   const isExact = under(within, glob, false);
+  // From the top, a walk takes a folder that was named outright for ignored, or does not enter it.
+  if (within !== top && (await holdsFile(within, isExact, context))) return '';
   const name = glob.slice(glob.lastIndexOf('/') + 1);
   const related = RELATED_EXTENSIONS.find((list) => list.split(',').includes(path.extname(name).slice(1)));
   const extensions = /\w/.test(name.replace(EXTENSION, '')) ? '*' : related && `{${related}}`;
@@ -68,6 +70,12 @@ export async function nearMissOfGlob(within: string, glob: string, context: Look
   ];
   const wanted = likenesses.filter((one) => one !== false);
   return nearest(wanted, top, path.join(within, name), context);
+}
+
+async function holdsFile(within: string, fits: Likeness['fits'], { root, signal }: LookupContext): Promise<boolean> {
+  if (statsOf(within)?.isFile()) return fits({ file: within, kind: 'file', isIgnored: () => false });
+  for await (const entry of entriesBelow(within, { root, signal })) if (fits(entry) && !entry.isIgnored()) return true;
+  return false;
 }
 
 /** Names the entries with the first likeness that any has. One without words ends the search. */

@@ -6,9 +6,9 @@ import { rgPath } from '@vscode/ripgrep';
 import { ignoring } from '../../core/errors';
 import { head } from '../../core/text';
 import { isReadDenied, maySearchThrough } from '../../engines/permissions/path-checks';
+import { linksBelow } from '../../platform/files/links';
 import { realPath } from '../../platform/files/paths';
 import { assertRegular } from '../../platform/files/regular-file';
-import { entriesBelow } from '../../platform/files/walk';
 import { isSecretFile } from '../../platform/secrets/secret-files';
 import { nearMissOfPath } from './near-misses';
 import type { ContextWith } from './tool-context';
@@ -87,11 +87,15 @@ export async function assertSearchable(within: string, context?: ContextWith<'po
 }
 
 /** The symbolic links that a search may name. ripgrep would either pass over them all, or follow them anywhere. */
-export async function linksUnder(within: string, { root, policy, signal }: ContextWith<'policy'>): Promise<string[]> {
-  const links: string[] = [];
-  for await (const { file, kind, isIgnored } of entriesBelow(within, { root, signal }))
-    if (kind === 'link' && !isIgnored() && !isReadDenied(policy, file, within)) links.push(file);
-  return links;
+export async function linksUnder(
+  within: string,
+  context: ContextWith<'policy'>,
+): Promise<{ links: string[]; warning: string | undefined }> {
+  const { links, isComplete } = await linksBelow(within, context);
+  return {
+    links: links.filter((link) => !isReadDenied(context.policy, link, within)),
+    warning: isComplete ? undefined : 'Symbolic links were not looked for everywhere. Narrow the path to include them.',
+  };
 }
 
 /** Searches the files under a path, and then those that its links lead to, as far as that needs no further right. */
@@ -103,13 +107,13 @@ export async function ripgrepWithLinks(
   const { within, flags } = options;
   await assertSearchable(within, context);
   let hasRoom = true;
-  const [warning, links] = await Promise.all([
-    ripgrep(options, (record) => (hasRoom = take(record))),
-    linksUnder(within, context),
-  ]);
+  const ofFiles = await ripgrep(options, (record) => (hasRoom = take(record)));
+  if (!hasRoom) return ofFiles;
+  const { links, warning: ofLinks } = await linksUnder(within, context);
+  const warning = ofFiles ?? ofLinks;
   const followed = new Set<string>();
   // Under another name, a secret file's values would not be masked.
-  for (const link of hasRoom ? links : [])
+  for (const link of links)
     if (maySearchThrough(context.policy, link, within) && !isSecretFile(await realPath(link))) followed.add(link);
   // A path that ripgrep is given escapes its filters of type and of binary files, so it gets the links' folders.
   const folders = [...new Set([...followed].map((link) => path.dirname(link)))].sort().slice(0, MAX_LINKED_FOLDERS);

@@ -5,6 +5,7 @@ import { grep } from '../../../src/agent/tools/grep';
 import { read } from '../../../src/agent/tools/read';
 import { write } from '../../../src/agent/tools/write';
 import { compileRules } from '../../../src/engines/permissions/rules';
+import { linksBelow } from '../../../src/platform/files/links';
 import { scratch } from '../../support/scratch';
 import { workbench } from './workbench';
 
@@ -72,6 +73,16 @@ describe('symbolic links', () => {
     expect(await found({ path: 'src', type: 'ts' })).toBe('No matches.');
   });
 
+  test('those in an ignored folder are found only from there, and a listing that is cut says so', async () => {
+    const links = { 'dist/a': '..', 'src/dist/b': '..', 'src/gen/c': '..', 'src/d': '..' };
+    const files = { 'dist/x': '', 'src/dist/x': '', 'src/gen/x': '', 'src/.gitignore': 'gen' };
+    const { dir, path, context } = await repository(files, links);
+
+    expect(await linksBelow(dir, context())).toEqual({ links: [path('src/d')], isComplete: true });
+    expect(await linksBelow(path('dist'), context())).toEqual({ links: [path('dist/a')], isComplete: true });
+    expect(await linksBelow(dir, { ...context(), maxBytes: 4 })).toEqual({ links: [], isComplete: false });
+  });
+
   test('Read says where a broken one leads', async () => {
     const { says } = await repository(FILES, LINKS);
     expect(await says(read, { file_path: 'gone.md' })).toContain('symbolic link to nowhere.md');
@@ -108,6 +119,16 @@ describe('near misses', () => {
     const { says } = await repository(FILES);
     expect(await says(glob, { pattern })).toBe(`No files match. Found ${hint}.`);
     expect(await says(grep, { pattern: 'a', glob: pattern })).toContain(`Found ${hint}.`);
+  });
+
+  test.each([
+    { glob: 'dist/*.js' },
+    { path: 'node_modules/foo', glob: '*.js' },
+    { path: 'dist/bundle.js', glob: '*.js' },
+  ])('are not named if %j covers a file that git ignores', async (where) => {
+    const ignoring = { '.gitignore': 'dist\nnode_modules\n', 'node_modules/foo/lib/a.js': '' };
+    const { says } = await repository({ ...FILES, ...ignoring });
+    expect(await says(grep, { pattern: 'absent', ...where })).toBe('No matches.');
   });
 
   test('name a misspelt folder, and nothing that is unlike, denied or outside the workspace', async () => {
