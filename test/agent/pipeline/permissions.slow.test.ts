@@ -225,7 +225,7 @@ test('settings that change during a session count for nothing, even on a new wor
   await session.result();
 
   expect(fs.readdirSync(session.repo.dir).sort()).toEqual(['.claude', 'allowed']);
-  expect(noticesOf(session)).toBe('');
+  expect(noticesOf(session)).toBe(`Longhaul ignores these keys of ${session.repo.path(PROJECT)}: theme.`);
 });
 
 test('a file that a rule denies is out of reach of every tool, and each decision names its rule and file', async () => {
