@@ -61,7 +61,7 @@ export async function stopChecks(scope: StepScope, cause: StopCause): Promise<vo
   await stopHooks(key, { store: session.store, commands: session.commands(conversation) });
   if (!hasCommand) return;
   for (const kind of ['verify', 'originals', 'control'] as const) await stopVerify(scope, kind, cause);
-  await removeCopy(scope);
+  await removeCopy(session.store);
 }
 
 async function verdictOn(

@@ -12,6 +12,7 @@ import { inheritedRights } from '../session/rights';
 import type { StepScope } from '../session/session';
 import { inheritedConfigOf } from '../state/child-specs';
 import { type CheckLocation, sessionKeys, type WorkspaceSnapshot } from '../state/journal-keys';
+import { SessionStore } from '../state/session-store';
 import { mayEditIn } from './check-start';
 
 export class NoSnapshot extends Error {}
@@ -54,7 +55,7 @@ export function copyWith(
   const { setup, toolState } = conversation;
   return failingAs(NoCopy, scope, async () => {
     const own = await session.environment(conversation);
-    const { top, cwd, env } = await copyWorkspace(setup.root, copyFolder(scope), own, setup.options.verify);
+    const { top, cwd, env } = await copyWorkspace(setup.root, copyFolder(session.store), own, setup.options.verify);
     const checkpoints = await checkpointsOf(session.host, session.store.folder, setup.root);
     for (const { path: name, content } of originals) {
       attempt.signal.throwIfAborted();
@@ -68,13 +69,13 @@ export function copyWith(
 }
 
 /** A failure to clean up changes no verdict. What is left goes with the session's folder. */
-export async function removeCopy(scope: StepScope): Promise<void> {
-  await removeLargeTree(copyFolder(scope)).catch((error: unknown) => {
-    scope.session.store.notify(`The copy that the check ran in could not be removed: ${messageOf(error)}`);
+export async function removeCopy(store: SessionStore): Promise<void> {
+  await removeLargeTree(copyFolder(store)).catch((error: unknown) => {
+    store.notify(`The copy that the check ran in could not be removed: ${messageOf(error)}`);
   });
 }
 
-const copyFolder = ({ session }: StepScope): string => path.join(session.store.folder, 'check-copy');
+const copyFolder = ({ folder }: SessionStore): string => path.join(folder, 'check-copy');
 
 /** A full disk is no verdict on the work. The step is tried again, and meanwhile no half copy takes up the room. */
 async function failingAs<T>(Failure: typeof NoCopy, scope: StepScope, act: () => Promise<T>): Promise<T> {
@@ -83,7 +84,7 @@ async function failingAs<T>(Failure: typeof NoCopy, scope: StepScope, act: () =>
   } catch (error) {
     scope.attempt.signal.throwIfAborted();
     if (!isStoreFault(error)) throw new Failure(messageOf(error), { cause: error });
-    if (Failure === NoCopy) await removeCopy(scope);
+    if (Failure === NoCopy) await removeCopy(scope.session.store);
     throw error;
   }
 }

@@ -20,7 +20,7 @@ export async function verifyWork(scope: StepScope, script: string): Promise<Chec
     const reason = `${name} cannot be tried with its original files, for want of a ${missing} of the workspace`;
     return { reason, log: `${error.message}\nIf that cannot be mended, ${WAY_OUT}.` };
   });
-  await removeCopy(scope);
+  await removeCopy(scope.session.store);
   return objection;
 }
 

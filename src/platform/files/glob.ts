@@ -6,7 +6,7 @@ import { oneLine, plural } from '../../core/text';
 import { absolutePath, statsOf } from './paths';
 
 const WILDCARD = /[*?[{\\]|[@+!]\(/;
-const CHOICE_IN_BRACES = /\{.*(,|\.\.)/;
+export const CHOICE_IN_BRACES = /\{.*(,|\.\.)/;
 
 /**
  * How many of the leading `parts` of a glob are plain names under `folder`. One that exists is meant as it is written,

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { SettingsLayer } from '../configuration/layer';
-import { compileGlob, plainLength } from '../files/glob';
+import { CHOICE_IN_BRACES, compileGlob, plainLength } from '../files/glob';
 import { contains, statsOf, trace } from '../files/paths';
 import { findProgram, trustedFolders } from '../programs/install';
 import { type Domains, parseDomain } from '../proxy/destinations';
@@ -199,7 +199,11 @@ class PathSearch {
 
   private async matching(pattern: string): Promise<string[]> {
     const parts = pattern.split('/');
-    const plain = plainLength('/', parts);
+    // A folder that is named like a choice must not narrow it, unless it is part of a root's own path.
+    const isInRoot = (at: number): boolean =>
+      this.roots.some((root) => contains(parts.slice(0, at + 1).join('/'), root));
+    const choice = parts.findIndex((part, at) => CHOICE_IN_BRACES.test(part) && !isInRoot(at));
+    const plain = plainLength('/', choice < 0 ? parts : parts.slice(0, choice));
     if (plain === parts.length) return [pattern];
     const [start, glob] = [`${parts.slice(0, plain).join('/')}/`, parts.slice(plain).join('/')];
     const base = await fs.realpath(start).catch(() => path.resolve(start));

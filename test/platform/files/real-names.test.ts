@@ -91,6 +91,16 @@ test("the sandbox's lists cover such folders, from its own settings and from rul
   expect(fs.existsSync(m.path('repo/new'))).toBe(false);
 });
 
+test("a folder that is named like a choice does not narrow the sandbox's lists", async () => {
+  const names = ['repo/keys/a/key', 'repo/keys/{a,b}/key'];
+  const m = machine(files(names));
+  const settings = layer('project', { filesystem: { denyRead: ['keys/{a,b}/key'] } }, { base: m.path('repo') });
+
+  const { sandbox } = await m.decide({ runsNoCommands: true }, [settings]);
+
+  expect(sandbox?.hidden).toEqual(expect.arrayContaining(names.map((name) => m.path(name))));
+});
+
 test.each([
   ['[a-c].ts', ['a.ts', 'b.ts']],
   ['[!a].ts', ['b.ts', '2.ts']],
