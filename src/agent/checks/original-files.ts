@@ -12,7 +12,7 @@ import { inheritedRights } from '../session/rights';
 import type { StepScope } from '../session/session';
 import { inheritedConfigOf } from '../state/child-specs';
 import { type CheckLocation, sessionKeys, type WorkspaceSnapshot } from '../state/journal-keys';
-import { SessionStore } from '../state/session-store';
+import type { SessionStore } from '../state/session-store';
 import { mayEditIn } from './check-start';
 
 export class NoSnapshot extends Error {}
