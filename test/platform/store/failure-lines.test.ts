@@ -27,7 +27,7 @@ test.each([
 });
 
 test("each of ten failures keeps what was expected, ahead of the libraries' stack frames and the titles of tests", () => {
-  const names = [...'abcdefghij'];
+  const names = Array.from('abcdefghij');
   const failures = names.flatMap((name) => [
     `# throws an error for ${name}`,
     `not ok 1 parses ${name}`,
