@@ -3,7 +3,7 @@ import { type CacheRefresh, NO_SPEND } from '../../core/spend';
 import { spendOf } from '../../engines/model/profiles';
 import { Postponed } from '../../platform/commands/slots';
 import type { Conversation } from '../context/conversation';
-import { lastSent, lifetimeOf } from '../context/prompt-cache';
+import { hasMissedCache, lastSent, lifetimeOf } from '../context/prompt-cache';
 import { refreshRequest } from '../context/request';
 import { tokensIn } from '../context/size';
 import type { Attempt, Session } from '../session/session';
@@ -33,8 +33,7 @@ export async function refreshCache(
   }
   const spend = await store.attempts.spendUnder(`${id}.`);
   // A refresh that missed has written the whole context, and the next would be likely to do the same.
-  const hasMissed =
-    spend.usage.cache_read_input_tokens < tokensIn({ ...conversation, parts: lastSent(conversation) }) / 2;
+  const hasMissed = hasMissedCache(conversation, spend.usage);
   return { spend, cache: hasMissed ? undefined : lifetimeOf(setup, spend.usage, '1h') };
 }
 

@@ -2,7 +2,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { CallResult, Part, Round, TextPart } from '../state/entries';
 import { callsIn, textIn } from './conversation';
-import { withoutMiddle } from './plain-text';
+import { escapedJson, withoutMiddle } from './plain-text';
 
 /** No rule, hook or tool can begin a denial with these words. */
 const USERS_DENIAL = 'Permission denied. The user said no.';
@@ -41,8 +41,6 @@ function decisionOn(
   const plan: unknown = Reflect.get(Object(input), 'plan');
   return `In turn ${turn} this plan was approved, and plan mode ended:\n${typeof plan === 'string' ? plan : textIn(content)}`;
 }
-
-const escapedJson = (input: unknown): string => JSON.stringify(input).replaceAll('<', '\\u003c');
 
 /** What followed the end of the runtime's note would read as the user's own words. An answer may quote its question. */
 const withoutTags = (text: string): string => text.replaceAll(/<(?=[\s/]*longhaul)/gi, '&lt;');

@@ -42,3 +42,8 @@ function fairShare(lengths: number[], total: number): number {
   }
   return Infinity;
 }
+
+/** JSON in which no text can close the tag around it. */
+export function escapedJson(value: unknown): string {
+  return JSON.stringify(value).replaceAll('<', '\\u003c');
+}

@@ -27,11 +27,15 @@ export function lastSent({ parts, turns, epochTurns }: SentContext): readonly Pa
   return turns > epochTurns ? parts.slice(0, lastAnswer) : [];
 }
 
+/** Whether a request read less than half of what the last one had cached. */
+export function hasMissedCache(context: SentContext, usage: Usage): boolean {
+  return usage.cache_read_input_tokens < tokensIn({ ...context, parts: lastSent(context) }) / 2;
+}
+
 /** The turns at which the context had to be written again, once the next one has reported `usage`. */
 export function lapsesAfter(before: SentContext, usage: Usage): readonly number[] | undefined {
-  const sent = lastSent(before);
-  if (sent.length === 0 || usage.cache_creation_input_tokens === 0) return before.cacheLapses;
-  const hasLapsed = usage.cache_read_input_tokens < tokensIn({ ...before, parts: sent }) / 2;
+  if (lastSent(before).length === 0 || usage.cache_creation_input_tokens === 0) return before.cacheLapses;
+  const hasLapsed = hasMissedCache(before, usage);
   return hasLapsed ? [...(before.cacheLapses ?? []), before.turns + 1].slice(-HOPELESS_LAPSES) : before.cacheLapses;
 }
 

@@ -14,8 +14,9 @@ import { Outputs } from '../../platform/store/outputs';
 import { fire } from '../session/hooks';
 import { type Classification, sessionKeys } from '../state/journal-keys';
 import { isWithheld, isWithinTools } from '../tools/availability';
+import { givenTools } from '../tools/offer';
 import type { CallContext } from '../tools/tool-context';
-import { type ToolCall, type Refusal, requestOf } from '../tools/tool-registry';
+import { type Refusal, requestOf, type ToolCall } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
 import { classify } from './classifier';
 
@@ -39,9 +40,8 @@ type Admission = Admitted | Refusal | PendingApproval;
 /** A tool that is hidden by a rule is denied by that rule. One that the agent was not given is refused here. */
 export async function validate({ session, conversation, use, context }: ToolCallScope): Promise<ToolCall | Refusal> {
   const { setup } = conversation;
-  const { tools, unusableTools = [], lineage } = setup;
-  const isShown =
-    use.name.startsWith('mcp__') || [...tools.map(({ name }) => name), ...unusableTools].includes(use.name);
+  const { lineage } = setup;
+  const isShown = use.name.startsWith('mcp__') || givenTools(setup).includes(use.name);
   // A fork is shown its parent's tools, but must not leave plan mode while its parent stays in it.
   const isGiven = isShown && !(lineage.agentType && use.name === 'ExitPlanMode');
   if ((lineage.rootId !== session.id && !isGiven) || isWithheld(setup, use.name))

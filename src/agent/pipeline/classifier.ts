@@ -6,7 +6,7 @@ import type { ModelProfile } from '../../engines/model/profiles';
 import { untilStored } from '../../platform/store/blob-store';
 import type { Journal } from '../../platform/store/journal';
 import { textIn, usersMessages } from '../context/conversation';
-import { asText } from '../context/plain-text';
+import { asText, escapedJson } from '../context/plain-text';
 import { CLASSIFIER_PROMPT } from '../context/prompts';
 import { fallbackFrom, mayAnotherAnswer } from '../session/side-call';
 import type { Setup } from '../state/entries';
@@ -38,10 +38,7 @@ export async function classify(
   if (stored) return stored;
 
   const { cheapModel, settings, root } = conversation.setup;
-  const call = JSON.stringify({ tool: tool.name, input, cwd: context.state.cwd, workspace: root }).replaceAll(
-    '<',
-    '\\u003c',
-  );
+  const call = escapedJson({ tool: tool.name, input, cwd: context.state.cwd, workspace: root });
   if (call.length > MAX_CALL_CHARS)
     return { isApproved: false, why: 'It is too long for the classifier.', spend: NO_SPEND };
   const task = asText(usersMessages(conversation), MAX_TASK_CHARS);
