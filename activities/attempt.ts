@@ -1,8 +1,10 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Attempt } from '../src/agent/session/session';
+import { SessionStore } from '../src/agent/state/session-store';
 import { UserError } from '../src/core/errors';
 import { RetryLater } from '../src/engines/model/ask';
 import { postponable, Postponed } from '../src/platform/commands/slots';
+import type { Storage } from '../src/platform/store/storage';
 import { type AttemptServices, hasExpired, Heartbeat, TICK_MS } from './heartbeat';
 
 const NOT_YET = 'NotYet';
@@ -159,4 +161,9 @@ function later({ message, delayMs }: RetryLater | Postponed, type: string): Appl
 /** For an activity that waits by being retried. */
 export function notYet(message: string): ApplicationFailure {
   return ApplicationFailure.create({ message, type: NOT_YET, category: 'BENIGN' });
+}
+
+/** A follower stops reading when the workflow ends, so the events of `id` must be stored by then. */
+export function flushingEvents<T>(storage: Storage, id: string, work: (current: Attempt) => Promise<T>): Promise<T> {
+  return attempt((current) => work(current).finally(() => new SessionStore(storage, id).events.flush()));
 }

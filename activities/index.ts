@@ -11,23 +11,19 @@ import { callOffToolCall, compensateToolCall, stopToolCall } from '../src/agent/
 import { runToolCall } from '../src/agent/pipeline/pipeline';
 import type { Host } from '../src/agent/session/host';
 import { notifyOfSession } from '../src/agent/session/notifications';
-import { type Attempt, Sessions, type StepScope } from '../src/agent/session/session';
-import { SessionStore } from '../src/agent/state/session-store';
+import { Sessions, type StepScope } from '../src/agent/session/session';
 import { AccountRefused } from '../src/core/errors';
 import type { AccountRefusal } from '../src/core/outcomes';
 import type { Activities, CallRef, Step } from '../src/core/ports';
-import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
 import { offerFor } from '../src/features/batch/host-offer';
-import { checkItem, checkpointItem, runItemStep, takeOverItem } from '../src/features/batch/item/steps';
-import { checkBranch } from '../src/features/batch/merging/branch-check';
-import { mergeItems } from '../src/features/batch/merging/merge-queue';
+import { checkItem } from '../src/features/batch/item/steps';
 import { notifyOfBatch } from '../src/features/batch/notifications';
-import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
 import { Batches } from '../src/features/batch/state/batches';
 import { Dream } from '../src/features/memory/dream';
 import { dueAfter, extract, spendOfExtraction } from '../src/features/memory/extraction';
-import { attempt, notYet } from './attempt';
-import { abandonChild, endedAmong, listHosts, newHosts, searchAttributeProbe, terminateTree } from './temporal';
+import { attempt, flushingEvents, notYet } from './attempt';
+import { batchActivities } from './batch';
+import { abandonChild, endedAmong, listHosts, newHosts, searchAttributeProbe } from './temporal';
 
 export function createActivities(host: Host): Activities {
   const sessions = new Sessions(host);
@@ -43,9 +39,6 @@ export function createActivities(host: Host): Activities {
     });
   const inCall = <T>(call: CallRef, act: (scope: ToolCallScope) => Promise<T>): Promise<T> =>
     attempt(async ({ signal }) => act(await findCall(sessions.of(call), call, signal)));
-  /** A follower stops reading when the workflow ends, so the events must be stored by then. */
-  const flushingEvents = <T>(id: string, work: (current: Attempt) => Promise<T>): Promise<T> =>
-    attempt((current) => work(current).finally(() => new SessionStore(host, id).events.flush()));
 
   return {
     offer: (need) => offerFor(host, need),
@@ -55,7 +48,7 @@ export function createActivities(host: Host): Activities {
     endedAmong,
     abandonChild: (child) => abandonChild(host, child),
     openSession: (request) =>
-      flushingEvents(request.sessionId, async ({ signal }) =>
+      flushingEvents(host, request.sessionId, async ({ signal }) =>
         withIndexing(await openSession(sessions.of(request), request.runId, request.input, signal, request.canAsk)),
       ),
     runBaseline: (step) => inStep(step, runBaseline),
@@ -101,7 +94,7 @@ export function createActivities(host: Host): Activities {
     notifyOfBatch: (request, alert) =>
       attempt(async ({ signal }) => notifyOfBatch(await batches.of(request), alert, { key: alert.key, signal })),
     closeSession: (step) =>
-      flushingEvents(step.sessionId, async (current) => {
+      flushingEvents(host, step.sessionId, async (current) => {
         const scope = await beginStep(sessions.of(step), step, current);
         return { ...(await closeSession(scope)), memory: await dueAfter(scope) };
       }),
@@ -114,34 +107,7 @@ export function createActivities(host: Host): Activities {
     consolidateDream: (ref) => attempt(async (current) => (await Dream.of(host, ref)).consolidate(current)),
     pruneDream: (ref) => attempt(async () => (await Dream.of(host, ref)).prune()),
 
-    planBatch: (request) =>
-      flushingEvents(request.batchId, async ({ signal }) => {
-        batches.forget(request);
-        return withIndexing(await planBatch(host, request, signal));
-      }),
-    listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
-    advanceItem: (step) => attempt(async ({ signal }) => runItemStep(await batches.of(step), step, signal)),
-    mergeItems: (group) => attempt(async ({ signal }) => mergeItems(await batches.of(group), group, signal)),
-    checkBranch: (request) =>
-      attempt(async ({ signal }) => checkBranch(await batches.of(request), request.term, signal)),
-    finishBatch: (request) =>
-      flushingEvents(request.batchId, async ({ signal }) => finishBatch(await batches.of(request), request, signal)),
-    joinBatch: (request) =>
-      attempt(({ signal }) => {
-        batches.forget(request);
-        return joinBatch(host, request.batchId, signal);
-      }),
-    checkpointItem: (ref) =>
-      attempt(async ({ signal }) => {
-        await checkpointItem(await batches.of(ref), { ...ref, isCancelled: false }, signal);
-        throw notYet('The session goes on.');
-      }),
-    takeOverItem: (takeover) =>
-      attempt(async () => {
-        for (const orphan of takeover.orphans) await terminateTree(orphan);
-        return takeOverItem(await batches.of(takeover), takeover);
-      }),
-    leaveBatch: (request) => attempt(async ({ signal }) => leaveBatch(await batches.of(request), request.held, signal)),
+    ...batchActivities(host, batches, withIndexing),
   };
 }
 

@@ -13,6 +13,23 @@ export interface ItemResult {
   readonly reason: string;
   /** Each time that its host was lost: where it went on from. */
   readonly moves?: readonly Move[];
+  /** In a campaign, the last round that had it, from 1. */
+  readonly round?: number;
+}
+
+/** A round of a campaign. */
+export interface RoundResult {
+  /** How many the survey found at its start. */
+  readonly findings: number;
+  readonly merged: number;
+  readonly costUsd: number;
+}
+
+export interface CampaignProgress {
+  /** Those that had work. The last may be under way. */
+  readonly rounds: readonly RoundResult[];
+  /** How many findings the latest survey of the branch had. */
+  readonly remaining: number;
 }
 
 export type Move = 'checkpoint' | 'start';
@@ -23,7 +40,7 @@ export interface Projection {
   readonly finishAt: number;
 }
 
-export interface BatchStatus {
+export interface BatchStatus extends Partial<CampaignProgress> {
   readonly phase: 'planning' | 'running' | 'paused' | 'finishing' | 'closed';
   /** Why it is paused or on hold, and what lets it go on. */
   readonly why?: string;
@@ -42,11 +59,11 @@ export interface BatchStatus {
   readonly refusedSignals: readonly string[];
 }
 
-export interface BatchResult extends Spend {
+export interface BatchResult extends Spend, Partial<CampaignProgress> {
   readonly batch_id: string;
   readonly branch: string | null;
   readonly counts: Counts;
-  /** Every item succeeded, and so did the final check and the gathering stage, if there are any. */
+  /** Every item succeeded, or in a campaign no finding is left. So did the final check and the gathering stage, if there are any. */
   readonly isSuccess: boolean;
   /** What went wrong apart from the items. */
   readonly problem?: string;

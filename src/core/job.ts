@@ -17,6 +17,16 @@ const NOT_A_BRANCH = /[\0- \x7F~^:?*[\\]|\.\.|@\{|^-|\.$|(^|\/)(\.|\/|$)|\.lock(
 const MIN_HOST_TIMEOUT = '5s';
 export const DEFAULT_HOST_TIMEOUT = '10m';
 
+export const DEFAULT_ROUNDS = 10;
+const MAX_ROUNDS = 100;
+const MAX_MODELS = 8;
+const GROUPINGS = ['file', 'folder', 'rule'] as const;
+export type Grouping = (typeof GROUPINGS)[number];
+
+/** The ways to be rid of a finding without fixing it. */
+export const SILENCINGS = ['suppressions', 'settings', 'deletions'] as const;
+export type Silencing = (typeof SILENCINGS)[number];
+
 const repoSchema = z
   .string()
   .regex(
@@ -33,14 +43,23 @@ const nameSchema = z.union([z.string(), z.number()], 'must be text or a number')
 const namesSchema = z.union([nameSchema.transform((one) => [one]), z.array(nameSchema)], 'must be a list of items');
 const cellSchema = z.union([nameSchema, z.boolean(), z.null(), z.array(nameSchema)]);
 
+const surveySchema = z.strictObject({
+  survey: shellSchema,
+  groupBy: z.enum(GROUPINGS).optional(),
+  /** Where the command writes its findings, if not on its output. */
+  report: shellSchema.optional(),
+});
+export type SurveyItems = z.infer<typeof surveySchema>;
+
 const itemsSchema = z.union(
   [
     z.array(z.union([nameSchema, z.record(z.string(), cellSchema)])),
     z.strictObject({ glob: textSchema }),
     z.strictObject({ file: shellSchema }),
     z.strictObject({ command: shellSchema }),
+    surveySchema,
   ],
-  'must be a list of strings, numbers or flat objects, or just one of { glob }, { file } and { command }',
+  'must be a list of strings, numbers or flat objects, or just one of { glob }, { file }, { command } and { survey }',
 );
 
 const stageSchema = z.strictObject({
@@ -82,6 +101,15 @@ const fieldsSchema = z.strictObject({
   concurrency: z.int().positive().max(MAX_CONCURRENCY).default(DEFAULT_CONCURRENCY),
   canary: z.int().positive().optional(),
   allowUnchanged: z.boolean().optional(),
+  rounds: z.int().positive().max(MAX_ROUNDS).optional(),
+  allowSilencing: z
+    .union([z.boolean(), z.array(z.enum(SILENCINGS))], `must be true, or a list of ${SILENCINGS.join(', ')}`)
+    .optional(),
+  /** Cheapest first. An item moves up when one fails it. */
+  models: z.array(textSchema).min(1, 'is empty').max(MAX_MODELS).optional(),
+  lessons: z.boolean().optional(),
+  /** A file of lessons to start with. */
+  playbook: shellSchema.optional(),
 });
 export type Job = z.infer<typeof fieldsSchema>;
 
@@ -110,6 +138,8 @@ export const batchInputSchema = fieldsSchema
     cwd: z.string().startsWith('/', 'must be an absolute path').optional(),
     /** Names the environment that `longhaul batch` left for this batch's commands. */
     environmentId: z.uuid().optional(),
+    /** Runs only so many of the items, for one round. */
+    rehearse: z.int().positive().optional(),
   })
   .superRefine((input, context) => {
     checkTogether(input, context);
@@ -123,6 +153,10 @@ export function stagesOf(job: Pick<Job, 'prompt' | 'outputSchema' | 'stages'>): 
   if (prompt) return { each: [{ prompt, ...(outputSchema && { outputSchema }) }] };
   const last = stages.at(-1);
   return last?.gather ? { each: stages.slice(0, -1), gather: last } : { each: stages };
+}
+
+export function surveyOf({ items }: Pick<Job, 'items'>): SurveyItems | undefined {
+  return 'survey' in items ? items : undefined;
 }
 
 /** What to call a job in a list. */

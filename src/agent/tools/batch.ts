@@ -69,7 +69,7 @@ function usesOf(job: Job): { name: string; input: object }[] {
   const filled = [setup, codemod, verify, finalCheck].flatMap((template) =>
     template ? fillShell(template, { item: '', name: '' }).script : [],
   );
-  const list = Array.isArray(items) || 'command' in items ? [] : ['file' in items ? items.file : items.glob];
+  const list = 'file' in items ? [items.file] : 'glob' in items ? [items.glob] : [];
   return [
     ...[...filled, ...Object.values(regenerate)].map((command) => ({ name: 'Bash', input: { command } })),
     ...[...list, ...(testReport ? [testReport] : [])].map((file_path) => ({ name: 'Read', input: { file_path } })),

@@ -51,6 +51,7 @@ export async function readRows({ items }: Job, wanted: ReadonlySet<string>, cont
     assertFewLines(source, text);
     return counted(source, STARTS_AS_JSON.test(text) ? jsonRows(source, text) : lineRows(source, text));
   }
+  if ('survey' in items) return [];
   const file = absolutePath(cwd, items.file);
   const text = await readJobText(file, MAX_LIST_MB, SPLIT_IT);
   assertFewLines(file, text);

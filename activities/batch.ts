@@ -1,0 +1,49 @@
+import type { Host } from '../src/agent/session/host';
+import type { BatchActivities } from '../src/core/batch-ports';
+import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
+import { checkpointItem, runItemStep, takeOverItem } from '../src/features/batch/item/steps';
+import { checkBranch } from '../src/features/batch/merging/branch-check';
+import { mergeItems } from '../src/features/batch/merging/merge-queue';
+import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
+import type { Batches } from '../src/features/batch/state/batches';
+import { attempt, flushingEvents, notYet } from './attempt';
+import { type searchAttributeProbe, terminateTree } from './temporal';
+
+export function batchActivities(
+  host: Host,
+  batches: Batches,
+  withIndexing: ReturnType<typeof searchAttributeProbe>,
+): BatchActivities {
+  return {
+    planBatch: (request) =>
+      flushingEvents(host, request.batchId, async ({ signal }) => {
+        batches.forget(request);
+        return withIndexing(await planBatch(host, request, signal));
+      }),
+    listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
+    advanceItem: (step) => attempt(async ({ signal }) => runItemStep(await batches.of(step), step, signal)),
+    mergeItems: (group) => attempt(async ({ signal }) => mergeItems(await batches.of(group), group, signal)),
+    checkBranch: (request) =>
+      attempt(async ({ signal }) => checkBranch(await batches.of(request), request.term, signal)),
+    finishBatch: (request) =>
+      flushingEvents(host, request.batchId, async ({ signal }) =>
+        finishBatch(await batches.of(request), request, signal),
+      ),
+    joinBatch: (request) =>
+      attempt(({ signal }) => {
+        batches.forget(request);
+        return joinBatch(host, request.batchId, signal);
+      }),
+    checkpointItem: (ref) =>
+      attempt(async ({ signal }) => {
+        await checkpointItem(await batches.of(ref), { ...ref, isCancelled: false }, signal);
+        throw notYet('The session goes on.');
+      }),
+    takeOverItem: (takeover) =>
+      attempt(async () => {
+        for (const orphan of takeover.orphans) await terminateTree(orphan);
+        return takeOverItem(await batches.of(takeover), takeover);
+      }),
+    leaveBatch: (request) => attempt(async ({ signal }) => leaveBatch(await batches.of(request), request.held, signal)),
+  };
+}

@@ -1,0 +1,97 @@
+import { condition, defineQuery, patched, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import type { BatchStatus } from '../src/core/batch-api';
+import { hasWork, nextAction, project, whyPaused } from '../src/core/batch-state';
+import { batchDetails } from '../src/core/details';
+import { waitFor } from './activities';
+import type { Dispatcher } from './dispatcher';
+import { listPhase } from './listing';
+import { isHistoryLong } from './runs';
+import { followLimits, Signals } from './signals';
+
+const statusQuery = defineQuery<BatchStatus>('status');
+
+export function isOver(batch: Dispatcher): boolean {
+  return !hasWork(batch) || batch.stoppedBecause !== undefined;
+}
+
+/** The user's side of a batch: its signals, its status, and what the Web UI shows of it. */
+export class BatchControls {
+  private readonly signals = new Signals();
+  private wasPaused = false;
+
+  constructor(private readonly batch: Dispatcher) {
+    const { signals } = this;
+    const { items, parent } = batch;
+    items.onApprovals = () => {
+      parent.showApprovals(items.approvals);
+      this.showDetails();
+    };
+    let forwarded = batch.limits.deadlineAt;
+    followLimits(batch, signals, (isPast) => {
+      batch.isPastDeadline = isPast;
+      const { deadlineAt } = batch.limits;
+      if (deadlineAt === undefined || deadlineAt === forwarded) return;
+      forwarded = deadlineAt;
+      const deadline = new Date(deadlineAt).toISOString();
+      for (const id of items.running.keys()) void items.signal(id, 'setLimits', { deadline });
+    });
+    signals.on('pause', () => (batch.state = { ...batch.state, halt: 'It was paused.' }));
+    signals.on('resume', () => {
+      batch.state = { ...batch.state, halt: undefined };
+      batch.accountHold.resume();
+    });
+    signals.on('decide', (one) => items.decide(one) || signals.refuse(`decide: ${one.toolUseId} is not waiting`));
+    signals.onRefused = () => this.showDetails();
+    signals.listen();
+    setHandler(statusQuery, () => this.status);
+  }
+
+  /** Brings the Web UI up to date, and waits until there is something else to do or to show. */
+  async untilThereIsNews(): Promise<void> {
+    const { batch, shown } = this;
+    const { phase, why, pendingApprovals } = this.status;
+    this.showDetails();
+    listPhase(phase === 'paused' ? phase : pendingApprovals.length > 0 ? 'approval' : 'running');
+    this.tellOfPause();
+    const canGoOn = (): boolean => (isHistoryLong() ? batch.canBeCarried : nextAction(batch) !== undefined);
+    const hasNews = (): boolean => isOver(batch) || canGoOn() || this.shown !== shown;
+    await (why ? waitFor(`Paused. ${why}`, hasNews) : condition(hasNews));
+  }
+
+  showDetails(phase = this.status.phase): void {
+    setCurrentDetails(batchDetails({ ...this.status, phase }, this.batch.limits));
+  }
+
+  /** A batch that a session started ends instead. */
+  private tellOfPause(): void {
+    const why = whyPaused(this.batch);
+    if (why && !this.wasPaused && patched('notify-pause')) this.batch.notifier.tell('pause', why);
+    this.wasPaused = why !== undefined;
+  }
+
+  /** Changes whenever the Web UI would show something else. */
+  private get shown(): string {
+    const { state, items, limits, fleet, heldBecause } = this.batch;
+    const sizes = [items.running.size, items.approvals.length, whyPaused(this.batch) !== undefined];
+    return JSON.stringify([state.counts, state.halt, heldBecause, sizes, limits, fleet.state.hosts]);
+  }
+
+  private get status(): BatchStatus {
+    const { plan, state, items, merging, fleet, busyMs, isFinishing, isCheckingBranch } = this.batch;
+    const why = isFinishing ? undefined : (this.batch.heldBecause ?? whyPaused(this.batch));
+    return {
+      phase: !plan ? 'planning' : isFinishing || isCheckingBranch ? 'finishing' : why ? 'paused' : 'running',
+      why,
+      total: plan?.total ?? 0,
+      counts: state.counts,
+      working: items.running.size,
+      merging: state.ready.length + merging.length,
+      hosts: plan?.hostTimeoutMs && fleet.state.hosts.length,
+      costUsd: state.spend.costUsd,
+      isEstimate: state.spend.isEstimate,
+      projection: plan && project(state, plan, busyMs, Date.now()),
+      pendingApprovals: items.approvals,
+      refusedSignals: this.signals.refused,
+    };
+  }
+}
