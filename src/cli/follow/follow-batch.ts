@@ -46,11 +46,12 @@ export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): 
   for (const warning of warnings) screen.warn(warning);
   if (!ending.isSuccess) process.exitCode = 1;
   if (format === 'json') {
-    const { costUsd: total_cost_usd, isEstimate: cost_is_estimate, isSuccess: _, ...rest } = ending;
+    const { costUsd: total_cost_usd, isEstimate: cost_is_estimate, isSuccess: _, rounds, ...rest } = ending;
     await printJson({
       type: 'result',
       is_error: !ending.isSuccess,
       ...rest,
+      rounds: rounds?.map(({ costUsd, ...round }) => ({ ...round, cost_usd: costUsd })),
       batch_id: batch.id,
       branch,
       total_cost_usd,
@@ -85,8 +86,8 @@ async function untilPaused(
     const status = await batch.status().catch(() => undefined);
     if (!status || over.aborted) continue;
     screen.show(status, (await ledger.findPlan())?.job.canary);
-    const { counts, costUsd, isEstimate, why } = status;
-    if (why && !hasTerminal()) return { counts, costUsd, isEstimate, isSuccess: false, paused: why };
+    const { counts, costUsd, isEstimate, rounds, remaining, why } = status;
+    if (why && !hasTerminal()) return { counts, costUsd, isEstimate, rounds, remaining, isSuccess: false, paused: why };
   }
   throw over.reason;
 }
