@@ -33,7 +33,7 @@ export const PHASE_LABELS: Record<Phase, string> = {
   closed: 'Closed',
 };
 
-export function sessionDetails(status: SessionStatus, limits: Limits, sessionId: string): string {
+export function sessionDetails(status: SessionStatus, limits: Limits, sessionId: string, isPausing = false): string {
   const { phase, why, turn, recentTransitions, children, pendingApprovals } = status;
   const doing = pendingApprovals.length > 0 ? 'Waiting for approval' : why ? 'On hold' : PHASE_LABELS[phase];
   return paragraphs(
@@ -43,6 +43,7 @@ export function sessionDetails(status: SessionStatus, limits: Limits, sessionId:
       ...spending(status, limits),
     ].join(' · '),
     why !== undefined && `Why: ${codeSpan(why)} Signal \`resume\` to try now.`,
+    isPausing && phase !== 'paused' && '**Pausing:** it stops once this step has ended. Signal `resume` to go on.',
     ...refusals(status.refusedSignals),
     ...waitingCalls(pendingApprovals, sessionId),
     children.length > 0 && `Running beside it: ${plural(children.length, 'subagent')}`,

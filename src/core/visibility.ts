@@ -34,3 +34,22 @@ export interface Listing {
 export function asMarkdown(text: string): string {
   return oneLine(text.replace(/[\\`*[<$]/g, '\\$&'));
 }
+
+const MAX_SLUG_CHARS = 36;
+/** With the task's words, enough to tell apart the runs of a schedule or a script. */
+const RANDOM_CHARS = 12;
+
+/** Such as `fix-the-failing-test-3f9a2c1b70de`, since an id is all that the Web UI's list shows of a task. */
+export function idFor(task: string | undefined, uuid: string): string {
+  const plain = (task ?? '')
+    .slice(0, 500)
+    .normalize('NFKD')
+    .replace(/\{\{.*?\}\}|\p{M}/gu, '');
+  let slug = '';
+  // A word with a digit or of great length may be a secret that nobody knew for one.
+  for (const word of plain.toLowerCase().match(/\b[a-z]{1,15}\b/g) ?? []) {
+    if (slug.length + word.length > MAX_SLUG_CHARS) break;
+    slug += `${word}-`;
+  }
+  return slug ? slug + uuid.replaceAll('-', '').slice(0, RANDOM_CHARS) : uuid;
+}

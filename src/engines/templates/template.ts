@@ -33,6 +33,16 @@ export function fillShell(template: string, fields: Fields): { script: string; e
   return { script, env: Object.fromEntries(all.filter(([variable]) => words.has(variable))) };
 }
 
+/** A reference that `fillShell` wrote, with the quotes that it added. */
+const REFERENCE = /'"\$\{(LONGHAUL_ITEM\w*)\}"\$?'|"\$\{(LONGHAUL_ITEM\w*)\}"|\$\{(LONGHAUL_ITEM\w*)\}/g;
+
+/** Text that quotes a filled script, as a person would have written it. It is for reading, and must never be run. */
+export function withValuesShown(text: string, env: Fields = {}): string {
+  return text.replace(REFERENCE, (reference, single?: string, bare?: string, double?: string) => {
+    return env[single ?? bare ?? double ?? ''] ?? reference;
+  });
+}
+
 /** The longer prefix keeps a column called `home` or `store` from setting one of Longhaul's own variables. */
 export function variableFor(name: string): string {
   const key = keyOf(name).replace(/[a-z]+|\W/gu, (part) =>
