@@ -3,7 +3,7 @@ import path from 'node:path';
 import { findTemporalCli } from '../../src/cli/services/temporal-cli';
 import { obtainBubblewrap } from '../../src/platform/programs/bubblewrap';
 
-/** Finds or installs the Temporal CLI, bubblewrap, SeaweedFS and git-lfs once, for every test. */
+/** Finds or installs the Temporal CLI, bubblewrap, SeaweedFS, git-lfs and Gitea once, for every test. */
 export default async function setUp() {
   // The clouds' clients read these from the process, also when a test hands them an environment of its own.
   Object.assign(process.env, { AWS_EC2_METADATA_DISABLED: 'true', METADATA_SERVER_DETECTION: 'none' });
@@ -13,6 +13,7 @@ export default async function setUp() {
   }
   ensure(['weed', 'version'], 'support/obtain.sh', 'weed', 'seaweedfs');
   ensure(['git-lfs', 'version'], 'support/obtain.sh', 'git-lfs', 'git-lfs');
+  ensure(['gitea', '--version'], 'support/obtain.sh', 'gitea', 'gitea');
 }
 
 function ensure([program, ...args]: string[], script: string, ...words: string[]) {
