@@ -80,11 +80,19 @@ export const wordsOf = (command: string): string[] => command.split(/[\s;&|()<>=
 
 /** Whether a whole file, named from the check's working directory, belongs to the check. A manifest does only in part. */
 export function isCheckFile(file: string, command: string): boolean {
-  const name = path.basename(file);
   if (BY_PRODUCT.test(file)) return false;
-  if ([TEST_FOLDER, TOP_FOLDER, SETTINGS_FOLDER, SETTINGS_PATH, CI_SCRIPT].some((place) => place.test(file)))
+  return isTestFile(file) || isCheckSetting(file, command);
+}
+
+export function isTestFile(file: string): boolean {
+  return TEST_FOLDER.test(file) || TOP_FOLDER.test(file) || TEST_FILE.test(path.basename(file));
+}
+
+/** The settings of a tool, or a script that runs it. */
+export function isCheckSetting(file: string, command: string): boolean {
+  const name = path.basename(file);
+  if ([SETTINGS_FOLDER, SETTINGS_PATH, CI_SCRIPT].some((place) => place.test(file)) || SETTINGS_FILE.test(name))
     return true;
-  if (TEST_FILE.test(name) || SETTINGS_FILE.test(name)) return true;
 
   const hasCheckName = CHECK_WORD.test(name);
   if (hasCheckName && (SHELL_SCRIPT.test(name) || SCRIPT_FOLDER.test(file))) return true;
@@ -139,7 +147,7 @@ async function withPackageScripts(command: string, read: ReadVersion): Promise<s
   return [...others, ...used.map(([, script]) => String(script))].join(' ');
 }
 
-async function originalManifest(file: string, read: ReadVersion): Promise<Original | undefined> {
+export async function originalManifest(file: string, read: ReadVersion): Promise<Original | undefined> {
   const restore = manifestRestorer(file);
   if (!restore || BY_PRODUCT.test(file)) return undefined;
   const [before = '', after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];

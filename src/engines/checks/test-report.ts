@@ -36,8 +36,11 @@ export async function readTests(sources: ReportSources): Promise<TestResult[] | 
     if (tests) lists.push(tests);
   }
   const found = lists.length > 0 ? lists.flat() : await testsInOutput(await textOf(outputFile));
-  if (!found) return undefined;
+  return found && locatedTests(found, cwd, secrets);
+}
 
+/** With their files, masked, and named alike in every copy of the repository. */
+export async function locatedTests(found: readonly TestResult[], cwd: string, secrets: Secrets): Promise<TestResult[]> {
   const relative = await relativeTo(cwd);
   const fileOf = fileFinder(cwd);
   const tests: TestResult[] = [];
@@ -100,12 +103,12 @@ async function filesUnder(folder: string, depth: number): Promise<string[]> {
   return lists.flat().sort();
 }
 
-async function textOf(file: string): Promise<string> {
+export async function textOf(file: string): Promise<string> {
   return (await readSmallFile(file, MAX_BYTES).catch(() => undefined))?.toString() ?? '';
 }
 
 /** Takes out of a text where this copy of the repository is, so that a test has one name in every copy. */
-async function relativeTo(cwd: string): Promise<(text: string) => string> {
+export async function relativeTo(cwd: string): Promise<(text: string) => string> {
   const prefixes = new Map<string, string>();
   for (const start of new Set([cwd, await fs.realpath(cwd).catch(() => cwd)])) {
     const folders = foldersDownTo(start).slice(1).reverse();

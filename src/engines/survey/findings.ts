@@ -1,0 +1,186 @@
+// Reads what a compiler, linter or test runner found. Whatever leaves that in doubt is an error, and never zero.
+import { createReadStream } from 'node:fs';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { ignoring, messageOf, UserError } from '../../core/errors';
+import { clip, formatBytes, oneLine, plural } from '../../core/text';
+import { plainText } from '../../platform/commands/plain-output';
+import { absolutePath } from '../../platform/files/paths';
+import { hashOf } from '../../platform/files/regular-file';
+import { redacted, type Secrets } from '../../platform/secrets/redaction';
+import { relativeTo } from '../checks/test-report';
+import { failedTestsIn, startsTests } from './failed-tests';
+import { JsonFindings, startsJson } from './json-findings';
+import { type Diagnostic, LineFindings } from './line-findings';
+
+export const MAX_FINDINGS = 200_000;
+const MAX_REPORT_BYTES = 512_000_000;
+const MAX_MESSAGE_CHARS = 1000;
+const MAX_LINE_CHARS = 4000;
+/** From here on, a shell says that it could not run the program, or that a signal ended it. */
+const FIRST_SHELL_CODE = 126;
+const CUT_OFF = /^\[[\d,]+ bytes? of output did not fit and were dropped\.\]$/m;
+
+export interface Finding {
+  /** From the command's working directory. Empty if it has none. */
+  readonly file: string;
+  readonly line?: number;
+  readonly column?: number;
+  readonly message: string;
+  readonly rule?: string;
+  /** The rule, or else the message without its quoted names and numbers. For a failed test, its full name. */
+  readonly kind: string;
+  /** A syntax error, which hides other findings. */
+  readonly isFatal?: true;
+  readonly isTest?: true;
+}
+
+export interface SurveyRun {
+  /** Holds all that the command printed. */
+  readonly outputFile: string;
+  /** Where it wrote its findings instead. */
+  readonly report?: string | undefined;
+  readonly cwd: string;
+  readonly code?: number | undefined;
+  readonly failure?: string | undefined;
+  readonly secrets?: Secrets | undefined;
+}
+
+/** An error follows "The survey" in a sentence, and has no full stop. */
+export async function readFindings(run: SurveyRun): Promise<{ findings: Finding[] } | { error: string }> {
+  try {
+    return { findings: await findingsOf(run) };
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    return { error: oneLine(redacted(messageOf(error), run.secrets ?? []), MAX_MESSAGE_CHARS) };
+  }
+}
+
+async function findingsOf(run: SurveyRun): Promise<Finding[]> {
+  const { outputFile, report, cwd, code, failure } = run;
+  if (failure !== undefined && code === undefined) throw new UserError(failure);
+  const list = new FindingList(await relativeTo(cwd), run.secrets ?? []);
+  const output = await scan(outputFile, report === undefined ? (one) => list.add(one) : () => undefined);
+  const saying = output.lines.lastWords && `: ${output.lines.lastWords}`;
+  if (code !== undefined && code >= FIRST_SHELL_CODE) throw new UserError(`${failure ?? 'was killed'}${saying}`);
+
+  const source = report === undefined ? output : await scanReport(absolutePath(cwd, report), list);
+  if (source?.hasTests ?? true) {
+    const tests = await failedTestsIn(run, source && (report === undefined ? outputFile : absolutePath(cwd, report)));
+    if (!tests) throw new UserError(`${report === undefined ? 'left no results' : `did not write ${report}`}${saying}`);
+    for (const test of tests) list.add(test);
+  } else {
+    const doubt = output.lines.crash ?? source?.doubt();
+    if (doubt) throw new UserError(doubt);
+  }
+  if (list.findings.length === 0 && (failure !== undefined || code))
+    throw new UserError(`${failure ?? `exited with code ${code}`}, and no finding could be read${saying}`);
+  return list.findings;
+}
+
+/** Undefined unless it is one file. Reports of tests may be a folder or a glob. */
+async function scanReport(file: string, list: FindingList): Promise<SurveyScan | undefined> {
+  const stats = await fs.lstat(file).catch(ignoring('ENOENT', 'ENOTDIR'));
+  if (!stats?.isFile()) return undefined;
+  if (stats.size > MAX_REPORT_BYTES) throw new UserError(`wrote a report of over ${formatBytes(MAX_REPORT_BYTES)}`);
+  if (stats.size === 0 && /\.(json|sarif|xml|tap)$/i.test(file)) throw new UserError('wrote an empty report');
+  return scan(file, (one) => list.add(one));
+}
+
+interface SurveyScan {
+  readonly lines: LineFindings;
+  /** It holds results of tests, which are read in another way. */
+  readonly hasTests: boolean;
+  /** Why there may be more findings than were read. */
+  doubt(): string | undefined;
+}
+
+/** One pass, in pieces. A JSON document may begin on any line, among npm's banners and warnings. */
+async function scan(file: string, add: (one: Diagnostic) => void): Promise<SurveyScan> {
+  let hasTests = false;
+  let count = 0;
+  const counting = (one: Diagnostic): void => {
+    count += 1;
+    add(one);
+  };
+  const [lines, json] = [new LineFindings(counting), new JsonFindings(counting)];
+  let rest = '';
+  for await (const piece of piecesOf(file)) {
+    if (CUT_OFF.test(rest + piece))
+      throw new UserError('printed too much to keep. Have it write a file, and name that as items.report');
+    rest += piece;
+    while (rest && !hasTests) {
+      const end = rest.indexOf('\n');
+      if (json.isOpen || startsJson(rest)) rest = json.read(rest);
+      else if (end < 0) break;
+      else {
+        const line = plainText(rest.slice(0, Math.min(end, MAX_LINE_CHARS))).trimEnd();
+        rest = rest.slice(end + 1);
+        hasTests = startsTests(line);
+        if (!hasTests) lines.read(line);
+      }
+    }
+    rest = hasTests ? rest.slice(-MAX_LINE_CHARS) : rest.slice(0, MAX_LINE_CHARS);
+  }
+  lines.end();
+  return { lines, hasTests, doubt: () => lines.crash ?? json.doubt(count) ?? lines.doubt(count) };
+}
+
+async function* piecesOf(file: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  for await (const chunk of createReadStream(file)) yield decoder.decode(chunk as Buffer, { stream: true });
+  yield `${decoder.decode()}\n`;
+}
+
+/** Findings as they are kept: masked, the same in every copy of the repository, and each once. */
+class FindingList {
+  readonly findings: Finding[] = [];
+  private readonly seen = new Set<string>();
+  private readonly texts = new Map<string, string>();
+
+  constructor(
+    private readonly relative: (text: string) => string,
+    private readonly secrets: Secrets,
+  ) {}
+
+  add({ line, column, isFatal, test, ...given }: Diagnostic): void {
+    const named = this.clean(given.file);
+    const file = named && this.shared(path.posix.normalize(named));
+    const message = this.shared(this.clean(given.message));
+    const rule = given.rule && this.shared(this.clean(given.rule));
+    const key = hashOf([file, line, column, rule, message].join('\0'));
+    if (this.seen.has(key)) return;
+    if (this.seen.add(key).size > MAX_FINDINGS)
+      throw new UserError(`has over ${plural(MAX_FINDINGS, 'finding')}. Narrow it to some folders or rules`);
+    this.findings.push({
+      file,
+      ...(line && { line }),
+      ...(column && { column }),
+      message,
+      ...(rule && { rule }),
+      kind: test ?? (rule || this.shared(blanked(message))),
+      ...(isFatal && { isFatal }),
+      ...(test !== undefined && { isTest: true }),
+    });
+  }
+
+  private clean(text: string): string {
+    return clip(this.relative(redacted(plainText(text), this.secrets)).trim(), MAX_MESSAGE_CHARS);
+  }
+
+  /** Most texts come many times. Each is a copy, since a slice would keep all of the piece that it was cut from. */
+  private shared(text: string): string {
+    const known = this.texts.get(text);
+    if (known !== undefined) return known;
+    const copy = Buffer.from(text).toString();
+    this.texts.set(copy, copy);
+    return copy;
+  }
+}
+
+function blanked(message: string): string {
+  return message
+    .replace(/\n.*/s, '')
+    .replace(/(?<!\w)'[^']*'|"[^"]*"|`[^`]*`|‘[^’]*’/g, '_')
+    .replace(/\b\d+\b/g, '_');
+}
