@@ -73,6 +73,8 @@ export interface BudgetGrant {
   /** The budget of the whole tree is spent, so there is no use in asking for more. */
   readonly isLast: boolean;
   readonly isPaused: boolean;
+  /** How many items a batch may run at once, if it shares its parent's concurrency. */
+  readonly slots?: number;
 }
 
 /** The limits that were asked for at `now`. */
