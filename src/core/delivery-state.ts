@@ -1,0 +1,102 @@
+// A pull request's state machine. Its record is stored in each state in brackets.
+//
+//   [waiting] ─► checked on the base ─► [opening] ─► [open] ─► [merged] or [closed], by a person
+//     │   ▲                                           │  ▲
+//     ▼   │ a conflict, or a failed check             ▼  │ a red CI run, a review, or a conflict
+//     [fix] ─► [failed]                            [fix] ─► [outbox]: a push, then a reply
+import type { PullState } from './delivery';
+
+interface WorkRange {
+  readonly base: string;
+  readonly commit: string;
+}
+
+/** Why an agent is called. `stale` work no longer fits the base, and has yet to be opened. */
+export type FixCause = 'ci' | 'review' | 'conflict' | 'stale';
+
+export interface PullFix {
+  /** Names its ledger, which has a plan of one item. */
+  readonly id: string;
+  readonly cause: FixCause;
+  /** The commits that the pull request's branch and its base were at. */
+  readonly head: string;
+  readonly base: string;
+  /** The keys of what it answers. */
+  readonly answers: readonly string[];
+  /** The commit whose item's conversation it resumes. */
+  readonly resumes: string;
+  readonly thread?: number;
+}
+
+/** It is stored before anything is sent, so every attempt sends the same. */
+export interface PullOutbox {
+  readonly push?: { readonly from: string; readonly to: string; readonly isMerge: boolean };
+  readonly reply: { readonly marker: string; readonly body: string; readonly thread?: number };
+  readonly answers: readonly string[];
+}
+
+export interface PullRecord {
+  readonly status: 'waiting' | 'opening' | 'open' | 'merged' | 'closed' | 'failed';
+  readonly reason?: string;
+  /** The run of the delivery in which it failed. A later one tries again. */
+  readonly failedIn?: string;
+  /** What an agent made of its commits, to fit the base. */
+  readonly reworked?: WorkRange;
+  /** What it is opened with, and the checks that this passed. */
+  readonly opened?: WorkRange & { readonly checks: readonly string[] };
+  readonly number?: number;
+  readonly url?: string;
+  readonly isRed?: boolean;
+  readonly hasConflict?: boolean;
+  /** The keys of the comments, CI failures and conflicts that have had their answer. */
+  readonly answered: readonly string[];
+  readonly fixes: number;
+  readonly fixesUsd: number;
+  /** By commit, the latest session of its item, if a fix has had one. */
+  readonly sessions: Readonly<Record<string, string>>;
+  readonly fix?: PullFix;
+  readonly outbox?: PullOutbox;
+}
+
+export const NEW_PULL: PullRecord = { status: 'waiting', answered: [], fixes: 0, fixesUsd: 0, sessions: {} };
+
+export function pullStateOf({ status, fix, outbox, hasConflict, isRed }: PullRecord): PullState {
+  if (fix ?? outbox?.push) return 'fixing';
+  if (status === 'opening') return 'waiting';
+  if (status !== 'open') return status;
+  return hasConflict ? 'conflict' : isRed ? 'failing' : 'open';
+}
+
+/** Whether one that has yet to be opened may be now. `needed` are those that must be merged first. */
+export function turnOf(needed: readonly PullRecord[], open: number, maxOpen = Infinity): 'now' | 'later' | 'never' {
+  if (needed.some(({ status }) => status === 'closed' || status === 'failed')) return 'never';
+  return needed.every(({ status }) => status === 'merged') && open < maxOpen ? 'now' : 'later';
+}
+
+export const countsAsOpen = ({ status, fix }: PullRecord): boolean =>
+  status === 'open' || status === 'opening' || fix !== undefined;
+
+export function afterFixBegan(record: PullRecord, fix: PullFix): PullRecord {
+  return { ...record, fix, fixes: record.fixes + 1, reason: undefined };
+}
+
+export function afterFixEnded(record: PullRecord, end: { sessionId?: string; costUsd: number }): PullRecord {
+  const { fix, sessions, fixesUsd } = record;
+  const latest = fix && end.sessionId ? { [fix.resumes]: end.sessionId } : {};
+  return { ...record, fix: undefined, fixesUsd: fixesUsd + end.costUsd, sessions: { ...sessions, ...latest } };
+}
+
+export function afterPush(record: PullRecord): PullRecord {
+  const { outbox, hasConflict } = record;
+  const rest = outbox && { ...outbox, push: undefined };
+  return { ...record, outbox: rest, isRed: false, hasConflict: hasConflict && !outbox?.push?.isMerge };
+}
+
+export function afterReply(record: PullRecord): PullRecord {
+  return { ...record, outbox: undefined, answered: [...record.answered, ...(record.outbox?.answers ?? [])] };
+}
+
+/** A person has merged or closed it. Whatever was still to be sent is not. */
+export function afterClosing(record: PullRecord, status: 'merged' | 'closed'): PullRecord {
+  return { ...record, status, outbox: undefined, reason: undefined };
+}

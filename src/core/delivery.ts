@@ -1,0 +1,88 @@
+// What a job says about delivery, and what the user is told of it.
+import { z } from 'zod';
+import { duration, textSchema } from './session-input';
+import { plural } from './text';
+import { durationMs } from './time';
+
+export const DEFAULT_POLL_EVERY = '1m';
+const MIN_POLL_EVERY = '1s';
+export const DEFAULT_MAX_FIXES = 5;
+
+export const SPLITS = ['none', 'item', 'folder', 'codeowners'] as const;
+
+const nameSchema = textSchema.refine((name) => /^[^-\s\p{Cc}][^\s\p{Cc}]*$/u.test(name), 'is not a name in git');
+
+export const deliverSchema = z.strictObject({
+  /** Only github.com is known by its address. */
+  forge: z.enum(['github', 'gitea']).optional(),
+  remote: nameSchema.optional(),
+  base: nameSchema.optional(),
+  splitBy: z.enum(SPLITS).optional(),
+  maxFiles: z.int().positive().optional(),
+  maxOpen: z.int().positive().optional(),
+  title: textSchema.optional(),
+  draft: z.boolean().optional(),
+  labels: z.union([textSchema.transform((one) => [one]), z.array(textSchema)], 'must be a list of names').optional(),
+  follow: duration.optional(),
+  pollEvery: duration
+    .refine((text) => !(durationMs(text) < durationMs(MIN_POLL_EVERY)), `must be at least ${MIN_POLL_EVERY}`)
+    .optional(),
+  /** How often an agent is called for one pull request. */
+  maxFixes: z.int().nonnegative().optional(),
+});
+export type DeliverOptions = z.infer<typeof deliverSchema>;
+
+/**
+ * `waiting` has yet to be opened, and `failed` could not be. `failing` has a red CI run, and an agent is at work on one
+ * that is `fixing`.
+ */
+export const PULL_STATES = ['merged', 'open', 'failing', 'conflict', 'fixing', 'waiting', 'closed', 'failed'] as const;
+export type PullState = (typeof PULL_STATES)[number];
+
+export interface PullRequestResult {
+  /** Null until it has been opened. */
+  readonly url: string | null;
+  readonly title: string;
+  readonly items: readonly string[];
+  readonly state: PullState;
+  /** What it waits for, or why Longhaul can do no more for it. */
+  readonly reason?: string;
+}
+
+/** Small enough for a workflow to hold, however many pull requests there are. */
+export interface DeliveryProgress {
+  readonly counts: Readonly<Partial<Record<PullState, number>>>;
+  readonly mergedItems: number;
+  readonly totalItems: number;
+  /** With a number added, it is the address of a pull request. */
+  readonly urlPrefix?: string;
+  /** The first few hundred of those that have been opened, with the unmerged ones first. */
+  readonly pulls: readonly (readonly [number: number, state: PullState])[];
+}
+
+const MAX_LISTED_PULLS = 300;
+
+export function deliveryProgressOf(pulls: readonly PullRequestResult[]): DeliveryProgress {
+  const counts: Partial<Record<PullState, number>> = {};
+  for (const { state } of pulls) counts[state] = (counts[state] ?? 0) + 1;
+  const itemsIn = (some: readonly PullRequestResult[]): number => new Set(some.flatMap(({ items }) => items)).size;
+  const totalItems = itemsIn(pulls);
+  const opened = pulls.filter(({ url }) => url !== null);
+  return {
+    counts,
+    mergedItems: totalItems - itemsIn(pulls.filter(({ state }) => state !== 'merged')),
+    totalItems,
+    urlPrefix: opened[0]?.url?.replace(/\d+$/, ''),
+    pulls: opened
+      .toSorted((a, b) => Number(a.state === 'merged') - Number(b.state === 'merged'))
+      .slice(0, MAX_LISTED_PULLS)
+      .map(({ url, state }) => [Number(/\d+$/.exec(url ?? '')?.[0]), state]),
+  };
+}
+
+/** Such as "3 pull requests (1 merged, 2 open), 4 of 9 items merged". */
+export function deliveryTotalsOf({ counts, mergedItems, totalItems }: DeliveryProgress): string {
+  const total = Object.values(counts).reduce((a, b) => a + b, 0);
+  const states = PULL_STATES.flatMap((state) => (counts[state] ? `${counts[state]} ${state}` : []));
+  return `${plural(total, 'pull request')} (${states.join(', ')}), ${mergedItems} of ${plural(totalItems, 'item')} merged`;
+}
