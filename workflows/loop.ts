@@ -226,7 +226,8 @@ export class Loop {
   }
 
   private showDetails(): void {
-    setCurrentDetails(sessionDetails(this.status, this.controls.requests.limits, this.sessionId));
+    const { limits, hold } = this.controls.requests;
+    setCurrentDetails(sessionDetails(this.status, limits, this.sessionId, hold === 'paused'));
   }
 }
 

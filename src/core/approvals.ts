@@ -15,7 +15,8 @@ export const questionSchema = z.object({
     .max(4),
   multiSelect: z.boolean().optional(),
 });
-export type Question = z.infer<typeof questionSchema>;
+/** That of an MCP server may have any number of options, and need no answer. */
+export type Question = z.infer<typeof questionSchema> & { readonly isOptional?: boolean };
 
 /** A call that waits for the user. */
 export interface PendingApproval {
@@ -31,6 +32,12 @@ export interface PendingApproval {
   /** Set if `detail` lacks its middle. The file, on the session's host, has all of it. */
   readonly cut?: { readonly totalChars: number; readonly file?: string };
   readonly questions?: readonly Question[];
+  /** The allow rules that an answer of "always" saves. Unset if that cannot be answered. */
+  readonly rules?: readonly string[];
+  /** The MCP server that asks, in the middle of a call that was already allowed. */
+  readonly askedBy?: string;
+  /** The call may destroy something that cannot be had back. */
+  readonly isDestructive?: boolean;
 }
 
 export const decisionSchema = z.strictObject({
@@ -39,6 +46,8 @@ export const decisionSchema = z.strictObject({
   sessionId: z.string().optional(),
   decision: z.enum(['allow', 'deny']),
   reason: z.string().max(10_000).optional(),
+  /** With `allow`: also saves the call's `rules` for its project. */
+  always: z.boolean().optional(),
   /** By the text of each question. */
   answers: z.record(z.string().max(1000), z.string().max(10_000)).optional(),
 });
@@ -51,6 +60,8 @@ export function isDecisionOn(decision: UserDecision, { toolUseId, sessionId }: P
 /** What came of asking. It holds only while the call needs approval for the same reason, `why`. */
 export interface ApprovalReply extends Pick<UserDecision, 'reason' | 'answers'> {
   readonly decision: UserDecision['decision'] | 'timeout';
+  /** The rules that the user was shown, and wants saved. */
+  readonly rules?: readonly string[];
   readonly why: string;
 }
 
@@ -77,9 +88,10 @@ export interface Warning {
   readonly subject?: string;
 }
 
-/** Where what is shown of a call is not simply the call. */
-export function warningsAbout({ sessionId, detail, cut }: PendingApproval): Warning[] {
+/** What could go wrong with a call, and where what is shown of it is not simply the call. */
+export function warningsAbout({ sessionId, detail, cut, isDestructive }: PendingApproval): Warning[] {
   const warnings: Warning[] = [];
+  if (isDestructive) warnings.push({ text: 'DESTRUCTIVE: it may delete or overwrite what cannot be had back.' });
   if (visible(detail) !== detail)
     warnings.push({ text: 'HIDDEN CHARACTERS: each is shown as its code point, U+ and a number, in angle brackets.' });
   if (cut) {

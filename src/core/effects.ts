@@ -26,6 +26,8 @@ export interface ActiveSkill {
   readonly isManaged?: boolean;
   readonly allow: readonly string[];
   readonly deny: readonly string[];
+  /** Takes the place of the session's while the skill lasts. */
+  readonly effort?: 'low' | 'medium' | 'high' | 'xhigh' | 'max';
 }
 
 /** Where the skills and agent files of this user turn are journalled. */

@@ -81,6 +81,8 @@ export type SessionEvent =
       isEstimate?: true;
       ms: number;
     } & Counters)
+  /** What the calls of `turn` came to, in a line. It is written beside the next turn, so it may come at any time after. */
+  | { type: 'label'; id: string; turn: number; text: string }
   /** Nothing happens until the user acts, or in the phase `waiting`, until a child ends. */
   | { type: 'waiting'; phase: Extract<Phase, 'idle' | 'waiting' | 'paused' | 'interrupted'> }
   /** The context of the next turn was made ready while the session was idle. */

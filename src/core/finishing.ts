@@ -3,7 +3,7 @@ import type { Checked, Finished } from './outcomes';
 import { FRESH, goOn, type StateChange, type State, stop } from './state';
 import { plural } from './text';
 
-const DEFAULT_VERIFY_ATTEMPTS = 5;
+export const DEFAULT_VERIFY_ATTEMPTS = 5;
 const MAX_HOOK_BLOCKS = 8;
 const MAX_JUDGE_OBJECTIONS = 2;
 /** The share of the token target that counts as reaching it. */
@@ -67,9 +67,13 @@ export function afterIdle({ hasMessages, isCancelled }: LoopConditions): StateCh
   return hasMessages ? goOn('user_message', FRESH) : COMPLETED;
 }
 
-function promptToGoOn(state: State, { todos, hasNews }: Finished, { limits }: LoopConditions): StateChange | undefined {
+function promptToGoOn(state: State, answer: Finished, { limits }: LoopConditions): StateChange | undefined {
+  const { todos, hasNews, hasIgnoredFailure } = answer;
   const { finishing, spend, counts } = state;
   if (hasNews) return goOn('task_notification');
+  if (hasIgnoredFailure && !finishing.wasRemindedOfFailure) {
+    return goOn('failure_reminder', { finishing: { ...finishing, wasRemindedOfFailure: true } });
+  }
   if (todos === 'open' && !finishing.wasRemindedOfTodos) {
     return goOn('todo_reminder', { finishing: { ...finishing, wasRemindedOfTodos: true } });
   }

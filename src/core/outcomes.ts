@@ -17,6 +17,8 @@ export interface ToolCalls extends StepResult {
   readonly calls: readonly CallFacts[];
   /** The window is nearly due for a collapse, whose summaries could be written meanwhile. */
   readonly shouldStage: boolean;
+  /** The round is to get a label once its calls have run. */
+  readonly shouldLabel?: boolean;
 }
 
 /** The model answered without a call. */
@@ -29,6 +31,8 @@ export interface Finished extends StepResult {
   readonly hasNews: boolean;
   /** The ids of the children whose end the model has not been told of. */
   readonly children?: readonly string[];
+  /** A call of its last round failed, and it has neither made another nor said so. */
+  readonly hasIgnoredFailure?: boolean;
   readonly needsCheck: boolean;
 }
 

@@ -47,6 +47,15 @@ export interface CallRef extends Position {
   readonly toolUseId: string;
 }
 
+/** The calls of the answer at `head`, once they have run. */
+export type RoundRef = Position & Pick<Step, 'budgetLeftUsd'>;
+
+export interface RoundLabel {
+  /** For the timeline. Missing if the model gave none. */
+  readonly title?: string;
+  readonly spend: Spend;
+}
+
 export interface CallResumption {
   /** Whether there is anyone to wait for. */
   readonly canAsk: boolean;

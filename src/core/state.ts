@@ -30,6 +30,7 @@ type PlainContinue =
   | 'stop_hook_blocking'
   | 'judge_objection'
   | 'todo_reminder'
+  | 'failure_reminder'
   | 'stuck_nudge'
   // News from outside
   | 'awaiting_user'
@@ -66,6 +67,7 @@ export const FRESH = {
   /** How often the model was sent back to work. */
   finishing: {
     wasRemindedOfTodos: false,
+    wasRemindedOfFailure: false,
     failedChecks: 0,
     hookBlocks: 0,
     judgeObjections: 0,

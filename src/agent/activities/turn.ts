@@ -11,6 +11,7 @@ import { ask, type Asked } from '../../engines/model/ask';
 import { type Answer, type Fault, meaningOf, type ModelRequest } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import { needsCheck, stopChecks } from '../checks/check-work';
+import { hasIgnoredFailure } from '../checks/ignored-failure';
 import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
 import { describeUsage } from '../context/load';
 import { afterSiblings, lifetimeOf, ttlOf } from '../context/prompt-cache';
@@ -261,13 +262,19 @@ async function wholeAnswer(
   const calls = await Promise.all(callsIn(content).map(factsOf));
   await markPosition(store, after, step.step);
   const cache = lifetimeOf(after.setup, usage, ttlOf(before));
-  if (calls.length > 0)
-    return { kind: 'tool_calls', head, spend, cache, preview, calls, shouldStage: shouldStage(after, step) };
+  const answered = { head, spend, cache, preview };
+  if (calls.length > 0) return { kind: 'tool_calls', ...answered, calls, shouldStage: shouldStage(after, step) };
   const hasNews = (await endedTasks(store, session.commands(after), toolState.tasks, step.children)).length > 0;
   const children = toolState.tasks.flatMap(({ childId }) => childId ?? []);
-  const todos = stateOf(toolState.todos);
-  const isChecked = await needsCheck(store.journal, after);
-  return { kind: 'finished', head, spend, cache, preview, hasNews, children, todos, needsCheck: isChecked };
+  return {
+    kind: 'finished',
+    ...answered,
+    hasNews,
+    children,
+    todos: stateOf(toolState.todos),
+    hasIgnoredFailure: hasIgnoredFailure(after, host.toolRegistry),
+    needsCheck: await needsCheck(store.journal, after),
+  };
 }
 
 function stateOf(todos: readonly Todo[]): Finished['todos'] {

@@ -8,6 +8,7 @@ import type { CheckFailure } from '../../engines/checks/verdict';
 import type { HookEvent } from '../../engines/hooks/events';
 import { stopHooks } from '../../engines/hooks/fire';
 import { matching } from '../../engines/hooks/hook';
+import { withValuesShown } from '../../engines/templates/template';
 import { redacted } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
 import { lastWords, type View } from '../context/conversation';
@@ -113,7 +114,8 @@ async function aboutCommand(scope: StepScope, checkItem: CheckItem): Promise<str
   let objection: CheckFailure | undefined;
   if (item) {
     const key = commandKey(scope, 'verify');
-    const title = `Verify ${redacted(verify ?? 'the item', await session.secrets(conversation))}`;
+    const shown = withValuesShown(verify ?? 'the item', conversation.setup.variables);
+    const title = `Verify ${redacted(shown, await session.secrets(conversation))}`;
     const end = announceCheck(session.store.events, key, title);
     objection = await checkItem(item, key);
     end(!objection, objection?.log ?? '');

@@ -15,12 +15,14 @@ import { fire } from '../session/hooks';
 import { type Classification, sessionKeys } from '../state/journal-keys';
 import { isWithheld, isWithinTools } from '../tools/availability';
 import { givenTools } from '../tools/offer';
+import { rethrowIfOurs } from '../tools/result-texts';
 import type { CallContext } from '../tools/tool-context';
 import { type Refusal, requestOf, type ToolCall } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
 import { classify } from './classifier';
 
 const DENIAL_CHARS = { subject: 80, why: 400 };
+const NOT_FOR_THE_CLASSIFIER = 'It may destroy something for good, which the mode auto does not allow unasked.';
 
 export interface Admitted extends ToolCall {
   /** What hooks have for the model. */
@@ -59,7 +61,8 @@ export function preToolUse(scope: ToolCallScope, call: ToolCall): Promise<Hooked
 /** In `auto` mode the classifier is asked while the hooks run, since they seldom change the call. */
 export async function classifyEarly(scope: ToolCallScope, call: ToolCall): Promise<Classification | undefined> {
   const decision = scope.context.state.mode === 'auto' ? await byRules(scope.context, call) : undefined;
-  return decision?.behaviour === 'ask' && decision.mayClassify ? classify(scope, call, 'original') : undefined;
+  const mayClassify = decision?.behaviour === 'ask' && decision.mayClassify && !(await isDestructive(scope, call));
+  return mayClassify ? classify(scope, call, 'original') : undefined;
 }
 
 /** Asks, in turn, whoever may decide: the rules, the classifier, the permission hooks and the user. */
@@ -86,6 +89,8 @@ export async function permit(
     const why = ofHook?.behaviour === 'ask' ? `${decision.why} ${ofHook.reason}` : decision.why;
     return askHooks(scope, call, asking, { ...decision, why });
   }
+  if (await isDestructive(scope, call))
+    return askHooks(scope, call, asking, { ...decision, why: `${NOT_FOR_THE_CLASSIFIER} ${decision.why}` });
   const classification = !call.rewritten && early ? early : await classify(scope, call, 'rewritten');
   if (classification.isApproved) return allow(scope, call, 'classifier', classification);
   return askHooks(scope, call, asking, { ...decision, why: `${classification.why} ${decision.why}` });
@@ -109,6 +114,16 @@ export async function asAdmitted({ session, use, context }: ToolCallScope): Prom
 
 function byRules({ policy, state }: CallContext, call: ToolCall, hookSays?: 'allow' | 'ask'): Promise<Decision> {
   return decidePermission(requestOf(call), policy, { cwd: state.cwd, mode: state.mode, hookSays });
+}
+
+/** A tool that fails to say is taken to be. */
+async function isDestructive({ context }: ToolCallScope, { tool, input }: ToolCall): Promise<boolean> {
+  try {
+    return await tool.isDestructive(input, context);
+  } catch (error) {
+    rethrowIfOurs(error, context);
+    return true;
+  }
 }
 
 async function askHooks(
@@ -174,7 +189,8 @@ async function approvalFor(scope: ToolCallScope, { tool, input }: ToolCall, why:
   const { toolUseId, summary } = session.host.toolRegistry.factsOf({ ...use, input });
   const questions = tool.questions?.(input);
   const whole = { sessionId: session.id, toolUseId, tool: tool.name, summary, why, detail, questions };
-  return cutDetail(whole, MAX_DETAIL_CHARS, file);
+  const mark = (await isDestructive(scope, { tool, input })) && { isDestructive: true };
+  return cutDetail({ ...whole, ...mark }, MAX_DETAIL_CHARS, file);
 }
 
 function hookFields({ tool, input }: ToolCall): { tool_name: string; tool_input: unknown } {

@@ -13,7 +13,6 @@ import { Skills, withSkills } from '../extensions/skills';
 import type { Session } from '../session/session';
 import type { CallResult, ToolUse } from '../state/entries';
 import { Delegation } from '../subagents/delegation';
-import { exportedSecrets } from '../tools/bash-variables';
 import type { CallContext } from '../tools/tool-context';
 import type { ToolRegistry } from '../tools/tool-registry';
 
@@ -38,18 +37,18 @@ export async function findCall(session: Session, ref: CallRef, signal: AbortSign
 
 export async function callScopeOf(
   session: Session,
-  conversation: Conversation,
+  answered: Conversation,
   use: ToolUse,
   state: ToolState,
   signal: AbortSignal,
 ): Promise<ToolCallScope> {
+  // An earlier call of the round may have exported a secret.
+  const conversation = withVariablesOf(state, answered);
   const toolUseId = use.id;
   const { journal, outputs, events } = session.store;
   const { root, policy, sandbox, settings, lineage } = conversation.setup;
   const { maxPermissionMode = 'default' } = settings.caps;
-  const sealingKey = (): Promise<string> => session.host.environments.sealingKey();
-  const exported = await exportedSecrets({ state, sealingKey });
-  let secrets = [...(await session.secrets(conversation)), ...exported];
+  let secrets = await session.secrets(conversation);
   const context: CallContext = {
     toolUseId,
     sessionId: session.id,
@@ -62,16 +61,20 @@ export async function callScopeOf(
     delegation: new Delegation(session.host, session.store, conversation, state, toolUseId),
     skills: new Skills(session, conversation, state, signal),
     mcp: session.mcp(conversation),
-    knownSecrets: async (files) => (secrets = [...(await session.secrets(conversation, files)), ...exported]),
+    knownSecrets: async (files) => (secrets = await session.secrets(conversation, files)),
     journal,
     outputs,
     commands: session.commands(conversation),
-    sealingKey,
+    sealingKey: () => session.host.environments.sealingKey(),
     signal,
     progress: (text) => events.emit({ type: 'tool_progress', toolUseId, text: redacted(text, secrets) }),
     showDiff: (diff) => events.emit({ type: 'diff', id: toolUseId, toolUseId, diff }),
   };
   return { session, conversation, use, context };
+}
+
+export function withVariablesOf({ variables }: ToolState, conversation: Conversation): Conversation {
+  return { ...conversation, toolState: { ...conversation.toolState, variables } };
 }
 
 export function announce({ session: { host, store }, use }: ToolCallScope): void {

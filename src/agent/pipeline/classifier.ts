@@ -8,8 +8,7 @@ import type { Journal } from '../../platform/store/journal';
 import { textIn, usersMessages } from '../context/conversation';
 import { asText, escapedJson } from '../context/plain-text';
 import { CLASSIFIER_PROMPT } from '../context/prompts';
-import { fallbackFrom, mayAnotherAnswer } from '../session/side-call';
-import type { Setup } from '../state/entries';
+import { mayAnotherAnswer, secondChoice } from '../session/side-call';
 import { type Classification, sessionKeys } from '../state/journal-keys';
 import type { ToolCall } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
@@ -69,7 +68,8 @@ export async function classify(
     });
 
   const first = await askOf(cheapModel);
-  const second = secondChoice(first, conversation.setup);
+  const refuser = refuserOf(first);
+  const second = refuser && secondChoice(cheapModel, refuser, conversation.setup);
   if (second && first.kind === 'answered')
     await untilStored(() => attempts.note(id, 'ended', first.last), context.signal);
   const asked = second ? await askOf(second) : first;
@@ -83,11 +83,9 @@ export async function spendOnClassifying(journal: Journal, toolUseId: string): P
   return classifications.map((one) => one?.spend ?? NO_SPEND).reduce(addSpend);
 }
 
-/** As for other side calls: the key may be barred from only the cheap model, or only that one may refuse. */
-function secondChoice(first: Asked, setup: Setup): ModelProfile | undefined {
-  const { model, cheapModel } = setup;
-  if (first.kind === 'answered') return mayAnotherAnswer(first.answer) ? fallbackFrom(cheapModel, setup) : undefined;
-  return first.fault.kind === 'account' && model.id !== cheapModel.id ? model : undefined;
+function refuserOf(asked: Asked): 'account' | 'model' | undefined {
+  if (asked.kind === 'answered') return mayAnotherAnswer(asked.answer) ? 'model' : undefined;
+  return asked.fault.kind === 'account' ? 'account' : undefined;
 }
 
 function requestIdOf(toolUseId: string, version: string): string {

@@ -7,6 +7,7 @@ import { clip } from '../../core/text';
 import type { CallReport } from '../../core/tool-calls';
 import { redacted } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/blob-store';
+import { afterResults } from '../context/conversation';
 import { fire } from '../session/hooks';
 import type { CallResult } from '../state/entries';
 import { type HookReport, sessionKeys } from '../state/journal-keys';
@@ -15,7 +16,7 @@ import { MAX_RESULT_CHARS, type ToolOutput } from '../tools/define-tool';
 import { forTheModel } from '../tools/result-texts';
 import { type Refusal, requestOf } from '../tools/tool-registry';
 import { type Admitted, asAdmitted, classifyEarly, permit, preToolUse, validate } from './admission';
-import { announce, reportOf, type ToolCallScope } from './call-scope';
+import { announce, reportOf, type ToolCallScope, withVariablesOf } from './call-scope';
 import { spendOnClassifying } from './classifier';
 import { claimAndRun, toResult } from './execution';
 import { beginReport, textOfUpdate } from './tool-response';
@@ -118,7 +119,7 @@ async function postToolUse(
   const { response = { text: result.text }, error = result.text } = report ?? {};
   const { updatedOutput, context, stop } = await fire(
     session,
-    conversation,
+    withVariablesOf(afterResults(state, [result]), conversation),
     result.status === 'ok'
       ? { hook_event_name: 'PostToolUse', ...fields, tool_response: response }
       : { hook_event_name: 'PostToolUseFailure', ...fields, error, is_interrupt: result.status === 'interrupted' },

@@ -21,7 +21,7 @@ export interface SideCall {
 }
 
 /** Nothing waits for these, so no session holds for them. */
-const EXTRAS = ['memory', 'dream'];
+const EXTRAS = ['memory', 'dream', 'label'];
 const REFUSED = 'It ended in refusal.';
 
 /**
@@ -33,18 +33,23 @@ export async function askSideCall(scope: StepScope, call: SideCall): Promise<Sid
   const askInstead = (model: ModelProfile, name: string): Promise<SideAnswer> =>
     askInStep(scope, { ...call, name: `${call.name}-${name}`, model, request: requestFor(model, call.request) });
   const answer = await askInStep(scope, call).catch((error: unknown) => {
-    // The key may be barred from only this model.
-    if (error instanceof AccountRefused && call.model.id !== setup.model.id) return askInstead(setup.model, 'own');
-    throw error;
+    const own = error instanceof AccountRefused && secondChoice(call.model, 'account', setup);
+    return own ? askInstead(own, 'own') : Promise.reject(error);
   });
-  const fallback = 'failure' in answer && answer.failure === REFUSED ? fallbackFrom(call.model, setup) : undefined;
+  const fallback = 'failure' in answer && answer.failure === REFUSED && secondChoice(call.model, 'model', setup);
   return fallback ? askInstead(fallback, 'fallback') : answer;
 }
 
-/** Who is asked once `refuser` has refused a side call. The session's model may itself be the fallback by now. */
-export function fallbackFrom(refuser: ModelProfile, setup: Setup): ModelProfile | undefined {
-  if (setup.options.fallbackModel === undefined) return undefined;
-  return [setup.fallbackModel, setup.model].find((model) => model && model.id !== refuser.id);
+/** Who is asked once a side call to `first` has been refused. */
+export function secondChoice(
+  first: ModelProfile,
+  refusedBy: 'account' | 'model',
+  setup: Setup,
+): ModelProfile | undefined {
+  const { model, fallbackModel, options } = setup;
+  if (refusedBy === 'model' && options.fallbackModel === undefined) return undefined;
+  // The key may be barred from only the first. And the session's model may itself be the fallback by now.
+  return (refusedBy === 'account' ? [model] : [fallbackModel, model]).find((other) => other && other.id !== first.id);
 }
 
 /** A request for the model's reasoning is refused by them all. */

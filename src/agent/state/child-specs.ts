@@ -32,6 +32,8 @@ export interface ChildSpec {
   readonly prompt?: string;
   /** The part of the prompt that the user began with a slash command. */
   readonly command?: string;
+  /** Told before the prompt, and not as the user's words: they grant nothing. */
+  readonly notes?: readonly string[];
   readonly options: SessionOptions;
   readonly agent?: AgentFile;
   /** Under which its answer is cached. */

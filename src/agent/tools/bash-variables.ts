@@ -3,15 +3,8 @@ import type { Effect } from '../../core/effects';
 import { some } from '../../core/text';
 import { SAFE_VARIABLES } from '../../engines/permissions/command-patterns';
 import type { Exit } from '../../platform/commands/command-runner';
-import {
-  type CarriedVariables,
-  type ShellVariables,
-  unsealVariables,
-  valuesOf,
-} from '../../platform/commands/shell-variables';
+import { type CarriedVariables, type ShellVariables, unsealVariables } from '../../platform/commands/shell-variables';
 import { digest } from '../../platform/files/digest';
-import type { Secrets } from '../../platform/secrets/redaction';
-import { secretVariablesIn } from '../../platform/secrets/variables';
 import { programOf } from '../../platform/shell/exit-codes';
 import { pathsReadBy } from '../../platform/shell/read-only';
 import { literalValue, type ParsedScript, setOf, type SimpleCommand } from '../../platform/shell/script';
@@ -32,15 +25,6 @@ export interface Inheritance {
 }
 
 export const NO_INHERITANCE: Inheritance = { carried: undefined, after: () => ({ effects: [], notes: [] }) };
-
-/** A file may hold one of them, so they are masked also in a call that does not get the variables. */
-export async function exportedSecrets({
-  state: { variables },
-  sealingKey,
-}: Pick<ContextWith<'sealingKey'>, 'state' | 'sealingKey'>): Promise<Secrets> {
-  const exported = variables && unsealVariables(variables.sealed, await sealingKey());
-  return exported ? secretVariablesIn(valuesOf({ exported })).secrets : [];
-}
 
 export async function inheritanceOf(
   command: string,

@@ -4,11 +4,12 @@ import { oneLine } from '../../core/text';
 import type { Command, Exit } from '../../platform/commands/command-runner';
 import { refreshOverlays } from '../../platform/sandbox/namespaces';
 import { inScratch } from '../../platform/sandbox/path-rules';
+import { mayDestroy } from '../../platform/shell/destructive';
 import { answerCodesOf, answeredBy } from '../../platform/shell/exit-codes';
 import type { ShellParser } from '../../platform/shell/parser';
 import { proveReadOnly } from '../../platform/shell/read-only';
 import type { ParsedScript } from '../../platform/shell/script';
-import { exportedSecrets, type Inheritance, inheritanceOf, NO_INHERITANCE } from './bash-variables';
+import { type Inheritance, inheritanceOf, NO_INHERITANCE } from './bash-variables';
 import { type BuiltInTool, defineTool, type ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN, STOPPED_BECAUSE } from './result-texts';
 import { taskIdOf } from './tasks';
@@ -82,6 +83,7 @@ export function createBash(shell: ShellParser): BuiltInTool<BashService> {
     }),
     dryRun: ({ command }) => command,
     isReadOnly: ({ command }) => proof(command) !== undefined,
+    isDestructive: ({ command }) => mayDestroy(shell.parse(command)),
     isConcurrencySafe: ({ command }) => proof(command)?.changesDirectory === false,
     isIdempotent: true,
     isCommand: true,
@@ -95,7 +97,7 @@ export function createBash(shell: ShellParser): BuiltInTool<BashService> {
       // The user approves the command as it is written, and has seen nothing of what was exported in the sandbox.
       const { carried, after } =
         sandbox === context.sandbox ? await inheritanceOf(command, script, context) : NO_INHERITANCE;
-      const base = { script: command, cwd: state.cwd, sandbox, carried, masked: await exportedSecrets(context) };
+      const base = { script: command, cwd: state.cwd, sandbox, carried };
       if (run_in_background)
         return startTask({ ...base, timeoutMs: timeout ?? Number.MAX_SAFE_INTEGER }, after(), context);
 

@@ -43,8 +43,8 @@ interface Traits<Input, Context> {
   /** What the call would touch, by which the permission rules judge it. */
   access(input: Input): Access;
   isReadOnly(input: Input): boolean;
-  /** Whether the call may destroy something that cannot be had back. */
-  isDestructive(input: Input): boolean;
+  /** Whether the call may destroy something that cannot be had back. Its approval says so, and no classifier allows it. */
+  isDestructive(input: Input, context: Context): Awaitable<boolean>;
   isConcurrencySafe(input: Input): boolean;
   /** Whether `run` may be called again with the same toolUseId. If not, a crash during it makes the outcome unknown. */
   readonly isIdempotent: boolean;
@@ -113,6 +113,8 @@ export const SESSION_ONLY = {
 /** Those of a tool that starts a child workflow, whose id follows from the call's. */
 export const STARTS_CHILD = {
   isIdempotent: true,
+  // Each call of the child is judged by itself.
+  isDestructive: () => false,
   startsChild: true,
   onInterrupt: 'cancel',
   maxResultChars: MAX_RESULT_CHARS,
@@ -140,7 +142,8 @@ export function defineTool<Input, Context = ToolContext>(
     ...CAUTIOUS,
     sanitise: (input) => input,
     access: (input) => ({ kind: 'unknown', isReadOnly: tool.isReadOnly(input) }),
-    isDestructive: (input) => !tool.isReadOnly(input),
+    // A checkpoint brings back what an edit has replaced.
+    isDestructive: (input) => !tool.isReadOnly(input) && ['shell', 'unknown'].includes(tool.access(input).kind),
     ...definition,
   };
   if (!/^[\w-]{1,128}$/.test(tool.name)) {

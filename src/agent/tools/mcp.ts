@@ -21,6 +21,7 @@ export function mcpTool(name: string): BuiltInTool<'mcp' | 'outputs'> | undefine
     input: z.looseObject({}),
     subject: (input) => (Object.keys(input).length > 0 ? JSON.stringify(input) : ''),
     validate: (input, { mcp }) => mcp.objectionTo(name, input),
+    isDestructive: (_, { mcp, signal }) => mcp.isDestructive(name, signal),
     onInterrupt: 'cancel',
     maxResultChars: MAX_RESULT_CHARS,
 

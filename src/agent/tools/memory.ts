@@ -48,6 +48,7 @@ export const memoryWrite: BuiltInTool<'policy' | 'projectRoot' | 'knownSecrets'>
     return undefined;
   },
   isIdempotent: true,
+  isDestructive: () => false,
   dryRun: (write, context) =>
     memoryOf(context).preview(write.file, (text) => afterWrite(text, write, context.sessionId, Date.now())),
   async run(write, context) {

@@ -80,6 +80,7 @@ export const toolSchema = z.object({
   name: z.string().min(1),
   description: text,
   inputSchema: z.record(z.string(), z.unknown()).catch({}),
+  annotations: z.object({ destructiveHint: z.boolean().optional() }).optional().catch(undefined),
   execution: z.object({ taskSupport: text }).optional().catch(undefined),
 });
 export type ListedTool = z.infer<typeof toolSchema>;

@@ -122,6 +122,12 @@ export class McpServers {
     return tool ? inputProblem(name, tool, input) : noSuchTool(name);
   }
 
+  /** A server is believed when it warns of a tool. One that cannot be asked might have. */
+  async isDestructive(name: string, signal: AbortSignal): Promise<boolean> {
+    const { tools, failures } = await this.survey(signal, [name]);
+    return failures.length > 0 || tools.get(name)?.annotations?.destructiveHint === true;
+  }
+
   /** Throws an McpFailure, which says whether the call may have run. */
   async call(name: string, input: McpInput, options: Omit<CallOptions, 'seconds'>): Promise<McpResult> {
     const server = this.serverFor(name);

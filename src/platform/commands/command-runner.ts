@@ -1,6 +1,5 @@
 import type { StopCause } from '../../core/tool-calls';
 import type { Sandbox } from '../sandbox/sandbox';
-import type { Secrets } from '../secrets/redaction';
 import type { CarriedVariables, LeftVariables } from './shell-variables';
 
 /**
@@ -27,8 +26,6 @@ export interface Command {
   readonly env?: Readonly<Record<string, string>>;
   /** What earlier commands exported. */
   readonly carried?: CarriedVariables | undefined;
-  /** The secrets among all that they exported, whether or not this command gets them. */
-  readonly masked?: Secrets;
   /** Exit codes that may be an answer, and so are no reason to name the withheld variables. */
   readonly answerCodes?: readonly number[];
   /** Stderr is then stored under `stderrKey(key)`, with a cap of its own. */

@@ -157,13 +157,13 @@ export class Commands implements CommandRunner {
     };
   }
 
-  private async secretsFor({ script, cwd, carried, masked = [] }: Command, exit?: Exit): Promise<Secrets> {
+  private async secretsFor({ script, cwd, carried }: Command, exit?: Exit): Promise<Secrets> {
     const sealed = exit?.kind === 'exited' ? exit.variables?.sealed : undefined;
     const left = sealed && carried?.sealingKey && unsealVariables(sealed, carried.sealingKey);
     const exported = secretVariablesIn(valuesOf(left ? { exported: left } : carried)).secrets;
     const known = await this.secrets.known(secretFilesNamedIn(script, cwd), cwd);
     // What the script spells out, its author knows.
-    return [...known, ...[...exported, ...masked].filter(({ form }) => !script.includes(form))];
+    return [...known, ...exported.filter(({ form }) => !script.includes(form))];
   }
 
   /** A command's tag starts with its session's. */
