@@ -42,6 +42,8 @@ export class Controls {
   readonly signals = new Signals();
   /** The user has asked it to go on, in words or with `resume`. */
   onGoOn: () => void = () => undefined;
+  /** It has been told to pause or to resume, which may change its phase only later. */
+  onHold: () => void = () => undefined;
   private current: Phase = 'starting';
   private isTyping = false;
   private isCancelled = false;
@@ -74,10 +76,12 @@ export class Controls {
     signals.on('pause', () => {
       requests.hold = 'paused';
       if (this.phase === 'interrupted') this.phase = 'paused';
+      this.onHold();
     });
     signals.on('resume', () => {
       requests.hold = undefined;
       this.onGoOn();
+      this.onHold();
     });
     signals.on('prepare', () => (this.isTyping = this.phase === 'idle'));
     signals.on('compact', (range) => requests.compactions.push({ kind: 'manual', ...range }));

@@ -2,6 +2,16 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Budget } from '../core/limits';
 import { splitRules } from '../engines/permissions/rule-syntax';
 
+type Action = (...args: never[]) => Promise<void>;
+
+/** Each command loads its own code, so that none pays for what the others import. */
+export function lazy<Name extends string>(
+  name: Name,
+  load: () => Promise<Record<NoInfer<Name>, Action>>,
+): () => Promise<void> {
+  return async (...args) => (await load())[name](...args);
+}
+
 /** Those of `run` and `chat`. But for the id, each is the session's input of the same name. */
 export function withSessionOptions(command: Command): Command {
   return command
@@ -26,6 +36,9 @@ export function withSessionOptions(command: Command): Command {
     .option('--test-report <path>', 'the JUnit XML or TAP file that the check writes')
     .option('--json-schema <schema>', 'the final answer must be JSON that fits this')
     .option('--judge <criteria>', 'have a model review the work once the checks have passed')
+    .option('--required-tools <names...>', 'the work is done only once each of these tools has been used', addRules)
+    .option('--label-rounds', 'have a cheap model sum up each round of calls in a line (the default in chat)')
+    .option('--no-label-rounds', 'do without those labels')
     .option('--permission-mode <mode>', 'default, acceptEdits, plan, dontAsk, auto or bypassPermissions')
     .option('--allowedTools <rules...>', 'what needs no approval, such as Edit,"Bash(npm test *)"', addRules)
     .option('--disallowedTools <rules...>', 'what is denied', addRules)
@@ -36,8 +49,10 @@ export function withSessionOptions(command: Command): Command {
     .option('--bare', "ignore the user's and the project's settings, instructions, skills, agents and memory")
     .option('--agent <name>', 'be the agent that a file in .claude/agents defines')
     .addOption(mcpConfigOption())
+    .addOption(pluginDirOption())
     .option('--sandbox', 'confine commands and file tools to the workspace (the default)')
     .option('--no-sandbox', 'run them with all your rights')
+    .option('--system-prompt <text>', "use this in place of Longhaul's instructions on how to work")
     .option('--append-system-prompt <text>', 'add to the system prompt');
 }
 
@@ -60,6 +75,10 @@ export function dollarsOrNone(value: string): Budget {
 
 export function mcpConfigOption(): Option {
   return new Option('--mcp-config <file>', 'more MCP servers, in a file or as JSON; may be repeated').argParser(addOne);
+}
+
+export function pluginDirOption(): Option {
+  return new Option('--plugin-dir <folder>', 'load a plugin without installing it; may be repeated').argParser(addOne);
 }
 
 export function passEnvOption(): Option {

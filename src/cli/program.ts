@@ -2,16 +2,10 @@ import { Command, CommanderError, Option } from 'commander';
 import type { SessionHandle } from '../client/run-handle';
 import { messageOf, UserError } from '../core/errors';
 import type { SignalInput } from '../core/session-input';
+import { addBatches } from './batch-commands';
 import type { DecideFlags } from './follow/approvals';
-import {
-  addOne,
-  dollarsOrNone,
-  formatOption,
-  mcpConfigOption,
-  passEnvOption,
-  wholeNumber,
-  withSessionOptions,
-} from './options';
+import { addOne, dollarsOrNone, formatOption, lazy, wholeNumber, withSessionOptions } from './options';
+import { addExtensions, addUpkeep } from './setup-commands';
 
 export async function main(args: string[]): Promise<void> {
   performance.mark('the command line is loaded');
@@ -37,16 +31,6 @@ export async function main(args: string[]): Promise<void> {
 /** `longhaul -p "task"`, as a script written for Claude Code has it. */
 function isBarePrint(args: readonly string[], { commands }: Command): boolean {
   return args.some((arg) => arg === '-p' || arg === '--print') && !commands.some((one) => one.name() === args[0]);
-}
-
-type Action = (...args: never[]) => Promise<void>;
-
-/** Each command loads its own code, so that none pays for what the others import. */
-function lazy<Name extends string>(
-  name: Name,
-  load: () => Promise<Record<NoInfer<Name>, Action>>,
-): () => Promise<void> {
-  return async (...args) => (await load())[name](...args);
 }
 
 export function createProgram(): Command {
@@ -75,35 +59,6 @@ export function createProgram(): Command {
   addExtensions(program);
   addUpkeep(program);
   return program;
-}
-
-function addBatches(program: Command): void {
-  program
-    .command('batch')
-    .description('run a job over many items and follow it')
-    .argument('[jobfile]', 'YAML or JSON')
-    .addOption(formatOption('json'))
-    .addOption(new Option('--dry-run', 'show the plan and spend nothing').conflicts('retry'))
-    .option('--batch-id <id>', 'the id of the batch, and of its workflow')
-    .option('--detach', 'print the id once the job is accepted, and leave the batch running')
-    .option('--retry <id>', 'run again what did not succeed in that batch, with the job file if one is given')
-    .option('--guidance <text>', 'add to the prompts of a retry')
-    .option('--model <id>', "use this instead of the job's")
-    .addOption(passEnvOption())
-    .option(
-      '--max-budget-usd <dollars>',
-      'pause once this much is spent, or none (default: 5 an item, and at least 50)',
-      dollarsOrNone,
-    )
-    .option('--deadline <when>', 'pause after a duration, or at a time')
-    .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
-    .action(lazy('batch', () => import('./commands/batch.js')));
-  program
-    .command('report')
-    .description('write the HTML report of a batch, and print its path')
-    .argument('<id>', 'the id of a batch')
-    .option('--output <file>', "by default, in the batch's own folder")
-    .action(lazy('report', () => import('./commands/batch.js')));
 }
 
 function addWatching(program: Command): void {
@@ -208,68 +163,4 @@ function addReview(program: Command): void {
     .option('--at <turn>', 'up to this turn (default: the last)', Number)
     .option('--session-id <id>', 'the id of the new session')
     .action(lazy('fork', () => import('./commands/review.js')));
-}
-
-function addExtensions(program: Command): void {
-  program
-    .command('catalog')
-    .description('list every agent, skill and tool that a session here would find, with its source')
-    .addOption(formatOption('json'))
-    .option('--trust', "start the project's MCP servers too")
-    .addOption(mcpConfigOption())
-    .action(lazy('catalog', () => import('./commands/catalog.js')));
-
-  const mcp = program.command('mcp').description('manage the logins of MCP servers');
-  for (const [verb, description] of [
-    ['login', 'authorise Longhaul with a server that uses OAuth'],
-    ['logout', "forget a server's tokens"],
-  ] as const) {
-    mcp
-      .command(verb)
-      .description(description)
-      .argument('<name>', 'the name of the server')
-      .addOption(mcpConfigOption())
-      .action(lazy(verb, () => import('./commands/mcp.js')));
-  }
-
-  program
-    .command('trust')
-    .description("let this folder's own hooks, MCP servers and allow rules apply")
-    .option('--revoke', 'take that back')
-    .action(lazy('trust', () => import('./commands/trust.js')));
-}
-
-function addUpkeep(program: Command): void {
-  program
-    .command('init')
-    .description('set Longhaul up on this machine, and say what it finds in this folder')
-    .action(lazy('init', () => import('./commands/init.js')));
-  program
-    .command('doctor')
-    .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
-    .addOption(formatOption('json'))
-    .action(lazy('doctor', () => import('./commands/doctor.js')));
-  program
-    .command('gc')
-    .description('remove what no session needs')
-    .option('--older-than <duration>', 'also remove closed sessions and batches untouched for this long, such as 30d')
-    .option('--dry-run', 'say what would go, and remove nothing')
-    .addOption(formatOption('json'))
-    .action(lazy('gc', () => import('./commands/gc.js')));
-
-  program
-    .command('worker')
-    .description('run one worker in the foreground')
-    .action(lazy('worker', () => import('./commands/services.js')));
-  program
-    .command('up')
-    .description('start the background server and worker')
-    .option('--at-login', 'also start them at each login; this saves the API key in a private file')
-    .addOption(new Option('--saved-environment <file>').conflicts('atLogin').hideHelp())
-    .action(lazy('start', () => import('./commands/services.js')));
-  program
-    .command('down')
-    .description('stop them; sessions go on when they are back')
-    .option('--at-login', 'also stop starting them at login, and delete the saved key')
-    .action(lazy('stop', () => import('./commands/services.js')));
 }

@@ -13,6 +13,7 @@ import {
 import type { z } from 'zod';
 import { assertIdIsFresh, assertNoSessionHas, SessionStore } from '../agent/state/session-store';
 import { retryInputSchema } from '../core/batch-ports';
+import { deliveryInputSchema } from '../core/delivery-ports';
 import type { Environment } from '../core/environment';
 import { UserError } from '../core/errors';
 import { assertJobFits, batchInputSchema, type Job, needsItemFile, taskOf } from '../core/job';
@@ -20,11 +21,12 @@ import { parseOrExplain } from '../core/parse';
 import type { CallRef } from '../core/ports';
 import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
 import { sessionInputSchema } from '../core/session-input';
-import { asMarkdown, type Memo } from '../core/visibility';
+import { asMarkdown, idFor, type Memo } from '../core/visibility';
 import { Environments } from '../platform/commands/environment';
 import type { TemporalTarget } from '../platform/configuration/temporal';
 import { longhaulHome } from '../platform/configuration/variables';
 import { digest } from '../platform/files/digest';
+import { codecsFor } from '../platform/store/codecs';
 import { publish } from '../platform/store/files';
 import { hostQueue } from '../platform/store/host-queue';
 import { storageIn } from '../platform/store/storage';
@@ -43,7 +45,7 @@ export interface Listed extends Omit<Memo, 'reason'> {
 }
 
 const LISTED_RUNS =
-  'WorkflowType IN ("agentSession", "agentBatch") AND ParentWorkflowId IS NULL AND ExecutionStatus != "ContinuedAsNew"';
+  'WorkflowType IN ("agentSession", "agentBatch", "batchDelivery") AND ParentWorkflowId IS NULL AND ExecutionStatus != "ContinuedAsNew"';
 
 export class LonghaulClient {
   private readonly waits = new Set<AbortController>();
@@ -53,6 +55,7 @@ export class LonghaulClient {
   private constructor(
     private readonly temporal: Client,
     private readonly env: Environment,
+    private readonly isEncrypted: boolean,
   ) {
     this.environments = new Environments(longhaulHome(env), env);
   }
@@ -63,15 +66,14 @@ export class LonghaulClient {
     env: Environment,
     notify?: (line: string) => void,
   ): Promise<LonghaulClient> {
-    return new LonghaulClient(await connectTo(target, env, notify), env);
+    const isEncrypted = codecsFor(target, env).some(({ encrypts }) => encrypts);
+    return new LonghaulClient(await connectTo(target, env, notify), env, isEncrypted);
   }
 
   /** Starts a session, whose commands get this client's environment if it runs on this host. */
-  async start(
-    given: z.input<typeof sessionInputSchema>,
-    sessionId: string = given.resume ?? randomUUID(),
-  ): Promise<SessionHandle> {
+  async start(given: z.input<typeof sessionInputSchema>, id?: string): Promise<SessionHandle> {
     const input = await this.masked(parseOrExplain(sessionInputSchema, given, 'The input'), given.cwd);
+    const sessionId = id ?? input.resume ?? this.newId(input.prompt);
     const storage = storageIn(this.env);
     const { home, bucket } = storage;
     if (sessionId !== input.resume) await this.unlessRunning(sessionId, assertIdIsFresh(storage, sessionId));
@@ -80,17 +82,17 @@ export class LonghaulClient {
     return this.launch('agentSession', sessionId, taskQueue, input, input.prompt ?? `Resume ${input.resume}`);
   }
 
-  async batch(
-    given: z.input<typeof batchInputSchema | typeof retryInputSchema>,
-    batchId = `batch-${randomUUID().slice(0, 13)}`,
-  ): Promise<BatchHandle> {
-    await this.unlessRunning(batchId, assertNoSessionHas(storageIn(this.env), batchId));
+  async batch(given: z.input<typeof batchInputSchema | typeof retryInputSchema>, id?: string): Promise<BatchHandle> {
+    if (id !== undefined) await this.unlessRunning(id, assertNoSessionHas(storageIn(this.env), id));
     if (!('retry' in given)) {
       const parsed = parseOrExplain(batchInputSchema, given, 'The job');
-      const job = await this.fitted(await this.masked(parsed, parsed.cwd), batchId);
+      const masked = await this.masked(parsed, parsed.cwd);
+      const batchId = id ?? this.newId(taskOf(masked));
+      const job = await this.fitted(masked, batchId);
       return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, job, taskOf(job));
     }
     const input = await this.masked(parseOrExplain(retryInputSchema, given, 'The input'));
+    const batchId = id ?? this.newId('retry');
     if (input.job) {
       const job = await this.fitted(input.job, batchId);
       // The workflow takes these from its input, before it has a plan.
@@ -99,6 +101,14 @@ export class LonghaulClient {
       input.job = job;
     }
     return this.launch('agentBatch', batchId, SHARED_TASK_QUEUE, input, `Retry ${input.retry}`);
+  }
+
+  /** Opens the pull requests of a batch that has ended, or goes on with those that it has. */
+  async deliver(batchId: string, given: z.input<typeof deliveryInputSchema> = {}): Promise<BatchHandle> {
+    const input = parseOrExplain(deliveryInputSchema, given, 'The input');
+    if (await this.isRunning(batchId))
+      throw new UserError(`The batch ${batchId} is still running. Wait for it, or cancel it first.`);
+    return this.launch('batchDelivery', batchId, SHARED_TASK_QUEUE, input, `Deliver ${batchId}`);
   }
 
   /** A session that was started before. Its events begin at the offset `from`. */
@@ -195,6 +205,11 @@ export class LonghaulClient {
     });
   }
 
+  /** An id is never encrypted, so where payloads are, it says nothing of the task. */
+  private newId(task: string | undefined): string {
+    return idFor(this.isEncrypted ? undefined : task, randomUUID());
+  }
+
   private workflowOf(id: string): WorkflowHandle {
     if (id === '') throw new UserError('The session id is empty.');
     return this.temporal.workflow.getHandle(id);
@@ -244,7 +259,7 @@ function listedOf({ workflowId, type, status, startTime, memo }: Omit<WorkflowEx
   const { reason, ...facts } = (memo ?? {}) as Memo;
   return {
     id: workflowId,
-    kind: type === 'agentBatch' ? 'batch' : 'session',
+    kind: type === 'agentSession' ? 'session' : 'batch',
     status: (status.name === 'COMPLETED' && reason) || status.name.toLowerCase(),
     startedAt: startTime.getTime(),
     ...facts,

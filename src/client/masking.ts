@@ -3,7 +3,17 @@ import type { Stage } from '../core/job';
 import { isMap } from '../core/parse';
 import { redacted, type Secrets } from '../platform/secrets/redaction';
 
-const WORDS = ['prompt', 'appendSystemPrompt', 'judge', 'commitMessage', 'guidance', 'text', 'reason', 'instructions'];
+const WORDS = [
+  'prompt',
+  'systemPrompt',
+  'appendSystemPrompt',
+  'judge',
+  'commitMessage',
+  'guidance',
+  'text',
+  'reason',
+  'instructions',
+];
 
 interface Nested {
   readonly job?: object;

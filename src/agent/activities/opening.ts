@@ -52,6 +52,8 @@ interface StartOptions {
   readonly prompt?: string;
   /** What the user wrote of the prompt, which may be a slash command. */
   readonly command?: string;
+  /** What the runtime has to tell the model before the prompt. */
+  readonly notes?: readonly string[];
   readonly earlier?: ResumedSession;
   readonly keepsProtectedFiles: boolean;
   /** The work is still held against the check as it was at the earlier session's start. */
@@ -214,7 +216,7 @@ async function startingView(
   const { runId: key, agent, lineage } = blank.setup;
   const opener = source === 'startup' && lineage.agentType === undefined ? agent?.initialPrompt : undefined;
   const prompt = [opener, start.prompt].filter(Boolean).join('\n\n');
-  const notes = source === 'startup' ? [] : [RESUMED];
+  const notes = [...(source === 'startup' ? [] : [RESUMED]), ...(start.notes ?? [])];
   async function runHooks(view: View, event: HookEvent): Promise<void> {
     const name = event.hook_event_name;
     const { stop, block = stop, context } = await fire(session, view, event, { key: `${key}-${name}`, signal });

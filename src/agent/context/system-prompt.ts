@@ -30,10 +30,10 @@ export function systemPrompt(facts: PromptFacts): Setup['system'] {
   const has: HasTool = (name) => facts.tools.some((tool) => tool.name === name);
   const schema = typeof jsonSchema === 'string' ? jsonSchema : JSON.stringify(jsonSchema);
   return {
-    // An agent with a file of its own is told how to work by that file.
-    shared: paragraphs(!agent && howToWork(has), aboutTools(has)),
+    // An agent's file, or the user's own prompt, says how to work. What the runtime does has to be told all the same.
+    shared: paragraphs(!agent && !options.systemPrompt && howToWork(has), aboutTools(has)),
     session: paragraphs(
-      agent?.body,
+      options.systemPrompt ?? agent?.body,
       aboutUser(facts),
       aboutPermissions(facts, has),
       has('Bash') && !isOnlyPlanning(facts, has) && aboutSandbox(facts),

@@ -104,7 +104,10 @@ function restrictionsOn(use: PathUse['use'], { rules }: Policy): Rule[] {
 }
 
 function isWithinBounds(policy: Policy, use: PathUse['use'], file: string): boolean {
-  const folders = [...workingRoots(policy), ...(use === 'read' ? policy.outputFolders : [])];
+  const folders = [
+    ...workingRoots(policy),
+    ...(use === 'read' ? [...policy.outputFolders, ...(policy.pluginFolders ?? [])] : []),
+  ];
   return folders.some((folder) => contains(folder, file)) || isSandboxsOwn(policy.sandbox, file, use);
 }
 

@@ -9,6 +9,8 @@ export interface Protection {
   readonly home: string;
   /** The stored outputs that the conversation may point to: the session's, and those of any that it branched from. */
   readonly outputFolders: readonly string[];
+  /** The folders of the session's plugins, which may be read wherever they are. They are among the vital paths. */
+  readonly pluginFolders?: readonly string[];
   /** Where the vital files of the workspace and of the user really are, which may be under another name. */
   readonly vitalPaths: readonly string[];
 }
@@ -30,9 +32,14 @@ export async function vitalPathsOf(folders: readonly string[], files: readonly s
 }
 
 /** Whether `file` is Longhaul's own, and so closed to this `use` in every mode. */
-export function isOwnState({ root, home, outputFolders }: Protection, file: string, use: 'read' | 'edit'): boolean {
+export function isOwnState(
+  { root, home, outputFolders, pluginFolders }: Protection,
+  file: string,
+  use: 'read' | 'edit',
+): boolean {
   if (PROCESS_ENVIRONMENT.test(file)) return true;
   if (outputFolders.some((folder) => contains(folder, file))) return use === 'edit';
+  if (use === 'read' && pluginFolders?.some((folder) => contains(folder, file) && below(home, folder))) return false;
   const isOwnWorktree = Boolean(below(home, root)) && contains(root, file);
   return !isOwnWorktree && contains(home.toLowerCase(), file.toLowerCase());
 }

@@ -31,7 +31,7 @@ const USE_INSTEAD = new Map([
   ...['Glob', 'Grep', 'LS', 'NotebookRead'].map((tool) => [tool, 'Read'] as const),
 ]);
 /** Existing settings have rules for these. */
-const ABSENT_TOOLS = new Set(['Cd', 'PowerShell', 'SlashCommand', 'WebSearch']);
+const ABSENT_TOOLS = new Set(['Cd', 'PowerShell', 'SlashCommand']);
 
 export function readRule(text: string, behaviour: Behaviour): ParsedRule {
   const [, name, inside] = SHAPE.exec(text.trim()) ?? [];

@@ -41,6 +41,9 @@ export async function compileRules(
       const named = `The ${behaviour} rule ${oneLine(text)} in ${source}`;
       if ('malformed' in rule) {
         if (behaviour !== 'allow') throw new UserError(`${named} is malformed: ${rule.malformed}.`);
+        // Nobody would see a notice who starts a run from a form or a schedule.
+        if (source === 'the flags')
+          throw new UserError(`The allow rule ${oneLine(text)} in allowedTools is malformed: ${rule.malformed}.`);
         notices.push(`${named} is malformed and is ignored: ${rule.malformed}.`);
       } else {
         const ignored =

@@ -1,0 +1,34 @@
+// The names and flags of the commands that are about batches.
+import { type Command, Option } from 'commander';
+import { dollarsOrNone, formatOption, lazy, passEnvOption, wholeNumber } from './options';
+
+export function addBatches(program: Command): void {
+  program
+    .command('batch')
+    .description('run a job over many items and follow it')
+    .argument('[jobfile]', 'YAML or JSON')
+    .addOption(formatOption('json'))
+    .addOption(new Option('--dry-run', 'show the plan and spend nothing').conflicts(['retry', 'rehearse']))
+    .option('--rehearse <count>', 'run only so many items, show their diffs, and project the cost of all', wholeNumber)
+    .option('--fresh', 'do not go on from a rehearsal of this job')
+    .option('--batch-id <id>', 'the id of the batch, and of its workflow')
+    .option('--detach', 'print the id once the job is accepted, and leave the batch running')
+    .option('--retry <id>', 'run again what did not succeed in that batch, with the job file if one is given')
+    .option('--guidance <text>', 'add to the prompts of a retry')
+    .option('--model <id>', "use this instead of the job's")
+    .addOption(passEnvOption())
+    .option(
+      '--max-budget-usd <dollars>',
+      'pause once this much is spent, or none (default: 5 an item, and at least 50)',
+      dollarsOrNone,
+    )
+    .option('--deadline <when>', 'pause after a duration, or at a time')
+    .option('--approval-timeout <duration>', 'how long a call waits for approval before it is denied')
+    .action(lazy('batch', () => import('./commands/batch.js')));
+  program
+    .command('report')
+    .description('write the HTML report of a batch, and print its path')
+    .argument('<id>', 'the id of a batch')
+    .option('--output <file>', "by default, in the batch's own folder")
+    .action(lazy('report', () => import('./commands/report.js')));
+}

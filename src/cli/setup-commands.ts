@@ -1,0 +1,69 @@
+// The names and flags of the commands that set up a project or this machine.
+import { type Command, Option } from 'commander';
+import { formatOption, lazy, mcpConfigOption, pluginDirOption } from './options';
+
+export function addExtensions(program: Command): void {
+  program
+    .command('catalog')
+    .description('list every agent, skill and tool that a session here would find, with its source')
+    .addOption(formatOption('json'))
+    .option('--trust', "start the project's MCP servers too")
+    .addOption(mcpConfigOption())
+    .addOption(pluginDirOption())
+    .action(lazy('catalog', () => import('./commands/catalog.js')));
+
+  const mcp = program.command('mcp').description('manage the logins of MCP servers');
+  for (const [verb, description] of [
+    ['login', 'authorise Longhaul with a server that uses OAuth'],
+    ['logout', "forget a server's tokens"],
+  ] as const) {
+    mcp
+      .command(verb)
+      .description(description)
+      .argument('<name>', 'the name of the server')
+      .addOption(mcpConfigOption())
+      .addOption(pluginDirOption())
+      .action(lazy(verb, () => import('./commands/mcp.js')));
+  }
+
+  program
+    .command('trust')
+    .description("let this folder's own hooks, MCP servers and allow rules apply")
+    .option('--revoke', 'take that back')
+    .action(lazy('trust', () => import('./commands/trust.js')));
+}
+
+export function addUpkeep(program: Command): void {
+  program
+    .command('init')
+    .description('set Longhaul up on this machine, and say what it finds in this folder')
+    .action(lazy('init', () => import('./commands/init.js')));
+  program
+    .command('doctor')
+    .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
+    .addOption(formatOption('json'))
+    .action(lazy('doctor', () => import('./commands/doctor.js')));
+  program
+    .command('gc')
+    .description('remove what no session needs')
+    .option('--older-than <duration>', 'also remove closed sessions and batches untouched for this long, such as 30d')
+    .option('--dry-run', 'say what would go, and remove nothing')
+    .addOption(formatOption('json'))
+    .action(lazy('gc', () => import('./commands/gc.js')));
+
+  program
+    .command('worker')
+    .description('run one worker in the foreground')
+    .action(lazy('worker', () => import('./commands/services.js')));
+  program
+    .command('up')
+    .description('start the background server and worker')
+    .option('--at-login', 'also start them at each login; this saves the API key in a private file')
+    .addOption(new Option('--saved-environment <file>').conflicts('atLogin').hideHelp())
+    .action(lazy('start', () => import('./commands/services.js')));
+  program
+    .command('down')
+    .description('stop them; sessions go on when they are back')
+    .option('--at-login', 'also stop starting them at login, and delete the saved key')
+    .action(lazy('stop', () => import('./commands/services.js')));
+}
