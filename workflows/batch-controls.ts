@@ -76,7 +76,7 @@ export class BatchControls {
     return JSON.stringify([state.counts, state.halt, heldBecause, sizes, limits, fleet.state.hosts]);
   }
 
-  private get status(): BatchStatus {
+  get status(): BatchStatus {
     const { plan, state, items, merging, fleet, busyMs, isFinishing, isCheckingBranch } = this.batch;
     const why = isFinishing ? undefined : (this.batch.heldBecause ?? whyPaused(this.batch));
     return {

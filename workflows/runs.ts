@@ -1,5 +1,5 @@
 import { ApplicationFailure, condition, type ContinueAsNewOptions, workflowInfo } from '@temporalio/workflow';
-import { describeIssues, type Schema } from '../src/core/parse';
+import { describeIssues, isMap, type Schema } from '../src/core/parse';
 import type { HostRequirements, HostOffer } from '../src/core/ports';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import { plural } from '../src/core/text';
@@ -11,7 +11,15 @@ const MAX_HISTORY_EVENTS = 1500;
 export function parseInput<T>(schema: Schema<T>, rawInput: unknown): T {
   const parsed = schema.safeParse(rawInput);
   if (parsed.success) return parsed.data;
-  throw ApplicationFailure.nonRetryable(`The input is not valid. ${describeIssues(parsed.error)}`, 'UserError');
+  if (isMap(rawInput)) throw refusal(`The input is not valid. ${describeIssues(parsed.error)}`);
+  const what = rawInput === undefined || rawInput === null || rawInput === '' ? 'is empty' : 'is not a JSON object';
+  const items = workflowInfo().workflowType === 'agentSession' ? '' : ', "items": ["a", "b"]';
+  throw refusal(`The input ${what}. Give one such as {"prompt": "Fix the failing test", "cwd": "/srv/app"${items}}.`);
+}
+
+/** The Web UI would show a stack, which says nothing of the user's mistake. */
+function refusal(message: string): ApplicationFailure {
+  return Object.assign(ApplicationFailure.nonRetryable(message, 'UserError'), { stack: '' });
 }
 
 /** What a run passes on to the next, besides its arguments. */
@@ -52,5 +60,5 @@ export async function findHost({ cwd, resume, retry, environmentId }: HostRequir
 
   const wanted = (resume ?? retry) ? `the workspace of ${resume ?? retry}` : `the folder ${cwd}`;
   const asked = `${plural(offers.length, 'host')} answered${silent > 0 ? `, and ${silent} did not` : ''}`;
-  throw ApplicationFailure.nonRetryable(`No host has ${wanted} (${asked}). Start a worker where it is.`, 'UserError');
+  throw refusal(`No host has ${wanted} (${asked}). Start a worker where it is.`);
 }

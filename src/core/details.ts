@@ -51,6 +51,12 @@ export function sessionDetails(status: SessionStatus, limits: Limits, sessionId:
   );
 }
 
+/** For the first run of a session that has moved to its host. The Web UI fills the link in. */
+export function movedDetails(task = ''): string {
+  const link = '[Follow it there](/namespaces/{namespace}/workflows/{workflowId})';
+  return paragraphs(`**The session has begun, and goes on in its next run.** ${link}.`, `Task: ${codeSpan(task)}`);
+}
+
 export function batchDetails(status: BatchStatus, limits: Limits): string {
   const { phase, why, total, counts, working, merging, hosts, pendingApprovals } = status;
   const ended = endedIn(counts);
@@ -92,7 +98,7 @@ function waitingCall(approval: PendingApproval, isOwn: boolean): string {
   const signal = (decision: string, more?: object): string =>
     jsonBlock({ toolUseId, decision, ...more, sessionId: isOwn ? undefined : sessionId });
   const answers =
-    questions && Object.fromEntries(questions.map(({ question, options }) => [question, options[0]?.label]));
+    questions && Object.fromEntries(questions.map(({ question, options }) => [question, options[0]?.label ?? '']));
   return paragraphs(
     '---',
     `**${questions ? 'A question' : 'A call'} waits:** ${codeSpan(tool)}${isOwn ? '' : ` in ${codeSpan(sessionId)}`}`,

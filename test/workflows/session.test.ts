@@ -1,3 +1,4 @@
+import { ApplicationFailure } from '@temporalio/common';
 import { SHARED_TASK_QUEUE } from '../../src/core/session-api';
 import { NO_SPEND } from '../../src/core/spend';
 import { latch } from '../support/runtime';
@@ -19,7 +20,8 @@ test.each([
   [{ promt: 'Typo.', cwd: '/' }, /"promt".*prompt: is missing/],
   [{ prompt: 'x', cwd: 'relative' }, /cwd: must be an absolute path/],
   [{ prompt: 'x', cwd: '/', maxTurns: 0 }, /maxTurns/],
-  ['just text', /expected object/],
+  ['just text', /The input is not a JSON object.*"prompt"/],
+  [undefined, /The input is empty.*"prompt"/],
 ])('the input %j fails the workflow and names the field', async (input, cause) => {
   await workflows.serve({});
 
@@ -102,6 +104,37 @@ test('signals that are sent before any worker runs keep their order, across the 
   await session.signal('resume');
   await session.result();
   expect(session.steps()[0].messages).toEqual(['Sent early.']);
+});
+
+describe('the first run of a session that starts on the shared queue', () => {
+  const offer = async () => ({ queue: TEST_QUEUE, hasWorkspace: true, isBest: true });
+
+  test('says that the session has begun and where it goes on, and shows no internal state', async () => {
+    await workflows.serve({ offer }, SHARED_TASK_QUEUE);
+    const { handle, result } = await start(answers(), { taskQueue: SHARED_TASK_QUEUE });
+    await result();
+
+    const { firstRunId } = (await handle.describe()).raw.workflowExecutionInfo;
+    const first = workflows.client.workflow.getHandle(handle.workflowId, firstRunId);
+    const { payloads } = (await first.fetchHistory()).events.at(-1).workflowExecutionContinuedAsNewEventAttributes
+      .input;
+    expect(payloads.map(({ data }) => JSON.parse(Buffer.from(data).toString()))).toEqual([
+      { note: expect.stringContaining('has begun'), input: expect.objectContaining({ prompt: expect.any(String) }) },
+    ]);
+    expect((await first.query('__temporal_workflow_metadata')).currentDetails).toContain('/workflows/{workflowId})');
+  });
+
+  test('fails with the cause, if its host refuses the input', async () => {
+    await workflows.serve({ offer }, SHARED_TASK_QUEUE);
+    await workflows.serve({ openSession: () => Promise.reject(ApplicationFailure.nonRetryable('No such folder.')) });
+
+    const handle = await workflows.start('agentSession', [{ prompt: 'Go.', cwd: '/gone' }], {
+      taskQueue: SHARED_TASK_QUEUE,
+    });
+
+    await expect(handle.result()).rejects.toMatchObject({ cause: { message: 'No such folder.' } });
+    expect((await handle.describe()).runId).toBe(handle.firstExecutionRunId);
+  });
 });
 
 test('malformed and unknown signals change nothing, and the status says what was wrong', async () => {

@@ -24,8 +24,15 @@ const NOTABLE_PLANNING_MS = 2000;
 type BatchEnding = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
   Partial<BatchResult> & { readonly paused?: string };
 
-/** Shows a batch until it ends, or until it pauses with nobody there to see it. */
-export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): Promise<void> {
+/**
+ * Shows a batch until it ends, or until it pauses with nobody there to see it. `afterEnd` runs before the result of one
+ * that has ended is printed, and gives further fields for it.
+ */
+export async function followBatch(
+  batch: BatchHandle,
+  format: 'text' | 'json',
+  afterEnd?: () => Promise<object | undefined>,
+): Promise<void> {
   const ledger = new Ledger(storageIn(process.env), batch.id);
   const screen = new BatchScreen(batch.id, format === 'text');
   exitOnInterrupt('batch', batch.id, (text) => screen.tell(text));
@@ -44,6 +51,7 @@ export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): 
   const { job, branch } = await ledger.plan();
   const warnings = [...new Set([...(await ledger.warnings()), ...(ending.warnings ?? [])])];
   for (const warning of warnings) screen.warn(warning);
+  const more = ending.paused ? undefined : await afterEnd?.();
   if (!ending.isSuccess) process.exitCode = 1;
   if (format === 'json') {
     const { costUsd: total_cost_usd, isEstimate: cost_is_estimate, isSuccess: _, rounds, ...rest } = ending;
@@ -58,6 +66,7 @@ export async function followBatch(batch: BatchHandle, format: 'text' | 'json'): 
       cost_is_estimate,
       warnings,
       items,
+      ...more,
     });
   } else {
     const failures = items.filter(({ status }) => !isSuccess(status, job.allowUnchanged));
