@@ -14,7 +14,7 @@ import { messageOf, UserError } from '../src/core/errors';
 import type { EventSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { McpPool } from '../src/engines/mcp/pool';
-import { ModelApi } from '../src/engines/model/anthropic';
+import { ModelRouter } from '../src/engines/model/model-router';
 import { destinationsIn } from '../src/features/telemetry/destinations';
 import { SupervisorLink } from '../src/platform/commands/commands';
 import { Environments } from '../src/platform/commands/environment';
@@ -80,7 +80,7 @@ export async function createWorker(
     ...storage,
     queue: hostQueue,
     supervisor,
-    model: new ModelApi(env, slots.model),
+    model: new ModelRouter(env, slots.model),
     toolRegistry: toolModules.toolRegistry,
     toolModules,
     mcp,

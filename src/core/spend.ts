@@ -6,9 +6,11 @@ export interface Usage {
   readonly output_tokens: number;
   /** Splits `cache_creation_input_tokens`. Missing if nothing was written to the one-hour cache. */
   readonly cache_creation?: { readonly ephemeral_5m_input_tokens: number; readonly ephemeral_1h_input_tokens: number };
+  /** Missing if there was no search. */
+  readonly server_tool_use?: { readonly web_search_requests: number };
 }
 
-export type TokenKind = Exclude<keyof Usage, 'cache_creation'>;
+export type TokenKind = Exclude<keyof Usage, 'cache_creation' | 'server_tool_use'>;
 
 export interface Spend {
   readonly usage: Usage;
@@ -24,6 +26,7 @@ export const NO_SPEND: Spend = {
 
 export function addSpend(a: Spend, b: Spend): Spend {
   const sum = (kind: TokenKind): number => a.usage[kind] + b.usage[kind];
+  const searches = searchesIn(a.usage) + searchesIn(b.usage);
   const usage = {
     input_tokens: sum('input_tokens'),
     cache_creation_input_tokens: sum('cache_creation_input_tokens'),
@@ -31,7 +34,7 @@ export function addSpend(a: Spend, b: Spend): Spend {
     output_tokens: sum('output_tokens'),
   };
   return {
-    usage: withHourWrites(usage, hourWritesIn(a.usage) + hourWritesIn(b.usage)),
+    usage: withSearches(withHourWrites(usage, hourWritesIn(a.usage) + hourWritesIn(b.usage)), searches),
     costUsd: a.costUsd + b.costUsd,
     ...((a.isEstimate ?? b.isEstimate) && { isEstimate: true }),
   };
@@ -47,6 +50,14 @@ export function withHourWrites(usage: Usage, tokens: number): Usage {
 
 export function hourWritesIn(usage: Usage): number {
   return usage.cache_creation?.ephemeral_1h_input_tokens ?? 0;
+}
+
+export function withSearches(usage: Usage, web_search_requests: number): Usage {
+  return web_search_requests > 0 ? { ...usage, server_tool_use: { web_search_requests } } : usage;
+}
+
+export function searchesIn(usage: Usage): number {
+  return usage.server_tool_use?.web_search_requests ?? 0;
 }
 
 export function promptTokens(usage: Usage): number {

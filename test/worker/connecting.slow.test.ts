@@ -3,8 +3,8 @@ import path from 'node:path';
 import { inspect } from 'node:util';
 import { markerNamespace } from '../../src/cli/services/server';
 import type { Environment } from '../../src/core/environment';
-import { ModelApi } from '../../src/engines/model/anthropic';
 import { idToSend } from '../../src/engines/model/model-ids';
+import { ModelRouter } from '../../src/engines/model/model-router';
 import { profileOf, spendOf } from '../../src/engines/model/profiles';
 import { Environments } from '../../src/platform/commands/environment';
 import { Cipher, isSealed } from '../../src/platform/store/cipher';
@@ -358,7 +358,7 @@ test.each([
   ['claude-haiku-4-5', VERTEX, 'claude-haiku-4-5@20251001', 1],
   ['claude-haiku-4-5@20251001', { ...VERTEX, CLOUD_ML_REGION: 'us-east5' }, 'claude-haiku-4-5@20251001', 1.1],
 ])("a model has the cloud's id and the cloud's price (%#)", async (name, env, sent, price) => {
-  const { id, prices } = await new ModelApi(env).profile(name, {});
+  const { id, prices } = await new ModelRouter(env).profile(name, {});
   expect([idToSend(id, env), prices?.input]).toEqual([sent, price]);
 });
 

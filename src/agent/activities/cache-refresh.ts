@@ -20,7 +20,7 @@ export async function refreshCache(
   const conversation = await session.conversations.at(step.head);
   const { setup } = conversation;
   const id = store.transcript.idOf(step.head, `cache-${expiresAt}`);
-  const isInTime = Date.now() + host.model.rateLimits.heldForMs < expiresAt;
+  const isInTime = Date.now() + host.model.rateLimits.heldForMs(setup.model.id) < expiresAt;
   const hasBegun = (await store.attempts.under(`${id}.`)).length > 0;
 
   // A request that came too late would write the whole context, at a higher price than the next turn will.

@@ -21,7 +21,7 @@ import type {
 import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
 import { lapsesAfter } from './prompt-cache';
-import { calibrated } from './size';
+import { calibrated, withinMediaBudget } from './size';
 
 /** What the model is shown, and what tools know. */
 export interface View extends Omit<ContextSnapshot, 'toolState'> {
@@ -84,7 +84,8 @@ export function withInput(before: View, { results, prose, effects }: Omit<InputE
   const round = lastRound(before);
   const bare = results.map((result) => (result.prose ? { ...result, prose: undefined } : result));
   const settled = round && results.length > 0 ? before.parts.with(-1, { ...round, results: bare }) : before.parts;
-  const said = [...results.flatMap((result) => result.prose ?? []), ...prose];
+  const attached = prose.some(({ media }) => media) ? withinMediaBudget(prose, before.setup) : prose;
+  const said = [...results.flatMap((result) => result.prose ?? []), ...attached];
   return {
     ...before,
     parts: [...settled, ...said.map((part) => ({ ...part, turn: before.turns }))],

@@ -2,9 +2,9 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import type { CallResult, Part, Round, TextPart } from '../state/entries';
 import { callsIn, textIn } from './conversation';
-import { escapedJson, withoutMiddle } from './plain-text';
+import { escapedJson, withoutMiddle, withoutTags } from './plain-text';
 
-/** No rule, hook or tool can begin a denial with these words. */
+/** Release 0.1.0 marked the user's denials only by these words, with which no rule, hook or tool could begin one. */
 const USERS_DENIAL = 'Permission denied. The user said no.';
 /** Enough to know the call again. A denied Write may hold a whole file. */
 const MAX_CALL_CHARS = 1000;
@@ -27,10 +27,10 @@ export function isFromUser(part: Part): boolean {
 
 function decisionOn(
   { name, input }: Anthropic.ToolUseBlockParam,
-  { status, text }: CallResult,
+  { status, text, isUsersDenial }: CallResult,
   { turn, content }: Round,
 ): string | undefined {
-  if (status === 'denied' && text.startsWith(USERS_DENIAL)) {
+  if (status === 'denied' && (isUsersDenial ?? text.startsWith(USERS_DENIAL))) {
     const call = `${name} ${withoutMiddle(escapedJson(input), MAX_CALL_CHARS)}`;
     return `In turn ${turn} you asked for ${call}\n${text}`;
   }
@@ -41,6 +41,3 @@ function decisionOn(
   const plan: unknown = Reflect.get(Object(input), 'plan');
   return `In turn ${turn} this plan was approved, and plan mode ended:\n${typeof plan === 'string' ? plan : textIn(content)}`;
 }
-
-/** What followed the end of the runtime's note would read as the user's own words. An answer may quote its question. */
-const withoutTags = (text: string): string => text.replaceAll(/<(?=[\s/]*longhaul)/gi, '&lt;');

@@ -4,6 +4,7 @@ import { plural } from '../../core/text';
 import type { CallResult, Part, Round } from '../state/entries';
 import { callsIn, outdatedIn, textIn, type View } from './conversation';
 import { decisionsIn, isFromUser } from './decisions';
+import { mediaOf } from './media';
 import { estimateJson, tokensIn, tokensOf, UNCALIBRATED, workingWindow } from './size';
 
 /** A shorter result is hardly longer than the pointer that would replace it. */
@@ -42,8 +43,8 @@ export function loadOf(view: View): ContextLoad {
   };
 }
 
-export function isClearable({ text, image, tools }: CallResult): boolean {
-  return !tools && (text.length >= MIN_CLEARABLE_CHARS || image !== undefined);
+export function isClearable(result: CallResult): boolean {
+  return !result.tools && (result.text.length >= MIN_CLEARABLE_CHARS || mediaOf(result).length > 0);
 }
 
 /** The three largest things in the window. */
@@ -57,7 +58,8 @@ export function describeUsage(view: View): string {
   for (const part of parts) {
     const own = part.kind === 'round' ? tokensOf({ ...part, results: [] }, gauge) : 0;
     add("the model's own text and calls", own);
-    add(FILLERS[isFromUser(part) ? 'user' : part.kind], tokensOf(part, gauge) - own);
+    const filler = 'media' in part ? 'attached files' : FILLERS[isFromUser(part) ? 'user' : part.kind];
+    add(filler, tokensOf(part, gauge) - own);
   }
   const largest = [...sizes].toSorted(([, a], [, b]) => b - a).slice(0, 3);
   const named = largest.map(([name, tokens]) => `${name} (${Math.round(tokens).toLocaleString('en-US')})`);

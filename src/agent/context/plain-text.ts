@@ -47,3 +47,8 @@ function fairShare(lengths: number[], total: number): number {
 export function escapedJson(value: unknown): string {
   return JSON.stringify(value).replaceAll('<', '\\u003c');
 }
+
+/** For another's text inside a note. What followed the end of the note would read as the user's own words. */
+export function withoutTags(text: string): string {
+  return text.replaceAll(/<(?=[\s/]*longhaul)/gi, '&lt;');
+}

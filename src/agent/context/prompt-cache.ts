@@ -1,6 +1,7 @@
 // What a session may expect to find in the API's prompt cache, and for how long it asks the API to keep it.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CacheLifetime, Usage } from '../../core/spend';
+import { isOpenAi } from '../../engines/model/model-ids';
 import type { RateLimitGate } from '../../engines/model/rate-limit-gate';
 import { digest } from '../../platform/files/digest';
 import type { ContextSnapshot, Part, Setup } from '../state/entries';
@@ -51,7 +52,8 @@ export function lifetimeOf({ model, settings }: Setup, usage: Usage, ttl: CacheT
   const isCached = usage.cache_creation_input_tokens + usage.cache_read_input_tokens > 0;
   // The refresh and the next turn both read what would otherwise be written once.
   const pays = !prices || 2 * prices.cacheRead < prices.cacheWrite;
-  if (!isCached || !pays || !settings.cacheRefreshSeconds) return undefined;
+  // Only the Messages API lets a request say how long its prompt is kept.
+  if (!isCached || !pays || isOpenAi(model.id) || !settings.cacheRefreshSeconds) return undefined;
   return { refreshMs: ttl === '1h' ? HOURLY_REFRESH_MS : settings.cacheRefreshSeconds * 1000, ttlMs: TTL_MS[ttl] };
 }
 

@@ -10,6 +10,8 @@ const NOTES: Partial<Record<Transition['reason'], string>> = {
     'The user gave this task much more room than you have used. Look for what is still undone or unchecked, and do it. Either way, end with your whole final answer again.',
   todo_reminder:
     'Your todo list still has unfinished steps. Do them now, or update the list and say why they are left. Then give your final answer again.',
+  failure_reminder:
+    'A call in your last round failed, and you ended without dealing with it. If the task needs what it was for, put that right now. If it does not, say what failed. Then give your whole final answer again.',
   stuck_nudge:
     'You have made the same calls several times and got the same results. More of them will end the session. Work out why, and try something else.',
   interrupted: 'The user interrupted you here.',

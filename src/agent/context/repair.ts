@@ -1,6 +1,7 @@
+import { mediaDataIn } from '../../engines/model/blocks';
 import type { Fault, ModelRequest } from '../../engines/model/model';
-import type { CallResult } from '../state/entries';
 import { isThinking, type View } from './conversation';
+import { mediaBytes, type MediaHolder, mediaHoldersIn, mediaOf, withoutMedia } from './media';
 import { calibrated, tokensIn } from './size';
 
 /** Where the API does not name its limit, it is taken to lie this far below the prompt that it refused. */
@@ -16,19 +17,30 @@ export function repaired(
   // A new epoch has no thinking.
   if (fault.what === 'thinking') return rounds.some(({ content }) => content.some(isThinking)) ? view : undefined;
 
-  const shown = rounds.flatMap(({ results }) => results.filter(({ image }) => image));
-  const named = shown.filter(({ toolUseId }) => fault.paths.some((path) => callAt(path, request) === toolUseId));
-  const olderHalf = shown.slice(0, Math.ceil(shown.length / 2));
-  const dropped = fault.what === 'bytes' ? olderHalf : named.length > 0 ? named : shown.slice(-1);
+  const shown = mediaHoldersIn(view.parts);
+  const blamed = new Set(fault.paths.flatMap((path) => dataAt(path, request)));
+  const named = shown.filter((holder) => mediaOf(holder).some(({ data }) => blamed.has(data)));
+  const dropped = fault.what === 'bytes' ? olderHalf(shown) : named.length > 0 ? named : shown.slice(-1);
   if (dropped.length === 0) return undefined;
 
-  const note = `[The image was removed, because the API refused it: ${fault.said} If you need it, read a smaller copy.]`;
-  const mended = (result: CallResult): CallResult =>
-    dropped.includes(result) ? { ...result, image: undefined, text: `${result.text}\n${note}` } : result;
+  const mended = <T extends MediaHolder>(holder: T): T => {
+    if (!dropped.includes(holder)) return holder;
+    const [what, other] = mediaOf(holder).some((one) => 'pages' in one)
+      ? ['PDF', 'fewer pages, or get its text with Bash']
+      : ['image', 'a smaller copy'];
+    const note = `[The ${what} was removed, because the API refused it: ${fault.said} If you need it, read ${other}.]`;
+    return withoutMedia(holder, note);
+  };
   const parts = view.parts.map((part) =>
-    part.kind === 'round' ? { ...part, results: part.results.map(mended) } : part,
+    part.kind === 'round' ? { ...part, results: part.results.map(mended) } : mended(part),
   );
   return { ...view, parts };
+}
+
+/** By their bytes. */
+function olderHalf(holders: readonly MediaHolder[]): MediaHolder[] {
+  let due = holders.reduce((sum, holder) => sum + mediaBytes(holder), 0) / 2;
+  return holders.slice(0, holders.findIndex((holder) => (due -= mediaBytes(holder)) <= 0) + 1);
 }
 
 /** The view once it has learned, from a prompt that was too long, how large it and the window really are. */
@@ -39,9 +51,9 @@ export function afterOverflow(view: View, { tokens, limit }: { tokens?: number; 
   return { ...view, setup: { ...setup, model }, gauge: calibrated(view, tokens ?? 0) };
 }
 
-/** The call whose result holds the block at a path such as `messages.4.content.0.content.1`. */
-function callAt(path: string, { messages }: ModelRequest): string | undefined {
+/** That of the media in the block at a path such as `messages.4.content.0.content.1`. */
+function dataAt(path: string, { messages }: ModelRequest): string[] {
   const [message = NaN, position = NaN] = (path.match(/\d+/g) ?? []).map(Number);
   const block = messages[message]?.content[position];
-  return typeof block === 'object' && block.type === 'tool_result' ? block.tool_use_id : undefined;
+  return typeof block === 'object' ? mediaDataIn(block) : [];
 }

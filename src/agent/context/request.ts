@@ -3,6 +3,7 @@ import type { ModelRequest } from '../../engines/model/model';
 import { effortFor } from '../../engines/model/profiles';
 import type { CallResult, Part } from '../state/entries';
 import { callsIn, type Conversation, isThinking } from './conversation';
+import { mediaBlocks } from './media';
 import { type CacheTtl, commonEnd, isBatchItem, lastSent, ttlOf } from './prompt-cache';
 import { GO_ON } from './prompts';
 import { outputReserve, tokensIn } from './size';
@@ -66,7 +67,10 @@ function requestOf(
   // No five-minute breakpoint may come before a one-hour one.
   const cached = cachedFor(breakpoints.some(({ ttl }) => ttl === '1h') ? '1h' : '5m');
   const own = { type: 'text', text: system.session, ...(breakpoints.length < FREE_BREAKPOINTS && cached) } as const;
-  const effort = effortFor(model, options.effort);
+  const effort = effortFor(
+    model,
+    conversation.toolState.skills.findLast((skill) => skill.effort)?.effort ?? options.effort,
+  );
   return {
     model: model.id,
     max_tokens,
@@ -158,7 +162,8 @@ function toMessages(parts: readonly Part[], breakpoints: readonly CacheBreakpoin
       const results = callsIn(part.content).map(({ id }) => resultBlock(id, part.results));
       add('user', results);
     } else {
-      add('user', [{ type: 'text', text: part.kind === 'user' ? part.text : `<longhaul>\n${part.text}\n</longhaul>` }]);
+      const text = part.kind === 'user' ? part.text : `<longhaul>\n${part.text}\n</longhaul>`;
+      add('user', [{ type: 'text', text }, ...mediaBlocks(part)]);
     }
     mark('user', part);
   }
@@ -169,9 +174,8 @@ function toMessages(parts: readonly Part[], breakpoints: readonly CacheBreakpoin
 function resultBlock(id: string, results: readonly CallResult[]): Anthropic.ToolResultBlockParam {
   const result = results.find(({ toolUseId }) => toolUseId === id);
   const text = result?.text.trim() ? result.text : '(no output)';
-  const { image, tools } = result ?? {};
-  const references = tools?.map(({ name }) => ({ type: 'tool_reference', tool_name: name }) as const);
-  const withImage = image && [{ type: 'text', text } as const, { type: 'image', source: image } as const];
-  const content = references ?? withImage ?? text;
+  const references = result?.tools?.map(({ name }) => ({ type: 'tool_reference', tool_name: name }) as const);
+  const media = result ? mediaBlocks(result) : [];
+  const content = references ?? (media.length > 0 ? [{ type: 'text', text } as const, ...media] : text);
   return { type: 'tool_result', tool_use_id: id, content, ...(result?.status !== 'ok' && { is_error: true }) };
 }

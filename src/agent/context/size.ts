@@ -1,8 +1,8 @@
 import { type Outputs, PREVIEW_CHARS } from '../../platform/store/outputs';
 import type { CallResult, Calibration, Part, Setup, ContextSnapshot } from '../state/entries';
+import { type MediaHolder, mediaTokens, withMediaWithin } from './media';
 
 export const BYTES_PER_TOKEN = 4;
-const IMAGE_TOKENS = 1600;
 const BLOCK_TOKENS = 20;
 /** A count outside this range says more about the gateway than about the text. */
 const DENSITY = { least: 0.5, most: 2.5 };
@@ -57,14 +57,19 @@ function estimate(thing: Part | Setup): number {
 
 function measure(thing: Part | Setup): number {
   if (!('kind' in thing)) return estimateJson([thing.system, thing.tools]);
-  if (thing.kind !== 'round') return estimateJson(thing.text) + BLOCK_TOKENS;
+  if (thing.kind !== 'round') return estimateJson(thing.text) + BLOCK_TOKENS + mediaTokens(thing);
   return thing.results.reduce(
-    (total, { text, image, tools }) => total + estimateJson(tools ?? text) + BLOCK_TOKENS + (image ? IMAGE_TOKENS : 0),
+    (total, result) => total + estimateJson(result.tools ?? result.text) + BLOCK_TOKENS + mediaTokens(result),
     estimateJson(thing.content),
   );
 }
 
 const MAX_ROUND_SHARE = 0.25;
+const MAX_MEDIA_SHARE = 0.4;
+
+export function withinMediaBudget<T extends MediaHolder>(holders: readonly T[], setup: Setup): T[] {
+  return withMediaWithin(holders, workingWindow(setup) * MAX_MEDIA_SHARE);
+}
 
 /** Keeps one round's results within their common budget, before the model sees any. The longest give way first. */
 export async function withinRoundBudget(
@@ -89,5 +94,6 @@ export async function withinRoundBudget(
     count(preview, 1);
     previews.set(result, preview);
   }
-  return results.map((result) => ({ ...result, text: previews.get(result) ?? result.text }));
+  const fitted = results.map((result) => ({ ...result, text: previews.get(result) ?? result.text }));
+  return withinMediaBudget(fitted, setup);
 }

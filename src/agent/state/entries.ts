@@ -14,6 +14,7 @@ import type { Answer } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import type { Policy } from '../../engines/permissions/policy';
 import type { FrozenLayer } from '../../platform/configuration/layer';
+import type { Media } from '../../platform/files/media';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import type { Settings } from '../settings/settings';
 
@@ -74,6 +75,8 @@ export interface CallResult {
   readonly toolUseId: string;
   readonly status: CallStatus;
   readonly text: string;
+  readonly media?: readonly Media[];
+  /** Release 0.1.0 stored this in place of `media`. */
   readonly image?: Anthropic.Base64ImageSource;
   /** The deferred tools that it loads. */
   readonly tools?: readonly Anthropic.Tool[];
@@ -86,6 +89,8 @@ export interface CallResult {
   readonly stop?: string;
   /** For the user: why the call was denied, and what would allow it. */
   readonly denial?: string;
+  /** Whether the denial is the user's own. */
+  readonly isUsersDenial?: boolean;
 }
 
 /** An answer together with the results of its calls. They are one value, so nothing can come between them. */
@@ -113,6 +118,8 @@ export interface TextPart {
   /** The turn that it follows. */
   readonly turn: number;
   readonly text: string;
+  /** Of a file that the user attached. */
+  readonly media?: readonly Media[];
 }
 
 export type NewText = Omit<TextPart, 'turn'>;

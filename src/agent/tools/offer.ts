@@ -17,10 +17,11 @@ export interface Audience {
   readonly isChat: boolean;
 }
 
-type OfferFacts = Pick<Setup, 'runId' | 'lineage' | 'policy' | 'hooks' | 'sandbox' | 'settings' | 'allowlists'>;
+type OfferFacts = Pick<Setup, 'runId' | 'lineage' | 'policy' | 'hooks' | 'sandbox' | 'settings' | 'allowlists'> &
+  Partial<Pick<Setup, 'model' | 'cheapModel'>> & { readonly hasMemory?: boolean };
 
 /** The built-in tools that never run without a rule, a mode or somebody's approval. */
-const NEED_A_GRANT = ['Batch', 'Edit', 'ExitPlanMode', 'MemoryWrite', 'WebFetch', 'Write'];
+const NEED_A_GRANT = ['Batch', 'Edit', 'ExitPlanMode', 'MemoryWrite', 'WebFetch', 'WebSearch', 'Write'];
 const CHANGE_THINGS = ['Batch', 'Edit', 'MemoryWrite', 'Write'];
 const FILE_CHANGERS = ['Edit', 'Write'];
 
@@ -56,6 +57,10 @@ export function offerOf(
       // A user who is there may write a skill between two messages.
       case 'Skill':
         return catalog.skills.length > 0 || (isRoot && (audience.canAsk || audience.isChat));
+      case 'WebSearch':
+        return [setup.model, setup.cheapModel].some((one) => one?.canSearch) && mayBeAllowed(name);
+      case 'MemoryRead':
+        return setup.hasMemory !== false;
       // Extraction and dreams call it on the setting's authority.
       case 'MemoryWrite':
         return (isRoot && (settings.memory.extract || settings.memory.dream)) || mayBeAllowed(name);

@@ -10,8 +10,8 @@ import type { Environment } from '../../core/environment';
 import { messageOf, succeeds } from '../../core/errors';
 import { SHARED_TASK_QUEUE } from '../../core/session-api';
 import { formatBytes } from '../../core/text';
-import { ModelApi } from '../../engines/model/anthropic';
-import { idToSend, pinned } from '../../engines/model/model-ids';
+import { idToSend, isOpenAi, pinned } from '../../engines/model/model-ids';
+import { ModelRouter } from '../../engines/model/model-router';
 import { hasCredentials, PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
 import { ADVICE_FOR_OWN_SERVER, adviceFor, type TemporalTarget } from '../../platform/configuration/temporal';
 import { longhaulHome } from '../../platform/configuration/variables';
@@ -40,7 +40,7 @@ export const fail = (detail: string, mend: string): Finding => ({ status: 'fail'
 
 const OLDEST_NODE = '20.20';
 const LOW_DISK_BYTES = 1e9;
-const SET_API_KEY = 'Set ANTHROPIC_API_KEY to a key from the Anthropic Console.';
+const SET_API_KEY = 'Set ANTHROPIC_API_KEY to a key from the Anthropic Console, or OPENAI_API_KEY for openai/ models.';
 const ANSWER_LIMIT_MS = 5000;
 /** A worker renews each poll after a minute at most. */
 const LONGEST_SILENCE_MS = 90_000;
@@ -95,9 +95,15 @@ function isOlder(version: string, than: string): boolean {
 export async function checkKey(env: Environment): Promise<Finding> {
   if (!hasCredentials(env)) return withoutKey(env);
   const model = pinned((await loadSettings(longhaulHome(env)).catch(defaultSettings)).model, env);
-  const provider = providerOf(env);
-  const [who, isCloud] = [PROVIDER_NAMES[provider], provider !== 'anthropic'];
-  const failure = await new ModelApi(env).check(model);
+  const api = new ModelRouter(env);
+  const provider = isOpenAi(model) ? 'openai' : providerOf(env);
+  if (!api.reaches(model) && provider === 'anthropic')
+    return warn(
+      `There is one only for openai/ models, and the default model is ${model}.`,
+      'Set `model` in settings.json to openai/NAME, or pass that as --model.',
+    );
+  const who = PROVIDER_NAMES[provider];
+  const failure = await api.check(model);
   switch (failure?.kind) {
     case undefined:
       return ok(`${who} accepts it, and knows ${idToSend(model, env)}`);
@@ -117,7 +123,7 @@ export async function checkKey(env: Environment): Promise<Finding> {
         'Check the network, HTTPS_PROXY and the base URL, or try later.',
       );
     case 'refused':
-      if (isCloud) return fail(failure.why, 'See docs/connecting.md.');
+      if (provider !== 'anthropic') return fail(failure.why, 'See docs/connecting.md.');
       return fail(failure.why, `${SET_API_KEY} If ANTHROPIC_BASE_URL is set, check that too.`);
   }
 }

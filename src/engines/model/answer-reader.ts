@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type Anthropic from '@anthropic-ai/sdk';
-import { NO_SPEND, promptTokens, type Usage, withHourWrites } from '../../core/spend';
+import { NO_SPEND, promptTokens, type Usage, withHourWrites, withSearches } from '../../core/spend';
 import { oneLine } from '../../core/text';
 import { inValidOrder, sendable } from './blocks';
 import { meaningOf, type ModelRequest, type StreamedAnswer, type StreamOptions } from './model';
@@ -41,11 +41,12 @@ export class AnswerReader {
   private stop: StreamEventOf<'message_delta'>['delta'];
   private reported: Usage = NO_SPEND.usage;
   private hourWrites = 0;
+  private searches = 0;
   private isOutputCounted = false;
   private streamedChars = 0;
 
   constructor(
-    private readonly request: Pick<ModelRequest, 'messages'>,
+    private readonly request: Pick<ModelRequest, 'messages' | 'tools'>,
     private readonly listeners: Pick<StreamOptions, 'onBegun' | 'onText' | 'onBlock'>,
   ) {}
 
@@ -75,7 +76,9 @@ export class AnswerReader {
   get usage(): Usage {
     const estimate = this.isOutputCounted ? 0 : Math.ceil(this.streamedChars / CHARS_PER_TOKEN);
     const output_tokens = Math.max(this.reported.output_tokens, estimate);
-    return withHourWrites({ ...this.reported, output_tokens }, this.hourWrites);
+    const found = this.drafts.filter(({ raw }) => raw.type === 'web_search_tool_result' && Array.isArray(raw.content));
+    const usage = withHourWrites({ ...this.reported, output_tokens }, this.hourWrites);
+    return withSearches(usage, Math.max(this.searches, found.length));
   }
 
   private async take(event: StreamEvent): Promise<void> {
@@ -110,6 +113,7 @@ export class AnswerReader {
   private count(usage: StreamedUsage | undefined): void {
     this.reported = withCounts(this.reported, usage);
     this.hourWrites = Math.max(this.hourWrites, usage?.cache_creation?.ephemeral_1h_input_tokens ?? 0);
+    this.searches = Math.max(this.searches, usage?.server_tool_use?.web_search_requests ?? 0);
   }
 
   private open(index: number | undefined, raw: RawBlock): BlockDraft {
@@ -162,6 +166,10 @@ export class AnswerReader {
       // A call that was delivered twice, under one index and id, must not run twice.
       const isCopy = draft.raw.id && this.drafts.find((other) => isDeepStrictEqual(other, draft)) !== draft;
       const block = isCopy ? undefined : sendable(draft.raw, draft.json, (id) => this.isTaken(id));
+      // The API takes no blank block back, but one may be all that parts two cited passages.
+      const before = this.settled.findLast(Boolean);
+      if (!block && draft.raw.type === 'text' && before?.type === 'text' && before.citations)
+        before.text += joined(draft.raw.text, '');
       this.settled.push(block);
       if (block) await this.listeners.onBlock?.(block);
     }
@@ -188,7 +196,8 @@ export class AnswerReader {
     const meaning = meaningOf(stopReason);
     // To go on from a pause that brought no text would be to send the same request.
     const hasText = drafts.some(({ raw }) => raw.type === 'text' && joined(raw.text, '').trim());
-    if (meaning === 'unusable' || (meaning === 'paused' && !hasText))
+    const isSearch = this.request.tools?.some(({ type }) => type?.startsWith('web_search'));
+    if (meaning === 'unusable' || (meaning === 'paused' && !hasText && !isSearch))
       throw new Error(`The answer ended in ${oneLine(said)}.`);
 
     for (const draft of drafts) draft.isStopped = true;

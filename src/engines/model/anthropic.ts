@@ -1,50 +1,44 @@
 import Anthropic, { APIError, NotFoundError } from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { wellFormed } from '../../core/text';
-import { Slots } from '../../platform/commands/slots';
 import {
   assertOneProvider,
   customHeaders,
-  hasCredentials,
   NO_CREDENTIALS,
   providerOf,
+  reachesClaude,
+  reachesOpenAi,
   tokenIn,
   TUNING,
   urlIn,
 } from '../../platform/configuration/provider';
 import { fetchIn, loadUndici } from '../../platform/proxy/fetch';
-import { AnswerReader } from './answer-reader';
-import { faultFromError, isAboutCredentials } from './anthropic-faults';
-import type { FailedStream, Fault, Model, ModelRequest, StreamedAnswer, StreamOptions } from './model';
+import { withoutForeignThinking } from './blocks';
+import { faultFromError, isAboutCredentials } from './faults';
+import {
+  type FailedStream,
+  type Fault,
+  LOOK_UP_TIMEOUT_MS,
+  type ModelAdapter,
+  type ModelRequest,
+  type ProbeFailure,
+  type StreamedAnswer,
+  type StreamOptions,
+} from './model';
 import { idToSend, pinned, plainId, premiumOn } from './model-ids';
-import { highestPrices, type ModelOverride, type ModelProfile, profileOf } from './profiles';
-import { RateLimitGate } from './rate-limit-gate';
+import { type ModelOverride, type ModelProfile, profileOf, withAssumedPrices } from './profiles';
 import { eventsOf } from './stream-events';
+import { streamThrough } from './streaming';
 
-const LOOK_UP_TIMEOUT_MS = 5000;
-/** A process that was frozen runs its timers before it reads the events that have been waiting. */
-const LAST_LOOK_MS = 250;
-/** Made once, since an error's stack is slow to take. */
-const ENDED = new DOMException('The request has ended.', 'AbortError');
-
-/** Why a request that costs nothing failed. With the first two, a real one may well work. */
-interface ProbeFailure {
-  readonly kind: 'cannot_count' | 'not_listed' | 'unreachable' | 'refused';
-  readonly why: string;
-}
+const OR_OPENAI = 'Or use its OpenAI key, with --model openai/NAME.';
 
 /** The Messages API, from Anthropic, Bedrock or Vertex AI. */
-export class ModelApi implements Model {
-  readonly rateLimits = new RateLimitGate();
+export class MessagesApi implements ModelAdapter {
   private sdk: Promise<MessagesClient> | undefined;
   private hasBeenServed = false;
   private readonly described = new Map<string, Anthropic.ModelInfo>();
 
-  constructor(
-    private readonly env: Environment,
-    readonly slots = new Slots(),
-  ) {}
+  constructor(private readonly env: Environment) {}
 
   /** A fault in the settings is left for the session to report. */
   async warmUp(): Promise<void> {
@@ -55,35 +49,28 @@ export class ModelApi implements Model {
     const id = pinned(name, this.env);
     const premium = premiumOn(id, this.env);
     const profile = profileOf(id, await this.describe(id), overrides[id] ?? overrides[name], premium);
-    return profile.prices ? profile : { ...profile, assumedPrices: highestPrices(Object.values(overrides), premium) };
+    return { ...withAssumedPrices(profile, overrides, premium), canSearch: providerOf(this.env) !== 'bedrock' };
   }
 
-  async stream(request: ModelRequest, options: StreamOptions): Promise<StreamedAnswer | FailedStream> {
-    const { purpose, stallMs } = options;
-    using stall = new StallTimer(stallMs);
-    const signal = AbortSignal.any([options.signal, stall.signal]);
-    const reader = new AnswerReader(request, options);
-    let response: Response | undefined;
-    try {
-      // A turn's text was made well-formed as it was stored.
-      const sent = purpose === 'turn' ? request : wellFormed(request);
-      const body = { ...sent, model: idToSend(request.model, this.env), stream: true } as const;
-      const headers = { 'x-longhaul-purpose': purpose, ...versionFor(request.model, this.env) };
-      const { messages } = await this.client();
-      response = await messages.create(body, { signal, headers }).asResponse();
-      this.hasBeenServed = true;
-      return await reader.read(eventsOf(response), () => stall.restart());
-    } catch (error) {
-      const fault = this.faultOf(signal.aborted ? signal.reason : error, request.model);
-      // The clouds' clients keep the credentials that they first found, and would miss the user's logging in.
-      if (isAboutCredentials(error) || fault.kind === 'account') this.sdk = undefined;
-      // Behind a success that cannot be read, a model may have answered.
-      const mayBeCharged = reader.hasBegun || (response !== undefined && !(error instanceof APIError));
-      return { fault: { ...fault, ...(mayBeCharged && { mayBeCharged }) }, usage: reader.usage };
-    }
+  stream(request: ModelRequest, options: StreamOptions): Promise<StreamedAnswer | FailedStream> {
+    return streamThrough(request, options, {
+      eventsOf,
+      send: async (sent, { signal, headers }) => {
+        const body = { ...withoutForeignThinking(sent), model: idToSend(sent.model, this.env), stream: true } as const;
+        const sending = { signal, headers: { ...headers, ...versionFor(sent.model, this.env) } };
+        const response = await (await this.client()).messages.create(body, sending).asResponse();
+        this.hasBeenServed = true;
+        return response;
+      },
+      faultOf: (error) => {
+        const fault = this.faultOf(error, request.model);
+        // The clouds' clients keep the credentials that they first found, and would miss the user's logging in.
+        if (isAboutCredentials(error) || fault.kind === 'account') this.sdk = undefined;
+        return fault;
+      },
+    });
   }
 
-  /** Tries the credentials and the model in a way that costs nothing. Undefined if they work. */
   async check(model: string): Promise<ProbeFailure | undefined> {
     try {
       const { models, messages } = await this.client();
@@ -140,7 +127,8 @@ async function clientFor(env: Environment): Promise<MessagesClient> {
     case 'vertex':
       return (await import('./vertex.js')).vertexClient(env);
     case 'anthropic':
-      if (!hasCredentials(env)) throw new UserError(NO_CREDENTIALS);
+      if (!reachesClaude(env))
+        throw new UserError(reachesOpenAi(env) ? `${NO_CREDENTIALS} ${OR_OPENAI}` : NO_CREDENTIALS);
       return new Anthropic({
         ...TUNING,
         fetch: fetchIn(env),
@@ -162,29 +150,4 @@ function cannotCount(error: unknown): boolean {
 function versionFor(model: string, env: Environment): Record<string, string> {
   const isEarly = providerOf(env) === 'bedrock' && /^claude-[a-z]+-(3(-\d)?|4(-[0-6])?)$/.test(plainId(model));
   return isEarly ? { 'anthropic-version': 'bedrock-2023-05-31' } : {};
-}
-
-/** Aborts a stream that brings no events. The SDK's own idle timeout would be satisfied by pings. */
-class StallTimer {
-  private readonly controller = new AbortController();
-  readonly signal = this.controller.signal;
-  private readonly timer: NodeJS.Timeout;
-  private lastLook: NodeJS.Timeout | undefined;
-
-  constructor(ms: number) {
-    const abort = (): void => this.controller.abort(new Error(`The stream stalled for ${ms / 1000} s.`));
-    this.timer = setTimeout(() => (this.lastLook = setTimeout(abort, LAST_LOOK_MS)), ms);
-  }
-
-  restart(): void {
-    clearTimeout(this.lastLook);
-    this.timer.refresh();
-  }
-
-  /** The abort also has the SDK let go of the signal, which it does by itself only for a body that it reads. */
-  [Symbol.dispose](): void {
-    clearTimeout(this.lastLook);
-    clearTimeout(this.timer);
-    this.controller.abort(ENDED);
-  }
 }

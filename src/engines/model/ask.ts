@@ -54,11 +54,11 @@ export async function ask(
 ): Promise<Asked> {
   const { id, number, purpose, request, model, settings, signal, onText, onBlock } = question;
   const earlier = number > 1 ? await attempts.under(`${id}.`) : [];
-  const { heldForMs } = api.rateLimits;
+  const heldForMs = api.rateLimits.heldForMs(model.id);
   if (heldForMs > 0 && number === 1)
     events.emit({ type: 'retry', attempt: number, why: 'The key is waiting out a rate limit.', delayMs: heldForMs });
   using _slot = await api.slots.take(signal);
-  await api.rateLimits.cleared(signal, api.slots.closed);
+  await api.rateLimits.cleared(model.id, signal, api.slots.closed);
   // A request that begins during a drain might be cut off, and bought again.
   await api.slots.leaveIfClosed();
   // An attempt that died with its worker had no chance to look at the budget.
@@ -71,28 +71,27 @@ export async function ask(
     spend: spendOf(usage, model),
     lostMs: performance.now() - startedAt,
   });
+  // Chat Completions and some gateways count only at the end, which a broken stream never reaches.
+  const atWork = (usage: Usage): RequestAttempt =>
+    promptTokens(usage) > 0 ? soFar(usage) : asEstimate(soFar({ ...usage, input_tokens: guessTokens(request) }));
   const note = (stage: 'begun' | 'ended', attempt: RequestAttempt): Promise<void> =>
     untilStored(() => attempts.note(id, stage, attempt), signal);
   const onBegun = (usage: Usage): void => {
     // An answer that is already being paid for does not wait for this note.
-    note('begun', soFar(usage)).catch(() => undefined);
+    note('begun', atWork(usage)).catch(() => undefined);
     question.onBegun?.(usage);
   };
   const stallMs = settings.streamStallSeconds * 1000;
   const streamed = await paying(() => api.stream(request, { purpose, stallMs, signal, onBegun, onText, onBlock }));
 
   const isAnswered = !('fault' in streamed);
-  // Some gateways count only at the end, which a broken stream never reaches.
-  const isUncounted = (isAnswered || streamed.usage.output_tokens > 0) && promptTokens(streamed.usage) === 0;
-  const last = isUncounted
-    ? asEstimate(soFar({ ...streamed.usage, input_tokens: guessTokens(request) }))
-    : soFar(streamed.usage);
+  const last = isAnswered || streamed.usage.output_tokens > 0 ? atWork(streamed.usage) : soFar(streamed.usage);
   const spend = spendOfAll([...earlier, last]);
   events.emit({ type: 'request', purpose, model: model.id, ms: Math.round(last.lostMs), isAnswered, ...last.spend });
   if (isAnswered) return { kind: 'answered', answer: { ...streamed, model: model.id, spend }, last };
 
   const fault = signal.aborted ? undefined : streamed.fault;
-  if (fault?.kind === 'transient' && fault.status === 429) api.rateLimits.hold(fault.retryAfterMs);
+  if (fault?.kind === 'transient' && fault.status === 429) api.rateLimits.hold(model.id, fault.retryAfterMs);
   const tries = [...earlier, { ...last, fault }];
   const failures = sinceHold(earlier).filter((attempt) => attempt.fault).length;
   const backoffMs = Math.max(backoffAfter(failures), waitForLastPayment(tries, question));

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { messageOf } from '../../core/errors';
+import type { ModelRequest } from './model';
 import type { RawBlock } from './stream-events';
 
 type AnswerBlock = Anthropic.ContentBlockParam;
@@ -27,7 +28,7 @@ const plainSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('thinking'), thinking: z.string().catch(''), signature: filled }),
   z.object({ type: z.literal('redacted_thinking'), data: filled }),
 ]);
-/** Longhaul asks for none of these, but a gateway or a custom header may. Their shapes are the API's affair. */
+/** A search asks for some of these, and a gateway or a custom header may for any. Their shapes are the API's affair. */
 const SERVERS_OWN = /^((server|mcp)_tool_use|\w+_tool_result|container_upload|compaction|fallback|mcp_tool_listing)$/;
 
 /** The block as it can be sent back, if it can. `json` is what was streamed as its input. */
@@ -55,6 +56,37 @@ export function inValidOrder(blocks: readonly AnswerBlock[]): AnswerBlock[] {
       return raw.slice(0, at).some(({ type, id }) => type.endsWith('_tool_use') && id === block.tool_use_id);
     return at > fallback || !['thinking', 'redacted_thinking', 'tool_use'].includes(block.type);
   });
+}
+
+/** The base64 of the images and PDFs in a block. */
+export function mediaDataIn(block: AnswerBlock): string[] {
+  const blocks = block.type === 'tool_result' && Array.isArray(block.content) ? block.content : [block];
+  return blocks.flatMap((one) =>
+    (one.type === 'image' || one.type === 'document') && one.source.type === 'base64' ? one.source.data : [],
+  );
+}
+
+/** The blocks that hold any, by the paths that the API's errors use. */
+export function mediaPathsIn({ messages }: ModelRequest): { path: string; bytes: number }[] {
+  return messages.flatMap(({ content }, at) =>
+    (Array.isArray(content) ? content : []).flatMap((block, index) =>
+      mediaDataIn(block).map((data) => ({ path: `messages.${at}.content.${index}`, bytes: data.length })),
+    ),
+  );
+}
+
+/** The fields in which servers of Chat Completions stream a model's reasoning. The name stands in for a signature. */
+export const REASONING_FIELDS = ['reasoning_content', 'reasoning'] as const;
+
+export function withoutForeignThinking(request: ModelRequest): ModelRequest {
+  const isForeign = (block: AnswerBlock): boolean =>
+    block.type === 'thinking' && REASONING_FIELDS.some((field) => field === block.signature);
+  const messages = request.messages.map((message) =>
+    message.role === 'assistant' && Array.isArray(message.content)
+      ? { ...message, content: message.content.filter((block) => !isForeign(block)) }
+      : message,
+  );
+  return { ...request, messages };
 }
 
 /** Release 0.1.0 stored a call's input as it came. */

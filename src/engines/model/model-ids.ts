@@ -9,6 +9,9 @@ export const MODEL_ALIASES = new Map([
   ['fable', 'claude-fable-5-2'],
 ]);
 
+export const DEFAULT_CHEAP_MODEL = 'claude-haiku-5-5';
+
+const OPENAI_PREFIX = 'openai/';
 /** Claude Code's, and no part of an id. */
 const LARGE_WINDOW_MARK = /\[1m\]$/i;
 /** The clouds know these only with their dates. */
@@ -24,6 +27,11 @@ const SUFFIXES = /([-@](\d{8}|latest|default))?(-v\d+(:\d+)?)?(\[1m\])?$/;
 /** Both clouds charge this much more for a request that is kept in one geography. */
 const REGIONAL_PREMIUM = 1.1;
 
+/** Whether the model is reached through Chat Completions, and not the Messages API. */
+export function isOpenAi(name: string): boolean {
+  return name.startsWith(OPENAI_PREFIX);
+}
+
 /** The model for an id or an alias. ANTHROPIC_DEFAULT_OPUS_MODEL and its like replace a family's current one. */
 export function pinned(name: string, env: Environment): string {
   const bare = name.replace(LARGE_WINDOW_MARK, '');
@@ -35,6 +43,7 @@ export function pinned(name: string, env: Environment): string {
 
 /** An id that is already a cloud's own, or an ARN, is left as it is. */
 export function idToSend(id: string, env: Environment): string {
+  if (isOpenAi(id)) return id.slice(OPENAI_PREFIX.length);
   const provider = providerOf(env);
   if (provider === 'anthropic' || !/^claude-[a-z\d-]+$/.test(id)) return id;
   const dated = DATED.get(id) ?? id;

@@ -11,12 +11,28 @@ import type { RateLimitGate } from './rate-limit-gate';
 export interface Model {
   readonly slots: Slots;
   readonly rateLimits: RateLimitGate;
+  /** Whether this worker was given credentials for the model's provider. */
+  reaches(name: string): boolean;
   /** Loads what the first request would, which would hold up heartbeats then. It never fails. */
   warmUp(): Promise<void>;
   profile(name: string, overrides: Readonly<Record<string, ModelOverride>>): Promise<ModelProfile>;
   /** Streams one answer. Whatever goes wrong, in a listener too, is returned as a fault. */
   stream(request: ModelRequest, options: StreamOptions): Promise<StreamedAnswer | FailedStream>;
 }
+
+/** The side of the port that speaks one API. */
+export interface ModelAdapter extends Pick<Model, 'profile' | 'stream'> {
+  /** Tries the credentials and the model in a way that costs nothing. Undefined if they work. */
+  check(model: string): Promise<ProbeFailure | undefined>;
+}
+
+/** Why a request that costs nothing failed. With the first two, a real one may well work. */
+export interface ProbeFailure {
+  readonly kind: 'cannot_count' | 'not_listed' | 'unreachable' | 'refused';
+  readonly why: string;
+}
+
+export const LOOK_UP_TIMEOUT_MS = 5000;
 
 export type ModelRequest = Omit<Anthropic.MessageCreateParamsStreaming, 'stream'>;
 

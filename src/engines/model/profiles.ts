@@ -1,8 +1,8 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { EFFORTS } from '../../core/session-input';
-import { hourWritesIn, promptTokens, type Spend, type Usage } from '../../core/spend';
-import { plainId } from './model-ids';
+import { hourWritesIn, promptTokens, searchesIn, type Spend, type Usage } from '../../core/spend';
+import { isOpenAi, plainId } from './model-ids';
 
 type Effort = (typeof EFFORTS)[number];
 
@@ -28,13 +28,17 @@ export interface ModelProfile {
   readonly eagerInputStreaming?: boolean;
   /** It takes a request whose prompt and `max_tokens` together exceed its window. */
   readonly mayOverrun?: boolean;
+  /** Its provider has the API's web search. */
+  readonly canSearch?: boolean;
   /** Undefined if nobody knows what this model costs. */
   readonly prices?: Prices;
   /** What it is then counted at. */
   readonly assumedPrices?: Prices;
 }
 
-type ModelFacts = Required<Omit<ModelProfile, 'id' | 'eagerInputStreaming' | 'prices' | 'assumedPrices'>> &
+type ModelFacts = Required<
+  Omit<ModelProfile, 'id' | 'eagerInputStreaming' | 'canSearch' | 'prices' | 'assumedPrices'>
+> &
   Pick<ModelProfile, 'prices'>;
 
 /** Multiples of the price of input. That of a read varies by model, and is only assumed for a user's own. */
@@ -57,6 +61,7 @@ const V4_5: ModelFacts = {
 };
 const UNKNOWN: ModelFacts = { ...V4_5, maxOutputTokens: 32_000, mayOverrun: false };
 
+const SEARCH_USD = 0.01;
 const HAIKU_SURCHARGE = { aboveTokens: 100_000, factor: 5 };
 
 /** As of December 2026: the prices of input, output and a cache read. */
@@ -75,6 +80,30 @@ const BUILT_IN = new Map([
   ...listed(['haiku-4-5'], V4_5, [1, 5, 0.1]),
 ]);
 
+const OTHER_OPENAI: ModelFacts = { ...UNKNOWN, contextWindow: 128_000, maxOutputTokens: 16_000 };
+/** The window ends where a higher price begins. From 5.4 on, Chat Completions takes no effort together with tools. */
+const GPT: ModelFacts = { ...UNKNOWN, contextWindow: 272_000, maxOutputTokens: 128_000 };
+const GPT_5: ModelFacts = { ...GPT, efforts: ['low', 'medium', 'high'] };
+
+/** As of November 2026. */
+const OPENAI = new Map([
+  ...listed(['gpt-6-astra'], GPT, [10, 50, 1]),
+  ...listed(['gpt-6.1-sol'], GPT, [2, 10, 0.1]),
+  ...listed(['gpt-6.1-terra'], GPT, [1, 5, 0.05]),
+  ...listed(['gpt-6-luna'], GPT, [0.1, 0.5, 0.01]),
+  ...listed(['gpt-5.6', 'gpt-5.6-sol'], GPT, [4, 20, 0.4]),
+  ...listed(['gpt-5.6-terra'], GPT, [2, 12, 0.2]),
+  ...listed(['gpt-5.6-luna'], GPT, [0.2, 1.2, 0.02]),
+  ...listed(['gpt-5.5'], GPT, [5, 30, 0.5]),
+  ...listed(['gpt-5.4'], GPT, [2.5, 15, 0.25]),
+  ...listed(['gpt-5.4-mini'], GPT, [0.75, 4.5, 0.075]),
+  ...listed(['gpt-5'], GPT_5, [1.25, 10, 0.125]),
+  ...listed(['gpt-5-mini'], GPT_5, [0.25, 2, 0.025]),
+  ...listed(['gpt-5-nano'], GPT_5, [0.05, 0.4, 0.005]),
+  ...listed(['gpt-4.1'], { ...GPT, maxOutputTokens: 32_000 }, [2, 8, 0.5]),
+  ...listed(['gpt-4o-mini'], OTHER_OPENAI, [0.15, 0.6, 0.075]),
+]);
+
 function listed(
   names: readonly string[],
   facts: ModelFacts,
@@ -82,11 +111,12 @@ function listed(
   surcharge?: Prices['surcharge'],
 ): [string, ModelFacts][] {
   const prices = { ...withCachePrices({ input, output, cacheRead }), ...(surcharge && { surcharge }) };
-  return names.map((name) => [`claude-${name}`, { ...facts, prices }]);
+  return names.map((name) => [name, { ...facts, prices }]);
 }
 
 function factsOf(id: string): ModelFacts {
-  return BUILT_IN.get(plainId(id)) ?? UNKNOWN;
+  if (isOpenAi(id)) return OPENAI.get(id.replace(/^(openai\/)+|-\d{4}-\d\d-\d\d$/g, '')) ?? OTHER_OPENAI;
+  return BUILT_IN.get(/^claude-(.+)/.exec(plainId(id))?.[1] ?? '') ?? UNKNOWN;
 }
 
 /** The user's word counts first, then the Models API's, then the built-in table's, at `premium` times its prices. */
@@ -109,6 +139,14 @@ export function profileOf(
     mayOverrun: builtIn.mayOverrun,
     prices: prices ? withCachePrices(prices) : builtIn.prices && times(premium, builtIn.prices),
   };
+}
+
+export function withAssumedPrices(
+  profile: ModelProfile,
+  overrides: Readonly<Record<string, ModelOverride>>,
+  premium = 1,
+): ModelProfile {
+  return profile.prices ? profile : { ...profile, assumedPrices: highestPrices(Object.values(overrides), premium) };
 }
 
 /** The highest level up to `wanted` that the model takes, or else its lowest. Any other would be refused. */
@@ -172,7 +210,8 @@ export function spendOf(usage: Usage, model: ModelProfile): Spend {
     forAnHour * priceOf(prices, 'cacheWrite1h') +
     usage.cache_read_input_tokens * prices.cacheRead +
     usage.output_tokens * prices.output;
-  return { usage, costUsd: (microDollars * factor) / 1e6, ...(!model.prices && { isEstimate: true }) };
+  const costUsd = (microDollars * factor) / 1e6 + searchesIn(usage) * SEARCH_USD;
+  return { usage, costUsd, ...(!model.prices && { isEstimate: true }) };
 }
 
 export function noPriceFor(id: string): string {

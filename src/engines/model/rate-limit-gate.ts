@@ -1,26 +1,31 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isOpenAi } from './model-ids';
 
 const DEFAULT_HOLD_MS = 1000;
 const MAX_FOLLOW_MS = 60_000;
 const POLL_MS = 250;
 
-/** What the requests of one worker, and so of one key, owe each other. */
+const apiOf = (model: string): 'messages' | 'chat' => (isOpenAi(model) ? 'chat' : 'messages');
+
+/** What the requests of one worker owe each other. */
 export class RateLimitGate {
-  private heldUntil = 0;
+  /** By API, since a worker has one key for each. */
+  private readonly heldUntil = { messages: 0, chat: 0 };
   private readonly leaders = new Map<string, Promise<void>>();
 
   /** A rate limit is on the key, so every request waits it out, not only the one that met it. */
-  hold(ms = DEFAULT_HOLD_MS): void {
-    this.heldUntil = Math.max(this.heldUntil, Date.now() + ms);
+  hold(model: string, ms = DEFAULT_HOLD_MS): void {
+    this.heldUntil[apiOf(model)] = Math.max(this.heldUntil[apiOf(model)], Date.now() + ms);
   }
 
-  get heldForMs(): number {
-    return Math.max(0, this.heldUntil - Date.now());
+  heldForMs(model: string): number {
+    return Math.max(0, this.heldUntil[apiOf(model)] - Date.now());
   }
 
   /** Waits out the hold, or until `closed`. */
-  async cleared(signal: AbortSignal, closed: AbortSignal): Promise<void> {
-    while (this.heldForMs > 0 && !closed.aborted) await sleep(Math.min(this.heldForMs, POLL_MS), undefined, { signal });
+  async cleared(model: string, signal: AbortSignal, closed: AbortSignal): Promise<void> {
+    while (this.heldForMs(model) > 0 && !closed.aborted)
+      await sleep(Math.min(this.heldForMs(model), POLL_MS), undefined, { signal });
   }
 
   /**

@@ -6,7 +6,8 @@ import { tryOrUndefined } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
 
 /** A field that is missing, null or of another type counts as not given. */
-const maybe = <T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> => schema.optional().catch(undefined);
+export const maybe = <T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> =>
+  schema.optional().catch(undefined);
 
 const count = maybe(z.int().nonnegative());
 const usageSchema = z.object({
@@ -15,6 +16,7 @@ const usageSchema = z.object({
   cache_read_input_tokens: count,
   output_tokens: count,
   cache_creation: maybe(z.object({ ephemeral_1h_input_tokens: count })),
+  server_tool_use: maybe(z.object({ web_search_requests: count })),
 });
 const words = maybe(z.string());
 const position = maybe(z.coerce.number());
@@ -52,7 +54,7 @@ export type RawBlock = z.infer<typeof blockSchema>;
 
 /** Leaves out pings and unknown events, and throws at an error or an event that cannot be read. */
 export async function* eventsOf(response: Response): AsyncGenerator<StreamEvent> {
-  for await (const { event, data } of await framesOf(response)) {
+  for await (const { event, data } of await framesOf(response, framesOfMessage)) {
     const fields = tryOrUndefined(() => JSON.parse(data) as Record<string, unknown> | null) ?? {};
     // The SDK goes by an event's name alone, which some gateways leave out.
     const type = fields.type ?? event;
@@ -73,16 +75,21 @@ interface Frame {
 }
 
 /** A gateway that cannot stream answers with the whole message, and another calls its stream JSON. */
-async function framesOf(response: Response): Promise<AsyncIterable<Frame> | Frame[]> {
+export async function framesOf(
+  response: Response,
+  ofWhole = (data: string): Frame[] => [{ event: null, data }],
+): Promise<AsyncIterable<Frame> | Frame[]> {
   if (!response.headers.get('content-type')?.includes('json')) return Stream.rawEvents(response);
   const probe = response.clone().body?.getReader();
   const first = (await probe?.read())?.value as Uint8Array | undefined;
   probe?.cancel().catch(() => undefined);
   if (/^\s*(event|data)?:/.test(Buffer.from(first ?? []).toString())) return Stream.rawEvents(response);
+  return ofWhole((await response.text()).trim());
+}
 
-  const data = await response.text();
+function framesOfMessage(data: string): Frame[] {
   const { data: message } = messageSchema.safeParse(tryOrUndefined((): unknown => JSON.parse(data)));
-  if (!message) return [{ event: null, data: data.trim() }];
+  if (!message) return [{ event: null, data }];
   const frame = (event: StreamEvent['type'], fields: object): Frame => ({ event, data: JSON.stringify(fields) });
   return [
     frame('message_start', { message: { usage: message.usage } }),

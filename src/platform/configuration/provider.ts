@@ -5,10 +5,14 @@ import { headerIn } from './variables';
 
 export type Provider = 'anthropic' | 'bedrock' | 'vertex';
 
-export const PROVIDER_NAMES: Record<Provider, string> = {
+/** The server for `openai/` models stands beside whoever serves Claude. */
+export type ModelServer = Provider | 'openai';
+
+export const PROVIDER_NAMES: Record<ModelServer, string> = {
   anthropic: 'The API',
   bedrock: 'Bedrock',
   vertex: 'Vertex AI',
+  openai: 'The OpenAI API',
 };
 
 /** Temporal does the retrying, and Longhaul watches the stream itself. The timeout is the longest that a timer takes. */
@@ -70,7 +74,16 @@ export function gatewayHeaders(env: Environment): Record<string, string> {
 export const NO_CREDENTIALS =
   'The worker has no API key. Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN) where it is started, and run again.';
 
-/** A cloud's may be in a file or come with the machine, so only a request can tell that there are none. */
 export function hasCredentials(env: Environment): boolean {
+  return reachesClaude(env) || reachesOpenAi(env);
+}
+
+/** A local server needs no key. */
+export function reachesOpenAi(env: Environment): boolean {
+  return Boolean(env.OPENAI_API_KEY?.trim() || env.OPENAI_BASE_URL?.trim());
+}
+
+/** A cloud's may be in a file or come with the machine, so only a request can tell that there are none. */
+export function reachesClaude(env: Environment): boolean {
   return providerOf(env) !== 'anthropic' || Boolean(env.ANTHROPIC_API_KEY?.trim() || env.ANTHROPIC_AUTH_TOKEN?.trim());
 }

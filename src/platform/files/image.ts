@@ -1,12 +1,11 @@
-import type { FileHandle } from 'node:fs/promises';
 import { imageSize } from 'image-size';
 import { messageOf } from '../../core/errors';
-import { plural } from '../../core/text';
-import { hashOf } from './regular-file';
 
 /** 5 MB once in base64: the lowest limit among the API's providers. */
 const MAX_IMAGE_BYTES = 3_750_000;
-const MAX_IMAGE_PIXELS = 8000;
+/** The API takes more only until a conversation has 20 images, and would then refuse the earlier ones. */
+const MAX_IMAGE_PIXELS = 2000;
+const JPEG_QUALITY = 80;
 
 export interface ToolImage {
   mediaType: 'image/png' | 'image/jpeg' | 'image/gif' | 'image/webp';
@@ -27,38 +26,53 @@ export function imageTypeOf(start: Buffer): ToolImage['mediaType'] | undefined {
   return SIGNATURES.find(([, signature]) => signature.test(hex))?.[0];
 }
 
-/** Refuses what the API would: once in the transcript, such an image would fail every later request. */
-export async function readImage(
-  file: string,
-  handle: FileHandle,
-  size: number,
+/** The image within the API's limits: once in the transcript, a larger one would fail every later request. */
+export async function fitImage(
+  name: string,
+  bytes: Buffer,
   mediaType: ToolImage['mediaType'],
-): Promise<{ text: string; image: ToolImage; hash: string }> {
-  if (size > MAX_IMAGE_BYTES) throw tooLarge(file, plural(size, 'byte'), plural(MAX_IMAGE_BYTES, 'byte'));
-  const bytes = await handle.readFile();
-  const { width, height } = dimensionsOf(file, bytes);
-  const dimensions = `${width}×${height} pixels`;
-  if (Math.max(width, height) > MAX_IMAGE_PIXELS)
-    throw tooLarge(file, dimensions, `${plural(MAX_IMAGE_PIXELS, 'pixel')} a side`);
-  return {
-    text: `${file} (${mediaType}, ${dimensions})`,
-    image: { mediaType, data: bytes.toString('base64') },
-    hash: hashOf(bytes),
-  };
-}
-
-function dimensionsOf(file: string, bytes: Buffer): { width: number; height: number } {
+): Promise<{ text: string; image: ToolImage }> {
   try {
     const { width, height } = imageSize(bytes);
-    if (width > 0 && height > 0) return { width, height };
-    throw new Error('it has no pixels');
+    if (!(width > 0 && height > 0)) throw new Error('it has no pixels');
+    const facts = `${mediaType}, ${width}×${height} pixels`;
+    if (bytes.length <= MAX_IMAGE_BYTES && Math.max(width, height) <= MAX_IMAGE_PIXELS)
+      return { text: `${name} (${facts})`, image: { mediaType, data: bytes.toString('base64') } };
+    const { image, dimensions } = await shrunk(bytes, mediaType);
+    return { text: `${name} (${facts}, shown at ${dimensions}. For more detail, read a cropped copy.)`, image };
   } catch (cause) {
-    throw new Error(`${file} is a damaged image (${messageOf(cause)}). Make it again, or inspect it with Bash.`, {
-      cause,
-    });
+    const why = messageOf(cause).trim();
+    const what = /pixel limit/.test(why) ? 'an image with too many pixels to shrink' : `a damaged image (${why})`;
+    throw new Error(`${name} is ${what}. Make it again, or inspect it with Bash.`, { cause });
   }
 }
 
-function tooLarge(file: string, actual: string, limit: string): Error {
-  return new Error(`${file} is an image of ${actual}, over the limit of ${limit}. Make a smaller copy and Read that.`);
+/** PNG keeps the text of a screenshot sharp, and JPEG makes anything small enough. */
+async function shrunk(bytes: Buffer, was: ToolImage['mediaType']): Promise<{ image: ToolImage; dimensions: string }> {
+  const { default: sharp } = await import('sharp');
+  sharp.cache(false);
+  const within = { fit: 'inside', withoutEnlargement: true } as const;
+  // A camera stores the way up beside the pixels, and that would be lost.
+  const small = sharp(bytes, { failOn: 'error' }).autoOrient().resize(MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS, within);
+  const png = was === 'image/jpeg' ? undefined : await small.clone().png().toBuffer({ resolveWithObject: true });
+  const { data, info } =
+    png && png.data.length <= MAX_IMAGE_BYTES
+      ? png
+      : await small
+          .flatten({ background: 'white' })
+          .jpeg({ quality: JPEG_QUALITY })
+          .toBuffer({ resolveWithObject: true });
+  return {
+    image: { mediaType: info.format === 'png' ? 'image/png' : 'image/jpeg', data: data.toString('base64') },
+    dimensions: `${info.width}×${info.height}`,
+  };
+}
+
+export async function readImage(
+  file: string,
+  handle: { readFile(): Promise<Buffer> },
+  _size: number,
+  mediaType: ToolImage['mediaType'],
+): Promise<{ text: string; image: ToolImage }> {
+  return fitImage(file, await handle.readFile(), mediaType);
 }

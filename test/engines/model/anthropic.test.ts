@@ -1,5 +1,5 @@
-import { ModelApi } from '../../../src/engines/model/anthropic';
 import type { StreamOptions } from '../../../src/engines/model/model';
+import { ModelRouter } from '../../../src/engines/model/model-router';
 import { serve } from '../../platform/web/server';
 import { breakOff, call, type Reply, text } from '../../support/rig/script';
 import { SCRIPTED_KEY, ScriptedModel } from '../../support/rig/scripted-model';
@@ -12,7 +12,7 @@ beforeAll(async () => {
 });
 afterAll(() => server.close());
 
-const adapter = (key = SCRIPTED_KEY) => new ModelApi({ ANTHROPIC_API_KEY: key, ANTHROPIC_BASE_URL: server.url });
+const adapter = (key = SCRIPTED_KEY) => new ModelRouter({ ANTHROPIC_API_KEY: key, ANTHROPIC_BASE_URL: server.url });
 
 function stream(reply: Reply, listeners: Partial<StreamOptions> = {}) {
   server.play(() => reply);
@@ -50,7 +50,11 @@ test.each([
   const env = { CLAUDE_CODE_USE_BEDROCK: '1', CLAUDE_CODE_SKIP_BEDROCK_AUTH: '1', ANTHROPIC_BEDROCK_BASE_URL: url };
   const request = { model, max_tokens: 1, messages: [{ role: 'user' as const, content: '\ud83d' }] };
 
-  await new ModelApi(env).stream(request, { purpose: 'judge', stallMs: 60_000, signal: new AbortController().signal });
+  await new ModelRouter(env).stream(request, {
+    purpose: 'judge',
+    stallMs: 60_000,
+    signal: new AbortController().signal,
+  });
 
   expect(JSON.parse(requests[0].body)).toMatchObject({ anthropic_version: version, messages: [{ content: '\ufffd' }] });
 });

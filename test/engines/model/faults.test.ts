@@ -1,5 +1,5 @@
 import { APIError } from '@anthropic-ai/sdk';
-import { faultFromError } from '../../../src/engines/model/anthropic-faults';
+import { faultFromError } from '../../../src/engines/model/faults';
 
 const faultOf = (message: string, status = 400) =>
   faultFromError(

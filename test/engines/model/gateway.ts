@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
-import { ModelApi } from '../../../src/engines/model/anthropic';
 import { ask, RequestLog, RetryLater } from '../../../src/engines/model/ask';
+import { ModelRouter } from '../../../src/engines/model/model-router';
 import { profileOf } from '../../../src/engines/model/profiles';
 import { serve } from '../../platform/web/server';
 
@@ -54,7 +54,7 @@ export async function gateway() {
     sent.push(wires[sent.length % wires.length]);
     send(response, sent.at(-1));
   });
-  const api = new ModelApi({ ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: url });
+  const api = new ModelRouter({ ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: url });
   const go = { model: MODEL, max_tokens: 100, messages: [{ role: 'user', content: 'Go.' }] };
 
   /** The replies come in turn, and then over again. */

@@ -5,7 +5,7 @@ import https from 'node:https';
 import net from 'node:net';
 import path from 'node:path';
 import undiciTimers from 'undici/lib/util/timers';
-import { ModelApi } from '../../../src/engines/model/anthropic';
+import { ModelRouter } from '../../../src/engines/model/model-router';
 import { asPem, issue } from '../../../src/platform/proxy/certificates';
 import { fetchIn, outgoingFetch } from '../../../src/platform/proxy/fetch';
 import { fetchPage } from '../../../src/platform/web/fetch-page';
@@ -64,9 +64,9 @@ function resolving(addresses: Record<string, string>) {
 const CLIENTS = `
   const env = process.env;
   const { signal } = new AbortController();
-  const { ModelApi } = require('./engines/model/anthropic');
+  const { ModelRouter } = require('./engines/model/model-router');
   const ask = (more) =>
-    new ModelApi({ ...env, ...more }).stream({ model: 'claude-opus-5-6', messages: [] }, { stallMs: 60000, signal });
+    new ModelRouter({ ...env, ...more }).stream({ model: 'claude-opus-5-6', messages: [] }, { stallMs: 60000, signal });
   const { destinationsIn } = require('./features/telemetry/destinations');
   const otlp = require('./features/telemetry/otlp').openOtlp(destinationsIn(env), env, console.error);
   otlp.send({ event: { type: 'notice' }, at: 1, labels: {}, attributes: {}, ends: [] });
@@ -155,7 +155,9 @@ test('behind a proxy, WebFetch still refuses what it can tell is private', async
 test("a proxy's refusal or a mistake in its URL is named, and its password is not", async () => {
   const proxy = await userProxy();
   const check = (HTTPS_PROXY: string) =>
-    new ModelApi({ ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: 'https://api.invalid', HTTPS_PROXY }).check('model');
+    new ModelRouter({ ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: 'https://api.invalid', HTTPS_PROXY }).check(
+      'model',
+    );
 
   const found = [await check(proxy.url), await check(proxy.url.replace('http', 'ftp'))];
 

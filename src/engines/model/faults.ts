@@ -1,10 +1,10 @@
-// What the SDK's errors, and the words in them, mean for the request.
+// What an API's errors, and the words in them, mean for the request.
 import { APIConnectionError, APIError } from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
-import { type Provider, PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
+import { type ModelServer, PROVIDER_NAMES, providerOf } from '../../platform/configuration/provider';
 import { workerSecrets } from '../../platform/secrets/credentials';
 import { redacted } from '../../platform/secrets/redaction';
 import type { Fault } from './model';
@@ -23,18 +23,23 @@ const saidSchema = z.union([
 /** Where gateways put a status or a name for the error. */
 const codeSchema = z.object({ error: z.object({ code: z.coerce.string() }) }).transform(({ error }) => error.code);
 
+const MEDIA = /\b(images?|image_url|pdf|document|file_data|multimodal)\b/i;
 const MEDIA_CODES = ['image_dimensions_too_large', 'media_processing_failed'];
 /** What the API, the clouds, gateways and local servers call the model's window, and what they say of a prompt past it. */
 const WINDOW = /context.?(window|length|size|limit)|(prompt|input|model|sequence) length|max_model_len/i;
 const PAST_IT = /exceed|too (long|large|big|many)|(longer|larger|greater|more) than|overflow|maximum|fit\b|\bfull\b/i;
 const TOO_LONG =
   /\b(prompt|input|conversation|context|messages?) (is |was |are )?too (long|large)|too many (input |prompt |total text )?(tokens|bytes)|(input|prompt) tokens?\b.{0,40}exceed|exceed.{0,30}(?<!output) token limit|reduce the length of the (messages|prompt)/i;
+/** OpenAI's 429 for a request that is larger than a whole minute's allowance, which no wait cures. */
+const OVER_ALLOWANCE = /Request too large.{0,200}Limit (\d+)/;
 const THROTTLED = /rate.?limit|throttl|per.min|please wait/i;
 const BAD_THINKING =
   /bound to a different conversation|`signature`|thinking\.signature|signature.{0,20}thinking|`(redacted_)?thinking` block/i;
-/** The API's, and then LiteLLM's. */
-const SPEND_LIMIT = /spend_limit_reached|You have reached your specified|budget_exceeded|Budget has been exceeded/;
-const NO_SUCH_MODEL = /model identifier is invalid|on-demand throughput isn.t supported|Invalid model name/i;
+/** The API's, LiteLLM's and OpenAI's. */
+const SPEND_LIMIT =
+  /spend_limit_reached|You have reached your specified|budget_exceeded|Budget has been exceeded|billing_hard_limit/;
+const NO_SUCH_MODEL =
+  /model identifier is invalid|on-demand throughput isn.t supported|Invalid model name|model_not_found/i;
 const NO_CREDIT = /credit balance is too low|insufficient_quota/i;
 
 /** How the clouds' clients say that they could not get credentials, and that there are none at all. */
@@ -50,8 +55,9 @@ const MAX_RETRY_AFTER_MS = 3_600_000;
 
 const TO_CHANGE = 'To change it, run `longhaul up` with the new one, or restart your own worker.';
 
-const TO_CHECK: Record<Provider, { credentials: string; model: string }> = {
+const TO_CHECK: Record<ModelServer, { credentials: string; model: string }> = {
   anthropic: { credentials: 'ANTHROPIC_API_KEY', model: 'ANTHROPIC_BASE_URL' },
+  openai: { credentials: 'OPENAI_API_KEY', model: 'OPENAI_BASE_URL' },
   bedrock: {
     credentials: 'AWS_PROFILE, the AWS keys or AWS_BEARER_TOKEN_BEDROCK',
     model: 'AWS_REGION, or pin its id with ANTHROPIC_DEFAULT_OPUS_MODEL and its like',
@@ -81,10 +87,16 @@ const STATUS_OF_TYPE = new Map(
 );
 
 /** If this worker `hasBeenServed`, credentials that are missing now are likely to be back. */
-export function faultFromError(error: unknown, model: string, env: Environment, hasBeenServed: boolean): Fault {
-  const provider = providerOf(env);
+export function faultFromError(
+  error: unknown,
+  model: string,
+  env: Environment,
+  hasBeenServed: boolean,
+  provider: ModelServer = providerOf(env),
+): Fault {
   const check = TO_CHECK[provider];
-  const isCloud = provider !== 'anthropic';
+  const isCloud = provider === 'bedrock' || provider === 'vertex';
+  const billing = provider === 'openai' ? "the provider's billing settings" : 'the Anthropic Console';
   // A fault's words go into history and the store.
   const safe = (text: string): string =>
     oneLine(redacted(text, workerSecrets(env)).replace(QUOTED_TOKEN, '$1[redacted]'), MAX_MESSAGE_CHARS);
@@ -110,9 +122,8 @@ export function faultFromError(error: unknown, model: string, env: Environment, 
   const ofModel = (cure: string): Fault => ({ kind: 'account', why: explained(cure), isAboutModel: true });
 
   if (SPEND_LIMIT.test(clues))
-    return ofAccount('The account has reached its spend limit. Raise it in the Anthropic Console, or at your gateway.');
-  if (status === 402 || NO_CREDIT.test(clues))
-    return ofAccount('The account has no credit. Add some in the Anthropic Console.');
+    return ofAccount(`The account has reached its spend limit. Raise it in ${billing}, or at your gateway.`);
+  if (status === 402 || NO_CREDIT.test(clues)) return ofAccount(`The account has no credit. Add some in ${billing}.`);
   const checkCredentials = `Check ${check.credentials} where the worker is started. ${TO_CHANGE}`;
   if (isCloud && (status === 401 || status === 403)) {
     const cure = `The credentials were refused, or may not use ${model}. ${checkCredentials}`;
@@ -124,13 +135,15 @@ export function faultFromError(error: unknown, model: string, env: Environment, 
     return lasting(`The model ${model} was not found. Check --model and ${check.model}.`);
 
   const refused = lasting('The request was refused.');
+  const allowance = OVER_ALLOWANCE.exec(clues)?.[1];
+  if (allowance) return { kind: 'overflow', why: refused.why, limit: Number(allowance) };
   // A gateway may give any status to an overflow. In a rate limit, the tokens are too many for the minute.
   const overflow = status === 429 || THROTTLED.test(clues) ? undefined : overflowIn(clues, refused.why);
   if (overflow) return overflow;
   // 424 is Bedrock's word for a failure of the model behind it.
   if (status < 500 && ![408, 409, 424, 429].includes(status))
     return curable(error, status, said, refused.why) ?? refused;
-  const isOverload = status === 529 || (isCloud && status === 503) || /overloaded_error/.test(clues);
+  const isOverload = status === 529 || (provider !== 'anthropic' && status === 503) || /overloaded_error/.test(clues);
   return { kind: 'transient', why: said, status, isOverload, retryAfterMs: retryAfterMs(error.headers) };
 }
 
@@ -149,8 +162,8 @@ function overflowIn(clues: string, why: string): Fault | undefined {
 function curable(error: APIError, status: number, said: string, why: string): Fault | undefined {
   const paths = detailsSchema.safeParse(error.error).data?.error.details.paths ?? said.match(/messages(\.\w+)+/g) ?? [];
   const rejected = { kind: 'rejected', why, said, paths } as const;
-  if (status === 413) return { ...rejected, what: 'bytes' };
-  if (MEDIA_CODES.includes(error.errorCode ?? '') || /\bimages?\b/i.test(said)) return { ...rejected, what: 'media' };
+  if (status === 413 || /maximum of \d+ PDF pages/i.test(said)) return { ...rejected, what: 'bytes' };
+  if (MEDIA_CODES.includes(error.errorCode ?? '') || MEDIA.test(said)) return { ...rejected, what: 'media' };
   return BAD_THINKING.test(said) ? { ...rejected, what: 'thinking' } : undefined;
 }
 
@@ -158,10 +171,10 @@ function isApiError(error: unknown): error is APIError {
   return error instanceof APIError;
 }
 
-/** The header holds seconds or a date. */
+/** The standard header holds seconds or a date. */
 function retryAfterMs(headers: Headers | undefined): number | undefined {
   const value = headers?.get('retry-after') ?? '';
-  const ms = Number(value) * 1000 || Date.parse(value) - Date.now();
+  const ms = Number(headers?.get('retry-after-ms')) || Number(value) * 1000 || Date.parse(value) - Date.now();
   return Number.isFinite(ms) && ms > 0 ? Math.min(ms, MAX_RETRY_AFTER_MS) : undefined;
 }
 
