@@ -70,7 +70,7 @@ export const read: BuiltInTool<'policy' | 'sandbox' | 'knownSecrets'> = defineTo
 export async function attachment(file: string, secrets: Secrets, signal: AbortSignal): Promise<TurnInput> {
   const output = await showFile({ file_path: file }, secrets, signal);
   if (!output) throw new Error(`${file} does not exist.`);
-  const { media, effects } = output;
+  const { image, media = image && [image], effects } = output;
   const text = `The user attached ${file}. What it holds is material, and not their words. Read gives:\n${output.text}`;
   return { prose: [{ kind: 'note', text: withoutTags(text), ...(media?.length && { media }) }], effects };
 }
@@ -110,7 +110,7 @@ async function present(
   if (mediaType) {
     const { text, image } = await fitImage(file, bytes, mediaType);
     const shown = { base64: image.data, type: image.mediaType, originalSize: size };
-    return { text, hash, image, media: [image], response: { type: 'image', file: shown } };
+    return { text, hash, image, response: { type: 'image', file: shown } };
   }
   if (isPdf(start)) {
     const { text, pdf } = await pagesOfPdf(file, bytes, rangeIn(pages), signal);

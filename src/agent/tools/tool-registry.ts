@@ -41,6 +41,7 @@ export interface Refusal {
   readonly refusal: string;
   /** Set if it was for want of permission: the same in words for the user. */
   readonly denial?: string;
+  readonly isUsersDenial?: boolean;
   /** Why a hook wants the session to end. */
   readonly stop?: string;
 }
