@@ -14,6 +14,10 @@ export interface TestResult {
   readonly message?: string;
   /** It stands for a file or suite that could not be loaded or set up, and goes away once that is mended. */
   readonly isLoadError?: boolean;
+  /** The first file of the project in its stack trace. */
+  readonly thrownIn?: string;
+  /** Linters write JUnit too, with a suite for each file and a test for each finding. */
+  readonly lint?: { readonly file: string; readonly line: number; readonly column: number; readonly rule: string };
 }
 
 /** Between a suite's name and a test's. */
@@ -24,6 +28,7 @@ export const NAME_SEPARATOR = ' > ';
 /** What pytest, Jest, JUnit, Go and Mocha report in place of tests that they could not get to. */
 const LOAD_ERROR =
   /^collection failure$|Test suite failed to run|initializationError$|\[(build|setup) failed\]|"(before|after) (all|each)" hook/;
+const OWN_FRAME = /^[ \t]*at (?!.*node_modules)(?:[^(\n]*\()?((?:file:\/\/)?\/[^:\n]+):\d+:\d+/m;
 const ENTITIES: Readonly<Record<string, string>> = { lt: '<', gt: '>', amp: '&', quot: '"', apos: "'" };
 const LISTS = new Set(['testsuites', 'testsuite', 'testcase', 'failure', 'error', 'skipped']);
 
@@ -66,8 +71,15 @@ function testsIn(suite: z.output<typeof suiteSchema>, outer: readonly string[]):
     const [problem] = [...test.failure, ...test.error];
     if (!problem) return { name, file, status: 'passed' };
     const { '@_message': summary = '', '#text': detail = '' } = problem;
+    const [, line, column] = /^line (\d+), col(?:umn)? (\d+), /.exec(detail) ?? [];
+    if (line) {
+      const rule = test['@_name']?.replace(/^org\.\w+\.(unknown$)?/, '') ?? '';
+      const lint = { file: suite['@_name'] ?? '', line: Number(line), column: Number(column), rule };
+      return { name, file, status: 'failed', message: summary || detail, lint };
+    }
     const isLoadError = !test['@_name'] || LOAD_ERROR.test(name) || LOAD_ERROR.test(summary);
-    return { name, file, status: 'failed', message: isLoadError ? detail || summary : summary || detail, isLoadError };
+    const message = isLoadError ? detail || summary : summary || detail;
+    return { name, file, status: 'failed', message, isLoadError, thrownIn: OWN_FRAME.exec(detail)?.[1] };
   });
   const groups = suite.testsuites.flatMap((inner) => testsIn(suiteSchema.parse(inner), outer));
   const nested = suite.testsuite.flatMap((element) => {

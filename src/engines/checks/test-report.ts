@@ -62,7 +62,7 @@ export async function locatedTests(found: readonly TestResult[], cwd: string, se
   return tests;
 }
 
-async function testsInOutput(output: string): Promise<TestResult[] | undefined> {
+export async function testsInOutput(output: string): Promise<TestResult[] | undefined> {
   return (await testsInTap(output)) ?? testsInLibtest(output);
 }
 
@@ -82,7 +82,7 @@ async function* reportsAt(report: string | undefined, cwd: string): AsyncGenerat
   }
 }
 
-async function filesAt(report: string, cwd: string): Promise<string[]> {
+export async function filesAt(report: string, cwd: string): Promise<string[]> {
   const named = absolutePath(cwd, report);
   const stats = await fs.lstat(named).catch(() => undefined);
   if (stats?.isFile()) return [named];

@@ -1,51 +1,55 @@
-// Failed tests as findings.
+// Failed tests as findings. A report that ends early is an error, since the tests after that point may fail too.
 import { UserError } from '../../core/errors';
 import { plural } from '../../core/text';
 import { plainText } from '../../platform/commands/plain-output';
 import type { Secrets } from '../../platform/secrets/redaction';
 import { type TestResult, testsInJUnit } from '../checks/test-formats';
-import { locatedTests, readTests, textOf } from '../checks/test-report';
-import type { Diagnostic } from './line-findings';
+import { locatedTests, testsInOutput } from '../checks/test-report';
+import { type Diagnostic, isSyntaxError } from './line-findings';
 
-const FIRST_LINE =
-  /(^|: |\] )TAP version \d+$|^1\.\.\d+( *#.*)?$|^(not )?ok \d+( |$)|^running \d+ tests?$|^(<\?xml.*?>)?\s*<testsuites?([\s/>]|$)/;
-const JUNIT = /<(testsuites?)(?:\s[^>]*)?(?:\/>|>.*<\/\1>)/s;
+const JUNIT_START = /^(?:<\?xml.*?>)?[ \t]*<(testsuites?)(?:[\s/>]|$)/m;
+const TAP_OR_CARGO_START =
+  /(?:^|: |\] )TAP version \d+$|^1\.\.\d+(?: *#.*)?$|^(?:not )?ok \d+(?: |$)|^running \d+ tests?$/;
 
-export const startsTests = (line: string): boolean => FIRST_LINE.test(line);
+export const startsTests = (line: string): boolean => JUNIT_START.test(line) || TAP_OR_CARGO_START.test(line);
 
-/** From `file`, or else from the reports of the run. Undefined if there are none. */
-export async function failedTestsIn(
-  run: { outputFile: string; report?: string | undefined; cwd: string; secrets?: Secrets | undefined },
-  file: string | undefined,
-): Promise<Diagnostic[] | undefined> {
-  const tests = await (file === undefined ? readTests(run) : testsAt(file, run.cwd, run.secrets ?? []));
-  return tests
-    ?.filter(({ status }) => status === 'failed')
-    .map(({ name, file: source = '', message, isLoadError }) => ({
-      file: source,
-      message: message ? `${name}: ${message}` : name,
-      test: name,
-      isFatal: isLoadError,
-    }));
+export async function failedTestsIn(report: string, cwd: string, secrets: Secrets): Promise<Diagnostic[]> {
+  const tests = await testsIn(plainText(report));
+  const failed = tests.filter(({ status }) => status === 'failed');
+  const ofLinter = failed.flatMap(({ lint, message = '' }) =>
+    lint ? { ...lint, message, isFatal: !lint.rule || isSyntaxError(lint.rule, message) } : [],
+  );
+  if (ofLinter.length > 0) return ofLinter;
+  return (await locatedTests(failed, cwd, secrets)).map(({ name, file, message, isLoadError }, at) => ({
+    file: file ?? failed[at]?.thrownIn ?? '',
+    message: message ? `${name}: ${message}` : name,
+    test: name,
+    isFatal: isLoadError,
+  }));
 }
 
-async function testsAt(file: string, cwd: string, secrets: Secrets): Promise<TestResult[] | undefined> {
-  const text = plainText(await textOf(file));
-  if (!/^(<\?xml.*?>)?\s*<testsuite/m.test(text) || /^TAP version/m.test(text)) {
+async function testsIn(text: string): Promise<TestResult[]> {
+  const start = /^TAP version/m.test(text) ? null : JUNIT_START.exec(text);
+  if (!start) {
     assertTapEnded(text);
-    return readTests({ outputFile: file, cwd, secrets });
+    const tests = await testsInOutput(text);
+    if (!tests?.length) throw new UserError('ran no test whose result could be read');
+    return tests;
   }
-  const tests = await testsInJUnit(JUNIT.exec(text)?.[0] ?? '');
-  if (!tests || !JUNIT.test(text)) throw new UserError('left XML that is cut short or broken');
-  return locatedTests(tests, cwd, secrets);
+  const closing = `</${start[1]}>`;
+  const end = text.lastIndexOf(closing);
+  if (end < 0 && /^(?:<\?xml.*?>)?\s*<[^<>]*\/>/.test(text.slice(start.index))) return [];
+  const tests = end < 0 ? undefined : await testsInJUnit(text.slice(start.index, end + closing.length));
+  if (!tests) throw new UserError('left XML that is cut short or broken');
+  return tests;
 }
 
 function assertTapEnded(text: string): void {
-  const bailOut = /^\s*Bail out!.*/m.exec(text)?.[0];
+  const bailOut = /^[ \t]*Bail out!.*/m.exec(text)?.[0];
   if (bailOut) throw new UserError(`gave up: ${bailOut}`);
   const plans = [...text.matchAll(/^1\.\.(\d+)/gm)].map(([, count]) => Number(count));
   const planned = plans.reduce((sum, count) => sum + count, 0);
-  const ran = text.match(/^(?:not )?ok(?: \S|\r?$)/gm)?.length ?? 0;
+  const ran = text.match(/^(?:not )?ok(?: \S|$)/gm)?.length ?? 0;
   const streams = text.match(/^TAP version \d/gm)?.length ?? Math.min(ran, 1);
   if (ran < planned || plans.length < streams)
     throw new UserError(`stopped after ${plural(ran, 'test')}, before the end of its TAP`);

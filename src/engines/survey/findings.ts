@@ -1,14 +1,13 @@
 // Reads what a compiler, linter or test runner found. Whatever leaves that in doubt is an error, and never zero.
-import { createReadStream } from 'node:fs';
+import { createReadStream, existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { ignoring, messageOf, UserError } from '../../core/errors';
+import { messageOf, UserError } from '../../core/errors';
 import { clip, formatBytes, oneLine, plural } from '../../core/text';
 import { plainText } from '../../platform/commands/plain-output';
-import { absolutePath } from '../../platform/files/paths';
 import { hashOf } from '../../platform/files/regular-file';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
-import { relativeTo } from '../checks/test-report';
+import { filesAt, relativeTo, textOf } from '../checks/test-report';
 import { failedTestsIn, startsTests } from './failed-tests';
 import { JsonFindings, startsJson } from './json-findings';
 import { type Diagnostic, LineFindings } from './line-findings';
@@ -19,6 +18,7 @@ const MAX_MESSAGE_CHARS = 1000;
 const MAX_LINE_CHARS = 4000;
 /** From here on, a shell says that it could not run the program, or that a signal ended it. */
 const FIRST_SHELL_CODE = 126;
+const MAY_START_JSON = /^[[{][\s{]*$/;
 const CUT_OFF = /^\[[\d,]+ bytes? of output did not fit and were dropped\.\]$/m;
 
 export interface Finding {
@@ -59,32 +59,35 @@ export async function readFindings(run: SurveyRun): Promise<{ findings: Finding[
 async function findingsOf(run: SurveyRun): Promise<Finding[]> {
   const { outputFile, report, cwd, code, failure } = run;
   if (failure !== undefined && code === undefined) throw new UserError(failure);
-  const list = new FindingList(await relativeTo(cwd), run.secrets ?? []);
-  const output = await scan(outputFile, report === undefined ? (one) => list.add(one) : () => undefined);
+  const { secrets = [] } = run;
+  const list = new FindingList(cwd, await relativeTo(cwd), secrets);
+  const output = await scan(outputFile, report === undefined ? list : undefined);
   const saying = output.lines.lastWords && `: ${output.lines.lastWords}`;
   if (code !== undefined && code >= FIRST_SHELL_CODE) throw new UserError(`${failure ?? 'was killed'}${saying}`);
 
-  const source = report === undefined ? output : await scanReport(absolutePath(cwd, report), list);
-  if (source?.hasTests ?? true) {
-    const tests = await failedTestsIn(run, source && (report === undefined ? outputFile : absolutePath(cwd, report)));
-    if (!tests) throw new UserError(`${report === undefined ? 'left no results' : `did not write ${report}`}${saying}`);
-    for (const test of tests) list.add(test);
-  } else {
-    const doubt = output.lines.crash ?? source?.doubt();
+  const files = report === undefined ? [outputFile] : await reportFiles(report, cwd);
+  if (files.length === 0) throw new UserError(`did not write ${report}${saying}`);
+  for (const file of files) {
+    const source = file === outputFile ? output : await scan(file, list);
+    // Failed tests print stack traces too.
+    const doubt = source.hasTests ? undefined : (output.lines.crashOf(code) ?? source.doubt());
     if (doubt) throw new UserError(doubt);
+    if (source.hasTests) for (const test of await failedTestsIn(await textOf(file), cwd, secrets)) list.add(test);
   }
   if (list.findings.length === 0 && (failure !== undefined || code))
     throw new UserError(`${failure ?? `exited with code ${code}`}, and no finding could be read${saying}`);
   return list.findings;
 }
 
-/** Undefined unless it is one file. Reports of tests may be a folder or a glob. */
-async function scanReport(file: string, list: FindingList): Promise<SurveyScan | undefined> {
-  const stats = await fs.lstat(file).catch(ignoring('ENOENT', 'ENOTDIR'));
-  if (!stats?.isFile()) return undefined;
-  if (stats.size > MAX_REPORT_BYTES) throw new UserError(`wrote a report of over ${formatBytes(MAX_REPORT_BYTES)}`);
-  if (stats.size === 0 && /\.(json|sarif|xml|tap)$/i.test(file)) throw new UserError('wrote an empty report');
-  return scan(file, (one) => list.add(one));
+/** Reports of tests may be a folder or a glob. */
+async function reportFiles(report: string, cwd: string): Promise<string[]> {
+  const files = await filesAt(report, cwd);
+  for (const file of files) {
+    const { size } = await fs.stat(file);
+    if (size > MAX_REPORT_BYTES) throw new UserError(`wrote a report of over ${formatBytes(MAX_REPORT_BYTES)}`);
+    if (size === 0 && /\.(json|sarif|xml|tap)$/i.test(file)) throw new UserError(`left ${path.basename(file)} empty`);
+  }
+  return files;
 }
 
 interface SurveyScan {
@@ -96,23 +99,23 @@ interface SurveyScan {
 }
 
 /** One pass, in pieces. A JSON document may begin on any line, among npm's banners and warnings. */
-async function scan(file: string, add: (one: Diagnostic) => void): Promise<SurveyScan> {
+async function scan(file: string, list: FindingList | undefined): Promise<SurveyScan> {
   let hasTests = false;
   let count = 0;
   const counting = (one: Diagnostic): void => {
     count += 1;
-    add(one);
+    list?.add(one);
   };
   const [lines, json] = [new LineFindings(counting), new JsonFindings(counting)];
   let rest = '';
   for await (const piece of piecesOf(file)) {
-    if (CUT_OFF.test(rest + piece))
+    if (list && CUT_OFF.test(rest + piece))
       throw new UserError('printed too much to keep. Have it write a file, and name that as items.report');
     rest += piece;
     while (rest && !hasTests) {
       const end = rest.indexOf('\n');
       if (json.isOpen || startsJson(rest)) rest = json.read(rest);
-      else if (end < 0) break;
+      else if (end < 0 || MAY_START_JSON.test(rest)) break;
       else {
         const line = plainText(rest.slice(0, Math.min(end, MAX_LINE_CHARS))).trimEnd();
         rest = rest.slice(end + 1);
@@ -122,8 +125,9 @@ async function scan(file: string, add: (one: Diagnostic) => void): Promise<Surve
     }
     rest = hasTests ? rest.slice(-MAX_LINE_CHARS) : rest.slice(0, MAX_LINE_CHARS);
   }
+  if (!hasTests && rest) json.read(rest);
   lines.end();
-  return { lines, hasTests, doubt: () => lines.crash ?? json.doubt(count) ?? lines.doubt(count) };
+  return { lines, hasTests, doubt: () => lines.crashOf() ?? json.doubt(count) ?? lines.doubt(count) };
 }
 
 async function* piecesOf(file: string): AsyncGenerator<string> {
@@ -139,13 +143,14 @@ class FindingList {
   private readonly texts = new Map<string, string>();
 
   constructor(
+    private readonly cwd: string,
     private readonly relative: (text: string) => string,
     private readonly secrets: Secrets,
   ) {}
 
   add({ line, column, isFatal, test, ...given }: Diagnostic): void {
     const named = this.clean(given.file);
-    const file = named && this.shared(path.posix.normalize(named));
+    const file = named && this.shared(path.posix.normalize(this.withoutLabel(named)));
     const message = this.shared(this.clean(given.message));
     const rule = given.rule && this.shared(this.clean(given.rule));
     const key = hashOf([file, line, column, rule, message].join('\0'));
@@ -162,6 +167,13 @@ class FindingList {
       ...(isFatal && { isFatal }),
       ...(test !== undefined && { isTest: true }),
     });
+  }
+
+  /** A name may have spaces, or stand after some words, as in `[lint] src/a.js`. */
+  private withoutLabel(named: string): string {
+    if (!named.includes(' ') || this.texts.has(named)) return named;
+    const endings = named.split(' ').map((_, at, words) => words.slice(at).join(' '));
+    return endings.find((file) => existsSync(path.resolve(this.cwd, file))) ?? named;
   }
 
   private clean(text: string): string {

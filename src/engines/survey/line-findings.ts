@@ -26,12 +26,13 @@ const LOCATED = [
   new RegExp(String.raw`^(?:vet: )?${FILE}:(?<line>\d+)(?::(?<column>\d+)(?::\d+:\d+)?)?:(?!\d+[:,]?$) *(?<text>.+)`),
   new RegExp(String.raw`^${FILE}: (?<text>(?:error|warning): .+)`),
 ];
-/** Under its heading, for rustc and ruff. */
-const ARROW = /^ *--> (?<file>.+?):(?:cell \d+:)?(?<line>\d+):(?<column>\d+)$/;
+/** Under its heading, for rustc, ruff and oxlint. */
+const ARROW = /^ *(?:--> |,-\[|╭─\[)(?<file>.+?):(?:cell \d+:)?(?<line>\d+):(?<column>\d+)\]?$/;
+const OXLINT_HEADING = /^ {2}[!x⚠×] (.+)/;
 /** Under the name of its file. */
 const STYLISH = /^ +(?<line>\d+):(?<column>\d+) +(?:error|warning) +(?<text>.+?)(?: {2,}(?<rule>\S+))?$/;
 const SEVERITY = /^(?:fatal )?(?:error|warning)(?:\[(?<rule>[^\]]+)\]| (?<code>[A-Z]+\d+))?: /i;
-const LEADING_RULE = /^(?<rule>[A-Z]{1,5}\d{3,4}(?=:? )|invalid-syntax(?=:)):? (?:\[\*\] )?/;
+const LEADING_RULE = /^\[?(?<rule>[A-Z]{1,5}\d{3,4}|invalid-syntax|[\w-]+\([\w/-]+\)(?=:))[:\]]? (?:\[\*\] )?/;
 const TRAILING_RULE = / +\[(?:(?:Error|Warning)\/)?(?<rule>-W[^\s\]]+|[a-z@][\w@/.,()-]{2,})\]$/;
 /** What only explains a finding, and what Python says of the tool's own code. */
 const NOTE =
@@ -42,60 +43,83 @@ const FATAL_RULE =
   /^(?:TS1(?:0\d\d|1[0-6]\d)|TS1(?:38[12]|43[4-9]|472)|TS170(?:02|08|14|15)|syntax|invalid-syntax|E999|E0001)$/;
 const FATAL_TEXT =
   /^(?:fatal error|(?:error: )?(?:syntax ?error|parsing error|invalid syntax|unexpected (?:token|closing)|unterminated|this file contains an unclosed|mismatched closing|expected (?:.* (?:before|at end of)|one of|expression|identifier|item|declaration|[`'‘][;,)}\]])))/i;
-/** tsc could not read its options, or found nothing to check. */
-const BAD_SETTINGS = /^(?:error TS\d+: |\S*[tj]sconfig\S*\.json\b.* error TS(?:5\d{3}|6046|6053|1800[23]): )/;
+/** The tool could not read its options, or did not find what it was to check. */
+const BAD_SETTINGS =
+  /^(?:error TS\d+: |\S+: error: Cannot read file|(?:\S+ )?E902 |\S*[tj]sconfig\S*\.json\b.* error TS(?:5\d{3}|6046|6053|1800[23]): )/;
 
 const CRASH = new RegExp(
   [
     String.raw`^\s+at .*(?::\d+:\d+\)?(?: \{)?|\.(?:java|kt|scala):\d+\))$`,
-    String.raw`^Traceback \(most recent call last\)|^panic: |^thread '.*panicked at|^Oops! Something went wrong|^FATAL ERROR: `,
+    String.raw`^Traceback \(most recent call last\)|^panic: |^thread '.*panicked at|^Oops! Something went wrong|^FATAL ERROR: |^Node\.js v\d`,
     String.raw`: INTERNAL ERROR|internal compiler error|^(?:\S+: line \d+: +\d+ )?(?:Segmentation fault|Killed|Aborted)\b`,
     String.raw`^\S*sh: .*(?:not found|No such file or directory|Permission denied)$`,
   ].join('|'),
 );
 const EXCEPTION = /^[\w.]*(?:Error|Exception)\b.*: /;
+/** As the last line, and not a finding. */
+const DYING =
+  /^(?:fatal|[a-z]\w+(?:Error|Exception))\b(?!.*too many errors)|\b(?:crash(?:ed)?|out of memory|internal error)\b/i;
+const PYTEST_FAILURES = /^=+ (?:FAILURES|ERRORS) =+$/;
 /** Without any finding, such a line means that something was not understood. */
 const COMPLAINT =
-  /^\W*(?:error|fatal|failed|fail)\b(?!s?\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
+  /^\W*(?:error|fatal|failed|fail)\b(?!s?\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|"(?:filePath|ruleId)"|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
 const SUMMARY = /^(?:Found |\W+ )?(\d+) (?:errors?|problems?|issues?|warnings?)\b(?! generated)(?: \((\d+) fixed)?/;
 
 export const isSyntaxError = (rule: string | undefined, text: string): boolean =>
   FATAL_RULE.test(rule ?? '') || FATAL_TEXT.test(text);
 
 export class LineFindings {
-  /** What shows that the tool did not get to the end. */
-  crash: string | undefined;
   /** The line that best says why it failed. */
   lastWords = '';
+  private crash: string | undefined;
+  private lastLine = '';
+  private needsJUnit = false;
   private complaint: string | undefined;
   private exception: string | undefined;
   private counted = 0;
   /** The last line that was not indented. */
   private heading = '';
   /** It is held until its message has ended. */
-  private open: Diagnostic | undefined;
+  private open: Partial<Record<string, string>> | undefined;
 
   constructor(private readonly add: (one: Diagnostic) => void) {}
 
   read(line: string): void {
-    if (this.open && /^(?: {2,}|\t)(?![\d\s]*\|)[^\s^~]/.test(line) && !CRASH.test(line) && !STYLISH.test(line)) {
-      if (this.open.message.length < MAX_CONTINUED_CHARS) this.open.message += `\n${line}`;
+    const { text = '' } = this.open ?? {};
+    if (this.open && this.continues(text, line)) {
+      if (text.length < MAX_CONTINUED_CHARS) this.open.text += `${/^\s/.test(line) ? '\n' : ' '}${line}`;
       return;
     }
     this.end();
     if (BAD_SETTINGS.test(line)) this.crash ??= `could not start: ${line}`;
-    else if (!this.readFinding(line)) this.readOther(line);
+    else if (this.readFinding(line)) this.lastLine = '';
+    else this.readOther(line);
   }
 
   end(): void {
-    if (this.open) this.add(this.open);
+    if (this.open) this.add(diagnosticOf(this.open));
     this.open = undefined;
+  }
+
+  /** What shows that the tool did not get to the end. Most tools exit with 1 for findings, and with more for trouble. */
+  crashOf(code = 0): string | undefined {
+    const isDying = DYING.test(this.lastLine) || (code > 1 && /^Error\b/.test(this.lastLine));
+    return this.crash ?? (isDying ? `crashed: ${this.lastLine}` : undefined);
   }
 
   /** Why there may be more than the `count` findings that were read. */
   doubt(count: number): string | undefined {
+    if (this.needsJUnit) return 'ran pytest without a report. Give it --junitxml=FILE, and name that as items.report';
     if (count < this.counted) return `counts ${plural(this.counted, 'finding')}, but ${count} could be read`;
     return count === 0 && this.complaint ? `printed what cannot be read as findings: ${this.complaint}` : undefined;
+  }
+
+  /** tsc and go indent the rest of a message. mypy's --pretty wraps it, and ends it with the rule. */
+  private continues(text: string, line: string): boolean {
+    if (CRASH.test(line)) return false;
+    if (/^error TS/.test(text) ? /^ {2,}[^\s~]/.test(line) : /^\t\S/.test(line)) return true;
+    const isWrapped = /\.pyi?$/.test(this.open?.file ?? '') && text.startsWith('error: ') && !TRAILING_RULE.test(text);
+    return isWrapped && /^\S/.test(line) && ![...LOCATED, SUMMARY, DYING].some((pattern) => pattern.test(line));
   }
 
   private readFinding(line: string): boolean {
@@ -114,14 +138,16 @@ export class LineFindings {
     for (const pattern of LOCATED) {
       const found = pattern.exec(line)?.groups;
       if (!found) continue;
-      if (!NOTE.test(found.text ?? '')) this.open = diagnosticOf(found);
+      if (!NOTE.test(found.text ?? '')) this.open = { ...found };
       return true;
     }
     return false;
   }
 
   private readOther(line: string): void {
-    if (/^[^\s\d]/.test(line)) this.heading = line;
+    if (/^[^\s\d]/.test(line)) this.heading = this.lastLine = line;
+    else this.heading = OXLINT_HEADING.exec(line)?.[1] ?? this.heading;
+    this.needsJUnit ||= PYTEST_FAILURES.test(line);
     if (EXCEPTION.test(line)) this.exception = line;
     if (CRASH.test(line)) this.crash ??= `crashed: ${this.exception ?? line.trim()}`;
     if (COMPLAINT.test(line)) this.complaint ??= line.trim();

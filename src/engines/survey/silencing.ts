@@ -1,20 +1,14 @@
 // Finds the ways in which a change could be rid of a finding without fixing it.
-import path from 'node:path';
 import type { Silencing } from '../../core/job';
-import {
-  isCheckSetting,
-  isTestFile,
-  originalManifest,
-  type ReadVersion,
-  withScripts,
-  wordsOf,
-} from '../checks/check-files';
+import { isTestFile, type ReadVersion } from '../checks/check-files';
 import { newSuppressions } from './suppressions';
+import { settingsOf } from './survey-settings';
 
-/** What tells a linter to look elsewhere, or to accept what it finds, beyond the settings of any check. */
-const IGNORE_LIST =
-  /^\.[\w-]*ignore$|^\.(?:editorconfig|gitattributes|clangd|bandit|semgrep\.ya?ml)$|^compile_flags\.txt$|(?:^|[._-])(?:baseline|suppressions)(?:\.(?:json|xml|neon|txt|ya?ml|toml))?$|^\.betterer\./;
-const PROGRAM = /^(?:node|tsx|ts-node|bun|deno|python[\d.]*|ruby|perl|php|(?:ba|z)?sh)$/;
+/** Comments, and what is left in a file to keep it a module. */
+const NOT_CODE =
+  /\/\*[^]*?(?:\*\/|$(?![^]))|^[ \t]*(?:\/\/.*|#(?: .*)?|export \{\s*\};?|pass|['"]use strict['"];?)[ \t]*$/gm;
+/** Rust keeps its tests in source files. */
+const INLINE_TEST = /#\[(?:\w+::)?test\b/g;
 
 export interface SilencingFound {
   readonly kind: Silencing;
@@ -33,25 +27,33 @@ interface SurveyedChange {
 }
 
 export async function silencingIn({ files, read, command, isOfTests }: SurveyedChange): Promise<SilencingFound[]> {
-  const commands = files.length > 0 ? await withScripts(command, read) : command;
+  if (files.length === 0) return [];
+  const changedSetting = await settingsOf(command, read);
   const found: SilencingFound[] = [];
   for (const file of files) {
     const [before, after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];
     if (before === after) continue;
-    const note = (kind: Silencing, what: string): void => void found.push({ kind, file, what });
-    if (isSetting(file, commands)) note('settings', 'changes how the survey runs, or what it looks at');
-    else if (await originalManifest(file, read)) note('settings', 'changes scripts or the settings of tools');
-    else if (after === undefined) note('deletions', 'is deleted or renamed');
-    else if (before?.trim() && !after.trim()) note('deletions', 'is emptied');
-    else if (isOfTests && before !== undefined && isTestFile(file))
+    const note = (kind: Silencing, what: string | undefined): void => void (what && found.push({ kind, file, what }));
+    const setting = await changedSetting(file);
+    note('settings', setting);
+    if (setting) continue;
+    note('deletions', deletionIn(before ?? '', after));
+    if (after === undefined) continue;
+    for (const what of newSuppressions(file, before ?? '', after)) note('suppressions', what);
+    if (isOfTests && before !== undefined && changesTests(file, before, after))
       note('settings', 'changes the tests that the survey runs');
-    else for (const added of newSuppressions(file, before ?? '', after)) note('suppressions', `adds \`${added}\``);
   }
   return found;
 }
 
-function isSetting(file: string, commands: string): boolean {
-  if (IGNORE_LIST.test(path.basename(file)) || isCheckSetting(file, commands)) return true;
-  const words = wordsOf(commands);
-  return words.some((word, at) => path.normalize(word) === file && (at === 0 || PROGRAM.test(words[at - 1] ?? '')));
+function deletionIn(before: string, after: string | undefined): string | undefined {
+  if (after === undefined) return 'is deleted or renamed';
+  const hasCode = (text: string): boolean => text.replace(NOT_CODE, '').trim() !== '';
+  const isEmptied = after.trim() === '' ? before.trim() !== '' : hasCode(before) && !hasCode(after);
+  return isEmptied ? 'is emptied' : undefined;
+}
+
+function changesTests(file: string, before: string, after: string): boolean {
+  const countIn = (text: string): number => text.match(INLINE_TEST)?.length ?? 0;
+  return isTestFile(file) || countIn(after) < countIn(before);
 }
