@@ -1,7 +1,10 @@
 import type { Host } from '../src/agent/session/host';
 import type { BatchActivities } from '../src/core/batch-ports';
+import { surveyBranch } from '../src/features/batch/campaign/rounds';
 import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
 import { checkpointItem, runItemStep, takeOverItem } from '../src/features/batch/item/steps';
+import { learnFrom } from '../src/features/batch/learning/lessons';
+import { sendBackFailures } from '../src/features/batch/learning/second-tries';
 import { checkBranch } from '../src/features/batch/merging/branch-check';
 import { mergeItems } from '../src/features/batch/merging/merge-queue';
 import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
@@ -25,6 +28,15 @@ export function batchActivities(
     mergeItems: (group) => attempt(async ({ signal }) => mergeItems(await batches.of(group), group, signal)),
     checkBranch: (request) =>
       attempt(async ({ signal }) => checkBranch(await batches.of(request), request.term, signal)),
+    surveyBranch: (request) =>
+      flushingEvents(host, request.batchId, async ({ signal }) =>
+        surveyBranch(await batches.of(request), request, signal),
+      ),
+    learnFromItems: (request) =>
+      attempt(async (current) => learnFrom(host, await batches.of(request), request, current)),
+    guideBatch: (request) =>
+      attempt(async () => void (await (await batches.of(request)).playbook.guide(request.texts))),
+    sendBackFailures: (request) => attempt(async () => sendBackFailures(await batches.of(request))),
     finishBatch: (request) =>
       flushingEvents(host, request.batchId, async ({ signal }) =>
         finishBatch(await batches.of(request), request, signal),

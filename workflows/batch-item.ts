@@ -3,6 +3,7 @@ import type { ItemNext, ItemStep } from '../src/core/batch-ports';
 import type { ItemProgress } from '../src/core/batch-state';
 import type { ParentRef } from '../src/core/family';
 import { capOf, type Limits } from '../src/core/limits';
+import type { SessionResult } from '../src/core/session-api';
 import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import { deadlineAt } from '../src/core/time';
 import { activity, every, interruptible } from './activities';
@@ -28,16 +29,24 @@ export interface ItemEnd extends ItemProgress {
   readonly spend: Spend;
 }
 
+type SessionEnd = Spend & Partial<Pick<SessionResult, 'transitions'>>;
+
 /** Takes an item through its set-up and its sessions, until it has ended, is ready to merge, or has met a limit. */
 export async function batchItem(start: ItemStart): Promise<ItemEnd> {
   const { batchId, index, summary } = start;
   const current = { limits: start.limits };
   let spend = NO_SPEND;
   let isCancelled = false;
+  let hasStumbled = false;
+  /** Guidance that came between two sessions. The next one's spec may have been stored without it. */
+  const unsent: string[] = [];
   let advancing: CancellationScope | undefined;
 
-  const collect = (_: null, end: Spend): unknown => (spend = addSpend(spend, end));
-  const sessions = new Children<null, Spend>([], {
+  function collect(_: null, end: SessionEnd): void {
+    spend = addSpend(spend, end);
+    hasStumbled ||= Boolean(end.transitions?.verification_retry ?? end.transitions?.judge_objection);
+  }
+  const sessions = new Children<null, SessionEnd>([], {
     onEnd: collect,
     onLost: collect,
     abandon: (id) => activity('Add up the cost of a session that is gone').abandonChild({ id }),
@@ -63,12 +72,21 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
     current.limits = { ...current.limits, deadlineAt: deadlineAt(deadline, Date.now()) };
     for (const id of sessions.running.keys()) void sessions.signal(id, 'setLimits', { deadline });
   });
+  signals.on('message', ({ text }) => {
+    unsent.push(text);
+    passOnGuidance();
+  });
   signals.listen();
+
+  function passOnGuidance(): void {
+    const [id] = sessions.running.keys();
+    if (id && unsent.length > 0) void sessions.signal(id, 'message', { text: unsent.splice(0).join('\n\n') });
+  }
 
   async function advance(seq: number, spentUsd = 0): Promise<ItemNext> {
     const scope = new CancellationScope();
     advancing = isCancelled ? undefined : scope;
-    const step = { batchId, index, seq, isCancelled, spentUsd };
+    const step = { batchId, index, seq, isCancelled, spentUsd, hasStumbled };
     return scope
       .run(() => interruptible(summary).advanceItem(step))
       .catch((error: unknown) => {
@@ -112,6 +130,7 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
       const id = next.sessionId;
       if (!isCancelled)
         sessions.start({ id, workflow: 'agentSession', args, summary, isDetached: false, limits, note: null });
+      passOnGuidance();
       await untilSessionEnds(next.seq);
       next = await advance(next.seq, spend.costUsd - before);
     }

@@ -1,10 +1,14 @@
-import { CancellationScope, condition } from '@temporalio/workflow';
-import type { BatchResult } from '../src/core/batch-api';
+import { CancellationScope, condition, patched } from '@temporalio/workflow';
+import type { BatchResult, CampaignProgress } from '../src/core/batch-api';
 import {
   afterBranchCheck,
   afterHostLoss,
   afterItem,
   afterMerge,
+  afterSendingBack,
+  afterSurvey,
+  type ClosingStep,
+  type ItemRef,
   type BatchAction,
   type BatchObstacle,
   type BatchState,
@@ -18,10 +22,12 @@ import {
   type StartedItem,
   whyPaused,
 } from '../src/core/batch-state';
+import { newCampaign, progressOfCampaign } from '../src/core/campaign';
 import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';
-import type { Limits } from '../src/core/limits';
-import { addSpend } from '../src/core/spend';
+import { MAX_GUIDANCE_CHARS } from '../src/core/job';
+import { capOf, type Limits } from '../src/core/limits';
+import { addSpend, NO_SPEND } from '../src/core/spend';
 import { dollars, plural } from '../src/core/text';
 import { showingCause } from './activities';
 import type { ItemEnd, ItemStart } from './batch-item';
@@ -48,7 +54,6 @@ export interface BatchCarried {
 
 /** Carries out a batch's actions: it starts items on their hosts, and has the lead host merge, check and finish. */
 export class Dispatcher implements BatchView {
-  plan: PlanFacts | undefined;
   state: BatchState;
   limits: Limits;
   listed: ItemFacts[] = [];
@@ -58,6 +63,7 @@ export class Dispatcher implements BatchView {
   isPastDeadline = false;
   isCancelled = false;
   isFinishing = false;
+  isLearning = false;
   readonly parent: Parent;
   readonly items: Children<RunningItem, ItemEnd>;
   readonly fleet: Fleet;
@@ -66,13 +72,14 @@ export class Dispatcher implements BatchView {
   readonly notifier = new Notifier((alert) =>
     this.fleet.onLead(`Notify (${alert.kind})`, (lead) => lead.notifyOfBatch({ batchId: this.batchId }, alert)),
   );
+  private facts: PlanFacts | undefined;
   private branchCheck: CancellationScope | undefined;
 
   constructor(
     private readonly batchId: string,
     { limits, parent, plan, state = NEW_BATCH, items = [], busyMs = 0, fleet }: BatchCarried,
   ) {
-    this.plan = plan;
+    this.facts = plan;
     this.state = state;
     this.limits = limits;
     this.busyMs = busyMs;
@@ -99,6 +106,20 @@ export class Dispatcher implements BatchView {
     this.budget = new SharedBudget(owner, this.items, this.parent);
     const onBegin = parent ? undefined : (why: string): void => this.notifier.tell('account_hold', why);
     this.accountHold = new AccountHold({ children: this.items, parent: this.parent, onBegin });
+  }
+
+  get plan(): PlanFacts | undefined {
+    return this.facts;
+  }
+
+  set plan(plan: PlanFacts) {
+    this.facts = plan;
+    if (plan.survey) this.state = { ...this.state, campaign: newCampaign(plan.survey.findings) };
+  }
+
+  get campaign(): CampaignProgress | undefined {
+    const { campaign, counts, spend } = this.state;
+    return campaign && progressOfCampaign(campaign, { merged: counts.merged, costUsd: spend.costUsd });
   }
 
   get heldBecause(): string | undefined {
@@ -140,18 +161,36 @@ export class Dispatcher implements BatchView {
     return this.isCancelled ? 'The batch was cancelled.' : this.parent.ref && whyPaused(this);
   }
 
-  /** Only a listing is waited for. All else goes on beside the next actions. */
-  perform(action: BatchAction, plan: PlanFacts): Promise<void> | void {
+  /** Takes the user's guidance, or says why not. Release 0.1.0 took none. */
+  guide(text: string): string | undefined {
+    const guidance = [...(this.state.guidance ?? []), text];
+    if (guidance.join('').length > MAX_GUIDANCE_CHARS) return `is over ${plural(MAX_GUIDANCE_CHARS, 'character')}`;
+    if (this.isFinishing || !patched('batch-guidance')) return 'came too late, since the batch is ending';
+    this.state = { ...this.state, guidance };
+    return undefined;
+  }
+
+  /** Only a listing and guidance are waited for. All else goes on beside the next actions. */
+  perform(action: BatchAction, _?: PlanFacts): Promise<void> | void {
+    const { plan } = this;
+    if (!plan) return;
     switch (action.kind) {
       case 'list_items':
         return this.listItems();
+      case 'guide':
+        return this.storeGuidance();
       case 'start':
         return this.start(action, plan);
       case 'merge':
         this.state = action.state;
         return void this.merge(action.items, plan);
+      case 'learn':
+        this.state = action.state;
+        return void this.learn(action.items);
+      case 'send_back_failures':
       case 'check_branch':
-        return void this.checkBranch(plan);
+      case 'survey':
+        return void this.closeRound(action.kind, plan);
     }
   }
 
@@ -171,7 +210,7 @@ export class Dispatcher implements BatchView {
   }
 
   private get isLeadIdle(): boolean {
-    return this.merging.length === 0 && !this.branchCheck;
+    return this.merging.length === 0 && !this.branchCheck && !this.isLearning;
   }
 
   /** The host of each item that runs, unless it waits for approval. */
@@ -214,16 +253,53 @@ export class Dispatcher implements BatchView {
     this.state = afterMerge(this.state, items, outcome, plan);
   }
 
-  private async checkBranch(plan: PlanFacts): Promise<void> {
-    const { batchId, fleet } = this;
-    this.branchCheck = new CancellationScope();
-    const outcome = await orObstacle(
-      this.branchCheck.run(() =>
-        fleet.onLead('Check the finished branch', (lead, term) => lead.checkBranch({ batchId, term })),
-      ),
-    );
+  /** Items that start later find it in the playbook, and those that are running are sent it. */
+  private async storeGuidance(): Promise<void> {
+    const { batchId, items } = this;
+    const texts = this.state.guidance ?? [];
+    await this.fleet.onLead('Add guidance to the playbook', (lead) => lead.guideBatch({ batchId, texts }));
+    this.state = { ...this.state, guidance: this.state.guidance?.slice(texts.length), mayTryAgain: true };
+    const text = texts.join('\n\n');
+    await Promise.all([...items.running.keys()].map((id) => items.signal(id, 'message', { text })));
+  }
+
+  private async learn(items: readonly ItemRef[]): Promise<void> {
+    const { batchId, limits, state } = this;
+    const leftUsd = this.isPastDeadline ? 0 : Math.max(0, capOf(limits) - state.spend.costUsd);
+    const budgetLeftUsd = leftUsd === Infinity ? undefined : leftUsd;
+    this.isLearning = true;
+    const spend = await this.fleet
+      .onLead(`Learn from ${plural(items.length, 'item')}`, (lead, term) =>
+        lead.learnFromItems({ batchId, term, items, budgetLeftUsd }),
+      )
+      .catch(() => NO_SPEND);
+    this.isLearning = false;
+    this.state = { ...this.state, spend: addSpend(this.state.spend, spend), mayTryAgain: true };
+  }
+
+  private async closeRound(step: ClosingStep, plan: PlanFacts): Promise<void> {
+    const { batchId, fleet, state } = this;
+    const scope = (this.branchCheck = new CancellationScope());
+    const onLead = <T>(...request: Parameters<typeof fleet.onLead<T>>): Promise<T | BatchObstacle> =>
+      orObstacle(scope.run(() => fleet.onLead(...request)));
+    if (step === 'survey') {
+      const round = (state.campaign?.starts.length ?? 0) + 1;
+      const soFar = { merged: state.counts.merged, costUsd: state.spend.costUsd };
+      const outcome = await onLead(`Survey the branch after round ${round - 1}`, (lead, term) =>
+        lead.surveyBranch({ batchId, term, round, ...soFar }),
+      );
+      if ('total' in outcome) this.facts = { ...plan, total: outcome.total ?? plan.total };
+      this.state = afterSurvey(this.state, outcome);
+    } else if (step === 'check_branch') {
+      const outcome = await onLead('Check the finished branch', (lead, term) => lead.checkBranch({ batchId, term }));
+      this.state = afterBranchCheck(this.state, outcome, plan);
+    } else {
+      const outcome = await onLead('Find the failed items to try again', (lead, term) =>
+        lead.sendBackFailures({ batchId, term }),
+      );
+      this.state = afterSendingBack(this.state, outcome, plan);
+    }
     this.branchCheck = undefined;
-    this.state = afterBranchCheck(this.state, outcome, plan);
   }
 
   /** Left alone, its workflows would go on, and spend, whenever their host came back. */

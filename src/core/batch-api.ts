@@ -44,6 +44,10 @@ export interface BatchStatus extends Partial<CampaignProgress> {
   readonly phase: 'planning' | 'running' | 'paused' | 'finishing' | 'closed';
   /** Why it is paused or on hold, and what lets it go on. */
   readonly why?: string;
+  /** Why it starts nothing more. It is paused once the work that is under way has ended. */
+  readonly pausing?: string;
+  /** `why` is that the account refuses it, and it tries again by itself. */
+  readonly isHeld?: true;
   readonly total: number;
   readonly counts: Counts;
   readonly working: number;
@@ -67,6 +71,8 @@ export interface BatchResult extends Spend, Partial<CampaignProgress> {
   readonly isSuccess: boolean;
   /** What went wrong apart from the items. */
   readonly problem?: string;
+  /** Of a campaign that did not reach zero: what is left, and why. */
+  readonly left?: string;
   /** What the user should know, though it failed nothing. */
   readonly warnings?: readonly string[];
   /** The answer of the gathering stage. */

@@ -9,6 +9,7 @@ import type {
   PlanFacts,
   ItemState,
 } from './batch-state';
+import type { Surveyed } from './campaign';
 import { type JobInput, jobSchema } from './job';
 import type { Limits } from './limits';
 import { limitsSchema, passEnvSchema, textSchema } from './session-input';
@@ -25,6 +26,7 @@ export const retryInputSchema = limitsSchema
     model: textSchema.optional(),
     passEnv: passEnvSchema.optional(),
     environmentId: z.uuid().optional(),
+    rehearse: z.int().positive().optional(),
   });
 
 export type RetryInput = z.infer<typeof retryInputSchema>;
@@ -35,6 +37,8 @@ export interface ItemStep extends ItemRef {
   readonly isCancelled: boolean;
   /** By the session that has just ended. */
   readonly spentUsd?: number;
+  /** That session had its work sent back by a check at least once. */
+  readonly hasStumbled?: boolean;
 }
 
 /** An item either needs a session, whose spec has been stored, or is out of the agents' hands. */
@@ -61,6 +65,9 @@ interface LeadRequest {
 /** Without an input, a session has stored the job. */
 export type PlanRequest = { batchId: string; runId: string; input?: BatchInput };
 export type MergeRequest = LeadRequest & { number: number; items: readonly ItemRef[] };
+/** `round` is the one that may follow. `merged` and `costUsd` are the batch's so far. */
+export type SurveyRequest = LeadRequest & { round: number; merged: number; costUsd: number };
+export type LessonRequest = LeadRequest & { items: readonly ItemRef[]; budgetLeftUsd?: number };
 export type FinishRequest = LeadRequest & { spend: Spend; stoppedBecause?: string };
 
 export interface BatchActivities {
@@ -73,6 +80,12 @@ export interface BatchActivities {
   mergeItems(group: MergeRequest): Promise<ItemProgress[] | BatchObstacle>;
   /** Runs every check on the finished branch, and takes off what breaks one. Gives the items that are to be repaired. */
   checkBranch(request: LeadRequest): Promise<BranchChecked>;
+  surveyBranch(request: SurveyRequest): Promise<Surveyed>;
+  /** Adds to the playbook what these items' trouble teaches. */
+  learnFromItems(request: LessonRequest): Promise<Spend>;
+  guideBatch(request: { batchId: string; texts: readonly string[] }): Promise<void>;
+  /** Gives the failed items that get one more try, now that the playbook has grown. */
+  sendBackFailures(request: LeadRequest): Promise<BranchChecked>;
   /** Secures whatever was left unfinished, makes sure of the checks, and adds up the ledger. */
   finishBatch(request: FinishRequest): Promise<BatchResult>;
 

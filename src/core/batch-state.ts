@@ -1,15 +1,11 @@
 // A batch's state machine. `nextAction` says what the batch does now, and the `after` functions say what comes of it.
 import type { Counts, ItemStatus, Projection } from './batch-api';
+import { type FailureTrend, trendAfter, whyHalt } from './batch-halts';
+import type { CampaignState, Surveyed } from './campaign';
 import { type Budget, capOf, type Limits, mayAskForMore } from './limits';
 import { addSpend, NO_SPEND, type Spend } from './spend';
-import { plural } from './text';
 import type { Listing } from './visibility';
 
-const SPIKE_WINDOW = 20;
-/** Of the canary, or of the latest items. */
-const HALTING_SHARE = 0.5;
-/** So many failures of one kind in a row show that the job is at fault. It takes fewer while no item has succeeded. */
-const HALTING_STREAK = { atFirst: 3, later: 5 };
 /** New items wait while this many wait to be merged. */
 export const MAX_READY = 200;
 export const MAX_MERGE_GROUP = 64;
@@ -17,6 +13,10 @@ export const MAX_MERGE_GROUP = 64;
 export const MAX_AWAITING_APPROVAL = 100;
 /** A smaller share would buy nothing but the overhead of a session. */
 export const MIN_SHARE_USD = 0.001;
+
+/** More lessons than this are not waited for: the latest items speak for the earlier ones. */
+const MAX_LESSONS_DUE = 16;
+const MAX_LESSON_GROUP = 4;
 
 /** An item, and which of its records in the ledger is the current one. */
 export interface ItemRef {
@@ -40,10 +40,17 @@ export interface ItemProgress extends StartedItem {
   readonly standing: ItemState;
   /** Of a failure. It is the same for items that failed alike. */
   readonly likeness?: { readonly digest: string; readonly reason: string };
+  /** It failed in an earlier round too, which says nothing new about the job. */
+  readonly isRepeat?: boolean;
+  /** It has ended, after trouble that others could be spared. */
+  readonly hasLesson?: boolean;
+  /** How many findings the branch has, now that it is merged. */
+  readonly remaining?: number;
 }
 
 /** What the workflow needs to know of a plan. */
 export interface PlanFacts {
+  /** Of the items of all rounds so far. */
   readonly total: number;
   readonly concurrency: number;
   readonly canary: number;
@@ -57,6 +64,8 @@ export interface PlanFacts {
   /** Set for a batch that spreads over hosts. */
   readonly hostTimeoutMs?: number;
   readonly listing: Listing;
+  /** Set for a campaign: what its first survey found, and how many rounds it may have. */
+  readonly survey?: { readonly findings: number; readonly maxRounds: number };
 }
 
 export interface ItemFacts {
@@ -67,7 +76,7 @@ export interface ItemFacts {
 }
 
 /** All that a batch remembers. Its size does not depend on the number of items. */
-export interface BatchState {
+export interface BatchState extends FailureTrend {
   /** The first item that has not been started. */
   readonly cursor: number;
   readonly counts: Counts;
@@ -75,12 +84,6 @@ export interface BatchState {
   readonly ready: readonly StartedItem[];
   /** Started before, and due for an agent again. */
   readonly again: readonly StartedItem[];
-  /** Whether each of the latest items failed. */
-  readonly recent: readonly boolean[];
-  /** The failures of one kind with which the latest items ended. */
-  readonly streak?: { readonly digest: string; readonly length: number };
-  /** The kind of failure that it last halted for. Whoever resumed it has seen that. */
-  readonly lastHaltDigest?: string;
   readonly merges: number;
   /** Every check has held on the branch since the last merge. */
   readonly isBranchChecked?: boolean;
@@ -88,6 +91,12 @@ export interface BatchState {
   readonly stalled?: number;
   /** Why nothing starts until `resume`. */
   readonly halt?: string;
+  readonly campaign?: CampaignState;
+  /** Guidance that is not in the playbook yet. */
+  readonly guidance?: readonly string[];
+  readonly lessonsDue?: readonly ItemRef[];
+  /** Something has happened that may earn a failed item another try. */
+  readonly mayTryAgain?: boolean;
 }
 
 /** A batch as it is now: what it remembers, what it has under way, and what it has to work with. */
@@ -100,7 +109,9 @@ export interface BatchView {
   /** How many of those that run wait for approval. */
   readonly awaitingApproval: number;
   readonly merging: readonly StartedItem[];
+  /** A step that closes a round is under way. */
   readonly isCheckingBranch: boolean;
+  readonly isLearning?: boolean;
   readonly limits: Limits;
   readonly isPastDeadline: boolean;
   /** Why the account refuses an item that is running. */
@@ -114,7 +125,11 @@ export interface BatchView {
 export type BatchAction =
   | { readonly kind: 'merge'; readonly items: readonly StartedItem[]; readonly state: BatchState }
   | { readonly kind: 'start'; readonly item: StartedItem; readonly summary: string; readonly state: BatchState }
-  | { readonly kind: 'check_branch' | 'list_items' };
+  | { readonly kind: 'learn'; readonly items: readonly ItemRef[]; readonly state: BatchState }
+  | { readonly kind: 'guide' | 'list_items' | ClosingStep };
+
+/** What follows once every item of a round has ended, in this order. Each may bring more work for agents. */
+export type ClosingStep = 'send_back_failures' | 'check_branch' | 'survey';
 
 export const NO_ITEMS: Counts = { merged: 0, done: 0, unchanged: 0, failed: 0, conflict: 0, skipped: 0 };
 
@@ -128,15 +143,24 @@ export const NEW_BATCH: BatchState = {
   merges: 0,
 };
 
-/** Merging comes first, then the check of the finished branch, then an item that is due again, and then a new one. */
+/** Guidance comes first, then merging, lessons and the end of a round, then an item that is due again, and then a new one. */
 export function nextAction(batch: BatchView): BatchAction | undefined {
   const { plan, state } = batch;
   if (!plan || batch.limits.grant?.isPaused) return undefined;
+  if (state.guidance?.length) return { kind: 'guide' };
   if (state.ready.length > 0 && batch.merging.length === 0 && !state.halt) {
     const { ready, stalled: size = MAX_MERGE_GROUP } = state;
     return { kind: 'merge', items: ready.slice(0, size), state: { ...state, ready: ready.slice(size) } };
   }
-  if (isBranchDue(batch)) return batch.isCheckingBranch || state.halt ? undefined : { kind: 'check_branch' };
+  const { lessonsDue = [] } = state;
+  if (lessonsDue.length > 0 && !batch.isLearning && !state.halt && !batch.heldBecause) {
+    const rest = { ...state, lessonsDue: lessonsDue.slice(MAX_LESSON_GROUP) };
+    return { kind: 'learn', items: lessonsDue.slice(0, MAX_LESSON_GROUP), state: rest };
+  }
+  if (isClosing(batch)) {
+    const kind = batch.isCheckingBranch || state.halt || hasLessons(batch) ? undefined : closingStep(batch);
+    return kind && { kind };
+  }
   if (batch.heldBecause || whyBlocked(batch) || freeSlots(batch) <= 0 || batch.leftUsd < MIN_SHARE_USD)
     return undefined;
 
@@ -165,7 +189,7 @@ export function nextAction(batch: BatchView): BatchAction | undefined {
 }
 
 /** Why no item may start. */
-function whyBlocked({ state: { spend, halt }, limits, isPastDeadline }: BatchView): string | undefined {
+export function whyBlocked({ state: { spend, halt }, limits, isPastDeadline }: BatchView): string | undefined {
   if (halt) return halt;
   if (isPastDeadline) return 'The deadline has passed.';
   const isSpent = capOf(limits) - spend.costUsd < MIN_SHARE_USD && !mayAskForMore(limits);
@@ -176,13 +200,13 @@ function whyBlocked({ state: { spend, halt }, limits, isPastDeadline }: BatchVie
 /** Set once a batch that is blocked has done all that it still could. */
 export function whyPaused(batch: BatchView): string | undefined {
   const { state, running, merging, isCheckingBranch } = batch;
-  const isWorking = running.length + merging.length > 0 || isCheckingBranch;
-  const isIdle = !isWorking && (state.halt !== undefined || (state.ready.length === 0 && !isBranchDue(batch)));
+  const isWorking = running.length + merging.length > 0 || isCheckingBranch || batch.isLearning === true;
+  const isIdle = !isWorking && (state.halt !== undefined || (state.ready.length === 0 && !isClosing(batch)));
   return isIdle && hasWork(batch) ? whyBlocked(batch) : undefined;
 }
 
 export function hasWork(batch: BatchView): boolean {
-  return unstarted(batch) > 0 || unfinished(batch).length > 0 || isBranchDue(batch);
+  return unstarted(batch) > 0 || unfinished(batch).length > 0 || isClosing(batch);
 }
 
 /** How many more items there are both slots and work for. */
@@ -203,42 +227,46 @@ const unstarted = ({ plan, state }: BatchView): number => (plan ? plan.total + N
 const freeSlots = ({ plan, running, awaitingApproval }: BatchView): number =>
   (plan?.concurrency ?? 0) - running.length + Math.min(awaitingApproval, MAX_AWAITING_APPROVAL);
 
-/** Every item has ended, and the gathering stage has not begun. */
-function isBranchDue(batch: BatchView): boolean {
+const hasLessons = ({ state, isLearning = false }: BatchView): boolean =>
+  isLearning || Boolean(state.lessonsDue?.length);
+
+/** Every item has ended, but neither the gathering stage nor the end of the batch is due yet. */
+function isClosing(batch: BatchView): boolean {
+  const haveAllEnded = batch.state.cursor === batch.plan?.total && unfinished(batch).length === 0;
+  return haveAllEnded && (batch.isCheckingBranch || hasLessons(batch) || closingStep(batch) !== undefined);
+}
+
+function closingStep(batch: BatchView): ClosingStep | undefined {
   const { plan, state } = batch;
-  const isUnchecked = plan?.checksBranch === true && state.cursor === plan.total && !state.isBranchChecked;
-  return isUnchecked && unfinished(batch).length === 0;
+  const { counts, campaign } = state;
+  const hasFailures = counts.failed + counts.conflict + counts.unchanged + counts.skipped > 0;
+  // In a campaign that goes on, the next round is their next try.
+  const goesOn = campaign && campaign.starts.length < (plan?.survey?.maxRounds ?? 0) && !campaign.isOver;
+  const isLastChance = !goesOn || counts.merged <= (campaign.starts.at(-1)?.merged ?? 0);
+  if (state.mayTryAgain && hasFailures && isLastChance && campaign?.remaining !== 0 && !whyBlocked(batch))
+    return 'send_back_failures';
+  if (plan?.checksBranch && !state.isBranchChecked) return 'check_branch';
+  return campaign && !campaign.isOver ? 'survey' : undefined;
 }
 
 /** The state once an item has left an agent's hands or the merge queue. */
 export function afterItem(before: BatchState, progress: ItemProgress, plan: PlanFacts, spend = NO_SPEND): BatchState {
-  const { standing: phase, likeness: failure, ...item } = progress;
-  const state = { ...before, spend: addSpend(before.spend, spend) };
+  const { standing: phase, likeness: failure, isRepeat, hasLesson, remaining, ...item } = progress;
+  const campaign = before.campaign && { ...before.campaign, remaining: remaining ?? before.campaign.remaining };
+  const state = { ...before, spend: addSpend(before.spend, spend), ...(campaign && { campaign }) };
   if (phase === 'ready') return { ...state, ready: [...state.ready, item], streak: undefined };
   if (phase === 'repair' || phase === 'held') return { ...state, again: [...state.again, item] };
   if (item.index >= plan.total) return state;
 
-  const length = state.streak && state.streak.digest === failure?.digest ? state.streak.length + 1 : 1;
-  const recent = [...state.recent, phase === 'failed' || phase === 'conflict'].slice(-SPIKE_WINDOW);
+  const lessons = hasLesson && { lessonsDue: [...(state.lessonsDue ?? []), item].slice(-MAX_LESSONS_DUE) };
   // A skipped item only echoes a failure that has been counted.
-  const trend = phase !== 'skipped' && { recent, streak: failure && { digest: failure.digest, length } };
-  const next = { ...state, ...trend, counts: { ...state.counts, [phase]: state.counts[phase] + 1 } };
-  const halt = state.cursor < plan.total ? whyHalt(next, plan, failure?.reason) : undefined;
+  const isNews = phase !== 'skipped' && !isRepeat;
+  const trend = isNews && trendAfter(state, phase === 'failed' || phase === 'conflict', failure?.digest);
+  const next = { ...state, ...lessons, ...trend, counts: { ...state.counts, [phase]: state.counts[phase] + 1 } };
+  const hasSuccess = next.counts.done + next.ready.length + next.merges > 0;
+  const facts = { canary: plan.canary, ended: endedIn(next.counts), hasSuccess, reason: failure?.reason };
+  const halt = state.cursor < plan.total ? whyHalt(next, facts) : undefined;
   return halt ? { ...next, halt: state.halt ?? halt, recent: [], lastHaltDigest: failure?.digest } : next;
-}
-
-/** A failed canary, a spike of failures, or a streak of those like the latest, whose `reason` this is. */
-function whyHalt(state: BatchState, { canary }: PlanFacts, reason: string | undefined): string | undefined {
-  const { counts, recent, streak, ready, merges } = state;
-  const failed = counts.failed + counts.conflict;
-  if (endedIn(counts) === canary && failed >= canary * HALTING_SHARE)
-    return `${failed} of the canary's ${plural(canary, 'item')} failed.`;
-  const lately = recent.filter(Boolean).length;
-  if (recent.length === SPIKE_WINDOW && lately >= SPIKE_WINDOW * HALTING_SHARE)
-    return `${lately} of the last ${SPIKE_WINDOW} items failed.`;
-  if (!streak || reason === undefined || streak.digest === state.lastHaltDigest) return undefined;
-  const isLong = streak.length >= HALTING_STREAK[counts.done + ready.length + merges > 0 ? 'later' : 'atFirst'];
-  return isLong ? `${streak.length} items in a row failed alike: ${reason}` : undefined;
 }
 
 /** What the user has to clear before a merge or a check of the branch is tried again. */
@@ -272,6 +300,27 @@ export function afterBranchCheck(
   if ('obstacle' in outcome) return { ...state, halt: outcome.obstacle };
   const checked: BatchState = { ...state, counts: outcome.counts, isBranchChecked: outcome.repairs.length === 0 };
   return outcome.repairs.reduce((next, item) => afterItem(next, item, plan), checked);
+}
+
+/** Those that it sends back may let items start that were skipped, so it is asked again once they have ended. */
+export function afterSendingBack(
+  state: BatchState,
+  outcome: BranchChecked | BatchObstacle,
+  plan: PlanFacts,
+): BatchState {
+  if ('obstacle' in outcome) return { ...state, halt: outcome.obstacle };
+  if (outcome.repairs.length === 0) return { ...state, mayTryAgain: false };
+  return afterBranchCheck(state, outcome, plan);
+}
+
+export function afterSurvey(state: BatchState, outcome: Surveyed | BatchObstacle): BatchState {
+  if ('obstacle' in outcome) return { ...state, halt: outcome.obstacle };
+  const { remaining } = outcome;
+  const starts = state.campaign?.starts ?? [];
+  if (outcome.total === undefined)
+    return { ...state, campaign: { starts, remaining, isOver: true }, mayTryAgain: false };
+  const start = { findings: remaining, merged: state.counts.merged, costUsd: state.spend.costUsd };
+  return { ...state, campaign: { starts: [...starts, start], remaining }, isBranchChecked: false };
 }
 
 /** The items that were running on the host go to the front of the queue. `orphaned` has them by workflow id. */

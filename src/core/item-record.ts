@@ -36,6 +36,12 @@ export interface Denial {
   readonly wasLastCall: boolean;
 }
 
+/** What a later try is told of one that failed. */
+export interface FailedTry extends Pick<Failure, 'reason' | 'log'> {
+  readonly model?: string;
+  readonly diff?: string;
+}
+
 /** Where an item stands. Each step writes a new record, so a retry starts from the same one as the first attempt. */
 export interface ItemRecord extends Failure {
   readonly standing: ItemState | 'in_session' | 'moved';
@@ -53,8 +59,26 @@ export interface ItemRecord extends Failure {
   readonly answer?: string;
   readonly denial?: Denial;
   readonly diff?: string;
-  /** It has been sent back, for these conflicts or, if there are none, for a failed check. */
-  readonly repair?: { readonly conflicts: readonly string[] };
+  /** If `diff` was cut: every path that its work changed. */
+  readonly files?: readonly string[];
+  /** It has been sent back: for these conflicts, by the survey, or else for a failed check. */
+  readonly repair?: { readonly conflicts: readonly string[]; readonly isUnfixed?: boolean };
+  /** How often the survey has sent this try back. */
+  readonly surveyFailures?: number;
+  /** Oldest first. Their number says which of the job's `models` it has come to. */
+  readonly tries?: readonly FailedTry[];
+  /** It has had the one more try that a grown playbook earns. */
+  readonly hasHadLastTry?: boolean;
+  /** A check has sent its work back. */
+  readonly hasStumbled?: boolean;
+  /** What stopped it is nothing that a better model or a lesson would get past. */
+  readonly isHopeless?: boolean;
+  /** It was skipped for want of an item that it depends on. */
+  readonly isBlocked?: boolean;
+  /** The one that its latest session was given. Unset if it had none, or 0.1.0 began it. */
+  readonly playbookVersion?: number;
+  /** When this record was written. */
+  readonly at?: number;
   /** The checks of other items, or the final one, that it has broken. It must pass them from then on. */
   readonly alsoPasses?: readonly Check[];
   /** How often it has been taken off the branch. */
@@ -76,13 +100,17 @@ export function hasEnded(record: ItemRecord): record is EndedRecord {
   return ITEM_STATUSES.some((status) => status === record.standing);
 }
 
-export type KeptWork = Pick<ItemRecord, 'work' | 'ref' | 'diff'>;
+export type KeptWork = Pick<ItemRecord, 'work' | 'ref' | 'diff' | 'files'>;
 
 /** What the transitions need to know of an item's job. */
 export interface ItemJob {
   readonly stages: number;
   readonly hasCodemod: boolean;
+  /** By `verify`, or by a survey. */
   readonly hasVerify: boolean;
+  readonly verifyAttempts?: number;
+  readonly models?: readonly string[];
+  readonly allowUnchanged?: boolean;
   readonly isIsolated: boolean;
   /** It is the gathering stage, which has no commands and nothing to merge. */
   readonly gathers: boolean;
@@ -107,17 +135,23 @@ export type MergeOutcome =
   | { kind: 'merged'; commit: string }
   | { kind: 'empty' }
   | { kind: 'conflict'; paths: readonly string[] }
+  /** The survey still has its findings, or has new ones of their kind. */
+  | { kind: 'unfixed'; failure: Failure }
   /** `tip` is what the work was applied to. */
   | ({ kind: 'rejected'; tip: string } & BrokenCheck);
 
 export type ItemOutcome =
   | { kind: 'due' | 'cancelled' | 'files_lost' }
+  /** Other work has fixed its findings. */
+  | { kind: 'needless' }
+  /** Once it has ended. */
+  | { kind: 'playbook_grew' | 'unblocked' }
   | { kind: 'blocked'; reason: string }
   /** Its setup failed, its codemod cannot run at all, or an action threw. No agent is to make up for that. */
   | { kind: 'failed'; failure: Failure }
   | { kind: 'prepared'; base?: string; conflicts: readonly string[]; cwd: string }
   | { kind: 'codemod_ran'; failure?: Failure; hasWorked: boolean }
-  | { kind: 'briefed'; sessionId: string }
+  | { kind: 'briefed'; sessionId: string; playbookVersion?: number }
   /** `failure` is that of its last check. */
   | { kind: 'session_ended'; reason: TerminalReason; text: string; denial?: Denial; failure?: Failure }
   /**

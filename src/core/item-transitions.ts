@@ -5,9 +5,11 @@
 //             │             a limit ▼     │                       ▼        │           │
 //             │                     [held]                    it has ended │           │
 //             ├───────────── [repair] ◄───── a conflict, or a failed check ┴───────────┘
+//             ├───────────── [repair] ◄───── it has failed, and there is a better model or a longer playbook
 //             └───────────── [moved] ◄────── its host is lost
 //
 // An item that is not merged ends as done, unchanged, failed, conflict or skipped.
+import { DEFAULT_VERIFY_ATTEMPTS } from './finishing';
 import {
   type BrokenCheck,
   type Failure,
@@ -18,6 +20,7 @@ import {
   NEW_ITEM,
   type OutcomeOf,
 } from './item-record';
+import { forNextTry, hasNextModel, lastingPartOf, mayDoBetter } from './item-tries';
 import { clip, oneLine, some } from './text';
 
 const MAX_ANSWER_CHARS = 50_000;
@@ -37,6 +40,12 @@ interface ItemTransition {
 
 /** From an item's record and what has just happened: its next record, and what to do. */
 export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJob): ItemTransition {
+  const next = transitionOf(record, outcome, job);
+  const isFresh = !next.action && next.record !== record && (outcome.kind !== 'taken_off' || outcome.mayRepair);
+  return isFresh && hasNextModel(next.record, job) ? { record: forNextTry(next.record, job) } : next;
+}
+
+function transitionOf(record: ItemRecord, outcome: ItemOutcome, job: ItemJob): ItemTransition {
   switch (outcome.kind) {
     // From its start to a commit
     case 'due':
@@ -44,13 +53,17 @@ export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJ
         ? startSession(record, [], record.sessionId)
         : prepare(record, job);
     case 'blocked':
-      return { record: { ...record, standing: 'skipped', reason: outcome.reason } };
+      return { record: { ...record, standing: 'skipped', reason: outcome.reason, isBlocked: true } };
+    case 'needless':
+      return seal({ ...record, standing: 'done', reason: 'Other work has fixed its findings.' });
     case 'prepared':
       return afterPreparing({ ...record, base: outcome.base }, outcome, job);
     case 'codemod_ran':
       return afterCodemod(record, outcome, job);
-    case 'briefed':
-      return { record: { ...record, standing: 'in_session', sessionId: outcome.sessionId } };
+    case 'briefed': {
+      const { sessionId, playbookVersion } = outcome;
+      return { record: { ...record, standing: 'in_session', sessionId, playbookVersion } };
+    }
     case 'session_ended':
       return afterSession({ ...record, denial: outcome.denial ?? record.denial }, outcome, job);
     case 'sealed':
@@ -58,7 +71,7 @@ export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJ
 
     // What can cut that short
     case 'failed':
-      return seal({ ...record, standing: 'failed', ...outcome.failure });
+      return seal({ ...record, standing: 'failed', ...outcome.failure, isHopeless: true });
     case 'cancelled':
       return seal({ ...record, standing: 'skipped', reason: 'It was stopped before it was done.' });
     case 'files_lost':
@@ -77,6 +90,17 @@ export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJ
       const repair = { conflicts: outcome.paths };
       return { record: { ...record, standing: 'repair', reason, log: undefined, repair } };
     }
+    case 'unfixed': {
+      const surveyFailures = (record.surveyFailures ?? 0) + 1;
+      const mayRepair = job.stages > 0 && surveyFailures < (job.verifyAttempts ?? DEFAULT_VERIFY_ATTEMPTS);
+      const sent = {
+        ...outcome.failure,
+        surveyFailures,
+        hasStumbled: true,
+        repair: { conflicts: [], isUnfixed: true },
+      };
+      return { record: { ...record, ...sent, standing: mayRepair ? 'repair' : 'failed' } };
+    }
     case 'rejected':
       return { record: sentBack(record, 'Together with the merged work,', outcome, outcome.tip !== record.work?.base) };
     case 'taken_off': {
@@ -84,6 +108,14 @@ export function advanceItem(record: ItemRecord, outcome: ItemOutcome, job: ItemJ
       const mayRepair = outcome.mayRepair && removals <= MAX_REPAIRS_AFTER_REMOVAL;
       return { record: sentBack({ ...record, removals }, 'It was taken off the branch, where', outcome, mayRepair) };
     }
+
+    // Once it has ended
+    case 'playbook_grew': {
+      const isDue = job.isIsolated && mayDoBetter(record, job) && !record.hasHadLastTry;
+      return { record: isDue ? { ...forNextTry(record, job), hasHadLastTry: true } : record };
+    }
+    case 'unblocked':
+      return { record: { ...NEW_ITEM, standing: 'repair' } };
   }
 }
 
@@ -97,7 +129,8 @@ const startSession = (record: ItemRecord, notes: (string | false | undefined)[],
 
 /** Work that no agent had a hand in is the codemod's, which makes it again on the branch as it is now. */
 function prepare(record: ItemRecord, { stages }: ItemJob): ItemTransition {
-  const isCodemods = stages === 0 || (record.standing === 'repair' && !record.sessionId && !record.moves);
+  const isCodemods =
+    stages === 0 || (record.standing === 'repair' && !record.sessionId && !record.moves && !record.repair?.isUnfixed);
   const afresh = isCodemods && { work: undefined, repair: undefined };
   return { record: { ...record, base: undefined, ...afresh }, action: { kind: 'prepare' } };
 }
@@ -115,11 +148,14 @@ function afterPreparing(record: ItemRecord, { conflicts, cwd }: OutcomeOf<'prepa
     conflicts.length > 0
       ? `left conflict markers in ${conflicts.join(', ')}. Resolve them, keeping both intents. A file that cannot hold markers has the other version, so make your change to it again.`
       : `there the check failed. Make it pass without undoing that work.\n${record.reason}\n${record.log ?? ''}`;
+  const isUnfixed = record.repair?.isUnfixed;
   const notes = [
-    `Other work was merged meanwhile. Your change has been applied on top of it, and ${trouble}`,
-    `The files are now in ${cwd}.`,
+    isUnfixed && `The work is not done. ${record.reason}\n${record.log ?? ''}`.trimEnd(),
+    (!isUnfixed || conflicts.length > 0) &&
+      `Other work was merged meanwhile. Your change has been applied on top of it, and ${trouble}`,
+    isUnfixed ? `Put that right. The files, with the work so far, are now in ${cwd}.` : `The files are now in ${cwd}.`,
   ];
-  return startSession({ ...record, stage: job.stages - 1, repair: { conflicts } }, notes, record.sessionId);
+  return startSession({ ...record, stage: job.stages - 1, repair: { conflicts, isUnfixed } }, notes, record.sessionId);
 }
 
 function noteOfLoss({ moves, restarts }: ItemRecord): string | undefined {
@@ -130,7 +166,7 @@ function noteOfLoss({ moves, restarts }: ItemRecord): string | undefined {
 function afterCodemod(record: ItemRecord, outcome: OutcomeOf<'codemod_ran'>, job: ItemJob): ItemTransition {
   const { failure, hasWorked } = outcome;
   if (job.stages === 0) return seal(failure ? failed(record, failure) : { ...record, standing: 'ready' });
-  if (!failure && hasWorked && job.hasVerify)
+  if (!failure && hasWorked && job.hasVerify && !record.tries)
     return seal({ ...record, standing: 'ready', answer: 'The codemod was enough.' });
   const note = failure
     ? `A codemod has been run, and then ${failure.reason}\n${failure.log ?? ''}`
@@ -145,8 +181,10 @@ function afterSession(record: ItemRecord, outcome: OutcomeOf<'session_ended'>, j
     const why = failure?.reason ?? oneLine(text, 500);
     return seal(failed(record, { ...failure, reason: `The agent's work did not pass the check: ${why}`, log: text }));
   }
-  if (reason !== 'completed')
-    return seal(failed(record, { reason: `The agent ended in ${reason}: ${oneLine(text, 300)}`, log: text }));
+  if (reason !== 'completed') {
+    const ended = failed(record, { reason: `The agent ended in ${reason}: ${oneLine(text, 300)}`, log: text });
+    return seal(reason === 'cancelled' ? { ...ended, isHopeless: true } : ended);
+  }
 
   const answered = { ...record, answer: clip(text, MAX_ANSWER_CHARS) };
   const isLast = job.gathers || record.stage + 1 >= job.stages;
@@ -166,7 +204,12 @@ function afterSealing(before: ItemRecord, outcome: OutcomeOf<'sealed'>, job: Ite
   const isIdle = job.isIsolated && !job.gathers && !kept;
   // Only a check can vouch for work whose last step was denied.
   if (denial && (isIdle || (denial.wasLastCall && !isChecked)))
-    return { ...record, standing: 'failed', reason: `It was stopped by a permission. ${denial.text}` };
+    return {
+      ...record,
+      standing: 'failed',
+      reason: `It was stopped by a permission. ${denial.text}`,
+      isHopeless: true,
+    };
   if (!job.isIsolated || job.gathers)
     return { ...record, standing: 'done', reason: isChecked ? 'Its check passed.' : 'It finished, and has no check.' };
   if (!isIdle) return { ...record, log };
@@ -180,10 +223,9 @@ function afterSealing(before: ItemRecord, outcome: OutcomeOf<'sealed'>, job: Ite
 function afterFilesLost(record: ItemRecord, job: ItemJob): ItemTransition {
   const restarts = (record.restarts ?? 0) + 1;
   if (restarts > MAX_RESTARTS)
-    return seal({ ...record, standing: 'failed', reason: 'Its checkout kept being deleted.' });
+    return seal({ ...record, standing: 'failed', reason: 'Its checkout kept being deleted.', isHopeless: true });
   if (record.repair && record.work) return prepare({ ...record, restarts, standing: 'repair' }, job);
-  const { costUsd, moves, alsoPasses, removals } = record;
-  return prepare({ ...NEW_ITEM, costUsd, moves, alsoPasses, removals, restarts }, job);
+  return prepare({ ...NEW_ITEM, ...lastingPartOf(record), restarts }, job);
 }
 
 /** It goes on from its last checkpoint, or from the start if it has none. */
@@ -199,7 +241,7 @@ function afterHostLost(record: ItemRecord, outcome: OutcomeOf<'host_lost'>): Ite
   // The work that the merge queue sent back is a repair's checkpoint.
   if (record.repair || record.standing === 'repair') return { ...moved, standing: 'repair' };
   if (published ?? record.work) return { ...moved, ...published, standing: 'moved' };
-  return { ...NEW_ITEM, host, standing: 'moved', moves: [...moves, 'start'] };
+  return { ...NEW_ITEM, ...lastingPartOf(record), host, standing: 'moved', moves: [...moves, 'start'] };
 }
 
 function failed(record: ItemRecord, failure: Failure): ItemRecord {
@@ -219,5 +261,12 @@ function sentBack(record: ItemRecord, where: string, { failure, check }: BrokenC
   const known = record.alsoPasses ?? [];
   const alsoPasses = check && !known.some(({ text }) => text === check.text) ? [...known, check] : record.alsoPasses;
   const why = { reason: `${where} ${failure.reason}`, log: failure.log };
-  return { ...record, ...why, standing: mayRepair ? 'repair' : 'failed', alsoPasses, repair: { conflicts: [] } };
+  return {
+    ...record,
+    ...why,
+    standing: mayRepair ? 'repair' : 'failed',
+    alsoPasses,
+    hasStumbled: true,
+    repair: { conflicts: [] },
+  };
 }

@@ -19,7 +19,9 @@ export const DEFAULT_HOST_TIMEOUT = '10m';
 
 export const DEFAULT_ROUNDS = 10;
 const MAX_ROUNDS = 100;
-const MAX_MODELS = 8;
+export const MAX_MODELS = 8;
+/** Of all that is sent to a running batch. Every later item is sent it. */
+export const MAX_GUIDANCE_CHARS = 20_000;
 const GROUPINGS = ['file', 'folder', 'rule'] as const;
 export type Grouping = (typeof GROUPINGS)[number];
 
@@ -122,6 +124,14 @@ function checkTogether(job: Job, context: z.RefinementCtx): void {
   if (job.outputSchema && !prompt) refuse('goes with a prompt; a stage takes its own', 'outputSchema');
   for (const field of ['branch', 'base', 'commitMessage', 'regenerate', 'repo'] as const)
     if (job[field] && job.isolation === 'none') refuse('needs isolation: worktree', field);
+  if (job.models && job.model) refuse('cannot stand beside model; make that the first of them', 'models');
+  if (job.models && !prompt && !stages) refuse('goes with a prompt or stages; a codemod needs no model', 'models');
+  if (job.models && job.isolation === 'none') refuse('needs isolation: worktree, so that each starts afresh', 'models');
+  if (!surveyOf(job)) {
+    for (const field of ['rounds', 'allowSilencing'] as const) if (job[field]) refuse('goes with items.survey', field);
+  } else if (job.isolation === 'none') refuse('needs isolation: worktree', 'items', 'survey');
+  else if (job.dependsOn) refuse('cannot stand beside items.survey, whose items are not known yet', 'dependsOn');
+  else if (stagesOf(job).gather) refuse('cannot gather the results of items.survey', 'stages');
   if (job.testReport && !job.verify) refuse('goes with verify, which writes it', 'testReport');
   if (job.hostTimeout && !job.repo) refuse('goes with repo; any other batch waits for its one host', 'hostTimeout');
   stages?.forEach(({ gather }, at) => {

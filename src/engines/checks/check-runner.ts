@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import fs from 'node:fs/promises';
 import { Superseded } from '../../core/errors';
 import type { Check, Failure, JobScript } from '../../core/item-record';
 import type { Checkout } from '../../platform/checkouts/checkout';
@@ -7,6 +8,7 @@ import { CLOCK_STEP_MS } from '../../platform/checkouts/restore-point';
 import type { CommandSecrets } from '../../platform/commands/commands';
 import { digest } from '../../platform/files/digest';
 import { inTurn } from '../../platform/files/in-turn';
+import { absolutePath, isInside } from '../../platform/files/paths';
 import { nameOf, statOf } from '../../platform/files/raw-names';
 import type { TreeChange, TreeEntry, CommitRange } from '../../platform/git/commits';
 import { identify } from '../../platform/processes/process-table';
@@ -132,6 +134,36 @@ export class CheckRunner {
       else if (await journal.exists(checkKeys.hasFailed(id))) await this.scope.onFlaky(check);
       return journal.write(hasFailed ? checkKeys.failure(user) : checkKeys.passed(id), run);
     });
+  }
+
+  /**
+   * Runs a command whose result is too large for the journal. `read` takes it from the output, or from the file `report`,
+   * while the checkout is as the command left it.
+   */
+  async observe<T>(
+    { command, setup, report }: Pick<Check, 'command' | 'setup' | 'report'>,
+    place: Pick<PrepareRequest, 'checkout' | 'commit' | 'user'>,
+    read: (outcome: CommandOutcome, report: string | undefined) => Promise<T>,
+  ): Promise<{ read: T | Failure; outputFile?: string }> {
+    const { checkout, user } = place;
+    const request = { ...place, setup, assertDue: async () => undefined };
+    let file: string | undefined;
+    const ran = await this.runUntilKnown(request, async ({ generation }) => {
+      const named = await this.commands.reportAt(report, checkout.cwd);
+      file = named && absolutePath(checkout.cwd, named);
+      await this.ready(request, async () => {
+        // One that was committed would pass for the new one. What is outside the checkout and the sandbox's /tmp is the user's.
+        const isOurs = file && (named !== report || (await isInside([checkout.root], checkout.cwd, file)));
+        if (file && isOurs) await fs.rm(file, { force: true });
+        return {};
+      });
+      const key = `${generation}-${digest(user)}`;
+      const outcome = await this.commands.run(key, command, { checkout, ...this.scope, isCheck: true });
+      await this.commands.end(key);
+      return outcome;
+    });
+    if (ran && !ran.isSetup) return { read: await read(ran, file), outputFile: ran.outputFile };
+    return { read: { reason: `setup ${ran?.failure}.`, log: ran?.log } };
   }
 
   /** Whether checks of this name are known to. A run that reports none may then have lost them. */

@@ -8,6 +8,8 @@ import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
 import { plural, some } from '../../core/text';
 import { discardSandboxIn } from '../../platform/sandbox/sandbox';
+import { endingOfCampaign } from './campaign/rounds';
+import { surveysOf } from './campaign/surveys';
 import { checksOf, finalCheckOf } from './checks/job-checks';
 import { commandsOf } from './checks/job-commands';
 import { runItemStep } from './item/steps';
@@ -39,13 +41,19 @@ export async function finishBatch(batch: Batch, request: FinishRequest, signal: 
   }
 
   const gathered = gathers ? await ledger.endOf(plan.items.length) : undefined;
-  const { problem } = await store.journal.once(batchKeys.ending, async () => {
+  const { problem, campaign } = await store.journal.once(batchKeys.ending, async () => {
     let problem = stoppedBecause;
     problem ??= await (isIsolated(batch) ? finishBranch(batch, term, signal) : checkFolder(batch, signal));
     if (gathers && gathered?.standing !== 'done')
       problem ??= `The gathering stage did not finish. ${gathered?.reason ?? ''}`;
-    return { costUsd: spend.costUsd, problem };
+    const { costUsd } = spend;
+    if (!plan.rounds || !isIsolated(batch)) return { costUsd, problem };
+    const { merged } = countsOf((await itemResults(ledger, 'ended')).map(({ status }) => status));
+    const now = { merged, costUsd, isStopped: stoppedBecause !== undefined };
+    const { problem: ofSurvey, ...campaign } = await endingOfCampaign(batch, now, signal);
+    return { costUsd, problem: problem ?? ofSurvey, campaign };
   });
+  if (isIsolated(batch)) await surveysOf(batch, signal)?.keepOnly([]);
   const items = await itemResults(ledger);
   await repository?.checkout(mergeName(batchId, term)).remove();
   await remote?.resign(term);
@@ -58,8 +66,9 @@ export async function finishBatch(batch: Batch, request: FinishRequest, signal: 
     batch_id: batchId,
     branch: plan.branch,
     counts: countsOf(items.map(({ status }) => status)),
-    isSuccess: failures.length === 0 && !problem,
+    isSuccess: (campaign && !plan.rehearsal ? campaign.remaining === 0 : failures.length === 0) && !problem,
     problem,
+    ...(campaign && { rounds: campaign.rounds, remaining: campaign.remaining, left: campaign.left }),
     warnings: (await ledger.warnings()).slice(0, MAX_WARNINGS),
     gathered: gathered?.answer,
     items: JSON.stringify(items).length <= MAX_RESULT_CHARS ? items : fitting([...new Set([...failures, ...items])]),

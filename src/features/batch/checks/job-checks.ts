@@ -2,7 +2,7 @@
 import { availableParallelism } from 'node:os';
 import path from 'node:path';
 import type { BrokenCheck, Check, Failure, ItemRecord, JobScript } from '../../../core/item-record';
-import type { Job } from '../../../core/job';
+import { type Job, surveyOf } from '../../../core/job';
 import { oneLine, some } from '../../../core/text';
 import { CheckRunner, type JobCommands, type TreeRun } from '../../../engines/checks/check-runner';
 import { CommitChecker } from '../../../engines/checks/commit-check';
@@ -17,8 +17,11 @@ import { ABSENT, type TreeChange, type TreeEntry, type CommitRange } from '../..
 import type { IsolatedBatch } from '../state/batches';
 import { type BatchPlan, checksName } from '../state/ledger';
 import { commandsOf } from './job-commands';
+import { silencingFailure } from './silencing';
 
-type CheckedPlan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited'> & { readonly base: string };
+type CheckedPlan = Pick<BatchPlan, 'runId' | 'job' | 'items' | 'skipsHooks' | 'inherited' | 'rounds'> & {
+  readonly base: string;
+};
 
 export const GIVE_A_SETUP = 'Give the job a setup that installs them, such as `npm ci`.';
 
@@ -54,10 +57,14 @@ export function verifyOf(job: Job, fields: Fields): Check | undefined {
 }
 
 /** A setup that names an item does not apply to the whole branch. */
+export function commonSetupOf(job: Job): JobScript | undefined {
+  return placeholdersIn(job.setup ?? '').length === 0 ? setupOf(job, {}) : undefined;
+}
+
 export function finalCheckOf(job: Job): Check | undefined {
-  const { finalCheck: text, setup = '' } = job;
-  const own = placeholdersIn(setup).length === 0 ? setupOf(job, {}) : undefined;
-  return text === undefined ? undefined : { name: 'finalCheck', text, command: fillShell(text, {}), setup: own };
+  const { finalCheck: text } = job;
+  if (text === undefined) return undefined;
+  return { name: 'finalCheck', text, command: fillShell(text, {}), setup: commonSetupOf(job) };
 }
 
 export const checkIdOf = ({ command, setup }: Check): string => digest([command, setup]);
@@ -172,7 +179,10 @@ export class JobChecks {
       return { failure: { reason, log: 'If the task needs that change, keep it and say so. Otherwise undo it.' } };
     }
     const isOwn = coveredBy(this.cwd, job.mayEditChecks, fields);
-    const changed = new Set((await this.repository.changes(work)).map((one) => one.path));
+    const changes = await this.repository.changes(work);
+    const silencing = await silencingFailure(this.repository, this.plan, { base: work.base, changes, mayEdit: isOwn });
+    if (silencing) return { failure: silencing };
+    const changed = new Set(changes.map((one) => one.path));
     const mayEdit = (file: string): boolean => isOwn(file) || (!changed.has(file) && this.mayAnyEdit(file));
     const sinceTip = new CommitChecker(this.runner, work.base);
     const touched = (await sinceTip.checkFilesChangedIn(work.commit)).filter((file) => !isOwn(file));
@@ -202,7 +212,11 @@ export class JobChecks {
   async outdatingInstalls({ base, commit }: CommitRange): Promise<string[]> {
     const { setup, verify, finalCheck } = this.plan.job;
     const { pool, layout } = this.repository;
-    if (setup !== undefined || [verify, finalCheck].every((check) => !check || installsDependencies(check))) return [];
+    if (
+      setup !== undefined ||
+      [verify, finalCheck, surveyOf(this.plan.job)?.survey].every((check) => !check || installsDependencies(check))
+    )
+      return [];
     if ((await pool.installs()).length === 0 && !outsideEnvironment(layout.env, layout.top)) return [];
     return new CommitChecker(this.runner, base).dependencyFilesChangedIn(commit);
   }

@@ -104,7 +104,8 @@ export class InCheckout implements ItemWorkspace {
     this.passed = undefined;
     const environment = await this.commands.environment();
     const variables = await this.checkout.variables(environment, { hasInstalls: setup === undefined, command: verify });
-    const hasChecks = verify ?? record.repair ?? (await this.checks.hooksOn('', '', this.fields ?? {}));
+    const hasChecks =
+      verify ?? record.repair ?? this.batch.plan.rounds ?? (await this.checks.hooksOn('', '', this.fields ?? {}));
     return { variables, item: isLast && hasChecks ? { batchId, index, seq: seq + 1 } : undefined };
   }
 
@@ -144,7 +145,7 @@ export class InCheckout implements ItemWorkspace {
     const key = record.standing === 'ready' ? stepPart(this.step.seq, 'seal', record.restarts) : undefined;
     const { work, inSubmodules, unfiltered, failure, log } = this.passed ?? (await this.checkedWork(record, key));
     const changed = (await batch.repository.changes(work)).map((change) => change.path);
-    const kept = changed.length > 0 ? await this.keep(record, work) : undefined;
+    const kept = changed.length > 0 ? await this.keep(record, work, changed) : undefined;
 
     const touched = fields ? changed.filter(coveredBy(this.cwd, batch.plan.job.protect, fields)) : [];
     const keptIn = inSubmodules.length + unfiltered.length > 0 ? checkout.root : undefined;
@@ -195,13 +196,14 @@ export class InCheckout implements ItemWorkspace {
     return { ...capture, ...(await checks.onItem(capture.work, unstaged, record, message, run)) };
   }
 
-  private async keep({ repair }: ItemRecord, work: CommitRange): Promise<KeptWork> {
+  private async keep({ repair }: ItemRecord, work: CommitRange, changed: string[]): Promise<KeptWork> {
     await this.assertCurrent();
     const kept = await keepWork(this.batch, repair ? `${this.name}-repair` : this.name, work);
     // It is cut last, since half of a secret would not be known for one.
     const diff = await this.batch.repository.diff(work, 2 * MAX_DIFF_CHARS);
     const secrets = await this.commands.secrets.known([], this.cwd);
-    return { ...kept, diff: clip(redacted(diff, secrets), MAX_DIFF_CHARS) };
+    const shown = redacted(diff, secrets);
+    return { ...kept, diff: clip(shown, MAX_DIFF_CHARS), files: shown.length > MAX_DIFF_CHARS ? changed : undefined };
   }
 
   /** A retry may find the checkout made anew, and must take the same path. */

@@ -1,34 +1,33 @@
 // Carries out what `advanceItem` asks for. That function is the item's state machine.
-import fs from 'node:fs/promises';
-import type { ChildSpec, Conclusion } from '../../../agent/state/child-specs';
+import type { Conclusion } from '../../../agent/state/child-specs';
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import { SessionStore } from '../../../agent/state/session-store';
+import type { ItemStatus } from '../../../core/batch-api';
 import type { ItemNext, ItemStep, TakenOver, Takeover } from '../../../core/batch-ports';
 import { isSuccess, type ItemProgress, type ItemRef, type ItemState } from '../../../core/batch-state';
 import { messageOf, Superseded, UserError } from '../../../core/errors';
 import { hasEnded, type ItemJob, type ItemOutcome, type ItemRecord, NEW_ITEM } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';
-import { stagesOf } from '../../../core/job';
+import { mayDoBetter, triesOf } from '../../../core/item-tries';
+import { stagesOf, surveyOf } from '../../../core/job';
 import { addSpend, NO_SPEND } from '../../../core/spend';
 import { oneLine } from '../../../core/text';
 import type { CheckFailure } from '../../../engines/checks/verdict';
-import { type Fields, fillGlob, fillShell, fillText } from '../../../engines/templates/template';
 import { digest } from '../../../platform/files/digest';
 import { isStoreFault } from '../../../platform/store/blob-store';
+import { surveysOf } from '../campaign/surveys';
 import { failureSignatureOf } from '../checks/failure-groups';
-import { type Batch, isIsolated } from '../state/batches';
-import { type BatchPlan, itemName, keepResults, type Ledger } from '../state/ledger';
+import { type Batch, isIsolated, tipOf } from '../state/batches';
+import { type BatchPlan, itemName } from '../state/ledger';
 import { familyOf, storedSpendOf } from '../state/stored-spend';
 import { InCheckout } from './in-checkout';
+import { storeSessionSpec } from './session-spec';
 import { inPlace, type ItemWorkspace } from './workspace';
 
 const TERMINATED: Conclusion = { reason: 'cancelled', text: 'It was terminated.' };
 const MAX_CONTENDED_FILES = 8;
-const MAX_INLINE_RESULTS_BYTES = 100_000;
 const DENIED =
   'Some items finished after a call of theirs was denied, and the job has no verify. `longhaul log` shows the calls.';
-const CLEAN_COPY =
-  'Your work is checked in a clean copy of the repository. Nothing that you install, or write to a path that git ignores, is there.';
 
 /** One step of an item: all that code can do for it, from its current record until it next needs an agent or a merge. */
 export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSignal): Promise<ItemNext> {
@@ -44,7 +43,8 @@ export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSig
     return { sessionId, seq: next.seq, limits: { maxTurns, tokenTarget, verifyAttempts } };
   }
   if (standing !== 'held' && !record.keptIn) await workspace.release?.();
-  if (record.denial && (standing === 'ready' || standing === 'done') && !plan.job.verify) await ledger.warn(DENIED);
+  if (record.denial && (standing === 'ready' || standing === 'done') && !itemJobOf(plan, step.index).hasVerify)
+    await ledger.warn(DENIED);
   return progressOf(plan, next, record);
 }
 
@@ -52,22 +52,32 @@ export function itemJobOf({ job, items }: BatchPlan, index: number): ItemJob {
   return {
     stages: stagesOf(job).each.length,
     hasCodemod: job.codemod !== undefined,
-    hasVerify: job.verify !== undefined,
+    hasVerify: (job.verify ?? surveyOf(job)) !== undefined,
+    verifyAttempts: job.verifyAttempts,
+    models: job.models,
+    allowUnchanged: job.allowUnchanged,
     isIsolated: job.isolation !== 'none',
     gathers: index >= items.length,
   };
 }
 
 /** What the workflow is told of a record that is out of the agents' hands. */
-export function progressOf({ items }: BatchPlan, { index, seq }: ItemRef, record: ItemRecord): ItemProgress {
+export function progressOf(plan: BatchPlan, { index, seq }: ItemRef, record: ItemRecord): ItemProgress {
   const { standing, reason, log, repair } = record as ItemRecord & { standing: ItemState };
   if (standing === 'repair') {
     const contends = repair?.conflicts.slice(0, MAX_CONTENDED_FILES).map((file) => digest(file).slice(0, 8));
     return { index, seq, standing, contends };
   }
-  if (standing !== 'failed' && standing !== 'conflict') return { index, seq, standing };
-  const alike = failureSignatureOf({ item: items[index]?.item ?? '', status: standing, reason, log });
-  return { index, seq, standing, likeness: { digest: digest(alike), reason: oneLine(reason, 400) } };
+  const hadTrouble = isSuccess(standing as ItemStatus)
+    ? (record.hasStumbled ?? record.tries)
+    : mayDoBetter(record, itemJobOf(plan, index));
+  const hasLesson = hadTrouble && plan.job.lessons !== false && index < plan.items.length;
+  const progress = { index, seq, standing, ...(hasLesson && { hasLesson }) };
+  if (standing !== 'failed' && standing !== 'conflict') return progress;
+  const { item = '', failedRounds } = plan.items[index] ?? {};
+  if (failedRounds) return { ...progress, isRepeat: true };
+  const alike = failureSignatureOf({ item, status: standing, reason, log });
+  return { ...progress, likeness: { digest: digest(alike), reason: oneLine(reason, 400) } };
 }
 
 /** For a session that says it is done. `key` names that attempt. */
@@ -103,9 +113,16 @@ async function recordAfter(
   const { batch, step } = workspace;
   const job = itemJobOf(batch.plan, step.index);
   const costUsd = (before?.costUsd ?? 0) + (step.spentUsd ?? 0);
-  let record: ItemRecord = { ...NEW_ITEM, ...before, takenBy: undefined, costUsd };
+  const known = before ?? (await earlierTriesOf(batch, step.index));
+  let record: ItemRecord = {
+    ...NEW_ITEM,
+    ...known,
+    ...(step.hasStumbled && { hasStumbled: true }),
+    takenBy: undefined,
+    costUsd,
+  };
 
-  let act = (): Promise<ItemOutcome> => latestOutcome(workspace, record, before === undefined);
+  let act = (): Promise<ItemOutcome> => latestOutcome(workspace, record, before === undefined, signal);
   for (let isSealing = false; ;) {
     const outcome = await act().catch((error: unknown): ItemOutcome => {
       if (isStoreFault(error) || error instanceof Superseded || signal.aborted) throw error;
@@ -126,8 +143,29 @@ async function recordAfter(
   return { ...record, host: batch.host.queue };
 }
 
+/** An item that failed in an earlier round goes on with the model that it had come to, and is told what was tried. */
+async function earlierTriesOf({ ledger, plan }: Batch, index: number): Promise<Pick<ItemRecord, 'tries'>> {
+  const { supersedes } = plan.items[index] ?? {};
+  const end = supersedes === undefined ? undefined : await ledger.endOf(supersedes);
+  const job = itemJobOf(plan, index);
+  return end && mayDoBetter(end, job) ? { tries: triesOf(end, job) } : {};
+}
+
+/** By the survey that the last merge made of the branch. None is run for this. */
+async function areFindingsGone(batch: Batch, index: number, signal: AbortSignal): Promise<boolean> {
+  if (!batch.plan.rounds || !isIsolated(batch)) return false;
+  const tip = await tipOf(batch);
+  const survey = tip && (await surveysOf(batch, signal)?.known(tip));
+  return Boolean(survey && !survey.byItem.has(batch.plan.items[index]?.item ?? ''));
+}
+
 /** What has happened to the item since its last record. */
-async function latestOutcome(workspace: ItemWorkspace, record: ItemRecord, isNew: boolean): Promise<ItemOutcome> {
+async function latestOutcome(
+  workspace: ItemWorkspace,
+  record: ItemRecord,
+  isNew: boolean,
+  signal: AbortSignal,
+): Promise<ItemOutcome> {
   const { batch, step } = workspace;
   const { host, ledger, plan } = batch;
   if (step.isCancelled) return { kind: 'cancelled' };
@@ -137,68 +175,12 @@ async function latestOutcome(workspace: ItemWorkspace, record: ItemRecord, isNew
       return { kind: 'blocked', reason: `It depends on ${plan.items[index]?.item}, which ended as ${status}.` };
   }
   const { standing, sessionId = '' } = record;
+  if (!sessionId && !record.work && (await areFindingsGone(batch, step.index, signal))) return { kind: 'needless' };
   if (standing === 'held' && sessionId && workspace.inspect) return workspace.inspect();
   if (standing !== 'in_session') return { kind: 'due' };
   const conclusion = await new SessionStore(host, sessionId).journal.read(sessionKeys.conclusion);
   const ended = { kind: 'session_ended', ...(conclusion ?? TERMINATED) } as const;
   return workspace.inspect?.(ended) ?? ended;
-}
-
-/** Stores the spec of an item's next session. One that `resume`s another is told only the `note`. */
-async function storeSessionSpec(
-  workspace: ItemWorkspace,
-  record: ItemRecord,
-  { resume, note }: { resume?: string; note?: string },
-): Promise<ItemOutcome> {
-  const { batch, step } = workspace;
-  const item = batch.plan.items[step.index];
-  const { job, brief: common, guidance } = batch.plan;
-  const { each, gather } = stagesOf(job);
-  const stage = item ? each[record.stage] : gather;
-  if (!stage) throw new Error('The job has no prompt for an agent.');
-
-  const isLast = item !== undefined && record.stage === each.length - 1;
-  const verify = isLast && job.verify ? fillShell(job.verify, item.fields) : undefined;
-  const fields = async (): Promise<Fields> =>
-    item ? { ...item.fields, previous: record.answer ?? '' } : { results: await resultsOf(batch.ledger) };
-  const task = resume ? undefined : fillText(stage.prompt, await fields());
-  const { heritage: inherited, options } = common;
-  const own = (await workspace.forSession?.(record, isLast)) ?? {};
-  const globs = (templates?: string[]): string[] | undefined =>
-    item && templates?.map((template) => fillGlob(template, item.fields));
-  const advice = [options.appendSystemPrompt, own.item && CLEAN_COPY];
-  const spec: ChildSpec = {
-    ...common,
-    heritage: { ...inherited, variables: { ...inherited.variables, ...own.variables, ...verify?.env } },
-    root: workspace.cwd,
-    item: own.item,
-    resume,
-    prompt: resume ? note : [task, guidance?.[step.index], note].filter(Boolean).join('\n\n'),
-    command: inherited.lineage.depth === 0 && /^\s*\/[^\s{]+(\s|$)/.test(stage.prompt) ? task : undefined,
-    options: {
-      ...options,
-      model: stage.model ?? options.model,
-      jsonSchema: stage.outputSchema,
-      judge: isLast ? options.judge : undefined,
-      verify: verify?.script,
-      protect: globs(job.protect),
-      mayEditChecks: globs(job.mayEditChecks),
-      testReport: isLast && job.testReport ? fillText(job.testReport, item.fields) : undefined,
-      appendSystemPrompt: advice.filter(Boolean).join('\n\n') || undefined,
-    },
-  };
-  // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.
-  if (record.sessionId ?? record.work) await workspace.checkpoint?.(record);
-  const sessionId = `${workspace.name}-session-${step.seq + 1}`;
-  await new SessionStore(batch.host, sessionId).journal.write(sessionKeys.childSpec, spec);
-  return { kind: 'briefed', sessionId };
-}
-
-/** Too many for a prompt are left in a file that the session may read. */
-async function resultsOf(ledger: Ledger): Promise<string> {
-  const file = await keepResults(ledger, 'results');
-  if ((await fs.stat(file)).size <= MAX_INLINE_RESULTS_BYTES) return (await fs.readFile(file, 'utf8')).trimEnd();
-  return `(${(await ledger.plan()).items.length} results, one JSON object a line, in ${file})`;
 }
 
 /**

@@ -93,8 +93,8 @@ function taskSentence(job: Job): string {
 
 function firstSentence(prompt: string): string {
   const sentences = prompt
-    // What an earlier stage said is the model's chat, and ends the sentence that quotes it.
-    .replace(/(?<!\\)\{\{\W*previous\W*?\}\}/gi, '\n\n')
+    // What an earlier stage said, or a list of findings, ends the sentence that quotes it.
+    .replace(/(?<!\\)\{\{\W*(?:previous|findings)\W*?\}\}/gi, '\n\n')
     .replace(/^[ \t]*#+ .*\n(?=\s*\S)/gm, '')
     .split(SENTENCE_END)
     .map((sentence) => oneLine(sentence, Infinity).replace(/^(?:#+ |[-*] )?(?:please,? )?/i, ''));

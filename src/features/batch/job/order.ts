@@ -19,6 +19,15 @@ export interface PlannedItem {
   readonly fields: Record<string, string>;
   /** Positions in the plan, each lower than this item's own. */
   readonly dependsOn: number[];
+  // The rest is set only in a campaign.
+  /** From 1. */
+  readonly round?: number;
+  /** Of its findings. */
+  readonly digest?: string;
+  /** The position of the item of the same name in an earlier round. */
+  readonly supersedes?: number;
+  /** In how many rounds before it has failed with the same findings. */
+  readonly failedRounds?: number;
 }
 
 interface Vertex extends ListedItem {

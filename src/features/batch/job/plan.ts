@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { UserError } from '../../../core/errors';
-import { type Job, stagesOf } from '../../../core/job';
+import { type Job, stagesOf, surveyOf } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
 import { assertValuesStayText } from '../../../engines/templates/shell-safety';
 import { type Fields, fillText, keyOf, placeholdersIn } from '../../../engines/templates/template';
@@ -20,7 +20,7 @@ const MAX_NAME_CHARS = 1000;
 const TEMPLATES = ['setup', 'codemod', 'verify', 'protect', 'mayEditChecks', 'testReport', 'commitMessage'];
 /** These are checked as templates, or hold the names of items and folders. */
 const CHECKED_ELSEWHERE = new Set([...TEMPLATES, 'prompt', 'finalCheck', 'dependsOn', 'cwd']);
-const ALWAYS_KNOWN = ['item', 'name', 'previous', 'results'];
+const ALWAYS_KNOWN = ['item', 'name', 'previous', 'results', 'findings'];
 
 interface Template {
   readonly field: string;
@@ -33,15 +33,25 @@ interface Template {
 
 /** Lists a job's items in the order in which they may start. Whatever is wrong with them is found here, at no cost. */
 export async function planItems(job: Job, context: ListingContext): Promise<PlannedItem[]> {
+  const { items } = job;
+  if ('survey' in items) throw new UserError('items.survey has no list before it has been run.');
   assertNoneUnfilled(job);
   if (job.repo && 'file' in job.items && !existsSync(absolutePath(context.cwd, job.items.file))) {
     throw new UserError(
       `items.file: the default branch of ${job.repo} has no ${oneLine(job.items.file)}. Push it there, or list the items in the job.`,
     );
   }
+  const wanted = new Set(
+    templatesOf(job)
+      .flatMap(({ text }) => placeholdersIn(text))
+      .map(columnOf),
+  );
+  return planRows(job, await readRows(items, wanted, context));
+}
+
+export async function planRows(job: Job, rows: readonly Row[]): Promise<PlannedItem[]> {
   const templates = templatesOf(job);
-  const wanted = new Set(templates.flatMap(({ text }) => placeholdersIn(text)).map(columnOf));
-  const entries = entriesOf(await readRows(job, wanted, context));
+  const entries = entriesOf(rows);
   const all = entries.map(({ fields }) => fields);
   assertNoneUnfilled(job, Object.keys(all[0] ?? {}));
   for (const { field, text, isShell, isGlob, scope = (fields: Fields) => fields } of templates) {
@@ -70,7 +80,11 @@ function templatesOf(job: Job): Template[] {
     ...each.map(({ prompt }, at) => ({
       field: promptField(at),
       text: prompt,
-      scope: (fields: Fields) => (at > 0 ? { ...fields, previous: '' } : fields),
+      scope: (fields: Fields) => ({
+        ...fields,
+        ...(at > 0 && { previous: '' }),
+        ...(surveyOf(job) && { findings: '' }),
+      }),
     })),
     { field: promptField(each.length), text: gather?.prompt ?? '', scope: () => ({ results: '' }) },
     { field: 'finalCheck', text: job.finalCheck ?? '', scope: () => ({}) },

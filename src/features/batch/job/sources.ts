@@ -4,7 +4,7 @@ import path from 'node:path';
 import { type Node, parseTree } from 'jsonc-parser';
 import { ripgrep } from '../../../agent/tools/ripgrep';
 import { UserError } from '../../../core/errors';
-import { type Job, MAX_ITEMS } from '../../../core/job';
+import { type Job, MAX_ITEMS, type SurveyItems } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
 import { lineAt } from '../../../platform/files/flaw';
 import { anchor, globMatcher } from '../../../platform/files/glob';
@@ -14,6 +14,8 @@ import { MB } from '../../../platform/files/regular-file';
 import { readJobText } from './job-file';
 import { assertFewEnough, type Cell, ITEM_LIMIT, type Row, rowOf } from './row';
 import { tableRows } from './table';
+
+export type ListedItems = Exclude<Job['items'], SurveyItems>;
 
 export interface ListingContext {
   readonly cwd: string;
@@ -37,7 +39,11 @@ const JSON_SYNTAX = { allowTrailingComma: true };
 const NAMES_HIDDEN = /(?:^|[/{,])\.(?![./])/;
 
 /** At least one row, and at most MAX_ITEMS. `wanted` are the columns that the job's templates name. */
-export async function readRows({ items }: Job, wanted: ReadonlySet<string>, context: ListingContext): Promise<Row[]> {
+export async function readRows(
+  items: ListedItems,
+  wanted: ReadonlySet<string>,
+  context: ListingContext,
+): Promise<Row[]> {
   const { cwd, runCommand, signal } = context;
   if (Array.isArray(items)) return counted('The job', items.map(listedRow));
   if ('glob' in items) {
@@ -51,7 +57,6 @@ export async function readRows({ items }: Job, wanted: ReadonlySet<string>, cont
     assertFewLines(source, text);
     return counted(source, STARTS_AS_JSON.test(text) ? jsonRows(source, text) : lineRows(source, text));
   }
-  if ('survey' in items) return [];
   const file = absolutePath(cwd, items.file);
   const text = await readJobText(file, MAX_LIST_MB, SPLIT_IT);
   assertFewLines(file, text);

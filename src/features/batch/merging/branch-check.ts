@@ -67,7 +67,10 @@ export class BranchCheck {
       const { seq, record } = await ledger.latestOf(index);
       // A long batch's answers and diffs together may not fit in memory.
       if (record)
-        this.items.set(index, { seq, record: { ...record, answer: undefined, diff: undefined, log: undefined } });
+        this.items.set(index, {
+          seq,
+          record: { ...record, answer: undefined, diff: undefined, files: undefined, tries: undefined, log: undefined },
+        });
     }
 
     // Once a commit is off, only the checks that failed are asked again. All are asked when those hold.

@@ -3,17 +3,19 @@ import { SessionStore } from '../../../agent/state/session-store';
 import type { MergeRequest } from '../../../core/batch-ports';
 import type { ItemProgress } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
-import type { BrokenCheck, MergeOutcome } from '../../../core/item-record';
+import type { BrokenCheck, Failure, MergeOutcome } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';
 import { slug } from '../../../platform/checkouts/pool';
 import type { Landing } from '../../../platform/checkouts/repository';
 import type { CommitRange } from '../../../platform/git/commits';
 import type { Journal } from '../../../platform/store/journal';
+import { type Surveys, surveysOf } from '../campaign/surveys';
+import { type SurveyRejection, surveyVerdict } from '../campaign/verdict';
 import { checksOf, distinctChecks, type JobChecks, verifyOf } from '../checks/job-checks';
 import { itemJobOf, progressOf } from '../item/steps';
 import { itemOf, messageFor } from '../job/commit-message';
 import { type Batch, existingTipOf, isIsolated, type IsolatedBatch } from '../state/batches';
-import { batchKeys, type TrialMerge } from '../state/journal-keys';
+import { batchKeys, type TrialMerge, type TrialVerdict } from '../state/journal-keys';
 import { itemName, mergeName } from '../state/ledger';
 
 /** Puts a group of items on the branch, as far as the combined tree passes their checks. */
@@ -37,6 +39,7 @@ export async function mergeItems(batch: Batch, group: MergeRequest, signal: Abor
   await remote?.obtain(...candidates.map(({ work }) => work.commit));
 
   const checks = checksOf(batch, signal);
+  const surveys = surveysOf(batch, signal);
   const outcomes = await mergeGroup({
     key: slug(`group-${group.number}`),
     journal,
@@ -46,10 +49,12 @@ export async function mergeItems(batch: Batch, group: MergeRequest, signal: Abor
     land: (item, onto) => land(batch, checks, item, onto),
     check: (commit, items, key) =>
       checks.firstFailureOn(commit, distinctChecks(items.flatMap((one) => one.checks)), key),
+    survey: surveys && ((trial, items) => surveyVerdict(batch, surveys, trial, items)),
     sign: (commits) => repository.signed(commits),
     move: (from, to) => (remote ?? repository).moveBranch(plan.branch, from, to, term),
   });
 
+  const remaining = surveys && (await remainingAfterMerge(batch, surveys));
   const progress: ItemProgress[] = [];
   const mergedRefs: string[] = [];
   for (const { index, seq, record: before } of members) {
@@ -58,10 +63,19 @@ export async function mergeItems(batch: Batch, group: MergeRequest, signal: Abor
     const record = await ledger.write(next, advanceItem(before, outcome, itemJobOf(plan, index)).record);
     for (let moves = 0; record.standing === 'merged' && moves <= (before.moves?.length ?? 0); moves += 1)
       mergedRefs.push(itemName(batchId, index, moves), `${itemName(batchId, index, moves)}-repair`);
-    progress.push(progressOf(plan, next, record));
+    progress.push({ ...progressOf(plan, next, record), remaining });
   }
   await (remote ?? repository).drop(mergedRefs);
   return progress;
+}
+
+/** Also forgets the surveys of trials. A later verdict compares with the tip, and with the start of the round. */
+async function remainingAfterMerge(batch: IsolatedBatch, surveys: Surveys): Promise<number | undefined> {
+  const tip = await existingTipOf(batch);
+  await surveys.keepOnly([tip, batch.plan.rounds?.at(-1)?.commit ?? tip]);
+  const remaining = (await surveys.known(tip))?.findings.length;
+  if (remaining !== undefined) await batch.ledger.noteRemaining(tip, remaining);
+  return remaining;
 }
 
 /**
@@ -76,6 +90,8 @@ async function pushedEarlier(batch: IsolatedBatch, group: MergeRequest): Promise
   return Object.fromEntries(group.items.map(({ index }) => [index, byItem.get(index)]));
 }
 
+type TrialFailure = Exclude<TrialVerdict, { commits: string[] }>;
+
 /** What the queue needs of the items that wait to be merged together, and of the branch. */
 export interface MergeGroup<Candidate> {
   readonly key: string;
@@ -86,6 +102,8 @@ export interface MergeGroup<Candidate> {
   land(candidate: Candidate, onto: string): Promise<Landing>;
   /** Runs the checks of those candidates on the commit. */
   check(commit: string, candidates: Candidate[], key: string): Promise<BrokenCheck | undefined>;
+  /** In a campaign. `trial` has the work of those candidates on the branch's tip. */
+  survey?(trial: CommitRange, candidates: Candidate[]): Promise<SurveyRejection<Candidate> | undefined>;
   /** The commits as they are to be on the branch, oldest first. */
   sign(commits: CommitRange): Promise<string[]>;
   /** False if someone else has moved the branch. */
@@ -98,8 +116,7 @@ export interface MergeGroup<Candidate> {
  */
 export async function mergeGroup<Candidate>(group: MergeGroup<Candidate>): Promise<MergeOutcome[]> {
   const { journal, candidates, signal } = group;
-  /** Candidates are settled strictly in order, so this lines up with them. */
-  const settled: MergeOutcome[] = [];
+  const settled = new Map<Candidate, MergeOutcome>();
   let trials = 0;
   // Nothing is recorded after a cancellation, since a check that was cut short has not failed.
   const once: Journal['once'] = (key, step) =>
@@ -118,24 +135,46 @@ export async function mergeGroup<Candidate>(group: MergeGroup<Candidate>): Promi
     // Release 0.1.0 kept its verdicts elsewhere, and did not sign.
     const isOnBranch = !(await journal.exists(verdictKey)) && (await journal.read(movedKey));
     if (top !== tip && !isOnBranch) {
-      // Those merged earlier count, or one could break another's check and still get in.
-      const soFar = [...settled, ...outcomes];
-      const included = candidates.filter((_, at) => soFar[at]?.kind === 'merged');
-      const verdict = await once(verdictKey, async () => {
-        const rejection = await group.check(top, included, group.key);
-        return rejection ? { rejection } : { commits: await group.sign({ base: tip, commit: top }) };
-      });
-      if ('rejection' in verdict) {
-        if (part.length === 1) return void settled.push({ kind: 'rejected', tip, ...verdict.rejection });
-        const half = Math.ceil(part.length / 2);
-        await settle(part.slice(0, half));
-        return settle(part.slice(half));
-      }
+      const landed = part.filter((_, at) => outcomes[at]?.kind === 'merged');
+      const verdict = await once(verdictKey, () => verdictOn({ base: tip, commit: top }, landed));
+      if (!('commits' in verdict)) return split(part, tip, verdict);
       commits = [...verdict.commits];
       if (!(await once(movedKey, () => group.move(tip, commits.at(-1) ?? top)))) return settle(part);
     }
-    for (const one of outcomes)
-      settled.push(one.kind === 'merged' ? { ...one, commit: commits.shift() ?? one.commit } : one);
+    for (const [at, candidate] of part.entries()) {
+      const one = outcomes[at] ?? { kind: 'empty' };
+      settled.set(candidate, one.kind === 'merged' ? { ...one, commit: commits.shift() ?? one.commit } : one);
+    }
+  }
+
+  async function verdictOn(trial: CommitRange, landed: Candidate[]): Promise<TrialVerdict> {
+    const unfixed = await group.survey?.(trial, landed);
+    if (unfixed) {
+      const culprits = unfixed.culprits.map(([one, failure]): [number, Failure] => [candidates.indexOf(one), failure]);
+      return { unfixed: unfixed.failure, culprits };
+    }
+    // Those merged earlier count, or one could break another's check and still get in.
+    const included = candidates.filter((one) => landed.includes(one) || settled.get(one)?.kind === 'merged');
+    const rejection = await group.check(trial.commit, included, group.key);
+    return rejection ? { rejection } : { commits: await group.sign(trial) };
+  }
+
+  /** Takes out those who are known to be at fault, or else tries each half. */
+  async function split(part: readonly Candidate[], tip: string, verdict: TrialFailure): Promise<void> {
+    const [first] = part;
+    if (first && part.length === 1) {
+      const outcome: MergeOutcome =
+        'unfixed' in verdict
+          ? { kind: 'unfixed', failure: verdict.unfixed }
+          : { kind: 'rejected', tip, ...verdict.rejection };
+      return void settled.set(first, outcome);
+    }
+    for (const [at, failure] of 'culprits' in verdict ? verdict.culprits : [])
+      settled.set(candidates[at] as Candidate, { kind: 'unfixed', failure });
+    const rest = part.filter((one) => !settled.has(one));
+    const half = Math.ceil(part.length / 2);
+    for (const next of rest.length < part.length ? [rest] : [part.slice(0, half), part.slice(half)])
+      if (next.length > 0) await settle(next);
   }
 
   async function trialMerge(part: readonly Candidate[]): Promise<TrialMerge> {
@@ -154,7 +193,7 @@ export async function mergeGroup<Candidate>(group: MergeGroup<Candidate>): Promi
   }
 
   if (candidates.length > 0) await settle(candidates);
-  return settled;
+  return candidates.flatMap((one) => settled.get(one) ?? []);
 }
 
 /** A conflict in generated files alone needs no agent. */

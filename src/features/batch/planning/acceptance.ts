@@ -5,14 +5,18 @@ import { assertRunsNoProgram, checkpointsOf, repositoryAt } from '../../../agent
 import type { SessionStore } from '../../../agent/state/session-store';
 import { howItEnded } from '../../../agent/tools/result-texts';
 import { messageOf, UserError } from '../../../core/errors';
-import type { Job } from '../../../core/job';
+import { type Job, surveyOf } from '../../../core/job';
 import { some } from '../../../core/text';
 import { compileSchema } from '../../../engines/checks/answer-schema';
 import { HOOKS } from '../../../engines/checks/git-hooks';
+import type { Finding } from '../../../engines/survey/findings';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { stderrKey } from '../../../platform/commands/command-runner';
 import { digest } from '../../../platform/files/digest';
 import { removeLargeTree } from '../../../platform/files/file-programs';
+import type { Storage } from '../../../platform/store/storage';
+import { firstRound } from '../campaign/rounds';
+import { Surveys } from '../campaign/surveys';
 import { GIVE_A_SETUP, JobChecks } from '../checks/job-checks';
 import { type CommandHost, type Confinement, JobCommandRunner } from '../checks/job-commands';
 import { messageFor } from '../job/commit-message';
@@ -28,7 +32,7 @@ const STDERR_CHARS = 2000;
 const LISTING_TIMEOUT_MS = 600_000;
 
 export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
-  readonly host: CommandHost;
+  readonly host: CommandHost & Partial<Pick<Storage, 'cipher'>>;
   /** For the commands that are tried. */
   readonly store: SessionStore;
   readonly job: Job;
@@ -41,7 +45,12 @@ export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   readonly signal: AbortSignal;
 }
 
-export type AcceptedJob = Pick<BatchPlan, 'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks' | 'inherited'> & {
+export type AcceptedJob = Pick<
+  BatchPlan,
+  'items' | 'branch' | 'base' | 'baseRef' | 'skipsHooks' | 'inherited' | 'rounds'
+> & {
+  /** Of a survey, by item. */
+  readonly findings?: readonly (readonly Finding[])[];
   readonly warnings: string[];
   readonly originalTree?: string;
 };
@@ -98,26 +107,32 @@ async function acceptIsolated(
   const readsFiles = 'glob' in job.items || 'command' in job.items;
   const listed = readsFiles && !isHead && !clone ? repository.scratchCheckout('listing') : undefined;
   await listed?.reset(base, { hasInstalls: job.setup === undefined });
-  const items = await itemsOf(submission, commands, listed?.cwd ?? root);
+  const given = surveyOf(job) ? [] : await itemsOf(submission, commands, listed?.cwd ?? root);
   await listed?.release();
 
   const warn = async (text: string): Promise<void> => void warnings.push(text);
   const earlierBase = retry?.plan.base && (await repository.commitOf(retry.plan.base));
   const earlier = earlierBase && new JobChecks(repository, { ...retry.plan, base: earlierBase }, commands, warn);
   const inherited = earlier ? await earlier.unallowedChangesUpTo(base) : undefined;
-  const plan = { runId, job, items, base, skipsHooks, inherited };
-  const checks = new JobChecks(repository, plan, commands, warn);
-  const lists = clone ? [] : await checks.outdatingInstalls({ base: await repository.head(), commit: base });
+  const unsurveyed = { runId, job, items: given, base, skipsHooks, inherited };
+  const early = new JobChecks(repository, unsurveyed, commands, warn);
+  const lists = clone ? [] : await early.outdatingInstalls({ base: await repository.head(), commit: base });
   if (lists.length > 0)
     throw new UserError(
       `The batch starts with other dependencies than you have checked out and installed, in ${some(lists)}. ${GIVE_A_SETUP}`,
     );
+  const survey = surveyOf(job);
+  const surveys = survey && new Surveys(survey, unsurveyed, early.runner, commands, submission.host.cipher);
+  const surveyed = surveys && (await firstRound(job, await surveys.of(base), base));
+  const plan = { ...unsurveyed, ...surveyed };
+  const { items } = plan;
+  const checks = new JobChecks(repository, plan, commands, warn);
   const sample = sampleOfCommit(repository, checks, base);
   warnings.push(...(await tryJob(job, items, sample)));
   if (items[0]) warnings.push(...(await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample)));
   if (skipsHooks && (await repository.hooks(HOOKS)).names.length > 0)
     warnings.push('Your git hooks are not run, since the session that started this batch gave it no command to run.');
-  return { items, branch, base, baseRef, skipsHooks, inherited, warnings };
+  return { items, branch, base, baseRef, skipsHooks, inherited, warnings, ...surveyed };
 }
 
 /** In the sandbox, a repository's hooks can do no more than its tests, and need no trust. */

@@ -8,16 +8,19 @@ import { assertNoSessionHas, SessionStore } from '../../../agent/state/session-s
 import type { PlanRequest } from '../../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
-import { DEFAULT_HOST_TIMEOUT, type Job, type JobInput, stagesOf, taskOf } from '../../../core/job';
+import { DEFAULT_HOST_TIMEOUT, DEFAULT_ROUNDS, type Job, type JobInput, stagesOf, taskOf } from '../../../core/job';
 import type { Budget } from '../../../core/limits';
 import { oneLine } from '../../../core/text';
 import { durationMs } from '../../../core/time';
 import { noPriceFor } from '../../../engines/model/profiles';
+import { absolutePath } from '../../../platform/files/paths';
+import { Playbook, type PlaybookVersion, readPlaybookFile } from '../learning/playbook';
 import { type Batch, isIsolated, openBatch, tipOf } from '../state/batches';
 import { checkOutClone, refusingRemote } from '../state/clones';
 import { batchKeys } from '../state/journal-keys';
 import { type BatchPlan, checksName, Ledger } from '../state/ledger';
 import { acceptJob, type JobSubmission } from './acceptance';
+import { rehearsalOf } from './rehearsal';
 import { type Retry, retryOf } from './retry';
 
 const PAGE_ITEMS = 200;
@@ -54,13 +57,25 @@ export function listItems({ plan }: Pick<Batch, 'plan'>, from: number): ItemFact
   return page.length > 0 ? page : [{ index: from, summary: 'Gather the results', after: 'all' }];
 }
 
-async function draftPlan(host: Host, { store }: Ledger, request: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
+async function draftPlan(host: Host, ledger: Ledger, request: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
+  const { store } = ledger;
   const { batchId, runId, input } = request;
-  async function planOf(job: Job, spec: ChildSpec, more: Partial<JobSubmission>): Promise<BatchPlan> {
+  async function planOf(
+    job: Job,
+    spec: ChildSpec,
+    more: Partial<JobSubmission>,
+    rehearse?: number,
+  ): Promise<BatchPlan> {
     const place = { host, store: new SessionStore(host, checksName(batchId)), root: spec.root };
     const submission = { job, runId, batchId, ...place, confinement: spec.heritage, signal, ...more };
-    const { originalTree, ...accepted } = await acceptJob(submission);
-    return { runId, job, brief: { ...spec, originalTree }, host: host.queue, ...accepted };
+    const whole = await acceptJob(submission);
+    const { originalTree, findings, ...accepted } = {
+      job,
+      ...whole,
+      ...(rehearse && rehearsalOf(job, whole, rehearse)),
+    };
+    if (accepted.rounds?.[0] && findings) await ledger.keepFindings(accepted.rounds[0], findings);
+    return { runId, brief: { ...spec, originalTree }, host: host.queue, ...accepted };
   }
 
   if (!input) {
@@ -72,18 +87,40 @@ async function draftPlan(host: Host, { store }: Ledger, request: PlanRequest, si
   }
 
   const retry = 'retry' in input ? await retryOf(host, input, batchId) : undefined;
-  const { cwd = '', environmentId: _, ...job } = 'retry' in input ? (retry as Retry).input : input;
+  const { cwd = '', environmentId: _, rehearse: __, ...job } = 'retry' in input ? (retry as Retry).input : input;
   const clone = job.repo === undefined ? undefined : await checkOutClone(host, job.repo, request, { from: job.base });
   try {
     const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
     const spec = await commonSpecFor(host, store, runId, { ...job, ...place }, signal);
-    const plan = await planOf(job, spec, { clone, retry });
+    const seed = await playbookSeedOf(
+      host,
+      job,
+      spec.root,
+      retry && { ...retry.plan, id: 'retry' in input ? input.retry : '' },
+    );
+    const plan = await planOf(job, spec, { clone, retry }, input.rehearse);
+    await new Playbook(host, batchId).seed(seed);
     if (clone) await host.environments.discard(input.environmentId);
     return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(plan.items)) };
   } catch (error) {
     if (error instanceof UserError) await clone?.remove();
     throw error;
   }
+}
+
+/** A retry goes on with what has been learnt, and edited, unless its job names another file. */
+async function playbookSeedOf(
+  host: Host,
+  { playbook: file }: Job,
+  cwd: string,
+  earlier: (BatchPlan & { id: string }) | undefined,
+): Promise<Partial<PlaybookVersion>> {
+  const inherited = earlier && (await new Playbook(host, earlier.playbookOf ?? earlier.id).current());
+  if (file === undefined || file === earlier?.job.playbook) return { ...inherited };
+  const kept = await readPlaybookFile(absolutePath(cwd, file)).catch((error: unknown) => {
+    throw error instanceof UserError ? new UserError(`playbook: ${error.message}`) : error;
+  });
+  return { ...inherited, kept };
 }
 
 /** What all the items' sessions share. It is set up as a session is, so what would fail every item fails the batch. */
@@ -94,9 +131,10 @@ async function commonSpecFor(
   input: JobInput & { cwd: string },
   signal: AbortSignal,
 ): Promise<ChildSpec> {
-  const setup = await setUp(host, store, runId, { ...input, verify: undefined, protect: undefined }, undefined, signal);
+  const first = { model: input.model ?? input.models?.[0], verify: undefined, protect: undefined };
+  const setup = await setUp(host, store, runId, { ...input, ...first }, undefined, signal);
   const { root, options, policy, settings, tools, agent, catalog } = setup;
-  for (const id of input.stages?.flatMap(({ model }) => model ?? []) ?? []) {
+  for (const id of [...(input.stages?.flatMap(({ model }) => model ?? []) ?? []), ...(input.models ?? [])]) {
     const { prices } = await host.model.profile(id, settings.models);
     if (!prices) store.notifyOnce(noPriceFor(id));
   }
@@ -130,7 +168,7 @@ async function ensureBranch(batch: Batch): Promise<void> {
   await (remote?.moveBranch(plan.branch, '', plan.base, 0) ?? repository.createBranch(plan.branch, plan.base));
 }
 
-function factsOf({ job, items, brief: spec, host, branch, defaultBudget }: BatchPlan): PlanFacts {
+function factsOf({ job, items, brief: spec, host, branch, defaultBudget, rounds }: BatchPlan): PlanFacts {
   return {
     total: items.length,
     concurrency: job.concurrency,
@@ -140,6 +178,7 @@ function factsOf({ job, items, brief: spec, host, branch, defaultBudget }: Batch
     maxBudgetUsd: job.maxBudgetUsd ?? defaultBudget,
     taskQueue: host,
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,
+    survey: rounds?.[0] && { findings: rounds[0].findings, maxRounds: job.rounds ?? DEFAULT_ROUNDS },
     listing: { memo: { task: oneLine(taskOf(job)), cwd: job.repo ?? spec.root } },
   };
 }

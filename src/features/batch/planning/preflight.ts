@@ -38,14 +38,14 @@ interface Sample {
 
 /** One item may be at fault by itself, so the job is refused only if its first, middle and last all are. Gives warnings. */
 export async function tryJob(job: Job, items: readonly PlannedItem[], sample: Sample): Promise<string[]> {
-  if (job.setup === undefined && job.verify === undefined) return [];
+  if (items.length === 0 || (job.setup === undefined && job.verify === undefined)) return [];
   const free = items.filter(({ dependsOn }) => dependsOn.length === 0);
   let refusal: UserError | undefined;
   for (const item of new Set([free[0], free[free.length >> 1], free.at(-1)].flatMap((one) => one ?? []))) {
     const { fields } = item;
     const verify = verifyOf(job, fields);
     const run = await sample.run(verify ?? { ...NO_CHECK, setup: setupOf(job, fields) }, []);
-    const prompts = stagesOf(job).each.map(({ prompt }) => fillText(prompt, { ...fields, previous: '' }));
+    const prompts = stagesOf(job).each.map(({ prompt }) => fillText(prompt, { findings: '', ...fields, previous: '' }));
     const task = [...prompts, fillText(job.codemod ?? '', fields)].join('\n');
     const mayEdit = coveredBy(sample.cwd, job.mayEditChecks, fields);
     const why = run.isSetupAtFault

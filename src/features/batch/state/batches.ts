@@ -8,6 +8,7 @@ import type { Repository } from '../../../platform/checkouts/repository';
 import type { CommitRange } from '../../../platform/git/commits';
 import type { Storage } from '../../../platform/store/storage';
 import { startOf } from '../job/commit-message';
+import { Playbook } from '../learning/playbook';
 import { cloneOf } from './clones';
 import { type BatchPlan, Ledger } from './ledger';
 
@@ -22,6 +23,7 @@ export interface Batch {
   readonly host: BatchHost;
   readonly ledger: Ledger;
   readonly plan: BatchPlan;
+  readonly playbook: Playbook;
   /** Undefined without isolation. */
   readonly repository?: Repository;
   /** With a `repo`. It has the branch, and `repository` is its clone. */
@@ -60,11 +62,12 @@ export async function keepWork(
 export async function openBatch(host: BatchHost, ledger: Ledger, plan: BatchPlan): Promise<Batch> {
   const { batchId } = ledger;
   const { job, runId, branch, brief } = plan;
-  if (job.repo) return { host, ledger, plan, ...(await cloneOf(host, job.repo, { runId, batchId })) };
-  if (branch === null) return { host, ledger, plan };
+  const batch = { host, ledger, plan, playbook: new Playbook(host, plan.playbookOf ?? batchId) };
+  if (job.repo) return { ...batch, ...(await cloneOf(host, job.repo, { runId, batchId })) };
+  if (branch === null) return batch;
   const repository = await repositoryAt(host, { ...brief.heritage, root: brief.root }, batchId);
   const base = plan.base ?? (await startOf(repository.layout.git, branch, batchId)) ?? (await repository.head());
-  return { host, ledger, plan: { ...plan, base }, repository };
+  return { ...batch, plan: { ...plan, base }, repository };
 }
 
 /** The batches that a worker has served lately, so that an item's work does not grow with the size of its plan. */
@@ -77,7 +80,10 @@ export class Batches {
     const batch = this.byId.get(batchId) ?? (await this.load(batchId));
     this.byId.set(batchId, batch);
     await batch.repository?.pool.create();
-    return batch;
+    if (!batch.plan.rounds) return batch;
+    // Any worker may have added a round.
+    const { items, rounds } = await batch.ledger.plan();
+    return { ...batch, plan: { ...batch.plan, items, rounds } };
   }
 
   /** The id of a batch that has been collected may be used again. */

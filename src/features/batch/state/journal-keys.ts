@@ -1,7 +1,8 @@
 // Every record in the journals of a batch. The names are stored, so none of them may change.
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import type { BatchSpec } from '../../../agent/subagents/delegation';
-import type { BrokenCheck, MergeOutcome } from '../../../core/item-record';
+import type { CampaignProgress } from '../../../core/batch-api';
+import type { BrokenCheck, Failure, MergeOutcome } from '../../../core/item-record';
 import type { CheckRun } from '../../../engines/checks/verdict';
 import { claimKey, type JournalKey, resultKey } from '../../../platform/store/journal';
 
@@ -13,6 +14,26 @@ export interface TrialMerge {
   readonly outcomes: MergeOutcome[];
 }
 
+/** `unfixed` is the survey's, which may name those at fault by their positions in the group. */
+export type TrialVerdict =
+  | { readonly rejection: BrokenCheck }
+  | { readonly unfixed: Failure; readonly culprits: readonly [number, Failure][] }
+  | { readonly commits: string[] };
+
+export interface BatchEnding {
+  readonly problem?: string;
+  readonly costUsd: number;
+  readonly campaign?: CampaignEnding;
+}
+
+/** What a campaign has come to. */
+export interface CampaignEnding extends CampaignProgress {
+  /** What is left and why, in sentences. */
+  readonly left?: string;
+  /** By item, how many findings it has left, the most first. */
+  readonly leftByItem: readonly (readonly [string, number])[];
+}
+
 /** Names one part of an item's step. It is done anew after each restart in a new checkout. */
 export const stepPart = (seq: number, purpose: string, restarts = 0): string =>
   `${seq}-${purpose}${restarts > 0 ? `-${restarts}` : ''}`;
@@ -22,7 +43,7 @@ export const batchKeys = {
   /** The job that the Batch tool left, with the rights of the session that called it. */
   spec: { name: sessionKeys.childSpec.name } as JournalKey<BatchSpec>,
   /** What is known only once it has ended. */
-  ending: resultKey<{ readonly problem?: string; readonly costUsd: number }>('batch.ending'),
+  ending: resultKey<BatchEnding>('batch.ending'),
   /** The id of its one retry. */
   retriedAs: claimKey<string>('batch.retried'),
 
@@ -40,7 +61,7 @@ export const batchKeys = {
 
   // The merge queue's journal
   trial: (trial: string) => resultKey<TrialMerge>(trial),
-  verdict: (trial: string) => resultKey<{ rejection: BrokenCheck } | { commits: string[] }>(`${trial}-verdict`),
+  verdict: (trial: string) => resultKey<TrialVerdict>(`${trial}-verdict`),
   /** False if someone else had moved the branch. */
   branchMoved: (trial: string) => resultKey<boolean>(`${trial}-move`),
   /** By item, the commit that an earlier lead pushed for it. */

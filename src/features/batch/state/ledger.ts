@@ -3,11 +3,13 @@ import fs from 'node:fs/promises';
 import type { ChildSpec } from '../../../agent/state/child-specs';
 import { PLAN_KEY, SessionStore } from '../../../agent/state/session-store';
 import type { ItemResult } from '../../../core/batch-api';
-import type { ItemRef } from '../../../core/batch-state';
+import { isSuccess, type ItemRef } from '../../../core/batch-state';
+import type { RoundStart } from '../../../core/campaign';
 import { UserError } from '../../../core/errors';
 import { type Check, type EndedRecord, hasEnded, type ItemRecord } from '../../../core/item-record';
 import type { Job } from '../../../core/job';
 import type { Budget } from '../../../core/limits';
+import type { Finding } from '../../../engines/survey/findings';
 import { digest } from '../../../platform/files/digest';
 import type { TreeChange } from '../../../platform/git/commits';
 import type { Records } from '../../../platform/store/records';
@@ -36,11 +38,46 @@ export interface BatchPlan {
   /** What was found before the job was accepted. */
   readonly warnings?: readonly string[];
   /** For a retry: the items that have succeeded before, and the checks of those that were merged. */
-  readonly earlier?: { readonly items: readonly string[]; readonly checks: readonly Check[] };
+  readonly earlier?: { readonly id?: string; readonly items: readonly string[]; readonly checks: readonly Check[] };
   /** For a retry: what the earlier items did to check files without being allowed. It must not pass for the original. */
   readonly inherited?: readonly TreeChange[];
   /** For a retry: by item, what to add to its prompt. */
   readonly guidance?: readonly string[];
+  /** For a campaign. Each round adds to `items`. */
+  readonly rounds?: readonly Round[];
+  /** It runs only some of the items of `job`, which has `of` of them. A survey had `findings`, and `sampled` in those. */
+  readonly rehearsal?: {
+    readonly job: Job;
+    readonly of: number;
+    readonly findings?: number;
+    readonly sampled?: number;
+  };
+  /** The batch whose playbook it shares. */
+  readonly playbookOf?: string;
+}
+
+export interface Round extends RoundStart {
+  /** The position of its first item. */
+  readonly from: number;
+  /** What was surveyed, and when. */
+  readonly commit: string;
+  readonly at: number;
+  /** Of the findings. */
+  readonly digest: string;
+  /** The findings are failed tests. */
+  readonly isOfTests: boolean;
+}
+
+/** A round after the first, or why there is none. */
+export type RoundRecord =
+  | { readonly round: Round; readonly items: readonly PlannedItem[] }
+  | { readonly remaining: number; readonly why: string };
+
+/** Items to a record of findings. */
+const PAGE_ITEMS = 50;
+
+export function roundOf({ items, rounds }: Pick<BatchPlan, 'items' | 'rounds'>, index: number): Round | undefined {
+  return rounds?.[(items[index]?.round ?? 0) - 1];
 }
 
 /**
@@ -79,8 +116,15 @@ export class Ledger {
     this.plans = this.store.records();
   }
 
+  /** With all its rounds so far. */
   async findPlan(): Promise<BatchPlan | undefined> {
-    return (this.cached ??= await this.plans.read<BatchPlan>(PLAN_KEY));
+    let plan = this.cached ?? (await this.plans.read<BatchPlan>(PLAN_KEY));
+    while (plan?.rounds) {
+      const next = await this.findRound(plan.rounds.length + 1);
+      if (!next || 'why' in next) break;
+      plan = { ...plan, items: [...plan.items, ...next.items], rounds: [...plan.rounds, next.round] };
+    }
+    return (this.cached = plan);
   }
 
   async plan(): Promise<BatchPlan> {
@@ -91,6 +135,48 @@ export class Ledger {
 
   async keepPlan(plan: BatchPlan): Promise<BatchPlan> {
     return (await this.plans.create(PLAN_KEY, plan)).value;
+  }
+
+  findRound(number: number): Promise<RoundRecord | undefined> {
+    return this.plans.read(`round-${number}`);
+  }
+
+  async roundOnce(number: number, work: () => Promise<RoundRecord>): Promise<RoundRecord> {
+    return (await this.findRound(number)) ?? (await this.plans.create(`round-${number}`, await work())).value;
+  }
+
+  /** By item. They are kept apart from the plan, which every worker holds in memory. */
+  async keepFindings(round: Round, findings: readonly (readonly Finding[])[]): Promise<void> {
+    for (let at = 0; at < findings.length; at += PAGE_ITEMS)
+      await this.store.records('findings').create(pageKey(round, at), findings.slice(at, at + PAGE_ITEMS));
+  }
+
+  /** As its round's survey had them. */
+  async findingsOf(index: number): Promise<readonly Finding[]> {
+    const round = roundOf(await this.plan(), index);
+    if (!round) return [];
+    const at = index - round.from;
+    return (await this.store.records('findings').read<Finding[][]>(pageKey(round, at)))?.[at % PAGE_ITEMS] ?? [];
+  }
+
+  /** How many findings the branch had after a merge. */
+  async noteRemaining(commit: string, findings: number): Promise<void> {
+    await this.store.records('remaining').create(commit, { at: Date.now(), findings });
+  }
+
+  /** Oldest first. */
+  async remainingOverTime(): Promise<{ at: number; findings: number }[]> {
+    const records = this.store.records('remaining');
+    const points: { at: number; findings: number }[] = [];
+    for (const key of await records.keys('')) points.push((await records.read(key)) ?? { at: 0, findings: 0 });
+    return points.sort((a, b) => a.at - b.at);
+  }
+
+  /** That of the batch that this one goes on from, if it was a rehearsal. */
+  async rehearsal(): Promise<Ledger | undefined> {
+    const id = (await this.plan()).earlier?.id;
+    const earlier = id === undefined ? undefined : new Ledger(this.storage, id);
+    return (await earlier?.findPlan())?.rehearsal ? earlier : undefined;
   }
 
   async keepSpecOf(host: string, spec: ChildSpec): Promise<void> {
@@ -124,7 +210,7 @@ export class Ledger {
 
   /** Returns the record that counts, which is an earlier one if there was one. */
   async write({ index, seq }: ItemRef, record: ItemRecord): Promise<ItemRecord> {
-    const { value } = await this.records.create(`${index}.${seq}`, record);
+    const { value } = await this.records.create(`${index}.${seq}`, { ...record, at: Date.now() });
     if (hasEnded(value)) await this.records.create(`${index}.end`, seq);
     return value;
   }
@@ -149,6 +235,9 @@ export class Ledger {
     return latest;
   }
 }
+
+/** An attempt that died before its round was stored has left its pages under another time. */
+const pageKey = ({ from, at }: Round, position: number): string => `${from}-${at}-${Math.floor(position / PAGE_ITEMS)}`;
 
 /** In a bucket, each read is a round trip. */
 const READ_TOGETHER = 32;
@@ -176,16 +265,23 @@ export async function keepResults(ledger: Ledger, key: string): Promise<string> 
   return file;
 }
 
+/** `all` is the whole outcome: with what a rehearsal did, and without a failure that a later round has taken up. */
 async function* resultLines(ledger: Ledger, which: 'all' | 'ended'): AsyncGenerator<ResultLine> {
-  const { items } = await ledger.plan();
+  const { items, job } = await ledger.plan();
+  const rehearsal = which === 'all' && (await ledger.rehearsal());
+  if (rehearsal)
+    for await (const line of resultLines(rehearsal, 'all')) if (isSuccess(line.status, job.allowUnchanged)) yield line;
+  const superseded = new Set(which === 'all' ? items.map(({ supersedes }) => supersedes) : []);
   for (let from = 0; from < items.length; from += READ_TOGETHER) {
     const page = items.slice(from, from + READ_TOGETHER);
     const ends = await Promise.all(page.map((_, offset) => ledger.endOf(from + offset)));
-    for (const [offset, { item }] of page.entries()) {
+    for (const [offset, { item, round }] of page.entries()) {
       const end = ends[offset];
-      if (end)
-        yield { item, status: end.standing, reason: reasonOf(end), moves: end.moves, answer: end.answer, ref: end.ref };
-      else if (which === 'all') yield { item, status: 'skipped', reason: 'The batch did not get to it.' };
+      if (end?.standing !== 'merged' && superseded.has(from + offset)) continue;
+      if (end) {
+        const { standing: status, moves, answer, ref } = end;
+        yield { item, status, reason: reasonOf(end), moves, round, answer, ref };
+      } else if (which === 'all') yield { item, status: 'skipped', reason: 'The batch did not get to it.', round };
     }
   }
 }

@@ -1,0 +1,149 @@
+// Whether items have fixed their findings and added none. One survey answers for a whole group, as far as it can.
+import type { Failure } from '../../../core/item-record';
+import { oneLine, plural } from '../../../core/text';
+import type { Finding } from '../../../engines/survey/findings';
+import type { CommitRange } from '../../../platform/git/commits';
+import type { IsolatedBatch } from '../state/batches';
+import { roundOf } from '../state/ledger';
+import { findingLine, findingLines, groupOf } from './groups';
+import { LineOrigins } from './line-origins';
+import type { Survey, Surveys } from './surveys';
+
+const LOG_CHARS = 12_000;
+
+export interface SurveyedWork {
+  readonly index: number;
+  readonly work: CommitRange;
+}
+
+export interface SurveyRejection<Member> {
+  readonly failure: Failure;
+  /** The items that would fail by themselves too. If there are none, only a smaller group can tell who is at fault. */
+  readonly culprits: [Member, Failure][];
+}
+
+/** `trial` has the work of `members` on a commit without it. Undefined if they all pass. */
+export async function surveyVerdict<Member extends SurveyedWork>(
+  batch: IsolatedBatch,
+  surveys: Surveys,
+  trial: CommitRange,
+  members: readonly Member[],
+): Promise<SurveyRejection<Member> | undefined> {
+  const before = await surveys.of(trial.base);
+  const after = await surveys.attempt(trial.commit);
+  if (!('findings' in after)) return { failure: after, culprits: [] };
+  return new SurveyComparison(batch, surveys, trial, { before, after }).verdictOn(members);
+}
+
+const placeOf = ({ file, kind }: Finding): string => `${file}\0${kind}`;
+
+/** Those of `after` whose file has more of their kind than it had. */
+function grown(before: readonly Finding[], after: readonly Finding[]): Finding[] {
+  const surplus = new Map<string, number>();
+  for (const one of after) surplus.set(placeOf(one), (surplus.get(placeOf(one)) ?? 0) + 1);
+  for (const one of before) surplus.set(placeOf(one), (surplus.get(placeOf(one)) ?? 0) - 1);
+  return after.filter((one) => (surplus.get(placeOf(one)) ?? 0) > 0);
+}
+
+function failureOver(what: string, findings: readonly Finding[]): Failure {
+  const first = findings.slice(0, 1).map(findingLine).join('');
+  return { reason: `${what}, such as ${oneLine(first, 300)}`, log: findingLines(findings, LOG_CHARS) };
+}
+
+class SurveyComparison {
+  private readonly origins = new Map<string, Promise<LineOrigins>>();
+
+  constructor(
+    private readonly batch: IsolatedBatch,
+    private readonly surveys: Surveys,
+    private readonly trial: CommitRange,
+    private readonly found: { readonly before: Survey; readonly after: Survey },
+  ) {}
+
+  async verdictOn<Member extends SurveyedWork>(
+    members: readonly Member[],
+  ): Promise<SurveyRejection<Member> | undefined> {
+    const { before, after } = this.found;
+    const increase = grown(before.findings, after.findings);
+    // A file that does not parse has no other findings, and to some tools then neither has any other file.
+    const unparsed = increase.filter(({ isFatal }) => isFatal);
+    const origins = unparsed.length > 0 ? await this.since(this.trial.base) : undefined;
+    const broken = unparsed.filter(
+      ({ file }) => origins?.hasChanged(file) && !before.findings.some((one) => one.isFatal && one.file === file),
+    );
+    if (broken.length > 0) return { failure: failureOver('The survey cannot parse the work', broken), culprits: [] };
+
+    const culprits: [Member, Failure][] = [];
+    let failure: Failure | undefined;
+    for (const member of members) {
+      const own = await this.batch.ledger.findingsOf(member.index);
+      const { left, isCertain } = await this.leftBy(member.index, own);
+      const added = await this.addedBy(member, own, increase, members.length === 1);
+      const verdict =
+        left.length > 0
+          ? failureOver(`The survey still has ${plural(left.length, 'finding')} of the item`, [...left, ...added])
+          : added.length > 0 && failureOver(`It adds ${plural(added.length, 'finding')} elsewhere`, added);
+      if (verdict && isCertain) culprits.push([member, verdict]);
+      failure ??= verdict || undefined;
+    }
+    return failure && { failure, culprits };
+  }
+
+  /**
+   * A finding of the item's kinds is left if it is on a line that had it when the round began, or on one that has been
+   * written since. On any other line it has only been uncovered. The first is certain to be nobody else's doing.
+   */
+  private async leftBy(index: number, own: readonly Finding[]): Promise<{ left: Finding[]; isCertain: boolean }> {
+    const { plan } = this.batch;
+    const kinds = new Set(own.map(({ kind }) => kind));
+    const present = this.found.after.byItem.get(plan.items[index]?.item ?? '')?.filter(({ kind }) => kinds.has(kind));
+    const left: Finding[] = [];
+    let isCertain = false;
+    if (!present?.length) return { left, isCertain };
+    const origins = await this.since(roundOf(plan, index)?.commit ?? plan.base);
+    const known = new Set(own.map((one) => `${placeOf(one)}\0${one.line ?? 0}`));
+    const said = new Set(own.map((one) => `${placeOf(one)}\0${one.message}`));
+    for (const finding of present) {
+      const line = await origins.before(finding.file, finding.line);
+      const isKnown = known.has(`${placeOf(finding)}\0${line}`);
+      if (isKnown || line === undefined) left.push(finding);
+      isCertain ||= isKnown && said.has(`${placeOf(finding)}\0${finding.message}`);
+    }
+    return { left, isCertain };
+  }
+
+  /**
+   * Findings of the item's kinds that are new outside it. One on a line that nobody wrote may be a broken caller, or may
+   * have been hidden by the findings that are now gone, as when a compiler stops at the first package that fails.
+   */
+  private async addedBy(
+    { index, work }: SurveyedWork,
+    own: readonly Finding[],
+    increase: readonly Finding[],
+    isAlone: boolean,
+  ): Promise<Finding[]> {
+    const { plan, repository } = this.batch;
+    const kinds = new Set(own.map(({ kind }) => kind));
+    const isOwn = (finding: Finding): boolean =>
+      groupOf(finding, this.surveys.items.groupBy) === plan.items[index]?.item;
+    const added = increase.filter((finding) => kinds.has(finding.kind) && !isOwn(finding));
+    const round = roundOf(plan, index);
+    if (added.length === 0 || !isAlone || !round) return added;
+    const origins = await this.since(this.trial.base);
+    for (const { file, line } of added) if ((await origins.before(file, line)) === undefined) return added;
+    if (own.length === round.findings) return [];
+
+    // With the other items' findings still there, what they hide stays hidden.
+    const landing = await repository.land(work, round.commit, 'Survey');
+    const alone = 'commit' in landing ? await this.surveys.attempt(landing.commit) : undefined;
+    if (!alone || !('findings' in alone)) return added;
+    const caused = new Set(grown((await this.surveys.of(round.commit)).findings, alone.findings).map(placeOf));
+    return added.filter((finding) => caused.has(placeOf(finding)));
+  }
+
+  private since(base: string): Promise<LineOrigins> {
+    const origins = this.origins.get(base) ?? LineOrigins.of(this.batch.repository, { ...this.trial, base });
+    this.origins.set(base, origins);
+    return origins;
+  }
+}

@@ -1,0 +1,46 @@
+// In a campaign, work that only hides a finding from the survey fails, unless the job allows that way of hiding it.
+import type { Failure } from '../../../core/item-record';
+import { SILENCINGS, surveyOf } from '../../../core/job';
+import { oneLine } from '../../../core/text';
+import type { ReadVersion } from '../../../engines/checks/check-files';
+import { silencingIn } from '../../../engines/survey/silencing';
+import type { Repository } from '../../../platform/checkouts/repository';
+import { ABSENT, SUBMODULE, type TreeChange } from '../../../platform/git/commits';
+import type { BatchPlan } from '../state/ledger';
+
+const MAX_LISTED = 20;
+
+interface ItemChanges {
+  readonly base: string;
+  readonly changes: readonly TreeChange[];
+  /** By `mayEditChecks`, which lets an item change the survey's settings as it does a check's. */
+  readonly mayEdit: (file: string) => boolean;
+}
+
+export async function silencingFailure(
+  repository: Repository,
+  { job, rounds = [] }: Pick<BatchPlan, 'job' | 'rounds'>,
+  { base, changes, mayEdit }: ItemChanges,
+): Promise<Failure | undefined> {
+  const command = surveyOf(job)?.survey;
+  if (command === undefined) return undefined;
+  const byPath = new Map(changes.map((change) => [change.path, change]));
+  const read: ReadVersion = async (side, file) => {
+    const listed = async (): Promise<TreeChange['before'] | undefined> =>
+      (await repository.list(base, file)).find((entry) => entry.path === file);
+    const { mode = ABSENT, id = '' } = byPath.get(file)?.[side] ?? (await listed()) ?? {};
+    return mode === ABSENT || mode === SUBMODULE ? undefined : repository.readBlob(id);
+  };
+  const allowed = job.allowSilencing === true ? SILENCINGS : job.allowSilencing || [];
+  const isOfTests = rounds.some((round) => round.isOfTests);
+  const found = (await silencingIn({ files: [...byPath.keys()], read, command, isOfTests })).filter(
+    ({ kind, file }) => !allowed.includes(kind) && !(kind === 'settings' && mayEdit(file)),
+  );
+  const [first] = found;
+  if (!first) return undefined;
+  const lines = found.slice(0, MAX_LISTED).map(({ file, what }) => oneLine(`${file} ${what}`, 300));
+  return {
+    reason: `It silences the survey: ${lines[0]}. A job allows that with allowSilencing: [${first.kind}].`,
+    log: `${lines.join('\n')}\nUndo that, and fix the findings in the code. If one cannot be fixed there, leave it and say why.`,
+  };
+}
