@@ -7,6 +7,7 @@ import { learnFrom } from '../src/features/batch/learning/lessons';
 import { sendBackFailures } from '../src/features/batch/learning/second-tries';
 import { checkBranch } from '../src/features/batch/merging/branch-check';
 import { mergeItems } from '../src/features/batch/merging/merge-queue';
+import type { AssertDeliverable } from '../src/features/batch/planning/acceptance';
 import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
 import type { Batches } from '../src/features/batch/state/batches';
 import { attempt, flushingEvents, notYet } from './attempt';
@@ -16,12 +17,13 @@ export function batchActivities(
   host: Host,
   batches: Batches,
   withIndexing: ReturnType<typeof searchAttributeProbe>,
+  assertDeliverable?: AssertDeliverable,
 ): BatchActivities {
   return {
     planBatch: (request) =>
       flushingEvents(host, request.batchId, async ({ signal }) => {
         batches.forget(request);
-        return withIndexing(await planBatch(host, request, signal));
+        return withIndexing(await planBatch(host, { ...request, assertDeliverable }, signal));
       }),
     listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
     advanceItem: (step) => attempt(async ({ signal }) => runItemStep(await batches.of(step), step, signal)),

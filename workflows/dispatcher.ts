@@ -158,7 +158,9 @@ export class Dispatcher implements BatchView {
 
   /** A batch that a session started has nobody to raise its limits, so where another would pause, it ends. */
   get stoppedBecause(): string | undefined {
-    return this.isCancelled ? 'The batch was cancelled.' : this.parent.ref && whyPaused(this);
+    if (this.isCancelled) return 'The batch was cancelled.';
+    // One of several repositories waits for its parent's limits, but a halt must not hold up the others.
+    return this.parent.ref && (!this.plan?.isPart || this.state.halt) ? whyPaused(this) : undefined;
   }
 
   /** Takes the user's guidance, or says why not. Release 0.1.0 took none. */

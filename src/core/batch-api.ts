@@ -1,4 +1,5 @@
 import type { PendingApproval } from './approvals';
+import type { DeliveryProgress, PullRequestResult } from './delivery';
 import type { Spend } from './spend';
 
 /** `done` is a success with nothing to merge, as under `isolation: none`. */
@@ -15,6 +16,8 @@ export interface ItemResult {
   readonly moves?: readonly Move[];
   /** In a campaign, the last round that had it, from 1. */
   readonly round?: number;
+  /** With `repos`. */
+  readonly repo?: string;
 }
 
 /** A round of a campaign. */
@@ -41,7 +44,7 @@ export interface Projection {
 }
 
 export interface BatchStatus extends Partial<CampaignProgress> {
-  readonly phase: 'planning' | 'running' | 'paused' | 'finishing' | 'closed';
+  readonly phase: 'planning' | 'running' | 'paused' | 'finishing' | 'delivering' | 'closed';
   /** Why it is paused or on hold, and what lets it go on. */
   readonly why?: string;
   /** Why it starts nothing more. It is paused once the work that is under way has ended. */
@@ -59,6 +62,7 @@ export interface BatchStatus extends Partial<CampaignProgress> {
   readonly isEstimate?: true;
   /** For the whole batch, from the items that have ended. */
   readonly projection?: Projection;
+  readonly delivery?: DeliveryProgress;
   readonly pendingApprovals: readonly PendingApproval[];
   readonly refusedSignals: readonly string[];
 }
@@ -80,4 +84,14 @@ export interface BatchResult extends Spend, Partial<CampaignProgress> {
   /** As many as fit in a payload, failures first if not all do. `itemsFile` has them all, with their answers, as JSON lines. */
   readonly items: readonly ItemResult[];
   readonly itemsFile: string;
+  /** With `deliver`. */
+  readonly pull_requests?: readonly PullRequestResult[];
+  readonly repos?: readonly RepoResult[];
+}
+
+export interface RepoResult extends Pick<
+  BatchResult,
+  'batch_id' | 'branch' | 'counts' | 'costUsd' | 'isSuccess' | 'problem' | 'remaining'
+> {
+  readonly repo: string;
 }

@@ -27,6 +27,7 @@ export const retryInputSchema = limitsSchema
     passEnv: passEnvSchema.optional(),
     environmentId: z.uuid().optional(),
     rehearse: z.int().positive().optional(),
+    partOf: textSchema.optional(),
   });
 
 export type RetryInput = z.infer<typeof retryInputSchema>;

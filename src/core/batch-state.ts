@@ -64,6 +64,10 @@ export interface PlanFacts {
   /** Set for a batch that spreads over hosts. */
   readonly hostTimeoutMs?: number;
   readonly listing: Listing;
+  /** It goes on to deliver its branch. */
+  readonly delivers?: boolean;
+  /** It works in one of the `repos` of its parent, whose user can raise the limits. */
+  readonly isPart?: boolean;
   /** Set for a campaign: what its first survey found, and how many rounds it may have. */
   readonly survey?: { readonly findings: number; readonly maxRounds: number };
 }
@@ -224,8 +228,10 @@ export function fixedShareUsd(batch: BatchView, { concurrency, total }: PlanFact
 const underWay = ({ running, state, merging }: BatchView): StartedItem[] => [...running, ...state.ready, ...merging];
 const unfinished = (batch: BatchView): StartedItem[] => [...underWay(batch), ...batch.state.again];
 const unstarted = ({ plan, state }: BatchView): number => (plan ? plan.total + Number(plan.gathers) - state.cursor : 0);
-const freeSlots = ({ plan, running, awaitingApproval }: BatchView): number =>
-  (plan?.concurrency ?? 0) - running.length + Math.min(awaitingApproval, MAX_AWAITING_APPROVAL);
+const freeSlots = ({ plan, limits, running, awaitingApproval }: BatchView): number =>
+  Math.min(plan?.concurrency ?? 0, limits.grant?.slots ?? Infinity) -
+  running.length +
+  Math.min(awaitingApproval, MAX_AWAITING_APPROVAL);
 
 const hasLessons = ({ state, isLearning = false }: BatchView): boolean =>
   isLearning || Boolean(state.lessonsDue?.length);

@@ -102,6 +102,11 @@ export function hasEnded(record: ItemRecord): record is EndedRecord {
 
 export type KeptWork = Pick<ItemRecord, 'work' | 'ref' | 'diff' | 'files'>;
 
+/** A further task for an item that was delivered. It starts at the plan's base, and ends `ready`: nothing merges it. */
+export interface FollowUp extends Pick<ItemRecord, 'sessionId' | 'work' | 'alsoPasses'> {
+  readonly task: string;
+}
+
 /** What the transitions need to know of an item's job. */
 export interface ItemJob {
   readonly stages: number;
@@ -111,6 +116,7 @@ export interface ItemJob {
   readonly verifyAttempts?: number;
   readonly models?: readonly string[];
   readonly allowUnchanged?: boolean;
+  readonly followUp?: FollowUp;
   readonly isIsolated: boolean;
   /** It is the gathering stage, which has no commands and nothing to merge. */
   readonly gathers: boolean;

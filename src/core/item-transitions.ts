@@ -32,6 +32,9 @@ const FILES_LOST = 'The folder in which this task was under way has been deleted
 const MAY_HAVE_RUN =
   'Commands that were run there may have had effects outside the repository. Check before you repeat one.';
 
+const markersIn = (files: readonly string[]): string =>
+  `conflict markers in ${files.join(', ')}. Resolve them, keeping both intents. A file that cannot hold markers has the other version, so make your change to it again.`;
+
 /** Without an action, the record is stored, and its `standing` says what the workflow does with the item. */
 interface ItemTransition {
   readonly record: ItemRecord;
@@ -128,14 +131,24 @@ const startSession = (record: ItemRecord, notes: (string | false | undefined)[],
 });
 
 /** Work that no agent had a hand in is the codemod's, which makes it again on the branch as it is now. */
-function prepare(record: ItemRecord, { stages }: ItemJob): ItemTransition {
+function prepare(record: ItemRecord, { stages, followUp }: ItemJob): ItemTransition {
+  const given = followUp && { work: followUp.work, alsoPasses: followUp.alsoPasses };
   const isCodemods =
     stages === 0 || (record.standing === 'repair' && !record.sessionId && !record.moves && !record.repair?.isUnfixed);
   const afresh = isCodemods && { work: undefined, repair: undefined };
-  return { record: { ...record, base: undefined, ...afresh }, action: { kind: 'prepare' } };
+  return { record: { ...record, base: undefined, ...afresh, ...given }, action: { kind: 'prepare' } };
 }
 
 function afterPreparing(record: ItemRecord, { conflicts, cwd }: OutcomeOf<'prepared'>, job: ItemJob): ItemTransition {
+  if (job.followUp) {
+    const repair = conflicts.length > 0 ? { conflicts } : undefined;
+    const markers = repair && `There are ${markersIn(conflicts)}`;
+    return startSession(
+      { ...record, repair },
+      [job.followUp.task, markers, `The files are now in ${cwd}.`],
+      job.followUp.sessionId,
+    );
+  }
   if (!record.work)
     return job.hasCodemod && !job.gathers
       ? { record, action: { kind: 'codemod' } }
@@ -146,7 +159,7 @@ function afterPreparing(record: ItemRecord, { conflicts, cwd }: OutcomeOf<'prepa
   }
   const trouble =
     conflicts.length > 0
-      ? `left conflict markers in ${conflicts.join(', ')}. Resolve them, keeping both intents. A file that cannot hold markers has the other version, so make your change to it again.`
+      ? `left ${markersIn(conflicts)}`
       : `there the check failed. Make it pass without undoing that work.\n${record.reason}\n${record.log ?? ''}`;
   const isUnfixed = record.repair?.isUnfixed;
   const notes = [

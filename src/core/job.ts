@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { deliverSchema } from './delivery';
 import { UserError } from './errors';
 import { duration, limitsSchema, MAX_PROMPT_CHARS, optionsSchema, textSchema } from './session-input';
 import { plural } from './text';
@@ -18,6 +19,7 @@ const MIN_HOST_TIMEOUT = '5s';
 export const DEFAULT_HOST_TIMEOUT = '10m';
 
 export const DEFAULT_ROUNDS = 10;
+const MAX_REPOS = 500;
 const MAX_ROUNDS = 100;
 export const MAX_MODELS = 8;
 /** Of all that is sent to a running batch. Every later item is sent it. */
@@ -96,6 +98,9 @@ const fieldsSchema = z.strictObject({
   /** By glob, the command that makes those files again. */
   regenerate: z.record(textSchema, shellSchema).optional(),
   repo: repoSchema.optional(),
+  /** The same job in each, as one batch. */
+  repos: z.array(repoSchema).min(1, 'is empty').max(MAX_REPOS).optional(),
+  deliver: deliverSchema.optional(),
   hostTimeout: duration
     .refine((text) => !(durationMs(text) < durationMs(MIN_HOST_TIMEOUT)), `must be at least ${MIN_HOST_TIMEOUT}`)
     .optional(),
@@ -122,8 +127,9 @@ function checkTogether(job: Job, context: z.RefinementCtx): void {
   if (prompt && stages) refuse('cannot stand beside stages; make it the first of them', 'prompt');
   if (!prompt && !stages && !job.codemod) refuse('is missing; a job needs a prompt, stages or a codemod', 'prompt');
   if (job.outputSchema && !prompt) refuse('goes with a prompt; a stage takes its own', 'outputSchema');
-  for (const field of ['branch', 'base', 'commitMessage', 'regenerate', 'repo'] as const)
+  for (const field of ['branch', 'base', 'commitMessage', 'regenerate', 'repo', 'repos', 'deliver'] as const)
     if (job[field] && job.isolation === 'none') refuse('needs isolation: worktree', field);
+  if (job.repo && job.repos) refuse('cannot stand beside repos; add it to that list', 'repo');
   if (job.models && job.model) refuse('cannot stand beside model; make that the first of them', 'models');
   if (job.models && !prompt && !stages) refuse('goes with a prompt or stages; a codemod needs no model', 'models');
   if (job.models && job.isolation === 'none') refuse('needs isolation: worktree, so that each starts afresh', 'models');
@@ -133,7 +139,8 @@ function checkTogether(job: Job, context: z.RefinementCtx): void {
   else if (job.dependsOn) refuse('cannot stand beside items.survey, whose items are not known yet', 'dependsOn');
   else if (stagesOf(job).gather) refuse('cannot gather the results of items.survey', 'stages');
   if (job.testReport && !job.verify) refuse('goes with verify, which writes it', 'testReport');
-  if (job.hostTimeout && !job.repo) refuse('goes with repo; any other batch waits for its one host', 'hostTimeout');
+  if (job.hostTimeout && !job.repo && !job.repos)
+    refuse('goes with repo; any other batch waits for its one host', 'hostTimeout');
   stages?.forEach(({ gather }, at) => {
     if (gather && at < stages.length - 1) refuse('is only for the last stage', 'stages', at, 'gather');
     else if (gather && at === 0) refuse('needs a stage before it, whose results it gathers', 'stages', at, 'gather');
@@ -150,10 +157,15 @@ export const batchInputSchema = fieldsSchema
     environmentId: z.uuid().optional(),
     /** Runs only so many of the items, for one round. */
     rehearse: z.int().positive().optional(),
+    /** The batch with `repos` whose part this is. */
+    partOf: textSchema.optional(),
   })
   .superRefine((input, context) => {
     checkTogether(input, context);
-    if (!input.cwd && !input.repo) context.addIssue({ code: 'custom', path: ['cwd'], message: 'is missing' });
+    if (input.rehearse && input.repos)
+      context.addIssue({ code: 'custom', path: ['rehearse'], message: 'tries one repository; give it as repo' });
+    if (!input.cwd && !input.repo && !input.repos)
+      context.addIssue({ code: 'custom', path: ['cwd'], message: 'is missing' });
   });
 export type JobInput = z.infer<typeof batchInputSchema>;
 
@@ -185,7 +197,7 @@ export function assertJobFits(job: Job): void {
       `The job is over ${LIMIT} without its items. Put long texts in files, and give dependencies as a column of the items.`,
     );
   }
-  if (job.repo && needsItemFile(job))
+  if ((job.repo ?? job.repos) && needsItemFile(job))
     throw new UserError(`The job is over ${LIMIT} with its items. Move them to a file in its repo.`);
 }
 

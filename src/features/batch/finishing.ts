@@ -19,7 +19,7 @@ import { endingOfBatch, notifyOfBatch } from './notifications';
 import { type Batch, isIsolated, type IsolatedBatch, tipOf } from './state/batches';
 import { baseName } from './state/clones';
 import { batchKeys } from './state/journal-keys';
-import { checksName, itemResults, keepResults, mergeName } from './state/ledger';
+import { checksName, delivers, itemResults, keepResults, mergeName } from './state/ledger';
 
 /** A payload may take 2 MiB, and a character three bytes. */
 const MAX_RESULT_CHARS = 400_000;
@@ -79,7 +79,7 @@ export async function finishBatch(batch: Batch, request: FinishRequest, signal: 
     await store.journal.write(sessionKeys.conclusion, conclusionOf(result, items));
   else {
     await notifyOfBatch(batch, endingOfBatch(result), { key: `${plan.runId}-end`, signal });
-    await host.environments.discard(plan.brief.heritage.environmentId);
+    if (!delivers(plan)) await host.environments.discard(plan.brief.heritage.environmentId);
     store.events.emit({ type: 'batch_ended', id: plan.runId, isSuccess: result.isSuccess, costUsd: spend.costUsd });
   }
   return result;

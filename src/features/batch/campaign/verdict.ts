@@ -3,11 +3,13 @@ import type { Failure } from '../../../core/item-record';
 import { oneLine, plural } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';
 import type { CommitRange } from '../../../platform/git/commits';
-import type { IsolatedBatch } from '../state/batches';
+import { checksOf } from '../checks/job-checks';
+import { silencingFailure } from '../checks/silencing';
+import { type IsolatedBatch, tipOf } from '../state/batches';
 import { roundOf } from '../state/ledger';
 import { findingLine, findingLines, groupOf } from './groups';
 import { LineOrigins } from './line-origins';
-import type { Survey, Surveys } from './surveys';
+import { type Survey, type Surveys, surveysOf } from './surveys';
 
 const LOG_CHARS = 12_000;
 
@@ -33,6 +35,39 @@ export async function surveyVerdict<Member extends SurveyedWork>(
   const after = await surveys.attempt(trial.commit);
   if (!('findings' in after)) return { failure: after, culprits: [] };
   return new SurveyComparison(batch, surveys, trial, { before, after }).verdictOn(members);
+}
+
+/**
+ * For a part of a finished campaign on another base, which need not be free of findings. It must not silence the survey, or
+ * write a line with a finding that neither that base nor the campaign's branch has.
+ */
+export async function surveyObjection(
+  batch: IsolatedBatch,
+  work: CommitRange,
+  signal: AbortSignal,
+): Promise<Failure | undefined> {
+  const { repository, plan } = batch;
+  const surveys = surveysOf(batch, signal);
+  if (!surveys) return undefined;
+  const checks = checksOf(batch, signal);
+  const changes = await repository.changes(work);
+  const silencing = await silencingFailure(repository, plan, {
+    ...work,
+    changes,
+    mayEdit: (file) => checks.mayAnyEdit(file),
+  });
+  if (silencing) return silencing;
+  const after = await surveys.attempt(work.commit);
+  if (!('findings' in after)) return after;
+  const origins = await LineOrigins.of(repository, work);
+  let added = after.findings.filter(({ file }) => origins.hasChanged(file));
+  const known = [work.base, (await tipOf(batch)) ?? work.base];
+  for (const commit of known) if (added.length > 0) added = grown((await surveys.of(commit)).findings, added);
+  await surveys.keepOnly(known);
+  const written: Finding[] = [];
+  for (const one of added)
+    if (one.isFatal ?? (await origins.before(one.file, one.line)) === undefined) written.push(one);
+  return written.length > 0 ? failureOver(`It adds ${plural(written.length, 'finding')}`, written) : undefined;
 }
 
 const placeOf = ({ file, kind }: Finding): string => `${file}\0${kind}`;

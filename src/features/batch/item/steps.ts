@@ -48,7 +48,7 @@ export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSig
   return progressOf(plan, next, record);
 }
 
-export function itemJobOf({ job, items }: BatchPlan, index: number): ItemJob {
+export function itemJobOf({ job, items, followUp }: BatchPlan, index: number): ItemJob {
   return {
     stages: stagesOf(job).each.length,
     hasCodemod: job.codemod !== undefined,
@@ -56,6 +56,7 @@ export function itemJobOf({ job, items }: BatchPlan, index: number): ItemJob {
     verifyAttempts: job.verifyAttempts,
     models: job.models,
     allowUnchanged: job.allowUnchanged,
+    followUp,
     isIsolated: job.isolation !== 'none',
     gathers: index >= items.length,
   };

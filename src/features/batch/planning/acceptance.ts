@@ -31,6 +31,9 @@ import type { Retry } from './retry';
 const STDERR_CHARS = 2000;
 const LISTING_TIMEOUT_MS = 600_000;
 
+/** Refuses a job whose pull requests could not be opened. */
+export type AssertDeliverable = (job: Job, repository: Repository) => Promise<void>;
+
 export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   readonly host: CommandHost & Partial<Pick<Storage, 'cipher'>>;
   /** For the commands that are tried. */
@@ -42,6 +45,7 @@ export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   /** With a `repo`. */
   readonly clone?: CheckedOutClone;
   readonly retry?: Retry;
+  readonly assertDeliverable?: AssertDeliverable;
   readonly signal: AbortSignal;
 }
 
@@ -99,6 +103,7 @@ async function acceptIsolated(
   const isUsersHead = isHead && !clone && !retry;
   const baseRef = isUsersHead ? await repository.currentBranch() : retry ? retry.plan.baseRef : (job.base ?? 'HEAD');
   await repository.assertCanSign(base);
+  if (job.deliver) await submission.assertDeliverable?.(job, repository);
 
   const warnings: string[] = [];
   if (isUsersHead && (await repository.isDirty()))

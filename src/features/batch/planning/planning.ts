@@ -14,11 +14,12 @@ import { oneLine } from '../../../core/text';
 import { durationMs } from '../../../core/time';
 import { noPriceFor } from '../../../engines/model/profiles';
 import { absolutePath } from '../../../platform/files/paths';
+import type { Storage } from '../../../platform/store/storage';
 import { Playbook, type PlaybookVersion, readPlaybookFile } from '../learning/playbook';
 import { type Batch, isIsolated, openBatch, tipOf } from '../state/batches';
 import { checkOutClone, refusingRemote } from '../state/clones';
 import { batchKeys } from '../state/journal-keys';
-import { type BatchPlan, checksName, Ledger } from '../state/ledger';
+import { type BatchPlan, checksName, delivers, Ledger } from '../state/ledger';
 import { acceptJob, type JobSubmission } from './acceptance';
 import { rehearsalOf } from './rehearsal';
 import { type Retry, retryOf } from './retry';
@@ -28,7 +29,9 @@ const MAX_LISTED_DEPENDENCIES = 100;
 /** No item fails because the API is down or the quota is used up. The batch's deadline bounds the wait. */
 const OUTAGE_MINUTES = 30 * 24 * 60;
 
-export async function planBatch(host: Host, request: PlanRequest, signal: AbortSignal): Promise<PlanFacts> {
+type PlanningRequest = PlanRequest & Pick<JobSubmission, 'assertDeliverable'>;
+
+export async function planBatch(host: Host, request: PlanningRequest, signal: AbortSignal): Promise<PlanFacts> {
   const { batchId, runId, input } = request;
   const ledger = new Ledger(host, batchId);
   try {
@@ -43,7 +46,8 @@ export async function planBatch(host: Host, request: PlanRequest, signal: AbortS
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     if (input) await host.environments.discard(input.environmentId);
-    else await ledger.store.journal.write(sessionKeys.conclusion, { reason: 'model_error', text: error.message });
+    if (!input || input.partOf)
+      await ledger.store.journal.write(sessionKeys.conclusion, { reason: 'model_error', text: error.message });
     throw error;
   }
 }
@@ -57,7 +61,12 @@ export function listItems({ plan }: Pick<Batch, 'plan'>, from: number): ItemFact
   return page.length > 0 ? page : [{ index: from, summary: 'Gather the results', after: 'all' }];
 }
 
-async function draftPlan(host: Host, ledger: Ledger, request: PlanRequest, signal: AbortSignal): Promise<BatchPlan> {
+async function draftPlan(
+  host: Host,
+  ledger: Ledger,
+  request: PlanningRequest,
+  signal: AbortSignal,
+): Promise<BatchPlan> {
   const { store } = ledger;
   const { batchId, runId, input } = request;
   async function planOf(
@@ -87,19 +96,28 @@ async function draftPlan(host: Host, ledger: Ledger, request: PlanRequest, signa
   }
 
   const retry = 'retry' in input ? await retryOf(host, input, batchId) : undefined;
-  const { cwd = '', environmentId: _, rehearse: __, ...job } = 'retry' in input ? (retry as Retry).input : input;
+  const {
+    cwd = '',
+    environmentId: _,
+    rehearse: __,
+    partOf: ___,
+    ...job
+  } = 'retry' in input ? (retry as Retry).input : input;
   const clone = job.repo === undefined ? undefined : await checkOutClone(host, job.repo, request, { from: job.base });
   try {
     const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
     const spec = await commonSpecFor(host, store, runId, { ...job, ...place }, signal);
-    const seed = await playbookSeedOf(
-      host,
-      job,
-      spec.root,
-      retry && { ...retry.plan, id: 'retry' in input ? input.retry : '' },
-    );
-    const plan = await planOf(job, spec, { clone, retry }, input.rehearse);
-    await new Playbook(host, batchId).seed(seed);
+    const { rehearse, partOf } = input;
+    const seed = partOf
+      ? undefined
+      : await playbookSeedOf(host, job, spec.root, 'retry' in input ? input.retry : undefined);
+    const assertDeliverable = rehearse ? undefined : request.assertDeliverable;
+    const plan = {
+      ...(await planOf(job, spec, { clone, retry, assertDeliverable }, rehearse)),
+      partOf,
+      playbookOf: partOf,
+    };
+    if (seed) await new Playbook(host, batchId).seed(seed);
     if (clone) await host.environments.discard(input.environmentId);
     return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(plan.items)) };
   } catch (error) {
@@ -109,13 +127,14 @@ async function draftPlan(host: Host, ledger: Ledger, request: PlanRequest, signa
 }
 
 /** A retry goes on with what has been learnt, and edited, unless its job names another file. */
-async function playbookSeedOf(
-  host: Host,
+export async function playbookSeedOf(
+  storage: Storage,
   { playbook: file }: Job,
   cwd: string,
-  earlier: (BatchPlan & { id: string }) | undefined,
+  retried: string | undefined,
 ): Promise<Partial<PlaybookVersion>> {
-  const inherited = earlier && (await new Playbook(host, earlier.playbookOf ?? earlier.id).current());
+  const earlier = retried === undefined ? undefined : await new Ledger(storage, retried).plan();
+  const inherited = retried && (await new Playbook(storage, earlier?.playbookOf ?? retried).current());
   if (file === undefined || file === earlier?.job.playbook) return { ...inherited };
   const kept = await readPlaybookFile(absolutePath(cwd, file)).catch((error: unknown) => {
     throw error instanceof UserError ? new UserError(`playbook: ${error.message}`) : error;
@@ -124,7 +143,7 @@ async function playbookSeedOf(
 }
 
 /** What all the items' sessions share. It is set up as a session is, so what would fail every item fails the batch. */
-async function commonSpecFor(
+export async function commonSpecFor(
   host: Host,
   store: SessionStore,
   runId: string,
@@ -168,7 +187,8 @@ async function ensureBranch(batch: Batch): Promise<void> {
   await (remote?.moveBranch(plan.branch, '', plan.base, 0) ?? repository.createBranch(plan.branch, plan.base));
 }
 
-function factsOf({ job, items, brief: spec, host, branch, defaultBudget, rounds }: BatchPlan): PlanFacts {
+function factsOf(plan: BatchPlan): PlanFacts {
+  const { job, items, brief: spec, host, branch, defaultBudget, rounds, partOf } = plan;
   return {
     total: items.length,
     concurrency: job.concurrency,
@@ -178,6 +198,8 @@ function factsOf({ job, items, brief: spec, host, branch, defaultBudget, rounds 
     maxBudgetUsd: job.maxBudgetUsd ?? defaultBudget,
     taskQueue: host,
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,
+    delivers: delivers(plan),
+    isPart: partOf !== undefined,
     survey: rounds?.[0] && { findings: rounds[0].findings, maxRounds: job.rounds ?? DEFAULT_ROUNDS },
     listing: { memo: { task: oneLine(taskOf(job)), cwd: job.repo ?? spec.root } },
   };

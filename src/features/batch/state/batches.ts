@@ -39,8 +39,8 @@ export function isIsolated(batch: Batch): batch is IsolatedBatch {
   return batch.repository !== undefined;
 }
 
-export function tipOf({ repository, remote, plan }: IsolatedBatch): Promise<string | undefined> {
-  return (remote ?? repository).tipOf(plan.branch);
+export async function tipOf({ repository, remote, plan }: IsolatedBatch): Promise<string | undefined> {
+  return plan.followUp ? plan.base : (remote ?? repository).tipOf(plan.branch);
 }
 
 export async function existingTipOf(batch: IsolatedBatch): Promise<string> {
@@ -63,7 +63,11 @@ export async function openBatch(host: BatchHost, ledger: Ledger, plan: BatchPlan
   const { batchId } = ledger;
   const { job, runId, branch, brief } = plan;
   const batch = { host, ledger, plan, playbook: new Playbook(host, plan.playbookOf ?? batchId) };
-  if (job.repo) return { ...batch, ...(await cloneOf(host, job.repo, { runId, batchId })) };
+  if (job.repo) {
+    const { repository, remote } = await cloneOf(host, job.repo, { runId, batchId });
+    // The work of a follow-up stays in this host's clone.
+    return { ...batch, repository, remote: plan.followUp ? undefined : remote };
+  }
   if (branch === null) return batch;
   const repository = await repositoryAt(host, { ...brief.heritage, root: brief.root }, batchId);
   const base = plan.base ?? (await startOf(repository.layout.git, branch, batchId)) ?? (await repository.head());

@@ -6,7 +6,7 @@ import type { ItemResult } from '../../../core/batch-api';
 import { isSuccess, type ItemRef } from '../../../core/batch-state';
 import type { RoundStart } from '../../../core/campaign';
 import { UserError } from '../../../core/errors';
-import { type Check, type EndedRecord, hasEnded, type ItemRecord } from '../../../core/item-record';
+import { type Check, type EndedRecord, type FollowUp, hasEnded, type ItemRecord } from '../../../core/item-record';
 import type { Job } from '../../../core/job';
 import type { Budget } from '../../../core/limits';
 import type { Finding } from '../../../engines/survey/findings';
@@ -54,7 +54,15 @@ export interface BatchPlan {
   };
   /** The batch whose playbook it shares. */
   readonly playbookOf?: string;
+  /** With `repos`: the batch that works in each, and the earlier one that it retries. This one has no items of its own. */
+  readonly parts?: readonly { readonly repo: string; readonly batchId: string; readonly retry?: string }[];
+  /** The batch with `repos` whose part this is. */
+  readonly partOf?: string;
+  /** Its one item is a further task for an item that was delivered. */
+  readonly followUp?: FollowUp;
 }
+
+export const delivers = ({ job, rehearsal }: BatchPlan): boolean => job.deliver !== undefined && !rehearsal;
 
 export interface Round extends RoundStart {
   /** The position of its first item. */
