@@ -1,6 +1,6 @@
 import { condition, defineQuery, patched, setCurrentDetails, setHandler } from '@temporalio/workflow';
 import type { BatchStatus } from '../src/core/batch-api';
-import { hasWork, nextAction, project, whyPaused } from '../src/core/batch-state';
+import { hasWork, nextAction, project, whyBlocked, whyPaused } from '../src/core/batch-state';
 import { batchDetails } from '../src/core/details';
 import { waitFor } from './activities';
 import type { Dispatcher } from './dispatcher';
@@ -41,6 +41,10 @@ export class BatchControls {
       batch.accountHold.resume();
     });
     signals.on('decide', (one) => items.decide(one) || signals.refuse(`decide: ${one.toolUseId} is not waiting`));
+    signals.on('message', ({ text }) => {
+      const why = batch.guide(text);
+      if (why) signals.refuse(`message: ${why}`);
+    });
     signals.onRefused = () => this.showDetails();
     signals.listen();
     setHandler(statusQuery, () => this.status);
@@ -49,13 +53,16 @@ export class BatchControls {
   /** Brings the Web UI up to date, and waits until there is something else to do or to show. */
   async untilThereIsNews(): Promise<void> {
     const { batch, shown } = this;
-    const { phase, why, pendingApprovals } = this.status;
+    const { phase, why, pausing, pendingApprovals } = this.status;
     this.showDetails();
-    listPhase(phase === 'paused' ? phase : pendingApprovals.length > 0 ? 'approval' : 'running');
+    const isPausing = pausing !== undefined && patched('show-pausing');
+    const otherwise = isPausing ? 'paused' : 'running';
+    listPhase(phase === 'paused' ? phase : pendingApprovals.length > 0 ? 'approval' : otherwise);
     this.tellOfPause();
     const canGoOn = (): boolean => (isHistoryLong() ? batch.canBeCarried : nextAction(batch) !== undefined);
     const hasNews = (): boolean => isOver(batch) || canGoOn() || this.shown !== shown;
-    await (why ? waitFor(`Paused. ${why}`, hasNews) : condition(hasNews));
+    const bar = why ? `Paused. ${why}` : isPausing && `Pausing, once the running items end. ${pausing}`;
+    await (bar ? waitFor(bar, hasNews) : condition(hasNews));
   }
 
   showDetails(phase = this.status.phase): void {
@@ -73,15 +80,22 @@ export class BatchControls {
   private get shown(): string {
     const { state, items, limits, fleet, heldBecause } = this.batch;
     const sizes = [items.running.size, items.approvals.length, whyPaused(this.batch) !== undefined];
-    return JSON.stringify([state.counts, state.halt, heldBecause, sizes, limits, fleet.state.hosts]);
+    return JSON.stringify([state.counts, state.halt, heldBecause, sizes, limits, fleet.state.hosts, state.campaign]);
   }
 
   get status(): BatchStatus {
-    const { plan, state, items, merging, fleet, busyMs, isFinishing, isCheckingBranch } = this.batch;
-    const why = isFinishing ? undefined : (this.batch.heldBecause ?? whyPaused(this.batch));
+    const { plan, state, items, merging, fleet, busyMs, isFinishing, isCheckingBranch, heldBecause, campaign } =
+      this.batch;
+    const why = isFinishing ? undefined : (heldBecause ?? whyPaused(this.batch));
+    // A limit stops no merge, so with no item running the batch may yet finish.
+    const blocked = items.running.size > 0 ? whyBlocked(this.batch) : state.halt;
+    const isClosing = isFinishing || (isCheckingBranch && !campaign?.remaining);
     return {
-      phase: !plan ? 'planning' : isFinishing || isCheckingBranch ? 'finishing' : why ? 'paused' : 'running',
+      phase: !plan ? 'planning' : isClosing ? 'finishing' : why ? 'paused' : 'running',
       why,
+      pausing: why || isFinishing ? undefined : blocked,
+      isHeld: why && heldBecause ? true : undefined,
+      ...campaign,
       total: plan?.total ?? 0,
       counts: state.counts,
       working: items.running.size,

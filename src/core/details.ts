@@ -2,6 +2,7 @@
 import { type PendingApproval, warningsAbout } from './approvals';
 import type { BatchStatus } from './batch-api';
 import { endedIn } from './batch-state';
+import { type DeliveryProgress, deliveryTotalsOf, PULL_STATES } from './delivery';
 import { capOf, type Limits } from './limits';
 import type { Phase, SessionStatus } from './session-api';
 import { dollars, INVISIBLE, oneLine, plural, unicodeEscape, visible } from './text';
@@ -58,17 +59,37 @@ export function movedDetails(task = ''): string {
 }
 
 export function batchDetails(status: BatchStatus, limits: Limits): string {
-  const { phase, why, total, counts, working, merging, hosts, pendingApprovals } = status;
-  const ended = endedIn(counts);
+  const { phase, why, pausing, isHeld, total, counts, working, merging, hosts, delivery, pendingApprovals } = status;
+  const { rounds = [], remaining } = status;
   const byState = Object.entries({ ...counts, working, merging }).filter(([, count]) => count > 0);
+  const doing = isHeld ? 'on hold' : pausing ? 'pausing' : phase;
+  const advice = isHeld ? 'Signal `resume` to try now.' : 'Signal `resume`, or `setLimits` to raise a limit.';
   return paragraphs(
-    [`**${ended} of ${plural(total, 'item')} ended**`, phase, ...spending(status, limits)].join(' · '),
+    [`**${endedIn(counts)} of ${plural(total, 'item')} ended**`, doing, ...spending(status, limits)].join(' · '),
+    remaining !== undefined &&
+      `**${plural(remaining, 'finding')} left**${rounds.length > 0 ? `, in round ${rounds.length}. The rounds began with ${rounds.map(({ findings }) => findings).join(', ')}` : ''}.`,
     byState.map(([name, count]) => `${count} ${name}`).join(', '),
     hosts !== undefined && (hosts > 0 ? `On ${plural(hosts, 'host')}.` : 'Every host was lost. It waits for another.'),
-    why !== undefined && `Why: ${codeSpan(why)} Signal \`resume\`, or \`setLimits\` to raise a limit.`,
+    why !== undefined && `Why: ${codeSpan(why)} ${advice}`,
+    pausing !== undefined &&
+      `**It starts nothing more, and pauses once the running items end.** Why: ${codeSpan(pausing)} ${advice}`,
+    ...(delivery ? pullRequests(delivery) : []),
     ...refusals(status.refusedSignals),
     ...waitingCalls(pendingApprovals),
   );
+}
+
+/** One line for each state. A forge gave the address, so it is a link only if Markdown can take it as it is. */
+function pullRequests(delivery: DeliveryProgress): string[] {
+  const { urlPrefix = '', pulls, counts } = delivery;
+  const isPlain = /^https?:\/\/[\w.:/%~-]+$/.test(urlPrefix) && urlPrefix.length * pulls.length < MAX_LISTED_CHARS / 2;
+  const lines = PULL_STATES.flatMap((state) => {
+    const numbers = pulls.flatMap(([number, its]) => (its === state ? number : []));
+    const named = numbers.map((number) => (isPlain ? `[#${number}](${urlPrefix}${number})` : `#${number}`));
+    const others = (counts[state] ?? 0) - named.length;
+    return named.length > 0 ? `- ${state}: ${named.join(', ')}${others > 0 ? ` and ${others} more` : ''}` : [];
+  });
+  return [`**${deliveryTotalsOf(delivery)}**`, lines.join('\n')];
 }
 
 function spending({ costUsd, isEstimate }: SessionStatus | BatchStatus, limits: Limits): string[] {

@@ -60,3 +60,15 @@ test.each([
   const projection = { costUsd: 63, finishAt: now + seconds * 1000 };
   expect(line(200, { projection }).split(' · ').at(-1)).toBe(ending);
 });
+
+test('a campaign shows its findings, how far they are down from their peak, and the time left of its round', () => {
+  const rounds = [100, 200].map((findings) => ({ findings, merged: 0, costUsd: 0 }));
+  expect(line(200, { rounds, remaining: 50 })).toMatch(
+    /^█{18}░{6} 50 findings left · round 2 · 200\/400 .*\$31\.42 · 1h 20m left in the round$/,
+  );
+  expect(line(20, { rounds, remaining: 50 })).toBe('50 findings left');
+});
+
+test('a pause shows while items still run', () => {
+  expect(line(200, { pausing: 'It was paused.' })).toMatch(/ · pausing · .*8 working.*\$31\.42$/);
+});

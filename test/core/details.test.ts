@@ -1,7 +1,10 @@
 import { marked } from 'marked';
 import { cutDetail, listFitter, MAX_DETAIL_CHARS, type PendingApproval } from '../../src/core/approvals';
-import { sessionDetails } from '../../src/core/details';
+import { NO_ITEMS } from '../../src/core/batch-state';
+import { deliveryProgressOf } from '../../src/core/delivery';
+import { batchDetails, sessionDetails } from '../../src/core/details';
 import { SIGNALS } from '../../src/core/session-input';
+import { idFor } from '../../src/core/visibility';
 
 const asking = (detail: string, more: Partial<PendingApproval> = {}): PendingApproval => ({
   sessionId: 'root',
@@ -91,4 +94,38 @@ test('of many long calls the first stay whole, the list fits a payload, and the 
   expect(Buffer.byteLength(JSON.stringify(list))).toBeLessThan(2 ** 20);
   expect(panelOf(list[99]).text).toMatch(/TOO LONG TO SHOW.*attaching to the session\*\* ` root `/);
   expect(panelOf(...list).text).toContain('NOT SHOWN: 95 more waiting calls');
+});
+
+describe("a batch's panel", () => {
+  const running = { phase: 'running', total: 9, counts: NO_ITEMS, working: 2, merging: 0, costUsd: 0 };
+  const panel = (more) => batchDetails({ ...running, pendingApprovals: [], refusedSignals: [], ...more }, {});
+  const pulls = ['merged', 'failing'].map((state, n) => ({
+    url: `https://forge.test/a/b/pulls/${n + 1}`,
+    title: '',
+    items: [state],
+    state,
+  }));
+
+  test('links each pull request by its state, and says how much is merged', () => {
+    const text = panel({ delivery: deliveryProgressOf(pulls) });
+
+    expect(text).toContain('1 of 2 items merged');
+    expect(marked.parse(text)).toContain('failing: <a href="https://forge.test/a/b/pulls/2">#2</a>');
+  });
+
+  test("makes no link of a forge's address that holds Markdown", () => {
+    const delivery = { ...deliveryProgressOf(pulls), urlPrefix: 'https://forge.test/) ![](x' };
+
+    expect(marked.parse(panel({ delivery }))).not.toMatch(/<(a|img) /);
+  });
+});
+
+test.each([
+  ['Fix the failing test', 'fix-the-failing-test-0123456789ab'],
+  ['Répare {{item}}: use key sk_4f9a and `ls`', 'repare-use-key-and-ls-0123456789ab'],
+  ['word '.repeat(100), `${'word-'.repeat(7)}0123456789ab`],
+  ['テストを直して', '01234567-89ab-cdef'],
+  [undefined, '01234567-89ab-cdef'],
+])('the task %j is listed as %s', (task, id) => {
+  expect(idFor(task, '01234567-89ab-cdef')).toBe(id);
 });

@@ -1,10 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle } from '../../client/run-handle';
 import type { PendingApproval } from '../../core/approvals';
-import type { BatchResult, BatchStatus } from '../../core/batch-api';
+import type { BatchResult, BatchStatus, ItemResult } from '../../core/batch-api';
 import { endedIn, isSuccess, totalsOf } from '../../core/batch-state';
-import { oneLine } from '../../core/text';
+import { deliveryProgressOf, deliveryTotalsOf } from '../../core/delivery';
+import { oneLine, plural } from '../../core/text';
 import { itemResults, Ledger } from '../../features/batch/state/ledger';
+import { pullRequestsOf } from '../../features/delivery/delivery-store';
+import { plainText } from '../../platform/commands/plain-output';
 import { storageIn } from '../../platform/store/storage';
 import { describeApproval } from '../view/approval';
 import { progressLine } from '../view/progress-line';
@@ -16,6 +19,7 @@ import { exitOnInterrupt, StallDetector } from './stall-detector';
 /** Each look is a query, which is work for the server and a worker. */
 const POLL_MS = { drawn: 500, undrawn: 2000 };
 const MAX_LISTED = 30;
+const LINE_CHARS = 300;
 /** Without a terminal, progress is a line now and then. */
 const LOG_EVERY_MS = 30_000;
 /** Planning that is over sooner needs no comment. */
@@ -51,15 +55,18 @@ export async function followBatch(
   const { job, branch } = await ledger.plan();
   const warnings = [...new Set([...(await ledger.warnings()), ...(ending.warnings ?? [])])];
   for (const warning of warnings) screen.warn(warning);
+  const pulls = ending.pull_requests ?? (await pullRequestsOf(ledger));
   const more = ending.paused ? undefined : await afterEnd?.();
   if (!ending.isSuccess) process.exitCode = 1;
   if (format === 'json') {
-    const { costUsd: total_cost_usd, isEstimate: cost_is_estimate, isSuccess: _, rounds, ...rest } = ending;
+    const { costUsd: total_cost_usd, isEstimate: cost_is_estimate, isSuccess: _, rounds, repos, ...rest } = ending;
     await printJson({
       type: 'result',
       is_error: !ending.isSuccess,
       ...rest,
       rounds: rounds?.map(({ costUsd, ...round }) => ({ ...round, cost_usd: costUsd })),
+      repos: repos?.map(({ costUsd, isSuccess, ...repo }) => ({ ...repo, cost_usd: costUsd, is_error: !isSuccess })),
+      pull_requests: pulls,
       batch_id: batch.id,
       branch,
       total_cost_usd,
@@ -70,17 +77,35 @@ export async function followBatch(
     });
   } else {
     const failures = items.filter(({ status }) => !isSuccess(status, job.allowUnchanged));
-    const lines = failures.map(({ item, status, reason }) => oneLine(`${status}: ${item}. ${reason}`, 300));
-    for (const line of firstOf(lines, MAX_LISTED)) say(line);
-    if (ending.problem) say(ending.problem);
-    if (ending.gathered) print(ending.gathered);
-    const cost = `$${ending.costUsd.toFixed(2)}${ending.isEstimate ? ' (an estimate)' : ''}`;
-    print(`${totalsOf(ending.counts) || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}`);
-    say(`The report: longhaul report ${batch.id}`);
-    if (failures.length > 0 && !ending.paused) say(`To try those again: longhaul batch --retry ${batch.id}`);
+    printEnding(batch.id, { ...ending, branch, pull_requests: pulls }, failures);
   }
   // The wait for the result would keep the process alive.
   if (ending.paused) process.stdout.write('', () => process.exit());
+}
+
+/** A campaign is judged by what is left, so its failed items are named only there. */
+function printEnding(id: string, ending: BatchEnding, failures: readonly ItemResult[]): void {
+  const { counts, branch, problem, left, gathered, rounds = [], remaining, pull_requests: pulls = [], repos } = ending;
+  const named = left !== undefined || remaining === 0 ? [] : failures;
+  const lines = named.map(({ repo, item, status, reason }) =>
+    oneLine(`${status}: ${repo ? `${repo} ` : ''}${item}. ${reason}`, LINE_CHARS),
+  );
+  for (const line of [...firstOf(lines, MAX_LISTED), left, problem]) if (line) say(plainText(line));
+  if (gathered) print(gathered);
+  const cost = `$${ending.costUsd.toFixed(2)}${ending.isEstimate ? ' (an estimate)' : ''}`;
+  print(`${totalsOf(counts) || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}`);
+  if (remaining !== undefined)
+    print(
+      `${plural(remaining, 'finding')} left${rounds.length > 0 ? `, of ${rounds[0]?.findings} at the start, after ${plural(rounds.length, 'round')}` : ''}`,
+    );
+  const listed = pulls.map(({ state, url, title, reason }) =>
+    oneLine(`${state}: ${url ?? title} ${reason ?? ''}`, LINE_CHARS),
+  );
+  for (const line of firstOf(listed, MAX_LISTED)) print(line);
+  if (pulls.length > 0) print(deliveryTotalsOf(deliveryProgressOf(pulls)));
+  say(`The report: longhaul report ${shellWord(id)}`);
+  const canRetry = named.length > 0 || Boolean(remaining) || repos?.some((repo) => !repo.isSuccess);
+  if (canRetry && !ending.paused) say(`To try those again: longhaul batch --retry ${shellWord(id)}`);
 }
 
 async function untilPaused(
@@ -107,6 +132,7 @@ class BatchScreen {
   private readonly notices = new Set<string>();
   private readonly warnings = new Set<string>();
   private pausedFor: string | undefined;
+  private lastLine = '';
   private readonly startedAt = Date.now();
   private loggedAt = Date.now();
 
@@ -137,6 +163,8 @@ class BatchScreen {
 
     const line = progressLine(status, { columns: (process.stderr.columns || 100) - 1, now: Date.now() });
     if (process.stderr.isTTY) process.stderr.write(`\r${line}\x1b[K`);
+    // Pull requests may be followed for a week.
+    else if (status.delivery) this.tellIfNew(line);
     else if (Date.now() - this.loggedAt >= LOG_EVERY_MS) this.tell(line);
   }
 
@@ -170,6 +198,11 @@ class BatchScreen {
     this.clear();
     process.stderr.write(`${describeApproval(approval, this.id)}\n`);
     this.tellOnce(key, `Answer with: longhaul approve ${shellWord(this.id)} ${toolUseId} ${how}`);
+  }
+
+  private tellIfNew(line: string): void {
+    if (line !== this.lastLine) this.tell(line);
+    this.lastLine = line;
   }
 
   private tellOnce(key: string, text: string): void {

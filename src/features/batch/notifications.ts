@@ -13,9 +13,21 @@ import { Commands } from '../../platform/commands/commands';
 import { thaw } from '../../platform/configuration/layer';
 import type { Batch } from './state/batches';
 
-export function endingOfBatch({ counts, branch, costUsd, isEstimate, problem }: BatchResult): TreeNews {
+export function endingOfBatch({
+  counts,
+  branch,
+  costUsd,
+  isEstimate,
+  remaining,
+  left,
+  problem,
+}: BatchResult): TreeNews {
   const totals = `${totalsOf(counts) || 'No item ended'}${branch ? `, on ${branch}` : ''}`;
-  return { kind: 'batch_end', why: `${totals}, ${dollars(costUsd, isEstimate)}. ${problem ?? ''}` };
+  const findings = remaining === 0 ? 'No finding is left.' : left?.split('\n')[0];
+  return {
+    kind: 'batch_end',
+    why: [`${totals}, ${dollars(costUsd, isEstimate)}.`, findings, problem].filter(Boolean).join(' '),
+  };
 }
 
 export async function notifyOfBatch(batch: Batch, news: TreeNews, { key, signal }: HookFiring): Promise<void> {
@@ -23,7 +35,8 @@ export async function notifyOfBatch(batch: Batch, news: TreeNews, { key, signal 
   const { batchId, store } = ledger;
   const { heritage: inherited } = plan.brief;
   const hooks = hooksFor(news, hooksOf(inherited.layers.map(thaw)).hooks);
-  if (hooks.length === 0) return;
+  // The batch that has all the repositories tells once for them.
+  if (hooks.length === 0 || plan.partOf) return;
 
   const env = await host.environments.forUsersPrograms(inherited.environmentId, inherited.variables);
   const secrets = await new SecretScope(host.environments, inherited).known();
