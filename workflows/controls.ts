@@ -209,7 +209,8 @@ export class Approvals {
     await condition(() => entry.decided !== undefined || isCalledOff(), timeoutMs, { summary });
     this.waiting.delete(entry);
     this.onChange();
-    const { decision = 'timeout', reason, answers } = entry.decided ?? {};
-    return { decision, reason, answers, why: approval.why };
+    const { decision = 'timeout', reason, answers, always } = entry.decided ?? {};
+    const rules = always && decision === 'allow' ? approval.rules : undefined;
+    return { decision, reason, answers, why: approval.why, rules };
   }
 }

@@ -31,4 +31,11 @@ export function addBatches(program: Command): void {
     .argument('<id>', 'the id of a batch')
     .option('--output <file>', "by default, in the batch's own folder")
     .action(lazy('report', () => import('./commands/report.js')));
+  program
+    .command('playbook')
+    .description('print what a batch has learnt, or change it')
+    .argument('<id>', 'the id of a batch')
+    .addOption(new Option('--edit', 'open it in your editor').conflicts('set'))
+    .option('--set <file>', 'replace it with this file')
+    .action(lazy('playbook', () => import('./commands/playbook.js')));
 }

@@ -12,11 +12,13 @@ export function lazy<Name extends string>(
   return async (...args) => (await load())[name](...args);
 }
 
-/** Those of `run` and `chat`. But for the id, each is the session's input of the same name. */
+/** Those of `run` and `chat`. Most are the session's input of the same name. */
 export function withSessionOptions(command: Command): Command {
   return command
     .option('--session-id <id>', 'the id of the session, and of its workflow')
-    .option('--resume <id>', 'continue a closed session')
+    .option('-r, --resume <id>', 'continue a closed session')
+    .addOption(new Option('-c, --continue', "continue this folder's latest session").conflicts('resume'))
+    .option('--file <path>', 'attach text, an image, a PDF or a notebook; may be repeated', addOne)
     .option('--model <id>', 'the model to use')
     .option('--fallback-model <id>', 'the model to go on with if that one refuses or stays overloaded')
     .option('--effort <level>', 'low, medium, high, xhigh or max')
@@ -40,6 +42,7 @@ export function withSessionOptions(command: Command): Command {
     .option('--label-rounds', 'have a cheap model sum up each round of calls in a line (the default in chat)')
     .option('--no-label-rounds', 'do without those labels')
     .option('--permission-mode <mode>', 'default, acceptEdits, plan, dontAsk, auto or bypassPermissions')
+    .option('--dangerously-skip-permissions', 'the same as --permission-mode bypassPermissions')
     .option('--allowedTools <rules...>', 'what needs no approval, such as Edit,"Bash(npm test *)"', addRules)
     .option('--disallowedTools <rules...>', 'what is denied', addRules)
     .option('--add-dir <folder>', 'one more folder to work in; may be repeated', addOne)

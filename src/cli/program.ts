@@ -1,8 +1,9 @@
+import { createRequire } from 'node:module';
 import { Command, CommanderError, Option } from 'commander';
-import type { SessionHandle } from '../client/run-handle';
 import { messageOf, UserError } from '../core/errors';
 import type { SignalInput } from '../core/session-input';
 import { addBatches } from './batch-commands';
+import type * as Steer from './commands/steer';
 import type { DecideFlags } from './follow/approvals';
 import { addOne, dollarsOrNone, formatOption, lazy, wholeNumber, withSessionOptions } from './options';
 import { addExtensions, addUpkeep } from './setup-commands';
@@ -13,7 +14,7 @@ export async function main(args: string[]): Promise<void> {
   process.stdout.on('error', () => process.exit(1));
   try {
     const program = createProgram();
-    await program.parseAsync(isBarePrint(args, program) ? ['run', ...args] : args, { from: 'user' });
+    await program.parseAsync(withCommand(args, program), { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError && error.exitCode === 0) return;
     process.exitCode = 1;
@@ -28,28 +29,82 @@ export async function main(args: string[]): Promise<void> {
   }
 }
 
-/** `longhaul -p "task"`, as a script written for Claude Code has it. */
-function isBarePrint(args: readonly string[], { commands }: Command): boolean {
-  return args.some((arg) => arg === '-p' || arg === '--print') && !commands.some((one) => one.name() === args[0]);
+/** One word is more likely a mistyped command or a file than a task, unless it is a skill, a mention, or in a script without spaces. */
+const ONE_WORD = /^(?!@|\/[^/]+$)[^\s\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]*$/u;
+
+/** `longhaul "task"` is a chat at a terminal, and otherwise a run, as `longhaul -p "task"` always is. */
+function withCommand(args: readonly string[], program: Command): readonly string[] {
+  const isCommand = (word = ''): boolean => word === 'help' || program.commands.some((one) => one.name() === word);
+  if (isCommand(args[0]) || program.options.some(({ long, short }) => [long, short].includes(args[0] ?? '')))
+    return args;
+  const run = withRunOptions(new Command().exitOverride());
+  const { operands, unknown } = run.parseOptions([...args]);
+  if (unknown.includes('--help') || unknown.includes('-h')) return args;
+  const flags = Object.keys(run.opts()).filter((name) => run.getOptionValueSource(name) === 'cli');
+  const isInteractive = process.stdin.isTTY && process.stderr.isTTY;
+  if (args.length === 0 && !isInteractive) return args;
+  // The parser then says that there is no such command, and names the nearest.
+  if (operands[0] !== undefined && ONE_WORD.test(operands[0]) && (!flags.includes('print') || operands.length > 1)) {
+    if (isCommand(operands[0])) throw new UserError(`Put the command first, as in \`longhaul ${operands[0]} …\`.`);
+    program.showHelpAfterError('If that was a task, put it in quotes after `longhaul run`.');
+    return operands.slice(0, 1);
+  }
+  const chat = withSessionOptions(new Command());
+  const fitsChat = flags.every((name) => chat.options.some((option) => option.attributeName() === name));
+  return [isInteractive && process.stdout.isTTY && fitsChat ? 'chat' : 'run', ...args];
+}
+
+function withRunOptions(command: Command): Command {
+  return (
+    withSessionOptions(command)
+      .addOption(formatOption('json', 'stream-json'))
+      .option('--detach', 'print the id once the session has opened, and leave it running')
+      .option('-p, --print', 'never ask: a call that needs approval is denied')
+      .option('--profile', 'print how long each stage of the start took')
+      // Claude Code asks for it beside stream-json.
+      .addOption(new Option('--verbose').hideHelp())
+  );
+}
+
+/** These need no server. */
+const READS_STORE = new Set(['show', 'log', 'diff', 'fork', 'report', 'playbook']);
+
+/** Wherever a command takes the id of a session or a batch, the start of one will do. */
+async function completeIds(command: Command): Promise<void> {
+  const whole = async (id: string, readsStore: boolean): Promise<string> =>
+    (await import('./commands/ids.js')).wholeId(id, { readsStore });
+  if (command.registeredArguments[0]?.name() === 'id')
+    command.processedArgs[0] = await whole(command.processedArgs[0] as string, READS_STORE.has(command.name()));
+  for (const name of ['resume', 'retry']) {
+    const id: unknown = command.getOptionValue(name);
+    if (typeof id === 'string') command.setOptionValue(name, await whole(id, true));
+  }
+}
+
+/** The path is from dist/. */
+function printVersion(): never {
+  const { version } = createRequire(__filename)('../../../package.json') as { version: string };
+  console.log(version);
+  throw new CommanderError(0, 'commander.version', version);
 }
 
 export function createProgram(): Command {
   const program = new Command('longhaul')
     .description('Durable coding agents, run as Temporal workflows.')
+    .usage('COMMAND [options], or longhaul [-p] "a task" [options]')
+    .option('-v, --version', 'print the version')
+    .on('option:version', printVersion)
+    .enablePositionalOptions()
+    .hook('preAction', (_, command) => completeIds(command))
     .exitOverride();
 
-  withSessionOptions(program.command('run'))
+  withRunOptions(program.command('run'))
     .description('start a session in this folder and follow it')
     .argument('[prompt]', 'the task; read from stdin if left out')
-    .addOption(formatOption('json', 'stream-json'))
-    .option('--detach', 'print the id once the session has opened, and leave it running')
-    .option('-p, --print', 'never ask: a call that needs approval is denied')
-    .option('--profile', 'print how long each stage of the start took')
-    // Claude Code asks for it beside stream-json.
-    .addOption(new Option('--verbose').hideHelp())
     .action(lazy('run', () => import('./commands/run.js')));
   withSessionOptions(program.command('chat'))
     .description('talk with a session, which outlasts the terminal')
+    .argument('[prompt]', 'the first message')
     .action(lazy('chat', () => import('./commands/chat.js')));
 
   addBatches(program);
@@ -96,50 +151,44 @@ function addWatching(program: Command): void {
 function addSteering(program: Command): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a running session or batch');
-  async function steer(id: string, act: (session: SessionHandle) => Promise<void>): Promise<void> {
-    await using client = await (await import('./commands/connect.js')).connect();
-    await act(client.attach(id));
-  }
+  const load = (): Promise<typeof Steer> => import('./commands/steer.js');
 
-  command('send', 'give a session a message, which it reads at the next safe point')
+  command('send', 'give a session a message, or a batch guidance for its items')
     .argument('<text>')
-    .action((id: string, text: string) => steer(id, (session) => session.send(text)));
+    .action(lazy('send', load));
   for (const [name, description] of [
     ['interrupt', 'stop what a session is doing; it then waits for a message'],
     ['pause', 'hold a session after its current turn'],
     ['resume', 'let a paused or interrupted session go on'],
   ] as const) {
-    command(name, description).action((id: string) => steer(id, (session) => session.signal(name, undefined)));
+    command(name, description).action(async (id: string) => (await load()).signal(id, name, undefined));
   }
   command('compact', "summarise a session's context")
     .option('--from <turn>', 'the first turn to summarise', Number)
     .option('--to <turn>', 'the last turn to summarise', Number)
     .option('--instructions <text>', 'what the summary should keep')
-    .action((id: string, range: SignalInput<'compact'>) => steer(id, (session) => session.signal('compact', range)));
+    .action(async (id: string, range: SignalInput<'compact'>) => (await load()).signal(id, 'compact', range));
   for (const [name, decision] of [
     ['approve', 'allow'],
     ['deny', 'deny'],
   ] as const) {
-    command(name, `${name} a call that is waiting`)
+    const answer = command(name, `${name} a call that is waiting`)
       .argument('[toolUseId]', 'may be left out if only one is waiting')
       .option('--all', 'every call that is waiting')
       .option('--tool <name>', 'every waiting call of this tool')
       .option('--reason <text>', 'the model is told the reason for a denial')
       .option('--answer <text>', "an option's number or your own words; once for each question", addOne)
-      .action((id: string, toolUseId: string | undefined, flags: DecideFlags) =>
-        steer(id, async (session) =>
-          (await import('./follow/approvals.js')).decide(session, toolUseId, decision, flags),
-        ),
+      .action(async (id: string, toolUseId: string | undefined, flags: DecideFlags) =>
+        (await load()).answer(id, toolUseId, decision, flags),
       );
+    if (name === 'approve') answer.option('--always', 'also save a rule that allows such calls in this project');
   }
   command('limits', 'change the budget or the deadline')
     .option('--max-budget-usd <dollars>', 'in all, with what has been spent, or none', dollarsOrNone)
     .option('--deadline <when>', 'a duration from now, or a time')
     .option('--idle-timeout <duration>', 'how long to stay open once it has finished; 0s closes an idle session')
-    .action((id: string, limits: SignalInput<'setLimits'>) =>
-      steer(id, (session) => session.signal('setLimits', limits)),
-    );
-  command('cancel', 'end a session').action((id: string) => steer(id, (session) => session.cancel()));
+    .action(async (id: string, limits: SignalInput<'setLimits'>) => (await load()).signal(id, 'setLimits', limits));
+  command('cancel', 'end a session').action(lazy('cancel', load));
 }
 
 function addReview(program: Command): void {

@@ -82,6 +82,8 @@ export type SessionOptions = z.infer<typeof optionsSchema>;
 export const sessionInputSchema = z
   .strictObject({
     prompt: textSchema.optional(),
+    /** The paths of files that come with the prompt. */
+    file: list.optional(),
     cwd: z.string().startsWith('/', 'must be an absolute path').optional(),
     /** The session to continue. Under another id, this starts a branch of it. */
     resume: textSchema.optional(),

@@ -25,15 +25,16 @@ import { conversationAt, latestConversation } from '../context/conversations';
 import { UNCALIBRATED } from '../context/size';
 import { pinnedAtStart } from '../extensions/pinned-context';
 import { Skills, withSkills } from '../extensions/skills';
-import { invokedBy } from '../extensions/slash-commands';
+import { invokedBy, unknownCommandIn } from '../extensions/slash-commands';
 import { fire, hookContext } from '../session/hooks';
 import type { Session } from '../session/session';
-import type { EpochEntry, TurnInput, Setup } from '../state/entries';
+import type { EpochEntry, Setup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import { assertIdIsFresh, type SessionStore } from '../state/session-store';
 import { announceSubagent, forkedFrom, openWorktree } from '../subagents/child-life';
 import { serversOf } from '../tools/availability';
 import type { Audience } from '../tools/offer';
+import { attachedTo } from './attachments';
 import { endTasks } from './background-tasks';
 import { setUp, setUpChild } from './setup';
 import { markPosition, resultsFor } from './steps';
@@ -52,6 +53,8 @@ interface StartOptions {
   readonly prompt?: string;
   /** What the user wrote of the prompt, which may be a slash command. */
   readonly command?: string;
+  /** The files that the user has attached to it. */
+  readonly files?: readonly string[];
   /** What the runtime has to tell the model before the prompt. */
   readonly notes?: readonly string[];
   readonly earlier?: ResumedSession;
@@ -136,9 +139,11 @@ async function usersEntry(
     const setup = { ...made, maxBudgetUsd };
     passed('settings, skills, agents and servers found');
     const keepsProtectedFiles = isDeepStrictEqual(setup.options.protect, earlier?.view.setup.options.protect);
-    const { prompt } = input;
+    const { prompt, file: files } = input;
+    const unknown = prompt && unknownCommandIn(prompt, await session.store.catalog(setup.catalog));
+    if (unknown) throw new UserError(`${unknown} Nothing was sent.`);
     const skills = prompt ? [] : undefined;
-    const start = { prompt, command: prompt, earlier, keepsProtectedFiles, keepsCheckStart: true, skills };
+    const start = { prompt, command: prompt, files, earlier, keepsProtectedFiles, keepsCheckStart: true, skills };
     const entry = await firstEntry(session, setup, start, signal);
     passed('instructions and memory read, hooks run');
     return entry;
@@ -169,7 +174,15 @@ async function childsEntry(
     const setup = await setUpChild(session.host, session.store, runId, spec, earlier?.view, signal, audience);
     const { skills } = earlier?.view.toolState ?? heritage;
     const keepsCheckStart = !prompt || spec.originalTree !== undefined;
-    const start = { prompt, command, earlier, keepsProtectedFiles: !prompt, keepsCheckStart, skills };
+    const start = {
+      prompt,
+      command,
+      earlier,
+      keepsProtectedFiles: !prompt,
+      keepsCheckStart,
+      skills,
+      notes: spec.notes,
+    };
     if (!fork) return await firstEntry(session, setup, start, signal);
     const parent = await conversationAt(session.host, fork);
     return { kind: 'epoch', change: { cause: 'start', from: fork }, snapshot: forkedFrom(parent, setup, spec) };
@@ -236,7 +249,7 @@ async function startingView(
   );
   const view = { ...hooked, setup: { ...hooked.setup, policy } };
   const pinned = await pinnedAtStart(session, view, own);
-  const invoked: TurnInput[] = [];
+  const invoked = [await attachedTo(start.prompt ?? '', start.files ?? [], session, view, signal)];
   // An untrusted file does not speak for the user.
   for (const [index, command] of [agent?.isTrusted && opener, start.command].entries()) {
     if (command) invoked.push(await invokedBy(command, session, view, { key: `${key}-command-${index}`, signal }));

@@ -17,6 +17,7 @@ import type { CallResult, InputEntry, TurnInput } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { interrupted } from '../tools/result-texts';
+import { attachedTo } from './attachments';
 import { endedTasks } from './background-tasks';
 
 /** Tells the transcript what the model is due to hear: the last round's results, notes, and the user's messages. */
@@ -103,6 +104,7 @@ async function userTurn(session: Session, view: View, step: Step, signal: AbortS
     if (!isUsers) continue;
     fresh ??= await rescanned(session, view);
     const now = withInput(view, { ...fresh, results: [] });
+    news.push(await attachedTo(prompt, [], session, now, signal));
     news.push(await invokedBy(prompt, session, now, firing).catch((error: unknown) => refused(session.store, error)));
   }
   const all = fresh ? [fresh, ...news] : news;

@@ -11,6 +11,7 @@ import type { OutputFormat, StartProfile } from '../follow/follow';
 import { printedLink, reachTemporal } from '../services/services';
 import { hasTerminal } from '../view/prompt';
 import { say } from '../view/terminal';
+import { continued, inputOf, type SessionFlags } from './session-flags';
 import { renewTrust } from './trust';
 
 /** A script's stdin may be a pipe that nobody writes to or closes. */
@@ -18,34 +19,31 @@ const PIPE_WAIT_MS = 3000;
 /** A character takes three bytes at most, and so does a byte order mark. */
 const MAX_STDIN_BYTES = 3 * (MAX_PROMPT_CHARS + 1);
 
-/** Every other flag is the session's input of the same name. */
-interface RunFlags {
+interface RunFlags extends SessionFlags {
   outputFormat: OutputFormat;
-  sessionId?: string;
   detach?: boolean;
   print?: boolean;
   verbose?: boolean;
-  resume?: string;
-  profile?: boolean;
 }
 
 export async function run(prompt: string | undefined, flags: RunFlags): Promise<void> {
-  const { outputFormat: format, sessionId, detach, print: neverAsks, verbose: _, ...options } = flags;
+  const { outputFormat: format, detach, print: neverAsks, verbose: _, ...options } = flags;
+  const { sessionId } = flags;
   const { env } = process;
   const profile = flags.profile ? startProfile() : undefined;
   profile?.('the client is loaded');
   // A run in the foreground that nobody can answer would hang for a day.
   const unattended = !neverAsks && (detach || hasTerminal()) ? {} : { approvalTimeout: '0s' };
-  const given = { ...unattended, ...options, prompt: await taskOf(prompt, flags), cwd: process.cwd() };
-  const input = parseOrExplain(sessionInputSchema, given, 'The command line');
+  const given = { ...unattended, ...inputOf(options), prompt: await taskOf(prompt, flags) };
+  parseOrExplain(sessionInputSchema, { ...given, ...(flags.continue && { resume: '-' }) }, 'The command line');
   if (sessionId !== undefined && sessionId !== flags.resume) await assertIdIsFresh(storageIn(env), sessionId);
-  await renewTrust(input, !neverAsks);
+  await renewTrust(given, !neverAsks);
 
   const target = await reachTemporal(env, say);
   profile?.('the services are up');
   await using client = await LonghaulClient.connect(target, env, say);
   profile?.('connected to Temporal');
-  const session = await client.start(input, sessionId);
+  const session = await client.start({ ...given, ...(await continued(flags, client)) }, sessionId);
   profile?.('the workflow has started');
   // The session need not wait for what shows it.
   const { follow } = await import('../follow/follow.js');
@@ -73,10 +71,10 @@ async function taskOf(prompt: string | undefined, flags: RunFlags): Promise<stri
   return prompt;
 }
 
-async function promptFromStdin({ resume }: RunFlags): Promise<string | undefined> {
+async function promptFromStdin(flags: RunFlags): Promise<string | undefined> {
   const prompt = process.stdin.isTTY ? '' : await readStdin();
   if (prompt.trim() !== '') return prompt;
-  if (resume !== undefined) return undefined;
+  if (flags.resume !== undefined || flags.continue) return undefined;
   throw new UserError('No task was given. Put it first, as in `longhaul run "Fix the test"`, or pipe it in.');
 }
 

@@ -6,7 +6,7 @@ import { messageOf, UserError } from '../../core/errors';
 import type { SessionEvent } from '../../core/events';
 import { visible } from '../../core/text';
 import { storageIn } from '../../platform/store/storage';
-import { describeApproval } from '../view/approval';
+import { describeApproval, ruleList } from '../view/approval';
 import { isYes } from '../view/prompt';
 import type { Screen } from '../view/screen';
 import { print, printable, shellWord } from '../view/terminal';
@@ -15,6 +15,7 @@ export interface DecideFlags {
   reason?: string;
   answer?: string[];
   all?: boolean;
+  always?: boolean;
   tool?: string;
 }
 
@@ -23,12 +24,19 @@ export async function decide(
   session: SessionHandle,
   toolUseId: string | undefined,
   decision: UserDecision['decision'],
-  { reason, answer = [], all, tool }: DecideFlags,
+  { reason, answer = [], all, always, tool }: DecideFlags,
 ): Promise<void> {
   const { pendingApprovals } = await session.status();
   async function send(call: PendingApproval, answers?: UserDecision['answers']): Promise<void> {
-    await session.signal('decide', { sessionId: call.sessionId, toolUseId: call.toolUseId, decision, reason, answers });
+    const { sessionId, toolUseId, rules } = call;
+    await session.signal('decide', { sessionId, toolUseId, decision, reason, answers, always });
     print(`${decision === 'allow' ? 'Approved' : 'Denied'}: ${visible(call.summary)}`);
+    if (always)
+      print(
+        rules
+          ? `Always allowed in this project: ${ruleList(rules)}`
+          : 'Only this once, since no rule is offered for it.',
+      );
   }
   if (all || tool) {
     // A question needs answers of its own.
@@ -40,18 +48,19 @@ export async function decide(
     return;
   }
 
-  const approval =
-    toolUseId === undefined && pendingApprovals.length === 1
-      ? pendingApprovals[0]
-      : pendingApprovals.find((one) => one.toolUseId === toolUseId);
+  const fitting = toolUseId === '' ? [] : pendingApprovals.filter((one) => one.toolUseId.startsWith(toolUseId ?? ''));
+  const approval = fitting.length === 1 ? fitting[0] : fitting.find((one) => one.toolUseId === toolUseId);
   if (!approval) {
     for (const pending of pendingApprovals)
       process.stderr.write(`${describeApproval(pending, session.id)}\nIts id: ${visible(pending.toolUseId)}\n`);
     if (pendingApprovals.length === 0) throw new UserError(`No call of ${session.id} is waiting.`);
-    throw new UserError(toolUseId ? `${toolUseId} is not waiting. Those above are.` : 'Several calls wait. Name one.');
+    throw new UserError(
+      fitting.length > 1 ? 'Several calls wait. Name one.' : `${toolUseId} is not waiting. Those above are.`,
+    );
   }
   const { detail, questions = [] } = approval;
-  if (decision === 'allow' && answer.length !== questions.length)
+  const needed = questions.filter(({ isOptional }) => !isOptional).length;
+  if (decision === 'allow' && (answer.length < needed || answer.length > questions.length))
     throw new UserError(`${visible(detail)}\nGive one --answer for each question. It has ${questions.length}.`);
   await send(approval, answersTo(questions, answer));
 }
@@ -62,7 +71,7 @@ function answersTo(questions: readonly Question[], lines: readonly string[]): Re
     const line = lines[index] ?? '';
     const labels = line
       .split(/[\s,]+/)
-      .map((word) => (/^\d$/.test(word) ? options[Number(word) - 1]?.label : undefined));
+      .map((word) => (/^\d+$/.test(word) ? options[Number(word) - 1]?.label : undefined));
     return [question, labels.every(Boolean) ? labels.join(', ') : line] as const;
   });
   return Object.fromEntries(answered.filter(([, answer]) => answer !== ''));
@@ -108,25 +117,45 @@ export class ApprovalPrompter {
   private async ask(approval: PendingApproval, settled: AbortSignal): Promise<void> {
     if (settled.aborted) return;
     const { session, screen } = this;
-    const { sessionId, toolUseId, questions } = approval;
+    const { sessionId, toolUseId, questions, askedBy, rules } = approval;
     screen.print(describeApproval(approval, session.id));
-    const reply = await (questions ? this.askQuestions(questions, settled) : this.askPermission(settled));
+    const reply = await (questions
+      ? this.askQuestions(questions, askedBy, settled)
+      : this.askPermission(rules, settled));
     if (reply) await session.decide({ sessionId, toolUseId, ...reply });
     else if (!settled.aborted)
       screen.print(printable(`Answer with: longhaul approve ${shellWord(session.id)} ${toolUseId} (or deny)`));
   }
 
-  private async askPermission(settled: AbortSignal): Promise<UserAnswer> {
-    const line = await this.screen.ask('Allow this call? [y, or n and a reason] ', settled);
+  private async askPermission(rules: PendingApproval['rules'], settled: AbortSignal): Promise<UserAnswer> {
+    const line = await this.screen.ask(
+      `Allow this call? [y, ${rules ? 'a for always, ' : ''}or n and a reason] `,
+      settled,
+    );
     if (line === undefined) return undefined;
+    if (/^a(lways)?$/i.test(line)) {
+      if (rules) return { decision: 'allow', always: true };
+      this.screen.print('This call can only be allowed once.');
+      return this.askPermission(rules, settled);
+    }
     if (isYes(line)) return { decision: 'allow' };
     return { decision: 'deny', reason: line.replace(/^no?\b\W*/i, '') || undefined };
   }
 
-  private async askQuestions(questions: readonly Question[], settled: AbortSignal): Promise<UserAnswer> {
+  private async askQuestions(
+    questions: readonly Question[],
+    askedBy: string | undefined,
+    settled: AbortSignal,
+  ): Promise<UserAnswer> {
+    if (askedBy !== undefined) {
+      const line = await this.screen.ask(printable(`Answer ${askedBy}? [y, or n to decline] `), settled);
+      if (line === undefined) return undefined;
+      if (!isYes(line)) return { decision: 'deny' };
+    }
     const lines: string[] = [];
-    for (const { question } of questions) {
-      const line = await this.screen.ask(printable(`${question} [a number, or your own words] `), settled);
+    for (const { question, options } of questions) {
+      const hint = options.length > 0 ? '[a number, or your own words] ' : '';
+      const line = await this.screen.ask(printable(`${question} ${hint}`), settled);
       if (line === undefined) return undefined;
       lines.push(line);
     }

@@ -10,12 +10,13 @@ const PROMPT_ROWS = 2;
 
 /** A waiting call, for stderr. Warnings come last, where they cannot have scrolled away. */
 export function describeApproval(approval: PendingApproval, followedId: string): string {
-  const { sessionId, summary, detail, why } = approval;
+  const { sessionId, summary, detail, why, rules } = approval;
   const paint = painterFor(process.stderr);
   const title = `? ${inline(summary)}`;
   const lines = summary === `${approval.tool} ${detail}` ? [] : visible(detail).replace(/\n$/, '').split('\n');
   const isDiff = detail.startsWith('--- ');
   const notes = [...(sessionId === followedId ? [] : [`Asked by ${inline(sessionId)}.`]), inline(why)];
+  if (rules) notes.push(`To always allow it saves, for this project: ${ruleList(rules)}`);
   const warnings = warningsAbout(approval).map(({ text, subject }) => (subject ? `${text} ${inline(subject)}` : text));
   if (!fitsOnScreen([title, ...lines.map((line) => INDENT + line), ...notes, ...warnings]))
     warnings.unshift(`TOO LONG FOR THIS SCREEN: it has ${plural(lines.length, 'line')}. Scroll up to read its start.`);
@@ -26,6 +27,10 @@ export function describeApproval(approval: PendingApproval, followedId: string):
     ...notes,
     ...warnings.map((warning) => paint(['bold', 'red'], `!! ${warning}`)),
   ].join('\n');
+}
+
+export function ruleList(rules: readonly string[]): string {
+  return inline(rules.join(' and '));
 }
 
 function inline(text: string): string {

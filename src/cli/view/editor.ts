@@ -1,4 +1,5 @@
 import { clearScreenDown, createInterface, type Interface, type Key, moveCursor } from 'node:readline';
+import type { Completions } from './completion';
 import { untilKeysRest } from './prompt';
 import type { Screen } from './screen';
 
@@ -18,7 +19,11 @@ interface EditorListener {
   interrupt(): void;
   /** Ctrl-D. */
   end(): void;
-  commands(): readonly string[];
+  /** Shift+Tab. */
+  backTab(): void;
+  complete(line: string): Promise<Completions>;
+  /** Such a line does not answer a question. */
+  isCommand(text: string): boolean;
 }
 
 /** A line that can be edited at any time, under the session's output. The live lines are part of its prompt. */
@@ -39,10 +44,11 @@ export class Editor implements Screen {
 
   open(): void {
     const { listener, history } = this;
-    const completer = (line: string): [string[], string] => [
-      line.startsWith('/') ? listener.commands().filter((name) => name.startsWith(line)) : [],
-      line,
-    ];
+    const completer = (line: string, done: (error: null, found: Completions) => void): void =>
+      void listener
+        .complete(line)
+        .catch((): Completions => [[], line])
+        .then((found) => done(null, found));
     const lines = createInterface({
       input: process.stdin,
       output: process.stderr,
@@ -118,11 +124,12 @@ export class Editor implements Screen {
     this.draw();
   }
 
-  private readonly onKey = (_: unknown, { name }: Key): void => {
+  private readonly onKey = (_: unknown, { name, shift }: Key): void => {
     if (name === 'paste-start' || name === 'paste-end') this.isPasting = name === 'paste-start';
     if (name === 'escape') this.listener.escape();
+    if (name === 'tab' && shift) this.listener.backTab();
     // A command must not buy a compaction.
-    const isEmpty = /^(\/\S*|\/(compact|rewind) .*)?$/.test(this.lines?.line ?? '');
+    const isEmpty = /^(\/\S*|\/(compact|rewind|model?) .*|!.*)?$/.test(this.lines?.line ?? '');
     if (this.wasEmpty && !isEmpty && !this.question) this.listener.typing();
     this.wasEmpty = isEmpty;
   };
@@ -140,7 +147,7 @@ export class Editor implements Screen {
     this.draw();
     if (goesOn) return;
     const text = [...this.begun.splice(0), line].join('\n').trim();
-    if (this.question && !/^\/(exit|quit|cost|help)$/.test(text)) this.question.answer(text);
+    if (this.question && !this.listener.isCommand(text)) this.question.answer(text);
     else this.listener.line(text);
   }
 

@@ -121,6 +121,9 @@ export class Renderer {
         return this.endCall(event);
       case 'step':
         return this.endStep(event);
+      case 'label':
+        // It comes while the next answer streams, which must not be cut in two for it.
+        return this.screen.print(paint('dim', `Turn ${event.turn}: ${event.text}\n`));
       case 'waiting':
         if (event.phase !== this.phase && WAITS[event.phase]) this.note(WAITS[event.phase] ?? '');
         this.phase = event.phase;

@@ -110,6 +110,8 @@ export function coversCall(rule: Rule, { tool, input, access }: Request): boolea
   if (isBare(rule) || (rule.parameter && hasParameter(input, rule.parameter))) return true;
   const name = patternOf(rule, 'name');
   if (name === undefined || access.kind !== 'named') return false;
+  // As in `Skill(kit:*)`, for all that a plugin brings.
+  if (rule.text.endsWith(':*)') && fitsPhrase(name, access.name.split(':'))) return true;
   return fitsPhrase(name, [access.name]) || fitsPhrase(name, [access.name, access.args ?? '']);
 }
 
