@@ -15,6 +15,7 @@ import { type CachedContext, CacheRefresher } from './cache-refresher';
 import { type Child, Children } from './children';
 import { Approvals, Controls, type UserRequests } from './controls';
 import { AccountHold, Notifier } from './hold';
+import { Payer, type PayerRef } from './library-budget';
 import { listPhase } from './listing';
 import { Parent } from './parent';
 import { SummaryStager } from './summary-stager';
@@ -41,14 +42,15 @@ export class Loop {
   answerSpend = NO_SPEND;
   /** The summaries of the reads that ran within the last answer's activity, until the timeline has named them. */
   readonly unlistedReads: string[] = [];
-  /** What children and staging have spent beside the iterations, until it is added to the state. */
+  /** What children, staging and labels have spent beside the iterations, until it is added to the state. */
   private readonly uncollected: Spend[] = [];
   private readonly notifier = new Notifier((alert) =>
     activity(`Notify (${alert.kind})`).notifyOfSession({ sessionId: this.sessionId, head: this.state.head }, alert),
   );
+  private readonly payer: PayerRef | undefined;
   private hasToldOfPause = false;
 
-  constructor({ state, wishes: requests, earlierTurns, children, parent, heldBecause, cached }: Carried) {
+  constructor({ state, wishes: requests, earlierTurns, children, parent, payer, heldBecause, cached }: Carried) {
     this.state = state;
     this.earlierTurns = earlierTurns;
     this.controls = new Controls(requests, () => this.showPhase());
@@ -66,7 +68,8 @@ export class Loop {
       isPaused: () => requests.hold === 'paused',
       onPause: (isPaused) => this.controls.showChildrenPaused(isPaused),
     };
-    this.budget = new SharedBudget(owner, this.children, this.parent);
+    this.payer = payer;
+    this.budget = new SharedBudget(owner, this.children, payer ? new Payer(payer) : this.parent);
     this.accountHold = new AccountHold(
       {
         children: this.children,
@@ -113,6 +116,7 @@ export class Loop {
       earlierTurns,
       children: children.carried,
       parent: parent.ref,
+      payer: this.payer,
       heldBecause,
       cached: this.refresher.cached,
     };
@@ -120,7 +124,8 @@ export class Loop {
 
   get canBeCarried(): boolean {
     const parts = [this.controls, this.children, this.budget, this.accountHold, this.notifier];
-    return parts.every((part) => part.canBeCarried) && !this.stager.isRunning && !this.refresher.isRunning;
+    const isBusy = [this.stager, this.refresher].some(({ isRunning }) => isRunning);
+    return !isBusy && parts.every((part) => part.canBeCarried);
   }
 
   /** What is neither spent nor promised to a child. */
@@ -184,6 +189,7 @@ export class Loop {
     this.controls.onGoOn = () => {
       if (!this.budget.isPaused) this.accountHold.resume();
     };
+    this.controls.onHold = () => this.showDetails();
     children.onApprovals = () => this.showApprovals();
     // A refusal adds nothing to history, so the history of any release replays through it.
     signals.onRefused = (why) => {
@@ -238,6 +244,7 @@ export interface Carried {
   readonly earlierTurns: number;
   readonly children: readonly [string, Child<null>][];
   readonly parent?: ParentRef;
+  readonly payer?: PayerRef;
   readonly cached?: CachedContext;
   readonly heldBecause?: string;
 }

@@ -40,6 +40,13 @@ export interface PendingApproval {
   readonly isDestructive?: boolean;
 }
 
+/** Takes a call that has begun out of its activity, so that the workflow can wait for the user. */
+export class AwaitingUser extends Error {
+  constructor(readonly approval: PendingApproval) {
+    super('The call waits for the user.');
+  }
+}
+
 export const decisionSchema = z.strictObject({
   toolUseId: z.string(),
   /** Needed only if two sessions of one tree wait with the same toolUseId. */

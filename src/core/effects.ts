@@ -46,11 +46,24 @@ export interface SealedVariables {
   readonly scope: string;
 }
 
+/** The user's reply to an MCP server's question, in the protocol's form. */
+export type ElicitationAnswer =
+  | { action: 'accept'; content?: Record<string, string | number | boolean | string[]> }
+  | { action: 'decline' | 'cancel' };
+
+/** A reply that came after its server had stopped waiting. */
+export interface UnsentAnswer {
+  /** Stands for the tool, its input and the question. */
+  readonly to: string;
+  readonly answer: ElicitationAnswer;
+}
+
 /** The only way in which a tool changes its session. Effects are stored with the call's result. */
 export type Effect =
   | { kind: 'cwd'; path: string }
   | { kind: 'variables'; variables?: SealedVariables }
   | { kind: 'mode'; mode: Mode }
+  | { kind: 'unsent_answer'; unsent?: UnsentAnswer }
   | { kind: 'todos'; todos: Todo[] }
   | { kind: 'progress'; text: string }
   | { kind: 'user_turn'; catalog?: CatalogRef }
@@ -64,6 +77,8 @@ export interface ToolState {
   readonly cwd: string;
   readonly variables?: SealedVariables;
   readonly mode: Mode;
+  /** It lasts until it is used, or the user speaks again. */
+  readonly unsentAnswer?: UnsentAnswer;
   readonly todos: readonly Todo[];
   readonly progress: string;
   readonly catalog?: CatalogRef;
@@ -97,12 +112,14 @@ export function applyEffect(state: ToolState, effect: Effect): ToolState {
       return { ...state, variables: effect.variables };
     case 'mode':
       return { ...state, mode: effect.mode };
+    case 'unsent_answer':
+      return { ...state, unsentAnswer: effect.unsent };
     case 'todos':
       return { ...state, todos: effect.todos };
     case 'progress':
       return { ...state, progress: effect.text };
     case 'user_turn':
-      return { ...state, catalog: effect.catalog, skills: [] };
+      return { ...state, catalog: effect.catalog, skills: [], unsentAnswer: undefined };
     case 'skill':
       return { ...state, skills: [...state.skills.filter(({ name }) => name !== effect.skill.name), effect.skill] };
     case 'task_started':

@@ -9,6 +9,7 @@ import { hiddenTools } from '../../engines/permissions/policy';
 import { thaw } from '../../platform/configuration/layer';
 import { LONGHAULS_OWN } from '../../platform/secrets/credentials';
 import { redacted } from '../../platform/secrets/redaction';
+import { assertCanUseRequiredTools } from '../checks/required-tools';
 import type { View } from '../context/conversation';
 import { systemPrompt } from '../context/system-prompt';
 import { type Host, mcpServersOf } from '../session/host';
@@ -78,6 +79,7 @@ export async function setUp(
   mcpServersOf(host, partial, store.notifyOnce).warmUp();
   const names = toolRegistry.definitions.map(({ name }) => name);
   const setup = await completed(host, store, partial, names, audience, signal);
+  assertCanUseRequiredTools(setup);
 
   const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
   for (const { id } of models.filter(({ prices }) => !prices)) store.notifyOnce(noPriceFor(id));

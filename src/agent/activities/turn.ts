@@ -263,7 +263,9 @@ async function wholeAnswer(
   await markPosition(store, after, step.step);
   const cache = lifetimeOf(after.setup, usage, ttlOf(before));
   const answered = { head, spend, cache, preview };
-  if (calls.length > 0) return { kind: 'tool_calls', ...answered, calls, shouldStage: shouldStage(after, step) };
+  const shouldLabel = after.setup.options.labelRounds;
+  if (calls.length > 0)
+    return { kind: 'tool_calls', ...answered, calls, shouldStage: shouldStage(after, step), shouldLabel };
   const hasNews = (await endedTasks(store, session.commands(after), toolState.tasks, step.children)).length > 0;
   const children = toolState.tasks.flatMap(({ childId }) => childId ?? []);
   return {

@@ -19,6 +19,7 @@ import type { ChildSpec } from '../state/child-specs';
 import { sessionKeys } from '../state/journal-keys';
 import { judge } from './judge';
 import { removeCopy } from './original-files';
+import { aboutRequiredTools } from './required-tools';
 import { verifyWork } from './verify';
 import { announceCheck, commandKey, stopVerify } from './verify-command';
 
@@ -31,8 +32,8 @@ export type CheckItem = (item: NonNullable<ChildSpec['item']>, key: string) => P
 
 export async function needsCheck(journal: Journal, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
   if (matching(hooks, lineage.agentType ? 'SubagentStop' : 'Stop', lineage.agentType).length > 0) return true;
-  if ([options.verify, options.protect, options.jsonSchema, options.judge].some((one) => one !== undefined))
-    return true;
+  const checks = [options.verify, options.protect, options.jsonSchema, options.judge, options.requiredTools];
+  if (checks.some((one) => one !== undefined)) return true;
   return (await journal.read(sessionKeys.childSpec))?.item !== undefined;
 }
 
@@ -75,7 +76,9 @@ async function verdictOn(
   const hasBegun = await session.store.journal.exists(sessionKeys.callClaim(commandKey(scope, 'verify')));
   const before = hasBegun
     ? undefined
-    : ((await aboutSchema(conversation)) ?? (await aboutProtectedFiles(scope, { andAdded: true })));
+    : ((await aboutRequiredTools(scope)) ??
+      (await aboutSchema(conversation)) ??
+      (await aboutProtectedFiles(scope, { andAdded: true })));
   const why = before ?? (await aboutCommand(scope, checkItem));
   if (why) return { objection: { by: 'check', why: redacted(why, await session.secrets(conversation)) } };
 

@@ -2,6 +2,7 @@ import { oneLine } from '../../core/text';
 import type { StopCause } from '../../core/tool-calls';
 import { readTests, removeReport } from '../../engines/checks/test-report';
 import type { CheckRun } from '../../engines/checks/verdict';
+import { withValuesShown } from '../../engines/templates/template';
 import { withPlainPaths } from '../../platform/checkouts/relocation';
 import { inScratch } from '../../platform/sandbox/path-rules';
 import { redacted } from '../../platform/secrets/redaction';
@@ -25,7 +26,9 @@ const TITLES = {
 
 export type RunKind = keyof typeof TITLES;
 
-export const nameOfCheck = (script: string): string => `\`${oneLine(script, MAX_NAME_CHARS)}\``;
+export function nameOfCheck(script: string, { conversation }: StepScope): string {
+  return `\`${oneLine(withValuesShown(script, conversation.setup.variables), MAX_NAME_CHARS)}\``;
+}
 
 export const commandKey = ({ key }: StepScope, kind: RunKind, nth = 1): string =>
   `${key}-${kind}${nth > 1 ? `-${nth}` : ''}`;
@@ -38,7 +41,7 @@ export async function runVerify(
   prepare?: () => Promise<CheckLocation>,
 ): Promise<CheckRun> {
   const { session, conversation, attempt } = scope;
-  const { root, sandbox, options, settings } = conversation.setup;
+  const { root, sandbox, options, settings, variables } = conversation.setup;
   const { journal, outputs, events } = session.store;
   const report = options.testReport && inScratch(sandbox, options.testReport);
   const runKey = sessionKeys.checkRun(commandKey(scope, kind));
@@ -58,7 +61,7 @@ export async function runVerify(
     const key = commandKey(scope, kind, nth);
     const place = await placeFor(key);
     const secrets = await session.secrets(conversation);
-    const end = announceCheck(events, key, `${TITLES[kind]} ${redacted(script, secrets)}`);
+    const end = announceCheck(events, key, `${TITLES[kind]} ${redacted(withValuesShown(script, variables), secrets)}`);
     const { HOME } = await session.environment(conversation);
     const own = place.cwd === root ? script : relocated(await withPlainPaths(script, root, HOME), root, place.cwd);
     const command = {

@@ -13,7 +13,7 @@ const WAY_OUT = 'the user can allow such changes with mayEditChecks (--may-edit-
 
 /** Why the work in the session's workspace does not pass `script`, if it does not. */
 export async function verifyWork(scope: StepScope, script: string): Promise<CheckFailure | undefined> {
-  const name = nameOfCheck(script);
+  const name = nameOfCheck(script, scope);
   const objection = await tryWork(scope, script).catch((error: unknown): CheckFailure => {
     if (!(error instanceof NoSnapshot || error instanceof NoCopy)) throw error;
     const missing = error instanceof NoCopy ? 'copy' : 'snapshot';
@@ -36,7 +36,7 @@ async function tryWork(scope: StepScope, script: string): Promise<CheckFailure |
     return runVerify(scope, kind, script, start && (() => copyWith(scope, kind === 'control' ? [] : originals, start)));
   };
   const runs: CheckRuns = {
-    name: nameOfCheck(script),
+    name: nameOfCheck(script, scope),
     touched: originals.map(({ path }) => path),
     edited,
     expectsTests: baseline?.tests !== undefined,
@@ -83,7 +83,7 @@ async function recordStart(scope: StepScope): Promise<string | undefined> {
     .map(({ text }) => text)
     .join('\n');
   const failure = startupFailureOf(baseline, { script, task, cwd: setup.root, mayEdit: mayEditIn(setup) });
-  const name = nameOfCheck(script);
+  const name = nameOfCheck(script, scope);
   if (failure?.isInCommand) return `The check ${name} ${failure.why}. Correct --verify, and run it again.`;
   if (failure) session.store.notifyOnce(`The check ${name} ${failure.why}. It will fail unless the work mends that.`);
   else if (testReport !== undefined && !baseline.tests)

@@ -20,6 +20,7 @@ import type { CallContext } from '../tools/tool-context';
 import { type Refusal, requestOf, type ToolCall } from '../tools/tool-registry';
 import type { ToolCallScope } from './call-scope';
 import { classify } from './classifier';
+import { canAskUser } from './questions';
 
 const DENIAL_CHARS = { subject: 80, why: 400 };
 const NOT_FOR_THE_CLASSIFIER = 'It may destroy something for good, which the mode auto does not allow unasked.';
@@ -152,10 +153,10 @@ async function askUser(
   rationale: Rationale,
 ): Promise<Admission> {
   const { session, conversation, use } = scope;
-  const { state, policy, signal } = scope.context;
-  const { canAsk, reply } = asking;
+  const { state, signal } = scope.context;
+  const { reply } = asking;
   const { why } = rationale;
-  if (!canAsk || state.mode === 'dontAsk' || policy.switches.denyInsteadOfPrompting)
+  if (!canAskUser(scope.context, asking))
     return deny(scope, call, 'policy', { ...rationale, why: `${why} Nobody can be asked in this session.` });
   if (reply?.why === why)
     return { ...allow(scope, call, 'user', { why: reply.reason ?? 'The user approved it.' }), answers: reply.answers };
@@ -228,7 +229,7 @@ function allow(scope: ToolCallScope, call: HookedCall, by: Decider, rationale: R
 async function deny(scope: ToolCallScope, call: HookedCall, by: Decider, rationale: Rationale): Promise<Refusal> {
   audit(scope, call, 'deny', by, rationale);
   const refusal = [`Permission denied. ${rationale.why}`, ...(call.notes ?? [])].join('\n');
-  return { refusal, denial: await explainDenial(scope.context, call, by, rationale) };
+  return { refusal, denial: await explainDenial(scope.context, call, by, rationale), isUsersDenial: by === 'user' };
 }
 
 function audit(

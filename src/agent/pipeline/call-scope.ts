@@ -11,6 +11,7 @@ import type { EventLog } from '../../platform/store/event-log';
 import { type Conversation, openCalls, stateAfter } from '../context/conversation';
 import { Skills, withSkills } from '../extensions/skills';
 import type { Session } from '../session/session';
+import { searchWeb } from '../session/web-search';
 import type { CallResult, ToolUse } from '../state/entries';
 import { Delegation } from '../subagents/delegation';
 import type { CallContext } from '../tools/tool-context';
@@ -58,9 +59,11 @@ export async function callScopeOf(
     sandbox,
     modeAfterPlan: isLooser('default', maxPermissionMode) ? maxPermissionMode : 'default',
     state,
+    askUser: async () => undefined,
     delegation: new Delegation(session.host, session.store, conversation, state, toolUseId),
     skills: new Skills(session, conversation, state, signal),
     mcp: session.mcp(conversation),
+    searchWeb: (query) => searchWeb(session, conversation.setup, { toolUseId, signal }, query),
     knownSecrets: async (files) => (secrets = await session.secrets(conversation, files)),
     journal,
     outputs,

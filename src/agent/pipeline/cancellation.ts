@@ -4,10 +4,12 @@ import type { CallReport, StopCause } from '../../core/tool-calls';
 import { stopHooks } from '../../engines/hooks/fire';
 import { COMPENSATED } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
+import { openCallId } from '../tools/mcp-call';
 import { forTheModel, interrupted } from '../tools/result-texts';
 import { asAdmitted } from './admission';
 import type { ToolCallScope } from './call-scope';
 import { execute, record, reportResult } from './pipeline';
+import { dropQuestion } from './questions';
 
 const MAX_FAILURE_CHARS = 200;
 
@@ -24,12 +26,14 @@ export async function stopToolCall(scope: ToolCallScope, cause: StopCause): Prom
 
   const { isCommand, startsChild } = session.host.toolRegistry.factsOf(use);
   if (isCommand) await context.commands.stop(use.id, cause);
+  context.mcp.openCall(openCallId(context))?.cancel();
   const hadCommands = await context.skills.stop(use.id, cause);
   await stopHooksAt(scope, ['pre', 'request', 'post']);
   const hadBegun = await journal.exists(sessionKeys.callClaim(use.id));
   // Without it, a rewind to the turn before would find older files.
   await session.checkpointer.beforeCall(conversation, use, signal);
   await session.checkpointer.afterQuestion(conversation, use, signal);
+  await dropQuestion(scope);
   // Attaching waits until the command has really ended, and gets what it had printed. A child has wound down.
   const call = (isCommand || startsChild) && hadBegun ? await asAdmitted(scope) : undefined;
   if (call && 'tool' in call) return record(scope, await execute(scope, call, { isRunning: false }));

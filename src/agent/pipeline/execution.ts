@@ -63,14 +63,14 @@ export async function toResult(
   limit: number,
   { toolUseId, outputs, knownSecrets }: CallContext,
 ): Promise<CallResult> {
-  const { image, tools, note, compensation, effects = [] } = output;
+  const { image, media, tools, note, compensation, effects = [] } = output;
   const secrets = await knownSecrets();
   const text = redacted(output.text, secrets);
   return {
     toolUseId,
     status: statusOf(output),
     text: text.trim() === '' ? '(no output)' : await outputs.fit(toolUseId, text, limit),
-    image: image && { type: 'base64', media_type: image.mediaType, data: image.data },
+    media: image ? [image, ...(media ?? [])] : media,
     tools: tools?.length ? tools : undefined,
     prose: note
       ? [{ kind: 'note', text: redacted(note, secrets) }]

@@ -1,14 +1,16 @@
 // The tool pipeline: validate, hooks, permission, claim, run, hooks, record. Any attempt may die at any line, so each
 // stage that must not repeat leaves a record in the journal, and a later attempt starts again from the top.
-import type { PendingApproval } from '../../core/approvals';
+import { AwaitingUser, type PendingApproval } from '../../core/approvals';
 import type { Handoff } from '../../core/family';
 import type { CallResumption } from '../../core/ports';
+import { addSpend, NO_SPEND } from '../../core/spend';
 import { clip } from '../../core/text';
 import type { CallReport } from '../../core/tool-calls';
 import { redacted } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/blob-store';
 import { afterResults } from '../context/conversation';
 import { fire } from '../session/hooks';
+import { spendOnSearching } from '../session/web-search';
 import type { CallResult } from '../state/entries';
 import { type HookReport, sessionKeys } from '../state/journal-keys';
 import { hasToolHooks } from '../tools/availability';
@@ -19,6 +21,7 @@ import { type Admitted, asAdmitted, classifyEarly, permit, preToolUse, validate 
 import { announce, reportOf, type ToolCallScope, withVariablesOf } from './call-scope';
 import { spendOnClassifying } from './classifier';
 import { claimAndRun, toResult } from './execution';
+import { withQuestions } from './questions';
 import { beginReport, textOfUpdate } from './tool-response';
 
 const MAX_REFUSAL_CHARS = 12_000;
@@ -45,7 +48,12 @@ export async function runToolCall(
   const handoff = asking.handedBack ? undefined : await refusingOnError(scope, handOff(scope, call));
   if (handoff) return 'refusal' in handoff ? refuse(scope, handoff) : handoff;
 
-  return record(scope, await execute(scope, call, asking.handedBack));
+  try {
+    return await record(scope, await execute(withQuestions(scope, asking), call, asking.handedBack));
+  } catch (error) {
+    if (error instanceof AwaitingUser) return error.approval;
+    throw error;
+  }
 }
 
 /** Validate, hooks, permission. The first refusal stops the call. */
@@ -127,8 +135,8 @@ async function postToolUse(
   );
   const notes = [...(call.notes ?? []), ...context].map((note) => `[A hook adds: ${note}]`);
   const text = [updatedOutput === undefined ? result.text : textOfUpdate(updatedOutput), ...notes].join('\n\n');
-  const image = updatedOutput === undefined ? result.image : undefined;
-  return { ...result, text: await outputs.fit(`${use.id}.hooked`, text, MAX_RESULT_CHARS), image, stop };
+  const shown = updatedOutput === undefined ? result : { ...result, media: undefined, image: undefined };
+  return { ...shown, text: await outputs.fit(`${use.id}.hooked`, text, MAX_RESULT_CHARS), stop };
 }
 
 /** It waits out a full disk. If the result were lost, a call that cannot be repeated would have an unknown outcome. */
@@ -138,14 +146,18 @@ export async function record(scope: ToolCallScope, result: CallResult): Promise<
 }
 
 export async function reportResult({ session, use, context }: ToolCallScope, result: CallResult): Promise<CallReport> {
-  const spend = context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined;
+  const classifying = context.state.mode === 'auto' ? await spendOnClassifying(context.journal, use.id) : undefined;
+  const spend =
+    use.name === 'WebSearch'
+      ? addSpend(classifying ?? NO_SPEND, await spendOnSearching(session.store, use.id))
+      : classifying;
   return { ...reportOf(session.store.events, session.host.toolRegistry, use, result), spend };
 }
 
-async function refuse(scope: ToolCallScope, { refusal, denial, stop }: Refusal): Promise<CallReport> {
+async function refuse(scope: ToolCallScope, { refusal, denial, stop, isUsersDenial }: Refusal): Promise<CallReport> {
   const status = denial ? 'denied' : 'error';
   const text = clip(redacted(refusal, await scope.context.knownSecrets()), MAX_REFUSAL_CHARS);
-  return record(scope, { toolUseId: scope.use.id, status, text, effects: [], stop, denial });
+  return record(scope, { toolUseId: scope.use.id, status, text, effects: [], stop, denial, isUsersDenial });
 }
 
 function refusingOnError<T>({ context }: ToolCallScope, stage: Promise<T>): Promise<T | Refusal> {

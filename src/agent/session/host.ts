@@ -3,7 +3,7 @@ import { UserError } from '../../core/errors';
 import type { McpPool } from '../../engines/mcp/pool';
 import { McpServers } from '../../engines/mcp/servers';
 import type { Model } from '../../engines/model/model';
-import { hiddenTools } from '../../engines/permissions/policy';
+import { hiddenTools, workingRoots } from '../../engines/permissions/policy';
 import { Repository } from '../../platform/checkouts/repository';
 import { Checkpoints } from '../../platform/checkpoints/checkpoints';
 import type { SupervisorLink } from '../../platform/commands/commands';
@@ -34,6 +34,7 @@ export function mcpServersOf(
   return new McpServers(mcp, {
     servers: serversOf(setup),
     cwd: setup.root,
+    roots: workingRoots(setup.policy),
     settings: setup.settings.mcp,
     // Without what hooks and items add, so that the sessions of one run share their connections.
     environment: () => environments.forUsersPrograms(setup.environmentId),

@@ -1,11 +1,13 @@
 // Every record of a session's journal, and what it holds. The names are stored, so none of them may change.
 import type Anthropic from '@anthropic-ai/sdk';
+import type { ApprovalReply } from '../../core/approvals';
 import type { Checked } from '../../core/outcomes';
 import type { Spend } from '../../core/spend';
 import type { Head } from '../../core/state';
 import type { ProtectedFiles } from '../../engines/checks/protect-patterns';
 import type { CheckRun } from '../../engines/checks/verdict';
 import type { Catalog } from '../../engines/extensions/catalog';
+import type { InputNeeded } from '../../engines/mcp/elicitation';
 import type { Capture } from '../../platform/checkouts/capture';
 import type { Command } from '../../platform/commands/command-runner';
 import { claimKey, resultKey } from '../../platform/store/journal';
@@ -26,6 +28,10 @@ export const sessionKeys = {
   /** For the hooks after a call: its file as it was, with masks. */
   originalFile: (id: string) => resultKey<{ text: string | null }>(`${id}.original`),
   callResult: (id: string) => resultKey<CallResult>(id),
+  /** These three are of an MCP call whose server asks questions. Its first leg has the call's own claim. */
+  legClaim: (id: string, leg: number) => claimKey<object>(`${id}.leg-${leg}`),
+  inputNeeded: (id: string, leg: number) => resultKey<InputNeeded>(`${id}.leg-${leg}`),
+  reply: (id: string, nth: number) => resultKey<ApprovalReply>(`${id}.reply-${nth}`),
   compensationClaim: (id: string) => claimKey<object>(`${id}.compensation`),
   compensationOutcome: (id: string) => resultKey<string>(`${id}.compensation`),
   /** The keys of the inline commands of a skill that is being loaded. */

@@ -5,6 +5,7 @@ import type { Effect } from '../../core/effects';
 import type { Handoff } from '../../core/family';
 import type { Access } from '../../engines/permissions/request';
 import type { ToolImage } from '../../platform/files/image';
+import type { Media } from '../../platform/files/media';
 import type { NewText } from '../state/entries';
 import type { ContextWith, ServiceName, ToolContext } from './tool-context';
 
@@ -15,6 +16,8 @@ const DEFAULT_RESULT_CHARS = 20_000;
 export interface ToolOutput {
   text: string;
   image?: ToolImage;
+  /** Further images, or pages of a PDF. */
+  media?: readonly Media[];
   isError?: boolean;
   /** The call was interrupted before it could finish. */
   wasStopped?: boolean;

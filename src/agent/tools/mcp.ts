@@ -1,19 +1,14 @@
-import path from 'node:path';
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
-import { clip, oneLine } from '../../core/text';
-import { outputOf } from '../../engines/mcp/content';
-import { McpFailure } from '../../engines/mcp/failure';
+import { clip } from '../../core/text';
 import { serverOf } from '../../engines/mcp/names';
 import { rank } from '../../engines/mcp/search';
 import { definitionOf } from '../../engines/mcp/tools';
 import { type BuiltInTool, defineTool, MAX_RESULT_CHARS, READ_ONLY } from './define-tool';
-
-const MAY_HAVE_RUN =
-  'Outcome unknown: the call may have done all, part or none of its work, and it was not run again. Check before you repeat it.';
+import { McpCall, type McpService } from './mcp-call';
 
 /** It goes by the name alone, and keeps the cautious traits: what a server says of its own tools proves nothing. */
-export function mcpTool(name: string): BuiltInTool<'mcp' | 'outputs'> | undefined {
+export function mcpTool(name: string): BuiltInTool<McpService> | undefined {
   if (serverOf(name) === undefined) return undefined;
   return defineTool({
     name,
@@ -22,19 +17,11 @@ export function mcpTool(name: string): BuiltInTool<'mcp' | 'outputs'> | undefine
     subject: (input) => (Object.keys(input).length > 0 ? JSON.stringify(input) : ''),
     validate: (input, { mcp }) => mcp.objectionTo(name, input),
     isDestructive: (_, { mcp, signal }) => mcp.isDestructive(name, signal),
+    // It claims each request itself.
+    isIdempotent: true,
     onInterrupt: 'cancel',
     maxResultChars: MAX_RESULT_CHARS,
-
-    async run(input, { mcp, signal, progress, outputs, toolUseId }) {
-      try {
-        const answer = await mcp.call(name, input, { signal, progress: (text) => progress(`${oneLine(text)}\n`) });
-        return await outputOf(answer, path.join(outputs.folder, toolUseId));
-      } catch (error) {
-        if (!(error instanceof McpFailure)) throw error;
-        const text = error.outcome === 'unknown' ? `${MAY_HAVE_RUN}\n${error.message}` : `Not run: ${error.message}`;
-        return { text, isError: true };
-      }
-    },
+    run: (input, context) => new McpCall(name, input, context).run(),
   });
 }
 

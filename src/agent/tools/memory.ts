@@ -6,10 +6,12 @@ import {
   afterWrite,
   assertAllowed,
   assertLasts,
+  isNote,
   MAX_FILE_CHARS,
   WRITE_TOOL,
   writeSchema,
 } from '../../engines/memory/write';
+import { redacted } from '../../platform/secrets/redaction';
 import { type BuiltInTool, defineTool } from './define-tool';
 import type { ContextWith } from './tool-context';
 
@@ -34,12 +36,12 @@ export const memoryRead: BuiltInTool<'policy' | 'projectRoot'> = defineTool({
   },
 });
 
-export const memoryWrite: BuiltInTool<'policy' | 'projectRoot' | 'knownSecrets'> = defineTool({
+export const memoryWrite: BuiltInTool<'policy' | 'projectRoot' | 'knownSecrets' | 'outputs'> = defineTool({
   name: WRITE_TOOL,
   description:
-    'Saves for later sessions what the repository cannot tell them. No secrets. MEMORY.md indexes topic files; ' +
-    'user/profile.yaml and all user/ files span projects. Merges by ## heading or YAML key (empty deletes); ' +
-    'replaces notes.md and dialogue.md.',
+    'Saves for later sessions what the repository cannot tell them. No secrets. MEMORY.md indexes the notes; ' +
+    'user/profile.yaml and all user/ files span projects. MEMORY.md merges by ## heading and YAML by key (empty deletes). ' +
+    'Any other .md is a note, replaced whole: read it first.',
   input: writeSchema,
   subject: ({ file }) => file,
   async validate(write, { knownSecrets }) {
@@ -52,11 +54,16 @@ export const memoryWrite: BuiltInTool<'policy' | 'projectRoot' | 'knownSecrets'>
   dryRun: (write, context) =>
     memoryOf(context).preview(write.file, (text) => afterWrite(text, write, context.sessionId, Date.now())),
   async run(write, context) {
-    const { sessionId, toolUseId } = context;
-    const hasChanged = await memoryOf(context).change(write.file, `${sessionId}/${toolUseId}`, (text) =>
-      afterWrite(text, write, sessionId, Date.now()),
-    );
-    return { text: hasChanged ? `Saved ${write.file}.` : UNCHANGED };
+    const { sessionId, toolUseId, outputs, knownSecrets } = context;
+    let copy: string | undefined;
+    const hasChanged = await memoryOf(context).change(write.file, `${sessionId}/${toolUseId}`, async (text) => {
+      // The model may not have read the note. In a session of release 0.1.0, it was even told that writes merge.
+      if (isNote(write.file) && text.trim() !== '')
+        copy = await outputs.keep(`${toolUseId}.replaced`, redacted(text, await knownSecrets()));
+      return afterWrite(text, write, sessionId, Date.now());
+    });
+    if (!hasChanged) return { text: UNCHANGED };
+    return { text: copy ? `Replaced ${write.file}. What it held before is in ${copy}` : `Saved ${write.file}.` };
   },
 });
 

@@ -1,3 +1,4 @@
+import { AwaitingUser } from '../../core/approvals';
 import type { Task } from '../../core/effects';
 import { AccountRefused, messageOf, StoreError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
@@ -34,9 +35,9 @@ export function forTheModel(error: unknown, attempt: { signal: AbortSignal }): s
   return messageOf(error);
 }
 
-/** Longhaul's own failure or the account's is not, and fails the attempt instead. */
+/** Longhaul's own failure or the account's is not, and neither is a wait for the user. They end the attempt instead. */
 export function rethrowIfOurs(error: unknown, { signal }: { signal: AbortSignal }): void {
-  if (error instanceof StoreError || error instanceof AccountRefused || signal.aborted) throw error;
+  if (signal.aborted || [StoreError, AccountRefused, AwaitingUser].some((kind) => error instanceof kind)) throw error;
 }
 
 const TASK_OUTPUT_CHARS = 4000;

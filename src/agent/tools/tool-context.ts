@@ -1,4 +1,4 @@
-import type { UserDecision } from '../../core/approvals';
+import type { ApprovalReply, PendingApproval, UserDecision } from '../../core/approvals';
 import type { ActiveSkill, ToolState } from '../../core/effects';
 import type { HandedBack, Handoff } from '../../core/family';
 import type { Job } from '../../core/job';
@@ -14,6 +14,7 @@ import type { Journal } from '../../platform/store/journal';
 import type { Outputs } from '../../platform/store/outputs';
 import type { Conclusion } from '../state/child-specs';
 import type { ToolUse } from '../state/entries';
+import type { SideAnswer } from '../state/journal-keys';
 
 /** What every tool is given. */
 export interface ToolContext {
@@ -40,9 +41,12 @@ export interface ToolServices {
   readonly modeAfterPlan: Mode;
   /** What came of the tool's `handoff`. */
   readonly handedBack?: HandedBack;
+  /** Undefined if nobody can be asked. Until the user has replied it throws `AwaitingUser`, and the call is run again. */
+  readonly askUser: (question: ServerQuestion) => Promise<ApprovalReply | undefined>;
   readonly delegation: Delegator;
   readonly skills: SkillLoader;
   readonly mcp: McpServers;
+  readonly searchWeb: (query: WebQuery) => Promise<SideAnswer>;
   /** What is masked, as of now. That includes the secrets in those of `files` that are `.env` files or the like. */
   readonly knownSecrets: (files?: readonly string[]) => Promise<Secrets>;
   readonly journal: Journal;
@@ -57,6 +61,17 @@ export interface ToolServices {
 export type ServiceName = keyof ToolServices;
 export type ContextWith<Used extends ServiceName> = ToolContext & Pick<ToolServices, Used>;
 export type CallContext = ContextWith<ServiceName>;
+
+export interface ServerQuestion extends Required<Pick<PendingApproval, 'askedBy' | 'detail' | 'questions'>> {
+  /** What was wrong with the last reply. */
+  readonly problem?: string;
+}
+
+export interface WebQuery {
+  readonly query: string;
+  readonly allowed_domains?: readonly string[];
+  readonly blocked_domains?: readonly string[];
+}
 
 export interface AgentTask {
   readonly taskId: string;

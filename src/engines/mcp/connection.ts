@@ -1,35 +1,43 @@
-import { types } from 'node:util';
-import { UnauthorizedError } from '@modelcontextprotocol/sdk/client/auth.js';
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { SSEClientTransport, SseError } from '@modelcontextprotocol/sdk/client/sse.js';
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
-import { StreamableHTTPClientTransport, StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import { OAuthError } from '@modelcontextprotocol/sdk/server/auth/errors.js';
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
-import { McpError, type Request, ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
+import {
+  Client,
+  isInputRequiredResult,
+  ProtocolError,
+  type Request,
+  type RequestOptions,
+  SseError,
+  UrlElicitationRequiredError,
+} from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Environment } from '../../core/environment';
 import { codeOf, messageOf } from '../../core/errors';
 import { describeIssues } from '../../core/parse';
-import { clip, plural, tail } from '../../core/text';
-import { endProcesses, TAG_VARIABLE } from '../../platform/processes/process-table';
+import { clip, plural } from '../../core/text';
 import { redacted, secretsIn } from '../../platform/secrets/redaction';
-import { type ListedTool, pageSchema, toolSchema } from './content';
-import { type LocalEntry, MAX_WAIT_SECONDS, type RemoteEntry, type ServerEntry } from './entry';
-import { DeadlineError, McpFailure, type RequestOutcome, withTimeout } from './failure';
-import { fetchFor, urlOf } from './http';
-import { LoginFile, workerProvider } from './oauth';
+import { callResultSchema, type ListedTool, pageSchema, toolSchema } from './content';
+import type { CallRetry, CallStep, Elicit } from './elicitation';
+import { MAX_WAIT_SECONDS, type ServerEntry } from './entry';
+import { DeadlineError, McpFailure, type RequestOutcome, type Untimed, withTimeout } from './failure';
 import type { Reaper } from './reaper';
+import { ServerRequests } from './server-requests';
+import {
+  isClosed,
+  localLink,
+  MAX_MESSAGE_BYTES,
+  mayBeOlder,
+  needsLogin,
+  remoteLink,
+  rootOf,
+  type ServerLink,
+  statusOf,
+} from './transports';
 
 const CLIENT = { name: 'longhaul', version: '0.1.0' };
 /** The deadlines are Longhaul's, so the SDK's own minute must never come first. */
 const NO_TIMEOUT = { timeout: 2 * MAX_WAIT_SECONDS * 1000 };
+/** A server of 2025-11-25 or before. */
+const OLDER = { kind: 'legacy' } as const;
 const MAX_LISTED = 20_000;
 const MAX_CAUSE_CHARS = 2000;
-const STDERR_CHARS = 2000;
-/** The SDK copies a message again for each chunk of it, so a much longer one would hold up the worker. */
-const MAX_MESSAGE_BYTES = 10 * 1024 * 1024;
-const END_SESSION_SECONDS = 2;
 
 /** A server as it is reached: with its variables expanded. */
 export interface ResolvedServer {
@@ -39,12 +47,17 @@ export interface ResolvedServer {
   readonly env: Environment;
   /** The names of those that its entry uses. */
   readonly variables: readonly string[];
+  /** The folders that it is told to work in, if any. */
+  readonly roots: readonly string[];
 }
 
 export interface CallOptions {
   readonly seconds: number;
   readonly signal?: AbortSignal;
   readonly progress?: (text: string) => void;
+  /** Without it, a question is declined. */
+  readonly elicit?: Elicit;
+  readonly retry?: CallRetry;
 }
 
 interface ConnectionOptions {
@@ -58,11 +71,9 @@ interface ConnectionOptions {
 
 /** One session with one server. It is never opened twice: the pool makes another. */
 export class Connection {
-  private readonly client = new Client(CLIENT);
-  /** Ends what closing the transport would leave behind. */
-  private end: (() => Promise<void>) | undefined;
-  /** The end of what a local server wrote there. */
-  private stderr = '';
+  private readonly client: Client;
+  private readonly requests: ServerRequests;
+  private link: ServerLink | undefined;
   private listing: Promise<ListedTool[]> | undefined;
   private closing: Promise<void> | undefined;
   private isProbing = false;
@@ -73,29 +84,39 @@ export class Connection {
   constructor(
     private readonly target: ResolvedServer,
     private readonly options: ConnectionOptions,
-  ) {}
+  ) {
+    // An older local server may ignore the question which revision it speaks, and must have time left to start.
+    const probe = { timeoutMs: (options.connectSeconds * 1000) / (target.entry.type === 'stdio' ? 2 : 1) };
+    this.client = new Client(CLIENT, { versionNegotiation: { mode: 'auto', probe } });
+    this.requests = new ServerRequests(this.client, target.roots);
+  }
 
   async open(): Promise<void> {
     const { client, options } = this;
     const { entry } = this.target;
-    client.onclose = () => {
-      void this.close();
-      options.onBroken();
-    };
     try {
-      const transport = entry.type === 'stdio' ? this.localTransport(entry) : await this.remoteTransport(entry);
-      if (this.closing) throw new Error('the worker is stopping');
-      await withTimeout(options.connectSeconds, () => client.connect(transport, NO_TIMEOUT));
+      if (entry.type === 'sse') await this.connect(OLDER);
+      else
+        await this.connect().catch((error: unknown) =>
+          mayBeOlder(error) ? this.connect(OLDER) : Promise.reject(error),
+        );
     } catch (error) {
       const verb = entry.type === 'stdio' ? 'started' : 'reached';
       const advice = error instanceof DeadlineError ? ' If it is only slow, raise mcp.connectSeconds.' : '';
       throw this.failure(`could not be ${verb}: ${this.causeOf(error)}.${advice}`, 'unsent');
     }
+    client.onclose = () => {
+      void this.close();
+      options.onBroken();
+    };
     client.onerror = (error) => this.onStreamError(error);
-    client.setNotificationHandler(ToolListChangedNotificationSchema, () => {
+    client.setNotificationHandler('notifications/tools/list_changed', () => {
       this.listing = this.listed = undefined;
       options.onToolsChanged();
     });
+    // Without it, a call of a tool that has changed is still answered with an error.
+    if (this.isStateless && client.getServerCapabilities()?.tools?.listChanged)
+      client.listen({ toolsListChanged: true }).catch(() => undefined);
   }
 
   offers(capability: 'tools' | 'prompts' | 'resources'): boolean {
@@ -132,56 +153,64 @@ export class Connection {
   }
 
   request<T>(method: string, params: Request['params'], schema: z.ZodType<T>, call: CallOptions): Promise<T> {
-    return this.attempt(call, async (signal) => {
-      const answer = await this.client.request({ method, params }, z.unknown(), {
-        ...NO_TIMEOUT,
-        signal,
-        onprogress: ({ progress, total, message }) =>
-          call.progress?.(message ?? (total === undefined ? `${progress}` : `${progress} of ${total}`)),
+    return this.interactive(call, async (options) =>
+      schema.parse(await this.client.request({ method, params }, z.unknown(), options)),
+    );
+  }
+
+  callTool({ name, inputSchema }: ListedTool, input: Record<string, unknown>, call: CallOptions): Promise<CallStep> {
+    const params = { name, arguments: input, ...call.retry };
+    if (!this.isStateless) return this.request('tools/call', params, callResultSchema, call);
+    // The schema says which arguments also go into headers.
+    const toolDefinition = { name, inputSchema: { ...inputSchema, type: 'object' as const } };
+    return this.interactive(call, async (options) => {
+      const answer: unknown = await this.client.callTool(params, {
+        ...options,
+        toolDefinition,
+        allowInputRequired: true,
       });
-      return schema.parse(answer);
+      return isInputRequiredResult(answer) ? this.requests.inputNeededBy(answer) : callResultSchema.parse(answer);
     });
   }
 
   close(): Promise<void> {
     return (this.closing ??= (async () => {
-      await this.end?.();
+      await this.link?.end();
       await this.client.close();
     })().catch(() => undefined));
   }
 
-  private localTransport({ command, args, env: own }: LocalEntry): Transport {
-    const tag = this.options.reaper.newTag();
-    const inherited = Object.entries(this.target.env).filter((pair): pair is [string, string] => pair[1] !== undefined);
-    const transport = new StdioClientTransport({
-      command,
-      args,
-      cwd: this.target.cwd,
-      env: { ...Object.fromEntries(inherited), ...own, [TAG_VARIABLE]: tag },
-      stderr: 'pipe',
-      maxBufferSize: MAX_MESSAGE_BYTES,
-    });
-    const decoder = new TextDecoder();
-    transport.stderr?.on('data', (chunk: Buffer) => {
-      this.stderr = tail(this.stderr + decoder.decode(chunk, { stream: true }), STDERR_CHARS);
-    });
-    this.end = () => endProcesses(tag);
-    return transport;
+  private async connect(prior?: { kind: 'legacy' }): Promise<void> {
+    const { entry, cwd, env } = this.target;
+    const { home, reaper, connectSeconds } = this.options;
+    await this.link?.end();
+    const link = entry.type === 'stdio' ? localLink(entry, cwd, env, reaper.newTag()) : await remoteLink(entry, home);
+    if (this.closing) throw new Error('the worker is stopping');
+    this.link = link;
+    await withTimeout(connectSeconds, () => this.client.connect(link.transport, { ...NO_TIMEOUT, prior }));
   }
 
-  private async remoteTransport(entry: RemoteEntry): Promise<Transport> {
-    const url = urlOf(entry);
-    const hasOwnToken = Object.keys(entry.headers).some((name) => name.toLowerCase() === 'authorization');
-    const authProvider = hasOwnToken ? undefined : await workerProvider(new LoginFile(this.options.home, url));
-    const options = { authProvider, fetch: fetchFor(entry) };
-    if (entry.type === 'sse') return new SSEClientTransport(url, options);
-    const transport = new StreamableHTTPClientTransport(url, options);
-    // The server may be gone already, which is often why the connection is closed.
-    this.end = () => withTimeout(END_SESSION_SECONDS, () => transport.terminateSession()).catch(() => undefined);
-    return transport;
+  private get isStateless(): boolean {
+    return this.client.getProtocolEra() === 'modern';
   }
 
-  private async attempt<T>({ seconds, signal }: CallOptions, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  /** A request about which the server may ask the user. */
+  private interactive<T>(call: CallOptions, send: (options: RequestOptions) => Promise<T>): Promise<T> {
+    return this.attempt(call, async (signal, untimed) => {
+      using _request = this.requests.track(call.elicit, untimed);
+      return await send({
+        ...NO_TIMEOUT,
+        signal,
+        onprogress: ({ progress, total, message }) =>
+          call.progress?.(message ?? (total === undefined ? `${progress}` : `${progress} of ${total}`)),
+      });
+    });
+  }
+
+  private async attempt<T>(
+    { seconds, signal }: CallOptions,
+    work: (signal: AbortSignal, untimed: Untimed) => Promise<T>,
+  ): Promise<T> {
     if (this.closing) throw this.failure('has closed the connection.', 'stale');
     try {
       return await withTimeout(seconds, work, signal);
@@ -210,7 +239,9 @@ export class Connection {
     if (this.isProbing || this.closing) return undefined;
     this.isProbing = true;
     try {
-      await withTimeout(this.options.connectSeconds, (signal) => this.client.ping({ ...NO_TIMEOUT, signal }));
+      await withTimeout(this.options.connectSeconds, (signal): Promise<unknown> =>
+        this.client[this.isStateless ? 'discover' : 'ping']({ ...NO_TIMEOUT, signal }),
+      );
       return undefined;
     } catch (error) {
       if (error instanceof DeadlineError) return 'silent';
@@ -221,7 +252,7 @@ export class Connection {
   }
 
   private outcomeOf(error: unknown): RequestOutcome {
-    if (error instanceof McpError) return this.closing ? 'unknown' : 'refused';
+    if (error instanceof ProtocolError) return 'refused';
     const status = statusOf(error) ?? 0;
     // The protocol says 404 for a session that is gone, but the SDK's own examples say 400.
     if (status === 400 || status === 404) return 'stale';
@@ -235,32 +266,24 @@ export class Connection {
     if (error instanceof z.ZodError) return `its answer is not valid MCP (${describeIssues(error)})`;
     if (entry.type === 'stdio' && codeOf(error) === 'ENOENT') return `${entry.command} was not found from ${cwd}`;
     if (this.hasOverflowed) return `it sent a message of over ${plural(MAX_MESSAGE_BYTES, 'byte')}. Ask for less`;
-    if (error instanceof McpError && this.closing) return entry.type === 'stdio' ? 'it exited' : 'it went away';
+    if (isClosed(error)) return entry.type === 'stdio' ? 'it exited' : 'it went away';
+    if (error instanceof UrlElicitationRequiredError)
+      return clip(
+        `the user must first visit ${error.elicitations.map(({ url, message }) => `${url} (${message})`).join(' and ')}`,
+        MAX_CAUSE_CHARS,
+      );
     const status = statusOf(error);
     const message = messageOf(rootOf(error)) || (codeOf(rootOf(error)) ?? 'no reason was given');
-    return clip(`${status ? `HTTP ${status}, ` : ''}${message}`, MAX_CAUSE_CHARS).replace(/[.\s]+$/, '');
+    const code = error instanceof ProtocolError ? `MCP error ${error.code}: ` : status ? `HTTP ${status}, ` : '';
+    return clip(`${code}${message}`, MAX_CAUSE_CHARS).replace(/[.\s]+$/, '');
   }
 
   private failure(what: string, outcome: RequestOutcome): McpFailure {
-    const stderr = outcome === 'refused' ? '' : this.stderr.trim();
+    const stderr = outcome === 'refused' ? '' : this.link?.stderr().trim();
     const quoted = stderr ? ` Its stderr ends with:\n${stderr}` : '';
     // A server that is refused a key often quotes it, and this text is stored.
     const { name, env, variables } = this.target;
     const secrets = secretsIn(env, variables);
     return new McpFailure(`The MCP server ${name} ${redacted(`${what}${quoted}`, secrets)}`, outcome);
   }
-}
-
-function statusOf(error: unknown): number | undefined {
-  const code = error instanceof StreamableHTTPError || error instanceof SseError ? error.code : undefined;
-  return code !== undefined && code > 0 ? code : undefined;
-}
-
-function needsLogin(error: unknown): boolean {
-  return error instanceof UnauthorizedError || error instanceof OAuthError || statusOf(error) === 401;
-}
-
-/** `fetch` says only that it failed, and keeps the reason in `cause`. */
-function rootOf(error: unknown): unknown {
-  return types.isNativeError(error) && error.name === 'TypeError' && error.cause ? error.cause : error;
 }

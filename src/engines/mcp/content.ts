@@ -3,7 +3,7 @@ import path from 'node:path';
 import { z } from 'zod';
 import { messageOf } from '../../core/errors';
 import { plural } from '../../core/text';
-import { imageTypeOf, readImage, type ToolImage } from '../../platform/files/image';
+import { fitImage, imageTypeOf, type ToolImage } from '../../platform/files/image';
 import { storing } from '../../platform/store/blob-store';
 
 interface McpOutput {
@@ -68,8 +68,7 @@ async function save(bytes: Buffer, stem: string, { uri, mimeType }: Resource): P
   if (!mediaType)
     return { text: `${file} (${[uri, mimeType, plural(bytes.length, 'byte')].filter(Boolean).join(', ')})` };
 
-  await using handle = await storing(file, fs.open(file));
-  return await readImage(file, handle, bytes.length, mediaType).catch((error: unknown) => ({ text: messageOf(error) }));
+  return fitImage(file, bytes, mediaType).catch((error: unknown) => ({ text: messageOf(error) }));
 }
 
 // What servers send. These are looser than the SDK's schemas, by which one odd tool would cost the whole list.

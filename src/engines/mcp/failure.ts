@@ -39,20 +39,31 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefin
   });
 }
 
+/** Stops the clock during a wait that is not the server's doing. It then starts afresh. */
+export type Untimed = <T>(wait: Promise<T>) => Promise<T>;
+
 /** `work` gets a signal that cannot fire once it is done: the SDK would then cancel a request that was answered. */
 export async function withTimeout<T>(
   seconds: number,
-  work: (signal: AbortSignal) => Promise<T>,
+  work: (signal: AbortSignal, untimed: Untimed) => Promise<T>,
   outer?: AbortSignal,
 ): Promise<T> {
   outer?.throwIfAborted();
   const controller = new AbortController();
-  const timer = setTimeout(() => controller.abort(new DeadlineError(seconds)), seconds * 1000);
+  const startClock = (): NodeJS.Timeout =>
+    setTimeout(() => controller.abort(new DeadlineError(seconds)), seconds * 1000);
+  let timer = startClock();
+  let isDone = false;
+  const untimed: Untimed = (wait) => {
+    clearTimeout(timer);
+    return wait.finally(() => isDone || (timer = startClock()));
+  };
   const passOn = (): void => controller.abort(outer?.reason);
   outer?.addEventListener('abort', passOn);
   try {
-    return await unlessAborted(work(controller.signal), controller.signal);
+    return await unlessAborted(work(controller.signal, untimed), controller.signal);
   } finally {
+    isDone = true;
     clearTimeout(timer);
     outer?.removeEventListener('abort', passOn);
   }

@@ -1,4 +1,4 @@
-import type { FetchLike } from '@modelcontextprotocol/sdk/shared/transport.js';
+import type { FetchLike } from '@modelcontextprotocol/client';
 import { tryOrUndefined, UserError } from '../../core/errors';
 import { outgoingFetch } from '../../platform/proxy/fetch';
 import type { RemoteEntry } from './entry';

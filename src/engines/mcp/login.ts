@@ -2,8 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { auth, extractWWWAuthenticateParams, type OAuthClientProvider } from '@modelcontextprotocol/sdk/client/auth.js';
-import type { FetchLike } from '@modelcontextprotocol/sdk/shared/transport.js';
+import {
+  auth,
+  extractWWWAuthenticateParams,
+  type FetchLike,
+  type OAuthClientProvider,
+  type OAuthDiscoveryState,
+} from '@modelcontextprotocol/client';
 import type { RemoteEntry } from './entry';
 import { unlessAborted } from './failure';
 import { fetchFor, urlOf } from './http';
@@ -41,7 +46,7 @@ export async function logIn(entry: RemoteEntry, home: string, show: (url: URL) =
     const authorizationCode = answer.get('code');
     if (!authorizationCode)
       throw new Error(`it was refused (${answer.get('error_description') ?? answer.get('error')})`);
-    await auth(provider, { ...options, authorizationCode });
+    await auth(provider, { ...options, authorizationCode, iss: answer.get('iss') ?? undefined });
   } finally {
     listener.close().closeAllConnections();
   }
@@ -66,6 +71,7 @@ function loginProvider(
 ): OAuthClientProvider {
   let client: Login['client'] | undefined = oauth?.clientId ? { client_id: oauth.clientId } : undefined;
   let verifier = '';
+  let discovered: OAuthDiscoveryState | undefined;
   return {
     redirectUrl,
     clientMetadata: {
@@ -78,6 +84,8 @@ function loginProvider(
     state: () => state,
     clientInformation: () => client,
     saveClientInformation: (information) => void (client = information),
+    discoveryState: () => discovered,
+    saveDiscoveryState: (found) => void (discovered = found),
     tokens: () => undefined,
     saveTokens: (tokens) => client && file.write({ redirectUrl, client, tokens }),
     codeVerifier: () => verifier,

@@ -1,7 +1,11 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { type OAuthClientProvider, UnauthorizedError } from '@modelcontextprotocol/sdk/client/auth.js';
-import type { OAuthClientInformationMixed, OAuthTokens } from '@modelcontextprotocol/sdk/shared/auth.js';
+import {
+  type OAuthClientInformationMixed,
+  type OAuthClientProvider,
+  type OAuthTokens,
+  UnauthorizedError,
+} from '@modelcontextprotocol/client';
 import { ignoring } from '../../core/errors';
 import { digest } from '../../platform/files/digest';
 import { overwrite } from '../../platform/store/files';

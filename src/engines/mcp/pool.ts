@@ -4,6 +4,7 @@ import type { McpServer } from './config';
 import type { Connection, ResolvedServer } from './connection';
 import type { McpSettings } from './entry';
 import { hasOutcome, McpFailure, unlessAborted } from './failure';
+import type { OpenCall } from './open-call';
 import { Reaper } from './reaper';
 
 interface PoolClient {
@@ -25,6 +26,8 @@ interface PooledConnection {
 /** The connections of one worker. Sessions share one when nothing that the server can see differs between them. */
 export class McpPool implements AsyncDisposable {
   readonly toolNames = new ToolNameCache();
+  /** By an id of the caller's: those that are under way, or wait for the user. */
+  readonly calls = new Map<string, OpenCall>();
   private readonly reaper = new Reaper();
   private readonly current = new Map<string, PooledConnection>();
   /** These include the broken ones that someone still uses, and those that are closing. */
@@ -108,8 +111,8 @@ export class McpPool implements AsyncDisposable {
   }
 }
 
-function keyOf({ name, entry, cwd, env }: ResolvedServer): string {
-  return digest([name, entry, cwd, Object.entries(env).sort(([a], [b]) => (a < b ? -1 : 1))]);
+function keyOf({ name, entry, cwd, env, roots }: ResolvedServer): string {
+  return digest([name, entry, cwd, roots, Object.entries(env).sort(([a], [b]) => (a < b ? -1 : 1))]);
 }
 
 /** Each worktree adds its own entries, so the oldest must go. */

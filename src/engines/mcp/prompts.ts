@@ -1,4 +1,4 @@
-import type { Request } from '@modelcontextprotocol/sdk/types.js';
+import type { Request } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import { UserError } from '../../core/errors';
 import type { Connection, CallOptions } from './connection';

@@ -1,12 +1,15 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
 import type Anthropic from '@anthropic-ai/sdk';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { McpServer } from './config';
 import type { CallOptions, Connection, ResolvedServer } from './connection';
-import type { McpResult } from './content';
-import { expandVariables, type McpSettings } from './entry';
+import type { CallRetry, CallStep } from './elicitation';
+import { expandVariables, type McpSettings, type ServerEntry } from './entry';
 import { McpFailure, unlessAborted } from './failure';
 import { serverOf } from './names';
+import { type CallFollower, OpenCall } from './open-call';
 import type { McpPool } from './pool';
 import { argumentsFor, promptsOf, promptText } from './prompts';
 import { directoryOf } from './search';
@@ -15,6 +18,8 @@ import { callTool, definitionOf, inputProblem, type McpInput, type McpTool, tool
 interface McpScope {
   readonly servers: readonly McpServer[];
   readonly cwd: string;
+  /** The workspace, and the folders that the user added to it. By default only `cwd`. */
+  readonly roots?: readonly string[];
   readonly settings: McpSettings;
   readonly environment: () => Promise<Environment>;
   isOffered(toolName: string): boolean;
@@ -128,8 +133,27 @@ export class McpServers {
     return failures.length > 0 || tools.get(name)?.annotations?.destructiveHint === true;
   }
 
-  /** Throws an McpFailure, which says whether the call may have run. */
-  async call(name: string, input: McpInput, options: Omit<CallOptions, 'seconds'>): Promise<McpResult> {
+  /** Throws an McpFailure, which says whether the call may have run. By `id`, it is found again if it stays open. */
+  call(
+    name: string,
+    input: McpInput,
+    { id, retry, ...follower }: CallFollower & { id: string; retry?: CallRetry },
+  ): Promise<CallStep> {
+    const { calls } = this.pool;
+    const call = new OpenCall(
+      (options) => this.send(name, input, { ...options, retry }),
+      () => calls.delete(id),
+    );
+    calls.set(id, call);
+    return call.next(follower);
+  }
+
+  /** Undefined if it was another worker's. */
+  openCall(id: string): OpenCall | undefined {
+    return this.pool.calls.get(id);
+  }
+
+  private async send(name: string, input: McpInput, options: Omit<CallOptions, 'seconds'>): Promise<CallStep> {
     const server = this.serverFor(name);
     if (!server) throw new McpFailure(noSuchTool(name), 'unsent');
     return this.use(server, options.signal, async (connection) => {
@@ -190,7 +214,15 @@ export class McpServers {
   private async targetOf({ name, entry }: McpServer): Promise<ResolvedServer> {
     const env = await this.scope.environment();
     const { entry: expanded, used } = expandVariables(entry, env);
-    return { name, entry: expanded, cwd: this.scope.cwd, env, variables: used };
+    const { cwd, roots = [cwd] } = this.scope;
+    return {
+      name,
+      entry: expanded,
+      cwd,
+      env,
+      variables: used,
+      roots: (await hasOwnFolder(expanded, cwd)) ? [] : roots,
+    };
   }
 
   private async warnOfUnset({ name, source, entry }: McpServer): Promise<void> {
@@ -212,6 +244,22 @@ export class McpServers {
   private callSeconds({ entry }: McpServer): number {
     return entry.timeout === undefined ? this.scope.settings.callSeconds : entry.timeout / 1000;
   }
+}
+
+/**
+ * Whether its last argument is a folder. A server such as server-filesystem would put the roots in that folder's place,
+ * and so lose the one that the user gave it and gain others.
+ */
+async function hasOwnFolder(entry: ServerEntry, cwd: string): Promise<boolean> {
+  const last = entry.type === 'stdio' ? entry.args.at(-1) : undefined;
+  if (!last) return false;
+  return (
+    /^~(\/|$)/.test(last) ||
+    fs.stat(path.resolve(cwd, last)).then(
+      (stats) => stats.isDirectory(),
+      () => false,
+    )
+  );
 }
 
 function noSuchTool(name: string): string {

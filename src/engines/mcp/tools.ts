@@ -3,7 +3,8 @@ import { z } from 'zod';
 import { clip, wellFormed } from '../../core/text';
 import { compileSchema } from '../checks/answer-schema';
 import type { Connection, CallOptions } from './connection';
-import { type McpResult, callResultSchema, lineOf, type ListedTool, readResultSchema, resourceSchema } from './content';
+import { type McpResult, lineOf, type ListedTool, readResultSchema, resourceSchema } from './content';
+import type { CallStep } from './elicitation';
 import { hasOutcome } from './failure';
 import { flattened } from './flat-schema';
 import { byFullName } from './names';
@@ -55,7 +56,7 @@ export type McpInput = Readonly<Record<string, unknown>>;
 
 /** A tool of a server, or one that stands for its resources. */
 export interface McpTool extends ListedTool {
-  readonly call: (connection: Connection, input: McpInput, options: CallOptions) => Promise<McpResult>;
+  readonly call: (connection: Connection, input: McpInput, options: CallOptions) => Promise<CallStep>;
 }
 
 const RESOURCE_TOOLS: readonly McpTool[] = [
@@ -91,8 +92,7 @@ export function toolsByName(server: string, tools: readonly ListedTool[], hasRes
   const callable = tools.filter(({ execution }) => execution?.taskSupport !== 'required');
   const own = callable.map((tool): McpTool => ({
     ...tool,
-    call: (connection, input, options) =>
-      connection.request('tools/call', { name: tool.name, arguments: input }, callResultSchema, options),
+    call: (connection, input, options) => connection.callTool(tool, input, options),
   }));
   return byFullName(server, [...(hasResources ? RESOURCE_TOOLS : []), ...own]);
 }
@@ -119,11 +119,12 @@ function currentSchema({ inputSchema }: ListedTool): string {
 const INVALID_PARAMS = 'MCP error -32602';
 
 /** An error that the server answers with is a result too. One about the input comes with the tool's schema. */
-export async function callTool(tool: McpTool, ...call: Parameters<McpTool['call']>): Promise<McpResult> {
+export async function callTool(tool: McpTool, ...call: Parameters<McpTool['call']>): Promise<CallStep> {
   const result = await tool.call(...call).catch((error: unknown): McpResult => {
     if (!hasOutcome(error, 'refused')) throw error;
     return { content: [{ type: 'text', text: error.message }], isError: true };
   });
+  if ('elicitations' in result) return result;
   const content = result.content ?? [];
   // Servers on the SDK report a bad input as a result, and others as an error of the protocol. Both name the code.
   if (!result.isError || !content.some(({ text }) => text?.includes(INVALID_PARAMS))) return result;

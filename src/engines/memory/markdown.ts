@@ -185,11 +185,15 @@ function withLoose(sections: Section[], loose: Section[], addition: MemoryAdditi
 }
 
 /** A file that is one entry, with its metadata on the first line. */
-export const singleEntry: MemoryFormat = {
+export const note: MemoryFormat = {
   merge(_, { content, metadata }) {
     const body = withoutMetadata(content).trimEnd();
     return body === '' ? '' : `${metadataLine(metadata)}\n${body}\n`;
   },
-  withoutExpired: (text, now) => (isExpired(metadataOnLine(text.trimStart().split('\n', 1)[0] ?? ''), now) ? '' : text),
+  withoutExpired(text, now) {
+    if (isExpired(metadataOnLine(text.trimStart().split('\n', 1)[0] ?? ''), now)) return '';
+    // The user, or release 0.1.0, may have given its sections dates of their own.
+    return sectionsOf(text).sections.some((one) => hasExpired(one, now)) ? markdown.withoutExpired(text, now) : text;
+  },
   touchedBy: (text) => text,
 };

@@ -44,7 +44,7 @@ async function show(memory: Memory, file: string, now: number, canRead: boolean)
       `${quoted('memory', file, start)}\n${file} was cut: it has ${plural(text.split('\n').length, 'line')}, and only ` +
       `the first ${MAX_LINES} lines or ${MAX_BYTES / 1000} KB are loaded. ` +
       (canRead ? 'MemoryRead shows the rest. ' : '') +
-      'Keep it short, with details in topic files.'
+      'Keep it short, with details in notes.'
     );
   } catch (error) {
     return `${file} could not be loaded: ${messageOf(error)}`;

@@ -3,9 +3,9 @@ import { z } from 'zod';
 import { describeIssues } from '../../core/parse';
 import { secretIn } from '../../platform/secrets/likely-secrets';
 import type { Secrets } from '../../platform/secrets/redaction';
-import { markdown, singleEntry } from './markdown';
+import { markdown, note } from './markdown';
 import { CONFIDENCES, dayOf, expiryOf, isExpired, type MemoryFormat, TYPES } from './metadata';
-import { assertName, DIALOGUE, isOneOf, NOTES, PERSONA, USER } from './names';
+import { assertName, INDEX, isOneOf, PERSONA, USER } from './names';
 import { yaml } from './yaml';
 
 /** MemoryRead can show a file of this size whole. */
@@ -74,6 +74,11 @@ export function afterWrite(text: string, write: MemoryWrite, source: string, now
 }
 
 export function formatOf(file: string): MemoryFormat {
-  if (isOneOf(file, NOTES, DIALOGUE)) return singleEntry;
+  if (isNote(file)) return note;
   return /\.md$/i.test(file) ? markdown : yaml;
+}
+
+/** A write replaces all of it. */
+export function isNote(file: string): boolean {
+  return /\.md$/i.test(file) && !isOneOf(file, INDEX);
 }

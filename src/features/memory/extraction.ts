@@ -12,9 +12,9 @@ import type { Transition } from '../../core/state';
 import { DreamSchedule } from '../../engines/memory/dream-schedule';
 import { Memory } from '../../engines/memory/memory';
 import { dayOf } from '../../engines/memory/metadata';
-import { DIALOGUE, isOneOf, NOTES } from '../../engines/memory/names';
+import { DIALOGUE, isOneOf } from '../../engines/memory/names';
 import { extractionInstruction } from '../../engines/memory/prompts';
-import { afterWrite, WRITE_TOOL, writeIn } from '../../engines/memory/write';
+import { afterWrite, isNote, WRITE_TOOL, writeIn } from '../../engines/memory/write';
 import { spendOf } from '../../engines/model/profiles';
 import { coversCall } from '../../engines/permissions/rules';
 
@@ -33,10 +33,12 @@ export async function extract(session: Session, step: Step, attempt: Attempt): P
   for (const [index, call] of calls.filter(({ name }) => name === WRITE_TOOL).entries()) {
     try {
       const write = writeIn(call, known);
-      if (isOneOf(write.file, NOTES)) throw new Error(`It would have replaced all of ${NOTES}.`);
-      const hasChanged = await memory.change(write.file, `${session.id}/${key}/${index}`, (text) =>
-        afterWrite(text, write, `extraction after ${session.id}`, Date.now()),
-      );
+      const hasChanged = await memory.change(write.file, `${session.id}/${key}/${index}`, (text) => {
+        // Of the notes, the model was shown only the dialogue.
+        if (text.trim() !== '' && isNote(write.file) && !isOneOf(write.file, DIALOGUE))
+          throw new Error(`It would have replaced all of ${write.file}.`);
+        return afterWrite(text, write, `extraction after ${session.id}`, Date.now());
+      });
       if (hasChanged) session.store.notify(`Saved a memory in ${write.file}.`);
     } catch (error) {
       session.store.notify(`An extracted memory was dropped. ${messageOf(error)}`);

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { serversIn } from '../../../src/engines/mcp/config';
 import { outputOf } from '../../../src/engines/mcp/content';
@@ -71,7 +72,7 @@ export function pooled(entries: Record<string, object>, settings: object = {}, h
     /** The output of a tool of the server `mock`, or else what became of the request, and why. */
     run: (tool: string, input = {}) =>
       session()
-        .call(`mcp__mock__${tool}`, input, {})
+        .call(`mcp__mock__${tool}`, input, { id: randomUUID() })
         .then(
           async (result) => (await outputOf(result, folder.path('output'))).text,
           ({ outcome, message }) => `${outcome}: ${message}`,
