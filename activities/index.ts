@@ -1,6 +1,7 @@
 import { refreshCache } from '../src/agent/activities/cache-refresh';
 import { closeSession, releaseSession } from '../src/agent/activities/closing';
 import { compact, prepareTurn, spendOfStaging, stageSummaries } from '../src/agent/activities/compaction';
+import { labelRound, spendOfLabel } from '../src/agent/activities/label';
 import { openSession } from '../src/agent/activities/opening';
 import { beginStep } from '../src/agent/activities/steps';
 import { abandonStep, callModel } from '../src/agent/activities/turn';
@@ -76,6 +77,8 @@ export function createActivities(host: Host): Activities {
       ),
     abandonStep: (step, cause) => inStep(step, (scope) => abandonStep(scope, cause)),
     abandonStaging: (step) => attempt(() => spendOfStaging(sessions.of(step).store, step)),
+    labelRound: (round) => attempt((current) => labelRound(sessions.of(round), round, current)),
+    abandonLabel: (round) => attempt(() => spendOfLabel(sessions.of(round).store, round)),
     runTool: (call, asking) =>
       inCall(call, (scope) =>
         runToolCall(scope, asking).catch(ifAccountRefused((why) => ({ kind: 'account_refused', why }))),

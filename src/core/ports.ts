@@ -150,6 +150,8 @@ export interface Activities extends BatchActivities, HostActivities {
   /** Accounts for a step that was cancelled, and ends its commands. */
   abandonStep(step: Step, cause: StopCause): Promise<ModelOutcome>;
   abandonStaging(step: Step): Promise<Spend>;
+  labelRound(round: RoundRef): Promise<RoundLabel>;
+  abandonLabel(round: RoundRef): Promise<Spend>;
   /** Runs a call, or says what it needs of the user or the workflow. It is then run again, with what came of that. */
   runTool(call: CallRef, asking: CallResumption): Promise<CallReport | PendingApproval | Handoff | AccountRefusal>;
   /** Ends a call, with its command if it has one, and gives it a result. */
