@@ -5,12 +5,12 @@ import { isDeepStrictEqual } from 'node:util';
 import { userHomeOf } from '../../agent/settings/layers';
 import type { Environment } from '../../core/environment';
 import { ignoring, UserError } from '../../core/errors';
-import { hasCredentials } from '../../platform/configuration/provider';
+import { hasCredentials, reachesClaude } from '../../platform/configuration/provider';
 import { longhaulHome } from '../../platform/configuration/variables';
 import { digest } from '../../platform/files/digest';
 import { overwrite } from '../../platform/store/files';
 import { asRecord, refuseNewer } from '../../platform/store/format';
-import { accessSettings, COMMAND_LINE, workerEnvironment } from './environment';
+import { accessSettings, COMMAND_LINE, optionalAccess, workerEnvironment } from './environment';
 import { findTemporalCli } from './temporal-cli';
 
 /** What starts the services at login: a unit that holds no secret, and a private file with their environment. */
@@ -68,8 +68,12 @@ export class AtLogin {
     const { env } = this;
     const saved = await savedEnvironment(this.environmentFile).catch(() => undefined);
     if (!saved || !existsSync(saved.TEMPORAL_CLI_PATH ?? '')) return false;
-    const hasSameKey = isDeepStrictEqual(accessSettings(saved), accessSettings(env));
-    return (hasSameKey || !hasCredentials(env)) && (await fs.readFile(this.unit.file, 'utf8')) === this.unitText();
+    const optional = new Map(optionalAccess(saved));
+    const hasSameKeys =
+      isDeepStrictEqual(accessSettings(saved), accessSettings(env)) &&
+      optionalAccess(env).every(([key, settings]) => optional.get(key) === settings);
+    const hasNone = !hasCredentials(env) || (reachesClaude(saved) && !reachesClaude(env));
+    return (hasSameKeys || hasNone) && (await fs.readFile(this.unit.file, 'utf8')) === this.unitText();
   }
 
   private unitText(): string {

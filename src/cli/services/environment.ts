@@ -1,10 +1,11 @@
 // What the background processes are started with, and whether those that run suit a later caller.
 import { createHmac, randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { ignoring, UserError } from '../../core/errors';
-import { hasCredentials, providerOf } from '../../platform/configuration/provider';
+import { hasCredentials, providerOf, reachesClaude, reachesOpenAi } from '../../platform/configuration/provider';
 import { longhaulHome, pick } from '../../platform/configuration/variables';
 import { usesAws } from '../../platform/secrets/credentials';
 import { Cipher, ENCRYPTION_KEY } from '../../platform/store/cipher';
@@ -27,10 +28,18 @@ const AWS = /^AWS_/;
 const GOOGLE =
   /^(GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_\w+)|GCLOUD_PROJECT|CLOUD_ML_REGION|CLOUDSDK_CONFIG|GCE_METADATA_\w+|METADATA_SERVER_DETECTION)$/;
 
+/** Services that only some work uses. A caller who has no key for one leaves the worker its own. */
+const OPTIONAL_ACCESS = {
+  OPENAI_API_KEY: /^OPENAI_(API_KEY|BASE_URL|ORG_ID|PROJECT_ID)$/,
+  GITHUB_TOKEN: /^GITHUB_(TOKEN|SERVER_URL)$/,
+  GITEA_TOKEN: /^GITEA_(TOKEN|SERVER_URL)$/,
+};
+
 /** The worker serves every later caller too, so it gets nothing that is particular to the shell of the first. */
 export function workerEnvironment(env: Environment): Environment {
   return {
-    ...pick(env, BASICS, PROXIES, AUTHORITIES, SETTINGS, ...cloudsOf(env)),
+    ...pick(env, BASICS, PROXIES, AUTHORITIES, SETTINGS, ...Object.values(OPTIONAL_ACCESS), ...cloudsOf(env)),
+    ...ghSettings(env),
     PATH: [...new Set([path.dirname(process.execPath), ...SYSTEM_PATH])].join(path.delimiter),
     LONGHAUL_HOME: longhaulHome(env),
     // Its stderr is a file already, which the service manager rotates.
@@ -41,6 +50,21 @@ export function workerEnvironment(env: Environment): Environment {
 /** The variables that say where the model and the store are, and with which keys they are reached and read. */
 export function accessSettings(env: Environment): string[] {
   return listed(pick(env, ACCESS, ...cloudsOf(env)));
+}
+
+/** The variables of each optional service that `env` has a key for, by the name of that key. */
+export function optionalAccess(env: Environment): [key: string, settings: string][] {
+  const isSet = (key: string): boolean => (key === 'OPENAI_API_KEY' ? reachesOpenAi(env) : Boolean(env[key]));
+  const services = Object.entries(OPTIONAL_ACCESS).filter(([key]) => isSet(key));
+  return services.map(([key, names]) => [key, JSON.stringify(listed(pick(env, names)))]);
+}
+
+/** Where the user's gh and its logins are, for `gh auth token`. */
+function ghSettings({ PATH = '', GH_PATH, GH_CONFIG_DIR, XDG_CONFIG_HOME }: Environment): Environment {
+  const programs = PATH.split(path.delimiter).map((folder) => path.join(folder, 'gh'));
+  const program = GH_PATH || programs.find((file) => path.isAbsolute(file) && existsSync(file));
+  const config = GH_CONFIG_DIR || (XDG_CONFIG_HOME && path.join(XDG_CONFIG_HOME, 'gh'));
+  return program ? { GH_PATH: program, ...(config && { GH_CONFIG_DIR: config }) } : {};
 }
 
 export function serverEnvironment(env: Environment): Environment {
@@ -61,6 +85,10 @@ function listed(env: Environment): string[] {
 /** The key, endpoint, version, tools and telemetry that a process was started with, in a form that is safe on disk. */
 export interface WorkerProfile {
   hasKey: boolean;
+  /** It has a key only for openai/ models. */
+  lacksClaude?: boolean;
+  /** By the name of each optional key that it has, a digest of that service's variables. */
+  optional?: Record<string, string>;
   /** Of its encryption keys. The first is the one that encrypts. */
   keyIds?: string[];
   salt: string;
@@ -70,7 +98,7 @@ export interface WorkerProfile {
 /** What one caller of `up` wants of the worker. */
 export class WantedWorker {
   private constructor(
-    private readonly hasKey: boolean,
+    private readonly env: Environment,
     private readonly keyIds: string[],
     private readonly settings: string,
   ) {}
@@ -91,20 +119,32 @@ export class WantedWorker {
       await Promise.all(modules),
       listed(pick(env, TELEMETRY, PROXIES, AUTHORITIES)),
     ];
-    return new WantedWorker(hasCredentials(env), Cipher.from(env)?.keyIds ?? [], JSON.stringify(settings));
+    return new WantedWorker(env, Cipher.from(env)?.keyIds ?? [], JSON.stringify(settings));
   }
 
   profile(salt: string = randomUUID()): WorkerProfile {
+    const { env } = this;
+    const digestOf = (text: string): string => createHmac('sha256', salt).update(text).digest('hex');
     return {
-      hasKey: this.hasKey,
+      hasKey: hasCredentials(env),
+      lacksClaude: !reachesClaude(env),
+      optional: Object.fromEntries(optionalAccess(env).map(([key, settings]) => [key, digestOf(settings)])),
       keyIds: this.keyIds,
       salt,
-      digest: createHmac('sha256', salt).update(this.settings).digest('hex'),
+      digest: digestOf(this.settings),
     };
   }
 
   accepts(profile: WorkerProfile): boolean {
-    return this.defersTo(profile) || this.profile(profile.salt).digest === profile.digest;
+    const { digest, optional = {} } = this.profile(profile.salt);
+    const hasAll = Object.entries(optional).every(([key, one]) => profile.optional?.[key] === one);
+    return this.defersTo(profile) || (digest === profile.digest && hasAll);
+  }
+
+  /** The optional keys that would be gone if this caller's worker took that one's place. */
+  keysLostFrom({ optional = {} }: WorkerProfile): string[] {
+    const own = new Map(optionalAccess(this.env));
+    return Object.keys(optional).filter((key) => !own.has(key));
   }
 
   /** Sessions would stall if their worker lost the key to their history, or were sent what it cannot read. */
@@ -125,6 +165,6 @@ export class WantedWorker {
 
   /** A key lives only in a process's environment, so replacing that without one would end the sessions under way. */
   defersTo(profile: WorkerProfile): boolean {
-    return profile.hasKey && !this.hasKey;
+    return profile.hasKey && (!hasCredentials(this.env) || (!profile.lacksClaude && !reachesClaude(this.env)));
   }
 }

@@ -178,6 +178,10 @@ async function bringUp(
     notify(
       'Replacing the background worker: the key, the endpoint, the proxy, the telemetry or the version has changed.',
     );
+    for (const key of wanted.keysLostFrom(worker.profile))
+      notify(
+        `The new worker lacks ${key}, which is not set here. If work under way needs it, set it and run \`longhaul up\`.`,
+      );
     await registry.worker.stop(notify);
   }
 

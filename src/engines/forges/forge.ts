@@ -1,6 +1,9 @@
 // The port to a service that hosts pull requests. No method tries a request twice: its caller looks before it repeats.
 import type { Git } from '../../platform/git/git';
 
+/** No request to the API is waited for longer. */
+export const REQUEST_LIMIT_MS = 30_000;
+
 export type ForgeKind = 'github' | 'gitea';
 
 export interface ForgeRepository {
@@ -64,7 +67,7 @@ export interface Feedback {
   readonly diffHunk?: string;
   /** For `comment`, where the forge can answer in a thread. */
   readonly thread?: number;
-  /** Set on what `comment` wrote. Anybody can copy one, so it counts only from an author who may write. */
+  /** Set on what `comment` wrote. */
   readonly marker?: string;
 }
 

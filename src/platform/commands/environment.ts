@@ -47,7 +47,8 @@ export class Environments {
 
   constructor(
     private readonly home: string,
-    private readonly own: Environment,
+    /** With Longhaul's own keys. */
+    readonly own: Environment,
   ) {}
 
   /** Leaves an environment for a session, and returns the id under which the session finds it. A given `id` may hold one already. */

@@ -9,6 +9,16 @@ const NO_PROGRAMS = ['-c', 'core.fsmonitor=', '-c', 'core.hooksPath=/dev/null'];
 /** A partial clone would otherwise fetch what it lacks, through a program that its config names. */
 export const NO_FETCHING = { GIT_NO_LAZY_FETCH: '1', GIT_ALLOW_PROTOCOL: '' };
 
+export const PLAIN_FETCH = ['--quiet', '--no-tags', '--no-write-fetch-head', '--no-auto-gc', '--no-recurse-submodules'];
+export const PLAIN_PUSH = [
+  '--quiet',
+  '--atomic',
+  '--no-verify',
+  '--no-follow-tags',
+  '--no-signed',
+  '--recurse-submodules=no',
+];
+
 const ISOLATED = {
   LC_ALL: 'C',
   GIT_CONFIG_NOSYSTEM: '1',
@@ -82,7 +92,17 @@ export class Git {
 
   /** These settings override every config file, and take the place of any that were given before. */
   withSettings(settings: Environment): Git {
-    return this.with(configured(settings));
+    return this.with(configured(Object.entries(settings)));
+  }
+
+  /** These follow the ones that were given before. Like those, they are in no argument. */
+  withMoreSettings(settings: readonly GitSetting[]): Git {
+    return this.with(configured(settings, Number(this.variables.GIT_CONFIG_COUNT ?? 0)));
+  }
+
+  /** Adds a time limit to any signal that it has. */
+  within(ms: number): Git {
+    return this.until(AbortSignal.any([AbortSignal.timeout(ms), ...(this.signal ? [this.signal] : [])]));
   }
 
   until(signal: AbortSignal | undefined): Git {
@@ -137,12 +157,14 @@ export class Git {
 
 const lineOf = (output: Buffer): string => output.toString().replace(/\n$/, '');
 
-function configured(settings: Environment): Environment {
-  const entries = Object.entries(settings).filter(([, value]) => value !== undefined);
-  const variables: Record<string, string | undefined> = { GIT_CONFIG_COUNT: String(entries.length) };
+type GitSetting = readonly [key: string, value: string | undefined];
+
+function configured(settings: readonly GitSetting[], earlier = 0): Environment {
+  const entries = settings.filter(([, value]) => value !== undefined);
+  const variables: Record<string, string | undefined> = { GIT_CONFIG_COUNT: String(earlier + entries.length) };
   entries.forEach(([key, value], at) => {
-    variables[`GIT_CONFIG_KEY_${at}`] = key;
-    variables[`GIT_CONFIG_VALUE_${at}`] = value;
+    variables[`GIT_CONFIG_KEY_${earlier + at}`] = key;
+    variables[`GIT_CONFIG_VALUE_${earlier + at}`] = value;
   });
   return variables;
 }

@@ -6,16 +6,17 @@ import { PEM_VARIABLES } from '../configuration/temporal';
 import { pick } from '../configuration/variables';
 import { type Secrets, secretsIn } from './redaction';
 
-/** Of use to nothing but Longhaul, whoever has them. */
+/** For nothing but Longhaul, whoever has them. */
 export const LONGHAULS_OWN =
-  /^(ANTHROPIC_|TEMPORAL_(API_KEY$|TLS_|GRPC_META_)|OTEL_EXPORTER_OTLP_\w*HEADERS$|AWS_BEARER_TOKEN_BEDROCK$|LONGHAUL_ENCRYPTION_KEY$)/;
+  /^(ANTHROPIC_|TEMPORAL_(API_KEY$|TLS_|GRPC_META_)|OTEL_EXPORTER_OTLP_\w*HEADERS$|AWS_BEARER_TOKEN_BEDROCK$|LONGHAUL_ENCRYPTION_KEY$|(GITHUB|GITEA)_TOKEN$)/;
 
 const AWS = /^AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|SHARED_CREDENTIALS_FILE|WEB_IDENTITY_|CONTAINER_)/;
+const OPENAI = /^OPENAI_API_KEY$/;
 const GOOGLE = /^GOOGLE_APPLICATION_CREDENTIALS$/i;
 
 const KEYS =
-  /^(ANTHROPIC_(API_KEY|AUTH_TOKEN)|TEMPORAL_(API_KEY|TLS_\w*KEY_DATA)|AWS_BEARER_TOKEN_BEDROCK|LONGHAUL_ENCRYPTION_KEY)$/;
-const CLOUD_KEYS = /^AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|CONTAINER_AUTHORIZATION_TOKEN)$/;
+  /^(ANTHROPIC_(API_KEY|AUTH_TOKEN)|TEMPORAL_(API_KEY|TLS_\w*KEY_DATA)|AWS_BEARER_TOKEN_BEDROCK|LONGHAUL_ENCRYPTION_KEY|(GITHUB|GITEA)_TOKEN)$/;
+const CLOUD_KEYS = /^(AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|CONTAINER_AUTHORIZATION_TOKEN)|OPENAI_API_KEY)$/;
 const HEADERS = /^(OTEL_EXPORTER_OTLP_\w*HEADERS$|TEMPORAL_GRPC_META_)/;
 /** A shorter value is a label or a stand-in, such as `test`, and would be found all over. */
 const MIN_SECRET_CHARS = 12;
@@ -26,7 +27,7 @@ export function usesAws(env: Environment): boolean {
 
 /** Those of a cloud that the worker itself uses. A user's commands may need the user's own, under the same names. */
 function cloudCredentials(env: Environment): Environment {
-  return pick(env, ...(usesAws(env) ? [AWS] : []), ...(providerOf(env) === 'vertex' ? [GOOGLE] : []));
+  return pick(env, OPENAI, ...(usesAws(env) ? [AWS] : []), ...(providerOf(env) === 'vertex' ? [GOOGLE] : []));
 }
 
 /** Drops the variables that only Longhaul uses, and any copy of one of the `worker`'s keys under another name. */
@@ -58,8 +59,11 @@ export function workerSecrets(env: Environment): Secrets {
   const headers = env.ANTHROPIC_CUSTOM_HEADERS?.split('\n')
     .map((line) => line.replace(/^[^:]*:\s*((Bearer|Basic) )?/i, ''))
     .filter((value) => value.length >= MIN_SECRET_CHARS);
+  // A local server takes any word for a key.
+  const isStandIn = (name: string): boolean => OPENAI.test(name) && (env[name] ?? '').length < MIN_SECRET_CHARS;
+  const names = Object.keys(pick(env, KEYS, CLOUD_KEYS, HEADERS)).filter((name) => !isStandIn(name));
   return [
-    ...secretsIn(env, Object.keys(pick(env, KEYS, CLOUD_KEYS, HEADERS))),
+    ...secretsIn(env, names),
     ...parts('LONGHAUL_ENCRYPTION_KEY', env.LONGHAUL_ENCRYPTION_KEY?.split(',')),
     ...parts('ANTHROPIC_CUSTOM_HEADERS', headers),
   ];

@@ -105,8 +105,8 @@ test("the services keep nothing of their caller's shell, and down signals no pro
     require('fs').writeFileSync(process.env.HOME + '/seen', JSON.stringify(seen));`);
   const spy = `#!/bin/sh\nenv > "$HOME/server-env"\nexec '${env.TEMPORAL_CLI_PATH}' "$@"`;
   fs.writeFileSync(at('temporal'), spy, { mode: 0o755 });
-  const kept = { LANG: 'C', no_proxy: 'localhost' };
-  const dropped = { PATH: `/venv/bin:${process.env.PATH}`, VIRTUAL_ENV: '/venv', GITHUB_TOKEN: 'private' };
+  const kept = { LANG: 'C', no_proxy: 'localhost', GITEA_TOKEN: 'for-the-worker' };
+  const dropped = { PATH: `/venv/bin:${process.env.PATH}`, VIRTUAL_ENV: '/venv', NPM_TOKEN: 'private' };
 
   await up({ ...kept, ...dropped, TEMPORAL_CLI_PATH: at('temporal') });
 
@@ -114,8 +114,8 @@ test("the services keep nothing of their caller's shell, and down signals no pro
   const command = (await identify(seen.detachedPid))!;
   afterTest(() => crash(command));
   expect(seen).toMatchObject({ ...kept, ANTHROPIC_API_KEY: SCRIPTED_KEY, cwd: at('state/services') });
-  expect(read('seen')).not.toMatch(/\/venv|GITHUB_TOKEN/);
-  expect(read('server-env')).not.toContain('ANTHROPIC');
+  expect(read('seen')).not.toMatch(/\/venv|NPM_TOKEN/);
+  expect(read('server-env')).not.toMatch(/ANTHROPIC|GITEA/);
   expect((await processes()).join()).not.toContain(SCRIPTED_KEY);
   expect(filesWith(SCRIPTED_KEY)).toEqual([]);
 
