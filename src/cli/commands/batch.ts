@@ -1,19 +1,21 @@
 import fs from 'node:fs/promises';
-import path from 'node:path';
+import type { LonghaulClient } from '../../client/client';
 import type { BatchInput } from '../../core/batch-ports';
-import { messageOf, UserError } from '../../core/errors';
+import { UserError } from '../../core/errors';
+import type { Job } from '../../core/job';
 import { readJobFile } from '../../features/batch/job/job-file';
-import { reportDataOf } from '../../features/batch/report/data';
-import { reportPage } from '../../features/batch/report/page';
+import { Rehearsals } from '../../features/batch/rehearsal/rehearsals';
+import { batchKeys } from '../../features/batch/state/journal-keys';
 import { Ledger } from '../../features/batch/state/ledger';
 import { storageIn } from '../../platform/store/storage';
 import { detachFrom } from '../follow/detach';
 import { followBatch } from '../follow/follow-batch';
-import { printedLink, webUiLink } from '../services/services';
+import { printedLink } from '../services/services';
 import { hasTerminal } from '../view/prompt';
-import { print, say } from '../view/terminal';
+import { say } from '../view/terminal';
 import { connect } from './connect';
 import { dryRunOf } from './dry-run';
+import { showRehearsal } from './rehearsal';
 import { renewTrust } from './trust';
 
 /** Every other flag overrides the job's field of the same name. */
@@ -24,40 +26,71 @@ interface BatchFlags {
   dryRun?: boolean;
   retry?: string;
   guidance?: string;
+  rehearse?: number;
+  fresh?: boolean;
+  model?: string;
   passEnv?: string[];
 }
 
 export async function batch(file: string | undefined, flags: BatchFlags): Promise<void> {
-  const { outputFormat, batchId, detach, dryRun, retry, guidance, ...overrides } = flags;
+  const { retry, guidance, rehearse } = flags;
   if (file === undefined && retry === undefined) throw new UserError('Give a job file, --retry ID, or both.');
   if (guidance && !retry) throw new UserError("--guidance goes with --retry. Put it in the job's prompt instead.");
-  const job = file === undefined ? undefined : await readJobFile(file);
-  if (overrides.passEnv) overrides.passEnv.unshift(...(job?.passEnv ?? []));
-  if (job?.repo === undefined) await renewTrust(job ?? {});
-  if (job && dryRun) return dryRunOf({ ...job, ...overrides }, outputFormat);
-
-  const unattended = detach || hasTerminal() || job?.approvalTimeout ? {} : { approvalTimeout: '0s' };
-  const input = {
-    ...unattended,
-    ...(retry === undefined ? { ...job, cwd: process.cwd() } : { retry, job, guidance }),
-    ...overrides,
-  } as BatchInput;
-  await using client = await connect({ startsWork: true });
-  if (retry && (await client.isRunning(retry)))
-    throw new UserError(`The batch ${retry} is still running. Resume it, or cancel it first.`);
-  const handle = await client.batch(input, batchId);
-  if (outputFormat === 'text')
-    say([`Batch ${handle.id}`, (await printedLink(handle.id, process.env)) ?? []].flat().join(': '));
-  await (detach ? detachFrom('batch', handle, outputFormat) : followBatch(handle, outputFormat));
+  if (rehearse === 0) throw new UserError('--rehearse takes at least 1 item.');
+  await runBatch(file, file === undefined ? undefined : await readJobFile(file), flags);
 }
 
-export async function report(id: string, { output }: { output?: string }): Promise<void> {
-  const ledger = new Ledger(storageIn(process.env), id);
-  const data = await reportDataOf(ledger, await webUiLink(process.env));
-  const file = path.resolve(output ?? path.join(ledger.store.folder, 'report.html'));
-  if (!output) await fs.mkdir(ledger.store.folder, { recursive: true, mode: 0o700 });
-  await fs.writeFile(file, reportPage(data)).catch((error: unknown) => {
-    throw new UserError(`The report could not be written: ${messageOf(error)}`);
-  });
-  print(file);
+/** `more` is added to the JSON result. */
+export async function runBatch(
+  file: string | undefined,
+  written: Job | undefined,
+  flags: BatchFlags,
+  more?: object,
+): Promise<void> {
+  const { outputFormat, batchId, detach, dryRun, retry, guidance, rehearse, fresh, ...overrides } = flags;
+  if (overrides.passEnv) overrides.passEnv.unshift(...(written?.passEnv ?? []));
+  const job = written && { ...written, ...overrides, ...(overrides.model && { models: undefined }) };
+  if (job?.repo === undefined) await renewTrust(job ?? {});
+  if (job && dryRun) return dryRunOf(job, outputFormat);
+
+  await using client = await connect({ startsWork: true });
+  const rehearsals = new Rehearsals(process.env, await fs.realpath(process.cwd()));
+  async function inputOf(): Promise<object> {
+    if (retry !== undefined) {
+      await assertEnded(client, new Ledger(storageIn(process.env), retry));
+      return { retry, job: written, guidance, ...overrides };
+    }
+    const rehearsal = job && file !== undefined && !fresh ? await rehearsals.find(job, file) : undefined;
+    if (job && rehearsal) {
+      await assertEnded(client, rehearsal);
+      const isKept = await rehearsals.takeUp(rehearsal, job);
+      say(
+        isKept
+          ? await goingOnFrom(rehearsal)
+          : `The work of the rehearsal ${rehearsal.batchId} is gone, so this starts over.`,
+      );
+      if (isKept) return { retry: rehearsal.batchId, job };
+    }
+    return { ...job, cwd: process.cwd() };
+  }
+  const unattended = detach || hasTerminal() || job?.approvalTimeout ? {} : { approvalTimeout: '0s' };
+  const handle = await client.batch({ ...unattended, ...(await inputOf()), rehearse } as BatchInput, batchId);
+  if (rehearse) await rehearsals.note(handle.id, file);
+  if (outputFormat === 'text')
+    say([`Batch ${handle.id}`, (await printedLink(handle.id, process.env)) ?? []].flat().join(': '));
+  if (detach) return detachFrom('batch', handle, outputFormat);
+  const ledger = new Ledger(storageIn(process.env), handle.id);
+  await followBatch(handle, outputFormat, async () => ({ ...more, ...(await showRehearsal(ledger, outputFormat)) }));
+}
+
+/** One that follows its pull requests stays open for days after its items have ended. */
+async function assertEnded(client: LonghaulClient, { batchId, store }: Ledger): Promise<void> {
+  if ((await client.isRunning(batchId)) && !(await store.journal.exists(batchKeys.ending)))
+    throw new UserError(`The batch ${batchId} is still running. Resume it, or cancel it first.`);
+}
+
+async function goingOnFrom(rehearsal: Ledger): Promise<string> {
+  const { branch } = await rehearsal.plan();
+  const wayOut = branch ? `delete the branch ${branch} first` : 'pass --fresh';
+  return `Going on from the rehearsal ${rehearsal.batchId}. Its items that succeeded stay as they are; to redo them, ${wayOut}.`;
 }

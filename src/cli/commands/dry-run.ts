@@ -6,12 +6,13 @@ import { rightsOf } from '../../agent/session/rights';
 import { loadLayers, placesOf } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';
 import { SessionStore } from '../../agent/state/session-store';
-import { UserError } from '../../core/errors';
-import { assertJobFits, type Job, stagesOf } from '../../core/job';
-import { oneLine, plural } from '../../core/text';
+import { messageOf, UserError } from '../../core/errors';
+import { assertJobFits, DEFAULT_ROUNDS, type Job, jobSchema, SILENCINGS, stagesOf, surveyOf } from '../../core/job';
+import { oneLine, plural, some } from '../../core/text';
 import { fillText } from '../../engines/templates/template';
+import { findingLines } from '../../features/batch/campaign/groups';
 import type { CommandHost, Confinement } from '../../features/batch/checks/job-commands';
-import { type AcceptedJob, acceptJob } from '../../features/batch/planning/acceptance';
+import { type AcceptedJob, acceptJob, type JobSubmission } from '../../features/batch/planning/acceptance';
 import { checkOutClone, refusingRemote } from '../../features/batch/state/clones';
 import { SupervisorLink } from '../../platform/commands/commands';
 import { Environments } from '../../platform/commands/environment';
@@ -19,10 +20,39 @@ import { longhaulHome } from '../../platform/configuration/variables';
 import { removeTree } from '../../platform/files/file-programs';
 import { printJson, say } from '../view/terminal';
 
-/** Does all that a batch does before its first request. It needs neither Temporal nor a key, and leaves nothing behind. */
+export class DryRunStopped extends UserError {}
+
 export async function dryRunOf(job: Job, format: 'text' | 'json'): Promise<void> {
-  const { env } = process;
+  await show(job, await tryOut(job), format);
+}
+
+/** Does all that a batch does before its first request. It needs neither Temporal nor a key, and leaves nothing behind. */
+export function tryOut(job: Job): Promise<AcceptedJob> {
   assertJobFits(job);
+  return withSubmission(job, async (submission) => {
+    const { host, root, batchId, clone } = submission;
+    const accepted = await acceptJob(submission);
+    if (accepted.branch && !clone) await (await repositoryAt(host, { root }, batchId)).pool.remove();
+    return accepted;
+  });
+}
+
+/** Settings of the user's give way to a job that asks for the sandbox, but a manager's may keep it off. */
+export async function assertSandboxWorks(): Promise<void> {
+  const job = jobSchema.parse({ prompt: 'None', items: [], sandbox: true });
+  const refusal = (why: string): UserError => new UserError(`An agent's job is tried only in the sandbox. ${why}`);
+  const isSandboxed = await withSubmission(job, async ({ confinement }) => confinement.isSandboxed).catch(
+    (error: unknown) => {
+      // Here there is no way to do without.
+      const [first = ''] = messageOf(error).split('\nTo run commands unconfined');
+      throw error instanceof UserError && first.startsWith('The sandbox') ? refusal(first) : error;
+    },
+  );
+  if (!isSandboxed) throw refusal('The managed settings keep it off.');
+}
+
+async function withSubmission<T>(job: Job, use: (submission: JobSubmission) => Promise<T>): Promise<T> {
+  const { env } = process;
   const home = longhaulHome(env);
   using supervisor = new SupervisorLink(path.join(__dirname, '../../platform/commands/supervisor.js'));
   const host = { home, environments: new Environments(home, env), supervisor };
@@ -33,13 +63,13 @@ export async function dryRunOf(job: Job, format: 'text' | 'json'): Promise<void>
     : undefined;
   const root = clone?.cwd ?? (await fs.realpath(process.cwd()));
   const stop = new AbortController();
-  process.once('SIGINT', () => stop.abort(new UserError('The dry run was stopped.')));
+  const abort = (): void => stop.abort(new DryRunStopped('The dry run was stopped.'));
+  process.once('SIGINT', abort);
   try {
     const confinement = await confinementOf(host, store, job, { root, runId: run.runId });
-    const accepted = await acceptJob({ ...run, host, store, job, confinement, root, clone, signal: stop.signal });
-    if (accepted.branch && !clone) await (await repositoryAt(host, { root }, run.batchId)).pool.remove();
-    await show(job, accepted, format);
+    return await use({ ...run, host, store, job, confinement, root, clone, signal: stop.signal });
   } finally {
+    process.off('SIGINT', abort);
     await Promise.all([clone?.remove(), removeTree(store.folder), host.environments.discard(run.runId)]);
   }
 }
@@ -77,23 +107,57 @@ async function confinementOf(
   };
 }
 
-async function show(job: Job, { items: planned, warnings }: AcceptedJob, format: 'text' | 'json'): Promise<void> {
+async function show(job: Job, accepted: AcceptedJob, format: 'text' | 'json'): Promise<void> {
+  const { items: planned, warnings, findings, rounds } = accepted;
   const [stage] = stagesOf(job).each;
-  const items = planned.map(({ item, fields, dependsOn }) => ({
+  const items = planned.map(({ item, fields, dependsOn }, at) => ({
     item,
     after: dependsOn.map((index) => planned[index]?.item),
-    prompt: stage && fillText(stage.prompt, fields),
+    findings: findings?.[at]?.length,
+    prompt:
+      stage && fillText(stage.prompt, { ...fields, ...(findings && { findings: findingLines(findings[at] ?? []) }) }),
   }));
   for (const warning of warnings) say(warning);
-  if (format === 'json') return printJson({ items, warnings });
+  if (format === 'json') return printJson({ items, findings: rounds?.[0]?.findings, warnings });
 
-  for (const { item, after } of items)
-    console.log(oneLine(after.length > 0 ? `${item}  (after ${after.join(', ')})` : item, 500));
+  for (const { item, after, findings: count } of items) {
+    const note = count ? plural(count, 'finding') : after.length > 0 && `after ${after.join(', ')}`;
+    console.log(oneLine(note ? `${item}  (${note})` : item, 500));
+  }
+  say(`\n${describeJob(job, accepted).join('\n')}`);
+  if (items[0]?.prompt) say(`The first prompt:\n${items[0].prompt}`);
+}
+
+/** What the batch would do, in a few sentences. */
+export function describeJob(job: Job, { items, findings, rounds }: AcceptedJob): string[] {
+  const { verify, models, playbook, allowSilencing, deliver } = job;
+  const survey = surveyOf(job);
+  const found = rounds?.[0]?.findings ?? 0;
+  if (survey && found === 0) return ['The survey finds nothing, so there is nothing to do.'];
   const where =
     job.isolation === 'none'
       ? 'in this folder'
       : `in checkouts of their own, merged onto ${job.branch ?? 'a new branch'}`;
-  say(`\n${plural(items.length, 'item')}, ${job.concurrency} at a time, ${where}.`);
-  say(job.verify ? `Each is checked by: ${job.verify}` : "The job has no verify, so the agents' word is all there is.");
-  if (items[0]?.prompt) say(`The first prompt:\n${items[0].prompt}`);
+  const unverified = survey
+    ? 'Each is checked by the survey alone.'
+    : "The job has no verify, so the agents' word is all there is.";
+  const silencings = allowSilencing === true ? SILENCINGS : allowSilencing || [];
+  return [
+    survey &&
+      `The survey has ${plural(found, 'finding')}, grouped by ${survey.groupBy ?? 'file'}: ${commonKinds(findings)}.`,
+    `${plural(items.length, 'item')}, ${job.concurrency} at a time, ${where}.`,
+    survey && `It goes on until nothing is left, for at most ${plural(job.rounds ?? DEFAULT_ROUNDS, 'round')}.`,
+    verify ? `Each is checked by: ${verify}` : unverified,
+    silencings.length > 0 && `Findings may be silenced by: ${silencings.join(', ')}.`,
+    models && `The models, in turn: ${models.join(', ')}.`,
+    playbook && `It starts with the lessons in ${playbook}.`,
+    deliver &&
+      `It is delivered as ${(deliver.splitBy ?? 'none') === 'none' && !deliver.maxFiles ? 'one pull request' : `pull requests, split by ${deliver.splitBy ?? 'size'}`}.`,
+  ].filter((line) => typeof line === 'string');
+}
+
+function commonKinds(findings: AcceptedJob['findings'] = []): string {
+  const counts = new Map<string, number>();
+  for (const { kind } of findings.flat()) counts.set(kind, (counts.get(kind) ?? 0) + 1);
+  return some([...counts].sort((a, b) => b[1] - a[1]).map(([kind, count]) => `${count} ${kind}`));
 }

@@ -27,6 +27,8 @@ const TEXT_KEYS = new Set([
   'commitMessage',
   'regenerate',
   'testReport',
+  'models',
+  'playbook',
 ]);
 /** In these, `#12` is more likely the number of an issue than a comment. */
 const PROSE_KEYS = new Set(['prompt', 'commitMessage']);
@@ -35,7 +37,11 @@ const MOVE_THE_ITEMS = 'Move its items to a file, and name that as items.file.';
 
 /** Reads YAML, and so JSON too. */
 export async function readJobFile(file: string): Promise<Job> {
-  const text = await readJobText(file, MAX_JOB_MB, MOVE_THE_ITEMS);
+  return parseJob(await readJobText(file, MAX_JOB_MB, MOVE_THE_ITEMS), file);
+}
+
+/** For the text that `file` has, or is to have. */
+export function parseJob(text: string, file: string): Job {
   const refusal = (problems: Flaw[]): UserError =>
     new UserError(problems.map(({ offset, message }) => `${file}:${lineAt(text, offset)}: ${message}`).join('\n'));
 
@@ -60,9 +66,20 @@ export async function readJobFile(file: string): Promise<Job> {
     const problems = error.issues.slice(0, MAX_LISTED_PROBLEMS).flatMap((issue) => problemsOf(issue, document));
     throw refusal(problems.slice(0, MAX_LISTED_PROBLEMS));
   }
-  if (job.repo || !('file' in job.items)) return job;
-  const beside = absolutePath(path.dirname(path.resolve(file)), job.items.file);
-  return { ...job, items: { file: existsSync(beside) ? beside : absolutePath(process.cwd(), job.items.file) } };
+  return withFilesFound(job, path.dirname(path.resolve(file)));
+}
+
+/** A file that a job names is beside the job, or else in the current folder. With a `repo`, the items' is in that. */
+function withFilesFound(job: Job, folder: string): Job {
+  const found = (name: string): string | undefined =>
+    [folder, process.cwd()].map((place) => absolutePath(place, name)).find((file) => existsSync(file));
+  const { items, playbook } = job;
+  const isListedHere = 'file' in items && !job.repo && !job.repos;
+  return {
+    ...job,
+    items: isListedHere ? { file: found(items.file) ?? absolutePath(process.cwd(), items.file) } : items,
+    ...(playbook !== undefined && { playbook: found(playbook) ?? playbook }),
+  };
 }
 
 /** The first place where YAML takes for its own syntax what was surely meant as text. */

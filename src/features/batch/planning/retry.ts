@@ -1,8 +1,9 @@
 import type { RetryInput } from '../../../core/batch-ports';
 import { isSuccess } from '../../../core/batch-state';
-import { UserError } from '../../../core/errors';
+import { tryOrUndefined, UserError } from '../../../core/errors';
 import type { Check, EndedRecord } from '../../../core/item-record';
 import type { Job, JobInput } from '../../../core/job';
+import type { Fields } from '../../../engines/templates/template';
 import { abridged } from '../../../platform/store/failure-lines';
 import type { Storage } from '../../../platform/store/storage';
 import { distinctChecks, verifyOf } from '../checks/job-checks';
@@ -16,7 +17,7 @@ const LOG_CHARS = 1500;
 export interface Retry {
   readonly plan: BatchPlan;
   readonly input: JobInput;
-  /** A corrected job is listed afresh, and may bring new items. */
+  /** A corrected or rehearsed job is listed afresh, and may bring new items. Not for a survey, which says itself what is left. */
   choose(list: () => Promise<PlannedItem[]>): Promise<PlannedItem[]>;
   /** Makes this the one retry of the earlier batch, and gives what its plan takes over. */
   claim(items: readonly PlannedItem[]): Promise<Pick<BatchPlan, 'guidance' | 'earlier'>>;
@@ -32,26 +33,31 @@ export async function retryOf(storage: Storage, request: RetryInput, batchId: st
   assertOnlyRetry(await ledger.store.journal.read(batchKeys.retriedAs));
   if (request.job) assertSamePlace(request.job, plan, earlier);
 
+  const { job = plan.rehearsal?.job ?? plan.job, model, maxBudgetUsd = job.maxBudgetUsd } = request;
   const succeeded = new Set(plan.earlier?.items);
+  // A rehearsal's items are part of the job as it now is, unless they lack a column that its check needs.
+  const checkOf = (fields: Fields): Check | undefined =>
+    (plan.rehearsal && tryOrUndefined(() => verifyOf(job, fields))) ?? verifyOf(plan.job, fields);
   const checks: (Check | undefined)[] = [...(plan.earlier?.checks ?? [])];
   const failures = new Map<string, string | undefined>();
   for (const [index, { item, fields }] of plan.items.entries()) {
     const end = await ledger.endOf(index);
     if (end && isSuccess(end.standing, plan.job.allowUnchanged)) succeeded.add(identityOfItem(item));
     else failures.set(identityOfItem(item), failureOf(end));
-    if (end?.standing === 'merged') checks.push(verifyOf(plan.job, fields));
+    if (end?.standing === 'merged') checks.push(checkOf(fields));
   }
 
-  const { job = plan.job, model, maxBudgetUsd = job.maxBudgetUsd } = request;
   const stages = job.stages?.map((stage) => ({ ...stage, model: model ?? stage.model }));
   const passEnv = [...(job.passEnv ?? []), ...(request.passEnv ?? [])];
   return {
     plan,
-    input: { ...job, model: model ?? job.model, stages, maxBudgetUsd, passEnv, cwd: plan.brief.root },
+    input: { ...job, ...(model && { model, models: undefined }), stages, maxBudgetUsd, passEnv, cwd: plan.brief.root },
     async choose(list) {
-      const all = request.job ? await list() : plan.items;
+      const all = request.job || plan.rehearsal ? await list() : plan.items;
       const left = [...all.entries()].filter(([, { item }]) => !succeeded.has(identityOfItem(item)));
-      if (left.length === 0) throw new UserError(`Every item of ${earlier} succeeded, so there is nothing to retry.`);
+      // After a rehearsal there are still the final check, the gathering and the delivery.
+      if (left.length === 0 && !plan.rehearsal)
+        throw new UserError(`Every item of ${earlier} succeeded, so there is nothing to retry.`);
       const positions = new Map(left.map(([index], position) => [index, position]));
       return left.map(([, item]) => ({ ...item, dependsOn: item.dependsOn.flatMap((at) => positions.get(at) ?? []) }));
     },
@@ -59,7 +65,7 @@ export async function retryOf(storage: Storage, request: RetryInput, batchId: st
       assertOnlyRetry(await ledger.store.journal.write(batchKeys.retriedAs, batchId));
       return {
         guidance: items.map(({ item }) => [failures.get(identityOfItem(item)), guidance].filter(Boolean).join('\n\n')),
-        earlier: { items: [...succeeded], checks: distinctChecks(checks) },
+        earlier: { id: earlier, items: [...succeeded], checks: distinctChecks(checks) },
       };
     },
   };
