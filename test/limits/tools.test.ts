@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { glob } from '../../src/agent/tools/glob';
 import { read } from '../../src/agent/tools/read';
 import { write } from '../../src/agent/tools/write';
+import { PIXEL } from '../agent/context/long-session';
 import { workbench } from '../agent/tools/workbench';
 import { permissionFixture } from '../engines/permissions/fixture';
 import { holds, limitOn } from './table';
@@ -13,15 +14,8 @@ function readSparse(start: Buffer, size: number) {
   return bench.call(read, { file_path: 'file' });
 }
 
-function png(width: number) {
-  const bytes = Buffer.from('89504e470d0a1a0a0000000d494844520000000000000001', 'hex');
-  bytes.writeUInt32BE(width, 16);
-  return bytes;
-}
-
 holds('A file for Read', /file is over .* Use Grep/, (size) => readSparse(Buffer.alloc(1), size), 'Error');
-holds('An image', /smaller copy/, (size) => readSparse(png(1), size), 'Error');
-holds('A side of an image', /smaller copy/, (size) => readSparse(png(size), 100), 'Error');
+holds('An image, a PDF or a notebook', /smaller copy/, (size) => readSparse(PIXEL, size), 'Error');
 holds(
   'A file for Edit or Write',
   /Change it with Bash/,

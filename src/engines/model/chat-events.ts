@@ -165,7 +165,8 @@ class ChatBlocks {
 function beginsAnother(piece: ArrivingCall, last: ArrivingCall): boolean {
   if (!piece.name || !last.name) return false;
   if (piece.name !== last.name) return true;
-  return isWholeJson(last.json) && (piece.json.trim() !== '' || piece.id !== last.id);
+  if (piece.id && last.id && piece.id !== last.id) return last.json === '' || isWholeJson(last.json);
+  return isWholeJson(last.json) && (piece.json.trim() !== '' || !piece.id);
 }
 
 function isWholeJson(json: string): boolean {

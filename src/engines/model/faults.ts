@@ -23,6 +23,7 @@ const saidSchema = z.union([
 /** Where gateways put a status or a name for the error. */
 const codeSchema = z.object({ error: z.object({ code: z.coerce.string() }) }).transform(({ error }) => error.code);
 
+const TOO_MUCH_MEDIA = /maximum of \d+ PDF pages|too (much media|many images)/i;
 const MEDIA = /\b(images?|image_url|pdf|document|file_data|multimodal)\b/i;
 const MEDIA_CODES = ['image_dimensions_too_large', 'media_processing_failed'];
 /** What the API, the clouds, gateways and local servers call the model's window, and what they say of a prompt past it. */
@@ -162,7 +163,7 @@ function overflowIn(clues: string, why: string): Fault | undefined {
 function curable(error: APIError, status: number, said: string, why: string): Fault | undefined {
   const paths = detailsSchema.safeParse(error.error).data?.error.details.paths ?? said.match(/messages(\.\w+)+/g) ?? [];
   const rejected = { kind: 'rejected', why, said, paths } as const;
-  if (status === 413 || /maximum of \d+ PDF pages/i.test(said)) return { ...rejected, what: 'bytes' };
+  if (status === 413 || TOO_MUCH_MEDIA.test(said)) return { ...rejected, what: 'bytes' };
   if (MEDIA_CODES.includes(error.errorCode ?? '') || MEDIA.test(said)) return { ...rejected, what: 'media' };
   return BAD_THINKING.test(said) ? { ...rejected, what: 'thinking' } : undefined;
 }

@@ -1,5 +1,6 @@
 import { imageSize } from 'image-size';
-import { messageOf } from '../../core/errors';
+import type { Sharp } from 'sharp';
+import { messageOf, tryOrUndefined } from '../../core/errors';
 
 /** 5 MB once in base64: the lowest limit among the API's providers. */
 const MAX_IMAGE_BYTES = 3_750_000;
@@ -32,28 +33,28 @@ export async function fitImage(
   bytes: Buffer,
   mediaType: ToolImage['mediaType'],
 ): Promise<{ text: string; image: ToolImage }> {
-  try {
-    const { width, height } = imageSize(bytes);
-    if (!(width > 0 && height > 0)) throw new Error('it has no pixels');
-    const facts = `${mediaType}, ${width}×${height} pixels`;
-    if (bytes.length <= MAX_IMAGE_BYTES && Math.max(width, height) <= MAX_IMAGE_PIXELS)
-      return { text: `${name} (${facts})`, image: { mediaType, data: bytes.toString('base64') } };
-    const { image, dimensions } = await shrunk(bytes, mediaType);
-    return { text: `${name} (${facts}, shown at ${dimensions}. For more detail, read a cropped copy.)`, image };
-  } catch (cause) {
+  const refuse = (cause: unknown): never => {
     const why = messageOf(cause).trim();
     const what = /pixel limit/.test(why) ? 'an image with too many pixels to shrink' : `a damaged image (${why})`;
     throw new Error(`${name} is ${what}. Make it again, or inspect it with Bash.`, { cause });
-  }
+  };
+  const { width = 0, height = 0 } = tryOrUndefined(() => imageSize(bytes)) ?? {};
+  if (!(width > 0 && height > 0)) refuse('its size cannot be read');
+  const facts = `${mediaType}, ${width}×${height} pixels`;
+  if (bytes.length <= MAX_IMAGE_BYTES && Math.max(width, height) <= MAX_IMAGE_PIXELS)
+    return { text: `${name} (${facts})`, image: { mediaType, data: bytes.toString('base64') } };
+
+  const { default: sharp } = await import('sharp');
+  sharp.cache(false);
+  const { image, dimensions } = await shrunk(sharp(bytes, { failOn: 'error' }), mediaType).catch(refuse);
+  return { text: `${name} (${facts}, shown at ${dimensions}. For more detail, read a cropped copy.)`, image };
 }
 
 /** PNG keeps the text of a screenshot sharp, and JPEG makes anything small enough. */
-async function shrunk(bytes: Buffer, was: ToolImage['mediaType']): Promise<{ image: ToolImage; dimensions: string }> {
-  const { default: sharp } = await import('sharp');
-  sharp.cache(false);
+async function shrunk(large: Sharp, was: ToolImage['mediaType']): Promise<{ image: ToolImage; dimensions: string }> {
   const within = { fit: 'inside', withoutEnlargement: true } as const;
   // A camera stores the way up beside the pixels, and that would be lost.
-  const small = sharp(bytes, { failOn: 'error' }).autoOrient().resize(MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS, within);
+  const small = large.autoOrient().resize(MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS, within);
   const png = was === 'image/jpeg' ? undefined : await small.clone().png().toBuffer({ resolveWithObject: true });
   const { data, info } =
     png && png.data.length <= MAX_IMAGE_BYTES

@@ -109,7 +109,7 @@ describe('images', () => {
   }
 
   test.each([
-    ['image/png', png(8000, 10, 3 * 2 ** 20)],
+    ['image/png', png(2000, 10, 3 * 2 ** 20)],
     ['image/gif', Buffer.from('R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7', 'base64')],
     ['image/webp', Buffer.from('UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA==', 'base64')],
     ['image/jpeg', Buffer.from('ffd8ffe000104a46494600010100000100010000ffc0000b080001000101011100ffd9', 'hex')],
@@ -119,11 +119,10 @@ describe('images', () => {
   });
 
   test.each([
-    ['too many bytes', png(10, 10, 4_000_000), 'over the limit of 3,750,000 bytes'],
-    ['too many pixels', png(10, 8001), '10×8001 pixels, over the limit'],
-    ['a broken header', png(10, 10).subarray(0, 12), 'damaged image'],
-  ])('an image with %s is refused', async (_, bytes, message) => {
-    await expect(shown(bytes)).rejects.toThrow(message);
+    ['a broken header', png(10, 10).subarray(0, 12)],
+    ['nothing to shrink behind its header', png(10, 8001)],
+  ])('an image with %s is refused', async (_, bytes) => {
+    await expect(shown(bytes)).rejects.toThrow('damaged image');
   });
 });
 

@@ -28,7 +28,9 @@ test.each([
 test.each([
   ['Request exceeds the maximum size', 413, 'bytes'],
   ['Could not process image', 400, 'media'],
-  ['Too many images in the request', 400, 'media'],
+  ['Too many images in the request', 400, 'bytes'],
+  ['A maximum of 100 PDF pages may be provided.', 400, 'bytes'],
+  ['messages.2.content.0.pdf.source.base64.data: The PDF specified was not valid.', 400, 'media'],
   ['The block is bound to a different conversation', 400, 'thinking'],
   ['`thinking` or `redacted_thinking` blocks in the latest assistant message cannot be modified', 400, 'thinking'],
   ['messages.1.content.0: Invalid `data` in `redacted_thinking` block', 400, 'thinking'],

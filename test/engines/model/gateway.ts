@@ -47,15 +47,15 @@ function send(response: ServerResponse, { body, status = 200, contentType = 'tex
 }
 
 /** A server that sends whatever it is given, and a caller that retries as Temporal would, without the waits. */
-export async function gateway() {
+export async function gateway(model = MODEL) {
   let wires: readonly Wire[] = [];
   let sent: Wire[] = [];
-  const { url } = await serve((response) => {
+  const { url, requests } = await serve((response) => {
     sent.push(wires[sent.length % wires.length]);
     send(response, sent.at(-1));
   });
-  const api = new ModelRouter({ ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: url });
-  const go = { model: MODEL, max_tokens: 100, messages: [{ role: 'user', content: 'Go.' }] };
+  const api = new ModelRouter({ ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: url, OPENAI_BASE_URL: url });
+  const go = { model, max_tokens: 100, messages: [{ role: 'user', content: 'Go.' }] };
 
   /** The replies come in turn, and then over again. */
   return async (replies: readonly Wire[], more: object = {}) => {
@@ -71,7 +71,7 @@ export async function gateway() {
       id: 'call',
       purpose: 'turn',
       request: go,
-      model: profileOf(MODEL, undefined),
+      model: profileOf(model, undefined),
       settings: { outageMinutes: 90, streamStallSeconds: 60 },
       signal: new AbortController().signal,
       ...more,
@@ -82,6 +82,7 @@ export async function gateway() {
           ...(await ask(api, { attempts, events: { emit: () => undefined } }, { ...call, number })),
           sent,
           delays,
+          requests: requests.splice(0),
         };
       } catch (error) {
         if (!(error instanceof RetryLater)) throw error;

@@ -56,7 +56,8 @@ function* aboutParameters(request: Request): Generator<string> {
   for (const name of ['temperature', 'top_p', 'top_k']) if (name in request) yield `${name} is no longer taken`;
   if (request.tools?.length && !undeferred(request.tools)?.length) yield 'every tool is deferred';
   const names = new Set<string>();
-  for (const { name, input_schema } of (request.tools ?? []) as Anthropic.Tool[]) {
+  for (const { name, input_schema, type } of (request.tools ?? []) as Anthropic.Tool[]) {
+    if (type?.startsWith('web_search')) continue;
     if (!/^[\w-]{1,128}$/.test(name) || names.has(name)) yield `the tool name ${name} is malformed or repeated`;
     if (['oneOf', 'anyOf', 'allOf'].some((key) => key in input_schema)) yield `the schema of ${name} is a union`;
     if (input_schema.type !== 'object') yield `the schema of ${name} is not that of an object`;
@@ -89,6 +90,7 @@ const FIELDS = new Map([
 ]);
 const IN_ANSWERS =
   /^(text|(redacted_)?thinking|\w*tool_use|\w+_tool_result|container_upload|compaction|fallback|mcp_tool_listing)$/;
+const MAX_REQUEST_BYTES = 32_000_000;
 const MAX_IMAGE_BYTES = 10 * 1024 * 1024;
 
 function* aboutBlocks({ messages }: Request): Generator<string> {
@@ -112,6 +114,8 @@ function* aboutBlocks({ messages }: Request): Generator<string> {
       for (const part of block.type === 'tool_result' && Array.isArray(block.content) ? block.content : [block]) {
         if (part.type === 'image' && part.source.type === 'base64' && part.source.data.length > MAX_IMAGE_BYTES)
           yield 'an image is over 10 MB';
+        if (part.type === 'document' && part.source.type === 'base64' && !atob(part.source.data).startsWith('%PDF-'))
+          yield 'The PDF specified was not valid';
       }
     }
   }
@@ -121,6 +125,7 @@ function* aboutContent(request: Request): Generator<string> {
   const { messages, system = [] } = request;
   if (messages.at(0)?.role !== 'user' || messages.at(-1)?.role !== 'user')
     yield 'a user message must come first and last';
+  if (JSON.stringify(request).length > MAX_REQUEST_BYTES) yield 'the request is over 32 MB';
   if (messages.some((message) => blocksOf(message).length === 0)) yield 'a message is empty';
   for (const block of [{ content: system }, ...messages].flatMap(blocksOf)) {
     const inner = block.type === 'tool_result' && Array.isArray(block.content) ? block.content : [];

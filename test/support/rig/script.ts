@@ -1,10 +1,15 @@
-import type { IncomingHttpHeaders } from 'node:http';
+import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import type Anthropic from '@anthropic-ai/sdk';
+import type OpenAI from 'openai';
 import type { Request } from './api-rules';
+
+export type ChatRequest = OpenAI.ChatCompletionCreateParamsStreaming;
 
 /** A request, as a script sees it. */
 export interface Asked {
   readonly body: Request;
+  /** Set if it came through Chat Completions. `body` then has only its texts and its results. */
+  readonly chat?: ChatRequest;
   readonly headers: IncomingHttpHeaders;
   readonly purpose: string;
   /** How many rounds of tool calls came before. It is read off the newest result, so compaction does not change it. */
@@ -19,6 +24,7 @@ export interface Asked {
 export type Step =
   | { readonly kind: 'text' | 'thinking' | 'redacted_thinking'; readonly text: string }
   | { readonly kind: 'call'; readonly name: string; readonly json: string; readonly id?: string }
+  | { readonly kind: 'block'; readonly block: { readonly type: string } }
   | { readonly kind: 'wait'; readonly until: () => unknown }
   | { readonly kind: 'stop'; readonly reason: Anthropic.StopReason }
   | { readonly kind: 'break'; readonly how: 'reset' | 'close' | 'silence' | 'pings' | 'overloaded' };
@@ -27,6 +33,8 @@ export interface Rejection {
   readonly status: number;
   readonly message: string;
   readonly headers?: Record<string, string>;
+  /** OpenAI's name for the error. */
+  readonly code?: string;
   readonly details?: Record<string, unknown>;
 }
 
@@ -49,4 +57,24 @@ export const breakOff = (how: Extract<Step, { kind: 'break' }>['how']): Step => 
 /** One reply for each round, and then "Done." */
 export function rounds(...replies: Reply[]): Script {
   return ({ round }) => replies[round] ?? [text('Done.')];
+}
+
+const PING_MS = 50;
+
+export async function playBreak(
+  how: string,
+  response: ServerResponse,
+  send: { overload: () => Promise<unknown>; ping: () => unknown },
+): Promise<void> {
+  if (how === 'overloaded') await send.overload();
+  if (how === 'overloaded' || how === 'close') response.end();
+  if (how === 'reset') response.destroy();
+  if (how === 'pings') {
+    const timer = setInterval(send.ping, PING_MS);
+    response.once('close', () => clearInterval(timer));
+  }
+}
+
+export function halves(text: string): string[] {
+  return [text.slice(0, text.length >> 1), text.slice(text.length >> 1)];
 }

@@ -14,9 +14,21 @@ import {
   undeferred,
   withoutBreakpoints,
 } from './api-rules';
-import { type Asked, type Rejection, rounds, type Script, type Step } from './script';
+import { asMessagesRequest, objectionsToChat, streamChunks } from './chat-completions';
+import {
+  type Asked,
+  type ChatRequest,
+  halves,
+  playBreak,
+  type Rejection,
+  rounds,
+  type Script,
+  type Step,
+} from './script';
 
 export const SCRIPTED_KEY = 'key-of-the-scripted-model';
+
+const CHAT_PATH = '/v1/chat/completions';
 
 const ERROR_TYPES: Record<number, string> = {
   400: 'invalid_request_error',
@@ -39,7 +51,7 @@ export interface ModelOptions {
   readonly onBilled?: (asked: Asked, usage: Usage) => void;
 }
 
-/** A Messages API on loopback. A script makes the model's choices; the API's rules are enforced on every request. */
+/** A Messages API on loopback, with Chat Completions under /v1 too. A script makes the model's choices; the API's rules are enforced on every request. */
 export class ScriptedModel {
   requests: Asked[] = [];
   /** Why requests were refused as invalid. */
@@ -99,30 +111,40 @@ export class ScriptedModel {
 
   private async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { described, window = Infinity, isLean } = this.options;
+    const reject = (rejection: Rejection): void => refuse(response, rejection, request.url === CHAT_PATH);
     if (request.headers.authorization !== `Bearer ${SCRIPTED_KEY}`)
-      return reject(response, { status: 401, message: 'invalid API key' });
+      return reject({ status: 401, message: 'invalid API key' });
+    if (request.url === '/v1/models' && described) return respond(response, 200, { data: [{ id: 'gpt-5' }] });
     if (request.method === 'GET' && described)
       return respond(response, 200, { type: 'model', capabilities: null, ...described });
-    if (request.url !== '/v1/messages') return reject(response, { status: 404, message: 'Not found' });
+    if (request.url !== '/v1/messages' && request.url !== CHAT_PATH)
+      return reject({ status: 404, message: 'Not found' });
 
-    const body = (await json(request)) as Request;
-    const objections = isLean ? [] : [...objectionsTo(body), ...objectionsToHeaders(body, request.headers)];
+    const sent = await json(request);
+    const chat = request.url === CHAT_PATH ? (sent as ChatRequest) : undefined;
+    const body = chat ? asMessagesRequest(chat) : (sent as Request);
+    const check = (): string[] =>
+      chat ? [...objectionsToChat(chat)] : [...objectionsTo(body), ...objectionsToHeaders(body, request.headers)];
+    const objections = isLean ? [] : check();
     this.objections.push(...objections);
-    if (objections.length > 0) return reject(response, { status: 400, message: objections.join('; ') });
+    if (objections.length > 0) return reject({ status: 400, message: objections.join('; ') });
 
     const prompt = promptOf(body);
     const tokens = tokensIn(prompt);
     if (tokens > window) {
       this.overflows += 1;
-      return reject(response, { status: 400, message: `prompt is too long: ${tokens} tokens > ${window} maximum` });
+      const message = chat
+        ? `This model's maximum context length is ${window} tokens. However, your messages resulted in ${tokens} tokens.`
+        : `prompt is too long: ${tokens} tokens > ${window} maximum`;
+      return reject({ status: 400, message, code: 'context_length_exceeded' });
     }
-    const asked = this.describe(request, body, tokens);
+    const asked = { ...this.describe(request, body, tokens), ...(chat && { chat }) };
     if (!isLean) this.requests.push(asked);
     const reply = await this.script(asked);
-    if ('status' in reply) return reject(response, reply);
+    if ('status' in reply) return reject(reply);
     const usage = this.bill(body, prompt, tokensIn(JSON.stringify(reply)));
     this.options.onBilled?.(asked, usage);
-    await streamAnswer(response, asked, reply, usage);
+    await (chat ? streamChunks : streamAnswer)(response, asked, reply, usage);
   }
 
   private describe({ headers }: IncomingMessage, body: Request, tokens: number): Asked {
@@ -160,7 +182,12 @@ function tokensIn(text: string): number {
   return Math.ceil(text.length / 4);
 }
 
-function reject(response: ServerResponse, { status, message, headers, details }: Rejection): void {
+function refuse(
+  response: ServerResponse,
+  { status, message, headers, details, code }: Rejection,
+  isChat: boolean,
+): void {
+  if (isChat) return respond(response, status, { error: { message, type: code, param: null, code } }, headers);
   respond(
     response,
     status,
@@ -172,8 +199,6 @@ function reject(response: ServerResponse, { status, message, headers, details }:
 function respond(response: ServerResponse, status: number, body: object, headers: object = {}): void {
   response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(JSON.stringify(body));
 }
-
-const PING_MS = 50;
 
 /** Plays a script's steps as server-sent events. Each call gets a new id, as from a real model, that names its round. */
 export async function streamAnswer(
@@ -225,6 +250,9 @@ export async function streamAnswer(
         await block({ type: 'tool_use', id, name: step.name, input: {} }, ...deltas);
         break;
       }
+      case 'block':
+        await block(step.block);
+        break;
       case 'wait':
         await step.until();
         break;
@@ -232,29 +260,14 @@ export async function streamAnswer(
         stopReason = step.reason;
         break;
       case 'break':
-        return breakOff(step.how, response, send);
+        return playBreak(step.how, response, {
+          overload: () => send('error', { error: { type: 'overloaded_error', message: 'Overloaded' } }),
+          ping: () => send('ping'),
+        });
     }
   }
   const delta = { stop_reason: stopReason ?? (calls > 0 ? 'tool_use' : 'end_turn'), stop_sequence: null };
   await send('message_delta', { delta, usage: { input_tokens: null, output_tokens: usage.output_tokens } });
   await send('message_stop');
   response.end();
-}
-
-async function breakOff(
-  how: string,
-  response: ServerResponse,
-  send: (type: string, fields?: object) => Promise<unknown>,
-): Promise<void> {
-  if (how === 'overloaded') await send('error', { error: { type: 'overloaded_error', message: 'Overloaded' } });
-  if (how === 'overloaded' || how === 'close') response.end();
-  if (how === 'reset') response.destroy();
-  if (how === 'pings') {
-    const timer = setInterval(() => void send('ping'), PING_MS);
-    response.once('close', () => clearInterval(timer));
-  }
-}
-
-function halves(text: string): string[] {
-  return [text.slice(0, text.length >> 1), text.slice(text.length >> 1)];
 }
