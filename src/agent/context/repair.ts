@@ -1,3 +1,4 @@
+import type Anthropic from '@anthropic-ai/sdk';
 import { mediaDataIn } from '../../engines/model/blocks';
 import type { Fault, ModelRequest } from '../../engines/model/model';
 import { isThinking, type View } from './conversation';
@@ -18,8 +19,8 @@ export function repaired(
   if (fault.what === 'thinking') return rounds.some(({ content }) => content.some(isThinking)) ? view : undefined;
 
   const shown = mediaHoldersIn(view.parts);
-  const blamed = new Set(fault.paths.flatMap((path) => dataAt(path, request)));
-  const named = shown.filter((holder) => mediaOf(holder).some(({ data }) => blamed.has(data)));
+  const blamed = fault.paths.flatMap((path) => blockAt(path, request) ?? []);
+  const named = shown.filter((holder) => blamed.some((block) => isMadeOf(block, holder)));
   const dropped = fault.what === 'bytes' ? olderHalf(shown) : named.length > 0 ? named : shown.slice(-1);
   if (dropped.length === 0) return undefined;
 
@@ -51,9 +52,14 @@ export function afterOverflow(view: View, { tokens, limit }: { tokens?: number; 
   return { ...view, setup: { ...setup, model }, gauge: calibrated(view, tokens ?? 0) };
 }
 
-/** That of the media in the block at a path such as `messages.4.content.0.content.1`. */
-function dataAt(path: string, { messages }: ModelRequest): string[] {
+/** The block at a path such as `messages.4.content.0.content.1`, or the result that holds it. */
+function blockAt(path: string, { messages }: ModelRequest): Anthropic.ContentBlockParam | undefined {
   const [message = NaN, position = NaN] = (path.match(/\d+/g) ?? []).map(Number);
   const block = messages[message]?.content[position];
-  return typeof block === 'object' ? mediaDataIn(block) : [];
+  return typeof block === 'object' ? block : undefined;
+}
+
+function isMadeOf(block: Anthropic.ContentBlockParam, holder: MediaHolder): boolean {
+  if (block.type === 'tool_result') return 'toolUseId' in holder && holder.toolUseId === block.tool_use_id;
+  return mediaOf(holder).some(({ data }) => mediaDataIn(block).includes(data));
 }

@@ -28,6 +28,7 @@ import { skill } from './skill';
 import { taskStop, taskWait } from './tasks';
 import type { CallContext } from './tool-context';
 import { webFetch } from './web-fetch';
+import { webSearch } from './web-search';
 import { write } from './write';
 
 /** A call of a known tool, with an input that fits its schema. */
@@ -48,7 +49,7 @@ export interface Refusal {
 
 export async function builtInTools(): Promise<AnyTool[]> {
   const shell = await loadShellParser();
-  const working = [read, write, edit, glob, grep, createBash(shell), webFetch];
+  const working = [read, write, edit, glob, grep, createBash(shell), webFetch, webSearch];
   const organising = [todoWrite, progress, askUserQuestion, exitPlanMode];
   const knowing = [skill, toolSearch, memoryRead, memoryWrite];
   return [...working, ...organising, ...knowing, agent, sendMessage, batch, taskWait, taskStop];

@@ -68,12 +68,3 @@ async function shrunk(large: Sharp, was: ToolImage['mediaType']): Promise<{ imag
     dimensions: `${info.width}×${info.height}`,
   };
 }
-
-export async function readImage(
-  file: string,
-  handle: { readFile(): Promise<Buffer> },
-  _size: number,
-  mediaType: ToolImage['mediaType'],
-): Promise<{ text: string; image: ToolImage }> {
-  return fitImage(file, await handle.readFile(), mediaType);
-}

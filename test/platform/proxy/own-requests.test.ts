@@ -65,13 +65,14 @@ const CLIENTS = `
   const env = process.env;
   const { signal } = new AbortController();
   const { ModelRouter } = require('./engines/model/model-router');
-  const ask = (more) =>
-    new ModelRouter({ ...env, ...more }).stream({ model: 'claude-opus-5-6', messages: [] }, { stallMs: 60000, signal });
+  const ask = (more, model = 'claude-opus-5-6') =>
+    new ModelRouter({ ...env, ...more }).stream({ model, messages: [] }, { stallMs: 60000, signal });
   const { destinationsIn } = require('./features/telemetry/destinations');
   const otlp = require('./features/telemetry/otlp').openOtlp(destinationsIn(env), env, console.error);
   otlp.send({ event: { type: 'notice' }, at: 1, labels: {}, attributes: {}, ends: [] });
   Promise.allSettled([
     ask({ ANTHROPIC_API_KEY: 'key', ANTHROPIC_BASE_URL: 'https://api.invalid' }),
+    ask({ OPENAI_API_KEY: 'key', OPENAI_BASE_URL: 'https://openai.invalid' }, 'openai/gpt-5'),
     ask({ CLAUDE_CODE_USE_BEDROCK: '1', ANTHROPIC_BEDROCK_BASE_URL: 'https://bedrock.invalid' }),
     ask({ CLAUDE_CODE_USE_VERTEX: '1', ANTHROPIC_VERTEX_BASE_URL: 'https://vertex.invalid' }),
     require('./platform/web/fetch-page').fetchPage('https://page.invalid', { signal, mayVisit() {}, allowsPrivate: () => true }),
@@ -86,7 +87,7 @@ const ROLE =
   '</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>';
 
 test('every client reaches its server over TLS through HTTPS_PROXY, whose password no server sees', async () => {
-  const hosts = 'api bedrock download mcp otlp page s3 sts vertex'.split(' ').map((name) => `${name}.invalid`);
+  const hosts = 'api bedrock download mcp openai otlp page s3 sts vertex'.split(' ').map((name) => `${name}.invalid`);
   const { authority, identity } = await issue(hosts);
   const seen: http.IncomingHttpHeaders[] = [];
   const server = https.createServer(identity, (request, response) => {
