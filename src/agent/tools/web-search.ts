@@ -21,7 +21,9 @@ export const webSearch: BuiltInTool<'searchWeb'> = defineTool({
   }),
   subject: ({ query }) => query,
   validate: ({ allowed_domains, blocked_domains }) =>
-    allowed_domains?.length && blocked_domains?.length ? 'Give allowed_domains or blocked_domains, not both.' : undefined,
+    allowed_domains?.length && blocked_domains?.length
+      ? 'Give allowed_domains or blocked_domains, not both.'
+      : undefined,
   sanitise: ({ query, allowed_domains, blocked_domains }) => ({
     query,
     allowed_domains: withoutSchemes(allowed_domains),

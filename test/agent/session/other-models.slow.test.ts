@@ -10,14 +10,18 @@ const runtime = useRuntime();
 
 const GPT = 'openai/gpt-5';
 const PLAIN = { sandbox: false, settings: { checkpoints: false } };
-const modelsIn = ({ requests }: { requests: Asked[] }) => requests.map(({ purpose, body }) => `${purpose} ${body.model}`);
+const modelsIn = ({ requests }: { requests: Asked[] }) =>
+  requests.map(({ purpose, body }) => `${purpose} ${body.model}`);
 const openAi = () => ({ OPENAI_API_KEY: SCRIPTED_KEY, OPENAI_BASE_URL: `${runtime.rig.model.url}/v1` });
 
 describe('with only an OpenAI key', () => {
   beforeAll(() => runtime.rig.replaceWorker({ ...openAi(), ANTHROPIC_API_KEY: undefined }));
 
   test('turns, side calls and subagents all go there, the cost is counted, and no command sees the key', async () => {
-    const work = rounds([bash('env | grep -c OPENAI_API_KEY; sh -c true')], [call('Agent', { description: 'Look', prompt: 'CHILD', model: 'haiku' })]);
+    const work = rounds(
+      [bash('env | grep -c OPENAI_API_KEY; sh -c true')],
+      [call('Agent', { description: 'Look', prompt: 'CHILD', model: 'haiku' })],
+    );
     const script = (asked: Asked) =>
       asked.purpose === 'turn' && !asked.shown.includes('CHILD')
         ? work(asked)
@@ -68,28 +72,49 @@ describe('with both keys', () => {
     expect(first.result).toMatchObject({ reason: 'completed', transitions: { model_fallback: 1 } });
     expect(JSON.stringify(first.model.requests.at(-1).chat)).toMatch(/"image_url".*"file_data"/);
 
-    const { result, model } = await runtime.run(rounds(), { ...PLAIN, repo: first.repo, resume: first.id, model: 'opus' });
+    const { result, model } = await runtime.run(rounds(), {
+      ...PLAIN,
+      repo: first.repo,
+      resume: first.id,
+      model: 'opus',
+    });
     expect([result.reason, modelsIn(model)]).toEqual(['completed', ['turn claude-opus-5-6']]);
     expect(model.requests[0].shown).toMatch(/"type":"image".*"type":"document".*"command":"true"/);
   });
 
   const PAGE = { type: 'web_search_result', url: 'https://example.com/a', title: 'A page', encrypted_content: 'x' };
   const block = (fields: object) => ({ kind: 'block', block: fields });
-  const cited = (words: string) => block({ type: 'text', text: words, citations: [{ ...PAGE, type: 'web_search_result_location' }] });
+  const cited = (words: string) =>
+    block({ type: 'text', text: words, citations: [{ ...PAGE, type: 'web_search_result_location' }] });
   const search = (id: string, content: object) => [
     block({ type: 'server_tool_use', id, name: 'web_search', input: { query: 'q' } }),
     block({ type: 'web_search_tool_result', tool_use_id: id, content }),
   ];
-  const FOUND = [text('Searching.'), ...search('s1', [PAGE]), ...search('s2', []), text('It is v'), cited('2.'), text(' '), cited('Or 3'), text('.')];
+  const FOUND = [
+    text('Searching.'),
+    ...search('s1', [PAGE]),
+    ...search('s2', []),
+    text('It is v'),
+    cited('2.'),
+    text(' '),
+    cited('Or 3'),
+    text('.'),
+  ];
   const SEARCH = call('WebSearch', { query: 'version', allowed_domains: ['https://example.com'] });
-  const searching = (reply: object, turns = rounds([SEARCH])) => (asked: Asked) => (asked.purpose === 'search' ? reply : turns(asked));
+  const searching =
+    (reply: object, turns = rounds([SEARCH])) =>
+    (asked: Asked) =>
+      asked.purpose === 'search' ? reply : turns(asked);
   const ALLOWED = { ...PLAIN, allowedTools: ['WebSearch'] };
 
   test('a search is bought once, is counted, and gives its text unbroken with the sources', async () => {
-    const turns = (asked: Asked) => (asked.round > 0 ? [text('Done.')] : [SEARCH, ...(asked.nth === 1 ? [breakOff('close')] : [])]);
+    const turns = (asked: Asked) =>
+      asked.round > 0 ? [text('Done.')] : [SEARCH, ...(asked.nth === 1 ? [breakOff('close')] : [])];
     const { result, model } = await runtime.run(searching(FOUND, turns), ALLOWED);
 
-    expect(model.resultOf(0).text).toBe('It is v2. Or 3.\n\nSources, the cited ones first:\n- A page <https://example.com/a>');
+    expect(model.resultOf(0).text).toBe(
+      'It is v2. Or 3.\n\nSources, the cited ones first:\n- A page <https://example.com/a>',
+    );
     expect(model.requests.filter(({ purpose }) => purpose === 'search')).toMatchObject([
       { body: { model: 'claude-haiku-5-5', tools: [{ name: 'web_search', allowed_domains: ['example.com'] }] } },
     ]);
@@ -107,7 +132,10 @@ describe('with both keys', () => {
     expect(denied.model.resultOf(0).text).toContain('Permission denied');
     expect(modelsIn(denied.model)).not.toContain('search claude-haiku-5-5');
 
-    const failure = [...search('s1', { type: 'web_search_tool_result_error', error_code: 'unavailable' }), text('I recall v1.')];
+    const failure = [
+      ...search('s1', { type: 'web_search_tool_result_error', error_code: 'unavailable' }),
+      text('I recall v1.'),
+    ];
     const { result, model } = await runtime.run(searching(failure), ALLOWED);
     expect(model.resultOf(0)).toEqual({ text: 'The search failed: unavailable', isError: true });
     expect(result.usage.server_tool_use).toBeUndefined();
