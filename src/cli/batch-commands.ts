@@ -4,6 +4,18 @@ import { dollarsOrNone, formatOption, lazy, passEnvOption, wholeNumber } from '.
 
 export function addBatches(program: Command): void {
   program
+    .command('plan')
+    .description('have a read-only agent study this repository and write a job file')
+    .argument('<sentence>', 'what the job should achieve')
+    .addOption(formatOption('json'))
+    .option('--out <file>', 'where to write the job', 'job.yaml')
+    .option('--force', 'overwrite that file')
+    .option('--rehearse <count>', 'then run so many items, show their diffs, and project the cost of all', wholeNumber)
+    .option('--resume <id>', 'have the session of an earlier plan revise its job')
+    .option('--model <id>', 'the model that plans')
+    .option('--max-budget-usd <dollars>', 'for the planning, or none (default: 50)', dollarsOrNone)
+    .action(lazy('plan', () => import('./commands/plan.js')));
+  program
     .command('batch')
     .description('run a job over many items and follow it')
     .argument('[jobfile]', 'YAML or JSON')
