@@ -166,3 +166,59 @@ describe('an item whose host is lost', () => {
     });
   });
 });
+
+describe('an item that fails', () => {
+  const models = ['cheap', 'dear'];
+  const FAILS = [...IN_SESSION, ended('verification_failed', { failure: FAILURE }), sealed({ kept: { work: WORK, diff: '+x' } })];
+  const unfixed = { kind: 'unfixed', failure: { reason: 'The survey still has 1 finding.', log: 'a.js:1:1: Bad' } };
+  const grew = { kind: 'playbook_grew' };
+
+  test('starts afresh on the next model, with what was tried, and fails for good on the last', () => {
+    const moved = after(FAILS, { models });
+
+    expect(moved).toMatchObject({ standing: 'repair', tries: [{ model: 'cheap', diff: '+x', log: 'Words.' }] });
+    expect([moved.work, moved.sessionId]).toEqual([undefined, undefined]);
+    expect(after([...FAILS, due, prepared()], { models }).action).toEqual({ kind: 'brief' });
+    expect(after([...FAILS, ...FAILS], { models }).standing).toBe('failed');
+  });
+
+  test.each([
+    ['its setup', [due, { kind: 'failed', failure: FAILURE }, sealed()]],
+    ['a permission', [...IN_SESSION, ended('completed', { denial: DENIAL }), sealed({ kept: undefined })]],
+    ['the user', [...IN_SESSION, ended('cancelled'), sealed()]],
+  ])('because of %s gets neither a better model nor one more try', (_, outcomes) => {
+    expect(after([...outcomes, grew], { models }).standing).toBe('failed');
+  });
+
+  test('by changing nothing moves up too, unless the job allows that', () => {
+    const idle = [...IN_SESSION, ended(), sealed({ kept: undefined })];
+
+    expect(after(idle, { models }).standing).toBe('repair');
+    expect(after(idle, { models, allowUnchanged: true }).standing).toBe('unchanged');
+  });
+
+  test('gets one more try once the playbook has grown, and only one, and only in a checkout of its own', () => {
+    expect(after([...FAILS, grew]).standing).toBe('repair');
+    expect(after([...FAILS, grew, ...FAILS, grew]).standing).toBe('failed');
+    expect(after([...FAILS, grew], { isIsolated: false }).standing).toBe('failed');
+  });
+
+  test('the survey goes back to its own conversation, as often as verifyAttempts allows', () => {
+    const again = [unfixed, due, prepared(), briefed, ended(), sealed()];
+    const { action } = after([...READY, unfixed, due, prepared()], { verifyAttempts: 2 });
+
+    expect(action).toEqual({ kind: 'brief', resume: 'session', note: expect.stringContaining('a.js:1:1: Bad') });
+    expect(action.note).not.toContain('Other work');
+    expect(after([...READY, ...again, unfixed], { verifyAttempts: 2 }).standing).toBe('failed');
+  });
+
+  test("the survey after a codemod keeps the codemod's work, and gets an agent for the rest", () => {
+    const byCodemod = [due, prepared(), { kind: 'codemod_ran', hasWorked: true }, sealed(), unfixed];
+
+    expect(after([...byCodemod, due, prepared()], { hasCodemod: true })).toMatchObject({
+      work: WORK,
+      actions: ['prepare', 'codemod', 'seal', 'prepare', 'brief'],
+    });
+    expect(after(byCodemod, { hasCodemod: true, stages: 0 }).standing).toBe('failed');
+  });
+});
