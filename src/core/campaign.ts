@@ -33,7 +33,7 @@ export function progressOfCampaign({ starts, remaining }: CampaignState, now: Ba
 }
 
 interface RoundReview {
-  /** Of the findings at the start of each round so far, and of those now. They leave out lines, which shift. */
+  /** Of the findings at the start of each round so far, and of those now. */
   readonly digests: readonly string[];
   readonly digest: string;
   readonly maxRounds: number;

@@ -169,7 +169,11 @@ describe('an item whose host is lost', () => {
 
 describe('an item that fails', () => {
   const models = ['cheap', 'dear'];
-  const FAILS = [...IN_SESSION, ended('verification_failed', { failure: FAILURE }), sealed({ kept: { work: WORK, diff: '+x' } })];
+  const FAILS = [
+    ...IN_SESSION,
+    ended('verification_failed', { failure: FAILURE }),
+    sealed({ kept: { work: WORK, diff: '+x' } }),
+  ];
   const unfixed = { kind: 'unfixed', failure: { reason: 'The survey still has 1 finding.', log: 'a.js:1:1: Bad' } };
   const grew = { kind: 'playbook_grew' };
 

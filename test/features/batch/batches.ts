@@ -35,7 +35,13 @@ export function useBatches() {
     const home = await project(files);
     if (before) home.sh(before);
     const branch = job.isolation === 'none' ? undefined : 'result';
-    const defaults = { prompt: 'Work on «{{item}}».', branch, commitMessage: branch && '{{item}}', verifyAttempts: 1, lessons: false };
+    const defaults = {
+      prompt: 'Work on «{{item}}».',
+      branch,
+      commitMessage: branch && '{{item}}',
+      verifyAttempts: 1,
+      lessons: false,
+    };
     // Through that folder, a job's commands and the test hear of each other.
     const grant = JSON.stringify(job).includes('$OUTER') ? ['Edit(/$OUTER/**)'] : [];
     const allowedTools = [...(job.allowedTools ?? ['Bash']), ...grant];

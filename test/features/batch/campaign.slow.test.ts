@@ -83,7 +83,9 @@ describe('a campaign', () => {
       'src/loosens.js': like(/^failed: .*silences the survey: lint\.js/),
     });
     expect(result).toMatchObject({ isSuccess: false, remaining: 10 });
-    expect(result.left).toMatch(/^10 findings are left, in 9 items\. It has had the 1 round.*\n {2}src\/half\.js \(2\): /);
+    expect(result.left).toMatch(
+      /^10 findings are left, in 9 items\. It has had the 1 round.*\n {2}src\/half\.js \(2\): /,
+    );
     expect(batch.subjects()).toEqual(['src/honest.js']);
   });
 
@@ -105,7 +107,11 @@ describe('a campaign', () => {
       const line = /\.js:(\d+):1/.exec(shown)[1];
       return [round === 0 ? bash(`sed -i.bak ${line}s/OLD/new/ ${item}; rm src/*.bak`) : text('Done.')];
     };
-    const batch = await submit({ ...JOB, items: { survey } }, agent, sources({ 'a.js': 'OLD\nOLD\n', 'b.js': 'OLD\n' }));
+    const batch = await submit(
+      { ...JOB, items: { survey } },
+      agent,
+      sources({ 'a.js': 'OLD\nOLD\n', 'b.js': 'OLD\n' }),
+    );
 
     expect(await batch.ended).toMatchObject({ isSuccess: true, counts: { merged: 3, failed: 0 } });
   });
@@ -115,7 +121,9 @@ describe('a campaign', () => {
     const batch = await submit(JOB, agent, sources({ 'a.js': 'OLD\n', 'b.js': 'OLD\n' }));
     const result = await batch.ended;
 
-    expect(result.left).toBe('1 finding is left, in 1 item. Round 2 made no progress.\n  src/b.js (1): No file was changed.');
+    expect(result.left).toBe(
+      '1 finding is left, in 1 item. Round 2 made no progress.\n  src/b.js (1): No file was changed.',
+    );
     expect(result.items).toMatchObject([
       { item: 'src/a.js', status: 'merged', round: 1 },
       { item: 'src/b.js', status: 'unchanged', round: 2 },
@@ -176,7 +184,9 @@ describe('a batch learns', () => {
       return [round === 0 ? write(item, item === 'a' ? 'right' : 'wrong') : text('Done.')];
     };
     const files = { 'notes.md': '\uFEFF- SEEDED\r\n', 'edited.md': '- EDITED\n' };
-    const batch = await submit({ ...LISTED, lessons: false, items: ['a', 'b'], playbook: 'notes.md' }, agent, { files });
+    const batch = await submit({ ...LISTED, lessons: false, items: ['a', 'b'], playbook: 'notes.md' }, agent, {
+      files,
+    });
     await until('the first item', () => batch.asked('a').length > 0, 60_000);
     await batch.cli('playbook', batch.id, '--set', 'edited.md');
     await batch.cli('send', batch.id, 'GUIDED');
@@ -184,7 +194,9 @@ describe('a batch learns', () => {
     await until('the message', async () => (await session.query('status')).queuedMessages > 0);
     isSent = true;
     await batch.ended;
-    await (await send(batch, { retry: batch.id })).ended;
+    await (
+      await send(batch, { retry: batch.id })
+    ).ended;
 
     const told = ({ shown }) => shown.match(/SEEDED|EDITED|GUIDED/g).join(' ');
     expect(batch.asked('a').map(told)).toEqual(['SEEDED', 'SEEDED GUIDED']);
@@ -194,7 +206,10 @@ describe('a batch learns', () => {
   test('which items need the dear model, and tells it what the cheap one tried', async () => {
     const agent = (item, { round, body }) =>
       round === 0 ? [write(item, item === 'easy' || /opus/.test(body.model) ? 'right' : 'guess')] : [text('Done.')];
-    const batch = await submit({ ...LISTED, lessons: false, items: ['easy', 'hard'], models: ['haiku', 'opus'] }, agent);
+    const batch = await submit(
+      { ...LISTED, lessons: false, items: ['easy', 'hard'], models: ['haiku', 'opus'] },
+      agent,
+    );
 
     expect(await batch.ended).toMatchObject({ isSuccess: true });
     const models = (item: string) => batch.asked(item).map(({ body }) => /haiku|opus/.exec(body.model)[0]);

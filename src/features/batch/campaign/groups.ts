@@ -29,9 +29,11 @@ export function grouped(findings: readonly Finding[], groupBy: Grouping | undefi
   return new Map([...groups].sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
-/** The same for findings that differ only in where their lines are. */
-export function digestOfFindings(findings: readonly Finding[]): string {
-  return digest(findings.map(({ file, kind, message }) => `${file}\0${kind}\0${message}`).sort());
+/** Whatever their order. Without `andLines`, it is the same for findings that have only shifted. */
+export function digestOfFindings(findings: readonly Finding[], { andLines = false } = {}): string {
+  return digest(
+    findings.map(({ file, line, kind, message }) => [file, andLines && line, kind, message].join('\0')).sort(),
+  );
 }
 
 export function findingLine({ file, line, column, message, rule }: Finding): string {

@@ -34,11 +34,17 @@ export class LineOrigins {
     if ([before, after].some(({ mode }) => mode === ABSENT || mode === SUBMODULE)) return [];
     const { diffArrays } = await import('diff');
     const linesOf = async (id: string): Promise<string[]> => String(await this.repository.readBlob(id)).split('\n');
-    const parts = diffArrays(await linesOf(before.id), await linesOf(after.id), { timeout: DIFF_TIMEOUT_MS }) ?? [];
+    const [old, now] = [await linesOf(before.id), await linesOf(after.id)];
+    // Of two equal lines a diff may keep either. Where no line has shifted, each is taken to be where it was.
+    const isInPlace = old.length === now.length;
+    const inPlace = now.map((text, at) => (text === old[at] ? at + 1 : undefined));
+    const parts = diffArrays(old, now, { timeout: DIFF_TIMEOUT_MS }) ?? [];
     let oldLine = 0;
-    return parts.flatMap(({ added, removed, value }) => {
+    const byDiff = parts.flatMap(({ added, removed, value }) => {
       const numbers = value.map(() => (added ? undefined : (oldLine += 1)));
       return removed ? [] : numbers;
     });
+    const kept = (origins: readonly unknown[]): number => origins.filter(Boolean).length;
+    return isInPlace && kept(inPlace) >= kept(byDiff) ? inPlace : byDiff;
   }
 }

@@ -51,7 +51,13 @@ async function itemsOfRound(
 
 function roundFrom({ findings }: Survey, start: Pick<Round, 'commit' | 'from' | 'merged' | 'costUsd'>): Round {
   const isOfTests = findings.some(({ isTest }) => isTest);
-  return { ...start, findings: findings.length, digest: digestOfFindings(findings), isOfTests, at: Date.now() };
+  return {
+    ...start,
+    findings: findings.length,
+    digest: digestOfFindings(findings, { andLines: true }),
+    isOfTests,
+    at: Date.now(),
+  };
 }
 
 export async function firstRound(job: Job, survey: Survey, commit: string): Promise<RoundItems & { rounds: Round[] }> {
