@@ -17,6 +17,7 @@ const ELSEWHERE = {
   'npm run demo': 'test/cli/demo.slow.test.ts',
   'npm install git+': 'test/install.check.ts',
   'longhaul mcp login': 'test/engines/mcp/remote.slow.test.ts',
+  'longhaul plan': 'test/cli/plan.slow.test.ts',
   '--agent host': 'test/engines/extensions/start-up.slow.test.ts',
 };
 

@@ -3,17 +3,17 @@ import { createReadStream, existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, UserError } from '../../core/errors';
-import { clip, formatBytes, oneLine, plural } from '../../core/text';
+import { clip, oneLine, plural } from '../../core/text';
 import { plainText } from '../../platform/commands/plain-output';
-import { hashOf } from '../../platform/files/regular-file';
+import { hashOf, MB } from '../../platform/files/regular-file';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { filesAt, relativeTo, textOf } from '../checks/test-report';
 import { failedTestsIn, startsTests } from './failed-tests';
 import { JsonFindings, startsJson } from './json-findings';
 import { type Diagnostic, LineFindings } from './line-findings';
 
-export const MAX_FINDINGS = 200_000;
-const MAX_REPORT_BYTES = 512_000_000;
+const MAX_FINDINGS = 200_000;
+const MAX_REPORT_BYTES = 512 * MB;
 const MAX_MESSAGE_CHARS = 1000;
 const MAX_LINE_CHARS = 4000;
 /** From here on, a shell says that it could not run the program, or that a signal ended it. */
@@ -84,7 +84,7 @@ async function reportFiles(report: string, cwd: string): Promise<string[]> {
   const files = await filesAt(report, cwd);
   for (const file of files) {
     const { size } = await fs.stat(file);
-    if (size > MAX_REPORT_BYTES) throw new UserError(`wrote a report of over ${formatBytes(MAX_REPORT_BYTES)}`);
+    if (size > MAX_REPORT_BYTES) throw new UserError(`wrote a report of over ${MAX_REPORT_BYTES / MB} MB`);
     if (size === 0 && /\.(json|sarif|xml|tap)$/i.test(file)) throw new UserError(`left ${path.basename(file)} empty`);
   }
   return files;

@@ -34,7 +34,9 @@ describe("an agent's job", () => {
   });
 
   test('may allow what the sandbox confines', async () => {
-    const { job } = await draft(`${JOB}allowedTools: [Bash, 'Edit(src/**)']\ntrust: false\ntestReport: /tmp/r.xml`);
+    const { job } = await draft(
+      `${JOB}allowedTools: [Bash, 'Edit(src/**)']\ntrust: false\nverify: x\ntestReport: /tmp/r.xml`,
+    );
 
     expect(job.allowedTools).toEqual(['Bash', 'Edit(src/**)']);
   });
