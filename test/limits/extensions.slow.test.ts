@@ -38,7 +38,7 @@ describe('a large tree', () => {
     let [folder, count] = ['', 0];
     return (size: number) => {
       for (folder ||= scratch().dir; count < size; count++) make(`${folder}/${count}.md`);
-      return markdownUnder(folder, undefined);
+      return markdownUnder(folder);
     };
   }
   holds(

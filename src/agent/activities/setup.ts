@@ -2,8 +2,10 @@ import fs from 'node:fs/promises';
 import { ignoring, UserError } from '../../core/errors';
 import { optionsSchema, type SessionInput } from '../../core/session-input';
 import { compileSchema } from '../../engines/checks/answer-schema';
-import { scan } from '../../engines/extensions/catalog';
+import { forSession, scan } from '../../engines/extensions/catalog';
 import { findServers } from '../../engines/mcp/config';
+import { Memory } from '../../engines/memory/memory';
+import { cheapModelFor } from '../../engines/model/model-router';
 import { effortNotice, type ModelProfile, noPriceFor } from '../../engines/model/profiles';
 import { hiddenTools } from '../../engines/permissions/policy';
 import { thaw } from '../../platform/configuration/layer';
@@ -12,6 +14,8 @@ import { redacted } from '../../platform/secrets/redaction';
 import { assertCanUseRequiredTools } from '../checks/required-tools';
 import type { View } from '../context/conversation';
 import { systemPrompt } from '../context/system-prompt';
+import { pluginFoldersOf, preparePlugins } from '../extensions/plugins';
+import { layersOfSkills } from '../extensions/skills';
 import { type Host, mcpServersOf } from '../session/host';
 import { inheritedRights, rightsOf } from '../session/rights';
 import { SecretScope } from '../session/secret-scope';
@@ -60,22 +64,24 @@ export async function setUp(
   const [files, found] = await Promise.all([loadLayers(sources, places), scan(places)]);
   const agent = options.agent === undefined ? undefined : mainAgent(found, options.agent);
   const afterFlags = files.findIndex(({ scope }) => scope === 'flags') + 1;
-  const layers = agent ? files.toSpliced(afterFlags, 0, thaw(layerOf(agent, root))) : files;
+  const withAgent = agent ? files.toSpliced(afterFlags, 0, thaw(layerOf(agent, root))) : files;
+  const layers = [...withAgent, ...layersOfSkills(found.skills, root)];
   const folders = { root, outputFolders: outputsOf(store, earlier), isTrusted: places.isTrusted };
   const rights = await rightsOf(
     { host, store },
-    { ...folders, layers, options, settings, environmentId, runId },
+    { ...folders, pluginFolders: pluginFoldersOf(places), layers, options, settings, environmentId, runId },
     store.notify,
   );
   const lineage = { rootId: store.id, rootRunId: runId, projectRoot: root, depth: 0 };
   const [servers, catalog] = await Promise.all([
     findServers(places, files, options.mcpConfig ?? []),
-    store.keepCatalog(found, earlier?.toolState.catalog),
+    store.keepCatalog(forSession(found), earlier?.toolState.catalog),
   ]);
   for (const notice of [...found.notices, ...servers.notices]) store.notifyOnce(notice);
   const mcpServers = withOwnServers(servers.found, agent, store.notify);
   const extensions = { places, catalog, agent, mcpServers, allowlists: agent?.tools ? [agent.tools] : [] };
-  const partial = { ...rights, ...extensions, runId, root, options, settings, lineage };
+  const variables = await preparePlugins(places, () => environments.ofCaller(rights.environmentId), store.notify);
+  const partial = { ...rights, ...extensions, runId, root, options, settings, lineage, variables };
   mcpServersOf(host, partial, store.notifyOnce).warmUp();
   const names = toolRegistry.definitions.map(({ name }) => name);
   const setup = await completed(host, store, partial, names, audience, signal);
@@ -129,13 +135,14 @@ async function completed(
   const { model: id = agent?.model ?? settings.model, effort = agent?.effort } = partial.options;
   const options = { ...partial.options, model: id, effort };
   const profile = (name: string): Promise<ModelProfile> => host.model.profile(name, settings.models);
-  const [model, fallbackModel, cheapModel, undeferred, secrets, catalog] = await Promise.all([
+  const [model, fallbackModel, cheapModel, undeferred, secrets, catalog, memoryFiles] = await Promise.all([
     profile(options.model),
     options.fallbackModel === undefined ? undefined : profile(options.fallbackModel),
-    profile(settings.cheapModel),
+    profile(cheapModelFor(host.model, options.model, settings.cheapModel)),
     mcpServersOf(host, partial, store.notifyOnce).alwaysLoaded(signal),
     new SecretScope(host.environments, partial).known(),
     store.catalog(partial.catalog),
+    new Memory(host.home, lineage.projectRoot).list().catch(() => []),
   ]);
   const isPlanning = policy.mode === 'plan' && lineage.agentType === undefined;
   const hidden = [...hiddenTools(policy, offered), ...(isPlanning ? [] : ['ExitPlanMode'])];
@@ -143,7 +150,8 @@ async function completed(
     offered.includes(name) && !hidden.includes(name) && !isWithheld(partial, name);
   const given = host.toolRegistry.definitions.filter(({ name }) => isGiven(name));
   const audience = audienceUnder(policy, present ?? { canAsk: true, isChat: false });
-  const offer = present ? offerOf(given, partial, catalog, audience) : { tools: given };
+  const facts = { ...partial, model, cheapModel, hasMemory: memoryFiles.length > 0 };
+  const offer = present ? offerOf(given, facts, catalog, audience) : { tools: given };
   const tools = [...offer.tools, ...undeferred];
   const system = systemPrompt({ ...partial, ...audience, options, tools, hasDecidingHooks: hasDecidingHooks(partial) });
   return {

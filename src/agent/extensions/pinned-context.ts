@@ -4,7 +4,12 @@ import { z } from 'zod';
 import { clip } from '../../core/text';
 import type { Catalog } from '../../engines/extensions/catalog';
 import type { Instruction } from '../../engines/extensions/definitions';
-import { findInstructions, type InstructionOptions, instructionsBeneath } from '../../engines/extensions/instructions';
+import {
+  coversAny,
+  findInstructions,
+  type InstructionOptions,
+  instructionsBeneath,
+} from '../../engines/extensions/instructions';
 import { formatListing } from '../../engines/extensions/listing';
 import { describeGit, describeWorkspace } from '../../engines/extensions/workspace-facts';
 import type { McpServers } from '../../engines/mcp/servers';
@@ -75,17 +80,38 @@ export async function nestedInstructions(
   results: readonly CallResult[],
 ): Promise<NewText[]> {
   const { setup } = view;
-  const files = results.flatMap(({ effects }) => effects.flatMap((one) => (one.kind === 'file_read' ? one.path : [])));
-  if (files.length === 0) return [];
+  const effects = results.flatMap((result) => result.effects);
+  const files = effects.flatMap((one) => (one.kind === 'file_read' ? one.path : []));
+  const skills = await skillsFor(session, view, [
+    ...files,
+    ...effects.flatMap((one) => (one.kind === 'file_written' ? one.path : [])),
+  ]);
+  if (files.length === 0) return skills;
   const places = { ...setup.places, root: setup.root };
   const { found, notices } = await instructionsBeneath(places, instructionOptions(setup), files);
   for (const notice of notices) session.store.notifyOnce(notice);
   const secrets = found.length > 0 ? await session.secrets(view) : [];
-  return found
+  const instructions = found
     .map(
       (instruction) =>
         ({ kind: 'note', topic: instruction.file, text: redacted(quoted(instruction), secrets) }) as const,
     )
+    .filter(({ topic, text }) => lastTextOn(view, topic) !== text);
+  return [...instructions, ...skills];
+}
+
+/** The skills whose `paths` cover one of `files`, and of which the model has not heard. */
+async function skillsFor(session: Session, view: View, files: readonly string[]): Promise<NewText[]> {
+  const { setup, toolState } = view;
+  if (files.length === 0 || !isOffered(setup, 'Skill')) return [];
+  const { skills } = await session.store.catalog(toolState.catalog);
+  return skills
+    .filter(({ isForModel, paths }) => isForModel && paths && coversAny(setup.root, paths, files))
+    .filter(({ name }) => !isNameDenied(setup.policy, 'Skill', name))
+    .map(({ name, file, description }) => {
+      const text = `There is one more skill, for files such as this one. If it fits the task, load it with Skill:\n- ${name}: ${description}`;
+      return { kind: 'note', topic: file, text } as const;
+    })
     .filter(({ topic, text }) => lastTextOn(view, topic) !== text);
 }
 
@@ -107,7 +133,7 @@ function listsOf({ skills, agents }: Catalog, setup: Setup): Record<string, stri
     skills: list(
       'Skill',
       'These are now all the skills. When one fits the task, load it with Skill before you begin:',
-      skills.filter(({ isForModel }) => isForModel),
+      skills.filter(({ isForModel, paths }) => isForModel && !paths),
     ),
     agents: list(
       'Agent',

@@ -1,14 +1,17 @@
-import path from 'node:path';
 import type { ActiveSkill, ToolState } from '../../core/effects';
 import { UserError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
-import { expand, type Piece } from '../../engines/extensions/arguments';
-import type { Skill } from '../../engines/extensions/definitions';
+import { expand, type Piece, variablesOfSkill } from '../../engines/extensions/arguments';
+import { named, type Skill } from '../../engines/extensions/definitions';
+import { lackedBy } from '../../engines/extensions/skills';
+import { asSubagents } from '../../engines/hooks/settings';
 import { type Policy, withRules } from '../../engines/permissions/policy';
+import { type SettingsLayer, thaw, withVariables } from '../../platform/configuration/layer';
 import { contains, realPath } from '../../platform/files/paths';
 import { redacted } from '../../platform/secrets/redaction';
 import { withheldNote } from '../../platform/secrets/variables';
 import { skillsOfLastUserTurn, type View } from '../context/conversation';
+import { activeHooks } from '../session/hooks';
 import { SecretScope } from '../session/secret-scope';
 import type { Session } from '../session/session';
 import type { Setup } from '../state/entries';
@@ -32,21 +35,22 @@ export class Skills implements SkillLoader {
 
   async find(name: string): Promise<Skill | undefined> {
     const { skills } = await this.session.store.catalog(this.state.catalog);
-    return skills.find((skill) => skill.name === name);
+    return named(skills, name);
   }
 
   /** `key` is the same on every attempt, so that the skill's commands run once. Throws a UserError. */
   async load(skill: Skill, args: string, key: string): Promise<LoadedSkill> {
     const { session, view } = this;
-    const env = await session.environment(view);
-    const missing = skill.requiredEnv.filter((name) => !env[name]);
+    const { variables: missing, programs } = await lackedBy(skill, await session.environment(view));
     const secret = await SecretScope.of(session.host.environments, view).withheld();
     const withheld = secret.filter((name) => missing.includes(name));
-    if (withheld.length > 0) throw new UserError(`The skill ${skill.name} cannot be loaded. ${withheldNote(withheld)}`);
-    if (missing.length > 0) {
-      const names = missing.join(', ');
-      throw new UserError(`The skill ${skill.name} needs ${names} in the environment in which the session starts.`);
-    }
+    const unset = missing.filter((name) => !withheld.includes(name));
+    const problems = [
+      unset.length > 0 && `It needs ${unset.join(', ')} in the environment in which the session starts.`,
+      programs.length > 0 && `It needs ${programs.join(', ')} on the PATH.`,
+      withheld.length > 0 && withheldNote(withheld),
+    ].filter(Boolean);
+    if (problems.length > 0) throw new UserError(`The skill ${skill.name} cannot be loaded. ${problems.join(' ')}`);
 
     const active = await activeFrom(skill, view.setup);
     const policy = await withSkills(view.setup.policy, [...this.state.skills, active]);
@@ -78,7 +82,7 @@ export class Skills implements SkillLoader {
     const loaded: LoadedSkill[] = [];
     for (const [index, name] of (setup.agent?.skills ?? []).entries()) {
       const skill = await this.find(name);
-      if (skill?.isForModel && !isNameDenied(setup.policy, 'Skill', name)) {
+      if (skill?.isForModel && !isNameDenied(setup.policy, 'Skill', skill.name)) {
         const { text } = await this.load(skill, '', `${setup.runId}-skill-${index}`);
         loaded.push({ text, active: await activeFrom({ ...skill, allowedTools: [] }, setup) });
       } else {
@@ -110,7 +114,9 @@ export class Skills implements SkillLoader {
     const { session, view, signal } = this;
     const { cwd } = this.state;
     const call = session.host.toolRegistry.parse({ id: key, name: 'Bash', input: { command } });
-    const mayRun = skill.isTrusted && (await objectionToCall(call, view.setup, policy, this.state)) === undefined;
+    const loaded = [...this.state.skills, { source: skill.file }];
+    const setup = { ...view.setup, hooks: activeHooks(view.setup, loaded) };
+    const mayRun = skill.isTrusted && (await objectionToCall(call, setup, policy, this.state)) === undefined;
     if (!mayRun) return `[Not run: \`${written}\`. Run it yourself if you need its output.]`;
 
     const job = { script: command, env, cwd, timeoutMs: COMMAND_TIMEOUT_MS, sandbox: view.setup.sandbox };
@@ -122,19 +128,28 @@ export class Skills implements SkillLoader {
 
 /** The session's rules, with those of the skills that are loaded. */
 export async function withSkills(policy: Policy, skills: readonly ActiveSkill[]): Promise<Policy> {
-  for (const { source, isManaged, ...rules } of skills) {
+  for (const { source, isManaged, allow, deny } of skills) {
     const layer = { scope: isManaged ? 'managed' : 'user', source, base: policy.root, isTrusted: true } as const;
-    ({ policy } = await withRules(policy, rules, layer));
+    ({ policy } = await withRules(policy, { allow, deny }, layer));
   }
   return policy;
 }
 
+/** Their hooks, each as one more settings file. So they are fixed at the start, and bound by trust, as all others are. */
+export function layersOfSkills(skills: readonly Skill[], base: string): SettingsLayer[] {
+  return skills.flatMap((skill) => {
+    const { name, file: source, scope, isTrusted, hooks, runsIn } = skill;
+    const values = { hooks: runsIn ? asSubagents(hooks) : hooks };
+    return hooks
+      ? thaw({ scope, source, base, isTrusted, skill: name, variables: variablesOfSkill(skill), values })
+      : [];
+  });
+}
+
 async function activeFrom(skill: Skill, { root, lineage }: Setup): Promise<ActiveSkill> {
-  const { name, file, folder, scope, allowedTools, disallowedTools } = skill;
+  const { name, file, folder, scope, effort, allowedTools, disallowedTools } = skill;
   const filled = (rule: string): string =>
-    rule.replaceAll(/\$\{CLAUDE_(SKILL|PROJECT)_DIR\}/g, (_, which) =>
-      which === 'SKILL' ? (folder ?? path.dirname(file)) : root,
-    );
+    withVariables(rule, { ...variablesOfSkill(skill), CLAUDE_PROJECT_DIR: root });
   // A link may lead elsewhere than it did when the skill was found.
   const folders = (folder ? [folder, await realPath(folder)] : []).filter(
     (one) => skill.isTrusted || contains(lineage.projectRoot, one),
@@ -144,6 +159,7 @@ async function activeFrom(skill: Skill, { root, lineage }: Setup): Promise<Activ
     name,
     source: file,
     isManaged: scope === 'managed',
+    effort,
     allow: [...allowedTools.map(filled), ...new Set(reading)],
     deny: disallowedTools.map(filled),
   };

@@ -1,6 +1,8 @@
 import { UserError } from '../../core/errors';
 import { splitArguments } from '../../engines/extensions/arguments';
 import type { Catalog } from '../../engines/extensions/catalog';
+import { named } from '../../engines/extensions/definitions';
+import { unknownCommand } from '../../engines/extensions/unknown-command';
 import type { View } from '../context/conversation';
 import type { Session } from '../session/session';
 import type { TurnInput } from '../state/entries';
@@ -10,14 +12,11 @@ import type { LoadedSkill } from '../tools/tool-context';
 import { Skills } from './skills';
 
 const COMMAND = /^\s*\/(\S+)\s*(.*)$/s;
-/** Not a path with several steps, nor the name of a server's prompt. */
-const COMMAND_LIKE = /^(?!mcp__)[\p{L}\d_:-]+$/u;
 
 /** For a message that looks like a command and is none. */
 export function unknownCommandIn(message: string, { skills }: Catalog): string | undefined {
-  const [, name = ''] = COMMAND.exec(message) ?? [];
-  const isUnknown = COMMAND_LIKE.test(name) && !skills.some((skill) => skill.name === name);
-  return isUnknown ? `There is no command /${name}. \`longhaul catalog\` lists them.` : undefined;
+  const [, name] = COMMAND.exec(message) ?? [];
+  return name === undefined || named(skills, name) ? undefined : unknownCommand(name, skills);
 }
 
 /**
@@ -34,7 +33,10 @@ export async function invokedBy(
   if (name === undefined) return { prose: [], effects: [] };
   const skills = new Skills(session, view, view.toolState, signal);
   const skill = await skills.find(name);
-  const withoutRules = (text: string): LoadedSkill => ({ text, active: { name, source: name, allow: [], deny: [] } });
+  const withoutRules = (text: string): LoadedSkill => ({
+    text,
+    active: { name: skill?.name ?? name, source: name, allow: [], deny: [] },
+  });
 
   let loaded: LoadedSkill | undefined;
   if (!skill) {
@@ -45,16 +47,16 @@ export async function invokedBy(
     loaded = text ? withoutRules(`The user's command stands for this:\n\n${text}`) : undefined;
   } else if (!skill.isForUser) {
     throw new UserError(`/${name} is not a command: ${skill.file} sets user-invocable to false.`);
-  } else if (isNameDenied(view.setup.policy, 'Skill', name, args)) {
+  } else if (isNameDenied(view.setup.policy, 'Skill', skill.name, args)) {
     throw new UserError(`/${name} is denied by a permission rule.`);
   } else if (skill.runsIn) {
-    loaded = withoutRules(`The user asks for a skill. Call Skill with ${JSON.stringify({ skill: name, args })}`);
+    loaded = withoutRules(`The user asks for a skill. Call Skill with ${JSON.stringify({ skill: skill.name, args })}`);
   } else {
     loaded = await skills.load(skill, args, key);
   }
   if (!loaded) return { prose: [], effects: [] };
   return {
-    prose: [{ kind: 'skill', topic: `/${name}`, text: loaded.text }],
+    prose: [{ kind: 'skill', topic: `/${loaded.active.name}`, text: loaded.text }],
     effects: [{ kind: 'skill', skill: loaded.active }],
   };
 }

@@ -34,6 +34,13 @@ export async function removeTranscriptFile(store: SessionStore, file: string): P
   await fs.rm(file, { force: true });
 }
 
+/** Those of single events, which a worker left when it was killed and no retry has removed. */
+export async function removeLeftTranscriptFiles(store: SessionStore): Promise<void> {
+  const names = (await fs.readdir(store.folder).catch(ignoring('ENOENT'))) ?? [];
+  for (const name of names.filter((one) => one.endsWith('.transcript.jsonl')))
+    await removeTranscriptFile(store, path.join(store.folder, name));
+}
+
 async function append(store: SessionStore, view: View, file: string): Promise<void> {
   const files = written.get(store) ?? new Map<string, Set<string>>();
   written.set(store, files);

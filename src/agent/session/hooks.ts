@@ -1,15 +1,20 @@
 import { existsSync } from 'node:fs';
-import type { ToolState } from '../../core/effects';
+import type { ActiveSkill, ToolState } from '../../core/effects';
 import { type EventName, type HookEvent, subjectOf } from '../../engines/hooks/events';
 import { fireHooks, type HookContext } from '../../engines/hooks/fire';
-import { matching } from '../../engines/hooks/hook';
+import { type Hook, matching } from '../../engines/hooks/hook';
 import type { Verdict } from '../../engines/hooks/verdict';
 import { meetsCondition } from '../../engines/permissions/decide';
 import type { Request } from '../../engines/permissions/request';
 import { Commands } from '../../platform/commands/commands';
 import { untilStored } from '../../platform/store/blob-store';
 import type { View } from '../context/conversation';
-import { removeTranscriptFile, transcriptFileOf, updateTranscriptFile } from './hook-transcript';
+import {
+  removeLeftTranscriptFiles,
+  removeTranscriptFile,
+  transcriptFileOf,
+  updateTranscriptFile,
+} from './hook-transcript';
 import type { Session } from './session';
 
 /** A subagent's life and its prompts are its parent's business, not the user's. */
@@ -25,23 +30,34 @@ export interface HookFiring {
 }
 
 export async function fire(session: Session, view: View, event: HookEvent, firing: HookFiring): Promise<Verdict> {
-  const { hooks, lineage } = view.setup;
-  const { agentType: agent_type } = lineage;
+  const { store, host } = session;
+  if (host.cipher && event.hook_event_name === 'SessionEnd') await removeLeftTranscriptFiles(store);
+  const hooks = activeHooks(view.setup, (firing.state ?? view.toolState).skills);
+  const { agentType: agent_type } = view.setup.lineage;
   if (agent_type && USERS_EVENTS.includes(event.hook_event_name)) return { context: [] };
   if (matching(hooks, event.hook_event_name, subjectOf(event)).length === 0) return { context: [] };
-  const { store, host } = session;
   // Where the store is encrypted, the conversation lies on disk in plain text only while hooks run.
   const transcriptPath = transcriptFileOf(store, host.cipher && `${firing.key}.transcript`);
-  await untilStored(() => updateTranscriptFile(store, view, transcriptPath), firing.signal);
   const input = {
     ...event,
     ...(agent_type && { agent_id: session.id, agent_type }),
     ...(event.hook_event_name === 'SessionStart' && { model: view.setup.model.id }),
     ...(event.hook_event_name === 'SubagentStop' && { agent_transcript_path: transcriptPath }),
   };
-  const verdict = await fireHooks(hooks, input, { ...(await hookContext(session, view, firing)), transcriptPath });
-  if (host.cipher) await removeTranscriptFile(store, transcriptPath);
-  return verdict;
+  try {
+    await untilStored(() => updateTranscriptFile(store, view, transcriptPath), firing.signal);
+    return await fireHooks(hooks, input, { ...(await hookContext(session, view, firing)), transcriptPath });
+  } finally {
+    if (host.cipher) await removeTranscriptFile(store, transcriptPath);
+  }
+}
+
+/** A skill's hooks count while it is loaded, and for good if the agent's own file names it. */
+export function activeHooks({ hooks, agent }: View['setup'], loaded: readonly Pick<ActiveSkill, 'source'>[]): Hook[] {
+  return hooks.filter(
+    ({ skill, source }) =>
+      skill === undefined || agent?.skills.includes(skill) || loaded.some((one) => one.source === source),
+  );
 }
 
 export async function hookContext(session: Session, view: View, firing: HookFiring): Promise<HookContext> {

@@ -8,8 +8,9 @@ import { contains } from '../../platform/files/paths';
 import { checkoutFolderOf } from '../../platform/git/git-dir';
 import { sandboxOf, type SandboxRequest } from '../../platform/sandbox/policy';
 import { scratchIn } from '../../platform/sandbox/sandbox';
-import { ignoredKeyNotices, userHomeOf } from '../settings/layers';
+import { userHomeOf } from '../settings/layers';
 import { enforceCaps } from '../settings/settings';
+import { ignoredKeyNotices } from '../settings/unused-keys';
 import { variablesOf } from '../settings/variables';
 import type { ParentRights } from '../state/child-specs';
 import type { Setup } from '../state/entries';
@@ -31,6 +32,7 @@ type RightsSources = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
   readonly options: SessionOptions;
   readonly isTrusted?: boolean;
   readonly outputFolders: readonly string[];
+  readonly pluginFolders?: readonly string[];
 };
 
 /** What a session may do. It is worked out once, from files that the session cannot change afterwards to any effect. */
@@ -39,7 +41,7 @@ export async function rightsOf(
   sources: RightsSources,
   notify: (text: string) => void,
 ): Promise<Rights> {
-  const { root, layers, options, settings, outputFolders, isTrusted } = sources;
+  const { root, layers, options, settings, outputFolders, isTrusted, pluginFolders = [] } = sources;
   const { home, environments } = holder.host;
   const { variables, notices: aboutVariables } = variablesOf(layers);
   const granted = Object.keys(variables);
@@ -50,11 +52,13 @@ export async function rightsOf(
       : sources.environmentId;
   const env = await environments.forCommands(environmentId);
   const folders = { root, userHome: userHomeOf(env), home, outputFolders, isTrusted };
-  const { policy, notices: aboutRules } = await policyOf(layers, folders);
+  const { policy: ruled, notices: aboutRules } = await policyOf(layers, folders);
+  // A plugin's hooks and servers run outside the sandbox, so its files may be read and run, but not changed.
+  const policy = { ...ruled, pluginFolders, vitalPaths: [...ruled.vitalPaths, ...pluginFolders] };
   const { hooks, notices: aboutHooks } = hooksOf(layers);
   const { passEnv, notices: aboutSecrets } = passEnvOf(layers, options, settings, { passEnv: granted });
-  const { trust, mcpConfig } = options;
-  const wanted = { root, extraRoots: policy.extraRoots, mode: policy.mode, trust, mcpConfig };
+  const { trust, mcpConfig, pluginDir } = options;
+  const wanted = { root, extraRoots: policy.extraRoots, mode: policy.mode, trust, mcpConfig, pluginDir };
 
   // Before anything is made or run for a session that may not be.
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: true });
@@ -68,7 +72,7 @@ export async function rightsOf(
   });
   await enforceCaps(settings.caps, { ...wanted, isSandboxed: sandbox !== undefined });
 
-  const notices = [aboutRules, aboutHooks, aboutVariables, aboutSecrets, aboutSandbox, ignoredKeyNotices(layers)];
+  const notices = [aboutRules, aboutHooks, aboutVariables, aboutSecrets, aboutSandbox, ignoredKeyNotices(layers, home)];
   for (const notice of notices.flat()) notify(notice);
   return { layers: layers.map(freeze), policy, hooks, sandbox, passEnv, environmentId };
 }
@@ -93,7 +97,8 @@ export async function inheritedRights(
   const restrictions = parents.rules.filter(({ behaviour }) => behaviour !== 'allow');
   const rules = root === inherited.root ? parents.rules : [...own.rules, ...restrictions];
   const vitalPaths = [...new Set([...parents.vitalPaths, ...own.vitalPaths])];
-  const policy = { ...own, mode, rules, vitalPaths, extraRoots: parents.extraRoots, isTrusted: parents.isTrusted };
+  const { extraRoots, isTrusted, pluginFolders } = parents;
+  const policy = { ...own, mode, rules, vitalPaths, extraRoots, isTrusted, pluginFolders };
   const env = await environments.forCommands(environmentId);
   const { sandbox } = await sandboxFor(holder, layers, policy, settings, {
     flag: isSandboxed,
@@ -123,13 +128,18 @@ function sandboxFor(
     parentsScratch?: string | undefined;
   },
 ): ReturnType<typeof sandboxOf> {
-  const { root, extraRoots, userHome, outputFolders } = policy;
+  const { root, extraRoots, userHome, outputFolders, pluginFolders = [] } = policy;
   const checkout = checkoutFolderOf(policy.home, root);
   // The parent may be on another host.
   const shared = checkout === undefined && parentsScratch && contains(policy.home, parentsScratch) && parentsScratch;
   const scratchFolder = shared || scratchIn(checkout ?? store.folder);
   const places = { root, extraRoots, userHome, home: host.home, outputFolders, scratchFolder };
-  const limits = sandboxLimits(policy);
+  const ruled = sandboxLimits(policy);
+  const limits = {
+    ...ruled,
+    allowRead: [...ruled.allowRead, ...pluginFolders],
+    denyWrite: [...ruled.denyWrite, ...pluginFolders],
+  };
   const denyRead = [...limits.denyRead, ...host.environments.credentialFiles];
   const requiredBy = caps.requireSandbox ? path.join(host.home, 'settings.json') : undefined;
   return sandboxOf(layers, { ...limits, denyRead, ...places, isTrusted: policy.isTrusted, requiredBy, ...request });

@@ -1,23 +1,20 @@
 import fs from 'node:fs/promises';
 import { homedir } from 'node:os';
 import path from 'node:path';
-import { z } from 'zod';
 import type { Environment } from '../../core/environment';
 import { ignoring } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
 import { some } from '../../core/text';
-import type { ConfigLocations } from '../../engines/extensions/definitions';
-import { ignoredHookKeys } from '../../engines/hooks/settings';
+import type { ConfigLocations, Plugin } from '../../engines/extensions/definitions';
 import { splitRules } from '../../engines/permissions/rule-syntax';
+import { savedRulesLayer } from '../../engines/permissions/saved-rules';
 import { permissionKeysSchema } from '../../engines/permissions/settings';
-import { droppedKeys, ignoredIn } from '../../platform/configuration/ignored-keys';
+import { findPlugins } from '../../engines/plugins/enabled';
 import { openJsonFile } from '../../platform/configuration/json-file';
-import { HONOURED_KEYS, type SettingsLayer } from '../../platform/configuration/layer';
+import { type SettingsLayer, thaw } from '../../platform/configuration/layer';
 import { realPath } from '../../platform/files/paths';
-import { ignoredSandboxKeys, sandboxSchema } from '../../platform/sandbox/settings';
 import { reviewTrust } from './trust';
 import { changesBetween, concernsHooks, digested, trustItemsOf } from './trust-scope';
-import { ignoredVariablesOf } from './variables';
 
 const MANAGED_FOLDER = process.platform === 'darwin' ? '/Library/Application Support/ClaudeCode' : '/etc/claude-code';
 
@@ -26,6 +23,7 @@ export interface Flags {
   readonly disallowedTools?: readonly string[];
   readonly permissionMode?: string;
   readonly addDir?: readonly string[];
+  readonly pluginDir?: readonly string[];
   /** Trusts the workspace for this session only. */
   readonly trust?: boolean;
   /** Skips every file but the managed ones. */
@@ -46,19 +44,36 @@ export interface LayerSources {
 
 type LayerFile = Omit<SettingsLayer, 'read'>;
 
-/** The flags and each settings file that exists, highest precedence first. */
+/** The flags, each settings file that exists and the plugins' hooks, highest precedence first. */
 export async function loadLayers(sources: LayerSources, places?: ConfigLocations): Promise<SettingsLayer[]> {
   const { flags, root, managedFolder = MANAGED_FOLDER } = sources;
+  const found = places ?? (await placesOf(sources));
   const layers = [
     ...(await open(await managedFiles(managedFolder))),
     flagsLayer(flags, root),
-    ...(flags.bare ? [] : await open(await ownFiles(places ?? (await placesOf(sources))))),
+    ...(flags.bare ? [] : await open([savedRulesLayer(sources.home, root)])),
+    ...(flags.bare ? [] : await open(await ownFiles(found))),
+    ...(found.plugins ?? []).flatMap(layersOfPlugin),
   ];
   for (const layer of layers) layer.read(permissionKeysSchema);
   return layers;
 }
 
 export async function placesOf(sources: LayerSources): Promise<ConfigLocations> {
+  const { home, env, flags } = sources;
+  const places = await placesWithTrust(sources);
+  const given = flags.pluginDir ?? [];
+  const { found, notices } = await findPlugins(places, await loadLayers(sources, places), { home, env, given });
+  return found.length + notices.length > 0 ? { ...places, plugins: found, pluginNotices: notices } : places;
+}
+
+export function layersOfPlugin({ hooks, scope, root, isTrusted, hasTrustedHooks, variables }: Plugin): SettingsLayer[] {
+  return hooks.map(({ source, declared }) =>
+    thaw({ scope, source, base: root, isTrusted, hasTrustedHooks, variables, values: { hooks: declared } }),
+  );
+}
+
+async function placesWithTrust(sources: LayerSources): Promise<ConfigLocations> {
   const { home, flags, earlierTrustedByFlag } = sources;
   const untrusted = untrustedPlaces(sources);
   const current = flags.trust ? (await trustItemsOf(untrusted)).map(digested) : undefined;
@@ -82,24 +97,6 @@ export function trustNotices({ lapse }: ConfigLocations): string[] {
   if (!lapse) return [];
   const cure = '`longhaul trust` shows the difference, and trusts it again';
   return [`This workspace is no longer trusted, because of changes to ${some(lapse.files)}. ${cure}.`];
-}
-
-/** One line for each settings file that has keys without effect. An agent's file is told of with the other agents'. */
-export function ignoredKeyNotices(layers: readonly SettingsLayer[]): string[] {
-  return layers
-    .filter(({ source }) => source.endsWith('.json'))
-    .flatMap((layer) => {
-      const written = layer.read(z.record(z.string(), z.unknown()));
-      const isManagersOnly = (key: string): boolean => key.startsWith('allowManaged') && layer.scope !== 'managed';
-      const known = [...HONOURED_KEYS, 'env', 'disabledMcpjsonServers'].filter((key) => !isManagersOnly(key));
-      const honoured = {
-        ...Object.fromEntries(known.map((key) => [key, written[key]])),
-        permissions: layer.read(permissionKeysSchema).permissions,
-        ...layer.read(sandboxSchema),
-      };
-      const nested = [ignoredVariablesOf, ignoredSandboxKeys, ignoredHookKeys].flatMap((keysOf) => keysOf(layer));
-      return ignoredIn(layer.source, [...droppedKeys(written, honoured), ...nested]);
-    });
 }
 
 export function userHomeOf(env: Environment): string {

@@ -8,7 +8,8 @@ import { mcpSettingsSchema } from '../../engines/mcp/entry';
 import { memorySettingsSchema } from '../../engines/memory/settings';
 import { modelOverrideSchema } from '../../engines/model/profiles';
 import { openJsonFile } from '../../platform/configuration/json-file';
-import { isInside } from '../../platform/files/paths';
+import { HONOURED_KEYS, PLUGIN_KEYS } from '../../platform/configuration/layer';
+import { absolutePath, isInside } from '../../platform/files/paths';
 
 /** What a worker's operator lets any session ask for. Strict, because a misspelt cap would be no cap. */
 export const capsSchema = z.strictObject({
@@ -53,9 +54,22 @@ export const settingsSchema = z.strictObject({
 });
 export type Settings = z.infer<typeof settingsSchema>;
 
+const CLAUDE_CODES_KEYS = [...HONOURED_KEYS, ...PLUGIN_KEYS, 'env', 'disabledMcpjsonServers'];
+export const SERVERS_BELONG = "servers belong in ~/.claude.json or in a project's .mcp.json";
+
 /** Longhaul's own settings, from settings.json in its home. */
 export async function loadSettings(home: string): Promise<Settings> {
-  const read = await openJsonFile(path.join(home, 'settings.json'));
+  const file = path.join(home, 'settings.json');
+  const read = await openJsonFile(file);
+  const unknown = Object.keys(read?.(z.looseObject({})) ?? {}).filter(
+    (key) => !Object.hasOwn(settingsSchema.shape, key),
+  );
+  const misplaced = unknown.filter((key) => CLAUDE_CODES_KEYS.includes(key)).join(', ');
+  if (misplaced)
+    throw new UserError(
+      `${file} is for Longhaul's own settings. Move ${misplaced} to ~/.claude/settings.json, or to a project's .claude/settings.json.`,
+    );
+  if (unknown.includes('mcpServers')) throw new UserError(`${file} has mcpServers, but ${SERVERS_BELONG}.`);
   return read?.(settingsSchema) ?? defaultSettings();
 }
 
@@ -82,12 +96,14 @@ export interface RequestedRights {
   readonly trust?: boolean;
   /** The input itself names MCP servers. */
   readonly mcpConfig?: readonly string[];
+  /** The input itself names plugins. */
+  readonly pluginDir?: readonly string[];
 }
 
 export async function enforceCaps(caps: Caps, wanted: RequestedRights): Promise<void> {
-  const { root, extraRoots, mode, isSandboxed, trust, mcpConfig } = wanted;
+  const { root, extraRoots, mode, isSandboxed, trust, mcpConfig, pluginDir = [] } = wanted;
   const { workspaceRoots, maxPermissionMode, requireSandbox } = caps;
-  for (const folder of [root, ...extraRoots]) {
+  for (const folder of [root, ...extraRoots, ...pluginDir.map((one) => absolutePath(root, one))]) {
     if (workspaceRoots && !(await isInside(workspaceRoots, root, folder))) {
       refuse('workspaceRoots', `${folder} is not in ${workspaceRoots.join(' or ') || 'any permitted folder'}`);
     }
@@ -101,6 +117,8 @@ export async function enforceCaps(caps: Caps, wanted: RequestedRights): Promise<
     refuse('requireSandbox', '--trust would run hooks outside the sandbox; use `longhaul trust`');
   if (requireSandbox && mcpConfig?.length)
     refuse('requireSandbox', '--mcp-config would run servers outside the sandbox; use a trusted .mcp.json');
+  if (requireSandbox && pluginDir.length > 0)
+    refuse('requireSandbox', '--plugin-dir would run hooks and servers outside the sandbox; install the plugin');
 }
 
 function refuse(cap: keyof Caps, why: string): never {

@@ -1,26 +1,28 @@
-// What trust in a workspace lets run or grants, in a form that can be shown and compared.
-import fs from 'node:fs/promises';
+// What trust in a workspace covers, and which changes to that need the user's consent.
 import path from 'node:path';
 import { z } from 'zod';
 import { isMap } from '../../core/parse';
-import { inlineCommandsOf } from '../../engines/extensions/arguments';
 import type { ConfigLocations, TrustItem } from '../../engines/extensions/definitions';
-import {
-  commandsIn,
-  existing,
-  packageScriptsOf,
-  recipeFilesOf,
-  scriptsNamedBy,
-  withLoadedFiles,
-} from '../../engines/hooks/named-scripts';
+import { commandsIn } from '../../engines/hooks/named-scripts';
+import { projectsOwnPlugins } from '../../engines/plugins/enabled';
 import { openJsonFile } from '../../platform/configuration/json-file';
-import { HONOURED_KEYS } from '../../platform/configuration/layer';
+import { HONOURED_KEYS, thaw } from '../../platform/configuration/layer';
 import { digest } from '../../platform/files/digest';
-import { contains, realPath } from '../../platform/files/paths';
-import { hashOf, MB, readSmallFile } from '../../platform/files/regular-file';
 import { programSettings } from '../../platform/git/configured-programs';
 import { redacted } from '../../platform/secrets/redaction';
 import { secretVariablesIn } from '../../platform/secrets/variables';
+import {
+  COMMANDS,
+  eachServer,
+  filesUnder,
+  HOOK_SCRIPT,
+  hookCommandsOf,
+  itemsIn,
+  itemsOfPlugin,
+  itemsOfSkills,
+  scripts,
+  SERVER_SCRIPT,
+} from './trust-items';
 
 export interface TrustChange extends Omit<TrustItem, 'lines'> {
   readonly before: readonly string[];
@@ -29,7 +31,8 @@ export interface TrustChange extends Omit<TrustItem, 'lines'> {
 
 const SETTINGS_FILES = ['.claude/settings.json', '.claude/settings.local.json'];
 const HOOKS_FOLDER = '.claude/hooks';
-const [HOOK_SCRIPT, SERVER_SCRIPT, COMMANDS] = ['script of a hook', 'script of a server', 'inline commands'];
+/** A plugin may bring hooks. */
+const CHOOSE_PLUGINS = ['enabledPlugins', 'extraKnownMarketplaces'];
 const ENV_SCRIPT = 'script that a variable names';
 const [GIT_PROGRAMS, GIT_SCRIPT] = ['programs that git runs', 'script that git runs'];
 
@@ -48,9 +51,6 @@ const GRANTS = [
 /** Each line of these takes something away, so a new one needs none. */
 const LIMITS = ['permissions.deny', 'permissions.ask', 'disabledMcpjsonServers'];
 
-const MAX_SHOWN_SCRIPT_BYTES = 100_000;
-const MAX_SCRIPT_MB = 64;
-const SECRET_NAME = /token|secret|password|authorization|key$|^credential\./i;
 const HOLDS_OPTIONS = /(_OPTIONS|_OPTS?|OPT|STARTUP|_COMMAND|ASKPASS|_WRAPPER)$|^(ENV|SHELL)$/;
 const NAMES_FILES = /^(GIT_(SSH|EXTERNAL_DIFF|CONFIG_(GLOBAL|SYSTEM))|LD_PRELOAD)$/i;
 const NPM_LOADS = /^npm_config_(node[-_]options|script[-_]shell)$/i;
@@ -63,24 +63,23 @@ export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]
   const [settings, servers, { skills, agents }, ofGit] = await Promise.all([
     Promise.all(SETTINGS_FILES.map(async (file) => ({ file, values: await valuesIn(root, file) }))),
     valuesIn(root, '.mcp.json').then(({ mcpServers }) => mcpServers),
-    scan({ ...places, isTrusted: true, isBare: false }),
+    scan({ ...places, isTrusted: true, isBare: false, plugins: [] }),
     programSettings(root, { PATH: process.env.PATH, HOME: userHome }),
   ]);
   const ownAgents = agents.filter(({ scope }) => scope === 'project');
+  const ownSkills = skills.filter(({ scope }) => scope === 'project');
+  const ofSkills = hookCommandsOf(root, ownSkills);
   const hooks = [...settings.map(({ values }) => values.hooks), ...ownAgents.map((agent) => agent.hooks)];
   const gitCommands = ofGit.map(({ value }) => value);
-  const hookFiles = hooks.some(Boolean) ? await filesUnder(root, HOOKS_FOLDER) : [];
+  const hookFiles = hooks.some(Boolean) || ofSkills.length > 0 ? await filesUnder(root, HOOKS_FOLDER) : [];
   return [
     ...settings.flatMap(({ file, values }) => itemsIn(file, honoured(values))),
     ...itemsIn('.mcp.json', { mcpServers: eachServer(servers) }),
     ...registriesNamedIn(root).flatMap(({ file, registries }) =>
       itemsIn(file, { registries: registries.map(({ url }) => url) }),
     ),
-    ...skills
-      .filter(({ scope }) => scope === 'project')
-      .flatMap(({ file, allowedTools, body }) =>
-        itemsIn(path.relative(root, file), { 'allowed-tools': allowedTools, [COMMANDS]: inlineCommandsOf(body) }),
-      ),
+    ...itemsOfSkills(root, ownSkills),
+    ...(await itemsOfOwnPlugins(places, settings)),
     ...ownAgents.flatMap((agent) =>
       itemsIn(path.relative(root, agent.file), {
         hooks: agent.hooks,
@@ -90,7 +89,7 @@ export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]
       }),
     ),
     ...itemsIn('.git/config', { [GIT_PROGRAMS]: ofGit.map(({ key, value }) => ({ [key]: value })) }),
-    ...(await scripts(root, HOOK_SCRIPT, commandsIn(hooks), hookFiles)),
+    ...(await scripts(root, HOOK_SCRIPT, [...commandsIn(hooks), ...ofSkills], hookFiles)),
     ...(await scripts(root, SERVER_SCRIPT, commandsIn([servers, ownAgents.map((agent) => agent.mcpServers)]))),
     ...(await scripts(root, GIT_SCRIPT, gitCommands)),
     ...(await scripts(
@@ -99,6 +98,22 @@ export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]
       settings.flatMap(({ values }) => optionsIn(values.env)),
     )),
   ];
+}
+
+async function itemsOfOwnPlugins(
+  places: ConfigLocations,
+  settings: readonly { file: string; values: Record<string, unknown> }[],
+): Promise<TrustItem[]> {
+  const { root } = places;
+  const layers = settings
+    .toReversed()
+    .map(({ file, values }) => thaw({ scope: 'project', source: file, base: root, isTrusted: false, values }));
+  const items: TrustItem[] = [];
+  for (const plugin of await projectsOwnPlugins(places, layers).catch(() => [])) {
+    for (const item of await itemsOfPlugin(plugin, places))
+      items.push({ ...item, file: path.relative(root, path.join(plugin.root, item.file)) });
+  }
+  return items;
 }
 
 /** The differences that need the user's consent. */
@@ -117,7 +132,7 @@ export function digested(item: TrustItem): TrustItem {
 }
 
 export function concernsHooks({ key }: TrustChange): boolean {
-  return key === 'hooks' || key === HOOK_SCRIPT;
+  return ['hooks', HOOK_SCRIPT, ...CHOOSE_PLUGINS].includes(key);
 }
 
 function needsConsent({ key, before, after }: TrustChange): boolean {
@@ -137,7 +152,11 @@ async function valuesIn(root: string, file: string): Promise<Record<string, unkn
 }
 
 function honoured({ permissions, ...values }: Record<string, unknown>): Record<string, unknown> {
-  const keys = [...HONOURED_KEYS.filter((key) => key !== 'claudeMdExcludes'), 'disabledMcpjsonServers'];
+  const keys = [
+    ...HONOURED_KEYS.filter((key) => key !== 'claudeMdExcludes'),
+    'disabledMcpjsonServers',
+    ...CHOOSE_PLUGINS,
+  ];
   return Object.fromEntries([
     ...Object.entries(isMap(permissions) ? permissions : {}).map(([key, value]) => [`permissions.${key}`, value]),
     ...keys.map((key) => [key, values[key]]),
@@ -172,76 +191,4 @@ function optionsIn(env: unknown): string[] {
     const files = NAMES_FILES.test(name) ? text.split(/[\s:]+/).map((file) => `source ${file}`) : [];
     return loadsCode(name) ? [text, ...files] : [];
   });
-}
-
-function eachServer(servers: unknown): object[] {
-  return Object.entries(isMap(servers) ? servers : {}).map(([name, entry]) => ({ [name]: entry }));
-}
-
-function itemsIn(file: string, values: Readonly<Record<string, unknown>>): TrustItem[] {
-  return Object.entries(values)
-    .filter(([, value]) => value !== undefined)
-    .map(([key, value]) => ({ file, key, lines: linesOf(value) }))
-    .filter(({ lines }) => lines.length > 0)
-    .sort((a, b) => (a.key < b.key ? -1 : 1));
-}
-
-/** A line for each entry of a list, and for each entry of the lists in a map, as with the events of `hooks`. */
-function linesOf(value: unknown): string[] {
-  if (Array.isArray(value)) return value.map(jsonOf);
-  if (!isMap(value)) return [jsonOf(value)];
-  return Object.keys(value)
-    .sort()
-    .flatMap((key) => [value[key]].flat().map((entry) => `${jsonOf(key)}: ${jsonOf(entry)}`));
-}
-
-/** The same whatever the order of keys. A secret is neither stored nor shown, but a change to it is noticed. */
-function jsonOf(value: unknown): string {
-  return JSON.stringify(value, (key, part: unknown) => {
-    if (typeof part === 'string' && SECRET_NAME.test(key) && !part.includes('$')) return `(hidden, ${digest(part)})`;
-    return isMap(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
-  });
-}
-
-async function filesUnder(root: string, folder: string): Promise<string[]> {
-  const entries = await fs.readdir(path.join(root, folder), { withFileTypes: true }).catch(() => []);
-  const found = entries
-    .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
-    .map(async (entry) => {
-      const file = path.join(folder, entry.name);
-      return entry.isDirectory() ? filesUnder(root, file) : [file];
-    });
-  return (await Promise.all(found)).flat();
-}
-
-/** What the commands run of the workspace. `others` may be run too. */
-async function scripts(
-  root: string,
-  key: string,
-  commands: readonly string[],
-  others: readonly string[] = [],
-): Promise<TrustItem[]> {
-  const ofPackage = await packageScriptsOf(root, commands);
-  const all = [...commands, ...ofPackage.values()];
-  const named = [
-    ...(await scriptsNamedBy(root, all)),
-    ...(await existing(root, root, others, { mustLookLikeScript: true })),
-  ];
-  const files = new Set([...(await withLoadedFiles(root, named)), ...(await recipeFilesOf(root, all))]);
-  const items = itemsIn('package.json', { [key]: Object.fromEntries(ofPackage) });
-  for (const file of [...files].sort()) {
-    const lines = await scriptLines(root, file).catch(() => undefined);
-    if (lines) items.push({ file: path.relative(root, file), key, lines });
-  }
-  return items;
-}
-
-async function scriptLines(root: string, file: string): Promise<string[]> {
-  const stats = await fs.stat(file);
-  const real = await realPath(file);
-  if (!contains(root, real)) return [`(a link to ${real})`];
-  const bytes = await readSmallFile(file, MAX_SCRIPT_MB * MB);
-  if (!bytes) return [`(${stats.size} bytes, changed at ${stats.mtime.toISOString()})`];
-  const text = bytes.length <= MAX_SHOWN_SCRIPT_BYTES && !bytes.includes(0) ? bytes.toString() : '\uFFFD';
-  return text.includes('\uFFFD') ? [`(${bytes.length} bytes, SHA-256 ${hashOf(bytes)})`] : text.trimEnd().split('\n');
 }

@@ -55,7 +55,7 @@ export class Delegation implements Delegator {
     const place = choice.isIsolated ? await this.isolate(childId) : undefined;
     const { variables, ...where } = place ?? {};
     const own = variables ? { ...inherited, variables: { ...inherited.variables, ...variables } } : inherited;
-    const spec = { ...(await subagentSpec(task, choice, host.toolRegistry, store, conversation, own)), ...where };
+    const spec = { ...(await subagentSpec(task, choice, host, store, conversation, own)), ...where };
 
     const { cacheMs = 0, isBackground } = choice;
     const cache = new ResultCache(host, store);

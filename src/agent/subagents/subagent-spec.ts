@@ -4,19 +4,21 @@ import { isLooser } from '../../core/session-api';
 import { compileSchema } from '../../engines/checks/answer-schema';
 import { AGENT_TYPES, type AgentType, READING_TOOLS, REPORTING } from '../../engines/extensions/agent-types';
 import type { Catalog } from '../../engines/extensions/catalog';
-import type { AgentFile } from '../../engines/extensions/definitions';
+import { type AgentFile, named } from '../../engines/extensions/definitions';
+import { asSubagents } from '../../engines/hooks/settings';
 import { type McpServer, serversIn } from '../../engines/mcp/config';
+import { isOpenAi } from '../../engines/model/model-ids';
 import { withRules } from '../../engines/permissions/policy';
 import type { FrozenLayer } from '../../platform/configuration/layer';
 import type { Conversation } from '../context/conversation';
 import { withSkills } from '../extensions/skills';
+import type { Host } from '../session/host';
 import type { ChildSpec, InheritedConfig } from '../state/child-specs';
 import type { Setup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/availability';
 import { givenTools } from '../tools/offer';
 import type { AgentTask } from '../tools/tool-context';
-import type { ToolRegistry } from '../tools/tool-registry';
 import { isReadOnly } from './result-cache';
 
 /** Who does a task, and how. */
@@ -65,17 +67,19 @@ export async function chooseAgent(
 export async function subagentSpec(
   task: AgentTask,
   { type, file }: AgentChoice,
-  toolRegistry: ToolRegistry,
+  { toolRegistry, model: api }: Pick<Host, 'toolRegistry' | 'model'>,
   store: SessionStore,
   { setup, head }: Conversation,
   inherited: InheritedConfig,
 ): Promise<ChildSpec> {
   const isFork = task.type === 'fork';
   const bringsOwnTools = file !== undefined && isNamedByMainAgent(setup, file);
+  // Its parent's skills bind it by their rules, but only a fork shares their effort, and with that the cache.
+  const skills = inherited.skills.map((skill) => (isFork ? skill : { ...skill, effort: undefined }));
   const config: InheritedConfig = {
     ...inherited,
     mode: type.isReadOnly ? 'plan' : inherited.mode,
-    skills: task.skill ? [...inherited.skills, task.skill] : inherited.skills,
+    skills: task.skill ? [...skills, task.skill] : skills,
     allowlists: inherited.allowlists.slice(0, bringsOwnTools ? -1 : undefined),
     mcpServers: type.isReadOnly ? [] : inherited.mcpServers,
     // The checkpoints of the session that the user started cover what its subagents do.
@@ -83,7 +87,9 @@ export async function subagentSpec(
     lineage: { ...inherited.lineage, agentType: task.type, forkedAt: isFork ? head : undefined },
   };
   const { effort, bare, appendSystemPrompt } = setup.options;
-  const model = task.model ?? file?.model ?? modelFor(type, setup);
+  const wanted = task.model ?? file?.model ?? modelFor(type, setup);
+  const model = api.reaches(wanted) ? wanted : setup.model.id;
+  if (model !== wanted) store.notifyOnce(`The worker has no key for ${wanted}, so ${task.type} works with ${model}.`);
   const tools = bringsOwnTools ? toolRegistry.definitions.map(({ name }) => name) : givenTools(setup);
   const shape = task.schema
     ? `\n\nYour final answer must be one JSON value that fits ${JSON.stringify(task.schema)}`
@@ -120,13 +126,17 @@ function isNamedByMainAgent({ agent, lineage }: Setup, { name, tools, isTrusted 
 /** The model that the user chose for the parent counts as strong, unless it is the cheap one. */
 function modelFor({ tier }: AgentChoice['type'], { model, cheapModel, settings }: Setup): string {
   if (tier === 'cheap') return cheapModel.id;
-  return tier === 'strong' && model.id === cheapModel.id ? settings.model : model.id;
+  return tier === 'strong' && model.id === cheapModel.id && !isOpenAi(model.id) ? settings.model : model.id;
 }
 
 // What an agent's file adds to a session, whether it is the main agent or a subagent.
 
 export function mainAgent({ agents, notices }: Catalog, name: string): AgentFile {
-  const agent = agents.find((one) => one.name === name);
+  const agent = named(agents, name);
+  if (agent?.type === 'sub')
+    throw new UserError(
+      `agent: ${agent.file} has "type: sub", so ${name} can only be delegated to, and cannot lead a session.`,
+    );
   if (agent) return agent;
   const known = agents.length > 0 ? `There are ${agents.map((one) => one.name).join(', ')}.` : 'There are none.';
   throw new UserError([`agent: no file in .claude/agents defines ${name}. ${known}`, ...notices].join('\n'));
@@ -167,11 +177,4 @@ async function narrowedBy(
     allowlists: agent.tools ? [...allowlists, agent.tools] : allowlists,
     mcpServers: withOwnServers(mcpServers, agent, notify),
   };
-}
-
-/** A subagent's end is a SubagentStop, though its own file calls it Stop. */
-function asSubagents(hooks: unknown): unknown {
-  if (typeof hooks !== 'object' || hooks === null || !('Stop' in hooks)) return hooks;
-  const { Stop, ...others } = hooks;
-  return { ...others, SubagentStop: [Stop, Reflect.get(others, 'SubagentStop') ?? []].flat() };
 }

@@ -20,7 +20,7 @@ export function isWithheld(setup: ToolLimits, name: string): boolean {
   if (name === 'ExitPlanMode') return false;
   const isMemory = name === 'MemoryRead' || name === 'MemoryWrite';
   if (isMemory && !settings.memory.enabled) return true;
-  if ((isMemory || name === 'Skill') && places.isBare) return true;
+  if (places.isBare && (isMemory || (name === 'Skill' && !places.plugins?.length))) return true;
   return !allowlists.every((list) => entriesFor(list, name).length > 0);
 }
 

@@ -1,9 +1,12 @@
 import { loadSettings } from '../../agent/settings/settings';
+import { ignoredKeyNotices } from '../../agent/settings/unused-keys';
 import { variablesOf } from '../../agent/settings/variables';
 import { builtInTools, ToolModules } from '../../agent/tools/tool-registry';
 import { oneLine } from '../../core/text';
 import { AGENT_TYPES } from '../../engines/extensions/agent-types';
 import { scan } from '../../engines/extensions/catalog';
+import { lackedBy } from '../../engines/extensions/skills';
+import { hooksOf } from '../../engines/hooks/settings';
 import { findServers } from '../../engines/mcp/config';
 import { McpPool } from '../../engines/mcp/pool';
 import { McpServers } from '../../engines/mcp/servers';
@@ -17,10 +20,11 @@ interface CatalogFlags {
   outputFormat: 'text' | 'json';
   trust?: boolean;
   mcpConfig?: string[];
+  pluginDir?: string[];
 }
 
 interface CatalogEntry {
-  readonly kind: 'agent' | 'skill' | 'tool' | 'prompt';
+  readonly kind: 'plugin' | 'agent' | 'skill' | 'tool' | 'prompt';
   readonly name: string;
   readonly description: string;
   readonly source: string;
@@ -38,10 +42,11 @@ export async function catalog(flags: CatalogFlags): Promise<void> {
     findServers(places, layers, flags.mcpConfig ?? []),
     ToolModules.load(home, settings.toolModules, builtIn),
   ]);
-  for (const notice of [...notices, ...servers.notices]) say(notice);
-  for (const { name, requiredEnv } of skills) {
-    const missing = requiredEnv.filter((variable) => !env[variable]);
-    if (missing.length > 0) say(`The skill ${name} needs ${missing.join(', ')}, which this environment lacks.`);
+  const aboutSettings = [...hooksOf(layers).notices, ...ignoredKeyNotices(layers, home)];
+  for (const notice of [...notices, ...servers.notices, ...aboutSettings]) say(notice);
+  for (const skill of skills) {
+    const missing = Object.values(await lackedBy(skill, env)).flat();
+    if (missing.length > 0) say(`The skill ${skill.name} needs ${missing.join(', ')}, which this environment lacks.`);
   }
 
   await using pool = new McpPool(home);
@@ -56,7 +61,9 @@ export async function catalog(flags: CatalogFlags): Promise<void> {
   const builtInAgents = [...AGENT_TYPES]
     .filter(([name]) => !agents.some((agent) => agent.name === name))
     .map(([name, { purpose }]) => entryOf('agent', { name, description: purpose }, BUILT_IN));
+  const plugins = places.plugins?.filter(({ isTrusted }) => isTrusted) ?? [];
   const all = [
+    ...plugins.map(({ name, id, root }) => entryOf('plugin', { name, description: id }, root)),
     ...builtInAgents,
     ...agents.map((agent) => entryOf('agent', agent, agent.file)),
     ...skills.map((skill) => entryOf('skill', skill, skill.file)),

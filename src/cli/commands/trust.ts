@@ -25,7 +25,7 @@ export async function trust({ revoke }: { revoke?: boolean }): Promise<void> {
   if (review?.changes.length) {
     print(await describeLapse(root, review.changes));
     if (hasTerminal() && !(await confirms(QUESTION))) throw new UserError('The changes are not trusted.');
-  } else if (items.length > 0) print(await describe(changesBetween([], items)));
+  } else if (items.length > 0) print(await describeChanges(changesBetween([], items)));
   await trustWorkspace(home, root, items);
   print(`The hooks, MCP servers and allow rules of ${root} now apply. If they change, you are asked again.`);
 }
@@ -40,15 +40,15 @@ export async function renewTrust(flags: { trust?: boolean; bare?: boolean }, may
   if (mayAsk && hasTerminal() && (await confirms(QUESTION))) await trustWorkspace(home, places.root, review.items);
 }
 
-async function placesHere(): Promise<ConfigLocations> {
+export async function placesHere(): Promise<ConfigLocations> {
   return untrustedPlaces({ root: await fs.realpath(process.cwd()), env: process.env, flags: {} });
 }
 
 async function describeLapse(root: string, changes: readonly TrustChange[]): Promise<string> {
-  return `${root} has changed since you trusted it.\n\n${await describe(changes)}`;
+  return `${root} has changed since you trusted it.\n\n${await describeChanges(changes)}`;
 }
 
-async function describe(changes: readonly TrustChange[]): Promise<string> {
+export async function describeChanges(changes: readonly TrustChange[]): Promise<string> {
   const { structuredPatch } = await import('diff');
   const textOf = (lines: readonly string[]): string => lines.map((line) => `${line}\n`).join('');
   const sections = changes.map(({ file, key, before, after }) => {

@@ -1,8 +1,9 @@
 // What a session that started in this folder would go by.
 import fs from 'node:fs/promises';
 import { instructionOptions } from '../../agent/extensions/pinned-context';
-import { type Flags, ignoredKeyNotices, loadLayers, placesOf, trustNotices } from '../../agent/settings/layers';
+import { type Flags, loadLayers, placesOf, trustNotices } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';
+import { ignoredKeyNotices } from '../../agent/settings/unused-keys';
 import { variablesOf } from '../../agent/settings/variables';
 import { scan } from '../../engines/extensions/catalog';
 import type { ConfigLocations } from '../../engines/extensions/definitions';
@@ -50,14 +51,14 @@ export async function surveyProject(): Promise<ProjectSummary> {
     needsSandbox: choose(layers, caps.requireSandbox || undefined).isOn,
     found: {
       instructions: instructions.found.map(({ file }) => file),
-      settings: layers.filter(({ scope }) => scope !== 'flags').map(({ source }) => source),
+      settings: layers.filter(({ scope, variables }) => scope !== 'flags' && !variables).map(({ source }) => source),
       skills: catalog.skills.map(({ name }) => name),
       agents: catalog.agents.map(({ name }) => name),
       'MCP servers': servers.found.map(({ name }) => name),
     },
     notices: [
       ...trustNotices(places),
-      ...ignoredKeyNotices(layers),
+      ...ignoredKeyNotices(layers, home),
       ...[rules, hooksOf(layers), variablesOf(layers), instructions, catalog, servers].flatMap(
         ({ notices }) => notices,
       ),

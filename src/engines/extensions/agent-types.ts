@@ -46,4 +46,5 @@ export const READING_TOOLS = [
   'Skill',
   'TodoWrite',
   'WebFetch',
+  'WebSearch',
 ];

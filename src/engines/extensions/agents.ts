@@ -7,9 +7,19 @@ import { EFFORTS } from '../../core/session-input';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
 import { droppedKeys, IgnoredKeys } from '../../platform/configuration/ignored-keys';
+import { withVariables } from '../../platform/configuration/layer';
 import { ignoredHookKeys } from '../hooks/settings';
 import type { AgentFile, Found, ConfigLocations } from './definitions';
-import { type ClaudeFolder, claudeFoldersIn, markdownUnder, readEach, readMarkdown, TRUST_IT } from './discovery';
+import {
+  type ClaudeFolder,
+  claudeFoldersIn,
+  markdownUnder,
+  pluginPathsIn,
+  readEach,
+  readMarkdown,
+  together,
+  TRUST_IT,
+} from './discovery';
 import * as field from './fields';
 
 const required = z.unknown().refine((value) => value !== undefined, 'is missing, and an agent needs one');
@@ -24,6 +34,13 @@ const serverList = z
 export const agentKeysSchema = z.object({
   name: required.pipe(field.name).refine((name) => name !== 'fork', 'fork is built in, so choose another'),
   description: required.pipe(field.prose),
+  // Some collections have a key of this name for a category.
+  type: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(['main', 'sub']))
+    .optional()
+    .catch(undefined),
   tools: field.rules.optional(),
   disallowedTools: field.denyRules.default([]),
   'disallowed-tools': field.denyRules.default([]),
@@ -49,20 +66,34 @@ export const agentKeysSchema = z.object({
 
 export async function findAgents(places: ConfigLocations): Promise<Found<AgentFile>> {
   const [managed, user, project] = await claudeFoldersIn(places);
-  const sources = [managed, project, user].filter((source) => source !== undefined);
+  const own = [managed, project, user]
+    .filter((source) => source !== undefined)
+    .map((source) => ({ source, tops: [path.join(source.folder, 'agents')] }));
   const ignored = new IgnoredKeys('agent files');
-  const groups = sources.map(async (source) => {
-    const files = await markdownUnder(path.join(source.folder, 'agents'), source.confinedTo);
-    return readEach(files, (file) => readAgent(file, source, ignored));
-  });
-  const { found, notices } = field.firstOfEachName(await Promise.all(groups));
+  const groups: Found<AgentFile>[] = [];
+  for (const { source, tops } of [...own, ...pluginPathsIn(places, 'agents')]) {
+    const agentsIn = async (top: string): Promise<Found<AgentFile>> =>
+      readEach(await markdownUnder(top, source), (file) => readAgent(file, top, source, ignored));
+    groups.push(together(await Promise.all(tops.map(agentsIn))));
+  }
+  const { found, notices } = field.firstOfEachName(groups);
   return { found, notices: [...notices, ...ignored.notices] };
 }
 
-async function readAgent(file: string, source: ClaudeFolder, ignored: IgnoredKeys): Promise<Found<AgentFile>> {
+async function readAgent(
+  file: string,
+  top: string,
+  source: ClaudeFolder,
+  ignored: IgnoredKeys,
+): Promise<Found<AgentFile>> {
+  const { plugin } = source;
   const { fields, body } = await readMarkdown(file, source);
   if (!fields && /^readme\b/i.test(path.basename(file))) return { found: [], notices: [] };
-  const keys = field.parse(agentKeysSchema, { name: undefined, description: undefined, ...fields });
+  const keys = field.parse(agentKeysSchema, {
+    name: plugin && path.parse(file).name,
+    description: undefined,
+    ...fields,
+  });
   const isTrusted = source.confinedTo === undefined;
   // They are read as deny rules are, which may have a wildcard anywhere.
   const { found: tools, notices } = field.wellFormedRules(keys.tools ?? [], 'deny', file);
@@ -72,19 +103,26 @@ async function readAgent(file: string, source: ClaudeFolder, ignored: IgnoredKey
     tryOrUndefined(() =>
       ignoredHookKeys({ source: file, read: (schema) => parseOrExplain(schema, { hooks: keys.hooks }, file) }),
     );
-  ignored.add(file, [...droppedKeys(fields, keys), ...(inHooks || [])]);
+  ignored.add(file, [
+    ...droppedKeys(fields, keys),
+    ...(inHooks || []),
+    ...(fields?.type !== undefined && !keys.type ? ['type'] : []),
+  ]);
 
   function ifTrusted<T>(key: string, value: T | undefined): T | undefined {
-    if (isTrusted || value === undefined) return value;
-    notices.push(`The ${key} key of ${file} is ignored. ${TRUST_IT}`);
+    if ((isTrusted && !plugin) || value === undefined) return value;
+    notices.push(`The ${key} key of ${file} is ignored. ${plugin ? "A plugin's agent cannot have it." : TRUST_IT}`);
     return undefined;
   }
 
   const mode = keys.permissionMode;
+  const subfolders = path.relative(top, file).split('/').slice(0, -1);
   const agent: AgentFile = {
-    name: keys.name,
+    name: plugin ? [plugin.name, ...subfolders, keys.name].join(':') : keys.name,
+    type: keys.type,
+    plugin,
     description: oneLine(keys.description.replaceAll('\\n', ' '), field.MAX_DESCRIPTION_CHARS),
-    body,
+    body: withVariables(body, plugin?.variables),
     file,
     scope: source.scope,
     isTrusted,

@@ -28,6 +28,10 @@ export function inlineCommandsOf(body: string): string[] {
   return body.split(INLINE_COMMAND).filter((_, index) => index % 2 === 1);
 }
 
+export function variablesOfSkill({ folder, file, plugin }: Skill): Record<string, string> {
+  return { ...plugin?.variables, CLAUDE_SKILL_DIR: folder ?? path.dirname(file) };
+}
+
 export function splitArguments(text: string): string[] {
   const words: string[] = [];
   let word: string | undefined;
@@ -52,7 +56,7 @@ export function expand(skill: Skill, args: string, context: { projectRoot: strin
     ...words.flatMap((word, index) => (isPosition(index, skill) ? [[String(index), argument(word)] as const] : [])),
     ...skill.argumentNames.map((name, index) => [name, argument(words[index])] as const),
     ['ARGUMENTS', argument(all)],
-    ['CLAUDE_SKILL_DIR', constant(skill.folder ?? path.dirname(skill.file))],
+    ...Object.entries(variablesOfSkill(skill)).map(([name, text]) => [name, constant(text)] as const),
     ['CLAUDE_PROJECT_DIR', constant(context.projectRoot)],
     ['CLAUDE_SESSION_ID', constant(context.sessionId)],
   ]);

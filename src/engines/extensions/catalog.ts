@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { findAgents } from './agents';
-import type { AgentFile, ConfigLocations, Skill } from './definitions';
+import { type AgentFile, type ConfigLocations, type Definition, named, type Skill } from './definitions';
 import { findSkills } from './skills';
 
 /** The skills and agent files as they were at the start of a user turn. */
@@ -12,7 +12,29 @@ export interface Catalog {
 
 export async function scan(places: ConfigLocations): Promise<Catalog> {
   const [skills, agents] = await Promise.all([findSkills(places), findAgents(places)]);
-  return { skills: skills.found, agents: agents.found, notices: [...skills.notices, ...agents.notices] };
+  return {
+    skills: skills.found.map((one) =>
+      one.runsIn ? { ...one, runsIn: asMeantBy(one, one.runsIn, agents.found) } : one,
+    ),
+    agents: agents.found.map((one) => ({
+      ...one,
+      skills: one.skills.map((name) => asMeantBy(one, name, skills.found)),
+      tools: one.tools?.map((entry) =>
+        entry.replace(/(?<=^Agent\(.*)[^\s,()]+/g, (name) => asMeantBy(one, name, agents.found)),
+      ),
+    })),
+    notices: [...(places.pluginNotices ?? []), ...skills.notices, ...agents.notices],
+  };
+}
+
+/** A plugin's files name each other without the plugin's name. */
+function asMeantBy({ plugin }: Definition, name: string, all: readonly Definition[]): string {
+  return (all.find((one) => plugin && one.name === `${plugin.name}:${name}`) ?? named(all, name))?.name ?? name;
+}
+
+/** What a session keeps of a catalog: no agent that may only lead one. */
+export function forSession(catalog: Catalog): Catalog {
+  return { ...catalog, agents: catalog.agents.filter(({ type }) => type !== 'main') };
 }
 
 /** A session may have written these files itself, so they grant and run only what they did at its start. */
@@ -28,10 +50,10 @@ export function withRightsOf(start: Catalog, now: Catalog): Catalog {
     return kept;
   }
   const skills = now.skills.map((skill) => {
-    const { allowedTools = [] } = start.skills.find(({ file }) => file === skill.file) ?? {};
-    return limited(skill, { allowedTools: skill.allowedTools.filter((rule) => allowedTools.includes(rule)) });
+    const { allowedTools = [], hooks } = start.skills.find(({ file }) => file === skill.file) ?? {};
+    return limited(skill, { hooks, allowedTools: skill.allowedTools.filter((rule) => allowedTools.includes(rule)) });
   });
-  const agents = now.agents.map((agent) => {
+  const agents = forSession(now).agents.map((agent) => {
     const { hooks, mcpServers } = start.agents.find(({ file }) => file === agent.file) ?? {};
     return limited(agent, { hooks, mcpServers });
   });

@@ -7,17 +7,34 @@ import type { SettingsScope } from '../../platform/configuration/layer';
 import { decodeText } from '../../platform/files/encoding';
 import { contains, realPath, statsOf } from '../../platform/files/paths';
 import { MB, readSmallFile } from '../../platform/files/regular-file';
-import type { Found, ConfigLocations } from './definitions';
+import type { ConfigLocations, Definition, Found } from './definitions';
 import { type Markdown, parseMarkdown } from './frontmatter';
 
 export const TRUST_IT = 'Run `longhaul trust` if you trust this workspace.';
 
-/** One `.claude` folder, and whose it is. */
+/** One `.claude` folder or plugin, and whose it is. */
 export interface ClaudeFolder {
   readonly scope: SettingsScope;
   readonly folder: string;
   /** The untrusted workspace that it is in. A link out of that could put any file of the user's into the prompt. */
   readonly confinedTo?: string;
+  /** A plugin is trusted, but no link may lead out of its folder. */
+  readonly plugin?: Definition['plugin'];
+}
+
+type LinkBounds = Pick<ClaudeFolder, 'confinedTo'> & Partial<ClaudeFolder>;
+
+/** The folders and files in which the plugins keep one kind of definition. */
+export function pluginPathsIn(
+  { plugins = [] }: ConfigLocations,
+  kind: 'skills' | 'commands' | 'agents',
+): { source: ClaudeFolder; tops: readonly string[] }[] {
+  return plugins
+    .filter(({ isTrusted }) => isTrusted)
+    .map(({ name, variables, scope, root, [kind]: tops }) => ({
+      source: { scope, folder: root, plugin: { name, variables } },
+      tops,
+    }));
 }
 
 /** The managed folder, the user's and the project's, in that order, as far as they are read. */
@@ -51,8 +68,9 @@ export function exists(file: string): boolean {
   return statsOf(file) !== undefined;
 }
 
-export async function realWithin(confinedTo: string | undefined, file: string): Promise<string> {
+export async function realWithin({ confinedTo, plugin, folder }: LinkBounds, file: string): Promise<string> {
   const real = await fs.realpath(file);
+  if (plugin && folder && !contains(folder, real)) throw new UserError("It leads out of its plugin's folder.");
   if (confinedTo === undefined || contains(confinedTo, real)) return real;
   throw new UserError(`It leads out of the workspace. ${TRUST_IT}`);
 }
@@ -67,8 +85,8 @@ export async function readText(file: string): Promise<string> {
   return text.replaceAll(/\r\n?/g, '\n');
 }
 
-export async function readMarkdown(file: string, { confinedTo }: ClaudeFolder): Promise<Markdown> {
-  return parseMarkdown(await readText(await realWithin(confinedTo, file)));
+export async function readMarkdown(file: string, source: ClaudeFolder): Promise<Markdown> {
+  return parseMarkdown(await readText(await realWithin(source, file)));
 }
 
 /** What `read` makes of each file, in order. A file for which it throws gives one notice and nothing else. */
@@ -81,19 +99,19 @@ export async function readEach<T>(files: Found<string>, read: (file: string) => 
     }
   };
   await Promise.all(Array.from({ length: READ_AT_ONCE }, reader));
-  const notices = [files, ...results].flatMap((result) => result.notices);
-  return { found: results.flatMap(({ found }) => found), notices };
+  return together([{ found: [], notices: files.notices }, ...results]);
 }
 
 /**
- * The Markdown files under `top`, shallowest first. A file that `isLeaf` stands for its folder, and nothing else in or
+ * The Markdown files under `top`, shallowest first, or `top` if it is one. A file that `isLeaf` stands for its folder, and nothing else in or
  * under that folder is looked at.
  */
 export async function markdownUnder(
   top: string,
-  confinedTo: string | undefined,
+  bounds: LinkBounds = {},
   isLeaf: (file: string) => boolean = () => false,
 ): Promise<Found<string>> {
+  if (/\.md$/i.test(top)) return { found: [top], notices: [] };
   const found: string[] = [];
   const notices: string[] = [];
   const visited = new Set<string>();
@@ -104,7 +122,7 @@ export async function markdownUnder(
   // The top is not one of those under it.
   let room = MAX_FOLDERS + 1;
   for (let level = exists(top) ? [top] : []; level.length > 0;) {
-    const listings = await readEach({ found: level.slice(0, room), notices: [] }, (one) => list(one, confinedTo));
+    const listings = await readEach({ found: level.slice(0, room), notices: [] }, (one) => list(one, bounds));
     notices.push(...listings.notices);
     room -= level.length;
     level = [];
@@ -121,10 +139,14 @@ export async function markdownUnder(
   return { found, notices };
 }
 
+export function together<T>(parts: readonly Found<T>[]): Found<T> {
+  return { found: parts.flatMap(({ found }) => found), notices: parts.flatMap(({ notices }) => notices) };
+}
+
 type FolderEntries = Record<'files' | 'folders', string[]> & { readonly real: string };
 
-async function list(folder: string, confinedTo: string | undefined): Promise<Found<FolderEntries>> {
-  const listing: FolderEntries = { real: await realWithin(confinedTo, folder), files: [], folders: [] };
+async function list(folder: string, bounds: LinkBounds): Promise<Found<FolderEntries>> {
+  const listing: FolderEntries = { real: await realWithin(bounds, folder), files: [], folders: [] };
   const entries = (await fs.readdir(folder, { withFileTypes: true }).catch(ignoring('ENOTDIR'))) ?? [];
   for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
     if (entry.name.startsWith('.') || entry.name === 'node_modules') continue;

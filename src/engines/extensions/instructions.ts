@@ -107,13 +107,13 @@ async function rulesIn(
     const { fields = {}, body } = parseMarkdown(text);
     return applies(field.parse(ruleSchema, fields).paths) ? body : undefined;
   };
-  const rules = await markdownUnder(path.join(folder, 'rules'), confinedTo);
+  const rules = await markdownUnder(path.join(folder, 'rules'), source);
   notices.push(...rules.notices);
   return rules.found.map((file) => ({ file, confinedTo, isManaged: scope === 'managed', select }));
 }
 
 /** A folder stands for all that is in it, and a glob that starts with `!` takes files out again. */
-function coversAny(root: string, globs: readonly string[], files: readonly string[]): boolean {
+export function coversAny(root: string, globs: readonly string[], files: readonly string[]): boolean {
   const matchers = (some: readonly string[]): ((file: string) => boolean)[] =>
     some
       .map((glob) => glob.replace(/^!|\/$/g, '').replace(/^\//, './'))
@@ -148,7 +148,7 @@ async function readWithImports(
     const isExcluded = (one: string): boolean =>
       !isManaged && exclusions.some((matches) => matches(one) || matches(path.relative(root, one)));
     if (isExcluded(file)) return '';
-    const real = await realWithin(confinedTo, file);
+    const real = await realWithin({ confinedTo }, file);
     if (seen.has(real) || isExcluded(real)) return '';
     if (hops > MAX_HOPS) throw new UserError(`It is over ${MAX_HOPS} imports deep. Import it from higher up.`);
     if (!isManaged && (isDenied(file) || isDenied(real))) throw new UserError('A permission rule denies reading it.');

@@ -83,7 +83,7 @@ export async function stopHooks(
 async function choose(candidates: readonly Hook[], { meetsCondition }: HookContext): Promise<Hook[]> {
   const met = await Promise.all(candidates.map(async ({ handler }) => !handler.if || meetsCondition(handler.if)));
   const due = candidates.filter((_, index) => met[index]);
-  return distinct(due, ({ handler }) => ({ ...handler, if: undefined, timeout: undefined }));
+  return distinct(due, ({ handler, variables }) => [{ ...handler, if: undefined, timeout: undefined }, variables]);
 }
 
 function timeoutOf({ event, handler }: Hook): number {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { oneLine } from '../../core/text';
+import type { SettingsLayer } from '../../platform/configuration/layer';
 import { type EventName, EVENTS } from './events';
 
 const shellText = z.string().refine((text) => !text.includes('\0'), 'A command cannot hold a NUL character');
@@ -33,7 +34,7 @@ export type CommandHandler = z.infer<typeof commandHandler>;
 export type HttpHandler = z.infer<typeof httpHandler>;
 
 /** Plain JSON, so that a session can store its hooks when it starts. */
-export interface Hook {
+export interface Hook extends Pick<SettingsLayer, 'variables' | 'skill'> {
   readonly event: EventName;
   readonly matcher: string;
   readonly handler: CommandHandler | HttpHandler;

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { type Command, stderrKey } from '../../platform/commands/command-runner';
 import type { Commands, CommandStore } from '../../platform/commands/commands';
+import { withVariables } from '../../platform/configuration/layer';
 import { realPath } from '../../platform/files/paths';
 import { isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
@@ -50,7 +51,8 @@ export async function runHook(hook: Hook, run: HookRun, environment: HookEnviron
   const { event, handler, hasLapsed } = hook;
   if (hasLapsed) return { kind: 'failed', why: LAPSED };
   if (handler.type === 'http') return runHttp(handler, run, environment);
-  return runCommand(handler, run, event === 'SessionStart' ? envFileVariable(environment.store) : {}, environment);
+  const envFile = event === 'SessionStart' && envFileVariable(environment.store);
+  return runCommand(handler, run, { ...hook.variables, ...envFile }, environment);
 }
 
 /** What SessionStart hooks get on top of the others' variables. */
@@ -70,10 +72,11 @@ async function runCommand(
 ): Promise<HookReply> {
   // Many hooks call git, which would run there whatever the clone's own files name.
   const isInBareRepository = repositoryFrom(await realPath(cwd), isFileOnDisk)?.isBare;
+  const env = { CLAUDE_PROJECT_DIR: root, ...variables };
   const command: Command = {
-    script: scriptOf(handler, root),
+    script: scriptOf(handler, env),
     cwd: isInBareRepository ? root : cwd,
-    env: { CLAUDE_PROJECT_DIR: root, ...variables },
+    env,
     stdin: `${run.input}\n`,
     timeoutMs: run.timeoutMs,
     keepsStderrApart: true,
@@ -102,9 +105,13 @@ async function runCommand(
   }
 }
 
-function scriptOf({ command, args }: CommandHandler, root: string): string {
-  if (!args) return command;
-  const words = [command, ...args].map((word) => word.replaceAll('${CLAUDE_PROJECT_DIR}', () => root));
+function scriptOf({ command, args }: CommandHandler, variables: Readonly<Record<string, string>>): string {
+  // Plugins write a folder's variable between single quotes too. Any other value is left to the shell, as it is no code.
+  const plain = Object.entries(variables).filter(
+    ([name, value]) => /^CLAUDE_PLUGIN_(ROOT|DATA)$/.test(name) && /^[\w./@+-]+$/.test(value),
+  );
+  if (!args) return withVariables(command, Object.fromEntries(plain));
+  const words = [command, ...args].map((word) => withVariables(word, variables));
   return `exec -- ${words.map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ')}`;
 }
 

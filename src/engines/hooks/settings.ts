@@ -53,9 +53,16 @@ export function hooksOf(layers: readonly SettingsLayer[]): HookSettings {
   });
   const hooks = parts.flatMap((part) => part.hooks);
   return {
-    hooks: distinct(hooks, (hook) => [hook.event, hook.matcher, hook.handler]),
+    hooks: distinct(hooks, (hook) => [hook.event, hook.matcher, hook.handler, hook.variables, hook.skill]),
     notices: [...new Set(parts.flatMap((part) => part.notices))],
   };
+}
+
+/** A subagent's end is a SubagentStop, though its own file calls it Stop. */
+export function asSubagents(hooks: unknown): unknown {
+  if (typeof hooks !== 'object' || hooks === null || !('Stop' in hooks)) return hooks;
+  const { Stop, ...others } = hooks;
+  return { ...others, SubagentStop: [Stop, Reflect.get(others, 'SubagentStop') ?? []].flat() };
 }
 
 function isGuard({ event, handler }: Hook): boolean {
@@ -87,15 +94,18 @@ export function ignoredHookKeys(layer: HookSource): string[] {
   return declaredIn(layer).ignored;
 }
 
-type HookSource = Pick<SettingsLayer, 'source' | 'read'>;
+type HookSource = Pick<SettingsLayer, 'source' | 'read' | 'variables' | 'skill'>;
+
+/** These are about the session as a whole, which no skill lasts for. */
+const NOT_FOR_SKILLS = ['SessionStart', 'Notification'];
 
 const writtenSchema = z.object({ hooks: z.record(z.string(), z.unknown()).default({}) });
 
-function declaredIn({ source, read }: HookSource): { hooks: Hook[]; ignored: string[] } {
+function declaredIn({ source, read, variables, skill }: HookSource): { hooks: Hook[]; ignored: string[] } {
   const hooks: Hook[] = [];
   const ignored: string[] = [];
   for (const [event, declared = []] of Object.entries(read(hooksSchema).hooks)) {
-    if (!isEventName(event)) {
+    if (!isEventName(event) || (skill && NOT_FOR_SKILLS.includes(event))) {
       ignored.push(`hooks.${event}`);
       continue;
     }
@@ -104,7 +114,7 @@ function declaredIn({ source, read }: HookSource): { hooks: Hook[]; ignored: str
       hooks: entries.map((entry) => {
         if (entry.type === 'other') ignored.push(`hooks.${event} of type ${entry.name}`);
         else if (entry.if && EVENTS[event].subject !== 'tool_name') ignored.push(`hooks.${event} with "if"`);
-        else hooks.push({ event, matcher: text, handler: entry, source });
+        else hooks.push({ event, matcher: text, handler: entry, source, variables, skill });
         return entry.type === 'other' ? undefined : entry;
       }),
     }));

@@ -5,9 +5,9 @@ import { messageOf, UserError } from '../../core/errors';
 import { parseOrExplain } from '../../core/parse';
 import { droppedKeys, ignoredIn } from '../../platform/configuration/ignored-keys';
 import { openJson, openJsonFile } from '../../platform/configuration/json-file';
-import type { SettingsLayer } from '../../platform/configuration/layer';
+import { type SettingsLayer, withVariables } from '../../platform/configuration/layer';
 import { isPlaceholder } from '../../platform/sandbox/placeholders';
-import type { Found, ConfigLocations } from '../extensions/definitions';
+import type { ConfigLocations, Found, Plugin } from '../extensions/definitions';
 import { type ServerEntry, entrySchema } from './entry';
 import { serverNameFor } from './names';
 
@@ -35,7 +35,7 @@ const listSchema = z
 const givenSchema = z.object({ mcpServers: listSchema.pipe(z.record(z.string(), entrySchema)) });
 const disabledSchema = z.array(z.string());
 
-/** A name's first entry wins: the flag's, from last to first, then the local, the project's and the user's. */
+/** A name's first entry wins: the flag's, from last to first, then the local, the project's, the user's and the plugins'. */
 export async function findServers(
   places: ConfigLocations,
   layers: readonly SettingsLayer[],
@@ -44,7 +44,33 @@ export async function findServers(
   const notices: string[] = [];
   const flagged = await Promise.all(given.toReversed().map((value) => givenServers(value, places.root, notices)));
   const discovered = places.isBare ? [] : await discover(places, layers, notices);
-  return firstOfEachName([...flagged.flat(), ...discovered], notices);
+  const disabled = disabledIn(layers).map(serverNameFor);
+  const ofPlugins = (places.plugins ?? [])
+    .flatMap((plugin) => (plugin.isTrusted ? pluginsServers(plugin, places.root, notices) : []))
+    .filter(({ name }) => !disabled.includes(serverNameFor(name)));
+  return firstOfEachName([...flagged.flat(), ...discovered, ...ofPlugins], notices);
+}
+
+function pluginsServers(plugin: Plugin, root: string, notices: string[]): McpServer[] {
+  const variables = { ...plugin.variables, CLAUDE_PROJECT_DIR: root };
+  return plugin.mcpServers.flatMap(({ source, declared }) => {
+    const read: JsonReader = (schema) => parseOrExplain(schema, { mcpServers: declared }, source);
+    notices.push(...ignoredIn(source, ignoredKeys(declared)));
+    return listedIn(read, ['mcpServers'], source, notices).map(({ name, entry }) => {
+      const filled = withTexts(entry, (text) => withVariables(text, variables));
+      const own = filled.type === 'stdio' ? { ...filled, env: { ...variables, ...filled.env } } : filled;
+      return { name: `plugin:${plugin.name}:${name}`, source, entry: own };
+    });
+  });
+}
+
+function withTexts(entry: ServerEntry, change: (text: string) => string): ServerEntry {
+  const reviver = (_: string, value: unknown): unknown => (typeof value === 'string' ? change(value) : value);
+  return JSON.parse(JSON.stringify(entry), reviver) as ServerEntry;
+}
+
+function disabledIn(layers: readonly SettingsLayer[]): string[] {
+  return layers.flatMap((layer) => layer.read(at(['disabledMcpjsonServers'], disabledSchema)) ?? []);
 }
 
 export function serversIn(entries: Readonly<Record<string, unknown>>, source: string): Found<McpServer> {
@@ -94,7 +120,7 @@ async function discover(
   );
   notices.push(...ignoredIn(userFile, usersLists.flatMap(ignoredKeys)));
   const disabled = [
-    ...layers.flatMap((layer) => layer.read(at(['disabledMcpjsonServers'], disabledSchema)) ?? []),
+    ...disabledIn(layers),
     ...(user?.(at(['projects', root, 'disabledMcpjsonServers'], disabledSchema).catch([])) ?? []),
   ].map(serverNameFor);
   return [

@@ -3,6 +3,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { ignoring, messageOf } from '../../core/errors';
+import { PluginStore } from '../../engines/plugins/plugin-store';
 import { pinNameOf, storesIn } from '../../platform/checkpoints/object-store';
 import { pruneStore } from '../../platform/checkpoints/pruning';
 import { longhaulHome } from '../../platform/configuration/variables';
@@ -44,6 +45,9 @@ export class GarbageCollector {
     const { home, trash } = this;
     const cutoff = this.startedAt - olderThanMs;
     const graph = new SessionGraph(storageIn(this.env), workflows);
+    // Before the sessions are read, since one that starts later has only these.
+    const plugins = new PluginStore(home);
+    const installed = (await plugins.read()).plugins.map(({ folder }) => path.basename(folder));
     await graph.update();
     const removable = await this.removableWorktrees(graph);
     const environments = await recordsIn(path.join(home, 'environments'));
@@ -69,6 +73,9 @@ export class GarbageCollector {
     const inUse = graph.environmentsInUse();
     const unused = environments.filter((file) => !inUse.has(path.basename(file, '.json')));
     await trash.takeOld('environment', unused, this.startedAt - GRACE_MS);
+    const wanted = new Set([...installed, ...graph.pluginsInUse()]);
+    const copies = (await pathsIn(plugins.copies)).filter((folder) => !wanted.has(path.basename(folder)));
+    await trash.takeOld('old plugin', copies, this.startedAt - GRACE_MS);
     await trash.takeOld('cached answer', await recordsIn(path.join(home, 'answers')), cutoff);
   }
 

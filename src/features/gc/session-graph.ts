@@ -31,6 +31,8 @@ export interface StoredSession {
   /** The ids of the workflows at the top of its runs. */
   readonly rootIds: string[];
   readonly environmentIds: string[];
+  /** The names of the plugins' copies that it started with. */
+  readonly plugins: string[];
   /** The names of the checkouts and pools that it may have opened. */
   readonly worktrees: string[];
   /** The folders in which it has worked, other than a worktree of its own. */
@@ -88,6 +90,10 @@ export class SessionGraph {
   environmentsInUse(): Set<string> {
     const stored = this.sessions.flatMap((session) => (this.isLive(session) ? session.environmentIds : []));
     return new Set([...this.namedEnvironments, ...stored]);
+  }
+
+  pluginsInUse(): Set<string> {
+    return new Set(this.sessions.flatMap((session) => (this.isLive(session) ? session.plugins : [])));
   }
 
   /** Follows relatives both ways, and needs one way. */
@@ -155,6 +161,7 @@ async function readSession(storage: Storage, folder: string, touchedAt: number):
     relatives: foldersOf([spec?.heritage.lineage.rootId, retriedAs, ...names]),
     rootIds: configs.map(({ lineage }) => lineage.rootId),
     environmentIds: configs.flatMap(({ environmentId }) => environmentId ?? []),
+    plugins: configs.flatMap(({ policy }) => policy.pluginFolders ?? []).map((one) => path.basename(one)),
     worktrees: spec?.isolation ? [spec.isolation.name, ...names] : names,
     workspaces: spec ? [] : setups.map(({ root }) => root),
   };

@@ -9,6 +9,7 @@ const BYTES_A_BLOCK = 512;
 type GarbageKind =
   | 'session'
   | 'worktree'
+  | 'old plugin'
   | 'checkpoint store'
   | 'checkpoint object'
   | 'cached answer'

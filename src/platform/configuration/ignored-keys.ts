@@ -17,9 +17,9 @@ export function droppedKeys(written: unknown, parsed: unknown, prefix = ''): str
   });
 }
 
-export function ignoredIn(source: string, keys: readonly string[]): string[] {
+export function ignoredIn(source: string, keys: readonly string[], explained = (key: string): string => key): string[] {
   return keys.length > 0
-    ? [`Longhaul ignores these keys of ${source}: ${listOf(keys.map((key) => oneLine(key)))}.`]
+    ? [`Longhaul ignores these keys of ${source}: ${listOf(keys.map((key) => explained(oneLine(key))))}.`]
     : [];
 }
 

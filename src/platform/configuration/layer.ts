@@ -15,6 +15,10 @@ export interface SettingsLayer {
   readonly isTrusted: boolean;
   /** Set if the trust has lapsed. Hooks are often guards, so they go on running unless it lapsed over them. */
   readonly hasTrustedHooks?: boolean;
+  /** For the hooks of a plugin or a skill, such as `CLAUDE_PLUGIN_ROOT`. */
+  readonly variables?: Readonly<Record<string, string>>;
+  /** Set for a skill's file, whose hooks run only while that skill is loaded. */
+  readonly skill?: string;
   /** Its content, as far as `schema` describes it. Throws a UserError that names the file and the line. */
   readonly read: <T>(schema: z.ZodType<T>) => T;
 }
@@ -30,6 +34,18 @@ export const HONOURED_KEYS = [
   'allowManagedHooksOnly',
   'allowManagedPermissionRulesOnly',
 ];
+
+/** The keys that say which plugins load. Only the start of a session reads them. */
+export const PLUGIN_KEYS = ['enabledPlugins', 'extraKnownMarketplaces', 'pluginConfigs'];
+
+export const optionVariable = (key: string): string => `CLAUDE_PLUGIN_OPTION_${key.replace(/\W/g, '_').toUpperCase()}`;
+
+/** Fills in each `${NAME}` of `variables`, and leaves the others. `${user_config.KEY}` names a plugin's option. */
+export function withVariables(text: string, variables: SettingsLayer['variables'] = {}): string {
+  return text
+    .replaceAll(/\$\{user_config\.([\w-]+)\}/g, (_, key: string) => `\${${optionVariable(key)}}`)
+    .replaceAll(/\$\{(CLAUDE_\w+)\}/g, (written, name: string) => variables[name] ?? written);
+}
 
 /** A layer as it was when a session started. The session's children go by it, not by what the file says later. */
 export interface FrozenLayer extends Omit<SettingsLayer, 'read'> {

@@ -151,8 +151,8 @@ test('all skills share one line, and all agents another', async () => {
   const { places, dir } = machine(
     Object.fromEntries([
       skill('a', 'model: haiku'),
-      skill('b', 'metadata: { acme: { requires: { env: [A], bins: [jq] } } }'),
-      skill('c', 'context: fork\nmodel: haiku\neffort: low'),
+      skill('b', 'metadata: { acme: { requires: { env: [A], bins: [jq], config: [x] } } }'),
+      skill('c', 'context: fork\nmodel: haiku\neffort: 9000'),
       ['home/.claude/agents/x.md', markdown(`name: x\ndescription: y\ncolor: red\n${hooks}`)],
     ]),
   );
@@ -161,7 +161,7 @@ test('all skills share one line, and all agents another', async () => {
 
   expect(notices.map((text) => text.replaceAll(`${dir}/home/.claude/`, '').replaceAll('/SKILL.md', ''))).toEqual([
     'Longhaul ignores these keys of skills and commands: effort (in skills/c), license (in skills/a, skills/b and 1 more), ' +
-      'metadata.acme.requires.bins (in skills/b), model without "context: fork" (in skills/a).',
+      'metadata.acme.requires.config (in skills/b), model without "context: fork" (in skills/a).',
     'Longhaul ignores these keys of agent files: color (in agents/x.md), hooks.Stop.hooks.once (in agents/x.md).',
   ]);
 });

@@ -102,7 +102,7 @@ test('an untrusted skill grants nothing, keeps its denials, and says why', async
     notices: [
       expect.stringMatching(/allowed-tools.*longhaul trust/),
       expect.stringMatching(/inline commands.*longhaul trust/),
-      expect.stringMatching(/hooks.*not supported/),
+      expect.stringMatching(/hooks.*will not run/),
     ],
   });
 });
