@@ -111,8 +111,8 @@ async function readSkill(file: string, source: SkillSource, name: string, folder
   const { plugin } = source;
   const needs = requirementsIn(keys.metadata);
   const programs = needs
-      .flatMap(({ bins, anyBins }) => [...bins.map((one) => [one]), anyBins])
-      .filter((any) => any.length > 0);
+    .flatMap(({ bins, anyBins }) => [...bins.map((one) => [one]), anyBins])
+    .filter((any) => any.length > 0);
   const ownName = keys.name ?? name;
 
   const description = [keys.description || firstParagraph(body), keys.when_to_use].join(' ');
