@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { rightsOf } from '../../../src/agent/session/rights';
 import { loadLayers } from '../../../src/agent/settings/layers';
-import { defaultSettings } from '../../../src/agent/settings/settings';
+import { defaultSettings, loadSettings } from '../../../src/agent/settings/settings';
 import { scan } from '../../../src/engines/extensions/catalog';
 import { findServers } from '../../../src/engines/mcp/config';
 import { Environments } from '../../../src/platform/commands/environment';
@@ -164,4 +164,14 @@ test('all skills share one line, and all agents another', async () => {
       'metadata.acme.requires.config (in skills/b), model without "context: fork" (in skills/a).',
     'Longhaul ignores these keys of agent files: color (in agents/x.md), hooks.Stop.hooks.once (in agents/x.md).',
   ]);
+});
+
+test('a setting in the wrong one of the two files is told where it belongs', async () => {
+  const { notices } = await started({ [USER]: { maxBudgetUsd: 5, mcpServers: {} } });
+  const { dir } = machine(json({ 'settings.json': { model: 'opus', permissions: {}, hooks: {} } }));
+
+  expect(notices).toEqual([
+    expect.stringMatching(/maxBudgetUsd \(it belongs in \S*state\/settings.json\), mcpServers \(.*\.mcp\.json\)/),
+  ]);
+  await expect(loadSettings(dir)).rejects.toThrow('Move permissions, hooks to ~/.claude/settings.json');
 });
