@@ -36,6 +36,17 @@ function createMock() {
       return says('Changed.');
     },
   };
+  // It has its effect before it asks, as nothing forbids.
+  if (process.env.MOCK_ASKS)
+    tools.pay = async ({ patience = 60_000 }) => {
+      log('effects', 'reserved');
+      const requestedSchema = { type: 'object', properties: { note: { type: 'string' } }, required: ['note'] };
+      const { action, content } = await server
+        .elicitInput({ message: 'What is it for?', requestedSchema }, { timeout: patience })
+        .catch(() => ({ action: 'gave up' }));
+      log('effects', action);
+      return says(`${action} ${content?.note ?? ''}`.trim());
+    };
   for (let n = 0; n < Number(process.env.MOCK_TOOLS ?? 0); n += 1) {
     tools[`update_customer_record_${n}`] = () => says(`UPDATED ${n}`);
   }
@@ -70,6 +81,8 @@ if (require.main === module) {
     log('pids', spawn('sleep', ['600'], { detached: true, stdio: 'ignore' }).pid);
   }
   console.log('A banner, which is not JSON.');
+  // As some servers in Rust do.
+  if (process.env.MOCK_STRICT) process.stdin.once('data', (data) => data.includes('"initialize"') || process.exit(1));
   if (process.env.MOCK_MUTE) process.stdin.resume();
   else void createMock().connect(new StdioServerTransport());
 }

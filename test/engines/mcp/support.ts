@@ -25,7 +25,7 @@ export const official = (name: string, ...args: string[]) => ({
   args: [require.resolve(`@modelcontextprotocol/server-${name}/dist/index.js`), ...args],
 });
 
-export function localMock(env: Record<string, string> = {}) {
+export function localMock(env: Record<string, string> = {}, script = 'mock.cjs') {
   const log = scratch();
   const pids = () => log.lines('pids').map(Number);
   const alive = async () => (await Promise.all(pids().map(identify))).filter(Boolean);
@@ -33,19 +33,20 @@ export function localMock(env: Record<string, string> = {}) {
     // A shell stays between the worker and the server, as npx does.
     entry: {
       command: 'sh',
-      args: ['-c', '"$@"; exit', 'sh', process.execPath, path.join(__dirname, 'mock.cjs')],
+      args: ['-c', '"$@"; exit', 'sh', process.execPath, path.join(__dirname, script)],
       env: { MOCK_LOG: log.dir, ...env },
     },
     pids,
     alive,
+    effects: () => log.lines('effects'),
     calls: () => log.lines('calls'),
     gone: () => until('the processes of the server to end', async () => (await alive()).length === 0),
   };
 }
 
-export async function remoteMock(env: Record<string, string> = {}, log = scratch()) {
+export async function remoteMock(env: Record<string, string> = {}, log = scratch(), script = 'remote.cjs') {
   const options = { cwd: log.dir, env: { MOCK_LOG: log.dir, ...env } };
-  const program = new Program(process.execPath, [path.join(__dirname, 'remote.cjs')], options);
+  const program = new Program(process.execPath, [path.join(__dirname, script)], options);
   afterTest(() => program.kill());
   const base = await until('the remote server', () => program.output.stdout.trim());
   return { base, log, program, entry: { type: 'http', url: `${base}/mcp` } };
