@@ -18,6 +18,7 @@ import { givenTools } from '../tools/offer';
 import { rethrowIfOurs } from '../tools/result-texts';
 import type { CallContext } from '../tools/tool-context';
 import { type Refusal, requestOf, type ToolCall } from '../tools/tool-registry';
+import { allowedBySavedRules, rulesToOffer, saveAnswer } from './always-allow';
 import type { ToolCallScope } from './call-scope';
 import { classify } from './classifier';
 import { canAskUser } from './questions';
@@ -80,8 +81,11 @@ export async function permit(
   if (reply?.decision === 'timeout')
     return deny(scope, call, 'timeout', { why: `${reply.why} Nobody answered in time.` });
 
+  await saveAnswer(scope, reply);
+
   const ofHook = call.verdict?.permission;
-  const decision = await byRules(scope.context, call, ofHook?.behaviour);
+  const ruled = await byRules(scope.context, call, ofHook?.behaviour);
+  const decision = (!reply && (await allowedBySavedRules(scope, call, ruled))) || ruled;
   if (decision.behaviour === 'deny') return deny(scope, call, 'policy', decision);
   if (decision.behaviour === 'allow' && call.tool.questions)
     return askUser(scope, call, asking, { why: 'The agent has a question.' });
@@ -162,7 +166,7 @@ async function askUser(
     return { ...allow(scope, call, 'user', { why: reply.reason ?? 'The user approved it.' }), answers: reply.answers };
 
   const { lineage } = conversation.setup;
-  const approval = await approvalFor(scope, call, why);
+  const approval = { ...(await approvalFor(scope, call, why)), rules: await rulesToOffer(scope, call, rationale) };
   audit(scope, call, 'ask', 'policy', rationale);
   await session.checkpointer.beforeQuestion(conversation, use, state, signal);
   session.store.emitUp(lineage, { type: 'approval_needed', ...approval });

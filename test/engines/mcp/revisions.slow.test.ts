@@ -34,10 +34,10 @@ describe('2026-07-28', () => {
     const [mock, extra] = [stateless(), scratch()];
     const session = await runtime.start(rounds([use('deploy')], [use('roots')]), { ...attended(mock.entry), addDir: [extra.dir] });
     await asked(session, 'Where to?');
-    expect((await runtime.rig.cli(['approve', session.id, '--answer', '2'])).code).toBe(0);
+    expect((await runtime.rig.longhaul(['approve', session.id, '--answer', '2']).ended).code).toBe(0);
     const second = await asked(session, 'How many?');
 
-    await runtime.rig.restartWorker();
+    await runtime.rig.replaceWorker();
     await decide(session, second, 'allow', { answers: { count: 'many' } });
     await answer(session, 'The answer for count does not fit', { count: '3' });
     await session.result();
@@ -70,10 +70,10 @@ describe('earlier revisions', () => {
     const session = await runtime.start(rounds(question, question, [use('get-roots-list')]), attended(official('everything')));
 
     const first = await asked(session, 'Please provide inputs');
-    expect((await runtime.rig.cli(['approve', session.id, '--answer', 'Ada', '--answer', '1'])).code).toBe(0);
+    expect((await runtime.rig.longhaul(['approve', session.id, '--answer', 'Ada', '--answer', '1']).ended).code).toBe(0);
     await until('the second question', () => eventsOf(session, 'approval_needed').length === 2);
     await asked(session, 'Please provide inputs');
-    await runtime.rig.cli(['deny', session.id, '--reason', 'Not again.']);
+    await runtime.rig.longhaul(['deny', session.id, '--reason', 'Not again.']).ended;
     await session.result();
 
     expect(first).toMatchObject({ askedBy: 'mock', questions: { 0: { question: 'name' }, length: 13 } });
@@ -114,7 +114,7 @@ describe('earlier revisions', () => {
   });
 
   test.each([
-    ['the worker dies', {}, /^Outcome unknown/, () => runtime.rig.restartWorker()],
+    ['the worker dies', {}, /^Outcome unknown/, () => runtime.rig.replaceWorker()],
     ['the server gives up', { patience: 300 }, /^gave up/, (mock) => until('it', () => mock.effects().includes('gave up'))],
   ])('if %s, the call is not repeated, and the answer is kept for the one that the model makes', async (_, input, told, lose) => {
     const mock = localMock({ MOCK_ASKS: '1' });
