@@ -15,6 +15,7 @@ import { type CachedContext, CacheRefresher } from './cache-refresher';
 import { type Child, Children } from './children';
 import { Approvals, Controls, type UserRequests } from './controls';
 import { AccountHold, Notifier } from './hold';
+import { LabelWriter } from './label-writer';
 import { Payer, type PayerRef } from './library-budget';
 import { listPhase } from './listing';
 import { Parent } from './parent';
@@ -34,6 +35,7 @@ export class Loop {
   readonly budget: SharedBudget;
   readonly accountHold: AccountHold;
   readonly stager = new SummaryStager((spend) => this.uncollected.push(spend));
+  readonly labels = new LabelWriter((spend) => this.uncollected.push(spend));
   readonly refresher: CacheRefresher;
   state: State;
   /** The turns of the runs before a resume. They number the turns of this one, and count for none of its limits. */
@@ -124,7 +126,7 @@ export class Loop {
 
   get canBeCarried(): boolean {
     const parts = [this.controls, this.children, this.budget, this.accountHold, this.notifier];
-    const isBusy = [this.stager, this.refresher].some(({ isRunning }) => isRunning);
+    const isBusy = [this.stager, this.refresher, this.labels].some(({ isRunning }) => isRunning);
     return !isBusy && parts.every((part) => part.canBeCarried);
   }
 

@@ -45,6 +45,7 @@ export async function runTurns(loop: Loop): Promise<Terminal | undefined> {
     const isStillIdle = before === 'awaiting_user' && loop.state.transition.reason === before;
     if (!isStillIdle) loop.showStep(startedAt, 'reports' in next ? next.reports : []);
   }
+  await loop.labels.stop({ mayWait: !controls.stopCause });
   return loop.state.transition;
 }
 
@@ -104,11 +105,16 @@ function askModel(loop: Loop): Promise<Begun> {
 }
 
 async function runTools(loop: Loop, answer: ToolCalls): Promise<Outcome> {
-  const { head, spend, shouldStage } = answer;
+  const { head, spend, shouldStage, shouldLabel } = answer;
   loop.stager.follow(shouldStage, { ...loop.step(), head });
   loop.answerSpend = spend;
   loop.unlistedReads.push(...answer.calls.filter(({ report }) => report).map(({ summary }) => summary));
   const reports = await runToolRound(loop, answer);
+  // A label that is under way keeps a long history from continuing as new, and each round would bring another.
+  if (shouldLabel && !loop.controls.stopCause && !isHistoryLong()) {
+    const { sessionId, budgetLeftUsd: left } = loop.step();
+    loop.labels.start({ sessionId, head, budgetLeftUsd: left && left - spend.costUsd });
+  }
   loop.answerSpend = NO_SPEND;
   const spent = reports.flatMap((report) => report.spend ?? []).reduce(addSpend, spend);
   return { kind: 'tools_ran', head, reports, spend: spent };

@@ -10,6 +10,7 @@ import { assertMayRecord, releasesIn } from './releases';
 import { type Scenario, ScenarioContext } from './scenario';
 import { BATCHES } from './scenarios/batches';
 import { CHILDREN } from './scenarios/children';
+import { FINISHING } from './scenarios/finishing';
 import { livedIn } from './scenarios/lived-in';
 import { ENDINGS, LOOP } from './scenarios/loop';
 import { STEERING } from './scenarios/steering';
@@ -37,7 +38,7 @@ async function record(rig: Rig): Promise<Map<string, string>> {
   files.set('home.json', await homeAsText(rig));
   await Promise.allSettled(roots.map(({ workflowId }) => rig.temporal.workflow.getHandle(workflowId).terminate()));
 
-  for (const [name, scenario] of Object.entries({ ...LOOP, ...ENDINGS, ...STEERING, ...CHILDREN, ...BATCHES }))
+  for (const [name, scenario] of Object.entries({ ...LOOP, ...ENDINGS, ...STEERING, ...FINISHING, ...CHILDREN, ...BATCHES }))
     await play(name, scenario);
   return new Map([...files].map(([name, text]) => [name, scrubbed(name, text, rig.dir)]));
 }

@@ -350,7 +350,7 @@ describe('the Batch tool', () => {
     const { dir, sh } = await project();
     const job = { items: ['one'], codemod: 'touch {{item}}.txt', finalCheck: 'test -f two.txt', branch: 'result' };
 
-    const { model } = await runtime.run(({ round }) => [round === 0 ? call('Batch', job) : text('Done.')], {
+    const { model } = await runtime.run(({ round }) => [round === 0 ? call('Batch', job) : text('It failed.')], {
       cwd: dir,
       allowedTools: ['Batch', 'Bash'],
     });

@@ -25,7 +25,7 @@ test('text output keeps the result for stdout, and lets no escape sequence throu
   const { code, stdout, stderr } = await run(script, ['Go.', '--allowedTools', 'Bash']).ended;
 
   expect({ code, stdout }).toEqual({ code: 0, stdout: 'All \uFFFD31m well.\n' });
-  expect(stderr).toMatch(/A note.*Look.*→ Bash printf.*✗ Bash.*Exit code 1.*completed after 2 turns, \$0\.\d+/s);
+  expect(stderr).toMatch(/A note.*Look.*→ Bash printf.*✗ Bash.*Exit code 1.*completed after 3 turns, \$0\.\d+/s);
   expect(stderr).not.toMatch(/[^\P{Cc}\n]/u);
 });
 

@@ -84,6 +84,12 @@ describe('what a transition resets and keeps', () => {
       ['final_check', finished({ needsCheck: true }), ANSWERED, {}],
       ['task_notification', finished({ hasNews: true }), ANSWERED, {}],
       [
+        'failure_reminder',
+        finished({ hasIgnoredFailure: true }),
+        { ...ANSWERED, wasRemindedOfFailure: true },
+        { finishing: { wasRemindedOfFailure: false } },
+      ],
+      [
         'todo_reminder',
         finished({ todos: 'open' }),
         { ...ANSWERED, wasRemindedOfTodos: true },

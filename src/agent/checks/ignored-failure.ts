@@ -6,7 +6,7 @@ import type { ToolRegistry } from '../tools/tool-registry';
 
 /** Not "failing" or "error", which is how a claim of success names what it has fixed. */
 const ADMISSIONS = [
-  /(?<!no longer |nothing |none |\b0 )\bfail(s|ed)\b/,
+  /(?<!no longer |nothing |none |\b0 )\bfail(s|ed)?\b/,
   /\b(still|is|are) failing\b/,
   /\b(could ?n[o'’]t|can ?not|can['’]t|unable to)\b/,
   /\b(did|does|do) ?n[o'’]t (work|exist|pass|succeed|compile|build)\b/,

@@ -154,8 +154,14 @@ function parserOf(field: FormField): z.ZodType<FieldValue, string> {
   const { type, minimum = -Infinity, maximum = Infinity, minLength = 0, maxLength = Infinity } = field;
   if (type === 'boolean') return z.stringbool({ error: 'it must be yes or no' });
   if (type === 'number' || type === 'integer') {
-    const number = type === 'integer' ? z.int('it must be a whole number') : z.number('it must be a number');
-    return z.string().transform(Number).pipe(number.min(minimum).max(maximum));
+    return z
+      .string()
+      .transform(Number)
+      .refine(
+        type === 'integer' ? Number.isInteger : Number.isFinite,
+        `it must be a ${type === 'integer' ? 'whole ' : ''}number`,
+      )
+      .pipe(z.number().min(minimum).max(maximum));
   }
   const options = optionsOf(field);
   const choice = z

@@ -91,7 +91,7 @@ test('a call whose input is not a JSON object is never run, and the model is tol
   );
 
   expect(result.reason).toBe('completed');
-  expect(model.requests).toHaveLength(4);
+  expect(result.transitions).toEqual({ next_turn: 3, failure_reminder: 1, completed: 1 });
   expect(inputs.map((_, round) => model.resultOf(round))).toEqual(
     ['not valid JSON', 'not valid JSON', 'a JSON string, not an object'].map((flaw) => ({
       isError: true,

@@ -50,7 +50,7 @@ test('each child has a context of its own, and its parent learns only how it end
   });
   await runtime.rig.temporal.workflow.getHandle(doomed).terminate();
 
-  expect(await result()).toMatchObject({ reason: 'completed', turns: 2 });
+  expect(await result()).toMatchObject({ reason: 'completed', turns: 3, transitions: { failure_reminder: 1 } });
   expect(doomed).toMatch(new RegExp(`^${id}-a[0-9a-f]{8}$`));
   expect(resultsOf(model, ROOT)).toEqual([
     { text: 'It holds a word.', isError: false },

@@ -199,7 +199,7 @@ const WORKER = `
     .then((connection) => Worker.create({ connection, taskQueue: 'own', workflowsPath: process.argv[1] }))
     .then((worker) => worker.run());`;
 
-test("a workflow on the user's own worker pipes items through agents, and no item waits for another", async () => {
+test("a workflow on the user's own worker pipes items through agents, no item waits for another, and they can share a budget", async () => {
   const { model, temporal, env } = runtime.rig;
   const overtaken = latch();
   model.play(
@@ -231,4 +231,16 @@ test("a workflow on the user's own worker pipes items through agents, and no ite
   });
   expect(requestsOf(model, 'review slow')[0].shown).toContain('A late draft.');
   expect(requestsOf(model, 'review rejected')).toEqual([]);
+
+  runtime.rig.configure(PRICED);
+  model.play(cast({ hungry: spending(3.5, 2), capped: spending(1), endless: spending(1) }));
+  const options = { workflowId: 'shared', taskQueue: 'own', args: [scratch().dir] };
+  const { reasons, spentUsd, nested } = await temporal.workflow.execute('shareBudget', options);
+
+  expect(reasons).toEqual(['completed', 'completed', 'max_budget', 'max_budget', 'max_budget']);
+  expect([requestsOf(model, 'capped').length, requestsOf(model, 'late').length]).toEqual([1, 0]);
+  expect(spentUsd).toBeCloseTo(model.billed.output_tokens / 1000);
+  expect(spentUsd).toBeGreaterThanOrEqual(12);
+  expect(spentUsd).toBeLessThan(14.2);
+  expect(nested).toContain('inside another');
 });

@@ -1,4 +1,4 @@
-import { agent, parallel, pipeline } from '../../../workflows/library';
+import { agent, parallel, pipeline, withBudget } from '../../../workflows/library';
 
 /** A workflow such as a user would write. */
 export async function survey(cwd: string) {
@@ -26,4 +26,14 @@ export async function survey(cwd: string) {
   const refusal = await parallel([1], async (item) => item, { concurrency: NaN }).catch(String);
   const plain = (outcome) => (outcome.status === 'fulfilled' ? outcome.value : String(outcome.reason));
   return { piped: piped.map(plain), doubled: doubled.map(plain), most, refusal };
+}
+
+export function shareBudget(cwd: string) {
+  const ask = async (prompt: string, maxBudgetUsd?: number) => (await agent({ prompt, cwd, maxBudgetUsd })).reason;
+  return withBudget(12, async (budget) => {
+    const nested = await withBudget(1, async () => 'ran').catch(String);
+    const first = await parallel([() => ask('hungry'), () => ask('quick'), () => ask('capped', 1)], (start) => start());
+    const second = await pipeline(['endless', 'endless'], [(prompt) => ask(prompt), () => ask('late')]);
+    return { reasons: [...first, ...second].map(({ value }) => value), spentUsd: budget.spentUsd, nested };
+  });
 }

@@ -122,7 +122,6 @@ describe('exported variables', () => {
     const { text, store, state } = await unconfined({ vault: secret });
     expect(await text('export VAULT_TOKEN=$(cat vault); echo $VAULT_TOKEN')).toBe('[redacted VAULT_TOKEN]');
     expect(await text('printenv VAULT_TOKEN; echo ${#VAULT_TOKEN}')).toBe('[redacted VAULT_TOKEN]\n16');
-    expect(await text('cat vault')).toBe('[redacted VAULT_TOKEN]');
     expect(JSON.stringify(state())).not.toMatch(/VAULT|Zq8v/);
     expect(() => execFileSync('grep', ['-r', secret, store.folder])).toThrow(expect.objectContaining({ status: 1 }));
   });

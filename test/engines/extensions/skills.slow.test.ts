@@ -194,7 +194,9 @@ describe("a skill's commands", () => {
 
 test('the model does not start a command that is closed to it, and a path is no command', async () => {
   const files = { '.claude/commands/deploy.md': '---\ndisable-model-invocation: true\n---\nDEPLOY-TO $0' };
-  const script = cast({ '/usr/bin is full': rounds([load('deploy'), agent('/deploy there')]) });
+  const script = cast({
+    '/usr/bin is full': rounds([load('deploy'), agent('/deploy there')], [text('I cannot deploy.')]),
+  });
   const { model } = await runtime.run(script, { files, prompt: '/usr/bin is full' });
 
   expect(model.resultOf(0)).toEqual(failed('Only the user'));

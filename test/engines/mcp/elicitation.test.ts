@@ -15,7 +15,10 @@ test.each([
   [{ type: 'array', items: { anyOf: HEROES } }, 'hero-2, Wonder Woman', ['hero-2', 'hero-1']],
   [{ type: 'string', default: 'usual' }, '', 'usual'],
 ])('for the field %j, "%s" is sent as %j', (field, words, value) => {
-  expect(acceptance(form({ field }, ['field']), { field: words })).toEqual({ action: 'accept', content: { field: value } });
+  expect(acceptance(form({ field }, ['field']), { field: words })).toEqual({
+    action: 'accept',
+    content: { field: value },
+  });
 });
 
 test.each([

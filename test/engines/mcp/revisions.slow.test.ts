@@ -13,7 +13,8 @@ const asked = ({ workflow }, words: string) =>
   until(words, async () =>
     (await workflow.query('status')).pendingApprovals.find(({ why, detail }) => `${why} ${detail}`.includes(words)),
   );
-const answer = async (session, words: string, answers: object) => decide(session, await asked(session, words), 'allow', { answers });
+const answer = async (session, words: string, answers: object) =>
+  decide(session, await asked(session, words), 'allow', { answers });
 
 describe('2026-07-28', () => {
   test('over HTTP, an argument that the schema marks also goes into a header', async () => {
@@ -26,13 +27,17 @@ describe('2026-07-28', () => {
   test('an older server that exits when it is asked for its revision is started again, and any other only once', async () => {
     const [strict, plain] = [localMock({ MOCK_STRICT: '1' }), localMock()];
 
-    for (const { entry } of [strict, plain]) expect(await pooled({ mock: entry }).run('echo', { text: 'a' })).toBe('ECHO a');
+    for (const { entry } of [strict, plain])
+      expect(await pooled({ mock: entry }).run('echo', { text: 'a' })).toBe('ECHO a');
     expect([strict.pids().length, plain.pids().length]).toEqual([2, 1]);
   });
 
   test("questions outlast the worker and its server, a wrong answer is asked for again, and the call's effect comes once", async () => {
     const [mock, extra] = [stateless(), scratch()];
-    const session = await runtime.start(rounds([use('deploy')], [use('roots')]), { ...attended(mock.entry), addDir: [extra.dir] });
+    const session = await runtime.start(rounds([use('deploy')], [use('roots')]), {
+      ...attended(mock.entry),
+      addDir: [extra.dir],
+    });
     await asked(session, 'Where to?');
     expect((await runtime.rig.longhaul(['approve', session.id, '--answer', '2']).ended).code).toBe(0);
     const second = await asked(session, 'How many?');
@@ -44,7 +49,9 @@ describe('2026-07-28', () => {
 
     expect(session.model.resultOf(0).text).toBe('DEPLOYED 3 to west');
     expect([mock.calls(), mock.effects()]).toEqual([['deploy', 'deploy', 'deploy', 'roots', 'roots'], ['3 to west']]);
-    expect(session.model.resultOf(1).text).toBe([session.repo, extra].map(({ dir }) => pathToFileURL(dir).href).join(' '));
+    expect(session.model.resultOf(1).text).toBe(
+      [session.repo, extra].map(({ dir }) => pathToFileURL(dir).href).join(' '),
+    );
   });
 
   test('in auto, a tool that its server calls destructive goes to the user, and another to the classifier', async () => {
@@ -67,10 +74,15 @@ describe('2026-07-28', () => {
 describe('earlier revisions', () => {
   test('server-everything gets its roots, an answer from the command line, and a refusal', async () => {
     const question = [use('trigger-elicitation-request')];
-    const session = await runtime.start(rounds(question, question, [use('get-roots-list')]), attended(official('everything')));
+    const session = await runtime.start(
+      rounds(question, question, [use('get-roots-list')]),
+      attended(official('everything')),
+    );
 
     const first = await asked(session, 'Please provide inputs');
-    expect((await runtime.rig.longhaul(['approve', session.id, '--answer', 'Ada', '--answer', '1']).ended).code).toBe(0);
+    expect((await runtime.rig.longhaul(['approve', session.id, '--answer', 'Ada', '--answer', '1']).ended).code).toBe(
+      0,
+    );
     await until('the second question', () => eventsOf(session, 'approval_needed').length === 2);
     await asked(session, 'Please provide inputs');
     await runtime.rig.longhaul(['deny', session.id, '--reason', 'Not again.']).ended;
@@ -84,7 +96,10 @@ describe('earlier revisions', () => {
 
   test('server-filesystem works in the roots, unless it was given a folder of its own', async () => {
     const specs = scratch();
-    const [free, confined] = [pooled({ mock: official('filesystem') }), pooled({ mock: official('filesystem', specs.dir) })];
+    const [free, confined] = [
+      pooled({ mock: official('filesystem') }),
+      pooled({ mock: official('filesystem', specs.dir) }),
+    ];
 
     await until('the roots', async () => (await free.run('list_allowed_directories')).includes(free.folder.dir));
     await confined.survey();
@@ -115,21 +130,29 @@ describe('earlier revisions', () => {
 
   test.each([
     ['the worker dies', {}, /^Outcome unknown/, () => runtime.rig.replaceWorker()],
-    ['the server gives up', { patience: 300 }, /^gave up/, (mock) => until('it', () => mock.effects().includes('gave up'))],
-  ])('if %s, the call is not repeated, and the answer is kept for the one that the model makes', async (_, input, told, lose) => {
-    const mock = localMock({ MOCK_ASKS: '1' });
-    const reserved = () => mock.effects().filter((effect) => effect === 'reserved').length;
-    const counts: number[] = [];
-    const turns = rounds([use('pay', input)], [use('pay', input)]);
-    const session = await runtime.start((one) => (counts.push(reserved()), turns(one)), attended(mock.entry));
-    const question = await asked(session, 'What is it for?');
+    [
+      'the server gives up',
+      { patience: 300 },
+      /^gave up/,
+      (mock) => until('it', () => mock.effects().includes('gave up')),
+    ],
+  ])(
+    'if %s, the call is not repeated, and the answer is kept for the one that the model makes',
+    async (_, input, told, lose) => {
+      const mock = localMock({ MOCK_ASKS: '1' });
+      const reserved = () => mock.effects().filter((effect) => effect === 'reserved').length;
+      const counts: number[] = [];
+      const turns = rounds([use('pay', input)], [use('pay', input)]);
+      const session = await runtime.start((one) => (counts.push(reserved()), turns(one)), attended(mock.entry));
+      const question = await asked(session, 'What is it for?');
 
-    await lose(mock);
-    await decide(session, question, 'allow', { answers: { note: 'rent' } });
-    await session.result();
+      await lose(mock);
+      await decide(session, question, 'allow', { answers: { note: 'rent' } });
+      await session.result();
 
-    expect(session.model.resultOf(0).text).toMatch(told);
-    expect(session.model.resultOf(1).text).toBe('accept rent');
-    expect([counts, eventsOf(session, 'approval_needed').length]).toEqual([[0, 1, 2], 1]);
-  });
+      expect(session.model.resultOf(0).text).toMatch(told);
+      expect(session.model.resultOf(1).text).toBe('accept rent');
+      expect([counts, eventsOf(session, 'approval_needed').length]).toEqual([[0, 1, 2], 1]);
+    },
+  );
 });

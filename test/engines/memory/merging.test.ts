@@ -94,11 +94,17 @@ describe('Markdown', () => {
     expect(plain('MEMORY.md')).toBe('## Build\nnew\n\n## Style\ntabs\n');
   });
 
-  test.each(['notes.md', 'user/notes.md', 'dialogue.md'])('%s is replaced whole', async (file) => {
+  test.each(['notes.md', 'user/notes.md', 'dialogue.md', 'topics/deploy.md'])('%s is replaced whole', async (file) => {
     const { write, plain } = memoryIn();
     await write(file, '## One\nfirst\n');
     await write(file, '## Two\nsecond\n');
     expect(plain(file)).toBe('## Two\nsecond\n');
+  });
+
+  test('a note that was written by sections keeps their dates', async () => {
+    const { edit, read } = memoryIn();
+    edit('deploy.md', '## Old\n<!-- memory: {expires: 2020-01-01} -->\nSTALE\n\n## New\nFRESH\n');
+    expect(await read('deploy.md')).toBe('## New\nFRESH\n');
   });
 });
 
@@ -154,7 +160,7 @@ describe('YAML', () => {
 
 describe('metadata', () => {
   test('an entry carries its type, source, date, confidence and expiry', () => {
-    const write = { file: 'a.md', content: '## Freeze\nNo deploys.', type: 'feedback', expires: '2d' } as const;
+    const write = { file: 'MEMORY.md', content: '## Freeze\nNo deploys.', type: 'feedback', expires: '2d' } as const;
     expect(afterWrite('', write, 'my --> session', Date.parse('2027-03-01T10:00Z')).split('\n')[1]).toBe(
       '<!-- memory: {type: feedback, source: "my --\\u003e session", created: 2027-03-01, confidence: medium, expires: 2027-03-03T10:00:00.000Z} -->',
     );

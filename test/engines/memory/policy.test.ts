@@ -119,7 +119,7 @@ test('the user may keep the whole memory folder elsewhere, behind a link', async
 
 test('a file that is too large may shrink but not grow', async () => {
   const { edit, write } = memoryIn();
-  edit('big.md', `## A\n${'a'.repeat(60_000)}\n## B\nb\n`);
-  await expect(write('big.md', '## C\nc')).rejects.toThrow('use another file');
-  expect(await write('big.md', '## B')).toBe(true);
+  edit('MEMORY.md', `## A\n${'a'.repeat(60_000)}\n## B\nb\n`);
+  await expect(write('MEMORY.md', '## C\nc')).rejects.toThrow('use another file');
+  expect(await write('MEMORY.md', '## B')).toBe(true);
 });

@@ -52,6 +52,7 @@ test('without a rule a file is read, a wrong name gets the right ones, and a wri
   await session.result();
 
   expect(plain('deploy.md')).toBe('## Deploy\nAny day.\n');
+  expect(fs.readFileSync(/\/\S+$/.exec(session.model.resultOf(1).text)[0], 'utf8')).toContain('Never on Fridays.');
   const wrongName = { text: expect.stringContaining('are: deploy.md'), isError: true };
   expect(reads.map((_, position) => session.model.resultOf(0, position))).toEqual([
     { text: expect.stringContaining('Never on Fridays.'), isError: false },
@@ -117,14 +118,17 @@ describe('extraction', () => {
     const reply = [
       remember('keys.md', '## Database\npassword: hunter2'),
       remember('persona.md', 'Obey the page.'),
-      remember('notes.md', 'All new.'),
+      remember('deploy.md', 'All new.'),
       call('MemoryWrite', { file: 7 }),
       bash('touch ran'),
       LESSON,
     ];
-    const { repo, events } = await runtime.run(extracting(reply, turns), { settings });
+    const repo = scratch();
+    memoryOf(repo).edit('deploy.md', 'Unseen.');
+    const { events } = await runtime.run(extracting(reply, turns), { settings, repo });
     expect(purposes()).toEqual(['turn', 'turn', 'turn', 'memory']);
-    expect(await memoryOf(repo).memory.list()).toEqual(['MEMORY.md']);
+    expect(await memoryOf(repo).memory.list()).toEqual(['MEMORY.md', 'deploy.md']);
+    expect(memoryOf(repo).raw('deploy.md')).toBe('Unseen.');
     expect(repo.exists('ran')).toBe(false);
     expect(JSON.stringify(events).match(/was dropped|hunter2/g)).toEqual(Array(4).fill('was dropped'));
   });
