@@ -6,7 +6,7 @@ import { addBatches } from './batch-commands';
 import type * as Steer from './commands/steer';
 import type { DecideFlags } from './follow/approvals';
 import { addOne, dollarsOrNone, formatOption, lazy, wholeNumber, withSessionOptions } from './options';
-import { addExtensions, addUpkeep } from './setup-commands';
+import { addExtensions, addPlugins, addUpkeep } from './setup-commands';
 
 export async function main(args: string[]): Promise<void> {
   performance.mark('the command line is loaded');
@@ -112,6 +112,7 @@ export function createProgram(): Command {
   addSteering(program);
   addReview(program);
   addExtensions(program);
+  addPlugins(program);
   addUpkeep(program);
   return program;
 }

@@ -1,5 +1,6 @@
 // The names and flags of the commands that set up a project or this machine.
 import { type Command, Option } from 'commander';
+import type * as Plugins from './commands/plugin';
 import { formatOption, lazy, mcpConfigOption, pluginDirOption } from './options';
 
 export function addExtensions(program: Command): void {
@@ -31,6 +32,49 @@ export function addExtensions(program: Command): void {
     .description("let this folder's own hooks, MCP servers and allow rules apply")
     .option('--revoke', 'take that back')
     .action(lazy('trust', () => import('./commands/trust.js')));
+}
+
+export function addPlugins(program: Command): void {
+  const load = (): Promise<typeof Plugins> => import('./commands/plugin.js');
+  const plugin = program
+    .command('plugin')
+    .description('install skills, agents, hooks and MCP servers from marketplaces');
+  for (const [verb, description] of [
+    ['install', 'show what a plugin will run, and install it as it is now'],
+    ['update', "show what has changed in what a plugin runs, and install its marketplace's latest version"],
+  ] as const) {
+    plugin
+      .command(verb)
+      .description(description)
+      .argument('<name>', 'NAME or NAME@MARKETPLACE')
+      .option('--yes', 'do not ask')
+      .action(lazy(verb, load));
+  }
+  plugin.command('uninstall').description('remove a plugin').argument('<name>').action(lazy('uninstall', load));
+  plugin
+    .command('list')
+    .description('list the plugins that a session here would load')
+    .option('--available', 'list what the marketplaces offer instead')
+    .addOption(formatOption('json'))
+    .action(lazy('list', load));
+
+  const marketplace = plugin.command('marketplace').description('manage where plugins come from');
+  marketplace
+    .command('add')
+    .description('add a marketplace, or fetch it again')
+    .argument('<source>', "a folder, a git URL with an optional #ref, or GitHub's owner/repo")
+    .action(lazy('addMarketplace', load));
+  marketplace.command('list').description('list the marketplaces').action(lazy('listMarketplaces', load));
+  marketplace
+    .command('update')
+    .description('fetch a marketplace again, or all; installed plugins stay as they are')
+    .argument('[name]')
+    .action(lazy('updateMarketplaces', load));
+  marketplace
+    .command('remove')
+    .description('forget a marketplace, and uninstall its plugins')
+    .argument('<name>')
+    .action(lazy('removeMarketplace', load));
 }
 
 export function addUpkeep(program: Command): void {

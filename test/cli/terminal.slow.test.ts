@@ -18,8 +18,13 @@ function chat(cwd: string, ...args: string[]) {
   return onTerminal(['chat', ...args], { cwd, env: { ...runtime.rig.env, TERM: 'xterm', NO_COLOR: '1' } });
 }
 
-const answering = (...replies) => runtime.rig.model.play(playing(replies.length, (turn) => replies[turn]));
-const lastShown = () => runtime.rig.model.requests.at(-1).shown;
+function answering(...replies) {
+  const script = playing(replies.length, (turn) => replies[turn]);
+  runtime.rig.model.play((asked) => (asked.purpose === 'label' ? [text('A label.')] : script(asked)));
+}
+
+const turns = () => runtime.rig.model.requests.filter(({ purpose }) => purpose === 'turn');
+const lastShown = () => turns().at(-1).shown;
 
 test('a chat asks, is interrupted, prepares while the user types, runs a skill, and ends as completed', async () => {
   const repo = scratch({ '.claude/skills/greet/SKILL.md': '---\ndescription: Greets\n---\nSKILL FOR $ARGUMENTS' });
@@ -119,6 +124,83 @@ test('a draft that is cleared lets the question through, and is not sent', async
   await window.sees('Written.');
 
   expect([repo.exists('made'), lastShown().includes('UNSENT')]).toEqual([true, false]);
+});
+
+const screenOf = (cwd: string, ...args: string[]) =>
+  onTerminal(args, { cwd, env: { ...runtime.rig.env, TERM: 'xterm', NO_COLOR: '1', MY_TOKEN: 'tok-7f3a9c2e41d8b6' } });
+
+test("a chat starts from a prompt, completes and attaches files, runs the user's commands, and pays for no slip", async () => {
+  const repo = scratch({ 'a.txt': 'GIVEN', 'docs/my notes.txt': 'MENTIONED' });
+  answering([text('First answer.')], [text('Second answer.')], [text('Third answer.')]);
+  const window = screenOf(repo.dir, 'Look at this', '--file', 'a.txt');
+
+  await window.sees('First answer.');
+  await window.reply('idle', '/modle\r');
+  await window.reply('Did you mean /model?', '/help\r');
+  await window.reply('Shift+Tab', '!echo "OUT $((6*7)) $MY_TOKEN"; exit 3\r');
+  await window.reply('exited with 3', '!echo $((5*5))th; sleep 600\r');
+  await window.reply('25th', CTRL_C);
+  await window.reply('was stopped', 'Read @do');
+  await window.reply('@do', '\t');
+  await window.reply('cs/', '\t');
+  await window.sees('notes.txt');
+  expect(turns()).toHaveLength(1);
+  await window.reply('', ', please\r');
+  await window.sees('Second answer.');
+  expect(lastShown()).toMatch(/Look at this.*GIVEN.*please.*exited with 3.*OUT 42 \[redacted MY_TOKEN\].*MENTIONED/);
+
+  await window.reply('idle', '/clear\r');
+  await window.reply('To go back: longhaul chat --resume look-at-this-', 'Afresh\r');
+  await window.sees('Third answer.');
+  expect(lastShown()).not.toMatch(/Look at this|GIVEN|OUT 42/);
+  await window.reply('idle', CTRL_D);
+  expect((await window.ended()).code).toBe(0);
+});
+
+test('a chat changes its mode and its model, and keeps its conversation and its rules', async () => {
+  const repo = scratch();
+  answering([text('First answer.')], [write('made'), write('kept')], [text('Second answer.')], [text('Third answer.')]);
+  const window = chat(repo.dir, '--session-id', 'changing', '--disallowedTools', 'Edit(kept)');
+
+  await window.reply('> ', 'First message\r');
+  await window.reply('idle', '/mode wild\r');
+  await window.reply('There is no mode wild', '\u001b[Z');
+  await window.reply('the permission mode is acceptEdits', '/model haiku\r');
+  await window.reply('the model is haiku', 'Second message\r');
+  await window.sees('Second answer.');
+  expect([repo.exists('made'), repo.exists('kept')]).toEqual([true, false]);
+  expect(lastShown()).toMatch(/First message.*Second message/);
+
+  await window.reply('idle', '/clear\r');
+  await window.reply('new conversation', 'Third message\r');
+  await window.sees('Third answer.');
+  await window.reply('idle', '/mode\r');
+  await window.reply('The permission mode is acceptEdits', CTRL_D);
+  await window.ended();
+  expect(turns().map(({ body }) => body.model.includes('haiku'))).toEqual([false, true, true, true]);
+  expect(JSON.stringify(turns().at(-1).body.system)).toContain('Edit(kept)');
+});
+
+test('always allow shows the rule that it saves, which then holds in this session and the next', async () => {
+  const repo = scratch();
+  answering([bash('mkdir a')], [bash('mkdir b')], [bash('touch c')], [text('Made.')]);
+  const window = chat(repo.dir, '--session-id', 'always');
+
+  await window.reply('> ', 'Go\r');
+  await window.sees('for this project: Bash(mkdir *)');
+  await window.reply('a for always', '/hlep\r');
+  await window.reply('Did you mean /help?', 'a\r');
+  await window.sees(`Saved Bash(mkdir *) for this project, in ${runtime.rig.home}/permissions/`);
+  await window.sees('? Bash touch c');
+  await window.reply('Allow this call?', 'n\r');
+  await window.reply('idle', CTRL_D);
+  await window.ended();
+  expect(fs.readdirSync(repo.dir)).toEqual(['a', 'b']);
+
+  const elsewhere = scratch();
+  for (const folder of [repo, elsewhere])
+    await runtime.run(rounds([bash('mkdir d')]), { repo: folder, allowedTools: [] });
+  expect([repo.exists('d'), elsewhere.exists('d')]).toEqual([true, false]);
 });
 
 test('without a terminal, chat says what to use instead', async () => {

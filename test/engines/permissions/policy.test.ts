@@ -86,6 +86,12 @@ test('a rule that has no effect is reported', async () => {
   ]);
 });
 
+test("a malformed allow rule in the run's own input stops it", async () => {
+  await expect(permissionFixture({ flags: { allowedTools: ['Bash(npm'] } })).rejects.toThrow(
+    /in allowedTools is malformed/,
+  );
+});
+
 test('a bare denied name hides the tool and its family', async () => {
   const { policy } = await permissionFixture({
     user: { deny: ['Read', 'Task', 'mcp__db', 'Bash(rm *)', 'Write(*)'], ask: ['Edit'] },
