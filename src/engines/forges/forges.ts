@@ -22,7 +22,15 @@ const LOOK_UP_MS = 20_000;
 const TOKEN_KEPT_MS = 300_000;
 const MAX_SERVERS = 100;
 
+const shared = new WeakMap<Environment, Forges>();
+
 /** A worker has one, since rate limits hold for all that it does with a token. */
+export function forgesOf(worker: Environment): Forges {
+  const forges = shared.get(worker) ?? new Forges(worker);
+  shared.set(worker, forges);
+  return forges;
+}
+
 export class Forges {
   private readonly tokens = new LRUCache<string, string>({ max: MAX_SERVERS, ttl: TOKEN_KEPT_MS });
   private readonly pacers = new Map<string, RequestPacer>();

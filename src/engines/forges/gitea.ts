@@ -1,7 +1,7 @@
 // Gitea, and Forgejo, which keeps its API.
 import { z } from 'zod';
 import { type CiCheck, statusesOf } from './ci';
-import { ignoringRefusal } from './client';
+import { ForgeRefusal, ignoringRefusal } from './client';
 import type { Feedback, NewPullRequest, PullRequest } from './forge';
 import { commentSchema, feedbackOf, isSameName, type PullReply, pullSchema, RestForge, userSchema } from './rest-forge';
 
@@ -41,8 +41,11 @@ export class GiteaForge extends RestForge {
     return (await this.hasWritePermission(user).catch(ignoringRefusal(403))) ?? this.isAmongWriters(user);
   }
 
-  /** Comments and labels take a scope of their own, which is checked before the issue is looked for. */
   protected async probeRights(): Promise<void> {
+    // Gitea lets a mere reader begin a push, since that is one way to open a pull request.
+    const { permissions } = await this.client.get('', z.object({ permissions: z.object({ push: z.boolean() }) }));
+    if (!permissions.push) throw new ForgeRefusal(403, 'Its user has no write access.');
+    // Comments and labels take a scope of their own, which is checked before the issue is looked for.
     await this.client.post('issues/0/labels', { labels: [] }, z.unknown()).catch(ignoringRefusal(404));
   }
 

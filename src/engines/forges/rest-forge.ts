@@ -69,7 +69,7 @@ export abstract class RestForge implements Forge {
 
   abstract findPull(head: string): Promise<PullRequest | undefined>;
   abstract canWrite(user: string): Promise<boolean>;
-  /** Throws a refusal if the token may push, but may not do the rest. */
+  /** Throws a refusal for a lack of rights that the start of a push would not show. */
   protected abstract probeRights(defaultBranch: string): Promise<void>;
   protected abstract createPull(pull: NewPullRequest): Promise<PullReply>;
   protected abstract branchOf(pull: PullReply): string;
