@@ -158,9 +158,14 @@ function later({ message, delayMs }: RetryLater | Postponed, type: string): Appl
   return ApplicationFailure.create({ message, type, nextRetryDelay: delayMs, category: 'BENIGN' });
 }
 
-/** For an activity that waits by being retried. */
-export function notYet(message: string): ApplicationFailure {
-  return ApplicationFailure.create({ message, type: NOT_YET, category: 'BENIGN' });
+/** For an activity that waits by being retried. Without `delayMs`, its retry policy says when. */
+export function notYet(message: string, delayMs?: number): ApplicationFailure {
+  return ApplicationFailure.create({
+    message,
+    type: NOT_YET,
+    nextRetryDelay: delayMs && Math.ceil(delayMs),
+    category: 'BENIGN',
+  });
 }
 
 /** A follower stops reading when the workflow ends, so the events of `id` must be stored by then. */

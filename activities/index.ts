@@ -13,22 +13,28 @@ import { runToolCall } from '../src/agent/pipeline/pipeline';
 import type { Host } from '../src/agent/session/host';
 import { notifyOfSession } from '../src/agent/session/notifications';
 import { Sessions, type StepScope } from '../src/agent/session/session';
+import type { Environment } from '../src/core/environment';
 import { AccountRefused } from '../src/core/errors';
 import type { AccountRefusal } from '../src/core/outcomes';
 import type { Activities, CallRef, Step } from '../src/core/ports';
+import { Forges } from '../src/engines/forges/forges';
 import { offerFor } from '../src/features/batch/host-offer';
 import { checkItem } from '../src/features/batch/item/steps';
 import { notifyOfBatch } from '../src/features/batch/notifications';
 import { Batches } from '../src/features/batch/state/batches';
+import { assertDeliverable } from '../src/features/delivery/destination';
 import { Dream } from '../src/features/memory/dream';
 import { dueAfter, extract, spendOfExtraction } from '../src/features/memory/extraction';
 import { attempt, flushingEvents, notYet } from './attempt';
 import { batchActivities } from './batch';
+import { deliveryActivities } from './delivery';
 import { abandonChild, endedAmong, listHosts, newHosts, searchAttributeProbe } from './temporal';
 
-export function createActivities(host: Host): Activities {
+/** `env` is the worker's own. */
+export function createActivities(host: Host, env: Environment = process.env): Activities {
   const sessions = new Sessions(host);
   const batches = new Batches(host);
+  const forges = new Forges(env);
   const withIndexing = searchAttributeProbe();
   const inStep = <T>(step: Step, act: (scope: StepScope) => Promise<T>): Promise<T> =>
     attempt(async (current) => act(await beginStep(sessions.of(step), step, current)));
@@ -110,7 +116,8 @@ export function createActivities(host: Host): Activities {
     consolidateDream: (ref) => attempt(async (current) => (await Dream.of(host, ref)).consolidate(current)),
     pruneDream: (ref) => attempt(async () => (await Dream.of(host, ref)).prune()),
 
-    ...batchActivities(host, batches, withIndexing),
+    ...batchActivities(host, batches, withIndexing, (job, repository) => assertDeliverable(forges, job, repository)),
+    ...deliveryActivities(host, forges, withIndexing),
   };
 }
 

@@ -1,12 +1,13 @@
-import { CancellationScope, makeContinueAsNewFunc, patched, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, condition, makeContinueAsNewFunc, patched, workflowInfo } from '@temporalio/workflow';
 import type { BatchResult } from '../src/core/batch-api';
 import { type BatchInput, retryInputSchema } from '../src/core/batch-ports';
-import { nextAction, type PlanFacts } from '../src/core/batch-state';
+import { nextAction } from '../src/core/batch-state';
 import { batchInputSchema } from '../src/core/job';
 import { limitsOf } from '../src/core/limits';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { activity, interruptible, showingCause } from './activities';
 import { BatchControls, isOver } from './batch-controls';
+import type { batchDelivery } from './delivery';
 import { type BatchCarried, Dispatcher } from './dispatcher';
 import { listEnd, listStart } from './listing';
 import { findHost, isHistoryLong, nextRun, parseInput } from './runs';
@@ -21,17 +22,18 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
   const cancelled = CancellationScope.current().cancelRequested;
 
   return CancellationScope.nonCancellable(async () => {
-    const plan = batch.plan ?? (await makePlan(batch, input, cancelled));
+    if (!batch.plan) await makePlan(batch, input, cancelled);
     while (!isOver(batch)) {
       batch.budget.settle();
       if (isHistoryLong() && batch.canBeCarried)
         await makeContinueAsNewFunc<typeof agentBatch>(nextRun())(null, batch.carried);
       // Nothing new starts once the history is long, or there might never be a quiet moment to continue as new.
       const action = isHistoryLong() ? undefined : nextAction(batch);
-      await (action ? batch.perform(action, plan) : controls.untilThereIsNews());
+      await (action ? batch.perform(action) : controls.untilThereIsNews());
     }
 
     const result = await showingCause(batch.finish());
+    if (batch.plan?.delivers) return continueAsDelivery(batch, result);
     controls.showDetails('closed');
     listEnd(result.isSuccess ? 'completed' : 'incomplete', result);
     return batch.parent.reportEnd(result);
@@ -43,11 +45,7 @@ function inputOf(raw: unknown): BatchInput {
   return isRetry ? parseInput(retryInputSchema, raw) : parseInput(batchInputSchema, raw);
 }
 
-async function makePlan(
-  batch: Dispatcher,
-  input: BatchInput | undefined,
-  cancelled: Promise<never>,
-): Promise<PlanFacts> {
+async function makePlan(batch: Dispatcher, input: BatchInput | undefined, cancelled: Promise<never>): Promise<void> {
   const { workflowId: batchId, firstExecutionRunId: runId } = workflowInfo();
   const planner = interruptible('Plan the batch, and try its commands', { taskQueue: await plannerOf(input) });
   const planning = new CancellationScope();
@@ -59,7 +57,17 @@ async function makePlan(
   listStart(plan.listing, { isChild: batch.parent.ref !== undefined, batch: batchId });
   batch.plan = plan;
   batch.fleet.open(plan, otherHosts);
-  return plan;
+}
+
+/** The delivery keeps the batch's id, budget and parent. It withholds the branch of a batch that had a problem. */
+async function continueAsDelivery(batch: Dispatcher, ended: BatchResult): Promise<never> {
+  await condition(() => batch.budget.canBeCarried && batch.notifier.canBeCarried);
+  // A request to cancel does not reach the next run.
+  const isCutShort = batch.isCancelled && ended.problem === undefined;
+  const result = isCutShort ? { ...ended, isSuccess: false, problem: batch.stoppedBecause } : ended;
+  const limits = { ...batch.limits, deadlineAt: undefined };
+  const carried = { limits, parent: batch.parent.ref, host: batch.fleet.state.hosts[0], result };
+  return makeContinueAsNewFunc<typeof batchDelivery>({ ...nextRun(), workflowType: 'batchDelivery' })(null, carried);
 }
 
 /** Undefined if any worker that has this workflow will do. */

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import type { BatchResult } from './batch-api';
-import type { ItemRef } from './batch-state';
 import { deliverSchema, type DeliveryProgress } from './delivery';
 import type { Budget } from './limits';
 import { limitsSchema, textSchema } from './session-input';
@@ -27,8 +26,9 @@ export interface DeliveryRef {
 export interface DeliveryFacts extends Pick<BatchResult, 'counts'> {
   readonly spend: Spend;
   readonly followMs: number;
-  readonly pollMs: number;
-  readonly concurrency: number;
+  /** Nothing is to be sent. */
+  readonly isWithheld: boolean;
+  readonly problem?: string;
   readonly maxBudgetUsd?: Budget;
   readonly listing: Listing;
 }
@@ -42,25 +42,24 @@ export interface FixRef {
 
 export interface DeliveryNews {
   readonly progress: DeliveryProgress;
-  /** The first of those that have yet to be finished. */
+  /** Those that have yet to be finished. */
   readonly fixes: readonly FixRef[];
   /** Something can be done without waiting for anybody. */
   readonly isBusy: boolean;
-  /** None is open, and none will be. */
+  /** Nothing more will come of waiting. */
   readonly isOver: boolean;
   /** Changes whenever the rest does. */
   readonly digest: string;
 }
 
 export interface DeliveryActivities {
-  /** Splits the branch, unless that has been done. `result` is that of a batch that has just ended. */
+  /** `result` is that of a batch that has just ended. */
   openDelivery(
     request: DeliveryRef & Pick<DeliveryInput, 'deliver'> & { result?: BatchResult },
   ): Promise<DeliveryFacts>;
-  /** Opens, polls and answers. It fails, and so is run again, for as long as its news are those that are `known`. */
-  advanceDelivery(request: DeliveryRef & { known?: string; followsUntil?: number }): Promise<DeliveryNews>;
-  /** Checks what the agent made, and leaves it to be sent. `item` is where a fix that was stopped stands. */
-  finishFix(request: DeliveryRef & { fix: FixRef; item: ItemRef; costUsd: number }): Promise<void>;
-  /** `result` is given if the delivery could not be opened, and `problem` says why. */
-  closeDelivery(request: DeliveryRef & { spend: Spend; problem?: string; result?: BatchResult }): Promise<BatchResult>;
+  /** Splits, opens, polls and answers. It fails, and so is run again, for as long as its news are those that are `known`. */
+  advanceDelivery(request: DeliveryRef & { known?: string; followsUntil: number }): Promise<DeliveryNews>;
+  /** Checks what the agent made, and leaves it to be sent. A fix that is not done is given up. */
+  finishFix(request: DeliveryRef & { fix: FixRef }): Promise<void>;
+  closeDelivery(request: DeliveryRef & { spend: Spend; problem?: string }): Promise<BatchResult>;
 }

@@ -30,7 +30,13 @@ export interface PullFix {
 
 /** It is stored before anything is sent, so every attempt sends the same. */
 export interface PullOutbox {
-  readonly push?: { readonly from: string; readonly to: string; readonly isMerge: boolean };
+  readonly push?: {
+    readonly from: string;
+    readonly to: string;
+    readonly cause: FixCause;
+    /** The agent's, for the reply. */
+    readonly answer?: string;
+  };
   readonly reply: { readonly marker: string; readonly body: string; readonly thread?: number };
   readonly answers: readonly string[];
 }
@@ -38,8 +44,8 @@ export interface PullOutbox {
 export interface PullRecord {
   readonly status: 'waiting' | 'opening' | 'open' | 'merged' | 'closed' | 'failed';
   readonly reason?: string;
-  /** The run of the delivery in which it failed. A later one tries again. */
-  readonly failedIn?: string;
+  /** It did not hold on this commit of the base, and is tried again on the next. */
+  readonly waitsForBase?: string;
   /** What an agent made of its commits, to fit the base. */
   readonly reworked?: WorkRange;
   /** What it is opened with, and the checks that this passed. */
@@ -50,7 +56,8 @@ export interface PullRecord {
   readonly hasConflict?: boolean;
   /** The keys of the comments, CI failures and conflicts that have had their answer. */
   readonly answered: readonly string[];
-  readonly fixes: number;
+  /** The ids of all that have begun. */
+  readonly fixes: readonly string[];
   readonly fixesUsd: number;
   /** By commit, the latest session of its item, if a fix has had one. */
   readonly sessions: Readonly<Record<string, string>>;
@@ -58,7 +65,7 @@ export interface PullRecord {
   readonly outbox?: PullOutbox;
 }
 
-export const NEW_PULL: PullRecord = { status: 'waiting', answered: [], fixes: 0, fixesUsd: 0, sessions: {} };
+export const NEW_PULL: PullRecord = { status: 'waiting', answered: [], fixes: [], fixesUsd: 0, sessions: {} };
 
 export function pullStateOf({ status, fix, outbox, hasConflict, isRed }: PullRecord): PullState {
   if (fix ?? outbox?.push) return 'fixing';
@@ -77,7 +84,7 @@ export const countsAsOpen = ({ status, fix }: PullRecord): boolean =>
   status === 'open' || status === 'opening' || fix !== undefined;
 
 export function afterFixBegan(record: PullRecord, fix: PullFix): PullRecord {
-  return { ...record, fix, fixes: record.fixes + 1, reason: undefined };
+  return { ...record, fix, fixes: [...record.fixes, fix.id], reason: undefined };
 }
 
 export function afterFixEnded(record: PullRecord, end: { sessionId?: string; costUsd: number }): PullRecord {
@@ -89,7 +96,7 @@ export function afterFixEnded(record: PullRecord, end: { sessionId?: string; cos
 export function afterPush(record: PullRecord): PullRecord {
   const { outbox, hasConflict } = record;
   const rest = outbox && { ...outbox, push: undefined };
-  return { ...record, outbox: rest, isRed: false, hasConflict: hasConflict && !outbox?.push?.isMerge };
+  return { ...record, outbox: rest, isRed: false, hasConflict: hasConflict && outbox?.push?.cause !== 'conflict' };
 }
 
 export function afterReply(record: PullRecord): PullRecord {

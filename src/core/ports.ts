@@ -1,6 +1,7 @@
 import type { ApprovalReply, PendingApproval } from './approvals';
 import type { BatchActivities } from './batch-ports';
 import type { CompactionTrigger } from './context-plan';
+import type { DeliveryActivities } from './delivery-ports';
 import type { ChildRef, HandedBack, Handoff, WorkflowRef } from './family';
 import type { Budget, Limits } from './limits';
 import type { AccountRefusal, BaselineTaken, Checked, Compacted, ModelOutcome } from './outcomes';
@@ -126,7 +127,7 @@ export interface DreamResult extends Consolidated, Spend, Partial<Omit<Pruned, k
 }
 
 /** Everything a workflow can ask of the world. Each may run again after a crash, and then gives the same answer. */
-export interface Activities extends BatchActivities, HostActivities {
+export interface Activities extends BatchActivities, DeliveryActivities, HostActivities {
   /** The ids of those that have ended. It fails if none has. */
   endedAmong(workflows: readonly WorkflowRef[]): Promise<string[]>;
   /** For a child that ended without a result: cancels its descendants, and adds up what all of them have spent. */

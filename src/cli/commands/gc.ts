@@ -18,7 +18,7 @@ import { firstOf, indented, print, printJson, say } from '../view/terminal';
 const MAX_NAMED_SESSIONS = 20;
 const ANSWER_LIMIT_MS = 120_000;
 const RUNNING =
-  "ExecutionStatus = 'Running' AND WorkflowType IN ('agentSession', 'agentBatch', 'agentDream', 'agentCompensation')";
+  "ExecutionStatus = 'Running' AND WorkflowType IN ('agentSession', 'agentBatch', 'batchDelivery', 'agentDream', 'agentCompensation')";
 
 interface GcFlags {
   olderThan?: string;

@@ -2,14 +2,14 @@
 import type { BatchResult } from '../../core/batch-api';
 import type { DeliverOptions, PullRequestResult } from '../../core/delivery';
 import { NEW_PULL, type PullRecord, pullStateOf } from '../../core/delivery-state';
-import { Superseded } from '../../core/errors';
+import { Superseded, UserError } from '../../core/errors';
+import type { LoggedCommit } from '../../platform/checkouts/repository';
 import { claimKey, resultKey } from '../../platform/store/journal';
 import type { Records } from '../../platform/store/records';
-import type { Ledger } from '../batch/state/ledger';
+import { batchKeys } from '../batch/state/journal-keys';
+import type { BatchPlan, Ledger } from '../batch/state/ledger';
 
-export interface DeliveredCommit {
-  readonly id: string;
-  readonly parent: string;
+export interface DeliveredCommit extends LoggedCommit {
   /** Unset for a commit that a person added to the batch's branch. */
   readonly source?: { readonly batchId: string; readonly index: number };
 }
@@ -47,6 +47,7 @@ export interface DeliveryRun {
 export const deliveryKeys = {
   plan: resultKey<DeliveryPlan>('delivery.plan'),
   run: (runId: string) => resultKey<DeliveryRun>(`delivery.run-${runId}`),
+  following: (until: number) => claimKey<true>(`delivery.following-${until}`),
   /** When a comment was sent, for the nth time. */
   reply: (marker: string, time: number) => claimKey<number>(`delivery.reply-${marker}-${time}`),
 };
@@ -104,4 +105,24 @@ export class PullRecords {
 export async function pullRequestsOf(ledger: Ledger): Promise<PullRequestResult[] | undefined> {
   const plan = await ledger.store.journal.read(deliveryKeys.plan);
   return plan && (await new PullRecords(ledger).refresh()).resultsOf(plan);
+}
+
+/** Throws unless the batch has ended and has a branch to deliver. */
+export async function deliverablePlanOf(ledger: Ledger): Promise<BatchPlan> {
+  const { batchId, store } = ledger;
+  const plan = await ledger.plan();
+  if (plan.branch === null) throw new UserError(`The batch ${batchId} worked without isolation, so it has no branch.`);
+  if (plan.rehearsal) throw new UserError(`The batch ${batchId} was a rehearsal, which delivers nothing.`);
+  if (!(await store.journal.exists(batchKeys.ending))) throw new UserError(`The batch ${batchId} has not ended.`);
+  const retry = await store.journal.read(batchKeys.retriedAs);
+  if (retry !== undefined && !(await store.journal.exists(deliveryKeys.plan)))
+    throw new UserError(`${batchId} has been retried as ${retry}. Deliver that one, which has the work of both.`);
+  return plan;
+}
+
+/** Each names a ledger of one item. */
+export async function fixIdsOf(ledger: Ledger): Promise<string[]> {
+  const { pulls = [] } = (await ledger.store.journal.read(deliveryKeys.plan)) ?? {};
+  const records = await new PullRecords(ledger).refresh();
+  return pulls.flatMap((_, index) => records.at(index).fixes);
 }

@@ -10,6 +10,7 @@ import {
   diffTrees,
   editTree,
   findCommit,
+  isAncestor,
   listTree,
   mergeTree,
   MOVED_ASIDE,
@@ -195,9 +196,25 @@ export class Repository {
     return signed;
   }
 
+  /** A merge of `other` into `tip` that has the files of `result`. It is signed if the user's git signs. */
+  async merge(tip: string, other: string, result: string, message: string): Promise<string> {
+    const signing = isTrue(this.layout.config.all['commit.gpgsign']) ? '-S' : '--no-gpg-sign';
+    const args = ['commit-tree', signing, '-p', tip, '-p', other, await this.treeOf(result)];
+    return this.pool.git.text(args, Buffer.from(`${message}\n`));
+  }
+
   async assertCanSign(commit: string): Promise<void> {
     const trial = await writeCommit(this.pool.git, { tree: await this.treeOf(commit) }, commit, 'Trial');
     await this.signed({ base: commit, commit: trial });
+  }
+
+  contains(tip: string, commit: string): Promise<boolean> {
+    return isAncestor(this.pool.git, commit, tip);
+  }
+
+  /** The newest commit that both have. */
+  forkOf(tip: string, other: string): Promise<string | undefined> {
+    return this.pool.git.ask(['merge-base', tip, other]);
   }
 
   /** How many commits of `other` the branch at `tip` lacks, and the files in which the two conflict. */

@@ -1,0 +1,143 @@
+// One pass over a delivery's pull requests: it polls, answers, sends and opens, as far as each is due.
+import { DEFAULT_POLL_EVERY, deliveryProgressOf } from '../../core/delivery';
+import type { DeliveryNews } from '../../core/delivery-ports';
+import { countsAsOpen, turnOf } from '../../core/delivery-state';
+import { UserError } from '../../core/errors';
+import { oneLine } from '../../core/text';
+import { durationMs } from '../../core/time';
+import { digest } from '../../platform/files/digest';
+import { type Delivery, fetchBase, fetchTip, Pull } from './delivery';
+import { deliveryKeys } from './delivery-store';
+import { answerSighting, noteSighting } from './following';
+import { openPull, preparePull } from './opening';
+import { sendOutbox } from './outbox';
+import { PullWatcher } from './pull-watcher';
+
+/** After this long a pass opens no more, so that its progress is shown and the open ones are polled. */
+const OPENING_MS = 20_000;
+/** How soon the store is looked at again while a fix or a reply is under way. The forge is not polled any sooner. */
+const BUSY_PAUSE_MS = 2000;
+
+export class DeliveryPasses {
+  private readonly pollMs: number;
+  private readonly watcher: PullWatcher;
+  private pollDueAt = 0;
+  /** The commit of the base at the last poll. */
+  private base: string | undefined;
+  /** By pull request, whether it conflicts at the two commits of `key`. */
+  private readonly conflicts = new Map<number, { key: string; hasConflict: boolean }>();
+
+  constructor(readonly delivery: Delivery) {
+    this.pollMs = durationMs(delivery.options.pollEvery ?? DEFAULT_POLL_EVERY);
+    this.watcher = new PullWatcher(this.pollMs);
+  }
+
+  /** `pauseMs` is how long there is no use in another. */
+  async next(followsUntil: number, signal: AbortSignal): Promise<{ news: DeliveryNews; pauseMs: number }> {
+    const { delivery } = this;
+    await delivery.records.refresh();
+    const pulls = Pull.allOf(delivery, signal);
+    const isFollowing = Date.now() < followsUntil;
+    if (Date.now() >= this.pollDueAt) await this.poll(pulls, isFollowing);
+    for (const pull of pulls) if (pull.record.outbox) await sendOutbox(pull);
+    const isBusy = await this.openDue(pulls);
+    if (isFollowing && followsUntil < Number.MAX_SAFE_INTEGER) await this.tellOfFollowing(followsUntil);
+
+    const fixes = pulls.flatMap(({ record: { fix }, index, name }) =>
+      fix ? { id: fix.id, pull: index, summary: oneLine(`Fix ${name}`) } : [],
+    );
+    const isUnderWay = fixes.length > 0 || pulls.some(({ record }) => record.outbox);
+    const isAwaited = pulls.some(({ record: { status } }) => status === 'open' || status === 'waiting');
+    const isOver = !isBusy && !isUnderWay && !(isFollowing && isAwaited);
+    const progress = deliveryProgressOf(delivery.records.resultsOf(delivery.plan));
+    const news = { progress, fixes, isBusy, isOver };
+    const dueAt = Math.min(this.pollDueAt, isFollowing ? followsUntil : Infinity);
+    const pauseMs = isBusy ? 0 : Math.min(dueAt - Date.now(), isUnderWay ? BUSY_PAUSE_MS : Infinity);
+    return { news: { ...news, digest: digest(news) }, pauseMs };
+  }
+
+  /** Whoever waits for the result should know for how long. */
+  private async tellOfFollowing(until: number): Promise<void> {
+    const { store, batchId } = this.delivery.batch.ledger;
+    const key = deliveryKeys.following(until);
+    if ((await store.journal.exists(key)) || !(await store.journal.create(key, true)).created) return;
+    const end = `${new Date(until).toISOString().slice(0, 16).replace('T', ' ')} UTC`;
+    store.notify(
+      `Following the pull requests until all are merged or closed, or until ${end}. That goes on after Ctrl-C. To stop it: longhaul cancel ${batchId}`,
+    );
+  }
+
+  private async poll(all: readonly Pull[], isFollowing: boolean): Promise<void> {
+    const { delivery } = this;
+    const startedAt = Date.now();
+    // One that is being fixed belongs to its fix, which looks for itself before it sends anything.
+    const pulls = all.filter(({ record: { status, fix, outbox } }) => status === 'open' && !fix && !outbox);
+    const numbers = pulls.flatMap(({ record }) => record.number ?? []);
+    const sightings = numbers.length > 0 ? await this.watcher.poll(await delivery.openForge(), numbers, startedAt) : [];
+    const base = (this.base = await fetchBase(delivery));
+    for (const pull of pulls) {
+      const seen = sightings.find(({ number }) => number === pull.record.number);
+      // Once a person has pointed it at another branch, the base's conflicts are none of its own.
+      const isOnBase = seen?.state === 'open' && seen.base === delivery.plan.base;
+      await noteSighting(pull, seen, isOnBase && (await this.hasConflict(pull, seen.commit, base)));
+      if (seen?.state === 'open' && isFollowing && this.hasRoomForFix(all)) await answerSighting(pull, seen, base);
+    }
+    this.pollDueAt = startedAt + this.pollMs;
+  }
+
+  /** Git works that out here, which costs the forge no request. */
+  private async hasConflict({ index, planned }: Pull, head: string, base: string): Promise<boolean> {
+    const { repository } = this.delivery.batch;
+    const key = `${head} ${base}`;
+    const known = this.conflicts.get(index);
+    if (known?.key === key) return known.hasConflict;
+    const tip = (await repository.commitOf(head)) ?? (await fetchTip(this.delivery, planned.branch));
+    const hasConflict = tip === head && (await repository.divergence(head, base)).conflicts !== undefined;
+    this.conflicts.set(index, { key, hasConflict });
+    return hasConflict;
+  }
+
+  /** True if it has left some for the next pass. */
+  private async openDue(pulls: readonly Pull[]): Promise<boolean> {
+    const { options } = this.delivery;
+    const until = Date.now() + OPENING_MS;
+    let open = pulls.filter(({ record }) => countsAsOpen(record)).length;
+    for (const pull of pulls) {
+      const { record, planned } = pull;
+      if (record.fix || (record.status !== 'waiting' && record.status !== 'opening')) continue;
+      const needed = planned.after.flatMap((index) => pulls[index] ?? []);
+      const records = needed.map((one) => one.record);
+      const turn = record.status === 'opening' ? 'now' : turnOf(records, open, options.maxOpen);
+      const unmerged = needed.filter((one) => one.record.status !== 'merged');
+      const lost = unmerged.find((one) => turnOf([one.record], 0) === 'never');
+      if (lost) await pull.fail(`It needs ${lost.name}, which was not merged.`);
+      else if (turn === 'later' && unmerged[0])
+        await pull.update({ ...record, reason: `It waits for ${unmerged[0].name}.` });
+      if (
+        turn !== 'now' ||
+        (record.status === 'waiting' && (record.waitsForBase === this.base || !this.hasRoomForFix(pulls)))
+      )
+        continue;
+      if (Date.now() > until) return true;
+      await this.open(pull);
+      open += Number(countsAsOpen(pull.record)) - Number(countsAsOpen(record));
+    }
+    return false;
+  }
+
+  private async open(pull: Pull): Promise<void> {
+    try {
+      if (pull.record.status === 'waiting') await preparePull(pull);
+      if (pull.record.status === 'opening') await openPull(pull);
+    } catch (error) {
+      if (!(error instanceof UserError)) throw error;
+      if (pull.record.number === undefined) return pull.fail(error.message);
+      await this.delivery.batch.ledger.warn(`${pull.name} lacks its labels or reviewers. ${error.message}`);
+      await pull.update({ ...pull.record, status: 'open' });
+    }
+  }
+
+  private hasRoomForFix(pulls: readonly Pull[]): boolean {
+    return pulls.filter(({ record }) => record.fix).length < this.delivery.batch.plan.job.concurrency;
+  }
+}

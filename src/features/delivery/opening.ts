@@ -1,0 +1,97 @@
+// Takes a pull request from its place in the split to the forge.
+import { some } from '../../core/text';
+import { inertLine } from '../../engines/forges/inert-text';
+import { fetchBase, type Pull } from './delivery';
+import { type DeliveredCommit, deliveryKeys, PullRecords } from './delivery-store';
+import { beginFix } from './fixes';
+import { PullChecks } from './pull-checks';
+import { descriptionOf } from './pull-text';
+
+/** Checks it by itself on the base as that is now, and settles the commits that it is opened with. */
+export async function preparePull(pull: Pull): Promise<void> {
+  const { delivery, planned, record, signal } = pull;
+  const { repository } = delivery.batch;
+  const base = await fetchBase(delivery);
+  const checks = await PullChecks.of(delivery, planned.commits, signal);
+  const verdict = await checks.trial(commitsOf(pull), base);
+  if ('failure' in verdict) {
+    const awaited = await firstOpenBefore(pull);
+    if (awaited) return pull.update({ ...record, waitsForBase: base, reason: `It waits for ${awaited}.` });
+    const own = await workOnStart(pull, checks);
+    const reason = `It does not hold on ${delivery.plan.base}. ${verdict.failure.reason}`;
+    if (!own) return pull.fail(reason);
+    await pull.keep('rework', own);
+    return beginFix(pull, { cause: 'stale', head: base, base, answers: [], work: own, failure: verdict.failure });
+  }
+  if (verdict.commit === base)
+    return pull.update({ ...record, status: 'merged', reason: `${delivery.plan.base} has its changes already.` });
+
+  const commit = (await repository.signed({ base, commit: verdict.commit })).at(-1) ?? verdict.commit;
+  await pull.keep('push', { base, commit });
+  await pull.update({
+    ...record,
+    status: 'opening',
+    reason: undefined,
+    opened: { base, commit, checks: verdict.checks },
+  });
+}
+
+/** Each step first looks for its own effect, so all may be repeated until the record says that it is open. */
+export async function openPull(pull: Pull): Promise<void> {
+  const { delivery, planned, record } = pull;
+  const { batch, options, plan } = delivery;
+  const forge = await delivery.openForge();
+  const { branch: head, owners } = planned;
+  let found = await forge.findPull(head);
+  if (!found) {
+    // If it has moved, a person has built on the push of an earlier attempt.
+    await forge.push(batch.repository.layout.git, head, '', record.opened?.commit ?? '');
+    const text = { title: inertLine(planned.title), body: await descriptionOf(pull) };
+    pull.signal.throwIfAborted();
+    found = await forge.openPull({ ...text, head, base: plan.base, isDraft: options.draft });
+  }
+  const { number, url, state } = found;
+  await pull.update({ ...record, number, url });
+  if (state === 'open') {
+    const unknown = options.labels?.length ? await forge.addLabels(number, options.labels) : [];
+    if (unknown.length > 0) await batch.ledger.warn(`${plan.url} has no label ${some(unknown)}.`);
+    const unasked = owners.length > 0 && !options.draft ? await forge.requestReviews(number, owners) : [];
+    if (unasked.length > 0) await batch.ledger.warn(`${some(unasked)} could not be asked to review.`);
+  }
+  await pull.update({ ...pull.record, status: state });
+  batch.ledger.store.notify(`Opened ${url}: ${planned.title}`);
+}
+
+function commitsOf({ planned, record: { reworked }, delivery }: Pull): readonly DeliveredCommit[] {
+  if (!reworked) return planned.commits;
+  const trailer = `Longhaul-Batch: ${delivery.batch.ledger.batchId}`;
+  const [only, other] = planned.commits;
+  const message = only && !other ? only.message : `${planned.title}\n\n${trailer}`;
+  return [{ id: reworked.commit, parent: reworked.base, message }];
+}
+
+/** Its commits as one change, where they were made. Undefined if they cannot be told apart from the others there. */
+async function workOnStart(pull: Pull, checks: PullChecks): Promise<{ base: string; commit: string } | undefined> {
+  const { planned, record, delivery } = pull;
+  if (record.reworked) return record.reworked;
+  const needed = new Set(planned.after);
+  for (const index of needed) for (const other of delivery.plan.pulls[index]?.after ?? []) needed.add(other);
+  const before = [...needed].sort((a, b) => a - b).flatMap((index) => delivery.plan.pulls[index]?.commits ?? []);
+  const base = await checks.apply(before, delivery.plan.start);
+  if (!('commit' in base)) return undefined;
+  const own = await checks.apply(planned.commits, base.commit);
+  return 'commit' in own ? { base: base.commit, commit: own.commit } : undefined;
+}
+
+/** A retry's work was made on that of the batches before it, and may hold once theirs has been merged. */
+async function firstOpenBefore({ delivery: { plan, sources, openForge } }: Pull): Promise<string | undefined> {
+  for (const ledger of plan.earlier.map((batchId) => sources.ledgerOf(batchId))) {
+    const { pulls = [] } = (await ledger.store.journal.read(deliveryKeys.plan)) ?? {};
+    const records = await new PullRecords(ledger).refresh();
+    const unmerged = pulls.map((_, index) => records.at(index)).filter(({ status }) => status !== 'merged');
+    const seen = await (await openForge()).pulls(unmerged.flatMap(({ number }) => number ?? []));
+    const open = seen.find(({ state }) => state === 'open')?.url;
+    if (open ?? unmerged.some(({ status }) => status === 'waiting')) return open ?? `the work of ${ledger.batchId}`;
+  }
+  return undefined;
+}

@@ -1,0 +1,86 @@
+// Decides what to ask the forge at each poll, so that the requests stay few however many pull requests are open.
+import type { CiVerdict, Feedback, Forge, PullRequest } from '../../engines/forges/forge';
+
+const MINUTE_MS = 60_000;
+/** How many pull requests have their comments, and their CI, read in one poll, or in a minute if that is shorter. */
+const READS = { feedback: 5, ci: 6 };
+/** CI is read again after this share of the time for which it has said the same. */
+const CI_BACKOFF = 0.1;
+const MAX_CI_PAUSE_MS = { unsettled: 60 * MINUTE_MS, settled: 240 * MINUTE_MS };
+
+/** `ci` and `feedback` are left out while what is known of them is out of date. */
+export interface Sighting extends PullRequest {
+  readonly ci?: CiVerdict;
+  /** What people with write access have asked for. */
+  readonly feedback?: readonly Feedback[];
+}
+
+interface KnownCi {
+  readonly commit: string;
+  readonly verdict: CiVerdict;
+  readonly since: number;
+  readonly dueAt: number;
+}
+
+interface KnownFeedback {
+  readonly revision: string;
+  readonly feedback: readonly Feedback[];
+  readonly readAt: number;
+}
+
+/** All that it remembers can be asked again, so a worker that takes over only has more to read at first. */
+export class PullWatcher {
+  private readonly ci = new Map<number, KnownCi>();
+  private readonly feedback = new Map<number, KnownFeedback>();
+
+  constructor(private readonly pollMs: number) {}
+
+  async poll(forge: Forge, numbers: readonly number[], now: number): Promise<Sighting[]> {
+    const pulls = await forge.pulls(numbers);
+    const open = pulls.filter(({ state }) => state === 'open');
+    const first = (count: number, dueAt: (pull: PullRequest) => number): PullRequest[] =>
+      open
+        .filter((pull) => dueAt(pull) <= now)
+        .sort((a, b) => dueAt(a) - dueAt(b))
+        .slice(0, count * Math.max(1, this.pollMs / MINUTE_MS));
+
+    // What has changed since it was read goes before what has never been read.
+    const feedbackDueAt = (pull: PullRequest): number =>
+      this.feedbackOn(pull) ? Infinity : (this.feedback.get(pull.number)?.readAt ?? now);
+    for (const pull of first(READS.feedback, feedbackDueAt)) await this.readFeedback(forge, pull, now);
+    for (const pull of first(READS.ci, (one) => this.ciOn(one)?.dueAt ?? 0)) await this.readCi(forge, pull, now);
+    return pulls.map((pull) => ({ ...pull, ci: this.ciOn(pull)?.verdict, feedback: this.feedbackOn(pull)?.feedback }));
+  }
+
+  private ciOn({ number, commit }: PullRequest): KnownCi | undefined {
+    const known = this.ci.get(number);
+    return known?.commit === commit ? known : undefined;
+  }
+
+  private feedbackOn({ number, revision }: PullRequest): KnownFeedback | undefined {
+    const known = this.feedback.get(number);
+    return known?.revision === revision ? known : undefined;
+  }
+
+  private async readCi(forge: Forge, pull: PullRequest, now: number): Promise<void> {
+    const { number, commit } = pull;
+    const before = this.ciOn(pull);
+    const verdict = await forge.ci(commit);
+    const since = before?.verdict.state === verdict.state ? before.since : now;
+    const most = MAX_CI_PAUSE_MS[verdict.isRunning || verdict.state === 'none' ? 'unsettled' : 'settled'];
+    this.ci.set(number, { commit, verdict, since, dueAt: now + Math.min(most, (now - since) * CI_BACKOFF) });
+  }
+
+  private async readFeedback(forge: Forge, pull: PullRequest, now: number): Promise<void> {
+    const { number, revision } = pull;
+    // An approval's own words ask for nothing, though its comments on lines may.
+    const asking = (await forge.feedback(number)).filter(
+      ({ marker, kind, verdict }) => marker === undefined && !(kind === 'review' && verdict === 'approved'),
+    );
+    const writers = new Set<string>();
+    for (const author of new Set(asking.map((one) => one.author)))
+      if (await forge.canWrite(author)) writers.add(author);
+    const feedback = asking.filter(({ author }) => writers.has(author));
+    this.feedback.set(number, { revision, feedback, readAt: now });
+  }
+}

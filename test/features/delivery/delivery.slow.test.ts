@@ -1,0 +1,248 @@
+// From a batch to merged pull requests, on a real Gitea. test/workflows/delivery.test.ts has the budget and the signals.
+import { type Gitea, startGitea } from '../../support/gitea';
+import { project } from '../../support/project';
+import { type Asked, bash, text } from '../../support/rig/script';
+import { useRuntime } from '../../support/runtime';
+import { afterTest, until } from '../../support/scratch';
+import { itemOf, like } from '../batch/batches';
+
+let gitea: Gitea;
+const env: Record<string, string> = {};
+beforeAll(async () => {
+  gitea = await startGitea();
+  env.GITEA_TOKEN = gitea.tokens.owner;
+});
+afterAll(() => gitea.stop());
+const runtime = useRuntime(env);
+let count = 0;
+
+const lastOf = ({ body }: Asked) => JSON.stringify(body.messages.at(-1));
+
+/** `commands` has, by item or by words of a later task, what the agent runs. Then it answers. */
+async function prepare(files: Record<string, string>, commands: Record<string, string>) {
+  const { rig } = runtime;
+  const id = `delivered-${(count += 1)}`;
+  const home = await project(files);
+  const repo = await gitea.createRepo(id, home.dir);
+  home.sh(`git remote add origin ${repo.url}; git clone -q ${repo.urlAs('reviewer')} ../theirs`);
+  rig.model.play((asked) => {
+    const last = lastOf(asked);
+    const key = asked.round === 0 ? itemOf(asked) : Object.keys(commands).findLast((words) => last.includes(words));
+    const command = last.includes('tool_result') ? undefined : commands[key ?? ''];
+    return [command ? bash(command) : text('Done, @reviewer. This fixes #1. <img src="x">')];
+  });
+  afterTest(() =>
+    rig.temporal.workflow
+      .getHandle(id)
+      .terminate()
+      .catch(() => undefined),
+  );
+
+  const defaults = { prompt: 'Work on «{{item}}».', branch: 'result', allowedTools: ['Bash'], sandbox: false };
+  const pulls = async () => (await repo.api<any[]>('/pulls?state=all')).toSorted((a, b) => a.number - b.number);
+  const comments = async (number: number) =>
+    (await repo.api<any[]>(`/issues/${number}/comments`)).filter(({ user }) => user.login === 'owner');
+  return {
+    ...home,
+    id,
+    repo,
+    pulls,
+    cli: (...words: string[]) => rig.longhaul(words, { cwd: home.dir }).ended,
+    start: (job) =>
+      rig.client.batch({ ...defaults, cwd: home.dir, verifyAttempts: 1, approvalTimeout: '0s', ...job }, id),
+    /** In the clone of a person with write access. */
+    theirs: (script: string) => home.sh(`git fetch -q; ${script}`, home.outer.path('theirs')),
+    filesOf: async ({ number }) => (await repo.api<any[]>(`/pulls/${number}/files`)).map(({ filename }) => filename),
+    opened: (wanted: number) =>
+      until('pull requests', () => pulls().then((all) => all.length >= wanted && all), 60_000),
+    reply: (number: number, nth: number) =>
+      until(`reply ${nth}`, async () => (await comments(number))[nth - 1]?.body as string | undefined, 60_000),
+    comments,
+    merge: (number: number) =>
+      until('the merge', () =>
+        repo.api(`/pulls/${number}/merge`, { Do: 'squash' }).then(
+          () => true,
+          () => false,
+        ),
+      ),
+  };
+}
+
+const FOLLOWING = { forge: 'gitea', follow: '10m', pollEvery: '1s' };
+
+test('a red status, a review and a moved base each get one commit and one reply, until a person merges', async () => {
+  const run = await prepare(
+    { 'web/state': 'old\n', 'api/state': 'old\n' },
+    {
+      web: 'echo new > web/state',
+      api: 'echo new > api/state',
+      'lint wants a header': 'echo header > api/header',
+      'Explain @types': 'echo why > web/why',
+      'conflict markers': 'echo new and theirs > web/state',
+      'by a stranger': 'touch backdoor',
+    },
+  );
+  const { repo, theirs } = run;
+  const batch = await run.start({ items: ['web', 'api'], verify: 'grep -q new {{item}}/state', deliver: FOLLOWING });
+  const [{ number, head }] = await run.opened(1);
+  const { length: before } = runtime.rig.model.requests;
+
+  await repo.api(`/issues/${number}/comments`, { body: 'This is by a stranger.' }, { as: 'stranger' });
+  await repo.api(`/statuses/${head.sha}`, {
+    state: 'failure',
+    context: 'ci',
+    description: 'lint wants a header in api/state',
+  });
+  expect(await run.reply(number, 1)).toMatch(/^Longhaul pushed \w+ to fix the CI run. It passed/);
+  expect(itemOf(runtime.rig.model.requests[before])).toBe('api');
+
+  theirs(`git checkout -q ${head.ref}; touch mine; git add mine; git commit -qm Mine; git push -q`);
+  const comments = [{ path: 'web/state', new_position: 1, body: 'Explain @types here.' }];
+  await repo.api(
+    `/pulls/${number}/reviews`,
+    { event: 'REQUEST_CHANGES', body: 'One thing.', comments },
+    { as: 'reviewer' },
+  );
+  expect(await run.reply(number, 2)).toMatch(/to address the comments/);
+  expect(itemOf(runtime.rig.model.requests.at(-1))).toBe('web');
+
+  theirs('git checkout -q main; echo theirs > web/state; git commit -qam Moved; git push -q');
+  expect(await run.reply(number, 3)).toMatch(/to bring it up to date/);
+  expect(theirs(`git log --first-parent --format=%s origin/main..origin/${head.ref}`).split('\n')).toEqual([
+    like(/^Merge branch 'main'/),
+    'Address the review',
+    'Mine',
+    'Fix the CI run',
+    like(/^Work on/),
+    like(/^Work on/),
+  ]);
+  expect((await batch.status()).delivery).toMatchObject({ mergedItems: 0, totalItems: 2 });
+
+  await run.merge(number);
+  const result = await batch.result();
+  expect(result).toMatchObject({ isSuccess: true, pull_requests: [{ url: like(/pulls\/1$/), state: 'merged' }] });
+  expect(theirs('git ls-tree -r --name-only origin/main; git show origin/main:web/state').split('\n')).toEqual(
+    ['api/header', 'api/state', 'mine', 'web/state', 'web/why'].concat('new and theirs'),
+  );
+  expect(await run.comments(number)).toHaveLength(3);
+  expect(run.sh('git for-each-ref refs/longhaul')).toBe('');
+  const { events } = await runtime.rig.temporal.workflow.getHandle(run.id).fetchHistory();
+  const payloads = JSON.stringify(events, (_, value) =>
+    value?.type === 'Buffer' ? String(Buffer.from(value)) : value,
+  );
+  const seen = [payloads, ...runtime.rig.model.requests.map(({ shown }) => shown)].join();
+  expect(seen).not.toContain(gitea.tokens.owner);
+  expect(seen).not.toContain('by a stranger');
+}, 120_000);
+
+test('a branch is split by its owners, and an item that fails without another goes with it', async () => {
+  const run = await prepare(
+    { CODEOWNERS: 'web/.* @reviewer\napi/.* @owner\n', 'web/state': '', 'api/state': '', 'docs/state': '' },
+    { api: 'echo new > api/state', docs: 'echo new > docs/state', web: 'echo new > web/state' },
+  );
+  await run.repo.api('/labels', { name: 'chore', color: '#00aabb' });
+  const verify = 'grep -q new {{item}}/state && { [ {{item}} != docs ] || grep -q new api/state; }';
+  const items = ['api', 'web', 'docs'];
+  // A final check that fails holds the branch back.
+  const batch = await run.start({
+    items,
+    verify,
+    concurrency: 1,
+    finalCheck: 'false',
+    deliver: { forge: 'gitea', splitBy: 'codeowners', labels: ['chore'], maxOpen: 1 },
+  });
+  expect(await batch.result()).toMatchObject({
+    isSuccess: false,
+    pull_requests: [],
+    warnings: [like(/^Nothing was delivered/)],
+  });
+
+  const { stdout } = await run.cli('deliver', run.id, '--dry-run', '--output-format', 'json');
+  expect(JSON.parse(stdout).pull_requests).toMatchObject([
+    { items: ['api'], owners: ['@owner'] },
+    { items: ['web'], owners: ['@reviewer'] },
+    { items: ['docs'], owners: [] },
+  ]);
+  expect(await run.pulls()).toEqual([]);
+
+  const first = await (await runtime.rig.client.deliver(run.id)).result();
+  expect(first).toMatchObject({
+    isSuccess: true,
+    warnings: expect.arrayContaining([like(/^1 pull request could not be opened yet/)]),
+  });
+  expect(first.pull_requests).toMatchObject([
+    { items: ['api', 'docs'], state: 'open' },
+    { items: ['web'], state: 'waiting', url: null },
+  ]);
+
+  await run.repo.api('/pulls/1', { state: 'closed' }, { method: 'PATCH' });
+  const second = await run.cli('deliver', run.id, '--output-format', 'json');
+  expect([second.code, JSON.parse(second.stdout).pull_requests]).toMatchObject([
+    0,
+    [{ state: 'closed' }, { state: 'open' }],
+  ]);
+  const [closed, open, ...others] = await run.pulls();
+  expect([closed.state, await run.filesOf(open), others]).toEqual(['closed', ['web/state'], []]);
+  expect(open).toMatchObject({ labels: [{ name: 'chore' }], requested_reviewers: [{ login: 'reviewer' }] });
+  expect(open.body).toMatch(/`web`.*Done.*this passed:\s+- `grep -q new web\/state.*\$0\.\d+/s);
+  expect(open.body).not.toMatch(/@reviewer|#1|[^\\]<img/);
+}, 120_000);
+
+test('work is adapted to a base that has moved, one that needs it waits its turn, and fixes are bounded', async () => {
+  const run = await prepare(
+    { lib: 'old\n', app: 'old\n' },
+    {
+      lib: 'echo new > lib',
+      app: 'echo new > app',
+      'conflict markers': 'echo new and theirs > lib',
+      'Break it': 'echo no > app',
+    },
+  );
+  run.theirs('echo theirs > lib; git commit -qam Moved; git push -q');
+  run.sh('touch unpushed; git add unpushed; git commit -qm Unpushed');
+  const batch = await run.start({
+    items: ['lib', 'app'],
+    dependsOn: { app: 'lib' },
+    verify: 'grep -q new {{item}}',
+    deliver: { ...FOLLOWING, splitBy: 'item', maxFixes: 1 },
+  });
+  const [lib] = await run.opened(1);
+  expect(
+    run.theirs(`git diff --name-only origin/main origin/${lib.head.ref}; git show origin/${lib.head.ref}:lib`),
+  ).toBe('lib\nnew and theirs');
+  await until('the status', async () => (await batch.status()).delivery?.counts.open === 1);
+  expect((await batch.status()).delivery?.counts).toEqual({ open: 1, waiting: 1 });
+
+  await run.merge(lib.number);
+  const [, app] = await run.opened(2);
+  expect(await run.filesOf(app)).toEqual(['app']);
+  await run.repo.api(`/issues/${app.number}/comments`, { body: 'Break it.' }, { as: 'reviewer' });
+  expect(await run.reply(app.number, 1)).toMatch(
+    /could not address the comments, and pushed nothing.*did not pass the check/s,
+  );
+  await run.repo.api(`/issues/${app.number}/comments`, { body: 'Break it anyway.' });
+  expect(await run.reply(app.number, 2)).toMatch(/has made the 1 attempt/);
+  expect((await run.pulls())[1].head.sha).toBe(app.head.sha);
+
+  await batch.cancel();
+  expect(await batch.result()).toMatchObject({
+    isSuccess: true,
+    pull_requests: [{ state: 'merged' }, { state: 'open' }],
+  });
+}, 120_000);
+
+test('a retry delivers only what the batch before it did not, and a job that cannot deliver is refused at no cost', async () => {
+  const commands = { one: 'touch one', two: 'true' };
+  const run = await prepare({ README: '' }, commands);
+  const job = { items: ['one', 'two'], verify: 'test -e {{item}}' };
+  const refused = await run.start({ ...job, deliver: { forge: 'gitea', base: 'trunk' } });
+  await expect(refused.result()).rejects.toThrow(/^deliver: .* has no branch trunk.*Nothing was spent/);
+  expect(runtime.rig.model.requests).toEqual([]);
+
+  const batch = await run.start({ ...job, deliver: { forge: 'gitea' } });
+  expect(await batch.result()).toMatchObject({ isSuccess: false, pull_requests: [{ items: ['one'], state: 'open' }] });
+  commands.two = 'touch two';
+  const retry = await runtime.rig.client.batch({ retry: run.id, approvalTimeout: '0s' });
+  expect(await retry.result()).toMatchObject({ isSuccess: true, pull_requests: [{ items: ['two'], state: 'open' }] });
+  expect(await Promise.all((await run.pulls()).map(run.filesOf))).toEqual([['one'], ['two']]);
+}, 120_000);
