@@ -41,7 +41,7 @@ async function prepare(files: Record<string, string>, commands: Record<string, s
   const defaults = { prompt: 'Work on «{{item}}».', branch: 'result', allowedTools: ['Bash'], sandbox: false };
   const pulls = async () => (await repo.api<any[]>('/pulls?state=all')).toSorted((a, b) => a.number - b.number);
   const comments = async (number: number) =>
-    (await repo.api<any[]>(`/issues/${number}/comments`)).filter(({ user }) => user.login === 'owner');
+    (await repo.api<any[]>(`/issues/${number}/comments`)).filter(({ body }) => body.startsWith('Longhaul'));
   return {
     ...home,
     id,
