@@ -38,7 +38,14 @@ async function record(rig: Rig): Promise<Map<string, string>> {
   files.set('home.json', await homeAsText(rig));
   await Promise.allSettled(roots.map(({ workflowId }) => rig.temporal.workflow.getHandle(workflowId).terminate()));
 
-  for (const [name, scenario] of Object.entries({ ...LOOP, ...ENDINGS, ...STEERING, ...FINISHING, ...CHILDREN, ...BATCHES }))
+  for (const [name, scenario] of Object.entries({
+    ...LOOP,
+    ...ENDINGS,
+    ...STEERING,
+    ...FINISHING,
+    ...CHILDREN,
+    ...BATCHES,
+  }))
     await play(name, scenario);
   return new Map([...files].map(([name, text]) => [name, scrubbed(name, text, rig.dir)]));
 }

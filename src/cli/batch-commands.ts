@@ -50,4 +50,27 @@ export function addBatches(program: Command): void {
     .addOption(new Option('--edit', 'open it in your editor').conflicts('set'))
     .option('--set <file>', 'replace it with this file')
     .action(lazy('playbook', () => import('./commands/playbook.js')));
+  program
+    .command('deliver')
+    .description('open the pull requests of a batch that has ended, or go on with them')
+    .argument('<id>', 'the id of a batch')
+    .addOption(formatOption('json'))
+    .option('--dry-run', 'show the split and send nothing')
+    .option('--detach', 'print the id once the delivery is accepted, and leave it running')
+    .addOption(new Option('--forge <kind>', "use this instead of the job's").choices(['github', 'gitea']))
+    .addOption(
+      new Option('--split-by <what>', "use this instead of the job's").choices([
+        'none',
+        'item',
+        'folder',
+        'codeowners',
+      ]),
+    )
+    .option('--remote <name>', "use this instead of the job's")
+    .option('--base <branch>', "use this instead of the job's")
+    .option('--max-files <count>', 'in one pull request', wholeNumber)
+    .option('--max-open <count>', 'pull requests at a time', wholeNumber)
+    .option('--follow <duration>', 'answer CI and reviews for this long, such as 7d')
+    .option('--max-budget-usd <dollars>', 'for the batch and its fixes together', dollarsOrNone)
+    .action(lazy('deliver', () => import('./commands/deliver.js')));
 }
