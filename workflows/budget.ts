@@ -95,10 +95,25 @@ export class SharedBudget {
   }
 
   /** The limits of a child that starts now. */
-  firstGrant(): Pick<Limits, 'maxBudgetUsd' | 'grant'> {
+  firstGrant(slots?: number): Pick<Limits, 'maxBudgetUsd' | 'grant'> {
     const { cap, instalmentUsd, isPaused } = this;
     const maxBudgetUsd = cap === Infinity ? 'none' : Math.max(0, Math.min(instalmentUsd, this.leftUsd));
-    return limitsUnder({ version: 1, maxBudgetUsd, instalmentUsd, isLast: false, isPaused });
+    return limitsUnder({ version: 1, maxBudgetUsd, instalmentUsd, isLast: false, isPaused, slots });
+  }
+
+  grantSlots(id: string, child: Child<unknown>, slots: number): void {
+    this.sendGrant(id, child, { slots });
+  }
+
+  /** Takes back what a child that has nothing to do has not spent. */
+  reclaim(id: string, spentUsd: number): void {
+    const child = this.children.running.get(id);
+    if (!child || child.request || this.cap === Infinity) return;
+    child.isIdle = true;
+    // With a grant of 0 it would ask for more at once.
+    const maxBudgetUsd = Math.max(spentUsd, DUST_USD);
+    if (child.reservedUsd > maxBudgetUsd)
+      this.sendGrant(id, child, { maxBudgetUsd: (child.reservedUsd = maxBudgetUsd) });
   }
 
   /** Does what is due now. That also happens by itself, but only once the workflow next waits. */
@@ -141,6 +156,7 @@ export class SharedBudget {
   }
 
   private topUp(id: string, child: Child<unknown>, { instalments }: BudgetRequest): void {
+    child.isIdle = undefined;
     child.reservedUsd += Math.min(instalments * this.instalmentUsd, this.leftUsd);
     this.sendGrant(id, child, { maxBudgetUsd: child.reservedUsd });
   }
@@ -149,8 +165,8 @@ export class SharedBudget {
   private sendGrant(id: string, child: Child<unknown>, change: Partial<BudgetGrant>): void {
     const { instalmentUsd, isPaused } = this;
     const fixedShare = this.cap === Infinity ? 'none' : child.reservedUsd;
-    const { version = 0, maxBudgetUsd = fixedShare, isLast = false } = child.grant ?? {};
-    child.grant = { version: version + 1, maxBudgetUsd, instalmentUsd, isLast, isPaused, ...change };
+    const { version = 0, maxBudgetUsd = fixedShare, isLast = false, slots } = child.grant ?? {};
+    child.grant = { version: version + 1, maxBudgetUsd, instalmentUsd, isLast, isPaused, slots, ...change };
     child.request = undefined;
     this.grantsInFlight += 1;
     const sent = CancellationScope.nonCancellable(() => this.children.signal(id, grantSignal.name, child.grant));
@@ -184,7 +200,7 @@ export class SharedBudget {
 
   /** No child has anything that it might hand back. */
   private get isExhausted(): boolean {
-    return this.running.every(({ request, grant }) => request?.isExhausted ?? grant?.isLast);
+    return this.running.every(({ request, grant, isIdle }) => request?.isExhausted ?? isIdle ?? grant?.isLast);
   }
 
   private get instalmentUsd(): number {

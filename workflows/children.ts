@@ -12,6 +12,7 @@ import { isDecisionOn, listFitter, type PendingApproval, type UserDecision } fro
 import { succeeds } from '../src/core/errors';
 import type { BudgetRequest, ChildReport, ParentRef } from '../src/core/family';
 import type { BudgetGrant, Limits } from '../src/core/limits';
+import type { RepoProgress } from '../src/core/repos';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
 import { NO_SPEND, type Spend } from '../src/core/spend';
 import { asMarkdown } from '../src/core/visibility';
@@ -28,6 +29,9 @@ export interface Child<Note> {
   request?: BudgetRequest;
   /** It has been running without a cap, and has yet to say what it spent. */
   isUncounted?: boolean;
+  /** It has handed back all that it had not spent, and wants no more for now. */
+  isIdle?: boolean;
+  progress?: RepoProgress;
   firstRunId?: string;
   approvals: readonly PendingApproval[];
   heldBecause?: string;
@@ -59,6 +63,7 @@ export class Children<Note, End> {
   readonly running: Map<string, Child<Note>>;
   /** Called when the calls that wait for approval have changed. */
   onApprovals: () => void = () => undefined;
+  onProgress: (id: string, progress: RepoProgress) => void = () => undefined;
   /** Those that ended without a result, while their cost is being added up. */
   private readonly lost = new Set<string>();
 
@@ -153,7 +158,7 @@ export class Children<Note, End> {
     return this.running.has(id) && succeeds(request());
   }
 
-  private onReport({ childId, approvals, budget, hold, end }: ChildReport<End>): void {
+  private onReport({ childId, approvals, budget, hold, progress, end }: ChildReport<End>): void {
     const child = this.running.get(childId);
     if (child && approvals) {
       child.approvals = approvals;
@@ -165,6 +170,7 @@ export class Children<Note, End> {
       child.isUncounted = undefined;
     }
     if (child && hold) child.heldBecause = hold.why;
+    if (child && progress) this.onProgress(childId, (child.progress = progress));
     if (end) this.end(childId, end);
   }
 

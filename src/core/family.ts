@@ -1,4 +1,5 @@
 import type { PendingApproval } from './approvals';
+import type { RepoProgress } from './repos';
 
 /** A workflow through all its continue-as-new runs. A later use of the same id is another one. */
 export interface WorkflowRef {
@@ -9,6 +10,8 @@ export interface WorkflowRef {
 export interface ParentRef extends WorkflowRef {
   /** The child may outlast the run that started it, so Temporal ties the two together no more. */
   readonly isDetached: boolean;
+  /** The parent shows the child's progress as part of its own. */
+  readonly wantsProgress?: boolean;
 }
 
 /** A child has used up its grant. */
@@ -29,6 +32,7 @@ export interface ChildReport<End> {
   readonly budget?: { readonly version: number; readonly request?: BudgetRequest };
   /** Why it or a descendant holds, if one still does. */
   readonly hold?: { readonly why?: string };
+  readonly progress?: RepoProgress;
   readonly end?: End;
 }
 

@@ -52,14 +52,12 @@ export class Forges {
     return new (repository.kind === 'github' ? GitHubForge : GiteaForge)(repository, client, transport);
   }
 
-  /** For a clone that git's own credentials do not open. Undefined unless the worker has a token for that very URL. */
+  /** For a clone that git's own credentials do not open. Undefined unless the worker has a token for its server. */
   async authorize(git: Git, url: string): Promise<Git | undefined> {
-    if (!/^https?:/.test(url)) return undefined;
     for (const kind of ['gitea', 'github'] as const) {
       try {
         const repository = forgeRepositoryOf(url, kind, this.env);
-        if (!url.startsWith(`${repository.serverUrl}/`)) continue;
-        return new GitTransport(url, await this.tokenFor(repository)).authorized(git);
+        return new GitTransport(gitUrlOf(repository), await this.tokenFor(repository)).authorized(git, url);
       } catch (error) {
         if (!(error instanceof UserError || error instanceof ForgeUnavailable)) throw error;
       }

@@ -32,7 +32,8 @@ export class GitTransport {
     private readonly token: string,
   ) {}
 
-  authorized(git: Git): Git {
+  /** An `alias`, such as the repository's SSH address, then leads here too. */
+  authorized(git: Git, alias = this.url): Git {
     const { url } = this;
     return git.with(DISCREET).withMoreSettings([
       // An empty value drops those of the user's config.
@@ -42,8 +43,8 @@ export class GitTransport {
       // Git would send the header on to wherever it is redirected.
       [`http.${url}.followRedirects`, 'false'],
       // The longest match wins, so no rule of the user's leads to another host or to ssh.
-      [`url.${url}.insteadOf`, url],
-      [`url.${url}.pushInsteadOf`, url],
+      [`url.${url}.insteadOf`, alias],
+      [`url.${url}.pushInsteadOf`, alias],
     ]);
   }
 

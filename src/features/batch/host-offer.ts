@@ -20,7 +20,10 @@ async function hasWorkspaceFor(
 ): Promise<boolean> {
   if (retry !== undefined) {
     const plan = await new Ledger(host, retry).findPlan();
-    return plan !== undefined && (plan.job.repo !== undefined || !host.bucket || plan.host === host.queue);
+    return (
+      plan !== undefined &&
+      ((plan.job.repo ?? plan.job.repos) !== undefined || !host.bucket || plan.host === host.queue)
+    );
   }
   if (resume === undefined)
     return cwd === undefined || ((await fs.stat(cwd).catch(() => undefined))?.isDirectory() ?? false);

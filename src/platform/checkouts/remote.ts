@@ -6,7 +6,7 @@ import { ignoring, StoreError, UserError } from '../../core/errors';
 import { removeTree } from '../files/file-programs';
 import { textOf } from '../files/raw-names';
 import { isAncestor, listTree, readBlob, readCommit, resolve, type CommitRange, writeCommit } from '../git/commits';
-import { complaintOf, Git } from '../git/git';
+import { complaintOf, Git, PLAIN_FETCH, PLAIN_PUSH } from '../git/git';
 import { findLayout, type RepoLayout } from '../git/layout';
 import { HEADS, updateRef } from '../git/refs';
 import { overwrite } from '../store/files';
@@ -15,7 +15,11 @@ import { slug, type CheckoutHost } from './pool';
 const TRANSFER_LIMIT_MS = 30 * 60_000;
 /** Tells the remote what this clone has, so that a fetch brings only the rest. */
 const FETCHED = 'refs/longhaul/fetched';
-const PLAIN_PUSH = ['--quiet', '--atomic', '--no-verify', '--no-follow-tags', '--no-signed', '--recurse-submodules=no'];
+const NO_CREDENTIALS =
+  /could not read (Username|Password)|Authentication failed|error: 40[13]|' not found|Permission denied|Host key verification/;
+
+/** Gives git other credentials than the user's own, if there are any for this remote. */
+type Authorize = (git: Git) => Promise<Git | undefined>;
 
 /** The remote cannot be reached. As with the store, that fails no item: the step is tried again. */
 export class RemoteError extends StoreError {}
@@ -34,22 +38,23 @@ export class Remote {
     readonly folder: string,
     private readonly scope: string,
     private readonly layout: RepoLayout,
+    private readonly authorize?: Authorize,
   ) {}
 
   /** Clones, unless this host has done so before. */
-  static async open(url: string, scope: string, { home, env }: CheckoutHost): Promise<Remote> {
+  static async open(url: string, scope: string, { home, env }: CheckoutHost, authorize?: Authorize): Promise<Remote> {
     const folder = path.join(home, 'clones', slug(url));
     if (!(await fs.stat(folder).catch(ignoring('ENOENT')))) {
       await fs.mkdir(path.dirname(folder), { recursive: true, mode: 0o700 });
       const draft = await fs.mkdtemp(`${folder}.draft-`);
       try {
-        await transfer(env, draft, ['clone', '--quiet', '--no-checkout', '--no-local', '--', url, '.']);
+        await transfer(env, draft, ['clone', '--quiet', '--no-checkout', '--no-local', '--', url, '.'], authorize);
         await fs.rename(draft, folder).catch(ignoring('ENOTEMPTY', 'EEXIST'));
       } finally {
         await removeTree(draft);
       }
     }
-    return new Remote(url, folder, scope, await findLayout(folder, env));
+    return new Remote(url, folder, scope, await findLayout(folder, env), authorize);
   }
 
   /** The commit of a branch or a tag, or of the default branch. */
@@ -79,8 +84,7 @@ export class Remote {
   }
 
   async obtain(...commits: string[]): Promise<void> {
-    const quietly = ['--quiet', '--no-tags', '--no-write-fetch-head', '--no-auto-gc', '--no-recurse-submodules'];
-    if (commits.length > 0) await this.run(['fetch', ...quietly, '--', this.url, ...commits]);
+    if (commits.length > 0) await this.run(['fetch', ...PLAIN_FETCH, '--', this.url, ...commits]);
   }
 
   /** A remote that anyone may read asks for credentials only on a push, and by then an item's work has been paid for. */
@@ -183,16 +187,21 @@ export class Remote {
   }
 
   private run(args: string[]): Promise<string> {
-    return transfer(this.layout.env, this.folder, args).catch((error: unknown) => {
+    return transfer(this.layout.env, this.folder, args, this.authorize).catch((error: unknown) => {
       if (error instanceof RemoteError) this.onFault(error);
       throw error;
     });
   }
 }
 
-async function transfer(env: Environment, folder: string, args: string[]): Promise<string> {
+async function transfer(env: Environment, folder: string, args: string[], authorize?: Authorize): Promise<string> {
   try {
-    return await Git.asUser(env, folder).until(AbortSignal.timeout(TRANSFER_LIMIT_MS)).text(args);
+    const git = Git.asUser(env, folder).within(TRANSFER_LIMIT_MS);
+    return await git.text(args).catch(async (error: unknown) => {
+      const authorized = NO_CREDENTIALS.test(complaintOf(error)) && (await authorize?.(git));
+      if (!authorized) throw error;
+      return authorized.text(args);
+    });
   } catch (error) {
     if (error instanceof StoreError) throw error;
     const complaint = complaintOf(error);
