@@ -17,7 +17,7 @@ export function batchActivities(
   host: Host,
   batches: Batches,
   withIndexing: ReturnType<typeof searchAttributeProbe>,
-  assertDeliverable?: AssertDeliverable,
+  assertDeliverable: AssertDeliverable,
 ): BatchActivities {
   return {
     planBatch: (request) =>

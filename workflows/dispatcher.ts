@@ -173,7 +173,7 @@ export class Dispatcher implements BatchView {
   }
 
   /** Only a listing and guidance are waited for. All else goes on beside the next actions. */
-  perform(action: BatchAction, _?: PlanFacts): Promise<void> | void {
+  perform(action: BatchAction): Promise<void> | void {
     const { plan } = this;
     if (!plan) return;
     switch (action.kind) {

@@ -16,6 +16,8 @@ import { type Survey, surveysOf } from './surveys';
 
 /** An item that has failed in this many rounds, with the same findings, is not paid for again. */
 const MAX_FAILED_ROUNDS = 2;
+/** About this many are stored together: one record for each item would be slow to write, and one for all slow to read. */
+const PAGE_FINDINGS = 500;
 const MAX_NAMED_ITEMS = 10;
 const REASON_CHARS = 300;
 
@@ -49,13 +51,15 @@ async function itemsOfRound(
   };
 }
 
-function roundFrom({ findings }: Survey, start: Pick<Round, 'commit' | 'from' | 'merged' | 'costUsd'>): Round {
+function roundFrom({ findings, byItem }: Survey, start: Pick<Round, 'commit' | 'from' | 'merged' | 'costUsd'>): Round {
+  const pageItems = Math.ceil((PAGE_FINDINGS * byItem.size) / findings.length) || 1;
   const isOfTests = findings.some(({ isTest }) => isTest);
   return {
     ...start,
     findings: findings.length,
     digest: digestOfFindings(findings, { andLines: true }),
     isOfTests,
+    pageItems,
     at: Date.now(),
   };
 }

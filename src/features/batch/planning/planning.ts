@@ -69,20 +69,12 @@ async function draftPlan(
 ): Promise<BatchPlan> {
   const { store } = ledger;
   const { batchId, runId, input } = request;
-  async function planOf(
-    job: Job,
-    spec: ChildSpec,
-    more: Partial<JobSubmission>,
-    rehearse?: number,
-  ): Promise<BatchPlan> {
+  async function planOf(job: Job, spec: ChildSpec, more: Partial<JobSubmission>): Promise<BatchPlan> {
     const place = { host, store: new SessionStore(host, checksName(batchId)), root: spec.root };
     const submission = { job, runId, batchId, ...place, confinement: spec.heritage, signal, ...more };
     const whole = await acceptJob(submission);
-    const { originalTree, findings, ...accepted } = {
-      job,
-      ...whole,
-      ...(rehearse && rehearsalOf(job, whole, rehearse)),
-    };
+    const rehearsed = input?.rehearse && rehearsalOf(job, whole, input.rehearse);
+    const { originalTree, findings, ...accepted } = { job, ...whole, ...rehearsed };
     if (accepted.rounds?.[0] && findings) await ledger.keepFindings(accepted.rounds[0], findings);
     return { runId, brief: { ...spec, originalTree }, host: host.queue, ...accepted };
   }
@@ -95,31 +87,22 @@ async function draftPlan(
     return planOf(job, forItems(spec, store.outputs.folder), { skipsHooks });
   }
 
+  const { environmentId, rehearse, partOf } = input;
+  const retried = 'retry' in input ? input.retry : undefined;
   const retry = 'retry' in input ? await retryOf(host, input, batchId) : undefined;
-  const {
-    cwd = '',
-    environmentId: _,
-    rehearse: __,
-    partOf: ___,
-    ...job
-  } = 'retry' in input ? (retry as Retry).input : input;
+  const { cwd = '', ...given } = 'retry' in input ? (retry as Retry).input : input;
+  const job = { ...given, environmentId: undefined, rehearse: undefined, partOf: undefined };
   const clone = job.repo === undefined ? undefined : await checkOutClone(host, job.repo, request, { from: job.base });
   try {
-    const place = clone ? { cwd: clone.cwd } : { cwd, environmentId: input.environmentId };
+    const place = clone ? { cwd: clone.cwd } : { cwd, environmentId };
     const spec = await commonSpecFor(host, store, runId, { ...job, ...place }, signal);
-    const { rehearse, partOf } = input;
-    const seed = partOf
-      ? undefined
-      : await playbookSeedOf(host, job, spec.root, 'retry' in input ? input.retry : undefined);
+    const seed = partOf ? undefined : await playbookSeedOf(host, job, spec.root, retried);
     const assertDeliverable = rehearse ? undefined : request.assertDeliverable;
-    const plan = {
-      ...(await planOf(job, spec, { clone, retry, assertDeliverable }, rehearse)),
-      partOf,
-      playbookOf: partOf,
-    };
+    const plan = await planOf(job, spec, { clone, retry, assertDeliverable });
+    const inherited = await retry?.claim(plan.items);
     if (seed) await new Playbook(host, batchId).seed(seed);
-    if (clone) await host.environments.discard(input.environmentId);
-    return { ...plan, defaultBudget: defaultBudgetOf(plan), ...(await retry?.claim(plan.items)) };
+    if (clone) await host.environments.discard(environmentId);
+    return { ...plan, partOf, playbookOf: partOf, defaultBudget: defaultBudgetOf(plan), ...inherited };
   } catch (error) {
     if (error instanceof UserError) await clone?.remove();
     throw error;

@@ -74,15 +74,14 @@ export interface Round extends RoundStart {
   readonly digest: string;
   /** The findings are failed tests. */
   readonly isOfTests: boolean;
+  /** How many items' findings are stored together. */
+  readonly pageItems: number;
 }
 
 /** A round after the first, or why there is none. */
 export type RoundRecord =
   | { readonly round: Round; readonly items: readonly PlannedItem[] }
   | { readonly remaining: number; readonly why: string };
-
-/** Items to a record of findings. */
-const PAGE_ITEMS = 50;
 
 export function roundOf({ items, rounds }: Pick<BatchPlan, 'items' | 'rounds'>, index: number): Round | undefined {
   return rounds?.[(items[index]?.round ?? 0) - 1];
@@ -155,8 +154,8 @@ export class Ledger {
 
   /** By item. They are kept apart from the plan, which every worker holds in memory. */
   async keepFindings(round: Round, findings: readonly (readonly Finding[])[]): Promise<void> {
-    for (let at = 0; at < findings.length; at += PAGE_ITEMS)
-      await this.store.records('findings').create(pageKey(round, at), findings.slice(at, at + PAGE_ITEMS));
+    for (let at = 0; at < findings.length; at += round.pageItems)
+      await this.store.records('findings').create(pageKey(round, at), findings.slice(at, at + round.pageItems));
   }
 
   /** As its round's survey had them. */
@@ -164,7 +163,7 @@ export class Ledger {
     const round = roundOf(await this.plan(), index);
     if (!round) return [];
     const at = index - round.from;
-    return (await this.store.records('findings').read<Finding[][]>(pageKey(round, at)))?.[at % PAGE_ITEMS] ?? [];
+    return (await this.store.records('findings').read<Finding[][]>(pageKey(round, at)))?.[at % round.pageItems] ?? [];
   }
 
   /** How many findings the branch had after a merge. */
@@ -245,7 +244,8 @@ export class Ledger {
 }
 
 /** An attempt that died before its round was stored has left its pages under another time. */
-const pageKey = ({ from, at }: Round, position: number): string => `${from}-${at}-${Math.floor(position / PAGE_ITEMS)}`;
+const pageKey = ({ from, at, pageItems }: Round, position: number): string =>
+  `${from}-${at}-${Math.floor(position / pageItems)}`;
 
 /** In a bucket, each read is a round trip. */
 const READ_TOGETHER = 32;
