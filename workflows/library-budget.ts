@@ -79,7 +79,9 @@ export class BudgetScope extends CancellationScope {
     const { running, shared } = this;
     if (running.has(id)) throw ApplicationFailure.nonRetryable(`The session ${id} is already running.`);
     const ownUsd = capOf({ maxBudgetUsd: own });
-    if (ownUsd < Infinity) await condition(() => shared.leftUsd >= ownUsd || running.size === 0);
+    const hasRoom = (): boolean => ownUsd === Infinity || shared.leftUsd >= ownUsd || running.size === 0;
+    // All that wait are woken together, and the first may take the room.
+    while (!hasRoom()) await condition(hasRoom);
     const allowance: Allowance =
       ownUsd < Infinity ? { maxBudgetUsd: Math.max(0, Math.min(ownUsd, shared.leftUsd)) } : shared.firstGrant();
     const child: Child<unknown> = { note: null, approvals: [], grant: allowance.grant, reservedUsd: capOf(allowance) };

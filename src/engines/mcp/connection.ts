@@ -87,7 +87,7 @@ export class Connection {
   ) {
     // An older local server may ignore the question which revision it speaks, and must have time left to start.
     const probe = { timeoutMs: (options.connectSeconds * 1000) / (target.entry.type === 'stdio' ? 2 : 1) };
-    this.client = new Client(CLIENT, { versionNegotiation: { mode: 'auto', probe } });
+    this.client = new Client(CLIENT, { versionNegotiation: { mode: 'auto', probe }, logger: {} });
     this.requests = new ServerRequests(this.client, target.roots);
   }
 

@@ -55,6 +55,8 @@ export async function workerProvider(file: LoginFile): Promise<OAuthClientProvid
     clientInformation: async () => (await current()).client,
     tokens: async () => (await current()).tokens,
     saveTokens: async (tokens) => file.write({ ...(await current()), tokens }),
+    // It would write to the console, beside the worker's log. The call's failure says what to do.
+    sdkLogger: {},
     saveCodeVerifier: refuse,
     codeVerifier: refuse,
     redirectToAuthorization: refuse,
