@@ -120,9 +120,10 @@ test('the start of an id will do, unless it fits several, and a batch says what 
   afterTest(held.open);
   await until('an item', () => turns().length > 0);
   expect(await longhaul(rig.dir, 'interrupt', 'nig')).toMatchObject(refusal('nightly is a batch'));
-  expect((await longhaul(rig.dir, 'pause', 'nig')).code).toBe(0);
-  expect((await batch.status()).phase).toBe('paused');
-  await batch.cancel();
+  expect((await longhaul(rig.dir, 'send', 'nig', 'Keep it short.')).code).toBe(0);
+  held.open();
+  await batch.result();
+  expect((await longhaul(rig.dir, 'report', 'nig')).stdout).toContain('/nightly/');
 });
 
 test('approve --always takes the start of a call, and says which rule it saves', async () => {

@@ -1,9 +1,10 @@
 // The files that come with a message: those of --file, and those that it names as `@path`.
+import { statSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf, UserError } from '../../core/errors';
+import { messageOf, tryOrUndefined, UserError } from '../../core/errors';
 import { oneLine, plural } from '../../core/text';
 import { decidePermission } from '../../engines/permissions/decide';
-import { isInside, realPath, statsOf, withHome } from '../../platform/files/paths';
+import { isInside, realPath, withHome } from '../../platform/files/paths';
 import { MB } from '../../platform/files/regular-file';
 import { hiddenAround, TMP } from '../../platform/sandbox/path-rules';
 import type { View } from '../context/conversation';
@@ -70,7 +71,8 @@ function mentionedFiles(message: string, resolve: (written: string) => string): 
   return [...message.replace(CODE, ' ').matchAll(MENTION)].flatMap(([, quoted, word = '']) => {
     const readings = [quoted ?? word.replaceAll('\\ ', ' ')];
     for (const reading of readings) {
-      if (statsOf(resolve(reading))?.isFile()) return resolve(reading);
+      if (tryOrUndefined(() => statSync(resolve(reading), { throwIfNoEntry: false }))?.isFile())
+        return resolve(reading);
       if (TRAILER.test(reading) && readings.length < 5) readings.push(reading.replace(TRAILER, ''));
     }
     return [];

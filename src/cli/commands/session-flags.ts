@@ -1,9 +1,9 @@
 // The flags of `run` and `chat` that are not simply the session's input of the same name.
+import { statSync } from 'node:fs';
 import path from 'node:path';
 import type { LonghaulClient } from '../../client/client';
-import { UserError } from '../../core/errors';
+import { tryOrUndefined, UserError } from '../../core/errors';
 import type { SessionInput } from '../../core/session-input';
-import { statsOf } from '../../platform/files/paths';
 
 export interface SessionFlags extends SessionInput {
   sessionId?: string;
@@ -35,7 +35,7 @@ export async function continued(flags: SessionFlags, client: LonghaulClient): Pr
 
 /** Absolute, since a session that is resumed may work in another folder. */
 function attachable(written: string): string {
-  const stats = statsOf(written);
+  const stats = tryOrUndefined(() => statSync(written));
   if (stats?.isFile()) return path.resolve(written);
   const what = stats?.isDirectory() ? 'is a folder. Name the files in it' : 'is not a regular file';
   throw new UserError(`--file: ${written} ${stats ? what : 'does not exist'}.`);

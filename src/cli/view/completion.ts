@@ -5,7 +5,7 @@ import path from 'node:path';
 import { tryOrUndefined } from '../../core/errors';
 import { MODES } from '../../core/session-api';
 import { visible } from '../../core/text';
-import { statsOf, withHome } from '../../platform/files/paths';
+import { withHome } from '../../platform/files/paths';
 
 /** In readline's form: the candidates, and the end of the line that each would replace. */
 export type Completions = [candidates: string[], typed: string];
@@ -43,5 +43,9 @@ function mentionsIn(cwd: string, typed: string): string[] {
   const names = tryOrUndefined(() => fs.readdirSync(folder)) ?? [];
   return names
     .filter((name) => !name.startsWith('.') || typed.startsWith(`${start}.`))
-    .map((name) => start + name.replaceAll(' ', '\\ ') + (statsOf(path.join(folder, name))?.isDirectory() ? '/' : ''));
+    .map((name) => start + name.replaceAll(' ', '\\ ') + (isFolder(path.join(folder, name)) ? '/' : ''));
+}
+
+function isFolder(file: string): boolean {
+  return tryOrUndefined(() => fs.statSync(file).isDirectory()) ?? false;
 }
