@@ -93,9 +93,10 @@ async function objectionToChoice(file: string, { setup }: View): Promise<string 
   const { workspaceRoots } = settings.caps;
   if (workspaceRoots && !(await isInside(workspaceRoots, root, file)))
     return "It is outside this worker's workspaceRoots.";
-  if (![undefined, TMP].includes(hiddenAround(sandbox, await realPath(file))))
-    return 'The sandbox hides it. An entry in sandbox.filesystem.allowRead allows it.';
   const request = { tool: 'Read', input: { file_path: file }, access: { kind: 'read', paths: [file] } } as const;
   const { behaviour, why, missingRule } = await decidePermission(request, policy, { cwd: root, mode: 'default' });
-  return behaviour === 'deny' && missingRule === undefined ? why : undefined;
+  if (behaviour === 'deny' && missingRule === undefined) return why;
+  if (![undefined, TMP].includes(hiddenAround(sandbox, await realPath(file))))
+    return 'The sandbox hides it. An entry in sandbox.filesystem.allowRead allows it.';
+  return undefined;
 }

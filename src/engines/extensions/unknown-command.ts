@@ -33,7 +33,9 @@ function nearest(typed: string, names: readonly string[]): string | undefined {
       slips: Math.min(...[name, name.replace(/.*:/, '')].map((one) => slipsTo(one.toLowerCase()))),
     }))
     .filter(({ slips }) => slips <= Math.ceil(word.length / 3))
-    .toSorted((a, b) => a.slips - b.slips)[0]?.name;
+    .toSorted(
+      (a, b) => a.slips - b.slips || Math.abs(a.name.length - word.length) - Math.abs(b.name.length - word.length),
+    )[0]?.name;
 }
 
 /** Two letters that have changed places count as one slip. */
