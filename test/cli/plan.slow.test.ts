@@ -1,4 +1,5 @@
 // From a sentence to a job, from a job to a rehearsal, and from that to the real run.
+import fs from 'node:fs';
 import { itemOf, like, running, useBatches } from '../features/batch/batches';
 import { project } from '../support/project';
 import { bash, text } from '../support/rig/script';
@@ -49,6 +50,27 @@ test('a plan that stays wrong ends, and writes nothing', async () => {
   const ended = await runtime.rig.longhaul(['plan', 'renew it'], { cwd: home.dir }).ended;
   expect(ended).toMatchObject({ code: 1, stderr: like(/No job was written\. After 4 drafts/) });
   expect(home.sh('git status --porcelain').trim()).toBe('');
+});
+
+test('without a sandbox, a plan is refused before anything is spent', async () => {
+  const home = await project();
+  home.outer.write('bin/bwrap', '#!/bin/sh\necho No namespaces here. >&2; exit 1');
+  fs.chmodSync(home.outer.path('bin/bwrap'), 0o755);
+  runtime.rig.model.play(() => [fenced(GOOD)]);
+  const env = { PATH: `${home.outer.path('bin')}:${process.env.PATH}` };
+
+  const { code, stderr } = await runtime.rig.longhaul(['plan', 'renew it'], { cwd: home.dir, env }).ended;
+  expect([code, runtime.rig.model.requests]).toEqual([1, []]);
+  expect(stderr).toMatch(/only in the sandbox.*No namespaces here\.\n$/s);
+});
+
+test("the retry of a rehearsal does the rest, and --model takes the place of the job's models", async () => {
+  const job = { items: ['a', 'b'], models: ['haiku', 'sonnet'], sandbox: false };
+  const first = await start(job, running(), { flags: ['--rehearse', '1'] });
+  await first.ended;
+
+  expect(await follow(first, ['--retry', first.id, '--model', 'opus']).ended).toMatchObject({ code: 0 });
+  expect(['a', 'b'].map((item) => first.asked(item).at(-1).body.model)).toEqual([like(/opus/), like(/haiku/)]);
 });
 
 test('a second rehearsal takes other items, and the real run still has the final check of a corrected job', async () => {

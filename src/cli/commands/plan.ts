@@ -56,12 +56,14 @@ export async function plan(sentence: string, flags: PlanFlags): Promise<void> {
   if (rehearse === 0) throw new UserError('--rehearse takes at least 1 item.');
   const root = await fs.realpath(process.cwd());
   const overwrites = await mayOverwrite(out, flags);
-  if (!(await findCommit((await findLayout(root, process.env)).git, 'HEAD')))
+  const { git } = await findLayout(root, process.env);
+  if (!(await findCommit(git, 'HEAD')))
     throw new UserError('The repository has no commit to start from. Make one first.');
+  const base = (await git.ask(['symbolic-ref', '--quiet', '--short', 'HEAD'])) ?? 'HEAD^0';
   await renewTrust({});
   await assertSandboxWorks();
 
-  const { text, job, accepted, sessionId, costUsd } = await draftJob(sentence, root, flags);
+  const { text, job, accepted, sessionId, costUsd } = await draftJob(sentence, { root, base }, flags);
   await fs.writeFile(out, text, { flag: overwrites ? 'w' : 'wx' }).catch((error: unknown) => {
     throw new UserError(`${text}\nThat job could not be written to ${out}: ${messageOf(error)}`);
   });
@@ -70,7 +72,7 @@ export async function plan(sentence: string, flags: PlanFlags): Promise<void> {
   say(`Wrote ${out}, for ${dollars(costUsd)}. Read it, and then: longhaul batch ${shellWord(out)}`);
   const planned = { file: path.resolve(out), session_id: sessionId, items: accepted.items.length, cost_usd: costUsd };
   if (rehearse && accepted.items.length > 0)
-    return runBatch(out, job, { outputFormat, rehearse, fresh: true }, { plan: planned });
+    return runBatch(out, awayFromFolder(job, base), { outputFormat, rehearse, fresh: true }, { plan: planned });
   if (outputFormat === 'text') return print(planned.file);
   await printJson({
     type: 'result',
@@ -92,7 +94,11 @@ async function mayOverwrite(file: string, { force }: PlanFlags): Promise<boolean
   throw new UserError(`${file} exists. Name another with --out, or pass --force.`);
 }
 
-async function draftJob(goal: string, root: string, flags: PlanFlags): Promise<AcceptedDraft> {
+async function draftJob(
+  goal: string,
+  { root, base }: { root: string; base: string },
+  flags: PlanFlags,
+): Promise<AcceptedDraft> {
   const { out: file, model, maxBudgetUsd } = flags;
   await using client = await connect({ startsWork: true });
   let { resume } = flags;
@@ -111,7 +117,7 @@ async function draftJob(goal: string, root: string, flags: PlanFlags): Promise<A
     try {
       const draft = await draftIn(result, goal, { file, root });
       say('Trying the job in the sandbox.');
-      return { ...draft, accepted: await tryOut(awayFromFolder(draft.job)), sessionId: resume, costUsd };
+      return { ...draft, accepted: await tryOut(awayFromFolder(draft.job, base)), sessionId: resume, costUsd };
     } catch (error) {
       if (!(error instanceof UserError) || error instanceof DryRunStopped) throw error;
       if (drafts === MAX_DRAFTS || (typeof maxBudgetUsd === 'number' && costUsd >= maxBudgetUsd))
@@ -124,9 +130,9 @@ async function draftJob(goal: string, root: string, flags: PlanFlags): Promise<A
   }
 }
 
-/** From `HEAD` itself, `items.command` would run in the user's folder, where even the sandbox lets it write. */
-function awayFromFolder(job: Job): Job {
-  return 'command' in job.items && (job.base ?? 'HEAD') === 'HEAD' ? { ...job, base: 'HEAD^0' } : job;
+/** Unless its base has another name than `HEAD`, `items.command` runs in the user's folder, where the sandbox lets it write. */
+function awayFromFolder(job: Job, base: string): Job {
+  return 'command' in job.items && (job.base ?? 'HEAD') === 'HEAD' ? { ...job, base } : job;
 }
 
 async function answerOf(session: SessionHandle, { outputFormat }: PlanFlags): Promise<SessionResult> {

@@ -62,8 +62,9 @@ const DYING =
 const PYTEST_FAILURES = /^=+ (?:FAILURES|ERRORS) =+$/;
 /** Without any finding, such a line means that something was not understood. */
 const COMPLAINT =
-  /^\W*(?:error|fatal|failed|fail)\b(?!s?\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|"(?:filePath|ruleId)"|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
-const SUMMARY = /^(?:Found |\W+ )?(\d+) (?:errors?|problems?|issues?|warnings?)\b(?! generated)(?: \((\d+) fixed)?/;
+  /^\W*(?:error|fatal|failed|fail)(?![\w@-])(?!\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|"(?:filePath|ruleId)"|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
+const SUMMARY =
+  /^(?:Found (?:\d+ warnings? and )?|\W+ )?(\d+) (?:error|problem|issue)s?(?: \((\d+) fixed|[.:]?$| \(| (?:in|found)\b)/;
 
 export const isSyntaxError = (rule: string | undefined, text: string): boolean =>
   FATAL_RULE.test(rule ?? '') || FATAL_TEXT.test(text);
@@ -117,7 +118,7 @@ export class LineFindings {
   /** tsc and go indent the rest of a message. mypy's --pretty wraps it, and ends it with the rule. */
   private continues(text: string, line: string): boolean {
     if (CRASH.test(line)) return false;
-    if (/^error TS/.test(text) ? /^ {2,}[^\s~]/.test(line) : /^\t\S/.test(line)) return true;
+    if (text.startsWith('error TS') ? /^ {2,}[^\s~]/.test(line) : /^\t\S/.test(line)) return true;
     const isWrapped = /\.pyi?$/.test(this.open?.file ?? '') && text.startsWith('error: ') && !TRAILING_RULE.test(text);
     return isWrapped && /^\S/.test(line) && ![...LOCATED, SUMMARY, DYING].some((pattern) => pattern.test(line));
   }

@@ -33,7 +33,9 @@ export async function silencingIn({ files, read, command, isOfTests }: SurveyedC
   for (const file of files) {
     const [before, after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];
     if (before === after) continue;
-    const note = (kind: Silencing, what: string | undefined): void => void (what && found.push({ kind, file, what }));
+    const note = (kind: Silencing, what: string | undefined): void => {
+      if (what) found.push({ kind, file, what });
+    };
     const setting = await changedSetting(file);
     note('settings', setting);
     if (setting) continue;

@@ -109,7 +109,7 @@ function withPackageScripts(command: string, all: unknown): { commands: string; 
   for (const text of texts) {
     if (!/\b(?:npm|pnpm|yarn|bun|turbo|nx|lerna|run-[sp]|npm-run-all|node --run)\b/.test(text)) continue;
     const isMatch = (word: string) => (name: string) => word.endsWith('*') && name.startsWith(word.replace(/\*+$/, ''));
-    const named = wordsOf(text).flatMap((word) => [word, ...Object.keys(Object(all)).filter(isMatch(word))]);
+    const named = wordsOf(text).flatMap((word) => [word, ...Object.keys(all ?? {}).filter(isMatch(word))]);
     for (const name of named.flatMap((word) => [`pre${word}`, word, `post${word}`])) {
       const script: unknown = Reflect.get(Object(all), name);
       if (!scripts.has(name) && typeof script === 'string') texts.push(script);

@@ -127,6 +127,11 @@ test.each([
     '\uFEFF\x1b[31m$CWD/a.js\x1b[0m:1:2: over 80 in "f"\r\na.js:1:2: over 80 in "f"\r\n12:30:45: done\r\n',
     ['a.js:1:2 over _ in _'],
   ],
+  [
+    'source that looks like a summary',
+    'a.ts:12:1 - error TS2304: No name.\n\n12 errors.push(1);',
+    ['a.ts:12:1 TS2304'],
+  ],
   ['a label', '[lint] a b.js:1:2: bad', ['a b.js:1:2 bad']],
   [
     'stylish',
@@ -158,12 +163,18 @@ test.each([
   expect(await brief(read(output, 1, { 'a b.js': '' }))).toEqual(findings);
 });
 
-test.each(['', '[]', 'All checks passed!', 'Found 0 errors.', sarif({ results: [] }), '<testsuites/>', '1..1\nok 1'])(
-  '%j is zero',
-  async (output) => {
-    expect(await read(output, 0)).toEqual({ findings: [] });
-  },
-);
+test.each([
+  '',
+  '[]',
+  'All checks passed!',
+  '> error-utils@1.0.0 lint',
+  'Found 0 errors.',
+  sarif({ results: [] }),
+  '<testsuites/>',
+  '1..1\nok 1',
+])('%j is zero', async (output) => {
+  expect(await read(output, 0)).toEqual({ findings: [] });
+});
 
 test.each([
   [ESLINT.slice(0, -40), 1, /JSON that is cut short/],
@@ -206,4 +217,10 @@ test('a document of many pieces loses no finding', async () => {
   const files = Array.from({ length: 3000 }, (_, index) => eslintFile(`é${index}.js`, [NO_VAR]));
 
   expect(await brief(read(JSON.stringify(files, null, 1)))).toEqual(files.map((_, index) => `é${index}.js:2:3 no-var`));
+});
+
+test('more findings than the limit are refused', async () => {
+  const lines = Array.from({ length: 200_001 }, (_, index) => `a.js:${index + 1}: x`);
+
+  expect(await brief(read(lines.join('\n')))).toMatch(/^has over 200,000 findings/);
 });

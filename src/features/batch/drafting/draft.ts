@@ -1,6 +1,6 @@
 // A job that an agent wrote. The repository may have told that agent what to write, so the job is trusted no more than it.
 import path from 'node:path';
-import { parseDocument, visit } from 'yaml';
+import { isCollection, isScalar, parseDocument, visit } from 'yaml';
 import { UserError } from '../../../core/errors';
 import { type Job, surveyOf } from '../../../core/job';
 import { oneLine, visible } from '../../../core/text';
@@ -74,8 +74,10 @@ function inBlockStyle(written: string): string {
   if (!/^(?:\s*#.*\n)*\s*\{/.test(written)) return written;
   const document = parseDocument(written);
   visit(document, {
-    Collection: (_, node) => void (node.flow = false),
-    Scalar: (role, node) => void (role === 'key' && (node.type = 'PLAIN')),
+    Node(role, node) {
+      if (isCollection(node)) node.flow = false;
+      else if (role === 'key' && isScalar(node)) node.type = 'PLAIN';
+    },
   });
   return document.toString({ lineWidth: 0 });
 }

@@ -110,7 +110,8 @@ async function catchUp(
   const refusal = (why: string): UserError =>
     new UserError(`The rehearsal ${batchId} ${why}, or delete the branch ${branch} to start over.`);
   const from = base === undefined || base === 'HEAD' ? await repository.currentBranch() : base;
-  if (baseRef !== undefined && from !== baseRef) throw refusal(`started from ${baseRef}. Go on from there`);
+  if (baseRef !== undefined && !/^HEAD\b/.test(baseRef) && from !== baseRef)
+    throw refusal(`started from ${baseRef}. Go on from there`);
   if ((await repository.divergence(tip, start)).behind === 0) return true;
 
   const commits = await repository.log({ base: start, commit: tip });
