@@ -61,7 +61,7 @@ test('without a sandbox, a plan is refused before anything is spent', async () =
 
   const { code, stderr } = await runtime.rig.longhaul(['plan', 'renew it'], { cwd: home.dir, env }).ended;
   expect([code, runtime.rig.model.requests]).toEqual([1, []]);
-  expect(stderr).toMatch(/only in the sandbox.*No namespaces here\.\n$/s);
+  expect(stderr).toMatch(/only in the sandbox.*No namespaces here(?!.*--no-sandbox)/s);
 });
 
 test("the retry of a rehearsal does the rest, and --model takes the place of the job's models", async () => {
@@ -108,6 +108,7 @@ test('a rehearsal that conflicts with later commits is refused, and deleting its
   first.sh('git branch -D result');
   expect(await follow(first, [job]).ended).toMatchObject({ code: 0, stderr: like(/is gone, so this starts over/) });
   expect(first.sh('git show result:a.txt').trim()).toBe('a');
+  expect(await first.cli('batch', job)).toMatchObject({ code: 1, stderr: like(/The branch result exists/) });
 });
 
 test("a dry run shows a survey's findings by item", async () => {

@@ -55,13 +55,13 @@ export async function runBatch(
 
   await using client = await connect({ startsWork: true });
   const rehearsals = new Rehearsals(process.env, await fs.realpath(process.cwd()));
+  const rehearsal = job && file !== undefined && retry === undefined ? await rehearsals.find(job, file) : undefined;
   async function inputOf(): Promise<object> {
     if (retry !== undefined) {
       await assertEnded(client, new Ledger(storageIn(process.env), retry));
       return { retry, job: written, guidance, ...overrides };
     }
-    const rehearsal = job && file !== undefined && !fresh ? await rehearsals.find(job, file) : undefined;
-    if (job && rehearsal) {
+    if (job && rehearsal && !fresh) {
       await assertEnded(client, rehearsal);
       const isKept = await rehearsals.takeUp(rehearsal, job);
       say(
@@ -71,6 +71,7 @@ export async function runBatch(
       );
       if (isKept) return { retry: rehearsal.batchId, job };
     }
+    if (rehearsal) await rehearsals.forget(rehearsal.batchId);
     return { ...job, cwd: process.cwd() };
   }
   const unattended = detach || hasTerminal() || job?.approvalTimeout ? {} : { approvalTimeout: '0s' };
@@ -78,7 +79,7 @@ export async function runBatch(
   if (rehearse) await rehearsals.note(handle.id, file);
   if (outputFormat === 'text')
     say([`Batch ${handle.id}`, (await printedLink(handle.id, process.env)) ?? []].flat().join(': '));
-  if (detach) return detachFrom('batch', handle, outputFormat);
+  if (detach) return await detachFrom('batch', handle, outputFormat);
   const ledger = new Ledger(storageIn(process.env), handle.id);
   await followBatch(handle, outputFormat, async () => ({ ...more, ...(await showRehearsal(ledger, outputFormat)) }));
 }

@@ -16,7 +16,7 @@ import { type Storage, storageIn } from '../../../platform/store/storage';
 import { batchDiff } from '../report/diff';
 import { cloneOf, refusingRemote } from '../state/clones';
 import { batchKeys } from '../state/journal-keys';
-import { type BatchPlan, Ledger } from '../state/ledger';
+import { type BatchPlan, itemResults, Ledger } from '../state/ledger';
 
 const TRAILER = 'Longhaul-Batch: ';
 
@@ -42,7 +42,11 @@ export class Rehearsals {
 
   async note(batchId: string, file: string | undefined): Promise<void> {
     const note: RehearsalNote = { batchId, file: file && path.resolve(file), at: Date.now() };
-    await this.notes.create(`${digest(this.root)}-${digest(batchId)}`, note);
+    await this.notes.create(this.keyOf(batchId), note);
+  }
+
+  forget(batchId: string): Promise<void> {
+    return this.notes.remove(this.keyOf(batchId));
   }
 
   /** The latest of this job, or of an earlier version of it. */
@@ -72,8 +76,16 @@ export class Rehearsals {
       return (await refusingRemote(remote.tipOf(branch)).finally(() => repository.pool.remove())) !== undefined;
     }
     const repository = await repositoryAt(host, { root: this.root }, `rehearsal-${randomUUID()}`);
-    return catchUp(repository, batchId, { ...plan, branch }, job.base).finally(() => repository.pool.remove());
+    return catchUp(repository, ledger, branch, job.base).finally(() => repository.pool.remove());
   }
+
+  private keyOf(batchId: string): string {
+    return `${digest(this.root)}-${digest(batchId)}`;
+  }
+}
+
+async function ownItemsMerged(ledger: Ledger): Promise<boolean> {
+  return (await itemResults(ledger, 'ended')).some(({ status }) => status === 'merged');
 }
 
 /** Only a job with a check has a checkpoint of its folder to compare with. */
@@ -94,18 +106,20 @@ function isOfJob({ rehearsal, branch }: BatchPlan, job: Job, isSameFile: boolean
 /** Between the two runs, people commit the job file, and mend what the rehearsal showed. The real run needs those commits. */
 async function catchUp(
   repository: Repository,
-  batchId: string,
-  { branch, baseRef }: BatchPlan & { branch: string },
+  ledger: Ledger,
+  branch: string,
   base: string | undefined,
 ): Promise<boolean> {
+  const { batchId } = ledger;
+  const { baseRef } = await ledger.plan();
   const [tip, start] = await Promise.all([repository.tipOf(branch), repository.commitOf(base ?? 'HEAD')]);
   if (!start) throw new UserError(`base: the repository has no branch, tag or commit ${base}.`);
-  if (!tip) {
-    // It may have been deleted because it was merged.
-    const trailer = `${TRAILER}${oneLine(batchId)}`;
-    const log = await repository.layout.git.text(['log', '--format=%B', '-F', `--grep=${trailer}`, start, '--']);
-    return log.split('\n').includes(trailer);
-  }
+  // The branch may have been reset, or deleted because it was merged.
+  const trailer = `${TRAILER}${oneLine(batchId)}`;
+  const log = await repository.layout.git.text(['log', '--format=%B', '-F', `--grep=${trailer}`, tip ?? start, '--']);
+  const hasCommits = log.split('\n').includes(trailer);
+  if (!tip) return hasCommits;
+  if (!hasCommits && (await ownItemsMerged(ledger))) return false;
   await repository.assertMovable(branch);
   const refusal = (why: string): UserError =>
     new UserError(`The rehearsal ${batchId} ${why}, or delete the branch ${branch} to start over.`);
