@@ -1,8 +1,9 @@
+import fs from 'node:fs';
 import path from 'node:path';
 import { LONGHAUL, Program } from '../support/rig/program';
-import { scratch } from '../support/scratch';
+import { afterTest, scratch } from '../support/scratch';
 
-test('the demo says that its model is scripted, kills the worker, finishes, and links to the Web UI', async () => {
+test('the demo says that its model is scripted, kills the worker, reaches zero, and leaves a report', async () => {
   const { dir } = scratch();
   const env = { PATH: process.env.PATH, HOME: dir, TEMPORAL_CLI_PATH: process.env.TEMPORAL_CLI_PATH };
 
@@ -10,7 +11,12 @@ test('the demo says that its model is scripted, kills the worker, finishes, and 
     .ended;
 
   expect(stdout).toMatch(
-    /SCRIPTED.*kill -9.*Runs of the command: 1\..*1 test passed.*http:\/\/127\.0\.0\.1:\d+\/namespaces/s,
+    /SCRIPTED.*kill -9.*0 findings left.*Runs of that command: 1\..*No findings.*http:\/\/127\.0\.0\.1:\d+\/namespaces/s,
+  );
+  const [, report] = /^The report: (\/.*)$/m.exec(stdout)!;
+  afterTest(() => fs.rmSync(path.dirname(report), { recursive: true }));
+  expect(fs.readFileSync(report, 'utf8')).toMatch(
+    /<h1>Done: no findings left.*Findings over time, from 5 to 0.*haiku.*disables the rule.*round 1, sonnet/s,
   );
   expect(code).toBe(0);
 });

@@ -201,8 +201,11 @@ describe('a batch pauses', () => {
     await batch.workflow.signal('pause');
     await batch.workflow.signal('decide', { toolUseId: 'absent', decision: 'allow' });
     await batch.workflow.signal('setLimits', { maxBudgetUsd: -1 });
-    await batch.workflow.signal('message', { text: 'Hello.' });
-    expect(await batch.status()).toMatchObject({ phase: 'running' });
+    await batch.workflow.signal('interrupt');
+    expect(await batch.status()).toMatchObject({ phase: 'running', pausing: 'It was paused.' });
+    expect((await batch.workflow.query('__temporal_workflow_metadata')).currentDetails).toMatch(
+      /pausing.*It was paused/s,
+    );
     paused.open();
 
     expect(await batch.when('the pause', ({ why }) => why)).toMatchObject({
@@ -211,7 +214,7 @@ describe('a batch pauses', () => {
       refusedSignals: [
         'decide: absent is not waiting',
         expect.stringMatching(/^setLimits/),
-        'message: there is no such signal',
+        'interrupt: there is no such signal',
       ],
     });
     expect([batch.started(), batch.calls('mergeItems')]).toEqual([[0], []]);

@@ -1,5 +1,5 @@
 import { causeLine, failureSignatureOf, groupAlike } from '../../../src/features/batch/checks/failure-groups';
-import type { ReportItem } from '../../../src/features/batch/report/data';
+import type { ReportItem } from '../../../src/features/batch/report/items';
 
 function failed(item: string, reason: string, log?: string): ReportItem {
   return { item, status: 'failed', reason, log, costUsd: 0 };

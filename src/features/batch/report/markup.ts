@@ -5,7 +5,7 @@ export class Markup {
   constructor(readonly source: string) {}
 }
 
-type MarkupPart = Markup | string | number | false | undefined | readonly MarkupPart[];
+export type MarkupPart = Markup | string | number | false | undefined | readonly MarkupPart[];
 
 /** Escapes each value that is not already markup. Attribute values must stand in double quotes. */
 export function markup(template: TemplateStringsArray, ...parts: MarkupPart[]): Markup {
@@ -29,11 +29,11 @@ function escaped(text: string): string {
 }
 
 /** Nothing, unless `address` is on the web: other schemes can run code or start programs. */
-export function webUiAnchor(address: string | undefined): Markup | undefined {
+export function webAnchor(address: string | undefined, text: string): Markup | undefined {
   if (address === undefined || !URL.canParse(address)) return undefined;
   const { protocol, href } = new URL(address);
   if (protocol !== 'http:' && protocol !== 'https:') return undefined;
-  return markup`<a class="web-ui" href="${href}" target="_blank" rel="noreferrer">Web UI</a>`;
+  return markup`<a class="web" href="${href}" target="_blank" rel="noreferrer">${text}</a>`;
 }
 
 type DiffLineKind = 'file' | 'hunk' | 'added' | 'removed' | 'context';

@@ -1,4 +1,5 @@
-import type { ReportData, ReportItem } from '../../../../src/features/batch/report/data';
+import type { ReportData } from '../../../../src/features/batch/report/data';
+import type { ReportItem } from '../../../../src/features/batch/report/items';
 import { reportPage } from '../../../../src/features/batch/report/page';
 
 const AREAS = 'auth billing cart search mailer ledger uploads gateway metrics i18n'.split(' ');
@@ -82,6 +83,13 @@ export function overnight(count: number): ReportData {
     prompt: 'Replace var with let or const in {{item}}. Keep the behaviour the same, and leave the tests alone.',
     cwd: '/home/ada/shop',
     branch: 'no-var',
+    batches: ['no-var-7f3a91'],
+    writtenAt: Date.UTC(2026, 0, 2, 7),
+    hasEnded: true,
+    workflow: { kind: 'no_server' },
+    costUsd: items.reduce((sum, { costUsd }) => sum + costUsd, 0),
+    itemsOverTime: [],
+    spending: { byModel: [], overTime: [] },
     items,
   };
 }

@@ -11,7 +11,7 @@ const shown = (page: Page) => page.locator('.item:not([hidden]) .name').allTextC
 describeInBrowser('the report, in a browser', () => {
   test('the top says how it went and what needs someone, and the keyboard alone leads on to the details', async () => {
     const { page, requests, complaints } = await open(morning);
-    expect(await page.locator('h1').innerText()).toBe('356 of 400 items succeeded');
+    expect(await page.locator('h1').innerText()).toBe('Not done: 356 of 400 items succeeded');
     expect(await page.locator('.cost').innerText()).toBe('$71.01 spent, $0.18 an item');
     expect((await page.locator('.size').allTextContents()).join(', ')).toBe(
       '16 failed, 8 failed, 4 conflict, 3 failed, 1 failed, 8 unchanged, 4 skipped',
@@ -22,8 +22,9 @@ describeInBrowser('the report, in a browser', () => {
     );
     expect(merged!.width / failed!.width).toBeCloseTo(356 / 28, 0);
 
-    for (const key of ['Tab', 'Tab', 'Tab', 'Enter', 'Tab', 'Tab']) await page.keyboard.press(key);
-    expect(await counter(page)).toBe('16 of 400 items');
+    for (const key of ['Tab', 'Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
+    await page.getByText('16 of 400 items').waitFor();
+    for (const key of ['Tab', 'Tab']) await page.keyboard.press(key);
     const item = page.locator('.item').first();
     expect(await item.locator('.detail').isVisible()).toBe(false);
     await page.keyboard.press('Enter');
@@ -51,7 +52,25 @@ describeInBrowser('the report, in a browser', () => {
 
     await page.getByRole('radio', { name: 'merged' }).check();
     await page.getByRole('link', { name: 'which is protected' }).click();
+    await page.getByText('3 of 400 items').waitFor();
     expect(await shown(page)).toEqual(['client-v2', 'worker-v3', 'store-v4'].map((name) => `packages/uploads-${name}`));
+  });
+
+  test('the filters and the open item survive a reload, and a link to an item opens it', async () => {
+    const { page } = await open(morning);
+    await page.getByRole('radio', { name: 'failed' }).check();
+    await page.getByRole('searchbox').fill("access 'pool'");
+    await page.locator('.item:visible summary').click();
+    await page.reload();
+    expect(await shown(page)).toEqual(['packages/uploads-schema-v5']);
+    expect(await page.locator('[open] .name').allTextContents()).toEqual(['packages/uploads-schema-v5']);
+
+    const link = page.url().replace(/#.*/, '#item=packages/gateway-schema-v4');
+    await page.goto('about:blank');
+    await page.goto(link);
+    expect(await counter(page)).toBe('400 items');
+    expect(await page.locator('[open] .name').allTextContents()).toEqual(['packages/gateway-schema-v4']);
+    expect((await page.locator('[open]').boundingBox())!.y).toBeLessThan(200);
   });
 
   test('hostile text in every field stays text, even with the policy turned off', async () => {
@@ -59,12 +78,33 @@ describeInBrowser('the report, in a browser', () => {
     const link = `http://localhost/${text}`;
     const item = { item: text, reason: text, answer: text, diff: text, log: text, ref: text, link };
     const batch = { batchId: text, prompt: text, cwd: text, branch: text, problem: text, gathered: text, link };
-    const { page, requests, complaints } = await open(pageOf([item], batch), { bypassCSP: true });
+    const more = {
+      repo: text,
+      check: text,
+      label: text,
+      cut: { files: [text], more: 0 },
+      earlier: [{ ...item, label: text, status: 'failed' }],
+    };
+    const sections = {
+      workflow: { kind: 'open', status: { why: text, pendingApprovals: [{ summary: text }] } },
+      campaign: {
+        survey: text,
+        left: text,
+        remaining: 1,
+        overTime: [],
+        rounds: [{ label: text, findings: 1, items: 1, merged: 0, costUsd: 1 }],
+      },
+      spending: { byModel: [{ model: text, requests: 1, costUsd: 1 }], overTime: [] },
+      playbook: { kept: text, lessons: [text], guidance: [text] },
+      pullRequests: [{ url: link, title: text, items: [text], state: 'open', reason: text, repo: text }],
+      repos: [{ repo: text, state: 'failed', problem: text, branch: text, costUsd: 1 }],
+    };
+    const html = pageOf([{ ...item, ...more }], { ...batch, ...sections });
+    const { page, requests, complaints } = await open(html, { bypassCSP: true });
     await page.locator('.item summary').click();
     await page.getByRole('searchbox').fill(text);
     expect(await counter(page)).toBe('1 of 1 item');
-    // Each of the twelve fields once, and the item, its reason and its log again in its group.
-    expect((await page.locator('main').innerText()).split(text).length - 1).toBeGreaterThanOrEqual(15);
+    expect((await page.locator('main').innerText()).split(text).length - 1).toBeGreaterThanOrEqual(40);
     expect(await page.title()).toContain(text);
     expect(await page.locator('img, [onerror], main script').count()).toBe(0);
     expect(await page.evaluate('typeof ran')).toBe('undefined');
@@ -83,8 +123,8 @@ describeInBrowser('the report, in a browser', () => {
     const { page } = await open(morning, { javaScriptEnabled: false });
     expect(await page.locator('form').isVisible()).toBe(false);
     await page.getByRole('link', { name: 'which is protected' }).click();
-    await page.locator(':target summary').click();
-    expect(await page.locator(':target').innerText()).toMatch(/uploads-client-v2.*\+let retries/s);
+    await page.locator('.item:has(:target) summary').click();
+    expect(await page.locator('.item:has(:target)').innerText()).toMatch(/uploads-client-v2.*\+let retries/s);
   });
 
   test('nothing sticks out of a phone, however long', async () => {
