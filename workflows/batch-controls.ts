@@ -48,6 +48,7 @@ export class BatchControls {
     signals.onRefused = () => this.showDetails();
     signals.listen();
     setHandler(statusQuery, () => this.status);
+    parent.showProgress(() => this.status);
   }
 
   /** Brings the Web UI up to date, and waits until there is something else to do or to show. */

@@ -16,7 +16,7 @@ test('the demo says that its model is scripted, kills the worker, reaches zero, 
   const [, report] = /^The report: (\/.*)$/m.exec(stdout)!;
   afterTest(() => fs.rmSync(path.dirname(report), { recursive: true }));
   expect(fs.readFileSync(report, 'utf8')).toMatch(
-    /<h1>Done: no findings left.*Findings over time, from 5 to 0.*haiku.*disables the rule.*round 1, sonnet/s,
+    /<h1>Done: no findings left.*Findings over time, from 5 to 0.*haiku.*disables the rule.*round 1, sonnet.*eslint-disable-line.*round 2, haiku/s,
   );
   expect(code).toBe(0);
 });

@@ -125,6 +125,7 @@ select { flex: 2 1 12rem; width: 0; text-overflow: ellipsis }
 .detail h3 { margin: .8rem 0 .25rem; font-size: 13px }
 .detail pre { background: var(--wash); border-radius: 6px }
 .detail ol { padding: 0; list-style: none }
+.detail li { padding-left: .9rem; border-left: 2px solid var(--rule) }
 .cut { margin-top: .5rem }
 .cut b { color: var(--amber) }
 .diff span { display: block; margin: 0 -.8rem; padding: 0 .8rem }
