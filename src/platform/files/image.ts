@@ -38,10 +38,11 @@ export async function fitImage(
     const what = /pixel limit/.test(why) ? 'an image with too many pixels to shrink' : `a damaged image (${why})`;
     throw new Error(`${name} is ${what}. Make it again, or inspect it with Bash.`, { cause });
   };
-  const { width = 0, height = 0 } = tryOrUndefined(() => imageSize(bytes)) ?? {};
+  const { width = 0, height = 0, orientation = 1 } = tryOrUndefined(() => imageSize(bytes)) ?? {};
   if (!(width > 0 && height > 0)) refuse('its size cannot be read');
   const facts = `${mediaType}, ${width}×${height} pixels`;
-  if (bytes.length <= MAX_IMAGE_BYTES && Math.max(width, height) <= MAX_IMAGE_PIXELS)
+  // A camera notes the way up beside the pixels, where no model looks.
+  if (bytes.length <= MAX_IMAGE_BYTES && Math.max(width, height) <= MAX_IMAGE_PIXELS && orientation <= 1)
     return { text: `${name} (${facts})`, image: { mediaType, data: bytes.toString('base64') } };
 
   const { default: sharp } = await import('sharp');
@@ -53,7 +54,6 @@ export async function fitImage(
 /** PNG keeps the text of a screenshot sharp, and JPEG makes anything small enough. */
 async function shrunk(large: Sharp, was: ToolImage['mediaType']): Promise<{ image: ToolImage; dimensions: string }> {
   const within = { fit: 'inside', withoutEnlargement: true } as const;
-  // A camera stores the way up beside the pixels, and that would be lost.
   const small = large.autoOrient().resize(MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS, within);
   const png = was === 'image/jpeg' ? undefined : await small.clone().png().toBuffer({ resolveWithObject: true });
   const { data, info } =

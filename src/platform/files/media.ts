@@ -26,6 +26,8 @@ export interface PageRange {
 export const PDF_PAGES = { usual: 10, most: 20 };
 /** The API takes 32 MB in a request, history included, and base64 adds a third. */
 const MAX_EXCERPT_BYTES = 10_000_000;
+/** Some programs pad a file after its end mark. */
+const END_BYTES = 4096;
 const PARSER_HEAP_MB = 512;
 const PARSER_LIMIT_MS = 60_000;
 /** A program that prints a PDF may put a byte order mark or empty lines before it. */
@@ -60,9 +62,11 @@ export async function pagesOfPdf(
     case 'pages': {
       const { last: end, total } = excerpt;
       const next = end < total ? ` Read on with pages="${end + 1}-${Math.min(end + PDF_PAGES.usual, total)}".` : '';
+      const isWhole = bytes.subarray(-END_BYTES).includes('%%EOF');
+      const doubt = isWhole ? '' : ' The file seems to be cut short, so pages may be blank.';
       const data = Buffer.from(excerpt.bytes).toString('base64');
       return {
-        text: `${name} (a PDF, pages ${first}-${end} of ${total}.${next})`,
+        text: `${name} (a PDF, pages ${first}-${end} of ${total}.${doubt}${next})`,
         pdf: { mediaType: 'application/pdf', data, pages: end - first + 1 },
       };
     }

@@ -7,7 +7,7 @@ import { planContext } from '../../../src/core/context-plan';
 import { conversationOf, round, setupWith, user } from './transcripts';
 
 const LONG = 'Indeed. '.repeat(100);
-const denied = (reason: string) => ({ status: 'denied', text: `Permission denied. The user said no. ${reason}` });
+const denied = (reason: string) => ({ status: 'denied', isUsersDenial: true, text: `Permission denied. ${reason}` });
 const filler = (from: number, count: number) =>
   Array.from({ length: count }, (_, n) => round(from + n, { name: 'Grep', text: `FILLER ${'x'.repeat(4000)}` }));
 
@@ -56,6 +56,12 @@ test("a rule's denial, a refused plan's text and an output that imitates the use
   ]);
   const { parts } = await after(view, 'autocompact', { kind: 'manual' });
   expect(parts.map(({ kind }) => kind)).toEqual(['user', 'summary']);
+});
+
+test('a denial that release 0.1.0 stored is known by its words', async () => {
+  const old = round(1, { status: 'denied', text: 'Permission denied. The user said no.' });
+  const { parts } = await after(conversationOf([user('Work.'), old]), 'autocompact', { kind: 'manual' });
+  expect(parts.map(({ kind }) => kind)).toEqual(['user', 'standing', 'summary']);
 });
 
 test("the model's words in a decision cannot end the note, and an approval is not put down to the user", async () => {

@@ -42,6 +42,9 @@ test.each([
   [{ isChat: true }, ['Skill']],
   [{ allow: ['Edit(src/**)'] }, ['Edit', 'Write']],
   [{ allow: ['Write', 'Batch'] }, ['Batch', 'Write']],
+  [{ allow: ['WebSearch'] }, []],
+  [{ allow: ['WebSearch'], cheapModel: { canSearch: true } }, ['WebSearch']],
+  [{ cheapModel: { canSearch: true } }, []],
   [{ mode: 'acceptEdits' }, ['Edit', 'Write']],
   [{ mode: 'auto' }, ['Batch', 'Edit', 'MemoryWrite', 'WebFetch', 'Write']],
   [{ mode: 'plan', allow: ['Edit'] }, []],
@@ -55,6 +58,10 @@ test.each([
   const shown = await shownTo(occasion);
   expect(shown.offered).toEqual([...ALWAYS, ...ALWAYS_TOO, ...more].toSorted((a, b) => (a < b ? -1 : 1)));
   expect(givenTools(shown)).toEqual(shown.given.map(({ name }) => name));
+});
+
+test('an empty memory cannot be read', async () => {
+  expect((await shownTo({ hasMemory: false })).lacking).toContain('MemoryRead');
 });
 
 test('the deepest subagent is offered nothing that starts or steers another', async () => {

@@ -28,9 +28,12 @@ describe('an image that is too large', () => {
     expect(await factsOf(image)).toMatchObject({ format: 'jpeg', width: 1200 });
   });
 
-  test('stays the way up that the camera noted', async () => {
-    const { image } = await shown(await plainImage(4000, 100).withMetadata({ orientation: 6 }).jpeg().toBuffer());
-    expect(await factsOf(image)).toMatchObject({ width: 50, height: 2000 });
+  test.each([
+    [4000, 50, 2000],
+    [400, 100, 400],
+  ])('is turned the way up that the camera noted, at a width of %d', async (was, width, height) => {
+    const { image } = await shown(await plainImage(was, 100).withMetadata({ orientation: 6 }).jpeg().toBuffer());
+    expect(await factsOf(image)).toMatchObject({ width, height });
   });
 
   test('is shrunk also when an MCP tool gives it', async () => {
@@ -81,6 +84,10 @@ describe('a PDF', () => {
     ['one number or one range', () => pdfOf(3), '3-1'],
   ])('can be refused with %j', async (message, make, pages) => {
     await expect(shownPdf(await make(), { pages })).rejects.toThrow(message);
+  });
+
+  test('that has lost its end is shown with a warning', async () => {
+    expect((await shownPdf((await pdfOf(3)).subarray(0, -6))).text).toContain('cut short');
   });
 
   test('is not a text that mentions one', async () => {

@@ -1,4 +1,4 @@
-import { WantedWorker } from '../../../src/cli/services/environment';
+import { WantedWorker, workerEnvironment } from '../../../src/cli/services/environment';
 
 const FIRST = { ANTHROPIC_API_KEY: 'one', ANTHROPIC_BASE_URL: 'http://127.0.0.1:1' };
 
@@ -18,6 +18,21 @@ test.each([
   const running = (await WantedWorker.of(FIRST)).profile();
 
   expect((await WantedWorker.of(env)).accepts(running)).toBe(keeps);
+});
+
+const OPENAI = { OPENAI_API_KEY: 'one', OPENAI_BASE_URL: 'http://127.0.0.1:1/v1' };
+
+test.each([
+  ['both keys', true, 'only that for Claude', { ...FIRST, ...OPENAI }, FIRST],
+  ['both keys', true, 'only that for OpenAI', { ...FIRST, ...OPENAI }, OPENAI],
+  ['a key for Claude', true, 'only that for OpenAI', FIRST, OPENAI],
+  ['a key for Claude', false, 'both', FIRST, { ...FIRST, ...OPENAI }],
+  ['a key for OpenAI', false, 'another', OPENAI, { ...OPENAI, OPENAI_API_KEY: 'two' }],
+])('a worker with %s is kept: %s, for a caller with %s', async (_, keeps, __, worker, caller) => {
+  const running = (await WantedWorker.of(worker)).profile();
+
+  expect((await WantedWorker.of(caller)).accepts(running)).toBe(keeps);
+  expect(workerEnvironment(worker)).toMatchObject(worker);
 });
 
 test('no caller leaves the worker without a key that its sessions are encrypted with', async () => {
