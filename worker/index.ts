@@ -97,7 +97,7 @@ export async function createWorker(
     interceptors: { activity: [provideFor({ leases, awake })] },
     identity: identityOf(hostQueue),
     namespace: target.namespace,
-    activities: createActivities(host),
+    activities: createActivities(host, env),
   };
   const workers = await Promise.all(
     [hostQueue, SHARED_TASK_QUEUE].map((taskQueue) => kind.create({ ...options, taskQueue })),

@@ -18,7 +18,7 @@ export interface Audience {
 }
 
 type OfferFacts = Pick<Setup, 'runId' | 'lineage' | 'policy' | 'hooks' | 'sandbox' | 'settings' | 'allowlists'> &
-  Partial<Pick<Setup, 'model' | 'cheapModel'>> & { readonly hasMemory?: boolean };
+  Pick<Setup, 'model' | 'cheapModel'> & { readonly hasMemory: boolean };
 
 /** The built-in tools that never run without a rule, a mode or somebody's approval. */
 const NEED_A_GRANT = ['Batch', 'Edit', 'ExitPlanMode', 'MemoryWrite', 'WebFetch', 'WebSearch', 'Write'];
@@ -58,9 +58,9 @@ export function offerOf(
       case 'Skill':
         return catalog.skills.length > 0 || (isRoot && (audience.canAsk || audience.isChat));
       case 'WebSearch':
-        return [setup.model, setup.cheapModel].some((one) => one?.canSearch) && mayBeAllowed(name);
+        return [setup.model, setup.cheapModel].some(({ canSearch }) => canSearch) && mayBeAllowed(name);
       case 'MemoryRead':
-        return setup.hasMemory !== false;
+        return setup.hasMemory;
       // Extraction and dreams call it on the setting's authority.
       case 'MemoryWrite':
         return (isRoot && (settings.memory.extract || settings.memory.dream)) || mayBeAllowed(name);

@@ -118,7 +118,10 @@ async function present(
     return { text, hash, media: [pdf], response: { type: 'pdf', file: shown } };
   }
   const cells = cellsIn(bytes);
-  if (!cells) return presentLines(input, handle, start, size, secrets, signal);
+  if (!cells) {
+    const lines = await presentLines(input, handle, start, size, secrets, signal);
+    return { ...lines, text: `[Shown as text, since it is not JSON with a list of valid cells.]\n${lines.text}` };
+  }
   const { text, media } = await showCells(file, cells, rangeIn(pages), asDecoded(secrets));
   return { text, hash, media, response: { type: 'notebook', file: { filePath: file, content: text } } };
 }

@@ -30,13 +30,13 @@ import { CERTIFICATE_LOST, isGated, lostPorts, namedServer, ownServer, UNGATED }
 import { installedTemporalCli } from '../services/temporal-cli';
 
 /** What one of the doctor's checks found. Only `fail` keeps sessions from working. */
-export type Finding =
+export type Diagnosis =
   | { readonly status: 'ok'; readonly detail: string }
   | { readonly status: 'warn' | 'fail'; readonly detail: string; readonly mend: string };
 
-export const ok = (detail: string): Finding => ({ status: 'ok', detail });
-export const warn = (detail: string, mend: string): Finding => ({ status: 'warn', detail, mend });
-export const fail = (detail: string, mend: string): Finding => ({ status: 'fail', detail, mend });
+export const ok = (detail: string): Diagnosis => ({ status: 'ok', detail });
+export const warn = (detail: string, mend: string): Diagnosis => ({ status: 'warn', detail, mend });
+export const fail = (detail: string, mend: string): Diagnosis => ({ status: 'fail', detail, mend });
 
 const OLDEST_NODE = '20.20';
 const LOW_DISK_BYTES = 1e9;
@@ -45,12 +45,12 @@ const ANSWER_LIMIT_MS = 5000;
 /** A worker renews each poll after a minute at most. */
 const LONGEST_SILENCE_MS = 90_000;
 
-export function checkNode(): Finding {
+export function checkNode(): Diagnosis {
   const { node } = process.versions;
   return isOlder(node, OLDEST_NODE) ? fail(`${node} is too old.`, `Install Node ${OLDEST_NODE} or later.`) : ok(node);
 }
 
-export async function checkHome(env: Environment): Promise<Finding> {
+export async function checkHome(env: Environment): Promise<Diagnosis> {
   const home = longhaulHome(env);
   let nearest = home;
   while (!existsSync(nearest)) nearest = path.dirname(nearest);
@@ -63,7 +63,7 @@ export async function checkHome(env: Environment): Promise<Finding> {
   return free < LOW_DISK_BYTES ? warn(detail, 'Make room, as with `longhaul gc --older-than 30d`.') : ok(detail);
 }
 
-export async function checkGit(env: Environment): Promise<Finding> {
+export async function checkGit(env: Environment): Promise<Diagnosis> {
   // The background worker does not get this shell's PATH.
   const { PATH = '' } = env.TEMPORAL_ADDRESS ? env : workerEnvironment(env);
   const said = await Git.isolated({ PATH }, '/')
@@ -75,7 +75,7 @@ export async function checkGit(env: Environment): Promise<Finding> {
   return isOlder(version, OLDEST_GIT) ? warn(`${version} is too old for worktrees.`, mend) : ok(version);
 }
 
-export async function checkSandbox(env: Environment, isNeeded: boolean): Promise<Finding> {
+export async function checkSandbox(env: Environment, isNeeded: boolean): Promise<Diagnosis> {
   if (!isNeeded) return warn('The settings turn it off, so commands have all your rights.', 'Remove sandbox.enabled.');
   const writable = [process.cwd()].filter((folder) => folder !== '/');
   if (process.platform === 'linux' && !(await installedBubblewrap(env, writable)))
@@ -92,7 +92,7 @@ function isOlder(version: string, than: string): boolean {
 }
 
 /** Asks about the default model, in a way that costs nothing. */
-export async function checkKey(env: Environment): Promise<Finding> {
+export async function checkKey(env: Environment): Promise<Diagnosis> {
   if (!hasCredentials(env)) return withoutKey(env);
   const model = pinned((await loadSettings(longhaulHome(env)).catch(defaultSettings)).model, env);
   const api = new ModelRouter(env);
@@ -128,7 +128,7 @@ export async function checkKey(env: Environment): Promise<Finding> {
   }
 }
 
-async function withoutKey(env: Environment): Promise<Finding> {
+async function withoutKey(env: Environment): Promise<Diagnosis> {
   if (env.TEMPORAL_ADDRESS)
     return warn('This shell has none, and only a worker needs one.', `Where \`longhaul worker\` runs: ${SET_API_KEY}`);
   const worker = await new ServiceRegistry(env).worker.running();
@@ -136,9 +136,9 @@ async function withoutKey(env: Environment): Promise<Finding> {
   return fail('There is none.', SET_API_KEY);
 }
 
-type ServiceFindings = Record<'server' | 'worker', Finding>;
+type ServiceDiagnoses = Record<'server' | 'worker', Diagnosis>;
 
-export async function checkServices(env: Environment): Promise<ServiceFindings> {
+export async function checkServices(env: Environment): Promise<ServiceDiagnoses> {
   if (env.TEMPORAL_ADDRESS) {
     let target: TemporalTarget;
     try {
@@ -178,7 +178,7 @@ export async function checkServices(env: Environment): Promise<ServiceFindings> 
   return { server, worker: warn('It has no server to work for.', mend) };
 }
 
-export async function checkCipher(env: Environment): Promise<Finding | undefined> {
+export async function checkCipher(env: Environment): Promise<Diagnosis | undefined> {
   try {
     const cipher = Cipher.from(env);
     return cipher && ok(`Encrypts with key ${cipher.keyId}, and reads ${cipher.keyIds.join(', ')}`);
@@ -187,7 +187,7 @@ export async function checkCipher(env: Environment): Promise<Finding | undefined
   }
 }
 
-export async function checkAtLogin(env: Environment): Promise<Finding | undefined> {
+export async function checkAtLogin(env: Environment): Promise<Diagnosis | undefined> {
   const atLogin = new AtLogin(env);
   if (!atLogin.isInstalled) return undefined;
   if (await atLogin.isCurrent()) return ok(`${atLogin.unit.file} starts the services`);
@@ -200,8 +200,8 @@ export async function checkAtLogin(env: Environment): Promise<Finding | undefine
 async function checkRunning(
   target: TemporalTarget,
   env: Environment,
-  mends: Record<keyof ServiceFindings, string>,
-): Promise<ServiceFindings> {
+  mends: Record<keyof ServiceDiagnoses, string>,
+): Promise<ServiceDiagnoses> {
   const where = `${target.connection.address}, namespace ${target.namespace}`;
   const queue = (await hostQueue(longhaulHome(env))) ?? SHARED_TASK_QUEUE;
   try {
@@ -215,7 +215,7 @@ async function checkRunning(
 }
 
 /** The server goes on listing a frozen worker, whose polls stay open. */
-async function checkWorkers(workers: string[], queue: string, env: Environment, mend: string): Promise<Finding> {
+async function checkWorkers(workers: string[], queue: string, env: Environment, mend: string): Promise<Diagnosis> {
   const frozen = await frozenWorkers(longhaulHome(env), ANSWER_LIMIT_MS);
   const working = workers.filter((identity) => !frozen.includes(parseInt(identity)));
   if (frozen.length === 0) {
@@ -231,7 +231,7 @@ async function checkWorkers(workers: string[], queue: string, env: Environment, 
   );
 }
 
-function withWarnings(found: Finding, server: ServerInfo): Finding {
+function withWarnings(found: Diagnosis, server: ServerInfo): Diagnosis {
   const warnings = lostPorts(server);
   const mends = warnings.length > 0 ? ['Free the port.'] : [];
   if (!server.bubblewrap) {
@@ -245,7 +245,7 @@ function withWarnings(found: Finding, server: ServerInfo): Finding {
   );
 }
 
-function withoutServer(detail: string, mend: string): ServiceFindings {
+function withoutServer(detail: string, mend: string): ServiceDiagnoses {
   return {
     server: fail(detail, mend),
     worker: warn('It cannot be checked without a server.', 'Mend the server first.'),

@@ -14,7 +14,7 @@ import {
   checkSandbox,
   checkServices,
   fail,
-  type Finding,
+  type Diagnosis,
   ok,
   warn,
 } from './doctor-checks';
@@ -24,7 +24,7 @@ const STATUS_WIDTH = 6;
 const NAME_WIDTH = 10;
 const DETAIL_CHARS = 600;
 
-type NamedFinding = Finding & { readonly name: string };
+type NamedDiagnosis = Diagnosis & { readonly name: string };
 
 /** It starts nothing, changes nothing and spends nothing. */
 export async function doctor({ outputFormat }: { outputFormat: 'text' | 'json' }): Promise<void> {
@@ -35,14 +35,14 @@ export async function doctor({ outputFormat }: { outputFormat: 'text' | 'json' }
   if (!isHealthy) process.exitCode = 1;
 }
 
-async function examine(env: Environment): Promise<NamedFinding[]> {
+async function examine(env: Environment): Promise<NamedDiagnosis[]> {
   const project = surveyProject();
   const services = checkServices(env);
   const needsSandbox = project.then(
     (found) => found.needsSandbox,
     () => true,
   );
-  const pending: Record<string, Promise<Finding | undefined>> = {
+  const pending: Record<string, Promise<Diagnosis | undefined>> = {
     node: Promise.resolve(checkNode()),
     home: checkHome(env),
     settings: project.then(aboutSettings, (error: unknown) =>
@@ -67,13 +67,13 @@ async function examine(env: Environment): Promise<NamedFinding[]> {
   return (await Promise.all(checks)).flat();
 }
 
-function aboutSettings({ notices: [first, ...others] }: ProjectSummary): Finding {
+function aboutSettings({ notices: [first, ...others] }: ProjectSummary): Diagnosis {
   if (first === undefined) return ok('Every file is valid');
   const more = others.length > 0 ? ` (and ${plural(others.length, 'other note')})` : '';
   return warn(`${first}${more}`, 'Sessions go on without what is skipped. `longhaul init` lists it all.');
 }
 
-function linesOf(check: NamedFinding): string[] {
+function linesOf(check: NamedDiagnosis): string[] {
   const line = `${check.status.padEnd(STATUS_WIDTH)}${check.name.padEnd(NAME_WIDTH)}${check.detail}`;
   return check.status === 'ok' ? [line] : [line, `${' '.repeat(STATUS_WIDTH + NAME_WIDTH)}→ ${check.mend}`];
 }

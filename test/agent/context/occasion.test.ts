@@ -23,7 +23,7 @@ async function shownTo({ mode = 'default', allow, ask, deny, canAsk = false, isC
   const absent = ['ToolSearch', ...(mode === 'plan' ? [] : ['ExitPlanMode']), ...hiddenTools(policy, names)];
   const given = all.filter(({ name }) => !absent.includes(name) && (only?.includes(name) ?? true));
   const common = { runId: 'run', lineage: ROOT, hooks: [], allowlists: [], options: {}, settings: defaultSettings() };
-  const setup = { ...common, policy, ...overrides };
+  const setup = { ...common, policy, model: {}, cheapModel: {}, hasMemory: true, ...overrides };
   const audience = audienceUnder(policy, { canAsk, isChat });
   const offer = offerOf(given, setup, { skills, agents: [] }, audience);
   const system = systemPrompt({ ...setup, ...audience, ...offer, hasDecidingHooks: hasDecidingHooks(setup) });

@@ -82,6 +82,19 @@ describe('with both keys', () => {
     expect(model.requests[0].shown).toMatch(/"type":"image".*"type":"document".*"command":"true"/);
   });
 
+  test('an attached PDF that the API refuses is removed, and the session goes on', async () => {
+    const script = ({ shown }: Asked) =>
+      shown.includes('"document"') ? { status: 400, message: 'The PDF specified was not valid.' } : [text('Done.')];
+    const { result, model } = await runtime.run(script, {
+      ...PLAIN,
+      prompt: 'Read @a.pdf',
+      files: { 'a.pdf': await pdfOf(1) },
+    });
+
+    expect(result).toMatchObject({ reason: 'completed', transitions: { request_repaired: 1 } });
+    expect(model.requests[1].shown).toContain('The PDF was removed');
+  });
+
   const PAGE = { type: 'web_search_result', url: 'https://example.com/a', title: 'A page', encrypted_content: 'x' };
   const block = (fields: object) => ({ kind: 'block', block: fields });
   const cited = (words: string) =>

@@ -139,7 +139,9 @@ describe('a notebook', () => {
   test('is shown as lines with an offset or after a merge conflict, and can be edited', async () => {
     const notebook = notebookOf(codeCell('n = 1'));
     expect((await shown(notebook, { offset: 1 }, 'a.ipynb')).text).toMatch(/^1\t\{\n2\t "cells"/);
-    expect((await shown(`<<<<<<< HEAD\n${notebook}`, {}, 'a.ipynb')).text).toMatch(/^1\t<<<<<<< HEAD/);
+    expect((await shown(`<<<<<<< HEAD\n${notebook}`, {}, 'a.ipynb')).text).toMatch(
+      /^\[Shown as text.*\n1\t<<<<<<< HEAD/,
+    );
 
     const bench = workbench({ 'a.ipynb': notebook });
     await bench.call(read, { file_path: 'a.ipynb' });
