@@ -8,8 +8,11 @@ import { sendBackFailures } from '../src/features/batch/learning/second-tries';
 import { checkBranch } from '../src/features/batch/merging/branch-check';
 import { mergeItems } from '../src/features/batch/merging/merge-queue';
 import type { AssertDeliverable } from '../src/features/batch/planning/acceptance';
-import { joinBatch, listItems, planBatch } from '../src/features/batch/planning/planning';
+import { joinBatch, listItems } from '../src/features/batch/planning/planning';
+import { finishRepos } from '../src/features/batch/repos/repos-finishing';
+import { planWithRepos } from '../src/features/batch/repos/repos-plan';
 import type { Batches } from '../src/features/batch/state/batches';
+import { keepRepoEnding } from '../src/features/batch/state/repo-results';
 import { attempt, flushingEvents, notYet } from './attempt';
 import { type searchAttributeProbe, terminateTree } from './temporal';
 
@@ -23,7 +26,7 @@ export function batchActivities(
     planBatch: (request) =>
       flushingEvents(host, request.batchId, async ({ signal }) => {
         batches.forget(request);
-        return withIndexing(await planBatch(host, { ...request, assertDeliverable }, signal));
+        return withIndexing(await planWithRepos(host, { ...request, assertDeliverable }, signal));
       }),
     listItems: (request) => attempt(async () => listItems(await batches.of(request), request.from)),
     advanceItem: (step) => attempt(async ({ signal }) => runItemStep(await batches.of(step), step, signal)),
@@ -42,6 +45,12 @@ export function batchActivities(
     finishBatch: (request) =>
       flushingEvents(host, request.batchId, async ({ signal }) =>
         finishBatch(await batches.of(request), request, signal),
+      ),
+    endRepo: (ending) =>
+      flushingEvents(host, ending.batchId, async () => keepRepoEnding((await batches.of(ending)).ledger, ending)),
+    finishRepos: (request) =>
+      flushingEvents(host, request.batchId, async ({ signal }) =>
+        finishRepos(await batches.of(request), request, signal),
       ),
     joinBatch: (request) =>
       attempt(({ signal }) => {

@@ -12,6 +12,7 @@ import type {
 import type { Surveyed } from './campaign';
 import { type JobInput, jobSchema } from './job';
 import type { Limits } from './limits';
+import type { RepoEnding } from './repos';
 import { limitsSchema, passEnvSchema, textSchema } from './session-input';
 import type { Spend } from './spend';
 
@@ -89,6 +90,9 @@ export interface BatchActivities {
   sendBackFailures(request: LeadRequest): Promise<BranchChecked>;
   /** Secures whatever was left unfinished, makes sure of the checks, and adds up the ledger. */
   finishBatch(request: FinishRequest): Promise<BatchResult>;
+
+  endRepo(ending: RepoEnding): Promise<void>;
+  finishRepos(request: Omit<FinishRequest, 'term'>): Promise<BatchResult>;
 
   joinBatch(request: { batchId: string }): Promise<void>;
   /** Publishes the files of an item whose session is under way. It always fails, so that it is retried. */

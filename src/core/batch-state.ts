@@ -3,6 +3,7 @@ import type { Counts, ItemStatus, Projection } from './batch-api';
 import { type FailureTrend, trendAfter, whyHalt } from './batch-halts';
 import type { CampaignState, Surveyed } from './campaign';
 import { type Budget, capOf, type Limits, mayAskForMore } from './limits';
+import type { RepoFacts } from './repos';
 import { addSpend, NO_SPEND, type Spend } from './spend';
 import type { Listing } from './visibility';
 
@@ -68,6 +69,8 @@ export interface PlanFacts {
   readonly delivers?: boolean;
   /** It works in one of the `repos` of its parent, whose user can raise the limits. */
   readonly isPart?: boolean;
+  /** It has parts in place of items. */
+  readonly repos?: RepoFacts;
   /** Set for a campaign: what its first survey found, and how many rounds it may have. */
   readonly survey?: { readonly findings: number; readonly maxRounds: number };
 }

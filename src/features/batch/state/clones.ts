@@ -1,6 +1,7 @@
 // A job with a `repo` runs on every host that shares the store, each in a clone of its own.
 import type { Host } from '../../../agent/session/host';
 import { UserError } from '../../../core/errors';
+import { forgesOf } from '../../../engines/forges/forges';
 import { Remote, RemoteError } from '../../../platform/checkouts/remote';
 import { Repository } from '../../../platform/checkouts/repository';
 
@@ -21,7 +22,9 @@ export interface Clone {
 
 export async function cloneOf({ home, environments }: CloningHost, url: string, run: BatchRun): Promise<Clone> {
   const surroundings = { home, env: await environments.forUsersPrograms(undefined) };
-  const remote = await Remote.open(url, run.runId, surroundings);
+  const remote = await Remote.open(url, run.runId, surroundings, (git) =>
+    forgesOf(environments.own).authorize(git, url),
+  );
   return { remote, repository: await Repository.at(remote.folder, surroundings, run.batchId) };
 }
 

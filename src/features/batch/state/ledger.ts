@@ -9,6 +9,7 @@ import { UserError } from '../../../core/errors';
 import { type Check, type EndedRecord, type FollowUp, hasEnded, type ItemRecord } from '../../../core/item-record';
 import type { Job } from '../../../core/job';
 import type { Budget } from '../../../core/limits';
+import type { RepoPart } from '../../../core/repos';
 import type { Finding } from '../../../engines/survey/findings';
 import { digest } from '../../../platform/files/digest';
 import type { TreeChange } from '../../../platform/git/commits';
@@ -55,7 +56,7 @@ export interface BatchPlan {
   /** The batch whose playbook it shares. */
   readonly playbookOf?: string;
   /** With `repos`: the batch that works in each, and the earlier one that it retries. This one has no items of its own. */
-  readonly parts?: readonly { readonly repo: string; readonly batchId: string; readonly retry?: string }[];
+  readonly parts?: readonly RepoPart[];
   /** The batch with `repos` whose part this is. */
   readonly partOf?: string;
   /** Its one item is a further task for an item that was delivered. */
@@ -186,6 +187,14 @@ export class Ledger {
     return (await earlier?.findPlan())?.rehearsal ? earlier : undefined;
   }
 
+  /** With `repos`: the ledger of each repository that has a plan. */
+  async *parts(): AsyncGenerator<[repo: string, Ledger]> {
+    for (const { repo, batchId } of (await this.plan()).parts ?? []) {
+      const part = new Ledger(this.storage, batchId);
+      if (await part.findPlan()) yield [repo, part];
+    }
+  }
+
   async keepSpecOf(host: string, spec: ChildSpec): Promise<void> {
     await this.plans.create(`brief-${host}`, spec);
   }
@@ -276,6 +285,8 @@ export async function keepResults(ledger: Ledger, key: string): Promise<string> 
 /** `all` is the whole outcome: with what a rehearsal did, and without a failure that a later round has taken up. */
 async function* resultLines(ledger: Ledger, which: 'all' | 'ended'): AsyncGenerator<ResultLine> {
   const { items, job } = await ledger.plan();
+  for await (const [repo, part] of ledger.parts())
+    for await (const line of resultLines(part, which)) yield { repo, ...line };
   const rehearsal = which === 'all' && (await ledger.rehearsal());
   if (rehearsal)
     for await (const line of resultLines(rehearsal, 'all')) if (isSuccess(line.status, job.allowUnchanged)) yield line;
