@@ -10,10 +10,12 @@ import { BatchControls, isOver } from './batch-controls';
 import type { batchDelivery } from './delivery';
 import { type BatchCarried, Dispatcher } from './dispatcher';
 import { listEnd, listStart } from './listing';
+import { hasRepos, runRepos } from './repos';
 import { findHost, isHistoryLong, nextRun, parseInput } from './runs';
 
 /** Many items, one job. Code decides what runs when. Longhaul's own runs pass `carried`, and null for the input. */
 export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Promise<BatchResult> {
+  if (hasRepos(carried)) return runRepos(carried);
   const input = carried && rawInput === null ? undefined : inputOf(rawInput);
   const { workflowId, startTime } = workflowInfo();
   const { maxBudgetUsd, deadlineAt, approvalTimeoutMs } = limitsOf(input ?? {}, startTime.getTime());
@@ -23,6 +25,8 @@ export async function agentBatch(rawInput: unknown, carried?: BatchCarried): Pro
 
   return CancellationScope.nonCancellable(async () => {
     if (!batch.plan) await makePlan(batch, input, cancelled);
+    if (batch.plan?.repos && !batch.isCancelled)
+      await makeContinueAsNewFunc<typeof agentBatch>(nextRun())(null, batch.carried);
     while (!isOver(batch)) {
       batch.budget.settle();
       if (isHistoryLong() && batch.canBeCarried)

@@ -29,6 +29,7 @@ export class DeliveryControls {
     signals.on('decide', (one) => children.decide(one) || signals.refuse(`decide: ${one.toolUseId} is not waiting`));
     signals.listen();
     setHandler(statusQuery, () => this.status);
+    parent.showProgress(() => this.status);
   }
 
   /** Brings the Web UI up to date, and waits until there is something else to do or to show. */

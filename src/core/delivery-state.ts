@@ -74,12 +74,6 @@ export function pullStateOf({ status, fix, outbox, hasConflict, isRed }: PullRec
   return hasConflict ? 'conflict' : isRed ? 'failing' : 'open';
 }
 
-/** Whether one that has yet to be opened may be now. `needed` are those that must be merged first. */
-export function turnOf(needed: readonly PullRecord[], open: number, maxOpen = Infinity): 'now' | 'later' | 'never' {
-  if (needed.some(({ status }) => status === 'closed' || status === 'failed')) return 'never';
-  return needed.every(({ status }) => status === 'merged') && open < maxOpen ? 'now' : 'later';
-}
-
 export const countsAsOpen = ({ status, fix }: PullRecord): boolean =>
   status === 'open' || status === 'opening' || fix !== undefined;
 

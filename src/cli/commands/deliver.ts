@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { type DeliverOptions, deliverSchema } from '../../core/delivery';
 import { UserError } from '../../core/errors';
 import type { Budget } from '../../core/limits';
@@ -56,7 +57,8 @@ async function splitOf(ledger: Ledger, plan: BatchPlan, overrides: DeliverOption
     environments: new Environments(storage.home, env),
     supervisor: new SupervisorLink(''),
   };
-  const batch = await openBatch(host, ledger, plan);
+  // Under another name it gets a pool of its own, and so cannot remove that of a delivery which is running.
+  const batch = { ...(await openBatch(host, new Ledger(storage, `dry-run-${randomUUID()}`), plan)), ledger };
   if (!isIsolated(batch)) throw new UserError('A batch without isolation has no branch.');
   const options = { ...plan.job.deliver, ...overrides };
   const { kind } = forgeRepositoryOf(await remoteUrlOf(plan.job, options, batch.repository), options.forge, env);

@@ -67,6 +67,10 @@ export class CommitSources {
     const commits: DeliveredCommit[] = [];
     for (const commit of await repository.log({ base: start, commit: await existingTipOf(this.batch) }))
       if (!delivered.has(commit.id)) commits.push({ ...commit, source: await this.sourceOf(commit, batchIds) });
+    if (commits.some(({ source, message }) => !source && message.includes(`Longhaul-Batch: ${ledger.batchId}\n`)))
+      throw new UserError(
+        `The commits of ${ledger.batchId} do not name their items, so its checks cannot be told apart. Push ${plan.branch} yourself.`,
+      );
     return { commits, earlier };
   }
 

@@ -13,6 +13,7 @@ import type { Forges } from '../../engines/forges/forges';
 import { surveysOf } from '../batch/campaign/surveys';
 import { leaveBatch } from '../batch/finishing';
 import { countsOf } from '../batch/merging/branch-check';
+import { notifyOfBatch } from '../batch/notifications';
 import { joinBatch } from '../batch/planning/planning';
 import { isIsolated, openBatch } from '../batch/state/batches';
 import { batchKeys } from '../batch/state/journal-keys';
@@ -49,16 +50,13 @@ export class Deliveries {
       options: { ...job.deliver, ...deliver },
       result: ended ?? (await resultOf(ledger)),
     }));
-    const isWithheld = result.problem !== undefined;
-    if (isWithheld)
-      await ledger.warn(`Nothing was delivered. To deliver the branch as it is: longhaul deliver ${batchId}`);
     const problem = ended ? undefined : await this.reopen(request, signal).then(() => undefined, ifRefused);
     const { usage, costUsd, isEstimate, counts } = result;
     return {
       counts,
       spend: { usage, costUsd, isEstimate },
       followMs: durationMs(options.follow ?? '0s'),
-      isWithheld: isWithheld || problem !== undefined,
+      isWithheld: (result.problem ?? problem) !== undefined,
       problem,
       maxBudgetUsd: job.maxBudgetUsd ?? defaultBudget,
       listing: { memo: { task: oneLine(taskOf(job)), cwd: job.repo ?? brief.root } },
@@ -86,10 +84,6 @@ export class Deliveries {
     const { result } = await this.runOf(ledger, runId);
     const plan = await ledger.store.journal.read(deliveryKeys.plan);
     const records = await new PullRecords(ledger).refresh();
-    await this.tidy(request, plan, records, signal).catch(ifRefused);
-    await this.host.environments.discard(environmentId ?? (await ledger.plan()).brief.heritage.environmentId);
-    this.byRun.delete(runId);
-
     const pulls = plan ? records.resultsOf(plan) : [];
     const [waiting = 0, failed = 0] = ['waiting', 'failed'].map(
       (one) => pulls.filter(({ state }) => state === one).length,
@@ -97,11 +91,18 @@ export class Deliveries {
     const again = `longhaul deliver ${batchId}`;
     const warnings = [
       ...(await ledger.warnings()).slice(0, MAX_WARNINGS),
+      ...(result.problem ? [`Nothing was delivered. To deliver the branch as it is: ${again}`] : []),
       ...(waiting > 0 ? [`${plural(waiting, 'pull request')} could not be opened yet. To go on later: ${again}`] : []),
     ];
     const unopened =
       failed > 0 ? `${plural(failed, 'pull request')} could not be opened. To try again: ${again}` : undefined;
     const problem = result.problem ?? request.problem ?? unopened;
+    await this.leave(request, { plan, records, problem: result.problem ? undefined : problem }, signal).catch(
+      ifRefused,
+    );
+    await this.host.environments.discard(environmentId ?? (await ledger.plan()).brief.heritage.environmentId);
+    this.byRun.delete(runId);
+
     let room = MAX_PULLS_CHARS;
     const fitting = pulls.filter((pull) => (room -= JSON.stringify(pull).length) >= 0);
     return { ...result, ...spend, isSuccess: result.isSuccess && !problem, problem, warnings, pull_requests: fitting };
@@ -116,7 +117,15 @@ export class Deliveries {
     await delivery.records.refresh();
     for (const pull of Pull.allOf(delivery, signal)) {
       await finishFix(pull);
-      if (pull.record.status === 'failed') await pull.update({ ...pull.record, status: 'waiting', reason: undefined });
+      const { status, opened } = pull.record;
+      // What it was to be opened with may have been pushed.
+      if (status === 'failed' || status === 'waiting')
+        await pull.update({
+          ...pull.record,
+          status: opened ? 'opening' : 'waiting',
+          reason: undefined,
+          waitsForBase: undefined,
+        });
     }
   }
 
@@ -175,14 +184,15 @@ export class Deliveries {
     return { url: addressOf(forge), forge: forge.repository.kind, base, start, pulls, earlier };
   }
 
-  /** Keeps only the refs that a later `longhaul deliver` would need. */
-  private async tidy(
+  /** Tells of a problem, since the batch's own notification has gone out. Keeps only the refs that another delivery needs. */
+  private async leave(
     ref: DeliveryRef,
-    plan: DeliveryPlan | undefined,
-    records: PullRecords,
+    { plan, records, problem }: { plan?: DeliveryPlan; records: PullRecords; problem?: string },
     signal: AbortSignal,
   ): Promise<void> {
     const { batch } = await this.branchOf(ref);
+    if (problem && !batch.plan.partOf)
+      await notifyOfBatch(batch, { kind: 'batch_end', why: problem }, { key: `${ref.runId}-delivered`, signal });
     const indexes = [...(plan?.pulls.keys() ?? [])];
     const sent = indexes.filter((index) => {
       const { status, outbox } = records.at(index);

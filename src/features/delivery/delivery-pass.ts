@@ -1,7 +1,7 @@
 // One pass over a delivery's pull requests: it polls, answers, sends and opens, as far as each is due.
 import { DEFAULT_POLL_EVERY, deliveryProgressOf } from '../../core/delivery';
 import type { DeliveryNews } from '../../core/delivery-ports';
-import { countsAsOpen, turnOf } from '../../core/delivery-state';
+import { countsAsOpen } from '../../core/delivery-state';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
@@ -99,30 +99,29 @@ export class DeliveryPasses {
 
   /** True if it has left some for the next pass. */
   private async openDue(pulls: readonly Pull[]): Promise<boolean> {
-    const { options } = this.delivery;
     const until = Date.now() + OPENING_MS;
     let open = pulls.filter(({ record }) => countsAsOpen(record)).length;
     for (const pull of pulls) {
-      const { record, planned } = pull;
-      if (record.fix || (record.status !== 'waiting' && record.status !== 'opening')) continue;
-      const needed = planned.after.flatMap((index) => pulls[index] ?? []);
-      const records = needed.map((one) => one.record);
-      const turn = record.status === 'opening' ? 'now' : turnOf(records, open, options.maxOpen);
-      const unmerged = needed.filter((one) => one.record.status !== 'merged');
-      const lost = unmerged.find((one) => turnOf([one.record], 0) === 'never');
-      if (lost) await pull.fail(`It needs ${lost.name}, which was not merged.`);
-      else if (turn === 'later' && unmerged[0])
-        await pull.update({ ...record, reason: `It waits for ${unmerged[0].name}.` });
-      if (
-        turn !== 'now' ||
-        (record.status === 'waiting' && (record.waitsForBase === this.base || !this.hasRoomForFix(pulls)))
-      )
-        continue;
+      const { record } = pull;
+      const isDue = record.status === 'waiting' ? await this.hasTurn(pull, pulls, open) : record.status === 'opening';
+      if (!isDue) continue;
       if (Date.now() > until) return true;
       await this.open(pull);
       open += Number(countsAsOpen(pull.record)) - Number(countsAsOpen(record));
     }
     return false;
+  }
+
+  /** Notes what it waits for, if that is another pull request. */
+  private async hasTurn(pull: Pull, pulls: readonly Pull[], open: number): Promise<boolean> {
+    const { record, planned } = pull;
+    const needed = planned.after.flatMap((index) => pulls[index] ?? []).filter((one) => one.record.status !== 'merged');
+    const lost = needed.find(({ record: { status } }) => status === 'closed' || status === 'failed');
+    if (lost) await pull.fail(`It needs ${lost.name}, which was not merged.`);
+    else if (needed[0]) await pull.update({ ...record, reason: `It waits for ${needed[0].name}.` });
+    if (needed.length > 0 || record.fix || record.waitsForBase === this.base) return false;
+    // It may turn out to need a fix.
+    return open < (this.delivery.options.maxOpen ?? Infinity) && this.hasRoomForFix(pulls);
   }
 
   private async open(pull: Pull): Promise<void> {

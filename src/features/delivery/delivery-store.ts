@@ -3,6 +3,7 @@ import type { BatchResult } from '../../core/batch-api';
 import type { DeliverOptions, PullRequestResult } from '../../core/delivery';
 import { NEW_PULL, type PullRecord, pullStateOf } from '../../core/delivery-state';
 import { Superseded, UserError } from '../../core/errors';
+import { some } from '../../core/text';
 import type { LoggedCommit } from '../../platform/checkouts/repository';
 import { claimKey, resultKey } from '../../platform/store/journal';
 import type { Records } from '../../platform/store/records';
@@ -111,6 +112,10 @@ export async function pullRequestsOf(ledger: Ledger): Promise<PullRequestResult[
 export async function deliverablePlanOf(ledger: Ledger): Promise<BatchPlan> {
   const { batchId, store } = ledger;
   const plan = await ledger.plan();
+  if (plan.parts)
+    throw new UserError(
+      `${batchId} has a batch for each repository. Deliver those: ${some(plan.parts.map((part) => part.batchId))}.`,
+    );
   if (plan.branch === null) throw new UserError(`The batch ${batchId} worked without isolation, so it has no branch.`);
   if (plan.rehearsal) throw new UserError(`The batch ${batchId} was a rehearsal, which delivers nothing.`);
   if (!(await store.journal.exists(batchKeys.ending))) throw new UserError(`The batch ${batchId} has not ended.`);

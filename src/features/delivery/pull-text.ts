@@ -54,7 +54,7 @@ export async function descriptionOf({ delivery, planned, record }: Pull): Promis
     '### Checks',
     checks.length > 0
       ? `With only these changes on ${where}, this passed:`
-      : `The job has no check. It applies to ${where}.`,
+      : `It was made on ${where}, and no check of the job applies to it.`,
     firstOf(passed, MAX_LISTED.checks).join('\n'),
     '### Cost',
     `${dollars(costUsd)}, in the Longhaul batch ${span(batch.ledger.batchId)}.`,

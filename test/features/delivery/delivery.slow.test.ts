@@ -39,9 +39,9 @@ async function prepare(files: Record<string, string>, commands: Record<string, s
   );
 
   const defaults = { prompt: 'Work on «{{item}}».', branch: 'result', allowedTools: ['Bash'], sandbox: false };
-  const pulls = async () => (await repo.api<any[]>('/pulls?state=all')).toSorted((a, b) => a.number - b.number);
+  const pulls = async () => (await repo.api('/pulls?state=all')).toSorted((a, b) => a.number - b.number);
   const comments = async (number: number) =>
-    (await repo.api<any[]>(`/issues/${number}/comments`)).filter(({ body }) => body.startsWith('Longhaul'));
+    (await repo.api(`/issues/${number}/comments`)).filter(({ body }) => body.startsWith('Longhaul'));
   return {
     ...home,
     id,
@@ -52,7 +52,7 @@ async function prepare(files: Record<string, string>, commands: Record<string, s
       rig.client.batch({ ...defaults, cwd: home.dir, verifyAttempts: 1, approvalTimeout: '0s', ...job }, id),
     /** In the clone of a person with write access. */
     theirs: (script: string) => home.sh(`git fetch -q; ${script}`, home.outer.path('theirs')),
-    filesOf: async ({ number }) => (await repo.api<any[]>(`/pulls/${number}/files`)).map(({ filename }) => filename),
+    filesOf: async ({ number }) => (await repo.api(`/pulls/${number}/files`)).map(({ filename }) => filename),
     opened: (wanted: number) =>
       until('pull requests', () => pulls().then((all) => all.length >= wanted && all), 60_000),
     reply: (number: number, nth: number) =>
@@ -168,7 +168,7 @@ test('a branch is split by its owners, and an item that fails without another go
   const first = await (await runtime.rig.client.deliver(run.id)).result();
   expect(first).toMatchObject({
     isSuccess: true,
-    warnings: expect.arrayContaining([like(/^1 pull request could not be opened yet/)]),
+    warnings: [like(/^1 pull request could not be opened yet/)],
   });
   expect(first.pull_requests).toMatchObject([
     { items: ['api', 'docs'], state: 'open' },
