@@ -1,7 +1,9 @@
 // Usage: npm run bench [-- NAME ...]
 import { Rig } from '../../test/support/rig/rig';
+import { campaign } from './campaign';
 import { checkpoint } from './checkpoint';
 import { help, start } from './command-line';
+import { delivery } from './delivery';
 import { largeBatch, largeSession } from './large-repository';
 import { longJob } from './long-job';
 import { scale } from './long-session';
@@ -25,6 +27,8 @@ const BENCHMARKS = new Map<string, (rig: Rig) => Promise<string>>([
   ['batch-1000', batch(1000, 'none')],
   ['batch-10000', batch(10_000, 'none')],
   ['batch-worktrees', batch(400, 'worktree')],
+  ['campaign', campaign],
+  ['delivery', delivery],
   ['large-session', largeSession(99_000, 'packed')],
   ['large-session-loose', largeSession(99_000, 'loose')],
   ['large-session-500000', largeSession(500_000, 'packed')],

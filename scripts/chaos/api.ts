@@ -84,7 +84,8 @@ export class FaultyApi {
     const label = `request ${(this.requests += 1)}`;
     const { task } = taskIn(asked);
     if (asked.round > 0) this.payersAtWork.add(payerOf(task));
-    if (this.isDry && this.payersAtWork.has(payerOf(task))) {
+    // A lesson that is refused is given up, so nothing would show that its batch has gone on.
+    if (this.isDry && asked.purpose !== 'lesson' && this.payersAtWork.has(payerOf(task))) {
       this.refused.add(task);
       return NO_CREDIT;
     }

@@ -5,6 +5,8 @@ import { sendSignal } from '../../src/platform/processes/process-table';
 import { until } from '../../test/support/rig/program';
 import type { Rig } from '../../test/support/rig/rig';
 import type { FaultyApi } from './api';
+import { isDelivered } from './deliveries';
+import type { FaultyForge } from './forge';
 import { childrenOf, commandLineOf, descendantsOf, isSupervisor, runsCommand } from './processes';
 import type { SeededRandom } from './random';
 import type { Faults } from './scheduler';
@@ -36,6 +38,7 @@ export class FaultInjector implements Faults {
     private readonly rig: Rig,
     private readonly pool: WorkerPool,
     private readonly api: FaultyApi,
+    private readonly forge: FaultyForge,
     private readonly random: SeededRandom,
   ) {}
 
@@ -140,6 +143,31 @@ export class FaultInjector implements Faults {
 
   async rateLimit(): Promise<boolean> {
     return this.isAlive(await this.api.inject('rate_limit'));
+  }
+
+  lostReply(nth: number): Promise<boolean> {
+    return this.forge.loseReply(nth, async () => true);
+  }
+
+  /** The forge has done the write, and the worker that sent it dies before it hears of that. */
+  async killAtWrite(nth: number): Promise<boolean> {
+    const { rig, pool, forge, random } = this;
+    const hasHit = await forge.loseReply(nth + random.between('first write', 0, 2), async () => {
+      const held = (await runningActivities(rig.temporal)).find(
+        ({ workflowId: id }) => isDelivered(id) && !id.includes('-'),
+      );
+      const victim = pool.running.find(({ pid }) => pid === held?.pid);
+      if (!victim) return false;
+      victim.state = 'killed';
+      await this.outage([victim], () => pool.kill(victim));
+      return true;
+    });
+    if (hasHit) await pool.start();
+    return hasHit;
+  }
+
+  forgeLimit(): Promise<boolean> {
+    return this.forge.limit().then(() => true);
   }
 
   private isAlive(worker: string): boolean {

@@ -7,16 +7,19 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { messageOf } from '../../src/core/errors';
 import { plural } from '../../src/core/text';
+import { startGitea } from '../../test/support/gitea';
 import { Rig } from '../../test/support/rig/rig';
 import { ScriptedAgent } from './agent';
 import { FaultyApi } from './api';
 import { checkCosts, PRICES } from './checks/costs';
+import { checkDeliveries } from './checks/deliveries';
 import { checkEffects } from './checks/effects';
 import { checkEndings } from './checks/endings';
 import type { CheckReport } from './checks/evidence';
 import { checkVerifyRuns } from './checks/verify-runs';
 import { CommandLog } from './command-log';
 import { FaultInjector } from './faults';
+import { FaultyForge, type ForgeAddress } from './forge';
 import { SeededRandom } from './random';
 import { FAULTS, type FaultKind, FaultScheduler } from './scheduler';
 import { isOwnDisk, whyNoDiskAt, withDiskAt } from './small-disk';
@@ -42,24 +45,28 @@ interface ChaosOptions {
   readonly faults: number;
   readonly withoutJournal?: boolean;
   readonly keep?: string;
+  readonly gitea: ForgeAddress;
 }
 
 const storeIn = (scratch: string): string => path.join(scratch, 'store');
 
 /** A process cannot give itself a disk of its own, so this one runs again in a namespace that has one. */
 async function main(signal: AbortSignal): Promise<number> {
-  const { inside, ...options } = new Command('npm run chaos --')
-    .description('Runs sessions and batches under faults, and checks what came of them.')
+  const { inside, ...flags } = new Command('npm run chaos --')
+    .description('Runs sessions, batches and deliveries under faults, and checks what came of them.')
     .option('--seed <number>', 'decides the work and the order of the faults', wholeNumber(0), 1)
     .option('--faults <count>', 'how many must hit', wholeNumber(1), 20)
     .option('--without-journal', 'disables the journal of commands, to show that the checks can fail')
     .option('--keep <folder>', 'copies the store, the repositories and all logs there', newFolder)
     .addOption(new Option('--inside <scratch>').hideHelp())
     .parse()
-    .opts<ChaosOptions & { inside?: string }>();
+    .opts<Omit<ChaosOptions, 'gitea'> & { inside?: string }>();
   if (process.platform !== 'linux') throw new Error('The chaos run finds its processes in /proc, and so needs Linux.');
-  if (inside) return printReport(options, inside, signal);
+  if (inside)
+    return printReport({ ...flags, gitea: JSON.parse(process.env.CHAOS_GITEA ?? '') as ForgeAddress }, inside, signal);
 
+  const { url, tokens, stop } = await startGitea();
+  const options = { ...flags, gitea: { url, tokens } };
   const scratch = fs.realpathSync(fs.mkdtempSync(path.join(tmpdir(), 'longhaul-chaos-')));
   try {
     fs.mkdirSync(storeIn(scratch));
@@ -69,11 +76,15 @@ async function main(signal: AbortSignal): Promise<number> {
       return await printReport(options, scratch, signal);
     }
     const args = [...withDiskAt(storeIn(scratch)), ...process.argv, '--inside', scratch];
-    const child = spawn('unshare', args, { stdio: 'inherit' });
+    const child = spawn('unshare', args, {
+      stdio: 'inherit',
+      env: { ...process.env, CHAOS_GITEA: JSON.stringify(options.gitea) },
+    });
     signal.addEventListener('abort', () => child.kill());
     await once(child, 'exit');
     return child.exitCode ?? 1;
   } finally {
+    await stop();
     fs.rmSync(scratch, { recursive: true, force: true });
   }
 }
@@ -114,6 +125,7 @@ async function runChaos(
   const preload = { NODE_OPTIONS: `--require ${JSON.stringify(path.join(__dirname, 'without-journal.js'))}` };
   const rig = await Rig.start({
     LONGHAUL_HOME: storeIn(scratch),
+    GITEA_TOKEN: options.gitea.tokens.owner,
     ...workerEnvironment(0),
     ...(options.withoutJournal && preload),
   });
@@ -130,7 +142,7 @@ async function runChaos(
 }
 
 async function runAndCheck(
-  { seed, faults: count }: ChaosOptions,
+  { seed, faults: count, gitea }: ChaosOptions,
   { rig, pool, scratch }: { rig: Rig; pool: WorkerPool; scratch: string },
   signal: AbortSignal,
 ): Promise<Record<string, CheckReport>> {
@@ -140,9 +152,10 @@ async function runAndCheck(
   const log = new CommandLog(path.join(scratch, 'commands'));
   const agent = new ScriptedAgent(random, log);
   const api = new FaultyApi(rig.model, agent, random);
-  const faults = new FaultInjector(rig, pool, api, random);
+  const forge = await FaultyForge.start(gitea);
+  const faults = new FaultInjector(rig, pool, api, forge, random);
   const scheduler = new FaultScheduler(faults, random, signal);
-  const workload = new Workload(rig, log, path.join(scratch, 'repositories'));
+  const workload = new Workload(rig, log, forge, path.join(scratch, 'repositories'));
 
   const faultsDone = new AbortController();
   const injecting = scheduler
@@ -160,7 +173,7 @@ async function runAndCheck(
 
   const { calls, repairs } = agent;
   const { outages, killedSupervisors } = faults;
-  const { sessions, batches } = workload;
+  const { sessions, batches, deliveries } = workload;
   const evidence = {
     calls,
     repairs,
@@ -168,6 +181,7 @@ async function runAndCheck(
     killedSupervisors,
     sessions,
     batches,
+    deliveries,
     lines: await log.lines(rig.home),
     bills: api.bills,
   };
@@ -178,6 +192,7 @@ async function runAndCheck(
     Verify: checkVerifyRuns(evidence),
     Requests: { figures: `${api.requests} made`, violations: rig.model.objections },
     Endings: await checkEndings(evidence, rig.home),
+    Deliveries: await checkDeliveries(evidence, forge),
     Processes: { figures: `${pool.workers.length} workers started`, violations: leftovers },
     Costs: checkCosts(evidence),
   };

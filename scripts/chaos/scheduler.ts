@@ -12,6 +12,9 @@ export const FAULTS = {
   stream: 'streams broken',
   rateLimit: 'answers of 429',
   dryAccount: 'dry accounts',
+  lostReply: 'replies of the forge lost',
+  killAtWrite: 'workers killed at a write to the forge',
+  forgeLimit: 'rate limits of the forge',
 } as const;
 export type FaultKind = keyof typeof FAULTS;
 
@@ -21,15 +24,16 @@ export type Faults = Record<FaultKind, (nth: number) => Promise<boolean>>;
 /** The mix, dealt again and again. A run of fewer faults takes it from the top. */
 // prettier-ignore
 const FAULT_MIX: readonly FaultKind[] = [
-  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'server', 'stream', 'rateLimit', 'disk',
-  'reboot', 'freeze', 'stream', 'dryAccount', 'supervisor', 'disk', 'stream', 'rateLimit', 'stream', 'rateLimit',
+  'kill', 'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'server', 'stream', 'lostReply', 'disk',
+  'reboot', 'freeze', 'stream', 'dryAccount', 'supervisor', 'lostReply', 'killAtWrite', 'forgeLimit', 'lostReply', 'rateLimit',
   'stall', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'dryAccount', 'supervisor', 'disk', 'stream',
   'kill', 'stream', 'rateLimit', 'supervisor', 'disk', 'stream', 'rateLimit', 'stall', 'rateLimit', 'disk',
+  'stream', 'rateLimit', 'killAtWrite', 'disk', 'stream', 'rateLimit', 'lostReply', 'killAtWrite', 'stream', 'forgeLimit',
 ];
 
 /** A fault of the whole machine takes turns with those that stop or start one of its processes. */
 const OF_THE_MACHINE: readonly FaultKind[] = ['freeze', 'reboot'];
-const OF_A_PROCESS: readonly FaultKind[] = ['kill', 'stall', 'server'];
+const OF_A_PROCESS: readonly FaultKind[] = ['kill', 'stall', 'server', 'killAtWrite'];
 
 function rivalsOf(kind: FaultKind): FaultKind[] {
   if (OF_THE_MACHINE.includes(kind)) return [...OF_THE_MACHINE, ...OF_A_PROCESS];

@@ -3,10 +3,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchResult } from '../../src/core/batch-api';
 import { messageOf, UserError } from '../../src/core/errors';
 import type { SessionResult } from '../../src/core/session-api';
+import { Ledger } from '../../src/features/batch/state/ledger';
+import { PullRecords } from '../../src/features/delivery/delivery-store';
+import { storageIn } from '../../src/platform/store/storage';
 import { createRepository } from '../../test/support/rig/broken-repository';
 import type { Rig } from '../../test/support/rig/rig';
 import { LAST_LINE, promptFor } from './agent';
 import type { CommandLog } from './command-log';
+import { createForgeRepository, DELIVERED_FILES, review } from './deliveries';
+import type { FaultyForge } from './forge';
 
 const SESSIONS_AT_ONCE = 3;
 const RETRY_MS = 500;
@@ -25,14 +30,16 @@ export interface StartedRun<Result> {
 
 export const itemOf = (batchId: string, index: number): string => `${batchId}.i${index}`;
 
-/** Some sessions and one batch at a time, each in a new repository, and each followed by another. */
+/** Some sessions, one batch and one delivery at a time, each in a new repository, and each followed by another. */
 export class Workload {
   readonly sessions: StartedRun<SessionResult>[] = [];
   readonly batches: StartedRun<BatchResult>[] = [];
+  readonly deliveries: StartedRun<BatchResult>[] = [];
 
   constructor(
     private readonly rig: Rig,
     private readonly log: CommandLog,
+    private readonly forge: FaultyForge,
     private readonly folder: string,
   ) {}
 
@@ -42,7 +49,7 @@ export class Workload {
       while (!enough.aborted) await work();
     };
     const sessions = Array.from({ length: SESSIONS_AT_ONCE }, () => repeat(() => this.session()));
-    await Promise.all([...sessions, repeat(() => this.batch())]);
+    await Promise.all([...sessions, repeat(() => this.batch()), repeat(() => this.delivery())]);
   }
 
   /** Commands run in the sandbox, and may also write the command log. */
@@ -71,6 +78,33 @@ export class Workload {
       concurrency: 3,
     };
     return this.startAndAwait(run, () => this.rig.client.batch(job, id), this.rig.client.attachBatch(id));
+  }
+
+  private async delivery(): Promise<void> {
+    const { client } = this.rig;
+    const run = this.add(this.deliveries, 'd', DELIVERED_FILES);
+    const { id, cwd } = run;
+    await createForgeRepository(this.forge, id, cwd);
+    const job = {
+      ...this.options,
+      cwd,
+      prompt: promptFor('{{item}}', '{{file}}'),
+      items: DELIVERED_FILES.map((file, index) => ({ item: itemOf(id, index), file })),
+      codemod: 'echo changed > {{file}}',
+      verify: `! grep -q ${LAST_LINE} {{file}}`,
+      deliver: { forge: 'gitea', splitBy: 'item', follow: '1h', pollEvery: '1s' } as const,
+    };
+    const batch = client.attachBatch(id);
+    const ledger = new Ledger(storageIn(this.rig.env), id);
+    const isAtRest = async (number: number): Promise<boolean> => {
+      const records = await new PullRecords(ledger).refresh();
+      return DELIVERED_FILES.some((_, at) => records.at(at).number === number && records.at(at).answered.length > 0);
+    };
+    const over = new AbortController();
+    await Promise.all([
+      this.startAndAwait(run, () => client.batch(job, id), batch).finally(() => over.abort()),
+      review(this.forge, id, isAtRest, over.signal),
+    ]);
   }
 
   private add<Result>(runs: StartedRun<Result>[], prefix: string, files: readonly string[]): StartedRun<Result> {

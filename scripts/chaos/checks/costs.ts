@@ -29,11 +29,11 @@ interface RequestGroup {
 
 /** Each session and batch must report no more than it was billed, and no less than it can have known of. */
 export function checkCosts(evidence: Evidence): CheckReport {
-  const { sessions, batches, bills } = evidence;
+  const { sessions, batches, deliveries, bills } = evidence;
   const byPayer = grouped(bills, ({ payer }) => payer);
   const violations: string[] = [];
   let [reportedUsd, leastUsd, boughtAgain] = [0, 0, 0];
-  for (const { id, result } of [...sessions, ...batches]) {
+  for (const { id, result } of [...sessions, ...batches, ...deliveries]) {
     const own = byPayer.get(id) ?? [];
     const groups = [...grouped(own, ({ requestKey }) => requestKey).values()].map((same) => groupOf(same, evidence));
     for (const { answers, deaths } of groups) {

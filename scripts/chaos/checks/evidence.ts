@@ -9,7 +9,7 @@ export interface Evidence
   extends
     Pick<ScriptedAgent, 'calls' | 'repairs'>,
     Pick<FaultInjector, 'outages' | 'killedSupervisors'>,
-    Pick<Workload, 'sessions' | 'batches'> {
+    Pick<Workload, 'sessions' | 'batches' | 'deliveries'> {
   readonly lines: readonly LogLine[];
   readonly bills: readonly Bill[];
 }

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { git } from '../../../test/support/rig/broken-repository';
 import { editsIn, type LogLine } from '../command-log';
+import { isDelivered } from '../deliveries';
 import { BRANCH, ITEM_FILES, NOTES } from '../workload';
 import { type Evidence, grouped, type CheckReport } from './evidence';
 
@@ -59,6 +60,7 @@ function* violationsOf({ steps, edits, lostAt }: VerifyRun): Generator<string> {
 
 function* missingRuns(runs: readonly VerifyRun[], { sessions, batches, bills }: Evidence): Generator<string> {
   for (const [payer, [bill]] of grouped(bills, (one) => one.payer)) {
+    if (isDelivered(payer)) continue;
     const first = runs.find(({ task }) => task.split('.')[0] === payer);
     if (bill && (!first || first.edits || first.at > bill.at)) yield `${payer} made a request before it ran its check.`;
   }

@@ -1,0 +1,67 @@
+// The people's part in a delivery, and its agent's.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { succeeds } from '../../src/core/errors';
+import { git } from '../../test/support/rig/broken-repository';
+import { type Asked, bash, type Step, text } from '../../test/support/rig/script';
+import type { FaultyForge } from './forge';
+
+/** Each is an item, and gets a pull request of its own. */
+export const DELIVERED_FILES = ['left', 'right'];
+const REVIEW = 'Please go over it again.';
+const LOOK_EVERY_MS = 500;
+
+export interface ForgePull {
+  readonly number: number;
+  readonly state: string;
+  readonly merged: boolean;
+  readonly head: { readonly label: string; readonly sha: string };
+}
+
+export const isDelivered = (task: string): boolean => task.startsWith('d');
+
+/** A codemod makes the first change, so the agent is called only for the review. Its command may be repeated. */
+export function answerToReview({ body }: Asked, file: string): Step[] {
+  const last = JSON.stringify(body.messages.at(-1));
+  return last.includes('is reviewed') ? [text('Done.')] : [bash(`echo reviewed > ${file} && echo ${file} is reviewed`)];
+}
+
+export async function createForgeRepository(forge: FaultyForge, name: string, cwd: string): Promise<void> {
+  const { url, tokens } = forge.gitea;
+  await forge.api('/user/repos', { name, default_branch: 'main' });
+  await forge.api(`/repos/owner/${name}/collaborators/reviewer`, { permission: 'write' }, 'owner', 'PUT');
+  git(cwd, 'push', '--quiet', `${url.replace('//', `//owner:${tokens.owner}@`)}/owner/${name}.git`, 'main');
+  git(cwd, 'remote', 'add', 'origin', `${forge.url}/owner/${name}.git`);
+}
+
+export function pullsIn(forge: FaultyForge, name: string): Promise<ForgePull[]> {
+  return forge.api(`/repos/owner/${name}/pulls?state=all`);
+}
+
+export async function repliesTo(forge: FaultyForge, name: string, { number }: ForgePull): Promise<string[]> {
+  const comments = await forge.api<{ body: string }[]>(`/repos/owner/${name}/issues/${number}/comments`);
+  return comments.map(({ body }) => body).filter((body) => body !== REVIEW);
+}
+
+/**
+ * Comments once on each pull request, and merges it when `isAtRest` says that Longhaul is done with its reply. An earlier merge
+ * would hide a second reply.
+ */
+export async function review(
+  forge: FaultyForge,
+  name: string,
+  isAtRest: (number: number) => Promise<boolean>,
+  over: AbortSignal,
+): Promise<void> {
+  const reviewed = new Set<number>();
+  for (; !over.aborted; await sleep(LOOK_EVERY_MS)) {
+    // Gitea has no such list until it has noticed the first push.
+    for (const pull of (await pullsIn(forge, name).catch(() => [])).filter(({ state }) => state === 'open')) {
+      const { number } = pull;
+      if (!reviewed.has(number))
+        await forge.api(`/repos/owner/${name}/issues/${number}/comments`, { body: REVIEW }, 'reviewer');
+      else if (await isAtRest(number))
+        await succeeds(forge.api(`/repos/owner/${name}/pulls/${number}/merge`, { Do: 'merge' }));
+      reviewed.add(number);
+    }
+  }
+}
