@@ -25,7 +25,7 @@ import { takeBaseline, runTurns } from './turn-loop';
 
 /** The Web UI's form leads to the first run, and shows what that passes to the next in place of a result. */
 const MOVED =
-  'The input is good, and the session has begun. It goes on in a second run, on the host that has its folder: see Relationships.';
+  'The input is good, and the session has begun. It goes on in a second run, on its host. To follow it, open Latest Execution above.';
 
 /** One agent session, from its prompt to a terminal reason. Longhaul's own runs pass `carried`, and null for the input. */
 export async function agentSession(rawInput: unknown, carried?: Carried): Promise<SessionResult> {

@@ -194,11 +194,11 @@ function writeAddress(row) {
 
 function readAddress() {
   const asked = new URLSearchParams(location.hash.slice(1));
+  // A choice that this report does not offer leaves its field empty.
+  form.querySelector('[type=radio]').checked = true;
   for (const name of FIELDS) {
     const field = form.elements[name];
-    // A choice that this report does not offer leaves the field empty.
-    field.value = '';
-    field.value = asked.get(name) ?? '';
+    if (field.type !== 'radio') field.value = asked.get(name) ?? '';
     if (field.selectedIndex < 0) field.value = '';
   }
   filter();
@@ -222,7 +222,7 @@ form.addEventListener('input', onChoice);
 form.addEventListener('submit', (event) => event.preventDefault());
 // The event comes before the fields are cleared.
 form.addEventListener('reset', () => setTimeout(onChoice));
-addEventListener('popstate', readAddress);
+addEventListener('hashchange', readAddress);
 document.addEventListener('click', ({ target }) => {
   const details = target.closest('.item summary')?.parentElement;
   if (details) writeAddress(details.open ? undefined : details.parentElement);

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Environment } from '../../../core/environment';
 import { UserError } from '../../../core/errors';
+import { some } from '../../../core/text';
 import { Checkpoints } from '../../../platform/checkpoints/checkpoints';
 import { Environments } from '../../../platform/commands/environment';
 import { longhaulHome } from '../../../platform/configuration/variables';
@@ -18,7 +19,11 @@ export async function* batchDiff(
 ): AsyncGenerator<Buffer, void> {
   const { batchId, store } = ledger;
   const plan = await ledger.plan();
-  const { branch } = plan;
+  const { branch, parts } = plan;
+  if (parts) {
+    const ids = some(parts.map((part) => part.batchId));
+    throw new UserError(`The batch ${batchId} worked in several repositories. Give the id of one: ${ids}.`);
+  }
   if (branch === null) {
     const { root, originalTree } = plan.brief;
     if (!originalTree)

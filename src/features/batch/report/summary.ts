@@ -39,7 +39,7 @@ function failsAsAWhole(data: ReportData): boolean {
 }
 
 export function headline(data: ReportData): string {
-  const { batchId, workflow, hasEnded, items, campaign, problem } = data;
+  const { batchId, workflow, hasEnded, items, campaign, problem, pullRequests = [] } = data;
   const succeeded = items.filter((item) => hasSucceeded(item, data)).length;
   const tally = campaign
     ? `${campaign.remaining === 0 ? 'no findings' : plural(campaign.remaining, 'finding')} left`
@@ -48,7 +48,11 @@ export function headline(data: ReportData): string {
   if (notice) return `${notice.label}: ${tally}`;
   const isTallyShort = campaign ? campaign.remaining > 0 : succeeded < items.length;
   if (isTallyShort) return `Not done: ${tally}`;
-  return problem === undefined ? `Done: ${tally}` : `Not done: ${oneLine(partsOf(problem).cause, CAUSE_CHARS)}`;
+  if (problem !== undefined) return `Not done: ${oneLine(partsOf(problem).cause, CAUSE_CHARS)}`;
+  const unmerged = pullRequests.filter(({ state }) => state !== 'merged');
+  if (unmerged.length === 0) return `Done: ${tally}`;
+  const isStuck = unmerged.some(({ state }) => state === 'failed' || state === 'closed');
+  return `${isStuck ? 'Not all delivered' : 'In review'}: ${tally}`;
 }
 
 export function summary(data: ReportData): Markup {

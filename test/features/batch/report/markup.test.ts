@@ -33,6 +33,16 @@ test.each([
   expect(page).toContain('<time datetime="2026-01-02T07:00:00.000Z">');
 });
 
+test.each([
+  ['merged', 'Done'],
+  ['failing', 'In review'],
+  ['closed', 'Not all delivered'],
+])('work whose pull request is %s is headed "%s"', (state, label) => {
+  const pullRequests = [{ url: null, title: 'Renew a', items: ['a'], state }];
+
+  expect(pageOf([{ status: 'merged' }], { pullRequests })).toContain(`<h1>${label}: 1 of 1 item succeeded`);
+});
+
 test('a chart of 50,000 payments stays small', () => {
   const overTime = Array.from({ length: 50_000 }, (_, n) => [n * 1000, n / 100] as const);
   const [drawing] = captured(pageOf([], { spending: { byModel: [], overTime } }), /(<svg.*<\/svg>)/g);
