@@ -120,3 +120,14 @@ test("a dry run shows a survey's findings by item", async () => {
     items: [{ item: 'src/a.js', findings: 2, prompt: 'src/a.js:1:1: OLD\nsrc/a.js:2:1: OLD' }],
   });
 });
+
+test('a dry run tries each of the repos, and one that is refused fails alone', async () => {
+  const job = { items: { glob: '*.md' }, repos: ['$OUTER/absent.git', '$OUTER/repo'] };
+  const batch = await start(job, running(), { flags: ['--dry-run'] });
+
+  expect(await batch.ended).toMatchObject({
+    code: 1,
+    items: [{ item: 'a.md', repo: batch.dir }],
+    repos: [{ problem: like(/absent\.git/) }, { repo: batch.dir }],
+  });
+});

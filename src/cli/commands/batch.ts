@@ -50,7 +50,7 @@ export async function runBatch(
   const { outputFormat, batchId, detach, dryRun, retry, guidance, rehearse, fresh, ...overrides } = flags;
   if (overrides.passEnv) overrides.passEnv.unshift(...(written?.passEnv ?? []));
   const job = written && { ...written, ...overrides, ...(overrides.model && { models: undefined }) };
-  if (job?.repo === undefined) await renewTrust(job ?? {});
+  if (!job?.repo && !job?.repos) await renewTrust(job ?? {});
   if (job && dryRun) return dryRunOf(job, outputFormat);
 
   await using client = await connect({ startsWork: true });

@@ -18,12 +18,43 @@ import { SupervisorLink } from '../../platform/commands/commands';
 import { Environments } from '../../platform/commands/environment';
 import { longhaulHome } from '../../platform/configuration/variables';
 import { removeTree } from '../../platform/files/file-programs';
-import { printJson, say } from '../view/terminal';
+import { print, printJson, say } from '../view/terminal';
+
+/** For the JSON output. */
+interface JobPreview {
+  readonly items: readonly object[];
+  readonly findings?: number | undefined;
+  readonly warnings: readonly string[];
+}
 
 export class DryRunStopped extends UserError {}
 
 export async function dryRunOf(job: Job, format: 'text' | 'json'): Promise<void> {
-  await show(job, await tryOut(job), format);
+  if (!job.repos) {
+    const shown = show(job, await tryOut(job), format);
+    return format === 'json' ? printJson(shown) : undefined;
+  }
+  const repos: { repo: string; problem?: string }[] = [];
+  const shown: JobPreview[] = [];
+  for (const repo of job.repos) {
+    if (format === 'text') print(`${repo}:`);
+    const own = { ...job, repos: undefined, repo };
+    try {
+      shown.push(show(own, await tryOut(own), format));
+      repos.push({ repo });
+    } catch (error) {
+      if (!(error instanceof UserError) || error instanceof DryRunStopped) throw error;
+      say(`${repo}: ${error.message}`);
+      repos.push({ repo, problem: error.message });
+      process.exitCode = 1;
+    }
+  }
+  if (format === 'json')
+    await printJson({
+      items: shown.flatMap(({ items }) => items),
+      warnings: shown.flatMap(({ warnings }) => warnings),
+      repos,
+    });
 }
 
 /** Does all that a batch does before its first request. It needs neither Temporal nor a key, and leaves nothing behind. */
@@ -107,18 +138,20 @@ async function confinementOf(
   };
 }
 
-async function show(job: Job, accepted: AcceptedJob, format: 'text' | 'json'): Promise<void> {
+function show(job: Job, accepted: AcceptedJob, format: 'text' | 'json'): JobPreview {
   const { items: planned, warnings, findings, rounds } = accepted;
   const [stage] = stagesOf(job).each;
   const items = planned.map(({ item, fields, dependsOn }, at) => ({
     item,
+    repo: job.repo,
     after: dependsOn.map((index) => planned[index]?.item),
     findings: findings?.[at]?.length,
     prompt:
       stage && fillText(stage.prompt, { ...fields, ...(findings && { findings: findingLines(findings[at] ?? []) }) }),
   }));
   for (const warning of warnings) say(warning);
-  if (format === 'json') return printJson({ items, findings: rounds?.[0]?.findings, warnings });
+  const preview = { items, findings: rounds?.[0]?.findings, warnings };
+  if (format === 'json') return preview;
 
   for (const { item, after, findings: count } of items) {
     const note = count ? plural(count, 'finding') : after.length > 0 && `after ${after.join(', ')}`;
@@ -126,6 +159,7 @@ async function show(job: Job, accepted: AcceptedJob, format: 'text' | 'json'): P
   }
   say(`\n${describeJob(job, accepted).join('\n')}`);
   if (items[0]?.prompt) say(`The first prompt:\n${items[0].prompt}`);
+  return preview;
 }
 
 /** What the batch would do, in a few sentences. */

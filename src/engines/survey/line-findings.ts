@@ -62,7 +62,7 @@ const DYING =
 const PYTEST_FAILURES = /^=+ (?:FAILURES|ERRORS) =+$/;
 /** Without any finding, such a line means that something was not understood. */
 const COMPLAINT =
-  /^\W*(?:error|fatal|failed|fail)(?![\w@-])(?!\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|"(?:filePath|ruleId)"|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
+  /^\W*(?:error|fatal|failed|fail)(?![\w@-])(?!\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|"(?:filePath|ruleId)"|^\d+:\D|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
 const SUMMARY =
   /^(?:Found (?:\d+ warnings? and )?|\W+ )?(\d+) (?:error|problem|issue)s?(?: \((\d+) fixed|[.:]?$| \(| (?:in|found)\b)/;
 

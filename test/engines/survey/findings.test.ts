@@ -190,6 +190,7 @@ test.each([
   ['a.py:1: error: x  [misc]\nTraceback (most recent call last):\n  File "m.py"', 2, /^crashed/],
   ['a.js:1:1: x\nfatal: out of memory', 2, /^crashed: fatal/],
   ['a.js:1:1: x\n\n[9,000 bytes of output did not fit and were dropped.]\n', 1, /printed too much/],
+  ['7:var a;', 0, /cannot be read as findings: 7:var/],
   ['ERROR in the third file', 0, /cannot be read as findings: ERROR in/],
   ['No settings here', 1, /^exited with code 1, and no finding could be read: No settings here/],
 ])('%j is an error, and not zero', async (output, code, why) => {
