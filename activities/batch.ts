@@ -4,9 +4,10 @@ import { surveyBranch } from '../src/features/batch/campaign/rounds';
 import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
 import { checkpointItem, runItemStep, takeOverItem } from '../src/features/batch/item/steps';
 import { learnFrom } from '../src/features/batch/learning/lessons';
-import { sendBackFailures } from '../src/features/batch/learning/second-tries';
+import { playbookOf } from '../src/features/batch/learning/playbook';
 import { checkBranch } from '../src/features/batch/merging/branch-check';
 import { mergeItems } from '../src/features/batch/merging/merge-queue';
+import { sendBackFailures } from '../src/features/batch/merging/second-tries';
 import type { AssertDeliverable } from '../src/features/batch/planning/acceptance';
 import { joinBatch, listItems } from '../src/features/batch/planning/planning';
 import { finishRepos } from '../src/features/batch/repos/repos-finishing';
@@ -39,8 +40,9 @@ export function batchActivities(
       ),
     learnFromItems: (request) =>
       attempt(async (current) => learnFrom(host, await batches.of(request), request, current)),
-    guideBatch: (request) =>
-      attempt(async () => void (await (await batches.of(request)).playbook.guide(request.texts))),
+    async guideBatch(request) {
+      await attempt(async () => playbookOf(await batches.of(request)).guide(request.texts));
+    },
     sendBackFailures: (request) => attempt(async () => sendBackFailures(await batches.of(request))),
     finishBatch: (request) =>
       flushingEvents(host, request.batchId, async ({ signal }) =>

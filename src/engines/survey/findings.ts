@@ -44,6 +44,8 @@ export interface SurveyRun {
   readonly code?: number | undefined;
   readonly failure?: string | undefined;
   readonly secrets?: Secrets | undefined;
+  /** No run has shown yet that its findings can be read, so words that are not understood do not pass for none. */
+  readonly isFirst?: boolean;
 }
 
 /** An error follows "The survey" in a sentence, and has no full stop. */
@@ -76,6 +78,8 @@ async function findingsOf(run: SurveyRun): Promise<Finding[]> {
   }
   if (list.findings.length === 0 && (failure !== undefined || code))
     throw new UserError(`${failure ?? `exited with code ${code}`}, and no finding could be read${saying}`);
+  if (list.findings.length === 0 && run.isFirst && report === undefined && !output.hasTests && output.lines.isUnclear)
+    throw new UserError(`printed neither a finding that can be read, nor that there is none${saying}`);
   return list.findings;
 }
 

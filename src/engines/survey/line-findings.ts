@@ -63,6 +63,10 @@ const PYTEST_FAILURES = /^=+ (?:FAILURES|ERRORS) =+$/;
 /** Without any finding, such a line means that something was not understood. */
 const COMPLAINT =
   /^\W*(?:error|fatal|failed|fail)(?![\w@-])(?!\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|"(?:filePath|ruleId)"|^\d+:\D|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
+const ALL_CLEAR =
+  /\b(?:0|no|zero|without)\b.{0,30}\b(?:error|problem|issue|finding|warning|violation|offen[sc]e)|\b(?:pass(?:ed|ing)|success\w*|clean|finished|ok|all (?:good|clear|done)|nothing)\b|[✓✔]/i;
+/** What a package manager or make says before a tool runs. */
+const BANNER = /^(?:[>$] |npm (?:warn|notice)|yarn run |Done in |make\b|$)/i;
 const SUMMARY =
   /^(?:Found (?:\d+ warnings? and )?|\W+ )?(\d+) (?:error|problem|issue)s?(?: \((\d+) fixed|[.:]?$| \(| (?:in|found)\b)/;
 
@@ -78,12 +82,19 @@ export class LineFindings {
   private complaint: string | undefined;
   private exception: string | undefined;
   private counted = 0;
+  private hasWords = false;
+  private hasAllClear = false;
   /** The last line that was not indented. */
   private heading = '';
   /** It is held until its message has ended. */
   private open: Partial<Record<string, string>> | undefined;
 
   constructor(private readonly add: (one: Diagnostic) => void) {}
+
+  /** It has said something, but not that all is well. */
+  get isUnclear(): boolean {
+    return this.hasWords && !this.hasAllClear;
+  }
 
   read(line: string): void {
     const { text = '' } = this.open ?? {};
@@ -148,6 +159,8 @@ export class LineFindings {
   private readOther(line: string): void {
     if (/^[^\s\d]/.test(line)) this.heading = this.lastLine = line;
     else this.heading = OXLINT_HEADING.exec(line)?.[1] ?? this.heading;
+    this.hasWords ||= !BANNER.test(line);
+    this.hasAllClear ||= ALL_CLEAR.test(line);
     this.needsJUnit ||= PYTEST_FAILURES.test(line);
     if (EXCEPTION.test(line)) this.exception = line;
     if (CRASH.test(line)) this.crash ??= `crashed: ${this.exception ?? line.trim()}`;

@@ -225,3 +225,14 @@ test('more findings than the limit are refused', async () => {
 
   expect(await brief(read(lines.join('\n')))).toMatch(/^has over 200,000 findings/);
 });
+
+test.each([
+  [
+    'a.js | line 3 | uses var\n',
+    'printed neither a finding that can be read, nor that there is none: a.js | line 3 | uses var',
+  ],
+  ['\n> app@1.0.0 lint\n> eslint .\n\n', []],
+  ['Checking 5 files\nSuccess: no issues found in 5 source files\n', []],
+])('a first survey that exits with 0 after %j gives %j', async (output, expected) => {
+  expect(await brief(read(output, 0, {}, { isFirst: true }))).toEqual(expected);
+});

@@ -10,7 +10,7 @@ import type { PlannedItem } from '../job/order';
 import { planRows } from '../job/plan';
 import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, tipOf } from '../state/batches';
 import type { CampaignEnding } from '../state/journal-keys';
-import type { BatchPlan, Ledger, Round, RoundRecord } from '../state/ledger';
+import type { BatchPlan, Ledger, PlannedRound, RoundRecord } from '../state/ledger';
 import { digestOfFindings } from './groups';
 import { type Survey, surveysOf } from './surveys';
 
@@ -51,7 +51,10 @@ async function itemsOfRound(
   };
 }
 
-function roundFrom({ findings, byItem }: Survey, start: Pick<Round, 'commit' | 'from' | 'merged' | 'costUsd'>): Round {
+function roundFrom(
+  { findings, byItem }: Survey,
+  start: Pick<PlannedRound, 'commit' | 'from' | 'merged' | 'costUsd'>,
+): PlannedRound {
   const pageItems = Math.ceil((PAGE_FINDINGS * byItem.size) / findings.length) || 1;
   const isOfTests = findings.some(({ isTest }) => isTest);
   return {
@@ -64,7 +67,11 @@ function roundFrom({ findings, byItem }: Survey, start: Pick<Round, 'commit' | '
   };
 }
 
-export async function firstRound(job: Job, survey: Survey, commit: string): Promise<RoundItems & { rounds: Round[] }> {
+export async function firstRound(
+  job: Job,
+  survey: Survey,
+  commit: string,
+): Promise<RoundItems & { rounds: PlannedRound[] }> {
   // The job's templates are held to account even when there is nothing to do.
   if (survey.byItem.size === 0) await planRows(job, [{ where: 'items.survey', content: 'item' }]);
   const round = roundFrom(survey, { commit, from: 0, merged: 0, costUsd: 0 });

@@ -43,7 +43,7 @@ export class Surveys {
 
   constructor(
     readonly items: SurveyItems,
-    private readonly plan: Pick<BatchPlan, 'runId' | 'job'>,
+    private readonly plan: Pick<BatchPlan, 'runId' | 'job' | 'rounds'>,
     private readonly runner: CheckRunner,
     private readonly commands: JobCommandRunner,
     cipher: Cipher | undefined,
@@ -80,7 +80,7 @@ export class Surveys {
       runner.observe(task, { checkout, commit, user: id }, async (ran, report) => {
         const { cwd } = checkout;
         const secrets = await commands.secrets.known([], cwd);
-        const found = await readFindings({ ...ran, report, cwd, secrets });
+        const found = await readFindings({ ...ran, report, cwd, secrets, isFirst: !this.plan.rounds });
         if ('error' in found) return { reason: `The survey ${found.error}.`, log: ran.log };
         return this.remember(id, (await this.kept.create(id, found.findings)).value);
       }),

@@ -9,7 +9,7 @@ import { stagesOf, surveyOf } from '../../../core/job';
 import type { Finding } from '../../../engines/survey/findings';
 import { type Fields, fillGlob, fillShell, fillText, keyOf, placeholdersIn } from '../../../engines/templates/template';
 import { findingLine, findingLines } from '../campaign/groups';
-import { textOfPlaybook } from '../learning/playbook';
+import { playbookOf, textOfPlaybook } from '../learning/playbook';
 import { noteOfPlaybook, noteOfTries } from '../learning/prompts';
 import { keepResults, type Ledger } from '../state/ledger';
 import type { ItemWorkspace } from './workspace';
@@ -44,7 +44,7 @@ export async function storeSessionSpec(
       : { results: await resultsOf(batch.ledger) };
   const task = resume ? undefined : fillText(stage.prompt, await fields());
   const isNamed = each.some(({ prompt }) => placeholdersIn(prompt).map(keyOf).includes('findings'));
-  const playbook = await batch.playbook.current();
+  const playbook = await playbookOf(batch).current();
   // A conversation that goes on has all that the playbook had when it was last told.
   const news = item && playbook.number > (resume ? (record.playbookVersion ?? 0) : 0) ? playbook : undefined;
   const lessons = news && textOfPlaybook(news);

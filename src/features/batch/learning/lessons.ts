@@ -15,7 +15,7 @@ import type { Model } from '../../../engines/model/model';
 import { redacted } from '../../../platform/secrets/redaction';
 import type { Storage } from '../../../platform/store/storage';
 import type { Batch } from '../state/batches';
-import { textOfPlaybook } from './playbook';
+import { playbookOf, textOfPlaybook } from './playbook';
 import { LESSON_PROMPT, mergingPrompt, NO_LESSON, tagged, textOfTry } from './prompts';
 
 export const MAX_LESSONS = 16;
@@ -34,7 +34,8 @@ export async function learnFrom(
   { items, budgetLeftUsd }: LessonRequest,
   attempt: Attempt,
 ): Promise<Spend> {
-  const { ledger, playbook } = batch;
+  const { ledger } = batch;
+  const playbook = playbookOf(batch);
   const idOf = ({ index, seq }: ItemRef): string => `lesson-${index}-${seq}`;
   let spend: Spend = NO_SPEND;
 

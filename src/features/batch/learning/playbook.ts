@@ -6,6 +6,8 @@ import { plural } from '../../../core/text';
 import type { Records } from '../../../platform/store/records';
 import type { Storage } from '../../../platform/store/storage';
 import { readJobText } from '../job/job-file';
+import type { Batch } from '../state/batches';
+import type { Ledger } from '../state/ledger';
 
 export const MAX_PLAYBOOK_CHARS = 20_000;
 const SHORTEN_IT = 'Shorten it, since every item is sent all of it.';
@@ -24,6 +26,15 @@ export interface PlaybookVersion {
 type PlaybookContent = Omit<PlaybookVersion, 'number'>;
 
 const EMPTY: PlaybookVersion = { number: 0, kept: '', lessons: [], guidance: [] };
+
+/** Each remembers the version that it read last, so that an item's start does not grow with their number. */
+const OPEN = new WeakMap<Ledger, Playbook>();
+
+export function playbookOf({ host, ledger, plan }: Batch): Playbook {
+  const playbook = OPEN.get(ledger) ?? new Playbook(host, plan.playbookOf ?? ledger.batchId);
+  OPEN.set(ledger, playbook);
+  return playbook;
+}
 
 export class Playbook {
   private readonly versions: Records;

@@ -8,7 +8,6 @@ import type { Repository } from '../../../platform/checkouts/repository';
 import type { CommitRange } from '../../../platform/git/commits';
 import type { Storage } from '../../../platform/store/storage';
 import { startOf } from '../job/commit-message';
-import { Playbook } from '../learning/playbook';
 import { cloneOf } from './clones';
 import { type BatchPlan, Ledger } from './ledger';
 
@@ -23,7 +22,6 @@ export interface Batch {
   readonly host: BatchHost;
   readonly ledger: Ledger;
   readonly plan: BatchPlan;
-  readonly playbook: Playbook;
   /** Undefined without isolation. */
   readonly repository?: Repository;
   /** With a `repo`. It has the branch, and `repository` is its clone. */
@@ -62,7 +60,7 @@ export async function keepWork(
 export async function openBatch(host: BatchHost, ledger: Ledger, plan: BatchPlan): Promise<Batch> {
   const { batchId } = ledger;
   const { job, runId, branch, brief } = plan;
-  const batch = { host, ledger, plan, playbook: new Playbook(host, plan.playbookOf ?? batchId) };
+  const batch = { host, ledger, plan };
   if (job.repo) {
     const { repository, remote } = await cloneOf(host, job.repo, { runId, batchId });
     // The work of a follow-up stays in this host's clone.

@@ -45,7 +45,7 @@ export interface BatchPlan {
   /** For a retry: by item, what to add to its prompt. */
   readonly guidance?: readonly string[];
   /** For a campaign. Each round adds to `items`. */
-  readonly rounds?: readonly Round[];
+  readonly rounds?: readonly PlannedRound[];
   /** It runs only some of the items of `job`, which has `of` of them. A survey had `findings`, and `sampled` in those. */
   readonly rehearsal?: {
     readonly job: Job;
@@ -65,7 +65,7 @@ export interface BatchPlan {
 
 export const delivers = ({ job, rehearsal }: BatchPlan): boolean => job.deliver !== undefined && !rehearsal;
 
-export interface Round extends RoundStart {
+export interface PlannedRound extends RoundStart {
   /** The position of its first item. */
   readonly from: number;
   /** What was surveyed, and when. */
@@ -81,10 +81,13 @@ export interface Round extends RoundStart {
 
 /** A round after the first, or why there is none. */
 export type RoundRecord =
-  | { readonly round: Round; readonly items: readonly PlannedItem[] }
+  | { readonly round: PlannedRound; readonly items: readonly PlannedItem[] }
   | { readonly remaining: number; readonly why: string };
 
-export function roundOf({ items, rounds }: Pick<BatchPlan, 'items' | 'rounds'>, index: number): Round | undefined {
+export function roundOf(
+  { items, rounds }: Pick<BatchPlan, 'items' | 'rounds'>,
+  index: number,
+): PlannedRound | undefined {
   return rounds?.[(items[index]?.round ?? 0) - 1];
 }
 
@@ -154,7 +157,7 @@ export class Ledger {
   }
 
   /** By item. They are kept apart from the plan, which every worker holds in memory. */
-  async keepFindings(round: Round, findings: readonly (readonly Finding[])[]): Promise<void> {
+  async keepFindings(round: PlannedRound, findings: readonly (readonly Finding[])[]): Promise<void> {
     for (let at = 0; at < findings.length; at += round.pageItems)
       await this.store.records('findings').create(pageKey(round, at), findings.slice(at, at + round.pageItems));
   }
@@ -253,7 +256,7 @@ export class Ledger {
 }
 
 /** An attempt that died before its round was stored has left its pages under another time. */
-const pageKey = ({ from, at, pageItems }: Round, position: number): string =>
+const pageKey = ({ from, at, pageItems }: PlannedRound, position: number): string =>
   `${from}-${at}-${Math.floor(position / pageItems)}`;
 
 /** In a bucket, each read is a round trip. */

@@ -3,15 +3,17 @@ import { type BranchChecked, isSuccess, type ItemProgress } from '../../../core/
 import { hasEnded, type ItemOutcome, type ItemRecord } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';
 import { itemJobOf, progressOf } from '../item/steps';
-import { countsOf } from '../merging/branch-check';
+import { playbookOf } from '../learning/playbook';
 import type { Batch } from '../state/batches';
+import { countsOf } from './branch-check';
 
 /**
  * Once every item has ended, sends back those that failed before the playbook last grew, and those that were skipped for
  * want of an item that has since succeeded. Each record is written once, so a retry finds the same ones sent back.
  */
-export async function sendBackFailures({ ledger, plan, playbook }: Batch): Promise<BranchChecked> {
-  const { number: version } = await playbook.current();
+export async function sendBackFailures(batch: Batch): Promise<BranchChecked> {
+  const { ledger, plan } = batch;
+  const { number: version } = await playbookOf(batch).current();
   const superseded = new Set(plan.items.map(({ supersedes }) => supersedes));
   const statuses = new Map<number, ItemStatus>();
   const repairs: ItemProgress[] = [];
