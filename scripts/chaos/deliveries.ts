@@ -1,4 +1,5 @@
 // The people's part in a delivery, and its agent's.
+import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { succeeds } from '../../src/core/errors';
 import { git } from '../../test/support/rig/broken-repository';
@@ -29,7 +30,11 @@ export async function createForgeRepository(forge: FaultyForge, name: string, cw
   const { url, tokens } = forge.gitea;
   await forge.api('/user/repos', { name, default_branch: 'main' });
   await forge.api(`/repos/owner/${name}/collaborators/reviewer`, { permission: 'write' }, 'owner', 'PUT');
-  git(cwd, 'push', '--quiet', `${url.replace('//', `//owner:${tokens.owner}@`)}/owner/${name}.git`, 'main');
+  execFileSync(
+    'git',
+    ['-C', cwd, 'push', `${url.replace('//', `//owner:${tokens.owner}@`)}/owner/${name}.git`, 'main'],
+    { stdio: 'pipe' },
+  );
   git(cwd, 'remote', 'add', 'origin', `${forge.url}/owner/${name}.git`);
 }
 

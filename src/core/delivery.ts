@@ -42,6 +42,8 @@ export type PullState = (typeof PULL_STATES)[number];
 export interface PullRequestResult {
   /** Null until it has been opened. */
   readonly url: string | null;
+  /** With `repos`. */
+  readonly repo?: string;
   readonly title: string;
   readonly items: readonly string[];
   readonly state: PullState;
@@ -65,7 +67,8 @@ const MAX_LISTED_PULLS = 300;
 export function deliveryProgressOf(pulls: readonly PullRequestResult[]): DeliveryProgress {
   const counts: Partial<Record<PullState, number>> = {};
   for (const { state } of pulls) counts[state] = (counts[state] ?? 0) + 1;
-  const itemsIn = (some: readonly PullRequestResult[]): number => new Set(some.flatMap(({ items }) => items)).size;
+  const itemsIn = (some: readonly PullRequestResult[]): number =>
+    new Set(some.flatMap(({ repo, items }) => items.map((item) => JSON.stringify([repo, item])))).size;
   const totalItems = itemsIn(pulls);
   const opened = pulls.filter(({ url }) => url !== null);
   return {
