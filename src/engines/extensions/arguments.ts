@@ -6,6 +6,8 @@ export type Piece = { text: string } | { command: string; env: Record<string, st
 
 /** After a word or a backtick, as in "the `!` and `?` operators", the mark starts no command. */
 const INLINE_COMMAND = /(?<![\p{L}\p{N}`\\])!`([^`\n]+)`/u;
+/** Its author means a block's `$ARGUMENTS` as several words, which is for the model to write and the rules to judge. */
+const COMMAND_BLOCK = /^( *)```![ \t]*$/gm;
 const PLACEHOLDER = /(\\?)\$(?:ARGUMENTS\[(\d+)\]|(\d+)(?!\w|[.,]\d)|([A-Za-z_]\w*)|\{(\w+)(?::-([^{}$`'"\\\n]*))?\})/g;
 /** A higher `$N` is a price, unless the body also has the number before it. */
 const MAX_LONE_POSITION = 2;
@@ -75,6 +77,7 @@ export function expand(skill: Skill, args: string, context: { projectRoot: strin
     });
 
   const pieces = skill.body
+    .replaceAll(COMMAND_BLOCK, '$1[Not run. Run this yourself first.]\n$1```sh')
     .split(INLINE_COMMAND)
     .map((part, index): Piece => (index % 2 ? commandOf(part, fill) : { text: fill(part, ({ text }) => text) }));
   if (all !== '' && !usesArguments) pieces.push({ text: `\n\nARGUMENTS: ${all}` });

@@ -103,3 +103,9 @@ test.each(["/Ann's skills", '/a"$(echo b)'])('the folder %s survives any quotes'
 test('a placeholder in arithmetic is refused', () => {
   expect(() => pieces('!`echo $(($0 + 1))`', '1')).toThrow(/arithmetic/);
 });
+
+test('a block of commands is handed to the model to run', () => {
+  expect(pieces('```!\nsetup $ARGUMENTS\n```', 'a --b')).toEqual([
+    { text: '[Not run. Run this yourself first.]\n```sh\nsetup a --b\n```' },
+  ]);
+});
