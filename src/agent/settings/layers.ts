@@ -9,7 +9,6 @@ import type { ConfigLocations, Plugin } from '../../engines/extensions/definitio
 import { splitRules } from '../../engines/permissions/rule-syntax';
 import { savedRulesLayer } from '../../engines/permissions/saved-rules';
 import { permissionKeysSchema } from '../../engines/permissions/settings';
-import { findPlugins } from '../../engines/plugins/enabled';
 import { openJsonFile } from '../../platform/configuration/json-file';
 import { type SettingsLayer, thaw } from '../../platform/configuration/layer';
 import { realPath } from '../../platform/files/paths';
@@ -63,6 +62,8 @@ export async function placesOf(sources: LayerSources): Promise<ConfigLocations> 
   const { home, env, flags } = sources;
   const places = await placesWithTrust(sources);
   const given = flags.pluginDir ?? [];
+  // The command line loads this file to start a session, and leaves the plugins to the worker.
+  const { findPlugins } = await import('../../engines/plugins/enabled.js');
   const { found, notices } = await findPlugins(places, await loadLayers(sources, places), { home, env, given });
   return found.length + notices.length > 0 ? { ...places, plugins: found, pluginNotices: notices } : places;
 }

@@ -4,7 +4,6 @@ import { z } from 'zod';
 import { isMap } from '../../core/parse';
 import type { ConfigLocations, TrustItem } from '../../engines/extensions/definitions';
 import { commandsIn } from '../../engines/hooks/named-scripts';
-import { projectsOwnPlugins } from '../../engines/plugins/enabled';
 import { openJsonFile } from '../../platform/configuration/json-file';
 import { HONOURED_KEYS, thaw } from '../../platform/configuration/layer';
 import { digest } from '../../platform/files/digest';
@@ -104,6 +103,8 @@ async function itemsOfOwnPlugins(
   places: ConfigLocations,
   settings: readonly { file: string; values: Record<string, unknown> }[],
 ): Promise<TrustItem[]> {
+  if (!settings.some(({ values }) => values.extraKnownMarketplaces)) return [];
+  const { projectsOwnPlugins } = await import('../../engines/plugins/enabled.js');
   const { root } = places;
   const layers = settings
     .toReversed()

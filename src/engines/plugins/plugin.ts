@@ -147,6 +147,7 @@ class PluginReader {
       this.notices.push(...ignoredIn(label, droppedKeys(read?.(map), keys)));
       return keys && { ...keys, file: source };
     });
+    if (own && !own.name) this.notices.push(`${file} is empty, or lacks a name.`);
     if (entry?.strict === false && COMPONENTS.some((kind) => own?.[kind] !== undefined))
       throw new UserError(`${entrysName} has "strict": false, so ${file} must not declare components too.`);
     return [listed, own].filter((one) => one !== undefined);
@@ -196,6 +197,7 @@ class PluginReader {
   private part(key: 'hooks' | 'mcpServers', source: string, read: SettingsLayer['read'] | undefined): PluginPart[] {
     if (!read) return [];
     const written = read(map);
+    if (Object.keys(written).length === 0) throw new UserError(`${source} declares nothing.`);
     const isWrapped = key in written;
     const { description: _, $schema: __, ...bare } = written;
     if (isWrapped)
