@@ -13,6 +13,7 @@ import { loadWorkspace } from './workspace';
 
 interface McpFlags {
   mcpConfig?: string[];
+  pluginDir?: string[];
 }
 
 export async function login(name: string, flags: McpFlags): Promise<void> {
@@ -31,8 +32,8 @@ export async function logout(name: string, flags: McpFlags): Promise<void> {
 }
 
 /** The entry as a session in this folder would see it, since its URL is what finds the login again. */
-async function remoteEntry(name: string, { mcpConfig = [] }: McpFlags): Promise<RemoteEntry> {
-  const { home, places, layers } = await loadWorkspace();
+async function remoteEntry(name: string, { mcpConfig = [], pluginDir }: McpFlags): Promise<RemoteEntry> {
+  const { home, places, layers } = await loadWorkspace({ pluginDir });
   const { found, notices } = await findServers(places, layers, mcpConfig);
   for (const notice of notices) say(notice);
 
