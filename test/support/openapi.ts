@@ -28,9 +28,11 @@ interface Operation {
 const FILE = path.join(path.dirname(require.resolve('@octokit/openapi/package.json')), 'generated/api.github.com.json');
 const BLANKS: Record<string, unknown> = { string: '', integer: 1, number: 1, boolean: false, array: [] };
 
-// Ajv knows `nullable` only beside a type.
+// Ajv knows `nullable` only beside a type, and not for a list of values.
 const description = JSON.parse(fs.readFileSync(FILE, 'utf8'), (_, value: Schema | null) =>
-  value?.nullable === true && !value.type ? { anyOf: [{ ...value, nullable: undefined }, { type: 'null' }] } : value,
+  value?.nullable === true && (!value.type || value.enum)
+    ? { anyOf: [{ ...value, nullable: undefined }, { type: 'null' }] }
+    : value,
 ) as { paths: Record<string, Record<string, Operation>>; components: object };
 const ajv = new Ajv({ strict: false, validateFormats: false, validateSchema: false, code: { optimize: false } });
 const validators = new Map<Schema, ReturnType<typeof ajv.compile>>();

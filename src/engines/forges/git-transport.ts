@@ -11,7 +11,7 @@ import { ForgeUnavailable, type PushOutcome, RateLimited } from './forge';
 const TRANSFER_LIMIT_MS = 30 * 60_000;
 const RATE_LIMIT_MS = 60_000;
 const REFUSED =
-  /error: (30\d|40[134]|413)|could not read Username|Authentication failed|' not found|\[remote rejected\].*(declined|refusing|denied|protected|not allowed)/;
+  /error: (30\d|40[134]|413)|could not read Username|Authentication failed|(?:'|object) not found|not a git command|\[remote rejected\].*(declined|refusing|denied|protected|not allowed)/;
 
 /** A trace could write the header down, and a program that asks for a password would inherit it. */
 const DISCREET = {

@@ -7,7 +7,7 @@ const JOINER = '\u2060';
  * Where a mention or a reference to an issue would begin. A keyword closes nothing without a reference. Code is no
  * shelter, since a squash merge makes a commit's message of the body, and bots read their commands from anywhere.
  */
-const LIVE = /@(?=[\w-])|[#!](?=\d)|\bGH(?=-\d)|\/(?:issues|pulls?)(?=\/\d)|<(?=!--)|^[ \t]*(?=\/[a-z-]+(?:\s|$))/gim;
+const LIVE = /@(?=\S)|[#!](?=\d)|GH(?=-\d)|\/(?:issues|pulls?)(?=\/\d)|<(?=!--)|^[ \t]*(?=\/[a-z-]+(?:\s|$))/gim;
 /** Such as `[skip ci]`, or Gitea's mark of a draft. */
 const DIRECTIVE = /\[(?=(?:skip|no)[ -](?:ci|actions)\]|(?:ci|actions) skip\]|WIP\])|^WIP(?=:)/gi;
 /** Controls, and the marks that reorder text. */
@@ -27,7 +27,7 @@ export function inertLine(text: string): string {
 /** Shows as it was written, with no HTML, image, link or heading. */
 export function inertMarkdown(text: string): string {
   return defused(text)
-    .replace(/:(?=\/\/)|\bwww(?=\.)/gi, `$&${JOINER}`)
+    .replace(/:(?=\/\/)|www(?=\.)/gi, `$&${JOINER}`)
     .replace(
       /[\\`*_[\]<>&|~#$]|^[ \t]*[-+=]|(?<=^[ \t]*\d{1,9})[.)]/gm,
       (mark) => `${mark.slice(0, -1)}\\${mark.at(-1)}`,

@@ -143,7 +143,8 @@ export abstract class RestForge implements Forge {
     const found = new Map<number, PullRequest>();
     const oldest = Math.min(...numbers);
     // Both list the newest first, so a page changes only when one on it does, or one before it comes or goes.
-    if (numbers.length > 1) {
+    // Gitea starts its test for conflicts afresh whenever one is asked for by number, and nobody can merge meanwhile.
+    if (numbers.length > (this.repository.kind === 'gitea' ? 0 : 1)) {
       for await (const pull of this.client.pages('pulls?state=open', z.array(pullSchema))) {
         found.set(pull.number, this.pullOf(pull));
         if (pull.number <= oldest) break;

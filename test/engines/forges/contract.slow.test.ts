@@ -249,6 +249,18 @@ describe('on Gitea', () => {
     }
   });
 
+  test('a push takes its LFS files along', async () => {
+    const local = checkout();
+    const { url, api } = await gitea.createRepo('large', local.dir);
+    const commit = local.sh(
+      'git lfs install >&2; git lfs track "*.bin" >&2; echo 123 > a.bin; git add .; git commit -qm Large; git rev-parse HEAD',
+    );
+
+    await (await openAs(gitea.tokens.owner, url)).push(local.git, 'work', '', commit);
+
+    expect(await api('/media/a.bin?ref=work')).toBe(123);
+  });
+
   test('a review changes the revision of a pull request that had settled', async () => {
     const local = checkout();
     const people = await FORGES.gitea(local.dir);
