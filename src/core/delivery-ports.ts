@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { BatchResult } from './batch-api';
 import { deliverSchema, type DeliveryProgress } from './delivery';
 import type { Budget } from './limits';

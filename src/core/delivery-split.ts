@@ -12,7 +12,7 @@ export interface SplitItem {
 /** The first item does not work without the second. Both are positions. */
 export type ItemNeed = readonly [item: number, needed: number];
 
-export interface ItemGroup {
+export interface PullGroup {
   /** What its items have in common. It is empty if the branch is split by nothing. */
   readonly label: string;
   readonly items: readonly number[];
@@ -20,7 +20,7 @@ export interface ItemGroup {
   readonly after: readonly number[];
 }
 
-type LooseGroup = Omit<ItemGroup, 'after'>;
+type LooseGroup = Omit<PullGroup, 'after'>;
 
 /**
  * Groups that need each other become one. A group that needs another waits for it, unless nobody will be there to see
@@ -30,7 +30,7 @@ export function splitItems(
   items: readonly SplitItem[],
   needs: readonly ItemNeed[],
   { splitBy = 'none', maxFiles = Infinity, follow }: DeliverOptions,
-): ItemGroup[] {
+): PullGroup[] {
   const groupOf = groupedBy(labellerOf(splitBy, items), items, maxFiles);
   const at = (item: number): LooseGroup => groupOf[item] ?? { label: '', items: [] };
   function join(groups: readonly LooseGroup[]): void {

@@ -70,7 +70,14 @@ async function splitOf(ledger: Ledger, plan: BatchPlan, overrides: DeliverOption
 }
 
 async function show(pulls: readonly PlannedPull[], format: 'text' | 'json'): Promise<void> {
-  const shown = pulls.map(({ commits: _, after, ...pull }) => ({ ...pull, after: after.map((index) => index + 1) }));
+  const shown = pulls.map(({ title, branch, items, files, owners, after }) => ({
+    title,
+    branch,
+    items,
+    files,
+    owners,
+    after: after.map((index) => index + 1),
+  }));
   if (format === 'json') return printJson({ dry_run: true, pull_requests: shown });
   for (const [index, { title, items, files, owners, after }] of shown.entries()) {
     const facts = [

@@ -25,6 +25,18 @@ const SUBJECTS: Record<FixCause, string> = {
   conflict: 'Resolve the conflicts',
   stale: 'Adapt to the base',
 };
+/** A fix keeps the job's checks and rights, and has one stage on one model. */
+const WITHOUT_BATCH_FIELDS: Partial<Job> = {
+  prompt: undefined,
+  outputSchema: undefined,
+  codemod: undefined,
+  dependsOn: undefined,
+  deliver: undefined,
+  models: undefined,
+  playbook: undefined,
+  rounds: undefined,
+  lessons: false,
+};
 const OUT_OF_FIXES = 'out-of-fixes';
 
 /** With `work`, the agent starts on the base with that applied. Otherwise it starts on the pull request's branch. */
@@ -83,8 +95,7 @@ async function planOf(pull: Pull, commit: DeliveredCommit, request: FixRequest, 
   );
   const job: Job = {
     ...own,
-    ...{ prompt: undefined, outputSchema: undefined, codemod: undefined, dependsOn: undefined, deliver: undefined },
-    ...{ models: undefined, playbook: undefined, rounds: undefined, lessons: false },
+    ...WITHOUT_BATCH_FIELDS,
     items: [item?.item ?? ''],
     stages: [{ prompt, model: conversation?.setup.model.id ?? own.models?.[0] }],
     mayEditChecks: [...new Set(mayEditChecks)],

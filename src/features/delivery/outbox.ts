@@ -107,7 +107,7 @@ async function push(pull: Pull, forge: Forge): Promise<void> {
   // A person has pushed meanwhile. The next poll sees whether there is still a conflict.
   if (!head || cause === 'conflict') return pull.update({ ...record, outbox: undefined });
   const work = { base: from, commit: to };
-  const [{ message = '' } = {}] = await batch.repository.log(work);
+  const message = (await batch.repository.log(work))[0]?.message ?? planned.title;
   await pull.update(await withPush(pull, record, { ...fix, head, base: head }, { work, message, answer }));
 }
 

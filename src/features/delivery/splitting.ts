@@ -1,5 +1,5 @@
 // Splits a branch into pull requests, and finds out by trial which of them cannot stand alone.
-import { type ItemGroup, type ItemNeed, type SplitItem, splitItems } from '../../core/delivery-split';
+import { type PullGroup, type ItemNeed, type SplitItem, splitItems } from '../../core/delivery-split';
 import { oneLine, plural } from '../../core/text';
 import { readCodeowners } from '../../engines/forges/codeowners';
 import type { ForgeKind } from '../../engines/forges/forge';
@@ -83,7 +83,7 @@ export class BranchSplit {
     const { plan } = this.branch.batch;
     const masked = await maskerOf(this.branch.batch);
     const groups = this.groups();
-    const byLabel = new Map(groups.map(({ label }): [string, ItemGroup[]] => [label, []]));
+    const byLabel = new Map(groups.map(({ label }): [string, PullGroup[]] => [label, []]));
     for (const group of groups) byLabel.get(group.label)?.push(group);
     return groups.map((group) => {
       const items = group.items.flatMap((position) => this.items[position] ?? []);
@@ -109,13 +109,13 @@ export class BranchSplit {
     });
   }
 
-  private groups(): ItemGroup[] {
+  private groups(): PullGroup[] {
     return splitItems(this.items, this.needs, this.branch.options);
   }
 
   /** The search is made where the work was, so that what has happened to the base since is not blamed on an item. */
   private async firstNeed(
-    group: ItemGroup,
+    group: PullGroup,
     present: readonly number[],
     base: string,
     signal: AbortSignal,
@@ -156,7 +156,7 @@ export class BranchSplit {
 const subjectOf = ({ message }: { message: string }): string => message.split('\n', 1)[0] ?? '';
 
 /** Its own, and those of the groups that are merged before it. */
-function itemsUpTo(group: ItemGroup, all: readonly ItemGroup[]): number[] {
+function itemsUpTo(group: PullGroup, all: readonly PullGroup[]): number[] {
   const groups = new Set([group]);
   for (const { after } of groups) for (const position of after) groups.add(all[position] ?? group);
   return [...groups].flatMap(({ items }) => items);

@@ -46,6 +46,7 @@ async function prepare(files: Record<string, string>, commands: Record<string, s
     ...home,
     id,
     repo,
+    commands,
     pulls,
     cli: (...words: string[]) => rig.longhaul(words, { cwd: home.dir }).ended,
     start: (job) =>
@@ -77,7 +78,6 @@ test('a red status, a review and a moved base each get one commit and one reply,
       web: 'echo new > web/state',
       api: 'echo new > api/state',
       'lint wants a header': 'echo header > api/header',
-      'Explain @types': 'echo why > web/why',
       'conflict markers': 'echo new and theirs > web/state',
       'by a stranger': 'touch backdoor',
     },
@@ -96,7 +96,9 @@ test('a red status, a review and a moved base each get one commit and one reply,
   expect(await run.reply(number, 1)).toMatch(/^Longhaul pushed \w+ to fix the CI run. It passed/);
   expect(itemOf(runtime.rig.model.requests[before])).toBe('api');
 
-  theirs(`git checkout -q ${head.ref}; touch mine; git add mine; git commit -qm Mine; git push -q`);
+  // A person pushes while the agent is at work.
+  theirs(`git checkout -q ${head.ref}; touch mine; git add mine; git commit -qm Mine`);
+  run.commands['Explain @types'] = `echo why > web/why; git -C ${run.outer.path('theirs')} push -q`;
   const comments = [{ path: 'web/state', new_position: 1, body: 'Explain @types here.' }];
   await repo.api(
     `/pulls/${number}/reviews`,
