@@ -10,6 +10,7 @@ import { assertMayRecord, releasesIn } from './releases';
 import { type Scenario, ScenarioContext } from './scenario';
 import { BATCHES } from './scenarios/batches';
 import { CHILDREN } from './scenarios/children';
+import { DELIVERY } from './scenarios/delivery';
 import { FINISHING } from './scenarios/finishing';
 import { livedIn } from './scenarios/lived-in';
 import { ENDINGS, LOOP } from './scenarios/loop';
@@ -45,6 +46,7 @@ async function record(rig: Rig): Promise<Map<string, string>> {
     ...FINISHING,
     ...CHILDREN,
     ...BATCHES,
+    ...DELIVERY,
   }))
     await play(name, scenario);
   return new Map([...files].map(([name, text]) => [name, scrubbed(name, text, rig.dir)]));

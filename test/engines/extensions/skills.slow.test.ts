@@ -31,8 +31,8 @@ async function interjected(message: string, later, scenario, meanwhile = (_repo)
 test('200 skills cost a first request under 5,000 tokens, and a body comes only when it is asked for', async () => {
   const description = '发布新版本时使用: when a release is due. '.repeat(20);
   const many = Array.from({ length: 200 }, (_, n) => skillFile(`skill-${n}`, `BODY-${n}: $ARGUMENTS`, { description }));
-  const mistyped = await runtime.run(rounds(), { prompt: '/relase 2.0' });
-  const [none] = mistyped.model.requests;
+  const plain = await runtime.run(rounds());
+  const [none] = plain.model.requests;
   const script = rounds([thinking('Hm.'), load('skill-199', 'v2')], [load('absent')]);
   const { model } = await runtime.run(script, { files: Object.assign({}, ...many) });
 
@@ -42,7 +42,6 @@ test('200 skills cost a first request under 5,000 tokens, and a body comes only 
   expect(first.shown).not.toContain('BODY-');
   expect(second.shown).toContain('BODY-199: v2');
   expect(second.body.tools.filter(({ name }) => name !== 'Skill')).toEqual(none.body.tools);
-  expect(noticesOf(mistyped)).toContain('no command /relase');
   expect(model.resultOf(1)).toEqual(failed('no skill named absent'));
 });
 

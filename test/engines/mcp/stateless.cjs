@@ -52,7 +52,7 @@ function create() {
 log('pids', process.pid);
 if (process.env.MOCK_HTTP) {
   const handler = createMcpHandler(create, { legacy: 'reject' });
-  const listener = createServer(async (request, response) => {
+  const serve = async (request, response) => {
     const { method, headers, url } = request;
     if (headers['mcp-param-region']) log('regions', headers['mcp-param-region']);
     const body = method === 'POST' ? await buffer(request) : undefined;
@@ -60,5 +60,7 @@ if (process.env.MOCK_HTTP) {
     response.writeHead(answer.status, Object.fromEntries(answer.headers));
     if (answer.body) Readable.fromWeb(answer.body).pipe(response);
     else response.end();
-  }).listen(0, '127.0.0.1', () => console.log(`http://127.0.0.1:${listener.address().port}`));
+  };
+  const listener = createServer((request, response) => void serve(request, response));
+  listener.listen(0, '127.0.0.1', () => console.log(`http://127.0.0.1:${listener.address().port}`));
 } else serveStdio(create, { legacy: 'reject' });
