@@ -6,12 +6,12 @@ import path from 'node:path';
 import { down } from '../src/cli/services/services';
 import { findTemporalCli } from '../src/cli/services/temporal-cli';
 import { messageOf } from '../src/core/errors';
-import { hasCredentials } from '../src/platform/configuration/provider';
+import { reachesClaude } from '../src/platform/configuration/provider';
 import { createBrokenRepository } from '../test/support/rig/broken-repository';
 import { LONGHAUL } from '../test/support/rig/program';
 
 async function main(): Promise<void> {
-  if (!hasCredentials(process.env)) throw new Error('Set ANTHROPIC_API_KEY to run the live test.');
+  if (!reachesClaude(process.env)) throw new Error('Set ANTHROPIC_API_KEY to run the live test.');
   const TEMPORAL_CLI_PATH = await findTemporalCli(process.env, console.error);
   const dir = fs.mkdtempSync(path.join(tmpdir(), 'longhaul-live-'));
   const env = { ...process.env, TEMPORAL_CLI_PATH, TEMPORAL_ADDRESS: undefined, LONGHAUL_HOME: path.join(dir, 'home') };
