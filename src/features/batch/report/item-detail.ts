@@ -12,6 +12,8 @@ const FILE_HEADER = /^diff --git .* "?b\/(.*?)"?\n/gm;
 export interface ItemDetail extends Pick<ItemRecord, 'log' | 'answer' | 'diff' | 'ref'> {
   /** Set if the diff is not whole: the files that it lacks or breaks off in, and how many `more` there are. */
   readonly cut?: { readonly files: readonly string[]; readonly more: number };
+  /** The batch that merged it. */
+  readonly mergedBy?: string;
 }
 
 /** Each part leaves to the next what it does not need of `room`. */

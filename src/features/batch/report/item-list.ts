@@ -67,8 +67,8 @@ export function itemList(data: ReportData, groups: readonly ItemGroup[]): Markup
   const { items } = data;
   const grouped = new Set(groups.flatMap((group) => group.items.map(anchorOf)));
   const rows = [
-    ...groups.flatMap((group) => group.items.map((item, place) => row(item, data, group.key, place === 0))),
-    ...items.filter((item) => !grouped.has(anchorOf(item))).map((item) => row(item, data)),
+    ...groups.flatMap((group) => group.items.map((item, place) => row(item, group.key, place === 0))),
+    ...items.filter((item) => !grouped.has(anchorOf(item))).map((item) => row(item)),
   ];
   const blocks = Array.from({ length: Math.ceil(rows.length / BLOCK_ROWS) }, (_, index) =>
     rows.slice(index * BLOCK_ROWS, (index + 1) * BLOCK_ROWS),
@@ -101,7 +101,7 @@ function filters({ items, repos = [] }: ReportData, groups: readonly ItemGroup[]
 </form>`;
 }
 
-function row(item: ReportItem, data: ReportData, group?: string, opensGroup = false): Markup {
+function row(item: ReportItem, group?: string, opensGroup = false): Markup {
   const { status, baseline, ref, check, repo, findings, earlier = [] } = item;
   const anchor = anchorOf(item);
   const tags = [
@@ -111,33 +111,30 @@ function row(item: ReportItem, data: ReportData, group?: string, opensGroup = fa
   ];
   const tries = earlier.map(
     ({ label, status: then, reason, ...detail }) =>
-      markup`<li><span class="status ${then}">${label}: ${then}.</span> ${plainText(reason)}${details(detail, data)}</li>`,
+      markup`<li><span class="status ${then}">${label}: ${then}.</span> ${plainText(reason)}${details(detail)}</li>`,
   );
   return markup`<div class="item" id="${anchor}" data-status="${status}" data-group="${group}"${repo && markup` data-repo="${repo}"`}>${opensGroup && markup`<span id="group=${group}"></span>`}
 <details><summary><span class="status ${status}">${status}</span><b class="name">${item.item}${repo && markup` <small>${repo}</small>`}</b><span class="why"><span class="reason">${plainText(item.reason)}</span>${tags.map((tag) => (tag ? markup` <span class="tag">${tag}</span>` : undefined))}</span><span class="price">${currency(item.costUsd)}</span></summary>
-<div class="detail"><p><a href="#${anchor}">Link to this item</a></p>${ref && markup`<p>The unmerged work is in <code>${ref}</code></p>`}${check && markup`<p>Its check is <code>${check}</code></p>`}${baseline && markup`<p>The check was ${baseline} before any work was done.</p>`}${details(item, data) ?? markup`<p>There is no answer, diff or check log.</p>`}${tries.length > 0 && markup`<h3>Earlier tries</h3><ol>${tries}</ol>`}</div>
+<div class="detail"><p><a href="#${anchor}">Link to this item</a></p>${ref && markup`<p>The unmerged work is in <code>${ref}</code></p>`}${check && markup`<p>Its check is <code>${check}</code></p>`}${baseline && markup`<p>The check was ${baseline} before any work was done.</p>`}${details(item) ?? markup`<p>There is no answer, diff or check log.</p>`}${tries.length > 0 && markup`<h3>Earlier tries</h3><ol>${tries}</ol>`}</div>
 </details>${webAnchor(item.link, 'Web UI')}</div>`;
 }
 
-function details(detail: ItemDetail, data: ReportData): Markup | undefined {
+function details(detail: ItemDetail): Markup | undefined {
   const { log, answer, diff } = detail;
   const parts = [
     log && part('Check log', 'log', plainText(log)),
     answer && part('Answer', 'prose', plainText(answer)),
     diff && part('Diff', 'diff', colouredDiff(diff)),
-    whatIsCut(detail, data),
+    whatIsCut(detail),
   ];
   return parts.some(Boolean) ? markup`${parts}` : undefined;
 }
 
-function whatIsCut({ cut, ref }: ItemDetail, { batchId, repos }: ReportData): Markup | undefined {
+function whatIsCut({ cut, ref, mergedBy }: ItemDetail): Markup | undefined {
   if (!cut) return undefined;
-  const { files, more } = cut;
-  const names =
-    files.length > 0 &&
-    markup` These files are missing from it, or not shown in full:</p><pre tabindex="0">${files.join('\n')}${more > 0 && `\nand ${figure(more)} more`}</pre><p>`;
-  const whole = ref ? markup`<code>git show ${ref}</code>` : repos ? 'Its branch' : command('diff', batchId);
-  return markup`<div class="cut"><p><b>The diff is cut short.</b>${names} ${whole} has all of it.</p></div>`;
+  const names = [...cut.files, ...(cut.more > 0 ? [`and ${figure(cut.more)} more`] : [])].join('\n');
+  const whole = mergedBy ? command('diff', mergedBy) : ref && markup`<code>git show ${ref}</code>`;
+  return markup`<div class="cut"><p><b>The diff is cut short.</b>${names && ' These files are missing from it, or not shown in full:'}</p>${names && markup`<pre tabindex="0">${names}</pre>`}${whole && markup`<p>${whole} has all of it.</p>`}</div>`;
 }
 
 function part(title: string, kind: string, content: string | Markup): Markup {

@@ -89,6 +89,7 @@ async function after(
     item: planned.item,
     repo,
     status,
+    mergedBy: status === 'merged' ? ledger.batchId : undefined,
     reason: shown(attempt.reason),
     baseline: record?.baseline,
     costUsd: (before?.costUsd ?? 0) + costUsd,
@@ -100,8 +101,10 @@ async function after(
 }
 
 /** Its ref is left out, since a later attempt's work may have taken its place. */
-function asEarlier({ label, status, reason, log, answer, diff, cut }: ReportItem): EarlierTry {
-  return { label: label || 'At first', status: status === 'cleared' ? 'done' : status, reason, log, answer, diff, cut };
+function asEarlier(item: ReportItem): EarlierTry {
+  const { label, status, reason, log, answer, diff, cut, mergedBy } = item;
+  const detail = { log, answer, diff, cut, mergedBy };
+  return { ...detail, label: label || 'At first', status: status === 'cleared' ? 'done' : status, reason };
 }
 
 function labelOf({ batch: { ledger, plan }, planned: { round } }: ItemAttempt, model: string | undefined): string {
