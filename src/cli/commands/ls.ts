@@ -60,9 +60,10 @@ function notesOn({ id, status, why, remaining, pull_requests: pulls = [] }: List
 async function withPullRequests(listed: ListedNow): Promise<ListedNow> {
   if (listed.kind !== 'batch') return listed;
   const storage = storageIn(process.env);
-  const ledger = new Ledger(storage, listed.id);
-  const parts = (await ledger.findPlan())?.parts?.map(({ batchId }) => new Ledger(storage, batchId)) ?? [ledger];
-  const pulls = (await Promise.all(parts.map(pullRequestsOf))).flatMap((own) => own ?? []);
+  const parts = (await new Ledger(storage, listed.id).findPlan())?.parts ?? [{ batchId: listed.id, repo: undefined }];
+  const pulls: PullRequestResult[] = [];
+  for (const { batchId, repo } of parts)
+    for (const pull of (await pullRequestsOf(new Ledger(storage, batchId))) ?? []) pulls.push({ ...pull, repo });
   return pulls.length > 0 ? { ...listed, pull_requests: pulls } : listed;
 }
 

@@ -25,7 +25,7 @@ const LOG_EVERY_MS = 30_000;
 /** Planning that is over sooner needs no comment. */
 const NOTABLE_PLANNING_MS = 2000;
 
-type BatchEnding = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
+type FollowedEnding = Pick<BatchResult, 'counts' | 'costUsd' | 'isSuccess'> &
   Partial<BatchResult> & { readonly paused?: string };
 
 /**
@@ -45,7 +45,7 @@ export async function followBatch(
   void (async () => {
     for await (const event of batch.events()) if (event.type === 'notice') screen.notice(event.text);
   })();
-  const ending: BatchEnding = await Promise.race([
+  const ending: FollowedEnding = await Promise.race([
     batch.result(),
     untilPaused(batch, ledger, screen, over.signal),
   ]).finally(() => over.abort());
@@ -84,7 +84,7 @@ export async function followBatch(
 }
 
 /** A campaign is judged by what is left, so its failed items are named only there. */
-function printEnding(id: string, ending: BatchEnding, failures: readonly ItemResult[]): void {
+function printEnding(id: string, ending: FollowedEnding, failures: readonly ItemResult[]): void {
   const { counts, branch, problem, left, gathered, rounds = [], remaining, pull_requests: pulls = [], repos } = ending;
   const named = left !== undefined || remaining === 0 ? [] : failures;
   const lines = named.map(({ repo, item, status, reason }) =>
@@ -113,7 +113,7 @@ async function untilPaused(
   ledger: Ledger,
   screen: BatchScreen,
   over: AbortSignal,
-): Promise<BatchEnding> {
+): Promise<FollowedEnding> {
   while (!over.aborted) {
     await sleep(hasTerminal() ? POLL_MS.drawn : POLL_MS.undrawn, undefined, { signal: over });
     // No worker may be there to answer just now.

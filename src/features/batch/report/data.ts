@@ -37,7 +37,7 @@ export interface ReportData extends Pick<BatchResult, 'branch' | 'problem' | 'wa
   readonly spending: SpendBreakdown;
   readonly campaign?: CampaignReport;
   readonly playbook?: Omit<PlaybookVersion, 'number'>;
-  readonly pullRequests?: readonly (PullRequestResult & { readonly repo?: string })[];
+  readonly pullRequests?: readonly PullRequestResult[];
   readonly repos?: readonly ReportRepo[];
 }
 
@@ -47,7 +47,7 @@ export interface ReportRepo
 }
 
 /** What the batches' own stores do not say. */
-export interface ReportSources {
+export interface ReportLookups {
   /** A workflow's page in the Web UI, if there is one. */
   readonly linkTo: (workflowId: string) => string | undefined;
   readonly stateOf: (batchId: string) => Promise<WorkflowState>;
@@ -60,7 +60,7 @@ export interface ReportSources {
 export async function reportDataOf(
   storage: Storage,
   id: string,
-  sources: ReportSources,
+  sources: ReportLookups,
   detailChars = DETAIL_CHARS,
 ): Promise<ReportData> {
   const { linkTo } = sources;

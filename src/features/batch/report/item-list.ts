@@ -17,9 +17,9 @@ const OPTION_CHARS = 80;
 const KEY_CHARS = 8;
 
 /** `key` follows from the cause, so a link to the group also holds in a later report. */
-type ItemGroup = FailureGroup<ReportItem> & { readonly key: string };
+type LinkedGroup = FailureGroup<ReportItem> & { readonly key: string };
 
-export function groupsOf(data: ReportData): ItemGroup[] {
+export function groupsOf(data: ReportData): LinkedGroup[] {
   const short = data.items.flatMap((item) =>
     item.status === 'cleared' || hasSucceeded(item, data)
       ? []
@@ -36,7 +36,7 @@ function anchorOf({ item, repo }: ReportItem): string {
   return String(new URLSearchParams({ item: repo === undefined ? item : `${repo} ${item}` })).replaceAll('%2F', '/');
 }
 
-export function attention({ batchId, hasEnded }: ReportData, groups: readonly ItemGroup[]): Markup | undefined {
+export function attention({ batchId, hasEnded }: ReportData, groups: readonly LinkedGroup[]): Markup | undefined {
   if (groups.length === 0) return undefined;
   const items = groups.flatMap((group) => group.items);
   const cards = groups.map(card);
@@ -50,7 +50,7 @@ ${hasEnded && markup`<p class="advice">To try these again: ${command('batch', '-
 </section>`;
 }
 
-function card({ key, status, reason, line, items }: ItemGroup): Markup {
+function card({ key, status, reason, line, items }: LinkedGroup): Markup {
   const names = items.slice(0, NAMES_IN_VIEW).map(({ item }) => item);
   const others = items.length - names.length;
   const alreadyFailing = items.filter(({ baseline }) => baseline === 'failing').length;
@@ -63,7 +63,7 @@ ${line && markup`<code>${line}</code>`}
 }
 
 /** Every item: first those that need someone, group by group, and then the rest in the batch's order. */
-export function itemList(data: ReportData, groups: readonly ItemGroup[]): Markup {
+export function itemList(data: ReportData, groups: readonly LinkedGroup[]): Markup {
   const { items } = data;
   const grouped = new Set(groups.flatMap((group) => group.items.map(anchorOf)));
   const rows = [
@@ -83,7 +83,7 @@ ${filters(data, groups)}
 }
 
 /** Hidden until the script that makes them work has run. */
-function filters({ items, repos = [] }: ReportData, groups: readonly ItemGroup[]): Markup {
+function filters({ items, repos = [] }: ReportData, groups: readonly LinkedGroup[]): Markup {
   const choices = countsByStatus(items).map(
     ({ status, count }) =>
       markup`<label><input type="radio" name="status" value="${status}">${status} <small>${figure(count)}</small></label>`,

@@ -1,11 +1,12 @@
 // The parts of the report between its top and its items. Each is left out if it has nothing to show.
+import { deliveryProgressOf, deliveryTotalsOf } from '../../../core/delivery';
 import { plural, some } from '../../../core/text';
 import { plainText } from '../../../platform/commands/plain-output';
 import { charts } from './chart';
 import type { ReportData } from './data';
 import { currency, figure, markup, type Markup, type MarkupPart, webAnchor } from './markup';
 import { command } from './state';
-import { deliveryTotals, hasSucceeded } from './summary';
+import { hasSucceeded } from './summary';
 
 const ROWS_IN_VIEW = 12;
 /** Less would show as nothing. */
@@ -89,7 +90,7 @@ export function repositories(data: ReportData): Markup | undefined {
         markup`<a href="#${String(new URLSearchParams({ repo }))}">${tally}</a>${branch ? markup`, on <code>${branch}</code>` : undefined}`,
       Boolean(remaining) && `${plural(remaining ?? 0, 'finding')} left`,
       problem && plainText(problem).split('\n')[0],
-      pulls.length > 0 && deliveryTotals(pulls),
+      pulls.length > 0 && deliveryTotalsOf(deliveryProgressOf(pulls)),
     ];
     const lines = facts.map((fact) => fact && markup`<div>${fact}</div>`);
     return [
@@ -114,6 +115,6 @@ export function delivery({ pullRequests = [], workflow }: ReportData): Markup | 
   const isStale =
     workflow.kind !== 'open' && pullRequests.some(({ state }) => state !== 'merged' && state !== 'closed');
   const caveat = isStale && '. This is how Longhaul last saw them, and they may have changed since.';
-  return markup`<section id="pull-requests"><h2>Pull requests <small>${deliveryTotals(pullRequests)}${caveat}</small></h2>
+  return markup`<section id="pull-requests"><h2>Pull requests <small>${deliveryTotalsOf(deliveryProgressOf(pullRequests))}${caveat}</small></h2>
 ${table(['State', 'Pull request', 'Items'], rows)}</section>`;
 }

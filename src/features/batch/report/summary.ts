@@ -26,12 +26,6 @@ export function costOf(items: readonly ReportItem[]): number {
   return items.reduce((sum, { costUsd }) => sum + costUsd, 0);
 }
 
-/** Items of one name in two repositories count as two. */
-export function deliveryTotals(pulls: NonNullable<ReportData['pullRequests']>): string {
-  const apart = pulls.map((pull) => ({ ...pull, items: pull.items.map((item) => `${pull.repo} ${item}`) }));
-  return deliveryTotalsOf(deliveryProgressOf(apart));
-}
-
 /** Every item may have passed while the whole has not. The count of items would then mislead. */
 function failsAsAWhole(data: ReportData): boolean {
   const isShort = data.problem !== undefined || (data.hasEnded && Boolean(data.campaign?.remaining));
@@ -79,7 +73,7 @@ ${data.campaign && markup`<dt>Survey</dt><dd><code>${data.campaign.survey}</code
 ${!data.repos && markup`<dt>Folder</dt><dd><code>${data.cwd}</code></dd>`}
 ${branch !== null && markup`<dt>Branch</dt><dd><code>${branch}</code></dd>`}
 ${batches.length > 1 && markup`<dt>Retries</dt><dd><code>${batches.join(' → ')}</code></dd>`}
-${pullRequests.length > 0 && markup`<dt>Delivery</dt><dd><a href="#pull-requests">${deliveryTotals(pullRequests)}</a></dd>`}
+${pullRequests.length > 0 && markup`<dt>Delivery</dt><dd><a href="#pull-requests">${deliveryTotalsOf(deliveryProgressOf(pullRequests))}</a></dd>`}
 </dl>
 </header>`;
 }

@@ -1,4 +1,6 @@
 import fs from 'node:fs';
+import { Ledger } from '../../../../src/features/batch/state/ledger';
+import { deliveryKeys, PullRecords } from '../../../../src/features/delivery/delivery-store';
 import { bash, text } from '../../../support/rig/script';
 import { sparePort } from '../../../support/rig/spare-port';
 import { latch } from '../../../support/runtime';
@@ -43,4 +45,20 @@ test('the report tells a pause, an absent server and a termination, and then cov
       's',
     ),
   );
+});
+
+test('ls and the report show the pull requests of a batch that has ended, and how much is merged', async () => {
+  const batch = await submit({ prompt: undefined, items: ['a', 'b'], codemod: 'touch {{item}}.txt' });
+  await batch.ended;
+  const ledger = new Ledger({ home: runtime.rig.home }, batch.id);
+  await ledger.store.journal.write(deliveryKeys.plan, {
+    pulls: ['a', 'b'].map((item) => ({ title: item, items: [item] })),
+  });
+  const records = new PullRecords(ledger);
+  for (const [index, status] of ['merged', 'open'].entries())
+    await records.write(index, records.at(index), { ...records.at(index), status, url: `https://forge.test/${index}` });
+
+  const totals = '2 pull requests (1 merged, 1 open), 1 of 2 items merged';
+  expect((await batch.cli('ls')).stdout).toContain(`${batch.id} has ${totals}.\n  open: https://forge.test/1\n`);
+  expect(await reportOf(batch.id)).toContain(`${totals}. This is how Longhaul last saw them`);
 });
