@@ -105,10 +105,12 @@ export class SharedBudget {
     this.sendGrant(id, child, { slots });
   }
 
-  /** Takes back what a child that has nothing to do has not spent. */
-  reclaim(id: string, spentUsd: number): void {
+  /** Counts what a child has spent beyond its grant, as a last turn may. One that is idle hands back the rest. */
+  noteSpend(id: string, spentUsd: number, isIdle: boolean): void {
     const child = this.children.running.get(id);
-    if (!child || child.request || this.cap === Infinity) return;
+    if (!child) return;
+    child.reservedUsd = Math.max(child.reservedUsd, spentUsd);
+    if (!isIdle || child.request || this.cap === Infinity) return;
     child.isIdle = true;
     // With a grant of 0 it would ask for more at once.
     const maxBudgetUsd = Math.max(spentUsd, DUST_USD);

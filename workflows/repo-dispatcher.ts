@@ -210,8 +210,8 @@ export class RepoDispatcher {
     const { limits, usdPerItem = 0 } = this;
     const maxBudgetUsd = usdPerItem * this.progress.total;
     if (maxBudgetUsd > capOf(limits)) this.limits = { ...limits, maxBudgetUsd };
-    // It may wait for reviews for a week, and asks again when a fix is due.
-    if (isDelivering && working === 0) this.budget.reclaim(id, costUsd);
+    // A delivery may wait for reviews for a week, and asks again when a fix is due.
+    this.budget.noteSpend(id, costUsd, isDelivering === true && working === 0);
   }
 
   private onEnd(part: RepoPart, spend: Spend, whole?: BatchResult): void {

@@ -9,7 +9,7 @@ const MINUTE_MS = 60_000;
 
 async function begin() {
   const [local, clock] = [checkout(), fakeClock()];
-  const github = await startGitHub(local.dir, clock.now);
+  const github = await startGitHub(local.dir, () => clock.now());
   afterTest(async () => {
     await github.stop();
     expect(github.violations).toEqual([]);

@@ -112,7 +112,7 @@ describe('inert text', () => {
   ];
   const texts = fc.array(fc.constantFrom(...PIECES)).map((pieces) => pieces.join(''));
   const LIVE = /@\w|[#!]\d|GH-\d|\/issues\/\d|^\s*\/approve(\s|$)|\[skip ci\]|<!--|\u202E/m;
-  const tagsIn = (markdown: string) => [...new Set(String(marked.parse(markdown)).match(/(?<=<)\w+/g) ?? [])];
+  const tagsIn = (markdown: string) => [...new Set(marked.parse(markdown, { async: false }).match(/(?<=<)\w+/g) ?? [])];
 
   test('mentions nobody, closes nothing and forges no marker, in any form', () => {
     fc.assert(
@@ -139,7 +139,8 @@ describe('inert text', () => {
 
   test('reads as it was written', () => {
     const text = 'Use @types/node in a_b.ts (see #12), 2 * 3 < 7.';
-    const shown = String(marked.parseInline(inertMarkdown(text)))
+    const shown = marked
+      .parseInline(inertMarkdown(text), { async: false })
       .replaceAll('\u2060', '')
       .replace('&lt;', '<');
     expect(shown).toBe(text);

@@ -28,7 +28,7 @@ export async function finishRepos(
     repos.flatMap((one) => textsOf(one).flatMap((text) => (text ? `${one.repo}: ${text}` : [])));
   const joined = (texts: string[]): string | undefined => clip(texts.join('\n'), ROOM.text) || undefined;
 
-  const causes = named((one) => (one.isSuccess ? [] : [clip(one.problem ?? totalsOf(one.counts), ROOM.cause * 3)]));
+  const causes = named((one) => (one.isSuccess ? [] : [clip(one.problem ?? totalsOf(one.counts), ROOM.text / 10)]));
   const isSuccess = repos.every((one) => one.isSuccess);
   const problem = isSuccess ? undefined : joined([stoppedBecause ?? [], causes].flat());
   await store.journal.once(batchKeys.ending, async () => ({ costUsd: spend.costUsd, problem }));
@@ -54,7 +54,7 @@ export async function finishRepos(
     pull_requests:
       plan.job.deliver &&
       fitting(
-        repos.flatMap(({ pull_requests: pulls = [] }) => pulls),
+        repos.flatMap(({ repo, pull_requests: pulls = [] }) => pulls.map((pull) => ({ ...pull, repo }))),
         ROOM.pulls,
       ),
     repos: repos.map((one) => ({ ...repoResultOf(one), problem: one.problem && clip(one.problem, ROOM.cause) })),

@@ -16,10 +16,12 @@ import { batchKeys } from '../state/journal-keys';
 import { type BatchPlan, Ledger } from '../state/ledger';
 import { repoRecordOf } from '../state/repo-results';
 
-type Request = Parameters<typeof planBatch>[1];
-
 /** For any other batch, this is `planBatch`. */
-export async function planWithRepos(host: Host, request: Request, signal: AbortSignal): Promise<PlanFacts> {
+export async function planWithRepos(
+  host: Host,
+  request: Parameters<typeof planBatch>[1],
+  signal: AbortSignal,
+): Promise<PlanFacts> {
   const { batchId, runId, input } = request;
   const retry = input && 'retry' in input ? input : undefined;
   const earlier = retry && (await new Ledger(host, retry.retry).findPlan());
@@ -81,6 +83,10 @@ async function draftPlan(
   const brief = await commonSpecFor(host, store, runId, { ...job, cwd: root }, signal);
   await new Playbook(host, batchId).seed(await playbookSeedOf(host, job, cwd, earlier?.batchId));
   if (earlier) assertOnlyRetry(earlier, batchId, await earlier.store.journal.write(batchKeys.retriedAs, batchId));
+  if (job.deliver?.follow)
+    store.notify(
+      `The pull requests will be followed for ${job.deliver.follow}, also after Ctrl-C. To stop that, cancel ${batchId}.`,
+    );
   return {
     runId,
     job,
@@ -137,7 +143,8 @@ async function assertSomeDeliverable(host: Host, { deliver }: Job, parts: readon
   let first: UserError | undefined;
   for (const { repo } of parts) {
     try {
-      return void (await (await forgesOf(host.environments.own).open(repo, deliver.forge)).checkAccess());
+      await (await forgesOf(host.environments.own).open(repo, deliver.forge)).checkAccess();
+      return;
     } catch (error) {
       if (!(error instanceof UserError)) return;
       first ??= error;
