@@ -54,7 +54,7 @@ async function startRepos(count: number, facts: object, { usdPerItem = 0, delive
 }
 
 test('repositories share one budget and one concurrency, of which those that only follow hold nothing', async () => {
-  const { workflow, when, calls, load } = await startRepos(4, { maxBudgetUsd: 5 }, { delivers: true });
+  const { id, workflow, when, calls, load } = await startRepos(4, { maxBudgetUsd: 5 }, { delivers: true });
 
   const paused = await when('the pause', ({ why }) => why);
   expect(paused.why).toMatch(/^It has spent \$[56].00 of a budget of \$5\.$/);
@@ -64,7 +64,8 @@ test('repositories share one budget and one concurrency, of which those that onl
 
   await workflow.cancel();
   expect(await workflow.result()).toMatchObject({ costUsd: 8 });
-  expect([load.most <= 2, calls('endRepo').length, calls('notifyOfBatch').length]).toEqual([true, 4, 1]);
+  const alerts = calls('notifyOfBatch').filter(({ batchId }) => batchId === id);
+  expect([load.most <= 2, calls('endRepo').length, alerts.length]).toEqual([true, 4, 1]);
 });
 
 test('the default budget grows with the items, and three repositories in vain pause the rest', async () => {
