@@ -9,11 +9,13 @@ import { homeAsText } from './home';
 import { assertMayRecord, releasesIn } from './releases';
 import { type Scenario, ScenarioContext } from './scenario';
 import { BATCHES } from './scenarios/batches';
+import { CAMPAIGNS } from './scenarios/campaigns';
 import { CHILDREN } from './scenarios/children';
 import { DELIVERY } from './scenarios/delivery';
 import { FINISHING } from './scenarios/finishing';
 import { livedIn } from './scenarios/lived-in';
 import { ENDINGS, LOOP } from './scenarios/loop';
+import { REPOS } from './scenarios/repos';
 import { STEERING } from './scenarios/steering';
 import { scrubbed } from './scrub';
 
@@ -46,7 +48,9 @@ async function record(rig: Rig): Promise<Map<string, string>> {
     ...FINISHING,
     ...CHILDREN,
     ...BATCHES,
+    ...CAMPAIGNS,
     ...DELIVERY,
+    ...REPOS,
   }))
     await play(name, scenario);
   return new Map([...files].map(([name, text]) => [name, scrubbed(name, text, rig.dir)]));
