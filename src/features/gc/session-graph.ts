@@ -158,7 +158,7 @@ async function readSession(storage: Storage, folder: string, touchedAt: number):
       ...foldersOf([...needs, ...configs.map(({ catalog }) => catalog?.sessionId)]),
       ...owners.map((name) => path.join(path.dirname(folder), name)),
     ],
-    relatives: foldersOf([spec?.heritage.lineage.rootId, retriedAs, ...names]),
+    relatives: foldersOf([spec?.heritage.lineage.rootId, retriedAs, plan?.partOf, ...names]),
     rootIds: configs.map(({ lineage }) => lineage.rootId),
     environmentIds: configs.flatMap(({ environmentId }) => environmentId ?? []),
     plugins: configs.flatMap(({ policy }) => policy.pluginFolders ?? []).map((one) => path.basename(one)),

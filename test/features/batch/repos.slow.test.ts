@@ -139,5 +139,7 @@ test('the one id bounds, steers, cancels and retries the work in all repositorie
   expect(await retry.result()).toMatchObject({ isSuccess: true, counts: { merged: 6 } });
   for (const repo of repos) expect(home.sh(`git -C ${repo} ls-tree --name-only result`)).toBe('a\na.txt\nb');
   expect(JSON.stringify(rig.model.requests.at(-1)?.body)).toContain('Mind the gap.');
+  const page = fs.readFileSync((await rig.longhaul(['report', batch.id]).ended).stdout.trim(), 'utf8');
+  expect(['one', 'two', 'late'].filter((name) => !page.includes(`${name}.git`))).toEqual([]);
   await expect((await rig.client.batch({ retry: retry.id })).result()).rejects.toThrow('nothing to retry');
 }, 120_000);
