@@ -1,6 +1,7 @@
 // The real workflow, watcher and GitHub adapter follow 200 pull requests. GitHub, its clock, git and the agents are simulated.
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { NO_ITEMS } from '../../src/core/batch-state';
@@ -10,6 +11,7 @@ import type { Activities } from '../../src/core/ports';
 import { NO_SPEND } from '../../src/core/spend';
 import { formatBytes } from '../../src/core/text';
 import { durationMs } from '../../src/core/time';
+import { RateLimited } from '../../src/engines/forges/forge';
 import { PullWatcher } from '../../src/features/delivery/pull-watcher';
 import { digest } from '../../src/platform/files/digest';
 import type { Rig } from '../../test/support/rig/rig';
@@ -44,7 +46,9 @@ class SimulatedDelivery {
       const news = this.news();
       if (news.digest !== known) return news;
       Context.current().heartbeat();
-      await (this.fixes.size > 0 ? Context.current().sleep(5) : this.poll());
+      if (this.fixes.size > 0) await Context.current().sleep(5);
+      // A poll never waits, and would keep the heartbeat from being sent.
+      else await this.poll().then(() => setImmediate());
     }
   }
 
@@ -52,7 +56,13 @@ class SimulatedDelivery {
     const { forge } = this.github;
     await forge.pulls([number]);
     this.github.push(number);
-    await forge.comment(number, { body: 'Fixed.', marker: id });
+    const reply = (): Promise<void> => forge.comment(number, { body: 'Fixed.', marker: id });
+    // Opening them all has used up the first hour's writes.
+    await reply().catch((error: unknown) => {
+      if (!(error instanceof RateLimited)) throw error;
+      this.github.now += error.waitMs + POLL_MS;
+      return reply();
+    });
     this.states.set(number, 'open');
     this.fixes.delete(number);
   }
@@ -60,6 +70,8 @@ class SimulatedDelivery {
   private async poll(): Promise<void> {
     const { github, states, answered } = this;
     github.now += POLL_MS;
+    if (github.now % durationMs('1d') < POLL_MS)
+      console.error(`Day ${Math.floor(github.now / durationMs('1d'))} after ${Math.round(process.uptime())} s`);
     const open = [...states.keys()].filter((number) => states.get(number) === 'open');
     for (const { number, state, commit, ci, feedback } of await this.watcher.poll(github.forge, open, github.now)) {
       const keys = { ci: ci?.state === 'failed' ? commit : undefined, review: feedback?.[0] && `review-${number}` };
@@ -116,7 +128,13 @@ export async function delivery(rig: Rig): Promise<string> {
   const connection = await NativeConnection.connect({ address: rig.address });
   await using _connection = { [Symbol.asyncDispose]: () => connection.close() };
   const workflowBundle = { codePath: path.join(__dirname, '../../workflow-bundle.js') };
-  const worker = await Worker.create({ connection, taskQueue: id, activities, workflowBundle });
+  const worker = await Worker.create({
+    connection,
+    taskQueue: id,
+    activities,
+    workflowBundle,
+    maxHeartbeatThrottleInterval: 200,
+  });
   const args = [null, { limits: {}, host: id, result }];
   await worker.runUntil(rig.temporal.workflow.execute('batchDelivery', { taskQueue: id, workflowId: id, args }));
 

@@ -48,16 +48,24 @@ export class SimulatedGitHub {
     const page = Number(url.searchParams.get('page') ?? 1);
     const isList = url.searchParams.get('state') === 'open';
     const open = isList ? this.pulls.filter(({ mergeAt }) => mergeAt > this.now).reverse() : [];
-    const listed = open.slice((page - 1) * PAGE, page * PAGE).map((pull) => this.shown(pull));
-    const text = JSON.stringify(isList ? listed : this.answer(route, body));
+    const listed = open.slice((page - 1) * PAGE, page * PAGE);
+    const text = (): string =>
+      JSON.stringify(isList ? listed.map((pull) => this.shown(pull)) : this.answer(route, body));
+    // Writing out two pages ten thousand times would take most of the benchmark's time.
+    const content = isList
+      ? listed.map((pull) => pull.number + Math.round(this.updatedAt(pull)) * 1000).join()
+      : text();
     const link = open.length > page * PAGE ? `<${url.pathname}?state=open&page=${page + 1}>; rel="next"` : '';
-    const etag = digest(text);
+    const etag = digest(content);
     const isSame = new Headers(headers).get('if-none-match') === etag;
     const hour = (this.hours[Math.floor(this.now / HOUR_MS)] ??= { all: 0, counted: 0 });
     hour.all += 1;
     hour.counted += Number(!isSame);
     const date = new Date(this.now).toUTCString();
-    return new Response(isSame ? null : text, { status: isSame ? 304 : 200, headers: { etag, link, date } });
+    return new Response(isSame ? null : isList ? text() : content, {
+      status: isSame ? 304 : 200,
+      headers: { etag, link, date },
+    });
   }
 
   private answer(route: string, body: unknown): unknown {
@@ -85,15 +93,19 @@ export class SimulatedGitHub {
     return this.at(number);
   }
 
-  private shown({ number, branch, reviewAt, mergeAt, pushes, pushedAt }: SimulatedPull): object {
-    const updatedAt = Math.max(...[pushedAt, reviewAt, mergeAt].filter((time) => time <= this.now));
+  private updatedAt({ pushedAt, reviewAt, mergeAt }: SimulatedPull): number {
+    return Math.max(pushedAt, reviewAt <= this.now ? reviewAt : 0, mergeAt <= this.now ? mergeAt : 0);
+  }
+
+  private shown(pull: SimulatedPull): object {
+    const { number, branch, mergeAt, pushes } = pull;
     const isMerged = mergeAt <= this.now;
     return {
       number,
       html_url: `pull/${number}`,
       state: isMerged ? 'closed' : 'open',
       merged_at: isMerged ? 'earlier' : null,
-      updated_at: new Date(updatedAt).toISOString(),
+      updated_at: new Date(this.updatedAt(pull)).toISOString(),
       head: { label: branch, ref: branch, sha: `${number}-${pushes}` },
       base: { label: 'main', ref: 'main', sha: '' },
     };

@@ -28,7 +28,11 @@ export async function withEnding(
   ending: FixEnding,
 ): Promise<PullRecord> {
   const body = replyTo(fix.cause, ending, await maskerOf(delivery.batch));
-  return withReply({ ...record, reason: ending.kind === 'failed' ? ending.reason : undefined }, fix, body);
+  return withReply(
+    { ...record, reason: ending.kind === 'failed' ? `Its last fix failed. ${ending.reason}` : undefined },
+    fix,
+    body,
+  );
 }
 
 /**
