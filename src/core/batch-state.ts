@@ -65,6 +65,8 @@ export interface PlanFacts {
   /** Set for a batch that spreads over hosts. */
   readonly hostTimeoutMs?: number;
   readonly listing: Listing;
+  /** Failed items may get one more try, since the user can add to the playbook at any time. Unset in a batch that 0.1.0 began. */
+  readonly triesAgain?: boolean;
   /** It goes on to deliver its branch. */
   readonly delivers?: boolean;
   /** It works in one of the `repos` of its parent, whose user can raise the limits. */
@@ -252,7 +254,13 @@ function closingStep(batch: BatchView): ClosingStep | undefined {
   // In a campaign that goes on, the next round is their next try.
   const goesOn = campaign && campaign.starts.length < (plan?.survey?.maxRounds ?? 0) && !campaign.isOver;
   const isLastChance = !goesOn || counts.merged <= (campaign.starts.at(-1)?.merged ?? 0);
-  if (state.mayTryAgain && hasFailures && isLastChance && campaign?.remaining !== 0 && !whyBlocked(batch))
+  if (
+    (state.mayTryAgain ?? plan?.triesAgain) &&
+    hasFailures &&
+    isLastChance &&
+    campaign?.remaining !== 0 &&
+    !whyBlocked(batch)
+  )
     return 'send_back_failures';
   if (plan?.checksBranch && !state.isBranchChecked) return 'check_branch';
   return campaign && !campaign.isOver ? 'survey' : undefined;

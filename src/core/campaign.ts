@@ -2,6 +2,9 @@
 import type { CampaignProgress, RoundResult } from './batch-api';
 import { plural } from './text';
 
+/** An item that has failed in this many rounds, with the same findings, is not paid for again. */
+export const MAX_FAILED_ROUNDS = 2;
+
 /** How things stood when a round began. `merged` and `costUsd` are the whole batch's until then. */
 export type RoundStart = RoundResult;
 
@@ -47,5 +50,5 @@ export function whyNoMoreRounds({ digests, digest, maxRounds, items }: RoundRevi
   if (same === digests.length) return `Round ${same} made no progress.`;
   if (same > 0) return `Round ${digests.length} brought back the findings that round ${same} began with.`;
   if (digests.length >= maxRounds) return `It has had the ${plural(maxRounds, 'round')} that \`rounds\` allows.`;
-  return items === 0 ? 'Every item that is left has failed in two rounds.' : undefined;
+  return items === 0 ? `Every item that is left has failed in ${MAX_FAILED_ROUNDS} rounds.` : undefined;
 }

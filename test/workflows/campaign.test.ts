@@ -81,7 +81,7 @@ test.each([
   [['a', 'b'], 'b', 3, 'Round 2 made no progress.'],
   [['a', 'b'], 'a', 3, 'Round 2 brought back the findings that round 1 began with.'],
   [['a', 'b', 'c'], 'd', 3, 'It has had the 3 rounds that `rounds` allows.'],
-  [['a'], 'b', 0, 'Every item that is left has failed in two rounds.'],
+  [['a'], 'b', 0, 'Every item that is left has failed in 2 rounds.'],
 ])('after the rounds %j, with the findings %s in %i items: %s', (digests, digest, items, why) => {
   expect(whyNoMoreRounds({ digests, digest, items, maxRounds: 3 })).toBe(why);
 });

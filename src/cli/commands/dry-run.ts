@@ -13,6 +13,7 @@ import { fillText } from '../../engines/templates/template';
 import { findingLines } from '../../features/batch/campaign/groups';
 import type { CommandHost, Confinement } from '../../features/batch/checks/job-commands';
 import { type AcceptedJob, acceptJob, type JobSubmission } from '../../features/batch/planning/acceptance';
+import { Rehearsals } from '../../features/batch/rehearsal/rehearsals';
 import { checkOutClone, refusingRemote } from '../../features/batch/state/clones';
 import { SupervisorLink } from '../../platform/commands/commands';
 import { Environments } from '../../platform/commands/environment';
@@ -62,7 +63,10 @@ export function tryOut(job: Job): Promise<AcceptedJob> {
   assertJobFits(job);
   return withSubmission(job, async (submission) => {
     const { host, root, batchId, clone } = submission;
-    const accepted = await acceptJob(submission);
+    // The real run goes on where its rehearsal worked, so that branch is not in the way.
+    const isRehearsed =
+      job.branch !== undefined && (await new Rehearsals(process.env, await fs.realpath('.')).find(job, ''));
+    const accepted = await acceptJob(isRehearsed ? { ...submission, job: { ...job, branch: undefined } } : submission);
     if (accepted.branch && !clone) await (await repositoryAt(host, { root }, batchId)).pool.remove();
     return accepted;
   });

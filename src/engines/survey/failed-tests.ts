@@ -13,8 +13,22 @@ const TAP_OR_CARGO_START =
 
 export const startsTests = (line: string): boolean => JUNIT_START.test(line) || TAP_OR_CARGO_START.test(line);
 
-export async function failedTestsIn(report: string, cwd: string, secrets: Secrets): Promise<Diagnostic[]> {
+/** `passed` has the full names of the other tests, so that one which has vanished is not taken for fixed. */
+export async function resultsIn(
+  report: string,
+  cwd: string,
+  secrets: Secrets,
+): Promise<{ failed: Diagnostic[]; passed: string[] }> {
   const tests = await testsIn(plainText(report));
+  const passed = await locatedTests(
+    tests.filter(({ status, lint }) => status === 'passed' && !lint),
+    cwd,
+    secrets,
+  );
+  return { failed: await failedAmong(tests, cwd, secrets), passed: passed.map(({ name }) => name) };
+}
+
+async function failedAmong(tests: TestResult[], cwd: string, secrets: Secrets): Promise<Diagnostic[]> {
   const failed = tests.filter(({ status }) => status === 'failed');
   const ofLinter = failed.flatMap(({ lint, message = '' }) =>
     lint ? { ...lint, message, isFatal: !lint.rule || isSyntaxError(lint.rule, message) } : [],

@@ -8,7 +8,7 @@ import { plainText } from '../../platform/commands/plain-output';
 import { hashOf, MB } from '../../platform/files/regular-file';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { filesAt, relativeTo, textOf } from '../checks/test-report';
-import { failedTestsIn, startsTests } from './failed-tests';
+import { resultsIn, startsTests } from './failed-tests';
 import { JsonFindings, startsJson } from './json-findings';
 import { type Diagnostic, LineFindings } from './line-findings';
 
@@ -19,6 +19,9 @@ const MAX_LINE_CHARS = 4000;
 /** From here on, a shell says that it could not run the program, or that a signal ended it. */
 const FIRST_SHELL_CODE = 126;
 const MAY_START_JSON = /^[[{][\s{]*$/;
+/** It exits with 1 when nothing matches. */
+const ENDS_IN_GREP = /(?:^|\|)\s*(?:git )?(?:[ef]?grep|rg)\s(?:'[^']*'|"[^"]*"|[^|;&'"])*$/;
+const COMPILER_LINE = /^[^\s#:(]+(?:\(\d+,\d+\)|:\d+(?::\d+)?)(?::| -) (?:error|warning)\b.*/gm;
 const CUT_OFF = /^\[[\d,]+ bytes? of output did not fit and were dropped\.\]$/m;
 
 export interface Finding {
@@ -44,21 +47,30 @@ export interface SurveyRun {
   readonly code?: number | undefined;
   readonly failure?: string | undefined;
   readonly secrets?: Secrets | undefined;
-  /** No run has shown yet that its findings can be read, so words that are not understood do not pass for none. */
-  readonly isFirst?: boolean;
+  readonly command?: string;
+  /** The `chatter` of a run that had findings. Other words that are not understood never pass for none. */
+  readonly usualChatter?: readonly string[] | undefined;
+}
+
+export interface SurveyReading {
+  readonly findings: Finding[];
+  /** The full names of the tests that passed. */
+  readonly passed: string[];
+  /** What it printed beside its findings. */
+  readonly chatter: string[];
 }
 
 /** An error follows "The survey" in a sentence, and has no full stop. */
-export async function readFindings(run: SurveyRun): Promise<{ findings: Finding[] } | { error: string }> {
+export async function readFindings(run: SurveyRun): Promise<SurveyReading | { error: string }> {
   try {
-    return { findings: await findingsOf(run) };
+    return await readingOf(run);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     return { error: oneLine(redacted(messageOf(error), run.secrets ?? []), MAX_MESSAGE_CHARS) };
   }
 }
 
-async function findingsOf(run: SurveyRun): Promise<Finding[]> {
+async function readingOf(run: SurveyRun): Promise<SurveyReading> {
   const { outputFile, report, cwd, code, failure } = run;
   if (failure !== undefined && code === undefined) throw new UserError(failure);
   const { secrets = [] } = run;
@@ -69,18 +81,32 @@ async function findingsOf(run: SurveyRun): Promise<Finding[]> {
 
   const files = report === undefined ? [outputFile] : await reportFiles(report, cwd);
   if (files.length === 0) throw new UserError(`did not write ${report}${saying}`);
+  const passed: string[][] = [];
+  let unclear: string | undefined;
   for (const file of files) {
     const source = file === outputFile ? output : await scan(file, list);
     // Failed tests print stack traces too.
     const doubt = source.hasTests ? undefined : (output.lines.crashOf(code) ?? source.doubt());
     if (doubt) throw new UserError(doubt);
-    if (source.hasTests) for (const test of await failedTestsIn(await textOf(file), cwd, secrets)) list.add(test);
+    if (source.hasTests) passed.push(await addTests(await textOf(file), list, cwd, secrets));
+    else if (source.lines.isUnclear(run.usualChatter)) unclear ??= source.lines.lastWords;
   }
-  if (list.findings.length === 0 && (failure !== undefined || code))
+  const hasNoMatch = code === 1 && !saying && ENDS_IN_GREP.test(run.command ?? '');
+  if (list.findings.length === 0 && (failure !== undefined || code) && !hasNoMatch)
     throw new UserError(`${failure ?? `exited with code ${code}`}, and no finding could be read${saying}`);
-  if (list.findings.length === 0 && run.isFirst && report === undefined && !output.hasTests && output.lines.isUnclear)
-    throw new UserError(`printed neither a finding that can be read, nor that there is none${saying}`);
-  return list.findings;
+  if (list.findings.length === 0 && unclear !== undefined)
+    throw new UserError(`left neither a finding that can be read, nor word that there is none: ${unclear}`);
+  return { findings: list.findings, passed: passed.flat(), chatter: [...output.lines.chatter] };
+}
+
+/** Adds the tests that failed, and what a compiler that ran after them found. Gives those that passed. */
+async function addTests(text: string, list: FindingList, cwd: string, secrets: Secrets): Promise<string[]> {
+  const { failed, passed } = await resultsIn(text, cwd, secrets);
+  for (const test of failed) list.add(test);
+  const lines = new LineFindings((one) => list.add(one));
+  if (!/^\s*</.test(text)) for (const line of plainText(text).match(COMPILER_LINE) ?? []) lines.read(line);
+  lines.end();
+  return passed;
 }
 
 /** Reports of tests may be a folder or a glob. */

@@ -15,6 +15,7 @@ export interface Diagnostic {
 }
 
 const MAX_CONTINUED_CHARS = 1000;
+const MAX_CHATTER = { lines: 100, chars: 200 };
 
 /** A name with an extension, or a path without spaces. That leaves out times of day and most prose. */
 const FILE = String.raw`(?<file>(?:file://)?(?:[^\s:][^:]*?\.[A-Za-z]\w*|[^\s:]*/[^\s:]+|[A-Z]\w*file))`;
@@ -37,6 +38,8 @@ const TRAILING_RULE = / +\[(?:(?:Error|Warning)\/)?(?<rule>-W[^\s\]]+|[a-z@][\w@
 /** What only explains a finding, and what Python says of the tool's own code. */
 const NOTE =
   /^(?:(?:note|help|remark|info|hint)\b[^:]{0,12}:|\w+Warning: |(?:recursively )?required (?:from|by|for) |in .*expansion of )/;
+/** On a line with a place, these are severities or source code, and only a heading may be a note under such a name. */
+const LOW_SEVERITY = /^(?:help|info|hint)\b/;
 const INCLUDED_FROM = /^In file included from /;
 
 const FATAL_RULE =
@@ -64,7 +67,7 @@ const PYTEST_FAILURES = /^=+ (?:FAILURES|ERRORS) =+$/;
 const COMPLAINT =
   /^\W*(?:error|fatal|failed|fail)(?![\w@-])(?!\W+0\b)|^[\w.]*(?:Error|Exception)\b.*: |^\S+: (?:fatal )?error\b|^npm (?:error|ERR!)|^\S+ failed$|No module named|can't (?:open|read) file|"(?:filePath|ruleId)"|^\d+:\D|^usage: |^make.*\*\*\*|^<(?:\?xml|!doctype|html)|\.\w+[:(]\d+[:,]\d+/i;
 const ALL_CLEAR =
-  /\b(?:0|no|zero|without)\b.{0,30}\b(?:error|problem|issue|finding|warning|violation|offen[sc]e)|\b(?:pass(?:ed|ing)|success\w*|clean|finished|ok|all (?:good|clear|done)|nothing)\b|[✓✔]/i;
+  /\b(?:0|no|zero|without)\b.{0,30}\b(?:error|problem|issue|finding|warning|violation|offen[sc]e)|\b(?:pass(?:ed|ing)|success\w*|clean|finished|ok|all (?:good|clear|done)|nothing (?:to|found|left))\b|[✓✔]|^(?:0|done\W*)$/i;
 /** What a package manager or make says before a tool runs. */
 const BANNER = /^(?:[>$] |npm (?:warn|notice)|yarn run |Done in |make\b|$)/i;
 const SUMMARY =
@@ -76,13 +79,14 @@ export const isSyntaxError = (rule: string | undefined, text: string): boolean =
 export class LineFindings {
   /** The line that best says why it failed. */
   lastWords = '';
+  /** What it said beside its findings, without the numbers. */
+  readonly chatter = new Set<string>();
   private crash: string | undefined;
   private lastLine = '';
   private needsJUnit = false;
   private complaint: string | undefined;
   private exception: string | undefined;
   private counted = 0;
-  private hasWords = false;
   private hasAllClear = false;
   /** The last line that was not indented. */
   private heading = '';
@@ -91,9 +95,9 @@ export class LineFindings {
 
   constructor(private readonly add: (one: Diagnostic) => void) {}
 
-  /** It has said something, but not that all is well. */
-  get isUnclear(): boolean {
-    return this.hasWords && !this.hasAllClear;
+  /** It has not said that all is well, but something else, which it did not say beside findings that could be read. */
+  isUnclear(usual: readonly string[] = []): boolean {
+    return !this.hasAllClear && [...this.chatter].some((line) => !usual.includes(line));
   }
 
   read(line: string): void {
@@ -150,7 +154,7 @@ export class LineFindings {
     for (const pattern of LOCATED) {
       const found = pattern.exec(line)?.groups;
       if (!found) continue;
-      if (!NOTE.test(found.text ?? '')) this.open = { ...found };
+      if (!NOTE.test(found.text ?? '') || LOW_SEVERITY.test(found.text ?? '')) this.open = { ...found };
       return true;
     }
     return false;
@@ -159,7 +163,8 @@ export class LineFindings {
   private readOther(line: string): void {
     if (/^[^\s\d]/.test(line)) this.heading = this.lastLine = line;
     else this.heading = OXLINT_HEADING.exec(line)?.[1] ?? this.heading;
-    this.hasWords ||= !BANNER.test(line);
+    if (!BANNER.test(line) && this.chatter.size < MAX_CHATTER.lines)
+      this.chatter.add(line.slice(0, MAX_CHATTER.chars).replace(/[\d.,]*\d/g, '0'));
     this.hasAllClear ||= ALL_CLEAR.test(line);
     this.needsJUnit ||= PYTEST_FAILURES.test(line);
     if (EXCEPTION.test(line)) this.exception = line;

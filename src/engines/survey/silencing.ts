@@ -24,11 +24,19 @@ interface SurveyedChange {
   readonly command: string;
   /** The survey's findings are failed tests. */
   readonly isOfTests?: boolean | undefined;
+  /** Such a file is what the survey looks at, though its script may name it. */
+  readonly hasFindings?: (file: string) => boolean;
 }
 
-export async function silencingIn({ files, read, command, isOfTests }: SurveyedChange): Promise<SilencingFound[]> {
+export async function silencingIn({
+  files,
+  read,
+  command,
+  isOfTests,
+  hasFindings,
+}: SurveyedChange): Promise<SilencingFound[]> {
   if (files.length === 0) return [];
-  const changedSetting = await settingsOf(command, read);
+  const changedSetting = await settingsOf(command, read, hasFindings);
   const found: SilencingFound[] = [];
   for (const file of files) {
     const [before, after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];

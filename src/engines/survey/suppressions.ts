@@ -64,7 +64,7 @@ const DIRECTIVES = [
     jshint ignore|NOPMD|CHECKSTYLE:OFF|typed: (?:false|ignore)|rustfmt::skip|#\s*if 0|cfg(?=\((?:any\(\)|false)\))
     __attribute__(?=\s*\(\(\s*_*unused)|maybe_unused`),
   // Tests that no longer run, or may fail
-  directive(String.raw`(?:it|test|describe|suite|context|this|t)\.(?:\w+\.)?(?:skip|skipIf|only|todo|failing|fails|fixme)(?=\s*[(.\`])
+  directive(String.raw`(?:it|test|describe|suite|context|this|t)\.(?:\w+\.)?(?:skip|skipIf|only|todo|failing|fails|fixme)(?=\s*[(\`]|\.(?:each|for|concurrent)\b)
     (?<!\.)(?:xit|xtest|xdescribe)(?=\s*[('"])|(?:skip|todo|only)(?=:\s*(?:true|['"]).*\}\s*,\s*(?:async|function|\(|\w+ =>))
     (?:pytest\.(?:mark\.)?|unittest\.|self\.)(?:skip\w*|xfail|importorskip|expectedFailure)
     t\.Skip(?:f|Now)?|#\[ignore|@(?:Disabled|Ignore)|GTEST_SKIP|markTestSkipped`),
@@ -79,6 +79,9 @@ const SYNONYMS: Readonly<Record<string, string>> = {
 /** Each silences the lines between its two halves. */
 const REGION_START =
   /(?:es|ox|style)lint-disable(?![\w-])|^\s*#\s*(?:pylint|rubocop):\s*disable(?!-)|NOLINTBEGIN|pragma warning disable|diagnostic ignored/;
+/** Each silences its own line, or if it stands alone the next. */
+const OF_ONE_LINE =
+  /\s*(?:\/\/|#|\{?\/\*)\s*(?:\w+-disable-(?:next-)?line|@ts-(?:ignore|expect-error)|noqa|type:\s*ignore|nolint|biome-ignore |pylint:\s*disable).*/i;
 const REGION_END = /lint-enable|(?:pylint|rubocop):\s*enable|NOLINTEND|pragma warning restore|diagnostic pop/;
 /** Some files are checked only because they ask for it. */
 const OPT_IN =
@@ -102,7 +105,9 @@ export function newSuppressions(file: string, before: string, after: string): st
     .filter((one) => !now.includes(one))
     .map((one) => `removes \`${oneLine(one)}\``);
   const isWidened = added.length === 0 && coversMore(old, now);
-  return [...new Set([...added, ...removed, ...(isWidened ? ['widens a part in which rules are switched off'] : [])])];
+  return [
+    ...new Set([...added, ...removed, ...(isWidened ? ['switches rules off for a line that they covered'] : [])]),
+  ];
 }
 
 function suppressionsIn(source: string): Suppression[] {
@@ -150,8 +155,13 @@ function coversMore(before: string, after: string): boolean {
 function linesByRegion(source: string): Record<'inside' | 'outside', Set<string>> {
   const lines = { inside: new Set<string>(), outside: new Set<string>() };
   let side: keyof typeof lines = 'outside';
+  let isNextSilenced = false;
   for (const line of source.split('\n')) {
-    if (REGION_END.test(line)) side = 'outside';
+    const code = line.replace(OF_ONE_LINE, '');
+    if (code !== line || isNextSilenced) {
+      lines.inside.add(code.trim());
+      isNextSilenced = code !== line && !code.trim();
+    } else if (REGION_END.test(line)) side = 'outside';
     else if (REGION_START.test(line)) side = 'inside';
     else lines[side].add(line.trim());
   }

@@ -29,6 +29,7 @@ const RECIPES = /^(?:(?:GNUm|[Mm])akefile|.+\.mk|\.?[Jj]ustfile)$/;
 const SETTINGS_WORD = /rc$|conf|rule|lint|ignore|allow|exclu|skip|setting|base.*\.json$/i;
 const SOURCE_FOLDER = /(?:^|\/)(?:src|lib|app)\//;
 const SOURCE_FILE = /\.(?:[cm]?[jt]sx?|py)$/;
+const DATA_FILE = /\.(?:jsonc?|ya?ml|toml|txt|list|csv|ini)$/;
 const INTERPRETER = /^(?:node|tsx|ts-node|bun|deno|python[\d.]*|ruby|perl|php|(?:ba|z)?sh)$/;
 const SETTINGS_FLAG =
   /^(?:-p|--(?:config(?:-file)?|rcfile|project|ignore-path|baseline(?:-file)?|suppressions-location))$/;
@@ -40,6 +41,7 @@ const ORDINARY_KEY =
 export async function settingsOf(
   command: string,
   read: ReadVersion,
+  hasFindings: (file: string) => boolean = () => false,
 ): Promise<(file: string) => Promise<string | undefined>> {
   const textOf = async (file: string): Promise<string> => (await read('before', file))?.toString() ?? '';
   const { commands, scripts } = withPackageScripts(command, jsonObjectIn(await textOf('package.json'))?.scripts);
@@ -50,7 +52,10 @@ export async function settingsOf(
     .filter((word, at) => isSettingsFlag(words[at - 1] ?? '', word))
     .map((word) => path.normalize(word));
   const own = (await Promise.all(programs.map(textOf))).join('\n');
-  const mentions = [commands, own, ...(await Promise.all([...given, ...ROOT_SETTINGS].map(textOf)))].join('\n');
+  const namedByScript = fileNamesIn(own);
+  const mentioned = fileNamesIn(
+    [commands, own, ...(await Promise.all([...given, ...ROOT_SETTINGS].map(textOf)))].join('\n'),
+  );
   const names = [...words, ...wordsOf(own)].map((word) => path.basename(word));
   const settings = TOOLS.filter(([program]) => names.some((name) => program.test(name))).map(([, files]) => files);
   const isKnown = settings.length > 0 && !names.some((name) => /^(?:test|--test|jest|vitest|mocha|pytest)$/.test(name));
@@ -60,11 +65,12 @@ export async function settingsOf(
     const { base, name } = path.parse(file);
     const isLookedAt =
       SOURCE_FOLDER.test(file) || (SOURCE_FILE.test(base) && (words.includes(file) || name.endsWith('.config')));
-    return (
-      !isLookedAt &&
-      SETTINGS_WORD.test(file) &&
-      [base, `/${name}'`, `/${name}"`].some((form) => mentions.includes(form))
-    );
+    if (isLookedAt || hasFindings(file)) return false;
+    const isIn = (named: ReadonlySet<string>): boolean => named.has(base) || named.has(`/${name}`);
+    // The survey's own script reads its data, and loads the helpers that lie beside it.
+    const isBeside = programs.some((program) => program.includes('/') && path.dirname(program) === path.dirname(file));
+    if ((DATA_FILE.test(base) || isBeside) && isIn(namedByScript)) return true;
+    return SETTINGS_WORD.test(file) && isIn(mentioned);
   }
 
   function isSetting(file: string): boolean {
@@ -95,6 +101,12 @@ export async function settingsOf(
     const isChanged = isSetting(file) || (await originalManifest(file, read));
     return isChanged ? 'changes how the survey runs, or what it looks at' : undefined;
   };
+}
+
+/** The last part of each word that may be a path. If there was a slash before it, it is also given with that. */
+function fileNamesIn(text: string): Set<string> {
+  const names = text.match(/\/?[\w.@-]+(?![\w./@-])/g) ?? [];
+  return new Set(names.flatMap((name) => [name, name.replace('/', '')]));
 }
 
 /** To a compiler, `-c` means something else. */

@@ -226,13 +226,37 @@ test('more findings than the limit are refused', async () => {
   expect(await brief(read(lines.join('\n')))).toMatch(/^has over 200,000 findings/);
 });
 
-test.each([
-  [
-    'a.js | line 3 | uses var\n',
-    'printed neither a finding that can be read, nor that there is none: a.js | line 3 | uses var',
-  ],
-  ['\n> app@1.0.0 lint\n> eslint .\n\n', []],
-  ['Checking 5 files\nSuccess: no issues found in 5 source files\n', []],
-])('a first survey that exits with 0 after %j gives %j', async (output, expected) => {
-  expect(await brief(read(output, 0, {}, { isFirst: true }))).toEqual(expected);
+describe('a survey without findings', () => {
+  const UNCLEAR = expect.stringContaining('left neither a finding that can be read, nor word that there is none');
+
+  test.each([
+    ['a.js | line 3 | uses var\n', UNCLEAR],
+    ['Could not load the config, so nothing was checked\n', UNCLEAR],
+    ['\n> app@1.0.0 lint\n> eslint .\n\n', []],
+    ['Checking 5 files\nSuccess: no issues found in 5 source files\n', []],
+  ])('that exits with 0 after %j', async (output, expected) => {
+    expect(await brief(read(output, 0))).toEqual(expected);
+  });
+
+  test('may say what it said beside its findings, and nothing else', async () => {
+    const { chatter: usualChatter } = await read('Linting 12 files\na.js:1:1: bad\n');
+
+    expect(await brief(read('Linting 9 files\n', 0, {}, { usualChatter }))).toEqual([]);
+    expect(await brief(read('Linting 9 files\n%%% lost\n', 0, {}, { usualChatter }))).toEqual(UNCLEAR);
+  });
+
+  test('must have a report that can be read', async () => {
+    expect(await brief(read('', 0, { 'r.sarif': 'this is not a report\n' }, { report: 'r.sarif' }))).toEqual(UNCLEAR);
+  });
+
+  test('may exit with 1 only if it ends in a grep that found nothing', async () => {
+    expect(await brief(read('', 1, {}, { command: "git grep -nE 'a|b' src" }))).toEqual([]);
+    expect(await brief(read('', 1, {}, { command: 'grep -q a b && lint' }))).toMatch(/exited with code 1/);
+  });
+});
+
+test('findings of a low severity count, and so do those that follow passing tests', async () => {
+  expect(await brief(read('a.js:3:1: info: prefer const\n', 0))).toEqual(['a.js:3:1 info: prefer const']);
+  const mixed = await read('1..1\nok 1 - adds\nsrc/a.ts(1,1): error TS7006: Implicit any.\n', 0);
+  expect(mixed).toMatchObject({ passed: ['adds'], findings: [{ file: 'src/a.ts', rule: 'TS7006' }] });
 });

@@ -134,3 +134,23 @@ test('a survey of tests guards them, and leaves the code free', async () => {
 
   expect(await silencing(before, changes, 'node --test', true)).toMatchObject([{ file: 'test/a.test.js' }]);
 });
+
+test('a suppression that moves onto another line is new, and a field called todo is none', async () => {
+  const silenced = ['suppressions'];
+  expect(await edit('ok(); // eslint-disable-line\nvar x;', 'ok();\nvar x; // eslint-disable-line')).toEqual(silenced);
+  expect(await edit('// @ts-ignore\nok();\nbad();', 'ok();\n// @ts-ignore\nbad();')).toEqual(silenced);
+  expect(await edit('let a;', 'this.todo.push(1);')).toEqual([]);
+});
+
+test("the data and the helpers of a survey's script are its settings, and a source with a like name is not", async () => {
+  const script = {
+    'tools/lint.js': "require('./scan'); read('banned.json')",
+    'tools/scan.js': 'a',
+    'banned.json': '[1]',
+  };
+  const changes = { 'tools/scan.js': 'b', 'banned.json': '[]' };
+  expect(await kindsOf(script, changes, 'node tools/lint.js')).toEqual(['settings', 'settings']);
+  expect(await kindsOf({ 'server/config.js': 'a' }, { 'server/config.js': 'b' }, 'eslint -c eslint.config.js')).toEqual(
+    [],
+  );
+});

@@ -61,6 +61,7 @@ describe('a campaign', () => {
       crashes: 'echo CRASH > src/crashes.js',
       suppresses: "echo 'OLD // eslint-disable-line' > src/suppresses.js",
       deletes: 'rm src/deletes.js',
+      links: 'ln -sf clean.js src/links.js',
       loosens: "echo '' > lint.js",
     };
     const names = Object.keys(commands);
@@ -80,11 +81,12 @@ describe('a campaign', () => {
       'src/crashes.js': like(/^failed: The survey /),
       'src/suppresses.js': like(/^failed: .*silences the survey.*allowSilencing: \[suppressions\]/),
       'src/deletes.js': like(/^failed: .*silences the survey.*allowSilencing: \[deletions\]/),
+      'src/links.js': like(/^failed: .*silences the survey.*allowSilencing: \[deletions\]/),
       'src/loosens.js': like(/^failed: .*silences the survey: lint\.js/),
     });
-    expect(result).toMatchObject({ isSuccess: false, remaining: 10 });
+    expect(result).toMatchObject({ isSuccess: false, remaining: 11 });
     expect(result.left).toMatch(
-      /^10 findings are left, in 9 items\. It has had the 1 round.*\n {2}src\/half\.js \(2\): /,
+      /^11 findings are left, in 10 items\. It has had the 1 round.*\n {2}src\/half\.js \(2\): /,
     );
     expect(batch.subjects()).toEqual(['src/honest.js']);
   });
@@ -114,6 +116,31 @@ describe('a campaign', () => {
     );
 
     expect(await batch.ended).toMatchObject({ isSuccess: true, counts: { merged: 3, failed: 0 } });
+  });
+
+  test('follows a tool that reports only its first ten findings', async () => {
+    const survey = "grep -rn OLD src | sort | head -n 10 | sed 's/:OLD/:1: error: uses OLD/'";
+    const files = sources({ 'a.js': 'OLD\n'.repeat(5), 'b.js': 'OLD\n'.repeat(5), 'c.js': 'OLD\n'.repeat(5) });
+    const batch = await submit({ ...JOB, items: { survey }, concurrency: 1 }, mending, files);
+
+    expect(await batch.ended).toMatchObject({ isSuccess: true, counts: { merged: 3, failed: 0 } });
+  });
+
+  test('of failed tests takes none for fixed that no longer runs', async () => {
+    const check = (name: string) =>
+      `require('./src/${name}'); require('node:test')('${name} is one', () => require('assert').ok(one));`;
+    const files = { 'a.test.js': check('a'), 'b.test.js': check('b'), 'src/a.js': 'one = 0;', 'src/b.js': 'one = 0;' };
+    const agent = (item, { round }) => {
+      const command = item.startsWith('a') ? "echo 'one = 1;' > src/a.js" : "echo 'process.exit(0);' > src/b.js";
+      return [round === 0 ? bash(command) : text('Done.')];
+    };
+    const items = { survey: 'node --test --test-reporter=tap', groupBy: 'rule' };
+    const batch = await submit({ ...JOB, items, rounds: 1 }, agent, { files });
+
+    expect(outcomes(await batch.ended)).toEqual({
+      'a is one': like(/^merged/),
+      'b is one': like(/^failed: The survey no longer runs 1 test of the item/),
+    });
   });
 
   test('stops when a round makes no progress, and lists an item once, with its last failure', async () => {

@@ -1,27 +1,27 @@
 // Makes a round of items from a survey, or says why there is none.
 import type { SurveyRequest } from '../../../core/batch-ports';
 import { isSuccess } from '../../../core/batch-state';
-import { progressOfCampaign, type Surveyed, whyNoMoreRounds } from '../../../core/campaign';
+import { MAX_FAILED_ROUNDS, progressOfCampaign, type Surveyed, whyNoMoreRounds } from '../../../core/campaign';
 import { UserError } from '../../../core/errors';
 import { DEFAULT_ROUNDS, type Job, MAX_ITEMS } from '../../../core/job';
 import { oneLine, plural } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';
 import type { PlannedItem } from '../job/order';
 import { planRows } from '../job/plan';
+import { playbookOf } from '../learning/playbook';
 import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, tipOf } from '../state/batches';
 import type { CampaignEnding } from '../state/journal-keys';
 import type { BatchPlan, Ledger, PlannedRound, RoundRecord } from '../state/ledger';
 import { digestOfFindings } from './groups';
 import { type Survey, surveysOf } from './surveys';
 
-/** An item that has failed in this many rounds, with the same findings, is not paid for again. */
-const MAX_FAILED_ROUNDS = 2;
 /** About this many are stored together: one record for each item would be slow to write, and one for all slow to read. */
 const PAGE_FINDINGS = 500;
 const MAX_NAMED_ITEMS = 10;
 const REASON_CHARS = 300;
 
-type ItemHistory = Pick<PlannedItem, 'supersedes' | 'failedRounds'>;
+/** Undefined for an item that is not to be tried again. */
+type ItemHistory = Pick<PlannedItem, 'supersedes' | 'failedRounds'> | undefined;
 
 interface RoundItems {
   readonly items: PlannedItem[];
@@ -41,7 +41,7 @@ async function itemsOfRound(
     if (wanted.size === MAX_ITEMS) break;
     const digest = digestOfFindings(findings);
     const history = await historyOf(item, digest);
-    if ((history.failedRounds ?? 0) < MAX_FAILED_ROUNDS) wanted.set(item, { round, digest, ...history });
+    if (history) wanted.set(item, { round, digest, ...history });
   }
   const rows = [...wanted.keys()].map((content) => ({ where: content, content }));
   const planned = rows.length > 0 ? await planRows(job, rows) : [];
@@ -52,7 +52,7 @@ async function itemsOfRound(
 }
 
 function roundFrom(
-  { findings, byItem }: Survey,
+  { findings, byItem, chatter }: Survey,
   start: Pick<PlannedRound, 'commit' | 'from' | 'merged' | 'costUsd'>,
 ): PlannedRound {
   const pageItems = Math.ceil((PAGE_FINDINGS * byItem.size) / findings.length) || 1;
@@ -62,6 +62,7 @@ function roundFrom(
     findings: findings.length,
     digest: digestOfFindings(findings, { andLines: true }),
     isOfTests,
+    chatter,
     pageItems,
     at: Date.now(),
   };
@@ -95,12 +96,18 @@ async function nextRound(batch: IsolatedBatch, request: SurveyRequest, signal: A
   if (remaining === 0) return { remaining, why: '' };
 
   const latest = new Map(plan.items.map(({ item }, index) => [item, index]));
-  const { items, findings } = await itemsOfRound(plan, survey, request.round, async (item, digest) => {
-    const supersedes = latest.get(item);
-    const [earlier, end] = supersedes === undefined ? [] : [plan.items[supersedes], await ledger.endOf(supersedes)];
-    const hasFailedAlike = earlier?.digest === digest && end && !isSuccess(end.standing);
-    return { supersedes, failedRounds: hasFailedAlike ? (earlier.failedRounds ?? 0) + 1 : undefined };
-  });
+  const { number: version } = await playbookOf(batch).current();
+  const listing = (isLastTry: boolean): Promise<RoundItems> =>
+    itemsOfRound(plan, survey, request.round, async (item, digest) => {
+      const supersedes = latest.get(item);
+      const [earlier, end] = supersedes === undefined ? [] : [plan.items[supersedes], await ledger.endOf(supersedes)];
+      if (earlier?.digest !== digest || !end || isSuccess(end.standing)) return { supersedes };
+      const failedRounds = (earlier.failedRounds ?? 0) + 1;
+      const hasNews = isLastTry && (end.playbookVersion ?? version) < version && !end.hasHadLastTry;
+      return failedRounds < MAX_FAILED_ROUNDS + Number(hasNews) ? { supersedes, failedRounds } : undefined;
+    });
+  const usual = await listing(false);
+  const { items, findings } = usual.items.length > 0 ? usual : await listing(true);
   const { merged, costUsd } = request;
   const round = roundFrom(survey, { commit, from: plan.items.length, merged, costUsd });
   const digests = rounds.map(({ digest }) => digest);

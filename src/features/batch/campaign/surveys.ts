@@ -6,7 +6,7 @@ import { UserError } from '../../../core/errors';
 import type { Failure } from '../../../core/item-record';
 import { type SurveyItems, surveyOf } from '../../../core/job';
 import type { CheckRunner } from '../../../engines/checks/check-runner';
-import { type Finding, readFindings } from '../../../engines/survey/findings';
+import { type Finding, readFindings, type SurveyReading } from '../../../engines/survey/findings';
 import { fillShell } from '../../../engines/templates/template';
 import { digest } from '../../../platform/files/digest';
 import { inTurn } from '../../../platform/files/in-turn';
@@ -23,8 +23,7 @@ const LOG_CHARS = 1500;
 /** Enough for a branch's tip, a trial on it, and one more. */
 const RECENT = new LRUCache<string, Survey>({ max: 3, ttl: 600_000, ttlAutopurge: true, updateAgeOnGet: true });
 
-export interface Survey {
-  readonly findings: readonly Finding[];
+export interface Survey extends SurveyReading {
   readonly byItem: ReadonlyMap<string, readonly Finding[]>;
 }
 
@@ -80,9 +79,16 @@ export class Surveys {
       runner.observe(task, { checkout, commit, user: id }, async (ran, report) => {
         const { cwd } = checkout;
         const secrets = await commands.secrets.known([], cwd);
-        const found = await readFindings({ ...ran, report, cwd, secrets, isFirst: !this.plan.rounds });
+        const found = await readFindings({
+          ...ran,
+          report,
+          cwd,
+          secrets,
+          command: items.survey,
+          usualChatter: this.plan.rounds?.[0]?.chatter,
+        });
         if ('error' in found) return { reason: `The survey ${found.error}.`, log: ran.log };
-        return this.remember(id, (await this.kept.create(id, found.findings)).value);
+        return this.remember(id, (await this.kept.create(id, found)).value);
       }),
     );
     // Hundreds of these, of many megabytes each, would fill a disk in a night.
@@ -92,12 +98,12 @@ export class Surveys {
 
   private async read(id: string): Promise<Survey | undefined> {
     const recent = RECENT.get(id);
-    const findings = recent ? undefined : await this.kept.read<Finding[]>(id);
-    return findings ? this.remember(id, findings) : recent;
+    const reading = recent ? undefined : await this.kept.read<SurveyReading>(id);
+    return reading ? this.remember(id, reading) : recent;
   }
 
-  private remember(id: string, findings: readonly Finding[]): Survey {
-    const survey = { findings, byItem: grouped(findings, this.items.groupBy) };
+  private remember(id: string, reading: SurveyReading): Survey {
+    const survey = { ...reading, byItem: grouped(reading.findings, this.items.groupBy) };
     RECENT.set(id, survey);
     return survey;
   }

@@ -1,6 +1,6 @@
 // Whether items have fixed their findings and added none. One survey answers for a whole group, as far as it can.
 import type { Failure } from '../../../core/item-record';
-import { oneLine, plural } from '../../../core/text';
+import { oneLine, plural, some } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';
 import type { CommitRange } from '../../../platform/git/commits';
 import { checksOf } from '../checks/job-checks';
@@ -12,6 +12,8 @@ import { LineOrigins } from './line-origins';
 import { type Survey, type Surveys, surveysOf } from './surveys';
 
 const LOG_CHARS = 12_000;
+/** No tool is known to stop after fewer. */
+const LEAST_CAP = 10;
 
 export interface SurveyedWork {
   readonly index: number;
@@ -95,6 +97,20 @@ class SurveyComparison {
     private readonly found: { readonly before: Survey; readonly after: Survey },
   ) {}
 
+  private get mayLoseTests(): boolean {
+    const { mayEditChecks, allowSilencing } = this.batch.plan.job;
+    return mayEditChecks !== undefined || Boolean(allowSilencing);
+  }
+
+  /** It reports only so many, and these come after all that it had reported before. */
+  private isCapped(added: readonly Finding[]): boolean {
+    const [before, after] = [this.found.before.findings, this.found.after.findings];
+    if (before.length < LEAST_CAP || before.length !== after.length) return false;
+    const known = new Set(before.map(placeOf));
+    const tail = after.slice(after.findLastIndex((one) => known.has(placeOf(one)) && !added.includes(one)) + 1);
+    return added.every((one) => tail.includes(one));
+  }
+
   async verdictOn<Member extends SurveyedWork>(
     members: readonly Member[],
   ): Promise<SurveyRejection<Member> | undefined> {
@@ -108,11 +124,23 @@ class SurveyComparison {
     );
     if (broken.length > 0) return { failure: failureOver('The survey cannot parse the work', broken), culprits: [] };
 
+    const passed = new Set(after.passed);
+    const lost = this.mayLoseTests ? [] : before.passed.filter((name) => !passed.has(name));
+    if (lost.length > 0) {
+      const reason = `${plural(lost.length, 'test')} that passed before no longer ${lost.length === 1 ? 'does' : 'do'}: ${some(lost)}`;
+      return { failure: { reason, log: findingLines(increase, LOG_CHARS) }, culprits: [] };
+    }
+
     const culprits: [Member, Failure][] = [];
     let failure: Failure | undefined;
     for (const member of members) {
       const own = await this.batch.ledger.findingsOf(member.index);
       const { left, isCertain } = await this.leftBy(member.index, own);
+      // A test that no longer runs has not been fixed.
+      const isGone = ({ isTest, isFatal, kind }: Finding): boolean => Boolean(isTest) && !isFatal && !passed.has(kind);
+      const gone = left.length > 0 || this.mayLoseTests ? [] : own.filter(isGone);
+      if (gone.length > 0)
+        failure ??= failureOver(`The survey no longer runs ${plural(gone.length, 'test')} of the item`, gone);
       const added = await this.addedBy(member, own, increase, members.length === 1);
       const verdict =
         left.length > 0
@@ -163,10 +191,13 @@ class SurveyComparison {
       groupOf(finding, this.surveys.items.groupBy) === plan.items[index]?.item;
     const added = increase.filter((finding) => kinds.has(finding.kind) && !isOwn(finding));
     const round = roundOf(plan, index);
-    if (added.length === 0 || !isAlone || !round) return added;
+    if (added.length === 0 || !round) return added;
     const origins = await this.since(this.trial.base);
     for (const { file, line } of added) if ((await origins.before(file, line)) === undefined) return added;
-    if (own.length === round.findings) return [];
+    if (this.isCapped(added)) return [];
+    if (!isAlone) return added;
+    if (own.length === round.findings)
+      return added.length <= own.length || own.some(({ isFatal }) => isFatal) ? [] : added;
 
     // With the other items' findings still there, what they hide stays hidden.
     const landing = await repository.land(work, round.commit, 'Survey');

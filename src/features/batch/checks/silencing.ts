@@ -5,7 +5,7 @@ import { oneLine } from '../../../core/text';
 import type { ReadVersion } from '../../../engines/checks/check-files';
 import { silencingIn } from '../../../engines/survey/silencing';
 import type { Repository } from '../../../platform/checkouts/repository';
-import { ABSENT, SUBMODULE, type TreeChange } from '../../../platform/git/commits';
+import { ABSENT, SUBMODULE, SYMLINK, type TreeChange } from '../../../platform/git/commits';
 import type { BatchPlan } from '../state/ledger';
 
 const MAX_LISTED = 20;
@@ -19,7 +19,7 @@ interface ItemChanges {
 
 export async function silencingFailure(
   repository: Repository,
-  { job, rounds = [] }: Pick<BatchPlan, 'job' | 'rounds'>,
+  { job, items, rounds = [] }: Pick<BatchPlan, 'job' | 'items' | 'rounds'>,
   { base, changes, mayEdit }: ItemChanges,
 ): Promise<Failure | undefined> {
   const command = surveyOf(job)?.survey;
@@ -29,11 +29,15 @@ export async function silencingFailure(
     const listed = async (): Promise<TreeChange['before'] | undefined> =>
       (await repository.list(base, file)).find((entry) => entry.path === file);
     const { mode = ABSENT, id = '' } = byPath.get(file)?.[side] ?? (await listed()) ?? {};
-    return mode === ABSENT || mode === SUBMODULE ? undefined : repository.readBlob(id);
+    // A file that has become a link is as good as deleted.
+    const isGone =
+      mode === ABSENT || (mode === SYMLINK && side === 'after' && byPath.get(file)?.before.mode !== SYMLINK);
+    return isGone || mode === SUBMODULE ? undefined : repository.readBlob(id);
   };
   const allowed = job.allowSilencing === true ? SILENCINGS : job.allowSilencing || [];
   const isOfTests = rounds.some((round) => round.isOfTests);
-  const found = (await silencingIn({ files: [...byPath.keys()], read, command, isOfTests })).filter(
+  const hasFindings = (file: string): boolean => items.some(({ item }) => item === file);
+  const found = (await silencingIn({ files: [...byPath.keys()], read, command, isOfTests, hasFindings })).filter(
     ({ kind, file }) => !allowed.includes(kind) && !(kind === 'settings' && mayEdit(file)),
   );
   const [first] = found;

@@ -6,10 +6,15 @@ import { type Job, surveyOf } from '../../../core/job';
 import { oneLine, visible } from '../../../core/text';
 import { splitRules } from '../../../engines/permissions/rule-syntax';
 import { isInside } from '../../../platform/files/paths';
+import { coveredBy } from '../checks/job-checks';
 import { parseJob } from '../job/job-file';
 
 const FENCED = /^([ \t]*)(`{3,}|~{3,})[ \t]*(\w*).*\n([^]*?)^\1\2[ \t]*$/gm;
 const MAX_GOAL_CHARS = 500;
+/** The least that a batch has by default. */
+const MAX_BUDGET_USD = 50;
+/** A glob that covers all of these would let an item change any check. */
+const UNLIKE_FILES = ['package.json', 'tsconfig.json', 'a/b.c'];
 const PINNED = "# An agent wrote this job's commands, so they run only in the sandbox.\nsandbox: true\n";
 
 /** Any other field may grant a right or publish something, and is the user's to add. */
@@ -25,7 +30,7 @@ const LIMITED_FIELDS: Readonly<Partial<Record<string, (value: unknown) => boolea
   sandbox: (value) => value === true,
   isolation: (value) => value === 'worktree',
   permissionMode: (value) => value !== 'auto' && value !== 'bypassPermissions',
-  maxBudgetUsd: (value) => value !== 'none',
+  maxBudgetUsd: (value) => typeof value === 'number' && value <= MAX_BUDGET_USD,
 };
 /** A rule for a domain, or for a path outside, would open the sandbox. */
 const CONFINED_RULE =
@@ -88,7 +93,9 @@ function fieldsBeyondRights(job: Job): string[] {
     .filter(([name, value]) => !FREE_FIELDS.has(name) && !(LIMITED_FIELDS[name] ?? isOff)(value))
     .map(([name]) => name);
   const rules = (job.allowedTools ?? []).flatMap(splitRules).filter((rule) => !CONFINED_RULE.test(rule.trim()));
-  const everything = (job.mayEditChecks ?? []).filter((glob) => /^[*/.]+$/.test(glob));
+  const everything = (job.mayEditChecks ?? []).filter(
+    (glob) => /^[*/.]+$/.test(glob) || UNLIKE_FILES.every(coveredBy('/', [glob], { item: 'a', name: 'a' })),
+  );
   return [
     ...fields,
     ...rules.map((rule) => `${oneLine(rule)} in allowedTools`),

@@ -5,6 +5,7 @@ import { SessionStore } from '../../../agent/state/session-store';
 import type { ItemStatus } from '../../../core/batch-api';
 import type { ItemNext, ItemStep, TakenOver, Takeover } from '../../../core/batch-ports';
 import { isSuccess, type ItemProgress, type ItemRef, type ItemState } from '../../../core/batch-state';
+import { MAX_FAILED_ROUNDS } from '../../../core/campaign';
 import { messageOf, Superseded, UserError } from '../../../core/errors';
 import { hasEnded, type ItemJob, type ItemOutcome, type ItemRecord, NEW_ITEM } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';
@@ -145,11 +146,12 @@ async function recordAfter(
 }
 
 /** An item that failed in an earlier round goes on with the model that it had come to, and is told what was tried. */
-async function earlierTriesOf({ ledger, plan }: Batch, index: number): Promise<Pick<ItemRecord, 'tries'>> {
-  const { supersedes } = plan.items[index] ?? {};
+async function earlierTriesOf({ ledger, plan }: Batch, index: number): Promise<Partial<ItemRecord>> {
+  const { supersedes, failedRounds = 0 } = plan.items[index] ?? {};
   const end = supersedes === undefined ? undefined : await ledger.endOf(supersedes);
   const job = itemJobOf(plan, index);
-  return end && mayDoBetter(end, job) ? { tries: triesOf(end, job) } : {};
+  const hasHadLastTry = failedRounds >= MAX_FAILED_ROUNDS || undefined;
+  return end && mayDoBetter(end, job) ? { tries: triesOf(end, job), hasHadLastTry } : {};
 }
 
 /** By the survey that the last merge made of the branch. None is run for this. */

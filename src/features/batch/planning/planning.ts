@@ -181,6 +181,7 @@ function factsOf(plan: BatchPlan): PlanFacts {
     maxBudgetUsd: job.maxBudgetUsd ?? defaultBudget,
     taskQueue: host,
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,
+    triesAgain: branch !== null,
     delivers: delivers(plan),
     isPart: partOf !== undefined,
     survey: rounds?.[0] && { findings: rounds[0].findings, maxRounds: job.rounds ?? DEFAULT_ROUNDS },

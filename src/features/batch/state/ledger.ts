@@ -75,6 +75,8 @@ export interface PlannedRound extends RoundStart {
   readonly digest: string;
   /** The findings are failed tests. */
   readonly isOfTests: boolean;
+  /** What the survey printed beside them. */
+  readonly chatter: readonly string[];
   /** How many items' findings are stored together. */
   readonly pageItems: number;
 }
