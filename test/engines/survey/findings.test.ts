@@ -173,7 +173,7 @@ test.each([
   '<testsuites/>',
   '1..1\nok 1',
 ])('%j is zero', async (output) => {
-  expect(await read(output, 0)).toEqual({ findings: [] });
+  expect(await brief(read(output, 0))).toEqual([]);
 });
 
 test.each([
