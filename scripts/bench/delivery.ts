@@ -70,8 +70,6 @@ class SimulatedDelivery {
   private async poll(): Promise<void> {
     const { github, states, answered } = this;
     github.now += POLL_MS;
-    if (github.now % durationMs('1d') < POLL_MS)
-      console.error(`Day ${Math.floor(github.now / durationMs('1d'))} after ${Math.round(process.uptime())} s`);
     const open = [...states.keys()].filter((number) => states.get(number) === 'open');
     for (const { number, state, commit, ci, feedback } of await this.watcher.poll(github.forge, open, github.now)) {
       const keys = { ci: ci?.state === 'failed' ? commit : undefined, review: feedback?.[0] && `review-${number}` };
