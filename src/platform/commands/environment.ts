@@ -3,7 +3,13 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Environment } from '../../core/environment';
-import { credentialFiles, withoutClouds, withoutOwnKeys, workerSecrets } from '../secrets/credentials';
+import {
+  credentialFiles,
+  withoutClouds,
+  withoutForgeTokens,
+  withoutOwnKeys,
+  workerSecrets,
+} from '../secrets/credentials';
 import { type Secrets, secretsIn } from '../secrets/redaction';
 import { secretsUnder } from '../secrets/secret-files';
 import { isPassed, type SecretVariables, secretVariablesIn, without } from '../secrets/variables';
@@ -61,6 +67,12 @@ export class Environments {
     await syncFolder(records.folder);
     this.classified.delete(id);
     return id;
+  }
+
+  /** For work that is delivered. Its agents read what others write on a pull request, so nothing of it may hold the token. */
+  async withdrawForgeTokens(id: string | undefined): Promise<void> {
+    const handed = await this.handed(id);
+    if (handed) await this.handOver(withoutForgeTokens(handed, this.own), id);
   }
 
   /** The environment that was handed over, or else this process's own. It has the user's secrets, but not Longhaul's. */

@@ -8,15 +8,17 @@ import { type Secrets, secretsIn } from './redaction';
 
 /** For nothing but Longhaul, whoever has them. */
 export const LONGHAULS_OWN =
-  /^(ANTHROPIC_|TEMPORAL_(API_KEY$|TLS_|GRPC_META_)|OTEL_EXPORTER_OTLP_\w*HEADERS$|AWS_BEARER_TOKEN_BEDROCK$|LONGHAUL_ENCRYPTION_KEY$|(GITHUB|GITEA)_TOKEN$)/;
+  /^(ANTHROPIC_|TEMPORAL_(API_KEY$|TLS_|GRPC_META_)|OTEL_EXPORTER_OTLP_\w*HEADERS$|AWS_BEARER_TOKEN_BEDROCK$|LONGHAUL_ENCRYPTION_KEY$)/;
 
 const AWS = /^AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|SHARED_CREDENTIALS_FILE|WEB_IDENTITY_|CONTAINER_)/;
 const OPENAI = /^OPENAI_API_KEY$/;
+const FORGES = /^(GITHUB|GITEA)_TOKEN$/;
 const GOOGLE = /^GOOGLE_APPLICATION_CREDENTIALS$/i;
 
 const KEYS =
-  /^(ANTHROPIC_(API_KEY|AUTH_TOKEN)|TEMPORAL_(API_KEY|TLS_\w*KEY_DATA)|AWS_BEARER_TOKEN_BEDROCK|LONGHAUL_ENCRYPTION_KEY|(GITHUB|GITEA)_TOKEN)$/;
-const CLOUD_KEYS = /^(AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|CONTAINER_AUTHORIZATION_TOKEN)|OPENAI_API_KEY)$/;
+  /^(ANTHROPIC_(API_KEY|AUTH_TOKEN)|TEMPORAL_(API_KEY|TLS_\w*KEY_DATA)|AWS_BEARER_TOKEN_BEDROCK|LONGHAUL_ENCRYPTION_KEY)$/;
+const CLOUD_KEYS =
+  /^(AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|CONTAINER_AUTHORIZATION_TOKEN)|OPENAI_API_KEY|(GITHUB|GITEA)_TOKEN)$/;
 const HEADERS = /^(OTEL_EXPORTER_OTLP_\w*HEADERS$|TEMPORAL_GRPC_META_)/;
 /** A shorter value is a label or a stand-in, such as `test`, and would be found all over. */
 const MIN_SECRET_CHARS = 12;
@@ -25,9 +27,9 @@ export function usesAws(env: Environment): boolean {
   return providerOf(env) === 'bedrock' || Boolean(env.LONGHAUL_STORE);
 }
 
-/** Those of a cloud that the worker itself uses. A user's commands may need the user's own, under the same names. */
+/** Those of a cloud or a forge that the worker itself uses. A user's commands may need the user's own, under the same names. */
 function cloudCredentials(env: Environment): Environment {
-  return pick(env, OPENAI, ...(usesAws(env) ? [AWS] : []), ...(providerOf(env) === 'vertex' ? [GOOGLE] : []));
+  return pick(env, OPENAI, FORGES, ...(usesAws(env) ? [AWS] : []), ...(providerOf(env) === 'vertex' ? [GOOGLE] : []));
 }
 
 /** Drops the variables that only Longhaul uses, and any copy of one of the `worker`'s keys under another name. */
@@ -44,6 +46,12 @@ export function withoutClouds(worker: Environment): Environment {
   const named = cloudCredentials(worker);
   const keys = new Set(Object.values(pick(named, CLOUD_KEYS)).filter((key = '') => key.length >= MIN_SECRET_CHARS));
   return Object.fromEntries(Object.entries(worker).filter(([name, value]) => !(name in named) && !keys.has(value)));
+}
+
+/** With any copy under another name. */
+export function withoutForgeTokens(env: Environment, worker: Environment): Environment {
+  const tokens = new Set([env, worker].flatMap((one) => Object.values(pick(one, FORGES))).filter(Boolean));
+  return Object.fromEntries(Object.entries(env).filter(([, value]) => !tokens.has(value)));
 }
 
 export function credentialFiles(env: Environment): string[] {

@@ -98,11 +98,15 @@ test("git shows the token to no hook, helper, trace or other host that the user'
   expect(seen.read('curl') + seen.read('trace2')).not.toContain(btoa(`x-access-token:${github.token}`));
 });
 
-test('no command or hook gets a token, under any name, and it is masked', async () => {
+test('no command or hook gets a token from the worker, or for work that is delivered, under any name, and it is masked', async () => {
   const own = { GITHUB_TOKEN: TOKEN, GITEA_TOKEN: 'b'.repeat(40), GH_TOKEN: TOKEN, NPM_TOKEN: 'the-users-0123456789' };
   const environments = new Environments(scratch().dir, own);
+  const [ordinary, delivered] = [await environments.handOver(), await environments.handOver()];
+  await environments.withdrawForgeTokens(delivered);
 
-  for (const id of [undefined, await environments.handOver()]) {
+  expect((await environments.forCommands(ordinary)).GITHUB_TOKEN).toBeUndefined();
+  expect((await environments.forCommands(ordinary, {}, ['GITHUB_TOKEN'])).GITHUB_TOKEN).toBe(TOKEN);
+  for (const id of [undefined, delivered]) {
     for (const env of [
       await environments.forCommands(id, {}, ['*', 'GITEA_TOKEN']),
       await environments.forUsersPrograms(id),

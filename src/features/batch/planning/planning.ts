@@ -94,6 +94,7 @@ async function draftPlan(
   const job = { ...given, environmentId: undefined, rehearse: undefined, partOf: undefined };
   const clone = job.repo === undefined ? undefined : await checkOutClone(host, job.repo, request, { from: job.base });
   try {
+    if (job.deliver) await host.environments.withdrawForgeTokens(environmentId);
     const place = clone ? { cwd: clone.cwd } : { cwd, environmentId };
     const spec = await commonSpecFor(host, store, runId, { ...job, ...place }, signal);
     const seed = partOf ? undefined : await playbookSeedOf(host, job, spec.root, retried);
