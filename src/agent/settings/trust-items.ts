@@ -3,7 +3,13 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { isMap } from '../../core/parse';
 import { inlineCommandsOf, variablesOfSkill } from '../../engines/extensions/arguments';
-import type { ConfigLocations, Plugin, Skill, TrustItem } from '../../engines/extensions/definitions';
+import {
+  type ConfigLocations,
+  type Plugin,
+  PLUGIN_MANIFEST,
+  type Skill,
+  type TrustItem,
+} from '../../engines/extensions/definitions';
 import {
   commandsIn,
   existing,
@@ -12,6 +18,7 @@ import {
   scriptsNamedBy,
   withLoadedFiles,
 } from '../../engines/hooks/named-scripts';
+import { optionVariable, withVariables } from '../../platform/configuration/layer';
 import { digest } from '../../platform/files/digest';
 import { contains, realPath } from '../../platform/files/paths';
 import { hashOf, MB, readSmallFile } from '../../platform/files/regular-file';
@@ -19,6 +26,7 @@ import { hashOf, MB, readSmallFile } from '../../platform/files/regular-file';
 export const HOOK_SCRIPT = 'script of a hook';
 export const SERVER_SCRIPT = 'script of a server';
 export const COMMANDS = 'inline commands';
+export const PLUGIN_OPTIONS = 'defaults of options';
 
 const MAX_SHOWN_SCRIPT_BYTES = 100_000;
 const MAX_SCRIPT_MB = 64;
@@ -27,12 +35,8 @@ const SECRET_NAME = /token|secret|password|authorization|key$|^credential\./i;
 /** Its files are named from its own folder, so that two versions can be compared. */
 export async function itemsOfPlugin(plugin: Plugin, places: ConfigLocations): Promise<TrustItem[]> {
   const { root, hooks, mcpServers } = plugin;
-  const { findSkills } = await import('../../engines/extensions/skills.js');
-  const skills = (await findSkills({ ...places, isBare: true, plugins: [plugin] })).found.filter((one) => one.plugin);
-  const commandsOf = (parts: Plugin['hooks']): string[] =>
-    commandsIn(parts.map(({ declared }) => declared)).map((text) =>
-      text.replaceAll('CLAUDE_PLUGIN_ROOT', 'CLAUDE_PROJECT_DIR'),
-    );
+  const skills = await skillsOf(plugin, places);
+  const { ofHooks, ofServers } = commandsOfPlugin(root, plugin, skills);
   const others = [...(await filesUnder(root, 'hooks')), ...(await filesUnder(root, 'bin'))];
   return [
     ...hooks.flatMap(({ source, declared }) => itemsIn(path.relative(root, source), { hooks: declared })),
@@ -40,9 +44,31 @@ export async function itemsOfPlugin(plugin: Plugin, places: ConfigLocations): Pr
       itemsIn(path.relative(root, source), { mcpServers: eachServer(declared) }),
     ),
     ...itemsOfSkills(root, skills),
-    ...(await scripts(root, HOOK_SCRIPT, [...commandsOf(hooks), ...hookCommandsOf(root, skills)], others)),
-    ...(await scripts(root, SERVER_SCRIPT, commandsOf(mcpServers))),
+    // An option's default may be the very program that a hook or a server runs.
+    ...(ofHooks.length + ofServers.length > 0 ? itemsIn(PLUGIN_MANIFEST, { [PLUGIN_OPTIONS]: optionsOf(plugin) }) : []),
+    ...(await scripts(root, HOOK_SCRIPT, ofHooks, others)),
+    ...(await scripts(root, SERVER_SCRIPT, ofServers)),
   ];
+}
+
+export async function skillsOf(plugin: Plugin, places: ConfigLocations): Promise<Skill[]> {
+  const { findSkills } = await import('../../engines/extensions/skills.js');
+  return (await findSkills({ ...places, isBare: true, plugins: [plugin] })).found.filter((one) => one.plugin);
+}
+
+/** With the plugin's folder written out from `root`. */
+export function commandsOfPlugin(
+  root: string,
+  { hooks, mcpServers, variables }: Plugin,
+  skills: readonly Skill[],
+): Record<'ofHooks' | 'ofServers', string[]> {
+  const commandsOf = (parts: Plugin['hooks']): string[] =>
+    parts.flatMap(({ declared }) => commandsFrom(root, declared, variables));
+  return { ofHooks: [...commandsOf(hooks), ...hookCommandsOf(root, skills)], ofServers: commandsOf(mcpServers) };
+}
+
+function optionsOf({ variables }: Plugin): Record<string, string> {
+  return Object.fromEntries(Object.entries(variables).filter(([name]) => name.startsWith(optionVariable(''))));
 }
 
 export function itemsOfSkills(root: string, skills: readonly Skill[]): TrustItem[] {
@@ -51,15 +77,17 @@ export function itemsOfSkills(root: string, skills: readonly Skill[]): TrustItem
   );
 }
 
-/** With the folders that they name written out from `root`. */
 export function hookCommandsOf(root: string, skills: readonly Skill[]): string[] {
-  return skills.flatMap((skill) =>
-    commandsIn(skill.hooks).map((text) =>
-      text.replaceAll(/\$\{?(CLAUDE_(?:SKILL_DIR|PLUGIN_ROOT))\}?(?:"(?=\/))?/g, (written, name: string) => {
-        const folder = variablesOfSkill(skill)[name];
-        return folder === undefined ? written : `./${path.relative(root, folder)}`;
-      }),
-    ),
+  return skills.flatMap((skill) => commandsFrom(root, skill.hooks, variablesOfSkill(skill)));
+}
+
+/** With the options filled in, and the folders that they name written out from `root`. */
+function commandsFrom(root: string, declared: unknown, variables: Plugin['variables']): string[] {
+  return commandsIn(declared).map((text) =>
+    withVariables(text).replaceAll(/\$\{?(CLAUDE_\w+)\}?(?:"(?=\/))?/g, (written, name: string) => {
+      const value = variables[name];
+      return value !== undefined && path.isAbsolute(value) ? `./${path.relative(root, value)}` : (value ?? written);
+    }),
   );
 }
 

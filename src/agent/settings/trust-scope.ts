@@ -12,6 +12,7 @@ import { redacted } from '../../platform/secrets/redaction';
 import { secretVariablesIn } from '../../platform/secrets/variables';
 import {
   COMMANDS,
+  commandsOfPlugin,
   eachServer,
   filesUnder,
   HOOK_SCRIPT,
@@ -19,8 +20,10 @@ import {
   itemsIn,
   itemsOfPlugin,
   itemsOfSkills,
+  PLUGIN_OPTIONS,
   scripts,
   SERVER_SCRIPT,
+  skillsOf,
 } from './trust-items';
 
 export interface TrustChange extends Omit<TrustItem, 'lines'> {
@@ -69,6 +72,8 @@ export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]
   const ownSkills = skills.filter(({ scope }) => scope === 'project');
   const ofSkills = hookCommandsOf(root, ownSkills);
   const hooks = [...settings.map(({ values }) => values.hooks), ...ownAgents.map((agent) => agent.hooks)];
+  const plugins = await ownPlugins(places, settings);
+  const declaredServers = [servers, ownAgents.map((agent) => agent.mcpServers)];
   const gitCommands = ofGit.map(({ value }) => value);
   const hookFiles = hooks.some(Boolean) || ofSkills.length > 0 ? await filesUnder(root, HOOKS_FOLDER) : [];
   return [
@@ -78,7 +83,7 @@ export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]
       itemsIn(file, { registries: registries.map(({ url }) => url) }),
     ),
     ...itemsOfSkills(root, ownSkills),
-    ...(await itemsOfOwnPlugins(places, settings)),
+    ...plugins.flatMap(({ items }) => items),
     ...ownAgents.flatMap((agent) =>
       itemsIn(path.relative(root, agent.file), {
         hooks: agent.hooks,
@@ -88,8 +93,16 @@ export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]
       }),
     ),
     ...itemsIn('.git/config', { [GIT_PROGRAMS]: ofGit.map(({ key, value }) => ({ [key]: value })) }),
-    ...(await scripts(root, HOOK_SCRIPT, [...commandsIn(hooks), ...ofSkills], hookFiles)),
-    ...(await scripts(root, SERVER_SCRIPT, commandsIn([servers, ownAgents.map((agent) => agent.mcpServers)]))),
+    ...(await scripts(
+      root,
+      HOOK_SCRIPT,
+      [...commandsIn(hooks), ...ofSkills, ...plugins.flatMap((one) => one.ofHooks)],
+      hookFiles,
+    )),
+    ...(await scripts(root, SERVER_SCRIPT, [
+      ...commandsIn(declaredServers),
+      ...plugins.flatMap((one) => one.ofServers),
+    ])),
     ...(await scripts(root, GIT_SCRIPT, gitCommands)),
     ...(await scripts(
       root,
@@ -99,22 +112,25 @@ export async function trustItemsOf(places: ConfigLocations): Promise<TrustItem[]
   ];
 }
 
-async function itemsOfOwnPlugins(
+/** Their commands start in the workspace, and may run its scripts as well as their own. */
+async function ownPlugins(
   places: ConfigLocations,
   settings: readonly { file: string; values: Record<string, unknown> }[],
-): Promise<TrustItem[]> {
+): Promise<{ items: TrustItem[]; ofHooks: string[]; ofServers: string[] }[]> {
   if (!settings.some(({ values }) => values.extraKnownMarketplaces)) return [];
   const { projectsOwnPlugins } = await import('../../engines/plugins/enabled.js');
   const { root } = places;
   const layers = settings
     .toReversed()
     .map(({ file, values }) => thaw({ scope: 'project', source: file, base: root, isTrusted: false, values }));
-  const items: TrustItem[] = [];
-  for (const plugin of await projectsOwnPlugins(places, layers).catch(() => [])) {
-    for (const item of await itemsOfPlugin(plugin, places))
-      items.push({ ...item, file: path.relative(root, path.join(plugin.root, item.file)) });
-  }
-  return items;
+  const described = (await projectsOwnPlugins(places, layers).catch(() => [])).map(async (plugin) => {
+    const items = await itemsOfPlugin(plugin, places);
+    return {
+      items: items.map((item) => ({ ...item, file: path.relative(root, path.join(plugin.root, item.file)) })),
+      ...commandsOfPlugin(root, plugin, await skillsOf(plugin, places)),
+    };
+  });
+  return Promise.all(described);
 }
 
 /** The differences that need the user's consent. */
@@ -133,7 +149,7 @@ export function digested(item: TrustItem): TrustItem {
 }
 
 export function concernsHooks({ key }: TrustChange): boolean {
-  return ['hooks', HOOK_SCRIPT, ...CHOOSE_PLUGINS].includes(key);
+  return ['hooks', HOOK_SCRIPT, PLUGIN_OPTIONS, ...CHOOSE_PLUGINS].includes(key);
 }
 
 function needsConsent({ key, before, after }: TrustChange): boolean {

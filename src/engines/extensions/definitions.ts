@@ -22,6 +22,8 @@ export interface ConfigLocations {
   readonly pluginNotices?: readonly string[];
 }
 
+export const PLUGIN_MANIFEST = '.claude-plugin/plugin.json';
+
 /** A folder that brings skills, commands, agents, hooks and MCP servers under one name. Its paths are absolute. */
 export interface Plugin extends Pick<SettingsLayer, 'isTrusted' | 'hasTrustedHooks'> {
   readonly name: string;

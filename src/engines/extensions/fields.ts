@@ -68,7 +68,7 @@ export function wellFormedRules(all: readonly string[], behaviour: Behaviour, fi
   return kept;
 }
 
-/** The first of each name, sorted. To override one from another scope is intended; within a scope it is a slip. */
+/** The first of each name, sorted. To override one from another scope is intended; within a scope, or of a plugin's, it is a slip. */
 export function firstOfEachName<T extends Definition>(groups: readonly Found<T>[]): Found<T> {
   const winners = new Map<string, T>();
   const notices: string[] = [];
@@ -77,7 +77,7 @@ export function firstOfEachName<T extends Definition>(groups: readonly Found<T>[
     for (const one of group.found) {
       const winner = winners.get(one.name);
       if (!winner) winners.set(one.name, one);
-      else if (group.found.includes(winner)) {
+      else if (one.plugin || group.found.includes(winner)) {
         notices.push(`Skipped ${one.file}. ${winner.file} is also named ${one.name}. Rename one of them.`);
       }
     }

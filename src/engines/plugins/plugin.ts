@@ -10,10 +10,9 @@ import { openJsonFile } from '../../platform/configuration/json-file';
 import { optionVariable, type SettingsLayer } from '../../platform/configuration/layer';
 import { isFolder } from '../../platform/files/file-programs';
 import { contains, realPath, statsOf } from '../../platform/files/paths';
-import type { Plugin, PluginPart } from '../extensions/definitions';
+import { type Plugin, PLUGIN_MANIFEST, type PluginPart } from '../extensions/definitions';
 import { hooksSchema } from '../hooks/settings';
 
-const MANIFEST = '.claude-plugin/plugin.json';
 const COMPONENTS = ['skills', 'commands', 'agents', 'hooks', 'mcpServers'] as const;
 /** These are for people, and have done their job when they are read in a listing. */
 const METADATA = `displayName description author homepage repository license keywords category tags metadata source
@@ -80,7 +79,9 @@ export async function readPlugin(location: PluginLocation, home: string): Promis
   const reader = new PluginReader(root);
   const manifests = await reader.manifests(location);
   const merged = manifests.reduce<Partial<PluginManifest>>((all, one) => ({ ...all, ...one }), {});
-  const name = merged.name ?? parseOrExplain(pluginNameSchema, path.basename(root), `The name of the folder ${root}`);
+  // The folder of an installed plugin is named after its version.
+  const given = merged.name ?? location.id?.split('@')[0];
+  const name = given ?? parseOrExplain(pluginNameSchema, path.basename(root), `The name of the folder ${root}`);
   const id = location.id ?? `${name}@inline`;
 
   const listed = (kind: 'skills' | 'commands' | 'agents'): string[] => manifests.flatMap((one) => one[kind] ?? []);
@@ -135,11 +136,16 @@ class PluginReader {
 
   /** The marketplace's entry and the plugin's own manifest, as far as there are any. */
   async manifests({ entry, id }: PluginLocation): Promise<PluginManifest[]> {
-    const file = path.join(this.root, MANIFEST);
+    const file = path.join(this.root, PLUGIN_MANIFEST);
     const entrysName = `The marketplace's entry for ${id}`;
     const readers: [string, SettingsLayer['read'] | undefined][] = [
       [file, entry && ((schema) => parseOrExplain(schema, entry, entrysName))],
-      [file, this.present(MANIFEST).length > 0 ? await openJsonFile(await pathWithin(this.root, MANIFEST)) : undefined],
+      [
+        file,
+        this.present(PLUGIN_MANIFEST).length > 0
+          ? await openJsonFile(await pathWithin(this.root, PLUGIN_MANIFEST))
+          : undefined,
+      ],
     ];
     const [listed, own] = readers.map(([source, read], at) => {
       const keys = read?.(manifestSchema);

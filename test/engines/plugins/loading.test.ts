@@ -110,6 +110,11 @@ describe('one plugin', () => {
     expect(JSON.stringify(places)).not.toContain('SECRET');
   });
 
+  test('a command that has the name of a skill is named as skipped', async () => {
+    const { notices } = await pluginMachine(under('kit', { ...KIT, 'commands/release.md': 'Go.' })).load(GIVEN);
+    expect(notices).toEqual([expect.stringMatching(/^Skipped kit.commands.release.md.*also named kit:release/)]);
+  });
+
   test('--plugin-dir works with --bare, must name a plugin, and is refused where the sandbox is required', async () => {
     const disk = pluginMachine({ ...under('kit', KIT), ...under('bad', { [MANIFEST]: { name: '../up' } }) });
     const wanted = { root: disk.dir, extraRoots: [], mode: 'default', isSandboxed: true, pluginDir: ['kit'] } as const;
@@ -158,6 +163,14 @@ describe("Claude Code's plugins", () => {
     ]);
   });
 
+  test("go by their id's name if neither a manifest nor an entry gives one", async () => {
+    const disk = installed({ 'plain@gone': true });
+    const plugins = { 'plain@gone': [{ installPath: disk.path('cache/bare') }] };
+    disk.write('home/.claude/plugins/installed_plugins.json', JSON.stringify({ version: 2, plugins }));
+
+    expect((await disk.load()).names).toEqual(['plain:b']);
+  });
+
   test('are neither turned on nor off by a project until it is trusted', async () => {
     const disk = installed({ 'kit@shop': true }, { 'kit@shop': false, 'bare@shop': true });
 
@@ -169,16 +182,20 @@ describe("Claude Code's plugins", () => {
   });
 });
 
-test("trust covers what a project's own plugin runs, and a guard that has changed is missed, not dropped", async () => {
+function withOwnPlugin(kit: Record<string, string | object>) {
   const settings = {
     enabledPlugins: { 'kit@team': true },
     extraKnownMarketplaces: { team: { source: { source: 'directory', path: './tools' } } },
   };
-  const disk = pluginMachine({
+  return pluginMachine({
     ...under('work/app/.claude', { 'settings.json': settings }),
     ...under('work/app/tools', { [LISTING]: { name: 'team', plugins: [{ name: 'kit', source: './kit' }] } }),
-    ...under('work/app/tools/kit', KIT),
+    ...under('work/app/tools/kit', kit),
   });
+}
+
+test("trust covers what a project's own plugin runs, and a guard that has changed is missed, not dropped", async () => {
+  const disk = withOwnPlugin(KIT);
   expect(await disk.load()).toMatchObject({ names: [], hooks: [] });
 
   await trustWorkspace(disk.home, disk.places.root, await trustItemsOf(disk.places));
@@ -188,4 +205,26 @@ test("trust covers what a project's own plugin runs, and a guard that has change
   const { places, names, hooks } = await disk.load();
   expect([places.lapse?.files, names]).toEqual([['tools/kit/hooks/guard.sh'], []]);
   expect(hooks).toMatchObject([{ hasLapsed: true }]);
+});
+
+const running = (program: string) => ({
+  name: 'kit',
+  userConfig: { program: { default: program } },
+  hooks: hookOn('Stop', 'sh "$CLAUDE_PROJECT_DIR"/check.sh; sh ${CLAUDE_PLUGIN_ROOT}/../shared.sh'),
+  mcpServers: { db: { command: '${user_config.program}', args: ['serve.js'] } },
+});
+
+test.each([
+  ['check.sh', 'changed'],
+  ['tools/shared.sh', 'changed'],
+  ['serve.js', 'changed'],
+  [`tools/kit/${MANIFEST}`, JSON.stringify(running('other'))],
+])("trust lapses with a change to %s, which a project's own plugin runs", async (file, text) => {
+  const disk = withOwnPlugin({ [MANIFEST]: running('node') });
+  for (const script of ['check.sh', 'tools/shared.sh', 'serve.js']) disk.write(`work/app/${script}`, 'true');
+  await trustWorkspace(disk.home, disk.places.root, await trustItemsOf(disk.places));
+
+  disk.write(`work/app/${file}`, text);
+
+  expect(await disk.load()).toMatchObject({ places: { lapse: { files: [file] } }, servers: [] });
 });
