@@ -122,7 +122,9 @@ export class Skills implements SkillLoader {
     const job = { script: command, env, cwd, timeoutMs: COMMAND_TIMEOUT_MS, sandbox: view.setup.sandbox };
     const exit = await session.commands(view).run(key, job, { signal, progress: () => undefined });
     const output = (await session.store.outputs.excerpt(key, MAX_COMMAND_OUTPUT_CHARS)).trimEnd();
-    return exit.kind === 'exited' && exit.code === 0 ? output : `${output}\n[The command ${howItEnded(exit)}.]`;
+    if (exit.kind === 'exited' && exit.code === 0) return output;
+    // What the sandbox has stopped, the model can run again with an approval.
+    return `${output}\n[The command ${howItEnded(exit)}.] It was \`${written}\`.`;
   }
 }
 

@@ -2,12 +2,14 @@ import path from 'node:path';
 import { referTo, SLOT } from '../../platform/shell/quoting';
 import type { Skill } from './definitions';
 
+/** `written` is the command with its values, for a model that is to run it itself. */
 export type Piece = { text: string } | { command: string; env: Record<string, string>; written: string };
 
 /** After a word or a backtick, as in "the `!` and `?` operators", the mark starts no command. */
 const INLINE_COMMAND = /(?<![\p{L}\p{N}`\\])!`([^`\n]+)`/u;
-/** Its author means a block's `$ARGUMENTS` as several words, which is for the model to write and the rules to judge. */
-const COMMAND_BLOCK = /^( *)```![ \t]*$/gm;
+const COMMAND_BLOCK = /(?<=^ *)```![ \t]*\n([^]*?)\n *```[ \t]*$/mu;
+/** A block hands its arguments on to a script, which wants them as several words. */
+const EACH_ARGUMENT = /(?<=\s)\$ARGUMENTS(?=[\s;|&)]|$)/g;
 const PLACEHOLDER = /(\\?)\$(?:ARGUMENTS\[(\d+)\]|(\d+)(?!\w|[.,]\d)|([A-Za-z_]\w*)|\{(\w+)(?::-([^{}$`'"\\\n]*))?\})/g;
 /** A higher `$N` is a price, unless the body also has the number before it. */
 const MAX_LONE_POSITION = 2;
@@ -27,7 +29,12 @@ interface Value {
 type Fill = (template: string, put: (value: Value) => string) => string;
 
 export function inlineCommandsOf(body: string): string[] {
-  return body.split(INLINE_COMMAND).filter((_, index) => index % 2 === 1);
+  return partsOf(body).filter((_, index) => index % 2 === 1);
+}
+
+/** Text and commands by turns, starting and ending with text. */
+function partsOf(body: string, ofBlock = (script: string): string => script): string[] {
+  return body.split(COMMAND_BLOCK).flatMap((part, index) => (index % 2 ? ofBlock(part) : part.split(INLINE_COMMAND)));
 }
 
 export function variablesOfSkill({ folder, file, plugin }: Skill): Record<string, string> {
@@ -76,10 +83,10 @@ export function expand(skill: Skill, args: string, context: { projectRoot: strin
       return fallback ? put(constant(fallback)) : '';
     });
 
-  const pieces = skill.body
-    .replaceAll(COMMAND_BLOCK, '$1[Not run. Run this yourself first.]\n$1```sh')
-    .split(INLINE_COMMAND)
-    .map((part, index): Piece => (index % 2 ? commandOf(part, fill) : { text: fill(part, ({ text }) => text) }));
+  const each = words.map((_, index) => `$ARGUMENTS[${index}]`).join(' ');
+  const pieces = partsOf(skill.body, (script) => script.trim().replaceAll(EACH_ARGUMENT, () => each)).map(
+    (part, index): Piece => (index % 2 ? commandOf(part, fill) : { text: fill(part, ({ text }) => text) }),
+  );
   if (all !== '' && !usesArguments) pieces.push({ text: `\n\nARGUMENTS: ${all}` });
   return pieces.filter((piece) => !('text' in piece) || piece.text !== '');
 }
@@ -103,5 +110,10 @@ function commandOf(written: string, fill: Fill): Piece {
     if (kind === 'constant' && QUOTABLE.test(text)) command = command.replace(`\${${variable}}`, text);
     else env[variable] = text;
   }
-  return { command, env, written };
+  return { command, env, written: Object.entries(env).reduce(withValue, command) };
+}
+
+function withValue(command: string, [variable, text]: [string, string]): string {
+  if (PLAIN_WORD.test(text)) return command.replace(`\${${variable}}`, text);
+  return `${variable}='${text.replaceAll("'", String.raw`'\''`)}'; ${command}`;
 }

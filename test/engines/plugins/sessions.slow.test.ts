@@ -9,7 +9,7 @@ import { awaitFile, useRuntime } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
 import { markdown } from '../extensions/reading/places';
 import { agentFile, homeWith, skillFile, timesIn } from '../extensions/support';
-import { hookOn, KIT, LISTING, under } from './support';
+import { hookOn, KIT, LISTING, MANIFEST, under } from './support';
 
 const runtime = useRuntime({ LONGHAUL_ENCRYPTION_KEY: 'ab'.repeat(32) });
 
@@ -68,6 +68,26 @@ test('an installed plugin is read and run in the sandbox but not changed, and ou
   ]);
   expect(requestsOf(model, 'AUDIT').at(-1).shown).toMatch(/TOOL-RAN\W+n?FROM-THE-PLUGIN/);
   expect(fs.readFileSync(`${home}/plugins/data/kit@shop/log`, 'utf8')).toBe('stopped\n');
+});
+
+test("a plugin's command runs its block with the user's arguments", async () => {
+  const kit = scratch(
+    under('.', {
+      [MANIFEST]: { name: 'kit' },
+      'commands/start.md': markdown(
+        'allowed-tools: Bash(${CLAUDE_PLUGIN_ROOT}/setup.sh:*)',
+        '```!\n"${CLAUDE_PLUGIN_ROOT}/setup.sh" $ARGUMENTS\n```',
+      ),
+      'setup.sh': '#!/bin/sh\nprintf "[%s]" "$@"; exit 3',
+    }),
+  );
+  fs.chmodSync(kit.path('setup.sh'), 0o755);
+  const prompt = '/kit:start "Fix it; now" --most 3';
+
+  const { model } = await runtime.run(rounds(), { prompt, pluginDir: [kit.dir], allowedTools: [] });
+
+  expect(model.requests[0].shown).toContain('[Fix it; now][--most][3]');
+  expect(model.requests[0].shown).toMatch(/code 3\.\] It was .*Fix it; now.*setup\.sh.*--most/);
 });
 
 test('a plugin in the workspace cannot be changed either, and a rule on its skill covers the bare name', async () => {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { expand, splitArguments } from '../../../../src/engines/extensions/arguments';
+import { expand, inlineCommandsOf, splitArguments } from '../../../../src/engines/extensions/arguments';
 import type { Skill } from '../../../../src/engines/extensions/definitions';
 import { scratch } from '../../../support/scratch';
 
@@ -88,11 +88,10 @@ test("a backslash keeps awk's own fields", () => {
 });
 
 test('the skill folder is written into a command, so that a rule can match it', () => {
-  const written = 'sh ${CLAUDE_SKILL_DIR}/run.sh';
-  expect(pieces(`!\`${written}\``, '')).toEqual([{ command: 'sh /skills/one/run.sh', env: {}, written }]);
-  expect(pieces(`!\`${written}\``, '', '/my skills')).toEqual([
-    { command: 'sh "/my skills"/run.sh', env: {}, written },
-  ]);
+  const body = '!`sh ${CLAUDE_SKILL_DIR}/run.sh`';
+  const only = (command: string) => [{ command, env: {}, written: command }];
+  expect(pieces(body, '')).toEqual(only('sh /skills/one/run.sh'));
+  expect(pieces(body, '', '/my skills')).toEqual(only('sh "/my skills"/run.sh'));
 });
 
 test.each(["/Ann's skills", '/a"$(echo b)'])('the folder %s survives any quotes', (folder) => {
@@ -104,8 +103,17 @@ test('a placeholder in arithmetic is refused', () => {
   expect(() => pieces('!`echo $(($0 + 1))`', '1')).toThrow(/arithmetic/);
 });
 
-test('a block of commands is handed to the model to run', () => {
-  expect(pieces('```!\nsetup $ARGUMENTS\n```', 'a --b')).toEqual([
-    { text: '[Not run. Run this yourself first.]\n```sh\nsetup a --b\n```' },
+test('a block of commands is run, with a word for each argument and none of them as code', () => {
+  const body =
+    'Before\n  ```!\n  cd /\n  printf "[%s]" $ARGUMENTS\n  ```\nthen !`echo -n "$ARGUMENTS"`\n```sh\nkept\n```';
+  const args = '"a b" --c $(id)';
+
+  expect(rendered(body, args)).toBe(`Before\n  [a b][--c][$(id)]\nthen ${args}\n\`\`\`sh\nkept\n\`\`\``);
+  expect(inlineCommandsOf(body)).toEqual([expect.stringContaining('printf'), 'echo -n "$ARGUMENTS"']);
+});
+
+test('a command that is left to the model comes with its folder and its arguments', () => {
+  expect(pieces('!`${CLAUDE_SKILL_DIR}/setup $0 $1`', `--b "Ann's; file"`)).toMatchObject([
+    { written: `LONGHAUL_ARGUMENT_1='Ann'\\''s; file'; /skills/one/setup "--b" "\${LONGHAUL_ARGUMENT_1}"` },
   ]);
 });
