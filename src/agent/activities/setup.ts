@@ -5,7 +5,7 @@ import { compileSchema } from '../../engines/checks/answer-schema';
 import { forSession, scan } from '../../engines/extensions/catalog';
 import { findServers } from '../../engines/mcp/config';
 import { Memory } from '../../engines/memory/memory';
-import { cheapModelFor } from '../../engines/model/model-router';
+import { cheapModelFor, noKeyFor } from '../../engines/model/model-router';
 import { effortNotice, type ModelProfile, noPriceFor } from '../../engines/model/profiles';
 import { hiddenTools } from '../../engines/permissions/policy';
 import { thaw } from '../../platform/configuration/layer';
@@ -89,6 +89,8 @@ export async function setUp(
 
   const models = [setup.model, setup.fallbackModel ?? [], setup.cheapModel].flat();
   for (const { id } of models.filter(({ prices }) => !prices)) store.notifyOnce(noPriceFor(id));
+  if (setup.fallbackModel && !host.model.reaches(setup.fallbackModel.id))
+    store.notifyOnce(noKeyFor(setup.fallbackModel.id));
   for (const model of [setup.model, setup.fallbackModel ?? []].flat()) {
     const notice = effortNotice(model, setup.options.effort);
     if (notice) store.notifyOnce(notice);

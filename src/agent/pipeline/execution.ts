@@ -1,5 +1,7 @@
 // Runs an admitted call at most once, unless its tool says that more is safe.
 import type { CallStatus } from '../../core/tool-calls';
+import { fitEncodedImage } from '../../platform/files/image';
+import type { Media } from '../../platform/files/media';
 import { redacted } from '../../platform/secrets/redaction';
 import type { JournalKey } from '../../platform/store/journal';
 import type { CallResult } from '../state/entries';
@@ -63,14 +65,15 @@ export async function toResult(
   limit: number,
   { toolUseId, outputs, knownSecrets }: CallContext,
 ): Promise<CallResult> {
-  const { image, media, tools, note, compensation, effects = [] } = output;
+  const { tools, note, compensation, effects = [] } = output;
   const secrets = await knownSecrets();
-  const text = redacted(output.text, secrets);
+  const { media, captions } = await fittedMedia(output);
+  const text = redacted([output.text, ...captions].join('\n'), secrets);
   return {
     toolUseId,
     status: statusOf(output),
     text: text.trim() === '' ? '(no output)' : await outputs.fit(toolUseId, text, limit),
-    media: image ? [image, ...(media ?? [])] : media,
+    media: media.length > 0 ? media : undefined,
     tools: tools?.length ? tools : undefined,
     prose: note
       ? [{ kind: 'note', text: redacted(note, secrets) }]
@@ -78,6 +81,17 @@ export async function toResult(
     effects,
     compensation,
   };
+}
+
+/** A custom tool's image may be of any size. Only one that has changed, or is left out, gets a caption. */
+async function fittedMedia({ image, media: more = [] }: ToolOutput): Promise<{ media: Media[]; captions: string[] }> {
+  const [media, captions]: [Media[], string[]] = [[], []];
+  for (const one of image ? [image, ...more] : more) {
+    const { text, image: fitted } = 'pages' in one ? { image: one } : await fitEncodedImage(one.data);
+    if (fitted) media.push(fitted);
+    if (fitted?.data !== one.data) captions.push(`[${text}]`);
+  }
+  return { media, captions };
 }
 
 function statusOf({ wasStopped, isError }: ToolOutput): CallStatus {

@@ -1,10 +1,10 @@
 // A Jupyter notebook as its author sees it: cells and their outputs, with plots as images.
 import { stripVTControlCharacters } from 'node:util';
 import { z } from 'zod';
-import { messageOf, tryOrUndefined } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { plural } from '../../core/text';
 import { decodeText } from '../../platform/files/encoding';
-import { fitImage, imageTypeOf, type ToolImage } from '../../platform/files/image';
+import { fitEncodedImage, type ToolImage } from '../../platform/files/image';
 import type { PageRange } from '../../platform/files/media';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
 import { withoutMiddle } from '../context/plain-text';
@@ -83,7 +83,9 @@ async function showCell(cell: NotebookCell, number: number, secrets: Secrets): P
     const encoded = IMAGE_TYPES.map((type) => output.data?.[type]).find(Boolean);
     if (!encoded) continue;
     const { text: caption, image } =
-      media.length < MAX_IMAGES ? await imageIn(encoded) : { text: 'An image that is left out', image: undefined };
+      media.length < MAX_IMAGES
+        ? await fitEncodedImage(encoded)
+        : { text: 'An image that is left out', image: undefined };
     pieces.push(`[${caption}]`);
     if (image) media.push(image);
   }
@@ -94,11 +96,4 @@ function textOf({ text, data = {}, ename, evalue, traceback }: z.infer<typeof ou
   if (ename !== undefined) return traceback?.join('\n') || `${ename}: ${evalue}`;
   const others = Object.keys(data).filter((type) => !IMAGE_TYPES.includes(type));
   return text ?? TEXT_TYPES.map((type) => data[type]).find(Boolean) ?? others.map((type) => `(${type})`).join(' ');
-}
-
-async function imageIn(encoded: string): Promise<{ text: string; image?: ToolImage }> {
-  const bytes = Buffer.from(encoded, 'base64');
-  const mediaType = imageTypeOf(bytes);
-  if (!mediaType) return { text: 'A damaged image' };
-  return fitImage('An image', bytes, mediaType).catch((error: unknown) => ({ text: messageOf(error) }));
 }

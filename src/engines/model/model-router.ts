@@ -62,3 +62,8 @@ export function cheapModelFor(api: Model, model: string, cheapModel: string): st
   if (isOpenAi(model) === isOpenAi(cheapModel)) return cheapModel;
   return cheapModel !== DEFAULT_CHEAP_MODEL && api.reaches(cheapModel) ? cheapModel : model;
 }
+
+/** For a model that is asked only later, when nobody may be there. */
+export function noKeyFor(id: string): string {
+  return `The worker has no key for ${id}, so work that comes to that model will wait for one.`;
+}

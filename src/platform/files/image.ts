@@ -51,6 +51,14 @@ export async function fitImage(
   return { text: `${name} (${facts}, shown at ${dimensions}. For more detail, read a cropped copy.)`, image };
 }
 
+/** The same for one in base64, whose bytes say what it is. Without an `image`, the text says what is wrong with it. */
+export async function fitEncodedImage(encoded: string): Promise<{ text: string; image?: ToolImage }> {
+  const bytes = Buffer.from(encoded, 'base64');
+  const mediaType = imageTypeOf(bytes);
+  if (!mediaType) return { text: 'A damaged image' };
+  return fitImage('An image', bytes, mediaType).catch((error: unknown) => ({ text: messageOf(error) }));
+}
+
 /** PNG keeps the text of a screenshot sharp, and JPEG makes anything small enough. */
 async function shrunk(large: Sharp, was: ToolImage['mediaType']): Promise<{ image: ToolImage; dimensions: string }> {
   const within = { fit: 'inside', withoutEnlargement: true } as const;

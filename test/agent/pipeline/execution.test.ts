@@ -7,6 +7,7 @@ import { ToolRegistry } from '../../../src/agent/tools/tool-registry';
 import { initialToolState } from '../../../src/core/effects';
 import { StoreError } from '../../../src/core/errors';
 import { scratch } from '../../support/scratch';
+import { plainImage } from '../tools/documents';
 
 const plain = {
   name: 'Post',
@@ -102,3 +103,17 @@ test.each(['', 'a'])(
     expect(await context.outputs.excerpt('a', 5000)).toBe(text);
   },
 );
+
+test("a tool's image is shrunk if it is too large, called what it is, and left out if it is none", async () => {
+  const png = async (width: number) => (await plainImage(width, 90).png().toBuffer()).toString('base64');
+  const small = await png(90);
+  const media = [await png(9000), small, 'AAAA'].map((data) => ({ mediaType: 'image/gif', data }) as const);
+
+  const result = await toResult({ text: 'Drawn.', media }, 5000, contextFor('a'));
+
+  expect(result.text).toMatch(/^Drawn\.\n\[An image .*shown at 2000×20.*\]\n\[A damaged image\]$/);
+  expect(result.media).toEqual([
+    { mediaType: 'image/png', data: expect.not.stringContaining(media[0].data) },
+    { mediaType: 'image/png', data: small },
+  ]);
+});

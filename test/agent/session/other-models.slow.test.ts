@@ -51,6 +51,11 @@ describe('with only an OpenAI key', () => {
     expect([(await result()).reason, repo.lines('ledger')]).toEqual(['completed', ['ran']]);
   });
 
+  test('a fallback model that cannot be reached is named at the start', async () => {
+    const { events } = await runtime.run(rounds(), { ...PLAIN, model: GPT, fallbackModel: 'opus' });
+    expect(JSON.stringify(events)).toContain('no key for claude-opus-5-6');
+  });
+
   test('a window that is smaller than was thought is learned, and the session goes on', async () => {
     const scenario = { ...PLAIN, model: 'openai/local', files: sources(12), api: { window: 12_000 } };
     const { result, model, events } = await runtime.run(playing(12, reading), scenario);
