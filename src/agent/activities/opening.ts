@@ -55,6 +55,8 @@ interface StartOptions {
   readonly command?: string;
   /** The files that the user has attached to it. */
   readonly files?: readonly string[];
+  /** The prompt without what it quotes from others. */
+  readonly usersWords?: string;
   /** What the runtime has to tell the model before the prompt. */
   readonly notes?: readonly string[];
   readonly earlier?: ResumedSession;
@@ -182,6 +184,7 @@ async function childsEntry(
       keepsCheckStart,
       skills,
       notes: spec.notes,
+      usersWords: spec.usersWords,
     };
     if (!fork) return await firstEntry(session, setup, start, signal);
     const parent = await conversationAt(session.host, fork);
@@ -249,15 +252,16 @@ async function startingView(
   );
   const view = { ...hooked, setup: { ...hooked.setup, policy } };
   const pinned = await pinnedAtStart(session, view, own);
-  const invoked = [await attachedTo(start.prompt ?? '', start.files ?? [], session, view, signal)];
+  const invoked = [await attachedTo(start.usersWords ?? start.prompt ?? '', start.files ?? [], session, view, signal)];
   // An untrusted file does not speak for the user.
   for (const [index, command] of [agent?.isTrusted && opener, start.command].entries()) {
     if (command) invoked.push(await invokedBy(command, session, view, { key: `${key}-command-${index}`, signal }));
   }
+  const usersWords = start.usersWords && redacted(start.usersWords, await session.secrets(view));
   const prose = await session.masked(view, [
     ...pinned,
     ...notes.map((text) => ({ kind: 'note', text }) as const),
-    ...(prompt ? [{ kind: 'user', text: prompt } as const] : []),
+    ...(prompt ? [{ kind: 'user', text: prompt, usersWords } as const] : []),
     ...invoked.flatMap((news) => news.prose),
   ]);
   return withoutOutdated(withInput(view, { results: [], prose, effects: invoked.flatMap(({ effects }) => effects) }));

@@ -40,7 +40,8 @@ export async function classify(
   const call = escapedJson({ tool: tool.name, input, cwd: context.state.cwd, workspace: root });
   if (call.length > MAX_CALL_CHARS)
     return { isApproved: false, why: 'It is too long for the classifier.', spend: NO_SPEND };
-  const task = asText(usersMessages(conversation), MAX_TASK_CHARS);
+  const messages = usersMessages(conversation).map((part) => ({ ...part, text: part.usersWords ?? part.text }));
+  const task = asText(messages, MAX_TASK_CHARS);
   // A request that died with its worker was paid for too.
   const lost = (await journal.create(sessionKeys.classificationClaim(id), {})).created
     ? []

@@ -30,6 +30,8 @@ export interface ChildSpec {
   readonly heritage: InheritedConfig;
   readonly root: string;
   readonly prompt?: string;
+  /** The prompt without what it quotes from tools, models and other people. Unset if all of it speaks for the user. */
+  readonly usersWords?: string;
   /** The part of the prompt that the user began with a slash command. */
   readonly command?: string;
   /** Told before the prompt, and not as the user's words: they grant nothing. */

@@ -118,6 +118,8 @@ export interface TextPart {
   /** The turn that it follows. */
   readonly turn: number;
   readonly text: string;
+  /** Of a message that also quotes others: the part that speaks for the user. */
+  readonly usersWords?: string;
   /** Of a file that the user attached. */
   readonly media?: readonly Media[];
 }

@@ -31,7 +31,7 @@ import {
   statusOf,
 } from './transports';
 
-const CLIENT = { name: 'longhaul', version: '0.1.0' };
+const CLIENT = { name: 'longhaul', version: '0.2.0' };
 /** The deadlines are Longhaul's, so the SDK's own minute must never come first. */
 const NO_TIMEOUT = { timeout: 2 * MAX_WAIT_SECONDS * 1000 };
 /** A server of 2025-11-25 or before. */

@@ -20,6 +20,11 @@ const CLEAN_COPY =
 const surveyAdvice = (command: string): string =>
   `The findings in your task come from \`${command}\`, which is run again on your work. They must be gone, and none of their kind may be new elsewhere. Other agents have the other findings, so leave those. Fix the code: a comment that suppresses a finding, a looser setting or a deleted file does not count, unless your task allows it.`;
 
+/** These placeholders bring a tool's or a model's text, which must not speak for the user. */
+const QUOTED = { findings: '…', previous: '…', results: '…' };
+
+const paragraphs = (texts: readonly (string | false | undefined)[]): string => texts.filter(Boolean).join('\n\n');
+
 /** Stores the spec of an item's next session. One that `resume`s another is told only the `note`. */
 export async function storeSessionSpec(
   workspace: ItemWorkspace,
@@ -50,6 +55,10 @@ export async function storeSessionSpec(
   const lessons = news && textOfPlaybook(news);
   const notes = [lessons && noteOfPlaybook(lessons), !resume && record.tries && noteOfTries(record.tries)];
   const told = resume ? [note] : [task, !isNamed && findings, guidance?.[step.index], note];
+  // A session that only goes on after a limit has no prompt, and so keeps what it recorded of its files at the start.
+  const sent = news?.guidance ?? [];
+  const hasPrompt = told.some(Boolean);
+  const ownTask = !resume && fillText(stage.prompt, { ...QUOTED, ...item?.fields });
   const { heritage: inherited, options } = common;
   const own = (await workspace.forSession?.(record, isLast)) ?? {};
   const globs = (templates?: string[]): string[] | undefined =>
@@ -61,9 +70,10 @@ export async function storeSessionSpec(
     root: workspace.cwd,
     item: own.item,
     resume,
-    prompt: [...told, ...(news?.guidance ?? [])].filter(Boolean).join('\n\n') || undefined,
+    prompt: hasPrompt ? paragraphs([...told, ...sent]) : undefined,
+    usersWords: paragraphs([ownTask, !resume && batch.plan.usersGuidance, ...sent]),
     // They follow what all items have in common, so a change to them costs nobody the cache.
-    notes: notes.filter((text) => typeof text === 'string').filter(Boolean),
+    notes: [...notes, ...(hasPrompt ? [] : sent)].filter((text) => typeof text === 'string').filter(Boolean),
     command: inherited.lineage.depth === 0 && /^\s*\/[^\s{]+(\s|$)/.test(stage.prompt) ? task : undefined,
     options: {
       ...options,
@@ -74,7 +84,7 @@ export async function storeSessionSpec(
       protect: globs(job.protect),
       mayEditChecks: globs(job.mayEditChecks),
       testReport: isLast && job.testReport ? fillText(job.testReport, item.fields) : undefined,
-      appendSystemPrompt: advice.filter(Boolean).join('\n\n') || undefined,
+      appendSystemPrompt: paragraphs(advice) || undefined,
     },
   };
   // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.

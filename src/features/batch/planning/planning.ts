@@ -12,6 +12,7 @@ import { DEFAULT_HOST_TIMEOUT, DEFAULT_ROUNDS, type Job, type JobInput, stagesOf
 import type { Budget } from '../../../core/limits';
 import { oneLine } from '../../../core/text';
 import { durationMs } from '../../../core/time';
+import { noKeyFor } from '../../../engines/model/model-router';
 import { noPriceFor } from '../../../engines/model/profiles';
 import { absolutePath } from '../../../platform/files/paths';
 import type { Storage } from '../../../platform/store/storage';
@@ -100,7 +101,10 @@ async function draftPlan(
     const seed = partOf ? undefined : await playbookSeedOf(host, job, spec.root, retried);
     const assertDeliverable = rehearse ? undefined : request.assertDeliverable;
     const plan = await planOf(job, spec, { clone, retry, assertDeliverable });
-    const inherited = await retry?.claim(plan.items);
+    const inherited = {
+      ...(await retry?.claim(plan.items)),
+      usersGuidance: 'retry' in input ? input.guidance : undefined,
+    };
     if (seed) await new Playbook(host, batchId).seed(seed);
     if (clone) await host.environments.discard(environmentId);
     return { ...plan, partOf, playbookOf: partOf, defaultBudget: defaultBudgetOf(plan), ...inherited };
@@ -140,6 +144,7 @@ export async function commonSpecFor(
   for (const id of [...(input.stages?.flatMap(({ model }) => model ?? []) ?? []), ...(input.models ?? [])]) {
     const { prices } = await host.model.profile(id, settings.models);
     if (!prices) store.notifyOnce(noPriceFor(id));
+    if (!host.model.reaches(id)) store.notifyOnce(noKeyFor(id));
   }
   const found = await store.catalog(catalog);
   for (const { prompt = '' } of input.stages ?? [input]) {

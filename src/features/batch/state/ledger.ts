@@ -44,6 +44,8 @@ export interface BatchPlan {
   readonly inherited?: readonly TreeChange[];
   /** For a retry: by item, what to add to its prompt. */
   readonly guidance?: readonly string[];
+  /** The part of that which the user wrote. */
+  readonly usersGuidance?: string;
   /** For a campaign. Each round adds to `items`. */
   readonly rounds?: readonly PlannedRound[];
   /** It runs only some of the items of `job`, which has `of` of them. A survey had `findings`, and `sampled` in those. */
