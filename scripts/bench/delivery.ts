@@ -29,6 +29,8 @@ class SimulatedDelivery {
   private readonly states = new Map<number, PullState>();
   private readonly answered = new Set<string>();
   private readonly fixes = new Map<number, FixRef>();
+  private readonly replies = new Map<number, string>();
+  private writesDueAt = 0;
 
   async open(): Promise<void> {
     const { forge } = this.github;
@@ -56,20 +58,29 @@ class SimulatedDelivery {
     const { forge } = this.github;
     await forge.pulls([number]);
     this.github.push(number);
-    const reply = (): Promise<void> => forge.comment(number, { body: 'Fixed.', marker: id });
-    // Opening them all has used up the first hour's writes.
-    await reply().catch((error: unknown) => {
-      if (!(error instanceof RateLimited)) throw error;
-      this.github.now += error.waitMs + POLL_MS;
-      return reply();
-    });
-    this.states.set(number, 'open');
+    this.replies.set(number, id);
     this.fixes.delete(number);
+  }
+
+  /** Opening them all has used up the first hour's writes. The others are polled meanwhile. */
+  private async reply(): Promise<void> {
+    const { github, replies } = this;
+    try {
+      for (const [number, marker] of github.now >= this.writesDueAt ? replies : []) {
+        await github.forge.comment(number, { body: 'Fixed.', marker });
+        replies.delete(number);
+        this.states.set(number, 'open');
+      }
+    } catch (error) {
+      if (!(error instanceof RateLimited)) throw error;
+      this.writesDueAt = github.now + error.waitMs;
+    }
   }
 
   private async poll(): Promise<void> {
     const { github, states, answered } = this;
     github.now += POLL_MS;
+    await this.reply();
     const open = [...states.keys()].filter((number) => states.get(number) === 'open');
     for (const { number, state, commit, ci, feedback } of await this.watcher.poll(github.forge, open, github.now)) {
       const keys = { ci: ci?.state === 'failed' ? commit : undefined, review: feedback?.[0] && `review-${number}` };

@@ -76,3 +76,9 @@ export function formatBytes(bytes: number): string {
   const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), BYTE_UNITS.length - 1);
   return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${BYTE_UNITS[power]}`;
 }
+
+/** As many of the first as take no more than `chars` as JSON. */
+export function fitting<T>(list: readonly T[], chars: number): T[] {
+  let room = chars;
+  return list.filter((one) => (room -= JSON.stringify(one).length) >= 0);
+}

@@ -15,6 +15,7 @@ import type { CommandHost, Confinement } from '../../features/batch/checks/job-c
 import { type AcceptedJob, acceptJob, type JobSubmission } from '../../features/batch/planning/acceptance';
 import { Rehearsals } from '../../features/batch/rehearsal/rehearsals';
 import { checkOutClone, refusingRemote } from '../../features/batch/state/clones';
+import { previewSplit, type PullPreview } from '../../features/delivery/split-preview';
 import { SupervisorLink } from '../../platform/commands/commands';
 import { Environments } from '../../platform/commands/environment';
 import { longhaulHome } from '../../platform/configuration/variables';
@@ -26,6 +27,11 @@ interface JobPreview {
   readonly items: readonly object[];
   readonly findings?: number | undefined;
   readonly warnings: readonly string[];
+  readonly pull_requests?: readonly object[] | undefined;
+}
+
+interface TriedJob extends AcceptedJob {
+  readonly pulls?: readonly PullPreview[] | undefined;
 }
 
 export class DryRunStopped extends UserError {}
@@ -54,12 +60,13 @@ export async function dryRunOf(job: Job, format: 'text' | 'json'): Promise<void>
     await printJson({
       items: shown.flatMap(({ items }) => items),
       warnings: shown.flatMap(({ warnings }) => warnings),
+      pull_requests: job.deliver && shown.flatMap(({ pull_requests: pulls = [] }) => pulls),
       repos,
     });
 }
 
 /** Does all that a batch does before its first request. It needs neither Temporal nor a key, and leaves nothing behind. */
-export function tryOut(job: Job): Promise<AcceptedJob> {
+export function tryOut(job: Job): Promise<TriedJob> {
   assertJobFits(job);
   return withSubmission(job, async (submission) => {
     const { host, root, batchId, clone } = submission;
@@ -67,8 +74,10 @@ export function tryOut(job: Job): Promise<AcceptedJob> {
     const isRehearsed =
       job.branch !== undefined && (await new Rehearsals(process.env, await fs.realpath('.')).find(job, ''));
     const accepted = await acceptJob(isRehearsed ? { ...submission, job: { ...job, branch: undefined } } : submission);
-    if (accepted.branch && !clone) await (await repositoryAt(host, { root }, batchId)).pool.remove();
-    return accepted;
+    if (!accepted.branch) return accepted;
+    const repository = clone?.repository ?? (await repositoryAt(host, { root }, batchId));
+    if (!clone) await repository.pool.remove();
+    return { ...accepted, pulls: job.deliver && (await previewSplit(job, accepted, repository, process.env)) };
   });
 }
 
@@ -142,7 +151,7 @@ async function confinementOf(
   };
 }
 
-function show(job: Job, accepted: AcceptedJob, format: 'text' | 'json'): JobPreview {
+function show(job: Job, accepted: TriedJob, format: 'text' | 'json'): JobPreview {
   const { items: planned, warnings, findings, rounds } = accepted;
   const [stage] = stagesOf(job).each;
   const items = planned.map(({ item, fields, dependsOn }, at) => ({
@@ -154,7 +163,8 @@ function show(job: Job, accepted: AcceptedJob, format: 'text' | 'json'): JobPrev
       stage && fillText(stage.prompt, { ...fields, ...(findings && { findings: findingLines(findings[at] ?? []) }) }),
   }));
   for (const warning of warnings) say(warning);
-  const preview = { items, findings: rounds?.[0]?.findings, warnings };
+  const pulls = accepted.pulls?.map((pull) => ({ ...pull, repo: job.repo, after: pull.after.map((at) => at + 1) }));
+  const preview = { items, findings: rounds?.[0]?.findings, warnings, pull_requests: pulls };
   if (format === 'json') return preview;
 
   for (const { item, after, findings: count } of items) {
@@ -162,6 +172,17 @@ function show(job: Job, accepted: AcceptedJob, format: 'text' | 'json'): JobPrev
     console.log(oneLine(note ? `${item}  (${note})` : item, 500));
   }
   say(`\n${describeJob(job, accepted).join('\n')}`);
+  if (job.deliver && !pulls) say('Its items name no files, so the split is known only once the work is done.');
+  if (pulls?.length)
+    say("The split below is a guess from the items' paths. The real one goes by the files that change.");
+  for (const [at, { items: names, owners, after }] of pulls?.entries() ?? []) {
+    const facts = [
+      some(names),
+      owners.length > 0 && `for ${some(owners)}`,
+      after.length > 0 && `after ${after.join(', ')}`,
+    ];
+    print(oneLine(`Pull request ${at + 1}: ${facts.filter(Boolean).join('; ')}`, 500));
+  }
   if (items[0]?.prompt) say(`The first prompt:\n${items[0].prompt}`);
   return preview;
 }

@@ -1,4 +1,4 @@
-// Text from a model or a file, as it may stand in a title, a body, a comment or a commit's message.
+// Text from a model or a file, as it may stand in a pull request's title, its body or a comment.
 import { oneLine } from '../../core/text';
 
 /** It has no width. */
@@ -19,7 +19,7 @@ function defused(text: string): string {
   return plain.replace(LIVE, `$&${JOINER}`).replace(DIRECTIVE, `$&${JOINER}`);
 }
 
-/** For a title or a commit's subject, which are not read as Markdown. */
+/** For a title, which is not read as Markdown. */
 export function inertLine(text: string): string {
   return defused(oneLine(text, Infinity));
 }
@@ -37,19 +37,8 @@ export function inertMarkdown(text: string): string {
 
 export function codeSpan(text: string): string {
   const line = inertLine(text);
-  const fence = fenceFor(line, 1);
+  const fence = '`'.repeat((line.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length), 0) + 1);
   return line.includes('`') || !line ? `${fence} ${line} ${fence}` : fence + line + fence;
-}
-
-/** It must begin a line, outside any list or quotation. */
-export function codeBlock(text: string): string {
-  const code = defused(text).replace(/\n$/, '');
-  const fence = fenceFor(code, 3);
-  return `${fence}\n${code}\n${fence}`;
-}
-
-function fenceFor(text: string, least: number): string {
-  return '`'.repeat((text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length + 1), least));
 }
 
 export function withMarker(body: string, marker: string): string {

@@ -41,12 +41,13 @@ export class CommitSources {
 
   /**
    * What is left to deliver, oldest first, and the earlier batches that deliver the rest. The user's own commits from
-   * before the first batch are no part of it, even if they have not been pushed.
+   * before the first batch, or from between a rehearsal and its real run, are no part of it, even if they are unpushed.
    */
   async undelivered(): Promise<{ commits: DeliveredCommit[]; earlier: string[] }> {
     const { plan, repository, ledger } = this.batch;
     const batchIds = [ledger.batchId];
     let start = plan.base;
+    let usersTip: string | undefined;
     for (let { earlier } = plan; earlier;) {
       const before = earlier.id === undefined ? undefined : await this.planOf(earlier.id);
       if (!earlier.id || !before?.base)
@@ -54,6 +55,7 @@ export class CommitSources {
           `${ledger.batchId} is a retry, and the records of the batch before it are gone or too old.`,
         );
       batchIds.push(earlier.id);
+      if (before.rehearsal && !plan.job.repo) usersTip = await repository.commitOf(before.baseRef ?? 'HEAD');
       ({ base: start, earlier } = before);
     }
 
@@ -65,8 +67,11 @@ export class CommitSources {
       if (pulls.length > 0) earlier.push(batchId);
     }
     const commits: DeliveredCommit[] = [];
-    for (const commit of await repository.log({ base: start, commit: await existingTipOf(this.batch) }))
-      if (!delivered.has(commit.id)) commits.push({ ...commit, source: await this.sourceOf(commit, batchIds) });
+    for (const commit of await repository.log({ base: start, commit: await existingTipOf(this.batch) })) {
+      const source = await this.sourceOf(commit, batchIds);
+      const isUsers = !source && usersTip !== undefined && (await repository.contains(usersTip, commit.id));
+      if (!isUsers && !delivered.has(commit.id)) commits.push({ ...commit, source });
+    }
     if (commits.some(({ source, message }) => !source && message.includes(`Longhaul-Batch: ${ledger.batchId}\n`)))
       throw new UserError(
         `The commits of ${ledger.batchId} do not name their items, so its checks cannot be told apart. Push ${plan.branch} yourself.`,

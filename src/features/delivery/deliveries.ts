@@ -7,7 +7,7 @@ import type { DeliveryActivities, DeliveryFacts, DeliveryRef, FixRef } from '../
 import { UserError } from '../../core/errors';
 import { taskOf } from '../../core/job';
 import { NO_SPEND } from '../../core/spend';
-import { oneLine, plural } from '../../core/text';
+import { fitting, oneLine, plural } from '../../core/text';
 import { durationMs } from '../../core/time';
 import type { Forges } from '../../engines/forges/forges';
 import { surveysOf } from '../batch/campaign/surveys';
@@ -44,6 +44,7 @@ export class Deliveries {
 
   async open(request: RequestOf<'openDelivery'>, signal: AbortSignal): Promise<DeliveryFacts> {
     const { batchId, runId, deliver, result: ended } = request;
+    await this.host.environments.withdrawForgeTokens(request.environmentId);
     const ledger = new Ledger(this.host, batchId);
     const { job, brief, defaultBudget } = await (ended ? ledger.plan() : deliverablePlanOf(ledger));
     const { options, result } = await ledger.store.journal.once(deliveryKeys.run(runId), async () => ({
@@ -102,10 +103,8 @@ export class Deliveries {
     );
     await this.host.environments.discard(environmentId ?? (await ledger.plan()).brief.heritage.environmentId);
     this.byRun.delete(runId);
-
-    let room = MAX_PULLS_CHARS;
-    const fitting = pulls.filter((pull) => (room -= JSON.stringify(pull).length) >= 0);
-    return { ...result, ...spend, isSuccess: result.isSuccess && !problem, problem, warnings, pull_requests: fitting };
+    const isSuccess = result.isSuccess && !problem;
+    return { ...result, ...spend, isSuccess, problem, warnings, pull_requests: fitting(pulls, MAX_PULLS_CHARS) };
   }
 
   /** For `longhaul deliver`. What an earlier run left under way is given up, and what failed in it is tried again. */

@@ -5,8 +5,9 @@ import { countsAsOpen } from '../../core/delivery-state';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
+import { RateLimited } from '../../engines/forges/forge';
 import { digest } from '../../platform/files/digest';
-import { type Delivery, fetchBase, fetchTip, Pull } from './delivery';
+import { type Delivery, fetchTip, Pull } from './delivery';
 import { deliveryKeys } from './delivery-store';
 import { answerSighting, noteSighting } from './following';
 import { openPull, preparePull } from './opening';
@@ -22,8 +23,9 @@ export class DeliveryPasses {
   private readonly pollMs: number;
   private readonly watcher: PullWatcher;
   private pollDueAt = 0;
-  /** The commit of the base at the last poll. */
-  private base: string | undefined;
+  private writesDueAt = 0;
+  /** The commit of the base at the last poll. It is empty once that branch has been deleted. */
+  private base = '';
   /** By pull request, whether it conflicts at the two commits of `key`. */
   private readonly conflicts = new Map<number, { key: string; hasConflict: boolean }>();
 
@@ -39,7 +41,11 @@ export class DeliveryPasses {
     const pulls = Pull.allOf(delivery, signal);
     const isFollowing = Date.now() < followsUntil;
     if (Date.now() >= this.pollDueAt) await this.poll(pulls, isFollowing);
-    for (const pull of pulls) if (pull.record.outbox) await sendOutbox(pull);
+    for (const pull of pulls) {
+      const { outbox } = pull.record;
+      // A push is git's, and so not among the writes that are limited.
+      if (outbox?.push ?? (outbox && this.mayWrite)) await sendOutbox(pull).catch(this.holdWrites);
+    }
     const isBusy = await this.openDue(pulls);
     if (isFollowing && followsUntil < Number.MAX_SAFE_INTEGER) await this.tellOfFollowing(followsUntil);
 
@@ -51,10 +57,21 @@ export class DeliveryPasses {
     const isOver = !isBusy && !isUnderWay && !(isFollowing && isAwaited);
     const progress = deliveryProgressOf(delivery.records.resultsOf(delivery.plan));
     const news = { progress, fixes, isBusy, isOver };
-    const dueAt = Math.min(this.pollDueAt, isFollowing ? followsUntil : Infinity);
-    const pauseMs = isBusy ? 0 : Math.min(dueAt - Date.now(), isUnderWay ? BUSY_PAUSE_MS : Infinity);
+    const dueAt = Math.min(this.pollDueAt, isFollowing ? followsUntil : Infinity, isBusy ? this.writesDueAt : Infinity);
+    const pauseMs = Math.min(dueAt - Date.now(), isUnderWay ? BUSY_PAUSE_MS : Infinity);
     return { news: { ...news, digest: digest(news) }, pauseMs };
   }
+
+  private get mayWrite(): boolean {
+    return Date.now() >= this.writesDueAt;
+  }
+
+  /** The hour's writes may be spent while reads still pass, so the polls and the fixes go on. */
+  private readonly holdWrites = (error: unknown): void => {
+    if (!(error instanceof RateLimited) || error.waitMs <= this.pollMs) throw error;
+    if (this.mayWrite) this.delivery.batch.ledger.store.notify(error.message);
+    this.writesDueAt = Date.now() + error.waitMs;
+  };
 
   /** Whoever waits for the result should know for how long. */
   private async tellOfFollowing(until: number): Promise<void> {
@@ -74,11 +91,11 @@ export class DeliveryPasses {
     const pulls = all.filter(({ record: { status, fix, outbox } }) => status === 'open' && !fix && !outbox);
     const numbers = pulls.flatMap(({ record }) => record.number ?? []);
     const sightings = numbers.length > 0 ? await this.watcher.poll(await delivery.openForge(), numbers, startedAt) : [];
-    const base = (this.base = await fetchBase(delivery));
+    const base = (this.base = (await fetchTip(delivery, delivery.plan.base)) ?? '');
     for (const pull of pulls) {
       const seen = sightings.find(({ number }) => number === pull.record.number);
       // Once a person has pointed it at another branch, the base's conflicts are none of its own.
-      const isOnBase = seen?.state === 'open' && seen.base === delivery.plan.base;
+      const isOnBase = base !== '' && seen?.state === 'open' && seen.base === delivery.plan.base;
       await noteSighting(pull, seen, isOnBase && (await this.hasConflict(pull, seen.commit, base)));
       if (seen?.state === 'open' && isFollowing && this.hasRoomForFix(all)) await answerSighting(pull, seen, base);
     }
@@ -105,8 +122,9 @@ export class DeliveryPasses {
       const { record } = pull;
       const isDue = record.status === 'waiting' ? await this.hasTurn(pull, pulls, open) : record.status === 'opening';
       if (!isDue) continue;
-      if (Date.now() > until) return true;
-      await this.open(pull);
+      if (Date.now() > until || !this.mayWrite) return true;
+      await this.open(pull).catch(this.holdWrites);
+      if (!this.mayWrite) return true;
       open += Number(countsAsOpen(pull.record)) - Number(countsAsOpen(record));
     }
     return false;

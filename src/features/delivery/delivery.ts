@@ -2,7 +2,6 @@ import { SecretScope } from '../../agent/session/secret-scope';
 import type { ChildSpec } from '../../agent/state/child-specs';
 import type { DeliverOptions } from '../../core/delivery';
 import type { PullRecord } from '../../core/delivery-state';
-import { UserError } from '../../core/errors';
 import type { Forge } from '../../engines/forges/forge';
 import type { CommitRange } from '../../platform/git/commits';
 import { redacted } from '../../platform/secrets/redaction';
@@ -83,13 +82,6 @@ export class Pull {
 export async function fetchTip({ openForge, batch }: Delivery, branch: string): Promise<string | undefined> {
   const forge = await openForge();
   return (await forge.fetch(batch.repository.layout.git, [branch])).get(branch);
-}
-
-export async function fetchBase(delivery: Delivery): Promise<string> {
-  const { url, base } = delivery.plan;
-  const tip = await fetchTip(delivery, base);
-  if (!tip) throw new UserError(`The branch ${base} is gone from ${url}.`);
-  return tip;
 }
 
 /** For text that goes to the forge or comes from it. Mask before you cut: half of a secret is not known for one. */

@@ -40,7 +40,10 @@ export async function destinationOf(
   const tips = await forge.fetch(repository.layout.git, names);
   for (const base of names) {
     const tip = tips.get(base);
-    if (tip) return { forge, base, tip };
+    if (!tip) continue;
+    // A token may have the rights to write, and lack those to read what CI says.
+    if (options.follow !== undefined) await forge.ci(tip);
+    return { forge, base, tip };
   }
   throw new UserError(`${addressOf(forge)} has no branch ${names.at(-1)} to open pull requests against.`);
 }

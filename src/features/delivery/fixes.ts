@@ -107,7 +107,7 @@ async function planOf(pull: Pull, commit: DeliveredCommit, request: FixRequest, 
     task: taskOf(request, await maskerOf(batch)),
     sessionId: conversation && sessionId,
     work: request.work,
-    alsoPasses: await (await PullChecks.of(delivery, planned.commits, signal)).checksOn(start),
+    alsoPasses: await (await PullChecks.ofPull(pull)).checksOn(start),
   };
   const { branch, skipsHooks, playbookOf = batch.ledger.batchId } = plan;
   const items = item ? [{ item: item.item, fields: item.fields, dependsOn: [] }] : [];

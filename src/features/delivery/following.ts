@@ -38,13 +38,13 @@ export async function answerSighting(pull: Pull, seen: Sighting, base: string): 
 
 /** A conflict in generated files alone needs no agent. */
 async function bringUpToDate(pull: Pull, at: { head: string; base: string; answers: string[] }): Promise<void> {
-  const { delivery, planned, record, signal } = pull;
+  const { delivery, planned, record } = pull;
   const fork = await delivery.batch.repository.forkOf(at.head, at.base);
   if (!fork) return;
   const fix = { ...at, cause: 'conflict' } as const;
   const work = { base: fork, commit: at.head };
   const message = planned.title;
-  const checks = await PullChecks.of(delivery, planned.commits, signal);
+  const checks = await PullChecks.ofPull(pull);
   const applied = await checks.apply([{ id: work.commit, parent: work.base, message }], at.base);
   if ('conflicts' in applied)
     return beginFix(pull, { ...fix, work, failure: { reason: `It conflicts in ${some(applied.conflicts)}.` } });

@@ -1,7 +1,7 @@
 // Takes a pull request from its place in the split to the forge.
 import { some } from '../../core/text';
 import { inertLine } from '../../engines/forges/inert-text';
-import { fetchBase, type Pull } from './delivery';
+import { fetchTip, type Pull } from './delivery';
 import { type DeliveredCommit, deliveryKeys, PullRecords } from './delivery-store';
 import { beginFix } from './fixes';
 import { PullChecks } from './pull-checks';
@@ -9,10 +9,11 @@ import { descriptionOf } from './pull-text';
 
 /** Checks it by itself on the base as that is now, and settles the commits that it is opened with. */
 export async function preparePull(pull: Pull): Promise<void> {
-  const { delivery, planned, record, signal } = pull;
+  const { delivery, record } = pull;
   const { repository } = delivery.batch;
-  const base = await fetchBase(delivery);
-  const checks = await PullChecks.of(delivery, planned.commits, signal);
+  const base = await fetchTip(delivery, delivery.plan.base);
+  if (!base) return pull.fail(`The branch ${delivery.plan.base} is gone from ${delivery.plan.url}.`);
+  const checks = await PullChecks.ofPull(pull);
   const verdict = await checks.trial(commitsOf(pull), base);
   if ('failure' in verdict) {
     const awaited = await firstOpenBefore(pull);

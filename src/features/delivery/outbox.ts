@@ -45,11 +45,11 @@ export async function withPush(
   fix: Answering & Pick<PullFix, 'cause' | 'head' | 'base'>,
   { work, message, answer }: { work: CommitRange; message: string; answer?: string },
 ): Promise<PullRecord> {
-  const { delivery, planned, signal } = pull;
+  const { delivery, planned } = pull;
   const { repository } = delivery.batch;
   const { cause, head } = fix;
   const onto = cause === 'conflict' ? fix.base : head;
-  const checks = await PullChecks.of(delivery, planned.commits, signal);
+  const checks = await PullChecks.ofPull(pull);
   const verdict = await checks.trial([{ id: work.commit, parent: work.base, message }], onto);
   if ('failure' in verdict) return withEnding(pull, record, fix, { kind: 'failed', reason: verdict.failure.reason });
   if (verdict.commit === head) return withEnding(pull, record, fix, { kind: 'unchanged', answer });

@@ -9,7 +9,7 @@ import { commandsOf } from '../batch/checks/job-commands';
 import { land } from '../batch/merging/merge-queue';
 import { checksName } from '../batch/state/ledger';
 import type { CommitSource } from './branch-commits';
-import type { DeliveredBranch } from './delivery';
+import type { DeliveredBranch, Pull } from './delivery';
 import type { DeliveredCommit } from './delivery-store';
 
 export type Applied = { readonly commit: string } | { readonly conflicts: readonly string[] };
@@ -25,15 +25,24 @@ export class PullChecks {
     /** A failure is remembered only under the same key. */
     private readonly key: string,
     private readonly signal: AbortSignal,
+    /** The batch's branch, if the pull request is all of that. */
+    private readonly whole?: CommitRange,
   ) {}
 
   static async of(
     branch: DeliveredBranch,
     commits: readonly DeliveredCommit[],
     signal: AbortSignal,
+    whole?: CommitRange,
   ): Promise<PullChecks> {
     const key = `deliver-${commits[0]?.id.slice(0, 12)}-${branch.runId}`;
-    return new PullChecks(branch, await branch.sources.allOf(commits), key, signal);
+    return new PullChecks(branch, await branch.sources.allOf(commits), key, signal, whole);
+  }
+
+  static ofPull({ delivery, planned: { commits }, signal }: Pull): Promise<PullChecks> {
+    const { pulls, earlier, start } = delivery.plan;
+    const whole = { base: start, commit: commits.at(-1)?.id ?? start };
+    return PullChecks.of(delivery, commits, signal, pulls.length === 1 && earlier.length === 0 ? whole : undefined);
   }
 
   /** One on another. A commit whose change is there already is left out, and generated files are made again. */
@@ -55,7 +64,7 @@ export class PullChecks {
     return { commit: top };
   }
 
-  async verdictOn(work: CommitRange): Promise<PullVerdict> {
+  private async verdictOn(work: CommitRange): Promise<PullVerdict> {
     const { base, commit } = work;
     const checks = await this.checksOn(base);
     const failed = await this.against(base).firstFailureOn(commit, checks, this.key);
@@ -74,14 +83,21 @@ export class PullChecks {
     return applied.commit === onto ? { commit: onto, checks: [] } : this.verdictOn({ base: onto, ...applied });
   }
 
-  /** A final check that fails on the base too asks for the whole job to be done, which no part of it can answer for. */
   async checksOn(base: string): Promise<Check[]> {
     const final = finalCheckOf(this.branch.batch.plan.job);
-    const holds = final && (await this.against(base).failingOn(base, [final], this.key)).length === 0;
     return distinctChecks([
       ...this.sources.map(({ job, item }) => verifyOf(job, item.fields)),
-      holds ? final : undefined,
+      final && (await this.answersFor(final, base)) ? final : undefined,
     ]);
+  }
+
+  /** A final check that only the whole job has made pass can be asked of that, but of no part of it. */
+  private async answersFor(final: Check, base: string): Promise<boolean> {
+    const { whole } = this;
+    const passes = async (commit: string, since = commit): Promise<boolean> =>
+      (await this.against(since).failingOn(commit, [final], this.key)).length === 0;
+    if (await passes(base)) return true;
+    return whole !== undefined && !(await passes(whole.base)) && passes(whole.commit, whole.base);
   }
 
   private against(base: string): JobChecks {

@@ -1,5 +1,6 @@
 // Decides what to ask the forge at each poll, so that the requests stay few however many pull requests are open.
 import type { CiVerdict, Feedback, Forge, PullRequest } from '../../engines/forges/forge';
+import { markerIn } from '../../engines/forges/inert-text';
 
 const MINUTE_MS = 60_000;
 /** How many pull requests have their comments, and their CI, read in one poll, or in a minute if that is shorter. */
@@ -73,14 +74,19 @@ export class PullWatcher {
 
   private async readFeedback(forge: Forge, pull: PullRequest, now: number): Promise<void> {
     const { number, revision } = pull;
-    // An approval's own words ask for nothing, though its comments on lines may.
-    const asking = (await forge.feedback(number)).filter(
-      ({ marker, kind, verdict }) => marker === undefined && !(kind === 'review' && verdict === 'approved'),
-    );
+    const asking = (await forge.feedback(number)).filter(mayAsk);
     const writers = new Set<string>();
     for (const author of new Set(asking.map((one) => one.author)))
       if (await forge.canWrite(author)) writers.add(author);
     const feedback = asking.filter(({ author }) => writers.has(author));
     this.feedback.set(number, { revision, feedback, readAt: now });
   }
+}
+
+/**
+ * An approval's own words ask for nothing, though its comments on lines may. Longhaul's replies may be under another name
+ * than the token now has, and an app repeats what anybody has written.
+ */
+function mayAsk({ author, body, kind, verdict }: Feedback): boolean {
+  return markerIn(body) === undefined && !author.endsWith('[bot]') && !(kind === 'review' && verdict === 'approved');
 }

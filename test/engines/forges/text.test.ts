@@ -1,14 +1,7 @@
 import fc from 'fast-check';
 import { marked } from 'marked';
 import { parseCodeowners, readCodeowners } from '../../../src/engines/forges/codeowners';
-import {
-  codeBlock,
-  codeSpan,
-  inertLine,
-  inertMarkdown,
-  markerIn,
-  withMarker,
-} from '../../../src/engines/forges/inert-text';
+import { codeSpan, inertLine, inertMarkdown, markerIn, withMarker } from '../../../src/engines/forges/inert-text';
 import { checkout } from './checkout';
 
 describe('CODEOWNERS', () => {
@@ -117,7 +110,7 @@ describe('inert text', () => {
   test('mentions nobody, closes nothing and forges no marker, in any form', () => {
     fc.assert(
       fc.property(texts, (text) => {
-        for (const inert of [inertLine, inertMarkdown, codeSpan, codeBlock]) {
+        for (const inert of [inertLine, inertMarkdown, codeSpan]) {
           expect(inert(text)).not.toMatch(LIVE);
           expect(markerIn(`\n${inert(text)}`)).toBeUndefined();
         }
@@ -131,7 +124,6 @@ describe('inert text', () => {
       fc.property(texts, (text) => {
         expect(tagsIn(`${inertMarkdown(text)}\n\nEnd.`).filter((tag) => tag !== 'br')).toEqual(['p']);
         expect(tagsIn(`In ${codeSpan(text)}.`)).toEqual(['p', 'code']);
-        expect(tagsIn(`${codeBlock(text)}\n\nEnd.`)).toEqual(['pre', 'code', 'p']);
       }),
       { numRuns: 500 },
     );

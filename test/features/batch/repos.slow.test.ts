@@ -78,7 +78,7 @@ test('three private repositories each get their pull request through, and a four
   expect([code, result.counts.merged, result.problem]).toEqual([1, 3, like(/missing.git: .*not found/s)]);
   expect(result.repos.map(({ is_error: isError }) => isError)).toEqual([false, true, false, false]);
   expect(result.items.map(({ repo }) => repo)).toEqual([red.url, reviewed.url, moved.url]);
-  expect(result.pull_requests.map(({ state }) => state)).toEqual(['merged', 'merged', 'merged']);
+  expect(result.pull_requests).toMatchObject([red, reviewed, moved].map(({ url }) => ({ repo: url, state: 'merged' })));
   expect(result.total_cost_usd).toBeCloseTo(
     result.repos.reduce((sum, one) => sum + one.cost_usd, 0),
     10,

@@ -248,3 +248,25 @@ test('a retry delivers only what the batch before it did not, and a job that can
   expect(await retry.result()).toMatchObject({ isSuccess: true, pull_requests: [{ items: ['two'], state: 'open' }] });
   expect(await Promise.all((await run.pulls()).map(run.filesOf))).toEqual([['one'], ['two']]);
 }, 120_000);
+
+test("after a rehearsal, a draft has the work of both runs and none of the user's, and passes the final check", async () => {
+  const run = await prepare({ README: '' }, { one: 'touch one', two: 'touch two' });
+  const job = {
+    prompt: 'Work on «{{item}}».',
+    items: ['one', 'two'],
+    finalCheck: 'test -e one -a -e two',
+    allowedTools: ['Bash'],
+    sandbox: false,
+    deliver: { forge: 'gitea', draft: true, title: 'Add both' },
+  };
+  run.outer.write('repo/job.json', JSON.stringify(job));
+  await run.cli('batch', 'job.json', '--rehearse', '1');
+  run.sh('git add job.json; git commit -qm "Keep the job"');
+
+  const { code, stdout } = await run.cli('batch', 'job.json', '--output-format', 'json');
+
+  expect([code, JSON.parse(stdout).pull_requests]).toMatchObject([0, [{ state: 'open' }]]);
+  const [pull] = await run.pulls();
+  expect(await run.filesOf(pull)).toEqual(['one', 'two']);
+  expect(pull).toMatchObject({ draft: true, title: 'WIP: Add both', body: like(/this passed:\s+- `test -e one/) });
+}, 120_000);

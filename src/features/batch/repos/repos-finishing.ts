@@ -3,7 +3,7 @@ import type { BatchResult, RoundResult } from '../../../core/batch-api';
 import type { FinishRequest } from '../../../core/batch-ports';
 import { NO_ITEMS, totalsOf } from '../../../core/batch-state';
 import { addCounts } from '../../../core/repos';
-import { clip } from '../../../core/text';
+import { clip, fitting } from '../../../core/text';
 import { discardSandboxIn } from '../../../platform/sandbox/sandbox';
 import { endingOfBatch, notifyOfBatch } from '../notifications';
 import type { Batch } from '../state/batches';
@@ -80,9 +80,4 @@ function roundsOf(repos: readonly RepoRecord[]): RoundResult[] {
     });
   }
   return sums;
-}
-
-function fitting<T>(list: readonly T[], chars: number): T[] {
-  let room = chars;
-  return list.filter((one) => (room -= JSON.stringify(one).length) >= 0);
 }

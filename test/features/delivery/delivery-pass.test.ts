@@ -1,0 +1,106 @@
+// A delivery against the stand-in for GitHub, with no workflow and no agent.
+import { NEW_PULL } from '../../../src/core/delivery-state';
+import { jobSchema } from '../../../src/core/job';
+import { Forges } from '../../../src/engines/forges/forges';
+import { withMarker } from '../../../src/engines/forges/inert-text';
+import { Ledger } from '../../../src/features/batch/state/ledger';
+import { Deliveries } from '../../../src/features/delivery/deliveries';
+import { DeliveryPasses } from '../../../src/features/delivery/delivery-pass';
+import { PullRecords } from '../../../src/features/delivery/delivery-store';
+import { assertDeliverable } from '../../../src/features/delivery/destination';
+import { PullWatcher } from '../../../src/features/delivery/pull-watcher';
+import { previewSplit } from '../../../src/features/delivery/split-preview';
+import { Environments } from '../../../src/platform/commands/environment';
+import { storageIn } from '../../../src/platform/store/storage';
+import { checkout, fakeClock } from '../../engines/forges/checkout';
+import { startGitHub } from '../../support/github';
+import { afterTest, scratch } from '../../support/scratch';
+
+const jobWith = (deliver: object) => jobSchema.parse({ prompt: 'Work.', items: [], deliver });
+
+async function begin() {
+  const local = checkout();
+  const github = await startGitHub(local.dir);
+  afterTest(() => github.stop());
+  const forges = new Forges(github.env, fakeClock());
+  const storage = storageIn({ LONGHAUL_HOME: scratch().dir });
+  const repository = { layout: { git: local.git } };
+  return { local, github, forges, storage, repository, forge: await forges.open(github.url) };
+}
+
+test("a merge is noticed while a reply waits for the next hour's writes, and though the base is gone", async () => {
+  const { github, forge, storage, repository } = await begin();
+  const ledger = new Ledger(storage, 'batch');
+  const records = new PullRecords(ledger);
+  for (const [index, outbox] of [{ answers: [], reply: { marker: 'reply', body: 'Done.' } }, undefined].entries()) {
+    const { number } = github.addPull({ head: `b${index}`, base: 'deleted' });
+    await records.write(index, NEW_PULL, { ...NEW_PULL, status: 'open', number, outbox });
+  }
+  Object.assign(github.pullAt(2), { state: 'closed', mergedAt: '2026-12-01T10:00:00Z' });
+  await Promise.all(Array.from({ length: 400 }, () => forge.addLabels(1, ['chore'])));
+  const plan = { base: 'deleted', pulls: [{ items: ['a'] }, { items: ['b'] }] };
+  const batch = { ledger, repository };
+  const passes = new DeliveryPasses({ batch, plan, records, options: {}, openForge: async () => forge });
+
+  const { news, pauseMs } = await passes.next(Number.MAX_SAFE_INTEGER, new AbortController().signal);
+
+  expect(news).toMatchObject({ isOver: false, progress: { counts: { open: 1, merged: 1 } } });
+  expect([pauseMs, github.pullAt(1).comments, records.at(0).outbox?.reply.body]).toEqual([2000, [], 'Done.']);
+});
+
+test("neither an app nor Longhaul's reply under another name is listened to, whatever its rights", async () => {
+  const { github, forge } = await begin();
+  github.addPull({ head: 'work', base: 'main' });
+  github.add(1, 'comments', 'reviewer', { body: withMarker('Longhaul changed nothing.', 'reply') });
+  github.add(1, 'comments', 'coverage[bot]', { body: 'Coverage fell.' });
+  github.add(1, 'comments', 'reviewer', { body: 'One thing.' });
+  github.intercept = (route) => (route.endsWith('/permission') ? [200, { permission: 'write' }] : undefined);
+
+  const [seen] = await new PullWatcher(1000).poll(forge, [1], Date.now());
+
+  expect(seen.feedback.map(({ body }) => body)).toEqual(['One thing.']);
+});
+
+test('a token that may not read CI is refused for a job that would follow it', async () => {
+  const { local, github, forges, repository } = await begin();
+  local.sh(`git remote add origin ${github.url}`);
+  github.intercept = (route) => (route.endsWith('/check-runs') ? [403, { message: 'Not accessible' }] : undefined);
+
+  await assertDeliverable(forges, jobWith({}), repository);
+  await expect(assertDeliverable(forges, jobWith({ follow: '1d' }), repository)).rejects.toThrow(
+    /check-runs was refused with 403.*Nothing was spent/,
+  );
+});
+
+test('the environment of `longhaul deliver` loses the token before anything can use it', async () => {
+  const { github, forges, storage } = await begin();
+  const environments = new Environments(storage.home, github.env);
+  const environmentId = await environments.handOver();
+  const opening = new Deliveries({ ...storage, environments }, forges).open({ batchId: 'none', environmentId });
+
+  await expect(opening).rejects.toThrow('none');
+  expect((await environments.forUsersPrograms(environmentId)).GITHUB_TOKEN).toBeUndefined();
+});
+
+test('the split is guessed from the paths that the items name', async () => {
+  const { git, env } = checkout({
+    CODEOWNERS: '/web/ @front\n/api/ @back\n',
+    'web/a/x': '',
+    'web/b': '',
+    'api/c/x': '',
+  });
+  const splitOf = (deliver: object, names = ['web/a/', 'api/c', 'web/b']) => {
+    const items = names.map((item) => ({ item, fields: {}, dependsOn: [] }));
+    return previewSplit(jobWith({ forge: 'github', ...deliver }), { items }, { layout: { git, prefix: '' } }, env);
+  };
+  const byOwner = [
+    { items: ['web/a/', 'web/b'], owners: ['@front'], after: [] },
+    { items: ['api/c'], owners: ['@back'], after: [] },
+  ];
+
+  expect(await splitOf({ splitBy: 'codeowners' })).toEqual(byOwner);
+  expect(await splitOf({ splitBy: 'folder' })).toEqual(byOwner);
+  expect(await splitOf({ maxFiles: 2 })).toMatchObject([{ items: ['web/a/', 'api/c'] }, { items: ['web/b'] }]);
+  expect(await splitOf({ splitBy: 'item' }, ['one', 'two'])).toHaveLength(2);
+  expect(await splitOf({ splitBy: 'folder' }, ['one', 'web/b'])).toBeUndefined();
+});
