@@ -25,9 +25,9 @@ export function relocated(text: string, from: string, to: string): string {
 /** `text` with nothing of this machine in it. A new kind of trace fails the recording, rather than get published. */
 export function scrubbed(name: string, text: string, dir: string): string {
   const clean = relocated(text, dir, NOWHERE)
+    .replaceAll(process.env.PATH ?? '/usr/bin:/bin', '/usr/bin:/bin')
     .replaceAll(path.join(__dirname, '../../../node_modules'), '/node_modules')
     .replaceAll(process.execPath, 'node')
-    .replaceAll(process.env.PATH ?? '/usr/bin:/bin', '/usr/bin:/bin')
     .replaceAll(`@${hostname()}`, '@host')
     .replace(/\b\d+@host\b/g, 'worker@host')
     .replace(/("pid\\*":)\d+/g, `$1${NO_PID}`)

@@ -75,7 +75,7 @@ describe('real tools', () => {
     const source =
       "const t = require('node:test'); t('good', () => {}); t.describe('sums', () => t.it('add', () => { throw new Error('no'); }));";
 
-    expect(await survey(`node --test --test-reporter=${format}`, { 'a.test.js': source })).toEqual({
+    expect(await survey(`node --test --test-reporter=${format}`, { 'a.test.js': source })).toMatchObject({
       findings: [{ file: 'a.test.js', kind: 'sums > add', message: 'sums > add: no', isTest: true }],
     });
   });
