@@ -38,16 +38,25 @@ export function asMarkdown(text: string): string {
 const MAX_SLUG_CHARS = 36;
 /** With the task's words, enough to tell apart the runs of a schedule or a script. */
 const RANDOM_CHARS = 12;
+/** An id goes where its task does not: into logs, spans, and branches on a forge. Masking knows only some secrets. */
+const AFTER_SECRETS_LABEL =
+  /(pass(?:word|wd|phrase|code)|pwd|secret|token(?!i)|credential|mnemonic|(?<![a-z])(?:key|pin|pass|seed)s?\b)[^]*/i;
+/** No part of an address, an assignment, a flag or a random string is taken. */
+const MAY_BE_PRIVATE = /[\d@=]|:\S|^-|[a-z][A-Z].*[a-z][A-Z].*[a-z][A-Z]/;
 
 /** Such as `fix-the-failing-test-3f9a2c1b70de`, since an id is all that the Web UI's list shows of a task. */
 export function idFor(task: string | undefined, uuid: string): string {
   const plain = (task ?? '')
     .slice(0, 500)
     .normalize('NFKD')
-    .replace(/\{\{.*?\}\}|\p{M}/gu, '');
+    .replace(/\{\{.*?\}\}|\p{M}/gu, '')
+    .replace(AFTER_SECRETS_LABEL, '$1');
+  const words = plain.split(/\s+/).filter((word) => !MAY_BE_PRIVATE.test(word));
   let slug = '';
-  // A word with a digit or of great length may be a secret that nobody knew for one.
-  for (const word of plain.toLowerCase().match(/\b[a-z]{1,15}\b/g) ?? []) {
+  for (const word of words
+    .join(' ')
+    .toLowerCase()
+    .match(/\b[a-z]{1,15}\b/g) ?? []) {
     if (slug.length + word.length > MAX_SLUG_CHARS) break;
     slug += `${word}-`;
   }

@@ -122,7 +122,10 @@ describe("a batch's panel", () => {
 
 test.each([
   ['Fix the failing test', 'fix-the-failing-test-0123456789ab'],
-  ['Répare {{item}}: use key sk_4f9a and `ls`', 'repare-use-key-and-ls-0123456789ab'],
+  ['Répare {{item}}: use sk_4f9a and `ls`', 'repare-use-and-ls-0123456789ab'],
+  ['Log in, password swordfish', 'log-in-password-0123456789ab'],
+  ['The passphrase is correct horse battery', 'the-passphrase-0123456789ab'],
+  ['Try abcd-efgh-12jk on db://root:hunter@host as ann@example.com -phunter', 'try-on-as-0123456789ab'],
   ['word '.repeat(100), `${'word-'.repeat(7)}0123456789ab`],
   ['テストを直して', '01234567-89ab-cdef'],
   [undefined, '01234567-89ab-cdef'],

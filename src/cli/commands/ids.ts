@@ -13,7 +13,7 @@ import { storageIn } from '../../platform/store/storage';
 import { firstOf } from '../view/terminal';
 
 const MAX_LISTED = 20;
-const ITEM = /-item-\d+/;
+const ITEM = /-item-\d+(-|$)/;
 
 /**
  * An id that fits nothing comes back as it is, for the command to say what it lacks. A command that only `readsStore`
