@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { passEnvSchema, type SessionOptions } from '../../core/session-input';
 import { hooksOf } from '../../engines/hooks/settings';
 import { hiddenTools, type Policy, policyOf, sandboxLimits } from '../../engines/permissions/policy';
+import { assertWellFormed } from '../../engines/permissions/rules';
 import { freeze, type SettingsLayer, thaw } from '../../platform/configuration/layer';
 import { contains } from '../../platform/files/paths';
 import { checkoutFolderOf } from '../../platform/git/git-dir';
@@ -43,6 +44,7 @@ export async function rightsOf(
 ): Promise<Rights> {
   const { root, layers, options, settings, outputFolders, isTrusted, pluginFolders = [] } = sources;
   const { home, environments } = holder.host;
+  assertWellFormed(options.allowedTools);
   const { variables, notices: aboutVariables } = variablesOf(layers);
   const granted = Object.keys(variables);
   const id = sources.environmentId ?? sources.runId;

@@ -4,7 +4,7 @@ import { matchesWildcard } from '../../platform/shell/wildcard';
 import { fitsPhrase } from './command-patterns';
 import { type Anchors, isRelative, matchesPath, type PathPattern, pathPatternsOf } from './path-patterns';
 import type { PermissionGrant, PermissionObjection, Request } from './request';
-import { type Behaviour, type Parameter, readRule, type RuleSyntax } from './rule-syntax';
+import { type Behaviour, type Parameter, readRule, type RuleSyntax, splitRules } from './rule-syntax';
 
 /** In one list. Every call is held against each. */
 const MAX_RULES = 10_000;
@@ -41,9 +41,6 @@ export async function compileRules(
       const named = `The ${behaviour} rule ${oneLine(text)} in ${source}`;
       if ('malformed' in rule) {
         if (behaviour !== 'allow') throw new UserError(`${named} is malformed: ${rule.malformed}.`);
-        // Nobody would see a notice who starts a run from a form or a schedule.
-        if (source === 'the flags')
-          throw new UserError(`The allow rule ${oneLine(text)} in allowedTools is malformed: ${rule.malformed}.`);
         notices.push(`${named} is malformed and is ignored: ${rule.malformed}.`);
       } else {
         const ignored =
@@ -53,6 +50,18 @@ export async function compileRules(
     }
   }
   return { rules, notices };
+}
+
+/**
+ * Nobody would see a notice who starts a run from a form or a schedule. It is asked only at the start, since the items
+ * and subagents of what release 0.1.0 began with such a rule must go on.
+ */
+export function assertWellFormed(allowedTools: readonly string[] = []): void {
+  for (const text of allowedTools.flatMap(splitRules)) {
+    const rule = readRule(text, 'allow');
+    if ('malformed' in rule)
+      throw new UserError(`The allow rule ${oneLine(text)} in allowedTools is malformed: ${rule.malformed}.`);
+  }
 }
 
 function limitExceededBy(texts: readonly string[]): string | undefined {

@@ -1,5 +1,6 @@
 import { hiddenTools, sandboxLimits, withRules } from '../../../src/engines/permissions/policy';
 import { splitRules } from '../../../src/engines/permissions/rule-syntax';
+import { assertWellFormed } from '../../../src/engines/permissions/rules';
 import { permissionFixture, read, write } from './fixture';
 
 const project = {
@@ -86,10 +87,11 @@ test('a rule that has no effect is reported', async () => {
   ]);
 });
 
-test("a malformed allow rule in the run's own input stops it", async () => {
-  await expect(permissionFixture({ flags: { allowedTools: ['Bash(npm'] } })).rejects.toThrow(
-    /in allowedTools is malformed/,
-  );
+test("a malformed allow rule in the run's own input stops its start, but not what has begun with it", async () => {
+  const allowedTools = ['Edit,Bash(npm'];
+
+  expect(() => assertWellFormed(allowedTools)).toThrow('Bash(npm in allowedTools is malformed');
+  expect((await permissionFixture({ flags: { allowedTools } })).policy.rules).toMatchObject([{ text: 'Edit' }]);
 });
 
 test('a bare denied name hides the tool and its family', async () => {
