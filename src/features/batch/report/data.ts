@@ -25,6 +25,7 @@ export interface ReportData extends Pick<BatchResult, 'branch' | 'problem' | 'wa
   readonly batches: readonly string[];
   readonly writtenAt: number;
   readonly hasEnded: boolean;
+  readonly isRehearsal?: boolean;
   readonly workflow: WorkflowState;
   readonly link?: string;
   readonly prompt: string;
@@ -106,6 +107,7 @@ export async function reportDataOf(
     batches: chain.map((batch) => batch.ledger.batchId),
     writtenAt,
     hasEnded: ending !== undefined,
+    isRehearsal: plan.rehearsal !== undefined,
     workflow,
     link: linkTo(batchId),
     prompt: redacted(stagesOf(job).each[0]?.prompt ?? job.codemod ?? '', []),

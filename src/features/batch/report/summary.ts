@@ -43,6 +43,7 @@ export function headline(data: ReportData): string {
   const isTallyShort = campaign ? campaign.remaining > 0 : succeeded < items.length;
   if (isTallyShort) return `Not done: ${tally}`;
   if (problem !== undefined) return `Not done: ${oneLine(partsOf(problem).cause, CAUSE_CHARS)}`;
+  if (data.isRehearsal) return `Only rehearsed: ${tally}`;
   const unmerged = pullRequests.filter(({ state }) => state !== 'merged');
   if (unmerged.length === 0) return `Done: ${tally}`;
   const isStuck = unmerged.some(({ state }) => state === 'failed' || state === 'closed');

@@ -10,6 +10,10 @@ test('a failed final check heads the page, whose bar is not green, and its log h
   expect(page).toMatch(/class="bar rejected".*<pre>2 failing<\/pre>.*<\/header>/s);
 });
 
+test('a rehearsal in which every item passed is not headed as done', () => {
+  expect(pageOf([{ status: 'merged' }], { isRehearsal: true })).toContain('<h1>Only rehearsed: 1 of 1 item succeeded');
+});
+
 const open = (status) => ({
   kind: 'open',
   status: { phase: 'running', working: 2, merging: 0, pendingApprovals: [], ...status },
