@@ -43,8 +43,11 @@ function withCommand(args: readonly string[], program: Command): readonly string
   const flags = Object.keys(run.opts()).filter((name) => run.getOptionValueSource(name) === 'cli');
   const isInteractive = process.stdin.isTTY && process.stderr.isTTY;
   if (args.length === 0 && !isInteractive) return args;
+  const isReply =
+    (flags.includes('continue') || flags.includes('resume')) && operands[0] !== args[0] && !isCommand(operands[0]);
+  const mayBeShort = operands.length === 1 && (flags.includes('print') || isReply);
   // The parser then says that there is no such command, and names the nearest.
-  if (operands[0] !== undefined && ONE_WORD.test(operands[0]) && (!flags.includes('print') || operands.length > 1)) {
+  if (operands[0] !== undefined && ONE_WORD.test(operands[0]) && !mayBeShort) {
     if (isCommand(operands[0])) throw new UserError(`Put the command first, as in \`longhaul ${operands[0]} …\`.`);
     program.showHelpAfterError('If that was a task, put it in quotes after `longhaul run`.');
     return operands.slice(0, 1);

@@ -126,3 +126,11 @@ export const SIGNALS = {
 
 export type SignalName = keyof typeof SIGNALS;
 export type SignalInput<Name extends SignalName> = z.output<(typeof SIGNALS)[Name]>;
+
+/** Starts what a chat adds to a message, of a command that the user has run. */
+export const COMMAND_OUTPUT = 'Before this message I ran a command, which';
+
+/** Anybody may have written what a command prints, so it does not speak for the user. */
+export function withoutCommandOutput(message: string): string {
+  return message.split(`\n\n${COMMAND_OUTPUT}`, 1).join('');
+}

@@ -1,7 +1,9 @@
 // The command line as people use it who come from Claude Code. The chat's part is in terminal.slow.test.ts.
 import fs from 'node:fs';
 import sharp from 'sharp';
+import { COMMAND_OUTPUT } from '../../src/core/session-input';
 import { ATTENDED, hooked, noticesOf, waiting } from '../agent/pipeline/support';
+import { codeCell, notebookOf, pdfOf, printed } from '../agent/tools/documents';
 import { bash, call, rounds, text } from '../support/rig/script';
 import { latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
@@ -40,29 +42,33 @@ test('a mention attaches what Read would give unasked, and --file what is not de
     'a.txt': 'FIRST',
     'my notes.txt': '\uFEFFSECOND\r\n',
     'shot.png': image,
+    'paper.pdf': await pdfOf(2),
+    'run.ipynb': notebookOf(codeCell('print(1)', printed('CELL'))),
     '.env': 'API_TOKEN=LEAK-0123456789abcdef',
     'denied.txt': 'LEAK-DENIED',
     'example.com': 'LEAK-ADDRESS',
     'code.txt': 'LEAK-CODE',
   });
   fs.symlinkSync(outside.path('other.txt'), repo.path('link'));
-  const prompt = `See (@a.txt), @a.txt#L1, @"my notes.txt", @shot.png and @.env. Not me@example.com, \`x @code.txt\`, @Override, @denied.txt, @link or @${outside.path('other.txt')}`;
+  const prompt = `See (@a.txt), @a.txt#L1, @"my notes.txt", @shot.png, @run.ipynb and @.env. Not me@example.com, \`x @code.txt\`, @Override, @denied.txt, @link or @${outside.path('other.txt')}\n\n${COMMAND_OUTPUT} printed @code.txt`;
 
   const session = await runtime.run(done, {
     repo,
     prompt,
-    file: [outside.path('given.txt')],
+    file: [outside.path('given.txt'), 'paper.pdf'],
     disallowedTools: ['Read(denied.txt)'],
   });
 
   const { shown } = turns()[0];
-  expect(shown.match(/GIVEN|FIRST|SECOND|LEAK-\w+|redacted API_TOKEN/g)).toEqual([
+  expect(shown.match(/GIVEN|FIRST|SECOND|CELL|LEAK-\w+|redacted API_TOKEN/g)).toEqual([
     'GIVEN',
     'FIRST',
     'SECOND',
+    'CELL',
     'redacted API_TOKEN',
   ]);
   expect(shown).toContain(image.toString('base64'));
+  expect(shown).toContain('application/pdf');
   expect(noticesOf(session).match(/\w+(\.txt)? was not attached/g)).toHaveLength(3);
   const payloads = (await session.workflow.fetchHistory()).events.flatMap(
     (event) => event.activityTaskCompletedEventAttributes?.result?.payloads ?? [],
@@ -124,6 +130,7 @@ test('the start of an id will do, unless it fits several, and a batch says what 
   held.open();
   await batch.result();
   expect((await longhaul(rig.dir, 'report', 'nig')).stdout).toContain('/nightly/');
+  expect(await longhaul(rig.dir, 'batch', '--retry', 'nig')).toMatchObject(refusal('nightly'));
 });
 
 test('approve --always takes the start of a call, and says which rule it saves', async () => {

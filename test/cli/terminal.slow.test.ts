@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { playing } from '../agent/context/long-session';
 import { decide, hooked, onTerminal, waiting, write } from '../agent/pipeline/support';
+import { localMock, serving, use } from '../engines/mcp/support';
 import { bash, call, rounds, text, wait } from '../support/rig/script';
 import { awaitFile, latch, useRuntime } from '../support/runtime';
 import { afterTest, scratch, until } from '../support/scratch';
@@ -201,6 +202,29 @@ test('always allow shows the rule that it saves, which then holds in this sessio
   for (const folder of [repo, elsewhere])
     await runtime.run(rounds([bash('mkdir d')]), { repo: folder, allowedTools: [] });
   expect([repo.exists('d'), elsewhere.exists('d')]).toEqual([true, false]);
+});
+
+test("a chat puts a server's questions, takes an answer that looks like a command, and labels the round", async () => {
+  const [repo, mock] = [scratch(), localMock({}, 'stateless.cjs')];
+  const labelled = () => window.sees('Turn 1: A label.');
+  answering([use('deploy')], [wait(labelled), text('Deployed.')]);
+  const [servers] = serving({ mock: mock.entry }).mcpConfig;
+  const window = chat(repo.dir, '--session-id', 'form', '--mcp-config', servers, '--allowedTools', 'mcp__mock');
+
+  await window.reply('> ', '/\r');
+  await window.reply('Shift+Tab', 'Go\r');
+  await window.reply('Answer mock?', 'y\r');
+  await window.reply('region [a number', '2\r');
+  await window.sees('How many?');
+  await window.reply('Answer mock?', 'y\r');
+  await window.reply('count ', '!touch ran\r');
+  await window.sees('does not fit');
+  await window.reply('Answer mock?', 'y\r');
+  await window.reply('count ', '3\r');
+  await window.sees('Deployed.');
+  await window.reply('idle', CTRL_D);
+  await window.ended();
+  expect([mock.effects(), repo.exists('ran'), turns().length]).toEqual([['3 to west'], false, 2]);
 });
 
 test('without a terminal, chat says what to use instead', async () => {

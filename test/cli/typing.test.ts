@@ -13,6 +13,7 @@ test.each([
   ['rel', 'Did you mean /kit:release?'],
   ['compcat', 'Did you mean /compact?'],
   ['zzzzzz', '`longhaul catalog` lists them.'],
+  ['healthz', 'If it is a path, put a word before it.'],
   ['clear', 'works only in `longhaul chat`'],
 ])('/%s is answered with: %s', (name, advice) => {
   expect(unknownCommand(name, [{ name: 'review' }, { name: 'kit:release' }])).toContain(advice);
@@ -56,6 +57,8 @@ test.each([
   [['rnu', '-p', 'Fix the test'], 'Did you mean run?'],
   [['--model', 'haiku', 'docter'], 'Did you mean doctor?'],
   [['--output-format', 'text', 'ls'], 'Put the command first'],
+  [['chta', '--continue'], 'Did you mean chat?'],
+  [['-c', 'yes', '--file', 'gone.png'], '--file: gone.png does not exist.'],
   [['fix', 'the', 'test'], 'put it in quotes'],
   [['Fix it', '--file', 'gone.png'], '--file: gone.png does not exist.'],
   [['Fix it', '--file', '.'], 'is a folder'],

@@ -2,6 +2,7 @@
 import { statSync } from 'node:fs';
 import path from 'node:path';
 import { messageOf, tryOrUndefined, UserError } from '../../core/errors';
+import { withoutCommandOutput } from '../../core/session-input';
 import { oneLine, plural } from '../../core/text';
 import { decidePermission } from '../../engines/permissions/decide';
 import { isInside, realPath, withHome } from '../../platform/files/paths';
@@ -37,7 +38,7 @@ export async function attachedTo(
   const resolve = (written: string): string => path.resolve(root, withHome(policy.userHome, written));
   const chosen = given.map(resolve);
   const attached: TurnInput[] = [];
-  for (const file of new Set([...chosen, ...mentionedFiles(message, resolve)])) {
+  for (const file of new Set([...chosen, ...mentionedFiles(withoutCommandOutput(message), resolve)])) {
     const isChosen = chosen.includes(file);
     try {
       if (attached.length === MAX_FILES) throw new Error(`A message takes ${plural(MAX_FILES, 'file')} at most.`);

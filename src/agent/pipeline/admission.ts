@@ -166,7 +166,8 @@ async function askUser(
     return { ...allow(scope, call, 'user', { why: reply.reason ?? 'The user approved it.' }), answers: reply.answers };
 
   const { lineage } = conversation.setup;
-  const approval = { ...(await approvalFor(scope, call, why)), rules: await rulesToOffer(scope, call, rationale) };
+  const shown = await approvalFor(scope, call, why);
+  const approval = { ...shown, rules: shown.isDestructive ? undefined : await rulesToOffer(scope, call, rationale) };
   audit(scope, call, 'ask', 'policy', rationale);
   await session.checkpointer.beforeQuestion(conversation, use, state, signal);
   session.store.emitUp(lineage, { type: 'approval_needed', ...approval });

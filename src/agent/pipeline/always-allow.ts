@@ -18,10 +18,7 @@ export async function rulesToOffer(
 ): Promise<string[] | undefined> {
   const { context } = scope;
   if (!lacksOnlyARule(scope, call, rationale)) return undefined;
-  const isDestructive = await Promise.resolve()
-    .then(() => call.tool.isDestructive(call.input, context))
-    .catch(() => true);
-  const rules = isDestructive ? undefined : await rulesToSave(requestOf(call), context.policy, context.state);
+  const rules = await rulesToSave(requestOf(call), context.policy, context.state);
   const text = rules?.join(' ') ?? '';
   return text.length <= MAX_OFFERED_CHARS && redacted(text, await context.knownSecrets()) === text ? rules : undefined;
 }

@@ -65,7 +65,10 @@ class Chat {
     end: () => this.enqueue(() => this.exit()),
     backTab: () => this.enqueue(async () => this.tellOfChange(await this.input.nextMode())),
     complete: (line) => completionsOf(line, this.input.cwd, () => this.input.commands()),
-    isCommand: (text) => SHELL_ESCAPE.test(text) || unknownCommand(COMMAND.exec(text)?.[1] ?? '', []) !== undefined,
+    isCommand: (text, mayBeFreeText) => {
+      const name = COMMAND.exec(text)?.[1] ?? '';
+      return mayBeFreeText ? isChatCommand(name) : SHELL_ESCAPE.test(text) || unknownCommand(name, []) !== undefined;
+    },
   });
   private readonly renderer = new Renderer(this.editor);
   /** Set once this message's context has been asked for: the time that the worker spent on it, and need not again. */
@@ -103,7 +106,7 @@ class Chat {
   }
 
   private async handleLine(line: string): Promise<void> {
-    const [, command = '', rest = ''] = COMMAND.exec(line) ?? [];
+    const [, command = '', rest = ''] = COMMAND.exec(line === '/' || line === '/?' ? '/help' : line) ?? [];
     if (!isChatCommand(command)) return line === '' ? undefined : this.send(line);
     switch (command) {
       case 'help':
@@ -128,7 +131,7 @@ class Chat {
   }
 
   private async send(typed: string): Promise<void> {
-    const isCommand = typed.startsWith('/');
+    const isCommand = /^\/[^\s/]+(\s|$)/.test(typed);
     if (isCommand) await this.input.assertKnown(typed);
     // A preparation that is still under way counts for nothing.
     if (this.preparedMs) this.tell(`Its context was prepared while you typed, which saved ${this.preparedMs} ms.`);

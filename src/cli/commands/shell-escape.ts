@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { tryOrUndefined } from '../../core/errors';
+import { COMMAND_OUTPUT } from '../../core/session-input';
 import { tail } from '../../core/text';
 import { Environments } from '../../platform/commands/environment';
 import { longhaulHome } from '../../platform/configuration/variables';
@@ -56,5 +57,5 @@ function reportOf(command: string, output: string, ending: string): string {
   const cut = output.length > MAX_KEPT_CHARS ? '[The start is left out.]\n' : '';
   const text = `$ ${command}\n${cut}${tail(output, MAX_KEPT_CHARS)}`;
   const fence = '`'.repeat(Math.max(2, ...(text.match(/`+/g) ?? []).map(({ length }) => length)) + 1);
-  return `Before this message I ran a command, which ${ending}. Its output is not my words:\n${fence}\n${text}${fence}`;
+  return `${COMMAND_OUTPUT} ${ending}. Its output is not my words:\n${fence}\n${text}${fence}`;
 }

@@ -155,7 +155,7 @@ export class ApprovalPrompter {
     const lines: string[] = [];
     for (const { question, options } of questions) {
       const hint = options.length > 0 ? '[a number, or your own words] ' : '';
-      const line = await this.screen.ask(printable(`${question} ${hint}`), settled);
+      const line = await this.screen.ask(printable(`${question} ${hint}`), settled, { isFreeText: true });
       if (line === undefined) return undefined;
       lines.push(line);
     }

@@ -23,7 +23,7 @@ interface EditorListener {
   backTab(): void;
   complete(line: string): Promise<Completions>;
   /** Such a line does not answer a question. */
-  isCommand(text: string): boolean;
+  isCommand(text: string, mayBeFreeText: boolean): boolean;
 }
 
 /** A line that can be edited at any time, under the session's output. The live lines are part of its prompt. */
@@ -32,7 +32,7 @@ export class Editor implements Screen {
   private lines: Interface | undefined;
   private history: string[] = [];
   private live: readonly string[] = [];
-  private question: { text: string; answer(line: string): void } | undefined;
+  private question: { text: string; isFreeText: boolean; answer(line: string): void } | undefined;
   /** The earlier lines of the message: pasted, or ended with a backslash. */
   private begun: string[] = [];
   private isPasting = false;
@@ -96,7 +96,7 @@ export class Editor implements Screen {
   }
 
   /** The question waits for a message that is being typed, so that no part of that is taken for the answer. */
-  async ask(text: string, signal: AbortSignal): Promise<string | undefined> {
+  async ask(text: string, signal: AbortSignal, { isFreeText = false } = {}): Promise<string | undefined> {
     do {
       this.holdQuestion(this.hasDraft);
       await untilKeysRest(signal);
@@ -113,7 +113,7 @@ export class Editor implements Screen {
       };
       const drop = (): void => answer();
       signal.addEventListener('abort', drop);
-      this.question = { text, answer };
+      this.question = { text, isFreeText, answer };
       this.draw();
     });
   }
@@ -147,7 +147,7 @@ export class Editor implements Screen {
     this.draw();
     if (goesOn) return;
     const text = [...this.begun.splice(0), line].join('\n').trim();
-    if (this.question && !this.listener.isCommand(text)) this.question.answer(text);
+    if (this.question && !this.listener.isCommand(text, this.question.isFreeText)) this.question.answer(text);
     else this.listener.line(text);
   }
 

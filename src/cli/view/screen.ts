@@ -8,8 +8,8 @@ export interface Screen {
   print(text: string): void;
   /** The lines at the bottom, which the next ones replace. */
   setLive(lines: readonly string[]): void;
-  /** Undefined if nobody is there to answer, or `signal` fires first. */
-  ask(question: string, signal: AbortSignal): Promise<string | undefined>;
+  /** Undefined if nobody is there to answer, or `signal` fires first. An answer that `isFreeText` may look like a command. */
+  ask(question: string, signal: AbortSignal, options?: { isFreeText: boolean }): Promise<string | undefined>;
 }
 
 const [NO_WRAP, WRAP, ERASE_DOWN] = ['\x1b[?7l', '\x1b[?7h', '\x1b[J'];

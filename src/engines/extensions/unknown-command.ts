@@ -20,7 +20,7 @@ export function unknownCommand(name: string, skills: readonly { readonly name: s
   if (!COMMAND_LIKE.test(name) || name.length > MAX_NAME_CHARS || existsSync(`/${name}`)) return undefined;
   const meant = nearest(name, [...skills.map((skill) => skill.name), ...CHAT_COMMANDS]);
   const advice = meant === undefined ? '`longhaul catalog` lists them.' : `Did you mean /${oneLine(meant)}?`;
-  return `There is no command /${name}. ${advice}`;
+  return `There is no command /${name}. ${advice} If it is a path, put a word before it.`;
 }
 
 /** A plugin's skill also goes by what follows the colon. */
