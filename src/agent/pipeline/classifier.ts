@@ -1,4 +1,5 @@
 import { AccountRefused } from '../../core/errors';
+import { withoutCommandOutput } from '../../core/session-input';
 import { addSpend, NO_SPEND, type Spend } from '../../core/spend';
 import { oneLine } from '../../core/text';
 import { ask, type Asked } from '../../engines/model/ask';
@@ -40,7 +41,10 @@ export async function classify(
   const call = escapedJson({ tool: tool.name, input, cwd: context.state.cwd, workspace: root });
   if (call.length > MAX_CALL_CHARS)
     return { isApproved: false, why: 'It is too long for the classifier.', spend: NO_SPEND };
-  const messages = usersMessages(conversation).map((part) => ({ ...part, text: part.usersWords ?? part.text }));
+  const messages = usersMessages(conversation).map((part) => ({
+    ...part,
+    text: withoutCommandOutput(part.usersWords ?? part.text),
+  }));
   const task = asText(messages, MAX_TASK_CHARS);
   // A request that died with its worker was paid for too.
   const lost = (await journal.create(sessionKeys.classificationClaim(id), {})).created
