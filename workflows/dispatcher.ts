@@ -1,20 +1,13 @@
 import { CancellationScope, condition, patched } from '@temporalio/workflow';
 import type { BatchResult, CampaignProgress } from '../src/core/batch-api';
 import {
-  afterBranchCheck,
-  afterHostLoss,
-  afterItem,
-  afterMerge,
-  afterSendingBack,
-  afterSurvey,
-  type ClosingStep,
-  type ItemRef,
   type BatchAction,
-  type BatchObstacle,
   type BatchState,
   type BatchView,
+  type ClosingStep,
   fixedShareUsd,
   type ItemFacts,
+  type ItemRef,
   MIN_SHARE_USD,
   NEW_BATCH,
   type PlanFacts,
@@ -22,6 +15,15 @@ import {
   type StartedItem,
   whyPaused,
 } from '../src/core/batch-state';
+import {
+  afterBranchCheck,
+  afterHostLoss,
+  afterItem,
+  afterMerge,
+  afterSendingBack,
+  afterSurvey,
+  type BatchObstacle,
+} from '../src/core/batch-transitions';
 import { newCampaign, progressOfCampaign } from '../src/core/campaign';
 import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';

@@ -1,14 +1,7 @@
 import { z } from 'zod';
 import type { BatchResult } from './batch-api';
-import type {
-  BranchChecked,
-  ItemFacts,
-  ItemProgress,
-  ItemRef,
-  BatchObstacle,
-  PlanFacts,
-  ItemState,
-} from './batch-state';
+import type { ItemFacts, ItemProgress, ItemRef, ItemState, PlanFacts } from './batch-state';
+import type { BatchObstacle, BranchChecked } from './batch-transitions';
 import type { Surveyed } from './campaign';
 import { type JobInput, jobSchema } from './job';
 import type { Limits } from './limits';

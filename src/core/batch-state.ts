@@ -1,10 +1,10 @@
-// A batch's state machine. `nextAction` says what the batch does now, and the `after` functions say what comes of it.
+// A batch's state machine. `nextAction` says what the batch does now, and batch-transitions.ts what comes of it.
 import type { Counts, ItemStatus, Projection } from './batch-api';
-import { type FailureTrend, trendAfter, whyHalt } from './batch-halts';
-import type { CampaignState, Surveyed } from './campaign';
+import type { FailureTrend } from './batch-halts';
+import type { CampaignState } from './campaign';
 import { type Budget, capOf, type Limits, mayAskForMore } from './limits';
 import type { RepoFacts } from './repos';
-import { addSpend, NO_SPEND, type Spend } from './spend';
+import { NO_SPEND, type Spend } from './spend';
 import type { Listing } from './visibility';
 
 /** New items wait while this many wait to be merged. */
@@ -15,8 +15,6 @@ export const MAX_AWAITING_APPROVAL = 100;
 /** A smaller share would buy nothing but the overhead of a session. */
 export const MIN_SHARE_USD = 0.001;
 
-/** More lessons than this are not waited for: the latest items speak for the earlier ones. */
-const MAX_LESSONS_DUE = 16;
 const MAX_LESSON_GROUP = 4;
 
 /** An item, and which of its records in the ledger is the current one. */
@@ -264,87 +262,6 @@ function closingStep(batch: BatchView): ClosingStep | undefined {
     return 'send_back_failures';
   if (plan?.checksBranch && !state.isBranchChecked) return 'check_branch';
   return campaign && !campaign.isOver ? 'survey' : undefined;
-}
-
-/** The state once an item has left an agent's hands or the merge queue. */
-export function afterItem(before: BatchState, progress: ItemProgress, plan: PlanFacts, spend = NO_SPEND): BatchState {
-  const { standing: phase, likeness: failure, isRepeat, hasLesson, remaining, ...item } = progress;
-  const campaign = before.campaign && { ...before.campaign, remaining: remaining ?? before.campaign.remaining };
-  const state = { ...before, spend: addSpend(before.spend, spend), ...(campaign && { campaign }) };
-  if (phase === 'ready') return { ...state, ready: [...state.ready, item], streak: undefined };
-  if (phase === 'repair' || phase === 'held') return { ...state, again: [...state.again, item] };
-  if (item.index >= plan.total) return state;
-
-  const lessons = hasLesson && { lessonsDue: [...(state.lessonsDue ?? []), item].slice(-MAX_LESSONS_DUE) };
-  // A skipped item only echoes a failure that has been counted.
-  const isNews = phase !== 'skipped' && !isRepeat;
-  const trend = isNews && trendAfter(state, phase === 'failed' || phase === 'conflict', failure?.digest);
-  const next = { ...state, ...lessons, ...trend, counts: { ...state.counts, [phase]: state.counts[phase] + 1 } };
-  const hasSuccess = next.counts.done + next.ready.length + next.merges > 0;
-  const facts = { canary: plan.canary, ended: endedIn(next.counts), hasSuccess, reason: failure?.reason };
-  const halt = state.cursor < plan.total ? whyHalt(next, facts) : undefined;
-  return halt ? { ...next, halt: state.halt ?? halt, recent: [], lastHaltDigest: failure?.digest } : next;
-}
-
-/** What the user has to clear before a merge or a check of the branch is tried again. */
-export interface BatchObstacle {
-  readonly obstacle: string;
-}
-
-export function afterMerge(
-  state: BatchState,
-  group: readonly StartedItem[],
-  outcome: readonly ItemProgress[] | BatchObstacle,
-  plan: PlanFacts,
-): BatchState {
-  if ('obstacle' in outcome)
-    return { ...state, ready: [...group, ...state.ready], stalled: group.length, halt: outcome.obstacle };
-  const merged: BatchState = { ...state, merges: state.merges + 1, stalled: undefined };
-  return outcome.reduce((next, item) => afterItem(next, item, plan), merged);
-}
-
-export interface BranchChecked {
-  /** Without the items that were taken off the branch to be repaired. */
-  readonly counts: Counts;
-  readonly repairs: readonly ItemProgress[];
-}
-
-export function afterBranchCheck(
-  state: BatchState,
-  outcome: BranchChecked | BatchObstacle,
-  plan: PlanFacts,
-): BatchState {
-  if ('obstacle' in outcome) return { ...state, halt: outcome.obstacle };
-  const checked: BatchState = { ...state, counts: outcome.counts, isBranchChecked: outcome.repairs.length === 0 };
-  return outcome.repairs.reduce((next, item) => afterItem(next, item, plan), checked);
-}
-
-/** Those that it sends back may let items start that were skipped, so it is asked again once they have ended. */
-export function afterSendingBack(
-  state: BatchState,
-  outcome: BranchChecked | BatchObstacle,
-  plan: PlanFacts,
-): BatchState {
-  if ('obstacle' in outcome) return { ...state, halt: outcome.obstacle };
-  if (outcome.repairs.length === 0) return { ...state, mayTryAgain: false };
-  return afterBranchCheck(state, outcome, plan);
-}
-
-export function afterSurvey(state: BatchState, outcome: Surveyed | BatchObstacle): BatchState {
-  if ('obstacle' in outcome) return { ...state, halt: outcome.obstacle };
-  const { remaining } = outcome;
-  const starts = state.campaign?.starts ?? [];
-  if (outcome.total === undefined)
-    return { ...state, campaign: { starts, remaining, isOver: true }, mayTryAgain: false };
-  const start = { findings: remaining, merged: state.counts.merged, costUsd: state.spend.costUsd };
-  return { ...state, campaign: { starts: [...starts, start], remaining }, isBranchChecked: false };
-}
-
-/** The items that were running on the host go to the front of the queue. `orphaned` has them by workflow id. */
-export function afterHostLoss(state: BatchState, lost: string, orphaned: readonly [string, StartedItem][]): BatchState {
-  const reclaimed = orphaned.map(([id, { index, seq, orphans = [] }]) => ({ index, seq, orphans: [...orphans, id] }));
-  const waiting = state.again.map((item) => (item.host === lost ? { ...item, host: undefined, orphans: [] } : item));
-  return { ...state, again: [...reclaimed, ...waiting] };
 }
 
 export function endedIn(counts: Counts): number {

@@ -1,9 +1,8 @@
 import {
-  afterHostLoss,
-  afterItem,
   type BatchState,
   type BatchView,
   fixedShareUsd,
+  type ItemState,
   MAX_AWAITING_APPROVAL,
   MAX_MERGE_GROUP,
   MAX_READY,
@@ -12,8 +11,8 @@ import {
   nextAction,
   type PlanFacts,
   project,
-  type ItemState,
 } from '../../src/core/batch-state';
+import { afterHostLoss, afterItem } from '../../src/core/batch-transitions';
 import { NO_SPEND } from '../../src/core/spend';
 
 const PLAN: PlanFacts = { total: 100, concurrency: 4, canary: 0, gathers: false, taskQueue: 'host' };

@@ -5,7 +5,8 @@ import type { BatchResult, BatchStatus, ItemResult } from '../../core/batch-api'
 import { endedIn, isSuccess, totalsOf } from '../../core/batch-state';
 import { deliveryProgressOf, deliveryTotalsOf } from '../../core/delivery';
 import { oneLine, plural } from '../../core/text';
-import { itemResults, Ledger } from '../../features/batch/state/ledger';
+import { itemResults } from '../../features/batch/state/item-results';
+import { Ledger } from '../../features/batch/state/ledger';
 import { pullRequestsOf } from '../../features/delivery/delivery-store';
 import { plainText } from '../../platform/commands/plain-output';
 import { storageIn } from '../../platform/store/storage';

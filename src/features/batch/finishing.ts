@@ -16,10 +16,12 @@ import { runItemStep } from './item/steps';
 import { checkInPlace } from './item/workspace';
 import { BranchCheck, countsOf } from './merging/branch-check';
 import { endingOfBatch, notifyOfBatch } from './notifications';
+import { delivers } from './state/batch-plan';
 import { type Batch, isIsolated, type IsolatedBatch, tipOf } from './state/batches';
 import { baseName } from './state/clones';
+import { itemResults, keepResults } from './state/item-results';
 import { batchKeys } from './state/journal-keys';
-import { checksName, delivers, itemResults, keepResults, mergeName } from './state/ledger';
+import { checksName, mergeName } from './state/ledger';
 
 /** A payload may take 2 MiB, and a character three bytes. */
 const MAX_RESULT_CHARS = 400_000;

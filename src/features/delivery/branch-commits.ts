@@ -7,8 +7,9 @@ import { textOf } from '../../platform/files/raw-names';
 import { diffTrees } from '../../platform/git/commits';
 import { itemOf } from '../batch/job/commit-message';
 import type { PlannedItem } from '../batch/job/order';
+import type { BatchPlan } from '../batch/state/batch-plan';
 import { existingTipOf, type IsolatedBatch } from '../batch/state/batches';
-import { type BatchPlan, Ledger } from '../batch/state/ledger';
+import { Ledger } from '../batch/state/ledger';
 import { type DeliveredCommit, deliveryKeys } from './delivery-store';
 
 export interface CommitSource {

@@ -7,8 +7,9 @@ import { some } from '../../core/text';
 import type { LoggedCommit } from '../../platform/checkouts/repository';
 import { claimKey, resultKey } from '../../platform/store/journal';
 import type { Records } from '../../platform/store/records';
+import type { BatchPlan } from '../batch/state/batch-plan';
 import { batchKeys } from '../batch/state/journal-keys';
-import type { BatchPlan, Ledger } from '../batch/state/ledger';
+import type { Ledger } from '../batch/state/ledger';
 
 export interface DeliveredCommit extends LoggedCommit {
   /** Unset for a commit that a person added to the batch's branch. */

@@ -8,8 +8,9 @@ import { ignoring, messageOf, UserError } from '../../core/errors';
 import { Journal } from '../../platform/store/journal';
 import { FileRecords } from '../../platform/store/records';
 import type { Storage } from '../../platform/store/storage';
+import type { BatchPlan } from '../batch/state/batch-plan';
 import { batchKeys } from '../batch/state/journal-keys';
-import { type BatchPlan, checksName, itemName, mergeName } from '../batch/state/ledger';
+import { checksName, itemName, mergeName } from '../batch/state/ledger';
 import { changedAt, pathsIn } from './trash';
 
 /** Asks Temporal what is running. Both questions throw if there is no sure answer. */

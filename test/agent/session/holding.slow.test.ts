@@ -91,7 +91,7 @@ test('a batch holds from its first request, until its worker has a key, and tell
 });
 
 test('a model that the key may not use fails its subagent and is passed over by the judge, and nothing holds', async () => {
-  const agents = cast({ [ROOT]: rounds([agent('reader', { subagent_type: 'Explore' })]) });
+  const agents = cast({ [ROOT]: rounds([agent('reader', { subagent_type: 'Explore' })], [text('It failed.')]) });
   const script = (asked: Asked) => {
     if (asked.body.model.includes('haiku')) return { status: 403, message: 'Not this model.' };
     return asked.purpose === 'judge' ? [text('PASS')] : agents(asked);

@@ -26,7 +26,7 @@ async function twoHosts() {
     runId: 'run',
     branch: 'result',
     base: head,
-    job: { repo: url, prompt: 'Change {{item}}.' },
+    job: { repo: url, items: [], prompt: 'Change {{item}}.' },
     items: [{ item: 'one', fields: { item: 'one' } }],
     brief: { heritage: { layers: [] } },
   };

@@ -9,9 +9,10 @@ import type { Finding } from '../../../engines/survey/findings';
 import type { PlannedItem } from '../job/order';
 import { planRows } from '../job/plan';
 import { playbookOf } from '../learning/playbook';
+import type { BatchPlan, PlannedRound, RoundRecord } from '../state/batch-plan';
 import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, tipOf } from '../state/batches';
 import type { CampaignEnding } from '../state/journal-keys';
-import type { BatchPlan, Ledger, PlannedRound, RoundRecord } from '../state/ledger';
+import type { Ledger } from '../state/ledger';
 import { digestOfFindings } from './groups';
 import { type Survey, surveysOf } from './surveys';
 

@@ -15,8 +15,9 @@ import { abridged } from '../../../platform/store/failure-lines';
 import { FileRecords } from '../../../platform/store/records';
 import { checksOf, commonSetupOf } from '../checks/job-checks';
 import { commandsOf, type JobCommandRunner } from '../checks/job-commands';
+import type { BatchPlan } from '../state/batch-plan';
 import type { IsolatedBatch } from '../state/batches';
-import { type BatchPlan, checksName } from '../state/ledger';
+import { checksName } from '../state/ledger';
 import { grouped } from './groups';
 
 const LOG_CHARS = 1500;

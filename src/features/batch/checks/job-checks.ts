@@ -13,9 +13,10 @@ import { type Fields, fillGlob, fillShell, fillText, placeholdersIn } from '../.
 import { outsideEnvironment } from '../../../platform/checkouts/installs';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { digest } from '../../../platform/files/digest';
-import { ABSENT, type TreeChange, type TreeEntry, type CommitRange } from '../../../platform/git/commits';
+import { ABSENT, type CommitRange, type TreeChange, type TreeEntry } from '../../../platform/git/commits';
+import type { BatchPlan } from '../state/batch-plan';
 import type { IsolatedBatch } from '../state/batches';
-import { type BatchPlan, checksName } from '../state/ledger';
+import { checksName } from '../state/ledger';
 import { commandsOf } from './job-commands';
 import { silencingFailure } from './silencing';
 

@@ -6,7 +6,7 @@ import type { ReadVersion } from '../../../engines/checks/check-files';
 import { silencingIn } from '../../../engines/survey/silencing';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { ABSENT, SUBMODULE, SYMLINK, type TreeChange } from '../../../platform/git/commits';
-import type { BatchPlan } from '../state/ledger';
+import type { BatchPlan } from '../state/batch-plan';
 
 const MAX_LISTED = 20;
 

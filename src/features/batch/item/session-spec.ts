@@ -11,7 +11,8 @@ import { type Fields, fillGlob, fillShell, fillText, keyOf, placeholdersIn } fro
 import { findingLine, findingLines } from '../campaign/groups';
 import { playbookOf, textOfPlaybook } from '../learning/playbook';
 import { noteOfPlaybook, noteOfTries } from '../learning/prompts';
-import { keepResults, type Ledger } from '../state/ledger';
+import { keepResults } from '../state/item-results';
+import type { Ledger } from '../state/ledger';
 import type { ItemWorkspace } from './workspace';
 
 const MAX_INLINE_RESULTS_BYTES = 100_000;

@@ -12,9 +12,10 @@ import { copyWorkspace } from '../../../platform/checkouts/workspace-copy';
 import { removeLargeTree } from '../../../platform/files/file-programs';
 import { coveredBy, setupOf, verifyOf } from '../checks/job-checks';
 import { commandsOf, type JobCommandRunner } from '../checks/job-commands';
+import type { BatchPlan } from '../state/batch-plan';
 import type { Batch } from '../state/batches';
 import { batchKeys } from '../state/journal-keys';
-import { type BatchPlan, itemName } from '../state/ledger';
+import { itemName } from '../state/ledger';
 
 export type SessionPlacement = Pick<ChildSpec, 'item'> & { readonly variables?: Record<string, string> };
 

@@ -1,7 +1,8 @@
 // At the end, every check holds on the branch. A commit that breaks one is found, and taken off.
 import { SessionStore } from '../../../agent/state/session-store';
 import type { Counts, ItemStatus } from '../../../core/batch-api';
-import { type BranchChecked, type ItemProgress, NO_ITEMS } from '../../../core/batch-state';
+import { type ItemProgress, NO_ITEMS } from '../../../core/batch-state';
+import type { BranchChecked } from '../../../core/batch-transitions';
 import { UserError } from '../../../core/errors';
 import {
   type BrokenCheck,
@@ -16,11 +17,11 @@ import { oneLine, some } from '../../../core/text';
 import type { LoggedCommit } from '../../../platform/checkouts/repository';
 import type { Journal } from '../../../platform/store/journal';
 import {
+  checkIdOf,
   checksOf,
   distinctChecks,
   type FailedCheck,
   finalCheckOf,
-  checkIdOf,
   type JobChecks,
   verifyOf,
 } from '../checks/job-checks';

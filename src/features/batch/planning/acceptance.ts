@@ -23,8 +23,8 @@ import { messageFor } from '../job/commit-message';
 import type { PlannedItem } from '../job/order';
 import { planItems } from '../job/plan';
 import { LIST_TOO_LONG, MAX_LIST_BYTES } from '../job/sources';
+import type { BatchPlan } from '../state/batch-plan';
 import type { BatchRun, CheckedOutClone } from '../state/clones';
-import type { BatchPlan } from '../state/ledger';
 import { sampleOfCommit, sampleOfFolder, tryHooks, tryJob } from './preflight';
 import type { Retry } from './retry';
 

@@ -1,34 +1,30 @@
 // Settles what a batch will do, and stores that as its plan.
-import { setUp } from '../../../agent/activities/setup';
-import { unknownCommandIn } from '../../../agent/extensions/slash-commands';
 import type { Host } from '../../../agent/session/host';
-import { type ChildSpec, inheritedConfigOf } from '../../../agent/state/child-specs';
+import type { ChildSpec } from '../../../agent/state/child-specs';
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import { assertNoSessionHas, SessionStore } from '../../../agent/state/session-store';
 import type { PlanRequest } from '../../../core/batch-ports';
 import type { ItemFacts, PlanFacts } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
-import { DEFAULT_HOST_TIMEOUT, DEFAULT_ROUNDS, type Job, type JobInput, stagesOf, taskOf } from '../../../core/job';
+import { DEFAULT_HOST_TIMEOUT, DEFAULT_ROUNDS, type Job, stagesOf, taskOf } from '../../../core/job';
 import type { Budget } from '../../../core/limits';
 import { oneLine } from '../../../core/text';
 import { durationMs } from '../../../core/time';
-import { noKeyFor } from '../../../engines/model/model-router';
-import { noPriceFor } from '../../../engines/model/profiles';
 import { absolutePath } from '../../../platform/files/paths';
 import type { Storage } from '../../../platform/store/storage';
 import { Playbook, type PlaybookVersion, readPlaybookFile } from '../learning/playbook';
+import { type BatchPlan, delivers } from '../state/batch-plan';
 import { type Batch, isIsolated, openBatch, tipOf } from '../state/batches';
 import { checkOutClone, refusingRemote } from '../state/clones';
 import { batchKeys } from '../state/journal-keys';
-import { type BatchPlan, checksName, delivers, Ledger } from '../state/ledger';
+import { checksName, Ledger } from '../state/ledger';
 import { acceptJob, type JobSubmission } from './acceptance';
+import { commonSpecFor, forItems } from './common-spec';
 import { rehearsalOf } from './rehearsal';
 import { type Retry, retryOf } from './retry';
 
 const PAGE_ITEMS = 200;
 const MAX_LISTED_DEPENDENCIES = 100;
-/** No item fails because the API is down or the quota is used up. The batch's deadline bounds the wait. */
-const OUTAGE_MINUTES = 30 * 24 * 60;
 
 type PlanningRequest = PlanRequest & Pick<JobSubmission, 'assertDeliverable'>;
 
@@ -128,39 +124,6 @@ export async function playbookSeedOf(
     throw error instanceof UserError ? new UserError(`playbook: ${error.message}`) : error;
   });
   return { ...inherited, kept };
-}
-
-/** What all the items' sessions share. It is set up as a session is, so what would fail every item fails the batch. */
-export async function commonSpecFor(
-  host: Host,
-  store: SessionStore,
-  runId: string,
-  input: JobInput & { cwd: string },
-  signal: AbortSignal,
-): Promise<ChildSpec> {
-  const first = { model: input.model ?? input.models?.[0], verify: undefined, protect: undefined };
-  const setup = await setUp(host, store, runId, { ...input, ...first }, undefined, signal);
-  const { root, options, policy, settings, tools, agent, catalog } = setup;
-  for (const id of [...(input.stages?.flatMap(({ model }) => model ?? []) ?? []), ...(input.models ?? [])]) {
-    const { prices } = await host.model.profile(id, settings.models);
-    if (!prices) store.notifyOnce(noPriceFor(id));
-    if (!host.model.reaches(id)) store.notifyOnce(noKeyFor(id));
-  }
-  const found = await store.catalog(catalog);
-  for (const { prompt = '' } of input.stages ?? [input]) {
-    const unknown = unknownCommandIn(prompt, found);
-    if (unknown) throw new UserError(`prompt: ${unknown} If it is a path, put a word before it.`);
-  }
-  const names = tools.map(({ name }) => name).filter((name) => name !== 'Batch');
-  const inherited = inheritedConfigOf(setup, { mode: policy.mode, catalog, skills: [] });
-  return forItems({ heritage: inherited, root, options, agent, tools: names }, store.outputs.folder);
-}
-
-/** The batch's outputs are readable because a gathering stage may be left its input there. */
-function forItems({ heritage: inherited, ...spec }: ChildSpec, batchOutputs: string): ChildSpec {
-  const settings = { ...inherited.settings, checkpoints: false, outageMinutes: OUTAGE_MINUTES };
-  const outputFolders = [...new Set([...inherited.policy.outputFolders, batchOutputs])];
-  return { ...spec, heritage: { ...inherited, settings, policy: { ...inherited.policy, outputFolders } } };
 }
 
 function defaultBudgetOf({ items, brief: spec }: BatchPlan): Budget {

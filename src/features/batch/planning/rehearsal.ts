@@ -1,7 +1,7 @@
 // A rehearsal is a batch of a few of a job's items. The real run is its retry.
 import { type Job, stagesOf } from '../../../core/job';
 import type { PlannedItem } from '../job/order';
-import type { BatchPlan } from '../state/ledger';
+import type { BatchPlan } from '../state/batch-plan';
 import type { AcceptedJob } from './acceptance';
 
 type Rehearsed = Pick<BatchPlan, 'job' | 'items' | 'rehearsal'> & Pick<AcceptedJob, 'findings'>;

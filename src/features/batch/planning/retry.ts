@@ -8,8 +8,9 @@ import { abridged } from '../../../platform/store/failure-lines';
 import type { Storage } from '../../../platform/store/storage';
 import { distinctChecks, verifyOf } from '../checks/job-checks';
 import { identityOfItem, type PlannedItem } from '../job/order';
+import type { BatchPlan } from '../state/batch-plan';
 import { batchKeys } from '../state/journal-keys';
-import { type BatchPlan, Ledger } from '../state/ledger';
+import { Ledger } from '../state/ledger';
 
 const LOG_CHARS = 1500;
 

@@ -14,9 +14,11 @@ import { bytesUpTo } from '../../../platform/files/regular-file';
 import { FileRecords } from '../../../platform/store/records';
 import { type Storage, storageIn } from '../../../platform/store/storage';
 import { batchDiff } from '../report/diff';
+import type { BatchPlan } from '../state/batch-plan';
 import { cloneOf, refusingRemote } from '../state/clones';
+import { itemResults } from '../state/item-results';
 import { batchKeys } from '../state/journal-keys';
-import { type BatchPlan, itemResults, Ledger } from '../state/ledger';
+import { Ledger } from '../state/ledger';
 
 const TRAILER = 'Longhaul-Batch: ';
 

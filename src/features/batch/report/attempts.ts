@@ -3,8 +3,10 @@ import type { ItemStatus } from '../../../core/batch-api';
 import { hasEnded, type ItemRecord } from '../../../core/item-record';
 import type { Storage } from '../../../platform/store/storage';
 import { identityOfItem, type PlannedItem } from '../job/order';
+import type { BatchPlan } from '../state/batch-plan';
+import { reasonOf } from '../state/item-results';
 import { type BatchEnding, batchKeys } from '../state/journal-keys';
-import { type BatchPlan, Ledger, reasonOf } from '../state/ledger';
+import { Ledger } from '../state/ledger';
 
 /** In a bucket, each read is a round trip. */
 const READ_TOGETHER = 32;

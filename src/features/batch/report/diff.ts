@@ -8,8 +8,9 @@ import { longhaulHome } from '../../../platform/configuration/variables';
 import { findCommit } from '../../../platform/git/commits';
 import { Git, GitFailed } from '../../../platform/git/git';
 import { startOf } from '../job/commit-message';
+import type { BatchPlan } from '../state/batch-plan';
 import { cloneOf, refusingRemote } from '../state/clones';
-import type { BatchPlan, Ledger } from '../state/ledger';
+import type { Ledger } from '../state/ledger';
 
 /** What a batch has changed so far, as a patch. */
 export async function* batchDiff(

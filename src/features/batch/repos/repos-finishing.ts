@@ -7,8 +7,8 @@ import { clip, fitting } from '../../../core/text';
 import { discardSandboxIn } from '../../../platform/sandbox/sandbox';
 import { endingOfBatch, notifyOfBatch } from '../notifications';
 import type { Batch } from '../state/batches';
+import { itemResults, keepResults } from '../state/item-results';
 import { batchKeys } from '../state/journal-keys';
-import { itemResults, keepResults } from '../state/ledger';
 import { type RepoRecord, repoRecordOf, repoResultOf, unworked } from '../state/repo-results';
 
 /** A payload may take 2 MiB, and a character three bytes. The store has all that does not fit. */

@@ -11,9 +11,11 @@ import type { RepoPart } from '../../../core/repos';
 import { plural } from '../../../core/text';
 import { forgesOf } from '../../../engines/forges/forges';
 import { Playbook } from '../learning/playbook';
-import { commonSpecFor, planBatch, playbookSeedOf } from '../planning/planning';
+import { commonSpecFor } from '../planning/common-spec';
+import { planBatch, playbookSeedOf } from '../planning/planning';
+import type { BatchPlan } from '../state/batch-plan';
 import { batchKeys } from '../state/journal-keys';
-import { type BatchPlan, Ledger } from '../state/ledger';
+import { Ledger } from '../state/ledger';
 import { repoRecordOf } from '../state/repo-results';
 
 /** For any other batch, this is `planBatch`. */

@@ -8,8 +8,9 @@ import type { Repository } from '../../../platform/checkouts/repository';
 import type { CommitRange } from '../../../platform/git/commits';
 import type { Storage } from '../../../platform/store/storage';
 import { startOf } from '../job/commit-message';
+import type { BatchPlan } from './batch-plan';
 import { cloneOf } from './clones';
-import { type BatchPlan, Ledger } from './ledger';
+import { Ledger } from './ledger';
 
 const MAX_CACHED_BATCHES = 16;
 const REMINDER_MS = 600_000;

@@ -1,99 +1,13 @@
-import { randomUUID } from 'node:crypto';
-import fs from 'node:fs/promises';
 import type { ChildSpec } from '../../../agent/state/child-specs';
 import { PLAN_KEY, SessionStore } from '../../../agent/state/session-store';
-import type { ItemResult } from '../../../core/batch-api';
-import { isSuccess, type ItemRef } from '../../../core/batch-state';
-import type { RoundStart } from '../../../core/campaign';
+import type { ItemRef } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
-import { type Check, type EndedRecord, type FollowUp, hasEnded, type ItemRecord } from '../../../core/item-record';
-import type { Job } from '../../../core/job';
-import type { Budget } from '../../../core/limits';
-import type { RepoPart } from '../../../core/repos';
+import { type EndedRecord, hasEnded, type ItemRecord } from '../../../core/item-record';
 import type { Finding } from '../../../engines/survey/findings';
 import { digest } from '../../../platform/files/digest';
-import type { TreeChange } from '../../../platform/git/commits';
 import type { Records } from '../../../platform/store/records';
 import { placeOf, type Storage } from '../../../platform/store/storage';
-import type { PlannedItem } from '../job/order';
-
-/** A job, with all that was settled when it started. */
-export interface BatchPlan {
-  readonly runId: string;
-  readonly job: Job;
-  readonly items: readonly PlannedItem[];
-  /** What the specs of all its sessions have in common. */
-  readonly brief: ChildSpec;
-  /** The queue of the host that made the plan, and to which `brief` applies. */
-  readonly host: string;
-  /** The commit that the branch was at when the batch began. Plans of 0.1.0 have it only with a `repo`. */
-  readonly base?: string;
-  /** Null without isolation. */
-  readonly branch: string | null;
-  /** What the branch was started from, if that is a name which can move on. */
-  readonly baseRef?: string;
-  /** A session started it with no command, so nothing shows that the session may run the code that its items write. */
-  readonly skipsHooks?: boolean;
-  /** For a batch that the user started with no budget of its own. */
-  readonly defaultBudget?: Budget;
-  /** What was found before the job was accepted. */
-  readonly warnings?: readonly string[];
-  /** For a retry: the items that have succeeded before, and the checks of those that were merged. */
-  readonly earlier?: { readonly id?: string; readonly items: readonly string[]; readonly checks: readonly Check[] };
-  /** For a retry: what the earlier items did to check files without being allowed. It must not pass for the original. */
-  readonly inherited?: readonly TreeChange[];
-  /** For a retry: by item, what to add to its prompt. */
-  readonly guidance?: readonly string[];
-  /** The part of that which the user wrote. */
-  readonly usersGuidance?: string;
-  /** For a campaign. Each round adds to `items`. */
-  readonly rounds?: readonly PlannedRound[];
-  /** It runs only some of the items of `job`, which has `of` of them. A survey had `findings`, and `sampled` in those. */
-  readonly rehearsal?: {
-    readonly job: Job;
-    readonly of: number;
-    readonly findings?: number;
-    readonly sampled?: number;
-  };
-  /** The batch whose playbook it shares. */
-  readonly playbookOf?: string;
-  /** With `repos`: the batch that works in each, and the earlier one that it retries. This one has no items of its own. */
-  readonly parts?: readonly RepoPart[];
-  /** The batch with `repos` whose part this is. */
-  readonly partOf?: string;
-  /** Its one item is a further task for an item that was delivered. */
-  readonly followUp?: FollowUp;
-}
-
-export const delivers = ({ job, rehearsal }: BatchPlan): boolean => job.deliver !== undefined && !rehearsal;
-
-export interface PlannedRound extends RoundStart {
-  /** The position of its first item. */
-  readonly from: number;
-  /** What was surveyed, and when. */
-  readonly commit: string;
-  readonly at: number;
-  /** Of the findings. */
-  readonly digest: string;
-  /** The findings are failed tests. */
-  readonly isOfTests: boolean;
-  /** What the survey printed beside them. */
-  readonly chatter: readonly string[];
-  /** How many items' findings are stored together. */
-  readonly pageItems: number;
-}
-
-/** A round after the first, or why there is none. */
-export type RoundRecord =
-  | { readonly round: PlannedRound; readonly items: readonly PlannedItem[] }
-  | { readonly remaining: number; readonly why: string };
-
-export function roundOf(
-  { items, rounds }: Pick<BatchPlan, 'items' | 'rounds'>,
-  index: number,
-): PlannedRound | undefined {
-  return rounds?.[(items[index]?.round ?? 0) - 1];
-}
+import { type BatchPlan, type PlannedRound, roundOf, type RoundRecord } from './batch-plan';
 
 /**
  * Names an item's checkout, and the store of its commands. Each move gives it a new name, so that a host that comes back
@@ -107,13 +21,6 @@ export const mergeName = (batchId: string, term = 0): string => `${batchId}-merg
 
 /** Names the store of the checks, whose results all items share. */
 export const checksName = (batchId: string): string => `${batchId}-checks`;
-
-/** For the user. */
-export function reasonOf({ reason, moves = [] }: ItemRecord): string {
-  if (moves.length === 0) return reason;
-  const sources = moves.map((move) => (move === 'start' ? 'from the start' : 'from its last checkpoint'));
-  return `${reason} Its host was lost, and it went on ${sources.join(', and then ')}.`.trim();
-}
 
 /** All that is kept of a batch. */
 export class Ledger {
@@ -262,52 +169,3 @@ export class Ledger {
 /** An attempt that died before its round was stored has left its pages under another time. */
 const pageKey = ({ from, at, pageItems }: PlannedRound, position: number): string =>
   `${from}-${at}-${Math.floor(position / pageItems)}`;
-
-/** In a bucket, each read is a round trip. */
-const READ_TOGETHER = 32;
-
-type ResultLine = ItemResult & { readonly answer?: string; readonly ref?: string };
-
-/** An item that has not ended is reported as skipped, unless only those that have are asked for. */
-export async function itemResults(ledger: Ledger, which: 'all' | 'ended' = 'all'): Promise<ItemResult[]> {
-  const results: ItemResult[] = [];
-  for await (const { answer: _, ref: __, ...result } of resultLines(ledger, which)) results.push(result);
-  return results;
-}
-
-/** One JSON line an item, with its answer. All the answers together may not fit in memory. */
-export async function keepResults(ledger: Ledger, key: string): Promise<string> {
-  async function* lines(): AsyncGenerator<string> {
-    for await (const line of resultLines(ledger, 'all')) yield `${JSON.stringify(line)}\n`;
-  }
-  const { outputs } = ledger.store;
-  const file = outputs.fileOf(key);
-  const draft = `${file}.${randomUUID()}`;
-  await fs.mkdir(outputs.folder, { recursive: true, mode: 0o700 });
-  await fs.writeFile(draft, lines(), { mode: 0o600, flush: true });
-  await fs.rename(draft, file);
-  return file;
-}
-
-/** `all` is the whole outcome: with what a rehearsal did, and without a failure that a later round has taken up. */
-async function* resultLines(ledger: Ledger, which: 'all' | 'ended'): AsyncGenerator<ResultLine> {
-  const { items, job } = await ledger.plan();
-  for await (const [repo, part] of ledger.parts())
-    for await (const line of resultLines(part, which)) yield { repo, ...line };
-  const rehearsal = which === 'all' && (await ledger.rehearsal());
-  if (rehearsal)
-    for await (const line of resultLines(rehearsal, 'all')) if (isSuccess(line.status, job.allowUnchanged)) yield line;
-  const superseded = new Set(which === 'all' ? items.map(({ supersedes }) => supersedes) : []);
-  for (let from = 0; from < items.length; from += READ_TOGETHER) {
-    const page = items.slice(from, from + READ_TOGETHER);
-    const ends = await Promise.all(page.map((_, offset) => ledger.endOf(from + offset)));
-    for (const [offset, { item, round }] of page.entries()) {
-      const end = ends[offset];
-      if (end?.standing !== 'merged' && superseded.has(from + offset)) continue;
-      if (end) {
-        const { standing: status, moves, answer, ref } = end;
-        yield { item, status, reason: reasonOf(end), moves, round, answer, ref };
-      } else if (which === 'all') yield { item, status: 'skipped', reason: 'The batch did not get to it.', round };
-    }
-  }
-}
