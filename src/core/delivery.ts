@@ -8,7 +8,7 @@ export const DEFAULT_POLL_EVERY = '1m';
 const MIN_POLL_EVERY = '1s';
 export const DEFAULT_MAX_FIXES = 5;
 
-export const SPLITS = ['none', 'item', 'folder', 'codeowners'] as const;
+const SPLITS = ['none', 'item', 'folder', 'codeowners'] as const;
 
 const nameSchema = textSchema.refine((name) => /^[^-\s\p{Cc}][^\s\p{Cc}]*$/u.test(name), 'is not a name in git');
 

@@ -63,7 +63,14 @@ const itemsSchema = z.union(
     z.strictObject({ command: shellSchema }),
     surveySchema,
   ],
-  'must be a list of strings, numbers or flat objects, or just one of { glob }, { file }, { command } and { survey }',
+  {
+    error({ input }) {
+      const [flaw] =
+        (typeof input === 'object' && input && 'survey' in input && surveySchema.safeParse(input).error?.issues) || [];
+      if (flaw) return [...flaw.path, flaw.message].join(': ');
+      return 'must be a list of strings, numbers or flat objects, or just one of { glob }, { file }, { command } and { survey }';
+    },
+  },
 );
 
 const stageSchema = z.strictObject({

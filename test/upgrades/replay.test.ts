@@ -111,8 +111,8 @@ describe('the histories cover', () => {
   test('a session and a batch that continue as new with a child running', () => {
     const heirs = RUNS.map(startOf).filter(({ continuedExecutionRunId }) => continuedExecutionRunId);
     const parents = heirs.filter(({ input }) => {
-      const [, { children, items }] = valuesIn(input);
-      return (children ?? items).length > 0;
+      const [, { children, items } = {}] = valuesIn(input);
+      return (children ?? items)?.length > 0;
     });
 
     expect(new Set(parents.map(({ workflowType }) => workflowType.name))).toEqual(

@@ -23,7 +23,7 @@ export interface PageRange {
 }
 
 /** A page is sent as its text and as a picture, and so takes as much room as a source file. */
-export const PDF_PAGES = { usual: 10, most: 20 };
+const PDF_PAGES = { usual: 10, most: 20 };
 /** The API takes 32 MB in a request, history included, and base64 adds a third. */
 const MAX_EXCERPT_BYTES = 10_000_000;
 /** Some programs pad a file after its end mark. */

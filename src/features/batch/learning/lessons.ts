@@ -18,7 +18,7 @@ import type { Batch } from '../state/batches';
 import { playbookOf, textOfPlaybook } from './playbook';
 import { LESSON_PROMPT, mergingPrompt, NO_LESSON, tagged, textOfTry } from './prompts';
 
-export const MAX_LESSONS = 16;
+const MAX_LESSONS = 16;
 /** So that merging is not needed again at once. */
 const LESSONS_AFTER_MERGING = 10;
 const MAX_LESSON_CHARS = 400;

@@ -9,7 +9,7 @@ import { readJobText } from '../job/job-file';
 import type { Batch } from '../state/batches';
 import type { Ledger } from '../state/ledger';
 
-export const MAX_PLAYBOOK_CHARS = 20_000;
+const MAX_PLAYBOOK_CHARS = 20_000;
 const SHORTEN_IT = 'Shorten it, since every item is sent all of it.';
 
 export interface PlaybookVersion {

@@ -2,12 +2,11 @@ import { setUp } from '../../../agent/activities/setup';
 import { unknownCommandIn } from '../../../agent/extensions/slash-commands';
 import type { Host } from '../../../agent/session/host';
 import { type ChildSpec, inheritedConfigOf } from '../../../agent/state/child-specs';
-import { SessionStore } from '../../../agent/state/session-store';
+import type { SessionStore } from '../../../agent/state/session-store';
 import { UserError } from '../../../core/errors';
 import type { JobInput } from '../../../core/job';
 import { noKeyFor } from '../../../engines/model/model-router';
 import { noPriceFor } from '../../../engines/model/profiles';
-import type { Batch } from '../state/batches';
 
 /** No item fails because the API is down or the quota is used up. The batch's deadline bounds the wait. */
 const OUTAGE_MINUTES = 30 * 24 * 60;

@@ -4,7 +4,6 @@ import type { Check, FollowUp } from '../../../core/item-record';
 import type { Job } from '../../../core/job';
 import type { Budget } from '../../../core/limits';
 import type { RepoPart } from '../../../core/repos';
-import { digest } from '../../../platform/files/digest';
 import type { TreeChange } from '../../../platform/git/commits';
 import type { PlannedItem } from '../job/order';
 

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { MAX_ITEMS } from '../../../../src/core/job';
+import { jobSchema, MAX_ITEMS } from '../../../../src/core/job';
+import { parseOrExplain } from '../../../../src/core/parse';
 import { scratch } from '../../../support/scratch';
 import { itemsOf, plan, userError } from './planning';
 
@@ -129,4 +130,13 @@ describe('placeholders', () => {
   ])('%j is refused', async (job, message) => {
     await expect(plan(job)).rejects.toMatchObject(userError(message));
   });
+});
+
+test.each([
+  [{ items: { survey: 'lint', groupBy: 'Folder' } }, /items: groupBy: .*"file"\|"folder"\|"rule"/],
+  [{ items: { survey: 'lint' }, isolation: 'none' }, /items\.survey: needs isolation: worktree/],
+  [{ items: ['a'], rounds: 2 }, /rounds: goes with items\.survey/],
+  [{ items: ['a'], model: 'opus', models: ['haiku'] }, /models: cannot stand beside model/],
+])('a job with %j is refused, with the cause', (fields, cause) => {
+  expect(() => parseOrExplain(jobSchema, { prompt: 'Go.', ...fields }, 'The job')).toThrow(cause);
 });
