@@ -49,7 +49,7 @@ export function idFor(task: string | undefined, uuid: string): string {
   const plain = (task ?? '')
     .slice(0, 500)
     .normalize('NFKD')
-    .replace(/\{\{.*?\}\}|\p{M}/gu, '')
+    .replace(/\{\{.*?\}\}|\[redacted .*?\]|\p{M}/gu, '')
     .replace(AFTER_SECRETS_LABEL, '$1');
   const words = plain.split(/\s+/).filter((word) => !MAY_BE_PRIVATE.test(word));
   let slug = '';

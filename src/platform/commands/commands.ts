@@ -6,7 +6,7 @@ import type { StopCause } from '../../core/tool-calls';
 import { digest } from '../files/digest';
 import { endProcesses, isRunning } from '../processes/process-table';
 import { type Caller, withToolConfig } from '../sandbox/provision';
-import type { Secrets } from '../secrets/redaction';
+import { redacted, type Secrets } from '../secrets/redaction';
 import { secretFilesNamedIn } from '../secrets/secret-files';
 import { secretVariablesIn, withheldNote } from '../secrets/variables';
 import type { Journal } from '../store/journal';
@@ -63,7 +63,9 @@ export class Commands implements CommandRunner {
       const exit = await this.exitOf(key);
       if (exit) return exit;
       const size = await outputs.sizeOf(key);
-      if (size > shown) progress(await outputs.ending(key, size, PROGRESS_CHARS, shown));
+      // It may by now have made a `.env`, and printed that.
+      if (size > shown)
+        progress(redacted(await outputs.ending(key, size, PROGRESS_CHARS, shown), await this.secretsFor(command)));
       shown = size;
       return undefined;
     });

@@ -57,7 +57,11 @@ test('no secret reaches a request, history or the store, and programs still read
   const script = rounds(
     [bash('env; cat .env; . ./.env; echo "length ${#DB_PASSWORD}"')],
     [read('.env'), call('Grep', { pattern: 'PASSWORD', path: '.env', output_mode: 'content' })],
-    [bash('mkdir web; printf "A_TOKEN=%s-%s\\n" orange heron-dances >web/.env.local; cut -d= -f2 web/.env.local')],
+    [
+      bash(
+        'mkdir web; printf "A_TOKEN=%s-%s\\n" orange heron-dances >web/.env.local; cut -d= -f2 web/.env.local; sleep 1.5',
+      ),
+    ],
     [call('Edit', { file_path: '.env', old_string: 'PORT=3000', new_string: 'PORT=4000' })],
     [bash('cat .env', { run_in_background: true })],
     [bash('echo "[redacted DB_PASSWORD]" >copy')],

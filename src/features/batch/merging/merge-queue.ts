@@ -162,7 +162,7 @@ export async function mergeGroup<Candidate>(group: MergeGroup<Candidate>): Promi
   /** Takes out those who are known to be at fault, or else tries each half. */
   async function split(part: readonly Candidate[], tip: string, verdict: TrialFailure): Promise<void> {
     const [first] = part;
-    if (first && part.length === 1) {
+    if (first !== undefined && part.length === 1) {
       const outcome: MergeOutcome =
         'unfixed' in verdict
           ? { kind: 'unfixed', failure: verdict.unfixed }
