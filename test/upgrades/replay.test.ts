@@ -108,7 +108,7 @@ describe('the histories cover', () => {
     expect(missing(['allow', 'deny', 'timeout'], decisions)).toEqual([]);
   });
 
-  test('a session and a batch that continue as new with a child running', () => {
+  test('a session, a batch and a delivery that continue as new with a child running', () => {
     const heirs = RUNS.map(startOf).filter(({ continuedExecutionRunId }) => continuedExecutionRunId);
     const parents = heirs.filter(({ input }) => {
       const [, { children, items } = {}] = valuesIn(input);
@@ -116,7 +116,7 @@ describe('the histories cover', () => {
     });
 
     expect(new Set(parents.map(({ workflowType }) => workflowType.name))).toEqual(
-      new Set(['agentSession', 'agentBatch']),
+      new Set(['agentSession', 'agentBatch', 'batchDelivery']),
     );
   });
 });
