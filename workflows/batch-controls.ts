@@ -6,7 +6,7 @@ import { waitFor } from './activities';
 import type { Dispatcher } from './dispatcher';
 import { listPhase } from './listing';
 import { isHistoryLong } from './runs';
-import { followLimits, Signals } from './signals';
+import { Signals, steerBatch } from './signals';
 
 const statusQuery = defineQuery<BatchStatus>('status');
 
@@ -26,21 +26,7 @@ export class BatchControls {
       parent.showApprovals(items.approvals);
       this.showDetails();
     };
-    let forwarded = batch.limits.deadlineAt;
-    followLimits(batch, signals, (isPast) => {
-      batch.isPastDeadline = isPast;
-      const { deadlineAt } = batch.limits;
-      if (deadlineAt === undefined || deadlineAt === forwarded) return;
-      forwarded = deadlineAt;
-      const deadline = new Date(deadlineAt).toISOString();
-      for (const id of items.running.keys()) void items.signal(id, 'setLimits', { deadline });
-    });
-    signals.on('pause', () => (batch.state = { ...batch.state, halt: 'It was paused.' }));
-    signals.on('resume', () => {
-      batch.state = { ...batch.state, halt: undefined };
-      batch.accountHold.resume();
-    });
-    signals.on('decide', (one) => items.decide(one) || signals.refuse(`decide: ${one.toolUseId} is not waiting`));
+    steerBatch(batch, signals, items, () => items.running.keys());
     signals.on('message', ({ text }) => {
       const why = batch.guide(text);
       if (why) signals.refuse(`message: ${why}`);

@@ -16,7 +16,7 @@ import type { BatchCarried } from './dispatcher';
 import { listEnd, listPhase } from './listing';
 import { RepoDispatcher, type ReposCarried } from './repo-dispatcher';
 import { isHistoryLong, nextRun } from './runs';
-import { followLimits, Signals } from './signals';
+import { Signals, steerBatch } from './signals';
 
 const statusQuery = defineQuery<BatchStatus>('status');
 
@@ -61,22 +61,10 @@ export function runRepos(carried: ReposCarried): Promise<BatchResult> {
 function takeSignals(batch: RepoDispatcher): Signals {
   const signals = new Signals();
   const { parts } = batch;
-  let forwarded = batch.limits.deadlineAt;
-  followLimits(batch, signals, (isPast) => {
-    batch.isPastDeadline = isPast;
-    const { deadlineAt } = batch.limits;
-    if (deadlineAt === undefined || deadlineAt === forwarded) return;
-    forwarded = deadlineAt;
-    // To a delivery, a deadline is the end of `follow`. The user means that only once nothing else is left.
-    const ids = batch.nextPart || batch.working.length > 0 ? batch.working.map(([id]) => id) : parts.running.keys();
-    for (const id of ids) void parts.signal(id, 'setLimits', { deadline: new Date(deadlineAt).toISOString() });
-  });
-  signals.on('pause', () => (batch.state = { ...batch.state, halt: 'It was paused.' }));
-  signals.on('resume', () => {
-    batch.state = { ...batch.state, halt: undefined };
-    batch.accountHold.resume();
-  });
-  signals.on('decide', (one) => parts.decide(one) || signals.refuse(`decide: ${one.toolUseId} is not waiting`));
+  // To a delivery, a deadline is the end of `follow`. The user means that only once nothing else is left.
+  steerBatch(batch, signals, parts, () =>
+    batch.nextPart || batch.working.length > 0 ? batch.working.map(([id]) => id) : parts.running.keys(),
+  );
   signals.on('message', ({ text }) => {
     if (batch.state.guidanceChars + text.length <= MAX_GUIDANCE_CHARS) return batch.guide(text);
     signals.refuse(`message: a batch takes ${plural(MAX_GUIDANCE_CHARS, 'character')} of guidance in all`);

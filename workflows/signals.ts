@@ -4,6 +4,7 @@ import { describeIssues } from '../src/core/parse';
 import type { BudgetChange } from '../src/core/ports';
 import { type SignalInput, type SignalName, SIGNALS } from '../src/core/session-input';
 import { oneLine } from '../src/core/text';
+import type { Children } from './children';
 
 const REMEMBERED_REFUSALS = 5;
 
@@ -69,4 +70,35 @@ export function followLimits(
     requests.limits = { ...requests.limits, maxBudgetUsd, grant: limits.grant && { ...limits.grant, isLast: true } };
     requests.budgetChange = { number: (requests.budgetChange?.number ?? 0) + 1, maxBudgetUsd };
   });
+}
+
+interface SteeredBatch {
+  limits: Limits;
+  isPastDeadline: boolean;
+  state: { readonly halt?: string };
+  readonly accountHold: { resume(): void };
+}
+
+/** The signals that a batch takes alike, be its children items or repositories. `toTell` are those that get a new deadline. */
+export function steerBatch(
+  batch: SteeredBatch,
+  signals: Signals,
+  children: Pick<Children<unknown, unknown>, 'signal' | 'decide'>,
+  toTell: () => Iterable<string>,
+): void {
+  let forwarded = batch.limits.deadlineAt;
+  followLimits(batch, signals, (isPast) => {
+    batch.isPastDeadline = isPast;
+    const { deadlineAt } = batch.limits;
+    if (deadlineAt === undefined || deadlineAt === forwarded) return;
+    forwarded = deadlineAt;
+    const deadline = new Date(deadlineAt).toISOString();
+    for (const id of toTell()) void children.signal(id, 'setLimits', { deadline });
+  });
+  signals.on('pause', () => (batch.state = { ...batch.state, halt: 'It was paused.' }));
+  signals.on('resume', () => {
+    batch.state = { ...batch.state, halt: undefined };
+    batch.accountHold.resume();
+  });
+  signals.on('decide', (one) => children.decide(one) || signals.refuse(`decide: ${one.toolUseId} is not waiting`));
 }

@@ -5,7 +5,7 @@ import { endedIn } from './batch-state';
 import { type DeliveryProgress, deliveryTotalsOf, PULL_STATES } from './delivery';
 import { capOf, type Limits } from './limits';
 import type { Phase, SessionStatus } from './session-api';
-import { dollars, INVISIBLE, oneLine, plural, unicodeEscape, visible } from './text';
+import { dollars, INVISIBLE, oneLine, plural, unicodeEscape, visible, paragraphs } from './text';
 
 const MAX_LISTED_APPROVALS = 5;
 /** The Web UI sends the whole panel to its server in a URL. No further call is listed past this. */
@@ -147,10 +147,6 @@ function wideLines(detail: string): string[] {
     });
   if (wrapped.length === 0) return [];
   return ['**⚠ WIDE LINES: these may run past the right edge above. In full:**', codeBlock(wrapped.join('\n'))];
-}
-
-function paragraphs(...parts: (string | false)[]): string {
-  return parts.filter(Boolean).join('\n\n');
 }
 
 // The rest keeps text from a model or a user from being read as Markdown.

@@ -28,7 +28,7 @@ const GROUPINGS = ['file', 'folder', 'rule'] as const;
 export type Grouping = (typeof GROUPINGS)[number];
 
 /** The ways to be rid of a finding without fixing it. */
-export const SILENCINGS = ['suppressions', 'settings', 'deletions'] as const;
+const SILENCINGS = ['suppressions', 'settings', 'deletions'] as const;
 export type Silencing = (typeof SILENCINGS)[number];
 
 const repoSchema = z
@@ -186,6 +186,10 @@ export function stagesOf(job: Pick<Job, 'prompt' | 'outputSchema' | 'stages'>): 
 
 export function surveyOf({ items }: Pick<Job, 'items'>): SurveyItems | undefined {
   return 'survey' in items ? items : undefined;
+}
+
+export function allowedSilencingsOf({ allowSilencing }: Pick<Job, 'allowSilencing'>): readonly Silencing[] {
+  return allowSilencing === true ? SILENCINGS : allowSilencing || [];
 }
 
 /** What to call a job in a list. */

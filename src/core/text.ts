@@ -52,6 +52,11 @@ export function wellFormed<T>(value: T): T {
   return Object.fromEntries(Object.entries(value).map(wellFormed)) as T;
 }
 
+/** Those that are there, with a blank line between them. */
+export function paragraphs(...texts: (string | false | undefined)[]): string {
+  return texts.filter(Boolean).join('\n\n');
+}
+
 const MAX_NAMED = 5;
 
 /** The first few of a list, on one line. */

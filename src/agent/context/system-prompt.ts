@@ -1,5 +1,5 @@
 import type { SessionOptions } from '../../core/session-input';
-import { oneLine } from '../../core/text';
+import { oneLine, paragraphs } from '../../core/text';
 import { isBare, namesTool, type Rule } from '../../engines/permissions/rules';
 import type { Setup } from '../state/entries';
 import { isBatchItem } from './prompt-cache';
@@ -181,10 +181,6 @@ function aboutSandbox({ sandbox }: PromptFacts): string {
 }
 
 type MaybeText = string | false | undefined;
-
-function paragraphs(...texts: MaybeText[]): string {
-  return texts.filter(Boolean).join('\n\n');
-}
 
 function bullets(title: string, ...lines: MaybeText[]): string {
   return [title, ...lines.filter(Boolean)].join('\n- ');

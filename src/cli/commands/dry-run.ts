@@ -7,7 +7,15 @@ import { loadLayers, placesOf } from '../../agent/settings/layers';
 import { loadSettings } from '../../agent/settings/settings';
 import { SessionStore } from '../../agent/state/session-store';
 import { messageOf, UserError } from '../../core/errors';
-import { assertJobFits, DEFAULT_ROUNDS, type Job, jobSchema, SILENCINGS, stagesOf, surveyOf } from '../../core/job';
+import {
+  assertJobFits,
+  DEFAULT_ROUNDS,
+  type Job,
+  jobSchema,
+  allowedSilencingsOf,
+  stagesOf,
+  surveyOf,
+} from '../../core/job';
 import { oneLine, plural, some } from '../../core/text';
 import { fillText } from '../../engines/templates/template';
 import { findingLines } from '../../features/batch/campaign/groups';
@@ -189,7 +197,7 @@ function show(job: Job, accepted: TriedJob, format: 'text' | 'json'): JobPreview
 
 /** What the batch would do, in a few sentences. */
 export function describeJob(job: Job, { items, findings, rounds }: AcceptedJob): string[] {
-  const { verify, models, playbook, allowSilencing, deliver } = job;
+  const { verify, models, playbook, deliver } = job;
   const survey = surveyOf(job);
   const found = rounds?.[0]?.findings ?? 0;
   if (survey && found === 0) return ['The survey finds nothing, so there is nothing to do.'];
@@ -200,7 +208,7 @@ export function describeJob(job: Job, { items, findings, rounds }: AcceptedJob):
   const unverified = survey
     ? 'Each is checked by the survey alone.'
     : "The job has no verify, so the agents' word is all there is.";
-  const silencings = allowSilencing === true ? SILENCINGS : allowSilencing || [];
+  const silencings = allowedSilencingsOf(job);
   return [
     survey &&
       `The survey has ${plural(found, 'finding')}, grouped by ${survey.groupBy ?? 'file'}: ${commonKinds(findings)}.`,

@@ -1,7 +1,7 @@
 // The words of a delivery: what a pull request says, what an agent is asked, and what is replied.
 import type { FixCause } from '../../core/delivery-state';
 import type { Failure } from '../../core/item-record';
-import { clip, dollars, oneLine, plural, tail } from '../../core/text';
+import { clip, dollars, oneLine, plural, tail, paragraphs } from '../../core/text';
 import type { Feedback } from '../../engines/forges/forge';
 import { codeSpan, inertMarkdown } from '../../engines/forges/inert-text';
 import { maskerOf, type Pull } from './delivery';
@@ -16,7 +16,6 @@ const MAX_COMMENTS_CHARS = 60_000;
 const MAX_HUNK_CHARS = 1000;
 
 const short = (commit: string): string => commit.slice(0, 12);
-const paragraphs = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join('\n\n');
 const quoted = (text: string): string => inertMarkdown(text).replace(/^/gm, '> ');
 /** For a model, which must get the text as it is, and see where it ends. */
 const cited = (text: string): string => text.trimEnd().replace(/^/gm, '> ');

@@ -1,6 +1,6 @@
 // In a campaign, work that only hides a finding from the survey fails, unless the job allows that way of hiding it.
 import type { Failure } from '../../../core/item-record';
-import { SILENCINGS, surveyOf } from '../../../core/job';
+import { allowedSilencingsOf, surveyOf } from '../../../core/job';
 import { oneLine } from '../../../core/text';
 import type { ReadVersion } from '../../../engines/checks/check-files';
 import { silencingIn } from '../../../engines/survey/silencing';
@@ -34,7 +34,7 @@ export async function silencingFailure(
       mode === ABSENT || (mode === SYMLINK && side === 'after' && byPath.get(file)?.before.mode !== SYMLINK);
     return isGone || mode === SUBMODULE ? undefined : repository.readBlob(id);
   };
-  const allowed = job.allowSilencing === true ? SILENCINGS : job.allowSilencing || [];
+  const allowed = allowedSilencingsOf(job);
   const isOfTests = rounds.some((round) => round.isOfTests);
   const hasFindings = (file: string): boolean => items.some(({ item }) => item === file);
   const found = (await silencingIn({ files: [...byPath.keys()], read, command, isOfTests, hasFindings })).filter(

@@ -1,4 +1,3 @@
-// What an item's agent is told.
 import fs from 'node:fs/promises';
 import type { ChildSpec } from '../../../agent/state/child-specs';
 import { sessionKeys } from '../../../agent/state/journal-keys';
@@ -6,6 +5,8 @@ import { SessionStore } from '../../../agent/state/session-store';
 import type { ItemOutcome, ItemRecord } from '../../../core/item-record';
 import { modelOf } from '../../../core/item-tries';
 import { stagesOf, surveyOf } from '../../../core/job';
+// What an item's agent is told.
+import { paragraphs } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';
 import { type Fields, fillGlob, fillShell, fillText, keyOf, placeholdersIn } from '../../../engines/templates/template';
 import { findingLine, findingLines } from '../campaign/groups';
@@ -23,8 +24,6 @@ const surveyAdvice = (command: string): string =>
 
 /** These placeholders bring a tool's or a model's text, which must not speak for the user. */
 const QUOTED = { findings: '…', previous: '…', results: '…' };
-
-const paragraphs = (texts: readonly (string | false | undefined)[]): string => texts.filter(Boolean).join('\n\n');
 
 /** Stores the spec of an item's next session. One that `resume`s another is told only the `note`. */
 export async function storeSessionSpec(
@@ -71,8 +70,8 @@ export async function storeSessionSpec(
     root: workspace.cwd,
     item: own.item,
     resume,
-    prompt: hasPrompt ? paragraphs([...told, ...sent]) : undefined,
-    usersWords: paragraphs([ownTask, !resume && batch.plan.usersGuidance, ...sent]),
+    prompt: hasPrompt ? paragraphs(...told, ...sent) : undefined,
+    usersWords: paragraphs(ownTask, !resume && batch.plan.usersGuidance, ...sent),
     // They follow what all items have in common, so a change to them costs nobody the cache.
     notes: [...notes, ...(hasPrompt ? [] : sent)].filter((text) => typeof text === 'string').filter(Boolean),
     command: inherited.lineage.depth === 0 && /^\s*\/[^\s{]+(\s|$)/.test(stage.prompt) ? task : undefined,
@@ -85,7 +84,7 @@ export async function storeSessionSpec(
       protect: globs(job.protect),
       mayEditChecks: globs(job.mayEditChecks),
       testReport: isLast && job.testReport ? fillText(job.testReport, item.fields) : undefined,
-      appendSystemPrompt: paragraphs(advice) || undefined,
+      appendSystemPrompt: paragraphs(...advice) || undefined,
     },
   };
   // Otherwise a checkpoint from before the end of the last session could pass for the start of this one.
