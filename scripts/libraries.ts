@@ -1,5 +1,5 @@
 // Temporal's client and zod are some 500 files. Finding and compiling them would be a quarter of a short command's time
-// (see docs/performance.md), so the build makes them into one script, and keeps V8's code for it.
+// (see docs/contributing/performance.md), so the build makes them into one script, and keeps V8's code for it.
 import fs from 'node:fs';
 import { Module } from 'node:module';
 import path from 'node:path';

@@ -17,7 +17,7 @@ export class UntimedWorker extends Worker {
 
 /**
  * Runs workflows on the main thread, and without taking a stack trace for each promise, which is most of what a workflow
- * task costs. The Web UI's call stack is then empty. See docs/performance.md for the gain.
+ * task costs. The Web UI's call stack is then empty. See docs/contributing/performance.md for the gain.
  * It takes over the process's unhandled rejections, so it suits only a process that is nothing but a worker.
  */
 export class InlineWorker extends UntimedWorker {

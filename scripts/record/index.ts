@@ -1,4 +1,4 @@
-// Records what this release leaves behind, for test/upgrades to hold every later release to. See docs/upgrading.md.
+// Records what this release leaves behind, for test/upgrades to hold every later release to. See docs/contributing/releasing.md.
 import fs from 'node:fs';
 import path from 'node:path';
 import { parseArgs } from 'node:util';

@@ -1,6 +1,6 @@
 import { tryOrUndefined, UserError } from '../../core/errors';
 
-/** The version of all that Longhaul stores. docs/upgrading.md says when it rises, and what else must change then. */
+/** The version of all that Longhaul stores. docs/contributing/releasing.md says when it rises, and what else changes. */
 export const FORMAT = 1;
 
 /** To guess at what a later release wrote could repeat a command, or lose what this one does not know of. */
