@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { CheckpointsUnavailable } from '../../../src/platform/checkpoints/limits';
 import { COMMIT, contents, covered, workspace } from './workspace';
 
@@ -115,6 +116,8 @@ test.each(['rm b', 'rm b; mkfifo b'])('a file that goes mid-snapshot (`%s`) does
 
 test('a file that is never still enough to read is left out', async () => {
   const { interrupted, outside } = workspace({ a: '', busy: '' });
+  // A file from the millisecond in which the snapshot starts would count as still being written.
+  await sleep(5);
   const everyTime = `rmdir ${outside.path('fired')}`;
   const script = `${everyTime}; rm busy; mkfifo busy; $GIT "$@"; status=$?; rm busy; touch busy; exit $status`;
   expect(await covered(interrupted('update-index', script))).toEqual(['a']);

@@ -8,8 +8,9 @@ export function madeUp(seed: string, length = 24) {
 
 export const githubToken = (seed: string) => `ghp_${madeUp(seed, 36)}`;
 
-export function privateKey() {
+/** No line starts with a plus sign, which masking takes for a diff's and leaves. */
+export function privateKey(): { pem: string; lines: string[] } {
   const { privateKey: key } = generateKeyPairSync('rsa', { modulusLength: 1024 });
   const pem = key.export({ type: 'pkcs8', format: 'pem' }).toString();
-  return { pem, lines: pem.trim().split('\n').slice(1, -1) };
+  return /^\+/m.test(pem) ? privateKey() : { pem, lines: pem.trim().split('\n').slice(1, -1) };
 }
