@@ -32,5 +32,5 @@ test('the diagram of the state machine names every transition', () => {
   const reasons = [...source.matchAll(/'([a-z_]+)'/g)].map(([, reason]) => reason);
 
   expect(reasons.length).toBeGreaterThan(30);
-  expect(reasons.filter((reason) => !textOf('docs/architecture.md').includes(reason))).toEqual([]);
+  expect(reasons.filter((reason) => !textOf('docs/contributing/architecture.md').includes(reason))).toEqual([]);
 });

@@ -11,6 +11,8 @@ export const PAGES = [
     .map((name) => `docs/${name}`),
 ];
 
+export const USERS_PAGES = PAGES.filter((page) => !page.startsWith('docs/contributing/'));
+
 export const textOf = (page: string) => fs.readFileSync(path.join(ROOT, page), 'utf8');
 
 export const blocksOf = (page: string, language: string) =>

@@ -1,0 +1,4 @@
+// The reference pages.
+import type { Walks } from '../walk';
+
+export const REFERENCE_WALKS: Walks = {};
