@@ -5,8 +5,7 @@ import { hooksOf } from '../../engines/hooks/settings';
 import { hiddenTools, type Policy, policyOf, sandboxLimits } from '../../engines/permissions/policy';
 import { assertWellFormed } from '../../engines/permissions/rules';
 import { freeze, type SettingsLayer, thaw } from '../../platform/configuration/layer';
-import { contains } from '../../platform/files/paths';
-import { checkoutFolderOf } from '../../platform/git/git-dir';
+import { checkoutFolderOf, isInOwnFolder } from '../../platform/git/checkout-folders';
 import { sandboxOf, type SandboxRequest } from '../../platform/sandbox/policy';
 import { scratchIn } from '../../platform/sandbox/sandbox';
 import { userHomeOf } from '../settings/layers';
@@ -133,7 +132,8 @@ function sandboxFor(
   const { root, extraRoots, userHome, outputFolders, pluginFolders = [] } = policy;
   const checkout = checkoutFolderOf(policy.home, root);
   // The parent may be on another host.
-  const shared = checkout === undefined && parentsScratch && contains(policy.home, parentsScratch) && parentsScratch;
+  const shared =
+    checkout === undefined && parentsScratch && isInOwnFolder(policy.home, parentsScratch) && parentsScratch;
   const scratchFolder = shared || scratchIn(checkout ?? store.folder);
   const places = { root, extraRoots, userHome, home: host.home, outputFolders, scratchFolder };
   const ruled = sandboxLimits(policy);

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { tryOrUndefined } from '../../core/errors';
 import { contains } from '../../platform/files/paths';
+import { ownFolders } from '../../platform/git/checkout-folders';
 import { hiddenAround, isSandboxsOwn } from '../../platform/sandbox/path-rules';
 import { coversEither, entriesUnder, type PathUse } from './path-uses';
 import { type PermissionContext, type Policy, workingRoots } from './policy';
@@ -43,7 +44,7 @@ export async function pathObjections(
 /** A program may well skip the file in question, as `grep --include` would, so these ask and do not deny. */
 async function objectionsUnder({ use, named, real }: PathUse, policy: Policy): Promise<PermissionObjection[]> {
   const what = `${DOING[use]} all that is under ${named}`;
-  const guarded = [policy.home, ...(use === 'edit' ? policy.vitalPaths : [])];
+  const guarded = [...ownFolders(policy.home), ...(use === 'edit' ? policy.vitalPaths : [])];
   const held = guarded.find((file) => contains(real, file) && fs.existsSync(file));
   if (held) return [{ behaviour: 'ask', why: `${held} is protected, so only the user's approval allows ${what}.` }];
   const rules = restrictionsOn(use, policy);

@@ -5,6 +5,7 @@ import { isLooser, type Mode } from '../../core/session-api';
 import { plural } from '../../core/text';
 import type { SettingsLayer } from '../../platform/configuration/layer';
 import { contains, realPath, withHome } from '../../platform/files/paths';
+import { ownFolders } from '../../platform/git/checkout-folders';
 import type { Sandbox } from '../../platform/sandbox/sandbox';
 import { commandsIn, scriptsNamedBy } from '../hooks/named-scripts';
 import { type Protection, vitalPathsOf } from './protected';
@@ -185,7 +186,7 @@ export function sandboxLimits(policy: Policy): SandboxLimits {
   const denies = policy.rules.filter(({ behaviour }) => behaviour === 'deny');
   const granted = (tool: string): string[] =>
     pathsOf(allows.filter((rule) => rule.tool === tool && !rule.exceptions?.length)).filter(
-      (file) => ![...workingRoots(policy), policy.home].some((folder) => contains(folder, file)),
+      (file) => ![...workingRoots(policy), ...ownFolders(policy.home)].some((folder) => contains(folder, file)),
     );
   return {
     allowRead: granted('Read'),

@@ -2,6 +2,7 @@
 
 import path from 'node:path';
 import { below, contains, realPath } from '../../platform/files/paths';
+import { ownFolders } from '../../platform/git/checkout-folders';
 
 export interface Protection {
   readonly root: string;
@@ -40,13 +41,17 @@ export function isOwnState(
   if (PROCESS_ENVIRONMENT.test(file)) return true;
   if (outputFolders.some((folder) => contains(folder, file))) return use === 'edit';
   if (use === 'read' && pluginFolders?.some((folder) => contains(folder, file) && below(home, folder))) return false;
-  const isOwnWorktree = Boolean(below(home, root)) && contains(root, file);
-  return !isOwnWorktree && contains(home.toLowerCase(), file.toLowerCase());
+  if (isCheckout(home, root) && contains(root, file)) return false;
+  return ownFolders(home).some((folder) => contains(folder.toLowerCase(), file.toLowerCase()));
+}
+
+function isCheckout(home: string, root: string): boolean {
+  return ownFolders(home).some((folder) => below(folder, root));
 }
 
 /** Names are compared without case, as some file systems do. */
 export function protectionOf({ root, home, vitalPaths }: Protection, file: string): 'vital' | 'tooling' | undefined {
-  const own = below(home, root) ? below(root, file) : undefined;
+  const own = isCheckout(home, root) ? below(root, file) : undefined;
   const name = `/${own ?? file}/`.toLowerCase().replaceAll(/\/\.claude\/worktrees(?=\/[^/])/g, '');
   const hasAny = (names: readonly string[]): boolean => names.some((one) => name.includes(`/${one}/`));
   const isUnderAlias = (vital: string): boolean =>

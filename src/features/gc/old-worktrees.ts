@@ -6,6 +6,7 @@ import { OWNER, slug, type CheckoutHost } from '../../platform/checkouts/pool';
 import { Repository } from '../../platform/checkouts/repository';
 import { removeTree } from '../../platform/files/file-programs';
 import { contains } from '../../platform/files/paths';
+import { ownFolders } from '../../platform/git/checkout-folders';
 import { checkoutOf } from '../../platform/git/layout';
 import type { StoredSession } from './session-graph';
 import { pathsIn, type Trash } from './trash';
@@ -23,8 +24,10 @@ export interface OldWorktree {
 export async function worktreesOf(home: string, sessions: readonly StoredSession[]): Promise<OldWorktree[]> {
   const real = await fs.realpath(home).catch(ignoring('ENOENT'));
   const found: OldWorktree[] = [];
-  const folders = real ? await Promise.all(['worktrees', 'pools'].map((name) => pathsIn(path.join(real, name)))) : [];
-  for (const folder of folders.flat()) {
+  const parents = (real ? ownFolders(real) : []).flatMap((own) =>
+    ['worktrees', 'pools'].map((one) => path.join(own, one)),
+  );
+  for (const folder of (await Promise.all(parents.map(pathsIn))).flat()) {
     const common = await fs.readlink(path.join(folder, OWNER)).catch(ignoring('ENOENT', 'ENOTDIR'));
     for (const owner of common ? sessions : []) {
       const name = owner.worktrees.find((one) => slug(one, common) === path.basename(folder));

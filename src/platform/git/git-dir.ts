@@ -91,9 +91,3 @@ function globalConfigOf({ env }: RepoLayout): string {
 
 /** In a checkout's folder: its working tree. */
 export const FILES = 'files';
-
-/** The folder of the checkout that holds the real path `file`, if one does. `home` is a real path too. */
-export function checkoutFolderOf(home: string, file: string): string | undefined {
-  const [first, name = '', part] = path.relative(home, file).split('/');
-  return first === 'worktrees' && part === FILES ? path.join(home, first, name) : undefined;
-}

@@ -3,8 +3,9 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { tryOrUndefined } from '../../core/errors';
-import { contains, statsOf } from '../files/paths';
-import { checkoutFolderOf, GLOBAL_CONFIG, VENV } from '../git/git-dir';
+import { statsOf } from '../files/paths';
+import { checkoutFolderOf, isInOwnFolder } from '../git/checkout-folders';
+import { GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { launch } from '../processes/program';
 import { isPlaceholder } from './placeholders';
 import type { Sandbox } from './sandbox';
@@ -59,8 +60,8 @@ export async function repositoryPaths(
   }
   return [
     guard,
-    contains(home, commonDir) ? await checkoutPaths(commonDir) : {},
-    contains(home, workTree) ? ownWorkTreePaths(workTree, home) : {},
+    isInOwnFolder(home, commonDir) ? await checkoutPaths(commonDir) : {},
+    isInOwnFolder(home, workTree) ? ownWorkTreePaths(workTree, home) : {},
     { writable: [ownDir, commonDir], readOnly: configFiles(config, workTree) },
     await hookPaths(path.resolve(root, hooks)),
     await huskyPaths(path.resolve(root, hooks)),
@@ -80,7 +81,7 @@ export async function dotGitPaths(dotGit: string): Promise<SandboxPaths[]> {
   return stats?.isDirectory() ? gitDirsIn(dotGit) : [{ readOnly: [dotGit] }];
 }
 
-/** What a checkout of Longhaul's needs under the home, which is hidden. Another repository's alternates could name anything. */
+/** What a checkout of Longhaul's needs in its own folders, which are hidden. Another repository's alternates could name anything. */
 async function checkoutPaths(dir: string): Promise<SandboxPaths> {
   const alternates = (await fs.readFile(path.join(dir, ALTERNATES), 'utf8').catch(() => '')).split('\n');
   const objects = alternates.filter((folder) => folder.endsWith('/objects'));

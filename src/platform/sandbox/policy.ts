@@ -5,6 +5,7 @@ import { messageOf, UserError } from '../../core/errors';
 import type { SettingsLayer } from '../configuration/layer';
 import { CHOICE_IN_BRACES, compileGlob, plainLength } from '../files/glob';
 import { contains, statsOf, trace } from '../files/paths';
+import { isInOwnFolder, ownFolders } from '../git/checkout-folders';
 import { findProgram, trustedFolders } from '../programs/install';
 import { type Domains, parseDomain } from '../proxy/destinations';
 import { type InheritedTools, registriesFor } from '../registries/discovery';
@@ -115,17 +116,21 @@ async function pathsOf(
     expand('denyWrite'),
     expand('denyRead').then((files) => files.filter((file) => !opened.includes(file))),
   ]);
-  for (const own of [scratchFolder, ...outputFolders]) await fs.mkdir(own, { recursive: true, mode: 0o700 });
+  for (const folder of [scratchFolder, ...outputFolders]) await fs.mkdir(folder, { recursive: true, mode: 0o700 });
 
   const git = await findProgram('git', env, roots);
   const found = [
     ...(await Promise.all(roots.map((root) => repositoryPaths(root, git, env, real(home))))).flat(),
     // In a folder of Longhaul's, nothing unconfined goes by nested settings, and a search would slow every check.
-    ...(roots.every((root) => contains(real(home), root)) ? [] : await nestedPaths(search)),
+    ...(roots.every((root) => isInOwnFolder(real(home), root)) ? [] : await nestedPaths(search)),
   ];
   const gathered = (name: Exclude<keyof SandboxPaths, 'caches'>): string[] =>
     found.flatMap((paths) => paths[name] ?? []);
   const wanted = [...roots, ...allowWrite.map(real), ...gathered('writable')];
+  const own = ownFolders(real(home));
+  // Only what is there can be hidden, and a command must not be the one to make it.
+  for (const folder of own.filter((one) => wanted.some((writable) => contains(writable, one))))
+    await fs.mkdir(folder, { recursive: true, mode: 0o700 });
   const denied = denyWrite.map(real);
   const credentials = credentialPaths(userHome, env).filter((file) => !allowRead.includes(file));
   const settingsIn = (root: string): string[] => AGENT_SETTINGS.map((name) => path.join(root, name));
@@ -144,7 +149,7 @@ async function pathsOf(
       plainCachesOf({ scratch }),
     ]),
     // With its target, a secret stays hidden when the link to it is removed.
-    hidden: unique([home, ...credentials, ...withSecrets, ...denyRead].flatMap((file) => [file, real(file)])),
+    hidden: unique([home, ...own, ...credentials, ...withSecrets, ...denyRead].flatMap((file) => [file, real(file)])),
     // In a repository, an empty file would be committed in the place of the real one.
     blank: credentials
       .map(real)

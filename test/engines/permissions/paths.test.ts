@@ -152,11 +152,20 @@ test("Longhaul's state is closed in every mode, even inside the workspace", asyn
   expect(await verdicts(calls, { mode: 'bypassPermissions' })).toEqual(['allow', 'deny', 'deny', 'deny', 'deny']);
 });
 
-test("a session's own worktree is an ordinary workspace, and its neighbour is not", async () => {
-  const { verdicts } = await permissionFixture({ root: 'home/.longhaul/worktrees/one' });
-  const calls = [write('a.txt'), 'grep -r x .', write('.git'), read('../two/a.txt')];
-  expect(await verdicts(calls, { mode: 'acceptEdits' })).toEqual(['allow', 'allow', 'ask', 'deny']);
+test('the checkouts beside a hidden home are closed too', async () => {
+  const { verdicts } = await permissionFixture({ root: 'home', user: { allow: ['Read', 'Edit'] } });
+  const calls = [read('longhaul-checkouts/worktrees/one/a'), write('longhaul-checkouts/a'), write('longhaul/a')];
+  expect(await verdicts(calls, { mode: 'bypassPermissions' })).toEqual(['deny', 'deny', 'allow']);
 });
+
+test.each(['.longhaul', 'longhaul-checkouts'])(
+  "a session's own worktree in %s is an ordinary workspace, and its neighbour is not",
+  async (own) => {
+    const { verdicts } = await permissionFixture({ root: `home/${own}/worktrees/one` });
+    const calls = [write('a.txt'), 'grep -r x .', write('.git'), read('../two/a.txt')];
+    expect(await verdicts(calls, { mode: 'acceptEdits' })).toEqual(['allow', 'allow', 'ask', 'deny']);
+  },
+);
 
 test('settings can block everything outside the working roots', async () => {
   const project = { blockReadsOutsideWorkingDirectories: true, blockWritesOutsideWorkingDirectories: true };

@@ -10,6 +10,7 @@ import type { Environment } from '../../../src/core/environment';
 import { succeeds } from '../../../src/core/errors';
 import { temporalTarget } from '../../../src/platform/configuration/temporal';
 import { longhaulHome } from '../../../src/platform/configuration/variables';
+import { checkoutsHome, ownFolders } from '../../../src/platform/git/checkout-folders';
 import { discardSandboxIn } from '../../../src/platform/sandbox/sandbox';
 import { LONGHAUL, Program, until } from './program';
 import { SCRIPTED_KEY, ScriptedModel } from './scripted-model';
@@ -98,6 +99,11 @@ export class Rig {
     await this.startWorker(env);
   }
 
+  /** Where the worker makes checkouts. */
+  get checkouts(): string {
+    return checkoutsHome(this.home);
+  }
+
   longhaul(args: string[], options: { cwd?: string; env?: Environment; stdin?: string } = {}): Program {
     const { cwd = this.dir, env, stdin } = options;
     return this.keep(new Program(process.execPath, [LONGHAUL, ...args], { cwd, stdin, env: { ...this.env, ...env } }));
@@ -122,7 +128,7 @@ export class Rig {
     await Promise.all(this.programs.map((program) => program.kill()));
     this.model.close();
     // Commands outlive their worker, and would go on for ever.
-    for (const kind of ['sessions', 'worktrees'].map((name) => path.join(this.home, name))) {
+    for (const kind of [path.join(this.home, 'sessions'), ...ownFolders(this.home).map((own) => `${own}/worktrees`)]) {
       for (const name of await fs.promises.readdir(kind).catch(() => [])) await discardSandboxIn(path.join(kind, name));
     }
     await fs.promises.rm(this.dir, { recursive: true, force: true, maxRetries: 5 });
