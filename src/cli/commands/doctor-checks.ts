@@ -123,7 +123,7 @@ export async function checkKey(env: Environment): Promise<Diagnosis> {
         'Check the network, HTTPS_PROXY and the base URL, or try later.',
       );
     case 'refused':
-      if (provider !== 'anthropic') return fail(failure.why, 'See docs/connecting.md.');
+      if (provider !== 'anthropic') return fail(failure.why, 'See docs/guides/models.md.');
       return fail(failure.why, `${SET_API_KEY} If ANTHROPIC_BASE_URL is set, check that too.`);
   }
 }

@@ -37,7 +37,7 @@ export const CERTIFICATE_LOST =
 
 const WITHOUT_NAMESPACE =
   'The server has no network namespace. Its payloads are encrypted, so other users of this machine cannot ' +
-  'give it a task or read one, but they can list and stop sessions. See "Without a namespace" in docs/services.md.';
+  'give it a task or read one, but they can list and stop sessions. See "Without a namespace" in docs/topics/services.md.';
 
 interface Endpoints {
   address: string;

@@ -10,12 +10,12 @@ const publishes: Script = (asked) =>
   asked.shown.includes('Publish the release') ? [bash(`touch published-${asked.round}`)] : fixesTheTest(asked);
 
 export const OPERATION_WALKS: Walks = {
-  'docs/temporal.md': {
+  'docs/guides/temporal.md': {
     model: publishes,
     async run({ rig, cwd, next }) {
       const { temporal, model: api } = rig;
       const workflow = temporal.workflow.getHandle('release');
-      await next();
+      expect(await next()).toMatch(/^Running execution:\n {2}WorkflowId {2}release\n/);
       const [first] = await waiting({ workflow });
       expect(await next()).toContain(first.toolUseId);
       await next({ call: first.toolUseId });
@@ -34,5 +34,22 @@ export const OPERATION_WALKS: Walks = {
     },
   },
 
-  'docs/library.md': { elsewhere: { 'npm install git+': 'test/install.check.ts' } },
+  'docs/guides/several-hosts.md': { elsewhere: { 'longhaul worker': 'test/worker/hosts/cluster.slow.test.ts' } },
+
+  'docs/guides/models.md': {
+    async run({ rig, next }) {
+      expect(await next()).toBe('Done.\n');
+      expect(rig.model.requests.at(-1).body.model).toMatch(/^claude-sonnet-/);
+    },
+  },
+
+  'docs/guides/library.md': { elsewhere: { 'npm install git+': 'test/install.check.ts' } },
+
+  'docs/topics/services.md': {
+    elsewhere: { 'longhaul up': 'test/cli/services/services.slow.test.ts' },
+    async run({ next }) {
+      expect(await next()).toMatch(/^ok +worker /m);
+      expect(await next()).toMatch(/^(Nothing to remove|Would free .*)\.$/m);
+    },
+  },
 };
