@@ -13,22 +13,40 @@ const SPLITS = ['none', 'item', 'folder', 'codeowners'] as const;
 const nameSchema = textSchema.refine((name) => /^[^-\s\p{Cc}][^\s\p{Cc}]*$/u.test(name), 'is not a name in git');
 
 export const deliverSchema = z.strictObject({
-  /** Only github.com is known by its address. */
-  forge: z.enum(['github', 'gitea']).optional(),
-  remote: nameSchema.optional(),
-  base: nameSchema.optional(),
-  splitBy: z.enum(SPLITS).optional(),
-  maxFiles: z.int().positive().optional(),
-  maxOpen: z.int().positive().optional(),
-  title: textSchema.optional(),
-  draft: z.boolean().optional(),
-  labels: z.union([textSchema.transform((one) => [one]), z.array(textSchema)], 'must be a list of names').optional(),
-  follow: duration.optional(),
+  forge: z
+    .enum(['github', 'gitea'])
+    .optional()
+    .describe('`github`, or `gitea`, which also serves Forgejo. Not needed for github.com.'),
+  remote: nameSchema.optional().describe('The git remote, `origin` by default.'),
+  base: nameSchema.optional().describe('The branch to merge into, by default the one that the batch started from.'),
+  splitBy: z
+    .enum(SPLITS)
+    .optional()
+    .describe(
+      'Opens one pull request for each `item`, `folder` or set of `codeowners`. The default, `none`, opens one in all.',
+    ),
+  maxFiles: z
+    .int()
+    .positive()
+    .optional()
+    .describe('The most files in one pull request, unless its items cannot be separated.'),
+  maxOpen: z.int().positive().optional().describe('The most pull requests that are open at once.'),
+  title: textSchema.optional().describe('Replaces the title that is made from the commits.'),
+  draft: z.boolean().optional().describe('If true, opens drafts and requests no reviews.'),
+  labels: z
+    .union([textSchema.transform((one) => [one]), z.array(textSchema)], 'must be a list of names')
+    .optional()
+    .describe('Labels to add. On Gitea they must exist.'),
+  follow: duration.optional().describe('How long to answer CI and reviews, such as `7d`. By default it does not.'),
   pollEvery: duration
     .refine((text) => !(durationMs(text) < durationMs(MIN_POLL_EVERY)), `must be at least ${MIN_POLL_EVERY}`)
-    .optional(),
-  /** How often an agent is called for one pull request. */
-  maxFixes: z.int().nonnegative().optional(),
+    .optional()
+    .meta({ description: 'How often to poll the forge.', default: DEFAULT_POLL_EVERY }),
+  maxFixes: z
+    .int()
+    .nonnegative()
+    .optional()
+    .meta({ description: 'How often an agent is called for one pull request.', default: DEFAULT_MAX_FIXES }),
 });
 export type DeliverOptions = z.infer<typeof deliverSchema>;
 
