@@ -28,7 +28,7 @@ const GROUPINGS = ['file', 'folder', 'rule'] as const;
 export type Grouping = (typeof GROUPINGS)[number];
 
 /** The ways to be rid of a finding without fixing it. */
-const SILENCINGS = ['suppressions', 'settings', 'deletions'] as const;
+const SILENCINGS = ['suppressions', 'casts', 'settings', 'deletions'] as const;
 export type Silencing = (typeof SILENCINGS)[number];
 
 const repoSchema = z
