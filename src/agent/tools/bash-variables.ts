@@ -5,6 +5,7 @@ import { SAFE_VARIABLES } from '../../engines/permissions/command-patterns';
 import type { Exit } from '../../platform/commands/command-runner';
 import { type CarriedVariables, type ShellVariables, unsealVariables } from '../../platform/commands/shell-variables';
 import { digest } from '../../platform/files/digest';
+import { isSecretName } from '../../platform/secrets/heuristics';
 import { programOf } from '../../platform/shell/exit-codes';
 import { pathsReadBy } from '../../platform/shell/read-only';
 import { literalValue, type ParsedScript, setOf, type SimpleCommand } from '../../platform/shell/script';
@@ -14,6 +15,11 @@ const BUILTINS = setOf(': [ cd command echo false printf pwd test true type');
 /** The mode acceptEdits allows the first four as it does an edit, and `echo` has no use for an environment. */
 const KNOWN_BY_NAME = setOf('cp mkdir mv touch echo');
 const CHANGES_WHAT_GIT_READS = /^GIT_(?!AUTHOR|COMMITTER|EDITOR|PAGER|SEQUENCE|SSH|TERMINAL)/;
+const LOADERS = setOf('. source eval');
+/** A virtual environment sets only paths, and the long runs of tests that follow it should show their progress. */
+const ACTIVATION = /\/activate['"]?$/;
+const EXPORTING = /\b(?:export|declare|typeset|allexport|set +-\w*a)/;
+const READING = /\$\(|`|\bread\b/;
 const NOT_FOUND = 127;
 const LOST =
   '[The variables that earlier commands exported are gone, since the host, the workspace or the sandbox has changed.]';
@@ -65,6 +71,18 @@ export async function inheritanceOf(
   }
 
   return { carried, after };
+}
+
+/**
+ * Whether it may export a value that its text does not spell out. The shell reports its variables only as it exits, so
+ * until then such a value cannot be masked.
+ */
+export function mayExportUnknown({ commands, variables }: ParsedScript, command: string): boolean {
+  const runs = (programs: ReadonlySet<string>): SimpleCommand[] =>
+    commands.filter((one) => programs.has(programOf(one)));
+  if (runs(LOADERS).some(({ words }) => !ACTIVATION.test(words[1]?.source ?? ''))) return true;
+  const mayExport = EXPORTING.test(command) || variables.some((name) => isSecretName(name));
+  return mayExport && READING.test(command);
 }
 
 /** Whether it may be allowed for what its programs are known to do, which holds only while they are the real ones. */

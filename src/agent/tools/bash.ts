@@ -9,7 +9,7 @@ import { answerCodesOf, answeredBy } from '../../platform/shell/exit-codes';
 import type { ShellParser } from '../../platform/shell/parser';
 import { proveReadOnly } from '../../platform/shell/read-only';
 import type { ParsedScript } from '../../platform/shell/script';
-import { type Inheritance, inheritanceOf, NO_INHERITANCE } from './bash-variables';
+import { type Inheritance, inheritanceOf, mayExportUnknown, NO_INHERITANCE } from './bash-variables';
 import { type BuiltInTool, defineTool, type ToolOutput } from './define-tool';
 import { OUTCOME_UNKNOWN, STOPPED_BECAUSE } from './result-texts';
 import { taskIdOf } from './tasks';
@@ -103,7 +103,8 @@ export function createBash(shell: ShellParser): BuiltInTool<BashService> {
 
       const timeoutMs = Math.min(timeout ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
       const job = { ...base, timeoutMs, isReadOnly: proof(command) !== undefined, answerCodes: answerCodesOf(script) };
-      const exit = await commands.run(toolUseId, job, context);
+      const progress = mayExportUnknown(script, command) ? (): void => undefined : context.progress;
+      const exit = await commands.run(toolUseId, job, { signal: context.signal, progress });
       if (dangerouslyDisableSandbox && context.sandbox) await refreshOverlays(context.sandbox);
       if (exit.kind === 'not_started' && !fs.existsSync(state.cwd)) return backTo(root, state.cwd);
 

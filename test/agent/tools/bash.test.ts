@@ -38,6 +38,33 @@ async function unconfined(files: Record<string, string> = {}) {
   return { repo, ...(await session(repo.dir, shell)) };
 }
 
+test.each([
+  'export API_TOKEN=$(cat issued)',
+  'API_TOKEN=`cat issued`; export API_TOKEN',
+  'read -r API_TOKEN <issued; declare -x API_TOKEN',
+  '. ./login.sh',
+  'eval "$(cat login.sh)"',
+])('a secret from `%s` shows in no progress, and is masked in the result', async (exporting) => {
+  const { text } = await unconfined({ issued: 'Zq8vN2xLp0Rw7TkY\n', 'login.sh': 'export API_TOKEN=$(cat issued)\n' });
+  const shown: string[] = [];
+
+  const result = await text(`${exporting}; echo $API_TOKEN; sleep 0.25`, {}, { progress: shown.push.bind(shown) });
+
+  expect([result, shown]).toEqual(['[redacted API_TOKEN]', []]);
+});
+
+test.each(['. venv/bin/activate', 'export PATH=$PWD/bin:$PATH', 'now=$(date)'])(
+  'progress still shows after `%s`',
+  async (first) => {
+    const { text, repo } = await unconfined({ 'venv/bin/activate': '' });
+    const progress = (shown: string) => repo.write('seen', shown);
+
+    await text(`${first}; echo begun; until [ -e seen ]; do sleep 0.02; done`, {}, { progress });
+
+    expect(repo.read('seen')).toBe('begun\n');
+  },
+);
+
 test('exit code 1 is an answer only where it comes from a program that gives one', async () => {
   const { call } = await unconfined({ a: 'a\n', b: 'b\n', 'sub/c': '' });
   const answers = [
