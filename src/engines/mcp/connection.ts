@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import {
   Client,
   isInputRequiredResult,
@@ -31,7 +32,8 @@ import {
   statusOf,
 } from './transports';
 
-const CLIENT = { name: 'longhaul', version: '0.2.0' };
+const { version } = createRequire(__filename)('longhaul/package.json') as { version: string };
+const CLIENT = { name: 'longhaul', version };
 /** The deadlines are Longhaul's, so the SDK's own minute must never come first. */
 const NO_TIMEOUT = { timeout: 2 * MAX_WAIT_SECONDS * 1000 };
 /** A server of 2025-11-25 or before. */

@@ -1,3 +1,4 @@
+import { version } from '../../../package.json';
 import { localMock, official, pooled } from './support';
 
 test('a call that is never answered is cancelled at its deadline, and twenty sessions go on with the same server', async () => {
@@ -9,6 +10,12 @@ test('a call that is never answered is cancelled at its deadline, and twenty ses
 
   expect(mock.calls()).toEqual(['hang', 'cancelled', ...Array(20).fill('pid')]);
   expect(mock.pids()).toHaveLength(1);
+});
+
+test("a server is told the package's version", async () => {
+  const { run } = pooled({ mock: localMock({ MOCK_WHO: '1' }).entry });
+
+  expect(await run('who')).toBe(`longhaul ${version}`);
 });
 
 test('a server that has frozen is replaced', async () => {
