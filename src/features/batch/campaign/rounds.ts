@@ -4,7 +4,7 @@ import { isSuccess } from '../../../core/batch-state';
 import { MAX_FAILED_ROUNDS, progressOfCampaign, type Surveyed, whyNoMoreRounds } from '../../../core/campaign';
 import { UserError } from '../../../core/errors';
 import { DEFAULT_ROUNDS, type Job, MAX_ITEMS } from '../../../core/job';
-import { oneLine, plural } from '../../../core/text';
+import { plural } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';
 import type { PlannedItem } from '../job/order';
 import { planRows } from '../job/plan';
@@ -12,14 +12,12 @@ import { playbookOf } from '../learning/playbook';
 import type { BatchPlan, PlannedRound, RoundRecord } from '../state/batch-plan';
 import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, tipOf } from '../state/batches';
 import type { CampaignEnding } from '../state/journal-keys';
-import type { Ledger } from '../state/ledger';
 import { digestOfFindings } from './groups';
+import { linesOfLeft, mostFirst } from './items-left';
 import { type Survey, surveysOf } from './surveys';
 
 /** About this many are stored together: one record for each item would be slow to write, and one for all slow to read. */
 const PAGE_FINDINGS = 500;
-const MAX_NAMED_ITEMS = 10;
-const REASON_CHARS = 300;
 
 /** Undefined for an item that is not to be tried again. */
 type ItemHistory = Pick<PlannedItem, 'supersedes' | 'failedRounds'> | undefined;
@@ -142,22 +140,10 @@ export async function endingOfCampaign(
     return { ...progress, left, leftByItem: [], problem };
   }
 
-  const leftByItem = [...survey.byItem]
-    .map(([item, { length }]) => [item, length] as const)
-    .sort((a, b) => b[1] - a[1]);
+  const leftByItem = mostFirst(survey.byItem);
   const count = `${plural(remaining, 'finding')} ${remaining === 1 ? 'is' : 'are'} left, in ${plural(leftByItem.length, 'item')}.`;
   if (plan.rehearsal) return { ...progress, left: count, leftByItem };
   const last = await ledger.findRound(rounds.length + 1);
-  const lines = [last && 'why' in last ? `${count} ${last.why}` : count];
-  for (const [item, findings] of leftByItem.slice(0, MAX_NAMED_ITEMS))
-    lines.push(`  ${oneLine(item)} (${findings}): ${await whyLeft(ledger, plan, item)}`);
-  const others = leftByItem.length - MAX_NAMED_ITEMS;
-  if (others > 0) lines.push(`  and ${plural(others, 'more item')}`);
-  return { ...progress, left: lines.join('\n'), leftByItem };
-}
-
-async function whyLeft(ledger: Ledger, { items }: BatchPlan, item: string): Promise<string> {
-  const index = items.findLastIndex((one) => one.item === item);
-  const end = index < 0 ? undefined : await ledger.endOf(index);
-  return end && !isSuccess(end.standing) ? oneLine(end.reason, REASON_CHARS) : 'No agent has had these yet.';
+  const heading = last && 'why' in last ? `${count} ${last.why}` : count;
+  return { ...progress, left: [heading, ...(await linesOfLeft(ledger, leftByItem))].join('\n'), leftByItem };
 }

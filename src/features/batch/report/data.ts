@@ -5,7 +5,7 @@ import { plural } from '../../../core/text';
 import { redacted } from '../../../platform/secrets/redaction';
 import type { Storage } from '../../../platform/store/storage';
 import { Playbook, type PlaybookVersion } from '../learning/playbook';
-import type { Ledger } from '../state/ledger';
+import { Ledger } from '../state/ledger';
 import { repoResults } from '../state/repo-results';
 import { familyOf } from '../state/stored-spend';
 import { attemptsByItem, chainOf, type ItemAttempt, mapTogether, partsOf, type StoredBatch } from './attempts';
@@ -81,16 +81,16 @@ export async function reportDataOf(
     parts,
     async (part) => (await part.ledger.latestOf(part.plan.items.length)).record,
   );
-  const costOf = (part: StoredBatch): number =>
-    part.ending?.costUsd ??
-    attempts.reduce(
-      (sum, { batch, costUsd }) => sum + (batch === part ? costUsd : 0),
-      gatherings[parts.indexOf(part)]?.costUsd ?? 0,
-    );
+  const fixIds = await mapTogether(parts, (part) => sources.fixIdsOf(part.ledger));
+  const fixesUsd = await mapTogether(fixIds, (ids) => costOfFixes(storage, ids));
+  const costOf = (part: StoredBatch): number => {
+    const at = parts.indexOf(part);
+    const itemsUsd = attempts.reduce((sum, { batch, costUsd }) => sum + (batch === part ? costUsd : 0), 0);
+    return (part.ending?.costUsd ?? itemsUsd + (gatherings[at]?.costUsd ?? 0)) + (fixesUsd[at] ?? 0);
+  };
 
   const everyBatch = [...new Set([...chain, ...parts])].map((batch) => batch.ledger);
-  const fixIds = (await mapTogether(parts, (part) => sources.fixIdsOf(part.ledger))).flat();
-  const fixes = await mapTogether(fixIds, (fixId) => familyOf(storage, { id: fixId }));
+  const fixes = await mapTogether(fixIds.flat(), (fixId) => familyOf(storage, { id: fixId }));
   const spending = await spendingOf(storage, [
     ...everyBatch.map((one) => one.batchId),
     ...attempts.flatMap(({ sessionIds }) => sessionIds),
@@ -114,7 +114,7 @@ export async function reportDataOf(
     cwd: job.repo ?? spec.root,
     branch,
     allowUnchanged: job.allowUnchanged,
-    // An item's record lacks what its running session has spent, and a batch's what its pull requests have cost since.
+    // An item's record lacks what its running session has spent.
     costUsd: Math.max(
       parts.reduce((sum, part) => sum + costOf(part), 0),
       spending.overTime.at(-1)?.[1] ?? 0,
@@ -130,6 +130,12 @@ export async function reportDataOf(
     pullRequests: pulls.flat(),
     repos: plan.parts && (await reposOf(chain, parts, costOf)),
   };
+}
+
+/** A batch's own ending was written before its pull requests had any. */
+async function costOfFixes(storage: Storage, ids: readonly string[]): Promise<number> {
+  const fixes = await mapTogether(ids, (id) => new Ledger(storage, id).latestOf(0));
+  return fixes.reduce((sum, { record }) => sum + (record?.costUsd ?? 0), 0);
 }
 
 function caveatsOf([first]: readonly StoredBatch[], { plan: { rehearsal, items } }: StoredBatch): string[] {

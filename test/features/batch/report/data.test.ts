@@ -1,4 +1,5 @@
 import { SessionStore } from '../../../../src/agent/state/session-store';
+import { leftInRound } from '../../../../src/features/batch/campaign/items-left';
 import { Playbook } from '../../../../src/features/batch/learning/playbook';
 import { reportDataOf } from '../../../../src/features/batch/report/data';
 import { reportPage } from '../../../../src/features/batch/report/page';
@@ -165,6 +166,26 @@ describe('a campaign', () => {
   });
 });
 
+test('a campaign that has paused names what its round has left, in each repository', async () => {
+  const round = (from: number) => ({ from, at: 1, pageItems: 10 });
+  const records = [{ standing: 'failed' }, { standing: 'merged' }, { standing: 'failed' }, { standing: 'held' }];
+  const items = [planned('old', 1), ...['fixed', 'hard', 'begun', 'later'].map((item) => planned(item, 2))];
+  const part = await stored(records, { id: 'all-one', items, rounds: [round(0), round(1)], ending: null });
+  await part.keepFindings(
+    round(1),
+    [1, 2, 1, 3].map((length) => Array.from({ length }, () => ({}))),
+  );
+  const all = await stored([], { id: 'all', parts: [{ repo: 'one', batchId: 'all-one' }], ending: null });
+
+  expect((await leftInRound(all)).split('\n')).toEqual([
+    'one: Round 2 has 3 items left.',
+    '  later (3): No agent has had these yet.',
+    '  hard (2): So.',
+    '  begun (1): Its work is not finished.',
+  ]);
+  expect(await leftInRound(await stored([{ standing: 'failed' }], { ending: null }))).toBeUndefined();
+});
+
 test('one page has the items and pull requests of all repositories', async () => {
   const parts = ['one', 'two', 'three'].map((repo) => ({ repo, batchId: `all-${repo}` }));
   await stored([], { id: 'all', parts, ending: null });
@@ -173,10 +194,14 @@ test('one page has the items and pull requests of all repositories', async () =>
   const pull = { url: 'https://forge.test/1', title: 'Renew a', items: ['a'] };
   const pullRequestsOf = async ({ batchId }) => [{ ...pull, state: batchId === 'all-one' ? 'merged' : 'failing' }];
 
-  const data = await dataOf('all', { pullRequestsOf });
+  await stored([{ standing: 'ready', costUsd: 4 }], { id: 'fix' });
+  const fixIdsOf = async ({ batchId }) => (batchId === 'all-two' ? ['fix'] : []);
+
+  const data = await dataOf('all', { pullRequestsOf, fixIdsOf });
 
   expect(data.items.map(({ repo, status }) => `${repo} ${status}`)).toEqual(['one merged', 'two failed']);
-  expect(data.repos.map(({ costUsd }) => costUsd)).toEqual([1, 2, 0]);
+  expect(data.repos.map(({ costUsd }) => costUsd)).toEqual([1, 6, 0]);
+  expect(data.costUsd).toBe(7);
   expect(reportPage(data)).toMatch(
     /2 pull requests \(1 merged, 1 failing\), 1 of 2 items merged.*href="https:\/\/forge.test\/1"/s,
   );
