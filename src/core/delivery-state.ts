@@ -67,15 +67,22 @@ export interface PullRecord {
 
 export const NEW_PULL: PullRecord = { status: 'waiting', answered: [], fixes: [], fixesUsd: 0, sessions: {} };
 
-export function pullStateOf({ status, fix, outbox, hasConflict, isRed }: PullRecord): PullState {
-  if (fix ?? outbox?.push) return 'fixing';
+export const hasBeenClosed = ({ status }: PullRecord): boolean => status === 'merged' || status === 'closed';
+
+/** A fix stays on the record until it has been finished, though a person may have closed the pull request meanwhile. */
+export const wantedFixOf = (record: PullRecord): PullFix | undefined =>
+  hasBeenClosed(record) ? undefined : record.fix;
+
+export function pullStateOf(record: PullRecord): PullState {
+  const { status, outbox, hasConflict, isRed } = record;
+  if (wantedFixOf(record) ?? outbox?.push) return 'fixing';
   if (status === 'opening') return 'waiting';
   if (status !== 'open') return status;
   return hasConflict ? 'conflict' : isRed ? 'failing' : 'open';
 }
 
-export const countsAsOpen = ({ status, fix }: PullRecord): boolean =>
-  status === 'open' || status === 'opening' || fix !== undefined;
+export const countsAsOpen = (record: PullRecord): boolean =>
+  record.status === 'open' || record.status === 'opening' || wantedFixOf(record) !== undefined;
 
 export function afterFixBegan(record: PullRecord, fix: PullFix): PullRecord {
   return { ...record, fix, fixes: [...record.fixes, fix.id], reason: undefined };

@@ -1,4 +1,4 @@
-// Text from a model or a file, as it may stand in a pull request's title, its body or a comment.
+// Text from a model or a file, as it may stand in a pull request's title, its body, a comment or a commit.
 import { oneLine } from '../../core/text';
 
 /** It has no width. */
@@ -12,6 +12,7 @@ const LIVE = /@(?=\S)|[#!](?=\d)|GH(?=-\d)|\/(?:issues|pulls?)(?=\/\d)|<(?=!--)|
 const DIRECTIVE = /\[(?=(?:skip|no)[ -](?:ci|actions)\]|(?:ci|actions) skip\]|WIP\])|^WIP(?=:)/gi;
 /** Controls, and the marks that reorder text. */
 const DISGUISE = /(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu;
+const IN_AN_ADDRESS = new RegExp(`(?<=[a-z\\d]@)${JOINER}`, 'gi');
 const MARKER = /\n<!-- longhaul:([\w.:/-]+) -->\s*$/;
 
 function defused(text: string): string {
@@ -22,6 +23,11 @@ function defused(text: string): string {
 /** For a title, which is not read as Markdown. */
 export function inertLine(text: string): string {
   return defused(oneLine(text, Infinity));
+}
+
+/** For a commit's message. An address mentions nobody, and a trailer such as `Co-authored-by` needs it whole. */
+export function inertMessage(text: string): string {
+  return defused(text).replace(IN_AN_ADDRESS, '');
 }
 
 /** Shows as it was written, with no HTML, image, link or heading. */

@@ -94,7 +94,7 @@ export class CommitSources {
     return undefined;
   }
 
-  private async planOf(batchId: string): Promise<BatchPlan | undefined> {
+  async planOf(batchId: string): Promise<BatchPlan | undefined> {
     return batchId === this.batch.ledger.batchId ? this.batch.plan : this.ledgerOf(batchId).findPlan();
   }
 }

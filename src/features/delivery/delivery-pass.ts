@@ -1,7 +1,7 @@
 // One pass over a delivery's pull requests: it polls, answers, sends and opens, as far as each is due.
 import { DEFAULT_POLL_EVERY, deliveryProgressOf } from '../../core/delivery';
 import type { DeliveryNews } from '../../core/delivery-ports';
-import { countsAsOpen } from '../../core/delivery-state';
+import { countsAsOpen, wantedFixOf } from '../../core/delivery-state';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
@@ -49,9 +49,10 @@ export class DeliveryPasses {
     const isBusy = await this.openDue(pulls);
     if (isFollowing && followsUntil < Number.MAX_SAFE_INTEGER) await this.tellOfFollowing(followsUntil);
 
-    const fixes = pulls.flatMap(({ record: { fix }, index, name }) =>
-      fix ? { id: fix.id, pull: index, summary: oneLine(`Fix ${name}`) } : [],
-    );
+    const fixes = pulls.flatMap(({ record, index, name }) => {
+      const fix = wantedFixOf(record);
+      return fix ? { id: fix.id, pull: index, summary: oneLine(`Fix ${name}`) } : [];
+    });
     const isUnderWay = fixes.length > 0 || pulls.some(({ record }) => record.outbox);
     const isAwaited = pulls.some(({ record: { status } }) => status === 'open' || status === 'waiting');
     const isOver = !isBusy && !isUnderWay && !(isFollowing && isAwaited);
@@ -87,13 +88,14 @@ export class DeliveryPasses {
   private async poll(all: readonly Pull[], isFollowing: boolean): Promise<void> {
     const { delivery } = this;
     const startedAt = Date.now();
-    // One that is being fixed belongs to its fix, which looks for itself before it sends anything.
-    const pulls = all.filter(({ record: { status, fix, outbox } }) => status === 'open' && !fix && !outbox);
+    const pulls = all.filter(({ record }) => record.status === 'open');
     const numbers = pulls.flatMap(({ record }) => record.number ?? []);
     const sightings = numbers.length > 0 ? await this.watcher.poll(await delivery.openForge(), numbers, startedAt) : [];
     const base = (this.base = (await fetchTip(delivery, delivery.plan.base)) ?? '');
     for (const pull of pulls) {
       const seen = sightings.find(({ number }) => number === pull.record.number);
+      // While it is being fixed or answered, only its end is news.
+      if (seen?.state === 'open' && (pull.record.fix ?? pull.record.outbox)) continue;
       // Once a person has pointed it at another branch, the base's conflicts are none of its own.
       const isOnBase = base !== '' && seen?.state === 'open' && seen.base === delivery.plan.base;
       await noteSighting(pull, seen, isOnBase && (await this.hasConflict(pull, seen.commit, base)));
@@ -155,6 +157,6 @@ export class DeliveryPasses {
   }
 
   private hasRoomForFix(pulls: readonly Pull[]): boolean {
-    return pulls.filter(({ record }) => record.fix).length < this.delivery.batch.plan.job.concurrency;
+    return pulls.filter(({ record }) => wantedFixOf(record)).length < this.delivery.batch.plan.job.concurrency;
   }
 }

@@ -2,14 +2,20 @@
 import { latestConversation } from '../../agent/context/conversations';
 import { SessionStore } from '../../agent/state/session-store';
 import { DEFAULT_MAX_FIXES } from '../../core/delivery';
-import { afterFixBegan, afterFixEnded, type FixCause, type PullFix, type PullRecord } from '../../core/delivery-state';
+import {
+  afterFixBegan,
+  afterFixEnded,
+  type FixCause,
+  hasBeenClosed,
+  type PullFix,
+  type PullRecord,
+} from '../../core/delivery-state';
 import { hasEnded, type ItemRecord } from '../../core/item-record';
 import { type Job, stagesOf } from '../../core/job';
 import { fillGlob } from '../../engines/templates/template';
 import { digest } from '../../platform/files/digest';
 import type { CommitRange } from '../../platform/git/commits';
 import { leaveBatch } from '../batch/finishing';
-import { messageFor } from '../batch/job/commit-message';
 import type { BatchPlan } from '../batch/state/batch-plan';
 import { openBatch } from '../batch/state/batches';
 import { itemName, Ledger } from '../batch/state/ledger';
@@ -18,7 +24,7 @@ import { maskerOf, type Pull } from './delivery';
 import type { DeliveredCommit } from './delivery-store';
 import { withEnding, withPush, withReply } from './outbox';
 import { PullChecks } from './pull-checks';
-import { type FixSubject, noFixesLeft, taskOf } from './pull-text';
+import { type FixSubject, noFixesLeft, pushedMessageFor, taskOf } from './pull-text';
 
 const SUBJECTS: Record<FixCause, string> = {
   ci: 'Fix the CI run',
@@ -141,16 +147,16 @@ export async function finishFix(pull: Pull): Promise<void> {
   const { record: item } = await ledger.latestOf(0);
   const costUsd = item?.costUsd ?? 0;
   const ended = afterFixEnded(record, { sessionId: item?.sessionId, costUsd });
-  if (!item || item.standing === 'skipped') {
+  if (hasBeenClosed(record)) await pull.update(ended);
+  else if (!item || item.standing === 'skipped') {
     const reason = 'Its fix was stopped before it was done, for want of budget or by a cancellation.';
-    return fix.cause === 'stale' ? pull.fail(reason, ended) : pull.update({ ...ended, reason });
-  }
-  if (fix.cause !== 'stale') await pull.update(await withAnswer(pull, ended, fix, item, plan));
+    await (fix.cause === 'stale' ? pull.fail(reason, ended) : pull.update({ ...ended, reason }));
+  } else if (fix.cause !== 'stale') await pull.update(await withAnswer(pull, ended, fix, item, plan));
   else if (item.standing === 'ready' && item.work) {
     await pull.keep('rework', item.work);
     await pull.update({ ...ended, reworked: item.work });
   } else await pull.fail(`It does not hold on ${delivery.plan.base}. ${item.reason}`, ended);
-  if (item.standing === 'ready') await repository.drop([itemName(fix.id, 0), `${itemName(fix.id, 0)}-repair`]);
+  if (item?.standing === 'ready') await repository.drop([itemName(fix.id, 0), `${itemName(fix.id, 0)}-repair`]);
 }
 
 async function withAnswer(
@@ -162,7 +168,7 @@ async function withAnswer(
 ): Promise<PullRecord> {
   const { batch } = pull.delivery;
   if (standing === 'ready' && work)
-    return withPush(pull, record, fix, { work, answer, message: messageFor(plan, batch.ledger.batchId, 0) });
+    return withPush(pull, record, fix, { work, answer, message: pushedMessageFor(plan, batch.ledger.batchId, 0) });
   const ending =
     standing === 'unchanged' ? ({ kind: 'unchanged', answer } as const) : ({ kind: 'failed', reason } as const);
   return withEnding(pull, record, fix, ending);

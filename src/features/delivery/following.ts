@@ -1,6 +1,7 @@
 // What a poll has found on an open pull request, and what is done about it.
 import { afterClosing } from '../../core/delivery-state';
 import { some } from '../../core/text';
+import { inertLine } from '../../engines/forges/inert-text';
 import { fetchTip, type Pull } from './delivery';
 import { beginFix, giveUp, hasFixesLeft } from './fixes';
 import { withPush } from './outbox';
@@ -43,7 +44,7 @@ async function bringUpToDate(pull: Pull, at: { head: string; base: string; answe
   if (!fork) return;
   const fix = { ...at, cause: 'conflict' } as const;
   const work = { base: fork, commit: at.head };
-  const message = planned.title;
+  const message = inertLine(planned.title);
   const checks = await PullChecks.ofPull(pull);
   const applied = await checks.apply([{ id: work.commit, parent: work.base, message }], at.base);
   if ('conflicts' in applied)

@@ -1,11 +1,12 @@
 // Takes a pull request from its place in the split to the forge.
 import { some } from '../../core/text';
 import { inertLine } from '../../engines/forges/inert-text';
-import { fetchTip, type Pull } from './delivery';
+import { messageFor } from '../batch/job/commit-message';
+import { type Delivery, fetchTip, type Pull } from './delivery';
 import { type DeliveredCommit, deliveryKeys, PullRecords } from './delivery-store';
 import { beginFix } from './fixes';
 import { PullChecks } from './pull-checks';
-import { descriptionOf } from './pull-text';
+import { descriptionOf, pushedMessageFor } from './pull-text';
 
 /** Checks it by itself on the base as that is now, and settles the commits that it is opened with. */
 export async function preparePull(pull: Pull): Promise<void> {
@@ -14,7 +15,7 @@ export async function preparePull(pull: Pull): Promise<void> {
   const base = await fetchTip(delivery, delivery.plan.base);
   if (!base) return pull.fail(`The branch ${delivery.plan.base} is gone from ${delivery.plan.url}.`);
   const checks = await PullChecks.ofPull(pull);
-  const verdict = await checks.trial(commitsOf(pull), base);
+  const verdict = await checks.trial(await commitsOf(pull), base);
   if ('failure' in verdict) {
     const awaited = await firstOpenBefore(pull);
     if (awaited) return pull.update({ ...record, waitsForBase: base, reason: `It waits for ${awaited}.` });
@@ -63,12 +64,22 @@ export async function openPull(pull: Pull): Promise<void> {
   batch.ledger.store.notify(`Opened ${url}: ${planned.title}`);
 }
 
-function commitsOf({ planned, record: { reworked }, delivery }: Pull): readonly DeliveredCommit[] {
-  if (!reworked) return planned.commits;
+/** With the messages that they are pushed with. */
+async function commitsOf({ planned, record: { reworked }, delivery }: Pull): Promise<DeliveredCommit[]> {
+  const commits: DeliveredCommit[] = [];
+  for (const commit of planned.commits) commits.push({ ...commit, message: await messageToPush(delivery, commit) });
+  if (!reworked) return commits;
   const trailer = `Longhaul-Batch: ${delivery.batch.ledger.batchId}`;
-  const [only, other] = planned.commits;
-  const message = only && !other ? only.message : `${planned.title}\n\n${trailer}`;
+  const [only, other] = commits;
+  const message = only && !other ? only.message : `${inertLine(planned.title)}\n\n${trailer}`;
   return [{ id: reworked.commit, parent: reworked.base, message }];
+}
+
+/** What a person has written or reworded stays as it is. */
+async function messageToPush({ sources }: Delivery, { source, message }: DeliveredCommit): Promise<string> {
+  const plan = source && (await sources.planOf(source.batchId));
+  if (!plan || message.trimEnd() !== messageFor(plan, source.batchId, source.index).toWellFormed()) return message;
+  return pushedMessageFor(plan, source.batchId, source.index);
 }
 
 /** Its commits as one change, where they were made. Undefined if they cannot be told apart from the others there. */

@@ -3,6 +3,7 @@ import { afterClosing, afterPush, afterReply, type PullFix, type PullRecord } fr
 import { UserError } from '../../core/errors';
 import { clip } from '../../core/text';
 import { type Forge, REQUEST_LIMIT_MS } from '../../engines/forges/forge';
+import { inertLine } from '../../engines/forges/inert-text';
 import { digest } from '../../platform/files/digest';
 import type { CommitRange } from '../../platform/git/commits';
 import { fetchTip, maskerOf, type Pull } from './delivery';
@@ -111,7 +112,7 @@ async function push(pull: Pull, forge: Forge): Promise<void> {
   // A person has pushed meanwhile. The next poll sees whether there is still a conflict.
   if (!head || cause === 'conflict') return pull.update({ ...record, outbox: undefined });
   const work = { base: from, commit: to };
-  const message = (await batch.repository.log(work))[0]?.message ?? planned.title;
+  const message = (await batch.repository.log(work))[0]?.message ?? inertLine(planned.title);
   await pull.update(await withPush(pull, record, { ...fix, head, base: head }, { work, message, answer }));
 }
 

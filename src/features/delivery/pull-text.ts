@@ -1,9 +1,12 @@
 // The words of a delivery: what a pull request says, what an agent is asked, and what is replied.
 import type { FixCause } from '../../core/delivery-state';
 import type { Failure } from '../../core/item-record';
-import { clip, dollars, oneLine, plural, tail, paragraphs } from '../../core/text';
+import { clip, dollars, oneLine, paragraphs, plural, tail } from '../../core/text';
 import type { Feedback } from '../../engines/forges/forge';
-import { codeSpan, inertMarkdown } from '../../engines/forges/inert-text';
+import { codeSpan, inertMarkdown, inertMessage } from '../../engines/forges/inert-text';
+import { redacted } from '../../platform/secrets/redaction';
+import { messageFor } from '../batch/job/commit-message';
+import type { BatchPlan } from '../batch/state/batch-plan';
 import { maskerOf, type Pull } from './delivery';
 
 const MAX_LISTED = { items: 50, checks: 10 };
@@ -59,6 +62,20 @@ export async function descriptionOf({ delivery, planned, record }: Pull): Promis
     `${dollars(costUsd)}, in the Longhaul batch ${span(batch.ledger.batchId)}.`,
     options.follow !== undefined &&
       `For ${span(options.follow)}, Longhaul answers failed CI runs, and comments by people with write access. It never merges.`,
+  );
+}
+
+/** A forge acts on the message of a commit that is pushed. Only the words of the user's own template may make it do so. */
+export function pushedMessageFor(plan: BatchPlan, batchId: string, index: number): string {
+  const { job, items, brief } = plan;
+  const item = items[index];
+  const isUsersTemplate = job.commitMessage !== undefined && brief.heritage.lineage.depth === 0;
+  if (!item || !isUsersTemplate) return inertMessage(messageFor(plan, batchId, index));
+  const inert = Object.entries(item.fields).map(([name, value]) => [name, inertMessage(redacted(value, []))] as const);
+  return messageFor(
+    { ...plan, items: items.with(index, { ...item, fields: Object.fromEntries(inert) }) },
+    batchId,
+    index,
   );
 }
 

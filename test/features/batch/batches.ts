@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { type Gitea, startGitea } from '../../support/gitea';
 import { project } from '../../support/project';
 import { type Asked, bash, type Reply, text } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
@@ -24,6 +25,18 @@ export const running =
     const isDue = round === 0 || shown.includes('Other work was merged');
     return [command && isDue ? bash(command) : text(`Did ${item}.`)];
   };
+
+/** A Gitea for the whole file, and a runtime that has its owner's token. */
+export function useRuntimeWithGitea() {
+  const gitea = {} as Gitea;
+  const env: Record<string, string> = {};
+  beforeAll(async () => {
+    Object.assign(gitea, await startGitea());
+    env.GITEA_TOKEN = gitea.tokens.owner;
+  });
+  afterAll(() => gitea.stop());
+  return { gitea, runtime: useRuntime(env) };
+}
 
 export function useBatches() {
   const runtime = useRuntime();

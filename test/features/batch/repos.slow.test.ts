@@ -3,21 +3,13 @@ import fs from 'node:fs';
 import type { BatchHandle } from '../../../src/client/run-handle';
 import type { BatchStatus } from '../../../src/core/batch-api';
 import { succeeds } from '../../../src/core/errors';
-import { type Gitea, startGitea } from '../../support/gitea';
 import { project } from '../../support/project';
 import { bash, text, wait } from '../../support/rig/script';
-import { latch, useRuntime } from '../../support/runtime';
+import { latch } from '../../support/runtime';
 import { scratch, until } from '../../support/scratch';
-import { itemOf, like } from './batches';
+import { itemOf, like, useRuntimeWithGitea } from './batches';
 
-let gitea: Gitea;
-const env: Record<string, string> = {};
-beforeAll(async () => {
-  gitea = await startGitea();
-  env.GITEA_TOKEN = gitea.tokens.owner;
-});
-afterAll(() => gitea.stop());
-const runtime = useRuntime(env);
+const { gitea, runtime } = useRuntimeWithGitea();
 
 const JOB = { prompt: 'Work on «{{item}}».', branch: 'result', allowedTools: ['Bash'], sandbox: false, lessons: false };
 const PATIENCE_MS = 45_000;

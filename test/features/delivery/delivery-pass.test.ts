@@ -8,6 +8,7 @@ import { Deliveries } from '../../../src/features/delivery/deliveries';
 import { DeliveryPasses } from '../../../src/features/delivery/delivery-pass';
 import { PullRecords } from '../../../src/features/delivery/delivery-store';
 import { assertDeliverable } from '../../../src/features/delivery/destination';
+import { pushedMessageFor } from '../../../src/features/delivery/pull-text';
 import { PullWatcher } from '../../../src/features/delivery/pull-watcher';
 import { previewSplit } from '../../../src/features/delivery/split-preview';
 import { Environments } from '../../../src/platform/commands/environment';
@@ -46,6 +47,38 @@ test("a merge is noticed while a reply waits for the next hour's writes, and tho
 
   expect(news).toMatchObject({ isOver: false, progress: { counts: { open: 1, merged: 1 } } });
   expect([pauseMs, github.pullAt(1).comments, records.at(0).outbox?.reply.body]).toEqual([2000, [], 'Done.']);
+});
+
+test('a pull request whose fix waits is still polled, and once it is merged the fix is no longer wanted', async () => {
+  const { github, forge, storage, repository } = await begin();
+  const ledger = new Ledger(storage, 'batch');
+  const records = new PullRecords(ledger);
+  for (const index of [0, 1]) {
+    const { number } = github.addPull({ head: `b${index}`, base: 'main' });
+    await records.write(index, NEW_PULL, { ...NEW_PULL, status: 'open', number, fix: { id: `fix-${index}` } });
+  }
+  Object.assign(github.pullAt(2), { state: 'closed', mergedAt: '2026-12-01T10:00:00Z' });
+  const plan = { base: 'main', pulls: [{ items: ['a'] }, { items: ['b'] }] };
+  const untouched = records.at(0);
+  const batch = { ledger, repository };
+  const passes = new DeliveryPasses({ batch, plan, records, options: {}, openForge: async () => forge });
+
+  const { news } = await passes.next(Number.MAX_SAFE_INTEGER, new AbortController().signal);
+
+  expect(news).toMatchObject({ fixes: [{ id: 'fix-0' }], progress: { counts: { fixing: 1, merged: 1 } } });
+  expect(records.at(0)).toBe(untouched);
+});
+
+test.each([
+  [{ commitMessage: 'Fix {{item}}\n\nCloses #{{issue}}, @lead' }, 0, 'Fix #·1 @·ada\n\nCloses #7, @lead'],
+  [{ commitMessage: 'Fix\n\nCo-authored-by: {{author}}' }, 0, 'Fix\n\nCo-authored-by: A <a@example.com>'],
+  [{ prompt: 'Fix #2 in {{item}}.' }, 0, 'Fix #·2 in #·1 @·ada'],
+  [{ commitMessage: 'A model says: closes #{{issue}}' }, 1, 'A model says: closes #·7'],
+])('for %j at depth %i, the message that is pushed is %j', (job, depth, expected) => {
+  const items = [{ fields: { item: '#1 @ada', issue: '7', author: 'A <a@example.com>' } }];
+  const message = pushedMessageFor({ runId: 'run', job, items, brief: { heritage: { lineage: { depth } } } }, 'b', 0);
+
+  expect(message.replaceAll('\u2060', '·').split(/\n+Longhaul-Batch/)[0]).toBe(expected);
 });
 
 test("neither an app nor Longhaul's reply under another name is listened to, whatever its rights", async () => {

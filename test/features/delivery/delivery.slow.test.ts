@@ -1,19 +1,10 @@
 // From a batch to merged pull requests, on a real Gitea. test/workflows/delivery.test.ts has the budget and the signals.
-import { type Gitea, startGitea } from '../../support/gitea';
 import { project } from '../../support/project';
 import { type Asked, bash, text } from '../../support/rig/script';
-import { useRuntime } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
-import { itemOf, like } from '../batch/batches';
+import { itemOf, like, useRuntimeWithGitea } from '../batch/batches';
 
-let gitea: Gitea;
-const env: Record<string, string> = {};
-beforeAll(async () => {
-  gitea = await startGitea();
-  env.GITEA_TOKEN = gitea.tokens.owner;
-});
-afterAll(() => gitea.stop());
-const runtime = useRuntime(env);
+const { gitea, runtime } = useRuntimeWithGitea();
 let count = 0;
 
 const lastOf = ({ body }: Asked) => JSON.stringify(body.messages.at(-1));
@@ -269,4 +260,21 @@ test("after a rehearsal, a draft has the work of both runs and none of the user'
   const [pull] = await run.pulls();
   expect(await run.filesOf(pull)).toEqual(['one', 'two']);
   expect(pull).toMatchObject({ draft: true, title: 'WIP: Add both', body: like(/this passed:\s+- `test -e one/) });
+}, 120_000);
+
+test("an item's name closes no issue, and the user's own template does", async () => {
+  const item = 'fixes #1 for @reviewer';
+  const run = await prepare({ README: '' }, { [item]: 'touch one' });
+  for (const title of ['Named by the item', 'Named by the template']) await run.repo.api('/issues', { title });
+  const commitMessage = '{{item}}\n\nCloses #{{issue}}';
+  const batch = await run.start({ items: [{ item, issue: 2 }], commitMessage, deliver: { forge: 'gitea' } });
+  await batch.result();
+  const [{ head }] = await run.pulls();
+  const stateOf = async (number: number) => (await run.repo.api(`/issues/${number}`)).state;
+
+  run.theirs(`git push -q origin origin/${head.ref}:main`);
+
+  await until('the second issue to be closed', async () => (await stateOf(2)) === 'closed', 60_000);
+  expect(await stateOf(1)).toBe('open');
+  expect(run.sh('git log -1 --format=%s result')).toBe(item);
 }, 120_000);
