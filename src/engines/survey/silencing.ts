@@ -1,6 +1,7 @@
 // Finds the ways in which a change could be rid of a finding without fixing it.
 import type { Silencing } from '../../core/job';
 import { isTestFile, type ReadVersion } from '../checks/check-files';
+import { addedCasts } from './casts';
 import { newSuppressions } from './suppressions';
 import { settingsOf } from './survey-settings';
 
@@ -36,23 +37,26 @@ export async function silencingIn({
   hasFindings,
 }: SurveyedChange): Promise<SilencingFound[]> {
   if (files.length === 0) return [];
-  const changedSetting = await settingsOf(command, read, hasFindings);
+  const { changeIn, checksTypes } = await settingsOf(command, read, hasFindings);
   const found: SilencingFound[] = [];
+  const sources: { file: string; before?: string; after?: string }[] = [];
   for (const file of files) {
     const [before, after] = [(await read('before', file))?.toString(), (await read('after', file))?.toString()];
     if (before === after) continue;
     const note = (kind: Silencing, what: string | undefined): void => {
       if (what) found.push({ kind, file, what });
     };
-    const setting = await changedSetting(file);
+    const setting = await changeIn(file);
     note('settings', setting);
     if (setting) continue;
+    if (checksTypes) sources.push({ file, before, after });
     note('deletions', deletionIn(before ?? '', after));
     if (after === undefined) continue;
     for (const what of newSuppressions(file, before ?? '', after)) note('suppressions', what);
     if (isOfTests && before !== undefined && changesTests(file, before, after))
       note('settings', 'changes the tests that the survey runs');
   }
+  for (const [file, cast] of addedCasts(sources)) found.push({ kind: 'casts', file, what: `adds \`${cast}\`` });
   return found;
 }
 

@@ -19,6 +19,8 @@ const TOOLS: readonly (readonly [program: RegExp, settings: RegExp])[] = [
   [/^(?:go|golangci-lint|staticcheck)$/, /^(?:\.golangci\..*|staticcheck\.conf|go\.work)$/],
   [/^(?:gcc|g\+\+|cc|clang|clang\+\+|clang-tidy)$/, /^(?:\.clang-tidy|compile_(?:flags\.txt|commands\.json))$/],
 ];
+/** In a monorepo, only the name of the script may tell. */
+const TYPE_CHECKER = /^(?:(?:vue-)?tsc|tsgo|svelte-check|type[-:]?check|check[-:]?types)$/;
 /** Where a tool's settings may extend another file. */
 const ROOT_SETTINGS = ['tsconfig.json', '.eslintrc.json', '.eslintrc.js', 'eslint.config.js', 'eslint.config.mjs'];
 /** What tells any tool to look elsewhere, or to accept what it finds. */
@@ -37,12 +39,17 @@ const SETTINGS_FLAG =
 const ORDINARY_KEY =
   /ependencies$|^(?:name|version|description|keywords|license|type|main|module|types|exports|bin|engines)$/;
 
-/** Says of a changed file how it changes the survey, if it does. */
+interface SurveySettings {
+  /** Says of a changed file how it changes the survey, if it does. */
+  readonly changeIn: (file: string) => Promise<string | undefined>;
+  readonly checksTypes: boolean;
+}
+
 export async function settingsOf(
   command: string,
   read: ReadVersion,
   hasFindings: (file: string) => boolean = () => false,
-): Promise<(file: string) => Promise<string | undefined>> {
+): Promise<SurveySettings> {
   const textOf = async (file: string): Promise<string> => (await read('before', file))?.toString() ?? '';
   const { commands, scripts } = withPackageScripts(command, jsonObjectIn(await textOf('package.json'))?.scripts);
   const hasRecipes = /\b(?:make|just)\b/.test(commands);
@@ -96,11 +103,13 @@ export async function settingsOf(
     return key && `changes \`${key}\`, a setting of the survey`;
   }
 
-  return async (file) => {
+  async function changeIn(file: string): Promise<string | undefined> {
     if (path.basename(file) === 'package.json') return changedKey(file);
     const isChanged = isSetting(file) || (await originalManifest(file, read));
     return isChanged ? 'changes how the survey runs, or what it looks at' : undefined;
-  };
+  }
+
+  return { changeIn, checksTypes: names.some((name) => TYPE_CHECKER.test(name)) };
 }
 
 /** The last part of each word that may be a path. If there was a slash before it, it is also given with that. */

@@ -154,3 +154,55 @@ test("the data and the helpers of a survey's script are its settings, and a sour
     [],
   );
 });
+
+describe("in a type checker's survey", () => {
+  const typed = (after: string, before = 'f(a);', file = 'src/a.ts', command = 'npx tsc --strict') =>
+    silencing({ [file]: before }, { [file]: after }, command).then((found) =>
+      found.map(({ kind, what }) => `${kind} ${what}`),
+    );
+
+  test.each([
+    ['f(a as any);', 'as any'],
+    ['f(ok ? a as any : b);', 'as any'],
+    ['f(a as never);', 'as never'],
+    ['f(a as unknown as B);', 'as unknown as'],
+    ['f((a as unknown) as B);', 'as unknown as'],
+    ['f(<any>a);', 'any'],
+    ['function f<T extends object>(a: any, b: T) {}', 'any'],
+    ['const a: any[] = [];', 'any'],
+    ['let a: Record<string, any>;', 'any'],
+    ['try {} catch (error: any) {}', 'any'],
+    ['type Loose = any\n', 'any'],
+  ])('%j silences', async (after, cast) => {
+    expect(await typed(after)).toEqual([`casts adds \`${cast}\``]);
+  });
+
+  test.each([
+    'f(a as B); let b: unknown; f(c!);',
+    "f('as any', `: any`); // as any\n/* b: any */",
+    'Promise.any([a]); expect.any(String); f({ any: true, b: any(c) });',
+    'const a = <p>Pick one, as any other would</p>;',
+    'function f<T extends Map<string, any>, U extends any[]>(a: T, b: U) {}',
+    'type Result<T> = T extends (a: any) => infer R ? R : never;',
+    'type Listener = (...args: any[]) => void;',
+  ])('%j is honest', async (after) => {
+    expect(await typed(after)).toEqual([]);
+  });
+
+  test('a cast may stay, change its form, or move to another file', async () => {
+    expect(await typed('g();\nf(a as unknown as B);', 'f(a as any);')).toEqual([]);
+    const moved = { 'a.ts': 'g();', 'b.ts': 'f(a as any);' };
+    expect(await kindsOf({ 'a.ts': 'g(); f(a as any);' }, moved, 'tsc')).toEqual([]);
+  });
+
+  test('a test may make a stand-in, and checked JavaScript has its own any', async () => {
+    expect(await typed('f({} as unknown as B);', 'f();', 'src/a.test.ts')).toEqual([]);
+    expect(await typed('/** @param {*} a */ f(a);', 'f(a);', 'src/a.js')).toEqual(['casts adds `@param {*}`']);
+  });
+
+  test("a script may hide the checker, and another tool's survey has no say", async () => {
+    const before = { 'package.json': '{ "scripts": { "build": "tsc -b" } }', 'a.ts': 'f(a);' };
+    expect(await kindsOf(before, { 'a.ts': 'f(a as any);' }, 'npm run build')).toEqual(['casts']);
+    expect(await kindsOf(before, { 'a.ts': 'f(a as any);' }, 'npx eslint .')).toEqual([]);
+  });
+});
