@@ -7,6 +7,7 @@ import { ignoring } from '../../core/errors';
 import { longhaulHome } from '../configuration/variables';
 import { findInAll } from '../files/file-programs';
 import { contains } from '../files/paths';
+import { isInOwnFolder } from '../git/checkout-folders';
 import { submodulesInIndex } from '../git/commits';
 import type { Git } from '../git/git';
 import { launch } from '../processes/program';
@@ -98,7 +99,7 @@ export async function relocatedEnvironment(
   // In a repository of dotfiles, every tool that the user has is under `from`.
   const holdsTools = env.HOME !== undefined && contains(from, env.HOME);
   const shouldMove = (old: string, moved: string): boolean => {
-    if (contains(home, old) && !contains(home, from)) return false;
+    if (isInOwnFolder(home, old) && !isInOwnFolder(home, from)) return false;
     if (existsSync(moved) || installs.some((entry) => contains(path.join(to, entry), moved))) return true;
     return !holdsTools && !(existsSync(old) && statSync(old).isFile());
   };

@@ -5,6 +5,7 @@ import type { Environment } from '../../core/environment';
 import { ignoring, succeeds } from '../../core/errors';
 import { digest } from '../files/digest';
 import { removeLargeTree } from '../files/file-programs';
+import { checkoutsHome } from '../git/checkout-folders';
 import type { Git } from '../git/git';
 import type { RepoLayout } from '../git/layout';
 import { publish } from '../store/files';
@@ -36,7 +37,7 @@ export class Pool {
     readonly home: string,
     owner: string,
   ) {
-    this.folder = path.join(home, 'pools', slug(owner, layout.common));
+    this.folder = path.join(checkoutsHome(home), 'pools', slug(owner, layout.common));
     this.objects = path.join(this.isOfClone ? layout.common : this.folder, 'objects');
     this.git = layout.git.with({ GIT_OBJECT_DIRECTORY: this.objects });
   }

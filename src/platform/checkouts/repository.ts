@@ -4,6 +4,7 @@ import path from 'node:path';
 import { succeeds, UserError } from '../../core/errors';
 import { clip } from '../../core/text';
 import { nameOf, textOf } from '../files/raw-names';
+import { worktreeFolder } from '../git/checkout-folders';
 import {
   applyWork,
   commitOn,
@@ -104,7 +105,7 @@ export class Repository {
 
   /** For an agent. Its name gives its path, whichever folder of the pool it gets. */
   checkout(name: string): Checkout {
-    return new Checkout(this.pool, path.join(this.pool.home, 'worktrees', slug(name, this.layout.common)));
+    return new Checkout(this.pool, worktreeFolder(this.pool.home, slug(name, this.layout.common)));
   }
 
   /** For a command whose files nobody wants afterwards. It goes with the pool. */

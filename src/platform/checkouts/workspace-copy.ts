@@ -5,6 +5,7 @@ import { UserError } from '../../core/errors';
 import { longhaulHome } from '../configuration/variables';
 import { findInAll, removeTree, sizesOf } from '../files/file-programs';
 import { contains } from '../files/paths';
+import { isInOwnFolder, ownFolders } from '../git/checkout-folders';
 import { Git, GitFailed, NO_FETCHING } from '../git/git';
 import { copyIndex, writeGitDir } from '../git/git-dir';
 import { findLayout } from '../git/layout';
@@ -43,7 +44,7 @@ export async function copyWorkspace(
 
   const lister = repository ? git.with({}, from) : await withEmptyRepository(git, realFolder);
   const home = (await realPathOf(longhaulHome(env))) ?? realFolder;
-  const own = (home !== from && contains(home, realFolder) ? [home] : [home, realFolder])
+  const own = [...ownFolders(home), ...(home !== from && isInOwnFolder(home, realFolder) ? [] : [realFolder])]
     .filter((place) => place !== from && contains(from, place))
     .map((place) => path.relative(from, place));
   const installs = outside(own, await findInstalls(lister));

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { locate, type RawPath, nameOf, statOf, textOf } from '../files/raw-names';
+import { ownFolders } from '../git/checkout-folders';
 import { expectFewFiles, type SnapshotLimits, tooBig } from './limits';
 import type { FolderLister, FolderListing, SnapshotAttempt } from './listing';
 
@@ -30,12 +31,12 @@ export class FileSelection {
 
   async add(listing: FolderListing, prefix: RawPath = ''): Promise<void> {
     const { root, home, limits } = this.attempt;
-    const homePrefix = `${nameOf(path.relative(root, home))}/`;
+    const own = ownFolders(home).map((folder) => `${nameOf(path.relative(root, folder))}/`);
     if (listing.ignored) this.listings.set(prefix, listing);
     for (const file of listing.files) {
       if (++this.seen % NAMES_BETWEEN_PAUSES === 0) await setImmediate();
       const name = prefix + file;
-      if (name.startsWith(homePrefix)) continue;
+      if (own.some((folder) => name.startsWith(folder))) continue;
       if (!this.cached.keepIfUnchanged(name) && !this.fresh.has(name)) await this.lookAt(name);
       expectFewFiles(this.cached.keptCount + this.fresh.size, root, limits);
     }

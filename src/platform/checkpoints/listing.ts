@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
 import { type RawPath, statOf } from '../files/raw-names';
+import { ownFolders } from '../git/checkout-folders';
 import { Git, ignoringGitFailure } from '../git/git';
 import { type SnapshotLimits, tooBig } from './limits';
 import type { ObjectStore, TempIndex } from './object-store';
@@ -73,8 +74,10 @@ export function listerFor(attempt: SnapshotAttempt, outer: UsersRepository | und
     const repository = folder === root ? outer : await repositoryOf(attempt, folder);
     const [deadline, start] = [AbortSignal.timeout(Math.max(allowedMs - spentMs, 0)), Date.now()];
     const stop = signal ? AbortSignal.any([signal, deadline]) : deadline;
-    const home = path.relative(folder, attempt.home);
-    const pathspec = home.split('/')[0] === '..' ? [] : ['--', `:(exclude,literal)${home}`];
+    const own = ownFolders(attempt.home)
+      .map((one) => path.relative(folder, one))
+      .filter((one) => one.split('/')[0] !== '..');
+    const pathspec = own.length === 0 ? [] : ['--', ...own.map((one) => `:(exclude,literal)${one}`)];
     const listWith = async (git: Git): Promise<FolderListing> => ({
       files: (await git.until(stop).names([...FILES, ...pathspec])).map(withoutSlash),
       ignored: async () => innermost(await git.until(signal).names([...IGNORED, ...pathspec])).map(withoutSlash),

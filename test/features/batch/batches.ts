@@ -80,7 +80,7 @@ export function useBatches() {
       keptRefs: () => home.sh("git for-each-ref --format='%(refname)' refs/longhaul").split('\n').filter(Boolean),
       worktrees: () => [
         ...['worktrees', 'pools'].flatMap((folder) =>
-          fs.readdirSync(path.join(rig.home, folder)).filter((name) => name.startsWith(`${id}-`)),
+          fs.readdirSync(path.join(rig.checkouts, folder)).filter((name) => name.startsWith(`${id}-`)),
         ),
         ...home.sh('git worktree list').split('\n').slice(1),
       ],

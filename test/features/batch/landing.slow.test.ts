@@ -296,7 +296,7 @@ test('neither git gc nor a deleted checkout costs an item', async () => {
     (item, asked) => {
       batch.sh('git gc -q --prune=now || true');
       if (item === 'lost' && batch.asked('lost').length === 2)
-        batch.sh(`rm -r ${runtime.rig.home}/worktrees/${batch.id}-item-2-*`);
+        batch.sh(`rm -r ${runtime.rig.checkouts}/worktrees/${batch.id}-item-2-*`);
       return running()(item, asked);
     },
   );
@@ -376,4 +376,15 @@ describe('stages', () => {
     const { historySize } = await runtime.rig.temporal.workflow.getHandle(`${batch.id}-item-3`).describe();
     expect(JSON.stringify(result).length + historySize).toBeLessThan(bulk.length);
   });
+});
+
+test('under the default home, no checkout has a hidden folder in its path, and none sees another', async () => {
+  const isVisible = 'case "$(pwd -P)" in */.*) exit 1;; esac';
+  const files = { 'look.sh': `${isVisible}; ls ../.. > $1.seen` };
+  const agent = together(2, running({ a: ['sh look.sh a'], b: ['sh look.sh b'] }));
+  const batch = await start({ items: ['a', 'b'], verify: isVisible }, agent, { files });
+
+  expect(path.basename(runtime.rig.home)).toBe('.longhaul');
+  expect(outcomes(await batch.ended)).toEqual({ a: like(/^merged/), b: like(/^merged/) });
+  expect(batch.sh('git show result:a.seen')).toMatch(/^\S+-item-1-\S+$/);
 });

@@ -174,7 +174,7 @@ test('a cancelled batch keeps the work of an item in mid-command, and of one tha
   await batch.workflow.signal('pause');
   paused.open();
   await batch.when('a finished item', ({ merging }) => merging === 1);
-  await until('the draft', () => batch.sh(`find ${runtime.rig.home}/worktrees -name draft`));
+  await until('the draft', () => batch.sh(`find ${runtime.rig.checkouts}/worktrees -name draft`));
 
   await batch.cli('cancel', batch.id);
   const result = await batch.ended;

@@ -13,7 +13,8 @@ const RUNNING = "ExecutionStatus = 'Running'";
 const batches = useBatches();
 const { runtime } = batches;
 
-const inHome = (...parts: string[]) => path.join(runtime.rig.home, ...parts);
+const inHome = (...parts: string[]) =>
+  path.join(/^(worktrees|pools)$/.test(parts[0]) ? runtime.rig.checkouts : runtime.rig.home, ...parts);
 const listed = (folder: string) => (fs.existsSync(inHome(folder)) ? fs.readdirSync(inHome(folder)).sort() : []);
 const cli = (...args: string[]) => runtime.rig.longhaul(args).ended;
 

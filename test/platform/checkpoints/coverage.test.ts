@@ -93,6 +93,11 @@ test.each(['true', COMMIT])('a home inside the workspace is left out (after `%s`
   expect(await covered(checkpoints)).toEqual(['a', 'state [1].txt']);
 });
 
+test('so are the checkouts beside a hidden home', async () => {
+  const { open, path } = workspace({ a: '', '.state/secret': '', 'state-checkouts/worktrees/one/files/a': '' });
+  expect(await covered(open({ home: path('.state') }))).toEqual(['a']);
+});
+
 test('a file that turns into a pipe or grows too large drops out', async () => {
   const { open, sh } = workspace({ a: '', grows: '', pipe: '' });
   const checkpoints = open({ limits: { fileBytes: 10 } });
