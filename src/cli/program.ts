@@ -61,9 +61,9 @@ function withRunOptions(command: Command): Command {
   return (
     withSessionOptions(command)
       .addOption(formatOption('json', 'stream-json'))
-      .option('--detach', 'print the id once the session has opened, and leave it running')
-      .option('-p, --print', 'never ask: a call that needs approval is denied')
-      .option('--profile', 'print how long each stage of the start took')
+      .option('--detach', 'print the id and leave it running')
+      .option('-p, --print', 'deny whatever needs approval')
+      .option('--profile', 'time each stage of the start')
       // Claude Code asks for it beside stream-json.
       .addOption(new Option('--verbose').hideHelp())
   );
@@ -101,40 +101,44 @@ export function createProgram(): Command {
     .hook('preAction', (_, command) => completeIds(command))
     .exitOverride();
 
+  program.commandsGroup('Sessions:');
   withRunOptions(program.command('run'))
-    .description('start a session in this folder and follow it')
+    .description('start a session here and follow it')
     .argument('[prompt]', 'the task; read from stdin if left out')
     .action(lazy('run', () => import('./commands/run.js')));
   withSessionOptions(program.command('chat'))
-    .description('talk with a session, which outlasts the terminal')
+    .description('talk with a session')
     .argument('[prompt]', 'the first message')
     .action(lazy('chat', () => import('./commands/chat.js')));
 
-  addBatches(program);
-  addWatching(program);
-  addSteering(program);
-  addReview(program);
-  addExtensions(program);
+  addBatches(program.commandsGroup('Batches:'));
+  addWatching(program.commandsGroup('Watching:'));
+  addSteering(program.commandsGroup('Steering:'));
+  addReview(program.commandsGroup('Reviewing:'));
+  addExtensions(program.commandsGroup('Extensions:'));
   addPlugins(program);
-  addUpkeep(program);
+  addUpkeep(program.commandsGroup('Set-up and upkeep:'));
+  program.helpCommand(true);
   return program;
 }
 
 function addWatching(program: Command): void {
   program
     .command('ls')
-    .description('list sessions and batches, the running ones first')
+    .description('list sessions and batches')
     .addOption(formatOption('json'))
     .option('--limit <count>', 'at most this many', wholeNumber, 20)
-    .option('--running', 'only those that have not closed')
-    .option('--here', 'only those that were started in this folder')
+    .option('--running', 'only open ones')
+    .option('--here', 'only those started in this folder')
     .action(lazy('ls', () => import('./commands/ls.js')));
   program
     .command('attach')
-    .description('follow a session or a batch, from its beginning')
+    .description('follow a session or a batch from its start')
     .argument('<id>')
     .addOption(formatOption('json', 'stream-json'))
-    .option('--from <offset>', "an event's offset, or end", (value) => (value === 'end' ? value : wholeNumber(value)))
+    .option('--from <offset>', "start at an event's offset, or at `end`", (value) =>
+      value === 'end' ? value : wholeNumber(value),
+    )
     .action(lazy('attach', () => import('./commands/attach.js')));
   program
     .command('show')
@@ -145,7 +149,7 @@ function addWatching(program: Command): void {
     .action(lazy('show', () => import('./commands/show.js')));
   program
     .command('log')
-    .description("print a session's events: transitions, requests, decisions and hooks")
+    .description("print a session's events")
     .argument('<id>')
     .addOption(formatOption('jsonl'))
     .option('--from <offset>', 'only the events after this offset', wholeNumber)
@@ -157,13 +161,11 @@ function addSteering(program: Command): void {
     program.command(name).description(description).argument('<id>', 'the id of a running session or batch');
   const load = (): Promise<typeof Steer> => import('./commands/steer.js');
 
-  command('send', 'give a session a message, or a batch guidance for its items')
-    .argument('<text>')
-    .action(lazy('send', load));
+  command('send', "send a message to a session, or to a batch's items").argument('<text>').action(lazy('send', load));
   for (const [name, description] of [
-    ['interrupt', 'stop what a session is doing; it then waits for a message'],
-    ['pause', 'hold a session after its current turn'],
-    ['resume', 'let a paused or interrupted session go on'],
+    ['interrupt', 'stop a session and have it wait for a message'],
+    ['pause', 'pause a session or a batch after its current work'],
+    ['resume', 'go on after a pause or an interrupt'],
   ] as const) {
     command(name, description).action(async (id: string) => (await load()).signal(id, name, undefined));
   }
@@ -176,11 +178,11 @@ function addSteering(program: Command): void {
     ['approve', 'allow'],
     ['deny', 'deny'],
   ] as const) {
-    const answer = command(name, `${name} a call that is waiting`)
+    const answer = command(name, `${name} a waiting call`)
       .argument('[toolUseId]', 'may be left out if only one is waiting')
-      .option('--all', 'every call that is waiting')
+      .option('--all', 'every waiting call')
       .option('--tool <name>', 'every waiting call of this tool')
-      .option('--reason <text>', 'the model is told the reason for a denial')
+      .option('--reason <text>', 'tell the model the reason for a denial')
       .option('--answer <text>', "an option's number or your own words; once for each question", addOne)
       .action(async (id: string, toolUseId: string | undefined, flags: DecideFlags) =>
         (await load()).answer(id, toolUseId, decision, flags),
@@ -188,31 +190,31 @@ function addSteering(program: Command): void {
     if (name === 'approve') answer.option('--always', 'also save a rule that allows such calls in this project');
   }
   command('limits', 'change the budget or the deadline')
-    .option('--max-budget-usd <dollars>', 'in all, with what has been spent, or none', dollarsOrNone)
+    .option('--max-budget-usd <dollars>', 'the new total, or none', dollarsOrNone)
     .option('--deadline <when>', 'a duration from now, or a time')
-    .option('--idle-timeout <duration>', 'how long to stay open once it has finished; 0s closes an idle session')
+    .option('--idle-timeout <duration>', 'the new wait for a message; 0s closes an idle session')
     .action(async (id: string, limits: SignalInput<'setLimits'>) => (await load()).signal(id, 'setLimits', limits));
-  command('cancel', 'end a session').action(lazy('cancel', load));
+  command('cancel', 'end a session or a batch').action(lazy('cancel', load));
 }
 
 function addReview(program: Command): void {
   const command = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<id>', 'the id of a session');
 
-  command('diff', 'show what a session changed in the workspace, or a batch on its branch')
+  command('diff', 'show what a session or a batch changed')
     .option('--from <turn>', 'from the end of this turn (default: 0, the start)', Number)
     .option('--to <turn>', 'to the end of this turn (default: the last)', Number)
     .option('--stat', 'only the files and the counts')
     .action(lazy('diff', () => import('./commands/review.js')));
-  command('rewind', "undo the session's changes to the files, and its conversation, after a turn")
-    .option('--to <turn>', '0 is the start', Number)
+  command('rewind', "take a session's files and conversation back to a turn")
+    .option('--to <turn>', 'the last turn to keep; 0 is the start', Number)
     .addOption(new Option('--undo', 'take back the last rewind').conflicts(['to', 'only', 'compensate']))
-    .addOption(new Option('--only <what>').choices(['files', 'conversation']))
-    .option('--everything', "put the whole workspace back, and so undo others' changes too")
+    .addOption(new Option('--only <what>', 'rewind only that').choices(['files', 'conversation']))
+    .option('--everything', "also undo others' changes")
     .option('--compensate', 'also have custom tools undo what they did')
     .option('--yes', 'do not ask')
     .action(lazy('rewind', () => import('./commands/review.js')));
-  command('fork', "make a new session from this one's conversation")
+  command('fork', 'copy a conversation into a new session')
     .option('--at <turn>', 'up to this turn (default: the last)', Number)
     .option('--session-id <id>', 'the id of the new session')
     .action(lazy('fork', () => import('./commands/review.js')));

@@ -6,7 +6,7 @@ import { formatOption, lazy, mcpConfigOption, pluginDirOption } from './options'
 export function addExtensions(program: Command): void {
   program
     .command('catalog')
-    .description('list every agent, skill and tool that a session here would find, with its source')
+    .description('list the agents, skills and tools available here')
     .addOption(formatOption('json'))
     .option('--trust', "start the project's MCP servers too")
     .addOption(mcpConfigOption())
@@ -40,8 +40,8 @@ export function addPlugins(program: Command): void {
     .command('plugin')
     .description('install skills, agents, hooks and MCP servers from marketplaces');
   for (const [verb, description] of [
-    ['install', 'show what a plugin will run, and install it as it is now'],
-    ['update', "show what has changed in what a plugin runs, and install its marketplace's latest version"],
+    ['install', 'show what a plugin runs, and install it'],
+    ['update', 'show what has changed, and install the latest version'],
   ] as const) {
     plugin
       .command(verb)
@@ -53,7 +53,7 @@ export function addPlugins(program: Command): void {
   plugin.command('uninstall').description('remove a plugin').argument('<name>').action(lazy('uninstall', load));
   plugin
     .command('list')
-    .description('list the plugins that a session here would load')
+    .description('list the plugins that load here')
     .option('--available', 'list what the marketplaces offer instead')
     .addOption(formatOption('json'))
     .action(lazy('list', load));
@@ -61,13 +61,13 @@ export function addPlugins(program: Command): void {
   const marketplace = plugin.command('marketplace').description('manage where plugins come from');
   marketplace
     .command('add')
-    .description('add a marketplace, or fetch it again')
+    .description('add a marketplace from a folder, a git URL or owner/repo')
     .argument('<source>', "a folder, a git URL with an optional #ref, or GitHub's owner/repo")
     .action(lazy('addMarketplace', load));
   marketplace.command('list').description('list the marketplaces').action(lazy('listMarketplaces', load));
   marketplace
     .command('update')
-    .description('fetch a marketplace again, or all; installed plugins stay as they are')
+    .description('fetch one marketplace again, or all')
     .argument('[name]')
     .action(lazy('updateMarketplaces', load));
   marketplace
@@ -80,11 +80,11 @@ export function addPlugins(program: Command): void {
 export function addUpkeep(program: Command): void {
   program
     .command('init')
-    .description('set Longhaul up on this machine, and say what it finds in this folder')
+    .description('set Longhaul up, and say what it finds here')
     .action(lazy('init', () => import('./commands/init.js')));
   program
     .command('doctor')
-    .description('check the key, the server, the worker, git and the sandbox, and say how to mend each')
+    .description('check the key, server, worker, git and sandbox')
     .addOption(formatOption('json'))
     .action(lazy('doctor', () => import('./commands/doctor.js')));
   program
@@ -107,7 +107,7 @@ export function addUpkeep(program: Command): void {
     .action(lazy('start', () => import('./commands/services.js')));
   program
     .command('down')
-    .description('stop them; sessions go on when they are back')
+    .description('stop both; sessions go on when they are back')
     .option('--at-login', 'also stop starting them at login, and delete the saved key')
     .action(lazy('stop', () => import('./commands/services.js')));
 }

@@ -2,23 +2,30 @@ import { z } from 'zod';
 
 const share = z.number().positive().max(1);
 
-/** Each `…At` is a share of the working window. */
 export const contextSettingsSchema = z
   .strictObject({
-    maxTokens: z.int().min(1000).default(200_000),
-    outputReserve: z.int().min(1000).default(20_000),
-    roundChars: z.int().min(1000).default(150_000),
-    keepRounds: z.int().positive().default(9),
-    segmentMessages: z.int().min(2).default(20),
-    snipMessages: z.int().positive().default(500),
-    snipAt: share.default(0.7),
-    microcompactAt: share.default(0.8),
-    microcompactEarly: z.boolean().default(false),
-    stageAt: share.default(0.85),
-    collapseMessages: z.int().positive().default(800),
-    collapseAt: share.default(0.9),
-    autocompactAt: share.default(0.93),
-    stopAt: share.default(0.95),
+    maxTokens: z
+      .int()
+      .min(1000)
+      .default(200_000)
+      .describe('The size of the working window, of which each `…At` is a share.'),
+    outputReserve: z.int().min(1000).default(20_000).describe('Tokens kept free for an answer.'),
+    roundChars: z.int().min(1000).default(150_000).describe("The most characters in one turn's tool results."),
+    keepRounds: z.int().positive().default(9).describe('How many recent turns stay whole.'),
+    segmentMessages: z.int().min(2).default(20).describe('The minimum size of a segment that is summarised.'),
+    snipMessages: z.int().positive().default(500).describe('Old searches are also dropped above this many messages.'),
+    snipAt: share.default(0.7).describe('When old searches are dropped.'),
+    microcompactAt: share.default(0.8).describe('When old tool results move to files.'),
+    microcompactEarly: z.boolean().default(false).describe('Whether they move sooner if that saves money.'),
+    stageAt: share.default(0.85).describe('When summaries of old segments are written ahead.'),
+    collapseMessages: z
+      .int()
+      .positive()
+      .default(800)
+      .describe('Summaries also replace segments above this many messages.'),
+    collapseAt: share.default(0.9).describe('When summaries replace old segments.'),
+    autocompactAt: share.default(0.93).describe('When one summary replaces all but the newest turns.'),
+    stopAt: share.default(0.95).describe('A request that stays this large is not sent.'),
   })
   .refine(({ autocompactAt, stopAt }) => autocompactAt <= stopAt, 'autocompactAt must not be above stopAt');
 type ContextSettings = z.infer<typeof contextSettingsSchema>;

@@ -48,19 +48,29 @@ const namesSchema = z.union([nameSchema.transform((one) => [one]), z.array(nameS
 const cellSchema = z.union([nameSchema, z.boolean(), z.null(), z.array(nameSchema)]);
 
 const surveySchema = z.strictObject({
-  survey: shellSchema,
-  groupBy: z.enum(GROUPINGS).optional(),
-  /** Where the command writes its findings, if not on its output. */
-  report: shellSchema.optional(),
+  survey: shellSchema.describe('A compiler, linter or test command. Its findings become the items, round after round.'),
+  groupBy: z
+    .enum(GROUPINGS)
+    .optional()
+    .describe("Makes one item of the survey's findings for each `file` (the default), `folder` or `rule`."),
+  report: shellSchema.optional().describe('The file that the survey writes, if it does not print its findings.'),
 });
 export type SurveyItems = z.infer<typeof surveySchema>;
 
 const itemsSchema = z.union(
   [
     z.array(z.union([nameSchema, z.record(z.string(), cellSchema)])),
-    z.strictObject({ glob: textSchema }),
-    z.strictObject({ file: shellSchema }),
-    z.strictObject({ command: shellSchema }),
+    z.strictObject({
+      glob: textSchema.describe(
+        'Matching paths, without symbolic links and what git ignores. A trailing slash means folders only. Hidden names need a dot in the pattern.',
+      ),
+    }),
+    z.strictObject({
+      file: shellSchema.describe(
+        'A CSV or TSV table with a header, JSON, JSON lines, or one item a line. It is looked for beside the job, then in the current folder, or with `repo` in the repository.',
+      ),
+    }),
+    z.strictObject({ command: shellSchema.describe('A command that prints one item a line, or JSON.') }),
     surveySchema,
   ],
   {
@@ -74,56 +84,115 @@ const itemsSchema = z.union(
 );
 
 const stageSchema = z.strictObject({
-  prompt: textSchema,
-  name: textSchema.optional(),
-  outputSchema: optionsSchema.shape.jsonSchema,
-  model: optionsSchema.shape.model,
-  /** The stage runs once, over the results of all items. */
-  gather: z.literal(true).optional(),
+  prompt: textSchema.describe("The stage's task. `{{previous}}` is the answer of the stage before."),
+  name: textSchema.optional().describe('A label for readers of the job.'),
+  outputSchema: optionsSchema.shape.jsonSchema.describe('A JSON Schema for its answer.'),
+  model: optionsSchema.shape.model.describe("Overrides the job's `model` or `models`."),
+  gather: z
+    .literal(true)
+    .optional()
+    .describe('If true, this last stage runs once, over the `{{results}}` of all items.'),
 });
 export type Stage = z.infer<typeof stageSchema>;
 
 const fieldsSchema = z.strictObject({
-  // `maxBudgetUsd` and `deadline` bound the whole batch, and the other limits each item's session.
-  ...limitsSchema.omit({ idleTimeout: true }).shape,
-  ...optionsSchema.omit({ jsonSchema: true }).shape,
-  prompt: textSchema.optional(),
-  outputSchema: optionsSchema.shape.jsonSchema,
-  stages: z.array(stageSchema).min(1, 'is empty').optional(),
-  items: itemsSchema,
-  dependsOn: z.record(z.string(), namesSchema).optional(),
-  setup: shellSchema.optional(),
-  codemod: shellSchema.optional(),
-  finalCheck: shellSchema.optional(),
+  items: itemsSchema.describe(
+    `Required. A list of up to ${plural(MAX_ITEMS, 'distinct item')}, or one of \`glob\`, \`file\`, \`command\` and \`survey\`. An item may be a flat object, whose keys are columns.`,
+  ),
+  prompt: textSchema.optional().describe('The task for each item. A job needs this, `stages` or `codemod`.'),
+  outputSchema: optionsSchema.shape.jsonSchema.describe('A JSON Schema for the answer to `prompt`.'),
+  stages: z.array(stageSchema).min(1, 'is empty').optional().describe('Agents that each item passes through in turn.'),
+  dependsOn: z
+    .record(z.string(), namesSchema)
+    .optional()
+    .describe('Maps an item, or its name, to the items that it waits for. A `dependsOn` column does the same.'),
+  setup: shellSchema
+    .optional()
+    .describe('A command that prepares each clean checkout. Without it, your installed dependencies are copied.'),
+  codemod: shellSchema
+    .optional()
+    .describe(
+      'A command that tries the change first. If it changes something and `verify` passes, no model is called.',
+    ),
+  verify: optionsSchema.shape.verify.describe('A command that must pass for an item to succeed.'),
+  testReport: optionsSchema.shape.testReport.describe(
+    'The JUnit XML or TAP that `verify` writes: a file, a folder or a glob.',
+  ),
+  protect: optionsSchema.shape.protect.describe('Globs. An item that changes a matching file fails.'),
+  mayEditChecks: optionsSchema.shape.mayEditChecks.describe(
+    'Globs of the tests and check settings that the job is meant to change.',
+  ),
+  finalCheck: shellSchema.optional().describe('A command that must pass on the finished branch.'),
+  allowUnchanged: z.boolean().optional().describe('If true, an item that changes nothing does not fail the batch.'),
+  isolation: z
+    .enum(['worktree', 'none'])
+    .default('worktree')
+    .describe(
+      'With `none`, items share your folder, nothing is committed or undone, and `protect` does not bind the codemod. Otherwise each has a checkout.',
+    ),
   branch: z
     .string()
     .max(MAX_BRANCH_CHARS)
     .refine((name) => !NOT_A_BRANCH.test(name), 'is not a name that git allows for a branch')
-    .optional(),
-  base: shellSchema.optional(),
-  commitMessage: shellSchema.optional(),
-  /** By glob, the command that makes those files again. */
-  regenerate: z.record(textSchema, shellSchema).optional(),
-  repo: repoSchema.optional(),
-  /** The same job in each, as one batch. */
-  repos: z.array(repoSchema).min(1, 'is empty').max(MAX_REPOS).optional(),
-  deliver: deliverSchema.optional(),
-  hostTimeout: duration
-    .refine((text) => !(durationMs(text) < durationMs(MIN_HOST_TIMEOUT)), `must be at least ${MIN_HOST_TIMEOUT}`)
-    .optional(),
-  isolation: z.enum(['worktree', 'none']).default('worktree'),
-  concurrency: z.int().positive().max(MAX_CONCURRENCY).default(DEFAULT_CONCURRENCY),
-  canary: z.int().positive().optional(),
-  allowUnchanged: z.boolean().optional(),
-  rounds: z.int().positive().max(MAX_ROUNDS).optional(),
+    .optional()
+    .describe('The new branch that receives the commits.'),
+  base: shellSchema.optional().describe('The ref that the branch starts from, `HEAD` by default.'),
+  commitMessage: shellSchema
+    .optional()
+    .describe("A template for each item's commit, by default the prompt's first sentence."),
+  regenerate: z
+    .record(textSchema, shellSchema)
+    .optional()
+    .describe('Maps a glob, such as a lock file, to the command that makes it again after a conflict.'),
+  concurrency: z
+    .int()
+    .positive()
+    .max(MAX_CONCURRENCY)
+    .default(DEFAULT_CONCURRENCY)
+    .describe('How many items run at once.'),
+  canary: z.int().positive().optional().describe('How many items run first. The batch pauses if half of them fail.'),
+  maxBudgetUsd: limitsSchema.shape.maxBudgetUsd.describe(
+    'The dollars, or `none`, at which the whole batch pauses. The default is `maxBudgetUsdPerItem` of the settings for each item, and at least their `maxBudgetUsd`.',
+  ),
+  deadline: limitsSchema.shape.deadline.describe(
+    'A duration such as `8h`, or a time with its zone, at which it pauses.',
+  ),
+  rounds: z
+    .int()
+    .positive()
+    .max(MAX_ROUNDS)
+    .optional()
+    .meta({ description: 'The most rounds of a survey.', default: DEFAULT_ROUNDS }),
   allowSilencing: z
     .union([z.boolean(), z.array(z.enum(SILENCINGS))], `must be true, or a list of ${SILENCINGS.join(', ')}`)
-    .optional(),
-  /** Cheapest first. An item moves up when one fails it. */
-  models: z.array(textSchema).min(1, 'is empty').max(MAX_MODELS).optional(),
-  lessons: z.boolean().optional(),
-  /** A file of lessons to start with. */
-  playbook: shellSchema.optional(),
+    .optional()
+    .describe(
+      "`true`, or a list of the accepted ways to hide a finding: `suppressions` (comments such as eslint-disable), `casts` (such as to `any`), `settings` (the tool's) and `deletions` (of files).",
+    ),
+  models: z
+    .array(textSchema)
+    .min(1, 'is empty')
+    .max(MAX_MODELS)
+    .optional()
+    .describe('A list in place of `model`, cheapest first. An item that fails moves up.'),
+  lessons: z.boolean().optional().describe('If false, the batch writes no lessons for later items.'),
+  playbook: shellSchema.optional().describe('A file of lessons to start with.'),
+  repo: repoSchema.optional().describe('A git URL, to spread the items over all hosts.'),
+  hostTimeout: duration
+    .refine((text) => !(durationMs(text) < durationMs(MIN_HOST_TIMEOUT)), `must be at least ${MIN_HOST_TIMEOUT}`)
+    .optional()
+    .meta({ description: 'How long a host may be silent before its items move.', default: DEFAULT_HOST_TIMEOUT }),
+  repos: z
+    .array(repoSchema)
+    .min(1, 'is empty')
+    .max(MAX_REPOS)
+    .optional()
+    .describe('Git URLs. The job runs in each, as one batch.'),
+  deliver: deliverSchema.optional().describe('Opens pull requests for the result.'),
+  $schema: z.string().optional().describe('Tells an editor where the JSON Schema is. Longhaul ignores it.'),
+  // These go to each of an item's sessions, and are described by the flags of the same names.
+  ...limitsSchema.omit({ idleTimeout: true, maxBudgetUsd: true, deadline: true }).shape,
+  ...optionsSchema.omit({ jsonSchema: true, verify: true, testReport: true, protect: true, mayEditChecks: true }).shape,
 });
 export type Job = z.infer<typeof fieldsSchema>;
 

@@ -34,6 +34,7 @@ test('a plan only reads, is corrected until it passes, and its rehearsal is not 
   expect(told.slice(1)).toEqual([like(/[Pp]lan mode/), like(/Only the user.*sandbox/), like(/nodee was not found/)]);
   expect([home.sh('git status --porcelain').trim(), home.outer.exists('escaped')]).toEqual(['?? job.yaml', false]);
   expect(home.sh('cat job.yaml')).toContain(GOOD);
+  expect(home.sh('head -1 job.yaml').trim()).toBe('# yaml-language-server: $schema=.git/longhaul-job.schema.json');
   expect(await plan()).toMatchObject({ code: 1, stderr: like(/job\.yaml exists/) });
 
   home.sh('git add job.yaml && git commit -qm job');

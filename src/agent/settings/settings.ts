@@ -13,40 +13,72 @@ import { absolutePath, isInside } from '../../platform/files/paths';
 
 /** What a worker's operator lets any session ask for. Strict, because a misspelt cap would be no cap. */
 export const capsSchema = z.strictObject({
-  workspaceRoots: z.array(z.string().startsWith('/', 'must be an absolute path')).optional(),
-  maxPermissionMode: z.enum(MODES).optional(),
-  requireSandbox: z.boolean().optional(),
+  workspaceRoots: z
+    .array(z.string().startsWith('/', 'must be an absolute path'))
+    .optional()
+    .describe('Absolute folders in which every workspace and added folder must lie.'),
+  maxPermissionMode: z
+    .enum(MODES)
+    .optional()
+    .describe(`The loosest mode, in the order ${MODES.map((mode) => `\`${mode}\``).join(', ')}.`),
+  requireSandbox: z
+    .boolean()
+    .optional()
+    .describe(
+      'If true, nothing leaves the sandbox, and `--no-sandbox`, `--trust`, `--plugin-dir` and `--mcp-config` are refused.',
+    ),
 });
 
 export const settingsSchema = z.strictObject({
-  model: z.string().min(1).default('claude-opus-5-6'),
-  /** For summaries, the judge and the classifier. */
-  cheapModel: z.string().min(1).default('claude-haiku-5-5'),
-  models: z.record(z.string(), modelOverrideSchema).default({}),
-  /** For a session that is given no budget, and the least for such a batch. */
-  maxBudgetUsd: budgetSchema.default(50),
-  /** For a batch that is given no budget. */
-  maxBudgetUsdPerItem: z.number().nonnegative().default(5),
-  /** A stream that delivers nothing for this long is dropped and asked for again. Pings do not count. */
-  streamStallSeconds: z.number().positive().max(3600).default(300),
-  /** A session that has sent nothing for this long moves its context to the one-hour cache. With 0, none does. */
-  cacheRefreshSeconds: z.number().nonnegative().lt(300).default(270),
-  /** A model call that has been failing for this long ends the session. */
-  outageMinutes: z.number().nonnegative().default(90),
-  verifyTimeoutMinutes: z.number().positive().default(60),
-  /** The secret variables that the commands of every session get. */
-  passEnv: passEnvSchema.optional(),
-  checkpoints: z.boolean().default(true),
-  /** The depth and the count are for a whole tree of subagents, and the tool calls for each. */
+  model: z.string().min(1).default('claude-opus-5-6').describe('The model of a session that names none.'),
+  cheapModel: z
+    .string()
+    .min(1)
+    .default('claude-haiku-5-5')
+    .describe('The model for summaries, labels, the judge, the classifier and Explore.'),
+  maxBudgetUsd: budgetSchema
+    .default(50)
+    .describe("A session's budget in dollars, or `none`. A batch gets at least as much."),
+  maxBudgetUsdPerItem: z.number().nonnegative().default(5).describe("A batch's budget for each item."),
+  verifyTimeoutMinutes: z
+    .number()
+    .positive()
+    .default(60)
+    .describe('The timeout of `--verify`, and of each command of a job.'),
+  streamStallSeconds: z
+    .number()
+    .positive()
+    .max(3600)
+    .default(300)
+    .describe('An answer that is silent for this long is requested again.'),
+  outageMinutes: z
+    .number()
+    .nonnegative()
+    .default(90)
+    .describe('A model call that keeps failing for this long ends the session.'),
+  cacheRefreshSeconds: z
+    .number()
+    .nonnegative()
+    .lt(300)
+    .default(270)
+    .describe('Unless it is 0, a session that waits this long moves its context to the one-hour cache.'),
+  passEnv: passEnvSchema.optional().describe("The secret variables that every session's commands get."),
+  checkpoints: z.boolean().default(true).describe('Whether to snapshot the workspace, for `diff` and `rewind`.'),
+  toolModules: z
+    .array(z.string().min(1))
+    .default([])
+    .describe('Files of custom tools, relative to `LONGHAUL_HOME`, which a worker loads as it starts.'),
+  models: z
+    .record(z.string(), modelOverrideSchema)
+    .default({})
+    .describe('Overrides, by model id, what Longhaul has built in or learns from the Models API.'),
   agents: z
     .strictObject({
-      maxDepth: z.int().nonnegative().default(3),
-      maxCount: z.int().nonnegative().max(2000).default(200),
-      maxToolCalls: z.int().positive().default(1000),
+      maxDepth: z.int().nonnegative().default(3).describe('Levels of subagents.'),
+      maxCount: z.int().nonnegative().max(2000).default(200).describe('Subagents in one run.'),
+      maxToolCalls: z.int().positive().default(1000).describe('Tool calls for each subagent.'),
     })
     .prefault({}),
-  /** Files of custom tools, by their paths from Longhaul's home. A worker loads them as it starts. */
-  toolModules: z.array(z.string().min(1)).default([]),
   mcp: mcpSettingsSchema.prefault({}),
   memory: memorySettingsSchema.prefault({}),
   caps: capsSchema.default({}),

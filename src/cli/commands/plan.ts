@@ -9,7 +9,7 @@ import { parseOrExplain } from '../../core/parse';
 import type { SessionResult } from '../../core/session-api';
 import { textSchema } from '../../core/session-input';
 import { dollars, plural } from '../../core/text';
-import { type Draft, draftIn } from '../../features/batch/drafting/draft';
+import { type Draft, draftIn, schemaModeline } from '../../features/batch/drafting/draft';
 import { correctionPrompt, draftingPrompt, revisionPrompt } from '../../features/batch/drafting/prompts';
 import type { AcceptedJob } from '../../features/batch/planning/acceptance';
 import { findCommit } from '../../platform/git/commits';
@@ -56,7 +56,7 @@ export async function plan(sentence: string, flags: PlanFlags): Promise<void> {
   if (rehearse === 0) throw new UserError('--rehearse takes at least 1 item.');
   const root = await fs.realpath(process.cwd());
   const overwrites = await mayOverwrite(out, flags);
-  const { git } = await findLayout(root, process.env);
+  const { git, common } = await findLayout(root, process.env);
   if (!(await findCommit(git, 'HEAD')))
     throw new UserError('The repository has no commit to start from. Make one first.');
   const base = (await git.ask(['symbolic-ref', '--quiet', '--short', 'HEAD'])) ?? 'HEAD^0';
@@ -64,7 +64,9 @@ export async function plan(sentence: string, flags: PlanFlags): Promise<void> {
   await assertSandboxWorks();
 
   const { text, job, accepted, sessionId, costUsd } = await draftJob(sentence, { root, base }, flags);
-  await fs.writeFile(out, text, { flag: overwrites ? 'w' : 'wx' }).catch((error: unknown) => {
+  // The job has been paid for, so it is written even where the git folder cannot be.
+  const modeline = await schemaModeline(out, common).catch(() => '');
+  await fs.writeFile(out, modeline + text, { flag: overwrites ? 'w' : 'wx' }).catch((error: unknown) => {
     throw new UserError(`${text}\nThat job could not be written to ${out}: ${messageOf(error)}`);
   });
   for (const warning of accepted.warnings) say(warning);

@@ -74,11 +74,8 @@ export function expandVariables(
 const seconds = z.number().positive().max(MAX_WAIT_SECONDS);
 
 export const mcpSettingsSchema = z.strictObject({
-  /** A connection that nobody has used for this long is closed, and its processes are ended. */
-  idleSeconds: seconds.default(300),
-  /** For starting a server, and again for each of its lists. */
-  connectSeconds: seconds.default(30),
-  /** For one call, unless the server's entry has a `timeout`. */
-  callSeconds: seconds.default(300),
+  connectSeconds: seconds.default(30).describe('The time to start a server, and again to list its tools.'),
+  callSeconds: seconds.default(300).describe('The time for one call, unless the server has a `timeout`.'),
+  idleSeconds: seconds.default(300).describe('How long an unused server stays connected, and so keeps its state.'),
 });
 export type McpSettings = z.infer<typeof mcpSettingsSchema>;

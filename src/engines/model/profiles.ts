@@ -65,7 +65,7 @@ const SEARCH_USD = 0.01;
 const HAIKU_SURCHARGE = { aboveTokens: 100_000, factor: 5 };
 
 /** As of December 2026: the prices of input, output and a cache read. */
-const BUILT_IN = new Map([
+export const BUILT_IN: ReadonlyMap<string, ModelFacts> = new Map([
   ...listed(['fable-5-2', 'mythos-5-2'], CURRENT, [8, 40, 0.2]),
   ...listed(['fable-5-1', 'mythos-5-1'], CURRENT, [10, 50, 0.25]),
   ...listed(['fable-5', 'mythos-5'], CURRENT, [10, 50, 1]),
@@ -221,12 +221,22 @@ export function noPriceFor(id: string): string {
 const price = z.number().nonnegative();
 
 export const modelOverrideSchema = z.strictObject({
-  contextWindow: z.int().positive().optional(),
-  maxOutputTokens: z.int().positive().optional(),
-  efforts: z.array(z.enum(EFFORTS)).optional(),
-  /** For a gateway that refuses the field. */
-  eagerInputStreaming: z.boolean().optional(),
-  /** Dollars per million tokens. */
+  contextWindow: z
+    .int()
+    .positive()
+    .optional()
+    .describe(
+      `In tokens. An unknown model gets ${UNKNOWN.contextWindow}, or ${OTHER_OPENAI.contextWindow} under \`openai/\`.`,
+    ),
+  maxOutputTokens: z.int().positive().optional().describe('The longest answer that a request may allow.'),
+  efforts: z
+    .array(z.enum(EFFORTS))
+    .optional()
+    .describe('The levels of `--effort` that it takes. Another is lowered to the nearest.'),
+  eagerInputStreaming: z
+    .boolean()
+    .optional()
+    .describe('Set it to false for a gateway that refuses `eager_input_streaming`.'),
   prices: z
     .strictObject({
       input: price,
@@ -235,7 +245,10 @@ export const modelOverrideSchema = z.strictObject({
       cacheWrite1h: price.optional(),
       cacheRead: price.optional(),
     })
-    .optional(),
+    .optional()
+    .describe(
+      `Dollars per million tokens: \`input\` and \`output\`, and \`cacheWrite\`, \`cacheWrite1h\` and \`cacheRead\`, which default to ${CACHE_FACTORS.write}, ${CACHE_FACTORS.write1h} and ${CACHE_FACTORS.read} times the input's. A model without prices counts at the highest known.`,
+    ),
 });
 
 export type ModelOverride = z.infer<typeof modelOverrideSchema>;

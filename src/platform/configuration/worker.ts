@@ -4,6 +4,7 @@ import { durationMs } from '../../core/time';
 import type { TemporalTarget } from './temporal';
 import { switchIn } from './variables';
 
+export const WORKER_DEFAULTS = { modelSlots: 256, commandSlots: 64, grace: '60s' } as const;
 const MAX_SLOTS = 10_000;
 const MAX_GRACE_MS = 86_400_000;
 const HEARTBEAT_TIMEOUT_MS = { least: 3000, most: 600_000 };
@@ -28,9 +29,9 @@ interface WorkerSettings {
 
 export function workerSettings(env: Environment): WorkerSettings {
   return {
-    modelSlots: slotsIn(env, 'LONGHAUL_MODEL_SLOTS', 256),
-    commandSlots: slotsIn(env, 'LONGHAUL_COMMAND_SLOTS', 64),
-    graceMs: graceIn(env.LONGHAUL_DRAIN_GRACE || '60s'),
+    modelSlots: slotsIn(env, 'LONGHAUL_MODEL_SLOTS', WORKER_DEFAULTS.modelSlots),
+    commandSlots: slotsIn(env, 'LONGHAUL_COMMAND_SLOTS', WORKER_DEFAULTS.commandSlots),
+    graceMs: graceIn(env.LONGHAUL_DRAIN_GRACE || WORKER_DEFAULTS.grace),
     healthAddress: env.LONGHAUL_HEALTH_ADDRESS ? addressIn(env.LONGHAUL_HEALTH_ADDRESS) : undefined,
     heartbeatTimeoutMs: env.LONGHAUL_HEARTBEAT_TIMEOUT ? heartbeatTimeoutIn(env.LONGHAUL_HEARTBEAT_TIMEOUT) : undefined,
     keepsAwake: switchIn(env, 'LONGHAUL_KEEP_AWAKE') ?? true,

@@ -1,4 +1,5 @@
 // A job that an agent wrote. The repository may have told that agent what to write, so the job is trusted no more than it.
+import fs from 'node:fs/promises';
 import path from 'node:path';
 import { isCollection, isScalar, parseDocument, visit } from 'yaml';
 import { UserError } from '../../../core/errors';
@@ -61,6 +62,18 @@ export async function draftIn(
   const excess = [...fieldsBeyondRights(job), ...(await pathsOutside(job, root))];
   if (excess.length === 0) return { text, job };
   throw new UserError(`Only the user may widen a job's rights. Leave out or narrow: ${excess.join(', ')}.`);
+}
+
+/**
+ * The comment by which an editor finds the JSON Schema for the job `file`. The path of the installed schema holds only
+ * on this machine, so the comment names a copy in the repository's git folder, where it is no change to commit.
+ */
+export async function schemaModeline(file: string, gitFolder: string): Promise<string> {
+  const copy = path.join(gitFolder, 'longhaul-job.schema.json');
+  await fs.writeFile(copy, await fs.readFile(require.resolve('longhaul/job.schema.json')));
+  const relative = path.relative(await fs.realpath(path.dirname(file)), copy);
+  // An editor reads the path only up to a space, and a line break would end the comment.
+  return /\s/.test(relative) ? '' : `# yaml-language-server: $schema=${relative}\n`;
 }
 
 function jobTextIn(answer: string): string {

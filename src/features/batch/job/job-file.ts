@@ -15,7 +15,7 @@ import { assertFewEnough } from './row';
 
 const MAX_JOB_MB = 8;
 /** Under these keys `007`, `1.10` and `true` are text. */
-const TEXT_KEYS = new Set([
+export const TEXT_KEYS: ReadonlySet<string> = new Set([
   'items',
   'dependsOn',
   'branch',
