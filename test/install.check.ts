@@ -36,7 +36,7 @@ test.each([
   ['a tarball', tarball],
   ['a git URL', () => `git+${pathToFileURL(ROOT).href}`],
 ])('installed from %s, the command and the library each run a session', async (_, source) => {
-  const [client, worker] = blocksOf('docs/library.md', 'js');
+  const [client, worker] = blocksOf('docs/guides/library.md', 'js');
   const app = scratch({
     'package.json': '{ "private": true }',
     'client.mjs': client,
