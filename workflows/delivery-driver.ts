@@ -133,7 +133,8 @@ export class DeliveryDriver {
 
     const [due] = this.fixesThatAre('due');
     const isTooLate = this.isStarved && (this.isPastDeadline || followsUntil === 0);
-    const [ended = isTooLate ? due : undefined] = this.fixesThatAre('ended');
+    const unwanted = this.fixesThatAre('due').find(({ id }) => !this.news?.fixes.some((fix) => fix.id === id));
+    const [ended = isTooLate ? due : unwanted] = this.fixesThatAre('ended');
     if (ended) return () => void this.finish(ended);
     if (due && this.budget.leftUsd >= MIN_SHARE_USD && !this.accountHold.why) return () => this.start(due);
     return poll ? undefined : () => void this.awaitNews();

@@ -2,6 +2,7 @@ import type { Compacted, NoAnswer } from './outcomes';
 import { goOn, type StateChange, type State, stop } from './state';
 
 const MAX_TRUNCATIONS = 3;
+/** It bounds pauses. `callModel` gives up on unusable answers sooner, but the histories of 0.1.0 reach this with those too. */
 const MAX_DISCARDS = 3;
 /** After this many failures in a row, no summary is asked for unless the user or an overflow demands one. */
 export const MAX_SUMMARY_FAILURES = 3;

@@ -5,6 +5,7 @@ import type { BatchResult, BatchStatus, ItemResult } from '../../core/batch-api'
 import { endedIn, isSuccess, totalsOf } from '../../core/batch-state';
 import { deliveryProgressOf, deliveryTotalsOf } from '../../core/delivery';
 import { oneLine, plural } from '../../core/text';
+import { leftInRound } from '../../features/batch/campaign/items-left';
 import { itemResults } from '../../features/batch/state/item-results';
 import { Ledger } from '../../features/batch/state/ledger';
 import { pullRequestsOf } from '../../features/delivery/delivery-store';
@@ -115,6 +116,7 @@ async function untilPaused(
   screen: BatchScreen,
   over: AbortSignal,
 ): Promise<FollowedEnding> {
+  let told: string | undefined;
   while (!over.aborted) {
     await sleep(hasTerminal() ? POLL_MS.drawn : POLL_MS.undrawn, undefined, { signal: over });
     // No worker may be there to answer just now.
@@ -122,7 +124,11 @@ async function untilPaused(
     if (!status || over.aborted) continue;
     screen.show(status, (await ledger.findPlan())?.job.canary);
     const { counts, costUsd, isEstimate, rounds, remaining, why } = status;
-    if (why && !hasTerminal()) return { counts, costUsd, isEstimate, rounds, remaining, isSuccess: false, paused: why };
+    const left = why && why !== told && remaining ? await leftInRound(ledger) : undefined;
+    told = why;
+    if (why && !hasTerminal())
+      return { counts, costUsd, isEstimate, rounds, remaining, left, isSuccess: false, paused: why };
+    if (left) screen.tell(plainText(left));
   }
   throw over.reason;
 }

@@ -1,3 +1,4 @@
+// What an item's agent is told.
 import fs from 'node:fs/promises';
 import type { ChildSpec } from '../../../agent/state/child-specs';
 import { sessionKeys } from '../../../agent/state/journal-keys';
@@ -5,7 +6,6 @@ import { SessionStore } from '../../../agent/state/session-store';
 import type { ItemOutcome, ItemRecord } from '../../../core/item-record';
 import { modelOf } from '../../../core/item-tries';
 import { stagesOf, surveyOf } from '../../../core/job';
-// What an item's agent is told.
 import { paragraphs } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';
 import { type Fields, fillGlob, fillShell, fillText, keyOf, placeholdersIn } from '../../../engines/templates/template';
@@ -20,7 +20,7 @@ const MAX_INLINE_RESULTS_BYTES = 100_000;
 const CLEAN_COPY =
   'Your work is checked in a clean copy of the repository. Nothing that you install, or write to a path that git ignores, is there.';
 const surveyAdvice = (command: string): string =>
-  `The findings in your task come from \`${command}\`, which is run again on your work. They must be gone, and none of their kind may be new elsewhere. Other agents have the other findings, so leave those. Fix the code: a comment that suppresses a finding, a looser setting or a deleted file does not count, unless your task allows it.`;
+  `The findings in your task come from \`${command}\`, which is run again on your work. They must be gone, and none of their kind may be new elsewhere. Other agents have the other findings, so leave those. Fix the code: a comment that suppresses a finding, a new \`any\`, a looser setting or a deleted file does not count, unless your task allows it.`;
 
 /** These placeholders bring a tool's or a model's text, which must not speak for the user. */
 const QUOTED = { findings: '…', previous: '…', results: '…' };
