@@ -135,7 +135,7 @@ describe('a campaign', () => {
       return [round === 0 ? bash(command) : text('Done.')];
     };
     const items = { survey: 'node --test --test-reporter=tap', groupBy: 'rule' };
-    const batch = await submit({ ...JOB, items, rounds: 1 }, agent, { files });
+    const batch = await submit({ ...JOB, items, rounds: 1, allowSilencing: [], mayEditChecks: [] }, agent, { files });
 
     expect(outcomes(await batch.ended)).toEqual({
       'a is one': like(/^merged/),

@@ -1,5 +1,6 @@
 // Whether items have fixed their findings and added none. One survey answers for a whole group, as far as it can.
 import type { Failure } from '../../../core/item-record';
+import { allowedSilencingsOf } from '../../../core/job';
 import { oneLine, plural, some } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';
 import type { CommitRange } from '../../../platform/git/commits';
@@ -98,8 +99,8 @@ class SurveyComparison {
   ) {}
 
   private get mayLoseTests(): boolean {
-    const { mayEditChecks, allowSilencing } = this.batch.plan.job;
-    return mayEditChecks !== undefined || Boolean(allowSilencing);
+    const { job } = this.batch.plan;
+    return Boolean(job.mayEditChecks?.length) || allowedSilencingsOf(job).some((kind) => kind !== 'casts');
   }
 
   /** It reports only so many, and these come after all that it had reported before. */
