@@ -22,6 +22,9 @@ const SENTENCE_END = /(?<!\b(?:e\.g|i\.e|etc|vs))[.!?](?:\s+|$)|:[ \t]*(?:\n|$)|
 const DANGLING = /(?:[\s,;:(-]+(?:a|an|and|as|at|by|for|from|in|into|its|of|on|or|so|that|the|to|with))*[\s,;:(-]*$/i;
 const ENDS_IN_TRAILERS = /\n\n([\w-]+: .*\n?)+$/;
 
+export const BATCH_TRAILER = 'Longhaul-Batch: ';
+export const batchTrailerOf = (batchId: string): string => BATCH_TRAILER + oneLine(batchId);
+
 const markOf = (runId: string): string => digest(runId).slice(0, 8);
 
 export function messageFor(
@@ -30,7 +33,7 @@ export function messageFor(
   index: number,
 ): string {
   const own = redacted(commitMessageOf(job, items[index]?.fields ?? {}), []).trimEnd();
-  const trailers = `Longhaul-Batch: ${oneLine(batchId)}\nLonghaul-Item: ${markOf(runId)}/${index + 1}`;
+  const trailers = `${batchTrailerOf(batchId)}\nLonghaul-Item: ${markOf(runId)}/${index + 1}`;
   return `${own}${ENDS_IN_TRAILERS.test(own) ? '\n' : '\n\n'}${trailers}`;
 }
 
@@ -43,11 +46,17 @@ export function itemOf({ message }: LoggedCommit, runId: string): number | undef
 /** Where a batch began whose plan does not say: below its oldest commit, or at the tip if it has none yet. */
 export async function startOf(git: Git, branch: string, batchId: string): Promise<string | undefined> {
   const tip = await findCommit(git, `refs/heads/${branch}`);
-  if (!tip) return undefined;
-  const trailer = `Longhaul-Batch: ${oneLine(batchId)}`;
+  return tip && ((await belowOldestCommit(git, tip, batchId)) ?? tip);
+}
+
+/** The parent of a batch's oldest commit. Undefined if `tip` has none of its commits. */
+export async function belowOldestCommit(git: Git, tip: string, batchId: string): Promise<string | undefined> {
+  const trailer = batchTrailerOf(batchId);
   const log = await git.text(['log', '-z', '--first-parent', '--format=%P%n%B', '-F', `--grep=${trailer}`, tip, '--']);
-  const oldest = log.split('\0').findLast((entry) => entry.split('\n').includes(trailer));
-  return oldest ? oldest.split(/\s/, 1)[0] : tip;
+  return log
+    .split('\0')
+    .findLast((entry) => entry.split('\n').includes(trailer))
+    ?.split(/\s/, 1)[0];
 }
 
 /** The job's `commitMessage` for an item, or else a subject that says what was asked, and of which item. */

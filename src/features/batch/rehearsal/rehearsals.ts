@@ -6,21 +6,20 @@ import { repositoryAt } from '../../../agent/session/host';
 import type { Environment } from '../../../core/environment';
 import { UserError } from '../../../core/errors';
 import { type Job, taskOf } from '../../../core/job';
-import { oneLine, some } from '../../../core/text';
+import { some } from '../../../core/text';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { Environments } from '../../../platform/commands/environment';
 import { digest } from '../../../platform/files/digest';
 import { bytesUpTo } from '../../../platform/files/regular-file';
 import { FileRecords } from '../../../platform/store/records';
 import { type Storage, storageIn } from '../../../platform/store/storage';
+import { BATCH_TRAILER, batchTrailerOf } from '../job/commit-message';
 import { batchDiff } from '../report/diff';
 import type { BatchPlan } from '../state/batch-plan';
 import { cloneOf, refusingRemote } from '../state/clones';
 import { itemResults } from '../state/item-results';
 import { batchKeys } from '../state/journal-keys';
 import { Ledger } from '../state/ledger';
-
-const TRAILER = 'Longhaul-Batch: ';
 
 interface RehearsalNote {
   readonly batchId: string;
@@ -117,7 +116,7 @@ async function catchUp(
   const [tip, start] = await Promise.all([repository.tipOf(branch), repository.commitOf(base ?? 'HEAD')]);
   if (!start) throw new UserError(`base: the repository has no branch, tag or commit ${base}.`);
   // The branch may have been reset, or deleted because it was merged.
-  const trailer = `${TRAILER}${oneLine(batchId)}`;
+  const trailer = batchTrailerOf(batchId);
   const log = await repository.layout.git.text(['log', '--format=%B', '-F', `--grep=${trailer}`, tip ?? start, '--']);
   const hasCommits = log.split('\n').includes(trailer);
   if (!tip) return hasCommits;
@@ -132,7 +131,7 @@ async function catchUp(
 
   const commits = await repository.log({ base: start, commit: tip });
   // The user's own commits are not ours to rewrite. The batch says at its end how far behind the branch is.
-  if (commits.some(({ message }) => !message.includes(`\n${TRAILER}`))) return true;
+  if (commits.some(({ message }) => !message.includes(`\n${BATCH_TRAILER}`))) return true;
   let top = start;
   for (const { id, parent, message } of commits) {
     const landing = await repository.land({ base: parent, commit: id }, top, message);

@@ -7,12 +7,12 @@ import { Environments } from '../../../platform/commands/environment';
 import { longhaulHome } from '../../../platform/configuration/variables';
 import { findCommit } from '../../../platform/git/commits';
 import { Git, GitFailed } from '../../../platform/git/git';
-import { startOf } from '../job/commit-message';
+import { belowOldestCommit, startOf } from '../job/commit-message';
 import type { BatchPlan } from '../state/batch-plan';
 import { cloneOf, refusingRemote } from '../state/clones';
 import type { Ledger } from '../state/ledger';
 
-/** What a batch has changed so far, as a patch. */
+/** What a batch has changed so far, as a patch. The work of its rehearsal is part of that. */
 export async function* batchDiff(
   ledger: Ledger,
   env: Environment,
@@ -26,6 +26,8 @@ export async function* batchDiff(
     throw new UserError(`The batch ${batchId} worked in several repositories. Give the id of one: ${ids}.`);
   }
   if (branch === null) {
+    const rehearsal = await ledger.rehearsal();
+    if (rehearsal && (await rehearsal.plan()).brief.originalTree) return yield* batchDiff(rehearsal, env, { stat });
     const { root, originalTree } = plan.brief;
     if (!originalTree)
       throw new UserError(
@@ -39,7 +41,10 @@ export async function* batchDiff(
 
   const { git, tip, where } = await refusingRemote(findBranch(batchId, plan, branch, env));
   if (!tip) throw new UserError(`The branch ${branch} of the batch ${batchId} is no longer in ${where}.`);
-  const base = plan.base ?? (await startOf(git, branch, batchId)) ?? tip;
+  let base = plan.base ?? (await startOf(git, branch, batchId)) ?? tip;
+  // A rehearsal's commits may have been put on a later base since its plan was made.
+  for (let rehearsal = await ledger.rehearsal(); rehearsal; rehearsal = await rehearsal.rehearsal())
+    base = (await belowOldestCommit(git, tip, rehearsal.batchId)) ?? base;
   if (!(await findCommit(git, base)))
     throw new UserError(`The commit ${base}, at which the batch ${batchId} began, is no longer in ${where}.`);
   const format = [stat ? '--stat' : '--patch', '--find-renames', '--no-ext-diff', '--no-textconv'];

@@ -1,10 +1,13 @@
+import { text } from 'node:stream/consumers';
 import { SessionStore } from '../../../../src/agent/state/session-store';
 import { leftInRound } from '../../../../src/features/batch/campaign/items-left';
 import { Playbook } from '../../../../src/features/batch/learning/playbook';
 import { reportDataOf } from '../../../../src/features/batch/report/data';
+import { batchDiff } from '../../../../src/features/batch/report/diff';
 import { reportPage } from '../../../../src/features/batch/report/page';
 import { batchKeys } from '../../../../src/features/batch/state/journal-keys';
 import { Ledger } from '../../../../src/features/batch/state/ledger';
+import { project } from '../../../support/project';
 import { scratch } from '../../../support/scratch';
 
 let storage;
@@ -164,6 +167,26 @@ describe('a campaign', () => {
     ]);
     expect(reportPage(data)).toMatch(/<h1>Not done: 3 findings left.*It has had its rounds/s);
   });
+});
+
+test("a batch's diff has the work of its rehearsal, and not the commit that the user made in between", async () => {
+  const { dir, sh } = await project();
+  const commit = (file: string, trailer = '') =>
+    sh(`touch ${file}; git add .; git commit -qm ${file} -m '${trailer}'; git rev-parse HEAD`).trim();
+  const plan = { branch: 'result', brief: { root: dir } };
+  await stored([], { ...plan, id: 'first', rehearsal: { of: 2 }, base: sh('git rev-parse HEAD').trim() });
+  commit('users');
+  sh('git checkout -qb result');
+  const real = await stored([], {
+    ...plan,
+    earlier: { id: 'first' },
+    base: commit('rehearsed', 'Longhaul-Batch: first'),
+  });
+  commit('rest', 'Longhaul-Batch: batch');
+
+  const patch = await text(batchDiff(real, process.env));
+
+  expect(patch.match(/(?<=^diff --git a\/)\w+/gm)).toEqual(['rehearsed', 'rest']);
 });
 
 test('a campaign that has paused names what its round has left, in each repository', async () => {
