@@ -177,7 +177,7 @@ function show(job: Job, accepted: TriedJob, format: 'text' | 'json'): JobPreview
 
   for (const { item, after, findings: count } of items) {
     const note = count ? plural(count, 'finding') : after.length > 0 && `after ${after.join(', ')}`;
-    console.log(oneLine(note ? `${item}  (${note})` : item, 500));
+    print(oneLine(note ? `${item}  (${note})` : item, 500));
   }
   say(`\n${describeJob(job, accepted).join('\n')}`);
   if (job.deliver && !pulls) say('Its items name no files, so the split is known only once the work is done.');

@@ -61,4 +61,5 @@ export function apiUrlOf({ kind, serverUrl }: ForgeRepository): string {
   return isHosted ? serverUrl.replace('//', '//api.') : `${serverUrl}/api/v3`;
 }
 
-export const gitUrlOf = ({ serverUrl, owner, name }: ForgeRepository): string => `${serverUrl}/${owner}/${name}.git`;
+export const webUrlOf = ({ serverUrl, owner, name }: ForgeRepository): string => `${serverUrl}/${owner}/${name}`;
+export const gitUrlOf = (repository: ForgeRepository): string => `${webUrlOf(repository)}.git`;

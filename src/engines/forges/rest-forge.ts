@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { UserError } from '../../core/errors';
 import { clip, oneLine } from '../../core/text';
 import type { Git } from '../../platform/git/git';
+import { webUrlOf } from './address';
 import { type CiCheck, logOf, verdictOf } from './ci';
 import { type ForgeClient, ForgeRefusal, ignoringRefusal } from './client';
 import type {
@@ -80,8 +81,7 @@ export abstract class RestForge implements Forge {
   protected abstract reply(number: number, thread: number, body: string): Promise<boolean>;
 
   async checkAccess(): Promise<ForgeAccess> {
-    const { serverUrl, owner, name } = this.repository;
-    const place = `${serverUrl}/${owner}/${name}`;
+    const place = webUrlOf(this.repository);
     const found = await this.client.get('', repositorySchema).catch(ignoringRefusal(404));
     if (!found) throw new UserError(`There is no repository ${place}, or the token may not see it.`);
     if (found.archived) throw new UserError(`${place} is archived, and takes no pull requests.`);

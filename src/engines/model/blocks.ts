@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type Anthropic from '@anthropic-ai/sdk';
 import { z } from 'zod';
 import { messageOf } from '../../core/errors';
+import { isMap } from '../../core/parse';
 import type { ModelRequest } from './model';
 import type { RawBlock } from './stream-events';
 
@@ -91,13 +92,13 @@ export function withoutForeignThinking(request: ModelRequest): ModelRequest {
 
 /** Release 0.1.0 stored a call's input as it came. */
 export function withObjectInput(block: AnswerBlock): AnswerBlock {
-  if (block.type !== 'tool_use' || isObject(block.input)) return block;
+  if (block.type !== 'tool_use' || isMap(block.input)) return block;
   return { ...block, input: inputFrom(JSON.stringify(block.input ?? {})) };
 }
 
 /** What was wrong with the input that the model wrote, if it could not be stored as it was. */
 export function flawIn(input: unknown): string | undefined {
-  const json = isObject(input) ? input[INVALID_JSON] : undefined;
+  const json = isMap(input) ? input[INVALID_JSON] : undefined;
   return typeof json === 'string' ? (parsedStrictly(json).flaw ?? `is wrapped in ${INVALID_JSON}`) : undefined;
 }
 
@@ -113,7 +114,7 @@ function parsedStrictly(json: string): { input?: object; flaw?: string } {
   } catch (error) {
     return { flaw: `is not valid JSON (${messageOf(error).toWellFormed()})` };
   }
-  if (isObject(input)) return isDeeper(input, MAX_INPUT_DEPTH) ? { flaw: 'is nested too deeply' } : { input };
+  if (isMap(input)) return isDeeper(input, MAX_INPUT_DEPTH) ? { flaw: 'is nested too deeply' } : { input };
   const kind = input === null ? 'null' : Array.isArray(input) ? 'array' : typeof input;
   return { flaw: `is a JSON ${kind}, not an object` };
 }
@@ -121,8 +122,4 @@ function parsedStrictly(json: string): { input?: object; flaw?: string } {
 function isDeeper(value: unknown, depth: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return depth === 0 || Object.values(value).some((inner) => isDeeper(inner, depth - 1));
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

@@ -138,21 +138,18 @@ class PluginReader {
   async manifests({ entry, id }: PluginLocation): Promise<PluginManifest[]> {
     const file = path.join(this.root, PLUGIN_MANIFEST);
     const entrysName = `The marketplace's entry for ${id}`;
-    const readers: [string, SettingsLayer['read'] | undefined][] = [
-      [file, entry && ((schema) => parseOrExplain(schema, entry, entrysName))],
-      [
-        file,
-        this.present(PLUGIN_MANIFEST).length > 0
-          ? await openJsonFile(await pathWithin(this.root, PLUGIN_MANIFEST))
-          : undefined,
-      ],
-    ];
-    const [listed, own] = readers.map(([source, read], at) => {
+    const manifestIn = (label: string, read: SettingsLayer['read'] | undefined): PluginManifest | undefined => {
       const keys = read?.(manifestSchema);
-      const label = at === 0 ? `the marketplace's entry for ${id}` : source;
       this.notices.push(...ignoredIn(label, droppedKeys(read?.(map), keys)));
-      return keys && { ...keys, file: source };
-    });
+      return keys && { ...keys, file };
+    };
+    const hasOwn = this.present(PLUGIN_MANIFEST).length > 0;
+    const readOwn = hasOwn ? await openJsonFile(await pathWithin(this.root, PLUGIN_MANIFEST)) : undefined;
+    const listed = manifestIn(
+      `the marketplace's entry for ${id}`,
+      entry && ((schema) => parseOrExplain(schema, entry, entrysName)),
+    );
+    const own = manifestIn(file, readOwn);
     if (own && !own.name) this.notices.push(`${file} is empty, or lacks a name.`);
     if (entry?.strict === false && COMPONENTS.some((kind) => own?.[kind] !== undefined))
       throw new UserError(`${entrysName} has "strict": false, so ${file} must not declare components too.`);
@@ -169,20 +166,13 @@ class PluginReader {
   async parts(key: 'hooks' | 'mcpServers', usual: string, manifests: readonly PluginManifest[]): Promise<PluginPart[]> {
     const given = manifests.flatMap(({ file, [key]: parts = [] }) => [parts].flat().map((part) => ({ file, part })));
     const files = given.flatMap(({ part }) => (typeof part === 'string' ? part : []));
-    const reading = [
-      ...(await this.paths([...this.present(usual), ...files])).map((source) => async () => {
-        return this.part(key, source, await openJsonFile(source));
-      }),
-      ...given
-        .filter(({ part }) => isMap(part))
-        .map(
-          ({ file, part }) =>
-            async () =>
-              this.part(key, file, (schema) => parseOrExplain(schema, part, file)),
-        ),
-    ];
     const parts: PluginPart[] = [];
-    for (const read of reading) parts.push(...((await this.attempt(read)) ?? []));
+    const add = (read: () => Promise<PluginPart[]>): Promise<unknown> =>
+      this.attempt(async () => parts.push(...(await read())));
+    for (const file of await this.paths([...this.present(usual), ...files]))
+      await add(async () => this.part(key, file, await openJsonFile(file)));
+    for (const { file, part } of given)
+      if (isMap(part)) await add(async () => this.part(key, file, (schema) => parseOrExplain(schema, part, file)));
     return parts;
   }
 

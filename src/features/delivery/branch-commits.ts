@@ -5,7 +5,7 @@ import type { Job } from '../../core/job';
 import type { LoggedCommit, Repository } from '../../platform/checkouts/repository';
 import { textOf } from '../../platform/files/raw-names';
 import { diffTrees } from '../../platform/git/commits';
-import { itemOf } from '../batch/job/commit-message';
+import { batchTrailerOf, itemOf } from '../batch/job/commit-message';
 import type { PlannedItem } from '../batch/job/order';
 import type { BatchPlan } from '../batch/state/batch-plan';
 import { existingTipOf, type IsolatedBatch } from '../batch/state/batches';
@@ -73,7 +73,7 @@ export class CommitSources {
       const isUsers = !source && usersTip !== undefined && (await repository.contains(usersTip, commit.id));
       if (!isUsers && !delivered.has(commit.id)) commits.push({ ...commit, source });
     }
-    if (commits.some(({ source, message }) => !source && message.includes(`Longhaul-Batch: ${ledger.batchId}\n`)))
+    if (commits.some(({ source, message }) => !source && message.includes(`${batchTrailerOf(ledger.batchId)}\n`)))
       throw new UserError(
         `The commits of ${ledger.batchId} do not name their items, so its checks cannot be told apart. Push ${plan.branch} yourself.`,
       );

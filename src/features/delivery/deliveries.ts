@@ -4,11 +4,13 @@ import { LRUCache } from 'lru-cache';
 import type { Host } from '../../agent/session/host';
 import type { BatchResult } from '../../core/batch-api';
 import type { DeliveryActivities, DeliveryFacts, DeliveryRef, FixRef } from '../../core/delivery-ports';
+import { hasBeenClosed } from '../../core/delivery-state';
 import { UserError } from '../../core/errors';
 import { taskOf } from '../../core/job';
 import { NO_SPEND } from '../../core/spend';
 import { fitting, oneLine, plural } from '../../core/text';
 import { durationMs } from '../../core/time';
+import { webUrlOf } from '../../engines/forges/address';
 import type { Forges } from '../../engines/forges/forges';
 import { surveysOf } from '../batch/campaign/surveys';
 import { leaveBatch } from '../batch/finishing';
@@ -23,8 +25,15 @@ import { Ledger } from '../batch/state/ledger';
 import { CommitSources } from './branch-commits';
 import { type DeliveredBranch, type Delivery, KEPT_COMMITS, keptName, Pull } from './delivery';
 import { DeliveryPasses } from './delivery-pass';
-import { deliverablePlanOf, deliveryKeys, type DeliveryPlan, type DeliveryRun, PullRecords } from './delivery-store';
-import { addressOf, destinationOf } from './destination';
+import {
+  deliverablePlanOf,
+  deliveryKeys,
+  type DeliveryPlan,
+  type DeliveryRun,
+  PullRecords,
+  pullRecordsOf,
+} from './delivery-store';
+import { destinationOf } from './destination';
 import { finishFix } from './fixes';
 import { BranchSplit } from './splitting';
 
@@ -182,7 +191,7 @@ export class Deliveries {
         `"${title}" has ${plural(files.length, 'file')}, more than maxFiles, since they cannot be parted.`,
       );
     signal.throwIfAborted();
-    return { url: addressOf(forge), forge: forge.repository.kind, base, start, pulls, earlier };
+    return { url: webUrlOf(forge.repository), forge: forge.repository.kind, base, start, pulls, earlier };
   }
 
   /** Tells of a problem, since the batch's own notification has gone out. Keeps only the refs that another delivery needs. */
@@ -196,8 +205,8 @@ export class Deliveries {
       await notifyOfBatch(batch, { kind: 'batch_end', why: problem }, { key: `${ref.runId}-delivered`, signal });
     const indexes = [...(plan?.pulls.keys() ?? [])];
     const sent = indexes.filter((index) => {
-      const { status, outbox } = records.at(index);
-      return !outbox && (status === 'open' || status === 'merged' || status === 'closed');
+      const record = records.at(index);
+      return !record.outbox && (record.status === 'open' || hasBeenClosed(record));
     });
     const names = sent.flatMap((index) => KEPT_COMMITS.map((kind) => keptName(ref.batchId, index, kind)));
     await batch.repository.drop(sent.length === indexes.length ? [...names, keptName(ref.batchId)] : names);
@@ -213,13 +222,10 @@ function ifRefused(error: unknown): string {
 
 /** For a batch that ended earlier. Whoever delivers it has seen how, so only the delivery can fail now. */
 async function resultOf(ledger: Ledger): Promise<BatchResult> {
-  const { journal } = ledger.store;
-  const records = await new PullRecords(ledger).refresh();
-  const { pulls = [] } = (await journal.read(deliveryKeys.plan)) ?? {};
-  const { costUsd = 0 } = (await journal.read(batchKeys.ending)) ?? {};
+  const { costUsd = 0 } = (await ledger.store.journal.read(batchKeys.ending)) ?? {};
   return {
     ...NO_SPEND,
-    costUsd: pulls.reduce((sum, _, index) => sum + records.at(index).fixesUsd, costUsd),
+    costUsd: (await pullRecordsOf(ledger)).reduce((sum, { fixesUsd }) => sum + fixesUsd, costUsd),
     batch_id: ledger.batchId,
     branch: (await ledger.plan()).branch,
     counts: countsOf((await itemResults(ledger)).map(({ status }) => status)),

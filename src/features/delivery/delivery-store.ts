@@ -103,6 +103,13 @@ export class PullRecords {
   }
 }
 
+/** One for each pull request of the split, as it is now. */
+export async function pullRecordsOf(ledger: Ledger): Promise<PullRecord[]> {
+  const { pulls = [] } = (await ledger.store.journal.read(deliveryKeys.plan)) ?? {};
+  const records = await new PullRecords(ledger).refresh();
+  return pulls.map((_, index) => records.at(index));
+}
+
 /** As Longhaul last saw them. Undefined for a batch that has not been delivered. */
 export async function pullRequestsOf(ledger: Ledger): Promise<PullRequestResult[] | undefined> {
   const plan = await ledger.store.journal.read(deliveryKeys.plan);
@@ -128,7 +135,5 @@ export async function deliverablePlanOf(ledger: Ledger): Promise<BatchPlan> {
 
 /** Each names a ledger of one item. */
 export async function fixIdsOf(ledger: Ledger): Promise<string[]> {
-  const { pulls = [] } = (await ledger.store.journal.read(deliveryKeys.plan)) ?? {};
-  const records = await new PullRecords(ledger).refresh();
-  return pulls.flatMap((_, index) => records.at(index).fixes);
+  return (await pullRecordsOf(ledger)).flatMap(({ fixes }) => fixes);
 }

@@ -2,6 +2,7 @@
 import type { DeliverOptions } from '../../core/delivery';
 import { UserError } from '../../core/errors';
 import type { Job } from '../../core/job';
+import { webUrlOf } from '../../engines/forges/address';
 import { type Forge, ForgeUnavailable, RateLimited } from '../../engines/forges/forge';
 import type { Forges } from '../../engines/forges/forges';
 import type { Repository } from '../../platform/checkouts/repository';
@@ -45,11 +46,7 @@ export async function destinationOf(
     if (options.follow !== undefined) await forge.ci(tip);
     return { forge, base, tip };
   }
-  throw new UserError(`${addressOf(forge)} has no branch ${names.at(-1)} to open pull requests against.`);
-}
-
-export function addressOf({ repository: { serverUrl, owner, name } }: Forge): string {
-  return `${serverUrl}/${owner}/${name}`;
+  throw new UserError(`${webUrlOf(forge.repository)} has no branch ${names.at(-1)} to open pull requests against.`);
 }
 
 /** Before any work has been done, a forge that cannot be reached is more likely misspelt than down. */

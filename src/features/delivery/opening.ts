@@ -1,9 +1,9 @@
 // Takes a pull request from its place in the split to the forge.
 import { some } from '../../core/text';
 import { inertLine } from '../../engines/forges/inert-text';
-import { messageFor } from '../batch/job/commit-message';
+import { batchTrailerOf, messageFor } from '../batch/job/commit-message';
 import { type Delivery, fetchTip, type Pull } from './delivery';
-import { type DeliveredCommit, deliveryKeys, PullRecords } from './delivery-store';
+import { type DeliveredCommit, pullRecordsOf } from './delivery-store';
 import { beginFix } from './fixes';
 import { PullChecks } from './pull-checks';
 import { descriptionOf, pushedMessageFor } from './pull-text';
@@ -69,7 +69,7 @@ async function commitsOf({ planned, record: { reworked }, delivery }: Pull): Pro
   const commits: DeliveredCommit[] = [];
   for (const commit of planned.commits) commits.push({ ...commit, message: await messageToPush(delivery, commit) });
   if (!reworked) return commits;
-  const trailer = `Longhaul-Batch: ${delivery.batch.ledger.batchId}`;
+  const trailer = batchTrailerOf(delivery.batch.ledger.batchId);
   const [only, other] = commits;
   const message = only && !other ? only.message : `${inertLine(planned.title)}\n\n${trailer}`;
   return [{ id: reworked.commit, parent: reworked.base, message }];
@@ -98,9 +98,7 @@ async function workOnStart(pull: Pull, checks: PullChecks): Promise<{ base: stri
 /** A retry's work was made on that of the batches before it, and may hold once theirs has been merged. */
 async function firstOpenBefore({ delivery: { plan, sources, openForge } }: Pull): Promise<string | undefined> {
   for (const ledger of plan.earlier.map((batchId) => sources.ledgerOf(batchId))) {
-    const { pulls = [] } = (await ledger.store.journal.read(deliveryKeys.plan)) ?? {};
-    const records = await new PullRecords(ledger).refresh();
-    const unmerged = pulls.map((_, index) => records.at(index)).filter(({ status }) => status !== 'merged');
+    const unmerged = (await pullRecordsOf(ledger)).filter(({ status }) => status !== 'merged');
     const seen = await (await openForge()).pulls(unmerged.flatMap(({ number }) => number ?? []));
     const open = seen.find(({ state }) => state === 'open')?.url;
     if (open ?? unmerged.some(({ status }) => status === 'waiting')) return open ?? `the work of ${ledger.batchId}`;

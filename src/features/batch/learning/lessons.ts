@@ -10,7 +10,7 @@ import type { ItemRef } from '../../../core/batch-state';
 import { AccountRefused } from '../../../core/errors';
 import type { ItemRecord } from '../../../core/item-record';
 import { addSpend, NO_SPEND, type Spend } from '../../../core/spend';
-import { oneLine } from '../../../core/text';
+import { oneLine, paragraphs } from '../../../core/text';
 import type { Model } from '../../../engines/model/model';
 import { redacted } from '../../../platform/secrets/redaction';
 import type { Storage } from '../../../platform/store/storage';
@@ -58,7 +58,7 @@ export async function learnFrom(
     const conversation = record?.sessionId && (await latestConversation(new SessionStore(host, record.sessionId)));
     if (!record || !conversation) continue;
     const known = textOfPlaybook(await playbook.current());
-    const content = [tagged('lessons', known), tagged('record', recordOf(record, conversation))].join('\n\n');
+    const content = paragraphs(tagged('lessons', known), tagged('record', recordOf(record, conversation)));
     const lesson = lessonIn(await ask(`${idOf(ref)}-write`, conversation, LESSON_PROMPT, content));
     if (!lesson) continue;
     const { lessons } = await playbook.change((current) =>
@@ -87,7 +87,7 @@ function recordOf({ standing, reason, tries = [] }: ItemRecord, { parts, setup }
   const work = parts.filter(({ kind }) => kind === 'user' || kind === 'round' || kind === 'note');
   const earlier = withoutMiddle(tries.map(textOfTry).join('\n\n'), chars / 4);
   const ending = `It ended as ${standing}. ${reason}`;
-  return [earlier, withoutMiddle(asText(work, chars), chars), ending].filter(Boolean).join('\n\n');
+  return paragraphs(earlier, withoutMiddle(asText(work, chars), chars), ending);
 }
 
 function lessonIn(answer: string): string | undefined {
