@@ -1,8 +1,10 @@
 // `npm run reference` writes the generated parts of docs/reference/ and the JSON Schema for job files.
 import fs from 'node:fs';
 import path from 'node:path';
+import { BUILT_IN } from '../../src/engines/model/profiles';
 import { commandSections } from './commands';
-import { jobFileSchema, jobSections, settingsSections } from './schemas';
+import { code, filled, table } from './markdown';
+import { jobFileSchema, jobSections, settingsSection } from './schemas';
 import { variablesSection } from './variables';
 
 export const SCHEMA_FILE = 'job.schema.json';
@@ -12,7 +14,7 @@ export function referencePages(root: string): Record<string, string> {
   const sectionsByPage = {
     'docs/reference/commands.md': commandSections(),
     'docs/reference/job-file.md': jobSections(),
-    'docs/reference/settings.md': { ...settingsSections(), variables: variablesSection() },
+    'docs/reference/settings.md': { settings: settingsSection(), models: modelTable(), variables: variablesSection() },
   };
   return Object.fromEntries(
     Object.entries(sectionsByPage).map(([page, sections]) => [
@@ -22,13 +24,15 @@ export function referencePages(root: string): Record<string, string> {
   );
 }
 
-/** Replaces what stands between `<!--generated:NAME-->` and `<!--end-->`, for each section. */
-function filled(page: string, sections: Readonly<Record<string, string>>): string {
-  return Object.entries(sections).reduce((text, [name, content]) => {
-    const place = new RegExp(`(?<=<!--generated:${name}-->)[^]*?(?=<!--end-->)`);
-    if (!place.test(text)) throw new Error(`No page has a place for the section ${name}.`);
-    return text.replace(place, () => `\n\n${content}\n\n`);
-  }, page);
+/** Models with the same figures share a row. */
+function modelTable(): string {
+  const namesByFigures = new Map<string, string[]>();
+  for (const [name, { prices }] of BUILT_IN) {
+    const figures = [prices?.input, prices?.output, prices?.cacheRead].join();
+    namesByFigures.set(figures, [...(namesByFigures.get(figures) ?? []), name]);
+  }
+  const rows = [...namesByFigures].map(([figures, names]) => [names.map(code).join(', '), ...figures.split(',')]);
+  return table(['`claude-…`', 'Input', 'Output', 'Cache read'], rows);
 }
 
 if (require.main === module) {

@@ -35,3 +35,12 @@ export function table(header: readonly string[], rows: readonly (readonly string
     .map((cells) => `| ${cells.map((cell, at) => cell.padEnd(widths[at] ?? 0)).join(' | ')} |`)
     .join('\n');
 }
+
+/** Replaces what stands between `<!--generated:NAME-->` and `<!--end-->`, for each section. */
+export function filled(page: string, sections: Readonly<Record<string, string>>): string {
+  return Object.entries(sections).reduce((text, [name, content]) => {
+    const place = new RegExp(`(?<=<!--generated:${name}-->)[^]*?(?=<!--end-->)`);
+    if (!place.test(text)) throw new Error(`No page has a place for the section ${name}.`);
+    return text.replace(place, () => `\n\n${content}\n\n`);
+  }, page);
+}

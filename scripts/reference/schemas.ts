@@ -3,10 +3,9 @@ import { z } from 'zod';
 import { settingsSchema } from '../../src/agent/settings/settings';
 import { jobSchema } from '../../src/core/job';
 import { isMap } from '../../src/core/parse';
-import { BUILT_IN } from '../../src/engines/model/profiles';
 import { TEXT_KEYS } from '../../src/features/batch/job/job-file';
 import { flagDescription } from './commands';
-import { bullets, code, listed, type ReferenceEntry, table } from './markdown';
+import { bullets, code, listed, type ReferenceEntry } from './markdown';
 
 type JsonSchema = z.core.JSONSchema.JSONSchema;
 
@@ -52,8 +51,8 @@ export function jobSections(): Record<string, string> {
   };
 }
 
-export function settingsSections(): Record<string, string> {
-  return { settings: bullets(entriesOf(jsonSchemaOf(settingsSchema))).join('\n'), models: modelTable() };
+export function settingsSection(): string {
+  return bullets(entriesOf(jsonSchemaOf(settingsSchema))).join('\n');
 }
 
 /** A field that only holds others needs no description, nor do those whose parent's names them all. */
@@ -90,15 +89,4 @@ function partsOf({ anyOf = [], items, additionalProperties }: JsonSchema): JsonS
 
 function isSchema(value: unknown): value is JsonSchema {
   return isMap(value);
-}
-
-/** Models with the same figures share a row. */
-function modelTable(): string {
-  const namesByFigures = new Map<string, string[]>();
-  for (const [name, { prices }] of BUILT_IN) {
-    const figures = [prices?.input, prices?.output, prices?.cacheRead].join();
-    namesByFigures.set(figures, [...(namesByFigures.get(figures) ?? []), name]);
-  }
-  const rows = [...namesByFigures].map(([figures, names]) => [names.map(code).join(', '), ...figures.split(',')]);
-  return table(['`claude-…`', 'Input', 'Output', 'Cache read'], rows);
 }

@@ -79,6 +79,10 @@ export function addPlugins(program: Command): void {
 
 export function addUpkeep(program: Command): void {
   program
+    .command('tutorial')
+    .description('open a shell in a sample project with a scripted model, which needs no key')
+    .action(lazy('tutorial', () => import('./commands/tutorial.js')));
+  program
     .command('init')
     .description('set Longhaul up, and say what it finds here')
     .action(lazy('init', () => import('./commands/init.js')));
