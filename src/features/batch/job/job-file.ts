@@ -120,6 +120,7 @@ function syntaxProblem(document: Document, text: string): Flaw | undefined {
   if (error.code === 'MULTIPLE_DOCS') return { offset, message: 'A file holds one job, and a second starts here.' };
   const line = text.split('\n')[lineAt(text, offset) - 1] ?? '';
   if (line.startsWith('```')) return { offset, message: 'This line is a Markdown fence. Remove both.' };
+  if (/^\s*\/[/*]/.test(line)) return { offset, message: 'A comment starts with # here, also in JSON.' };
   if (/^\s*\u00A0|^[^:]*:\u00A0/.test(line))
     return { offset, message: 'This line has a no-break space where YAML needs a plain one. Replace each.' };
   const hint = /\{\{|: .*: |: [[!@`%]/.test(line) && !text.trimStart().startsWith('{') ? ` ${QUOTE_IT}` : '';

@@ -69,6 +69,7 @@ test.each([
   ['', 'A job is a map'],
   ['prompt: p', 'items: is missing'],
   ['```yaml\nprompt: p\nitems: [a]\n```', ':1: This line is a Markdown fence'],
+  ['// Why.\n{\n  "prompt": "p",\n  "items": ["a"]\n}', ':1: A comment starts with #'],
   ['prompt:\u00A0p\nitems: [a]', ':1: This line has a no-break space'],
   ['prompt: p\nitems: { glb: x }', ':2: items'],
   ['prompt: p\nitems: { glob: x, file: y }', ':2: items'],
