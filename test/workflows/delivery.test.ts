@@ -72,3 +72,16 @@ test('a fix without money is given up when the following ends', async () => {
   expect(calls('finishFix')).toMatchObject([{ fix: FIX }]);
   expect(calls('advanceItem').filter(({ batchId }) => batchId === FIX.id)).toEqual([]);
 });
+
+test('a fix without money is dropped once the news no longer name it, and the following goes on', async () => {
+  const { forge, workflow, when, calls } = await deliver({ finishFix: () => undefined }, 1);
+  forge.news = { fixes: [FIX], isOver: false };
+  await when('the pause', ({ why }) => why);
+  forge.news = { fixes: [], isOver: false };
+
+  await when('the end of the pause', ({ phase }) => phase === 'delivering');
+  await workflow.cancel();
+  await workflow.result();
+  expect(calls('finishFix')).toMatchObject([{ fix: FIX }]);
+  expect(calls('advanceItem').filter(({ batchId }) => batchId === FIX.id)).toEqual([]);
+});

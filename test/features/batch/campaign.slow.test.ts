@@ -1,4 +1,5 @@
 // A campaign goes on until the user's own tool finds nothing, and only what that tool confirms is merged.
+import path from 'node:path';
 import { bash, text } from '../../support/rig/script';
 import { until } from '../../support/scratch';
 import { like, outcomes, running, useBatches } from './batches';
@@ -22,6 +23,7 @@ for (const name of fs.readdirSync('src')) {
 }
 process.exitCode = count ? 1 : 0;`;
 
+const TSC = path.join(__dirname, '../../../node_modules/.bin/tsc');
 const JOB = { prompt: 'Work on «{{item}}».\n{{findings}}', items: { survey: 'node lint.js' } };
 const sources = (files: Record<string, string>) => ({
   files: { 'lint.js': LINT, ...Object.fromEntries(Object.entries(files).map(([name, all]) => [`src/${name}`, all])) },
@@ -185,6 +187,33 @@ describe('a campaign', () => {
       ['PERMIT-ALL'],
       null,
     ]);
+  });
+
+  test('that pauses at its budget says which items are left', async () => {
+    const job = { ...JOB, maxBudgetUsd: 0.0001, sandbox: false };
+    const batch = await start(job, mending, sources({ 'a.js': 'OLD\n', 'b.js': 'OLD\nOLD\n' }));
+
+    expect(await batch.ended).toMatchObject({
+      paused: like(/budget/),
+      remaining: 3,
+      left: like(/^Round 1 has 2 items left\.\n {2}src\/b\.js \(2\): .*\n {2}src\/a\.js \(1\): /),
+    });
+  });
+
+  test("of tsc's errors takes a type for a fix, and `any` only if the job allows it", async () => {
+    const untyped = 'export const twice = (n) => n * 2;\n';
+    const typing = (item: string, type: string) => `sed -i.bak 's/(n)/(n: ${type})/' ${item}; rm ${item}.bak`;
+    const agent = running({ 'a.ts': [typing('a.ts', 'number')], 'b.ts': [typing('b.ts', 'any')] });
+    const job = { ...JOB, items: { survey: `${TSC} --noEmit --strict --lib es5 a.ts b.ts` }, rounds: 1 };
+    const files = { 'a.ts': untyped, 'b.ts': untyped };
+    const strict = await submit(job, agent, { files });
+    expect(outcomes(await strict.ended)).toEqual({
+      'a.ts': like(/^merged/),
+      'b.ts': like(/^failed: .*silences the survey: b\.ts adds `any`.*allowSilencing: \[casts\]/),
+    });
+
+    const lenient = await submit({ ...job, allowSilencing: ['casts'] }, agent, { files });
+    expect(await lenient.ended).toMatchObject({ isSuccess: true, remaining: 0 });
   });
 
   test('is refused if its survey crashes, and has nothing to do if that finds nothing', async () => {

@@ -278,3 +278,17 @@ test("an item's name closes no issue, and the user's own template does", async (
   expect(await stateOf(1)).toBe('open');
   expect(run.sh('git log -1 --format=%s result')).toBe(item);
 }, 120_000);
+
+test('a delivery ends with the merge of a pull request whose fix waits for budget', async () => {
+  const run = await prepare({ README: '' }, { one: 'touch one' });
+  await (await run.start({ items: ['one'] })).result();
+  const delivery = await runtime.rig.client.deliver(run.id, { deliver: FOLLOWING, maxBudgetUsd: 0.0001 });
+  const [{ number }] = await run.opened(1);
+  await run.repo.api(`/issues/${number}/comments`, { body: 'One thing.' }, { as: 'reviewer' });
+  await until('the pause', async () => (await delivery.status()).why, 60_000);
+
+  await run.merge(number);
+
+  const [pull] = (await delivery.result()).pull_requests;
+  expect([pull.state, pull.reason, await run.comments(number)]).toEqual(['merged', undefined, []]);
+}, 120_000);
