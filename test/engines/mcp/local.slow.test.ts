@@ -15,7 +15,7 @@ test('a call that is never answered is cancelled at its deadline, and twenty ses
 test("a server is told the package's version", async () => {
   const { run } = pooled({ mock: localMock({ MOCK_WHO: '1' }).entry });
 
-  expect(await run('who')).toBe(`longhaul ${version}`);
+  expect(await run('who')).toBe(version);
 });
 
 test('a server that has frozen is replaced', async () => {

@@ -36,7 +36,7 @@ function createMock() {
       return says('Changed.');
     },
   };
-  if (process.env.MOCK_WHO) tools.who = () => says(Object.values(server.getClientVersion()).join(' '));
+  if (process.env.MOCK_WHO) tools.who = () => says(server.getClientVersion().version);
   // It has its effect before it asks, as nothing forbids.
   if (process.env.MOCK_ASKS)
     tools.pay = async ({ patience = 60_000 }) => {
