@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { useRuntime } from '../support/runtime';
-import { blocksOf, ROOT, USERS_PAGES } from './pages';
+import { blocksOf, ROOT, TUTORIAL, USERS_PAGES } from './pages';
 import { openPage, type Walks } from './walk';
 import { BATCH_WALKS } from './walks/batches';
 import { OPERATION_WALKS } from './walks/operations';
@@ -11,7 +11,8 @@ import { SESSION_WALKS } from './walks/sessions';
 import { SET_UP_WALKS } from './walks/set-up';
 
 const WALKS: Walks = { ...SESSION_WALKS, ...BATCH_WALKS, ...SET_UP_WALKS, ...OPERATION_WALKS, ...REFERENCE_WALKS };
-const WITH_COMMANDS = USERS_PAGES.filter((page) => blocksOf(page, 'sh').length > 0);
+// The tutorial brings its own services and model, so it has a test of its own.
+const WITH_COMMANDS = USERS_PAGES.filter((page) => page !== TUTORIAL && blocksOf(page, 'sh').length > 0);
 
 const runtime = useRuntime();
 

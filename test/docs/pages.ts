@@ -11,6 +11,8 @@ export const PAGES = [
     .map((name) => `docs/${name}`),
 ];
 
+export const TUTORIAL = 'docs/tutorial.md';
+
 export const USERS_PAGES = PAGES.filter((page) => !page.startsWith('docs/contributing/'));
 
 export const textOf = (page: string) => fs.readFileSync(path.join(ROOT, page), 'utf8');
