@@ -7,7 +7,7 @@ import { chromium } from 'playwright-core';
 import sharp from 'sharp';
 
 const PICTURE = path.join(__dirname, '../../docs/images/report.png');
-const VIEWPORT = { width: 1000, height: 580 };
+const VIEWPORT = { width: 1000, height: 595 };
 /** Sharp on a dense screen. */
 const SCALE = 1.5;
 const COLOURS = 64;

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { createInterface } from 'node:readline/promises';
 import { printedLink, runningServices } from '../src/cli/services/services';
-import { jobFor, openPlayground, type Playground } from '../src/cli/tutorial/playground';
+import { openPlayground, type Playground, writeSampleJob } from '../src/cli/tutorial/playground';
 import { messageOf } from '../src/core/errors';
 import { LONGHAUL, Program, until } from '../test/support/rig/program';
 
@@ -15,7 +15,7 @@ async function demonstrate(playground: Playground): Promise<void> {
   console.log('The model in this demo is SCRIPTED. The server, the worker, the linter and git are real.\n');
   const { project: cwd, buildFolder, env } = playground;
   const runs = path.join(buildFolder, 'runs');
-  fs.writeFileSync(path.join(cwd, 'job.yaml'), jobFor(playground));
+  await writeSampleJob(playground);
   const longhaul = (...args: string[]): Program => new Program(process.execPath, [LONGHAUL, ...args], { cwd, env });
   console.log(`$ node lint.js\n${lint(cwd).output}\n$ longhaul batch job.yaml`);
   const campaign = longhaul('batch', 'job.yaml', '--batch-id', ID);

@@ -1,7 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { ps } from '../../src/platform/processes/process-table';
 import { LONGHAUL, Program } from '../support/rig/program';
-import { afterTest, scratch } from '../support/scratch';
+import { afterTest, scratch, until } from '../support/scratch';
 
 test('the demo says that its model is scripted, kills the worker, reaches zero, and leaves a report', async () => {
   const { dir } = scratch();
@@ -19,4 +20,16 @@ test('the demo says that its model is scripted, kills the worker, reaches zero, 
     /<h1>Done: no findings left.*Findings over time, from 5 to 0.*haiku.*disables the rule.*round 1, sonnet.*eslint-disable-line.*round 2, haiku/s,
   );
   expect(code).toBe(0);
+});
+
+test('leaving `longhaul tutorial` in the middle of a command ends all its processes', async () => {
+  const { dir } = scratch();
+  const env = { PATH: process.env.PATH, HOME: dir, TMPDIR: dir, TEMPORAL_CLI_PATH: process.env.TEMPORAL_CLI_PATH };
+  const stdin = `longhaul run 'stock.js:1:1: [no-var]' --allowedTools Bash --detach </dev/null || exit
+until [ -s ../build/runs ]; do sleep 0.1; done; cat ../build/runs`;
+
+  const { stdout } = await new Program(process.execPath, [LONGHAUL, 'tutorial'], { cwd: dir, env, stdin }).ended;
+
+  expect(stdout).toContain('The build started');
+  await until('its processes to end', async () => !(await ps('-A', '-ww', '-o', 'command=')).includes(dir));
 });

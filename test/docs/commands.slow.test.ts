@@ -18,7 +18,7 @@ const runtime = useRuntime();
 
 test.each(WITH_COMMANDS)('the commands in %s work', async (name) => {
   const walk = WALKS[name] ?? {};
-  const page = openPage(runtime, name, walk);
+  const page = openPage(runtime.rig, name, walk);
 
   if (walk.run) await walk.run(page);
   else while (page.unrun.length > 0) await page.next();

@@ -2,11 +2,10 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { ATTENDED } from '../agent/pipeline/support';
 import { createBrokenRepository } from '../support/rig/broken-repository';
 import { LONGHAUL, Program } from '../support/rig/program';
+import type { Rig } from '../support/rig/rig';
 import { bash, type Script, text } from '../support/rig/script';
-import type { useRuntime } from '../support/runtime';
 import { scratch } from '../support/scratch';
 import { blocksOf, ROOT } from './pages';
 
@@ -30,9 +29,8 @@ const FIX = "sed -i.old 's/(numbers.length + 1)/numbers.length/' average.js && r
 export const fixesTheTest: Script = ({ round, shown }) =>
   round === 0 && shown.includes('Fix the failing test') ? [bash(FIX)] : [text('Done.')];
 
-export function openPage(runtime: ReturnType<typeof useRuntime>, page: string, walk: Walk) {
+export function openPage(rig: Rig, page: string, walk: Walk) {
   const { model = fixesTheTest, elsewhere = {} } = walk;
-  const { rig } = runtime;
   rig.model.play(model);
   const folder = scratch({ 'bin/longhaul': `#!/bin/sh\nexec '${process.execPath}' '${LONGHAUL}' "$@"\n` });
   fs.chmodSync(folder.path('bin/longhaul'), 0o755);
@@ -52,8 +50,6 @@ export function openPage(runtime: ReturnType<typeof useRuntime>, page: string, w
     if (code !== 0) throw new Error(`${block}\nended with ${code}:\n${stdout}${stderr}`);
     return stdout;
   }
-  /** Starts a session that waits for approvals, for a block to act on. */
-  const start = (prompt: string) => runtime.start(model, { ...ATTENDED, prompt, cwd });
   const git = (...args: string[]) => execFileSync('git', args, { cwd, env, encoding: 'utf8' });
-  return { rig, cwd, unrun, next, start, git };
+  return { rig, cwd, unrun, next, git };
 }

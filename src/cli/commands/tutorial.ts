@@ -1,10 +1,9 @@
 // `longhaul tutorial`: a shell in which the commands of docs/tutorial.md need no key, and leave nothing behind.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import fs from 'node:fs/promises';
 import path from 'node:path';
 import { COMMAND_LINE } from '../services/environment';
-import { jobFor, openPlayground } from '../tutorial/playground';
+import { openPlayground, writeSampleJob } from '../tutorial/playground';
 import { say } from '../view/terminal';
 
 const PAGE = path.join(COMMAND_LINE, '../../../docs/tutorial.md');
@@ -25,7 +24,7 @@ async function visitPlayground(): Promise<void> {
   const { project: cwd, env, hasSandbox } = playground;
   say(WELCOME);
   if (!hasSandbox) {
-    await fs.writeFile(path.join(cwd, 'job.yaml'), jobFor(playground));
+    await writeSampleJob(playground);
     say('`longhaul plan` needs the sandbox, so skip that command. job.yaml is already written.\n');
   }
   // The user's start-up files could bring back a real key or endpoint.

@@ -7,6 +7,7 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import type { Environment } from '../../core/environment';
 import { ignoring, messageOf } from '../../core/errors';
+import { schemaModeline } from '../../features/batch/drafting/draft';
 import { pick } from '../../platform/configuration/variables';
 import { removeTree } from '../../platform/files/file-programs';
 import { workingPrograms } from '../../platform/sandbox/probe';
@@ -30,8 +31,12 @@ export interface Playground extends AsyncDisposable {
   readonly hasSandbox: boolean;
 }
 
-/** The job, for where `longhaul plan` does not write it. */
-export const jobFor = ({ hasSandbox }: Playground): string => `${SAMPLE_JOB}sandbox: ${hasSandbox}\n`;
+/** For where `longhaul plan` does not write it. */
+export async function writeSampleJob({ project, hasSandbox }: Playground): Promise<void> {
+  const file = path.join(project, 'job.yaml');
+  const modeline = await schemaModeline(file, path.join(project, '.git'));
+  await fs.writeFile(file, `${modeline}${SAMPLE_JOB}sandbox: ${hasSandbox}\n`);
+}
 
 export async function openPlayground(userEnv: Environment, notify: Notify): Promise<Playground> {
   // These two go into the user's own cache, so that they are installed only once.
@@ -62,10 +67,7 @@ export async function openPlayground(userEnv: Environment, notify: Notify): Prom
     async [Symbol.asyncDispose]() {
       await down(env);
       model.close().closeAllConnections();
-      // The commands of a batch that has not ended outlive its worker.
-      const checkouts = path.join(env.LONGHAUL_HOME, 'worktrees');
-      for (const name of (await fs.readdir(checkouts).catch(ignoring('ENOENT'))) ?? [])
-        await discardSandboxIn(path.join(checkouts, name));
+      await discardSandboxes(env.LONGHAUL_HOME);
       await removeTree(dir);
     },
   };
@@ -94,4 +96,12 @@ async function furnish(home: string, { project, buildFolder, env }: Playground):
   await git('init', '--quiet', '--initial-branch=main');
   await git('add', '.');
   await git('commit', '--quiet', '--message', 'Add the shop');
+}
+
+/** Those of work that has not ended outlive its worker, with the commands in them. */
+async function discardSandboxes(home: string): Promise<void> {
+  for (const parent of [path.join(home, 'sessions'), path.join(home, 'worktrees')]) {
+    const names = (await fs.readdir(parent).catch(ignoring('ENOENT'))) ?? [];
+    await Promise.all(names.map((name) => discardSandboxIn(path.join(parent, name))));
+  }
 }
