@@ -6,7 +6,7 @@ import type { Budget } from '../../core/limits';
 import type { BudgetChange } from '../../core/ports';
 import type { Head } from '../../core/state';
 import type { Catalog } from '../../engines/extensions/catalog';
-import { RequestLog } from '../../engines/model/ask';
+import { RequestLog } from '../../engines/model/request-log';
 import { CheckpointLog } from '../../platform/checkpoints/checkpoint-log';
 import { digest } from '../../platform/files/digest';
 import { ChunkLog, FileLog } from '../../platform/store/append-log';

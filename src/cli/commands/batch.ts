@@ -8,14 +8,10 @@ import { Rehearsals } from '../../features/batch/rehearsal/rehearsals';
 import { batchKeys } from '../../features/batch/state/journal-keys';
 import { Ledger } from '../../features/batch/state/ledger';
 import { storageIn } from '../../platform/store/storage';
-import { detachFrom } from '../follow/detach';
-import { followBatch } from '../follow/follow-batch';
 import { printedLink } from '../services/services';
 import { hasTerminal } from '../view/prompt';
 import { say } from '../view/terminal';
 import { connect } from './connect';
-import { dryRunOf } from './dry-run';
-import { showRehearsal } from './rehearsal';
 import { renewTrust } from './trust';
 
 /** Every other flag overrides the job's field of the same name. */
@@ -51,7 +47,7 @@ export async function runBatch(
   if (overrides.passEnv) overrides.passEnv.unshift(...(written?.passEnv ?? []));
   const job = written && { ...written, ...overrides, ...(overrides.model && { models: undefined }) };
   if (!job?.repo && !job?.repos) await renewTrust(job ?? {});
-  if (job && dryRun) return dryRunOf(job, outputFormat);
+  if (job && dryRun) return (await import('./dry-run.js')).dryRunOf(job, outputFormat);
 
   await using client = await connect({ startsWork: true });
   const rehearsals = new Rehearsals(process.env, await fs.realpath(process.cwd()));
@@ -79,9 +75,17 @@ export async function runBatch(
   if (rehearse) await rehearsals.note(handle.id, file);
   if (outputFormat === 'text')
     say([`Batch ${handle.id}`, (await printedLink(handle.id, process.env)) ?? []].flat().join(': '));
-  if (detach) return await detachFrom('batch', handle, outputFormat);
+  // The batch need not wait for what shows it.
+  if (detach) return await (await import('../follow/detach.js')).detachFrom('batch', handle, outputFormat);
   const ledger = new Ledger(storageIn(process.env), handle.id);
-  await followBatch(handle, outputFormat, async () => ({ ...more, ...(await showRehearsal(ledger, outputFormat)) }));
+  const { followBatch } = await import('../follow/follow-batch.js');
+  await followBatch(handle, outputFormat, async () => {
+    const isRehearsal = (await ledger.plan()).rehearsal !== undefined;
+    return {
+      ...more,
+      ...(isRehearsal && (await (await import('./rehearsal.js')).showRehearsal(ledger, outputFormat))),
+    };
+  });
 }
 
 /** One that follows its pull requests stays open for days after its items have ended. */

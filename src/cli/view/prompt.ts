@@ -4,7 +4,8 @@ import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { printable, say } from './terminal';
 
 export function hasTerminal(): boolean {
-  return process.stdin.isTTY && process.stderr.isTTY;
+  // Stdin comes last, since it is slow to open.
+  return process.stderr.isTTY && process.stdin.isTTY;
 }
 
 /** Whether a line is under way that was not begun as an answer to the next question. It outlasts a dropped one. */

@@ -5,12 +5,12 @@ import path from 'node:path';
 import { z } from 'zod';
 import { openJsonFile } from '../../platform/configuration/json-file';
 import type { SettingsLayer } from '../../platform/configuration/layer';
-import { digest } from '../../platform/files/digest';
 import { contains, realPath } from '../../platform/files/paths';
 import { overwrite } from '../../platform/store/files';
 import { type CallSituation, decidePermission, missingRules } from './decide';
 import { type Policy, withRules } from './policy';
 import type { Request } from './request';
+import { savedRulesLayer } from './settings';
 
 const fileSchema = z.looseObject({
   permissions: z.looseObject({ allow: z.array(z.string()).default([]) }).prefault({}),
@@ -18,11 +18,6 @@ const fileSchema = z.looseObject({
 
 /** Each save reads the file first, so a worker makes one at a time. */
 let saving: Promise<unknown> = Promise.resolve();
-
-export function savedRulesLayer(home: string, root: string): Omit<SettingsLayer, 'read'> {
-  const name = `${path.basename(root).slice(0, 40)}-${digest(root)}.json`;
-  return { scope: 'local', source: path.join(home, 'permissions', name), base: root, isTrusted: true };
-}
 
 /** Returns the file, or undefined if it had them all. */
 export function saveRules(home: string, root: string, rules: readonly string[]): Promise<string | undefined> {

@@ -1,6 +1,9 @@
+import path from 'node:path';
 import { z } from 'zod';
 import { MODES } from '../../core/session-api';
 import { oneLine } from '../../core/text';
+import type { SettingsLayer } from '../../platform/configuration/layer';
+import { digest } from '../../platform/files/digest';
 import { readRule } from './rule-syntax';
 
 /** Checked as the file is read, so that the error names the line. */
@@ -29,3 +32,9 @@ export const permissionKeysSchema = z.object({
     .prefault({}),
 });
 export type PermissionKeys = z.infer<typeof permissionKeysSchema>['permissions'];
+
+/** Holds the rules that the user has saved for a project by answering "always". */
+export function savedRulesLayer(home: string, root: string): Omit<SettingsLayer, 'read'> {
+  const name = `${path.basename(root).slice(0, 40)}-${digest(root)}.json`;
+  return { scope: 'local', source: path.join(home, 'permissions', name), base: root, isTrusted: true };
+}

@@ -1,5 +1,6 @@
 // Finds a program on PATH, or installs one that the machine lacks into Longhaul's cache, from the first source that has it.
 import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
@@ -128,6 +129,8 @@ export function trustedFolders(env: Environment, writable: readonly string[]): s
 }
 
 export async function executable(file: string): Promise<string | undefined> {
+  // Most folders of PATH lack it, and the thread pool and an exception would cost ten times more.
+  if (!existsSync(file)) return undefined;
   try {
     await fs.access(file, fs.constants.X_OK);
     return (await fs.stat(file)).isFile() ? file : undefined;

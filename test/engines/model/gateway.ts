@@ -1,7 +1,8 @@
 import type { ServerResponse } from 'node:http';
-import { ask, RequestLog, RetryLater } from '../../../src/engines/model/ask';
+import { ask, RetryLater } from '../../../src/engines/model/ask';
 import { ModelRouter } from '../../../src/engines/model/model-router';
 import { profileOf } from '../../../src/engines/model/profiles';
+import { RequestLog } from '../../../src/engines/model/request-log';
 import { serve } from '../../platform/web/server';
 
 export const MODEL = 'claude-opus-5-6';

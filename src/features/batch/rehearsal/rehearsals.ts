@@ -2,7 +2,6 @@
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { repositoryAt } from '../../../agent/session/host';
 import type { Environment } from '../../../core/environment';
 import { UserError } from '../../../core/errors';
 import { type Job, taskOf } from '../../../core/job';
@@ -14,9 +13,7 @@ import { bytesUpTo } from '../../../platform/files/regular-file';
 import { FileRecords } from '../../../platform/store/records';
 import { type Storage, storageIn } from '../../../platform/store/storage';
 import { BATCH_TRAILER, batchTrailerOf } from '../job/commit-message';
-import { batchDiff } from '../report/diff';
 import type { BatchPlan } from '../state/batch-plan';
-import { cloneOf, refusingRemote } from '../state/clones';
 import { itemResults } from '../state/item-results';
 import { batchKeys } from '../state/journal-keys';
 import { Ledger } from '../state/ledger';
@@ -72,10 +69,13 @@ export class Rehearsals {
     const { branch, runId } = plan;
     if (branch === null) return !plan.brief.originalTree || hasChanges(ledger, this.env);
     const host = { home: this.storage.home, environments: new Environments(this.storage.home, this.env) };
+    // These are slow to load, and most batches have had no rehearsal.
     if (job.repo !== undefined) {
+      const { cloneOf, refusingRemote } = await import('../state/clones.js');
       const { remote, repository } = await refusingRemote(cloneOf(host, job.repo, { runId, batchId }));
       return (await refusingRemote(remote.tipOf(branch)).finally(() => repository.pool.remove())) !== undefined;
     }
+    const { repositoryAt } = await import('../../../agent/session/host.js');
     const repository = await repositoryAt(host, { root: this.root }, `rehearsal-${randomUUID()}`);
     return catchUp(repository, ledger, branch, job.base).finally(() => repository.pool.remove());
   }
@@ -91,6 +91,7 @@ async function ownItemsMerged(ledger: Ledger): Promise<boolean> {
 
 /** Only a job with a check has a checkpoint of its folder to compare with. */
 async function hasChanges(ledger: Ledger, env: Environment): Promise<boolean> {
+  const { batchDiff } = await import('../report/diff.js');
   return (await bytesUpTo(batchDiff(ledger, env, { stat: true }), 0)) === undefined;
 }
 
