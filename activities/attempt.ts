@@ -5,10 +5,11 @@ import { UserError } from '../src/core/errors';
 import { RetryLater } from '../src/engines/model/ask';
 import { postponable, Postponed } from '../src/platform/commands/slots';
 import type { Storage } from '../src/platform/store/storage';
-import { type AttemptServices, hasExpired, Heartbeat, TICK_MS } from './heartbeat';
+import { type AttemptServices, hasExpired, Heartbeat } from './heartbeat';
 
 const NOT_YET = 'NotYet';
 const ANSWER_LIMIT_MS = 2000;
+const OUTLOOK_POLL_MS = 500;
 /** States of a pending activity. */
 const [SCHEDULED, STARTED] = [1, 2];
 
@@ -25,15 +26,16 @@ export function provideFor(services: AttemptServices): (context: Context) => obj
 
 /**
  * Runs `work` as the current attempt: tells Temporal that it is alive, and what kind of failure it ends in. If an earlier
- * attempt has timed out while its work goes on in this process, this one joins that work instead.
+ * attempt has timed out while its work goes on in this process, this one joins that work instead. Activities of
+ * one run that share a `name` do the same, so that an ordinary one goes on from a local one.
  */
-export async function attempt<T>(work: (attempt: Attempt) => Promise<T>): Promise<T> {
+export async function attempt<T>(work: (attempt: Attempt) => Promise<T>, name?: string): Promise<T> {
   const context = Context.current();
   const services = servicesOf.get(context);
   if (!services) throw new Error('This worker was not made by createWorker.');
   const { workflowExecution, activityId, scheduledTimestampMs, attempt: number } = context.info;
   // A tool call's id is used again after an approval, for an activity with another input.
-  const key = [workflowExecution?.runId, activityId, scheduledTimestampMs].join(' ');
+  const key = `${workflowExecution?.runId} ${name ?? `${activityId} ${scheduledTimestampMs}`}`;
   if ((await hasExpired(context)) || (underWay.get(key)?.number ?? 0) > number) throw timedOut();
 
   const earlier = underWay.get(key);
@@ -95,6 +97,8 @@ class ActivityWork {
     this.latest?.dismiss();
     const heartbeat = new Heartbeat(context, this.services);
     context.cancelled.catch((reason: unknown) => {
+      // Its time is up, and an ordinary activity is about to follow.
+      if (context.info.isLocal) return heartbeat.stop();
       const { notFound, timedOut: hasTimedOut } = context.cancellationDetails ?? {};
       if (!notFound && !hasTimedOut) return this.controller.abort(reason);
       heartbeat.stop();
@@ -109,7 +113,7 @@ class ActivityWork {
   /** Temporal says "not found" alike of an attempt that has timed out and of one whose workflow has ended, so it is asked. */
   private async awaitRetry(context: Context, reason: unknown): Promise<void> {
     const isWaiting = (): boolean => this.latest?.context === context && !this.hasEnded && !this.signal.aborted;
-    for (; isWaiting(); await new Promise((resolve) => setTimeout(resolve, TICK_MS))) {
+    for (; isWaiting(); await new Promise((resolve) => setTimeout(resolve, OUTLOOK_POLL_MS))) {
       this.services.awake.extend();
       const outlook = await outlookFor(context, this.signal);
       // Another worker of this host waits for whoever has the lease.
@@ -169,6 +173,11 @@ export function notYet(message: string, delayMs?: number): ApplicationFailure {
 }
 
 /** A follower stops reading when the workflow ends, so the events of `id` must be stored by then. */
-export function flushingEvents<T>(storage: Storage, id: string, work: (current: Attempt) => Promise<T>): Promise<T> {
-  return attempt((current) => work(current).finally(() => new SessionStore(storage, id).events.flush()));
+export function flushingEvents<T>(
+  storage: Storage,
+  id: string,
+  work: (current: Attempt) => Promise<T>,
+  name?: string,
+): Promise<T> {
+  return attempt((current) => work(current).finally(() => new SessionStore(storage, id).events.flush()), name);
 }

@@ -9,9 +9,7 @@ export interface AttemptServices {
 }
 
 /** Only the reply to a heartbeat brings a cancellation, so this is how long an interrupt may take. */
-export const TICK_MS = 500;
-/** With the shortest timeout, which is 3 s, a parser may still hold up a heartbeat for 2 s. */
-const MARGIN_MS = 1000;
+const TICK_MS = 250;
 
 /** Tells Temporal that an attempt is alive, no more often than its timeout needs, unless a cancellation is on its way. */
 export class Heartbeat {
@@ -36,9 +34,11 @@ export class Heartbeat {
 
   private tick(): void {
     const { leases, awake } = this.services;
-    const { heartbeatTimeoutMs = 0, workflowExecution } = this.context.info;
+    const { heartbeatTimeoutMs = 0, workflowExecution, isLocal } = this.context.info;
     awake.extend();
-    const isDue = Date.now() + TICK_MS - this.sentAt > heartbeatTimeoutMs / 2 - MARGIN_MS;
+    if (isLocal) return;
+    // Each heartbeat is a write to the server's database. The other half of the timeout is for a worker that stalls.
+    const isDue = Date.now() + TICK_MS - this.sentAt > heartbeatTimeoutMs / 2;
     if (!isDue && !leases.isCancelling(workflowExecution?.runId ?? '')) return;
     this.hasMissed = this.hasLapsed;
     this.sentAt = Date.now();

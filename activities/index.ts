@@ -55,8 +55,12 @@ export function createActivities(host: Host, env: Environment = process.env): Ac
     endedAmong,
     abandonChild: (child) => abandonChild(host, child),
     openSession: (request) =>
-      flushingEvents(host, request.sessionId, async ({ signal }) =>
-        withIndexing(await openSession(sessions.of(request), request.runId, request.input, signal, request.canAsk)),
+      flushingEvents(
+        host,
+        request.sessionId,
+        async ({ signal }) =>
+          withIndexing(await openSession(sessions.of(request), request.runId, request.input, signal, request.canAsk)),
+        'open',
       ),
     runBaseline: (step) => inStep(step, runBaseline),
     callModel: (step) => inModelStep(step, callModel),

@@ -11,7 +11,7 @@ import type { Tool } from '../src/agent/tools/define-tool';
 import { builtInTools, ToolModules } from '../src/agent/tools/tool-registry';
 import type { Environment } from '../src/core/environment';
 import { messageOf, UserError } from '../src/core/errors';
-import type { EventSinks } from '../src/core/events';
+import type { EventSinks, HeartbeatSinks } from '../src/core/events';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { McpPool } from '../src/engines/mcp/pool';
 import { ModelRouter } from '../src/engines/model/model-router';
@@ -72,7 +72,7 @@ export async function createWorker(
   useLauncher(path.join(__dirname, '../src/platform/processes/launcher.js'));
   const supervisor = new SupervisorLink(path.join(__dirname, '../src/platform/commands/supervisor.js'), slots.command);
   const [leases, awake] = await Promise.all([WorkerLeases.open(home), keepAwake(env, keepsAwake)]);
-  const sinks: InjectedSinks<EventSinks & { heartbeats: { hurry(): void } }> = {
+  const sinks: InjectedSinks<EventSinks & HeartbeatSinks> = {
     heartbeats: { hurry: { fn: ({ runId }) => leases.announceCancellation(runId) } },
     events: { emit: { fn: ({ workflowId }, event) => new SessionStore(storage, workflowId).events.emit(event) } },
   };

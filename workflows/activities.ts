@@ -10,19 +10,19 @@ import {
   proxySinks,
   sleep,
 } from '@temporalio/workflow';
+import type { HeartbeatSinks } from '../src/core/events';
 import type { WorkflowRef } from '../src/core/family';
 import type { Activities } from '../src/core/ports';
 import { oneLine } from '../src/core/text';
 
 /** A worker that sends few heartbeats defines this ahead of the bundle. A replay does not compare timeouts. */
 declare const slowHeartbeatTimeoutMs: number | undefined;
-const SLOW_HEARTBEAT_TIMEOUT_MS = typeof slowHeartbeatTimeoutMs === 'undefined' ? undefined : slowHeartbeatTimeoutMs;
 
-const { heartbeats } = proxySinks<{ heartbeats: { hurry(): void } }>();
+const { heartbeats } = proxySinks<HeartbeatSinks>();
 
 export const DURABLE: ActivityOptions = {
   // How long a dead worker goes unnoticed. Much less would turn a busy event loop into a retry.
-  heartbeatTimeout: SLOW_HEARTBEAT_TIMEOUT_MS ?? '3s',
+  heartbeatTimeout: typeof slowHeartbeatTimeoutMs === 'number' ? slowHeartbeatTimeoutMs : '3s',
   // Each activity has deadlines of its own, and none should fail because no worker ran for a week.
   startToCloseTimeout: '30 days',
   // For crashes. A fault of the API names its own delay.
@@ -31,8 +31,7 @@ export const DURABLE: ActivityOptions = {
 
 /** The activities, under a one-line summary for the timeline. */
 export function activity(summary: string, options?: ActivityOptions): Activities {
-  const activities = proxyActivities<Activities>({ ...DURABLE, summary, ...options });
-  return SLOW_HEARTBEAT_TIMEOUT_MS ? hurryingCancellations(activities) : activities;
+  return hurryingCancellations(proxyActivities<Activities>({ ...DURABLE, summary, ...options }));
 }
 
 /** An activity hears of its cancellation with its next heartbeat, so the host's workers are told to send one now. */
@@ -60,6 +59,26 @@ export function interruptible(summary: string, options?: ActivityOptions): Activ
 /** For quick look-ups only: a local activity runs again after a crash, and holds up signals while it runs. */
 export function lookUp(summary: string): Pick<Activities, 'offer' | 'releaseSession'> {
   return proxyLocalActivities<Activities>({ startToCloseTimeout: '10s', retry: DURABLE.retry, summary });
+}
+
+/** Signals and queries wait for a local activity. */
+const LOCAL_LIMIT = '2s';
+
+/**
+ * Tries `run` as a local activity, which adds one event to history where an ordinary one adds six. If that is slow or
+ * meets a fault, `ordinary` takes over. No signal may bear on the input: after a crash the workflow task is decided anew.
+ */
+export function localFirst<T>(
+  summary: string,
+  run: (activities: Activities) => Promise<T>,
+  ordinary = (): Promise<T> => run(activity(summary)),
+): Promise<T> {
+  const options = { summary, startToCloseTimeout: LOCAL_LIMIT, retry: { maximumAttempts: 1 } } as const;
+  return run(proxyLocalActivities<Activities>(options)).catch((error: unknown) => {
+    const cause = error instanceof ActivityFailure ? error.cause : error;
+    if (cause instanceof ApplicationFailure && cause.nonRetryable) throw error;
+    return ordinary();
+  });
 }
 
 /** For an activity that fails in order to be run again. That adds nothing to history, and holds no worker. */

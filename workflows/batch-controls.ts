@@ -66,17 +66,18 @@ export class BatchControls {
   /** Changes whenever the Web UI would show something else. */
   private get shown(): string {
     const { state, items, limits, fleet, heldBecause } = this.batch;
-    const sizes = [items.running.size, items.approvals.length, whyPaused(this.batch) !== undefined];
+    const sizes = [items.running.size, this.batch.yielded, items.approvals.length, whyPaused(this.batch) !== undefined];
     return JSON.stringify([state.counts, state.halt, heldBecause, sizes, limits, fleet.state.hosts, state.campaign]);
   }
 
   get status(): BatchStatus {
-    const { plan, state, items, merging, fleet, busyMs, isFinishing, isCheckingBranch, heldBecause, campaign } =
+    const { plan, state, items, merging, fleet, busyMs, isFinishing, isClosingRound, heldBecause, campaign } =
       this.batch;
     const why = isFinishing ? undefined : (heldBecause ?? whyPaused(this.batch));
     // A limit stops no merge, so with no item running the batch may yet finish.
     const blocked = items.running.size > 0 ? whyBlocked(this.batch) : state.halt;
-    const isClosing = isFinishing || (isCheckingBranch && !campaign?.remaining);
+    const isClosing = isFinishing || (isClosingRound && !campaign?.remaining);
+    const checked = [...items.running.values()].filter(({ yielded }) => yielded && !yielded.wantedBy).length;
     return {
       phase: !plan ? 'planning' : isClosing ? 'finishing' : why ? 'paused' : 'running',
       why,
@@ -85,8 +86,8 @@ export class BatchControls {
       ...campaign,
       total: plan?.total ?? 0,
       counts: state.counts,
-      working: items.running.size,
-      merging: state.ready.length + merging.length,
+      working: items.running.size - checked,
+      merging: state.ready.length + merging.length + checked,
       hosts: plan?.hostTimeoutMs && fleet.state.hosts.length,
       costUsd: state.spend.costUsd,
       isEstimate: state.spend.isEstimate,

@@ -3,10 +3,11 @@ import type { ItemNext, ItemStep } from '../src/core/batch-ports';
 import type { ItemProgress } from '../src/core/batch-state';
 import type { ParentRef } from '../src/core/family';
 import { capOf, type Limits } from '../src/core/limits';
+import type { Activities } from '../src/core/ports';
 import type { SessionResult } from '../src/core/session-api';
 import { addSpend, NO_SPEND, type Spend } from '../src/core/spend';
 import { deadlineAt } from '../src/core/time';
-import { activity, every, interruptible } from './activities';
+import { activity, every, interruptible, localFirst } from './activities';
 import { SharedBudget } from './budget';
 import { Children } from './children';
 import { relayHolds } from './hold';
@@ -23,6 +24,10 @@ export interface ItemStart extends Omit<ItemStep, 'isCancelled'> {
   readonly orphans?: readonly string[];
   /** How often its files are published, so that another host could go on. */
   readonly checkpointMs?: number;
+  /** Its steps run no command and no git, so they can be local activities. */
+  readonly hasQuickSteps?: boolean;
+  /** Another item could start while this one's work is checked. */
+  readonly mayYieldSlot?: boolean;
 }
 
 export interface ItemEnd extends ItemProgress {
@@ -87,12 +92,13 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
     const scope = new CancellationScope();
     advancing = isCancelled ? undefined : scope;
     const step = { batchId, index, seq, isCancelled, spentUsd, hasStumbled };
-    return scope
-      .run(() => interruptible(summary).advanceItem(step))
-      .catch((error: unknown) => {
-        if (!scope.consideredCancelled) throw error;
-        return advance(seq, spentUsd);
-      });
+    // A step that is run again finds its record, whether or not the item has been cancelled since.
+    const run = (activities: Activities): Promise<ItemNext> => activities.advanceItem(step);
+    const ordinary = (): Promise<ItemNext> => scope.run(() => run(interruptible(summary)));
+    return (start.hasQuickSteps ? localFirst(summary, run, ordinary) : ordinary()).catch((error: unknown) => {
+      if (!scope.consideredCancelled) throw error;
+      return advance(seq, spentUsd);
+    });
   }
 
   async function begin(): Promise<ItemNext> {
@@ -126,7 +132,8 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
     while ('sessionId' in next) {
       const before = spend.costUsd;
       const limits = { ...next.limits, ...current.limits, ...budgetOfSession() };
-      const args = (ref: ParentRef): unknown[] => [null, unopened(limits, ref)];
+      const slot = start.mayYieldSlot && next.isLastStage ? { batchId, itemId: workflowInfo().workflowId } : undefined;
+      const args = (ref: ParentRef): unknown[] => [null, { ...unopened(limits, ref), slot }];
       const id = next.sessionId;
       if (!isCancelled)
         sessions.start({ id, workflow: 'agentSession', args, summary, isDetached: false, limits, note: null });

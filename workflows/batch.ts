@@ -59,8 +59,7 @@ async function makePlan(batch: Dispatcher, input: BatchInput | undefined, cancel
   const otherHosts = plan.hostTimeoutMs ? await activity('List the hosts').listHosts() : [];
   batch.limits = { ...batch.limits, maxBudgetUsd: batch.limits.maxBudgetUsd ?? plan.maxBudgetUsd };
   listStart(plan.listing, { isChild: batch.parent.ref !== undefined, batch: batchId });
-  batch.plan = plan;
-  batch.fleet.open(plan, otherHosts);
+  batch.begin(plan, otherHosts);
 }
 
 /** The delivery keeps the batch's id, budget and parent. It withholds the branch of a batch that had a problem. */

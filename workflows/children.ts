@@ -10,7 +10,7 @@ import {
 } from '@temporalio/workflow';
 import { isDecisionOn, listFitter, type PendingApproval, type UserDecision } from '../src/core/approvals';
 import { succeeds } from '../src/core/errors';
-import type { BudgetRequest, ChildReport, ParentRef } from '../src/core/family';
+import type { BudgetRequest, ChildReport, ParentRef, YieldedSlot } from '../src/core/family';
 import type { BudgetGrant, Limits } from '../src/core/limits';
 import type { RepoProgress } from '../src/core/repos';
 import { WORKFLOW_TASK_TIMEOUT } from '../src/core/session-api';
@@ -35,6 +35,7 @@ export interface Child<Note> {
   firstRunId?: string;
   approvals: readonly PendingApproval[];
   heldBecause?: string;
+  yielded?: YieldedSlot;
 }
 
 interface ChildStart<Note> {
@@ -158,7 +159,7 @@ export class Children<Note, End> {
     return this.running.has(id) && succeeds(request());
   }
 
-  private onReport({ childId, approvals, budget, hold, progress, end }: ChildReport<End>): void {
+  private onReport({ childId, approvals, budget, hold, progress, yielded, end }: ChildReport<End>): void {
     const child = this.running.get(childId);
     if (child && approvals) {
       child.approvals = approvals;
@@ -170,6 +171,7 @@ export class Children<Note, End> {
       child.isUncounted = undefined;
     }
     if (child && hold) child.heldBecause = hold.why;
+    if (child && yielded) child.yielded = yielded;
     if (child && progress) this.onProgress(childId, (child.progress = progress));
     if (end) this.end(childId, end);
   }

@@ -4,10 +4,9 @@ import {
   type BatchAction,
   type BatchState,
   type BatchView,
-  type ClosingStep,
   fixedShareUsd,
   type ItemFacts,
-  type ItemRef,
+  maxOverlap,
   MIN_SHARE_USD,
   NEW_BATCH,
   type PlanFacts,
@@ -15,24 +14,15 @@ import {
   type StartedItem,
   whyPaused,
 } from '../src/core/batch-state';
-import {
-  afterBranchCheck,
-  afterHostLoss,
-  afterItem,
-  afterMerge,
-  afterSendingBack,
-  afterSurvey,
-  type BatchObstacle,
-} from '../src/core/batch-transitions';
+import { afterHostLoss, afterItem } from '../src/core/batch-transitions';
 import { newCampaign, progressOfCampaign } from '../src/core/campaign';
-import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';
 import { MAX_GUIDANCE_CHARS } from '../src/core/job';
-import { capOf, type Limits } from '../src/core/limits';
-import { addSpend, NO_SPEND } from '../src/core/spend';
-import { dollars, plural } from '../src/core/text';
-import { showingCause } from './activities';
+import { type Limits } from '../src/core/limits';
+import { plural } from '../src/core/text';
+import { returnSlot } from './agent-slot';
 import type { ItemEnd, ItemStart } from './batch-item';
+import { BatchLead } from './batch-lead';
 import { type BudgetOwner, SharedBudget, usesGrants } from './budget';
 import { type Child, Children } from './children';
 import { Fleet, type FleetState, hostPollMs } from './fleet';
@@ -56,16 +46,14 @@ export interface BatchCarried {
 
 /** Carries out a batch's actions: it starts items on their hosts, and has the lead host merge, check and finish. */
 export class Dispatcher implements BatchView {
+  plan: PlanFacts | undefined;
   state: BatchState;
   limits: Limits;
-  listed: ItemFacts[] = [];
-  merging: readonly StartedItem[] = [];
   /** The time that its items have taken, added up. */
   busyMs: number;
   isPastDeadline = false;
   isCancelled = false;
   isFinishing = false;
-  isLearning = false;
   readonly parent: Parent;
   readonly items: Children<RunningItem, ItemEnd>;
   readonly fleet: Fleet;
@@ -74,14 +62,14 @@ export class Dispatcher implements BatchView {
   readonly notifier = new Notifier((alert) =>
     this.fleet.onLead(`Notify (${alert.kind})`, (lead) => lead.notifyOfBatch({ batchId: this.batchId }, alert)),
   );
-  private facts: PlanFacts | undefined;
-  private branchCheck: CancellationScope | undefined;
+  private readonly lead: BatchLead;
 
   constructor(
     private readonly batchId: string,
     { limits, parent, plan, state = NEW_BATCH, items = [], busyMs = 0, fleet }: BatchCarried,
   ) {
-    this.facts = plan;
+    this.plan = plan;
+    this.lead = new BatchLead(batchId, this);
     this.state = state;
     this.limits = limits;
     this.busyMs = busyMs;
@@ -110,15 +98,6 @@ export class Dispatcher implements BatchView {
     this.accountHold = new AccountHold({ children: this.items, parent: this.parent, onBegin });
   }
 
-  get plan(): PlanFacts | undefined {
-    return this.facts;
-  }
-
-  set plan(plan: PlanFacts) {
-    this.facts = plan;
-    if (plan.survey) this.state = { ...this.state, campaign: newCampaign(plan.survey.findings) };
-  }
-
   get campaign(): CampaignProgress | undefined {
     const { campaign, counts, spend } = this.state;
     return campaign && progressOfCampaign(campaign, { merged: counts.merged, costUsd: spend.costUsd });
@@ -133,11 +112,34 @@ export class Dispatcher implements BatchView {
   }
 
   get awaitingApproval(): number {
-    return this.items.running.size - this.busyHosts.length;
+    return this.items.running.size - this.busy.length;
   }
 
-  get isCheckingBranch(): boolean {
-    return this.branchCheck !== undefined;
+  get yielded(): number {
+    return this.busy.filter(([, { yielded }]) => yielded).length;
+  }
+
+  /** An item that waits for money stands in nobody's way, since the one that waits for a slot may hold the last of it. */
+  get dueForSlot(): string | undefined {
+    const { busy } = this;
+    const atWork = busy.filter(([, { yielded, request }]) => !yielded && !request).length;
+    return atWork < (this.plan?.concurrency ?? 0) ? busy.find(([, { yielded }]) => yielded?.wantedBy)?.[0] : undefined;
+  }
+
+  get listed(): readonly ItemFacts[] {
+    return this.lead.listed;
+  }
+
+  get merging(): readonly StartedItem[] {
+    return this.lead.merging;
+  }
+
+  get isLearning(): boolean {
+    return this.lead.isLearning;
+  }
+
+  get isClosingRound(): boolean {
+    return this.lead.isClosingRound;
   }
 
   get leftUsd(): number {
@@ -145,7 +147,8 @@ export class Dispatcher implements BatchView {
   }
 
   get hostWithRoom(): string | undefined {
-    return this.fleet.withRoom(this.busyHosts, this.plan?.concurrency ?? 0);
+    const busyHosts = this.busy.map(([, { note }]) => note.host);
+    return this.fleet.withRoom(busyHosts, this.plan?.concurrency ?? 0);
   }
 
   get carried(): BatchCarried {
@@ -155,7 +158,7 @@ export class Dispatcher implements BatchView {
 
   get canBeCarried(): boolean {
     const parts = [this.items, this.budget, this.accountHold, this.notifier];
-    return !this.isCancelled && this.isLeadIdle && parts.every((part) => part.canBeCarried);
+    return !this.isCancelled && this.lead.isIdle && parts.every((part) => part.canBeCarried);
   }
 
   /** A batch that a session started has nobody to raise its limits, so where another would pause, it ends. */
@@ -174,57 +177,49 @@ export class Dispatcher implements BatchView {
     return undefined;
   }
 
-  /** Only a listing and guidance are waited for. All else goes on beside the next actions. */
+  begin(plan: PlanFacts, otherHosts: readonly string[]): void {
+    this.plan = plan;
+    if (plan.survey) this.state = { ...this.state, campaign: newCampaign(plan.survey.findings) };
+    this.fleet.open(plan, otherHosts);
+  }
+
+  /** Only a listing and signals are waited for. All else goes on beside the next actions. */
   perform(action: BatchAction): Promise<void> | void {
-    const { plan } = this;
+    const { plan, lead } = this;
     if (!plan) return;
     switch (action.kind) {
       case 'list_items':
-        return this.listItems();
+        return lead.listItems();
       case 'guide':
-        return this.storeGuidance();
+        return this.passOnGuidance();
+      case 'return_slot':
+        return this.returnSlotTo(action.itemId);
       case 'start':
         return this.start(action, plan);
       case 'merge':
         this.state = action.state;
-        return void this.merge(action.items, plan);
+        return void lead.merge(action.items, plan);
       case 'learn':
         this.state = action.state;
-        return void this.learn(action.items);
+        return void lead.learn(action.items);
       case 'send_back_failures':
       case 'check_branch':
       case 'survey':
-        return void this.closeRound(action.kind, plan);
+        return void lead.closeRound(action.kind, plan);
     }
   }
 
   /** A merge is seen through, so that the ledger and the branch agree. */
   async finish(): Promise<BatchResult> {
     this.isFinishing = true;
-    this.branchCheck?.cancel();
-    await Promise.all([this.items.stopAll(), condition(() => this.isLeadIdle)]);
-    await Promise.all(this.state.again.map((item) => this.stopIfOrphaned(item)));
-    const { batchId, fleet, state, stoppedBecause } = this;
-    await fleet.onOthers('Leave the batch', (other, queue) =>
-      other.leaveBatch({ batchId, held: state.again.filter(({ host }) => host === queue) }),
-    );
-    return fleet.onLead(`Finish the batch · ${dollars(state.spend.costUsd)} in all`, (lead, term) =>
-      lead.finishBatch({ batchId, term, spend: state.spend, stoppedBecause }),
-    );
+    this.lead.cancelClosing();
+    await Promise.all([this.items.stopAll(), condition(() => this.lead.isIdle)]);
+    return this.lead.finish();
   }
 
-  private get isLeadIdle(): boolean {
-    return this.merging.length === 0 && !this.branchCheck && !this.isLearning;
-  }
-
-  /** The host of each item that runs, unless it waits for approval. */
-  private get busyHosts(): (string | undefined)[] {
-    return [...this.items.running.values()].filter(({ approvals }) => !approvals.length).map(({ note }) => note.host);
-  }
-
-  private async listItems(): Promise<void> {
-    const request = { batchId: this.batchId, from: this.state.cursor };
-    this.listed = await this.fleet.onLead(`List items from ${request.from + 1}`, (lead) => lead.listItems(request));
+  /** The items that run, but for those that wait for approval. */
+  private get busy(): [id: string, Child<RunningItem>][] {
+    return [...this.items.running].filter(([, { approvals }]) => approvals.length === 0);
   }
 
   private start({ item, summary, state }: Extract<BatchAction, { kind: 'start' }>, plan: PlanFacts): void {
@@ -233,11 +228,14 @@ export class Dispatcher implements BatchView {
     const checkpointMs = plan.hostTimeoutMs && hostPollMs(plan.hostTimeoutMs);
     const granted = usesGrants() ? this.budget.firstGrant() : { maxBudgetUsd: fixedShareUsd(this, plan) };
     const limits = { ...this.limits, ...granted };
+    const hasQuickSteps = plan.hasQuickSteps && index < plan.total;
+    const mayYieldSlot = maxOverlap(plan) > 0 && plan.total > Math.max(plan.concurrency, state.cursor);
+    const manner = { checkpointMs, hasQuickSteps, mayYieldSlot };
     this.state = state;
     this.items.start({
       id: `${batchId}-item-${index + 1}${seq > 0 ? `-from-${seq}` : ''}${orphans?.length ? `-move-${orphans.length}` : ''}`,
       workflow: 'batchItem',
-      args: (parent): [ItemStart] => [{ index, seq, orphans, batchId, summary, limits, parent, checkpointMs }],
+      args: (parent): [ItemStart] => [{ index, seq, orphans, batchId, summary, limits, parent, ...manner }],
       summary,
       taskQueue: host,
       isDetached: true,
@@ -246,72 +244,19 @@ export class Dispatcher implements BatchView {
     });
   }
 
-  private async merge(items: readonly StartedItem[], plan: PlanFacts): Promise<void> {
-    const { batchId, state } = this;
-    this.merging = items;
-    const summary = `Merge ${plural(items.length, 'item')} · ${dollars(state.spend.costUsd)} so far`;
-    const outcome = await orObstacle(
-      this.fleet.onLead(summary, (lead, term) => lead.mergeItems({ batchId, term, number: state.merges, items })),
-    );
-    this.merging = [];
-    this.state = afterMerge(this.state, items, outcome, plan);
+  private async returnSlotTo(itemId: string): Promise<void> {
+    const item = this.items.running.get(itemId);
+    const sessionId = item?.yielded?.wantedBy;
+    if (!item || !sessionId) return;
+    item.yielded = undefined;
+    await returnSlot(sessionId);
   }
 
   /** Items that start later find it in the playbook, and those that are running are sent it. */
-  private async storeGuidance(): Promise<void> {
-    const { batchId, items } = this;
-    const texts = this.state.guidance ?? [];
-    await this.fleet.onLead('Add guidance to the playbook', (lead) => lead.guideBatch({ batchId, texts }));
-    this.state = { ...this.state, guidance: this.state.guidance?.slice(texts.length), mayTryAgain: true };
-    const text = texts.join('\n\n');
+  private async passOnGuidance(): Promise<void> {
+    const { items } = this;
+    const text = await this.lead.storeGuidance();
     await Promise.all([...items.running.keys()].map((id) => items.signal(id, 'message', { text })));
-  }
-
-  private async learn(items: readonly ItemRef[]): Promise<void> {
-    const { batchId, limits, state } = this;
-    const leftUsd = this.isPastDeadline ? 0 : Math.max(0, capOf(limits) - state.spend.costUsd);
-    const budgetLeftUsd = leftUsd === Infinity ? undefined : leftUsd;
-    this.isLearning = true;
-    const spend = await this.fleet
-      .onLead(`Learn from ${plural(items.length, 'item')}`, (lead, term) =>
-        lead.learnFromItems({ batchId, term, items, budgetLeftUsd }),
-      )
-      .catch(() => NO_SPEND);
-    this.isLearning = false;
-    this.state = { ...this.state, spend: addSpend(this.state.spend, spend), mayTryAgain: true };
-  }
-
-  private async closeRound(step: ClosingStep, plan: PlanFacts): Promise<void> {
-    const { batchId, fleet, state } = this;
-    const scope = (this.branchCheck = new CancellationScope());
-    const onLead = <T>(...request: Parameters<typeof fleet.onLead<T>>): Promise<T | BatchObstacle> =>
-      orObstacle(scope.run(() => fleet.onLead(...request)));
-    if (step === 'survey') {
-      const round = (state.campaign?.starts.length ?? 0) + 1;
-      const soFar = { merged: state.counts.merged, costUsd: state.spend.costUsd };
-      const outcome = await onLead(`Survey the branch after round ${round - 1}`, (lead, term) =>
-        lead.surveyBranch({ batchId, term, round, ...soFar }),
-      );
-      if ('total' in outcome) this.facts = { ...plan, total: outcome.total ?? plan.total };
-      this.state = afterSurvey(this.state, outcome);
-    } else if (step === 'check_branch') {
-      const outcome = await onLead('Check the finished branch', (lead, term) => lead.checkBranch({ batchId, term }));
-      this.state = afterBranchCheck(this.state, outcome, plan);
-    } else {
-      const outcome = await onLead('Find the failed items to try again', (lead, term) =>
-        lead.sendBackFailures({ batchId, term }),
-      );
-      this.state = afterSendingBack(this.state, outcome, plan);
-    }
-    this.branchCheck = undefined;
-  }
-
-  /** Left alone, its workflows would go on, and spend, whenever their host came back. */
-  private async stopIfOrphaned({ index, seq, orphans }: StartedItem): Promise<void> {
-    if (!orphans) return;
-    const takeover = { batchId: this.batchId, index, seq, orphans, by: this.batchId, isCancelled: true };
-    const { spend } = await this.fleet.onLead('Stop an item of a lost host', (lead) => lead.takeOverItem(takeover));
-    this.state = { ...this.state, spend: addSpend(this.state.spend, spend) };
   }
 
   private onItemEnd({ startedAt, host, contends }: RunningItem, { spend, ...progress }: ItemEnd): void {
@@ -326,8 +271,4 @@ export class Dispatcher implements BatchView {
     for (const [id] of orphaned) this.items.disown(id);
     this.state = afterHostLoss(this.state, host, orphaned);
   }
-}
-
-function orObstacle<T>(work: Promise<T>): Promise<T | BatchObstacle> {
-  return showingCause(work).catch((error: unknown) => ({ obstacle: messageOf(error) }));
 }

@@ -10,6 +10,7 @@ import { initialState, isTerminal, type State } from '../src/core/state';
 import type { CallReport } from '../src/core/tool-calls';
 import type { ListedPhase } from '../src/core/visibility';
 import { activity } from './activities';
+import { AgentSlot, type SlotRef } from './agent-slot';
 import { type BudgetOwner, SharedBudget } from './budget';
 import { type CachedContext, CacheRefresher } from './cache-refresher';
 import { type Child, Children } from './children';
@@ -37,6 +38,7 @@ export class Loop {
   readonly stager = new SummaryStager((spend) => this.uncollected.push(spend));
   readonly labels = new LabelWriter((spend) => this.uncollected.push(spend));
   readonly refresher: CacheRefresher;
+  readonly slot: AgentSlot;
   state: State;
   /** The turns of the runs before a resume. They number the turns of this one, and count for none of its limits. */
   earlierTurns: number;
@@ -52,7 +54,7 @@ export class Loop {
   private readonly payer: PayerRef | undefined;
   private hasToldOfPause = false;
 
-  constructor({ state, wishes: requests, earlierTurns, children, parent, payer, heldBecause, cached }: Carried) {
+  constructor({ state, wishes: requests, earlierTurns, children, parent, payer, heldBecause, cached, slot }: Carried) {
     this.state = state;
     this.earlierTurns = earlierTurns;
     this.controls = new Controls(requests, () => this.showPhase());
@@ -71,6 +73,7 @@ export class Loop {
       onPause: (isPaused) => this.controls.showChildrenPaused(isPaused),
     };
     this.payer = payer;
+    this.slot = new AgentSlot(slot);
     this.budget = new SharedBudget(owner, this.children, payer ? new Payer(payer) : this.parent);
     this.accountHold = new AccountHold(
       {
@@ -121,11 +124,12 @@ export class Loop {
       payer: this.payer,
       heldBecause,
       cached: this.refresher.cached,
+      slot: this.slot.ref,
     };
   }
 
   get canBeCarried(): boolean {
-    const parts = [this.controls, this.children, this.budget, this.accountHold, this.notifier];
+    const parts = [this.controls, this.children, this.budget, this.accountHold, this.notifier, this.slot];
     const isBusy = [this.stager, this.refresher, this.labels].some(({ isRunning }) => isRunning);
     return !isBusy && parts.every((part) => part.canBeCarried);
   }
@@ -249,6 +253,7 @@ export interface Carried {
   readonly payer?: PayerRef;
   readonly cached?: CachedContext;
   readonly heldBecause?: string;
+  readonly slot?: SlotRef;
 }
 
 /** A session that has not been opened yet. A child finds its task in the spec that its parent stored. */

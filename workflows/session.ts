@@ -10,13 +10,13 @@ import {
 import { movedDetails } from '../src/core/details';
 import { limitsOf, withDefaultLimits } from '../src/core/limits';
 import { isMap } from '../src/core/parse';
-import type { Closing, Opening } from '../src/core/ports';
+import type { Activities, Closing, Opening } from '../src/core/ports';
 import { type SessionResult, type SessionStatus, SHARED_TASK_QUEUE } from '../src/core/session-api';
 import { type SessionInput, sessionInputSchema } from '../src/core/session-input';
 import { initialState, type Terminal } from '../src/core/state';
 import { dollars } from '../src/core/text';
 import { reopen } from '../src/core/transitions';
-import { activity, lookUp, showingCause } from './activities';
+import { activity, localFirst, lookUp, showingCause } from './activities';
 import { listEnd, listStart } from './listing';
 import { type Carried, Loop, unopened } from './loop';
 import { extractMemories, startDream } from './memory';
@@ -55,7 +55,9 @@ async function open(loop: Loop, input: SessionInput | undefined): Promise<void> 
 function openOn(taskQueue: string | undefined, loop: Loop, input: SessionInput | undefined): Promise<Opening> {
   const canAsk = loop.controls.requests.limits.approvalTimeoutMs !== 0;
   const request = { sessionId: loop.sessionId, runId: workflowInfo().firstExecutionRunId, input, canAsk };
-  return activity('Open the session', { taskQueue }).openSession(request);
+  const summary = 'Open the session';
+  const run = (activities: Activities): Promise<Opening> => activities.openSession(request);
+  return !taskQueue && patched('open-locally') ? localFirst(summary, run) : run(activity(summary, { taskQueue }));
 }
 
 /**

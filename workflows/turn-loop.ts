@@ -69,13 +69,16 @@ export async function takeBaseline(loop: Loop): Promise<void> {
 
 /** Waits until the session may act. A change of state takes the place of acting: a limit, or the end of a wait for the user. */
 async function awaitTurn(loop: Loop): Promise<StateChange | undefined> {
-  const { controls } = loop;
+  const { controls, budget, slot } = loop;
   const { reason } = loop.state.transition;
   // A rewind must not take what the user changes meanwhile for the session's work. A child has no checkpoints.
   if ((reason === 'awaiting_user' || controls.requests.hold) && !loop.parent.ref && patched('checkpoint-rest'))
     await activity('Checkpoint before waiting').checkpointRest(loop.step());
   if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.conditions);
-  await controls.safePoint(() => loop.budget.isWaitingForGrant || isWaitingForChildren(loop), reason !== 'final_check');
+  if (reason === 'final_check') slot.release();
+  else slot.reclaim();
+  const isIdle = (): boolean => budget.isWaitingForGrant || slot.isAwaited || isWaitingForChildren(loop);
+  await controls.safePoint(isIdle, reason !== 'final_check');
   loop.collectSpend();
   if (controls.conditions.hasMessages) loop.state = resetAfterMessage(loop.state);
   return limitReached(loop.state, controls.conditions);

@@ -37,7 +37,9 @@ export interface ItemStep extends ItemRef {
 }
 
 /** An item either needs a session, whose spec has been stored, or is out of the agents' hands. */
-export type ItemNext = { readonly sessionId: string; readonly seq: number; readonly limits: Limits } | ItemProgress;
+export type ItemNext =
+  | { readonly sessionId: string; readonly seq: number; readonly limits: Limits; readonly isLastStage?: boolean }
+  | ItemProgress;
 
 export interface Takeover extends ItemRef {
   readonly batchId: string;

@@ -65,6 +65,8 @@ export interface PlanFacts {
   readonly listing: Listing;
   /** Failed items may get one more try, since the user can add to the playbook at any time. Unset in a batch that 0.1.0 began. */
   readonly triesAgain?: boolean;
+  /** No step of an item runs a command or git. */
+  readonly hasQuickSteps?: boolean;
   /** It goes on to deliver its branch. */
   readonly delivers?: boolean;
   /** It works in one of the `repos` of its parent, whose user can raise the limits. */
@@ -115,9 +117,13 @@ export interface BatchView {
   readonly running: readonly StartedItem[];
   /** How many of those that run wait for approval. */
   readonly awaitingApproval: number;
+  /** How many of the others have given up their slot while their work is checked. */
+  readonly yielded?: number;
+  /** An item that its check has sent back to work, if there is a slot for it. */
+  readonly dueForSlot?: string;
   readonly merging: readonly StartedItem[];
   /** A step that closes a round is under way. */
-  readonly isCheckingBranch: boolean;
+  readonly isClosingRound: boolean;
   readonly isLearning?: boolean;
   readonly limits: Limits;
   readonly isPastDeadline: boolean;
@@ -133,6 +139,7 @@ export type BatchAction =
   | { readonly kind: 'merge'; readonly items: readonly StartedItem[]; readonly state: BatchState }
   | { readonly kind: 'start'; readonly item: StartedItem; readonly summary: string; readonly state: BatchState }
   | { readonly kind: 'learn'; readonly items: readonly ItemRef[]; readonly state: BatchState }
+  | { readonly kind: 'return_slot'; readonly itemId: string }
   | { readonly kind: 'guide' | 'list_items' | ClosingStep };
 
 /** What follows once every item of a round has ended, in this order. Each may bring more work for agents. */
@@ -150,11 +157,12 @@ export const NEW_BATCH: BatchState = {
   merges: 0,
 };
 
-/** Guidance comes first, then merging, lessons and the end of a round, then an item that is due again, and then a new one. */
+/** Guidance and running items come first, then merging, lessons and the end of a round, then an item that is due again, and then a new one. */
 export function nextAction(batch: BatchView): BatchAction | undefined {
   const { plan, state } = batch;
   if (!plan || batch.limits.grant?.isPaused) return undefined;
   if (state.guidance?.length) return { kind: 'guide' };
+  if (batch.dueForSlot) return { kind: 'return_slot', itemId: batch.dueForSlot };
   if (state.ready.length > 0 && batch.merging.length === 0 && !state.halt) {
     const { ready, stalled: size = MAX_MERGE_GROUP } = state;
     return { kind: 'merge', items: ready.slice(0, size), state: { ...state, ready: ready.slice(size) } };
@@ -165,7 +173,7 @@ export function nextAction(batch: BatchView): BatchAction | undefined {
     return { kind: 'learn', items: lessonsDue.slice(0, MAX_LESSON_GROUP), state: rest };
   }
   if (isClosing(batch)) {
-    const kind = batch.isCheckingBranch || state.halt || hasLessons(batch) ? undefined : closingStep(batch);
+    const kind = batch.isClosingRound || state.halt || hasLessons(batch) ? undefined : closingStep(batch);
     return kind && { kind };
   }
   if (batch.heldBecause || whyBlocked(batch) || freeSlots(batch) <= 0 || batch.leftUsd < MIN_SHARE_USD)
@@ -206,8 +214,8 @@ export function whyBlocked({ state: { spend, halt }, limits, isPastDeadline }: B
 
 /** Set once a batch that is blocked has done all that it still could. */
 export function whyPaused(batch: BatchView): string | undefined {
-  const { state, running, merging, isCheckingBranch } = batch;
-  const isWorking = running.length + merging.length > 0 || isCheckingBranch || batch.isLearning === true;
+  const { state, running, merging, isClosingRound } = batch;
+  const isWorking = running.length + merging.length > 0 || isClosingRound || batch.isLearning === true;
   const isIdle = !isWorking && (state.halt !== undefined || (state.ready.length === 0 && !isClosing(batch)));
   return isIdle && hasWork(batch) ? whyBlocked(batch) : undefined;
 }
@@ -221,6 +229,14 @@ export function startable(batch: BatchView): number {
   return Math.max(0, Math.min(freeSlots(batch), unstarted(batch) + batch.state.again.length));
 }
 
+/**
+ * How many more items than `concurrency` may run while the work of others is checked. Each takes a checkout and a share
+ * of the machine. A batch that shares its slots with other hosts or repositories has none.
+ */
+export function maxOverlap({ concurrency, checksBranch, hostTimeoutMs, isPart }: PlanFacts): number {
+  return checksBranch && !hostTimeoutMs && !isPart ? Math.floor(concurrency / 2) : 0;
+}
+
 /** What 0.1.0 gave the next item of the budget. Its histories replay only if the same sums are set aside. */
 export function fixedShareUsd(batch: BatchView, { concurrency, total }: PlanFacts): number | undefined {
   const { leftUsd, state } = batch;
@@ -231,10 +247,11 @@ export function fixedShareUsd(batch: BatchView, { concurrency, total }: PlanFact
 const underWay = ({ running, state, merging }: BatchView): StartedItem[] => [...running, ...state.ready, ...merging];
 const unfinished = (batch: BatchView): StartedItem[] => [...underWay(batch), ...batch.state.again];
 const unstarted = ({ plan, state }: BatchView): number => (plan ? plan.total + Number(plan.gathers) - state.cursor : 0);
-const freeSlots = ({ plan, limits, running, awaitingApproval }: BatchView): number =>
+const freeSlots = ({ plan, limits, running, awaitingApproval, yielded = 0 }: BatchView): number =>
   Math.min(plan?.concurrency ?? 0, limits.grant?.slots ?? Infinity) -
   running.length +
-  Math.min(awaitingApproval, MAX_AWAITING_APPROVAL);
+  Math.min(awaitingApproval, MAX_AWAITING_APPROVAL) +
+  Math.min(yielded, plan ? maxOverlap(plan) : 0);
 
 const hasLessons = ({ state, isLearning = false }: BatchView): boolean =>
   isLearning || Boolean(state.lessonsDue?.length);
@@ -242,7 +259,7 @@ const hasLessons = ({ state, isLearning = false }: BatchView): boolean =>
 /** Every item has ended, but neither the gathering stage nor the end of the batch is due yet. */
 function isClosing(batch: BatchView): boolean {
   const haveAllEnded = batch.state.cursor === batch.plan?.total && unfinished(batch).length === 0;
-  return haveAllEnded && (batch.isCheckingBranch || hasLessons(batch) || closingStep(batch) !== undefined);
+  return haveAllEnded && (batch.isClosingRound || hasLessons(batch) || closingStep(batch) !== undefined);
 }
 
 function closingStep(batch: BatchView): ClosingStep | undefined {

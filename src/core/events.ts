@@ -136,3 +136,6 @@ export type EventOf<Type extends SessionEvent['type']> = Extract<SessionEvent, {
 
 /** How workflow code tells of an event. Temporal calls it a sink: it adds nothing to history, and a replay skips it. */
 export type EventSinks = { events: { emit(event: SessionEvent): void } };
+
+/** Has the workers of the host send this workflow's heartbeats now, since only their replies bring a cancellation. */
+export type HeartbeatSinks = { heartbeats: { hurry(): void } };

@@ -23,6 +23,11 @@ export interface BudgetRequest {
   readonly isExhausted: boolean;
 }
 
+/** An item has given up its slot while its work is checked. It is `wantedBy` a session that the check has sent back. */
+export interface YieldedSlot {
+  readonly wantedBy?: string;
+}
+
 /** What a child signals to its parent. */
 export interface ChildReport<End> {
   readonly childId: string;
@@ -33,6 +38,7 @@ export interface ChildReport<End> {
   /** Why it or a descendant holds, if one still does. */
   readonly hold?: { readonly why?: string };
   readonly progress?: RepoProgress;
+  readonly yielded?: YieldedSlot;
   readonly end?: End;
 }
 

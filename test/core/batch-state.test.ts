@@ -30,7 +30,7 @@ const viewOf = (state: Partial<BatchState>, more: Partial<BatchView> = {}): Batc
   running: [],
   awaitingApproval: 0,
   merging: [],
-  isCheckingBranch: false,
+  isClosingRound: false,
   limits: {},
   isPastDeadline: false,
   leftUsd: Infinity,

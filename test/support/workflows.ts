@@ -7,7 +7,7 @@ import type { WorkflowHandle } from '@temporalio/client';
 import { ApplicationFailure } from '@temporalio/common';
 import { TestWorkflowEnvironment } from '@temporalio/testing';
 import { DefaultLogger, type InjectedSinks, Runtime, Worker } from '@temporalio/worker';
-import type { EventSinks, SessionEvent } from '../../src/core/events';
+import type { EventSinks, HeartbeatSinks, SessionEvent } from '../../src/core/events';
 import type { Activities } from '../../src/core/ports';
 import { sparePort } from './rig/spare-port';
 
@@ -71,7 +71,8 @@ export function useWorkflows(settings: readonly string[] = []) {
   async function serve(activities: Partial<Activities>, taskQueue = TEST_QUEUE): Promise<void> {
     fakes.set(taskQueue, activities);
     if (workers.has(taskQueue)) return;
-    const sinks: InjectedSinks<EventSinks> = {
+    const sinks: InjectedSinks<EventSinks & HeartbeatSinks> = {
+      heartbeats: { hurry: { fn: () => undefined } },
       events: { emit: { fn: ({ workflowId }, event) => void eventsOf(workflowId).push(event) } },
     };
     const worker = await Worker.create({

@@ -27,7 +27,8 @@ async function replay(runs: readonly Run[]) {
   const outcomes = [];
   // A workflow acts on which queue it is on, and a replay tells it the worker's.
   for (const taskQueue of new Set(runs.map(queueOf))) {
-    const options = { taskQueue, workflowBundle, sinks: { events: { emit } } };
+    const sinks = { events: { emit }, heartbeats: { hurry: { fn: () => undefined } } };
+    const options = { taskQueue, workflowBundle, sinks };
     const waiting = runs.filter((run) => queueOf(run) === taskQueue);
     for await (const { error } of Worker.runReplayHistories(options, [...waiting])) {
       outcomes.push({ ...waiting.shift(), error, reasons });

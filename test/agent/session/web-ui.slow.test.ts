@@ -132,7 +132,6 @@ test('the timeline, the details and the index say what a session does, costs and
 
   expect((await timelineOf(session.workflow)).map((line) => line.replace(/\$[\d.]+/, '$'))).toEqual([
     'See !\\[](x)',
-    'Open the session',
     'Turn 1 (start)',
     'Before the cache is refreshed',
     'Turn 2 (next_turn) · $ so far · after Read a',

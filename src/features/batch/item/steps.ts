@@ -42,7 +42,8 @@ export async function runItemStep(batch: Batch, step: ItemStep, signal: AbortSig
   if (takenBy || standing === 'moved') throw new UserError('The item has moved to another host.');
   if (standing === 'in_session') {
     const { maxTurns, tokenTarget, verifyAttempts } = plan.job;
-    return { sessionId, seq: next.seq, limits: { maxTurns, tokenTarget, verifyAttempts } };
+    const isLastStage = record.stage + 1 >= stagesOf(plan.job).each.length;
+    return { sessionId, seq: next.seq, limits: { maxTurns, tokenTarget, verifyAttempts }, isLastStage };
   }
   if (standing !== 'held' && !record.keptIn) await workspace.release?.();
   if (record.denial && (standing === 'ready' || standing === 'done') && !itemJobOf(plan, step.index).hasVerify)

@@ -151,6 +151,7 @@ function factsOf(plan: BatchPlan): PlanFacts {
     taskQueue: host,
     hostTimeoutMs: job.repo ? durationMs(job.hostTimeout ?? DEFAULT_HOST_TIMEOUT) : undefined,
     triesAgain: branch !== null,
+    hasQuickSteps: branch === null && (job.setup ?? job.codemod) === undefined,
     delivers: delivers(plan),
     isPart: partOf !== undefined,
     survey: rounds?.[0] && { findings: rounds[0].findings, maxRounds: job.rounds ?? DEFAULT_ROUNDS },
