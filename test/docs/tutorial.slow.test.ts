@@ -29,7 +29,7 @@ test("the tutorial's commands print what it shows, leave nothing behind, and use
   const stdin = `{\n${typed.map((block) => `printf -- '${NEXT_STEP}'\n${block}`).join('')}} </dev/null\n`;
 
   const shell = new Program('sh', ['-c', `exec 2>&1\n${start}`], { cwd: ROOT, env, stdin });
-  afterTest(() => shell.child.exitCode ?? process.kill(-shell.child.pid));
+  afterTest(() => shell.child.exitCode ?? process.kill(-Number(shell.child.pid)));
   const { code, stdout } = await shell.ended;
 
   const printed = withoutFigures(stdout).split(NEXT_STEP);
