@@ -65,6 +65,8 @@ export async function openPlayground(userEnv: Environment, notify: Notify): Prom
     env,
     hasSandbox: Boolean(sandbox),
     async [Symbol.asyncDispose]() {
+      // A build that ended later would have its result stored, and so bring the folder back.
+      await fs.writeFile(at('build', 'finish'), '').catch(ignoring('ENOENT'));
       await down(env);
       model.close().closeAllConnections();
       await discardSandboxes(env.LONGHAUL_HOME);

@@ -25,7 +25,7 @@ const slowBuild = (
 cd ${shellWord(folder)} || exit
 echo "The build started at $(date +%T)." >> runs
 end=$(($(date +%s) + 480))
-until [ -e finish ] || [ ! -e runs ] || [ "$(date +%s)" -ge "$end" ]; do sleep 0.2; done
+until [ -e finish ] || [ "$(date +%s)" -ge "$end" ]; do sleep 0.2; done
 `;
 
 /** The build keeps its marks in `buildFolder`, outside the checkouts. */
