@@ -4,7 +4,7 @@ import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
 import type { SettingsLayer } from '../configuration/layer';
 import { CHOICE_IN_BRACES, compileGlob, plainLength } from '../files/glob';
-import { contains, statsOf, trace } from '../files/paths';
+import { contains, statsOf, type Trace, trace } from '../files/paths';
 import { isInOwnFolder, ownFolders } from '../git/checkout-folders';
 import { findProgram, trustedFolders } from '../programs/install';
 import { type Domains, parseDomain } from '../proxy/destinations';
@@ -131,12 +131,15 @@ async function pathsOf(
   // Only what is there can be hidden, and a command must not be the one to make it.
   for (const folder of own.filter((one) => wanted.some((writable) => contains(writable, one))))
     await fs.mkdir(folder, { recursive: true, mode: 0o700 });
-  const denied = denyWrite.map(real);
+  // Hundreds of paths share a few folders, and from here on none is made.
+  const known = new Map<string, Trace>();
+  const resolved = (file: string): string => trace(file, known).target;
+  const denied = denyWrite.map(resolved);
   const credentials = credentialPaths(userHome, env).filter((file) => !allowRead.includes(file));
   const settingsIn = (root: string): string[] => AGENT_SETTINGS.map((name) => path.join(root, name));
   const empty = roots.filter(isEmpty);
   const settings = roots.filter((root) => !empty.includes(root)).flatMap(settingsIn);
-  const scratch = real(scratchFolder);
+  const scratch = resolved(scratchFolder);
   const needed = [userHome, ...trustedFolders(env, [])];
   const folder = path.join(stateOf({ scratch }), 'registries');
   const { hidden: withSecrets, ...tools } = registriesFor({ ...request, env: callersEnv, folder, allowRead, denyRead });
@@ -149,17 +152,19 @@ async function pathsOf(
       plainCachesOf({ scratch }),
     ]),
     // With its target, a secret stays hidden when the link to it is removed.
-    hidden: unique([home, ...own, ...credentials, ...withSecrets, ...denyRead].flatMap((file) => [file, real(file)])),
+    hidden: unique(
+      [home, ...own, ...credentials, ...withSecrets, ...denyRead].flatMap((file) => [file, resolved(file)]),
+    ),
     // In a repository, an empty file would be committed in the place of the real one.
     blank: credentials
-      .map(real)
+      .map(resolved)
       .filter((file) => statsOf(file)?.isFile() && !wanted.some((one) => contains(one, file))),
     readable: unique([
       ...wanted,
       ...gathered('readable'),
       tools.toolConfig.folder,
-      ...[...outputFolders, process.execPath, ...allowRead].map(real),
-      ...needed.flatMap((file) => [file, real(file)]).flatMap((file) => topInTmp(file) ?? []),
+      ...[...outputFolders, process.execPath, ...allowRead].map(resolved),
+      ...needed.flatMap((file) => [file, resolved(file)]).flatMap((file) => topInTmp(file) ?? []),
     ]),
     readOnly: unique([...gathered('readOnly'), ...startUpPaths(userHome), ...tools.toolConfig.files]),
     reserved: unique([...gathered('reserved'), ...settings, ...denyWrite]),
