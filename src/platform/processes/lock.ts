@@ -1,7 +1,7 @@
-import fs from 'node:fs/promises';
+import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring } from '../../core/errors';
+import { ignoringCodes } from '../../core/errors';
 import { identify, isRunning } from './process-table';
 
 const POLL_MS = 25;
@@ -15,30 +15,31 @@ const QUIET_WAIT_MS = 10_000;
  */
 export async function withLock<T>(lock: string, notify: (line: string) => void, work: () => Promise<T>): Promise<T> {
   const holder = `${process.pid}@${(await identify(process.pid))?.startedAt}`;
-  await fs.mkdir(path.dirname(lock), { recursive: true, mode: 0o700 });
-  const claim = await fs.mkdtemp(`${lock}-`);
+  // These calls take microseconds, and ten times that through the thread pool.
+  fs.mkdirSync(path.dirname(lock), { recursive: true, mode: 0o700 });
+  const claim = fs.mkdtempSync(`${lock}-`);
   try {
-    await fs.writeFile(path.join(claim, holder), '');
+    fs.writeFileSync(path.join(claim, holder), '');
     await acquire(lock, claim, notify);
   } catch (error) {
-    await fs.rm(claim, { recursive: true, force: true });
+    fs.rmSync(claim, { recursive: true, force: true });
     throw error;
   }
   try {
     return await work();
   } finally {
-    await fs.rm(path.join(lock, holder), { force: true });
-    await fs.rmdir(lock).catch(ignoring('ENOTEMPTY', 'EEXIST', 'ENOENT'));
+    fs.rmSync(path.join(lock, holder), { force: true });
+    ignoringCodes(['ENOTEMPTY', 'EEXIST', 'ENOENT'], () => fs.rmdirSync(lock));
   }
 }
 
 async function acquire(lock: string, claim: string, notify: (line: string) => void): Promise<void> {
   let speakAt = Date.now() + QUIET_WAIT_MS;
-  while (!(await fs.rename(claim, lock).then(() => true, ignoring('ENOTEMPTY', 'EEXIST')))) {
-    for (const holder of (await fs.readdir(lock).catch(ignoring('ENOENT'))) ?? []) {
+  while (!ignoringCodes(['ENOTEMPTY', 'EEXIST'], () => (fs.renameSync(claim, lock), true))) {
+    for (const holder of ignoringCodes(['ENOENT'], () => fs.readdirSync(lock)) ?? []) {
       const [pid, startedAt = ''] = holder.split('@');
       if (!(await isRunning({ pid: Number(pid), startedAt }))) {
-        await fs.rm(path.join(lock, holder), { force: true });
+        fs.rmSync(path.join(lock, holder), { force: true });
       } else if (Date.now() > speakAt) {
         notify(`Waiting for process ${pid}, which holds ${lock}.`);
         speakAt = Infinity;

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -13,7 +13,7 @@ export interface ProcessIdentity {
 
 /** Undefined if the process has ended. */
 export async function identify(pid: number): Promise<ProcessIdentity | undefined> {
-  const startedAt = await (process.platform === 'linux' ? startFromProc(pid) : startFromPs(pid));
+  const startedAt = process.platform === 'linux' ? startFromProc(pid) : await startFromPs(pid);
   return startedAt === undefined ? undefined : { pid, startedAt };
 }
 
@@ -21,14 +21,26 @@ export async function isRunning({ pid, startedAt }: ProcessIdentity): Promise<bo
   return (await identify(pid))?.startedAt === startedAt;
 }
 
-/** The fields of /proc/PID/stat from the state on, which follow a name that may hold anything. */
-async function procStat(pid: number): Promise<string[] | undefined> {
-  const stat = await fs.readFile(`/proc/${pid}/stat`, 'utf8').catch(ignoring('ENOENT', 'ESRCH'));
+const statBuffer = Buffer.alloc(4096);
+
+/**
+ * The fields of /proc/PID/stat from the state on, which follow a name that may hold anything. Every process is listed
+ * after each check, and through the thread pool that would cost more than a quick check does.
+ */
+function procStat(pid: number): string[] | undefined {
+  const stat = ignoringCodes(['ENOENT', 'ESRCH'], () => {
+    const descriptor = openSync(`/proc/${pid}/stat`, 'r');
+    try {
+      return statBuffer.toString('latin1', 0, readSync(descriptor, statBuffer));
+    } finally {
+      closeSync(descriptor);
+    }
+  });
   return stat?.slice(stat.lastIndexOf(')') + 2).split(' ');
 }
 
-async function startFromProc(pid: number): Promise<string | undefined> {
-  const fields = await procStat(pid);
+function startFromProc(pid: number): string | undefined {
+  const fields = procStat(pid);
   if (!fields || fields[0] === 'Z') return undefined;
   return `${bootId()}+${fields[19]}`;
 }
@@ -109,17 +121,33 @@ export function sendSignal(pid: number, signal: NodeJS.Signals): void {
   ignoringCodes(['ESRCH', 'EPERM'], () => process.kill(pid, signal));
 }
 
+const KERNEL_THREAD = 0x20_00_00;
+const TAGS = new RegExp(`${TAG_VARIABLE}=[^\\0]*`, 'g');
+
+/** Those of the last listing. A process gets other variables only with another program, which moves them in its memory. */
+let knownTags = new Map<string, string>();
+
 async function listFromProc(): Promise<ListedProcess[]> {
   const processes: ListedProcess[] = [];
-  for (const pid of (await fs.readdir('/proc')).map(Number).filter(Boolean)) {
-    const [fields, environment = ''] = await Promise.all([
-      procStat(pid).catch(ignoring('EACCES', 'EPERM')),
-      fs.readFile(`/proc/${pid}/environ`, 'latin1').catch(ignoring('ENOENT', 'ESRCH', 'EACCES', 'EPERM')),
-    ]);
-    const [state = 'Z', parent, group] = fields ?? [];
-    if (state !== 'Z') processes.push({ pid, parent: Number(parent), group: Number(group), environment });
+  const tags = new Map<string, string>();
+  for (const pid of readdirSync('/proc').map(Number).filter(Boolean)) {
+    const fields = ignoringCodes(['EACCES', 'EPERM'], () => procStat(pid)) ?? [];
+    const { 0: state = 'Z', 1: parent, 2: group, 6: flags, 19: startedAt, 47: variablesAt = '0' } = fields;
+    if (state === 'Z' || Number(flags) & KERNEL_THREAD) continue;
+    const key = `${pid} ${startedAt} ${variablesAt}`;
+    const environment = knownTags.get(key) ?? (await tagsOf(pid));
+    if (variablesAt !== '0') tags.set(key, environment);
+    processes.push({ pid, parent: Number(parent), group: Number(group), environment });
   }
+  knownTags = tags;
   return processes;
+}
+
+/** Not synchronous, since a process that is stuck in the kernel can hold up whoever reads its memory. */
+async function tagsOf(pid: number): Promise<string> {
+  const unreadable = ignoring('ENOENT', 'ESRCH', 'EACCES', 'EPERM');
+  const variables = await fs.readFile(`/proc/${pid}/environ`, 'latin1').catch(unreadable);
+  return variables?.match(TAGS)?.join('\0') ?? '';
 }
 
 async function listFromPs(): Promise<ListedProcess[]> {
