@@ -28,6 +28,16 @@ const INSTALLED =
 
 const workspaces = new LRUCache<string, WorkspaceSecrets>({ max: MAX_WORKSPACES });
 
+/** The names in a folder that may be those of secret files, and those of the folders to enter. */
+interface SecretsListing {
+  readonly files: readonly string[];
+  readonly folders: readonly string[];
+  readonly isCrowded: boolean;
+}
+
+/** By a folder's version and not its path, since a checkout is renamed for each item and each check. */
+const listings = new LRUCache<string, SecretsListing>({ maxSize: MAX_FOLDERS, sizeCalculation: () => 1 });
+
 /** The secrets in the files under `root`, and in those of `files` that are secret files, wherever they are. */
 export function secretsUnder(root: string, files: readonly string[] = []): Secrets {
   const workspace = workspaces.get(root) ?? new WorkspaceSecrets(root);
@@ -80,22 +90,21 @@ class WorkspaceSecrets {
       const real = tryOrUndefined(() => fs.realpathSync.native(file));
       if (real !== undefined && (isSecretFile(file) || isSecretFile(real))) this.files.add(real);
     }
-    for (const file of this.files) if (this.hasChanged(file)) this.read(file);
+    for (const file of this.files) if (this.newVersionOf(file)) this.read(file);
     return (this.secrets ??= [...this.byForm.values()].slice(-MAX_FORMS));
   }
 
   private list(folder: string): void {
-    if (this.crowded.has(folder) || !this.hasChanged(folder)) return;
-    const entries = tryOrUndefined(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
-    if (entries.length > MAX_ENTRIES) this.crowded.add(folder);
+    const version = this.crowded.has(folder) ? undefined : this.newVersionOf(folder);
+    if (!version) return;
+    const listing = listings.get(version.id) ?? listingOf(folder);
+    if (version.isSettled) listings.set(version.id, listing);
+    if (listing.isCrowded) this.crowded.add(folder);
+    for (const name of listing.files) if (isSecretFile(`${folder}/${name}`)) this.files.add(path.join(folder, name));
     const isAbove = folder.length < this.root.length;
-    for (const entry of entries) {
-      if (!entry.isDirectory()) {
-        if (isSecretFile(`${folder}/${entry.name}`)) this.files.add(path.join(folder, entry.name));
-        continue;
-      }
-      const inner = path.join(folder, entry.name);
-      if (isAbove || INSTALLED.test(entry.name) || this.seen.has(inner) || this.seen.size >= MAX_FOLDERS) continue;
+    for (const name of isAbove ? [] : listing.folders) {
+      const inner = path.join(folder, name);
+      if (this.seen.has(inner) || this.seen.size >= MAX_FOLDERS) continue;
       this.seen.add(inner);
       this.folders.push(inner);
     }
@@ -115,14 +124,25 @@ class WorkspaceSecrets {
     }
   }
 
-  private hasChanged(file: string): boolean {
+  /** Undefined unless it has changed since the last look. */
+  private newVersionOf(file: string): { id: string; isSettled: boolean } | undefined {
     const stats = statOf(file);
-    if (!stats) return false;
-    const version = `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
-    if (this.versions.get(file) === version) return false;
-    if (Math.abs(Date.now() - stats.ctimeMs) > CLOCK_STEP_MS) this.versions.set(file, version);
-    return true;
+    const id = stats && `${stats.dev} ${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+    if (!stats || !id || this.versions.get(file) === id) return undefined;
+    const isSettled = Math.abs(Date.now() - stats.ctimeMs) > CLOCK_STEP_MS;
+    if (isSettled) this.versions.set(file, id);
+    return { id, isSettled };
   }
+}
+
+function listingOf(folder: string): SecretsListing {
+  const entries = tryOrUndefined(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
+  const names = (holds: (entry: fs.Dirent) => boolean): string[] => entries.filter(holds).map(({ name }) => name);
+  return {
+    files: names((entry) => !entry.isDirectory() && (SECRET_FILE.test(entry.name) || entry.name === 'settings.json')),
+    folders: names((entry) => entry.isDirectory() && !INSTALLED.test(entry.name)),
+    isCrowded: entries.length > MAX_ENTRIES,
+  };
 }
 
 /** Up to the top of the repository, if `root` is inside one. */
