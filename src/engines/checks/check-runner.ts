@@ -4,46 +4,16 @@ import { Superseded } from '../../core/errors';
 import type { Check, Failure, JobScript } from '../../core/item-record';
 import type { Checkout } from '../../platform/checkouts/checkout';
 import type { Repository } from '../../platform/checkouts/repository';
-import { CLOCK_STEP_MS } from '../../platform/checkouts/restore-point';
-import type { CommandSecrets } from '../../platform/commands/commands';
 import { digest } from '../../platform/files/digest';
 import { inTurn } from '../../platform/files/in-turn';
 import { absolutePath, isInside } from '../../platform/files/paths';
 import { nameOf, statOf } from '../../platform/files/raw-names';
 import type { TreeChange, TreeEntry, CommitRange } from '../../platform/git/commits';
-import { identify } from '../../platform/processes/process-table';
-import { claimKey, type Journal, resultKey } from '../../platform/store/journal';
+import { claimKey, resultKey } from '../../platform/store/journal';
+import { CleanRuns, type CommandOutcome, type JobCommands, type PrepareRequest } from './clean-runs';
 import { copyHooks } from './git-hooks';
 import { readTests, removeReport } from './test-report';
 import type { CheckRun } from './verdict';
-
-/** In all. A command may bring down its own supervisor, and one that is killed twice has more likely run out of memory. */
-export const MAX_RUNS = { unknown: 8, killed: 2 };
-
-export interface CommandOutcome {
-  /** Such as "exited with code 1". Left out if it passed. */
-  readonly failure?: string;
-  readonly code?: number;
-  /** Its outcome is unknown, or it was killed from outside, as when the machine shuts down. */
-  readonly lost?: keyof typeof MAX_RUNS;
-  readonly log: string;
-  readonly outputFile: string;
-}
-
-/** Runs a job's commands as its agents' are confined, each once for its key. */
-export interface JobCommands {
-  readonly journal: Journal;
-  readonly secrets: Pick<CommandSecrets, 'known'>;
-  run(
-    key: string,
-    script: JobScript,
-    place: { checkout: Checkout; hasInstalls: boolean; isCheck?: boolean },
-  ): Promise<CommandOutcome>;
-  /** Where a report is that a command in `cwd` writes under this name. A sandbox has a /tmp of its own. */
-  reportAt(report: string | undefined, cwd: string): Promise<string | undefined>;
-  /** Ends those whose keys start with `prefix`, and what they left running. */
-  end(prefix: string): Promise<void>;
-}
 
 export interface TreeRun extends CheckRun {
   /** The failure is that of the setup, and the check was not run. */
@@ -73,32 +43,13 @@ const checkKeys = {
   reportsTests: (runId: string, { name }: Check) => claimKey<true>(`${digest([runId, name])}-reports`),
 };
 
-/** What a checkout is being used for. The commands of one `generation` have all met the same files. */
-interface CheckoutUse {
-  readonly prepared: string;
-  readonly generation: string;
-  readonly user: string;
-  readonly isReady?: true;
-  readonly leftBySetup?: readonly string[];
-  /** The files before the command, as a commit and as a time. */
-  readonly before?: string;
-  readonly readyAt?: number;
-}
-
-interface PrepareRequest {
-  readonly checkout: Checkout;
-  readonly commit: string;
-  readonly setup: JobScript | undefined;
-  readonly user: string;
-  /** Throws if another attempt has finished this, since the checkout is then a later step's. */
-  readonly assertDue: () => Promise<void>;
-}
-
 /**
  * A check is a function of a tree. It runs on a clean checkout, what it writes is thrown away, and its result is kept by
  * tree and command. A worker that takes over attaches to a run that is under way, and starts a lost one again.
  */
 export class CheckRunner {
+  private readonly runs: CleanRuns;
+
   constructor(
     readonly repository: Repository,
     private readonly commands: JobCommands,
@@ -111,7 +62,9 @@ export class CheckRunner {
       readonly hasInstalls: boolean;
       readonly onFlaky: (check: Check) => Promise<void>;
     },
-  ) {}
+  ) {
+    this.runs = new CleanRuns(commands, scope);
+  }
 
   async run(check: Check, commit: string, { checkout, key, watched }: TreeRunOptions): Promise<TreeRun> {
     const { journal } = this.commands;
@@ -145,21 +98,18 @@ export class CheckRunner {
     place: Pick<PrepareRequest, 'checkout' | 'commit' | 'user'>,
     read: (outcome: CommandOutcome, report: string | undefined) => Promise<T>,
   ): Promise<{ read: T | Failure; outputFile?: string }> {
-    const { checkout, user } = place;
+    const { checkout } = place;
     const request = { ...place, setup, assertDue: async () => undefined };
     let file: string | undefined;
-    const ran = await this.runUntilKnown(request, async ({ generation }) => {
-      const named = await this.commands.reportAt(report, checkout.cwd);
-      file = named && absolutePath(checkout.cwd, named);
-      await this.ready(request, async () => {
+    const ran = await this.runs.runUntilKnown(request, async (use) => {
+      const { outcome, report: named } = await this.runs.runCheck(request, use, { command, report }, async (old) => {
         // One that was committed would pass for the new one. What is outside the checkout and the sandbox's /tmp is the user's.
-        const isOurs = file && (named !== report || (await isInside([checkout.root], checkout.cwd, file)));
-        if (file && isOurs) await fs.rm(file, { force: true });
+        const stale = old && absolutePath(checkout.cwd, old);
+        if (stale && (old !== report || (await isInside([checkout.root], checkout.cwd, stale))))
+          await fs.rm(stale, { force: true });
         return {};
       });
-      const key = `${generation}-${digest(user)}`;
-      const outcome = await this.commands.run(key, command, { checkout, ...this.scope, isCheck: true });
-      await this.commands.end(key);
+      file = named && absolutePath(checkout.cwd, named);
       return outcome;
     });
     if (ran && !ran.isSetup) return { read: await read(ran, file), outputFile: ran.outputFile };
@@ -173,7 +123,7 @@ export class CheckRunner {
 
   /** Resets a checkout to `commit`, and runs `setup` there. What that leaves running stays until `end`. */
   async prepare(request: PrepareRequest): Promise<Failure | undefined> {
-    const ran = await this.runUntilKnown(request, async () => undefined);
+    const ran = await this.runs.runUntilKnown(request, async () => undefined);
     return ran?.failure === undefined ? undefined : { reason: `setup ${ran.failure}.`, log: ran.log };
   }
 
@@ -193,7 +143,7 @@ export class CheckRunner {
       // The setup comes first, since `npm ci` and its like refuse a manifest that does not match its lock file.
       const request = { checkout, commit: work.base, setup, user: 'regenerate', assertDue: async () => undefined };
       let prepared: string | undefined;
-      const ran = await this.runUntilKnown(request, async ({ generation }) => {
+      const ran = await this.runs.runUntilKnown(request, async ({ generation }) => {
         prepared = setup ? await checkout.markPrepared() : work.base;
         await checkout.overlay(rest, prepared);
         for (const [at, { command }] of steps.entries()) {
@@ -209,9 +159,8 @@ export class CheckRunner {
   }
 
   /** Ends what was left running in a checkout. */
-  async end(checkout: Checkout): Promise<void> {
-    const use = await useOf(checkout);
-    if (use) await this.commands.end(use.generation);
+  end(checkout: Checkout): Promise<void> {
+    return this.runs.end(checkout);
   }
 
   /** Lends a scratch checkout. If `work` is cut short it stays as it is, for the next attempt to find under its name. */
@@ -223,26 +172,23 @@ export class CheckRunner {
   }
 
   private async execute(check: Check, request: PrepareRequest, watched?: readonly string[]): Promise<TreeRun> {
-    const { checkout, commit, user, setup } = request;
-    const { hasInstalls, base } = this.scope;
-    const listsWrites = commit === base || watched !== undefined;
+    const { checkout, commit, setup } = request;
+    const listsWrites = commit === this.scope.base || watched !== undefined;
     let found: Partial<TreeRun> | undefined;
-    const ran = await this.runUntilKnown(request, async ({ generation }) => {
+    const ran = await this.runs.runUntilKnown(request, async (use) => {
       found = undefined;
-      const report = await this.commands.reportAt(check.report, checkout.cwd);
-      const ready = await this.ready(request, async () => {
+      const run = await this.runs.runCheck(request, use, check, async (report) => {
+        if (!setup && !use.isMessy) await checkout.restorePoint.markOnce({ isWhole: false });
         await removeReport(report, checkout.cwd);
-        if (setup) await checkout.restorePoint.markOnce();
+        if (setup) await checkout.restorePoint.markOnce({ isWhole: true });
         if (check.hooks) await copyHooks(check.hooks, checkout.root);
         return {
           leftBySetup: setup && listsWrites ? await checkout.leftovers() : [],
           before: setup && check.hooks ? await checkout.markPrepared() : undefined,
+          readyAt: watched && (await checkout.now()),
         };
       });
-      const { leftBySetup = [], before, readyAt = 0 } = ready;
-      const key = `${generation}-${digest(user)}`;
-      const outcome = await this.commands.run(key, check.command, { checkout, hasInstalls, isCheck: !check.hooks });
-      await this.commands.end(key);
+      const { outcome, report, leftBySetup = [], before, readyAt = 0 } = run;
       if (outcome.lost || !(await checkout.isOpen())) return outcome;
       const secrets = await this.commands.secrets.known([], checkout.cwd);
       const tests = await readTests({ outputFile: outcome.outputFile, report, cwd: checkout.cwd, secrets });
@@ -250,9 +196,7 @@ export class CheckRunner {
       found = {
         tests,
         byProducts: added?.filter((file) => !leftBySetup.includes(file)),
-        rewritten: watched?.filter(
-          (file) => (statOf(checkout.cwd, nameOf(file))?.ctimeMs ?? 0) > readyAt - CLOCK_STEP_MS,
-        ),
+        rewritten: watched?.filter((file) => (statOf(checkout.cwd, nameOf(file))?.ctimeMs ?? 0) > readyAt),
         staged: check.hooks && outcome.failure === undefined ? await this.stagedIn(checkout, before) : undefined,
       };
       return outcome;
@@ -266,64 +210,4 @@ export class CheckRunner {
     const { work, unstaged } = await checkout.capture(before);
     return (await this.repository.changes(work)).filter(({ path }) => !unstaged.includes(path));
   }
-
-  /** Runs the setup and then `next`, from a clean tree again for as long as the outcome of either is lost. */
-  private async runUntilKnown(
-    request: PrepareRequest,
-    next: (use: CheckoutUse) => Promise<CommandOutcome | undefined>,
-  ): Promise<(CommandOutcome & { isSetup?: true }) | undefined> {
-    const { checkout, setup } = request;
-    for (let runs = 1; ; runs += 1) {
-      const use = await checkout.alone(() => this.acquire(request));
-      const place = { checkout, hasInstalls: this.scope.hasInstalls };
-      const prepared = setup && (await this.commands.run(`${use.generation}-setup`, setup, place));
-      if (prepared && prepared.failure === undefined && !use.leftBySetup)
-        await checkout.alone(() => request.assertDue().then(() => checkout.cutLinksToUser()));
-      const ran = prepared?.failure === undefined ? await next(use) : { ...prepared, isSetup: true as const };
-      if (!ran?.lost && (await checkout.isOpen())) return ran;
-      if (ran && runs >= MAX_RUNS[ran.lost ?? 'unknown'])
-        return { ...ran, failure: ran.failure ?? 'lost its checkout' };
-      await this.commands.end(use.generation);
-      await checkout.alone(async () => {
-        if ((await useOf(checkout))?.generation === use.generation) await checkout.note('use', 'null');
-      });
-    }
-  }
-
-  /** A setup is slow, so its work serves the next check too, provided that the last one only added files. */
-  private async acquire({ checkout, commit, setup, user, assertDue }: PrepareRequest): Promise<CheckoutUse> {
-    await assertDue();
-    // What was not on the disk yet is gone after a reboot.
-    const prepared = digest([commit, setup, await identify(1)]);
-    const last = (await checkout.isOpen()) ? await useOf(checkout) : undefined;
-    if (last?.prepared === prepared && last.user === user) return last;
-    const isReusable = last?.prepared === prepared && (await checkout.restorePoint.restore());
-    if (!isReusable) {
-      await this.end(checkout);
-      await checkout.reset(commit, this.scope);
-    }
-    const use = isReusable ? { ...last, user, isReady: undefined } : { prepared, generation: randomUUID(), user };
-    await checkout.note('use', JSON.stringify(use));
-    return use;
-  }
-
-  /** Does `work` once, between the setup and the command. */
-  private ready(
-    { checkout, assertDue }: PrepareRequest,
-    work: () => Promise<Partial<CheckoutUse>>,
-  ): Promise<Partial<CheckoutUse>> {
-    return checkout.alone(async () => {
-      await assertDue();
-      const use = await useOf(checkout);
-      if (!use || use.isReady) return use ?? {};
-      const ready = { ...use, ...(await work()), isReady: true as const, readyAt: Date.now() };
-      await checkout.note('use', JSON.stringify(ready));
-      return ready;
-    });
-  }
-}
-
-async function useOf(checkout: Checkout): Promise<CheckoutUse | undefined> {
-  // A power cut can leave the note empty.
-  return (JSON.parse((await checkout.noted('use')) || 'null') as CheckoutUse | null) ?? undefined;
 }

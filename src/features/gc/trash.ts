@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
+import { binOf } from '../../platform/checkouts/disposal';
 import { removeTree } from '../../platform/files/file-programs';
 
 const BYTES_A_BLOCK = 512;
@@ -30,7 +31,7 @@ export class Trash {
     home: string,
     readonly isDryRun: boolean,
   ) {
-    this.folder = path.join(home, 'gc', 'bin');
+    this.folder = binOf(home);
   }
 
   /** A folder leaves its place in one step, so a collection that is killed leaves it whole or gone. */

@@ -1,10 +1,10 @@
-import fs from 'node:fs/promises';
+import fs from 'node:fs';
 import path from 'node:path';
 import type { Environment } from '../../core/environment';
-import { ignoring } from '../../core/errors';
+import { ignoringCodes } from '../../core/errors';
 import { isFolder, removeLargeTree, removeTree } from '../files/file-programs';
-import { statOf, textOf } from '../files/raw-names';
-import { applyWork, listTree, MOVED_ASIDE, resolve, type CommitRange } from '../git/commits';
+import { nameOf, statOf } from '../files/raw-names';
+import { applyWork, MOVED_ASIDE, resolve, type CommitRange } from '../git/commits';
 import { FILES, GLOBAL_CONFIG, VENV } from '../git/git-dir';
 import { fromCwd } from '../git/layout';
 import { withLock } from '../processes/lock';
@@ -12,7 +12,7 @@ import { discardSandboxIn, scratchIn } from '../sandbox/sandbox';
 import { overwrite } from '../store/files';
 import { type Capture, captureSetup, captureWork, isSaved } from './capture';
 import { linksInto, listUntracked, outsideEnvironment, relocatedEnvironment } from './installs';
-import { mirror, mirrorFolder } from './mirror';
+import { mirror, mirrorFolder, stamp } from './mirror';
 import { OWNER, type Pool } from './pool';
 import { relocateCommand, Relocation } from './relocation';
 import { RestorePoint } from './restore-point';
@@ -56,7 +56,8 @@ export class Checkout {
     this.gitDir = path.join(folder, GIT_DIR);
     this.tree = { git: pool.git, root: this.root, index: path.join(folder, 'index') };
     this.usersVenv = outsideEnvironment(pool.layout.env, pool.layout.top);
-    this.restorePoint = new RestorePoint(folder, [FILES, GIT_DIR, ...(this.usersVenv ? [VENV] : [])]);
+    const tops = [...new Set([FILES, path.relative(folder, this.cwd), GIT_DIR])];
+    this.restorePoint = new RestorePoint(folder, [FILES, GIT_DIR, ...(this.usersVenv ? [VENV] : [])], tops);
   }
 
   /**
@@ -80,9 +81,8 @@ export class Checkout {
   }
 
   /** The entries of the user's checkout that this one has its own versions of. */
-  async usersSources(): Promise<string[]> {
-    const { git, top } = this.pool.layout;
-    return (await listTree(git, 'HEAD', [])).map((entry) => path.join(top, textOf(entry.path)));
+  usersSources(): Promise<string[]> {
+    return this.pool.usersSources();
   }
 
   /** A command in which each path into the user's checkout leads here instead, if it is here. */
@@ -106,16 +106,25 @@ export class Checkout {
     const { layout } = pool;
     const [commit, spared] = [await resolve(layout.git, revision), hasInstalls ? await pool.installs() : []];
     if (!(await isFolder(folder))) await pool.lease(folder);
+    const [isNew, startedAt] = [!(await isFolder(this.root)), Date.now()];
     await this.forget();
-    await fs.symlink(layout.common, path.join(folder, OWNER)).catch(ignoring('EEXIST'));
+    if (!statOf(folder, OWNER))
+      ignoringCodes(['EEXIST'], () => fs.symlinkSync(layout.common, path.join(folder, OWNER)));
     const own = { layout, objects: [pool.objects], gitDir, head: commit, mayPush: !pool.isOfClone };
     await fill({ ...this.tree, ...own, commit, spared });
-    await fs.mkdir(this.cwd, { recursive: true });
+    fs.mkdirSync(this.cwd, { recursive: true });
     await this.copyInstalls(spared);
     // Also for a job with a `setup`, whose `pip install -e .` would otherwise point the user's environment here.
     if (this.usersVenv) await mirrorFolder(this.usersVenv, path.join(folder, VENV), { [layout.top]: this.root });
     await this.note('birth', this.birth());
-    await this.note('start', commit, true);
+    // After a power cut, a scratch checkout is reset anyway.
+    await this.note('start', commit, !pool.isScratch(folder));
+    if (isNew) await pool.noteFill(Date.now() - startedAt);
+  }
+
+  /** A time by the file system's clock. Whatever is written from now on has a later one. */
+  now(): Promise<number> {
+    return stamp(path.join(this.folder, 'now'));
   }
 
   /** After a `setup`: what it linked to an install of the user's would lead to their code, and so becomes a copy. */
@@ -154,8 +163,8 @@ export class Checkout {
     const found: string[] = [];
     for (const name of paths) {
       const file = path.join(this.cwd, name);
-      const stats = await fs.lstat(file).catch(ignoring('ENOENT', 'ENOTDIR'));
-      const isMarked = stats?.isFile() && MARKER.test(await fs.readFile(file, 'latin1'));
+      const stats = statOf(this.cwd, nameOf(name));
+      const isMarked = stats?.isFile() && MARKER.test(await fs.promises.readFile(file, 'latin1'));
       if (isMarked || (stats && MOVED_ASIDE.test(file))) found.push(name);
     }
     return found;
@@ -176,11 +185,12 @@ export class Checkout {
   async remove(): Promise<void> {
     await this.forget();
     await removeTree(registrationOf(this.pool.layout.common, this.folder));
-    await removeLargeTree(this.folder);
+    await this.pool.discard(this.folder);
   }
 
-  noted(name: Note): Promise<string | undefined> {
-    return fs.readFile(path.join(this.folder, name), 'utf8').catch(ignoring('ENOENT'));
+  /** Notes are read at every step, so not through the thread pool. */
+  async noted(name: Note): Promise<string | undefined> {
+    return ignoringCodes(['ENOENT'], () => fs.readFileSync(path.join(this.folder, name), 'utf8'));
   }
 
   note(name: Note, text: string, flush = false): Promise<void> {
@@ -209,8 +219,8 @@ export class Checkout {
   }
 
   private async forget(): Promise<void> {
-    for (const name of NOTES) await fs.rm(path.join(this.folder, name), { force: true });
-    await this.restorePoint.forget();
+    for (const name of NOTES) if (statOf(this.folder, name)) fs.rmSync(path.join(this.folder, name), { force: true });
+    this.restorePoint.forget();
     await discardSandboxIn(this.folder);
     await removeLargeTree(scratchIn(this.folder));
   }

@@ -1,5 +1,5 @@
 // Keeps a copy equal to its original. What changed on either side is found by ctime, which no program can set back.
-import { constants, type Stats } from 'node:fs';
+import { appendFileSync, constants, type Stats, statSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import { uptime } from 'node:os';
 import path from 'node:path';
@@ -111,14 +111,16 @@ export async function syncTrees(trees: ReadonlyMap<string, TreeSync>, stateFolde
   for (const name of ['state', 'source', 'target']) await fs.rename(inState(`${name}.next`), inState(name));
 }
 
-/** Returns once the file system's clock, which moves in steps, has passed the file's time. */
-async function stamp(file: string): Promise<void> {
-  const touch = async (name: string): Promise<number> => {
-    await fs.writeFile(name, '\n');
-    return (await fs.stat(name)).mtimeMs;
+/** Dates a file now, and gives that time once the file system's clock, which moves in steps, has passed it. */
+export async function stamp(file: string): Promise<number> {
+  // To truncate a file would have ext4 write it out.
+  const touch = (name: string): number => {
+    appendFileSync(name, '\n');
+    return statSync(name).mtimeMs;
   };
-  const time = await touch(file);
-  while ((await touch(path.join(path.dirname(file), 'clock'))) === time) await sleep(1);
+  const time = touch(file);
+  while (touch(path.join(path.dirname(file), 'clock')) === time) await sleep(1);
+  return time;
 }
 
 async function readStates(stateFolder: string): Promise<Map<string, SyncState>> {

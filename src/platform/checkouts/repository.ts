@@ -24,7 +24,7 @@ import {
   writeCommit,
 } from '../git/commits';
 import { isLocal, isTrue, withoutFilters } from '../git/config';
-import { complaintOf } from '../git/git';
+import { complaintOf, type Git } from '../git/git';
 import { findLayout, fromCwd, fromTop, type RepoLayout } from '../git/layout';
 import { assertNotCheckedOut, assertUsableName, branchTips, swapBranch, updateRef } from '../git/refs';
 import { Checkout } from './checkout';
@@ -111,6 +111,22 @@ export class Repository {
   /** For a command whose files nobody wants afterwards. It goes with the pool. */
   scratchCheckout(name: string): Checkout {
     return new Checkout(this.pool, path.join(this.pool.folder, slug(name, this.pool.folder)));
+  }
+
+  /** Adds up to `count` checkouts to the pool, one at a time. It begins none once `work` has ended. */
+  stockPoolDuring(work: Promise<unknown>, count: number, commit: string, scope: { hasInstalls: boolean }): void {
+    let hasEnded = false;
+    void succeeds(work).then(() => (hasEnded = true));
+    const spare = this.scratchCheckout('spare');
+    async function add(): Promise<void> {
+      // With a folder of its own, it takes none from the pool.
+      await fs.mkdir(spare.folder, { recursive: true });
+      await spare.reset(commit, scope);
+      await spare.release();
+    }
+    this.pool.inBackground(async () => {
+      for (let added = 0; added < count; added += 1) if (!hasEnded) await spare.alone(add);
+    });
   }
 
   async changes({ base, commit }: CommitRange): Promise<TreeChange[]> {
@@ -250,7 +266,8 @@ export class Repository {
     const { git, common } = this.layout;
     if (this.pool.isOfClone || base === commit) return refer();
     const range = Buffer.from(`${commit}\n^${base}\n`);
-    const pack = await this.pool.git.run(['pack-objects', '--revs', '--stdout', '-q'], range);
+    const packBy = (one: Git): Promise<Buffer> => one.run(['pack-objects', '--revs', '--stdout', '-q'], range);
+    const pack = await packBy(this.pool.git);
     await git.run(['unpack-objects', '-q'], pack);
     // A `git gc --prune=now` that began before the ref was there removes loose objects, but spares a new pack.
     const asPack = (): Promise<unknown> => git.run(['index-pack', '--stdin'], pack);
@@ -259,8 +276,8 @@ export class Repository {
       return asPack().then(refer);
     });
     const isAtRisk = existsSync(path.join(common, 'gc.pid'));
-    if (isAtRisk || !(await succeeds(git.run(['rev-list', '--objects', '--quiet', commit, `^${base}`]))))
-      await asPack();
+    // Packing them shows that all are there, and unlike `rev-list`, does not walk the trees that have not changed.
+    if (isAtRisk || !(await succeeds(packBy(git)))) await asPack();
     return result;
   }
 }

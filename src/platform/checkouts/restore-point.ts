@@ -1,49 +1,73 @@
-import { existsSync } from 'node:fs';
-import fs from 'node:fs/promises';
+import fs from 'node:fs';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring } from '../../core/errors';
+import { tryOrUndefined } from '../../core/errors';
 import { findInAll, removeTree } from '../files/file-programs';
-import { nameOf, statOf } from '../files/raw-names';
+import { foldersOf, nameOf, statOf } from '../files/raw-names';
+import { isPlaceholder } from '../sandbox/placeholders';
 import { overwrite } from '../store/files';
+import { stamp } from './mirror';
 
-/** The clock that dates files moves in steps of some milliseconds. */
-export const CLOCK_STEP_MS = 20;
+interface Listing {
+  readonly names: string[];
+  readonly isWhole: boolean;
+}
 
 /** Some folders in `parent` as they are now. It holds names and no content, so it can undo only additions. */
 export class RestorePoint {
-  private readonly file: string;
+  private readonly stampFile: string;
+  private readonly listingFile: string;
 
+  /** `tops` are those in which a sandbox puts its placeholders. */
   constructor(
     private readonly parent: string,
     private readonly folders: readonly string[],
+    private readonly tops: readonly string[],
   ) {
-    this.file = path.join(parent, 'restore-point');
+    this.stampFile = path.join(parent, 'restore-point');
+    this.listingFile = `${this.stampFile}.json`;
   }
 
-  async markOnce(): Promise<void> {
-    const names = existsSync(this.file) ? undefined : await this.find([]);
+  /** Listing every name is slow. Unless it `isWhole`, it can undo only additions directly in the top folders. */
+  async markOnce({ isWhole }: { isWhole: boolean }): Promise<void> {
+    if (fs.existsSync(this.stampFile)) return;
+    const names = isWhole ? await this.find([]) : [...this.tops, ...this.entriesAtTop()];
     if (!names) return;
-    await overwrite(this.file, names.join('\0'));
-    await sleep(CLOCK_STEP_MS);
+    await overwrite(this.listingFile, JSON.stringify({ names, isWhole } satisfies Listing));
+    await stamp(this.stampFile);
   }
 
-  forget(): Promise<void> {
-    return fs.rm(this.file, { force: true });
+  forget(): void {
+    fs.rmSync(this.stampFile, { force: true });
   }
 
   /** Removes what has been added. False if anything was changed or removed. */
   async restore(): Promise<boolean> {
-    const listing = await fs.readFile(this.file, 'utf8').catch(ignoring('ENOENT'));
-    const news = listing && (await this.find(['-cnewer', this.file]));
+    if (!fs.existsSync(this.stampFile)) return false;
+    // Otherwise their sandbox may take them away in the middle of the search, which would then fail.
+    for (const file of this.entriesAtTop().map((name) => path.join(this.parent, name)))
+      if (isPlaceholder(file)) await removeTree(file);
+    const news = await this.find(['-cnewer', this.stampFile]);
     if (!news) return false;
-    const [known, touched] = [new Set(listing.split('\0')), new Set(news)];
+    const { names, isWhole } = JSON.parse(await fs.promises.readFile(this.listingFile, 'utf8')) as Listing;
+    const [known, touched] = [new Set(names), new Set(news)];
+    const nearestKnown = (name: string): string =>
+      known.has(name) || name === '.' ? name : nearestKnown(path.dirname(name));
+    if (!isWhole && !news.every((name) => this.tops.includes(nearestKnown(name)))) return false;
     const at = (name: string): ReturnType<typeof statOf> => statOf(this.parent, nameOf(name));
     for (const name of known) {
       if (touched.has(name) ? !at(name)?.isDirectory() : touched.has(path.dirname(name)) && !at(name)) return false;
     }
     for (const name of touched) if (!known.has(name)) await removeTree(path.join(this.parent, name));
     return true;
+  }
+
+  /** A link in a folder's place is not followed. */
+  private entriesAtTop(): string[] {
+    const isReal = (folder: string): boolean =>
+      [...foldersOf(folder), folder].every((one) => statOf(this.parent, nameOf(one))?.isDirectory());
+    const namesIn = (folder: string): string[] =>
+      tryOrUndefined(() => fs.readdirSync(path.join(this.parent, folder))) ?? [];
+    return this.tops.filter(isReal).flatMap((folder) => namesIn(folder).map((name) => path.join(folder, name)));
   }
 
   private async find(test: string[]): Promise<string[] | undefined> {

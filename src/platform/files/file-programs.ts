@@ -1,14 +1,17 @@
 // cp, find and du, which are many times faster on a large tree than the same calls made from Node.
+import { lstatSync, readdirSync, rmdirSync, unlinkSync } from 'node:fs';
 import fs from 'node:fs/promises';
-import { ignoring } from '../../core/errors';
+import { ignoringCodes, tryOrUndefined } from '../../core/errors';
 import { type Completed, launch } from '../processes/program';
 
 const PATHS_PER_COMMAND = 200;
+const SMALL_TREE = { entries: 100, bytes: 8_000_000 };
+const SLASH = Buffer.from('/');
 // The system's own come first, since the flags are chosen by platform.
-const ENV = { PATH: `/usr/bin:/bin:${process.env.PATH ?? '/usr/local/bin'}`, LC_ALL: 'C' };
+export const PROGRAM_ENV = { PATH: `/usr/bin:/bin:${process.env.PATH ?? '/usr/local/bin'}`, LC_ALL: 'C' };
 
 function run(program: string, args: readonly string[]): Promise<Completed> {
-  return launch({ program, args, env: ENV });
+  return launch({ program, args, env: PROGRAM_ENV });
 }
 
 function inGroups(paths: readonly string[]): string[][] {
@@ -57,14 +60,31 @@ export async function sizesOf(paths: readonly string[]): Promise<Map<string, num
 }
 
 /** Removes a link, and not what it leads to. Folders that were made read-only go too. */
-export function removeTree(file: string | Buffer): Promise<void> {
-  return despiteModes(file.toString(), () => fs.rm(file, { recursive: true, force: true, maxRetries: 3 }));
+export async function removeTree(file: string | Buffer): Promise<void> {
+  if (removeIfSmall(file)) return;
+  await despiteModes(file.toString(), () => fs.rm(file, { recursive: true, force: true, maxRetries: 3 }));
 }
 
 /** The same for a folder that may hold a whole repository, which would keep Node busy for many seconds. */
 export async function removeLargeTree(folder: string): Promise<void> {
+  if (removeIfSmall(folder)) return;
   if (await isFolder(folder)) await run('rm', ['-rf', '--', folder]);
   await removeTree(folder);
+}
+
+/** Without the thread pool or a process, either of which costs more than a few files do. False if it has left some. */
+function removeIfSmall(top: string | Buffer): boolean {
+  const left = { ...SMALL_TREE };
+  function remove(file: Buffer): boolean {
+    const stats = lstatSync(file, { throwIfNoEntry: false });
+    if (!stats) return true;
+    if ((left.entries -= 1) < 0 || (left.bytes -= stats.size) < 0) return false;
+    if (!stats.isDirectory()) unlinkSync(file);
+    else if (readdirSync(file, 'buffer').every((name) => remove(Buffer.concat([file, SLASH, name])))) rmdirSync(file);
+    else return false;
+    return true;
+  }
+  return tryOrUndefined(() => remove(Buffer.from(top))) ?? false;
 }
 
 /** Tries again with the owner's rights restored, since tools leave read-only folders, as Go does in its cache. */
@@ -81,5 +101,5 @@ export async function despiteModes<T>(root: string, work: () => Promise<T>): Pro
 
 /** A link to a folder is not one: it may lead to the user's checkout. */
 export async function isFolder(file: string): Promise<boolean> {
-  return (await fs.lstat(file).catch(ignoring('ENOENT', 'ENOTDIR')))?.isDirectory() ?? false;
+  return ignoringCodes(['ENOTDIR'], () => lstatSync(file, { throwIfNoEntry: false }))?.isDirectory() ?? false;
 }

@@ -34,6 +34,8 @@ interface Commit {
   tree: string;
   /** Seconds and a time zone, as git stores them. */
   date: string;
+  /** Left out unless it has exactly one. */
+  parent?: string;
 }
 
 export interface FileVersion {
@@ -95,6 +97,7 @@ export async function readCommit(git: Git, revision: string): Promise<Commit> {
   return {
     id,
     tree: /^tree (\w+)/.exec(text)?.[1] ?? '',
+    parent: /^tree \w+\nparent (\w+)\nauthor /.exec(text)?.[1],
     date: /^committer .*> (\d+ [+-]\d{4})$/m.exec(text)?.[1] ?? LONG_AGO,
   };
 }
@@ -123,9 +126,10 @@ export async function applyWork(git: Git, work: CommitRange, onto: string): Prom
   const [base, changed, target] = await Promise.all([read(work.base), read(work.commit), read(onto)]);
   if (base.tree === target.tree) return { tree: changed.tree };
   if (base.tree === changed.tree) return { tree: target.tree };
-  // Before 2.40, git cannot be told the base of a merge, so both sides are made anew as children of it. If they were
+  // Before 2.40, git cannot be told the base of a merge, so both sides must be children of it. If they were
   // older than it, git would walk its history.
-  const onBase = ({ tree }: Commit): Promise<string> => writeCommit(git, { tree, date: base.date }, base.id, 'Merge');
+  const onBase = async ({ id, tree, parent, date }: Commit): Promise<string> =>
+    parent === base.id && date === base.date ? id : writeCommit(git, { tree, date: base.date }, base.id, 'Merge');
   return mergeTree(git, await Promise.all([onBase(target), onBase(changed)]));
 }
 

@@ -1,7 +1,6 @@
 // The repository that an agent or a check finds in a checkout. It borrows objects, and shares nothing else.
-import fs from 'node:fs/promises';
+import fs from 'node:fs';
 import path from 'node:path';
-import { ignoring } from '../../core/errors';
 import { removeTree } from '../files/file-programs';
 import { configText, isLocal } from './config';
 import type { RepoLayout } from './layout';
@@ -41,34 +40,32 @@ export async function writeGitDir({ layout, objects, gitDir, root, head, index, 
     git.run(['for-each-ref', '--format=%(objectname) %(refname)', 'refs/heads', 'refs/tags', 'refs/remotes']),
     removeTree(gitDir).then(() => removeTree(dotGit)),
   ]);
-  for (const folder of ['objects/info', 'refs', 'info']) await fs.mkdir(path.join(gitDir, folder), { recursive: true });
-  const write = (name: string, content: string | Buffer): Promise<void> =>
-    fs.writeFile(path.join(gitDir, name), content);
-  const copy = (from: string, name: string): Promise<void> =>
-    fs.readFile(path.join(from, name)).then((content) => write(name, content), ignoring('ENOENT'));
+  // It is written for every item and check, and a small file takes ten times as long through the thread pool.
+  for (const folder of ['objects/info', 'refs', 'info']) fs.mkdirSync(path.join(gitDir, folder), { recursive: true });
+  const write = (name: string, content: string | Buffer): void => fs.writeFileSync(path.join(gitDir, name), content);
+  const copy = (from: string, name: string): void => {
+    if (fs.existsSync(path.join(from, name))) write(name, fs.readFileSync(path.join(from, name)));
+  };
   const borrowed = new Set([...objects, path.join(common, 'objects')]);
-  await Promise.all([
-    write('HEAD', `${head}\n`),
-    write('packed-refs', refs),
-    write('objects/info/alternates', `${[...borrowed].join('\n')}\n`),
-    write('config', configOf(layout, mayPush)),
-    write(GLOBAL_CONFIG, globalConfigOf(layout)),
-    ...['shallow', 'info/exclude', 'info/attributes'].map((name) => copy(common, name)),
-    copy(layout.gitDir, 'info/sparse-checkout'),
-    ...KEY_FOLDERS.map((name) =>
-      fs.cp(path.join(common, name), path.join(gitDir, name), { recursive: true }).catch(ignoring('ENOENT')),
-    ),
-    copyIndex(index, path.join(gitDir, 'index')),
-    gitDir === dotGit || fs.writeFile(dotGit, `gitdir: ${gitDir}\n`),
-  ]);
+  write('HEAD', `${head}\n`);
+  write('packed-refs', refs);
+  write('objects/info/alternates', `${[...borrowed].join('\n')}\n`);
+  write('config', configOf(layout, mayPush));
+  write(GLOBAL_CONFIG, globalConfigOf(layout));
+  for (const name of ['shallow', 'info/exclude', 'info/attributes']) copy(common, name);
+  copy(layout.gitDir, 'info/sparse-checkout');
+  for (const name of KEY_FOLDERS.filter((one) => fs.existsSync(path.join(common, one))))
+    await fs.promises.cp(path.join(common, name), path.join(gitDir, name), { recursive: true });
+  await copyIndex(index, path.join(gitDir, 'index'));
+  if (gitDir !== dotGit) fs.writeFileSync(dotGit, `gitdir: ${gitDir}\n`);
 }
 
 /** Git rereads the files that are no older than its index, so a copy that looked newer would hide their changes. */
 export async function copyIndex(from: string, to: string): Promise<void> {
-  const stats = await fs.stat(from).catch(ignoring('ENOENT'));
+  const stats = fs.statSync(from, { throwIfNoEntry: false });
   if (!stats) return;
-  await fs.copyFile(from, to);
-  await fs.utimes(to, stats.atime, Math.floor(stats.mtimeMs / 1000));
+  await fs.promises.copyFile(from, to);
+  fs.utimesSync(to, stats.atime, Math.floor(stats.mtimeMs / 1000));
 }
 
 function configOf({ config }: RepoLayout, mayPush: boolean): string {

@@ -38,8 +38,8 @@ export function useRuntimeWithGitea() {
   return { gitea, runtime: useRuntime(env) };
 }
 
-export function useBatches() {
-  const runtime = useRuntime();
+export function useBatches(env: Record<string, string> = {}) {
+  const runtime = useRuntime(env);
   let count = 0;
   const newId = () => `batch-${(count += 1)}`;
 

@@ -6,7 +6,7 @@ import { SessionStore } from '../../../agent/state/session-store';
 import { howItEnded } from '../../../agent/tools/result-texts';
 import type { Environment } from '../../../core/environment';
 import type { Check, JobScript } from '../../../core/item-record';
-import { type JobCommands, MAX_RUNS, type CommandOutcome } from '../../../engines/checks/check-runner';
+import { type JobCommands, MAX_RUNS, type CommandOutcome } from '../../../engines/checks/clean-runs';
 import { readTests, removeReport } from '../../../engines/checks/test-report';
 import type { CheckRun } from '../../../engines/checks/verdict';
 import { commandKeys } from '../../../platform/commands/command-job';

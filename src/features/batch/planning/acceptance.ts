@@ -46,6 +46,8 @@ export interface JobSubmission extends BatchRun, Pick<BatchPlan, 'skipsHooks'> {
   readonly clone?: CheckedOutClone;
   readonly retry?: Retry;
   readonly assertDeliverable?: AssertDeliverable;
+  /** Unlike in a dry run, items will follow. */
+  readonly isForReal?: boolean;
   readonly signal: AbortSignal;
 }
 
@@ -133,7 +135,11 @@ async function acceptIsolated(
   const { items } = plan;
   const checks = new JobChecks(repository, plan, commands, warn);
   const sample = sampleOfCommit(repository, checks, base);
-  warnings.push(...(await tryJob(job, items, sample)));
+  const trial = tryJob(job, items, sample);
+  // The trial has a checkout of its own, which then serves an item too.
+  const spares = submission.isForReal ? Math.min(job.concurrency, items.length - 1) : 0;
+  repository.stockPoolDuring(trial, spares, base, { hasInstalls: job.setup === undefined });
+  warnings.push(...(await trial));
   if (items[0]) warnings.push(...(await tryHooks(checks, base, messageFor(plan, batchId, 0), items[0], sample)));
   if (skipsHooks && (await repository.hooks(HOOKS)).names.length > 0)
     warnings.push('Your git hooks are not run, since the session that started this batch gave it no command to run.');

@@ -69,7 +69,7 @@ async function draftPlan(
   async function planOf(job: Job, spec: ChildSpec, more: Partial<JobSubmission>): Promise<BatchPlan> {
     const place = { host, store: new SessionStore(host, checksName(batchId)), root: spec.root };
     const submission = { job, runId, batchId, ...place, confinement: spec.heritage, signal, ...more };
-    const whole = await acceptJob(submission);
+    const whole = await acceptJob({ ...submission, isForReal: !input?.rehearse });
     const rehearsed = input?.rehearse && rehearsalOf(job, whole, input.rehearse);
     const { originalTree, findings, ...accepted } = { job, ...whole, ...rehearsed };
     if (accepted.rounds?.[0] && findings) await ledger.keepFindings(accepted.rounds[0], findings);
