@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Attempt } from '../src/agent/session/session';
 import { SessionStore } from '../src/agent/state/session-store';
@@ -10,6 +11,7 @@ import { type AttemptServices, hasExpired, Heartbeat } from './heartbeat';
 const NOT_YET = 'NotYet';
 const ANSWER_LIMIT_MS = 2000;
 const OUTLOOK_POLL_MS = 500;
+const SUCCESSOR_WAIT_MS = 10_000;
 /** States of a pending activity. */
 const [SCHEDULED, STARTED] = [1, 2];
 
@@ -97,12 +99,11 @@ class ActivityWork {
     this.latest?.dismiss();
     const heartbeat = new Heartbeat(context, this.services);
     context.cancelled.catch((reason: unknown) => {
-      // Its time is up, and an ordinary activity is about to follow.
-      if (context.info.isLocal) return heartbeat.stop();
+      const { isLocal } = context.info;
       const { notFound, timedOut: hasTimedOut } = context.cancellationDetails ?? {};
-      if (!notFound && !hasTimedOut) return this.controller.abort(reason);
+      if (!notFound && !hasTimedOut && !isLocal) return this.controller.abort(reason);
       heartbeat.stop();
-      return this.awaitRetry(context, reason);
+      return isLocal ? this.awaitSuccessor(context, reason) : this.awaitRetry(context, reason);
     });
     return new Promise((resolve, reject) => {
       this.latest = { context, heartbeat, dismiss: () => reject(timedOut()) };
@@ -110,10 +111,16 @@ class ActivityWork {
     });
   }
 
+  /** A local activity's time is up. The ordinary one that follows joins the work, unless another worker gets it. */
+  private async awaitSuccessor(context: Context, reason: unknown): Promise<void> {
+    await sleep(SUCCESSOR_WAIT_MS, undefined, { ref: false });
+    if (this.latest?.context === context && !this.hasEnded) this.controller.abort(reason);
+  }
+
   /** Temporal says "not found" alike of an attempt that has timed out and of one whose workflow has ended, so it is asked. */
   private async awaitRetry(context: Context, reason: unknown): Promise<void> {
     const isWaiting = (): boolean => this.latest?.context === context && !this.hasEnded && !this.signal.aborted;
-    for (; isWaiting(); await new Promise((resolve) => setTimeout(resolve, OUTLOOK_POLL_MS))) {
+    for (; isWaiting(); await sleep(OUTLOOK_POLL_MS)) {
       this.services.awake.extend();
       const outlook = await outlookFor(context, this.signal);
       // Another worker of this host waits for whoever has the lease.

@@ -77,7 +77,6 @@ export class BatchControls {
     // A limit stops no merge, so with no item running the batch may yet finish.
     const blocked = items.running.size > 0 ? whyBlocked(this.batch) : state.halt;
     const isClosing = isFinishing || (isClosingRound && !campaign?.remaining);
-    const checked = [...items.running.values()].filter(({ yielded }) => yielded && !yielded.wantedBy).length;
     return {
       phase: !plan ? 'planning' : isClosing ? 'finishing' : why ? 'paused' : 'running',
       why,
@@ -86,8 +85,8 @@ export class BatchControls {
       ...campaign,
       total: plan?.total ?? 0,
       counts: state.counts,
-      working: items.running.size - checked,
-      merging: state.ready.length + merging.length + checked,
+      working: items.running.size - this.batch.yielded,
+      merging: state.ready.length + merging.length + this.batch.yielded,
       hosts: plan?.hostTimeoutMs && fleet.state.hosts.length,
       costUsd: state.spend.costUsd,
       isEstimate: state.spend.isEstimate,

@@ -149,7 +149,7 @@ const fieldsSchema = z.strictObject({
     .positive()
     .max(MAX_CONCURRENCY)
     .default(DEFAULT_CONCURRENCY)
-    .describe('How many items run at once.'),
+    .describe('How many agents work at once. Half as many items again may be having their work checked meanwhile.'),
   canary: z.int().positive().optional().describe('How many items run first. The batch pauses if half of them fail.'),
   maxBudgetUsd: limitsSchema.shape.maxBudgetUsd.describe(
     'The dollars, or `none`, at which the whole batch pauses. The default is `maxBudgetUsdPerItem` of the settings for each item, and at least their `maxBudgetUsd`.',

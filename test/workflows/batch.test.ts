@@ -3,56 +3,12 @@ import { NEW_BATCH } from '../../src/core/batch-state';
 import { latch } from '../support/runtime';
 import { until } from '../support/scratch';
 import { TEST_QUEUE } from '../support/workflows';
-import { heldUntil, JOB, LISTING, next, spendOf, useFakeBatches } from './batches';
+import { calling, costing, finished, heldUntil, inSessions, JOB, next, spendOf, useFakeBatches } from './batches';
 
 const LONG_HISTORY_BYTES = 300_000;
 const { start, workflows } = useFakeBatches([`limit.historySize.suggestContinueAsNew=${LONG_HISTORY_BYTES}`]);
 
 const indexesOf = (items) => items.map(({ index }) => index);
-
-const finished = (costUsd = 0) => ({
-  kind: 'finished',
-  head: 'h',
-  preview: '',
-  todos: 'none',
-  spend: spendOf(costUsd),
-});
-const calling = (call: object, costUsd = 0) => ({
-  kind: 'tool_calls',
-  head: 'h',
-  preview: '',
-  calls: [{ toolUseId: 'call', summary: 'A call', onInterrupt: 'cancel', ...call }],
-  spend: spendOf(costUsd),
-});
-/** A turn that has the session go on, and needs no activity for its call. */
-const costing = (costUsd: number, turn: number) =>
-  calling({ report: { status: 'ok', preview: '', fingerprint: String(turn) } }, costUsd);
-
-/** Gives each item a session, and another after one that met a limit. `answer` gets the item's index and its turn. */
-function inSessions(answer: (index: number, turn: number) => unknown) {
-  const turns: number[] = [];
-  const reasons = new Map<string, string>();
-  const idOf = ({ batchId, index }, seq: number) => `${batchId}/${index}/${seq}`;
-  return {
-    advanceItem(step) {
-      const reason = reasons.get(idOf(step, step.seq));
-      if (reason) return next(step, reason === 'completed' ? 'done' : 'held');
-      return { sessionId: idOf(step, step.seq + 1), seq: step.seq + 1, limits: {} };
-    },
-    openSession: () => ({ head: 'h', earlierTurns: 0, limits: {}, listing: LISTING }),
-    callModel({ sessionId }) {
-      const index = Number(sessionId.split('/')[1]);
-      turns[index] = (turns[index] ?? -1) + 1;
-      return answer(index, turns[index]);
-    },
-    abandonStep: () => ({ kind: 'abandoned', head: 'h', spend: spendOf(0) }),
-    closeSession: ({ sessionId, transition }) => (
-      reasons.set(sessionId, transition.reason),
-      { head: 'h', lastWords: 'Done.', permissionDenials: [] }
-    ),
-    releaseSession: () => undefined,
-  };
-}
 
 test('items start in their order, within the concurrency, and only after what they depend on', async () => {
   const gates = [latch(), latch()];

@@ -21,6 +21,50 @@ export async function heldUntil(event: Promise<unknown> = new Promise(() => unde
   return Promise.race([event, context.cancelled]).finally(() => clearInterval(heartbeat)) as Promise<never>;
 }
 
+export const finished = (costUsd = 0) => ({
+  kind: 'finished',
+  head: 'h',
+  preview: '',
+  todos: 'none',
+  spend: spendOf(costUsd),
+});
+export const calling = (call: object, costUsd = 0) => ({
+  kind: 'tool_calls',
+  head: 'h',
+  preview: '',
+  calls: [{ toolUseId: 'call', summary: 'A call', onInterrupt: 'cancel', ...call }],
+  spend: spendOf(costUsd),
+});
+/** A turn that has the session go on, and needs no activity for its call. */
+export const costing = (costUsd: number, turn: number) =>
+  calling({ report: { status: 'ok', preview: '', fingerprint: String(turn) } }, costUsd);
+
+/** Gives each item a session, and another after one that met a limit. `answer` gets the item's index and its turn. */
+export function inSessions(answer: (index: number, turn: number) => unknown) {
+  const turns: number[] = [];
+  const reasons = new Map<string, string>();
+  const idOf = ({ batchId, index }, seq: number) => `${batchId}/${index}/${seq}`;
+  return {
+    advanceItem(step) {
+      const reason = reasons.get(idOf(step, step.seq));
+      if (reason) return next(step, reason === 'completed' ? 'done' : 'held');
+      return { sessionId: idOf(step, step.seq + 1), seq: step.seq + 1, limits: {}, isLastStage: true };
+    },
+    openSession: () => ({ head: 'h', earlierTurns: 0, limits: {}, listing: LISTING }),
+    callModel({ sessionId }) {
+      const index = Number(sessionId.split('/')[1]);
+      turns[index] = (turns[index] ?? -1) + 1;
+      return answer(index, turns[index]);
+    },
+    abandonStep: () => ({ kind: 'abandoned', head: 'h', spend: spendOf(0) }),
+    closeSession: ({ sessionId, transition }) => (
+      reasons.set(sessionId, transition.reason),
+      { head: 'h', lastWords: 'Done.', permissionDenials: [] }
+    ),
+    releaseSession: () => undefined,
+  };
+}
+
 interface Setup {
   /** By item, what it depends on. */
   after?: Record<number, number[] | 'all'>;

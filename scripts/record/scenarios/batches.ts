@@ -1,11 +1,15 @@
 import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle } from '../../../src/client/run-handle';
 import type { Counts } from '../../../src/core/batch-api';
 import { git } from '../../../test/support/rig/broken-repository';
 import { until } from '../../../test/support/rig/program';
-import { bash, rounds } from '../../../test/support/rig/script';
+import { bash, rounds, type Script } from '../../../test/support/rig/script';
 import { inPhase, pendingApproval, type Scenario } from '../scenario';
 import { byPrompt, DONE, heldReply, inOrder, NO_CREDIT, noAnswer, UNTIL_GO } from '../scripts';
+
+/** A session that is over sooner keeps its slot. */
+const LONG_SESSION_MS = 3100;
 
 async function endsWith(batch: BatchHandle, expected: Partial<Counts>): Promise<void> {
   const { counts, items } = await batch.result();
@@ -48,6 +52,22 @@ export const BATCHES: Record<string, Scenario> = {
     });
     await endsWith(batch, { merged: 2 });
     assert.ok(context.rig.model.requests.some(({ shown }) => shown.includes('taken off the branch')));
+  },
+
+  /** An item yields its slot while it is checked, is sent back, and gets a slot again. */
+  async 'batch-slots'(context) {
+    const [second, third] = [heldReply([bash('touch second')]), heldReply([bash('touch third')])];
+    const slowly: Script = () => sleep(LONG_SESSION_MS, DONE);
+    const script = byPrompt({
+      first: inOrder([slowly, [bash('touch first')]]),
+      second: inOrder([second.script]),
+      third: inOrder([third.script]),
+    });
+    const job = { items: ['first', 'second', 'third'], verify: 'test -e {{item}}', concurrency: 2, lessons: false };
+    const batch = await context.batch(script, job);
+    await context.untilAsked(3);
+    for (const reply of [second, third]) reply.open();
+    await endsWith(batch, { merged: 3 });
   },
 
   async 'batch-canary'(context) {

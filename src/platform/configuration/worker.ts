@@ -8,7 +8,7 @@ export const WORKER_DEFAULTS = { modelSlots: 256, commandSlots: 64, grace: '60s'
 const MAX_SLOTS = 10_000;
 const MAX_GRACE_MS = 86_400_000;
 const HEARTBEAT_TIMEOUT_MS = { least: 3000, most: 600_000 };
-/** A heartbeat every 14 s then does, where the usual timeout takes two a second. */
+/** A heartbeat every 15 s then does, where the usual timeout takes one every 1.25 s. */
 const REMOTE_HEARTBEAT_TIMEOUT_MS = 30_000;
 
 export interface Address {

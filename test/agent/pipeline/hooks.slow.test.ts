@@ -136,6 +136,22 @@ test("what the agent exports lasts through a worker's death and a resume, and re
   expect(new Set(first.repo.lines('seen'))).toEqual(new Set(['check no', 'hook no']));
 });
 
+test('a start that outlasts its local activity goes on in an ordinary one, and its hook runs once', async () => {
+  const hooks = hooked({ SessionStart: `echo ran >> log; ${awaitFile('go')}; echo FROM-START` });
+  const session = await runtime.start(rounds(), hooks);
+
+  await until('the ordinary activity', async () => {
+    const [pending] = (await session.workflow.describe()).raw.pendingActivities;
+    return pending?.activityType.name === 'openSession' && pending.lastHeartbeatTime;
+  });
+  session.repo.write('go', '');
+
+  expect(await session.result()).toMatchObject({ reason: 'completed' });
+  expect(session.model.requests[0].shown).toContain('FROM-START');
+  expect(session.repo.lines('log')).toEqual(['ran']);
+  expect(eventsOf(session, 'hook')).toHaveLength(1);
+});
+
 test('hooks add context, set variables, replace an output and send the agent back, and one that fails blocks nothing', async () => {
   const hooks = hooked({
     SessionStart: 'echo FROM-START; echo "export COLOUR=teal" >> "$CLAUDE_ENV_FILE"',

@@ -109,7 +109,9 @@ async function timelineOf(workflow) {
     (event) =>
       event.userMetadata?.summary && !event.markerRecordedEventAttributes && !event.timerCanceledEventAttributes,
   );
-  return shown.map(({ userMetadata }) => JSON.parse(Buffer.from(userMetadata.summary.data).toString()));
+  const summaries = shown.map(({ userMetadata }) => JSON.parse(Buffer.from(userMetadata.summary.data).toString()));
+  // That is a local activity, unless the machine is slow.
+  return summaries.filter((summary) => summary !== 'Open the session');
 }
 
 const detailsOf = async (workflow) => (await workflow.query('__temporal_workflow_metadata')).currentDetails;
