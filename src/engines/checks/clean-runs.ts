@@ -26,7 +26,7 @@ export interface JobCommands {
   run(
     key: string,
     script: JobScript,
-    place: { checkout: Checkout; hasInstalls: boolean; isCheck?: boolean },
+    place: { checkout: Checkout; hasInstalls: boolean; isCheck?: boolean; generation?: string },
   ): Promise<CommandOutcome>;
   /** Where a report is that a command in `cwd` writes under this name. A sandbox has a /tmp of its own. */
   reportAt(report: string | undefined, cwd: string): Promise<string | undefined>;
@@ -81,7 +81,7 @@ export class CleanRuns {
     const report = await this.commands.reportAt(name, checkout.cwd);
     const ready = await this.ready(request, () => beforehand(report));
     const key = `${generation}-${digest(user)}`;
-    const outcome = await this.commands.run(key, command, { checkout, ...this.scope, isCheck: !hooks });
+    const outcome = await this.commands.run(key, command, { checkout, ...this.scope, isCheck: !hooks, generation });
     await this.commands.end(key);
     return { ...ready, outcome, report };
   }

@@ -5,7 +5,7 @@ import { redacted, RedactingStream } from '../../../src/platform/secrets/redacti
 import { secretsUnder } from '../../../src/platform/secrets/secret-files';
 import { missedVariables, secretVariablesIn, withheldReminder, without } from '../../../src/platform/secrets/variables';
 import { utf16le } from '../../agent/tools/workbench';
-import { scratch } from '../../support/scratch';
+import { scratch, until } from '../../support/scratch';
 import { githubToken, madeUp, privateKey } from './samples';
 
 const VALUE = madeUp('value');
@@ -318,6 +318,19 @@ describe('files', () => {
     expect(masked()).toBe(`[redacted A_TOKEN] ${VALUE}`);
     folder.write('apps/web/.env.local', `MAILER=${VALUE}`);
     expect(masked()).toBe('[redacted A_TOKEN] [redacted MAILER]');
+  });
+
+  test('a folder that is renamed has its files read again, and its new ones found', async () => {
+    const folder = scratch({ 'one/apps/.env': `A_TOKEN=${PHRASE}`, 'one/lib/a': '' });
+    // Only then is a folder's listing kept.
+    await until('old folders', () => Date.now() - fs.statSync(folder.path('one/lib')).ctimeMs > 100);
+    secretsUnder(folder.path('one'));
+    fs.renameSync(folder.path('one'), folder.path('two'));
+    folder.write('two/lib/.env', `B_TOKEN=${VALUE}`);
+
+    const secrets = secretsUnder(folder.path('two'));
+
+    expect(redacted(`${PHRASE} ${VALUE}`, secrets)).toBe('[redacted A_TOKEN] [redacted B_TOKEN]');
   });
 
   test("the repository's own counts in a subfolder, and one elsewhere once it is named", () => {

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { Host } from '../../../agent/session/host';
 import { inheritedRights } from '../../../agent/session/rights';
 import { SecretScope } from '../../../agent/session/secret-scope';
@@ -18,6 +19,7 @@ import type { Journal } from '../../../platform/store/journal';
 import type { Batch } from '../state/batches';
 
 const LOG_CHARS = 6000;
+const MAX_KEPT_SANDBOXES = 16;
 /** How a shell reports SIGKILL and SIGTERM. */
 const KILLED = [137, 143];
 
@@ -33,6 +35,8 @@ interface CommandPlace {
   readonly variables?: Readonly<Record<string, string>>;
   /** Paths that a sandbox is to hide, besides its own. */
   readonly hidden?: readonly string[];
+  /** Commands of one generation meet the same files, and so get the same sandbox. */
+  readonly generation?: string;
 }
 
 /** For the commands of a planned batch. Their records and outputs go to the store called `name`. */
@@ -45,6 +49,7 @@ export class JobCommandRunner implements JobCommands {
   readonly journal: Journal;
   readonly secrets: SecretScope;
   private readonly commands: Commands;
+  private readonly sandboxes = new LRUCache<string, Sandbox>({ max: MAX_KEPT_SANDBOXES });
 
   constructor(
     readonly host: CommandHost,
@@ -63,14 +68,14 @@ export class JobCommandRunner implements JobCommands {
   }
 
   async run(key: string, script: JobScript, place: Parameters<JobCommands['run']>[2]): Promise<CommandOutcome> {
-    const { checkout, hasInstalls, isCheck } = place;
+    const { checkout, hasInstalls, isCheck, generation } = place;
     const variables = await checkout.variables(await this.environment(), { hasInstalls, command: script.script });
     if (!isCheck) return this.runIn({ cwd: checkout.cwd, variables }, key, script);
     // A check that found its way back to the user's code would pass for the wrong reason. Without it, it fails loudly.
     const own = await checkout.relocated(script.script);
     const sources = this.confinement.isSandboxed ? await checkout.usersSources() : [];
     const hidden = sources.filter((source) => !own.includes(source));
-    return this.runIn({ cwd: checkout.cwd, variables, hidden }, key, { ...script, script: own });
+    return this.runIn({ cwd: checkout.cwd, variables, hidden, generation }, key, { ...script, script: own });
   }
 
   async runIn(place: CommandPlace, key: string, script: JobScript): Promise<CommandOutcome> {
@@ -109,9 +114,9 @@ export class JobCommandRunner implements JobCommands {
     { script, env }: JobScript,
     options?: Partial<Command>,
   ): Promise<Exit> {
-    const { cwd, variables, hidden = [] } = place;
+    const { cwd, variables, hidden = [], generation } = place;
     const { confinement, signal } = this;
-    const own = (await this.hasStarted(key)) ? undefined : await this.sandboxAt(cwd);
+    const own = (await this.hasStarted(key)) ? undefined : await this.sandboxAt(cwd, generation);
     const sandbox = own && { ...own, hidden: [...own.hidden, ...hidden] };
     const timeoutMs = confinement.settings.verifyTimeoutMinutes * 60_000;
     const command: Command = { script, isUsers: true, env: { ...variables, ...env }, cwd, sandbox, timeoutMs };
@@ -130,8 +135,12 @@ export class JobCommandRunner implements JobCommands {
     return this.journal.exists(commandKeys.claim(key));
   }
 
-  private async sandboxAt(cwd: string): Promise<Sandbox | undefined> {
-    const { host, store, confinement } = this;
-    return confinement.isSandboxed ? (await inheritedRights({ host, store }, confinement, cwd, [])).sandbox : undefined;
+  private async sandboxAt(cwd: string, generation?: string): Promise<Sandbox | undefined> {
+    const { host, store, confinement, sandboxes } = this;
+    if (!confinement.isSandboxed) return undefined;
+    const sandbox =
+      sandboxes.get(generation ?? '') ?? (await inheritedRights({ host, store }, confinement, cwd, [])).sandbox;
+    if (generation && sandbox) sandboxes.set(generation, sandbox);
+    return sandbox;
   }
 }
