@@ -31,6 +31,7 @@ test('a plan only reads, is corrected until it passes, and its rehearsal is not 
     code: 0,
     stdout: like(/src\/b\.js: merged[^]*-OLD\n\+new[^]*1 of 3 items[^]*should cost about \$/),
   });
+  expect(planned.stderr).not.toMatch(/Study this repository|no allowedTools/);
   expect(told.slice(1)).toEqual([like(/[Pp]lan mode/), like(/Only the user.*sandbox/), like(/nodee was not found/)]);
   expect([home.sh('git status --porcelain').trim(), home.outer.exists('escaped')]).toEqual(['?? job.yaml', false]);
   expect(home.sh('cat job.yaml')).toContain(GOOD);
@@ -42,6 +43,17 @@ test('a plan only reads, is corrected until it passes, and its rehearsal is not 
   expect(await real.ended).toMatchObject({ code: 0, remaining: 0 });
   expect(real.asked('src/b.js')).toHaveLength(2);
   expect(home.sh('git merge-base --is-ancestor main result && git rev-list --count main..result').trim()).toBe('3');
+});
+
+test.each([
+  ['prompt: Fix it.', true],
+  ['prompt: Fix it.\npermissionMode: acceptEdits', false],
+  ['codemod: touch a', false],
+])('a dry run says whether the agents of %j would wait for approval', async (fields, waits) => {
+  const home = await project({ 'job.yaml': `items: [a]\n${fields}` });
+
+  const { code, stderr } = await runtime.rig.longhaul(['batch', 'job.yaml', '--dry-run'], { cwd: home.dir }).ended;
+  expect([code, stderr.includes('no allowedTools')]).toEqual([0, waits]);
 });
 
 test('a plan that stays wrong ends, and writes nothing', async () => {

@@ -188,7 +188,7 @@ test('always allow shows the rule that it saves, which then holds in this sessio
   const window = chat(repo.dir, '--session-id', 'always');
 
   await window.reply('> ', 'Go\r');
-  await window.sees('for this project: Bash(mkdir *)');
+  await window.sees('"Always allow" would save, for this project: Bash(mkdir *)');
   await window.reply('a for always', '/hlep\r');
   await window.reply('Did you mean /help?', 'a\r');
   await window.sees(`Saved Bash(mkdir *) for this project, in ${runtime.rig.home}/permissions/`);

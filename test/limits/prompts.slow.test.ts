@@ -67,6 +67,6 @@ describe('stdin', () => {
     afterTest(() => child.kill());
     await until('the reminder', () => String(child.stderr.read()).includes('Waiting for the task on stdin'));
     child.stdin.end('Go.');
-    expect(await text(child.stderr)).toContain('ANTHROPIC_API_KEY');
+    expect(await text(child.stderr)).toMatch(/Set ANTHROPIC_API_KEY.* in this shell/);
   });
 });

@@ -209,6 +209,7 @@ export function describeJob(job: Job, { items, findings, rounds }: AcceptedJob):
     ? 'Each is checked by the survey alone.'
     : "The job has no verify, so the agents' word is all there is.";
   const silencings = allowedSilencingsOf(job);
+  const grantsNothing = stagesOf(job).each.length > 0 && !job.allowedTools && !job.permissionMode;
   return [
     survey &&
       `The survey has ${plural(found, 'finding')}, grouped by ${survey.groupBy ?? 'file'}: ${commonKinds(findings)}.`,
@@ -216,6 +217,8 @@ export function describeJob(job: Job, { items, findings, rounds }: AcceptedJob):
     survey && `It goes on until nothing is left, for at most ${plural(job.rounds ?? DEFAULT_ROUNDS, 'round')}.`,
     verify ? `Each is checked by: ${verify}` : unverified,
     silencings.length > 0 && `Findings may be silenced by: ${silencings.join(', ')}.`,
+    grantsNothing &&
+      'The job has no allowedTools, so edits and commands need approval unless your settings allow them.',
     models && `The models, in turn: ${models.join(', ')}.`,
     playbook && `It starts with the lessons in ${playbook}.`,
     deliver &&

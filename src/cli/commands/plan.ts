@@ -140,6 +140,8 @@ function awayFromFolder(job: Job, base: string): Job {
 async function answerOf(session: SessionHandle, { outputFormat }: PlanFlags): Promise<SessionResult> {
   const screen = new StderrScreen();
   const renderer = new Renderer(screen);
+  // They are Longhaul's instructions, not the user's words.
+  renderer.showsPrompts = false;
   function leave(): void {
     renderer.stop();
     const id = shellWord(session.id);

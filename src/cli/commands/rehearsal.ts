@@ -58,7 +58,7 @@ export async function showRehearsal(ledger: Ledger, format: 'text' | 'json'): Pr
   if (!projection) print('That gives nothing to project from.');
   else if (left > 0) {
     print(`The whole job should cost ${range(projection.costUsd, dollars)}, with this rehearsal.`);
-    print(`The other ${plural(left, 'item')} should take ${range(projection.durationMs, roughly)}.`);
+    print(`The rest should take ${range(projection.durationMs, roughly)}.`);
     if (findings !== undefined) print('That is for one round. Findings that the fixes uncover come on top.');
     if (typeof job.maxBudgetUsd === 'number' && projection.costUsd.high > job.maxBudgetUsd)
       print(`It may pause at its budget of ${dollars(job.maxBudgetUsd)}.`);

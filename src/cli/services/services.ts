@@ -3,7 +3,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { UserError } from '../../core/errors';
-import { hasCredentials, NO_CREDENTIALS } from '../../platform/configuration/provider';
+import { hasCredentials } from '../../platform/configuration/provider';
 import { type TemporalTarget, temporalTarget } from '../../platform/configuration/temporal';
 import { workerSettings } from '../../platform/configuration/worker';
 import { withLock } from '../../platform/processes/lock';
@@ -62,7 +62,9 @@ export async function assertCanStart(env: Environment): Promise<void> {
   if (hasCredentials(env)) return;
   const { manager, worker } = new ServiceRegistry(env);
   if (!(await manager.running()) && !(await worker.running()))
-    throw new UserError(`Longhaul's services are down, and are not started without a key. ${NO_CREDENTIALS}`);
+    throw new UserError(
+      'Longhaul needs an API key to start. Set ANTHROPIC_API_KEY (or ANTHROPIC_AUTH_TOKEN) in this shell, and run again.',
+    );
 }
 
 /** Makes sure that a server and a worker that suits this caller run in the background, and are ready. */

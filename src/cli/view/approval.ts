@@ -16,7 +16,7 @@ export function describeApproval(approval: PendingApproval, followedId: string):
   const lines = summary === `${approval.tool} ${detail}` ? [] : visible(detail).replace(/\n$/, '').split('\n');
   const isDiff = detail.startsWith('--- ');
   const notes = [...(sessionId === followedId ? [] : [`Asked by ${inline(sessionId)}.`]), inline(why)];
-  if (rules) notes.push(`To always allow it saves, for this project: ${ruleList(rules)}`);
+  if (rules) notes.push(`"Always allow" would save, for this project: ${ruleList(rules)}`);
   const warnings = warningsAbout(approval).map(({ text, subject }) => (subject ? `${text} ${inline(subject)}` : text));
   if (!fitsOnScreen([title, ...lines.map((line) => INDENT + line), ...notes, ...warnings]))
     warnings.unshift(`TOO LONG FOR THIS SCREEN: it has ${plural(lines.length, 'line')}. Scroll up to read its start.`);
