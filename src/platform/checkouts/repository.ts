@@ -76,9 +76,11 @@ export class Repository {
   }
 
   /** Whether the checkout has anything that `head` lacks, untracked files included. */
-  async isDirty(): Promise<boolean> {
+  async uncommittedPaths(): Promise<string[]> {
     const git = this.layout.git.withSettings(withoutFilters(this.layout.config));
-    return (await git.text(['status', '--porcelain', '--untracked-files=normal', '--ignore-submodules=dirty'])) !== '';
+    const flags = ['--porcelain', '-z', '--no-renames', '--untracked-files=normal', '--ignore-submodules=dirty'];
+    const entries = (await git.text(['status', ...flags])).split('\0').filter(Boolean);
+    return entries.map((entry) => entry.replace(/^ ?\S+ +/, ''));
   }
 
   async tipOf(branch: string): Promise<string | undefined> {

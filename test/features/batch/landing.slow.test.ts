@@ -52,7 +52,7 @@ test('each item ends as what it did, whatever it says, and a retry takes all tha
   });
   expect(first).toMatchObject({ code: 1, is_error: true, counts: { merged: 2, failed: 5, unchanged: 1, skipped: 1 } });
   expect(first.usage).toEqual(runtime.rig.model.billed);
-  expect(first.stderr).toContain('without your uncommitted changes');
+  expect(first.stderr).toContain('without your uncommitted changes to guard.md, mine.');
   expect([...batch.asked('unready'), ...batch.asked('blocked')]).toEqual([]);
   expect(batch.subjects()).toEqual(['good', 'follows']);
   expect(batch.sh('git diff --name-only main result')).toBe('follows.txt\ngood.txt');

@@ -43,7 +43,11 @@ test("a linked worktree has its own head, and so has a checkout of Longhaul's", 
   const { cwd } = await opened();
   sh('touch new', cwd);
   const inner = await at(cwd);
-  expect([await inner.head(), await inner.isDirty(), await inner.tipOf('linked')]).toEqual([head, true, linked]);
+  expect([await inner.head(), await inner.uncommittedPaths(), await inner.tipOf('linked')]).toEqual([
+    head,
+    [expect.any(String)],
+    linked,
+  ]);
 });
 
 test('a branch cannot be moved while it is checked out or being rebased, or if its name is bad or clashes', async () => {
@@ -121,7 +125,7 @@ test("in a shallow clone a change lands under the user's name, and their staged 
   await repository.createBranch('result', commit, base);
 
   expect(sh(`git log -1 --format='%an %ce' ${commit}`, clone)).toBe('Ada ada@example.com');
-  expect(await repository.isDirty()).toBe(true);
+  expect(await repository.uncommittedPaths()).not.toEqual([]);
   expect(state()).toBe(before);
 });
 

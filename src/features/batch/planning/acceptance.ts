@@ -108,8 +108,9 @@ async function acceptIsolated(
   if (job.deliver) await submission.assertDeliverable?.(job, repository);
 
   const warnings: string[] = [];
-  if (isUsersHead && (await repository.isDirty()))
-    warnings.push('The items start from the last commit, without your uncommitted changes.');
+  const uncommitted = isUsersHead ? await repository.uncommittedPaths() : [];
+  if (uncommitted.length > 0)
+    warnings.push(`The items start from the last commit, without your uncommitted changes to ${some(uncommitted)}.`);
   // The user's folder may be on another branch, with other files.
   const readsFiles = 'glob' in job.items || 'command' in job.items;
   const listed = readsFiles && !isHead && !clone ? repository.scratchCheckout('listing') : undefined;
