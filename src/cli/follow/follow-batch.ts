@@ -7,6 +7,7 @@ import { deliveryProgressOf, deliveryTotalsOf } from '../../core/delivery';
 import { oneLine, plural } from '../../core/text';
 import { leftInRound } from '../../features/batch/campaign/items-left';
 import { itemResults } from '../../features/batch/state/item-results';
+import { batchKeys } from '../../features/batch/state/journal-keys';
 import { Ledger } from '../../features/batch/state/ledger';
 import { pullRequestsOf } from '../../features/delivery/delivery-store';
 import { plainText } from '../../platform/commands/plain-output';
@@ -79,14 +80,21 @@ export async function followBatch(
     });
   } else {
     const failures = items.filter(({ status }) => !isSuccess(status, job.allowUnchanged));
-    printEnding(batch.id, { ...ending, branch, pull_requests: pulls }, failures);
+    printEnding(batch.id, { ...ending, branch, pull_requests: pulls }, failures, await rehearsalCost(ledger));
   }
   // The wait for the result would keep the process alive.
   if (ending.paused) process.stdout.write('', () => process.exit());
 }
 
+/** The counts include what its rehearsals did, but the batch's own cost does not. */
+async function rehearsalCost(ledger: Ledger): Promise<number> {
+  const rehearsal = await ledger.rehearsal();
+  if (!rehearsal) return 0;
+  return ((await rehearsal.store.journal.read(batchKeys.ending))?.costUsd ?? 0) + (await rehearsalCost(rehearsal));
+}
+
 /** A campaign is judged by what is left, so its failed items are named only there. */
-function printEnding(id: string, ending: FollowedEnding, failures: readonly ItemResult[]): void {
+function printEnding(id: string, ending: FollowedEnding, failures: readonly ItemResult[], rehearsalUsd: number): void {
   const { counts, branch, problem, left, gathered, rounds = [], remaining, pull_requests: pulls = [], repos } = ending;
   const named = left !== undefined || remaining === 0 ? [] : failures;
   const lines = named.map(({ repo, item, status, reason }) =>
@@ -95,7 +103,8 @@ function printEnding(id: string, ending: FollowedEnding, failures: readonly Item
   for (const line of [...firstOf(lines, MAX_LISTED), left, problem]) if (line) say(plainText(line));
   if (gathered) print(gathered);
   const cost = `$${ending.costUsd.toFixed(2)}${ending.isEstimate ? ' (an estimate)' : ''}`;
-  print(`${totalsOf(counts) || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}`);
+  const earlier = rehearsalUsd > 0 ? `, plus $${rehearsalUsd.toFixed(2)} for the rehearsal` : '';
+  print(`${totalsOf(counts) || 'No item ended'}${branch ? `, on ${branch}` : ''}, ${cost}${earlier}`);
   if (remaining !== undefined)
     print(
       `${plural(remaining, 'finding')} left${rounds.length > 0 ? `, of ${rounds[0]?.findings} at the start, after ${plural(rounds.length, 'round')}` : ''}`,
