@@ -10,6 +10,7 @@ import type { CallFacts, StopCause } from '../../core/tool-calls';
 import { ask, type Asked } from '../../engines/model/ask';
 import { type Answer, type Fault, meaningOf, type ModelRequest } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
+import { checkoutFolderOf } from '../../platform/git/checkout-folders';
 import { needsCheck, stopChecks } from '../checks/check-work';
 import { hasIgnoredFailure } from '../checks/ignored-failure';
 import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
@@ -36,7 +37,17 @@ const AFTER_EMPTY_ANSWER =
 
 /** Throws `AccountRefused` if the session is to hold. */
 export function callModel(scope: StepScope): Promise<ModelOutcome> {
-  return scope.session.checkpointer.whileAnswering(scope.conversation, scope.attempt.signal, () => nextAnswer(scope));
+  const { session, conversation, attempt } = scope;
+  const answer = session.checkpointer.whileAnswering(conversation, attempt.signal, () => nextAnswer(scope));
+  const sandbox = sandboxAboutToBeNeeded(conversation);
+  return sandbox ? session.host.supervisor.startingSandbox(sandbox, answer) : answer;
+}
+
+/** An agent that was given a checkout nearly always runs commands. Other sessions may only read. */
+function sandboxAboutToBeNeeded({ setup, parts }: View): Setup['sandbox'] {
+  const isFirst = parts.every(({ kind }) => kind !== 'round');
+  const hasBash = setup.tools.some(({ name }) => name === 'Bash');
+  return isFirst && hasBash && checkoutFolderOf(setup.policy.home, setup.root) ? setup.sandbox : undefined;
 }
 
 /** The model's next answer: from the transcript if an earlier attempt stored one, and otherwise from the API. */

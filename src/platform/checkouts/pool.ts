@@ -89,6 +89,11 @@ export class Pool {
     await fs.mkdir(folder, { recursive: true });
   }
 
+  /** For when no agent is at work, so that checks need not leave any for one. */
+  async lendAllToChecks(): Promise<void> {
+    this.scratchLimit.raiseTo((await fs.readdir(this.idle)).length);
+  }
+
   async takeBack(folder: string): Promise<void> {
     await fs.rename(folder, path.join(this.idle, randomUUID())).catch(() => removeLargeTree(folder));
     this.scratchLimit.leave(folder);

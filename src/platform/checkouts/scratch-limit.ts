@@ -29,6 +29,11 @@ export class ScratchLimit {
     if (this.inUse.delete(folder)) this.advance();
   }
 
+  raiseTo(limit: number): void {
+    this.limit = Math.max(this.limit, limit);
+    this.advance();
+  }
+
   private advance(): void {
     for (let next; this.inUse.size < this.limit && (next = this.line.shift());) {
       clearTimeout(this.patience);
@@ -36,11 +41,7 @@ export class ScratchLimit {
       this.inUse.add(next.folder);
       next.admit();
     }
-    if (this.line.length > 0) this.patience ??= setTimeout(() => this.raise(), FILLS_A_CHECKOUT * this.fillMs);
-  }
-
-  private raise(): void {
-    this.limit += 1;
-    this.advance();
+    if (this.line.length > 0)
+      this.patience ??= setTimeout(() => this.raiseTo(this.limit + 1), FILLS_A_CHECKOUT * this.fillMs);
   }
 }

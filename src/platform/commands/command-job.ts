@@ -3,6 +3,7 @@ import type { Environment } from '../../core/environment';
 import type { StopCause } from '../../core/tool-calls';
 import type { ProcessIdentity } from '../processes/process-table';
 import type { Egress } from '../proxy/egress';
+import type { Sandbox } from '../sandbox/sandbox';
 import type { Secrets } from '../secrets/redaction';
 import { claimKey, resultKey } from '../store/journal';
 import type { Command, Exit } from './command-runner';
@@ -22,6 +23,12 @@ export interface CommandJob extends Omit<Command, 'env' | 'keepsStderrApart'> {
   /** Without it, stderr is part of the output. */
   readonly stderrFile?: string | undefined;
   readonly maxOutputBytes: number;
+}
+
+/** Asks only that a sandbox be started, for commands that are yet to come. */
+export interface SandboxJob {
+  readonly tag: string;
+  readonly starts: Sandbox;
 }
 
 export interface CommandClaim {

@@ -1,4 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
@@ -6,18 +7,22 @@ import type { StopCause } from '../../core/tool-calls';
 import { digest } from '../files/digest';
 import { endProcesses, isRunning } from '../processes/process-table';
 import { type Caller, withToolConfig } from '../sandbox/provision';
+import type { Sandbox } from '../sandbox/sandbox';
 import { redacted, type Secrets } from '../secrets/redaction';
 import { secretFilesNamedIn } from '../secrets/secret-files';
 import { secretVariablesIn, withheldNote } from '../secrets/variables';
 import type { Journal } from '../store/journal';
 import { MAX_OUTPUT_BYTES, type Outputs } from '../store/outputs';
-import { type CommandJob, commandKeys } from './command-job';
+import { type CommandJob, commandKeys, type SandboxJob } from './command-job';
 import { type Command, type CommandRunner, type CommandWatcher, type Exit, stderrKey } from './command-runner';
 import { unsealVariables, valuesOf } from './shell-variables';
 import { Slots } from './slots';
 
 const POLL_MS = 100;
 const PROGRESS_CHARS = 400;
+/** Sessions that start together get their first requests out before it. */
+const SANDBOX_START_DELAY_MS = 200;
+const SANDBOX_START_LIMIT_MS = 2000;
 
 type MaskedCommand = Command & Pick<CommandJob, 'secrets'>;
 
@@ -191,8 +196,23 @@ export class SupervisorLink {
     this.child ??= this.start();
   }
 
+  /** Spares the first command the wait for its sandbox, unless `work` is too short to hide that. */
+  async startingSandbox<T>(sandbox: Sandbox, work: Promise<T>): Promise<T> {
+    if (sandbox.kind !== 'bubblewrap') return work;
+    let started: Promise<void> | undefined;
+    const start = (): void => void (started = this.submit({ tag: randomUUID(), starts: sandbox }));
+    const timer = setTimeout(start, SANDBOX_START_DELAY_MS);
+    try {
+      return await work;
+    } finally {
+      clearTimeout(timer);
+      // Whoever discards the sandbox next must find it there.
+      if (started) await Promise.race([started, sleep(SANDBOX_START_LIMIT_MS, undefined, { ref: false })]);
+    }
+  }
+
   /** Settles when the supervisor is done with the job, or dead. Only the journal tells which. */
-  submit(job: CommandJob): Promise<void> {
+  submit(job: CommandJob | SandboxJob): Promise<void> {
     return new Promise((resolve) => {
       this.jobs.once(job.tag, resolve);
       (this.child ??= this.start()).send(job, (error) => error && this.jobs.emit(job.tag));

@@ -10,18 +10,19 @@ import fs from 'node:fs';
 import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
-import { tryOrUndefined, ignoring, messageOf, UserError } from '../../core/errors';
+import { tryOrUndefined, ignoring, messageOf, succeeds, UserError } from '../../core/errors';
 import type { StopCause } from '../../core/tool-calls';
 import { endProcesses, identify, TAG_VARIABLE } from '../processes/process-table';
 import { bubblewrap } from '../sandbox/bubblewrap';
 import type { StartedProcess } from '../sandbox/sandbox';
 import { seatbelt } from '../sandbox/seatbelt';
+import { SharedSandbox } from '../sandbox/shared-sandbox';
 import type { OutputSink } from '../secrets/redaction';
 import { missedVariables, withheldNote, withheldReminder } from '../secrets/variables';
 import { Journal } from '../store/journal';
 import { FileRecords } from '../store/records';
 import { CappedOutput } from './capped-output';
-import { type CommandClaim, type CommandJob, commandKeys } from './command-job';
+import { type CommandClaim, type CommandJob, commandKeys, type SandboxJob } from './command-job';
 import type { Exit } from './command-runner';
 import { plainOutput } from './plain-output';
 import { MAX_REPORT_CHARS, readReport, shellArguments, shellInput } from './shell-wrapper';
@@ -55,9 +56,16 @@ const self = identify(process.pid);
 
 if (process.platform === 'linux') closeInheritedDescriptors();
 process.title = 'longhaul-supervisor';
-process.on('message', (job: CommandJob) => {
-  void supervise(job).then(() => process.connected && process.send?.(job.tag, () => undefined));
+process.on('message', (job: CommandJob | SandboxJob) => {
+  // A sandbox that does not start is tried again by the first command, which reports why.
+  const work = 'starts' in job ? succeeds(startSandbox(job)) : supervise(job);
+  void work.then(() => process.connected && process.send?.(job.tag, () => undefined));
 });
+
+async function startSandbox({ starts }: SandboxJob): Promise<void> {
+  const refusals = new Set<string>();
+  (await SharedSandbox.enter(starts, refusals)).leave(refusals);
+}
 
 async function supervise(job: CommandJob): Promise<void> {
   const journal = new Journal(new FileRecords(job.journalFolder));

@@ -3,6 +3,8 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { bash, text } from '../../support/rig/script';
+import { until } from '../../support/scratch';
 import { running, useBatches } from './batches';
 
 const tools = fs.mkdtempSync(path.join(os.tmpdir(), 'counting-git-'));
@@ -11,7 +13,7 @@ const git = execFileSync('sh', ['-c', 'command -v git'], { encoding: 'utf8' }).t
 fs.writeFileSync(path.join(tools, 'git'), `#!/bin/sh\necho "$*" >> ${log}\nexec ${git} "$@"\n`, { mode: 0o755 });
 afterAll(() => fs.rmSync(tools, { recursive: true }));
 
-const { submit } = useBatches({ PATH: `${tools}:${process.env.PATH}` });
+const { submit, runtime } = useBatches({ PATH: `${tools}:${process.env.PATH}` });
 
 /** Each item waits for the one before, so each is merged alone, onto the commit that it started from. */
 async function costOf(items: string[]) {
@@ -33,5 +35,23 @@ test('an item is checked on its own work and on the finished branch, and never t
   expect([few.checks, more.checks]).toEqual([1 + 3 + 2, 1 + 5 + 4]);
   // Its checkout is reset and captured, and that of its check is reset.
   expect((more.scans - few.scans) / 2).toBeLessThanOrEqual(3.5);
-  expect((more.git - few.git) / 2).toBeLessThanOrEqual(50);
+  expect((more.git - few.git) / 2).toBeLessThanOrEqual(45);
 });
+
+(process.platform === 'linux' ? test : test.skip)(
+  "an item's sandbox starts while its first answer is awaited",
+  async () => {
+    const worktrees = path.join(runtime.rig.checkouts, 'worktrees');
+    const hasSandbox = () =>
+      fs.readdirSync(worktrees).some((name) => fs.existsSync(path.join(worktrees, name, 'scratch.sandbox/init')));
+
+    const batch = await submit({ items: ['a'], sandbox: true }, async (_, { round }) => {
+      if (round > 0) return [text('Done.')];
+      await until('a sandbox', hasSandbox);
+      return [bash('echo a > a.txt')];
+    });
+
+    expect((await batch.ended).counts.merged).toBe(1);
+    expect(batch.worktrees()).toEqual([]);
+  },
+);

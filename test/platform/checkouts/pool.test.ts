@@ -24,6 +24,8 @@ describe('scratch checkouts', () => {
     limit.leave('unknown');
     limit.leave('c');
     expect(await after(2000)).toBe('abcd');
+    limit.raiseTo(3);
+    expect(await after(0)).toBe('abcde');
   });
 
   test('grow by one whenever no check has ended for that long, and stay so many', async () => {

@@ -74,6 +74,7 @@ export class BranchCheck {
         });
     }
 
+    await this.batch.repository.pool.lendAllToChecks();
     // Once a commit is off, only the checks that failed are asked again. All are asked when those hold.
     for (let suspects: Set<string> | undefined; ;) {
       const commits = await this.followLedger();
