@@ -1,4 +1,4 @@
-// Temporal's client and zod are some 500 files. Finding and compiling them would be a quarter of a short command's time
+// Temporal's client, zod and the like are some 600 files. Finding and compiling them would be a quarter of a short command's time
 // (see docs/contributing/performance.md), so the build makes them into one script, and keeps V8's code for it.
 import fs from 'node:fs';
 import { Module } from 'node:module';
@@ -6,7 +6,15 @@ import path from 'node:path';
 import { Script } from 'node:vm';
 
 /** A package that shares classes with one of these must be listed too, or it would get a second copy of them. */
-export const LIBRARIES = ['@temporalio/client', '@temporalio/common', 'zod'] as const;
+export const LIBRARIES = [
+  '@temporalio/client',
+  '@temporalio/common',
+  'zod',
+  'commander',
+  'lru-cache',
+  'picomatch',
+  'yaml',
+] as const;
 export const BUNDLE = path.join(__dirname, '../libraries.js');
 /** A package may be installed under another Node than built it. That one finds no code, and compiles the bundle. */
 const CODE_CACHE = path.join(__dirname, `../libraries-${process.version}-${process.platform}-${process.arch}.cache`);

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import path from 'node:path';
+import { LIBRARIES } from '../../scripts/libraries';
 import { ROOT } from '../docs/pages';
 
 const PROGRAM = `
@@ -23,6 +24,6 @@ test.each([
   expect(JSON.parse(printed)).toEqual({
     sharesClasses: true,
     complaint: 'Invalid input: expected string, received number',
-    filesLoaded: 3,
+    filesLoaded: LIBRARIES.length,
   });
 });
