@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Attempt } from '../src/agent/session/session';
 import { SessionStore } from '../src/agent/state/session-store';
@@ -112,15 +111,15 @@ class ActivityWork {
   }
 
   /** A local activity's time is up. The ordinary one that follows joins the work, unless another worker gets it. */
-  private async awaitSuccessor(context: Context, reason: unknown): Promise<void> {
-    await sleep(SUCCESSOR_WAIT_MS, undefined, { ref: false });
-    if (this.latest?.context === context && !this.hasEnded) this.controller.abort(reason);
+  private awaitSuccessor(context: Context, reason: unknown): void {
+    const giveUp = (): unknown => this.latest?.context === context && !this.hasEnded && this.controller.abort(reason);
+    setTimeout(giveUp, SUCCESSOR_WAIT_MS).unref();
   }
 
   /** Temporal says "not found" alike of an attempt that has timed out and of one whose workflow has ended, so it is asked. */
   private async awaitRetry(context: Context, reason: unknown): Promise<void> {
     const isWaiting = (): boolean => this.latest?.context === context && !this.hasEnded && !this.signal.aborted;
-    for (; isWaiting(); await sleep(OUTLOOK_POLL_MS)) {
+    for (; isWaiting(); await new Promise((resolve) => setTimeout(resolve, OUTLOOK_POLL_MS))) {
       this.services.awake.extend();
       const outlook = await outlookFor(context, this.signal);
       // Another worker of this host waits for whoever has the lease.

@@ -50,7 +50,7 @@ test('the next item starts during a check, and an agent that is sent back waits 
   gates[1].open();
   await until('its next request', () => requestsOf(0) === 2);
   expect(await batch.status()).toMatchObject({ working: 2, merging: 0 });
-  expect(batch.started().toSorted()).toEqual([0, 1, 2]);
+  expect(new Set(batch.started())).toEqual(new Set([0, 1, 2]));
 
   for (const gate of gates) gate.open();
   expect(await batch.workflow.result()).toMatchObject({ isSuccess: true });

@@ -4,7 +4,6 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { z } from 'zod';
 import { openJsonFile } from '../../platform/configuration/json-file';
-import type { SettingsLayer } from '../../platform/configuration/layer';
 import { contains, realPath } from '../../platform/files/paths';
 import { overwrite } from '../../platform/store/files';
 import { type CallSituation, decidePermission, missingRules } from './decide';

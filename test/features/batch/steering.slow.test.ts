@@ -139,7 +139,7 @@ test('items that wait for approval are approved together', async () => {
 test('a batch that is cancelled while its commands are tried ends them, and leaves no branch', async () => {
   const batch = await submit({ items: ['one'], verify: `echo $$ > $OUTER/pid; ${awaitFile('never')}`, sandbox: true });
   const pid = await until('the trial', () => batch.outer.lines('pid')[0], 60_000);
-  const trial = await processIn(runtime.rig.home, pid);
+  const trial = await processIn(runtime.rig.checkouts, pid);
 
   await batch.workflow.cancel();
 
