@@ -7,7 +7,15 @@ import type { Environment } from '../../core/environment';
 import { tryOrUndefined } from '../../core/errors';
 import { digest } from '../files/digest';
 import { hashOf } from '../files/regular-file';
-import { asKeyStore, asPem, certificatesAt, issue, KEY_STORE_PASSWORD, trustedBy } from '../proxy/certificates';
+import {
+  asKeyStore,
+  asPem,
+  certificatesAt,
+  issue,
+  KEY_STORE_PASSWORD,
+  trustedBy,
+  unknownToNode,
+} from '../proxy/certificates';
 import { type Egress, JVM_OPTIONS, PLACEHOLDER, type ProxySettings, type TlsIdentity } from '../proxy/egress';
 import { proxiesIn } from '../proxy/upstream';
 import { CA_VARIABLES, discover, type ToolConfig } from '../registries/discovery';
@@ -160,7 +168,7 @@ function trustFor(hosts: readonly string[], { authorities, takenOver, env }: Fin
     return {
       identity: issued?.identity,
       bundle: asPem(all),
-      extras: asPem([...own, ...named]),
+      extras: asPem([...own, ...unknownToNode(named)]),
       keyStore: asKeyStore(all),
     };
   });
