@@ -7,7 +7,7 @@ import { isPlaceholder } from '../sandbox/placeholders';
 import { overwrite } from '../store/files';
 import { stamp } from './mirror';
 
-interface Listing {
+interface RestoreListing {
   readonly names: string[];
   readonly isWhole: boolean;
 }
@@ -32,7 +32,7 @@ export class RestorePoint {
     if (fs.existsSync(this.stampFile)) return;
     const names = isWhole ? await this.find([]) : [...this.tops, ...this.entriesAtTop()];
     if (!names) return;
-    await overwrite(this.listingFile, JSON.stringify({ names, isWhole } satisfies Listing));
+    await overwrite(this.listingFile, JSON.stringify({ names, isWhole } satisfies RestoreListing));
     await stamp(this.stampFile);
   }
 
@@ -48,7 +48,7 @@ export class RestorePoint {
       if (isPlaceholder(file)) await removeTree(file);
     const news = await this.find(['-cnewer', this.stampFile]);
     if (!news) return false;
-    const { names, isWhole } = JSON.parse(await fs.promises.readFile(this.listingFile, 'utf8')) as Listing;
+    const { names, isWhole } = JSON.parse(await fs.promises.readFile(this.listingFile, 'utf8')) as RestoreListing;
     const [known, touched] = [new Set(names), new Set(news)];
     const nearestKnown = (name: string): string =>
       known.has(name) || name === '.' ? name : nearestKnown(path.dirname(name));

@@ -38,9 +38,8 @@ test('an item is checked on its own work and on the finished branch, and never t
   expect((more.git - few.git) / 2).toBeLessThanOrEqual(45);
 });
 
-(process.platform === 'linux' ? test : test.skip)(
-  "an item's sandbox starts while its first answer is awaited",
-  async () => {
+if (process.platform === 'linux')
+  test("an item's sandbox starts while its first answer is awaited", async () => {
     const worktrees = path.join(runtime.rig.checkouts, 'worktrees');
     const hasSandbox = () =>
       fs.readdirSync(worktrees).some((name) => fs.existsSync(path.join(worktrees, name, 'scratch.sandbox/init')));
@@ -53,5 +52,4 @@ test('an item is checked on its own work and on the finished branch, and never t
 
     expect((await batch.ended).counts.merged).toBe(1);
     expect(batch.worktrees()).toEqual([]);
-  },
-);
+  });
