@@ -1,4 +1,4 @@
-// Temporal's client, zod and the like are some 600 files. Finding and compiling them would be a quarter of a short command's time
+// Temporal's client, zod and the like are some 500 files. Finding and compiling them would be a quarter of a short command's time
 // (see docs/contributing/performance.md), so the build makes them into one script, and keeps V8's code for it.
 import fs from 'node:fs';
 import { Module } from 'node:module';
@@ -13,7 +13,6 @@ export const LIBRARIES = [
   'commander',
   'lru-cache',
   'picomatch',
-  'yaml',
 ] as const;
 export const BUNDLE = path.join(__dirname, '../libraries.js');
 /** A package may be installed under another Node than built it. That one finds no code, and compiles the bundle. */
