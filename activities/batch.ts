@@ -1,4 +1,4 @@
-import type { Host } from '../src/agent/session/host';
+import type { WorkerHost } from '../src/agent/session/host';
 import type { BatchActivities } from '../src/core/batch-ports';
 import { surveyBranch } from '../src/features/batch/campaign/rounds';
 import { finishBatch, leaveBatch } from '../src/features/batch/finishing';
@@ -18,7 +18,7 @@ import { attempt, flushingEvents, notYet } from './attempt';
 import { type searchAttributeProbe, terminateTree } from './temporal';
 
 export function batchActivities(
-  host: Host,
+  host: WorkerHost,
   batches: Batches,
   withIndexing: ReturnType<typeof searchAttributeProbe>,
   assertDeliverable: AssertDeliverable,

@@ -1,4 +1,4 @@
-import type { Host } from '../src/agent/session/host';
+import type { WorkerHost } from '../src/agent/session/host';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { DeliveryActivities } from '../src/core/delivery-ports';
 import { messageOf, Superseded, UserError } from '../src/core/errors';
@@ -15,7 +15,7 @@ const FAULT_PAUSE_MS = { least: 1000, most: 300_000 };
 const NOTABLE_OUTAGE_MS = 15_000;
 
 export function deliveryActivities(
-  host: Host,
+  host: WorkerHost,
   forges: Forges,
   withIndexing: ReturnType<typeof searchAttributeProbe>,
 ): DeliveryActivities {

@@ -10,7 +10,7 @@ import { runBaseline } from '../src/agent/checks/verify';
 import { findCall, type ToolCallScope } from '../src/agent/pipeline/call-scope';
 import { callOffToolCall, compensateToolCall, stopToolCall } from '../src/agent/pipeline/cancellation';
 import { runToolCall } from '../src/agent/pipeline/pipeline';
-import type { Host } from '../src/agent/session/host';
+import type { WorkerHost } from '../src/agent/session/host';
 import { notifyOfSession } from '../src/agent/session/notifications';
 import { Sessions, type StepScope } from '../src/agent/session/session';
 import type { Environment } from '../src/core/environment';
@@ -31,7 +31,7 @@ import { deliveryActivities } from './delivery';
 import { abandonChild, endedAmong, listHosts, newHosts, searchAttributeProbe } from './temporal';
 
 /** `env` is the worker's own. */
-export function createActivities(host: Host, env: Environment = process.env): Activities {
+export function createActivities(host: WorkerHost, env: Environment = process.env): Activities {
   const sessions = new Sessions(host);
   const batches = new Batches(host);
   const forges = new Forges(env);

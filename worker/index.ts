@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type InjectedSinks, NativeConnection, Runtime, type Worker, type WorkerOptions } from '@temporalio/worker';
 import { provideFor } from '../activities/attempt';
 import { createActivities } from '../activities/index';
-import type { Host } from '../src/agent/session/host';
+import type { WorkerHost } from '../src/agent/session/host';
 import { toolModulesIn } from '../src/agent/settings/settings';
 import { SessionStore } from '../src/agent/state/session-store';
 import type { Tool } from '../src/agent/tools/define-tool';
@@ -121,7 +121,7 @@ export async function createWorker(
 }
 
 /** Exports the events of this worker's sessions, until it is disposed of. Without an exporter it loads nothing. */
-async function startTelemetry(host: Host, env: Environment): Promise<AsyncDisposable | undefined> {
+async function startTelemetry(host: WorkerHost, env: Environment): Promise<AsyncDisposable | undefined> {
   const destinations = destinationsIn(env, warn);
   if (!Object.values(destinations).some(Boolean)) return undefined;
   return (await import('../src/features/telemetry/subscriber.js')).subscribe(host, env, destinations, warn);

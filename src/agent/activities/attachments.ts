@@ -8,7 +8,7 @@ import { decidePermission } from '../../engines/permissions/decide';
 import { isInside, realPath, withHome } from '../../platform/files/paths';
 import { MB } from '../../platform/files/regular-file';
 import { hiddenAround, TMP } from '../../platform/sandbox/path-rules';
-import type { View } from '../context/conversation';
+import type { ContextView } from '../context/conversation';
 import { withSkills } from '../extensions/skills';
 import type { Session } from '../session/session';
 import type { TurnInput } from '../state/entries';
@@ -31,7 +31,7 @@ export async function attachedTo(
   message: string,
   given: readonly string[],
   session: Session,
-  view: View,
+  view: ContextView,
   signal: AbortSignal,
 ): Promise<TurnInput> {
   const { root, policy } = view.setup;
@@ -81,7 +81,7 @@ function mentionedFiles(message: string, resolve: (written: string) => string): 
 }
 
 /** Anybody may have written a message, or what was pasted into it. So it brings only what Read would give unasked. */
-async function objectionToMention(file: string, session: Session, view: View): Promise<string | undefined> {
+async function objectionToMention(file: string, session: Session, view: ContextView): Promise<string | undefined> {
   const { setup, toolState } = view;
   const call = session.host.toolRegistry.parse({ id: 'attachment', name: 'Read', input: { file_path: file } });
   const policy = { ...(await withSkills(setup.policy, toolState.skills)), sandbox: setup.sandbox };
@@ -89,7 +89,7 @@ async function objectionToMention(file: string, session: Session, view: View): P
 }
 
 /** To name a file with --file is to approve of reading it, so only what no approval would open stands in the way. */
-async function objectionToChoice(file: string, { setup }: View): Promise<string | undefined> {
+async function objectionToChoice(file: string, { setup }: ContextView): Promise<string | undefined> {
   const { root, policy, sandbox, settings } = setup;
   const { workspaceRoots } = settings.caps;
   if (workspaceRoots && !(await isInside(workspaceRoots, root, file)))

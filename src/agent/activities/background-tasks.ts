@@ -3,7 +3,7 @@ import type { EventOf } from '../../core/events';
 import type { Commands } from '../../platform/commands/commands';
 import { clearPlaceholders } from '../../platform/sandbox/placeholders';
 import { discardSandboxIn } from '../../platform/sandbox/sandbox';
-import type { View } from '../context/conversation';
+import type { ContextView } from '../context/conversation';
 import type { SessionStore } from '../state/session-store';
 import { conclusionIn } from '../subagents/child-life';
 import { howItEnded, reportOnChild, reportOnTask } from '../tools/result-texts';
@@ -42,7 +42,7 @@ export async function endedTasks(
 export async function endTasks(
   commands: Commands,
   sessionFolder: string,
-  view: View,
+  view: ContextView,
   signal: AbortSignal,
 ): Promise<void> {
   await Promise.all(

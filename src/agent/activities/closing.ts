@@ -9,7 +9,7 @@ import { lastWords } from '../context/conversation';
 import { fire } from '../session/hooks';
 import { endingOf, notifyOfSession } from '../session/notifications';
 import type { Session, StepScope } from '../session/session';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import { conclude } from '../subagents/child-life';
 import { endTasks } from './background-tasks';
@@ -45,7 +45,7 @@ export async function closeSession(scope: StepScope): Promise<Closing> {
 }
 
 /** Nobody else will then use the MCP servers that run in its folder. */
-async function hasOwnWorktree(journal: Journal, { root, lineage }: Setup): Promise<boolean> {
+async function hasOwnWorktree(journal: Journal, { root, lineage }: SessionSetup): Promise<boolean> {
   if (root === lineage.projectRoot) return false;
   const spec = await journal.read(sessionKeys.childSpec);
   return spec?.heritage.root !== root;

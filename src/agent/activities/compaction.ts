@@ -9,7 +9,7 @@ import type { Step } from '../../core/ports';
 import { MAX_SUMMARY_FAILURES } from '../../core/recovery';
 import { NO_SPEND, type Spend } from '../../core/spend';
 import { scan } from '../../engines/extensions/catalog';
-import { type Conversation, snapshotOf, type View, withoutOutdated } from '../context/conversation';
+import { type Conversation, snapshotOf, type ContextView, withoutOutdated } from '../context/conversation';
 import { applyPlan, type Compactor, digestOfParts, partsAt, withBriefing } from '../context/layers';
 import { describeUsage, loadOf } from '../context/load';
 import { estimateJson, tokensIn, tokensOf, workingWindow } from '../context/size';
@@ -31,7 +31,7 @@ export function isCompactionDue({ conversation, step }: StepScope): boolean {
   return planContext(loadOf(conversation), conversation.setup.settings.context, layers) !== undefined;
 }
 
-export function shouldStage(view: View, step: Step): boolean {
+export function shouldStage(view: ContextView, step: Step): boolean {
   const { stageAt } = view.setup.settings.context;
   return step.summaryFailures === 0 && tokensIn(view) >= stageAt * workingWindow(view.setup);
 }
@@ -84,7 +84,7 @@ async function compacted(scope: StepScope, trigger: CompactionTrigger): Promise<
   const { session, conversation, step, attempt } = scope;
   const summariser = new Summariser(scope, trigger);
   const applied: AppliedLayer[] = [];
-  let view: View = conversation;
+  let view: ContextView = conversation;
   for (const layer of layersFor(trigger, step)) {
     const isMet = trigger.kind === 'drain' && applied.length > 0;
     // What a snip has just freed does not put off a microcompact, or the cache would be lost again in a few turns.
@@ -122,7 +122,7 @@ async function objectionOfHooks(scope: StepScope, trigger: CompactionTrigger): P
 }
 
 /** Adds what the model must not lose: where its work stands, and what hooks have to say after a summary. */
-async function briefed(scope: StepScope, view: View, applied: readonly AppliedLayer[]): Promise<View> {
+async function briefed(scope: StepScope, view: ContextView, applied: readonly AppliedLayer[]): Promise<ContextView> {
   const { session, conversation, step, key, attempt } = scope;
   const firing = { key: `${key}-start`, signal: attempt.signal };
   const { context } = applied.some(({ layer }) => SUMMARISING.includes(layer))
@@ -155,7 +155,7 @@ class Summariser implements Compactor {
     this.outputs = scope.session.store.outputs;
   }
 
-  async summarise(parts: readonly Part[], view: View, { layer }: CompactionPlan): Promise<string | undefined> {
+  async summarise(parts: readonly Part[], view: ContextView, { layer }: CompactionPlan): Promise<string | undefined> {
     const { scope, trigger } = this;
     const { journal } = scope.session.store;
     const name = digestOfParts(parts);

@@ -17,7 +17,7 @@ import {
   type Conversation,
   snapshotOf,
   usersMessages,
-  type View,
+  type ContextView,
   withInput,
   withoutOutdated,
 } from '../context/conversation';
@@ -28,7 +28,7 @@ import { Skills, withSkills } from '../extensions/skills';
 import { invokedBy, unknownCommandIn } from '../extensions/slash-commands';
 import { fire, hookContext } from '../session/hooks';
 import type { Session } from '../session/session';
-import type { EpochEntry, Setup } from '../state/entries';
+import type { EpochEntry, SessionSetup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import { assertIdIsFresh, type SessionStore } from '../state/session-store';
 import { announceSubagent, forkedFrom, openWorktree } from '../subagents/child-life';
@@ -46,7 +46,7 @@ const RESUMED =
 interface ResumedSession {
   readonly store: SessionStore;
   readonly position: Position;
-  readonly view: View;
+  readonly view: ContextView;
 }
 
 interface StartOptions {
@@ -198,7 +198,7 @@ async function childsEntry(
 
 async function firstEntry(
   session: Session,
-  setup: Setup,
+  setup: SessionSetup,
   start: StartOptions,
   signal: AbortSignal,
 ): Promise<EpochEntry> {
@@ -224,16 +224,16 @@ async function firstEntry(
 /** The view with the pinned context and with the prompt, once the hooks have had their say. */
 async function startingView(
   session: Session,
-  blank: View,
+  blank: ContextView,
   source: 'startup' | 'resume' | 'fork',
   start: StartOptions,
   signal: AbortSignal,
-): Promise<View> {
+): Promise<ContextView> {
   const { runId: key, agent, lineage } = blank.setup;
   const opener = source === 'startup' && lineage.agentType === undefined ? agent?.initialPrompt : undefined;
   const prompt = [opener, start.prompt].filter(Boolean).join('\n\n');
   const notes = [...(source === 'startup' ? [] : [RESUMED]), ...(start.notes ?? [])];
-  async function runHooks(view: View, event: HookEvent): Promise<void> {
+  async function runHooks(view: ContextView, event: HookEvent): Promise<void> {
     const name = event.hook_event_name;
     const { stop, block = stop, context } = await fire(session, view, event, { key: `${key}-${name}`, signal });
     if (block !== undefined) throw new UserError(`A ${name} hook kept the session from starting: ${block}`);
@@ -270,9 +270,9 @@ async function startingView(
 /** A secret that a hook exports is meant for commands. It joins the caller's in a file of the run's own, off the transcript. */
 async function withExported(
   environments: Environments,
-  setup: Setup,
+  setup: SessionSetup,
   exported: Record<string, string>,
-): Promise<Setup> {
+): Promise<SessionSetup> {
   const { names } = secretVariablesIn(exported);
   const variables = Object.fromEntries(
     Object.entries({ ...setup.variables, ...exported }).filter(([name]) => !names.includes(name)),

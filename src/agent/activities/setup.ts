@@ -12,17 +12,17 @@ import { thaw } from '../../platform/configuration/layer';
 import { LONGHAULS_OWN } from '../../platform/secrets/credentials';
 import { redacted } from '../../platform/secrets/redaction';
 import { assertCanUseRequiredTools } from '../checks/required-tools';
-import type { View } from '../context/conversation';
+import type { ContextView } from '../context/conversation';
 import { systemPrompt } from '../context/system-prompt';
 import { pluginFoldersOf, preparePlugins } from '../extensions/plugins';
 import { layersOfSkills } from '../extensions/skills';
-import { type Host, mcpServersOf } from '../session/host';
+import { type WorkerHost, mcpServersOf } from '../session/host';
 import { inheritedRights, rightsOf } from '../session/rights';
 import { SecretScope } from '../session/secret-scope';
 import { loadLayers, placesOf, trustNotices } from '../settings/layers';
 import { loadSettings } from '../settings/settings';
 import type { ChildSpec } from '../state/child-specs';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { layerOf, mainAgent, withOwnServers } from '../subagents/subagent-spec';
 import { isWithheld } from '../tools/availability';
@@ -33,14 +33,14 @@ import { type Audience, audienceUnder, hasDecidingHooks, offerOf } from '../tool
  * so gets every tool, to hand on to its items.
  */
 export async function setUp(
-  host: Host,
+  host: WorkerHost,
   store: SessionStore,
   runId: string,
   input: SessionInput,
-  earlier: View | undefined,
+  earlier: ContextView | undefined,
   signal: AbortSignal,
   audience?: Audience,
-): Promise<Setup> {
+): Promise<SessionSetup> {
   const { home, environments, toolRegistry, toolModules } = host;
   const { environmentId, cwd = '' } = input;
   const [root, settings, env] = await Promise.all([
@@ -108,14 +108,14 @@ export async function setUp(
 
 /** The same for a child, which reads no settings of its own. */
 export async function setUpChild(
-  host: Host,
+  host: WorkerHost,
   store: SessionStore,
   runId: string,
   spec: ChildSpec,
-  earlier: View | undefined,
+  earlier: ContextView | undefined,
   signal: AbortSignal,
   audience: Audience,
-): Promise<Setup> {
+): Promise<SessionSetup> {
   const { heritage, options, agent, tools } = spec;
   const { settings, environmentId, variables, lineage, places, catalog, allowlists, mcpServers } = heritage;
   const extensions = { places, catalog, agent, allowlists, mcpServers };
@@ -126,13 +126,13 @@ export async function setUpChild(
 }
 
 async function completed(
-  host: Host,
+  host: WorkerHost,
   store: SessionStore,
-  partial: Omit<Setup, 'system' | 'tools' | 'model' | 'fallbackModel' | 'cheapModel'>,
+  partial: Omit<SessionSetup, 'system' | 'tools' | 'model' | 'fallbackModel' | 'cheapModel'>,
   offered: readonly string[],
   present: Audience | undefined,
   signal: AbortSignal,
-): Promise<Setup> {
+): Promise<SessionSetup> {
   const { settings, policy, lineage, agent } = partial;
   const { model: id = agent?.model ?? settings.model, effort = agent?.effort } = partial.options;
   const options = { ...partial.options, model: id, effort };
@@ -169,7 +169,7 @@ async function completed(
   };
 }
 
-function outputsOf({ outputs }: SessionStore, earlier: View | undefined): string[] {
+function outputsOf({ outputs }: SessionStore, earlier: ContextView | undefined): string[] {
   return [...new Set([...(earlier?.setup.policy.outputFolders ?? []), outputs.folder])];
 }
 

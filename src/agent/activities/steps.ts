@@ -6,7 +6,7 @@ import { scan, withRightsOf } from '../../engines/extensions/catalog';
 import { commandKeys } from '../../platform/commands/command-job';
 import { redacted } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
-import { afterResults, type Conversation, openCalls, type View, withInput } from '../context/conversation';
+import { afterResults, type Conversation, openCalls, type ContextView, withInput } from '../context/conversation';
 import { noteFor } from '../context/prompts';
 import { withinRoundBudget } from '../context/size';
 import { catalogChanges, nestedInstructions, serverChanges } from '../extensions/pinned-context';
@@ -70,7 +70,7 @@ export async function beginStep(session: Session, step: Step, attempt: Attempt):
 }
 
 /** One result for each open call, in call order. */
-export async function resultsFor({ journal, outputs }: SessionStore, view: View): Promise<CallResult[]> {
+export async function resultsFor({ journal, outputs }: SessionStore, view: ContextView): Promise<CallResult[]> {
   const hadBegun = async (id: string): Promise<boolean> =>
     (await journal.exists(sessionKeys.callClaim(id))) || journal.exists(commandKeys.sent(id));
   const results = await Promise.all(
@@ -87,7 +87,7 @@ export async function resultsFor({ journal, outputs }: SessionStore, view: View)
 const SCAN_KEEPS_MS = 30_000;
 
 /** The messages that the hooks let through, with what the hooks add and what a new user turn brings. */
-async function userTurn(session: Session, view: View, step: Step, signal: AbortSignal): Promise<TurnInput> {
+async function userTurn(session: Session, view: ContextView, step: Step, signal: AbortSignal): Promise<TurnInput> {
   // A child's messages come from a model, and those that come as the session closes are only recorded.
   const isUsers = view.setup.lineage.rootId === session.id && !isTerminal(step.transition);
   const news: TurnInput[] = [];
@@ -111,7 +111,7 @@ async function userTurn(session: Session, view: View, step: Step, signal: AbortS
   return { prose: all.flatMap(({ prose }) => prose), effects: all.flatMap(({ effects }) => effects) };
 }
 
-async function rescanned(session: Session, view: View): Promise<TurnInput> {
+async function rescanned(session: Session, view: ContextView): Promise<TurnInput> {
   const { scanned } = session;
   session.scanned = undefined;
   const isRecent = scanned !== undefined && Date.now() - scanned.at < SCAN_KEEPS_MS;

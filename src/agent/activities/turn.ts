@@ -13,7 +13,7 @@ import type { ModelProfile } from '../../engines/model/profiles';
 import { checkoutFolderOf } from '../../platform/git/checkout-folders';
 import { needsCheck, stopChecks } from '../checks/check-work';
 import { hasIgnoredFailure } from '../checks/ignored-failure';
-import { callsIn, type Conversation, snapshotOf, textIn, type View } from '../context/conversation';
+import { callsIn, type Conversation, snapshotOf, textIn, type ContextView } from '../context/conversation';
 import { describeUsage } from '../context/load';
 import { afterSiblings, lifetimeOf, ttlOf } from '../context/prompt-cache';
 import { afterOverflow, repaired } from '../context/repair';
@@ -23,7 +23,7 @@ import { reportOf } from '../pipeline/call-scope';
 import { StreamingToolExecutor } from '../pipeline/streaming-tool-executor';
 import { foundEntry, type StepScope, storeEntry } from '../session/session';
 import { mayAnotherAnswer } from '../session/side-call';
-import type { AnswerEntry, EpochCause, Entry, EpochEntry, Setup, ToolUse } from '../state/entries';
+import type { AnswerEntry, EpochCause, Entry, EpochEntry, SessionSetup, ToolUse } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import type { Stored } from '../state/transcript';
 import { endedTasks } from './background-tasks';
@@ -44,7 +44,7 @@ export function callModel(scope: StepScope): Promise<ModelOutcome> {
 }
 
 /** An agent that was given a checkout nearly always runs commands. Other sessions may only read. */
-function sandboxAboutToBeNeeded({ setup, parts }: View): Setup['sandbox'] {
+function sandboxAboutToBeNeeded({ setup, parts }: ContextView): SessionSetup['sandbox'] {
   const isFirst = parts.every(({ kind }) => kind !== 'round');
   const hasBash = setup.tools.some(({ name }) => name === 'Bash');
   return isFirst && hasBash && checkoutFolderOf(setup.policy.home, setup.root) ? setup.sandbox : undefined;
@@ -138,14 +138,19 @@ async function isWorthHolding(fault: Fault, { session, conversation, step }: Ste
   return spec !== undefined && (spec.item !== undefined || !fault.isAboutModel);
 }
 
-function fallbackOf({ model, fallbackModel }: Setup): ModelProfile | undefined {
+function fallbackOf({ model, fallbackModel }: SessionSetup): ModelProfile | undefined {
   return fallbackModel?.id === model.id ? undefined : fallbackModel;
 }
 
 /** An answer, or the new epoch that may cure a fault. A fault without a cure leaves nothing to store. */
 function entryFor(asked: Asked, { conversation, attempt }: StepScope, request: ModelRequest): TurnEntry | ModelOutcome {
   const { setup, head } = conversation;
-  const epoch = (cause: 'fallback' | 'repair' | 'overflow', view: View, why: string, spend: Spend): TurnEntry => ({
+  const epoch = (
+    cause: 'fallback' | 'repair' | 'overflow',
+    view: ContextView,
+    why: string,
+    spend: Spend,
+  ): TurnEntry => ({
     kind: 'epoch',
     change: { cause, why, spend },
     snapshot: snapshotOf(view),
@@ -241,7 +246,7 @@ async function afterEmptyAnswer({ session, conversation, step }: StepScope): Pro
 
 const categoryOf = ({ stopDetails }: Answer): string => stopDetails?.category ?? 'no category';
 
-function whyRefused(answer: Answer, { options }: Setup): string {
+function whyRefused(answer: Answer, { options }: SessionSetup): string {
   const cure = mayAnotherAnswer(answer)
     ? `Reword the task, or ${options.fallbackModel ? 'choose another --model' : 'give it a --fallback-model'}.`
     : 'Something asks it to write out its reasoning, which no model does. Reword the prompt, skill or schema that asks.';

@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { protectedBy, type ProtectedFiles, recordProtectedFiles } from '../../engines/checks/protect-patterns';
 import type { CheckRun } from '../../engines/checks/verdict';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { sessionKeys, type WorkspaceSnapshot } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 
@@ -15,7 +15,7 @@ export interface CheckStart {
 /** One run of a session. */
 interface SessionRun {
   readonly store: SessionStore;
-  readonly setup: Setup;
+  readonly setup: SessionSetup;
 }
 
 export async function checkStartOf({ store, setup }: SessionRun): Promise<CheckStart> {
@@ -65,12 +65,12 @@ export async function needsBaseline(run: SessionRun): Promise<boolean> {
   return !baseline || !(originals || mayEditAll(run.setup));
 }
 
-export function mayEditAll({ options: { mayEditChecks = [] } }: Setup): boolean {
+export function mayEditAll({ options: { mayEditChecks = [] } }: SessionSetup): boolean {
   return mayEditChecks.includes('**') && !mayEditChecks.some((pattern) => pattern.startsWith('!'));
 }
 
 /** Whether `mayEditChecks` covers a file, named from the workspace's top folder. */
-export function mayEditIn(setup: Setup): (file: string) => boolean {
+export function mayEditIn(setup: SessionSetup): (file: string) => boolean {
   const covers = protectedBy(setup.root, setup.options.mayEditChecks ?? []);
   return mayEditAll(setup) ? () => true : (file) => covers(path.resolve(setup.root, file));
 }

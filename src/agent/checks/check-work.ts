@@ -11,7 +11,7 @@ import { matching } from '../../engines/hooks/hook';
 import { withValuesShown } from '../../engines/templates/template';
 import { redacted } from '../../platform/secrets/redaction';
 import type { Journal } from '../../platform/store/journal';
-import { lastWords, type View } from '../context/conversation';
+import { lastWords, type ContextView } from '../context/conversation';
 import { withoutMiddle } from '../context/plain-text';
 import { fire } from '../session/hooks';
 import { type StepScope, storeEntry } from '../session/session';
@@ -30,7 +30,10 @@ const WHY_CHARS = 2000;
 /** Has the batch check an item's work. The same `key` gives the same answer. */
 export type CheckItem = (item: NonNullable<ChildSpec['item']>, key: string) => Promise<CheckFailure | undefined>;
 
-export async function needsCheck(journal: Journal, { setup: { options, hooks, lineage } }: View): Promise<boolean> {
+export async function needsCheck(
+  journal: Journal,
+  { setup: { options, hooks, lineage } }: ContextView,
+): Promise<boolean> {
   if (matching(hooks, lineage.agentType ? 'SubagentStop' : 'Stop', lineage.agentType).length > 0) return true;
   const checks = [options.verify, options.protect, options.jsonSchema, options.judge, options.requiredTools];
   if (checks.some((one) => one !== undefined)) return true;
@@ -93,7 +96,7 @@ async function verdictOn(
   return { objection: await judge(scope) };
 }
 
-async function aboutSchema(conversation: View): Promise<string | undefined> {
+async function aboutSchema(conversation: ContextView): Promise<string | undefined> {
   const { jsonSchema } = conversation.setup.options;
   const problems = jsonSchema && (await compileSchema(jsonSchema))(lastWords(conversation));
   return problems ? `The final answer must be JSON that fits the schema, and nothing else.\n${problems}` : undefined;

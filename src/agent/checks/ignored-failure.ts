@@ -1,6 +1,6 @@
 // Whether a model that says that it has finished has walked past a failed call. The reminder costs a request, so it is
 // kept for the cases in which the user would otherwise not hear of the failure.
-import { callsIn, lastWords, type View } from '../context/conversation';
+import { callsIn, lastWords, type ContextView } from '../context/conversation';
 import type { Round, ToolUse } from '../state/entries';
 import type { ToolRegistry } from '../tools/tool-registry';
 
@@ -14,7 +14,7 @@ const ADMISSIONS = [
 ];
 
 /** Any later call counts as dealing with a failure, and so does a message from the user, or an answer that admits it. */
-export function hasIgnoredFailure(view: View, tools: ToolRegistry): boolean {
+export function hasIgnoredFailure(view: ContextView, tools: ToolRegistry): boolean {
   const round = lastRoundOfCalls(view);
   if (!round) return false;
   // A denial and an interruption are somebody's decision, which the model is not to work around.
@@ -25,7 +25,7 @@ export function hasIgnoredFailure(view: View, tools: ToolRegistry): boolean {
 }
 
 /** Since the user last spoke. */
-function lastRoundOfCalls({ parts }: View): Round | undefined {
+function lastRoundOfCalls({ parts }: ContextView): Round | undefined {
   const last = parts.findLast((part) => (part.kind === 'round' ? part.results.length > 0 : part.kind === 'user'));
   return last?.kind === 'round' ? last : undefined;
 }

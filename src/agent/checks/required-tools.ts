@@ -3,14 +3,14 @@ import { UserError } from '../../core/errors';
 import type { Position } from '../../core/ports';
 import { callsIn } from '../context/conversation';
 import type { StepScope } from '../session/session';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { entriesFor, serversOf } from '../tools/availability';
 
 /** A name as in an agent's `tools`: `Bash`, `mcp__tracker__search`, or `mcp__tracker` for any of that server's. */
 const isNamed = (name: string, tool: string): boolean => entriesFor([name], tool).length > 0;
 
 /** A session that could never meet the condition is not worth starting. */
-export function assertCanUseRequiredTools(setup: Setup): void {
+export function assertCanUseRequiredTools(setup: SessionSetup): void {
   const servers = serversOf(setup).map(({ name }) => `mcp__${name}`);
   const tools = [...setup.tools.map(({ name }) => name), ...servers];
   for (const name of setup.options.requiredTools ?? []) {

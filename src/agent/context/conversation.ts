@@ -24,12 +24,12 @@ import { lapsesAfter } from './prompt-cache';
 import { calibrated, withinMediaBudget } from './size';
 
 /** What the model is shown, and what tools know. */
-export interface View extends Omit<ContextSnapshot, 'toolState'> {
+export interface ContextView extends Omit<ContextSnapshot, 'toolState'> {
   readonly toolState: ToolState;
 }
 
 /** What the transcript up to `head` amounts to. */
-export interface Conversation extends View {
+export interface Conversation extends ContextView {
   readonly head: Head;
   /** The turns before the current epoch. */
   readonly epochTurns: number;
@@ -51,7 +51,7 @@ export function fold(before: Conversation | undefined, entry: Stored): Conversat
 }
 
 /** The start of a new epoch. Thinking is signed together with all that came before it, so none can be kept. */
-export function snapshotOf(view: View): ContextSnapshot {
+export function snapshotOf(view: ContextView): ContextSnapshot {
   const { setup, turns, parts, gauge, settledAt, toolState, denials, hasWorkedSinceDenial, cacheLapses } = view;
   const stored = {
     parts: parts.map(withoutThinking),
@@ -65,7 +65,7 @@ function withoutThinking(part: Part): Part {
   return { ...part, content: part.content.filter((block) => !isThinking(block)) };
 }
 
-function withAnswer(before: View, { id, answer }: Stored<AnswerEntry>): View {
+function withAnswer(before: ContextView, { id, answer }: Stored<AnswerEntry>): ContextView {
   const turn = before.turns + 1;
   const isWhole = meaningOf(answer.stopReason) === 'whole';
   // Even a complete call of an unfinished answer may rely on one that never came.
@@ -80,7 +80,7 @@ function withAnswer(before: View, { id, answer }: Stored<AnswerEntry>): View {
   };
 }
 
-export function withInput(before: View, { results, prose, effects }: Omit<InputEntry, 'kind'>): View {
+export function withInput(before: ContextView, { results, prose, effects }: Omit<InputEntry, 'kind'>): ContextView {
   const round = lastRound(before);
   const bare = results.map((result) => (result.prose ? { ...result, prose: undefined } : result));
   const settled = round && results.length > 0 ? before.parts.with(-1, { ...round, results: bare }) : before.parts;
@@ -99,29 +99,29 @@ export function afterResults(state: ToolState, results: readonly CallResult[]): 
 }
 
 /** The state that those of `calls` which have finished have left. */
-export async function stateAfter(journal: Journal, view: View, calls: readonly ToolUse[]): Promise<ToolState> {
+export async function stateAfter(journal: Journal, view: ContextView, calls: readonly ToolUse[]): Promise<ToolState> {
   const results = await Promise.all(calls.map(({ id }) => journal.read(sessionKeys.callResult(id))));
   const finished = results.filter((result) => result !== undefined);
   return afterResults(view.toolState, finished);
 }
 
-function lastRound({ parts }: View): Round | undefined {
+function lastRound({ parts }: ContextView): Round | undefined {
   const last = parts.at(-1);
   return last?.kind === 'round' ? last : undefined;
 }
 
 /** The calls of the last answer, until their results are in the transcript. */
-export function openCalls(view: View): Anthropic.ToolUseBlockParam[] {
+export function openCalls(view: ContextView): Anthropic.ToolUseBlockParam[] {
   const round = lastRound(view);
   return round?.results.length === 0 ? callsIn(round.content) : [];
 }
 
-export function usersMessages({ parts }: Pick<View, 'parts'>): TextPart[] {
+export function usersMessages({ parts }: Pick<ContextView, 'parts'>): TextPart[] {
   return parts.filter((part): part is TextPart => part.kind === 'user');
 }
 
 /** The text of the last answer, with the pieces of it that were cut off by the output limit. */
-export function lastWords({ parts, turns }: View): string {
+export function lastWords({ parts, turns }: ContextView): string {
   const pieces = parts.filter((part): part is Round => part.kind === 'round' && part.turn === turns);
   return pieces.map(({ content }) => textIn(content)).join('');
 }
@@ -177,7 +177,7 @@ function shortened(input: unknown): unknown {
 }
 
 /** What a later part on the same topic has replaced, and the skills of earlier user turns. */
-export function outdatedIn({ parts, toolState }: View): Set<Part> {
+export function outdatedIn({ parts, toolState }: ContextView): Set<Part> {
   const outdated = new Set<Part>();
   const laterTopics = new Set<string | undefined>();
   for (const part of parts.toReversed()) {
@@ -190,7 +190,7 @@ export function outdatedIn({ parts, toolState }: View): Set<Part> {
 }
 
 /** Drops those that cost the cache nothing: the ones after the start that `view` still shares with `cached`. */
-export function withoutOutdated(view: View, cached: readonly Part[] = []): View {
+export function withoutOutdated(view: ContextView, cached: readonly Part[] = []): ContextView {
   const outdated = outdatedIn(view);
   const firstChange = view.parts.findIndex((part, index) => part !== cached[index]);
   if (firstChange < 0) return view;
@@ -198,14 +198,14 @@ export function withoutOutdated(view: View, cached: readonly Part[] = []): View 
 }
 
 /** By name. Unlike the tools' state, the parts are true of a conversation that was rewound to before a message. */
-export function skillsOfLastUserTurn({ parts }: View): string[] {
+export function skillsOfLastUserTurn({ parts }: ContextView): string[] {
   const { turn } = parts.findLast(({ kind }) => kind === 'user') ?? {};
   const since = parts.slice(parts.findIndex((part) => part.kind === 'user' && part.turn === turn));
   return [...new Set(since.flatMap((part) => (part.kind === 'skill' ? (part.topic?.slice('/'.length) ?? []) : [])))];
 }
 
 /** What the model was last told on a topic. */
-export function lastTextOn({ parts }: View, topic: string): string | undefined {
+export function lastTextOn({ parts }: ContextView, topic: string): string | undefined {
   const part = parts.findLast((one) => one.kind !== 'round' && one.topic === topic);
   return part?.kind === 'round' ? undefined : part?.text;
 }

@@ -5,7 +5,7 @@ import { plural } from '../../core/text';
 import { digest } from '../../platform/files/digest';
 import type { Outputs } from '../../platform/store/outputs';
 import type { AppliedLayer, CallResult, Part, TextPart } from '../state/entries';
-import { usersMessages, type View } from './conversation';
+import { usersMessages, type ContextView } from './conversation';
 import { decisionsIn } from './decisions';
 import { isClearable } from './load';
 import { asText } from './plain-text';
@@ -14,15 +14,15 @@ import { tokensIn, tokensOf } from './size';
 export interface Compactor {
   readonly outputs: Pick<Outputs, 'keep'>;
   /** Undefined if no summary can be had. */
-  summarise(parts: readonly Part[], view: View, plan: CompactionPlan): Promise<string | undefined>;
+  summarise(parts: readonly Part[], view: ContextView, plan: CompactionPlan): Promise<string | undefined>;
 }
 
 /** Carries out a plan, as far as its summaries can be had. Whatever leaves the context is first stored as a file. */
 export async function applyPlan(
-  view: View,
+  view: ContextView,
   plan: CompactionPlan,
   compactor: Compactor,
-): Promise<{ view: View; applied: AppliedLayer } | undefined> {
+): Promise<{ view: ContextView; applied: AppliedLayer } | undefined> {
   const replacements = new Map<Part, Part[]>();
   for (const group of plan.groups) {
     const parts = partsAt(view, group);
@@ -35,7 +35,7 @@ export async function applyPlan(
   const rounds = [...replacements.keys()].filter((part) => part.kind === 'round');
   const cleared = rounds.flatMap(({ results }) => results.filter(isClearable));
   const isClearing = plan.layer === 'microcompact';
-  const after: View = {
+  const after: ContextView = {
     ...view,
     parts: view.parts.flatMap((part) => replacements.get(part) ?? part),
     settledAt: isClearing ? [...view.settledAt.slice(-1), ...rounds.slice(-1).map(({ id }) => id)] : [],
@@ -50,13 +50,13 @@ export async function applyPlan(
 }
 
 /** Ends the context with what must outlast every compaction. The user's words and the system prompt never left it. */
-export function withBriefing(view: View, outputs: Outputs): View {
+export function withBriefing(view: ContextView, outputs: Outputs): ContextView {
   const text = briefingFor(view, outputs);
   const parts = view.parts.filter(({ kind }) => kind !== 'briefing');
   return { ...view, parts: text ? [...parts, { kind: 'briefing', turn: view.turns, text }] : parts };
 }
 
-export function partsAt({ parts }: View, indexes: readonly number[]): Part[] {
+export function partsAt({ parts }: ContextView, indexes: readonly number[]): Part[] {
   return indexes.flatMap((index) => parts[index] ?? []);
 }
 
@@ -72,7 +72,7 @@ export function spanOf(parts: readonly Part[]): string {
 type Replacements = [before: Part, after: Part[]][];
 type Apply = (
   parts: Part[],
-  view: View,
+  view: ContextView,
   plan: CompactionPlan,
   compactor: Compactor,
 ) => Promise<Replacements | undefined>;
@@ -123,7 +123,7 @@ function inPlaceOf(parts: Part[], kind: TextPart['kind'], text: string): Replace
 const MAX_LISTED_FILES = 200;
 
 /** Where the work stands. Empty if there is nothing to say. */
-function briefingFor({ toolState, setup, parts }: View, outputs: Outputs): string {
+function briefingFor({ toolState, setup, parts }: ContextView, outputs: Outputs): string {
   const { todos, progress, tasks, changedFiles, cwd } = toolState;
   const files = changedFiles.slice(-MAX_LISTED_FILES).map((file) => path.relative(setup.root, file));
   const unlisted = changedFiles.length - files.length;

@@ -2,7 +2,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type { ContextItem, ContextLoad } from '../../core/context-plan';
 import { plural } from '../../core/text';
 import type { CallResult, Part, Round } from '../state/entries';
-import { callsIn, outdatedIn, textIn, type View } from './conversation';
+import { callsIn, outdatedIn, textIn, type ContextView } from './conversation';
 import { decisionsIn, isFromUser } from './decisions';
 import { mediaOf } from './media';
 import { estimateJson, tokensIn, tokensOf, UNCALIBRATED, workingWindow } from './size';
@@ -18,7 +18,7 @@ const USUAL_REWRITE_FACTOR = 11.5;
 const FLEETING_TOOLS = new Set(['Glob', 'Grep', 'TodoWrite', 'Progress']);
 
 /** The context, as the planner sees it. */
-export function loadOf(view: View): ContextLoad {
+export function loadOf(view: ContextView): ContextLoad {
   const { parts, gauge, setup } = view;
   const { prices } = setup.model;
   const laterReads = new Set<string>();
@@ -48,7 +48,7 @@ export function isClearable(result: CallResult): boolean {
 }
 
 /** The three largest things in the window. */
-export function describeUsage(view: View): string {
+export function describeUsage(view: ContextView): string {
   const { setup, parts, gauge } = view;
   const sizes = new Map([
     ['the system prompt', estimateJson(setup.system) * gauge.density],
@@ -84,7 +84,7 @@ function kindOf({ kind }: Part): ContextItem['kind'] {
 
 const cleared = new WeakMap<Round, Round>();
 
-function clearableIn(round: Round, { gauge }: View): number {
+function clearableIn(round: Round, { gauge }: ContextView): number {
   const rest = cleared.get(round) ?? { ...round, results: round.results.filter((result) => !isClearable(result)) };
   cleared.set(round, rest);
   const pointers = (round.results.length - rest.results.length) * POINTER_TOKENS;

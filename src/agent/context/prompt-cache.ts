@@ -4,7 +4,7 @@ import type { CacheLifetime, Usage } from '../../core/spend';
 import { isOpenAi } from '../../engines/model/model-ids';
 import type { RateLimitGate } from '../../engines/model/rate-limit-gate';
 import { digest } from '../../platform/files/digest';
-import type { ContextSnapshot, Part, Setup } from '../state/entries';
+import type { ContextSnapshot, Part, SessionSetup } from '../state/entries';
 import { tokensIn } from './size';
 
 export type CacheTtl = '5m' | '1h';
@@ -47,7 +47,7 @@ export function ttlOf({ cacheLapses = [] }: SentContext): CacheTtl {
 }
 
 /** When to refresh what a request has cached for `ttl`. Undefined if nothing was, or a read would save nothing. */
-export function lifetimeOf({ model, settings }: Setup, usage: Usage, ttl: CacheTtl): CacheLifetime | undefined {
+export function lifetimeOf({ model, settings }: SessionSetup, usage: Usage, ttl: CacheTtl): CacheLifetime | undefined {
   const { prices } = model;
   const isCached = usage.cache_creation_input_tokens + usage.cache_read_input_tokens > 0;
   // The refresh and the next turn both read what would otherwise be written once.
@@ -57,7 +57,7 @@ export function lifetimeOf({ model, settings }: Setup, usage: Usage, ttl: CacheT
   return { refreshMs: ttl === '1h' ? HOURLY_REFRESH_MS : settings.cacheRefreshSeconds * 1000, ttlMs: TTL_MS[ttl] };
 }
 
-export function isBatchItem({ lineage, runId }: Pick<Setup, 'lineage' | 'runId'>): boolean {
+export function isBatchItem({ lineage, runId }: Pick<SessionSetup, 'lineage' | 'runId'>): boolean {
   return lineage.rootRunId !== runId && lineage.agentType === undefined;
 }
 

@@ -1,7 +1,7 @@
 import type Anthropic from '@anthropic-ai/sdk';
 import { mediaDataIn } from '../../engines/model/blocks';
 import type { Fault, ModelRequest } from '../../engines/model/model';
-import { isThinking, type View } from './conversation';
+import { isThinking, type ContextView } from './conversation';
 import { mediaBytes, type MediaHolder, mediaHoldersIn, mediaOf, withoutMedia } from './media';
 import { calibrated, tokensIn } from './size';
 
@@ -10,10 +10,10 @@ const GUESSED_LIMIT = 0.9;
 
 /** The view without whatever the API rejected. Undefined if it holds nothing of the kind. */
 export function repaired(
-  view: View,
+  view: ContextView,
   fault: Extract<Fault, { kind: 'rejected' }>,
   request: ModelRequest,
-): View | undefined {
+): ContextView | undefined {
   const rounds = view.parts.filter((part) => part.kind === 'round');
   // A new epoch has no thinking.
   if (fault.what === 'thinking') return rounds.some(({ content }) => content.some(isThinking)) ? view : undefined;
@@ -45,7 +45,7 @@ function olderHalf(holders: readonly MediaHolder[]): MediaHolder[] {
 }
 
 /** The view once it has learned, from a prompt that was too long, how large it and the window really are. */
-export function afterOverflow(view: View, { tokens, limit }: { tokens?: number; limit?: number }): View {
+export function afterOverflow(view: ContextView, { tokens, limit }: { tokens?: number; limit?: number }): ContextView {
   const { setup } = view;
   const learned = limit ?? Math.floor((tokens ?? tokensIn(view)) * GUESSED_LIMIT);
   const model = { ...setup.model, contextWindow: Math.min(setup.model.contextWindow, learned) };

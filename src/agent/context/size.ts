@@ -1,5 +1,5 @@
 import { type Outputs, PREVIEW_CHARS } from '../../platform/store/outputs';
-import type { CallResult, Calibration, Part, Setup, ContextSnapshot } from '../state/entries';
+import type { CallResult, Calibration, Part, SessionSetup, ContextSnapshot } from '../state/entries';
 import { type MediaHolder, mediaTokens, withMediaWithin } from './media';
 
 export const BYTES_PER_TOKEN = 4;
@@ -11,7 +11,7 @@ export const UNCALIBRATED: Calibration = { density: 1, offset: 0 };
 
 type Sized = Pick<ContextSnapshot, 'setup' | 'parts' | 'gauge'>;
 
-const estimates = new WeakMap<Part | Setup, number>();
+const estimates = new WeakMap<Part | SessionSetup, number>();
 
 /** The size of the next request: what the API counted in the last one, and an estimate for what is new. */
 export function tokensIn(view: Sized): number {
@@ -36,12 +36,12 @@ export function estimateJson(value: unknown): number {
 }
 
 /** A small window cannot spare the whole reserve. */
-export function outputReserve({ model, settings }: Setup): number {
+export function outputReserve({ model, settings }: SessionSetup): number {
   return Math.min(settings.context.outputReserve, model.maxOutputTokens, Math.ceil(model.contextWindow / 4));
 }
 
 /** What every threshold is a share of. */
-export function workingWindow(setup: Setup): number {
+export function workingWindow(setup: SessionSetup): number {
   return Math.min(setup.model.contextWindow - outputReserve(setup), setup.settings.context.maxTokens);
 }
 
@@ -49,13 +49,13 @@ function estimateAll({ setup, parts }: Sized): number {
   return parts.reduce((total, part) => total + estimate(part), estimate(setup));
 }
 
-function estimate(thing: Part | Setup): number {
+function estimate(thing: Part | SessionSetup): number {
   const tokens = estimates.get(thing) ?? measure(thing);
   estimates.set(thing, tokens);
   return tokens;
 }
 
-function measure(thing: Part | Setup): number {
+function measure(thing: Part | SessionSetup): number {
   if (!('kind' in thing)) return estimateJson([thing.system, thing.tools]);
   if (thing.kind !== 'round') return estimateJson(thing.text) + BLOCK_TOKENS + mediaTokens(thing);
   return thing.results.reduce(
@@ -67,14 +67,14 @@ function measure(thing: Part | Setup): number {
 const MAX_ROUND_SHARE = 0.25;
 const MAX_MEDIA_SHARE = 0.4;
 
-export function withinMediaBudget<T extends MediaHolder>(holders: readonly T[], setup: Setup): T[] {
+export function withinMediaBudget<T extends MediaHolder>(holders: readonly T[], setup: SessionSetup): T[] {
   return withMediaWithin(holders, workingWindow(setup) * MAX_MEDIA_SHARE);
 }
 
 /** Keeps one round's results within their common budget, before the model sees any. The longest give way first. */
 export async function withinRoundBudget(
   results: readonly CallResult[],
-  setup: Setup,
+  setup: SessionSetup,
   outputs: Outputs,
 ): Promise<CallResult[]> {
   let spareChars = setup.settings.context.roundChars;

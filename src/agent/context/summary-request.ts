@@ -2,7 +2,7 @@ import { NO_SPEND } from '../../core/spend';
 import type { ModelRequest } from '../../engines/model/model';
 import { type ModelProfile, spendOf } from '../../engines/model/profiles';
 import type { Part } from '../state/entries';
-import type { Conversation, View } from './conversation';
+import type { Conversation, ContextView } from './conversation';
 import { isFromUser } from './decisions';
 import { spanOf } from './layers';
 import { asText, withoutMiddle } from './plain-text';
@@ -21,7 +21,7 @@ const SAFETY = 0.85;
 
 export interface SummaryJob {
   readonly parts: readonly Part[];
-  readonly view: View;
+  readonly view: ContextView;
   /** The conversation as it was last sent, if the summary may be asked for at its end. */
   readonly cached?: Conversation;
   readonly instructions?: string;
@@ -65,14 +65,14 @@ export function summaryIn(answer: string): string | undefined {
 }
 
 /** `parts` with what the user said among them, and what the user said before and after. */
-function inOrder(parts: readonly Part[], view: View): Record<'before' | 'during' | 'after', Part[]> {
+function inOrder(parts: readonly Part[], view: ContextView): Record<'before' | 'during' | 'after', Part[]> {
   const own = new Set(parts);
   const shown = view.parts.filter((part) => own.has(part) || isFromUser(part));
   const [start, end] = [shown.findIndex((part) => own.has(part)), shown.findLastIndex((part) => own.has(part)) + 1];
   return { before: shown.slice(0, start), during: shown.slice(start, end), after: shown.slice(end) };
 }
 
-function fromText(model: ModelProfile, parts: readonly Part[], view: View, instruction: string): SummaryRequest {
+function fromText(model: ModelProfile, parts: readonly Part[], view: ContextView, instruction: string): SummaryRequest {
   // A limit that was learned from an overflow may be the gateway's, and so hold for every model.
   const window = Math.min(model.contextWindow, view.setup.model.contextWindow);
   const max_tokens = Math.min(MAX_OUTPUT_TOKENS, model.maxOutputTokens, Math.ceil(window / 4));

@@ -1,11 +1,11 @@
 import type { SessionOptions } from '../../core/session-input';
 import { oneLine, paragraphs } from '../../core/text';
 import { isBare, namesTool, type Rule } from '../../engines/permissions/rules';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { isBatchItem } from './prompt-cache';
 
 export interface PromptFacts extends Pick<
-  Setup,
+  SessionSetup,
   'runId' | 'lineage' | 'options' | 'agent' | 'policy' | 'sandbox' | 'allowlists' | 'tools'
 > {
   readonly canAsk: boolean;
@@ -24,7 +24,7 @@ const ALSO_COVERED = new Map(Object.entries({ Read: ['Glob', 'Grep'], Edit: ['Wr
  * `shared` depends only on the tools, which precede it in the cache, so all sessions with the same tools share its entry.
  * `session` holds nothing that differs between the items of a batch.
  */
-export function systemPrompt(facts: PromptFacts): Setup['system'] {
+export function systemPrompt(facts: PromptFacts): SessionSetup['system'] {
   const { agent, options } = facts;
   const { jsonSchema, judge, appendSystemPrompt } = options;
   const has: HasTool = (name) => facts.tools.some((tool) => tool.name === name);

@@ -17,12 +17,12 @@ import { recall } from '../../engines/memory/recall';
 import { isReadDenied } from '../../engines/permissions/path-checks';
 import { thaw } from '../../platform/configuration/layer';
 import { redacted } from '../../platform/secrets/redaction';
-import { lastTextOn, type View } from '../context/conversation';
+import { lastTextOn, type ContextView } from '../context/conversation';
 import { isBatchItem } from '../context/prompt-cache';
 import { BYTES_PER_TOKEN, workingWindow } from '../context/size';
 import { aboutChecks } from '../context/system-prompt';
 import type { Session } from '../session/session';
-import type { CallResult, Setup, NewText } from '../state/entries';
+import type { CallResult, SessionSetup, NewText } from '../state/entries';
 import { isAgentListed, isNameDenied } from '../tools/availability';
 import type { LoadedSkill } from '../tools/tool-context';
 
@@ -32,7 +32,11 @@ const MEMORY_SHARE = 0.2;
 export const excludesSchema = z.object({ claudeMdExcludes: z.array(z.string()).default([]) });
 
 /** The items of a batch share the cache for all before the workspace, so what differs between them follows it. */
-export async function pinnedAtStart(session: Session, view: View, own: readonly LoadedSkill[]): Promise<NewText[]> {
+export async function pinnedAtStart(
+  session: Session,
+  view: ContextView,
+  own: readonly LoadedSkill[],
+): Promise<NewText[]> {
   const { setup } = view;
   const { root, places, settings, lineage } = setup;
   const { home, environments } = session.host;
@@ -56,7 +60,7 @@ export async function pinnedAtStart(session: Session, view: View, own: readonly 
   });
 }
 
-function checksOfItem({ options, variables = {} }: Setup): string {
+function checksOfItem({ options, variables = {} }: SessionSetup): string {
   const used = new Set(options.verify?.match(/\bLONGHAUL_ITEM\w*/g));
   const values = Object.entries(variables).flatMap(([name, value]) =>
     used.has(name) ? `${name} is set to ${JSON.stringify(value)}.` : [],
@@ -64,11 +68,11 @@ function checksOfItem({ options, variables = {} }: Setup): string {
   return [aboutChecks(options), values.join(' ')].filter(Boolean).join('\n\n');
 }
 
-export function catalogChanges(view: View, catalog: Catalog): NewText[] {
+export function catalogChanges(view: ContextView, catalog: Catalog): NewText[] {
   return changed(view, listsOf(catalog, view.setup));
 }
 
-export function serverChanges(mcp: McpServers, view: View): NewText[] {
+export function serverChanges(mcp: McpServers, view: ContextView): NewText[] {
   const isKnown = view.setup.mcpServers.length > 0 && mcp.isDirectoryKnown();
   return isKnown ? changed(view, { 'MCP servers': mcp.directory() }) : [];
 }
@@ -76,7 +80,7 @@ export function serverChanges(mcp: McpServers, view: View): NewText[] {
 /** These are not pinned, since a large repository has hundreds. One that has left comes back with the next read. */
 export async function nestedInstructions(
   session: Session,
-  view: View,
+  view: ContextView,
   results: readonly CallResult[],
 ): Promise<NewText[]> {
   const { setup } = view;
@@ -101,7 +105,7 @@ export async function nestedInstructions(
 }
 
 /** The skills whose `paths` cover one of `files`, and of which the model has not heard. */
-async function skillsFor(session: Session, view: View, files: readonly string[]): Promise<NewText[]> {
+async function skillsFor(session: Session, view: ContextView, files: readonly string[]): Promise<NewText[]> {
   const { setup, toolState } = view;
   if (files.length === 0 || !isOffered(setup, 'Skill')) return [];
   const { skills } = await session.store.catalog(toolState.catalog);
@@ -115,7 +119,7 @@ async function skillsFor(session: Session, view: View, files: readonly string[])
     .filter(({ topic, text }) => lastTextOn(view, topic) !== text);
 }
 
-function changed(view: View, texts: Record<string, string>): NewText[] {
+function changed(view: ContextView, texts: Record<string, string>): NewText[] {
   return Object.entries(texts).flatMap(([topic, now]): NewText[] => {
     const before = lastTextOn(view, topic);
     const text = now || (before && `What you were told above about ${topic} no longer applies.`);
@@ -123,7 +127,7 @@ function changed(view: View, texts: Record<string, string>): NewText[] {
   });
 }
 
-function listsOf({ skills, agents }: Catalog, setup: Setup): Record<string, string> {
+function listsOf({ skills, agents }: Catalog, setup: SessionSetup): Record<string, string> {
   const budget = bytesIn(LIST_SHARE, setup);
   const list = (tool: string, heading: string, entries: readonly { name: string; description: string }[]): string => {
     const usable = entries.filter(({ name }) => !isNameDenied(setup.policy, tool, name));
@@ -143,15 +147,15 @@ function listsOf({ skills, agents }: Catalog, setup: Setup): Record<string, stri
   };
 }
 
-function isOffered({ tools }: Setup, tool: string): boolean {
+function isOffered({ tools }: SessionSetup, tool: string): boolean {
   return tools.some(({ name }) => name === tool);
 }
 
-function bytesIn(share: number, setup: Setup): number {
+function bytesIn(share: number, setup: SessionSetup): number {
   return Math.floor(workingWindow(setup) * share * BYTES_PER_TOKEN);
 }
 
-export function instructionOptions({ policy, layers }: Pick<Setup, 'policy' | 'layers'>): InstructionOptions {
+export function instructionOptions({ policy, layers }: Pick<SessionSetup, 'policy' | 'layers'>): InstructionOptions {
   return {
     isDenied: (file) => isReadDenied(policy, file),
     excludes: layers.flatMap((layer) => thaw(layer).read(excludesSchema).claudeMdExcludes),

@@ -10,11 +10,11 @@ import { type SettingsLayer, thaw, withVariables } from '../../platform/configur
 import { contains, realPath } from '../../platform/files/paths';
 import { redacted } from '../../platform/secrets/redaction';
 import { withheldNote } from '../../platform/secrets/variables';
-import { skillsOfLastUserTurn, type View } from '../context/conversation';
+import { skillsOfLastUserTurn, type ContextView } from '../context/conversation';
 import { activeHooks } from '../session/hooks';
 import { SecretScope } from '../session/secret-scope';
 import type { Session } from '../session/session';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { sessionKeys } from '../state/journal-keys';
 import { isNameDenied, objectionToCall } from '../tools/availability';
 import { MAX_RESULT_CHARS } from '../tools/define-tool';
@@ -28,7 +28,7 @@ const MAX_COMMAND_OUTPUT_CHARS = 20_000;
 export class Skills implements SkillLoader {
   constructor(
     private readonly session: Session,
-    private readonly view: View,
+    private readonly view: ContextView,
     private readonly state: ToolState,
     private readonly signal: AbortSignal,
   ) {}
@@ -148,7 +148,7 @@ export function layersOfSkills(skills: readonly Skill[], base: string): Settings
   });
 }
 
-async function activeFrom(skill: Skill, { root, lineage }: Setup): Promise<ActiveSkill> {
+async function activeFrom(skill: Skill, { root, lineage }: SessionSetup): Promise<ActiveSkill> {
   const { name, file, folder, scope, effort, allowedTools, disallowedTools } = skill;
   const filled = (rule: string): string =>
     withVariables(rule, { ...variablesOfSkill(skill), CLAUDE_PROJECT_DIR: root });

@@ -3,7 +3,7 @@ import { splitArguments } from '../../engines/extensions/arguments';
 import type { Catalog } from '../../engines/extensions/catalog';
 import { named } from '../../engines/extensions/definitions';
 import { unknownCommand } from '../../engines/extensions/unknown-command';
-import type { View } from '../context/conversation';
+import type { ContextView } from '../context/conversation';
 import type { Session } from '../session/session';
 import type { TurnInput } from '../state/entries';
 import { isNameDenied } from '../tools/availability';
@@ -26,7 +26,7 @@ export function unknownCommandIn(message: string, { skills }: Catalog): string |
 export async function invokedBy(
   message: string,
   session: Session,
-  view: View,
+  view: ContextView,
   { key, signal }: { key: string; signal: AbortSignal },
 ): Promise<TurnInput> {
   const [, name, args = ''] = COMMAND.exec(message) ?? [];

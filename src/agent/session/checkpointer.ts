@@ -7,13 +7,13 @@ import type { Step } from '../../core/ports';
 import type { Head } from '../../core/state';
 import type { Checkpoint, OtherAuthor } from '../../platform/checkpoints/checkpoint-log';
 import { CheckpointsUnavailable } from '../../platform/checkpoints/limits';
-import { callsIn, type Conversation, openCalls, stateAfter, type View } from '../context/conversation';
+import { callsIn, type Conversation, openCalls, stateAfter, type ContextView } from '../context/conversation';
 import type { Conversations } from '../context/conversations';
 import type { ToolUse } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { hasToolHooks } from '../tools/availability';
 import { OUTCOME_UNKNOWN } from '../tools/result-texts';
-import { checkpointsOf, type Host } from './host';
+import { checkpointsOf, type WorkerHost } from './host';
 
 /** After a shorter time than this, another snapshot would cost more than the chance of finding a change is worth. */
 const LOOK_AGAIN_AFTER_MS = 1000;
@@ -26,7 +26,7 @@ export class Checkpointer {
   private lastSnapshotAt = 0;
 
   constructor(
-    private readonly host: Pick<Host, 'home' | 'environments' | 'toolRegistry'>,
+    private readonly host: Pick<WorkerHost, 'home' | 'environments' | 'toolRegistry'>,
     private readonly store: SessionStore,
     private readonly conversations: Conversations,
   ) {}
@@ -114,7 +114,7 @@ export class Checkpointer {
   }
 
   /** Ends the rest before `step`, if there was one. A chore of an idle session does not. */
-  async afterRest(view: View, { head, step, transition }: Step, signal: AbortSignal): Promise<void> {
+  async afterRest(view: ContextView, { head, step, transition }: Step, signal: AbortSignal): Promise<void> {
     if (transition.reason !== 'awaiting_user') await this.endWait(view, `${head}.step-${step}`, signal);
   }
 
@@ -153,21 +153,21 @@ export class Checkpointer {
   }
 
   /** Whether the session is about to write or be checked, after a while in which only others can have written. */
-  private async hasWaitedToWrite({ setup, toolState }: View, outcome: ModelOutcome): Promise<boolean> {
+  private async hasWaitedToWrite({ setup, toolState }: ContextView, outcome: ModelOutcome): Promise<boolean> {
     if (!setup.settings.checkpoints || toolState.tasks.length > 0) return false;
     if (Date.now() - this.lastSnapshotAt < LOOK_AGAIN_AFTER_MS) return false;
     if (outcome.kind !== 'tool_calls') return outcome.kind === 'finished';
     return this.mayHaveWritten(await this.conversations.at(outcome.head));
   }
 
-  private async endWait(view: View, key: string, signal: AbortSignal): Promise<void> {
+  private async endWait(view: ContextView, key: string, signal: AbortSignal): Promise<void> {
     if (view.setup.settings.checkpoints && (await this.store.checkpoints.at(key)))
       await this.mark(view, `${key}.over`, {}, signal);
   }
 
   /** A checkpoint between those of the turns, which tells the session's changes from others'. */
   private async mark(
-    { setup }: View,
+    { setup }: ContextView,
     key: string,
     authors: Pick<Checkpoint, 'since' | 'next'>,
     signal: AbortSignal,
@@ -193,7 +193,7 @@ export class Checkpointer {
   }
 
   /** False only if all that happened since the last request is a round of reads. */
-  private mayHaveWritten({ parts, toolState, setup }: View): boolean {
+  private mayHaveWritten({ parts, toolState, setup }: ContextView): boolean {
     const last = parts.at(-1);
     if (last?.kind !== 'round' || toolState.tasks.length > 0 || hasToolHooks(setup)) return true;
     return callsIn(last.content).some((use) => this.mayWrite(use));
@@ -210,7 +210,7 @@ function authorAtRest({ tasks }: ToolState): OtherAuthor {
 }
 
 /** After a reboot, the user may have worked for hours before the session went on. */
-function endsInLostCall(parts: View['parts']): boolean {
+function endsInLostCall(parts: ContextView['parts']): boolean {
   const round = parts.findLast((part) => part.kind === 'round');
   return round?.results.some(({ status, text }) => status === 'error' && text.includes(OUTCOME_UNKNOWN)) ?? false;
 }

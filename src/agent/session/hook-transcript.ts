@@ -5,7 +5,7 @@ import { ignoring } from '../../core/errors';
 import { inTurn } from '../../platform/files/in-turn';
 import { hashOf } from '../../platform/files/regular-file';
 import { storing } from '../../platform/store/blob-store';
-import type { View } from '../context/conversation';
+import type { ContextView } from '../context/conversation';
 import type { AnswerEntry, Part, Round } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 
@@ -25,7 +25,7 @@ export function transcriptFileOf({ folder }: SessionStore, name = 'transcript'):
 }
 
 /** Appends what the file lacks. So it keeps what has since left the context. */
-export function updateTranscriptFile(store: SessionStore, view: View, file: string): Promise<void> {
+export function updateTranscriptFile(store: SessionStore, view: ContextView, file: string): Promise<void> {
   return inTurn(file, () => storing(file, append(store, view, file)));
 }
 
@@ -41,7 +41,7 @@ export async function removeLeftTranscriptFiles(store: SessionStore): Promise<vo
     await removeTranscriptFile(store, path.join(store.folder, name));
 }
 
-async function append(store: SessionStore, view: View, file: string): Promise<void> {
+async function append(store: SessionStore, view: ContextView, file: string): Promise<void> {
   const files = written.get(store) ?? new Map<string, Set<string>>();
   written.set(store, files);
   const known = files.get(file) ?? (await linesIn(file));

@@ -8,7 +8,7 @@ import { meetsCondition } from '../../engines/permissions/decide';
 import type { Request } from '../../engines/permissions/request';
 import { Commands } from '../../platform/commands/commands';
 import { untilStored } from '../../platform/store/blob-store';
-import type { View } from '../context/conversation';
+import type { ContextView } from '../context/conversation';
 import {
   removeLeftTranscriptFiles,
   removeTranscriptFile,
@@ -29,7 +29,12 @@ export interface HookFiring {
   readonly state?: ToolState;
 }
 
-export async function fire(session: Session, view: View, event: HookEvent, firing: HookFiring): Promise<Verdict> {
+export async function fire(
+  session: Session,
+  view: ContextView,
+  event: HookEvent,
+  firing: HookFiring,
+): Promise<Verdict> {
   const { store, host } = session;
   if (host.cipher && event.hook_event_name === 'SessionEnd') await removeLeftTranscriptFiles(store);
   const hooks = activeHooks(view.setup, (firing.state ?? view.toolState).skills);
@@ -53,14 +58,17 @@ export async function fire(session: Session, view: View, event: HookEvent, firin
 }
 
 /** A skill's hooks count while it is loaded, and for good if the agent's own file names it. */
-export function activeHooks({ hooks, agent }: View['setup'], loaded: readonly Pick<ActiveSkill, 'source'>[]): Hook[] {
+export function activeHooks(
+  { hooks, agent }: ContextView['setup'],
+  loaded: readonly Pick<ActiveSkill, 'source'>[],
+): Hook[] {
   return hooks.filter(
     ({ skill, source }) =>
       skill === undefined || agent?.skills.includes(skill) || loaded.some((one) => one.source === source),
   );
 }
 
-export async function hookContext(session: Session, view: View, firing: HookFiring): Promise<HookContext> {
+export async function hookContext(session: Session, view: ContextView, firing: HookFiring): Promise<HookContext> {
   const { key, signal, request, state = view.toolState } = firing;
   const { root, policy, lineage } = view.setup;
   const { store } = session;

@@ -10,12 +10,12 @@ import type { SupervisorLink } from '../../platform/commands/commands';
 import type { Environments } from '../../platform/commands/environment';
 import { programForCheckouts } from '../../platform/git/configured-programs';
 import type { Storage } from '../../platform/store/storage';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { isWithheld, serversOf, type ToolLimits } from '../tools/availability';
 import type { ToolModules, ToolRegistry } from '../tools/tool-registry';
 
 /** What all the sessions on a worker share. */
-export interface Host extends Storage {
+export interface WorkerHost extends Storage {
   /** The task queue that only this host's workers poll. */
   readonly queue: string;
   readonly model: Model;
@@ -27,8 +27,8 @@ export interface Host extends Storage {
 }
 
 export function mcpServersOf(
-  { mcp, environments }: Pick<Host, 'mcp' | 'environments'>,
-  setup: ToolLimits & Pick<Setup, 'root' | 'environmentId'>,
+  { mcp, environments }: Pick<WorkerHost, 'mcp' | 'environments'>,
+  setup: ToolLimits & Pick<SessionSetup, 'root' | 'environmentId'>,
   notify: (text: string) => void,
 ): McpServers {
   return new McpServers(mcp, {
@@ -47,7 +47,7 @@ export function mcpServersOf(
 
 /** Filters and signing also get the variables of the user who started the work, such as their agent's socket. */
 export async function repositoryAt(
-  { home, environments }: Pick<Host, 'home' | 'environments'>,
+  { home, environments }: Pick<WorkerHost, 'home' | 'environments'>,
   { root, environmentId }: { root: string; environmentId?: string },
   owner: string,
 ): Promise<Repository> {
@@ -72,7 +72,7 @@ export async function assertRunsNoProgram({ layout }: Repository, hook?: string)
 }
 
 export async function checkpointsOf(
-  { home, environments }: Pick<Host, 'home' | 'environments'>,
+  { home, environments }: Pick<WorkerHost, 'home' | 'environments'>,
   sessionFolder: string,
   root: string,
 ): Promise<Checkpoints> {

@@ -5,7 +5,7 @@ import { type HookEvent, notificationOf } from '../../engines/hooks/events';
 import { fireHooks } from '../../engines/hooks/fire';
 import { type Hook, matching } from '../../engines/hooks/hook';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
-import { usersMessages, type View } from '../context/conversation';
+import { usersMessages, type ContextView } from '../context/conversation';
 import { hookContext, type HookFiring } from './hooks';
 import type { Session } from './session';
 
@@ -48,7 +48,12 @@ export function endingOf(ending: Terminal): TreeNews {
   return { kind: 'session_end', why };
 }
 
-export async function notifyOfSession(session: Session, view: View, news: TreeNews, firing: HookFiring): Promise<void> {
+export async function notifyOfSession(
+  session: Session,
+  view: ContextView,
+  news: TreeNews,
+  firing: HookFiring,
+): Promise<void> {
   const hooks = hooksFor(news, view.setup.hooks);
   if (view.setup.lineage.rootId !== session.id || hooks.length === 0) return;
   const root = { type: 'session', id: session.id, task: usersMessages(view)[0]?.text ?? '' } as const;

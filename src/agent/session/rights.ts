@@ -13,19 +13,19 @@ import { enforceCaps } from '../settings/settings';
 import { ignoredKeyNotices } from '../settings/unused-keys';
 import { variablesOf } from '../settings/variables';
 import type { ParentRights } from '../state/child-specs';
-import type { Setup } from '../state/entries';
-import type { Host } from './host';
+import type { SessionSetup } from '../state/entries';
+import type { WorkerHost } from './host';
 
-export type Rights = Pick<Setup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv' | 'environmentId'>;
+export type Rights = Pick<SessionSetup, 'layers' | 'policy' | 'hooks' | 'sandbox' | 'passEnv' | 'environmentId'>;
 
 /** A session, or a batch for its own commands. */
 export interface RightsHolder {
-  readonly host: Pick<Host, 'home' | 'environments'>;
+  readonly host: Pick<WorkerHost, 'home' | 'environments'>;
   /** Its folder gets the sandbox's temporary files. */
   readonly store: { readonly folder: string };
 }
 
-type RightsSources = Pick<Setup, 'root' | 'settings' | 'environmentId'> & {
+type RightsSources = Pick<SessionSetup, 'root' | 'settings' | 'environmentId'> & {
   /** The id for an environment, if none was handed over and the settings have variables. */
   readonly runId?: string;
   readonly layers: readonly SettingsLayer[];
@@ -121,7 +121,7 @@ function sandboxFor(
   { host, store }: RightsHolder,
   layers: readonly SettingsLayer[],
   policy: Policy,
-  { caps }: Setup['settings'],
+  { caps }: SessionSetup['settings'],
   {
     parentsScratch,
     ...request

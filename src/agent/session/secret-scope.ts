@@ -5,12 +5,12 @@ import { unsealVariables, valuesOf } from '../../platform/commands/shell-variabl
 import type { Caller } from '../../platform/sandbox/provision';
 import type { Secrets } from '../../platform/secrets/redaction';
 import { isPassed, secretVariablesIn } from '../../platform/secrets/variables';
-import type { View } from '../context/conversation';
-import type { Setup } from '../state/entries';
+import type { ContextView } from '../context/conversation';
+import type { SessionSetup } from '../state/entries';
 
 /** A session, or a batch for its own commands. */
-export type SecretsHolder = Pick<Setup, 'root' | 'environmentId' | 'variables' | 'passEnv' | 'catalog'> &
-  Partial<Pick<Setup, 'lineage'>>;
+export type SecretsHolder = Pick<SessionSetup, 'root' | 'environmentId' | 'variables' | 'passEnv' | 'catalog'> &
+  Partial<Pick<SessionSetup, 'lineage'>>;
 
 /** Secrets are asked for many times in a call, and each time would decrypt the variables again. */
 const unsealed = new WeakMap<SealedVariables, Secrets>();
@@ -24,7 +24,7 @@ export class SecretScope {
   ) {}
 
   /** For a session, whose skills may have declared more secrets since it started, and whose commands may have exported some. */
-  static of(environments: Environments, { setup, toolState }: View): SecretScope {
+  static of(environments: Environments, { setup, toolState }: ContextView): SecretScope {
     return new SecretScope(
       environments,
       { ...setup, catalog: toolState.catalog ?? setup.catalog },

@@ -7,13 +7,13 @@ import { Commands } from '../../platform/commands/commands';
 import { digest } from '../../platform/files/digest';
 import { firstMaskIn, redacted, type Secrets } from '../../platform/secrets/redaction';
 import { untilStored } from '../../platform/store/blob-store';
-import type { Conversation, View } from '../context/conversation';
+import type { Conversation, ContextView } from '../context/conversation';
 import { Conversations } from '../context/conversations';
 import type { Entry, NewText } from '../state/entries';
 import { SessionStore } from '../state/session-store';
 import type { Stored } from '../state/transcript';
 import { Checkpointer } from './checkpointer';
-import { type Host, mcpServersOf } from './host';
+import { type WorkerHost, mcpServersOf } from './host';
 import { SecretScope } from './secret-scope';
 
 const MAX_CACHED_SESSIONS = 256;
@@ -27,7 +27,7 @@ export class Session {
   scanned: { readonly catalog: Catalog; readonly at: number } | undefined;
 
   constructor(
-    readonly host: Host,
+    readonly host: WorkerHost,
     readonly id: string,
   ) {
     this.store = new SessionStore(host, id);
@@ -35,21 +35,21 @@ export class Session {
     this.checkpointer = new Checkpointer(host, this.store, this.conversations);
   }
 
-  mcp({ setup }: View): McpServers {
+  mcp({ setup }: ContextView): McpServers {
     return mcpServersOf(this.host, setup, this.store.notifyOnce);
   }
 
   /** That of its commands. */
-  environment(view: View): Promise<Environment> {
+  environment(view: ContextView): Promise<Environment> {
     return SecretScope.of(this.host.environments, view).environment();
   }
 
-  secrets(view: View, files?: readonly string[]): Promise<Secrets> {
+  secrets(view: ContextView, files?: readonly string[]): Promise<Secrets> {
     return SecretScope.of(this.host.environments, view).known(files);
   }
 
   /** All that the model is told, apart from the results of its calls, comes through here. */
-  async masked(view: View, prose: readonly NewText[]): Promise<NewText[]> {
+  async masked(view: ContextView, prose: readonly NewText[]): Promise<NewText[]> {
     const secrets = prose.length > 0 ? await this.secrets(view) : [];
     const masked = prose.map((words) => ({ ...words, text: redacted(words.text, secrets) }));
     const mask = masked.map(({ kind, text }) => kind === 'user' && firstMaskIn(text)).find(Boolean);
@@ -60,7 +60,7 @@ export class Session {
     return masked;
   }
 
-  commands(view: View): Commands {
+  commands(view: ContextView): Commands {
     const { host, store } = this;
     const { rootId } = view.setup.lineage;
     const scope = SecretScope.of(host.environments, view);
@@ -81,7 +81,7 @@ export class Session {
 export class Sessions {
   private readonly byId = new LRUCache<string, Session>({ max: MAX_CACHED_SESSIONS });
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly host: WorkerHost) {}
 
   of(request: { sessionId: string }): Session {
     const session = this.release(request);

@@ -5,7 +5,7 @@ import type { ModelProfile } from '../../engines/model/profiles';
 import { digest } from '../../platform/files/digest';
 import { untilStored } from '../../platform/store/blob-store';
 import { callsIn, textIn } from '../context/conversation';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { sessionKeys, type SideAnswer } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import type { StepScope } from './session';
@@ -44,7 +44,7 @@ export async function askSideCall(scope: StepScope, call: SideCall): Promise<Sid
 export function secondChoice(
   first: ModelProfile,
   refusedBy: 'account' | 'model',
-  setup: Setup,
+  setup: SessionSetup,
 ): ModelProfile | undefined {
   const { model, fallbackModel, options } = setup;
   if (refusedBy === 'model' && options.fallbackModel === undefined) return undefined;

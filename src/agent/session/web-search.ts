@@ -9,7 +9,7 @@ import { meaningOf, type StreamedAnswer } from '../../engines/model/model';
 import type { ModelProfile } from '../../engines/model/profiles';
 import { untilStored } from '../../platform/store/blob-store';
 import { textIn } from '../context/conversation';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { sessionKeys, type SideAnswer } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import type { WebQuery } from '../tools/tool-context';
@@ -23,7 +23,7 @@ const SEARCHER_PROMPT =
 /** Paid for once. Throws `AccountRefused`, of which it records nothing. */
 export async function searchWeb(
   { host, store }: Session,
-  { cheapModel, model: own, settings }: Setup,
+  { cheapModel, model: own, settings }: SessionSetup,
   { toolUseId, signal }: { toolUseId: string; signal: AbortSignal },
   { query, allowed_domains = [], blocked_domains = [] }: WebQuery,
 ): Promise<SideAnswer> {

@@ -5,11 +5,11 @@ import type { SessionOptions } from '../../core/session-input';
 import type { TerminalReason } from '../../core/state';
 import type { AgentFile } from '../../engines/extensions/definitions';
 import type { InheritedTools } from '../../platform/registries/discovery';
-import type { Setup } from './entries';
+import type { SessionSetup } from './entries';
 
 /** What a child's rights are worked out from. */
 export interface ParentRights extends Pick<
-  Setup,
+  SessionSetup,
   'root' | 'layers' | 'policy' | 'settings' | 'environmentId' | 'passEnv'
 > {
   readonly mode: ToolState['mode'];
@@ -21,7 +21,7 @@ export interface ParentRights extends Pick<
 
 export type InheritedConfig = ParentRights &
   InheritedState &
-  Pick<Setup, 'variables' | 'lineage' | 'places' | 'allowlists' | 'mcpServers'>;
+  Pick<SessionSetup, 'variables' | 'lineage' | 'places' | 'allowlists' | 'mcpServers'>;
 
 type InheritedState = Pick<ToolState, 'mode' | 'catalog' | 'skills'>;
 
@@ -61,7 +61,7 @@ export interface Conclusion {
   readonly denial?: Denial;
 }
 
-export function inheritedConfigOf(setup: Setup, { mode, catalog, skills }: InheritedState): InheritedConfig {
+export function inheritedConfigOf(setup: SessionSetup, { mode, catalog, skills }: InheritedState): InheritedConfig {
   const { root, layers, policy, settings, environmentId, passEnv, variables, sandbox } = setup;
   const { lineage, places, allowlists, mcpServers } = setup;
   const rights = { root, layers, policy, settings, environmentId, passEnv, mode };

@@ -35,7 +35,7 @@ export interface Lineage {
 }
 
 /** What is fixed when a session starts, so that neither an upgrade nor an edited file can change it underfoot. */
-export interface Setup {
+export interface SessionSetup {
   readonly runId: string;
   /** The queue of the host that has `root`. */
   readonly host?: string;
@@ -136,7 +136,7 @@ export interface Calibration {
 
 /** All that a conversation amounts to, so that loading one never reads past the start of its epoch. */
 export interface ContextSnapshot {
-  readonly setup: Setup;
+  readonly setup: SessionSetup;
   readonly turns: number;
   readonly parts: readonly Part[];
   readonly gauge: Calibration;

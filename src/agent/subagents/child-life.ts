@@ -13,10 +13,10 @@ import {
   usersMessages,
   withInput,
 } from '../context/conversation';
-import { type Host, repositoryAt } from '../session/host';
+import { type WorkerHost, repositoryAt } from '../session/host';
 import type { StepScope } from '../session/session';
 import type { ChildSpec, Conclusion } from '../state/child-specs';
-import type { Lineage, Setup, ContextSnapshot } from '../state/entries';
+import type { Lineage, SessionSetup, ContextSnapshot } from '../state/entries';
 import { type ChildWork, sessionKeys } from '../state/journal-keys';
 import type { SessionStore } from '../state/session-store';
 import { ResultCache } from './result-cache';
@@ -24,7 +24,7 @@ import { ResultCache } from './result-cache';
 /** The same for every call and every sibling, so that the forks of one answer share a prefix. */
 const FORKED = 'The agent that you were forked from takes care of this call.';
 
-export async function openWorktree(host: Host, journal: Journal, spec: ChildSpec): Promise<void> {
+export async function openWorktree(host: WorkerHost, journal: Journal, spec: ChildSpec): Promise<void> {
   if (!spec.isolation) return;
   const { name, base } = spec.isolation;
   const checkout = (await repositoryAt(host, spec.heritage, name)).checkout(name);
@@ -34,7 +34,11 @@ export async function openWorktree(host: Host, journal: Journal, spec: ChildSpec
 }
 
 /** The parent's request, byte for byte and with its thinking, and then the fork's own task. */
-export function forkedFrom(parent: Conversation, own: Setup, { prompt = '', heritage }: ChildSpec): ContextSnapshot {
+export function forkedFrom(
+  parent: Conversation,
+  own: SessionSetup,
+  { prompt = '', heritage }: ChildSpec,
+): ContextSnapshot {
   const { system, tools, unusableTools, model } = parent.setup;
   const results = openCalls(parent).map(({ id }) => ({
     toolUseId: id,
@@ -85,7 +89,12 @@ export async function conclusionIn(journal: Journal): Promise<Conclusion | undef
 }
 
 /** Whatever the child left in its checkout becomes a branch, however it ended. */
-async function branchOf(host: Host, journal: Journal, spec: ChildSpec, words: string): Promise<string | undefined> {
+async function branchOf(
+  host: WorkerHost,
+  journal: Journal,
+  spec: ChildSpec,
+  words: string,
+): Promise<string | undefined> {
   if (!spec.isolation) return undefined;
   const { name, base, branch } = spec.isolation;
   const repository = await repositoryAt(host, spec.heritage, name);

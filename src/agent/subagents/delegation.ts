@@ -4,7 +4,7 @@ import type { Job } from '../../core/job';
 import type { Policy } from '../../engines/permissions/policy';
 import { digest } from '../../platform/files/digest';
 import { type Conversation, openCalls } from '../context/conversation';
-import { assertRunsNoProgram, type Host, repositoryAt } from '../session/host';
+import { assertRunsNoProgram, type WorkerHost, repositoryAt } from '../session/host';
 import { SecretScope } from '../session/secret-scope';
 import { type ChildSpec, type Conclusion, type InheritedConfig, inheritedConfigOf } from '../state/child-specs';
 import type { ToolUse } from '../state/entries';
@@ -25,7 +25,7 @@ export interface BatchSpec extends ChildSpec {
 /** How a session's tools start children and hear back from them. */
 export class Delegation implements Delegator {
   constructor(
-    private readonly host: Host,
+    private readonly host: WorkerHost,
     private readonly store: SessionStore,
     private readonly conversation: Conversation,
     private readonly state: ToolState,

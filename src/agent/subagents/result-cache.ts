@@ -6,7 +6,7 @@ import { digest } from '../../platform/files/digest';
 import { Git } from '../../platform/git/git';
 import { FileRecords } from '../../platform/store/records';
 import { instructionOptions } from '../extensions/pinned-context';
-import { checkpointsOf, type Host } from '../session/host';
+import { checkpointsOf, type WorkerHost } from '../session/host';
 import type { ChildSpec } from '../state/child-specs';
 import type { SessionStore } from '../state/session-store';
 
@@ -27,7 +27,7 @@ export class ResultCache {
   private readonly records: FileRecords;
 
   constructor(
-    private readonly host: Pick<Host, 'home' | 'cipher' | 'environments'>,
+    private readonly host: Pick<WorkerHost, 'home' | 'cipher' | 'environments'>,
     private readonly store: Pick<SessionStore, 'folder'>,
   ) {
     this.records = new FileRecords(path.join(host.home, 'answers'), host.cipher);

@@ -12,9 +12,9 @@ import { withRules } from '../../engines/permissions/policy';
 import type { FrozenLayer } from '../../platform/configuration/layer';
 import type { Conversation } from '../context/conversation';
 import { withSkills } from '../extensions/skills';
-import type { Host } from '../session/host';
+import type { WorkerHost } from '../session/host';
 import type { ChildSpec, InheritedConfig } from '../state/child-specs';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { agentsNamedIn, isAgentListed, isNameDenied } from '../tools/availability';
 import { givenTools } from '../tools/offer';
@@ -67,7 +67,7 @@ export async function chooseAgent(
 export async function subagentSpec(
   task: AgentTask,
   { type, file }: AgentChoice,
-  { toolRegistry, model: api }: Pick<Host, 'toolRegistry' | 'model'>,
+  { toolRegistry, model: api }: Pick<WorkerHost, 'toolRegistry' | 'model'>,
   store: SessionStore,
   { setup, head }: Conversation,
   inherited: InheritedConfig,
@@ -118,13 +118,13 @@ export async function subagentSpec(
  * The main agent's list of tools is for itself. The agents that it names bring their own, under the same rules, but an untrusted
  * file cannot get past a list that the user wrote by taking one of its names.
  */
-function isNamedByMainAgent({ agent, lineage }: Setup, { name, tools, isTrusted }: AgentFile): boolean {
+function isNamedByMainAgent({ agent, lineage }: SessionSetup, { name, tools, isTrusted }: AgentFile): boolean {
   if (!agent?.tools || !tools || lineage.agentType !== undefined) return false;
   return agentsNamedIn(agent.tools).includes(name) && (isTrusted || !agent.isTrusted);
 }
 
 /** The model that the user chose for the parent counts as strong, unless it is the cheap one. */
-function modelFor({ tier }: AgentChoice['type'], { model, cheapModel, settings }: Setup): string {
+function modelFor({ tier }: AgentChoice['type'], { model, cheapModel, settings }: SessionSetup): string {
   if (tier === 'cheap') return cheapModel.id;
   return tier === 'strong' && model.id === cheapModel.id && !isOpenAi(model.id) ? settings.model : model.id;
 }

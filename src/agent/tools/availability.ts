@@ -7,11 +7,11 @@ import { decidePermission } from '../../engines/permissions/decide';
 import { hiddenTools, type Policy } from '../../engines/permissions/policy';
 import { compileRules, coversCall } from '../../engines/permissions/rules';
 import { matchesWildcard } from '../../platform/shell/wildcard';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { type ToolCall, type Refusal, requestOf } from './tool-registry';
 
-export type ToolLimits = Pick<Setup, 'allowlists' | 'places' | 'settings' | 'mcpServers' | 'policy'>;
-type Allowlists = Setup['allowlists'];
+export type ToolLimits = Pick<SessionSetup, 'allowlists' | 'places' | 'settings' | 'mcpServers' | 'policy'>;
+type Allowlists = SessionSetup['allowlists'];
 
 /** Whether an agent's list of tools, a flag or a setting keeps a tool from the session. */
 export function isWithheld(setup: ToolLimits, name: string): boolean {
@@ -75,7 +75,7 @@ export function entriesFor(list: readonly string[], tool: string): string[] {
   });
 }
 
-export function hasToolHooks(setup: Setup, tool?: string): boolean {
+export function hasToolHooks(setup: SessionSetup, tool?: string): boolean {
   const events = ['PreToolUse', 'PostToolUse', 'PostToolUseFailure'] as const;
   return events.some((event) => matching(setup.hooks, event, tool).length > 0);
 }
@@ -86,7 +86,7 @@ export function hasToolHooks(setup: Setup, tool?: string): boolean {
  */
 export async function objectionToCall(
   call: ToolCall | Refusal,
-  setup: Setup,
+  setup: SessionSetup,
   policy: Policy,
   { cwd, mode }: Pick<ToolState, 'cwd' | 'mode'>,
 ): Promise<string | undefined> {

@@ -5,7 +5,7 @@ import { AGENT_TYPES } from '../../engines/extensions/agent-types';
 import type { Catalog } from '../../engines/extensions/catalog';
 import { matching } from '../../engines/hooks/hook';
 import { isBatchItem } from '../context/prompt-cache';
-import type { Setup } from '../state/entries';
+import type { SessionSetup } from '../state/entries';
 import { describeAgentTool } from './agent';
 import { entriesFor, isAgentListed, isNameDenied } from './availability';
 
@@ -17,8 +17,8 @@ export interface Audience {
   readonly isChat: boolean;
 }
 
-type OfferFacts = Pick<Setup, 'runId' | 'lineage' | 'policy' | 'hooks' | 'sandbox' | 'settings' | 'allowlists'> &
-  Pick<Setup, 'model' | 'cheapModel'> & { readonly hasMemory: boolean };
+type OfferFacts = Pick<SessionSetup, 'runId' | 'lineage' | 'policy' | 'hooks' | 'sandbox' | 'settings' | 'allowlists'> &
+  Pick<SessionSetup, 'model' | 'cheapModel'> & { readonly hasMemory: boolean };
 
 /** The built-in tools that never run without a rule, a mode or somebody's approval. */
 const NEED_A_GRANT = ['Batch', 'Edit', 'ExitPlanMode', 'MemoryWrite', 'WebFetch', 'WebSearch', 'Write'];
@@ -26,7 +26,7 @@ const CHANGE_THINGS = ['Batch', 'Edit', 'MemoryWrite', 'Write'];
 const FILE_CHANGERS = ['Edit', 'Write'];
 
 /** The rules can forbid questions even where somebody is there. */
-export function audienceUnder({ mode, switches }: Setup['policy'], audience: Audience): Audience {
+export function audienceUnder({ mode, switches }: SessionSetup['policy'], audience: Audience): Audience {
   return { ...audience, canAsk: audience.canAsk && mode !== 'dontAsk' && !switches.denyInsteadOfPrompting };
 }
 
@@ -35,7 +35,7 @@ export function offerOf(
   setup: OfferFacts,
   catalog: Catalog,
   audience: Audience,
-): Pick<Setup, 'tools' | 'unusableTools'> {
+): Pick<SessionSetup, 'tools' | 'unusableTools'> {
   const { policy, lineage, settings } = setup;
   const isRoot = lineage.rootRunId === setup.runId;
   const has = (name: string): boolean => given.some((tool) => tool.name === name) && isUsable(name);
@@ -97,11 +97,11 @@ export function offerOf(
 }
 
 /** Those that a session hands on. Each child is shown the ones that it can use. */
-export function givenTools({ tools, unusableTools = [] }: Setup): string[] {
+export function givenTools({ tools, unusableTools = [] }: SessionSetup): string[] {
   return [...tools.map(({ name }) => name), ...unusableTools].toSorted();
 }
 
-export function hasDecidingHooks({ hooks }: Pick<Setup, 'hooks'>, tool?: string): boolean {
+export function hasDecidingHooks({ hooks }: Pick<SessionSetup, 'hooks'>, tool?: string): boolean {
   return (['PreToolUse', 'PermissionRequest'] as const).some((event) => matching(hooks, event, tool).length > 0);
 }
 

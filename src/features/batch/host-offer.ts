@@ -1,13 +1,13 @@
 import fs from 'node:fs/promises';
 import { latestConversation } from '../../agent/context/conversations';
-import type { Host } from '../../agent/session/host';
+import type { WorkerHost } from '../../agent/session/host';
 import { SessionStore } from '../../agent/state/session-store';
 import type { HostRequirements, HostOffer } from '../../core/ports';
 import type { Storage } from '../../platform/store/storage';
 import { Ledger } from './state/ledger';
 
 /** Whether this host can take a session or a batch. */
-export async function offerFor(host: Host, need: HostRequirements): Promise<HostOffer> {
+export async function offerFor(host: WorkerHost, need: HostRequirements): Promise<HostOffer> {
   const hasWorkspace = await hasWorkspaceFor(host, need);
   const isCallers = need.environmentId === undefined || (await host.environments.has(need.environmentId));
   return { queue: host.queue, hasWorkspace, isBest: hasWorkspace && isCallers };
@@ -15,7 +15,7 @@ export async function offerFor(host: Host, need: HostRequirements): Promise<Host
 
 /** Two hosts may have different clones at one path, so what has run somewhere goes on there and nowhere else. */
 async function hasWorkspaceFor(
-  host: Storage & Pick<Host, 'queue'>,
+  host: Storage & Pick<WorkerHost, 'queue'>,
   { cwd, resume, retry }: HostRequirements,
 ): Promise<boolean> {
   if (retry !== undefined) {

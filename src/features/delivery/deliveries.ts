@@ -1,7 +1,7 @@
 // The life of a delivery, from the end of its batch to its result.
 import { existsSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import type { Host } from '../../agent/session/host';
+import type { WorkerHost } from '../../agent/session/host';
 import type { BatchResult } from '../../core/batch-api';
 import type { DeliveryActivities, DeliveryFacts, DeliveryRef, FixRef } from '../../core/delivery-ports';
 import { hasBeenClosed } from '../../core/delivery-state';
@@ -49,7 +49,7 @@ export class Deliveries {
   private readonly byRun = new LRUCache<string, DeliveryPasses>({ max: MAX_CACHED_DELIVERIES });
 
   constructor(
-    private readonly host: Host,
+    private readonly host: WorkerHost,
     private readonly forges: Forges,
   ) {}
 

@@ -3,10 +3,10 @@ import { lastWords, usersMessages } from '../../agent/context/conversation';
 import { conversationAt } from '../../agent/context/conversations';
 import { asText, withoutMiddle } from '../../agent/context/plain-text';
 import { estimateJson } from '../../agent/context/size';
-import type { Host } from '../../agent/session/host';
+import type { WorkerHost } from '../../agent/session/host';
 import type { Attempt } from '../../agent/session/session';
 import { askOnce } from '../../agent/session/side-call';
-import type { Setup } from '../../agent/state/entries';
+import type { SessionSetup } from '../../agent/state/entries';
 import type { SideAnswer } from '../../agent/state/journal-keys';
 import { SessionStore } from '../../agent/state/session-store';
 import { messageOf, StoreError } from '../../core/errors';
@@ -40,8 +40,8 @@ export class Dream {
   private readonly store: SessionStore;
 
   private constructor(
-    private readonly host: Host,
-    private readonly setup: Setup,
+    private readonly host: WorkerHost,
+    private readonly setup: SessionSetup,
     private readonly runId: string,
   ) {
     this.memory = new Memory(host.home, setup.lineage.projectRoot);
@@ -49,7 +49,7 @@ export class Dream {
     this.store = new SessionStore({ home: this.memory.state, bucket: undefined, cipher: host.cipher }, runId);
   }
 
-  static async of(host: Host, { runId, ...position }: DreamRef): Promise<Dream> {
+  static async of(host: WorkerHost, { runId, ...position }: DreamRef): Promise<Dream> {
     return new Dream(host, (await conversationAt(host, position)).setup, runId);
   }
 

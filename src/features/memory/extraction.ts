@@ -1,4 +1,4 @@
-import type { View } from '../../agent/context/conversation';
+import type { ContextView } from '../../agent/context/conversation';
 import { requestOnPrefix } from '../../agent/context/request';
 import { estimateJson, tokensIn } from '../../agent/context/size';
 import type { Attempt, Session, StepScope } from '../../agent/session/session';
@@ -103,7 +103,7 @@ export async function dueAfter({ session, conversation, step }: StepScope): Prom
 }
 
 /** The setting stands in for an allow rule, and like one it gives way to a deny rule, an ask rule and plan mode. */
-function mayWriteUnasked({ setup: { tools, policy }, toolState }: View): boolean {
+function mayWriteUnasked({ setup: { tools, policy }, toolState }: ContextView): boolean {
   const request = { tool: WRITE_TOOL, input: {}, access: { kind: 'unknown' } } as const;
   const isRuledOut = policy.rules.some((rule) => rule.behaviour !== 'allow' && coversCall(rule, request));
   return tools.some(({ name }) => name === WRITE_TOOL) && !isRuledOut && toolState.mode !== 'plan';

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { latestConversation } from '../../agent/context/conversations';
-import type { Host } from '../../agent/session/host';
+import type { WorkerHost } from '../../agent/session/host';
 import { SecretScope } from '../../agent/session/secret-scope';
 import { SessionStore } from '../../agent/state/session-store';
 import { builtInTools } from '../../agent/tools/tool-registry';
@@ -18,7 +18,7 @@ const MAX_FOLLOWERS = 1000;
 
 /** Gives each event that this process logs to the follower of its log. No session waits for that. */
 export async function subscribe(
-  host: Host,
+  host: WorkerHost,
   env: Environment,
   destinations: Destinations,
   warn: Warn,
@@ -54,7 +54,7 @@ export async function subscribe(
   };
 }
 
-async function secretsOf(host: Host, sessionId: string, workers: Secrets): Promise<Secrets | undefined> {
+async function secretsOf(host: WorkerHost, sessionId: string, workers: Secrets): Promise<Secrets | undefined> {
   const conversation = await latestConversation(new SessionStore(host, sessionId));
   return conversation && [...workers, ...(await SecretScope.of(host.environments, conversation).known())];
 }

@@ -1,13 +1,13 @@
 import type { Conversation } from '../../../src/agent/context/conversation';
 import { UNCALIBRATED } from '../../../src/agent/context/size';
-import type { Part, Round, Setup } from '../../../src/agent/state/entries';
+import type { Part, Round, SessionSetup } from '../../../src/agent/state/entries';
 import { contextSettingsSchema } from '../../../src/core/context-plan';
 import { initialToolState } from '../../../src/core/effects';
 import { profileOf } from '../../../src/engines/model/profiles';
 
 export const IMAGE = { type: 'base64', media_type: 'image/png', data: 'AAAA' } as const;
 
-export function setupWith(context: object = {}, model = 'claude-opus-5-6'): Setup {
+export function setupWith(context: object = {}, model = 'claude-opus-5-6'): SessionSetup {
   return {
     runId: 'run',
     root: '/project',

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Host } from '../../../agent/session/host';
+import type { WorkerHost } from '../../../agent/session/host';
 import { inheritedRights } from '../../../agent/session/rights';
 import { SecretScope } from '../../../agent/session/secret-scope';
 import type { InheritedConfig, ParentRights } from '../../../agent/state/child-specs';
@@ -23,7 +23,7 @@ const MAX_KEPT_SANDBOXES = 16;
 /** How a shell reports SIGKILL and SIGTERM. */
 const KILLED = [137, 143];
 
-export type CommandHost = Pick<Host, 'home' | 'environments' | 'supervisor'>;
+export type CommandHost = Pick<WorkerHost, 'home' | 'environments' | 'supervisor'>;
 
 /** What a job's commands have in common with its agents'. */
 export type Confinement = ParentRights &

@@ -1,6 +1,6 @@
 import { setUp } from '../../../agent/activities/setup';
 import { unknownCommandIn } from '../../../agent/extensions/slash-commands';
-import type { Host } from '../../../agent/session/host';
+import type { WorkerHost } from '../../../agent/session/host';
 import { type ChildSpec, inheritedConfigOf } from '../../../agent/state/child-specs';
 import type { SessionStore } from '../../../agent/state/session-store';
 import { UserError } from '../../../core/errors';
@@ -13,7 +13,7 @@ const OUTAGE_MINUTES = 30 * 24 * 60;
 
 /** What all the items' sessions share. It is set up as a session is, so what would fail every item fails the batch. */
 export async function commonSpecFor(
-  host: Host,
+  host: WorkerHost,
   store: SessionStore,
   runId: string,
   input: JobInput & { cwd: string },

@@ -1,5 +1,5 @@
 // Settles what a batch will do, and stores that as its plan.
-import type { Host } from '../../../agent/session/host';
+import type { WorkerHost } from '../../../agent/session/host';
 import type { ChildSpec } from '../../../agent/state/child-specs';
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import { assertNoSessionHas, SessionStore } from '../../../agent/state/session-store';
@@ -28,7 +28,7 @@ const MAX_LISTED_DEPENDENCIES = 100;
 
 type PlanningRequest = PlanRequest & Pick<JobSubmission, 'assertDeliverable'>;
 
-export async function planBatch(host: Host, request: PlanningRequest, signal: AbortSignal): Promise<PlanFacts> {
+export async function planBatch(host: WorkerHost, request: PlanningRequest, signal: AbortSignal): Promise<PlanFacts> {
   const { batchId, runId, input } = request;
   const ledger = new Ledger(host, batchId);
   try {
@@ -59,7 +59,7 @@ export function listItems({ plan }: Pick<Batch, 'plan'>, from: number): ItemFact
 }
 
 async function draftPlan(
-  host: Host,
+  host: WorkerHost,
   ledger: Ledger,
   request: PlanningRequest,
   signal: AbortSignal,
@@ -160,7 +160,7 @@ function factsOf(plan: BatchPlan): PlanFacts {
 }
 
 /** Each host works out the items' rights for itself, so that its own settings and caps hold. */
-export async function joinBatch(host: Host, batchId: string, signal: AbortSignal): Promise<void> {
+export async function joinBatch(host: WorkerHost, batchId: string, signal: AbortSignal): Promise<void> {
   const ledger = new Ledger(host, batchId);
   const { job, runId, base, baseRef } = await ledger.plan();
   try {

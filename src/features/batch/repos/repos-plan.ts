@@ -1,7 +1,7 @@
 // The plan of a batch with `repos`. It has a part for each, and no items: each part plans for itself when its turn comes.
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { Host } from '../../../agent/session/host';
+import type { WorkerHost } from '../../../agent/session/host';
 import { assertNoSessionHas } from '../../../agent/state/session-store';
 import type { BatchInput, RetryInput } from '../../../core/batch-ports';
 import type { PlanFacts } from '../../../core/batch-state';
@@ -20,7 +20,7 @@ import { repoRecordOf } from '../state/repo-results';
 
 /** For any other batch, this is `planBatch`. */
 export async function planWithRepos(
-  host: Host,
+  host: WorkerHost,
   request: Parameters<typeof planBatch>[1],
   signal: AbortSignal,
 ): Promise<PlanFacts> {
@@ -62,7 +62,7 @@ export async function planWithRepos(
 }
 
 async function draftPlan(
-  host: Host,
+  host: WorkerHost,
   ledger: Ledger,
   runId: string,
   input: BatchInput,
@@ -102,7 +102,10 @@ async function draftPlan(
   };
 }
 
-async function retriedJob(host: Host, input: RetryInput): Promise<Job & { cwd?: string; environmentId?: string }> {
+async function retriedJob(
+  host: WorkerHost,
+  input: RetryInput,
+): Promise<Job & { cwd?: string; environmentId?: string }> {
   const { retry, job = (await new Ledger(host, retry).plan()).job, model, maxBudgetUsd = job.maxBudgetUsd } = input;
   if (!job.repos)
     throw new UserError(`repos: ${retry} worked in several repositories, so its retry must list them too.`);
@@ -113,7 +116,7 @@ async function retriedJob(host: Host, input: RetryInput): Promise<Job & { cwd?: 
 
 /** A repository in which a batch has worked goes on from that one. Any other starts afresh. */
 async function whatIsLeft(
-  host: Host,
+  host: WorkerHost,
   earlier: Ledger,
   repos: readonly string[],
   batchId: string,
@@ -140,7 +143,11 @@ function assertOnlyRetry({ batchId: earlier }: Ledger, batchId: string, retriedA
 }
 
 /** Each part checks its own rights. A token that is missing, or good for none of them, refuses the whole. */
-async function assertSomeDeliverable(host: Host, { deliver }: Job, parts: readonly { repo: string }[]): Promise<void> {
+async function assertSomeDeliverable(
+  host: WorkerHost,
+  { deliver }: Job,
+  parts: readonly { repo: string }[],
+): Promise<void> {
   if (!deliver) return;
   let first: UserError | undefined;
   for (const { repo } of parts) {

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { type Host, repositoryAt } from '../../../agent/session/host';
+import { type WorkerHost, repositoryAt } from '../../../agent/session/host';
 import { UserError } from '../../../core/errors';
 import type { KeptWork } from '../../../core/item-record';
 import { oneLine } from '../../../core/text';
@@ -16,7 +16,7 @@ const MAX_CACHED_BATCHES = 16;
 const REMINDER_MS = 600_000;
 
 /** A batch calls no model and no tool: its items' sessions do. */
-type BatchHost = Pick<Host, keyof Storage | 'queue' | 'environments' | 'supervisor'>;
+type BatchHost = Pick<WorkerHost, keyof Storage | 'queue' | 'environments' | 'supervisor'>;
 
 /** A batch, as a worker holds it. */
 export interface Batch {

@@ -1,11 +1,11 @@
 // A job with a `repo` runs on every host that shares the store, each in a clone of its own.
-import type { Host } from '../../../agent/session/host';
+import type { WorkerHost } from '../../../agent/session/host';
 import { UserError } from '../../../core/errors';
 import { forgesOf } from '../../../engines/forges/forges';
 import { Remote, RemoteError } from '../../../platform/checkouts/remote';
 import { Repository } from '../../../platform/checkouts/repository';
 
-type CloningHost = Pick<Host, 'home' | 'environments'>;
+type CloningHost = Pick<WorkerHost, 'home' | 'environments'>;
 
 export interface BatchRun {
   readonly runId: string;
