@@ -65,13 +65,19 @@ export class BatchControls {
 
   /** Changes whenever the Web UI would show something else. */
   private get shown(): string {
-    const { state, items, limits, fleet, heldBecause } = this.batch;
-    const sizes = [items.running.size, this.batch.yielded, items.approvals.length, whyPaused(this.batch) !== undefined];
+    const { state, items, slots, limits, fleet, heldBecause } = this.batch;
+    const sizes = [
+      items.running.size,
+      slots.yielded,
+      slots.ahead,
+      items.approvals.length,
+      whyPaused(this.batch) !== undefined,
+    ];
     return JSON.stringify([state.counts, state.halt, heldBecause, sizes, limits, fleet.state.hosts, state.campaign]);
   }
 
   get status(): BatchStatus {
-    const { plan, state, items, merging, fleet, busyMs, isFinishing, isClosingRound, heldBecause, campaign } =
+    const { plan, state, items, slots, merging, fleet, busyMs, isFinishing, isClosingRound, heldBecause, campaign } =
       this.batch;
     const why = isFinishing ? undefined : (heldBecause ?? whyPaused(this.batch));
     // A limit stops no merge, so with no item running the batch may yet finish.
@@ -85,8 +91,8 @@ export class BatchControls {
       ...campaign,
       total: plan?.total ?? 0,
       counts: state.counts,
-      working: items.running.size - this.batch.yielded,
-      merging: state.ready.length + merging.length + this.batch.yielded,
+      working: items.running.size - slots.yielded - slots.ahead,
+      merging: state.ready.length + merging.length + slots.yielded,
       hosts: plan?.hostTimeoutMs && fleet.state.hosts.length,
       costUsd: state.spend.costUsd,
       isEstimate: state.spend.isEstimate,

@@ -28,6 +28,8 @@ export interface ItemStart extends Omit<ItemStep, 'isCancelled'> {
   readonly hasQuickSteps?: boolean;
   /** Another item could start while this one's work is checked. */
   readonly mayYieldSlot?: boolean;
+  /** It gets ready while other agents are at work, and its first session waits for a slot. */
+  readonly isAhead?: boolean;
 }
 
 export interface ItemEnd extends ItemProgress {
@@ -129,10 +131,11 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
 
   return CancellationScope.nonCancellable(async () => {
     let next = await begin();
-    while ('sessionId' in next) {
+    for (let { isAhead } = start; 'sessionId' in next; isAhead = undefined) {
       const before = spend.costUsd;
       const limits = { ...next.limits, ...current.limits, ...budgetOfSession() };
-      const slot = start.mayYieldSlot && next.isLastStage ? { batchId, itemId: workflowInfo().workflowId } : undefined;
+      const mayYield = start.mayYieldSlot && next.isLastStage;
+      const slot = mayYield || isAhead ? { batchId, itemId: workflowInfo().workflowId, mayYield, isAhead } : undefined;
       const args = (ref: ParentRef): unknown[] => [null, { ...unopened(limits, ref), slot }];
       const id = next.sessionId;
       if (!isCancelled)

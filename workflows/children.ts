@@ -64,6 +64,7 @@ export class Children<Note, End> {
   readonly running: Map<string, Child<Note>>;
   /** Called when the calls that wait for approval have changed. */
   onApprovals: () => void = () => undefined;
+  onYield: (note: Note) => void = () => undefined;
   onProgress: (id: string, progress: RepoProgress) => void = () => undefined;
   /** Those that ended without a result, while their cost is being added up. */
   private readonly lost = new Set<string>();
@@ -172,6 +173,7 @@ export class Children<Note, End> {
     }
     if (child && hold) child.heldBecause = hold.why;
     if (child && yielded) child.yielded = yielded;
+    if (child && yielded && !yielded.wantedBy) this.onYield(child.note);
     if (child && progress) this.onProgress(childId, (child.progress = progress));
     if (end) this.end(childId, end);
   }

@@ -7,6 +7,7 @@ import {
   fixedShareUsd,
   type ItemFacts,
   maxOverlap,
+  mayStartAhead,
   MIN_SHARE_USD,
   NEW_BATCH,
   type PlanFacts,
@@ -20,18 +21,14 @@ import type { ParentRef } from '../src/core/family';
 import { MAX_GUIDANCE_CHARS } from '../src/core/job';
 import { type Limits } from '../src/core/limits';
 import { plural } from '../src/core/text';
-import { returnSlot } from './agent-slot';
 import type { ItemEnd, ItemStart } from './batch-item';
 import { BatchLead } from './batch-lead';
 import { type BudgetOwner, SharedBudget, usesGrants } from './budget';
 import { type Child, Children } from './children';
 import { Fleet, type FleetState, hostPollMs } from './fleet';
 import { AccountHold, Notifier } from './hold';
+import { ItemSlots, type RunningItem } from './item-slots';
 import { Parent } from './parent';
-
-interface RunningItem extends StartedItem {
-  readonly startedAt: number;
-}
 
 /** What one run of a batch's workflow hands to the next. */
 export interface BatchCarried {
@@ -56,6 +53,7 @@ export class Dispatcher implements BatchView {
   isFinishing = false;
   readonly parent: Parent;
   readonly items: Children<RunningItem, ItemEnd>;
+  readonly slots: ItemSlots;
   readonly fleet: Fleet;
   readonly budget: SharedBudget;
   readonly accountHold: AccountHold;
@@ -84,6 +82,8 @@ export class Dispatcher implements BatchView {
           lead.abandonChild({ id: batchId, item: { index, seq } }),
         ),
     });
+    const concurrency = (): number => this.plan?.concurrency ?? 0;
+    this.slots = new ItemSlots(this.items, { concurrency, mayStartAhead: () => mayStartAhead(this) });
     this.fleet = new Fleet(batchId, (host) => this.onHostLost(host), fleet);
     if (plan) this.fleet.open(plan);
     const owner: BudgetOwner = {
@@ -91,7 +91,7 @@ export class Dispatcher implements BatchView {
       leastUsd: MIN_SHARE_USD,
       spentUsd: () => this.state.spend.costUsd,
       demand: () => (this.isFinishing ? 0 : startable(this)),
-      concurrency: () => this.plan?.concurrency ?? 0,
+      concurrency,
     };
     this.budget = new SharedBudget(owner, this.items, this.parent);
     const onBegin = parent ? undefined : (why: string): void => this.notifier.tell('account_hold', why);
@@ -112,18 +112,7 @@ export class Dispatcher implements BatchView {
   }
 
   get awaitingApproval(): number {
-    return this.items.running.size - this.busy.length;
-  }
-
-  get yielded(): number {
-    return this.busy.filter(([, { yielded }]) => yielded).length;
-  }
-
-  /** An item that waits for money stands in nobody's way, since the one that waits for a slot may hold the last of it. */
-  get dueForSlot(): string | undefined {
-    const { busy } = this;
-    const atWork = busy.filter(([, { yielded, request }]) => !yielded && !request).length;
-    return atWork < (this.plan?.concurrency ?? 0) ? busy.find(([, { yielded }]) => yielded?.wantedBy)?.[0] : undefined;
+    return this.items.running.size - this.slots.busy.length;
   }
 
   get listed(): readonly ItemFacts[] {
@@ -147,7 +136,7 @@ export class Dispatcher implements BatchView {
   }
 
   get hostWithRoom(): string | undefined {
-    const busyHosts = this.busy.map(([, { note }]) => note.host);
+    const busyHosts = this.slots.busy.map(([, { note }]) => note.host);
     return this.fleet.withRoom(busyHosts, this.plan?.concurrency ?? 0);
   }
 
@@ -192,8 +181,8 @@ export class Dispatcher implements BatchView {
         return lead.listItems();
       case 'guide':
         return this.passOnGuidance();
-      case 'return_slot':
-        return this.returnSlotTo(action.itemId);
+      case 'answer_claim':
+        return this.slots.answer(action.itemId, action.isGranted);
       case 'start':
         return this.start(action, plan);
       case 'merge':
@@ -217,12 +206,7 @@ export class Dispatcher implements BatchView {
     return this.lead.finish();
   }
 
-  /** The items that run, but for those that wait for approval. */
-  private get busy(): [id: string, Child<RunningItem>][] {
-    return [...this.items.running].filter(([, { approvals }]) => approvals.length === 0);
-  }
-
-  private start({ item, summary, state }: Extract<BatchAction, { kind: 'start' }>, plan: PlanFacts): void {
+  private start({ item, summary, state, isAhead }: Extract<BatchAction, { kind: 'start' }>, plan: PlanFacts): void {
     const { batchId } = this;
     const { host, index, seq, orphans } = item;
     const checkpointMs = plan.hostTimeoutMs && hostPollMs(plan.hostTimeoutMs);
@@ -230,7 +214,7 @@ export class Dispatcher implements BatchView {
     const limits = { ...this.limits, ...granted };
     const hasQuickSteps = plan.hasQuickSteps && index < plan.total;
     const mayYieldSlot = maxOverlap(plan) > 0 && plan.total > Math.max(plan.concurrency, state.cursor);
-    const manner = { checkpointMs, hasQuickSteps, mayYieldSlot };
+    const manner = { checkpointMs, hasQuickSteps, mayYieldSlot, isAhead };
     this.state = state;
     this.items.start({
       id: `${batchId}-item-${index + 1}${seq > 0 ? `-from-${seq}` : ''}${orphans?.length ? `-move-${orphans.length}` : ''}`,
@@ -240,16 +224,8 @@ export class Dispatcher implements BatchView {
       taskQueue: host,
       isDetached: true,
       limits,
-      note: { ...item, startedAt: Date.now() },
+      note: { ...item, startedAt: Date.now(), isAhead },
     });
-  }
-
-  private async returnSlotTo(itemId: string): Promise<void> {
-    const item = this.items.running.get(itemId);
-    const sessionId = item?.yielded?.wantedBy;
-    if (!item || !sessionId) return;
-    item.yielded = undefined;
-    await returnSlot(sessionId);
   }
 
   /** Items that start later find it in the playbook, and those that are running are sent it. */

@@ -124,7 +124,7 @@ export class Loop {
       payer: this.payer,
       heldBecause,
       cached: this.refresher.cached,
-      slot: this.slot.ref,
+      slot: this.slot.carried,
     };
   }
 

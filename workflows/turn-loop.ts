@@ -76,9 +76,11 @@ async function awaitTurn(loop: Loop): Promise<StateChange | undefined> {
     await activity('Checkpoint before waiting').checkpointRest(loop.step());
   if (reason === 'awaiting_user') return (await controls.idle()) ? undefined : afterIdle(controls.conditions);
   if (reason === 'final_check') slot.release();
-  else slot.reclaim();
+  else slot.claim();
   const isIdle = (): boolean => budget.isWaitingForGrant || slot.isAwaited || isWaitingForChildren(loop);
   await controls.safePoint(isIdle, reason !== 'final_check');
+  // Its item is then held, as at any deadline, and goes on when the batch does.
+  if (slot.isRefused) return stop('deadline', 'Its batch paused before it could begin.');
   loop.collectSpend();
   if (controls.conditions.hasMessages) loop.state = resetAfterMessage(loop.state);
   return limitReached(loop.state, controls.conditions);

@@ -16,6 +16,8 @@ export const MAX_AWAITING_APPROVAL = 100;
 export const MIN_SHARE_USD = 0.001;
 
 const MAX_LESSON_GROUP = 4;
+/** After trouble, this many items start only in their turn. */
+const CALM_ITEMS = 20;
 
 /** An item, and which of its records in the ledger is the current one. */
 export interface ItemRef {
@@ -106,6 +108,21 @@ export interface BatchState extends FailureTrend {
   readonly lessonsDue?: readonly ItemRef[];
   /** Something has happened that may earn a failed item another try. */
   readonly mayTryAgain?: boolean;
+  /** The cursor when an item last conflicted, failed or had a lesson. */
+  readonly troubleAt?: number;
+}
+
+/** Of the items that run and do not wait for approval. */
+export interface SlotsView {
+  /** How many have given up their slot while their work is checked. */
+  readonly yielded: number;
+  /** How many were started ahead of their turn, and have had no slot yet. */
+  readonly ahead: number;
+  /** Those that wait for a slot, the oldest first. */
+  readonly claims: readonly { readonly itemId: string; readonly isAhead?: boolean }[];
+  readonly hasRoom: boolean;
+  /** An agent is likely to finish soon, and no item is ready to take its place. */
+  readonly isSuccessorDue: boolean;
 }
 
 /** A batch as it is now: what it remembers, what it has under way, and what it has to work with. */
@@ -117,10 +134,7 @@ export interface BatchView {
   readonly running: readonly StartedItem[];
   /** How many of those that run wait for approval. */
   readonly awaitingApproval: number;
-  /** How many of the others have given up their slot while their work is checked. */
-  readonly yielded?: number;
-  /** An item that its check has sent back to work, if there is a slot for it. */
-  readonly dueForSlot?: string;
+  readonly slots?: SlotsView;
   readonly merging: readonly StartedItem[];
   /** A step that closes a round is under way. */
   readonly isClosingRound: boolean;
@@ -137,9 +151,15 @@ export interface BatchView {
 /** `state` is the batch's once the action has begun. */
 export type BatchAction =
   | { readonly kind: 'merge'; readonly items: readonly StartedItem[]; readonly state: BatchState }
-  | { readonly kind: 'start'; readonly item: StartedItem; readonly summary: string; readonly state: BatchState }
+  | {
+      readonly kind: 'start';
+      readonly item: StartedItem;
+      readonly summary: string;
+      readonly state: BatchState;
+      readonly isAhead?: boolean;
+    }
   | { readonly kind: 'learn'; readonly items: readonly ItemRef[]; readonly state: BatchState }
-  | { readonly kind: 'return_slot'; readonly itemId: string }
+  | { readonly kind: 'answer_claim'; readonly itemId: string; readonly isGranted: boolean }
   | { readonly kind: 'guide' | 'list_items' | ClosingStep };
 
 /** What follows once every item of a round has ended, in this order. Each may bring more work for agents. */
@@ -162,7 +182,10 @@ export function nextAction(batch: BatchView): BatchAction | undefined {
   const { plan, state } = batch;
   if (!plan || batch.limits.grant?.isPaused) return undefined;
   if (state.guidance?.length) return { kind: 'guide' };
-  if (batch.dueForSlot) return { kind: 'return_slot', itemId: batch.dueForSlot };
+  // A batch that pauses lets the items finish that have begun, and no others.
+  const refused = state.halt && batch.slots?.claims.find(({ isAhead }) => isAhead);
+  const claim = refused || (batch.slots?.hasRoom && batch.slots.claims[0]);
+  if (claim) return { kind: 'answer_claim', itemId: claim.itemId, isGranted: !refused };
   if (state.ready.length > 0 && batch.merging.length === 0 && !state.halt) {
     const { ready, stalled: size = MAX_MERGE_GROUP } = state;
     return { kind: 'merge', items: ready.slice(0, size), state: { ...state, ready: ready.slice(size) } };
@@ -176,8 +199,9 @@ export function nextAction(batch: BatchView): BatchAction | undefined {
     const kind = batch.isClosingRound || state.halt || hasLessons(batch) ? undefined : closingStep(batch);
     return kind && { kind };
   }
-  if (batch.heldBecause || whyBlocked(batch) || freeSlots(batch) <= 0 || batch.leftUsd < MIN_SHARE_USD)
-    return undefined;
+  if (batch.heldBecause || whyBlocked(batch) || batch.leftUsd < MIN_SHARE_USD) return undefined;
+  const isAhead = freeSlots(batch) <= 0 || undefined;
+  if (isAhead && !(mayStartAhead(batch) && batch.slots?.isSuccessorDue)) return undefined;
 
   const contended = new Set(underWay(batch).flatMap(({ contends = [] }) => contends));
   const due = state.again.find(({ contends = [] }) => !contends.some((file) => contended.has(file)));
@@ -200,7 +224,17 @@ export function nextAction(batch: BatchView): BatchAction | undefined {
   const isBehindCanary = index >= plan.canary && endedIn(state.counts) < plan.canary;
   const isWaiting = unfinished(batch).some((earlier) => after === 'all' || after.includes(earlier.index));
   if (isBehindCanary || isWaiting || state.ready.length + state.again.length >= MAX_READY) return undefined;
-  return { kind: 'start', item: { index, seq: 0, host }, summary, state: { ...state, cursor: index + 1 } };
+  return { kind: 'start', item: { index, seq: 0, host }, summary, state: { ...state, cursor: index + 1 }, isAhead };
+}
+
+/**
+ * An item that gets ready ahead of its turn lacks what is merged and learned while it waits. So none does while items
+ * conflict, fail or teach lessons.
+ */
+export function mayStartAhead({ plan, state, running }: BatchView): boolean {
+  if (!plan || maxOverlap(plan) === 0 || running.length >= plan.concurrency + maxOverlap(plan)) return false;
+  const isCalm = state.again.length === 0 && state.cursor - (state.troubleAt ?? -Infinity) >= CALM_ITEMS;
+  return isCalm && state.cursor < plan.total;
 }
 
 /** Why no item may start. */
@@ -230,11 +264,11 @@ export function startable(batch: BatchView): number {
 }
 
 /**
- * How many more items than `concurrency` may run while the work of others is checked. Each takes a checkout and a share
- * of the machine. A batch that shares its slots with other hosts or repositories has none.
+ * How many more items than `concurrency` may run, while they get ready or their work is checked. A batch that shares its slots
+ * with other hosts or repositories has none, and nor has one that was told to do one thing at a time.
  */
 export function maxOverlap({ concurrency, checksBranch, hostTimeoutMs, isPart }: PlanFacts): number {
-  return checksBranch && !hostTimeoutMs && !isPart ? Math.floor(concurrency / 2) : 0;
+  return checksBranch && !hostTimeoutMs && !isPart && concurrency > 1 ? concurrency : 0;
 }
 
 /** What 0.1.0 gave the next item of the budget. Its histories replay only if the same sums are set aside. */
@@ -247,11 +281,11 @@ export function fixedShareUsd(batch: BatchView, { concurrency, total }: PlanFact
 const underWay = ({ running, state, merging }: BatchView): StartedItem[] => [...running, ...state.ready, ...merging];
 const unfinished = (batch: BatchView): StartedItem[] => [...underWay(batch), ...batch.state.again];
 const unstarted = ({ plan, state }: BatchView): number => (plan ? plan.total + Number(plan.gathers) - state.cursor : 0);
-const freeSlots = ({ plan, limits, running, awaitingApproval, yielded = 0 }: BatchView): number =>
+const freeSlots = ({ plan, limits, running, awaitingApproval, slots }: BatchView): number =>
   Math.min(plan?.concurrency ?? 0, limits.grant?.slots ?? Infinity) -
   running.length +
   Math.min(awaitingApproval, MAX_AWAITING_APPROVAL) +
-  Math.min(yielded, plan ? maxOverlap(plan) : 0);
+  Math.min(slots?.yielded ?? 0, plan ? maxOverlap(plan) : 0);
 
 const hasLessons = ({ state, isLearning = false }: BatchView): boolean =>
   isLearning || Boolean(state.lessonsDue?.length);

@@ -1,18 +1,27 @@
 // What comes of a batch's actions. `nextAction` in batch-state.ts says which is due.
 import type { Counts } from './batch-api';
 import { trendAfter, whyHalt } from './batch-halts';
-import { type BatchState, endedIn, type ItemProgress, type PlanFacts, type StartedItem } from './batch-state';
+import {
+  type BatchState,
+  endedIn,
+  type ItemProgress,
+  type ItemState,
+  type PlanFacts,
+  type StartedItem,
+} from './batch-state';
 import type { Surveyed } from './campaign';
 import { addSpend, NO_SPEND } from './spend';
 
 /** More lessons than this are not waited for: the latest items speak for the earlier ones. */
 const MAX_LESSONS_DUE = 16;
+const TROUBLES: readonly ItemState[] = ['repair', 'conflict', 'failed'];
 
 /** The state once an item has left an agent's hands or the merge queue. */
 export function afterItem(before: BatchState, progress: ItemProgress, plan: PlanFacts, spend = NO_SPEND): BatchState {
   const { standing: phase, likeness: failure, isRepeat, hasLesson, remaining, ...item } = progress;
   const campaign = before.campaign && { ...before.campaign, remaining: remaining ?? before.campaign.remaining };
-  const state = { ...before, spend: addSpend(before.spend, spend), ...(campaign && { campaign }) };
+  const trouble = (hasLesson ?? TROUBLES.includes(phase)) && { troubleAt: before.cursor };
+  const state = { ...before, spend: addSpend(before.spend, spend), ...(campaign && { campaign }), ...trouble };
   if (phase === 'ready') return { ...state, ready: [...state.ready, item], streak: undefined };
   if (phase === 'repair' || phase === 'held') return { ...state, again: [...state.again, item] };
   if (item.index >= plan.total) return state;

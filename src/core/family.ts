@@ -23,7 +23,7 @@ export interface BudgetRequest {
   readonly isExhausted: boolean;
 }
 
-/** An item has given up its slot while its work is checked. It is `wantedBy` a session that the check has sent back. */
+/** An item has given up its slot while its work is checked, or has yet to get one. It is `wantedBy` a session that waits for it. */
 export interface YieldedSlot {
   readonly wantedBy?: string;
 }

@@ -149,7 +149,9 @@ const fieldsSchema = z.strictObject({
     .positive()
     .max(MAX_CONCURRENCY)
     .default(DEFAULT_CONCURRENCY)
-    .describe('How many agents work at once. Half as many items again may be having their work checked meanwhile.'),
+    .describe(
+      'How many agents work at once. From 2 up, as many items again may meanwhile be getting ready or having their work checked.',
+    ),
   canary: z.int().positive().optional().describe('How many items run first. The batch pauses if half of them fail.'),
   maxBudgetUsd: limitsSchema.shape.maxBudgetUsd.describe(
     'The dollars, or `none`, at which the whole batch pauses. The default is `maxBudgetUsdPerItem` of the settings for each item, and at least their `maxBudgetUsd`.',
