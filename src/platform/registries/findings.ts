@@ -54,6 +54,8 @@ export class Findings {
   readonly authorities: Authorities = { caFiles: [], caTexts: [] };
   /** Those of its files that commands are no longer told of, because they would shut out the proxy's certificate. */
   readonly takenOver: string[] = [];
+  /** Those among them whose tool then goes by Node's own authorities. */
+  readonly nodeCaFiles: string[] = [];
   /** What commands get in place of the user's own values. */
   readonly variables: Record<string, string> = {};
   /** Without it, a Java program would ignore the proxy. */

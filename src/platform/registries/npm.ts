@@ -18,7 +18,7 @@ const VARIABLE = /\$\{(\w+)(?:\?|:?-([^}]*))?\}/g;
 /** A project may say which of these holds the token for one of the user's own registries. */
 const USUAL_TOKEN_VARIABLES = ['NPM_TOKEN', 'NPM_AUTH_TOKEN', 'NODE_AUTH_TOKEN'];
 
-const isDropped = (key: string): boolean => CREDENTIAL_KEY.test(key) || PROXY_KEY.test(key) || key === 'cafile';
+const isDropped = (key: string): boolean => CREDENTIAL_KEY.test(key) || PROXY_KEY.test(key);
 
 export const NPMRC: ConfigFormat<ConfigTree> = {
   parse: (text) => ini.parse(text),
@@ -31,6 +31,11 @@ export const NPMRC: ConfigFormat<ConfigTree> = {
   },
 };
 
+/** A cleaned .npmrc whose `cafile`, if it has one, is the sandbox's bundle. The user's own would shut out the proxy. */
+export function withCaFile(npmrc: string, bundle: string | undefined): string {
+  return npmrc.replace(/^cafile=.*\n/m, () => (bundle === undefined ? '' : ini.stringify({ cafile: bundle })));
+}
+
 /** Yarn 1's. */
 export const YARNRC: ConfigFormat<Record<string, string>> = {
   parse(text) {
@@ -41,7 +46,7 @@ export const YARNRC: ConfigFormat<Record<string, string>> = {
   },
   clean: (content) =>
     Object.entries(content)
-      .filter(([key]) => !isDropped(key))
+      .filter(([key]) => !isDropped(key) && key !== 'cafile')
       .map(([key, value]) => `"${key}" ${/^(true|false|\d+)$/.test(value) ? value : `"${value}"`}\n`)
       .join(''),
 };
@@ -182,7 +187,9 @@ function findYarn(found: Findings): void {
   }
   const [http, https] = [env.YARN_HTTP_PROXY ?? at(file, 'httpProxy'), env.YARN_HTTPS_PROXY ?? at(file, 'httpsProxy')];
   found.proxy('npm', { http, https });
-  found.takeOverTrust(at(file, 'httpsCaFilePath') ?? at(file, 'caFilePath'));
+  const caFile = found.absolute(at(file, 'httpsCaFilePath') ?? at(file, 'caFilePath'));
+  found.takeOverTrust(caFile);
+  if (caFile) found.nodeCaFiles.push(caFile);
 }
 
 function expanded(sources: readonly ConfigTree[], env: Environment): ConfigTree[] {

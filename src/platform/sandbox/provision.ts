@@ -21,6 +21,7 @@ import { proxiesIn } from '../proxy/upstream';
 import { CA_VARIABLES, discover, type ToolConfig } from '../registries/discovery';
 import type { Findings } from '../registries/findings';
 import { withoutNetworkOptions } from '../registries/jvm';
+import { withCaFile } from '../registries/npm';
 import { secretVariablesIn } from '../secrets/variables';
 import type { Sandbox } from './sandbox';
 
@@ -48,7 +49,7 @@ interface Provision {
 interface TrustBundle {
   readonly identity: TlsIdentity | undefined;
   readonly bundle: string;
-  /** Node adds these to its own each time it starts, so they are kept few. */
+  /** For Node. Any at all make it load its own as it starts, which takes as long as the rest of its start. */
   readonly extras: string;
   readonly keyStore: Buffer;
 }
@@ -116,28 +117,28 @@ async function prepare(config: ToolConfig, origins: readonly string[], env: Envi
       variables[spelling] = value;
   };
 
-  const copies = found.copies.filter((copy) => !config.exempt.includes(copy.path));
-  const malformed = copies.flatMap((copy) => (copy.text === undefined ? copy.path : []));
-  const substitutes = copies.flatMap(({ path: file, text, variable }) => {
-    if (text === undefined) return [];
-    const source = keep(path.basename(file), text);
-    if (variable && process.platform !== 'linux') setInEachSpelling(variable, source);
-    return [{ path: file, source }];
-  });
-
   const credentials = found.credentials.filter(({ url }) => origins.includes(new URL(url).origin));
   const secured = credentials.map(({ url }) => new URL(url)).filter(({ protocol }) => protocol === 'https:');
   const hosts = [...new Set(secured.map(({ hostname }) => hostname))].sort();
   const trust = hosts.length > 0 || found.takenOver.length > 0 ? await trustFor(hosts, found) : undefined;
   const jvmOptions: string[] = [];
-  if (trust) {
-    const caFile = keep('ca.pem', trust.bundle);
+  const caFile = trust && keep('ca.pem', trust.bundle);
+  if (caFile) {
     for (const name of CA_VARIABLES) variables[name] = caFile;
     setInEachSpelling('npm_config_cafile', caFile);
-    variables.NODE_EXTRA_CA_CERTS = keep('extra-ca.pem', trust.extras);
+    if (trust.extras || env.NODE_EXTRA_CA_CERTS) variables.NODE_EXTRA_CA_CERTS = keep('extra-ca.pem', trust.extras);
     const [store, file] = ['-Djavax.net.ssl.trustStore', keep('ca.jks', trust.keyStore)];
     jvmOptions.push(`${store}=${file}`, `${store}Type=JKS`, `${store}Password=${KEY_STORE_PASSWORD}`);
   }
+
+  const copies = found.copies.filter((copy) => !config.exempt.includes(copy.path));
+  const malformed = copies.flatMap((copy) => (copy.text === undefined ? copy.path : []));
+  const substitutes = copies.flatMap(({ path: file, text, variable }) => {
+    if (text === undefined) return [];
+    const source = keep(path.basename(file), withCaFile(text, caFile));
+    if (variable && process.platform !== 'linux') setInEachSpelling(variable, source);
+    return [{ path: file, source }];
+  });
 
   const toolProxies: Record<string, ProxySettings> = {};
   for (const { tool, url } of found.registries) {
@@ -157,12 +158,12 @@ async function prepare(config: ToolConfig, origins: readonly string[], env: Envi
 }
 
 /** Making keys takes a moment, so sessions with the same registries share them. */
-function trustFor(hosts: readonly string[], { authorities, takenOver, env }: Findings): Promise<TrustBundle> {
-  const key = digest([hosts, authorities, authorities.caFiles.map(({ file }) => versionOf(file))]);
+function trustFor(hosts: readonly string[], { authorities, nodeCaFiles, env }: Findings): Promise<TrustBundle> {
+  const key = digest([hosts, nodeCaFiles, authorities, authorities.caFiles.map(({ file }) => versionOf(file))]);
   return remembered(trusts, key, async () => {
     const [issued, trusted] = await Promise.all([hosts.length > 0 ? issue(hosts) : undefined, trustedBy(authorities)]);
     const own = issued ? [issued.authority] : [];
-    const files = [env.NODE_EXTRA_CA_CERTS ?? '', ...takenOver];
+    const files = [env.NODE_EXTRA_CA_CERTS ?? '', ...nodeCaFiles];
     const named = (await Promise.all(files.map((file) => certificatesAt(file)))).flat();
     const all = [...own, ...trusted];
     return {
