@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NO_ITEMS } from '../../src/core/batch-state';
+import { mayStartAhead, NEW_BATCH, NO_ITEMS } from '../../src/core/batch-state';
+import { afterItem } from '../../src/core/batch-transitions';
 import { latch } from '../support/runtime';
 import { until } from '../support/scratch';
 import { costing, finished, heldUntil, inSessions, spendOf, useFakeBatches } from './batches';
@@ -34,14 +35,15 @@ async function withFirstInItsCheck(answer: (index: number, turn: number) => unkn
 test('the next item starts during a check, and an agent that is sent back waits for a slot, ahead of new items', async () => {
   const gates = [latch(), latch(), latch()];
   const { batch, verdict, requestsOf } = await withFirstInItsCheck((index) =>
-    heldUntil(gates[index]?.opened ?? Promise.resolve()).then(() => finished()),
+    heldUntil(gates[Math.min(index, 2)].opened).then(() => finished()),
   );
   expect(await batch.status()).toMatchObject({ working: 2, merging: 1 });
 
   verdict.open();
   await until('the request for a slot', async () => {
     const { events } = await batch.workflow.fetchHistory();
-    return events.filter((event) => event.workflowExecutionSignaledEventAttributes).length === 2;
+    const sent = events.flatMap((event) => event.workflowExecutionSignaledEventAttributes?.input.payloads ?? []);
+    return sent.some(({ data }) => Buffer.from(data).includes(`${batch.id}/0/1`));
   });
   const session = workflows.client.workflow.getHandle(`${batch.id}/0/1`);
   expect(await session.query('status')).toMatchObject({ phase: 'waiting' });
@@ -50,7 +52,7 @@ test('the next item starts during a check, and an agent that is sent back waits 
   gates[1].open();
   await until('its next request', () => requestsOf(0) === 2);
   expect(await batch.status()).toMatchObject({ working: 2, merging: 0 });
-  expect(new Set(batch.started())).toEqual(new Set([0, 1, 2]));
+  expect(requestsOf(3)).toBe(0);
 
   for (const gate of gates) gate.open();
   expect(await batch.workflow.result()).toMatchObject({ isSuccess: true });
@@ -70,4 +72,72 @@ test('items that wait for money do not keep their slots from one that holds the 
     why: expect.stringMatching(/budget of \$1/),
   });
   expect(requestsOf(0)).toBe(2);
+});
+
+describe('once an agent has shown how long one takes', () => {
+  /** Two slots for five items. The first has ended, the next two are at work until their gates open, and the rest are ready. */
+  async function withTwoAhead() {
+    const gates = [latch(), latch(), latch(), latch(), latch()];
+    const batch = await start(
+      { total: 5, concurrency: 2, checksBranch: true },
+      {
+        ...inSessions((index) =>
+          index === 0
+            ? heldUntil(sleep(LONG_SESSION_MS, { ...finished(), needsCheck: true }))
+            : heldUntil(gates[index].opened).then(() => finished()),
+        ),
+        checkWork: () => ({ ...OBJECTION, objection: undefined }),
+        checkBranch: () => ({ counts: { ...NO_ITEMS, done: 5 }, repairs: [] }),
+      },
+    );
+    const sessionOf = (index: number) => workflows.client.workflow.getHandle(`${batch.id}/${index}/1`);
+    await batch.called('openSession', 5);
+    for (const index of [3, 4])
+      await until('the wait', async () => (await sessionOf(index).query('status')).phase === 'waiting');
+    const asked = () => batch.calls('callModel').map(({ sessionId }) => Number(sessionId.split('/')[1]));
+    return { batch, gates, sessionOf, asked: () => asked().sort() };
+  }
+
+  test('the next items get ready, and each asks the model only when a slot is free', async () => {
+    const { batch, gates, sessionOf, asked } = await withTwoAhead();
+    expect(await batch.when('an end', ({ counts }) => counts.done)).toMatchObject({ working: 2, merging: 0 });
+    expect(asked()).toEqual([0, 1, 2]);
+
+    gates[1].open();
+    await batch.called('callModel', 4);
+    await batch.when('the second end', ({ counts }) => counts.done === 2);
+    expect(asked()).toEqual([0, 1, 2, 3]);
+    expect(await sessionOf(4).query('status')).toMatchObject({ phase: 'waiting' });
+
+    for (const gate of gates) gate.open();
+    expect(await batch.workflow.result()).toMatchObject({ isSuccess: true });
+    expect(asked()).toEqual([0, 1, 2, 3, 4]);
+  });
+
+  test('a pause lets only the items finish that have asked the model', async () => {
+    const { batch, gates, asked } = await withTwoAhead();
+
+    await batch.workflow.signal('pause');
+    for (const gate of gates) gate.open();
+
+    expect(await batch.when('the pause', ({ why }) => why)).toMatchObject({ working: 0, counts: { done: 3 } });
+    expect(asked()).toEqual([0, 1, 2]);
+    await batch.workflow.signal('resume');
+    expect(await batch.workflow.result()).toMatchObject({ isSuccess: true });
+    expect(asked()).toEqual([0, 1, 2, 3, 4]);
+  });
+});
+
+test.each([
+  ['no trouble', { standing: 'ready' }, 1, true],
+  ['a conflict', { standing: 'repair' }, 19, false],
+  ['a failure', { standing: 'failed' }, 19, false],
+  ['a lesson', { standing: 'merged', hasLesson: true }, 19, false],
+  ['a failure', { standing: 'failed' }, 20, true],
+])('after %s (%j) and %i more items, whether one may start ahead is %s', (_, end, later, expected) => {
+  const plan = { total: 100, concurrency: 2, canary: 0, checksBranch: true };
+  const state = afterItem({ ...NEW_BATCH, cursor: 5 }, { index: 0, seq: 1, ...end }, plan);
+
+  expect(mayStartAhead({ plan, running: [], state: { ...state, again: [], cursor: 5 + later } })).toBe(expected);
+  expect(mayStartAhead({ plan: { ...plan, concurrency: 1 }, running: [], state: NEW_BATCH })).toBe(false);
 });

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle } from '../../../src/client/run-handle';
 import type { Counts } from '../../../src/core/batch-api';
+import type { SessionStatus } from '../../../src/core/session-api';
 import { git } from '../../../test/support/rig/broken-repository';
 import { until } from '../../../test/support/rig/program';
 import { bash, rounds, type Script } from '../../../test/support/rig/script';
@@ -68,6 +69,29 @@ export const BATCHES: Record<string, Scenario> = {
     await context.untilAsked(3);
     for (const reply of [second, third]) reply.open();
     await endsWith(batch, { merged: 3 });
+  },
+
+  /** Two items get ready ahead of their turn. One gets a slot, and a pause turns the other away. */
+  async 'batch-ahead'(context) {
+    const items = ['first', 'second', 'third', 'fourth', 'fifth'];
+    const replies = items.map((item) => heldReply([bash(`touch ${item}`)]));
+    const script = byPrompt(
+      Object.fromEntries(items.map((item, at) => [item, inOrder([replies[at]?.script ?? DONE])])),
+    );
+    const batch = await context.batch(script, { items, verify: 'test -e {{item}}', concurrency: 2, lessons: false });
+    await context.untilAsked(2);
+    await sleep(LONG_SESSION_MS);
+    replies[0]?.open();
+    const last = context.rig.temporal.workflow.getHandle(`${batch.id}-item-5-session-1`);
+    const phase = (): Promise<unknown> => last.query<SessionStatus>('status').then((now) => now.phase, String);
+    await until('the last item to be ready', async () => (await phase()) === 'waiting');
+    replies[1]?.open();
+    await context.untilAsked(6);
+    await batch.signal('pause', undefined);
+    for (const reply of replies) reply.open();
+    await inPhase(batch, 'paused');
+    await batch.signal('resume', undefined);
+    await endsWith(batch, { merged: 5 });
   },
 
   async 'batch-canary'(context) {

@@ -93,6 +93,14 @@ onLinux("with no settings and a private registry over https behind the user's pr
     });
   });
 
+  test("with no login, npm keeps its cafile's authority, and no other Node program is given any", async () => {
+    const server = await setUp(BEARER, 'https', 'localhost');
+    const { succeeds } = await server.confine((home) => ({ 'home/.npmrc': `cafile=${home}/ca.pem\n` }));
+
+    const isKept = `grep -qF "$(sed -n 2p ~/ca.pem)" "$(sed -n 's/^cafile=//p' ~/.npmrc)"`;
+    expect(await succeeds(`${isKept} && echo "extras: $NODE_EXTRA_CA_CERTS."`)).toBe('extras: .');
+  });
+
   test('pnpm installs', async () => {
     const { succeeds } = await npmProject();
 
