@@ -19,23 +19,29 @@ export const BUNDLE = path.join(__dirname, '../libraries.js');
 const CODE_CACHE = path.join(__dirname, `../libraries-${process.version}-${process.platform}-${process.arch}.cache`);
 
 /** Each library is evaluated when it is first asked for. */
-type Loaders = Record<(typeof LIBRARIES)[number], () => unknown>;
+export type Loaders = Record<(typeof LIBRARIES)[number], () => unknown>;
 
 /** Has `require` take the libraries from the bundle. Not for a worker, whose packages reach into them for other files. */
 export function useBundledLibraries(): void {
   let loaders: Loaders | undefined;
+  provide(() => (loaders ??= evaluate(compile(keptCode()))));
+}
+
+function provide(loaders: () => Loaders): void {
   for (const name of LIBRARIES) {
     const file = require.resolve(name);
-    const get = (): unknown => (loaders ??= evaluate(compile(keptCode())))[name]();
+    const get = (): unknown => loaders()[name]();
     require.cache[file] = Object.defineProperties(new Module(file), { loaded: { value: true }, exports: { get } });
   }
 }
 
-/** V8 compiles a function when it is first called, so the libraries are loaded before their code is kept. */
-export function keepCompiledCode(): void {
+/** V8 compiles a function when it is first called, so the libraries are loaded and used before their code is kept. */
+export async function keepCompiledCode(use: (loaders: Loaders) => Promise<unknown>): Promise<void> {
   const script = compile();
   const loaders = evaluate(script);
   for (const name of LIBRARIES) loaders[name]();
+  provide(() => loaders);
+  await use(loaders);
   fs.writeFileSync(`${CODE_CACHE}.${process.pid}`, script.createCachedData());
   fs.renameSync(`${CODE_CACHE}.${process.pid}`, CODE_CACHE);
 }

@@ -4,7 +4,7 @@ import type { LoggedEvent } from '../../core/events';
 import type { SessionResult } from '../../core/session-api';
 import { storageIn } from '../../platform/store/storage';
 import { JsonRenderer } from '../view/json-output';
-import { Renderer } from '../view/render';
+import type { Renderer } from '../view/render';
 import { type Screen, StderrScreen } from '../view/screen';
 import { print, printJson, say } from '../view/terminal';
 import { ApprovalPrompter, type Backlog } from './approvals';
@@ -25,12 +25,14 @@ interface FollowOptions {
 /** Shows a session until it ends: its work on stderr, and its result on stdout. */
 export async function follow(session: SessionHandle, { format, profile, backlog }: FollowOptions): Promise<void> {
   const screen = new StderrScreen();
-  const renderer = new Renderer(screen);
+  let renderer: Renderer | undefined;
   const json = new JsonRenderer(session.id);
   exitOnInterrupt('session', session.id, (text) => {
-    renderer.stop();
+    renderer?.stop();
     say(`\n${text}`);
   });
+  // Its Markdown parser is slow to load, just when the worker needs the processor to open the session.
+  if (format === 'text') renderer = new (await import('../view/render.js')).Renderer(screen);
 
   async function toJson(event: LoggedEvent, parent: string | null): Promise<void> {
     const line = json.take(event, parent);
@@ -43,16 +45,16 @@ export async function follow(session: SessionHandle, { format, profile, backlog 
   for await (const event of eventsWithPrompts(session, screen, backlog)) {
     if (event.type === 'result') break;
     if (event.type === 'milestone') profile?.(event.name, event.at);
-    if (format === 'text') renderer.show(event);
+    if (renderer) renderer.show(event);
     else await toJson(event, null);
     if (format !== 'text' && event.type === 'notice') say(event.text);
     if (event.type === 'waiting' && event.phase === 'paused')
       void exitIfHeld(session, format === 'text' ? undefined : json);
   }
-  renderer.stop();
+  renderer?.stop();
   profile?.('the session has ended');
   const result = await session.result();
-  if (format === 'text') conclude(renderer, result);
+  if (renderer) conclude(renderer, result);
   else await printJson(json.result(result));
   if (result.reason !== 'completed') process.exitCode = 1;
 }

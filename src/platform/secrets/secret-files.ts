@@ -175,7 +175,8 @@ const TRANSLATIONS =
 /** This name is as common for the texts of a login page as for Composer's logins. */
 const LOGIN_TEXTS = /\/(?:locales?|i18n|lang|translations)\/(?:[^/]+\/){0,2}auth\.\w+$/;
 const LOCALE = /^([a-z]{2}|fil)(?:[-_](?:[A-Za-z]{2}|[A-Z][a-z]{3}|\d{3})){0,2}$/;
-const LANGUAGES = new Intl.DisplayNames('en', { type: 'language', fallback: 'none' });
+/** Made when it is needed, since it loads the locales' data. */
+let languages: Intl.DisplayNames | undefined;
 /** These also hold labels, and the names of secrets that are kept elsewhere. */
 const STRUCTURED = /\.(?:json|ya?ml)$/i;
 const LABEL = /^[^\d\n]* [^\d\n]*$/;
@@ -214,7 +215,9 @@ function isTranslation(file: string): boolean {
 
 function isLocale(name: string): boolean {
   const [, language] = LOCALE.exec(name) ?? [];
-  return language !== undefined && LANGUAGES.of(language) !== undefined;
+  if (language === undefined) return false;
+  languages ??= new Intl.DisplayNames('en', { type: 'language', fallback: 'none' });
+  return languages.of(language) !== undefined;
 }
 
 /** `samples` are the values of a template beside the file, which is published. A random one may be there by mistake. */
