@@ -23,6 +23,8 @@ const RECONNECT_MS = 2000;
 export const OUTAGE_LIMIT_MS = 5 * 60_000;
 /** Whoever makes these looks after an outage, and tells of it. */
 const FOLLOWING = /\/(GetWorkflowExecutionHistory|QueryWorkflow)$/;
+/** A busy workflow refuses a query while another waits. The SDK's pause of over a second would outlast the run, and hold up the exit. */
+const FOLLOWING_RETRY = defaultGrpcRetryOptions({ initialIntervalMs: () => 100 });
 
 /** Nothing answered at all, which waiting may cure. */
 export class ServerAway extends UserError {}
@@ -49,8 +51,9 @@ const unlessClosed: Interceptor = (options, nextCall) => {
 function waitingOut(address: string, notify: (line: string) => void): Interceptor {
   const usual = defaultGrpcRetryOptions();
   return (options, nextCall) => {
-    if (FOLLOWING.test(options.method_definition.path) || Number.isFinite(Number(options.deadline)))
-      return makeGrpcRetryInterceptor(usual)(options, nextCall);
+    if (FOLLOWING.test(options.method_definition.path))
+      return makeGrpcRetryInterceptor(FOLLOWING_RETRY)(options, nextCall);
+    if (Number.isFinite(Number(options.deadline))) return makeGrpcRetryInterceptor(usual)(options, nextCall);
     let awaySince: number | undefined;
     let hasSaid = false;
     const retryableDecider: typeof usual.retryableDecider = (attempt, status) => {

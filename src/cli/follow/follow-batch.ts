@@ -43,14 +43,14 @@ export async function followBatch(
   const ledger = new Ledger(storageIn(process.env), batch.id);
   const screen = new BatchScreen(batch.id, format === 'text');
   exitOnInterrupt('batch', batch.id, (text) => screen.tell(text));
-  using _stalls = new StallDetector(batch, (text) => screen.tell(text));
+  using stalls = new StallDetector(batch, (text) => screen.tell(text));
   const over = new AbortController();
   void (async () => {
     for await (const event of batch.events()) if (event.type === 'notice') screen.notice(event.text);
   })();
   const ending: FollowedEnding = await Promise.race([
     batch.result(),
-    untilPaused(batch, ledger, screen, over.signal),
+    untilPaused(batch, ledger, screen, stalls, over.signal),
   ]).finally(() => over.abort());
   screen.clear();
 
@@ -123,14 +123,17 @@ async function untilPaused(
   batch: BatchHandle,
   ledger: Ledger,
   screen: BatchScreen,
+  stalls: StallDetector,
   over: AbortSignal,
 ): Promise<FollowedEnding> {
+  const pollMs = hasTerminal() ? POLL_MS.drawn : POLL_MS.undrawn;
   let told: string | undefined;
   while (!over.aborted) {
-    await sleep(hasTerminal() ? POLL_MS.drawn : POLL_MS.undrawn, undefined, { signal: over });
+    await sleep(pollMs, undefined, { signal: over });
     // No worker may be there to answer just now.
     const status = await batch.status().catch(() => undefined);
     if (!status || over.aborted) continue;
+    stalls.heard(pollMs);
     screen.show(status, (await ledger.findPlan())?.job.canary);
     const { counts, costUsd, isEstimate, rounds, remaining, why } = status;
     const left = why && why !== told && remaining ? await leftInRound(ledger) : undefined;

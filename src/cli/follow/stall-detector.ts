@@ -8,6 +8,7 @@ const ANSWER_MS = 4000;
 /** Silence may be a long command, or nobody at work. This finds out which, and says so once for each outage. */
 export class StallDetector {
   private heardAt = Date.now();
+  private quietFrom = this.heardAt;
   private missing: string | undefined;
   private readonly over = new AbortController();
 
@@ -18,8 +19,10 @@ export class StallDetector {
     this.watch().catch(() => undefined);
   }
 
-  heard(): void {
+  /** `pauseMs` is for a caller that asks the run itself, and will not do so again for that long. */
+  heard(pauseMs = 0): void {
     this.heardAt = Date.now();
+    this.quietFrom = this.heardAt + pauseMs;
   }
 
   [Symbol.dispose](): void {
@@ -31,7 +34,7 @@ export class StallDetector {
     for (;;) {
       await sleep(QUIET_MS, undefined, { signal });
       const askedAt = Date.now();
-      if (!this.missing && askedAt - this.heardAt < QUIET_MS / 2) continue;
+      if (!this.missing && askedAt - this.quietFrom < QUIET_MS / 2) continue;
       const answer = await this.run.whoIsMissing(ANSWER_MS);
       const missing = this.heardAt > askedAt ? undefined : answer;
       if (missing !== this.missing && !signal.aborted) this.tell(this.wordsFor(missing));
