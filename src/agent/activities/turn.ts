@@ -39,15 +39,16 @@ const AFTER_EMPTY_ANSWER =
 export function callModel(scope: StepScope): Promise<ModelOutcome> {
   const { session, conversation, attempt } = scope;
   const answer = session.checkpointer.whileAnswering(conversation, attempt.signal, () => nextAnswer(scope));
-  const sandbox = sandboxAboutToBeNeeded(conversation);
-  return sandbox ? session.host.supervisor.startingSandbox(sandbox, answer) : answer;
+  const sandbox = sandboxAboutToBeNeeded(session.id, conversation);
+  return sandbox ? session.commands(conversation).startingSandbox(sandbox, answer) : answer;
 }
 
-/** An agent that was given a checkout nearly always runs commands. Other sessions may only read. */
-function sandboxAboutToBeNeeded({ setup, parts }: ContextView): SessionSetup['sandbox'] {
+/** A user's session, or an agent that was given a checkout, nearly always runs commands. Other children may only read. */
+function sandboxAboutToBeNeeded(sessionId: string, { setup, parts }: ContextView): SessionSetup['sandbox'] {
   const isFirst = parts.every(({ kind }) => kind !== 'round');
   const hasBash = setup.tools.some(({ name }) => name === 'Bash');
-  return isFirst && hasBash && checkoutFolderOf(setup.policy.home, setup.root) ? setup.sandbox : undefined;
+  const isLikely = setup.lineage.rootId === sessionId || checkoutFolderOf(setup.policy.home, setup.root) !== undefined;
+  return isFirst && hasBash && isLikely ? setup.sandbox : undefined;
 }
 
 /** The model's next answer: from the transcript if an earlier attempt stored one, and otherwise from the API. */

@@ -85,6 +85,13 @@ export class Commands implements CommandRunner {
     return ended;
   }
 
+  /** Prepares all that the first command would wait for, while `work` goes on. */
+  startingSandbox<T>(sandbox: Sandbox, work: Promise<T>): Promise<T> {
+    const provide = async (): Promise<unknown> =>
+      withToolConfig(sandbox, await this.environment(), [], await this.secrets.caller?.());
+    return this.supervisor.startingSandbox(sandbox, work, provide);
+  }
+
   /** It holds no slot, as it may never end. */
   async start(key: string, command: Command, signal: AbortSignal): Promise<void> {
     const secrets = await this.secretsFor(command);
@@ -197,10 +204,11 @@ export class SupervisorLink {
   }
 
   /** Spares the first command the wait for its sandbox, unless `work` is too short to hide that. */
-  async startingSandbox<T>(sandbox: Sandbox, work: Promise<T>): Promise<T> {
+  async startingSandbox<T>(sandbox: Sandbox, work: Promise<T>, provide: () => Promise<unknown>): Promise<T> {
     if (sandbox.kind !== 'bubblewrap') return work;
-    let started: Promise<void> | undefined;
-    const start = (): void => void (started = this.submit({ tag: randomUUID(), starts: sandbox }));
+    let started: Promise<unknown> | undefined;
+    const start = (): void =>
+      void (started = Promise.allSettled([this.submit({ tag: randomUUID(), starts: sandbox }), provide()]));
     const timer = setTimeout(start, SANDBOX_START_DELAY_MS);
     try {
       return await work;
