@@ -7,8 +7,10 @@ import type { Step } from '../../core/ports';
 import type { Head } from '../../core/state';
 import type { Checkpoint, OtherAuthor } from '../../platform/checkpoints/checkpoint-log';
 import { CheckpointsUnavailable } from '../../platform/checkpoints/limits';
+import { commandKeys } from '../../platform/commands/command-job';
 import { callsIn, type Conversation, openCalls, stateAfter, type ContextView } from '../context/conversation';
 import type { Conversations } from '../context/conversations';
+import { isBatchItem } from '../context/prompt-cache';
 import type { ToolUse } from '../state/entries';
 import type { SessionStore } from '../state/session-store';
 import { hasToolHooks } from '../tools/availability';
@@ -20,7 +22,7 @@ const LOOK_AGAIN_AFTER_MS = 1000;
 
 /** Decides when a session's workspace is recorded: after each round that may have written, and around each wait. */
 export class Checkpointer {
-  /** The checkpoint that may still be under way when the calls of that answer arrive. */
+  /** The checkpoints that may still be under way when the calls of that answer arrive. */
   private pending: { readonly answer: Head; readonly isTaken: Promise<boolean> } | undefined;
   /** When this worker last began or ended a snapshot. */
   private lastSnapshotAt = 0;
@@ -37,6 +39,8 @@ export class Checkpointer {
     signal: AbortSignal,
     next?: OtherAuthor,
   ): Promise<string | undefined> {
+    // No earlier run of an item has a checkpoint either, so there is nothing to mark.
+    if (!setup.settings.checkpoints && isBatchItem(setup)) return undefined;
     const { checkpoints } = this.store;
     const [taken, first] = await Promise.all([checkpoints.at(head), checkpoints.at(setup.runId)]);
     if (taken) return taken.tree;
@@ -55,8 +59,9 @@ export class Checkpointer {
   }
 
   /**
-   * Takes the last round's checkpoint while the model answers. If the answer leaves only commands to run, they wait for
-   * it in `beforeCall`. Other calls cannot be called off once they have begun, so for them the answer waits.
+   * Takes the last round's checkpoint while the model answers, and another after a long answer. If the answer leaves only
+   * commands to run, they wait for both in `beforeCall`. Other calls cannot be called off once they have begun, so for them
+   * the answer waits.
    */
   async whileAnswering(
     conversation: Conversation,
@@ -64,23 +69,23 @@ export class Checkpointer {
     answer: () => Promise<ModelOutcome>,
   ): Promise<ModelOutcome> {
     const taking = this.mayHaveWritten(conversation) ? this.take(conversation, signal) : Promise.resolve();
-    const isTaken = succeeds(taking);
+    taking.catch(() => undefined);
     const outcome = await answer().catch(async (error: unknown) => {
       await taking;
       throw error;
     });
     const left = outcome.kind === 'tool_calls' ? outcome.calls.filter(({ report }) => !report) : [];
     const leavesOnlyCommands = left.length > 0 && left.every(({ isCommand }) => isCommand);
-    if (leavesOnlyCommands) this.pending = { answer: outcome.head, isTaken };
-    else await taking;
-    if (await this.hasWaitedToWrite(conversation, outcome)) {
-      await taking;
-      await this.mark(conversation, `${outcome.head}.answered`, { since: 'others' }, signal);
-    }
+    if (!leavesOnlyCommands) await taking;
+    const isDue = await this.hasWaitedToWrite(conversation, outcome);
+    const marking = isDue ? taking.then(() => this.markAnswer(conversation, outcome.head, signal)) : taking;
+    if (leavesOnlyCommands) this.pending = { answer: outcome.head, isTaken: succeeds(marking) };
+    // After a crash, nobody could tell whether a hook has written since the answer.
+    if (!leavesOnlyCommands || (isDue && hasToolHooks(conversation.setup))) await marking;
     return outcome;
   }
 
-  /** Holds a command until the checkpoint before its round is stored. One that failed, or began in another worker, is taken here. */
+  /** Holds a command until the checkpoints before its round are stored. One that failed, or began in another worker, is taken here. */
   async beforeCall(conversation: Conversation, use: ToolUse, signal: AbortSignal): Promise<void> {
     if (!this.host.toolRegistry.factsOf(use).isCommand) return;
     signal.throwIfAborted();
@@ -89,7 +94,7 @@ export class Checkpointer {
       signal.throwIfAborted();
       if (isTaken) return;
     }
-    const taking = this.takeBeforeAnswer(conversation, signal);
+    const taking = this.catchUp(conversation, signal);
     this.pending = { answer: conversation.head, isTaken: succeeds(taking) };
     await taking;
   }
@@ -145,6 +150,27 @@ export class Checkpointer {
     return changes.map((change) => path.join(root, change.path));
   }
 
+  private async catchUp(conversation: Conversation, signal: AbortSignal): Promise<void> {
+    const hasWaited = this.hasRested(conversation) && !hasToolHooks(conversation.setup);
+    await this.takeBeforeAnswer(conversation, signal);
+    if (hasWaited && (await this.hasYetToWrite(conversation)))
+      await this.markAnswer(conversation, conversation.head, signal);
+  }
+
+  /** Only a command's claim shows that it has not begun. */
+  private async hasYetToWrite(view: ContextView): Promise<boolean> {
+    const writers = openCalls(view).filter((use) => this.mayWrite(use));
+    for (const use of writers) {
+      const { isCommand } = this.host.toolRegistry.factsOf(use);
+      if (!isCommand || (await this.store.journal.exists(commandKeys.claim(use.id)))) return false;
+    }
+    return writers.length > 0;
+  }
+
+  private markAnswer(view: ContextView, answer: Head, signal: AbortSignal): Promise<void> {
+    return this.mark(view, `${answer}.answered`, { since: 'others' }, signal);
+  }
+
   private async takeBeforeAnswer(conversation: Conversation, signal: AbortSignal): Promise<void> {
     const before = { ...conversation, parts: conversation.parts.slice(0, -1) };
     if (!this.mayHaveWritten(before)) return;
@@ -153,11 +179,15 @@ export class Checkpointer {
   }
 
   /** Whether the session is about to write or be checked, after a while in which only others can have written. */
-  private async hasWaitedToWrite({ setup, toolState }: ContextView, outcome: ModelOutcome): Promise<boolean> {
-    if (!setup.settings.checkpoints || toolState.tasks.length > 0) return false;
-    if (Date.now() - this.lastSnapshotAt < LOOK_AGAIN_AFTER_MS) return false;
+  private async hasWaitedToWrite(view: ContextView, outcome: ModelOutcome): Promise<boolean> {
+    if (!this.hasRested(view)) return false;
     if (outcome.kind !== 'tool_calls') return outcome.kind === 'finished';
     return this.mayHaveWritten(await this.conversations.at(outcome.head));
+  }
+
+  private hasRested({ setup, toolState }: ContextView): boolean {
+    const isLong = Date.now() - this.lastSnapshotAt >= LOOK_AGAIN_AFTER_MS;
+    return isLong && setup.settings.checkpoints && toolState.tasks.length === 0;
   }
 
   private async endWait(view: ContextView, key: string, signal: AbortSignal): Promise<void> {

@@ -2,8 +2,9 @@
 import { execSync } from 'node:child_process';
 import fs from 'node:fs';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Review } from '../../../src/features/review/review';
-import { bash, call, rounds } from '../../support/rig/script';
+import { bash, call, rounds, type Script } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
 
@@ -22,13 +23,17 @@ beforeAll(async () => {
 
 /** Starts a session whose second round comes while the snapshot after its first is held up. */
 async function heldUp(second) {
+  const session = await start(rounds([bash(`touch first ${inBin('hold')}`)], [second]));
+  await until('the snapshot', () => fs.existsSync(inBin('held')));
+  await until('the second answer', () => session.events.filter(({ type }) => type === 'answer').length === 2);
+  return session;
+}
+
+async function start(script: Script) {
   const release = () => fs.rmSync(inBin('hold'), { force: true });
   afterTest(release);
   fs.rmSync(inBin('held'), { force: true });
-  const script = rounds([bash(`touch first ${inBin('hold')}`)], [second]);
   const session = await runtime.start(script, { sandbox: false });
-  await until('the snapshot', () => fs.existsSync(inBin('held')));
-  await until('the second answer', () => session.events.filter(({ type }) => type === 'answer').length === 2);
   return {
     ...session,
     release,
@@ -69,6 +74,37 @@ test('if it dies with its worker, the next takes it before the command runs', as
   await session.result();
 
   expect([await session.changedIn(1), await session.changedIn(2)]).toEqual([['first'], ['second']]);
+});
+
+test('if the one after a long answer dies with its worker, what the user changed meanwhile is still theirs', async () => {
+  let mayAnswer = false;
+  const script = rounds([bash('touch made')]);
+  const session = await start((asked) => until('the test', () => mayAnswer).then(() => script(asked)));
+  await until('the checkpoint at the start', () => session.records('checkpoints').length === 2);
+  session.repo.write('mine', '');
+  await sleep(1100);
+  fs.writeFileSync(inBin('hold'), '');
+  mayAnswer = true;
+  await session.reaches('runTool');
+  expect(session.repo.exists('made')).toBe(false);
+
+  await replaceWorker();
+  session.release();
+  await session.result();
+
+  expect(await session.changedIn(1)).toEqual(['made']);
+});
+
+test('a command that has begun before its worker dies keeps its changes', async () => {
+  const session = await start(rounds([bash(`touch made; until [ -e ${inBin('go')} ]; do sleep 0.05; done`)]));
+  await until('the command', () => session.repo.exists('made'));
+
+  await replaceWorker();
+  await session.reaches('runTool');
+  fs.writeFileSync(inBin('go'), '');
+  await session.result();
+
+  expect(await session.changedIn(1)).toEqual(['made']);
 });
 
 test.each([false, true])('a command that is cancelled meanwhile never runs (background: %s)', async (isBackground) => {
