@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { messageOf } from '../../core/errors';
 import { plural } from '../../core/text';
 import { metadataOnLine } from './markdown';
@@ -19,6 +20,7 @@ const INTRODUCTION =
 /** The text with which a session starts, or '' if nothing is stored. `canRead` says whether it has MemoryRead. */
 export async function recall(home: string, projectRoot: string, canRead = true): Promise<string> {
   const memory = new Memory(home, projectRoot);
+  if (!existsSync(memory.root)) return '';
   const now = Date.now();
   const [files, shown] = await Promise.all([
     memory.list().catch(() => []),

@@ -62,7 +62,7 @@ export function withHome(userHome: string, written: string): string {
 /** Where an absolute path leads through every link, once the folders that it lacks have been made. Never throws. */
 export async function realPath(file: string): Promise<string> {
   // Each call resolves dozens of paths, most of them missing. The thread pool and exceptions would cost ten times more.
-  const real = fs.existsSync(file) ? await fs.promises.realpath(file).catch(() => undefined) : undefined;
+  const real = fs.existsSync(file) ? tryOrUndefined(() => fs.realpathSync.native(file)) : undefined;
   return real ?? trace(file).target;
 }
 

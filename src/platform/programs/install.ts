@@ -1,6 +1,6 @@
 // Finds a program on PATH, or installs one that the machine lacks into Longhaul's cache, from the first source that has it.
 import { execFile } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { accessSync, existsSync, realpathSync, statSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { promisify } from 'node:util';
@@ -115,7 +115,7 @@ export async function findProgram(
     const file = await executable(path.join(folder, name));
     if (!file) continue;
     if (writable.length === 0) return file;
-    const real = await fs.realpath(file);
+    const real = realpathSync.native(file);
     if (!writable.some((other) => contains(other, real))) return real;
   }
   return undefined;
@@ -132,8 +132,8 @@ export async function executable(file: string): Promise<string | undefined> {
   // Most folders of PATH lack it, and the thread pool and an exception would cost ten times more.
   if (!existsSync(file)) return undefined;
   try {
-    await fs.access(file, fs.constants.X_OK);
-    return (await fs.stat(file)).isFile() ? file : undefined;
+    accessSync(file, fs.constants.X_OK);
+    return statSync(file).isFile() ? file : undefined;
   } catch {
     return undefined;
   }

@@ -6,7 +6,7 @@ import { tryOrUndefined } from '../../core/errors';
 import { statsOf } from '../files/paths';
 import { checkoutFolderOf, isInOwnFolder } from '../git/checkout-folders';
 import { GLOBAL_CONFIG, VENV } from '../git/git-dir';
-import { launch } from '../processes/program';
+import { type Completed, type Invocation, launch } from '../processes/program';
 import { isPlaceholder } from './placeholders';
 import type { Sandbox } from './sandbox';
 
@@ -14,6 +14,8 @@ const GIT_LIMIT_MS = 10_000;
 const PLACES = [['--git-dir'], ['--git-common-dir'], ['--git-path', 'hooks'], ['--show-cdup']];
 export const AGENT_SETTINGS = ['.claude', '.mcp.json'];
 const ALTERNATES = 'objects/info/alternates';
+
+const asking = new Map<string, Promise<Completed>>();
 
 export type SandboxPaths = Partial<
   Pick<Sandbox, 'writable' | 'readable' | 'readOnly' | 'reserved' | 'absent' | 'caches'>
@@ -29,7 +31,7 @@ export async function repositoryPaths(
   const ask = async (...args: string[]): Promise<string> => {
     if (git === undefined) return '';
     const invocation = { program: git, args: ['-C', root, ...args], env };
-    const { status, output } = await launch(invocation, AbortSignal.timeout(GIT_LIMIT_MS));
+    const { status, output } = await launchShared(invocation);
     return status === 0 ? output.toString().replace(/\n$/, '') : '';
   };
   const [answers, config] = await Promise.all([
@@ -68,6 +70,15 @@ export async function repositoryPaths(
     ...(await gitDirPaths(commonDir)),
     ...(ownDir === commonDir ? [] : await worktreeDirPaths(ownDir)),
   ];
+}
+
+/** The items of a batch that work in one folder all ask the same at once. */
+function launchShared(invocation: Invocation): Promise<Completed> {
+  const key = JSON.stringify(invocation);
+  const answer =
+    asking.get(key) ?? launch(invocation, AbortSignal.timeout(GIT_LIMIT_MS)).finally(() => asking.delete(key));
+  asking.set(key, answer);
+  return answer;
 }
 
 /** A new project starts there, and neither `git init` nor a scaffolder gets past a placeholder. */
