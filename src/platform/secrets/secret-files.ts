@@ -98,6 +98,8 @@ class WorkspaceSecrets {
     const version = this.crowded.has(folder) ? undefined : this.newVersionOf(folder);
     if (!version) return;
     const listing = listings.get(version.id) ?? listingOf(folder);
+    // Its checkout may have just been renamed, and an empty listing would hide its files under the new name too.
+    if (!listing) return void this.versions.delete(folder);
     if (version.isSettled) listings.set(version.id, listing);
     if (listing.isCrowded) this.crowded.add(folder);
     for (const name of listing.files) if (isSecretFile(`${folder}/${name}`)) this.files.add(path.join(folder, name));
@@ -135,8 +137,9 @@ class WorkspaceSecrets {
   }
 }
 
-function listingOf(folder: string): SecretsListing {
-  const entries = tryOrUndefined(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
+function listingOf(folder: string): SecretsListing | undefined {
+  const entries = tryOrUndefined(() => fs.readdirSync(folder, { withFileTypes: true }));
+  if (!entries) return undefined;
   const names = (holds: (entry: fs.Dirent) => boolean): string[] => entries.filter(holds).map(({ name }) => name);
   return {
     files: names((entry) => !entry.isDirectory() && (SECRET_FILE.test(entry.name) || entry.name === 'settings.json')),

@@ -333,6 +333,20 @@ describe('files', () => {
     expect(redacted(`${PHRASE} ${VALUE}`, secrets)).toBe('[redacted A_TOKEN] [redacted B_TOKEN]');
   });
 
+  test('a folder that is renamed just as it is listed is not remembered as empty', async () => {
+    const folder = scratch({ 'one/apps/.env': `A_TOKEN=${PHRASE}` });
+    await until('old folders', () => Date.now() - fs.statSync(folder.path('one/apps')).ctimeMs > 100);
+    const { readdirSync } = fs;
+    const listing = jest.spyOn(fs, 'readdirSync').mockImplementation((name, options) => {
+      if (name === folder.path('one/apps')) fs.renameSync(folder.path('one'), folder.path('two'));
+      return readdirSync(name, options);
+    });
+    secretsUnder(folder.path('one'));
+    listing.mockRestore();
+
+    expect(redacted(PHRASE, secretsUnder(folder.path('two')))).toBe('[redacted A_TOKEN]');
+  });
+
   test("the repository's own counts in a subfolder, and one elsewhere once it is named", () => {
     const repo = scratch({ '.git/HEAD': '', '.env': `A_TOKEN=${PHRASE}`, 'web/a': '' });
     const other = scratch({ '.env': `B_TOKEN=${VALUE}` });
