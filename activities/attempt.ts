@@ -10,6 +10,7 @@ import { type AttemptServices, hasExpired, Heartbeat } from './heartbeat';
 const NOT_YET = 'NotYet';
 const ANSWER_LIMIT_MS = 2000;
 const OUTLOOK_POLL_MS = 500;
+/** For the ordinary activity that follows a local one to be scheduled. */
 const SUCCESSOR_WAIT_MS = 10_000;
 /** States of a pending activity. */
 const [SCHEDULED, STARTED] = [1, 2];
@@ -102,18 +103,13 @@ class ActivityWork {
       const { notFound, timedOut: hasTimedOut } = context.cancellationDetails ?? {};
       if (!notFound && !hasTimedOut && !isLocal) return this.controller.abort(reason);
       heartbeat.stop();
-      return isLocal ? this.awaitSuccessor(context, reason) : this.awaitRetry(context, reason);
+      if (!isLocal) return this.awaitRetry(context, reason);
+      return void setTimeout(() => void this.awaitRetry(context, reason), SUCCESSOR_WAIT_MS).unref();
     });
     return new Promise((resolve, reject) => {
       this.latest = { context, heartbeat, dismiss: () => reject(timedOut()) };
       this.result.then(resolve, reject);
     });
-  }
-
-  /** A local activity's time is up. The ordinary one that follows joins the work, unless another worker gets it. */
-  private awaitSuccessor(context: Context, reason: unknown): void {
-    const giveUp = (): unknown => this.latest?.context === context && !this.hasEnded && this.controller.abort(reason);
-    setTimeout(giveUp, SUCCESSOR_WAIT_MS).unref();
   }
 
   /** Temporal says "not found" alike of an attempt that has timed out and of one whose workflow has ended, so it is asked. */
@@ -150,7 +146,10 @@ async function outlookFor({ client, info }: Context, signal: AbortSignal): Promi
     const { status, raw } = await client.withAbortSignal(signal, () =>
       client.withDeadline(Date.now() + ANSWER_LIMIT_MS, () => client.workflow.getHandle(workflowId, runId).describe()),
     );
-    const pending = raw.pendingActivities?.find(({ activityId }) => activityId === info.activityId);
+    // The successor of a local activity has an id of its own.
+    const pending = raw.pendingActivities?.find(({ activityId, activityType }) =>
+      info.isLocal ? activityType?.name === info.activityType : activityId === info.activityId,
+    );
     const state = Number(pending?.state);
     if (status.name !== 'RUNNING' || (state !== SCHEDULED && state !== STARTED)) return 'over';
     return state === STARTED && pending?.lastWorkerIdentity !== client.options.identity ? 'elsewhere' : 'pending';

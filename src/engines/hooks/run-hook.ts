@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
 import { type Command, stderrKey } from '../../platform/commands/command-runner';
 import type { Commands, CommandStore } from '../../platform/commands/commands';
+import { paying } from '../../platform/commands/slots';
 import { withVariables } from '../../platform/configuration/layer';
 import { realPath } from '../../platform/files/paths';
 import { isFileOnDisk, repositoryFrom } from '../../platform/git/configured-programs';
@@ -50,7 +51,11 @@ interface HookRun {
 export async function runHook(hook: Hook, run: HookRun, environment: HookEnvironment): Promise<HookReply> {
   const { event, handler, hasLapsed } = hook;
   if (hasLapsed) return { kind: 'failed', why: LAPSED };
-  if (handler.type === 'http') return runHttp(handler, run, environment);
+  if (handler.type === 'http') {
+    const request = (): Promise<HookReply> => runHttp(handler, run, environment);
+    // A slow start may pass to another worker while this one lives. That must wait for the reply, and not take it for lost.
+    return event === 'SessionStart' || event === 'UserPromptSubmit' ? paying(request) : request();
+  }
   const envFile = event === 'SessionStart' && envFileVariable(environment.store);
   return runCommand(handler, run, { ...hook.variables, ...envFile }, environment);
 }

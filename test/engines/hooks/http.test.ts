@@ -1,5 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { stopHooks } from '../../../src/engines/hooks/fire';
+import { postponable, Postponed } from '../../../src/platform/commands/slots';
 import { serve } from '../../platform/web/server';
 import { until } from '../../support/scratch';
 import { bench } from './bench';
@@ -59,6 +60,20 @@ test('a request that was in flight when its attempt ended counts as failed, and 
   expect((await fire()).permission?.behaviour).toBe('ask');
   expect(requests).toHaveLength(1);
   expect(audit).toMatchObject([{ outcome: 'failed', message: expect.stringContaining('not sent again') }]);
+});
+
+test("a second attempt at a session's start leaves a request to the one that has sent it", async () => {
+  const waiting: ServerResponse[] = [];
+  const { url, requests } = await serve((response) => waiting.push(response));
+  const { fire } = bench('UserPromptSubmit', { type: 'http', url });
+  const first = fire();
+  await until('the request', () => waiting[0]);
+
+  const mayPay = () => false;
+  await expect(postponable(new AbortController(), fire, mayPay)).rejects.toThrow(Postponed);
+  waiting[0].end('{"decision":"block","reason":"NO"}');
+
+  expect([(await first).block, (await fire()).block, requests.length]).toEqual(['NO', 'NO', 1]);
 });
 
 test('an answer that arrived before a crash still counts', async () => {
