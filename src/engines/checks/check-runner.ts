@@ -166,9 +166,13 @@ export class CheckRunner {
   /** Lends a scratch checkout. If `work` is cut short it stays as it is, for the next attempt to find under its name. */
   async withCheckout<T>(name: string, work: (checkout: Checkout) => Promise<T>): Promise<T> {
     const checkout = this.repository.scratchCheckout(name);
-    const result = await work(checkout);
-    if (await checkout.noted('start')) await checkout.alone(() => this.end(checkout).then(() => checkout.release()));
-    return result;
+    try {
+      const result = await work(checkout);
+      if (await checkout.noted('start')) await checkout.alone(() => this.end(checkout).then(() => checkout.release()));
+      return result;
+    } finally {
+      this.repository.pool.setAside(checkout.folder);
+    }
   }
 
   private async execute(check: Check, request: PrepareRequest, watched?: readonly string[]): Promise<TreeRun> {

@@ -94,6 +94,11 @@ export class Pool {
     this.scratchLimit.raiseTo((await fs.readdir(this.idle)).length);
   }
 
+  /** For a scratch checkout that stays as it is while nobody uses it, so that the next check need not wait for it. */
+  setAside(folder: string): void {
+    this.scratchLimit.leave(folder);
+  }
+
   async takeBack(folder: string): Promise<void> {
     await fs.rename(folder, path.join(this.idle, randomUUID())).catch(() => removeLargeTree(folder));
     this.scratchLimit.leave(folder);

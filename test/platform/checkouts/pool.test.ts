@@ -1,4 +1,6 @@
 import fs from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { CheckRunner } from '../../../src/engines/checks/check-runner';
 import { binOf, disposeOf } from '../../../src/platform/checkouts/disposal';
 import { ScratchLimit } from '../../../src/platform/checkouts/scratch-limit';
 import { project } from '../../support/project';
@@ -36,6 +38,25 @@ describe('scratch checkouts', () => {
     await Promise.all(['e', 'f', 'g', 'h'].map((name) => limit.enter(name, 1000)));
     expect(jest.getTimerCount()).toBe(0);
   });
+});
+
+test('checks that are cut short keep their checkouts, and hold up no others', async () => {
+  const { repository } = await project();
+  const runner = new CheckRunner(repository, undefined, undefined);
+  // So slow that the bound never rises.
+  await repository.pool.noteFill(100_000_000);
+  const names = Array.from({ length: availableParallelism() + 1 }, (_, at) => `check-${at}`);
+
+  const ends = await Promise.allSettled(
+    names.map((name) =>
+      runner.withCheckout(name, ({ folder }) =>
+        repository.pool.lease(folder).then(() => Promise.reject(new Error('Cancelled.'))),
+      ),
+    ),
+  );
+
+  expect(ends).toMatchObject(names.map(() => ({ reason: { message: 'Cancelled.' } })));
+  expect(names.filter((name) => fs.existsSync(repository.scratchCheckout(name).folder))).toEqual(names);
 });
 
 test('a large folder leaves its place at once and is then removed, with whatever was left in the bin', async () => {
