@@ -132,9 +132,10 @@ async function listFromProc(): Promise<ListedProcess[]> {
   const tags = new Map<string, string>();
   for (const pid of readdirSync('/proc').map(Number).filter(Boolean)) {
     const fields = ignoringCodes(['EACCES', 'EPERM'], () => procStat(pid)) ?? [];
-    const { 0: state = 'Z', 1: parent, 2: group, 6: flags, 19: startedAt, 47: variablesAt = '0' } = fields;
+    const { 0: state = 'Z', 1: parent, 2: group, 6: flags, 19: startedAt, 47: variablesAt = '0', 48: end } = fields;
     if (state === 'Z' || Number(flags) & KERNEL_THREAD) continue;
-    const key = `${pid} ${startedAt} ${variablesAt}`;
+    // With their end, since a program that is being loaded has them at their place, and empty, for a moment.
+    const key = `${pid} ${startedAt} ${variablesAt} ${end}`;
     const environment = knownTags.get(key) ?? (await tagsOf(pid));
     if (variablesAt !== '0') tags.set(key, environment);
     processes.push({ pid, parent: Number(parent), group: Number(group), environment });
