@@ -10,6 +10,7 @@ import { ignoring, messageOf } from '../../core/errors';
 import { schemaModeline } from '../../features/batch/drafting/draft';
 import { pick } from '../../platform/configuration/variables';
 import { removeTree } from '../../platform/files/file-programs';
+import { checkoutsHome } from '../../platform/git/checkout-folders';
 import { workingPrograms } from '../../platform/sandbox/probe';
 import { discardSandboxIn } from '../../platform/sandbox/sandbox';
 import { COMMAND_LINE } from '../services/environment';
@@ -40,7 +41,7 @@ export async function writeSampleJob({ project, hasSandbox }: Playground): Promi
 
 export async function openPlayground(userEnv: Environment, notify: Notify): Promise<Playground> {
   // These two go into the user's own cache, so that they are installed only once.
-  const TEMPORAL_CLI_PATH = await findTemporalCli(userEnv, notify);
+  const temporalCli = await findTemporalCli(userEnv, notify);
   const sandbox = await workingPrograms(userEnv, [], notify).catch((error: unknown) =>
     notify(`The sandbox does not work here, so the sample's commands will run without it: ${messageOf(error)}\n`),
   );
@@ -55,7 +56,7 @@ export async function openPlayground(userEnv: Environment, notify: Notify): Prom
     HOME: dir,
     LONGHAUL_HOME: at('.longhaul'),
     LONGHAUL_KEEP_AWAKE: '0',
-    TEMPORAL_CLI_PATH,
+    TEMPORAL_CLI_PATH: temporalCli,
     ANTHROPIC_API_KEY: 'key-of-the-stand-in-model',
     ANTHROPIC_BASE_URL: `http://127.0.0.1:${(model.address() as AddressInfo).port}`,
   };
@@ -102,7 +103,7 @@ async function furnish(home: string, { project, buildFolder, env }: Playground):
 
 /** Those of work that has not ended outlive its worker, with the commands in them. */
 async function discardSandboxes(home: string): Promise<void> {
-  for (const parent of [path.join(home, 'sessions'), path.join(home, 'worktrees')]) {
+  for (const parent of [path.join(home, 'sessions'), path.join(checkoutsHome(home), 'worktrees')]) {
     const names = (await fs.readdir(parent).catch(ignoring('ENOENT'))) ?? [];
     await Promise.all(names.map((name) => discardSandboxIn(path.join(parent, name))));
   }
