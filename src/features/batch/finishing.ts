@@ -6,7 +6,7 @@ import { isSuccess, type ItemRef, totalsOf } from '../../core/batch-state';
 import { messageOf, UserError } from '../../core/errors';
 import { hasEnded } from '../../core/item-record';
 import { stagesOf } from '../../core/job';
-import { plural, some } from '../../core/text';
+import { fitting, plural, some } from '../../core/text';
 import { discardSandboxIn } from '../../platform/sandbox/sandbox';
 import { endingOfCampaign } from './campaign/rounds';
 import { surveysOf } from './campaign/surveys';
@@ -73,7 +73,10 @@ export async function finishBatch(batch: Batch, request: FinishRequest, signal: 
     ...(campaign && { rounds: campaign.rounds, remaining: campaign.remaining, left: campaign.left }),
     warnings: (await ledger.warnings()).slice(0, MAX_WARNINGS),
     gathered: gathered?.answer,
-    items: JSON.stringify(items).length <= MAX_RESULT_CHARS ? items : fitting([...new Set([...failures, ...items])]),
+    items:
+      JSON.stringify(items).length <= MAX_RESULT_CHARS
+        ? items
+        : fitting([...new Set([...failures, ...items])], MAX_RESULT_CHARS),
     itemsFile: await keepResults(ledger, 'items'),
   };
   // The environment of a batch that a session started is the session's.
@@ -143,11 +146,6 @@ async function checkFolder(batch: Batch, signal: AbortSignal): Promise<string | 
   const failure = await checkInPlace(plan, commands, check, 'final-check', editors);
   await commands.end();
   return failure && `${failure.reason}\n${failure.log ?? ''}`.trimEnd();
-}
-
-function fitting(items: ItemResult[]): ItemResult[] {
-  let room = MAX_RESULT_CHARS;
-  return items.filter((item) => (room -= JSON.stringify(item).length) >= 0);
 }
 
 function conclusionOf(result: BatchResult, items: ItemResult[]): Conclusion {

@@ -15,6 +15,7 @@ import { outsideEnvironment } from '../../../platform/checkouts/installs';
 import type { Repository } from '../../../platform/checkouts/repository';
 import { digest } from '../../../platform/files/digest';
 import { ABSENT, type CommitRange, type TreeChange, type TreeEntry } from '../../../platform/git/commits';
+import { BATCH_TRAILER } from '../job/commit-message';
 import type { BatchPlan } from '../state/batch-plan';
 import type { IsolatedBatch } from '../state/batches';
 import { checksName } from '../state/ledger';
@@ -229,7 +230,7 @@ export class JobChecks {
     const files = new Set((await this.checker.checkFilesChangedIn(tip)).filter((file) => !this.mayAnyEdit(file)));
     if (files.size === 0) return [];
     for (const { id, parent, message } of await repository.log({ base: plan.base, commit: tip })) {
-      if (message.includes('\nLonghaul-Batch: ')) continue;
+      if (message.includes(`\n${BATCH_TRAILER}`)) continue;
       for (const change of await repository.changes({ base: parent, commit: id })) files.delete(change.path);
     }
     return (await this.checker.changesUpTo(tip)).filter((one) => files.has(one.path) && one.before.mode !== ABSENT);

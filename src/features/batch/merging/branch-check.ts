@@ -26,7 +26,7 @@ import {
   verifyOf,
 } from '../checks/job-checks';
 import { itemJobOf, progressOf } from '../item/steps';
-import { itemOf } from '../job/commit-message';
+import { batchTrailerOf, itemOf } from '../job/commit-message';
 import { type Batch, existingTipOf, isIsolated, type IsolatedBatch, keepWork } from '../state/batches';
 import { batchKeys } from '../state/journal-keys';
 import { itemName, mergeName } from '../state/ledger';
@@ -177,7 +177,7 @@ export class BranchCheck {
   /** The commits of release 0.1.0 do not name their item. */
   private identified(commit: LoggedCommit): BranchCommit {
     const { id, message } = commit;
-    const isOurs = message.includes(`Longhaul-Batch: ${oneLine(this.batch.ledger.batchId)}\n`);
+    const isOurs = message.includes(`${batchTrailerOf(this.batch.ledger.batchId)}\n`);
     const index = itemOf(commit, this.batch.plan.runId);
     if (index !== undefined || !isOurs) return { ...commit, index };
     const isIts = ({ reason, work }: ItemRecord): boolean => reason === mergedAs(id) || work?.commit === id;
