@@ -1,6 +1,6 @@
 // What happens beside the turns, and as the model finishes.
 import { until } from '../../../test/support/rig/program';
-import { bash, call, text, wait } from '../../../test/support/rig/script';
+import { bash, call, rounds, type Script, text, wait } from '../../../test/support/rig/script';
 import { ends, pendingApproval, type Scenario } from '../scenario';
 import { DONE, inOrder, noAnswer } from '../scripts';
 
@@ -14,11 +14,21 @@ export const FINISHING: Record<string, Scenario> = {
 
   /** The first label is written, and the second is given up as the session ends. */
   async labels(context) {
-    let asked = 0;
-    const bothAsked = wait(() => until('the second label', () => asked === 2));
-    const script = inOrder([[bash('echo one')], [bash('echo two')], [bothAsked, ...DONE]], {
-      label: (request) => ((asked += 1) === 1 ? [text('Printed a word')] : noAnswer(request)),
-    });
+    let isSecondAsked = false;
+    const isFirstWritten = async (): Promise<boolean | undefined> =>
+      (await context.workflow().fetchHistory()).events?.some((event) => event.timerFiredEventAttributes);
+    const turns = rounds(
+      [bash('echo one')],
+      [wait(() => until('the first label', isFirstWritten)), bash('echo two')],
+      [wait(() => until('the second label', () => isSecondAsked)), ...DONE],
+    );
+    // It goes by what is asked, and counts nothing, since any request may be made again.
+    const script: Script = (asked) => {
+      if (asked.purpose !== 'label') return turns(asked);
+      if (asked.shown.includes('echo one')) return [text('Printed a word')];
+      isSecondAsked = true;
+      return noAnswer(asked);
+    };
     await context.run('completed', script, { labelRounds: true });
   },
 

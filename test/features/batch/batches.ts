@@ -17,6 +17,15 @@ interface Setup {
 
 export const itemOf = ({ body }: Asked) => /Work on «(.*?)»/.exec(JSON.stringify(body.messages[0]))?.[1] ?? '';
 
+/** Every batch makes `pools`, so a wrong path fails. Only its first item makes `worktrees`. */
+function checkoutNames(checkouts: string): string[] {
+  const worktrees = path.join(checkouts, 'worktrees');
+  return [
+    ...(fs.existsSync(worktrees) ? fs.readdirSync(worktrees) : []),
+    ...fs.readdirSync(path.join(checkouts, 'pools')),
+  ];
+}
+
 /** An agent that runs an item's first command and says that it is done. Sent back to repair, it runs the second. */
 export const running =
   (commands: Record<string, string[]> = {}): Agent =>
@@ -79,9 +88,7 @@ export function useBatches(env: Record<string, string> = {}) {
       subjects: () => home.sh('git log --reverse --format=%s main..result').split('\n').filter(Boolean),
       keptRefs: () => home.sh("git for-each-ref --format='%(refname)' refs/longhaul").split('\n').filter(Boolean),
       worktrees: () => [
-        ...['worktrees', 'pools'].flatMap((folder) =>
-          fs.readdirSync(path.join(rig.checkouts, folder)).filter((name) => name.startsWith(`${id}-`)),
-        ),
+        ...checkoutNames(rig.checkouts).filter((name) => name.startsWith(`${id}-`)),
         ...home.sh('git worktree list').split('\n').slice(1),
       ],
     };
