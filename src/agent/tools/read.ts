@@ -144,8 +144,7 @@ async function presentLines(
 ): Promise<ShownFile & { hash: string }> {
   const window = { offset: offset || 1, limit, column };
   const hash = startHash();
-  const isWhole = start.length === size && size < SNIFF_BYTES;
-  const chunks = isWhole ? [start] : withinReadLimit(file, size, chunksOf(handle, signal));
+  const chunks = withinReadLimit(file, size, chunksOf(handle, signal));
   const encoding = encodingOf(start, size);
   if (!encoding) {
     for await (const chunk of chunks) hash.update(chunk);
