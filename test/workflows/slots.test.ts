@@ -95,7 +95,7 @@ describe('once an agent has shown how long one takes', () => {
     for (const index of [3, 4])
       await until('the wait', async () => (await sessionOf(index).query('status')).phase === 'waiting');
     const asked = () => batch.calls('callModel').map(({ sessionId }) => Number(sessionId.split('/')[1]));
-    return { batch, gates, sessionOf, asked: () => asked().sort() };
+    return { batch, gates, sessionOf, asked: () => asked().sort((a, b) => a - b) };
   }
 
   test('the next items get ready, and each asks the model only when a slot is free', async () => {

@@ -1,8 +1,9 @@
 // Where Longhaul's checkouts are. Every `home` here is the real path of LONGHAUL_HOME.
 import fs from 'node:fs';
+import { homedir } from 'node:os';
 import path from 'node:path';
 import { tryOrUndefined } from '../../core/errors';
-import { contains, statsOf } from '../files/paths';
+import { contains, statsOf, trace } from '../files/paths';
 import { FILES } from './git-dir';
 
 /**
@@ -24,11 +25,15 @@ export function isInOwnFolder(home: string, file: string): boolean {
   return ownFolders(home).some((folder) => contains(folder, file));
 }
 
-/** The folder that gets new checkouts. A home that is a volume of its own keeps them, since what is around it may not last. */
+/**
+ * The folder that gets new checkouts. A home keeps them if it is a volume of its own, since what is around it may not
+ * last, or if it is in a project, where they would be taken for the user's files.
+ */
 export function checkoutsHome(home: string): string {
   const around = path.dirname(home);
   const isWritable = tryOrUndefined(() => (fs.accessSync(around, fs.constants.W_OK), true));
-  return (isWritable && statsOf(home)?.dev === statsOf(around)?.dev && besideHome(home)) || home;
+  const isProject = statsOf(path.join(around, '.git')) && around !== trace(homedir()).target;
+  return (isWritable && !isProject && statsOf(home)?.dev === statsOf(around)?.dev && besideHome(home)) || home;
 }
 
 /** The folder of an agent's checkout. One that is in the home, as release 0.1.0 left them, stays there while it is in use. */

@@ -21,3 +21,9 @@ test('a checkout that is in a hidden home already stays there', () => {
   expect(worktreeFolder(path('.longhaul'), 'old')).toBe(folder);
   expect(checkoutFolderOf(path('.longhaul'), `${folder}/files`)).toBe(folder);
 });
+
+test("a hidden home in a project keeps its checkouts out of the project's files", () => {
+  const { path } = scratch({ '.git/HEAD': '', '.longhaul/settings.json': '{}' });
+
+  expect(checkoutsHome(path('.longhaul'))).toBe(path('.longhaul'));
+});
