@@ -46,7 +46,6 @@ export class SharedBudget {
   /** The request that the parent was last sent, as JSON, and the grant that it answered. */
   private reported: { version: number; request?: string } | undefined;
   private isReporting = false;
-  private grantsInFlight = 0;
 
   constructor(
     private readonly owner: BudgetOwner,
@@ -91,7 +90,7 @@ export class SharedBudget {
 
   /** Continue-as-new would lose a signal that is on its way. */
   get canBeCarried(): boolean {
-    return this.grantsInFlight === 0 && !this.isReporting;
+    return !this.isReporting;
   }
 
   /** The limits of a child that starts now. */
@@ -170,9 +169,7 @@ export class SharedBudget {
     const { version = 0, maxBudgetUsd = fixedShare, isLast = false, slots } = child.grant ?? {};
     child.grant = { version: version + 1, maxBudgetUsd, instalmentUsd, isLast, isPaused, slots, ...change };
     child.request = undefined;
-    this.grantsInFlight += 1;
-    const sent = CancellationScope.nonCancellable(() => this.children.signal(id, grantSignal.name, child.grant));
-    void sent.finally(() => (this.grantsInFlight -= 1));
+    void CancellationScope.nonCancellable(() => this.children.signal(id, grantSignal.name, child.grant));
   }
 
   /** One at a time, so that an older one cannot overtake it. */

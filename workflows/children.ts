@@ -68,6 +68,7 @@ export class Children<Note, End> {
   onProgress: (id: string, progress: RepoProgress) => void = () => undefined;
   /** Those that ended without a result, while their cost is being added up. */
   private readonly lost = new Set<string>();
+  private requestsInFlight = 0;
 
   constructor(
     carried: readonly [string, Child<Note>][],
@@ -94,9 +95,11 @@ export class Children<Note, End> {
     return [...this.running.values()].reduce((total, { reservedUsd }) => total + reservedUsd, 0);
   }
 
-  /** Continue-as-new would lose a child that is only about to start, and the cost of one that is being added up. */
+  /** Continue-as-new would lose a signal on its way, a child that is only about to start, and the cost of one that is being added up. */
   get canBeCarried(): boolean {
-    return this.lost.size === 0 && [...this.running.values()].every(({ firstRunId }) => firstRunId);
+    return (
+      this.requestsInFlight + this.lost.size === 0 && [...this.running.values()].every(({ firstRunId }) => firstRunId)
+    );
   }
 
   start({ id, workflow, args, summary, taskQueue, isDetached, limits, note }: ChildStart<Note>): void {
@@ -156,8 +159,13 @@ export class Children<Note, End> {
   }
 
   private async reach(id: string, request: () => Promise<void>): Promise<boolean> {
-    await condition(() => !this.running.has(id) || this.running.get(id)?.firstRunId !== undefined);
-    return this.running.has(id) && succeeds(request());
+    this.requestsInFlight += 1;
+    try {
+      await condition(() => !this.running.has(id) || this.running.get(id)?.firstRunId !== undefined);
+      return this.running.has(id) && (await succeeds(request()));
+    } finally {
+      this.requestsInFlight -= 1;
+    }
   }
 
   private onReport({ childId, approvals, budget, hold, progress, yielded, end }: ChildReport<End>): void {

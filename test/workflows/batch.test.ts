@@ -250,6 +250,29 @@ test('items that wait for approval free their slots, and outlast the worker', as
   expect(await batch.status()).toMatchObject({ counts: { done: 3 }, pendingApprovals: [], refusedSignals: [] });
 });
 
+test('a decision that comes just as the batch continues as new reaches its item', async () => {
+  const batch = await start(
+    {},
+    {
+      ...inSessions((_, turn) => (turn === 0 ? calling({}) : finished())),
+      runTool: ({ sessionId, toolUseId }, { reply }) =>
+        reply
+          ? { status: 'ok', preview: '', fingerprint: '' }
+          : { sessionId, toolUseId, tool: 'Bash', summary: 'A call', why: 'No rule allows it.', detail: 'make' },
+    },
+  );
+  const { pendingApprovals } = await batch.when('the question', (now) => now.pendingApprovals.length);
+  const [{ sessionId, toolUseId }] = pendingApprovals;
+  await workflows.stopWorker(TEST_QUEUE);
+
+  await batch.workflow.signal('resume', 'x'.repeat(LONG_HISTORY_BYTES));
+  await batch.workflow.signal('decide', { sessionId, toolUseId, decision: 'allow' });
+  await batch.serve();
+
+  expect(await batch.workflow.result()).toMatchObject({ isSuccess: true });
+  expect((await batch.workflow.describe()).runId).not.toBe(batch.workflow.firstExecutionRunId);
+});
+
 test('a cancelled batch has its running item secured, sees its merge through, and starts nothing more', async () => {
   const merged = latch();
   const batch = await start(
