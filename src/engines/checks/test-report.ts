@@ -7,6 +7,7 @@ import { anchor, globMatcher } from '../../platform/files/glob';
 import { absolutePath, foldersDownTo } from '../../platform/files/paths';
 import { readSmallFile } from '../../platform/files/regular-file';
 import { redacted, type Secrets } from '../../platform/secrets/redaction';
+import { testsInNodeSpec } from './node-spec';
 import { isJUnit, type TestResult, testsInJUnit, testsInLibtest, testsInTap } from './test-formats';
 
 /** A command's output is capped at 64 MiB, and a notice of what was dropped comes on top. */
@@ -63,7 +64,7 @@ export async function locatedTests(found: readonly TestResult[], cwd: string, se
 }
 
 export async function testsInOutput(output: string): Promise<TestResult[] | undefined> {
-  return (await testsInTap(output)) ?? testsInLibtest(output);
+  return (await testsInTap(output)) ?? testsInNodeSpec(output) ?? testsInLibtest(output);
 }
 
 /** Removes only files that are reports, so that a mistaken `testReport` costs the user nothing. */

@@ -3,6 +3,7 @@ import { UserError } from '../../core/errors';
 import { plural } from '../../core/text';
 import { plainText } from '../../platform/commands/plain-output';
 import type { Secrets } from '../../platform/secrets/redaction';
+import { SPEC_SUMMARY } from '../checks/node-spec';
 import { type TestResult, testsInJUnit } from '../checks/test-formats';
 import { locatedTests, testsInOutput } from '../checks/test-report';
 import { type Diagnostic, isSyntaxError } from './line-findings';
@@ -11,7 +12,8 @@ const JUNIT_START = /^(?:<\?xml.*?>)?[ \t]*<(testsuites?)(?:[\s/>]|$)/m;
 const TAP_OR_CARGO_START =
   /(?:^|: |\] )TAP version \d+$|^1\.\.\d+(?: *#.*)?$|^(?:not )?ok \d+(?: |$)|^running \d+ tests?$/;
 
-export const startsTests = (line: string): boolean => JUNIT_START.test(line) || TAP_OR_CARGO_START.test(line);
+export const startsTests = (line: string): boolean =>
+  [JUNIT_START, TAP_OR_CARGO_START, SPEC_SUMMARY].some((sign) => sign.test(line));
 
 /** `passed` has the full names of the other tests, so that one which has vanished is not taken for fixed. */
 export async function resultsIn(

@@ -24,6 +24,8 @@ const outline = (tests) => tests?.map(({ name, status }) => `${status} ${name}`)
 const junit = (name: string) => `<?xml version="1.0"?><testsuite><testcase name="${name}"/></testsuite>`;
 
 test.each([
+  ['node --test', undefined],
+  ['node --test --test-reporter=spec', undefined],
   ['node --test --test-reporter=tap', undefined],
   ['node --test --test-reporter=junit > out.xml', 'out.xml'],
   ['node --test --test-reporter=tap > out.tap', '*.tap'],
@@ -31,8 +33,8 @@ test.each([
   expect(await testsOf(command, scratch(NODE_SUITE).dir, report)).toEqual(
     expect.arrayContaining([
       expect.objectContaining({ name: 'adds # one', status: 'failed', message: '1 == 2' }),
-      { name: 'later', status: 'skipped' },
-      { name: 'group > same', status: 'passed' },
+      expect.objectContaining({ name: 'later', status: 'skipped' }),
+      expect.objectContaining({ name: 'group > same', status: 'passed' }),
       expect.objectContaining({ name: 'test/broken.test.js', status: 'failed', isLoadError: true }),
       { name: 'test/plain.test.js', file: 'test/plain.test.js', status: 'passed' },
     ]),

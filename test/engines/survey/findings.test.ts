@@ -71,7 +71,7 @@ describe('real tools', () => {
     ]);
   });
 
-  test.each(['tap', 'junit'])("Node's tests as %s", async (format) => {
+  test.each(['tap', 'junit', 'spec'])("Node's tests as %s", async (format) => {
     const source =
       "const t = require('node:test'); t('good', () => {}); t.describe('sums', () => t.it('add', () => { throw new Error('no'); }));";
 
