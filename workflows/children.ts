@@ -159,12 +159,14 @@ export class Children<Note, End> {
   }
 
   private async reach(id: string, request: () => Promise<void>): Promise<boolean> {
-    this.requestsInFlight += 1;
+    // The histories of 0.1.0, whose children have no grant, continue as new without waiting.
+    const counted = this.running.get(id)?.grant ? 1 : 0;
+    this.requestsInFlight += counted;
     try {
       await condition(() => !this.running.has(id) || this.running.get(id)?.firstRunId !== undefined);
       return this.running.has(id) && (await succeeds(request()));
     } finally {
-      this.requestsInFlight -= 1;
+      this.requestsInFlight -= counted;
     }
   }
 
