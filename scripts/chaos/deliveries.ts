@@ -23,7 +23,9 @@ export const isDelivered = (task: string): boolean => task.startsWith('d');
 /** A codemod makes the first change, so the agent is called only for the review. Its command may be repeated. */
 export function answerToReview({ body }: Asked, file: string): Step[] {
   const last = JSON.stringify(body.messages.at(-1));
-  return last.includes('is reviewed') ? [text('Done.')] : [bash(`echo reviewed > ${file} && echo ${file} is reviewed`)];
+  // Only its output has these words together, so a message that quotes the command does not pass for that.
+  const command = `echo reviewed > ${file} && printf "is %s" reviewed`;
+  return [last.includes('is reviewed') ? text('Done.') : bash(command)];
 }
 
 export async function createForgeRepository(forge: FaultyForge, name: string, cwd: string): Promise<void> {
