@@ -42,6 +42,7 @@ export class ItemSlots implements SlotsView {
     return this.busy.filter(([, { note, yielded }]) => yielded && !note.isAhead).length;
   }
 
+  /** How many were started ahead of their turn, and have had no slot yet. */
   get ahead(): number {
     return this.busy.filter(([, { note }]) => note.isAhead).length;
   }

@@ -116,8 +116,6 @@ export interface BatchState extends FailureTrend {
 export interface SlotsView {
   /** How many have given up their slot while their work is checked. */
   readonly yielded: number;
-  /** How many were started ahead of their turn, and have had no slot yet. */
-  readonly ahead: number;
   /** Those that wait for a slot, the oldest first. */
   readonly claims: readonly { readonly itemId: string; readonly isAhead?: boolean }[];
   readonly hasRoom: boolean;

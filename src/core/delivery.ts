@@ -1,8 +1,7 @@
 // What a job says about delivery, and what the user is told of it.
 import { z } from 'zod';
-import { duration, textSchema } from './session-input';
+import { duration, durationFrom, textSchema } from './session-input';
 import { plural } from './text';
-import { durationMs } from './time';
 
 export const DEFAULT_POLL_EVERY = '1m';
 const MIN_POLL_EVERY = '1s';
@@ -38,8 +37,7 @@ export const deliverSchema = z.strictObject({
     .optional()
     .describe('Labels to add. On Gitea they must exist.'),
   follow: duration.optional().describe('How long to answer CI and reviews, such as `7d`. By default it does not.'),
-  pollEvery: duration
-    .refine((text) => !(durationMs(text) < durationMs(MIN_POLL_EVERY)), `must be at least ${MIN_POLL_EVERY}`)
+  pollEvery: durationFrom(MIN_POLL_EVERY)
     .optional()
     .meta({ description: 'How often to poll the forge.', default: DEFAULT_POLL_EVERY }),
   maxFixes: z

@@ -1,9 +1,8 @@
 import { z } from 'zod';
 import { deliverSchema } from './delivery';
 import { UserError } from './errors';
-import { duration, limitsSchema, MAX_PROMPT_CHARS, optionsSchema, textSchema } from './session-input';
+import { durationFrom, limitsSchema, MAX_PROMPT_CHARS, optionsSchema, textSchema } from './session-input';
 import { plural } from './text';
-import { durationMs } from './time';
 
 export const MAX_ITEMS = 20_000;
 const MAX_CONCURRENCY = 200;
@@ -180,8 +179,7 @@ const fieldsSchema = z.strictObject({
   lessons: z.boolean().optional().describe('If false, the batch writes no lessons for later items.'),
   playbook: shellSchema.optional().describe('A file of lessons to start with.'),
   repo: repoSchema.optional().describe('A git URL, to spread the items over all hosts.'),
-  hostTimeout: duration
-    .refine((text) => !(durationMs(text) < durationMs(MIN_HOST_TIMEOUT)), `must be at least ${MIN_HOST_TIMEOUT}`)
+  hostTimeout: durationFrom(MIN_HOST_TIMEOUT)
     .optional()
     .meta({ description: 'How long a host may be silent before its items move.', default: DEFAULT_HOST_TIMEOUT }),
   repos: z

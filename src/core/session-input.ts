@@ -134,3 +134,6 @@ export const COMMAND_OUTPUT = 'Before this message I ran a command, which';
 export function withoutCommandOutput(message: string): string {
   return message.split(`\n\n${COMMAND_OUTPUT}`, 1).join('');
 }
+
+export const durationFrom = (least: string): typeof duration =>
+  duration.refine((text) => !(durationMs(text) < durationMs(least)), `must be at least ${least}`);
