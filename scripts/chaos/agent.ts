@@ -1,7 +1,7 @@
 import { blocksOf } from '../../test/support/rig/api-rules';
 import { type Asked, call, type Step, text, thinking } from '../../test/support/rig/script';
 import type { CommandLog } from './command-log';
-import { answerToReview, isDelivered } from './deliveries';
+import { answerInDelivery, isDelivered } from './deliveries';
 import type { SeededRandom } from './random';
 
 /** Every edit goes in above this line, so one that is made twice is there twice. */
@@ -62,7 +62,7 @@ export class ScriptedAgent {
     if (asked.purpose === 'summary') return [text('<summary>Some of the work is done.</summary>')];
     if (asked.purpose === 'lesson') return [text('Keep the lines of both sides.')];
     const { task, file } = taskIn(asked);
-    if (isDelivered(task)) return answerToReview(asked, file);
+    if (isDelivered(task)) return answerInDelivery(asked, file);
     const hasFailed = this.recordResults(asked);
     if (asked.shown.includes('Other work was merged'))
       this.repairs.set(task, asked.shown.includes('left conflict markers') ? 'conflict' : 'check');

@@ -20,12 +20,16 @@ export interface ForgePull {
 
 export const isDelivered = (task: string): boolean => task.startsWith('d');
 
-/** A codemod makes the first change, so the agent is called only for the review. Its command may be repeated. */
-export function answerToReview({ body }: Asked, file: string): Step[] {
-  const last = JSON.stringify(body.messages.at(-1));
-  // Only its output has these words together, so a message that quotes the command does not pass for that.
-  const command = `echo reviewed > ${file} && printf "is %s" reviewed`;
-  return [last.includes('is reviewed') ? text('Done.') : bash(command)];
+/** It leaves the second file to an agent, whose conversation the review then resumes. A fault can leave it the first too. */
+export const CODEMOD = `test {{file}} = ${DELIVERED_FILES[1]} || echo changed > {{file}}`;
+/** What each file holds in the end. */
+export const REVIEWED = 'reviewed';
+
+/** The agent does what the codemod left, or what the review asks for. Its command may be repeated. */
+export function answerInDelivery({ body, shown }: Asked, file: string): Step[] {
+  const word = shown.includes(REVIEW) ? REVIEWED : 'changed';
+  const hasWritten = JSON.stringify(body.messages.at(-1)).includes(`is ${word}`);
+  return [hasWritten ? text('Done.') : bash(`echo ${word} > ${file} && printf "is %s" ${word}`)];
 }
 
 export async function createForgeRepository(forge: FaultyForge, name: string, cwd: string): Promise<void> {
@@ -42,6 +46,11 @@ export async function createForgeRepository(forge: FaultyForge, name: string, cw
 
 export function pullsIn(forge: FaultyForge, name: string): Promise<ForgePull[]> {
   return forge.api(`/repos/owner/${name}/pulls?state=all`);
+}
+
+export async function fileOnMain(forge: FaultyForge, name: string, file: string): Promise<string> {
+  const { content } = await forge.api<{ content: string }>(`/repos/owner/${name}/contents/${file}`);
+  return Buffer.from(content, 'base64').toString();
 }
 
 export async function repliesTo(forge: FaultyForge, name: string, { number }: ForgePull): Promise<string[]> {

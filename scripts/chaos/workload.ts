@@ -10,7 +10,7 @@ import { createRepository } from '../../test/support/rig/broken-repository';
 import type { Rig } from '../../test/support/rig/rig';
 import { LAST_LINE, promptFor } from './agent';
 import type { CommandLog } from './command-log';
-import { createForgeRepository, DELIVERED_FILES, review } from './deliveries';
+import { CODEMOD, createForgeRepository, DELIVERED_FILES, review } from './deliveries';
 import type { FaultyForge } from './forge';
 
 const SESSIONS_AT_ONCE = 3;
@@ -90,7 +90,7 @@ export class Workload {
       cwd,
       prompt: promptFor('{{item}}', '{{file}}'),
       items: DELIVERED_FILES.map((file, index) => ({ item: itemOf(id, index), file })),
-      codemod: 'echo changed > {{file}}',
+      codemod: CODEMOD,
       verify: `! grep -q ${LAST_LINE} {{file}}`,
       deliver: { forge: 'gitea', splitBy: 'item', follow: '1h', pollEvery: '1s' } as const,
     };

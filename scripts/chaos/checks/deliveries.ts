@@ -1,11 +1,11 @@
-import { DELIVERED_FILES, pullsIn, repliesTo } from '../deliveries';
+import { DELIVERED_FILES, fileOnMain, pullsIn, repliesTo, REVIEWED } from '../deliveries';
 import type { FaultyForge } from '../forge';
 import type { CheckReport, Evidence } from './evidence';
 
 /** One for the work, and one for the review. */
 const PUSHES = 2;
 
-/** By what the forge has: each item is one pull request, with one push and one reply for its review, and is merged. */
+/** By what the forge has: each item is one pull request, with one push and one reply for its review, and its fix is merged. */
 export async function checkDeliveries({ deliveries }: Evidence, forge: FaultyForge): Promise<CheckReport> {
   const violations: string[] = [];
   const totals = { pulls: 0, pushes: 0, replies: 0 };
@@ -15,6 +15,10 @@ export async function checkDeliveries({ deliveries }: Evidence, forge: FaultyFor
     if (pulls.length !== DELIVERED_FILES.length) violations.push(`${id} has ${pulls.length} pull requests.`);
     for (const { state, url } of result?.pull_requests ?? [])
       if (state !== 'merged') violations.push(`${id} reports ${url} as ${state}.`);
+    for (const file of DELIVERED_FILES) {
+      const merged = await fileOnMain(forge, id, file);
+      if (merged !== `${REVIEWED}\n`) violations.push(`${id} ends with ${JSON.stringify(merged)} in ${file}.`);
+    }
     for (const pull of pulls) {
       const name = `The pull request ${pull.number} of ${id}`;
       const pushes = forge.pushes.get(`${id} ${pull.head.label}`) ?? [];
