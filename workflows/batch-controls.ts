@@ -1,6 +1,7 @@
 import { condition, defineQuery, patched, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import { hasWork, nextAction, whyBlocked, whyPaused } from '../src/core/batch-actions';
 import type { BatchStatus } from '../src/core/batch-api';
-import { hasWork, nextAction, project, whyBlocked, whyPaused } from '../src/core/batch-state';
+import { project } from '../src/core/batch-progress';
 import { batchDetails } from '../src/core/details';
 import { waitFor } from './activities';
 import type { Dispatcher } from './dispatcher';

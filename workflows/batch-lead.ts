@@ -1,6 +1,7 @@
 import { CancellationScope } from '@temporalio/workflow';
+import type { ClosingStep } from '../src/core/batch-actions';
 import type { BatchResult } from '../src/core/batch-api';
-import type { BatchState, ClosingStep, ItemFacts, ItemRef, PlanFacts, StartedItem } from '../src/core/batch-state';
+import type { BatchState, ItemFacts, ItemRef, PlanFacts, StartedItem } from '../src/core/batch-state';
 import {
   afterBranchCheck,
   afterMerge,

@@ -1,7 +1,7 @@
 import { CancellationScope, condition, makeContinueAsNewFunc, patched, workflowInfo } from '@temporalio/workflow';
+import { nextAction } from '../src/core/batch-actions';
 import type { BatchResult } from '../src/core/batch-api';
 import { type BatchInput, retryInputSchema } from '../src/core/batch-ports';
-import { nextAction } from '../src/core/batch-state';
 import { batchInputSchema } from '../src/core/job';
 import { limitsOf } from '../src/core/limits';
 import { SHARED_TASK_QUEUE } from '../src/core/session-api';

@@ -1,6 +1,6 @@
 import { condition, defineQuery, setCurrentDetails, setHandler } from '@temporalio/workflow';
 import type { BatchStatus } from '../src/core/batch-api';
-import { endedIn, NO_ITEMS } from '../src/core/batch-state';
+import { endedIn, NO_ITEMS } from '../src/core/batch-progress';
 import { batchDetails } from '../src/core/details';
 import { dollars } from '../src/core/text';
 import type { DeliveryDriver } from './delivery-driver';

@@ -1,6 +1,6 @@
 import { CancellationScope, condition, workflowInfo } from '@temporalio/workflow';
+import { MIN_SHARE_USD } from '../src/core/batch-actions';
 import type { BatchResult } from '../src/core/batch-api';
-import { MIN_SHARE_USD } from '../src/core/batch-state';
 import type { DeliveryFacts, DeliveryNews, DeliveryRef, FixRef } from '../src/core/delivery-ports';
 import { messageOf } from '../src/core/errors';
 import type { ParentRef } from '../src/core/family';

@@ -1,25 +1,21 @@
 import { CancellationScope, condition, patched } from '@temporalio/workflow';
-import type { BatchResult, CampaignProgress } from '../src/core/batch-api';
 import {
   type BatchAction,
-  type BatchState,
   type BatchView,
   fixedShareUsd,
-  type ItemFacts,
   maxOverlap,
   mayStartAhead,
   MIN_SHARE_USD,
-  NEW_BATCH,
-  type PlanFacts,
   startable,
-  type StartedItem,
   whyPaused,
-} from '../src/core/batch-state';
+} from '../src/core/batch-actions';
+import type { BatchResult, CampaignProgress } from '../src/core/batch-api';
+import { type BatchState, type ItemFacts, NEW_BATCH, type PlanFacts, type StartedItem } from '../src/core/batch-state';
 import { afterHostLoss, afterItem } from '../src/core/batch-transitions';
 import { newCampaign, progressOfCampaign } from '../src/core/campaign';
 import type { ParentRef } from '../src/core/family';
 import { MAX_GUIDANCE_CHARS } from '../src/core/job';
-import { type Limits } from '../src/core/limits';
+import type { Limits } from '../src/core/limits';
 import { plural } from '../src/core/text';
 import type { ItemEnd, ItemStart } from './batch-item';
 import { BatchLead } from './batch-lead';

@@ -1,5 +1,6 @@
 import { CancellationScope, condition, sleep } from '@temporalio/workflow';
-import type { SlotsView, StartedItem } from '../src/core/batch-state';
+import type { SlotsView } from '../src/core/batch-actions';
+import type { StartedItem } from '../src/core/batch-state';
 import { answerClaim } from './agent-slot';
 import type { Child, Children } from './children';
 

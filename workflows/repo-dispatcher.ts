@@ -1,6 +1,8 @@
 import { CancellationScope, condition, workflowInfo } from '@temporalio/workflow';
+import { MIN_SHARE_USD } from '../src/core/batch-actions';
 import type { BatchResult } from '../src/core/batch-api';
-import { endedIn, MIN_SHARE_USD, NO_ITEMS, type PlanFacts } from '../src/core/batch-state';
+import { endedIn, NO_ITEMS } from '../src/core/batch-progress';
+import type { PlanFacts } from '../src/core/batch-state';
 import { capOf, type Limits } from '../src/core/limits';
 import type { Activities, BudgetChange } from '../src/core/ports';
 import {

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { NativeConnection, Worker } from '@temporalio/worker';
-import { NO_ITEMS } from '../../src/core/batch-state';
+import { NO_ITEMS } from '../../src/core/batch-progress';
 import { deliveryProgressOf, type PullState } from '../../src/core/delivery';
 import type { DeliveryNews, FixRef } from '../../src/core/delivery-ports';
 import type { Activities } from '../../src/core/ports';

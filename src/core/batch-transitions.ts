@@ -1,14 +1,8 @@
 // What comes of a batch's actions. `nextAction` in batch-state.ts says which is due.
 import type { Counts } from './batch-api';
 import { trendAfter, whyHalt } from './batch-halts';
-import {
-  type BatchState,
-  endedIn,
-  type ItemProgress,
-  type ItemState,
-  type PlanFacts,
-  type StartedItem,
-} from './batch-state';
+import { endedIn } from './batch-progress';
+import type { BatchState, ItemProgress, ItemState, PlanFacts, StartedItem } from './batch-state';
 import type { Surveyed } from './campaign';
 import { addSpend, NO_SPEND } from './spend';
 

@@ -1,11 +1,11 @@
 // The "current details" of a workflow in the Web UI, as Markdown.
 import { type PendingApproval, warningsAbout } from './approvals';
 import type { BatchStatus } from './batch-api';
-import { endedIn } from './batch-state';
+import { endedIn } from './batch-progress';
 import { type DeliveryProgress, deliveryTotalsOf, PULL_STATES } from './delivery';
 import { capOf, type Limits } from './limits';
 import type { Phase, SessionStatus } from './session-api';
-import { dollars, INVISIBLE, oneLine, plural, unicodeEscape, visible, paragraphs } from './text';
+import { dollars, INVISIBLE, oneLine, paragraphs, plural, unicodeEscape, visible } from './text';
 
 const MAX_LISTED_APPROVALS = 5;
 /** The Web UI sends the whole panel to its server in a URL. No further call is listed past this. */

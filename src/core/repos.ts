@@ -1,5 +1,6 @@
 // A batch with `repos` has a part for each repository, which is an ordinary batch. This is what it knows of them.
-import type { BatchResult, BatchStatus, Counts } from './batch-api';
+import type { BatchResult, BatchStatus } from './batch-api';
+import { addCounts } from './batch-progress';
 import { type DeliveryProgress, deliveryProgressOf } from './delivery';
 
 /** The batch that works in one repository, and the earlier one that it retries. */
@@ -74,12 +75,6 @@ export function addProgress(a: RepoProgress, b: RepoProgress): RepoProgress {
     remaining: a.remaining === undefined ? b.remaining : a.remaining + (b.remaining ?? 0),
     delivery: both ?? x ?? y,
   };
-}
-
-export function addCounts<T extends Counts | DeliveryProgress['counts']>(a: T, b: T): T {
-  const sums: Record<string, number> = {};
-  for (const [name, count] of [...Object.entries(a), ...Object.entries(b)]) sums[name] = (sums[name] ?? 0) + count;
-  return sums as T;
 }
 
 /** A number means nothing without its repository. Each part lists its own. */

@@ -1,17 +1,14 @@
 import {
-  type BatchState,
   type BatchView,
   fixedShareUsd,
-  type ItemState,
   MAX_AWAITING_APPROVAL,
   MAX_MERGE_GROUP,
   MAX_READY,
   MIN_SHARE_USD,
-  NEW_BATCH,
   nextAction,
-  type PlanFacts,
-  project,
-} from '../../src/core/batch-state';
+} from '../../src/core/batch-actions';
+import { project } from '../../src/core/batch-progress';
+import { type BatchState, type ItemState, NEW_BATCH, type PlanFacts } from '../../src/core/batch-state';
 import { afterHostLoss, afterItem } from '../../src/core/batch-transitions';
 import { NO_SPEND } from '../../src/core/spend';
 

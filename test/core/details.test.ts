@@ -1,6 +1,6 @@
 import { marked } from 'marked';
 import { cutDetail, listFitter, MAX_DETAIL_CHARS, type PendingApproval } from '../../src/core/approvals';
-import { NO_ITEMS } from '../../src/core/batch-state';
+import { NO_ITEMS } from '../../src/core/batch-progress';
 import { deliveryProgressOf } from '../../src/core/delivery';
 import { batchDetails, sessionDetails } from '../../src/core/details';
 import { SIGNALS } from '../../src/core/session-input';

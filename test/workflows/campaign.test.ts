@@ -1,4 +1,4 @@
-import { NO_ITEMS } from '../../src/core/batch-state';
+import { NO_ITEMS } from '../../src/core/batch-progress';
 import { whyNoMoreRounds } from '../../src/core/campaign';
 import { heldUntil, next, spendOf, useFakeBatches } from './batches';
 

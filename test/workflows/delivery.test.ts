@@ -1,5 +1,5 @@
 import { notYet } from '../../activities/attempt';
-import { NO_ITEMS } from '../../src/core/batch-state';
+import { NO_ITEMS } from '../../src/core/batch-progress';
 import { deliveryProgressOf } from '../../src/core/delivery';
 import { until } from '../support/scratch';
 import { LISTING, next, spendOf, useFakeBatches } from './batches';

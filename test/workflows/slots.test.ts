@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { mayStartAhead, NEW_BATCH, NO_ITEMS } from '../../src/core/batch-state';
+import { mayStartAhead } from '../../src/core/batch-actions';
+import { NO_ITEMS } from '../../src/core/batch-progress';
+import { NEW_BATCH } from '../../src/core/batch-state';
 import { afterItem } from '../../src/core/batch-transitions';
 import { latch } from '../support/runtime';
 import { until } from '../support/scratch';

@@ -1,5 +1,5 @@
 // Shows what a rehearsal did, and what the whole job would take.
-import { isSuccess } from '../../core/batch-state';
+import { isSuccess } from '../../core/batch-progress';
 import { UserError } from '../../core/errors';
 import { clip, dollars, oneLine, plural } from '../../core/text';
 import { type Estimate, projectionOf } from '../../features/batch/rehearsal/projection';

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle } from '../../client/run-handle';
 import type { PendingApproval } from '../../core/approvals';
 import type { BatchResult, BatchStatus, ItemResult } from '../../core/batch-api';
-import { endedIn, isSuccess, totalsOf } from '../../core/batch-state';
+import { endedIn, isSuccess, totalsOf } from '../../core/batch-progress';
 import { deliveryProgressOf, deliveryTotalsOf } from '../../core/delivery';
 import { oneLine, plural } from '../../core/text';
 import { leftInRound } from '../../features/batch/campaign/items-left';

@@ -1,5 +1,5 @@
 import { type BatchStatus, ITEM_STATUSES } from '../../core/batch-api';
-import { endedIn } from '../../core/batch-state';
+import { endedIn } from '../../core/batch-progress';
 import { deliveryTotalsOf } from '../../core/delivery';
 import { clip, plural } from '../../core/text';
 import { currency } from '../../features/batch/report/markup';

@@ -4,7 +4,7 @@ import type { HookFiring } from '../../agent/session/hooks';
 import { hooksFor, notificationAbout, type TreeNews } from '../../agent/session/notifications';
 import { SecretScope } from '../../agent/session/secret-scope';
 import type { BatchResult } from '../../core/batch-api';
-import { totalsOf } from '../../core/batch-state';
+import { totalsOf } from '../../core/batch-progress';
 import { taskOf } from '../../core/job';
 import { dollars } from '../../core/text';
 import { fireHooks } from '../../engines/hooks/fire';

@@ -1,5 +1,5 @@
 // Names the items that a campaign has left. It only reads the ledger, so the command line can ask too.
-import { isSuccess } from '../../../core/batch-state';
+import { isSuccess } from '../../../core/batch-progress';
 import { hasEnded } from '../../../core/item-record';
 import { oneLine, plural } from '../../../core/text';
 import type { Finding } from '../../../engines/survey/findings';

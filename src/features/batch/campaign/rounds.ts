@@ -1,6 +1,6 @@
 // Makes a round of items from a survey, or says why there is none.
 import type { SurveyRequest } from '../../../core/batch-ports';
-import { isSuccess } from '../../../core/batch-state';
+import { isSuccess } from '../../../core/batch-progress';
 import { MAX_FAILED_ROUNDS, progressOfCampaign, type Surveyed, whyNoMoreRounds } from '../../../core/campaign';
 import { UserError } from '../../../core/errors';
 import { DEFAULT_ROUNDS, type Job, MAX_ITEMS } from '../../../core/job';

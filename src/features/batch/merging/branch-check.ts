@@ -1,7 +1,8 @@
 // At the end, every check holds on the branch. A commit that breaks one is found, and taken off.
 import { SessionStore } from '../../../agent/state/session-store';
 import type { Counts, ItemStatus } from '../../../core/batch-api';
-import { type ItemProgress, NO_ITEMS } from '../../../core/batch-state';
+import { NO_ITEMS } from '../../../core/batch-progress';
+import type { ItemProgress } from '../../../core/batch-state';
 import type { BranchChecked } from '../../../core/batch-transitions';
 import { UserError } from '../../../core/errors';
 import {

@@ -1,5 +1,6 @@
 import type { ItemStatus } from '../../../core/batch-api';
-import { isSuccess, type ItemProgress } from '../../../core/batch-state';
+import { isSuccess } from '../../../core/batch-progress';
+import type { ItemProgress } from '../../../core/batch-state';
 import type { BranchChecked } from '../../../core/batch-transitions';
 import { hasEnded, type ItemOutcome, type ItemRecord } from '../../../core/item-record';
 import { advanceItem } from '../../../core/item-transitions';

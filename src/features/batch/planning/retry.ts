@@ -1,5 +1,5 @@
 import type { RetryInput } from '../../../core/batch-ports';
-import { isSuccess } from '../../../core/batch-state';
+import { isSuccess } from '../../../core/batch-progress';
 import { tryOrUndefined, UserError } from '../../../core/errors';
 import type { Check, EndedRecord } from '../../../core/item-record';
 import type { Job, JobInput } from '../../../core/job';

@@ -1,6 +1,6 @@
 // Each item as the report shows it: how its latest attempt stands, and what came before.
 import type { ItemStatus } from '../../../core/batch-api';
-import { isSuccess } from '../../../core/batch-state';
+import { isSuccess } from '../../../core/batch-progress';
 import type { Failure } from '../../../core/item-record';
 import { modelOf } from '../../../core/item-tries';
 import { clip } from '../../../core/text';

@@ -1,5 +1,5 @@
 // The top of the report: how it went, in a line, and what stands in the way.
-import { isSuccess } from '../../../core/batch-state';
+import { isSuccess } from '../../../core/batch-progress';
 import { deliveryProgressOf, deliveryTotalsOf } from '../../../core/delivery';
 import { oneLine, plural } from '../../../core/text';
 import { plainText } from '../../../platform/commands/plain-output';

@@ -1,8 +1,7 @@
 // Joins the results of a batch's repositories into its own.
 import type { BatchResult, RoundResult } from '../../../core/batch-api';
 import type { FinishRequest } from '../../../core/batch-ports';
-import { NO_ITEMS, totalsOf } from '../../../core/batch-state';
-import { addCounts } from '../../../core/repos';
+import { addCounts, NO_ITEMS, totalsOf } from '../../../core/batch-progress';
 import { clip, fitting } from '../../../core/text';
 import { discardSandboxIn } from '../../../platform/sandbox/sandbox';
 import { endingOfBatch, notifyOfBatch } from '../notifications';

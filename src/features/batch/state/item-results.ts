@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import type { ItemResult } from '../../../core/batch-api';
-import { isSuccess } from '../../../core/batch-state';
+import { isSuccess } from '../../../core/batch-progress';
 import type { ItemRecord } from '../../../core/item-record';
 import type { Ledger } from './ledger';
 

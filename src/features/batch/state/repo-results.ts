@@ -1,7 +1,7 @@
 // What came of each repository of a batch with `repos`.
 import { sessionKeys } from '../../../agent/state/journal-keys';
 import type { BatchResult, RepoResult } from '../../../core/batch-api';
-import { NO_ITEMS } from '../../../core/batch-state';
+import { NO_ITEMS } from '../../../core/batch-progress';
 import type { RepoEnding, RepoPart } from '../../../core/repos';
 import { oneLine } from '../../../core/text';
 import type { Records } from '../../../platform/store/records';
