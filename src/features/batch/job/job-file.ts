@@ -11,6 +11,7 @@ import { type Flaw, lineAt } from '../../../platform/files/flaw';
 import { absolutePath } from '../../../platform/files/paths';
 import { MB, readSmallFile } from '../../../platform/files/regular-file';
 import { readYaml, type Yaml } from '../../../platform/files/yaml';
+import { hintFor } from './key-hints';
 import { assertFewEnough } from './row';
 
 const MAX_JOB_MB = 8;
@@ -145,7 +146,10 @@ function problemsOf(issue: z.core.$ZodIssue, document: Document): Flaw[] {
     message: `${oneLine(keys.join('.'))}: ${message}`,
   });
   if (issue.code === 'unrecognized_keys')
-    return issue.keys.slice(0, MAX_LISTED_PROBLEMS).map((key) => problem([...issue.path, key], 'is not a known key'));
+    return issue.keys.slice(0, MAX_LISTED_PROBLEMS).map((key) => {
+      const hint = hintFor(key, issue.path);
+      return problem([...issue.path, key], `is not a known key${hint ? `. ${hint}` : ''}`);
+    });
   const isMissing = issue.code !== 'custom' && document.getIn(issue.path) === undefined;
   return [problem(issue.path, isMissing ? 'is missing' : issue.message)];
 }

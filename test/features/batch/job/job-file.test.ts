@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
+import { messageOf } from '../../../../src/core/errors';
 import { batchInputSchema, jobSchema, stagesOf } from '../../../../src/core/job';
 import { readJobFile } from '../../../../src/features/batch/job/job-file';
 import { scratch } from '../../../support/scratch';
@@ -63,6 +64,30 @@ test.each([
   ['stages: [{ prompt: p }]\noutputSchema: {}', 'a stage takes its own'],
 ])('%j is refused with its line', async (text, message) => {
   await expect(read(`items: [a]\n${text}`)).rejects.toMatchObject(userError(message));
+});
+
+test.each([
+  ['check: x', 'check: is not a known key. Did you mean verify?'],
+  ['test_command: x', 'test_command: is not a known key. Did you mean verify?'],
+  ['task: x', 'task: is not a known key. Did you mean prompt?'],
+  ['budget: 5', 'budget: is not a known key. Did you mean maxBudgetUsd?'],
+  ['max-turns: 5', 'max-turns: is not a known key. Did you mean maxTurns?'],
+  ['concurency: 5', 'concurency: is not a known key. Did you mean concurrency?'],
+  ['splitBy: item', 'splitBy: is not a known key. Did you mean splitBy, under deliver?'],
+  ['groupBy: rule', 'groupBy: is not a known key. Did you mean groupBy, under items?'],
+  ['deliver: { groupBy: item }', 'deliver.groupBy: is not a known key. Did you mean splitBy?'],
+  ['stages: [{ prompt: p, modle: m }]', 'stages.0.modle: is not a known key. Did you mean model?'],
+  [
+    'stages: [{ prompt: p, check: x }]',
+    'stages.0.check: is not a known key. Did you mean verify, at the top of the job?',
+  ],
+  ['name: x', 'name: is not a known key'],
+  ['version: 1', 'version: is not a known key'],
+  ['constructor: 1', 'constructor: is not a known key'],
+  ['"": 1', ': is not a known key'],
+])('%j is refused with the key that was meant, if that is clear', async (text, message) => {
+  const refusal = await read(`items: [a]\ncodemod: x\n${text}`).catch(messageOf);
+  expect(String(refusal).replace(/^.*job\.yaml:3: /, '')).toBe(message);
 });
 
 test.each([
