@@ -21,6 +21,7 @@ import { parseOrExplain } from '../core/parse';
 import type { CallRef } from '../core/ports';
 import { SHARED_TASK_QUEUE, WORKFLOW_TASK_TIMEOUT } from '../core/session-api';
 import { sessionInputSchema } from '../core/session-input';
+import { oneLine } from '../core/text';
 import { asMarkdown, idFor, type Memo } from '../core/visibility';
 import { Environments } from '../platform/commands/environment';
 import type { TemporalTarget } from '../platform/configuration/temporal';
@@ -73,13 +74,14 @@ export class LonghaulClient {
   /** Starts a session, whose commands get this client's environment if it runs on this host. */
   async start(given: z.input<typeof sessionInputSchema>, id?: string): Promise<SessionHandle> {
     const input = await this.masked(parseOrExplain(sessionInputSchema, given, 'The input'), given.cwd);
-    const sessionId = id ?? input.resume ?? this.newId(input.prompt);
+    const task = input.title ?? input.prompt;
+    const sessionId = id ?? input.resume ?? this.newId(task);
     const storage = storageIn(this.env);
     const { home, bucket } = storage;
     if (sessionId !== input.resume) await this.unlessRunning(sessionId, assertIdIsFresh(storage, sessionId));
     const isHere = input.resume === undefined ? existsSync(input.cwd ?? '') : !bucket;
     const taskQueue = (isHere && (await hostQueue(home))) || SHARED_TASK_QUEUE;
-    return this.launch('agentSession', sessionId, taskQueue, input, input.prompt ?? `Resume ${input.resume}`);
+    return this.launch('agentSession', sessionId, taskQueue, input, task ?? `Resume ${input.resume}`);
   }
 
   async batch(given: z.input<typeof batchInputSchema | typeof retryInputSchema>, id?: string): Promise<BatchHandle> {
@@ -230,8 +232,8 @@ export class LonghaulClient {
     type: string,
     workflowId: string,
     taskQueue: string,
-    input: object,
-    summary: string,
+    input: object & { readonly cwd?: string },
+    task: string,
   ): Promise<RunHandle<Result, Status>> {
     const { environments } = this;
     const { events } = new SessionStore(storageIn(this.env), workflowId);
@@ -243,7 +245,9 @@ export class LonghaulClient {
         workflowId,
         taskQueue,
         workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT,
-        staticSummary: asMarkdown(summary),
+        staticSummary: asMarkdown(task),
+        // The workflow writes its own once it has opened or planned, which it may never get to.
+        memo: { task: oneLine(task), ...(input.cwd && { cwd: input.cwd }) } satisfies Memo,
         args: [{ ...input, environmentId }],
       });
       return this.handle(workflow, offset);

@@ -5,6 +5,7 @@ import { redacted, type Secrets } from '../platform/secrets/redaction';
 
 const WORDS = [
   'prompt',
+  'title',
   'systemPrompt',
   'appendSystemPrompt',
   'judge',

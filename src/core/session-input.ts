@@ -82,6 +82,8 @@ export type SessionOptions = z.infer<typeof optionsSchema>;
 export const sessionInputSchema = z
   .strictObject({
     prompt: textSchema.optional(),
+    /** Names the session in its id and in lists, in place of the prompt. The model does not see it. */
+    title: textSchema.optional(),
     /** The paths of files that come with the prompt. */
     file: list.optional(),
     cwd: z.string().startsWith('/', 'must be an absolute path').optional(),

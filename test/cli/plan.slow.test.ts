@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { itemOf, like, running, useBatches } from '../features/batch/batches';
 import { project } from '../support/project';
 import { bash, text } from '../support/rig/script';
+import { until } from '../support/scratch';
 
 const { start, follow, runtime } = useBatches();
 const fenced = (job: string) => text(`Here it is.\n\`\`\`yaml\n${job}\n\`\`\``);
@@ -11,6 +12,13 @@ prompt: Work on «{{item}}». {{findings}}
 items: { survey: "grep -rn OLD src || true" }
 branch: result
 allowedTools: [Bash]`;
+
+const listedIn = (cwd: string, status: string) =>
+  until('the index', async () => {
+    const { stdout } = await runtime.rig.longhaul(['ls', '--here', '--output-format', 'json'], { cwd }).ended;
+    const runs: { status: string }[] = JSON.parse(stdout);
+    return runs[0]?.status === status && runs;
+  });
 
 test('a plan only reads, is corrected until it passes, and its rehearsal is not paid for again', async () => {
   const { rig } = runtime;
@@ -56,13 +64,23 @@ test.each([
   expect([code, stderr.includes('no allowedTools')]).toEqual([0, waits]);
 });
 
-test('a plan that stays wrong ends, and writes nothing', async () => {
+test('a plan that stays wrong ends, writes nothing, and is listed by its sentence', async () => {
   const home = await project();
   runtime.rig.model.play(() => [text('I would rather not.')]);
 
   const ended = await runtime.rig.longhaul(['plan', 'renew it'], { cwd: home.dir }).ended;
   expect(ended).toMatchObject({ code: 1, stderr: like(/No job was written\. After 4 drafts/) });
   expect(home.sh('git status --porcelain').trim()).toBe('');
+  expect(await listedIn(home.dir, 'completed')).toMatchObject([
+    { id: like(/^plan-renew-it-[0-9a-f]{12}$/), task: 'Plan: renew it' },
+  ]);
+});
+
+test('a batch that is refused at planning is listed with its task, in its folder', async () => {
+  const home = await project({ 'job.yaml': 'items: { command: exit 3 }\nprompt: Fix {{item}}.\nsandbox: false' });
+
+  expect(await runtime.rig.longhaul(['batch', 'job.yaml'], { cwd: home.dir }).ended).toMatchObject({ code: 1 });
+  expect(await listedIn(home.dir, 'failed')).toMatchObject([{ kind: 'batch', task: 'Fix {{item}}.' }]);
 });
 
 test('without a sandbox, a plan is refused before anything is spent', async () => {

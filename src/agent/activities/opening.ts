@@ -89,9 +89,11 @@ export async function openSession(
   const { head, turns, setup } = conversation;
   await markPosition(session.store, conversation, 0);
   if (setup.environmentId !== input?.environmentId) await session.host.environments.discard(input?.environmentId);
-  const prompt = input?.prompt && redacted(input.prompt, await session.secrets(conversation));
+  const masked = async (text: string | undefined): Promise<string | undefined> =>
+    text && redacted(text, await session.secrets(conversation));
+  const prompt = await masked(input?.prompt);
   await announceStart(session.store, conversation, prompt);
-  const task = oneLine(prompt ?? usersMessages(conversation)[0]?.text ?? 'Resume');
+  const task = oneLine((await masked(input?.title)) ?? prompt ?? usersMessages(conversation)[0]?.text ?? 'Resume');
   const listing = { memo: { task, cwd: setup.lineage.projectRoot, model: setup.model.id } };
   const { maxTurns, maxToolCalls } = setup.agent ?? {};
   const limits = { maxTurns, maxToolCalls, maxBudgetUsd: setup.maxBudgetUsd };

@@ -108,7 +108,7 @@ async function draftJob(
   let costUsd = 0;
   for (let drafts = 1; ; drafts += 1) {
     const budget = typeof maxBudgetUsd === 'number' ? maxBudgetUsd - costUsd : maxBudgetUsd;
-    const input = { ...READ_ONLY, prompt, cwd: root, resume, model, maxBudgetUsd: budget };
+    const input = { ...READ_ONLY, prompt, title: `Plan: ${goal}`, cwd: root, resume, model, maxBudgetUsd: budget };
     const session = await client.start(input);
     if (drafts === 1) say(`Planning in session ${session.id}`);
     const { reason, result, costUsd: spent } = await answerOf(session, flags);
