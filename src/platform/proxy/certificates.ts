@@ -71,12 +71,6 @@ export async function trustedBy({ caFiles, caTexts }: Authorities): Promise<Buff
   return [...new Map(all.map((der) => [der.toString('base64'), der])).values()].filter(isCertificate);
 }
 
-/** Without those that Node has built in. A user's file is often the system's whole bundle, with one of their own added. */
-export function unknownToNode(certificates: readonly Buffer[]): Buffer[] {
-  const known = new Set(rootCertificates.flatMap(inPem).map((der) => der.toString('base64')));
-  return certificates.filter((der) => !known.has(der.toString('base64')));
-}
-
 /** In a PEM file, a folder of them, or one of Java's key stores. */
 export async function certificatesAt(file: string, password?: string): Promise<Buffer[]> {
   const stats = await fs.stat(file).catch(() => undefined);

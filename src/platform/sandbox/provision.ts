@@ -7,15 +7,7 @@ import type { Environment } from '../../core/environment';
 import { tryOrUndefined } from '../../core/errors';
 import { digest } from '../files/digest';
 import { hashOf } from '../files/regular-file';
-import {
-  asKeyStore,
-  asPem,
-  certificatesAt,
-  issue,
-  KEY_STORE_PASSWORD,
-  trustedBy,
-  unknownToNode,
-} from '../proxy/certificates';
+import { asKeyStore, asPem, certificatesAt, issue, KEY_STORE_PASSWORD, trustedBy } from '../proxy/certificates';
 import { type Egress, JVM_OPTIONS, PLACEHOLDER, type ProxySettings, type TlsIdentity } from '../proxy/egress';
 import { proxiesIn } from '../proxy/upstream';
 import { CA_VARIABLES, discover, type ToolConfig } from '../registries/discovery';
@@ -159,17 +151,18 @@ async function prepare(config: ToolConfig, origins: readonly string[], env: Envi
 
 /** Making keys takes a moment, so sessions with the same registries share them. */
 function trustFor(hosts: readonly string[], { authorities, nodeCaFiles, env }: Findings): Promise<TrustBundle> {
-  const key = digest([hosts, nodeCaFiles, authorities, authorities.caFiles.map(({ file }) => versionOf(file))]);
+  const files = [env.NODE_EXTRA_CA_CERTS ?? '', ...nodeCaFiles];
+  const key = digest([hosts, files, authorities, authorities.caFiles.map(({ file }) => versionOf(file))]);
   return remembered(trusts, key, async () => {
     const [issued, trusted] = await Promise.all([hosts.length > 0 ? issue(hosts) : undefined, trustedBy(authorities)]);
     const own = issued ? [issued.authority] : [];
-    const files = [env.NODE_EXTRA_CA_CERTS ?? '', ...nodeCaFiles];
     const named = (await Promise.all(files.map((file) => certificatesAt(file)))).flat();
     const all = [...own, ...trusted];
     return {
       identity: issued?.identity,
       bundle: asPem(all),
-      extras: asPem([...own, ...unknownToNode(named)]),
+      // Even those that this Node has built in, since the one in the sandbox may be another version.
+      extras: asPem([...own, ...named]),
       keyStore: asKeyStore(all),
     };
   });

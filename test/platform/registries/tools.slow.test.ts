@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { rootCertificates } from 'node:tls';
 import { scratch } from '../../support/scratch';
 import { layer, machine, onLinux } from '../sandbox/confined';
 import { BASIC, BEARER, BEHIND_PROXY, companyCa, companyProxy, LOGIN, registry, TOKEN, withProgram } from './servers';
@@ -99,6 +100,17 @@ onLinux("with no settings and a private registry over https behind the user's pr
 
     const isKept = `grep -qF "$(sed -n 2p ~/ca.pem)" "$(sed -n 's/^cafile=//p' ~/.npmrc)"`;
     expect(await succeeds(`${isKept} && echo "extras: $NODE_EXTRA_CA_CERTS."`)).toBe('extras: .');
+  });
+
+  test("Node is given a root that the user has added, even if the worker's own has it built in", async () => {
+    const server = await setUp(BEARER, 'https', 'localhost');
+    const { succeeds } = await server.confine(
+      (home) => ({ 'home/.npmrc': `cafile=${home}/ca.pem\n`, 'home/root.pem': rootCertificates[0] }),
+      (home) => ({ NODE_EXTRA_CA_CERTS: `${home}/root.pem` }),
+    );
+
+    const given = await succeeds(`tr -d '\\n' < "$NODE_EXTRA_CA_CERTS"`);
+    expect(given).toBe(rootCertificates[0].replaceAll('\n', ''));
   });
 
   test('pnpm installs', async () => {
