@@ -20,7 +20,7 @@ export interface SlotRef {
   readonly itemId: string;
   /** No agent follows this one, and another item could start while its work is checked. */
   readonly mayYield?: boolean;
-  /** The item was started ahead of its turn, and has no slot yet. */
+  /** The session starts ahead of its turn, and has to claim a slot. */
   readonly isAhead?: boolean;
 }
 

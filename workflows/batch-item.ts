@@ -131,7 +131,8 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
 
   return CancellationScope.nonCancellable(async () => {
     let next = await begin();
-    for (let { isAhead } = start; 'sessionId' in next; isAhead = undefined) {
+    let { isAhead } = start;
+    while ('sessionId' in next) {
       const before = spend.costUsd;
       const limits = { ...next.limits, ...current.limits, ...budgetOfSession() };
       const mayYield = start.mayYieldSlot && next.isLastStage;
@@ -143,6 +144,8 @@ export async function batchItem(start: ItemStart): Promise<ItemEnd> {
       passOnGuidance();
       await untilSessionEnds(next.seq);
       next = await advance(next.seq, spend.costUsd - before);
+      // That session may have ended without its slot, and another item have it by now.
+      isAhead = slot !== undefined;
     }
     listPhase('closed');
     return parent.reportEnd({ ...next, spend });

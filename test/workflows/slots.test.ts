@@ -60,6 +60,42 @@ test('the next item starts during a check, and an agent that is sent back waits 
   expect(await batch.workflow.result()).toMatchObject({ isSuccess: true });
 });
 
+test('an item that starts another session after its check waits for a slot', async () => {
+  const gates = [latch(), latch(), latch()];
+  const verdict = latch();
+  const sessions = inSessions((index, turn) =>
+    index + turn === 0
+      ? heldUntil(sleep(LONG_SESSION_MS, { ...finished(), needsCheck: true }))
+      : heldUntil(gates[index].opened).then(() => finished()),
+  );
+  const batch = await start(
+    { total: 3, concurrency: 2, checksBranch: true },
+    {
+      ...sessions,
+      // As when its files are lost.
+      advanceItem: (step) =>
+        step.index === 0 && step.seq === 1
+          ? { sessionId: `${step.batchId}/0/2`, seq: 2, limits: {}, isLastStage: true }
+          : sessions.advanceItem(step),
+      checkWork: () => heldUntil(verdict.opened).then(() => ({ ...OBJECTION, objection: undefined })),
+      checkBranch: () => ({ counts: { ...NO_ITEMS, done: 3 }, repairs: [] }),
+    },
+  );
+  await batch.called('callModel', 3);
+
+  verdict.open();
+  await batch.called('openSession', 4);
+  const second = workflows.client.workflow.getHandle(`${batch.id}/0/2`);
+  await until('its first turn', async () => (await second.query('status')).phase !== 'starting');
+  expect(await second.query('status')).toMatchObject({ phase: 'waiting' });
+  expect(batch.calls('callModel')).toHaveLength(3);
+
+  gates[1].open();
+  await batch.called('callModel', 4);
+  for (const gate of gates) gate.open();
+  expect(await batch.workflow.result()).toMatchObject({ isSuccess: true });
+});
+
 test('items that wait for money do not keep their slots from one that holds the last of it', async () => {
   const spending = latch();
   const { batch, verdict, requestsOf } = await withFirstInItsCheck(
