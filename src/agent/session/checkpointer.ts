@@ -78,7 +78,7 @@ export class Checkpointer {
     const leavesOnlyCommands = left.length > 0 && left.every(({ isCommand }) => isCommand);
     if (!leavesOnlyCommands) await taking;
     const isDue = await this.hasWaitedToWrite(conversation, outcome);
-    const marking = isDue ? taking.then(() => this.markAnswer(conversation, outcome.head, signal)) : taking;
+    const marking = isDue ? taking.then(() => this.markAnswer(outcome.head, signal)) : taking;
     if (leavesOnlyCommands) this.pending = { answer: outcome.head, isTaken: succeeds(marking) };
     // After a crash, nobody could tell whether a hook has written since the answer.
     if (!leavesOnlyCommands || (isDue && hasToolHooks(conversation.setup))) await marking;
@@ -153,22 +153,27 @@ export class Checkpointer {
   private async catchUp(conversation: Conversation, signal: AbortSignal): Promise<void> {
     const hasWaited = this.hasRested(conversation) && !hasToolHooks(conversation.setup);
     await this.takeBeforeAnswer(conversation, signal);
-    if (hasWaited && (await this.hasYetToWrite(conversation)))
-      await this.markAnswer(conversation, conversation.head, signal);
+    const writers = this.writersIn(conversation);
+    // Only a command's claim shows that it has not begun.
+    const areCommands = writers.length > 0 && writers.every((use) => this.host.toolRegistry.factsOf(use).isCommand);
+    if (hasWaited && areCommands && !(await this.hasAnyBegun(writers)))
+      await this.markAnswer(conversation.head, signal);
   }
 
-  /** Only a command's claim shows that it has not begun. */
-  private async hasYetToWrite(view: ContextView): Promise<boolean> {
-    const writers = openCalls(view).filter((use) => this.mayWrite(use));
-    for (const use of writers) {
-      const { isCommand } = this.host.toolRegistry.factsOf(use);
-      if (!isCommand || (await this.store.journal.exists(commandKeys.claim(use.id)))) return false;
-    }
-    return writers.length > 0;
+  /** Another worker may see no need for this one, and begin a command while it is being taken. */
+  private async markAnswer(head: Head, signal: AbortSignal): Promise<void> {
+    const answer = await this.conversations.at(head);
+    const isTooLate = (): Promise<boolean> => this.hasAnyBegun(this.writersIn(answer));
+    await this.mark(answer, `${head}.answered`, { since: 'others' }, signal, isTooLate);
   }
 
-  private markAnswer(view: ContextView, answer: Head, signal: AbortSignal): Promise<void> {
-    return this.mark(view, `${answer}.answered`, { since: 'others' }, signal);
+  private async hasAnyBegun(commands: readonly ToolUse[]): Promise<boolean> {
+    const claims = await Promise.all(commands.map(({ id }) => this.store.journal.exists(commandKeys.claim(id))));
+    return claims.includes(true);
+  }
+
+  private writersIn(view: ContextView): ToolUse[] {
+    return openCalls(view).filter((use) => this.mayWrite(use));
   }
 
   private async takeBeforeAnswer(conversation: Conversation, signal: AbortSignal): Promise<void> {
@@ -201,10 +206,12 @@ export class Checkpointer {
     key: string,
     authors: Pick<Checkpoint, 'since' | 'next'>,
     signal: AbortSignal,
+    isTooLate?: () => Promise<boolean>,
   ): Promise<void> {
     const { checkpoints } = this.store;
     if (!(await checkpoints.at(setup.runId))?.tree || (await checkpoints.at(key))) return;
-    await checkpoints.keep(key, { ...(await this.snapshot(setup.root, signal)), ...authors });
+    const state = await this.snapshot(setup.root, signal);
+    if (!(await isTooLate?.())) await checkpoints.keep(key, { ...state, ...authors });
   }
 
   private async snapshot(root: string, signal: AbortSignal): Promise<Checkpoint> {

@@ -4,9 +4,11 @@ import fs from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Review } from '../../../src/features/review/review';
+import { Commands } from '../../../src/platform/commands/commands';
 import { bash, call, rounds, type Script } from '../../support/rig/script';
 import { useRuntime } from '../../support/runtime';
 import { afterTest, until } from '../../support/scratch';
+import { ownSupervisor } from '../commands/shell';
 
 const runtime = useRuntime();
 const inBin = (name = '') => `${runtime.rig.dir}/slow-git/${name}`;
@@ -89,6 +91,28 @@ test('if the one after a long answer dies with its worker, what the user changed
   expect(session.repo.exists('made')).toBe(false);
 
   await replaceWorker();
+  session.release();
+  await session.result();
+
+  expect(await session.changedIn(1)).toEqual(['made']);
+});
+
+test('one that is still under way when another worker begins the command does not take its changes from it', async () => {
+  let mayAnswer = false;
+  const script = rounds([bash('touch made')]);
+  const session = await start((asked) => until('the test', () => mayAnswer).then(() => script(asked)));
+  await until('the checkpoint at the start', () => session.records('checkpoints').length === 2);
+  await sleep(1100);
+  fs.writeFileSync(inBin('hold'), '');
+  mayAnswer = true;
+  await session.reaches('runTool');
+
+  const [{ activityId }] = (await session.workflow.describe()).raw.pendingActivities;
+  await new Commands(session.store, ownSupervisor(), async () => ({ PATH: process.env.PATH })).run(
+    activityId,
+    { script: 'touch made', cwd: session.repo.dir, timeoutMs: 60_000 },
+    { signal: new AbortController().signal, progress: () => undefined },
+  );
   session.release();
   await session.result();
 
