@@ -12,7 +12,6 @@ import { hasIgnoredFailure } from '../checks/ignored-failure';
 import { callsIn, type Conversation, textIn } from '../context/conversation';
 import { describeUsage } from '../context/load';
 import { lifetimeOf, ttlOf } from '../context/prompt-cache';
-import { repaired } from '../context/repair';
 import { outputLimit } from '../context/request';
 import { reportOf } from '../pipeline/call-scope';
 import type { StepScope } from '../session/session';
