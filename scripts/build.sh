@@ -30,7 +30,7 @@ if due dist/build-id index.ts src workflows activities worker scripts test/suppo
       break
     fi
   done
-  if due dist/libraries.js scripts/*libraries.ts package-lock.json; then
+  if due dist/libraries.js scripts/*libraries.ts scripts/client-protocol.ts package-lock.json; then
     rm -f dist/*.cache
     node dist/scripts/bundle-libraries.js
   fi

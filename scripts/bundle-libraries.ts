@@ -5,17 +5,20 @@ import { promisify } from 'node:util';
 import { minify } from '@swc/core';
 import type * as Temporal from '@temporalio/client';
 import webpack, { type Configuration, type Stats } from 'webpack';
+import { clientProtocol } from './client-protocol';
 import { BUNDLE, keepCompiledCode, LIBRARIES, type Loaders } from './libraries';
+
+const asModule = (source: string): string => `data:application/node,${encodeURIComponent(source)}`;
 
 async function bundle(): Promise<void> {
   const loaders = LIBRARIES.map((name) => `'${name}': () => require(${JSON.stringify(require.resolve(name))})`);
-  const entry = `module.exports = { ${loaders.join()} };`;
   // A command that starts during a build must not find half of a bundle.
   const draft = `${BUNDLE}.${process.pid}`;
   const stats = await promisify<Configuration, Stats | undefined>(webpack)({
     mode: 'none',
     target: 'node20',
-    entry: `data:application/node,${encodeURIComponent(entry)}`,
+    entry: asModule(`module.exports = { ${loaders.join()} };`),
+    plugins: [new webpack.NormalModuleReplacementPlugin(/^\.\/json-module$/, asModule(clientProtocol()))],
     output: { path: path.dirname(draft), filename: path.basename(draft), library: { type: 'commonjs2' } },
   });
   if (stats?.hasErrors()) throw new Error(stats.toString('errors-only'));

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
 import { LIBRARIES } from '../../scripts/libraries';
 import { ROOT } from '../docs/pages';
@@ -26,4 +27,23 @@ test.each([
     complaint: 'Invalid input: expected string, received number',
     filesLoaded: LIBRARIES.length,
   });
+});
+
+test('the bundled protocol has each call that a command makes, itself or through the client of workflows', () => {
+  const sdk = path.dirname(require.resolve('@temporalio/client'));
+  const own = ['src/cli/commands', 'src/cli/follow', 'src/cli/tutorial', 'src/client'].flatMap((folder) =>
+    fs.readdirSync(path.join(ROOT, folder)).map((name) => path.join(ROOT, folder, name)),
+  );
+  const sources = [...own, `${sdk}/workflow-client.js`, `${sdk}/connection.js`].map((file) => fs.readFileSync(file));
+  const calls = [...sources.join().matchAll(/\b(?:workflow|operator)Service\s*\.(\w+)\(/g)].map(([, name]) => name);
+  const program = `
+    require('./scripts/libraries.js').useBundledLibraries();
+    console.log(Object.keys(require('@temporalio/client').Connection.lazy().workflowService).join());`;
+
+  const printed = execFileSync(process.execPath, ['-e', program], { cwd: path.join(ROOT, 'dist'), env: {} });
+
+  const bundled = printed.toString().trim().split(',');
+  expect(calls).toEqual(expect.arrayContaining(['startWorkflowExecution', 'describeTaskQueue']));
+  expect(bundled).toEqual(expect.arrayContaining(calls));
+  expect(bundled).not.toContain('createSchedule');
 });
