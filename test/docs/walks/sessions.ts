@@ -7,7 +7,7 @@ const OVERNIGHT = 'docs/guides/overnight.md';
 
 export const SESSION_WALKS: Walks = {
   'README.md': {
-    elsewhere: { 'npm run demo': 'test/cli/demo.slow.test.ts', 'longhaul plan': 'test/docs/tutorial.slow.test.ts' },
+    elsewhere: { 'npm run demo': 'test/cli/demo.slow.test.ts', 'longhaul plan': 'test/docs/readme.slow.test.ts' },
   },
 
   [OVERNIGHT]: {
