@@ -32,7 +32,7 @@ test.each([
   ['/srv/o/r.git', 'gitea', 'is not the URL of a repository'],
   ['file:///srv/o/r.git', 'gitea', 'is not the URL of a repository'],
   ['https://me:secret@github.com/r', undefined, /^https:\/\/github.com\/r is not/],
-  ['https://other.example/o/r', undefined, 'Set deliver.forge'],
+  ['https://other.example/o/r', undefined, 'Set deliver.forge to github or gitea, or pass --forge'],
   ['https://github.com/o/r', 'gitea', 'https://github.com is github'],
 ] as const)('%s is refused', (url, kind, message) => {
   expect(() => forgeRepositoryOf(url, kind, NAMED)).toThrow(message);
