@@ -60,7 +60,10 @@ test('a sentence becomes a pull request for each owner, and a review is answered
     until(what, () => Promise.race([probe(), printed.then((output) => Promise.reject(new Error(output)))]));
   const batch = rig.temporal.workflow.getHandle('strict');
   await whileRunning('two pull requests', async () => (await repo.api('/pulls')).length === 2);
-  await whileRunning('their record', async () => (await batch.query<BatchStatus>('status')).delivery?.counts.open === 2);
+  await whileRunning(
+    'their record',
+    async () => (await batch.query<BatchStatus>('status')).delivery?.counts.open === 2,
+  );
 
   const pulls = await repo.api('/pulls');
   const filesOf = async ({ number }) => (await repo.api(`/pulls/${number}/files`)).map(({ filename }) => filename);

@@ -40,7 +40,9 @@ export function forgeRepositoryOf(remoteUrl: string, kind: ForgeKind | undefined
 
   const its = known.get(serverUrl) ?? kind;
   if (!its)
-    throw new UserError(`Longhaul cannot tell which forge ${serverUrl} is. Set deliver.forge to github or gitea, or pass --forge to \`longhaul deliver\`.`);
+    throw new UserError(
+      `Longhaul cannot tell which forge ${serverUrl} is. Set deliver.forge to github or gitea, or pass --forge to \`longhaul deliver\`.`,
+    );
   if (kind && kind !== its) throw new UserError(`deliver.forge is ${kind}, but ${serverUrl} is ${its}.`);
   return { kind: its, serverUrl, owner, name };
 }
