@@ -15,6 +15,7 @@ import { columns, printable, printJson, printLine, say } from '../view/terminal'
 import { loadWorkspace } from './workspace';
 
 const BUILT_IN = 'built in';
+const HINT_CHARS = 40;
 
 interface CatalogFlags {
   outputFormat: 'text' | 'json';
@@ -28,9 +29,11 @@ interface CatalogEntry {
   readonly name: string;
   readonly description: string;
   readonly source: string;
+  /** What to type after a skill's name. */
+  readonly argumentHint?: string;
 }
 
-type Described = Pick<CatalogEntry, 'name' | 'description'>;
+type Described = Pick<CatalogEntry, 'name' | 'description' | 'argumentHint'>;
 
 /** What a session that started here would find. It needs neither Temporal nor a key. */
 export async function catalog(flags: CatalogFlags): Promise<void> {
@@ -75,10 +78,18 @@ export async function catalog(flags: CatalogFlags): Promise<void> {
   }
   all.push(...(await mcp.inventory(new AbortController().signal)));
   if (flags.outputFormat === 'json') return printJson(all);
-  const rows = all.map(({ kind, name, source }) => [kind.padEnd(6), printable(name), oneLine(source, Infinity)]);
+  const rows = all.map(({ kind, name, argumentHint, source }: CatalogEntry) => [
+    kind.padEnd(6),
+    printable(argumentHint ? `${name} ${oneLine(argumentHint, HINT_CHARS)}` : name),
+    oneLine(source, Infinity),
+  ]);
   await printLine(printable(columns(rows).join('\n')));
 }
 
-function entryOf(kind: CatalogEntry['kind'], { name, description }: Described, source: string): CatalogEntry {
-  return { kind, name, description, source };
+function entryOf(
+  kind: CatalogEntry['kind'],
+  { name, description, argumentHint }: Described,
+  source: string,
+): CatalogEntry {
+  return { kind, name, description, source, argumentHint };
 }
