@@ -17,7 +17,7 @@ export async function agent(input: SessionInput, { sessionId }: { sessionId?: st
       workflowId,
       taskQueue: SHARED_TASK_QUEUE,
       args: carried ? [input, carried] : [input],
-      staticSummary: asMarkdown(input.prompt ?? 'Resume'),
+      staticSummary: asMarkdown(input.title ?? input.prompt ?? 'Resume'),
       workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT,
       parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
     });

@@ -57,13 +57,25 @@ export function paragraphs(...texts: (string | false | undefined)[]): string {
   return texts.filter(Boolean).join('\n\n');
 }
 
+/** The first `count` lines, and one that says how many more there are. */
+export function firstOf(lines: readonly string[], count: number): string[] {
+  return lines.length > count ? [...lines.slice(0, count), `and ${lines.length - count} more`] : [...lines];
+}
+
+/** The first `count`, with commas between them. */
+export function namesUpTo(names: readonly string[], count: number): string {
+  const others = names.length - count;
+  return `${names.slice(0, count).join(', ')}${others > 0 ? ` and ${others} more` : ''}`;
+}
+
 const MAX_NAMED = 5;
 
 /** The first few of a list, on one line. */
 export function some(names: readonly string[]): string {
-  const others = names.length - MAX_NAMED;
-  const named = names.slice(0, MAX_NAMED).map((name) => oneLine(name));
-  return `${named.join(', ')}${others > 0 ? ` and ${others} more` : ''}`;
+  return namesUpTo(
+    names.map((name) => oneLine(name)),
+    MAX_NAMED,
+  );
 }
 
 /** Controls, marks that reorder text, and whatever looks like nothing or like a plain space. */
@@ -86,4 +98,19 @@ export function formatBytes(bytes: number): string {
 export function fitting<T>(list: readonly T[], chars: number): T[] {
   let room = chars;
   return list.filter((one) => (room -= JSON.stringify(one).length) >= 0);
+}
+
+/** One word for a POSIX shell, whatever it holds. */
+export function shellQuoted(text: string): string {
+  return `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** The source of a pattern that matches just this text. */
+export function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+}
+
+/** The source of a pattern that matches any of the patterns between the spaces. */
+export function anyWordOf(words: string): string {
+  return `(?:${words.trim().split(/\s+/).join('|')})`;
 }

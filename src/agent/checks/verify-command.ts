@@ -1,4 +1,4 @@
-import { oneLine } from '../../core/text';
+import { escapeRegExp, oneLine } from '../../core/text';
 import type { StopCause } from '../../core/tool-calls';
 import { readTests, removeReport } from '../../engines/checks/test-report';
 import type { CheckRun } from '../../engines/checks/verdict';
@@ -86,7 +86,7 @@ export async function runVerify(
 
 /** A command that names the workspace by its path would otherwise leave the copy for it. */
 function relocated(script: string, root: string, cwd: string): string {
-  return script.replace(new RegExp(`(?<![\\w./-])${root.replace(/\W/g, '\\$&')}(?![\\w.-])`, 'g'), () => cwd);
+  return script.replace(new RegExp(`(?<![\\w./-])${escapeRegExp(root)}(?![\\w.-])`, 'g'), () => cwd);
 }
 
 /** Shows a check to followers as a call, and gives the function that ends it. */

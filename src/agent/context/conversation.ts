@@ -69,13 +69,11 @@ function withAnswer(before: ContextView, { id, answer }: Stored<AnswerEntry>): C
   const turn = before.turns + 1;
   const isWhole = meaningOf(answer.stopReason) === 'whole';
   // Even a complete call of an unfinished answer may rely on one that never came.
-  const kept = isWhole
-    ? { content: answer.content.map(withObjectInput) }
-    : { content: answer.content.filter(isText), isUnfinished: true };
+  const content = isWhole ? answer.content.map(withObjectInput) : answer.content.filter(isText);
   return {
     ...before,
     turns: isWhole ? turn : before.turns,
-    parts: [...before.parts, { kind: 'round', id, turn, results: [], ...kept }],
+    parts: [...before.parts, { kind: 'round', id, turn, results: [], content }],
     gauge: calibrated(before, promptTokens(answer.usage)),
   };
 }

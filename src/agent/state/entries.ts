@@ -102,8 +102,6 @@ export interface Round {
   readonly content: readonly Anthropic.ContentBlockParam[];
   /** Empty until the round has been settled. */
   readonly results: readonly CallResult[];
-  /** The answer stopped short, and the next one goes on from it. */
-  readonly isUnfinished?: boolean;
   /** Its long results have been replaced by pointers. */
   readonly isCleared?: boolean;
 }

@@ -5,7 +5,7 @@ import { arrayFromPayloads } from '@temporalio/common';
 import { queryServer } from '../../client/connection';
 import type { Environment } from '../../core/environment';
 import { messageOf, UserError } from '../../core/errors';
-import { formatBytes, plural } from '../../core/text';
+import { firstOf, formatBytes, plural } from '../../core/text';
 import { durationMs } from '../../core/time';
 import { GarbageCollector } from '../../features/gc/garbage-collector';
 import type { TemporalTarget } from '../../platform/configuration/temporal';
@@ -13,7 +13,7 @@ import { longhaulHome } from '../../platform/configuration/variables';
 import { withLock } from '../../platform/processes/lock';
 import { ServiceRegistry } from '../services/service-registry';
 import { namedServer, ownServer } from '../services/services';
-import { firstOf, indented, print, printJson, say } from '../view/terminal';
+import { indented, print, printJson, say } from '../view/terminal';
 
 const MAX_NAMED_SESSIONS = 20;
 const ANSWER_LIMIT_MS = 120_000;

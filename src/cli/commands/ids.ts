@@ -5,12 +5,11 @@ import { SessionStore } from '../../agent/state/session-store';
 import type { Listed } from '../../client/client';
 import { UserError } from '../../core/errors';
 import type { EventOf } from '../../core/events';
-import { oneLine } from '../../core/text';
+import { firstOf, oneLine } from '../../core/text';
 import { longhaulHome } from '../../platform/configuration/variables';
 import { statsOf } from '../../platform/files/paths';
 import { FolderBlobStore } from '../../platform/store/files';
 import { storageIn } from '../../platform/store/storage';
-import { firstOf } from '../view/terminal';
 
 const MAX_LISTED = 20;
 const ITEM = /-item-\d+(-|$)/;

@@ -1,11 +1,11 @@
 import type { Listed, LonghaulClient } from '../../client/client';
 import type { BatchStatus } from '../../core/batch-api';
 import { deliveryProgressOf, deliveryTotalsOf, type PullRequestResult } from '../../core/delivery';
-import { dollars, oneLine, plural } from '../../core/text';
+import { dollars, firstOf, oneLine, plural } from '../../core/text';
 import { Ledger } from '../../features/batch/state/ledger';
 import { pullRequestsOf } from '../../features/delivery/delivery-store';
 import { storageIn } from '../../platform/store/storage';
-import { columns, firstOf, print, printJson, say } from '../view/terminal';
+import { columns, print, printJson, say } from '../view/terminal';
 import { connect } from './connect';
 
 const STATUS_LIMIT_MS = 3000;

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { unicodeEscape } from '../../core/text';
+import { shellQuoted, unicodeEscape } from '../../core/text';
 
 /** Text from a model or a tool may hold escape sequences, which a terminal would obey, or marks that reorder it. */
 export function printable(text: string): string {
@@ -26,7 +26,7 @@ export function printJson(value: object): Promise<void> {
 
 /** For a command that the user may paste. */
 export function shellWord(text: string): string {
-  return /^[\w./:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+  return /^[\w./:@+-]+$/.test(text) ? text : shellQuoted(text);
 }
 
 /** A result for the terminal. It may hold paths and names from a repository, which can be any text. */
@@ -74,9 +74,4 @@ export function columns(rows: readonly (readonly string[])[]): string[] {
   const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => widthOf(row[column]))));
   const padded = (cell: string, column: number): string => cell + ' '.repeat((widths[column] ?? 0) - widthOf(cell));
   return rows.map((row) => row.map(padded).join('  ').trimEnd());
-}
-
-/** The first `count` lines, and one that says how many more there are. */
-export function firstOf(lines: readonly string[], count: number): string[] {
-  return lines.length > count ? [...lines.slice(0, count), `and ${lines.length - count} more`] : [...lines];
 }

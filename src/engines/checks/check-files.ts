@@ -1,38 +1,37 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { ignoring } from '../../core/errors';
+import { anyWordOf } from '../../core/text';
 import { EXECUTABLE, SYMLINK } from '../../platform/git/commits';
 import { jsonObjectIn, manifestRestorer } from './manifests';
 
 /** A larger manifest is put back whole, since taking it apart could hold up the worker. */
 const MAX_MANIFEST_CHARS = 500_000;
 
-const anyOf = (words: string): string => `(?:${words.trim().split(/\s+/).join('|')})`;
-
 /** Installing and testing make these. */
 const BY_PRODUCT = /(^|\/)(\.git|node_modules|__pycache__|\.(pytest|mypy|ruff)_cache|\.DS_Store)(\/|$)/;
 const TEST_FOLDER = new RegExp(
-  `(^|/)${anyOf(`[Tt]ests? specs? e2e cypress fixtures? test[-_]?(?:data|cases|utils|helpers|fixtures) testFixtures
+  `(^|/)${anyWordOf(`[Tt]ests? specs? e2e cypress fixtures? test[-_]?(?:data|cases|utils|helpers|fixtures) testFixtures
     __(?:tests?|mocks|fixtures|snapshots|image_snapshots)__ (?:unit|integration|e2e|functional|acceptance|smoke)[-_]tests?
     (?:android|integration|common|jvm)Test [^/]+\\.\\w*Tests? step_definitions`)}/`,
 );
 /** Deeper in a package, folders of these names are as likely to hold its source. */
 const TOP_FOLDER = new RegExp(
-  `^(\\.\\./)*((packages|apps|crates)/[^/]+/)?${anyOf('checks? testing expected goldens? snapshots \\.husky \\.githooks')}/`,
+  `^(\\.\\./)*((packages|apps|crates)/[^/]+/)?${anyWordOf('checks? testing expected goldens? snapshots \\.husky \\.githooks')}/`,
 );
 /** A monorepo's package of shared settings. */
-const TOOL = anyOf('typescript ts eslint jest vitest prettier');
+const TOOL = anyWordOf('typescript ts eslint jest vitest prettier');
 const SETTINGS_FOLDER = new RegExp(`(^|/)(${TOOL}-?(config|presets?)|config-${TOOL})/`);
 const TEST_FILE = new RegExp(
-  anyOf(`[._-](?:tests?|spec|e2e|cy|test-d|unittest)\\.(?:[cm]?[jt]sx?|py|rb|go|rs|exs|php|dart|lua|sh|c|cc|cpp)$
+  anyWordOf(`[._-](?:tests?|spec|e2e|cy|test-d|unittest)\\.(?:[cm]?[jt]sx?|py|rb|go|rs|exs|php|dart|lua|sh|c|cc|cpp)$
     ^(?:test[_-].+|tests?)\\.(?:[cm]?[jt]sx?|py|rb|rs|php|lua|sh|c|cc|cpp|R)$
     [a-z\\d](?:Tests?|IT)\\.(?:java|kt|scala|groovy|cs|php|swift)$ \\.(?:snap|ambr|golden|bats|feature|t)$ \\.approved\\.`),
 );
 const SETTINGS_FILE = new RegExp(
-  `^${anyOf(`
-    ${anyOf('jest vitest playwright cypress karma wdio ava eslint oxlint prettier stylelint babel nyc')}\\.(?:[\\w-]+\\.)*(?:conf|config|setup|workspace|preset|shared|base)\\..+
+  `^${anyWordOf(`
+    ${anyWordOf('jest vitest playwright cypress karma wdio ava eslint oxlint prettier stylelint babel nyc')}\\.(?:[\\w-]+\\.)*(?:conf|config|setup|workspace|preset|shared|base)\\..+
     vite\\.config\\..+ setupTests\\..+ [tj]sconfig.*\\.json jasmine\\.json tslint\\.json biome\\.jsonc? turbo\\.json nx\\.json bunfig\\.toml
-    \\.${anyOf('mocha eslint oxlint oxfmt prettier stylelint babel swc nyc c8 tap jshint npm yarn coverage pylint shellcheck bazel')}rc(?:\\..+)?
+    \\.${anyWordOf('mocha eslint oxlint oxfmt prettier stylelint babel swc nyc c8 tap jshint npm yarn coverage pylint shellcheck bazel')}rc(?:\\..+)?
     \\.(?:eslint|prettier|stylelint|jshint|markdownlint|semgrep)ignore \\.markdownlint.* \\.yamllint.* \\.flowconfig \\.pnpmfile\\.cjs
     conftest\\.py (?:site|user)customize\\.py (?:pytest|unittest|noxfile)\\.py \\.?pytest\\.(?:ini|toml) tox\\.(?:ini|toml) \\.?mypy\\.ini \\.?ruff\\.toml
     \\.flake8 pylintrc pyrightconfig\\.json \\.pre-commit-config\\.yaml
@@ -46,7 +45,7 @@ const SETTINGS_PATH = /(^|\/)(\.cargo\/config(\.toml)?|\.mvn\/(maven|jvm)\.confi
 
 /** Ordinary source has such names too, so they count only with a further sign. */
 const CHECK_WORD = new RegExp(
-  `(^|[._:-])${anyOf('(?:run|type)?(?:checks?|tests?) verify validate lint ci smoke expected golden')}([._:-]|$)`,
+  `(^|[._:-])${anyWordOf('(?:run|type)?(?:checks?|tests?) verify validate lint ci smoke expected golden')}([._:-]|$)`,
   'i',
 );
 const RUNNER = /^run(ner|[-_]?all)?\./;

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { oneLine } from '../../core/text';
+import { escapeRegExp, oneLine } from '../../core/text';
 import { withoutWithheldNote } from '../../platform/secrets/variables';
 import type { CheckRun } from './verdict';
 
@@ -94,13 +94,11 @@ function isMeantToBeMade(kind: MissingKind, name: string, context: CheckContext)
   return file !== undefined && context.mayEdit(file);
 }
 
-const escaped = (text: string): string => text.replace(/[^\w]/g, '\\$&');
-
 function mentions(text: string, name: string): boolean {
-  return new RegExp(`(?<![\\w-])${escaped(name)}(?![\\w-]|\\.\\w)`).test(text);
+  return new RegExp(`(?<![\\w-])${escapeRegExp(name)}(?![\\w-]|\\.\\w)`).test(text);
 }
 
 /** As in `python x.py || python3 x.py`. */
 function hasFallback(script: string, name: string): boolean {
-  return new RegExp(`${escaped(name)}[^;|\\n]*\\|\\| *(?!true\\b|echo\\b|exit\\b)[\\w./]`).test(script);
+  return new RegExp(`${escapeRegExp(name)}[^;|\\n]*\\|\\| *(?!true\\b|echo\\b|exit\\b)[\\w./]`).test(script);
 }

@@ -1,4 +1,4 @@
-import { clip, oneLine, plural } from '../../core/text';
+import { clip, firstOf, namesUpTo, oneLine, plural } from '../../core/text';
 import { NAME_SEPARATOR, type TestResult } from './test-formats';
 
 const MAX_LISTED = 20;
@@ -143,11 +143,11 @@ function aboutFailures(failing: readonly TestResult[], broken: readonly TestResu
 const shortName = (name: string): string => oneLine(name, MAX_NAME_CHARS);
 
 function listed(lines: readonly string[]): string {
-  const rest = lines.length > MAX_LISTED ? [`and ${lines.length - MAX_LISTED} more`] : [];
-  return [...lines.slice(0, MAX_LISTED), ...rest].map((line) => `- ${line}`).join('\n');
+  return firstOf(lines, MAX_LISTED)
+    .map((line) => `- ${line}`)
+    .join('\n');
 }
 
 function named(names: readonly string[]): string {
-  const rest = names.length > MAX_NAMED_IN_REASON ? ` and ${names.length - MAX_NAMED_IN_REASON} more` : '';
-  return `${names.slice(0, MAX_NAMED_IN_REASON).map(shortName).join(', ')}${rest}`;
+  return namesUpTo(names.map(shortName), MAX_NAMED_IN_REASON);
 }

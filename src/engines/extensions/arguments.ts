@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { shellQuoted } from '../../core/text';
 import { referTo, SLOT } from '../../platform/shell/quoting';
 import type { Skill } from './definitions';
 
@@ -115,5 +116,5 @@ function commandOf(written: string, fill: Fill): Piece {
 
 function withValue(command: string, [variable, text]: [string, string]): string {
   if (PLAIN_WORD.test(text)) return command.replace(`\${${variable}}`, text);
-  return `${variable}='${text.replaceAll("'", String.raw`'\''`)}'; ${command}`;
+  return `${variable}=${shellQuoted(text)}; ${command}`;
 }

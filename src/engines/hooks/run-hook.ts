@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../core/environment';
+import { shellQuoted } from '../../core/text';
 import { type Command, stderrKey } from '../../platform/commands/command-runner';
 import type { Commands, CommandStore } from '../../platform/commands/commands';
 import { paying } from '../../platform/commands/slots';
@@ -117,7 +118,7 @@ function scriptOf({ command, args }: CommandHandler, variables: Readonly<Record<
   );
   if (!args) return withVariables(command, Object.fromEntries(plain));
   const words = [command, ...args].map((word) => withVariables(word, variables));
-  return `exec -- ${words.map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(' ')}`;
+  return `exec -- ${words.map(shellQuoted).join(' ')}`;
 }
 
 const STOP_POLL_MS = 100;

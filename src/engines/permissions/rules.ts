@@ -1,5 +1,5 @@
 import { UserError } from '../../core/errors';
-import { oneLine, plural } from '../../core/text';
+import { oneLine, plural, shellQuoted } from '../../core/text';
 import { matchesWildcard } from '../../platform/shell/wildcard';
 import { fitsPhrase } from './command-patterns';
 import { type Anchors, isRelative, matchesPath, type PathPattern, pathPatternsOf } from './path-patterns';
@@ -172,7 +172,7 @@ export function granted(why: string): PermissionGrant {
 }
 
 export function ungranted(what: string, rule: string, otherwise?: string): PermissionGrant {
-  const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : `'${rule.replaceAll("'", String.raw`'\''`)}'`}`;
+  const flag = `--allowedTools ${/^[\w-]+$/.test(rule) ? rule : shellQuoted(rule)}`;
   const how = otherwise ? `${flag} or ${otherwise}` : flag;
   return { isGranted: false, why: `No rule allows ${what}; the user can allow it with ${how}.`, missingRule: rule };
 }

@@ -1,6 +1,7 @@
 // Every command gets a shell of its own. These carry what one exported to the next.
 import { isDeepStrictEqual } from 'node:util';
 import { tryOrUndefined } from '../../core/errors';
+import { shellQuoted } from '../../core/text';
 import { TAG_VARIABLE } from '../processes/process-table';
 import type { StartingVariables } from '../sandbox/sandbox';
 import { Cipher, ENCRYPTION_KEY } from '../store/cipher';
@@ -40,8 +41,6 @@ export interface LeftVariables {
 /** Shell code that writes `NAME=value` and a NUL for each exported variable, in one go. */
 export const PRINT_VARIABLES = `IFS=$'\\n'; __all=(); for __name in $(builtin compgen -e); do __all+=("$__name=\${!__name}"); done; builtin printf '%s\\0' "\${__all[@]}"`;
 
-export const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
-
 export function valuesOf(carried: CarriedVariables | undefined): Record<string, string> {
   const all = Object.entries({ ...carried?.exported, ...carried?.unexported });
   return Object.fromEntries(all.filter((pair): pair is [string, string] => pair[1] !== null));
@@ -53,7 +52,7 @@ export function preludeOf(carried: CarriedVariables, { own }: StartingVariables)
   const setting = (variables: ShellVariables, declaration: string): string[] =>
     Object.entries(variables)
       .filter(([name]) => isCarried(name, own))
-      .map(([name, value]) => (value === null ? `unset -v ${name}` : `${declaration} ${name}=${quoted(value)}`));
+      .map(([name, value]) => (value === null ? `unset -v ${name}` : `${declaration} ${name}=${shellQuoted(value)}`));
   // What `which` is asked about is the PATH that other commands get.
   const pins = pinned.map((name) =>
     name === 'which'

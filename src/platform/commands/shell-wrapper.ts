@@ -1,10 +1,10 @@
 // The shell code around every command, and what it reports back to the supervisor.
-import { clip } from '../../core/text';
+import { clip, shellQuoted } from '../../core/text';
 import type { StartingVariables } from '../sandbox/sandbox';
 import { redacted } from '../secrets/redaction';
 import type { CommandJob } from './command-job';
 import type { Exit } from './command-runner';
-import { preludeOf, PRINT_VARIABLES, quoted, variablesLeft } from './shell-variables';
+import { preludeOf, PRINT_VARIABLES, variablesLeft } from './shell-variables';
 
 export const MAX_REPORT_CHARS = 4 * 1024 * 1024;
 const MAX_FAILED_CHARS = 10_000;
@@ -43,8 +43,8 @@ export function shellArguments({ stdin, stderrFile }: CommandJob): string[] {
 export function shellInput({ script, carried, answerCodes }: CommandJob, starting: StartingVariables): string {
   const report = [PRINT_STATE, carried?.sealingKey && `${PRINT_VARIABLES}; builtin printf end`].filter(Boolean);
   const prelude = [
-    `trap ${quoted(`{ { ${report.join('; ')}; } >&97; } 2>/dev/null`)} EXIT`,
-    answerCodes?.length && `trap ${quoted(NOTE_FAILURE)} ERR`,
+    `trap ${shellQuoted(`{ { ${report.join('; ')}; } >&97; } 2>/dev/null`)} EXIT`,
+    answerCodes?.length && `trap ${shellQuoted(NOTE_FAILURE)} ERR`,
     carried && preludeOf(carried, starting),
   ];
   return `${prelude.filter(Boolean).join('\n')}\0${script}\0`;

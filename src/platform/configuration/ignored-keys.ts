@@ -1,6 +1,6 @@
 // No key of a user's file is dropped in silence, and no file gets more than one line for it.
 import { isMap } from '../../core/parse';
-import { oneLine } from '../../core/text';
+import { namesUpTo, oneLine } from '../../core/text';
 
 const MAX_NAMED_KEYS = 50;
 const MAX_NAMED_FILES = 2;
@@ -38,17 +38,13 @@ export class IgnoredKeys {
   }
 
   get notices(): string[] {
-    const entries = [...this.files].map(([key, files]) => {
-      const others = files.length - MAX_NAMED_FILES;
-      const named = files.toSorted().slice(0, MAX_NAMED_FILES).join(', ');
-      return `${oneLine(key)} (in ${named}${others > 0 ? ` and ${others} more` : ''})`;
-    });
+    const entries = [...this.files].map(
+      ([key, files]) => `${oneLine(key)} (in ${namesUpTo(files.toSorted(), MAX_NAMED_FILES)})`,
+    );
     return entries.length > 0 ? [`Longhaul ignores these keys of ${this.kind}: ${listOf(entries.sort())}.`] : [];
   }
 }
 
 function listOf(entries: readonly string[]): string {
-  const distinct = [...new Set(entries)];
-  const others = distinct.length - MAX_NAMED_KEYS;
-  return distinct.slice(0, MAX_NAMED_KEYS).join(', ') + (others > 0 ? ` and ${others} more` : '');
+  return namesUpTo([...new Set(entries)], MAX_NAMED_KEYS);
 }

@@ -1,22 +1,22 @@
 // What a name or a value says about being a secret.
-
-const oneOf = (words: string): string => `(?:${words.trim().split(/\s+/).join('|')})`;
+import { anyWordOf } from '../../core/text';
 
 const ANY_SECRET =
-  `(?:${oneOf('TOKEN SECRET PASSWORD PASSWD PASSPHRASE APIKEY ACCESSKEY SECRETKEY PRIVATEKEY')}|` +
-  `(?:^|_)${oneOf('KEYS? SECRETS CREDENTIALS? CREDS PASS SSHPASS STOREPASS KEYPASS PASSCODE MNEMONIC')})`;
-const QUALIFIER = oneOf(`PROD PRODUCTION STAGING STAGE DEV DEVELOPMENT TEST LIVE LOCAL CI OLD NEW PREVIOUS BACKUP ADMIN
+  `(?:${anyWordOf('TOKEN SECRET PASSWORD PASSWD PASSPHRASE APIKEY ACCESSKEY SECRETKEY PRIVATEKEY')}|` +
+  `(?:^|_)${anyWordOf('KEYS? SECRETS CREDENTIALS? CREDS PASS SSHPASS STOREPASS KEYPASS PASSCODE MNEMONIC')})`;
+const QUALIFIER =
+  anyWordOf(`PROD PRODUCTION STAGING STAGE DEV DEVELOPMENT TEST LIVE LOCAL CI OLD NEW PREVIOUS BACKUP ADMIN
   RO RW BASE B DATA VALUE JSON PEM`);
 const SECRET_NAME = new RegExp(
   `${ANY_SECRET}(?:_${QUALIFIER})*$|_PWD$|` +
-    `(?:^|_)${oneOf('AUTH AUTHORIZATION AUTH_CONFIG BEARER COOKIE JWT PAT PEPPER PW SALT WEBHOOK')}$`,
+    `(?:^|_)${anyWordOf('AUTH AUTHORIZATION AUTH_CONFIG BEARER COOKIE JWT PAT PEPPER PW SALT WEBHOOK')}$`,
 );
-const MENTIONS_SECRET = new RegExp(`${ANY_SECRET}(?:_|$)|(?:^|_)${oneOf('PWD PW SALT PEPPER')}_`);
-const PASSWORD = `(?:${oneOf('PASSWORD PASSWD PASSPHRASE SECRET_?KEY API_?KEY')}|(?:^|_)${oneOf('PASS PWD PW')})_`;
+const MENTIONS_SECRET = new RegExp(`${ANY_SECRET}(?:_|$)|(?:^|_)${anyWordOf('PWD PW SALT PEPPER')}_`);
+const PASSWORD = `(?:${anyWordOf('PASSWORD PASSWD PASSPHRASE SECRET_?KEY API_?KEY')}|(?:^|_)${anyWordOf('PASS PWD PW')})_`;
 const MENTIONS_PASSWORD = new RegExp(PASSWORD);
 /** The last word says what the password opens. */
 const PASSWORD_FOR = new RegExp(
-  `${PASSWORD}${oneOf(`REPLICA PRIMARY SECONDARY MASTER ROOT READONLY READER WRITER DB DATABASE POSTGRES MYSQL MONGO
+  `${PASSWORD}${anyWordOf(`REPLICA PRIMARY SECONDARY MASTER ROOT READONLY READER WRITER DB DATABASE POSTGRES MYSQL MONGO
     REDIS SMTP`)}$`,
 );
 /** As often the key of a map as that of a lock. */
@@ -25,12 +25,12 @@ const VAGUE_KEY = /(?<!API|SECRET|PRIVATE|ACCESS|DEPLOY|SIGNING|ENCRYPTION|MASTE
 const COOKIE = /(?<!ERLANG_|RELEASE_)COOKIE$/;
 /** A key that opens nothing. */
 const OTHER_KEY = new RegExp(
-  `(?:^|_)${oneOf(`PUBLIC PUB PUBLISHABLE SITE SORT PARTITION FOREIGN RANGE CACHE OBJECT ROUTING
+  `(?:^|_)${anyWordOf(`PUBLIC PUB PUBLISHABLE SITE SORT PARTITION FOREIGN RANGE CACHE OBJECT ROUTING
     PROJECT ISSUE CONFIG GPG IDEMPOTENCY STARSHIP HOT`)}_KEYS?$|(?:^|_)PUBLIC_.*KEY$`,
 );
 /** The last word of a name that only says something about a secret. */
 const ABOUT = new RegExp(
-  `_${oneOf(`FILE PATH DIR FOLDER HOME SOCK SOCKET URL URI ENDPOINT HOST PORT ID NAME USER USERNAME EMAIL ARN REGION TYPE
+  `_${anyWordOf(`FILE PATH DIR FOLDER HOME SOCK SOCKET URL URI ENDPOINT HOST PORT ID NAME USER USERNAME EMAIL ARN REGION TYPE
     MODE METHOD FORMAT ALGORITHM ALG PROVIDER BACKEND STORE HELPER COMMAND CMD HEADER PREFIX FIELD LENGTH SIZE LIMIT COUNT
     ROUNDS TTL TIMEOUT LIFETIME EXPIRY EXPIRES EXPIRES_IN EXPIRATION SECONDS MINUTES HOURS DAYS MS ENABLED DISABLED
     REQUIRED VERSION ISSUER AUDIENCE SCOPES? POLICY ALIAS REGEXP? PATTERN CHARS CHARACTERS CHARSET SYMBOLS TEMPLATE
@@ -39,7 +39,7 @@ const ABOUT = new RegExp(
 const SECRET_ANYWAY = /ACCESS_KEY_ID$|SECRET_ID$|WEBHOOK_URL$|^(?:BW|OP)_SESSION/;
 /** These hold what looks random, and is no secret. */
 const IDENTIFIER = new RegExp(
-  `(?:^|_)${oneOf(`ID UUID GUID SID SHA REV REVISION COMMIT HASH DIGEST CHECKSUM FINGERPRINT SIGNATURE ADDRESS TAG REF
+  `(?:^|_)${anyWordOf(`ID UUID GUID SID SHA REV REVISION COMMIT HASH DIGEST CHECKSUM FINGERPRINT SIGNATURE ADDRESS TAG REF
     BRANCH MODEL IMAGE BUCKET PUBLIC PUBLISHABLE`)}(?:_|$)|^_|^(?:DIRENV|LONGHAUL|NIX|XDG)_`,
 );
 
@@ -52,7 +52,7 @@ const NOTATION =
 const WORDS = /^_{0,2}[A-Za-z]{1,12}(?:[-_.][A-Za-z]{1,12}){0,3}$/;
 /** What source calls a secret, such as `access_token` or `X-Api-Key`. */
 const TERM = new RegExp(
-  `^(?:${oneOf(`x access refresh id auth authorization session csrf xsrf jwt bearer oauth api client user token key secret
+  `^(?:${anyWordOf(`x access refresh id auth authorization session csrf xsrf jwt bearer oauth api client user token key secret
     password cookie credentials`)}[-_.]?){1,4}$`,
   'i',
 );
@@ -68,12 +68,12 @@ const FILL_ME_IN =
   /(?<![a-z\d])(?:your|example|placeholder|todo|redacted)(?![a-z\d])|change[-_ ]?(?:me|this|it|in)|replace[-_ ]?(?:me|this|with)|x{5}|\*{3}|\.{3}|^[\W_]+$/i;
 const STAND_INS = 'test testing dev development local dummy fake mock sample demo default insecure unsafe not foo bar';
 const USUAL_WORDS =
-  oneOf(`${STAND_INS} password passwd pass pwd pw secret token key api jwt auth app db my a the real user
+  anyWordOf(`${STAND_INS} password passwd pass pwd pw secret token key api jwt auth app db my a the real user
   username admin root guest postgres postgresql mysql mariadb mongo redis rabbitmq minio minioadmin elastic docker baz abc
   qwerty hunter empty unset sk`);
 const DIGITS = String.raw`(?:[-_]?(?:\d{1,3}|1234\d{0,6}))?!?`;
 const USUAL = new RegExp(`^(?:my|some)?${USUAL_WORDS}?${DIGITS}$`, 'i');
-const USUAL_PHRASE = new RegExp(`^(?=.*${oneOf(STAND_INS)})(?:${USUAL_WORDS}[-_. ]?){2,6}${DIGITS}$`, 'i');
+const USUAL_PHRASE = new RegExp(`^(?=.*${anyWordOf(STAND_INS)})(?:${USUAL_WORDS}[-_. ]?){2,6}${DIGITS}$`, 'i');
 
 /** Any name in the style of an environment variable: `_authToken` is `AUTH_TOKEN`. */
 function normalised(name: string): string {

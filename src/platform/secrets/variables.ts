@@ -1,9 +1,9 @@
 // Which variables are secrets, which of their values are masked, and what a command that missed one is told.
 import type { Environment } from '../../core/environment';
 import { tryOrUndefined } from '../../core/errors';
-import { some } from '../../core/text';
+import { escapeRegExp, some } from '../../core/text';
 import { matchesWildcard } from '../shell/wildcard';
-import { isDistinctive, isIdentifierName, isSampleValue, isRandom, isSecretName, isSetting } from './heuristics';
+import { isDistinctive, isIdentifierName, isRandom, isSampleValue, isSecretName, isSetting } from './heuristics';
 import { formsOf, maskFor, type Secrets } from './redaction';
 import { shapesIn, urlPasswordsIn } from './shapes';
 
@@ -97,7 +97,7 @@ export function without(env: Environment, names: readonly string[]): Environment
 /** Those that the script reads, or that a failure names. After a failure that sounds like a refused login, all. */
 export function missedVariables(withheld: readonly string[], script: string, failure: string | undefined): string[] {
   const missed = withheld.filter((name) => {
-    const word = `${name.replace(/\W/g, '\\$&')}\\b`;
+    const word = `${escapeRegExp(name)}\\b`;
     const isSetHere = new RegExp(`\\b${word}=`).test(script);
     const isRead = new RegExp(`(?:\\$\\{?|printenv )${word}`).test(script);
     return !isSetHere && (isRead || new RegExp(`\\b${word}`).test(failure ?? ''));

@@ -8,7 +8,7 @@ import type { PlanFacts } from '../../../core/batch-state';
 import { UserError } from '../../../core/errors';
 import type { Job } from '../../../core/job';
 import type { RepoPart } from '../../../core/repos';
-import { plural } from '../../../core/text';
+import { namesUpTo, plural } from '../../../core/text';
 import { forgesOf } from '../../../engines/forges/forges';
 import { Playbook } from '../learning/playbook';
 import { commonSpecFor } from '../planning/common-spec';
@@ -48,7 +48,7 @@ export async function planWithRepos(
     listing: {
       memo: {
         task: facts.listing.memo.task,
-        cwd: `${repos[0]}${repos.length > 1 ? ` and ${repos.length - 1} more` : ''}`,
+        cwd: namesUpTo(repos, 1),
       },
     },
     repos: {

@@ -86,8 +86,8 @@ test.each([
   ['constructor: 1', 'constructor: is not a known key'],
   ['"": 1', ': is not a known key'],
 ])('%j is refused with the key that was meant, if that is clear', async (text, message) => {
-  const refusal = await read(`items: [a]\ncodemod: x\n${text}`).catch(messageOf);
-  expect(String(refusal).replace(/^.*job\.yaml:3: /, '')).toBe(message);
+  const refusal = await read(`items: [a]\ncodemod: x\n${text}`).then(() => 'accepted', messageOf);
+  expect(refusal.replace(/^.*job\.yaml:3: /, '')).toBe(message);
 });
 
 test.each([
