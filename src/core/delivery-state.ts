@@ -1,6 +1,6 @@
 // A pull request's state machine. Its record is stored in each state in brackets.
 //
-//   [waiting] ─► checked on the base ─► [opening] ─► [open] ─► [merged] or [closed], by a person
+//   [waiting] ─► checked on the base ─► [opening] ─► [open] ─► [merged] or [closed], by a person, who may reopen it
 //     │   ▲                                           │  ▲
 //     ▼   │ a conflict, or a failed check             ▼  │ a red CI run, a review, or a conflict
 //     [fix] ─► [failed]                            [fix] ─► [outbox]: a push, then a reply
@@ -46,12 +46,17 @@ export interface PullRecord {
   readonly reason?: string;
   /** It did not hold on this commit of the base, and is tried again on the next. */
   readonly waitsForBase?: string;
+  /** It failed because the pull request at this position was not merged, which may yet change. */
+  readonly lacks?: number;
   /** What an agent made of its commits, to fit the base. */
   readonly reworked?: WorkRange;
   /** What it is opened with, and the checks that this passed. */
   readonly opened?: WorkRange & { readonly checks: readonly string[] };
   readonly number?: number;
   readonly url?: string;
+  /** The names of its two branches. A person may rename either, or point it at another base. */
+  readonly branch?: string;
+  readonly baseBranch?: string;
   readonly isRed?: boolean;
   readonly hasConflict?: boolean;
   /** The keys of the comments, CI failures and conflicts that have had their answer. */
@@ -102,6 +107,12 @@ export function afterPush(record: PullRecord): PullRecord {
 
 export function afterReply(record: PullRecord): PullRecord {
   return { ...record, outbox: undefined, answered: [...record.answered, ...(record.outbox?.answers ?? [])] };
+}
+
+/** One that had failed, or was waiting, is tried afresh. What it was to be opened with may have been pushed. */
+export function afterRetry(record: PullRecord): PullRecord {
+  const status = record.opened ? 'opening' : 'waiting';
+  return { ...record, status, reason: undefined, waitsForBase: undefined, lacks: undefined };
 }
 
 /** A person has merged or closed it. Whatever was still to be sent is not. */

@@ -29,6 +29,7 @@ interface StoredPull {
   readonly comments: Fields[];
   readonly reviews: Fields[];
   readonly lineComments: Fields[];
+  readonly events: Fields[];
 }
 
 /** `from` is a checkout, whose `HEAD` becomes `main`. */
@@ -73,7 +74,7 @@ export async function startGitHub(from: string, now: () => number = Date.now) {
     return made;
   }
   function addPull(fields: Fields): StoredPull {
-    const lists = { asked: [], comments: [], reviews: [], lineComments: [] };
+    const lists = { asked: [], comments: [], reviews: [], lineComments: [], events: [] };
     const pull: StoredPull = {
       number: state.pulls.length + 1,
       fields,
@@ -150,6 +151,7 @@ export async function startGitHub(from: string, now: () => number = Date.now) {
       201,
       add(Number(n), 'comments', 'owner', body),
     ],
+    [`GET ${REPO}/issues/{issue_number}/events`]: ({ at: [n], query }) => page(pullAt(n).events, query),
     [`GET ${REPO}/pulls/{pull_number}/reviews`]: ({ at: [n], query }) => page(pullAt(n).reviews, query),
     [`GET ${REPO}/pulls/{pull_number}/comments`]: ({ at: [n], query }) => page(pullAt(n).lineComments, query),
     [`POST ${REPO}/pulls/{pull_number}/comments/{comment_id}/replies`]({ at: [n, id], body }) {

@@ -58,7 +58,9 @@ function assertFits(schema: Schema, value: unknown): void {
 /** `given`, with a blank for whatever else the schema requires. A field that the schema lacks is an error. */
 function filled(node: Schema, given?: unknown): unknown {
   const schema = resolved(node);
-  const [choice] = schema.oneOf ?? schema.anyOf ?? schema.allOf ?? [];
+  const choices = schema.oneOf ?? schema.anyOf ?? schema.allOf ?? [];
+  const hasFields = (one: Schema) => Object.keys(given ?? {}).every((name) => resolved(one).properties?.[name]);
+  const choice = choices.find(hasFields) ?? choices[0];
   if (given === null || (given === undefined && schema.nullable)) return null;
   if (Array.isArray(given)) return schema.items ? given.map((one) => filled(schema.items ?? {}, one)) : given;
   if (!schema.properties && choice) return filled(choice, given);

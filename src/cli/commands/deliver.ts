@@ -39,7 +39,9 @@ export async function deliver(id: string, flags: DeliverFlags): Promise<void> {
   const plan = await deliverablePlanOf(ledger);
   const stored = await ledger.store.journal.read(deliveryKeys.plan);
   if (stored && SPLITTING.some((field) => field in overrides))
-    say(`${id} has been split before, so its pull requests and their base stay as they are.`);
+    say(
+      `${id} has been split before, so its pull requests stay as they are, and so does their base unless it is gone.`,
+    );
   if (dryRun) return show(stored?.pulls ?? (await splitOf(ledger, plan, overrides)), outputFormat);
 
   const approvalTimeout = plan.job.approvalTimeout ?? (detach || hasTerminal() ? undefined : '0s');

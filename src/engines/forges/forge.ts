@@ -26,7 +26,7 @@ export interface PullRequest {
   readonly head: string;
   readonly commit: string;
   readonly base: string;
-  /** While it stays the same, there is no new feedback. CI and the base can change without it. */
+  /** While it stays the same, there is no new feedback. CI, the base and a comment's words can change without it. */
   readonly revision: string;
 }
 
@@ -102,7 +102,7 @@ export interface Forge {
   ci(commit: string): Promise<CiVerdict>;
   /** What failed, with the end of each log that the forge has. */
   ciLog(commit: string): Promise<string>;
-  /** Oldest first. It leaves out what is empty, pending, dismissed or resolved. */
+  /** Oldest first. It leaves out what is empty or pending, a request for changes that a person has dismissed, and on Gitea what is resolved. */
   feedback(number: number): Promise<Feedback[]>;
   canWrite(user: string): Promise<boolean>;
   /** Does nothing if a comment with this marker is there. */

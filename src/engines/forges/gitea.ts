@@ -22,6 +22,7 @@ const lineCommentSchema = commentSchema.extend({
   diff_hunk: z.string(),
   resolver: userSchema,
 });
+const eventsSchema = z.array(z.object({ type: z.string(), review_id: z.number(), created_at: z.string() }));
 const usersSchema = z.array(userSchema);
 const teamSchema = z.object({
   id: z.number(),
@@ -68,16 +69,25 @@ export class GiteaForge extends RestForge {
 
   protected async reviews(number: number): Promise<Feedback[]> {
     const found: Feedback[] = [];
-    for (const review of await this.client.all(`pulls/${number}/reviews`, z.array(reviewSchema))) {
+    const reviews = await this.client.all(`pulls/${number}/reviews`, z.array(reviewSchema));
+    // Gitea also calls a review dismissed once its author has given another, and an approval after a push.
+    const dismissed = reviews.filter((one) => one.dismissed && one.state !== 'APPROVED').map(({ id }) => id);
+    const events = dismissed.length > 0 ? await this.client.all(`issues/${number}/timeline`, eventsSchema) : [];
+    const dismissals = events.filter(({ type, review_id: id }) => type === 'dismiss_review' && dismissed.includes(id));
+    for (const review of reviews) {
       const verdict = VERDICTS[review.state];
-      if (!verdict || review.dismissed) continue;
-      found.push({ ...feedbackOf('review', { ...review, created_at: review.submitted_at }), verdict });
+      if (!verdict) continue;
+      const dismissal = dismissals.findLast(({ review_id: id }) => id === review.id);
+      if (!dismissal) found.push({ ...feedbackOf('review', { ...review, created_at: review.submitted_at }), verdict });
       if (review.comments_count === 0) continue;
       const comments = await this.client.get(
         `pulls/${number}/reviews/${review.id}/comments`,
         z.array(lineCommentSchema),
       );
-      for (const one of comments.filter(({ resolver }) => !resolver).sort((a, b) => a.id - b.id)) {
+      // A later answer in a thread belongs to the review that began the thread.
+      const withdrawnAt = dismissal ? Date.parse(dismissal.created_at) : 0;
+      const standing = comments.filter((one) => !one.resolver && Date.parse(one.created_at) > withdrawnAt);
+      for (const one of standing.sort((a, b) => a.id - b.id)) {
         const place = { path: one.path, line: one.position || one.original_position, diffHunk: one.diff_hunk };
         found.push({ ...feedbackOf('line', one), verdict, ...place });
       }

@@ -5,7 +5,7 @@ import { ignoringRefusal } from './client';
 import type { Feedback, NewPullRequest, PullRequest } from './forge';
 import { commentSchema, feedbackOf, type PullReply, pullSchema, RestForge } from './rest-forge';
 
-/** A review that is pending or dismissed has none, and counts for nothing. */
+/** A review that is pending has none, and counts for nothing. */
 const VERDICTS: Readonly<Record<string, Feedback['verdict']>> = {
   APPROVED: 'approved',
   CHANGES_REQUESTED: 'changes_requested',
@@ -31,6 +31,9 @@ const checkRunSchema = z.object({
   output: z.object({ title: text, summary: text, text, annotations_count: z.number() }),
 });
 const checkRunsSchema = z.object({ check_runs: z.array(checkRunSchema) }).transform(({ check_runs }) => check_runs);
+const eventsSchema = z.array(
+  z.object({ dismissed_review: z.object({ review_id: z.number(), state: z.string() }).nullish() }),
+);
 const annotationsSchema = z.array(z.object({ path: z.string(), start_line: z.number(), message: text }));
 
 export class GitHubForge extends RestForge {
@@ -79,6 +82,11 @@ export class GitHubForge extends RestForge {
     const reviews = await this.client.all(`pulls/${number}/reviews`, z.array(reviewSchema));
     const comments = await this.client.all(`pulls/${number}/comments`, z.array(lineCommentSchema));
     const verdicts = new Map(reviews.map(({ id, state }) => [id, VERDICTS[state]]));
+    // Many repositories dismiss an approval at the next push, which withdraws none of its comments.
+    const hasDismissed = reviews.some(({ state }) => state === 'DISMISSED');
+    const events = hasDismissed ? await this.client.all(`issues/${number}/events`, eventsSchema) : [];
+    for (const { dismissed_review: review } of events)
+      if (review?.state === 'approved') verdicts.set(review.review_id, 'approved');
     return [
       ...reviews.map((one) => ({
         ...feedbackOf('review', { ...one, created_at: one.submitted_at ?? '' }),

@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache';
 import type { WorkerHost } from '../../agent/session/host';
 import type { BatchResult } from '../../core/batch-api';
 import type { DeliveryActivities, DeliveryFacts, DeliveryRef, FixRef } from '../../core/delivery-ports';
-import { hasBeenClosed } from '../../core/delivery-state';
+import { afterRetry, hasBeenClosed } from '../../core/delivery-state';
 import { UserError } from '../../core/errors';
 import { taskOf } from '../../core/job';
 import { NO_SPEND } from '../../core/spend';
@@ -127,15 +127,8 @@ export class Deliveries {
     await delivery.records.refresh();
     for (const pull of Pull.allOf(delivery, signal)) {
       await finishFix(pull);
-      const { status, opened } = pull.record;
-      // What it was to be opened with may have been pushed.
-      if (status === 'failed' || status === 'waiting')
-        await pull.update({
-          ...pull.record,
-          status: opened ? 'opening' : 'waiting',
-          reason: undefined,
-          waitsForBase: undefined,
-        });
+      const { status } = pull.record;
+      if (status === 'failed' || status === 'waiting') await pull.update(afterRetry(pull.record));
     }
   }
 

@@ -1,7 +1,7 @@
 // One pass over a delivery's pull requests: it polls, answers, sends and opens, as far as each is due.
 import { DEFAULT_POLL_EVERY, deliveryProgressOf } from '../../core/delivery';
 import type { DeliveryNews } from '../../core/delivery-ports';
-import { countsAsOpen, wantedFixOf } from '../../core/delivery-state';
+import { afterRetry, countsAsOpen, wantedFixOf } from '../../core/delivery-state';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
@@ -12,20 +12,25 @@ import { deliveryKeys } from './delivery-store';
 import { answerSighting, noteSighting } from './following';
 import { openPull, preparePull } from './opening';
 import { sendOutbox } from './outbox';
-import { PullWatcher } from './pull-watcher';
+import { PullWatcher, type Sighting } from './pull-watcher';
 
 /** After this long a pass opens no more, so that its progress is shown and the open ones are polled. */
 const OPENING_MS = 20_000;
 /** How soon the store is looked at again while a fix or a reply is under way. The forge is not polled any sooner. */
 const BUSY_PAUSE_MS = 2000;
+/** A person may reopen one. Each costs a request, so after the first poll they take turns. */
+const CLOSED_A_POLL = 2;
+
+const isLost = ({ record: { status } }: Pull): boolean => status === 'closed' || status === 'failed';
 
 export class DeliveryPasses {
   private readonly pollMs: number;
   private readonly watcher: PullWatcher;
   private pollDueAt = 0;
   private writesDueAt = 0;
-  /** The commit of the base at the last poll. It is empty once that branch has been deleted. */
-  private base = '';
+  private closedTurn: number | undefined;
+  /** The commits of the base branches at the last poll. */
+  private bases = new Map<string, string>();
   /** By pull request, whether it conflicts at the two commits of `key`. */
   private readonly conflicts = new Map<number, { key: string; hasConflict: boolean }>();
 
@@ -88,29 +93,42 @@ export class DeliveryPasses {
   private async poll(all: readonly Pull[], isFollowing: boolean): Promise<void> {
     const { delivery } = this;
     const startedAt = Date.now();
-    const pulls = all.filter(({ record }) => record.status === 'open');
+    const pulls = [...all.filter(({ record }) => record.status === 'open'), ...this.nextClosed(all)];
     const numbers = pulls.flatMap(({ record }) => record.number ?? []);
-    const sightings = numbers.length > 0 ? await this.watcher.poll(await delivery.openForge(), numbers, startedAt) : [];
-    const base = (this.base = (await fetchTip(delivery, delivery.plan.base)) ?? '');
+    const forge = await delivery.openForge();
+    const sightings = await this.watcher.poll(forge, numbers, startedAt);
+    const names = new Set([
+      ...sightings.flatMap(({ state, base }) => (state === 'open' ? base : [])),
+      ...all.flatMap(({ record, baseBranch }) => (record.status === 'waiting' ? baseBranch : [])),
+    ]);
+    this.bases = await forge.fetch(delivery.batch.repository.layout.git, [...names]);
     for (const pull of pulls) {
       const seen = sightings.find(({ number }) => number === pull.record.number);
-      // While it is being fixed or answered, only its end is news.
-      if (seen?.state === 'open' && (pull.record.fix ?? pull.record.outbox)) continue;
-      // Once a person has pointed it at another branch, the base's conflicts are none of its own.
-      const isOnBase = base !== '' && seen?.state === 'open' && seen.base === delivery.plan.base;
-      await noteSighting(pull, seen, isOnBase && (await this.hasConflict(pull, seen.commit, base)));
-      if (seen?.state === 'open' && isFollowing && this.hasRoomForFix(all)) await answerSighting(pull, seen, base);
+      const open = seen?.state === 'open' ? seen : undefined;
+      const isUnderWay = (pull.record.fix ?? pull.record.outbox) !== undefined;
+      // While it is being fixed or answered, only a change of its state is news.
+      if (open && isUnderWay && pull.record.status === 'open') continue;
+      const base = (open && this.bases.get(open.base)) ?? '';
+      await noteSighting(pull, seen, open && base ? await this.hasConflict(pull, open, base) : false);
+      if (open && isFollowing && !isUnderWay && this.hasRoomForFix(all)) await answerSighting(pull, open, base);
     }
     this.pollDueAt = startedAt + this.pollMs;
+    this.closedTurn = (this.closedTurn ?? 0) + CLOSED_A_POLL;
+  }
+
+  private nextClosed(all: readonly Pull[]): Pull[] {
+    const { closedTurn } = this;
+    const closed = all.filter(({ record }) => record.status === 'closed');
+    return closed.filter((_, at) => closedTurn === undefined || (at + closedTurn) % closed.length < CLOSED_A_POLL);
   }
 
   /** Git works that out here, which costs the forge no request. */
-  private async hasConflict({ index, planned }: Pull, head: string, base: string): Promise<boolean> {
+  private async hasConflict({ index }: Pull, { commit: head, head: branch }: Sighting, base: string): Promise<boolean> {
     const { repository } = this.delivery.batch;
     const key = `${head} ${base}`;
     const known = this.conflicts.get(index);
     if (known?.key === key) return known.hasConflict;
-    const tip = (await repository.commitOf(head)) ?? (await fetchTip(this.delivery, planned.branch));
+    const tip = (await repository.commitOf(head)) ?? (await fetchTip(this.delivery, branch));
     const hasConflict = tip === head && (await repository.divergence(head, base)).conflicts !== undefined;
     this.conflicts.set(index, { key, hasConflict });
     return hasConflict;
@@ -121,6 +139,8 @@ export class DeliveryPasses {
     const until = Date.now() + OPENING_MS;
     let open = pulls.filter(({ record }) => countsAsOpen(record)).length;
     for (const pull of pulls) {
+      const lacked = pulls[pull.record.lacks ?? -1];
+      if (lacked && !isLost(lacked)) await pull.update(afterRetry(pull.record));
       const { record } = pull;
       const isDue = record.status === 'waiting' ? await this.hasTurn(pull, pulls, open) : record.status === 'opening';
       if (!isDue) continue;
@@ -136,10 +156,11 @@ export class DeliveryPasses {
   private async hasTurn(pull: Pull, pulls: readonly Pull[], open: number): Promise<boolean> {
     const { record, planned } = pull;
     const needed = planned.after.flatMap((index) => pulls[index] ?? []).filter((one) => one.record.status !== 'merged');
-    const lost = needed.find(({ record: { status } }) => status === 'closed' || status === 'failed');
-    if (lost) await pull.fail(`It needs ${lost.name}, which was not merged.`);
+    const lost = needed.find(isLost);
+    if (lost) await pull.fail(`It needs ${lost.name}, which was not merged.`, { ...record, lacks: lost.index });
     else if (needed[0]) await pull.update({ ...record, reason: `It waits for ${needed[0].name}.` });
-    if (needed.length > 0 || record.fix || record.waitsForBase === this.base) return false;
+    const waitsForBase = record.waitsForBase !== undefined && record.waitsForBase === this.bases.get(pull.baseBranch);
+    if (needed.length > 0 || record.fix || waitsForBase) return false;
     // It may turn out to need a fix.
     return open < (this.delivery.options.maxOpen ?? Infinity) && this.hasRoomForFix(pulls);
   }

@@ -28,8 +28,11 @@ export interface Delivery extends DeliveredBranch {
   briefForFix(signal: AbortSignal): Promise<ChildSpec>;
 }
 
-/** What must outlast a `git gc` in the user's repository: the next commit to be pushed, and an agent's rework. */
-export const KEPT_COMMITS = ['push', 'rework'] as const;
+/**
+ * What must outlast a `git gc` in the user's repository: the next commit to be pushed, an agent's rework, and the two
+ * commits that a fix starts from, which were fetched without a ref.
+ */
+export const KEPT_COMMITS = ['push', 'rework', 'head', 'base'] as const;
 type KeptCommit = (typeof KEPT_COMMITS)[number];
 
 /** Without a pull request, it names the ref of the whole branch. */
@@ -60,6 +63,14 @@ export class Pull {
     return this.record.url ?? `"${this.planned.title}"`;
   }
 
+  get branch(): string {
+    return this.record.branch ?? this.planned.branch;
+  }
+
+  get baseBranch(): string {
+    return this.record.baseBranch ?? this.delivery.plan.base;
+  }
+
   /** A check that was cut short has not failed, so nothing is recorded after a cancellation. */
   async update(record: PullRecord): Promise<void> {
     this.signal.throwIfAborted();
@@ -70,6 +81,10 @@ export class Pull {
   async fail(reason: string, record = this.record): Promise<void> {
     await this.update({ ...record, status: 'failed', reason });
     this.delivery.batch.ledger.store.notify(`${this.name} could not be opened. ${reason}`);
+  }
+
+  failOnBase(why = '', record = this.record): Promise<void> {
+    return this.fail(`It does not hold on ${this.baseBranch}. ${why}`, record);
   }
 
   async keep(kind: KeptCommit, work: CommitRange): Promise<void> {

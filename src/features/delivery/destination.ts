@@ -25,7 +25,6 @@ export async function remoteUrlOf({ repo }: Job, options: DeliverOptions, { layo
   return url;
 }
 
-/** Unless the job names one, the base is the branch that the batch started from, or else the default branch. */
 export async function destinationOf(
   forges: Forges,
   { job, baseRef }: { job: Job; baseRef?: string },
@@ -33,6 +32,16 @@ export async function destinationOf(
   repository: Repository,
 ): Promise<Destination> {
   const forge = await forges.open(await remoteUrlOf(job, options, repository), options.forge);
+  return destinationAt(forge, { baseRef }, options, repository);
+}
+
+/** Unless the job names one, the base is the branch that the batch started from, or else the default branch. */
+export async function destinationAt(
+  forge: Forge,
+  { baseRef }: { baseRef?: string },
+  options: DeliverOptions,
+  repository: Repository,
+): Promise<Destination> {
   const { defaultBranch } = await forge.checkAccess();
   const tracking = `${options.remote ?? DEFAULT_REMOTE}/`;
   const started = baseRef?.startsWith(tracking) ? baseRef.slice(tracking.length) : baseRef;

@@ -64,8 +64,10 @@ export async function giveUp(pull: Pull): Promise<void> {
 export async function beginFix(pull: Pull, request: FixRequest): Promise<void> {
   const { delivery, planned, record, index } = pull;
   const { cause, head, base, answers, feedback = [], failure } = request;
-  if (!hasFixesLeft(pull)) return pull.fail(`It does not hold on ${delivery.plan.base}. ${failure?.reason ?? ''}`);
+  if (!hasFixesLeft(pull)) return pull.failOnBase(failure?.reason);
 
+  await pull.keep('head', { base: head, commit: head });
+  if (cause === 'conflict') await pull.keep('base', { base, commit: base });
   const resumes = await commitConcerned(pull, request);
   const [thread, ...others] = new Set(feedback.flatMap((one) => (one.kind === 'review' ? [] : [one.thread])));
   const asked = { cause, head, base, answers, resumes: resumes.id, thread: others.length > 0 ? undefined : thread };
@@ -76,13 +78,14 @@ export async function beginFix(pull: Pull, request: FixRequest): Promise<void> {
   delivery.batch.ledger.store.notify(`${SUBJECTS[cause]}: an agent is at work on ${record.url ?? planned.title}.`);
 }
 
-/** The latest commit with a file that is commented on or that the log names, or else the last of all. */
+/** The latest commit with a file that is commented on, or if none is, that a comment or the log names. Otherwise the last. */
 async function commitConcerned({ delivery, planned }: Pull, request: FixRequest): Promise<DeliveredCommit> {
   const { feedback = [], ciLog = '', failure } = request;
-  const clues = [...feedback.map(({ path, body }) => path ?? body), ciLog, failure?.reason, failure?.log].join('\n');
+  const paths = feedback.flatMap(({ path }) => path ?? []);
+  const words = [...feedback.map(({ body }) => body), ciLog, failure?.reason, failure?.log].join('\n');
+  const isMeant = (file: string): boolean => (paths.length > 0 ? paths.includes(file) : words.includes(file));
   const latestFirst = planned.commits.toSorted((a, b) => Number(!b.source) - Number(!a.source)).reverse();
-  for (const commit of latestFirst)
-    if ((await filesOf(delivery.batch.repository, commit)).some((file) => clues.includes(file))) return commit;
+  for (const commit of latestFirst) if ((await filesOf(delivery.batch.repository, commit)).some(isMeant)) return commit;
   return latestFirst[0] as DeliveredCommit;
 }
 
@@ -155,7 +158,7 @@ export async function finishFix(pull: Pull): Promise<void> {
   else if (item.standing === 'ready' && item.work) {
     await pull.keep('rework', item.work);
     await pull.update({ ...ended, reworked: item.work });
-  } else await pull.fail(`It does not hold on ${delivery.plan.base}. ${item.reason}`, ended);
+  } else await pull.failOnBase(item.reason, ended);
   if (item?.standing === 'ready') await repository.drop([itemName(fix.id, 0), `${itemName(fix.id, 0)}-repair`]);
 }
 

@@ -1,7 +1,9 @@
 // What a poll has found on an open pull request, and what is done about it.
 import { afterClosing } from '../../core/delivery-state';
 import { some } from '../../core/text';
+import type { Feedback } from '../../engines/forges/forge';
 import { inertLine } from '../../engines/forges/inert-text';
+import { digest } from '../../platform/files/digest';
 import { fetchTip, type Pull } from './delivery';
 import { beginFix, giveUp, hasFixesLeft } from './fixes';
 import { withPush } from './outbox';
@@ -11,29 +13,39 @@ import type { Sighting } from './pull-watcher';
 /** Brings its record up to date. `seen` is undefined for one that has been deleted. */
 export async function noteSighting(pull: Pull, seen: Sighting | undefined, hasConflict: boolean): Promise<void> {
   const { record, delivery } = pull;
-  if (seen?.state === 'open')
-    return pull.update({ ...record, hasConflict, isRed: seen.ci ? seen.ci.state === 'failed' : record.isRed });
-  await pull.update(afterClosing(record, seen?.state ?? 'closed'));
-  delivery.batch.ledger.store.notify(`${pull.name} has been ${pull.record.status}.`);
+  if (seen?.state === 'open') {
+    const isRed = seen.ci ? seen.ci.state === 'failed' : record.isRed;
+    await pull.update({ ...record, status: 'open', branch: seen.head, baseBranch: seen.base, hasConflict, isRed });
+  } else await pull.update(afterClosing(record, seen?.state ?? 'closed'));
+  const { status } = pull.record;
+  if (status !== record.status)
+    delivery.batch.ledger.store.notify(`${pull.name} has been ${status === 'open' ? 'reopened' : status}.`);
 }
+
+/** A comment is answered again once it says something else. To tick a box in it says nothing. */
+const keyOf = ({ id, body }: Feedback): string =>
+  `${id}:${digest(body.replace(/\[x\]/gi, '[ ]').replace(/\s/g, '')).slice(0, 8)}`;
 
 /** Begins to answer what has had no answer. A conflict comes first, since CI may not even run until that is gone. */
 export async function answerSighting(pull: Pull, seen: Sighting, base: string): Promise<void> {
-  const { delivery, planned, record } = pull;
+  const { delivery, record } = pull;
   const isNew = (key: string): boolean => !record.answered.includes(key);
   const conflict = `conflict:${seen.commit}`;
   const isInConflict = record.hasConflict === true && isNew(conflict);
-  const failures = (seen.ci?.failures ?? []).map(({ name }) => `ci:${seen.commit}:${name}`).filter(isNew);
-  const feedback = (seen.feedback ?? []).filter(({ id }) => isNew(id));
-  if (!isInConflict && failures.length + feedback.length === 0) return;
+  const run = `ci:${seen.commit}:`;
+  const failures = (seen.ci?.failures ?? []).map(({ name }) => run + name).filter(isNew);
+  // The first failure is answered at once. Jobs that then fail one by one would use up a fix each.
+  const isTooSoon = seen.awaitsCi === true && record.answered.some((key) => key.startsWith(run));
+  const feedback = (seen.feedback ?? []).filter((one) => isNew(keyOf(one)));
+  if (!isInConflict && feedback.length === 0 && (failures.length === 0 || isTooSoon)) return;
   if (!hasFixesLeft(pull)) return giveUp(pull);
 
   // A forge takes a moment to notice a push, and what it says meanwhile is of the commit before.
-  const head = await fetchTip(delivery, planned.branch);
+  const head = await fetchTip(delivery, pull.branch);
   if (head !== seen.commit) return;
   if (isInConflict) return bringUpToDate(pull, { head, base, answers: [conflict] });
   const ciLog = failures.length > 0 ? await (await delivery.openForge()).ciLog(head) : undefined;
-  const answers = [...failures, ...feedback.map(({ id }) => id)];
+  const answers = [...failures, ...feedback.map(keyOf)];
   await beginFix(pull, { cause: feedback.length > 0 ? 'review' : 'ci', head, base, answers, feedback, ciLog });
 }
 

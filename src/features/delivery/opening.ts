@@ -4,29 +4,28 @@ import { inertLine } from '../../engines/forges/inert-text';
 import { batchTrailerOf, messageFor } from '../batch/job/commit-message';
 import { type Delivery, fetchTip, type Pull } from './delivery';
 import { type DeliveredCommit, pullRecordsOf } from './delivery-store';
+import { destinationAt } from './destination';
 import { beginFix } from './fixes';
 import { PullChecks } from './pull-checks';
 import { descriptionOf, pushedMessageFor } from './pull-text';
 
 /** Checks it by itself on the base as that is now, and settles the commits that it is opened with. */
 export async function preparePull(pull: Pull): Promise<void> {
+  const base = await settleBase(pull);
   const { delivery, record } = pull;
   const { repository } = delivery.batch;
-  const base = await fetchTip(delivery, delivery.plan.base);
-  if (!base) return pull.fail(`The branch ${delivery.plan.base} is gone from ${delivery.plan.url}.`);
   const checks = await PullChecks.ofPull(pull);
   const verdict = await checks.trial(await commitsOf(pull), base);
   if ('failure' in verdict) {
     const awaited = await firstOpenBefore(pull);
     if (awaited) return pull.update({ ...record, waitsForBase: base, reason: `It waits for ${awaited}.` });
     const own = await workOnStart(pull, checks);
-    const reason = `It does not hold on ${delivery.plan.base}. ${verdict.failure.reason}`;
-    if (!own) return pull.fail(reason);
+    if (!own) return pull.failOnBase(verdict.failure.reason);
     await pull.keep('rework', own);
     return beginFix(pull, { cause: 'stale', head: base, base, answers: [], work: own, failure: verdict.failure });
   }
   if (verdict.commit === base)
-    return pull.update({ ...record, status: 'merged', reason: `${delivery.plan.base} has its changes already.` });
+    return pull.update({ ...record, status: 'merged', reason: `${pull.baseBranch} has its changes already.` });
 
   const commit = (await repository.signed({ base, commit: verdict.commit })).at(-1) ?? verdict.commit;
   await pull.keep('push', { base, commit });
@@ -50,18 +49,29 @@ export async function openPull(pull: Pull): Promise<void> {
     await forge.push(batch.repository.layout.git, head, '', record.opened?.commit ?? '');
     const text = { title: inertLine(planned.title), body: await descriptionOf(pull) };
     pull.signal.throwIfAborted();
-    found = await forge.openPull({ ...text, head, base: plan.base, isDraft: options.draft });
+    found = await forge.openPull({ ...text, head, base: pull.baseBranch, isDraft: options.draft });
   }
   const { number, url, state } = found;
   await pull.update({ ...record, number, url });
   if (state === 'open') {
-    const unknown = options.labels?.length ? await forge.addLabels(number, options.labels) : [];
+    const unknown = await forge.addLabels(number, options.labels ?? []);
     if (unknown.length > 0) await batch.ledger.warn(`${plan.url} has no label ${some(unknown)}.`);
-    const unasked = owners.length > 0 && !options.draft ? await forge.requestReviews(number, owners) : [];
+    const unasked = options.draft ? [] : await forge.requestReviews(number, owners);
     if (unasked.length > 0) await batch.ledger.warn(`${some(unasked)} could not be asked to review.`);
   }
   await pull.update({ ...pull.record, status: state });
   batch.ledger.store.notify(`Opened ${url}: ${planned.title}`);
+}
+
+/** Gives the commit of its base. Once that branch has been renamed, or merged and deleted, a base is chosen anew. */
+async function settleBase(pull: Pull): Promise<string> {
+  const { batch, options, openForge } = pull.delivery;
+  const known = await fetchTip(pull.delivery, pull.baseBranch);
+  if (known) return known;
+  const { base, tip } = await destinationAt(await openForge(), batch.plan, options, batch.repository);
+  await batch.ledger.warn(`The branch ${pull.baseBranch} is gone, so pull requests are opened against ${base}.`);
+  await pull.update({ ...pull.record, baseBranch: base });
+  return tip;
 }
 
 /** With the messages that they are pushed with. */

@@ -46,8 +46,7 @@ export async function withPush(
   fix: Answering & Pick<PullFix, 'cause' | 'head' | 'base'>,
   { work, message, answer }: { work: CommitRange; message: string; answer?: string },
 ): Promise<PullRecord> {
-  const { delivery, planned } = pull;
-  const { repository } = delivery.batch;
+  const { repository } = pull.delivery.batch;
   const { cause, head } = fix;
   const onto = cause === 'conflict' ? fix.base : head;
   const checks = await PullChecks.ofPull(pull);
@@ -57,12 +56,7 @@ export async function withPush(
 
   const to =
     cause === 'conflict'
-      ? await repository.merge(
-          head,
-          onto,
-          verdict.commit,
-          `Merge branch '${delivery.plan.base}' into ${planned.branch}`,
-        )
+      ? await repository.merge(head, onto, verdict.commit, `Merge branch '${pull.baseBranch}' into ${pull.branch}`)
       : ((await repository.signed({ base: head, commit: verdict.commit })).at(-1) ?? verdict.commit);
   await pull.keep('push', { base: head, commit: to });
   const ending = { kind: 'pushed', commit: to, isChecked: verdict.checks.length > 0, answer } as const;
@@ -77,8 +71,12 @@ export async function sendOutbox(pull: Pull): Promise<void> {
   const forge = await pull.delivery.openForge();
   const { number = 0 } = pull.record;
   // A poll may be a minute old, and a fix an hour.
-  const [{ state } = { state: 'closed' as const }] = await forge.pulls([number]);
-  if (state !== 'open') return pull.update(afterClosing(pull.record, state));
+  const [seen] = await forge.pulls([number]);
+  if (seen?.state !== 'open') return pull.update(afterClosing(pull.record, seen?.state ?? 'closed'));
+  // A merge of its former base would bring in that branch's commits. The next poll sees whether there is still a conflict.
+  if (pull.record.outbox?.push?.cause === 'conflict' && seen.base !== pull.baseBranch)
+    return pull.update({ ...pull.record, outbox: undefined });
+  await pull.update({ ...pull.record, branch: seen.head });
   while (pull.record.outbox?.push) await push(pull, forge);
 
   const { reply } = pull.record.outbox ?? {};
@@ -97,14 +95,14 @@ async function push(pull: Pull, forge: Forge): Promise<void> {
   const { from, to, cause, answer } = record.outbox.push;
   const fix = { cause, answers: record.outbox.answers, thread: record.outbox.reply.thread };
   pull.signal.throwIfAborted();
-  const outcome = await forge.push(batch.repository.layout.git, planned.branch, from, to).catch((error: unknown) => {
+  const outcome = await forge.push(batch.repository.layout.git, pull.branch, from, to).catch((error: unknown) => {
     if (error instanceof UserError) return error;
     throw error;
   });
   if (outcome instanceof UserError)
     return pull.update(await withEnding(pull, record, fix, { kind: 'failed', reason: outcome.message }));
 
-  const head = outcome === 'pushed' ? to : await fetchTip(delivery, planned.branch);
+  const head = outcome === 'pushed' ? to : await fetchTip(delivery, pull.branch);
   if (head && (await batch.repository.contains(head, to))) {
     await pull.update(afterPush(record));
     return batch.ledger.store.notify(`Pushed ${to.slice(0, 12)} to ${pull.name}.`);

@@ -27,8 +27,8 @@ function firstOf(lines: readonly string[], most: number): string[] {
   return lines.length > most ? [...lines.slice(0, most), `- and ${lines.length - most} more`] : [...lines];
 }
 
-export async function descriptionOf({ delivery, planned, record }: Pull): Promise<string> {
-  const { batch, sources, plan, records, options } = delivery;
+export async function descriptionOf({ delivery, planned, record, baseBranch }: Pull): Promise<string> {
+  const { batch, sources, records, options } = delivery;
   const masked = await maskerOf(batch);
   const span = (text: string): string => codeSpan(oneLine(masked(text), MAX_SPAN_CHARS));
   const answerChars = Math.min(MAX_ANSWER_CHARS, ANSWERS_CHARS / Math.min(planned.items.length, MAX_LISTED.items));
@@ -44,7 +44,7 @@ export async function descriptionOf({ delivery, planned, record }: Pull): Promis
     return `- ${span(item)}${answer ? `\n${quoted(answer).replace(/^/gm, '  ')}` : ''}`;
   });
   const { base = '', checks = [] } = record.opened ?? {};
-  const where = `${span(plan.base)} at ${short(base)}`;
+  const where = `${span(baseBranch)} at ${short(base)}`;
   const passed = checks.map((check) => `- ${span(check)}`);
   const needed = planned.after.flatMap((index) => records.at(index).url ?? []);
   return paragraphs(

@@ -4,14 +4,18 @@ import { markerIn } from '../../engines/forges/inert-text';
 
 const MINUTE_MS = 60_000;
 /** How many pull requests have their comments, and their CI, read in one poll, or in a minute if that is shorter. */
-const READS = { feedback: 5, ci: 6 };
-/** CI is read again after this share of the time for which it has said the same. */
-const CI_BACKOFF = 0.1;
+const READS = { feedback: 5, edits: 1, ci: 6 };
+/** CI and comments are read again after this share of the time for which they have stayed the same. */
+const BACKOFF = 0.1;
 const MAX_CI_PAUSE_MS = { unsettled: 60 * MINUTE_MS, settled: 240 * MINUTE_MS };
+/** Some checks are pending until a person approves. */
+const MAX_CI_WAIT_MS = 60 * MINUTE_MS;
 
 /** `ci` and `feedback` are left out while what is known of them is out of date. */
 export interface Sighting extends PullRequest {
   readonly ci?: CiVerdict;
+  /** Some check is still running, and is worth waiting for. */
+  readonly awaitsCi?: boolean;
   /** What people with write access have asked for. */
   readonly feedback?: readonly Feedback[];
 }
@@ -26,6 +30,7 @@ interface KnownCi {
 interface KnownFeedback {
   readonly revision: string;
   readonly feedback: readonly Feedback[];
+  readonly since: number;
   readonly readAt: number;
 }
 
@@ -48,9 +53,20 @@ export class PullWatcher {
     // What has changed since it was read goes before what has never been read.
     const feedbackDueAt = (pull: PullRequest): number =>
       this.feedbackOn(pull) ? Infinity : (this.feedback.get(pull.number)?.readAt ?? now);
-    for (const pull of first(READS.feedback, feedbackDueAt)) await this.readFeedback(forge, pull, now);
+    const unread = first(READS.feedback, feedbackDueAt);
+    // An edit need not change the revision.
+    const editsDueAt = (pull: PullRequest): number => {
+      const { feedback = [], since = 0, readAt = 0 } = this.feedbackOn(pull) ?? {};
+      return feedback.length > 0 ? readAt + Math.max(this.pollMs, (readAt - since) * BACKOFF) : Infinity;
+    };
+    for (const pull of unread.length > 0 ? unread : first(READS.edits, editsDueAt))
+      await this.readFeedback(forge, pull, now);
     for (const pull of first(READS.ci, (one) => this.ciOn(one)?.dueAt ?? 0)) await this.readCi(forge, pull, now);
-    return pulls.map((pull) => ({ ...pull, ci: this.ciOn(pull)?.verdict, feedback: this.feedbackOn(pull)?.feedback }));
+    return pulls.map((pull) => {
+      const { verdict: ci, since = 0 } = this.ciOn(pull) ?? {};
+      const awaitsCi = ci?.isRunning && now - since < MAX_CI_WAIT_MS;
+      return { ...pull, ci, awaitsCi, feedback: this.feedbackOn(pull)?.feedback };
+    });
   }
 
   private ciOn({ number, commit }: PullRequest): KnownCi | undefined {
@@ -69,7 +85,7 @@ export class PullWatcher {
     const verdict = await forge.ci(commit);
     const since = before?.verdict.state === verdict.state ? before.since : now;
     const most = MAX_CI_PAUSE_MS[verdict.isRunning || verdict.state === 'none' ? 'unsettled' : 'settled'];
-    this.ci.set(number, { commit, verdict, since, dueAt: now + Math.min(most, (now - since) * CI_BACKOFF) });
+    this.ci.set(number, { commit, verdict, since, dueAt: now + Math.min(most, (now - since) * BACKOFF) });
   }
 
   private async readFeedback(forge: Forge, pull: PullRequest, now: number): Promise<void> {
@@ -79,7 +95,7 @@ export class PullWatcher {
     for (const author of new Set(asking.map((one) => one.author)))
       if (await forge.canWrite(author)) writers.add(author);
     const feedback = asking.filter(({ author }) => writers.has(author));
-    this.feedback.set(number, { revision, feedback, readAt: now });
+    this.feedback.set(number, { revision, feedback, since: this.feedbackOn(pull)?.since ?? now, readAt: now });
   }
 }
 

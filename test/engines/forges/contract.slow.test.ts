@@ -19,9 +19,10 @@ const FORGES = {
       env: { GITEA_TOKEN: gitea.tokens.owner } as Record<string, string>,
       peoplesUrl: urlAs('reviewer'),
       say: (number: number, as: GiteaUser, body: string) => api(`/issues/${number}/comments`, { body }, { as }),
-      review(number: number, body: string, onLine: string) {
-        const comments = [{ path: 'a.txt', new_position: 2, body: onLine }];
-        return api(`/pulls/${number}/reviews`, { event: 'REQUEST_CHANGES', body, comments }, { as: 'reviewer' });
+      review(number: number, body: string, onLine?: string, approves = false) {
+        const comments = onLine ? [{ path: 'a.txt', new_position: 2, body: onLine }] : [];
+        const event = approves ? 'APPROVED' : 'REQUEST_CHANGES';
+        return api(`/pulls/${number}/reviews`, { event, body, comments }, { as: 'reviewer' });
       },
       dismiss: (number: number, review: unknown) =>
         api(`/pulls/${number}/reviews/${(review as { id: number }).id}/dismissals`, { message: '' }),
@@ -52,13 +53,18 @@ const FORGES = {
       env: github.env as Record<string, string>,
       peoplesUrl: github.gitDir,
       say: async (number: number, as: string, body: string) => github.add(number, 'comments', as, { body }),
-      async review(number: number, body: string, onLine: string) {
-        const review = github.add(number, 'reviews', 'reviewer', { body, state: 'CHANGES_REQUESTED' });
+      async review(number: number, body: string, onLine?: string, approves = false) {
+        const state = approves ? 'APPROVED' : 'CHANGES_REQUESTED';
+        const review = github.add(number, 'reviews', 'reviewer', { body, state });
         const place = { path: 'a.txt', line: 2, diff_hunk: '@@ -1 +1,2 @@', pull_request_review_id: review.id };
-        github.add(number, 'lineComments', 'reviewer', { body: onLine, ...place });
+        if (onLine) github.add(number, 'lineComments', 'reviewer', { body: onLine, ...place });
         return review;
       },
-      dismiss: async (_: number, review: unknown) => Object.assign(review as object, { state: 'DISMISSED' }),
+      async dismiss(number: number, review: { id: number; state: string }) {
+        const dismissed_review = { review_id: review.id, state: review.state.toLowerCase(), dismissal_message: null };
+        github.pullAt(number).events.push({ event: 'review_dismissed', dismissed_review });
+        review.state = 'DISMISSED';
+      },
       async status(commit: string, status: { context: string }) {
         const others = github.statuses[commit]?.filter(({ context }) => context !== status.context) ?? [];
         github.statuses[commit] = [...others, status];
@@ -153,6 +159,19 @@ describe.each(['gitea', 'github'] as const)('%s', (kind) => {
     expect((await forge.feedback(number)).filter(({ marker }) => marker)).toMatchObject([
       { marker: 'reply-1', author: 'owner', kind: kind === 'github' ? 'line' : 'comment' },
     ]);
+  });
+
+  test("a reviewer's next review withdraws no comment, and nor does the dismissal of an approval", async () => {
+    const { people, forge, open, branch } = await begin();
+    branch('work');
+    const { number } = await open('work');
+    await people.dismiss(number, await people.review(number, '', 'A nit.', true));
+    await people.review(number, 'One thing.', 'Explain this.');
+    await people.review(number, 'And another.');
+
+    const said = (await forge.feedback(number)).map(({ body }) => body);
+
+    expect(said.sort()).toEqual(['A nit.', 'And another.', 'Explain this.', 'One thing.']);
   });
 
   test('the verdict of CI counts the latest status of each context, on any page', async () => {

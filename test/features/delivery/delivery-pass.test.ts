@@ -8,6 +8,7 @@ import { Deliveries } from '../../../src/features/delivery/deliveries';
 import { DeliveryPasses } from '../../../src/features/delivery/delivery-pass';
 import { PullRecords } from '../../../src/features/delivery/delivery-store';
 import { assertDeliverable } from '../../../src/features/delivery/destination';
+import { answerSighting } from '../../../src/features/delivery/following';
 import { pushedMessageFor } from '../../../src/features/delivery/pull-text';
 import { PullWatcher } from '../../../src/features/delivery/pull-watcher';
 import { previewSplit } from '../../../src/features/delivery/split-preview';
@@ -67,6 +68,79 @@ test('a pull request whose fix waits is still polled, and once it is merged the 
 
   expect(news).toMatchObject({ fixes: [{ id: 'fix-0' }], progress: { counts: { fixing: 1, merged: 1 } } });
   expect(records.at(0)).toBe(untouched);
+});
+
+test('one that a person reopens is followed again, and what needs it waits again', async () => {
+  const { github, forge, storage, repository } = await begin();
+  const ledger = new Ledger(storage, 'batch');
+  const records = new PullRecords(ledger);
+  const pull = Object.assign(github.addPull({ head: 'lib', base: 'deleted' }), { state: 'closed' });
+  await records.write(0, NEW_PULL, { ...NEW_PULL, status: 'open', number: pull.number });
+  const plan = { base: 'main', pulls: [{ items: ['lib'] }, { items: ['app'], after: [0] }] };
+  const batch = { ledger, repository };
+  const passes = new DeliveryPasses({
+    batch,
+    plan,
+    records,
+    options: { pollEvery: '0s' },
+    openForge: async () => forge,
+  });
+  const counts = async () => (await passes.next(0, new AbortController().signal)).news.progress.counts;
+
+  expect(await counts()).toEqual({ closed: 1, failed: 1 });
+  pull.state = 'open';
+  expect(await counts()).toEqual({ open: 1, waiting: 1 });
+});
+
+test('a merge of the base is not pushed once a person has pointed the pull request at another', async () => {
+  const { local, github, forge, storage, repository } = await begin();
+  const ledger = new Ledger(storage, 'batch');
+  const records = new PullRecords(ledger);
+  const { number } = github.addPull({ head: 'work', base: 'release' });
+  await forge.push(local.git, 'work', '', local.base);
+  const push = { from: local.base, to: local.commit(local.base, 'merge'), cause: 'conflict' };
+  const outbox = { answers: [], push, reply: { marker: 'reply', body: 'Done.' } };
+  await records.write(0, NEW_PULL, { ...NEW_PULL, status: 'open', number, outbox });
+  const plan = { base: 'main', pulls: [{ items: ['a'] }] };
+  const batch = { ledger, repository };
+  const passes = new DeliveryPasses({ batch, plan, records, options: {}, openForge: async () => forge });
+
+  await passes.next(0, new AbortController().signal);
+
+  expect((await forge.fetch(local.git, ['work'])).get('work')).toBe(local.base);
+  expect([records.at(0).outbox, github.pullAt(1).comments]).toEqual([undefined, []]);
+});
+
+test('after the first failure of a CI run, the others wait for its end, though not for ever', async () => {
+  const { local, github, forge } = await begin();
+  github.addPull({ head: 'main', base: 'main' });
+  await forge.fetch(local.git, ['main']);
+  const states = { lint: 'failure', unit: 'failure', e2e: 'pending' };
+  github.statuses[local.base] = Object.entries(states).map(([context, state]) => ({ context, state }));
+  const watcher = new PullWatcher(1000);
+  // With no fix left, the answer is a reply that says so.
+  async function isAnswered(minute: number, answered: string[]) {
+    const record = { ...NEW_PULL, answered };
+    const pull = { record, delivery: { options: { maxFixes: 0 } }, update: (next) => (pull.record = next) };
+    await answerSighting(pull, (await watcher.poll(forge, [1], minute * 60_000))[0], local.base);
+    return pull.record.outbox !== undefined;
+  }
+  const lint = [`ci:${local.base}:lint`];
+
+  expect([await isAnswered(0, []), await isAnswered(1, lint), await isAnswered(61, lint)]).toEqual([true, false, true]);
+});
+
+test('an edit is seen though the pull request shows no change', async () => {
+  const { github, forge } = await begin();
+  const pull = github.addPull({ head: 'work', base: 'main' });
+  const comment = github.add(1, 'comments', 'reviewer', { body: 'One thing.' });
+  pull.updatedAt = '2020-01-01T00:00:00Z';
+  const watcher = new PullWatcher(1000);
+  await watcher.poll(forge, [1], 0);
+
+  comment.body = 'Two things.';
+
+  expect(await watcher.poll(forge, [1], 1000)).toMatchObject([{ feedback: [{ body: 'Two things.' }] }]);
 });
 
 test.each([

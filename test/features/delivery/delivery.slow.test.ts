@@ -279,6 +279,74 @@ test("an item's name closes no issue, and the user's own template does", async (
   expect(run.sh('git log -1 --format=%s result')).toBe(item);
 }, 120_000);
 
+test('a pull request is followed when it is reopened, its branches are renamed and a comment is edited', async () => {
+  const run = await prepare(
+    { lib: 'old\n', app: 'old\n' },
+    {
+      lib: 'echo new > lib',
+      app: 'echo new > app',
+      'Add notes': 'touch notes',
+      'conflict markers': 'echo new and theirs > lib',
+    },
+  );
+  const { repo, theirs } = run;
+  const deliver = { ...FOLLOWING, splitBy: 'item' };
+  const first = await run.start({ items: ['lib', 'app'], dependsOn: { app: 'lib' }, deliver });
+  const [{ number, head }] = await run.opened(1);
+  await repo.api(`/pulls/${number}`, { state: 'closed' }, { method: 'PATCH' });
+  expect((await first.result()).pull_requests).toMatchObject([{ state: 'closed' }, { state: 'failed' }]);
+
+  await repo.api(`/pulls/${number}`, { state: 'open' }, { method: 'PATCH' });
+  await repo.api(`/branches/${head.ref}`, { name: 'renamed' }, { method: 'PATCH' });
+  await repo.api('/branches/main', { name: 'trunk' }, { method: 'PATCH' });
+  const second = await runtime.rig.client.deliver(run.id);
+  const { id } = await repo.api(`/issues/${number}/comments`, { body: 'Hm.' }, { as: 'reviewer' });
+  expect(await run.reply(number, 1)).toMatch(/^Longhaul changed nothing/);
+  await repo.api(`/issues/comments/${id}`, { body: 'Hm. Add notes.' }, { as: 'reviewer', method: 'PATCH' });
+  expect(await run.reply(number, 2)).toMatch(/^Longhaul pushed \w+ to address the comments/);
+  theirs('git checkout -q trunk; echo theirs > lib; git commit -qam Moved; git push -q');
+  expect(await run.reply(number, 3)).toMatch(/^Longhaul pushed \w+ to bring it up to date/);
+  expect(theirs('git log -1 --format=%s origin/renamed')).toBe("Merge branch 'trunk' into renamed");
+
+  await run.merge(number);
+  const [, app] = await run.opened(2);
+  expect([app.base.ref, await run.filesOf(app)]).toEqual(['trunk', ['app']]);
+  await run.merge(app.number);
+  expect(await second.result()).toMatchObject({
+    isSuccess: true,
+    pull_requests: [{ state: 'merged' }, { state: 'merged' }],
+  });
+  expect(await run.comments(number)).toHaveLength(3);
+}, 120_000);
+
+test("a comment on a line goes to that file's item, though the name of another's file is part of its path", async () => {
+  const run = await prepare({ 'web/state': '', state: '' }, { web: 'echo new > web/state', top: 'echo new > state' });
+  await run.start({ items: ['web', 'top'], dependsOn: { top: 'web' }, deliver: FOLLOWING });
+  const [{ number }] = await run.opened(1);
+  const comments = [{ path: 'web/state', new_position: 1, body: 'Why?' }];
+
+  await run.repo.api(`/pulls/${number}/reviews`, { event: 'COMMENT', comments }, { as: 'reviewer' });
+
+  await run.reply(number, 1);
+  expect(itemOf(runtime.rig.model.requests.at(-1))).toBe('web');
+}, 120_000);
+
+test("a fix that waits for budget outlasts a git gc, though it starts from a person's commit", async () => {
+  const run = await prepare({ README: '' }, { one: 'touch one', 'Add notes': 'touch notes' });
+  await (await run.start({ items: ['one'] })).result();
+  const delivery = await runtime.rig.client.deliver(run.id, { deliver: FOLLOWING, maxBudgetUsd: 0.0001 });
+  const [{ number, head }] = await run.opened(1);
+  run.theirs(`git checkout -q ${head.ref}; git commit -q --amend -m Reworded; git push -qf`);
+  await run.repo.api(`/issues/${number}/comments`, { body: 'Add notes.' }, { as: 'reviewer' });
+  await until('the pause', async () => (await delivery.status()).why, 60_000);
+
+  run.sh('git gc -q --prune=now');
+  await run.cli('limits', run.id, '--max-budget-usd', '5');
+
+  expect(await run.reply(number, 1)).toMatch(/^Longhaul pushed/);
+  expect(run.theirs(`git log --format=%s origin/main..origin/${head.ref}`)).toBe('Address the review\nReworded');
+}, 120_000);
+
 test('a delivery ends with the merge of a pull request whose fix waits for budget', async () => {
   const run = await prepare({ README: '' }, { one: 'touch one' });
   await (await run.start({ items: ['one'] })).result();

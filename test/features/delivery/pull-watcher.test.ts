@@ -18,5 +18,5 @@ test("200 pull requests take under a third of GitHub's hourly requests, and no r
   expect(reviewed.length).toBeGreaterThan(0);
   expect(seen.filter(({ feedback }) => feedback.length > 0).map(({ number }) => number)).toEqual(reviewed);
   expect(seen.filter(({ ci }) => ci.state === 'failed')).toHaveLength(20);
-  expect(Math.max(...github.hours.map(({ all }) => all))).toBeLessThan(1500);
+  expect(Math.max(...github.hours.map(({ all }) => all))).toBeLessThan(5000 / 3);
 });
