@@ -101,7 +101,7 @@ test('a merge of the base is not pushed once a person has pointed the pull reque
   const push = { from: local.base, to: local.commit(local.base, 'merge'), cause: 'conflict' };
   const outbox = { answers: [], push, reply: { marker: 'reply', body: 'Done.' } };
   await records.write(0, NEW_PULL, { ...NEW_PULL, status: 'open', number, outbox });
-  const plan = { base: 'main', pulls: [{ items: ['a'] }] };
+  const plan = { base: 'main', pulls: [{ branch: 'work', items: ['a'] }] };
   const batch = { ledger, repository };
   const passes = new DeliveryPasses({ batch, plan, records, options: {}, openForge: async () => forge });
 
