@@ -143,6 +143,7 @@ export async function delivery(rig: Rig): Promise<string> {
     activities,
     workflowBundle,
     maxHeartbeatThrottleInterval: 200,
+    sinks: { heartbeats: { hurry: { fn: () => undefined } } },
   });
   const args = [null, { limits: {}, host: id, result }];
   await worker.runUntil(rig.temporal.workflow.execute('batchDelivery', { taskQueue: id, workflowId: id, args }));

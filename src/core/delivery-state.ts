@@ -78,9 +78,13 @@ export const hasBeenClosed = ({ status }: PullRecord): boolean => status === 'me
 export const wantedFixOf = (record: PullRecord): PullFix | undefined =>
   hasBeenClosed(record) ? undefined : record.fix;
 
+/** That of a closed one waits, since people close and reopen a pull request just to run its CI again. */
+export const dueOutboxOf = (record: PullRecord): PullOutbox | undefined =>
+  hasBeenClosed(record) ? undefined : record.outbox;
+
 export function pullStateOf(record: PullRecord): PullState {
-  const { status, outbox, hasConflict, isRed } = record;
-  if (wantedFixOf(record) ?? outbox?.push) return 'fixing';
+  const { status, hasConflict, isRed } = record;
+  if (wantedFixOf(record) ?? dueOutboxOf(record)?.push) return 'fixing';
   if (status === 'opening') return 'waiting';
   if (status !== 'open') return status;
   return hasConflict ? 'conflict' : isRed ? 'failing' : 'open';
@@ -115,7 +119,7 @@ export function afterRetry(record: PullRecord): PullRecord {
   return { ...record, status, reason: undefined, waitsForBase: undefined, lacks: undefined };
 }
 
-/** A person has merged or closed it. Whatever was still to be sent is not. */
+/** A person has merged or closed it. After a merge, whatever was still to be sent is dropped. */
 export function afterClosing(record: PullRecord, status: 'merged' | 'closed'): PullRecord {
-  return { ...record, status, outbox: undefined, reason: undefined };
+  return { ...record, status, outbox: status === 'merged' ? undefined : record.outbox, reason: undefined };
 }

@@ -1,7 +1,7 @@
 // One pass over a delivery's pull requests: it polls, answers, sends and opens, as far as each is due.
 import { DEFAULT_POLL_EVERY, deliveryProgressOf } from '../../core/delivery';
 import type { DeliveryNews } from '../../core/delivery-ports';
-import { afterRetry, countsAsOpen, wantedFixOf } from '../../core/delivery-state';
+import { afterRetry, countsAsOpen, dueOutboxOf, wantedFixOf } from '../../core/delivery-state';
 import { UserError } from '../../core/errors';
 import { oneLine } from '../../core/text';
 import { durationMs } from '../../core/time';
@@ -47,7 +47,7 @@ export class DeliveryPasses {
     const isFollowing = Date.now() < followsUntil;
     if (Date.now() >= this.pollDueAt) await this.poll(pulls, isFollowing);
     for (const pull of pulls) {
-      const { outbox } = pull.record;
+      const outbox = dueOutboxOf(pull.record);
       // A push is git's, and so not among the writes that are limited.
       if (outbox?.push ?? (outbox && this.mayWrite)) await sendOutbox(pull).catch(this.holdWrites);
     }
@@ -58,7 +58,7 @@ export class DeliveryPasses {
       const fix = wantedFixOf(record);
       return fix ? { id: fix.id, pull: index, summary: oneLine(`Fix ${name}`) } : [];
     });
-    const isUnderWay = fixes.length > 0 || pulls.some(({ record }) => record.outbox);
+    const isUnderWay = fixes.length > 0 || pulls.some(({ record }) => dueOutboxOf(record));
     const isAwaited = pulls.some(({ record: { status } }) => status === 'open' || status === 'waiting');
     const isOver = !isBusy && !isUnderWay && !(isFollowing && isAwaited);
     const progress = deliveryProgressOf(delivery.records.resultsOf(delivery.plan));

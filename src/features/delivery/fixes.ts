@@ -2,14 +2,7 @@
 import { latestConversation } from '../../agent/context/conversations';
 import { SessionStore } from '../../agent/state/session-store';
 import { DEFAULT_MAX_FIXES } from '../../core/delivery';
-import {
-  afterFixBegan,
-  afterFixEnded,
-  type FixCause,
-  hasBeenClosed,
-  type PullFix,
-  type PullRecord,
-} from '../../core/delivery-state';
+import { afterFixBegan, afterFixEnded, type FixCause, type PullFix, type PullRecord } from '../../core/delivery-state';
 import { hasEnded, type ItemRecord } from '../../core/item-record';
 import { type Job, stagesOf } from '../../core/job';
 import { fillGlob } from '../../engines/templates/template';
@@ -150,7 +143,9 @@ export async function finishFix(pull: Pull): Promise<void> {
   const { record: item } = await ledger.latestOf(0);
   const costUsd = item?.costUsd ?? 0;
   const ended = afterFixEnded(record, { sessionId: item?.sessionId, costUsd });
-  if (hasBeenClosed(record)) await pull.update(ended);
+  // Finished work waits for a closed one to be reopened.
+  const isWanted = record.status !== 'merged' && (record.status !== 'closed' || item?.standing === 'ready');
+  if (!isWanted) await pull.update(ended);
   else if (!item || item.standing === 'skipped') {
     const reason = 'Its fix was stopped before it was done, for want of budget or by a cancellation.';
     await (fix.cause === 'stale' ? pull.fail(reason, ended) : pull.update({ ...ended, reason }));

@@ -92,6 +92,30 @@ test('one that a person reopens is followed again, and what needs it waits again
   expect(await counts()).toEqual({ open: 1, waiting: 1 });
 });
 
+test('a finished fix is not sent to a closed pull request, and is sent once that has been reopened', async () => {
+  const { local, github, forge, storage } = await begin();
+  const ledger = new Ledger(storage, 'batch');
+  const records = new PullRecords(ledger);
+  const pull = Object.assign(github.addPull({ head: 'work', base: 'deleted' }), { state: 'closed' });
+  await forge.push(local.git, 'work', '', local.base);
+  const push = { from: local.base, to: local.commit(local.base, 'fix'), cause: 'review' };
+  const outbox = { answers: ['comment'], push, reply: { marker: 'reply', body: 'Done.' } };
+  await records.write(0, NEW_PULL, { ...NEW_PULL, status: 'open', number: pull.number, outbox });
+  const plan = { base: 'deleted', pulls: [{ branch: 'work', items: ['a'] }] };
+  const batch = { ledger, repository: { layout: { git: local.git }, contains: async (tip, commit) => tip === commit } };
+  const options = { pollEvery: '0s' };
+  const passes = new DeliveryPasses({ batch, plan, records, options, openForge: async () => forge });
+  const afterPass = async () => {
+    const { isOver, progress } = (await passes.next(0, new AbortController().signal)).news;
+    return [isOver, progress.counts, (await forge.fetch(local.git, ['work'])).get('work'), pull.comments.length];
+  };
+
+  expect(await afterPass()).toEqual([true, { closed: 1 }, push.from, 0]);
+  pull.state = 'open';
+  expect(await afterPass()).toEqual([true, { open: 1 }, push.to, 1]);
+  expect(records.at(0).answered).toEqual(['comment']);
+});
+
 test('a merge of the base is not pushed once a person has pointed the pull request at another', async () => {
   const { local, github, forge, storage, repository } = await begin();
   const ledger = new Ledger(storage, 'batch');
