@@ -3,6 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { ignoring } from '../../core/errors';
+import { escapeRegExp } from '../../core/text';
 import { contains } from '../files/paths';
 
 /** Older kernels cut a longer first line short. */
@@ -32,7 +33,7 @@ export async function relocateCommand(
   { from, to, home }: { from: string; to: string; home?: string },
   shouldMove: (rest: string) => boolean = () => true,
 ): Promise<string> {
-  const paths = new RegExp(`(?<![\\w./-])${from.replace(/\W/g, '\\$&')}(/[\\w@+./-]*|(?![\\w.-]))`, 'g');
+  const paths = new RegExp(`(?<![\\w./-])${escapeRegExp(from)}(/[\\w@+./-]*|(?![\\w.-]))`, 'g');
   const plain = await withPlainPaths(command, from, home);
   return plain.replace(paths, (whole, rest: string) => (shouldMove(rest) ? to + rest : whole));
 }
@@ -69,7 +70,7 @@ export class Relocation {
 
   private constructor(private readonly moves: ReadonlyMap<string, string>) {
     const folders = [...moves.keys()].sort((a, b) => b.length - a.length);
-    const escaped = folders.map((folder) => folder.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+    const escaped = folders.map(escapeRegExp);
     this.pattern = new RegExp(`(?<![\\w.~-])(${escaped.join('|')})(?=$|[/:;,"'\\s\\\\])([^:;,"'\\s]*)`, 'g');
   }
 
