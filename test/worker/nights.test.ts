@@ -40,7 +40,9 @@ test('a lease keeps others out until its holder has been frozen for too long', a
   leases.take('request');
   const name = `workers/${fs.readdirSync(home.path('workers')).find((one) => one.startsWith('lease'))}`;
   leases.release('request');
-  home.write(name, JSON.stringify(await identify(process.ppid)));
+  const other = `workers/${process.ppid}@${(await identify(process.ppid))?.startedAt}@host`;
+  home.write(other, '');
+  fs.linkSync(home.path(other), home.path(name));
 
   leases.release('request');
   expect(leases.take('request')).toBe(false);

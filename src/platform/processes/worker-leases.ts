@@ -13,12 +13,14 @@ const POLL_MS = 100;
 /** For the server to hear of a cancellation, and for a few heartbeats to fetch it. */
 const CANCELLING_MS = 5000;
 
+const WORKER_FILE = /^(\d+)@([^@]+)@/;
+
 const folderIn = (home: string): string => path.join(home, 'workers');
 
 /**
- * What the workers of one host know of each other. Each keeps touching a file that names its process. A lease is a hard
- * link to that file, so one touch renews them all, and taking one needs no room on the disk. None of this ever fails:
- * without it, the worst that happens is that a request is made again.
+ * What the workers of one host know of each other. Each keeps touching an empty file that is named after its process. A
+ * lease is a hard link to that file, so one touch renews them all, and neither needs room on the disk. None of this ever
+ * fails: without it, the worst that happens is that a request is made again.
  */
 export class WorkerLeases {
   private readonly folder: string;
@@ -26,21 +28,17 @@ export class WorkerLeases {
   private readonly timer = setInterval(() => this.touch(), TOUCH_MS).unref();
   private isWritten = false;
 
-  private constructor(
-    home: string,
-    private readonly self: string,
-  ) {
+  private constructor(home: string, startedAt: string | undefined) {
     this.folder = folderIn(home);
-    this.file = path.join(this.folder, `${process.pid}@${hostname()}`);
-    // It may be that of an earlier process, whose leases must not become this one's.
-    remove(this.file);
+    this.file = path.join(this.folder, `${process.pid}@${startedAt}@${hostname()}`);
     this.touch();
   }
 
   static async open(home: string): Promise<WorkerLeases> {
     // One that is fresh may be of a process in another container.
-    for (const file of filesIn(home)) if (ageOf(file) > LEASE_MS && !(await isOfLiveProcess(file))) remove(file);
-    return new WorkerLeases(home, JSON.stringify(await identify(process.pid)));
+    for (const file of filesIn(folderIn(home)))
+      if (ageOf(file) > LEASE_MS && !(await isAlive(ownerOf(file)))) remove(file);
+    return new WorkerLeases(home, (await identify(process.pid))?.startedAt);
   }
 
   /** False if another worker has it. */
@@ -54,7 +52,7 @@ export class WorkerLeases {
   }
 
   holds(key: string): boolean {
-    return tryOrUndefined(() => fs.readFileSync(this.leaseOf(key), 'utf8')) === this.self;
+    return isSameFile(this.leaseOf(key), this.file);
   }
 
   release(key: string): void {
@@ -64,7 +62,8 @@ export class WorkerLeases {
   /** Waits until the lease has been released, or its holder has died or has been frozen for too long. */
   async untilFree(key: string, signal: AbortSignal): Promise<void> {
     const lease = this.leaseOf(key);
-    while (ageOf(lease) < LEASE_MS && (await isOfLiveProcess(lease))) await sleep(POLL_MS, undefined, { signal });
+    const holder = ownerOf(lease);
+    while (ageOf(lease) < LEASE_MS && (await isAlive(holder))) await sleep(POLL_MS, undefined, { signal });
     remove(lease);
   }
 
@@ -89,7 +88,7 @@ export class WorkerLeases {
       if (!this.isWritten) {
         // Not recursive, which would bring back a home that has been deleted.
         if (!fs.existsSync(this.folder)) fs.mkdirSync(this.folder, { mode: 0o700 });
-        fs.writeFileSync(this.file, this.self, { mode: 0o600 });
+        fs.writeFileSync(this.file, '', { mode: 0o600 });
       }
       fs.utimesSync(this.file, new Date(), new Date());
       this.isWritten = true;
@@ -110,9 +109,9 @@ export class WorkerLeases {
 /** The pids of the workers that live, and yet leave their files untouched throughout `waitMs`. */
 export async function frozenWorkers(home: string, waitMs: number): Promise<number[]> {
   const deadline = Date.now() + waitMs;
-  const looks = filesIn(home).map(async (file) => {
+  const looks = filesIn(folderIn(home)).map(async (file) => {
     const before = touchedAt(file);
-    for (; file.endsWith(`@${hostname()}`) && (await isOfLiveProcess(file)); await sleep(POLL_MS)) {
+    for (; file.endsWith(`@${hostname()}`) && (await isAlive(ownerOf(file))); await sleep(POLL_MS)) {
       if (touchedAt(file) !== before) break;
       if (Date.now() > deadline) return parseInt(path.basename(file));
     }
@@ -121,21 +120,38 @@ export async function frozenWorkers(home: string, waitMs: number): Promise<numbe
   return (await Promise.all(looks)).flat();
 }
 
-function filesIn(home: string): string[] {
-  return (tryOrUndefined(() => fs.readdirSync(folderIn(home))) ?? []).map((name) => path.join(folderIn(home), name));
+function filesIn(folder: string): string[] {
+  return (tryOrUndefined(() => fs.readdirSync(folder)) ?? []).map((name) => path.join(folder, name));
+}
+
+function statOf(file: string): fs.Stats | undefined {
+  return tryOrUndefined(() => fs.statSync(file, { throwIfNoEntry: false }));
 }
 
 function touchedAt(file: string): number {
-  return tryOrUndefined(() => fs.statSync(file, { throwIfNoEntry: false }))?.mtimeMs ?? 0;
+  return statOf(file)?.mtimeMs ?? 0;
 }
 
 function ageOf(file: string): number {
   return Date.now() - touchedAt(file);
 }
 
-async function isOfLiveProcess(file: string): Promise<boolean> {
-  const holder = tryOrUndefined(() => JSON.parse(fs.readFileSync(file, 'utf8')) as ProcessIdentity);
-  return holder !== undefined && isRunning(holder);
+function isSameFile(one: string, other: string): boolean {
+  const inode = statOf(one)?.ino;
+  return inode !== undefined && inode === statOf(other)?.ino;
+}
+
+/** The worker that has this file, under this name or another. */
+function ownerOf(file: string): ProcessIdentity | undefined {
+  for (const other of filesIn(path.dirname(file))) {
+    const [, pid, startedAt] = WORKER_FILE.exec(path.basename(other)) ?? [];
+    if (startedAt && isSameFile(file, other)) return { pid: Number(pid), startedAt };
+  }
+  return undefined;
+}
+
+async function isAlive(owner: ProcessIdentity | undefined): Promise<boolean> {
+  return owner !== undefined && isRunning(owner);
 }
 
 function remove(file: string): void {
