@@ -105,6 +105,11 @@ export function shellQuoted(text: string): string {
   return `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
+/** For a command that the user may paste. */
+export function shellWord(text: string): string {
+  return /^[\w./:@+-]+$/.test(text) ? text : shellQuoted(text);
+}
+
 /** The source of a pattern that matches just this text. */
 export function escapeRegExp(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');

@@ -1,13 +1,13 @@
 // Shows what a rehearsal did, and what the whole job would take.
 import { isSuccess } from '../../core/batch-progress';
 import { UserError } from '../../core/errors';
-import { clip, dollars, oneLine, plural } from '../../core/text';
+import { clip, dollars, oneLine, plural, shellWord } from '../../core/text';
 import { type Estimate, projectionOf } from '../../features/batch/rehearsal/projection';
 import { batchDiff } from '../../features/batch/report/diff';
 import { batchKeys } from '../../features/batch/state/journal-keys';
 import type { Ledger } from '../../features/batch/state/ledger';
 import { bytesUpTo } from '../../platform/files/regular-file';
-import { paintDiffLine, painterFor, print, printable, printLine, say, shellWord } from '../view/terminal';
+import { paintDiffLine, painterFor, print, printable, printLine, say } from '../view/terminal';
 
 const MAX_ANSWER_CHARS = 2000;
 const MAX_DIFF_BYTES = 1_000_000;

@@ -5,14 +5,14 @@ import { pipeline } from 'node:stream/promises';
 import { COMPENSATED, type Undoable } from '../../agent/state/entries';
 import type { LonghaulClient } from '../../client/client';
 import { UserError } from '../../core/errors';
-import { firstOf, plural } from '../../core/text';
+import { firstOf, plural, shellWord } from '../../core/text';
 import { batchDiff } from '../../features/batch/report/diff';
 import { Ledger } from '../../features/batch/state/ledger';
 import { type Preview, Review, type RewindScope, type Target } from '../../features/review/review';
 import type { RestorePlan } from '../../platform/checkpoints/checkpoints';
 import { storageIn } from '../../platform/store/storage';
 import { confirms, hasTerminal } from '../view/prompt';
-import { paintDiffLine, painterFor, print, printable, printLine, say, shellWord } from '../view/terminal';
+import { paintDiffLine, painterFor, print, printable, printLine, say } from '../view/terminal';
 import { connect } from './connect';
 
 const MAX_LISTED = 50;

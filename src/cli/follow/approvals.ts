@@ -4,12 +4,12 @@ import type { RunEvent, SessionHandle } from '../../client/run-handle';
 import type { PendingApproval, Question, UserDecision } from '../../core/approvals';
 import { messageOf, UserError } from '../../core/errors';
 import type { SessionEvent } from '../../core/events';
-import { visible } from '../../core/text';
+import { shellWord, visible } from '../../core/text';
 import { storageIn } from '../../platform/store/storage';
 import { describeApproval, ruleList } from '../view/approval';
 import { isYes } from '../view/prompt';
 import type { Screen } from '../view/screen';
-import { print, printable, shellWord } from '../view/terminal';
+import { print, printable } from '../view/terminal';
 
 export interface DecideFlags {
   reason?: string;

@@ -4,7 +4,7 @@ import type { PendingApproval } from '../../core/approvals';
 import type { BatchResult, BatchStatus, ItemResult } from '../../core/batch-api';
 import { endedIn, isSuccess, totalsOf } from '../../core/batch-progress';
 import { deliveryProgressOf, deliveryTotalsOf } from '../../core/delivery';
-import { firstOf, oneLine, plural } from '../../core/text';
+import { firstOf, oneLine, plural, shellWord } from '../../core/text';
 import { leftInRound } from '../../features/batch/campaign/items-left';
 import { itemResults } from '../../features/batch/state/item-results';
 import { batchKeys } from '../../features/batch/state/journal-keys';
@@ -15,7 +15,7 @@ import { storageIn } from '../../platform/store/storage';
 import { describeApproval } from '../view/approval';
 import { progressLine } from '../view/progress-line';
 import { hasTerminal } from '../view/prompt';
-import { print, printJson, say, shellWord } from '../view/terminal';
+import { print, printJson, say } from '../view/terminal';
 import { PLANNING } from './detach';
 import { exitOnInterrupt, StallDetector } from './stall-detector';
 

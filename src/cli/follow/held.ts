@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { SessionHandle } from '../../client/run-handle';
 import type { SessionStatus } from '../../core/session-api';
 import { NO_SPEND } from '../../core/spend';
+import { shellWord } from '../../core/text';
 import type { JsonRenderer } from '../view/json-output';
 import { hasTerminal } from '../view/prompt';
-import { printJson, say, shellWord } from '../view/terminal';
+import { printJson, say } from '../view/terminal';
 
 /** The event is logged before a query can see what it tells of, and an old one may tell of a hold that is over. */
 const SETTLE_MS = 300;

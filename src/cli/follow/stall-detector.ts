@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchHandle, SessionHandle } from '../../client/run-handle';
-import { shellWord } from '../view/terminal';
+import { shellWord } from '../../core/text';
 
 const QUIET_MS = 2000;
 const ANSWER_MS = 4000;

@@ -1,5 +1,5 @@
 // The project of the tutorial and the demo, and its job.
-import { shellWord } from '../view/terminal';
+import { shellWord } from '../../core/text';
 
 /** As with ESLint's rules of these names, turning a `var` into a `let` can bring a finding of the second. */
 const LINTER = String.raw`const fs = require('node:fs');

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { shellQuoted, unicodeEscape } from '../../core/text';
+import { unicodeEscape } from '../../core/text';
 
 /** Text from a model or a tool may hold escape sequences, which a terminal would obey, or marks that reorder it. */
 export function printable(text: string): string {
@@ -22,11 +22,6 @@ export async function printLine(line: string): Promise<void> {
 export function printJson(value: object): Promise<void> {
   // JSON leaves some control characters as they are.
   return printLine(JSON.stringify(value).replace(/[\p{Cc}\p{Bidi_Control}]/gu, unicodeEscape));
-}
-
-/** For a command that the user may paste. */
-export function shellWord(text: string): string {
-  return /^[\w./:@+-]+$/.test(text) ? text : shellQuoted(text);
 }
 
 /** A result for the terminal. It may hold paths and names from a repository, which can be any text. */

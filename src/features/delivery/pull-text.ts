@@ -1,7 +1,7 @@
 // The words of a delivery: what a pull request says, what an agent is asked, and what is replied.
 import type { FixCause } from '../../core/delivery-state';
 import type { Failure } from '../../core/item-record';
-import { clip, dollars, oneLine, paragraphs, plural, tail } from '../../core/text';
+import { clip, dollars, firstOf, oneLine, paragraphs, plural, tail } from '../../core/text';
 import type { Feedback } from '../../engines/forges/forge';
 import { codeSpan, inertMarkdown, inertMessage } from '../../engines/forges/inert-text';
 import { redacted } from '../../platform/secrets/redaction';
@@ -23,8 +23,10 @@ const quoted = (text: string): string => inertMarkdown(text).replace(/^/gm, '> '
 /** For a model, which must get the text as it is, and see where it ends. */
 const cited = (text: string): string => text.trimEnd().replace(/^/gm, '> ');
 
-function firstOf(lines: readonly string[], most: number): string[] {
-  return lines.length > most ? [...lines.slice(0, most), `- and ${lines.length - most} more`] : [...lines];
+function listOf(entries: readonly string[], most: number): string {
+  return firstOf(entries, most)
+    .map((entry) => `- ${entry}`)
+    .join('\n');
 }
 
 export async function descriptionOf({ delivery, planned, record, baseBranch }: Pull): Promise<string> {
@@ -41,23 +43,22 @@ export async function descriptionOf({ delivery, planned, record, baseBranch }: P
   }
   const items = planned.items.map((item) => {
     const answer = answers.get(item);
-    return `- ${span(item)}${answer ? `\n${quoted(answer).replace(/^/gm, '  ')}` : ''}`;
+    return `${span(item)}${answer ? `\n${quoted(answer).replace(/^/gm, '  ')}` : ''}`;
   });
   const { base = '', checks = [] } = record.opened ?? {};
   const where = `${span(baseBranch)} at ${short(base)}`;
-  const passed = checks.map((check) => `- ${span(check)}`);
   const needed = planned.after.flatMap((index) => records.at(index).url ?? []);
   return paragraphs(
     '### What changed',
     `${plural(planned.items.length, 'item')}, in ${plural(planned.files.length, 'file')}.${answers.size > 0 ? " The quotes are the agents' own words." : ''}`,
-    firstOf(items, MAX_LISTED.items).join('\n'),
+    listOf(items, MAX_LISTED.items),
     needed.length > 0 && `It builds on ${needed.slice(0, MAX_LISTED.checks).join(', ')}.`,
     record.reworked && 'The base had moved, so an agent has adapted the work to it.',
     '### Checks',
     checks.length > 0
       ? `With only these changes on ${where}, this passed:`
       : `It was made on ${where}, and no check of the job applies to it.`,
-    firstOf(passed, MAX_LISTED.checks).join('\n'),
+    listOf(checks.map(span), MAX_LISTED.checks),
     '### Cost',
     `${dollars(costUsd)}, in the Longhaul batch ${span(batch.ledger.batchId)}.`,
     options.follow !== undefined &&

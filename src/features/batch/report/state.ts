@@ -1,6 +1,6 @@
 // Says what state a batch is in, why, and what its user can do about it.
 import type { BatchStatus } from '../../../core/batch-api';
-import { oneLine, plural, shellQuoted, visible } from '../../../core/text';
+import { oneLine, plural, shellWord, visible } from '../../../core/text';
 import { plainText } from '../../../platform/commands/plain-output';
 import { markup, type Markup } from './markup';
 
@@ -23,7 +23,7 @@ export interface StateNotice {
 }
 
 export function command(...words: string[]): Markup {
-  return markup`<code>longhaul ${words.map((word) => (/^[\w./:@+-]+$/.test(word) ? word : shellQuoted(word))).join(' ')}</code>`;
+  return markup`<code>longhaul ${words.map(shellWord).join(' ')}</code>`;
 }
 
 /** Nothing for a batch that has ended in good order, whose results speak for it. */
